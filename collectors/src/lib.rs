@@ -1,0 +1,21 @@
+//! Measures the load that a machine's owners put on it.
+//!
+//! [`Snapshot::take`] reads the kernel's counters, a [`Meter`] turns successive snapshots into
+//! [`Usage`], and a [`Pace`] says when to take the next one. Only the reading touches the system,
+//! so the estimator is tested on recordings.
+//!
+//! This crate is internal to `gleaner` and has no stable interface.
+
+mod bursts;
+mod guests;
+mod machine;
+mod meter;
+mod pace;
+mod snapshot;
+mod usage;
+
+pub use machine::{Machine, busy_since_boot};
+pub use meter::Meter;
+pub use pace::Pace;
+pub use snapshot::{Process, Snapshot};
+pub use usage::Usage;

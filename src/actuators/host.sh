@@ -1,0 +1,179 @@
+#!/bin/sh
+# Functions that the submitter sends to a host's `sh`, and then calls one line at a time.
+#
+# The shell reads commands from the same stream as data, and may read ahead. So the submitter sends
+# data only after a function has printed `ready`.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/gleaner
+
+# Whatever a login printed before this line is skipped.
+mark() {
+    printf '\n%s\n' "$1"
+}
+
+# Prints the system, then what the agent says when tried.
+try_agent() {
+    case $1 in
+    /*) agent=$1 ;;
+    *) agent=$cache/agents/$1/gleaner ;;
+    esac
+    uname -sm
+    greeting=$("$agent" agent greet 2>&1 </dev/null | head -n 1)
+    printf '%s\n' "$greeting"
+}
+
+# Takes $2 bytes as the agent with hash $1. Hosts can share a home, so it appears by renaming.
+install_agent() {
+    part=$cache/agents/$1/part.$3
+    echo ready
+    head -c "$2" | { mkdir -p "${part%/*}" && cat >"$part" || cat >/dev/null; }
+    [ "$(($(wc -c <"$part")))" = "$2" ] && chmod 755 "$part" && mv -f "$part" "$agent"
+    rm -f "$part"
+    find "$cache/agents" -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} + 2>/dev/null
+    try_agent "$1"
+}
+
+# Makes the folders of run $2 and session $3 in the data folder $1, or else in the cache.
+# Hosts that print the same marker share a disk.
+open_workspace() {
+    case $1 in
+    '') datadir='' root=$cache ;;
+    /*) datadir=$1 ;;
+    \~ | \~/*) datadir=$HOME${1#\~} ;;
+    *) datadir=$HOME/$1 ;;
+    esac
+    [ -z "$datadir" ] || root=$datadir/.gleaner-$(id -u)
+    run=$root/work/$2
+    session=$run/sessions/$3
+    # Another session's last act can be to remove an empty parent, hence the second try.
+    mkdir -p "$datadir/" && (umask 077 && { mkdir -p "$session" 2>/dev/null || mkdir -p "$session"; } && mkdir -p "$run/inputs") || exit
+    trap close_workspace EXIT
+    trap exit HUP INT PIPE TERM
+    echo "$3" >"$session/disk"
+    ln "$session/disk" "$run/disk" 2>/dev/null || [ -s "$run/disk" ] || cp "$session/disk" "$run/disk"
+    printf '%s\n' "$HOME" "$datadir" "$root" "$(cat "$run/disk")"
+}
+
+close_workspace() {
+    exec >/dev/null 2>&1 </dev/null
+    [ -z "${served:-}" ] || "$agent" agent tidy "$session"
+    remove "$session"
+    rmdir "$run/sessions" && rm -rf "$run/inputs" "$run/disk" && rmdir "$run" "$root/work" "$root"
+}
+
+# Runs the shell text $1, then the other arguments as a command. People write `source`, so prefer bash.
+after_setup() {
+    [ -n "$1" ] || { shift && exec "$@"; }
+    # shellcheck disable=SC2016
+    exec "$(command -v bash || echo sh)" -c 'gleaner_setup() { eval "$gleaner_text"; }
+        gleaner_text=$1 && shift
+        gleaner_setup </dev/null >&2 || { echo "setup failed with exit code $?" >&2; exit 1; }
+        exec "$@"' setup "$@"
+}
+
+# The agent is a child of this shell, so that it can lead a session, and be cleared up after.
+serve() {
+    served=yes
+    (after_setup "$1" "$agent" agent serve "$session")
+    exit
+}
+
+remove() {
+    rm -rf -- "$@" 2>/dev/null || { chmod -R u+rwx -- "$@" 2>/dev/null; rm -rf -- "$@"; }
+}
+
+# What follows stands in for the agent where none can run.
+
+# Prints the CPU count and the kernel's counters, then holds the workspace until the connection ends.
+hold() {
+    (after_setup "$1" true) || exit
+    getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
+    head -n 1 /proc/stat 2>/dev/null || echo
+    cat >/dev/null
+    exit
+}
+
+missing_programs() {
+    setup=$1
+    shift
+    # shellcheck disable=SC2016
+    (after_setup "$setup" sh -c 'for name; do command -v "$name" >/dev/null || printf "%s\0" "$name"; done' sh "$@")
+}
+
+receive() {
+    echo ready
+    cat >"$1"
+}
+
+move() {
+    if [ -e "$2" ] && [ "$3" != true ]; then
+        echo "$2 exists" >&2
+        return 1
+    fi
+    mkdir -p "${2%/*}" && mv -f "$1" "$2"
+}
+
+copy_input() {
+    if [ -e "$2" ]; then
+        cmp -s "$1" "$2" || { echo "$2 is there already, and differs" >&2 && false; }
+    else
+        cp "$1" "$2.$$" && chmod "$3" "$2.$$" && mv -f "$2.$$" "$2"
+    fi
+}
+
+link_input() {
+    [ -e "$2" ] || { ls -d "$1" >/dev/null && ln -s "$1" "$2"; }
+}
+
+# Runs a task in folder $2 with its streams in $3, $4 and $5, and prints its exit status.
+# It is ended when a line comes, or the connection closes.
+run_task() {
+    setup=$1 cwd=$2 stdin=$3 stdout=$4 stderr=$5
+    shift 5
+    # shellcheck disable=SC2016
+    set -- sh -c 'cd "$0" && exec nice -n 19 "$@"' "$cwd" "$@"
+    if command -v setsid >/dev/null; then
+        # shellcheck disable=SC2016
+        set -- setsid sh -c 'for try in 1 2 3 4 5 6 7 8; do
+            if [ ! -e /proc/self/autogroup ] || echo 19 >/proc/self/autogroup; then break; fi 2>/dev/null
+            sleep 0.1
+        done; exec "$@"' sh "$@"
+    elif command -v perl >/dev/null; then
+        set -- perl -e 'setpgrp; exec @ARGV' "$@"
+    fi
+    if chrt -i 0 true 2>/dev/null; then set -- chrt -i 0 "$@"; fi
+    if ionice -c 3 true 2>/dev/null; then set -- ionice -c 3 "$@"; fi
+    : >"$stdout" && : >"$stderr" || exit
+    exec 3<&0
+    echo ready
+    (after_setup "$setup" "$@") <"$stdin" >>"$stdout" 2>>"$stderr" 3<&- &
+    task=$!
+    (read -r _ <&3; signal_task TERM; sleep 2 && signal_task KILL) >/dev/null 2>&1 &
+    watcher=$!
+    wait "$task" 2>/dev/null
+    status=$?
+    kill "$watcher" 2>/dev/null
+    kill -s KILL -- "-$task" 2>/dev/null
+    echo "$status"
+}
+
+signal_task() {
+    kill -s "$1" -- "-$task" || kill -s "$1" "$task"
+}
+
+# Prints the last $1 bytes of file $2, after their count.
+excerpt() {
+    size=$(($(wc -c <"$2" || echo 0)))
+    echo $((size < $1 ? size : $1))
+    { tail -c "$1" "$2"; dd if=/dev/zero bs="$1" count=1; } 2>/dev/null | head -c $((size < $1 ? size : $1))
+}
+
+# Prints each file and folder under the arguments, as a kind, a path and a NUL.
+survey() {
+    # shellcheck disable=SC2016
+    [ $# = 0 ] || find -L "$@" -exec sh -c 'for path; do
+        if [ -d "$path" ]; then kind=d; elif [ ! -f "$path" ]; then continue; elif [ -x "$path" ]; then kind=x; else kind=f; fi
+        printf "%s%s\0" "$kind" "$path"
+    done' sh {} + 2>/dev/null
+    return 0
+}

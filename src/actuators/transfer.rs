@@ -1,0 +1,87 @@
+//! Ways to move one file between the submitter and a host.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Stdio;
+
+use async_trait::async_trait;
+use tokio::fs;
+use tokio::sync::Semaphore;
+
+use super::Trouble;
+use super::launch::openssh;
+use crate::domain::Ssh;
+
+/// sshd turns away new connections once ten are logging in.
+static SCP_TURNS: Semaphore = Semaphore::const_new(4);
+
+/// Both paths are absolute, and the folders exist.
+#[async_trait]
+pub(crate) trait Transfer: Send + Sync {
+    async fn put(&self, local: &Path, remote: &str) -> Result<(), Trouble>;
+    async fn get(&self, remote: &str, local: &Path) -> Result<(), Trouble>;
+}
+
+pub(super) fn local_trouble(path: &Path) -> impl Fn(std::io::Error) -> Trouble {
+    move |error| Trouble::Failed(format!("{}: {error}", path.display()))
+}
+
+/// For a host that is this machine.
+pub(super) struct Copy;
+
+#[async_trait]
+impl Transfer for Copy {
+    async fn put(&self, local: &Path, remote: &str) -> Result<(), Trouble> {
+        // What is sent is a snapshot that nothing writes to, so a link is as good as a copy.
+        if fs::hard_link(local, remote).await.is_err() {
+            fs::copy(local, remote).await.map_err(local_trouble(Path::new(remote)))?;
+        }
+        Ok(())
+    }
+
+    async fn get(&self, remote: &str, local: &Path) -> Result<(), Trouble> {
+        fs::copy(remote, local).await.map(drop).map_err(local_trouble(local))
+    }
+}
+
+pub(super) struct Scp(Ssh);
+
+impl Scp {
+    pub(super) fn new(ssh: Ssh) -> Self {
+        Self(ssh)
+    }
+
+    /// Before OpenSSH 9 a remote path goes through a shell, and since then through glob matching, so
+    /// only paths that neither would change are taken.
+    fn remote(&self, path: &str) -> Result<String, Trouble> {
+        let is_plain =
+            |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-+@".contains(letter));
+        match is_plain(path) && is_plain(&self.0.server) {
+            true => Ok(format!("{}:{path}", self.0.server)),
+            false => Err(Trouble::Failed(format!("scp cannot be trusted with the name {path}"))),
+        }
+    }
+
+    async fn copy(&self, from: &OsStr, to: &OsStr) -> Result<(), Trouble> {
+        let _turn = SCP_TURNS.acquire().await;
+        let mut command = openssh("scp", &self.0);
+        command.args(["-q", "--"]).args([from, to]).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
+        let output = command.output().await.map_err(local_trouble(Path::new("scp")))?;
+        output
+            .status
+            .success()
+            .then_some(())
+            .ok_or_else(|| Trouble::Failed(String::from_utf8_lossy(&output.stderr).trim().into()))
+    }
+}
+
+#[async_trait]
+impl Transfer for Scp {
+    async fn put(&self, local: &Path, remote: &str) -> Result<(), Trouble> {
+        self.copy(local.as_ref(), self.remote(remote)?.as_ref()).await
+    }
+
+    async fn get(&self, remote: &str, local: &Path) -> Result<(), Trouble> {
+        self.copy(self.remote(remote)?.as_ref(), local.as_ref()).await
+    }
+}

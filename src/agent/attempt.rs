@@ -1,0 +1,167 @@
+//! One attempt, from an empty folder to its report.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::Sender;
+use std::time::Instant;
+use std::{env, thread};
+
+use rustix::fs::Access;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpgid};
+
+use super::guests::{GLANCE, GRACE, Guests};
+use super::remains::SESSION_VARIABLE;
+use super::watch::Nudge;
+use super::{priority, staging};
+use crate::domain::{Bytes, Seconds};
+use crate::protocol::{Excerpt, Exit, Order, Report};
+
+pub(super) fn run(order: &Order, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
+    priority::lower_this_thread();
+    let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, guests)) {
+        Ok(started) => started,
+        Err(reason) => {
+            return Report::unstarted(guests.dismiss(order.attempt, || ()).0.unwrap_or(Exit::Refused(reason)));
+        }
+    };
+    if order.timeout.is_some() {
+        nudges.send(Nudge::Deadline).ok();
+    }
+    retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
+    let elapsed = began.elapsed().into();
+    let (stopped, (status, usage)) = guests.dismiss(order.attempt, || reap(leader));
+    end_leftovers(leader);
+
+    let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
+    let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    Report {
+        exit: stopped.or(status.signal().map(Exit::Signal)).unwrap_or(Exit::Code(status.code().unwrap_or(-1))),
+        elapsed,
+        cpu: Some(seconds(usage.ru_utime) + seconds(usage.ru_stime)),
+        peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
+        harvest: order.harvest(staging::survey(order)),
+        stdout: if order.stdout.is_none() {
+            excerpt(&order.stdout_file()).unwrap_or_default()
+        } else {
+            Excerpt::default()
+        },
+        stderr: excerpt(&order.stderr_file()).unwrap_or_default(),
+    }
+}
+
+fn start(order: &Order, guests: &Guests) -> Result<(Pid, Instant), String> {
+    let name = &order.argv[0];
+    let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
+    let program = find_program(name, Path::new(&order.cwd), own_path)
+        .ok_or_else(|| format!("the program `{name}` was not found"))?;
+    let mut command = Command::new(&program);
+    command.arg0(name);
+    let mut tries = 0;
+    loop {
+        prepare(&mut command, order).map_err(|error| format!("cannot open its standard streams: {error}"))?;
+        let began = Instant::now();
+        let error = match guests.start(order.attempt, &mut command) {
+            Ok(leader) => return Ok((leader, began)),
+            Err(error) => error,
+        };
+        tries += 1;
+        command = match Errno::from_io_error(&error) {
+            // A child that another thread is starting can hold the fresh copy open for a moment.
+            Some(Errno::TXTBSY) if tries < 500 => {
+                thread::sleep(GLANCE);
+                Command::new(&program)
+            }
+            Some(Errno::NOEXEC) if tries == 1 && is_text(&program) => {
+                let mut shell = Command::new("/bin/sh");
+                shell.arg(&program);
+                shell
+            }
+            Some(Errno::NOENT) => return Err(format!("the interpreter or loader that `{name}` names was not found")),
+            _ => return Err(format!("cannot run `{name}`: {error}")),
+        };
+    }
+}
+
+fn prepare(command: &mut Command, order: &Order) -> io::Result<()> {
+    let stdin = order.stdin.as_ref().map(|path| File::open(order.locate(path))).transpose()?;
+    let stdout = File::create(order.stdout_file())?;
+    let stderr = if order.stderr_file() == order.stdout_file() {
+        stdout.try_clone()?
+    } else {
+        File::create(order.stderr_file())?
+    };
+    let defaults = order.default_env.iter().filter(|(name, _)| env::var_os(name).is_none());
+    command
+        .args(&order.argv[1..])
+        .envs(defaults.chain(&order.env).cloned())
+        .env("PWD", &order.cwd)
+        .env(SESSION_VARIABLE, Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default())
+        .current_dir(&order.cwd)
+        .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
+        .stdout(stdout)
+        .stderr(stderr)
+        .process_group(0);
+    Ok(())
+}
+
+/// Looks where a shell would. `search` overrides the agent's `PATH`.
+pub(super) fn find_program(name: &str, cwd: &Path, search: Option<OsString>) -> Option<PathBuf> {
+    if let Some(rest) = name.strip_prefix("~/") {
+        return Some(env::home_dir()?.join(rest)).filter(|path| path.is_file());
+    }
+    if name.contains('/') {
+        return Some(cwd.join(name)).filter(|path| path.is_file());
+    }
+    let search = search.or_else(|| env::var_os("PATH"))?;
+    let mut candidates = env::split_paths(&search).map(|folder| cwd.join(folder).join(name));
+    candidates.find(|path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok())
+}
+
+/// A shell runs text with no `#!` line as a script, so users expect that.
+fn is_text(path: &Path) -> bool {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok() && !start.contains(&0)
+}
+
+fn reap(leader: Pid) -> (ExitStatus, libc::rusage) {
+    // Stays an exit code of 255 if the call fails, so that a failure never looks like success.
+    let mut status = 0xff00;
+    // SAFETY: a zeroed `rusage` is valid, and both pointers outlive the call.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(leader.as_raw_pid(), &raw mut status, 0, &raw mut usage);
+        usage
+    };
+    (ExitStatus::from_raw(status), usage)
+}
+
+/// Ends what the task left running in its group. Those processes are now the agent's children, and
+/// keep the group's id from being reused.
+fn end_leftovers(group: Pid) {
+    let began = Instant::now();
+    let mut signals = [(GRACE / 10, Signal::TERM), (GRACE, Signal::KILL)].into_iter().peekable();
+    while let Ok(reaped) = waitpgid(group, WaitOptions::NOHANG) {
+        if reaped.is_none() {
+            // The first pause lets a pipeline's last stage write out what it holds.
+            if let Some((_, signal)) = signals.next_if(|(after, _)| began.elapsed() >= *after) {
+                kill_process_group(group, signal).ok();
+            } else if began.elapsed() > 5 * GRACE {
+                return;
+            }
+            thread::sleep(GLANCE);
+        }
+    }
+}
+
+fn excerpt(path: &str) -> io::Result<Excerpt> {
+    let mut file = File::open(path)?;
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(Excerpt::LONGEST + 1)))?;
+    file.take(Excerpt::LONGEST + 1).read_to_end(&mut tail)?;
+    Ok(Excerpt::of_tail(&tail))
+}

@@ -1,0 +1,63 @@
+//! Requests that are about files.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::attempt::find_program;
+use crate::protocol::{Answer, MOST_DATA, Request};
+
+pub(super) fn answer(request: Request, data: &[u8]) -> io::Result<(Answer, Vec<u8>)> {
+    let about = |path: &str, error: io::Error| io::Error::other(format!("{path}: {error}"));
+    match request {
+        Request::Find(mut programs) => {
+            programs.retain(|program| find_program(program, Path::new("/"), None).is_none());
+            return Ok((Answer::Missing(programs), Vec::new()));
+        }
+        Request::Read { path, offset } => {
+            return read(&path, offset).map(|data| (Answer::Done, data)).map_err(|error| about(&path, error));
+        }
+        Request::Write { path, offset } => write(&path, offset, data).map_err(|error| about(&path, error))?,
+        Request::Move { from, to, replace } => {
+            rename(Path::new(&from), Path::new(&to), replace).map_err(|error| about(&to, error))?
+        }
+        Request::Remove(paths) => {
+            paths.iter().try_for_each(|path| remove(Path::new(path)).map_err(|error| about(path, error)))?
+        }
+        Request::Renew(_) | Request::Run(_) | Request::Stop(_) => return Err(ErrorKind::Unsupported.into()),
+    }
+    Ok((Answer::Done, Vec::new()))
+}
+
+fn read(path: &str, offset: u64) -> io::Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    let mut data = Vec::new();
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(MOST_DATA as u64).read_to_end(&mut data)?;
+    Ok(data)
+}
+
+fn write(path: &str, offset: u64, data: &[u8]) -> io::Result<()> {
+    File::options().write(true).create(true).truncate(offset == 0).open(path)?.write_all_at(data, offset)
+}
+
+fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+    if to.exists() && !replace {
+        return Err(ErrorKind::AlreadyExists.into());
+    }
+    to.parent().map(fs::create_dir_all).transpose()?;
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => fs::copy(from, to).map(drop),
+        result => result,
+    }
+}
+
+/// What is not there counts as removed.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}

@@ -1,0 +1,175 @@
+//! The attempts under way, and the only place that signals them.
+//!
+//! A task leads its own process group. Its pid stays reserved until it is reaped, which happens
+//! only after it has left this register, so a signal can never reach a stranger.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gleaner_collectors::{Process, Snapshot, Usage};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, waitpid};
+
+use crate::domain::{AttemptId, Seconds};
+use crate::protocol::Exit;
+
+/// From asking a process to end until making it.
+pub(super) const GRACE: Duration = Duration::from_secs(2);
+pub(super) const GLANCE: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(super) struct Guests {
+    register: Mutex<BTreeMap<AttemptId, Guest>>,
+    /// Read-locked while a child exists that the register does not show. True once none may start.
+    is_closed: RwLock<bool>,
+}
+
+#[derive(Default)]
+struct Guest {
+    leader: Option<(Pid, Instant)>,
+    /// Its timeout, plus the time that it has spent yielding.
+    allowance: Option<Duration>,
+    stopped: Option<Exit>,
+}
+
+impl Guest {
+    fn deadline(&self) -> Option<Instant> {
+        self.leader.filter(|_| self.stopped.is_none())?.1.checked_add(self.allowance?)
+    }
+}
+
+impl Guests {
+    fn register(&self) -> MutexGuard<'_, BTreeMap<AttemptId, Guest>> {
+        self.register.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn admit(&self, attempt: AttemptId, timeout: Option<Seconds>) {
+        self.register().insert(attempt, Guest { allowance: timeout.map(Seconds::duration), ..Guest::default() });
+    }
+
+    pub(super) fn start(&self, attempt: AttemptId, command: &mut Command) -> io::Result<Pid> {
+        let is_closed = self.is_closed.read().unwrap_or_else(PoisonError::into_inner);
+        if *is_closed {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        let leader = Pid::from_child(&command.spawn()?);
+        let mut register = self.register();
+        let guest = register.entry(attempt).or_default();
+        guest.leader = Some((leader, Instant::now()));
+        if guest.stopped.is_some() {
+            kill_process_group(leader, Signal::KILL).ok();
+        }
+        Ok(leader)
+    }
+
+    /// Takes the attempt off the register and runs `reap`. Returns why it was stopped, if it was.
+    pub(super) fn dismiss<T>(&self, attempt: AttemptId, reap: impl FnOnce() -> T) -> (Option<Exit>, T) {
+        let _unlisted_child = self.is_closed.read();
+        let stopped = self.register().remove(&attempt).and_then(|guest| guest.stopped);
+        (stopped, reap())
+    }
+
+    /// Ends the attempt's process group, and descendants that have left it: TERM, then KILL.
+    pub(super) fn stop(self: &Arc<Self>, attempt: AttemptId, why: Exit) {
+        let Some(leader) = self.register().get_mut(&attempt).and_then(|guest| {
+            guest.stopped.get_or_insert(why);
+            guest.leader.map(|(leader, _)| leader)
+        }) else {
+            return;
+        };
+        let guests = self.clone();
+        let ending = move || {
+            let is_member = |process: &Process| process.group == leader.as_raw_pid();
+            let escaped: Vec<Process> = tree(is_member).into_iter().filter(|process| !is_member(process)).collect();
+            for signal in [Signal::TERM, Signal::KILL] {
+                if let Some(_still_ours) = guests.register().get(&attempt) {
+                    kill_process_group(leader, signal).ok();
+                }
+                signal_each(&escaped, signal);
+                thread::sleep(GRACE);
+            }
+        };
+        if thread::Builder::new().spawn(ending).is_err() && self.register().contains_key(&attempt) {
+            kill_process_group(leader, Signal::KILL).ok();
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.register().values().filter_map(Guest::deadline).min()
+    }
+
+    pub(super) fn stop_overdue(self: &Arc<Self>) {
+        let is_overdue = |guest: &Guest| guest.deadline().is_some_and(|deadline| deadline <= Instant::now());
+        let overdue: Vec<AttemptId> =
+            self.register().iter().filter(|(_, guest)| is_overdue(guest)).map(|(&attempt, _)| attempt).collect();
+        overdue.into_iter().for_each(|attempt| self.stop(attempt, Exit::TimedOut));
+    }
+
+    /// Gives each task that wants a CPU back the time that owners took from it.
+    pub(super) fn credit_yielding(&self, snapshot: &Snapshot, owners: &Usage) {
+        let mut register = self.register();
+        let leads = |guest: &Guest, process: &Process| {
+            guest.leader.is_some_and(|(leader, _)| leader.as_raw_pid() == process.pid)
+        };
+        let runnable =
+            |guest: &Guest| snapshot.trees(|process| leads(guest, process)).iter().any(|process| process.runnable);
+        let (cores, guests) = (f64::from(snapshot.cores), register.len() as f64);
+        let lost = 1.0 - (cores * (1.0 - owners.utilization()) / guests.min(cores)).min(1.0);
+        for guest in register.values_mut().filter(|guest| lost > 0.0 && guest.allowance.is_some() && runnable(guest)) {
+            let ran = guest.leader.map_or(Duration::ZERO, |(_, started)| started.elapsed());
+            let credit = Seconds(owners.seconds).duration().min(ran).mul_f64(lost);
+            guest.allowance = guest.allowance.map(|allowance| allowance + credit);
+        }
+    }
+
+    /// Reaps orphans that were handed to the agent and have exited.
+    pub(super) fn reap_orphans(&self, snapshot: &Snapshot) {
+        let Ok(_no_unlisted_child) = self.is_closed.try_write() else { return };
+        let leaders: Vec<Pid> = self.register().values().filter_map(|guest| Some(guest.leader?.0)).collect();
+        let zombies =
+            snapshot.processes.iter().filter(|process| process.zombie && process.parent == getpid().as_raw_pid());
+        for orphan in zombies.filter_map(|process| Pid::from_raw(process.pid)).filter(|pid| !leaders.contains(pid)) {
+            waitpid(Some(orphan), WaitOptions::NOHANG).ok();
+        }
+    }
+
+    /// Ends every descendant of the agent.
+    pub(super) fn end_all(&self) {
+        *self.is_closed.write().unwrap_or_else(PoisonError::into_inner) = true;
+        let descendants = || tree(|process| process.parent == getpid().as_raw_pid());
+        let signal_groups = |signal| {
+            self.register()
+                .values()
+                .filter_map(|guest| guest.leader)
+                .for_each(|(leader, _)| _ = kill_process_group(leader, signal));
+        };
+        for signal in [Signal::TERM, Signal::KILL, Signal::KILL] {
+            let began = Instant::now();
+            signal_groups(signal);
+            signal_each(&descendants(), signal);
+            while began.elapsed() < GRACE {
+                if descendants().is_empty() && self.register().values().all(|guest| guest.leader.is_none()) {
+                    return;
+                }
+                thread::sleep(GLANCE);
+            }
+        }
+    }
+}
+
+/// The living processes that `is_root` picks, and their descendants. Empty without `/proc`.
+pub(super) fn tree(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let Ok(snapshot) = Snapshot::take() else { return Vec::new() };
+    snapshot.trees(is_root).into_iter().filter(|process| !process.zombie).copied().collect()
+}
+
+/// Skips a pid that has passed to another process since.
+pub(super) fn signal_each(processes: &[Process], signal: Signal) {
+    let is_same = |process: &&Process| Process::read(process.pid).is_some_and(|now| now.started == process.started);
+    for pid in processes.iter().filter(is_same).filter_map(|process| Pid::from_raw(process.pid)) {
+        kill_process(pid, signal).ok();
+    }
+}

@@ -1,0 +1,69 @@
+//! An attempt's files: putting its inputs in place, and finding what it wrote.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::domain::Bytes;
+use crate::protocol::{Input, Kind, Order, Source};
+
+pub(super) fn lay_out(order: &Order) -> Result<(), String> {
+    if order.is_in_place() && !Path::new(&order.cwd).is_dir() {
+        return Err(format!("there is no folder {}", order.cwd));
+    }
+    for folder in order.folders() {
+        fs::create_dir_all(&folder).map_err(|error| format!("cannot make {folder}: {error}"))?;
+    }
+    for input in &order.inputs {
+        place(input, order).map_err(|error| format!("cannot put the input `{}` in place: {error}", input.path))?;
+    }
+    Ok(())
+}
+
+fn place(input: &Input, order: &Order) -> io::Result<()> {
+    let target = PathBuf::from(order.locate(&input.path));
+    match &input.source {
+        Source::Folder => Ok(()),
+        Source::Link(_) if target.exists() => Ok(()),
+        Source::Link(original) if Path::new(original).exists() => symlink(original, target),
+        Source::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist"))),
+        Source::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash(&target)?) {
+            true => Ok(()),
+            false => Err(io::Error::other(format!("{} is there already, and differs", target.display()))),
+        },
+        Source::Copy { from, executable } => {
+            // Other attempts share a folder where tasks run in place, and must not see half a file.
+            let partial = target.with_file_name(format!(".gleaner-{}-{}", std::process::id(), order.attempt.0));
+            fs::copy(from, &partial)?;
+            fs::set_permissions(&partial, Permissions::from_mode(if *executable { 0o755 } else { 0o644 }))?;
+            fs::rename(partial, target)
+        }
+    }
+}
+
+/// Inputs are stored under this name.
+fn hash(path: &Path) -> io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(fs::File::open(path)?)?.finalize().to_string())
+}
+
+/// Every file and folder where the task may have written. A link counts as what it points to.
+pub(super) fn survey(order: &Order) -> impl Iterator<Item = (PathBuf, Kind)> {
+    let links = order.inputs.iter().filter(|input| matches!(input.source, Source::Link(_)));
+    let resident: Vec<PathBuf> = links.map(|input| order.locate(&input.path).into()).collect();
+    let walk = move |root| {
+        let resident = resident.clone();
+        WalkDir::new(root)
+            .follow_links(true)
+            .into_iter()
+            .filter_entry(move |entry| !resident.iter().any(|link| link == entry.path()))
+    };
+    order.search_roots().into_iter().flat_map(walk).filter_map(|entry| {
+        let path = entry.ok()?.into_path();
+        let metadata = fs::metadata(&path).ok()?;
+        let file = Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
+        if metadata.is_dir() { Some((path, Kind::Folder)) } else { metadata.is_file().then_some((path, file)) }
+    })
+}

@@ -1,0 +1,242 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+
+use crate::domain::Seconds;
+use crate::predict::Model;
+use crate::schedule::{POLICIES, Policy, Steps};
+use crate::service::Strategy;
+use crate::spec::{CommandLine, quantity};
+
+/// About what the planner does in a second on a host of speed 1.
+const STEPS_A_SECOND: f64 = 3e7;
+
+const EXAMPLES: &str = "\
+Examples:
+  gleaner run --param x=1..9 -- echo {x}
+  gleaner run --hosts ws1,ws2 --param x=1..9 --input model/ --output out/{x}.csv -- ./sim {x}
+  gleaner forecast sweep.xml hosts.xml --deadline 'fri 17:00'";
+
+/// Runs parameter sweeps on the spare cycles of shared machines, and says when they will finish.
+#[derive(Parser)]
+#[command(name = "gleaner", version, after_help = EXAMPLES, max_term_width = 110)]
+pub(super) struct Cli {
+    /// Print one JSON document on stdout, and everything else on stderr
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Measure, forecast, plan, run and fetch. Run again, it does only what is left
+    #[command(after_help = EXAMPLES)]
+    Run(Run),
+    /// Validate and expand a sweep, without contacting any host
+    Check(Input),
+    /// Say when a sweep would finish
+    Forecast(Predict),
+    /// Show which tasks would run where, and why each host is used or left out
+    Plan {
+        /// Also write the Gantt chart to this file; with no name, print it instead of the text
+        #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+        svg: Option<PathBuf>,
+        #[command(flatten)]
+        predict: Predict,
+    },
+    /// Look at hosts
+    #[command(subcommand)]
+    Host(HostCommand),
+    /// Remove the folders that runs have kept on hosts
+    Clean,
+    #[command(subcommand, hide = true)]
+    Agent(AgentCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum HostCommand {
+    /// Measure the hosts given, or show what is known of all hosts used so far
+    List(Hosts),
+    /// Connect to the hosts given, or to all used so far, and say what is wrong with them
+    Doctor(Hosts),
+}
+
+/// Called only by gleaner itself.
+#[derive(Subcommand)]
+pub(super) enum AgentCommand {
+    Greet,
+    Serve { session: PathBuf },
+    Tidy { session: PathBuf },
+}
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// Run every task again, even those that are done
+    #[arg(long)]
+    pub(super) rerun: bool,
+    /// Run finished tasks again if their inputs have changed
+    #[arg(long, conflicts_with = "keep")]
+    pub(super) rerun_changed: bool,
+    /// Keep finished tasks' results even if their inputs have changed
+    #[arg(long, conflicts_with = "rerun")]
+    pub(super) keep: bool,
+    /// Let outputs replace files that gleaner did not write
+    #[arg(long)]
+    pub(super) force: bool,
+    #[command(flatten)]
+    pub(super) planning: Planning,
+    #[command(flatten)]
+    pub(super) input: Input,
+}
+
+#[derive(Args)]
+pub(super) struct Predict {
+    /// Take this as now: Unix seconds or ISO 8601
+    #[arg(long, value_name = "TIME")]
+    pub(super) at: Option<String>,
+    #[command(flatten)]
+    pub(super) planning: Planning,
+    #[command(flatten)]
+    pub(super) input: Input,
+}
+
+#[derive(Args)]
+pub(super) struct Planning {
+    /// Give the chance of finishing by then: 8h, 17:00, 'fri 17:00' or ISO 8601
+    #[arg(long, value_name = "WHEN")]
+    pub(super) deadline: Option<String>,
+    /// How tasks are given to hosts
+    #[arg(long, value_name = "NAME", default_value = POLICIES[0].name, value_parser = policies())]
+    policy: Policy,
+    /// How owners' load is predicted
+    #[arg(long, value_name = "NAME", default_value = Model::default().name(), value_parser = models())]
+    model: Model,
+    /// About how long to search for the best set of hosts
+    #[arg(long, value_name = "TIME", default_value = "0.5s", value_parser = duration)]
+    budget: Seconds,
+    /// For forecasts that are simulated
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl Planning {
+    pub(super) fn strategy(&self) -> Strategy {
+        Strategy {
+            policy: self.policy,
+            model: self.model,
+            budget: Steps((self.budget.0 * STEPS_A_SECOND) as u64),
+            seed: self.seed,
+        }
+    }
+}
+
+fn policies() -> impl TypedValueParser<Value = Policy> {
+    let names = PossibleValuesParser::new(POLICIES.map(|policy| PossibleValue::new(policy.name).help(policy.summary)));
+    names.map(|name| POLICIES.into_iter().find(|policy| policy.name == name).unwrap_or(POLICIES[0]))
+}
+
+fn models() -> impl TypedValueParser<Value = Model> {
+    PossibleValuesParser::new(Model::ALL.map(Model::name))
+        .map(|name| Model::ALL.into_iter().find(|model| model.name() == name).unwrap_or_default())
+}
+
+fn duration(text: &str) -> Result<Seconds, String> {
+    quantity::duration(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))
+}
+
+#[derive(Args)]
+pub(super) struct Hosts {
+    /// XML files, which merge into one sweep
+    #[arg(value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
+    /// ssh servers or aliases, or `local`; 4/NAME uses at most 4 of its CPUs
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Without XML")]
+    pub(super) hosts: Vec<String>,
+    /// An ssh config file for --hosts, as with ssh -F
+    #[arg(long, value_name = "FILE", requires = "hosts", help_heading = "Without XML")]
+    ssh_config: Option<String>,
+    /// Shell text that prepares the environment on each of --hosts
+    #[arg(long, value_name = "TEXT", requires = "hosts", help_heading = "Without XML")]
+    setup: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Input {
+    #[command(flatten)]
+    pub(super) hosts: Hosts,
+    #[command(flatten)]
+    task: TaskFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Without XML")]
+struct TaskFlags {
+    /// A parameter: x=1..9, x=0.1..0.5:0.1, x=a,b,c, x='data/*.csv' or x=@lines.txt
+    #[arg(long, value_name = "NAME=VALUES")]
+    param: Vec<String>,
+    /// A CSV file with a column for each parameter
+    #[arg(long, value_name = "FILE")]
+    table: Vec<String>,
+    /// A file, folder or glob that each task reads
+    #[arg(long, value_name = "PATH")]
+    input: Vec<String>,
+    /// A file, folder or glob that each task writes
+    #[arg(long, value_name = "PATH")]
+    output: Vec<String>,
+    /// Where each task's standard output goes, instead of the terminal
+    #[arg(long, value_name = "PATH")]
+    stdout: Option<String>,
+    /// A task's time on an idle host: 90s, or a guess such as 5m..3h
+    #[arg(long, value_name = "TIME")]
+    cost: Option<String>,
+    /// End an attempt that takes longer
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    /// How many more attempts a failing task gets
+    #[arg(long, value_name = "N")]
+    retries: Option<String>,
+    /// Run this with sh, in place of a command
+    #[arg(long, value_name = "TEXT", conflicts_with = "command")]
+    shell: Option<String>,
+    /// The program and its arguments; {NAME} is a parameter
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+fn settings<const N: usize>(
+    flags: [(&'static str, &'static str, &Option<String>); N],
+) -> Vec<(&'static str, &'static str, String)> {
+    flags.into_iter().filter_map(|(flag, attribute, value)| Some((flag, attribute, value.clone()?))).collect()
+}
+
+impl Hosts {
+    pub(super) fn command_line(&self) -> CommandLine {
+        let host_settings = settings([("--ssh-config", "config", &self.ssh_config), ("--setup", "setup", &self.setup)]);
+        CommandLine { hosts: self.hosts.clone(), host_settings, ..CommandLine::default() }
+    }
+}
+
+impl Input {
+    pub(super) fn command_line(&self) -> CommandLine {
+        let task = &self.task;
+        CommandLine {
+            params: task.param.clone(),
+            tables: task.table.clone(),
+            inputs: task.input.clone(),
+            outputs: task.output.clone(),
+            task_settings: settings([
+                ("--stdout", "stdout", &task.stdout),
+                ("--cost", "cost", &task.cost),
+                ("--timeout", "timeout", &task.timeout),
+                ("--retries", "retries", &task.retries),
+                ("--shell", "shell", &task.shell),
+            ]),
+            command: task.command.clone(),
+            ..self.hosts.command_line()
+        }
+    }
+}

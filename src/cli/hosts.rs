@@ -1,0 +1,80 @@
+//! `gleaner host list`, `gleaner host doctor` and `gleaner clean`.
+
+use serde_json::json;
+
+use super::args::Hosts;
+use super::output::{Output, Refusal, Status};
+use super::{load, open_store};
+use crate::domain::{Host, Seconds};
+use crate::predict::{Capacity, Measured, Model};
+use crate::report::hosts::Entry;
+use crate::report::{self, count, printable};
+use crate::service::{self, Finding, now};
+use crate::store::Store;
+
+pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Refusal> {
+    let store = open_store()?;
+    let mut known =
+        if names_none(&arguments) { store.known_hosts().map_err(Refusal::could_not_run)? } else { Vec::new() };
+    if known.is_empty() {
+        return visit(&arguments, &store, output, report::hosts::list).await.map(|_| Status::Done);
+    }
+    for host in &mut known {
+        host.measured.history = store.history(host.key, Seconds::DAY).map_err(Refusal::could_not_run)?;
+    }
+    let entries: Vec<Entry> = known.iter().map(|known| entry(&known.host, Some(&known.measured), None)).collect();
+    output.show(|| report::hosts::list(&entries), || report::hosts::json(&entries, now()))?;
+    Ok(Status::Done)
+}
+
+pub(super) async fn doctor(arguments: Hosts, output: Output) -> Result<Status, Refusal> {
+    let all_answered = visit(&arguments, &open_store()?, output, report::hosts::doctor).await?;
+    Ok(if all_answered { Status::Done } else { Status::CouldNotRun })
+}
+
+fn names_none(arguments: &Hosts) -> bool {
+    arguments.files.is_empty() && arguments.hosts.is_empty()
+}
+
+/// Visits the hosts named, or else those used so far, or else this machine. True if all answered.
+async fn visit(
+    arguments: &Hosts,
+    store: &Store,
+    output: Output,
+    text: fn(&[Entry]) -> String,
+) -> Result<bool, Refusal> {
+    let sweep = load(&arguments.files, &arguments.command_line())?;
+    let known = if names_none(arguments) { store.known_hosts().map_err(Refusal::could_not_run)? } else { Vec::new() };
+    let hosts: Vec<&Host> =
+        if known.is_empty() { sweep.hosts.iter().collect() } else { known.iter().map(|known| &known.host).collect() };
+    let findings = service::survey(&hosts, &sweep, store).await;
+    let entries = hosts
+        .iter()
+        .zip(&findings)
+        .map(|(host, finding)| entry(host, finding.as_ref().ok().map(|visit| &visit.measured), Some(finding)));
+    let entries: Vec<Entry> = entries.collect();
+    output.show(|| text(&entries), || report::hosts::json(&entries, now()))?;
+    Ok(findings.iter().all(Result::is_ok))
+}
+
+/// The plain fit, so that the figures are what was measured.
+fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Finding>) -> Entry<'a> {
+    let capacity = measured.map(|measured| Capacity::of(host, Some(measured), u32::MAX, Model::Mg1, now()));
+    Entry { host, cores: host.cores.or(measured.map(|measured| measured.machine.cores)), capacity, finding }
+}
+
+pub(super) async fn clean(output: Output) -> Result<Status, Refusal> {
+    let cleaned = service::clean(&open_store()?).await.map_err(Refusal::could_not_run)?;
+    let lines = cleaned.iter().map(|(host, result)| match result {
+        Ok(runs) => printable(&format!("{host}: removed what {} kept\n", count(*runs, "run"))),
+        Err(reason) => printable(&format!("{host}: not cleaned: {reason}\n")),
+    });
+    let hosts = cleaned
+        .iter()
+        .map(|(host, result)| json!({ "id": host, "runs": result.as_ref().ok(), "problem": result.as_ref().err() }));
+    output.show(
+        || if cleaned.is_empty() { "Nothing is kept on any host.\n".into() } else { lines.collect() },
+        || report::document(now(), json!({ "hosts": Vec::from_iter(hosts) })),
+    )?;
+    Ok(if cleaned.iter().all(|(_, result)| result.is_ok()) { Status::Done } else { Status::CouldNotRun })
+}

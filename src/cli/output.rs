@@ -1,0 +1,88 @@
+//! Standard output, standard error and the exit status.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, ErrorKind, Write};
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::report::{self, count, problems};
+use crate::service::now;
+use crate::spec::Problem;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Status {
+    Done = 0,
+    TaskFailed = 1,
+    BadInput = 2,
+    CouldNotRun = 3,
+    Interrupted = 130,
+}
+
+/// Why a command did nothing.
+pub(super) struct Refusal {
+    pub(super) status: Status,
+    pub(super) problems: Vec<Problem>,
+}
+
+impl Refusal {
+    pub(super) fn bad_input(problems: impl IntoIterator<Item = Problem>) -> Self {
+        Self { status: Status::BadInput, problems: problems.into_iter().collect() }
+    }
+
+    pub(super) fn could_not_run(reason: impl Display) -> Self {
+        Self { status: Status::CouldNotRun, problems: vec![Problem::new(reason.to_string())] }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Output {
+    pub(super) is_json: bool,
+}
+
+impl Output {
+    /// Prints a command's result in the form that was asked for.
+    pub(super) fn show<J: Serialize>(
+        self,
+        text: impl FnOnce() -> String,
+        json: impl FnOnce() -> J,
+    ) -> Result<(), Refusal> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        let written = match self.is_json {
+            true => serde_json::to_writer(&mut out, &json()).map_err(io::Error::from).and_then(|()| writeln!(out)),
+            false => out.write_all(text().as_bytes()),
+        };
+        match written.and_then(|()| out.flush()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(Refusal::could_not_run(format!("cannot write the result: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn refuse(self, refusal: &Refusal) -> Status {
+        refusal.problems.iter().for_each(|problem| to_stderr(&problems::text(problem, "error")));
+        if refusal.problems.len() > 1 {
+            to_stderr(&format!("{}\n", count(refusal.problems.len(), "error")));
+        }
+        let errors = || {
+            report::document(now(), json!({ "errors": Vec::from_iter(refusal.problems.iter().map(problems::json)) }))
+        };
+        self.show(String::new, errors).ok();
+        refusal.status
+    }
+}
+
+pub(super) fn warn<'a>(warnings: impl Iterator<Item = &'a Problem>) {
+    warnings.for_each(|warning| to_stderr(&problems::text(warning, "warning")));
+}
+
+/// A closed terminal or pipe is no reason to stop a sweep, so these two ignore failure.
+pub(super) fn to_stdout(text: &str) {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).ok();
+}
+
+pub(super) fn to_stderr(text: &str) {
+    io::stderr().write_all(text.as_bytes()).ok();
+}

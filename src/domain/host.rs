@@ -1,0 +1,68 @@
+//! Hosts and disks, as the user described them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, History, Owners, Seconds, Speed};
+
+/// A declared value wins over a measured one, so each is `None` unless the user gave it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Host {
+    pub(crate) name: String,
+    pub(crate) access: Access,
+    pub(crate) disk: Option<Disk>,
+    pub(crate) cpus: Option<u32>,
+    pub(crate) cores: Option<u32>,
+    pub(crate) speed: Option<Speed>,
+    pub(crate) memory: Option<Bytes>,
+    /// Shell text that prepares the tasks' environment.
+    pub(crate) setup: Option<String>,
+    pub(crate) lease: Option<Seconds>,
+    /// An agent binary built for this host.
+    pub(crate) agent: Option<PathBuf>,
+    pub(crate) owners: Option<Owners>,
+    pub(crate) trace: Option<History>,
+    /// Why gleaner cannot use this host as it is described.
+    pub(crate) unusable: Option<String>,
+}
+
+impl Host {
+    pub(crate) fn local() -> Self {
+        Self { name: "local".into(), ..Self::default() }
+    }
+
+    /// Its load is given, so forecasts and plans need not contact it.
+    pub(crate) fn is_described(&self) -> bool {
+        self.owners.is_some() || self.trace.is_some()
+    }
+}
+
+/// How to get a shell on a host. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub(crate) enum Access {
+    #[default]
+    Local,
+    Ssh(Ssh),
+    Command {
+        prefix: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ssh {
+    pub(crate) server: String,
+    pub(crate) account: Option<String>,
+    pub(crate) port: Option<u16>,
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Disk {
+    pub(crate) name: String,
+    /// A folder on the hosts, absolute or under their home.
+    pub(crate) datadir: Option<String>,
+    /// Where to send large files, if not to the host that needs them.
+    pub(crate) scp: Option<Ssh>,
+}

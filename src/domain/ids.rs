@@ -1,0 +1,31 @@
+//! Ids are positions in one sweep's lists. They are never stored, as positions change between runs.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! position {
+    ($name:ident) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) struct $name(u32);
+
+        impl $name {
+            pub(crate) fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub(crate) fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+position!(TaskId);
+position!(HostId);
+
+/// Tasks that run one program share what is learned about its cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ProgramId(pub(crate) u32);
+
+/// One run of a task, numbered in order of starting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct AttemptId(pub(crate) u64);

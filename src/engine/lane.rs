@@ -1,0 +1,38 @@
+//! One slot, and the ready tasks that wait for it.
+
+use std::collections::BTreeSet;
+
+use crate::domain::{AttemptId, HostId, TaskId};
+use crate::predict::Capacity;
+
+/// A long queue is judged by this many tasks from each end.
+const GLANCE: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Seat {
+    pub(super) host: HostId,
+    pub(super) slot: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Lane {
+    /// By rank in the plan.
+    pub(super) queue: BTreeSet<(u32, TaskId)>,
+    pub(super) running: Option<AttemptId>,
+}
+
+impl Lane {
+    pub(super) fn for_each_slot(capacity: &Option<Capacity>) -> Vec<Self> {
+        vec![Self::default(); capacity.map_or(0, |capacity| capacity.slots as usize)]
+    }
+
+    pub(super) fn waiting(&self) -> impl DoubleEndedIterator<Item = TaskId> {
+        self.queue.iter().map(|&(_, task)| task)
+    }
+
+    /// All of a short queue, or both ends of a long one.
+    pub(super) fn glance(&self) -> impl Iterator<Item = TaskId> {
+        let from_back = self.queue.len().saturating_sub(GLANCE).min(GLANCE);
+        self.waiting().take(GLANCE).chain(self.waiting().rev().take(from_back))
+    }
+}

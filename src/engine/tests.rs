@@ -1,0 +1,137 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::domain::Needs;
+use crate::scenario::{Scenario, host, seeded};
+use crate::schedule::POLICIES;
+
+fn starts(engine: &mut Engine, now: f64) -> Vec<Attempt> {
+    std::iter::from_fn(|| engine.poll_start(Seconds(now))).collect()
+}
+
+/// Host 0 finishes each task in its planned 10 s, and host 1 never finishes its first.
+fn tasks_done_beside_a_stalled_host(policy: &str) -> usize {
+    let mut engine = Scenario::on([host(1, 1.0, 0.0); 2]).tasks([10.0; 8]).engine(policy);
+    let (mut now, mut running) = (0.0, starts(&mut engine, 0.0));
+    while let Some(attempt) = running.iter().find(|attempt| attempt.host.index() == 0) {
+        now += 10.0;
+        engine.handle_end(attempt.id, Ending::Done(None), Seconds(now));
+        running = starts(&mut engine, now);
+    }
+    engine.tally().done
+}
+
+#[test]
+fn only_the_default_policy_takes_work_from_a_host_that_is_behind() {
+    assert_eq!(["auto", "ghs"].map(tasks_done_beside_a_stalled_host), [7, 4]);
+}
+
+#[test]
+fn a_slow_host_takes_work_only_once_the_fast_one_is_well_behind() {
+    let mut engine = Scenario::on([host(1, 10.0, 0.0), host(1, 1.0, 0.0)]).tasks([100.0; 2]).engine("auto");
+    assert_eq!(starts(&mut engine, 0.0).len(), 1);
+    let mut reviews = std::iter::from_fn(|| {
+        let now = engine.poll_timeout()?;
+        Some((now, engine.poll_start(now)))
+    });
+    let (when, _) = reviews.find(|(_, attempt)| attempt.is_some()).unwrap();
+    assert!((100.0..300.0).contains(&when.0), "{when}");
+}
+
+#[test]
+fn a_loss_uses_no_retry_and_a_failure_blocks_only_what_waits_for_it() {
+    let once_more = Needs { retries: 1, priority: 1, ..Needs::default() };
+    let scenario =
+        Scenario::on([host(1, 1.0, 0.0)]).task(1.0, once_more, &[]).task(1.0, Needs::default(), &[0]).tasks([1.0]);
+    let mut engine = scenario.engine("auto");
+    let fates = [Ending::Lost, Ending::Failed, Ending::Lost, Ending::Failed, Ending::Done(None)].map(|ending| {
+        let attempt = starts(&mut engine, 0.0)[0];
+        engine.handle_end(attempt.id, ending, Seconds::ZERO).unwrap()
+    });
+    assert_eq!(fates, [Fate::Again, Fate::Again, Fate::Again, Fate::Failed, Fate::Done]);
+    assert_eq!(engine.tally(), Tally { done: 1, failed: 1, blocked: 1, left: 0 });
+}
+
+#[test]
+fn a_refused_task_tries_each_host_once() {
+    let mut engine = Scenario::on([host(1, 1.0, 0.0); 3]).tasks([1.0]).engine("auto");
+    let mut tried = Vec::new();
+    while let Some(attempt) = engine.poll_start(Seconds::ZERO) {
+        tried.push(attempt.host.index());
+        engine.handle_end(attempt.id, Ending::Refused, Seconds::ZERO);
+    }
+    assert_eq!((tried, engine.tally().failed), (vec![0, 1, 2], 1));
+}
+
+fn scenarios() -> impl Strategy<Value = Scenario> {
+    let hosts = prop::collection::vec((1..4_u32, 0.5..3.0, 0.0..0.6), 1..5);
+    let tasks = prop::collection::vec(
+        (0.0..100.0, 1..4_u32, prop::option::weighted(0.2, 0..5_usize), prop::option::of(0..99_usize), 0..2_u32),
+        1..25,
+    );
+    (hosts, tasks).prop_map(|(hosts, tasks)| {
+        let empty = Scenario::on(hosts.iter().map(|&(slots, speed, load)| host(slots, speed, load)));
+        tasks.into_iter().enumerate().fold(empty, |scenario, (index, (cost, cpus, pinned, after, retries))| {
+            let home = pinned.unwrap_or(0) % hosts.len();
+            let needs = Needs {
+                cpus: cpus.min(hosts[home].0),
+                hosts: pinned.map(|_| vec![HostId::new(home)]),
+                retries,
+                ..Needs::default()
+            };
+            scenario.task(cost, needs, &Vec::from_iter(after.and_then(|after| after.checked_rem(index))))
+        })
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn plans_hold_every_task_once_in_order_and_without_overlap(scenario in scenarios(), policy in 0..POLICIES.len()) {
+        let mut bars = scenario.plan(POLICIES[policy].name).bars;
+        bars.sort_by_key(|bar| bar.task);
+        prop_assert!(bars.iter().map(|bar| bar.task).eq(scenario.workload.tasks()));
+        for bar in &bars {
+            prop_assert!(scenario.workload.demand(bar.task).needs.allows(bar.host));
+            prop_assert!(bar.slot + bar.width <= scenario.pool.get(bar.host).unwrap().slots);
+            prop_assert!(scenario.workload.before(bar.task).iter().all(|earlier| bars[earlier.index()].end <= bar.start));
+            let mut neighbours = bars.iter().filter(|other| other.task != bar.task && other.host == bar.host && (bar.slot..bar.slot + bar.width).contains(&other.slot));
+            prop_assert!(neighbours.all(|other| other.end <= bar.start || other.start >= bar.end));
+        }
+    }
+
+    #[test]
+    fn whatever_fails_or_drops_out_every_task_is_settled_once(
+        scenario in scenarios(),
+        policy in 0..POLICIES.len(),
+        mishaps in prop::collection::vec((0..99_usize, 0..8), 0..40),
+    ) {
+        let mut engine = scenario.engine(POLICIES[policy].name);
+        let (mut mishaps, mut settled, mut now) = (mishaps.into_iter(), BTreeSet::new(), Seconds::ZERO);
+        loop {
+            starts(&mut engine, now.0);
+            engine.check();
+            let running: Vec<Attempt> = engine.attempts().copied().collect();
+            if running.is_empty() {
+                break;
+            }
+            now += Seconds(7.0);
+            let (pick, mishap) = mishaps.next().unwrap_or((0, 7));
+            let Attempt { id, task, host, .. } = running[pick % running.len()];
+            if mishap == 0 {
+                engine.handle_host(host, None, now);
+                running.iter().filter(|attempt| attempt.host == host).for_each(|attempt| _ = engine.handle_end(attempt.id, Ending::Lost, now));
+                engine.check();
+                engine.handle_host(host, scenario.pool.0[host.index()], now);
+                continue;
+            }
+            let ending = [Ending::Lost, Ending::Failed, Ending::Refused].get(mishap as usize - 1).copied().unwrap_or(Ending::Done(Some(now)));
+            if engine.handle_end(id, ending, now) != Some(Fate::Again) {
+                prop_assert!(settled.insert(task));
+            }
+            prop_assert_eq!(engine.handle_end(id, ending, now), None);
+        }
+        prop_assert_eq!((engine.tally().left, engine.is_at_rest()), (0, true));
+    }
+}

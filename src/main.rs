@@ -1,0 +1,24 @@
+//! gleaner runs parameter sweeps on the spare cycles of shared machines.
+//!
+//! `docs/architecture.md` gives the order of these modules. Each uses only those before it.
+
+mod actuators;
+mod agent;
+mod cli;
+mod domain;
+mod engine;
+mod forecast;
+mod predict;
+mod protocol;
+mod report;
+#[cfg(test)]
+mod scenario;
+mod schedule;
+mod service;
+mod simulate;
+mod spec;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

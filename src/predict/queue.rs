@@ -1,0 +1,169 @@
+//! The M/G/1 queue of one CPU's owners, and the delay that it causes a guest.
+//!
+//! A guest that needs `w` idle seconds is delayed by Poisson(λw) busy periods.
+
+use num_complex::Complex64;
+use rand::RngExt;
+use rand_distr::{Distribution, Gamma, Poisson};
+
+use super::Random;
+use super::pareto::Pareto;
+use crate::domain::{Owners, Seconds, ServiceTime};
+
+/// In a sum of Pareto jobs, about this many of the longest are drawn one by one.
+const DRAWN_SINGLY: f64 = 12.0;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Queue {
+    utilization: f64,
+    rate: f64,
+    service: Service,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Service {
+    Constant(f64),
+    Gamma { shape: f64, scale: f64 },
+    Pareto(Pareto),
+}
+
+impl Queue {
+    pub(crate) fn new(owners: Owners) -> Self {
+        let service = match owners.service {
+            ServiceTime::Gamma { mean, deviation } if deviation.0 < 1e-4 * mean.0 => Service::Constant(mean.0),
+            ServiceTime::Gamma { mean, deviation } => {
+                Service::Gamma { shape: (mean / deviation).powi(2), scale: deviation.0.powi(2) / mean.0 }
+            }
+            ServiceTime::Pareto { shape, min, max } => Service::Pareto(Pareto { shape, min: min.0, max: max.0 }),
+        };
+        let rate = if owners.utilization > 0.0 { owners.utilization / service.moments().0 } else { 0.0 };
+        Self { utilization: owners.utilization, rate, service }
+    }
+
+    /// The same kind of jobs, arriving more or less often.
+    pub(crate) fn at_utilization(&self, utilization: f64) -> Self {
+        Self { utilization, rate: utilization / self.service.moments().0, service: self.service }
+    }
+
+    pub(crate) fn utilization(&self) -> f64 {
+        self.utilization
+    }
+
+    /// Jobs a second.
+    pub(crate) fn arrival_rate(&self) -> f64 {
+        self.rate
+    }
+
+    pub(crate) fn service_mean(&self) -> Seconds {
+        Seconds(self.service.moments().0)
+    }
+
+    pub(crate) fn service_deviation(&self) -> Seconds {
+        let (mean, square) = self.service.moments();
+        Seconds((square - mean * mean).max(0.0).sqrt())
+    }
+
+    pub(super) fn constant_service(&self) -> Option<f64> {
+        if let Service::Constant(length) = self.service { Some(length) } else { None }
+    }
+
+    /// The mean time to get `idle` seconds of the CPU.
+    pub(crate) fn mean(&self, idle: Seconds) -> Seconds {
+        idle * (1.0 / (1.0 - self.utilization))
+    }
+
+    pub(crate) fn deviation(&self, idle: Seconds) -> Seconds {
+        Seconds((self.rate * idle.0 * self.service.moments().1 / (1.0 - self.utilization).powi(3)).sqrt())
+    }
+
+    /// Draws the time to get `idle` seconds of the CPU. The jobs that arrive during some time bring
+    /// more time, in which more arrive, until none do.
+    pub(crate) fn draw(&self, idle: Seconds, random: &mut Random) -> Seconds {
+        let (mut total, mut generation) = (0.0, idle.0);
+        // Near full utilization generations shrink very slowly, so the far ones count at their mean.
+        for _ in 0..2000 {
+            total += generation;
+            generation = self.service.draw_total(self.rate * generation, random);
+            if generation == 0.0 {
+                break;
+            }
+        }
+        Seconds(total) + self.mean(Seconds(generation))
+    }
+
+    /// `φ(s)` such that the delay has the Laplace transform `exp(-wφ(s))`. It solves the busy period's
+    /// equation `φ = λ(1 - E[exp(-(s+φ)S)])` by secants from `guess`.
+    pub(super) fn delay_exponent(&self, s: Complex64, guess: Complex64) -> Complex64 {
+        let residual = |phi: Complex64| self.rate * self.service.transform_complement(s + phi) - phi;
+        let (mut before, mut residual_before) = (guess, residual(guess));
+        let mut phi = before + residual_before;
+        for _ in 0..200 {
+            let here = residual(phi);
+            let secant = phi - here * (phi - before).fdiv(here - residual_before);
+            (before, residual_before) = (phi, here);
+            // Plain iteration is slow but always converges, and the root has no negative real part.
+            phi = if secant.is_finite() && secant.re >= 0.0 { secant } else { phi + here };
+            if here.norm_sqr() <= 1e-22 * phi.norm_sqr() {
+                break;
+            }
+        }
+        phi
+    }
+}
+
+impl Service {
+    /// `E[S]` and `E[S²]`.
+    fn moments(&self) -> (f64, f64) {
+        match *self {
+            Self::Constant(length) => (length, length * length),
+            Self::Gamma { shape, scale } => (shape * scale, shape * (shape + 1.0) * scale * scale),
+            Self::Pareto(pareto) => (pareto.moment(1), pareto.moment(2)),
+        }
+    }
+
+    fn transform_complement(&self, z: Complex64) -> Complex64 {
+        match *self {
+            Self::Constant(length) => -exp_m1(-z * length),
+            Self::Gamma { shape, scale } => -exp_m1(-shape * ln_1p(z * scale)),
+            Self::Pareto(pareto) => pareto.transform_complement(z),
+        }
+    }
+
+    /// The total length of a Poisson number of jobs.
+    fn draw_total(&self, expected_jobs: f64, random: &mut Random) -> f64 {
+        match *self {
+            Self::Constant(length) => length * poisson(expected_jobs, random),
+            Self::Gamma { shape, scale } => gamma(shape * poisson(expected_jobs, random), scale, random),
+            Self::Pareto(pareto) => {
+                let tail = (DRAWN_SINGLY / expected_jobs).min(1.0);
+                let long_jobs = 0..poisson(expected_jobs * tail, random) as u32;
+                let long: f64 = long_jobs.map(|_| pareto.exceeded_with(tail * random.random::<f64>())).sum();
+                if tail > 0.999 {
+                    return long;
+                }
+                // The many short jobs have no heavy tail, so their sum is as good as Gamma.
+                let short = Pareto { max: pareto.exceeded_with(tail), ..pareto };
+                let scale = short.moment(2) / short.moment(1);
+                long + gamma(expected_jobs * (1.0 - tail) * short.moment(1) / scale, scale, random)
+            }
+        }
+    }
+}
+
+fn poisson(mean: f64, random: &mut Random) -> f64 {
+    Poisson::new(mean).map_or(mean, |poisson| poisson.sample(random))
+}
+
+fn gamma(shape: f64, scale: f64, random: &mut Random) -> f64 {
+    Gamma::new(shape, scale).map_or(0.0, |gamma| gamma.sample(random))
+}
+
+fn exp_m1(z: Complex64) -> Complex64 {
+    let (sin, cos) = (z.im / 2.0).sin_cos();
+    let (growth, versine) = (z.re.exp_m1(), 2.0 * sin * sin);
+    Complex64::new(growth * (1.0 - versine) - versine, (growth + 1.0) * 2.0 * sin * cos)
+}
+
+fn ln_1p(z: Complex64) -> Complex64 {
+    Complex64::new((2.0 * z.re + z.norm_sqr()).ln_1p() / 2.0, z.im.atan2(1.0 + z.re))
+}

@@ -1,0 +1,71 @@
+//! A sweep, expanded.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::{count, document, printable, problems};
+use crate::domain::{FileRef, Moment, TaskId};
+use crate::spec::Sweep;
+
+const TASKS_SHOWN: usize = 3;
+
+pub(crate) fn text(sweep: &Sweep) -> String {
+    let total = sweep.workload.len();
+    let names: Vec<&str> = sweep.hosts.iter().take(8).map(|host| host.name.as_str()).collect();
+    let more = if sweep.hosts.len() > names.len() { ", ..." } else { "" };
+    let mut text =
+        format!("{} on {} ({}{more})\n", count(total, "task"), count(sweep.hosts.len(), "host"), names.join(", "));
+    for id in sweep.workload.tasks().filter(|id| id.index() < TASKS_SHOWN || id.index() + 1 == total) {
+        if id.index() > TASKS_SHOWN {
+            text += "  ...\n";
+        }
+        let task = sweep.task(id);
+        let command = shlex::try_join(task.argv.iter().map(String::as_str)).unwrap_or_default();
+        let outputs =
+            if task.outputs.is_empty() { String::new() } else { format!("  -> {}", paths(&task.outputs).join(" ")) };
+        text += &format!("  {}: {command}{outputs}\n", task.label());
+    }
+    printable(&text)
+}
+
+fn paths(files: &[FileRef]) -> Vec<&str> {
+    files.iter().map(|file| file.path.as_str()).collect()
+}
+
+pub(crate) fn json(sweep: &Sweep, at: Moment) -> impl Serialize {
+    /// Written one task at a time, as a million of them would not fit in memory as values.
+    struct Tasks<'a>(&'a Sweep);
+
+    impl Serialize for Tasks<'_> {
+        fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+            out.collect_seq(self.0.workload.tasks().map(|id| task(self.0, id)))
+        }
+    }
+
+    #[derive(Serialize)]
+    struct Check<'a> {
+        #[serde(flatten)]
+        rest: Value,
+        tasks: Tasks<'a>,
+    }
+
+    let hosts: Vec<Value> = sweep.hosts.iter().map(|host| json!({ "id": host.name })).collect();
+    let warnings: Vec<Value> =
+        sweep.notes.warnings.iter().chain(sweep.notes.obstacles.iter()).map(problems::json).collect();
+    let rest = document(at, json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings }));
+    Check { rest, tasks: Tasks(sweep) }
+}
+
+fn task(sweep: &Sweep, id: TaskId) -> Value {
+    let task = sweep.task(id);
+    json!({
+        "id": task.name,
+        "argv": task.argv,
+        "params": BTreeMap::from_iter(task.params.iter().cloned()),
+        "inputs": paths(&task.inputs),
+        "outputs": paths(&task.outputs),
+        "after": Vec::from_iter(sweep.workload.before(id).iter().map(|&earlier| sweep.name(earlier))),
+    })
+}

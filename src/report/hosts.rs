@@ -1,0 +1,160 @@
+//! Hosts: what was measured, and what is wrong.
+
+use serde_json::{Value, json};
+
+use super::text::{percent, table};
+use super::{document, printable};
+use crate::actuators::Fault;
+use crate::domain::{Access, Host, Moment, Seconds};
+use crate::predict::{Capacity, Evidence};
+use crate::service::Visit;
+
+/// What is known about one host.
+pub(crate) struct Entry<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) cores: Option<u32>,
+    /// `None` if it could not be reached.
+    pub(crate) capacity: Option<Capacity>,
+    /// `None` if it was not contacted.
+    pub(crate) finding: Option<&'a Result<Visit, Fault>>,
+}
+
+impl Entry<'_> {
+    fn fault(&self) -> Option<&Fault> {
+        self.finding?.as_ref().err()
+    }
+
+    fn visit(&self) -> Option<&Visit> {
+        self.finding?.as_ref().ok()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let Some(visit) = self.visit() else { return Vec::new() };
+        let missing = visit.missing_programs.iter().map(|program| format!("`{program}` is not installed there"));
+        visit.fallback.iter().chain(&visit.discourtesies).cloned().chain(missing).collect()
+    }
+
+    /// Its owners' utilization, arrivals a second, mean job and its deviation, and what those rest on.
+    fn load(capacity: &Capacity) -> [String; 5] {
+        let queue = capacity.queue;
+        let of_jobs = |figure: String| if queue.utilization() > 0.0 { figure } else { "-".into() };
+        let history = match capacity.evidence {
+            Evidence::Declared => "declared".into(),
+            Evidence::Watched { span, age } if age < Seconds::MINUTE => span.to_string(),
+            Evidence::Watched { span, age } => format!("{span}, {age} ago"),
+            Evidence::Nothing => "none".into(),
+        };
+        let rate = if queue.arrival_rate() < 0.01 {
+            format!("{:.1}/h", queue.arrival_rate() * 3600.0)
+        } else {
+            format!("{:.2}/s", queue.arrival_rate())
+        };
+        [
+            percent(queue.utilization()),
+            of_jobs(rate),
+            of_jobs(queue.service_mean().to_string()),
+            of_jobs(queue.service_deviation().to_string()),
+            history,
+        ]
+    }
+}
+
+pub(crate) fn list(entries: &[Entry]) -> String {
+    let rows = entries.iter().map(|entry| {
+        let mut row = vec![entry.host.name.clone()];
+        match &entry.capacity {
+            Some(capacity) => {
+                let or_dash = |figure: Option<String>| figure.unwrap_or_else(|| "-".into());
+                row.extend([capacity.slots.to_string(), or_dash(entry.cores.map(|cores| cores.to_string()))]);
+                row.extend([
+                    or_dash(capacity.memory.map(|memory| memory.to_string())),
+                    format!("{:.2}", capacity.speed.0),
+                ]);
+                row.extend(Entry::load(capacity));
+            }
+            None => row.extend(["-"; 8].map(String::from).into_iter().chain(["unreachable".into()])),
+        }
+        row
+    });
+    let faults =
+        entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.fault()?))));
+    table(
+        &["host", "slots", "cores", "memory", "speed", "owners", "arrivals", "mean job", "deviation", "history"],
+        rows,
+    ) + &faults.collect::<String>()
+}
+
+pub(crate) fn doctor(entries: &[Entry]) -> String {
+    let mut text = String::new();
+    for entry in entries {
+        text += &format!("{} ({})\n", entry.host.name, way_in(&entry.host.access));
+        if let Some(Fault { reason, fix, .. }) = entry.fault() {
+            text += &format!("  FAILED   {reason}\n");
+            text.extend(fix.iter().map(|fix| format!("  fix      {fix}\n")));
+        }
+        if let (Some(visit), Some(capacity)) = (entry.visit(), &entry.capacity) {
+            let machine = visit.measured.machine;
+            let memory = capacity.memory.map_or_else(|| "unknown".into(), |memory| memory.to_string());
+            let [utilization, rate, mean, deviation, history] = Entry::load(capacity);
+            let shares = |other: &&Entry| {
+                other.host.name != entry.host.name && other.visit().is_some_and(|other| other.disk == visit.disk)
+            };
+            let sharers: Vec<&str> = entries.iter().filter(shares).map(|other| other.host.name.as_str()).collect();
+            text += &format!("  ok       connected; starting a task takes {}\n", visit.measured.launch);
+            text += &format!(
+                "  machine  {} cores, {} for guests, memory {memory}, speed {:.2}\n",
+                machine.cores, capacity.slots, capacity.speed.0
+            );
+            text += &format!(
+                "  owners   {utilization} busy; arrivals {rate}, mean job {mean}, deviation {deviation} (history: {history})\n"
+            );
+            text += &format!(
+                "  files    {}{}{}\n",
+                visit.folder,
+                if sharers.is_empty() { "" } else { ", shared with " },
+                sharers.join(", ")
+            );
+            if visit.fallback.is_none() && visit.discourtesies.is_empty() {
+                text += "  ok       the agent runs, and guests get idle priority\n";
+            }
+            text.extend(entry.warnings().iter().map(|warning| format!("  WARNING  {warning}\n")));
+        }
+    }
+    printable(&text)
+}
+
+fn way_in(access: &Access) -> String {
+    match access {
+        Access::Local => "this machine".into(),
+        Access::Ssh(ssh) => format!("ssh {}", ssh.server),
+        Access::Command { prefix } => prefix.join(" "),
+    }
+}
+
+pub(super) fn capacity_fields(capacity: &Capacity) -> Value {
+    let Capacity { slots, speed, memory, queue, doubt, evidence, .. } = capacity;
+    json!({
+        "slots": slots,
+        "speed": speed,
+        "memory": memory,
+        "utilization": queue.utilization(),
+        "utilization_sd": doubt,
+        "arrival_rate": queue.arrival_rate(),
+        "service_mean": queue.service_mean(),
+        "service_deviation": queue.service_deviation(),
+        "history": if let Evidence::Watched { span, .. } = evidence { *span } else { Seconds::ZERO },
+    })
+}
+
+pub(crate) fn json(entries: &[Entry], at: Moment) -> Value {
+    let hosts = entries.iter().map(|entry| {
+        let mut fields = entry.capacity.as_ref().map_or_else(|| json!({}), capacity_fields);
+        fields["id"] = json!(entry.host.name);
+        fields["cores"] = json!(entry.cores);
+        fields["agent"] = json!(entry.visit().map(|visit| visit.fallback.is_none()));
+        fields["problem"] = json!(entry.fault().map(Fault::to_string));
+        fields["warnings"] = json!(entry.warnings());
+        fields
+    });
+    document(at, json!({ "hosts": Vec::from_iter(hosts) }))
+}

@@ -1,0 +1,23 @@
+//! What commands show: text for people, JSON for programs, and SVG.
+
+pub(crate) mod check;
+pub(crate) mod forecast;
+pub(crate) mod hosts;
+pub(crate) mod plan;
+pub(crate) mod problems;
+pub(crate) mod run;
+pub(crate) mod svg;
+mod text;
+
+use serde_json::{Value, json};
+
+pub(crate) use text::{Clock, count, printable};
+
+use crate::domain::Moment;
+
+/// Gives `fields` what every document has. Other times in it are seconds after `at`.
+pub(crate) fn document(at: Moment, mut fields: Value) -> Value {
+    fields["version"] = json!(1);
+    fields["at"] = json!(at.0);
+    fields
+}

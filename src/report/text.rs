@@ -1,0 +1,70 @@
+//! Small pieces of text that every report uses.
+
+use comfy_table::{Table, presets};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::domain::{Moment, Seconds};
+
+/// Turns times after `now` into what a wall clock will say.
+#[derive(Clone)]
+pub(crate) struct Clock {
+    pub(crate) now: Moment,
+    pub(crate) zone: TimeZone,
+}
+
+impl Clock {
+    /// As precise as `scale`, the time until the things being compared, makes useful.
+    pub(crate) fn at(&self, after: Seconds, scale: Seconds) -> String {
+        let format = match scale.0 / Seconds::DAY.0 {
+            _ if scale < Seconds::MINUTE * 20.0 => "%H:%M:%S",
+            ..6.0 => "%a %H:%M",
+            ..300.0 => "%a %-d %b %H:%M",
+            _ => "%-d %b %Y",
+        };
+        let stamp = Timestamp::from_second((self.now + after).0.round() as i64);
+        stamp.map_or_else(
+            |_| "never".into(),
+            |stamp| stamp.to_zoned_datetime(self.zone.clone()).strftime(format).to_string(),
+        )
+    }
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Names and messages come from users' files and from hosts, and must not drive the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let letters = text.chars().map(|letter| match letter {
+        '\n' | '\t' => letter.to_string(),
+        _ if letter.is_control() => letter.escape_default().to_string(),
+        _ => letter.to_string(),
+    });
+    letters.collect()
+}
+
+pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.to_vec());
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt() + "\n"
+}
+
+pub(super) fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// A ruler `width` columns wide with its ends and its middle labelled.
+pub(super) fn ruler(width: usize, label: impl Fn(f64) -> String) -> String {
+    let (left, middle, right) = (label(0.0), label(0.5), label(1.0));
+    let side = left.len().max(right.len());
+    let (half, between) = (width.saturating_sub(3) / 2, width.saturating_sub(2 * side));
+    let line = format!("├{}┼{}┤", "─".repeat(half), "─".repeat(width.saturating_sub(3 + half)));
+    format!("{line}\n{left:<side$}{middle:^between$}{right:>side$}")
+}
+
+pub(super) fn indented(text: &str, by: &str) -> String {
+    text.lines().map(|line| format!("{by}{line}\n")).collect()
+}

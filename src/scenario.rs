@@ -1,0 +1,101 @@
+//! Builders that keep a test's scenario to a few lines.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use crate::domain::{Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
+use crate::engine::Engine;
+use crate::predict::{Capacity, Costs, Evidence, Pool, Queue};
+use crate::schedule::{POLICIES, Policy, Situation, Steps};
+use crate::spec::{self, CommandLine, Problems, Surroundings, Sweep};
+
+/// With owner jobs of about ten seconds.
+pub(crate) fn host(slots: u32, speed: f64, utilization: f64) -> Capacity {
+    Capacity { slots, speed: Speed(speed), ..volatile(utilization, 10.0) }
+}
+
+/// One slot of speed 1, with exponential owner jobs of that mean length.
+pub(crate) fn volatile(utilization: f64, job: f64) -> Capacity {
+    let queue =
+        Queue::new(Owners { utilization, service: ServiceTime::Gamma { mean: Seconds(job), deviation: Seconds(job) } });
+    Capacity {
+        slots: 1,
+        speed: Speed(1.0),
+        memory: None,
+        queue,
+        doubt: 0.0,
+        present: None,
+        launch: Seconds::ZERO,
+        evidence: Evidence::Declared,
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scenario {
+    pub(crate) workload: Workload,
+    pub(crate) pool: Pool,
+}
+
+impl Scenario {
+    pub(crate) fn on(hosts: impl IntoIterator<Item = Capacity>) -> Self {
+        Self { workload: Workload::default(), pool: Pool(hosts.into_iter().map(Some).collect()) }
+    }
+
+    pub(crate) fn tasks(self, costs: impl IntoIterator<Item = f64>) -> Self {
+        costs.into_iter().fold(self, |scenario, cost| scenario.task(cost, Needs::default(), &[]))
+    }
+
+    pub(crate) fn task(mut self, cost: f64, needs: Needs, after: &[usize]) -> Self {
+        let task = self.workload.push(Work(cost), needs);
+        self.workload.wait_for(task, after.iter().copied().map(TaskId::new).collect());
+        self
+    }
+
+    pub(crate) fn plan(&self, name: &str) -> Plan {
+        let situation = Situation { workload: &self.workload, pool: &self.pool, costs: &Costs::default() };
+        (policy(name).plan)(&situation, Steps(20_000_000)).unwrap()
+    }
+
+    pub(crate) fn engine(&self, name: &str) -> Engine {
+        Engine::new(
+            Arc::new(self.workload.clone()),
+            self.pool.clone(),
+            Costs::default(),
+            &policy(name),
+            &self.plan(name),
+        )
+    }
+}
+
+fn policy(name: &str) -> Policy {
+    POLICIES.into_iter().find(|policy| policy.name == name).unwrap()
+}
+
+/// Reads `s.xml` with that inside `<apst>`, from a folder that also holds `files`.
+pub(crate) fn load(inside: &str, files: &[(&str, &str)], line: &CommandLine) -> Result<Sweep, Problems> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [("s.xml", format!("<apst>{inside}</apst>").as_str())].iter().chain(files) {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    let sweeps = ["s.xml"].into_iter().chain(files.iter().map(|(name, _)| *name)).filter(|name| name.ends_with(".xml"));
+    let environment = [("USER".to_owned(), "a b".to_owned())].into();
+    let surroundings = Surroundings { folder: folder.path().canonicalize().unwrap(), environment, zone: TimeZone::UTC };
+    spec::load(&Vec::from_iter(sweeps.map(Into::into)), line, &surroundings)
+}
+
+pub(crate) fn sweep(inside: &str) -> Sweep {
+    load(inside, &[], &CommandLine::default()).unwrap()
+}
+
+/// Property tests draw the same cases every time.
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,70 @@
+//! Partitioning, the search over sets of hosts, and one file for each policy.
+
+mod auto;
+mod ghs;
+mod ghs_optimal;
+mod order;
+mod partition;
+mod refine;
+mod score;
+mod search;
+
+use crate::domain::{HostId, Plan, Seconds, TaskId, Workload};
+use crate::predict::{Costs, Pool};
+
+/// The first is the default.
+pub(crate) const POLICIES: [Policy; 3] = [auto::POLICY, ghs::POLICY, ghs_optimal::POLICY];
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub(crate) name: &'static str,
+    pub(crate) summary: &'static str,
+    /// Whether an idle slot takes work that waits for another. If not, the plan is followed to the letter.
+    pub(crate) rebalances: bool,
+    /// Tasks that fit no usable host are left out of the plan.
+    pub(crate) plan: fn(&Situation, Steps) -> Result<Plan, TooManyHosts>,
+}
+
+/// How long a search may go on. Steps, unlike seconds, give the same plan on every machine.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Steps(pub(crate) u64);
+
+#[derive(Debug, thiserror::Error)]
+#[error("`ghs-optimal` tries every set of hosts, so it takes at most {most} hosts, and there are {found}")]
+pub(crate) struct TooManyHosts {
+    most: usize,
+    found: usize,
+}
+
+/// All that a policy knows.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation<'a> {
+    pub(crate) workload: &'a Workload,
+    pub(crate) pool: &'a Pool,
+    pub(crate) costs: &'a Costs,
+}
+
+/// How a task would run on a host.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(crate) width: u32,
+    pub(crate) idle: Seconds,
+    pub(crate) mean: Seconds,
+}
+
+impl Situation<'_> {
+    /// `None` if the task may not or cannot run there.
+    pub(crate) fn run(&self, task: TaskId, host: HostId) -> Option<Run> {
+        let demand = self.workload.demand(task);
+        let capacity = self.pool.get(host).filter(|_| demand.needs.allows(host))?;
+        let idle = self.costs.idle_time(demand, host, capacity);
+        Some(Run { width: capacity.width(&demand.needs)?, idle, mean: capacity.mean_time(idle) })
+    }
+
+    pub(crate) fn has_host_for(&self, task: TaskId) -> bool {
+        self.pool.usable().any(|(host, _)| self.run(task, host).is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,202 @@
+//! The search over sets of hosts: partition, predict, and keep the set with the shortest mean makespan.
+//!
+//! A host with unpredictable owners can lengthen a plan, so the best set is often not all of them.
+
+use std::collections::BTreeMap;
+
+use super::order::placing_order;
+use super::partition::partition;
+use super::score::{Exposure, stints_if_divisible, stints_of};
+use super::{Situation, Steps};
+use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Verdict, Work};
+use crate::predict::Stint;
+
+/// With this many plain tasks to a slot, sets are compared as if work were divisible.
+const DIVISIBLE_FROM: usize = 50;
+/// The best few sets by the quick estimate are compared by the exact law, in pools small enough.
+const FINALISTS: usize = 4;
+const MOST_STINTS_COMPARED_EXACTLY: usize = 16;
+
+/// Sorted host ids.
+type Set = Vec<HostId>;
+
+pub(super) struct Search<'a> {
+    situation: &'a Situation<'a>,
+    exposure: Exposure,
+    order: Vec<TaskId>,
+    /// Hosts that can run at least one task.
+    suitable: Set,
+    placeable: usize,
+    divisible: Option<Work>,
+    /// `None` for a set that leaves some task without a host.
+    scores: BTreeMap<Set, Option<Seconds>>,
+    steps: u64,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(situation: &'a Situation<'a>, exposure: Exposure) -> Self {
+        let Situation { workload, pool, costs } = *situation;
+        let is_suitable = |&host: &HostId| workload.tasks().any(|task| situation.run(task, host).is_some());
+        let is_divisible = workload.len() >= DIVISIBLE_FROM * pool.slots()
+            && !workload.has_dependencies()
+            && workload.demands().iter().all(|demand| demand.needs.is_plain());
+        let works = workload.demands().iter().map(|demand| costs.work(demand));
+        let (work, longest) = (works.clone().sum::<Work>(), works.max().unwrap_or_default());
+        Self {
+            situation,
+            exposure,
+            order: placing_order(situation),
+            suitable: pool.usable().map(|(host, _)| host).filter(is_suitable).collect(),
+            placeable: workload.tasks().filter(|&task| situation.has_host_for(task)).count(),
+            divisible: (is_divisible && longest * ((10 * pool.slots()) as f64) < work).then_some(work),
+            scores: BTreeMap::new(),
+            steps: 0,
+        }
+    }
+
+    pub(super) fn suitable(&self) -> &[HostId] {
+        &self.suitable
+    }
+
+    /// The set's mean makespan, by the quick estimate.
+    pub(super) fn score(&mut self, set: &[HostId]) -> Option<Seconds> {
+        if let Some(&known) = self.scores.get(set) {
+            return known;
+        }
+        let stints = self.stints(set);
+        self.steps += set.len() as u64 + Stint::QUICK_STEPS * stints.as_ref().map_or(0, Vec::len) as u64;
+        let score = stints.map(|stints| Stint::quick_mean_makespan(&stints));
+        self.scores.insert(set.to_vec(), score);
+        score
+    }
+
+    fn stints(&mut self, set: &[HostId]) -> Option<Vec<Stint>> {
+        if let Some(work) = self.divisible {
+            return (!set.is_empty()).then(|| stints_if_divisible(self.situation, set, work, self.exposure));
+        }
+        let partition = partition(self.situation, &self.order, set);
+        self.steps += partition.steps;
+        (partition.bars.len() == self.placeable).then(|| stints_of(self.situation, &partition.bars, self.exposure))
+    }
+
+    /// Tries the best `k` hosts for a range of `k`, then adds or drops one host at a time.
+    pub(super) fn climb(&mut self, budget: Steps) {
+        let Some(horizon) = self.score(&self.suitable.clone()) else { return };
+        let ranked = self.by_merit(horizon);
+        let mut stride = ranked.len().next_power_of_two();
+        while stride >= 1 {
+            for size in (stride..ranked.len()).step_by(stride) {
+                if self.steps < budget.0 / 2 {
+                    let mut set = ranked[..size].to_vec();
+                    set.sort();
+                    self.score(&set);
+                }
+            }
+            stride /= 2;
+        }
+        let (mut best, mut shortest) = self.ranking().swap_remove(0);
+        let mut unchanged = 0;
+        for &host in ranked.iter().rev().cycle() {
+            if unchanged == ranked.len() || self.steps >= budget.0 {
+                break;
+            }
+            let other = toggled(&best, host);
+            unchanged += 1;
+            if let Some(score) = self.score(&other).filter(|&score| score < shortest) {
+                (best, shortest, unchanged) = (other, score, 0);
+            }
+        }
+    }
+
+    /// Most work for the least uncertainty first.
+    fn by_merit(&self, horizon: Seconds) -> Vec<HostId> {
+        let risk_for_work = |host: &HostId| {
+            self.situation.pool.get(*host).map(|capacity| {
+                let stint = capacity.stint(Seconds::ZERO, horizon * (1.0 - capacity.queue.utilization()));
+                (stint.deviation() + horizon * 0.01) * (1.0 / capacity.rate().0 / f64::from(capacity.slots))
+            })
+        };
+        let mut ranked = self.suitable.clone();
+        ranked.sort_by_cached_key(risk_for_work);
+        ranked
+    }
+
+    /// Shortest first, and among equals the smaller set.
+    fn ranking(&self) -> Vec<(Set, Seconds)> {
+        let mut scored: Vec<_> = self.scores.iter().filter_map(|(set, score)| Some((set.clone(), (*score)?))).collect();
+        scored.sort_by_key(|(set, score)| (*score, set.len()));
+        scored
+    }
+
+    /// The plan on the best set tried, or on every host if none was.
+    pub(super) fn finish(mut self) -> Plan {
+        let best = self.winner().unwrap_or_else(|| self.suitable.clone());
+        let bars = partition(self.situation, &self.order, &best).bars;
+        Plan { verdicts: self.verdicts(&best, &bars), bars }
+    }
+
+    fn winner(&mut self) -> Option<Set> {
+        let mut finalists = self.ranking();
+        // Sets that differ only in hosts which get no task are one plan.
+        finalists.dedup_by_key(|(_, score)| *score);
+        let cutoff = finalists.first()?.1 * 1.1;
+        finalists.retain(|&(_, score)| score <= cutoff);
+        finalists.truncate(FINALISTS);
+        let mut exact_mean = |set: &Set| {
+            let is_exact = |stints: &Vec<Stint>| {
+                stints.len() <= MOST_STINTS_COMPARED_EXACTLY && stints.iter().all(|stint| stint.doubt == 0.0)
+            };
+            self.stints(set).filter(is_exact).map(|stints| Stint::makespan(&stints).mean())
+        };
+        if finalists.len() > 1
+            && let Some(means) = finalists.iter().map(|(set, _)| exact_mean(set)).collect::<Option<Vec<_>>>()
+        {
+            finalists.iter_mut().zip(means).for_each(|((_, score), mean)| *score = mean);
+            self.scores.extend(finalists.iter().map(|(set, score)| (set.clone(), Some(*score))));
+        }
+        finalists.into_iter().min_by_key(|(_, score)| *score).map(|(set, _)| set)
+    }
+
+    fn verdicts(&self, best: &Set, bars: &[Bar]) -> Vec<Verdict> {
+        let pool = self.situation.pool;
+        let mut is_used = vec![false; pool.0.len()];
+        bars.iter().for_each(|bar| is_used[bar.host.index()] = true);
+        let mut is_needed = vec![false; pool.0.len()];
+        for bar in bars {
+            let can_run = |&other: &HostId| other != bar.host && self.situation.run(bar.task, other).is_some();
+            is_needed[bar.host.index()] |= !self.suitable.iter().any(can_run);
+        }
+        let makespan = bars.iter().map(|bar| bar.end).max().unwrap_or_default();
+        let score = self.scores.get(best).copied().flatten().unwrap_or(makespan);
+        let verdict = |host: HostId| {
+            let other = self.scores.get(&toggled(best, host)).copied();
+            let is_outrun = || {
+                let runs = self.order.iter().rev().filter_map(|&task| self.situation.run(task, host));
+                other == Some(Some(score)) || runs.take(1000).all(|run| run.mean >= makespan)
+            };
+            if pool.get(host).is_none() {
+                Verdict::Absent
+            } else if self.suitable.binary_search(&host).is_err() {
+                Verdict::Unsuitable
+            } else if is_needed[host.index()] {
+                Verdict::Needed
+            } else if is_used[host.index()] {
+                Verdict::Helps { with: score, without: other.flatten() }
+            } else if best.contains(&host) || is_outrun() {
+                Verdict::Outrun
+            } else {
+                Verdict::Hinders { with: other.flatten(), without: score }
+            }
+        };
+        (0..pool.0.len()).map(HostId::new).map(verdict).collect()
+    }
+}
+
+fn toggled(set: &[HostId], host: HostId) -> Set {
+    let mut other = set.to_vec();
+    match set.binary_search(&host) {
+        Ok(position) => drop(other.remove(position)),
+        Err(position) => other.insert(position, host),
+    }
+    other
+}

@@ -1,0 +1,83 @@
+use super::*;
+use crate::domain::{Needs, Verdict};
+use crate::forecast::forecast;
+use crate::scenario::{Scenario, host, volatile};
+
+fn counts(plan: &Plan) -> Vec<usize> {
+    (0..plan.verdicts.len()).map(|host| plan.bars.iter().filter(|bar| bar.host.index() == host).count()).collect()
+}
+
+#[test]
+fn work_is_in_proportion_to_spare_speed() {
+    let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, 4.0, 0.5), host(2, 2.0, 0.25)]).tasks([100.0; 600]);
+    assert_eq!(counts(&scenario.plan("ghs")), [100, 200, 300]);
+}
+
+#[test]
+fn a_swap_mends_what_longest_first_gets_wrong() {
+    let scenario = Scenario::on([host(1, 1.0, 0.0); 2]).tasks([3.0, 3.0, 2.0, 2.0, 2.0]);
+    assert_eq!(scenario.plan("ghs").makespan(), Seconds(6.0));
+}
+
+#[test]
+fn a_volatile_host_is_left_out_of_a_fixed_plan() {
+    let scenario = Scenario::on([volatile(0.1, 5.0), volatile(0.1, 5.0), volatile(0.1, 5.0), volatile(0.6, 3000.0)])
+        .tasks([60.0; 40]);
+    for policy in ["ghs", "ghs-optimal"] {
+        let plan = scenario.plan(policy);
+        assert!(
+            matches!(plan.verdicts[3], Verdict::Hinders { with: Some(with), without } if with > without),
+            "{policy}"
+        );
+        assert!(
+            matches!(plan.verdicts[0], Verdict::Helps { with, without: Some(without) } if with < without),
+            "{policy}"
+        );
+        assert_eq!(counts(&plan)[3], 0);
+    }
+}
+
+#[test]
+fn each_host_gets_its_reason() {
+    let only_on = |host| Needs { hosts: Some(vec![HostId::new(host)]), ..Needs::default() };
+    let wide = Needs { cpus: 2, ..Needs::default() };
+    let mut scenario =
+        Scenario::on([host(1, 1.0, 0.0), host(2, 1.0, 0.0), host(2, 0.01, 0.0), host(1, 9.0, 0.0), host(1, 1.0, 0.0)]);
+    scenario.pool.0[4] = None;
+    let verdicts = scenario.task(10.0, only_on(0), &[]).task(10.0, wide, &[]).plan("ghs").verdicts;
+    assert!(
+        matches!(
+            verdicts[..],
+            [Verdict::Needed, Verdict::Helps { .. }, Verdict::Outrun, Verdict::Unsuitable, Verdict::Absent]
+        ),
+        "{verdicts:?}"
+    );
+}
+
+#[test]
+fn higher_priority_goes_first_and_lends_itself_to_what_it_waits_for() {
+    let urgent = Needs { priority: 5, ..Needs::default() };
+    let plan = Scenario::on([host(1, 1.0, 0.0)]).tasks([9.0, 1.0]).task(1.0, urgent, &[1]).plan("ghs");
+    assert_eq!(Vec::from_iter(plan.bars.iter().map(|bar| bar.task.index())), [1, 2, 0]);
+}
+
+#[test]
+fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
+    for seed in 0..6 {
+        let hosts = (0..7)
+            .map(|index| f64::from((seed * 31 + index * 17) % 11) / 10.0)
+            .map(|mix| volatile(0.05 + 0.6 * mix, 3.0 * 1000_f64.powf(mix)));
+        let scenario = Scenario::on(hosts).tasks((0..30).map(|task| f64::from(20 + (task * 37 + seed) % 180)));
+        let mean = |policy| forecast(&scenario.engine(policy), Seconds::ZERO, 0, 0).unwrap().distribution.mean();
+        assert!((0.999..1.03).contains(&(mean("ghs") / mean("ghs-optimal"))), "seed {seed}");
+    }
+}
+
+#[test]
+fn the_exhaustive_search_refuses_a_large_pool() {
+    let Scenario { workload, pool } = Scenario::on([host(1, 1.0, 0.0); 15]).tasks([1.0]);
+    assert!(
+        (ghs_optimal::POLICY.plan)(&Situation { workload: &workload, pool: &pool, costs: &Costs::default() }, Steps(0))
+            .is_err()
+    );
+}

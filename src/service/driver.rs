@@ -1,0 +1,243 @@
+//! A run from start to end: feeds the engine what happens, and does what it says.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::attempt::{Assignment, Outcome};
+use super::context::Context;
+use super::fleet::Fleet;
+use super::news::{Failure, HostSummary, News, Progress, Strays, Summary};
+use super::outlook::Outlook;
+use super::{Redo, RunError, Strategy, blocking};
+use crate::domain::{AttemptId, Probability, Seconds};
+use crate::engine::{Ending, Engine, Fate};
+use crate::predict::Costs;
+use crate::protocol::Report;
+use crate::schedule::Situation;
+use crate::spec::Sweep;
+use crate::store::Store;
+
+const TICK: Duration = Duration::from_millis(200);
+/// After an interrupt, finished tasks have this long to bring their outputs back.
+const WINDING_DOWN: Duration = Duration::from_secs(10);
+const STDERR_LINES_KEPT: usize = 10;
+
+enum Event {
+    Exited(AttemptId),
+    Ended(Assignment, Box<Outcome>),
+}
+
+/// Runs what is left of the sweep, until it is over or `interrupt` is cancelled.
+pub(crate) async fn run(
+    sweep: Arc<Sweep>,
+    store: Store,
+    strategy: Strategy,
+    redo: Redo,
+    interrupt: &CancellationToken,
+    tell: &mut impl FnMut(News),
+) -> Result<Summary, RunError> {
+    let began = Instant::now();
+    let (total, hosts) = (sweep.workload.len(), vec![HostSummary::default(); sweep.hosts.len()]);
+    let mut summary = Summary { hosts, ..Summary::default() };
+    summary.tally.left = total;
+    if let Some(context) = interrupt.run_until_cancelled(blocking(move || Context::submit(sweep, store, redo))).await {
+        let context = Arc::new(context?);
+        (summary.reused, summary.tally.left) = (total - context.left.len(), context.left.len());
+        tell(News::Starting { reused: summary.reused, left: context.left.len() });
+        if !context.left.is_empty() {
+            run_on_hosts(context, strategy, began, interrupt, &mut summary, tell).await?;
+        }
+    }
+    Ok(Summary { was_interrupted: interrupt.is_cancelled(), elapsed: began.elapsed().into(), ..summary })
+}
+
+async fn run_on_hosts(
+    context: Arc<Context>,
+    strategy: Strategy,
+    began: Instant,
+    interrupt: &CancellationToken,
+    summary: &mut Summary,
+    tell: &mut impl FnMut(News),
+) -> Result<(), RunError> {
+    let workload = Arc::new(context.sweep.workload.subset(&context.left));
+    let mut fleet = Fleet::summon(&context, &workload, &strategy);
+    let pool = interrupt.run_until_cancelled(fleet.assemble(!strategy.policy.rebalances, tell)).await;
+    let has_no_host = pool.as_ref().is_some_and(|pool| pool.slots() == 0);
+    let mut planned = Ok(());
+    if let Some(pool) = pool.filter(|_| !has_no_host) {
+        tell(News::Planned { hosts: pool.usable().count(), slots: pool.slots() });
+        let engine = blocking(move || {
+            let costs = Costs::default();
+            let plan =
+                (strategy.policy.plan)(&Situation { workload: &workload, pool: &pool, costs: &costs }, strategy.budget);
+            plan.map(|plan| Engine::new(workload, pool, costs, &strategy.policy, &plan))
+        });
+        match engine.await {
+            Ok(engine) => {
+                let (sender, events) = mpsc::unbounded_channel();
+                let outlook = Outlook::new(strategy.seed);
+                Driver { context: &context, fleet: &mut fleet, engine, outlook, began, sender, events, summary, tell }
+                    .drive(interrupt)
+                    .await;
+            }
+            Err(error) => planned = Err(error),
+        }
+    }
+    summary.hosts.iter_mut().zip(fleet.dismiss().await).for_each(|(host, problem)| host.problem = problem);
+    if has_no_host {
+        let problems = context
+            .sweep
+            .hosts
+            .iter()
+            .zip(&summary.hosts)
+            .filter_map(|(host, summary)| Some(format!("{}: {}", host.name, summary.problem.as_ref()?)));
+        return Err(RunError::NoHost(problems.collect()));
+    }
+    Ok(planned?)
+}
+
+struct Driver<'a, T> {
+    context: &'a Arc<Context>,
+    fleet: &'a mut Fleet,
+    engine: Engine,
+    outlook: Outlook,
+    began: Instant,
+    sender: UnboundedSender<Event>,
+    events: UnboundedReceiver<Event>,
+    summary: &'a mut Summary,
+    tell: &'a mut T,
+}
+
+impl<T: FnMut(News)> Driver<'_, T> {
+    fn now(&self) -> Seconds {
+        self.began.elapsed().into()
+    }
+
+    async fn drive(mut self, interrupt: &CancellationToken) {
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        self.outlook.refresh(&self.engine, self.now());
+        while !interrupt.is_cancelled() {
+            self.start_attempts();
+            if self.engine.is_at_rest() && (self.engine.homeless().next().is_none() || !self.fleet.awaits_any()) {
+                break;
+            }
+            tokio::select! {
+                () = interrupt.cancelled() => {}
+                Some(event) = self.events.recv() => self.handle(event),
+                (host, capacity) = self.fleet.next(self.tell) => self.engine.handle_host(host, capacity, self.now()),
+                Some((forecast, made)) = self.outlook.next() => if self.summary.first_forecast.is_none() {
+                    self.summary.first_forecast = Some(made + forecast.distribution.quantile(Probability::P50));
+                    (self.tell)(News::Forecast(forecast));
+                },
+                _ = ticks.tick() => self.report_progress(),
+            }
+        }
+        if interrupt.is_cancelled() {
+            (self.tell)(News::Stopping);
+            self.context.stop.cancel();
+            timeout(WINDING_DOWN, self.wind_down()).await.ok();
+        } else if self.summary.first_forecast.is_none() {
+            // A sweep can be over before its first forecast is.
+            let first = timeout(TICK, self.outlook.next()).await.ok().flatten();
+            self.summary.first_forecast =
+                first.map(|(forecast, made)| made + forecast.distribution.quantile(Probability::P50));
+        }
+        self.summary.tally = self.engine.tally();
+        self.summary.stranded = self.engine.homeless().map(|task| self.context.left[task.index()]).collect();
+    }
+
+    async fn wind_down(&mut self) {
+        while self.engine.attempts().next().is_some()
+            && let Some(event) = self.events.recv().await
+        {
+            self.handle(event);
+        }
+    }
+
+    fn start_attempts(&mut self) {
+        while let Some(attempt) = self.engine.poll_start(self.now()) {
+            let Some((connection, key)) = self.fleet.link(attempt.host) else {
+                self.engine.handle_host(attempt.host, None, self.now());
+                self.engine.handle_end(attempt.id, Ending::Lost, self.now());
+                continue;
+            };
+            let task = self.context.left[attempt.task.index()];
+            let assignment = Assignment {
+                context: self.context.clone(),
+                connection,
+                key,
+                attempt: attempt.id,
+                host: attempt.host,
+                task,
+            };
+            let events = self.sender.clone();
+            tokio::spawn(async move {
+                let outcome = assignment.clone().carry_out(|| drop(events.send(Event::Exited(attempt.id)))).await;
+                events.send(Event::Ended(assignment, Box::new(outcome))).ok();
+            });
+        }
+    }
+
+    fn report_progress(&mut self) {
+        let now = self.now();
+        self.outlook.refresh(&self.engine, now);
+        let running = self.engine.attempts().filter(|attempt| !attempt.has_exited).count();
+        (self.tell)(News::Progress(Progress {
+            tally: self.engine.tally(),
+            running,
+            left: self.outlook.time_left(now),
+        }));
+    }
+
+    fn handle(&mut self, event: Event) {
+        let (assignment, outcome) = match event {
+            Event::Exited(attempt) => return self.engine.handle_exit(attempt),
+            Event::Ended(assignment, outcome) => (assignment, *outcome),
+        };
+        let (&Assignment { attempt, host, task, .. }, now) = (&assignment, self.now());
+        match outcome {
+            Outcome::Done { report, strays, kept } => {
+                self.engine.handle_end(attempt, Ending::Done(self.idle_time(&assignment, &report)), now);
+                self.summary.hosts[host.index()].done += 1;
+                self.summary.strays.extend(kept.map(|kept| Strays { task, host, names: strays, kept }));
+                let declares_stderr = !report.stderr.text.is_empty() && self.context.sweep.task(task).stderr.is_some();
+                (self.tell)(News::Printed {
+                    stdout: &report.stdout.text,
+                    stderr: if declares_stderr { "" } else { &report.stderr.text },
+                });
+            }
+            Outcome::Failed { reason, is_refusal, stderr, kept } => {
+                let fate =
+                    self.engine.handle_end(attempt, if is_refusal { Ending::Refused } else { Ending::Failed }, now);
+                let failure = Failure { task, host, reason, stderr: last_lines(&stderr), kept };
+                (self.tell)(News::Failed { failure: &failure, again: fate == Some(Fate::Again) });
+                self.summary.failures.extend((fate == Some(Fate::Failed)).then_some(failure));
+            }
+            Outcome::Stopped | Outcome::Lost => {
+                if matches!(outcome, Outcome::Lost) && self.fleet.drop_link(host, &assignment.connection) {
+                    self.engine.handle_host(host, None, now);
+                }
+                self.engine.handle_end(attempt, Ending::Lost, now);
+            }
+        }
+    }
+
+    /// How long the attempt would have taken without the host's owners: the share of its time that
+    /// they left, and no less than the CPU time that it used.
+    fn idle_time(&self, assignment: &Assignment, report: &Report) -> Option<Seconds> {
+        let spare = self.engine.situation().pool.get(assignment.host)?.spare_now();
+        let cpus = f64::from(self.context.sweep.workload.demand(assignment.task).needs.cpus);
+        Some((report.elapsed * spare).max(report.cpu.unwrap_or_default() * (1.0 / cpus)).min(report.elapsed))
+    }
+}
+
+fn last_lines(text: &str) -> String {
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    let tail = lines[lines.len().saturating_sub(STDERR_LINES_KEPT)..].join("\n");
+    tail[tail.floor_char_boundary(tail.len().saturating_sub(4096))..].to_owned()
+}

@@ -1,0 +1,147 @@
+//! The submitter's side of inputs: finding, hashing and snapshotting them, once each.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use walkdir::WalkDir;
+
+use crate::domain::{Bytes, FileRef, Task};
+use crate::protocol::Kind;
+use crate::spec::Sweep;
+use crate::store::Digest;
+
+/// A file or folder among a task's inputs.
+#[derive(Clone, Debug)]
+pub(super) struct Item {
+    /// Relative to the task's folder.
+    pub(super) path: String,
+    pub(super) kind: Kind,
+    /// Empty for a folder.
+    pub(super) hash: String,
+}
+
+type Found = Arc<[Item]>;
+
+pub(super) struct Inputs {
+    /// Where to keep a copy of each file, if one is wanted.
+    snapshots: Option<PathBuf>,
+    held: Option<PathBuf>,
+    found: Mutex<BTreeMap<(Arc<Path>, FileRef), Found>>,
+}
+
+impl Inputs {
+    pub(super) fn hashed() -> Self {
+        Self { snapshots: None, held: None, found: Mutex::default() }
+    }
+
+    pub(super) fn snapshotted(snapshots: PathBuf, held: PathBuf) -> Self {
+        Self { snapshots: Some(snapshots), held: Some(held), found: Mutex::default() }
+    }
+
+    /// What `input` named when it was first asked for.
+    pub(super) fn find(&self, task: &Task, input: &FileRef) -> Result<Found, String> {
+        let mut known = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (task.base.clone(), input.clone());
+        if let Some(found) = known.get(&key) {
+            return Ok(found.clone());
+        }
+        let held = self.held.iter().map(|held| held_path(held, &task.base));
+        let mut items = BTreeMap::new();
+        for base in [task.base.to_path_buf()].into_iter().chain(held) {
+            for (path, file) in
+                files_of(input, &base).map_err(|error| format!("cannot read the input `{}`: {error}", input.path))?
+            {
+                let item =
+                    self.take(&path, &file).map_err(|error| format!("cannot read the input `{path}`: {error}"))?;
+                items.extend(item.map(|item| (path, item)));
+            }
+        }
+        Ok(known.entry(key).or_insert(items.into_values().collect()).clone())
+    }
+
+    /// `None` for a socket or the like.
+    fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
+        let metadata = fs::metadata(file)?;
+        if !metadata.is_file() {
+            return Ok(metadata.is_dir().then(|| Item { path: path.into(), kind: Kind::Folder, hash: String::new() }));
+        }
+        let hash_of = |file: &Path| {
+            io::Result::Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
+        };
+        let hash = match &self.snapshots {
+            None => hash_of(file)?,
+            Some(snapshots) => {
+                // The copy is what gets hashed, as the original can change meanwhile.
+                let copy = snapshots.join("new");
+                io::copy(&mut File::open(file)?, &mut File::create(&copy)?)?;
+                let hash = hash_of(&copy)?;
+                fs::rename(copy, snapshots.join(&hash))?;
+                hash
+            }
+        };
+        let kind = Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
+        Ok(Some(Item { path: path.into(), kind, hash }))
+    }
+
+    /// A hash of the names and contents of the task's inputs that are kept on this machine.
+    pub(super) fn digest(&self, sweep: &Sweep, task: &Task) -> Result<Digest, String> {
+        let mut hasher = blake3::Hasher::new();
+        for input in task.inputs.iter().filter(|input| sweep.custody(task, input).is_none_or(|file| file.transfer)) {
+            let found = self.find(task, input)?;
+            let is_kept_here =
+                |item: &&Item| sweep.custody(task, &FileRef::literal(&item.path)).is_none_or(|file| file.download);
+            for item in not_outputs(&found, task).filter(|item| item.kind != Kind::Folder).filter(is_kept_here) {
+                hasher.update(item.path.as_bytes()).update(b"\0").update(item.hash.as_bytes());
+            }
+        }
+        Ok(hasher.finalize().into())
+    }
+}
+
+/// A task may write into a folder that it reads, but its own earlier result is no input.
+pub(super) fn not_outputs<'a>(items: &'a [Item], task: &'a Task) -> impl Iterator<Item = &'a Item> {
+    items.iter().filter(|item| !task.outputs.iter().any(|output| output.covers(&item.path)))
+}
+
+/// Where `path`, which is absolute, is mirrored under `held`.
+pub(super) fn held_path(held: &Path, path: &Path) -> PathBuf {
+    held.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// Everything that exists of `file`, each by its path from `base` and by its full path.
+pub(super) fn files_of(file: &FileRef, base: &Path) -> io::Result<Vec<(String, PathBuf)>> {
+    let root = PathBuf::from(FileRef::literal(file.root()).under(base).path);
+    if !root.exists() {
+        return Ok(Vec::new());
+    }
+    let name = |path: &Path| {
+        let inside = path.strip_prefix(&root).unwrap_or(path);
+        Some(Path::new(file.root()).join(inside).to_str()?.trim_end_matches('/').to_owned())
+    };
+    // Below a glob's depth, only what it has matched is worth entering.
+    let depth = if file.path.contains("**") {
+        usize::MAX
+    } else {
+        file.path[file.root().len()..].trim_matches('/').split('/').count()
+    };
+    let is_worth_entering =
+        |entry: &walkdir::DirEntry| entry.depth() < depth || name(entry.path()).is_none_or(|path| file.covers(&path));
+    let mut files = Vec::new();
+    for entry in WalkDir::new(&root).follow_links(true).into_iter().filter_entry(is_worth_entering) {
+        let full = match entry {
+            Ok(entry) => entry.into_path(),
+            Err(error) if error.path().and_then(name).is_some_and(|path| !file.covers(&path)) => continue,
+            Err(error) => return Err(io::Error::other(error)),
+        };
+        let path =
+            name(&full).ok_or_else(|| io::Error::other(format!("the name of {} is not UTF-8", full.display())))?;
+        if file.covers(&path) {
+            files.push((path, full));
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,85 @@
+//! What a run tells whoever is watching it.
+
+use crate::domain::{HostId, Seconds, TaskId};
+use crate::engine::Tally;
+use crate::forecast::{Forecast, Unknown};
+
+pub(crate) enum News<'a> {
+    /// What earlier runs have done, and what is left for this one.
+    Starting {
+        reused: usize,
+        left: usize,
+    },
+    /// Something about a host that the user should know.
+    Host(HostId, &'a str),
+    Planned {
+        hosts: usize,
+        slots: usize,
+    },
+    /// The first one, whose times count from now.
+    Forecast(&'a Forecast),
+    /// What a successful task printed and did not send to a file.
+    Printed {
+        stdout: &'a str,
+        stderr: &'a str,
+    },
+    /// An attempt failed, and its task may or may not run again.
+    Failed {
+        failure: &'a Failure,
+        again: bool,
+    },
+    Progress(Progress),
+    Stopping,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Progress {
+    pub(crate) tally: Tally,
+    pub(crate) running: usize,
+    /// The time left, at p50 and p90.
+    pub(crate) left: Result<(Seconds, Seconds), Option<Unknown>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    pub(crate) task: TaskId,
+    pub(crate) host: HostId,
+    pub(crate) reason: String,
+    /// The end of it.
+    pub(crate) stderr: String,
+    /// The attempt's folder on the host.
+    pub(crate) kept: Option<String>,
+}
+
+/// Files that a successful task wrote and did not declare.
+#[derive(Clone, Debug)]
+pub(crate) struct Strays {
+    pub(crate) task: TaskId,
+    pub(crate) host: HostId,
+    /// The first few.
+    pub(crate) names: Vec<String>,
+    pub(crate) kept: String,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Summary {
+    pub(crate) reused: usize,
+    pub(crate) tally: Tally,
+    /// Ready tasks that no connected host could run.
+    pub(crate) stranded: Vec<TaskId>,
+    pub(crate) was_interrupted: bool,
+    pub(crate) elapsed: Seconds,
+    /// The median of the first forecast, counted from the start of the run.
+    pub(crate) first_forecast: Option<Seconds>,
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) strays: Vec<Strays>,
+    /// By host id.
+    pub(crate) hosts: Vec<HostSummary>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HostSummary {
+    pub(crate) done: usize,
+    /// Why it was out of use at the end.
+    pub(crate) problem: Option<String>,
+}

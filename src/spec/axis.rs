@@ -1,0 +1,177 @@
+//! The dimensions of a sweep: `param`, `zip` and `table`.
+
+use std::path::Path;
+
+use super::range::Range;
+use super::reader::{Reader, about};
+use super::sheet::Sheet;
+use super::template::{Template, is_name_letter};
+use super::xml::Element;
+use super::{Place, Problem, quantity};
+use crate::domain::FileRef;
+
+/// Parameters that take their values in step. Its columns are equally long.
+#[derive(Clone, Debug)]
+pub(super) struct Axis {
+    pub(super) columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Column {
+    pub(super) name: String,
+    pub(super) place: Place,
+    values: Values,
+}
+
+#[derive(Clone, Debug)]
+enum Values {
+    List(Vec<String>),
+    Range(Range),
+}
+
+impl Column {
+    fn len(&self) -> u64 {
+        match &self.values {
+            Values::List(values) => values.len() as u64,
+            Values::Range(range) => range.len(),
+        }
+    }
+
+    pub(super) fn value(&self, index: u64) -> String {
+        match &self.values {
+            Values::List(values) => values[index as usize].clone(),
+            Values::Range(range) => range.value(index),
+        }
+    }
+}
+
+impl Axis {
+    /// A faulty axis keeps its names and has no values, so that its tasks can still be checked.
+    pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Option<Self> {
+        let columns = match element.name.as_str() {
+            "param" => Vec::from_iter(param(element, base, reader)),
+            "table" => table(element, base, reader).unwrap_or_default(),
+            "zip" => zip(element, base, reader),
+            _ => return None,
+        };
+        Some(Self { columns })
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.columns.iter().map(Column::len).min().unwrap_or(0)
+    }
+}
+
+fn zip(element: &Element, base: &Path, reader: &mut Reader) -> Vec<Column> {
+    let members = element.children.iter().filter_map(|child| Axis::read(child, base, reader));
+    let columns: Vec<Column> = members.flat_map(|axis| axis.columns).collect();
+    let lengths: Vec<u64> = columns.iter().map(Column::len).filter(|&length| length > 0).collect();
+    if element.children.is_empty() {
+        reader.problems.errors.add(element.place.problem("<zip> is empty").suggest("put <param> elements inside it"));
+    } else if lengths.windows(2).any(|pair| pair[0] != pair[1]) {
+        let lengths: Vec<String> =
+            columns.iter().map(|column| format!("`{}` has {}", column.name, column.len())).collect();
+        let problem = element.place.problem(format!("zipped parameters differ in length: {}", lengths.join(", ")));
+        reader.problems.errors.add(problem.suggest("give each the same number of values"));
+    }
+    columns
+}
+
+fn param(element: &Element, base: &Path, reader: &mut Reader) -> Option<Column> {
+    let name = reader.required(element, "name", param_name)?;
+    let values = values(element, base, reader).unwrap_or(Values::List(Vec::new()));
+    Some(Column { name, place: element.place.clone(), values })
+}
+
+fn param_name(name: &str) -> Result<String, Problem> {
+    if name.starts_with(|first: char| first.is_alphabetic() || first == '_') && name.chars().all(is_name_letter) {
+        return Ok(name.into());
+    }
+    Err(Problem::new(format!("`{name}` cannot name a parameter"))
+        .suggest("begin with a letter, then use letters, digits and _"))
+}
+
+fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values> {
+    let sources: Vec<_> =
+        ["values", "range", "glob", "lines"].iter().filter_map(|name| element.attribute(name)).collect();
+    let [source] = sources[..] else {
+        let problem = element.place.problem("<param> needs exactly one of `values`, `range`, `glob` and `lines`");
+        reader.problems.errors.add(problem.suggest("for example range=\"1..10\""));
+        return None;
+    };
+    if let Some(step) = element.attribute("step").filter(|_| source.name != "range") {
+        reader.problems.errors.add(step.place.problem("`step` goes only with `range`").suggest("remove it"));
+    }
+    let list: Vec<String> = match source.name.as_str() {
+        "range" => {
+            let step = reader.optional(&[element], "step", quantity::text);
+            let range = Range::parse(&reader.required(element, "range", quantity::text)?, step.as_deref());
+            return reader.problems.keep(range.map_err(|problem| about(source, problem))).map(Values::Range);
+        }
+        "glob" => {
+            let pattern = reader.required(element, "glob", quantity::name)?;
+            let found = matches(&pattern, base).map_err(|problem| about(source, problem));
+            reader.problems.keep(found)?
+        }
+        "lines" => {
+            let (text, _) = reader.named_file(element, "lines", base)?;
+            text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect()
+        }
+        _ => {
+            let list: Vec<String> = Template::list(source, &[], reader).iter().map(|word| word.fill(&[])).collect();
+            if !source.place.is_flag()
+                && list.first().is_some_and(|first| first.ends_with(',') || (list.len() == 1 && first.contains(',')))
+            {
+                let problem = source.place.problem("the commas here are part of the values");
+                reader.problems.warnings.add(problem.suggest("separate values with spaces alone"));
+            }
+            list
+        }
+    };
+    if list.is_empty() && !reader.problems.errors.has_any_on(&source.place) {
+        let problem = Problem::new(format!("`{}` gives no values", source.value));
+        reader.problems.errors.add(about(source, problem.suggest("a parameter needs at least one")));
+    }
+    Some(Values::List(list))
+}
+
+/// Sorted, and spelled from `base` as the pattern is.
+fn matches(pattern: &str, base: &Path) -> Result<Vec<String>, Problem> {
+    let prefix = if pattern.starts_with('/') { Path::new("") } else { base };
+    let full = Path::new(&glob::Pattern::escape(&prefix.to_string_lossy())).join(pattern);
+    let bad = |reason: String| {
+        Problem::new(format!("cannot match `{pattern}`: {reason}")).suggest("write it like data/*.csv")
+    };
+    let options = glob::MatchOptions { require_literal_leading_dot: false, ..FileRef::GLOBBING };
+    let wants_hidden = pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+    let mut paths = Vec::new();
+    for found in glob::glob_with(&full.to_string_lossy(), options).map_err(|error| bad(error.msg.into()))? {
+        let path = found.map_err(|error| bad(error.to_string()))?;
+        let shown = path.strip_prefix(prefix).unwrap_or(&path).to_str();
+        let shown = shown.ok_or_else(|| bad(format!("the name of {} is not UTF-8", path.display())))?;
+        if wants_hidden || !shown.rsplit('/').next().is_some_and(|name| name.starts_with('.')) {
+            paths.push(shown.to_owned());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn table(element: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Column>> {
+    let (text, name) = reader.named_file(element, "file", base)?;
+    let sheet = reader.problems.keep(Sheet::parse(&text, &name))?;
+    let place = sheet.place(&sheet.header);
+    if sheet.rows.is_empty() {
+        reader
+            .problems
+            .errors
+            .add(place.problem("the table has a header and no rows").suggest("add a row for each task"));
+    }
+    // A first column with no name holds the row numbers that R and pandas write.
+    let columns = (usize::from(sheet.header.cell(0).is_empty())..sheet.header.width()).filter_map(|column| {
+        let name = param_name(&sheet.header.cell(column).replace(' ', "_")).map_err(|problem| problem.at(&place));
+        let values = sheet.rows.iter().map(|row| sheet.with_point(row.cell(column)).into_owned()).collect();
+        Some(Column { name: reader.problems.keep(name)?, place: place.clone(), values: Values::List(values) })
+    });
+    Some(columns.collect())
+}

@@ -1,0 +1,89 @@
+//! `<tasks>` and `<sweep>`: runs of tasks that are kept as a form and its axes, never as a list.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Document;
+use super::axis::{Axis, Column};
+use super::reader::{Reader, Scope};
+use super::task_form::TaskForm;
+use crate::domain::Task;
+
+pub(super) const MOST_TASKS: u64 = 20_000_000;
+
+/// One task for each point in the cross product of the axes. The last axis changes fastest.
+#[derive(Debug)]
+pub(super) struct Block {
+    pub(super) first: usize,
+    pub(super) len: usize,
+    axes: Vec<Arc<Axis>>,
+    pub(super) form: TaskForm,
+}
+
+impl Block {
+    /// The parameters' values for the task at this position in the sweep.
+    pub(super) fn values(&self, position: usize) -> Vec<String> {
+        let mut stride = self.len as u64;
+        let mut values = Vec::new();
+        for axis in &self.axes {
+            stride /= axis.len();
+            let index = (position - self.first) as u64 / stride % axis.len();
+            values.extend(axis.columns.iter().map(|column| column.value(index)));
+        }
+        values
+    }
+}
+
+pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for document in documents {
+        for tasks in document.root.children_named("tasks") {
+            read_group(&[tasks], Vec::new(), &document.base, &mut blocks, reader);
+        }
+    }
+    blocks
+}
+
+fn read_group(scope: &Scope, mut axes: Vec<Arc<Axis>>, base: &Arc<Path>, blocks: &mut Vec<Block>, reader: &mut Reader) {
+    let group = scope[0];
+    if group.name == "sweep" {
+        axes.extend(group.children.iter().filter_map(|child| Axis::read(child, base, reader)).map(Arc::new));
+        if !group.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
+            reader
+                .problems
+                .errors
+                .add(group.place.problem("<sweep> has no <task>").suggest("put the <task> inside it"));
+        }
+    }
+    let params = names(&axes, reader);
+    for child in &group.children {
+        let inner = [&[child], scope].concat();
+        if child.name == "sweep" {
+            read_group(&inner, axes.clone(), base, blocks, reader);
+        } else if child.name == "task" {
+            let form = TaskForm::read(&inner, params.clone(), base, reader);
+            let first = blocks.last().map_or(0, |last| last.first + last.len);
+            let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
+            if len > MOST_TASKS - first as u64 {
+                let problem = child.place.problem(format!("this makes more than {MOST_TASKS} tasks"));
+                reader.problems.errors.add(problem.suggest("check the ranges, or let each task do several values"));
+                len = 0;
+            }
+            blocks.push(Block { first, len: len as usize, axes: axes.clone(), form });
+        }
+    }
+}
+
+fn names(axes: &[Arc<Axis>], reader: &mut Reader) -> Arc<[String]> {
+    let columns: Vec<&Column> = axes.iter().flat_map(|axis| &axis.columns).collect();
+    let variables: Vec<String> = columns.iter().map(|column| Task::variable_for(&column.name)).collect();
+    for (index, column) in columns.iter().enumerate() {
+        if let Some(earlier) = variables[..index].iter().position(|variable| *variable == variables[index]) {
+            let Column { name, place, .. } = columns[earlier];
+            let problem =
+                column.place.problem(format!("the parameter `{}` repeats `{name}` from {place}", column.name));
+            reader.problems.errors.add(problem.suggest("rename one"));
+        }
+    }
+    columns.iter().map(|column| column.name.clone()).collect()
+}

@@ -1,0 +1,120 @@
+//! The form without XML. It becomes the tree that a file would, so the two cannot differ.
+
+use super::xml::{Attribute, Element};
+use super::{Place, Problems};
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct CommandLine {
+    /// Each is `local` or an ssh server, with an optional `CPUS/` before it.
+    pub(crate) hosts: Vec<String>,
+    /// Attributes of `<compute>`, each after the flag that gave it.
+    pub(crate) host_settings: Vec<Setting>,
+    /// Each is `NAME=VALUES`.
+    pub(crate) params: Vec<String>,
+    pub(crate) tables: Vec<String>,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
+    /// Attributes of `<task>`, each after the flag that gave it.
+    pub(crate) task_settings: Vec<Setting>,
+    pub(crate) command: Vec<String>,
+}
+
+/// A flag, the attribute that it sets, and its value.
+type Setting = (&'static str, &'static str, String);
+
+impl CommandLine {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(super) fn document(&self, problems: &mut Problems) -> Element {
+        let mut root = element("apst", "--", []);
+        root.children.push(self.compute());
+        root.children.extend(self.tasks(problems));
+        root
+    }
+
+    fn compute(&self) -> Element {
+        let mut compute = element("compute", "--hosts", []);
+        compute.attributes.extend(self.host_settings.iter().map(|(flag, name, value)| attribute(flag, name, value)));
+        for entry in &self.hosts {
+            let (cpus, server) = match entry.split_once('/') {
+                Some((cpus, server)) if cpus.bytes().all(|digit| digit.is_ascii_digit()) => (Some(cpus), server),
+                _ => (None, entry.as_str()),
+            };
+            let is_local = ["local", ":"].contains(&server);
+            let mut host = element("host", "--hosts", [("id", if is_local { "local" } else { server })]);
+            host.attributes.extend(cpus.map(|cpus| attribute("--hosts", "cpus", cpus)));
+            host.children.extend((!is_local).then(|| element("ssh", "--hosts", [("server", server)])));
+            compute.children.push(host);
+        }
+        compute
+    }
+
+    fn tasks(&self, problems: &mut Problems) -> Option<Element> {
+        let mut task = element("task", "-- COMMAND", []);
+        task.attributes.extend(self.task_settings.iter().map(|(flag, name, value)| attribute(flag, name, value)));
+        for (flag, name, words) in [("--input", "input", &self.inputs), ("--output", "output", &self.outputs)] {
+            task.attributes.extend((!words.is_empty()).then(|| attribute(flag, name, &join(words))));
+        }
+        if let Some((program, arguments)) = self.command.split_first() {
+            task.attributes.push(attribute("-- COMMAND", "executable", program));
+            task.attributes
+                .extend((!arguments.is_empty()).then(|| attribute("-- COMMAND", "arguments", &join(arguments))));
+        }
+        let mut sweep = element("sweep", "--param", []);
+        sweep.children.extend(self.params.iter().filter_map(|text| param(text, problems)));
+        sweep.children.extend(self.tables.iter().map(|file| element("table", "--table", [("file", file.as_str())])));
+        if self.command.is_empty() && task.attribute("shell").is_none() {
+            let first = task
+                .attributes
+                .first()
+                .map(|attribute| &attribute.place)
+                .or(sweep.children.first().map(|child| &child.place))?;
+            let problem = first.problem("this describes tasks, but there is no command");
+            problems.errors.add(problem.suggest("give one after `--`; for tasks in a file, set it in the file"));
+            return None;
+        }
+        sweep.children.push(task);
+        Some(Element { children: vec![sweep], ..element("tasks", "--", []) })
+    }
+}
+
+fn param(text: &str, problems: &mut Problems) -> Option<Element> {
+    let flag = &format!("--param {text}");
+    let malformed = || Place::whole(flag).problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
+    let (name, values) = problems.keep(text.split_once('=').ok_or_else(malformed))?;
+    let is_range =
+        values.contains("..") && values.chars().all(|letter| letter.is_ascii_digit() || ".:+-eE".contains(letter));
+    let mut param = element("param", flag, [("name", name)]);
+    let mut set = |name, value: &str| param.attributes.push(attribute(flag, name, value));
+    if let Some(file) = values.strip_prefix('@') {
+        set("lines", file);
+    } else if is_range {
+        let (range, step) = values.split_once(':').map_or((values, None), |(range, step)| (range, Some(step)));
+        set("range", range);
+        step.into_iter().for_each(|step| set("step", step));
+    } else if values.contains(['*', '?']) && !values.contains(',') {
+        set("glob", values);
+    } else {
+        set("values", &join(values.split(',').filter(|_| !values.is_empty())));
+    }
+    Some(param)
+}
+
+fn element<const N: usize>(name: &str, flag: &str, attributes: [(&str, &str); N]) -> Element {
+    let attributes = attributes.iter().map(|(name, value)| attribute(flag, name, value)).collect();
+    Element { attributes, ..Element::new(name, Place::whole(flag)) }
+}
+
+/// The user's shell has expanded what it should, so a `${` that is left is meant literally.
+fn attribute(flag: &str, name: &str, value: &str) -> Attribute {
+    let value = if name == "shell" { value.into() } else { value.replace("${", "$${") };
+    Attribute { name: name.into(), value, place: Place::whole(flag) }
+}
+
+fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted: Vec<String> =
+        words.into_iter().map(|word| format!("'{}'", word.as_ref().replace('\'', r"'\''"))).collect();
+    quoted.join(" ")
+}

@@ -1,0 +1,100 @@
+//! One pass over every task: checks it, and notes what a scheduler needs to know.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::links::Links;
+use super::task_form::TaskForm;
+use super::template::Template;
+use super::{Problems, Sweep};
+use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, Work, Workload};
+
+pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
+    let hosts: HostNames =
+        sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
+    let mut workload = Workload::default();
+    let mut programs = BTreeMap::new();
+    let mut links = Links::default();
+    for block in &sweep.blocks {
+        for position in block.first..block.first + block.len {
+            let values = block.values(position);
+            let task = block.form.fill(position, &values, problems);
+            let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
+            keep_near_copies(sweep, &task, &block.form, &mut needs, problems);
+            let next = ProgramId(programs.len() as u32);
+            let program = *programs.entry((&block.form.program, task.argv[0].clone())).or_insert(next);
+            let id = workload.push(cost, Needs { program, ..needs });
+            links.declare(sweep, id, &task, problems);
+        }
+    }
+    sweep.flow = links.connect(sweep, &mut workload, problems);
+    sweep.workload = workload;
+}
+
+type HostNames<'a> = BTreeMap<&'a str, HostId>;
+
+fn demand(form: &TaskForm, values: &[String], hosts: &HostNames, problems: &mut Problems) -> (Work, Needs) {
+    let mut allowed: Vec<HostId> =
+        form.hosts.iter().filter_map(|word| host_named(word, values, hosts, problems)).collect();
+    allowed.sort();
+    allowed.dedup();
+    let host_costs = form
+        .host_costs
+        .iter()
+        .filter_map(|(host, cost)| Some((host_named(host, values, hosts, problems)?, cost.get(values, problems)?)));
+    let host_costs = Vec::from_iter(host_costs.collect::<BTreeMap<_, _>>());
+    let typical =
+        host_costs.iter().map(|(_, time)| Work(time.0)).sum::<Work>() * (1.0 / host_costs.len().max(1) as f64);
+    let unstated = if host_costs.is_empty() { (Work(1.0), Certainty::Relative) } else { (typical, Certainty::Exact) };
+    let (cost, certainty) = match form.cost.get(values, problems) {
+        // A bare number has no scale to set beside times, so the times stand alone.
+        Some((_, Certainty::Relative)) if !host_costs.is_empty() => unstated,
+        stated => stated.unwrap_or(unstated),
+    };
+    let needs = Needs {
+        certainty,
+        host_costs,
+        hosts: (!form.hosts.is_empty()).then_some(allowed),
+        cpus: form.cpus.get(values, problems).unwrap_or(1),
+        memory: form.memory.get(values, problems).unwrap_or_default(),
+        priority: form.priority.get(values, problems).unwrap_or(0),
+        retries: form.retries.get(values, problems).unwrap_or(0),
+        ..Needs::default()
+    };
+    (cost, needs)
+}
+
+fn host_named(word: &Template, values: &[String], hosts: &HostNames, problems: &mut Problems) -> Option<HostId> {
+    let name = word.fill(values);
+    let found = hosts.get(name.as_str()).copied();
+    if found.is_none() && !problems.errors.has_enough_on(&word.place) {
+        let problem = word.place.problem(format!("there is no host `{name}`"));
+        problems.errors.add(problem.suggest_among(&name, hosts.keys().copied()));
+    }
+    found
+}
+
+/// A task that uses a file which cannot be sent runs only on hosts whose disk has a copy.
+fn keep_near_copies(sweep: &Sweep, task: &Task, form: &TaskForm, needs: &mut Needs, problems: &mut Problems) {
+    let is_here = |file: &FileRef| Path::exists(&task.base.join(&file.path));
+    let files = task.inputs.iter().map(|file| (file, true)).chain(task.outputs.iter().map(|file| (file, false)));
+    for (file, is_input) in files {
+        let Some(custody) = sweep.custody(task, file).filter(|custody| !custody.only_orders()) else { continue };
+        let is_only_there = is_input && !custody.copies.is_empty() && !is_here(file);
+        if custody.transfer && !is_only_there || !is_input && custody.copies.is_empty() {
+            continue;
+        }
+        let has_copy = |host: &Host| host.disk.as_ref().is_some_and(|disk| custody.copy_on(&disk.name).is_some());
+        let near = (0..sweep.hosts.len())
+            .map(HostId::new)
+            .filter(|&id| needs.allows(id) && has_copy(&sweep.hosts[id.index()]));
+        let near: Vec<HostId> = near.collect();
+        if near.is_empty() {
+            let problem = form
+                .place
+                .problem(format!("`{}` cannot be sent, and no host that this task may use has a copy", file.path));
+            problems.errors.add(problem.suggest("give its <file> a <copy> on such a host's disk"));
+        }
+        needs.hosts = Some(near);
+    }
+}

@@ -1,0 +1,148 @@
+//! `<storage>` and `<compute>`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::reader::{Reader, Scope, find};
+use super::schema::{BATCH_SYSTEMS, retirement};
+use super::template::Template;
+use super::xml::Element;
+use super::{Document, Problem, quantity, within};
+use crate::domain::{Access, Disk, Host, Speed, Ssh, normalize};
+
+pub(super) type Disks = BTreeMap<String, Disk>;
+
+pub(super) fn disks(documents: &[Document], reader: &mut Reader) -> Disks {
+    let mut disks = Disks::new();
+    for (element, _, base) in within(documents, "storage").filter(|(element, ..)| element.name == "disk") {
+        reader.optional(&[element], "bandwidth", quantity::size);
+        reader.optional(&[element], "latency", quantity::duration);
+        for child in &element.children {
+            if let Some(message) = retirement(&child.name) {
+                let problem = child.place.problem(message);
+                reader
+                    .problems
+                    .warnings
+                    .add(problem.suggest("until then, files go through each host's own connection"));
+            }
+        }
+        let scp = element.children_named("scp").next().and_then(|scp| ssh(&[scp], base, reader));
+        let is_remote = element.children.iter().any(|child| child.name != "local");
+        let datadir = reader.optional(&[element], "datadir", quantity::name).map(|folder| {
+            // On a remote disk a relative folder is under the home there, as it is for scp.
+            if is_remote || folder.starts_with('~') {
+                folder
+            } else {
+                normalize(&base.join(folder)).display().to_string()
+            }
+        });
+        if let Some(name) = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name)) {
+            disks.insert(name.clone(), Disk { name, datadir, scp });
+        }
+    }
+    disks
+}
+
+/// The disk that an element's `disk` attribute names.
+pub(super) fn disk_named<'d>(scope: &Scope, disks: &'d Disks, reader: &mut Reader) -> Option<&'d Disk> {
+    let name = reader.optional(scope, "disk", quantity::name)?;
+    let unknown = find(scope, "disk")?.place.problem(format!("there is no disk `{name}`"));
+    reader.problems.keep(disks.get(&name).ok_or_else(|| unknown.suggest_among(&name, disks.keys().map(String::as_str))))
+}
+
+/// With no hosts described, there is this machine.
+pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -> Vec<Host> {
+    let elements = within(documents, "compute").filter(|(element, ..)| element.name == "host");
+    let hosts: Vec<Host> =
+        elements.filter_map(|(element, compute, base)| host(element, compute, base, disks, reader)).collect();
+    if hosts.is_empty() { vec![Host::local()] } else { hosts }
+}
+
+fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader: &mut Reader) -> Option<Host> {
+    let scope = &[element, compute];
+    let mut ways =
+        element.children.iter().filter(|child| ["ssh", "command", "local", "globus"].contains(&child.name.as_str()));
+    let way = ways.next();
+    if let Some(second) = ways.next() {
+        reader
+            .problems
+            .errors
+            .add(second.place.problem("a host has one way in").suggest("make this a host of its own"));
+    }
+    let cpus = [Some(element), way, Some(compute)].into_iter().flatten().find_map(|giver| {
+        let name = if giver.attribute("cpus").is_some() { "cpus" } else { "processors" };
+        reader.optional(&[giver], name, quantity::cpus)
+    });
+    let host = Host {
+        access: way.and_then(|way| access(way, compute, base, reader)).unwrap_or_default(),
+        disk: disk_named(scope, disks, reader).cloned(),
+        cpus,
+        cores: reader.optional(scope, "cores", quantity::cpus),
+        speed: reader.optional(scope, "speed", quantity::speed).map(Speed),
+        memory: reader.optional(scope, "memory", quantity::size),
+        setup: reader.optional(scope, "setup", quantity::text).filter(|setup| !setup.trim().is_empty()),
+        lease: reader.optional(scope, "lease", quantity::positive_duration),
+        agent: reader.optional(scope, "agent", quantity::name).map(|path| reader.path(base, &path)),
+        unusable: impediment(scope).map(|problem| {
+            reader
+                .problems
+                .warnings
+                .add(Problem { message: format!("this host is left out: {}", problem.message), ..problem.clone() });
+            problem.message
+        }),
+        ..Host::default()
+    };
+    let name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
+    Some(Host { name, ..host })
+}
+
+/// Using such a host anyway would put work on a login node, or on a machine outside its hours.
+fn impediment(scope: &Scope) -> Option<Problem> {
+    let from_child = scope[0].children.iter().find_map(|child| {
+        let is_batch = BATCH_SYSTEMS.split(' ').any(|name| name == child.name);
+        let batch = is_batch.then(|| format!("this version of gleaner cannot submit to <{}>", child.name));
+        retirement(&child.name).or(batch).map(|message| child.place.problem(message))
+    });
+    let hours = || {
+        find(scope, "available")
+            .map(|hours| hours.place.problem("this version of gleaner cannot keep to `available` hours"))
+    };
+    from_child.or_else(hours)
+}
+
+fn access(way: &Element, compute: &Element, base: &Path, reader: &mut Reader) -> Option<Access> {
+    match way.name.as_str() {
+        "ssh" => ssh(&[way, compute], base, reader).map(Access::Ssh),
+        "command" => {
+            reader.required(way, "prefix", quantity::name)?;
+            let mut prefix: Vec<String> =
+                Template::list(way.attribute("prefix")?, &[], reader).iter().map(|word| word.fill(&[])).collect();
+            let program = prefix.first_mut()?;
+            if program.contains('/') {
+                *program = reader.path(base, program).display().to_string();
+            }
+            Some(Access::Command { prefix })
+        }
+        _ => None,
+    }
+}
+
+fn ssh(scope: &Scope, base: &Path, reader: &mut Reader) -> Option<Ssh> {
+    let account = reader.optional(scope, "account", ssh_word);
+    let port = reader.optional(scope, "port", quantity::port);
+    let config = reader.optional(scope, "config", quantity::name).map(|path| reader.path(base, &path));
+    Some(Ssh { server: reader.required(scope[0], "server", ssh_word)?, account, port, config })
+}
+
+fn ssh_word(text: &str) -> Result<String, Problem> {
+    let word = quantity::name(text.trim())?;
+    if word.starts_with('-') || word.contains("@-") {
+        Err(Problem::new(format!("ssh would read `{word}` as an option")).suggest("put options in an ssh config file"))
+    } else if word
+        .contains(|letter: char| letter.is_whitespace() || letter.is_control() || "'\"`$;&|<>(){}".contains(letter))
+    {
+        Err(Problem::new(format!("`{word}` is not one name")).suggest("give one name or alias, as you would to ssh"))
+    } else {
+        Ok(word)
+    }
+}

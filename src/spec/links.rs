@@ -1,0 +1,182 @@
+//! Dependencies, by file and by `after`.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::sweep::Flow;
+use super::{Problem, Problems, Sweep};
+use crate::domain::{FileRef, Task, TaskId, Workload};
+
+/// Each dependency takes 8 bytes; this many is a mistake, not a workflow.
+const MOST_DEPENDENCIES: usize = 50_000_000;
+
+/// Paths here are absolute, as tasks from several files can share them.
+#[derive(Default)]
+pub(super) struct Links {
+    ids: BTreeMap<String, TaskId>,
+    writers: BTreeMap<String, TaskId>,
+    glob_writers: BTreeMap<String, Vec<(FileRef, TaskId)>>,
+    /// Tasks with inputs or `after`.
+    readers: Vec<TaskId>,
+}
+
+impl Links {
+    pub(super) fn declare(&mut self, sweep: &Sweep, id: TaskId, task: &Task, problems: &mut Problems) {
+        let form = &sweep.block(id).form;
+        if let Some(written) = &form.id {
+            match self.ids.entry(task.name.clone()) {
+                Entry::Vacant(entry) => drop(entry.insert(id)),
+                Entry::Occupied(first) => {
+                    let first = sweep.place(*first.get());
+                    let problem = written
+                        .place
+                        .problem(format!("task `{}` is defined twice; the first is at {first}", task.name));
+                    problems.errors.add(problem.suggest("in a sweep, put every parameter in the id"));
+                }
+            }
+        }
+        for output in &task.outputs {
+            let file = output.under(&task.base);
+            let is_other = |writer: &TaskId| *writer != id;
+            if let Some(other) = self.writers_of(&file).into_iter().find(is_other)
+                && !problems.errors.has_enough_on(&form.place)
+            {
+                let (other, this) = (sweep.task(other).label(), task.label());
+                let problem = form.place.problem(format!("two tasks write `{}`: `{other}` and `{this}`", output.path));
+                problems
+                    .errors
+                    .add(problem.suggest("give each task an output of its own, with every parameter in its name"));
+            }
+            if file.is_glob {
+                self.glob_writers.entry(fixed_start(&file).into()).or_default().push((file, id));
+            } else {
+                self.writers.insert(file.path, id);
+            }
+        }
+        if !task.inputs.is_empty() || !form.after.is_empty() {
+            self.readers.push(id);
+        }
+    }
+
+    /// Tasks that write `file`, something inside it, or a folder that holds it.
+    fn writers_of(&self, file: &FileRef) -> Vec<TaskId> {
+        let root = file.root();
+        let holders = Path::new(root).ancestors().filter_map(|folder| self.writers.get(folder.to_str()?));
+        let start = if file.is_glob { fixed_start(file).to_owned() } else { format!("{root}/") };
+        let inside = from(&self.writers, &start).filter(|(path, _)| file.covers(path)).map(|(_, writer)| writer);
+        let mut writers: Vec<TaskId> = holders.chain(inside).copied().collect();
+        if !self.glob_writers.is_empty() {
+            let path = fixed_start(file);
+            let shorter = (0..=path.len()).filter_map(|length| self.glob_writers.get(path.get(..length)?));
+            let near = shorter.chain(from(&self.glob_writers, &start).map(|(_, globs)| globs)).flatten();
+            let overlap = |glob: &FileRef| glob == file || glob.covers(&file.path) || file.covers(&glob.path);
+            writers.extend(near.filter(|(glob, _)| overlap(glob)).map(|(_, writer)| writer));
+        }
+        writers
+    }
+
+    /// Adds the dependencies to `workload`, and returns what it found out about files.
+    pub(super) fn connect(&self, sweep: &Sweep, workload: &mut Workload, problems: &mut Problems) -> Flow {
+        let mut flow = Flow::default();
+        let mut looked_for = BTreeSet::new();
+        let mut dependencies = 0;
+        for &id in &self.readers {
+            let task = sweep.task(id);
+            let (mut suppliers, mut earlier) = (BTreeSet::new(), self.named_in_after(sweep, id, problems));
+            for input in &task.inputs {
+                let file = input.under(&task.base);
+                let writers: Vec<TaskId> = self.writers_of(&file).into_iter().filter(|&writer| writer != id).collect();
+                let custody = sweep.custody(&task, input);
+                if task.outputs.contains(input) {
+                    let problem =
+                        sweep.place(id).problem(format!("`{}` is both an input and an output of one task", input.path));
+                    problems.errors.add(problem.suggest("write the result under another name"));
+                }
+                let may_be_elsewhere =
+                    task.wd.is_some() || custody.is_some_and(|file| !file.transfer || !file.copies.is_empty());
+                if writers.is_empty() && !may_be_elsewhere && looked_for.insert(file.clone()) && !exists(&file) {
+                    let problem = sweep
+                        .place(id)
+                        .problem(format!("the input `{}` does not exist, and no task writes it", input.path));
+                    problems.obstacles.add(problem.suggest(format!("it is looked for in {}", task.base.display())));
+                }
+                flow.products.extend((!writers.is_empty()).then_some(file));
+                if custody.is_some_and(|file| file.only_orders()) { &mut earlier } else { &mut suppliers }
+                    .extend(writers);
+            }
+            earlier.extend(&suppliers);
+            dependencies += earlier.len();
+            if dependencies > MOST_DEPENDENCIES {
+                let problem = sweep.place(id).problem(format!("this makes more than {MOST_DEPENDENCIES} dependencies"));
+                problems.errors.add(problem.suggest("let each task read only the files that it needs"));
+                return flow;
+            }
+            workload.wait_for(id, earlier.into_iter().collect());
+            if !suppliers.is_empty() {
+                flow.suppliers.insert(id, suppliers.into_iter().collect());
+            }
+        }
+        if let Some(problem) = cycle(sweep, workload) {
+            problems.errors.add(problem);
+        }
+        flow
+    }
+
+    fn named_in_after(&self, sweep: &Sweep, id: TaskId, problems: &mut Problems) -> BTreeSet<TaskId> {
+        let block = sweep.block(id);
+        let values = block.values(id.index());
+        let found = block.form.after.iter().filter_map(|word| {
+            let name = word.fill(&values);
+            let found = self.ids.get(&name).copied();
+            // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
+            if found.is_none()
+                && !problems.errors.has_enough_on(&word.place)
+                && sweep.blocks.iter().all(|block| block.len > 0)
+            {
+                let problem = word.place.problem(format!("there is no task `{name}`"));
+                problems.errors.add(problem.suggest_among(&name, self.ids.keys().map(String::as_str)));
+            }
+            found
+        });
+        found.collect()
+    }
+}
+
+/// The text before the first wildcard.
+fn fixed_start(file: &FileRef) -> &str {
+    file.path.split(['*', '?', '[']).next().filter(|_| file.is_glob).unwrap_or(&file.path)
+}
+
+fn from<'a, T>(paths: &'a BTreeMap<String, T>, start: &'a str) -> impl Iterator<Item = (&'a String, &'a T)> {
+    paths.range(start.to_owned()..).take_while(move |(path, _)| path.starts_with(start))
+}
+
+fn exists(file: &FileRef) -> bool {
+    match file.is_glob {
+        true => glob::glob(&file.path).is_ok_and(|mut found| found.next().is_some()),
+        false => Path::new(&file.path).exists(),
+    }
+}
+
+fn cycle(sweep: &Sweep, workload: &Workload) -> Option<Problem> {
+    if !workload.has_dependencies() {
+        return None;
+    }
+    let mut is_stuck = vec![true; workload.len()];
+    workload.in_order().iter().for_each(|task| is_stuck[task.index()] = false);
+    // Each stuck task waits for another stuck one, so walking back must come round.
+    let mut task = workload.tasks().find(|task| is_stuck[task.index()])?;
+    let (mut walk, mut seen) = (Vec::new(), BTreeSet::new());
+    while seen.insert(task) {
+        walk.push(task);
+        task = *workload.before(task).iter().find(|earlier| is_stuck[earlier.index()])?;
+    }
+    let ring = walk.iter().skip_while(|&&step| step != task).chain([&task]);
+    let mut names: Vec<String> = ring.map(|&step| sweep.task(step).name).collect();
+    if names.len() > 20 {
+        names.splice(10..names.len() - 5, ["...".into()]);
+    }
+    let problem = sweep.place(task).problem(format!("tasks wait for each other in a cycle: {}", names.join(" -> ")));
+    Some(problem.suggest("each waits for the next, by `after` or by a file; remove one link"))
+}

@@ -1,0 +1,100 @@
+//! From what users write to domain values. Every error is collected, not just the first.
+
+mod axis;
+mod block;
+mod command_line;
+mod expansion;
+mod files;
+mod gridinfo;
+mod hosts;
+mod links;
+mod problem;
+pub(crate) mod quantity;
+mod range;
+mod reader;
+mod schema;
+mod sheet;
+mod shell;
+mod sweep;
+mod task_form;
+mod template;
+mod text;
+mod trace;
+mod xml;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use command_line::CommandLine;
+pub(crate) use problem::{Place, Problem, Problems};
+pub(crate) use reader::Surroundings;
+pub(crate) use sweep::Sweep;
+
+use crate::domain::normalize;
+use reader::Reader;
+use xml::Element;
+
+/// One file's tree, and the folder that its paths are relative to.
+struct Document {
+    root: Element,
+    base: Arc<Path>,
+}
+
+/// Merges the files and the command line into one sweep.
+pub(crate) fn load(files: &[PathBuf], line: &CommandLine, surroundings: &Surroundings) -> Result<Sweep, Problems> {
+    let mut reader = Reader::new(surroundings);
+    let mut documents = Vec::new();
+    let mut is_whole = true;
+    for file in files {
+        let path = surroundings.folder.join(file);
+        let name = file.display().to_string();
+        match text::read(&path, &name).and_then(|text| xml::parse(&text, &name, &mut reader.problems)) {
+            Ok(root) => documents.push(Document { root, base: folder_of(&path) }),
+            Err(problem) => {
+                reader.problems.errors.add(problem);
+                is_whole = false;
+            }
+        }
+    }
+    documents.push(Document { root: line.document(&mut reader.problems), base: surroundings.folder.as_path().into() });
+    for document in &documents {
+        schema::check(&document.root, &mut reader.problems);
+    }
+    // With a file unread, names defined in it would all be reported as unknown.
+    if !is_whole {
+        return Err(reader.problems);
+    }
+
+    let disks = hosts::disks(&documents, &mut reader);
+    let mut hosts = hosts::read(&documents, &disks, &mut reader);
+    gridinfo::read(&documents, &mut hosts, &mut reader);
+    let custody = files::read(&documents, &disks, &mut reader);
+    let blocks = block::read(&documents, &mut reader);
+    let mut sweep = Sweep::new(hosts, custody, blocks);
+    expansion::expand(&mut sweep, &mut reader.problems);
+    if !reader.problems.errors.is_empty() {
+        return Err(reader.problems);
+    }
+    sweep.notes = reader.problems;
+    Ok(sweep)
+}
+
+/// Links are resolved, so that a sweep is the same sweep by whichever path it is reached.
+fn folder_of(file: &Path) -> Arc<Path> {
+    let folder = file.parent().unwrap_or(file);
+    folder.canonicalize().unwrap_or_else(|_| normalize(folder)).into()
+}
+
+/// The children of every top-level `section`, each with its section and its file's folder.
+fn within<'a>(
+    documents: &'a [Document],
+    section: &'a str,
+) -> impl Iterator<Item = (&'a Element, &'a Element, &'a Arc<Path>)> {
+    documents.iter().flat_map(move |document| {
+        let sections = document.root.children_named(section);
+        sections.flat_map(move |parent| parent.children.iter().map(move |child| (child, parent, &document.base)))
+    })
+}
+
+#[cfg(test)]
+mod tests;

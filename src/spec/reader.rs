@@ -1,0 +1,95 @@
+//! Typed attribute values, with defaults from enclosing elements.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+
+use super::template::Template;
+use super::xml::{Attribute, Element};
+use super::{Place, Problem, Problems, text};
+use crate::domain::normalize;
+
+/// What reading needs to know about the submitter.
+pub(crate) struct Surroundings {
+    /// The working folder, absolute.
+    pub(crate) folder: PathBuf,
+    pub(crate) environment: BTreeMap<String, String>,
+    /// For times that name no offset.
+    pub(crate) zone: TimeZone,
+}
+
+pub(super) type Parse<T> = fn(&str) -> Result<T, Problem>;
+
+/// An element, followed by those that give it defaults, innermost first.
+pub(super) type Scope<'a> = [&'a Element];
+
+pub(super) fn find<'a>(scope: &Scope<'a>, name: &str) -> Option<&'a Attribute> {
+    scope.iter().find_map(|element| element.attribute(name))
+}
+
+pub(super) struct Reader<'a> {
+    pub(super) surroundings: &'a Surroundings,
+    pub(super) problems: Problems,
+    ids: BTreeMap<(String, String), Place>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(surroundings: &'a Surroundings) -> Self {
+        Self { surroundings, problems: Problems::default(), ids: BTreeMap::new() }
+    }
+
+    /// `None` if it is absent, or wrong, which is then recorded.
+    pub(super) fn optional<T>(&mut self, scope: &Scope, name: &str, parse: Parse<T>) -> Option<T> {
+        let attribute = find(scope, name)?;
+        let text = Template::parse(&attribute.value, &attribute.place, &[], self)?.fill(&[]);
+        self.problems.keep(parse(&text).map_err(|problem| about(attribute, problem)))
+    }
+
+    pub(super) fn required<T>(&mut self, element: &Element, name: &str, parse: Parse<T>) -> Option<T> {
+        self.expect(element, name)?;
+        self.optional(&[element], name, parse)
+    }
+
+    pub(super) fn expect<'e>(&mut self, element: &'e Element, name: &str) -> Option<&'e Attribute> {
+        let missing = || element.place.problem(format!("<{}> needs `{name}`", element.name));
+        self.problems.keep(element.attribute(name).ok_or_else(|| missing().suggest(format!("add {name}=\"...\""))))
+    }
+
+    /// Whether this is the first element of its kind with that id, in any file.
+    pub(super) fn claim(&mut self, element: &Element, id: &str) -> bool {
+        let key = (element.name.clone(), id.to_owned());
+        let Some(first) = self.ids.get(&key) else {
+            self.ids.insert(key, element.place.clone());
+            return true;
+        };
+        let problem =
+            element.place.problem(format!("{} `{id}` is defined twice; the first is at {first}", element.name));
+        self.problems.errors.add(problem.suggest("rename or remove one"));
+        false
+    }
+
+    /// A path on the submitter's machine.
+    pub(super) fn path(&self, base: &Path, written: &str) -> PathBuf {
+        match (written.strip_prefix("~/"), self.surroundings.environment.get("HOME")) {
+            (Some(rest), Some(home)) => Path::new(home).join(rest),
+            _ => normalize(&base.join(written)),
+        }
+    }
+
+    /// The text of the file that an attribute names, and what messages should call that file.
+    pub(super) fn named_file(&mut self, element: &Element, name: &str, base: &Path) -> Option<(String, String)> {
+        let written = self.required(element, name, super::quantity::name)?;
+        let path = self.path(base, &written);
+        let shown = path.strip_prefix(&self.surroundings.folder).unwrap_or(&path).display().to_string();
+        let place = &element.attribute(name)?.place;
+        let text = self.problems.keep(text::read(&path, &shown).map_err(|problem| problem.at(place)))?;
+        Some((text, shown))
+    }
+}
+
+/// Places a parser's complaint, and says which attribute it is about.
+pub(super) fn about(attribute: &Attribute, problem: Problem) -> Problem {
+    let name = if attribute.place.is_flag() { String::new() } else { format!("`{}`: ", attribute.name) };
+    Problem { message: format!("{name}{}", problem.message), ..problem }.at(&attribute.place)
+}

@@ -1,0 +1,89 @@
+//! Which elements and attributes exist, and where.
+
+use super::Problems;
+use super::xml::Element;
+
+const HOST: &str = "disk cpus processors cores speed memory setup available lease agent";
+const SSH_OPTIONS: &str = "account port config";
+const TASK: &str = "id executable arguments shell input output stdin stdout stderr wd cost host after groups priority \
+                    cpus memory gpus timeout retries replicate checkpoint requires rank";
+
+pub(super) const BATCH_SYSTEMS: &str = "slurm condor sge pbs lsf loadleveler dqs";
+
+/// An element's attributes and children, as lists of names. `None` for elements that describe
+/// another system, whose attributes are that system's business.
+fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static str])> {
+    Some(match element {
+        "apst" => (&[], &["storage compute gridinfo files tasks"]),
+        "storage" => (&[], &["disk"]),
+        "disk" => (&["id datadir bandwidth latency"], &["scp local gridftp gass srb"]),
+        "scp" => (&["server", SSH_OPTIONS], &[]),
+        "compute" => (&[HOST, SSH_OPTIONS], &["host"]),
+        "host" => (&["id", HOST], &["ssh command local globus", BATCH_SYSTEMS]),
+        "ssh" => (&["server processors cpus", SSH_OPTIONS], &[]),
+        "command" => (&["prefix processors cpus"], &[]),
+        "local" => (&["processors cpus"], &[]),
+        "gridinfo" => (&[], &["mg1 trace prometheus ganglia nws mds"]),
+        "mg1" => (&["host utilization arrival-rate service-deviation service shape min max"], &[]),
+        "trace" => (&["host file"], &[]),
+        "files" => (&["transfer download"], &["file"]),
+        "file" => (&["id size transfer download"], &["copy"]),
+        "copy" => (&["disk file"], &[]),
+        "tasks" => (&[TASK], &["task sweep env"]),
+        "sweep" => (&[TASK], &["param zip table task sweep env"]),
+        "zip" => (&[], &["param table"]),
+        "param" => (&["name values range step glob lines"], &[]),
+        "table" => (&["file"], &[]),
+        "task" => (&[TASK], &["env cost"]),
+        "env" => (&["name value"], &[]),
+        "cost" => (&["host value"], &[]),
+        _ => return None,
+    })
+}
+
+pub(super) fn check(root: &Element, problems: &mut Problems) {
+    if root.name == "apst" {
+        check_inside(root, problems);
+    } else {
+        let problem = root.place.problem(format!("the top element is <{}>", root.name));
+        problems.errors.add(problem.suggest("put everything inside <apst>"));
+    }
+}
+
+fn check_inside(element: &Element, problems: &mut Problems) {
+    let Some((attributes, children)) = grammar(&element.name) else { return };
+    for attribute in &element.attributes {
+        if !names(attributes).any(|name| name == attribute.name) {
+            let problem = attribute.place.problem(format!("<{}> has no attribute `{}`", element.name, attribute.name));
+            problems.errors.add(problem.suggest_among(&attribute.name, names(attributes)));
+        }
+    }
+    for child in &element.children {
+        if names(children).any(|name| name == child.name) {
+            check_inside(child, problems);
+            continue;
+        }
+        let problem = child.place.problem(format!("<{}> cannot hold <{}>", element.name, child.name));
+        let holds_it =
+            |name: &&str| grammar(name).is_some_and(|(_, inner)| names(inner).any(|name| name == child.name));
+        problems.errors.add(match names(children).find(holds_it) {
+            Some(holder) => problem.suggest(format!("put it inside <{holder}>")),
+            None => problem.suggest_among(&child.name, names(children)),
+        });
+    }
+}
+
+fn names(lists: &'static [&'static str]) -> impl Iterator<Item = &'static str> + Clone {
+    lists.iter().flat_map(|list| list.split_ascii_whitespace())
+}
+
+/// What to say about one of the grid services of APST's day, if `element` names one.
+pub(super) fn retirement(element: &str) -> Option<String> {
+    let replacement = match element {
+        "globus" => "<ssh server=\"...\"/>",
+        "gridftp" | "gass" | "srb" => "<scp server=\"...\"/>",
+        "nws" | "mds" => "gleaner's own measurements (the default), or <trace> for a recorded history",
+        _ => return None,
+    };
+    Some(format!("<{element}> is a retired service; use {replacement}"))
+}

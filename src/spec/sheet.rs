@@ -1,0 +1,139 @@
+//! CSV as spreadsheets and people write it: commas, semicolons or tabs, blank rows, a title above.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use super::{Place, Problem};
+
+/// The delimiter and the header are chosen by looking this far.
+const ROWS_SAMPLED: usize = 50;
+
+pub(super) struct Sheet {
+    source: Place,
+    delimiter: u8,
+    pub(super) header: Row,
+    pub(super) rows: Vec<Row>,
+}
+
+pub(super) struct Row {
+    line: u32,
+    cells: StringRecord,
+}
+
+impl Row {
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).unwrap_or_default()
+    }
+
+    /// Cells up to the last that holds anything.
+    pub(super) fn width(&self) -> usize {
+        (0..self.cells.len()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+impl Sheet {
+    pub(super) fn parse(text: &str, name: &str) -> Result<Self, Problem> {
+        let source = Place { line: 1, column: 1, ..Place::whole(name) };
+        let sample = |delimiter| rows(text, delimiter).take(ROWS_SAMPLED).collect::<Vec<_>>();
+        // A decimal comma splits data rows but not the header, so the right delimiter is the one that
+        // gives the most rows as wide as the header.
+        let agreement = |&delimiter: &u8| {
+            let rows = sample(delimiter);
+            let header = rows.get(header_index(&rows)).filter(|header| header.width() > 1 && is_wordy(header));
+            header.map_or(0, |header| rows.iter().filter(|row| row.cells.len() == header.cells.len()).count())
+        };
+        let delimiter = [b'\t', b';', b','].into_iter().max_by_key(agreement).unwrap_or(b',');
+        let mut all = rows(text, delimiter).skip(header_index(&sample(delimiter)));
+        let header = all.next().ok_or_else(|| source.problem("the table is empty").suggest("add a header and rows"))?;
+        let sheet = Self { source, delimiter, header, rows: all.collect() };
+
+        let width = sheet.header.width();
+        if let Some(row) = sheet.rows.iter().find(|row| row.width() > width || row.cells.len() < width) {
+            let problem =
+                sheet.place(row).problem(format!("this row has {} cells, and the header {width}", row.cells.len()));
+            return Err(
+                problem.suggest("give each row every column, and put quotes round a cell that holds the delimiter")
+            );
+        }
+        Ok(sheet)
+    }
+
+    pub(super) fn place(&self, row: &Row) -> Place {
+        Place { line: row.line, ..self.source.clone() }
+    }
+
+    /// The cell with a decimal point, if it is a number with a decimal comma.
+    pub(super) fn with_point<'a>(&self, cell: &'a str) -> Cow<'a, str> {
+        let pointed = cell.replacen(',', ".", 1);
+        let is_number = pointed.trim_end_matches(['%', ' ']).parse::<f64>().is_ok();
+        if self.delimiter == b';' && is_number { pointed.into() } else { cell.into() }
+    }
+}
+
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+    let reader = ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(text.as_bytes());
+    // The text is valid and in memory, and rows may differ in length, so reading cannot fail.
+    let rows = reader.into_records().map_while(Result::ok).map(move |cells| {
+        // A record's position is that of the blank lines before it.
+        let (line, byte) = cells.position().map_or((1, 0), |position| (position.line(), position.byte()));
+        let blank = text.bytes().skip(byte as usize).take_while(|&byte| byte == b'\n').count();
+        Row { line: line as u32 + blank as u32, cells }
+    });
+    rows.filter(|row| row.width() > 0)
+}
+
+/// Skips titles: leading rows with one cell, above a table that is wider.
+fn header_index(rows: &[Row]) -> usize {
+    let is_remark = |row: &Row| row.cell(0).starts_with("# ") || row.cell(0).starts_with("sep=");
+    let first = rows.iter().take_while(|row| is_remark(row)).count();
+    let occurrences = |width: usize| rows[first..].iter().filter(|row| row.width() == width).count();
+    let usual = rows[first..].iter().map(Row::width).max_by_key(|&width| (occurrences(width), Reverse(width)));
+    let titles = rows[first..].iter().take_while(|row| row.width() == 1 && usual > Some(1)).count();
+    // If what follows is data, the lone cell was the header, and the rows are too wide for it.
+    if rows.get(first + titles).is_some_and(is_wordy) { first + titles } else { first }
+}
+
+fn is_wordy(row: &Row) -> bool {
+    row.cells.iter().all(|cell| cell.parse::<f64>().is_err())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cells(text: &str) -> Vec<[String; 2]> {
+        let sheet = Sheet::parse(text, "t.csv").unwrap();
+        let rows = std::iter::once(&sheet.header).chain(&sheet.rows);
+        rows.map(|row| [0, 1].map(|column| sheet.with_point(row.cell(column)).into_owned())).collect()
+    }
+
+    #[test]
+    fn spreadsheet_habits_give_the_same_cells() {
+        let plain = cells("a,b\n1.5,x\n2.5,y\n");
+        for text in [
+            "a;b\n1,5;x\n2,5;y",
+            "sep=;\na;b\n1.5;x\n2.5;y",
+            "a\tb\n1.5\tx\n2.5\ty\n",
+            "My runs,\n,\na, b\n1.5, x\n\n\"2.5\",\"y\"\n,\n",
+            "# made by hand, on Monday\na,b,\n1.5,x,\n2.5,y,\n",
+        ] {
+            assert_eq!(cells(text), plain, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_ragged_row_is_named() {
+        for (text, place) in
+            [("a,b\n1,2\n\n3\n", "t.csv:4:1"), ("a,b\n1,2,3\n4,5\n", "t.csv:2:1"), ("rate\n0,1\n0,2\n", "t.csv:2:1")]
+        {
+            assert_eq!(Sheet::parse(text, "t.csv").err().unwrap().place.unwrap().to_string(), place);
+        }
+    }
+}

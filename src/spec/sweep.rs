@@ -1,0 +1,66 @@
+//! A checked sweep. Tasks are made on demand, so its size hardly depends on what they hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::block::Block;
+use super::{Place, Problems};
+use crate::domain::{Custody, FileRef, Host, Task, TaskId, Workload};
+
+#[derive(Debug)]
+pub(crate) struct Sweep {
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) workload: Workload,
+    /// Warnings and obstacles; there are no errors.
+    pub(crate) notes: Problems,
+    pub(super) blocks: Vec<Block>,
+    pub(super) custody: BTreeMap<String, Custody>,
+    pub(super) flow: Flow,
+}
+
+/// How files pass from task to task.
+#[derive(Debug, Default)]
+pub(super) struct Flow {
+    pub(super) suppliers: BTreeMap<TaskId, Vec<TaskId>>,
+    /// Inputs that some task writes, by absolute path.
+    pub(super) products: BTreeSet<FileRef>,
+}
+
+impl Sweep {
+    pub(super) fn new(hosts: Vec<Host>, custody: BTreeMap<String, Custody>, blocks: Vec<Block>) -> Self {
+        let (workload, notes, flow) = Default::default();
+        Self { hosts, workload, notes, blocks, custody, flow }
+    }
+
+    pub(crate) fn task(&self, id: TaskId) -> Task {
+        let block = self.block(id);
+        // Every task was filled in once while checking, so there is nothing new to report.
+        block.form.fill(id.index(), &block.values(id.index()), &mut Problems::default())
+    }
+
+    pub(crate) fn name(&self, id: TaskId) -> String {
+        self.task(id).name
+    }
+
+    pub(crate) fn place(&self, id: TaskId) -> &Place {
+        &self.block(id).form.place
+    }
+
+    /// What `<files>` says about one of a task's files.
+    pub(crate) fn custody(&self, task: &Task, file: &FileRef) -> Option<&Custody> {
+        if self.custody.is_empty() { None } else { self.custody.get(&file.under(&task.base).path) }
+    }
+
+    /// The tasks whose outputs this one reads.
+    pub(crate) fn suppliers(&self, id: TaskId) -> &[TaskId] {
+        self.flow.suppliers.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether another task writes this input, or a part of it.
+    pub(crate) fn is_product(&self, task: &Task, input: &FileRef) -> bool {
+        self.flow.products.contains(&input.under(&task.base))
+    }
+
+    pub(super) fn block(&self, id: TaskId) -> &Block {
+        &self.blocks[self.blocks.partition_point(|block| block.first + block.len <= id.index())]
+    }
+}

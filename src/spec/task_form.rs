@@ -1,0 +1,273 @@
+//! A `<task>` with its defaults applied and its parameters still to be filled in.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::reader::{Parse, Reader, Scope, about, find};
+use super::shell::{self, Script};
+use super::template::Template;
+use super::xml::{Attribute, Element};
+use super::{Place, Problem, Problems, quantity};
+use crate::domain::{Bytes, Certainty, FileRef, Seconds, Task, Work};
+
+#[derive(Debug)]
+pub(super) struct TaskForm {
+    pub(super) place: Place,
+    /// Tasks that agree in this are taken to run one program.
+    pub(super) program: String,
+    base: Arc<Path>,
+    params: Arc<[String]>,
+    pub(super) id: Option<Template>,
+    command: Command,
+    env: Vec<(String, Template)>,
+    inputs: Vec<Template>,
+    outputs: Vec<Template>,
+    stdin: Option<Template>,
+    stdout: Option<Template>,
+    stderr: Option<Template>,
+    wd: Option<Template>,
+    timeout: Setting<Seconds>,
+    pub(super) hosts: Vec<Template>,
+    pub(super) after: Vec<Template>,
+    pub(super) cost: Setting<(Work, Certainty)>,
+    pub(super) host_costs: Vec<(Template, Setting<Seconds>)>,
+    pub(super) cpus: Setting<u32>,
+    pub(super) memory: Setting<Bytes>,
+    pub(super) priority: Setting<i32>,
+    pub(super) retries: Setting<u32>,
+}
+
+#[derive(Debug)]
+enum Command {
+    Program(Vec<Template>),
+    Shell(Script),
+}
+
+/// A typed attribute, which may depend on parameters.
+#[derive(Debug)]
+pub(super) enum Setting<T> {
+    Fixed(Option<T>),
+    Varies(Box<(Attribute, Template)>, Parse<T>),
+}
+
+impl<T: Copy> Setting<T> {
+    pub(super) fn get(&self, values: &[String], problems: &mut Problems) -> Option<T> {
+        match self {
+            Self::Fixed(value) => *value,
+            Self::Varies(source, parse) => {
+                problems.keep(parse(&source.1.fill(values)).map_err(|problem| about(&source.0, problem)))
+            }
+        }
+    }
+}
+
+/// Reads one task's attributes.
+struct Fields<'a, 'r> {
+    scope: &'a Scope<'a>,
+    params: &'a [String],
+    reader: &'a mut Reader<'r>,
+}
+
+impl Fields<'_, '_> {
+    fn template(&mut self, attribute: &Attribute) -> Option<Template> {
+        Template::parse(&attribute.value, &attribute.place, self.params, self.reader)
+    }
+
+    fn text(&mut self, name: &str) -> Option<Template> {
+        self.template(find(self.scope, name).filter(|attribute| !attribute.value.is_empty())?)
+    }
+
+    fn list(&mut self, name: &str) -> Vec<Template> {
+        find(self.scope, name).map(|attribute| Template::list(attribute, self.params, self.reader)).unwrap_or_default()
+    }
+
+    fn setting<T: Copy>(&mut self, name: &str, parse: Parse<T>) -> Setting<T> {
+        self.setting_from(find(self.scope, name), parse)
+    }
+
+    fn setting_from<T: Copy>(&mut self, attribute: Option<&Attribute>, parse: Parse<T>) -> Setting<T> {
+        let Some((attribute, template)) = attribute.and_then(|found| Some((found.clone(), self.template(found)?)))
+        else {
+            return Setting::Fixed(None);
+        };
+        let varies = template.varies();
+        let setting = Setting::Varies(Box::new((attribute, template)), parse);
+        if varies { setting } else { Setting::Fixed(setting.get(&[], &mut self.reader.problems)) }
+    }
+
+    /// The innermost element that gives a command decides its kind.
+    fn command(&mut self) -> Command {
+        let gives_command =
+            |element: &&&Element| element.attribute("executable").or(element.attribute("shell")).is_some();
+        let Some(giver) = self.scope.iter().find(gives_command) else {
+            let problem = self.scope[0].place.problem("<task> has no command");
+            self.reader.problems.errors.add(problem.suggest("add executable=\"...\" or shell=\"...\""));
+            return Command::Shell(Script::default());
+        };
+        let Some(shell) = giver.attribute("shell") else {
+            let program = giver.attribute("executable").and_then(|attribute| self.template(attribute));
+            let arguments = self.list("arguments");
+            return program.map_or(Command::Shell(Script::default()), |first| {
+                Command::Program([vec![first], arguments].concat())
+            });
+        };
+        if let Some(extra) = giver.attribute("executable").or(find(&[self.scope[0], giver], "arguments")) {
+            let problem = extra.place.problem(format!("`{}` cannot go with `shell`", extra.name));
+            self.reader.problems.errors.add(problem.suggest("put the whole command in `shell`"));
+        }
+        Command::Shell(shell::translate(&shell.value, self.params, &shell.place, &mut self.reader.problems))
+    }
+
+    /// Outermost first, so that inner ones win.
+    fn env(&mut self) -> Vec<(String, Template)> {
+        let elements = self.scope.iter().rev().flat_map(|element| element.children_named("env"));
+        let read = |env| {
+            let name = self.reader.required(env, "name", variable_name);
+            let value = self.reader.expect(env, "value")?;
+            Some((name?, self.template(value)?))
+        };
+        elements.filter_map(read).collect()
+    }
+
+    fn host_costs(&mut self) -> Vec<(Template, Setting<Seconds>)> {
+        let elements = self.scope[0].children_named("cost");
+        let read = |cost| {
+            let (host, value) = (self.reader.expect(cost, "host"), self.reader.expect(cost, "value"));
+            Some((self.template(host?)?, self.setting_from(value, quantity::duration)))
+        };
+        elements.filter_map(read).collect()
+    }
+
+    /// Attributes that are valid, but that nothing acts on. Those that restrict where a task may
+    /// run must not be ignored in silence.
+    fn note_unheeded(&mut self) {
+        self.list("groups");
+        self.setting("replicate", quantity::yes_or_no);
+        let wants_gpus = !matches!(self.setting("gpus", quantity::count), Setting::Fixed(None | Some(0)));
+        for name in ["gpus", "requires", "rank", "checkpoint"] {
+            let Some(attribute) = find(self.scope, name).filter(|_| name != "gpus" || wants_gpus) else { continue };
+            let problem = attribute.place.problem(format!("this version of gleaner does not act on `{name}`"));
+            match name {
+                "gpus" | "requires" => {
+                    self.reader.problems.obstacles.add(problem.suggest("list suitable hosts in `host` instead"))
+                }
+                _ => self.reader.problems.warnings.add(problem),
+            }
+        }
+    }
+}
+
+fn variable_name(name: &str) -> Result<String, Problem> {
+    let is_word = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    if is_word && name.starts_with(|first: char| !first.is_ascii_digit()) {
+        return Ok(name.into());
+    }
+    Err(Problem::new(format!("`{name}` cannot name an environment variable")).suggest("use letters, digits and _"))
+}
+
+/// A sweep's tasks run one program. So do listed tasks with one executable and one script.
+fn program_of(scope: &Scope, params: &[String]) -> String {
+    let written = |name| find(scope, name).map_or("", |attribute| attribute.value.as_str());
+    let command = format!("{} {} {}", written("shell"), written("executable"), written("arguments"));
+    if !params.is_empty() {
+        return command;
+    }
+    let mut words = command.split_whitespace();
+    let is_script = |word: &&str| word.contains('.') && !word.contains(|letter: char| letter.is_ascii_digit());
+    format!("{} {}", words.next().unwrap_or_default(), words.next().filter(is_script).unwrap_or_default())
+}
+
+impl TaskForm {
+    pub(super) fn read(scope: &Scope, params: Arc<[String]>, base: &Arc<Path>, reader: &mut Reader) -> Self {
+        let mut fields = Fields { scope, params: &params, reader };
+        fields.note_unheeded();
+        Self {
+            place: scope[0].place.clone(),
+            program: program_of(scope, &params),
+            base: base.clone(),
+            id: fields.text("id"),
+            command: fields.command(),
+            env: fields.env(),
+            inputs: fields.list("input"),
+            outputs: fields.list("output"),
+            stdin: fields.text("stdin"),
+            stdout: fields.text("stdout"),
+            stderr: fields.text("stderr"),
+            wd: fields.text("wd"),
+            timeout: fields.setting("timeout", quantity::positive_duration),
+            hosts: fields.list("host"),
+            after: fields.list("after"),
+            cost: fields.setting("cost", quantity::cost),
+            host_costs: fields.host_costs(),
+            cpus: fields.setting("cpus", quantity::cpus),
+            memory: fields.setting("memory", quantity::size),
+            priority: fields.setting("priority", quantity::integer),
+            retries: fields.setting("retries", quantity::count),
+            params: params.clone(),
+        }
+    }
+
+    /// The task at `position` in the sweep, with these values for its parameters.
+    pub(super) fn fill(&self, position: usize, values: &[String], problems: &mut Problems) -> Task {
+        let argv = self.argv(values, problems);
+        let mut one_file = |template: &Option<Template>| problems.keep(template.as_ref()?.file(values));
+        let (stdin, stdout, stderr) = (one_file(&self.stdin), one_file(&self.stdout), one_file(&self.stderr));
+        let program = match &self.command {
+            Command::Program(words) if argv[0].contains('/') && !argv[0].starts_with(['/', '~']) => {
+                problems.keep(words[0].file(values))
+            }
+            _ => None,
+        };
+        let mut files = |templates: &[Template], implied: [&Option<String>; 2]| {
+            let mut files: Vec<FileRef> =
+                templates.iter().filter_map(|word| problems.keep(word.files(values))).collect();
+            files.extend(implied.into_iter().flatten().map(FileRef::literal));
+            files.sort();
+            files.dedup();
+            files
+        };
+        let made_up_name = || format!("{}#{}", argv[0].rsplit('/').next().unwrap_or_default(), position + 1);
+        Task {
+            name: self.id.as_ref().map_or_else(made_up_name, |id| id.fill(values)),
+            is_named: self.id.is_some(),
+            base: self.base.clone(),
+            params: self.params.iter().cloned().zip(values.iter().cloned()).collect(),
+            env: self.env.iter().map(|(name, value)| (name.clone(), value.fill(values))).collect(),
+            inputs: files(&self.inputs, [&stdin, &program]),
+            outputs: files(&self.outputs, [&stdout, &stderr]),
+            wd: self.wd.as_ref().map(|wd| wd.fill(values)),
+            timeout: self.timeout.get(values, problems),
+            argv,
+            stdin,
+            stdout,
+            stderr,
+        }
+    }
+
+    fn argv(&self, values: &[String], problems: &mut Problems) -> Vec<String> {
+        match &self.command {
+            Command::Program(words) => {
+                let argv: Vec<String> = words.iter().map(|word| word.fill(values)).collect();
+                if argv[0].trim().is_empty() {
+                    problems.errors.add(words[0].place.problem("`executable` is empty").suggest("name a program"));
+                } else if argv[0].contains(' ') && !argv[0].contains('/') {
+                    let problem = words[0].place.problem(format!("`{}` is taken as one program's name", argv[0]));
+                    problems
+                        .warnings
+                        .add(problem.suggest("put its arguments in `arguments`, or the whole line in `shell`"));
+                }
+                argv
+            }
+            Command::Shell(script) => {
+                for &param in script.in_arithmetic.iter().filter(|&&param| values[param].parse::<i64>().is_err()) {
+                    let (name, value) = (&self.params[param], &values[param]);
+                    let problem = self.place.problem(format!(
+                        "`{{{name}}}` stands in shell arithmetic, but `{value}` is not a whole number"
+                    ));
+                    problems.errors.add(problem.suggest("compute with awk instead"));
+                }
+                vec!["sh".into(), "-c".into(), script.text.clone()]
+            }
+        }
+    }
+}

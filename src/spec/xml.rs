@@ -1,0 +1,150 @@
+//! XML text to a tree that remembers where everything stood. No entity is ever fetched.
+
+use quick_xml::XmlVersion;
+use quick_xml::errors::{Error, IllFormedError};
+use quick_xml::events::attributes::AttrError;
+use quick_xml::events::{BytesStart, Event};
+
+use super::text::Lines;
+use super::{Place, Problem, Problems};
+
+const DEEPEST: usize = 32;
+
+#[derive(Clone, Debug)]
+pub(super) struct Element {
+    pub(super) name: String,
+    pub(super) place: Place,
+    pub(super) attributes: Vec<Attribute>,
+    pub(super) children: Vec<Element>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Attribute {
+    pub(super) name: String,
+    pub(super) value: String,
+    pub(super) place: Place,
+}
+
+impl Element {
+    pub(super) fn new(name: &str, place: Place) -> Self {
+        Self { name: name.into(), place, attributes: Vec::new(), children: Vec::new() }
+    }
+
+    pub(super) fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub(super) fn children_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Element> {
+        self.children.iter().filter(move |child| child.name == name)
+    }
+}
+
+/// Fails if the tree's shape is unknown. Lesser faults go to `problems`.
+pub(super) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<Element, Problem> {
+    let mut parser = Parser { text, lines: Lines::new(text, name), problems };
+    let mut events = quick_xml::Reader::from_str(text);
+    let mut open = vec![Element::new("", parser.lines.place(0))];
+    loop {
+        let offset = events.buffer_position() as usize;
+        let closed = match events.read_event() {
+            Ok(Event::Start(tag)) if open.len() <= DEEPEST => {
+                open.push(parser.element(&tag, offset));
+                continue;
+            }
+            Ok(Event::Start(_)) => {
+                let problem = parser.lines.place(offset).problem(format!("elements nest more than {DEEPEST} deep"));
+                return Err(problem.suggest("an element with no children ends with `/>`"));
+            }
+            Ok(Event::Empty(tag)) => Some(parser.element(&tag, offset)),
+            Ok(Event::End(_)) => open.pop(),
+            Ok(Event::Text(_) | Event::CData(_) | Event::GeneralRef(_)) => {
+                parser.refuse_text(offset, events.buffer_position() as usize);
+                continue;
+            }
+            Ok(Event::Eof) => return root(open),
+            Ok(_) => continue,
+            Err(error) => return Err(malformed(&error, &parser.lines.place(events.error_position() as usize), &open)),
+        };
+        if let Some(parent) = open.last_mut() {
+            parent.children.extend(closed);
+        }
+    }
+}
+
+fn root(mut open: Vec<Element>) -> Result<Element, Problem> {
+    let Some(Element { name, place, mut children, .. }) = open.pop() else { return Err(Problem::new("no XML")) };
+    if !open.is_empty() {
+        return Err(place.problem(format!("<{name}> is never closed")).suggest(format!("add </{name}>")));
+    }
+    if let Some(second) = children.get(1) {
+        return Err(second.place.problem("a file has one top element").suggest("put everything inside one <apst>"));
+    }
+    children.pop().ok_or_else(|| place.problem("there is no XML here").suggest("a sweep file starts with <apst>"))
+}
+
+fn malformed(error: &Error, place: &Place, open: &[Element]) -> Problem {
+    match (error, open.last()) {
+        (Error::IllFormed(IllFormedError::MismatchedEndTag { expected, found }), Some(inner)) => place
+            .problem(format!("</{found}> comes while <{expected}> from line {} is still open", inner.place.line))
+            .suggest(format!("close it with </{expected}>, or end its tag with `/>`")),
+        _ => place.problem(format!("malformed XML: {error}")).suggest("look for a missing quote or `>` from here on"),
+    }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    lines: Lines<'a>,
+    problems: &'a mut Problems,
+}
+
+impl Parser<'_> {
+    fn element(&mut self, tag: &BytesStart, offset: usize) -> Element {
+        let mut element = Element::new(tag.local_name().into_inner(), self.lines.place(offset));
+        for attribute in tag.attributes() {
+            let attribute = match attribute {
+                Ok(attribute) => attribute,
+                Err(error) => {
+                    self.refuse_attribute(&error, offset + 1);
+                    continue;
+                }
+            };
+            let key = attribute.key.into_inner();
+            if key == "xmlns" || ["xmlns:", "xsi:", "xml:"].iter().any(|prefix| key.starts_with(prefix)) {
+                continue;
+            }
+            // The key is a slice of the text, so its address gives its offset.
+            let place = self.lines.place(key.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()));
+            let value = attribute.normalized_value(XmlVersion::Implicit1_0).unwrap_or_else(|_| {
+                let problem = place.problem(format!("`{key}` has an `&` that starts no entity of XML's own"));
+                self.problems.errors.add(problem.suggest("write `&amp;` for `&`, so `&amp;&amp;` for `&&`"));
+                attribute.value.clone()
+            });
+            let name = attribute.key.local_name().into_inner().into();
+            element.attributes.push(Attribute { name, value: value.into_owned(), place });
+        }
+        element
+    }
+
+    fn refuse_attribute(&mut self, error: &AttrError, tag: usize) {
+        let quotes = "write name=\"value\"; inside it, use the other kind of quote, or `&quot;`";
+        let (offset, message, suggestion) = match *error {
+            AttrError::Duplicated(at, _) => (at, "this attribute is given twice", "remove one"),
+            AttrError::UnquotedValue(at) => (at, "this value is not in quotes", quotes),
+            AttrError::ExpectedName(at)
+            | AttrError::ExpectedEq(at)
+            | AttrError::ExpectedValue(at)
+            | AttrError::ExpectedQuote(at, _) => (at, "this attribute is malformed", quotes),
+        };
+        self.problems.errors.add(self.lines.place(tag + offset).problem(message).suggest(suggestion));
+    }
+
+    fn refuse_text(&mut self, start: usize, end: usize) {
+        let text = self.text.get(start..end).unwrap_or_default();
+        let content = text.strip_prefix("<![CDATA[").and_then(|rest| rest.strip_suffix("]]>")).unwrap_or(text);
+        if !content.trim().is_empty() {
+            let place = self.lines.place(end - text.trim_start().len());
+            let problem = place.problem("text between elements has no meaning");
+            self.problems.errors.add(problem.suggest("put values in attributes, and notes in <!-- -->"));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Which tasks are done, and which files gleaner wrote.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{Store, StoreError};
+use crate::domain::Moment;
+use crate::protocol::Report;
+
+pub(crate) type Digest = [u8; 32];
+
+/// Enough about a file to tell that somebody else has changed it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stamp {
+    pub(crate) path: String,
+    size: i64,
+    modified: i64,
+}
+
+impl Stamp {
+    pub(crate) fn new(path: String, metadata: &Metadata) -> Self {
+        match metadata.is_dir() {
+            true => Self::of_name(path),
+            false => Self {
+                path,
+                size: metadata.len().cast_signed(),
+                modified: metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec()),
+            },
+        }
+    }
+
+    /// For a folder, or a file on a host, which is known by its name alone.
+    pub(crate) fn of_name(path: String) -> Self {
+        Self { path, size: 0, modified: 0 }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.path.starts_with('/')
+    }
+}
+
+pub(crate) struct Finished<'a> {
+    pub(crate) task: Digest,
+    pub(crate) name: &'a str,
+    pub(crate) inputs: Digest,
+    pub(crate) host: &'a str,
+    pub(crate) at: Moment,
+    pub(crate) report: &'a Report,
+    pub(crate) files: &'a [Stamp],
+}
+
+impl Store {
+    /// The digest of a finished task's inputs, and its outputs.
+    pub(crate) fn result(&self, task: &Digest) -> Result<Option<(Digest, Vec<Stamp>)>, StoreError> {
+        self.with(|db| {
+            let mut result = db.prepare_cached("SELECT inputs FROM results WHERE task = ?")?;
+            let Some(inputs) = result.query_row([task], |row| row.get(0)).optional()? else { return Ok(None) };
+            let mut files = db.prepare_cached("SELECT path, size, modified FROM written WHERE task = ?")?;
+            let files: Vec<Stamp> = files
+                .query_map([task], |row| row.try_into().map(|(path, size, modified)| Stamp { path, size, modified }))?
+                .collect::<Result<_, _>>()?;
+            Ok(Some((inputs, files)))
+        })
+    }
+
+    /// Whether gleaner put this very file there.
+    pub(crate) fn wrote(&self, file: &Stamp) -> Result<bool, StoreError> {
+        let query = "SELECT 1 FROM written WHERE path = ? AND size = ? AND modified = ?";
+        self.with(|db| db.prepare_cached(query)?.exists(params![file.path, file.size, file.modified]))
+    }
+
+    /// Comes before files are put in place, so that after a crash they are still known as gleaner's,
+    /// and no earlier result is believed whose files they may have replaced.
+    pub(crate) fn will_write(&self, task: &Digest, files: &[Stamp]) -> Result<(), StoreError> {
+        self.write(|db| {
+            let mut outdate =
+                db.prepare_cached("DELETE FROM results WHERE task IN (SELECT task FROM written WHERE path = ?)")?;
+            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO written VALUES (?, ?, ?, ?)")?;
+            for file in files {
+                outdate.execute([&file.path])?;
+                insert.execute(params![file.path, file.size, file.modified, task])?;
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn finish(&self, finished: &Finished) -> Result<(), StoreError> {
+        let Finished { task, name, inputs, host, at, report, files } = finished;
+        self.write(|db| {
+            db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
+            for file in *files {
+                db.prepare_cached("DELETE FROM written WHERE path = ?")?.execute([&file.path])?;
+                db.prepare_cached("INSERT INTO written VALUES (?, ?, ?, ?)")?.execute(params![
+                    file.path,
+                    file.size,
+                    file.modified,
+                    task
+                ])?;
+            }
+            let (cpu, memory) = (report.cpu.map(|cpu| cpu.0), report.peak_memory.map(|memory| memory.0.cast_signed()));
+            let values = params![
+                task,
+                name,
+                inputs,
+                host,
+                at.0,
+                report.elapsed.0,
+                cpu,
+                memory,
+                report.stdout.text,
+                report.stderr.text
+            ];
+            db.prepare_cached("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+                .execute(values)
+                .map(drop)
+        })
+    }
+
+    /// Makes tasks count as not done. Their files are still known as gleaner's.
+    pub(crate) fn forget(&self, tasks: &[Digest]) -> Result<(), StoreError> {
+        self.write(|db| {
+            tasks
+                .iter()
+                .try_for_each(|task| db.prepare_cached("DELETE FROM results WHERE task = ?")?.execute([task]).map(drop))
+        })
+    }
+}
