@@ -6,14 +6,26 @@ use crate::usage::Usage;
 /// resolution to be timed.
 const SHORTEST_JOB: f64 = 0.04;
 
-/// Bursts that a process must have finished before its duty cycle is trusted.
-const BURSTS_FOR_A_DUTY_CYCLE: u32 = 3;
+/// A process that misses this many seconds of an interval, and a tenth of it, was not running throughout.
+const SHORTEST_REST: f64 = 0.03;
+
+/// The correction for a server's hidden jobs grows without bound towards full duty, and so does its error.
+const HIGHEST_DUTY: f64 = 0.7;
+
+/// How a process stands at the end of an interval.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stance {
+    Resting,
+    Running,
+    /// Running, while other owners left it less than a CPU.
+    Crowded,
+}
 
 /// The bursts of one process.
 #[derive(Default)]
 pub(crate) struct Bursts {
     open: Option<Burst>,
-    finished: u32,
+    has_rested: bool,
     cpu: f64,
     watched: f64,
 }
@@ -29,7 +41,19 @@ struct Burst {
 
 impl Bursts {
     /// Adds `cpu` seconds used in the last `seconds` to `total`'s job sums.
-    pub(crate) fn record(&mut self, cpu: f64, seconds: f64, runnable: bool, total: &mut Usage) {
+    pub(crate) fn record(&mut self, cpu: f64, seconds: f64, stance: Stance, total: &mut Usage) {
+        let missed_some = seconds - cpu > SHORTEST_REST + 0.1 * seconds;
+        // One that is known to rest, and is busy at both ends, has rested in between.
+        if self.has_rested && self.is_open() && stance == Stance::Running && missed_some {
+            self.add(cpu / 2.0, seconds / 2.0, false, total);
+            self.add(cpu / 2.0, seconds / 2.0, true, total);
+        } else {
+            // A process's state is that of its first thread, which may sleep while the others work.
+            self.add(cpu, seconds, stance != Stance::Resting || !missed_some, total);
+        }
+    }
+
+    fn add(&mut self, cpu: f64, seconds: f64, goes_on: bool, total: &mut Usage) {
         if cpu > 0.0 {
             let before = self.open.unwrap_or(Burst { cpu: 0.0, width: 1.0, duty: self.duty() });
             let after = Burst { cpu: before.cpu + cpu, width: before.width.max((cpu / seconds).round()), ..before };
@@ -41,11 +65,7 @@ impl Bursts {
         }
         self.cpu += cpu;
         self.watched += seconds;
-        // A process's state is that of its first thread, which may sleep while the others work.
-        let goes_on = runnable || cpu > 0.8 * seconds;
-        if !goes_on && self.open.take().is_some_and(|burst| burst.cpu >= SHORTEST_JOB) {
-            self.finished += 1;
-        }
+        self.has_rested |= self.open.take_if(|_| !goes_on).is_some_and(|burst| burst.cpu >= SHORTEST_JOB);
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -53,7 +73,7 @@ impl Bursts {
     }
 
     fn duty(&self) -> f64 {
-        if self.finished < BURSTS_FOR_A_DUTY_CYCLE { 0.0 } else { (self.cpu / self.watched).min(0.9) }
+        if self.has_rested { (self.cpu / self.watched).min(HIGHEST_DUTY) } else { 0.0 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::bursts::Bursts;
+use crate::bursts::{Bursts, Stance};
 use crate::guests::Guests;
 use crate::snapshot::{Identity, Snapshot};
 use crate::usage::Usage;
@@ -68,7 +68,12 @@ impl Meter {
             // A task that outlives its agent turns up here with all its past, so bound the step.
             let cpu = (process.own - owner.cpu).clamp(0.0, f64::from(snapshot.cores) * seconds);
             if cpu > 0.0 || owner.bursts.is_some() {
-                owner.bursts.get_or_insert_default().record(cpu, seconds, process.runnable, &mut jobs);
+                let stance = match process.runnable {
+                    false => Stance::Resting,
+                    true if busy - cpu > (f64::from(snapshot.cores) - 0.9) * seconds => Stance::Crowded,
+                    true => Stance::Running,
+                };
+                owner.bursts.get_or_insert_default().record(cpu, seconds, stance, &mut jobs);
             }
             unexplained -= cpu;
             owner.cpu = process.own;
@@ -80,10 +85,10 @@ impl Meter {
             exited.into_values().filter_map(|owner| owner.bursts).filter(Bursts::is_open).collect();
         let each = (unexplained / cut_short.len().max(1) as f64).clamp(0.0, seconds);
         for bursts in &mut cut_short {
-            bursts.record(each, seconds, false, &mut jobs);
+            bursts.record(each, seconds, Stance::Resting, &mut jobs);
             unexplained -= each;
         }
-        self.unseen.record(unexplained.max(0.0), seconds, false, &mut jobs);
+        self.unseen.record(unexplained.max(0.0), seconds, Stance::Resting, &mut jobs);
         jobs
     }
 }

@@ -6,7 +6,7 @@ use crate::usage::Usage;
 
 const QUICKEST: f64 = 0.1;
 const SLOWEST: f64 = 5.0;
-const SLOWING: f64 = 1.2;
+const SLOWING: f64 = 1.1;
 /// A change of this many busy CPUs from one sample to the next is more than rounding.
 const CHANGE: f64 = 0.25;
 /// The most of one CPU that sampling may take, while load changes and once it has settled.
@@ -50,15 +50,15 @@ mod tests {
 
     #[test]
     fn steady_load_slows_sampling_and_a_change_quickens_it() {
-        let loads = [vec![0.5; 40], vec![0.0]].concat();
+        let loads = [vec![0.5; 80], vec![0.0]].concat();
         let waits = waits(&loads, Duration::from_millis(1));
-        assert_eq!(waits[39..], [SLOWEST, QUICKEST]);
+        assert_eq!(waits[79..], [SLOWEST, QUICKEST]);
     }
 
     #[test]
     fn a_machine_with_many_processes_is_sampled_less_often() {
         let cost = Duration::from_millis(40);
         assert_eq!(waits(&[1.0, 0.0], cost), [2.0, 2.0]);
-        assert_eq!(waits(&[0.0; 40], cost).last(), Some(&40.0));
+        assert_eq!(waits(&[0.0; 80], cost).last(), Some(&40.0));
     }
 }

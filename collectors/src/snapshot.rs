@@ -5,9 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 
 use rustix::time::{ClockId, clock_gettime};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     /// Seconds on the monotonic clock.
     pub at: f64,
@@ -18,8 +17,7 @@ pub struct Snapshot {
     pub processes: Vec<Process>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,

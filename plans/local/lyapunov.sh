@@ -1,7 +1,7 @@
 #!/bin/sh
 # Prints r and the Lyapunov exponent of the logistic map x -> r x (1 - x). Above zero, it is chaotic.
 exec awk -v r="$1" 'BEGIN {
-    steps = 3000000
+    steps = 500000
     x = 0.3
     for (i = -1000; i < steps; i++) {
         x = r * x * (1 - x)

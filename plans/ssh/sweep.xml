@@ -8,7 +8,7 @@
     <sweep>
       <!-- The work grows with the square of the size. Bare costs are proportions, and their scale is learned. -->
       <zip>
-        <param name="size" values="20 40 80"/>
+        <param name="size" values="10 20 40"/>
         <param name="work" values="1 4 16"/>
       </zip>
       <param name="density" range="0.54..0.65" step="0.01"/>

@@ -26,7 +26,7 @@ try_agent() {
 install_agent() {
     part=$cache/agents/$1/part.$3
     echo ready
-    head -c "$2" | { mkdir -p "${part%/*}" && cat >"$part" || cat >/dev/null; }
+    head -c "$2" | { mkdir -p "${part%/*}" && cat >"$part"; cat >/dev/null; }
     [ "$(($(wc -c <"$part")))" = "$2" ] && chmod 755 "$part" && mv -f "$part" "$agent"
     rm -f "$part"
     find "$cache/agents" -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} + 2>/dev/null

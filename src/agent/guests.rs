@@ -173,3 +173,30 @@ pub(super) fn signal_each(processes: &[Process], signal: Signal) {
         kill_process(pid, signal).ok();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_taken_by_owners_lengthens_a_timeout_only_for_a_task_that_wants_a_cpu() {
+        let allowance_after = |runnable, busy| {
+            let guests = Guests::default();
+            let leader = Pid::from_raw(7).zip(Instant::now().checked_sub(Duration::from_secs(4)));
+            guests
+                .register()
+                .insert(AttemptId(0), Guest { leader, allowance: Some(Duration::from_secs(10)), stopped: None });
+            let processes = vec![
+                Process { pid: 7, ..Process::default() },
+                Process { pid: 8, parent: 7, runnable, ..Process::default() },
+            ];
+            guests.credit_yielding(
+                &Snapshot { at: 0.0, cores: 2, idle: 0.0, processes },
+                &Usage { seconds: 4.0, busy, ..Usage::default() },
+            );
+            guests.register()[&AttemptId(0)].allowance.unwrap().as_secs()
+        };
+        let cases = [(true, 4.0), (true, 3.0), (true, 2.0), (false, 4.0)];
+        assert_eq!(cases.map(|(runnable, busy)| allowance_after(runnable, busy)), [14, 12, 10, 10]);
+    }
+}

@@ -4,8 +4,9 @@ use super::lane::Seat;
 use super::{Attempt, Engine, State};
 use crate::domain::{AttemptId, HostId, Seconds, TaskId};
 
-/// Idle slots look again for work after this share of the time so far, as others may have fallen behind.
-const REVIEW_SHARE: f64 = 0.02;
+/// Others may fall behind, so idle slots look again for work after this share of a running task's
+/// time: its expected time, or its time so far if that is longer.
+const REVIEW_SHARE: f64 = 0.25;
 const SHORTEST_REVIEW: Seconds = Seconds(0.5);
 
 impl Engine {
@@ -44,7 +45,12 @@ impl Engine {
     }
 
     pub(super) fn review_soon(&mut self, now: Seconds) {
-        self.next_review.get_or_insert(now + (now * REVIEW_SHARE).max(SHORTEST_REVIEW));
+        if self.next_review.is_none() {
+            let latest = self.attempts.values().next_back();
+            let time =
+                latest.and_then(|attempt| Some(self.run(attempt.task, attempt.host)?.mean.max(now - attempt.started)));
+            self.next_review = Some(now + (time.unwrap_or_default() * REVIEW_SHARE).max(SHORTEST_REVIEW));
+        }
     }
 
     /// The best-ranked task that waits for one of the host's free slots.

@@ -110,7 +110,11 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
             .collect()
     });
     let hosts = table(&["host", "slots", "speed", "owners", "tasks", "why"], rows);
-    format!("{}. {end}\n\n{}\n{hosts}", planned.headline(), gantt(planned, columns))
+    let note = match hosts.contains("expected end") {
+        true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
+        false => "",
+    };
+    format!("{}. {end}\n\n{}\n{hosts}{note}", planned.headline(), gantt(planned, columns))
 }
 
 fn gantt(planned: &Planned, columns: usize) -> String {

@@ -87,7 +87,7 @@ async fn run_on_hosts(
             Err(error) => planned = Err(error),
         }
     }
-    summary.hosts.iter_mut().zip(fleet.dismiss().await).for_each(|(host, problem)| host.problem = problem);
+    summary.hosts.iter_mut().zip(fleet.dismiss(tell).await).for_each(|(host, problem)| host.problem = problem);
     if has_no_host {
         let problems = context
             .sweep

@@ -128,9 +128,17 @@ impl Fleet {
     }
 
     /// Ends every session, and gives each host's problem, if it had one.
-    pub(super) async fn dismiss(self) -> Vec<Option<String>> {
+    pub(super) async fn dismiss(self, tell: &mut impl FnMut(News)) -> Vec<Option<String>> {
+        const SILENT: &str = "left out: it was not ready before the run ended";
         self.dismissed.cancel();
         self.keepers.join_all().await;
-        self.members.into_iter().map(|member| member.problem).collect()
+        let problem = |(host, member): (usize, Member)| {
+            let is_silent = !member.was_up && member.problem.is_none();
+            if is_silent {
+                tell(News::Host(HostId::new(host), SILENT));
+            }
+            member.problem.or_else(|| is_silent.then(|| SILENT.into()))
+        };
+        self.members.into_iter().enumerate().map(problem).collect()
     }
 }

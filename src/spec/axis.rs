@@ -7,7 +7,7 @@ use super::reader::{Reader, about};
 use super::sheet::Sheet;
 use super::template::{Template, is_name_letter};
 use super::xml::Element;
-use super::{Place, Problem, quantity};
+use super::{Place, Problem, Problems, quantity};
 use crate::domain::FileRef;
 
 /// Parameters that take their values in step. Its columns are equally long.
@@ -114,8 +114,8 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
             reader.problems.keep(found)?
         }
         "lines" => {
-            let (text, _) = reader.named_file(element, "lines", base)?;
-            text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect()
+            let (text, name) = reader.named_file(element, "lines", base)?;
+            lines(&text, &name, &mut reader.problems)
         }
         _ => {
             let list: Vec<String> = Template::list(source, &[], reader).iter().map(|word| word.fill(&[])).collect();
@@ -133,6 +133,17 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
         reader.problems.errors.add(about(source, problem.suggest("a parameter needs at least one")));
     }
     Some(Values::List(list))
+}
+
+fn lines(text: &str, name: &str, problems: &mut Problems) -> Vec<String> {
+    let lines = text.lines().zip(1..).filter(|(value, _)| !value.trim().is_empty());
+    if let Some((value, line)) = lines.clone().find(|(value, _)| value.ends_with(char::is_whitespace)) {
+        let place = Place { line, column: value.trim_end().chars().count() as u32 + 1, ..Place::whole(name) };
+        problems.warnings.add(
+            place.problem("the space that ends this line is part of the value").suggest("remove it if it is not meant"),
+        );
+    }
+    lines.map(|(value, _)| value.to_owned()).collect()
 }
 
 /// Sorted, and spelled from `base` as the pattern is.
@@ -166,6 +177,11 @@ fn table(element: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Colu
             .problems
             .errors
             .add(place.problem("the table has a header and no rows").suggest("add a row for each task"));
+    }
+    if let Some(row) = sheet.odd_row() {
+        let problem =
+            sheet.place(row).problem("this row looks like units or a total, but it makes a task like any other");
+        reader.problems.warnings.add(problem.suggest("remove it if it is not meant"));
     }
     // A first column with no name holds the row numbers that R and pandas write.
     let columns = (usize::from(sheet.header.cell(0).is_empty())..sheet.header.width()).filter_map(|column| {

@@ -64,6 +64,17 @@ impl Sheet {
         Place { line: row.line, ..self.source.clone() }
     }
 
+    /// A first row with words where all others have numbers, or a last row that says "total".
+    pub(super) fn odd_row(&self) -> Option<&Row> {
+        let (first, rest) = self.rows.split_first().filter(|(_, rest)| rest.len() > 1)?;
+        let is_number = |row: &Row, column| self.with_point(row.cell(column)).parse::<f64>().is_ok();
+        let is_unit = |column| {
+            !first.cell(column).is_empty() && !is_number(first, column) && rest.iter().all(|row| is_number(row, column))
+        };
+        let is_total = |row: &&Row| ["total", "sum"].iter().any(|word| row.cell(0).eq_ignore_ascii_case(word));
+        (0..self.header.width()).any(is_unit).then_some(first).or(rest.last().filter(is_total))
+    }
+
     /// The cell with a decimal point, if it is a number with a decimal comma.
     pub(super) fn with_point<'a>(&self, cell: &'a str) -> Cow<'a, str> {
         let pointed = cell.replacen(',', ".", 1);
@@ -126,6 +137,13 @@ mod tests {
         ] {
             assert_eq!(cells(text), plain, "{text}");
         }
+    }
+
+    #[test]
+    fn units_and_totals_are_noticed() {
+        let odd_line = |text| Sheet::parse(text, "t.csv").unwrap().odd_row().map(|row| row.line);
+        let tables = ["a,b\n,kg\nx,1\ny,2", "a,b\nx,1\ny,2\nTotal,3", "a,b\nx,1\ny,2\nz,3"];
+        assert_eq!(tables.map(odd_line), [Some(2), Some(4), None]);
     }
 
     #[test]

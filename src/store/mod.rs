@@ -141,7 +141,8 @@ mod tests {
 
     #[test]
     fn a_newer_foreign_or_damaged_store_is_refused_and_left_as_it_is() {
-        let spoilers: [(fn(&Path), &str); 3] = [
+        type Spoil = fn(&Path);
+        let spoilers: [(Spoil, &str); 3] = [
             (|path| Connection::open(path).unwrap().pragma_update(None, "user_version", 99).unwrap(), "newer"),
             (
                 |path| Connection::open(path).unwrap().pragma_update(None, "application_id", 1).unwrap(),

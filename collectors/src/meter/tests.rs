@@ -108,3 +108,34 @@ fn a_process_on_two_cpus_is_a_job_on_each() {
     }
     assert_eq!((scene.total.jobs, scene.total.service_time()), (1.0, Some((3.0, 0.0))));
 }
+
+/// Replays a recording from a two-core machine on which guests wanted every CPU. A line is a
+/// snapshot: `at cores idle`, then `;pid parent runnable gleaner own reaped` for each process.
+fn replay(recording: &str) -> Usage {
+    let numbers = |part: &str| part.split(' ').map(|number| number.parse().unwrap()).collect::<Vec<f64>>();
+    let process = |row: Vec<f64>| {
+        let (pid, parent, runnable, gleaner) = (row[0] as i32, row[1] as i32, row[2] > 0.0, row[3] > 0.0);
+        Process { pid, parent, runnable, gleaner, own: row[4], reaped: row[5], ..Process::default() }
+    };
+    let mut snapshots = recording.lines().map(|line| {
+        let mut rows = line.split(';').map(numbers);
+        let head = rows.next().unwrap();
+        Snapshot { at: head[0], cores: head[1] as u32, idle: head[2], processes: rows.map(process).collect() }
+    });
+    let (mut meter, mut total) = (Meter::new(&snapshots.next().unwrap()), Usage::default());
+    snapshots.for_each(|snapshot| total += meter.advance(&snapshot));
+    total
+}
+
+#[test]
+fn recorded_owners_are_measured_to_their_known_parameters() {
+    let processes = (include_str!("../../recordings/processes-with-guests.txt"), 0.8, 0.6, 0.6);
+    let server = (include_str!("../../recordings/server-with-guests.txt"), 0.5, 0.7, 0.5);
+    for (recording, rate, mean, deviation) in [processes, server] {
+        let usage = replay(recording);
+        let (measured_mean, measured_deviation) = usage.service_time().unwrap();
+        assert!((usage.utilization() - rate * mean / 2.0).abs() < 0.03, "{usage:?}");
+        assert!((2.0 * usage.utilization() / measured_mean / rate - 1.0).abs() < 0.25, "{usage:?}");
+        assert!((measured_deviation / deviation - 1.0).abs() < 0.25, "{usage:?}");
+    }
+}

@@ -1,0 +1,84 @@
+//! A second run does only what is left, and nothing of the user's is lost.
+
+use std::fs;
+
+use crate::support::{Finished, Lab, contents, wait_until};
+use crate::{counts, text};
+
+fn squares(lab: &Lab, values: &str, command: &str) {
+    lab.sweep(&format!(
+        r#"<tasks><sweep><param name="x" values="{values}"/><task shell="{command}" input="factor" stdout="out/{{x}}"/></sweep>
+        <task shell="cat out/*" input="out/" stdout="all"/></tasks>"#
+    ));
+}
+
+#[track_caller]
+fn refusal(lab: &Lab) -> String {
+    text(&lab.run(&["run", "s.xml"]).exits(2)["errors"][0]["message"]).into()
+}
+
+#[test]
+fn only_new_lost_and_changed_tasks_run_again() {
+    let (lab, command) = (Lab::new(), "echo $(( {x} * $(cat factor) ))");
+    let run = |flags: &[&str]| counts(&lab.run(&[&["run", "s.xml"], flags].concat()).exits(0));
+    lab.write("factor", "10");
+    squares(&lab, "2 3", command);
+    assert_eq!([run(&[]), run(&[])], [[3, 0, 0, 0], [0, 3, 0, 0]]);
+
+    fs::remove_file(lab.folder.join("out/2")).unwrap();
+    assert_eq!(run(&[]), [1, 2, 0, 0]);
+
+    squares(&lab, "1 2 3", command);
+    assert!(refusal(&lab).contains("--rerun-changed"));
+    assert_eq!((run(&["--rerun-changed"]), lab.read("all").as_str()), ([2, 2, 0, 0], "10\n20\n30\n"));
+
+    lab.write("factor", "7");
+    assert!(refusal(&lab).contains("inputs have changed"));
+    assert_eq!(run(&["--keep"]), [0, 4, 0, 0]);
+    assert_eq!((run(&["--rerun-changed"]), lab.read("all").as_str()), ([4, 0, 0, 0], "7\n14\n21\n"));
+    assert_eq!(run(&["--rerun"]), [4, 0, 0, 0]);
+}
+
+#[test]
+fn going_back_to_an_earlier_command_does_not_trust_the_later_ones_output() {
+    let lab = Lab::new();
+    for word in ["old", "new", "old"] {
+        lab.run(&["run", "--output", "d/", "--shell", &format!("mkdir d; touch d/{word}")]).exits(0);
+        assert_eq!(contents(&lab.folder.join("d")), [word]);
+    }
+}
+
+#[test]
+fn a_file_that_gleaner_did_not_write_is_replaced_only_by_force() {
+    let lab = Lab::new();
+    lab.sweep(r#"<tasks><task shell="echo result" stdout="out"/></tasks>"#);
+    lab.write("out", "my notes");
+    assert!(refusal(&lab).contains("--force"));
+    assert_eq!(lab.read("out"), "my notes");
+    lab.run(&["run", "s.xml", "--force"]).exits(0);
+    assert_eq!(lab.read("out"), "result\n");
+
+    lab.write("out", "result, edited by hand");
+    lab.run(&["run", "s.xml", "--rerun"]).exits(2);
+}
+
+#[test]
+fn a_file_that_appears_during_the_run_is_safe_too_and_so_is_the_result() {
+    let lab = Lab::new();
+    let run = lab.run(&["run", "--stdout", "out", "--shell", "echo mine >\"$LAB/out\"; echo result"]).exits(1);
+    assert_eq!(lab.read("out"), "mine\n");
+    assert_eq!(fs::read_to_string(format!("{}/task/out", text(&run["failures"][0]["kept"]))).unwrap(), "result\n");
+}
+
+#[test]
+fn one_sweep_does_not_run_twice_at_once() {
+    let lab = Lab::new();
+    let command = ["run", "--shell", "touch \"$LAB/started\"; until [ -e \"$LAB/go\" ]; do sleep 0.02; done"];
+    let first = lab.start(&command);
+    wait_until("it runs", || lab.folder.join("started").exists());
+    let (second, other) = (lab.run(&command), lab.run(&["run", "--", "true"]));
+    lab.write("go", "");
+    assert!(text(&second.exits(3)["errors"][0]["message"]).contains("already"));
+    other.exits(0);
+    Finished::of(first).exits(0);
+}

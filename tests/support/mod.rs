@@ -1,0 +1,111 @@
+//! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
+
+mod sshd;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use sshd::{Login, Pool};
+
+/// A user's working folder, with a state folder of its own beside it.
+pub struct Lab {
+    root: TempDir,
+    pub folder: PathBuf,
+}
+
+pub struct Finished {
+    pub code: i32,
+    pub json: Value,
+    pub stderr: String,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().canonicalize().unwrap().join("my sweep");
+        fs::create_dir(&folder).unwrap();
+        Self { root, folder }
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.root.path().join("state")
+    }
+
+    /// A file that begins with `#!` is made executable.
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        if text.starts_with("#!") {
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+    }
+
+    /// Writes `s.xml`.
+    pub fn sweep(&self, inside: &str) {
+        self.write("s.xml", &format!("<apst>{inside}</apst>"));
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gleaner"));
+        command
+            .args(arguments)
+            .current_dir(&self.folder)
+            .env("GLEANER_HOME", self.state())
+            .env("LAB", &self.folder)
+            .env("TZ", "UTC");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// With `--json`.
+    pub fn start(&self, arguments: &[&str]) -> Child {
+        self.command(&[&["--json"], arguments].concat()).spawn().unwrap()
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Finished {
+        Finished::of(self.start(arguments))
+    }
+}
+
+impl Finished {
+    pub fn of(child: Child) -> Self {
+        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        let stderr = String::from_utf8_lossy(&stderr).into_owned();
+        let json = serde_json::from_slice(&stdout).unwrap_or_else(|error| panic!("{error}\n{stderr}"));
+        Self { code: status.code().unwrap(), json, stderr }
+    }
+
+    /// Checks the exit status, and gives the document.
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Value {
+        assert_eq!(self.code, code, "{}\n{}", self.stderr, self.json);
+        self.json
+    }
+}
+
+/// The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Every file and folder under `folder`, by its path from there.
+pub fn contents(folder: &Path) -> Vec<String> {
+    let entries = walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().flatten();
+    entries.map(|entry| entry.path().strip_prefix(folder).unwrap().display().to_string()).collect()
+}

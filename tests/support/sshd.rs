@@ -1,0 +1,130 @@
+//! Real sshd servers on loopback, each with a home of its own. The user's `~/.ssh` is never touched.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::wait_until;
+
+/// What logging in is like.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Login {
+    Quiet,
+    /// Its rc file prints to stdout and stderr, which breaks scp.
+    Noisy,
+    Tcsh,
+}
+
+/// Hosts `h0`, `h1`, ..., and an ssh config that names them.
+pub struct Pool {
+    root: TempDir,
+    servers: Vec<Child>,
+}
+
+impl Pool {
+    /// Panics without sshd or tcsh, so that these tests cannot pass by not running.
+    pub fn start(logins: &[Login]) -> Self {
+        let mut pool = Self { root: tempfile::tempdir().unwrap(), servers: Vec::new() };
+        let root = pool.root.path().to_owned();
+        for key in ["client", "server"] {
+            let mut keygen = Command::new(program("ssh-keygen"));
+            assert!(
+                keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(root.join(key)).status().unwrap().success()
+            );
+        }
+        // sshd needs this only when it runs as root, and only then can it be made.
+        fs::create_dir_all("/run/sshd").ok();
+        fs::write(root.join("known_hosts"), format!("pool {}", fs::read_to_string(root.join("server.pub")).unwrap()))
+            .unwrap();
+        let mut config = String::new();
+        for (index, &login) in logins.iter().enumerate() {
+            config += &format!("Host h{index}\n  Port {}\n", pool.serve(index, login));
+        }
+        let root = root.display();
+        config += &format!(
+            "Host *\n  HostName 127.0.0.1\n  HostKeyAlias pool\n  IdentityFile {root}/client\n  IdentitiesOnly yes\n  IdentityAgent none\n  \
+             UserKnownHostsFile {root}/known_hosts\n  GlobalKnownHostsFile /dev/null\n"
+        );
+        fs::write(pool.config(), config).unwrap();
+        pool
+    }
+
+    fn serve(&mut self, index: usize, login: Login) -> u16 {
+        let (root, home) = (self.root.path().display().to_string(), self.home(index).display().to_string());
+        fs::create_dir(&home).unwrap();
+        let shell = match login {
+            Login::Quiet => String::new(),
+            Login::Noisy => {
+                fs::write(format!("{home}/.bashrc"), "echo 'Welcome!'; echo 'quota: 93%' >&2; printf 'no newline'\n")
+                    .unwrap();
+                format!("ForceCommand . {home}/.bashrc; exec sh -c \"$SSH_ORIGINAL_COMMAND\"\n")
+            }
+            Login::Tcsh => format!("ForceCommand exec {} -c \"$SSH_ORIGINAL_COMMAND\"\n", program("tcsh").display()),
+        };
+        let (config, pid_file) = (format!("{root}/sshd{index}.conf"), format!("{root}/sshd{index}.pid"));
+        // Another test can take the port before sshd does, hence the tries.
+        for _ in 0..10 {
+            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let settings = format!(
+                "ListenAddress 127.0.0.1:{port}\nHostKey {root}/server\nPidFile {pid_file}\nAuthorizedKeysFile {root}/client.pub\n\
+                 StrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nLogLevel VERBOSE\n\
+                 SetEnv HOME={home}\nSubsystem sftp internal-sftp -d {home}\n{shell}"
+            );
+            fs::write(&config, settings).unwrap();
+            let mut sshd = Command::new(program("sshd"));
+            let log = format!("{root}/sshd{index}.log");
+            self.servers.push(sshd.args(["-D", "-f", &config, "-E", &log]).stdin(Stdio::null()).spawn().unwrap());
+            let server = self.servers.last_mut().unwrap();
+            wait_until("sshd listens or fails", || {
+                Path::new(&pid_file).exists() || server.try_wait().unwrap().is_some()
+            });
+            if Path::new(&pid_file).exists() {
+                return port;
+            }
+        }
+        panic!("the ssh suite cannot run, as sshd does not start: {}", self.log(index));
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.root.path().join("config")
+    }
+
+    pub fn home(&self, index: usize) -> PathBuf {
+        self.root.path().join(format!("home{index}"))
+    }
+
+    pub fn log(&self, index: usize) -> String {
+        fs::read_to_string(self.root.path().join(format!("sshd{index}.log"))).unwrap_or_default()
+    }
+
+    /// A `<compute>` with a one-slot host for each entry, which holds its further attributes.
+    pub fn compute(&self, attributes: &[&str]) -> String {
+        let host = |(index, attributes)| format!("<host id='h{index}' {attributes}><ssh server='h{index}'/></host>");
+        format!(
+            "<compute cpus='1' config='{}'>{}</compute>",
+            self.config().display(),
+            attributes.iter().enumerate().map(host).collect::<String>()
+        )
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for server in &mut self.servers {
+            server.kill().ok();
+            server.wait().ok();
+        }
+    }
+}
+
+/// By its full path, which sshd insists on.
+fn program(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut candidates = std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join(name));
+    candidates
+        .find(|path| path.is_file())
+        .unwrap_or_else(|| panic!("the ssh suite cannot run without `{name}`; tests/run installs it"))
+}
