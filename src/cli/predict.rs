@@ -18,7 +18,7 @@ use crate::service::{self, Finding, Strategy};
 use crate::spec::{Problem, Sweep, quantity};
 
 /// About a second of simulation.
-const EFFORT: usize = 400_000;
+const EFFORT: usize = 1_200_000;
 
 /// A sweep, its hosts as they are, and a plan for them.
 struct Study {

@@ -9,6 +9,16 @@ use crate::schedule::Run;
 const OVERDUE_SHARE: f64 = 0.5;
 /// A host that the plan left out must win by this many deviations.
 const RESERVE_MARGIN: f64 = 2.0;
+/// A host that cannot help the few slots that are furthest behind is too slow to help others.
+const LANES_CONSIDERED: usize = 6;
+
+/// When each lane with waiting tasks should be through, soonest first. It is kept for a while, because
+/// near the end of a sweep every slot asks.
+#[derive(Clone, Debug)]
+pub(super) struct Ranking {
+    ends: Vec<(Seconds, Seat)>,
+    expires: Seconds,
+}
 
 impl Engine {
     /// How a task would run on a host under its present load, unless it cannot or was refused there.
@@ -72,6 +82,7 @@ impl Engine {
         lane.queue.insert((progress.rank, task));
         let must_wait = lane.running.is_some() || lane.queue.len() > 1;
         self.stirred.insert(seat.host);
+        self.ranking = None;
         if self.rebalances && must_wait {
             self.review_soon(now);
         }
@@ -79,22 +90,50 @@ impl Engine {
 
     /// A task that `host` would finish before the slot that it waits for is through, taken from the
     /// slot that is furthest behind.
-    pub(super) fn work_to_take(&self, host: HostId, now: Seconds) -> Option<TaskId> {
+    pub(super) fn work_to_take(&mut self, host: HostId, now: Seconds) -> Option<TaskId> {
+        let mut ranking =
+            self.ranking.take().filter(|ranking| now < ranking.expires).unwrap_or_else(|| self.rank_lanes(now));
+        let found = self.first_worth_taking(&ranking, host, now);
+        if let Some((position, task, end)) = found {
+            let (_, seat) = ranking.ends.remove(position);
+            let relief = self.run(task, seat.host).map_or(Seconds::ZERO, |run| run.mean);
+            if self.lane(seat).queue.len() > 1 {
+                let position = ranking.ends.partition_point(|&(other, _)| other < end - relief);
+                ranking.ends.insert(position, (end - relief, seat));
+            }
+        }
+        self.ranking = Some(ranking);
+        found.map(|(_, task, _)| task)
+    }
+
+    fn rank_lanes(&self, now: Seconds) -> Ranking {
+        let waited_for = self.seats().filter(|(_, lane)| !lane.queue.is_empty());
+        let mut ends: Vec<_> =
+            waited_for.map(|(seat, lane)| (now + self.backlog(seat.host, lane, now), seat)).collect();
+        ends.sort();
+        Ranking { ends, expires: now + self.review_interval(now) }
+    }
+
+    /// The lane's position in the ranking, the task, and when the lane would now be through.
+    fn first_worth_taking(&self, ranking: &Ranking, host: HostId, now: Seconds) -> Option<(usize, TaskId, Seconds)> {
         let (capacity, free) = (self.pool.get(host)?, self.free_slots(host));
         let margin = if self.reserves.contains(&host) { RESERVE_MARGIN } else { 0.0 };
         let time_here = |task: TaskId| {
             let run = self.run(task, host).filter(|run| run.width <= free && !self.lacks_program(host, task))?;
-            Some(run.mean + capacity.stint(Seconds::ZERO, run.idle).deviation() * margin)
+            Some((task, run.mean + capacity.stint(Seconds::ZERO, run.idle).deviation() * margin))
         };
-        let mut best: Option<(Seconds, TaskId)> = None;
-        for (seat, lane) in self.seats().filter(|(_, lane)| !lane.queue.is_empty()) {
+        let lanes =
+            ranking.ends.iter().enumerate().rev().map(|(position, &(_, seat))| (position, seat, self.lane(seat)));
+        let within_reach = lanes.filter(|(.., lane)| lane.glance().any(|task| time_here(task).is_some()));
+        within_reach.take(LANES_CONSIDERED).find_map(|(position, seat, lane)| {
             let backlog = self.backlog(seat.host, lane, now);
-            if best.is_none_or(|(longest, _)| backlog > longest) {
-                let task = lane.glance().find(|&task| time_here(task).is_some_and(|time| time <= backlog));
-                best = task.map(|task| (backlog, task)).or(best);
-            }
-        }
-        best.map(|(_, task)| task)
+            let (task, _) = lane.glance().filter_map(time_here).find(|&(_, time)| time <= backlog)?;
+            Some((position, task, now + backlog))
+        })
+    }
+
+    fn lane(&self, seat: Seat) -> &Lane {
+        &self.lanes[seat.host.index()][seat.slot as usize]
     }
 
     /// The time until a lane is through with all that it holds.

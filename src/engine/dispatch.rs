@@ -16,14 +16,13 @@ impl Engine {
             self.stirred.extend(self.pool.usable().map(|(host, _)| host));
         }
         // Every slot starts its own work before any takes another's.
-        let own = self
-            .stirred
-            .iter()
-            .find_map(|&host| self.next_in_line(host).filter(|&task| self.has_room(task, host)).zip(Some(host)));
-        if let Some((task, host)) = own {
-            return Some(self.start(task, host, now));
-        }
         while let Some(&host) = self.stirred.first() {
+            if let Some(task) = self.next_in_line(host).filter(|&task| self.has_room(task, host)) {
+                return Some(self.start(task, host, now));
+            }
+            self.idle.extend(self.stirred.pop_first());
+        }
+        while let Some(&host) = self.idle.first() {
             // While a wide task waits for room, nothing may fill it.
             if self.rebalances
                 && self.free_slots(host) > 0
@@ -35,7 +34,7 @@ impl Engine {
                 }
                 self.review_soon(now);
             }
-            self.stirred.remove(&host);
+            self.idle.remove(&host);
         }
         None
     }
@@ -46,11 +45,15 @@ impl Engine {
 
     pub(super) fn review_soon(&mut self, now: Seconds) {
         if self.next_review.is_none() {
-            let latest = self.attempts.values().next_back();
-            let time =
-                latest.and_then(|attempt| Some(self.run(attempt.task, attempt.host)?.mean.max(now - attempt.started)));
-            self.next_review = Some(now + (time.unwrap_or_default() * REVIEW_SHARE).max(SHORTEST_REVIEW));
+            self.next_review = Some(now + self.review_interval(now));
         }
+    }
+
+    pub(super) fn review_interval(&self, now: Seconds) -> Seconds {
+        let latest = self.attempts.values().next_back();
+        let time =
+            latest.and_then(|attempt| Some(self.run(attempt.task, attempt.host)?.mean.max(now - attempt.started)));
+        (time.unwrap_or_default() * REVIEW_SHARE).max(SHORTEST_REVIEW)
     }
 
     /// The best-ranked task that waits for one of the host's free slots.

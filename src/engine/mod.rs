@@ -13,6 +13,7 @@ use std::sync::Arc;
 use crate::domain::{AttemptId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Workload};
 use crate::predict::{Capacity, Costs, Pool};
 use crate::schedule::Policy;
+use balance::Ranking;
 use lane::{Lane, Seat};
 pub(crate) use view::Tally;
 
@@ -33,7 +34,10 @@ pub(crate) struct Engine {
     homeless: BTreeSet<TaskId>,
     /// Hosts where something has happened that may let a task start.
     stirred: BTreeSet<HostId>,
+    /// Those of them that had no work of their own to start, and have yet to look for others'.
+    idle: BTreeSet<HostId>,
     next_review: Option<Seconds>,
+    ranking: Option<Ranking>,
     /// Hosts that could not run a task.
     refusals: BTreeMap<TaskId, Vec<HostId>>,
     /// Programs that a host refused and another ran.
@@ -116,7 +120,9 @@ impl Engine {
             next_attempt: 0,
             homeless: BTreeSet::new(),
             stirred: BTreeSet::new(),
+            idle: BTreeSet::new(),
             next_review: None,
+            ranking: None,
             refusals: BTreeMap::new(),
             lacking: BTreeSet::new(),
             workload,
@@ -172,6 +178,7 @@ impl Engine {
     /// A host has joined, changed or, with `None`, gone. Its attempts still have to be ended.
     pub(crate) fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
         self.pool.0[host.index()] = capacity;
+        self.ranking = None;
         let lanes = &mut self.lanes[host.index()];
         if lanes.len() != capacity.map_or(0, |capacity| capacity.slots as usize) {
             let old = std::mem::replace(lanes, Lane::for_each_slot(&capacity));

@@ -54,9 +54,9 @@ pub(crate) fn forecast(engine: &Engine, now: Seconds, effort: usize, seed: u64) 
         return Ok(Forecast { distribution, method: Method::Formula });
     }
     let seeds = &mut Random::seed_from_u64(seed);
-    // Near the end, each idle slot looks over all the others.
+    // Near the end, slots look for work to take again and again.
     let slots = situation.pool.slots();
-    let replays = effort / (engine.tally().left + slots * slots.min(engine.tally().left) / 4 + 1);
+    let replays = effort / (engine.tally().left + 8 * slots + 1);
     let fluid = if replays < ENOUGH_RUNS { fluid::Fluid::of(engine) } else { None };
     Ok(match fluid {
         Some(fluid) => {
