@@ -80,10 +80,13 @@ fn failures_stay_distinct_and_block_only_what_waits_for_them() {
 }
 
 #[test]
-fn undeclared_files_and_long_output_are_kept_and_reported() {
+fn undeclared_files_and_long_error_output_are_kept_and_reported() {
     let lab = Lab::new();
-    let run = lab.run(&["run", "--output", "wanted", "--shell", "touch wanted; echo x >extra; seq 50000"]).exits(0);
-    assert_eq!(run["undeclared"][0]["files"], serde_json::json!(["extra", "(all of its stdout)"]));
+    let run = lab.run(&["run", "--output", "wanted", "--shell", "touch wanted; echo x >extra; seq 50000 >&2"]).exits(0);
+    assert_eq!(
+        run["undeclared"][0]["files"],
+        serde_json::json!(["extra", "its stderr, of which only the end was shown"])
+    );
     assert_eq!(contents(Path::new(text(&run["undeclared"][0]["kept"]))), ["stderr", "stdout", "task", "task/extra"]);
 }
 
@@ -140,4 +143,27 @@ fn outputs_arrive_when_the_state_folder_is_on_another_file_system() {
     };
     assert_eq!([run(&[]), run(&[]), run(&["--rerun"])], [[1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0]]);
     assert_eq!(contents(&lab.folder), ["d", "d/e", "d/e/f"]);
+}
+
+#[test]
+fn long_or_binary_output_is_passed_on_whole_and_a_full_disk_is_an_error() {
+    let lab = Lab::new();
+    let done = lab.command(&["run", "--shell", "printf '\\377'; head -c 3000000 /dev/zero"]).output().unwrap();
+    assert!(done.status.success() && done.stdout == [vec![0xff], vec![0; 3_000_000]].concat());
+    let mut to_full_disk = lab.command(&["run", "--", "echo", "x"]);
+    assert_eq!(
+        to_full_disk.stdout(std::fs::File::create("/dev/full").unwrap()).output().unwrap().status.code(),
+        Some(3)
+    );
+}
+
+#[test]
+fn a_link_to_nowhere_is_skipped_and_a_script_that_is_not_sent_is_pointed_out() {
+    let lab = Lab::new();
+    lab.write("model/sim.sh", "ls -A model");
+    std::os::unix::fs::symlink("nowhere", lab.folder.join("model/.#sim.sh")).unwrap();
+    assert!(lab.run(&["check", "--", "sh", "model/sim.sh"]).stderr.contains("it is not an input"));
+    let run = lab.run(&["run", "--input", "model", "--stdout", "out", "--", "sh", "model/sim.sh"]);
+    assert!(!run.stderr.contains("warning"), "{}", run.stderr);
+    assert_eq!(lab.read("out"), "sim.sh\n");
 }

@@ -111,3 +111,13 @@ fn a_host_with_no_history_is_probed_for_a_wide_estimate_and_remembered() {
         "{host}"
     );
 }
+
+#[test]
+fn more_guests_than_cores_share_them() {
+    let lab = Lab::new();
+    lab.sweep(
+        "<compute><host id='h' cpus='8' cores='2'/></compute><gridinfo><mg1 host='h' utilization='0'/></gridinfo>
+        <tasks><sweep><param name='x' range='1..8'/><task executable='e' cost='1h'/></sweep></tasks>",
+    );
+    assert_eq!(lab.run(&["forecast", "s.xml"]).exits(0)["seconds"]["p50"], 4.0 * 3600.0);
+}

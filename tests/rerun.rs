@@ -82,3 +82,16 @@ fn one_sweep_does_not_run_twice_at_once() {
     other.exits(0);
     Finished::of(first).exits(0);
 }
+
+#[test]
+fn a_reader_is_named_when_a_lost_input_comes_out_different() {
+    let lab = Lab::new();
+    lab.sweep(
+        r#"<tasks><task shell="echo $$" stdout="a"/><task id="reader" executable="cat" stdin="a" stdout="b"/></tasks>"#,
+    );
+    lab.run(&["run", "s.xml"]).exits(0);
+    fs::remove_file(lab.folder.join("a")).unwrap();
+    assert_eq!(lab.run(&["run", "s.xml"]).exits(0)["outdated"][0], "reader");
+    lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+    assert_eq!(lab.read("a"), lab.read("b"));
+}

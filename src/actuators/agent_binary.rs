@@ -65,6 +65,6 @@ impl Binaries {
 /// The host's system, and whether the agent ran there.
 async fn trial(shell: &mut Shell) -> io::Result<(String, Result<(), String>)> {
     let (system, said) = (shell.line().await?, shell.line().await?);
-    let verdict = if said == GREETING { Ok(()) } else { Err(format!("when tried it said: {said}")) };
+    let verdict = if said == GREETING { Ok(()) } else { Err(format!("trying it gave `{said}`")) };
     Ok((system, verdict))
 }

@@ -81,7 +81,12 @@ fn start(order: &Order, guests: &Guests) -> Result<(Pid, Instant), String> {
                 shell.arg(&program);
                 shell
             }
-            Some(Errno::NOENT) => return Err(format!("the interpreter or loader that `{name}` names was not found")),
+            Some(Errno::NOENT) => {
+                return Err(format!(
+                    "the interpreter or loader that `{name}` names was not found; CRLF line ends also cause this"
+                ));
+            }
+            Some(Errno::ACCESS) => return Err(format!("`{name}` may not be run; does it need `chmod +x`?")),
             _ => return Err(format!("cannot run `{name}`: {error}")),
         };
     }

@@ -32,7 +32,10 @@ fn place(input: &Input, order: &Order) -> io::Result<()> {
         Source::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist"))),
         Source::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash(&target)?) {
             true => Ok(()),
-            false => Err(io::Error::other(format!("{} is there already, and differs", target.display()))),
+            false => Err(io::Error::other(format!(
+                "{} is there already and differs; remove it to have the new one sent",
+                target.display()
+            ))),
         },
         Source::Copy { from, executable } => {
             // Other attempts share a folder where tasks run in place, and must not see half a file.

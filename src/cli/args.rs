@@ -153,7 +153,7 @@ pub(super) struct Hosts {
     /// XML files, which merge into one sweep
     #[arg(value_name = "FILE")]
     pub(super) files: Vec<PathBuf>,
-    /// ssh servers or aliases, or `local`; 4/NAME uses at most 4 of its CPUs
+    /// ssh servers or aliases, or `local`; 4/NAME gives it 4 slots
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Without XML")]
     pub(super) hosts: Vec<String>,
     /// An ssh config file for --hosts, as with ssh -F

@@ -57,9 +57,13 @@ async fn visit(
     Ok(findings.iter().all(Result::is_ok))
 }
 
-/// The plain fit, so that the figures are what was measured.
+/// The plain fit for the whole machine, so that the figures are what was measured.
 fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Finding>) -> Entry<'a> {
-    let capacity = measured.map(|measured| Capacity::of(host, Some(measured), u32::MAX, Model::Mg1, now()));
+    let capacity = measured.map(|measured| {
+        let whole = Host { cpus: Some(host.cores.unwrap_or(measured.machine.cores)), ..host.clone() };
+        let of = |host| Capacity::of(host, Some(measured), u32::MAX, Model::Mg1, now());
+        Capacity { slots: of(host).slots, ..of(&whole) }
+    });
     Entry { host, cores: host.cores.or(measured.map(|measured| measured.machine.cores)), capacity, finding }
 }
 

@@ -9,6 +9,7 @@ mod progress;
 mod run;
 
 use std::env;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -33,7 +34,15 @@ pub(crate) fn main() -> ExitCode {
                 error.exit();
             }
             let message = error.to_string();
-            let message = message.split("\n\nUsage").next().unwrap_or_default().trim_start_matches("error: ").trim();
+            let message = message
+                .split("\n  [subcommands")
+                .next()
+                .unwrap_or_default()
+                .split("\n\nUsage")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+                .trim();
             (Output { is_json }, Err(Refusal::bad_input([Problem::new(message)])))
         }
     };
@@ -71,7 +80,7 @@ fn block_on(command: impl Future<Output = Result<Status, Refusal>>) -> Result<St
 
 fn be_agent(command: AgentCommand) -> Result<Status, Refusal> {
     match command {
-        AgentCommand::Greet => output::to_stdout(&format!("{}\n", protocol::GREETING)),
+        AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING).map_err(Refusal::could_not_run)?,
         AgentCommand::Serve { session } => agent::serve(&session).map_err(Refusal::could_not_run)?,
         AgentCommand::Tidy { session } => _ = agent::tidy(&session),
     }

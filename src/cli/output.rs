@@ -77,12 +77,7 @@ pub(super) fn warn<'a>(warnings: impl Iterator<Item = &'a Problem>) {
     warnings.for_each(|warning| to_stderr(&problems::text(warning, "warning")));
 }
 
-/// A closed terminal or pipe is no reason to stop a sweep, so these two ignore failure.
-pub(super) fn to_stdout(text: &str) {
-    let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).ok();
-}
-
+/// A closed terminal or pipe is no reason to stop a sweep, so this ignores failure.
 pub(super) fn to_stderr(text: &str) {
     io::stderr().write_all(text.as_bytes()).ok();
 }

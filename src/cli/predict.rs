@@ -149,6 +149,8 @@ fn refuse_if_stranded(sweep: &Sweep, situation: &Situation) -> Result<(), Refusa
     }
     let Some(task) = sweep.workload.tasks().find(|&task| !situation.has_host_for(task)) else { return Ok(()) };
     let problem = sweep.place(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
-    let status = if situation.pool.0.iter().all(Option::is_some) { Status::BadInput } else { Status::CouldNotRun };
-    Err(Refusal { status, problems: vec![problem.suggest("check its `host`, `cpus` and `memory` against the hosts'")] })
+    Err(Refusal {
+        status: Status::CouldNotRun,
+        problems: vec![problem.suggest("check its `host`, `cpus` and `memory` against the hosts'")],
+    })
 }

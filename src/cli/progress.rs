@@ -1,11 +1,12 @@
 //! A run as it goes: a bar on a terminal, and a line now and then elsewhere.
 
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 
-use super::output::{Output, to_stderr, to_stdout};
+use super::output::{Output, to_stderr};
 use crate::domain::{Moment, Probability};
 use crate::forecast::Unknown;
 use crate::report::{self, Clock, count, printable};
@@ -25,14 +26,25 @@ pub(super) struct Display<'a> {
     began: Instant,
     next_line: Duration,
     failures: usize,
+    lost_output: Option<io::Error>,
 }
 
 impl<'a> Display<'a> {
     pub(super) fn new(sweep: &'a Sweep, output: Output, zone: TimeZone, deadline: Option<Moment>) -> Self {
-        let style = ProgressStyle::with_template("{bar:18} {pos}/{len} {wide_msg}")
+        let style = ProgressStyle::with_template("{bar:14} {pos}/{len} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { sweep, output, zone, deadline, bar, began: Instant::now(), next_line: FIRST_LINE_AFTER, failures: 0 }
+        Self {
+            sweep,
+            output,
+            zone,
+            deadline,
+            bar,
+            began: Instant::now(),
+            next_line: FIRST_LINE_AFTER,
+            failures: 0,
+            lost_output: None,
+        }
     }
 
     pub(super) fn show(&mut self, news: News) {
@@ -62,15 +74,7 @@ impl<'a> Display<'a> {
                     self.say(&report::forecast::deadline_line(&forecast.distribution, deadline - clock.now, &clock));
                 }
             }
-            News::Printed { stdout: "", stderr: "" } => {}
-            News::Printed { stdout, stderr } => self.bar.suspend(|| {
-                if self.output.is_json {
-                    to_stderr(stdout)
-                } else {
-                    to_stdout(stdout)
-                }
-                to_stderr(stderr);
-            }),
+            News::Printed { stdout, stderr } => self.pass_on(stdout, stderr),
             News::Failed { failure, again } => {
                 self.failures += 1;
                 if self.failures <= FAILURES_ANNOUNCED {
@@ -88,6 +92,25 @@ impl<'a> Display<'a> {
         }
     }
 
+    fn pass_on(&mut self, stdout: &mut dyn Read, stderr: &str) {
+        let has_bar = !self.bar.is_hidden();
+        let copied = self.bar.suspend(|| {
+            let copied = match self.output.is_json {
+                true => copy(stdout, io::stderr(), has_bar),
+                false => copy(stdout, io::stdout(), has_bar),
+            };
+            copy(&mut stderr.as_bytes(), io::stderr(), has_bar).ok();
+            copied
+        });
+        self.lost_output =
+            self.lost_output.take().or(copied.err().filter(|error| error.kind() != ErrorKind::BrokenPipe));
+    }
+
+    /// Clears the bar, and says whether all that tasks printed could be passed on.
+    pub(super) fn finish(self) -> io::Result<()> {
+        self.lost_output.map_or(Ok(()), Err)
+    }
+
     fn clock(&self) -> Clock {
         Clock { now: now(), zone: self.zone.clone() }
     }
@@ -100,13 +123,13 @@ impl<'a> Display<'a> {
         let failed = if tally.failed > 0 { format!(", {} failed", tally.failed) } else { String::new() };
         let outlook = match *left {
             Ok((p50, p90)) => {
-                format!("p50 {} (in {p50}), p90 {}", self.clock().at(p50, p90), self.clock().at(p90, p90))
+                format!("p50 {}, p90 {} ({p50} to go)", self.clock().at(p50, p90), self.clock().at(p90, p90))
             }
             Err(Some(Unknown::NoHost)) => "waiting for a host".into(),
             Err(_) => "a forecast follows the first result".into(),
         };
         let (over, message) =
-            (tally.done + tally.failed + tally.blocked, format!("{running} running{failed}; {outlook}"));
+            (tally.done + tally.failed + tally.blocked, format!("{outlook}; {running} running{failed}"));
         // Lines in a log come less often as a run goes on.
         if self.bar.is_hidden() && self.began.elapsed() >= self.next_line {
             self.next_line = self.began.elapsed().mul_f64(1.1) + 2 * FIRST_LINE_AFTER;
@@ -115,4 +138,17 @@ impl<'a> Display<'a> {
         self.bar.set_position(over as u64);
         self.bar.set_message(message);
     }
+}
+
+/// On a terminal that also shows the bar, it ends the last line, which the bar would otherwise overwrite.
+fn copy(from: &mut dyn Read, mut to: impl Write + IsTerminal, has_bar: bool) -> io::Result<()> {
+    let (mut piece, mut last) = (vec![0; 1 << 16], b'\n');
+    while let length @ 1.. = from.read(&mut piece)? {
+        to.write_all(&piece[..length])?;
+        last = piece[length - 1];
+    }
+    if last != b'\n' && has_bar && to.is_terminal() {
+        writeln!(to)?;
+    }
+    to.flush()
 }

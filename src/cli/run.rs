@@ -32,7 +32,7 @@ pub(super) async fn run(arguments: Run, output: Output) -> Result<Status, Refusa
         display.show(news)
     })
     .await;
-    drop(display);
+    let printed = display.finish();
     let summary = result.map_err(|error| match error {
         RunError::Input(problems) => Refusal::bad_input(problems),
         RunError::Policy(error) => Refusal::bad_input([Problem::new(error.to_string())]),
@@ -40,6 +40,9 @@ pub(super) async fn run(arguments: Run, output: Output) -> Result<Status, Refusa
         error => Refusal::could_not_run(error),
     })?;
     to_stderr(&report::run::text(&sweep, &summary));
+    printed.map_err(|error| {
+        Refusal::could_not_run(format!("what the tasks printed could not be written: {error}; --rerun prints it again"))
+    })?;
     output.show(String::new, || report::run::json(&sweep, &summary, clock.now))?;
     Ok(match summary.tally {
         _ if summary.was_interrupted => Status::Interrupted,

@@ -67,10 +67,13 @@ impl Capacity {
             },
             None => Evidence::Nothing,
         };
+        let speed = host.speed.or(machine.map(|machine| Speed(machine.speed))).unwrap_or(Speed(1.0));
+        // A fitted queue allows for more guests than cores, but a declared one is of owners alone.
+        let share = if host.owners.is_some() { (f64::from(cores) / f64::from(crowding.guests)).min(1.0) } else { 1.0 };
         let is_current = watched.last().is_some_and(|last| now - last.end < Seconds::MINUTE);
         Self {
             slots,
-            speed: host.speed.or(machine.map(|machine| Speed(machine.speed))).unwrap_or(Speed(1.0)),
+            speed: speed * share,
             memory: host.memory.or(machine.and_then(|machine| machine.memory).map(Bytes)),
             queue: Queue::new(fit.owners),
             doubt: fit.doubt,

@@ -43,6 +43,9 @@ pub(crate) fn text(
 }
 
 pub(crate) fn deadline_line(distribution: &Distribution, deadline: Seconds, clock: &Clock) -> String {
+    if deadline < Seconds::ZERO {
+        return format!("The deadline passed {} ago", deadline * -1.0);
+    }
     format!("Chance of meeting the deadline ({}): {}", clock.at(deadline, deadline), distribution.chance_by(deadline))
 }
 

@@ -36,6 +36,12 @@ pub(crate) fn text(sweep: &Sweep, summary: &Summary) -> String {
             sweep.task(first).label()
         );
     }
+    if let Some(&first) = summary.outdated.first() {
+        let (tasks, first) = (count(summary.outdated.len(), "reused task"), sweep.task(first).label());
+        text += &format!(
+            "\nInputs came out different this time for {tasks}, such as {first}. Run again with --rerun-changed.\n"
+        );
+    }
 
     let tally = summary.tally;
     let others = [
@@ -56,7 +62,7 @@ pub(crate) fn text(sweep: &Sweep, summary: &Summary) -> String {
         tally.done,
         summary.elapsed
     );
-    if tally.failed + tally.left > 0 {
+    if tally.failed + interrupted(summary) > 0 {
         text += "Run the same command again to do what is left.\n";
     } else if tally.done == 0 && summary.reused > 0 {
         text += "Everything was done already; --rerun does it all again.\n";
@@ -121,6 +127,7 @@ pub(crate) fn json(sweep: &Sweep, summary: &Summary, at: Moment) -> Value {
         "interrupted": interrupted(summary),
         "elapsed": summary.elapsed,
         "first_forecast": summary.first_forecast,
+        "outdated": Vec::from_iter(summary.outdated.iter().map(|&task| sweep.name(task))),
         "failures": Vec::from_iter(failures),
         "undeclared": Vec::from_iter(undeclared),
         "hosts": Vec::from_iter(hosts),

@@ -13,7 +13,7 @@ use crate::predict::Stint;
 
 /// With this many plain tasks to a slot, sets are compared as if work were divisible.
 const DIVISIBLE_FROM: usize = 50;
-/// The best few sets by the quick estimate are compared by the exact law, in pools small enough.
+/// For a fixed plan on a small pool, the best few sets by the quick estimate are compared by the exact law.
 const FINALISTS: usize = 4;
 const MOST_STINTS_COMPARED_EXACTLY: usize = 16;
 
@@ -142,6 +142,7 @@ impl<'a> Search<'a> {
         let cutoff = finalists.first()?.1 * 1.1;
         finalists.retain(|&(_, score)| score <= cutoff);
         finalists.truncate(FINALISTS);
+        let is_fixed_plan = self.exposure == Exposure::WholeQueue;
         let mut exact_mean = |set: &Set| {
             let is_exact = |stints: &Vec<Stint>| {
                 stints.len() <= MOST_STINTS_COMPARED_EXACTLY && stints.iter().all(|stint| stint.doubt == 0.0)
@@ -149,6 +150,7 @@ impl<'a> Search<'a> {
             self.stints(set).filter(is_exact).map(|stints| Stint::makespan(&stints).mean())
         };
         if finalists.len() > 1
+            && is_fixed_plan
             && let Some(means) = finalists.iter().map(|(set, _)| exact_mean(set)).collect::<Option<Vec<_>>>()
         {
             finalists.iter_mut().zip(means).for_each(|((_, score), mean)| *score = mean);

@@ -1,5 +1,6 @@
 //! One attempt as the submitter sees it: send, run, fetch, publish, tidy.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -28,6 +29,8 @@ pub(super) struct Assignment {
 
 pub(super) enum Outcome {
     Done {
+        /// All of its standard output, where the report has only the end.
+        stdout: Option<PathBuf>,
         report: Report,
         strays: Vec<String>,
         kept: Option<String>,
@@ -77,10 +80,14 @@ impl Assignment {
         let _turn = traffic.collections.acquire().await;
         vacate();
 
+        let stdout = report
+            .stdout
+            .is_partial
+            .then(|| self.context.scratch.incoming().join(format!("{}.stdout", self.attempt.0)));
         let failure = match (&report.exit, report.harvest.missing.first()) {
             (Exit::Stopped, _) => return Ok(Outcome::Stopped),
             (Exit::Code(0), Some(missing)) => Some(format!("it did not write its output `{missing}`")),
-            (Exit::Code(0), None) => match self.collect(&task, &order, &report, digest).await {
+            (Exit::Code(0), None) => match self.collect(&task, &order, &report, digest, stdout.as_deref()).await {
                 Ok(()) => None,
                 Err(Trouble::Failed(reason)) => Some(reason),
                 Err(lost) => return Err(lost),
@@ -90,7 +97,7 @@ impl Assignment {
         let Some(reason) = failure else {
             let strays = strays(&order, &report);
             let kept = self.tidy(&order, &report.harvest.outputs, !strays.is_empty()).await;
-            return Ok(Outcome::Done { report, strays, kept });
+            return Ok(Outcome::Done { stdout, report, strays, kept });
         };
         let never_began = matches!(report.exit, Exit::Refused(_));
         let kept = self.tidy(&order, &[], !never_began).await;
@@ -138,9 +145,14 @@ impl Assignment {
     }
 }
 
-/// Undeclared files, and streams that were too long to bring back whole.
+/// Undeclared files, and error output that was too long to show whole.
 fn strays(order: &Order, report: &Report) -> Vec<String> {
-    let streams = [("stdout", &order.stdout, &report.stdout), ("stderr", &order.stderr, &report.stderr)];
-    let cut = streams.into_iter().filter(|(_, file, excerpt)| file.is_none() && excerpt.is_partial);
-    report.harvest.strays.iter().cloned().chain(cut.map(|(name, ..)| format!("(all of its {name})"))).collect()
+    let is_cut = order.stderr.is_none() && report.stderr.is_partial;
+    report
+        .harvest
+        .strays
+        .iter()
+        .cloned()
+        .chain(is_cut.then(|| "its stderr, of which only the end was shown".into()))
+        .collect()
 }

@@ -15,19 +15,23 @@ use super::inputs::held_path;
 use super::publish::{Delivery, place, publish};
 use super::{blocking, now};
 use crate::actuators::Trouble;
-use crate::domain::{Custody, FileRef, Task, normalize};
+use crate::domain::{Bytes, Custody, FileRef, Task, normalize};
 use crate::protocol::{Entry, Kind, Order, Report};
 use crate::store::{Digest, Finished, Stamp};
 
 impl Assignment {
-    /// Also records the task as done.
+    /// Also fetches all of its standard output to `stdout` if that is given, and records the task as done.
     pub(super) async fn collect(
         &self,
         task: &Arc<Task>,
         order: &Order,
         report: &Report,
         inputs: Digest,
+        stdout: Option<&Path>,
     ) -> Result<(), Trouble> {
+        if let Some(local) = stdout {
+            self.connection.get(&order.stdout_file(), local, Bytes::default()).await?;
+        }
         let incoming = self.context.scratch.incoming().join(self.attempt.0.to_string());
         let collected = self.collect_through(&incoming, task, order, report, inputs).await;
         if !report.harvest.outputs.is_empty() {

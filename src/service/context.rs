@@ -68,6 +68,17 @@ impl Context {
             traffic,
         })
     }
+
+    /// Tasks that were not run because their inputs would be made as before, when they were not.
+    pub(super) fn outdated(&self) -> Result<Vec<TaskId>, RunError> {
+        let (inputs, mut outdated) = (Inputs::hashed(), Vec::new());
+        let ran = |task: &TaskId| self.left.binary_search(task).is_ok();
+        for id in self.sweep.workload.tasks().filter(|id| !ran(id) && self.sweep.suppliers(*id).iter().any(ran)) {
+            let before = self.store.result(&self.identities[id.index()])?.map(|(digest, _)| digest);
+            outdated.extend((inputs.digest(&self.sweep, &self.sweep.task(id)).ok() != before).then_some(id));
+        }
+        Ok(outdated)
+    }
 }
 
 type Sending = Arc<OnceCell<()>>;

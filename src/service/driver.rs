@@ -1,5 +1,7 @@
 //! A run from start to end: feeds the engine what happens, and does what it says.
 
+use std::fs::{self, File};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +15,7 @@ use super::fleet::Fleet;
 use super::news::{Failure, HostSummary, News, Progress, Strays, Summary};
 use super::outlook::Outlook;
 use super::{Redo, RunError, Strategy, blocking};
-use crate::domain::{AttemptId, Probability, Seconds};
+use crate::domain::{AttemptId, Probability, Seconds, TaskId};
 use crate::engine::{Ending, Engine, Fate};
 use crate::predict::Costs;
 use crate::protocol::Report;
@@ -49,7 +51,10 @@ pub(crate) async fn run(
         (summary.reused, summary.tally.left) = (total - context.left.len(), context.left.len());
         tell(News::Starting { reused: summary.reused, left: context.left.len() });
         if !context.left.is_empty() {
-            run_on_hosts(context, strategy, began, interrupt, &mut summary, tell).await?;
+            run_on_hosts(context.clone(), strategy, began, interrupt, &mut summary, tell).await?;
+            if redo.changed != Some(false) && summary.tally.left + summary.tally.failed == 0 {
+                summary.outdated = blocking(move || context.outdated()).await?;
+            }
         }
     }
     Ok(Summary { was_interrupted: interrupt.is_cancelled(), elapsed: began.elapsed().into(), ..summary })
@@ -141,9 +146,9 @@ impl<T: FnMut(News)> Driver<'_, T> {
             (self.tell)(News::Stopping);
             self.context.stop.cancel();
             timeout(WINDING_DOWN, self.wind_down()).await.ok();
-        } else if self.summary.first_forecast.is_none() {
+        } else if self.summary.first_forecast.is_none() && self.outlook.is_busy() {
             // A sweep can be over before its first forecast is.
-            let first = timeout(TICK, self.outlook.next()).await.ok().flatten();
+            let first = self.outlook.next().await;
             self.summary.first_forecast =
                 first.map(|(forecast, made)| made + forecast.distribution.quantile(Probability::P50));
         }
@@ -201,15 +206,11 @@ impl<T: FnMut(News)> Driver<'_, T> {
         };
         let (&Assignment { attempt, host, task, .. }, now) = (&assignment, self.now());
         match outcome {
-            Outcome::Done { report, strays, kept } => {
+            Outcome::Done { stdout, report, strays, kept } => {
                 self.engine.handle_end(attempt, Ending::Done(self.idle_time(&assignment, &report)), now);
                 self.summary.hosts[host.index()].done += 1;
                 self.summary.strays.extend(kept.map(|kept| Strays { task, host, names: strays, kept }));
-                let declares_stderr = !report.stderr.text.is_empty() && self.context.sweep.task(task).stderr.is_some();
-                (self.tell)(News::Printed {
-                    stdout: &report.stdout.text,
-                    stderr: if declares_stderr { "" } else { &report.stderr.text },
-                });
+                self.pass_on_streams(task, &report, stdout);
             }
             Outcome::Failed { reason, is_refusal, stderr, kept } => {
                 let fate =
@@ -225,6 +226,17 @@ impl<T: FnMut(News)> Driver<'_, T> {
                 self.engine.handle_end(attempt, Ending::Lost, now);
             }
         }
+    }
+
+    fn pass_on_streams(&mut self, task: TaskId, report: &Report, whole_stdout: Option<PathBuf>) {
+        let is_shown = !report.stderr.text.is_empty() && self.context.sweep.task(task).stderr.is_none();
+        let stderr = if is_shown { &report.stderr.text } else { "" };
+        match whole_stdout.as_ref().and_then(|path| File::open(path).ok()) {
+            Some(mut file) => (self.tell)(News::Printed { stdout: &mut file, stderr }),
+            None if report.stdout.text.is_empty() && !is_shown => {}
+            None => (self.tell)(News::Printed { stdout: &mut report.stdout.text.as_bytes(), stderr }),
+        }
+        whole_stdout.into_iter().for_each(|path| _ = fs::remove_file(path));
     }
 
     /// How long the attempt would have taken without the host's owners: the share of its time that

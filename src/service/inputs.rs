@@ -135,7 +135,12 @@ pub(super) fn files_of(file: &FileRef, base: &Path) -> io::Result<Vec<(String, P
         let full = match entry {
             Ok(entry) => entry.into_path(),
             Err(error) if error.path().and_then(name).is_some_and(|path| !file.covers(&path)) => continue,
-            Err(error) => return Err(io::Error::other(error)),
+            // Editors leave links to nowhere as locks.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists()) => continue,
+            Err(error) => {
+                let cause = error.io_error().map_or_else(|| "its links form a loop".into(), io::Error::to_string);
+                return Err(io::Error::other(format!("{}: {cause}", error.path().unwrap_or(&root).display())));
+            }
         };
         let path =
             name(&full).ok_or_else(|| io::Error::other(format!("the name of {} is not UTF-8", full.display())))?;

@@ -72,7 +72,8 @@ pub(super) async fn keep(id: HostId, brief: Arc<Brief>) {
 async fn attend(contact: &mut Contact<'_>, host: &Host, brief: &Brief, tell: impl Fn(Change)) -> Option<Fault> {
     let (programs, are_all) = &brief.programs;
     let missing = contact.connection.worker.missing(programs.clone()).await.ok()?;
-    let lack = format!("`{}` is not installed there", missing.join("`, `"));
+    let lack =
+        format!("`{}` {} not installed there", missing.join("`, `"), if missing.len() == 1 { "is" } else { "are" });
     if *are_all && missing.len() == programs.len() {
         let fix = "install it, put it on the PATH in `setup`, or send it along by giving a relative path such as ./sim";
         return Some(Fault { reason: lack, fix: Some(fix.into()), outlook: Outlook::Lasting });

@@ -1,5 +1,7 @@
 //! What a run tells whoever is watching it.
 
+use std::io::Read;
+
 use crate::domain::{HostId, Seconds, TaskId};
 use crate::engine::Tally;
 use crate::forecast::{Forecast, Unknown};
@@ -20,7 +22,7 @@ pub(crate) enum News<'a> {
     Forecast(&'a Forecast),
     /// What a successful task printed and did not send to a file.
     Printed {
-        stdout: &'a str,
+        stdout: &'a mut dyn Read,
         stderr: &'a str,
     },
     /// An attempt failed, and its task may or may not run again.
@@ -67,6 +69,8 @@ pub(crate) struct Summary {
     pub(crate) tally: Tally,
     /// Ready tasks that no connected host could run.
     pub(crate) stranded: Vec<TaskId>,
+    /// Reused tasks whose inputs were made again in this run, and came out different.
+    pub(crate) outdated: Vec<TaskId>,
     pub(crate) was_interrupted: bool,
     pub(crate) elapsed: Seconds,
     /// The median of the first forecast, counted from the start of the run.

@@ -39,6 +39,10 @@ impl Outlook {
         }
     }
 
+    pub(super) fn is_busy(&self) -> bool {
+        self.making.is_some()
+    }
+
     /// Waits for the forecast that is being made, and for ever if there is none.
     pub(super) async fn next(&mut self) -> Option<(&Forecast, Seconds)> {
         let Some((making, began)) = &mut self.making else { return std::future::pending().await };

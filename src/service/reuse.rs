@@ -153,8 +153,9 @@ fn refuse_to_overwrite(sweep: &Sweep, tasks: &[TaskId], store: &Store) -> Result
     }
     let Some(&(first, _)) = foreign.first() else { return Ok(()) };
     let names = some_of(foreign.into_iter().map(|(_, name)| name));
-    let problem: Problem =
-        sweep.place(first).problem(format!("outputs would replace files that gleaner did not write: {names}"));
+    let problem: Problem = sweep
+        .place(first)
+        .problem(format!("outputs would replace files that gleaner did not write, or that were edited since: {names}"));
     Err(RunError::Input(vec![problem.suggest("move them away, or add --force to replace them")]))
 }
 

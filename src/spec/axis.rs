@@ -125,6 +125,10 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
                 let problem = source.place.problem("the commas here are part of the values");
                 reader.problems.warnings.add(problem.suggest("separate values with spaces alone"));
             }
+            if source.place.is_flag() && list.iter().any(|value| Range::parse(value, None).is_ok()) {
+                let problem = source.place.problem("a range inside a list is taken as plain text");
+                reader.problems.warnings.add(problem.suggest("give either one range, or every value"));
+            }
             list
         }
     };

@@ -7,7 +7,7 @@ use super::links::Links;
 use super::task_form::TaskForm;
 use super::template::Template;
 use super::{Problems, Sweep};
-use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, Work, Workload};
+use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, Work, Workload, normalize};
 
 pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
     let hosts: HostNames =
@@ -21,6 +21,9 @@ pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
             let task = block.form.fill(position, &values, problems);
             let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
             keep_near_copies(sweep, &task, &block.form, &mut needs, problems);
+            if position == block.first {
+                notice_unsent_files(&task, &block.form, problems);
+            }
             let next = ProgramId(programs.len() as u32);
             let program = *programs.entry((&block.form.program, task.argv[0].clone())).or_insert(next);
             let id = workload.push(cost, Needs { program, ..needs });
@@ -72,6 +75,20 @@ fn host_named(word: &Template, values: &[String], hosts: &HostNames, problems: &
         problems.errors.add(problem.suggest_among(&name, hosts.keys().copied()));
     }
     found
+}
+
+/// The commonest first mistake is `python sim.py` without `sim.py` among the inputs.
+fn notice_unsent_files(task: &Task, form: &TaskForm, problems: &mut Problems) {
+    let is_unsent = |word: &&String| {
+        let path = normalize(Path::new(word));
+        let is_declared = task.inputs.iter().chain(&task.outputs).any(|file| file.covers(&path.to_string_lossy()));
+        path.is_relative() && !is_declared && task.base.join(path).is_file()
+    };
+    if let Some(word) = task.argv[1..].iter().find(is_unsent).filter(|_| task.wd.is_none()) {
+        let problem =
+            form.place.problem(format!("`{word}` is a file here, but tasks will not find it, as it is not an input"));
+        problems.warnings.add(problem.suggest("if they read it, add it to `input` or --input"));
+    }
 }
 
 /// A task that uses a file which cannot be sent runs only on hosts whose disk has a copy.

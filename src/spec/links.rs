@@ -178,5 +178,15 @@ fn cycle(sweep: &Sweep, workload: &Workload) -> Option<Problem> {
         names.splice(10..names.len() - 5, ["...".into()]);
     }
     let problem = sweep.place(task).problem(format!("tasks wait for each other in a cycle: {}", names.join(" -> ")));
-    Some(problem.suggest("each waits for the next, by `after` or by a file; remove one link"))
+    let (reader, writer) =
+        (sweep.task(task), sweep.task(*workload.before(task).iter().find(|earlier| is_stuck[earlier.index()])?));
+    let mut pairs = reader.inputs.iter().flat_map(|input| writer.outputs.iter().map(move |output| (input, output)));
+    let link = pairs.find(|(input, output)| input.under(&reader.base).covers(&output.under(&writer.base).path));
+    Some(problem.suggest(match link {
+        Some((input, output)) => format!(
+            "the first one's input `{}` takes in the next one's output `{}`; keep them apart",
+            input.path, output.path
+        ),
+        None => "each waits for the next, by `after` or by a file; remove one link".into(),
+    }))
 }

@@ -32,7 +32,7 @@ pub(super) fn number(text: &str) -> Result<f64, Problem> {
 
 pub(super) fn speed(text: &str) -> Result<f64, Problem> {
     let speed = number(text).ok().filter(|speed| (1e-6..=1e6).contains(speed));
-    speed.ok_or_else(|| refuse(text, "a speed above 0", "1.5"))
+    speed.ok_or_else(|| refuse(text, "a speed from 0.000001 to 1000000", "1.5"))
 }
 
 /// From 0 to 1, or a percentage.

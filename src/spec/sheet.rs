@@ -52,7 +52,7 @@ impl Sheet {
         let width = sheet.header.width();
         if let Some(row) = sheet.rows.iter().find(|row| row.width() > width || row.cells.len() < width) {
             let problem =
-                sheet.place(row).problem(format!("this row has {} cells, and the header {width}", row.cells.len()));
+                sheet.place(row).problem(format!("the header has {width} columns, and this row {}", row.cells.len()));
             return Err(
                 problem.suggest("give each row every column, and put quotes round a cell that holds the delimiter")
             );

@@ -157,6 +157,11 @@ impl Fields<'_, '_> {
     }
 }
 
+/// A shell reads a leading zero as octal.
+fn is_plain_integer(value: &str) -> bool {
+    value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
+}
+
 fn variable_name(name: &str) -> Result<String, Problem> {
     let is_word = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     if is_word && name.starts_with(|first: char| !first.is_ascii_digit()) {
@@ -251,20 +256,20 @@ impl TaskForm {
                 if argv[0].trim().is_empty() {
                     problems.errors.add(words[0].place.problem("`executable` is empty").suggest("name a program"));
                 } else if argv[0].contains(' ') && !argv[0].contains('/') {
-                    let problem = words[0].place.problem(format!("`{}` is taken as one program's name", argv[0]));
+                    let problem = words[0].place.problem("the program's name has a space in it");
                     problems
                         .warnings
-                        .add(problem.suggest("put its arguments in `arguments`, or the whole line in `shell`"));
+                        .add(problem.suggest("give arguments separately, or the whole line as `shell` or --shell"));
                 }
                 argv
             }
             Command::Shell(script) => {
-                for &param in script.in_arithmetic.iter().filter(|&&param| values[param].parse::<i64>().is_err()) {
+                for &param in script.in_arithmetic.iter().filter(|&&param| !is_plain_integer(&values[param])) {
                     let (name, value) = (&self.params[param], &values[param]);
                     let problem = self.place.problem(format!(
-                        "`{{{name}}}` stands in shell arithmetic, but `{value}` is not a whole number"
+                        "`{{{name}}}` stands in shell arithmetic, but `{value}` is not a whole number without leading zeros"
                     ));
-                    problems.errors.add(problem.suggest("compute with awk instead"));
+                    problems.errors.add(problem.suggest("compute with expr or awk instead"));
                 }
                 vec!["sh".into(), "-c".into(), script.text.clone()]
             }

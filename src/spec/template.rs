@@ -164,7 +164,7 @@ impl Template {
         let path = normalize(Path::new(written));
         if path.file_name().is_none() {
             let problem = self.place.problem(format!("`{written}` names no file or folder of its own"));
-            return Err(problem.suggest("name the files or folders inside it, or use `*`"));
+            return Err(problem.suggest("name the files or folders inside it"));
         }
         Ok(path.to_string_lossy().into_owned())
     }

@@ -89,6 +89,11 @@ fn faults_of_each_kind_are_named() {
     let in_sweep = |inside: &str| format!("<tasks><sweep><param name='x' range='1..2'/>{inside}</sweep></tasks>");
     for (xml, complaint) in [
         (in_sweep("<task executable='e' output='same'/>"), "two tasks write `same`"),
+        (in_sweep("<param name='y' values='010'/><task shell='echo $(({y}))'/>"), "without leading zeros"),
+        (
+            in_sweep("<task executable='e' input='m/' output='m/{x}'/>"),
+            "input `m` takes in the next one's output `m/2`",
+        ),
         (in_sweep("<task id='t' executable='e'/>"), "task `t` is defined twice"),
         (in_sweep("<task executable='e' output='/abs/{x}'/>"), "not a relative path"),
         (in_sweep("<task executable='e' cost='{x}y'/>"), "`1y` is not a cost"),
