@@ -3,6 +3,7 @@
 mod agent_binary;
 mod agent_link;
 mod connection;
+mod dialer;
 mod launch;
 mod plain;
 mod shell;
@@ -11,7 +12,8 @@ mod transfer;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use connection::{Connection, Dialer, Loads, Workspace};
+pub(crate) use connection::{Connection, Loads, Workspace};
+pub(crate) use dialer::Dialer;
 pub(crate) use shell::jittered;
 pub(crate) use transfer::Transfer;
 

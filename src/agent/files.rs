@@ -1,8 +1,8 @@
 //! Requests that are about files.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use super::attempt::find_program;
@@ -56,8 +56,18 @@ fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
 /// What is not there counts as removed.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_up(path);
+            fs::remove_dir_all(path)
+        }),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
     }
+}
+
+/// Some tools leave read-only folders, which cannot be emptied.
+fn open_up(folder: &Path) {
+    fs::set_permissions(folder, Permissions::from_mode(0o700)).ok();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|inner| open_up(&inner.path()));
 }

@@ -1,4 +1,4 @@
-//! A run from start to end: feeds the engine what happens, and does what it says.
+//! The loop of a run: feeds the engine what happens, and does what it says.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -12,16 +12,11 @@ use tokio_util::sync::CancellationToken;
 use super::attempt::{Assignment, Outcome};
 use super::context::Context;
 use super::fleet::Fleet;
-use super::news::{Failure, HostSummary, News, Progress, Strays, Summary};
+use super::news::{Failure, News, Progress, Strays, Summary};
 use super::outlook::Outlook;
-use super::{Redo, RunError, Strategy, blocking};
 use crate::domain::{AttemptId, Probability, Seconds, TaskId};
 use crate::engine::{Ending, Engine, Fate};
-use crate::predict::Costs;
 use crate::protocol::Report;
-use crate::schedule::Situation;
-use crate::spec::Sweep;
-use crate::store::Store;
 
 const TICK: Duration = Duration::from_millis(200);
 /// After an interrupt, finished tasks have this long to bring their outputs back.
@@ -33,79 +28,7 @@ enum Event {
     Ended(Assignment, Box<Outcome>),
 }
 
-/// Runs what is left of the sweep, until it is over or `interrupt` is cancelled.
-pub(crate) async fn run(
-    sweep: Arc<Sweep>,
-    store: Store,
-    strategy: Strategy,
-    redo: Redo,
-    interrupt: &CancellationToken,
-    tell: &mut impl FnMut(News),
-) -> Result<Summary, RunError> {
-    let began = Instant::now();
-    let (total, hosts) = (sweep.workload.len(), vec![HostSummary::default(); sweep.hosts.len()]);
-    let mut summary = Summary { hosts, ..Summary::default() };
-    summary.tally.left = total;
-    if let Some(context) = interrupt.run_until_cancelled(blocking(move || Context::submit(sweep, store, redo))).await {
-        let context = Arc::new(context?);
-        (summary.reused, summary.tally.left) = (total - context.left.len(), context.left.len());
-        tell(News::Starting { reused: summary.reused, left: context.left.len() });
-        if !context.left.is_empty() {
-            run_on_hosts(context.clone(), strategy, began, interrupt, &mut summary, tell).await?;
-            if redo.changed != Some(false) && summary.tally.left + summary.tally.failed == 0 {
-                summary.outdated = blocking(move || context.outdated()).await?;
-            }
-        }
-    }
-    Ok(Summary { was_interrupted: interrupt.is_cancelled(), elapsed: began.elapsed().into(), ..summary })
-}
-
-async fn run_on_hosts(
-    context: Arc<Context>,
-    strategy: Strategy,
-    began: Instant,
-    interrupt: &CancellationToken,
-    summary: &mut Summary,
-    tell: &mut impl FnMut(News),
-) -> Result<(), RunError> {
-    let workload = Arc::new(context.sweep.workload.subset(&context.left));
-    let mut fleet = Fleet::summon(&context, &workload, &strategy);
-    let pool = interrupt.run_until_cancelled(fleet.assemble(!strategy.policy.rebalances, tell)).await;
-    let has_no_host = pool.as_ref().is_some_and(|pool| pool.slots() == 0);
-    let mut planned = Ok(());
-    if let Some(pool) = pool.filter(|_| !has_no_host) {
-        tell(News::Planned { hosts: pool.usable().count(), slots: pool.slots() });
-        let engine = blocking(move || {
-            let costs = Costs::default();
-            let plan =
-                (strategy.policy.plan)(&Situation { workload: &workload, pool: &pool, costs: &costs }, strategy.budget);
-            plan.map(|plan| Engine::new(workload, pool, costs, &strategy.policy, &plan))
-        });
-        match engine.await {
-            Ok(engine) => {
-                let (sender, events) = mpsc::unbounded_channel();
-                let outlook = Outlook::new(strategy.seed);
-                Driver { context: &context, fleet: &mut fleet, engine, outlook, began, sender, events, summary, tell }
-                    .drive(interrupt)
-                    .await;
-            }
-            Err(error) => planned = Err(error),
-        }
-    }
-    summary.hosts.iter_mut().zip(fleet.dismiss(tell).await).for_each(|(host, problem)| host.problem = problem);
-    if has_no_host {
-        let problems = context
-            .sweep
-            .hosts
-            .iter()
-            .zip(&summary.hosts)
-            .filter_map(|(host, summary)| Some(format!("{}: {}", host.name, summary.problem.as_ref()?)));
-        return Err(RunError::NoHost(problems.collect()));
-    }
-    Ok(planned?)
-}
-
-struct Driver<'a, T> {
+pub(super) struct Driver<'a, T> {
     context: &'a Arc<Context>,
     fleet: &'a mut Fleet,
     engine: Engine,
@@ -117,12 +40,25 @@ struct Driver<'a, T> {
     tell: &'a mut T,
 }
 
-impl<T: FnMut(News)> Driver<'_, T> {
+impl<'a, T: FnMut(News)> Driver<'a, T> {
+    pub(super) fn new(
+        context: &'a Arc<Context>,
+        fleet: &'a mut Fleet,
+        engine: Engine,
+        seed: u64,
+        began: Instant,
+        summary: &'a mut Summary,
+        tell: &'a mut T,
+    ) -> Self {
+        let (sender, events) = mpsc::unbounded_channel();
+        Self { context, fleet, engine, outlook: Outlook::new(seed), began, sender, events, summary, tell }
+    }
+
     fn now(&self) -> Seconds {
         self.began.elapsed().into()
     }
 
-    async fn drive(mut self, interrupt: &CancellationToken) {
+    pub(super) async fn drive(mut self, interrupt: &CancellationToken) {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         self.outlook.refresh(&self.engine, self.now());

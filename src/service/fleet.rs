@@ -127,6 +127,11 @@ impl Fleet {
         self.members.iter().any(|member| member.link.is_none() && !member.is_given_up)
     }
 
+    /// For each host that is out of use, why.
+    pub(super) fn problems(&self) -> impl Iterator<Item = Option<&str>> {
+        self.members.iter().map(|member| member.problem.as_deref())
+    }
+
     /// Ends every session, and gives each host's problem, if it had one.
     pub(super) async fn dismiss(self, tell: &mut impl FnMut(News)) -> Vec<Option<String>> {
         const SILENT: &str = "left out: it was not ready before the run ended";

@@ -14,6 +14,7 @@ mod orders;
 mod outlook;
 mod publish;
 mod reuse;
+mod run;
 mod scratch;
 mod survey;
 
@@ -21,9 +22,9 @@ use std::io;
 use std::path::PathBuf;
 
 pub(crate) use clean::clean;
-pub(crate) use driver::run;
 pub(crate) use news::{Failure, News, Progress, Summary};
 pub(crate) use reuse::Redo;
+pub(crate) use run::run;
 pub(crate) use survey::{Finding, Visit, pool_of, survey};
 
 use crate::domain::Moment;

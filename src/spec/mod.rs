@@ -4,6 +4,7 @@ mod axis;
 mod block;
 mod command_line;
 mod expansion;
+mod fields;
 mod files;
 mod gridinfo;
 mod hosts;

@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::reader::{Parse, Reader, Scope, about, find};
-use super::shell::{self, Script};
+use super::fields::{Command, Fields, Setting};
+use super::reader::{Reader, Scope, find};
 use super::template::Template;
-use super::xml::{Attribute, Element};
-use super::{Place, Problem, Problems, quantity};
+use super::{Place, Problems, quantity};
 use crate::domain::{Bytes, Certainty, FileRef, Seconds, Task, Work};
 
 #[derive(Debug)]
@@ -37,137 +36,9 @@ pub(super) struct TaskForm {
     pub(super) retries: Setting<u32>,
 }
 
-#[derive(Debug)]
-enum Command {
-    Program(Vec<Template>),
-    Shell(Script),
-}
-
-/// A typed attribute, which may depend on parameters.
-#[derive(Debug)]
-pub(super) enum Setting<T> {
-    Fixed(Option<T>),
-    Varies(Box<(Attribute, Template)>, Parse<T>),
-}
-
-impl<T: Copy> Setting<T> {
-    pub(super) fn get(&self, values: &[String], problems: &mut Problems) -> Option<T> {
-        match self {
-            Self::Fixed(value) => *value,
-            Self::Varies(source, parse) => {
-                problems.keep(parse(&source.1.fill(values)).map_err(|problem| about(&source.0, problem)))
-            }
-        }
-    }
-}
-
-/// Reads one task's attributes.
-struct Fields<'a, 'r> {
-    scope: &'a Scope<'a>,
-    params: &'a [String],
-    reader: &'a mut Reader<'r>,
-}
-
-impl Fields<'_, '_> {
-    fn template(&mut self, attribute: &Attribute) -> Option<Template> {
-        Template::parse(&attribute.value, &attribute.place, self.params, self.reader)
-    }
-
-    fn text(&mut self, name: &str) -> Option<Template> {
-        self.template(find(self.scope, name).filter(|attribute| !attribute.value.is_empty())?)
-    }
-
-    fn list(&mut self, name: &str) -> Vec<Template> {
-        find(self.scope, name).map(|attribute| Template::list(attribute, self.params, self.reader)).unwrap_or_default()
-    }
-
-    fn setting<T: Copy>(&mut self, name: &str, parse: Parse<T>) -> Setting<T> {
-        self.setting_from(find(self.scope, name), parse)
-    }
-
-    fn setting_from<T: Copy>(&mut self, attribute: Option<&Attribute>, parse: Parse<T>) -> Setting<T> {
-        let Some((attribute, template)) = attribute.and_then(|found| Some((found.clone(), self.template(found)?)))
-        else {
-            return Setting::Fixed(None);
-        };
-        let varies = template.varies();
-        let setting = Setting::Varies(Box::new((attribute, template)), parse);
-        if varies { setting } else { Setting::Fixed(setting.get(&[], &mut self.reader.problems)) }
-    }
-
-    /// The innermost element that gives a command decides its kind.
-    fn command(&mut self) -> Command {
-        let gives_command =
-            |element: &&&Element| element.attribute("executable").or(element.attribute("shell")).is_some();
-        let Some(giver) = self.scope.iter().find(gives_command) else {
-            let problem = self.scope[0].place.problem("<task> has no command");
-            self.reader.problems.errors.add(problem.suggest("add executable=\"...\" or shell=\"...\""));
-            return Command::Shell(Script::default());
-        };
-        let Some(shell) = giver.attribute("shell") else {
-            let program = giver.attribute("executable").and_then(|attribute| self.template(attribute));
-            let arguments = self.list("arguments");
-            return program.map_or(Command::Shell(Script::default()), |first| {
-                Command::Program([vec![first], arguments].concat())
-            });
-        };
-        if let Some(extra) = giver.attribute("executable").or(find(&[self.scope[0], giver], "arguments")) {
-            let problem = extra.place.problem(format!("`{}` cannot go with `shell`", extra.name));
-            self.reader.problems.errors.add(problem.suggest("put the whole command in `shell`"));
-        }
-        Command::Shell(shell::translate(&shell.value, self.params, &shell.place, &mut self.reader.problems))
-    }
-
-    /// Outermost first, so that inner ones win.
-    fn env(&mut self) -> Vec<(String, Template)> {
-        let elements = self.scope.iter().rev().flat_map(|element| element.children_named("env"));
-        let read = |env| {
-            let name = self.reader.required(env, "name", variable_name);
-            let value = self.reader.expect(env, "value")?;
-            Some((name?, self.template(value)?))
-        };
-        elements.filter_map(read).collect()
-    }
-
-    fn host_costs(&mut self) -> Vec<(Template, Setting<Seconds>)> {
-        let elements = self.scope[0].children_named("cost");
-        let read = |cost| {
-            let (host, value) = (self.reader.expect(cost, "host"), self.reader.expect(cost, "value"));
-            Some((self.template(host?)?, self.setting_from(value, quantity::duration)))
-        };
-        elements.filter_map(read).collect()
-    }
-
-    /// Attributes that are valid, but that nothing acts on. Those that restrict where a task may
-    /// run must not be ignored in silence.
-    fn note_unheeded(&mut self) {
-        self.list("groups");
-        self.setting("replicate", quantity::yes_or_no);
-        let wants_gpus = !matches!(self.setting("gpus", quantity::count), Setting::Fixed(None | Some(0)));
-        for name in ["gpus", "requires", "rank", "checkpoint"] {
-            let Some(attribute) = find(self.scope, name).filter(|_| name != "gpus" || wants_gpus) else { continue };
-            let problem = attribute.place.problem(format!("this version of gleaner does not act on `{name}`"));
-            match name {
-                "gpus" | "requires" => {
-                    self.reader.problems.obstacles.add(problem.suggest("list suitable hosts in `host` instead"))
-                }
-                _ => self.reader.problems.warnings.add(problem),
-            }
-        }
-    }
-}
-
 /// A shell reads a leading zero as octal.
 fn is_plain_integer(value: &str) -> bool {
     value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
-}
-
-fn variable_name(name: &str) -> Result<String, Problem> {
-    let is_word = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    if is_word && name.starts_with(|first: char| !first.is_ascii_digit()) {
-        return Ok(name.into());
-    }
-    Err(Problem::new(format!("`{name}` cannot name an environment variable")).suggest("use letters, digits and _"))
 }
 
 /// A sweep's tasks run one program. So do listed tasks with one executable and one script.
