@@ -167,3 +167,30 @@ fn a_link_to_nowhere_is_skipped_and_a_script_that_is_not_sent_is_pointed_out() {
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
     assert_eq!(lab.read("out"), "sim.sh\n");
 }
+
+#[test]
+fn tidying_never_follows_a_link_and_a_remote_folder_can_be_made_again() {
+    for agent in ["", "agent='/bin/false'"] {
+        let lab = Lab::new();
+        lab.write("real/a.csv", "mine");
+        lab.write("real/notes", "");
+        lab.sweep(&format!(
+            r#"<storage><disk id="d" datadir="disk"/></storage><compute><host id="h" disk="d" {agent}/></compute>
+            <files><file id="o" download="no"/></files>
+            <tasks><task shell="ln -s &quot;$LAB/real&quot; link" output="l*/*.csv"/><task shell="mkdir o; touch o/f" output="o"/></tasks>"#
+        ));
+        lab.run(&["run", "s.xml"]).exits(0);
+        lab.run(&["run", "s.xml", "--rerun"]).exits(0);
+        assert_eq!([lab.read("real/a.csv"), lab.read("link/a.csv")], ["mine"; 2]);
+        assert_eq!(contents(&lab.folder.join("disk/o")), ["f"]);
+    }
+}
+
+#[test]
+fn a_reader_sees_what_another_reader_of_its_folder_wrote_there() {
+    let lab = Lab::new();
+    lab.write("data/seed", "");
+    lab.sweep(r#"<tasks input="data/"><task shell="touch data/grown" output="data/grown"/><task shell="ls data" stdout="seen"/></tasks>"#);
+    lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!(lab.read("seen"), "grown\nseed\n");
+}

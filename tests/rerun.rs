@@ -95,3 +95,21 @@ fn a_reader_is_named_when_a_lost_input_comes_out_different() {
     lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
     assert_eq!(lab.read("a"), lab.read("b"));
 }
+
+#[test]
+fn a_new_result_clears_its_own_old_files_and_no_other_tasks() {
+    let lab = Lab::new();
+    lab.run(&["run", "--stdout", "p/other.csv", "--", "true"]).exits(0);
+    for names in ["1.csv 2.csv", "1.csv"] {
+        lab.run(&["run", "--output", "p/*.csv", "--shell", &format!("cd p; touch {names}")]).exits(0);
+    }
+    lab.run(&["run", "--output", "p", "--shell", "mkdir p; touch p/plot"]).exits(0);
+    assert_eq!(contents(&lab.folder.join("p")), ["1.csv", "other.csv", "plot"]);
+}
+
+#[test]
+fn overlapping_output_globs_do_not_overwrite_each_other() {
+    let lab = Lab::new();
+    lab.sweep(r#"<tasks><task id="a" shell="echo a >r.csv" output="r*"/><task after="a" shell="echo b >r.csv" output="*.csv"/></tasks>"#);
+    assert_eq!((counts(&lab.run(&["run", "s.xml"]).exits(1)), lab.read("r.csv").as_str()), ([1, 0, 1, 0], "a\n"));
+}

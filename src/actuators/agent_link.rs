@@ -158,6 +158,10 @@ impl Worker for AgentLink {
         self.call(Request::Move { from: from.into(), to: to.into(), replace }, &[]).await.map(drop)
     }
 
+    async fn prune(&self, folder: &str, paths: Vec<String>) -> Result<(), Trouble> {
+        self.call(Request::Prune { folder: folder.into(), paths }, &[]).await.map(drop)
+    }
+
     async fn remove(&self, paths: Vec<String>) -> Result<(), Trouble> {
         self.call(Request::Remove(paths), &[]).await.map(drop)
     }

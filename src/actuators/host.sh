@@ -110,7 +110,19 @@ move() {
         echo "$2 exists" >&2
         return 1
     fi
+    [ ! -d "$2" ] || remove "$2"
     mkdir -p "${2%/*}" && mv -f "$1" "$2"
+}
+
+# Removes paths inside the folder $1, but not those that lead out of it through a link.
+prune() {
+    folder=$1
+    shift
+    for path; do
+        parent=${path%/*}
+        while [ ${#parent} -gt ${#folder} ] && [ ! -L "$parent" ]; do parent=${parent%/*}; done
+        [ "$parent" != "$folder" ] || remove "$path"
+    done
 }
 
 copy_input() {

@@ -31,6 +31,9 @@ pub(crate) trait Worker: Transfer {
     async fn rename(&self, from: &str, to: &str, replace: bool) -> Result<(), Trouble>;
 
     async fn remove(&self, paths: Vec<String>) -> Result<(), Trouble>;
+
+    /// Removes paths inside the folder, but not those that lead out of it through a link.
+    async fn prune(&self, folder: &str, paths: Vec<String>) -> Result<(), Trouble>;
 }
 
 /// Why something asked of a connected host was not done.

@@ -155,8 +155,11 @@ impl Worker for Plain {
     }
 
     async fn remove(&self, paths: Vec<String>) -> Result<(), Trouble> {
-        let steps: Vec<String> = paths.chunks(100).map(|some| call("remove", some)).chain(["true".into()]).collect();
-        self.execute(&steps.join(" && ")).await.map(drop)
+        self.execute(&call("remove", paths)).await.map(drop)
+    }
+
+    async fn prune(&self, folder: &str, paths: Vec<String>) -> Result<(), Trouble> {
+        self.execute(&call("prune", [folder.into()].into_iter().chain(paths))).await.map(drop)
     }
 }
 

@@ -32,6 +32,8 @@ pub(super) struct Copy;
 #[async_trait]
 impl Transfer for Copy {
     async fn put(&self, local: &Path, remote: &str) -> Result<(), Trouble> {
+        // A link from an interrupted try would be copied onto itself, and emptied.
+        fs::remove_file(remote).await.ok();
         // What is sent is a snapshot that nothing writes to, so a link is as good as a copy.
         if fs::hard_link(local, remote).await.is_err() {
             fs::copy(local, remote).await.map_err(local_trouble(Path::new(remote)))?;

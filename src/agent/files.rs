@@ -25,6 +25,12 @@ pub(super) fn answer(request: Request, data: &[u8]) -> io::Result<(Answer, Vec<u
         Request::Remove(paths) => {
             paths.iter().try_for_each(|path| remove(Path::new(path)).map_err(|error| about(path, error)))?
         }
+        Request::Prune { folder, paths } => {
+            let is_inside = |path: &&Path| {
+                !path.ancestors().skip(1).take_while(|parent| parent.starts_with(&folder)).any(Path::is_symlink)
+            };
+            paths.iter().map(Path::new).filter(is_inside).try_for_each(remove)?;
+        }
         Request::Renew(_) | Request::Run(_) | Request::Stop(_) => return Err(ErrorKind::Unsupported.into()),
     }
     Ok((Answer::Done, Vec::new()))
@@ -45,6 +51,9 @@ fn write(path: &str, offset: u64, data: &[u8]) -> io::Result<()> {
 fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
     if to.exists() && !replace {
         return Err(ErrorKind::AlreadyExists.into());
+    }
+    if to.is_dir() {
+        remove(to)?;
     }
     to.parent().map(fs::create_dir_all).transpose()?;
     match fs::rename(from, to) {

@@ -64,7 +64,16 @@ pub(super) fn survey(order: &Order) -> impl Iterator<Item = (PathBuf, Kind)> {
             .filter_entry(move |entry| !resident.iter().any(|link| link == entry.path()))
     };
     order.search_roots().into_iter().flat_map(walk).filter_map(|entry| {
-        let path = entry.ok()?.into_path();
+        let path = match entry {
+            Ok(entry) => entry.into_path(),
+            // Offered as a file, what cannot be read fails to be fetched, and is not passed over in silence.
+            Err(error) => {
+                return Some((
+                    error.path().filter(|path| path.exists())?.into(),
+                    Kind::File { size: Bytes(0), executable: false },
+                ));
+            }
+        };
         let metadata = fs::metadata(&path).ok()?;
         let file = Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
         if metadata.is_dir() { Some((path, Kind::Folder)) } else { metadata.is_file().then_some((path, file)) }

@@ -36,7 +36,15 @@ impl FileRef {
             return Path::new(path).starts_with(&self.path);
         }
         let Ok(pattern) = Pattern::new(&self.path) else { return false };
-        Path::new(path).ancestors().any(|part| pattern.matches_path_with(part, Self::GLOBBING))
+        Path::new(path)
+            .ancestors()
+            .any(|part| !part.as_os_str().is_empty() && pattern.matches_path_with(part, Self::GLOBBING))
+    }
+
+    /// Whether this glob could match something inside `folder`.
+    pub(crate) fn reaches_into(&self, folder: &str) -> bool {
+        let mut leads = Path::new(&self.path).ancestors().skip(1).filter_map(|lead| Pattern::new(lead.to_str()?).ok());
+        self.is_glob && leads.any(|lead| lead.matches_with(folder, Self::GLOBBING))
     }
 
     /// The same files, named from the root of the file system.
@@ -95,6 +103,7 @@ mod tests {
         let glob = FileRef { path: "out/r*.csv".into(), is_glob: true };
         assert_eq!(glob.root(), "out");
         assert_eq!(["out/r1.csv", "out/r/1.csv", "out/r2.csv/x"].map(|path| glob.covers(path)), [true, false, true]);
+        assert!(!FileRef { path: "*".into(), is_glob: true }.covers(".git/config"));
         assert!(glob.under(Path::new("/a[1]")).covers("/a[1]/out/r1.csv"));
     }
 

@@ -46,6 +46,11 @@ pub(crate) enum Request {
         replace: bool,
     },
     Remove(Vec<String>),
+    /// Removes paths inside the folder, but not those that lead out of it through a link.
+    Prune {
+        folder: String,
+        paths: Vec<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -137,7 +137,7 @@ impl Assignment {
         }
         let inputs = order.inputs.iter().filter(|input| input.source != Source::Folder).map(|input| &input.path);
         let spare = inputs.chain(fetched.iter().map(|entry| &entry.path)).filter(|_| !order.is_in_place());
-        worker.remove(spare.map(|path| order.locate(path)).collect()).await.ok();
+        worker.prune(&order.folder, spare.map(|path| order.locate(path)).collect()).await.ok();
         let all = format!("{}/kept/{}", self.connection.workspace.root, self.context.dialer.run());
         let kept = format!("{all}/{}", self.attempt.0);
         self.context.store.note_kept(self.key, &all).ok();

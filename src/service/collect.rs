@@ -12,7 +12,7 @@ use tokio::fs;
 use super::attempt::Assignment;
 use super::context::{Context, TRANSFERS_AT_ONCE};
 use super::inputs::held_path;
-use super::publish::{Delivery, place, publish};
+use super::publish::{Delivery, Publisher, place};
 use super::{blocking, now};
 use crate::actuators::Trouble;
 use crate::domain::{Bytes, Custody, FileRef, Task, normalize};
@@ -76,11 +76,10 @@ impl Assignment {
             let Context { store, scratch, identities, force, .. } = &*this.context;
             let identity = identities[this.task.index()];
             held.iter().try_for_each(|file| place(&file.fetched, &held_path(&scratch.held(), &file.target)))?;
-            let files = [
-                if downloads.is_empty() { Vec::new() } else { publish(&downloads, &identity, store, *force)? },
-                remote,
-            ]
-            .concat();
+            let outputs = task.outputs.iter().map(|output| output.under(&task.base)).collect();
+            let publisher = Publisher { task: identity, outputs, sweep: identities, store, force: *force };
+            let files =
+                [if downloads.is_empty() { Vec::new() } else { publisher.publish(&downloads)? }, remote].concat();
             let host = &this.site().host.name;
             Ok(store.finish(&Finished {
                 task: identity,

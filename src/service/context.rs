@@ -74,7 +74,7 @@ impl Context {
         let (inputs, mut outdated) = (Inputs::hashed(), Vec::new());
         let ran = |task: &TaskId| self.left.binary_search(task).is_ok();
         for id in self.sweep.workload.tasks().filter(|id| !ran(id) && self.sweep.suppliers(*id).iter().any(ran)) {
-            let before = self.store.result(&self.identities[id.index()])?.map(|(digest, _)| digest);
+            let before = self.store.result(&self.identities[id.index()])?;
             outdated.extend((inputs.digest(&self.sweep, &self.sweep.task(id)).ok() != before).then_some(id));
         }
         Ok(outdated)

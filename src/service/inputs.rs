@@ -24,13 +24,16 @@ pub(super) struct Item {
     pub(super) hash: String,
 }
 
+/// A folder, an input, and the task's own outputs inside that input. A task with such outputs looks
+/// before they exist, so what it finds is of no use to those that wait for them.
+type Search = (Arc<Path>, FileRef, Vec<FileRef>);
 type Found = Arc<[Item]>;
 
 pub(super) struct Inputs {
     /// Where to keep a copy of each file, if one is wanted.
     snapshots: Option<PathBuf>,
     held: Option<PathBuf>,
-    found: Mutex<BTreeMap<(Arc<Path>, FileRef), Found>>,
+    found: Mutex<BTreeMap<Search, Found>>,
 }
 
 impl Inputs {
@@ -45,7 +48,10 @@ impl Inputs {
     /// What `input` named when it was first asked for.
     pub(super) fn find(&self, task: &Task, input: &FileRef) -> Result<Found, String> {
         let mut known = self.found.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (task.base.clone(), input.clone());
+        let is_inside = |output: &&FileRef| {
+            input.covers(&output.path) || output.is_glob && Path::new(output.root()).starts_with(input.root())
+        };
+        let key = (task.base.clone(), input.clone(), task.outputs.iter().filter(is_inside).cloned().collect());
         if let Some(found) = known.get(&key) {
             return Ok(found.clone());
         }

@@ -82,7 +82,8 @@ pub(super) fn what_is_left(
     if !redo.everything {
         let inputs = Inputs::hashed();
         for &id in &order {
-            let Some((digest, files)) = store.result(&identities[id.index()])? else { continue };
+            let Some(digest) = store.result(&identities[id.index()])? else { continue };
+            let files = store.written_by(&identities[id.index()])?;
             let of_suppliers =
                 |wanted| sweep.suppliers(id).iter().any(|supplier| standings[supplier.index()] == wanted);
             standings[id.index()] = if files.iter().any(|file| file.is_local() && !Path::new(&file.path).exists()) {

@@ -64,7 +64,13 @@ impl Links {
         let root = file.root();
         let holders = Path::new(root).ancestors().filter_map(|folder| self.writers.get(folder.to_str()?));
         let start = if file.is_glob { fixed_start(file).to_owned() } else { format!("{root}/") };
-        let inside = from(&self.writers, &start).filter(|(path, _)| file.covers(path)).map(|(_, writer)| writer);
+        // Nothing says whether an output is a folder, but one that ends like `.csv` hardly is.
+        let may_be_folder = |path: &str| {
+            Path::new(path).extension().is_none_or(|ending| !ending.to_string_lossy().starts_with(char::is_alphabetic))
+        };
+        let inside = from(&self.writers, &start)
+            .filter(|(path, _)| file.covers(path) || may_be_folder(path) && file.reaches_into(path));
+        let inside = inside.map(|(_, writer)| writer);
         let mut writers: Vec<TaskId> = holders.chain(inside).copied().collect();
         if !self.glob_writers.is_empty() {
             let path = fixed_start(file);
@@ -88,10 +94,10 @@ impl Links {
                 let file = input.under(&task.base);
                 let writers: Vec<TaskId> = self.writers_of(&file).into_iter().filter(|&writer| writer != id).collect();
                 let custody = sweep.custody(&task, input);
-                if task.outputs.contains(input) {
+                if task.outputs.iter().any(|output| output.covers(&input.path) || output == input) {
                     let problem =
                         sweep.place(id).problem(format!("`{}` is both an input and an output of one task", input.path));
-                    problems.errors.add(problem.suggest("write the result under another name"));
+                    problems.errors.add(problem.suggest("write the result under another name, or narrow the output"));
                 }
                 let may_be_elsewhere =
                     task.wd.is_some() || custody.is_some_and(|file| !file.transfer || !file.copies.is_empty());

@@ -94,6 +94,7 @@ fn faults_of_each_kind_are_named() {
             in_sweep("<task executable='e' input='m/' output='m/{x}'/>"),
             "input `m` takes in the next one's output `m/2`",
         ),
+        (in_sweep("<task executable='e' input='{x}/in.csv' output='{x}/*.csv'/>"), "both an input and an output"),
         (in_sweep("<task id='t' executable='e'/>"), "task `t` is defined twice"),
         (in_sweep("<task executable='e' output='/abs/{x}'/>"), "not a relative path"),
         (in_sweep("<task executable='e' cost='{x}y'/>"), "`1y` is not a cost"),
@@ -128,13 +129,13 @@ fn dependencies_come_from_files_folders_globs_and_after_in_any_order() {
     let sweep = sweep(
         r#"<tasks executable="e">
         <task id="by-glob" input="out/*.csv"/> <task id="by-folder" input="out/" output="out/sum"/> <task id="inside" input="tree/leaf"/>
-        <task id="by-name" after="a"/> <task id="of-glob" stdin="part-1"/>
+        <task id="by-name" after="a"/> <task id="of-glob" stdin="part-1"/> <task id="deep" input="t*/leaf"/>
         <task id="a" stdout="out/a.csv"/> <task id="b" output="./out/b.txt tree/ part-*"/></tasks>"#,
     );
     let before = |task| {
         Vec::from_iter(sweep.workload.before(TaskId::new(task)).iter().map(|&earlier| sweep.name(earlier))).join(" ")
     };
-    assert_eq!([0, 1, 2, 3, 4, 5].map(before), ["a", "a b", "b", "a", "b", ""]);
+    assert_eq!([0, 1, 2, 3, 4, 5, 6].map(before), ["a", "a b", "b", "a", "b", "b", ""]);
     assert!(sweep.notes.obstacles.is_empty());
 }
 

@@ -1,9 +1,10 @@
 //! Which tasks are done, and which files gleaner wrote.
 
+use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{OptionalExtension, Row, params};
 
 use super::{Store, StoreError};
 use crate::domain::Moment;
@@ -52,16 +53,12 @@ pub(crate) struct Finished<'a> {
 }
 
 impl Store {
-    /// The digest of a finished task's inputs, and its outputs.
-    pub(crate) fn result(&self, task: &Digest) -> Result<Option<(Digest, Vec<Stamp>)>, StoreError> {
+    /// The digest of the task's inputs, if it has finished.
+    pub(crate) fn result(&self, task: &Digest) -> Result<Option<Digest>, StoreError> {
         self.with(|db| {
-            let mut result = db.prepare_cached("SELECT inputs FROM results WHERE task = ?")?;
-            let Some(inputs) = result.query_row([task], |row| row.get(0)).optional()? else { return Ok(None) };
-            let mut files = db.prepare_cached("SELECT path, size, modified FROM written WHERE task = ?")?;
-            let files: Vec<Stamp> = files
-                .query_map([task], |row| row.try_into().map(|(path, size, modified)| Stamp { path, size, modified }))?
-                .collect::<Result<_, _>>()?;
-            Ok(Some((inputs, files)))
+            db.prepare_cached("SELECT inputs FROM results WHERE task = ?")?
+                .query_row([task], |row| row.get(0))
+                .optional()
         })
     }
 
@@ -69,6 +66,27 @@ impl Store {
     pub(crate) fn wrote(&self, file: &Stamp) -> Result<bool, StoreError> {
         let query = "SELECT 1 FROM written WHERE path = ? AND size = ? AND modified = ?";
         self.with(|db| db.prepare_cached(query)?.exists(params![file.path, file.size, file.modified]))
+    }
+
+    /// The tasks that wrote any of these paths.
+    pub(crate) fn writers(&self, files: &[Stamp]) -> Result<BTreeSet<Digest>, StoreError> {
+        self.with(|db| {
+            let (mut query, mut writers) =
+                (db.prepare_cached("SELECT task FROM written WHERE path = ?")?, BTreeSet::new());
+            for file in files {
+                writers.extend(query.query_map([&file.path], |row| row.get(0))?.collect::<Result<Vec<Digest>, _>>()?);
+            }
+            Ok(writers)
+        })
+    }
+
+    pub(crate) fn written_by(&self, task: &Digest) -> Result<Vec<Stamp>, StoreError> {
+        let read = |row: &Row| row.try_into().map(|(path, size, modified)| Stamp { path, size, modified });
+        self.with(|db| {
+            db.prepare_cached("SELECT path, size, modified FROM written WHERE task = ?")?
+                .query_map([task], read)?
+                .collect()
+        })
     }
 
     /// Comes before files are put in place, so that after a crash they are still known as gleaner's,
