@@ -53,7 +53,8 @@ impl Scenario {
     }
 
     pub(crate) fn plan(&self, name: &str) -> Plan {
-        let situation = Situation { workload: &self.workload, pool: &self.pool, costs: &Costs::default() };
+        let situation =
+            Situation { workload: &self.workload, pool: &self.pool, costs: &Costs::default(), running: &[] };
         (policy(name).plan)(&situation, Steps(20_000_000)).unwrap()
     }
 

@@ -1,8 +1,11 @@
 //! The product from outside: the built command, real processes and real sshd. One binary keeps builds short.
 
+mod backtest;
 mod examples;
 mod layers;
 mod local;
+mod monitoring;
+mod planning;
 mod predicting;
 mod processes;
 mod rerun;

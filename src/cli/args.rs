@@ -51,6 +51,11 @@ pub(super) enum Command {
     /// Look at hosts
     #[command(subcommand)]
     Host(HostCommand),
+    /// Bring in hosts' load history from existing monitoring, or write it out
+    #[command(subcommand)]
+    History(super::history::Command),
+    /// Replay load history, and say how good each model's forecasts would have been
+    Backtest(super::backtest::Arguments),
     /// Remove the folders that runs have kept on hosts
     Clean,
     #[command(subcommand, hide = true)]

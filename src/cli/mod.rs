@@ -1,7 +1,9 @@
 //! The commands. This is where the clock, the environment and the terminal come in.
 
 mod args;
+mod backtest;
 mod deadline;
+mod history;
 mod hosts;
 mod output;
 mod predict;
@@ -58,6 +60,8 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Plan { svg, predict } => block_on(predict::plan(predict, svg, output)),
         Command::Host(HostCommand::List(hosts)) => block_on(hosts::list(hosts, output)),
         Command::Host(HostCommand::Doctor(hosts)) => block_on(hosts::doctor(hosts, output)),
+        Command::History(command) => block_on(history::run(command, output)),
+        Command::Backtest(arguments) => backtest::run(&arguments, output),
         Command::Clean => block_on(hosts::clean(output)),
     }
 }

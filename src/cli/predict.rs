@@ -101,7 +101,7 @@ impl Study {
             host.unusable.clone().or_else(|| Some(finding.as_ref()?.as_ref().err()?.to_string()))
         };
         let absences: Vec<Option<String>> = sweep.hosts.iter().zip(&findings).map(absence).collect();
-        let situation = Situation { workload: &sweep.workload, pool: &pool, costs: &Costs::default() };
+        let situation = Situation { workload: &sweep.workload, pool: &pool, costs: &Costs::default(), running: &[] };
         refuse_if_stranded(&sweep, &situation)?;
         let plan = (strategy.policy.plan)(&situation, strategy.budget)
             .map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?;

@@ -115,7 +115,7 @@ impl Engine {
             lanes: pool.0.iter().map(Lane::for_each_slot).collect(),
             reserves: plan.verdicts.iter().enumerate().filter_map(is_reserve).collect(),
             tally: Tally { left: workload.len(), ..Tally::default() },
-            rebalances: policy.rebalances,
+            rebalances: policy.conduct != crate::schedule::Conduct::Fixed,
             attempts: BTreeMap::new(),
             next_attempt: 0,
             homeless: BTreeSet::new(),

@@ -15,7 +15,7 @@ pub(crate) struct Tally {
 
 impl Engine {
     pub(crate) fn situation(&self) -> Situation<'_> {
-        Situation { workload: &self.workload, pool: &self.pool, costs: &self.costs }
+        Situation { workload: &self.workload, pool: &self.pool, costs: &self.costs, running: &[] }
     }
 
     pub(crate) fn tally(&self) -> Tally {

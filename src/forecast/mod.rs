@@ -1,5 +1,6 @@
 //! When a whole sweep will finish, under the policy that will run it.
 
+pub(crate) mod backtest;
 mod fluid;
 mod formula;
 

@@ -3,8 +3,8 @@
 use gleaner_collectors::Machine;
 use rand_distr::{Beta, Distribution};
 
-use super::fit::{self, BUSIEST, Crowding, Model};
-use super::{Queue, Random, Stint};
+use super::load::{self as fit};
+use super::{BUSIEST, Crowding, Habits, Model, Prospect, Queue, Random, Stint};
 use crate::domain::{Bytes, History, Host, HostId, Moment, Needs, Seconds, Speed};
 
 /// The load of the last seconds says how a task that starts now would fare.
@@ -55,9 +55,10 @@ impl Capacity {
         let crowding = Crowding { cores, guests: slots.min(most_guests).max(1) };
         let watched = measured.map_or(&[][..], |measured| measured.history.until(now));
         let history = host.trace.as_ref().map_or(watched, |trace| trace.until(now));
-        let fit = match host.owners {
-            Some(owners) => fit::Fit { owners, doubt: 0.0 },
-            None => fit::fit(history, machine.and_then(|machine| machine.busy_since_boot), crowding, model),
+        let prospect = match host.owners {
+            Some(owners) => Prospect::declared(owners),
+            None => Habits::learn(history, machine.and_then(|machine| machine.busy_since_boot), crowding, model, now)
+                .prospect(history, now),
         };
         let evidence = match history.last() {
             _ if host.owners.is_some() => Evidence::Declared,
@@ -75,8 +76,8 @@ impl Capacity {
             slots,
             speed: speed * share,
             memory: host.memory.or(machine.and_then(|machine| machine.memory).map(Bytes)),
-            queue: Queue::new(fit.owners),
-            doubt: fit.doubt,
+            queue: prospect.queue(Seconds::DAY),
+            doubt: prospect.doubt(Seconds::DAY),
             present: crowding.felt_over(fit::latest(watched, PRESENT)).filter(|_| is_current),
             launch: measured.map_or(Seconds::ZERO, |measured| measured.launch),
             evidence,

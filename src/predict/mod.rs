@@ -3,16 +3,18 @@
 mod capacity;
 mod completion;
 mod costs;
+mod course;
 mod distribution;
-mod fit;
+mod load;
 mod makespan;
 mod pareto;
 mod queue;
 
 pub(crate) use capacity::{Capacity, Evidence, Measured, Pool};
 pub(crate) use costs::Costs;
+pub(crate) use course::{BUSIEST, Course};
 pub(crate) use distribution::Distribution;
-pub(crate) use fit::Model;
+pub(crate) use load::{Crowding, Habits, Model, Prospect, Prospects};
 pub(crate) use makespan::Stint;
 pub(crate) use queue::Queue;
 

@@ -1,7 +1,9 @@
 //! What commands show: text for people, JSON for programs, and SVG.
 
+pub(crate) mod backtest;
 pub(crate) mod check;
 pub(crate) mod forecast;
+pub(crate) mod history;
 pub(crate) mod hosts;
 pub(crate) mod plan;
 pub(crate) mod problems;

@@ -2,11 +2,11 @@
 //! risk, and more hosts are worth using than under a fixed plan.
 
 use super::score::Exposure;
-use super::{Policy, ghs};
+use super::{Conduct, Policy, ghs};
 
 pub(super) const POLICY: Policy = Policy {
     name: "auto",
     summary: "a mean-time plan; an idle slot takes waiting work from a host that falls behind",
-    rebalances: true,
+    conduct: Conduct::Adaptive,
     plan: |situation, budget| Ok(ghs::plan(situation, Exposure::LastTask, budget)),
 };

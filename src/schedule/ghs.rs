@@ -2,13 +2,13 @@
 
 use super::score::Exposure;
 use super::search::Search;
-use super::{Policy, Situation, Steps};
+use super::{Conduct, Policy, Situation, Steps};
 use crate::domain::Plan;
 
 pub(super) const POLICY: Policy = Policy {
     name: "ghs",
     summary: "a fixed mean-time plan, on the set of hosts that a heuristic search finds best",
-    rebalances: false,
+    conduct: Conduct::Fixed,
     plan: |situation, budget| Ok(plan(situation, Exposure::WholeQueue, budget)),
 };
 

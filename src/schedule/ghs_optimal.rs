@@ -2,7 +2,7 @@
 
 use super::score::Exposure;
 use super::search::Search;
-use super::{Policy, Situation, Steps, TooManyHosts};
+use super::{Conduct, Policy, Situation, Steps, TooManyHosts};
 use crate::domain::{HostId, Plan};
 
 const MOST_HOSTS: usize = 14;
@@ -10,7 +10,7 @@ const MOST_HOSTS: usize = 14;
 pub(super) const POLICY: Policy = Policy {
     name: "ghs-optimal",
     summary: "a fixed mean-time plan, on the best of all sets of up to 14 hosts",
-    rebalances: false,
+    conduct: Conduct::Fixed,
     plan,
 };
 

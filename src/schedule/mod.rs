@@ -9,7 +9,7 @@ mod refine;
 mod score;
 mod search;
 
-use crate::domain::{HostId, Plan, Seconds, TaskId, Workload};
+use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use crate::predict::{Costs, Pool};
 
 /// The first is the default.
@@ -19,10 +19,23 @@ pub(crate) const POLICIES: [Policy; 3] = [auto::POLICY, ghs::POLICY, ghs_optimal
 pub(crate) struct Policy {
     pub(crate) name: &'static str,
     pub(crate) summary: &'static str,
-    /// Whether an idle slot takes work that waits for another. If not, the plan is followed to the letter.
-    pub(crate) rebalances: bool,
+    pub(crate) conduct: Conduct,
     /// Tasks that fit no usable host are left out of the plan.
     pub(crate) plan: fn(&Situation, Steps) -> Result<Plan, TooManyHosts>,
+}
+
+/// What the engine does with a plan once tasks are running.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Conduct {
+    /// Each slot follows the plan to the letter.
+    Fixed,
+    /// A free slot takes the next task in the plan's order, whichever host it was meant for. When none
+    /// waits, it joins a running task, up to this many attempts side by side.
+    Queue { copies: u32 },
+    /// What has not started is planned again this often, from each host's load just then, guests included.
+    Replanned { every: Seconds },
+    /// Work follows the forecast: waiting tasks move, and running ones are copied where that should pay.
+    Adaptive,
 }
 
 /// How long a search may go on. Steps, unlike seconds, give the same plan on every machine.
@@ -42,6 +55,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) workload: &'a Workload,
     pub(crate) pool: &'a Pool,
     pub(crate) costs: &'a Costs,
+    /// Slots that are taken, each until its bar ends. Their tasks are not in the workload.
+    pub(crate) running: &'a [Bar],
 }
 
 /// How a task would run on a host.

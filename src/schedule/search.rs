@@ -35,7 +35,7 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub(super) fn new(situation: &'a Situation<'a>, exposure: Exposure) -> Self {
-        let Situation { workload, pool, costs } = *situation;
+        let Situation { workload, pool, costs, .. } = *situation;
         let is_suitable = |&host: &HostId| workload.tasks().any(|task| situation.run(task, host).is_some());
         let is_divisible = workload.len() >= DIVISIBLE_FROM * pool.slots()
             && !workload.has_dependencies()

@@ -77,7 +77,10 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
 fn the_exhaustive_search_refuses_a_large_pool() {
     let Scenario { workload, pool } = Scenario::on([host(1, 1.0, 0.0); 15]).tasks([1.0]);
     assert!(
-        (ghs_optimal::POLICY.plan)(&Situation { workload: &workload, pool: &pool, costs: &Costs::default() }, Steps(0))
-            .is_err()
+        (ghs_optimal::POLICY.plan)(
+            &Situation { workload: &workload, pool: &pool, costs: &Costs::default(), running: &[] },
+            Steps(0)
+        )
+        .is_err()
     );
 }

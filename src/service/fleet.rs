@@ -47,7 +47,7 @@ impl Fleet {
             model: strategy.model,
             programs: programs(&context.sweep, &context.left),
             most_guests: most_guests(workload),
-            needs_probe: Costs::default().cover(workload) || !strategy.policy.rebalances,
+            needs_probe: Costs::default().cover(workload) || strategy.policy.conduct == crate::schedule::Conduct::Fixed,
             changes: sender,
             dismissed: dismissed.clone(),
         });

@@ -9,6 +9,7 @@ mod driver;
 mod fleet;
 mod inputs;
 mod keeper;
+pub(crate) mod monitoring;
 mod news;
 mod orders;
 mod outlook;

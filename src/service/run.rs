@@ -55,7 +55,10 @@ async fn run_on_hosts(
     let workload = Arc::new(context.sweep.workload.subset(&context.left));
     let mut fleet = Fleet::summon(&context, &workload, &strategy);
     let work = async {
-        let Some(pool) = interrupt.run_until_cancelled(fleet.assemble(!strategy.policy.rebalances, tell)).await else {
+        let Some(pool) = interrupt
+            .run_until_cancelled(fleet.assemble(strategy.policy.conduct == crate::schedule::Conduct::Fixed, tell))
+            .await
+        else {
             return Ok(());
         };
         if pool.slots() == 0 {
@@ -77,6 +80,6 @@ async fn run_on_hosts(
 
 fn plan(workload: Arc<Workload>, pool: Pool, Strategy { policy, budget, .. }: Strategy) -> Result<Engine, RunError> {
     let costs = Costs::default();
-    let plan = (policy.plan)(&Situation { workload: &workload, pool: &pool, costs: &costs }, budget)?;
+    let plan = (policy.plan)(&Situation { workload: &workload, pool: &pool, costs: &costs, running: &[] }, budget)?;
     Ok(Engine::new(workload, pool, costs, &policy, &plan))
 }

@@ -80,6 +80,14 @@ pub(crate) fn load(files: &[PathBuf], line: &CommandLine, surroundings: &Surroun
     Ok(sweep)
 }
 
+/// Reads a CSV file with `time` and `busy`. Warnings are dropped.
+pub(crate) fn load_trace(file: &Path, zone: &jiff::tz::TimeZone) -> Result<crate::domain::History, Problems> {
+    let (name, mut problems) = (file.display().to_string(), Problems::default());
+    let history =
+        problems.keep(text::read(file, &name)).and_then(|text| trace::parse(&text, &name, zone, &mut problems));
+    history.filter(|_| problems.errors.is_empty()).ok_or(problems)
+}
+
 /// Links are resolved, so that a sweep is the same sweep by whichever path it is reached.
 fn folder_of(file: &Path) -> Arc<Path> {
     let folder = file.parent().unwrap_or(file);

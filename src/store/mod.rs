@@ -1,5 +1,6 @@
 //! What outlasts a run, in one SQLite file: hosts and their history, results, and what was written.
 
+mod history;
 mod hosts;
 mod results;
 
@@ -18,7 +19,7 @@ pub(crate) use results::{Digest, Finished, Stamp};
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n`. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 1] = [concat!(include_str!("hosts.sql"), include_str!("results.sql"))];
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {

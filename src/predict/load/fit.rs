@@ -3,9 +3,8 @@
 use gleaner_collectors::Usage;
 
 use crate::domain::{Owners, Sample, Seconds, ServiceTime};
+use crate::predict::BUSIEST;
 
-/// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
-pub(super) const BUSIEST: f64 = 0.98;
 /// Assumed of a shared machine about which nothing is known.
 const USUAL_UTILIZATION: f64 = 0.15;
 const USUAL_JOB: Seconds = Seconds::MINUTE;
@@ -36,43 +35,43 @@ impl Model {
 
 /// Guests on some of a machine's cores feel only the load that the other cores cannot absorb.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Crowding {
-    pub(super) cores: u32,
-    pub(super) guests: u32,
+pub(crate) struct Crowding {
+    pub(crate) cores: u32,
+    pub(crate) guests: u32,
 }
 
 impl Crowding {
-    fn felt(self, busy: f64) -> f64 {
+    pub(crate) fn felt(self, busy: f64) -> f64 {
         (1.0 - f64::from(self.cores) * (1.0 - busy) / f64::from(self.guests)).clamp(0.0, 1.0)
     }
 
     /// The mean load that guests would have felt, if there are samples.
-    pub(super) fn felt_over(self, samples: &[Sample]) -> Option<f64> {
+    pub(crate) fn felt_over(self, samples: &[Sample]) -> Option<f64> {
         let seconds: f64 = samples.iter().map(|sample| sample.usage.seconds).sum();
         let lost: f64 = samples.iter().map(|sample| self.felt(sample.usage.utilization()) * sample.usage.seconds).sum();
         (seconds > 0.0).then(|| lost / seconds)
     }
 }
 
-pub(super) struct Fit {
-    pub(super) owners: Owners,
+pub(crate) struct Fit {
+    pub(crate) owners: Owners,
     /// The deviation of the true utilization round the fitted one.
-    pub(super) doubt: f64,
+    pub(crate) doubt: f64,
 }
 
 /// The samples that end within `span` of the last one.
-pub(super) fn latest(samples: &[Sample], span: Seconds) -> &[Sample] {
+pub(crate) fn latest(samples: &[Sample], span: Seconds) -> &[Sample] {
     let Some(last) = samples.last() else { return samples };
     &samples[samples.partition_point(|sample| sample.end <= last.end - span)..]
 }
 
-pub(super) fn total(samples: &[Sample]) -> Usage {
+pub(crate) fn total(samples: &[Sample]) -> Usage {
     let mut total = Usage::default();
     samples.iter().for_each(|sample| total += sample.usage);
     total
 }
 
-pub(super) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: Crowding, model: Model) -> Fit {
+pub(crate) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: Crowding, model: Model) -> Fit {
     let day = latest(history, Seconds::DAY);
     let long_run = busy_since_boot.map_or(USUAL_UTILIZATION, |busy| crowding.felt(busy));
     let mean = crowding.felt_over(day).unwrap_or(long_run);

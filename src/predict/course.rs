@@ -1,0 +1,85 @@
+//! One way that a host's load runs over time: as a trace recorded it, or as a prediction draws it.
+
+use super::{Queue, Random};
+use crate::domain::Seconds;
+
+/// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
+pub(crate) const BUSIEST: f64 = 0.98;
+
+/// The owners' share of a guest's CPU, as steps. Times count from the start of the course.
+#[derive(Clone, Debug)]
+pub(crate) struct Course {
+    /// Each step's end, and the spare seconds up to then. The first is `(0, 0)`.
+    knots: Vec<(f64, f64)>,
+    /// The load after the last step, for ever.
+    beyond: f64,
+    /// The jobs that make up the load, where they make it vary within a step.
+    jobs: Option<Queue>,
+}
+
+impl Course {
+    /// Each step is its end and its load, from 0 to 1. Ends rise.
+    pub(crate) fn new(steps: impl IntoIterator<Item = (Seconds, f64)>, beyond: f64, jobs: Option<Queue>) -> Self {
+        let knots = steps.into_iter().scan((0.0, 0.0), |(time, spare), (end, load)| {
+            (*spare, *time) = (*spare + (end.0 - *time) * (1.0 - load), end.0);
+            Some((*time, *spare))
+        });
+        Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs }
+    }
+
+    pub(crate) fn steady(queue: Queue) -> Self {
+        Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue) }
+    }
+
+    /// When its last step ends.
+    pub(crate) fn extent(&self) -> Seconds {
+        Seconds(self.knots[self.knots.len() - 1].0)
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        self.jobs.is_some_and(|jobs| jobs.utilization() > 0.0)
+    }
+
+    /// The seconds of a CPU that owners leave up to `time`, on average over their jobs.
+    pub(crate) fn spare_by(&self, time: Seconds) -> Seconds {
+        let next = self.knots.partition_point(|&(end, _)| end <= time.0).max(1);
+        Seconds(self.knots[next - 1].1 + (time.0 - self.knots[next - 1].0) * self.share_before(next))
+    }
+
+    /// When a guest that begins at `start` has had `idle` seconds of a CPU, on average over the jobs.
+    pub(crate) fn end(&self, start: Seconds, idle: Seconds) -> Seconds {
+        let goal = (self.spare_by(start) + idle).0;
+        let next = self.knots.partition_point(|&(_, spare)| spare < goal);
+        let Some(&(from, spare)) = next.checked_sub(1).map(|last| &self.knots[last]) else { return start };
+        Seconds(from + (goal - spare) / self.share_before(next)).max(start)
+    }
+
+    /// The same, with the jobs drawn: an M/G/1 queue at the mean load of that stretch.
+    pub(crate) fn draw_end(&self, start: Seconds, idle: Seconds, random: &mut Random) -> Seconds {
+        let end = self.end(start, idle);
+        let load = 1.0 - idle / (end - start);
+        match self.jobs.filter(|_| load > 1e-12) {
+            Some(jobs) => start + jobs.at_utilization(load).draw(idle, random),
+            None => end,
+        }
+    }
+
+    fn share_before(&self, knot: usize) -> f64 {
+        let (from, spare) = self.knots[knot - 1];
+        self.knots.get(knot).map_or(1.0 - self.beyond, |(end, later)| (later - spare) / (end - from))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_waits_out_a_saturated_step_and_goes_on_past_the_last() {
+        let course = Course::new([(Seconds(10.0), 0.5), (Seconds(20.0), 1.0), (Seconds(30.0), 0.0)], 0.75, None);
+        let ends = [(0.0, 5.0), (4.0, 4.0), (12.0, 0.0), (25.0, 6.0)]
+            .map(|(at, idle)| course.end(Seconds(at), Seconds(idle)).0);
+        assert_eq!(ends, [10.0, 21.0, 12.0, 34.0]);
+        assert_eq!(course.spare_by(Seconds(34.0)), Seconds(16.0));
+    }
+}
