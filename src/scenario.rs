@@ -25,6 +25,7 @@ pub(crate) fn volatile(utilization: f64, job: f64) -> Capacity {
         memory: None,
         queue,
         doubt: 0.0,
+        trend: None,
         present: None,
         launch: Seconds::ZERO,
         evidence: Evidence::Declared,

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::transfer::local_trouble;
 use super::{Transfer, Trouble, Worker};
 use crate::domain::Seconds;
-use crate::protocol::{Answer, Call, Frame, FromAgent, MOST_DATA, Order, Report, Request};
+use crate::protocol::{Answer, Call, Frame, FromAgent, MOST_DATA, Order, Report, Request, Stride};
 
 type Reply = Result<(Answer, Vec<u8>), Trouble>;
 
@@ -25,6 +25,7 @@ pub(super) struct AgentLink {
     next_id: AtomicU64,
     /// `None` once the session has ended.
     waiting: Mutex<Option<BTreeMap<u64, oneshot::Sender<Reply>>>>,
+    strides: Mutex<Vec<Stride>>,
 }
 
 pub(super) async fn read_frame(input: &mut (impl AsyncRead + Unpin)) -> io::Result<Frame<FromAgent>> {
@@ -45,7 +46,12 @@ impl AgentLink {
         closing: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let (outgoing, mut frames) = mpsc::channel::<Vec<u8>>(4);
-        let link = Arc::new(Self { outgoing, next_id: AtomicU64::new(0), waiting: Mutex::new(Some(BTreeMap::new())) });
+        let link = Arc::new(Self {
+            outgoing,
+            next_id: AtomicU64::new(0),
+            waiting: Mutex::new(Some(BTreeMap::new())),
+            strides: Mutex::default(),
+        });
         let carry = {
             let link = link.clone();
             async move {
@@ -77,6 +83,7 @@ impl AgentLink {
 
     fn deliver(&self, frame: Frame<FromAgent>, loads: &mpsc::UnboundedSender<Usage>) {
         match frame.message {
+            FromAgent::Strides(strides) => *self.strides.lock().unwrap_or_else(PoisonError::into_inner) = strides,
             FromAgent::Load(usage) => drop(loads.send(usage)),
             FromAgent::Answer(id, answer) => {
                 if let Some(caller) = self.waiting().as_mut().and_then(|waiting| waiting.remove(&id)) {
@@ -152,6 +159,10 @@ impl Worker for AgentLink {
             Answer::Ended(report) => Ok(*report),
             _ => Err(Trouble::Lost),
         }
+    }
+
+    fn strides(&self) -> Vec<Stride> {
+        std::mem::take(&mut self.strides.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     async fn rename(&self, from: &str, to: &str, replace: bool) -> Result<(), Trouble> {

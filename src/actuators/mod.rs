@@ -28,6 +28,11 @@ pub(crate) trait Worker: Transfer {
     /// Returns when the attempt has ended, which `stop` brings about.
     async fn run(&self, order: &Order, stop: &CancellationToken) -> Result<Report, Trouble>;
 
+    /// How far the attempts had come, if that has been reported since this was last asked.
+    fn strides(&self) -> Vec<crate::protocol::Stride> {
+        Vec::new()
+    }
+
     async fn rename(&self, from: &str, to: &str, replace: bool) -> Result<(), Trouble>;
 
     async fn remove(&self, paths: Vec<String>) -> Result<(), Trouble>;

@@ -34,15 +34,17 @@ pub(super) fn run(order: &Order, guests: &Guests, nudges: &Sender<Nudge>) -> Rep
     }
     retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
     let elapsed = began.elapsed().into();
-    let (stopped, (status, usage)) = guests.dismiss(order.attempt, || reap(leader));
+    let (stopped, headway, (status, usage)) = guests.dismiss(order.attempt, || reap(leader));
     end_leftovers(leader);
 
     let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
     Report {
         exit: stopped.or(status.signal().map(Exit::Signal)).unwrap_or(Exit::Code(status.code().unwrap_or(-1))),
         elapsed,
-        cpu: Some(seconds(usage.ru_utime) + seconds(usage.ru_stime)),
+        cpu: Some(cpu),
+        held: headway.finish(elapsed, cpu, order.cpus.max(1)),
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         harvest: order.harvest(staging::survey(order)),
         stdout: if order.stdout.is_none() {

@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 use gleaner_collectors::{Process, Snapshot, Usage};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, waitpid};
 
+use super::headway::{Headway, sightings};
 use crate::domain::{AttemptId, Seconds};
-use crate::protocol::Exit;
+use crate::protocol::{Exit, Order, Stride};
 
 /// From asking a process to end until making it.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
@@ -33,6 +34,8 @@ struct Guest {
     /// Its timeout, plus the time that it has spent yielding.
     allowance: Option<Duration>,
     stopped: Option<Exit>,
+    cpus: u32,
+    headway: Headway,
 }
 
 impl Guest {
@@ -46,8 +49,10 @@ impl Guests {
         self.register.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn admit(&self, attempt: AttemptId, timeout: Option<Seconds>) {
-        self.register().insert(attempt, Guest { allowance: timeout.map(Seconds::duration), ..Guest::default() });
+    pub(super) fn admit(&self, order: &Order) {
+        let guest =
+            Guest { allowance: order.timeout.map(Seconds::duration), cpus: order.cpus.max(1), ..Guest::default() };
+        self.register().insert(order.attempt, guest);
     }
 
     pub(super) fn start(&self, attempt: AttemptId, command: &mut Command) -> io::Result<Pid> {
@@ -65,11 +70,11 @@ impl Guests {
         Ok(leader)
     }
 
-    /// Takes the attempt off the register and runs `reap`. Returns why it was stopped, if it was.
-    pub(super) fn dismiss<T>(&self, attempt: AttemptId, reap: impl FnOnce() -> T) -> (Option<Exit>, T) {
+    /// Takes the attempt off the register and runs `reap`. Returns why it was stopped, if it was, and how it fared.
+    pub(super) fn dismiss<T>(&self, attempt: AttemptId, reap: impl FnOnce() -> T) -> (Option<Exit>, Headway, T) {
         let _unlisted_child = self.is_closed.read();
-        let stopped = self.register().remove(&attempt).and_then(|guest| guest.stopped);
-        (stopped, reap())
+        let Guest { stopped, headway, .. } = self.register().remove(&attempt).unwrap_or_default();
+        (stopped, headway, reap())
     }
 
     /// Ends the attempt's process group, and descendants that have left it: TERM, then KILL.
@@ -108,21 +113,33 @@ impl Guests {
         overdue.into_iter().for_each(|attempt| self.stop(attempt, Exit::TimedOut));
     }
 
-    /// Gives each task that wants a CPU back the time that owners took from it.
-    pub(super) fn credit_yielding(&self, snapshot: &Snapshot, owners: &Usage) {
+    /// Notes each task's headway, and lengthens its timeout by the time that owners took from it.
+    pub(super) fn follow(&self, snapshot: &Snapshot, owners: &Usage) {
+        let leaders = Vec::from_iter(self.register().values().filter_map(|guest| Some(guest.leader?.0.as_raw_pid())));
+        let sightings = sightings(snapshot, &leaders);
         let mut register = self.register();
-        let leads = |guest: &Guest, process: &Process| {
-            guest.leader.is_some_and(|(leader, _)| leader.as_raw_pid() == process.pid)
-        };
-        let runnable =
-            |guest: &Guest| snapshot.trees(|process| leads(guest, process)).iter().any(|process| process.runnable);
-        let (cores, guests) = (f64::from(snapshot.cores), register.len() as f64);
-        let lost = 1.0 - (cores * (1.0 - owners.utilization()) / guests.min(cores)).min(1.0);
-        for guest in register.values_mut().filter(|guest| lost > 0.0 && guest.allowance.is_some() && runnable(guest)) {
-            let ran = guest.leader.map_or(Duration::ZERO, |(_, started)| started.elapsed());
-            let credit = Seconds(owners.seconds).duration().min(ran).mul_f64(lost);
-            guest.allowance = guest.allowance.map(|allowance| allowance + credit);
+        let (cores, wanted) = (f64::from(snapshot.cores), register.values().map(|guest| guest.cpus).sum());
+        let lost = 1.0 - (cores * (1.0 - owners.utilization()) / (register.len() as f64).min(cores)).min(1.0);
+        for guest in register.values_mut() {
+            let Some((leader, started)) = guest.leader else { continue };
+            let Some(&sighting) = sightings.get(&leader.as_raw_pid()) else { continue };
+            guest.headway.note(
+                started.elapsed().into(),
+                sighting,
+                guest.cpus,
+                Headway::contention(owners, snapshot.cores, wanted),
+            );
+            if sighting.is_runnable && lost > 0.0 {
+                let credit = Seconds(owners.seconds).duration().min(started.elapsed()).mul_f64(lost);
+                guest.allowance = guest.allowance.map(|allowance| allowance + credit);
+            }
         }
+    }
+
+    pub(super) fn strides(&self) -> Vec<Stride> {
+        let stride =
+            |(&attempt, Guest { headway, .. }): (_, &Guest)| Stride { attempt, ran: headway.ran, held: headway.held };
+        self.register().iter().map(stride).filter(|stride| stride.ran > Seconds::ZERO).collect()
     }
 
     /// Reaps orphans that were handed to the agent and have exited.
@@ -182,15 +199,16 @@ mod tests {
     fn time_taken_by_owners_lengthens_a_timeout_only_for_a_task_that_wants_a_cpu() {
         let allowance_after = |runnable, busy| {
             let guests = Guests::default();
-            let leader = Pid::from_raw(7).zip(Instant::now().checked_sub(Duration::from_secs(4)));
-            guests
-                .register()
-                .insert(AttemptId(0), Guest { leader, allowance: Some(Duration::from_secs(10)), stopped: None });
+            let leader = Pid::from_raw(i32::MAX).zip(Instant::now().checked_sub(Duration::from_secs(4)));
+            guests.register().insert(
+                AttemptId(0),
+                Guest { leader, allowance: Some(Duration::from_secs(10)), cpus: 1, ..Guest::default() },
+            );
             let processes = vec![
-                Process { pid: 7, ..Process::default() },
-                Process { pid: 8, parent: 7, runnable, ..Process::default() },
+                Process { pid: i32::MAX, ..Process::default() },
+                Process { pid: i32::MAX - 1, parent: i32::MAX, runnable, ..Process::default() },
             ];
-            guests.credit_yielding(
+            guests.follow(
                 &Snapshot { at: 0.0, cores: 2, idle: 0.0, processes },
                 &Usage { seconds: 4.0, busy, ..Usage::default() },
             );

@@ -6,6 +6,7 @@
 mod attempt;
 mod files;
 mod guests;
+mod headway;
 mod priority;
 mod remains;
 mod staging;
@@ -108,7 +109,7 @@ impl Desk {
                     self.outbox.answer(id, done());
                 }
                 Request::Run(order) => {
-                    self.guests.admit(order.attempt, order.timeout);
+                    self.guests.admit(&order);
                     let (guests, outbox, nudges) = (self.guests.clone(), self.outbox.clone(), self.nudges.clone());
                     thread::Builder::new().spawn(move || {
                         let report = attempt::run(&order, &guests, &nudges);

@@ -66,13 +66,15 @@ impl Sampler {
         let began = thread_time();
         let Ok(snapshot) = Snapshot::take() else { return Duration::from_secs(1) };
         let usage = self.meter.advance(&snapshot);
-        guests.credit_yielding(&snapshot, &usage);
+        guests.follow(&snapshot, &usage);
         guests.reap_orphans(&snapshot);
         self.unsent += usage;
         // While the submitter is not reading, the sums just grow.
-        if self.unsent.seconds >= REPORT_AFTER
-            && outbox.0.try_send(Frame::encode(&FromAgent::Load(self.unsent), &[])).is_ok()
-        {
+        let report = || {
+            [FromAgent::Strides(guests.strides()), FromAgent::Load(self.unsent)]
+                .map(|message| Frame::encode(&message, &[]))
+        };
+        if self.unsent.seconds >= REPORT_AFTER && outbox.0.try_send(report().concat()).is_ok() {
             self.unsent = Usage::default();
         }
         self.pace.after(&usage, snapshot.cores, thread_time().saturating_sub(began))

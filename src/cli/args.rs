@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
-use crate::domain::Seconds;
+use crate::domain::{Moment, Probability, Seconds};
 use crate::predict::Model;
 use crate::schedule::{POLICIES, Policy, Steps};
 use crate::service::Strategy;
@@ -39,15 +39,20 @@ pub(super) enum Command {
     /// Validate and expand a sweep, without contacting any host
     Check(Input),
     /// Say when a sweep would finish
-    Forecast(Predict),
+    Forecast(Forecast),
     /// Show which tasks would run where, and why each host is used or left out
     Plan {
         /// Also write the Gantt chart to this file; with no name, print it instead of the text
         #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
         svg: Option<PathBuf>,
+        /// First run this many tasks, spread over the parameters, and plan the rest from what they took
+        #[arg(long, value_name = "N", value_parser = pilot())]
+        pilot: Option<usize>,
         #[command(flatten)]
         predict: Predict,
     },
+    /// Run a sweep in virtual time, under recorded or modelled load, and compare policies
+    Simulate(super::simulate::Arguments),
     /// Look at hosts
     #[command(subcommand)]
     Host(HostCommand),
@@ -92,10 +97,28 @@ pub(super) struct Run {
     /// Let outputs replace files that gleaner did not write
     #[arg(long)]
     pub(super) force: bool,
+    /// Run only this many tasks, spread over the parameters, and forecast the rest from what they took
+    #[arg(long, value_name = "N", value_parser = pilot())]
+    pub(super) pilot: Option<usize>,
     #[command(flatten)]
     pub(super) planning: Planning,
     #[command(flatten)]
     pub(super) input: Input,
+}
+
+#[derive(Args)]
+pub(super) struct Forecast {
+    /// First run this many tasks, spread over the parameters, and forecast the rest from what they took
+    #[arg(long, value_name = "N", value_parser = pilot())]
+    pub(super) pilot: Option<usize>,
+    /// Also give the fewest hosts that meet the deadline, what one more would buy, and the best time to start
+    #[arg(long)]
+    pub(super) what_if: bool,
+    /// How sure those answers are to be; 90% by default. It implies --what-if
+    #[arg(long, value_name = "CHANCE", value_parser = chance)]
+    pub(super) confidence: Option<Probability>,
+    #[command(flatten)]
+    pub(super) predict: Predict,
 }
 
 #[derive(Args)]
@@ -111,30 +134,35 @@ pub(super) struct Predict {
 
 #[derive(Args)]
 pub(super) struct Planning {
-    /// Give the chance of finishing by then: 8h, 17:00, 'fri 17:00' or ISO 8601
+    /// Aim to finish by then, and give the chance: 8h, 17:00, 'fri 17:00' or ISO 8601
     #[arg(long, value_name = "WHEN")]
     pub(super) deadline: Option<String>,
+    /// Use as few hosts as the deadline allows, and more only if it comes into doubt
+    #[arg(long, requires = "deadline")]
+    frugal: bool,
     /// How tasks are given to hosts
     #[arg(long, value_name = "NAME", default_value = POLICIES[0].name, value_parser = policies())]
     policy: Policy,
     /// How owners' load is predicted
     #[arg(long, value_name = "NAME", default_value = Model::default().name(), value_parser = models())]
-    model: Model,
-    /// About how long to search for the best set of hosts
+    pub(super) model: Model,
+    /// About how long to search for the best plan
     #[arg(long, value_name = "TIME", default_value = "0.5s", value_parser = duration)]
     budget: Seconds,
-    /// For forecasts that are simulated
+    /// For simulations and randomized searches
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }
 
 impl Planning {
-    pub(super) fn strategy(&self) -> Strategy {
+    pub(super) fn strategy(&self, deadline: Option<Moment>) -> Strategy {
         Strategy {
             policy: self.policy,
             model: self.model,
             budget: Steps((self.budget.0 * STEPS_A_SECOND) as u64),
             seed: self.seed,
+            deadline,
+            is_frugal: self.frugal,
         }
     }
 }
@@ -151,6 +179,27 @@ fn models() -> impl TypedValueParser<Value = Model> {
 
 fn duration(text: &str) -> Result<Seconds, String> {
     quantity::duration(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))
+}
+
+pub(super) fn positive_duration(text: &str) -> Result<Seconds, String> {
+    Some(duration(text)?)
+        .filter(|&time| time > Seconds::ZERO)
+        .ok_or_else(|| "give a time above zero, such as 10m".into())
+}
+
+pub(super) fn chance(text: &str) -> Result<Probability, String> {
+    let share = text
+        .strip_suffix('%')
+        .map_or_else(|| text.parse(), |percent| percent.trim().parse().map(|percent: f64| percent / 100.0));
+    share
+        .ok()
+        .filter(|&share| share > 0.0 && share < 1.0)
+        .map(Probability::new)
+        .ok_or_else(|| "write it like 90% or 0.9, above 0 and below 1".into())
+}
+
+fn pilot() -> impl TypedValueParser<Value = usize> {
+    clap::value_parser!(u32).range(1..).map(|count| count as usize)
 }
 
 #[derive(Args)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod backtest;
+mod chart;
 mod deadline;
 mod history;
 mod hosts;
@@ -9,6 +10,8 @@ mod output;
 mod predict;
 mod progress;
 mod run;
+mod simulate;
+mod study;
 
 use std::env;
 use std::io::{self, Write};
@@ -57,7 +60,8 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Check(input) => check(&input, output),
         Command::Run(arguments) => block_on(run::run(arguments, output)),
         Command::Forecast(arguments) => block_on(predict::forecast(arguments, output)),
-        Command::Plan { svg, predict } => block_on(predict::plan(predict, svg, output)),
+        Command::Plan { svg, pilot, predict } => block_on(predict::plan(predict, svg, pilot, output)),
+        Command::Simulate(arguments) => block_on(simulate::run(arguments, output)),
         Command::Host(HostCommand::List(hosts)) => block_on(hosts::list(hosts, output)),
         Command::Host(HostCommand::Doctor(hosts)) => block_on(hosts::doctor(hosts, output)),
         Command::History(command) => block_on(history::run(command, output)),
@@ -125,10 +129,19 @@ fn no_tasks() -> Refusal {
 }
 
 fn open_store() -> Result<Store, Refusal> {
+    Store::open(&state_folder()?).map_err(Refusal::could_not_run)
+}
+
+/// For commands that only read it, and should leave no trace where there is none.
+fn existing_store() -> Result<Option<Store>, Refusal> {
+    state_folder().ok().filter(|home| Store::file_in(home).exists()).map(|_| open_store()).transpose()
+}
+
+fn state_folder() -> Result<PathBuf, Refusal> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let state = || variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
     let home = variable("GLEANER_HOME").or_else(|| Some(state()?.join("gleaner")));
     let home = home.ok_or_else(|| Refusal::could_not_run("there is no home folder; set GLEANER_HOME"))?;
     let home = std::path::absolute(home).map_err(Refusal::could_not_run)?;
-    Store::open(&crate::domain::normalize(&home)).map_err(Refusal::could_not_run)
+    Ok(crate::domain::normalize(&home))
 }

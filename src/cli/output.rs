@@ -81,3 +81,7 @@ pub(super) fn warn<'a>(warnings: impl Iterator<Item = &'a Problem>) {
 pub(super) fn to_stderr(text: &str) {
     io::stderr().write_all(text.as_bytes()).ok();
 }
+
+pub(super) fn columns() -> usize {
+    console::Term::stdout().size_checked().map_or(100, |(_, columns)| usize::from(columns))
+}

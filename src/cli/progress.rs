@@ -7,8 +7,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 
 use super::output::{Output, to_stderr};
-use crate::domain::{Moment, Probability};
-use crate::forecast::Unknown;
+use crate::domain::{Moment, Probability, Seconds};
+use crate::forecast::{Forecast, Unknown};
 use crate::report::{self, Clock, count, printable};
 use crate::service::{News, Progress, now};
 use crate::spec::Sweep;
@@ -73,6 +73,7 @@ impl<'a> Display<'a> {
                 if let Some(deadline) = self.deadline {
                     self.say(&report::forecast::deadline_line(&forecast.distribution, deadline - clock.now, &clock));
                 }
+                self.say(report::basis::lines(forecast).trim_end());
             }
             News::Printed { stdout, stderr } => self.pass_on(stdout, stderr),
             News::Failed { failure, again } => {
@@ -119,12 +120,21 @@ impl<'a> Display<'a> {
         self.bar.suspend(|| to_stderr(&(printable(line) + "\n")));
     }
 
-    fn update(&mut self, Progress { tally, running, left }: &Progress) {
+    fn outlook(&self, forecast: &Forecast, age: Seconds) -> String {
+        let (clock, distribution) = (self.clock(), &forecast.distribution);
+        let [p50, p90] =
+            [Probability::P50, Probability::P90].map(|level| (distribution.quantile(level) - age).max(Seconds::ZERO));
+        let chance =
+            self.deadline.map(|deadline| format!(", deadline {}", distribution.chance_by(deadline - clock.now + age)));
+        let spread = report::basis::dominant(forecast.cost_share).map(|(word, _)| format!(", spread from {word}"));
+        let remarks = chance.into_iter().chain(spread).collect::<String>();
+        format!("p50 {}, p90 {} ({p50} to go{remarks})", clock.at(p50, p90), clock.at(p90, p90))
+    }
+
+    fn update(&mut self, Progress { tally, running, outlook }: &Progress) {
         let failed = if tally.failed > 0 { format!(", {} failed", tally.failed) } else { String::new() };
-        let outlook = match *left {
-            Ok((p50, p90)) => {
-                format!("p50 {}, p90 {} ({p50} to go)", self.clock().at(p50, p90), self.clock().at(p90, p90))
-            }
+        let outlook = match *outlook {
+            Ok((forecast, age)) => self.outlook(forecast, age),
             Err(Some(Unknown::NoHost)) => "waiting for a host".into(),
             Err(_) => "a forecast follows the first result".into(),
         };

@@ -8,30 +8,52 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::args::Run;
-use super::output::{Output, Refusal, Status, to_stderr};
+use super::output::{self, Output, Refusal, Status, to_stderr};
 use super::progress::Display;
-use super::{deadline, load_tasks, open_store};
+use super::study::{Study, strategy};
+use super::{load_tasks, open_store};
 use crate::report::{self, Clock};
-use crate::service::{self, Redo, RunError};
-use crate::spec::Problem;
+use crate::service::{self, Redo, RunError, Strategy, Summary};
+use crate::spec::{Problem, Sweep};
 
 pub(super) async fn run(arguments: Run, output: Output) -> Result<Status, Refusal> {
-    let clock = Clock { now: service::now(), zone: TimeZone::system() };
-    let deadline = arguments.planning.deadline.as_deref().map(|text| deadline::parse(text, &clock)).transpose();
-    let deadline = deadline.map_err(|problem| Refusal::bad_input([problem]))?.map(|deadline| clock.now + deadline);
+    let clock = || Clock { now: service::now(), zone: TimeZone::system() };
+    let (began, strategy) = (service::now(), strategy(&arguments.planning, &clock())?);
     let sweep = Arc::new(load_tasks(&arguments.input)?);
+    let changed = (arguments.rerun_changed || arguments.keep).then_some(arguments.rerun_changed);
+    let redo = Redo { everything: arguments.rerun, changed, force: arguments.force, pilot: arguments.pilot };
+    let summary = carry_out(&sweep, strategy, redo, output).await?;
+    let mut document = report::run::json(&sweep, &summary, began);
+    if status(&summary) == Status::Done && !summary.postponed.is_empty() {
+        let study = Study::of(sweep, Some(summary.postponed.clone()), &arguments.planning, clock).await?;
+        let scheme = study.scheme()?;
+        let (planned, forecast) = (study.planned(&scheme), study.forecast(&scheme));
+        to_stderr(&format!("\n{}", report::forecast::text(&planned, &forecast, study.deadline(), &study.clock)));
+        document["forecast"] = report::forecast::json(&planned, &forecast, study.deadline(), &study.clock);
+    }
+    output.show(String::new, || document)?;
+    Ok(status(&summary))
+}
+
+/// Runs the sweep, shows it as it goes, and sums it up on stderr.
+pub(super) async fn carry_out(
+    sweep: &Arc<Sweep>,
+    mut strategy: Strategy,
+    redo: Redo,
+    output: Output,
+) -> Result<Summary, Refusal> {
     if !sweep.notes.obstacles.is_empty() {
         return Err(Refusal::bad_input(sweep.notes.obstacles.iter().cloned()));
     }
-    let changed = (arguments.rerun_changed || arguments.keep).then_some(arguments.rerun_changed);
-    let redo = Redo { everything: arguments.rerun, changed, force: arguments.force };
-    let (store, interrupt) = (open_store()?, on_interrupt().map_err(Refusal::could_not_run)?);
-
-    let mut display = Display::new(&sweep, output, clock.zone.clone(), deadline);
-    let result = service::run(sweep.clone(), store, arguments.planning.strategy(), redo, &interrupt, &mut |news| {
-        display.show(news)
-    })
-    .await;
+    // A deadline is for the whole sweep.
+    if redo.pilot.is_some() {
+        (strategy.deadline, strategy.is_frugal) = (None, false);
+    }
+    let store = open_store()?;
+    output::warn(service::monitoring::consult(sweep, &store).await.iter());
+    let interrupt = on_interrupt().map_err(Refusal::could_not_run)?;
+    let mut display = Display::new(sweep, output, TimeZone::system(), strategy.deadline);
+    let result = service::run(sweep.clone(), store, strategy, redo, &interrupt, &mut |news| display.show(news)).await;
     let printed = display.finish();
     let summary = result.map_err(|error| match error {
         RunError::Input(problems) => Refusal::bad_input(problems),
@@ -39,17 +61,20 @@ pub(super) async fn run(arguments: Run, output: Output) -> Result<Status, Refusa
         RunError::NoHost(ref reasons) => Refusal::could_not_run(format!("{error}: {}", reasons.join("; "))),
         error => Refusal::could_not_run(error),
     })?;
-    to_stderr(&report::run::text(&sweep, &summary));
+    to_stderr(&report::run::text(sweep, &summary));
     printed.map_err(|error| {
         Refusal::could_not_run(format!("what the tasks printed could not be written: {error}; --rerun prints it again"))
     })?;
-    output.show(String::new, || report::run::json(&sweep, &summary, clock.now))?;
-    Ok(match summary.tally {
+    Ok(summary)
+}
+
+pub(super) fn status(summary: &Summary) -> Status {
+    match summary.tally {
         _ if summary.was_interrupted => Status::Interrupted,
         tally if tally.failed > 0 => Status::TaskFailed,
         tally if tally.left > 0 => Status::CouldNotRun,
         _ => Status::Done,
-    })
+    }
 }
 
 /// The first signal winds the run down. A second ends it at once, and agents then tidy up by themselves.

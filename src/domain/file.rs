@@ -58,6 +58,7 @@ impl FileRef {
 /// What a `<file>` element says about where a file is kept.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Custody {
+    pub(crate) size: Option<super::Bytes>,
     pub(crate) transfer: bool,
     pub(crate) download: bool,
     /// Disks that hold it already, each with its path under the disk's `datadir`.

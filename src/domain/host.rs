@@ -65,4 +65,5 @@ pub(crate) struct Disk {
     pub(crate) datadir: Option<String>,
     /// Where to send large files, if not to the host that needs them.
     pub(crate) scp: Option<Ssh>,
+    pub(crate) link: super::Link,
 }

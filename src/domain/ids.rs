@@ -8,7 +8,7 @@ macro_rules! position {
         pub(crate) struct $name(u32);
 
         impl $name {
-            pub(crate) fn new(index: usize) -> Self {
+            pub(crate) const fn new(index: usize) -> Self {
                 Self(index as u32)
             }
 

@@ -1,6 +1,8 @@
 //! The vocabulary: ids, units, hosts, tasks, owner load and the Gantt plan.
 
 mod file;
+mod freight;
+mod grid;
 mod host;
 mod ids;
 mod load;
@@ -10,10 +12,12 @@ mod units;
 mod workload;
 
 pub(crate) use file::{Custody, FileRef, normalize};
+pub(crate) use freight::{Freight, Link, Luggage};
+pub(crate) use grid::{Grid, Parameter, Values, scatter};
 pub(crate) use host::{Access, Disk, Host, Ssh};
 pub(crate) use ids::{AttemptId, HostId, ProgramId, TaskId};
 pub(crate) use load::{History, Owners, Sample, ServiceTime};
 pub(crate) use plan::{Bar, Plan, Verdict};
-pub(crate) use task::Task;
+pub(crate) use task::{Task, Took};
 pub(crate) use units::{Bytes, Moment, Probability, Seconds, Speed, Work};
 pub(crate) use workload::{Certainty, Demand, Needs, Workload};

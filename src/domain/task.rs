@@ -29,6 +29,15 @@ pub(crate) struct Task {
     pub(crate) timeout: Option<Seconds>,
 }
 
+/// What a finished task took.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Took {
+    /// Its time on that host, less what owners held it up.
+    pub(crate) idle: Seconds,
+    /// The part of that in which it slept, or waited for a disk or a network.
+    pub(crate) waiting: Seconds,
+}
+
 impl Task {
     /// The environment variable that carries a parameter.
     pub(crate) fn variable_for(param: &str) -> String {

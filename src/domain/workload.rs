@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Bytes, HostId, ProgramId, Seconds, TaskId, Work};
+use super::{Bytes, Grid, HostId, ProgramId, Seconds, TaskId, Work};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Workload {
@@ -16,6 +16,8 @@ pub(crate) struct Workload {
 pub(crate) struct Demand {
     /// The mean cost. When that is relative, only its ratio to other tasks' means anything.
     pub(crate) cost: Work,
+    /// Its number in its grid.
+    pub(crate) point: u32,
     /// Shared between neighbours, as a sweep's tasks seldom differ in it.
     pub(crate) needs: Arc<Needs>,
 }
@@ -23,6 +25,8 @@ pub(crate) struct Demand {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Needs {
     pub(crate) program: ProgramId,
+    /// The same for all tasks of a program.
+    pub(crate) grid: Option<Arc<Grid>>,
     pub(crate) certainty: Certainty,
     pub(crate) cpus: u32,
     pub(crate) memory: Bytes,
@@ -33,6 +37,8 @@ pub(crate) struct Needs {
     /// Higher runs first.
     pub(crate) priority: i32,
     pub(crate) retries: u32,
+    /// Whether two attempts may run side by side.
+    pub(crate) may_copy: bool,
 }
 
 /// How much a task's stated cost says.
@@ -49,6 +55,7 @@ impl Default for Needs {
     fn default() -> Self {
         Self {
             program: ProgramId::default(),
+            grid: None,
             certainty: Certainty::Exact,
             cpus: 1,
             memory: Bytes(0),
@@ -56,6 +63,7 @@ impl Default for Needs {
             host_costs: Vec::new(),
             priority: 0,
             retries: 0,
+            may_copy: false,
         }
     }
 }
@@ -77,9 +85,14 @@ impl Needs {
 }
 
 impl Workload {
+    #[cfg(test)]
     pub(crate) fn push(&mut self, cost: Work, needs: Needs) -> TaskId {
+        self.push_at(0, cost, needs)
+    }
+
+    pub(crate) fn push_at(&mut self, point: u32, cost: Work, needs: Needs) -> TaskId {
         let shared = self.demands.last().map(|last| &last.needs).filter(|last| ***last == needs).cloned();
-        self.demands.push(Demand { cost, needs: shared.unwrap_or_else(|| Arc::new(needs)) });
+        self.demands.push(Demand { cost, point, needs: shared.unwrap_or_else(|| Arc::new(needs)) });
         TaskId::new(self.demands.len() - 1)
     }
 
@@ -134,6 +147,19 @@ impl Workload {
             next += 1;
         }
         order
+    }
+
+    /// As if no cost had been stated.
+    pub(crate) fn without_costs(&self) -> Self {
+        let mut blank = Self { demands: Vec::new(), before: self.before.clone(), after: self.after.clone() };
+        for Demand { point, needs, .. } in &self.demands {
+            blank.push_at(
+                *point,
+                Work(1.0),
+                Needs { certainty: Certainty::Relative, host_costs: Vec::new(), ..Needs::clone(needs) },
+            );
+        }
+        blank
     }
 
     /// Only `tasks`, which are sorted, numbered anew. The others count as done.

@@ -1,96 +1,124 @@
-//! Starting tasks on free slots.
+//! What the engine asks for: attempts to start, and attempts to cancel.
 
 use super::lane::Seat;
 use super::{Attempt, Engine, State};
 use crate::domain::{AttemptId, HostId, Seconds, TaskId};
-
-/// Others may fall behind, so idle slots look again for work after this share of a running task's
-/// time: its expected time, or its time so far if that is longer.
-const REVIEW_SHARE: f64 = 0.25;
-const SHORTEST_REVIEW: Seconds = Seconds(0.5);
+use crate::schedule::Conduct;
 
 impl Engine {
     /// The next attempt to start. Call it until it gives `None`, after every event and at `poll_timeout`.
     pub(crate) fn poll_start(&mut self, now: Seconds) -> Option<Attempt> {
-        if self.next_review.take_if(|due| *due <= now).is_some() {
-            self.stirred.extend(self.pool.usable().map(|(host, _)| host));
-        }
-        // Every slot starts its own work before any takes another's.
+        self.think(now);
+        let (task, host) = self.own_work().or_else(|| self.others_work(now)).or_else(|| self.copy(now))?;
+        Some(self.start(task, host, now))
+    }
+
+    /// The next attempt to stop, as another has won or will. Its end is still to be reported.
+    pub(crate) fn poll_cancel(&mut self) -> Option<AttemptId> {
+        self.cancels.pop()
+    }
+
+    /// Every slot starts its own work before any takes another's.
+    fn own_work(&mut self) -> Option<(TaskId, HostId)> {
         while let Some(&host) = self.stirred.first() {
-            if let Some(task) = self.next_in_line(host).filter(|&task| self.has_room(task, host)) {
-                return Some(self.start(task, host, now));
+            if let Some(task) = self.next_in_line(host).filter(|&task| self.width(task, host) <= self.free_slots(host))
+            {
+                return Some((task, host));
             }
             self.idle.extend(self.stirred.pop_first());
         }
+        None
+    }
+
+    fn others_work(&mut self, now: Seconds) -> Option<(TaskId, HostId)> {
         while let Some(&host) = self.idle.first() {
-            // While a wide task waits for room, nothing may fill it.
-            if self.rebalances
-                && self.free_slots(host) > 0
-                && self.next_in_line(host).is_none()
-                && self.has_waiting_work()
-            {
-                if let Some(task) = self.work_to_take(host, now) {
-                    return Some(self.start(task, host, now));
+            let task = match self.conduct() {
+                _ if !self.is_at_leisure(host) => None,
+                Conduct::Adaptive if !self.attention.is_endgame_planned => {
+                    self.attention.has_seen_leisure = true;
+                    self.work_to_take(host, now)
                 }
-                self.review_soon(now);
+                Conduct::Queue { copies } => self.least_copied(host, copies),
+                _ => None,
+            };
+            if let Some(task) = task {
+                return Some((task, host));
             }
             self.idle.remove(&host);
         }
         None
     }
 
-    pub(crate) fn poll_timeout(&self) -> Option<Seconds> {
-        self.next_review
-    }
-
-    pub(super) fn review_soon(&mut self, now: Seconds) {
-        if self.next_review.is_none() {
-            self.next_review = Some(now + self.review_interval(now));
+    fn copy(&mut self, now: Seconds) -> Option<(TaskId, HostId)> {
+        self.afterthought(now);
+        while let Some((task, host)) = self.copies.pop() {
+            if self.tasks[task.index()].state == State::Running && self.estimate(task, host, 1.0).is_some() {
+                return Some((task, host));
+            }
         }
+        None
     }
 
-    pub(super) fn review_interval(&self, now: Seconds) -> Seconds {
-        let latest = self.attempts.values().next_back();
-        let time =
-            latest.and_then(|attempt| Some(self.run(attempt.task, attempt.host)?.mean.max(now - attempt.started)));
-        (time.unwrap_or_default() * REVIEW_SHARE).max(SHORTEST_REVIEW)
+    /// It has a free slot, and no task waits for one. While a wide task waits for room, nothing may fill it.
+    pub(super) fn is_at_leisure(&self, host: HostId) -> bool {
+        self.free_slots(host) > 0 && self.next_in_line(host).is_none() && !self.is_spared(host)
     }
 
     /// The best-ranked task that waits for one of the host's free slots.
     fn next_in_line(&self, host: HostId) -> Option<TaskId> {
-        let free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none());
-        free.filter_map(|lane| lane.queue.first()).min().map(|&(_, task)| task)
+        let mut free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).peekable();
+        if free.peek().is_some() && self.has_one_queue() {
+            return self.shared.iter().map(|&(_, task)| task).find(|&task| self.run(task, host).is_some());
+        }
+        free.filter(|lane| !lane.is_promised).filter_map(|lane| lane.queue.first()).min().map(|&(_, task)| task)
     }
 
     pub(super) fn free_slots(&self, host: HostId) -> u32 {
         self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).count() as u32
     }
 
-    fn has_room(&self, task: TaskId, host: HostId) -> bool {
-        self.width(task, host) <= self.free_slots(host)
-    }
-
     fn width(&self, task: TaskId, host: HostId) -> u32 {
-        self.situation().run(task, host).map_or(1, |run| run.width)
+        self.pool.get(host).and_then(|capacity| capacity.width(&self.workload.demand(task).needs)).unwrap_or(1)
     }
 
     fn start(&mut self, task: TaskId, host: HostId, now: Seconds) -> Attempt {
         let id = AttemptId(self.next_attempt);
         self.next_attempt += 1;
-        let progress = &mut self.tasks[task.index()];
-        progress.state = State::Running;
-        let seat = progress.seat.take();
-        if let Some(Seat { host, slot }) = seat {
-            self.lanes[host.index()][slot as usize].queue.remove(&(progress.rank, task));
-        }
-        let width = self.width(task, host) as usize;
+        let (seat, width) = (self.unseat(task), self.width(task, host) as usize);
+        self.tasks[task.index()].state = State::Running;
         let lanes = &mut self.lanes[host.index()];
         let mut free: Vec<usize> = (0..lanes.len()).filter(|&slot| lanes[slot].running.is_none()).collect();
-        free.sort_by_key(|&slot| (seat != Some(Seat { host, slot: slot as u32 }), lanes[slot].queue.len()));
-        free.into_iter().take(width).for_each(|slot| lanes[slot].running = Some(id));
+        free.sort_by_key(|&slot| {
+            (seat != Some(Seat { host, slot: slot as u32 }), !lanes[slot].is_promised, lanes[slot].queue.len())
+        });
+        free.iter().take(width).for_each(|&slot| (lanes[slot].running, lanes[slot].is_promised) = (Some(id), false));
 
-        let attempt = Attempt { id, task, host, started: now, has_exited: false };
+        let attempt = Attempt {
+            id,
+            task,
+            host,
+            slot: free.first().map_or(0, |&slot| slot as u32),
+            started: now,
+            has_exited: false,
+            is_cancelled: false,
+            done: Seconds::ZERO,
+            heard: now,
+            stalled_since: None,
+        };
         self.attempts.insert(id, attempt);
+        self.contenders.insert((task, id));
+        self.attention.reward();
+        if matches!(self.conduct(), Conduct::Queue { copies: 2.. }) && self.shared.is_empty() {
+            self.stir_all();
+        }
         attempt
+    }
+
+    pub(super) fn cancel(&mut self, id: AttemptId) {
+        if let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.is_cancelled) {
+            attempt.is_cancelled = true;
+            self.contenders.remove(&(attempt.task, id));
+            self.cancels.push(id);
+        }
     }
 }

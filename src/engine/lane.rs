@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{AttemptId, HostId, TaskId};
+use crate::domain::{AttemptId, HostId, Seconds, TaskId};
 use crate::predict::Capacity;
 
 /// A long queue is judged by this many tasks from each end.
@@ -19,6 +19,10 @@ pub(super) struct Lane {
     /// By rank in the plan.
     pub(super) queue: BTreeSet<(u32, TaskId)>,
     pub(super) running: Option<AttemptId>,
+    /// Its last attempt stalled, and another is not expected to get on until this.
+    pub(super) held_until: Seconds,
+    /// A copy is about to start here, ahead of the queue.
+    pub(super) is_promised: bool,
 }
 
 impl Lane {

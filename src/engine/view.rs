@@ -1,8 +1,15 @@
 //! What others may see of the engine.
 
 use super::{Attempt, Engine, State};
-use crate::domain::{HostId, TaskId};
-use crate::schedule::Situation;
+use crate::domain::{HostId, Seconds, TaskId};
+use crate::schedule::{Conduct, Situation};
+
+impl Conduct {
+    /// Whether a host that joins late soon gets work.
+    pub(crate) fn takes_latecomers(self) -> bool {
+        matches!(self, Self::Adaptive | Self::Queue { .. })
+    }
+}
 
 /// Every task is in exactly one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,23 +29,35 @@ impl Engine {
         self.tally
     }
 
-    pub(crate) fn rebalances(&self) -> bool {
-        self.rebalances
+    pub(crate) fn conduct(&self) -> Conduct {
+        self.tactics.policy.conduct
+    }
+
+    pub(crate) fn is_adaptive(&self) -> bool {
+        self.conduct() == Conduct::Adaptive
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Seconds> {
+        self.tactics.deadline
     }
 
     pub(crate) fn attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.attempts.values()
     }
 
-    /// The ready tasks of each slot, in the order in which it will run them.
-    pub(crate) fn queues(&self) -> impl Iterator<Item = (HostId, impl Iterator<Item = TaskId>)> {
-        self.seats().map(|(seat, lane)| (seat.host, lane.waiting()))
+    /// Each slot's host, the task that it runs, and the ready tasks that it will run, in order.
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = (HostId, Option<TaskId>, impl Iterator<Item = TaskId>)> {
+        let task = |id| self.attempts.get(&id).map(|attempt| attempt.task);
+        self.seats().map(move |(seat, lane)| (seat.host, lane.running.and_then(task), lane.waiting()))
     }
 
     /// Tasks that are running or may yet run.
     pub(crate) fn unfinished(&self) -> impl Iterator<Item = TaskId> {
-        let is_unfinished = |state| matches!(state, State::Waiting(_) | State::Ready | State::Running);
-        self.workload.tasks().filter(move |task| is_unfinished(self.tasks[task.index()].state))
+        self.workload.tasks().filter(|&task| self.is_unfinished(task))
+    }
+
+    pub(super) fn is_unfinished(&self, task: TaskId) -> bool {
+        matches!(self.tasks[task.index()].state, State::Waiting(_) | State::Ready | State::Running)
     }
 
     /// Ready tasks that no connected host can run.
@@ -47,12 +66,12 @@ impl Engine {
     }
 
     pub(super) fn has_waiting_work(&self) -> bool {
-        self.seats().any(|(_, lane)| !lane.queue.is_empty())
+        !self.shared.is_empty() || self.seats().any(|(_, lane)| !lane.queue.is_empty())
     }
 
     /// Nothing more will happen unless a host joins.
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.attempts.is_empty() && !self.has_waiting_work()
+        self.contenders.is_empty() && !self.has_waiting_work()
     }
 
     /// Panics if the state contradicts itself.
@@ -61,8 +80,19 @@ impl Engine {
         let count = |state| self.tasks.iter().filter(|task| task.state == state).count();
         let (done, failed, blocked) = (count(State::Done), count(State::Failed), count(State::Blocked));
         assert_eq!(self.tally, Tally { done, failed, blocked, left: self.unfinished().count() });
-        assert_eq!(count(State::Running), self.attempts.len(), "a task runs once at a time");
-        assert_eq!(count(State::Ready), self.queues().flat_map(|(_, queue)| queue).count() + self.homeless.len());
+        assert_eq!(self.contenders.len(), self.contending().count());
+        for task in self.workload.tasks() {
+            let (hosts, may_copy) = (
+                Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.host)),
+                self.workload.demand(task).needs.may_copy,
+            );
+            assert_eq!(self.tasks[task.index()].state == State::Running, !hosts.is_empty());
+            assert!(hosts.len() <= 1 || may_copy, "a task that may not be copied runs twice at once");
+        }
+        assert_eq!(
+            count(State::Ready),
+            self.lanes().flat_map(|(.., queue)| queue).count() + self.shared.len() + self.homeless.len()
+        );
         for attempt in self.attempts.values() {
             let mut earlier = self.workload.before(attempt.task).iter();
             assert!(earlier.all(|task| self.tasks[task.index()].state == State::Done), "started too soon");

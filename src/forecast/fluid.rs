@@ -2,104 +2,234 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{HostId, Needs, ProgramId, Seconds, Speed, TaskId, Work};
+use rand::RngExt;
+
+use crate::domain::{Demand, HostId, ProgramId, Seconds, TaskId, Work};
 use crate::engine::Engine;
-use crate::predict::Capacity;
-use crate::schedule::Situation;
-use crate::simulate::World;
+use crate::predict::{Belief, Capacity, Course, Lognormal, Random};
+use crate::schedule::Conduct;
+use crate::simulate::Beliefs;
 
 /// Work is divisible enough when no task is more than this share of a slot's.
-const LARGEST_SHARE: f64 = 0.1;
+const LARGEST_SHARE: f64 = 0.25;
 /// Each program is drawn for each slot, so many different ones are better replayed.
 const MOST_PROGRAMS: usize = 32;
+/// At the end, `auto` starts no task on a host that is this much slower than usual, and copies one that would be.
+const TOO_SLOW: f64 = 2.0;
 
 pub(super) struct Fluid<'a> {
-    situation: Situation<'a>,
-    slots: Vec<(HostId, &'a Capacity)>,
-    /// One load for each slot under a fixed plan, and else one that all share.
-    loads: Vec<Load<'a>>,
-    is_shared: bool,
+    /// With their slots all together if work is shared, and else one at a time.
+    crews: Vec<Crew<'a>>,
+    shared: Option<Shared>,
+    beliefs: Vec<Belief>,
 }
 
-#[derive(Default)]
-struct Load<'a>(BTreeMap<ProgramId, Batch<'a>>);
+/// Slots of one host.
+struct Crew<'a> {
+    host: HostId,
+    capacity: &'a Capacity,
+    slots: u32,
+    is_spared: bool,
+    /// For each program: its tasks, and the computing and the waiting that they would take here.
+    batches: Vec<Batch>,
+}
 
-struct Batch<'a> {
-    needs: &'a Needs,
+#[derive(Clone, Copy, Default)]
+struct Batch {
     tasks: f64,
-    work: Work,
+    computing: Seconds,
+    waiting: Seconds,
 }
 
-impl<'a> Load<'a> {
-    fn of(situation: &Situation<'a>, tasks: impl Iterator<Item = TaskId>) -> Self {
-        let mut load = Self::default();
-        for demand in tasks.map(|task| situation.workload.demand(task)) {
-            let batch = load.0.entry(demand.needs.program).or_insert(Batch {
-                needs: &demand.needs,
-                tasks: 0.0,
-                work: Work(0.0),
-            });
-            batch.tasks += 1.0;
-            batch.work += situation.costs.work(demand);
-        }
-        load
-    }
-
-    fn tasks(&self) -> f64 {
-        self.0.values().map(|batch| batch.tasks).sum()
-    }
-
-    fn draw(&self, situation: &Situation, world: &mut World) -> Work {
-        self.0.values().map(|batch| batch.work * world.cost_factor(situation.costs, batch.needs, batch.tasks)).sum()
-    }
+struct Shared {
+    /// The size of the tasks that run last, as a share of the mean.
+    last: f64,
+    avoids_slow_hosts: bool,
+    copies: bool,
+    /// The time left for a frugal sweep, which calls up more hosts to keep to it.
+    deadline: Option<Seconds>,
 }
 
 impl<'a> Fluid<'a> {
-    pub(super) fn of(engine: &'a Engine) -> Option<Self> {
+    pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, now: Seconds) -> Option<Self> {
         let situation = engine.situation();
-        let demands = || engine.unfinished().map(|task| situation.workload.demand(task));
-        let all = Load::of(&situation, engine.unfinished());
-        let slots: Vec<_> = engine.queues().filter_map(|(host, _)| Some((host, situation.pool.get(host)?))).collect();
-        let share = all.0.values().map(|batch| batch.work).sum::<Work>() * (1.0 / slots.len() as f64);
-        let is_divisible = !situation.workload.has_dependencies()
-            && all.0.len() <= MOST_PROGRAMS
-            && demands().all(|demand| demand.needs.is_plain() && situation.costs.work(demand) < share * LARGEST_SHARE);
-        let is_shared = engine.rebalances();
-        let loads =
-            if is_shared { vec![all] } else { engine.queues().map(|(_, queue)| Load::of(&situation, queue)).collect() };
-        is_divisible.then_some(Self { situation, slots, loads, is_shared })
-    }
-
-    pub(super) fn draw(&self, world: &mut World) -> Seconds {
-        if self.is_shared {
-            return self.draw_shared(&self.loads[0], world);
+        let (mut examples, mut works) = (BTreeMap::<ProgramId, &Demand>::new(), Vec::new());
+        for demand in engine.unfinished().map(|task| situation.workload.demand(task)) {
+            demand.needs.is_plain().then_some(())?;
+            works.push(situation.costs.work(demand));
+            examples
+                .entry(demand.needs.program)
+                .and_modify(|best| *best = if demand.cost > best.cost { demand } else { best })
+                .or_insert(demand);
         }
-        let ends = self.slots.iter().zip(&self.loads).map(|(&(host, capacity), load)| {
-            let work = load.draw(&self.situation, world);
-            capacity.launch * load.tasks() + world.stretch(host, work / capacity.speed)
-        });
-        ends.max().unwrap_or_default()
+        let (total, count) = (works.iter().copied().sum::<Work>(), works.len());
+        let is_divisible = *works.iter().max()? * (situation.pool.slots() as f64) < total * LARGEST_SHARE;
+        (is_divisible && examples.len() <= MOST_PROGRAMS && !situation.workload.has_dependencies()).then_some(())?;
+
+        let tally = |tasks: &mut dyn Iterator<Item = TaskId>| {
+            let mut tallies: BTreeMap<ProgramId, (f64, Work)> =
+                examples.keys().map(|&program| (program, Default::default())).collect();
+            for task in tasks {
+                tallies
+                    .entry(situation.workload.demand(task).needs.program)
+                    .and_modify(|(tasks, work)| (*tasks, *work) = (*tasks + 1.0, *work + engine.work_left(task, now)));
+            }
+            tallies
+        };
+        let crew = |host: HostId, slots: u32, tallies: &BTreeMap<ProgramId, (f64, Work)>| {
+            let capacity = situation.pool.get(host)?;
+            let batches = examples.values().zip(tallies.values()).map(|(example, &(tasks, work))| {
+                let idle = situation.costs.idle_time(example, host, capacity)
+                    * (work.0 / situation.costs.work(example).0.max(1e-300));
+                let waiting = idle * situation.costs.waiting(&example.needs, capacity);
+                Batch { tasks, computing: idle - waiting, waiting }
+            });
+            Some(Crew { host, capacity, slots, is_spared: engine.is_spared(host), batches: batches.collect() })
+        };
+        let beliefs = examples.keys().map(|&program| beliefs.get(program)).collect();
+        if engine.conduct() == Conduct::Fixed {
+            let crews = engine
+                .lanes()
+                .filter_map(|(host, running, queue)| crew(host, 1, &tally(&mut running.into_iter().chain(queue))));
+            return Some(Self { crews: crews.collect(), shared: None, beliefs });
+        }
+        let (all, adapts) = (tally(&mut engine.unfinished()), engine.is_adaptive());
+        let small = *works.select_nth_unstable((situation.pool.slots() / 2).min(count - 1)).1;
+        let shared = Shared {
+            last: if engine.conduct() == (Conduct::Queue { copies: 1 }) { 1.0 } else { small / total * count as f64 },
+            avoids_slow_hosts: adapts,
+            copies: (adapts || matches!(engine.conduct(), Conduct::Queue { copies: 2.. }))
+                && examples.values().all(|example| example.needs.may_copy),
+            deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
+        };
+        let crews = situation.pool.usable().filter_map(|(host, capacity)| crew(host, capacity.slots, &all)).collect();
+        Some(Self { crews, shared: Some(shared), beliefs })
     }
 
-    /// Every slot works until the shared load is gone, each at the pace that its owners allow.
-    fn draw_shared(&self, load: &Load, world: &mut World) -> Seconds {
-        let task = load.draw(&self.situation, world) * (1.0 / load.tasks());
-        let usual = |capacity: &Capacity| capacity.mean_time(task / capacity.speed);
-        let horizon =
-            Seconds(load.tasks() / self.slots.iter().map(|(_, capacity)| 1.0 / usual(capacity).0).sum::<f64>());
-        let paces = self.slots.iter().map(|&(host, capacity)| {
-            let tasks = horizon / usual(capacity);
-            task * tasks / (capacity.launch * tasks + world.stretch(host, task * tasks / capacity.speed))
-        });
-        let pace: Speed = paces.sum();
-        // When the load runs out each slot is partway through a task, and the slowest of those ends the sweep.
-        let needs = load.0.values().max_by_key(|batch| batch.work).map(|batch| batch.needs);
-        let last_tasks = self.slots.iter().map(|&(host, capacity)| {
-            let factor = needs.map_or(1.0, |needs| world.own_cost_factor(self.situation.costs, needs, 1.0));
-            let left = task * (factor * world.uniform());
-            world.stretch(host, left / capacity.speed)
-        });
-        let tail = last_tasks.max().unwrap_or_default();
-        task * (load.tasks() - self.slots.len() as f64 / 2.0) / pace + tail
+    pub(super) fn draw(&self, courses: &[Option<Course>], random: &mut Random) -> Seconds {
+        let errors: Vec<f64> = self.beliefs.iter().map(|belief| Lognormal::factor(belief.doubt).draw(random)).collect();
+        let factors = |crew: &Crew, random: &mut Random| -> Vec<f64> {
+            let own = self
+                .beliefs
+                .iter()
+                .zip(&crew.batches)
+                .map(|(belief, batch)| Lognormal::factor(belief.spread).averaged(batch.tasks).draw(random));
+            own.zip(&errors).map(|(own, error)| own * error).collect()
+        };
+        let crews = self.crews.iter().filter_map(|crew| Some((crew, courses[crew.host.index()].as_ref()?)));
+        let Some((shared, first)) = self.shared.as_ref().zip(self.crews.first()) else {
+            let ends = crews.map(|(crew, course)| {
+                let all = crew.total(&factors(crew, random));
+                course.draw_end(Seconds::ZERO, all.computing, random) + all.waiting
+            });
+            return ends.max().unwrap_or_default();
+        };
+        let factors = factors(first, random);
+        let mut workers: Vec<Worker> =
+            crews.map(|(crew, course)| Worker { crew, course, all: crew.total(&factors), luck: 1.0 }).collect();
+        let spread = self.beliefs.iter().map(|belief| belief.spread).fold(0.0, f64::max);
+        let everyone = shared.end(&mut workers, spread, random);
+        if workers.iter().all(|worker| !worker.crew.is_spared) {
+            return everyone;
+        }
+        workers.retain(|worker| !worker.crew.is_spared);
+        let few = shared.end(&mut workers, spread, random);
+        shared.deadline.map_or(few, |deadline| few.min(everyone.max(deadline * 0.99)))
     }
+}
+
+impl Crew<'_> {
+    /// With each program's cost times its factor. Launching counts as waiting.
+    fn total(&self, factors: &[f64]) -> Batch {
+        self.batches.iter().zip(factors).fold(Batch::default(), |all, (batch, &factor)| Batch {
+            tasks: all.tasks + batch.tasks,
+            computing: all.computing + batch.computing * factor,
+            waiting: all.waiting + batch.waiting * factor + self.capacity.launch * batch.tasks,
+        })
+    }
+}
+
+/// A crew in one draw.
+struct Worker<'a> {
+    crew: &'a Crew<'a>,
+    course: &'a Course,
+    all: Batch,
+    /// The ratio of what its owners' jobs left to what they leave on average.
+    luck: f64,
+}
+
+impl Worker<'_> {
+    /// The share of the sweep that it does by `time`.
+    fn share_by(&self, time: Seconds) -> f64 {
+        let spare = (self.course.spare_by(time) / time * self.luck).max(1e-9);
+        f64::from(self.crew.slots) * (time / (self.all.computing * (1.0 / spare) + self.all.waiting))
+    }
+
+    /// When a task that is `size` times the mean ends, on average over the jobs.
+    fn end(&self, start: Seconds, size: f64) -> Seconds {
+        self.course.end(start, self.all.computing * (size / self.all.tasks))
+            + self.all.waiting * (size / self.all.tasks)
+    }
+}
+
+impl Shared {
+    /// Every slot works until the load is gone. Each is then partway through a task, and the slowest ends the sweep.
+    fn end(&self, workers: &mut [Worker], spread: f64, random: &mut Random) -> Seconds {
+        let Some(tasks) = workers.first().map(|worker| worker.all.tasks) else { return Seconds::ZERO };
+        let slots: f64 = workers.iter().map(|worker| f64::from(worker.crew.slots)).sum();
+        let before_the_last = 1.0 - self.last * slots / 2.0 / tasks;
+        let mut drained = time_for(workers, before_the_last);
+        if workers.iter().any(|worker| worker.course.has_jobs()) {
+            for worker in workers.iter_mut().filter(|worker| worker.course.has_jobs()) {
+                let idle = worker.course.spare_by(drained);
+                let paces = (0..worker.crew.slots)
+                    .map(|_| drained / worker.course.draw_end(Seconds::ZERO, idle, random).max(Seconds(1e-9)));
+                worker.luck = paces.sum::<f64>() / f64::from(worker.crew.slots);
+            }
+            drained = time_for(workers, before_the_last);
+        }
+        let times: Vec<Seconds> =
+            workers.iter().map(|worker| (worker.end(drained, self.last) - drained).max(Seconds(1e-9))).collect();
+        let usual = Seconds(
+            slots / workers.iter().zip(&times).map(|(worker, time)| f64::from(worker.crew.slots) / time.0).sum::<f64>(),
+        );
+        let mut end = drained;
+        for (worker, &time) in
+            workers.iter().zip(&times).filter(|(_, time)| !self.avoids_slow_hosts || **time < usual * TOO_SLOW)
+        {
+            for _ in 0..worker.crew.slots {
+                let size = self.last * Lognormal::factor(spread).draw(random);
+                // Planning the last tasks with care evens out the hosts' speeds.
+                let left =
+                    size * random.random::<f64>() * if self.avoids_slow_hosts { (usual / time).min(1.0) } else { 1.0 };
+                let own = worker.course.draw_end(drained, worker.all.computing * (left / tasks), random)
+                    + worker.all.waiting * (left / tasks);
+                end = end.max(if self.copies {
+                    own.min(drained + usual * (TOO_SLOW * size / self.last.max(1e-9)))
+                } else {
+                    own
+                });
+            }
+        }
+        end
+    }
+}
+
+/// When the workers have done that share of the sweep, by secants on the logarithms that stay within what is known.
+fn time_for(workers: &[Worker], share: f64) -> Seconds {
+    let shortfall =
+        |time: f64| (share / workers.iter().map(|worker| worker.share_by(Seconds(time.exp()))).sum::<f64>()).ln();
+    let unhindered: f64 =
+        workers.iter().map(|worker| f64::from(worker.crew.slots) / (worker.all.computing + worker.all.waiting).0).sum();
+    let mut time = (share / unhindered).max(1e-9).ln();
+    let (mut low, mut high) = (f64::NEG_INFINITY, f64::INFINITY);
+    for _ in 0..40 {
+        let step = shortfall(time);
+        if step.abs() < 1e-4 || !step.is_finite() {
+            break;
+        }
+        (low, high) = if step > 0.0 { (time, high) } else { (low, time) };
+        time = Some(time + step.min(2.0)).filter(|next| *next > low && *next < high).unwrap_or((low + high) / 2.0);
+    }
+    Seconds(time.exp())
 }

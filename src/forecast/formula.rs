@@ -3,21 +3,31 @@
 use crate::domain::Seconds;
 use crate::engine::Engine;
 use crate::predict::{Distribution, Stint};
+use crate::schedule::Conduct;
 
+/// Takes costs as exact.
 pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     let situation = engine.situation();
-    if engine.attempts().next().is_some() || situation.workload.has_dependencies() {
+    if engine.attempts().next().is_some()
+        || situation.workload.has_dependencies()
+        || matches!(engine.conduct(), Conduct::Queue { .. })
+    {
         return None;
     }
     let mut lanes = Vec::new();
-    for (host, queue) in engine.queues() {
+    for (host, _, queue) in engine.lanes() {
         let capacity = situation.pool.get(host)?;
         let (mut fixed, mut idle) = (Seconds::ZERO, Seconds::ZERO);
         for (position, task) in queue.enumerate() {
-            let belief = situation.costs.belief(&situation.workload.demand(task).needs)?;
             let run = situation.run(task, host)?;
-            let can_move = engine.rebalances() && position > 0 && situation.pool.slots() > 1;
-            if can_move || run.width > 1 || belief.spread > 0.0 || capacity.doubt > 0.0 {
+            let has_other_host =
+                || situation.pool.usable().any(|(other, _)| other != host && situation.run(task, other).is_some());
+            let can_move = position > 0 && (capacity.slots > 1 || has_other_host());
+            let can_be_copied = situation.workload.demand(task).needs.may_copy && has_other_host();
+            if engine.conduct() != Conduct::Fixed && (can_move || can_be_copied)
+                || run.width > 1
+                || capacity.doubt > 0.0
+            {
                 return None;
             }
             (fixed, idle) = (fixed + capacity.launch, idle + run.idle);

@@ -3,24 +3,39 @@
 pub(crate) mod backtest;
 mod fluid;
 mod formula;
+pub(crate) mod trial;
+pub(crate) mod what_if;
+
+use std::collections::BTreeMap;
 
 use rand::SeedableRng;
 
-use crate::domain::Seconds;
+use crate::domain::{Probability, Seconds};
 use crate::engine::Engine;
-use crate::predict::{Distribution, Random};
-use crate::simulate::{World, replay};
+use crate::predict::{Course, Distribution, Evidence, Prospects, Random, Source};
+use crate::simulate::{Beliefs, World};
+use fluid::Fluid;
 
-const MOST_RUNS: usize = 4000;
+const MOST_RUNS: usize = 2000;
 /// With fewer replays than this in the budget, a fluid is the better estimate where it applies.
 const ENOUGH_RUNS: usize = 200;
 const FEWEST_RUNS: usize = 20;
+/// The engine's steps of thought that take as long as simulating one attempt.
+const STEPS_AN_ATTEMPT: usize = 60;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Forecast {
     /// Of the time from now until the last task ends.
     pub(crate) distribution: Distribution,
     pub(crate) method: Method,
+    /// What the load of each host in use rests on.
+    pub(crate) loads: Vec<Evidence>,
+    /// What each program's costs rest on.
+    pub(crate) costs: Vec<Source>,
+    /// The running tasks whose progress it counts.
+    pub(crate) running: usize,
+    /// The share of its variance that is from tasks' costs. The rest is from owners. `None` if it has none.
+    pub(crate) cost_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,43 +56,96 @@ pub(crate) enum Unknown {
     NoHost,
 }
 
-/// `effort` is about how many attempts may be simulated in all.
-pub(crate) fn forecast(engine: &Engine, now: Seconds, effort: usize, seed: u64) -> Result<Forecast, Unknown> {
+/// How a forecast is made.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Care {
+    /// About how many attempts may be simulated in all.
+    pub(crate) effort: usize,
+    pub(crate) seed: u64,
+    /// The sweep meets the load that is expected from this much later on.
+    pub(crate) delay: Seconds,
+}
+
+/// The `prospects` count from `now`.
+pub(crate) fn forecast(
+    mut engine: Engine,
+    prospects: &Prospects,
+    now: Seconds,
+    care: Care,
+) -> Result<Forecast, Unknown> {
+    engine.refit_running(now);
     let situation = engine.situation();
-    let is_unknown = |&task: &_| situation.costs.belief(&situation.workload.demand(task).needs).is_none();
-    if let unknown @ 1.. = engine.unfinished().filter(is_unknown).count() {
+    let needs = || engine.unfinished().map(|task| &situation.workload.demand(task).needs);
+    if let unknown @ 1.. = needs().filter(|needs| situation.costs.source(needs).is_none()).count() {
         return Err(Unknown::Cost(unknown));
     }
     if engine.unfinished().any(|task| !situation.has_host_for(task)) {
         return Err(Unknown::NoHost);
     }
-    if let Some(distribution) = formula::exact(engine) {
-        return Ok(Forecast { distribution, method: Method::Formula });
-    }
-    let seeds = &mut Random::seed_from_u64(seed);
-    // Near the end, slots look for work to take again and again.
-    let slots = situation.pool.slots();
-    let replays = effort / (engine.tally().left + 8 * slots + 1);
-    let fluid = if replays < ENOUGH_RUNS { fluid::Fluid::of(engine) } else { None };
-    Ok(match fluid {
-        Some(fluid) => {
-            let runs = (effort / (4 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
-            let distribution = sample(engine, runs, seeds, |world| fluid.draw(world));
-            Forecast { distribution, method: Method::Fluid { runs } }
-        }
+    let mut sources = BTreeMap::new();
+    needs().for_each(|needs| _ = sources.entry(needs.program).or_insert_with(|| situation.costs.source(needs)));
+    let (costs, running) =
+        (sources.into_values().flatten().collect(), engine.contending().filter(|attempt| !attempt.has_exited).count());
+
+    let beliefs = Beliefs::of(situation.workload, situation.costs, engine.unfinished());
+    let (distribution, method, load_alone) = match formula::exact(&engine).filter(|_| beliefs.are_exact()) {
+        Some(distribution) => (distribution, Method::Formula, None),
         None => {
-            let runs = replays.clamp(FEWEST_RUNS, MOST_RUNS);
-            Forecast { distribution: replayed(engine, now, runs, seeds), method: Method::Replay { runs } }
+            let (distribution, method) = sampled(&engine, prospects, beliefs.clone(), now, care);
+            let glance = Care { effort: care.effort / 4, ..care };
+            let load_alone =
+                (!beliefs.are_exact()).then(|| sampled(&engine, prospects, beliefs.without_doubt(), now, glance).0);
+            (distribution, method, load_alone)
         }
-    })
+    };
+    let whole = variance(&distribution);
+    let cost_share = (whole > 1e-12).then(|| load_alone.map_or(0.0, |load| (1.0 - variance(&load) / whole).max(0.0)));
+    let loads =
+        situation.pool.usable().filter(|(host, _)| !engine.is_spared(*host)).map(|(_, host)| host.evidence).collect();
+    Ok(Forecast { distribution, method, loads, costs, running, cost_share })
 }
 
-fn replayed(engine: &Engine, now: Seconds, runs: usize, seeds: &mut Random) -> Distribution {
-    sample(engine, runs, seeds, |world| replay(&mut engine.clone(), now, world, |_, _, _| ()) - now)
+/// Of the logarithm, judged by quantiles, which a few wild draws cannot move.
+fn variance(distribution: &Distribution) -> f64 {
+    let [low, high] = [0.05, 0.95].map(|level| distribution.quantile(Probability::new(level)).0.max(1e-9));
+    (high / low).ln().powi(2)
 }
 
-fn sample(engine: &Engine, runs: usize, seeds: &mut Random, draw: impl Fn(&mut World) -> Seconds) -> Distribution {
-    Distribution::of_samples((0..runs).map(|_| draw(&mut World::draw(engine.situation().pool, seeds))).collect())
+fn sampled(
+    engine: &Engine,
+    prospects: &Prospects,
+    beliefs: Beliefs,
+    now: Seconds,
+    care: Care,
+) -> (Distribution, Method) {
+    let (situation, tasks, horizon) = (engine.situation(), engine.tally().left, engine.horizon());
+    let courses = |seeds: &mut Random| -> Vec<Option<Course>> {
+        let drawn = prospects.draw(care.delay + horizon, seeds).into_iter();
+        drawn.map(|course| course.map(|course| course.after(care.delay))).collect()
+    };
+    let (seeds, slots) = (&mut Random::seed_from_u64(care.seed), situation.pool.slots());
+    // Near the end, every slot is looked at again and again.
+    let plain = tasks + tasks.min(8 * slots) * if engine.is_adaptive() { 6 + slots / 8 } else { 0 } + slots + 1;
+    if let Some(fluid) =
+        Some(plain).filter(|plain| care.effort / plain < ENOUGH_RUNS).and_then(|_| Fluid::of(engine, &beliefs, now))
+    {
+        let runs = (care.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
+        let times = (0..runs).map(|_| fluid.draw(&courses(seeds), seeds));
+        return (Distribution::of_samples(times.collect()), Method::Fluid { runs });
+    }
+
+    let world = World::new(beliefs, prospects, situation.pool, None);
+    let mut engine = engine.clone();
+    engine.hurry((care.effort * STEPS_AN_ATTEMPT / (ENOUGH_RUNS / 4 * plain.min(8 * slots))) as u64);
+    let (mut times, mut spent) = (Vec::new(), 0);
+    while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < care.effort {
+        let mut simulation = world.with_courses(engine.clone(), now, courses(seeds), seeds);
+        simulation.run_until(|_| false);
+        spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_AN_ATTEMPT;
+        times.push(simulation.finish().makespan);
+    }
+    let runs = times.len();
+    (Distribution::of_samples(times), Method::Replay { runs })
 }
 
 #[cfg(test)]

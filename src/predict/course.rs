@@ -9,7 +9,7 @@ pub(crate) const BUSIEST: f64 = 0.98;
 /// The owners' share of a guest's CPU, as steps. Times count from the start of the course.
 #[derive(Clone, Debug)]
 pub(crate) struct Course {
-    /// Each step's end, and the spare seconds up to then. The first is `(0, 0)`.
+    /// Each step's end, and the spare seconds up to then. The first is where it begins.
     knots: Vec<(f64, f64)>,
     /// The load after the last step, for ever.
     beyond: f64,
@@ -29,6 +29,33 @@ impl Course {
 
     pub(crate) fn steady(queue: Queue) -> Self {
         Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue) }
+    }
+
+    /// Adds a step of that length, in which owners leave `spare` seconds.
+    pub(crate) fn push(&mut self, length: Seconds, spare: Seconds) {
+        let (end, before) = self.knots[self.knots.len() - 1];
+        if end + length.0 > end {
+            self.knots.push((end + length.0, before + spare.0));
+        }
+    }
+
+    /// It will not be asked about earlier times again.
+    pub(crate) fn forget_before(&mut self, time: Seconds) {
+        let past = self.knots.partition_point(|&(end, _)| end <= time.0).saturating_sub(1);
+        if 2 * past > self.knots.len() {
+            self.knots.drain(..past);
+        }
+    }
+
+    /// The same course, with times counted from `delay`.
+    pub(crate) fn after(mut self, delay: Seconds) -> Self {
+        if delay > Seconds::ZERO {
+            let before = self.spare_by(delay).0;
+            let later =
+                self.knots.iter().filter(|(end, _)| *end > delay.0).map(|(end, spare)| (end - delay.0, spare - before));
+            self.knots = [(0.0, 0.0)].into_iter().chain(later).collect();
+        }
+        self
     }
 
     /// When its last step ends.

@@ -18,6 +18,8 @@ pub(crate) struct Queue {
     utilization: f64,
     rate: f64,
     service: Service,
+    /// The service time's, kept because they are slow to work out.
+    moments: (f64, f64),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,12 +39,12 @@ impl Queue {
             ServiceTime::Pareto { shape, min, max } => Service::Pareto(Pareto { shape, min: min.0, max: max.0 }),
         };
         let rate = if owners.utilization > 0.0 { owners.utilization / service.moments().0 } else { 0.0 };
-        Self { utilization: owners.utilization, rate, service }
+        Self { utilization: owners.utilization, rate, service, moments: service.moments() }
     }
 
     /// The same kind of jobs, arriving more or less often.
     pub(crate) fn at_utilization(&self, utilization: f64) -> Self {
-        Self { utilization, rate: utilization / self.service.moments().0, service: self.service }
+        Self { utilization, rate: utilization / self.moments.0, ..*self }
     }
 
     pub(crate) fn utilization(&self) -> f64 {
@@ -55,11 +57,11 @@ impl Queue {
     }
 
     pub(crate) fn service_mean(&self) -> Seconds {
-        Seconds(self.service.moments().0)
+        Seconds(self.moments.0)
     }
 
     pub(crate) fn service_deviation(&self) -> Seconds {
-        let (mean, square) = self.service.moments();
+        let (mean, square) = self.moments;
         Seconds((square - mean * mean).max(0.0).sqrt())
     }
 
@@ -73,7 +75,7 @@ impl Queue {
     }
 
     pub(crate) fn deviation(&self, idle: Seconds) -> Seconds {
-        Seconds((self.rate * idle.0 * self.service.moments().1 / (1.0 - self.utilization).powi(3)).sqrt())
+        Seconds((self.rate * idle.0 * self.moments.1 / (1.0 - self.utilization).powi(3)).sqrt())
     }
 
     /// Draws the time to get `idle` seconds of the CPU. The jobs that arrive during some time bring

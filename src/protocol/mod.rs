@@ -12,7 +12,7 @@ pub(crate) use order::{Entry, Excerpt, Exit, Input, Kind, Order, Report, Source}
 use crate::domain::{AttemptId, Seconds};
 
 /// An agent's first line. The number changes with any change to the messages.
-pub(crate) const GREETING: &str = "gleaner agent, protocol 1";
+pub(crate) const GREETING: &str = "gleaner agent, protocol 2";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
@@ -57,9 +57,19 @@ pub(crate) enum Request {
 pub(crate) enum FromAgent {
     /// Comes once, first.
     Hello(Hello),
+    /// How far the attempts have come. It is sent just before `Load`.
+    Strides(Vec<Stride>),
     /// What owners did since the previous one.
     Load(Usage),
     Answer(u64, Result<Answer, String>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Stride {
+    pub(crate) attempt: AttemptId,
+    pub(crate) ran: Seconds,
+    /// The part of that in which it waited for a CPU.
+    pub(crate) held: Seconds,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{AttemptId, Bytes, FileRef, Seconds, normalize};
+use crate::domain::{AttemptId, Bytes, FileRef, Seconds, Took, normalize};
 
 const STRAYS_NAMED: usize = 5;
 
@@ -27,6 +27,7 @@ pub(crate) struct Order {
     pub(crate) stdout: Option<String>,
     pub(crate) stderr: Option<String>,
     pub(crate) timeout: Option<Seconds>,
+    pub(crate) cpus: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +53,8 @@ pub(crate) struct Report {
     pub(crate) exit: Exit,
     pub(crate) elapsed: Seconds,
     pub(crate) cpu: Option<Seconds>,
+    /// For how long it waited for a CPU, if it ran long enough to be sampled.
+    pub(crate) held: Option<Seconds>,
     pub(crate) peak_memory: Option<Bytes>,
     pub(crate) harvest: Harvest,
     pub(crate) stdout: Excerpt,
@@ -111,7 +114,17 @@ impl Excerpt {
 impl Report {
     pub(crate) fn unstarted(exit: Exit) -> Self {
         let (harvest, stdout, stderr) = Default::default();
-        Self { exit, elapsed: Seconds::ZERO, cpu: None, peak_memory: None, harvest, stdout, stderr }
+        Self { exit, elapsed: Seconds::ZERO, cpu: None, held: None, peak_memory: None, harvest, stdout, stderr }
+    }
+
+    /// What it would have taken without owners. `spare` is the share of a CPU that they are leaving, which
+    /// has to do where nothing better was measured.
+    pub(crate) fn took(&self, cpus: u32, spare: f64) -> Took {
+        let Some(cpu) = self.cpu else { return Took { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
+        let computing = (cpu * (1.0 / f64::from(cpus))).min(self.elapsed);
+        let held = self.held.unwrap_or(computing * (1.0 / spare - 1.0));
+        let waiting = (self.elapsed - held - computing).max(Seconds::ZERO);
+        Took { idle: computing + waiting, waiting }
     }
 }
 

@@ -4,17 +4,15 @@ use serde_json::{Value, json};
 
 use super::plan::Planned;
 use super::text::{indented, ruler, table};
-use super::{Clock, count, document};
+use super::{Clock, basis, document};
 use crate::domain::{Probability, Seconds};
-use crate::forecast::{Forecast, Method, Unknown};
-use crate::predict::{Distribution, Evidence};
+use crate::forecast::{Forecast, Unknown};
+use crate::predict::Distribution;
 
 const LEVELS: [(&str, Probability); 4] =
     [("p10", Probability::P10), ("p50", Probability::P50), ("p90", Probability::P90), ("p99", Probability::P99)];
 const CHART_WIDTH: usize = 60;
 const CHART_HEIGHT: usize = 5;
-/// With less history than this, the user should know that it is a first estimate.
-const SHORT_HISTORY: Seconds = Seconds(600.0);
 
 /// `deadline` counts from the clock's `now`.
 pub(crate) fn text(
@@ -39,7 +37,7 @@ pub(crate) fn text(
         text += &format!("\n{}\n", deadline_line(distribution, deadline, clock));
     }
     text += &chart(distribution, deadline, clock).unwrap_or_default();
-    text + &format!("\nBasis: {}.\n", basis(planned, forecast))
+    text + "\n" + &basis::lines(forecast)
 }
 
 pub(crate) fn deadline_line(distribution: &Distribution, deadline: Seconds, clock: &Clock) -> String {
@@ -50,7 +48,7 @@ pub(crate) fn deadline_line(distribution: &Distribution, deadline: Seconds, cloc
 }
 
 /// The chance of being done, against time. `None` if the time is certain.
-fn chart(distribution: &Distribution, deadline: Option<Seconds>, clock: &Clock) -> Option<String> {
+pub(super) fn chart(distribution: &Distribution, deadline: Option<Seconds>, clock: &Clock) -> Option<String> {
     let (first, last) = (distribution.quantile(Probability::new(0.002)), distribution.quantile(Probability::P99));
     let from = (first - (last - first) * 0.05).max(Seconds::ZERO);
     let span = Some(last - from).filter(|&span| span > last * 1e-6)?;
@@ -74,31 +72,16 @@ fn chart(distribution: &Distribution, deadline: Option<Seconds>, clock: &Clock) 
 fn reason(unknown: Unknown) -> String {
     match unknown {
         Unknown::Cost(_) => format!(
-            "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or let `gleaner run` learn it"
+            "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or add --pilot 5 to run a few tasks and learn it"
         ),
         Unknown::NoHost => unknown.to_string(),
     }
 }
 
-fn basis(planned: &Planned, forecast: &Forecast) -> String {
-    let method = match forecast.method {
-        Method::Formula => "the exact M/G/1 distribution of a fixed plan".into(),
-        Method::Fluid { runs } => format!("{runs} draws of M/G/1 owners, with the work taken as divisible"),
-        Method::Replay { runs } => format!("{runs} simulated runs under M/G/1 owners"),
-    };
-    let source = |evidence| match evidence {
-        Evidence::Declared => "declared",
-        Evidence::Watched { age, .. } if age > Seconds::DAY => "from history over a day old",
-        Evidence::Watched { span, .. } if span < SHORT_HISTORY => "a first estimate from a short probe",
-        Evidence::Watched { .. } => "fitted to recent history",
-        Evidence::Nothing => "a guess, for lack of history",
-    };
-    let mut sources: Vec<&str> = planned.pool.usable().map(|(_, capacity)| source(capacity.evidence)).collect();
-    sources.sort_unstable();
-    let loads = sources
-        .chunk_by(|one, next| one == next)
-        .map(|alike| format!("load on {} is {}", count(alike.len(), "host"), alike[0]));
-    [method].into_iter().chain(loads).collect::<Vec<_>>().join("; ")
+pub(super) fn seconds(distribution: &Distribution) -> Value {
+    let mut fields = json!({ "mean": distribution.mean(), "sd": distribution.deviation() });
+    LEVELS.iter().for_each(|&(name, level)| fields[name] = json!(distribution.quantile(level)));
+    fields
 }
 
 pub(crate) fn json(
@@ -110,10 +93,10 @@ pub(crate) fn json(
     let mut fields = planned.fields();
     match forecast {
         Ok(forecast) => {
-            let distribution = &forecast.distribution;
-            fields["seconds"] = json!({ "mean": distribution.mean(), "sd": distribution.deviation() });
-            LEVELS.iter().for_each(|&(name, level)| fields["seconds"][name] = json!(distribution.quantile(level)));
-            fields["basis"] = json!(basis(planned, forecast));
+            fields["seconds"] = seconds(&forecast.distribution);
+            fields["basis"] = json!(basis::basis(forecast));
+            fields["spread"] = json!(basis::dominant(forecast.cost_share).map(|(word, _)| word));
+            fields["cost_share"] = json!(forecast.cost_share);
         }
         Err(unknown) => {
             fields["seconds"] = Value::Null;

@@ -1,15 +1,19 @@
 //! What commands show: text for people, JSON for programs, and SVG.
 
 pub(crate) mod backtest;
+pub(crate) mod basis;
 pub(crate) mod check;
 pub(crate) mod forecast;
+mod gantt;
 pub(crate) mod history;
 pub(crate) mod hosts;
 pub(crate) mod plan;
 pub(crate) mod problems;
 pub(crate) mod run;
+pub(crate) mod simulate;
 pub(crate) mod svg;
 mod text;
+pub(crate) mod what_if;
 
 use serde_json::{Value, json};
 

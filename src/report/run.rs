@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::text::indented;
 use super::{count, document, printable};
-use crate::domain::Moment;
+use crate::domain::{Moment, Probability};
 use crate::service::{Failure, Summary};
 use crate::spec::Sweep;
 
@@ -49,6 +49,7 @@ pub(crate) fn text(sweep: &Sweep, summary: &Summary) -> String {
         (tally.failed, "failed"),
         (blocked(summary), "blocked"),
         (interrupted(summary), "left"),
+        (summary.postponed.len(), "left for after the pilot"),
     ];
     let others: String =
         others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")).collect();
@@ -64,7 +65,7 @@ pub(crate) fn text(sweep: &Sweep, summary: &Summary) -> String {
     );
     if tally.failed + interrupted(summary) > 0 {
         text += "Run the same command again to do what is left.\n";
-    } else if tally.done == 0 && summary.reused > 0 {
+    } else if tally.done == 0 && summary.reused > 0 && summary.postponed.is_empty() {
         text += "Everything was done already; --rerun does it all again.\n";
     }
     printable(&text)
@@ -126,7 +127,11 @@ pub(crate) fn json(sweep: &Sweep, summary: &Summary, at: Moment) -> Value {
         "blocked": blocked(summary),
         "interrupted": interrupted(summary),
         "elapsed": summary.elapsed,
-        "first_forecast": summary.first_forecast,
+        "first_forecast": summary.promised(Probability::P50),
+        "first_forecast_p10": summary.promised(Probability::P10),
+        "first_forecast_p90": summary.promised(Probability::P90),
+        "postponed": summary.postponed.len(),
+        "copies": summary.copies,
         "outdated": Vec::from_iter(summary.outdated.iter().map(|&task| sweep.name(task))),
         "failures": Vec::from_iter(failures),
         "undeclared": Vec::from_iter(undeclared),

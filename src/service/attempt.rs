@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
 use super::blocking;
 use super::context::{Context, TRANSFERS_AT_ONCE};
@@ -25,6 +27,9 @@ pub(super) struct Assignment {
     pub(super) host: HostId,
     /// Its id in the whole sweep.
     pub(super) task: TaskId,
+    pub(super) stop: CancellationToken,
+    /// Set once some attempt of the task has brought its result back.
+    pub(super) result: Arc<OnceCell<()>>,
 }
 
 pub(super) enum Outcome {
@@ -63,7 +68,7 @@ impl Assignment {
     }
 
     async fn try_to_carry_out(&self, vacate: impl FnOnce()) -> Result<Outcome, Trouble> {
-        let Context { sweep, stop, traffic, .. } = &*self.context;
+        let (Context { sweep, traffic, .. }, stop) = (&*self.context, &self.stop);
         let task = Arc::new(sweep.task(self.task));
         let prepare = {
             let (this, task) = (self.clone(), task.clone());
@@ -85,13 +90,22 @@ impl Assignment {
             .is_partial
             .then(|| self.context.scratch.incoming().join(format!("{}.stdout", self.attempt.0)));
         let failure = match (&report.exit, report.harvest.missing.first()) {
-            (Exit::Stopped, _) => return Ok(Outcome::Stopped),
+            (Exit::Stopped, _) => return Ok(self.withdraw(&order).await),
+            _ if self.result.initialized() => return Ok(self.withdraw(&order).await),
             (Exit::Code(0), Some(missing)) => Some(format!("it did not write its output `{missing}`")),
-            (Exit::Code(0), None) => match self.collect(&task, &order, &report, digest, stdout.as_deref()).await {
-                Ok(()) => None,
-                Err(Trouble::Failed(reason)) => Some(reason),
-                Err(lost) => return Err(lost),
-            },
+            (Exit::Code(0), None) => {
+                let mut is_first = false;
+                let collect = || {
+                    is_first = true;
+                    self.collect(&task, &order, &report, digest, stdout.as_deref())
+                };
+                match self.result.get_or_try_init(collect).await {
+                    Ok(()) if is_first => None,
+                    Ok(()) => return Ok(self.withdraw(&order).await),
+                    Err(Trouble::Failed(reason)) => Some(reason),
+                    Err(lost) => return Err(lost),
+                }
+            }
             (exit, _) => Some(exit.to_string()),
         };
         let Some(reason) = failure else {
@@ -103,6 +117,12 @@ impl Assignment {
         let kept = self.tidy(&order, &[], !never_began).await;
         let is_refusal = never_began || report.exit == Exit::Code(COMMAND_NOT_FOUND);
         Ok(Outcome::Failed { reason, is_refusal, stderr: report.stderr.text, kept })
+    }
+
+    /// For an attempt that was stopped, or that another has beaten.
+    async fn withdraw(&self, order: &Order) -> Outcome {
+        self.tidy(order, &[], false).await;
+        Outcome::Stopped
     }
 
     pub(super) fn site(&self) -> Site<'_> {

@@ -1,15 +1,15 @@
 //! What all attempts of a run share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::RunError;
 use super::inputs::Inputs;
 use super::reuse::{Redo, identities, what_is_left};
 use super::scratch::Scratch;
+use super::{RunError, pilot};
 use crate::actuators::Dialer;
 use crate::domain::TaskId;
 use crate::spec::Sweep;
@@ -26,6 +26,8 @@ pub(super) struct Context {
     pub(super) dialer: Dialer,
     /// The tasks that this run has to do. The engine knows each by its position here.
     pub(super) left: Vec<TaskId>,
+    /// Those that a pilot leaves for later.
+    pub(super) postponed: Vec<TaskId>,
     pub(super) identities: Vec<Digest>,
     pub(super) scratch: Scratch,
     pub(super) inputs: Inputs,
@@ -40,7 +42,10 @@ impl Context {
         let identities = identities(&sweep);
         let name = blake3::Hash::from(identities.first().copied().unwrap_or_default()).to_hex();
         let scratch = Scratch::claim(store.home(), &name[..16])?;
-        let left = what_is_left(&sweep, &identities, &store, redo)?;
+        let (mut left, mut postponed) = (what_is_left(&sweep, &identities, &store, redo)?, Vec::new());
+        if let Some(pilot) = redo.pilot.map(|count| pilot::choose(&sweep.workload, &left, count)) {
+            (left, postponed) = left.into_iter().partition(|task| pilot.binary_search(task).is_ok());
+        }
         let inputs = Inputs::snapshotted(scratch.snapshots(), scratch.held());
         for &id in &left {
             let task = sweep.task(id);
@@ -53,13 +58,18 @@ impl Context {
         }
         // If this run is cut short, the next must not go back to results that the user has given up.
         store.forget(&Vec::from_iter(left.iter().map(|id| identities[id.index()])))?;
-        let traffic = Traffic { sent: Mutex::default(), collections: Semaphore::new(COLLECTIONS_AT_ONCE) };
+        let traffic = Traffic {
+            sent: Mutex::default(),
+            results: Mutex::default(),
+            collections: Semaphore::new(COLLECTIONS_AT_ONCE),
+        };
         let dialer = Dialer::new(store.home());
         Ok(Self {
             sweep,
             store,
             dialer,
             left,
+            postponed,
             identities,
             scratch,
             inputs,
@@ -85,10 +95,22 @@ type Sending = Arc<OnceCell<()>>;
 
 pub(super) struct Traffic {
     sent: Mutex<BTreeMap<(String, String), Sending>>,
+    results: Mutex<BTreeMap<TaskId, Weak<OnceCell<()>>>>,
     pub(super) collections: Semaphore,
 }
 
 impl Traffic {
+    /// What the attempts of a task share, so that only the first to succeed brings its result back.
+    pub(super) fn result(&self, task: TaskId) -> Arc<OnceCell<()>> {
+        let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        results.retain(|_, result| result.strong_count() > 0);
+        results.get(&task).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let result = Arc::default();
+            results.insert(task, Arc::downgrade(&result));
+            result
+        })
+    }
+
     /// Whoever needs a file on a disk first sends it, and the others wait.
     pub(super) fn sending(&self, disk: &str, hash: &str) -> Sending {
         self.sent.lock().unwrap_or_else(PoisonError::into_inner).entry((disk.into(), hash.into())).or_default().clone()

@@ -1,5 +1,6 @@
 //! The loop of a run: feeds the engine what happens, and does what it says.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,9 +15,11 @@ use super::context::Context;
 use super::fleet::Fleet;
 use super::news::{Failure, News, Progress, Strays, Summary};
 use super::outlook::Outlook;
-use crate::domain::{AttemptId, Probability, Seconds, TaskId};
+use super::profiles::Recorder;
+use crate::domain::{AttemptId, HostId, Seconds, TaskId, Took};
 use crate::engine::{Ending, Engine, Fate};
-use crate::protocol::Report;
+use crate::predict::{Capacity, Placed};
+use crate::protocol::{Report, Stride};
 
 const TICK: Duration = Duration::from_millis(200);
 /// After an interrupt, finished tasks have this long to bring their outputs back.
@@ -33,6 +36,8 @@ pub(super) struct Driver<'a, T> {
     fleet: &'a mut Fleet,
     engine: Engine,
     outlook: Outlook,
+    recorder: Recorder,
+    stops: BTreeMap<AttemptId, CancellationToken>,
     began: Instant,
     sender: UnboundedSender<Event>,
     events: UnboundedReceiver<Event>,
@@ -51,7 +56,8 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
         tell: &'a mut T,
     ) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        Self { context, fleet, engine, outlook: Outlook::new(seed), began, sender, events, summary, tell }
+        let (outlook, recorder, stops) = (Outlook::new(seed), Recorder::default(), BTreeMap::new());
+        Self { context, fleet, engine, outlook, recorder, stops, began, sender, events, summary, tell }
     }
 
     fn now(&self) -> Seconds {
@@ -61,7 +67,7 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
     pub(super) async fn drive(mut self, interrupt: &CancellationToken) {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        self.outlook.refresh(&self.engine, self.now());
+        self.outlook.refresh(&self.engine, self.fleet, self.now());
         while !interrupt.is_cancelled() {
             self.start_attempts();
             if self.engine.is_at_rest() && (self.engine.homeless().next().is_none() || !self.fleet.awaits_any()) {
@@ -70,9 +76,9 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
             tokio::select! {
                 () = interrupt.cancelled() => {}
                 Some(event) = self.events.recv() => self.handle(event),
-                (host, capacity) = self.fleet.next(self.tell) => self.engine.handle_host(host, capacity, self.now()),
+                (host, capacity) = self.fleet.next(self.tell) => self.hear_from(host, capacity),
                 Some((forecast, made)) = self.outlook.next() => if self.summary.first_forecast.is_none() {
-                    self.summary.first_forecast = Some(made + forecast.distribution.quantile(Probability::P50));
+                    self.summary.first_forecast = Some((forecast.clone(), made));
                     (self.tell)(News::Forecast(forecast));
                 },
                 _ = ticks.tick() => self.report_progress(),
@@ -85,15 +91,15 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
         } else if self.summary.first_forecast.is_none() && self.outlook.is_busy() {
             // A sweep can be over before its first forecast is.
             let first = self.outlook.next().await;
-            self.summary.first_forecast =
-                first.map(|(forecast, made)| made + forecast.distribution.quantile(Probability::P50));
+            self.summary.first_forecast = first.map(|(forecast, made)| (forecast.clone(), made));
         }
+        self.recorder.save(&self.context.store);
         self.summary.tally = self.engine.tally();
         self.summary.stranded = self.engine.homeless().map(|task| self.context.left[task.index()]).collect();
     }
 
     async fn wind_down(&mut self) {
-        while self.engine.attempts().next().is_some()
+        while self.engine.contending().next().is_some()
             && let Some(event) = self.events.recv().await
         {
             self.handle(event);
@@ -107,7 +113,9 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
                 self.engine.handle_end(attempt.id, Ending::Lost, self.now());
                 continue;
             };
-            let task = self.context.left[attempt.task.index()];
+            let (task, stop) = (self.context.left[attempt.task.index()], self.context.stop.child_token());
+            self.stops.insert(attempt.id, stop.clone());
+            self.summary.copies += usize::from(self.engine.contenders_of(attempt.task).nth(1).is_some());
             let assignment = Assignment {
                 context: self.context.clone(),
                 connection,
@@ -115,6 +123,8 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
                 attempt: attempt.id,
                 host: attempt.host,
                 task,
+                stop,
+                result: self.context.traffic.result(task),
             };
             let events = self.sender.clone();
             tokio::spawn(async move {
@@ -122,16 +132,28 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
                 events.send(Event::Ended(assignment, Box::new(outcome))).ok();
             });
         }
+        while let Some(loser) = self.engine.poll_cancel() {
+            self.stops.remove(&loser).into_iter().for_each(|stop| stop.cancel());
+        }
+    }
+
+    fn hear_from(&mut self, host: HostId, capacity: Option<Capacity>) {
+        let strides = self.fleet.link(host).map(|(connection, _)| connection.worker.strides());
+        for Stride { attempt, ran, held } in strides.into_iter().flatten() {
+            self.engine.handle_progress(attempt, ran - held, ran, self.now());
+        }
+        self.engine.handle_host(host, capacity, self.now());
     }
 
     fn report_progress(&mut self) {
         let now = self.now();
-        self.outlook.refresh(&self.engine, now);
-        let running = self.engine.attempts().filter(|attempt| !attempt.has_exited).count();
+        self.outlook.refresh(&self.engine, self.fleet, now);
+        self.recorder.save(&self.context.store);
+        let running = self.engine.contending().filter(|attempt| !attempt.has_exited).count();
         (self.tell)(News::Progress(Progress {
             tally: self.engine.tally(),
             running,
-            left: self.outlook.time_left(now),
+            outlook: self.outlook.latest(now),
         }));
     }
 
@@ -141,9 +163,11 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
             Event::Ended(assignment, outcome) => (assignment, *outcome),
         };
         let (&Assignment { attempt, host, task, .. }, now) = (&assignment, self.now());
+        self.stops.remove(&attempt);
         match outcome {
             Outcome::Done { stdout, report, strays, kept } => {
-                self.engine.handle_end(attempt, Ending::Done(self.idle_time(&assignment, &report)), now);
+                let took = self.record(&assignment, &report);
+                self.engine.handle_end(attempt, Ending::Done(took), now);
                 self.summary.hosts[host.index()].done += 1;
                 self.summary.strays.extend(kept.map(|kept| Strays { task, host, names: strays, kept }));
                 self.pass_on_streams(task, &report, stdout);
@@ -152,7 +176,9 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
                 let fate =
                     self.engine.handle_end(attempt, if is_refusal { Ending::Refused } else { Ending::Failed }, now);
                 let failure = Failure { task, host, reason, stderr: last_lines(&stderr), kept };
-                (self.tell)(News::Failed { failure: &failure, again: fate == Some(Fate::Again) });
+                if fate != Some(Fate::Moot) {
+                    (self.tell)(News::Failed { failure: &failure, again: fate == Some(Fate::Again) });
+                }
                 self.summary.failures.extend((fate == Some(Fate::Failed)).then_some(failure));
             }
             Outcome::Stopped | Outcome::Lost => {
@@ -175,12 +201,12 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
         whole_stdout.into_iter().for_each(|path| _ = fs::remove_file(path));
     }
 
-    /// How long the attempt would have taken without the host's owners: the share of its time that
-    /// they left, and no less than the CPU time that it used.
-    fn idle_time(&self, assignment: &Assignment, report: &Report) -> Option<Seconds> {
-        let spare = self.engine.situation().pool.get(assignment.host)?.spare_now();
-        let cpus = f64::from(self.context.sweep.workload.demand(assignment.task).needs.cpus);
-        Some((report.elapsed * spare).max(report.cpu.unwrap_or_default() * (1.0 / cpus)).min(report.elapsed))
+    /// Notes what a finished task took, for later sweeps.
+    fn record(&mut self, &Assignment { host, task, .. }: &Assignment, report: &Report) -> Option<Took> {
+        let (demand, capacity) = (self.context.sweep.workload.demand(task), self.engine.situation().pool.get(host)?);
+        let took = report.took(demand.needs.cpus, capacity.spare_now());
+        self.recorder.note(&self.context.sweep, task, Placed { demand, host, capacity }, took);
+        Some(took)
     }
 }
 

@@ -15,7 +15,7 @@ use super::survey::{most_guests, programs};
 use super::{News, Strategy};
 use crate::actuators::Connection;
 use crate::domain::{HostId, Workload};
-use crate::predict::{Capacity, Costs, Pool};
+use crate::predict::{Appraisal, Capacity, Costs, Pool, Prospect};
 use crate::store::HostKey;
 
 /// Once one host is ready, the others get this long before work starts without them.
@@ -31,15 +31,21 @@ pub(super) struct Fleet {
 #[derive(Default)]
 struct Member {
     link: Option<(Arc<Connection>, HostKey)>,
-    capacity: Option<Capacity>,
+    appraisal: Option<Appraisal>,
     problem: Option<String>,
     /// It is not connected, and is no longer expected soon.
     is_given_up: bool,
     was_up: bool,
 }
 
+impl Member {
+    fn capacity(&self) -> Option<Capacity> {
+        self.appraisal.as_ref().map(|appraisal| appraisal.capacity)
+    }
+}
+
 impl Fleet {
-    pub(super) fn summon(context: &Arc<Context>, workload: &Workload, strategy: &Strategy) -> Self {
+    pub(super) fn summon(context: &Arc<Context>, workload: &Workload, costs: &Costs, strategy: &Strategy) -> Self {
         let (sender, changes) = mpsc::unbounded_channel();
         let dismissed = CancellationToken::new();
         let brief = Arc::new(Brief {
@@ -47,7 +53,7 @@ impl Fleet {
             model: strategy.model,
             programs: programs(&context.sweep, &context.left),
             most_guests: most_guests(workload),
-            needs_probe: Costs::default().cover(workload) || strategy.policy.conduct == crate::schedule::Conduct::Fixed,
+            needs_probe: costs.cover(workload) || !strategy.policy.conduct.takes_latecomers(),
             changes: sender,
             dismissed: dismissed.clone(),
         });
@@ -56,8 +62,7 @@ impl Fleet {
         Self { members: hosts.map(|_| Member::default()).collect(), changes, keepers, dismissed }
     }
 
-    /// Waits until there are hosts to plan for. Latecomers can take work later only if the policy
-    /// rebalances, so otherwise it waits for all.
+    /// Waits until there are hosts to plan for. Unless the policy can give latecomers work, it waits for all.
     pub(super) async fn assemble(&mut self, waits_for_all: bool, tell: &mut impl FnMut(News)) -> Pool {
         let mut patience = None;
         while self.awaits_any() {
@@ -72,7 +77,11 @@ impl Fleet {
                 patience.get_or_insert(Instant::now() + HEAD_START);
             }
         }
-        Pool(self.members.iter().map(|member| member.capacity).collect())
+        Pool(self.members.iter().map(Member::capacity).collect())
+    }
+
+    pub(super) fn prospects(&self) -> Vec<Option<Prospect>> {
+        self.members.iter().map(|member| Some(member.appraisal.as_ref()?.prospect.clone())).collect()
     }
 
     /// Waits for a host to change, and gives what it can do now.
@@ -80,19 +89,19 @@ impl Fleet {
         let Some((host, change)) = self.changes.recv().await else { return std::future::pending().await };
         let member = &mut self.members[host.index()];
         match change {
-            Change::Up { connection, key, capacity, remarks } => {
+            Change::Up { connection, key, appraisal, remarks } => {
                 if member.problem.is_some() {
                     tell(News::Host(host, if member.was_up { "connected again" } else { "connected after all" }));
                 }
                 remarks.iter().filter(|_| !member.was_up).for_each(|remark| tell(News::Host(host, remark)));
                 *member = Member {
                     link: Some((connection, key)),
-                    capacity: Some(capacity),
+                    appraisal: Some(appraisal),
                     was_up: true,
                     ..Member::default()
                 };
             }
-            Change::Load(capacity) => member.capacity = member.capacity.and(Some(capacity)),
+            Change::Load(appraisal) => member.appraisal = member.appraisal.take().and(Some(appraisal)),
             Change::Down { fault, is_awaited } => {
                 if member.problem.is_none() {
                     let what = if member.was_up { "disconnected, so its tasks will run again" } else { "left out" };
@@ -106,7 +115,7 @@ impl Fleet {
                 };
             }
         }
-        (host, member.capacity)
+        (host, member.capacity())
     }
 
     pub(super) fn link(&self, host: HostId) -> Option<(Arc<Connection>, HostKey)> {
@@ -118,7 +127,7 @@ impl Fleet {
         failed.close();
         let member = &mut self.members[host.index()];
         let is_current = member.link.take_if(|(connection, _)| Arc::ptr_eq(connection, failed)).is_some();
-        member.capacity.take_if(|_| is_current);
+        member.appraisal.take_if(|_| is_current);
         is_current
     }
 

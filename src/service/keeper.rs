@@ -11,7 +11,7 @@ use super::context::Context;
 use super::now;
 use crate::actuators::{Connection, Fault, Outlook, jittered};
 use crate::domain::{Host, HostId, Seconds};
-use crate::predict::{Capacity, Model};
+use crate::predict::{Appraisal, Appraiser, Model};
 use crate::store::HostKey;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -24,8 +24,8 @@ const STEADY: Duration = Duration::from_secs(60);
 const FRESH: Seconds = Seconds(300.0);
 
 pub(super) enum Change {
-    Up { connection: Arc<Connection>, key: HostKey, capacity: Capacity, remarks: Vec<String> },
-    Load(Capacity),
+    Up { connection: Arc<Connection>, key: HostKey, appraisal: Appraisal, remarks: Vec<String> },
+    Load(Appraisal),
     Down { fault: Fault, is_awaited: bool },
 }
 
@@ -82,8 +82,8 @@ async fn attend(contact: &mut Contact<'_>, host: &Host, brief: &Brief, tell: imp
         host.is_described() || contact.measured.history.0.last().is_some_and(|last| now() - last.end < FRESH);
     contact.probe(usize::from(brief.needs_probe && !is_known)).await.then_some(())?;
 
-    let capacity =
-        |contact: &Contact| Capacity::of(host, Some(&contact.measured), brief.most_guests, brief.model, now());
+    let mut appraiser = Appraiser::new(brief.most_guests, brief.model);
+    let mut appraise = |contact: &Contact| appraiser.appraise(host, Some(&contact.measured), now());
     let connection = contact.connection.clone();
     let remarks = connection
         .fallback
@@ -92,9 +92,9 @@ async fn attend(contact: &mut Contact<'_>, host: &Host, brief: &Brief, tell: imp
         .cloned()
         .chain((!missing.is_empty()).then_some(lack))
         .collect();
-    tell(Change::Up { connection, key: contact.key, capacity: capacity(contact), remarks });
+    tell(Change::Up { connection, key: contact.key, appraisal: appraise(contact), remarks });
     while contact.listen().await {
-        tell(Change::Load(capacity(contact)));
+        tell(Change::Load(appraise(contact)));
     }
     None
 }

@@ -13,6 +13,8 @@ pub(crate) mod monitoring;
 mod news;
 mod orders;
 mod outlook;
+mod pilot;
+mod profiles;
 mod publish;
 mod reuse;
 mod run;
@@ -24,11 +26,13 @@ use std::path::PathBuf;
 
 pub(crate) use clean::clean;
 pub(crate) use news::{Failure, News, Progress, Summary};
+pub(crate) use profiles::recall;
 pub(crate) use reuse::Redo;
 pub(crate) use run::run;
-pub(crate) use survey::{Finding, Visit, pool_of, survey};
+pub(crate) use survey::{Finding, Visit, appraise, most_guests, survey};
 
 use crate::domain::Moment;
+use crate::engine::Tactics;
 use crate::predict::Model;
 use crate::schedule::{Policy, Steps, TooManyHosts};
 use crate::spec::Problem;
@@ -41,6 +45,16 @@ pub(crate) struct Strategy {
     pub(crate) model: Model,
     pub(crate) budget: Steps,
     pub(crate) seed: u64,
+    pub(crate) deadline: Option<Moment>,
+    pub(crate) is_frugal: bool,
+}
+
+impl Strategy {
+    /// For an engine whose clock begins at `origin`.
+    pub(crate) fn tactics(self, origin: Moment) -> Tactics {
+        let Self { policy, budget, seed, deadline, is_frugal, .. } = self;
+        Tactics { policy, budget, seed, deadline: deadline.map(|deadline| deadline - origin), is_frugal }
+    }
 }
 
 /// Why a run could not begin.

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use crate::domain::{HostId, Seconds, TaskId};
+use crate::domain::{HostId, Probability, Seconds, TaskId};
 use crate::engine::Tally;
 use crate::forecast::{Forecast, Unknown};
 
@@ -30,16 +30,16 @@ pub(crate) enum News<'a> {
         failure: &'a Failure,
         again: bool,
     },
-    Progress(Progress),
+    Progress(Progress<'a>),
     Stopping,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Progress {
+pub(crate) struct Progress<'a> {
     pub(crate) tally: Tally,
     pub(crate) running: usize,
-    /// The time left, at p50 and p90.
-    pub(crate) left: Result<(Seconds, Seconds), Option<Unknown>>,
+    /// The latest forecast, and how long ago it was made.
+    pub(crate) outlook: Result<(&'a Forecast, Seconds), Option<Unknown>>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,12 +73,23 @@ pub(crate) struct Summary {
     pub(crate) outdated: Vec<TaskId>,
     pub(crate) was_interrupted: bool,
     pub(crate) elapsed: Seconds,
-    /// The median of the first forecast, counted from the start of the run.
-    pub(crate) first_forecast: Option<Seconds>,
+    /// With when in the run it was made.
+    pub(crate) first_forecast: Option<(Forecast, Seconds)>,
+    /// What a pilot left for later, sorted.
+    pub(crate) postponed: Vec<TaskId>,
+    /// Attempts that were started beside another of the same task.
+    pub(crate) copies: usize,
     pub(crate) failures: Vec<Failure>,
     pub(crate) strays: Vec<Strays>,
     /// By host id.
     pub(crate) hosts: Vec<HostSummary>,
+}
+
+impl Summary {
+    /// A quantile of the first forecast, counted from the start of the run.
+    pub(crate) fn promised(&self, level: Probability) -> Option<Seconds> {
+        self.first_forecast.as_ref().map(|(forecast, made)| *made + forecast.distribution.quantile(level))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -89,6 +89,7 @@ impl Site<'_> {
             stdout: task.stdout.clone(),
             stderr: task.stderr.clone(),
             timeout: task.timeout,
+            cpus,
         };
         Ok((order, cargo))
     }

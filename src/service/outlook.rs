@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinHandle;
 
-use crate::domain::{Probability, Seconds};
+use super::fleet::Fleet;
+use crate::domain::Seconds;
 use crate::engine::Engine;
-use crate::forecast::{Forecast, Unknown, forecast};
+use crate::forecast::{Care, Forecast, Unknown, forecast};
+use crate::predict::Prospects;
 
 const EFFORT: usize = 60_000;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
@@ -29,13 +31,12 @@ impl Outlook {
     }
 
     /// Begins a new forecast, if it is time for one.
-    pub(super) fn refresh(&mut self, engine: &Engine, now: Seconds) {
+    pub(super) fn refresh(&mut self, engine: &Engine, fleet: &Fleet, now: Seconds) {
         if self.making.is_none() && self.rests_until <= Instant::now() {
-            let (engine, seed) = (engine.clone(), self.seed);
-            self.making = Some((
-                tokio::task::spawn_blocking(move || (forecast(&engine, now, EFFORT, seed), now)),
-                Instant::now(),
-            ));
+            let (engine, prospects) = (engine.clone(), fleet.prospects());
+            let care = Care { effort: EFFORT, seed: self.seed, delay: Seconds::ZERO };
+            let make = move || (forecast(engine, &Prospects::new(prospects), now, care), now);
+            self.making = Some((tokio::task::spawn_blocking(make), Instant::now()));
         }
     }
 
@@ -53,10 +54,9 @@ impl Outlook {
         Some((forecast.as_ref().ok()?, *made))
     }
 
-    pub(super) fn time_left(&self, now: Seconds) -> Result<(Seconds, Seconds), Option<Unknown>> {
+    /// The latest forecast, and how long ago it was made.
+    pub(super) fn latest(&self, now: Seconds) -> Result<(&Forecast, Seconds), Option<Unknown>> {
         let (forecast, made) = self.latest.as_ref().ok_or(None)?;
-        let distribution = &forecast.as_ref().map_err(|unknown| Some(*unknown))?.distribution;
-        let left = |level| (*made + distribution.quantile(level) - now).max(Seconds::ZERO);
-        Ok((left(Probability::P50), left(Probability::P90)))
+        Ok((forecast.as_ref().map_err(|unknown| Some(*unknown))?, now - *made))
     }
 }

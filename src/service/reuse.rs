@@ -13,7 +13,7 @@ use crate::store::{Digest, Stamp, Store};
 
 const NAMES_SHOWN: usize = 3;
 
-/// What the user allows to be done again.
+/// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Redo {
     pub(crate) everything: bool,
@@ -21,6 +21,8 @@ pub(crate) struct Redo {
     pub(crate) changed: Option<bool>,
     /// Files that gleaner did not write may be replaced.
     pub(crate) force: bool,
+    /// Only this many tasks run for now.
+    pub(crate) pilot: Option<usize>,
 }
 
 /// Each task's identity, by id. This is a stored format: changing it would forget every result.

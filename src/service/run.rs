@@ -9,13 +9,11 @@ use super::context::Context;
 use super::driver::Driver;
 use super::fleet::Fleet;
 use super::news::{HostSummary, News, Summary};
-use super::{Redo, RunError, Strategy, blocking};
-use crate::domain::Workload;
+use super::{Redo, RunError, Strategy, blocking, now, recall};
+use crate::domain::Probability;
 use crate::engine::Engine;
-use crate::predict::{Costs, Pool};
-use crate::schedule::Situation;
 use crate::spec::Sweep;
-use crate::store::Store;
+use crate::store::{Promise, Store};
 
 /// Runs what is left of the sweep, until it is over or `interrupt` is cancelled.
 pub(crate) async fn run(
@@ -32,11 +30,14 @@ pub(crate) async fn run(
     summary.tally.left = total;
     if let Some(context) = interrupt.run_until_cancelled(blocking(move || Context::submit(sweep, store, redo))).await {
         let context = Arc::new(context?);
-        (summary.reused, summary.tally.left) = (total - context.left.len(), context.left.len());
+        summary.postponed = context.postponed.clone();
+        (summary.reused, summary.tally.left) =
+            (total - context.left.len() - context.postponed.len(), context.left.len());
         tell(News::Starting { reused: summary.reused, left: context.left.len() });
         if !context.left.is_empty() {
             run_on_hosts(context.clone(), strategy, began, interrupt, &mut summary, tell).await?;
-            if redo.changed != Some(false) && summary.tally.left + summary.tally.failed == 0 {
+            keep_promise(&context, &summary, began);
+            if redo.changed != Some(false) && redo.pilot.is_none() && summary.tally.left + summary.tally.failed == 0 {
                 summary.outdated = blocking(move || context.outdated()).await?;
             }
         }
@@ -53,11 +54,11 @@ async fn run_on_hosts(
     tell: &mut impl FnMut(News),
 ) -> Result<(), RunError> {
     let workload = Arc::new(context.sweep.workload.subset(&context.left));
-    let mut fleet = Fleet::summon(&context, &workload, &strategy);
+    let costs = recall(&context.sweep, &workload, |position| context.left[position], &context.store, now());
+    let mut fleet = Fleet::summon(&context, &workload, &costs, &strategy);
     let work = async {
-        let Some(pool) = interrupt
-            .run_until_cancelled(fleet.assemble(strategy.policy.conduct == crate::schedule::Conduct::Fixed, tell))
-            .await
+        let Some(pool) =
+            interrupt.run_until_cancelled(fleet.assemble(!strategy.policy.conduct.takes_latecomers(), tell)).await
         else {
             return Ok(());
         };
@@ -68,7 +69,9 @@ async fn run_on_hosts(
             ));
         }
         tell(News::Planned { hosts: pool.usable().count(), slots: pool.slots() });
-        let engine = blocking(move || plan(workload, pool, strategy)).await?;
+        let elapsed = began.elapsed().into();
+        let (engine, _) =
+            blocking(move || Engine::new(workload, pool, costs, strategy.tactics(now() - elapsed), elapsed)).await?;
         Driver::new(&context, &mut fleet, engine, strategy.seed, began, summary, tell).drive(interrupt).await;
         Ok(())
     };
@@ -78,8 +81,18 @@ async fn run_on_hosts(
     result
 }
 
-fn plan(workload: Arc<Workload>, pool: Pool, Strategy { policy, budget, .. }: Strategy) -> Result<Engine, RunError> {
-    let costs = Costs::default();
-    let plan = (policy.plan)(&Situation { workload: &workload, pool: &pool, costs: &costs, running: &[] }, budget)?;
-    Ok(Engine::new(workload, pool, costs, &policy, &plan))
+/// Keeps the first forecast beside the outcome. Failing to is no reason to fail the run.
+fn keep_promise(context: &Context, summary: &Summary, began: Instant) {
+    let Some((forecast, made)) = &summary.first_forecast else { return };
+    let (elapsed, tasks) = (began.elapsed().into(), context.left.len());
+    let promise = Promise {
+        began: now() - elapsed,
+        command: context.sweep.program(context.left[0]).command,
+        tasks: tasks as u32,
+        made: *made,
+        quantiles: [Probability::P10, Probability::P50, Probability::P90]
+            .map(|level| *made + forecast.distribution.quantile(level)),
+        elapsed: (summary.tally.done == tasks).then_some(elapsed),
+    };
+    context.store.add_promise(&promise).ok();
 }

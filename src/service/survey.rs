@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::contact::Contact;
 use crate::actuators::{Dialer, Fault, Trouble};
 use crate::domain::{Host, Moment, TaskId, Workload};
-use crate::predict::{Capacity, Measured, Model, Pool};
+use crate::predict::{Appraisal, Appraiser, Measured, Model};
 use crate::spec::Sweep;
 use crate::store::Store;
 
@@ -74,19 +74,25 @@ pub(super) fn programs(sweep: &Sweep, tasks: &[TaskId]) -> (Vec<String>, bool) {
 }
 
 /// How many CPUs the tasks could keep busy at once.
-pub(super) fn most_guests(workload: &Workload) -> u32 {
+pub(crate) fn most_guests(workload: &Workload) -> u32 {
     workload.demands().iter().fold(0, |cpus, demand| demand.needs.cpus.saturating_add(cpus))
 }
 
 /// `findings` has an entry for each host, which is `None` if it was not visited.
-pub(crate) fn pool_of(sweep: &Sweep, findings: &[Option<Finding>], model: Model, now: Moment) -> Pool {
-    let guests = most_guests(&sweep.workload);
-    let capacity = |(host, finding): (&Host, &Option<Finding>)| {
+pub(crate) fn appraise(
+    sweep: &Sweep,
+    workload: &Workload,
+    findings: &[Option<Finding>],
+    model: Model,
+    now: Moment,
+) -> Vec<Option<Appraisal>> {
+    let guests = most_guests(workload);
+    let appraise = |(host, finding): (&Host, &Option<Finding>)| {
         let measured = match finding {
             Some(visit) => Some(&visit.as_ref().ok()?.measured),
             None => None,
         };
-        host.unusable.is_none().then(|| Capacity::of(host, measured, guests, model, now))
+        host.unusable.is_none().then(|| Appraiser::new(guests, model).appraise(host, measured, now))
     };
-    Pool(sweep.hosts.iter().zip(findings).map(capacity).collect())
+    sweep.hosts.iter().zip(findings).map(appraise).collect()
 }

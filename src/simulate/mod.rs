@@ -1,41 +1,235 @@
 //! Virtual hosts and virtual time round the engine.
 
+mod job;
+mod ledger;
+mod network;
+mod path;
+mod recording;
+mod site;
+mod sites;
+mod truth;
 mod world;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
-pub(crate) use world::World;
+pub(crate) use ledger::{Entry, Ledger, Outcome};
+pub(crate) use recording::Recording;
+pub(crate) use truth::Beliefs;
+pub(crate) use world::{Detail, Failures, World};
 
-use crate::domain::Seconds;
+use crate::domain::{AttemptId, HostId, Seconds};
 use crate::engine::{Attempt, Ending, Engine};
+use crate::predict::{Appraisal, Prospects, Random};
+use job::{Job, Phase};
+use network::Network;
+use site::Site;
+use truth::Truth;
 
-/// Runs the engine from `now` until it rests, and returns that time. `watch` sees every attempt's end.
-pub(crate) fn replay(
-    engine: &mut Engine,
-    mut now: Seconds,
-    world: &mut World,
-    mut watch: impl FnMut(&Engine, &Attempt, Seconds),
-) -> Seconds {
-    let mut attempts: Vec<Attempt> = Vec::new();
-    let mut ends = BinaryHeap::new();
-    let mut begun: Vec<Attempt> = engine.attempts().copied().collect();
-    loop {
-        begun.extend(std::iter::from_fn(|| engine.poll_start(now)));
-        for attempt in begun.drain(..) {
-            let left =
-                if attempt.has_exited { Seconds::ZERO } else { world.time_left(&engine.situation(), &attempt, now) };
-            ends.push(Reverse((now + left, attempts.len())));
-            attempts.push(attempt);
+/// A run is given up when this many attempts have been lost for each task that it has finished, and for one more.
+const MOST_LOSSES: usize = 2000;
+
+pub(crate) struct Simulation<'a> {
+    engine: Engine,
+    /// The engine's time when the simulation's own clock began, and that clock.
+    origin: Seconds,
+    now: Seconds,
+    agenda: BinaryHeap<Reverse<(Seconds, Event)>>,
+    jobs: BTreeMap<AttemptId, Job>,
+    sites: Vec<Option<Site<'a>>>,
+    truth: Truth<'a>,
+    world: &'a World<'a>,
+    network: Option<Network<'a>>,
+    /// Each host's failures have their own draws.
+    mishaps: Vec<Random>,
+    ledger: Ledger,
+}
+
+/// At one instant, they happen in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// A job's phase ends, unless it has been given another time since.
+    Due(AttemptId),
+    /// A host fails, or comes back.
+    Mishap(HostId),
+    /// A row of a trace ends.
+    Row(HostId),
+    /// The agents report.
+    Watch,
+}
+
+impl<'a> Simulation<'a> {
+    fn new(
+        engine: Engine,
+        origin: Seconds,
+        sites: Vec<Option<Site<'a>>>,
+        truth: Truth<'a>,
+        world: &'a World<'a>,
+        seeds: &mut Random,
+    ) -> Self {
+        let network = world.detail.as_ref().map(|detail| Network::new(detail.freight));
+        let (agenda, jobs, mishaps, ledger) = Default::default();
+        let mut simulation =
+            Self { engine, origin, now: Seconds::ZERO, agenda, jobs, sites, truth, world, network, mishaps, ledger };
+        simulation.set_clocks(seeds);
+        for attempt in Vec::from_iter(simulation.engine.attempts().copied()) {
+            simulation.take_over(attempt);
         }
-        let Some(&Reverse((end, index))) = ends.peek() else { return now };
-        if let Some(review) = engine.poll_timeout().filter(|&review| review < end) {
-            now = now.max(review);
-            continue;
+        simulation
+    }
+
+    /// The engine, and the time on its clock.
+    pub(crate) fn engine(&self) -> (&Engine, Seconds) {
+        (&self.engine, self.origin + self.now)
+    }
+
+    /// Makes the ledger list every attempt.
+    pub(crate) fn list_attempts(&mut self) {
+        self.ledger.attempts = Some(Vec::new());
+    }
+
+    /// What would be predicted now, for hosts that were appraised like this at the start.
+    pub(crate) fn prospects(&self, hosts: &[Option<Appraisal>]) -> Prospects {
+        let prospect = |(site, host): (&Option<Site>, &Option<Appraisal>)| {
+            site.as_ref()?.prospect.clone().or_else(|| Some(host.as_ref()?.prospect.clone()))
+        };
+        Prospects::new(self.sites.iter().zip(hosts).map(prospect).collect())
+    }
+
+    pub(crate) fn finish(mut self) -> Ledger {
+        self.run_until(|_| false);
+        let moved = self.network.map(|network| network.moved).unwrap_or_default();
+        Ledger { moved, unfinished: self.engine.tally().left, ..self.ledger }
+    }
+
+    /// Runs until that holds after some event, or nothing more can be done.
+    pub(crate) fn run_until(&mut self, mut holds: impl FnMut(&Engine) -> bool) {
+        loop {
+            self.obey();
+            let is_stuck = self.jobs.is_empty()
+                && !self.sites.iter().flatten().any(|site| site.is_down)
+                && self.engine.is_at_rest();
+            let is_hopeless = self.ledger.lost > MOST_LOSSES * (self.engine.tally().done + 1);
+            if holds(&self.engine) || self.engine.tally().left == 0 || is_stuck || is_hopeless {
+                return;
+            }
+            let next = self.agenda.peek().map(|Reverse((time, _))| *time);
+            if let Some(timeout) =
+                self.engine.poll_timeout().filter(|&timeout| next.is_none_or(|next| timeout - self.origin < next))
+            {
+                // Rounding must not leave the engine's clock short of its timeout.
+                self.now = self.now.max(timeout - self.origin + timeout * 1e-15);
+                self.watch();
+                continue;
+            }
+            let Some(next) = next else { return };
+            self.now = self.now.max(next);
+            while let Some(&Reverse((time, event))) = self.agenda.peek().filter(|Reverse((time, _))| *time <= next) {
+                self.agenda.pop();
+                self.happen(event, time);
+            }
         }
-        ends.pop();
-        now = end;
-        engine.handle_end(attempts[index].id, Ending::Done(None), now);
-        watch(engine, &attempts[index], now);
+    }
+
+    fn obey(&mut self) {
+        loop {
+            if let Some(id) = self.engine.poll_cancel() {
+                self.end(id, Outcome::Cancelled);
+            } else if let Some(attempt) = self.engine.poll_start(self.origin + self.now) {
+                self.stage(attempt, Seconds::ZERO);
+            } else if let Some(id) = self.engine.poll_cancel() {
+                self.end(id, Outcome::Cancelled);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn happen(&mut self, event: Event, time: Seconds) {
+        match event {
+            Event::Due(id) => match self.jobs.get(&id).filter(|job| job.due == time).map(|job| job.phase) {
+                Some(Phase::Staging) => self.begin(id),
+                Some(Phase::Running) => self.exit(id),
+                Some(Phase::Fetching(_)) => self.end(id, Outcome::Done),
+                None => {}
+            },
+            Event::Mishap(host) => self.fail_or_recover(host),
+            Event::Row(host) => self.read_row(host),
+            Event::Watch => self.watch_and_wait(),
+        }
+    }
+
+    /// For an attempt that the engine had started before the simulation began.
+    fn take_over(&mut self, attempt: Attempt) {
+        if attempt.is_cancelled || self.sites[attempt.host.index()].is_none() {
+            self.engine.handle_end(attempt.id, Ending::Lost, self.origin);
+        } else if attempt.has_exited {
+            self.engine.handle_end(attempt.id, Ending::Done(None), self.origin);
+        } else {
+            self.stage(attempt, self.engine.progress(&attempt, self.origin).max(Seconds(1e-9)));
+        }
+    }
+
+    /// `done` is zero unless it is under way already.
+    fn stage(&mut self, attempt: Attempt, done: Seconds) {
+        let Attempt { id, task, host, .. } = attempt;
+        let Some(site) = &self.sites[host.index()] else {
+            self.engine.handle_end(id, Ending::Lost, self.origin + self.now);
+            return;
+        };
+        let sent = self.network.as_mut().map_or(self.now, |network| network.send(task, host, self.now));
+        let began =
+            if done > Seconds::ZERO { self.now + attempt.stall(self.origin) } else { sent + site.capacity.launch };
+        let (took, cpus) = (
+            self.truth.took(task, host, &site.capacity, done),
+            self.engine.situation().workload.demand(task).needs.cpus,
+        );
+        self.jobs
+            .insert(id, Job { attempt, cpus, took, phase: Phase::Staging, began, due: began, mark: (done, began) });
+        if began > self.now { self.agenda.push(Reverse((began, Event::Due(id)))) } else { self.begin(id) }
+    }
+
+    fn begin(&mut self, id: AttemptId) {
+        self.change_phase(id, Phase::Running);
+    }
+
+    fn exit(&mut self, id: AttemptId) {
+        self.change_phase(id, Phase::Fetching(self.now));
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.due = self
+            .network
+            .as_mut()
+            .map_or(self.now, |network| network.fetch(job.attempt.task, job.attempt.host, self.now));
+        if job.due > self.now {
+            self.agenda.push(Reverse((job.due, Event::Due(id))));
+            self.engine.handle_exit(id);
+        } else {
+            self.end(id, Outcome::Done);
+        }
+    }
+
+    fn end(&mut self, id: AttemptId, outcome: Outcome) {
+        let Some((job, site)) =
+            self.jobs.get(&id).and_then(|job| Some((job, self.sites[job.attempt.host.index()].as_mut()?)))
+        else {
+            return;
+        };
+        let (Attempt { task, host, slot, .. }, took, work) = (job.attempt, job.took, job.work(site, self.now));
+        let (start, end) =
+            (job.began.min(self.now), if let Phase::Fetching(exited) = job.phase { exited } else { self.now });
+        self.change_phase(id, Phase::Staging);
+        self.jobs.remove(&id);
+        let ending = if outcome == Outcome::Done {
+            Ending::Done(self.world.detail.as_ref().map(|_| took))
+        } else {
+            Ending::Lost
+        };
+        let is_second = self.engine.handle_end(id, ending, self.origin + self.now) == Some(crate::engine::Fate::Moot)
+            && outcome == Outcome::Done;
+        let outcome = if is_second { Outcome::Cancelled } else { outcome };
+        self.ledger.note(Entry { task, host, slot, start, end, outcome }, work, self.now);
     }
 }
+
+#[cfg(test)]
+mod tests;

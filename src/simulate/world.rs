@@ -1,71 +1,86 @@
-//! One way that the unknowns could turn out: each host's true load, and each program's true cost.
+//! What a simulation is made from: the things that are known, and the laws of those that are not.
 
-use std::collections::BTreeMap;
+use rand::SeedableRng;
 
-use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use super::Simulation;
+use super::recording::Recording;
+use super::site::Site;
+use super::truth::{Beliefs, Truth};
+use crate::domain::{Freight, Host, HostId, Seconds, Work};
+use crate::engine::Engine;
+use crate::predict::{Course, Pool, Prospects, Random, horizon};
 
-use crate::domain::{HostId, Needs, ProgramId, Seconds};
-use crate::engine::Attempt;
-use crate::predict::{Costs, Pool, Queue, Random};
-use crate::schedule::Situation;
+/// Pieces into which a typical task's time is cut, in a close look and in a quick one.
+const FINE: f64 = 8.0;
+const COARSE: f64 = 2.0;
 
-/// Draws of a running task's cost before it is taken to have outrun its distribution.
-const REDRAWS: usize = 8;
-
-pub(crate) struct World {
-    random: Random,
-    queues: Vec<Option<Queue>>,
-    /// How far each program's cost is from what is believed.
-    errors: BTreeMap<ProgramId, f64>,
+pub(crate) struct World<'a> {
+    beliefs: Beliefs<'a>,
+    prospects: &'a Prospects,
+    /// The mean task, and how long the sweep should take.
+    pub(super) scale: (Work, Seconds),
+    /// `None` for a quick replay, in which the engine learns nothing and hears only what it asks for.
+    pub(super) detail: Option<Detail<'a>>,
 }
 
-impl World {
-    pub(crate) fn draw(pool: &Pool, seeds: &mut Random) -> Self {
-        let mut random = Random::from_rng(seeds);
-        let queues = pool.0.iter().map(|capacity| capacity.map(|capacity| capacity.draw_queue(&mut random))).collect();
-        Self { random, queues, errors: BTreeMap::new() }
-    }
+pub(crate) struct Detail<'a> {
+    /// By host id. A host without one has its load drawn.
+    pub(crate) recordings: Vec<Option<Recording<'a>>>,
+    pub(crate) freight: &'a Freight,
+    pub(crate) failures: Option<Failures>,
+}
 
-    /// How long the host's owners make `idle` seconds last.
-    pub(crate) fn stretch(&mut self, host: HostId, idle: Seconds) -> Seconds {
-        self.queues[host.index()].map_or(idle, |queue| queue.draw(idle, &mut self.random))
-    }
+/// The means of exponential times.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Failures {
+    pub(crate) up: Seconds,
+    pub(crate) down: Seconds,
+}
 
-    /// The ratio of true to expected cost for the sum of `tasks` alike tasks.
-    pub(crate) fn cost_factor(&mut self, costs: &Costs, needs: &Needs, tasks: f64) -> f64 {
-        let doubt = costs.belief(needs).map_or(0.0, |belief| belief.doubt);
-        let shared = *self.errors.entry(needs.program).or_insert_with(|| lognormal(doubt, &mut self.random));
-        shared * self.own_cost_factor(costs, needs, tasks)
-    }
-
-    /// The part of that ratio which these tasks do not share with the program's others.
-    pub(crate) fn own_cost_factor(&mut self, costs: &Costs, needs: &Needs, tasks: f64) -> f64 {
-        match costs.belief(needs).filter(|belief| belief.spread > 0.0) {
-            Some(belief) => lognormal((belief.spread.powi(2).exp_m1() / tasks).ln_1p().sqrt(), &mut self.random),
-            None => 1.0,
+impl<'a> World<'a> {
+    pub(crate) fn new(beliefs: Beliefs<'a>, prospects: &'a Prospects, pool: &Pool, detail: Option<Detail<'a>>) -> Self {
+        let works = beliefs.works();
+        let typical = works.iter().copied().sum::<Work>() * (1.0 / works.len().max(1) as f64);
+        Self {
+            scale: (typical, horizon(works.into_iter(), pool.usable().map(|(_, capacity)| capacity))),
+            beliefs,
+            prospects,
+            detail,
         }
     }
 
-    pub(crate) fn uniform(&mut self) -> f64 {
-        self.random.random()
+    /// One way that a sweep could turn out. With one seed, every engine meets the same owners, costs and failures.
+    pub(crate) fn draw(&'a self, engine: Engine, seeds: &mut Random) -> Simulation<'a> {
+        let seeds = &mut Random::from_rng(seeds);
+        self.with_courses(engine, Seconds::ZERO, self.prospects.draw(self.scale.1, seeds), seeds)
     }
 
-    pub(super) fn time_left(&mut self, situation: &Situation, attempt: &Attempt, now: Seconds) -> Seconds {
-        let (Some(run), Some(capacity)) = (situation.run(attempt.task, attempt.host), situation.pool.get(attempt.host))
-        else {
-            return Seconds::ZERO;
-        };
-        let needs = &situation.workload.demand(attempt.task).needs;
-        let done = (now - attempt.started) * (1.0 - capacity.queue.utilization());
-        let cost =
-            (0..REDRAWS).map(|_| run.idle * self.cost_factor(situation.costs, needs, 1.0)).find(|&cost| cost >= done);
-        let left = cost.map_or_else(|| done * self.uniform(), |cost| cost - done);
-        capacity.launch + self.stretch(attempt.host, left)
+    /// The hosts whose trace falls silent before `end`, and when.
+    pub(crate) fn outrun(&self, hosts: &[Host], end: Seconds) -> Vec<(HostId, Seconds)> {
+        let recording = |host: usize| self.detail.as_ref()?.recordings[host].as_ref();
+        let traced = (0..hosts.len()).filter(|&host| hosts[host].trace.is_some() && hosts[host].unusable.is_none());
+        let ends =
+            traced.map(|host| (HostId::new(host), recording(host).map_or(Seconds::ZERO, Recording::covers_until)));
+        ends.filter(|&(_, covered)| covered < end).collect()
     }
-}
 
-/// With mean 1.
-fn lognormal(deviation: f64, random: &mut Random) -> f64 {
-    (deviation * random.sample::<f64, _>(StandardNormal) - deviation * deviation / 2.0).exp()
+    /// The courses count from `now`.
+    pub(crate) fn with_courses(
+        &'a self,
+        engine: Engine,
+        now: Seconds,
+        courses: Vec<Option<Course>>,
+        seeds: &mut Random,
+    ) -> Simulation<'a> {
+        let grain = (self.scale.0 * (1.0 / if self.detail.is_some() { FINE } else { COARSE })).max(Work(1e-3));
+        let sites = engine.situation().pool.0.iter().zip(courses).enumerate().map(|(host, (capacity, course))| {
+            let (capacity, seeds) = ((*capacity)?, &mut Random::from_rng(seeds));
+            match self.detail.as_ref().and_then(|detail| detail.recordings.get(host)?.clone()) {
+                Some(recording) => Some(Site::recorded(capacity, recording)),
+                None => Some(Site::drawn(capacity, course?, grain / capacity.speed, seeds)),
+            }
+        });
+        let sites = sites.collect();
+        Simulation::new(engine, now, sites, Truth::draw(&self.beliefs, seeds), self, seeds)
+    }
 }

@@ -8,7 +8,7 @@ use super::sheet::Sheet;
 use super::template::{Template, is_name_letter};
 use super::xml::Element;
 use super::{Place, Problem, Problems, quantity};
-use crate::domain::FileRef;
+use crate::domain::{self, FileRef, Parameter};
 
 /// Parameters that take their values in step. Its columns are equally long.
 #[derive(Clone, Debug)]
@@ -35,6 +35,14 @@ impl Column {
             Values::List(values) => values.len() as u64,
             Values::Range(range) => range.len(),
         }
+    }
+
+    pub(super) fn parameter(&self, stride: u32) -> Parameter {
+        let values = match &self.values {
+            Values::List(values) => domain::Values::of(values),
+            Values::Range(range) => range.values(),
+        };
+        Parameter { name: self.name.clone(), stride, values }
     }
 
     pub(super) fn value(&self, index: u64) -> String {

@@ -7,7 +7,7 @@ use super::Document;
 use super::axis::{Axis, Column};
 use super::reader::{Reader, Scope};
 use super::task_form::TaskForm;
-use crate::domain::Task;
+use crate::domain::{Grid, Task};
 
 pub(super) const MOST_TASKS: u64 = 20_000_000;
 
@@ -31,6 +31,17 @@ impl Block {
             values.extend(axis.columns.iter().map(|column| column.value(index)));
         }
         values
+    }
+
+    /// `None` if it has no parameters, or no tasks.
+    pub(super) fn grid(&self) -> Option<Arc<Grid>> {
+        let mut stride = Some(self.len as u64).filter(|&len| len > 0 && !self.axes.is_empty())?;
+        let mut parameters = Vec::new();
+        for axis in &self.axes {
+            stride /= axis.len();
+            parameters.extend(axis.columns.iter().map(|column| column.parameter(stride as u32)));
+        }
+        Some(Arc::new(Grid(parameters)))
     }
 }
 

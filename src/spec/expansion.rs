@@ -16,6 +16,7 @@ pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
     let mut programs = BTreeMap::new();
     let mut links = Links::default();
     for block in &sweep.blocks {
+        let grid = block.grid();
         for position in block.first..block.first + block.len {
             let values = block.values(position);
             let task = block.form.fill(position, &values, problems);
@@ -25,8 +26,14 @@ pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
                 notice_unsent_files(&task, &block.form, problems);
             }
             let next = ProgramId(programs.len() as u32);
-            let program = *programs.entry((&block.form.program, task.argv[0].clone())).or_insert(next);
-            let id = workload.push(cost, Needs { program, ..needs });
+            // One law of cost needs one set of parameters, and one kind of stated cost.
+            let family = (grid.as_ref().map(|_| block.first), needs.certainty == Certainty::Relative);
+            let program = *programs.entry((family, &block.form.program, task.argv[0].clone())).or_insert(next);
+            let leaves_results =
+                task.wd.is_none() && task.outputs.iter().any(|output| Some(&output.path) != task.stderr.as_ref());
+            let may_copy = block.form.replicate.get(&values, problems).unwrap_or(leaves_results);
+            let needs = Needs { program, grid: grid.clone(), may_copy, ..needs };
+            let id = workload.push_at((position - block.first) as u32, cost, needs);
             links.declare(sweep, id, &task, problems);
         }
     }

@@ -112,7 +112,6 @@ impl Fields<'_, '_> {
     /// run must not be ignored in silence.
     pub(super) fn note_unheeded(&mut self) {
         self.list("groups");
-        self.setting("replicate", quantity::yes_or_no);
         let wants_gpus = !matches!(self.setting("gpus", quantity::count), Setting::Fixed(None | Some(0)));
         for name in ["gpus", "requires", "rank", "checkpoint"] {
             let Some(attribute) = find(self.scope, name).filter(|_| name != "gpus" || wants_gpus) else { continue };

@@ -11,7 +11,7 @@ use crate::domain::{Custody, FileRef};
 pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -> BTreeMap<String, Custody> {
     let mut files = BTreeMap::new();
     for (element, section, base) in within(documents, "files").filter(|(element, ..)| element.name == "file") {
-        reader.optional(&[element], "size", quantity::size);
+        let size = reader.optional(&[element], "size", quantity::size);
         let transfer = reader.optional(&[element, section], "transfer", quantity::yes_or_no).unwrap_or(true);
         let download = reader.optional(&[element, section], "download", quantity::yes_or_no).unwrap_or(true);
         let Some(id) = reader.required(element, "id", quantity::name) else { continue };
@@ -20,7 +20,7 @@ pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -
             let path = reader.optional(&[copy], "file", quantity::name).unwrap_or_else(|| id.clone());
             Some((disk_named(&[copy], disks, reader)?.name.clone(), path))
         });
-        let custody = Custody { transfer, download, copies: copies.collect() };
+        let custody = Custody { size, transfer, download, copies: copies.collect() };
         let path = FileRef::literal(id).under(base).path;
         if reader.claim(element, &path) {
             files.insert(path, custody);

@@ -8,15 +8,17 @@ use super::schema::{BATCH_SYSTEMS, retirement};
 use super::template::Template;
 use super::xml::Element;
 use super::{Document, Problem, quantity, within};
-use crate::domain::{Access, Disk, Host, Speed, Ssh, normalize};
+use crate::domain::{Access, Bytes, Disk, Host, Link, Speed, Ssh, normalize};
 
 pub(super) type Disks = BTreeMap<String, Disk>;
 
 pub(super) fn disks(documents: &[Document], reader: &mut Reader) -> Disks {
     let mut disks = Disks::new();
     for (element, _, base) in within(documents, "storage").filter(|(element, ..)| element.name == "disk") {
-        reader.optional(&[element], "bandwidth", quantity::size);
-        reader.optional(&[element], "latency", quantity::duration);
+        let link = Link {
+            bandwidth: reader.optional(&[element], "bandwidth", bandwidth),
+            latency: reader.optional(&[element], "latency", quantity::duration).unwrap_or_default(),
+        };
         for child in &element.children {
             if let Some(message) = retirement(&child.name) {
                 let problem = child.place.problem(message);
@@ -37,10 +39,17 @@ pub(super) fn disks(documents: &[Document], reader: &mut Reader) -> Disks {
             }
         });
         if let Some(name) = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name)) {
-            disks.insert(name.clone(), Disk { name, datadir, scp });
+            disks.insert(name.clone(), Disk { name, datadir, scp, link });
         }
     }
     disks
+}
+
+fn bandwidth(text: &str) -> Result<Bytes, Problem> {
+    let none = || {
+        Problem::new("a link with no bandwidth would never move a file").suggest("give bytes a second, such as 100M")
+    };
+    Some(quantity::size(text)?).filter(|bytes| bytes.0 > 0).ok_or_else(none)
 }
 
 /// The disk that an element's `disk` attribute names.

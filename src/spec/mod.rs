@@ -6,10 +6,12 @@ mod command_line;
 mod expansion;
 mod fields;
 mod files;
+mod freight;
 mod gridinfo;
 mod hosts;
 mod links;
 mod problem;
+mod program;
 pub(crate) mod quantity;
 mod range;
 mod reader;
@@ -28,6 +30,7 @@ use std::sync::Arc;
 
 pub(crate) use command_line::CommandLine;
 pub(crate) use problem::{Place, Problem, Problems};
+pub(crate) use program::Program;
 pub(crate) use reader::Surroundings;
 pub(crate) use sweep::Sweep;
 

@@ -3,6 +3,7 @@
 use rust_decimal::Decimal;
 
 use super::Problem;
+use crate::domain::Values;
 
 /// Values are `first + index × step`, in units of the last decimal place.
 #[derive(Clone, Debug)]
@@ -52,6 +53,11 @@ impl Range {
 
     pub(super) fn len(&self) -> u64 {
         self.count
+    }
+
+    pub(super) fn values(&self) -> Values {
+        let unit = 10_f64.powi(self.places as i32);
+        Values::Steps { first: self.first as f64 / unit, step: self.step as f64 / unit, count: self.count as u32 }
     }
 
     pub(super) fn value(&self, index: u64) -> String {

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::fields::{Command, Fields, Setting};
-use super::reader::{Reader, Scope, find};
+use super::program::command_of;
+use super::reader::{Reader, Scope};
 use super::template::Template;
 use super::{Place, Problems, quantity};
 use crate::domain::{Bytes, Certainty, FileRef, Seconds, Task, Work};
@@ -34,23 +35,12 @@ pub(super) struct TaskForm {
     pub(super) memory: Setting<Bytes>,
     pub(super) priority: Setting<i32>,
     pub(super) retries: Setting<u32>,
+    pub(super) replicate: Setting<bool>,
 }
 
 /// A shell reads a leading zero as octal.
 fn is_plain_integer(value: &str) -> bool {
     value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
-}
-
-/// A sweep's tasks run one program. So do listed tasks with one executable and one script.
-fn program_of(scope: &Scope, params: &[String]) -> String {
-    let written = |name| find(scope, name).map_or("", |attribute| attribute.value.as_str());
-    let command = format!("{} {} {}", written("shell"), written("executable"), written("arguments"));
-    if !params.is_empty() {
-        return command;
-    }
-    let mut words = command.split_whitespace();
-    let is_script = |word: &&str| word.contains('.') && !word.contains(|letter: char| letter.is_ascii_digit());
-    format!("{} {}", words.next().unwrap_or_default(), words.next().filter(is_script).unwrap_or_default())
 }
 
 impl TaskForm {
@@ -59,7 +49,7 @@ impl TaskForm {
         fields.note_unheeded();
         Self {
             place: scope[0].place.clone(),
-            program: program_of(scope, &params),
+            program: command_of(scope, &params),
             base: base.clone(),
             id: fields.text("id"),
             command: fields.command(),
@@ -79,8 +69,19 @@ impl TaskForm {
             memory: fields.setting("memory", quantity::size),
             priority: fields.setting("priority", quantity::integer),
             retries: fields.setting("retries", quantity::count),
+            replicate: fields.setting("replicate", quantity::yes_or_no),
             params: params.clone(),
         }
+    }
+
+    /// False only if no task has an input or an output.
+    pub(super) fn names_files(&self) -> bool {
+        let is_sent =
+            matches!(&self.command, Command::Program(words) if words[0].varies() || words[0].fill(&[]).contains('/'));
+        is_sent
+            || !self.inputs.is_empty()
+            || !self.outputs.is_empty()
+            || [&self.stdin, &self.stdout, &self.stderr].into_iter().any(Option::is_some)
     }
 
     /// The task at `position` in the sweep, with these values for its parameters.

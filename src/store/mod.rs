@@ -1,5 +1,6 @@
-//! What outlasts a run, in one SQLite file: hosts and their history, results, and what was written.
+//! What outlasts a run, in one SQLite file: hosts and their history, results, what was written, and costs.
 
+mod costs;
 mod history;
 mod hosts;
 mod results;
@@ -13,13 +14,15 @@ use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
 
+pub(crate) use costs::Promise;
 pub(crate) use hosts::{HostKey, KnownHost};
 pub(crate) use results::{Digest, Finished, Stamp};
 
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n`. A released one never changes.
-const MIGRATIONS: [&str; 1] = [concat!(include_str!("hosts.sql"), include_str!("results.sql"))];
+const MIGRATIONS: [&str; 1] =
+    [concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql"))];
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -47,7 +50,7 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) fn open(home: &Path) -> Result<Self, StoreError> {
-        let path = home.join("gleaner.db");
+        let path = Self::file_in(home);
         let in_folder = |error| StoreError::Folder(home.into(), error);
         DirBuilder::new().recursive(true).mode(0o700).create(home).map_err(in_folder)?;
         let lock = File::create(home.join("gleaner.lock")).map_err(in_folder)?;
@@ -63,6 +66,10 @@ impl Store {
         store.migrate(is_shared)?;
         store._sole_use = is_shared.then_some(lock);
         Ok(store)
+    }
+
+    pub(crate) fn file_in(home: &Path) -> PathBuf {
+        home.join("gleaner.db")
     }
 
     /// The folder that holds the store, and the submitter's scratch space.

@@ -1,0 +1,98 @@
+//! How much of a task's time was its own, and how much went in waiting for a CPU that owners had.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use gleaner_collectors::{Process, Snapshot, Usage};
+
+use crate::domain::Seconds;
+
+const MOST_THREADS_READ: usize = 64;
+/// A task that was runnable in this many samples, and in every one, is taken never to wait.
+const SAMPLES_TO_TELL: u32 = 3;
+
+/// A task's processes in one snapshot.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sighting {
+    pub(super) cpu: Seconds,
+    pub(super) is_runnable: bool,
+}
+
+/// For each leader's pid.
+pub(super) fn sightings(snapshot: &Snapshot, leaders: &[i32]) -> BTreeMap<i32, Sighting> {
+    let (mut leader_of, mut trees) = (BTreeMap::new(), BTreeMap::<i32, Vec<&Process>>::new());
+    // Parents come before their children.
+    for process in snapshot.trees(|process| leaders.contains(&process.pid)) {
+        let leader = leader_of.get(&process.parent).copied().unwrap_or(process.pid);
+        leader_of.insert(process.pid, leader);
+        trees.entry(leader).or_default().push(process);
+    }
+    let sighting = |tree: Vec<&Process>| Sighting {
+        cpu: Seconds(tree.iter().map(|process| process.own + process.reaped).sum()),
+        is_runnable: tree.iter().any(|process| process.runnable)
+            || tree.iter().any(|process| has_runnable_thread(process.pid)),
+    };
+    trees.into_iter().map(|(leader, tree)| (leader, sighting(tree))).collect()
+}
+
+/// A process shows only the state of its main thread, which may just be waiting for the others.
+fn has_runnable_thread(pid: i32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().take(MOST_THREADS_READ);
+    let others = threads.filter_map(|thread| thread.file_name().to_str()?.parse().ok()).filter(|&thread| thread != pid);
+    others.filter_map(Process::read).any(|thread| thread.runnable)
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Headway {
+    /// Up to the latest sample.
+    pub(super) ran: Seconds,
+    pub(super) held: Seconds,
+    latest: Sighting,
+    /// The share of the time in which it can have been held up then.
+    contention: f64,
+    samples: u32,
+    has_slept: bool,
+}
+
+impl Headway {
+    /// The share of the time in which a guest can have been held up, when guests want `wanted` CPUs.
+    pub(super) fn contention(owners: &Usage, cores: u32, wanted: u32) -> f64 {
+        (owners.utilization() * f64::from(cores) + f64::from(wanted.saturating_sub(cores))).min(1.0)
+    }
+
+    pub(super) fn note(&mut self, ran: Seconds, sighting: Sighting, cpus: u32, contention: f64) {
+        let (interval, used) =
+            ((ran - self.ran).max(Seconds::ZERO), (sighting.cpu - self.latest.cpu) * (1.0 / f64::from(cpus)));
+        if sighting.is_runnable {
+            self.held += (interval - used).clamp(Seconds::ZERO, interval * contention);
+        }
+        let has_slept = self.has_slept || !sighting.is_runnable;
+        *self = Self { ran, latest: sighting, contention, samples: self.samples + 1, has_slept, ..*self };
+    }
+
+    /// For how long it was held up in all, if it was ever sampled.
+    pub(super) fn finish(mut self, elapsed: Seconds, cpu: Seconds, cpus: u32) -> Option<Seconds> {
+        if self.samples >= SAMPLES_TO_TELL && !self.has_slept && cpus == 1 {
+            return Some((elapsed - cpu).max(Seconds::ZERO));
+        }
+        let was_sampled = self.samples > 0;
+        self.note(elapsed, Sighting { cpu, ..self.latest }, cpus, self.contention);
+        was_sampled.then_some(self.held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_task_that_wants_a_cpu_which_owners_use_is_held_up() {
+        let held = |is_runnable, contention| {
+            let mut headway = Headway::default();
+            headway.note(Seconds(4.0), Sighting { cpu: Seconds(1.0), is_runnable }, 1, contention);
+            headway.finish(Seconds(6.0), Seconds(2.0), 1).unwrap().0
+        };
+        assert_eq!([held(true, 1.0), held(true, 0.5), held(true, 0.0), held(false, 1.0)], [4.0, 3.0, 0.0, 0.0]);
+        assert_eq!(Headway::default().finish(Seconds(1.0), Seconds(1.0), 1), None);
+    }
+}

@@ -1,0 +1,140 @@
+//! `gleaner simulate`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use rand::SeedableRng;
+
+use super::args::{self, Predict};
+use super::chart::Chart;
+use super::output::{self, Output, Refusal, Status, columns};
+use super::study::Study;
+use crate::domain::{Probability, Seconds};
+use crate::engine::Tactics;
+use crate::forecast::trial::{Setting, Trial};
+use crate::forecast::what_if::Case;
+use crate::predict::{Appraiser, Costs, Random};
+use crate::report;
+use crate::schedule::{POLICIES, Policy};
+use crate::service::most_guests;
+use crate::simulate::{Beliefs, Detail, Failures, Recording, World};
+use crate::spec::Problem;
+
+const EXAMPLES: &str = "\
+Examples:
+  gleaner simulate sweep.xml --at 2027-01-04T09:00
+  gleaner simulate sweep.xml --runs 50 --compare auto,ghs,workqueue-replicated
+  gleaner simulate sweep.xml --runs 50 --fail-every 12h --cost-error 0.5";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Arguments {
+    /// Run it this many times, and give the distribution
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    runs: u32,
+    /// Compare these policies under the same load; with no names, all of them
+    #[arg(long, value_name = "A,B", num_args = 0..=1, default_missing_value = "")]
+    compare: Option<String>,
+    /// Hosts fail at random, after this long on average
+    #[arg(long, value_name = "TIME", value_parser = args::positive_duration)]
+    fail_every: Option<Seconds>,
+    /// How long a host that has failed stays away, on average
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = args::positive_duration, requires = "fail_every")]
+    repair: Seconds,
+    /// Each task's true cost is off by a lognormal factor whose logarithm has this deviation
+    #[arg(long, value_name = "SIGMA", default_value_t = 0.0, value_parser = deviation)]
+    cost_error: f64,
+    /// Tasks take what their costs say, but the policy is not told, and has to learn
+    #[arg(long)]
+    hide_costs: bool,
+    /// Also give the live forecast that is made when this share of the tasks is done, such as 10%
+    #[arg(long, value_name = "SHARE", value_parser = args::chance)]
+    forecast_at: Option<Probability>,
+    /// Also write the chart to this file; with no name, print it instead of the text
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    svg: Option<PathBuf>,
+    #[command(flatten)]
+    predict: Predict,
+}
+
+fn deviation(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|sigma| (0.0..=5.0).contains(sigma))
+        .ok_or_else(|| "give a number from 0 to 5, such as 0.5".into())
+}
+
+pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Status, Refusal> {
+    // In `--compare sweep.xml` the word is not a policy.
+    if let Some(names) = arguments.compare.as_mut().filter(|names| names.contains(['.', '/'])) {
+        arguments.predict.input.hosts.files.insert(0, std::mem::take(names).into());
+    }
+    let named = arguments
+        .compare
+        .iter()
+        .flat_map(|names| names.split_terminator(','))
+        .map(policy)
+        .collect::<Result<Vec<_>, _>>()?;
+    let chart = Chart::of(arguments.svg.clone(), output)?;
+    let study = Study::make(&arguments.predict, None).await?;
+    let (case, freight, prospects) = (&study.case, study.sweep.freight(), study.case.prospects());
+    let appraiser = Appraiser::new(most_guests(&case.workload), arguments.predict.planning.model);
+    let recordings =
+        study.sweep.hosts.iter().map(|host| Recording::of(host, appraiser.clone(), study.clock.now)).collect();
+    let failures = arguments.fail_every.map(|up| Failures { up, down: arguments.repair });
+    let world = World::new(
+        Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(arguments.cost_error),
+        &prospects,
+        &case.pool(),
+        Some(Detail { recordings, freight: &freight, failures }),
+    );
+
+    let told = match arguments.hide_costs {
+        true => Case { workload: case.workload.without_costs().into(), costs: Costs::default(), ..case.clone() },
+        false => case.clone(),
+    };
+    let setting = Setting { runs: arguments.runs as usize, forecast_at: arguments.forecast_at, care: study.care() };
+    let trial = |policy: Policy| {
+        let case = Case { tactics: Tactics { policy, ..told.tactics }, ..told.clone() };
+        Trial::run(&case, &world, setting, &mut Random::seed_from_u64(told.tactics.seed))
+    };
+    let trials: Vec<Trial> = match (&arguments.compare, named.is_empty()) {
+        // One that cannot take this pool is left out, unless it was asked for.
+        (Some(_), true) => POLICIES.into_iter().filter_map(|policy| trial(policy).ok()).collect(),
+        _ => {
+            let policies = if named.is_empty() { vec![told.tactics.policy] } else { named };
+            policies
+                .into_iter()
+                .map(trial)
+                .collect::<Result<_, _>>()
+                .map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?
+        }
+    };
+    if trials.iter().flat_map(|trial| &trial.runs).any(|run| run.ledger.unfinished > 0) {
+        let problem = Problem::new("hosts fail too often for the tasks to finish")
+            .suggest("make --fail-every longer than the longest task");
+        return Err(Refusal { status: Status::CouldNotRun, problems: vec![problem] });
+    }
+
+    let simulated = report::simulate::Simulated {
+        sweep: &study.sweep,
+        pool: &case.pool(),
+        trials: &trials,
+        outrun: &world.outrun(&study.sweep.hosts, trials.iter().map(Trial::longest).max().unwrap_or_default()),
+        is_comparison: arguments.compare.is_some(),
+        costs_are_known: case.costs.cover(&case.workload),
+        deadline: study.deadline(),
+        clock: &study.clock,
+    };
+    output::warn(simulated.warnings().iter());
+    let svg = chart.deliver(|| simulated.svg())?;
+    output.show(|| svg.unwrap_or_else(|| simulated.text(columns())), || simulated.json())?;
+    Ok(Status::Done)
+}
+
+fn policy(name: &str) -> Result<Policy, Refusal> {
+    POLICIES.into_iter().find(|policy| policy.name == name.trim()).ok_or_else(|| {
+        let problem = Problem::new(format!("--compare: there is no policy `{name}`"));
+        Refusal::bad_input([problem.suggest(format!("choose from {}", POLICIES.map(|policy| policy.name).join(", ")))])
+    })
+}

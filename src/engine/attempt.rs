@@ -1,0 +1,149 @@
+//! How far each attempt has come, and how long it still needs.
+
+use super::{Engine, tune};
+use crate::domain::{AttemptId, HostId, Seconds, TaskId, Work};
+use crate::predict::{Capacity, Lognormal};
+
+/// An attempt that advances at less than this share of the predicted pace has stalled.
+const STALLED_BELOW: f64 = 0.3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Attempt {
+    pub(crate) id: AttemptId,
+    pub(crate) task: TaskId,
+    pub(crate) host: HostId,
+    /// One of the slots that it holds.
+    pub(crate) slot: u32,
+    pub(crate) started: Seconds,
+    /// Its process has ended, and only its results are still to come.
+    pub(crate) has_exited: bool,
+    pub(crate) is_cancelled: bool,
+    /// The idle seconds that it had had when it was last heard of, and when that was.
+    pub(super) done: Seconds,
+    pub(super) heard: Seconds,
+    pub(super) stalled_since: Option<Seconds>,
+}
+
+impl Attempt {
+    /// Owners' jobs have heavy tails, so a stall is expected to last as long again.
+    pub(crate) fn stall(&self, now: Seconds) -> Seconds {
+        self.stalled_since.map_or(Seconds::ZERO, |since| (now - since) * tune("STALL", 1.0))
+    }
+}
+
+/// When something will end, counted from now.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Estimate {
+    pub(super) mean: Seconds,
+    pub(super) deviation: Seconds,
+}
+
+impl Estimate {
+    /// Of `idle` seconds, of which the share `waiting` needs no CPU.
+    pub(super) fn of(idle: Seconds, waiting: f64, capacity: &Capacity) -> Self {
+        let computing = idle * (1.0 - waiting);
+        Self { mean: idle - computing + capacity.time_for(computing), deviation: capacity.deviation_for(computing) }
+    }
+
+    /// So many deviations late.
+    pub(super) fn cautious(self, caution: f64) -> Seconds {
+        // Times are skewed, and a deviation can be several times the mean.
+        self.mean * (caution * self.law().spread).exp()
+    }
+
+    pub(super) fn law(self) -> Lognormal {
+        Lognormal::with_moments(self.mean.0, self.deviation.0)
+    }
+}
+
+impl Engine {
+    /// At `at`, the attempt had been running for `ran`, and would have come as far in `done` on an idle host.
+    pub(crate) fn handle_progress(&mut self, id: AttemptId, done: Seconds, ran: Seconds, at: Seconds) {
+        let Some(&attempt) = self.attempts.get(&id).filter(|attempt| at > attempt.heard && ran > Seconds::ZERO) else {
+            return;
+        };
+        let interval = (at - attempt.heard).min(ran);
+        let predicted = self.pool.get(attempt.host).map_or(1.0, Capacity::spare_soon);
+        let is_stalled = (done - attempt.done) / interval < STALLED_BELOW * predicted;
+        if is_stalled != attempt.stalled_since.is_some() {
+            self.attention.alert();
+        }
+        let stalled_since = is_stalled.then(|| attempt.stalled_since.unwrap_or(at - interval));
+        self.attempts.insert(id, Attempt { done, heard: at, stalled_since, ..attempt });
+    }
+
+    /// The idle seconds that an attempt has had: as last heard, and since then at its host's pace.
+    pub(super) fn done_by(&self, attempt: &Attempt, now: Seconds) -> Seconds {
+        let Some(capacity) = self.pool.get(attempt.host).filter(|_| attempt.stalled_since.is_none()) else {
+            return attempt.done;
+        };
+        let waiting = self.costs.waiting(&self.workload.demand(attempt.task).needs, capacity);
+        attempt.done + (now - attempt.heard) * (1.0 / (waiting + (1.0 - waiting) / capacity.spare_now()))
+    }
+
+    /// The same, as far as it says anything about the task's cost: one that is only presumed to be overdue is not.
+    pub(crate) fn progress(&self, attempt: &Attempt, now: Seconds) -> Seconds {
+        let (demand, done) = (self.workload.demand(attempt.task), self.done_by(attempt, now));
+        let expected = self
+            .pool
+            .get(attempt.host)
+            .filter(|_| attempt.done > Seconds::ZERO)
+            .map(|host| self.costs.idle_time(demand, attempt.host, host));
+        expected.map_or(done, |expected| done.min(expected).max(attempt.done))
+    }
+
+    /// How many times its expected cost the task now seems to need, judged by this attempt, and the idle time left here.
+    fn outlook(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> (f64, Seconds) {
+        let demand = self.workload.demand(attempt.task);
+        let (expected, done) = (self.costs.idle_time(demand, attempt.host, capacity), self.done_by(attempt, now));
+        let whole = match self.costs.source(&demand.needs) {
+            Some(_) => self.costs.given_progress(&demand.needs, expected, self.progress(attempt, now)),
+            // All that is known is that it has not ended yet.
+            None => done + now - attempt.started,
+        };
+        (whole.0 / expected.0.max(1e-9), (whole - done).max((done - whole) * 0.5))
+    }
+
+    /// Its deviation is from the owners alone: a copy would not escape the task's own cost.
+    pub(super) fn time_left(&self, attempt: &Attempt, now: Seconds) -> Estimate {
+        let Some(capacity) = self.pool.get(attempt.host).filter(|_| !attempt.has_exited && !attempt.is_cancelled)
+        else {
+            return Estimate::default();
+        };
+        let waiting = self.costs.waiting(&self.workload.demand(attempt.task).needs, capacity);
+        let (left, stall) =
+            (Estimate::of(self.outlook(attempt, capacity, now).1, waiting, capacity), attempt.stall(now));
+        Estimate { mean: left.mean + stall, deviation: Seconds(left.deviation.0.hypot(stall.0)) }
+    }
+
+    /// How many times its expected cost a running task now seems to need.
+    pub(super) fn overrun(&self, task: TaskId, now: Seconds) -> f64 {
+        let factors = self
+            .contenders_of(task)
+            .filter_map(|attempt| Some(self.outlook(attempt, self.pool.get(attempt.host)?, now).0));
+        factors.reduce(f64::max).unwrap_or(1.0)
+    }
+
+    /// The mean work that an unfinished task still needs.
+    pub(crate) fn work_left(&self, task: TaskId, now: Seconds) -> Work {
+        let demand = self.workload.demand(task);
+        let shares = self.contenders_of(task).filter_map(|attempt| {
+            let capacity = self.pool.get(attempt.host)?;
+            Some(
+                self.outlook(attempt, capacity, now).1.0
+                    / self.costs.idle_time(demand, attempt.host, capacity).0.max(1e-9),
+            )
+        });
+        self.costs.work(demand) * shares.reduce(f64::min).unwrap_or(1.0)
+    }
+
+    pub(crate) fn contenders_of(&self, task: TaskId) -> impl Iterator<Item = &Attempt> {
+        let ids = self.contenders.range((task, AttemptId(0))..=(task, AttemptId(u64::MAX)));
+        ids.filter_map(|(_, id)| self.attempts.get(id))
+    }
+
+    /// The attempts that may still give their task its result.
+    pub(crate) fn contending(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.values().filter(|attempt| !attempt.is_cancelled)
+    }
+}

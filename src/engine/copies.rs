@@ -1,0 +1,142 @@
+//! Running a task twice at once: when that pays, and when to give up on the loser.
+
+use std::cmp::Reverse;
+
+use super::attempt::Estimate;
+use super::{Engine, tune};
+use crate::domain::{HostId, Seconds, TaskId};
+
+const MOST_ATTEMPTS: usize = 3;
+/// A second in which the whole pool works for nothing counts as this much delay.
+const PRICE_OF_WASTE: f64 = 1.0;
+/// No copy is worth starting for less, however short the tasks.
+const LEAST_GAIN: Seconds = Seconds(2.0);
+/// A copy starts, whatever it wastes, if it adds this much to the chance of meeting the deadline.
+const WORTHWHILE_CHANCE: f64 = 0.01;
+/// Only the tasks that end last are thought about.
+const TASKS_CONSIDERED: usize = 16;
+/// An attempt is given up when a rival is ahead of it even if each is this many deviations off.
+const HOPELESS: f64 = 3.0;
+
+impl Engine {
+    pub(super) fn may_copy(&self, task: TaskId) -> bool {
+        self.workload.demand(task).needs.may_copy
+            && self.tasks[task.index()].failures == 0
+            && self
+                .contenders_of(task)
+                .try_fold(0, |count, attempt| (!attempt.has_exited).then_some(count + 1))
+                .is_some_and(|count| count < MOST_ATTEMPTS)
+    }
+
+    /// For a blind queue: the running task with the fewest attempts, and among those the one that began first.
+    pub(super) fn least_copied(&self, host: HostId, most: u32) -> Option<TaskId> {
+        let candidates = self.contending().filter(|_| most > 1).filter_map(|attempt| {
+            let (task, count) = (attempt.task, self.contenders_of(attempt.task).count());
+            let is_open = self.workload.demand(task).needs.may_copy && self.tasks[task.index()].failures == 0;
+            let is_new_here = self.contenders_of(task).all(|other| other.host != host && !other.has_exited);
+            (count < most as usize && is_open && is_new_here && self.estimate(task, host, 1.0).is_some())
+                .then_some((count, task))
+        });
+        candidates.min_by_key(|&(count, _)| count).map(|(_, task)| task)
+    }
+
+    /// Each running task with its end, latest first.
+    pub(super) fn running_ends(&self, caution: f64, now: Seconds) -> Vec<(Seconds, TaskId)> {
+        let ends = self.contending().map(|attempt| (attempt.task, self.time_left(attempt, now).cautious(caution)));
+        let mut ends: Vec<(TaskId, Seconds)> = ends.collect();
+        ends.sort();
+        ends.dedup_by_key(|(task, _)| *task);
+        ends.sort_by_key(|&(task, end)| (Reverse(end), task));
+        ends.into_iter().map(|(task, end)| (end, task)).collect()
+    }
+
+    /// What it is worth in delay that a task's present attempts come to nothing `until` from now.
+    pub(super) fn price_of_copy(&self, task: TaskId, until: Seconds, now: Seconds) -> Seconds {
+        let lost = self.contenders_of(task).filter_map(|attempt| {
+            let capacity = self.pool.get(attempt.host)?;
+            let more = if attempt.stalled_since.is_some() { Seconds::ZERO } else { until * capacity.spare_soon() };
+            Some((self.done_by(attempt, now) + more) * capacity.speed.0)
+        });
+        self.price_of(lost.sum(), now)
+    }
+
+    /// `work` is in seconds at speed 1.
+    fn price_of(&self, work: Seconds, now: Seconds) -> Seconds {
+        let rate: f64 = self.pool.usable().map(|(_, host)| host.rate().0 * f64::from(host.slots)).sum();
+        let price = if self.is_deadline_at_stake(now) { 0.0 } else { tune("PRICE", PRICE_OF_WASTE) };
+        LEAST_GAIN + work * (price / rate)
+    }
+
+    /// Gives free slots copies of the tasks most likely to hold up the end.
+    pub(super) fn speculate(&mut self, now: Seconds) {
+        let planned = self.attention.copies_planned.clone();
+        let mut hosts: Vec<HostId> =
+            self.pool.usable().map(|(host, _)| host).filter(|&host| self.is_at_leisure(host)).collect();
+        self.attention.has_seen_leisure = !hosts.is_empty();
+        if hosts.is_empty() || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots) {
+            return;
+        }
+        let (caution, ends) = (self.caution(now), self.running_ends(tune("SPECORDER", 1.0), now));
+        let running = |task| {
+            self.contenders_of(task).map(|attempt| self.time_left(attempt, now)).min_by_key(|left| left.cautious(1.0))
+        };
+        let best_copy = |task: TaskId, hosts: &[HostId]| {
+            let overrun = self.overrun(task, now);
+            let offers = hosts
+                .iter()
+                .filter(|&&host| self.contenders_of(task).all(|attempt| attempt.host != host))
+                .filter_map(|&host| {
+                    let held = self.lanes[host.index()].iter().map(|lane| self.free_after(lane, now).mean).min()?;
+                    self.estimate(task, host, overrun).map(|time| (Estimate { mean: time.mean + held, ..time }, host))
+                });
+            offers.min_by_key(|(time, _)| time.cautious(caution)).filter(|_| self.may_copy(task))
+        };
+        // The sweep cannot end before this, whatever is copied.
+        let soonest = ends.iter().take(TASKS_CONSIDERED).filter_map(|&(_, task)| {
+            let own = running(task)?.mean;
+            Some(best_copy(task, &hosts).map_or(own, |(copy, _)| own.min(copy.mean)))
+        });
+        let queued = self
+            .seats()
+            .filter(|(_, lane)| !lane.queue.is_empty())
+            .map(|(seat, lane)| self.backlog(seat.host, lane, now));
+        let others_end = soonest.chain(queued).max().unwrap_or_default();
+
+        let mut copies = Vec::new();
+        for &(_, task) in ends.iter().take(TASKS_CONSIDERED).filter(|(_, task)| !planned.contains(task)) {
+            let (Some(own), Some((copy, host))) = (running(task), best_copy(task, &hosts)) else { continue };
+            // Tasks that wait for this one are held up by any delay at all.
+            let matters_after = if self.workload.after(task).is_empty() { others_end } else { Seconds::ZERO };
+            let gain = Seconds(own.law().excess(copy.cautious(caution).max(matters_after).0));
+            let rescue = self
+                .tactics
+                .deadline
+                .map(|deadline| (deadline - now).0)
+                .map_or(0.0, |left| own.law().chance_above(left) * (1.0 - copy.law().chance_above(left)));
+            let spent =
+                self.pool.get(host).map_or(Seconds::ZERO, |capacity| own.mean.min(copy.mean) * capacity.rate().0);
+            let price =
+                if copy.mean < own.mean { self.price_of_copy(task, copy.mean, now) } else { self.price_of(spent, now) };
+            if gain > LEAST_GAIN + (price - LEAST_GAIN) * tune("SPEC", 1.0) || rescue > WORTHWHILE_CHANCE {
+                copies.push((task, host));
+                hosts.retain(|&other| other != host);
+            }
+        }
+        self.copies = copies;
+    }
+
+    /// Stops attempts that can no longer win, which frees their slots and wastes less.
+    pub(super) fn cancel_losers(&mut self, now: Seconds) {
+        let margin = tune("HOPELESS", HOPELESS);
+        let is_beaten = |loser: &&super::Attempt| {
+            let mut rivals =
+                self.contenders_of(loser.task).filter(|rival| rival.id != loser.id && !rival.has_exited).peekable();
+            rivals.peek().is_some() && !loser.has_exited && {
+                let at_best = self.time_left(loser, now).cautious(-margin);
+                rivals.any(|rival| self.time_left(rival, now).cautious(margin) + LEAST_GAIN < at_best)
+            }
+        };
+        let losers: Vec<_> = self.contending().filter(is_beaten).map(|loser| loser.id).collect();
+        losers.into_iter().for_each(|loser| self.cancel(loser));
+    }
+}

@@ -1,0 +1,176 @@
+//! What the engine is told: attempts exit and end, and hosts come, change and go.
+
+use super::lane::Lane;
+use super::{Attempt, Engine, State};
+use crate::domain::{AttemptId, HostId, Seconds, TaskId, Took};
+use crate::predict::{Capacity, Placed};
+
+/// A host whose load has changed by this much is looked at at once, and not at the next review.
+const SURPRISE: f64 = 0.15;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ending {
+    /// With what it took, if there is something to learn from that.
+    Done(Option<Took>),
+    Failed,
+    /// The host cannot run it, as when the program is missing there. Other hosts are tried without using up retries.
+    Refused,
+    /// It was cancelled, or lost through no fault of the task, so it uses up no retry.
+    Lost,
+}
+
+/// What became of a task when an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fate {
+    Done,
+    /// It will run again, or a copy of it still does.
+    Again,
+    Failed,
+    /// Another attempt had settled it already.
+    Moot,
+}
+
+impl Engine {
+    /// The attempt's slots are free, though its outputs have yet to arrive.
+    pub(crate) fn handle_exit(&mut self, id: AttemptId) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        attempt.has_exited = true;
+        for lane in self.lanes[attempt.host.index()].iter_mut().filter(|lane| lane.running == Some(id)) {
+            lane.running = None;
+            self.stirred.insert(attempt.host);
+            self.attention.alert();
+        }
+    }
+
+    /// `None` if that attempt has ended already.
+    pub(crate) fn handle_end(&mut self, id: AttemptId, ending: Ending, now: Seconds) -> Option<Fate> {
+        self.handle_exit(id);
+        let attempt = self.attempts.remove(&id)?;
+        let Attempt { task, host, slot, .. } = attempt;
+        self.contenders.remove(&(task, id));
+        if let Some(lane) = self.lanes[host.index()].get_mut(slot as usize) {
+            lane.held_until = if matches!(ending, Ending::Done(_)) { now } else { now + attempt.stall(now) };
+        }
+        let is_open = matches!(self.tasks[task.index()].state, State::Running | State::Ready);
+        Some(match ending {
+            // A result is a result, even from an attempt that was being stopped.
+            Ending::Done(took) if is_open => {
+                self.succeed(task, now);
+                took.into_iter().for_each(|took| self.learn(&attempt, took, now));
+                Fate::Done
+            }
+            _ if attempt.is_cancelled || !is_open => Fate::Moot,
+            _ => self.set_back(task, host, ending, now),
+        })
+    }
+
+    /// A host has joined, changed or, with `None`, gone. Its attempts still have to be ended.
+    pub(crate) fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
+        let before = std::mem::replace(&mut self.pool.0[host.index()], capacity);
+        let lanes = &mut self.lanes[host.index()];
+        if lanes.len() == capacity.map_or(0, |capacity| capacity.slots as usize) {
+            let spare = |capacity: Option<Capacity>| capacity.map_or(0.0, |capacity| capacity.spare_soon());
+            if (spare(before) - spare(capacity)).abs() > SURPRISE {
+                self.ranking = None;
+                self.stirred.insert(host);
+                self.attention.alert();
+            }
+            return;
+        }
+        let old = std::mem::replace(lanes, Lane::for_each_slot(&capacity));
+        self.copies.retain(|&(_, to)| to != host);
+        self.spare_if_frugal(host, now);
+        let unseated = std::mem::take(&mut self.shared).into_iter().map(|(_, task)| task);
+        let displaced =
+            old.iter().flat_map(Lane::waiting).chain(std::mem::take(&mut self.homeless)).chain(unseated).collect();
+        self.seat_anew(displaced, None, now);
+        self.ranking = None;
+        self.stirred.insert(host);
+        self.attention.alert();
+    }
+
+    fn set_back(&mut self, task: TaskId, host: HostId, ending: Ending, now: Seconds) -> Fate {
+        if ending == Ending::Refused {
+            self.refusals.entry(task).or_default().push(host);
+        }
+        let has_copy = self.contenders_of(task).next().is_some();
+        let has_host = || self.pool.usable().any(|(other, _)| self.may_run(task, other).is_some());
+        if ending == Ending::Failed || ending == Ending::Refused && !has_copy && !has_host() {
+            self.refusals.remove(&task);
+            self.tasks[task.index()].failures = self.tasks[task.index()].failures.saturating_add(1);
+        }
+        if has_copy {
+            Fate::Again
+        } else if self.tasks[task.index()].failures > self.workload.demand(task).needs.retries && ending != Ending::Lost
+        {
+            self.fail(task);
+            Fate::Failed
+        } else {
+            self.seat_anew(vec![task], Some(host), now);
+            Fate::Again
+        }
+    }
+
+    fn succeed(&mut self, task: TaskId, now: Seconds) {
+        self.unseat(task);
+        self.settle(task, State::Done);
+        Vec::from_iter(self.contenders_of(task).map(|loser| loser.id)).into_iter().for_each(|loser| self.cancel(loser));
+        let program = self.workload.demand(task).needs.program;
+        self.lacking.extend(self.refusals.remove(&task).into_iter().flatten().map(|host| (host, program)));
+        let mut ready = Vec::new();
+        for &later in self.workload.after(task) {
+            if let State::Waiting(count) = &mut self.tasks[later.index()].state {
+                *count -= 1;
+                ready.extend((*count == 0).then_some(later));
+            }
+        }
+        self.make_ready(ready, now);
+    }
+
+    fn fail(&mut self, task: TaskId) {
+        self.settle(task, State::Failed);
+        let mut behind = self.workload.after(task).to_vec();
+        while let Some(later) = behind.pop() {
+            if self.tasks[later.index()].state != State::Blocked {
+                self.settle(later, State::Blocked);
+                behind.extend(self.workload.after(later));
+            }
+        }
+    }
+
+    fn settle(&mut self, task: TaskId, state: State) {
+        self.tasks[task.index()].state = state;
+        self.tally.left -= 1;
+        *match state {
+            State::Done => &mut self.tally.done,
+            State::Failed => &mut self.tally.failed,
+            _ => &mut self.tally.blocked,
+        } += 1;
+    }
+
+    fn learn(&mut self, attempt: &Attempt, took: Took, now: Seconds) {
+        let Some(capacity) = self.pool.get(attempt.host) else { return };
+        let demand = self.workload.demand(attempt.task);
+        if self.costs.learn(Placed { demand, host: attempt.host, capacity }, took) {
+            self.refit(attempt.task, now);
+        }
+    }
+
+    /// Fits each running program again, as its tasks have run for longer since.
+    pub(crate) fn refit_running(&mut self, now: Seconds) {
+        let by_program =
+            self.contending().map(|attempt| (self.workload.demand(attempt.task).needs.program, attempt.task));
+        std::collections::BTreeMap::from_iter(by_program).into_values().for_each(|task| self.refit(task, now));
+    }
+
+    fn refit(&mut self, example: TaskId, now: Seconds) {
+        let needs = &self.workload.demand(example).needs;
+        let alike =
+            self.contending().filter(|attempt| self.workload.demand(attempt.task).needs.program == needs.program);
+        let progress = Vec::from_iter(alike.map(|attempt| (attempt.task, attempt.host, self.progress(attempt, now))));
+        let running = progress.into_iter().filter_map(|(task, host, done)| {
+            Some((Placed { demand: self.workload.demand(task), host, capacity: self.pool.get(host)? }, done))
+        });
+        self.costs.refit(needs, &Vec::from_iter(running));
+    }
+}

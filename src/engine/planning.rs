@@ -1,0 +1,92 @@
+//! Asking the policy for a plan: at the start, and again for the tasks that have not begun.
+
+use super::lane::Seat;
+use super::{Engine, State};
+use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
+use crate::predict::{Capacity, Pool, Source, horizon};
+use crate::schedule::{Conduct, Situation, Steps, TooManyHosts};
+
+/// A later plan is made while hosts are working, so it has to be quick.
+const STEPS_TO_PLAN_AGAIN: u64 = 1_000_000;
+/// With more tasks than this, no one task matters enough to put them in a better order.
+const MOST_TASKS_PLANNED_AGAIN: usize = 100_000;
+/// Tasks stay spread over their parameters until this share of them has run, or this many.
+const EXPLORED_SHARE: f64 = 0.1;
+const MOST_EXPLORED: usize = 200;
+
+impl Engine {
+    pub(super) fn plan_first(&mut self, now: Seconds) -> Result<Plan, TooManyHosts> {
+        self.attention.next_lesson = ((self.workload.len() as f64 * EXPLORED_SHARE) as usize).clamp(1, MOST_EXPLORED);
+        self.count_slots();
+        let horizon = self.horizon();
+        self.pool.0.iter_mut().flatten().for_each(|capacity| *capacity = capacity.over(horizon));
+        self.mind_the_deadline(now);
+        let plan = self.plan(&self.workload, &[], self.tactics.budget)?;
+        self.adopt(&plan, |task| task);
+        Ok(plan)
+    }
+
+    /// Tasks that were first taken to cost the same are put longest first, once their costs are learned.
+    pub(super) fn apply_lessons(&mut self, now: Seconds) {
+        if self.tally.done < self.attention.next_lesson {
+            return;
+        }
+        self.attention.next_lesson = 3 * self.tally.done;
+        let is_learned =
+            |task| matches!(self.costs.source(&self.workload.demand(task).needs), Some(Source::Learned { .. }));
+        if self.tally.left <= MOST_TASKS_PLANNED_AGAIN && self.unfinished().any(is_learned) {
+            self.plan_again(now);
+        }
+    }
+
+    pub(super) fn plan_again(&mut self, now: Seconds) {
+        let tasks: Vec<TaskId> =
+            self.unfinished().filter(|task| self.tasks[task.index()].state != State::Running).collect();
+        let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
+            let task = self.attempts.get(&lane.running?)?.task;
+            Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
+        });
+        let (running, budget) = (Vec::from_iter(running), Steps(self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN)));
+        // If the policy refuses a pool that has grown, the old plan stands.
+        let Ok(plan) = self.plan(&self.workload.subset(&tasks), &running, budget) else { return };
+        self.attention.steps_spent += 50 * tasks.len() as u64;
+        let ready: Vec<TaskId> =
+            tasks.iter().copied().filter(|task| self.tasks[task.index()].state == State::Ready).collect();
+        ready.iter().for_each(|&task| _ = self.unseat(task));
+        self.adopt(&plan, |task| tasks[task.index()]);
+        self.make_ready(ready, now);
+    }
+
+    fn plan(&self, workload: &Workload, running: &[Bar], budget: Steps) -> Result<Plan, TooManyHosts> {
+        let horizon = self.horizon();
+        let view = |(index, capacity): (usize, &Option<Capacity>)| {
+            let (host, capacity) = (HostId::new(index), (*capacity)?);
+            let is_myopic = matches!(self.conduct(), Conduct::Replanned { .. });
+            (!self.is_spared(host))
+                .then(|| if is_myopic { self.as_it_looks(host, capacity) } else { capacity.over(horizon) })
+        };
+        let pool = Pool(self.pool.0.iter().enumerate().map(view).collect());
+        (self.tactics.policy.plan)(&Situation { workload, pool: &pool, costs: &self.costs, running }, budget)
+    }
+
+    /// As the Network Weather Service sees a host: a new process shares a CPU with all that is there, guests included.
+    fn as_it_looks(&self, host: HostId, capacity: Capacity) -> Capacity {
+        let guests = 1.0 - f64::from(self.free_slots(host)) / f64::from(capacity.slots);
+        let share = 1.0 / (1.0 + (1.0 - capacity.spare_now()) + guests);
+        Capacity { queue: capacity.queue.at_utilization(1.0 - share), ..capacity }
+    }
+
+    fn adopt(&mut self, plan: &Plan, original: impl Fn(TaskId) -> TaskId) {
+        for (rank, bar) in plan.bars.iter().enumerate() {
+            let task = &mut self.tasks[original(bar.task).index()];
+            (task.rank, task.seat) = (rank as u32, Some(Seat { host: bar.host, slot: bar.slot }));
+        }
+    }
+
+    /// About how long the unfinished tasks will take, which is the time over which load matters.
+    pub(crate) fn horizon(&self) -> Seconds {
+        let works = self.unfinished().map(|task| self.costs.work(self.workload.demand(task)));
+        let hosts = self.pool.usable().filter(|(host, _)| !self.is_spared(*host)).map(|(_, capacity)| capacity);
+        if self.costs.cover(&self.workload) { horizon(works, hosts) } else { Seconds::HOUR }
+    }
+}

@@ -1,0 +1,156 @@
+//! Where ready tasks wait.
+
+use super::attempt::Estimate;
+use super::lane::{Lane, Seat};
+use super::{Engine, State};
+use crate::domain::{HostId, Seconds, TaskId};
+use crate::schedule::{Conduct, Run};
+
+impl Engine {
+    /// Unless it cannot run there, or was refused there.
+    pub(super) fn may_run(&self, task: TaskId, host: HostId) -> Option<Run> {
+        let is_refused = self.refusals.get(&task).is_some_and(|hosts| hosts.contains(&host));
+        self.situation().run(task, host).filter(|_| !is_refused)
+    }
+
+    /// How a task would run if it began now, on a host that is in use.
+    pub(super) fn run(&self, task: TaskId, host: HostId) -> Option<Run> {
+        let (run, capacity) = (self.may_run(task, host).filter(|_| !self.is_spared(host))?, self.pool.get(host)?);
+        let computing = run.idle * (1.0 - self.costs.waiting(&self.workload.demand(task).needs, capacity));
+        Some(Run { mean: capacity.launch + run.idle - computing + capacity.time_for(computing), ..run })
+    }
+
+    /// The same with its deviation, for `overrun` times its expected cost, where it fits in the free slots.
+    pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
+        let fits =
+            |run: &Run| run.width <= self.free_slots(host) && !self.lacks_program(host, task) && !self.is_spared(host);
+        let (run, capacity) = (self.may_run(task, host).filter(fits)?, self.pool.get(host)?);
+        let time =
+            Estimate::of(run.idle * overrun, self.costs.waiting(&self.workload.demand(task).needs, capacity), capacity);
+        Some(Estimate { mean: capacity.launch + time.mean, ..time })
+    }
+
+    pub(super) fn lacks_program(&self, host: HostId, task: TaskId) -> bool {
+        self.lacking.contains(&(host, self.workload.demand(task).needs.program))
+    }
+
+    /// Queues tasks at their planned seats, or elsewhere if those are gone.
+    pub(super) fn make_ready(&mut self, tasks: Vec<TaskId>, now: Seconds) {
+        let mut unseated = Vec::new();
+        for task in tasks {
+            let exists = |seat: &Seat| {
+                (seat.slot as usize) < self.lanes[seat.host.index()].len()
+                    && !self.is_spared(seat.host)
+                    && self.may_run(task, seat.host).is_some()
+            };
+            match self.tasks[task.index()].seat.filter(|seat| !self.has_one_queue() && exists(seat)) {
+                Some(seat) => self.enqueue(task, seat),
+                None => unseated.push(task),
+            }
+        }
+        self.seat_anew(unseated, None, now);
+    }
+
+    /// Queues each task where it should end first, and on the host to `avoid` only if it must.
+    pub(super) fn seat_anew(&mut self, mut tasks: Vec<TaskId>, avoid: Option<HostId>, now: Seconds) {
+        if tasks.is_empty() {
+            return;
+        }
+        tasks.iter().for_each(|&task| self.enlist_for(task));
+        if self.has_one_queue() {
+            return self.share(tasks);
+        }
+        tasks.sort_by_key(|task| self.tasks[task.index()].rank);
+        let mut backlogs: Vec<(Seat, Seconds)> =
+            self.seats().map(|(seat, lane)| (seat, self.backlog(seat.host, lane, now))).collect();
+        for task in tasks {
+            let offers = backlogs.iter_mut().filter_map(|(seat, backlog)| {
+                let end = *backlog + self.run(task, seat.host)?.mean;
+                Some(((self.lacks_program(seat.host, task), avoid == Some(seat.host), end), *seat, backlog))
+            });
+            if let Some(((.., end), seat, backlog)) = offers.min_by_key(|(merit, ..)| *merit) {
+                *backlog = end;
+                self.enqueue(task, seat);
+            } else {
+                self.mark_ready(task, None);
+                self.homeless.insert(task);
+            }
+        }
+    }
+
+    fn share(&mut self, tasks: Vec<TaskId>) {
+        for task in tasks {
+            let rank = self.mark_ready(task, None);
+            if self.pool.usable().any(|(host, _)| self.run(task, host).is_some()) {
+                self.shared.insert((rank, task));
+            } else {
+                self.homeless.insert(task);
+            }
+        }
+        self.stir_all();
+    }
+
+    pub(super) fn enqueue(&mut self, task: TaskId, seat: Seat) {
+        let rank = self.mark_ready(task, Some(seat));
+        self.lanes[seat.host.index()][seat.slot as usize].queue.insert((rank, task));
+        self.stirred.insert(seat.host);
+        self.ranking = None;
+        self.attention.alert();
+    }
+
+    /// Returns its rank.
+    fn mark_ready(&mut self, task: TaskId, seat: Option<Seat>) -> u32 {
+        let progress = &mut self.tasks[task.index()];
+        (progress.state, progress.seat) = (State::Ready, seat);
+        progress.rank
+    }
+
+    /// Takes a task out of whatever queue it is in, and gives the seat that it had.
+    pub(super) fn unseat(&mut self, task: TaskId) -> Option<Seat> {
+        let progress = self.tasks[task.index()];
+        if progress.state != State::Ready {
+            return None;
+        }
+        match self.tasks[task.index()].seat.take() {
+            Some(Seat { host, slot }) => {
+                _ = self.lanes[host.index()][slot as usize].queue.remove(&(progress.rank, task))
+            }
+            None => _ = self.shared.remove(&(progress.rank, task)) || self.homeless.remove(&task),
+        }
+        progress.seat
+    }
+
+    /// The time until a lane is through with all that it holds.
+    pub(super) fn backlog(&self, host: HostId, lane: &Lane, now: Seconds) -> Seconds {
+        let time = |task| self.run(task, host).map_or(Seconds::ZERO, |run| run.mean);
+        let (seen, total) =
+            lane.glance().fold((0.0, Seconds::ZERO), |(seen, total), task| (seen + 1.0, total + time(task)));
+        self.free_after(lane, now).mean + total * (lane.queue.len() as f64 / f64::max(seen, 1.0))
+    }
+
+    /// The time until a lane could get on with a task.
+    pub(super) fn free_after(&self, lane: &Lane, now: Seconds) -> Estimate {
+        let held = || Estimate { mean: (lane.held_until - now).max(Seconds::ZERO), deviation: Seconds::ZERO };
+        lane.running.and_then(|id| self.attempts.get(&id)).map_or_else(held, |attempt| self.time_left(attempt, now))
+    }
+
+    pub(super) fn has_one_queue(&self) -> bool {
+        matches!(self.conduct(), Conduct::Queue { .. })
+    }
+
+    pub(super) fn stir_all(&mut self) {
+        let has_room = |lanes: &Vec<Lane>| lanes.iter().any(|lane| lane.running.is_none());
+        let hosts = self.lanes.iter().enumerate().filter(|(_, lanes)| has_room(lanes));
+        self.stirred.extend(hosts.map(|(host, _)| HostId::new(host)));
+    }
+
+    pub(super) fn lane(&self, seat: Seat) -> &Lane {
+        &self.lanes[seat.host.index()][seat.slot as usize]
+    }
+
+    pub(super) fn seats(&self) -> impl Iterator<Item = (Seat, &Lane)> {
+        self.lanes.iter().enumerate().flat_map(|(host, lanes)| {
+            lanes.iter().zip(0..).map(move |(lane, slot)| (Seat { host: HostId::new(host), slot }, lane))
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! What happened in a simulated run.
+
+use std::collections::BTreeSet;
+
+use crate::domain::{Bytes, HostId, Seconds, TaskId, Work};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ledger {
+    /// When the last task's outputs were back.
+    pub(crate) makespan: Seconds,
+    /// In the order in which they ended, if they were asked for.
+    pub(crate) attempts: Option<Vec<Entry>>,
+    pub(crate) hosts: BTreeSet<HostId>,
+    /// The work of the attempts that gave results, and of the others.
+    pub(crate) useful: Work,
+    pub(crate) wasted: Work,
+    pub(crate) lost: usize,
+    pub(crate) moved: Bytes,
+    /// Tasks that never finished, as when hosts fail too often.
+    pub(crate) unfinished: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub(crate) task: TaskId,
+    pub(crate) host: HostId,
+    pub(crate) slot: u32,
+    /// Of its process, so without the time for moving files.
+    pub(crate) start: Seconds,
+    pub(crate) end: Seconds,
+    pub(crate) outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Outcome {
+    Done,
+    Cancelled,
+    /// Its host failed.
+    Lost,
+}
+
+impl Ledger {
+    pub(super) fn note(&mut self, entry: Entry, work: Work, now: Seconds) {
+        if let Some(attempts) = &mut self.attempts {
+            attempts.push(entry);
+        }
+        self.hosts.insert(entry.host);
+        self.lost += usize::from(entry.outcome == Outcome::Lost);
+        if entry.outcome == Outcome::Done {
+            (self.useful, self.makespan) = (self.useful + work, now);
+        } else {
+            self.wasted += work;
+        }
+    }
+
+    /// Wasted work as a share of the useful.
+    pub(crate) fn waste(&self) -> f64 {
+        if self.useful.0 > 0.0 { self.wasted / self.useful } else { 0.0 }
+    }
+}
