@@ -4,12 +4,15 @@
 //! [`Usage`], and a [`Pace`] says when to take the next one. Only the reading touches the system,
 //! so the estimator is tested on recordings.
 //!
+//! [`monitoring`] reads the same from what Prometheus, Ganglia and sysstat have recorded.
+//!
 //! This crate is internal to `gleaner` and has no stable interface.
 
 mod bursts;
 mod guests;
 mod machine;
 mod meter;
+pub mod monitoring;
 mod pace;
 mod snapshot;
 mod usage;

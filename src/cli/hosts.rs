@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::args::Hosts;
-use super::output::{Output, Refusal, Status};
+use super::output::{self, Output, Refusal, Status};
 use super::{load, open_store};
-use crate::domain::{Host, Seconds};
+use crate::domain::{History, Host};
 use crate::predict::{Capacity, Measured, Model};
 use crate::report::hosts::Entry;
 use crate::report::{self, count, printable};
@@ -20,9 +20,12 @@ pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Ref
         return visit(&arguments, &store, output, report::hosts::list).await.map(|_| Status::Done);
     }
     for host in &mut known {
-        host.measured.history = store.history(host.key, Seconds::DAY).map_err(Refusal::could_not_run)?;
+        host.measured.history = store.history(host.key, History::RECALLED).map_err(Refusal::could_not_run)?;
     }
-    let entries: Vec<Entry> = known.iter().map(|known| entry(&known.host, Some(&known.measured), None)).collect();
+    let entries: Vec<Entry> = known
+        .iter()
+        .map(|known| Entry { is_measured: known.was_contacted, ..entry(&known.host, Some(&known.measured), None) })
+        .collect();
     output.show(|| report::hosts::list(&entries), || report::hosts::json(&entries, now()))?;
     Ok(Status::Done)
 }
@@ -44,7 +47,11 @@ async fn visit(
     text: fn(&[Entry]) -> String,
 ) -> Result<bool, Refusal> {
     let sweep = load(&arguments.files, &arguments.command_line())?;
-    let known = if names_none(arguments) { store.known_hosts().map_err(Refusal::could_not_run)? } else { Vec::new() };
+    let mut known =
+        if names_none(arguments) { store.known_hosts().map_err(Refusal::could_not_run)? } else { Vec::new() };
+    // A name from an imported file is not a machine that the user has asked to log in to.
+    known.retain(|known| known.was_contacted);
+    output::warn(service::monitoring::consult(&sweep, store).await.iter());
     let hosts: Vec<&Host> =
         if known.is_empty() { sweep.hosts.iter().collect() } else { known.iter().map(|known| &known.host).collect() };
     let findings = service::survey(&hosts, &sweep, store).await;
@@ -64,7 +71,13 @@ fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Fi
         let of = |host| Capacity::of(host, Some(measured), u32::MAX, Model::Mg1, now());
         Capacity { slots: of(host).slots, ..of(&whole) }
     });
-    Entry { host, cores: host.cores.or(measured.map(|measured| measured.machine.cores)), capacity, finding }
+    Entry {
+        host,
+        cores: host.cores.or(measured.map(|measured| measured.machine.cores)),
+        is_measured: true,
+        capacity,
+        finding,
+    }
 }
 
 pub(super) async fn clean(output: Output) -> Result<Status, Refusal> {

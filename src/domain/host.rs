@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, History, Owners, Seconds, Speed};
+use super::{Bytes, History, Monitor, Owners, Seconds, Speed};
 
 /// A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,8 @@ pub(crate) struct Host {
     pub(crate) agent: Option<PathBuf>,
     pub(crate) owners: Option<Owners>,
     pub(crate) trace: Option<History>,
+    /// Sources of its history. Such a host is still contacted, for its size and speed.
+    pub(crate) monitors: Vec<Monitor>,
     /// Why gleaner cannot use this host as it is described.
     pub(crate) unusable: Option<String>,
 }
@@ -30,6 +32,15 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) fn local() -> Self {
         Self { name: "local".into(), ..Self::default() }
+    }
+
+    /// Its id, and then the name of its ssh server.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let server = match &self.access {
+            Access::Ssh(ssh) => ssh.server.rsplit('@').next(),
+            _ => None,
+        };
+        [self.name.as_str()].into_iter().chain(server).map(String::from).collect()
     }
 
     /// Its load is given, so forecasts and plans need not contact it.
@@ -48,6 +59,13 @@ pub(crate) enum Access {
     Command {
         prefix: Vec<String>,
     },
+}
+
+impl Access {
+    /// As `--hosts` gives it, with no options.
+    pub(crate) fn ssh(server: &str) -> Self {
+        Self::Ssh(Ssh { server: server.into(), ..Ssh::default() })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,13 @@
 //! Owner load: as a queue, and as it was seen.
 
+mod source;
+mod span;
+mod thinning;
+
 use gleaner_collectors::Usage;
+
+pub(crate) use source::{Monitor, Recording, Source};
+pub(crate) use span::Span;
 
 use super::{Moment, Seconds};
 
@@ -30,6 +37,31 @@ impl Owners {
 pub(crate) struct Sample {
     pub(crate) end: Moment,
     pub(crate) usage: Usage,
+}
+
+impl Sample {
+    /// A gap this short comes from clocks and rounding.
+    const JITTER: Seconds = Seconds(2.0);
+    /// Less than this is lost in the precision of a moment.
+    const SHORTEST: Seconds = Seconds(1e-3);
+
+    pub(crate) fn span(&self) -> Span {
+        Span { start: self.end - Seconds(self.usage.seconds), end: self.end }
+    }
+
+    /// The same load during another time.
+    pub(crate) fn over(&self, span: Span) -> Self {
+        let (Usage { busy, jobs, job_seconds, job_squares, .. }, seconds) = (self.usage, span.length().0);
+        let scale = if self.usage.seconds > 0.0 { seconds / self.usage.seconds } else { 0.0 };
+        let [busy, jobs, job_seconds, job_squares] = [busy, jobs, job_seconds, job_squares].map(|sum| sum * scale);
+        Self { end: span.end, usage: Usage { seconds, busy, jobs, job_seconds, job_squares } }
+    }
+
+    /// Its parts that none of `covered` covers, without slivers. Those are in order of time.
+    pub(crate) fn outside(&self, covered: &[Span]) -> impl Iterator<Item = Self> + use<'_> {
+        let sliver = (self.span().length() * 0.5).clamp(Self::SHORTEST, Self::JITTER);
+        self.span().without(covered).into_iter().filter(move |part| part.length() > sliver).map(|part| self.over(part))
+    }
 }
 
 /// Samples in order of time. Time that no sample covers is unknown, not idle.

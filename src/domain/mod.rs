@@ -13,6 +13,7 @@ pub(crate) use file::{Custody, FileRef, normalize};
 pub(crate) use host::{Access, Disk, Host, Ssh};
 pub(crate) use ids::{AttemptId, HostId, ProgramId, TaskId};
 pub(crate) use load::{History, Owners, Sample, ServiceTime};
+pub(crate) use load::{Monitor, Recording, Source, Span};
 pub(crate) use plan::{Bar, Plan, Verdict};
 pub(crate) use task::Task;
 pub(crate) use units::{Bytes, Moment, Probability, Seconds, Speed, Work};

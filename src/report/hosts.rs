@@ -13,6 +13,8 @@ use crate::service::Visit;
 pub(crate) struct Entry<'a> {
     pub(crate) host: &'a Host,
     pub(crate) cores: Option<u32>,
+    /// If not, only its load is known, from imported history.
+    pub(crate) is_measured: bool,
     /// `None` if it could not be reached.
     pub(crate) capacity: Option<Capacity>,
     /// `None` if it was not contacted.
@@ -63,6 +65,9 @@ pub(crate) fn list(entries: &[Entry]) -> String {
     let rows = entries.iter().map(|entry| {
         let mut row = vec![entry.host.name.clone()];
         match &entry.capacity {
+            Some(capacity) if !entry.is_measured => {
+                row.extend(["-"; 4].map(String::from).into_iter().chain(Entry::load(capacity)))
+            }
             Some(capacity) => {
                 let or_dash = |figure: Option<String>| figure.unwrap_or_else(|| "-".into());
                 row.extend([capacity.slots.to_string(), or_dash(entry.cores.map(|cores| cores.to_string()))]);
@@ -151,6 +156,9 @@ pub(crate) fn json(entries: &[Entry], at: Moment) -> Value {
         let mut fields = entry.capacity.as_ref().map_or_else(|| json!({}), capacity_fields);
         fields["id"] = json!(entry.host.name);
         fields["cores"] = json!(entry.cores);
+        if !entry.is_measured {
+            ["slots", "cores", "speed"].into_iter().for_each(|unknown| fields[unknown] = Value::Null);
+        }
         fields["agent"] = json!(entry.visit().map(|visit| visit.fallback.is_none()));
         fields["problem"] = json!(entry.fault().map(Fault::to_string));
         fields["warnings"] = json!(entry.warnings());

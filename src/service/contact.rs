@@ -6,7 +6,7 @@ use gleaner_collectors::Usage;
 
 use super::now;
 use crate::actuators::{Connection, Dialer, Fault, Loads, Outlook};
-use crate::domain::{Host, Sample, Seconds};
+use crate::domain::{History, Host, Sample, Seconds};
 use crate::predict::Measured;
 use crate::store::{HostKey, Store};
 
@@ -33,7 +33,7 @@ impl<'a> Contact<'a> {
         let (connection, loads) = dialer.connect(host).await?;
         let (machine, launch) = (connection.hello.machine, connection.round_trip + SPAWN_TIME);
         let known =
-            store.meet(host, &machine, launch, now()).and_then(|key| Ok((key, store.history(key, Seconds::DAY)?)));
+            store.meet(host, &machine, launch, now()).and_then(|key| Ok((key, store.history(key, History::RECALLED)?)));
         let (key, history) = known.map_err(|error| Fault::new(error.to_string(), Outlook::Lasting))?;
         let stored = history.0.len();
         Ok(Self {
@@ -75,9 +75,11 @@ impl<'a> Contact<'a> {
         let Some(end) = history[self.stored..].last().map(|last| last.end) else { return };
         let mut usage = Usage::default();
         history.drain(self.stored..).for_each(|sample| usage += sample.usage);
-        history.retain(|sample| sample.end > end - Seconds::DAY);
         history.push(Sample { end, usage });
-        self.stored = history.len();
+        // Thinned as in the store, so that a run of days holds no more than a new one would load.
+        self.measured.history =
+            History::thinned(history.drain(..).filter(|sample| end - sample.end < History::RECALLED), end);
+        self.stored = self.measured.history.0.len();
         // Losing a minute of history is no reason to stop work. A store that stays broken fails results too.
         self.store.add_sample(self.key, &Sample { end, usage }).ok();
     }

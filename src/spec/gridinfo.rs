@@ -1,48 +1,73 @@
 //! `<gridinfo>`: what is known about hosts' owners without measuring.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use super::reader::Reader;
 use super::schema::retirement;
 use super::xml::Element;
-use super::{Document, Problem, quantity, trace, within};
-use crate::domain::{Host, Owners, Seconds, ServiceTime};
+use super::{Document, Problem, quantity, sources, trace, within};
+use crate::domain::{Host, Monitor, Owners, Seconds, ServiceTime};
+
+type Positions = BTreeMap<String, usize>;
 
 pub(super) fn read(documents: &[Document], hosts: &mut [Host], reader: &mut Reader) {
-    let positions: BTreeMap<String, usize> =
-        hosts.iter().enumerate().map(|(index, host)| (host.name.clone(), index)).collect();
+    let positions: Positions = hosts.iter().enumerate().map(|(index, host)| (host.name.clone(), index)).collect();
+    let mut general = Vec::new();
     for (element, _, base) in within(documents, "gridinfo") {
-        let (owners, trace) = match element.name.as_str() {
-            "mg1" => (owners(element, reader), None),
-            "trace" => {
-                let file = reader.named_file(element, "file", base);
-                (
-                    None,
-                    file.and_then(|(text, name)| {
-                        trace::parse(&text, &name, &reader.surroundings.zone, &mut reader.problems)
-                    }),
-                )
+        match element.name.as_str() {
+            "mg1" | "trace" => {
+                let host = position(element, &positions, reader).map(|index| &mut hosts[index]);
+                describe(element, base, host, reader);
+            }
+            "prometheus" | "ganglia" | "sadf" => {
+                let source = sources::read(element, base, reader).map(Arc::new);
+                let instance = reader.optional(&[element], "instance", quantity::name);
+                if element.attribute("host").or(element.attribute("instance")).is_none() {
+                    general.extend(source);
+                } else if let Some((index, source)) = position(element, &positions, reader).zip(source) {
+                    hosts[index]
+                        .monitors
+                        .push(Monitor { instance: instance.or_else(|| source.sole_instance()), source });
+                }
             }
             name => {
-                let unread = || format!("this version of gleaner does not read <{name}>, and measures hosts itself");
-                let message = retirement(name).or_else(|| ["prometheus", "ganglia"].contains(&name).then(unread));
-                message.into_iter().for_each(|message| reader.problems.warnings.add(element.place.problem(message)));
-                continue;
+                retirement(name).into_iter().for_each(|text| reader.problems.warnings.add(element.place.problem(text)))
             }
-        };
-        let Some(name) = reader.required(element, "host", quantity::name) else { continue };
-        let Some(host) = positions.get(&name).map(|&index| &mut hosts[index]) else {
-            let place = element.attribute("host").map_or(&element.place, |host| &host.place);
-            let problem = place.problem(format!("there is no host `{name}`"));
-            reader.problems.errors.add(problem.suggest_among(&name, positions.keys().map(String::as_str)));
-            continue;
-        };
-        if host.is_described() {
-            let problem = element.place.problem(format!("the load of `{name}` is described twice"));
-            reader.problems.errors.add(problem.suggest("keep one <mg1> or <trace> for each host"));
         }
-        (host.owners, host.trace) = (owners, trace);
     }
+    // A host's own element for a server corrects what matching by name would find there.
+    for host in hosts {
+        let own = Vec::from_iter(host.monitors.iter().map(|monitor| monitor.source.to_string()));
+        let others = general.iter().filter(|source| !own.contains(&source.to_string()));
+        host.monitors.extend(others.map(|source| Monitor { source: source.clone(), instance: None }));
+    }
+}
+
+fn position(element: &Element, positions: &Positions, reader: &mut Reader) -> Option<usize> {
+    let name = reader.required(element, "host", quantity::name)?;
+    let place = &element.attribute("host")?.place;
+    reader.problems.keep(positions.get(&name).copied().ok_or_else(|| {
+        place.problem(format!("there is no host `{name}`")).suggest_among(&name, positions.keys().map(String::as_str))
+    }))
+}
+
+/// The element is checked even if its host is unknown.
+fn describe(element: &Element, base: &Path, host: Option<&mut Host>, reader: &mut Reader) {
+    let owners = if element.name == "mg1" { owners(element, reader) } else { None };
+    let file = if element.name == "trace" { reader.named_file(element, "file", base) } else { None };
+    let recorded = file.and_then(|(text, name)| {
+        Some((trace::parse(&text, &name, &reader.surroundings.zone, &mut reader.problems)?, name))
+    });
+    let Some(host) = host else { return };
+    if host.is_described() {
+        let problem = element.place.problem(format!("the load of `{}` is described twice", host.name));
+        reader.problems.errors.add(problem.suggest("keep one <mg1> or <trace> for each host"));
+    }
+    host.owners = owners;
+    host.trace =
+        recorded.and_then(|(recordings, file)| reader.problems.keep(trace::pick(recordings, &host.names(), &file)));
 }
 
 fn owners(element: &Element, reader: &mut Reader) -> Option<Owners> {

@@ -13,9 +13,12 @@ mod problem;
 pub(crate) mod quantity;
 mod range;
 mod reader;
+mod recordings;
 mod schema;
 mod sheet;
 mod shell;
+pub(crate) mod sources;
+mod spacing;
 mod sweep;
 mod task_form;
 mod template;
@@ -29,7 +32,9 @@ use std::sync::Arc;
 pub(crate) use command_line::CommandLine;
 pub(crate) use problem::{Place, Problem, Problems};
 pub(crate) use reader::Surroundings;
+pub(crate) use recordings::load_recordings;
 pub(crate) use sweep::Sweep;
+pub(crate) use trace::FORMULA_MARKS;
 
 use crate::domain::normalize;
 use reader::Reader;
@@ -83,8 +88,10 @@ pub(crate) fn load(files: &[PathBuf], line: &CommandLine, surroundings: &Surroun
 /// Reads a CSV file with `time` and `busy`. Warnings are dropped.
 pub(crate) fn load_trace(file: &Path, zone: &jiff::tz::TimeZone) -> Result<crate::domain::History, Problems> {
     let (name, mut problems) = (file.display().to_string(), Problems::default());
-    let history =
+    let recordings =
         problems.keep(text::read(file, &name)).and_then(|text| trace::parse(&text, &name, zone, &mut problems));
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let history = recordings.and_then(|recordings| problems.keep(trace::pick(recordings, &[stem], &name)));
     history.filter(|_| problems.errors.is_empty()).ok_or(problems)
 }
 

@@ -23,9 +23,12 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "ssh" => (&["server processors cpus", SSH_OPTIONS], &[]),
         "command" => (&["prefix processors cpus"], &[]),
         "local" => (&["processors cpus"], &[]),
-        "gridinfo" => (&[], &["mg1 trace prometheus ganglia nws mds"]),
+        "gridinfo" => (&[], &["mg1 trace prometheus ganglia sadf nws mds"]),
         "mg1" => (&["host utilization arrival-rate service-deviation service shape min max"], &[]),
         "trace" => (&["host file"], &[]),
+        "prometheus" => (&["server host instance timeout user password token"], &[]),
+        "ganglia" => (&["server host instance timeout"], &[]),
+        "sadf" => (&["file host instance"], &[]),
         "files" => (&["transfer download"], &["file"]),
         "file" => (&["id size transfer download"], &["copy"]),
         "copy" => (&["disk file"], &[]),
@@ -82,7 +85,7 @@ pub(super) fn retirement(element: &str) -> Option<String> {
     let replacement = match element {
         "globus" => "<ssh server=\"...\"/>",
         "gridftp" | "gass" | "srb" => "<scp server=\"...\"/>",
-        "nws" | "mds" => "gleaner's own measurements (the default), or <trace> for a recorded history",
+        "nws" | "mds" => "gleaner's own measurements (the default), or <prometheus>, <ganglia> or <trace> for history",
         _ => return None,
     };
     Some(format!("<{element}> is a retired service; use {replacement}"))

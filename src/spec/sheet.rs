@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Range;
+use std::rc::Rc;
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{ReaderBuilder, StringRecord};
 
 use super::{Place, Problem};
 
@@ -19,12 +21,14 @@ pub(super) struct Sheet {
 
 pub(super) struct Row {
     line: u32,
-    cells: StringRecord,
+    /// The cells of all rows, which are far too many to allocate one by one.
+    all: Rc<StringRecord>,
+    cells: Range<usize>,
 }
 
 impl Row {
     pub(super) fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).unwrap_or_default()
+        self.cells.clone().nth(column).and_then(|index| self.all.get(index)).unwrap_or_default()
     }
 
     /// Cells up to the last that holds anything.
@@ -36,7 +40,7 @@ impl Row {
 impl Sheet {
     pub(super) fn parse(text: &str, name: &str) -> Result<Self, Problem> {
         let source = Place { line: 1, column: 1, ..Place::whole(name) };
-        let sample = |delimiter| rows(text, delimiter).take(ROWS_SAMPLED).collect::<Vec<_>>();
+        let sample = |delimiter| rows(text, delimiter, ROWS_SAMPLED);
         // A decimal comma splits data rows but not the header, so the right delimiter is the one that
         // gives the most rows as wide as the header.
         let agreement = |&delimiter: &u8| {
@@ -45,7 +49,9 @@ impl Sheet {
             header.map_or(0, |header| rows.iter().filter(|row| row.cells.len() == header.cells.len()).count())
         };
         let delimiter = [b'\t', b';', b','].into_iter().max_by_key(agreement).unwrap_or(b',');
-        let mut all = rows(text, delimiter).skip(header_index(&sample(delimiter)));
+        let mut all = rows(text, delimiter, usize::MAX);
+        all.drain(..header_index(&all[..all.len().min(ROWS_SAMPLED)]));
+        let mut all = all.into_iter();
         let header = all.next().ok_or_else(|| source.problem("the table is empty").suggest("add a header and rows"))?;
         let sheet = Self { source, delimiter, header, rows: all.collect() };
 
@@ -77,27 +83,30 @@ impl Sheet {
 
     /// The cell with a decimal point, if it is a number with a decimal comma.
     pub(super) fn with_point<'a>(&self, cell: &'a str) -> Cow<'a, str> {
-        let pointed = cell.replacen(',', ".", 1);
-        let is_number = pointed.trim_end_matches(['%', ' ']).parse::<f64>().is_ok();
-        if self.delimiter == b';' && is_number { pointed.into() } else { cell.into() }
+        let pointed = (self.delimiter == b';').then(|| cell.replacen(',', ".", 1));
+        let is_number = |text: &String| text.trim_end_matches(['%', ' ']).parse::<f64>().is_ok();
+        pointed.filter(is_number).map_or(cell.into(), Cow::from)
     }
 }
 
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
-    let reader = ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(text.as_bytes());
+/// Up to `most` rows that are not blank.
+fn rows(text: &str, delimiter: u8, most: usize) -> Vec<Row> {
+    let mut reader =
+        ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let (mut record, mut all, mut rows) = (StringRecord::new(), StringRecord::new(), Vec::new());
     // The text is valid and in memory, and rows may differ in length, so reading cannot fail.
-    let rows = reader.into_records().map_while(Result::ok).map(move |cells| {
+    while rows.len() < most && reader.read_record(&mut record).unwrap_or(false) {
+        if record.as_slice().trim_start().is_empty() {
+            continue;
+        }
         // A record's position is that of the blank lines before it.
-        let (line, byte) = cells.position().map_or((1, 0), |position| (position.line(), position.byte()));
+        let (line, byte) = record.position().map_or((1, 0), |position| (position.line(), position.byte()));
         let blank = text.bytes().skip(byte as usize).take_while(|&byte| byte == b'\n').count();
-        Row { line: line as u32 + blank as u32, cells }
-    });
-    rows.filter(|row| row.width() > 0)
+        rows.push((line as u32 + blank as u32, all.len()..all.len() + record.len()));
+        all.extend(record.iter().map(str::trim));
+    }
+    let all = Rc::new(all);
+    rows.into_iter().map(|(line, cells)| Row { line, all: all.clone(), cells }).collect()
 }
 
 /// Skips titles: leading rows with one cell, above a table that is wider.
@@ -112,7 +121,7 @@ fn header_index(rows: &[Row]) -> usize {
 }
 
 fn is_wordy(row: &Row) -> bool {
-    row.cells.iter().all(|cell| cell.parse::<f64>().is_err())
+    (0..row.cells.len()).all(|column| row.cell(column).parse::<f64>().is_err())
 }
 
 #[cfg(test)]

@@ -1,93 +1,141 @@
-//! A host's load history, from CSV with `time` and `busy`.
+//! Hosts' load history, from CSV with `time` and `busy`.
 
-use gleaner_collectors::Usage;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use gleaner_collectors::monitoring::candidates;
 use jiff::tz::TimeZone;
 
 use super::sheet::{Row, Sheet};
-use super::{Problem, Problems, quantity};
-use crate::domain::{History, Moment, Sample};
+use super::spacing::{self, Point};
+use super::{Place, Problem, Problems, quantity};
+use crate::domain::{History, Recording};
 
-/// A gap of more than this many usual spacings is time that nobody watched.
-const LONG_GAP: f64 = 3.0;
-/// The usual spacing is the median of this many gaps on either side.
-const NEIGHBOURS: usize = 5;
-/// The time that a lone row is taken to cover, in seconds.
-const LONE_ROW: f64 = 300.0;
 const MOST_ERRORS: usize = 10;
+/// A spreadsheet takes a cell that begins with one of these for a formula, unless a `'` comes first.
+pub(crate) const FORMULA_MARKS: [char; 6] = ['=', '+', '-', '@', '\t', '\''];
 
-pub(super) fn parse(text: &str, name: &str, zone: &TimeZone, problems: &mut Problems) -> Option<History> {
+/// One recording for each host in the file, with its samples in order.
+pub(super) fn parse(text: &str, name: &str, zone: &TimeZone, problems: &mut Problems) -> Option<Vec<Recording>> {
     let sheet = problems.keep(Sheet::parse(text, name))?;
-    let (time, busy) = (problems.keep(column(&sheet, "time")), problems.keep(column(&sheet, "busy")));
-    let (time, busy) = (time?, busy?);
-    let unit = if sheet.header.cell(busy).contains('%') { "%" } else { "" };
-    let read = |row: &Row| -> Result<(Moment, f64), Problem> {
-        let share = sheet.with_point(row.cell(busy));
-        let share = if share.ends_with('%') { share } else { share + unit };
-        Ok((quantity::moment(&sheet.with_point(row.cell(time)), zone)?, quantity::share(&share)?))
-    };
-
-    let (mut points, mut errors) = (Vec::with_capacity(sheet.rows.len()), 0);
-    let is_missing =
-        |row: &Row| ["", "nan", "na", "n/a", "null"].iter().any(|word| row.cell(busy).eq_ignore_ascii_case(word));
-    for row in sheet.rows.iter().filter(|row| !is_missing(row)) {
-        match problems.keep(read(row).map_err(|problem| problem.at(&sheet.place(row)))) {
-            Some(point) => points.push(point),
+    let columns = Columns::of(&sheet, problems)?;
+    let (mut hosts, mut errors) = (BTreeMap::<Option<&str>, Vec<Point>>::new(), 0);
+    for row in sheet.rows.iter().filter(|row| !is_missing(row.cell(columns.busy))) {
+        match problems.keep(columns.read(&sheet, row, zone).map_err(|problem| problem.at(&sheet.place(row)))) {
+            Some((host, point)) => hosts.entry(host).or_default().push(point),
             None if errors + 1 == MOST_ERRORS => return None,
             None => errors += 1,
         }
     }
-    if points.is_empty() && errors == 0 {
-        problems
-            .errors
-            .add(sheet.place(&sheet.header).problem("the trace has no rows").suggest("add some, or remove <trace>"));
+    if hosts.is_empty() && errors == 0 {
+        let problem = sheet.place(&sheet.header).problem("the trace has no rows");
+        problems.errors.add(problem.suggest("add some, or leave the file out"));
     }
-    points.sort_by(|one, other| one.0.0.total_cmp(&other.0.0));
-    Some(history(&points))
-}
-
-fn column(sheet: &Sheet, name: &str) -> Result<usize, Problem> {
-    let is_named = |&column: &usize| {
-        let first_word = sheet.header.cell(column).split([' ', '(', '[', '%']).next().unwrap_or_default();
-        first_word.eq_ignore_ascii_case(name) || (name == "time" && first_word.eq_ignore_ascii_case("timestamp"))
+    let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
+    let recording = |(host, points): (Option<&str>, _)| Recording {
+        is_named: host.is_some(),
+        ..Recording::of(host.unwrap_or(&stem), spacing::history(points))
     };
-    (0..sheet.header.width()).find(is_named).ok_or_else(|| {
-        sheet
-            .place(&sheet.header)
-            .problem(format!("the trace has no `{name}` column"))
-            .suggest("begin with the line time,busy")
-    })
+    (!hosts.is_empty()).then(|| hosts.into_iter().map(recording).collect())
 }
 
-/// Rows with one time are averaged.
-fn history(points: &[(Moment, f64)]) -> History {
-    let mean = |rows: &[(Moment, f64)]| (rows[0].0, rows.iter().map(|row| row.1).sum::<f64>() / rows.len() as f64);
-    let points: Vec<(Moment, f64)> = points.chunk_by(|one, other| one.0 == other.0).map(mean).collect();
-    let gaps: Vec<f64> = points.windows(2).map(|pair| (pair[1].0 - pair[0].0).0).collect();
-    let samples = points.iter().enumerate().map(|(index, &(end, busy))| {
-        let mut near = gaps[index.saturating_sub(NEIGHBOURS)..(index + NEIGHBOURS).min(gaps.len())].to_vec();
-        near.sort_by(f64::total_cmp);
-        let usual = near.get(near.len().saturating_sub(1) / 2).copied().unwrap_or(LONE_ROW);
-        let gap = index.checked_sub(1).map(|before| gaps[before]);
-        let seconds = gap.filter(|&gap| gap <= LONG_GAP * usual).unwrap_or(usual);
-        Sample { end, usage: Usage { seconds, busy: busy * seconds, ..Usage::default() } }
-    });
-    History(samples.collect())
+/// The file's only history, or else that of the host with one of these names.
+pub(super) fn pick(mut recordings: Vec<Recording>, names: &[String], file: &str) -> Result<History, Problem> {
+    let instances = Vec::from_iter(recordings.iter().map(|recording| &recording.instance));
+    let fits = if instances.len() == 1 { vec![0] } else { candidates(names, &instances) };
+    let [position] = fits[..] else {
+        let name = names.first().map_or("", String::as_str);
+        let problem = Place::whole(file).problem(format!("it holds several hosts, and not exactly one `{name}`"));
+        return Err(problem.suggest_among(name, instances.iter().map(|instance| instance.name.as_str())));
+    };
+    Ok(History(recordings.swap_remove(position).samples))
+}
+
+fn is_missing(cell: &str) -> bool {
+    ["", "nan", "na", "n/a", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+struct Columns {
+    time: usize,
+    busy: usize,
+    is_percent: bool,
+    host: Option<usize>,
+    interval: Option<usize>,
+    jobs: Option<[usize; 3]>,
+}
+
+impl Columns {
+    fn of(sheet: &Sheet, problems: &mut Problems) -> Option<Self> {
+        let find = |names: &[&str]| {
+            (0..sheet.header.width()).find(|&column| {
+                let first_word = sheet.header.cell(column).split([' ', '(', '[', '%']).next().unwrap_or_default();
+                names.iter().any(|name| first_word.eq_ignore_ascii_case(name))
+            })
+        };
+        let mut require = |names: &[&str]| {
+            let problem = || sheet.place(&sheet.header).problem(format!("the trace has no `{}` column", names[0]));
+            problems.keep(find(names).ok_or_else(|| problem().suggest("begin with the line time,busy")))
+        };
+        let (time, busy) = (require(&["time", "timestamp"]), require(&["busy"]));
+        let jobs = || Some([find(&["jobs"])?, find(&["job_seconds"])?, find(&["job_squares"])?]);
+        Some(Self {
+            time: time?,
+            busy: busy?,
+            is_percent: sheet.header.cell(busy?).contains('%'),
+            host: find(&["host", "hostname"]),
+            interval: find(&["interval"]),
+            jobs: jobs(),
+        })
+    }
+
+    fn read<'a>(&self, sheet: &Sheet, row: &'a Row, zone: &TimeZone) -> Result<(Option<&'a str>, Point), Problem> {
+        let cell = |column| sheet.with_point(row.cell(column));
+        let given = |column| Some(cell(column)).filter(|cell| !is_missing(cell));
+        let end = quantity::moment(&cell(self.time), zone)?;
+        let busy = cell(self.busy);
+        let busy = quantity::share(&if self.is_percent && !busy.ends_with('%') { busy + "%" } else { busy })?;
+        let interval = self.interval.and_then(given).map(|cell| quantity::interval(&cell)).transpose()?;
+        let mut jobs = [0.0; 3];
+        for (sum, column) in jobs.iter_mut().zip(self.jobs.into_iter().flatten()) {
+            *sum = given(column).map_or(Ok(0.0), |cell| quantity::number(&cell))?;
+        }
+        let host = self.host.map(|column| host_name(row.cell(column))).transpose()?;
+        Ok((host, Point { end, busy, interval, jobs }))
+    }
+}
+
+fn host_name(cell: &str) -> Result<&str, Problem> {
+    if cell.is_empty() {
+        return Err(Problem::new("this row names no host").suggest("fill in the `host` column, or remove it"));
+    }
+    Ok(cell.strip_prefix('\'').filter(|name| name.starts_with(FORMULA_MARKS)).unwrap_or(cell))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn rows(text: &str) -> Vec<(f64, f64, f64)> {
-        let history = parse(text, "t.csv", &TimeZone::UTC, &mut Problems::default()).unwrap();
-        history.0.iter().map(|sample| (sample.end.0, sample.usage.seconds, sample.usage.utilization())).collect()
+    fn rows_of(host: &str, text: &str) -> Result<Vec<(f64, f64, f64)>, Problem> {
+        let recordings = parse(text, "t.csv", &TimeZone::UTC, &mut Problems::default()).unwrap();
+        let history = pick(recordings, &[host.into()], "t.csv")?;
+        Ok(history.0.iter().map(|sample| (sample.end.0, sample.usage.seconds, sample.usage.utilization())).collect())
     }
 
     #[test]
     fn a_row_covers_the_interval_before_it_but_not_a_long_gap() {
+        let rows = |text| rows_of("any", text).unwrap();
         let expected = [(60.0, 60.0, 0.5), (120.0, 60.0, 0.25), (180.0, 60.0, 0.0), (9000.0, 60.0, 1.0)];
         assert_eq!(rows("time,busy\n60,0.5\n120,0.25\n180,0\n9000,1\n"), expected);
+        assert_eq!(rows("time,busy\n60,0\n60,1\n120,0.25\n180,0\n9000,1\n"), expected);
         assert_eq!(rows("Busy (%);Time\n100;9000\n25,0;120\n;150\n50;1970-01-01T00:01:00Z\n0;180"), expected);
+    }
+
+    #[test]
+    fn hosts_and_intervals_are_heeded() {
+        let text = "host,time,busy,interval\na.lab,60,1,10\n'=b,60,0.5,1m\na.lab,120,0,600\n";
+        assert_eq!(rows_of("a", text).unwrap(), [(60.0, 10.0, 1.0), (120.0, 60.0, 0.0)]);
+        assert_eq!(rows_of("=b", text).unwrap(), [(60.0, 60.0, 0.5)]);
+        assert!(rows_of("c", text).unwrap_err().message.contains("several hosts"));
     }
 
     #[test]

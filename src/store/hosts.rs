@@ -1,16 +1,14 @@
-//! Hosts that have been contacted: what they are, their owners' history, and folders kept on them.
+//! Hosts that have been contacted or have imported history: what they are, and folders kept on them.
 
-use gleaner_collectors::{Machine, Usage};
-use rusqlite::{Row, params};
+use gleaner_collectors::Machine;
+use rusqlite::{Connection, Row, params};
 
 use super::{Store, StoreError};
-use crate::domain::{Access, History, Host, Moment, Sample, Seconds};
+use crate::domain::{Access, History, Host, Moment, Seconds};
 use crate::predict::Measured;
 
-const HISTORY_KEPT: Seconds = Seconds(60.0 * Seconds::DAY.0);
-
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct HostKey(i64);
+pub(crate) struct HostKey(pub(super) i64);
 
 pub(crate) struct KnownHost {
     pub(crate) key: HostKey,
@@ -18,6 +16,8 @@ pub(crate) struct KnownHost {
     pub(crate) host: Host,
     /// With no history.
     pub(crate) measured: Measured,
+    /// If not, `measured` is only a stand-in: one core of speed 1.
+    pub(crate) was_contacted: bool,
 }
 
 /// `local` is another machine for each submitter that shares this store's folder.
@@ -29,7 +29,24 @@ fn submitter(access: &Access) -> String {
     }
 }
 
+fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
+    let json = |access: &Access| serde_json::to_string(access).unwrap_or_default();
+    let (access, submitter) = (json(&host.access), submitter(&host.access));
+    // History that was imported under a bare name waits for the first host to come by that name.
+    let adopt = "UPDATE OR IGNORE hosts SET (access, submitter, name) = (?, ?, ?) WHERE seen IS NULL AND access = ?";
+    for name in host.names() {
+        db.execute(adopt, params![access, submitter, host.name, json(&Access::ssh(&name))])?;
+    }
+    let insert = "INSERT INTO hosts (access, submitter, name) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
+    db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
+}
+
 impl Store {
+    /// The host's key, whether or not it has been contacted.
+    pub(crate) fn enrol(&self, host: &Host) -> Result<HostKey, StoreError> {
+        self.write(|db| enrol(db, host))
+    }
+
     pub(crate) fn meet(
         &self,
         host: &Host,
@@ -37,18 +54,25 @@ impl Store {
         launch: Seconds,
         now: Moment,
     ) -> Result<HostKey, StoreError> {
-        let access = serde_json::to_string(&host.access).unwrap_or_default();
         let Machine { cores, usable_cpus, memory, speed, busy_since_boot } = *machine;
         self.write(|db| {
-            let key = db.query_row(
-                "INSERT INTO hosts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-                 ON CONFLICT DO UPDATE SET (name, cores, usable_cpus, memory, speed, busy_since_boot, launch, seen) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-                 RETURNING id",
-                params![access, submitter(&host.access), host.name, cores, usable_cpus, memory.map(u64::cast_signed), speed, busy_since_boot, launch.0, now.0],
-                |row| row.get(0),
+            let key = enrol(db, host)?;
+            db.execute(
+                "UPDATE hosts SET (name, cores, usable_cpus, memory, speed, busy_since_boot, launch, seen)
+                 = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                params![
+                    host.name,
+                    cores,
+                    usable_cpus,
+                    memory.map(u64::cast_signed),
+                    speed,
+                    busy_since_boot,
+                    launch.0,
+                    now.0,
+                    key.0
+                ],
             )?;
-            db.execute("DELETE FROM samples WHERE host = ? AND end < ?", params![key, (now - HISTORY_KEPT).0])?;
-            Ok(HostKey(key))
+            Ok(key)
         })
     }
 
@@ -67,40 +91,12 @@ impl Store {
                 key: HostKey(row.get("id")?),
                 host: Host { name: row.get("name")?, access, ..Host::default() },
                 measured: Measured { machine, history: History::default(), launch: Seconds(row.get("launch")?) },
+                was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })
         };
-        let query = "SELECT * FROM hosts WHERE submitter IN ('', ?) ORDER BY name, id";
+        let query = "SELECT * FROM hosts WHERE submitter IN ('', ?)
+                     AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
         self.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
-    }
-
-    /// Time that is covered already, as when two runs watch one host, is not counted again.
-    pub(crate) fn add_sample(&self, host: HostKey, sample: &Sample) -> Result<(), StoreError> {
-        let Usage { seconds, busy, jobs, job_seconds, job_squares } = sample.usage;
-        self.write(|db| {
-            let last: Option<f64> =
-                db.query_row("SELECT max(end) FROM samples WHERE host = ?", [host.0], |row| row.get(0))?;
-            let fresh = last.map_or(1.0, |last| (sample.end.0 - last) / seconds).min(1.0);
-            if fresh > 0.0 {
-                let [seconds, busy, jobs, job_seconds, job_squares] =
-                    [seconds, busy, jobs, job_seconds, job_squares].map(|sum| sum * fresh);
-                let values = params![host.0, sample.end.0, seconds, busy, jobs, job_seconds, job_squares];
-                db.execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
-            }
-            Ok(())
-        })
-    }
-
-    /// The last `span` up to its newest sample.
-    pub(crate) fn history(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
-        let read = |row: &Row| {
-            let (end, seconds, busy, jobs, job_seconds, job_squares) = row.try_into()?;
-            Ok(Sample { end: Moment(end), usage: Usage { seconds, busy, jobs, job_seconds, job_squares } })
-        };
-        let query = "SELECT end, seconds, busy, jobs, job_seconds, job_squares FROM samples
-                     WHERE host = ?1 AND end > (SELECT max(end) FROM samples WHERE host = ?1) - ?2 ORDER BY end";
-        self.with(|db| {
-            db.prepare(query)?.query_map(params![host.0, span.0], read)?.collect::<Result<_, _>>().map(History)
-        })
     }
 
     pub(crate) fn note_kept(&self, host: HostKey, folder: &str) -> Result<(), StoreError> {
@@ -123,7 +119,10 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
+    use gleaner_collectors::Usage;
+
     use super::*;
+    use crate::domain::Sample;
 
     #[test]
     fn history_outlasts_the_connection_and_overlaps_count_once() {

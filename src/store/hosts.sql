@@ -7,13 +7,14 @@ CREATE TABLE hosts (
     access TEXT NOT NULL,
     submitter TEXT NOT NULL,
     name TEXT NOT NULL,
-    cores INTEGER NOT NULL,
-    usable_cpus INTEGER NOT NULL,
+    -- From here on, what was measured at the last contact. `seen` is NULL if there has been none.
+    cores INTEGER NOT NULL DEFAULT 1,
+    usable_cpus INTEGER NOT NULL DEFAULT 1,
     memory INTEGER,
-    speed REAL NOT NULL,
+    speed REAL NOT NULL DEFAULT 1,
     busy_since_boot REAL,
-    launch REAL NOT NULL,
-    seen REAL NOT NULL,
+    launch REAL NOT NULL DEFAULT 0,
+    seen REAL,
     UNIQUE (access, submitter)
 ) STRICT;
 
@@ -26,7 +27,18 @@ CREATE TABLE samples (
     jobs REAL NOT NULL,
     job_seconds REAL NOT NULL,
     job_squares REAL NOT NULL,
+    -- From other monitoring, and not from the agent.
+    imported INTEGER NOT NULL,
     PRIMARY KEY (host, end)
+) STRICT, WITHOUT ROWID;
+
+-- Time that a server has been asked about, whether or not it had anything.
+CREATE TABLE asked (
+    host INTEGER NOT NULL REFERENCES hosts,
+    source TEXT NOT NULL,
+    start REAL NOT NULL,
+    end REAL NOT NULL,
+    PRIMARY KEY (host, source, start)
 ) STRICT, WITHOUT ROWID;
 
 -- Folders on hosts that wait for `gleaner clean`.

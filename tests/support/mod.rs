@@ -63,6 +63,7 @@ impl Lab {
             .current_dir(&self.folder)
             .env("GLEANER_HOME", self.state())
             .env("LAB", &self.folder)
+            .env("NO_PROXY", "127.0.0.1")
             .env("TZ", "UTC");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -108,4 +109,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn contents(folder: &Path) -> Vec<String> {
     let entries = walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().flatten();
     entries.map(|entry| entry.path().strip_prefix(folder).unwrap().display().to_string()).collect()
+}
+
+/// By its full path, which sshd insists on. Panics if it is missing, so that no suite can pass by not running.
+pub fn program(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path)
+        .chain(["/usr/sbin", "/usr/lib/sysstat", "/usr/libexec/sysstat"].map(PathBuf::from));
+    let found = folders.map(|folder| folder.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("this suite cannot run without `{name}`; tests/run installs it"))
 }

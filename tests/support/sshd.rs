@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::wait_until;
+use super::{program, wait_until};
 
 /// What logging in is like.
 #[derive(Clone, Copy, PartialEq)]
@@ -118,13 +118,4 @@ impl Drop for Pool {
             server.wait().ok();
         }
     }
-}
-
-/// By its full path, which sshd insists on.
-fn program(name: &str) -> PathBuf {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut candidates = std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join(name));
-    candidates
-        .find(|path| path.is_file())
-        .unwrap_or_else(|| panic!("the ssh suite cannot run without `{name}`; tests/run installs it"))
 }

@@ -1,0 +1,161 @@
+//! What to ask Prometheus about node_exporter's counters, and how to read its answers.
+//!
+//! `rate()` needs a window that suits the scrape interval, which is not known. So this asks for the counter
+//! of idle time and for when it was scraped, and takes the differences itself.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Failure, Instance, Reading};
+
+/// Far below the server's limit of 11,000, so that a slow server still gives something in time.
+const STEPS_A_PAGE: i64 = 2000;
+/// Selects one series for each machine, and one that gives the machine's own name.
+pub const MACHINES: [&str; 2] = [r#"node_cpu_seconds_total{cpu="0",mode="idle"}"#, "node_uname_info"];
+
+/// The times of one `query_range`, in Unix seconds. Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Page {
+    pub start: i64,
+    pub end: i64,
+    pub step: i64,
+}
+
+impl Page {
+    /// Neighbours share an end, so that no difference is lost between them.
+    pub fn covering(start: f64, end: f64, step: f64) -> impl Iterator<Item = Self> {
+        let (first, last, step) = ((start / step).floor() as i64, (end / step).ceil() as i64, step as i64);
+        let page = move |from: i64| Self { start: from * step, end: (from + STEPS_A_PAGE).min(last) * step, step };
+        (first..last).step_by(STEPS_A_PAGE as usize).map(page)
+    }
+}
+
+/// For each job that scrapes the instance: the seconds that an average CPU has been free, and when that was so.
+pub fn query(instance: &str) -> String {
+    // JSON's escapes are all PromQL's too.
+    let instance = serde_json::Value::from(instance);
+    let counters = |labels: &str| format!("node_cpu_seconds_total{{instance={instance},{labels}}}");
+    let free = format!("avg by (job) (sum without (mode) ({}))", counters(r#"mode=~"idle|iowait""#));
+    let scraped = format!("max by (job) (timestamp({}))", counters(r#"cpu="0",mode="idle""#));
+    format!(r#"label_replace({free}, "part", "free", "", "") or label_replace({scraped}, "part", "scraped", "", "")"#)
+}
+
+type Labels = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+struct Answer<T> {
+    data: Option<T>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Matrix {
+    result: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    metric: Labels,
+    values: Vec<(f64, String)>,
+}
+
+impl Row {
+    fn label(&self, name: &str) -> &str {
+        self.metric.get(name).map_or("", String::as_str)
+    }
+
+    /// By the time of the step, without those that are `NaN` or infinite.
+    fn numbers(&self) -> impl Iterator<Item = (i64, f64)> {
+        let number = |text: &str| text.parse().ok().filter(|number| (0.0..1e11).contains(number));
+        self.values.iter().filter_map(move |(time, text)| Some((*time as i64, number(text)?)))
+    }
+}
+
+/// What an answer says is wrong with the request, if it is Prometheus that answered.
+pub fn complaint(body: &[u8]) -> Option<String> {
+    serde_json::from_slice::<Answer<()>>(body).ok()?.error.map(|error| error.chars().take(300).collect())
+}
+
+fn data<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+    let data = serde_json::from_slice::<Answer<T>>(body).ok().and_then(|answer| answer.data);
+    data.ok_or_else(|| {
+        complaint(body).map_or_else(|| Failure::Garbled("it is not Prometheus's JSON".into()), Failure::Refused)
+    })
+}
+
+/// Reads the answer of `series` for [`MACHINES`].
+pub fn instances(body: &[u8]) -> Result<Vec<Instance>, Failure> {
+    let mut instances: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for mut labels in data::<Vec<Labels>>(body)? {
+        if let Some(name) = labels.remove("instance") {
+            instances.entry(name).or_default().extend(labels.remove("nodename"));
+        }
+    }
+    Ok(instances.into_iter().map(|(name, aliases)| Instance { name, aliases }).collect())
+}
+
+/// Reads the answer to [`query`]. If two jobs scrape the instance, their readings overlap.
+pub fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, Failure> {
+    let rows = data::<Matrix>(body)?.result;
+    let part = |name| rows.iter().filter(move |row| row.label("part") == name);
+    let mut readings = Vec::new();
+    for free in part("free") {
+        let scraped = part("scraped").filter(|row| row.label("job") == free.label("job"));
+        let scraped: BTreeMap<i64, f64> = scraped.flat_map(Row::numbers).collect();
+        let points = Vec::from_iter(free.numbers().filter_map(|(time, free)| Some((time, *scraped.get(&time)?, free))));
+        readings.extend(points.iter().zip(points.iter().skip(1)).filter_map(|(before, &(time, scraped, free))| {
+            let (seconds, freed) = (scraped - before.1, free - before.2);
+            // A missing step is a gap. A counter that falls or outruns the clock was reset, or CPUs came or went.
+            let is_sound = time.checked_sub(before.0) == Some(step) && (-0.01..1.2).contains(&(freed / seconds));
+            (is_sound && seconds > 0.0).then(|| Reading::new(scraped, seconds, freed / seconds))
+        }));
+    }
+    Ok(readings)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pages_are_short_and_meet() {
+        let pages = Vec::from_iter(Page::covering(90.0, 1_000_000.0, 60.0));
+        assert_eq!((pages[0].start, pages[pages.len() - 1].end), (60, 1_000_020));
+        assert!(pages.windows(2).all(|pair| pair[0].end == pair[1].start));
+        assert!(pages.iter().all(|page| (page.end - page.start) / page.step < 11_000));
+    }
+
+    #[test]
+    fn resets_gaps_repeats_and_nan_give_no_reading() {
+        let points = [
+            (60, "55", "1000"),
+            (120, "115", "1045"),
+            (180, "115", "1045"),
+            (240, "235", "1105"),
+            (300, "295", "5"),
+            (360, "355", "NaN"),
+            (420, "415", "100"),
+            (600, "595", "200"),
+            (660, "655", "200"),
+            (720, "715", "9000"),
+        ];
+        let body = json!({ "status": "success", "data": { "resultType": "matrix", "result": [
+            { "metric": { "part": "free" }, "values": points.map(|(time, _, free)| (time, free)) },
+            { "metric": { "part": "scraped" }, "values": points.map(|(time, scraped, _)| (time, scraped)) },
+        ]}});
+        let expected =
+            [Reading::new(115.0, 60.0, 0.75), Reading::new(235.0, 120.0, 0.5), Reading::new(655.0, 60.0, 0.0)];
+        assert_eq!(readings(body.to_string().as_bytes(), 60).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_empty_result_an_error_and_a_web_page_differ() {
+        assert_eq!(readings(br#"{"status":"success","data":{"result":[]}}"#, 60), Ok(Vec::new()));
+        assert_eq!(readings(br#"{"status":"error","error":"too many"}"#, 60), Err(Failure::Refused("too many".into())));
+        assert!(matches!(readings(b"<html>Sign in</html>", 60), Err(Failure::Garbled(_))));
+    }
+}
