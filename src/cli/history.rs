@@ -14,14 +14,15 @@ use crate::spec::{Problem, quantity};
 use crate::store::KnownHost;
 
 const IMPORT_EXAMPLES: &str = "\
-A FILE is a sweep's XML, CSV with `time` and `busy`, the output of `sadf -d`, or Ganglia's XML; - is standard
-input. With no host named, history goes to the hosts that gleaner knows, and to those that the files name.
+A FILE is a sweep's XML, CSV with `time` and `busy`, the output of `sadf -d`, or Ganglia's XML.
+The file - is standard input. With no host named, history goes to the hosts that gleaner knows,
+and to those that the files name.
 
 Examples:
   gleaner history import --prometheus http://monitor:9090 --hosts ws1,ws2
   gleaner history import hosts.xml               # from the sources in its <gridinfo>
   gleaner history import load.csv --hosts ws1
-  ssh ws1 'for day in /var/log/sysstat/sa[0-9]*; do sadf -d $day; done' | gleaner history import - --hosts ws1";
+  ssh ws1 'ls /var/log/sysstat/sa[0-9]* | xargs -n1 sadf -d' | gleaner history import - --hosts ws1";
 
 const EXPORT_EXAMPLES: &str = "\
 With no host named, it prints all that gleaner knows. <trace> and `history import` read the result.
@@ -32,7 +33,7 @@ Examples:
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Add load history from Prometheus, Ganglia, sysstat or CSV. Time that is known already is left as it is
+    /// Add load history from Prometheus, Ganglia, sysstat or CSV, where there is none yet
     #[command(after_help = IMPORT_EXAMPLES, mut_arg("files", |files| files.help("Sweeps' XML, and files of history")))]
     Import(import::Arguments),
     /// Print hosts' load history as CSV

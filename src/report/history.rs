@@ -54,9 +54,9 @@ pub(crate) fn csv(hosts: &[(String, History)]) -> String {
         let name = cell(name);
         text.extend(history.0.iter().map(|sample| {
             let usage = sample.usage;
-            let [busy, interval, jobs, sum, squares] =
-                [usage.utilization(), usage.seconds, usage.jobs, usage.job_seconds, usage.job_squares].map(rounded);
-            format!("{name},{},{busy},{interval},{jobs},{sum},{squares}\n", sample.end.0)
+            let (time, busy, interval) = (sample.end.0, rounded(usage.utilization()), rounded(usage.seconds).max(1e-6));
+            let [jobs, sum, squares] = [usage.jobs, usage.job_seconds, usage.job_squares].map(rounded);
+            format!("{name},{time},{busy},{interval},{jobs},{sum},{squares}\n")
         }));
     }
     text

@@ -9,6 +9,7 @@ mod files;
 mod gridinfo;
 mod hosts;
 mod links;
+mod moment;
 mod problem;
 pub(crate) mod quantity;
 mod range;

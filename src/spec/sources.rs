@@ -69,3 +69,38 @@ pub(crate) fn ganglia(server: &str) -> Result<Gmond, Problem> {
             .suggest("write it like head, or head:8651 for gmetad")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::scenario::{load, sweep};
+
+    const HOSTS: &str = "<compute><host id='a'/><host id='b'/></compute>";
+
+    #[test]
+    fn a_hosts_own_element_replaces_the_general_one_for_that_server() {
+        let sources =
+            "<prometheus server='m'/><ganglia server='g'/><prometheus server='m:9090' host='b' instance='x:1'/>";
+        let hosts = sweep(&format!("{HOSTS}<gridinfo>{sources}</gridinfo>")).hosts;
+        let instances =
+            |host: usize| Vec::from_iter(hosts[host].monitors.iter().map(|monitor| monitor.instance.as_deref()));
+        assert_eq!([0, 1].map(instances), [[None, None], [Some("x:1"), None]]);
+        assert!(hosts.iter().all(|host| !host.is_described()));
+    }
+
+    #[test]
+    fn slips_are_errors_that_show_no_secret() {
+        for (element, complaint) in [
+            ("<prometheus server='ftp://me:s3cret@m'/>", "not the address"),
+            ("<prometheus server='m' password='s3cret'/>", "do not go together"),
+            ("<prometheus server='m' token='s3cret&#10;Host: x'/>", "not one word"),
+            ("<prometheus server='m' instance='x'/>", "needs `host`"),
+            ("<ganglia server='g' host='c'/>", "no host `c`"),
+            ("<sadf file='s.xml'/>", "not the output of `sadf -d`"),
+        ] {
+            let problems =
+                load(&format!("{HOSTS}<gridinfo>{element}</gridinfo>"), &[], &Default::default()).unwrap_err();
+            let shown = format!("{problems:?}");
+            assert!(shown.contains(complaint) && !shown.contains("s3cret"), "{shown}");
+        }
+    }
+}

@@ -97,7 +97,7 @@ impl Columns {
         let interval = self.interval.and_then(given).map(|cell| quantity::interval(&cell)).transpose()?;
         let mut jobs = [0.0; 3];
         for (sum, column) in jobs.iter_mut().zip(self.jobs.into_iter().flatten()) {
-            *sum = given(column).map_or(Ok(0.0), |cell| quantity::number(&cell))?;
+            *sum = given(column).map_or(Ok(0.0), |cell| quantity::sum(&cell))?;
         }
         let host = self.host.map(|column| host_name(row.cell(column))).transpose()?;
         Ok((host, Point { end, busy, interval, jobs }))

@@ -1,12 +1,13 @@
 //! Real Prometheus and Ganglia, and servers that are down, slow or empty.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::monitors::{Daemon, http};
 use super::{DAY, export, import, now, number, samples};
-use crate::support::{Lab, wait_until};
+use crate::support::{Finished, Lab, wait_until};
 
 const ODD_NAME: &str = r#"a"} or up{b="\.*"#;
 
@@ -82,15 +83,24 @@ fn prometheus_gives_weeks_of_history_without_its_resets_and_gaps() {
 #[test]
 fn this_machine_is_found_by_its_own_name_behind_a_real_node_exporter() {
     let exporter = Daemon::node_exporter();
-    let prometheus = Daemon::prometheus(&[&exporter.address], "");
+    // A reading takes scrapes in two different minutes, so the exporter's first answer is dated in the last one.
+    let (labels, last_minute) =
+        (format!("{{instance={:?},job=\"node\",", exporter.address), (now() / 60.0).floor() * 60.0 - 5.0);
+    let metrics = exporter.get("/metrics");
+    let counters = metrics.lines().filter(|line| line.starts_with("node_cpu_seconds_total"));
+    let past: String = counters.map(|line| format!("{} {last_minute}\n", line.replace('{', &labels))).collect();
+    let prometheus = Daemon::prometheus(&[&exporter.address], &past);
     let lab = Lab::new();
     let ask = |server: &str| {
         let mut command =
             lab.command(&["--json", "history", "import", "--hosts", "local", "--user", "me", "--prometheus", server]);
-        crate::support::Finished::of(command.env("GLEANER_PROMETHEUS_PASSWORD", "s3cret").spawn().unwrap())
+        Finished::of(command.env("GLEANER_PROMETHEUS_PASSWORD", "s3cret").spawn().unwrap())
     };
     let server = format!("{}/prom", prometheus.address);
-    wait_until("there are two scrapes", || ask(&server).code == 0);
+    wait_until("the exporter is scraped", || {
+        std::thread::sleep(Duration::from_millis(200));
+        ask(&server).code == 0
+    });
     assert_eq!(ask(&server).exits(0)["imports"][0]["instance"], exporter.address);
     assert!(samples(&lab, "local").iter().all(|&[end, seconds, _]| end - seconds > now() - 600.0));
 }
@@ -113,9 +123,9 @@ fn a_source_that_is_down_slow_or_empty_is_named_and_nothing_is_taken_for_idle() 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let slow = listener.local_addr().unwrap().to_string();
     // The near end of a connection holds its port, and does not listen.
-    let holder = std::net::TcpStream::connect(&slow).unwrap();
+    let holder = TcpStream::connect(&slow).unwrap();
     let down = holder.local_addr().unwrap().to_string();
-    let serving = |status, body: String| http(move |_| Some((status, body.clone()))).0;
+    let serving = |status, body: String| http(move |_| (status, body.clone())).0;
     let cases = [
         ("prometheus", down.clone(), "2m", "cannot be reached"),
         ("ganglia", down, "2m", "cannot be reached"),
@@ -149,25 +159,24 @@ fn a_source_that_is_down_slow_or_empty_is_named_and_nothing_is_taken_for_idle() 
 fn only_what_has_not_been_answered_is_asked_again() {
     let start = |head: &str| head.split("start=").nth(1).unwrap().split('&').next().unwrap().parse::<f64>().unwrap();
     let (address, heads) = http(move |head| match head.contains("/api/v1/series") {
-        true => Some((200, json!({ "data": [{ "instance": "ws1" }] }).to_string())),
-        false if start(head) < now() - 34.0 * DAY => None,
-        false => Some((200, json!({ "data": { "result": [] } }).to_string())),
+        true => (200, json!({ "data": [{ "instance": "ws1" }] }).to_string()),
+        false if start(head) < now() - 34.0 * DAY => (503, String::new()),
+        false => (200, json!({ "data": { "result": [] } }).to_string()),
     });
     let lab = Lab::new();
     // Its `command` fails at once, as only the source matters here.
     lab.sweep(&format!(
         "<compute><host id='ws1'><command prefix='false'/></host></compute>
-         <gridinfo><prometheus server='{address}' token='t0ken' timeout='2s'/></gridinfo>"
+         <gridinfo><prometheus server='{address}' token='t0ken' timeout='2m'/></gridinfo>"
     ));
     lab.run(&["check", "s.xml"]).exits(0);
     assert_eq!(heads.try_iter().count(), 0);
     let queries = || {
-        assert!(lab.run(&["host", "list", "s.xml"]).stderr.contains("did not finish answering"));
+        assert!(lab.run(&["host", "list", "s.xml"]).stderr.contains("503"));
         let heads = Vec::from_iter(heads.try_iter().filter(|head| head.contains("query_range")));
         assert!(heads.iter().all(|head| head.contains("authorization: Bearer t0ken")));
         heads.len()
     };
-    // Under load, the first visit may not get as far as the page that hangs.
     assert!(queries() > 2);
-    wait_until("only the last minutes and the page that hangs are asked for", || queries() == 2);
+    wait_until("only the last minutes and the page that fails are asked for", || queries() == 2);
 }

@@ -19,7 +19,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// `command` is given a scratch folder and a port. The server is ready when its log says `ready`, if given.
+    /// `command` is given a scratch folder and a port. The server is ready when it listens and its log has `ready`.
     fn start(ready: &str, command: impl Fn(&Path, u16) -> Command) -> Self {
         let mut log = String::new();
         // Another test can take the port first, hence the tries.
@@ -45,6 +45,13 @@ impl Daemon {
             }
         }
         panic!("the monitoring suite cannot run, as a server does not start: {log}");
+    }
+
+    /// The whole HTTP response.
+    pub fn get(&self, path: &str) -> String {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        std::io::read_to_string(stream).unwrap()
     }
 
     pub fn node_exporter() -> Self {
@@ -126,21 +133,18 @@ fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// An HTTP server that gives `reply`'s status and body for each request's head, or for `None` never answers.
+/// An HTTP server that gives `reply`'s status and body for each request's head.
 /// Returns its address, and the heads.
-pub fn http(reply: impl Fn(&str) -> Option<(u16, String)> + Send + 'static) -> (String, Receiver<String>) {
+pub fn http(reply: impl Fn(&str) -> (u16, String) + Send + 'static) -> (String, Receiver<String>) {
     let (listener, (sender, heads)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
-        let mut waiting = Vec::new();
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
             let head = Vec::from_iter(lines).join("\n");
             sender.send(head.clone()).ok();
-            match reply(&head) {
-                Some((status, body)) => _ = write!(stream, "HTTP/1.1 {status} \r\nConnection: close\r\n\r\n{body}"),
-                None => waiting.push(stream),
-            }
+            let (status, body) = reply(&head);
+            write!(stream, "HTTP/1.1 {status} \r\nConnection: close\r\n\r\n{body}").ok();
         }
     });
     (address, heads)
