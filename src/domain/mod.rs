@@ -17,6 +17,7 @@ pub(crate) use grid::{Grid, Parameter, Values, scatter};
 pub(crate) use host::{Access, Disk, Host, Ssh};
 pub(crate) use ids::{AttemptId, HostId, ProgramId, TaskId};
 pub(crate) use load::{History, Owners, Sample, ServiceTime};
+pub(crate) use load::{Monitor, Recording, Source, Span};
 pub(crate) use plan::{Bar, Plan, Verdict};
 pub(crate) use task::{Task, Took};
 pub(crate) use units::{Bytes, Moment, Probability, Seconds, Speed, Work};
