@@ -1,8 +1,9 @@
-//! The benchmarks of `docs/benchmarks.md`: `cargo bench --bench targets -- [collector] [start] [record]`.
+//! The benchmarks of `docs/benchmarks.md`: `cargo bench --bench targets -- [collector] [matrices] [start] [record]`.
 //!
 //! They need an otherwise idle machine. The exit status says whether every target was met.
 
 mod collector;
+mod matrices;
 mod owner;
 mod start;
 #[expect(dead_code, reason = "the tests use more of it")]
@@ -22,7 +23,8 @@ fn main() -> ExitCode {
         _ => {
             let starts_in_time = !wants("start") || start::measure();
             let is_accurate = !wants("collector") || collector::measure(words.contains(&"record"));
-            return ExitCode::from(u8::from(!(starts_in_time && is_accurate)));
+            let plans_well = !wants("matrices") || matrices::measure();
+            return ExitCode::from(u8::from(!(starts_in_time && is_accurate && plans_well)));
         }
     }
     ExitCode::SUCCESS

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use crate::domain::{Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
 use crate::engine::Engine;
 use crate::predict::{Capacity, Costs, Evidence, Pool, Queue};
-use crate::schedule::{POLICIES, Policy, Situation, Steps};
+use crate::schedule::{Effort, POLICIES, Policy, Situation, Steps};
 use crate::spec::{self, CommandLine, Problems, Surroundings, Sweep};
 
 /// With owner jobs of about ten seconds.
@@ -55,7 +55,7 @@ impl Scenario {
     pub(crate) fn plan(&self, name: &str) -> Plan {
         let situation =
             Situation { workload: &self.workload, pool: &self.pool, costs: &Costs::default(), running: &[] };
-        (policy(name).plan)(&situation, Steps(20_000_000)).unwrap()
+        (policy(name).plan)(&situation, Effort { steps: Steps(20_000_000), seed: 0 }).unwrap()
     }
 
     pub(crate) fn engine(&self, name: &str) -> Engine {

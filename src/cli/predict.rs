@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::predict::{Costs, Pool};
 use crate::report::plan::Planned;
 use crate::report::{self, Clock, count};
-use crate::schedule::Situation;
+use crate::schedule::{Effort, Situation};
 use crate::service::{self, Finding, Strategy};
 use crate::spec::{Problem, Sweep, quantity};
 
@@ -103,7 +103,7 @@ impl Study {
         let absences: Vec<Option<String>> = sweep.hosts.iter().zip(&findings).map(absence).collect();
         let situation = Situation { workload: &sweep.workload, pool: &pool, costs: &Costs::default(), running: &[] };
         refuse_if_stranded(&sweep, &situation)?;
-        let plan = (strategy.policy.plan)(&situation, strategy.budget)
+        let plan = (strategy.policy.plan)(&situation, Effort { steps: strategy.budget, seed: strategy.seed })
             .map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?;
         Ok(Self { deadline: deadline(&clock)?, sweep, pool, plan, strategy, absences, clock })
     }

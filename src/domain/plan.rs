@@ -9,6 +9,8 @@ pub(crate) struct Plan {
     pub(crate) bars: Vec<Bar>,
     /// One for each host, by id.
     pub(crate) verdicts: Vec<Verdict>,
+    /// No plan for these tasks and hosts ends sooner at mean load.
+    pub(crate) lower_bound: Seconds,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +29,10 @@ pub(crate) struct Bar {
 pub(crate) enum Verdict {
     /// Some task can run nowhere else.
     Needed,
+    /// The policy gave it tasks, without weighing the pool with it against the pool without.
+    Used,
+    /// The policy gave it none, though some task might end sooner there.
+    Unused,
     /// The expected makespan with it, and without it where the search tried that.
     Helps { with: Seconds, without: Option<Seconds> },
     /// Its owners are so unpredictable that the expected makespan is no shorter with it.

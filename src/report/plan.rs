@@ -44,6 +44,16 @@ impl Planned<'_> {
         if self.costs_are_known { time.to_string() } else { format!("{}", (time.0 * 10.0).round() / 10.0) }
     }
 
+    pub(super) fn bound(&self) -> String {
+        let bound = self.plan.lower_bound;
+        match self.plan.makespan() / bound - 1.0 {
+            excess if excess.is_finite() && excess >= 5e-5 => {
+                format!("The plan is {:.2}% over the lower bound of {}.", excess * 100.0, self.time(bound))
+            }
+            _ => format!("The lower bound is {}.", self.time(bound)),
+        }
+    }
+
     pub(super) fn why(&self, host: HostId) -> String {
         let compared = |with: Seconds, without: Seconds| match (with.to_string(), without.to_string()) {
             (with, without) if with == without => format!("the expected end is about {with} with it or without"),
@@ -51,6 +61,8 @@ impl Planned<'_> {
         };
         match self.plan.verdicts[host.index()] {
             Verdict::Needed => "used: some tasks can run nowhere else".into(),
+            Verdict::Used => "used: the policy gave it tasks".into(),
+            Verdict::Unused => "left out: the policy gave it no task".into(),
             Verdict::Helps { with, without: Some(without) } => format!("used: {}", compared(with, without)),
             Verdict::Helps { .. } => "used: its tasks would end later on any other".into(),
             Verdict::Hinders { with: Some(with), without } => {
@@ -114,7 +126,7 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
         false => "",
     };
-    format!("{}. {end}\n\n{}\n{hosts}{note}", planned.headline(), gantt(planned, columns))
+    format!("{}. {end}\n{}\n\n{}\n{hosts}{note}", planned.headline(), planned.bound(), gantt(planned, columns))
 }
 
 fn gantt(planned: &Planned, columns: usize) -> String {
@@ -161,6 +173,7 @@ pub(crate) fn json(planned: &Planned, deadline_chance: Option<Probability>, cloc
     });
     let mut fields = planned.fields();
     fields["makespan"] = json!(planned.plan.makespan());
+    fields["lower_bound"] = json!(planned.plan.lower_bound);
     fields["relative"] = json!(!planned.costs_are_known);
     fields["assignments"] = assignments.collect();
     if let Some(chance) = deadline_chance {

@@ -64,7 +64,7 @@ pub(crate) fn gantt(planned: &Planned) -> String {
         "Lengths are only in proportion".into()
     };
     let heading = label(20.0, 30.0, "font-size=\"17\" font-weight=\"600\"", &planned.headline())
-        + &label(20.0, 50.0, "fill=\"#5a6472\"", &end);
+        + &label(20.0, 50.0, "fill=\"#5a6472\"", &format!("{end}. {}", planned.bound()));
     let height = y + 20.0;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \

@@ -1,12 +1,44 @@
 //! The default policy. Waiting work moves to idle slots, so a host's owners put only its last task at
 //! risk, and more hosts are worth using than under a fixed plan.
 
+use super::bound::Bound;
+use super::optimizer::optimize;
 use super::score::Exposure;
-use super::{Conduct, Policy, ghs};
+use super::search::Search;
+use super::survey::Survey;
+use super::{Conduct, Effort, Policy, Situation, Steps, ghs};
+use crate::domain::Plan;
+
+/// Not a share of the budget, so that a longer search only continues a shorter one.
+const MOST_STEPS_ON_SETS: u64 = 8_000_000;
 
 pub(super) const POLICY: Policy = Policy {
     name: "auto",
-    summary: "a mean-time plan; an idle slot takes waiting work from a host that falls behind",
+    summary: "an optimized mean-time plan; work moves, or is copied, as hosts depart from their forecasts",
     conduct: Conduct::Adaptive,
-    plan: |situation, budget| Ok(ghs::plan(situation, Exposure::LastTask, budget)),
+    plan: |situation, effort| Ok(plan(situation, effort)),
 };
+
+fn plan(situation: &Situation, effort: Effort) -> Plan {
+    let survey = Survey::of(situation);
+    let demands = situation.workload.demands();
+    let is_independent = !situation.workload.has_dependencies();
+    let has_host_costs = demands.iter().any(|demand| !demand.needs.host_costs.is_empty());
+    let has_one_priority = demands.windows(2).all(|pair| pair[0].needs.priority == pair[1].needs.priority);
+    let choice = if is_independent && has_host_costs {
+        // A partition is so poor for such costs that comparing sets by it would drop good hosts.
+        Search::new(&survey, Exposure::LastTask).finish()
+    } else {
+        ghs::choose(&survey, Exposure::LastTask, Steps(effort.steps.0.min(MOST_STEPS_ON_SETS)))
+    };
+    let bound = Bound::of(&survey, &survey.suitable, effort.steps);
+    // The optimizer may gather urgent tasks on one slot, which only per-host costs gain enough to justify.
+    if !is_independent || !(has_host_costs || has_one_priority) {
+        return choice.plan(&survey, &bound, None);
+    }
+    let narrower = (choice.hosts != survey.suitable).then(|| Bound::of(&survey, &choice.hosts, effort.steps));
+    let guide = narrower.as_ref().unwrap_or(&bound);
+    let steps = Steps(effort.steps.0.saturating_sub(choice.steps + guide.steps));
+    let better = optimize(&survey, &choice.hosts, &choice.bars, guide, Effort { steps, ..effort });
+    choice.plan(&survey, &bound, better)
+}

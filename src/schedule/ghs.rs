@@ -1,21 +1,25 @@
-//! The Grid Harvest Service's heuristic.
+//! The Grid Harvest Service's heuristic (Sun and Wu).
 
+use super::bound::Bound;
 use super::score::Exposure;
-use super::search::Search;
-use super::{Conduct, Policy, Situation, Steps};
-use crate::domain::Plan;
+use super::search::{Choice, Search};
+use super::survey::Survey;
+use super::{Conduct, Policy, Steps};
 
 pub(super) const POLICY: Policy = Policy {
     name: "ghs",
     summary: "a fixed mean-time plan, on the set of hosts that a heuristic search finds best",
     conduct: Conduct::Fixed,
-    plan: |situation, budget| Ok(plan(situation, Exposure::WholeQueue, budget)),
+    plan: |situation, effort| {
+        let survey = Survey::of(situation);
+        Ok(choose(&survey, Exposure::WholeQueue, effort.steps).plan(&survey, &Bound::beside(&survey, effort), None))
+    },
 };
 
-pub(super) fn plan(situation: &Situation, exposure: Exposure, budget: Steps) -> Plan {
-    let mut search = Search::new(situation, exposure);
+pub(super) fn choose(survey: &Survey, exposure: Exposure, budget: Steps) -> Choice {
+    let mut search = Search::new(survey, exposure);
     // Whether an owner's job matters depends on how long tasks are, so without times every host is used.
-    if situation.costs.cover(situation.workload) {
+    if survey.situation.costs.cover(survey.situation.workload) {
         search.climb(budget);
     }
     search.finish()

@@ -1,8 +1,10 @@
 //! The Grid Harvest Service's exhaustive search.
 
+use super::bound::Bound;
 use super::score::Exposure;
 use super::search::Search;
-use super::{Conduct, Policy, Situation, Steps, TooManyHosts};
+use super::survey::Survey;
+use super::{Conduct, Effort, Policy, Situation, TooManyHosts};
 use crate::domain::{HostId, Plan};
 
 const MOST_HOSTS: usize = 14;
@@ -14,9 +16,9 @@ pub(super) const POLICY: Policy = Policy {
     plan,
 };
 
-fn plan(situation: &Situation, _: Steps) -> Result<Plan, TooManyHosts> {
-    let mut search = Search::new(situation, Exposure::WholeQueue);
-    let hosts = search.suitable().to_vec();
+fn plan(situation: &Situation, effort: Effort) -> Result<Plan, TooManyHosts> {
+    let survey = Survey::of(situation);
+    let (mut search, hosts) = (Search::new(&survey, Exposure::WholeQueue), &survey.suitable);
     if hosts.len() > MOST_HOSTS {
         return Err(TooManyHosts { most: MOST_HOSTS, found: hosts.len() });
     }
@@ -27,5 +29,5 @@ fn plan(situation: &Situation, _: Steps) -> Result<Plan, TooManyHosts> {
             search.score(&set);
         }
     }
-    Ok(search.finish())
+    Ok(search.finish().plan(&survey, &Bound::beside(&survey, effort), None))
 }

@@ -1,19 +1,50 @@
-//! Partitioning, the search over sets of hosts, and one file for each policy.
+//! Planning: one file for each policy, and the parts that they share.
 
+mod annealing;
+mod apples;
 mod auto;
+mod board;
+mod bound;
+mod genetic;
 mod ghs;
 mod ghs_optimal;
+mod greedy;
+mod max_min;
+mod min_min;
+mod optimizer;
 mod order;
 mod partition;
+mod progress;
+mod queue;
 mod refine;
 mod score;
 mod search;
+mod sufferage;
+mod survey;
+mod table;
+mod timeline;
+mod trials;
+mod verdicts;
+mod workqueue;
+mod workqueue_replicated;
 
 use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use crate::predict::{Costs, Pool};
 
 /// The first is the default.
-pub(crate) const POLICIES: [Policy; 3] = [auto::POLICY, ghs::POLICY, ghs_optimal::POLICY];
+pub(crate) const POLICIES: [Policy; 11] = [
+    auto::POLICY,
+    ghs::POLICY,
+    ghs_optimal::POLICY,
+    min_min::POLICY,
+    max_min::POLICY,
+    sufferage::POLICY,
+    workqueue::POLICY,
+    workqueue_replicated::POLICY,
+    apples::POLICY,
+    genetic::POLICY,
+    annealing::POLICY,
+];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
@@ -21,7 +52,7 @@ pub(crate) struct Policy {
     pub(crate) summary: &'static str,
     pub(crate) conduct: Conduct,
     /// Tasks that fit no usable host are left out of the plan.
-    pub(crate) plan: fn(&Situation, Steps) -> Result<Plan, TooManyHosts>,
+    pub(crate) plan: fn(&Situation, Effort) -> Result<Plan, TooManyHosts>,
 }
 
 /// What the engine does with a plan once tasks are running.
@@ -41,6 +72,12 @@ pub(crate) enum Conduct {
 /// How long a search may go on. Steps, unlike seconds, give the same plan on every machine.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Steps(pub(crate) u64);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Effort {
+    pub(crate) steps: Steps,
+    pub(crate) seed: u64,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("`ghs-optimal` tries every set of hosts, so it takes at most {most} hosts, and there are {found}")]
@@ -79,6 +116,10 @@ impl Situation<'_> {
     pub(crate) fn has_host_for(&self, task: TaskId) -> bool {
         self.pool.usable().any(|(host, _)| self.run(task, host).is_some())
     }
+}
+
+fn makespan(bars: &[Bar]) -> Seconds {
+    bars.iter().map(|bar| bar.end).max().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,11 +1,14 @@
 //! Evens out a partition of independent tasks, by moving or swapping tasks off the slot that ends last.
 
 use super::Situation;
+use super::timeline::Timeline;
 use crate::domain::{Bar, HostId, Seconds};
 
 struct Lane {
     host: HostId,
     slot: u32,
+    /// When what is running there ends.
+    opens: Seconds,
     end: Seconds,
     /// Positions in the list of bars.
     bars: Vec<usize>,
@@ -25,7 +28,9 @@ pub(super) fn refine(situation: &Situation, hosts: &[HostId], bars: &mut [Bar], 
     let time =
         |bar: usize, host: HostId| situation.run(bars[bar].task, host).filter(|run| run.width == 1).map(|run| run.mean);
     let mut steps = 0;
-    while let Some(last) = (0..lanes.len()).max_by_key(|&lane| lanes[lane].end) {
+    while let Some(last) =
+        (0..lanes.len()).filter(|&lane| !lanes[lane].bars.is_empty()).max_by_key(|&lane| lanes[lane].end)
+    {
         steps += (lanes[last].bars.len() * (bars.len() + lanes.len())) as u64;
         let trade = if steps <= most_steps { best_trade(&lanes, last, time) } else { None };
         let Some(Trade { given, to, taken, ends }) = trade else { break };
@@ -36,9 +41,9 @@ pub(super) fn refine(situation: &Situation, hosts: &[HostId], bars: &mut [Bar], 
         (lanes[last].end, lanes[to].end) = ends;
     }
 
-    for Lane { host, slot, bars: mut members, .. } in lanes {
+    for Lane { host, slot, opens, bars: mut members, .. } in lanes {
         members.sort_unstable();
-        let mut start = Seconds::ZERO;
+        let mut start = opens;
         for bar in members {
             let end = start + situation.run(bars[bar].task, host).map_or(Seconds::ZERO, |run| run.mean);
             bars[bar] = Bar { host, slot, start, end, ..bars[bar] };
@@ -50,9 +55,17 @@ pub(super) fn refine(situation: &Situation, hosts: &[HostId], bars: &mut [Bar], 
 
 /// `hosts` is sorted, and so are the lanes.
 fn lanes(situation: &Situation, hosts: &[HostId], bars: &[Bar]) -> Vec<Lane> {
-    let slots = |host| (0..situation.pool.get(host).map_or(0, |capacity| capacity.slots)).map(move |slot| (host, slot));
-    let empty = |(host, slot)| Lane { host, slot, end: Seconds::ZERO, bars: Vec::new() };
-    let mut lanes: Vec<Lane> = hosts.iter().flat_map(|&host| slots(host)).map(empty).collect();
+    let timeline = Timeline::new(situation);
+    let empty = |host| {
+        timeline.slots(host).iter().zip(0..).map(move |(&opens, slot)| Lane {
+            host,
+            slot,
+            opens,
+            end: opens,
+            bars: Vec::new(),
+        })
+    };
+    let mut lanes: Vec<Lane> = hosts.iter().copied().flat_map(empty).collect();
     for (position, bar) in bars.iter().enumerate() {
         let lane = lanes.partition_point(|lane| (lane.host, lane.slot) < (bar.host, bar.slot));
         lanes[lane].end = bar.end;

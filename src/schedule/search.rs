@@ -4,9 +4,11 @@
 
 use std::collections::BTreeMap;
 
+use super::bound::Bound;
 use super::order::placing_order;
-use super::partition::partition;
+use super::partition::{Partition, partition};
 use super::score::{Exposure, stints_if_divisible, stints_of};
+use super::survey::Survey;
 use super::{Situation, Steps};
 use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Verdict, Work};
 use crate::predict::Stint;
@@ -16,6 +18,8 @@ const DIVISIBLE_FROM: usize = 50;
 /// For a fixed plan on a small pool, the best few sets by the quick estimate are compared by the exact law.
 const FINALISTS: usize = 4;
 const MOST_STINTS_COMPARED_EXACTLY: usize = 16;
+/// Not a share of the budget, so that a longer search only continues a shorter one.
+const MOST_STEPS_ON_SIZES: u64 = 5_000_000;
 
 /// Sorted host ids.
 type Set = Vec<HostId>;
@@ -24,8 +28,7 @@ pub(super) struct Search<'a> {
     situation: &'a Situation<'a>,
     exposure: Exposure,
     order: Vec<TaskId>,
-    /// Hosts that can run at least one task.
-    suitable: Set,
+    suitable: &'a [HostId],
     placeable: usize,
     divisible: Option<Work>,
     /// `None` for a set that leaves some task without a host.
@@ -34,28 +37,25 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(situation: &'a Situation<'a>, exposure: Exposure) -> Self {
-        let Situation { workload, pool, costs, .. } = *situation;
-        let is_suitable = |&host: &HostId| workload.tasks().any(|task| situation.run(task, host).is_some());
+    pub(super) fn new(survey: &'a Survey<'a>, exposure: Exposure) -> Self {
+        let situation = &survey.situation;
+        let Situation { workload, pool, running, .. } = *situation;
         let is_divisible = workload.len() >= DIVISIBLE_FROM * pool.slots()
+            && running.is_empty()
             && !workload.has_dependencies()
             && workload.demands().iter().all(|demand| demand.needs.is_plain());
-        let works = workload.demands().iter().map(|demand| costs.work(demand));
-        let (work, longest) = (works.clone().sum::<Work>(), works.max().unwrap_or_default());
+        let work: Work = survey.families.iter().map(|family| family.work).sum();
+        let longest = survey.families.iter().map(|family| survey.work(family.longest)).max().unwrap_or_default();
         Self {
             situation,
             exposure,
             order: placing_order(situation),
-            suitable: pool.usable().map(|(host, _)| host).filter(is_suitable).collect(),
-            placeable: workload.tasks().filter(|&task| situation.has_host_for(task)).count(),
+            suitable: &survey.suitable,
+            placeable: workload.tasks().filter(|&task| survey.has_host_for(task)).count(),
             divisible: (is_divisible && longest * ((10 * pool.slots()) as f64) < work).then_some(work),
             scores: BTreeMap::new(),
             steps: 0,
         }
-    }
-
-    pub(super) fn suitable(&self) -> &[HostId] {
-        &self.suitable
     }
 
     /// The set's mean makespan, by the quick estimate.
@@ -81,12 +81,12 @@ impl<'a> Search<'a> {
 
     /// Tries the best `k` hosts for a range of `k`, then adds or drops one host at a time.
     pub(super) fn climb(&mut self, budget: Steps) {
-        let Some(horizon) = self.score(&self.suitable.clone()) else { return };
+        let Some(horizon) = self.score(self.suitable) else { return };
         let ranked = self.by_merit(horizon);
         let mut stride = ranked.len().next_power_of_two();
         while stride >= 1 {
             for size in (stride..ranked.len()).step_by(stride) {
-                if self.steps < budget.0 / 2 {
+                if self.steps < budget.0.min(MOST_STEPS_ON_SIZES) {
                     let mut set = ranked[..size].to_vec();
                     set.sort();
                     self.score(&set);
@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
                 (stint.deviation() + horizon * 0.01) * (1.0 / capacity.rate().0 / f64::from(capacity.slots))
             })
         };
-        let mut ranked = self.suitable.clone();
+        let mut ranked = self.suitable.to_vec();
         ranked.sort_by_cached_key(risk_for_work);
         ranked
     }
@@ -128,11 +128,11 @@ impl<'a> Search<'a> {
         scored
     }
 
-    /// The plan on the best set tried, or on every host if none was.
-    pub(super) fn finish(mut self) -> Plan {
-        let best = self.winner().unwrap_or_else(|| self.suitable.clone());
-        let bars = partition(self.situation, &self.order, &best).bars;
-        Plan { verdicts: self.verdicts(&best, &bars), bars }
+    /// The best set tried, or every host if none was.
+    pub(super) fn finish(mut self) -> Choice {
+        let hosts = self.winner().unwrap_or_else(|| self.suitable.to_vec());
+        let Partition { bars, steps } = partition(self.situation, &self.order, &hosts);
+        Choice { hosts, bars, steps: self.steps + steps, scores: self.scores }
     }
 
     fn winner(&mut self) -> Option<Set> {
@@ -158,39 +158,34 @@ impl<'a> Search<'a> {
         }
         finalists.into_iter().min_by_key(|(_, score)| *score).map(|(set, _)| set)
     }
+}
 
-    fn verdicts(&self, best: &Set, bars: &[Bar]) -> Vec<Verdict> {
-        let pool = self.situation.pool;
-        let mut is_used = vec![false; pool.0.len()];
-        bars.iter().for_each(|bar| is_used[bar.host.index()] = true);
-        let mut is_needed = vec![false; pool.0.len()];
-        for bar in bars {
-            let can_run = |&other: &HostId| other != bar.host && self.situation.run(bar.task, other).is_some();
-            is_needed[bar.host.index()] |= !self.suitable.iter().any(can_run);
-        }
-        let makespan = bars.iter().map(|bar| bar.end).max().unwrap_or_default();
-        let score = self.scores.get(best).copied().flatten().unwrap_or(makespan);
-        let verdict = |host: HostId| {
-            let other = self.scores.get(&toggled(best, host)).copied();
-            let is_outrun = || {
-                let runs = self.order.iter().rev().filter_map(|&task| self.situation.run(task, host));
-                other == Some(Some(score)) || runs.take(1000).all(|run| run.mean >= makespan)
+/// The best set, its partition, and what the search learned of the others.
+pub(super) struct Choice {
+    pub(super) hosts: Set,
+    pub(super) bars: Vec<Bar>,
+    pub(super) steps: u64,
+    scores: BTreeMap<Set, Option<Seconds>>,
+}
+
+impl Choice {
+    /// With the partition's bars, or with `better` ones on the same hosts.
+    pub(super) fn plan(self, survey: &Survey, bound: &Bound, better: Option<Vec<Bar>>) -> Plan {
+        let is_partition = better.is_none();
+        let mut plan = survey.plan(better.unwrap_or(self.bars), bound);
+        let score = self.scores.get(&self.hosts).copied().flatten().unwrap_or(plan.makespan());
+        for (index, verdict) in plan.verdicts.iter_mut().enumerate() {
+            let host = HostId::new(index);
+            let other = self.scores.get(&toggled(&self.hosts, host)).copied().flatten();
+            *verdict = match *verdict {
+                Verdict::Used if is_partition || other.is_some() => Verdict::Helps { with: score, without: other },
+                Verdict::Unused if other != Some(score) && !self.hosts.contains(&host) => {
+                    Verdict::Hinders { with: other, without: score }
+                }
+                verdict => verdict,
             };
-            if pool.get(host).is_none() {
-                Verdict::Absent
-            } else if self.suitable.binary_search(&host).is_err() {
-                Verdict::Unsuitable
-            } else if is_needed[host.index()] {
-                Verdict::Needed
-            } else if is_used[host.index()] {
-                Verdict::Helps { with: score, without: other.flatten() }
-            } else if best.contains(&host) || is_outrun() {
-                Verdict::Outrun
-            } else {
-                Verdict::Hinders { with: other.flatten(), without: score }
-            }
-        };
-        (0..pool.0.len()).map(HostId::new).map(verdict).collect()
+        }
+        plan
     }
 }
 

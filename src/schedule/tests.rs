@@ -1,7 +1,45 @@
+mod library;
+mod properties;
+mod searches;
+
+use rand::{RngExt, SeedableRng};
+
 use super::*;
 use crate::domain::{Needs, Verdict};
 use crate::forecast::forecast;
+use crate::predict::Random;
 use crate::scenario::{Scenario, host, volatile};
+
+/// A task for each row, with that time on each of as many idle hosts.
+fn matrix(rows: &[Vec<f64>]) -> Scenario {
+    rows.iter().fold(Scenario::on(vec![host(1, 1.0, 0.0); rows[0].len()]), |scenario, row| {
+        let host_costs = row.iter().enumerate().map(|(host, &time)| (HostId::new(host), Seconds(time))).collect();
+        scenario.task(row.iter().sum::<f64>() / row.len() as f64, Needs { host_costs, ..Needs::default() }, &[])
+    })
+}
+
+fn random_matrix(tasks: usize, hosts: usize, seed: u64) -> Scenario {
+    let mut random = Random::seed_from_u64(seed);
+    let mut row = || {
+        let size = random.random_range(1.0..100.0);
+        Vec::from_iter((0..hosts).map(|_| size * random.random_range(1.0..10.0)))
+    };
+    matrix(&Vec::from_iter((0..tasks).map(|_| row())))
+}
+
+fn within<T>(scenario: &Scenario, running: &[Bar], look: impl FnOnce(&Situation) -> T) -> T {
+    look(&Situation { workload: &scenario.workload, pool: &scenario.pool, costs: &Costs::default(), running })
+}
+
+fn plan_with(scenario: &Scenario, name: &str, running: &[Bar], steps: u64, seed: u64) -> Plan {
+    let policy = POLICIES.iter().find(|policy| policy.name == name).unwrap();
+    within(scenario, running, |situation| (policy.plan)(situation, Effort { steps: Steps(steps), seed }).unwrap())
+}
+
+fn taken(host: usize, slot: u32, until: f64) -> Bar {
+    let (task, host) = (TaskId::default(), HostId::new(host));
+    Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: Seconds(until) }
+}
 
 fn counts(plan: &Plan) -> Vec<usize> {
     (0..plan.verdicts.len()).map(|host| plan.bars.iter().filter(|bar| bar.host.index() == host).count()).collect()
@@ -79,7 +117,7 @@ fn the_exhaustive_search_refuses_a_large_pool() {
     assert!(
         (ghs_optimal::POLICY.plan)(
             &Situation { workload: &workload, pool: &pool, costs: &Costs::default(), running: &[] },
-            Steps(0)
+            Effort { steps: Steps(0), seed: 0 }
         )
         .is_err()
     );

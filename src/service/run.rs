@@ -13,7 +13,7 @@ use super::{Redo, RunError, Strategy, blocking};
 use crate::domain::Workload;
 use crate::engine::Engine;
 use crate::predict::{Costs, Pool};
-use crate::schedule::Situation;
+use crate::schedule::{Effort, Situation};
 use crate::spec::Sweep;
 use crate::store::Store;
 
@@ -78,8 +78,15 @@ async fn run_on_hosts(
     result
 }
 
-fn plan(workload: Arc<Workload>, pool: Pool, Strategy { policy, budget, .. }: Strategy) -> Result<Engine, RunError> {
+fn plan(
+    workload: Arc<Workload>,
+    pool: Pool,
+    Strategy { policy, budget, seed, .. }: Strategy,
+) -> Result<Engine, RunError> {
     let costs = Costs::default();
-    let plan = (policy.plan)(&Situation { workload: &workload, pool: &pool, costs: &costs, running: &[] }, budget)?;
+    let plan = (policy.plan)(
+        &Situation { workload: &workload, pool: &pool, costs: &costs, running: &[] },
+        Effort { steps: budget, seed },
+    )?;
     Ok(Engine::new(workload, pool, costs, &policy, &plan))
 }

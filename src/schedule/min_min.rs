@@ -1,0 +1,13 @@
+//! Min-min (Ibarra and Kim, 1977).
+
+use super::greedy::{self, Favours, Rule};
+use super::{Conduct, Policy};
+
+pub(super) const RULE: Rule = Rule { merit: |best, _| best * -1.0, favours: Favours::Early };
+
+pub(super) const POLICY: Policy = Policy {
+    name: "min-min",
+    summary: "a fixed plan that places next the task that can end soonest",
+    conduct: Conduct::Fixed,
+    plan: |situation, effort| Ok(greedy::plan(situation, RULE, effort)),
+};

@@ -1,0 +1,95 @@
+//! What a queue would do at mean load: whenever a slot is free, it takes the first ready task that its host can run.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use super::bound::Bound;
+use super::order::{Frontier, urgencies};
+use super::survey::Survey;
+use super::timeline::Timeline;
+use super::{Effort, Run, Situation};
+use crate::domain::{HostId, Plan, Seconds, TaskId, Work};
+
+/// Greater for the task that goes first.
+type Place = (i32, Work, Reverse<TaskId>);
+
+/// Tasks go by priority, then by the greatest `precedence` of their work, then as listed.
+pub(super) fn plan(situation: &Situation, precedence: fn(Work) -> Work, effort: Effort) -> Plan {
+    let (survey, urgencies) = (Survey::of(situation), urgencies(situation));
+    let (mut frontier, ready) = Frontier::new(situation.workload);
+    let (mut timeline, mut queue) = (Timeline::new(situation), Queue::new(&survey));
+    let mut coming = BinaryHeap::from_iter(ready.into_iter().map(|task| Reverse((Seconds::ZERO, task))));
+    let mut asking = BTreeSet::from_iter(survey.suitable.iter().map(|&host| (timeline.free(host), host)));
+    // Hosts that can run nothing in the queue as it is.
+    let mut idle = Vec::new();
+    let (mut bars, mut now) = (Vec::new(), Seconds::ZERO);
+    loop {
+        let asker = asking.first().copied().filter(|_| !queue.heads.is_empty());
+        let passed = if let Some(&Reverse((ready, task))) = coming.peek()
+            && asker.is_none_or(|(free, _)| ready <= free.max(now))
+        {
+            coming.pop();
+            now = now.max(ready);
+            if survey.has_host_for(task) {
+                queue.push((urgencies[task.index()].priority, precedence(survey.work(task)), Reverse(task)));
+                asking.extend(idle.drain(..));
+                continue;
+            }
+            task
+        } else if let Some((free, host)) = asker {
+            asking.pop_first();
+            let Some((task, run)) = queue.take(host) else {
+                idle.push((free, host));
+                continue;
+            };
+            now = now.max(free);
+            let bar = timeline.offer(task, now, host, run.width, run.mean);
+            timeline.book(&bar);
+            bars.push(bar);
+            asking.insert((timeline.free(host), host));
+            task
+        } else {
+            return survey.plan(bars, &Bound::beside(&survey, effort));
+        };
+        coming.extend(frontier.pass(passed).into_iter().map(|task| Reverse((timeline.ready(task), task))));
+    }
+}
+
+/// Ready tasks, in one line for each way of fitting hosts, so that a host passes over a whole line at a glance.
+struct Queue<'a> {
+    survey: &'a Survey<'a>,
+    line_of_family: Vec<usize>,
+    lines: Vec<BinaryHeap<Place>>,
+    heads: BTreeSet<Place>,
+}
+
+impl<'a> Queue<'a> {
+    fn new(survey: &'a Survey<'a>) -> Self {
+        let mut numbers = BTreeMap::new();
+        let line_of_family = Vec::from_iter(survey.families.iter().map(|family| {
+            let (needs, next) = (&survey.situation.workload.demand(family.shortest).needs, numbers.len());
+            *numbers.entry((needs.cpus, needs.memory, &needs.hosts)).or_insert(next)
+        }));
+        Self { survey, line_of_family, lines: vec![BinaryHeap::new(); numbers.len()], heads: BTreeSet::new() }
+    }
+
+    fn push(&mut self, place: Place) {
+        self.change(place.2.0, |line| line.push(place));
+    }
+
+    fn take(&mut self, host: HostId) -> Option<(TaskId, Run)> {
+        let mut heads = self.heads.iter().rev().map(|&(.., Reverse(task))| task);
+        let (task, run) = heads.find_map(|task| Some((task, self.survey.situation.run(task, host)?)))?;
+        self.change(task, |line| _ = line.pop());
+        Some((task, run))
+    }
+
+    fn change(&mut self, task: TaskId, change: impl FnOnce(&mut BinaryHeap<Place>)) {
+        let line = &mut self.lines[self.line_of_family[self.survey.family(task)]];
+        if let Some(head) = line.peek() {
+            self.heads.remove(head);
+        }
+        change(line);
+        self.heads.extend(line.peek());
+    }
+}
