@@ -7,7 +7,7 @@ use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
 use super::{Conduct, Effort, Policy, Situation, Steps, ghs};
-use crate::domain::Plan;
+use crate::domain::{Plan, Seconds};
 
 /// Not a share of the budget, so that a longer search only continues a shorter one.
 const MOST_STEPS_ON_SETS: u64 = 8_000_000;
@@ -25,15 +25,18 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
     let is_independent = !situation.workload.has_dependencies();
     let has_host_costs = demands.iter().any(|demand| !demand.needs.host_costs.is_empty());
     let has_one_priority = demands.windows(2).all(|pair| pair[0].needs.priority == pair[1].needs.priority);
-    let choice = if is_independent && has_host_costs {
-        // A partition is so poor for such costs that comparing sets by it would drop good hosts.
+    let is_certain =
+        situation.pool.usable().all(|(_, host)| host.stint(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0);
+    // The optimizer may gather urgent tasks on one slot, which only per-host costs gain enough to justify.
+    let optimizes = is_independent && (has_host_costs || has_one_priority);
+    let choice = if optimizes && (has_host_costs || is_certain) {
+        // Here a smaller set would win only by the partition's faults, and the optimizer would miss its hosts.
         Search::new(&survey, Exposure::LastTask).finish()
     } else {
         ghs::choose(&survey, Exposure::LastTask, Steps(effort.steps.0.min(MOST_STEPS_ON_SETS)))
     };
     let bound = Bound::of(&survey, &survey.suitable, effort.steps);
-    // The optimizer may gather urgent tasks on one slot, which only per-host costs gain enough to justify.
-    if !is_independent || !(has_host_costs || has_one_priority) {
+    if !optimizes {
         return choice.plan(&survey, &bound, None);
     }
     let narrower = (choice.hosts != survey.suitable).then(|| Bound::of(&survey, &choice.hosts, effort.steps));

@@ -113,6 +113,11 @@ impl Situation<'_> {
         Some(Run { width: capacity.width(&demand.needs)?, idle, mean: capacity.mean_time(idle) })
     }
 
+    /// What one call of `run` costs.
+    fn steps_a_run(&self, task: TaskId) -> u64 {
+        if self.workload.demand(task).needs.host_costs.is_empty() { 1 } else { 3 }
+    }
+
     pub(crate) fn has_host_for(&self, task: TaskId) -> bool {
         self.pool.usable().any(|(host, _)| self.run(task, host).is_some())
     }

@@ -21,7 +21,7 @@ pub(super) fn partition(situation: &Situation, order: &[TaskId], hosts: &[HostId
     let mut steps = 0;
     for &task in order {
         let (ready, runs) = (board.timeline.ready(task), board.runs(task));
-        steps += STEPS_A_TASK + runs.len() as u64 / 2;
+        steps += STEPS_A_TASK + runs.len() as u64 * situation.steps_a_run(task);
         let offers = runs.iter().map(|&(host, run)| board.timeline.offer(task, ready, host, run.width, run.mean));
         if let Some(bar) = offers.min_by_key(|bar| (bar.end, bar.host)) {
             board.book(bar);
@@ -29,7 +29,7 @@ pub(super) fn partition(situation: &Situation, order: &[TaskId], hosts: &[HostId
     }
     let mut bars = board.bars;
     if !situation.workload.has_dependencies() && bars.iter().all(|bar| bar.width == 1) {
-        steps += refine(situation, hosts, &mut bars, (2 * steps).min(PAIRS_TRIED_IN_FULL as u64) + 2000);
+        steps += refine(situation, hosts, &mut bars, steps.min(PAIRS_TRIED_IN_FULL as u64) + 2000);
     }
     Partition { bars, steps }
 }

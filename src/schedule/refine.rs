@@ -31,7 +31,8 @@ pub(super) fn refine(situation: &Situation, hosts: &[HostId], bars: &mut [Bar], 
     while let Some(last) =
         (0..lanes.len()).filter(|&lane| !lanes[lane].bars.is_empty()).max_by_key(|&lane| lanes[lane].end)
     {
-        steps += (lanes[last].bars.len() * (bars.len() + lanes.len())) as u64;
+        let runs: u64 = lanes[last].bars.iter().map(|&bar| situation.steps_a_run(bars[bar].task)).sum();
+        steps += runs * (bars.len() + lanes.len()) as u64;
         let trade = if steps <= most_steps { best_trade(&lanes, last, time) } else { None };
         let Some(Trade { given, to, taken, ends }) = trade else { break };
         let given = lanes[last].bars.swap_remove(given);

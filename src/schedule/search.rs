@@ -18,8 +18,9 @@ const DIVISIBLE_FROM: usize = 50;
 /// For a fixed plan on a small pool, the best few sets by the quick estimate are compared by the exact law.
 const FINALISTS: usize = 4;
 const MOST_STINTS_COMPARED_EXACTLY: usize = 16;
-/// Not a share of the budget, so that a longer search only continues a shorter one.
-const MOST_STEPS_ON_SIZES: u64 = 5_000_000;
+/// After these, only sizes near the best are tried. It is not a share of the budget, so that a longer search
+/// only continues a shorter one.
+const STEPS_ON_EVERY_SIZE: u64 = 3_000_000;
 
 /// Sorted host ids.
 type Set = Vec<HostId>;
@@ -83,13 +84,14 @@ impl<'a> Search<'a> {
     pub(super) fn climb(&mut self, budget: Steps) {
         let Some(horizon) = self.score(self.suitable) else { return };
         let ranked = self.by_merit(horizon);
-        let mut stride = ranked.len().next_power_of_two();
+        let (mut stride, mut leader) = (ranked.len().next_power_of_two(), (horizon, ranked.len()));
         while stride >= 1 {
+            let centre = leader.1;
             for size in (stride..ranked.len()).step_by(stride) {
-                if self.steps < budget.0.min(MOST_STEPS_ON_SIZES) {
+                if self.steps < budget.0 && (self.steps < STEPS_ON_EVERY_SIZE || size.abs_diff(centre) <= stride) {
                     let mut set = ranked[..size].to_vec();
                     set.sort();
-                    self.score(&set);
+                    leader = self.score(&set).map_or(leader, |score| leader.min((score, size)));
                 }
             }
             stride /= 2;

@@ -5,7 +5,7 @@ mod relaxation;
 use super::survey::{Family, Survey};
 use super::timeline::Timeline;
 use super::{Effort, Run, Steps};
-use crate::domain::{HostId, Seconds, TaskId};
+use crate::domain::{HostId, Seconds};
 use relaxation::Relaxation;
 
 /// With more pairs of a family and a host, only some families count. That is still a bound, but a weak one.
@@ -101,7 +101,7 @@ fn critical_path(survey: &Survey, quickest: &[Option<(f64, f64)>], opening: f64)
     for task in workload.in_order() {
         let Some((shortest, longest)) = quickest[survey.family(task)] else { continue };
         let length = length(survey, &survey.families[survey.family(task)], survey.work(task).0);
-        let ready = workload.before(task).iter().map(|earlier: &TaskId| ends[earlier.index()]).fold(opening, f64::max);
+        let ready = workload.before(task).iter().map(|earlier| ends[earlier.index()]).fold(opening, f64::max);
         ends[task.index()] = ready + shortest + (longest - shortest) * length;
     }
     ends.into_iter().fold(0.0, f64::max)

@@ -22,9 +22,8 @@ use lanes::Lanes;
 use menus::Menus;
 use walk::Walk;
 
-/// Steps that may bring nothing, for each way of pairing a kind of task with a host, and at most.
-const PATIENCE: u64 = 1500;
-const MOST_PATIENCE: u64 = 30_000_000;
+/// Steps that may bring nothing, for each offer. A large case gets more, as it has more to find.
+const PATIENCE: u64 = 1000;
 
 /// A shorter plan on `hosts` than `bars`, if it finds one.
 pub(super) fn optimize(
@@ -39,7 +38,7 @@ pub(super) fn optimize(
     let mut order = placing_order(&survey.situation);
     order.retain(|&task| survey.has_host_for(task));
     let menus = Menus::of(&table, &order, &bound.prices);
-    let mut progress = progress((PATIENCE * menus.offers()).min(MOST_PATIENCE));
+    let mut progress = progress(menus.offers() * (PATIENCE + menus.offers()));
     progress.spend(3 * table.steps() + 8 * order.len() as u64);
 
     let empty = Timeline::new(&survey.situation);

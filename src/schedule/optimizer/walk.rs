@@ -37,6 +37,8 @@ pub(super) struct Walk<'a> {
     progress: Progress,
     random: Random,
     relaxed: f64,
+    /// Makes steps dearer where the menus outgrow the processor's cache.
+    misses: u64,
     /// How many lanes end no sooner than the best plan.
     laggards: usize,
     best: Option<Vec<(usize, usize)>>,
@@ -45,7 +47,8 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub(super) fn new(lanes: Lanes<'a>, menus: &'a Menus<'a>, bound: &Bound, progress: Progress, seed: u64) -> Self {
         let (energy, random) = (Energy::new(&lanes, &bound.prices), Random::seed_from_u64(seed));
-        Self { lanes, menus, energy, progress, random, relaxed: bound.relaxed.0, laggards: 0, best: None }
+        let misses = (menus.offers() / 25_000).min(16);
+        Self { lanes, menus, energy, progress, random, relaxed: bound.relaxed.0, misses, laggards: 0, best: None }
     }
 
     /// A better plan than it began with, if it finds one.
@@ -72,7 +75,7 @@ impl<'a> Walk<'a> {
             if !self.progress.goes_on() {
                 return;
             }
-            self.progress.spend(1);
+            self.progress.spend(1 + self.misses * 3 / 4);
             let (among, reach) = match late.len() {
                 count @ 1.. if self.random.random_bool(FOCUS) => {
                     (&self.lanes.all[late[self.random.random_range(0..count)]].tasks[..], 2.0 * reach)
@@ -133,7 +136,7 @@ impl<'a> Walk<'a> {
                 chains += 1;
             }
         }
-        self.progress.spend(2 + chains / 6);
+        self.progress.spend(2 + chains * (5 + self.misses) / 18);
         (best.0 - energy.of(from, source.end) - energy.of(to, sink.end), best.1)
     }
 

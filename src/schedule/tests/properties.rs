@@ -24,9 +24,10 @@ fn generate(seed: u64, most_tasks: usize, most_slots: u32) -> (Scenario, Vec<Bar
     }));
     let mut running = Vec::new();
     for (host, capacity) in scenario.pool.usable() {
-        let ends =
-            (0..capacity.slots).filter_map(|slot| random.random_bool(busy).then(|| (slot, random.random::<f64>())));
-        running.extend(ends.map(|(slot, end)| taken(host.index(), slot, 300.0 * end * end)));
+        for slot in 0..capacity.slots {
+            let bar = taken(host.index(), slot, 300.0 * random.random::<f64>().powi(2));
+            running.extend(random.random_bool(busy).then_some(bar));
+        }
     }
     if random.random_bool(0.2) {
         scenario.pool.0[0] = None;
