@@ -1,89 +1,108 @@
 //! From a host's history to what its owners will do.
+//!
+//! Model `auto` finds the past moments most like the present (`memory`), and takes what followed them as the possible
+//! futures (`analogues`). Sooner or later, and sooner the less history there is, a `guess` takes over.
 
-mod fit;
+mod analogues;
+mod carry;
+mod cycles;
+mod future;
+mod grid;
+mod guess;
+mod memory;
+mod nws;
+mod prospect;
+mod samples;
+mod state;
+mod stationary;
+mod together;
 
-use rand_distr::{Beta, Distribution};
+use std::sync::Arc;
 
-pub(crate) use fit::{Crowding, Model, latest, total};
+pub(crate) use prospect::{Basis, Prospect};
+pub(crate) use samples::{Crowding, latest, total};
+pub(crate) use together::Prospects;
 
-use super::{BUSIEST, Course, Queue, Random};
-use crate::domain::{Moment, Owners, Sample, Seconds};
+use crate::domain::{Moment, Sample};
+use analogues::Analogues;
+use guess::Guess;
+use memory::Memory;
+use nws::Performer;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Model {
+    /// What followed the past moments that were most like the present.
+    #[default]
+    Auto,
+    /// Stationary M/G/1 fitted to the last day, taken as exact.
+    Mg1,
+    /// The simple predictor that has done best lately, as in the Network Weather Service.
+    Nws,
+}
+
+impl Model {
+    pub(crate) const ALL: [Self; 3] = [Self::Auto, Self::Mg1, Self::Nws];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Mg1 => "mg1",
+            Self::Nws => "nws",
+        }
+    }
+}
 
 /// What a host's history teaches. It is slow to learn, and stays good for hours.
 #[derive(Clone, Debug)]
 pub(crate) struct Habits {
     busy_since_boot: Option<f64>,
     crowding: Crowding,
-    model: Model,
+    lesson: Lesson,
+}
+
+#[derive(Clone, Debug)]
+enum Lesson {
+    Memory(Arc<Memory>),
+    Performer(Performer),
+    /// The queue is fitted afresh each time.
+    Stationary,
+    /// There was too little history to learn from.
+    Nothing,
 }
 
 impl Habits {
     /// No sample ends after `now`.
     pub(crate) fn learn(
-        _history: &[Sample],
+        history: &[Sample],
         busy_since_boot: Option<f64>,
         crowding: Crowding,
         model: Model,
-        _now: Moment,
+        now: Moment,
     ) -> Self {
-        Self { busy_since_boot, crowding, model }
+        let lesson = match model {
+            Model::Auto => Memory::of(history, crowding, now).map(Arc::new).map(Lesson::Memory),
+            Model::Mg1 => Some(Lesson::Stationary),
+            Model::Nws => Performer::best(history, crowding).map(Lesson::Performer),
+        };
+        Self { busy_since_boot, crowding, lesson: lesson.unwrap_or(Lesson::Nothing) }
     }
 
     /// Quick enough for every new sample. `history` may have grown since it was learned from.
-    pub(crate) fn prospect(&self, history: &[Sample], _now: Moment) -> Prospect {
-        let fit = fit::fit(history, self.busy_since_boot, self.crowding, self.model);
-        Prospect { queue: Queue::new(fit.owners), doubt: fit.doubt }
-    }
-}
-
-/// A host's load from now on, as guests will feel it.
-#[derive(Clone, Debug)]
-pub(crate) struct Prospect {
-    queue: Queue,
-    doubt: f64,
-}
-
-impl Prospect {
-    pub(crate) fn declared(owners: Owners) -> Self {
-        Self { queue: Queue::new(owners), doubt: 0.0 }
-    }
-
-    /// The expected mean load from now until `horizon`.
-    pub(crate) fn load(&self, _horizon: Seconds) -> f64 {
-        self.queue.utilization()
-    }
-
-    /// The deviation of that mean load, apart from what `queue`'s jobs add. Zero only if `queue` is the whole law.
-    pub(crate) fn doubt(&self, _horizon: Seconds) -> f64 {
-        self.doubt
-    }
-
-    /// The M/G/1 queue that stands for the owners until `horizon`.
-    pub(crate) fn queue(&self, _horizon: Seconds) -> Queue {
-        self.queue
-    }
-}
-
-/// The prospects of a pool's hosts, and how they move together.
-#[derive(Clone, Debug)]
-pub(crate) struct Prospects(Vec<Option<Prospect>>);
-
-impl Prospects {
-    /// By host id, with `None` for a host that is not in use. Each was made at the same moment.
-    pub(crate) fn new(hosts: Vec<Option<Prospect>>) -> Self {
-        Self(hosts)
-    }
-
-    /// One future for each host, in detail until about `horizon`.
-    pub(crate) fn draw(&self, _horizon: Seconds, random: &mut Random) -> Vec<Option<Course>> {
-        let mut draw = |prospect: &Prospect| {
-            let mean = prospect.queue.utilization();
-            let weight = mean * (1.0 - mean) / prospect.doubt.powi(2) - 1.0;
-            let beta = Beta::new(mean * weight, (1.0 - mean) * weight).ok().filter(|_| prospect.doubt > 0.0);
-            Course::steady(
-                beta.map_or(prospect.queue, |beta| prospect.queue.at_utilization(beta.sample(random).min(BUSIEST))),
-            )
+    pub(crate) fn prospect(&self, history: &[Sample], now: Moment) -> Prospect {
+        let long_run = stationary::long_run(self.busy_since_boot, self.crowding);
+        let fit = || stationary::fit(history, self.busy_since_boot, self.crowding);
+        let learned = match &self.lesson {
+            Lesson::Memory(memory) => Analogues::find(memory, history, long_run, now).map(Prospect::by_analogy),
+            Lesson::Performer(performer) => performer.prospect(history),
+            Lesson::Stationary => Some(Prospect::steady(fit(), 0.0, Basis::LastDay)),
+            Lesson::Nothing => None,
         };
-        self.0.iter().map(|prospect| prospect.as_ref().map(&mut draw)).collect()
+        learned.unwrap_or_else(|| {
+            let basis = if history.is_empty() { Basis::Nothing } else { Basis::Probe };
+            Prospect::guessed(Guess::from_probe(history, long_run, self.crowding), fit().service, basis)
+        })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,58 @@
+//! How much of a difference in recent load carries into the future, on one host.
+//!
+//! No past moment is exactly like the present, so what followed it is shifted by this much.
+
+use nalgebra::{SMatrix, SVector};
+
+use super::grid::Grid;
+use super::state::{State, WINDOWS};
+
+/// The future is cut into bands that begin this many cells ahead. The last has no end.
+pub(super) const BANDS: [usize; 6] = [0, 2, 6, 18, 54, 162];
+/// The windows overlap, so their effects are told apart only with some shrinking.
+const RIDGE: f64 = 0.05;
+
+type Means = SVector<f64, { WINDOWS.len() }>;
+/// A change of load for each band.
+pub(super) type Shifts = [f64; BANDS.len()];
+
+/// The regression of each band's load on the windows' means.
+#[derive(Debug)]
+pub(super) struct Carry(SMatrix<f64, { WINDOWS.len() }, { BANDS.len() }>);
+
+impl Carry {
+    /// Each moment is a position before the end of the grid, and the state there.
+    pub(super) fn fit(grid: &Grid, mean: f64, moments: &[(usize, State)]) -> Self {
+        let mut squares = SMatrix::<f64, { WINDOWS.len() }, { WINDOWS.len() }>::zeros();
+        let mut products = SMatrix::zeros();
+        for (position, state) in moments {
+            let ahead = SVector::from(BANDS.map(|start| {
+                let end = (position + (3 * start).max(BANDS[1])).min(grid.len());
+                grid.mean((position + start).min(end - 1), end) - mean
+            }));
+            let behind = Means::from(state.means).add_scalar(-mean);
+            squares += behind * behind.transpose();
+            products += behind * ahead.transpose();
+        }
+        squares += SMatrix::identity() * (RIDGE * squares[(0, 0)] + 1e-9);
+        Self(squares.cholesky().map_or_else(SMatrix::zeros, |factor| factor.solve(&products)))
+    }
+
+    /// What a state adds to the load in each band. Only differences between states have meaning.
+    pub(super) fn of(&self, state: &State) -> Shifts {
+        self.0.tr_mul(&Means::from(state.means)).into()
+    }
+}
+
+/// The band of a time so many cells ahead.
+pub(super) fn band(ahead: f64) -> usize {
+    BANDS[1..].iter().filter(|&&start| ahead >= start as f64).count()
+}
+
+/// Each band's share of a stretch of cells.
+pub(super) fn shares(from: f64, to: f64) -> Shifts {
+    std::array::from_fn(|band| {
+        let end = BANDS.get(band + 1).map_or(to, |&end| to.min(end as f64));
+        (end - from.max(BANDS[band] as f64)).max(0.0) / (to - from)
+    })
+}

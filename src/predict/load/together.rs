@@ -1,0 +1,119 @@
+//! Joint futures of a pool, in which hosts that have moved together do so again.
+
+use nalgebra::SVector;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::Prospect;
+use super::cycles::CELLS_AN_HOUR;
+use super::future::Luck;
+use super::grid::Grid;
+use super::prospect::Ranking;
+use crate::domain::{Moment, Seconds};
+use crate::predict::{Course, Random};
+
+/// Hosts are compared on the last 16 days, in blocks of three hours.
+const BLOCKS: usize = 128;
+const BLOCKS_A_DAY: usize = 8;
+/// Hosts of one pool share people, jobs and holidays, and so surprises that their past does not show.
+const LEAST_CORRELATION: f64 = 0.4;
+/// With this many blocks, half of a host's own chance is taken from them.
+const FEW_BLOCKS: f64 = 8.0;
+
+/// A host's changes of load from block to block, beyond what the time of day explains.
+///
+/// Blocks are numbered from the epoch, so that all hosts' line up. The scalar product of two hosts' swings is their
+/// correlation, so one random weight for each block gives every pair its own, at a cost linear in hosts.
+#[derive(Debug)]
+pub(super) struct Swings {
+    by_block: [f32; BLOCKS],
+    /// The share of the variance that they do not speak for.
+    unknown: f64,
+}
+
+impl Swings {
+    const NONE: Self = Self { by_block: [0.0; BLOCKS], unknown: 1.0 };
+
+    pub(super) fn of(grid: &Grid, now: Moment) -> Self {
+        if !grid.keeps_time {
+            return Self::NONE;
+        }
+        let cells = 24 / BLOCKS_A_DAY * CELLS_AN_HOUR;
+        let length = grid.cell * cells as f64;
+        let load = |block: f64| {
+            let start = grid.len() as f64 + (Moment(block * length.0) - grid.end) / grid.cell;
+            (0.0..grid.len() as f64)
+                .contains(&start)
+                .then(|| grid.known_mean(start as usize, start as usize + cells))?
+        };
+        let mut changes = [None; BLOCKS];
+        for block in (1..=BLOCKS).map(|ago| (now.0 / length.0).floor() - ago as f64) {
+            let change = load(block).zip(load(block - 1.0)).map(|(load, before)| load - before);
+            changes[block.rem_euclid(BLOCKS as f64) as usize % BLOCKS] = change;
+        }
+        let swings: [f64; BLOCKS] = std::array::from_fn(|block| {
+            let alike = || changes.iter().skip(block % BLOCKS_A_DAY).step_by(BLOCKS_A_DAY).flatten();
+            let usual = alike().sum::<f64>() / (alike().count() + 1) as f64;
+            // The root keeps one big swing from deciding everything.
+            changes[block].map_or(0.0, |change| (change - usual).abs().sqrt().copysign(change - usual))
+        });
+        let size = swings.iter().map(|swing| swing * swing).sum::<f64>();
+        if size < 1e-6 {
+            return Self::NONE;
+        }
+        let unknown = FEW_BLOCKS / (FEW_BLOCKS + changes.iter().flatten().count() as f64);
+        Self { by_block: swings.map(|swing| (swing * ((1.0 - unknown) / size).sqrt()) as f32), unknown }
+    }
+}
+
+/// The chances that all hosts of one future share.
+struct Weather {
+    by_block: [f32; BLOCKS],
+    common: f64,
+}
+
+impl Weather {
+    /// `blocks` is false if no host has swings.
+    fn draw(blocks: bool, random: &mut Random) -> Self {
+        let by_block = if blocks { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
+        Self { by_block, common: random.sample(StandardNormal) }
+    }
+
+    /// A standard normal score for a host.
+    fn score(&self, swings: &Swings, random: &mut Random) -> f64 {
+        let known = f64::from(SVector::from(self.by_block).dot(&SVector::from(swings.by_block)));
+        let own = known + swings.unknown.sqrt() * random.sample::<f64, _>(StandardNormal);
+        LEAST_CORRELATION.sqrt() * self.common + (1.0 - LEAST_CORRELATION).sqrt() * own
+    }
+}
+
+/// The prospects of a pool's hosts, and how they move together.
+#[derive(Clone, Debug)]
+pub(crate) struct Prospects {
+    hosts: Vec<Option<(Prospect, Ranking)>>,
+    has_swings: bool,
+}
+
+impl Prospects {
+    /// By host id, with `None` for a host that is not in use. Each was made at the same moment.
+    pub(crate) fn new(hosts: Vec<Option<Prospect>>) -> Self {
+        let has_swings = hosts.iter().flatten().filter_map(Prospect::swings).any(|swings| swings.unknown < 1.0);
+        let ranked = |prospect: Prospect| {
+            let ranking = prospect.ranking();
+            (prospect, ranking)
+        };
+        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_swings }
+    }
+
+    /// One future for each host, in detail until about `horizon`.
+    pub(crate) fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<Course>> {
+        let [load, pace] = [(); 2].map(|()| Weather::draw(self.has_swings, random));
+        let mut draw = |(prospect, ranking): &(Prospect, Ranking)| {
+            let swings = prospect.swings().unwrap_or(&Swings::NONE);
+            let luck =
+                |random: &mut Random| Luck { load: load.score(swings, random), pace: pace.score(swings, random) };
+            prospect.draw(ranking, luck, horizon, random)
+        };
+        self.hosts.iter().map(|host| host.as_ref().map(&mut draw)).collect()
+    }
+}
