@@ -5,8 +5,9 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::domain::{Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
-use crate::engine::Engine;
-use crate::predict::{Capacity, Costs, Evidence, Pool, Queue};
+use crate::engine::{Engine, Tactics};
+use crate::forecast::what_if::Case;
+use crate::predict::{Appraisal, Capacity, Costs, Evidence, Pool, Prospect, Queue};
 use crate::schedule::{Effort, POLICIES, Policy, Situation, Steps};
 use crate::spec::{self, CommandLine, Problems, Surroundings, Sweep};
 
@@ -59,14 +60,27 @@ impl Scenario {
         (policy(name).plan)(&situation, Effort { steps: Steps(20_000_000), seed: 0 }).unwrap()
     }
 
+    pub(crate) fn case(&self, name: &str) -> Case {
+        let appraise = |capacity: Capacity| {
+            let service = ServiceTime::Gamma { mean: capacity.queue.service_mean(), deviation: capacity.queue.service_deviation() };
+            Appraisal { capacity, prospect: Prospect::declared(Owners { utilization: capacity.queue.utilization(), service }) }
+        };
+        Case {
+            workload: Arc::new(self.workload.clone()),
+            costs: Costs::default(),
+            hosts: self.pool.0.iter().map(|capacity| capacity.map(appraise)).collect(),
+            tactics: Tactics {
+                policy: policy(name),
+                budget: Steps(200_000),
+                seed: 0,
+                deadline: None,
+                is_frugal: false,
+            },
+        }
+    }
+
     pub(crate) fn engine(&self, name: &str) -> Engine {
-        Engine::new(
-            Arc::new(self.workload.clone()),
-            self.pool.clone(),
-            Costs::default(),
-            &policy(name),
-            &self.plan(name),
-        )
+        self.case(name).engine().unwrap().0
     }
 }
 

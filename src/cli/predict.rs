@@ -56,7 +56,7 @@ pub(super) async fn plan(
     let study = Study::make(&arguments, pilot).await?;
     let scheme = study.scheme()?;
     let planned = study.planned(&scheme);
-    let svg = chart.deliver(|| report::svg::gantt(&planned))?;
+    let svg = chart.deliver(|| report::plan::svg(&planned))?;
     let outlook = study.deadline().and_then(|deadline| Some((study.forecast(&scheme).ok()?.distribution, deadline)));
     let text = || {
         let chance = outlook.iter().map(|(distribution, deadline)| {

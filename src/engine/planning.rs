@@ -4,7 +4,7 @@ use super::lane::Seat;
 use super::{Engine, State};
 use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use crate::predict::{Capacity, Pool, Source, horizon};
-use crate::schedule::{Conduct, Situation, Steps, TooManyHosts};
+use crate::schedule::{Conduct, Effort, Situation, Steps, TooManyHosts};
 
 /// A later plan is made while hosts are working, so it has to be quick.
 const STEPS_TO_PLAN_AGAIN: u64 = 1_000_000;
@@ -66,7 +66,10 @@ impl Engine {
                 .then(|| if is_myopic { self.as_it_looks(host, capacity) } else { capacity.over(horizon) })
         };
         let pool = Pool(self.pool.0.iter().enumerate().map(view).collect());
-        (self.tactics.policy.plan)(&Situation { workload, pool: &pool, costs: &self.costs, running }, budget)
+        (self.tactics.policy.plan)(
+            &Situation { workload, pool: &pool, costs: &self.costs, running },
+            Effort { steps: budget, seed: self.tactics.seed },
+        )
     }
 
     /// As the Network Weather Service sees a host: a new process shares a CPU with all that is there, guests included.

@@ -4,13 +4,6 @@ use super::{Attempt, Engine, State};
 use crate::domain::{HostId, Seconds, TaskId};
 use crate::schedule::{Conduct, Situation};
 
-impl Conduct {
-    /// Whether a host that joins late soon gets work.
-    pub(crate) fn takes_latecomers(self) -> bool {
-        matches!(self, Self::Adaptive | Self::Queue { .. })
-    }
-}
-
 /// Every task is in exactly one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Tally {

@@ -91,8 +91,9 @@ impl Appraiser {
             let due = now + (span * RELEARN_SHARE).min(RELEARN_AFTER);
             (Habits::learn(history, since_boot, crowding, self.model, now), due, span)
         });
-        let evidence =
-            history.last().map_or(Evidence::Nothing, |last| Evidence::Watched { span: *span, age: now - last.end });
-        (habits.prospect(history, now), evidence)
+        let prospect = habits.prospect(history, now);
+        let watched = |last: &Sample| Evidence::Watched { span: *span, age: now - last.end, basis: prospect.basis() };
+        let evidence = history.last().map_or(Evidence::Nothing, watched);
+        (prospect, evidence)
     }
 }

@@ -1,6 +1,6 @@
 //! What a host can be expected to do for guests.
 
-use super::{Appraiser, BUSIEST, Measured, Model, Queue, Stint, Trend};
+use super::{Appraiser, BUSIEST, Basis, Measured, Model, Queue, Stint, Trend};
 use crate::domain::{Bytes, Host, HostId, Moment, Needs, Seconds, Speed, Work};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,7 @@ pub(crate) enum Evidence {
     Watched {
         span: Seconds,
         age: Seconds,
+        basis: Basis,
     },
     Nothing,
 }

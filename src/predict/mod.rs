@@ -18,7 +18,7 @@ pub(crate) use capacity::{Capacity, Evidence, Pool, horizon};
 pub(crate) use costs::{Belief, Costs, Placed, Record, Source};
 pub(crate) use course::{BUSIEST, Course};
 pub(crate) use distribution::Distribution;
-pub(crate) use load::{Crowding, Habits, Model, Prospect, Prospects, latest};
+pub(crate) use load::{Basis, Crowding, Habits, Model, Prospect, Prospects, latest};
 pub(crate) use lognormal::Lognormal;
 pub(crate) use makespan::Stint;
 pub(crate) use queue::Queue;

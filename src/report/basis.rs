@@ -3,7 +3,7 @@
 use super::count;
 use crate::domain::Seconds;
 use crate::forecast::{Forecast, Method};
-use crate::predict::{Evidence, Source};
+use crate::predict::{Basis, Evidence, Source};
 
 /// With less history than this, the user should know that it is a first estimate.
 const SHORT_HISTORY: Seconds = Seconds(600.0);
@@ -31,9 +31,14 @@ fn load(evidence: Evidence) -> &'static str {
         Evidence::Declared => "declared",
         Evidence::Watched { age, .. } if age > Seconds::DAY => "from history over a day old",
         Evidence::Watched { span, .. } if span < SHORT_HISTORY => "a first estimate from a short probe",
-        Evidence::Watched { span, .. } if span < Seconds::DAY * 2.0 => "predicted from under two days of history",
-        Evidence::Watched { span, .. } if span < Seconds::DAY * 14.0 => "predicted from days of history",
-        Evidence::Watched { .. } => "predicted from weeks of history",
+        Evidence::Watched { basis, .. } => match basis {
+            Basis::DailyCycle => "predicted from its present state and its daily cycle",
+            Basis::WeeklyCycle => "predicted from its present state and its weekly cycle",
+            Basis::History => "predicted from past moments like the present",
+            Basis::LastDay => "the mean of its last day",
+            Basis::BestPerformer => "from the simple predictor that has done best lately",
+            _ => "predicted from under two days of history",
+        },
         Evidence::Nothing => "a guess, for lack of history",
     }
 }

@@ -42,8 +42,8 @@ impl Entry<'_> {
         let of_jobs = |figure: String| if queue.utilization() > 0.0 { figure } else { "-".into() };
         let history = match capacity.evidence {
             Evidence::Declared => "declared".into(),
-            Evidence::Watched { span, age } if age < Seconds::MINUTE => span.to_string(),
-            Evidence::Watched { span, age } => format!("{span}, {age} ago"),
+            Evidence::Watched { span, age, .. } if age < Seconds::MINUTE => span.to_string(),
+            Evidence::Watched { span, age, .. } => format!("{span}, {age} ago"),
             Evidence::Nothing => "none".into(),
         };
         let rate = if queue.arrival_rate() < 0.01 {

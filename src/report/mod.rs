@@ -11,7 +11,7 @@ pub(crate) mod plan;
 pub(crate) mod problems;
 pub(crate) mod run;
 pub(crate) mod simulate;
-pub(crate) mod svg;
+mod svg;
 mod text;
 pub(crate) mod what_if;
 

@@ -1,19 +1,14 @@
 //! A plan: its Gantt chart in the terminal, why each host is in or out, and its JSON.
 
-use std::collections::BTreeMap;
-
-use console::{Alignment, measure_text_width, pad_str};
 use serde_json::{Value, json};
 
-use super::text::{indented, percent, ruler, table};
-use super::{Clock, count, document, printable};
-use crate::domain::{Bar, HostId, Plan, Probability, Seconds, Verdict};
+use super::gantt::Gantt;
+use super::text::{percent, table};
+use super::{Clock, count, document};
+use crate::domain::{HostId, Plan, Probability, Seconds, Verdict};
 use crate::predict::Pool;
 use crate::service::Strategy;
 use crate::spec::Sweep;
-
-/// With more slots than this, each host gets one row.
-const MOST_ROWS: usize = 48;
 
 /// A plan and what it was made from.
 pub(crate) struct Planned<'a> {
@@ -37,20 +32,26 @@ impl Planned<'_> {
     pub(super) fn headline(&self) -> String {
         let (all, used) = (self.sweep.hosts.len(), self.task_counts().iter().filter(|&&tasks| tasks > 0).count());
         let hosts = if used == all { count(all, "host") } else { format!("{used} of {}", count(all, "host")) };
-        format!("{} on {hosts}, policy {}", count(self.sweep.workload.len(), "task"), self.strategy.policy.name)
+        format!("{} on {hosts}, policy {}", count(self.plan.bars.len(), "task"), self.strategy.policy.name)
     }
 
-    pub(super) fn time(&self, time: Seconds) -> String {
-        if self.costs_are_known { time.to_string() } else { format!("{}", (time.0 * 10.0).round() / 10.0) }
+    fn gantt(&self) -> Gantt<'_> {
+        Gantt {
+            sweep: self.sweep,
+            pool: self.pool,
+            bars: &self.plan.bars,
+            dropped: &[],
+            is_timed: self.costs_are_known,
+        }
     }
 
     pub(super) fn bound(&self) -> String {
         let bound = self.plan.lower_bound;
         match self.plan.makespan() / bound - 1.0 {
             excess if excess.is_finite() && excess >= 5e-5 => {
-                format!("The plan is {:.2}% over the lower bound of {}.", excess * 100.0, self.time(bound))
+                format!("The plan is {:.2}% over the lower bound of {}.", excess * 100.0, self.gantt().time(bound))
             }
-            _ => format!("The lower bound is {}.", self.time(bound)),
+            _ => format!("The lower bound is {}.", self.gantt().time(bound)),
         }
     }
 
@@ -77,15 +78,6 @@ impl Planned<'_> {
         }
     }
 
-    /// Each slot's bars, in order of time.
-    pub(super) fn lanes(&self) -> BTreeMap<(HostId, u32), Vec<&Bar>> {
-        let mut lanes: BTreeMap<_, Vec<&Bar>> = BTreeMap::new();
-        for bar in &self.plan.bars {
-            (bar.slot..bar.slot + bar.width).for_each(|slot| lanes.entry((bar.host, slot)).or_default().push(bar));
-        }
-        lanes
-    }
-
     /// What the documents of a plan and of a forecast share.
     pub(super) fn fields(&self) -> Value {
         let hosts = self.sweep.hosts.iter().zip(self.task_counts()).enumerate().map(|(index, (host, tasks))| {
@@ -98,7 +90,7 @@ impl Planned<'_> {
             fields
         });
         let Strategy { policy, model, .. } = self.strategy;
-        json!({ "policy": policy.name, "model": model.name(), "task_count": self.sweep.workload.len(), "hosts": Vec::from_iter(hosts) })
+        json!({ "policy": policy.name, "model": model.name(), "task_count": self.plan.bars.len(), "hosts": Vec::from_iter(hosts) })
     }
 }
 
@@ -126,44 +118,26 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
         false => "",
     };
-    format!("{}. {end}\n{}\n\n{}\n{hosts}{note}", planned.headline(), planned.bound(), gantt(planned, columns))
+    format!("{}. {end}\n{}\n\n{}\n{hosts}{note}", planned.headline(), planned.bound(), planned.gantt().text(columns))
 }
 
-fn gantt(planned: &Planned, columns: usize) -> String {
-    let mut lanes = Vec::from_iter(planned.lanes());
-    let is_crowded = lanes.len() > MOST_ROWS;
-    if is_crowded {
-        let end = |bars: &[&Bar]| bars.last().map(|bar| bar.end);
-        lanes.sort_by_key(|((host, _), bars)| (*host, std::cmp::Reverse(end(bars))));
-        lanes.dedup_by_key(|((host, _), _)| *host);
-    }
-    let label = |&(host, slot): &(HostId, u32)| {
-        let name = printable(&planned.sweep.hosts[host.index()].name);
-        if is_crowded || planned.pool.get(host).is_some_and(|capacity| capacity.slots == 1) {
-            name
-        } else {
-            format!("{name}/{slot}")
-        }
+pub(crate) fn svg(planned: &Planned) -> String {
+    let end = match planned.costs_are_known {
+        true => format!("At mean load it ends in {}", planned.plan.makespan()),
+        false => "Lengths are only in proportion".into(),
     };
-    let margin = lanes.iter().map(|(lane, _)| measure_text_width(&label(lane))).max().unwrap_or(0).min(24);
-    let (width, makespan) = (columns.saturating_sub(margin + 2).clamp(30, 160), planned.plan.makespan());
-    let mut text = String::new();
-    for (lane, bars) in &lanes {
-        let cells = (0..width).map(|column| {
-            let time = makespan * ((column as f64 + 0.5) / width as f64);
-            let index = bars.partition_point(|bar| bar.end <= time);
-            match bars.get(index).filter(|bar| bar.start <= time) {
-                None => '·',
-                // Shades that alternate faster than the columns would only make noise.
-                Some(bar) if (bar.end - bar.start) * width as f64 <= makespan => '▓',
-                Some(_) => ['█', '▒'][index % 2],
-            }
-        });
-        text +=
-            &format!("{} {}\n", pad_str(&label(lane), margin, Alignment::Left, Some("…")), cells.collect::<String>());
-    }
-    text += &indented(&ruler(width, |share| planned.time(makespan * share)), &" ".repeat(margin + 1));
-    text + if is_crowded { "Each row is the host's slot that ends last.\n" } else { "" }
+    let reasons = planned
+        .sweep
+        .hosts
+        .iter()
+        .enumerate()
+        .map(|(id, host)| format!("{} is {}", host.name, planned.why(HostId::new(id))));
+    super::svg::gantt(
+        &planned.gantt(),
+        &planned.headline(),
+        &format!("{end}. {}", planned.bound()),
+        &Vec::from_iter(reasons),
+    )
 }
 
 pub(crate) fn json(planned: &Planned, deadline_chance: Option<Probability>, clock: &Clock) -> Value {

@@ -1,13 +1,13 @@
-//! A plan's Gantt chart as one SVG file.
+//! Charts over time, each as one SVG file.
 
 use quick_xml::escape::escape;
 
-use super::plan::Planned;
+use super::gantt::Gantt;
 use super::printable;
-use crate::domain::{Bar, HostId, Seconds};
+use crate::domain::{Bar, Seconds};
 
 const WIDTH: f64 = 1100.0;
-const LEFT: f64 = 130.0;
+const LEFT: f64 = 170.0;
 const CHART: f64 = WIDTH - LEFT - 40.0;
 const TOP: f64 = 64.0;
 const ROW: f64 = 20.0;
@@ -18,22 +18,30 @@ const LETTER: f64 = 6.2;
 const THINNEST: f64 = 2.0;
 const COLOURS: [&str; 6] = ["#2f6db0", "#2c8463", "#b3611c", "#7d55b3", "#b0455f", "#3d7f8f"];
 
-pub(crate) fn gantt(planned: &Planned) -> String {
-    let makespan = planned.plan.makespan().max(Seconds(1e-9));
+const GREY: &str = "#9aa3af";
+
+pub(super) fn gantt(gantt: &Gantt, title: &str, subtitle: &str, notes: &[String]) -> String {
+    let makespan = gantt.end().max(Seconds(1e-9));
     let x = |time: Seconds| LEFT + CHART * (time / makespan);
     let (mut body, mut y, mut previous) = (String::new(), TOP, None);
-    for ((host, _), bars) in planned.lanes() {
+    for ((host, _), bars) in gantt.lanes() {
         if previous.replace(host) != Some(host) {
             y += HOST_GAP;
-            let name: String = planned.sweep.hosts[host.index()].name.chars().take(16).collect();
+            let name: String = gantt.sweep.hosts[host.index()].name.chars().take(16).collect();
             body += &label(LEFT - 10.0, y + 14.0, "text-anchor=\"end\" font-weight=\"600\"", &name);
         }
         let is_thin = |bar: &Bar| x(bar.end) - x(bar.start) < THINNEST;
-        for run in bars.chunk_by(|one, next| is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0) {
-            let (start, end) = (run[0].start, run[run.len() - 1].end);
-            let name = if run.len() == 1 { planned.sweep.name(run[0].task) } else { format!("{} tasks", run.len()) };
-            let (width, colour) = ((x(end) - x(start) - 1.0).max(0.8), COLOURS[host.index() % COLOURS.len()]);
-            let title = safe(&format!("{name}: {} to {}", planned.time(start), planned.time(end)));
+        for run in
+            bars.chunk_by(|(one, _), (next, _)| is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0)
+        {
+            let ((first, is_dropped), end) = (run[0], run[run.len() - 1].0.end);
+            let start = first.start;
+            let name = if run.len() == 1 { gantt.sweep.name(first.task) } else { format!("{} tasks", run.len()) };
+            let (width, colour) = (
+                (x(end) - x(start) - 1.0).max(0.8),
+                if is_dropped { GREY } else { COLOURS[host.index() % COLOURS.len()] },
+            );
+            let title = safe(&format!("{name}: {} to {}", gantt.time(start), gantt.time(end)));
             body += &format!(
                 "<rect x=\"{:.1}\" y=\"{y}\" width=\"{width:.1}\" height=\"{}\" rx=\"2\" fill=\"{colour}\"><title>{title}</title></rect>\n",
                 x(start),
@@ -46,30 +54,65 @@ pub(crate) fn gantt(planned: &Planned) -> String {
         }
         y += ROW;
     }
+    page(title, subtitle, &(grid(makespan, y, |time| gantt.time(time), gantt.is_timed) + &body), y, notes)
+}
 
-    let mut grid = String::new();
-    let step = tick(makespan, planned.costs_are_known);
-    for time in (0..).map(|index| step * f64::from(index)).take_while(|&time| time <= makespan) {
-        grid += &format!("<path d=\"M{:.1} {TOP}V{}\" stroke=\"#dfe3e8\"/>\n", x(time), y + 6.0);
-        grid += &label(x(time), y + 20.0, "text-anchor=\"middle\" fill=\"#5a6472\"", &planned.time(time));
+/// A bar up to each p50, with a line from its p10 to its p90.
+pub(super) fn ranges(title: &str, ranges: &[(&str, [Seconds; 3])], deadline: Option<Seconds>) -> String {
+    let longest = ranges.iter().map(|(_, [.., p90])| *p90).max().unwrap_or_default().max(Seconds(1e-9));
+    let x = |time: Seconds| LEFT + CHART * (time / longest);
+    let (mut body, mut y) = (String::new(), TOP);
+    for &(name, [p10, p50, p90]) in ranges {
+        y += HOST_GAP;
+        let (middle, colour, width) = (y + ROW / 2.0, "#8db4de", x(p50) - LEFT);
+        body += &label(LEFT - 10.0, y + 14.0, "text-anchor=\"end\" font-weight=\"600\"", name);
+        body += &format!(
+            "<rect x=\"{LEFT}\" y=\"{y}\" width=\"{width:.1}\" height=\"{ROW}\" rx=\"2\" fill=\"{colour}\"><title>p10 {p10}, p50 {p50}, p90 {p90}</title></rect>\n"
+        );
+        body += &format!(
+            "<path d=\"M{:.1} {}v10m0 -5H{:.1}m0 -5v10\" stroke=\"#1c2430\" fill=\"none\"/>\n",
+            x(p10),
+            middle - 5.0,
+            x(p90)
+        );
+        body += &label(LEFT + 6.0, y + 14.0, "", &p50.to_string());
+        y += ROW;
     }
-    y += 32.0;
-    for (index, host) in planned.sweep.hosts.iter().enumerate() {
+    if let Some(deadline) = deadline.filter(|&deadline| deadline >= Seconds::ZERO && deadline <= longest) {
+        body += &format!(
+            "<path d=\"M{:.1} {TOP}V{}\" stroke=\"#b0455f\" stroke-dasharray=\"4 3\"/>\n",
+            x(deadline),
+            y + 6.0
+        );
+        body += &label(x(deadline), TOP - 2.0, "text-anchor=\"middle\" fill=\"#b0455f\"", "deadline");
+    }
+    let subtitle = "Makespan: each bar ends at p50, and its line runs from p10 to p90.";
+    page(title, subtitle, &(grid(longest, y, |time| time.to_string(), true) + &body), y, &[])
+}
+
+fn grid(span: Seconds, bottom: f64, name: impl Fn(Seconds) -> String, is_time: bool) -> String {
+    let (mut grid, step) = (String::new(), tick(span, is_time));
+    for time in (0..).map(|index| step * f64::from(index)).take_while(|&time| time <= span) {
+        let x = LEFT + CHART * (time / span);
+        grid += &format!("<path d=\"M{x:.1} {TOP}V{}\" stroke=\"#dfe3e8\"/>\n", bottom + 6.0);
+        grid += &label(x, bottom + 20.0, "text-anchor=\"middle\" fill=\"#5a6472\"", &name(time));
+    }
+    grid
+}
+
+fn page(title: &str, subtitle: &str, chart: &str, bottom: f64, notes: &[String]) -> String {
+    let mut words = label(20.0, 30.0, "font-size=\"17\" font-weight=\"600\"", title)
+        + &label(20.0, 50.0, "fill=\"#5a6472\"", subtitle);
+    let mut y = bottom + 32.0;
+    for note in notes {
         y += 17.0;
-        body += &label(20.0, y, "fill=\"#5a6472\"", &format!("{} is {}", host.name, planned.why(HostId::new(index))));
+        words += &label(20.0, y, "fill=\"#5a6472\"", note);
     }
-    let end = if planned.costs_are_known {
-        format!("At mean load it ends in {makespan}")
-    } else {
-        "Lengths are only in proportion".into()
-    };
-    let heading = label(20.0, 30.0, "font-size=\"17\" font-weight=\"600\"", &planned.headline())
-        + &label(20.0, 50.0, "fill=\"#5a6472\"", &format!("{end}. {}", planned.bound()));
     let height = y + 20.0;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
          font-family=\"system-ui, sans-serif\" font-size=\"12\" fill=\"#1c2430\">\n\
-         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{heading}{grid}{body}</svg>\n"
+         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{words}{chart}</svg>\n"
     )
 }
 

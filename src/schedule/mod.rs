@@ -69,6 +69,13 @@ pub(crate) enum Conduct {
     Adaptive,
 }
 
+impl Conduct {
+    /// Whether a host that joins late soon gets work.
+    pub(crate) fn takes_latecomers(self) -> bool {
+        matches!(self, Self::Adaptive | Self::Queue { .. })
+    }
+}
+
 /// How long a search may go on. Steps, unlike seconds, give the same plan on every machine.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Steps(pub(crate) u64);
@@ -110,7 +117,8 @@ impl Situation<'_> {
         let demand = self.workload.demand(task);
         let capacity = self.pool.get(host).filter(|_| demand.needs.allows(host))?;
         let idle = self.costs.idle_time(demand, host, capacity);
-        Some(Run { width: capacity.width(&demand.needs)?, idle, mean: capacity.mean_time(idle) })
+        let waiting = idle * self.costs.waiting(&demand.needs, capacity);
+        Some(Run { width: capacity.width(&demand.needs)?, idle, mean: waiting + capacity.mean_time(idle - waiting) })
     }
 
     /// What one call of `run` costs.

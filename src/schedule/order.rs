@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Situation;
-use crate::domain::{TaskId, Work, Workload};
+use crate::domain::{TaskId, Work, Workload, scatter};
 
 /// Tells which tasks are ready: those that wait for none that is still to be placed.
 pub(super) struct Frontier<'a> {
@@ -54,14 +54,15 @@ pub(super) fn urgencies(situation: &Situation) -> Vec<Urgency> {
 }
 
 /// Each task comes after those that it waits for. Among those that are ready: higher priority first,
-/// then those with fewer hosts to choose from, then those at the head of the longest chain of work.
+/// then those with fewer hosts to choose from, then those at the head of the longest chain of work. Equals are
+/// spread over their parameters, so that the first to finish tell most about the rest.
 pub(super) fn placing_order(situation: &Situation) -> Vec<TaskId> {
     let (workload, urgencies) = (situation.workload, urgencies(situation));
     let key = |task: TaskId| {
         let needs = &workload.demand(task).needs;
         let Urgency { priority, chain } = urgencies[task.index()];
         let choices = needs.hosts.as_ref().map_or(u32::MAX, |hosts| hosts.len() as u32);
-        (priority, Reverse(choices), needs.cpus, chain, Reverse(task))
+        (priority, Reverse(choices), needs.cpus, chain, Reverse(scatter(workload.demand(task).point)), Reverse(task))
     };
 
     let (mut frontier, ready) = Frontier::new(workload);
