@@ -1,8 +1,9 @@
 //! The Grid Harvest Service's heuristic (Sun and Wu).
 
 use super::bound::Bound;
+use super::choice::Choice;
 use super::score::Exposure;
-use super::search::{Choice, Search};
+use super::search::Search;
 use super::survey::Survey;
 use super::{Conduct, Policy, Steps};
 

@@ -5,6 +5,7 @@ mod apples;
 mod auto;
 mod board;
 mod bound;
+mod choice;
 mod genetic;
 mod ghs;
 mod ghs_optimal;

@@ -4,26 +4,25 @@
 
 use std::collections::BTreeMap;
 
-use super::bound::Bound;
+use super::choice::{Choice, Set, toggled};
 use super::order::placing_order;
 use super::partition::{Partition, partition};
 use super::score::{Exposure, stints_if_divisible, stints_of};
 use super::survey::Survey;
 use super::{Situation, Steps};
-use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Verdict, Work};
+use crate::domain::{HostId, Seconds, TaskId, Work};
 use crate::predict::Stint;
 
 /// With this many plain tasks to a slot, sets are compared as if work were divisible.
 const DIVISIBLE_FROM: usize = 50;
+/// The same where waiting tasks move, and so even out what a partition leaves.
+const DIVISIBLE_IF_MOVED_FROM: usize = 15;
 /// For a fixed plan on a small pool, the best few sets by the quick estimate are compared by the exact law.
 const FINALISTS: usize = 4;
 const MOST_STINTS_COMPARED_EXACTLY: usize = 16;
 /// After these, only sizes near the best are tried. It is not a share of the budget, so that a longer search
 /// only continues a shorter one.
 const STEPS_ON_EVERY_SIZE: u64 = 3_000_000;
-
-/// Sorted host ids.
-type Set = Vec<HostId>;
 
 pub(super) struct Search<'a> {
     situation: &'a Situation<'a>,
@@ -41,7 +40,8 @@ impl<'a> Search<'a> {
     pub(super) fn new(survey: &'a Survey<'a>, exposure: Exposure) -> Self {
         let situation = &survey.situation;
         let Situation { workload, pool, running, .. } = *situation;
-        let is_divisible = workload.len() >= DIVISIBLE_FROM * pool.slots()
+        let many = if exposure == Exposure::WholeQueue { DIVISIBLE_FROM } else { DIVISIBLE_IF_MOVED_FROM };
+        let is_divisible = workload.len() >= many * pool.slots()
             && running.is_empty()
             && !workload.has_dependencies()
             && workload.demands().iter().all(|demand| demand.needs.is_plain());
@@ -160,42 +160,4 @@ impl<'a> Search<'a> {
         }
         finalists.into_iter().min_by_key(|(_, score)| *score).map(|(set, _)| set)
     }
-}
-
-/// The best set, its partition, and what the search learned of the others.
-pub(super) struct Choice {
-    pub(super) hosts: Set,
-    pub(super) bars: Vec<Bar>,
-    pub(super) steps: u64,
-    scores: BTreeMap<Set, Option<Seconds>>,
-}
-
-impl Choice {
-    /// With the partition's bars, or with `better` ones on the same hosts.
-    pub(super) fn plan(self, survey: &Survey, bound: &Bound, better: Option<Vec<Bar>>) -> Plan {
-        let is_partition = better.is_none();
-        let mut plan = survey.plan(better.unwrap_or(self.bars), bound);
-        let score = self.scores.get(&self.hosts).copied().flatten().unwrap_or(plan.makespan());
-        for (index, verdict) in plan.verdicts.iter_mut().enumerate() {
-            let host = HostId::new(index);
-            let other = self.scores.get(&toggled(&self.hosts, host)).copied().flatten();
-            *verdict = match *verdict {
-                Verdict::Used if is_partition || other.is_some() => Verdict::Helps { with: score, without: other },
-                Verdict::Unused if other != Some(score) && !self.hosts.contains(&host) => {
-                    Verdict::Hinders { with: other, without: score }
-                }
-                verdict => verdict,
-            };
-        }
-        plan
-    }
-}
-
-fn toggled(set: &[HostId], host: HostId) -> Set {
-    let mut other = set.to_vec();
-    match set.binary_search(&host) {
-        Ok(position) => drop(other.remove(position)),
-        Err(position) => other.insert(position, host),
-    }
-    other
 }

@@ -1,6 +1,6 @@
 //! What the walk minimizes: each slot's time at its host's price, plus a fine for the time past a target.
 //!
-//! A slot that stays late is fined ever more, which pushes the walk out of local optima (Yagiura and others, 2004).
+//! A slot that stays late is fined ever more, which pushes the walk out of local optima.
 
 use super::lanes::Lanes;
 
@@ -22,7 +22,12 @@ impl Energy {
     pub(super) fn new(lanes: &Lanes, prices: &[f64]) -> Self {
         let prices = lanes.all.iter().map(|lane| prices[lane.column]);
         let unit = prices.clone().sum::<f64>() / lanes.all.len() as f64;
-        Self { target: 0.0, rates: prices.map(|price| (price / unit, (price / unit).max(1.0))).collect(), unit }
+        Self { target: 0.0, rates: prices.map(|price| (price / unit, 0.0)).collect(), unit }
+    }
+
+    /// Fines only grow while the target is out of reach, and would at last freeze the walk.
+    pub(super) fn pardon(&mut self) {
+        self.rates.iter_mut().for_each(|(price, fine)| *fine = price.max(1.0));
     }
 
     /// Of one lane, if it ended then.

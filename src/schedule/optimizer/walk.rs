@@ -24,8 +24,9 @@ const FOCUS: f64 = 0.15;
 /// How many of a lane's tasks may be pushed on, and to how many of their cheapest hosts.
 const PUSHED: usize = 40;
 const ONWARD: usize = 3;
-/// It cools over this many sweeps, then again over half as many more, as it must not know how long it has.
+/// It cools over this many sweeps, then again and again over more, as it must not know how long it has.
 const FIRST_ROUND: f64 = 200.0;
+const GROWTH: f64 = 1.15;
 
 /// A task and the lane that it goes to.
 type Move = (TaskId, usize);
@@ -54,24 +55,34 @@ impl<'a> Walk<'a> {
     /// A better plan than it began with, if it finds one.
     pub(super) fn run(mut self, tasks: &[TaskId]) -> Option<Vec<Bar>> {
         self.take_stock();
-        let (mut sweep, mut round, mut chill) = (0.0, FIRST_ROUND, 1.0_f64);
+        let mut sweeps = FIRST_ROUND;
         while self.progress.goes_on() {
+            self.cool(tasks, sweeps);
+            sweeps *= GROWTH;
+        }
+        self.best.map(|seats| self.lanes.bars(&seats, tasks))
+    }
+
+    fn cool(&mut self, tasks: &[TaskId], sweeps: f64) {
+        self.energy.pardon();
+        let mut chill = 1.0_f64;
+        for sweep in 0..sweeps as u64 {
+            if !self.progress.goes_on() {
+                return;
+            }
             let Progress { best, bound, .. } = self.progress;
-            let temperature = chill * (best - bound) * HOTTEST * (COLDEST / HOTTEST).powf(sweep / round);
-            self.sweep(tasks, temperature);
+            self.sweep(tasks, chill * (best - bound) * HOTTEST * (COLDEST / HOTTEST).powf(sweep as f64 / sweeps));
             // With many tasks to a slot, their premiums alone can keep the target out of reach.
             let is_too_hot = self.energy.level(&self.lanes) > bound + 0.7 * (best - bound);
             chill = (chill * if is_too_hot { 0.98 } else { 1.02 }).clamp(0.02, 1.0);
-            (sweep, round) = if sweep < round { (sweep + 1.0, round) } else { (0.0, round * 1.5) };
         }
-        self.best.map(|seats| self.lanes.bars(&seats, tasks))
     }
 
     fn sweep(&mut self, tasks: &[TaskId], temperature: f64) {
         let late = self.energy.review(&self.lanes);
         let reach = REACH * (self.progress.best - self.relaxed) * self.energy.unit;
         self.progress.spend(4 + self.lanes.all.len() as u64 / 3);
-        for _ in 0..(tasks.len() / 3).clamp(8, 1000) {
+        for _ in 0..(tasks.len() / 4).max(8) {
             if !self.progress.goes_on() {
                 return;
             }
@@ -136,7 +147,7 @@ impl<'a> Walk<'a> {
                 chains += 1;
             }
         }
-        self.progress.spend(2 + chains * (5 + self.misses) / 18);
+        self.progress.spend(2 + chains * (5 + self.misses) / 17);
         (best.0 - energy.of(from, source.end) - energy.of(to, sink.end), best.1)
     }
 
