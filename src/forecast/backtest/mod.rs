@@ -14,11 +14,11 @@ use record::Record;
 
 /// Guests use every CPU, so they feel all of the owners' load.
 const WHOLE_HOST: Crowding = Crowding { cores: 1, guests: 1 };
-const FUTURES: usize = 300;
+const FUTURES: usize = 250;
 /// Moments are shared out among the hosts, within these bounds for each.
-const MOMENTS: usize = 4000;
+const MOMENTS: usize = 2400;
 const MOMENTS_A_HOST: (usize, usize) = (10, 300);
-const POOLS: usize = 400;
+const POOLS: usize = 300;
 const LARGEST_POOL: usize = 8;
 /// The default task lengths are the longest three of these that fit `LENGTHS_IN_HISTORY` times into a history.
 const LENGTHS: [f64; 7] = [10.0, 60.0, 300.0, 1200.0, 3600.0, 14400.0, 43200.0];

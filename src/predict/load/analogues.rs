@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::carry::{self, Shifts};
 use super::guess::Guess;
+use super::latest;
 use super::memory::{ANALOGUES, Memory, Past};
-use super::state::{State, WINDOWS, another_state};
+use super::state::{LONGEST_WINDOW, State, another_state};
 use crate::domain::{Moment, Sample, Seconds};
 
 /// A host's habits have an even chance of lasting this many times as long as they have been watched.
@@ -16,6 +17,8 @@ const REACH: f64 = 3.0;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Analogue {
     pub(super) position: f64,
+    /// The mean load to expect once its future runs out of history.
+    afterwards: f64,
     /// What to add to the load that followed it.
     pub(super) shifts: Shifts,
     /// If it was in another state than the present, what to add instead for as long as the present state lasts.
@@ -39,9 +42,12 @@ impl Analogues {
     pub(super) fn find(memory: &Arc<Memory>, history: &[Sample], long_run: f64, now: Moment) -> Option<Self> {
         let (last, cell) = (history.last()?.end, memory.grid.cell);
         let present = memory.present(history);
+        let last_minute = memory.crowding.felt_over(latest(history, Seconds::MINUTE)).unwrap_or(memory.mean);
+        let lately_from = memory.grid.len().saturating_sub(LONGEST_WINDOW);
         let carried = memory.carry.of(&present);
         let analogue = |past: &Past| Analogue {
             position: past.position,
+            afterwards: memory.grid.mean((past.position as usize).min(lately_from), memory.grid.len()),
             shifts: std::array::from_fn(|band| carried[band] - past.carried[band]),
             novelty: Some(present.load() - past.load)
                 .filter(|difference| difference.abs() > another_state(memory.deviation)),
@@ -52,7 +58,7 @@ impl Analogues {
             present,
             now: ((now - last) / cell).clamp(0.0, 1e9),
             unlearned: ((last - memory.grid.end) / cell).max(0.0),
-            guess: Guess::new(memory.mean, present.load(), cell * memory.watched, long_run),
+            guess: Guess::new(memory.mean, last_minute, cell * memory.watched, long_run),
         })
     }
 
@@ -65,13 +71,16 @@ impl Analogues {
     pub(super) fn loads(&self, horizon: Seconds) -> [f64; ANALOGUES] {
         let (grid, (from, to)) = (&self.memory.grid, self.stretch(horizon));
         let (shares, lasting) = (carry::shares(from, to), share_lasting(self.present.age, from, to));
-        let (end, lately) = (grid.len() as f64, self.present.means[WINDOWS.len() - 1]);
-        let sum_to = |position: f64| grid.sum_to(position.min(end)) + (position - end).max(0.0) * lately;
+        let end = grid.len() as f64;
         self.all.each_ref().map(|analogue| {
-            let load = (sum_to(analogue.position + to) - sum_to(analogue.position + from)) / (to - from);
+            let sum_to = |time: f64| {
+                let position = analogue.position + time;
+                grid.sum_to(position.min(end)) + (position - end).max(0.0) * analogue.afterwards
+            };
+            let load = (sum_to(to) - sum_to(from)) / (to - from);
             let shift: f64 = analogue.shifts.iter().zip(shares).map(|(shift, share)| shift * share).sum();
-            let shift = shift * self.memory.room(load);
-            (load + shift + analogue.novelty.map_or(0.0, |novelty| lasting * (novelty - shift))).clamp(0.0, 1.0)
+            let adjusted = self.memory.shifted(load, shift);
+            (adjusted + analogue.novelty.map_or(0.0, |novelty| lasting * (load + novelty - adjusted))).clamp(0.0, 1.0)
         })
     }
 
@@ -97,7 +106,7 @@ impl Analogues {
 
     /// From now until `horizon`. It is never empty or endless.
     pub(super) fn stretch(&self, horizon: Seconds) -> (f64, f64) {
-        (self.now, self.now + (horizon / self.memory.grid.cell).max(1e-3).min(1e9))
+        (self.now, self.now + (horizon / self.memory.grid.cell).clamp(1e-3, 1e9))
     }
 }
 

@@ -20,18 +20,20 @@ impl Cycles {
         }
         let starts = (0..grid.len()).step_by(CELLS_AN_HOUR);
         let hours: Vec<Option<f64>> = starts.map(|start| grid.known_mean(start, start + CELLS_AN_HOUR)).collect();
-        let strength = |period: usize, off: usize| {
-            let [at, before, after] = [period, period - off, period + off].map(|lag| change(&hours, lag));
-            let beside = (before? + after.or(before)?) / 2.0;
-            (beside > 1e-6).then_some((1.0 - at? / beside).max(0.0))
-        };
-        Self { daily: strength(24, 6).unwrap_or(0.0), weekly: strength(7 * 24, 2 * 24).unwrap_or(0.0) }
+        Self { daily: strength(&hours, 24, 6), weekly: strength(&hours, 7 * 24, 2 * 24) }
     }
 }
 
-/// The mean difference between hours that are `lag` apart, if there is a day's worth of such pairs.
-fn change(hours: &[Option<f64>], lag: usize) -> Option<f64> {
-    let changes = hours.iter().zip(hours.get(lag..)?).filter_map(|(&one, &other)| Some((one? - other?).abs()));
-    let (count, sum) = changes.fold((0.0, 0.0), |(count, sum), change| (count + 1.0, sum + change));
-    (count >= 24.0).then(|| sum / count)
+/// The share of the error that is saved by looking back by `period` hours, and not by `off` more or fewer.
+fn strength(hours: &[Option<f64>], period: usize, off: usize) -> f64 {
+    let errors = |hour: usize| {
+        let error = |lag: usize| Some((hours[hour]? - hours[hour.checked_sub(lag)?]?).abs());
+        let sooner = error(period - off)?;
+        Some((error(period)?, (sooner + error(period + off).unwrap_or(sooner)) / 2.0))
+    };
+    let errors: Vec<(f64, f64)> = (period..hours.len()).filter_map(errors).collect();
+    let (at, beside) = errors.iter().fold((0.0, 0.0), |sums, (at, beside)| (sums.0 + at, sums.1 + beside));
+    // One repeat may be chance.
+    let trust = errors.len() as f64 / (errors.len() + period / 2) as f64;
+    if beside > 1e-6 { trust * (1.0 - at / beside).max(0.0) } else { 0.0 }
 }

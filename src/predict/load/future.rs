@@ -20,8 +20,8 @@ const FEWEST_CELLS: f64 = 500.0;
 const MOST_STEPS: usize = 200;
 
 /// History holds few busy spells, and the next may be longer or shorter than any. So an analogue is replayed at
-/// another pace, of mean 1, whose logarithm has this deviation. A host that keeps to the clock is replayed on time.
-const PACE_SPREAD: f64 = 1.0;
+/// another pace, whose logarithm has this deviation. A host that keeps to the clock is replayed on time.
+const PACE_SPREAD: f64 = 0.7;
 /// The pace returns to normal over about this many cells, so that later days keep their shape.
 const PACE_LASTS: f64 = 288.0;
 /// Levels wander too: by this many of the host's deviations, half of whose variance is reached in so many cells.
@@ -56,7 +56,7 @@ pub(super) fn draw(
     let state_end = life(analogues.present.age, chance_below(luck.pace));
     let end = habits_end.min(now + (HORIZONS * (horizon - now)).max(FEWEST_CELLS));
     let spread = PACE_SPREAD * (1.0 - 2.0 * memory.cycles.daily).max(0.0);
-    let pace = (-spread * (luck.pace + spread / 2.0)).exp();
+    let pace = (-spread * luck.pace).exp();
     let replayed = |time: f64| time + (pace - 1.0) * time * PACE_LASTS / (PACE_LASTS + time);
 
     let mut steps = Vec::with_capacity(64);
@@ -77,10 +77,13 @@ pub(super) fn draw(
             next = time + (next - time) * taken / wanted;
         }
         let load = (grid.sum_to(position + taken) - grid.sum_to(position)) / taken;
-        let shift = novelty.unwrap_or(analogue.shifts[carry::band(time - began)] * memory.room(load));
-        let drift = DRIFT * memory.deviation * luck.load * (time / (time + DRIFT_TAKES)).sqrt() * memory.room(load);
+        let drift = DRIFT * memory.deviation * luck.load * (time / (time + DRIFT_TAKES)).sqrt();
+        let load = match novelty {
+            Some(novelty) => load + novelty,
+            None => memory.shifted(load, analogue.shifts[carry::band(time - began)] + drift),
+        };
         if next > now.max(time) + 1e-6 {
-            steps.push((grid.cell * (next - now), (load + shift + drift).clamp(0.0, 1.0)));
+            steps.push((grid.cell * (next - now), load.clamp(0.0, 1.0)));
         }
         (time, position) = (next, position + taken);
         // History has caught up with the present, whose future is again any of its analogues.

@@ -14,10 +14,9 @@ const INDEX_BITS: u32 = 11;
 const STRIDES: [usize; 5] = [1, 2, 3, 4, 6];
 const ENOUGH_MOMENTS: usize = 1000;
 /// Analogues come from this share of all moments, and mostly from the very nearest.
-const NEAR_SHARE: f64 = 0.4;
-const NEAR_POWER: f64 = 3.0;
+const NEAR_SHARE: f64 = 0.2;
 /// A moment that is this much further than the nearest is no analogue, so regular hosts get sharp predictions.
-const MARGIN: f64 = 3.0;
+const MARGIN: f64 = 4.0;
 const FEWEST_NEAR: usize = 16;
 pub(super) const ANALOGUES: usize = 64;
 
@@ -27,10 +26,10 @@ const HOUR_WEIGHT: f64 = 0.25;
 const DAILY_WEIGHT: f64 = 4.0;
 const MOST_HOURS: f32 = 6.0;
 /// The same, for another day of the week.
-const DAY_WEIGHT: f64 = 0.1;
+const DAY_WEIGHT: f64 = 0.25;
 const WEEKLY_WEIGHT: f64 = 8.0;
 /// For the logarithm of a moment's age in days.
-const RECENCY_WEIGHT: f64 = 0.1;
+const RECENCY_WEIGHT: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Past {
@@ -92,9 +91,9 @@ impl Memory {
         })
     }
 
-    /// How freely a load can be shifted, from 0 to 1. An idle host stays idle, and a saturated one saturated.
-    pub(super) fn room(&self, load: f64) -> f64 {
-        (load.min(1.0 - load) / (self.deviation + 1e-9)).clamp(0.0, 1.0)
+    /// Shifts fade towards either end, so that an idle host stays idle and a saturated one saturated.
+    pub(super) fn shifted(&self, load: f64, shift: f64) -> f64 {
+        load + shift * (load.min(1.0 - load) / (self.deviation + 1e-9)).clamp(0.0, 1.0)
     }
 
     /// The state at the end of `history`.
@@ -126,7 +125,7 @@ impl Memory {
         let furthest = (f32::from_bits(keys[0]) + MARGIN as f32).to_bits();
         let near = keys[..near].partition_point(|&key| key <= furthest).max(FEWEST_NEAR).min(near);
         std::array::from_fn(|index| {
-            let rank = ((index as f64 + 0.5) / ANALOGUES as f64).powf(NEAR_POWER) * near as f64;
+            let rank = ((index as f64 + 0.5) / ANALOGUES as f64).powi(2) * near as f64;
             &self.moments[(keys[rank as usize] % (1 << INDEX_BITS)) as usize]
         })
     }

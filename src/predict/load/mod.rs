@@ -94,7 +94,7 @@ impl Habits {
         let learned = match &self.lesson {
             Lesson::Memory(memory) => Analogues::find(memory, history, long_run, now).map(Prospect::by_analogy),
             Lesson::Performer(performer) => performer.prospect(history),
-            Lesson::Stationary => Some(Prospect::steady(fit(), 0.0, Basis::LastDay)),
+            Lesson::Stationary => Some(Prospect::exact(fit(), Basis::LastDay)),
             Lesson::Nothing => None,
         };
         learned.unwrap_or_else(|| {

@@ -1,9 +1,9 @@
 //! Model `nws`: of several simple predictors, the one that has best told each next value lately.
 
 use super::grid::{self, Grid};
-use super::prospect::{LEAST_DOUBT, UNSEEN_JOBS};
+use super::prospect::LEAST_DOUBT;
 use super::{Basis, Crowding, Prospect, latest, stationary};
-use crate::domain::{Owners, Sample, Seconds, ServiceTime};
+use crate::domain::{Sample, Seconds, ServiceTime};
 use crate::predict::BUSIEST;
 
 /// Predictors see this many cells, and are judged on as many.
@@ -56,7 +56,7 @@ pub(super) struct Performer {
     error: f64,
     cell: Seconds,
     crowding: Crowding,
-    jobs: ServiceTime,
+    jobs: Option<ServiceTime>,
 }
 
 impl Performer {
@@ -70,7 +70,7 @@ impl Performer {
             (predictor, (squares.sum::<f64>() / judged.len() as f64).sqrt())
         });
         let (predictor, error) = scored.into_iter().min_by(|one, other| one.1.total_cmp(&other.1))?;
-        let jobs = stationary::measured_jobs(latest(history, Seconds::DAY), crowding).unwrap_or(UNSEEN_JOBS);
+        let jobs = stationary::measured_jobs(latest(history, Seconds::DAY), crowding);
         Some(Self { predictor, error, cell: grid.cell, crowding, jobs })
     }
 
@@ -79,6 +79,6 @@ impl Performer {
         let utilization = (!loads.is_empty()).then(|| self.predictor.predict(&loads))?.clamp(LEAST_DOUBT, BUSIEST);
         // No level between 0 and 1 can vary by as much as the root.
         let doubt = self.error.min(0.9 * (utilization * (1.0 - utilization)).sqrt()).max(LEAST_DOUBT);
-        Some(Prospect::steady(Owners { utilization, service: self.jobs }, doubt, Basis::BestPerformer))
+        Some(Prospect::level(utilization, doubt, self.jobs, Basis::BestPerformer))
     }
 }

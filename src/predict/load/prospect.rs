@@ -14,7 +14,7 @@ use crate::domain::{Owners, Seconds, ServiceTime};
 use crate::predict::{BUSIEST, Course, Queue, Random};
 
 /// Where no jobs were measured, all variation is in the doubt, and the queue's jobs are too short to add any.
-pub(super) const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
+const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
 /// No prediction from history is ever certain.
 pub(super) const LEAST_DOUBT: f64 = 1e-4;
 /// A cycle of this strength is worth naming.
@@ -49,8 +49,13 @@ pub(crate) struct Prospect {
 
 #[derive(Clone, Debug)]
 enum Law {
+    Exact(Queue),
     /// A level that lasts, with a Beta distribution of that deviation round the queue's.
-    Steady(Queue, f64),
+    Level {
+        queue: Queue,
+        doubt: f64,
+        has_jobs: bool,
+    },
     Guessed(Queue, Guess),
     Analogues(Arc<Analogues>),
 }
@@ -61,11 +66,16 @@ pub(super) struct Ranking(Vec<[u8; ANALOGUES]>);
 
 impl Prospect {
     pub(crate) fn declared(owners: Owners) -> Self {
-        Self::steady(owners, 0.0, Basis::Declared)
+        Self::exact(owners, Basis::Declared)
     }
 
-    pub(super) fn steady(owners: Owners, doubt: f64, basis: Basis) -> Self {
-        Self { law: Law::Steady(Queue::new(owners), doubt), basis }
+    pub(super) fn exact(owners: Owners, basis: Basis) -> Self {
+        Self { law: Law::Exact(Queue::new(owners)), basis }
+    }
+
+    pub(super) fn level(utilization: f64, doubt: f64, jobs: Option<ServiceTime>, basis: Basis) -> Self {
+        let queue = Queue::new(Owners { utilization, service: jobs.unwrap_or(UNSEEN_JOBS) });
+        Self { law: Law::Level { queue, doubt, has_jobs: jobs.is_some() }, basis }
     }
 
     pub(super) fn guessed(guess: Guess, service: ServiceTime, basis: Basis) -> Self {
@@ -90,7 +100,7 @@ impl Prospect {
     /// The expected mean load from now until `horizon`.
     pub(crate) fn load(&self, horizon: Seconds) -> f64 {
         match &self.law {
-            Law::Steady(queue, _) | Law::Guessed(queue, _) => queue.utilization(),
+            Law::Exact(queue) | Law::Level { queue, .. } | Law::Guessed(queue, _) => queue.utilization(),
             Law::Analogues(analogues) => analogues.load(horizon).min(BUSIEST),
         }
     }
@@ -98,7 +108,8 @@ impl Prospect {
     /// The deviation of that mean load, apart from what `queue`'s jobs add. Zero only if `queue` is the whole law.
     pub(crate) fn doubt(&self, horizon: Seconds) -> f64 {
         match &self.law {
-            Law::Steady(_, doubt) => *doubt,
+            Law::Exact(_) => 0.0,
+            Law::Level { doubt, .. } => *doubt,
             Law::Guessed(_, guess) => guess.deviation(),
             Law::Analogues(analogues) => {
                 // The analogues hold the jobs' variation too, as far as cells show it.
@@ -117,7 +128,7 @@ impl Prospect {
     /// The M/G/1 queue that stands for the owners until `horizon`.
     pub(crate) fn queue(&self, horizon: Seconds) -> Queue {
         match &self.law {
-            Law::Steady(queue, _) | Law::Guessed(queue, _) => *queue,
+            Law::Exact(queue) | Law::Level { queue, .. } | Law::Guessed(queue, _) => *queue,
             Law::Analogues(analogues) => {
                 let service = analogues.memory.jobs.unwrap_or(UNSEEN_JOBS);
                 Queue::new(Owners { utilization: self.load(horizon), service })
@@ -149,12 +160,12 @@ impl Prospect {
         random: &mut Random,
     ) -> Course {
         match &self.law {
-            Law::Steady(queue, doubt) if *doubt == 0.0 => Course::steady(*queue),
-            Law::Steady(queue, doubt) => {
+            Law::Exact(queue) => Course::steady(*queue),
+            Law::Level { queue, doubt, has_jobs } => {
                 let mean = queue.utilization();
                 let weight = mean * (1.0 - mean) / doubt.powi(2) - 1.0;
                 let level = Beta::new(mean * weight, (1.0 - mean) * weight).map_or(mean, |beta| beta.sample(random));
-                Course::steady(queue.at_utilization(level.min(BUSIEST)))
+                Course::new([], level, has_jobs.then_some(*queue))
             }
             Law::Guessed(queue, guess) => Course::steady(queue.at_utilization(guess.level(luck(random).load))),
             Law::Analogues(analogues) => {
@@ -175,7 +186,7 @@ impl Prospect {
 
 /// The share of the jobs' variance until `horizon` that steps do not hold: what is within a cell, or after the last.
 fn share_unseen(cell: Seconds, stepped: Seconds, horizon: Seconds) -> f64 {
-    ((cell + (horizon - stepped).max(Seconds::ZERO)) / (cell + horizon)).max(1e-3).min(1.0)
+    (1.0 - stepped.min(horizon) / (cell + horizon)).clamp(1e-3, 1.0)
 }
 
 /// At one utilization, the variance that jobs cause is in proportion to their length.

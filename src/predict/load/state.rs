@@ -8,10 +8,12 @@ const UNREST_WINDOW: usize = 36;
 const CALM: f64 = 0.001;
 
 /// What each figure counts for when states are compared. Means are in the host's deviations, the others in logarithms.
-const MEAN_WEIGHTS: [f64; WINDOWS.len()] = [1.0, 0.5, 0.5, 0.2, 0.1];
-const AGE_WEIGHT: f64 = 0.1;
-const UNREST_WEIGHT: f64 = 0.1;
-pub(super) const COORDINATES: usize = WINDOWS.len() + 2;
+const MEAN_WEIGHTS: [f64; WINDOWS.len()] = [1.0, 0.5, 1.0, 0.25, 0.25];
+const AGE_WEIGHT: f64 = 0.3;
+const UNREST_WEIGHT: f64 = 0.3;
+/// For the share left spare, since 99% busy is ten times slower than 90%.
+const SPARE_WEIGHT: f64 = 0.3;
+pub(super) const COORDINATES: usize = WINDOWS.len() + 3;
 
 /// Loads that differ by more than this are different states, such as busy and free, on a host of that deviation.
 pub(super) fn another_state(deviation: f64) -> f64 {
@@ -47,7 +49,11 @@ impl State {
 
     /// States are as unlike as the sum of the differences between these. `deviation` is that of the host's load.
     pub(super) fn coordinates(&self, deviation: f64) -> [f32; COORDINATES] {
-        let others = [AGE_WEIGHT * self.age.ln(), UNREST_WEIGHT * (self.unrest + CALM).ln()];
+        let others = [
+            AGE_WEIGHT * self.age.ln(),
+            UNREST_WEIGHT * (self.unrest + CALM).ln(),
+            SPARE_WEIGHT * (1.01 - self.load()).ln(),
+        ];
         std::array::from_fn(|index| match index.checked_sub(WINDOWS.len()) {
             None => (MEAN_WEIGHTS[index] * self.means[index] / (deviation + CALM)) as f32,
             Some(other) => others[other] as f32,

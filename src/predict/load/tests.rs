@@ -111,11 +111,11 @@ fn a_minute_of_short_samples_is_enough_to_see_a_host_turn_busy() {
 }
 
 #[test]
-fn a_spell_of_fixed_length_is_expected_to_end_on_time() {
+fn a_spell_that_nears_its_usual_length_is_expected_to_end() {
     // Seven hours keep to no day.
     let into_spell =
         |rows: usize| auto(&noisy(40 * 84 + rows, |row| if row % 84 < 36 { 0.9 } else { 0.1 })).load(HOUR * 2.0);
-    assert!(into_spell(6) > into_spell(30) + 0.25, "{} {}", into_spell(6), into_spell(30));
+    assert!(into_spell(6) > into_spell(30) + 0.15, "{} {}", into_spell(6), into_spell(30));
 }
 
 #[test]

@@ -73,9 +73,8 @@ struct Weather {
 }
 
 impl Weather {
-    /// `blocks` is false if no host has swings.
-    fn draw(blocks: bool, random: &mut Random) -> Self {
-        let by_block = if blocks { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
+    fn draw(has_swings: bool, random: &mut Random) -> Self {
+        let by_block = if has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
         Self { by_block, common: random.sample(StandardNormal) }
     }
 
