@@ -16,7 +16,9 @@ use crate::predict::{Course, Random};
 const BLOCKS: usize = 128;
 const BLOCKS_A_DAY: usize = 8;
 /// Hosts of one pool share people, jobs and holidays, and so surprises that their past does not show.
-const LEAST_CORRELATION: f64 = 0.4;
+/// This much of each host's chance is common to all in the long run, and half as much over `SHARING_TAKES`.
+const SHARED: f64 = 0.6;
+const SHARING_TAKES: Seconds = Seconds(7200.0);
 /// With this many blocks, half of a host's own chance is taken from them.
 const FEW_BLOCKS: f64 = 8.0;
 
@@ -70,19 +72,22 @@ impl Swings {
 struct Weather {
     by_block: [f32; BLOCKS],
     common: f64,
+    /// The share of the variance that `common` has.
+    shared: f64,
 }
 
 impl Weather {
-    fn draw(has_swings: bool, random: &mut Random) -> Self {
+    fn draw(has_swings: bool, horizon: Seconds, random: &mut Random) -> Self {
         let by_block = if has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
-        Self { by_block, common: random.sample(StandardNormal) }
+        let shared = SHARED * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
+        Self { by_block, common: random.sample(StandardNormal), shared }
     }
 
     /// A standard normal score for a host.
     fn score(&self, swings: &Swings, random: &mut Random) -> f64 {
         let known = f64::from(SVector::from(self.by_block).dot(&SVector::from(swings.by_block)));
         let own = known + swings.unknown.sqrt() * random.sample::<f64, _>(StandardNormal);
-        LEAST_CORRELATION.sqrt() * self.common + (1.0 - LEAST_CORRELATION).sqrt() * own
+        self.shared.sqrt() * self.common + (1.0 - self.shared).sqrt() * own
     }
 }
 
@@ -106,7 +111,7 @@ impl Prospects {
 
     /// One future for each host, in detail until about `horizon`.
     pub(crate) fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<Course>> {
-        let [load, pace] = [(); 2].map(|()| Weather::draw(self.has_swings, random));
+        let [load, pace] = [(); 2].map(|()| Weather::draw(self.has_swings, horizon, random));
         let mut draw = |(prospect, ranking): &(Prospect, Ranking)| {
             let swings = prospect.swings().unwrap_or(&Swings::NONE);
             let luck =
