@@ -164,10 +164,10 @@ fn spare_cores_absorb_each_sample_on_its_own() {
 #[test]
 fn hosts_that_moved_together_widen_the_pool() {
     let deviation = |seed: fn(u64) -> u64| {
-        let hosts: Vec<Prospect> = (0..12).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
-        spare(&hosts, HOUR).deviation()
+        let hosts: Vec<Prospect> = (0..40).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
+        spare(&hosts, HOUR * 6.0).deviation()
     };
-    assert!(deviation(|_| 1) > deviation(|host| host) * 1.4);
+    assert!(deviation(|_| 1) > deviation(|host| host) * 2.0);
 }
 
 #[test]

@@ -19,6 +19,9 @@ const BLOCKS_A_DAY: usize = 8;
 /// This much of each host's chance is common to all in the long run, and half as much over `SHARING_TAKES`.
 const SHARED: f64 = 0.6;
 const SHARING_TAKES: Seconds = Seconds(7200.0);
+/// That holds in full for a mean correlation of this much, and for a few hosts, whose independence may be chance.
+const CLEAR_CORRELATION: f64 = 0.05;
+const FEW_HOSTS: usize = 8;
 /// With this many blocks, half of a host's own chance is taken from them.
 const FEW_BLOCKS: f64 = 8.0;
 
@@ -68,6 +71,18 @@ impl Swings {
     }
 }
 
+/// How far hosts have shown that they belong together, up to 1.
+fn kinship(hosts: &[&Swings]) -> f64 {
+    if hosts.len() <= FEW_HOSTS {
+        return 1.0;
+    }
+    let vectors = || hosts.iter().map(|swings| SVector::from(swings.by_block));
+    let alone: f32 = vectors().map(|vector| vector.norm_squared()).sum();
+    let together = vectors().sum::<SVector<f32, BLOCKS>>().norm_squared();
+    let correlation = f64::from(together / alone - 1.0) / (hosts.len() - 1) as f64;
+    (correlation / CLEAR_CORRELATION).clamp(FEW_HOSTS as f64 / hosts.len() as f64, 1.0)
+}
+
 /// The chances that all hosts of one future share.
 struct Weather {
     by_block: [f32; BLOCKS],
@@ -77,9 +92,10 @@ struct Weather {
 }
 
 impl Weather {
-    fn draw(has_swings: bool, horizon: Seconds, random: &mut Random) -> Self {
-        let by_block = if has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
-        let shared = SHARED * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
+    fn draw(pool: &Prospects, horizon: Seconds, random: &mut Random) -> Self {
+        let by_block =
+            if pool.has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
+        let shared = SHARED * pool.kinship * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
         Self { by_block, common: random.sample(StandardNormal), shared }
     }
 
@@ -96,22 +112,25 @@ impl Weather {
 pub(crate) struct Prospects {
     hosts: Vec<Option<(Prospect, Ranking)>>,
     has_swings: bool,
+    kinship: f64,
 }
 
 impl Prospects {
     /// By host id, with `None` for a host that is not in use. Each was made at the same moment.
     pub(crate) fn new(hosts: Vec<Option<Prospect>>) -> Self {
-        let has_swings = hosts.iter().flatten().filter_map(Prospect::swings).any(|swings| swings.unknown < 1.0);
+        let swings =
+            Vec::from_iter(hosts.iter().flatten().filter_map(Prospect::swings).filter(|swings| swings.unknown < 1.0));
+        let (has_swings, kinship) = (!swings.is_empty(), kinship(&swings));
         let ranked = |prospect: Prospect| {
             let ranking = prospect.ranking();
             (prospect, ranking)
         };
-        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_swings }
+        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_swings, kinship }
     }
 
     /// One future for each host, in detail until about `horizon`.
     pub(crate) fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<Course>> {
-        let [load, pace] = [(); 2].map(|()| Weather::draw(self.has_swings, horizon, random));
+        let [load, pace] = [(); 2].map(|()| Weather::draw(self, horizon, random));
         let mut draw = |(prospect, ranking): &(Prospect, Ranking)| {
             let swings = prospect.swings().unwrap_or(&Swings::NONE);
             let luck =
