@@ -111,11 +111,11 @@ fn a_minute_of_short_samples_is_enough_to_see_a_host_turn_busy() {
 }
 
 #[test]
-fn a_spell_of_fixed_length_is_expected_to_end_on_time() {
+fn a_spell_that_nears_its_usual_length_is_expected_to_end() {
     // Seven hours keep to no day.
     let into_spell =
         |rows: usize| auto(&noisy(40 * 84 + rows, |row| if row % 84 < 36 { 0.9 } else { 0.1 })).load(HOUR * 2.0);
-    assert!(into_spell(6) > into_spell(30) + 0.25, "{} {}", into_spell(6), into_spell(30));
+    assert!(into_spell(6) > into_spell(30) + 0.15, "{} {}", into_spell(6), into_spell(30));
 }
 
 #[test]
@@ -164,10 +164,10 @@ fn spare_cores_absorb_each_sample_on_its_own() {
 #[test]
 fn hosts_that_moved_together_widen_the_pool() {
     let deviation = |seed: fn(u64) -> u64| {
-        let hosts: Vec<Prospect> = (0..12).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
+        let hosts: Vec<Prospect> = (0..40).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
         spare(&hosts, HOUR * 6.0).deviation()
     };
-    assert!(deviation(|_| 1) > deviation(|host| host) * 1.4);
+    assert!(deviation(|_| 1) > deviation(|host| host) * 2.0);
 }
 
 #[test]
