@@ -1,31 +1,50 @@
-//! The benchmarks of `docs/benchmarks.md`: `cargo bench --bench targets -- [collector] [matrices] [start] [record]`.
+//! The benchmarks that `docs/benchmarks.md` lists: `cargo bench --bench targets -- [NAME…]`.
 //!
 //! They need an otherwise idle machine. The exit status says whether every target was met.
 
 mod collector;
+mod costs;
+mod figures;
+mod ghs;
 mod matrices;
 mod owner;
+mod promises;
 mod start;
 #[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
 mod support;
+mod takeover;
+mod traces;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let wants = |name| words.is_empty() || words.contains(&name);
+    let benchmarks: [(&str, &dyn Fn() -> bool); 7] = [
+        ("start", &start::measure),
+        ("collector", &|| collector::measure(words.contains(&"record"))),
+        ("matrices", &matrices::measure),
+        ("costs", &costs::measure),
+        ("promises", &promises::measure),
+        ("ghs", &ghs::measure),
+        ("takeover", &takeover::measure),
+    ];
+    let chosen = benchmarks.iter().filter(|(name, _)| words.is_empty() || words.contains(name));
     // The first two are this program playing other processes.
-    match words[..] {
-        ["burn", seconds] => owner::burn(seconds.parse().unwrap()),
-        ["recorder", seconds] => collector::record(seconds.parse().unwrap()),
-        _ => {
-            let starts_in_time = !wants("start") || start::measure();
-            let is_accurate = !wants("collector") || collector::measure(words.contains(&"record"));
-            let plans_well = !wants("matrices") || matrices::measure();
-            return ExitCode::from(u8::from(!(starts_in_time && is_accurate && plans_well)));
+    let missed = match words[..] {
+        ["burn", seconds] => return finish(owner::burn, seconds),
+        ["recorder", seconds] => return finish(collector::record, seconds),
+        ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
+        _ if chosen.clone().next().is_none() => {
+            panic!("give `traces FOLDER`, or some of {:?}", benchmarks.map(|(name, _)| name))
         }
-    }
+        _ => chosen.filter(|(_, measure)| !measure()).count(),
+    };
+    ExitCode::from(u8::from(missed > 0))
+}
+
+fn finish(play: fn(f64), seconds: &str) -> ExitCode {
+    play(seconds.parse().unwrap());
     ExitCode::SUCCESS
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use proptest::prelude::*;
 
-use crate::domain::{Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
+use crate::domain::{HostId, Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
 use crate::engine::{Engine, Tactics};
 use crate::forecast::what_if::Case;
 use crate::predict::{Appraisal, Capacity, Costs, Evidence, Pool, Prospect, Queue};
@@ -62,8 +63,14 @@ impl Scenario {
 
     pub(crate) fn case(&self, name: &str) -> Case {
         let appraise = |capacity: Capacity| {
-            let service = ServiceTime::Gamma { mean: capacity.queue.service_mean(), deviation: capacity.queue.service_deviation() };
-            Appraisal { capacity, prospect: Prospect::declared(Owners { utilization: capacity.queue.utilization(), service }) }
+            let service = ServiceTime::Gamma {
+                mean: capacity.queue.service_mean(),
+                deviation: capacity.queue.service_deviation(),
+            };
+            Appraisal {
+                capacity,
+                prospect: Prospect::declared(Owners { utilization: capacity.queue.utilization(), service }),
+            }
         };
         Case {
             workload: Arc::new(self.workload.clone()),
@@ -104,6 +111,33 @@ pub(crate) fn load(inside: &str, files: &[(&str, &str)], line: &CommandLine) -> 
 
 pub(crate) fn sweep(inside: &str) -> Sweep {
     load(inside, &[], &CommandLine::default()).unwrap()
+}
+
+/// Small pools, and tasks that are wide, pinned, dependent or safe to copy.
+pub(crate) fn scenarios() -> impl Strategy<Value = Scenario> {
+    let hosts = prop::collection::vec((1..4_u32, 0.5..3.0, 0.0..0.6), 1..5);
+    let tasks = prop::collection::vec(
+        (0.0..100.0, 1..4_u32, prop::option::weighted(0.2, 0..5_usize), prop::option::of(0..99_usize), 0..2_u32),
+        1..25,
+    );
+    (hosts, tasks, any::<bool>()).prop_map(|(hosts, tasks, is_plain)| {
+        let empty = Scenario::on(hosts.iter().map(|&(slots, speed, load)| host(slots, speed, load)));
+        tasks.into_iter().enumerate().fold(empty, |scenario, (index, (cost, cpus, pinned, after, retries))| {
+            let home = pinned.unwrap_or(0) % hosts.len();
+            let needs = Needs {
+                cpus: if is_plain { 1 } else { cpus.min(hosts[home].0) },
+                hosts: pinned.map(|_| vec![HostId::new(home)]),
+                retries,
+                may_copy: index % 3 > 0,
+                ..Needs::default()
+            };
+            scenario.task(
+                cost,
+                needs,
+                &Vec::from_iter(after.filter(|_| !is_plain).and_then(|after| after.checked_rem(index))),
+            )
+        })
+    })
 }
 
 /// Property tests draw the same cases every time.

@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use crate::support::Lab;
-use crate::text;
+use crate::{number, text};
 
 /// Half-hourly rows of a desktop that is mostly busy in office hours.
 fn desktop(days: u32, seed: u64) -> String {
@@ -17,10 +17,6 @@ fn desktop(days: u32, seed: u64) -> String {
         writeln!(csv, "{},{busy:.3}", 1_704_067_200 + 1800 * (row + 1)).unwrap();
     }
     csv
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
 }
 
 fn refusal(lab: &Lab, arguments: &[&str]) -> Value {

@@ -3,12 +3,14 @@
 mod backtest;
 mod examples;
 mod layers;
+mod learning;
 mod local;
 mod monitoring;
 mod planning;
 mod predicting;
 mod processes;
 mod rerun;
+mod simulating;
 mod ssh;
 mod support;
 
@@ -37,6 +39,11 @@ fn counts(run: &Value) -> [u64; 4] {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+#[track_caller]
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
 }
 
 fn signal(pid: u32, signal: Signal) {

@@ -9,16 +9,13 @@ mod servers;
 
 use serde_json::Value;
 
+use crate::number;
 use crate::support::Lab;
 
 const DAY: f64 = 86400.0;
 
 fn now() -> f64 {
     jiff::Timestamp::now().as_second() as f64
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
 }
 
 fn import(lab: &Lab, arguments: &[&str]) -> Value {

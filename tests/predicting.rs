@@ -1,21 +1,11 @@
 //! `check`, `forecast`, `plan` and `host list`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::Lab;
-use crate::text;
+use crate::{number, text};
 
 const AT: &str = "2024-01-05T09:00:00Z";
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
-}
-
-fn printed(lab: &Lab, arguments: &[&str]) -> String {
-    let done = lab.command(arguments).output().unwrap();
-    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
-    String::from_utf8(done.stdout).unwrap()
-}
 
 /// The host's way in leaves a mark if it is ever used.
 fn described(lab: &Lab, load: &str, tasks: &str) {
@@ -62,7 +52,7 @@ fn a_forecast_gives_the_queues_moments_clock_times_and_the_deadlines_chance() {
     // One owner job of 2,500 s would miss the deadline.
     assert!((number(&forecast["deadline_probability"]) - (-0.36_f64).exp()).abs() < 1e-6);
 
-    let shown = printed(&lab, &["forecast", "s.xml", "--at", AT, "--deadline", "fri 10:30"]);
+    let shown = lab.printed(&["forecast", "s.xml", "--at", AT, "--deadline", "fri 10:30"]);
     assert!(shown.contains("Fri 10:00  1h00m") && shown.contains("(Fri 10:30): 70%") && shown.contains('█'), "{shown}");
     assert!(!lab.folder.join("contacted").exists() && !lab.state().exists());
 }
@@ -94,7 +84,7 @@ fn an_unknown_cost_gives_a_plan_in_proportion_and_no_forecast() {
         json!({ "task": "t", "host": "a<b", "slot": 0, "slots": 1, "start": 3.0, "end": 3.5 })
     );
     assert!(lab.read("plan.svg").contains("&lt;script&gt;") && !lab.read("plan.svg").contains("a<b"));
-    assert!(printed(&lab, &["plan", "s.xml"]).contains("used: some tasks can run nowhere else"));
+    assert!(lab.printed(&["plan", "s.xml"]).contains("used: some tasks can run nowhere else"));
     lab.run(&["plan", "plan.svg", "--svg", "s.xml"]).exits(2);
     assert!(lab.read("s.xml").starts_with("<apst>"));
 }

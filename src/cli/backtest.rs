@@ -4,12 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
+use serde_json::json;
 
+use super::chart::Chart;
 use super::open_store;
 use super::output::{self, Output, Refusal, Status};
 use crate::domain::{History, Seconds};
 use crate::forecast::backtest::{Settings, backtest};
-use crate::report;
+use crate::report::{self, Clock};
 use crate::service::now;
 use crate::spec::{self, Problem, quantity};
 
@@ -43,11 +45,12 @@ fn length(text: &str) -> Result<Seconds, String> {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<Status, Refusal> {
-    // `--svg host.csv` is an easy slip, and must not cost the user that file.
-    if let Some(file) = arguments.svg.as_ref().filter(|file| file.is_file() && !has_extension(file, "svg")) {
-        let problem = Problem::new(format!("--svg would replace {}", file.display()));
-        return Err(Refusal::bad_input([problem.suggest("give it a name that ends in .svg")]));
-    }
+    let chart = Chart::of(arguments.svg.clone(), output)?;
+    let clock = Clock { now: now(), zone: TimeZone::system() };
+    let promises = match arguments.sources.is_empty() {
+        true => open_store()?.promises().map_err(Refusal::could_not_run)?,
+        false => Vec::new(),
+    };
     let (names, histories): (Vec<String>, Vec<History>) = read(&arguments.sources)?.into_iter().unzip();
     let settings = Settings { lengths: arguments.work.clone(), memory: arguments.history, seed: arguments.seed };
     let backtest = backtest(&histories, &settings);
@@ -60,17 +63,30 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<Status, Refus
             .suggest("bring in more with `gleaner history import`, or choose a shorter --work")
     };
     let problems = names.iter().zip(&histories).map(too_little);
-    if backtest.hosts.cases() < FEWEST_CASES {
+    let is_enough = backtest.hosts.cases() >= FEWEST_CASES;
+    if !is_enough && promises.is_empty() {
         return Err(Refusal::bad_input(problems));
     }
-    let unused = problems.zip(&backtest.cases).filter_map(|(problem, &cases)| (cases == 0).then_some(problem));
+    let unused =
+        problems.zip(&backtest.cases).filter_map(|(problem, &cases)| (cases == 0 || !is_enough).then_some(problem));
     output::warn(Vec::from_iter(unused).iter());
 
-    if let Some(file) = &arguments.svg {
-        let unwritable = |error| Refusal::could_not_run(format!("cannot write {}: {error}", file.display()));
-        fs::write(file, report::backtest::svg(&backtest)).map_err(unwritable)?;
-    }
-    output.show(|| report::backtest::text(&backtest), || report::backtest::json(&backtest, &names, now()))?;
+    let backtest = Some(&backtest).filter(|_| is_enough);
+    let svg = backtest.map(|backtest| chart.deliver(|| report::backtest::svg(backtest))).transpose()?.flatten();
+    let text = || {
+        let parts =
+            [backtest.map(report::backtest::text).unwrap_or_default(), report::promises::text(&promises, &clock)];
+        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
+    };
+    let json = || {
+        let untested =
+            || report::document(clock.now, json!({ "hosts": [], "work": [], "single": null, "pools": null }));
+        let mut document =
+            backtest.map_or_else(untested, |backtest| report::backtest::json(backtest, &names, clock.now));
+        document["runs"] = report::promises::json(&promises, &clock);
+        document
+    };
+    output.show(|| svg.unwrap_or_else(text), json)?;
     Ok(Status::Done)
 }
 

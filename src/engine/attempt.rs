@@ -48,7 +48,8 @@ impl Estimate {
     /// So many deviations late.
     pub(super) fn cautious(self, caution: f64) -> Seconds {
         // Times are skewed, and a deviation can be several times the mean.
-        self.mean * (caution * self.law().spread).exp()
+        let spread = self.law().spread;
+        self.mean * (caution * spread * (1.0 + tune("SKEW", 0.0) * spread)).exp()
     }
 
     pub(super) fn law(self) -> Lognormal {

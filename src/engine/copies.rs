@@ -22,10 +22,7 @@ impl Engine {
     pub(super) fn may_copy(&self, task: TaskId) -> bool {
         self.workload.demand(task).needs.may_copy
             && self.tasks[task.index()].failures == 0
-            && self
-                .contenders_of(task)
-                .try_fold(0, |count, attempt| (!attempt.has_exited).then_some(count + 1))
-                .is_some_and(|count| count < MOST_ATTEMPTS)
+            && self.contenders_of(task).all(|attempt| !attempt.has_exited)
     }
 
     /// For a blind queue: the running task with the fewest attempts, and among those the one that began first.
@@ -117,7 +114,9 @@ impl Engine {
                 self.pool.get(host).map_or(Seconds::ZERO, |capacity| own.mean.min(copy.mean) * capacity.rate().0);
             let price =
                 if copy.mean < own.mean { self.price_of_copy(task, copy.mean, now) } else { self.price_of(spent, now) };
-            if gain > LEAST_GAIN + (price - LEAST_GAIN) * tune("SPEC", 1.0) || rescue > WORTHWHILE_CHANCE {
+            let pays = gain > LEAST_GAIN + (price - LEAST_GAIN) * tune("SPEC", 1.0) || rescue > WORTHWHILE_CHANCE;
+            let has_room = self.contenders_of(task).count() < MOST_ATTEMPTS || copy.mean < own.mean;
+            if pays && has_room && !is_hopeless(copy, own) {
                 copies.push((task, host));
                 hosts.retain(|&other| other != host);
             }
@@ -127,16 +126,23 @@ impl Engine {
 
     /// Stops attempts that can no longer win, which frees their slots and wastes less.
     pub(super) fn cancel_losers(&mut self, now: Seconds) {
-        let margin = tune("HOPELESS", HOPELESS);
-        let is_beaten = |loser: &&super::Attempt| {
-            let mut rivals =
-                self.contenders_of(loser.task).filter(|rival| rival.id != loser.id && !rival.has_exited).peekable();
-            rivals.peek().is_some() && !loser.has_exited && {
-                let at_best = self.time_left(loser, now).cautious(-margin);
-                rivals.any(|rival| self.time_left(rival, now).cautious(margin) + LEAST_GAIN < at_best)
-            }
-        };
-        let losers: Vec<_> = self.contending().filter(is_beaten).map(|loser| loser.id).collect();
+        let mut losers = Vec::new();
+        let contenders = Vec::from_iter(self.contenders.iter().filter_map(|(_, id)| self.attempts.get(id)));
+        for rivals in contenders.chunk_by(|one, next| one.task == next.task).filter(|rivals| rivals.len() > 1) {
+            let mut ends = Vec::from_iter(rivals.iter().map(|&attempt| (self.time_left(attempt, now), attempt)));
+            ends.sort_by_key(|(left, _)| left.cautious(1.0));
+            // One that has just begun gets a chance to show its pace.
+            let beaten = ends.iter().enumerate().skip(1).filter(|&(place, &(left, attempt))| {
+                attempt.started < now
+                    && !ends[0].1.has_exited
+                    && (place >= MOST_ATTEMPTS || is_hopeless(left, ends[0].0))
+            });
+            losers.extend(beaten.map(|(_, (_, attempt))| attempt.id));
+        }
         losers.into_iter().for_each(|loser| self.cancel(loser));
     }
+}
+
+fn is_hopeless(one: Estimate, rival: Estimate) -> bool {
+    rival.cautious(tune("HOPELESS", HOPELESS)) + LEAST_GAIN < one.cautious(-tune("HOPELESS", HOPELESS))
 }

@@ -74,7 +74,7 @@ impl Engine {
     /// `None` if some task needs several slots.
     fn pack(&self, seats: &[Seat], waiting: &[TaskId], now: Seconds) -> Option<(Vec<Item>, Packing)> {
         let caution = self.caution(now);
-        let ends = self.running_ends(caution, now);
+        let ends = self.running_ends(tune("RUN", 1.0) * caution, now);
         let stragglers = ends.iter().take(MOST_COPIES_PLANNED).take_while(|(_, task)| self.may_copy(*task));
         let copies = stragglers.enumerate().map(|(rank, &(_, task))| Item {
             task,
@@ -126,6 +126,7 @@ impl Engine {
             }
         }
         let mut packing = better([kept, afresh(0)]);
+        packing.shake(&times, tune("SHAKES", 0.0) as u32);
 
         let running_end = |copied: usize| ends.get(copied).map_or(0.0, |(end, _)| end.0);
         let (mut best, mut waste) = ((packing.end().max(running_end(0)), packing.clone()), 0.0);
@@ -134,6 +135,7 @@ impl Engine {
             let Some(copy) = copy.filter(|_| running_end(copied - 1) > packing.end()) else { break };
             packing.add(copy, &times);
             packing = better([packing, afresh(copied)]);
+            packing.shake(&times, tune("SHAKES", 0.0) as u32);
             waste += self.price_of_copy(items[copy].task, Seconds(packing.end()), now).0;
             let end = packing.end().max(running_end(copied)) + waste;
             if end < best.0 {
@@ -161,7 +163,9 @@ impl Engine {
         for (column, &host) in hosts.iter().enumerate() {
             let capacity = self.pool.get(host)?;
             let idle = (horizon * (1.0 - capacity.over(horizon).queue.utilization())).max(Seconds(1e-3));
-            let stretch = Estimate::of(idle, 0.0, capacity).cautious(caution) / idle;
+            let estimate = Estimate::of(idle, 0.0, capacity);
+            let (stretch, risk) = (estimate.cautious(caution) / idle, estimate.law().spread);
+            let convex = tune("CONVEX", 0.0) * risk / horizon.0.max(1e-9);
             for (row, item) in items.iter().enumerate() {
                 let is_there =
                     || item.straggler.is_some() && self.contenders_of(item.task).any(|attempt| attempt.host == host);
@@ -172,7 +176,7 @@ impl Engine {
                 };
                 let waiting = self.costs.waiting(&self.workload.demand(item.task).needs, capacity);
                 let time = capacity.launch + run.idle * (item.overrun * (waiting + (1.0 - waiting) * stretch));
-                cells[row * hosts.len() + column] = (run.width == 1).then_some(time.0)?;
+                cells[row * hosts.len() + column] = (run.width == 1).then_some(time.0 * (1.0 + convex * time.0))?;
             }
         }
         Some(Times { hosts: hosts.len(), cells })

@@ -60,6 +60,27 @@ impl Packing {
         }
     }
 
+    /// Repacks the last shelf with a few others, `rounds` times, and keeps what helps.
+    pub(super) fn shake(&mut self, times: &Times, rounds: u32) {
+        for round in 0..rounds {
+            let Some(last) = self.last() else { return };
+            let (mut other, mut loose) = (self.clone(), Vec::new());
+            let picks = (1..=3)
+                .map(|pick| (crate::domain::scatter(3 * round + pick) as u64 * self.0.len() as u64 >> 32) as usize);
+            for shelf in picks.chain([last]) {
+                while !other.0[shelf].tasks.is_empty() {
+                    loose.push(other.take(shelf, 0, times));
+                }
+            }
+            loose.sort_unstable();
+            loose.into_iter().for_each(|task| other.add(task, times));
+            other.even_out(times, self.0.len());
+            if other.end() <= self.end() {
+                *self = other;
+            }
+        }
+    }
+
     fn take(&mut self, shelf: usize, position: usize, times: &Times) -> usize {
         let shelf = &mut self.0[shelf];
         let task = shelf.tasks.swap_remove(position);

@@ -63,7 +63,8 @@ impl Attention {
     }
 
     pub(super) fn reward(&mut self) {
-        self.steps_saved = (self.steps_saved + self.steps_an_event).min(MOST_STEPS_SAVED);
+        self.steps_saved =
+            (self.steps_saved + self.steps_an_event * super::tune("THINK", 1.0) as u64).min(MOST_STEPS_SAVED);
     }
 
     /// Takes the steps if they have been saved up.

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::domain::Needs;
-use crate::scenario::{Scenario, host, seeded};
+use crate::domain::{Needs, Took};
+use crate::scenario::{Scenario, host, scenarios, seeded};
 use crate::schedule::POLICIES;
 
 fn starts(engine: &mut Engine, now: f64) -> Vec<Attempt> {
@@ -63,43 +63,8 @@ fn a_refused_task_tries_each_host_once() {
     assert_eq!((tried, engine.tally().failed), (vec![0, 1, 2], 1));
 }
 
-fn scenarios() -> impl Strategy<Value = Scenario> {
-    let hosts = prop::collection::vec((1..4_u32, 0.5..3.0, 0.0..0.6), 1..5);
-    let tasks = prop::collection::vec(
-        (0.0..100.0, 1..4_u32, prop::option::weighted(0.2, 0..5_usize), prop::option::of(0..99_usize), 0..2_u32),
-        1..25,
-    );
-    (hosts, tasks).prop_map(|(hosts, tasks)| {
-        let empty = Scenario::on(hosts.iter().map(|&(slots, speed, load)| host(slots, speed, load)));
-        tasks.into_iter().enumerate().fold(empty, |scenario, (index, (cost, cpus, pinned, after, retries))| {
-            let home = pinned.unwrap_or(0) % hosts.len();
-            let needs = Needs {
-                cpus: cpus.min(hosts[home].0),
-                hosts: pinned.map(|_| vec![HostId::new(home)]),
-                retries,
-                ..Needs::default()
-            };
-            scenario.task(cost, needs, &Vec::from_iter(after.and_then(|after| after.checked_rem(index))))
-        })
-    })
-}
-
 proptest! {
     #![proptest_config(seeded(150))]
-
-    #[test]
-    fn plans_hold_every_task_once_in_order_and_without_overlap(scenario in scenarios(), policy in 0..POLICIES.len()) {
-        let mut bars = scenario.plan(POLICIES[policy].name).bars;
-        bars.sort_by_key(|bar| bar.task);
-        prop_assert!(bars.iter().map(|bar| bar.task).eq(scenario.workload.tasks()));
-        for bar in &bars {
-            prop_assert!(scenario.workload.demand(bar.task).needs.allows(bar.host));
-            prop_assert!(bar.slot + bar.width <= scenario.pool.get(bar.host).unwrap().slots);
-            prop_assert!(scenario.workload.before(bar.task).iter().all(|earlier| bars[earlier.index()].end <= bar.start));
-            let mut neighbours = bars.iter().filter(|other| other.task != bar.task && other.host == bar.host && (bar.slot..bar.slot + bar.width).contains(&other.slot));
-            prop_assert!(neighbours.all(|other| other.end <= bar.start || other.start >= bar.end));
-        }
-    }
 
     #[test]
     fn whatever_fails_or_drops_out_every_task_is_settled_once(
@@ -126,8 +91,8 @@ proptest! {
                 engine.handle_host(host, scenario.pool.0[host.index()], now);
                 continue;
             }
-            let ending = [Ending::Lost, Ending::Failed, Ending::Refused].get(mishap as usize - 1).copied().unwrap_or(Ending::Done(Some(now)));
-            if engine.handle_end(id, ending, now) != Some(Fate::Again) {
+            let ending = [Ending::Lost, Ending::Failed, Ending::Refused].get(mishap as usize - 1).copied().unwrap_or(Ending::Done(Some(Took { idle: now, waiting: Seconds::ZERO })));
+            if matches!(engine.handle_end(id, ending, now), Some(Fate::Done | Fate::Failed)) {
                 prop_assert!(settled.insert(task));
             }
             prop_assert_eq!(engine.handle_end(id, ending, now), None);

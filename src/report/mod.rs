@@ -9,6 +9,7 @@ pub(crate) mod history;
 pub(crate) mod hosts;
 pub(crate) mod plan;
 pub(crate) mod problems;
+pub(crate) mod promises;
 pub(crate) mod run;
 pub(crate) mod simulate;
 mod svg;

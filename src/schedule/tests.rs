@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::domain::{Needs, Verdict};
-use crate::forecast::forecast;
+use crate::forecast::{Care, forecast};
 use crate::predict::Random;
 use crate::scenario::{Scenario, host, volatile};
 
@@ -106,7 +106,12 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
             .map(|index| f64::from((seed * 31 + index * 17) % 11) / 10.0)
             .map(|mix| volatile(0.05 + 0.6 * mix, 3.0 * 1000_f64.powf(mix)));
         let scenario = Scenario::on(hosts).tasks((0..30).map(|task| f64::from(20 + (task * 37 + seed) % 180)));
-        let mean = |policy| forecast(&scenario.engine(policy), Seconds::ZERO, 0, 0).unwrap().distribution.mean();
+        let mean = |policy| {
+            let mut case = scenario.case(policy);
+            case.tactics.budget = Steps(20_000_000);
+            let care = Care { effort: 0, seed: 0, delay: Seconds::ZERO };
+            forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, care).unwrap().distribution.mean()
+        };
         assert!((0.999..1.03).contains(&(mean("ghs") / mean("ghs-optimal"))), "seed {seed}");
     }
 }

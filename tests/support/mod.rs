@@ -74,6 +74,14 @@ impl Lab {
         self.command(&[&["--json"], arguments].concat()).spawn().unwrap()
     }
 
+    /// Without `--json`.
+    #[track_caller]
+    pub fn printed(&self, arguments: &[&str]) -> String {
+        let done = self.command(arguments).output().unwrap();
+        assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+        String::from_utf8(done.stdout).unwrap()
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Finished {
         Finished::of(self.start(arguments))
     }

@@ -88,6 +88,16 @@ impl Pool {
         panic!("the ssh suite cannot run, as sshd does not start: {}", self.log(index));
     }
 
+    /// Makes a host of one CPU, which the owners of the others cannot reach.
+    #[allow(dead_code, reason = "only benchmarks use it")]
+    pub fn confine(&self, index: usize, cpu: usize) {
+        let server = fs::read_to_string(self.root.path().join(format!("sshd{index}.pid"))).unwrap();
+        let mut taskset = Command::new("taskset");
+        assert!(
+            taskset.args(["--pid", "--cpu-list", &cpu.to_string(), server.trim()]).output().unwrap().status.success()
+        );
+    }
+
     pub fn config(&self) -> PathBuf {
         self.root.path().join("config")
     }

@@ -1,0 +1,85 @@
+//! Policies on pools of recorded load, against the time that a clairvoyant would need for divisible work.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::figures::{Random, described, each, mean, number, tasks};
+use crate::support::Lab;
+
+const POLICIES: [&str; 4] = ["auto", "workqueue-replicated", "workqueue", "ghs"];
+/// Hosts, tasks, and the least and most cost.
+const SHAPES: [(usize, usize, f64, f64); 3] =
+    [(20, 40, 3600.0, 14400.0), (20, 100, 1800.0, 14400.0), (40, 200, 600.0, 7200.0)];
+const POOLS: u64 = 90;
+const DAY: f64 = 86400.0;
+
+/// Each row's time and load.
+type Trace = (PathBuf, Vec<(f64, f64)>);
+
+/// `folder` has at least 40 plain `time,busy` files that begin together and last 27 days. Others are skipped.
+pub fn measure(folder: &Path) -> bool {
+    let mut traces: Vec<Trace> =
+        fs::read_dir(folder.canonicalize().unwrap()).unwrap().filter_map(|file| read(file.ok()?.path())).collect();
+    traces.sort_by(|one, other| one.0.cmp(&other.0));
+    let [exact, wrong] = ["0", "0.5"].map(|error| {
+        println!("with a cost error of {error}");
+        let runs = each(POOLS, |seed| once(&traces, error, seed));
+        std::array::from_fn::<_, 4, _>(|policy| {
+            let (time, waste) =
+                (mean(runs.iter().map(|run| run[policy].0.ln())).exp(), mean(runs.iter().map(|run| run[policy].1)));
+            println!("  {:<21} {time:.3} of the bound, {:.1}% wasted", POLICIES[policy], 100.0 * waste);
+            (time, waste)
+        })
+    });
+    exact[0].0 <= 0.9 * exact[1].0 && exact[0].1 <= exact[1].1 / 2.0 && wrong[0].0 <= wrong[1].0
+}
+
+fn read(path: PathBuf) -> Option<Trace> {
+    let row = |line: &str| line.split_once(',').and_then(|(time, busy)| Some((time.parse().ok()?, busy.parse().ok()?)));
+    let rows: Vec<(f64, f64)> = fs::read_to_string(&path).ok()?.lines().skip(1).map(row).collect::<Option<_>>()?;
+    (rows.last()?.0 - rows[0].0 >= 26.9 * DAY).then_some((path, rows))
+}
+
+/// Each policy's makespan over the bound for the stated costs, and its waste.
+fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); 4] {
+    let (lab, random) = (Lab::new(), &mut Random::seed_from_u64(seed));
+    let (hosts, count, least, most) = SHAPES[seed as usize % SHAPES.len()];
+    let pool = Vec::from_iter(
+        Vec::from_iter(traces.sample(random, hosts)).into_iter().map(|trace| (random.random_range(1.0..3.0), trace)),
+    );
+    let costs = Vec::from_iter((0..count).map(|_| random.random_range(least..most)));
+    let start = (traces[0].1[0].0 + DAY * random.random_range(7.0..18.0)).round();
+    let hosts =
+        Vec::from_iter(pool.iter().map(|(speed, (path, _))| (*speed, format!("trace file='{}'", path.display()))));
+    lab.sweep(&(described(&hosts) + &tasks(costs.iter().copied())));
+    let flags = [
+        "--at",
+        &start.to_string(),
+        "--cost-error",
+        error,
+        "--seed",
+        &seed.to_string(),
+        "--compare",
+        &POLICIES.join(","),
+    ];
+    let run = lab.run(&[&["simulate", "s.xml"], &flags[..]].concat()).exits(0);
+
+    let work_by = |end: f64| {
+        let spare = |rows: &[(f64, f64)]| {
+            rows.windows(2)
+                .map(|pair| (pair[1].0.min(end) - pair[0].0.max(start)).max(0.0) * (1.0 - pair[1].1))
+                .sum::<f64>()
+        };
+        pool.iter().map(|(speed, (_, rows))| speed * spare(rows)).sum::<f64>()
+    };
+    let (bound, _) = (0..24).fold((0.0, 9.0 * DAY), |(low, high): (f64, f64), _| match low.midpoint(high) {
+        middle if work_by(start + middle) < costs.iter().sum() => (middle, high),
+        middle => (low, middle),
+    });
+    std::array::from_fn(|policy| {
+        (number(&run["policies"][policy]["makespan"]) / bound, number(&run["policies"][policy]["waste"]))
+    })
+}
