@@ -1,6 +1,6 @@
 //! How far each attempt has come, and how long it still needs.
 
-use super::{Engine, tune};
+use super::Engine;
 use crate::domain::{AttemptId, HostId, Seconds, TaskId, Work};
 use crate::predict::{Capacity, Lognormal};
 
@@ -27,7 +27,7 @@ pub(crate) struct Attempt {
 impl Attempt {
     /// Owners' jobs have heavy tails, so a stall is expected to last as long again.
     pub(crate) fn stall(&self, now: Seconds) -> Seconds {
-        self.stalled_since.map_or(Seconds::ZERO, |since| (now - since) * tune("STALL", 1.0))
+        self.stalled_since.map_or(Seconds::ZERO, |since| now - since)
     }
 }
 
@@ -48,8 +48,7 @@ impl Estimate {
     /// So many deviations late.
     pub(super) fn cautious(self, caution: f64) -> Seconds {
         // Times are skewed, and a deviation can be several times the mean.
-        let spread = self.law().spread;
-        self.mean * (caution * spread * (1.0 + tune("SKEW", 0.0) * spread)).exp()
+        if caution == 0.0 { self.mean } else { self.mean * (caution * self.law().spread).exp() }
     }
 
     pub(super) fn law(self) -> Lognormal {

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
+use super::Engine;
 use super::attempt::Estimate;
-use super::{Engine, tune};
 use crate::domain::{HostId, Seconds, TaskId};
 
 const MOST_ATTEMPTS: usize = 3;
@@ -16,7 +16,7 @@ const WORTHWHILE_CHANCE: f64 = 0.01;
 /// Only the tasks that end last are thought about.
 const TASKS_CONSIDERED: usize = 16;
 /// An attempt is given up when a rival is ahead of it even if each is this many deviations off.
-const HOPELESS: f64 = 3.0;
+const HOPELESS: f64 = 2.0;
 
 impl Engine {
     pub(super) fn may_copy(&self, task: TaskId) -> bool {
@@ -60,7 +60,7 @@ impl Engine {
     /// `work` is in seconds at speed 1.
     fn price_of(&self, work: Seconds, now: Seconds) -> Seconds {
         let rate: f64 = self.pool.usable().map(|(_, host)| host.rate().0 * f64::from(host.slots)).sum();
-        let price = if self.is_deadline_at_stake(now) { 0.0 } else { tune("PRICE", PRICE_OF_WASTE) };
+        let price = if self.is_deadline_at_stake(now) { 0.0 } else { PRICE_OF_WASTE };
         LEAST_GAIN + work * (price / rate)
     }
 
@@ -73,7 +73,7 @@ impl Engine {
         if hosts.is_empty() || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots) {
             return;
         }
-        let (caution, ends) = (self.caution(now), self.running_ends(tune("SPECORDER", 1.0), now));
+        let (caution, ends) = (self.caution(now), self.running_ends(1.0, now));
         let running = |task| {
             self.contenders_of(task).map(|attempt| self.time_left(attempt, now)).min_by_key(|left| left.cautious(1.0))
         };
@@ -114,7 +114,7 @@ impl Engine {
                 self.pool.get(host).map_or(Seconds::ZERO, |capacity| own.mean.min(copy.mean) * capacity.rate().0);
             let price =
                 if copy.mean < own.mean { self.price_of_copy(task, copy.mean, now) } else { self.price_of(spent, now) };
-            let pays = gain > LEAST_GAIN + (price - LEAST_GAIN) * tune("SPEC", 1.0) || rescue > WORTHWHILE_CHANCE;
+            let pays = gain > price || rescue > WORTHWHILE_CHANCE;
             let has_room = self.contenders_of(task).count() < MOST_ATTEMPTS || copy.mean < own.mean;
             if pays && has_room && !is_hopeless(copy, own) {
                 copies.push((task, host));
@@ -144,5 +144,5 @@ impl Engine {
 }
 
 fn is_hopeless(one: Estimate, rival: Estimate) -> bool {
-    rival.cautious(tune("HOPELESS", HOPELESS)) + LEAST_GAIN < one.cautious(-tune("HOPELESS", HOPELESS))
+    rival.cautious(HOPELESS) + LEAST_GAIN < one.cautious(-HOPELESS)
 }

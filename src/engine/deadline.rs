@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Engine, tune};
+use super::Engine;
 use crate::domain::{Demand, HostId, ProgramId, Seconds, TaskId, Work};
 use crate::predict::Capacity;
 
 /// Hosts are planned for as this many deviations slower than expected. That keeps work off the
 /// unpredictable ones, which would more often be the last to finish.
-const CAUTION: f64 = 0.3;
+const CAUTION: f64 = 0.2;
 const MOST_CAUTION: f64 = 2.0;
 /// A frugal sweep uses enough hosts to be on time though load and cost are each this many deviations worse.
 const FRUGAL_MARGIN: f64 = 2.0;
@@ -31,7 +31,7 @@ impl Engine {
     pub(super) fn caution(&self, now: Seconds) -> f64 {
         match self.attention.slack {
             Some(slack) if self.is_deadline_at_stake(now) => slack.clamp(0.0, MOST_CAUTION),
-            _ => tune("CAUTION", CAUTION),
+            _ => CAUTION,
         }
     }
 

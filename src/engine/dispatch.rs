@@ -68,7 +68,11 @@ impl Engine {
     fn next_in_line(&self, host: HostId) -> Option<TaskId> {
         let mut free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).peekable();
         if free.peek().is_some() && self.has_one_queue() {
-            return self.shared.iter().map(|&(_, task)| task).find(|&task| self.run(task, host).is_some());
+            return self
+                .shared
+                .iter()
+                .map(|&(_, task)| task)
+                .find(|&task| self.run(task, host).is_some() && !self.shuns(task, host));
         }
         free.filter(|lane| !lane.is_promised).filter_map(|lane| lane.queue.first()).min().map(|&(_, task)| task)
     }

@@ -2,43 +2,32 @@
 //!
 //! A running task that would end after all others joins that plan, as a copy.
 
-use std::cmp::Reverse;
-
-use super::attempt::Estimate;
+use super::Engine;
 use super::lane::Seat;
-use super::packing::{Packing, Shelf, Times};
-use super::{Engine, tune};
-use crate::domain::{HostId, Seconds, TaskId, Work};
+use super::layout::{Item, Layout};
+use super::packing::{Packing, Shelf};
+use crate::domain::{Seconds, TaskId};
 
 /// The endgame begins with this many unfinished tasks to a slot.
 const TASKS_A_SLOT: usize = 8;
-const MOST_COPIES_PLANNED: usize = 6;
-
-/// What is to be packed: a waiting task, or a copy of a running one.
-#[derive(Clone, Copy)]
-struct Item {
-    task: TaskId,
-    overrun: f64,
-    /// For a copy, the position of its task among those that end last.
-    straggler: Option<usize>,
-}
+pub(super) const MOST_COPIES_PLANNED: usize = 6;
 
 impl Engine {
     /// Whether slots may run out of work before long.
     pub(super) fn is_near_the_end(&self) -> bool {
+        self.has_few_left() || self.workload.has_dependencies() || self.attention.has_seen_leisure
+    }
+
+    fn has_few_left(&self) -> bool {
         self.tally.left <= TASKS_A_SLOT * self.attention.slots
-            || self.workload.has_dependencies()
-            || self.attention.has_seen_leisure
     }
 
     /// Returns whether the lanes now hold such a plan.
     pub(super) fn plan_endgame(&mut self, now: Seconds) -> bool {
-        self.lanes
-            .iter_mut()
-            .filter(|_| self.attention.is_endgame_planned)
-            .flatten()
-            .for_each(|lane| lane.is_promised = false);
-        if self.tally.left > TASKS_A_SLOT * self.attention.slots || self.workload.has_dependencies() {
+        if self.attention.is_endgame_planned {
+            self.lanes.iter_mut().flatten().for_each(|lane| lane.is_promised = false);
+        }
+        if !self.has_few_left() || self.workload.has_dependencies() {
             return false;
         }
         let seats: Vec<Seat> = self.seats().map(|(seat, _)| seat).filter(|seat| !self.is_spared(seat.host)).collect();
@@ -46,17 +35,17 @@ impl Engine {
         let is_known = |&task: &TaskId| self.costs.source(&self.workload.demand(task).needs).is_some();
         if seats.iter().all(|&seat| self.lane(seat).running.is_some())
             || !waiting.iter().all(is_known)
-            || !self.attention.affords((waiting.len() + MOST_COPIES_PLANNED) * seats.len())
+            || !self.attention.affords((waiting.len() + 2 * MOST_COPIES_PLANNED) * seats.len())
         {
             return false;
         }
-        let Some((items, packing)) = self.pack(&seats, &waiting, now) else { return false };
+        let Some(layout) = self.lay_out(&seats, &waiting, now) else { return false };
+        let Some(packing) = self.pack(&layout, &seats, now) else { return false };
         waiting.iter().for_each(|&task| _ = self.unseat(task));
         for (seat, Shelf { mut tasks, .. }) in seats.into_iter().zip(packing.0) {
             tasks.sort_unstable();
-            for (position, (rank, Item { task, straggler, .. })) in
-                tasks.into_iter().map(|rank| (rank, items[rank])).enumerate()
-            {
+            for (position, rank) in tasks.into_iter().enumerate() {
+                let Item { task, straggler, .. } = layout.items[rank];
                 if straggler.is_none() {
                     self.tasks[task.index()].rank = rank as u32;
                     self.enqueue(task, seat);
@@ -71,114 +60,46 @@ impl Engine {
         true
     }
 
-    /// `None` if some task needs several slots.
-    fn pack(&self, seats: &[Seat], waiting: &[TaskId], now: Seconds) -> Option<(Vec<Item>, Packing)> {
-        let caution = self.caution(now);
-        let ends = self.running_ends(tune("RUN", 1.0) * caution, now);
-        let stragglers = ends.iter().take(MOST_COPIES_PLANNED).take_while(|(_, task)| self.may_copy(*task));
-        let copies = stragglers.enumerate().map(|(rank, &(_, task))| Item {
-            task,
-            overrun: self.overrun(task, now),
-            straggler: Some(rank),
-        });
-        let mut items: Vec<Item> =
-            waiting.iter().map(|&task| Item { task, overrun: 1.0, straggler: None }).chain(copies).collect();
-        items.sort_by_cached_key(|item| {
-            let demand = self.workload.demand(item.task);
-            (
-                Reverse((demand.needs.priority, self.costs.work(demand) * item.overrun)),
-                self.tasks[item.task.index()].rank,
-            )
-        });
-
-        let mut hosts: Vec<HostId> = seats.iter().map(|seat| seat.host).collect();
-        hosts.dedup();
-        let shelf = |&seat: &Seat| {
-            let lane = self.lane(seat);
-            // A copy that loses is cancelled when the winner ends.
-            let winner =
-                lane.running.and_then(|id| ends.iter().find(|(_, task)| self.contenders.contains(&(*task, id))));
-            let end = winner.map_or_else(|| self.free_after(lane, now).mean, |(end, _)| *end).0;
-            Shelf { host: hosts.partition_point(|&host| host < seat.host), end, tasks: Vec::new() }
+    /// The best of the plans with no copy, with one, with two and so on. `None` if some task fits nowhere.
+    fn pack(&self, layout: &Layout, seats: &[Seat], now: Seconds) -> Option<Packing> {
+        let Layout { items, times, empty, ends } = layout;
+        let with_copies =
+            |count| (0..items.len()).filter(move |&item| items[item].straggler.is_none_or(|rank| rank < count));
+        let priority = |item: Option<&Item>| item.map(|item| self.workload.demand(item.task).needs.priority);
+        // Longest first leaves short tasks to even out surprises, but an old plan may have been searched for longer.
+        let improved = |mut old: Packing, copies: usize| {
+            let mut new = empty.clone();
+            with_copies(copies).for_each(|item| new.add(item, times));
+            if priority(items.first()) != priority(items.last()) {
+                return new;
+            }
+            old.even_out(times);
+            new.even_out(times);
+            if new.end() <= old.end() { new } else { old }
         };
-        let empty = Packing(seats.iter().map(shelf).collect());
-        let times = self.times(&items, &hosts, self.time_to_drain(seats, &empty, waiting), caution)?;
-
-        let with_copies = |count: usize| {
-            (0..items.len()).filter(|&item| items[item].straggler.is_none_or(|rank| rank < count)).collect::<Vec<_>>()
-        };
-        let afresh = |count: usize| {
-            let mut packing = empty.clone();
-            with_copies(count).into_iter().for_each(|item| packing.add(item, &times));
-            packing
-        };
-        let better = |mut packings: [Packing; 2]| {
-            packings.iter_mut().for_each(|packing| packing.even_out(&times, 2 * seats.len()));
-            let [kept, new] = packings;
-            if new.end() <= kept.end() * tune("FRESH", 1.0) { new } else { kept }
-        };
-        let mut kept = empty.clone();
+        let mut packing = empty.clone();
         for item in with_copies(0) {
             let seat = self.tasks[items[item].task.index()].seat.and_then(|seat| seats.binary_search(&seat).ok());
             match seat.filter(|&shelf| times.of(item, empty.0[shelf].host).is_finite()) {
-                Some(shelf) => kept.put(item, shelf, &times),
-                None => kept.add(item, &times),
+                Some(shelf) => packing.put(item, shelf, times),
+                None => packing.add(item, times),
             }
         }
-        let mut packing = better([kept, afresh(0)]);
-        packing.shake(&times, tune("SHAKES", 0.0) as u32);
+        packing = Some(improved(packing, 0)).filter(|packing| packing.end().is_finite())?;
 
         let running_end = |copied: usize| ends.get(copied).map_or(0.0, |(end, _)| end.0);
         let (mut best, mut waste) = ((packing.end().max(running_end(0)), packing.clone()), 0.0);
-        for copied in 1..=MOST_COPIES_PLANNED {
-            let copy = items.iter().position(|item| item.straggler == Some(copied - 1));
-            let Some(copy) = copy.filter(|_| running_end(copied - 1) > packing.end()) else { break };
-            packing.add(copy, &times);
-            packing = better([packing, afresh(copied)]);
-            packing.shake(&times, tune("SHAKES", 0.0) as u32);
+        for copied in 0..MOST_COPIES_PLANNED {
+            let copy = items.iter().position(|item| item.straggler == Some(copied));
+            let Some(copy) = copy.filter(|_| running_end(copied) > packing.end()) else { break };
+            packing.add(copy, times);
+            packing = improved(packing, copied + 1);
             waste += self.price_of_copy(items[copy].task, Seconds(packing.end()), now).0;
-            let end = packing.end().max(running_end(copied)) + waste;
+            let end = packing.end().max(running_end(copied + 1)) + waste;
             if end < best.0 {
                 best = (end, packing.clone());
             }
         }
-        best.0.is_finite().then_some((items, best.1))
-    }
-
-    /// When the pool would be through if the waiting work could be divided at will.
-    fn time_to_drain(&self, seats: &[Seat], empty: &Packing, waiting: &[TaskId]) -> Seconds {
-        let work: Work = waiting.iter().map(|&task| self.costs.work(self.workload.demand(task))).sum();
-        let mut frees: Vec<f64> = empty.0.iter().map(|shelf| shelf.end).collect();
-        let (_, &mut typical, _) = frees.select_nth_unstable_by(seats.len() / 2, f64::total_cmp);
-        let rate: f64 =
-            seats.iter().filter_map(|seat| self.pool.get(seat.host)).map(|host| host.speed.0 * host.spare_soon()).sum();
-        let each =
-            self.costs.work(self.workload.demand(waiting.first().copied().unwrap_or_default())).0 * seats.len() as f64;
-        Seconds(typical + work.0.max(if waiting.is_empty() { 0.0 } else { each }) / rate)
-    }
-
-    /// Each host is taken to keep one pace until `horizon`.
-    fn times(&self, items: &[Item], hosts: &[HostId], horizon: Seconds, caution: f64) -> Option<Times> {
-        let mut cells = vec![f64::INFINITY; items.len() * hosts.len()];
-        for (column, &host) in hosts.iter().enumerate() {
-            let capacity = self.pool.get(host)?;
-            let idle = (horizon * (1.0 - capacity.over(horizon).queue.utilization())).max(Seconds(1e-3));
-            let estimate = Estimate::of(idle, 0.0, capacity);
-            let (stretch, risk) = (estimate.cautious(caution) / idle, estimate.law().spread);
-            let convex = tune("CONVEX", 0.0) * risk / horizon.0.max(1e-9);
-            for (row, item) in items.iter().enumerate() {
-                let is_there =
-                    || item.straggler.is_some() && self.contenders_of(item.task).any(|attempt| attempt.host == host);
-                let Some(run) =
-                    self.may_run(item.task, host).filter(|_| !self.lacks_program(host, item.task) && !is_there())
-                else {
-                    continue;
-                };
-                let waiting = self.costs.waiting(&self.workload.demand(item.task).needs, capacity);
-                let time = capacity.launch + run.idle * (item.overrun * (waiting + (1.0 - waiting) * stretch));
-                cells[row * hosts.len() + column] = (run.width == 1).then_some(time.0 * (1.0 + convex * time.0))?;
-            }
-        }
-        Some(Times { hosts: hosts.len(), cells })
+        Some(best.1)
     }
 }

@@ -83,7 +83,7 @@ impl Engine {
         let unseated = std::mem::take(&mut self.shared).into_iter().map(|(_, task)| task);
         let displaced =
             old.iter().flat_map(Lane::waiting).chain(std::mem::take(&mut self.homeless)).chain(unseated).collect();
-        self.seat_anew(displaced, None, now);
+        self.seat_anew(displaced, now);
         self.ranking = None;
         self.stirred.insert(host);
         self.attention.alert();
@@ -97,6 +97,7 @@ impl Engine {
         let has_host = || self.pool.usable().any(|(other, _)| self.may_run(task, other).is_some());
         if ending == Ending::Failed || ending == Ending::Refused && !has_copy && !has_host() {
             self.refusals.remove(&task);
+            self.failed_on.insert(task, host);
             self.tasks[task.index()].failures = self.tasks[task.index()].failures.saturating_add(1);
         }
         if has_copy {
@@ -106,7 +107,7 @@ impl Engine {
             self.fail(task);
             Fate::Failed
         } else {
-            self.seat_anew(vec![task], Some(host), now);
+            self.seat_anew(vec![task], now);
             Fate::Again
         }
     }
@@ -140,6 +141,7 @@ impl Engine {
 
     fn settle(&mut self, task: TaskId, state: State) {
         self.tasks[task.index()].state = state;
+        self.failed_on.remove(&task);
         self.tally.left -= 1;
         *match state {
             State::Done => &mut self.tally.done,

@@ -10,6 +10,7 @@ mod dispatch;
 mod endgame;
 mod events;
 mod lane;
+mod layout;
 mod packing;
 mod planning;
 mod review;
@@ -28,14 +29,6 @@ pub(crate) use events::{Ending, Fate};
 use lane::{Lane, Seat};
 use review::Attention;
 pub(crate) use view::Tally;
-
-pub(crate) fn tune(name: &'static str, default: f64) -> f64 {
-    static ALL: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let all = ALL.get_or_init(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    all.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}
 
 /// How a sweep is to be scheduled.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +75,8 @@ pub(crate) struct Engine {
     spared: Option<BTreeSet<HostId>>,
     /// Hosts that could not run a task.
     refusals: BTreeMap<TaskId, Vec<HostId>>,
+    /// Where each task that waits for a retry last failed.
+    failed_on: BTreeMap<TaskId, HostId>,
     /// Programs that a host refused and another ran.
     lacking: BTreeSet<(HostId, ProgramId)>,
     tally: Tally,
@@ -142,6 +137,7 @@ impl Engine {
             reserves: BTreeSet::new(),
             spared: None,
             refusals: BTreeMap::new(),
+            failed_on: BTreeMap::new(),
             lacking: BTreeSet::new(),
             workload,
             pool,

@@ -47,9 +47,9 @@ impl Packing {
         }
     }
 
-    /// Moves or swaps tasks off the shelf that ends last, while that helps and for at most `trades`.
-    pub(super) fn even_out(&mut self, times: &Times, trades: usize) {
-        for _ in 0..trades {
+    /// Moves or swaps tasks off the shelf that ends last, while that helps.
+    pub(super) fn even_out(&mut self, times: &Times) {
+        for _ in 0..2 * self.0.len() {
             let Some((last, given, to, taken)) = self.best_trade(times) else { return };
             let given = self.take(last, given, times);
             if let Some(taken) = taken {
@@ -57,27 +57,6 @@ impl Packing {
                 self.put(taken, last, times);
             }
             self.put(given, to, times);
-        }
-    }
-
-    /// Repacks the last shelf with a few others, `rounds` times, and keeps what helps.
-    pub(super) fn shake(&mut self, times: &Times, rounds: u32) {
-        for round in 0..rounds {
-            let Some(last) = self.last() else { return };
-            let (mut other, mut loose) = (self.clone(), Vec::new());
-            let picks = (1..=3)
-                .map(|pick| (crate::domain::scatter(3 * round + pick) as u64 * self.0.len() as u64 >> 32) as usize);
-            for shelf in picks.chain([last]) {
-                while !other.0[shelf].tasks.is_empty() {
-                    loose.push(other.take(shelf, 0, times));
-                }
-            }
-            loose.sort_unstable();
-            loose.into_iter().for_each(|task| other.add(task, times));
-            other.even_out(times, self.0.len());
-            if other.end() <= self.end() {
-                *self = other;
-            }
         }
     }
 

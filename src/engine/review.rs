@@ -63,8 +63,7 @@ impl Attention {
     }
 
     pub(super) fn reward(&mut self) {
-        self.steps_saved =
-            (self.steps_saved + self.steps_an_event * super::tune("THINK", 1.0) as u64).min(MOST_STEPS_SAVED);
+        self.steps_saved = (self.steps_saved + self.steps_an_event).min(MOST_STEPS_SAVED);
     }
 
     /// Takes the steps if they have been saved up.
@@ -139,6 +138,6 @@ impl Engine {
         let latest = self.attempts.values().next_back();
         let time =
             latest.and_then(|attempt| Some(self.may_run(attempt.task, attempt.host)?.idle.max(now - attempt.started)));
-        (time.unwrap_or_default() * super::tune("REVIEW", REVIEW_SHARE)).max(SHORTEST_REVIEW)
+        (time.unwrap_or_default() * REVIEW_SHARE).max(SHORTEST_REVIEW)
     }
 }

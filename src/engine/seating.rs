@@ -22,16 +22,18 @@ impl Engine {
 
     /// The same with its deviation, for `overrun` times its expected cost, where it fits in the free slots.
     pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
-        let fits =
-            |run: &Run| run.width <= self.free_slots(host) && !self.lacks_program(host, task) && !self.is_spared(host);
+        let fits = |run: &Run| run.width <= self.free_slots(host) && !self.shuns(task, host) && !self.is_spared(host);
         let (run, capacity) = (self.may_run(task, host).filter(fits)?, self.pool.get(host)?);
         let time =
             Estimate::of(run.idle * overrun, self.costs.waiting(&self.workload.demand(task).needs, capacity), capacity);
         Some(Estimate { mean: capacity.launch + time.mean, ..time })
     }
 
-    pub(super) fn lacks_program(&self, host: HostId, task: TaskId) -> bool {
-        self.lacking.contains(&(host, self.workload.demand(task).needs.program))
+    /// The task has just failed there, or its program is missing there, and some other host will do.
+    pub(super) fn shuns(&self, task: TaskId, host: HostId) -> bool {
+        let program = self.workload.demand(task).needs.program;
+        let is_suspect = |host| self.failed_on.get(&task) == Some(&host) || self.lacking.contains(&(host, program));
+        is_suspect(host) && self.pool.usable().any(|(other, _)| !is_suspect(other) && self.run(task, other).is_some())
     }
 
     /// Queues tasks at their planned seats, or elsewhere if those are gone.
@@ -48,11 +50,11 @@ impl Engine {
                 None => unseated.push(task),
             }
         }
-        self.seat_anew(unseated, None, now);
+        self.seat_anew(unseated, now);
     }
 
-    /// Queues each task where it should end first, and on the host to `avoid` only if it must.
-    pub(super) fn seat_anew(&mut self, mut tasks: Vec<TaskId>, avoid: Option<HostId>, now: Seconds) {
+    /// Queues each task where it should end first.
+    pub(super) fn seat_anew(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
         if tasks.is_empty() {
             return;
         }
@@ -66,7 +68,7 @@ impl Engine {
         for task in tasks {
             let offers = backlogs.iter_mut().filter_map(|(seat, backlog)| {
                 let end = *backlog + self.run(task, seat.host)?.mean;
-                Some(((self.lacks_program(seat.host, task), avoid == Some(seat.host), end), *seat, backlog))
+                Some(((self.shuns(task, seat.host), end), *seat, backlog))
             });
             if let Some(((.., end), seat, backlog)) = offers.min_by_key(|(merit, ..)| *merit) {
                 *backlog = end;

@@ -36,7 +36,7 @@ pub(super) enum Outcome {
     Done {
         /// All of its standard output, where the report has only the end.
         stdout: Option<PathBuf>,
-        report: Report,
+        report: Box<Report>,
         strays: Vec<String>,
         kept: Option<String>,
     },
@@ -111,7 +111,7 @@ impl Assignment {
         let Some(reason) = failure else {
             let strays = strays(&order, &report);
             let kept = self.tidy(&order, &report.harvest.outputs, !strays.is_empty()).await;
-            return Ok(Outcome::Done { stdout, report, strays, kept });
+            return Ok(Outcome::Done { stdout, report: report.into(), strays, kept });
         };
         let never_began = matches!(report.exit, Exit::Refused(_));
         let kept = self.tidy(&order, &[], !never_began).await;

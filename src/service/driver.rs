@@ -28,7 +28,7 @@ const STDERR_LINES_KEPT: usize = 10;
 
 enum Event {
     Exited(AttemptId),
-    Ended(Assignment, Box<Outcome>),
+    Ended(Assignment, Outcome),
 }
 
 pub(super) struct Driver<'a, T> {
@@ -129,7 +129,7 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
             let events = self.sender.clone();
             tokio::spawn(async move {
                 let outcome = assignment.clone().carry_out(|| drop(events.send(Event::Exited(attempt.id)))).await;
-                events.send(Event::Ended(assignment, Box::new(outcome))).ok();
+                events.send(Event::Ended(assignment, outcome)).ok();
             });
         }
         while let Some(loser) = self.engine.poll_cancel() {
@@ -160,7 +160,7 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
     fn handle(&mut self, event: Event) {
         let (assignment, outcome) = match event {
             Event::Exited(attempt) => return self.engine.handle_exit(attempt),
-            Event::Ended(assignment, outcome) => (assignment, *outcome),
+            Event::Ended(assignment, outcome) => (assignment, outcome),
         };
         let (&Assignment { attempt, host, task, .. }, now) = (&assignment, self.now());
         self.stops.remove(&attempt);

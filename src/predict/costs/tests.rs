@@ -36,7 +36,7 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
 #[test]
 fn cost_is_learned_from_numbers_and_labels_and_a_seed_drops_out() {
     let params = "<param name='n' range='10..100' step='10'/><param name='method' values='exact fast'/><param name='seed' range='1..25'/>";
-    let truth = |task: usize| ((task / 50 + 1) as f64).powi(2) * if task / 25 % 2 == 0 { 4.0 } else { 1.0 };
+    let truth = |task: usize| ((task / 50 + 1) as f64).powi(2) * if (task / 25).is_multiple_of(2) { 4.0 } else { 1.0 };
     let (workload, random) = (workload(params, ""), &mut Random::seed_from_u64(1));
     let costs = after(&workload, 40, |task, _| busy(truth(task) * Lognormal::factor(0.1).draw(random)));
     workload
