@@ -108,8 +108,11 @@ impl Engine {
         }
         self.attention.copies_planned.clear();
         self.mind_the_deadline(now);
-        self.apply_lessons(now);
-        self.attention.is_endgame_planned = self.plan_endgame(now);
+        // On one slot, every order ends at the same time.
+        self.attention.is_endgame_planned = self.attention.slots > 1 && {
+            self.apply_lessons(now);
+            self.plan_endgame(now)
+        };
         (self.attention.is_alerted, self.attention.has_afterthought) = (false, true);
     }
 

@@ -183,7 +183,7 @@ impl Shared {
             for worker in workers.iter_mut().filter(|worker| worker.course.has_jobs()) {
                 let idle = worker.course.spare_by(drained);
                 let paces = (0..worker.crew.slots)
-                    .map(|_| drained / worker.course.draw_end(Seconds::ZERO, idle, random).max(Seconds(1e-9)));
+                    .map(|_| (2.0 - worker.course.draw_end(Seconds::ZERO, idle, random) / drained).max(0.0));
                 worker.luck = paces.sum::<f64>() / f64::from(worker.crew.slots);
             }
             drained = time_for(workers, before_the_last);

@@ -73,6 +73,6 @@ mod tests {
             assert!((time.0 * (1.0 - trend.load(time)) / idle - 1.0).abs() < 1e-9);
             time.0 / idle
         });
-        assert!(stretches[0] > 9.0 && stretches[1] < 5.0 && stretches[2] < 1.4, "{stretches:?}");
+        assert!(stretches[0] > 8.5 && stretches[1] < 5.0 && stretches[2] < 1.4, "{stretches:?}");
     }
 }

@@ -6,6 +6,9 @@ use std::collections::BinaryHeap;
 use super::Situation;
 use crate::domain::{TaskId, Work, Workload, scatter};
 
+/// Fewer tasks keep their order, as they are over before much is learned.
+const SPREAD_FROM: usize = 10;
+
 /// Tells which tasks are ready: those that wait for none that is still to be placed.
 pub(super) struct Frontier<'a> {
     workload: &'a Workload,
@@ -58,11 +61,12 @@ pub(super) fn urgencies(situation: &Situation) -> Vec<Urgency> {
 /// spread over their parameters, so that the first to finish tell most about the rest.
 pub(super) fn placing_order(situation: &Situation) -> Vec<TaskId> {
     let (workload, urgencies) = (situation.workload, urgencies(situation));
+    let turn = |task| if workload.len() >= SPREAD_FROM { scatter(workload.demand(task).point) } else { 0 };
     let key = |task: TaskId| {
         let needs = &workload.demand(task).needs;
         let Urgency { priority, chain } = urgencies[task.index()];
         let choices = needs.hosts.as_ref().map_or(u32::MAX, |hosts| hosts.len() as u32);
-        (priority, Reverse(choices), needs.cpus, chain, Reverse(scatter(workload.demand(task).point)), Reverse(task))
+        (priority, Reverse(choices), needs.cpus, chain, Reverse(turn(task)), Reverse(task))
     };
 
     let (mut frontier, ready) = Frontier::new(workload);

@@ -93,13 +93,13 @@ fn a_frugal_sweep_uses_few_hosts_and_calls_up_more_when_one_is_taken() {
 
 #[test]
 fn a_deadline_is_met_more_often_when_it_is_aimed_at() {
-    let scenario = many(Scenario::on([volatile(0.3, 150.0); 8]), 5, 100.0, &copyable());
+    let scenario = many(Scenario::on([volatile(0.1, 100.0); 8]), 5, 100.0, &copyable());
     let on_time = |deadline| {
         let mut case = scenario.case("auto");
         case.tactics.deadline = deadline;
-        (0..300).filter(|&seed| Conditions { seed, ..Conditions::default() }.run(&case).makespan.0 <= 140.0).count()
+        (0..300).filter(|&seed| Conditions { seed, ..Conditions::default() }.run(&case).makespan.0 <= 120.0).count()
     };
-    let (aimed, unaimed) = (on_time(Some(Seconds(140.0))), on_time(None));
+    let (aimed, unaimed) = (on_time(Some(Seconds(120.0))), on_time(None));
     assert!(aimed > unaimed + 10, "{aimed} against {unaimed}");
 }
 

@@ -115,7 +115,8 @@ impl Law {
         // A few tasks that end at once widen the logarithms, though they hardly matter to a total.
         let squares: f64 = finished.iter().map(|ratio| ratio * ratio).sum();
         let by_moments = (squares * finished.len() as f64 / finished.iter().sum::<f64>().powi(2)).ln().max(0.0).sqrt();
-        let spread = regression.noise - trust * (regression.noise - 1.5 * by_moments).max(0.0);
+        let completeness = (finished.len() as f64 / rows.len() as f64).powi(4);
+        let spread = regression.noise - trust * completeness * (regression.noise - 1.5 * by_moments).max(0.0);
 
         let assumed = Lognormal { mean: (spread * spread / 2.0).exp(), spread };
         let running = rows.iter().filter(|row| row.is_censored).map(|row| assumed.mean_above(ratio(row)));

@@ -130,11 +130,15 @@ impl Regression {
         }
         let restraint = self.noise.powi(2) / *variance;
         self.hosts = tallies.iter().map(|(&host, (count, sum))| (host, sum / (count + restraint))).collect();
+        // What all hosts share belongs to the constant.
+        let shared = self.hosts.values().sum::<f64>() / tallies.len().max(1) as f64;
+        self.hosts.values_mut().for_each(|effect| *effect -= shared);
+        self.weights[0] += shared;
         let used: f64 = tallies.values().map(|(count, _)| count / (count + restraint)).sum();
+        let used = used * (1.0 - 1.0 / tallies.len().max(1) as f64);
         *variance =
             (self.hosts.values().map(|effect| effect * effect).sum::<f64>() + HOST_DEVIATION.powi(2)) / (used + 1.0);
-        // What all hosts share is the constant, which has been counted.
-        used * (1.0 - 1.0 / tallies.len().max(1) as f64)
+        used
     }
 
     fn fit_noise(&mut self, rows: &[Row], used: f64, assumed: f64) {
