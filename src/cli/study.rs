@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::args::Predict;
 use super::output::{self, Output, Refusal, Status};
 use super::{deadline, existing_store, load_tasks, open_store, run};
-use crate::domain::{Host, HostId, Plan, Seconds, TaskId};
+use crate::domain::{Host, HostId, Plan, Seconds, TaskId, Verdict};
 use crate::engine::Engine;
 use crate::forecast::what_if::Case;
 use crate::predict::{Costs, Pool};
@@ -89,6 +89,13 @@ impl Study {
             self.case.engine().map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?;
         if let Some(left) = &self.left {
             plan.bars.iter_mut().for_each(|bar| bar.task = left[bar.task.index()]);
+        }
+        if self.strategy.is_frugal {
+            // The policy was shown only the hosts in use.
+            plan.verdicts
+                .iter_mut()
+                .filter(|verdict| **verdict == Verdict::Needed)
+                .for_each(|verdict| *verdict = Verdict::Used);
         }
         let spared = |host| engine.is_spared(HostId::new(host)).then(|| "the deadline can be met without it".into());
         let absences =

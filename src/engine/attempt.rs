@@ -4,6 +4,9 @@ use super::Engine;
 use crate::domain::{AttemptId, HostId, Seconds, TaskId, Work};
 use crate::predict::{Capacity, Lognormal};
 
+/// Noticing a stall and doing the task again elsewhere loses about this many times its length.
+const RESCUE: f64 = 1.5;
+const NEVER: Seconds = Seconds(1e15);
 /// An attempt that advances at less than this share of the predicted pace has stalled.
 const STALLED_BELOW: f64 = 0.3;
 
@@ -15,6 +18,7 @@ pub(crate) struct Attempt {
     /// One of the slots that it holds.
     pub(crate) slot: u32,
     pub(crate) started: Seconds,
+    pub(super) has_begun: bool,
     /// Its process has ended, and only its results are still to come.
     pub(crate) has_exited: bool,
     pub(crate) is_cancelled: bool,
@@ -22,13 +26,6 @@ pub(crate) struct Attempt {
     pub(super) done: Seconds,
     pub(super) heard: Seconds,
     pub(super) stalled_since: Option<Seconds>,
-}
-
-impl Attempt {
-    /// Owners' jobs have heavy tails, so a stall is expected to last as long again.
-    pub(crate) fn stall(&self, now: Seconds) -> Seconds {
-        self.stalled_since.map_or(Seconds::ZERO, |since| now - since)
-    }
 }
 
 /// When something will end, counted from now.
@@ -72,9 +69,28 @@ impl Engine {
         self.attempts.insert(id, Attempt { done, heard: at, stalled_since, ..attempt });
     }
 
+    /// How much longer an attempt is expected to be stalled. Owners' jobs have heavy tails, so that is at least as long again.
+    pub(crate) fn stall(&self, attempt: &Attempt, now: Seconds) -> Seconds {
+        let Some(so_far) = attempt.stalled_since.map(|since| now - since) else { return Seconds::ZERO };
+        let queue =
+            self.pool.get(attempt.host).map(|capacity| capacity.queue).filter(|queue| queue.utilization() > 0.0);
+        queue.map_or(so_far, |queue| so_far.max(Seconds(queue.busy_period().mean_above(so_far.0)) - so_far))
+    }
+
+    /// The host as a task of about `idle` seconds meets it. One that can be copied never waits out a long owner job.
+    pub(super) fn as_met(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Capacity {
+        let can_escape = self.workload.demand(task).needs.may_copy && self.attention.slots > capacity.slots as usize;
+        Capacity {
+            queue: if can_escape { capacity.queue.cut_short(idle * RESCUE) } else { capacity.queue },
+            ..*capacity
+        }
+    }
+
     /// The idle seconds that an attempt has had: as last heard, and since then at its host's pace.
     pub(super) fn done_by(&self, attempt: &Attempt, now: Seconds) -> Seconds {
-        let Some(capacity) = self.pool.get(attempt.host).filter(|_| attempt.stalled_since.is_none()) else {
+        let Some(capacity) =
+            self.pool.get(attempt.host).filter(|_| attempt.has_begun && attempt.stalled_since.is_none())
+        else {
             return attempt.done;
         };
         let waiting = self.costs.waiting(&self.workload.demand(attempt.task).needs, capacity);
@@ -106,13 +122,17 @@ impl Engine {
 
     /// Its deviation is from the owners alone: a copy would not escape the task's own cost.
     pub(super) fn time_left(&self, attempt: &Attempt, now: Seconds) -> Estimate {
-        let Some(capacity) = self.pool.get(attempt.host).filter(|_| !attempt.has_exited && !attempt.is_cancelled)
-        else {
-            return Estimate::default();
+        let capacity = match self.pool.get(attempt.host) {
+            Some(_) if attempt.has_exited || attempt.is_cancelled => return Estimate::default(),
+            Some(capacity) => capacity,
+            // Its host has gone, and the news of its loss is on the way.
+            None => return Estimate { mean: NEVER, deviation: Seconds::ZERO },
         };
-        let waiting = self.costs.waiting(&self.workload.demand(attempt.task).needs, capacity);
-        let (left, stall) =
-            (Estimate::of(self.outlook(attempt, capacity, now).1, waiting, capacity), attempt.stall(now));
+        let demand = self.workload.demand(attempt.task);
+        let met = self.as_met(attempt.task, capacity, self.costs.idle_time(demand, attempt.host, capacity));
+        let left =
+            Estimate::of(self.outlook(attempt, capacity, now).1, self.costs.waiting(&demand.needs, capacity), &met);
+        let stall = self.stall(attempt, now);
         Estimate { mean: left.mean + stall, deviation: Seconds(left.deviation.0.hypot(stall.0)) }
     }
 

@@ -127,9 +127,9 @@ impl Engine {
     /// Stops attempts that can no longer win, which frees their slots and wastes less.
     pub(super) fn cancel_losers(&mut self, now: Seconds) {
         let mut losers = Vec::new();
-        let contenders = Vec::from_iter(self.contenders.iter().filter_map(|(_, id)| self.attempts.get(id)));
-        for rivals in contenders.chunk_by(|one, next| one.task == next.task).filter(|rivals| rivals.len() > 1) {
-            let mut ends = Vec::from_iter(rivals.iter().map(|&attempt| (self.time_left(attempt, now), attempt)));
+        for &task in &self.copied {
+            let mut ends =
+                Vec::from_iter(self.contenders_of(task).map(|attempt| (self.time_left(attempt, now), attempt)));
             ends.sort_by_key(|(left, _)| left.cautious(1.0));
             // One that has just begun gets a chance to show its pace.
             let beaten = ends.iter().enumerate().skip(1).filter(|&(place, &(left, attempt))| {

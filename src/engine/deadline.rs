@@ -115,6 +115,7 @@ impl Engine {
 
     /// `None` while some cost is unknown.
     fn burden(&self, now: Seconds) -> Option<Burden> {
+        self.unfinished().try_for_each(|task| self.costs.source(&self.workload.demand(task).needs).map(drop))?;
         let mut programs: BTreeMap<ProgramId, (Vec<&Demand>, Work)> = BTreeMap::new();
         let mut chains: BTreeMap<TaskId, Work> = BTreeMap::new();
         let order = if self.workload.has_dependencies() {
@@ -125,7 +126,6 @@ impl Engine {
         let mut longest = Work(0.0);
         for task in order.into_iter().filter(|&task| self.is_unfinished(task)) {
             let demand = self.workload.demand(task);
-            self.costs.source(&demand.needs)?;
             let work = self.work_left(task, now);
             let chain = work
                 + self

@@ -68,11 +68,9 @@ impl Engine {
     fn next_in_line(&self, host: HostId) -> Option<TaskId> {
         let mut free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).peekable();
         if free.peek().is_some() && self.has_one_queue() {
-            return self
-                .shared
-                .iter()
-                .map(|&(_, task)| task)
-                .find(|&task| self.run(task, host).is_some() && !self.shuns(task, host));
+            let is_welcome = |&&(_, task): &&(u32, TaskId)| self.run(task, host).is_some() && !self.shuns(task, host);
+            let lines = self.shared.lines(|task| self.situation().run(task, host).is_some() && !self.is_spared(host));
+            return lines.filter_map(|line| line.iter().find(is_welcome)).min().map(|&(_, task)| task);
         }
         free.filter(|lane| !lane.is_promised).filter_map(|lane| lane.queue.first()).min().map(|&(_, task)| task)
     }
@@ -89,7 +87,9 @@ impl Engine {
         let id = AttemptId(self.next_attempt);
         self.next_attempt += 1;
         let (seat, width) = (self.unseat(task), self.width(task, host) as usize);
-        self.tasks[task.index()].state = State::Running;
+        if std::mem::replace(&mut self.tasks[task.index()].state, State::Running) == State::Running {
+            self.copied.insert(task);
+        }
         let lanes = &mut self.lanes[host.index()];
         let mut free: Vec<usize> = (0..lanes.len()).filter(|&slot| lanes[slot].running.is_none()).collect();
         free.sort_by_key(|&slot| {
@@ -103,6 +103,7 @@ impl Engine {
             host,
             slot: free.first().map_or(0, |&slot| slot as u32),
             started: now,
+            has_begun: false,
             has_exited: false,
             is_cancelled: false,
             done: Seconds::ZERO,

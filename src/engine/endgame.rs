@@ -27,16 +27,16 @@ impl Engine {
         if self.attention.is_endgame_planned {
             self.lanes.iter_mut().flatten().for_each(|lane| lane.is_promised = false);
         }
-        if !self.has_few_left() || self.workload.has_dependencies() {
+        let steps =
+            (self.tally.left.saturating_sub(self.contenders.len()) + 2 * MOST_COPIES_PLANNED) * self.attention.slots;
+        let is_full = || self.seats().all(|(seat, lane)| lane.running.is_some() || self.is_spared(seat.host));
+        if !self.has_few_left() || self.workload.has_dependencies() || is_full() || !self.attention.affords(steps) {
             return false;
         }
         let seats: Vec<Seat> = self.seats().map(|(seat, _)| seat).filter(|seat| !self.is_spared(seat.host)).collect();
         let waiting: Vec<TaskId> = seats.iter().flat_map(|&seat| self.lane(seat).waiting()).collect();
         let is_known = |&task: &TaskId| self.costs.source(&self.workload.demand(task).needs).is_some();
-        if seats.iter().all(|&seat| self.lane(seat).running.is_some())
-            || !waiting.iter().all(is_known)
-            || !self.attention.affords((waiting.len() + 2 * MOST_COPIES_PLANNED) * seats.len())
-        {
+        if !waiting.iter().all(is_known) {
             return false;
         }
         let Some(layout) = self.lay_out(&seats, &waiting, now) else { return false };

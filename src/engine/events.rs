@@ -31,6 +31,18 @@ pub(crate) enum Fate {
 }
 
 impl Engine {
+    /// Nothing more will be started, so tasks that come back need no seat.
+    pub(crate) fn handle_stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// The attempt's inputs are on its host, and its process starts.
+    pub(crate) fn handle_begin(&mut self, id: AttemptId, now: Seconds) {
+        if let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.has_begun) {
+            (attempt.has_begun, attempt.heard) = (true, now);
+        }
+    }
+
     /// The attempt's slots are free, though its outputs have yet to arrive.
     pub(crate) fn handle_exit(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
@@ -48,8 +60,9 @@ impl Engine {
         let attempt = self.attempts.remove(&id)?;
         let Attempt { task, host, slot, .. } = attempt;
         self.contenders.remove(&(task, id));
+        let stall = self.stall(&attempt, now);
         if let Some(lane) = self.lanes[host.index()].get_mut(slot as usize) {
-            lane.held_until = if matches!(ending, Ending::Done(_)) { now } else { now + attempt.stall(now) };
+            lane.held_until = if matches!(ending, Ending::Done(_)) { now } else { now + stall };
         }
         let is_open = matches!(self.tasks[task.index()].state, State::Running | State::Ready);
         Some(match ending {
@@ -79,11 +92,22 @@ impl Engine {
         }
         let old = std::mem::replace(lanes, Lane::for_each_slot(&capacity));
         self.copies.retain(|&(_, to)| to != host);
+        old.iter().flat_map(Lane::waiting).for_each(|task| self.tasks[task.index()].seat = None);
         self.spare_if_frugal(host, now);
-        let unseated = std::mem::take(&mut self.shared).into_iter().map(|(_, task)| task);
-        let displaced =
-            old.iter().flat_map(Lane::waiting).chain(std::mem::take(&mut self.homeless)).chain(unseated).collect();
+        // What waits in the shared queue stays there, unless this was the last host for it.
+        let stranded = self.shared.lines(|task| !self.situation().has_host_for(task)).flatten().map(|&(_, task)| task);
+        let refused = self
+            .refusals
+            .keys()
+            .copied()
+            .filter(|task| self.tasks[task.index()].state == State::Ready && self.has_one_queue());
+        let mut displaced = Vec::from_iter(stranded.chain(refused).chain(self.homeless.iter().copied()));
+        displaced.sort();
+        displaced.dedup();
+        displaced.iter().for_each(|&task| _ = self.unseat(task));
+        displaced.extend(old.iter().flat_map(Lane::waiting));
         self.seat_anew(displaced, now);
+        self.stir_all();
         self.ranking = None;
         self.stirred.insert(host);
         self.attention.alert();
@@ -142,6 +166,7 @@ impl Engine {
     fn settle(&mut self, task: TaskId, state: State) {
         self.tasks[task.index()].state = state;
         self.failed_on.remove(&task);
+        self.copied.remove(&task);
         self.tally.left -= 1;
         *match state {
             State::Done => &mut self.tally.done,
@@ -167,8 +192,10 @@ impl Engine {
 
     fn refit(&mut self, example: TaskId, now: Seconds) {
         let needs = &self.workload.demand(example).needs;
-        let alike =
-            self.contending().filter(|attempt| self.workload.demand(attempt.task).needs.program == needs.program);
+        let alike = self
+            .contending()
+            .filter(|attempt| !attempt.has_exited)
+            .filter(|attempt| self.workload.demand(attempt.task).needs.program == needs.program);
         let progress = Vec::from_iter(alike.map(|attempt| (attempt.task, attempt.host, self.progress(attempt, now))));
         let running = progress.into_iter().filter_map(|(task, host, done)| {
             Some((Placed { demand: self.workload.demand(task), host, capacity: self.pool.get(host)? }, done))

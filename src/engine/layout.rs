@@ -9,6 +9,7 @@ use super::endgame::MOST_COPIES_PLANNED;
 use super::lane::Seat;
 use super::packing::{Packing, Shelf, Times};
 use crate::domain::{HostId, Seconds, Speed, TaskId, Work};
+use crate::predict::Capacity;
 
 /// A long task on an unpredictable host has more time to be caught by an owner, and more to lose. One
 /// that fills the time left is charged this share of the host's spread on top.
@@ -87,9 +88,12 @@ impl Engine {
         let mut cells = vec![f64::INFINITY; items.len() * hosts.len()];
         for (column, &host) in hosts.iter().enumerate() {
             let capacity = self.pool.get(host)?;
-            let idle = horizon * (1.0 - capacity.over(horizon).queue.utilization());
-            let estimate = Estimate::of(idle, 0.0, capacity);
-            let (stretch, exposure) = (estimate.cautious(caution) / idle, EXPOSURE * estimate.law().spread);
+            let pace = |met: Capacity| {
+                let idle = horizon * (1.0 - met.over(horizon).queue.utilization());
+                let estimate = Estimate::of(idle, 0.0, &met);
+                (estimate.cautious(caution) / idle, EXPOSURE * estimate.law().spread)
+            };
+            let (mut if_bound, mut if_free) = (None, None);
             for (row, item) in items.iter().enumerate() {
                 let is_there =
                     || item.straggler.is_some() && self.contenders_of(item.task).any(|attempt| attempt.host == host);
@@ -97,6 +101,9 @@ impl Engine {
                 else {
                     continue;
                 };
+                let known = if self.workload.demand(item.task).needs.may_copy { &mut if_free } else { &mut if_bound };
+                let (stretch, exposure) =
+                    *known.get_or_insert_with(|| pace(self.as_met(item.task, capacity, run.idle)));
                 let waiting = self.costs.waiting(&self.workload.demand(item.task).needs, capacity);
                 let computing = run.idle * (item.overrun * (1.0 - waiting) * stretch);
                 let time = capacity.launch

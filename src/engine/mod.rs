@@ -15,6 +15,7 @@ mod packing;
 mod planning;
 mod review;
 mod seating;
+mod shared;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +29,7 @@ use balance::Ranking;
 pub(crate) use events::{Ending, Fate};
 use lane::{Lane, Seat};
 use review::Attention;
+use shared::Shared;
 pub(crate) use view::Tally;
 
 /// How a sweep is to be scheduled.
@@ -52,13 +54,15 @@ pub(crate) struct Engine {
     tasks: Vec<Progress>,
     /// One lane for each slot of each host.
     lanes: Vec<Vec<Lane>>,
-    /// Ready tasks that wait for any slot, by rank, under a policy with one queue.
-    shared: BTreeSet<(u32, TaskId)>,
+    /// Ready tasks that wait for any slot, under a policy with one queue.
+    shared: Shared,
     /// Ready tasks that no connected host can run.
     homeless: BTreeSet<TaskId>,
     attempts: BTreeMap<AttemptId, Attempt>,
     /// The attempts that may still give each running task its result.
     contenders: BTreeSet<(TaskId, AttemptId)>,
+    /// Those of the running tasks that have had more than one.
+    copied: BTreeSet<TaskId>,
     next_attempt: u64,
     /// Decisions that have yet to be polled.
     copies: Vec<(TaskId, HostId)>,
@@ -80,6 +84,7 @@ pub(crate) struct Engine {
     /// Programs that a host refused and another ran.
     lacking: BTreeSet<(HostId, ProgramId)>,
     tally: Tally,
+    is_stopping: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,10 +129,11 @@ impl Engine {
             lanes: pool.0.iter().map(Lane::for_each_slot).collect(),
             tally: Tally { left: workload.len(), ..Tally::default() },
             attention: Attention::new(&tactics, now),
-            shared: BTreeSet::new(),
+            shared: Shared::default(),
             homeless: BTreeSet::new(),
             attempts: BTreeMap::new(),
             contenders: BTreeSet::new(),
+            copied: BTreeSet::new(),
             next_attempt: 0,
             copies: Vec::new(),
             cancels: Vec::new(),
@@ -139,6 +145,7 @@ impl Engine {
             refusals: BTreeMap::new(),
             failed_on: BTreeMap::new(),
             lacking: BTreeSet::new(),
+            is_stopping: false,
             workload,
             pool,
             costs,

@@ -46,7 +46,10 @@ impl Engine {
             let task = self.attempts.get(&lane.running?)?.task;
             Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
         });
-        let (running, budget) = (Vec::from_iter(running), Steps(self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN)));
+        let (running, budget) = (
+            Vec::from_iter(running),
+            Steps(if self.is_adaptive() { self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 }),
+        );
         // If the policy refuses a pool that has grown, the old plan stands.
         let Ok(plan) = self.plan(&self.workload.subset(&tasks), &running, budget) else { return };
         self.attention.steps_spent += 50 * tasks.len() as u64;

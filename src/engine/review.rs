@@ -2,7 +2,7 @@
 
 use super::{Engine, Tactics};
 use crate::domain::{Seconds, TaskId};
-use crate::schedule::Conduct;
+use crate::schedule::{Conduct, Steps};
 
 /// Hosts fall behind without any event, so the engine looks again after this share of a running task's
 /// time: its expected time, or its time so far if that is longer.
@@ -80,8 +80,9 @@ impl Engine {
         self.attention.next_review.into_iter().chain(self.attention.next_plan.filter(|_| self.has_waiting_work())).min()
     }
 
-    /// Limits the thought that each event pays for, where the engine is replayed many times.
+    /// For an engine that is replayed many times: it learns nothing, and each event pays for less thought.
     pub(crate) fn hurry(&mut self, steps_an_event: u64) {
+        (self.attention.next_lesson, self.tactics.budget) = (usize::MAX, Steps(0));
         self.attention.steps_an_event = steps_an_event.min(STEPS_AN_EVENT);
         self.attention.steps_saved = self.attention.steps_saved.min(10 * steps_an_event);
     }

@@ -1,10 +1,16 @@
 //! Where ready tasks wait.
 
+use std::collections::BTreeSet;
+
 use super::attempt::Estimate;
 use super::lane::{Lane, Seat};
 use super::{Engine, State};
 use crate::domain::{HostId, Seconds, TaskId};
 use crate::schedule::{Conduct, Run};
+
+/// Among many tasks and slots, each task tries only the slots that are free soonest.
+const PAIRS_TRIED: usize = 20_000;
+const SOONEST_FREE: usize = 4;
 
 impl Engine {
     /// Unless it cannot run there, or was refused there.
@@ -24,8 +30,8 @@ impl Engine {
     pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
         let fits = |run: &Run| run.width <= self.free_slots(host) && !self.shuns(task, host) && !self.is_spared(host);
         let (run, capacity) = (self.may_run(task, host).filter(fits)?, self.pool.get(host)?);
-        let time =
-            Estimate::of(run.idle * overrun, self.costs.waiting(&self.workload.demand(task).needs, capacity), capacity);
+        let (idle, waiting) = (run.idle * overrun, self.costs.waiting(&self.workload.demand(task).needs, capacity));
+        let time = Estimate::of(idle, waiting, &self.as_met(task, capacity, idle));
         Some(Estimate { mean: capacity.launch + time.mean, ..time })
     }
 
@@ -63,15 +69,20 @@ impl Engine {
             return self.share(tasks);
         }
         tasks.sort_by_key(|task| self.tasks[task.index()].rank);
-        let mut backlogs: Vec<(Seat, Seconds)> =
-            self.seats().map(|(seat, lane)| (seat, self.backlog(seat.host, lane, now))).collect();
+        let seats = self.seats().filter(|_| !self.is_stopping);
+        let mut backlogs = BTreeSet::from_iter(seats.map(|(seat, lane)| (self.backlog(seat.host, lane, now), seat)));
+        let tried = (PAIRS_TRIED / tasks.len()).max(SOONEST_FREE);
         for task in tasks {
-            let offers = backlogs.iter_mut().filter_map(|(seat, backlog)| {
-                let end = *backlog + self.run(task, seat.host)?.mean;
-                Some(((self.shuns(task, seat.host), end), *seat, backlog))
+            let offers = backlogs.iter().filter_map(|&(backlog, seat)| {
+                Some((
+                    backlog + self.run(task, seat.host).filter(|_| !self.shuns(task, seat.host))?.mean,
+                    seat,
+                    backlog,
+                ))
             });
-            if let Some(((.., end), seat, backlog)) = offers.min_by_key(|(merit, ..)| *merit) {
-                *backlog = end;
+            if let Some((end, seat, backlog)) = offers.take(tried).min() {
+                backlogs.remove(&(backlog, seat));
+                backlogs.insert((end, seat));
                 self.enqueue(task, seat);
             } else {
                 self.mark_ready(task, None);
@@ -84,7 +95,7 @@ impl Engine {
         for task in tasks {
             let rank = self.mark_ready(task, None);
             if self.pool.usable().any(|(host, _)| self.run(task, host).is_some()) {
-                self.shared.insert((rank, task));
+                self.shared.insert(&self.workload.demand(task).needs, rank, task);
             } else {
                 self.homeless.insert(task);
             }
@@ -117,7 +128,10 @@ impl Engine {
             Some(Seat { host, slot }) => {
                 _ = self.lanes[host.index()][slot as usize].queue.remove(&(progress.rank, task))
             }
-            None => _ = self.shared.remove(&(progress.rank, task)) || self.homeless.remove(&task),
+            None => {
+                _ = self.shared.remove(&self.workload.demand(task).needs, progress.rank, task)
+                    || self.homeless.remove(&task)
+            }
         }
         progress.seat
     }

@@ -6,7 +6,9 @@ use crate::scenario::{Scenario, host, scenarios, seeded};
 use crate::schedule::POLICIES;
 
 fn starts(engine: &mut Engine, now: f64) -> Vec<Attempt> {
-    std::iter::from_fn(|| engine.poll_start(Seconds(now))).collect()
+    let attempts = Vec::from_iter(std::iter::from_fn(|| engine.poll_start(Seconds(now))));
+    attempts.iter().for_each(|attempt| engine.handle_begin(attempt.id, Seconds(now)));
+    attempts
 }
 
 /// Host 0 finishes each task in its planned 10 s, and host 1 never finishes its first.
@@ -50,6 +52,20 @@ fn a_loss_uses_no_retry_and_a_failure_blocks_only_what_waits_for_it() {
     });
     assert_eq!(fates, [Fate::Again, Fate::Again, Fate::Again, Fate::Failed, Fate::Done]);
     assert_eq!(engine.tally(), Tally { done: 1, failed: 1, blocked: 1, left: 0 });
+}
+
+#[test]
+fn a_copy_outlives_the_loss_of_the_host_that_it_was_copied_from() {
+    let copyable = Needs { may_copy: true, ..Needs::default() };
+    let mut engine = Scenario::on([host(1, 1.0, 0.0); 2]).task(100.0, copyable, &[]).engine("auto");
+    let first = starts(&mut engine, 0.0)[0];
+    engine.handle_progress(first.id, Seconds(1.0), Seconds(30.0), Seconds(30.0));
+    let copy = starts(&mut engine, 30.0)[0];
+    engine.handle_host(first.host, None, Seconds(31.0));
+    starts(&mut engine, 31.0);
+    assert_ne!(engine.poll_cancel(), Some(copy.id));
+    engine.handle_end(first.id, Ending::Lost, Seconds(31.0));
+    assert_eq!(engine.handle_end(copy.id, Ending::Done(None), Seconds(130.0)), Some(Fate::Done));
 }
 
 #[test]

@@ -84,7 +84,9 @@ impl Engine {
         }
         assert_eq!(
             count(State::Ready),
-            self.lanes().flat_map(|(.., queue)| queue).count() + self.shared.len() + self.homeless.len()
+            self.lanes().flat_map(|(.., queue)| queue).count()
+                + self.shared.lines(|_| true).flatten().count()
+                + self.homeless.len()
         );
         for attempt in self.attempts.values() {
             let mut earlier = self.workload.before(attempt.task).iter();

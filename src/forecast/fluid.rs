@@ -10,12 +10,12 @@ use crate::predict::{Belief, Capacity, Course, Lognormal, Random};
 use crate::schedule::Conduct;
 use crate::simulate::Beliefs;
 
-/// Work is divisible enough when no task is more than this share of a slot's.
-const LARGEST_SHARE: f64 = 0.25;
 /// Each program is drawn for each slot, so many different ones are better replayed.
 const MOST_PROGRAMS: usize = 32;
-/// At the end, `auto` starts no task on a host that is this much slower than usual, and copies one that would be.
+/// At the end, `auto` starts no task on a host that is this much slower than usual.
 const TOO_SLOW: f64 = 2.0;
+/// A last task that stalls is done elsewhere within this many times the usual.
+const COPY_TIME: f64 = 1.0;
 
 pub(super) struct Fluid<'a> {
     /// With their slots all together if work is shared, and else one at a time.
@@ -51,11 +51,19 @@ struct Shared {
 }
 
 impl<'a> Fluid<'a> {
-    pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, now: Seconds) -> Option<Self> {
+    /// `None` if tasks differ in where they fit, or one is more than `largest_share` of a slot's work.
+    pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, largest_share: f64, now: Seconds) -> Option<Self> {
         let situation = engine.situation();
+        let first = &situation.workload.demand(engine.unfinished().next()?).needs;
+        let places = |capacity: &Capacity| Some(capacity.slots / capacity.width(first)?);
+        let slots: u32 = situation.pool.usable().filter_map(|(_, capacity)| places(capacity)).sum();
         let (mut examples, mut works) = (BTreeMap::<ProgramId, &Demand>::new(), Vec::new());
         for demand in engine.unfinished().map(|task| situation.workload.demand(task)) {
-            demand.needs.is_plain().then_some(())?;
+            let needs = &demand.needs;
+            (needs.hosts.is_none()
+                && needs.host_costs.is_empty()
+                && (needs.cpus, needs.memory) == (first.cpus, first.memory))
+                .then_some(())?;
             works.push(situation.costs.work(demand));
             examples
                 .entry(demand.needs.program)
@@ -63,7 +71,7 @@ impl<'a> Fluid<'a> {
                 .or_insert(demand);
         }
         let (total, count) = (works.iter().copied().sum::<Work>(), works.len());
-        let is_divisible = *works.iter().max()? * (situation.pool.slots() as f64) < total * LARGEST_SHARE;
+        let is_divisible = *works.iter().max()? * f64::from(slots) < total * largest_share;
         (is_divisible && examples.len() <= MOST_PROGRAMS && !situation.workload.has_dependencies()).then_some(())?;
 
         let tally = |tasks: &mut dyn Iterator<Item = TaskId>| {
@@ -94,7 +102,7 @@ impl<'a> Fluid<'a> {
             return Some(Self { crews: crews.collect(), shared: None, beliefs });
         }
         let (all, adapts) = (tally(&mut engine.unfinished()), engine.is_adaptive());
-        let small = *works.select_nth_unstable((situation.pool.slots() / 2).min(count - 1)).1;
+        let small = *works.select_nth_unstable((slots as usize / 2).min(count - 1)).1;
         let shared = Shared {
             last: if engine.conduct() == (Conduct::Queue { copies: 1 }) { 1.0 } else { small / total * count as f64 },
             avoids_slow_hosts: adapts,
@@ -102,7 +110,8 @@ impl<'a> Fluid<'a> {
                 && examples.values().all(|example| example.needs.may_copy),
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
         };
-        let crews = situation.pool.usable().filter_map(|(host, capacity)| crew(host, capacity.slots, &all)).collect();
+        let crews =
+            situation.pool.usable().filter_map(|(host, capacity)| crew(host, places(capacity)?, &all)).collect();
         Some(Self { crews, shared: Some(shared), beliefs })
     }
 
@@ -205,7 +214,7 @@ impl Shared {
                 let own = worker.course.draw_end(drained, worker.all.computing * (left / tasks), random)
                     + worker.all.waiting * (left / tasks);
                 end = end.max(if self.copies {
-                    own.min(drained + usual * (TOO_SLOW * size / self.last.max(1e-9)))
+                    own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9)))
                 } else {
                     own
                 });

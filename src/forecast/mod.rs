@@ -19,9 +19,14 @@ use fluid::Fluid;
 const MOST_RUNS: usize = 2000;
 /// With fewer replays than this in the budget, a fluid is the better estimate where it applies.
 const ENOUGH_RUNS: usize = 200;
-const FEWEST_RUNS: usize = 20;
+const FEWEST_RUNS: usize = 10;
+/// It applies when no task is more than this share of a slot's work, and will have to do up to the second.
+const FINE_SHARE: f64 = 0.1;
+const COARSE_SHARE: f64 = 0.25;
 /// The engine's steps of thought that take as long as simulating one attempt.
 const STEPS_AN_ATTEMPT: usize = 60;
+/// On a large pool, replays plan their last tasks less often than a real run would.
+const STEPS_A_REPLAY: u64 = 1_500_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Forecast {
@@ -125,10 +130,14 @@ fn sampled(
     };
     let (seeds, slots) = (&mut Random::seed_from_u64(care.seed), situation.pool.slots());
     // Near the end, every slot is looked at again and again.
-    let plain = tasks + tasks.min(8 * slots) * if engine.is_adaptive() { 6 + slots / 8 } else { 0 } + slots + 1;
-    if let Some(fluid) =
-        Some(plain).filter(|plain| care.effort / plain < ENOUGH_RUNS).and_then(|_| Fluid::of(engine, &beliefs, now))
-    {
+    let plain =
+        tasks + tasks.min(8 * slots) * if engine.is_adaptive() { 6 + slots.min(256) / 8 } else { 0 } + slots + 1;
+    let largest_share = match care.effort / plain {
+        ENOUGH_RUNS.. => None,
+        FEWEST_RUNS.. => Some(FINE_SHARE),
+        _ => Some(COARSE_SHARE),
+    };
+    if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, share, now)) {
         let runs = (care.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
         let times = (0..runs).map(|_| fluid.draw(&courses(seeds), seeds));
         return (Distribution::of_samples(times.collect()), Method::Fluid { runs });
@@ -136,7 +145,7 @@ fn sampled(
 
     let world = World::new(beliefs, prospects, situation.pool, None);
     let mut engine = engine.clone();
-    engine.hurry((care.effort * STEPS_AN_ATTEMPT / (ENOUGH_RUNS / 4 * plain.min(8 * slots))) as u64);
+    engine.hurry(STEPS_A_REPLAY / tasks.clamp(1, 8 * slots.max(1)) as u64);
     let (mut times, mut spent) = (Vec::new(), 0);
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < care.effort {
         let mut simulation = world.with_courses(engine.clone(), now, courses(seeds), seeds);

@@ -18,7 +18,7 @@ fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
 fn both_ways(case: &Case) -> [Distribution; 2] {
     let (engine, prospects, seeds) = (case.engine().unwrap().0, case.prospects(), &mut Random::seed_from_u64(1));
     let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks());
-    let fluid = Fluid::of(&engine, &beliefs, Seconds::ZERO).unwrap();
+    let fluid = Fluid::of(&engine, &beliefs, 0.1, Seconds::ZERO).unwrap();
     let drawn = Vec::from_iter((0..2000).map(|_| fluid.draw(&prospects.draw(Seconds::HOUR, seeds), seeds)));
     let world = World::new(beliefs, &prospects, &case.pool(), None);
     [drawn, (0..600).map(|_| world.draw(engine.clone(), seeds).finish().makespan).collect()]

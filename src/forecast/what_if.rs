@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::{Care, forecast};
-use crate::domain::{HostId, Probability, Seconds, Workload};
+use crate::domain::{HostId, Plan, Probability, Seconds, Workload};
 use crate::engine::{Engine, Tactics};
 use crate::predict::{Appraisal, Costs, Distribution, Pool, Prospects};
-use crate::schedule::Steps;
+use crate::schedule::TooManyHosts;
 
-/// Each of the many forecasts gets this share of the care of one.
-const SHARE_OF_CARE: usize = 6;
 /// Starting times that are tried, evenly spaced.
 const STARTS: u32 = 24;
+/// Together they get the care of this many forecasts.
+const CARE_FOR_STARTS: usize = 4;
 /// A later start is not worth naming unless the sweep would be this much shorter.
 const WORTH_WAITING: f64 = 0.97;
 
@@ -30,7 +30,7 @@ pub(crate) struct WhatIf {
     pub(crate) confidence: Probability,
     /// With a deadline: the fewest hosts that meet it with that confidence, if any do.
     pub(crate) fewest: Option<(Vec<HostId>, Distribution)>,
-    /// On all hosts, made as the others are so that they compare.
+    /// On all hosts, whether the sweep is frugal or not.
     pub(crate) all: Distribution,
     /// With another host like this one, which is in the middle of the pool.
     pub(crate) one_more: Option<(HostId, Distribution)>,
@@ -49,7 +49,7 @@ impl Case {
         Prospects::new(self.hosts.iter().map(|host| host.as_ref().map(|host| host.prospect.clone())).collect())
     }
 
-    pub(crate) fn engine(&self) -> Result<(Engine, crate::domain::Plan), crate::schedule::TooManyHosts> {
+    pub(crate) fn engine(&self) -> Result<(Engine, Plan), TooManyHosts> {
         Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.tactics, Seconds::ZERO)
     }
 
@@ -59,15 +59,17 @@ impl Case {
 
     /// `None` if there is no forecast at all.
     pub(crate) fn what_if(&self, confidence: Probability, care: Care) -> Option<WhatIf> {
-        let budget = Steps(self.tactics.budget.0 / SHARE_OF_CARE as u64);
-        let case = Self { tactics: Tactics { budget, is_frugal: false, ..self.tactics }, ..self.clone() };
-        let care = Care { effort: care.effort / SHARE_OF_CARE, ..care };
+        let case = Self { tactics: Tactics { is_frugal: false, ..self.tactics }, ..self.clone() };
         let (engine, all) = (case.engine().ok()?.0, case.time(care)?);
         let ranked = engine.hosts_by_merit(self.tactics.deadline.unwrap_or(engine.horizon()).max(Seconds::MINUTE));
         let typical = *ranked.get(ranked.len() / 2)?;
         let larger = Self { hosts: [&case.hosts[..], &case.hosts[typical.index()..][..1]].concat(), ..case.clone() };
-        let (best_start, latest_start) =
-            case.starts(&engine, &all, confidence, Care { effort: care.effort / 2, ..care });
+        let (best_start, latest_start) = case.starts(
+            &engine,
+            &all,
+            confidence,
+            Care { effort: care.effort * CARE_FOR_STARTS / STARTS as usize, ..care },
+        );
         Some(WhatIf {
             confidence,
             fewest: case.fewest(&ranked, &all, confidence, care),

@@ -6,8 +6,8 @@ use num_complex::Complex64;
 use rand::RngExt;
 use rand_distr::{Distribution, Gamma, Poisson};
 
-use super::Random;
 use super::pareto::Pareto;
+use super::{Lognormal, Random};
 use crate::domain::{Owners, Seconds, ServiceTime};
 
 /// In a sum of Pareto jobs, about this many of the longest are drawn one by one.
@@ -76,6 +76,28 @@ impl Queue {
 
     pub(crate) fn deviation(&self, idle: Seconds) -> Seconds {
         Seconds((self.rate * idle.0 * self.moments.1 / (1.0 - self.utilization).powi(3)).sqrt())
+    }
+
+    /// One spell in which owners keep the CPU, by its first two moments.
+    pub(crate) fn busy_period(&self) -> Lognormal {
+        let (mean, square) =
+            (self.moments.0 / (1.0 - self.utilization), self.moments.1 / (1.0 - self.utilization).powi(3));
+        Lognormal::with_moments(mean, (square - mean * mean).max(0.0).sqrt())
+    }
+
+    /// As a guest feels it who escapes any busy period after `longest`.
+    pub(crate) fn cut_short(&self, longest: Seconds) -> Self {
+        let (mean, square) =
+            (self.moments.0 / (1.0 - self.utilization), self.moments.1 / (1.0 - self.utilization).powi(3));
+        if self.rate == 0.0 || longest.0 <= 0.0 || square < 0.1 * mean * longest.0 {
+            return *self;
+        }
+        let mean = (mean - self.busy_period().excess(longest.0)).max(1e-9 * longest.0);
+        let spare = 1.0 / (1.0 + self.rate * mean);
+        let (mean, square) = (mean * spare, square.min(mean * longest.0) * spare.powi(3));
+        let service =
+            ServiceTime::Gamma { mean: Seconds(mean), deviation: Seconds((square - mean * mean).max(0.0).sqrt()) };
+        Self::new(Owners { utilization: 1.0 - spare, service })
     }
 
     /// Draws the time to get `idle` seconds of the CPU. The jobs that arrive during some time bring

@@ -29,7 +29,9 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
         situation.pool.usable().all(|(_, host)| host.stint(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0);
     // The optimizer may gather urgent tasks on one slot, which only per-host costs gain enough to justify.
     let optimizes = is_independent && (has_host_costs || has_one_priority);
-    let choice = if optimizes && (has_host_costs || is_certain) {
+    // No owner can hold up a task that may be copied.
+    let can_escape = demands.iter().all(|demand| demand.needs.may_copy);
+    let choice = if can_escape || optimizes && (has_host_costs || is_certain) {
         // Here a smaller set would win only by the partition's faults, and the optimizer would miss its hosts.
         Search::new(&survey, Exposure::LastTask).finish()
     } else {

@@ -32,6 +32,13 @@ pub(super) struct Assignment {
     pub(super) result: Arc<OnceCell<()>>,
 }
 
+pub(super) enum Stage {
+    /// Its inputs are on the host.
+    Begun,
+    /// Its slots can be used again.
+    Exited,
+}
+
 pub(super) enum Outcome {
     Done {
         /// All of its standard output, where the report has only the end.
@@ -58,16 +65,15 @@ impl Outcome {
 }
 
 impl Assignment {
-    /// Calls `vacate` when the attempt's slots can be used again.
-    pub(super) async fn carry_out(self, vacate: impl FnOnce()) -> Outcome {
-        match self.try_to_carry_out(vacate).await {
+    pub(super) async fn carry_out(self, reach: impl Fn(Stage)) -> Outcome {
+        match self.try_to_carry_out(reach).await {
             Ok(outcome) => outcome,
             Err(Trouble::Lost) => Outcome::Lost,
             Err(Trouble::Failed(reason)) => Outcome::unstarted(format!("cannot send its inputs: {reason}"), true),
         }
     }
 
-    async fn try_to_carry_out(&self, vacate: impl FnOnce()) -> Result<Outcome, Trouble> {
+    async fn try_to_carry_out(&self, reach: impl Fn(Stage)) -> Result<Outcome, Trouble> {
         let (Context { sweep, traffic, .. }, stop) = (&*self.context, &self.stop);
         let task = Arc::new(sweep.task(self.task));
         let prepare = {
@@ -81,9 +87,10 @@ impl Assignment {
         if stop.run_until_cancelled(self.send(&cargo)).await.transpose()?.is_none() {
             return Ok(Outcome::Stopped);
         }
+        reach(Stage::Begun);
         let report = self.connection.worker.run(&order, stop).await?;
         let _turn = traffic.collections.acquire().await;
-        vacate();
+        reach(Stage::Exited);
 
         let stdout = report
             .stdout
@@ -91,7 +98,10 @@ impl Assignment {
             .then(|| self.context.scratch.incoming().join(format!("{}.stdout", self.attempt.0)));
         let failure = match (&report.exit, report.harvest.missing.first()) {
             (Exit::Stopped, _) => return Ok(self.withdraw(&order).await),
-            _ if self.result.initialized() => return Ok(self.withdraw(&order).await),
+            // One that ends just as the whole run is stopped still counts.
+            _ if self.result.initialized() || stop.is_cancelled() && !self.context.stop.is_cancelled() => {
+                return Ok(self.withdraw(&order).await);
+            }
             (Exit::Code(0), Some(missing)) => Some(format!("it did not write its output `{missing}`")),
             (Exit::Code(0), None) => {
                 let mut is_first = false;

@@ -103,7 +103,9 @@ impl Traffic {
     /// What the attempts of a task share, so that only the first to succeed brings its result back.
     pub(super) fn result(&self, task: TaskId) -> Arc<OnceCell<()>> {
         let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
-        results.retain(|_, result| result.strong_count() > 0);
+        if results.len().is_power_of_two() {
+            results.retain(|_, result| result.strong_count() > 0);
+        }
         results.get(&task).and_then(Weak::upgrade).unwrap_or_else(|| {
             let result = Arc::default();
             results.insert(task, Arc::downgrade(&result));

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::attempt::{Assignment, Outcome};
+use super::attempt::{Assignment, Outcome, Stage};
 use super::context::Context;
 use super::fleet::Fleet;
 use super::news::{Failure, News, Progress, Strays, Summary};
@@ -27,7 +27,7 @@ const WINDING_DOWN: Duration = Duration::from_secs(10);
 const STDERR_LINES_KEPT: usize = 10;
 
 enum Event {
-    Exited(AttemptId),
+    Reached(AttemptId, Stage),
     Ended(Assignment, Outcome),
 }
 
@@ -56,7 +56,8 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
         tell: &'a mut T,
     ) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        let (outlook, recorder, stops) = (Outlook::new(seed), Recorder::default(), BTreeMap::new());
+        let (outlook, recorder, stops) =
+            (Outlook::new(seed), Recorder::new(engine.situation().workload), BTreeMap::new());
         Self { context, fleet, engine, outlook, recorder, stops, began, sender, events, summary, tell }
     }
 
@@ -86,14 +87,15 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
         }
         if interrupt.is_cancelled() {
             (self.tell)(News::Stopping);
+            self.engine.handle_stop();
             self.context.stop.cancel();
             timeout(WINDING_DOWN, self.wind_down()).await.ok();
         } else if self.summary.first_forecast.is_none() && self.outlook.is_busy() {
             // A sweep can be over before its first forecast is.
-            let first = self.outlook.next().await;
+            let first = interrupt.run_until_cancelled(self.outlook.next()).await.flatten();
             self.summary.first_forecast = first.map(|(forecast, made)| (forecast.clone(), made));
         }
-        self.recorder.save(&self.context.store);
+        self.recorder.save(&self.context.sweep, &self.context.store);
         self.summary.tally = self.engine.tally();
         self.summary.stranded = self.engine.homeless().map(|task| self.context.left[task.index()]).collect();
     }
@@ -128,7 +130,8 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
             };
             let events = self.sender.clone();
             tokio::spawn(async move {
-                let outcome = assignment.clone().carry_out(|| drop(events.send(Event::Exited(attempt.id)))).await;
+                let outcome =
+                    assignment.clone().carry_out(|stage| drop(events.send(Event::Reached(attempt.id, stage)))).await;
                 events.send(Event::Ended(assignment, outcome)).ok();
             });
         }
@@ -148,7 +151,7 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
     fn report_progress(&mut self) {
         let now = self.now();
         self.outlook.refresh(&self.engine, self.fleet, now);
-        self.recorder.save(&self.context.store);
+        self.recorder.save(&self.context.sweep, &self.context.store);
         let running = self.engine.contending().filter(|attempt| !attempt.has_exited).count();
         (self.tell)(News::Progress(Progress {
             tally: self.engine.tally(),
@@ -159,7 +162,8 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
 
     fn handle(&mut self, event: Event) {
         let (assignment, outcome) = match event {
-            Event::Exited(attempt) => return self.engine.handle_exit(attempt),
+            Event::Reached(attempt, Stage::Begun) => return self.engine.handle_begin(attempt, self.now()),
+            Event::Reached(attempt, Stage::Exited) => return self.engine.handle_exit(attempt),
             Event::Ended(assignment, outcome) => (assignment, outcome),
         };
         let (&Assignment { attempt, host, task, .. }, now) = (&assignment, self.now());

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::now;
-use crate::domain::{Certainty, HostId, Moment, ProgramId, TaskId, Took, Workload};
+use crate::domain::{Certainty, HostId, Moment, ProgramId, TaskId, Took, Workload, scatter};
 use crate::predict::{Costs, Placed, Record};
-use crate::spec::{Program, Sweep};
+use crate::spec::Sweep;
 use crate::store::Store;
 
-/// After this many of a program's tasks, which were spread over its parameters, ever fewer are recorded.
-const RECORDED_IN_FULL: usize = 100;
+/// About this many of a program's tasks are recorded. They are chosen beforehand, as the first to finish are the short ones.
+const RECORDED: f64 = 200.0;
 
 /// `original` gives the sweep's id for each of the workload's. A store that cannot be read gives no profile.
 pub(crate) fn recall(
@@ -28,36 +28,41 @@ pub(crate) fn recall(
 }
 
 /// Gathers records, to store many at once.
-#[derive(Default)]
-pub(super) struct Recorder(BTreeMap<ProgramId, Notes>);
-
-struct Notes {
-    program: Program,
-    finished: usize,
-    unsaved: Vec<(Record, String)>,
+pub(super) struct Recorder {
+    sizes: BTreeMap<ProgramId, f64>,
+    unsaved: BTreeMap<ProgramId, (TaskId, Vec<(Record, String)>)>,
 }
 
 impl Recorder {
+    pub(super) fn new(workload: &Workload) -> Self {
+        let mut sizes = BTreeMap::new();
+        workload.demands().iter().for_each(|demand| *sizes.entry(demand.needs.program).or_default() += 1.0);
+        Self { sizes, unsaved: BTreeMap::new() }
+    }
+
     pub(super) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: Placed, took: Took) {
         let needs = &placed.demand.needs;
-        let notes = self.0.entry(needs.program).or_insert_with(|| Notes {
-            program: sweep.program(task),
-            finished: 0,
-            unsaved: Vec::new(),
-        });
-        notes.finished += 1;
-        if notes.finished.is_multiple_of(notes.finished.div_ceil(RECORDED_IN_FULL).pow(2)) {
+        let number = if needs.grid.is_some() { placed.demand.point } else { task.index() as u32 };
+        if self
+            .sizes
+            .get(&needs.program)
+            .is_some_and(|size| f64::from(scatter(number)) / f64::from(u32::MAX) * size <= RECORDED)
+        {
             let ((stated, speed), had_unit) = (placed.stated(), needs.certainty != Certainty::Relative);
             let record =
                 Record { params: sweep.task(task).params, host: None, stated, had_unit, speed, took, is_same: true };
-            notes.unsaved.push((record, sweep.hosts[placed.host.index()].name.clone()));
+            self.unsaved
+                .entry(needs.program)
+                .or_insert((task, Vec::new()))
+                .1
+                .push((record, sweep.hosts[placed.host.index()].name.clone()));
         }
     }
 
     /// Losing a profile is no reason to stop work.
-    pub(super) fn save(&mut self, store: &Store) {
-        for notes in self.0.values_mut().filter(|notes| !notes.unsaved.is_empty()) {
-            store.add_costs(&notes.program, &std::mem::take(&mut notes.unsaved), now()).ok();
+    pub(super) fn save(&mut self, sweep: &Sweep, store: &Store) {
+        for (example, records) in std::mem::take(&mut self.unsaved).into_values() {
+            store.add_costs(&sweep.program(example), &records, now()).ok();
         }
     }
 }

@@ -178,8 +178,11 @@ impl<'a> Simulation<'a> {
             return;
         };
         let sent = self.network.as_mut().map_or(self.now, |network| network.send(task, host, self.now));
-        let began =
-            if done > Seconds::ZERO { self.now + attempt.stall(self.origin) } else { sent + site.capacity.launch };
+        let began = if done > Seconds::ZERO {
+            self.now + self.engine.stall(&attempt, self.origin)
+        } else {
+            sent + site.capacity.launch
+        };
         let (took, cpus) = (
             self.truth.took(task, host, &site.capacity, done),
             self.engine.situation().workload.demand(task).needs.cpus,
@@ -190,6 +193,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn begin(&mut self, id: AttemptId) {
+        self.engine.handle_begin(id, self.origin + self.now);
         self.change_phase(id, Phase::Running);
     }
 

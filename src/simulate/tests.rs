@@ -74,6 +74,16 @@ fn nothing_is_copied_or_given_to_a_slow_host_while_all_goes_to_plan() {
 }
 
 #[test]
+fn a_host_whose_owner_comes_seldom_and_stays_long_is_used_for_tasks_that_can_escape() {
+    let mean = |needs: Needs, policy| {
+        let case = many(Scenario::on([host(2, 1.0, 0.1), volatile(0.6, 20_000.0)]), 18, 100.0, &needs).case(policy);
+        (0..60).map(|seed| Conditions { seed, ..Conditions::default() }.run(&case).makespan.0).sum::<f64>() / 60.0
+    };
+    assert!(mean(copyable(), "auto") < 1.03 * mean(copyable(), "workqueue-replicated"));
+    assert!(mean(copyable(), "auto") < 0.8 * mean(Needs::default(), "auto"));
+}
+
+#[test]
 fn apples_moves_waiting_work_only_when_it_plans_again() {
     let ledger =
         taken(1, 50.0).run(&many(Scenario::on([host(1, 1.0, 0.0); 2]), 8, 100.0, &Needs::default()).case("apples"));

@@ -25,8 +25,15 @@ const TASKS_SAMPLED: usize = 200;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Costs {
     profiles: BTreeMap<ProgramId, Arc<Profile>>,
-    /// The work of some tasks whose cost has been learned, and their number.
-    finished: (Work, f64),
+    /// Of tasks whose cost has been learned: those that had no unit, and the others, each of which counts as stating 1.
+    relative: Yardstick,
+    timed: Yardstick,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Yardstick {
+    stated: f64,
+    actual: f64,
 }
 
 /// A task's cost is its mean cost times two lognormal factors of mean 1.
@@ -74,7 +81,8 @@ impl Costs {
         });
         let mut costs = Self { profiles: profiles.collect(), ..Self::default() };
         let known = workload.demands().iter().filter(|demand| costs.law(&demand.needs).is_some()).take(TASKS_SAMPLED);
-        costs.finished = known.fold((Work(0.0), 0.0), |(work, tasks), demand| (work + costs.work(demand), tasks + 1.0));
+        let known = Vec::from_iter(known.map(|demand| (demand, costs.work(demand))));
+        known.into_iter().for_each(|(demand, work)| costs.measure(demand, work));
         costs
     }
 
@@ -89,7 +97,7 @@ impl Costs {
             (Some(profile), _) => Some(Source::Learned { finished: profile.finished, recalled: profile.recalled }),
             (None, Certainty::Exact) => Some(Source::Stated),
             (None, Certainty::Guess(_)) => Some(Source::Guessed),
-            (None, Certainty::Relative) => (self.finished.1 > 0.0).then_some(Source::Others),
+            (None, Certainty::Relative) => self.yardstick().and(Some(Source::Others)),
         }
     }
 
@@ -139,14 +147,23 @@ impl Costs {
     }
 
     fn borrowed_scale(&self, needs: &Needs) -> f64 {
-        let (work, tasks) = self.finished;
-        if needs.certainty == Certainty::Relative && tasks > 0.0 { work.0 / tasks } else { 1.0 }
+        self.yardstick().filter(|_| needs.certainty == Certainty::Relative).unwrap_or(1.0)
+    }
+
+    /// The work that a cost of 1 has stood for.
+    fn yardstick(&self) -> Option<f64> {
+        [self.relative, self.timed].into_iter().find(|sums| sums.stated > 0.0).map(|sums| sums.actual / sums.stated)
+    }
+
+    fn measure(&mut self, demand: &Demand, work: Work) {
+        let is_relative = demand.needs.certainty == Certainty::Relative;
+        let (sums, stated) = if is_relative { (&mut self.relative, demand.cost.0) } else { (&mut self.timed, 1.0) };
+        (sums.stated, sums.actual) = (sums.stated + stated, sums.actual + work.0);
     }
 
     /// Notes what a finished task took. Returns whether its program should be fitted again.
     pub(crate) fn learn(&mut self, task: Placed, took: Took) -> bool {
-        self.finished.0 += Work(took.waiting.0 + (took.idle - took.waiting).0 * task.capacity.speed.0);
-        self.finished.1 += 1.0;
+        self.measure(task.demand, Work(took.waiting.0 + (took.idle - took.waiting).0 * task.capacity.speed.0));
         let profile = self.profile(&task.demand.needs);
         task.observed(&profile.features, took).is_some_and(|observation| profile.add(observation))
     }
@@ -155,8 +172,7 @@ impl Costs {
     /// than that: the first to finish are the short ones.
     pub(crate) fn refit(&mut self, needs: &Needs, running: &[(Placed, Seconds)]) {
         let profile = self.profile(needs);
-        let sampled =
-            running.iter().step_by(running.len().div_ceil(TASKS_SAMPLED).max(1)).filter(|(_, done)| done.0 > 0.0);
+        let sampled = running.iter().filter(|(_, done)| done.0 > 0.0);
         let so_far =
             |&(task, idle): &(Placed, Seconds)| task.observed(&profile.features, Took { idle, waiting: Seconds::ZERO });
         let running: Vec<Observation> = sampled.filter_map(so_far).collect();

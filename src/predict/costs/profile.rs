@@ -78,7 +78,11 @@ impl Profile {
         let total = |part: fn(&Observation) -> f64| self.observations.iter().map(part).sum::<f64>();
         let waiting = total(|seen| seen.waiting.0)
             / total(|seen| seen.waiting.0 + (seen.idle - seen.waiting).0 * seen.speed.0).max(1e-9);
-        let all = self.observations.iter().map(|seen| (seen, false)).chain(running.iter().map(|seen| (seen, true)));
+        // Running and finished tasks must be thinned alike, or the fit would favour one kind.
+        let thinned = (self.recalled + self.finished).checked_div(self.observations.len()).unwrap_or(1).max(1);
+        let step = (running.len() / thinned).div_ceil(MOST_OBSERVATIONS).max(1);
+        let running = running.iter().step_by(thinned * step).map(|seen| (seen, true));
+        let all = self.observations.iter().step_by(step).map(|seen| (seen, false)).chain(running);
         let rows = all.map(|(seen, is_censored)| {
             let value = (seen.idle.max(SHORTEST) / at_speed(seen.stated, seen.speed, waiting)).ln();
             Row { terms: &seen.terms, host: seen.host, value, is_censored }
