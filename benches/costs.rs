@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::figures::{Random, described, each, mean, median, number};
 use crate::support::Lab;
 
-const RUNS: u64 = 60;
+const RUNS: u64 = 100;
 const TASKS: f64 = 1000.0;
 const HOSTS: usize = 16;
 

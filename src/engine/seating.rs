@@ -35,6 +35,11 @@ impl Engine {
         Some(Estimate { mean: capacity.launch + time.mean, ..time })
     }
 
+    /// If not, no host that fits it has refused it or is shunned.
+    pub(super) fn has_met_trouble(&self, task: TaskId) -> bool {
+        self.refusals.contains_key(&task) || self.failed_on.contains_key(&task) || !self.lacking.is_empty()
+    }
+
     /// The task has just failed there, or its program is missing there, and some other host will do.
     pub(super) fn shuns(&self, task: TaskId, host: HostId) -> bool {
         let program = self.workload.demand(task).needs.program;

@@ -14,6 +14,8 @@ use crate::simulate::Beliefs;
 const MOST_PROGRAMS: usize = 32;
 /// At the end, `auto` starts no task on a host that is this much slower than usual.
 const TOO_SLOW: f64 = 2.0;
+/// Costs with about this spread still let the last tasks be planned.
+const KNOWN_WITHIN: f64 = 0.2;
 /// A last task that stalls is done elsewhere within this many times the usual.
 const COPY_TIME: f64 = 1.0;
 
@@ -186,7 +188,9 @@ impl Shared {
     fn end(&self, workers: &mut [Worker], spread: f64, random: &mut Random) -> Seconds {
         let Some(tasks) = workers.first().map(|worker| worker.all.tasks) else { return Seconds::ZERO };
         let slots: f64 = workers.iter().map(|worker| f64::from(worker.crew.slots)).sum();
-        let before_the_last = 1.0 - self.last * slots / 2.0 / tasks;
+        // At any one time, long tasks are more likely to be running than short ones.
+        let running = Lognormal { mean: self.last * spread.powi(2).exp(), spread };
+        let before_the_last = (1.0 - running.mean * slots / 2.0 / tasks).max(0.5);
         let mut drained = time_for(workers, before_the_last);
         if workers.iter().any(|worker| worker.course.has_jobs()) {
             for worker in workers.iter_mut().filter(|worker| worker.course.has_jobs()) {
@@ -207,11 +211,16 @@ impl Shared {
             workers.iter().zip(&times).filter(|(_, time)| !self.avoids_slow_hosts || **time < usual * TOO_SLOW)
         {
             for _ in 0..worker.crew.slots {
-                let size = self.last * Lognormal::factor(spread).draw(random);
-                // Planning the last tasks with care evens out the hosts' speeds.
-                let left =
-                    size * random.random::<f64>() * if self.avoids_slow_hosts { (usual / time).min(1.0) } else { 1.0 };
-                let own = worker.course.draw_end(drained, worker.all.computing * (left / tasks), random)
+                let size = running.draw(random);
+                // Planning the last tasks with care evens out the hosts' speeds, as far as their costs are known.
+                let care = if self.avoids_slow_hosts {
+                    (usual / time).min(1.0).powf((-spread / KNOWN_WITHIN).exp())
+                } else {
+                    1.0
+                };
+                let left = size * random.random::<f64>() * care;
+                let ahead = worker.course.draw_backlog(drained, random);
+                let own = worker.course.draw_end(drained, ahead + worker.all.computing * (left / tasks), random)
                     + worker.all.waiting * (left / tasks);
                 end = end.max(if self.copies {
                     own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9)))

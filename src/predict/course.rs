@@ -91,6 +91,14 @@ impl Course {
         }
     }
 
+    /// Draws the jobs' work that a guest finds ahead of it at `time`, long after the start.
+    pub(crate) fn draw_backlog(&self, time: Seconds, random: &mut Random) -> Seconds {
+        let load = 1.0 - self.share_before(self.knots.partition_point(|&(end, _)| end <= time.0).max(1));
+        self.jobs
+            .filter(|_| load > 0.0)
+            .map_or(Seconds::ZERO, |jobs| jobs.at_utilization(load).draw_backlog(random).min(time))
+    }
+
     fn share_before(&self, knot: usize) -> f64 {
         let (from, spare) = self.knots[knot - 1];
         self.knots.get(knot).map_or(1.0 - self.beyond, |(end, later)| (later - spare) / (end - from))

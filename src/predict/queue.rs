@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand_distr::{Distribution, Gamma, Poisson};
 
 use super::pareto::Pareto;
-use super::{Lognormal, Random};
+use super::{BUSIEST, Lognormal, Random};
 use crate::domain::{Owners, Seconds, ServiceTime};
 
 /// In a sum of Pareto jobs, about this many of the longest are drawn one by one.
@@ -115,6 +115,16 @@ impl Queue {
         Seconds(total) + self.mean(Seconds(generation))
     }
 
+    /// Draws the owners' work that is waiting at a random time. By Pollaczek and Khinchine it is a geometric
+    /// number of what is left of a job that is met at random.
+    pub(crate) fn draw_backlog(&self, random: &mut Random) -> Seconds {
+        let mut backlog = 0.0;
+        while random.random::<f64>() < self.utilization.min(BUSIEST) {
+            backlog += random.random::<f64>() * self.service.draw_by_length(random);
+        }
+        Seconds(backlog)
+    }
+
     /// `φ(s)` such that the delay has the Laplace transform `exp(-wφ(s))`. It solves the busy period's
     /// equation `φ = λ(1 - E[exp(-(s+φ)S)])` by secants from `guess`.
     pub(super) fn delay_exponent(&self, s: Complex64, guess: Complex64) -> Complex64 {
@@ -150,6 +160,18 @@ impl Service {
             Self::Constant(length) => -exp_m1(-z * length),
             Self::Gamma { shape, scale } => -exp_m1(-shape * ln_1p(z * scale)),
             Self::Pareto(pareto) => pareto.transform_complement(z),
+        }
+    }
+
+    /// Draws a job, with a chance in proportion to its length.
+    fn draw_by_length(&self, random: &mut Random) -> f64 {
+        match *self {
+            Self::Constant(length) => length,
+            Self::Gamma { shape, scale } => gamma(shape + 1.0, scale, random),
+            // At a shape of exactly zero the formula divides by it.
+            Self::Pareto(pareto) => {
+                Pareto { shape: pareto.shape - 1.0 + 1e-7, ..pareto }.exceeded_with(random.random())
+            }
         }
     }
 

@@ -19,6 +19,8 @@ const DOUBT_IF_STATED: f64 = 0.7;
 const DOUBT_IF_RELATIVE: f64 = 10.0;
 /// Residuals say more about their own shape than the lognormal assumption does, from about this many on.
 const SHAPE_FROM: f64 = 10.0;
+/// The covariance takes the hosts' effects and the sizes of the terms as known, though the same tasks chose them.
+const OVERFIT: f64 = 1.3;
 
 #[derive(Clone, Debug)]
 pub(super) struct Observation {
@@ -150,7 +152,7 @@ impl Law {
             centre += terms * (work.0 / total);
         }
         // The spread is itself an estimate, and the mean depends on it.
-        let shared = variance(&centre) * (1.0 + 1.0 / freedom) + self.spread.powi(4) / (2.0 * (freedom + 2.0));
+        let shared = variance(&centre) * (OVERFIT + 1.0 / freedom) + self.spread.powi(4) / (2.0 * (freedom + 2.0));
         Belief { spread: (self.spread.powi(2) + (each - variance(&centre)).max(0.0)).sqrt(), doubt: shared.sqrt() }
     }
 }
