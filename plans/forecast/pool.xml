@@ -3,7 +3,8 @@
        gleaner forecast plans/forecast/pool.xml
        gleaner plan plans/forecast/pool.xml
 
-     Try them with the policy `ghs`, whose fixed plan is better off without the render box. -->
+     Try them with the policy `ghs`, whose fixed plan is better off without the render box. The command
+     `simulate` can compare the two. -->
 <apst>
   <compute>
     <host id="office" cpus="4" speed="1.2"><ssh server="office"/></host>
