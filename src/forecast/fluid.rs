@@ -195,8 +195,13 @@ impl Shared {
         if workers.iter().any(|worker| worker.course.has_jobs()) {
             for worker in workers.iter_mut().filter(|worker| worker.course.has_jobs()) {
                 let idle = worker.course.spare_by(drained);
-                let paces = (0..worker.crew.slots)
-                    .map(|_| (2.0 - worker.course.draw_end(Seconds::ZERO, idle, random) / drained).max(0.0));
+                // Jobs that have arrived by then but are not done have taken nothing yet.
+                let paces = (0..worker.crew.slots).map(|_| {
+                    let undone = worker.course.draw_backlog(drained, random) / idle.max(Seconds(1e-9));
+                    (2.0 - worker.course.draw_end(Seconds::ZERO, idle, random) / drained + undone)
+                        .min(drained / idle)
+                        .max(0.0)
+                });
                 worker.luck = paces.sum::<f64>() / f64::from(worker.crew.slots);
             }
             drained = time_for(workers, before_the_last);

@@ -31,10 +31,13 @@ impl<'a> Contact<'a> {
             return Err(Fault::new(reason, Outlook::Lasting));
         }
         let (connection, loads) = dialer.connect(host).await?;
-        let (machine, launch) = (connection.hello.machine, connection.round_trip + SPAWN_TIME);
-        let known =
-            store.meet(host, &machine, launch, now()).and_then(|key| Ok((key, store.history(key, History::RECALLED)?)));
-        let (key, history) = known.map_err(|error| Fault::new(error.to_string(), Outlook::Lasting))?;
+        let (mut machine, launch) = (connection.hello.machine, connection.round_trip + SPAWN_TIME);
+        let mut meet = || {
+            machine.speed = store.settled_speed(host, machine.speed)?;
+            let key = store.meet(host, &machine, launch, now())?;
+            store.history(key, History::RECALLED).map(|history| (key, history))
+        };
+        let (key, history) = meet().map_err(|error| Fault::new(error.to_string(), Outlook::Lasting))?;
         let stored = history.0.len();
         Ok(Self {
             connection: Arc::new(connection),

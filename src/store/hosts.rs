@@ -1,11 +1,14 @@
 //! Hosts that have been contacted or have imported history: what they are, and folders kept on them.
 
 use gleaner_collectors::Machine;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Store, StoreError};
 use crate::domain::{Access, History, Host, Moment, Seconds};
 use crate::predict::Measured;
+
+/// Logarithms of speed that are this close.
+const SAME_MACHINE: f64 = 0.3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct HostKey(pub(super) i64);
@@ -45,6 +48,15 @@ impl Store {
     /// The host's key, whether or not it has been contacted.
     pub(crate) fn enrol(&self, host: &Host) -> Result<HostKey, StoreError> {
         self.write(|db| enrol(db, host))
+    }
+
+    /// The speed that a host has been known by, unless `measured` is so different that the machine has changed.
+    /// Each measurement has its noise, and profiles are relative to it.
+    pub(crate) fn settled_speed(&self, host: &Host, measured: f64) -> Result<f64, StoreError> {
+        let query = "SELECT speed FROM hosts WHERE id = ? AND seen IS NOT NULL";
+        let known: Option<f64> =
+            self.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())?;
+        Ok(known.filter(|known| (measured / known).ln().abs() < SAME_MACHINE).unwrap_or(measured))
     }
 
     pub(crate) fn meet(
