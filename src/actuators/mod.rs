@@ -17,7 +17,7 @@ pub(crate) use dialer::Dialer;
 pub(crate) use shell::jittered;
 pub(crate) use transfer::Transfer;
 
-use crate::protocol::{Order, Report};
+use crate::protocol::{Order, Report, Stride};
 
 /// What runs attempts on a host: the agent, or plain `sh` where no agent can run.
 #[async_trait]
@@ -29,7 +29,7 @@ pub(crate) trait Worker: Transfer {
     async fn run(&self, order: &Order, stop: &CancellationToken) -> Result<Report, Trouble>;
 
     /// How far the attempts had come, if that has been reported since this was last asked.
-    fn strides(&self) -> Vec<crate::protocol::Stride> {
+    fn strides(&self) -> Vec<Stride> {
         Vec::new()
     }
 

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
+use super::values::{chance, duration, models, pilot, policies};
 use crate::domain::{Moment, Probability, Seconds};
 use crate::predict::Model;
 use crate::schedule::{POLICIES, Policy, Steps};
 use crate::service::Strategy;
-use crate::spec::{CommandLine, quantity};
+use crate::spec::CommandLine;
 
 /// About what the planner does in a second on a host of speed 1.
 const STEPS_A_SECOND: f64 = 3e7;
@@ -165,41 +165,6 @@ impl Planning {
             is_frugal: self.frugal,
         }
     }
-}
-
-fn policies() -> impl TypedValueParser<Value = Policy> {
-    let names = PossibleValuesParser::new(POLICIES.map(|policy| PossibleValue::new(policy.name).help(policy.summary)));
-    names.map(|name| POLICIES.into_iter().find(|policy| policy.name == name).unwrap_or(POLICIES[0]))
-}
-
-fn models() -> impl TypedValueParser<Value = Model> {
-    PossibleValuesParser::new(Model::ALL.map(Model::name))
-        .map(|name| Model::ALL.into_iter().find(|model| model.name() == name).unwrap_or_default())
-}
-
-fn duration(text: &str) -> Result<Seconds, String> {
-    quantity::duration(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))
-}
-
-pub(super) fn positive_duration(text: &str) -> Result<Seconds, String> {
-    Some(duration(text)?)
-        .filter(|&time| time > Seconds::ZERO)
-        .ok_or_else(|| "give a time above zero, such as 10m".into())
-}
-
-pub(super) fn chance(text: &str) -> Result<Probability, String> {
-    let share = text
-        .strip_suffix('%')
-        .map_or_else(|| text.parse(), |percent| percent.trim().parse().map(|percent: f64| percent / 100.0));
-    share
-        .ok()
-        .filter(|&share| share > 0.0 && share < 1.0)
-        .map(Probability::new)
-        .ok_or_else(|| "write it like 90% or 0.9, above 0 and below 1".into())
-}
-
-fn pilot() -> impl TypedValueParser<Value = usize> {
-    clap::value_parser!(u32).range(1..).map(|count| count as usize)
 }
 
 #[derive(Args)]

@@ -12,6 +12,7 @@ mod progress;
 mod run;
 mod simulate;
 mod study;
+mod values;
 
 use std::env;
 use std::io::{self, Write};

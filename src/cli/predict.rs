@@ -14,7 +14,7 @@ use crate::report;
 const EFFORT: usize = 600_000;
 
 impl Study {
-    pub(super) fn care(&self) -> Care {
+    fn care(&self) -> Care {
         Care { effort: EFFORT, seed: self.case.tactics.seed, delay: Seconds::ZERO }
     }
 
@@ -28,7 +28,9 @@ pub(super) async fn forecast(arguments: Forecast, output: Output) -> Result<Stat
     let scheme = study.scheme()?;
     let (planned, forecast) = (study.planned(&scheme), study.forecast(&scheme));
     let confidence = arguments.confidence.or(arguments.what_if.then_some(Probability::P90));
-    let what_if = confidence.and_then(|confidence| study.case.what_if(confidence, study.care()));
+    let what_if = confidence
+        .filter(|_| !scheme.plan.bars.is_empty())
+        .and_then(|confidence| study.case.what_if(confidence, study.care()));
     let (deadline, clock) = (study.deadline(), &study.clock);
     let text = || {
         let answers = what_if.iter().map(|what_if| report::what_if::text(&study.sweep, what_if, deadline, clock));

@@ -53,7 +53,7 @@ impl<'a> Display<'a> {
                 self.bar.set_length(left as u64);
                 self.bar.set_message("connecting");
                 if reused > 0 && left > 0 {
-                    self.say(&format!("{} done already, {left} left", count(reused, "task")));
+                    self.say(&format!("{} done already, {left} to run now", count(reused, "task")));
                 }
             }
             News::Host(host, remark) => self.say(&format!("{}: {remark}", self.sweep.hosts[host.index()].name)),

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use rand::SeedableRng;
 
-use super::args::{self, Predict};
+use super::args::Predict;
 use super::chart::Chart;
 use super::output::{self, Output, Refusal, Status, columns};
 use super::study::Study;
+use super::values;
 use crate::domain::{Probability, Seconds};
 use crate::engine::Tactics;
 use crate::forecast::trial::{Setting, Trial};
@@ -36,10 +37,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "A,B", num_args = 0..=1, default_missing_value = "")]
     compare: Option<String>,
     /// Hosts fail at random, after this long on average
-    #[arg(long, value_name = "TIME", value_parser = args::positive_duration)]
+    #[arg(long, value_name = "TIME", value_parser = values::positive_duration)]
     fail_every: Option<Seconds>,
     /// How long a host that has failed stays away, on average
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = args::positive_duration, requires = "fail_every")]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = values::positive_duration, requires = "fail_every")]
     repair: Seconds,
     /// Each task's true cost is off by a lognormal factor whose logarithm has this deviation
     #[arg(long, value_name = "SIGMA", default_value_t = 0.0, value_parser = deviation)]
@@ -48,7 +49,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     hide_costs: bool,
     /// Also give the live forecast that is made when this share of the tasks is done, such as 10%
-    #[arg(long, value_name = "SHARE", value_parser = args::chance)]
+    #[arg(long, value_name = "SHARE", value_parser = values::chance)]
     forecast_at: Option<Probability>,
     /// Also write the chart to this file; with no name, print it instead of the text
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
@@ -93,7 +94,7 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
         true => Case { workload: case.workload.without_costs().into(), costs: Costs::default(), ..case.clone() },
         false => case.clone(),
     };
-    let setting = Setting { runs: arguments.runs as usize, forecast_at: arguments.forecast_at, care: study.care() };
+    let setting = Setting { runs: arguments.runs as usize, forecast_at: arguments.forecast_at };
     let trial = |policy: Policy| {
         let case = Case { tactics: Tactics { policy, ..told.tactics }, ..told.clone() };
         Trial::run(&case, &world, setting, &mut Random::seed_from_u64(told.tactics.seed))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::args::Predict;
+use super::args::{Planning, Predict};
 use super::output::{self, Output, Refusal, Status};
 use super::{deadline, existing_store, load_tasks, open_store, run};
 use crate::domain::{Host, HostId, Plan, Seconds, TaskId, Verdict};
@@ -57,7 +57,7 @@ impl Study {
     pub(super) async fn of(
         sweep: Arc<Sweep>,
         left: Option<Vec<TaskId>>,
-        planning: &super::args::Planning,
+        planning: &Planning,
         clock: impl Fn() -> Clock,
     ) -> Result<Self, Refusal> {
         let findings = visit_undescribed(&sweep).await?;
@@ -110,7 +110,7 @@ impl Study {
     }
 }
 
-pub(super) fn strategy(planning: &super::args::Planning, clock: &Clock) -> Result<Strategy, Refusal> {
+pub(super) fn strategy(planning: &Planning, clock: &Clock) -> Result<Strategy, Refusal> {
     let deadline = planning.deadline.as_deref().map(|text| deadline::parse(text, clock)).transpose();
     Ok(planning
         .strategy(deadline.map_err(|problem| Refusal::bad_input([problem]))?.map(|deadline| clock.now + deadline)))

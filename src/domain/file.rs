@@ -5,6 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
+use super::Bytes;
+
 /// A file, folder or glob, by a relative path that has `..` only at its start.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct FileRef {
@@ -58,7 +60,7 @@ impl FileRef {
 /// What a `<file>` element says about where a file is kept.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Custody {
-    pub(crate) size: Option<super::Bytes>,
+    pub(crate) size: Option<Bytes>,
     pub(crate) transfer: bool,
     pub(crate) download: bool,
     /// Disks that hold it already, each with its path under the disk's `datadir`.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, History, Monitor, Owners, Seconds, Speed};
+use super::{Bytes, History, Link, Monitor, Owners, Seconds, Speed};
 
 /// A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
@@ -83,5 +83,5 @@ pub(crate) struct Disk {
     pub(crate) datadir: Option<String>,
     /// Where to send large files, if not to the host that needs them.
     pub(crate) scp: Option<Ssh>,
-    pub(crate) link: super::Link,
+    pub(crate) link: Link,
 }

@@ -71,6 +71,13 @@ pub(crate) struct Care {
     pub(crate) delay: Seconds,
 }
 
+impl Care {
+    /// For a forecast that is made again and again while a sweep runs.
+    pub(crate) fn live(seed: u64) -> Self {
+        Self { effort: 60_000, seed, delay: Seconds::ZERO }
+    }
+}
+
 /// The `prospects` count from `now`.
 pub(crate) fn forecast(
     mut engine: Engine,

@@ -12,7 +12,6 @@ pub(crate) struct Setting {
     pub(crate) runs: usize,
     /// The share of the tasks that is done when the forecast is made.
     pub(crate) forecast_at: Option<Probability>,
-    pub(crate) care: Care,
 }
 
 pub(crate) struct Trial {
@@ -41,7 +40,7 @@ impl Trial {
             if index == 0 {
                 simulation.list_attempts();
             }
-            let midway = setting.forecast_at.and_then(|share| midway(&mut simulation, case, share, setting.care));
+            let midway = setting.forecast_at.and_then(|share| midway(&mut simulation, case, share));
             Run { ledger: simulation.finish(), midway }
         });
         Ok(Self { policy: case.tactics.policy, runs: runs.collect() })
@@ -60,10 +59,11 @@ impl Trial {
     }
 }
 
-fn midway(simulation: &mut Simulation, case: &Case, share: Probability, care: Care) -> Option<Midway> {
+fn midway(simulation: &mut Simulation, case: &Case, share: Probability) -> Option<Midway> {
     let wanted = (case.workload.len() as f64 * share.value()).round() as usize;
     simulation.run_until(|engine| engine.tally().done >= wanted);
     let (prospects, (engine, made)) = (simulation.prospects(&case.hosts), simulation.engine());
-    let distribution = forecast(engine.clone(), &prospects, made, care).ok()?.distribution;
+    (engine.tally().left > 0).then_some(())?;
+    let distribution = forecast(engine.clone(), &prospects, made, Care::live(case.tactics.seed)).ok()?.distribution;
     Some(Midway { made, done: engine.tally().done, distribution })
 }

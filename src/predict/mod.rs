@@ -11,6 +11,7 @@ mod lognormal;
 mod makespan;
 mod pareto;
 mod queue;
+mod service;
 mod trend;
 
 pub(crate) use appraisal::{Appraisal, Appraiser, Measured};

@@ -21,6 +21,9 @@ pub(crate) fn text(
     deadline: Option<Seconds>,
     clock: &Clock,
 ) -> String {
+    if planned.plan.bars.is_empty() {
+        return "Every task is done, so there is nothing left to forecast.\n".into();
+    }
     let mut text = planned.headline() + "\n\n";
     let forecast = match forecast {
         Ok(forecast) => forecast,

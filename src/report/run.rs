@@ -49,7 +49,6 @@ pub(crate) fn text(sweep: &Sweep, summary: &Summary) -> String {
         (tally.failed, "failed"),
         (blocked(summary), "blocked"),
         (interrupted(summary), "left"),
-        (summary.postponed.len(), "left for after the pilot"),
     ];
     let others: String =
         others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")).collect();
@@ -65,7 +64,9 @@ pub(crate) fn text(sweep: &Sweep, summary: &Summary) -> String {
     );
     if tally.failed + interrupted(summary) > 0 {
         text += "Run the same command again to do what is left.\n";
-    } else if tally.done == 0 && summary.reused > 0 && summary.postponed.is_empty() {
+    } else if !summary.postponed.is_empty() {
+        text += &format!("The pilot leaves {}.\n", count(summary.postponed.len(), "task"));
+    } else if tally.done == 0 && summary.reused > 0 {
         text += "Everything was done already; --rerun does it all again.\n";
     }
     printable(&text)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::forecast::{chart, deadline_line, seconds};
+use super::forecast::{chart, seconds};
 use super::gantt::Gantt;
 use super::text::{percent, ruler, table};
 use super::{Clock, count, document, problems, svg};
@@ -13,7 +13,6 @@ use crate::simulate::{Entry, Ledger, Outcome};
 use crate::spec::{Problem, Sweep};
 
 const BAR_WIDTH: usize = 50;
-const HOSTS_NAMED: usize = 3;
 const LEVELS: [Probability; 3] = [Probability::P10, Probability::P50, Probability::P90];
 
 pub(crate) struct Simulated<'a> {
@@ -54,14 +53,29 @@ impl Simulated<'_> {
     pub(crate) fn warnings(&self) -> Vec<Problem> {
         let relative = (!self.costs_are_known)
             .then(|| Problem::new("some costs have no unit, and are simulated as that many seconds"));
-        let outrun = self.outrun.iter().map(|(_, end)| *end).min().map(|soonest| {
-            let names = Vec::from_iter(self.outrun.iter().take(HOSTS_NAMED).map(|(host, _)| self.sweep.hosts[host.index()].name.as_str())).join(", ");
-            let more = self.outrun.len().checked_sub(HOSTS_NAMED + 1).map(|more| format!(" and {} more", more + 1)).unwrap_or_default();
-            let when = if soonest > Seconds::ZERO { format!("after {soonest}") } else { "from the start".into() };
-            Problem::new(format!("the simulation outruns the trace of {names}{more} {when}, so load there is made up from what came before"))
-                .suggest("begin earlier in the trace with --at")
-        });
-        relative.into_iter().chain(outrun).collect()
+        relative.into_iter().chain(self.outrun_warning()).collect()
+    }
+
+    fn outrun_warning(&self) -> Option<Problem> {
+        let &(first, silent) = self.outrun.iter().min_by_key(|(_, silent)| *silent)?;
+        let host = &self.sweep.hosts[first.index()];
+        let rows = &host.trace.as_ref()?.0;
+        let [from, to] =
+            [rows.first()?, rows.last()?].map(|row| self.clock.at(row.end - self.clock.now, Seconds::DAY * 365.0));
+        let others = Some(self.outrun.len() - 1)
+            .filter(|&others| others > 0)
+            .map(|others| format!(" and {}", count(others, "other host")));
+        let when = if silent > Seconds::ZERO { format!("after {silent}") } else { "from the start".into() };
+        let cause = if rows.last()?.end - self.clock.now > silent { "has no rows for that time" } else { "ends" };
+        let message = format!(
+            "the simulation outruns the trace of {}{} {when}, so load there is made up",
+            host.name,
+            others.unwrap_or_default()
+        );
+        Some(
+            Problem::new(message)
+                .suggest(format!("that trace {cause}; it runs from {from} to {to}, and --at chooses where to begin")),
+        )
     }
 
     pub(crate) fn text(&self, columns: usize) -> String {
@@ -75,9 +89,10 @@ impl Simulated<'_> {
         } else if self.is_comparison {
             self.table() + "\n" + &self.bar_chart()
         } else {
+            let runs = trial.runs.len();
             let deadline = self
-                .deadline
-                .map(|deadline| format!("\n{}\n", deadline_line(&trial.makespans(), deadline, self.clock)));
+                .on_time(trial)
+                .map(|share| format!("\nThe deadline is met in {:.0} of {runs} runs.\n", share * runs as f64));
             self.table()
                 + &deadline.unwrap_or_default()
                 + &chart(&trial.makespans(), self.deadline, self.clock).unwrap_or_default()

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
 
 use super::fleet::Fleet;
-use crate::domain::Seconds;
+use crate::domain::{Probability, Seconds};
 use crate::engine::Engine;
 use crate::forecast::{Care, Forecast, Unknown, forecast};
 use crate::predict::Prospects;
 
-const EFFORT: usize = 60_000;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 /// The submitter may be one of the hosts, so forecasting gets a small share of one CPU.
 const REST_FOR_WORK: u32 = 30;
+/// When twice as much has been learned since, or the sweep should have been over by now.
+const REST_IF_STALE: u32 = 4;
 
 /// A forecast, and when in the run it was made.
 type Dated = (Result<Forecast, Unknown>, Seconds);
@@ -21,20 +22,29 @@ type Dated = (Result<Forecast, Unknown>, Seconds);
 pub(super) struct Outlook {
     seed: u64,
     making: Option<(JoinHandle<Dated>, Instant)>,
-    rests_until: Instant,
+    /// When the last one was ready, and how long it took.
+    rest: (Instant, Duration),
+    /// How many tasks were done when the latest was begun.
+    done: usize,
     latest: Option<Dated>,
 }
 
 impl Outlook {
     pub(super) fn new(seed: u64) -> Self {
-        Self { seed, making: None, rests_until: Instant::now(), latest: None }
+        Self { seed, making: None, rest: (Instant::now(), Duration::ZERO), done: 0, latest: None }
     }
 
     /// Begins a new forecast, if it is time for one.
     pub(super) fn refresh(&mut self, engine: &Engine, fleet: &Fleet, now: Seconds) {
-        if self.making.is_none() && self.rests_until <= Instant::now() {
+        let is_overtaken =
+            |(forecast, age): (&Forecast, Seconds)| age > forecast.distribution.quantile(Probability::P50);
+        let is_stale = engine.tally().done > 2 * self.done || self.latest(now).is_ok_and(is_overtaken);
+        let (since, took) = self.rest;
+        let rest = (took * if is_stale { REST_IF_STALE } else { REST_FOR_WORK }).max(SHORTEST_REST);
+        if self.making.is_none() && (self.latest.is_none() || since.elapsed() >= rest) {
+            self.done = engine.tally().done;
             let (engine, prospects) = (engine.clone(), fleet.prospects());
-            let care = Care { effort: EFFORT, seed: self.seed, delay: Seconds::ZERO };
+            let care = Care::live(self.seed);
             let make = move || (forecast(engine, &Prospects::new(prospects), now, care), now);
             self.making = Some((tokio::task::spawn_blocking(make), Instant::now()));
         }
@@ -48,7 +58,7 @@ impl Outlook {
     pub(super) async fn next(&mut self) -> Option<(&Forecast, Seconds)> {
         let Some((making, began)) = &mut self.making else { return std::future::pending().await };
         self.latest = making.await.ok();
-        self.rests_until = Instant::now() + (began.elapsed() * REST_FOR_WORK).max(SHORTEST_REST);
+        self.rest = (Instant::now(), began.elapsed());
         self.making = None;
         let (forecast, made) = self.latest.as_ref()?;
         Some((forecast.as_ref().ok()?, *made))

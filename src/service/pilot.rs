@@ -4,17 +4,27 @@ use std::collections::BTreeMap;
 
 use crate::domain::{ProgramId, TaskId, Workload, scatter};
 
-/// Up to `count` of the tasks that are `left` and wait for none of those, sorted. Programs take turns,
-/// and each one's are spread over its parameters.
+/// Up to `count` of the tasks that are `left`, sorted. It goes on to those that wait for others only when it has all of those.
 pub(super) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<TaskId> {
-    let mut programs: BTreeMap<ProgramId, Vec<TaskId>> = BTreeMap::new();
-    for &task in
-        left.iter().filter(|&&task| workload.before(task).iter().all(|earlier| left.binary_search(earlier).is_err()))
-    {
-        programs.entry(workload.demand(task).needs.program).or_default().push(task);
+    let mut chosen = Vec::new();
+    loop {
+        let is_open = |task: &TaskId| left.binary_search(task).is_ok() && chosen.binary_search(task).is_err();
+        let ready = left.iter().copied().filter(|task| is_open(task) && !workload.before(*task).iter().any(is_open));
+        let more = spread(workload, ready, count - chosen.len());
+        if more.is_empty() {
+            return chosen;
+        }
+        chosen.extend(more);
+        chosen.sort();
     }
+}
+
+/// Programs take turns, and each one's tasks are spread over its parameters.
+fn spread(workload: &Workload, ready: impl Iterator<Item = TaskId>, count: usize) -> Vec<TaskId> {
+    let mut programs: BTreeMap<ProgramId, Vec<TaskId>> = BTreeMap::new();
+    ready.for_each(|task| programs.entry(workload.demand(task).needs.program).or_default().push(task));
     let turns = programs.into_values().flat_map(|tasks| {
-        // The middle of each of as many stretches as there could be picks, moved a little so as to meet the inner parameters too.
+        // The middle of each of as many stretches as there are picks, moved a little so as to meet the inner parameters too.
         let picks = count.min(tasks.len());
         let pick = move |turn: usize| {
             let (from, to) = (turn * tasks.len() / picks, (turn + 1) * tasks.len() / picks);
@@ -26,9 +36,7 @@ pub(super) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<
     });
     let mut turns: Vec<(usize, TaskId)> = turns.collect();
     turns.sort();
-    let mut chosen: Vec<TaskId> = turns.into_iter().take(count).map(|(_, task)| task).collect();
-    chosen.sort();
-    chosen
+    turns.into_iter().take(count).map(|(_, task)| task).collect()
 }
 
 #[cfg(test)]
@@ -49,5 +57,6 @@ mod tests {
         );
         let values = |param: usize| BTreeSet::from_iter(chosen.iter().filter_map(|task| task.params.get(param))).len();
         assert_eq!((chosen.len(), values(0), values(2), chosen[11].name.as_str()), (12, 8, 2, "x"));
+        assert_eq!(choose(&sweep.workload, &[480, 481].map(TaskId::new), 5).len(), 2);
     }
 }

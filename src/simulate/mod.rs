@@ -1,5 +1,6 @@
 //! Virtual hosts and virtual time round the engine.
 
+mod attempts;
 mod job;
 mod ledger;
 mod network;
@@ -19,7 +20,7 @@ pub(crate) use truth::Beliefs;
 pub(crate) use world::{Detail, Failures, World};
 
 use crate::domain::{AttemptId, HostId, Seconds};
-use crate::engine::{Attempt, Ending, Engine};
+use crate::engine::Engine;
 use crate::predict::{Appraisal, Prospects, Random};
 use job::{Job, Phase};
 use network::Network;
@@ -157,81 +158,6 @@ impl<'a> Simulation<'a> {
             Event::Row(host) => self.read_row(host),
             Event::Watch => self.watch_and_wait(),
         }
-    }
-
-    /// For an attempt that the engine had started before the simulation began.
-    fn take_over(&mut self, attempt: Attempt) {
-        if attempt.is_cancelled || self.sites[attempt.host.index()].is_none() {
-            self.engine.handle_end(attempt.id, Ending::Lost, self.origin);
-        } else if attempt.has_exited {
-            self.engine.handle_end(attempt.id, Ending::Done(None), self.origin);
-        } else {
-            self.stage(attempt, self.engine.progress(&attempt, self.origin).max(Seconds(1e-9)));
-        }
-    }
-
-    /// `done` is zero unless it is under way already.
-    fn stage(&mut self, attempt: Attempt, done: Seconds) {
-        let Attempt { id, task, host, .. } = attempt;
-        let Some(site) = &self.sites[host.index()] else {
-            self.engine.handle_end(id, Ending::Lost, self.origin + self.now);
-            return;
-        };
-        let sent = self.network.as_mut().map_or(self.now, |network| network.send(task, host, self.now));
-        let began = if done > Seconds::ZERO {
-            self.now + self.engine.stall(&attempt, self.origin)
-        } else {
-            sent + site.capacity.launch
-        };
-        let (took, cpus) = (
-            self.truth.took(task, host, &site.capacity, done),
-            self.engine.situation().workload.demand(task).needs.cpus,
-        );
-        self.jobs
-            .insert(id, Job { attempt, cpus, took, phase: Phase::Staging, began, due: began, mark: (done, began) });
-        if began > self.now { self.agenda.push(Reverse((began, Event::Due(id)))) } else { self.begin(id) }
-    }
-
-    fn begin(&mut self, id: AttemptId) {
-        self.engine.handle_begin(id, self.origin + self.now);
-        self.change_phase(id, Phase::Running);
-    }
-
-    fn exit(&mut self, id: AttemptId) {
-        self.change_phase(id, Phase::Fetching(self.now));
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.due = self
-            .network
-            .as_mut()
-            .map_or(self.now, |network| network.fetch(job.attempt.task, job.attempt.host, self.now));
-        if job.due > self.now {
-            self.agenda.push(Reverse((job.due, Event::Due(id))));
-            self.engine.handle_exit(id);
-        } else {
-            self.end(id, Outcome::Done);
-        }
-    }
-
-    fn end(&mut self, id: AttemptId, outcome: Outcome) {
-        let Some((job, site)) =
-            self.jobs.get(&id).and_then(|job| Some((job, self.sites[job.attempt.host.index()].as_mut()?)))
-        else {
-            return;
-        };
-        let (Attempt { task, host, slot, .. }, took, work) = (job.attempt, job.took, job.work(site, self.now));
-        let (start, end) =
-            (job.began.min(self.now), if let Phase::Fetching(exited) = job.phase { exited } else { self.now });
-        self.change_phase(id, Phase::Staging);
-        self.jobs.remove(&id);
-        let ending = if outcome == Outcome::Done {
-            Ending::Done(self.world.detail.as_ref().map(|_| took))
-        } else {
-            Ending::Lost
-        };
-        let is_second = self.engine.handle_end(id, ending, self.origin + self.now) == Some(crate::engine::Fate::Moot)
-            && outcome == Outcome::Done;
-        let outcome = if is_second { Outcome::Cancelled } else { outcome };
-        self.ledger.note(Entry { task, host, slot, start, end, outcome }, work, self.now);
     }
 }
 

@@ -30,6 +30,8 @@ pub(super) struct Analogues {
     pub(super) memory: Arc<Memory>,
     pub(super) all: [Analogue; ANALOGUES],
     pub(super) present: State,
+    /// Nearly all of them lie in the present state itself, which is not the usual one.
+    pub(super) is_unprecedented: bool,
     /// The time that is now.
     pub(super) now: f64,
     /// How far the last sample is past the end of memory.
@@ -52,9 +54,13 @@ impl Analogues {
             novelty: Some(present.load() - past.load)
                 .filter(|difference| difference.abs() > another_state(memory.deviation)),
         };
+        let all = memory.nearest(&present, last).map(analogue);
+        let earlier = all.iter().filter(|analogue| analogue.position < memory.grid.len() as f64 - present.age).count();
         Some(Self {
             memory: Arc::clone(memory),
-            all: memory.nearest(&present, last).map(analogue),
+            all,
+            is_unprecedented: earlier < ANALOGUES / 16
+                && (present.load() - memory.mean).abs() > another_state(memory.deviation),
             present,
             now: ((now - last) / cell).clamp(0.0, 1e9),
             unlearned: ((last - memory.grid.end) / cell).max(0.0),
@@ -77,7 +83,11 @@ impl Analogues {
                 let position = analogue.position + time;
                 grid.sum_to(position.min(end)) + (position - end).max(0.0) * analogue.afterwards
             };
-            let load = (sum_to(to) - sum_to(from)) / (to - from);
+            // Its future catches up with the present, whose state may last.
+            let caught_up = (end - analogue.position).clamp(from, to);
+            let lasts =
+                if caught_up < to { (to - caught_up) * share_lasting(self.present.age, caught_up, to) } else { 0.0 };
+            let load = (sum_to(to) - sum_to(from) + lasts * (self.present.load() - analogue.afterwards)) / (to - from);
             let shift: f64 = analogue.shifts.iter().zip(shares).map(|(shift, share)| shift * share).sum();
             let adjusted = self.memory.shifted(load, shift);
             (adjusted + analogue.novelty.map_or(0.0, |novelty| lasting * (load + novelty - adjusted))).clamp(0.0, 1.0)

@@ -6,6 +6,7 @@ use rand::RngExt;
 
 use super::analogues::{Analogue, Analogues, life};
 use super::carry;
+use super::grid::CELLS_A_DAY;
 use super::guess::chance_below;
 use super::memory::ANALOGUES;
 use crate::domain::Seconds;
@@ -91,6 +92,11 @@ pub(super) fn draw(
             analogue = &analogues.all[random.random_range(0..ANALOGUES)];
             let early = if grid.keeps_time { analogues.unlearned } else { 0.0 };
             (began, position) = (time, (analogue.position - early).max(0.0));
+            // A state that has no precedent is its own analogue, and would never end.
+            if time > state_end && analogues.is_unprecedented {
+                let day = if grid.keeps_time { CELLS_A_DAY as f64 } else { analogues.present.age };
+                position = Some(position - day).filter(|&earlier| earlier >= 0.0).unwrap_or(position);
+            }
         }
     }
     Future { steps, beyond: if time >= habits_end { analogues.guess.level(luck.load) } else { memory.mean } }

@@ -75,6 +75,17 @@ fn expect(prospect: &Prospect, horizon: Seconds, load: f64) {
 }
 
 #[test]
+fn a_first_busy_spell_is_expected_to_last_about_as_long_again_by_plans_and_by_futures() {
+    let (prospect, horizon) = (auto(&noisy(2 * DAY, |row| if row < 2 * DAY - 60 { 0.1 } else { 0.95 })), HOUR * 10.0);
+    let (planned, drawn) =
+        (prospect.load(horizon), 1.0 - spare(std::slice::from_ref(&prospect), horizon).mean() / horizon);
+    assert!(
+        prospect.load(HOUR) > 0.7 && (0.4..0.75).contains(&planned) && (drawn - planned).abs() < 0.15,
+        "{planned} and {drawn}"
+    );
+}
+
+#[test]
 fn the_working_day_is_foreseen_while_the_host_is_still_idle() {
     let prospect = auto(&noisy(4 * DAY + 8 * 12, office));
     assert_eq!(prospect.basis(), Basis::DailyCycle);

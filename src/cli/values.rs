@@ -1,0 +1,43 @@
+//! How the values of flags are read.
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::domain::{Probability, Seconds};
+use crate::predict::Model;
+use crate::schedule::{POLICIES, Policy};
+use crate::spec::quantity;
+
+pub(super) fn policies() -> impl TypedValueParser<Value = Policy> {
+    let names = PossibleValuesParser::new(POLICIES.map(|policy| PossibleValue::new(policy.name).help(policy.summary)));
+    names.map(|name| POLICIES.into_iter().find(|policy| policy.name == name).unwrap_or(POLICIES[0]))
+}
+
+pub(super) fn models() -> impl TypedValueParser<Value = Model> {
+    PossibleValuesParser::new(Model::ALL.map(Model::name))
+        .map(|name| Model::ALL.into_iter().find(|model| model.name() == name).unwrap_or_default())
+}
+
+pub(super) fn duration(text: &str) -> Result<Seconds, String> {
+    quantity::duration(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))
+}
+
+pub(super) fn positive_duration(text: &str) -> Result<Seconds, String> {
+    Some(duration(text)?)
+        .filter(|&time| time > Seconds::ZERO)
+        .ok_or_else(|| "give a time above zero, such as 10m".into())
+}
+
+pub(super) fn chance(text: &str) -> Result<Probability, String> {
+    let share = text
+        .strip_suffix('%')
+        .map_or_else(|| text.parse(), |percent| percent.trim().parse().map(|percent: f64| percent / 100.0));
+    share
+        .ok()
+        .filter(|&share| share > 0.0 && share < 1.0)
+        .map(Probability::new)
+        .ok_or_else(|| "write it like 90% or 0.9, above 0 and below 1".into())
+}
+
+pub(super) fn pilot() -> impl TypedValueParser<Value = usize> {
+    clap::value_parser!(u32).range(1..).map(|count| count as usize)
+}
