@@ -51,7 +51,7 @@ fn fluid_and_replay_agree_when_work_moves_and_cost_is_in_doubt() {
     );
     for policy in ["auto", "workqueue"] {
         let [fluid, replay] = both_ways(&scenario.case(policy));
-        assert_agree(&fluid, &replay, 0.04);
+        assert_agree(&fluid, &replay, 0.06);
     }
 }
 

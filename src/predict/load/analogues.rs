@@ -84,7 +84,7 @@ impl Analogues {
                 grid.sum_to(position.min(end)) + (position - end).max(0.0) * analogue.afterwards
             };
             // Its future catches up with the present, whose state may last.
-            let caught_up = (end - analogue.position).clamp(from, to);
+            let caught_up = if self.is_unprecedented { (end - analogue.position).clamp(from, to) } else { to };
             let lasts =
                 if caught_up < to { (to - caught_up) * share_lasting(self.present.age, caught_up, to) } else { 0.0 };
             let load = (sum_to(to) - sum_to(from) + lasts * (self.present.load() - analogue.afterwards)) / (to - from);
