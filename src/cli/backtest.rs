@@ -7,13 +7,13 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::chart::Chart;
-use super::open_store;
 use super::output::{self, Output, Refusal, Status};
+use super::{open_store, values};
 use crate::domain::{History, Seconds};
 use crate::forecast::backtest::{Settings, backtest};
 use crate::report::{self, Clock};
 use crate::service::now;
-use crate::spec::{self, Problem, quantity};
+use crate::spec::{self, Problem};
 
 const ALL_HISTORY: Seconds = Seconds(3650.0 * Seconds::DAY.0);
 /// Fewer forecasts than this would give figures that mean nothing.
@@ -40,7 +40,7 @@ pub(super) struct Arguments {
 }
 
 fn length(text: &str) -> Result<Seconds, String> {
-    let length = quantity::duration(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))?;
+    let length = values::duration(text)?;
     if length >= Seconds(1.0) { Ok(length) } else { Err("give at least 1s".into()) }
 }
 

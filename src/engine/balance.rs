@@ -47,7 +47,7 @@ impl Engine {
     /// The lane's position in the ranking, the task, and when the lane would now be through.
     fn first_worth_taking(&self, ranking: &Ranking, host: HostId, now: Seconds) -> Option<(usize, TaskId, Seconds)> {
         let margin = if self.reserves.contains(&host) { RESERVE_MARGIN } else { 0.0 };
-        let held = self.lanes[host.index()].iter().map(|lane| self.free_after(lane, now).mean).min()?;
+        let held = self.soonest_free(host, now)?;
         let time_here = |task: TaskId| {
             let time = self.estimate(task, host, 1.0)?;
             // With no scale to its cost, there is no telling how long anything takes.

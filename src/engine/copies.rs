@@ -29,9 +29,8 @@ impl Engine {
     pub(super) fn least_copied(&self, host: HostId, most: u32) -> Option<TaskId> {
         let candidates = self.contending().filter(|_| most > 1).filter_map(|attempt| {
             let (task, count) = (attempt.task, self.contenders_of(attempt.task).count());
-            let is_open = self.workload.demand(task).needs.may_copy && self.tasks[task.index()].failures == 0;
-            let is_new_here = self.contenders_of(task).all(|other| other.host != host && !other.has_exited);
-            (count < most as usize && is_open && is_new_here && self.estimate(task, host, 1.0).is_some())
+            let is_new_here = self.contenders_of(task).all(|other| other.host != host);
+            (count < most as usize && self.may_copy(task) && is_new_here && self.estimate(task, host, 1.0).is_some())
                 .then_some((count, task))
         });
         candidates.min_by_key(|&(count, _)| count).map(|(_, task)| task)
@@ -83,7 +82,7 @@ impl Engine {
                 .iter()
                 .filter(|&&host| self.contenders_of(task).all(|attempt| attempt.host != host))
                 .filter_map(|&host| {
-                    let held = self.lanes[host.index()].iter().map(|lane| self.free_after(lane, now).mean).min()?;
+                    let held = self.soonest_free(host, now)?;
                     self.estimate(task, host, overrun).map(|time| (Estimate { mean: time.mean + held, ..time }, host))
                 });
             offers.min_by_key(|(time, _)| time.cautious(caution)).filter(|_| self.may_copy(task))

@@ -100,7 +100,7 @@ impl Engine {
             self.plan_again(now);
         }
         let is_review = self.attention.next_review.take_if(|due| *due <= now).is_some();
-        if !std::mem::take(&mut self.attention.is_alerted) && !is_review || self.conduct() != Conduct::Adaptive {
+        if !std::mem::take(&mut self.attention.is_alerted) && !is_review || !self.is_adaptive() {
             return;
         }
         if is_review {

@@ -155,6 +155,11 @@ impl Engine {
         lane.running.and_then(|id| self.attempts.get(&id)).map_or_else(held, |attempt| self.time_left(attempt, now))
     }
 
+    /// The same for the first of a host's lanes that could, if it has any.
+    pub(super) fn soonest_free(&self, host: HostId, now: Seconds) -> Option<Seconds> {
+        self.lanes[host.index()].iter().map(|lane| self.free_after(lane, now).mean).min()
+    }
+
     pub(super) fn has_one_queue(&self) -> bool {
         matches!(self.conduct(), Conduct::Queue { .. })
     }

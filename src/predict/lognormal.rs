@@ -80,7 +80,7 @@ impl Lognormal {
 }
 
 /// The chance that a standard normal is above `score`.
-fn above(score: f64) -> f64 {
+pub(super) fn above(score: f64) -> f64 {
     erfc(score / SQRT_2) / 2.0
 }
 

@@ -68,17 +68,20 @@ impl Queue {
         Seconds((self.rate * idle.0 * self.moments.1 / (1.0 - self.utilization).powi(3)).sqrt())
     }
 
+    /// The mean of a busy period, and of its square.
+    fn busy_moments(&self) -> (f64, f64) {
+        (self.moments.0 / (1.0 - self.utilization), self.moments.1 / (1.0 - self.utilization).powi(3))
+    }
+
     /// One spell in which owners keep the CPU, by its first two moments.
     pub(crate) fn busy_period(&self) -> Lognormal {
-        let (mean, square) =
-            (self.moments.0 / (1.0 - self.utilization), self.moments.1 / (1.0 - self.utilization).powi(3));
+        let (mean, square) = self.busy_moments();
         Lognormal::with_moments(mean, (square - mean * mean).max(0.0).sqrt())
     }
 
     /// As a guest feels it who escapes any busy period after `longest`.
     pub(crate) fn cut_short(&self, longest: Seconds) -> Self {
-        let (mean, square) =
-            (self.moments.0 / (1.0 - self.utilization), self.moments.1 / (1.0 - self.utilization).powi(3));
+        let (mean, square) = self.busy_moments();
         if self.rate == 0.0 || longest.0 <= 0.0 || square < 0.1 * mean * longest.0 {
             return *self;
         }

@@ -74,7 +74,7 @@ impl Simulation<'_> {
     }
 
     pub(super) fn watch_and_wait(&mut self) {
-        if self.engine.conduct() != Conduct::Adaptive {
+        if !self.engine.is_adaptive() {
             return;
         }
         self.watch();

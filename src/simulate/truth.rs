@@ -91,7 +91,10 @@ impl<'a> Truth<'a> {
                 let (law, mut random) = own();
                 *self.begun.entry(task).or_insert(law.draw_above(done.0 / mean.0.max(1e-9), &mut random))
             }
-            None => own().0.draw(&mut own().1),
+            None => {
+                let (law, mut random) = own();
+                law.draw(&mut random)
+            }
         };
         let idle = (mean * factor).max(done);
         Took { idle, waiting: idle * costs.waiting(&demand.needs, capacity) }

@@ -2,12 +2,13 @@
 
 use std::f64::consts::SQRT_2;
 
-use statrs::function::erf::{erfc, erfc_inv};
+use statrs::function::erf::erfc_inv;
 
 use super::stationary::USUAL_UTILIZATION;
 use super::{Crowding, latest, total};
 use crate::domain::{Sample, Seconds};
 use crate::predict::BUSIEST;
+use crate::predict::lognormal::above;
 
 /// History of this length counts as one independent look at a host's level of load.
 const ONE_LOOK: Seconds = Seconds(600.0);
@@ -52,5 +53,5 @@ impl Guess {
 
 /// The standard normal distribution function.
 pub(super) fn chance_below(score: f64) -> f64 {
-    erfc(-score / SQRT_2) / 2.0
+    above(-score)
 }
