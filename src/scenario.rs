@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
 use crate::domain::{HostId, Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
@@ -10,7 +9,7 @@ use crate::engine::{Engine, Tactics};
 use crate::forecast::what_if::Case;
 use crate::predict::{Appraisal, Capacity, Costs, Evidence, Pool, Prospect, Queue};
 use crate::schedule::{Effort, POLICIES, Policy, Situation, Steps};
-use crate::spec::{self, CommandLine, Problems, Surroundings, Sweep};
+use crate::spec::{CommandLine, Part, Problems, Source, Sweep};
 
 /// With owner jobs of about ten seconds.
 pub(crate) fn host(slots: u32, speed: f64, utilization: f64) -> Capacity {
@@ -105,8 +104,8 @@ pub(crate) fn load(inside: &str, files: &[(&str, &str)], line: &CommandLine) -> 
     }
     let sweeps = ["s.xml"].into_iter().chain(files.iter().map(|(name, _)| *name)).filter(|name| name.ends_with(".xml"));
     let environment = [("USER".to_owned(), "a b".to_owned())].into();
-    let surroundings = Surroundings { folder: folder.path().canonicalize().unwrap(), environment, zone: TimeZone::UTC };
-    spec::load(&Vec::from_iter(sweeps.map(Into::into)), line, &surroundings)
+    let (folder, files) = (folder.path().canonicalize().unwrap(), sweeps.map(Into::into).collect());
+    Source::of(Part { folder, files, flags: line.clone() }).load(&environment)
 }
 
 pub(crate) fn sweep(inside: &str) -> Sweep {

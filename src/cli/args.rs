@@ -191,7 +191,7 @@ pub(super) struct Input {
     task: TaskFlags,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Without XML")]
 struct TaskFlags {
     /// A parameter: x=1..9, x=0.1..0.5:0.1, x=a,b,c, x='data/*.csv' or x=@lines.txt
@@ -218,6 +218,9 @@ struct TaskFlags {
     /// How many more attempts a failing task gets
     #[arg(long, value_name = "N")]
     retries: Option<String>,
+    /// The files that a task saves when asked, and the signal that asks: 'state.bin SIGUSR1'
+    #[arg(long, value_name = "FILES")]
+    checkpoint: Option<String>,
     /// Run this with sh, in place of a command
     #[arg(long, value_name = "TEXT", conflicts_with = "command")]
     shell: Option<String>,
@@ -226,35 +229,29 @@ struct TaskFlags {
     command: Vec<String>,
 }
 
-fn settings<const N: usize>(
-    flags: [(&'static str, &'static str, &Option<String>); N],
-) -> Vec<(&'static str, &'static str, String)> {
-    flags.into_iter().filter_map(|(flag, attribute, value)| Some((flag, attribute, value.clone()?))).collect()
-}
-
 impl Hosts {
     pub(super) fn command_line(&self) -> CommandLine {
-        let host_settings = settings([("--ssh-config", "config", &self.ssh_config), ("--setup", "setup", &self.setup)]);
-        CommandLine { hosts: self.hosts.clone(), host_settings, ..CommandLine::default() }
+        let (hosts, ssh_config, setup) = (self.hosts.clone(), self.ssh_config.clone(), self.setup.clone());
+        CommandLine { hosts, ssh_config, setup, ..CommandLine::default() }
     }
 }
 
 impl Input {
     pub(super) fn command_line(&self) -> CommandLine {
-        let task = &self.task;
+        let TaskFlags { param, table, input, output, stdout, cost, timeout, retries, checkpoint, shell, command } =
+            self.task.clone();
         CommandLine {
-            params: task.param.clone(),
-            tables: task.table.clone(),
-            inputs: task.input.clone(),
-            outputs: task.output.clone(),
-            task_settings: settings([
-                ("--stdout", "stdout", &task.stdout),
-                ("--cost", "cost", &task.cost),
-                ("--timeout", "timeout", &task.timeout),
-                ("--retries", "retries", &task.retries),
-                ("--shell", "shell", &task.shell),
-            ]),
-            command: task.command.clone(),
+            params: param,
+            tables: table,
+            inputs: input,
+            outputs: output,
+            stdout,
+            cost,
+            timeout,
+            retries,
+            checkpoint,
+            shell,
+            command,
             ..self.hosts.command_line()
         }
     }

@@ -5,9 +5,8 @@ use jiff::civil::Time;
 
 use crate::domain::{Moment, Seconds};
 use crate::report::Clock;
-use crate::spec::{Problem, quantity};
+use crate::spec::{DAYS, Problem, quantity};
 
-const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 /// A bare number below this is a duration that lacks its unit, not a Unix time.
 const EARLIEST_UNIX_TIME: f64 = 1e8;
 

@@ -20,9 +20,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use jiff::tz::TimeZone;
 
-use crate::spec::{self, CommandLine, Problem, Surroundings, Sweep};
+use crate::spec::{CommandLine, Part, Problem, Source, Sweep};
 use crate::store::Store;
 use crate::{agent, protocol, report, service};
 use args::{AgentCommand, Cli, Command, HostCommand, Input};
@@ -112,7 +111,7 @@ fn load(files: &[PathBuf], line: &CommandLine) -> Result<Sweep, Refusal> {
     let environment = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let loaded = spec::load(files, line, &Surroundings { folder, environment, zone: TimeZone::system() });
+    let loaded = Source::of(Part { folder, files: files.to_vec(), flags: line.clone() }).load(&environment);
     let notes = loaded.as_ref().map_or_else(|problems| problems, |sweep| &sweep.notes);
     output::warn(notes.warnings.iter());
     loaded.map_err(|problems| Refusal::bad_input(problems.errors.iter().cloned()))

@@ -63,14 +63,14 @@ impl Study {
         let findings = visit_undescribed(&sweep).await?;
         let clock = clock();
         let strategy = strategy(planning, &clock)?;
-        let workload = left.as_ref().map_or_else(|| sweep.workload.clone(), |left| sweep.workload.subset(left));
+        let workload = left.as_ref().map_or_else(|| sweep.workload.clone(), |left| sweep.workload.subset(left).into());
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { service::now() } else { clock.now };
         let costs = existing_store()?
             .map_or_else(Costs::default, |store| service::recall(&sweep, &workload, original, &store, known_by));
         let hosts = service::appraise(&sweep, &workload, &findings, strategy.model, clock.now);
-        let case = Case { workload: Arc::new(workload), costs, hosts, tactics: strategy.tactics(clock.now) };
+        let case = Case { workload, costs, hosts, tactics: strategy.tactics(clock.now) };
         refuse_if_stranded(&sweep, &case, original)?;
         let absence = |(host, finding): (&Host, &Option<Finding>)| {
             host.unusable.clone().or_else(|| Some(finding.as_ref()?.as_ref().err()?.to_string()))

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, History, Link, Monitor, Owners, Seconds, Speed};
+use super::{Bytes, History, Hours, Link, Monitor, Owners, Seconds, Speed};
 
 /// A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,10 @@ pub(crate) struct Host {
     /// Shell text that prepares the tasks' environment.
     pub(crate) setup: Option<String>,
     pub(crate) lease: Option<Seconds>,
+    /// When it takes guests, if not always.
+    pub(crate) hours: Option<Hours>,
+    /// Memory that guests must leave available.
+    pub(crate) reserve: Option<Bytes>,
     /// An agent binary built for this host.
     pub(crate) agent: Option<PathBuf>,
     pub(crate) owners: Option<Owners>,

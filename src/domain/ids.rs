@@ -1,4 +1,4 @@
-//! Ids are positions in one sweep's lists. They are never stored, as positions change between runs.
+//! Ids are positions in one sweep's lists. Those change when a sweep does, so none names a task for good.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,10 @@ position!(HostId);
 /// Tasks that run one program share what is learned about its cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ProgramId(pub(crate) u32);
+
+/// A sweep's number in the store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct SweepId(pub(crate) i64);
 
 /// One run of a task, numbered in order of starting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

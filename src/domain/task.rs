@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{FileRef, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,23 @@ pub(crate) struct Task {
     /// Run in this folder on the host, not in a fresh one.
     pub(crate) wd: Option<String>,
     pub(crate) timeout: Option<Seconds>,
+    /// Labels for selecting it.
+    pub(crate) groups: Vec<String>,
+    pub(crate) checkpoint: Option<Checkpoint>,
+}
+
+/// How a task is asked to save its state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub(crate) files: Vec<FileRef>,
+    /// One of `SIGNALS`. Their numbers differ between systems.
+    pub(crate) signal: String,
+    /// How long it may take to save.
+    pub(crate) grace: Seconds,
+}
+
+impl Checkpoint {
+    pub(crate) const SIGNALS: [&str; 8] = ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU"];
 }
 
 /// What a finished task took.

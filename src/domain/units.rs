@@ -113,7 +113,7 @@ impl Div<Seconds> for Work {
 }
 
 /// A point on the submitter's clock, in Unix seconds.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(crate) struct Moment(pub(crate) f64);
 
 impl Add<Seconds> for Moment {

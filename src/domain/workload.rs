@@ -39,6 +39,8 @@ pub(crate) struct Needs {
     pub(crate) retries: u32,
     /// Whether two attempts may run side by side.
     pub(crate) may_copy: bool,
+    /// It saves a checkpoint when asked.
+    pub(crate) may_move: bool,
 }
 
 /// How much a task's stated cost says.
@@ -64,6 +66,7 @@ impl Default for Needs {
             priority: 0,
             retries: 0,
             may_copy: false,
+            may_move: false,
         }
     }
 }

@@ -22,6 +22,10 @@ pub(crate) struct Attempt {
     /// Its process has ended, and only its results are still to come.
     pub(crate) has_exited: bool,
     pub(crate) is_cancelled: bool,
+    /// It has been asked for a checkpoint, to go on elsewhere.
+    pub(super) is_leaving: bool,
+    /// The idle seconds that a checkpoint spares it.
+    pub(crate) head_start: Seconds,
     /// The idle seconds that it had had when it was last heard of, and when that was.
     pub(super) done: Seconds,
     pub(super) heard: Seconds,
@@ -59,7 +63,7 @@ impl Engine {
         let Some(&attempt) = self.attempts.get(&id).filter(|attempt| at > attempt.heard && ran > Seconds::ZERO) else {
             return;
         };
-        let interval = (at - attempt.heard).min(ran);
+        let (interval, done) = ((at - attempt.heard).min(ran), attempt.head_start + done);
         let predicted = self.pool.get(attempt.host).map_or(1.0, Capacity::spare_soon);
         let is_stalled = (done - attempt.done) / interval < STALLED_BELOW * predicted;
         if is_stalled != attempt.stalled_since.is_some() {
@@ -109,7 +113,7 @@ impl Engine {
     }
 
     /// How many times its expected cost the task now seems to need, judged by this attempt, and the idle time left here.
-    fn outlook(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> (f64, Seconds) {
+    pub(super) fn outlook(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> (f64, Seconds) {
         let demand = self.workload.demand(attempt.task);
         let (expected, done) = (self.costs.idle_time(demand, attempt.host, capacity), self.done_by(attempt, now));
         let whole = match self.costs.source(&demand.needs) {
@@ -125,7 +129,7 @@ impl Engine {
         let capacity = match self.pool.get(attempt.host) {
             Some(_) if attempt.has_exited || attempt.is_cancelled => return Estimate::default(),
             Some(capacity) => capacity,
-            // Its host has gone, and the news of its loss is on the way.
+            // Its host is out of reach, or out of use.
             None => return Estimate { mean: NEVER, deviation: Seconds::ZERO },
         };
         let demand = self.workload.demand(attempt.task);

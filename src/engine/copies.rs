@@ -20,9 +20,12 @@ const HOPELESS: f64 = 2.0;
 
 impl Engine {
     pub(super) fn may_copy(&self, task: TaskId) -> bool {
-        self.workload.demand(task).needs.may_copy
+        let needs = &self.workload.demand(task).needs;
+        // One with a checkpoint is moved instead, and one out of reach may well be done by now.
+        needs.may_copy
+            && !needs.may_move
             && self.tasks[task.index()].failures == 0
-            && self.contenders_of(task).all(|attempt| !attempt.has_exited)
+            && self.contenders_of(task).all(|attempt| !attempt.has_exited && self.pool.get(attempt.host).is_some())
     }
 
     /// For a blind queue: the running task with the fewest attempts, and among those the one that began first.

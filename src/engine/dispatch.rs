@@ -76,14 +76,15 @@ impl Engine {
     }
 
     pub(super) fn free_slots(&self, host: HostId) -> u32 {
-        self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).count() as u32
+        let free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).count();
+        self.rooms[host.index()].min(free as u32)
     }
 
-    fn width(&self, task: TaskId, host: HostId) -> u32 {
+    pub(crate) fn width(&self, task: TaskId, host: HostId) -> u32 {
         self.pool.get(host).and_then(|capacity| capacity.width(&self.workload.demand(task).needs)).unwrap_or(1)
     }
 
-    fn start(&mut self, task: TaskId, host: HostId, now: Seconds) -> Attempt {
+    pub(super) fn start(&mut self, task: TaskId, host: HostId, now: Seconds) -> Attempt {
         let id = AttemptId(self.next_attempt);
         self.next_attempt += 1;
         let (seat, width) = (self.unseat(task), self.width(task, host) as usize);
@@ -96,6 +97,11 @@ impl Engine {
             (seat != Some(Seat { host, slot: slot as u32 }), !lanes[slot].is_promised, lanes[slot].queue.len())
         });
         free.iter().take(width).for_each(|&slot| (lanes[slot].running, lanes[slot].is_promised) = (Some(id), false));
+        self.unhoused.extend((free.len() < width).then_some((host, id)));
+        let head_start =
+            self.pool.get(host).filter(|_| self.saved.contains_key(&task)).map_or(Seconds::ZERO, |capacity| {
+                self.head_start(task, capacity, self.costs.idle_time(self.workload.demand(task), host, capacity))
+            });
 
         let attempt = Attempt {
             id,
@@ -106,7 +112,9 @@ impl Engine {
             has_begun: false,
             has_exited: false,
             is_cancelled: false,
-            done: Seconds::ZERO,
+            is_leaving: false,
+            head_start,
+            done: head_start,
             heard: now,
             stalled_since: None,
         };

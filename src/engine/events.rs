@@ -17,6 +17,8 @@ pub(crate) enum Ending {
     Refused,
     /// It was cancelled, or lost through no fault of the task, so it uses up no retry.
     Lost,
+    /// It had to leave its host, which it then shuns. That uses up no retry either.
+    Evicted,
 }
 
 /// What became of a task when an attempt ended.
@@ -31,11 +33,6 @@ pub(crate) enum Fate {
 }
 
 impl Engine {
-    /// Nothing more will be started, so tasks that come back need no seat.
-    pub(crate) fn handle_stop(&mut self) {
-        self.is_stopping = true;
-    }
-
     /// The attempt's inputs are on its host, and its process starts.
     pub(crate) fn handle_begin(&mut self, id: AttemptId, now: Seconds) {
         if let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.has_begun) {
@@ -47,11 +44,14 @@ impl Engine {
     pub(crate) fn handle_exit(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         attempt.has_exited = true;
-        for lane in self.lanes[attempt.host.index()].iter_mut().filter(|lane| lane.running == Some(id)) {
+        let host = attempt.host;
+        for lane in self.lanes[host.index()].iter_mut().filter(|lane| lane.running == Some(id)) {
             lane.running = None;
-            self.stirred.insert(attempt.host);
+            self.stirred.insert(host);
             self.attention.alert();
         }
+        self.unhoused.remove(&(host, id));
+        self.house(host);
     }
 
     /// `None` if that attempt has ended already.
@@ -69,7 +69,8 @@ impl Engine {
             // A result is a result, even from an attempt that was being stopped.
             Ending::Done(took) if is_open => {
                 self.succeed(task, now);
-                took.into_iter().for_each(|took| self.learn(&attempt, took, now));
+                let whole = took.map(|took| Took { idle: took.idle + attempt.head_start, ..took });
+                whole.into_iter().for_each(|took| self.learn(&attempt, took, now));
                 Fate::Done
             }
             _ if attempt.is_cancelled || !is_open => Fate::Moot,
@@ -77,7 +78,7 @@ impl Engine {
         })
     }
 
-    /// A host has joined, changed or, with `None`, gone. Its attempts still have to be ended.
+    /// A host has joined, changed or, with `None`, gone. Its attempts go on until they are ended.
     pub(crate) fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
         let before = std::mem::replace(&mut self.pool.0[host.index()], capacity);
         let lanes = &mut self.lanes[host.index()];
@@ -91,6 +92,9 @@ impl Engine {
             return;
         }
         let old = std::mem::replace(lanes, Lane::for_each_slot(&capacity));
+        let running = self.attempts.values().filter(|attempt| attempt.host == host && !attempt.has_exited);
+        self.unhoused.extend(running.map(|attempt| (host, attempt.id)));
+        self.house(host);
         self.copies.retain(|&(_, to)| to != host);
         old.iter().flat_map(Lane::waiting).for_each(|task| self.tasks[task.index()].seat = None);
         self.spare_if_frugal(host, now);
@@ -117,6 +121,9 @@ impl Engine {
         if ending == Ending::Refused {
             self.refusals.entry(task).or_default().push(host);
         }
+        if ending == Ending::Evicted {
+            self.failed_on.insert(task, host);
+        }
         let has_copy = self.contenders_of(task).next().is_some();
         let has_host = || self.pool.usable().any(|(other, _)| self.may_run(task, other).is_some());
         if ending == Ending::Failed || ending == Ending::Refused && !has_copy && !has_host() {
@@ -126,7 +133,8 @@ impl Engine {
         }
         if has_copy {
             Fate::Again
-        } else if self.tasks[task.index()].failures > self.workload.demand(task).needs.retries && ending != Ending::Lost
+        } else if self.tasks[task.index()].failures > self.workload.demand(task).needs.retries
+            && matches!(ending, Ending::Failed | Ending::Refused)
         {
             self.fail(task);
             Fate::Failed
@@ -152,21 +160,22 @@ impl Engine {
         self.make_ready(ready, now);
     }
 
-    fn fail(&mut self, task: TaskId) {
+    pub(super) fn fail(&mut self, task: TaskId) {
         self.settle(task, State::Failed);
         let mut behind = self.workload.after(task).to_vec();
         while let Some(later) = behind.pop() {
-            if self.tasks[later.index()].state != State::Blocked {
+            if matches!(self.tasks[later.index()].state, State::Waiting(_)) {
                 self.settle(later, State::Blocked);
                 behind.extend(self.workload.after(later));
             }
         }
     }
 
-    fn settle(&mut self, task: TaskId, state: State) {
+    pub(super) fn settle(&mut self, task: TaskId, state: State) {
         self.tasks[task.index()].state = state;
         self.failed_on.remove(&task);
         self.copied.remove(&task);
+        self.saved.remove(&task);
         self.tally.left -= 1;
         *match state {
             State::Done => &mut self.tally.done,

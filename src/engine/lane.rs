@@ -21,6 +21,8 @@ pub(super) struct Lane {
     pub(super) running: Option<AttemptId>,
     /// Its last attempt stalled, and another is not expected to get on until this.
     pub(super) held_until: Seconds,
+    /// It is another sweep's or the owner's, and is not expected back before this.
+    pub(super) taken_until: Seconds,
     /// A copy is about to start here, ahead of the queue.
     pub(super) is_promised: bool,
 }

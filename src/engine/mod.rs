@@ -11,6 +11,8 @@ mod endgame;
 mod events;
 mod lane;
 mod layout;
+mod moves;
+mod outside;
 mod packing;
 mod planning;
 mod review;
@@ -21,7 +23,7 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::domain::{AttemptId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Workload};
+use crate::domain::{AttemptId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
 use crate::predict::{Costs, Pool};
 use crate::schedule::{Policy, Steps, TooManyHosts};
 pub(crate) use attempt::Attempt;
@@ -58,7 +60,15 @@ pub(crate) struct Engine {
     shared: Shared,
     /// Ready tasks that no connected host can run.
     homeless: BTreeSet<TaskId>,
+    /// Ready tasks that some host has in hand. They count as waiting.
+    held: BTreeSet<TaskId>,
+    /// How many more of each host's slots it may take.
+    rooms: Vec<u32>,
     attempts: BTreeMap<AttemptId, Attempt>,
+    /// Running attempts that lack some of their lanes.
+    unhoused: BTreeSet<(HostId, AttemptId)>,
+    /// The work that tasks' checkpoints hold.
+    saved: BTreeMap<TaskId, Work>,
     /// The attempts that may still give each running task its result.
     contenders: BTreeSet<(TaskId, AttemptId)>,
     /// Those of the running tasks that have had more than one.
@@ -67,6 +77,7 @@ pub(crate) struct Engine {
     /// Decisions that have yet to be polled.
     copies: Vec<(TaskId, HostId)>,
     cancels: Vec<AttemptId>,
+    evictions: Vec<AttemptId>,
     /// Hosts where something has happened that may let a task start.
     stirred: BTreeSet<HostId>,
     /// Those of them that had no work of their own to start, and have yet to look for others'.
@@ -84,7 +95,6 @@ pub(crate) struct Engine {
     /// Programs that a host refused and another ran.
     lacking: BTreeSet<(HostId, ProgramId)>,
     tally: Tally,
-    is_stopping: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,8 +128,22 @@ impl Engine {
         tactics: Tactics,
         now: Seconds,
     ) -> Result<(Self, Plan), TooManyHosts> {
+        Self::resume(workload, pool, costs, tactics, |_| None, now)
+    }
+
+    /// The same for a sweep that is partly over. `success` says how a task ended, if it has.
+    pub(crate) fn resume(
+        workload: Arc<Workload>,
+        pool: Pool,
+        costs: Costs,
+        tactics: Tactics,
+        success: impl Fn(TaskId) -> Option<bool>,
+        now: Seconds,
+    ) -> Result<(Self, Plan), TooManyHosts> {
         let unplanned = |task| Progress {
-            state: State::Waiting(workload.before(task).len() as u32),
+            state: State::Waiting(
+                workload.before(task).iter().filter(|&&first| success(first) != Some(true)).count() as u32
+            ),
             rank: u32::MAX,
             seat: None,
             failures: 0,
@@ -131,12 +155,17 @@ impl Engine {
             attention: Attention::new(&tactics, now),
             shared: Shared::default(),
             homeless: BTreeSet::new(),
+            held: BTreeSet::new(),
+            rooms: vec![u32::MAX; pool.0.len()],
             attempts: BTreeMap::new(),
+            unhoused: BTreeSet::new(),
+            saved: BTreeMap::new(),
             contenders: BTreeSet::new(),
             copied: BTreeSet::new(),
             next_attempt: 0,
             copies: Vec::new(),
             cancels: Vec::new(),
+            evictions: Vec::new(),
             stirred: BTreeSet::new(),
             idle: BTreeSet::new(),
             ranking: None,
@@ -145,12 +174,21 @@ impl Engine {
             refusals: BTreeMap::new(),
             failed_on: BTreeMap::new(),
             lacking: BTreeSet::new(),
-            is_stopping: false,
             workload,
             pool,
             costs,
             tactics,
         };
+        engine
+            .workload
+            .tasks()
+            .filter(|&task| success(task) == Some(true))
+            .for_each(|task| engine.settle(task, State::Done));
+        engine
+            .workload
+            .tasks()
+            .filter(|&task| success(task) == Some(false))
+            .for_each(|task| engine.handle_cancel(task));
         let plan = engine.plan_first(now)?;
         let is_reserve =
             |(host, verdict): (usize, &Verdict)| matches!(verdict, Verdict::Hinders { .. }).then(|| HostId::new(host));

@@ -2,7 +2,7 @@
 
 use super::lane::Seat;
 use super::{Engine, State};
-use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
+use crate::domain::{Bar, HostId, Plan, Seconds, Workload};
 use crate::predict::{Capacity, Pool, Source, horizon};
 use crate::schedule::{Conduct, Effort, Situation, Steps, TooManyHosts};
 
@@ -16,13 +16,39 @@ const MOST_EXPLORED: usize = 200;
 
 impl Engine {
     pub(super) fn plan_first(&mut self, now: Seconds) -> Result<Plan, TooManyHosts> {
-        self.attention.next_lesson = ((self.workload.len() as f64 * EXPLORED_SHARE) as usize).clamp(1, MOST_EXPLORED);
+        self.attention.next_lesson =
+            self.tally.done + ((self.tally.left as f64 * EXPLORED_SHARE) as usize).clamp(1, MOST_EXPLORED);
         self.count_slots();
         let horizon = self.horizon();
         self.pool.0.iter_mut().flatten().for_each(|capacity| *capacity = capacity.over(horizon));
         self.mind_the_deadline(now);
-        let plan = self.plan(&self.workload, &[], self.tactics.budget)?;
-        self.adopt(&plan, |task| task);
+        let plan = match self.tally.left == self.workload.len() {
+            true => self.plan(&self.workload, &[], self.tactics.budget)?,
+            false => self.plan_the_rest(self.tactics.budget, now)?,
+        };
+        self.adopt(&plan);
+        Ok(plan)
+    }
+
+    /// How the sweep would go on from now, running tasks first. It changes nothing.
+    pub(crate) fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
+        let plan = self.plan_the_rest(self.tactics.budget, now)?;
+        Ok(Plan { bars: self.running_bars(now).into_iter().chain(plan.bars).collect(), ..plan })
+    }
+
+    fn running_bars(&self, now: Seconds) -> Vec<Bar> {
+        let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
+            let task = self.attempts.get(&lane.running?)?.task;
+            Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
+        });
+        running.collect()
+    }
+
+    /// For the tasks that have not begun.
+    fn plan_the_rest(&self, budget: Steps, now: Seconds) -> Result<Plan, TooManyHosts> {
+        let tasks = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state != State::Running));
+        let mut plan = self.plan(&self.workload.subset(&tasks), &self.running_bars(now), budget)?;
+        plan.bars.iter_mut().for_each(|bar| bar.task = tasks[bar.task.index()]);
         Ok(plan)
     }
 
@@ -40,23 +66,13 @@ impl Engine {
     }
 
     pub(super) fn plan_again(&mut self, now: Seconds) {
-        let tasks: Vec<TaskId> =
-            self.unfinished().filter(|task| self.tasks[task.index()].state != State::Running).collect();
-        let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
-            let task = self.attempts.get(&lane.running?)?.task;
-            Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
-        });
-        let (running, budget) = (
-            Vec::from_iter(running),
-            Steps(if self.is_adaptive() { self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 }),
-        );
+        let budget = Steps(if self.is_adaptive() { self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 });
         // If the policy refuses a pool that has grown, the old plan stands.
-        let Ok(plan) = self.plan(&self.workload.subset(&tasks), &running, budget) else { return };
-        self.attention.steps_spent += 50 * tasks.len() as u64;
-        let ready: Vec<TaskId> =
-            tasks.iter().copied().filter(|task| self.tasks[task.index()].state == State::Ready).collect();
+        let Ok(plan) = self.plan_the_rest(budget, now) else { return };
+        self.attention.steps_spent += 50 * plan.bars.len() as u64;
+        let ready = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state == State::Ready));
         ready.iter().for_each(|&task| _ = self.unseat(task));
-        self.adopt(&plan, |task| tasks[task.index()]);
+        self.adopt(&plan);
         self.make_ready(ready, now);
     }
 
@@ -82,9 +98,9 @@ impl Engine {
         Capacity { queue: capacity.queue.at_utilization(1.0 - share), ..capacity }
     }
 
-    fn adopt(&mut self, plan: &Plan, original: impl Fn(TaskId) -> TaskId) {
+    fn adopt(&mut self, plan: &Plan) {
         for (rank, bar) in plan.bars.iter().enumerate() {
-            let task = &mut self.tasks[original(bar.task).index()];
+            let task = &mut self.tasks[bar.task.index()];
             (task.rank, task.seat) = (rank as u32, Some(Seat { host: bar.host, slot: bar.slot }));
         }
     }
@@ -93,6 +109,6 @@ impl Engine {
     pub(crate) fn horizon(&self) -> Seconds {
         let works = self.unfinished().map(|task| self.costs.work(self.workload.demand(task)));
         let hosts = self.pool.usable().filter(|(host, _)| !self.is_spared(*host)).map(|(_, capacity)| capacity);
-        if self.costs.cover(&self.workload) { horizon(works, hosts) } else { Seconds::HOUR }
+        if self.knows_costs() { horizon(works, hosts) } else { Seconds::HOUR }
     }
 }

@@ -124,6 +124,7 @@ impl Engine {
         }
         if self.is_near_the_end() {
             self.cancel_losers(now);
+            self.move_stragglers(now);
             self.speculate(now);
         }
         if self.attention.next_review.is_none() && self.could_act() {
@@ -133,7 +134,10 @@ impl Engine {
 
     /// Whether a review might find something to do.
     fn could_act(&self) -> bool {
-        let has_choice = || self.has_waiting_work() || self.contending().any(|attempt| self.may_copy(attempt.task));
+        let has_choice = || {
+            self.has_waiting_work()
+                || self.contending().any(|attempt| self.may_copy(attempt.task) || self.may_move(attempt))
+        };
         let is_shared = || self.pool.usable().nth(1).is_some() || self.pool.slots() > 1 && self.has_waiting_work();
         (self.is_near_the_end() || self.spared.is_some()) && has_choice() && is_shared()
     }

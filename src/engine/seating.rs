@@ -22,15 +22,20 @@ impl Engine {
     /// How a task would run if it began now, on a host that is in use.
     pub(super) fn run(&self, task: TaskId, host: HostId) -> Option<Run> {
         let (run, capacity) = (self.may_run(task, host).filter(|_| !self.is_spared(host))?, self.pool.get(host)?);
-        let computing = run.idle * (1.0 - self.costs.waiting(&self.workload.demand(task).needs, capacity));
-        Some(Run { mean: capacity.launch + run.idle - computing + capacity.time_for(computing), ..run })
+        let idle = run.idle - self.head_start(task, capacity, run.idle);
+        let computing = idle * (1.0 - self.costs.waiting(&self.workload.demand(task).needs, capacity));
+        Some(Run { mean: capacity.launch + idle - computing + capacity.time_for(computing), ..run })
     }
 
     /// The same with its deviation, for `overrun` times its expected cost, where it fits in the free slots.
     pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
         let fits = |run: &Run| run.width <= self.free_slots(host) && !self.shuns(task, host) && !self.is_spared(host);
         let (run, capacity) = (self.may_run(task, host).filter(fits)?, self.pool.get(host)?);
-        let (idle, waiting) = (run.idle * overrun, self.costs.waiting(&self.workload.demand(task).needs, capacity));
+        let idle = run.idle * overrun;
+        let (idle, waiting) = (
+            idle - self.head_start(task, capacity, idle),
+            self.costs.waiting(&self.workload.demand(task).needs, capacity),
+        );
         let time = Estimate::of(idle, waiting, &self.as_met(task, capacity, idle));
         Some(Estimate { mean: capacity.launch + time.mean, ..time })
     }
@@ -74,7 +79,7 @@ impl Engine {
             return self.share(tasks);
         }
         tasks.sort_by_key(|task| self.tasks[task.index()].rank);
-        let seats = self.seats().filter(|_| !self.is_stopping);
+        let seats = self.seats();
         let mut backlogs = BTreeSet::from_iter(seats.map(|(seat, lane)| (self.backlog(seat.host, lane, now), seat)));
         let tried = (PAIRS_TRIED / tasks.len()).max(SOONEST_FREE);
         for task in tasks {
@@ -151,7 +156,10 @@ impl Engine {
 
     /// The time until a lane could get on with a task.
     pub(super) fn free_after(&self, lane: &Lane, now: Seconds) -> Estimate {
-        let held = || Estimate { mean: (lane.held_until - now).max(Seconds::ZERO), deviation: Seconds::ZERO };
+        let held = || Estimate {
+            mean: (lane.held_until.max(lane.taken_until) - now).max(Seconds::ZERO),
+            deviation: Seconds::ZERO,
+        };
         lane.running.and_then(|id| self.attempts.get(&id)).map_or_else(held, |attempt| self.time_left(attempt, now))
     }
 

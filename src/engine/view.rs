@@ -53,6 +53,10 @@ impl Engine {
         matches!(self.tasks[task.index()].state, State::Waiting(_) | State::Ready | State::Running)
     }
 
+    pub(crate) fn knows_costs(&self) -> bool {
+        self.unfinished().all(|task| self.costs.source(&self.workload.demand(task).needs).is_some())
+    }
+
     /// Ready tasks that no connected host can run.
     pub(crate) fn homeless(&self) -> impl Iterator<Item = TaskId> {
         self.homeless.iter().copied()
@@ -64,7 +68,7 @@ impl Engine {
 
     /// Nothing more will happen unless a host joins.
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.contenders.is_empty() && !self.has_waiting_work()
+        self.contenders.is_empty() && self.held.is_empty() && !self.has_waiting_work()
     }
 
     /// Panics if the state contradicts itself.
@@ -80,7 +84,8 @@ impl Engine {
                 self.workload.demand(task).needs.may_copy,
             );
             assert_eq!(self.tasks[task.index()].state == State::Running, !hosts.is_empty());
-            assert!(hosts.len() <= 1 || may_copy, "a task that may not be copied runs twice at once");
+            let running = self.contenders_of(task).filter(|attempt| !attempt.has_exited);
+            assert!(running.count() <= 1 || may_copy, "a task that may not be copied runs twice at once");
         }
         assert_eq!(
             count(State::Ready),
@@ -92,7 +97,11 @@ impl Engine {
             let mut earlier = self.workload.before(attempt.task).iter();
             assert!(earlier.all(|task| self.tasks[task.index()].state == State::Done), "started too soon");
             assert!(self.workload.demand(attempt.task).needs.allows(attempt.host));
-            if let Some(run) = self.situation().run(attempt.task, attempt.host).filter(|_| !attempt.has_exited) {
+            if let Some(run) = self
+                .situation()
+                .run(attempt.task, attempt.host)
+                .filter(|_| !attempt.has_exited && !self.unhoused.contains(&(attempt.host, attempt.id)))
+            {
                 let held = self.lanes[attempt.host.index()].iter().filter(|lane| lane.running == Some(attempt.id));
                 assert_eq!(held.count(), run.width as usize, "a slot is overbooked");
             }

@@ -87,7 +87,6 @@ impl<'a, T: FnMut(News)> Driver<'a, T> {
         }
         if interrupt.is_cancelled() {
             (self.tell)(News::Stopping);
-            self.engine.handle_stop();
             self.context.stop.cancel();
             timeout(WINDING_DOWN, self.wind_down()).await.ok();
         } else if self.summary.first_forecast.is_none() && self.outlook.is_busy() {

@@ -118,8 +118,10 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
         }
         "glob" => {
             let pattern = reader.required(element, "glob", quantity::name)?;
-            let found = matches(&pattern, base).map_err(|problem| about(source, problem));
-            reader.problems.keep(found)?
+            let key = format!("{}\n{pattern}", base.display());
+            let found = reader.papers.matches.remove(&key).map_or_else(|| matches(&pattern, base), Ok);
+            let found = reader.problems.keep(found.map_err(|problem| about(source, problem)))?;
+            reader.papers.matches.entry(key).or_insert(found).clone()
         }
         "lines" => {
             let (text, name) = reader.named_file(element, "lines", base)?;

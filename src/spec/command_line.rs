@@ -1,26 +1,38 @@
 //! The form without XML. It becomes the tree that a file would, so the two cannot differ.
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::xml::{Attribute, Element};
 use super::{Place, Problems};
 
-#[derive(Debug, Default, PartialEq)]
+/// The flags of `gleaner run` that stand for XML, each as it would be typed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(as = Flags)]
 pub(crate) struct CommandLine {
     /// Each is `local` or an ssh server, with an optional `CPUS/` before it.
     pub(crate) hosts: Vec<String>,
-    /// Attributes of `<compute>`, each after the flag that gave it.
-    pub(crate) host_settings: Vec<Setting>,
+    pub(crate) ssh_config: Option<String>,
+    pub(crate) setup: Option<String>,
     /// Each is `NAME=VALUES`.
     pub(crate) params: Vec<String>,
     pub(crate) tables: Vec<String>,
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
-    /// Attributes of `<task>`, each after the flag that gave it.
-    pub(crate) task_settings: Vec<Setting>,
+    pub(crate) stdout: Option<String>,
+    pub(crate) cost: Option<String>,
+    pub(crate) timeout: Option<String>,
+    pub(crate) retries: Option<String>,
+    pub(crate) checkpoint: Option<String>,
+    pub(crate) shell: Option<String>,
     pub(crate) command: Vec<String>,
 }
 
-/// A flag, the attribute that it sets, and its value.
-type Setting = (&'static str, &'static str, String);
+/// An attribute for each flag that was given.
+fn settings<const N: usize>(flags: [(&str, &str, &Option<String>); N]) -> Vec<Attribute> {
+    flags.into_iter().filter_map(|(flag, name, value)| Some(attribute(flag, name, value.as_ref()?))).collect()
+}
 
 impl CommandLine {
     pub(crate) fn is_empty(&self) -> bool {
@@ -36,7 +48,8 @@ impl CommandLine {
 
     fn compute(&self) -> Element {
         let mut compute = element("compute", "--hosts", []);
-        compute.attributes.extend(self.host_settings.iter().map(|(flag, name, value)| attribute(flag, name, value)));
+        compute.attributes =
+            settings([("--ssh-config", "config", &self.ssh_config), ("--setup", "setup", &self.setup)]);
         for entry in &self.hosts {
             let (cpus, server) = match entry.split_once('/') {
                 Some((cpus, server)) if cpus.bytes().all(|digit| digit.is_ascii_digit()) => (Some(cpus), server),
@@ -53,7 +66,14 @@ impl CommandLine {
 
     fn tasks(&self, problems: &mut Problems) -> Option<Element> {
         let mut task = element("task", "-- COMMAND", []);
-        task.attributes.extend(self.task_settings.iter().map(|(flag, name, value)| attribute(flag, name, value)));
+        task.attributes = settings([
+            ("--stdout", "stdout", &self.stdout),
+            ("--cost", "cost", &self.cost),
+            ("--timeout", "timeout", &self.timeout),
+            ("--retries", "retries", &self.retries),
+            ("--checkpoint", "checkpoint", &self.checkpoint),
+            ("--shell", "shell", &self.shell),
+        ]);
         for (flag, name, words) in [("--input", "input", &self.inputs), ("--output", "output", &self.outputs)] {
             task.attributes.extend((!words.is_empty()).then(|| attribute(flag, name, &join(words))));
         }

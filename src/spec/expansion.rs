@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::links::Links;
+use super::source::Papers;
 use super::task_form::TaskForm;
 use super::template::Template;
 use super::{Problems, Sweep};
 use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, Work, Workload, normalize};
 
-pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
+pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Problems) {
     let hosts: HostNames =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
     let mut workload = Workload::default();
@@ -21,7 +22,7 @@ pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
             let values = block.values(position);
             let task = block.form.fill(position, &values, problems);
             let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
-            keep_near_copies(sweep, &task, &block.form, &mut needs, problems);
+            keep_near_copies(sweep, &task, &block.form, &mut needs, papers, problems);
             if position == block.first {
                 notice_unsent_files(&task, &block.form, problems);
             }
@@ -32,13 +33,19 @@ pub(super) fn expand(sweep: &mut Sweep, problems: &mut Problems) {
             let leaves_results =
                 task.wd.is_none() && task.outputs.iter().any(|output| Some(&output.path) != task.stderr.as_ref());
             let may_copy = block.form.replicate.get(&values, problems).unwrap_or(leaves_results);
-            let needs = Needs { program, grid: grid.clone(), may_copy, ..needs };
+            let needs = Needs {
+                program,
+                grid: grid.clone(),
+                may_copy,
+                may_move: task.checkpoint.is_some() && task.wd.is_none(),
+                ..needs
+            };
             let id = workload.push_at((position - block.first) as u32, cost, needs);
             links.declare(sweep, id, &task, problems);
         }
     }
     sweep.flow = links.connect(sweep, &mut workload, problems);
-    sweep.workload = workload;
+    sweep.workload = workload.into();
 }
 
 type HostNames<'a> = BTreeMap<&'a str, HostId>;
@@ -99,8 +106,15 @@ fn notice_unsent_files(task: &Task, form: &TaskForm, problems: &mut Problems) {
 }
 
 /// A task that uses a file which cannot be sent runs only on hosts whose disk has a copy.
-fn keep_near_copies(sweep: &Sweep, task: &Task, form: &TaskForm, needs: &mut Needs, problems: &mut Problems) {
-    let is_here = |file: &FileRef| Path::exists(&task.base.join(&file.path));
+fn keep_near_copies(
+    sweep: &Sweep,
+    task: &Task,
+    form: &TaskForm,
+    needs: &mut Needs,
+    papers: &mut Papers,
+    problems: &mut Problems,
+) {
+    let mut is_here = |file: &FileRef| papers.exists(&task.base.join(&file.path));
     let files = task.inputs.iter().map(|file| (file, true)).chain(task.outputs.iter().map(|file| (file, false)));
     for (file, is_input) in files {
         let Some(custody) = sweep.custody(task, file).filter(|custody| !custody.only_orders()) else { continue };

@@ -111,9 +111,8 @@ impl Fields<'_, '_> {
     /// Attributes that are valid, but that nothing acts on. Those that restrict where a task may
     /// run must not be ignored in silence.
     pub(super) fn note_unheeded(&mut self) {
-        self.list("groups");
         let wants_gpus = !matches!(self.setting("gpus", quantity::count), Setting::Fixed(None | Some(0)));
-        for name in ["gpus", "requires", "rank", "checkpoint"] {
+        for name in ["gpus", "requires", "rank"] {
             let Some(attribute) = find(self.scope, name).filter(|_| name != "gpus" || wants_gpus) else { continue };
             let problem = attribute.place.problem(format!("this version of gleaner does not act on `{name}`"));
             match name {

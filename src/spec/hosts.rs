@@ -7,8 +7,8 @@ use super::reader::{Reader, Scope, find};
 use super::schema::{BATCH_SYSTEMS, retirement};
 use super::template::Template;
 use super::xml::Element;
-use super::{Document, Problem, quantity, within};
-use crate::domain::{Access, Bytes, Disk, Host, Link, Speed, Ssh, normalize};
+use super::{Document, Problem, hours, quantity, within};
+use crate::domain::{Access, Bytes, Disk, Host, Hours, Link, Speed, Ssh, normalize};
 
 pub(super) type Disks = BTreeMap<String, Disk>;
 
@@ -59,12 +59,9 @@ pub(super) fn disk_named<'d>(scope: &Scope, disks: &'d Disks, reader: &mut Reade
     reader.problems.keep(disks.get(&name).ok_or_else(|| unknown.suggest_among(&name, disks.keys().map(String::as_str))))
 }
 
-/// With no hosts described, there is this machine.
 pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -> Vec<Host> {
     let elements = within(documents, "compute").filter(|(element, ..)| element.name == "host");
-    let hosts: Vec<Host> =
-        elements.filter_map(|(element, compute, base)| host(element, compute, base, disks, reader)).collect();
-    if hosts.is_empty() { vec![Host::local()] } else { hosts }
+    elements.filter_map(|(element, compute, base)| host(element, compute, base, disks, reader)).collect()
 }
 
 fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader: &mut Reader) -> Option<Host> {
@@ -91,6 +88,10 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
         memory: reader.optional(scope, "memory", quantity::size),
         setup: reader.optional(scope, "setup", quantity::text).filter(|setup| !setup.trim().is_empty()),
         lease: reader.optional(scope, "lease", quantity::positive_duration),
+        hours: reader
+            .optional(scope, "available", hours::parse)
+            .map(|openings| Hours { openings, zone: reader.surroundings.zone.clone() }),
+        reserve: reader.optional(scope, "reserve", quantity::size),
         agent: reader.optional(scope, "agent", quantity::name).map(|path| reader.path(base, &path)),
         unusable: impediment(scope).map(|problem| {
             reader
@@ -105,18 +106,13 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
     Some(Host { name, ..host })
 }
 
-/// Using such a host anyway would put work on a login node, or on a machine outside its hours.
+/// Using such a host anyway would put work on a login node.
 fn impediment(scope: &Scope) -> Option<Problem> {
-    let from_child = scope[0].children.iter().find_map(|child| {
+    scope[0].children.iter().find_map(|child| {
         let is_batch = BATCH_SYSTEMS.split(' ').any(|name| name == child.name);
         let batch = is_batch.then(|| format!("this version of gleaner cannot submit to <{}>", child.name));
         retirement(&child.name).or(batch).map(|message| child.place.problem(message))
-    });
-    let hours = || {
-        find(scope, "available")
-            .map(|hours| hours.place.problem("this version of gleaner cannot keep to `available` hours"))
-    };
-    from_child.or_else(hours)
+    })
 }
 
 fn access(way: &Element, compute: &Element, base: &Path, reader: &mut Reader) -> Option<Access> {

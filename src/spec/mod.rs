@@ -2,6 +2,7 @@
 
 mod axis;
 mod block;
+mod checkpoint;
 mod command_line;
 mod expansion;
 mod fields;
@@ -9,6 +10,7 @@ mod files;
 mod freight;
 mod gridinfo;
 mod hosts;
+mod hours;
 mod links;
 mod moment;
 mod problem;
@@ -20,6 +22,7 @@ mod recordings;
 mod schema;
 mod sheet;
 mod shell;
+mod source;
 pub(crate) mod sources;
 mod spacing;
 mod sweep;
@@ -29,19 +32,20 @@ mod text;
 mod trace;
 mod xml;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use command_line::CommandLine;
+pub(crate) use hours::DAYS;
 pub(crate) use problem::{Place, Problem, Problems};
 pub(crate) use program::Program;
-pub(crate) use reader::Surroundings;
 pub(crate) use recordings::load_recordings;
+pub(crate) use source::{Environment, Loan, Part, Source, zone_named};
 pub(crate) use sweep::Sweep;
 pub(crate) use trace::FORMULA_MARKS;
 
-use crate::domain::normalize;
-use reader::Reader;
+use crate::domain::{Host, normalize};
+use reader::{Reader, Surroundings};
 use xml::Element;
 
 /// One file's tree, and the folder that its paths are relative to.
@@ -50,43 +54,57 @@ struct Document {
     base: Arc<Path>,
 }
 
-/// Merges the files and the command line into one sweep.
-pub(crate) fn load(files: &[PathBuf], line: &CommandLine, surroundings: &Surroundings) -> Result<Sweep, Problems> {
-    let mut reader = Reader::new(surroundings);
+/// Merges the files and flags into one sweep.
+fn assemble(source: &mut Source, lent: Vec<Host>, surroundings: &Surroundings) -> Result<Sweep, Problems> {
+    let (sweep, mut problems) = read(source, lent, surroundings);
+    let Some(mut sweep) = sweep else { return Err(problems) };
+    expansion::expand(&mut sweep, &mut source.papers, &mut problems);
+    if !problems.errors.is_empty() {
+        return Err(problems);
+    }
+    sweep.notes = problems;
+    Ok(sweep)
+}
+
+/// A sweep whose tasks have yet to be checked.
+fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -> (Option<Sweep>, Problems) {
+    let mut reader = Reader::new(surroundings, &mut source.papers);
     let mut documents = Vec::new();
     let mut is_whole = true;
-    for file in files {
-        let path = surroundings.folder.join(file);
-        let name = file.display().to_string();
-        match text::read(&path, &name).and_then(|text| xml::parse(&text, &name, &mut reader.problems)) {
-            Ok(root) => documents.push(Document { root, base: folder_of(&path) }),
-            Err(problem) => {
-                reader.problems.errors.add(problem);
-                is_whole = false;
+    for Part { folder, files, flags } in &source.parts {
+        for file in files {
+            let (path, name) = (folder.join(file), file.display().to_string());
+            match reader.papers.text(&path, &name).and_then(|text| xml::parse(&text, &name, &mut reader.problems)) {
+                Ok(root) => documents.push(Document { root, base: folder_of(&path, &mut reader) }),
+                Err(problem) => {
+                    reader.problems.errors.add(problem);
+                    is_whole = false;
+                }
             }
         }
+        documents.push(Document { root: flags.document(&mut reader.problems), base: folder.as_path().into() });
     }
-    documents.push(Document { root: line.document(&mut reader.problems), base: surroundings.folder.as_path().into() });
     for document in &documents {
         schema::check(&document.root, &mut reader.problems);
     }
     // With a file unread, names defined in it would all be reported as unknown.
     if !is_whole {
-        return Err(reader.problems);
+        return (None, reader.problems);
     }
 
     let disks = hosts::disks(&documents, &mut reader);
     let mut hosts = hosts::read(&documents, &disks, &mut reader);
+    source.is_local |= hosts.is_empty() && lent.is_empty();
+    lent.splice(..0, source.is_local.then(Host::local));
+    for host in lent {
+        if hosts.iter().all(|own| own.name != host.name) {
+            hosts.push(host);
+        }
+    }
     gridinfo::read(&documents, &mut hosts, &mut reader);
     let custody = files::read(&documents, &disks, &mut reader);
     let blocks = block::read(&documents, &mut reader);
-    let mut sweep = Sweep::new(hosts, custody, blocks);
-    expansion::expand(&mut sweep, &mut reader.problems);
-    if !reader.problems.errors.is_empty() {
-        return Err(reader.problems);
-    }
-    sweep.notes = reader.problems;
-    Ok(sweep)
+    (Some(Sweep::new(hosts, custody, blocks)), reader.problems)
 }
 
 /// Reads a CSV file with `time` and `busy`. Warnings are dropped.
@@ -100,9 +118,10 @@ pub(crate) fn load_trace(file: &Path, zone: &jiff::tz::TimeZone) -> Result<crate
 }
 
 /// Links are resolved, so that a sweep is the same sweep by whichever path it is reached.
-fn folder_of(file: &Path) -> Arc<Path> {
+fn folder_of(file: &Path, reader: &mut Reader) -> Arc<Path> {
     let folder = file.parent().unwrap_or(file);
-    folder.canonicalize().unwrap_or_else(|_| normalize(folder)).into()
+    let resolved = reader.papers.folders.entry(folder.display().to_string());
+    resolved.or_insert_with(|| folder.canonicalize().unwrap_or_else(|_| normalize(folder))).as_path().into()
 }
 
 /// The children of every top-level `section`, each with its section and its file's folder.

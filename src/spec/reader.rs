@@ -5,18 +5,19 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 
+use super::source::Papers;
 use super::template::Template;
 use super::xml::{Attribute, Element};
-use super::{Place, Problem, Problems, text};
+use super::{Place, Problem, Problems};
 use crate::domain::normalize;
 
 /// What reading needs to know about the submitter.
-pub(crate) struct Surroundings {
+pub(super) struct Surroundings {
     /// The working folder, absolute.
-    pub(crate) folder: PathBuf,
-    pub(crate) environment: BTreeMap<String, String>,
+    pub(super) folder: PathBuf,
+    pub(super) environment: BTreeMap<String, String>,
     /// For times that name no offset.
-    pub(crate) zone: TimeZone,
+    pub(super) zone: TimeZone,
 }
 
 pub(super) type Parse<T> = fn(&str) -> Result<T, Problem>;
@@ -30,13 +31,14 @@ pub(super) fn find<'a>(scope: &Scope<'a>, name: &str) -> Option<&'a Attribute> {
 
 pub(super) struct Reader<'a> {
     pub(super) surroundings: &'a Surroundings,
+    pub(super) papers: &'a mut Papers,
     pub(super) problems: Problems,
     ids: BTreeMap<(String, String), Place>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(surroundings: &'a Surroundings) -> Self {
-        Self { surroundings, problems: Problems::default(), ids: BTreeMap::new() }
+    pub(super) fn new(surroundings: &'a Surroundings, papers: &'a mut Papers) -> Self {
+        Self { surroundings, papers, problems: Problems::default(), ids: BTreeMap::new() }
     }
 
     /// `None` if it is absent, or wrong, which is then recorded.
@@ -69,10 +71,14 @@ impl<'a> Reader<'a> {
         false
     }
 
+    pub(super) fn variable(&mut self, name: &str) -> Option<String> {
+        self.papers.variable(name, &self.surroundings.environment)
+    }
+
     /// A path on the submitter's machine.
-    pub(super) fn path(&self, base: &Path, written: &str) -> PathBuf {
-        match (written.strip_prefix("~/"), self.surroundings.environment.get("HOME")) {
-            (Some(rest), Some(home)) => Path::new(home).join(rest),
+    pub(super) fn path(&mut self, base: &Path, written: &str) -> PathBuf {
+        match (written.strip_prefix("~/"), self.variable("HOME")) {
+            (Some(rest), Some(home)) => Path::new(&home).join(rest),
             _ => normalize(&base.join(written)),
         }
     }
@@ -83,7 +89,7 @@ impl<'a> Reader<'a> {
         let path = self.path(base, &written);
         let shown = path.strip_prefix(&self.surroundings.folder).unwrap_or(&path).display().to_string();
         let place = &element.attribute(name)?.place;
-        let text = self.problems.keep(text::read(&path, &shown).map_err(|problem| problem.at(place)))?;
+        let text = self.problems.keep(self.papers.text(&path, &shown).map_err(|problem| problem.at(place)))?;
         Some((text, shown))
     }
 }

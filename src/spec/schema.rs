@@ -3,10 +3,11 @@
 use super::Problems;
 use super::xml::Element;
 
-const HOST: &str = "disk cpus processors cores speed memory setup available lease agent";
+const HOST: &str = "disk cpus processors cores speed memory setup available reserve lease agent";
 const SSH_OPTIONS: &str = "account port config";
 const TASK: &str = "id executable arguments shell input output stdin stdout stderr wd cost host after groups priority \
-                    cpus memory gpus timeout retries replicate checkpoint requires rank";
+                    cpus memory gpus timeout retries replicate checkpoint checkpoint-signal checkpoint-grace \
+                    requires rank";
 
 pub(super) const BATCH_SYSTEMS: &str = "slurm condor sge pbs lsf loadleveler dqs";
 

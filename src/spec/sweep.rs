@@ -1,6 +1,7 @@
 //! A checked sweep. Tasks are made on demand, so its size hardly depends on what they hold.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::block::Block;
 use super::{Place, Problems};
@@ -9,7 +10,7 @@ use crate::domain::{Custody, FileRef, Host, Task, TaskId, Workload};
 #[derive(Debug)]
 pub(crate) struct Sweep {
     pub(crate) hosts: Vec<Host>,
-    pub(crate) workload: Workload,
+    pub(crate) workload: Arc<Workload>,
     /// Warnings and obstacles; there are no errors.
     pub(crate) notes: Problems,
     pub(super) blocks: Vec<Block>,

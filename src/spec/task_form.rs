@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::checkpoint::CheckpointForm;
 use super::fields::{Command, Fields, Setting};
 use super::program::command_of;
 use super::reader::{Reader, Scope};
@@ -27,6 +28,8 @@ pub(super) struct TaskForm {
     stderr: Option<Template>,
     wd: Option<Template>,
     timeout: Setting<Seconds>,
+    groups: Vec<Template>,
+    checkpoint: Option<CheckpointForm>,
     pub(super) hosts: Vec<Template>,
     pub(super) after: Vec<Template>,
     pub(super) cost: Setting<(Work, Certainty)>,
@@ -61,6 +64,8 @@ impl TaskForm {
             stderr: fields.text("stderr"),
             wd: fields.text("wd"),
             timeout: fields.setting("timeout", quantity::positive_duration),
+            groups: fields.list("groups"),
+            checkpoint: CheckpointForm::read(&mut fields),
             hosts: fields.list("host"),
             after: fields.list("after"),
             cost: fields.setting("cost", quantity::cost),
@@ -114,6 +119,8 @@ impl TaskForm {
             outputs: files(&self.outputs, [&stdout, &stderr]),
             wd: self.wd.as_ref().map(|wd| wd.fill(values)),
             timeout: self.timeout.get(values, problems),
+            groups: self.groups.iter().map(|group| group.fill(values)).collect(),
+            checkpoint: self.checkpoint.as_ref().map(|form| form.fill(values, problems)),
             argv,
             stdin,
             stdout,

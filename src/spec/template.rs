@@ -171,12 +171,12 @@ impl Template {
 }
 
 /// Looks up the variable whose name begins `text`, and returns the rest.
-fn variable<'a>(text: &'a str, params: &[String], reader: &Reader) -> Result<(String, &'a str), Problem> {
+fn variable<'a>(text: &'a str, params: &[String], reader: &mut Reader) -> Result<(String, &'a str), Problem> {
     let literal = "write `$${` to keep it as it is";
     let (name, rest) = text.split_once('}').ok_or_else(|| Problem::new("`${` is never closed").suggest(literal))?;
     let unset = || Problem::new(format!("the environment variable `{name}` is not set"));
-    match reader.surroundings.environment.get(name) {
-        Some(value) => Ok((value.clone(), rest)),
+    match reader.variable(name) {
+        Some(value) => Ok((value, rest)),
         None if params.iter().any(|param| param == name) => {
             Err(unset().suggest(format!("the parameter is `{{{name}}}`")))
         }

@@ -8,7 +8,7 @@ use crate::scenario::{host, sweep};
 const HERE: HostId = HostId::new(0);
 
 fn workload(params: &str, cost: &str) -> Workload {
-    sweep(&format!("<tasks><sweep>{params}<task executable='sim' {cost}/></sweep></tasks>")).workload
+    sweep(&format!("<tasks><sweep>{params}<task executable='sim' {cost}/></sweep></tasks>")).workload.as_ref().clone()
 }
 
 fn busy(seconds: f64) -> Took {

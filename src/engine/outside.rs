@@ -1,0 +1,124 @@
+//! What is decided outside the engine: by a host that works alone, by other sweeps, and by the user.
+
+use super::{Engine, State};
+use crate::domain::{AttemptId, HostId, Seconds, TaskId};
+
+impl Engine {
+    /// The host has begun the task unasked. `None` if the task is not one that could run now.
+    pub(crate) fn handle_start(&mut self, task: TaskId, host: HostId, now: Seconds) -> Option<AttemptId> {
+        let is_open =
+            self.held.remove(&task) || matches!(self.tasks[task.index()].state, State::Ready | State::Running);
+        let id = is_open.then(|| self.start(task, host, now).id)?;
+        self.handle_begin(id, now);
+        Some(id)
+    }
+
+    /// Some host has this ready task in hand, so no other is given it.
+    pub(crate) fn handle_hold(&mut self, task: TaskId) {
+        if self.tasks[task.index()].state == State::Ready {
+            self.tasks[task.index()].seat = self.unseat(task);
+            self.tasks[task.index()].state = State::Waiting(1);
+            self.held.insert(task);
+        }
+    }
+
+    pub(crate) fn handle_release(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
+        tasks.retain(|task| self.held.remove(task));
+        self.make_ready(tasks, now);
+    }
+
+    /// It may take only so many more of the host's slots. Those beyond are not expected before `until`.
+    pub(crate) fn handle_room(&mut self, host: HostId, room: u32, until: Seconds) {
+        if room > std::mem::replace(&mut self.rooms[host.index()], room) {
+            self.stirred.insert(host);
+            self.attention.alert();
+        }
+        let free = self.lanes[host.index()].iter_mut().filter(|lane| lane.running.is_none());
+        for (place, lane) in (0..).zip(free) {
+            lane.taken_until = if place < room { Seconds::ZERO } else { until };
+        }
+    }
+
+    /// The task is given up, and so are those that wait for it.
+    pub(crate) fn handle_cancel(&mut self, task: TaskId) {
+        if self.is_unfinished(task) {
+            self.unseat(task);
+            self.held.remove(&task);
+            Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.id))
+                .into_iter()
+                .for_each(|id| self.cancel(id));
+            self.fail(task);
+        }
+    }
+
+    /// A task that has failed gets another chance, as its host may have been at fault.
+    pub(crate) fn handle_retry(&mut self, task: TaskId, now: Seconds) {
+        if self.tasks[task.index()].state != State::Failed {
+            return;
+        }
+        (self.tally.failed, self.tally.left) = (self.tally.failed - 1, self.tally.left + 1);
+        self.tasks[task.index()].state = State::Waiting(0);
+        self.seat_anew(vec![task], now);
+        let mut behind = self.workload.after(task).to_vec();
+        while let Some(later) = behind.pop() {
+            let earlier = || self.workload.before(later).iter().map(|first| self.tasks[first.index()].state);
+            if self.tasks[later.index()].state == State::Blocked
+                && !earlier().any(|state| matches!(state, State::Failed | State::Blocked))
+            {
+                self.tasks[later.index()].state = State::Waiting(self.waits_of(later));
+                (self.tally.blocked, self.tally.left) = (self.tally.blocked - 1, self.tally.left + 1);
+                behind.extend(self.workload.after(later));
+            }
+        }
+    }
+
+    /// It failed so many times before this engine was made.
+    pub(crate) fn handle_past_failures(&mut self, task: TaskId, failures: u32) {
+        self.tasks[task.index()].failures = failures;
+    }
+
+    /// The same sweep with no task held and no slot taken, on that share of each host. It can then be replayed.
+    pub(crate) fn left_alone(&self, share: impl Fn(HostId) -> f64, now: Seconds) -> Self {
+        let mut engine = self.clone();
+        for host in (0..engine.rooms.len()).map(HostId::new) {
+            engine.handle_room(host, u32::MAX, now);
+            engine.pool.0[host.index()].iter_mut().for_each(|capacity| capacity.speed = capacity.speed * share(host));
+        }
+        engine.handle_release(Vec::from_iter(self.held.iter().copied()), now);
+        engine
+    }
+
+    /// Ready tasks in about the order in which the host will start them. With one queue, hosts are dealt them in turn.
+    pub(crate) fn next_up(&self, host: HostId) -> Box<dyn Iterator<Item = TaskId> + '_> {
+        if self.has_one_queue() {
+            let fits = move |task| self.run(task, host).is_some() && !self.shuns(task, host);
+            let (turn, hosts) =
+                (self.pool.usable().take_while(|(other, _)| *other != host).count(), self.pool.usable().count());
+            let waiting = self.shared.lines(fits).flatten().filter(move |(rank, _)| *rank as usize % hosts == turn);
+            return Box::new(waiting.map(|&(_, task)| task).filter(move |&task| fits(task)));
+        }
+        let mut queues = Vec::from_iter(self.lanes[host.index()].iter().map(|lane| lane.queue.iter().peekable()));
+        Box::new(std::iter::from_fn(move || {
+            let heads = queues.iter_mut().filter_map(|queue| Some((*queue.peek()?, queue)));
+            heads.min_by_key(|(head, _)| *head)?.1.next().map(|&(_, task)| task)
+        }))
+    }
+
+    /// Gives lanes to attempts that began while none was free, or whose host has changed its size.
+    pub(super) fn house(&mut self, host: HostId) {
+        while let Some(&(_, id)) = self.unhoused.range((host, AttemptId(0))..=(host, AttemptId(u64::MAX))).next() {
+            let width = self.attempts.get(&id).map_or(0, |attempt| self.width(attempt.task, host)) as usize;
+            let lanes = &mut self.lanes[host.index()];
+            let lacking = width.saturating_sub(lanes.iter().filter(|lane| lane.running == Some(id)).count());
+            let free = lanes.iter_mut().filter(|lane| lane.running.is_none());
+            if free.take(lacking).map(|lane| lane.running = Some(id)).count() < lacking {
+                return;
+            }
+            self.unhoused.remove(&(host, id));
+        }
+    }
+
+    pub(super) fn waits_of(&self, task: TaskId) -> u32 {
+        self.workload.before(task).iter().filter(|first| self.tasks[first.index()].state != State::Done).count() as u32
+    }
+}

@@ -1,0 +1,168 @@
+//! All that a sweep was made from, so that it can be made again just the same. This is a stored format.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::{CommandLine, Problem, Problems, Surroundings, Sweep, text};
+use crate::domain::Host;
+
+pub(crate) type Environment = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub(crate) parts: Vec<Part>,
+    /// Hosts that came from the pool.
+    pub(crate) loans: Vec<Loan>,
+    /// It named no host when there were none to lend, so it has this machine whatever is lent later.
+    pub(crate) is_local: bool,
+    pub(crate) papers: Papers,
+}
+
+/// What one command gave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Part {
+    /// Absolute. Files and flags are relative to it.
+    pub(crate) folder: PathBuf,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) flags: CommandLine,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Loan {
+    pub(crate) source: Source,
+    /// Those of its hosts that are lent.
+    pub(crate) names: Vec<String>,
+}
+
+/// What was found outside. Each thing is looked up once, and its answer then stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Papers {
+    /// By absolute path.
+    pub(crate) texts: BTreeMap<String, String>,
+    pub(super) matches: BTreeMap<String, Vec<String>>,
+    pub(super) folders: BTreeMap<String, PathBuf>,
+    pub(super) present: BTreeMap<String, bool>,
+    pub(super) variables: Environment,
+}
+
+impl Source {
+    pub(crate) fn of(part: Part) -> Self {
+        Self { parts: vec![part], ..Self::default() }
+    }
+
+    /// What the papers lack is looked up, and added to them.
+    pub(crate) fn load(&mut self, environment: &Environment) -> Result<Sweep, Problems> {
+        let lent = self.loans.iter_mut().map(Loan::hosts).collect::<Result<Vec<_>, _>>()?.concat();
+        let surroundings = self.surroundings(environment);
+        super::assemble(self, lent, &surroundings)
+    }
+
+    /// The texts that only this process can read, such as its standard input.
+    pub(crate) fn private_texts(part: &Part, environment: &Environment) -> BTreeMap<String, String> {
+        let mut source = Self::of(part.clone());
+        let surroundings = source.surroundings(environment);
+        super::read(&mut source, Vec::new(), &surroundings);
+        source.papers.texts.retain(|path, _| !is_lasting(Path::new(path)));
+        source.papers.texts
+    }
+
+    /// Forgets what can be looked up again, so that the next `load` sees files as they are now.
+    pub(crate) fn freshen(&mut self) {
+        let Papers { texts, matches, present, .. } = &mut self.papers;
+        texts.retain(|path, _| !is_lasting(Path::new(path)));
+        matches.clear();
+        present.clear();
+    }
+
+    /// A file that is named again is read only once.
+    pub(crate) fn add(&mut self, mut part: Part) {
+        let whole = |part: &Part, file: &PathBuf| crate::domain::normalize(&part.folder.join(file));
+        let known = Vec::from_iter(self.parts.iter().flat_map(|old| old.files.iter().map(|file| whole(old, file))));
+        part.files = part.files.iter().filter(|file| !known.contains(&whole(&part, file))).cloned().collect();
+        part.flags.hosts.retain(|host| !self.parts.iter().any(|old| old.flags.hosts.contains(host)));
+        let without_hosts =
+            |part: &Part| (part.folder.clone(), CommandLine { hosts: Vec::new(), ..part.flags.clone() });
+        if self.parts.iter().any(|old| without_hosts(old) == without_hosts(&part)) {
+            let CommandLine { hosts, ssh_config, setup, .. } = part.flags;
+            part.flags = CommandLine { hosts, ssh_config, setup, ..CommandLine::default() };
+        }
+        self.parts.push(part);
+    }
+
+    fn surroundings(&mut self, environment: &Environment) -> Surroundings {
+        let zone = zone_named(self.papers.variable("TZ", environment).as_deref());
+        let folder = self.parts.first().map(|part| part.folder.clone()).unwrap_or_default();
+        Surroundings { folder, environment: environment.clone(), zone }
+    }
+}
+
+/// As the variable `TZ` names it, or else this machine's.
+pub(crate) fn zone_named(name: Option<&str>) -> TimeZone {
+    let named =
+        name.and_then(|name| TimeZone::get(name.trim_start_matches(':')).or_else(|_| TimeZone::posix(name)).ok());
+    named.or_else(|| TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok()).unwrap_or(TimeZone::UTC)
+}
+
+fn is_lasting(path: &Path) -> bool {
+    let is_stream = path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    !is_stream && path.is_file()
+}
+
+impl Loan {
+    pub(crate) fn hosts(&mut self) -> Result<Vec<Host>, Problems> {
+        let mut hosts = self.source.load(&Environment::new())?.hosts;
+        hosts.retain(|host| self.names.contains(&host.name));
+        Ok(hosts)
+    }
+}
+
+impl Papers {
+    pub(super) fn text(&mut self, path: &Path, name: &str) -> Result<String, Problem> {
+        let key = path.display().to_string();
+        if let Some(text) = self.texts.get(&key) {
+            return Ok(text.clone());
+        }
+        text::read(path, name).inspect(|text| _ = self.texts.insert(key, text.clone()))
+    }
+
+    pub(super) fn variable(&mut self, name: &str, environment: &Environment) -> Option<String> {
+        let value = self.variables.get(name).or(environment.get(name))?.clone();
+        self.variables.insert(name.into(), value.clone());
+        Some(value)
+    }
+
+    pub(super) fn exists(&mut self, path: &Path) -> bool {
+        *self.present.entry(path.display().to_string()).or_insert_with(|| path.exists())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_source_gives_the_same_tasks_whatever_became_of_its_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let xml = "<apst><tasks><sweep><param name='f' glob='*.in'/><param name='l' lines='l.txt'/>
+            <task executable='sim' arguments='{f} {l} ${WHO}'/></sweep></tasks></apst>";
+        for (name, text) in [("s.xml", xml), ("a.in", ""), ("l.txt", "one\n")] {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        let mut source =
+            Source::of(Part { folder: folder.path().into(), files: vec!["s.xml".into()], ..Part::default() });
+        let commands = |sweep: Sweep| Vec::from_iter(sweep.workload.tasks().map(|id| sweep.task(id).argv.join(" ")));
+        assert_eq!(commands(source.load(&[("WHO".into(), "me".into())].into()).unwrap()), ["sim a.in one me"]);
+
+        let mut stored: Source = serde_json::from_str(&serde_json::to_string(&source).unwrap()).unwrap();
+        fs::write(folder.path().join("b.in"), "").unwrap();
+        fs::remove_file(folder.path().join("l.txt")).unwrap();
+        assert_eq!(commands(stored.load(&Environment::new()).unwrap()), ["sim a.in one me"]);
+        stored.freshen();
+        assert_eq!(commands(stored.load(&Environment::new()).unwrap()), ["sim a.in one me", "sim b.in one me"]);
+    }
+}
