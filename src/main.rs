@@ -5,6 +5,7 @@
 mod actuators;
 mod agent;
 mod cli;
+mod dispatch;
 mod domain;
 mod engine;
 mod forecast;

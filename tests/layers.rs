@@ -5,13 +5,13 @@ use std::path::Path;
 
 use crate::support::contents;
 
-const CORE: [&str; 7] = ["domain", "spec", "predict", "schedule", "engine", "simulate", "forecast"];
-const EDGE: [&str; 7] = ["protocol", "agent", "actuators", "store", "service", "report", "cli"];
+const CORE: [&str; 8] = ["domain", "spec", "predict", "schedule", "engine", "simulate", "forecast", "dispatch"];
+const EDGE: [&str; 9] = ["protocol", "agent", "actuators", "store", "documents", "service", "report", "api", "cli"];
 
 /// Each file of a layer, without its tests.
 fn sources(layer: &str) -> Vec<(String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer);
-    let names = contents(&folder).into_iter().filter(|name| name.ends_with(".rs") && !name.ends_with("tests.rs"));
+    let names = contents(&folder).into_iter().filter(|name| name.ends_with(".rs") && !name.contains("tests"));
     let read = |name: String| {
         let text = fs::read_to_string(folder.join(&name)).unwrap();
         (format!("{layer}/{name}"), text.split("#[cfg(test)]\nmod tests").next().unwrap().to_owned())

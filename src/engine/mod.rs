@@ -2,6 +2,7 @@
 //!
 //! Real runs, simulations and forecasts drive the same engine. Time is always an argument.
 
+mod ahead;
 mod attempt;
 mod balance;
 mod copies;

@@ -9,7 +9,7 @@ use crate::schedule::{Conduct, Effort, Situation, Steps, TooManyHosts};
 /// A later plan is made while hosts are working, so it has to be quick.
 const STEPS_TO_PLAN_AGAIN: u64 = 1_000_000;
 /// With more tasks than this, no one task matters enough to put them in a better order.
-const MOST_TASKS_PLANNED_AGAIN: usize = 100_000;
+pub(super) const MOST_TASKS_PLANNED_AGAIN: usize = 100_000;
 /// Tasks stay spread over their parameters until this share of them has run, or this many.
 const EXPLORED_SHARE: f64 = 0.1;
 const MOST_EXPLORED: usize = 200;

@@ -1,0 +1,102 @@
+//! An agent's side: the attempts that it holds, and which of them starts next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Phase, Urgency, Verdict};
+use crate::domain::{AttemptId, SweepId};
+
+/// What an attempt takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Claim {
+    pub(crate) sweep: SweepId,
+    pub(crate) slots: u32,
+    /// The slots that its sweep may have here.
+    pub(crate) limit: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Docket {
+    /// For all sweeps together.
+    pub(crate) slots: u32,
+    entries: BTreeMap<AttemptId, (Claim, Phase)>,
+    waiting: BTreeSet<(Urgency, AttemptId)>,
+    taken: BTreeMap<SweepId, u32>,
+}
+
+impl Docket {
+    /// False if it is known already.
+    pub(crate) fn add(&mut self, id: AttemptId, claim: Claim, phase: Phase) -> bool {
+        let is_new = !self.entries.contains_key(&id);
+        if is_new {
+            self.entries.insert(id, (claim, Phase::Dropped));
+            self.change(id, phase);
+        }
+        is_new
+    }
+
+    pub(crate) fn phase(&self, id: AttemptId) -> Option<Phase> {
+        self.entries.get(&id).map(|&(_, phase)| phase)
+    }
+
+    pub(crate) fn inventory(&self) -> impl Iterator<Item = (AttemptId, Phase)> {
+        self.entries.iter().map(|(&id, &(_, phase))| (id, phase))
+    }
+
+    pub(crate) fn requeue(&mut self, id: AttemptId, urgency: Urgency) {
+        if let Some(Phase::Queued(_)) = self.phase(id) {
+            self.change(id, Phase::Queued(urgency));
+        }
+    }
+
+    /// False unless it was waiting.
+    pub(crate) fn recall(&mut self, id: AttemptId) -> bool {
+        let is_waiting = matches!(self.phase(id), Some(Phase::Queued(_)));
+        if is_waiting {
+            self.forget(id);
+        }
+        is_waiting
+    }
+
+    /// The next attempt to start, which then counts as running. A wide one holds up those behind it.
+    pub(crate) fn start(&mut self, is_alone: bool) -> Option<AttemptId> {
+        let busy: u32 = self.taken.values().sum();
+        let due = self
+            .waiting
+            .iter()
+            .take_while(|(urgency, _)| busy < self.slots && (is_alone || *urgency < Urgency::IfAlone));
+        let mut claims = due.filter_map(|&(_, id)| Some((id, self.entries.get(&id)?.0)));
+        let is_within_limit =
+            |claim: &Claim| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit);
+        let (id, _) = claims
+            .find(|(_, claim)| is_within_limit(claim))
+            .filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
+        self.change(id, Phase::Running);
+        Some(id)
+    }
+
+    pub(crate) fn end(&mut self, id: AttemptId, verdict: Verdict) {
+        self.change(id, Phase::Ended(verdict));
+    }
+
+    pub(crate) fn forget(&mut self, id: AttemptId) {
+        self.change(id, Phase::Dropped);
+        self.entries.remove(&id);
+    }
+
+    fn change(&mut self, id: AttemptId, to: Phase) {
+        let Some((claim, phase)) = self.entries.get_mut(&id) else { return };
+        match std::mem::replace(phase, to) {
+            Phase::Queued(urgency) => _ = self.waiting.remove(&(urgency, id)),
+            Phase::Running => {
+                self.taken.entry(claim.sweep).and_modify(|taken| *taken -= claim.slots);
+                self.taken.retain(|_, taken| *taken > 0);
+            }
+            Phase::Ended(_) | Phase::Dropped => {}
+        }
+        match to {
+            Phase::Queued(urgency) => _ = self.waiting.insert((urgency, id)),
+            Phase::Running => *self.taken.entry(claim.sweep).or_default() += claim.slots,
+            Phase::Ended(_) | Phase::Dropped => {}
+        }
+    }
+}

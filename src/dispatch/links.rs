@@ -1,0 +1,124 @@
+//! Stations come and go. One that is out of reach keeps its tasks for a while, as it may be working on them.
+
+use std::collections::BTreeMap;
+
+use super::ticket::Grip;
+use super::{Dispatcher, Instruction, Link, Phase, Stage, StationId, Ticket, Urgency};
+use crate::domain::{AttemptId, Seconds};
+use crate::engine::Ending;
+
+/// Tasks that may be copied wait this long for their host. A laptop that wakes needs a moment to find the network.
+const GRACE: Seconds = Seconds(15.0);
+
+impl Dispatcher {
+    /// What the station may take from all sweeps together, and for how long it works on without a connection.
+    pub(crate) fn handle_terms(&mut self, id: StationId, slots: u32, lease: Seconds) {
+        let station = self.stations.entry(id).or_default();
+        (station.slots, station.lease) = (slots, lease);
+        self.changed.insert(id);
+    }
+
+    /// While it is closed it starts nothing, and keeps only what stands by.
+    pub(crate) fn handle_closed(&mut self, id: StationId, is_closed: bool, now: Seconds) {
+        self.stations.entry(id).or_default().is_closed = is_closed;
+        self.changed.insert(id);
+        let due = Vec::from_iter(self.active_at(id).filter(|_| is_closed).map(|(id, _)| id));
+        due.into_iter().for_each(|id| self.ask(id, Instruction::Recall, now));
+    }
+
+    /// `inventory` is all that its agent holds.
+    pub(crate) fn handle_connect(
+        &mut self,
+        id: StationId,
+        inventory: &BTreeMap<AttemptId, Phase>,
+        works_alone: bool,
+        now: Seconds,
+    ) {
+        let station = self.stations.entry(id).or_default();
+        (station.link, station.last_free) = (Some(Link { works_alone }), now);
+        self.changed.insert(id);
+        for &stranger in inventory.keys() {
+            if self.tickets.get(&stranger).is_none_or(|ticket| ticket.station != id) {
+                self.tell(id, Instruction::Discard(stranger));
+            }
+        }
+        for attempt in self.ids_at(id) {
+            let Some(&ticket) = self.tickets.get(&attempt) else { continue };
+            match (ticket.stage, inventory.get(&attempt)) {
+                (Stage::Collecting(_), phase) => self.amend(attempt, |ticket| ticket.is_gone = phase.is_none()),
+                (_, None | Some(Phase::Dropped)) => self.abandon(attempt, now),
+                (_, Some(&Phase::Queued(urgency))) => self.find_queued(attempt, urgency, now),
+                (_, Some(&phase)) => {
+                    ticket.wish.into_iter().for_each(|wish| self.tell(id, wish));
+                    self.handle_phase(attempt, phase, now);
+                    self.follow_up(attempt, now);
+                }
+            }
+        }
+    }
+
+    fn find_queued(&mut self, id: AttemptId, urgency: Urgency, now: Seconds) {
+        let ticket = self.tickets[&id];
+        if ticket.is_written_off() {
+            self.tell(ticket.station, Instruction::Discard(id));
+            return self.abandon(id, now);
+        }
+        if ticket.grip == Grip::Held {
+            self.let_go(&ticket, Ending::Lost, now);
+            self.amend(id, |ticket| (ticket.grip, ticket.urgency) = (Grip::Loose, Urgency::IfAlone));
+        }
+        let wanted = self.tickets[&id].urgency;
+        let requeue = (wanted != urgency).then_some(Instruction::Requeue(id, wanted));
+        ticket.wish.or(requeue).into_iter().for_each(|instruction| self.tell(ticket.station, instruction));
+        self.follow_up(id, now);
+    }
+
+    pub(crate) fn handle_disconnect(&mut self, id: StationId, now: Seconds) {
+        let Some(station) = self.stations.get_mut(&id) else { return };
+        let Some(link) = station.link.take() else { return };
+        station.disconnected = now;
+        let users = station.users.clone();
+        for attempt in self.ids_at(id) {
+            match self.tickets.get(&attempt) {
+                Some(Ticket { stage: Stage::Collecting(_), .. }) => {
+                    self.amend(attempt, |ticket| ticket.is_gone = !link.works_alone)
+                }
+                Some(ticket) if link.works_alone && ticket.is_sent() => self.follow_up(attempt, now),
+                _ => self.abandon(attempt, now),
+            }
+        }
+        users.into_iter().for_each(|(sweep, host)| self.handle_host(sweep, host, None, now));
+    }
+
+    /// Another try to reach it has failed. Only that makes it give up tasks, so results that can be had are never lost.
+    pub(crate) fn handle_unreachable(&mut self, id: StationId, now: Seconds) {
+        let Some(station) = self.stations.get(&id) else { return };
+        let away = now - station.disconnected;
+        if away >= GRACE.min(station.lease) {
+            self.write_off(id, away >= station.lease, now);
+        }
+    }
+
+    /// Lets other hosts have the tasks that a disconnected station holds: all, or those that may be copied.
+    pub(crate) fn write_off(&mut self, id: StationId, is_lost: bool, now: Seconds) {
+        for attempt in if self.is_connected(id) { Vec::new() } else { self.ids_at(id) } {
+            let Some(&ticket) = self.tickets.get(&attempt) else { continue };
+            let may_copy = self
+                .tenants
+                .get(&ticket.sweep)
+                .is_some_and(|tenant| tenant.workload.demand(ticket.task).needs.may_copy);
+            if (is_lost || may_copy) && !ticket.is_written_off() && !matches!(ticket.stage, Stage::Collecting(_)) {
+                self.amend(attempt, |ticket| ticket.grip = Grip::WrittenOff);
+                self.let_go(&ticket, Ending::Lost, now);
+            }
+        }
+    }
+
+    /// When the lease of a disconnected station ends.
+    pub(crate) fn lease_end(&self, id: StationId) -> Option<Seconds> {
+        self.stations
+            .get(&id)
+            .filter(|station| station.link.is_none())
+            .map(|station| station.disconnected + station.lease)
+    }
+}

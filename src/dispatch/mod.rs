@@ -1,0 +1,202 @@
+//! Several sweeps' engines on hosts that may be out of reach: who holds which attempt, and what to tell them.
+//!
+//! Like the engine it is a state machine, with events in through `handle_*` and commands out through `poll`.
+//! Commands are to be stored before anything is sent, so that a host never holds what a restart would not know of.
+
+mod docket;
+mod issuing;
+mod links;
+mod messages;
+mod quarantine;
+mod results;
+mod standings;
+mod stock;
+mod sweeps;
+mod ticket;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+pub(crate) use docket::{Claim, Docket};
+pub(crate) use messages::{Instruction, Phase, Urgency, Verdict};
+pub(crate) use quarantine::Trust;
+pub(crate) use results::Collected;
+pub(crate) use standings::{Standing, Standings};
+pub(crate) use sweeps::Footing;
+pub(crate) use ticket::{Outcome, Stage, Ticket};
+
+use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId, Workload};
+use crate::engine::Engine;
+use crate::predict::Capacity;
+use quarantine::Record;
+
+/// One agent, which the hosts of several sweeps can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct StationId(pub(crate) u32);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Command {
+    /// Record the attempt, put its inputs on its host, and then call `handle_staged`.
+    Stage(AttemptId),
+    /// An attempt that is being staged is wanted at once.
+    Hurry(AttemptId),
+    /// Give the agent the attempt's order.
+    Send(AttemptId, Urgency),
+    Tell(StationId, Instruction),
+    /// Bring back what the attempt made, and then call `handle_collected`.
+    Collect(AttemptId),
+    /// Record its end. After that its agent may forget it.
+    Close(AttemptId, Ticket, Outcome),
+    /// The sweep's trust in a host has changed, and with it perhaps the standing of tasks that failed there.
+    Judge(SweepId, HostId),
+}
+
+pub(crate) struct Dispatcher {
+    tenants: BTreeMap<SweepId, Tenant>,
+    stations: BTreeMap<StationId, Station>,
+    tickets: BTreeMap<AttemptId, Ticket>,
+    next_attempt: u64,
+    /// How many attempts engines have started.
+    turns: u64,
+    commands: VecDeque<Command>,
+    /// Stations whose free slots have to be counted again.
+    changed: BTreeSet<StationId>,
+    /// Where the last round of stocking ran out of its allowance.
+    last_stocked: StationId,
+}
+
+/// A sweep that is not over.
+struct Tenant {
+    workload: Arc<Workload>,
+    standings: Standings,
+    /// `None` until there are hosts to plan for.
+    engine: Option<Engine>,
+    /// By host id.
+    berths: Vec<Berth>,
+    tickets: BTreeSet<(TaskId, AttemptId)>,
+    /// For each of the engine's attempts, which it numbers in its own way.
+    attempts: BTreeMap<AttemptId, AttemptId>,
+    is_paused: bool,
+    /// The turn in which it last started an attempt.
+    last_served: u64,
+    /// A host has come that the plan has no work for.
+    has_newcomer: bool,
+}
+
+/// One host of one sweep.
+struct Berth {
+    station: StationId,
+    capacity: Option<Capacity>,
+    /// How long its latest tasks took.
+    pace: Option<Seconds>,
+    record: Record,
+}
+
+#[derive(Default)]
+struct Station {
+    /// `None` while it is disconnected.
+    link: Option<Link>,
+    disconnected: Seconds,
+    lease: Seconds,
+    /// For all sweeps together.
+    slots: u32,
+    /// It starts nothing for now, as outside its hours.
+    is_closed: bool,
+    users: BTreeSet<(SweepId, HostId)>,
+    /// Its tickets that wait for the service to go away, and the others.
+    standby: BTreeSet<AttemptId>,
+    active: BTreeSet<AttemptId>,
+    /// When it last had a free slot, or began an attempt.
+    last_free: Seconds,
+}
+
+#[derive(Clone, Copy)]
+struct Link {
+    /// Its attempts go on without the connection.
+    works_alone: bool,
+}
+
+impl Dispatcher {
+    /// No attempt has had a number as high as `first_attempt`.
+    pub(crate) fn new(first_attempt: u64) -> Self {
+        let (tenants, stations, tickets, commands, changed) = Default::default();
+        Self {
+            tenants,
+            stations,
+            tickets,
+            next_attempt: first_attempt,
+            turns: 0,
+            commands,
+            changed,
+            last_stocked: StationId(0),
+        }
+    }
+
+    /// Call it after every batch of events, and at `poll_timeout`.
+    pub(crate) fn poll(&mut self, now: Seconds) -> Vec<Command> {
+        self.start_attempts(now);
+        self.commands.drain(..).collect()
+    }
+
+    pub(crate) fn poll_timeout(&self) -> Option<Seconds> {
+        let working = self.tenants.values().filter(|tenant| !tenant.is_paused);
+        working.filter_map(|tenant| tenant.engine.as_ref()?.poll_timeout()).min()
+    }
+
+    /// Call it a few times a second while there is work.
+    pub(crate) fn handle_tick(&mut self, now: Seconds) {
+        self.changed.extend(self.stations.keys());
+        self.review_quarantines(now);
+        self.collect_again(now);
+        self.restock(now);
+    }
+
+    pub(crate) fn ticket(&self, id: AttemptId) -> Option<&Ticket> {
+        self.tickets.get(&id)
+    }
+
+    pub(crate) fn tickets_of(&self, sweep: SweepId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
+        let ids = self.tenants.get(&sweep).into_iter().flat_map(|tenant| &tenant.tickets);
+        ids.filter_map(|&(_, id)| Some((id, self.tickets.get(&id)?)))
+    }
+
+    /// Its attempts, but for those that only stand by.
+    pub(crate) fn active_at(&self, station: StationId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
+        let ids = self.stations.get(&station).into_iter().flat_map(|station| &station.active);
+        ids.filter_map(|&id| Some((id, self.tickets.get(&id)?)))
+    }
+
+    pub(crate) fn standby_at(&self, station: StationId) -> usize {
+        self.stations.get(&station).map_or(0, |station| station.standby.len())
+    }
+
+    fn ids_at(&self, station: StationId) -> Vec<AttemptId> {
+        self.stations
+            .get(&station)
+            .into_iter()
+            .flat_map(|station| station.active.iter().chain(&station.standby))
+            .copied()
+            .collect()
+    }
+
+    fn ids_for(&self, sweep: SweepId, task: TaskId) -> Vec<AttemptId> {
+        self.tenants.get(&sweep).into_iter().flat_map(|tenant| tenant.tickets_for(task)).collect()
+    }
+
+    fn is_connected(&self, station: StationId) -> bool {
+        self.stations.get(&station).is_some_and(|station| station.link.is_some())
+    }
+
+    fn engine_mut(&mut self, sweep: SweepId) -> Option<&mut Engine> {
+        self.tenants.get_mut(&sweep)?.engine.as_mut()
+    }
+}
+
+impl Tenant {
+    fn tickets_for(&self, task: TaskId) -> impl Iterator<Item = AttemptId> {
+        self.tickets.range((task, AttemptId(0))..=(task, AttemptId(u64::MAX))).map(|&(_, id)| id)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,119 @@
+//! What has become of each task of a sweep.
+
+use crate::domain::{TaskId, Workload};
+
+/// The letters are a stored format.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+pub(crate) enum Standing {
+    /// It runs, or may yet.
+    Open = b'o',
+    Done = b'd',
+    /// An earlier sweep did it.
+    Reused = b'r',
+    Failed = b'f',
+    Cancelled = b'c',
+    /// It waits for one that failed or was cancelled.
+    Blocked = b'b',
+    /// A pilot leaves it for later.
+    Postponed = b'p',
+}
+
+use Standing::{Blocked, Cancelled, Done, Failed, Open, Postponed, Reused};
+
+const ALL: [Standing; 7] = [Open, Done, Reused, Failed, Cancelled, Blocked, Postponed];
+
+impl Standing {
+    /// As an engine has to take it: `None` if it is still to run.
+    pub(crate) fn success(self) -> Option<bool> {
+        (self != Open).then_some(matches!(self, Done | Reused | Postponed))
+    }
+
+    fn place(self) -> usize {
+        ALL.iter().position(|&other| other == self).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Standings {
+    tasks: Vec<Standing>,
+    counts: [usize; ALL.len()],
+    /// Rises with every change.
+    pub(crate) changes: u64,
+}
+
+impl FromIterator<Standing> for Standings {
+    fn from_iter<T: IntoIterator<Item = Standing>>(tasks: T) -> Self {
+        let mut standings = Self { tasks: tasks.into_iter().collect(), ..Self::default() };
+        standings.tasks.iter().for_each(|standing| standings.counts[standing.place()] += 1);
+        standings
+    }
+}
+
+impl Standings {
+    /// A task that it does not know counts as cancelled.
+    pub(crate) fn of(&self, task: TaskId) -> Standing {
+        self.tasks.get(task.index()).copied().unwrap_or(Cancelled)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub(crate) fn count(&self, standing: Standing) -> usize {
+        self.counts[standing.place()]
+    }
+
+    pub(crate) fn tasks(&self, standing: Standing) -> impl Iterator<Item = TaskId> {
+        (0..self.len()).map(TaskId::new).filter(move |&task| self.of(task) == standing)
+    }
+
+    pub(crate) fn set(&mut self, task: TaskId, standing: Standing) {
+        let Some(old) = self.tasks.get_mut(task.index()) else { return };
+        self.counts[std::mem::replace(old, standing).place()] -= 1;
+        self.counts[standing.place()] += 1;
+        self.changes += 1;
+    }
+
+    /// Also blocks what waits for it.
+    pub(crate) fn give_up(&mut self, task: TaskId, standing: Standing, workload: &Workload) {
+        self.set(task, standing);
+        let mut behind = workload.after(task).to_vec();
+        while let Some(later) = behind.pop() {
+            if self.of(later) == Open {
+                self.set(later, Blocked);
+                behind.extend(workload.after(later));
+            }
+        }
+    }
+
+    /// Works out again which tasks are blocked.
+    pub(crate) fn reconsider(&mut self, workload: &Workload) {
+        Vec::from_iter(self.tasks(Blocked)).into_iter().for_each(|task| self.set(task, Open));
+        for task in Vec::from_iter(self.tasks(Failed).chain(self.tasks(Cancelled))) {
+            self.give_up(task, self.of(task), workload);
+        }
+    }
+
+    /// Runs of equal standings, such as `500d3f97o`.
+    pub(crate) fn encode(&self) -> String {
+        self.tasks
+            .chunk_by(|one, next| one == next)
+            .map(|run| format!("{}{}", run.len(), run[0] as u8 as char))
+            .collect()
+    }
+
+    /// `None` unless the text is of just so many tasks.
+    pub(crate) fn decode(text: &str, tasks: usize) -> Option<Self> {
+        let mut all = Vec::new();
+        for run in text.split_inclusive(char::is_alphabetic) {
+            let (length, standing) =
+                ALL.iter().find_map(|&standing| Some((run.strip_suffix(standing as u8 as char)?, standing)))?;
+            all.extend(std::iter::repeat_n(
+                standing,
+                length.parse().ok().filter(|&length| length <= tasks - all.len())?,
+            ));
+        }
+        (all.len() == tasks).then(|| all.into_iter().collect())
+    }
+}

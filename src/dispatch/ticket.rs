@@ -1,0 +1,180 @@
+//! One attempt as the dispatcher follows it, from being issued until it is closed.
+
+use super::{Command, Dispatcher, Instruction, Standing, StationId, Urgency, Verdict};
+use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
+use crate::engine::{Ending, Fate};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub(crate) sweep: SweepId,
+    pub(crate) task: TaskId,
+    pub(crate) host: HostId,
+    pub(crate) station: StationId,
+    pub(crate) slots: u32,
+    pub(crate) stage: Stage,
+    pub(crate) urgency: Urgency,
+    /// When it was issued, or when its collection was last put off.
+    pub(super) since: Seconds,
+    pub(super) grip: Grip,
+    /// What its agent was last asked, to be asked again after a break.
+    pub(super) wish: Option<Instruction>,
+    /// Its agent was found not to have it while it was being collected.
+    pub(super) is_gone: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Stage {
+    Staging,
+    /// It is held back until another host has let go of its task.
+    Staged,
+    Queued,
+    Running,
+    Ended(Verdict),
+    Collecting(Verdict),
+}
+
+/// What keeps the engine from giving its task to another host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Grip {
+    /// Nothing, but it has to be recalled first.
+    Loose,
+    Held,
+    /// The engine's own number for it.
+    Attempt(AttemptId),
+    /// Nothing, as its host has been away for too long. A result would still be welcome.
+    WrittenOff,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Done,
+    /// Its task has no tries left.
+    Failed,
+    /// It failed, and its task runs again.
+    Retried,
+    /// Another attempt settled its task.
+    Beaten,
+    Cancelled,
+    Evicted,
+    Lost,
+    /// It never began.
+    Dropped,
+}
+
+impl Ticket {
+    pub(super) fn new(sweep: SweepId, task: TaskId, host: HostId, station: StationId, now: Seconds) -> Self {
+        let (stage, urgency, grip) = (Stage::Staging, Urgency::IfAlone, Grip::Loose);
+        Self { sweep, task, host, station, slots: 1, stage, urgency, since: now, grip, wish: None, is_gone: false }
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        !matches!(self.stage, Stage::Staging | Stage::Staged | Stage::Queued)
+    }
+
+    pub(crate) fn is_written_off(&self) -> bool {
+        self.grip == Grip::WrittenOff
+    }
+
+    pub(super) fn is_sent(&self) -> bool {
+        !matches!(self.stage, Stage::Staging | Stage::Staged)
+    }
+
+    fn stands_by(&self) -> bool {
+        self.urgency == Urgency::IfAlone && !self.has_begun()
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn issue(&mut self, ticket: Ticket) -> AttemptId {
+        let id = AttemptId(self.next_attempt);
+        self.next_attempt += 1;
+        self.file(id, ticket);
+        self.commands.push_back(Command::Stage(id));
+        id
+    }
+
+    /// Every change to a ticket goes through here or `unfile`, which keep the indexes in step.
+    pub(super) fn file(&mut self, id: AttemptId, ticket: Ticket) {
+        let Some(tenant) = self.tenants.get_mut(&ticket.sweep) else { return };
+        tenant.tickets.insert((ticket.task, id));
+        if let Grip::Attempt(attempt) = ticket.grip {
+            tenant.attempts.insert(attempt, id);
+        }
+        let station = self.stations.entry(ticket.station).or_default();
+        if ticket.stands_by() { &mut station.standby } else { &mut station.active }.insert(id);
+        self.changed.insert(ticket.station);
+        self.tickets.insert(id, ticket);
+    }
+
+    pub(super) fn unfile(&mut self, id: AttemptId) -> Option<Ticket> {
+        let ticket = self.tickets.remove(&id)?;
+        let (tenant, station) = (self.tenants.get_mut(&ticket.sweep)?, self.stations.get_mut(&ticket.station)?);
+        tenant.tickets.remove(&(ticket.task, id));
+        if let Grip::Attempt(attempt) = ticket.grip {
+            tenant.attempts.remove(&attempt);
+        }
+        if ticket.stands_by() { &mut station.standby } else { &mut station.active }.remove(&id);
+        self.changed.insert(ticket.station);
+        Some(ticket)
+    }
+
+    pub(super) fn amend(&mut self, id: AttemptId, change: impl FnOnce(&mut Ticket)) {
+        if let Some(mut ticket) = self.unfile(id) {
+            change(&mut ticket);
+            self.file(id, ticket);
+        }
+    }
+
+    /// Tells the engine that the ticket's attempt is over, or that its task is no longer held.
+    pub(super) fn let_go(&mut self, ticket: &Ticket, ending: Ending, now: Seconds) -> Option<Fate> {
+        let engine = self.engine_mut(ticket.sweep)?;
+        match ticket.grip {
+            Grip::Attempt(attempt) => return engine.handle_end(attempt, ending, now),
+            Grip::Held => engine.handle_release(vec![ticket.task], now),
+            Grip::Loose | Grip::WrittenOff => {}
+        }
+        None
+    }
+
+    /// Closes a ticket that gives no result, and that its task is not to blame for.
+    pub(super) fn abandon(&mut self, id: AttemptId, now: Seconds) {
+        let Some(ticket) = self.unfile(id) else { return };
+        self.let_go(&ticket, Ending::Lost, now);
+        let outcome = match self.standing(&ticket) {
+            _ if !ticket.has_begun() => Outcome::Dropped,
+            Standing::Open if !matches!(ticket.wish, Some(Instruction::Stop(_))) => Outcome::Lost,
+            Standing::Open | Standing::Done => Outcome::Beaten,
+            _ => Outcome::Cancelled,
+        };
+        self.commands.push_back(Command::Close(id, ticket, outcome));
+        self.ids_for(ticket.sweep, ticket.task).into_iter().for_each(|other| self.send_if_clear(other));
+    }
+
+    /// Asks the ticket's agent for that. One that no agent has yet is just closed.
+    pub(super) fn ask(&mut self, id: AttemptId, wish: fn(AttemptId) -> Instruction, now: Seconds) {
+        let Some(&ticket) = self.tickets.get(&id) else { return };
+        let is_news = match (ticket.wish, wish(id)) {
+            (_, Instruction::Recall(_)) if ticket.has_begun() => false,
+            (Some(old), new) => {
+                old != new && !matches!(old, Instruction::Stop(_)) && !matches!(new, Instruction::Recall(_))
+            }
+            (None, _) => true,
+        };
+        if !ticket.is_sent() {
+            self.abandon(id, now);
+        } else if is_news && matches!(ticket.stage, Stage::Queued | Stage::Running) {
+            self.amend(id, |ticket| ticket.wish = Some(wish(id)));
+            self.tell(ticket.station, wish(id));
+        }
+    }
+
+    pub(super) fn tell(&mut self, station: StationId, instruction: Instruction) {
+        if self.is_connected(station) {
+            self.commands.push_back(Command::Tell(station, instruction));
+        }
+    }
+
+    pub(super) fn standing(&self, ticket: &Ticket) -> Standing {
+        self.tenants.get(&ticket.sweep).map_or(Standing::Cancelled, |tenant| tenant.standings.of(ticket.task))
+    }
+}
