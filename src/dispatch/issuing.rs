@@ -25,26 +25,24 @@ impl Dispatcher {
     /// Sends its order, unless another host might yet start its task unasked.
     pub(super) fn send_if_clear(&mut self, id: AttemptId) {
         let Some(&ticket) = self.tickets.get(&id).filter(|ticket| ticket.stage == Stage::Staged) else { return };
-        if !self.loose_ticket(&ticket).is_some_and(|other| other != id) {
+        if self.ids_for(ticket.sweep, ticket.task, Ticket::is_loose).iter().all(|&other| other == id) {
             self.amend(id, |ticket| ticket.stage = Stage::Queued);
             self.commands.push_back(Command::Send(id, ticket.urgency));
         }
     }
 
-    fn loose_ticket(&self, like: &Ticket) -> Option<AttemptId> {
-        let is_loose = |ticket: &Ticket| ticket.grip == Grip::Loose && !ticket.has_begun();
-        self.tenants.get(&like.sweep)?.tickets_for(like.task).find(|id| self.tickets.get(id).is_some_and(is_loose))
-    }
-
-    /// The sweep with the fewest attempts under way is asked first.
+    /// The sweep with the fewest attempts that take slots is asked first.
     pub(super) fn start_attempts(&mut self, now: Seconds) {
         let mut stirred = self.changed.clone();
         let working = self.tenants.iter().filter(|(_, tenant)| tenant.engine.is_some() && !tenant.is_paused);
         let mut hungry = Vec::from_iter(working.map(|(&sweep, _)| sweep));
         loop {
             self.count_rooms(now);
-            let merit =
-                |sweep: &SweepId| self.tenants.get(sweep).map(|tenant| (tenant.attempts.len(), tenant.last_served));
+            let merit = |sweep: &SweepId| {
+                let tenant = self.tenants.get(sweep)?;
+                let running = tenant.engine.as_ref()?.attempts().filter(|attempt| !attempt.has_exited);
+                Some((running.count(), tenant.last_served))
+            };
             let Some(sweep) = hungry.iter().copied().min_by_key(merit) else { break };
             match self.engine_mut(sweep).and_then(|engine| engine.poll_start(now)) {
                 Some(attempt) => self.start(sweep, attempt, now),
@@ -75,25 +73,23 @@ impl Dispatcher {
     fn start(&mut self, sweep: SweepId, attempt: Attempt, now: Seconds) {
         let Some(mut ticket) = self.ticket_for(sweep, attempt.task, attempt.host, now) else { return };
         (ticket.urgency, ticket.grip) = (Urgency::Now, Grip::Attempt(attempt.id));
-        let loose = self.loose_ticket(&ticket);
+        let mut loose = self.ids_for(sweep, attempt.task, Ticket::is_loose);
         let is_at_hand =
             |id: &AttemptId| self.tickets.get(id).is_some_and(|old| old.host == ticket.host && old.wish.is_none());
-        match loose.filter(is_at_hand) {
-            Some(id) => self.hasten(id, ticket.urgency, ticket.grip),
-            None => {
-                loose.into_iter().for_each(|other| self.ask(other, Instruction::Recall, now));
-                self.issue(ticket);
-            }
+        match loose.iter().position(is_at_hand) {
+            Some(place) => self.requeue(loose.remove(place), ticket.urgency, ticket.grip),
+            None => self.issue(ticket),
         }
+        self.ask_all(loose, Instruction::Recall, now);
         self.turns += 1;
         self.tenants.entry(sweep).and_modify(|tenant| tenant.last_served = self.turns);
     }
 
-    pub(super) fn hasten(&mut self, id: AttemptId, urgency: Urgency, grip: Grip) {
+    pub(super) fn requeue(&mut self, id: AttemptId, urgency: Urgency, grip: Grip) {
         self.amend(id, |ticket| (ticket.urgency, ticket.grip) = (urgency, grip));
         match self.tickets.get(&id) {
             Some(ticket) if ticket.is_sent() => self.tell(ticket.station, Instruction::Requeue(id, urgency)),
-            _ => self.commands.push_back(Command::Hurry(id)),
+            _ => self.commands.extend((urgency < Urgency::IfAlone).then_some(Command::Hurry(id))),
         }
     }
 

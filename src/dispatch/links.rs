@@ -23,7 +23,7 @@ impl Dispatcher {
         self.stations.entry(id).or_default().is_closed = is_closed;
         self.changed.insert(id);
         let due = Vec::from_iter(self.active_at(id).filter(|_| is_closed).map(|(id, _)| id));
-        due.into_iter().for_each(|id| self.ask(id, Instruction::Recall, now));
+        self.ask_all(due, Instruction::Recall, now);
     }
 
     /// `inventory` is all that its agent holds.
@@ -58,17 +58,19 @@ impl Dispatcher {
     }
 
     fn find_queued(&mut self, id: AttemptId, urgency: Urgency, now: Seconds) {
-        let ticket = self.tickets[&id];
-        if ticket.is_written_off() {
-            self.tell(ticket.station, Instruction::Discard(id));
-            return self.abandon(id, now);
+        let Some(mut ticket) = self.tickets.get(&id).copied() else { return };
+        let before = ticket;
+        match ticket.grip {
+            // It may have its result by the time that the agent hears, so it is not just discarded.
+            Grip::WrittenOff => ticket.wish = ticket.wish.or(Some(Instruction::Recall(id))),
+            Grip::Held => (ticket.grip, ticket.urgency) = (Grip::Loose, Urgency::IfAlone),
+            Grip::Loose | Grip::Attempt(_) => {}
         }
-        if ticket.grip == Grip::Held {
-            self.let_go(&ticket, Ending::Lost, now);
-            self.amend(id, |ticket| (ticket.grip, ticket.urgency) = (Grip::Loose, Urgency::IfAlone));
+        self.amend(id, |old| *old = ticket);
+        if before.grip == Grip::Held {
+            self.let_go(&before, Ending::Lost, now);
         }
-        let wanted = self.tickets[&id].urgency;
-        let requeue = (wanted != urgency).then_some(Instruction::Requeue(id, wanted));
+        let requeue = (ticket.urgency != urgency).then_some(Instruction::Requeue(id, ticket.urgency));
         ticket.wish.or(requeue).into_iter().for_each(|instruction| self.tell(ticket.station, instruction));
         self.follow_up(id, now);
     }

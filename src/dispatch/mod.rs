@@ -4,6 +4,7 @@
 //! Commands are to be stored before anything is sent, so that a host never holds what a restart would not know of.
 
 mod docket;
+mod following;
 mod issuing;
 mod links;
 mod messages;
@@ -132,10 +133,17 @@ impl Dispatcher {
         }
     }
 
-    /// Call it after every batch of events, and at `poll_timeout`.
+    /// Call it after every batch of events, and at `poll_timeout`. A `Close` may be of an attempt that had no `Stage`.
     pub(crate) fn poll(&mut self, now: Seconds) -> Vec<Command> {
         self.start_attempts(now);
-        self.commands.drain(..).collect()
+        // A ticket can be closed before its commands are polled.
+        let is_current = |command: &Command| match command {
+            Command::Stage(id) | Command::Hurry(id) | Command::Send(id, _) | Command::Collect(id) => {
+                self.tickets.contains_key(id)
+            }
+            Command::Tell(..) | Command::Close(..) | Command::Judge(..) => true,
+        };
+        self.commands.drain(..).filter(is_current).collect()
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Seconds> {
@@ -179,8 +187,21 @@ impl Dispatcher {
             .collect()
     }
 
-    fn ids_for(&self, sweep: SweepId, task: TaskId) -> Vec<AttemptId> {
-        self.tenants.get(&sweep).into_iter().flat_map(|tenant| tenant.tickets_for(task)).collect()
+    fn ids_of(&self, sweep: SweepId) -> Vec<AttemptId> {
+        self.tickets_of(sweep).map(|(id, _)| id).collect()
+    }
+
+    fn ids_for(&self, sweep: SweepId, task: TaskId, which: impl Fn(&Ticket) -> bool) -> Vec<AttemptId> {
+        let ids = self.tenants.get(&sweep).into_iter().flat_map(|tenant| tenant.tickets_for(task));
+        ids.filter(|id| self.tickets.get(id).is_some_and(&which)).collect()
+    }
+
+    fn berth(&self, sweep: SweepId, host: HostId) -> Option<&Berth> {
+        self.tenants.get(&sweep)?.berths.get(host.index())
+    }
+
+    fn berth_mut(&mut self, sweep: SweepId, host: HostId) -> Option<&mut Berth> {
+        self.tenants.get_mut(&sweep)?.berths.get_mut(host.index())
     }
 
     fn is_connected(&self, station: StationId) -> bool {
@@ -195,6 +216,15 @@ impl Dispatcher {
 impl Tenant {
     fn tickets_for(&self, task: TaskId) -> impl Iterator<Item = AttemptId> {
         self.tickets.range((task, AttemptId(0))..=(task, AttemptId(u64::MAX))).map(|&(_, id)| id)
+    }
+
+    /// Gives the tasks another chance, and with them those that they blocked.
+    fn reopen(&mut self, tasks: &[TaskId], now: Seconds) {
+        tasks.iter().for_each(|&task| self.standings.set(task, Standing::Open));
+        self.standings.reconsider(&self.workload);
+        if let Some(engine) = &mut self.engine {
+            self.standings.tasks(Standing::Open).for_each(|task| engine.handle_retry(task, now));
+        }
     }
 }
 

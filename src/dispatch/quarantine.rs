@@ -28,9 +28,18 @@ pub(super) struct Record {
     terms: i32,
 }
 
+impl Record {
+    pub(super) fn renumber(&mut self, renumber: impl Fn(TaskId) -> Option<TaskId>) {
+        self.streak = self.streak.iter().filter_map(|&task| renumber(task)).collect();
+        if let Trust::Suspect(probe) = self.trust {
+            self.trust = renumber(probe).map_or(Trust::Trusted, Trust::Suspect);
+        }
+    }
+}
+
 impl Dispatcher {
     pub(crate) fn trust(&self, sweep: SweepId, host: HostId) -> Trust {
-        self.tenants.get(&sweep).map_or(Trust::Trusted, |tenant| tenant.berths[host.index()].record.trust)
+        self.berth(sweep, host).map_or(Trust::Trusted, |berth| berth.record.trust)
     }
 
     pub(crate) fn handle_pardon(&mut self, sweep: SweepId, host: HostId, now: Seconds) {
@@ -46,7 +55,7 @@ impl Dispatcher {
     pub(super) fn note_failure(&mut self, &Ticket { sweep, task, host, .. }: &Ticket, now: Seconds) -> Option<()> {
         self.suspects(sweep, task, host).into_iter().for_each(|suspect| self.handle_pardon(sweep, suspect, now));
         let tenant = self.tenants.get_mut(&sweep)?;
-        let (engine, record) = (tenant.engine.as_ref()?, &mut tenant.berths[host.index()].record);
+        let (engine, record) = (tenant.engine.as_ref()?, &mut tenant.berths.get_mut(host.index())?.record);
         record.streak.extend((!record.streak.contains(&task)).then_some(task));
         match record.trust {
             Trust::Trusted if record.streak.len() >= FIRST_PATIENCE << record.acquittals.min(8) => {
@@ -102,7 +111,7 @@ impl Dispatcher {
     }
 
     fn record(&mut self, sweep: SweepId, host: HostId) -> Option<&mut Record> {
-        Some(&mut self.tenants.get_mut(&sweep)?.berths[host.index()].record)
+        Some(&mut self.berth_mut(sweep, host)?.record)
     }
 
     fn judge(&mut self, sweep: SweepId, host: HostId, now: Seconds, verdict: impl FnOnce(&mut Record) -> Trust) {
@@ -121,10 +130,6 @@ impl Dispatcher {
     fn reopen(&mut self, sweep: SweepId, mut tasks: Vec<TaskId>, now: Seconds) {
         let Some(tenant) = self.tenants.get_mut(&sweep) else { return };
         tasks.retain(|&task| tenant.standings.of(task) == Standing::Failed);
-        for task in tasks {
-            tenant.standings.set(task, Standing::Open);
-            tenant.engine.iter_mut().for_each(|engine| engine.handle_retry(task, now));
-        }
-        tenant.standings.reconsider(&tenant.workload);
+        tenant.reopen(&tasks, now);
     }
 }

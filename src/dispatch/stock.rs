@@ -26,11 +26,10 @@ const SEEN_A_TICK: usize = 20_000;
 const STALE_AFTER: Seconds = Seconds(3.0);
 
 impl Dispatcher {
-    /// `None` if the task does not fit the host.
+    /// `None` if the sweep has no engine.
     pub(super) fn ticket_for(&self, sweep: SweepId, task: TaskId, host: HostId, now: Seconds) -> Option<Ticket> {
-        let tenant = self.tenants.get(&sweep)?;
-        let ticket = Ticket::new(sweep, task, host, tenant.berths[host.index()].station, now);
-        Some(Ticket { slots: tenant.engine.as_ref()?.width(task, host), ..ticket })
+        let ticket = Ticket::new(sweep, task, host, self.berth(sweep, host)?.station, now);
+        Some(Ticket { slots: self.engine(sweep)?.width(task, host), ..ticket })
     }
 
     /// Sends short tasks ahead to a station that one sweep has to itself. Those of several have to take turns.
@@ -40,7 +39,7 @@ impl Dispatcher {
             station.users.iter().filter(|(sweep, _)| self.tenants.get(sweep).is_some_and(|tenant| !tenant.is_paused));
         let &(sweep, host) = users.next().filter(|_| users.next().is_none())?;
         let tenant = self.tenants.get(&sweep)?;
-        let (engine, pace) = (tenant.engine.as_ref()?, tenant.berths[host.index()].pace?);
+        let (engine, pace) = (tenant.engine.as_ref()?, self.berth(sweep, host)?.pace?);
         let capacity = engine.situation().pool.get(host).filter(|capacity| capacity.launch > pace * LAUNCH_SHARE)?;
         let wanted =
             ((capacity.launch * 2.0 + LAG) / pace).ceil().min(MOST_AHEAD_A_SLOT) as usize * capacity.slots as usize;
@@ -52,15 +51,11 @@ impl Dispatcher {
         let is_free = |&task: &TaskId| tenant.tickets_for(task).all(|id| self.tickets.get(&id).is_some_and(is_at_hand));
         for task in Vec::from_iter(engine.next_up(host).take(4 * wanted).filter(is_free).take(wanted - ahead)) {
             self.engine_mut(sweep)?.handle_hold(task);
-            match self.ids_for(sweep, task).first() {
-                Some(&id) => self.hasten(id, Urgency::Next, Grip::Held),
-                None => {
-                    _ = self.issue(Ticket {
-                        urgency: Urgency::Next,
-                        grip: Grip::Held,
-                        ..self.ticket_for(sweep, task, host, now)?
-                    })
-                }
+            let ticket =
+                Ticket { urgency: Urgency::Next, grip: Grip::Held, ..self.ticket_for(sweep, task, host, now)? };
+            match self.ids_for(sweep, task, |_| true).first() {
+                Some(&id) => self.requeue(id, ticket.urgency, ticket.grip),
+                None => self.issue(ticket),
             }
         }
         Some(())
@@ -74,12 +69,12 @@ impl Dispatcher {
         }
         let connected = self.stations.iter().filter(|(_, station)| station.link.is_some() && !station.users.is_empty());
         let mut stations = Vec::from_iter(connected.map(|(&id, _)| id));
-        stations.iter().for_each(|&station| _ = self.unstick(station, now));
+        stations.iter().for_each(|&station| self.unstick(station, now));
         let turn = stations.partition_point(|&id| id <= self.last_stocked);
         stations.rotate_left(turn);
         let (share, mut issued, mut seen) = (STANDBY_A_HOST.min(STANDBY_IN_ALL / stations.len().max(1)), 0, 0);
         for id in stations {
-            let station = &self.stations[&id];
+            let Some(station) = self.stations.get(&id) else { continue };
             if issued < ISSUED_A_TICK && seen < SEEN_A_TICK && station.link.is_some_and(|link| link.works_alone) {
                 let (users, before) = (station.users.clone(), self.tickets.len());
                 users.iter().for_each(|&(sweep, host)| _ = self.stock(sweep, host, share / users.len(), now));
@@ -91,19 +86,15 @@ impl Dispatcher {
 
     /// Tasks that were sent ahead must not wait behind one that turned out long.
     fn unstick(&mut self, id: StationId, now: Seconds) {
-        let since = self.stations[&id].last_free;
-        for (id, ticket) in Vec::from_iter(
-            self.active_at(id).filter(|(_, ticket)| ticket.grip == Grip::Held).map(|(id, ticket)| (id, *ticket)),
-        ) {
-            let Some(pace) =
-                self.tenants.get_mut(&ticket.sweep).map(|tenant| &mut tenant.berths[ticket.host.index()].pace)
-            else {
-                continue;
-            };
-            if now - since > STUCK_AFTER + pace.unwrap_or_default() * 2.0 {
-                *pace = None;
+        let waited = self.stations.get(&id).map_or(Seconds::ZERO, |station| now - station.last_free);
+        let ahead = self.active_at(id).filter(|(_, ticket)| ticket.grip == Grip::Held && !ticket.has_begun());
+        for (id, ticket) in Vec::from_iter(ahead.map(|(id, ticket)| (id, *ticket))) {
+            if let Some(berth) = self.berth_mut(ticket.sweep, ticket.host)
+                && waited > STUCK_AFTER + berth.pace.unwrap_or_default() * 2.0
+            {
+                berth.pace = None;
+                self.requeue(id, Urgency::IfAlone, Grip::Loose);
                 self.let_go(&ticket, Ending::Lost, now);
-                self.hasten(id, Urgency::IfAlone, Grip::Loose);
             }
         }
     }
@@ -111,7 +102,7 @@ impl Dispatcher {
     /// Makes the host's standby queue the start of what the plan has for it.
     fn stock(&mut self, sweep: SweepId, host: HostId, most: usize, now: Seconds) -> Option<()> {
         let tenant = self.tenants.get(&sweep).filter(|tenant| !tenant.is_paused)?;
-        let (engine, station) = (tenant.engine.as_ref()?, self.stations.get(&tenant.berths[host.index()].station)?);
+        let (engine, station) = (tenant.engine.as_ref()?, self.stations.get(&self.berth(sweep, host)?.station)?);
         let slots = engine.situation().pool.get(host).map_or(0, |capacity| capacity.slots as usize);
         let mut time_left = station.lease * slots as f64;
         let is_within_lease = |&task: &TaskId| {
@@ -126,16 +117,14 @@ impl Dispatcher {
             .iter()
             .filter_map(|&id| Some((id, self.tickets.get(&id).filter(|ticket| ticket.sweep == sweep)?)));
         let is_staging = own.clone().any(|(_, ticket)| ticket.stage == Stage::Staging);
-        let lacking = wanted
-            .iter()
-            .copied()
-            .filter(|&task| !is_staging && tenant.tickets_for(task).all(|id| self.tickets[&id].is_written_off()));
-        let (lacking, wanted) =
-            (Vec::from_iter(lacking.take(ISSUED_A_HOST)), BTreeSet::from_iter(wanted.iter().copied()));
+        let is_lacking =
+            |&task: &TaskId| tenant.tickets_for(task).all(|id| self.ticket(id).is_some_and(Ticket::is_written_off));
+        let lacking = wanted.iter().copied().filter(is_lacking).take(if is_staging { 0 } else { ISSUED_A_HOST });
+        let fresh = Vec::from_iter(lacking.filter_map(|task| self.ticket_for(sweep, task, host, now)));
+        let wanted = BTreeSet::from_iter(wanted);
         let stale = own.filter(|(_, ticket)| now - ticket.since > STALE_AFTER && !wanted.contains(&ticket.task));
-        Vec::from_iter(stale.map(|(id, _)| id)).into_iter().for_each(|id| self.ask(id, Instruction::Recall, now));
-        lacking
-            .into_iter()
-            .try_for_each(|task| self.ticket_for(sweep, task, host, now).map(|ticket| _ = self.issue(ticket)))
+        self.ask_all(stale.map(|(id, _)| id).collect(), Instruction::Recall, now);
+        fresh.into_iter().for_each(|ticket| self.issue(ticket));
+        Some(())
     }
 }

@@ -1,5 +1,6 @@
 //! Sweeps come, change, pause and go.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ticket::Grip;
@@ -21,7 +22,7 @@ pub(crate) struct Footing {
 
 impl Dispatcher {
     /// Takes in a sweep, or a new form of one. Its attempts go on as the tasks that `renumber` gives, but what has
-    /// not begun is recalled. Nothing starts until it has an engine.
+    /// not begun is recalled. What is known of its hosts is kept. Nothing starts until it has an engine.
     pub(crate) fn handle_sweep(
         &mut self,
         sweep: SweepId,
@@ -30,20 +31,19 @@ impl Dispatcher {
         now: Seconds,
     ) {
         self.tenants.entry(sweep).and_modify(|tenant| tenant.engine = None);
-        self.ask_all(sweep, Instruction::Recall, now);
-        let ids = Vec::from_iter(self.tickets_of(sweep).map(|(id, _)| id));
-        let tickets = Vec::from_iter(ids.into_iter().filter_map(|id| Some((id, self.unfile(id)?))));
-        let is_paused = self.tenants.get(&sweep).is_some_and(|tenant| tenant.is_paused);
-        self.remove_sweep(sweep);
+        self.ask_all(self.ids_of(sweep), Instruction::Recall, now);
+        let tickets = Vec::from_iter(self.ids_of(sweep).into_iter().filter_map(|id| Some((id, self.unfile(id)?))));
+        let (mut known, is_paused) =
+            self.remove_tenant(sweep).map(|tenant| (tenant.berths, tenant.is_paused)).unwrap_or_default();
+        known.iter_mut().for_each(|berth| berth.record.renumber(&renumber));
+        let mut known = BTreeMap::from_iter(known.into_iter().map(|berth| (berth.station, berth)));
 
         let Footing { workload, standings, stations } = footing;
         for (host, &station) in stations.iter().enumerate() {
             self.stations.entry(station).or_default().users.insert((sweep, HostId::new(host)));
         }
-        let berths = stations
-            .iter()
-            .map(|&station| Berth { station, capacity: None, pace: None, record: Record::default() })
-            .collect();
+        let unknown = |station| Berth { station, capacity: None, pace: None, record: Record::default() };
+        let berths = stations.iter().map(|&station| known.remove(&station).unwrap_or(unknown(station))).collect();
         let (tickets_by_task, attempts) = Default::default();
         let tenant = Tenant {
             workload,
@@ -81,10 +81,11 @@ impl Dispatcher {
         slots: u32,
         now: Seconds,
     ) {
-        if let Some(berth) = self.tenants.get(&sweep).and_then(|tenant| tenant.berths.get(host.index())) {
-            self.file(id, Ticket { stage: Stage::Queued, slots, ..Ticket::new(sweep, task, host, berth.station, now) });
-            self.follow_up(id, now);
-        }
+        let Some(&Berth { station, .. }) = self.berth(sweep, host) else { return };
+        // Its agent may have heard from the service until a moment ago.
+        self.stations.entry(station).and_modify(|station| station.disconnected = now);
+        self.file(id, Ticket { stage: Stage::Queued, slots, ..Ticket::new(sweep, task, host, station, now) });
+        self.follow_up(id, now);
     }
 
     /// The engine was made from the sweep's present standings.
@@ -95,19 +96,13 @@ impl Dispatcher {
         // Those that have begun come first, as they decide what becomes of the others.
         let mut ids = Vec::from_iter(self.tickets_of(sweep).map(|(id, ticket)| (!ticket.has_begun(), id)));
         ids.sort();
-        for (_, id) in ids {
-            if let Some(&Ticket { task, grip: Grip::Loose, stage: Stage::Collecting(_), .. }) = self.tickets.get(&id) {
-                self.engine_mut(sweep).into_iter().for_each(|engine| engine.handle_hold(task));
-                self.amend(id, |ticket| ticket.grip = Grip::Held);
-            }
-            self.follow_up(id, now);
-        }
+        ids.into_iter().for_each(|(_, id)| self.follow_up(id, now));
     }
 
     /// What the sweep can expect of the host, or `None` while it is not to be used.
     pub(crate) fn handle_host(&mut self, sweep: SweepId, host: HostId, capacity: Option<Capacity>, now: Seconds) {
-        if let Some(tenant) = self.tenants.get_mut(&sweep) {
-            tenant.berths[host.index()].capacity = capacity;
+        if let Some(berth) = self.berth_mut(sweep, host) {
+            berth.capacity = capacity;
             self.show_host(sweep, host, now);
         }
     }
@@ -116,19 +111,21 @@ impl Dispatcher {
     pub(super) fn show_host(&mut self, sweep: SweepId, host: HostId, now: Seconds) {
         let capacity = self.usable(sweep, host);
         let Some(tenant) = self.tenants.get_mut(&sweep) else { return };
-        let Some(engine) = &mut tenant.engine else { return };
-        let (station, was_usable) = (tenant.berths[host.index()].station, engine.situation().pool.get(host).is_some());
+        let (Some(engine), Some(&Berth { station, .. })) = (&mut tenant.engine, tenant.berths.get(host.index())) else {
+            return;
+        };
+        let was_usable = engine.situation().pool.get(host).is_some();
         engine.handle_host(host, capacity, now);
         tenant.has_newcomer |= capacity.is_some() && !was_usable;
         self.changed.insert(station);
         if was_usable && capacity.is_none() && self.is_connected(station) {
-            let own = self.ids_at(station).into_iter().filter(|id| self.tickets[id].sweep == sweep);
-            Vec::from_iter(own).into_iter().for_each(|id| self.ask(id, Instruction::Recall, now));
+            let own = self.tickets_of(sweep).filter(|(_, ticket)| ticket.host == host);
+            self.ask_all(own.map(|(id, _)| id).collect(), Instruction::Recall, now);
         }
     }
 
     fn usable(&self, sweep: SweepId, host: HostId) -> Option<Capacity> {
-        let berth = &self.tenants.get(&sweep)?.berths[host.index()];
+        let berth = self.berth(sweep, host)?;
         berth.capacity.filter(|_| berth.record.trust == Trust::Trusted && self.is_connected(berth.station))
     }
 
@@ -141,14 +138,14 @@ impl Dispatcher {
     pub(crate) fn handle_pause(&mut self, sweep: SweepId, is_paused: bool, now: Seconds) {
         self.tenants.entry(sweep).and_modify(|tenant| tenant.is_paused = is_paused);
         if is_paused {
-            self.ask_all(sweep, Instruction::Recall, now);
+            self.ask_all(self.ids_of(sweep), Instruction::Recall, now);
         }
     }
 
     /// Ends attempts, with a checkpoint where they can give one. Their tasks run again.
     pub(crate) fn handle_evict(&mut self, which: impl Fn(&Ticket) -> bool, now: Seconds) {
         let ids = Vec::from_iter(self.tickets.iter().filter(|(_, ticket)| which(ticket)).map(|(&id, _)| id));
-        ids.into_iter().for_each(|id| self.ask(id, Instruction::Evict, now));
+        self.ask_all(ids, Instruction::Evict, now);
     }
 
     /// Gives up those of the tasks that are open.
@@ -160,11 +157,7 @@ impl Dispatcher {
             tenant.standings.give_up(task, Standing::Cancelled, &tenant.workload);
             tenant.engine.iter_mut().for_each(|engine| engine.handle_cancel(task));
         }
-        Vec::from_iter(self.tickets_of(sweep).map(|(id, _)| id)).into_iter().for_each(|id| self.follow_up(id, now));
-    }
-
-    fn ask_all(&mut self, sweep: SweepId, wish: fn(AttemptId) -> Instruction, now: Seconds) {
-        Vec::from_iter(self.tickets_of(sweep).map(|(id, _)| id)).into_iter().for_each(|id| self.ask(id, wish, now));
+        self.ids_of(sweep).into_iter().for_each(|id| self.follow_up(id, now));
     }
 
     /// Nothing is left to run, to stop or to collect.
@@ -176,13 +169,17 @@ impl Dispatcher {
 
     /// It must have no tickets.
     pub(crate) fn remove_sweep(&mut self, sweep: SweepId) -> Option<Standings> {
+        self.remove_tenant(sweep).map(|tenant| tenant.standings)
+    }
+
+    fn remove_tenant(&mut self, sweep: SweepId) -> Option<Tenant> {
         let tenant = self.tenants.remove(&sweep)?;
         for (host, berth) in tenant.berths.iter().enumerate() {
             self.stations
                 .entry(berth.station)
                 .and_modify(|station| _ = station.users.remove(&(sweep, HostId::new(host))));
         }
-        Some(tenant.standings)
+        Some(tenant)
     }
 
     pub(crate) fn standings(&self, sweep: SweepId) -> Option<&Standings> {
@@ -195,18 +192,16 @@ impl Dispatcher {
 
     /// A copy of its engine to forecast from. Sweeps that are at work on a host are taken to go on sharing it equally.
     pub(crate) fn engine_to_replay(&self, sweep: SweepId, now: Seconds) -> Option<Engine> {
-        let tenant = self.tenants.get(&sweep)?;
-        let share = |host: HostId| 1.0 / (1 + self.rivals(sweep, tenant.berths[host.index()].station).count()) as f64;
-        Some(tenant.engine.as_ref()?.left_alone(share, now))
+        let rivals = |host| self.berth(sweep, host).map_or(0, |berth| self.rivals(sweep, berth.station).count());
+        Some(self.engine(sweep)?.left_alone(|host| 1.0 / (1 + rivals(host)) as f64, now))
     }
 
     /// The other sweeps that want the station's slots.
     pub(crate) fn rivals(&self, sweep: SweepId, station: StationId) -> impl Iterator<Item = SweepId> {
         let users = self.stations.get(&station).into_iter().flat_map(|station| &station.users);
         let is_at_work = |&(other, host): &(SweepId, HostId)| {
-            self.tenants
-                .get(&other)
-                .is_some_and(|tenant| !tenant.is_paused && tenant.berths[host.index()].capacity.is_some())
+            self.tenants.get(&other).is_some_and(|tenant| !tenant.is_paused)
+                && self.berth(other, host).is_some_and(|berth| berth.capacity.is_some())
         };
         users.copied().filter(move |user| user.0 != sweep && is_at_work(user)).map(|(other, _)| other)
     }

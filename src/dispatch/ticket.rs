@@ -75,22 +75,30 @@ impl Ticket {
         self.grip == Grip::WrittenOff
     }
 
+    pub(super) fn has_result(&self) -> bool {
+        matches!(self.stage, Stage::Ended(Verdict::Succeeded) | Stage::Collecting(Verdict::Succeeded))
+    }
+
+    /// Its agent might start it, though the engine takes its task to be free.
+    pub(super) fn is_loose(&self) -> bool {
+        self.grip == Grip::Loose && !self.has_begun()
+    }
+
     pub(super) fn is_sent(&self) -> bool {
         !matches!(self.stage, Stage::Staging | Stage::Staged)
     }
 
-    fn stands_by(&self) -> bool {
+    pub(super) fn stands_by(&self) -> bool {
         self.urgency == Urgency::IfAlone && !self.has_begun()
     }
 }
 
 impl Dispatcher {
-    pub(super) fn issue(&mut self, ticket: Ticket) -> AttemptId {
+    pub(super) fn issue(&mut self, ticket: Ticket) {
         let id = AttemptId(self.next_attempt);
         self.next_attempt += 1;
         self.file(id, ticket);
         self.commands.push_back(Command::Stage(id));
-        id
     }
 
     /// Every change to a ticket goes through here or `unfile`, which keep the indexes in step.
@@ -125,15 +133,21 @@ impl Dispatcher {
         }
     }
 
-    /// Tells the engine that the ticket's attempt is over, or that its task is no longer held.
+    /// Tells the engine of a grip that the ticket had: its attempt is over, or it no longer holds its task.
     pub(super) fn let_go(&mut self, ticket: &Ticket, ending: Ending, now: Seconds) -> Option<Fate> {
+        let holders = self.ids_for(ticket.sweep, ticket.task, |other| other.grip == Grip::Held);
         let engine = self.engine_mut(ticket.sweep)?;
+        let mut fate = None;
         match ticket.grip {
-            Grip::Attempt(attempt) => return engine.handle_end(attempt, ending, now),
+            Grip::Attempt(attempt) => fate = engine.handle_end(attempt, ending, now),
             Grip::Held => engine.handle_release(vec![ticket.task], now),
             Grip::Loose | Grip::WrittenOff => {}
         }
-        None
+        // After a restart, several hosts that have yet to answer may have one task.
+        if !holders.is_empty() {
+            engine.handle_hold(ticket.task);
+        }
+        fate
     }
 
     /// Closes a ticket that gives no result, and that its task is not to blame for.
@@ -147,7 +161,7 @@ impl Dispatcher {
             _ => Outcome::Cancelled,
         };
         self.commands.push_back(Command::Close(id, ticket, outcome));
-        self.ids_for(ticket.sweep, ticket.task).into_iter().for_each(|other| self.send_if_clear(other));
+        self.ids_for(ticket.sweep, ticket.task, |_| true).into_iter().for_each(|other| self.send_if_clear(other));
     }
 
     /// Asks the ticket's agent for that. One that no agent has yet is just closed.
@@ -166,6 +180,10 @@ impl Dispatcher {
             self.amend(id, |ticket| ticket.wish = Some(wish(id)));
             self.tell(ticket.station, wish(id));
         }
+    }
+
+    pub(super) fn ask_all(&mut self, ids: Vec<AttemptId>, wish: fn(AttemptId) -> Instruction, now: Seconds) {
+        ids.into_iter().for_each(|id| self.ask(id, wish, now));
     }
 
     pub(super) fn tell(&mut self, station: StationId, instruction: Instruction) {

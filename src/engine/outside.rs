@@ -51,24 +51,17 @@ impl Engine {
         }
     }
 
-    /// A task that has failed gets another chance, as its host may have been at fault.
+    /// A task that has failed or was blocked gets another chance. Nothing that it waits for may be left given up.
     pub(crate) fn handle_retry(&mut self, task: TaskId, now: Seconds) {
-        if self.tasks[task.index()].state != State::Failed {
-            return;
+        match self.tasks[task.index()].state {
+            State::Failed => self.tally.failed -= 1,
+            State::Blocked => self.tally.blocked -= 1,
+            _ => return,
         }
-        (self.tally.failed, self.tally.left) = (self.tally.failed - 1, self.tally.left + 1);
-        self.tasks[task.index()].state = State::Waiting(0);
-        self.seat_anew(vec![task], now);
-        let mut behind = self.workload.after(task).to_vec();
-        while let Some(later) = behind.pop() {
-            let earlier = || self.workload.before(later).iter().map(|first| self.tasks[first.index()].state);
-            if self.tasks[later.index()].state == State::Blocked
-                && !earlier().any(|state| matches!(state, State::Failed | State::Blocked))
-            {
-                self.tasks[later.index()].state = State::Waiting(self.waits_of(later));
-                (self.tally.blocked, self.tally.left) = (self.tally.blocked - 1, self.tally.left + 1);
-                behind.extend(self.workload.after(later));
-            }
+        self.tally.left += 1;
+        self.tasks[task.index()].state = State::Waiting(self.waits_of(task));
+        if self.waits_of(task) == 0 {
+            self.seat_anew(vec![task], now);
         }
     }
 
