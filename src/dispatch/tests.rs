@@ -1,1 +1,48 @@
-//! Seeded fault simulations.
+//! Seeded fault simulations of real dispatchers, engines and dockets in virtual time.
+//!
+//! `GLEANER_SEED=17 cargo test --bin gleaner dispatch::tests::no_` replays one of them and prints every event.
+
+mod agent;
+mod driver;
+mod faults;
+mod invariants;
+mod parts;
+mod scenarios;
+mod sweep;
+mod world;
+
+use std::ops::Range;
+
+use faults::Weather;
+
+fn simulate(seeds: Range<u64>, weather: Weather) {
+    let chosen = std::env::var("GLEANER_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
+    let fails = |&seed: &u64| {
+        let run = || {
+            let mut world = weather.world(seed);
+            world.is_traced = chosen.is_some();
+            world.run();
+            if weather == Weather::Outages {
+                world.check_that_nothing_ran_twice();
+            }
+        };
+        std::panic::catch_unwind(run).inspect_err(|_| eprintln!("That was seed {seed}.")).is_err()
+    };
+    let failed = Vec::from_iter(seeds.filter(|&seed| chosen.is_none_or(|chosen| chosen == seed)).filter(fails));
+    assert!(failed.is_empty(), "{} seeds fail; set GLEANER_SEED to one of {failed:?}", failed.len());
+}
+
+#[test]
+fn no_task_runs_twice_when_only_the_service_crashes_or_freezes() {
+    simulate(0..250, Weather::Outages);
+}
+
+#[test]
+fn no_result_is_lost_or_published_twice_when_hosts_and_connections_fail_too() {
+    simulate(250..600, Weather::Failures);
+}
+
+#[test]
+fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
+    simulate(600..1000, Weather::Everything);
+}

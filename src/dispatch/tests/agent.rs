@@ -1,0 +1,161 @@
+//! A virtual agent round a real docket.
+
+use std::collections::BTreeMap;
+
+use super::driver::Report;
+use super::sweep::{Flaw, Name};
+use super::world::{Event, Run, World};
+use crate::dispatch::{Claim, Docket, Instruction, Phase, Urgency, Verdict};
+use crate::domain::{AttemptId, Seconds};
+
+const ALONE_AFTER: Seconds = Seconds(3.0);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Order {
+    Run(AttemptId, Job, Urgency),
+    Tell(Instruction),
+    Forget(AttemptId),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Job {
+    pub(super) name: Name,
+    pub(super) claim: Claim,
+    /// When it began, and how it ends if it is left to itself.
+    pub(super) course: Option<(Seconds, Verdict)>,
+}
+
+#[derive(Default)]
+pub(super) struct Agent {
+    pub(super) docket: Docket,
+    pub(super) jobs: BTreeMap<AttemptId, Job>,
+    /// One way.
+    pub(super) latency: Seconds,
+    pub(super) lease: Seconds,
+    /// Tasks take this many times longer than the service expects.
+    pub(super) slowness: f64,
+    pub(super) works_alone: bool,
+    /// How every task ends there, if it is broken.
+    pub(super) defect: Option<Verdict>,
+    pub(super) is_closed: bool,
+    pub(super) is_connected: bool,
+    /// When its latest message arrives.
+    pub(super) busy_until: Seconds,
+    pub(super) away_until: Seconds,
+    pub(super) silent_since: Option<Seconds>,
+}
+
+impl Agent {
+    pub(super) fn new(slots: u32) -> Self {
+        let mut agent =
+            Self { latency: Seconds(0.001), lease: Seconds::DAY, slowness: 1.0, works_alone: true, ..Self::default() };
+        agent.docket.slots = slots;
+        agent
+    }
+
+    pub(super) fn running(&self) -> impl Iterator<Item = (AttemptId, &Job)> {
+        self.docket.inventory().filter(|&(_, phase)| phase == Phase::Running).map(|(id, _)| (id, &self.jobs[&id]))
+    }
+
+    pub(super) fn has_result(&self, id: AttemptId) -> bool {
+        self.docket.phase(id) == Some(Phase::Ended(Verdict::Succeeded))
+    }
+
+    /// As when it is killed.
+    pub(super) fn lose(&mut self, keeps_results: bool) {
+        let lost = self.docket.inventory().filter(|(_, phase)| !keeps_results || !matches!(phase, Phase::Ended(_)));
+        Vec::from_iter(lost).into_iter().for_each(|(id, _)| self.forget(id));
+    }
+
+    fn forget(&mut self, id: AttemptId) {
+        self.docket.forget(id);
+        self.jobs.remove(&id);
+    }
+}
+
+impl World {
+    pub(super) fn obey(&mut self, at: usize, order: Order) {
+        use Instruction::{Discard, Evict, Recall, Requeue, Stop};
+        let agent = &mut self.agents[at];
+        match order {
+            Order::Run(id, job, urgency) => {
+                if agent.docket.add(id, job.claim, Phase::Queued(urgency)) {
+                    agent.jobs.insert(id, job);
+                }
+            }
+            Order::Tell(Requeue(id, urgency)) => agent.docket.requeue(id, urgency),
+            Order::Tell(Recall(id) | Stop(id) | Evict(id)) if agent.docket.recall(id) => {
+                agent.jobs.remove(&id);
+                self.report(at, Report::Phase(id, Phase::Dropped));
+            }
+            Order::Tell(Recall(_)) => {}
+            Order::Tell(Stop(id)) => self.finish(at, id, Verdict::Stopped),
+            Order::Tell(Evict(id)) => self.evict(at, id),
+            Order::Tell(Discard(id)) | Order::Forget(id) => {
+                self.check_discarding(at, id);
+                self.agents[at].forget(id);
+            }
+        }
+        self.work(at);
+    }
+
+    pub(super) fn evict(&mut self, at: usize, id: AttemptId) {
+        if let Some(&Job { name, .. }) = self.agents[at].jobs.get(&id) {
+            let has_checkpoint = self.task(name).needs.may_move;
+            self.finish(at, id, Verdict::Evicted { has_checkpoint });
+        }
+    }
+
+    pub(super) fn exit(&mut self, at: usize, id: AttemptId) {
+        if let Some((_, verdict)) = self.agents[at].jobs.get(&id).and_then(|job| job.course) {
+            self.finish(at, id, verdict);
+            self.work(at);
+        }
+    }
+
+    fn finish(&mut self, at: usize, id: AttemptId, verdict: Verdict) {
+        if self.agents[at].docket.phase(id) == Some(Phase::Running) {
+            self.agents[at].docket.end(id, verdict);
+            self.report(at, Report::Phase(id, Phase::Ended(verdict)));
+        }
+    }
+
+    pub(super) fn fall_silent(&mut self, at: usize) {
+        let since = *self.agents[at].silent_since.get_or_insert(self.now);
+        for delay in [ALONE_AFTER, self.agents[at].lease] {
+            self.at(self.now.max(since + delay), Event::Wake(at));
+        }
+    }
+
+    /// Minds the lease, and starts what is due.
+    pub(super) fn work(&mut self, at: usize) {
+        let agent = &mut self.agents[at];
+        let is_silent_for = |time| agent.silent_since.is_some_and(|since| self.now >= since + time);
+        let (is_alone, is_expired) = (!agent.is_connected || is_silent_for(ALONE_AFTER), is_silent_for(agent.lease));
+        if is_expired || !agent.is_connected && !agent.works_alone {
+            agent.lose(agent.works_alone);
+            return self.cut(at);
+        }
+        while !self.agents[at].is_closed
+            && let Some(id) = self.agents[at].docket.start(is_alone)
+        {
+            self.begin(at, id);
+        }
+    }
+
+    fn begin(&mut self, at: usize, id: AttemptId) {
+        let Agent { defect, slowness, .. } = self.agents[at];
+        let name = self.agents[at].jobs[&id].name;
+        self.check_beginning(id, name);
+        let is_first = self.runs.iter().all(|run| run.name != name);
+        let task = self.task(name);
+        task.met_broken_host |= defect.is_some();
+        let fails = task.flaw == Flaw::Fails || task.flaw == Flaw::FailsOnce && is_first;
+        let verdict = defect.unwrap_or(if fails { Verdict::Failed } else { Verdict::Succeeded });
+        let time = if defect.is_some() { Seconds(0.01) } else { task.takes * slowness };
+        self.agents[at].jobs.entry(id).and_modify(|job| job.course = Some((self.now, verdict)));
+        self.runs.push(Run { name, agent: at, at: self.now });
+        self.report(at, Report::Phase(id, Phase::Running));
+        self.after(time, Event::Exit(at, id));
+    }
+}

@@ -1,0 +1,63 @@
+//! Standings and dockets on their own.
+
+use crate::dispatch::Standing::{Blocked, Cancelled, Done, Failed, Open, Postponed, Reused};
+use crate::dispatch::Urgency::{IfAlone, Next, Now};
+use crate::dispatch::{Claim, Docket, Phase, Standings, Urgency, Verdict};
+use crate::domain::{AttemptId, SweepId, TaskId};
+
+#[test]
+fn standings_are_stored_as_runs() {
+    let tasks = [vec![Done; 12], vec![Open, Reused, Failed, Failed, Cancelled, Blocked, Postponed]].concat();
+    let text = "12d1o1r2f1c1b1p";
+    assert_eq!(Standings::from_iter(tasks.clone()).encode(), text);
+    let decoded = Standings::decode(text, tasks.len()).unwrap();
+    assert_eq!(Vec::from_iter((0..decoded.len()).map(|task| decoded.of(TaskId::new(task)))), tasks);
+    assert_eq!((decoded.count(Done), decoded.count(Failed)), (12, 2));
+}
+
+#[test]
+fn damaged_standings_are_refused() {
+    for text in ["", "2d", "4d", "3", "3x", "d", "3d1", "-3d", "3é", "99999999999999999d"] {
+        assert!(Standings::decode(text, 3).is_none(), "{text}");
+    }
+}
+
+/// Attempts are numbered in order, and given as sweep, slots and urgency. A sweep may have two slots.
+fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
+    let mut docket = Docket::default();
+    docket.slots = slots;
+    for (id, &(sweep, slots, urgency)) in (0..).zip(attempts) {
+        docket.add(AttemptId(id), Claim { sweep: SweepId(sweep), slots, limit: 2 }, Phase::Queued(urgency));
+    }
+    docket
+}
+
+fn starts(docket: &mut Docket, is_alone: bool) -> Vec<u64> {
+    std::iter::from_fn(|| docket.start(is_alone)).map(|id| id.0).collect()
+}
+
+#[test]
+fn a_docket_starts_the_urgent_first_and_standby_work_only_when_alone() {
+    let mut docket = docket(4, &[(0, 1, IfAlone), (1, 1, Next), (2, 1, Now), (3, 1, IfAlone), (4, 1, IfAlone)]);
+    docket.requeue(AttemptId(4), Next);
+    assert_eq!(starts(&mut docket, false), [2, 1, 4]);
+    assert_eq!(starts(&mut docket, true), [0]);
+}
+
+#[test]
+fn a_wide_attempt_holds_up_a_docket_but_a_sweep_at_its_limit_does_not() {
+    let mut docket = docket(4, &[(0, 2, Now), (0, 1, Now), (1, 1, Now), (2, 2, Now), (3, 1, Now)]);
+    assert_eq!(starts(&mut docket, false), [0, 2]);
+    docket.end(AttemptId(0), Verdict::Succeeded);
+    assert_eq!(starts(&mut docket, false), [1, 3]);
+}
+
+#[test]
+fn nothing_takes_an_attempt_that_has_begun_back_into_the_queue() {
+    let (mut docket, id) = (docket(1, &[(0, 1, Now), (0, 1, Now)]), AttemptId(0));
+    docket.start(false);
+    docket.requeue(id, Next);
+    assert!(!docket.add(id, Claim { sweep: SweepId(0), slots: 1, limit: 2 }, Phase::Queued(Now)));
+    assert_eq!([id, AttemptId(1)].map(|id| docket.recall(id)), [false, true]);
+    assert_eq!(Vec::from_iter(docket.inventory()), [(id, Phase::Running)]);
+}
