@@ -128,7 +128,12 @@ impl Engine {
     }
 
     pub(super) fn cancel(&mut self, id: AttemptId) {
-        if let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.is_cancelled) {
+        // One that has exited takes no slot, and may hold the only result that its task will get.
+        let is_awaited =
+            |attempt: &Attempt| attempt.has_exited && self.tasks[attempt.task.index()].state == State::Running;
+        if let Some(attempt) =
+            self.attempts.get_mut(&id).filter(|attempt| !attempt.is_cancelled && !is_awaited(attempt))
+        {
             attempt.is_cancelled = true;
             self.contenders.remove(&(attempt.task, id));
             self.cancels.push(id);

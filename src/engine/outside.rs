@@ -44,10 +44,10 @@ impl Engine {
         if self.is_unfinished(task) {
             self.unseat(task);
             self.held.remove(&task);
+            self.fail(task);
             Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.id))
                 .into_iter()
                 .for_each(|id| self.cancel(id));
-            self.fail(task);
         }
     }
 

@@ -1,9 +1,10 @@
-//! Standings and dockets on their own.
+//! Standings, dockets and engines on their own.
 
 use crate::dispatch::Standing::{Blocked, Cancelled, Done, Failed, Open, Postponed, Reused};
 use crate::dispatch::Urgency::{IfAlone, Next, Now};
 use crate::dispatch::{Claim, Docket, Phase, Standings, Urgency, Verdict};
-use crate::domain::{AttemptId, SweepId, TaskId};
+use crate::domain::{AttemptId, HostId, Needs, Seconds, SweepId, TaskId};
+use crate::scenario::{Scenario, host};
 
 #[test]
 fn standings_are_stored_as_runs() {
@@ -60,4 +61,16 @@ fn nothing_takes_an_attempt_that_has_begun_back_into_the_queue() {
     assert!(!docket.add(id, Claim { sweep: SweepId(0), slots: 1, limit: 2 }, Phase::Queued(Now)));
     assert_eq!([id, AttemptId(1)].map(|id| docket.recall(id)), [false, true]);
     assert_eq!(Vec::from_iter(docket.inventory()), [(id, Phase::Running)]);
+}
+
+#[test]
+fn an_engine_does_not_give_up_a_finished_attempt_on_a_host_that_is_yet_to_be_measured() {
+    let copyable = Needs { may_copy: true, ..Needs::default() };
+    let mut engine = Scenario::on([host(1, 1.0, 0.0); 2]).task(100.0, copyable, &[]).engine("auto");
+    let successor = engine.poll_start(Seconds::ZERO).unwrap();
+    let returned = HostId::new(1 - successor.host.index());
+    engine.handle_host(returned, None, Seconds::ZERO);
+    let finished = engine.handle_start(successor.task, returned, Seconds::ZERO).unwrap();
+    engine.handle_exit(finished);
+    assert_eq!((engine.poll_start(Seconds(1.0)), engine.poll_cancel()), (None, None));
 }
