@@ -7,6 +7,7 @@ mod driver;
 mod faults;
 mod invariants;
 mod parts;
+mod races;
 mod scenarios;
 mod sweep;
 mod world;

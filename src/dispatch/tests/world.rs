@@ -109,7 +109,7 @@ impl World {
             && !self.events.values().any(|event| matches!(event, Event::Request(_) | Event::Order(..)))
     }
 
-    fn step(&mut self) {
+    pub(super) fn step(&mut self) {
         let ((time, turn), event) = self.events.pop_first().unwrap();
         self.now = time;
         let put_off = match (&event, &self.service) {
