@@ -4,8 +4,10 @@
 
 mod actuators;
 mod agent;
+mod api;
 mod cli;
 mod dispatch;
+mod documents;
 mod domain;
 mod engine;
 mod forecast;

@@ -23,7 +23,7 @@ fn sources(layer: &str) -> Vec<(String, String)> {
 
 #[test]
 fn a_layer_uses_only_those_before_it() {
-    let layers = [CORE, EDGE].concat();
+    let layers = [&CORE[..], &EDGE].concat();
     for (position, layer) in layers.iter().enumerate() {
         for (name, text) in sources(layer) {
             let paths = text.split("crate::").skip(1).map(|rest| {

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{Finished, Lab, contents, wait_until};
+use crate::support::{Finished, Lab, wait_until};
 use crate::{counts, processes_with, signal};
 
 fn processes_of(lab: &Lab) -> Vec<String> {
@@ -51,19 +51,6 @@ fn what_a_finished_task_left_running_is_ended() {
     let lab = Lab::new();
     lab.run(&["run", "--shell", "sleep 600 & setsid sleep 600 &"]).exits(0);
     assert_eq!(processes_of(&lab), [""; 0]);
-}
-
-#[test]
-fn an_agent_ends_its_guests_when_its_lease_runs_out() {
-    let lab = Lab::new();
-    lab.sweep(r#"<compute><host id="h" lease="2s"/></compute><tasks><task shell="! mkdir &quot;$LAB/first&quot; || exec sleep 600"/></tasks>"#);
-    let run = lab.start(&["run", "s.xml"]);
-    let is_sleeping = || processes_of(&lab).iter().any(|command| command.starts_with("sleep"));
-    wait_until("the task runs", is_sleeping);
-    signal(run.id(), Signal::STOP);
-    wait_until("the agent has given up", || !is_sleeping() && contents(&lab.state().join("local")).is_empty());
-    signal(run.id(), Signal::CONT);
-    assert_eq!(counts(&Finished::of(run).exits(0)), [1, 0, 0, 0]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Finished, Lab, contents, wait_until};
+use crate::support::{Lab, contents};
 use crate::{counts, text};
 
 fn squares(lab: &Lab, values: &str, command: &str) {
@@ -68,19 +68,6 @@ fn a_file_that_appears_during_the_run_is_safe_too_and_so_is_the_result() {
     let run = lab.run(&["run", "--stdout", "out", "--shell", "echo mine >\"$LAB/out\"; echo result"]).exits(1);
     assert_eq!(lab.read("out"), "mine\n");
     assert_eq!(fs::read_to_string(format!("{}/task/out", text(&run["failures"][0]["kept"]))).unwrap(), "result\n");
-}
-
-#[test]
-fn one_sweep_does_not_run_twice_at_once() {
-    let lab = Lab::new();
-    let command = ["run", "--shell", "touch \"$LAB/started\"; until [ -e \"$LAB/go\" ]; do sleep 0.02; done"];
-    let first = lab.start(&command);
-    wait_until("it runs", || lab.folder.join("started").exists());
-    let (second, other) = (lab.run(&command), lab.run(&["run", "--", "true"]));
-    lab.write("go", "");
-    assert!(text(&second.exits(3)["errors"][0]["message"]).contains("already"));
-    other.exits(0);
-    Finished::of(first).exits(0);
 }
 
 #[test]

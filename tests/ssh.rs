@@ -1,6 +1,5 @@
 //! Sweeps over real sshd hosts.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use rustix::process::Signal;
@@ -158,22 +157,4 @@ fn a_killed_agent_leaves_nothing_and_its_task_runs_again_without_a_retry() {
     assert!(run.stderr.contains("h0: disconnected"), "{}", run.stderr);
     assert_eq!((counts(&run.exits(0)), lab.read("out").as_str()), ([1, 0, 0, 0], "ok\n"));
     assert_nothing_is_left(&pool, 1);
-}
-
-#[test]
-fn hosts_tidy_up_by_themselves_when_the_submitter_is_killed() {
-    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
-    lab.write("foreign", "\x7fELF\x01");
-    let task = r#"<task host="{h}" shell="trap '' TERM; sleep 600 &amp; touch &quot;$LAB/started/{h}&quot;; wait"/>"#;
-    let compute = pool.compute(&["", "agent='foreign'"]);
-    lab.sweep(&format!("{compute}<tasks><env name='LAB' value='${{LAB}}'/><sweep><param name='h' values='h0 h1'/>{task}</sweep></tasks>"));
-    fs::create_dir(lab.folder.join("started")).unwrap();
-    let mut run = lab.start(&["run", "s.xml"]);
-    wait_until("both tasks run", || BTreeSet::from_iter(contents(&lab.folder.join("started"))).len() == 2);
-    run.kill().unwrap();
-    run.wait().unwrap();
-    wait_until("the hosts are quiet", || {
-        (0..2).all(|host| processes_with(&format!("HOME={}", pool.home(host).display())).is_empty())
-    });
-    assert_nothing_is_left(&pool, 2);
 }

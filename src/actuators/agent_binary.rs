@@ -8,9 +8,10 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 
-use super::shell::{Shell, call, entropy};
+use super::shell::{Shell, entropy};
 use crate::domain::{Access, Host};
 use crate::protocol::GREETING;
+use crate::protocol::shell::call;
 
 struct Binary {
     bytes: Vec<u8>,

@@ -1,45 +1,55 @@
-//! One session with a host: a workspace there, and a worker to use it.
+//! One session with a host: a worker there, and a workspace for each sweep.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use gleaner_collectors::Usage;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::agent_link::AgentLink;
-use super::launch::Launch;
+use super::launch::Launcher;
 use super::plain::{LACKS, Plain};
-use super::shell::Shell;
+use super::shell::{Shell, entropy};
 use super::{Fault, Transfer, Trouble, Worker};
-use crate::domain::{Bytes, Host, Seconds};
-use crate::protocol::Hello;
+use crate::domain::{Access, Bytes, Host, Seconds, SweepId, normalize};
+use crate::protocol::shell::call;
+use crate::protocol::{Admission, FromAgent, Hello, Holding, Request};
+use crate::spec::Environment;
 
 /// Below this, a second login costs more than it saves.
 const BULK_FROM: Bytes = Bytes(4 << 20);
 
 pub(crate) struct Connection {
     pub(crate) worker: Arc<dyn Worker>,
-    pub(crate) workspace: Workspace,
     pub(crate) hello: Hello,
     /// Why there is no agent, and what the host lacks for that.
     pub(crate) fallback: Option<String>,
     pub(crate) round_trip: Seconds,
+    address: Address,
     bulk: Option<Box<dyn Transfer>>,
     bulk_is_broken: AtomicBool,
     closing: CancellationToken,
 }
 
-/// Owner usage as it is measured. It runs dry when the session ends, and `end` then says why.
-pub(crate) struct Loads {
-    pub(crate) usage: mpsc::UnboundedReceiver<Usage>,
+/// What the host says unasked. `messages` runs dry when the session ends, and `end` then says why.
+pub(crate) struct Inbox {
+    /// What its agent held when the session began.
+    pub(crate) holdings: Vec<Holding>,
+    pub(crate) messages: mpsc::UnboundedReceiver<FromAgent>,
     pub(crate) end: JoinHandle<Fault>,
 }
 
-/// Absolute paths on the host.
+/// Where a session is on its host.
+pub(super) struct Address {
+    pub(super) home: String,
+    pub(super) cache: String,
+    pub(super) name: String,
+}
+
+/// A sweep's folders on a host, by absolute paths.
 #[derive(Clone, Debug)]
 pub(crate) struct Workspace {
     pub(crate) home: String,
@@ -47,77 +57,90 @@ pub(crate) struct Workspace {
     pub(crate) datadir: Option<String>,
     /// gleaner's own folder on this disk.
     pub(crate) root: String,
-    /// The same for all hosts that share this run's files.
+    /// The same for all hosts that share the sweep's files.
     pub(crate) disk: String,
-    /// This run's inputs, each under its hash.
+    /// The sweep's inputs, each under its hash.
     pub(crate) inputs: String,
-    /// Removed when the session ends.
+    /// Holds its attempts on this host.
     pub(crate) session: String,
 }
 
 /// What was settled while the session was still a conversation with `sh`.
 pub(super) struct Handshake {
-    pub(super) workspace: Workspace,
+    pub(super) address: Address,
     pub(super) hello: Hello,
+    pub(super) holdings: Vec<Holding>,
     /// Why no agent can run there, if none can.
     pub(super) no_agent: Option<String>,
 }
 
 impl Connection {
     /// Hands the shell's streams to a worker. `login` is how long the shell took to open.
-    pub(super) async fn over(
-        shell: Shell,
-        host: &Host,
-        launch: Arc<dyn Launch>,
-        handshake: Handshake,
-        login: Seconds,
-    ) -> (Self, Loads) {
-        let Handshake { workspace, hello, no_agent } = handshake;
-        let Shell { input, mut output, process } = shell;
-        let (sender, usage) = mpsc::unbounded_channel();
-        let closing = CancellationToken::new();
-        let (worker, end, round_trip): (Arc<dyn Worker>, _, _) = if no_agent.is_none() {
-            let lease = host.lease.unwrap_or(Seconds::DAY);
-            let (link, carry) = AgentLink::new(input, output, sender, lease, closing.clone());
-            let end = tokio::spawn(async {
-                carry.await;
-                process.finish().await.1
-            });
-            let began = Instant::now();
-            link.renew(lease).await.ok();
-            (link, end, began.elapsed().into())
+    pub(super) async fn over(shell: Shell, launch: Launcher, handshake: Handshake, login: Seconds) -> (Self, Inbox) {
+        let Handshake { address, hello, holdings, no_agent } = handshake;
+        let Shell { input, output, process } = shell;
+        let ((inbox, messages), closing) = (mpsc::unbounded_channel(), CancellationToken::new());
+        let (worker, carry): (Arc<dyn Worker>, _) = if no_agent.is_none() {
+            let (link, carry) = AgentLink::new(input, output, inbox, closing.clone());
+            (link, tokio::spawn(carry))
         } else {
-            let closing = closing.clone();
-            let end = tokio::spawn(async move {
-                closing.run_until_cancelled(tokio::io::copy(&mut output, &mut tokio::io::sink())).await;
-                drop((input, sender));
-                process.finish().await.1
-            });
-            (
-                Arc::new(Plain::new(launch.clone(), host.setup.clone().unwrap_or_default(), workspace.home.clone())),
-                end,
-                login,
-            )
+            let (plain, hold) = Plain::new(input, output, launch.clone(), address.home.clone(), inbox, closing.clone());
+            (plain, tokio::spawn(hold))
         };
+        let end = tokio::spawn(async {
+            carry.await.ok();
+            process.finish().await.1
+        });
+        let (began, mut round_trip) = (Instant::now(), login);
+        if no_agent.is_none() && worker.ask(Request::Absent(Vec::new())).await.is_ok() {
+            round_trip = began.elapsed().into();
+        }
         let fallback =
             no_agent.map(|reason| format!("no agent can run there ({reason}), so plain sh is used: {LACKS}"));
-        let bulk = launch.bulk_transfer();
+        let (bulk, bulk_is_broken) = (launch.bulk_transfer(), AtomicBool::new(false));
         (
-            Self {
-                worker,
-                workspace,
-                hello,
-                fallback,
-                round_trip,
-                bulk,
-                bulk_is_broken: AtomicBool::new(false),
-                closing,
-            },
-            Loads { usage, end },
+            Self { worker, hello, fallback, round_trip, address, bulk, bulk_is_broken, closing },
+            Inbox { holdings, messages, end },
         )
     }
 
-    /// Ends the session, and with it every guest and the workspace.
+    /// Makes the sweep's folders, which are called `run` on every host, and runs the host's `setup`.
+    /// Also gives those of the programs that the host lacks.
+    pub(crate) async fn admit(
+        &self,
+        (sweep, run): (SweepId, &str),
+        host: &Host,
+        environment: &Environment,
+        programs: Vec<String>,
+    ) -> Result<(Workspace, Vec<String>), Trouble> {
+        let Address { home, cache, name } = &self.address;
+        let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or_default();
+        let script = call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy())]);
+        let lines = self.worker.ask(Request::Execute(script)).await?;
+        let [datadir, root, disk] =
+            <[String; 3]>::try_from(lines).map_err(|_| Trouble::Failed("its folders have no usable names".into()))?;
+        let [datadir, root] = [datadir, root].map(|path| normalize(Path::new(&path)).display().to_string());
+        let workspace = Workspace {
+            home: home.clone(),
+            datadir: (!datadir.is_empty()).then_some(datadir),
+            // One disk can be mounted at different places, which its marker sees through.
+            disk,
+            inputs: format!("{root}/work/{run}/inputs"),
+            session: format!("{root}/work/{run}/sessions/{name}"),
+            root,
+        };
+        // On this machine, tasks see what the user's own shell had.
+        let environment = (host.access == Access::Local).then(|| environment.clone());
+        let admission =
+            Admission { sweep, folder: workspace.session.clone(), setup: host.setup.clone(), environment, programs };
+        Ok((workspace, self.worker.ask(Request::Admit(admission)).await?))
+    }
+
+    pub(crate) fn home(&self) -> &str {
+        &self.address.home
+    }
+
+    /// Ends the session. An agent that has work goes on with it.
     pub(crate) fn close(&self) {
         self.closing.cancel();
     }

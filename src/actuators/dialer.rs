@@ -1,25 +1,28 @@
-//! Opening a session: a shell, then an agent if one can run, then a workspace.
+//! Opening a session: a shell, and then an agent if one can run.
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::{Machine, busy_since_boot};
 
 use super::agent_binary::Binaries;
 use super::agent_link::read_frame;
-use super::connection::Handshake;
-use super::shell::{Shell, call, entropy};
-use super::{Connection, Fault, Loads, Outlook, Workspace, launch};
+use super::connection::{Address, Handshake};
+use super::launch::Launcher;
+use super::shell::Shell;
+use super::{Connection, Fault, Inbox, Outlook};
 use crate::domain::{Access, Host, Seconds, normalize};
-use crate::protocol::{FromAgent, GREETING, Hello};
+use crate::protocol::shell::call;
+use crate::protocol::{FromAgent, GREETING, Hello, Holding};
+use crate::spec::Environment;
 
-/// Room for uploading the agent over a slow line, and for a slow `setup`.
+/// Room for uploading the agent over a slow line.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(300);
 
-/// What the connections of one run share.
+/// What all connections share.
 pub(crate) struct Dialer {
-    run: String,
     /// Stands in for the cache folder on this machine.
     local_folder: PathBuf,
     binaries: Binaries,
@@ -28,68 +31,56 @@ pub(crate) struct Dialer {
 impl Dialer {
     /// `home` is the state folder.
     pub(crate) fn new(home: &Path) -> Self {
-        let run = format!("{}-{:06x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), entropy() >> 40);
-        Self { run, local_folder: home.join("local"), binaries: Binaries::default() }
+        Self { local_folder: home.join("local"), binaries: Binaries::default() }
     }
 
-    /// The name of this run's folders on hosts.
-    pub(crate) fn run(&self) -> &str {
-        &self.run
-    }
-
-    pub(crate) async fn connect(&self, host: &Host) -> Result<(Connection, Loads), Fault> {
-        let launch = launch::for_host(host);
+    /// A session of the same name finds the same agent, if that is still at work.
+    pub(crate) async fn connect(
+        &self,
+        host: &Host,
+        session: &str,
+        environment: Arc<Environment>,
+    ) -> Result<(Connection, Inbox), Fault> {
+        let launch = Launcher::new(host, environment);
         let began = Instant::now();
         let mut shell = Shell::open(&launch).await?;
         let login = Seconds::from(began.elapsed());
-        match tokio::time::timeout(HANDSHAKE_TIME, self.handshake(&mut shell, host)).await {
-            Ok(Ok(handshake)) => Ok(Connection::over(shell, host, launch, handshake, login).await),
+        match tokio::time::timeout(HANDSHAKE_TIME, self.handshake(&mut shell, host, session)).await {
+            Ok(Ok(handshake)) => Ok(Connection::over(shell, launch, handshake, login).await),
             Ok(Err(_)) => Err(shell.fault().await),
-            Err(_) => Err(Fault::new(
-                format!("starting the agent and `setup` took over {HANDSHAKE_TIME:?}"),
-                Outlook::Passing,
-            )),
+            Err(_) => Err(Fault::new(format!("starting the agent took over {HANDSHAKE_TIME:?}"), Outlook::Passing)),
         }
     }
 
-    async fn handshake(&self, shell: &mut Shell, host: &Host) -> io::Result<Handshake> {
+    async fn handshake(&self, shell: &mut Shell, host: &Host, session: &str) -> io::Result<Handshake> {
         if host.access == Access::Local {
             shell.say(&format!("cache={}", call("", [self.local_folder.to_string_lossy()]).trim_start())).await?;
         }
         let no_agent = self.binaries.provide(shell, host).await?.err();
-        let workspace = self.open_workspace(shell, host).await?;
         shell
-            .say(&call(if no_agent.is_none() { "serve" } else { "hold" }, [host.setup.as_deref().unwrap_or_default()]))
+            .say(&format!("{}; {}", call("name_session", [session]), if no_agent.is_none() { "serve" } else { "hold" }))
             .await?;
-        let hello = if no_agent.is_none() { agents_hello(shell).await? } else { shells_hello(shell).await? };
-        Ok(Handshake { workspace, hello, no_agent })
-    }
-
-    async fn open_workspace(&self, shell: &mut Shell, host: &Host) -> io::Result<Workspace> {
-        let name = format!("{:016x}", entropy());
-        let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref());
-        shell.say(&call("open_workspace", [datadir.unwrap_or_default(), &self.run, &name])).await?;
-        let tidy = |path: String| normalize(Path::new(&path)).display().to_string();
-        let (home, datadir, root) = (tidy(shell.line().await?), tidy(shell.line().await?), tidy(shell.line().await?));
-        let run = format!("{root}/work/{}", self.run);
-        Ok(Workspace {
-            home,
-            datadir: (!datadir.is_empty()).then_some(datadir),
-            // One disk can be mounted at different places, which its marker sees through.
-            disk: shell.line().await?,
-            inputs: format!("{run}/inputs"),
-            session: format!("{run}/sessions/{name}"),
-            root,
-        })
+        let home = normalize(Path::new(&shell.line().await?)).display().to_string();
+        let address = Address { home, cache: shell.line().await?, name: shell.line().await? };
+        let (hello, holdings) =
+            if no_agent.is_none() { agents_hello(shell).await? } else { (shells_hello(shell).await?, Vec::new()) };
+        Ok(Handshake { address, hello, holdings, no_agent })
     }
 }
 
-async fn agents_hello(shell: &mut Shell) -> io::Result<Hello> {
+async fn agents_hello(shell: &mut Shell) -> io::Result<(Hello, Vec<Holding>)> {
     while shell.line().await? != GREETING {}
-    match read_frame(&mut shell.output).await?.message {
-        FromAgent::Hello(hello) => Ok(hello),
-        _ => Err(io::ErrorKind::InvalidData.into()),
+    let FromAgent::Hello(hello) = read_frame(&mut shell.output).await?.message else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
+    let mut holdings = Vec::new();
+    while holdings.len() < hello.holdings {
+        let FromAgent::Holding(holding) = read_frame(&mut shell.output).await?.message else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        holdings.push(*holding);
     }
+    Ok((hello, holdings))
 }
 
 async fn shells_hello(shell: &mut Shell) -> io::Result<Hello> {
@@ -101,5 +92,5 @@ async fn shells_hello(shell: &mut Shell) -> io::Result<Hello> {
         speed: 1.0,
         busy_since_boot: busy_since_boot(&shell.line().await?),
     };
-    Ok(Hello { machine, measures: false, discourtesies: Vec::new() })
+    Ok(Hello { machine, measures: false, discourtesies: Vec::new(), closure: None, sweeps: Vec::new(), holdings: 0 })
 }

@@ -7,13 +7,15 @@ use tokio::process::Command;
 use super::transfer::{Copy, Scp};
 use super::{Fault, Outlook, Transfer};
 use crate::domain::{Access, Host, Ssh};
+use crate::protocol::shell::last_words;
+use crate::spec::Environment;
 
 pub(super) trait Launch: Send + Sync {
     /// A command that runs `sh` on the host, reading commands from its standard input.
     fn shell(&self) -> Command;
 
     /// A quicker way than the session to move large files, if there is one.
-    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+    fn bulk_transfer(&self, _: Arc<Environment>) -> Option<Box<dyn Transfer>> {
         None
     }
 
@@ -23,7 +25,37 @@ pub(super) trait Launch: Send + Sync {
     }
 }
 
-pub(super) fn for_host(host: &Host) -> Arc<dyn Launch> {
+/// A way in, with the environment of the user who named the host, which has their keys and their `PATH`.
+#[derive(Clone)]
+pub(super) struct Launcher {
+    pub(super) way: Arc<dyn Launch>,
+    environment: Arc<Environment>,
+}
+
+impl Launcher {
+    pub(super) fn new(host: &Host, environment: Arc<Environment>) -> Self {
+        Self { way: for_host(host), environment }
+    }
+
+    pub(super) fn shell(&self) -> Command {
+        in_environment(self.way.shell(), &self.environment)
+    }
+
+    pub(super) fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+        self.way.bulk_transfer(self.environment.clone())
+    }
+}
+
+/// What the command sets itself still holds.
+pub(super) fn in_environment(mut command: Command, environment: &Environment) -> Command {
+    let own = Vec::from_iter(
+        command.as_std().get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))),
+    );
+    command.env_clear().envs(environment).envs(own);
+    command
+}
+
+fn for_host(host: &Host) -> Arc<dyn Launch> {
     match &host.access {
         Access::Local => Arc::new(Local),
         Access::Command { prefix } => Arc::new(Prefix(prefix.clone())),
@@ -41,11 +73,6 @@ pub(super) fn for_host(host: &Host) -> Arc<dyn Launch> {
     }
 }
 
-fn last_words(stderr: &str) -> String {
-    let lines: Vec<&str> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    if lines.is_empty() { "the connection closed".into() } else { lines[lines.len().saturating_sub(2)..].join("; ") }
-}
-
 struct Local;
 
 impl Launch for Local {
@@ -53,7 +80,7 @@ impl Launch for Local {
         Command::new("sh")
     }
 
-    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+    fn bulk_transfer(&self, _: Arc<Environment>) -> Option<Box<dyn Transfer>> {
         Some(Box::new(Copy))
     }
 }
@@ -105,8 +132,8 @@ impl Launch for Secure {
         command
     }
 
-    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
-        Some(Box::new(Scp::new(self.files.clone())))
+    fn bulk_transfer(&self, environment: Arc<Environment>) -> Option<Box<dyn Transfer>> {
+        Some(Box::new(Scp(self.files.clone(), environment)))
     }
 
     fn explain(&self, stderr: &str) -> Fault {

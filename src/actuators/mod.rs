@@ -6,39 +6,29 @@ mod connection;
 mod dialer;
 mod launch;
 mod plain;
+mod plain_task;
 mod shell;
 mod transfer;
 
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
-pub(crate) use connection::{Connection, Loads, Workspace};
+pub(crate) use connection::{Connection, Inbox, Workspace};
 pub(crate) use dialer::Dialer;
-pub(crate) use shell::jittered;
+pub(crate) use shell::{entropy, jittered};
 pub(crate) use transfer::Transfer;
 
-use crate::protocol::{Order, Report, Stride};
+use crate::protocol::{Request, ToAgent};
 
 /// What runs attempts on a host: the agent, or plain `sh` where no agent can run.
 #[async_trait]
 pub(crate) trait Worker: Transfer {
-    /// Those of the programs that the host lacks.
-    async fn missing(&self, programs: Vec<String>) -> Result<Vec<String>, Trouble>;
+    /// Messages arrive in order, or from some point on not at all.
+    fn tell(&self, message: ToAgent);
 
-    /// Returns when the attempt has ended, which `stop` brings about.
-    async fn run(&self, order: &Order, stop: &CancellationToken) -> Result<Report, Trouble>;
+    async fn ask(&self, request: Request) -> Result<Vec<String>, Trouble>;
 
-    /// How far the attempts had come, if that has been reported since this was last asked.
-    fn strides(&self) -> Vec<Stride> {
-        Vec::new()
-    }
-
-    async fn rename(&self, from: &str, to: &str, replace: bool) -> Result<(), Trouble>;
-
-    async fn remove(&self, paths: Vec<String>) -> Result<(), Trouble>;
-
-    /// Removes paths inside the folder, but not those that lead out of it through a link.
-    async fn prune(&self, folder: &str, paths: Vec<String>) -> Result<(), Trouble>;
+    /// A piece of a file from `offset` on, which is empty at its end.
+    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, Trouble>;
 }
 
 /// Why something asked of a connected host was not done.
@@ -48,6 +38,14 @@ pub(crate) enum Trouble {
     Lost,
     #[error("{0}")]
     Failed(String),
+}
+
+impl Trouble {
+    /// Errors reach here as text, from this machine's system, an agent's or a shell.
+    pub(crate) fn is_full_disk(&self) -> bool {
+        let signs = ["No space left on device", "Disk quota exceeded", "Quota exceeded", "database or disk is full"];
+        matches!(self, Self::Failed(reason) if signs.iter().any(|sign| reason.contains(sign)))
+    }
 }
 
 /// Why a host could not be reached, or is no longer connected.

@@ -1,28 +1,28 @@
 //! A worker made of `sh` alone, with a connection for each step, for hosts where no agent can run.
 
-use std::ffi::OsStr;
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use async_trait::async_trait;
 use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::Semaphore;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{RwLock, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::launch::Launch;
-use super::shell::{Shell, call};
+use super::launch::Launcher;
+use super::shell::Shell;
 use super::transfer::local_trouble;
 use super::{Transfer, Trouble, Worker};
-use crate::domain::{Bytes, Seconds};
-use crate::protocol::{Excerpt, Exit, Kind, Order, Report, Source};
+use crate::dispatch::{Docket, Instruction, Phase};
+use crate::domain::{AttemptId, SweepId};
+use crate::protocol::shell::call;
+use crate::protocol::{Admission, FromAgent, Keep, MOST_DATA, Notice, Order, Request, ToAgent};
 
 /// What such a host lacks, for telling the user.
-pub(super) const LACKS: &str = "its load is not measured, timeouts include time spent yielding, a signal looks like an exit code \
-                                above 128, processes that leave a task's group survive it, and each task costs several logins";
+pub(super) const LACKS: &str = "its load is not measured, its owners are protected by priority alone, its tasks end with the connection, \
+                                timeouts include time spent yielding, a signal looks like an exit code above 128, processes that leave \
+                                a task's group survive it, and each task costs several logins";
 
 /// The shell's own exit code when a step fails, which no launcher uses for a lost connection.
 const STEP_FAILED: i32 = 77;
@@ -30,18 +30,116 @@ const STEP_FAILED: i32 = 77;
 const LOGINS_AT_ONCE: usize = 4;
 
 pub(super) struct Plain {
-    launch: Arc<dyn Launch>,
-    setup: String,
+    itself: Weak<Self>,
+    launch: Launcher,
     home: String,
     logins: Semaphore,
+    state: Mutex<State>,
+    /// Read-locked while a folder is being cleared away.
+    tidying: Arc<RwLock<()>>,
+    /// Folders for the first shell to close when the connection ends.
+    opened: mpsc::UnboundedSender<String>,
+    closing: CancellationToken,
+}
+
+struct State {
+    docket: Docket,
+    jobs: BTreeMap<AttemptId, (Arc<Order>, CancellationToken)>,
+    admissions: BTreeMap<SweepId, Admission>,
+    /// `None` once the session has ended.
+    inbox: Option<mpsc::UnboundedSender<FromAgent>>,
+}
+
+impl State {
+    fn notify(&self, id: AttemptId, notice: Notice) {
+        self.inbox.as_ref().map(|inbox| inbox.send(FromAgent::Notices(vec![(id, notice)])));
+    }
 }
 
 impl Plain {
-    pub(super) fn new(launch: Arc<dyn Launch>, setup: String, home: String) -> Self {
-        Self { launch, setup, home, logins: Semaphore::new(LOGINS_AT_ONCE) }
+    /// The worker, and the work that holds its first shell until that ends or `closing` is cancelled.
+    pub(super) fn new(
+        mut input: impl AsyncWrite + Unpin,
+        mut output: impl AsyncRead + Unpin,
+        launch: Launcher,
+        home: String,
+        inbox: mpsc::UnboundedSender<FromAgent>,
+        closing: CancellationToken,
+    ) -> (Arc<Self>, impl Future<Output = ()>) {
+        let (opened, mut folders) = mpsc::unbounded_channel::<String>();
+        let state = Mutex::new(State {
+            docket: Docket::default(),
+            jobs: BTreeMap::new(),
+            admissions: BTreeMap::new(),
+            inbox: Some(inbox),
+        });
+        let (logins, tidying) = (Semaphore::new(LOGINS_AT_ONCE), Arc::default());
+        let plain = Arc::new_cyclic(|itself| Self {
+            itself: itself.clone(),
+            launch,
+            home,
+            logins,
+            state,
+            tidying,
+            opened,
+            closing,
+        });
+        let own = plain.clone();
+        let hold = async move {
+            let note = async {
+                while let Some(folder) = folders.recv().await
+                    && input.write_all((folder + "\n").as_bytes()).await.is_ok()
+                {}
+            };
+            let mut nowhere = tokio::io::sink();
+            tokio::select! { () = note => {} _ = tokio::io::copy(&mut output, &mut nowhere) => {} () = own.closing.cancelled() => {} }
+            own.closing.cancel();
+            own.state().inbox = None;
+        };
+        (plain, hold)
     }
 
-    async fn begin(&self, script: &str) -> Result<Shell, Trouble> {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn start_due(&self, state: &mut State) -> Option<()> {
+        loop {
+            let (order, stop) = state.docket.start(false).and_then(|id| state.jobs.get(&id))?.clone();
+            let setup =
+                state.admissions.get(&order.sweep).and_then(|admission| admission.setup.clone()).unwrap_or_default();
+            let plain = self.itself.upgrade()?;
+            state.notify(order.attempt, Notice::Began);
+            tokio::spawn(async move {
+                let Ok(report) = plain.run(&order, setup, &stop).await else { return plain.closing.cancel() };
+                let mut state = plain.state();
+                state.docket.end(order.attempt, report.verdict());
+                state.notify(order.attempt, Notice::Ended(report.into()));
+                plain.start_due(&mut state);
+            });
+        }
+    }
+
+    fn forget(&self, state: &mut State, id: AttemptId, keep: Option<Keep>) -> Option<()> {
+        state.docket.forget(id);
+        let (order, stop) = state.jobs.remove(&id)?;
+        stop.cancel();
+        let script = match keep {
+            Some(Keep { to, without }) => {
+                format!(
+                    "{}; {}",
+                    call("prune", [&order.folder].into_iter().chain(&without)),
+                    call("move", [&order.folder, &to])
+                )
+            }
+            None => call("remove", [&order.folder]),
+        };
+        let (plain, tidying) = (self.itself.upgrade()?, self.tidying.clone().try_read_owned());
+        tokio::spawn(async move { (plain.execute(&script).await, drop(tidying)) });
+        Some(())
+    }
+
+    pub(super) async fn begin(&self, script: &str) -> Result<Shell, Trouble> {
         let _turn = self.logins.acquire().await;
         let mut shell = Shell::open(&self.launch).await.map_err(|_| Trouble::Lost)?;
         shell.say(&format!("( {script} ) || exit {STEP_FAILED}; exit")).await.map_err(|_| Trouble::Lost)?;
@@ -49,7 +147,7 @@ impl Plain {
     }
 
     /// Copies the rest of what the shell prints to `sink`, and says how the script ended.
-    async fn end(shell: Shell, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), Trouble> {
+    pub(super) async fn end(shell: Shell, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), Trouble> {
         let Shell { input, mut output, process } = shell;
         drop(input);
         let copied = tokio::io::copy(&mut output, sink).await;
@@ -68,44 +166,8 @@ impl Plain {
         Ok(printed)
     }
 
-    fn at_home(&self, program: &str) -> String {
+    pub(super) fn at_home(&self, program: &str) -> String {
         program.strip_prefix("~/").map_or_else(|| program.into(), |rest| format!("{}/{rest}", self.home))
-    }
-
-    fn script(&self, order: &Order) -> String {
-        let mut steps = Vec::from_iter(order.is_in_place().then(|| call("cd", [&order.cwd])));
-        steps.extend(order.folders().iter().map(|folder| call("mkdir -p", [folder])));
-        steps.extend(order.inputs.iter().filter_map(|input| match &input.source {
-            Source::Folder => None,
-            Source::Copy { from, executable } => Some(call(
-                "copy_input",
-                [from.as_str(), &order.locate(&input.path), if *executable { "755" } else { "644" }],
-            )),
-            Source::Link(original) => Some(call("link_input", [original, &order.locate(&input.path)])),
-        }));
-        steps.extend(order.default_env.iter().map(|(name, value)| format!("export {name}=\"${{{name}:-{value}}}\"")));
-
-        let stdin = order.stdin.as_ref().map_or_else(|| "/dev/null".into(), |path| order.locate(path));
-        let mut words =
-            vec![self.setup.clone(), order.cwd.clone(), stdin, order.stdout_file(), order.stderr_file(), "env".into()];
-        words.extend(order.env.iter().map(|(name, value)| format!("{name}={value}")));
-        // `env` would take a program with `=` in its name for a variable.
-        words.extend(["sh", "-c", "exec \"$@\"", "sh", &self.at_home(&order.argv[0])].map(String::from));
-        words.extend(order.argv[1..].iter().cloned());
-        steps.push(call("run_task", words));
-
-        let most = (Excerpt::LONGEST + 1).to_string();
-        let stdout = if order.stdout.is_none() { order.stdout_file() } else { "/dev/null".into() };
-        steps.extend([stdout, order.stderr_file()].map(|file| call("excerpt", [&most, &file])));
-        steps.extend(
-            order
-                .inputs
-                .iter()
-                .filter(|input| !order.is_in_place() && matches!(input.source, Source::Link(_)))
-                .map(|link| call("rm -f", [order.locate(&link.path)])),
-        );
-        steps.push(call("survey", order.search_roots()));
-        steps.join(" &&\n")
     }
 }
 
@@ -131,67 +193,59 @@ impl Transfer for Plain {
 
 #[async_trait]
 impl Worker for Plain {
-    async fn missing(&self, mut programs: Vec<String>) -> Result<Vec<String>, Trouble> {
-        let words = [self.setup.clone()].into_iter().chain(programs.iter().map(|program| self.at_home(program)));
-        let printed = self.execute(&call("missing_programs", words)).await?;
-        programs
-            .retain(|program| printed.split(|&byte| byte == 0).any(|name| name == self.at_home(program).as_bytes()));
-        Ok(programs)
-    }
-
-    async fn run(&self, order: &Order, stop: &CancellationToken) -> Result<Report, Trouble> {
-        let mut shell = self.begin(&self.script(order)).await?;
-        let followed = follow(&mut shell, order, stop).await;
-        let mut listing = Vec::new();
-        match (Self::end(shell, &mut listing).await, followed) {
-            (Ok(()), Ok(report)) => Ok(Report { harvest: order.harvest(entries(&listing)), ..report }),
-            (Err(Trouble::Failed(reason)), _) => Ok(Report::unstarted(Exit::Refused(reason))),
-            _ => Err(Trouble::Lost),
+    fn tell(&self, message: ToAgent) {
+        let mut state = self.state();
+        match message {
+            ToAgent::Terms(terms) => state.docket.slots = terms.slots,
+            ToAgent::Queue(order, urgency)
+                if state.docket.add(order.attempt, order.claim(), Phase::Queued(urgency)) =>
+            {
+                state.jobs.insert(order.attempt, (order.into(), self.closing.child_token()));
+            }
+            ToAgent::Instruct(Instruction::Requeue(id, urgency)) => state.docket.requeue(id, urgency),
+            ToAgent::Instruct(Instruction::Recall(id) | Instruction::Stop(id) | Instruction::Evict(id))
+                if state.docket.recall(id) =>
+            {
+                state.jobs.remove(&id);
+                state.notify(id, Notice::Dropped);
+            }
+            ToAgent::Instruct(Instruction::Stop(id) | Instruction::Evict(id)) => {
+                state.jobs.get(&id).iter().for_each(|(_, stop)| stop.cancel())
+            }
+            ToAgent::Instruct(Instruction::Discard(id)) => _ = self.forget(&mut state, id, None),
+            ToAgent::Forget(id, keep) => _ = self.forget(&mut state, id, keep),
+            ToAgent::Queue(..) | ToAgent::Instruct(Instruction::Recall(_)) | ToAgent::Pulse | ToAgent::Call(..) => {}
         }
+        self.start_due(&mut state);
     }
 
-    async fn rename(&self, from: &str, to: &str, replace: bool) -> Result<(), Trouble> {
-        self.execute(&call("move", [from, to, &replace.to_string()])).await.map(drop)
+    async fn ask(&self, request: Request) -> Result<Vec<String>, Trouble> {
+        let script = match request {
+            Request::Execute(script) => script,
+            Request::Admit(admission) => {
+                self.opened.send(admission.folder.clone()).ok();
+                let programs = admission.programs.iter().map(|program| self.at_home(program));
+                let script =
+                    call("missing_programs", [admission.setup.clone().unwrap_or_default()].into_iter().chain(programs));
+                self.state().admissions.insert(admission.sweep, admission);
+                script
+            }
+            Request::Release(sweep) => {
+                drop(self.tidying.write().await);
+                let Some(admission) = self.state().admissions.remove(&sweep) else { return Ok(Vec::new()) };
+                call("close_workspace", [admission.folder])
+            }
+            Request::Absent(paths) => call("absent", paths),
+            Request::Move { from, to, replace } => call("move", [from, to, replace.to_string()]),
+            Request::Remove(paths) => call("remove", paths),
+            Request::Read { .. } | Request::Write { .. } => {
+                return Err(Trouble::Failed("files go whole to such a host".into()));
+            }
+        };
+        Ok(String::from_utf8_lossy(&self.execute(&script).await?).lines().map(String::from).collect())
     }
 
-    async fn remove(&self, paths: Vec<String>) -> Result<(), Trouble> {
-        self.execute(&call("remove", paths)).await.map(drop)
+    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, Trouble> {
+        self.execute(&format!("{} | head -c {MOST_DATA}", call("tail -c", [&format!("+{}", offset + 1), path]))).await
     }
-
-    async fn prune(&self, folder: &str, paths: Vec<String>) -> Result<(), Trouble> {
-        self.execute(&call("prune", [folder.into()].into_iter().chain(paths))).await.map(drop)
-    }
-}
-
-async fn follow(shell: &mut Shell, order: &Order, stop: &CancellationToken) -> io::Result<Report> {
-    shell.line().await?;
-    let began = Instant::now();
-    let stopped = tokio::select! {
-        _ = tokio::io::AsyncBufReadExt::fill_buf(&mut shell.output) => None,
-        () = stop.cancelled() => Some(Exit::Stopped),
-        () = tokio::time::sleep(order.timeout.map_or(Duration::MAX, Seconds::duration)) => Some(Exit::TimedOut),
-    };
-    if stopped.is_some() {
-        shell.say("").await?;
-    }
-    let code = shell.line().await?.parse().map_err(io::Error::other)?;
-    let elapsed = began.elapsed().into();
-    let (stdout, stderr) = (excerpt(shell).await?, excerpt(shell).await?);
-    Ok(Report { elapsed, stdout, stderr, ..Report::unstarted(stopped.unwrap_or(Exit::Code(code))) })
-}
-
-async fn excerpt(shell: &mut Shell) -> io::Result<Excerpt> {
-    let length: u64 = shell.line().await?.parse().map_err(io::Error::other)?;
-    let mut bytes = vec![0; length.min(Excerpt::LONGEST + 1) as usize];
-    shell.output.read_exact(&mut bytes).await?;
-    Ok(Excerpt::of_tail(&bytes))
-}
-
-/// Sizes are left at zero: they only choose how a file travels, and here there is one way.
-fn entries(listing: &[u8]) -> impl Iterator<Item = (PathBuf, Kind)> {
-    listing.split(|&byte| byte == 0).filter_map(|entry| {
-        let (&kind, path) = entry.split_first()?;
-        let kind = if kind == b'd' { Kind::Folder } else { Kind::File { size: Bytes(0), executable: kind == b'x' } };
-        Some((OsStr::from_bytes(path).into(), kind))
-    })
 }

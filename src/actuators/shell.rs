@@ -2,7 +2,6 @@
 
 use std::io;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -11,10 +10,10 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::launch::Launch;
+use super::launch::Launcher;
 use super::{Fault, Outlook};
+use crate::protocol::shell::{FUNCTIONS, call};
 
-const FUNCTIONS: &str = include_str!("host.sh");
 const MARK: &str = "gleaner: the login is over";
 const LOGIN_TIME: Duration = Duration::from_secs(45);
 /// Long enough for an agent to end stubborn guests, and for its folder to be removed.
@@ -32,19 +31,13 @@ pub(super) struct Shell {
 }
 
 pub(super) struct ShellProcess {
-    launch: Arc<dyn Launch>,
+    launch: Launcher,
     child: Child,
     stderr: JoinHandle<String>,
 }
 
-/// One line of shell that calls a function. Every argument stays one word, whatever it holds.
-pub(super) fn call(function: &str, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quoted = arguments.into_iter().map(|argument| format!(" '{}'", argument.as_ref().replace('\'', r"'\''")));
-    function.to_owned() + &quoted.collect::<String>()
-}
-
 impl Shell {
-    pub(super) async fn open(launch: &Arc<dyn Launch>) -> Result<Self, Fault> {
+    pub(super) async fn open(launch: &Launcher) -> Result<Self, Fault> {
         let mut pause = Duration::from_millis(200);
         loop {
             match Self::try_to_open(launch).await {
@@ -57,7 +50,7 @@ impl Shell {
         }
     }
 
-    async fn try_to_open(launch: &Arc<dyn Launch>) -> Result<Self, Fault> {
+    async fn try_to_open(launch: &Launcher) -> Result<Self, Fault> {
         let _turn = LOGINS.acquire().await;
         let mut command = launch.shell();
         // Its own process group keeps Ctrl-C from cutting the connection before tasks are stopped.
@@ -113,7 +106,7 @@ impl ShellProcess {
         let stderr = timeout(Duration::from_millis(300), &mut self.stderr).await;
         self.stderr.abort();
         let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
-        (status.ok().and_then(|status| status.ok()?.code()), self.launch.explain(&stderr))
+        (status.ok().and_then(|status| status.ok()?.code()), self.launch.way.explain(&stderr))
     }
 }
 
@@ -131,6 +124,6 @@ pub(crate) fn jittered(pause: Duration) -> Duration {
 }
 
 /// Different on every call, and in every process.
-pub(super) fn entropy() -> u64 {
+pub(crate) fn entropy() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
 }

@@ -3,14 +3,16 @@
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::fs;
 use tokio::sync::Semaphore;
 
 use super::Trouble;
-use super::launch::openssh;
+use super::launch::{in_environment, openssh};
 use crate::domain::Ssh;
+use crate::spec::Environment;
 
 /// sshd turns away new connections once ten are logging in.
 static SCP_TURNS: Semaphore = Semaphore::const_new(4);
@@ -46,13 +48,9 @@ impl Transfer for Copy {
     }
 }
 
-pub(super) struct Scp(Ssh);
+pub(super) struct Scp(pub(super) Ssh, pub(super) Arc<Environment>);
 
 impl Scp {
-    pub(super) fn new(ssh: Ssh) -> Self {
-        Self(ssh)
-    }
-
     /// Before OpenSSH 9 a remote path goes through a shell, and since then through glob matching, so
     /// only paths that neither would change are taken.
     fn remote(&self, path: &str) -> Result<String, Trouble> {
@@ -66,7 +64,7 @@ impl Scp {
 
     async fn copy(&self, from: &OsStr, to: &OsStr) -> Result<(), Trouble> {
         let _turn = SCP_TURNS.acquire().await;
-        let mut command = openssh("scp", &self.0);
+        let mut command = in_environment(openssh("scp", &self.0), &self.1);
         command.args(["-q", "--"]).args([from, to]).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
         let output = command.output().await.map_err(local_trouble(Path::new("scp")))?;
         output

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -16,21 +16,22 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_proc
 
 use super::guests::{GLANCE, GRACE, Guests};
 use super::remains::SESSION_VARIABLE;
+use super::setting::Setting;
 use super::watch::Nudge;
 use super::{priority, staging};
 use crate::domain::{Bytes, Seconds};
-use crate::protocol::{Excerpt, Exit, Order, Report};
+use crate::protocol::{Exit, Order, Report};
 
-pub(super) fn run(order: &Order, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
+pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
     priority::lower_this_thread();
-    let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, guests)) {
+    let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, setting, guests)) {
         Ok(started) => started,
         Err(reason) => {
             return Report::unstarted(guests.dismiss(order.attempt, || ()).0.unwrap_or(Exit::Refused(reason)));
         }
     };
     if order.timeout.is_some() {
-        nudges.send(Nudge::Deadline).ok();
+        nudges.send(Nudge::Look).ok();
     }
     retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
     let elapsed = began.elapsed().into();
@@ -47,25 +48,20 @@ pub(super) fn run(order: &Order, guests: &Guests, nudges: &Sender<Nudge>) -> Rep
         held: headway.finish(elapsed, cpu, order.cpus.max(1)),
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         harvest: order.harvest(staging::survey(order)),
-        stdout: if order.stdout.is_none() {
-            excerpt(&order.stdout_file()).unwrap_or_default()
-        } else {
-            Excerpt::default()
-        },
-        stderr: excerpt(&order.stderr_file()).unwrap_or_default(),
+        ..Report::unstarted(Exit::Stopped)
     }
 }
 
-fn start(order: &Order, guests: &Guests) -> Result<(Pid, Instant), String> {
+fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Instant), String> {
     let name = &order.argv[0];
     let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
-    let program = find_program(name, Path::new(&order.cwd), own_path)
+    let program = find_program(name, Path::new(&order.cwd), own_path.or_else(|| setting.variable("PATH")))
         .ok_or_else(|| format!("the program `{name}` was not found"))?;
     let mut command = Command::new(&program);
     command.arg0(name);
     let mut tries = 0;
     loop {
-        prepare(&mut command, order).map_err(|error| format!("cannot open its standard streams: {error}"))?;
+        prepare(&mut command, order, setting).map_err(|error| format!("cannot open its standard streams: {error}"))?;
         let began = Instant::now();
         let error = match guests.start(order.attempt, &mut command) {
             Ok(leader) => return Ok((leader, began)),
@@ -94,18 +90,21 @@ fn start(order: &Order, guests: &Guests) -> Result<(Pid, Instant), String> {
     }
 }
 
-fn prepare(command: &mut Command, order: &Order) -> io::Result<()> {
+fn prepare(command: &mut Command, order: &Order, setting: &Setting) -> io::Result<()> {
     let stdin = order.stdin.as_ref().map(|path| File::open(order.locate(path))).transpose()?;
-    let stdout = File::create(order.stdout_file())?;
-    let stderr = if order.stderr_file() == order.stdout_file() {
-        stdout.try_clone()?
-    } else {
-        File::create(order.stderr_file())?
+    // A stream that is part of the checkpoint goes on from where it was.
+    let open = |path: String| match order.saves(&path) {
+        true => File::options().create(true).append(true).open(path),
+        false => File::create(path),
     };
-    let defaults = order.default_env.iter().filter(|(name, _)| env::var_os(name).is_none());
+    let stdout = open(order.stdout_file())?;
+    let stderr =
+        if order.stderr_file() == order.stdout_file() { stdout.try_clone()? } else { open(order.stderr_file())? };
+    setting.apply(command);
     command
         .args(&order.argv[1..])
-        .envs(defaults.chain(&order.env).cloned())
+        .envs(order.default_env().filter(|(name, _)| setting.variable(name).is_none()))
+        .envs(order.env.iter().cloned())
         .env("PWD", &order.cwd)
         .env(SESSION_VARIABLE, Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default())
         .current_dir(&order.cwd)
@@ -116,7 +115,7 @@ fn prepare(command: &mut Command, order: &Order) -> io::Result<()> {
     Ok(())
 }
 
-/// Looks where a shell would. `search` overrides the agent's `PATH`.
+/// Looks where a shell would, with `search` as its `PATH`.
 pub(super) fn find_program(name: &str, cwd: &Path, search: Option<OsString>) -> Option<PathBuf> {
     if let Some(rest) = name.strip_prefix("~/") {
         return Some(env::home_dir()?.join(rest)).filter(|path| path.is_file());
@@ -124,7 +123,7 @@ pub(super) fn find_program(name: &str, cwd: &Path, search: Option<OsString>) -> 
     if name.contains('/') {
         return Some(cwd.join(name)).filter(|path| path.is_file());
     }
-    let search = search.or_else(|| env::var_os("PATH"))?;
+    let search = search.unwrap_or_else(|| "/usr/bin:/bin".into());
     let mut candidates = env::split_paths(&search).map(|folder| cwd.join(folder).join(name));
     candidates.find(|path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok())
 }
@@ -163,12 +162,4 @@ fn end_leftovers(group: Pid) {
             thread::sleep(GLANCE);
         }
     }
-}
-
-fn excerpt(path: &str) -> io::Result<Excerpt> {
-    let mut file = File::open(path)?;
-    let mut tail = Vec::new();
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(Excerpt::LONGEST + 1)))?;
-    file.take(Excerpt::LONGEST + 1).read_to_end(&mut tail)?;
-    Ok(Excerpt::of_tail(&tail))
 }

@@ -5,18 +5,19 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
-use super::attempt::find_program;
-use crate::protocol::{Answer, MOST_DATA, Request};
+use crate::protocol::{Keep, MOST_DATA, Request};
 
-pub(super) fn answer(request: Request, data: &[u8]) -> io::Result<(Answer, Vec<u8>)> {
-    let about = |path: &str, error: io::Error| io::Error::other(format!("{path}: {error}"));
+pub(super) type Answer = Result<(Vec<String>, Vec<u8>), String>;
+
+pub(super) fn answer(request: Request, data: &[u8]) -> Answer {
+    let about = |path: &str, error: io::Error| format!("{path}: {error}");
     match request {
-        Request::Find(mut programs) => {
-            programs.retain(|program| find_program(program, Path::new("/"), None).is_none());
-            return Ok((Answer::Missing(programs), Vec::new()));
+        Request::Absent(mut paths) => {
+            paths.retain(|path| !Path::new(path).exists());
+            return Ok((paths, Vec::new()));
         }
         Request::Read { path, offset } => {
-            return read(&path, offset).map(|data| (Answer::Done, data)).map_err(|error| about(&path, error));
+            return read(&path, offset).map(|data| (Vec::new(), data)).map_err(|error| about(&path, error));
         }
         Request::Write { path, offset } => write(&path, offset, data).map_err(|error| about(&path, error))?,
         Request::Move { from, to, replace } => {
@@ -25,15 +26,19 @@ pub(super) fn answer(request: Request, data: &[u8]) -> io::Result<(Answer, Vec<u
         Request::Remove(paths) => {
             paths.iter().try_for_each(|path| remove(Path::new(path)).map_err(|error| about(path, error)))?
         }
-        Request::Prune { folder, paths } => {
-            let is_inside = |path: &&Path| {
-                !path.ancestors().skip(1).take_while(|parent| parent.starts_with(&folder)).any(Path::is_symlink)
-            };
-            paths.iter().map(Path::new).filter(is_inside).try_for_each(remove)?;
-        }
-        Request::Renew(_) | Request::Run(_) | Request::Stop(_) => return Err(ErrorKind::Unsupported.into()),
+        Request::Execute(_) | Request::Admit(_) | Request::Release(_) => return Err("that is not about files".into()),
     }
-    Ok((Answer::Done, Vec::new()))
+    Ok(Default::default())
+}
+
+/// Removes an attempt's folder, or moves what is worth keeping of it. No link is followed out of it.
+pub(super) fn clear_away(folder: &str, keep: Option<Keep>) {
+    let Some(Keep { to, without }) = keep else { return drop(remove(Path::new(folder))) };
+    let is_inside =
+        |path: &&Path| !path.ancestors().skip(1).take_while(|parent| parent.starts_with(folder)).any(Path::is_symlink);
+    without.iter().map(Path::new).filter(is_inside).for_each(|path| drop(remove(path)));
+    super::spool::remove(folder);
+    rename(Path::new(folder), Path::new(&to), false).ok();
 }
 
 fn read(path: &str, offset: u64) -> io::Result<Vec<u8>> {
@@ -49,6 +54,9 @@ fn write(path: &str, offset: u64, data: &[u8]) -> io::Result<()> {
 }
 
 fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+    if to.exists() && !from.exists() {
+        return Ok(());
+    }
     if to.exists() && !replace {
         return Err(ErrorKind::AlreadyExists.into());
     }

@@ -80,8 +80,9 @@ impl Guests {
     /// Ends the attempt's process group, and descendants that have left it: TERM, then KILL.
     pub(super) fn stop(self: &Arc<Self>, attempt: AttemptId, why: Exit) {
         let Some(leader) = self.register().get_mut(&attempt).and_then(|guest| {
+            let is_news = guest.stopped.is_none();
             guest.stopped.get_or_insert(why);
-            guest.leader.map(|(leader, _)| leader)
+            guest.leader.map(|(leader, _)| leader).filter(|_| is_news)
         }) else {
             return;
         };
@@ -100,6 +101,11 @@ impl Guests {
         if thread::Builder::new().spawn(ending).is_err() && self.register().contains_key(&attempt) {
             kill_process_group(leader, Signal::KILL).ok();
         }
+    }
+
+    /// Ends the attempt through no fault of its own.
+    pub(super) fn evict(self: &Arc<Self>, attempt: AttemptId, reason: &str) {
+        self.stop(attempt, Exit::Evicted(reason.into()));
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
@@ -137,8 +143,12 @@ impl Guests {
     }
 
     pub(super) fn strides(&self) -> Vec<Stride> {
-        let stride =
-            |(&attempt, Guest { headway, .. }): (_, &Guest)| Stride { attempt, ran: headway.ran, held: headway.held };
+        let stride = |(&attempt, Guest { headway, .. }): (_, &Guest)| Stride {
+            attempt,
+            ran: headway.ran,
+            held: headway.held,
+            is_yielding: false,
+        };
         self.register().iter().map(stride).filter(|stride| stride.ran > Seconds::ZERO).collect()
     }
 
@@ -146,16 +156,32 @@ impl Guests {
     pub(super) fn reap_orphans(&self, snapshot: &Snapshot) {
         let Ok(_no_unlisted_child) = self.is_closed.try_write() else { return };
         let leaders: Vec<Pid> = self.register().values().filter_map(|guest| Some(guest.leader?.0)).collect();
-        let zombies =
-            snapshot.processes.iter().filter(|process| process.zombie && process.parent == getpid().as_raw_pid());
+        // The agent's own helpers stay in its group, and are waited for where they are started.
+        let agent = getpid().as_raw_pid();
+        let zombies = snapshot
+            .processes
+            .iter()
+            .filter(|process| process.zombie && process.parent == agent && process.group != agent);
         for orphan in zombies.filter_map(|process| Pid::from_raw(process.pid)).filter(|pid| !leaders.contains(pid)) {
             waitpid(Some(orphan), WaitOptions::NOHANG).ok();
         }
     }
 
-    /// Ends every descendant of the agent.
+    /// Ends every descendant of the agent, and lets no more start.
     pub(super) fn end_all(&self) {
         *self.is_closed.write().unwrap_or_else(PoisonError::into_inner) = true;
+        self.end_descendants();
+    }
+
+    /// Kills what tasks have left behind in sessions or groups of their own.
+    pub(super) fn end_strays(&self) {
+        let agent = getpid().as_raw_pid();
+        if self.register().is_empty() {
+            signal_each(&tree(|process| process.parent == agent && process.group != agent), Signal::KILL);
+        }
+    }
+
+    fn end_descendants(&self) {
         let descendants = || tree(|process| process.parent == getpid().as_raw_pid());
         let signal_groups = |signal| {
             self.register()

@@ -7,51 +7,62 @@ use std::time::{Duration, Instant};
 use gleaner_collectors::{Meter, Pace, Snapshot, Usage};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::Outbox;
-use super::guests::Guests;
-use crate::domain::Seconds;
-use crate::protocol::{Frame, FromAgent};
+use super::house::{AWAY, House};
+use super::line::Outgoing;
+use crate::protocol::FromAgent;
 
 /// Samples are added up until they cover this many seconds, and then sent.
 const REPORT_AFTER: f64 = 1.5;
 /// Samples closer than this are mostly rounding.
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);
-const FIRST_LEASE: Duration = Duration::from_secs(600);
+/// Where nothing can be measured, the service still has to hear that the agent is alive.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
 pub(super) enum Nudge {
-    /// An attempt with a timeout has started.
-    Deadline,
-    Lease(Seconds),
-    End,
+    /// Something has changed that may bring the next thing to do nearer.
+    Look,
 }
 
 /// Returns when the agent should end.
-pub(super) fn run(first: Option<Snapshot>, guests: &Arc<Guests>, outbox: &Outbox, nudges: &Receiver<Nudge>) {
+pub(super) fn run(first: Option<Snapshot>, house: &Arc<House>, nudges: &Receiver<Nudge>) {
     let mut sampler =
         first.map(|first| Sampler { meter: Meter::new(&first), pace: Pace::default(), unsent: Usage::default() });
-    let mut lease_end = Instant::now() + FIRST_LEASE;
     let mut last_sample = Instant::now();
     let mut interval = 2 * SHORTEST_WAIT;
-    loop {
+    while let Some(next_look) = look(house) {
         // A timeout is judged on a fresh sample, which may show that the task was only yielding.
-        let due = guests
+        let due = house
+            .guests
             .next_deadline()
             .into_iter()
             .fold(last_sample + interval, Instant::min)
             .max(last_sample + SHORTEST_WAIT);
-        if due <= Instant::now() {
-            interval = sampler.as_mut().map_or(Seconds::HOUR.duration(), |sampler| sampler.sample(guests, outbox));
-            last_sample = Instant::now();
-            guests.stop_overdue();
+        if due > Instant::now() {
+            nudges.recv_timeout(due.min(next_look).saturating_duration_since(Instant::now())).ok();
             continue;
         }
-        match nudges.recv_timeout(due.min(lease_end).saturating_duration_since(Instant::now())) {
-            Ok(Nudge::End) => return,
-            Ok(Nudge::Lease(lease)) => lease_end = Instant::now() + lease.duration(),
-            Err(_) if lease_end <= Instant::now() => return,
-            Ok(Nudge::Deadline) | Err(_) => {}
-        }
+        interval = match &mut sampler {
+            Some(sampler) => sampler.sample(house),
+            None => {
+                house.state().send(Outgoing::Message(FromAgent::Strides(Vec::new())));
+                SIGN_OF_LIFE
+            }
+        };
+        last_sample = Instant::now();
+        house.guests.stop_overdue();
     }
+}
+
+/// Does what the service's silence calls for. Gives the time to look again, or `None` if the agent should end.
+fn look(house: &Arc<House>) -> Option<Instant> {
+    let mut state = house.state();
+    let lease_end = state.heard + state.terms.0.lease.duration();
+    let is_deserted = state.line.is_none() && state.connections > 0 && !state.has_work();
+    state.is_ending |= is_deserted || lease_end <= Instant::now();
+    house.start_due(&mut state);
+    house.spool(&mut state);
+    let away = Some(state.heard + AWAY).filter(|&away| away > Instant::now());
+    (!state.is_ending).then(|| away.unwrap_or(Instant::now() + AWAY).min(lease_end))
 }
 
 struct Sampler {
@@ -62,21 +73,23 @@ struct Sampler {
 
 impl Sampler {
     /// Returns the time until the next sample.
-    fn sample(&mut self, guests: &Guests, outbox: &Outbox) -> Duration {
+    fn sample(&mut self, house: &House) -> Duration {
         let began = thread_time();
         let Ok(snapshot) = Snapshot::take() else { return Duration::from_secs(1) };
         let usage = self.meter.advance(&snapshot);
-        guests.follow(&snapshot, &usage);
-        guests.reap_orphans(&snapshot);
+        house.guests.follow(&snapshot, &usage);
+        house.guests.reap_orphans(&snapshot);
         self.unsent += usage;
-        // While the submitter is not reading, the sums just grow.
-        let report = || {
-            [FromAgent::Strides(guests.strides()), FromAgent::Load(self.unsent)]
-                .map(|message| Frame::encode(&message, &[]))
-        };
-        if self.unsent.seconds >= REPORT_AFTER && outbox.0.try_send(report().concat()).is_ok() {
-            self.unsent = Usage::default();
+        // While the service is not reading, the sums just grow.
+        let state = house.state();
+        if self.unsent.seconds >= REPORT_AFTER
+            && !state.is_alone()
+            && state.line.as_ref().is_some_and(|line| line.outbox.is_clear())
+        {
+            state.send(Outgoing::Message(FromAgent::Strides(house.guests.strides())));
+            state.send(Outgoing::Message(FromAgent::Load(std::mem::take(&mut self.unsent))));
         }
+        drop(state);
         self.pace.after(&usage, snapshot.cores, thread_time().saturating_sub(began))
     }
 }

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use jiff::tz::TimeZone;
 
+use super::output::Refusal;
+use super::steer::Target;
 use super::values::{chance, duration, models, pilot, policies};
+use crate::documents::Submission;
 use crate::domain::{Moment, Probability, Seconds};
 use crate::predict::Model;
-use crate::schedule::{POLICIES, Policy, Steps};
+use crate::schedule::{POLICIES, Policy};
 use crate::service::Strategy;
-use crate::spec::CommandLine;
-
-/// About what the planner does in a second on a host of speed 1.
-const STEPS_A_SECOND: f64 = 3e7;
+use crate::spec::{CommandLine, deadline};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,10 +36,16 @@ pub(super) struct Cli {
 pub(super) enum Command {
     /// Measure, forecast, plan, run and fetch. Run again, it does only what is left
     #[command(after_help = EXAMPLES)]
-    Run(Run),
+    Run {
+        /// Leave the sweep running in the service, as `submit` does
+        #[arg(long)]
+        detach: bool,
+        #[command(flatten)]
+        submit: Submit,
+    },
     /// Validate and expand a sweep, without contacting any host
     Check(Input),
-    /// Say when a sweep would finish
+    /// Say when a sweep would finish, or when a live one will
     Forecast(Forecast),
     /// Show which tasks would run where, and why each host is used or left out
     Plan {
@@ -53,7 +60,34 @@ pub(super) enum Command {
     },
     /// Run a sweep in virtual time, under recorded or modelled load, and compare policies
     Simulate(super::simulate::Arguments),
-    /// Look at hosts
+    /// Hand a sweep to the service and return, or add tasks to a live one
+    Submit(Submit),
+    /// Show the sweeps, or one sweep, or its tasks
+    Status(super::status::Arguments),
+    /// Follow a sweep to its end, and exit as `run` would
+    Wait(super::run::Wait),
+    /// Print what tasks have printed
+    Logs(super::logs::Arguments),
+    /// Say why a sweep or a task is where it is
+    Why(Target),
+    /// Start no more of a sweep's tasks
+    Pause {
+        /// Its name or number; by default the one that is live
+        sweep: Option<String>,
+        /// Also end its running tasks, with a checkpoint where they can give one
+        #[arg(long)]
+        now: bool,
+    },
+    /// Let a paused sweep go on
+    Resume {
+        /// Its name or number; by default the one that is live
+        sweep: Option<String>,
+    },
+    /// Give up a sweep, or some of its tasks. What is done stays
+    Cancel(Target),
+    /// Run failed and cancelled tasks again, with their inputs as they are now
+    Retry(Target),
+    /// Look at hosts, and change which are used
     #[command(subcommand)]
     Host(HostCommand),
     /// Bring in hosts' load history from existing monitoring, or write it out
@@ -61,8 +95,18 @@ pub(super) enum Command {
     History(super::history::Command),
     /// Replay load history, and say how good each model's forecasts would have been
     Backtest(super::backtest::Arguments),
-    /// Remove the folders that runs have kept on hosts
-    Clean,
+    /// Remove the folders that sweeps have kept on hosts, and their long logs
+    Clean {
+        /// Only this sweep's
+        sweep: Option<String>,
+        /// Also remove its record. Its results stay, and still count as done
+        #[arg(long, requires = "sweep")]
+        forget: bool,
+    },
+    /// Run the service in the foreground. Other commands start one by themselves when they need it
+    Serve(super::serve::Arguments),
+    /// Stop the service. Hosts go on with what they hold
+    Shutdown,
     #[command(subcommand, hide = true)]
     Agent(AgentCommand),
 }
@@ -73,18 +117,66 @@ pub(super) enum HostCommand {
     List(Hosts),
     /// Connect to the hosts given, or to all used so far, and say what is wrong with them
     Doctor(Hosts),
+    /// Give hosts to every live sweep and to later ones that name none, and keep measuring them
+    Add(HostsToChange),
+    /// Take hosts out of the pool that `add` makes
+    Remove {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+    },
+    /// Give hosts no new work from any sweep
+    Drain {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+        /// Also move their running tasks, or give those up if a host is out of reach
+        #[arg(long)]
+        now: bool,
+    },
+    /// End a drain or a quarantine, and try the hosts again at once
+    Enable {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct HostsToChange {
+    /// XML files, or ssh servers or aliases, or `local`; 4/NAME gives it 4 slots
+    #[arg(value_name = "HOST", value_delimiter = ',', required_unless_present = "more")]
+    pub(super) hosts: Vec<String>,
+    #[arg(long = "hosts", value_name = "A,B", value_delimiter = ',', hide = true)]
+    pub(super) more: Vec<String>,
+    /// An ssh config file, as with ssh -F
+    #[arg(long, value_name = "FILE")]
+    pub(super) ssh_config: Option<String>,
+    /// Shell text that prepares the environment on each
+    #[arg(long, value_name = "TEXT")]
+    pub(super) setup: Option<String>,
+    /// Give them to this live sweep alone
+    #[arg(long, value_name = "NAME")]
+    pub(super) sweep: Option<String>,
 }
 
 /// Called only by gleaner itself.
 #[derive(Subcommand)]
 pub(super) enum AgentCommand {
     Greet,
-    Serve { session: PathBuf },
-    Tidy { session: PathBuf },
+    Attach { session: PathBuf },
+    Live { session: PathBuf },
+    Describe,
 }
 
 #[derive(Args)]
-pub(super) struct Run {
+pub(super) struct Submit {
+    /// What to call the sweep. If a live one has this name, the tasks are added to it
+    #[arg(long, value_name = "NAME")]
+    pub(super) name: Option<String>,
+    /// Shell text to run when the sweep ends or its deadline comes into doubt
+    #[arg(long, value_name = "TEXT")]
+    pub(super) notify: Option<String>,
+    /// A URL to post JSON to on those occasions
+    #[arg(long, value_name = "URL")]
+    pub(super) webhook: Option<String>,
     /// Run every task again, even those that are done
     #[arg(long)]
     pub(super) rerun: bool,
@@ -140,30 +232,42 @@ pub(super) struct Planning {
     /// Use as few hosts as the deadline allows, and more only if it comes into doubt
     #[arg(long, requires = "deadline")]
     frugal: bool,
-    /// How tasks are given to hosts
-    #[arg(long, value_name = "NAME", default_value = POLICIES[0].name, value_parser = policies())]
-    policy: Policy,
-    /// How owners' load is predicted
-    #[arg(long, value_name = "NAME", default_value = Model::default().name(), value_parser = models())]
-    pub(super) model: Model,
-    /// About how long to search for the best plan
-    #[arg(long, value_name = "TIME", default_value = "0.5s", value_parser = duration)]
-    budget: Seconds,
+    /// How tasks are given to hosts; auto by default
+    #[arg(long, value_name = "NAME", value_parser = policies())]
+    pub(super) policy: Option<Policy>,
+    /// How owners' load is predicted; auto by default
+    #[arg(long, value_name = "NAME", value_parser = models())]
+    model: Option<Model>,
+    /// About how long to search for the best plan; 0.5s by default
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    budget: Option<Seconds>,
     /// For simulations and randomized searches
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
 }
 
 impl Planning {
-    pub(super) fn strategy(&self, deadline: Option<Moment>) -> Strategy {
-        Strategy {
-            policy: self.policy,
-            model: self.model,
-            budget: Steps((self.budget.0 * STEPS_A_SECOND) as u64),
-            seed: self.seed,
-            deadline,
+    pub(super) fn strategy(&self, now: Moment) -> Result<Strategy, Refusal> {
+        let deadline = self.deadline.as_deref().map(|text| deadline::parse(text, now, &TimeZone::system())).transpose();
+        Ok(Strategy {
+            policy: self.policy.unwrap_or(POLICIES[0]),
+            model: self.model.unwrap_or_default(),
+            budget: self.budget.unwrap_or(Strategy::USUAL_BUDGET),
+            seed: self.seed.unwrap_or_default(),
+            deadline: deadline.map_err(|problem| Refusal::bad_input([problem]))?.map(|deadline| now + deadline),
             is_frugal: self.frugal,
-        }
+        })
+    }
+
+    pub(super) fn fill(&self, submission: Submission) -> Submission {
+        let (policy, model) =
+            (self.policy.map(|policy| policy.name.into()), self.model.map(|model| model.name().into()));
+        let (budget, deadline) = (self.budget.map(|budget| budget.0), self.deadline.clone());
+        Submission { policy, model, budget, seed: self.seed, deadline, frugal: self.frugal, ..submission }
+    }
+
+    pub(super) fn has_more_than_a_deadline(&self) -> bool {
+        self.frugal || self.policy.is_some() || self.model.is_some() || self.budget.is_some() || self.seed.is_some()
     }
 }
 

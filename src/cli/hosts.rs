@@ -1,14 +1,14 @@
-//! `gleaner host list`, `gleaner host doctor` and `gleaner clean`.
-
-use serde_json::json;
+//! `gleaner host list` and `gleaner host doctor`.
 
 use super::args::Hosts;
+use super::client::Client;
 use super::output::{self, Output, Refusal, Status};
 use super::{load, open_store};
+use crate::documents::HostList;
 use crate::domain::{History, Host};
 use crate::predict::{Capacity, Measured, Model};
+use crate::report;
 use crate::report::hosts::Entry;
-use crate::report::{self, count, printable};
 use crate::service::{self, Finding, now};
 use crate::store::Store;
 
@@ -26,7 +26,20 @@ pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Ref
         .iter()
         .map(|known| Entry { is_measured: known.was_contacted, ..entry(&known.host, Some(&known.measured), None) })
         .collect();
-    output.show(|| report::hosts::list(&entries), || report::hosts::json(&entries, now()))?;
+    let client = Client::new()?;
+    let watched =
+        if client.is_running().await { client.get::<HostList>(&["hosts"], &[]).await?.hosts } else { Vec::new() };
+    let drained = store.drained().map_err(Refusal::could_not_run)?;
+    let text = || {
+        let idle = drained
+            .iter()
+            .filter(|&name| watched.iter().all(|host| host.id != *name))
+            .map(|name| report::printable(&format!("{name} is drained.\n")));
+        let live =
+            (!watched.is_empty()).then(|| format!("\nThe service is watching:\n{}", report::sweeps::hosts(&watched)));
+        report::hosts::list(&entries) + &live.into_iter().chain(idle).collect::<String>()
+    };
+    output.show(text, || report::hosts::with_states(report::hosts::json(&entries, now()), &watched, &drained))?;
     Ok(Status::Done)
 }
 
@@ -54,7 +67,7 @@ async fn visit(
     output::warn(service::monitoring::consult(&sweep, store).await.iter());
     let hosts: Vec<&Host> =
         if known.is_empty() { sweep.hosts.iter().collect() } else { known.iter().map(|known| &known.host).collect() };
-    let findings = service::survey(&hosts, &sweep, store).await;
+    let findings = service::survey(&hosts, &sweep, store, service::own_environment().into()).await;
     let entries = hosts
         .iter()
         .zip(&findings)
@@ -78,20 +91,4 @@ fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Fi
         capacity,
         finding,
     }
-}
-
-pub(super) async fn clean(output: Output) -> Result<Status, Refusal> {
-    let cleaned = service::clean(&open_store()?).await.map_err(Refusal::could_not_run)?;
-    let lines = cleaned.iter().map(|(host, result)| match result {
-        Ok(runs) => printable(&format!("{host}: removed what {} kept\n", count(*runs, "run"))),
-        Err(reason) => printable(&format!("{host}: not cleaned: {reason}\n")),
-    });
-    let hosts = cleaned
-        .iter()
-        .map(|(host, result)| json!({ "id": host, "runs": result.as_ref().ok(), "problem": result.as_ref().err() }));
-    output.show(
-        || if cleaned.is_empty() { "Nothing is kept on any host.\n".into() } else { lines.collect() },
-        || report::document(now(), json!({ "hosts": Vec::from_iter(hosts) })),
-    )?;
-    Ok(if cleaned.iter().all(|(_, result)| result.is_ok()) { Status::Done } else { Status::CouldNotRun })
 }

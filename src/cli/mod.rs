@@ -3,14 +3,20 @@
 mod args;
 mod backtest;
 mod chart;
-mod deadline;
+mod client;
+mod follow;
 mod history;
 mod hosts;
+mod logs;
 mod output;
+mod pool;
 mod predict;
 mod progress;
 mod run;
+mod serve;
 mod simulate;
+mod status;
+mod steer;
 mod study;
 mod values;
 
@@ -21,6 +27,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::documents::Origin;
+use crate::service::own_environment;
 use crate::spec::{CommandLine, Part, Problem, Source, Sweep};
 use crate::store::Store;
 use crate::{agent, protocol, report, service};
@@ -58,15 +66,30 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
     match command {
         Command::Agent(command) => be_agent(command),
         Command::Check(input) => check(&input, output),
-        Command::Run(arguments) => block_on(run::run(arguments, output)),
+        Command::Run { detach: false, submit } => block_on(run::run(submit, output)),
+        Command::Run { submit, .. } | Command::Submit(submit) => block_on(run::submit(submit, output)),
+        Command::Wait(arguments) => block_on(run::wait(arguments, output)),
+        Command::Status(arguments) => block_on(status::status(arguments, output)),
+        Command::Why(target) => block_on(status::why(target, output)),
+        Command::Logs(arguments) => block_on(logs::logs(arguments, output)),
+        Command::Pause { sweep, now } => block_on(steer::pause(sweep, "pause", now, output)),
+        Command::Resume { sweep } => block_on(steer::pause(sweep, "resume", false, output)),
+        Command::Cancel(target) => block_on(steer::cancel(target, output)),
+        Command::Retry(target) => block_on(steer::retry(target, output)),
+        Command::Serve(arguments) => serve::serve(arguments, output),
+        Command::Shutdown => block_on(serve::shutdown(output)),
         Command::Forecast(arguments) => block_on(predict::forecast(arguments, output)),
         Command::Plan { svg, pilot, predict } => block_on(predict::plan(predict, svg, pilot, output)),
         Command::Simulate(arguments) => block_on(simulate::run(arguments, output)),
         Command::Host(HostCommand::List(hosts)) => block_on(hosts::list(hosts, output)),
         Command::Host(HostCommand::Doctor(hosts)) => block_on(hosts::doctor(hosts, output)),
+        Command::Host(HostCommand::Add(hosts)) => block_on(pool::add(hosts, output)),
+        Command::Host(HostCommand::Remove { names }) => block_on(pool::change(names, "remove", false, output)),
+        Command::Host(HostCommand::Drain { names, now }) => block_on(pool::change(names, "drain", now, output)),
+        Command::Host(HostCommand::Enable { names }) => block_on(pool::change(names, "enable", false, output)),
         Command::History(command) => block_on(history::run(command, output)),
         Command::Backtest(arguments) => backtest::run(&arguments, output),
-        Command::Clean => block_on(hosts::clean(output)),
+        Command::Clean { sweep, forget } => block_on(steer::clean(sweep, forget, output)),
     }
 }
 
@@ -87,12 +110,13 @@ fn block_on(command: impl Future<Output = Result<Status, Refusal>>) -> Result<St
 }
 
 fn be_agent(command: AgentCommand) -> Result<Status, Refusal> {
-    match command {
-        AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING).map_err(Refusal::could_not_run)?,
-        AgentCommand::Serve { session } => agent::serve(&session).map_err(Refusal::could_not_run)?,
-        AgentCommand::Tidy { session } => _ = agent::tidy(&session),
-    }
-    Ok(Status::Done)
+    let done = match command {
+        AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
+        AgentCommand::Attach { session } => agent::attach(&session),
+        AgentCommand::Live { session } => agent::live(&session),
+        AgentCommand::Describe => agent::describe(),
+    };
+    done.map(|()| Status::Done).map_err(Refusal::could_not_run)
 }
 
 fn check(input: &Input, output: Output) -> Result<Status, Refusal> {
@@ -101,17 +125,42 @@ fn check(input: &Input, output: Output) -> Result<Status, Refusal> {
     }
     let sweep = load(&input.hosts.files, &input.command_line())?;
     output::warn(sweep.notes.obstacles.iter());
-    output.show(|| report::check::text(&sweep), || report::check::json(&sweep, service::now()))?;
+    output.show(|| report::check::text(&sweep), || report::check::json(&sweep, usize::MAX, service::now()))?;
     Ok(Status::Done)
 }
 
-fn load(files: &[PathBuf], line: &CommandLine) -> Result<Sweep, Refusal> {
+fn part(files: &[PathBuf], flags: CommandLine) -> Result<Part, Refusal> {
     let folder = env::current_dir()
         .map_err(|error| Refusal::could_not_run(format!("cannot use the working folder: {error}")))?;
-    let environment = env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect();
-    let loaded = Source::of(Part { folder, files: files.to_vec(), flags: line.clone() }).load(&environment);
+    Ok(Part { folder, files: files.to_vec(), flags })
+}
+
+/// For the service, which reads the files itself, but cannot read this command's standard input.
+fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, Refusal> {
+    let (part, environment) = (part(files, flags)?, own_environment());
+    let text = |path: &PathBuf| {
+        path.to_str()
+            .map(String::from)
+            .ok_or_else(|| Refusal::bad_input([Problem::new(format!("the name of {} is not UTF-8", path.display()))]))
+    };
+    let (texts, files) =
+        (Source::private_texts(&part, &environment), part.files.iter().map(text).collect::<Result<_, _>>()?);
+    Ok(Origin {
+        xml: None,
+        folder: Some(text(&part.folder)?),
+        files,
+        flags: part.flags,
+        texts,
+        environment: Some(environment),
+    })
+}
+
+/// With no host named, it has the pool's.
+fn load(files: &[PathBuf], line: &CommandLine) -> Result<Sweep, Refusal> {
+    let (mut source, environment) = (Source::of(part(files, line.clone())?), own_environment());
+    source
+        .borrow(existing_store().ok().flatten().and_then(|store| store.pool().ok()).unwrap_or_default(), &environment);
+    let loaded = source.load(&environment);
     let notes = loaded.as_ref().map_or_else(|problems| problems, |sweep| &sweep.notes);
     output::warn(notes.warnings.iter());
     loaded.map_err(|problems| Refusal::bad_input(problems.errors.iter().cloned()))
@@ -124,8 +173,7 @@ fn load_tasks(input: &Input) -> Result<Sweep, Refusal> {
 }
 
 fn no_tasks() -> Refusal {
-    let example = "name an XML file that has <tasks>, or give a command: gleaner run --param x=1..9 -- echo {x}";
-    Refusal::bad_input([Problem::new("there are no tasks").suggest(example)])
+    Refusal::bad_input([service::no_tasks()])
 }
 
 fn open_store() -> Result<Store, Refusal> {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::report::{self, count, problems};
-use crate::service::now;
+use crate::service::{ServiceError, now};
 use crate::spec::Problem;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,6 +35,17 @@ impl Refusal {
     }
 }
 
+impl From<ServiceError> for Refusal {
+    fn from(error: ServiceError) -> Self {
+        match error {
+            ServiceError::Input(problems) => Self::bad_input(problems),
+            ServiceError::Unknown(problem) => Self::bad_input([problem]),
+            ServiceError::Conflict(problem) => Self { status: Status::CouldNotRun, problems: vec![problem] },
+            other => Self::could_not_run(other),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Output {
     pub(super) is_json: bool,
@@ -58,6 +69,11 @@ impl Output {
             }
             _ => Ok(()),
         }
+    }
+
+    /// For a result that is in that form already.
+    pub(super) fn print(self, result: String) -> Result<Status, Refusal> {
+        Self { is_json: false }.show(|| result, || ()).map(|()| Status::Done)
     }
 
     pub(super) fn refuse(self, refusal: &Refusal) -> Status {

@@ -1,51 +1,80 @@
-//! `gleaner forecast` and `gleaner plan`.
+//! `gleaner forecast` and `gleaner plan`, of files or of a live sweep.
 
 use std::path::PathBuf;
 
+use reqwest::Method;
+
 use super::args::{Forecast, Predict};
 use super::chart::Chart;
+use super::client::Client;
 use super::output::{Output, Refusal, Status, columns};
-use super::study::{Scheme, Study};
-use crate::domain::{Probability, Seconds};
-use crate::forecast::{self, Care, Unknown};
-use crate::report;
+use super::{existing_store, study};
+use crate::domain::Probability;
+use crate::report::prediction::{self, Form};
+use crate::spec::Problem;
 
-/// About half a second of simulation.
-const EFFORT: usize = 600_000;
-
-impl Study {
-    fn care(&self) -> Care {
-        Care { effort: EFFORT, seed: self.case.tactics.seed, delay: Seconds::ZERO }
-    }
-
-    pub(super) fn forecast(&self, scheme: &Scheme) -> Result<forecast::Forecast, Unknown> {
-        forecast::forecast(scheme.engine.clone(), &self.case.prospects(), Seconds::ZERO, self.care())
+impl Output {
+    fn form(self) -> Form {
+        if self.is_json { Form::Json } else { Form::Text(columns()) }
     }
 }
 
-pub(super) async fn forecast(arguments: Forecast, output: Output) -> Result<Status, Refusal> {
-    let study = Study::make(&arguments.predict, arguments.pilot).await?;
-    let scheme = study.scheme()?;
-    let (planned, forecast) = (study.planned(&scheme), study.forecast(&scheme));
-    let confidence = arguments.confidence.or(arguments.what_if.then_some(Probability::P90));
-    let what_if = confidence
-        .filter(|_| !scheme.plan.bars.is_empty())
-        .and_then(|confidence| study.case.what_if(confidence, study.care()));
-    let (deadline, clock) = (study.deadline(), &study.clock);
-    let text = || {
-        let answers = what_if.iter().map(|what_if| report::what_if::text(&study.sweep, what_if, deadline, clock));
-        report::forecast::text(&planned, &forecast, deadline, clock) + &answers.collect::<String>()
+/// The sweep that the one argument names, unless that is a file.
+fn named_sweep(Predict { input, at, planning }: &Predict, pilot: Option<usize>) -> Result<Option<String>, Refusal> {
+    let ([word], true) = (&input.hosts.files[..], input.command_line().is_empty()) else { return Ok(None) };
+    let store = if word.exists() && !word.is_dir() { None } else { existing_store()? };
+    let record = store
+        .map(|store| store.find_sweep(word.to_str().or(Some(""))))
+        .transpose()
+        .map_err(Refusal::could_not_run)?
+        .flatten();
+    if record.is_some() && (at.is_some() || pilot.is_some() || planning.has_more_than_a_deadline()) {
+        return Err(Refusal::bad_input([Problem::new("a live sweep is planned as it was submitted")
+            .suggest("leave out all flags but --deadline, or name its files")]));
+    }
+    Ok(record.map(|record| record.id.0.to_string()))
+}
+
+async fn ask(
+    sweep: &str,
+    what: &str,
+    arguments: &Predict,
+    form: Form,
+    confidence: Option<Probability>,
+) -> Result<String, Refusal> {
+    let format = match form {
+        Form::Json => "json",
+        Form::Text(_) => "text",
+        Form::Svg => "svg",
     };
-    let json = || {
-        let mut document = report::forecast::json(&planned, &forecast, deadline, clock);
-        if confidence.is_some() {
-            document["what_if"] =
-                what_if.as_ref().map(|what_if| report::what_if::json(&study.sweep, what_if, deadline)).into();
+    let query = [
+        ("format", Some(format.into())),
+        ("columns", Some(columns().to_string())),
+        ("zone", std::env::var("TZ").ok()),
+        ("deadline", arguments.planning.deadline.clone()),
+        ("confidence", confidence.map(|confidence| confidence.value().to_string())),
+    ];
+    let (client, query) =
+        (Client::new()?, Vec::from_iter(query.into_iter().filter_map(|(name, value)| Some((name, value?)))));
+    Ok(String::from_utf8_lossy(
+        &client.bytes(client.request(Method::GET, &["sweeps", sweep, what]).query(&query)).await?,
+    )
+    .into_owned())
+}
+
+pub(super) async fn forecast(
+    Forecast { pilot, what_if, confidence, predict }: Forecast,
+    output: Output,
+) -> Result<Status, Refusal> {
+    let confidence = confidence.or(what_if.then_some(Probability::P90));
+    let shown = match named_sweep(&predict, pilot)? {
+        Some(sweep) => ask(&sweep, "forecast", &predict, output.form(), confidence).await?,
+        None => {
+            let (study, clock) = study::make(&predict, pilot).await?;
+            prediction::forecast(&study, &study.scheme()?, confidence, &clock, output.form())
         }
-        document
     };
-    output.show(text, json)?;
-    Ok(Status::Done)
+    output.print(shown)
 }
 
 pub(super) async fn plan(
@@ -54,19 +83,14 @@ pub(super) async fn plan(
     pilot: Option<usize>,
     output: Output,
 ) -> Result<Status, Refusal> {
-    let chart = Chart::of(svg, output)?;
-    let study = Study::make(&arguments, pilot).await?;
+    let (wants_chart, chart) = (svg.is_some(), Chart::of(svg, output)?);
+    if let Some(sweep) = named_sweep(&arguments, pilot)? {
+        let svg = if wants_chart { ask(&sweep, "plan", &arguments, Form::Svg, None).await? } else { String::new() };
+        let shown = ask(&sweep, "plan", &arguments, output.form(), None).await?;
+        return output.print(chart.deliver(|| svg)?.unwrap_or(shown));
+    }
+    let (study, clock) = study::make(&arguments, pilot).await?;
     let scheme = study.scheme()?;
-    let planned = study.planned(&scheme);
-    let svg = chart.deliver(|| report::plan::svg(&planned))?;
-    let outlook = study.deadline().and_then(|deadline| Some((study.forecast(&scheme).ok()?.distribution, deadline)));
-    let text = || {
-        let chance = outlook.iter().map(|(distribution, deadline)| {
-            format!("\n{}\n", report::forecast::deadline_line(distribution, *deadline, &study.clock))
-        });
-        report::plan::text(&planned, &study.clock, columns()) + &chance.collect::<String>()
-    };
-    let chance = outlook.as_ref().map(|(distribution, deadline)| distribution.chance_by(*deadline));
-    output.show(|| svg.unwrap_or_else(text), || report::plan::json(&planned, chance, &study.clock))?;
-    Ok(Status::Done)
+    let svg = chart.deliver(|| prediction::plan(&study, &scheme, &clock, Form::Svg))?;
+    output.print(svg.unwrap_or_else(|| prediction::plan(&study, &scheme, &clock, output.form())))
 }

@@ -1,90 +1,182 @@
-//! `gleaner run`.
+//! `gleaner run`, `gleaner submit` and `gleaner wait`. The first is the other two in one.
 
 use std::io;
-use std::sync::Arc;
 
-use jiff::tz::TimeZone;
+use clap::Args;
+use indicatif::ProgressBar;
+use reqwest::Method;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::args::Run;
+use super::args::{Input, Planning, Submit};
+use super::client::Client;
+use super::follow::follow;
 use super::output::{self, Output, Refusal, Status, to_stderr};
 use super::progress::Display;
-use super::study::{Study, strategy};
-use super::{load_tasks, open_store};
-use crate::report::{self, Clock};
-use crate::service::{self, Redo, RunError, Strategy, Summary};
-use crate::spec::{Problem, Sweep};
+use super::steer::pick;
+use super::{origin, study};
+use crate::documents::{Accepted, Counts, Selection, Submission, Summary, SweepState, SweepStatus, count};
+use crate::domain::Seconds;
+use crate::report::prediction::{self, Form};
+use crate::report::{self, printable};
+use crate::spec::Problem;
 
-pub(super) async fn run(arguments: Run, output: Output) -> Result<Status, Refusal> {
-    let clock = || Clock { now: service::now(), zone: TimeZone::system() };
-    let (began, strategy) = (service::now(), strategy(&arguments.planning, &clock())?);
-    let sweep = Arc::new(load_tasks(&arguments.input)?);
-    let changed = (arguments.rerun_changed || arguments.keep).then_some(arguments.rerun_changed);
-    let redo = Redo { everything: arguments.rerun, changed, force: arguments.force, pilot: arguments.pilot };
-    let summary = carry_out(&sweep, strategy, redo, output).await?;
-    let mut document = report::run::json(&sweep, &summary, began);
-    if status(&summary) == Status::Done && !summary.postponed.is_empty() {
-        let study = Study::of(sweep, Some(summary.postponed.clone()), &arguments.planning, clock).await?;
+#[derive(Args)]
+pub(super) struct Wait {
+    /// Its name or number; by default the latest
+    sweep: Option<String>,
+    /// Give up after this long, with status 3. The sweep goes on
+    #[arg(long, value_name = "TIME", value_parser = super::values::positive_duration)]
+    timeout: Option<Seconds>,
+}
+
+pub(super) fn submission(input: &Input, planning: &Planning) -> Result<Submission, Refusal> {
+    Ok(planning.fill(Submission { sweep: origin(&input.hosts.files, input.command_line())?, ..Submission::default() }))
+}
+
+impl Submit {
+    fn submission(&self) -> Result<Submission, Refusal> {
+        Ok(Submission {
+            name: self.name.clone(),
+            rerun: self.rerun,
+            rerun_changed: (self.rerun_changed || self.keep).then_some(self.rerun_changed),
+            force: self.force,
+            pilot: self.pilot.map(|count| count as u32),
+            notify: self.notify.clone(),
+            webhook: self.webhook.clone(),
+            ..submission(&self.input, &self.planning)?
+        })
+    }
+}
+
+async fn accept(client: &Client, submission: &Submission) -> Result<Accepted, Refusal> {
+    let accepted: Accepted = client.post(&["sweeps"], submission).await?;
+    output::warn(Vec::from_iter(accepted.warnings.iter().map(Problem::from)).iter());
+    Ok(accepted)
+}
+
+pub(super) async fn submit(arguments: Submit, output: Output) -> Result<Status, Refusal> {
+    let (submission, client) = (arguments.submission()?, Client::new()?);
+    let accepted = accept(&client, &submission).await?;
+    let (SweepStatus { name, counts, .. }, verb) =
+        (&accepted.sweep, if accepted.joined { "Joined" } else { "Submitted" });
+    to_stderr(&printable(&format!(
+        "{verb} {name}, with {} to do. `gleaner status {name}` shows how it goes.\n",
+        count(counts.waiting + counts.running, "task")
+    )));
+    output.show(|| format!("{name}\n"), || &accepted)?;
+    Ok(Status::Done)
+}
+
+pub(super) async fn run(arguments: Submit, output: Output) -> Result<Status, Refusal> {
+    let submission = arguments.submission()?;
+    let (summary, postponed) = carry_out(submission.clone(), output).await?;
+    let mut document = serde_json::json!(summary);
+    if status(&summary) == Status::Done && !postponed.is_empty() {
+        let (study, clock) = study::after_pilot(submission.sweep, &postponed, &arguments.planning, None).await?;
         let scheme = study.scheme()?;
-        let (planned, forecast) = (study.planned(&scheme), study.forecast(&scheme));
-        to_stderr(&format!("\n{}", report::forecast::text(&planned, &forecast, study.deadline(), &study.clock)));
-        document["forecast"] = report::forecast::json(&planned, &forecast, study.deadline(), &study.clock);
+        to_stderr(&format!("\n{}", prediction::forecast(&study, &scheme, None, &clock, Form::Text(0))));
+        if output.is_json {
+            document["forecast"] =
+                serde_json::from_str(&prediction::forecast(&study, &scheme, None, &clock, Form::Json))
+                    .unwrap_or_default();
+        }
     }
     output.show(String::new, || document)?;
     Ok(status(&summary))
 }
 
-/// Runs the sweep, shows it as it goes, and sums it up on stderr.
-pub(super) async fn carry_out(
-    sweep: &Arc<Sweep>,
-    mut strategy: Strategy,
-    redo: Redo,
-    output: Output,
-) -> Result<Summary, Refusal> {
-    if !sweep.notes.obstacles.is_empty() {
-        return Err(Refusal::bad_input(sweep.notes.obstacles.iter().cloned()));
-    }
+/// Runs the sweep, shows it as it goes, and sums it up on stderr. Also gives the ids of the tasks that a pilot has left.
+pub(super) async fn carry_out(mut submission: Submission, output: Output) -> Result<(Summary, Vec<String>), Refusal> {
     // A deadline is for the whole sweep.
-    if redo.pilot.is_some() {
-        (strategy.deadline, strategy.is_frugal) = (None, false);
+    if submission.pilot.is_some() {
+        (submission.deadline, submission.frugal) = (None, false);
     }
-    let store = open_store()?;
-    output::warn(service::monitoring::consult(sweep, &store).await.iter());
-    let interrupt = on_interrupt().map_err(Refusal::could_not_run)?;
-    let mut display = Display::new(sweep, output, TimeZone::system(), strategy.deadline);
-    let result = service::run(sweep.clone(), store, strategy, redo, &interrupt, &mut |news| display.show(news)).await;
+    let client = Client::new()?;
+    let carried_out = attend(&client, Submission { attended: true, ..submission }, output).await;
+    client.shut_down(true).await;
+    carried_out
+}
+
+async fn attend(client: &Client, submission: Submission, output: Output) -> Result<(Summary, Vec<String>), Refusal> {
+    let mut display = Display::new(output);
+    let interrupt = on_interrupt(display.bar()).map_err(Refusal::could_not_run)?;
+    let Accepted { sweep: SweepStatus { number, name, counts, .. }, joined, .. } = accept(client, &submission).await?;
+    let (sweep, Counts { reused, waiting, .. }) = (number.to_string(), counts);
+    if joined {
+        display.say(&format!("Joining {name}, which is under way"));
+    } else if reused > 0 && waiting > 0 {
+        display.say(&format!("{} done already, {waiting} to run now", count(reused, "task")));
+    }
+    let cancel = async {
+        interrupt.cancelled().await;
+        client.post::<SweepStatus>(&["sweeps", &sweep, "cancel"], &Selection::default()).await?;
+        std::future::pending().await
+    };
+    let has_logs = tokio::select! { followed = follow(client, &sweep, true, &mut display) => followed, refused = cancel => refused }?;
     let printed = display.finish();
-    let summary = result.map_err(|error| match error {
-        RunError::Input(problems) => Refusal::bad_input(problems),
-        RunError::Policy(error) => Refusal::bad_input([Problem::new(error.to_string())]),
-        RunError::NoHost(ref reasons) => Refusal::could_not_run(format!("{error}: {}", reasons.join("; "))),
-        error => Refusal::could_not_run(error),
-    })?;
-    to_stderr(&report::run::text(sweep, &summary));
+    let summary = sum_up(client, &sweep).await?;
     printed.map_err(|error| {
-        Refusal::could_not_run(format!("what the tasks printed could not be written: {error}; --rerun prints it again"))
+        Refusal::could_not_run(format!(
+            "what the tasks printed could not be written: {error}; `gleaner logs` prints it again"
+        ))
     })?;
+    if has_logs && !joined {
+        client.send(client.request(Method::DELETE, &["sweeps", &sweep, "logs"])).await?;
+    }
+    let postponed = if summary.postponed > 0 {
+        super::status::tasks(client, &sweep, vec![("state", "postponed".into())]).await?.1
+    } else {
+        Vec::new()
+    };
+    Ok((summary, postponed.into_iter().map(|task| task.id).collect()))
+}
+
+/// A sweep that never got as far as a task is an error.
+async fn sum_up(client: &Client, sweep: &str) -> Result<Summary, Refusal> {
+    let summary: Summary = client.get(&["sweeps", sweep, "summary"], &[]).await?;
+    match &summary.reason {
+        Some(reason) if summary.bad_input => return Err(Refusal::bad_input([Problem::new(reason)])),
+        Some(reason)
+            if summary.done + summary.failed == 0 && summary.hosts.iter().all(|host| host.problem.is_some()) =>
+        {
+            return Err(Refusal::could_not_run(reason));
+        }
+        _ => to_stderr(&report::run::text(&summary)),
+    }
     Ok(summary)
 }
 
+pub(super) async fn wait(Wait { sweep, timeout }: Wait, output: Output) -> Result<Status, Refusal> {
+    let (client, mut display) = (Client::new()?, Display::new(output));
+    let sweep = pick(&client, sweep, false).await?;
+    let patience = timeout.unwrap_or(Seconds(f64::MAX));
+    let followed = tokio::time::timeout(patience.duration(), follow(&client, &sweep, false, &mut display)).await;
+    display.finish().ok();
+    followed.map_err(|_| Refusal::could_not_run(format!("the sweep is not over after {patience}")))??;
+    let summary = sum_up(&client, &sweep).await?;
+    output.show(String::new, || &summary)?;
+    Ok(status(&summary))
+}
+
 pub(super) fn status(summary: &Summary) -> Status {
-    match summary.tally {
-        _ if summary.was_interrupted => Status::Interrupted,
-        tally if tally.failed > 0 => Status::TaskFailed,
-        tally if tally.left > 0 => Status::CouldNotRun,
-        _ => Status::Done,
+    match summary.state {
+        SweepState::Cancelled => Status::Interrupted,
+        SweepState::Failed => Status::TaskFailed,
+        SweepState::Done => Status::Done,
+        _ => Status::CouldNotRun,
     }
 }
 
-/// The first signal winds the run down. A second ends it at once, and agents then tidy up by themselves.
-fn on_interrupt() -> io::Result<CancellationToken> {
+/// The first signal cancels the sweep. A second leaves at once, and the service sees to the rest.
+fn on_interrupt(bar: ProgressBar) -> io::Result<CancellationToken> {
     let interrupt = CancellationToken::new();
-    // SIGHUP is left alone, so that `nohup` works.
+    // SIGHUP is left alone, so a sweep goes on when its terminal closes.
     let (mut keyboard, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = interrupt.clone();
     tokio::spawn(async move {
         tokio::select! { _ = keyboard.recv() => {} _ = terminate.recv() => {} }
+        bar.suspend(|| to_stderr("Stopping the tasks; Ctrl-C again leaves without waiting\n"));
         token.cancel();
         keyboard.recv().await;
         std::process::exit(Status::Interrupted as i32);

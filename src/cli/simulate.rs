@@ -8,7 +8,7 @@ use rand::SeedableRng;
 use super::args::Predict;
 use super::chart::Chart;
 use super::output::{self, Output, Refusal, Status, columns};
-use super::study::Study;
+use super::study;
 use super::values;
 use crate::domain::{Probability, Seconds};
 use crate::engine::Tactics;
@@ -77,11 +77,10 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
         .map(policy)
         .collect::<Result<Vec<_>, _>>()?;
     let chart = Chart::of(arguments.svg.clone(), output)?;
-    let study = Study::make(&arguments.predict, None).await?;
+    let (study, clock) = study::make(&arguments.predict, None).await?;
     let (case, freight, prospects) = (&study.case, study.sweep.freight(), study.case.prospects());
-    let appraiser = Appraiser::new(most_guests(&case.workload), arguments.predict.planning.model);
-    let recordings =
-        study.sweep.hosts.iter().map(|host| Recording::of(host, appraiser.clone(), study.clock.now)).collect();
+    let appraiser = Appraiser::new(most_guests(&case.workload), study.strategy.model);
+    let recordings = study.sweep.hosts.iter().map(|host| Recording::of(host, appraiser.clone(), clock.now)).collect();
     let failures = arguments.fail_every.map(|up| Failures { up, down: arguments.repair });
     let world = World::new(
         Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(arguments.cost_error),
@@ -125,7 +124,7 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
         is_comparison: arguments.compare.is_some(),
         costs_are_known: case.costs.cover(&case.workload),
         deadline: study.deadline(),
-        clock: &study.clock,
+        clock: &clock,
     };
     output::warn(simulated.warnings().iter());
     let svg = chart.deliver(|| simulated.svg())?;

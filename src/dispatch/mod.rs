@@ -14,6 +14,7 @@ mod standings;
 mod stock;
 mod sweeps;
 mod ticket;
+mod views;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;

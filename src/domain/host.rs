@@ -47,6 +47,11 @@ impl Host {
         [self.name.as_str()].into_iter().chain(server).map(String::from).collect()
     }
 
+    /// How many CPUs guests may use, where so many were found usable.
+    pub(crate) fn slots(&self, usable: Option<u32>) -> u32 {
+        self.cpus.or(self.cores).or(usable).unwrap_or(1).max(1)
+    }
+
     /// Its load is given, so forecasts and plans need not contact it.
     pub(crate) fn is_described(&self) -> bool {
         self.owners.is_some() || self.trace.is_some()

@@ -44,7 +44,7 @@ impl Appraiser {
 
     /// The host's slots, and how guests in them would share its cores.
     pub(crate) fn crowding(&self, host: &Host, machine: Option<Machine>) -> (u32, Crowding) {
-        let slots = host.cpus.or(host.cores).or(machine.map(|machine| machine.usable_cpus)).unwrap_or(1).max(1);
+        let slots = host.slots(machine.map(|machine| machine.usable_cpus));
         let cores = host.cores.or(machine.map(|machine| machine.cores)).unwrap_or(slots);
         (slots, Crowding { cores, guests: slots.min(self.most_guests).max(1) })
     }

@@ -57,15 +57,15 @@ fn lengths(head: [u8; 8]) -> (usize, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::{Call, Request};
+    use crate::protocol::{Request, ToAgent};
 
     #[test]
     fn a_frame_comes_back_whole_and_a_cut_or_foreign_one_is_refused() {
-        let call = Call { id: 7, request: Request::Write { path: "/a b/é".into(), offset: 1 << 40 } };
+        let call = ToAgent::Call(7, Request::Write { path: "/a b/é".into(), offset: 1 << 40 });
         let bytes = Frame::encode(&call, b"\0\xff\n");
-        let frame = Frame::<Call>::read(&mut &bytes[..]).unwrap();
+        let frame = Frame::<ToAgent>::read(&mut &bytes[..]).unwrap();
         assert_eq!((frame.message, frame.data), (call, b"\0\xff\n".to_vec()));
-        assert!((0..bytes.len()).all(|length| Frame::<Call>::read(&mut &bytes[..length]).is_err()));
-        assert!(Frame::<Call>::read(&mut &b"Welcome to the lab machine!"[..]).is_err());
+        assert!((0..bytes.len()).all(|length| Frame::<ToAgent>::read(&mut &bytes[..length]).is_err()));
+        assert!(Frame::<ToAgent>::read(&mut &b"Welcome to the lab machine!"[..]).is_err());
     }
 }

@@ -1,35 +1,66 @@
-//! The messages between the submitter and an agent. Paths in them are absolute paths on the host.
+//! The messages between the service and an agent. Paths in them are absolute paths on the host.
 
 mod frame;
 mod order;
+mod report;
+pub(crate) mod shell;
 
 use gleaner_collectors::{Machine, Usage};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frame, MOST_DATA};
-pub(crate) use order::{Entry, Excerpt, Exit, Input, Kind, Order, Report, Source};
+pub(crate) use order::{Input, Order, Source};
+pub(crate) use report::{Entry, Excerpt, Exit, Kind, Report};
 
-use crate::domain::{AttemptId, Seconds};
+use crate::dispatch::{Instruction, Phase, Urgency};
+use crate::domain::{AttemptId, Bytes, Seconds, SweepId};
+use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
-pub(crate) const GREETING: &str = "gleaner agent, protocol 2";
+pub(crate) const GREETING: &str = "gleaner agent, protocol 3";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Call {
-    /// Repeated in the answer.
-    pub(crate) id: u64,
-    pub(crate) request: Request,
+pub(crate) enum ToAgent {
+    /// The number is repeated in the answer.
+    Call(u64, Request),
+    /// The service is still there.
+    Pulse,
+    Terms(Terms),
+    Queue(Box<Order>, Urgency),
+    Instruct(Instruction),
+    /// The attempt's end is on record, so it and its folder can go.
+    Forget(AttemptId, Option<Keep>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    /// For all sweeps together.
+    pub(crate) slots: u32,
+    /// The agent ends its tasks and itself if it hears nothing for this long.
+    pub(crate) lease: Seconds,
+    /// When guests are not welcome, counted from now and in order. Clocks differ, so these are not times of day.
+    pub(crate) closed: Vec<(Seconds, Seconds)>,
+    /// Memory that guests must leave available, if the user said.
+    pub(crate) reserve: Option<Bytes>,
+}
+
+/// Where an attempt's folder is to stay, and the paths in it that are not worth keeping.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Keep {
+    pub(crate) to: String,
+    pub(crate) without: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// The agent ends its tasks and itself if it hears nothing more for this long.
-    Renew(Seconds),
+    /// Runs shell text, which may call the functions in `host.sh`. Answered with the lines that it prints.
+    Execute(String),
     /// Answered with those of the programs that the host lacks.
-    Find(Vec<String>),
-    /// Answered when the attempt has ended.
-    Run(Box<Order>),
-    Stop(AttemptId),
+    Admit(Admission),
+    /// Ends all that is left of the sweep, and removes its folder.
+    Release(SweepId),
+    /// Answered with those of the paths that do not exist.
+    Absent(Vec<String>),
     /// Writes the frame's data. Offset 0 begins a new file.
     Write {
         path: String,
@@ -40,28 +71,65 @@ pub(crate) enum Request {
         path: String,
         offset: u64,
     },
+    /// It counts as done if `from` is gone and `to` is there.
     Move {
         from: String,
         to: String,
         replace: bool,
     },
     Remove(Vec<String>),
-    /// Removes paths inside the folder, but not those that lead out of it through a link.
-    Prune {
-        folder: String,
-        paths: Vec<String>,
-    },
+}
+
+/// What a sweep's attempts have in common on a host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Admission {
+    pub(crate) sweep: SweepId,
+    /// It holds their folders, each under its number.
+    pub(crate) folder: String,
+    pub(crate) setup: Option<String>,
+    /// In place of the login's.
+    pub(crate) environment: Option<Environment>,
+    pub(crate) programs: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum FromAgent {
-    /// Comes once, first.
+    /// Comes once, first, followed by a `Holding` for each attempt.
     Hello(Hello),
+    Holding(Box<Holding>),
+    /// What happened at one instant, as when one attempt ends and the next begins.
+    Notices(Vec<(AttemptId, Notice)>),
     /// How far the attempts have come. It is sent just before `Load`.
     Strides(Vec<Stride>),
     /// What owners did since the previous one.
     Load(Usage),
-    Answer(u64, Result<Answer, String>),
+    /// Why no attempt starts for now, or `None` once they do again.
+    Closure(Option<Closure>),
+    Answer(u64, Result<Vec<String>, String>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Notice {
+    Began,
+    Dropped,
+    Ended(Box<Report>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Holding {
+    pub(crate) order: Order,
+    pub(crate) phase: Phase,
+    /// For how long, if it is running.
+    pub(crate) ran: Seconds,
+    pub(crate) report: Option<Report>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Closure {
+    /// It completes "the host takes no work because".
+    pub(crate) reason: String,
+    /// The terms say when it ends, so plans can go on counting on the host.
+    pub(crate) is_scheduled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -70,13 +138,8 @@ pub(crate) struct Stride {
     pub(crate) ran: Seconds,
     /// The part of that in which it waited for a CPU.
     pub(crate) held: Seconds,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Answer {
-    Done,
-    Missing(Vec<String>),
-    Ended(Box<Report>),
+    /// It is stopped just now, to make way for an owner.
+    pub(crate) is_yielding: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +147,20 @@ pub(crate) struct Hello {
     pub(crate) machine: Machine,
     /// Whether `Load` messages will follow.
     pub(crate) measures: bool,
-    /// Ways in which guests here could still hold up an owner.
+    /// What the user should know, such as ways in which guests here could still hold up an owner.
     pub(crate) discourtesies: Vec<String>,
+    pub(crate) closure: Option<Closure>,
+    /// Those that have a folder here.
+    pub(crate) sweeps: Vec<SweepId>,
+    pub(crate) holdings: usize,
+}
+
+impl Notice {
+    pub(crate) fn phase(&self) -> Phase {
+        match self {
+            Self::Began => Phase::Running,
+            Self::Dropped => Phase::Dropped,
+            Self::Ended(report) => Phase::Ended(report.verdict()),
+        }
+    }
 }

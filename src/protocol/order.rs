@@ -1,26 +1,39 @@
-//! One attempt: what a host is asked to do, and what it reports.
+//! What a host is asked to do in one attempt, and where that attempt's files are.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{AttemptId, Bytes, FileRef, Seconds, Took, normalize};
+use super::report::{Entry, Harvest, Kind};
+use crate::dispatch::Claim;
+use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, Seconds, SweepId, normalize};
 
 const STRAYS_NAMED: usize = 5;
+/// Each of these libraries starts a thread for every core unless told otherwise.
+const THREAD_LIMITS: [&str; 7] = [
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "RAYON_NUM_THREADS",
+];
 
 /// Paths of the task's own files are relative to `cwd`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) attempt: AttemptId,
+    pub(crate) sweep: SweepId,
+    /// Those that it takes, and those that its sweep may have here.
+    pub(crate) slots: u32,
+    pub(crate) limit: u32,
     /// The attempt's own folder. It holds `cwd` unless the task runs in place.
     pub(crate) folder: String,
     pub(crate) cwd: String,
     pub(crate) argv: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
-    /// Set only where the host's environment has no value.
-    pub(crate) default_env: Vec<(String, String)>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) outputs: Vec<FileRef>,
     pub(crate) stdin: Option<String>,
@@ -28,6 +41,11 @@ pub(crate) struct Order {
     pub(crate) stderr: Option<String>,
     pub(crate) timeout: Option<Seconds>,
     pub(crate) cpus: u32,
+    /// As declared, or zero.
+    pub(crate) memory: Bytes,
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// A hash of its inputs, which a restarted service could not work out again.
+    pub(crate) digest: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,102 +66,33 @@ pub(crate) enum Source {
     Link(String),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub(crate) exit: Exit,
-    pub(crate) elapsed: Seconds,
-    pub(crate) cpu: Option<Seconds>,
-    /// For how long it waited for a CPU, if it ran long enough to be sampled.
-    pub(crate) held: Option<Seconds>,
-    pub(crate) peak_memory: Option<Bytes>,
-    pub(crate) harvest: Harvest,
-    pub(crate) stdout: Excerpt,
-    pub(crate) stderr: Excerpt,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Exit {
-    Code(i32),
-    Signal(i32),
-    TimedOut,
-    /// The submitter asked for it.
-    Stopped,
-    /// It never began, for this reason.
-    Refused(String),
-}
-
-/// The end of what a task printed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Excerpt {
-    pub(crate) text: String,
-    /// The text is not all of it, or the bytes were not text.
-    pub(crate) is_partial: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Harvest {
-    pub(crate) outputs: Vec<Entry>,
-    /// Declared outputs that are not there.
-    pub(crate) missing: Vec<String>,
-    /// The first few files that the task wrote without declaring them.
-    pub(crate) strays: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry {
-    pub(crate) path: String,
-    pub(crate) kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Kind {
-    Folder,
-    File { size: Bytes, executable: bool },
-}
-
-impl Excerpt {
-    pub(crate) const LONGEST: u64 = 64 << 10;
-
-    /// From the last `LONGEST + 1` bytes, or all of them if there are fewer.
-    pub(crate) fn of_tail(bytes: &[u8]) -> Self {
-        let is_partial = bytes.len() as u64 > Self::LONGEST || str::from_utf8(bytes).is_err();
-        Self { text: String::from_utf8_lossy(bytes).into_owned(), is_partial }
-    }
-}
-
-impl Report {
-    pub(crate) fn unstarted(exit: Exit) -> Self {
-        let (harvest, stdout, stderr) = Default::default();
-        Self { exit, elapsed: Seconds::ZERO, cpu: None, held: None, peak_memory: None, harvest, stdout, stderr }
-    }
-
-    /// What it would have taken without owners. `spare` is the share of a CPU that they are leaving, which
-    /// has to do where nothing better was measured.
-    pub(crate) fn took(&self, cpus: u32, spare: f64) -> Took {
-        let Some(cpu) = self.cpu else { return Took { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
-        let computing = (cpu * (1.0 / f64::from(cpus))).min(self.elapsed);
-        let held = self.held.unwrap_or(computing * (1.0 / spare - 1.0));
-        let waiting = (self.elapsed - held - computing).max(Seconds::ZERO);
-        Took { idle: computing + waiting, waiting }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(out, "exit code {code}"),
-            Self::Signal(number) => match signal_hook::low_level::signal_name(*number) {
-                Some(name) => write!(out, "killed by signal {number} ({name})"),
-                None => write!(out, "killed by signal {number}"),
-            },
-            Self::TimedOut => write!(out, "timed out"),
-            Self::Stopped => write!(out, "stopped"),
-            Self::Refused(reason) => write!(out, "{reason}"),
-        }
-    }
-}
-
 impl Order {
+    pub(crate) fn claim(&self) -> Claim {
+        Claim { sweep: self.sweep, slots: self.slots, limit: self.limit }
+    }
+
+    /// To be set only where the host's environment has no value.
+    pub(crate) fn default_env(&self) -> impl Iterator<Item = (&'static str, String)> {
+        THREAD_LIMITS.into_iter().map(|name| (name, self.cpus.to_string()))
+    }
+
+    /// Whether this file, by its full path, is part of the task's checkpoint.
+    pub(crate) fn saves(&self, path: &str) -> bool {
+        let mut files = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
+        files.any(|file| file.under(Path::new(&self.cwd)).covers(path))
+    }
+
+    /// gleaner's own folder on that disk, and the name of the sweep's folders. Its own is `root/work/run/sessions/name/number`.
+    pub(crate) fn root_and_run(&self) -> Option<(&Path, &Path)> {
+        let run = Path::new(&self.folder).ancestors().nth(3)?;
+        Some((run.parent()?.parent()?, run.file_name()?.as_ref()))
+    }
+
+    /// Holds those of its sweep's attempts that stay until `gleaner clean`.
+    pub(crate) fn kept_folder(&self) -> Option<String> {
+        self.root_and_run().map(|(root, run)| root.join("kept").join(run).display().to_string())
+    }
+
     pub(crate) fn is_in_place(&self) -> bool {
         !Path::new(&self.cwd).starts_with(&self.folder)
     }
@@ -168,8 +117,12 @@ impl Order {
             .inputs
             .iter()
             .map(|input| if input.source == Source::Folder { input.path.clone() } else { parent(&input.path) });
-        let outputs =
-            self.outputs.iter().map(|output| if output.is_glob { output.root().into() } else { parent(&output.path) });
+        let saved = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
+        let outputs = self
+            .outputs
+            .iter()
+            .chain(saved)
+            .map(|output| if output.is_glob { output.root().into() } else { parent(&output.path) });
         let own = inputs.chain(outputs).chain([String::new()]).map(|folder| self.locate(&folder));
         own.chain([self.folder.clone()]).collect()
     }
@@ -192,11 +145,14 @@ impl Order {
         for (path, kind) in found {
             let path = path.to_string_lossy();
             let covering: Vec<usize> = (0..declared.len()).filter(|&index| declared[index].covers(&path)).collect();
-            let is_input = inputs.contains(&*path);
+            let is_saved = self.saves(&path);
+            let is_input = inputs.contains(&*path) && !is_saved;
+            harvest.saved.extend(is_saved.then(|| Entry { path: relative(Path::new(&*path), cwd), kind }));
             if !covering.is_empty() && (!is_input || kind == Kind::Folder) {
                 covering.into_iter().for_each(|index| is_there[index] = true);
                 harvest.outputs.push(Entry { path: relative(Path::new(&*path), cwd), kind });
             } else if !is_input
+                && !is_saved
                 && kind != Kind::Folder
                 && !self.is_in_place()
                 && !is_byproduct(&path)

@@ -34,13 +34,14 @@ fn paths(files: &[FileRef]) -> Vec<&str> {
     files.iter().map(|file| file.path.as_str()).collect()
 }
 
-pub(crate) fn json(sweep: &Sweep, at: Moment) -> impl Serialize {
+/// It lists the first so many tasks.
+pub(crate) fn json(sweep: &Sweep, most: usize, at: Moment) -> impl Serialize {
     /// Written one task at a time, as a million of them would not fit in memory as values.
-    struct Tasks<'a>(&'a Sweep);
+    struct Tasks<'a>(&'a Sweep, usize);
 
     impl Serialize for Tasks<'_> {
         fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-            out.collect_seq(self.0.workload.tasks().map(|id| task(self.0, id)))
+            out.collect_seq(self.0.workload.tasks().take(self.1).map(|id| task(self.0, id)))
         }
     }
 
@@ -55,7 +56,7 @@ pub(crate) fn json(sweep: &Sweep, at: Moment) -> impl Serialize {
     let warnings: Vec<Value> =
         sweep.notes.warnings.iter().chain(sweep.notes.obstacles.iter()).map(problems::json).collect();
     let rest = document(at, json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings }));
-    Check { rest, tasks: Tasks(sweep) }
+    Check { rest, tasks: Tasks(sweep, most) }
 }
 
 fn task(sweep: &Sweep, id: TaskId) -> Value {

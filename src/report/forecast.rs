@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::plan::Planned;
 use super::text::{indented, ruler, table};
-use super::{Clock, basis, document};
+use super::{Clock, document};
+use crate::documents::basis;
 use crate::domain::{Probability, Seconds};
 use crate::forecast::{Forecast, Unknown};
 use crate::predict::Distribution;
@@ -37,17 +38,17 @@ pub(crate) fn text(
     });
     text += &table(&["", "chance", "done by", "from now"], rows);
     if let Some(deadline) = deadline {
-        text += &format!("\n{}\n", deadline_line(distribution, deadline, clock));
+        text += &format!("\n{}\n", deadline_line(distribution.chance_by(deadline), deadline, clock));
     }
     text += &chart(distribution, deadline, clock).unwrap_or_default();
-    text + "\n" + &basis::lines(forecast)
+    text + "\n" + &basis::lines(&basis::basis(forecast), forecast.cost_share)
 }
 
-pub(crate) fn deadline_line(distribution: &Distribution, deadline: Seconds, clock: &Clock) -> String {
+pub(crate) fn deadline_line(chance: Probability, deadline: Seconds, clock: &Clock) -> String {
     if deadline < Seconds::ZERO {
         return format!("The deadline passed {} ago", deadline * -1.0);
     }
-    format!("Chance of meeting the deadline ({}): {}", clock.at(deadline, deadline), distribution.chance_by(deadline))
+    format!("Chance of meeting the deadline ({}): {chance}", clock.at(deadline, deadline))
 }
 
 /// The chance of being done, against time. `None` if the time is certain.

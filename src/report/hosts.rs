@@ -1,10 +1,13 @@
 //! Hosts: what was measured, and what is wrong.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::text::{percent, table};
 use super::{document, printable};
 use crate::actuators::Fault;
+use crate::documents::{HostState, HostStatus};
 use crate::domain::{Access, Host, Moment, Seconds};
 use crate::predict::{Capacity, Evidence};
 use crate::service::Visit;
@@ -149,6 +152,27 @@ pub(super) fn capacity_fields(capacity: &Capacity) -> Value {
         "service_deviation": queue.service_deviation(),
         "history": if let Evidence::Watched { span, .. } = evidence { *span } else { Seconds::ZERO },
     })
+}
+
+/// Adds what the service says of each host, and the hosts that only it knows.
+pub(crate) fn with_states(mut document: Value, watched: &[HostStatus], drained: &BTreeSet<String>) -> Value {
+    let Some(hosts) = document["hosts"].as_array_mut() else { return document };
+    let strangers = Vec::from_iter(
+        watched
+            .iter()
+            .filter(|live| hosts.iter().all(|host| host["id"] != live.id))
+            .map(|live| json!({ "id": live.id })),
+    );
+    hosts.extend(strangers);
+    for host in hosts {
+        let (live, is_drained) =
+            (watched.iter().find(|live| host["id"] == live.id), drained.iter().any(|name| host["id"] == *name));
+        host["state"] = json!(live.map(|live| live.state).or(is_drained.then_some(HostState::Drained)));
+        if let Some(HostStatus { problem, pooled, running, .. }) = live {
+            (host["problem"], host["pooled"], host["running"]) = (json!(problem), json!(pooled), json!(running));
+        }
+    }
+    document
 }
 
 pub(crate) fn json(entries: &[Entry], at: Moment) -> Value {

@@ -1,25 +1,27 @@
 //! What commands show: text for people, JSON for programs, and SVG.
 
 pub(crate) mod backtest;
-pub(crate) mod basis;
 pub(crate) mod check;
 pub(crate) mod forecast;
 mod gantt;
 pub(crate) mod history;
 pub(crate) mod hosts;
 pub(crate) mod plan;
+pub(crate) mod prediction;
 pub(crate) mod problems;
 pub(crate) mod promises;
 pub(crate) mod run;
 pub(crate) mod simulate;
 mod svg;
+pub(crate) mod sweeps;
 mod text;
 pub(crate) mod what_if;
 
 use serde_json::{Value, json};
 
-pub(crate) use text::{Clock, count, printable};
+pub(crate) use text::{Clock, printable};
 
+pub(crate) use crate::documents::count;
 use crate::domain::Moment;
 
 /// Gives `fields` what every document has. Other times in it are seconds after `at`.

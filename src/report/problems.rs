@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::printable;
+use crate::documents::Message;
 use crate::spec::Problem;
 
 /// In the form that editors can jump from.
@@ -13,21 +14,6 @@ pub(crate) fn text(problem: &Problem, severity: &str) -> String {
     printable(&format!("{place}{severity}: {}\n{suggestion}", problem.message))
 }
 
-/// A program that shows only `message` still passes the suggestion on.
 pub(crate) fn json(problem: &Problem) -> Value {
-    let mut message = problem.message.clone();
-    let mut fields = json!({});
-    match &problem.place {
-        Some(place) if place.line > 0 => {
-            fields = json!({ "file": &*place.source, "line": place.line, "column": place.column })
-        }
-        Some(place) => message = format!("{place}: {message}"),
-        None => {}
-    }
-    if let Some(suggestion) = &problem.suggestion {
-        message = format!("{message}; {suggestion}");
-        fields["suggestion"] = json!(suggestion);
-    }
-    fields["message"] = json!(message);
-    fields
+    json!(Message::from(problem))
 }

@@ -30,10 +30,6 @@ impl Clock {
     }
 }
 
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Names and messages come from users' files and from hosts, and must not drive the terminal.
 pub(crate) fn printable(text: &str) -> String {
     let letters = text.chars().map(|letter| match letter {

@@ -1,41 +1,57 @@
-//! Removing the folders that runs have kept on hosts.
+//! Removing the folders that sweeps have kept on hosts, and their long logs.
+
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::contact::Contact;
-use super::scratch::Scratch;
-use crate::actuators::Dialer;
-use crate::store::{KnownHost, Store, StoreError};
+use super::edition::run_name;
+use super::origin::check_environment;
+use super::scratch::logs;
+use super::survey::visit;
+use super::{Service, ServiceError, now, own_environment};
+use crate::actuators::{Connection, Inbox};
+use crate::documents::{Clean, Cleaned, CleanedHost, Head};
+use crate::domain::SweepId;
+use crate::protocol::Request;
+use crate::spec::Environment;
+use crate::store::KnownHost;
 
-/// For each host that had any: its name, and how many runs' folders went, or why none did.
-pub(crate) async fn clean(store: &Store) -> Result<Vec<(String, Result<usize, String>)>, StoreError> {
-    Scratch::sweep_up(store.home());
-    let dialer = Dialer::new(store.home());
-    let mut cleanings = Vec::new();
-    for known in store.known_hosts()? {
-        let (folders, dialer) = (store.kept(known.key)?, &dialer);
-        if !folders.is_empty() {
-            cleanings.push(async move {
-                (
-                    known.host.name.clone(),
-                    clean_host(&known, folders, dialer, store).await.map_err(|error| error.to_string()),
-                )
-            });
+impl Service {
+    pub(crate) async fn clean(&self, Clean { sweep, environment }: Clean) -> Result<Cleaned, ServiceError> {
+        let (only, environment) = (
+            sweep.map(|name| self.find(Some(&name))).transpose()?,
+            Arc::new(check_environment(environment)?.unwrap_or_else(own_environment)),
+        );
+        let ending = only
+            .as_ref()
+            .map(|record| self.store.identity().map(|identity| format!("/{}", run_name(&identity, record.id))))
+            .transpose()?;
+        // Somebody may be about to read a live sweep's.
+        for record in only.map_or_else(|| self.store.sweeps(usize::MAX), |record| Ok(vec![record]))? {
+            if record.end.is_some() {
+                self.remove_logs(record.id).await;
+            }
         }
+        let mut cleanings = Vec::new();
+        for known in self.store.known_hosts()? {
+            let mut folders = self.store.kept(known.key)?;
+            folders.retain(|folder| ending.as_ref().is_none_or(|ending| folder.ends_with(ending)));
+            cleanings.extend((!folders.is_empty()).then(|| self.clean_host(known, folders, environment.clone())));
+        }
+        Ok(Cleaned { head: Head::at(now()), hosts: join_all(cleanings).await })
     }
-    Ok(join_all(cleanings).await)
-}
 
-async fn clean_host(
-    known: &KnownHost,
-    folders: Vec<String>,
-    dialer: &Dialer,
-    store: &Store,
-) -> Result<usize, Box<dyn std::error::Error>> {
-    let contact = Contact::open(&known.host, dialer, store).await?;
-    let removed = contact.connection.worker.remove(folders.clone()).await;
-    contact.close().await;
-    removed?;
-    store.forget_kept(known.key, &folders)?;
-    Ok(folders.len())
+    async fn clean_host(&self, known: KnownHost, folders: Vec<String>, environment: Arc<Environment>) -> CleanedHost {
+        let request = Request::Remove(folders.clone());
+        let remove = async |connection: &Connection, _: &mut Inbox| connection.worker.ask(request).await;
+        let removed = visit(&known.host, &self.dialer, environment, remove).await.map_err(|fault| fault.to_string());
+        let problem =
+            removed.and_then(|_| self.store.forget_kept(known.key, &folders).map_err(|error| error.to_string())).err();
+        CleanedHost { id: known.host.name, runs: problem.is_none().then_some(folders.len()), problem }
+    }
+
+    /// The ends of the streams stay.
+    pub(crate) async fn remove_logs(&self, sweep: SweepId) {
+        tokio::fs::remove_dir_all(logs(self.store.home(), sweep)).await.ok();
+    }
 }

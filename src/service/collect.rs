@@ -1,171 +1,163 @@
-//! Bringing a successful attempt's outputs to where they belong.
+//! Collecting an attempt that has ended, and what follows when that is done or cannot be.
 
-use std::collections::BTreeMap;
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::fs;
+use serde::{Deserialize, Serialize};
 
-use super::attempt::Assignment;
-use super::context::{Context, TRANSFERS_AT_ONCE};
-use super::inputs::held_path;
-use super::publish::{Delivery, Publisher, place};
-use super::{blocking, now};
+use super::core::Core;
+use super::fetch::Fetch;
+use super::inputs::Item;
+use super::now;
 use crate::actuators::Trouble;
-use crate::domain::{Bytes, Custody, FileRef, Task, normalize};
-use crate::protocol::{Entry, Kind, Order, Report};
-use crate::store::{Digest, Finished, Stamp};
+use crate::dispatch::{Collected, Ticket, Verdict};
+use crate::domain::{AttemptId, SweepId, Work};
+use crate::predict::Placed;
+use crate::store::{Finished, Stamp};
 
-impl Assignment {
-    /// Also fetches all of its standard output to `stdout` if that is given, and records the task as done.
-    pub(super) async fn collect(
-        &self,
-        task: &Arc<Task>,
-        order: &Order,
-        report: &Report,
-        inputs: Digest,
-        stdout: Option<&Path>,
-    ) -> Result<(), Trouble> {
-        if let Some(local) = stdout {
-            self.connection.get(&order.stdout_file(), local, Bytes::default()).await?;
-        }
-        let incoming = self.context.scratch.incoming().join(self.attempt.0.to_string());
-        let collected = self.collect_through(&incoming, task, order, report, inputs).await;
-        if !report.harvest.outputs.is_empty() {
-            fs::remove_dir_all(incoming).await.ok();
-        }
-        collected
-    }
-
-    async fn collect_through(
-        &self,
-        incoming: &Path,
-        task: &Arc<Task>,
-        order: &Order,
-        report: &Report,
-        inputs: Digest,
-    ) -> Result<(), Trouble> {
-        let sweep = &self.context.sweep;
-        let (mut downloads, mut held, mut remote) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, (top, entries)) in by_top(&report.harvest.outputs, order)?.into_iter().enumerate() {
-            let custody = sweep.custody(task, &FileRef::literal(&top));
-            let is_downloaded = custody.is_none_or(|file| file.download);
-            let is_read_later =
-                custody.is_some_and(|file| file.transfer) && !sweep.workload.after(self.task).is_empty();
-            let delivery =
-                Delivery { fetched: incoming.join(index.to_string()), target: normalize(&task.base.join(&top)) };
-            if is_downloaded || is_read_later {
-                self.fetch(order, &top, &entries, &delivery.fetched).await?;
-            }
-            if let Some(custody) =
-                custody.filter(|file| !order.is_in_place() && (!file.download || !file.copies.is_empty()))
-            {
-                remote.extend(self.leave_on_disk(order, &top, custody, &delivery.target).await?);
-            }
-            match (is_downloaded, is_read_later) {
-                (true, _) => downloads.push(delivery),
-                (false, true) => held.push(delivery),
-                (false, false) => {}
-            }
-        }
-        let (this, task, report) = (self.clone(), task.clone(), report.clone());
-        let record = move || -> Result<(), Box<dyn std::error::Error>> {
-            let Context { store, scratch, identities, force, .. } = &*this.context;
-            let identity = identities[this.task.index()];
-            held.iter().try_for_each(|file| place(&file.fetched, &held_path(&scratch.held(), &file.target)))?;
-            let outputs = task.outputs.iter().map(|output| output.under(&task.base)).collect();
-            let publisher = Publisher { task: identity, outputs, sweep: identities, store, force: *force };
-            let files =
-                [if downloads.is_empty() { Vec::new() } else { publisher.publish(&downloads)? }, remote].concat();
-            let host = &this.site().host.name;
-            Ok(store.finish(&Finished {
-                task: identity,
-                name: &task.name,
-                inputs,
-                host,
-                at: now(),
-                report: &report,
-                files: &files,
-            })?)
-        };
-        blocking(|| record().map_err(|error| Trouble::Failed(error.to_string()))).await
-    }
-
-    async fn fetch(&self, order: &Order, top: &str, entries: &[&Entry], into: &Path) -> Result<(), Trouble> {
-        let fetch = |Entry { path, kind }: Entry| async move {
-            let local: PathBuf =
-                into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
-            let unwritable =
-                |error| Trouble::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
-            let Kind::File { size, executable } = kind else {
-                return fs::create_dir_all(&local).await.map_err(unwritable);
-            };
-            fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;
-            self.connection.get(&order.locate(&path), &local, size).await?;
-            if executable {
-                let mode = fs::metadata(&local).await.map_err(unwritable)?.permissions().mode();
-                fs::set_permissions(&local, Permissions::from_mode(mode | (mode & 0o444) >> 2))
-                    .await
-                    .map_err(unwritable)?;
-            }
-            Ok(())
-        };
-        let entries: Vec<Entry> = entries.iter().map(|&entry| entry.clone()).collect();
-        stream::iter(entries).map(fetch).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
-    }
-
-    /// Moves an output to its lasting place on the host's disk, if it has one there.
-    async fn leave_on_disk(
-        &self,
-        order: &Order,
-        path: &str,
-        custody: &Custody,
-        target: &Path,
-    ) -> Result<Option<Stamp>, Trouble> {
-        let (site, workspace) = (self.site(), &self.connection.workspace);
-        let by_default = || match &workspace.datadir {
-            Some(datadir) => normalize(&Path::new(datadir).join(path)).display().to_string(),
-            None => format!("{}/files{}", workspace.root, target.display()),
-        };
-        let Some(place) = site.copy_of(custody).or_else(|| (!custody.download).then(by_default)) else {
-            return Ok(None);
-        };
-        let disk = site.host.disk.as_ref().map_or("", |disk| &disk.name);
-        let (stamp, store) = (Stamp::of_name(format!("{disk}:{place}")), &self.context.store);
-        let stored = |error: crate::store::StoreError| Trouble::Failed(error.to_string());
-        let may_replace = self.context.force || store.wrote(&stamp).map_err(stored)?;
-        self.connection.worker.rename(&order.locate(path), &place, may_replace).await.map_err(
-            |trouble| match trouble {
-                Trouble::Failed(reason) => Trouble::Failed(format!(
-                    "cannot leave `{path}` on the host ({reason}); --force replaces a file that is in the way"
-                )),
-                lost => lost,
-            },
-        )?;
-        store.will_write(&self.context.identities[self.task.index()], std::slice::from_ref(&stamp)).map_err(stored)?;
-        Ok(Some(stamp))
-    }
+/// A task's checkpoint. This is a stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Saved {
+    pub(super) attempt: AttemptId,
+    pub(super) items: Vec<Item>,
+    /// Of the inputs that it was made from.
+    pub(super) digest: String,
+    pub(super) work: Work,
 }
 
-/// Groups entries under the outermost one that holds them. A host's word is not taken for where a
-/// file belongs: each must be one that the task declared.
-fn by_top<'a>(entries: &'a [Entry], order: &Order) -> Result<BTreeMap<String, Vec<&'a Entry>>, Trouble> {
-    let mut groups: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
-    for entry in entries {
-        let is_declared = |path: &&str| order.outputs.iter().any(|output| output.covers(path));
-        let is_normal = normalize(Path::new(&entry.path)).to_str() == Some(&entry.path);
-        let top = Path::new(&entry.path)
-            .ancestors()
-            .filter_map(Path::to_str)
-            .filter(is_declared)
-            .last()
-            .filter(|_| is_normal);
-        let top =
-            top.ok_or_else(|| Trouble::Failed(format!("the host offered `{}`, which is no output", entry.path)))?;
-        groups.entry(top.into()).or_default().push(entry);
+impl Core {
+    pub(super) fn collect(&mut self, id: AttemptId, ticket: Ticket) {
+        let Some(fetch) = self.fetch_for(id, ticket) else {
+            return self.dispatcher.handle_collected(id, Collected::Later, self.clock());
+        };
+        let (service, is_result) = (self.service.clone(), fetch.report.verdict() == Verdict::Succeeded);
+        if is_result && fetch.report.harvest.outputs.is_empty() && !fetch.report.stdout.is_partial {
+            return self.collected(id, Ok(Vec::new()), |core, files| core.published(&fetch, files));
+        }
+        tokio::spawn(async move {
+            if is_result {
+                let files = fetch.outputs().await;
+                service.post(move |core| core.collected(id, files, |core, files| core.published(&fetch, files)));
+            } else {
+                let items = fetch.checkpoint().await;
+                service.post(move |core| core.collected(id, items, |core, items| core.saved(&fetch, items)));
+            }
+        });
     }
-    Ok(groups)
+
+    fn fetch_for(&self, id: AttemptId, ticket: Ticket) -> Option<Fetch> {
+        let (live, underway) = (self.sweeps.get(&ticket.sweep)?, self.attempts.get(&id)?);
+        let (order, report, connection) =
+            (underway.order.clone()?, underway.report.clone()?, self.connection(ticket.station)?.clone());
+        Some(Fetch {
+            edition: live.edition.clone(),
+            store: self.service.store.clone(),
+            connection,
+            ticket,
+            order,
+            report,
+            force: live.record.settings.force,
+        })
+    }
+
+    fn collected<T>(
+        &mut self,
+        id: AttemptId,
+        fetched: Result<T, Trouble>,
+        keep: impl FnOnce(&mut Self, T) -> Option<Collected>,
+    ) {
+        let Some(&Ticket { sweep, .. }) = self.dispatcher.ticket(id) else { return };
+        let collected = match fetched {
+            Ok(fetched) => keep(self, fetched).unwrap_or(Collected::Later),
+            Err(Trouble::Lost) => Collected::Later,
+            Err(trouble) if trouble.is_full_disk() => {
+                self.mind_the_disk(sweep, id, Some(trouble.to_string()));
+                Collected::Later
+            }
+            Err(Trouble::Failed(reason)) => {
+                self.attempts.entry(id).and_modify(|underway| underway.fault = Some(reason));
+                Collected::Failed
+            }
+        };
+        self.dispatcher.handle_collected(id, collected, self.clock());
+    }
+
+    /// The sweep pauses while there is no room for some attempt's outputs, which wait on their host.
+    pub(super) fn mind_the_disk(&mut self, sweep: SweepId, id: AttemptId, complaint: Option<String>) {
+        let Some(live) = self.sweeps.get_mut(&sweep) else { return };
+        let had_room = live.unfetched.is_empty();
+        match complaint.clone() {
+            Some(complaint) => live.unfetched.insert(id, complaint),
+            None => live.unfetched.remove(&id),
+        };
+        if had_room != live.unfetched.is_empty() {
+            let is_held = live.is_held();
+            self.dispatcher.handle_pause(sweep, is_held, self.clock());
+            self.note(
+                sweep,
+                complaint.map_or("There is room for outputs again".into(), |complaint| {
+                    format!("Paused until there is room for outputs: {complaint}")
+                }),
+            );
+        }
+    }
+
+    fn published(
+        &mut self,
+        Fetch { edition, ticket, order, report, .. }: &Fetch,
+        files: Vec<Stamp>,
+    ) -> Option<Collected> {
+        let (live, underway) = (self.sweeps.get_mut(&ticket.sweep)?, self.attempts.get_mut(&order.attempt)?);
+        let (sweep, task) = (&edition.sweep, edition.identities[ticket.task.index()]);
+        let (inputs, host) = (
+            blake3::Hash::from_hex(&order.digest).map_or([0; 32], Into::into),
+            sweep.hosts[ticket.host.index()].name.clone(),
+        );
+        let finished = Finished {
+            task,
+            name: sweep.name(ticket.task),
+            inputs,
+            host,
+            at: now() - report.age,
+            report: report.clone(),
+            files,
+        };
+        (underway.finished, underway.has_log) = (Some(finished), report.stdout.is_partial);
+        let saved = live.checkpoints.remove(&task);
+
+        let appraisal = live
+            .members
+            .get(ticket.host.index())
+            .filter(|_| Arc::ptr_eq(&live.edition, edition))
+            .and_then(|member| member.appraisal.as_ref());
+        let took = appraisal.map(|appraisal| report.took(order.cpus, appraisal.capacity.spare_now()));
+        if let (Some(appraisal), Some(took), None) = (appraisal, took, saved) {
+            let placed =
+                Placed { demand: sweep.workload.demand(ticket.task), host: ticket.host, capacity: &appraisal.capacity };
+            live.recorder.note(sweep, ticket.task, placed, took);
+        }
+        Some(Collected::Published { took, elapsed: report.elapsed })
+    }
+
+    fn saved(
+        &mut self,
+        Fetch { edition, ticket, order, report, connection, .. }: &Fetch,
+        items: Vec<Item>,
+    ) -> Option<Collected> {
+        let (live, task) = (self.sweeps.get_mut(&ticket.sweep)?, edition.identities[ticket.task.index()]);
+        let before = live.checkpoints.get(&task).filter(|saved| saved.digest == order.digest);
+        let speed =
+            edition.sweep.hosts[ticket.host.index()].speed.map_or(connection.hello.machine.speed, |speed| speed.0);
+        // One that saved nothing new has only what it began with.
+        let is_same = before
+            .is_some_and(|before| before.items.iter().map(|item| &item.hash).eq(items.iter().map(|item| &item.hash)));
+        let gained = if is_same { 0.0 } else { report.took(order.cpus, 1.0).idle.0 * speed };
+        let work = before.map_or(Work(0.0), |before| before.work) + Work(gained);
+        let saved = Saved { attempt: order.attempt, items, digest: order.digest.clone(), work };
+        self.batch.checkpoint(ticket.sweep, task, &saved);
+        if let Some(old) = live.checkpoints.insert(task, saved).filter(|old| old.attempt != order.attempt) {
+            let folder = edition.scratch.checkpoint(old.attempt);
+            self.obsolete.push(folder);
+        }
+        Some(Collected::Saved(work))
+    }
 }

@@ -7,15 +7,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::domain::{Bytes, FileRef, Task};
+use super::scratch::Scratch;
+use crate::domain::{Bytes, FileRef, Task, TaskId};
 use crate::protocol::Kind;
-use crate::spec::Sweep;
+use crate::spec::{Problem, Sweep};
 use crate::store::Digest;
 
-/// A file or folder among a task's inputs.
-#[derive(Clone, Debug)]
+/// A file or folder among a task's inputs. This is a stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Item {
     /// Relative to the task's folder.
     pub(super) path: String,
@@ -28,6 +30,8 @@ pub(super) struct Item {
 /// before they exist, so what it finds is of no use to those that wait for them.
 type Search = (Arc<Path>, FileRef, Vec<FileRef>);
 type Found = Arc<[Item]>;
+/// What the inputs were when they were taken.
+pub(super) type Snapshot = Vec<(Search, Found)>;
 
 pub(super) struct Inputs {
     /// Where to keep a copy of each file, if one is wanted.
@@ -41,8 +45,26 @@ impl Inputs {
         Self { snapshots: None, held: None, found: Mutex::default() }
     }
 
-    pub(super) fn snapshotted(snapshots: PathBuf, held: PathBuf) -> Self {
-        Self { snapshots: Some(snapshots), held: Some(held), found: Mutex::default() }
+    pub(super) fn snapshotted(scratch: &Scratch, taken: Snapshot) -> Self {
+        Self {
+            snapshots: Some(scratch.snapshots()),
+            held: Some(scratch.held()),
+            found: Mutex::new(taken.into_iter().collect()),
+        }
+    }
+
+    /// Copies those inputs of the tasks that no task makes, and gives all that it has.
+    pub(super) fn take_all(&self, sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> Result<Snapshot, Problem> {
+        for id in tasks {
+            let task = sweep.task(id);
+            let is_ready = |input: &&_| {
+                !sweep.is_product(&task, input) && sweep.custody(&task, input).is_none_or(|file| file.transfer)
+            };
+            for input in task.inputs.iter().filter(is_ready) {
+                self.find(&task, input).map_err(|reason| sweep.place(id).problem(reason))?;
+            }
+        }
+        Ok(self.found.lock().unwrap_or_else(PoisonError::into_inner).clone().into_iter().collect())
     }
 
     /// What `input` named when it was first asked for.
@@ -75,17 +97,14 @@ impl Inputs {
         if !metadata.is_file() {
             return Ok(metadata.is_dir().then(|| Item { path: path.into(), kind: Kind::Folder, hash: String::new() }));
         }
-        let hash_of = |file: &Path| {
-            io::Result::Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
-        };
         let hash = match &self.snapshots {
             None => hash_of(file)?,
             Some(snapshots) => {
                 // The copy is what gets hashed, as the original can change meanwhile.
-                let copy = snapshots.join("new");
-                io::copy(&mut File::open(file)?, &mut File::create(&copy)?)?;
-                let hash = hash_of(&copy)?;
-                fs::rename(copy, snapshots.join(&hash))?;
+                let mut copy = tempfile::NamedTempFile::new_in(snapshots)?;
+                io::copy(&mut File::open(file)?, copy.as_file_mut())?;
+                let hash = hash_of(copy.path())?;
+                copy.persist(snapshots.join(&hash))?;
                 hash
             }
         };
@@ -106,6 +125,10 @@ impl Inputs {
         }
         Ok(hasher.finalize().into())
     }
+}
+
+pub(super) fn hash_of(file: &Path) -> io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
 }
 
 /// A task may write into a folder that it reads, but its own earlier result is no input.

@@ -1,84 +1,191 @@
-//! The tokio driver that ties the engine, the actuators and the store together.
+//! The service: the tokio driver that ties the dispatcher, the actuators and the store together.
+//!
+//! One `Core` owns all that changes, and never waits. Whatever takes time is a task that reports back to it.
 
-mod attempt;
+mod attempts;
 mod clean;
 mod collect;
-mod contact;
-mod context;
-mod driver;
-mod fleet;
+mod control;
+mod core;
+mod edition;
+mod ending;
+mod fetch;
+mod host_status;
 mod inputs;
+mod intake;
 mod keeper;
+mod lifetime;
+mod live;
+mod logbook;
+mod logs;
+mod members;
 pub(crate) mod monitoring;
-mod news;
+mod notify;
 mod orders;
+mod origin;
 mod outlook;
 mod pilot;
+mod pool;
 mod profiles;
 mod publish;
+mod recovery;
 mod reuse;
-mod run;
+mod revision;
+mod roll;
 mod scratch;
+mod selection;
+mod staging;
+mod stations;
+mod status;
+mod strategy;
+mod study;
+mod summary;
 mod survey;
+mod why;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-pub(crate) use clean::clean;
-pub(crate) use news::{Failure, News, Progress, Summary};
-pub(crate) use profiles::recall;
-pub(crate) use reuse::Redo;
-pub(crate) use run::run;
-pub(crate) use survey::{Finding, Visit, appraise, most_guests, survey};
+use tokio::sync::{Mutex, RwLock, mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
 
+pub(crate) use host_status::Metrics;
+pub(crate) use intake::no_tasks;
+pub(crate) use lifetime::Tenure;
+pub(crate) use logs::Stream;
+pub(crate) use origin::{own_environment, uploaded_folder};
+pub(crate) use roll::Roll;
+pub(crate) use strategy::Strategy;
+pub(crate) use study::{Scheme, Study, needs_visit, read, visit_undescribed};
+pub(crate) use survey::{Finding, Visit, most_guests, survey};
+
+use self::core::Core;
+use crate::actuators::Dialer;
 use crate::domain::Moment;
-use crate::engine::Tactics;
-use crate::predict::Model;
-use crate::schedule::{Policy, Steps, TooManyHosts};
-use crate::spec::Problem;
-use crate::store::StoreError;
+use crate::schedule::TooManyHosts;
+use crate::spec::{Problem, Problems};
+use crate::store::{Store, StoreError};
 
-/// How to predict and plan.
-#[derive(Clone, Copy)]
-pub(crate) struct Strategy {
-    pub(crate) policy: Policy,
-    pub(crate) model: Model,
-    pub(crate) budget: Steps,
-    pub(crate) seed: u64,
-    pub(crate) deadline: Option<Moment>,
-    pub(crate) is_frugal: bool,
+type Job = Box<dyn FnOnce(&mut Core) + Send>;
+
+/// A handle on the running service.
+#[derive(Clone)]
+pub(crate) struct Service {
+    jobs: mpsc::UnboundedSender<Job>,
+    pub(crate) store: Arc<Store>,
+    dialer: Arc<Dialer>,
+    /// Sweeps are taken in and changed one at a time, so that no task gets into two.
+    intake: Arc<Mutex<()>>,
+    /// Marked whenever something has been stored, and a few times a second while sweeps are live.
+    pub(crate) changes: watch::Receiver<()>,
+    pub(crate) stopping: CancellationToken,
+    /// How many requests and errands are under way.
+    presences: Arc<watch::Sender<usize>>,
+    /// Read-locked while a folder is being removed.
+    discarding: Arc<RwLock<()>>,
 }
 
-impl Strategy {
-    /// For an engine whose clock begins at `origin`.
-    pub(crate) fn tactics(self, origin: Moment) -> Tactics {
-        let Self { policy, budget, seed, deadline, is_frugal, .. } = self;
-        Tactics { policy, budget, seed, deadline: deadline.map(|deadline| deadline - origin), is_frugal }
-    }
-}
-
-/// Why a run could not begin.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum RunError {
-    #[error("the sweep cannot run as it is")]
+pub(crate) enum ServiceError {
+    #[error("{}", .0.first().map_or("", |problem| &problem.message))]
     Input(Vec<Problem>),
-    #[error(transparent)]
-    Policy(#[from] TooManyHosts),
+    /// No such sweep, task or host.
+    #[error("{}", .0.message)]
+    Unknown(Problem),
+    /// It cannot be done as things stand.
+    #[error("{}", .0.message)]
+    Conflict(Problem),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot use {0}: {1}")]
-    Scratch(PathBuf, io::Error),
-    #[error("another gleaner is running this sweep already")]
-    AlreadyRunning,
-    #[error("no host can be used")]
-    NoHost(Vec<String>),
+    Folder(PathBuf, io::Error),
+    #[error("{0}")]
+    Unstored(String),
+    #[error("the service is stopping")]
+    Stopping,
+}
+
+impl From<Problem> for ServiceError {
+    fn from(problem: Problem) -> Self {
+        Self::Input(vec![problem])
+    }
+}
+
+impl From<Problems> for ServiceError {
+    fn from(problems: Problems) -> Self {
+        Self::Input(problems.errors.iter().cloned().collect())
+    }
+}
+
+impl From<TooManyHosts> for ServiceError {
+    fn from(error: TooManyHosts) -> Self {
+        Problem::new(error.to_string()).into()
+    }
+}
+
+impl Service {
+    fn post(&self, job: impl FnOnce(&mut Core) + Send + 'static) {
+        // If the core has stopped, the next one finds out for itself.
+        self.jobs.send(Box::new(job)).ok();
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Core) -> Result<T, ServiceError> + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        let (reply, replied) = oneshot::channel();
+        self.post(|core| drop(reply.send(job(core))));
+        replied.await.unwrap_or(Err(ServiceError::Stopping))
+    }
+
+    /// The same for something that a user asked for. It returns once that is safely stored.
+    async fn change<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Core) -> Result<T, ServiceError> + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        self.call(|core| {
+            core.check_store()?;
+            let value = job(core)?;
+            core.batch.is_precious = true;
+            core.settle();
+            core.check_store().map(|()| value)
+        })
+        .await
+    }
+
+    /// Runs `work` to its end, in its turn, even if the client that asked for it goes away.
+    async fn in_turn<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Self) -> F + Send + 'static,
+    ) -> Result<T, ServiceError>
+    where
+        F: Future<Output = Result<T, ServiceError>> + Send,
+    {
+        let service = self.clone();
+        let turn = async move {
+            let (_turn, _presence) = (service.intake.clone().lock_owned().await, service.presence());
+            work(service).await
+        };
+        tokio::spawn(turn).await.unwrap_or(Err(ServiceError::Stopping))
+    }
 }
 
 pub(crate) fn now() -> Moment {
     Moment(jiff::Timestamp::now().as_duration().as_secs_f64())
 }
 
+/// The same as `blocking`, for slow work that also waits for the network.
+async fn apart<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> T {
+    blocking(|| tokio::runtime::Handle::current().block_on(work())).await
+}
+
 /// Runs slow work off the thread that serves the hosts.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }

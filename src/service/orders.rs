@@ -1,24 +1,16 @@
 //! From a task to the order for one attempt on one host.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::inputs::{Inputs, not_outputs};
+use super::collect::Saved;
+use super::edition::Edition;
+use super::inputs::{Item, not_outputs};
 use crate::actuators::Workspace;
+use crate::dispatch::Ticket;
 use crate::domain::{AttemptId, Bytes, Custody, FileRef, Host, Task, normalize};
 use crate::protocol::{Input, Kind, Order, Source};
 use crate::spec::Sweep;
-
-/// Each of these libraries starts a thread for every core unless told otherwise.
-const THREAD_LIMITS: [&str; 7] = [
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "RAYON_NUM_THREADS",
-];
 
 /// Where an attempt is to run.
 pub(super) struct Site<'a> {
@@ -26,24 +18,29 @@ pub(super) struct Site<'a> {
     pub(super) workspace: &'a Workspace,
 }
 
-/// The snapshots that an order needs on the host's disk: each one's size, by hash.
-pub(super) type Cargo = BTreeMap<String, Bytes>;
+/// The files that an order needs on the host's disk: where each is and its size, by hash.
+pub(super) type Cargo = BTreeMap<String, (PathBuf, Bytes)>;
 
 impl Site<'_> {
     pub(super) fn order(
         &self,
         attempt: AttemptId,
+        ticket: &Ticket,
         task: &Task,
-        cpus: u32,
-        sweep: &Sweep,
-        snapshots: &Inputs,
+        edition: &Edition,
+        saved: Option<&Saved>,
     ) -> Result<(Order, Cargo), String> {
+        let Edition { sweep, inputs: snapshots, scratch, .. } = edition;
+        let (needs, digest) =
+            (&sweep.workload.demand(ticket.task).needs, blake3::Hash::from(snapshots.digest(sweep, task)?).to_string());
         let is_real = |file: &&FileRef| !sweep.custody(task, file).is_some_and(Custody::only_orders);
         let (mut inputs, mut cargo) = (BTreeMap::new(), Cargo::new());
         for input in task.inputs.iter().filter(is_real) {
             if let Some(copy) = sweep
                 .custody(task, input)
-                .and_then(|file| self.copy_of(file))
+                .and_then(|file| {
+                    copy_of(file, self.host, self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home))
+                })
                 .filter(|_| !is_sent_on(sweep, task, input))
             {
                 inputs.insert(input.path.clone(), Source::Link(copy));
@@ -53,26 +50,25 @@ impl Site<'_> {
             if found.is_empty() && task.wd.is_none() {
                 return Err(format!("the input `{}` does not exist", input.path));
             }
-            for item in not_outputs(&found, task) {
-                let source = match item.kind {
-                    Kind::Folder => Source::Folder,
-                    Kind::File { size, executable } => {
-                        cargo.insert(item.hash.clone(), size);
-                        Source::Copy { from: format!("{}/{}", self.workspace.inputs, item.hash), executable }
-                    }
-                };
-                inputs.insert(item.path.clone(), source);
-            }
+            inputs.extend(not_outputs(&found, task).map(|item| self.load(item, scratch.snapshots(), &mut cargo)));
+        }
+        // A checkpoint that was made from other inputs is of no use.
+        if let Some(saved) = saved.filter(|saved| saved.digest == digest) {
+            inputs
+                .extend(saved.items.iter().map(|item| self.load(item, scratch.checkpoint(saved.attempt), &mut cargo)));
         }
         let folder = format!("{}/{}", self.workspace.session, attempt.0);
         let own = [
             ("GLEANER_TASK", task.name.clone()),
             ("GLEANER_HOST", self.host.name.clone()),
-            ("GLEANER_CPUS", cpus.to_string()),
+            ("GLEANER_CPUS", needs.cpus.to_string()),
         ];
         let params = task.params.iter().map(|(name, value)| (Task::variable_for(name), value.clone()));
         let order = Order {
             attempt,
+            sweep: edition.id,
+            slots: ticket.slots,
+            limit: ticket.slots,
             cwd: self.working_folder(task, &folder),
             folder,
             argv: task.argv.clone(),
@@ -82,16 +78,24 @@ impl Site<'_> {
                 .chain(params)
                 .chain(task.env.clone())
                 .collect(),
-            default_env: THREAD_LIMITS.map(|name| (name.into(), cpus.to_string())).into(),
             inputs: inputs.into_iter().map(|(path, source)| Input { path, source }).collect(),
             outputs: task.outputs.iter().filter(is_real).cloned().collect(),
             stdin: task.stdin.clone(),
             stdout: task.stdout.clone(),
             stderr: task.stderr.clone(),
             timeout: task.timeout,
-            cpus,
+            cpus: needs.cpus,
+            memory: needs.memory,
+            checkpoint: task.checkpoint.clone(),
+            digest,
         };
         Ok((order, cargo))
+    }
+
+    fn load(&self, item: &Item, from: PathBuf, cargo: &mut Cargo) -> (String, Source) {
+        let Kind::File { size, executable } = item.kind else { return (item.path.clone(), Source::Folder) };
+        cargo.insert(item.hash.clone(), (from.join(&item.hash), size));
+        (item.path.clone(), Source::Copy { from: format!("{}/{}", self.workspace.inputs, item.hash), executable })
     }
 
     fn working_folder(&self, task: &Task, folder: &str) -> String {
@@ -107,13 +111,12 @@ impl Site<'_> {
         };
         normalize(&path).display().to_string()
     }
+}
 
-    /// Where the file's `<copy>` on this host's disk is.
-    pub(super) fn copy_of(&self, file: &Custody) -> Option<String> {
-        let path = file.copy_on(&self.host.disk.as_ref()?.name)?;
-        let folder = self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home);
-        Some(normalize(&Path::new(folder).join(path)).display().to_string())
-    }
+/// Where the file's `<copy>` on this host's disk is, if the user keeps files in `folder` there.
+pub(super) fn copy_of(file: &Custody, host: &Host, folder: &str) -> Option<String> {
+    let path = file.copy_on(&host.disk.as_ref()?.name)?;
+    Some(normalize(&Path::new(folder).join(path)).display().to_string())
 }
 
 /// A copy of a file that this sweep writes may be out of date, so the new one is sent if it may be.

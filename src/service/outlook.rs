@@ -1,12 +1,13 @@
-//! The live forecast, made again and again off the driver's thread.
+//! The live forecast, made again and again off the core's thread.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::task::JoinHandle;
-
-use super::fleet::Fleet;
-use crate::domain::{Probability, Seconds};
-use crate::engine::Engine;
+use super::core::Core;
+use super::notify::Occasion;
+use super::{blocking, now};
+use crate::dispatch::Standing;
+use crate::domain::{Moment, Probability, SweepId};
 use crate::forecast::{Care, Forecast, Unknown, forecast};
 use crate::predict::Prospects;
 
@@ -15,58 +16,83 @@ const SHORTEST_REST: Duration = Duration::from_millis(500);
 const REST_FOR_WORK: u32 = 30;
 /// When twice as much has been learned since, or the sweep should have been over by now.
 const REST_IF_STALE: u32 = 4;
+/// A deadline comes into doubt below the first chance, and is out of doubt again above the second.
+const DOUBTFUL: f64 = 0.8;
+const ASSURED: f64 = 0.9;
 
-/// A forecast, and when in the run it was made.
-type Dated = (Result<Forecast, Unknown>, Seconds);
-
+#[derive(Default)]
 pub(super) struct Outlook {
-    seed: u64,
-    making: Option<(JoinHandle<Dated>, Instant)>,
+    pub(super) is_busy: bool,
     /// When the last one was ready, and how long it took.
-    rest: (Instant, Duration),
+    rest: Option<(Instant, Duration)>,
     /// How many tasks were done when the latest was begun.
     done: usize,
-    latest: Option<Dated>,
+    /// With when it was made.
+    pub(super) latest: Option<(Result<Forecast, Unknown>, Moment)>,
 }
 
 impl Outlook {
-    pub(super) fn new(seed: u64) -> Self {
-        Self { seed, making: None, rest: (Instant::now(), Duration::ZERO), done: 0, latest: None }
+    fn is_due(&self, done: usize) -> bool {
+        let is_overtaken = matches!(&self.latest, Some((Ok(forecast), made)) if now() - *made > forecast.distribution.quantile(Probability::P50));
+        let factor = if done > 2 * self.done || is_overtaken { REST_IF_STALE } else { REST_FOR_WORK };
+        !self.is_busy && self.rest.is_none_or(|(since, took)| since.elapsed() >= (took * factor).max(SHORTEST_REST))
     }
 
+    pub(super) fn forecast(&self) -> Option<(&Forecast, Moment)> {
+        self.latest.as_ref().and_then(|(forecast, made)| Some((forecast.as_ref().ok()?, *made)))
+    }
+}
+
+impl Core {
     /// Begins a new forecast, if it is time for one.
-    pub(super) fn refresh(&mut self, engine: &Engine, fleet: &Fleet, now: Seconds) {
-        let is_overtaken =
-            |(forecast, age): (&Forecast, Seconds)| age > forecast.distribution.quantile(Probability::P50);
-        let is_stale = engine.tally().done > 2 * self.done || self.latest(now).is_ok_and(is_overtaken);
-        let (since, took) = self.rest;
-        let rest = (took * if is_stale { REST_IF_STALE } else { REST_FOR_WORK }).max(SHORTEST_REST);
-        if self.making.is_none() && (self.latest.is_none() || since.elapsed() >= rest) {
-            self.done = engine.tally().done;
-            let (engine, prospects) = (engine.clone(), fleet.prospects());
-            let care = Care::live(self.seed);
-            let make = move || (forecast(engine, &Prospects::new(prospects), now, care), now);
-            self.making = Some((tokio::task::spawn_blocking(make), Instant::now()));
+    pub(super) fn tend_outlook(&mut self, id: SweepId) -> Option<()> {
+        self.mind_the_deadline(id);
+        let (standings, clock) =
+            (self.dispatcher.standings(id).filter(|standings| standings.count(Standing::Open) > 0)?, self.clock());
+        let (live, done) = (self.sweeps.get_mut(&id)?, standings.count(Standing::Done));
+        live.recorder.save(&live.edition.sweep, &self.service.store);
+        let engine = live.outlook.is_due(done).then(|| self.dispatcher.engine_to_replay(id, clock))??;
+        let prospects = live.members.iter().map(|member| Some(member.appraisal.as_ref()?.prospect.clone())).collect();
+        (live.outlook.is_busy, live.outlook.done) = (true, done);
+        let (care, edition, service, made, began) =
+            (Care::live(live.record.settings.seed), live.edition.clone(), self.service.clone(), now(), Instant::now());
+        tokio::spawn(async move {
+            let forecast = blocking(move || forecast(engine, &Prospects::new(prospects), clock, care)).await;
+            service.post(move |core| {
+                let Some(live) = core.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, &edition)) else {
+                    return;
+                };
+                if let (Ok(Forecast { distribution, .. }), None) = (&forecast, live.record.promise) {
+                    let levels = [Probability::P10, Probability::P50, Probability::P90];
+                    live.record.promise = Some((made, levels.map(|level| made + distribution.quantile(level))));
+                    core.batch.sweep(&live.record);
+                }
+                live.outlook = Outlook {
+                    is_busy: false,
+                    rest: Some((Instant::now(), began.elapsed())),
+                    done,
+                    latest: Some((forecast, made)),
+                };
+            });
+        });
+        Some(())
+    }
+
+    fn mind_the_deadline(&mut self, id: SweepId) -> Option<()> {
+        let live = self.sweeps.get_mut(&id).filter(|live| !live.is_ending && !live.record.is_cancelled)?;
+        let deadline = live.record.settings.deadline?;
+        let chance = match live.outlook.forecast() {
+            _ if deadline < now() => Probability::new(0.0),
+            Some((forecast, made)) => forecast.distribution.chance_by(deadline - made),
+            None => return None,
+        };
+        let is_in_doubt = chance.value() < if live.record.is_in_doubt { ASSURED } else { DOUBTFUL };
+        if std::mem::replace(&mut live.record.is_in_doubt, is_in_doubt) != is_in_doubt {
+            self.batch.sweep(&live.record);
+            let news = if is_in_doubt { "is in doubt" } else { "is likely to be met again" };
+            self.note(id, format!("The deadline {news}: its chance is {chance}"));
+            self.notify(id, Occasion::DeadlineInDoubt, self.status(id).filter(|_| is_in_doubt)?);
         }
-    }
-
-    pub(super) fn is_busy(&self) -> bool {
-        self.making.is_some()
-    }
-
-    /// Waits for the forecast that is being made, and for ever if there is none.
-    pub(super) async fn next(&mut self) -> Option<(&Forecast, Seconds)> {
-        let Some((making, began)) = &mut self.making else { return std::future::pending().await };
-        self.latest = making.await.ok();
-        self.rest = (Instant::now(), began.elapsed());
-        self.making = None;
-        let (forecast, made) = self.latest.as_ref()?;
-        Some((forecast.as_ref().ok()?, *made))
-    }
-
-    /// The latest forecast, and how long ago it was made.
-    pub(super) fn latest(&self, now: Seconds) -> Result<(&Forecast, Seconds), Option<Unknown>> {
-        let (forecast, made) = self.latest.as_ref().ok_or(None)?;
-        Ok((forecast.as_ref().map_err(|unknown| Some(*unknown))?, now - *made))
+        Some(())
     }
 }

@@ -12,7 +12,7 @@ use crate::store::Store;
 const RECORDED: f64 = 200.0;
 
 /// `original` gives the sweep's id for each of the workload's. A store that cannot be read gives no profile.
-pub(crate) fn recall(
+pub(super) fn recall(
     sweep: &Sweep,
     workload: &Workload,
     original: impl Fn(usize) -> TaskId,

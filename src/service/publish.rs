@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::inputs::hash_of;
 use crate::domain::FileRef;
 use crate::store::{Digest, Stamp, Store};
 
@@ -112,8 +113,7 @@ fn contents(delivery: &Delivery) -> io::Result<Vec<Delivery>> {
 }
 
 fn is_same(one: &Path, other: &Path) -> io::Result<bool> {
-    let hash = |path| io::Result::Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize());
-    Ok(hash(one)? == hash(other)?)
+    Ok(hash_of(one)? == hash_of(other)?)
 }
 
 /// One rename, unless a folder is there already, which is then filled file by file.

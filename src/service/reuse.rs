@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::RunError;
+use super::ServiceError;
 use super::inputs::{Inputs, files_of};
 use crate::domain::{Task, TaskId};
 use crate::spec::{Problem, Sweep};
@@ -15,14 +15,14 @@ const NAMES_SHOWN: usize = 3;
 
 /// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Redo {
-    pub(crate) everything: bool,
+pub(super) struct Redo {
+    pub(super) everything: bool,
     /// Tasks whose inputs have changed. With `None`, the run stops and asks.
-    pub(crate) changed: Option<bool>,
+    pub(super) changed: Option<bool>,
     /// Files that gleaner did not write may be replaced.
-    pub(crate) force: bool,
+    pub(super) force: bool,
     /// Only this many tasks run for now.
-    pub(crate) pilot: Option<usize>,
+    pub(super) pilot: Option<usize>,
 }
 
 /// Each task's identity, by id. This is a stored format: changing it would forget every result.
@@ -72,13 +72,13 @@ enum Standing {
     Changed,
 }
 
-/// The tasks to run, sorted.
+/// The tasks to run, sorted, and the identities of those among them that have a result now.
 pub(super) fn what_is_left(
     sweep: &Sweep,
     identities: &[Digest],
     store: &Store,
     redo: Redo,
-) -> Result<Vec<TaskId>, RunError> {
+) -> Result<(Vec<TaskId>, Vec<Digest>), ServiceError> {
     let order = sweep.workload.in_order();
     let mut standings = vec![Standing::New; order.len()];
     if !redo.everything {
@@ -109,7 +109,7 @@ pub(super) fn what_is_left(
         let names = some_of(changed.iter().map(|&id| sweep.task(id).label()));
         let problem =
             sweep.place(changed[0]).problem(format!("inputs have changed since these tasks finished: {names}"));
-        return Err(RunError::Input(vec![
+        return Err(ServiceError::Input(vec![
             problem.suggest("add --rerun-changed to run them again, or --keep to keep their results"),
         ]));
     }
@@ -129,7 +129,9 @@ pub(super) fn what_is_left(
     if !redo.force {
         refuse_to_overwrite(sweep, &left, store)?;
     }
-    Ok(left)
+    let given_up = left.iter().filter(|id| redo.everything || standings[id.index()] != Standing::New);
+    let given_up = given_up.map(|id| identities[id.index()]).collect();
+    Ok((left, given_up))
 }
 
 fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
@@ -137,7 +139,7 @@ fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
     task.outputs.iter().any(|output| sweep.custody(&task, output).is_some_and(|file| !file.download && file.transfer))
 }
 
-fn refuse_to_overwrite(sweep: &Sweep, tasks: &[TaskId], store: &Store) -> Result<(), RunError> {
+fn refuse_to_overwrite(sweep: &Sweep, tasks: &[TaskId], store: &Store) -> Result<(), ServiceError> {
     let mut foreign = Vec::new();
     for &id in tasks {
         let task = sweep.task(id);
@@ -159,10 +161,10 @@ fn refuse_to_overwrite(sweep: &Sweep, tasks: &[TaskId], store: &Store) -> Result
     let problem: Problem = sweep
         .place(first)
         .problem(format!("outputs would replace files that gleaner did not write, or that were edited since: {names}"));
-    Err(RunError::Input(vec![problem.suggest("move them away, or add --force to replace them")]))
+    Err(ServiceError::Input(vec![problem.suggest("move them away, or add --force to replace them")]))
 }
 
-fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
+pub(super) fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(NAMES_SHOWN);
     let shown: Vec<String> = names.take(NAMES_SHOWN).map(|name| format!("`{name}`")).collect();
     shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }

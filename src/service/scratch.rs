@@ -1,69 +1,67 @@
-//! A run's folder on the submitter. Its lock keeps one sweep from running twice at once.
+//! A sweep's folders in the state folder.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::RunError;
+use super::ServiceError;
+use crate::domain::{AttemptId, SweepId};
+use crate::store::private_folder;
 
-pub(super) struct Scratch {
-    folder: PathBuf,
-    _lock: File,
-}
+/// It lasts until the sweep is over.
+#[derive(Clone)]
+pub(super) struct Scratch(PathBuf);
 
 impl Scratch {
-    pub(super) fn claim(home: &Path, sweep: &str) -> Result<Self, RunError> {
-        Self::sweep_up(home);
-        let folder = home.join("runs").join(sweep);
-        let unusable = |error| RunError::Scratch(folder.clone(), error);
-        let lock = lock(&folder).map_err(unusable)?.ok_or(RunError::AlreadyRunning)?;
-        let scratch = Self { folder: folder.clone(), _lock: lock };
-        for part in [scratch.snapshots(), scratch.held(), scratch.incoming()] {
-            fs::create_dir_all(part).map_err(unusable)?;
-        }
-        Ok(scratch)
+    pub(super) fn of(home: &Path, sweep: SweepId) -> Self {
+        Self(home.join("runs").join(sweep.0.to_string()))
     }
 
-    /// Removes what killed runs have left.
-    pub(super) fn sweep_up(home: &Path) {
-        for folder in fs::read_dir(home.join("runs")).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            // A folder with nothing but its lock may be one that another run is about to claim.
-            if folder.join("inputs").exists()
-                && let Ok(Some(lock)) = lock(&folder)
-            {
-                drop(Self { folder, _lock: lock });
-            }
-        }
+    pub(super) fn make(&self) -> Result<(), ServiceError> {
+        let parts = [self.snapshots(), self.held(), self.0.join("incoming"), self.0.join("checkpoints")];
+        parts
+            .iter()
+            .try_for_each(|part| private_folder(part))
+            .map_err(|error| ServiceError::Folder(self.0.clone(), error))
+    }
+
+    pub(super) fn folder(&self) -> PathBuf {
+        self.0.clone()
+    }
+
+    pub(super) fn remove(&self) {
+        fs::remove_dir_all(&self.0).ok();
+    }
+
+    /// Removes the folders of all other sweeps, which a killed service may have left.
+    pub(super) fn sweep_up(home: &Path, live: &[SweepId]) {
+        let folders = fs::read_dir(home.join("runs")).into_iter().flatten().flatten().map(|entry| Self(entry.path()));
+        folders
+            .filter(|folder| live.iter().all(|&sweep| Self::of(home, sweep).0 != folder.0))
+            .for_each(|folder| folder.remove());
     }
 
     /// Copies of inputs, each under its hash.
     pub(super) fn snapshots(&self) -> PathBuf {
-        self.folder.join("inputs")
+        self.0.join("inputs")
     }
 
     /// Outputs that are not downloaded, but that other tasks read. Each is under its absolute path.
     pub(super) fn held(&self) -> PathBuf {
-        self.folder.join("held")
+        self.0.join("held")
     }
 
     /// Outputs on their way in.
-    pub(super) fn incoming(&self) -> PathBuf {
-        self.folder.join("incoming")
+    pub(super) fn incoming(&self, attempt: AttemptId) -> PathBuf {
+        self.0.join("incoming").join(attempt.0.to_string())
+    }
+
+    /// The files that an attempt saved, each under its hash.
+    pub(super) fn checkpoint(&self, attempt: AttemptId) -> PathBuf {
+        self.0.join("checkpoints").join(attempt.0.to_string())
     }
 }
 
-fn lock(folder: &Path) -> io::Result<Option<File>> {
-    fs::create_dir_all(folder)?;
-    let file = File::create(folder.join("lock"))?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        fs::remove_dir_all(&self.folder).ok();
-    }
+/// Holds standard output that was too long for the store, each under its attempt's number, until `gleaner clean`.
+pub(super) fn logs(home: &Path, sweep: SweepId) -> PathBuf {
+    home.join("logs").join(sweep.0.to_string())
 }

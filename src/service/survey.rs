@@ -1,14 +1,16 @@
 //! A short visit to each host, to measure it without running anything.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::contact::Contact;
-use crate::actuators::{Dialer, Fault, Trouble};
-use crate::domain::{Host, Moment, TaskId, Workload};
-use crate::predict::{Appraisal, Appraiser, Measured, Model};
-use crate::spec::Sweep;
+use super::logbook::Logbook;
+use crate::actuators::{Connection, Dialer, Fault, Inbox, Outlook, Trouble, entropy};
+use crate::domain::{Host, Seconds, SweepId, TaskId, Workload};
+use crate::predict::Measured;
+use crate::protocol::{FromAgent, Request, Terms, ToAgent};
+use crate::spec::{Environment, Sweep};
 use crate::store::Store;
 
 /// About three seconds.
@@ -30,36 +32,87 @@ pub(crate) struct Visit {
 pub(crate) type Finding = Result<Visit, Fault>;
 
 /// Visits the hosts all at once, and adds what it sees to their history.
-pub(crate) async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store) -> Vec<Finding> {
-    let dialer = Dialer::new(store.home());
-    let (programs, _) = programs(sweep, &Vec::from_iter(sweep.workload.tasks()));
-    join_all(hosts.iter().map(|host| visit(host, &programs, &dialer, store))).await
+pub(crate) async fn survey(
+    hosts: &[&Host],
+    sweep: &Sweep,
+    store: &Store,
+    environment: Arc<Environment>,
+) -> Vec<Finding> {
+    let (dialer, run, (programs, _)) =
+        (Dialer::new(store.home()), visit_name(), programs(sweep, sweep.workload.tasks()));
+    let visits = hosts.iter().map(|&host| async {
+        let measure = async |connection: &Connection, inbox: &mut Inbox| {
+            measure(host, connection, inbox, (&run, &programs, &environment), store).await
+        };
+        visit(host, &dialer, environment.clone(), measure).await
+    });
+    join_all(Vec::from_iter(visits)).await
 }
 
-async fn visit(host: &Host, programs: &[String], dialer: &Dialer, store: &Store) -> Finding {
-    let mut contact = Contact::open(host, dialer, store).await?;
-    let connection = contact.connection.clone();
-    let missing = match contact.probe(PROBE_SAMPLES).await {
-        true => connection.worker.missing(programs.to_vec()).await,
-        false => Err(Trouble::Lost),
-    };
-    let measured = contact.measured.clone();
-    let fault = contact.close().await;
+fn visit_name() -> String {
+    format!("visit-{:012x}", entropy() >> 16)
+}
+
+/// Does that in a session of its own, and waits until the host has tidied up.
+pub(super) async fn visit<T>(
+    host: &Host,
+    dialer: &Dialer,
+    environment: Arc<Environment>,
+    errand: impl AsyncFnOnce(&Connection, &mut Inbox) -> Result<T, Trouble>,
+) -> Result<T, Fault> {
+    host.unusable.as_ref().map_or(Ok(()), |reason| Err(Fault::new(reason, Outlook::Lasting)))?;
+    let (connection, mut inbox) = dialer.connect(host, &visit_name(), environment).await?;
+    let done = errand(&connection, &mut inbox).await;
+    connection.close();
+    match (done, inbox.end.await) {
+        (Err(Trouble::Lost), Ok(fault)) => Err(fault),
+        (done, _) => done.map_err(|trouble| Fault::new(trouble.to_string(), Outlook::Passing)),
+    }
+}
+
+async fn measure(
+    host: &Host,
+    connection: &Connection,
+    inbox: &mut Inbox,
+    (run, programs, environment): (&str, &[String], &Environment),
+    store: &Store,
+) -> Result<Visit, Trouble> {
+    let mut logbook = Logbook::open(host, connection, store).map_err(|error| Trouble::Failed(error.to_string()))?;
+    connection.worker.tell(ToAgent::Terms(Terms { lease: Seconds::HOUR, reserve: host.reserve, ..Terms::default() }));
+    let (workspace, missing_programs) =
+        connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
+    let (mut samples, mut closure) =
+        (if connection.hello.measures { PROBE_SAMPLES } else { 0 }, connection.hello.closure.clone());
+    while samples > 0 {
+        match inbox.messages.recv().await.ok_or(Trouble::Lost)? {
+            FromAgent::Load(usage) => {
+                logbook.add(usage, store);
+                samples -= 1;
+            }
+            FromAgent::Closure(news) => closure = news,
+            _ => {}
+        }
+    }
+    let measured = logbook.measured.clone();
+    logbook.save(store);
+    connection.worker.ask(Request::Release(SweepId::default())).await?;
+    let closed = closure.map(|closure| format!("it takes no work just now: {}", closure.reason));
+    let discourtesies = connection.hello.discourtesies.iter().cloned().chain(closed).collect();
     Ok(Visit {
         measured,
         fallback: connection.fallback.clone(),
-        discourtesies: connection.hello.discourtesies.clone(),
-        missing_programs: missing.map_err(|_| fault)?,
-        folder: connection.workspace.root.clone(),
-        disk: connection.workspace.disk.clone(),
+        discourtesies,
+        missing_programs,
+        folder: workspace.root,
+        disk: workspace.disk,
     })
 }
 
 /// The programs that these tasks expect hosts to have, and whether every task runs one of them.
-pub(super) fn programs(sweep: &Sweep, tasks: &[TaskId]) -> (Vec<String>, bool) {
+pub(super) fn programs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> (Vec<String>, bool) {
     let mut seen = BTreeSet::new();
-    let examples = tasks.iter().filter(|&&task| seen.insert(sweep.workload.demand(task).needs.program));
-    let mut examples = examples.map(|&task| sweep.task(task));
+    let examples = tasks.filter(|&task| seen.insert(sweep.workload.demand(task).needs.program));
+    let mut examples = examples.map(|task| sweep.task(task));
     let (mut programs, mut are_all) = (BTreeSet::new(), true);
     for task in examples.by_ref().take(MOST_PROGRAMS_CHECKED) {
         let program = &task.argv[0];
@@ -76,23 +129,4 @@ pub(super) fn programs(sweep: &Sweep, tasks: &[TaskId]) -> (Vec<String>, bool) {
 /// How many CPUs the tasks could keep busy at once.
 pub(crate) fn most_guests(workload: &Workload) -> u32 {
     workload.demands().iter().fold(0, |cpus, demand| demand.needs.cpus.saturating_add(cpus))
-}
-
-/// `findings` has an entry for each host, which is `None` if it was not visited.
-pub(crate) fn appraise(
-    sweep: &Sweep,
-    workload: &Workload,
-    findings: &[Option<Finding>],
-    model: Model,
-    now: Moment,
-) -> Vec<Option<Appraisal>> {
-    let guests = most_guests(workload);
-    let appraise = |(host, finding): (&Host, &Option<Finding>)| {
-        let measured = match finding {
-            Some(visit) => Some(&visit.as_ref().ok()?.measured),
-            None => None,
-        };
-        host.unusable.is_none().then(|| Appraiser::new(guests, model).appraise(host, measured, now))
-    };
-    sweep.hosts.iter().zip(findings).map(appraise).collect()
 }

@@ -3,7 +3,7 @@
 use super::Problem;
 use crate::domain::Opening;
 
-pub(crate) const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+pub(super) const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const MINUTES_A_DAY: u16 = 24 * 60;
 
 pub(super) fn parse(text: &str) -> Result<Vec<Opening>, Problem> {

@@ -4,6 +4,7 @@ mod axis;
 mod block;
 mod checkpoint;
 mod command_line;
+pub(crate) mod deadline;
 mod expansion;
 mod fields;
 mod files;
@@ -36,12 +37,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use command_line::CommandLine;
-pub(crate) use hours::DAYS;
 pub(crate) use problem::{Place, Problem, Problems};
 pub(crate) use program::Program;
 pub(crate) use recordings::load_recordings;
 pub(crate) use source::{Environment, Loan, Part, Source, zone_named};
 pub(crate) use sweep::Sweep;
+pub(crate) use text::decode as decode_text;
 pub(crate) use trace::FORMULA_MARKS;
 
 use crate::domain::{Host, normalize};

@@ -59,7 +59,7 @@ impl Problem {
     }
 
     /// Suggests the known name nearest to `wrong`, or else lists some.
-    pub(super) fn suggest_among<'a>(self, wrong: &str, known: impl Iterator<Item = &'a str> + Clone) -> Self {
+    pub(crate) fn suggest_among<'a>(self, wrong: &str, known: impl Iterator<Item = &'a str> + Clone) -> Self {
         if let Some(near) = nearest(wrong, known.clone()) {
             return self.suggest(format!("did you mean `{near}`?"));
         }

@@ -41,7 +41,7 @@ pub(crate) struct Loan {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Papers {
     /// By absolute path.
-    pub(crate) texts: BTreeMap<String, String>,
+    texts: BTreeMap<String, String>,
     pub(super) matches: BTreeMap<String, Vec<String>>,
     pub(super) folders: BTreeMap<String, PathBuf>,
     pub(super) present: BTreeMap<String, bool>,
@@ -55,9 +55,26 @@ impl Source {
 
     /// What the papers lack is looked up, and added to them.
     pub(crate) fn load(&mut self, environment: &Environment) -> Result<Sweep, Problems> {
-        let lent = self.loans.iter_mut().map(Loan::hosts).collect::<Result<Vec<_>, _>>()?.concat();
-        let surroundings = self.surroundings(environment);
+        let (lent, surroundings) = (self.lent()?, self.surroundings(environment));
         super::assemble(self, lent, &surroundings)
+    }
+
+    /// The same without looking at each task.
+    pub(crate) fn hosts(&mut self, environment: &Environment) -> Result<Vec<Host>, Problems> {
+        let (lent, surroundings) = (self.lent()?, self.surroundings(environment));
+        let (sweep, problems) = super::read(self, lent, &surroundings);
+        sweep.filter(|_| problems.errors.is_empty()).map(|sweep| sweep.hosts).ok_or(problems)
+    }
+
+    /// Takes the pool's hosts if it names none of its own.
+    pub(crate) fn borrow(&mut self, pool: Vec<Loan>, environment: &Environment) {
+        if !pool.is_empty() && self.hosts(environment).is_ok() && self.is_local {
+            (self.loans, self.is_local) = (pool, false);
+        }
+    }
+
+    fn lent(&mut self) -> Result<Vec<Host>, Problems> {
+        Ok(self.loans.iter_mut().map(Loan::hosts).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// The texts that only this process can read, such as its standard input.
@@ -113,13 +130,19 @@ fn is_lasting(path: &Path) -> bool {
 
 impl Loan {
     pub(crate) fn hosts(&mut self) -> Result<Vec<Host>, Problems> {
-        let mut hosts = self.source.load(&Environment::new())?.hosts;
+        let mut hosts = self.source.hosts(&Environment::new())?;
         hosts.retain(|host| self.names.contains(&host.name));
         Ok(hosts)
     }
 }
 
 impl Papers {
+    /// The text stands in for the file at that absolute path.
+    pub(crate) fn give(&mut self, path: &str, text: &str) -> Result<(), Problem> {
+        let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
+        text::decode(text.as_bytes(), &name).map(|text| _ = self.texts.insert(path.into(), text))
+    }
+
     pub(super) fn text(&mut self, path: &Path, name: &str) -> Result<String, Problem> {
         let key = path.display().to_string();
         if let Some(text) = self.texts.get(&key) {

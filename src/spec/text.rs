@@ -23,7 +23,7 @@ pub(super) fn read(path: &Path, name: &str) -> Result<String, Problem> {
         })
 }
 
-fn decode(bytes: &[u8], name: &str) -> Result<String, Problem> {
+pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String, Problem> {
     let (text, _, is_damaged) = encoding_of(bytes).decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.find(|letter| letter == '\0' || (is_damaged && letter == char::REPLACEMENT_CHARACTER)) {

@@ -3,7 +3,7 @@
 use gleaner_collectors::Machine;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{Store, StoreError};
+use super::{Batch, Store, StoreError};
 use crate::domain::{Access, History, Host, Moment, Seconds};
 use crate::predict::Measured;
 
@@ -25,11 +25,7 @@ pub(crate) struct KnownHost {
 
 /// `local` is another machine for each submitter that shares this store's folder.
 fn submitter(access: &Access) -> String {
-    if *access == Access::Local {
-        rustix::system::uname().nodename().to_string_lossy().into_owned()
-    } else {
-        String::new()
-    }
+    if *access == Access::Local { super::this_machine() } else { String::new() }
 }
 
 fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
@@ -42,6 +38,14 @@ fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
     }
     let insert = "INSERT INTO hosts (access, submitter, name) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
     db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
+}
+
+impl Batch {
+    pub(crate) fn keep(&mut self, host: HostKey, folder: String) {
+        self.add(move |db| {
+            db.prepare_cached("INSERT OR IGNORE INTO kept VALUES (?, ?)")?.execute(params![host.0, folder])
+        });
+    }
 }
 
 impl Store {
@@ -109,10 +113,6 @@ impl Store {
         let query = "SELECT * FROM hosts WHERE submitter IN ('', ?)
                      AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
         self.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
-    }
-
-    pub(crate) fn note_kept(&self, host: HostKey, folder: &str) -> Result<(), StoreError> {
-        self.write(|db| db.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", params![host.0, folder]).map(drop))
     }
 
     pub(crate) fn kept(&self, host: HostKey) -> Result<Vec<String>, StoreError> {

@@ -1,29 +1,38 @@
-//! What outlasts a run, in one SQLite file: hosts and their history, results, what was written, and costs.
+//! What outlasts the service, in one SQLite file: sweeps and their attempts, hosts and their history, results and costs.
 
+mod attempts;
+mod batch;
 mod costs;
 mod history;
 mod hosts;
+mod pool;
 mod results;
+mod sweeps;
 
-use std::fs::{DirBuilder, File};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
+pub(crate) use attempts::{AttemptRow, TicketRow, Which};
+pub(crate) use batch::Batch;
 pub(crate) use costs::Promise;
 pub(crate) use history::Imported;
 pub(crate) use hosts::{HostKey, KnownHost};
 pub(crate) use results::{Digest, Finished, Stamp};
+pub(crate) use sweeps::{Description, Settings, SweepEnd, SweepRecord};
 
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n`. A released one never changes.
-const MIGRATIONS: [&str; 1] =
-    [concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql"))];
+const MIGRATIONS: [&str; 2] = [
+    concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
+    include_str!("sweeps.sql"),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -35,38 +44,85 @@ pub(crate) enum StoreError {
     Newer(PathBuf, i64),
     #[error("{0} is another program's database; move it, or set GLEANER_HOME to another folder")]
     Foreign(PathBuf),
+    #[error("{0} is damaged ({1}), and is left as it is; restore it from a backup, or move it away to start afresh")]
+    Damaged(PathBuf, String),
     #[error(
-        "{0} is on a network file system, where only one gleaner may use it at a time; wait, or set GLEANER_HOME to a local folder"
+        "{0} is on a network file system, and in use on {1}; use gleaner there, or set GLEANER_HOME to a local folder"
     )]
-    InUse(PathBuf),
+    InUse(PathBuf, String),
 }
 
 pub(crate) struct Store {
     home: PathBuf,
     path: PathBuf,
     connection: Mutex<Connection>,
-    /// Held where SQLite's own locks cannot be trusted.
-    _sole_use: Option<File>,
+    /// With a write-ahead log, long reads need not hold up writing.
+    reader: Option<Mutex<Connection>>,
+    /// Keeps other machines out, where SQLite's own locks cannot be trusted.
+    _claim: Option<File>,
+}
+
+/// Opens a file that only its user can read, and makes it if need be.
+pub(crate) fn private_file(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub(crate) fn this_machine() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Processes on one machine share the lock, which names that machine. Gives the name of another that has it.
+fn claim(home: &Path) -> io::Result<Result<File, String>> {
+    let (mut lock, mut holder) = (private_file(&home.join("machine.lock"))?, String::new());
+    match lock.try_lock() {
+        Ok(()) => {
+            lock.set_len(0).and_then(|()| lock.write_all(this_machine().as_bytes())).and_then(|()| lock.sync_all())?
+        }
+        Err(TryLockError::WouldBlock) => {}
+        Err(TryLockError::Error(error)) => return Err(error),
+    }
+    lock.lock_shared()?;
+    io::Seek::rewind(&mut lock).and_then(|()| lock.read_to_string(&mut holder))?;
+    Ok(if holder == this_machine() { Ok(lock) } else { Err(holder) })
 }
 
 impl Store {
     pub(crate) fn open(home: &Path) -> Result<Self, StoreError> {
         let path = Self::file_in(home);
         let in_folder = |error| StoreError::Folder(home.into(), error);
-        DirBuilder::new().recursive(true).mode(0o700).create(home).map_err(in_folder)?;
-        let lock = File::create(home.join("gleaner.lock")).map_err(in_folder)?;
+        private_folder(home).map_err(in_folder)?;
+        // SQLite does not wait its turn to change journals.
+        let opening = private_file(&home.join("gleaner.lock")).map_err(in_folder)?;
+        opening.lock().map_err(in_folder)?;
         let is_shared = is_on_network(home);
-        // Elsewhere the lock only covers opening, as SQLite does not wait its turn to change journals.
-        match is_shared {
-            true => lock.try_lock().map_err(|_| StoreError::InUse(path.clone()))?,
-            false => lock.lock().map_err(in_folder)?,
+        let claim = is_shared.then(|| claim(home)).transpose().map_err(in_folder)?;
+        let _claim = claim.transpose().map_err(|holder| StoreError::InUse(path.clone(), holder))?;
+        // SQLite gives its other files the same mode. Closing the file would undo the locks of any open connection.
+        if fs::symlink_metadata(&path).is_err() {
+            private_file(&path).map_err(in_folder)?;
         }
-        let connection =
-            Mutex::new(Connection::open(&path).map_err(|error| StoreError::Database(path.clone(), error))?);
-        let mut store = Self { home: home.into(), path, connection, _sole_use: None };
+        let connect = || {
+            let db = Connection::open(&path).and_then(|db| db.busy_timeout(Duration::from_secs(30)).map(|()| db));
+            db.inspect(|db| db.set_prepared_statement_cache_capacity(64))
+                .map(Mutex::new)
+                .map_err(|error| StoreError::Database(path.clone(), error))
+        };
+        let mut store = Self { home: home.into(), path: path.clone(), connection: connect()?, reader: None, _claim };
         store.migrate(is_shared)?;
-        store._sole_use = is_shared.then_some(lock);
+        store.reader = (!is_shared).then(connect).transpose()?;
         Ok(store)
+    }
+
+    /// Looks at every page, so that damage is found before anything is built on it.
+    pub(crate) fn check(&self) -> Result<(), StoreError> {
+        match self.read(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))? {
+            verdict if verdict == "ok" => Ok(()),
+            verdict => Err(StoreError::Damaged(self.path.clone(), verdict.lines().last().unwrap_or_default().into())),
+        }
     }
 
     pub(crate) fn file_in(home: &Path) -> PathBuf {
@@ -80,7 +136,6 @@ impl Store {
 
     fn migrate(&self, is_shared: bool) -> Result<(), StoreError> {
         let (application, format, tables) = self.with(|db| {
-            db.busy_timeout(Duration::from_secs(30))?;
             let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
             db.query_row(query, [], |row| <(i32, i64, i64)>::try_from(row))
         })?;
@@ -92,6 +147,9 @@ impl Store {
         self.with(|db| {
             // A write-ahead log needs shared memory, which machines on a network do not have.
             db.pragma_update(None, "journal_mode", if is_shared { "delete" } else { "wal" })?;
+            db.pragma_update(None, "foreign_keys", true)?;
+            // A sweep's environment is erased when it is done.
+            db.pragma_update(None, "secure_delete", "fast")?;
             db.pragma_update(None, "synchronous", "normal")
         })?;
         if due.is_empty() {
@@ -105,8 +163,25 @@ impl Store {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
-        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        work(&mut connection).map_err(|error| StoreError::Database(self.path.clone(), error))
+        work(&mut self.connection.lock().unwrap_or_else(PoisonError::into_inner)).map_err(|error| self.explain(error))
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
+        let connection = self.reader.as_ref().unwrap_or(&self.connection);
+        work(&connection.lock().unwrap_or_else(PoisonError::into_inner)).map_err(|error| self.explain(error))
+    }
+
+    pub(crate) fn damaged(&self, sign: String) -> StoreError {
+        StoreError::Damaged(self.path.clone(), sign)
+    }
+
+    fn explain(&self, error: rusqlite::Error) -> StoreError {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                StoreError::Damaged(self.path.clone(), error.to_string())
+            }
+            _ => StoreError::Database(self.path.clone(), error),
+        }
     }
 
     /// All of `work` is stored, or none of it.
@@ -120,7 +195,7 @@ impl Store {
 }
 
 #[cfg(target_os = "linux")]
-fn is_on_network(folder: &Path) -> bool {
+pub(crate) fn is_on_network(folder: &Path) -> bool {
     // NFS, SMB, CIFS, SMB2, AFS, kAFS, Lustre, GPFS, Ceph, BeeGFS, 9P and FUSE.
     const NETWORKED: [u32; 12] = [
         0x6969,
@@ -140,13 +215,39 @@ fn is_on_network(folder: &Path) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_on_network(folder: &Path) -> bool {
+pub(crate) fn is_on_network(folder: &Path) -> bool {
     rustix::fs::statfs(folder).is_ok_and(|stats| stats.f_flags as u64 & libc::MNT_LOCAL as u64 == 0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_store_of_each_earlier_format_is_brought_up_to_date_with_what_it_holds() {
+        for format in 1..MIGRATIONS.len() {
+            let home = tempfile::tempdir().unwrap();
+            let old = Connection::open(Store::file_in(home.path())).unwrap();
+            old.execute_batch(&MIGRATIONS[..format].concat()).unwrap();
+            old.execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {format}"))
+                .unwrap();
+            old.execute("INSERT INTO results VALUES (?, 'a', ?, 'h', 0, 1, NULL, NULL, '', '')", [[1_u8; 32], [2; 32]])
+                .unwrap();
+            drop(old);
+            let store = Store::open(home.path()).unwrap();
+            assert_eq!((store.result(&[1; 32]).unwrap(), store.sweeps(9).unwrap().len()), (Some([2; 32]), 0));
+        }
+    }
+
+    #[test]
+    fn a_shared_folder_is_for_one_machine_at_a_time() {
+        let home = tempfile::tempdir().unwrap();
+        let (first, second) = (claim(home.path()).unwrap().unwrap(), claim(home.path()).unwrap().unwrap());
+        fs::write(home.path().join("machine.lock"), "elsewhere").unwrap();
+        assert_eq!(claim(home.path()).unwrap().unwrap_err(), "elsewhere");
+        [first, second].iter().for_each(|lock| lock.unlock().unwrap());
+        assert!(claim(home.path()).unwrap().is_ok());
+    }
 
     #[test]
     fn a_newer_foreign_or_damaged_store_is_refused_and_left_as_it_is() {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
 use rusqlite::{OptionalExtension, Row, params};
 
-use super::{Store, StoreError};
+use super::{Batch, Store, StoreError};
 use crate::domain::Moment;
 use crate::protocol::Report;
 
@@ -42,14 +43,14 @@ impl Stamp {
     }
 }
 
-pub(crate) struct Finished<'a> {
+pub(crate) struct Finished {
     pub(crate) task: Digest,
-    pub(crate) name: &'a str,
+    pub(crate) name: String,
     pub(crate) inputs: Digest,
-    pub(crate) host: &'a str,
+    pub(crate) host: String,
     pub(crate) at: Moment,
-    pub(crate) report: &'a Report,
-    pub(crate) files: &'a [Stamp],
+    pub(crate) report: Arc<Report>,
+    pub(crate) files: Vec<Stamp>,
 }
 
 impl Store {
@@ -104,11 +105,27 @@ impl Store {
         })
     }
 
-    pub(crate) fn finish(&self, finished: &Finished) -> Result<(), StoreError> {
+    /// What the task printed on each stream, if it has finished.
+    pub(crate) fn printed(&self, task: &Digest) -> Result<Option<(String, String)>, StoreError> {
+        self.read(|db| {
+            db.query_row("SELECT stdout, stderr FROM results WHERE task = ?", [task], |row| row.try_into()).optional()
+        })
+    }
+}
+
+impl Batch {
+    /// Makes tasks count as not done. Their files are still known as gleaner's.
+    pub(crate) fn forget(&mut self, tasks: Vec<Digest>) {
+        self.add(move |db| {
+            tasks.iter().map(|task| db.prepare_cached("DELETE FROM results WHERE task = ?")?.execute([task])).sum()
+        });
+    }
+
+    pub(crate) fn finish(&mut self, finished: Finished) {
         let Finished { task, name, inputs, host, at, report, files } = finished;
-        self.write(|db| {
+        self.add(move |db| {
             db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
-            for file in *files {
+            for file in &files {
                 db.prepare_cached("DELETE FROM written WHERE path = ?")?.execute([&file.path])?;
                 db.prepare_cached("INSERT INTO written VALUES (?, ?, ?, ?)")?.execute(params![
                     file.path,
@@ -130,18 +147,7 @@ impl Store {
                 report.stdout.text,
                 report.stderr.text
             ];
-            db.prepare_cached("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-                .execute(values)
-                .map(drop)
-        })
-    }
-
-    /// Makes tasks count as not done. Their files are still known as gleaner's.
-    pub(crate) fn forget(&self, tasks: &[Digest]) -> Result<(), StoreError> {
-        self.write(|db| {
-            tasks
-                .iter()
-                .try_for_each(|task| db.prepare_cached("DELETE FROM results WHERE task = ?")?.execute([task]).map(drop))
-        })
+            db.prepare_cached("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)
+        });
     }
 }

@@ -37,6 +37,13 @@ impl Lab {
         self.root.path().join("state")
     }
 
+    /// The pid of its service, if one is running.
+    pub fn service(&self) -> Option<u32> {
+        let lock =
+            fs::File::open(self.state().join("service.lock")).ok().filter(|lock| lock.try_lock_shared().is_err())?;
+        Some(serde_json::from_reader::<_, Value>(lock).ok()?["pid"].as_u64()? as u32)
+    }
+
     /// A file that begins with `#!` is made executable.
     pub fn write(&self, name: &str, text: &str) {
         let path = self.folder.join(name);
@@ -84,6 +91,26 @@ impl Lab {
 
     pub fn run(&self, arguments: &[&str]) -> Finished {
         Finished::of(self.start(arguments))
+    }
+}
+
+impl Drop for Lab {
+    /// A test that fails must not leave its sweeps running.
+    fn drop(&mut self) {
+        if self.service().is_some() {
+            let sweeps = self
+                .command(&["--json", "status"])
+                .output()
+                .ok()
+                .and_then(|done| serde_json::from_slice::<Value>(&done.stdout).ok());
+            let live = sweeps
+                .iter()
+                .filter_map(|list| list["sweeps"].as_array())
+                .flatten()
+                .filter(|sweep| sweep["ended"].is_null());
+            live.for_each(|sweep| drop(self.command(&["cancel", &sweep["number"].to_string()]).output()));
+            self.command(&["shutdown"]).output().ok();
+        }
     }
 }
 

@@ -13,7 +13,7 @@ pub mod sadf;
 pub use gmond::Gmond;
 pub use naming::{Instance, candidates};
 #[cfg(feature = "network")]
-pub use prometheus_client::{Credentials, Prometheus, Session};
+pub use prometheus_client::{Credentials, Prometheus, Session, http_client};
 
 use crate::Usage;
 

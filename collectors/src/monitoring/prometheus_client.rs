@@ -47,15 +47,19 @@ impl Prometheus {
     }
 
     pub fn session(&self) -> Result<Session<'_>, Failure> {
-        // This fails only if it was done before.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
-        rustls::crypto::ring::default_provider().install_default().ok();
         // A redirect is to a login page, or to a server that the user did not name.
-        let client = Client::builder().redirect(redirect::Policy::none()).user_agent("gleaner");
-        // Plain HTTP must work on a machine that has no certificates.
-        let client = if self.url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let client = http_client(self.url.scheme() != "http").redirect(redirect::Policy::none());
         Ok(Session { server: self, client: client.build().map_err(unreachable)? })
     }
+}
+
+/// Plain HTTP must work on a machine that has no certificates.
+pub fn http_client(is_secure: bool) -> reqwest::ClientBuilder {
+    // This fails only if it was done before.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let client = Client::builder().user_agent("gleaner");
+    if is_secure { client } else { client.tls_certs_only([]) }
 }
 
 impl fmt::Display for Prometheus {

@@ -75,7 +75,7 @@ pub(crate) fn dominant(cost_share: Option<f64>) -> Option<(&'static str, &'stati
     })
 }
 
-pub(crate) fn lines(forecast: &Forecast) -> String {
-    let spread = dominant(forecast.cost_share).map(|(_, words)| format!("Spread: {words}.\n"));
-    format!("Basis: {}.\n{}", basis(forecast), spread.unwrap_or_default())
+pub(crate) fn lines(basis: &str, cost_share: Option<f64>) -> String {
+    let spread = dominant(cost_share).map(|(_, words)| format!("Spread: {words}.\n"));
+    format!("Basis: {basis}.\n{}", spread.unwrap_or_default())
 }

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Functions that the submitter sends to a host's `sh`, and then calls one line at a time.
+# Functions that the service sends to a host's `sh`, and then calls one line at a time.
 #
-# The shell reads commands from the same stream as data, and may read ahead. So the submitter sends
+# The shell reads commands from the same stream as data, and may read ahead. So the service sends
 # data only after a function has printed `ready`.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gleaner
@@ -33,33 +33,38 @@ install_agent() {
     try_agent "$1"
 }
 
-# Makes the folders of run $2 and session $3 in the data folder $1, or else in the cache.
+# Names the session $1 on this machine, which may share its home with others.
+name_session() {
+    session=$cache/sessions/$1-$(uname -n)
+    printf '%s\n' "$HOME" "$cache" "${session##*/}"
+}
+
+# Makes the folders of run $2 and session $3 in the data folder $1, or else in the cache $4.
 # Hosts that print the same marker share a disk.
 open_workspace() {
     case $1 in
-    '') datadir='' root=$cache ;;
+    '') datadir='' root=$4 ;;
     /*) datadir=$1 ;;
     \~ | \~/*) datadir=$HOME${1#\~} ;;
     *) datadir=$HOME/$1 ;;
     esac
     [ -z "$datadir" ] || root=$datadir/.gleaner-$(id -u)
     run=$root/work/$2
-    session=$run/sessions/$3
+    own=$run/sessions/$3
     # Another session's last act can be to remove an empty parent, hence the second try.
-    mkdir -p "$datadir/" && (umask 077 && { mkdir -p "$session" 2>/dev/null || mkdir -p "$session"; } && mkdir -p "$run/inputs") || exit
-    trap close_workspace EXIT
-    trap exit HUP INT PIPE TERM
-    echo "$3" >"$session/disk"
-    ln "$session/disk" "$run/disk" 2>/dev/null || [ -s "$run/disk" ] || cp "$session/disk" "$run/disk"
-    printf '%s\n' "$HOME" "$datadir" "$root" "$(cat "$run/disk")"
+    mkdir -p "$datadir/" && (umask 077 && { mkdir -p "$own" 2>/dev/null || mkdir -p "$own"; } && mkdir -p "$run/inputs") || exit
+    [ -s "$own/disk" ] || echo "$5" >"$own/disk" || exit
+    ln "$own/disk" "$run/disk" 2>/dev/null || [ -s "$run/disk" ] || cp "$own/disk" "$run/disk"
+    printf '%s\n' "$datadir" "$root" "$(cat "$run/disk")"
 }
 
+# Removes a session's folder in a run, and the run's if no other session has one.
 close_workspace() {
-    exec >/dev/null 2>&1 </dev/null
-    [ -z "${served:-}" ] || "$agent" agent tidy "$session"
-    remove "$session"
-    rmdir "$run/sessions" && rm -rf "$run/inputs" "$run/disk" && rmdir "$run" "$root/work" "$root"
-}
+    run=${1%/sessions/*}
+    remove "$1"
+    rmdir "$run/sessions" && remove "$run" && rmdir "${run%/*}" "${run%/work/*}"
+    return 0
+} 2>/dev/null
 
 # Runs the shell text $1, then the other arguments as a command. People write `source`, so prefer bash.
 after_setup() {
@@ -71,11 +76,9 @@ after_setup() {
         exec "$@"' setup "$@"
 }
 
-# The agent is a child of this shell, so that it can lead a session, and be cleared up after.
+# Joins this connection to the session's agent, which outlives it.
 serve() {
-    served=yes
-    (after_setup "$1" "$agent" agent serve "$session")
-    exit
+    exec "$agent" agent attach "$session"
 }
 
 remove() {
@@ -84,12 +87,13 @@ remove() {
 
 # What follows stands in for the agent where none can run.
 
-# Prints the CPU count and the kernel's counters, then holds the workspace until the connection ends.
+# Prints the CPU count and the kernel's counters. Then it reads folders of runs, to close when the connection ends.
 hold() {
-    (after_setup "$1" true) || exit
     getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
     head -n 1 /proc/stat 2>/dev/null || echo
-    cat >/dev/null
+    trap '' HUP PIPE
+    while IFS= read -r folder; do set -- "$@" "$folder"; done
+    for folder; do close_workspace "$folder"; done
     exit
 }
 
@@ -97,7 +101,7 @@ missing_programs() {
     setup=$1
     shift
     # shellcheck disable=SC2016
-    (after_setup "$setup" sh -c 'for name; do command -v "$name" >/dev/null || printf "%s\0" "$name"; done' sh "$@")
+    (after_setup "$setup" sh -c 'for name; do command -v "$name" >/dev/null || printf "%s\n" "$name"; done' sh "$@")
 }
 
 receive() {
@@ -105,7 +109,12 @@ receive() {
     cat >"$1"
 }
 
+absent() {
+    for path; do [ -e "$path" ] || printf '%s\n' "$path"; done
+}
+
 move() {
+    [ -e "$1" ] || [ ! -e "$2" ] || return 0
     if [ -e "$2" ] && [ "$3" != true ]; then
         echo "$2 exists" >&2
         return 1
@@ -173,10 +182,10 @@ signal_task() {
     kill -s "$1" -- "-$task" || kill -s "$1" "$task"
 }
 
-# Prints the last $1 bytes of file $2, after their count.
+# Prints the last $1 bytes of file $2, after its size.
 excerpt() {
     size=$(($(wc -c <"$2" || echo 0)))
-    echo $((size < $1 ? size : $1))
+    echo "$size"
     { tail -c "$1" "$2"; dd if=/dev/zero bs="$1" count=1; } 2>/dev/null | head -c $((size < $1 ? size : $1))
 }
 

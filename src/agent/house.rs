@@ -1,0 +1,260 @@
+//! All that the agent holds: queued attempts, running ones and results, under one lock.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use super::attempt;
+use super::files::clear_away;
+use super::guests::Guests;
+use super::line::{Line, News, Outgoing};
+use super::remains::Record;
+use super::setting::Setting;
+use super::spool::Finished;
+use super::watch::Nudge;
+use crate::dispatch::{Docket, Instruction, Phase, Urgency};
+use crate::domain::{AttemptId, Seconds, SweepId};
+use crate::protocol::{Closure, Exit, FromAgent, Keep, Order, Report, Terms};
+
+/// A service that has been silent for this long counts as away.
+pub(super) const AWAY: Duration = Duration::from_secs(3);
+/// A new agent waits this long for its terms.
+const FIRST_LEASE: Seconds = Seconds(60.0);
+/// A result is written down once it has waited this long, or at once if the service is away.
+const UNSPOOLED: Seconds = Seconds(30.0);
+/// When a machine shuts down, its tasks may be signalled a moment before their agent.
+const SHUTDOWN_LAG: Duration = Duration::from_millis(300);
+
+type Chore = Box<dyn FnOnce() + Send>;
+
+pub(super) struct House {
+    state: Mutex<State>,
+    pub(super) guests: Arc<Guests>,
+    pub(super) nudges: Sender<Nudge>,
+    /// File work has a thread of its own, so that a slow disk delays nothing else.
+    chores: Sender<Chore>,
+}
+
+pub(super) struct State {
+    pub(super) docket: Docket,
+    pub(super) jobs: BTreeMap<AttemptId, Job>,
+    pub(super) settings: BTreeMap<SweepId, Arc<Setting>>,
+    pub(super) record: Record,
+    pub(super) line: Option<Line>,
+    /// How many there have been.
+    pub(super) connections: u64,
+    pub(super) heard: Instant,
+    /// With when they came.
+    pub(super) terms: (Terms, Instant),
+    pub(super) closure: Option<Closure>,
+    pub(super) is_ending: bool,
+}
+
+pub(super) struct Job {
+    pub(super) order: Arc<Order>,
+    pub(super) began: Option<Instant>,
+    pub(super) finished: Option<Arc<Finished>>,
+    is_spooled: bool,
+    /// Nobody wants to hear of its end.
+    is_forgotten: bool,
+}
+
+impl State {
+    pub(super) fn is_alone(&self) -> bool {
+        self.line.is_none() || self.heard.elapsed() >= AWAY
+    }
+
+    pub(super) fn send(&self, outgoing: Outgoing) {
+        self.line.iter().zip([outgoing]).for_each(|(line, outgoing)| line.outbox.send(outgoing));
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.jobs.values().any(|job| job.finished.is_none())
+    }
+}
+
+impl House {
+    pub(super) fn new(record: Record, spooled: Vec<Finished>, nudges: Sender<Nudge>) -> io::Result<Arc<Self>> {
+        let (chores, due) = mpsc::channel::<Chore>();
+        thread::Builder::new().spawn(move || due.into_iter().for_each(|chore| chore()))?;
+        let (mut docket, mut jobs) = (Docket::default(), BTreeMap::new());
+        for finished in spooled {
+            let order = finished.order.clone();
+            docket.add(order.attempt, order.claim(), Phase::Ended(finished.report.verdict()));
+            jobs.insert(
+                order.attempt,
+                Job { order, began: None, finished: Some(finished.into()), is_spooled: true, is_forgotten: false },
+            );
+        }
+        let (heard, terms) = (Instant::now(), (Terms { lease: FIRST_LEASE, ..Terms::default() }, Instant::now()));
+        let state = State {
+            docket,
+            jobs,
+            settings: BTreeMap::new(),
+            record,
+            line: None,
+            connections: 0,
+            heard,
+            terms,
+            closure: None,
+            is_ending: false,
+        };
+        Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, chores }))
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Chores are done in order.
+    pub(super) fn later(&self, chore: impl FnOnce() + Send + 'static) {
+        self.chores.send(Box::new(chore)).ok();
+    }
+
+    pub(super) fn queue(&self, state: &mut State, order: Order, urgency: Urgency) {
+        if state.docket.add(order.attempt, order.claim(), Phase::Queued(urgency)) {
+            state.jobs.insert(
+                order.attempt,
+                Job { order: order.into(), began: None, finished: None, is_spooled: false, is_forgotten: false },
+            );
+        }
+    }
+
+    pub(super) fn obey(&self, state: &mut State, instruction: Instruction) {
+        match instruction {
+            Instruction::Requeue(id, urgency) => state.docket.requeue(id, urgency),
+            Instruction::Recall(id) | Instruction::Stop(id) | Instruction::Evict(id) if state.docket.recall(id) => {
+                state.jobs.remove(&id);
+                state.send(Outgoing::Notices(vec![(id, News::Dropped)]));
+            }
+            Instruction::Recall(_) => {}
+            Instruction::Stop(id) => self.guests.stop(id, Exit::Stopped),
+            Instruction::Evict(id) => self.guests.evict(id, "it is to go on elsewhere or later"),
+            Instruction::Discard(id) => self.forget(state, id, None),
+        }
+    }
+
+    pub(super) fn forget(&self, state: &mut State, id: AttemptId, keep: Option<Keep>) {
+        if state.docket.phase(id) == Some(Phase::Running) {
+            state.jobs.entry(id).and_modify(|job| job.is_forgotten = true);
+            return self.guests.stop(id, Exit::Stopped);
+        }
+        state.docket.forget(id);
+        if let Some(job) = state.jobs.remove(&id).filter(|job| job.finished.is_some()) {
+            self.later(move || clear_away(&job.order.folder, keep));
+        }
+    }
+
+    /// While it is closed, no attempt starts.
+    pub(super) fn set_closure(self: &Arc<Self>, closure: Option<Closure>) {
+        let mut state = self.state();
+        if state.closure != closure {
+            state.closure = closure.clone();
+            state.send(Outgoing::Message(FromAgent::Closure(closure)));
+            self.start_due(&mut state);
+        }
+    }
+
+    /// Starts what there is room for.
+    pub(super) fn start_due(self: &Arc<Self>, state: &mut State) {
+        self.take_due(state, Vec::new()).into_iter().for_each(|due| self.spawn(state, due));
+    }
+
+    /// The service hears of them together with `news`, so it never sees a slot as free that is not.
+    fn take_due(&self, state: &mut State, mut news: Vec<(AttemptId, News)>) -> Vec<(Arc<Order>, Arc<Setting>)> {
+        let (is_alone, mut due) = (state.is_alone(), Vec::new());
+        while state.closure.is_none()
+            && !state.is_ending
+            && let Some(job) = state.docket.start(is_alone).and_then(|id| state.jobs.get_mut(&id))
+        {
+            job.began = Some(Instant::now());
+            self.guests.admit(&job.order);
+            news.push((job.order.attempt, News::Began));
+            due.push((job.order.clone(), state.settings.get(&job.order.sweep).cloned().unwrap_or_default()));
+        }
+        if !news.is_empty() {
+            state.send(Outgoing::Notices(news));
+        }
+        due
+    }
+
+    fn spawn(self: &Arc<Self>, state: &mut State, due: (Arc<Order>, Arc<Setting>)) {
+        let (house, order) = (self.clone(), due.0.clone());
+        if let Err(error) = thread::Builder::new().spawn(move || house.work(due)) {
+            self.guests.dismiss(order.attempt, || ());
+            let news = self.note_end(
+                state,
+                order,
+                Report::unstarted(Exit::Refused(format!("cannot start a thread: {error}"))),
+            );
+            state.send(Outgoing::Notices(news));
+        }
+    }
+
+    /// Runs attempts for as long as each one's end makes room for another.
+    fn work(self: Arc<Self>, first: (Arc<Order>, Arc<Setting>)) {
+        let mut next = Some(first);
+        while let Some((order, setting)) = next {
+            let report = attempt::run(&order, &setting, &self.guests, &self.nudges);
+            if matches!(report.exit, Exit::Signal(libc::SIGTERM | libc::SIGHUP | libc::SIGKILL) | Exit::Code(143)) {
+                thread::sleep(SHUTDOWN_LAG);
+            }
+            let mut state = self.state();
+            let news = self.note_end(&mut state, order, report);
+            let mut due = self.take_due(&mut state, news);
+            next = due.pop();
+            due.into_iter().for_each(|due| self.spawn(&mut state, due));
+            if state.is_alone() {
+                self.spool(&mut state);
+                self.nudges.send(Nudge::Look).ok();
+            }
+        }
+    }
+
+    fn note_end(&self, state: &mut State, order: Arc<Order>, report: Report) -> Vec<(AttemptId, News)> {
+        let (id, verdict) = (order.attempt, report.verdict());
+        // A task that the agent's own end has killed is lost, and has not failed. If asked to end, it may also exit with 0.
+        let is_lost = state.is_ending && !matches!(report.exit, Exit::Evicted(_));
+        let finished = Arc::new(Finished::new(order, report));
+        state.docket.end(id, verdict);
+        let Some(job) = state.jobs.get_mut(&id) else { return Vec::new() };
+        job.finished = Some(finished.clone());
+        if job.is_forgotten || is_lost {
+            self.forget(state, id, None);
+            return Vec::new();
+        }
+        vec![(id, News::Ended(finished))]
+    }
+
+    /// Writes down the results that the service is not about to take.
+    pub(super) fn spool(&self, state: &mut State) {
+        let is_due = state.is_alone() || state.is_ending;
+        for job in state.jobs.values_mut().filter(|job| !job.is_spooled) {
+            if let Some(finished) = job.finished.clone().filter(|finished| is_due || finished.age() > UNSPOOLED) {
+                job.is_spooled = true;
+                self.later(move || drop(finished.write()));
+            }
+        }
+    }
+
+    pub(super) fn end(&self) {
+        self.state().is_ending = true;
+        self.nudges.send(Nudge::Look).ok();
+    }
+
+    /// Ends every guest, and puts the disk in order.
+    pub(super) fn close_down(&self) {
+        self.guests.end_all();
+        self.spool(&mut self.state());
+        self.finish_chores();
+        self.state().record.leave();
+    }
+
+    pub(super) fn finish_chores(&self) {
+        let (done, finished) = mpsc::channel();
+        self.later(move || _ = done.send(()));
+        finished.recv().ok();
+    }
+}

@@ -1,0 +1,123 @@
+//! What a sweep's `setup` leaves behind for its tasks: variables, limits and the file mode mask.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
+use serde::{Deserialize, Serialize};
+
+use super::attempt::find_program;
+use crate::protocol::Admission;
+use crate::protocol::shell::{FUNCTIONS, call, last_words};
+
+const LIMITS: [Resource; 8] = [
+    Resource::Stack,
+    Resource::Core,
+    Resource::Nofile,
+    Resource::As,
+    Resource::Data,
+    Resource::Fsize,
+    Resource::Cpu,
+    Resource::Nproc,
+];
+
+#[derive(Default)]
+pub(super) struct Setting {
+    variables: BTreeMap<OsString, OsString>,
+    /// Unless they are the agent's own.
+    bounds: Option<Bounds>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Bounds {
+    limits: [(Option<u64>, Option<u64>); LIMITS.len()],
+    mask: u32,
+}
+
+type Description = (Vec<(OsString, OsString)>, Bounds);
+
+/// Prints this process's own setting. It has only one thread, so it can read the mask by changing it.
+pub(crate) fn describe() -> io::Result<()> {
+    let limits = LIMITS.map(getrlimit).map(|limit| (limit.current, limit.maximum));
+    let description: Description =
+        (env::vars_os().collect(), Bounds { limits, mask: umask(Mode::empty()).as_raw_mode() as _ });
+    io::stdout().write_all(&serde_json::to_vec(&description)?)
+}
+
+/// Runs shell text with the functions of `host.sh`, and gives what it prints. `$0` is this program.
+pub(super) fn execute(script: &str, variables: Option<&BTreeMap<OsString, OsString>>) -> Result<Vec<u8>, String> {
+    let failed = |error: io::Error| format!("cannot run sh: {error}");
+    // The program's file may have been replaced since it started.
+    let itself =
+        Some(format!("/proc/{}/exe", std::process::id()).into()).filter(|path: &std::path::PathBuf| path.exists());
+    let itself = itself.map_or_else(env::current_exe, Ok).map_err(failed)?;
+    // Not pipes: something that `setup` starts may hold them open.
+    let [mut stdout, mut stderr] = [scratch().map_err(failed)?, scratch().map_err(failed)?];
+    let mut shell = Command::new("/bin/sh");
+    if let Some(variables) = variables {
+        shell.env_clear().envs(variables);
+    }
+    shell.arg("-c").arg(format!("{FUNCTIONS}cd 2>/dev/null\n{script}")).arg(itself).stdin(Stdio::null());
+    let status = shell.stdout(stdout.try_clone().map_err(failed)?).stderr(stderr.try_clone().map_err(failed)?).status();
+    let [stdout, stderr] = [&mut stdout, &mut stderr].map(|file| {
+        let mut bytes = Vec::new();
+        io::Seek::rewind(file).and_then(|()| io::Read::read_to_end(file, &mut bytes)).ok();
+        bytes
+    });
+    if status.map_err(failed)?.success() { Ok(stdout) } else { Err(last_words(&String::from_utf8_lossy(&stderr))) }
+}
+
+#[cfg(target_os = "linux")]
+fn scratch() -> io::Result<std::fs::File> {
+    Ok(rustix::fs::memfd_create("gleaner", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn scratch() -> io::Result<std::fs::File> {
+    tempfile::tempfile()
+}
+
+impl Setting {
+    pub(super) fn of(admission: &Admission) -> Result<Self, String> {
+        let variables = match &admission.environment {
+            Some(given) => given.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            None => env::vars_os().collect(),
+        };
+        let Some(setup) = &admission.setup else { return Ok(Self { variables, bounds: None }) };
+        let after = |setup: &str| {
+            let printed =
+                execute(&format!("{} \"$0\" agent describe", call("after_setup", [setup])), Some(&variables))?;
+            serde_json::from_slice::<Description>(&printed).map_err(|_| "setup ends the shell that runs it".to_owned())
+        };
+        let ((_, own), (variables, bounds)) = (after("")?, after(setup)?);
+        Ok(Self { variables: variables.into_iter().collect(), bounds: Some(bounds).filter(|&bounds| bounds != own) })
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<OsString> {
+        self.variables.get(OsStr::new(name)).cloned()
+    }
+
+    pub(super) fn lacks(&self, program: &str) -> bool {
+        find_program(program, Path::new("/"), self.variable("PATH")).is_none()
+    }
+
+    pub(super) fn apply(&self, command: &mut Command) {
+        command.env_clear().envs(&self.variables);
+        // This costs a fork of the whole agent, so it is done only where it has to be.
+        let Some(Bounds { limits, mask }) = self.bounds else { return };
+        let bind = move || {
+            umask(Mode::from_raw_mode(mask as _));
+            let mut limits = LIMITS.into_iter().zip(limits);
+            Ok(limits
+                .try_for_each(|(resource, (current, maximum))| setrlimit(resource, Rlimit { current, maximum }))?)
+        };
+        // SAFETY: it makes only system calls, and allocates nothing.
+        unsafe { command.pre_exec(bind) };
+    }
+}

@@ -1,0 +1,86 @@
+//! Who may ask over TCP. The API runs commands with the user's keys, so a web page that they visit must not reach it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::PREFIX;
+use super::failure::Failure;
+use crate::service::{Service, ServiceError};
+
+pub(super) struct Guard {
+    /// Hashes are compared in constant time.
+    token: blake3::Hash,
+    /// Those that the service may be called by, besides `localhost` and addresses.
+    names: Vec<String>,
+}
+
+impl Guard {
+    pub(super) fn new(token: &str, names: Vec<String>) -> Self {
+        Self { token: blake3::hash(token.as_bytes()), names }
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Failure> {
+        let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let given = text(header::AUTHORIZATION)
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let is_open = request.uri().path().strip_prefix(PREFIX) == Some("/health");
+        if !is_open && given.is_none_or(|(_, token)| blake3::hash(token.trim().as_bytes()) != self.token) {
+            return Err(Failure::new(
+                StatusCode::UNAUTHORIZED,
+                "send `Authorization: Bearer` with the token in the state folder",
+            ));
+        }
+        // Another site's name can be pointed at this address, but an address cannot be.
+        let host = text(header::HOST).unwrap_or_default();
+        let is_own = |name: &str| {
+            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || self.names.iter().map(String::as_str).chain(["localhost"]).any(|own| own.eq_ignore_ascii_case(name))
+        };
+        if !host.parse::<Authority>().is_ok_and(|authority| is_own(authority.host())) {
+            return Err(Failure::new(
+                StatusCode::FORBIDDEN,
+                "the service does not go by that name; start it with --allow-host",
+            ));
+        }
+        match text(header::ORIGIN).map(|origin| origin.split_once("://")) {
+            Some(Some(("http" | "https", origin))) if origin.eq_ignore_ascii_case(host) => Ok(()),
+            Some(_) => Err(Failure::new(StatusCode::FORBIDDEN, "pages from other origins may not use the service")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let mut response = match guard.check(&request) {
+        Ok(()) => next.run(request).await,
+        Err(failure) => failure.into_response(),
+    };
+    // What tasks print must never become a page.
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
+    let always = [
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox"),
+    ];
+    for (name, value) in always.into_iter().chain(challenge) {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Keeps the service from leaving in the middle of a request, and turns requests away once it is leaving.
+pub(super) async fn attend(State(service): State<Service>, request: Request, next: Next) -> Response {
+    let _presence = service.presence();
+    if service.stopping.is_cancelled() {
+        Failure::from(ServiceError::Stopping).into_response()
+    } else {
+        next.run(request).await
+    }
+}

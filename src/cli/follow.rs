@@ -1,0 +1,83 @@
+//! Following a sweep's events to its end, through restarts of the service.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use tokio::time::sleep;
+
+use super::client::Client;
+use super::output::Refusal;
+use super::progress::Display;
+use crate::documents::{AttemptEvent, AttemptState, Note, SweepStatus};
+
+/// A service that has stopped may be making way for another.
+const TIME_TO_RESTART: Duration = Duration::from_secs(3);
+
+/// With `passes_on`, it begins with the sweep and prints what tasks print. Says whether any of that was long.
+pub(super) async fn follow(
+    client: &Client,
+    sweep: &str,
+    passes_on: bool,
+    display: &mut Display,
+) -> Result<bool, Refusal> {
+    let (mut after, mut has_logs) = ((if passes_on { "0.0" } else { "now" }).to_owned(), false);
+    loop {
+        let request =
+            client.request(Method::GET, &["sweeps", sweep, "events"]).query(&[("notable", "true"), ("after", &after)]);
+        let (mut response, mut unread) = (client.send(request).await?, Vec::new());
+        while let Ok(Some(piece)) = response.chunk().await {
+            unread.extend_from_slice(&piece);
+            let whole = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |end| end + 2);
+            for event in String::from_utf8_lossy(&Vec::from_iter(unread.drain(..whole))).split("\n\n") {
+                let field = |name: &str| event.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+                let (Some(kind), Some(id), Some(data)) = (field("event"), field("id"), field("data")) else { continue };
+                match kind {
+                    "end" => return Ok(has_logs),
+                    "stopping" => wait_for_another(client).await?,
+                    "status" => {
+                        serde_json::from_str(data).iter().for_each(|status: &SweepStatus| display.update(status))
+                    }
+                    "note" => serde_json::from_str(data).iter().for_each(|note: &Note| display.say(&note.text)),
+                    _ => {
+                        let Ok(event) = serde_json::from_str::<AttemptEvent>(data) else { continue };
+                        has_logs |= event.stdout_cut;
+                        show(client, sweep, &event, passes_on, display).await?;
+                    }
+                }
+                after = id.into();
+            }
+        }
+    }
+}
+
+async fn show(
+    client: &Client,
+    sweep: &str,
+    event: &AttemptEvent,
+    passes_on: bool,
+    display: &mut Display,
+) -> Result<(), Refusal> {
+    match event.attempt.outcome {
+        AttemptState::Failed | AttemptState::Retried => display.failed(event),
+        AttemptState::Done if passes_on && event.stdout_cut => {
+            let request = client.request(Method::GET, &["sweeps", sweep, "tasks", &event.task, "log"]);
+            let mut log = client.send(request.query(&[("attempt", event.attempt.number)])).await?;
+            while let Some(piece) = log.chunk().await.map_err(|_| {
+                Refusal::could_not_run(format!("what {} printed broke off; `gleaner logs` shows it", event.label))
+            })? {
+                display.pass_on(&piece, "", false);
+            }
+            display.pass_on(&[], &event.stderr, true);
+        }
+        AttemptState::Done if passes_on => display.pass_on(event.stdout.as_bytes(), &event.stderr, true),
+        _ => {}
+    }
+    Ok(())
+}
+
+async fn wait_for_another(client: &Client) -> Result<(), Refusal> {
+    sleep(TIME_TO_RESTART).await;
+    let stopped =
+        "the service was shut down; hosts go on with what they hold, and `gleaner wait` takes the sweep up again";
+    if client.is_running().await { Ok(()) } else { Err(Refusal::could_not_run(stopped)) }
+}

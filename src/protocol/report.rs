@@ -1,0 +1,145 @@
+//! What a host reports of an attempt that has ended.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::dispatch::Verdict;
+use crate::domain::{Bytes, Seconds, Took};
+
+/// What a shell exits with when it cannot find a command.
+const COMMAND_NOT_FOUND: i32 = 127;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) exit: Exit,
+    pub(crate) elapsed: Seconds,
+    /// How long it has waited on the host to be told.
+    pub(crate) age: Seconds,
+    pub(crate) cpu: Option<Seconds>,
+    /// For how long it waited for a CPU, if it ran long enough to be sampled.
+    pub(crate) held: Option<Seconds>,
+    pub(crate) peak_memory: Option<Bytes>,
+    pub(crate) harvest: Harvest,
+    pub(crate) stdout: Excerpt,
+    pub(crate) stderr: Excerpt,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    /// The service asked for it.
+    Stopped,
+    /// It had to leave, for this reason and through no fault of its own.
+    Evicted(String),
+    /// It never began, for this reason.
+    Refused(String),
+}
+
+/// The end of what a task printed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Excerpt {
+    pub(crate) text: String,
+    /// The text is not all of it, or the bytes were not text.
+    pub(crate) is_partial: bool,
+    /// Of all of it, in bytes.
+    pub(crate) length: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Harvest {
+    pub(crate) outputs: Vec<Entry>,
+    /// The files of its checkpoint.
+    pub(crate) saved: Vec<Entry>,
+    /// Declared outputs that are not there.
+    pub(crate) missing: Vec<String>,
+    /// The first few files that the task wrote without declaring them.
+    pub(crate) strays: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) path: String,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    Folder,
+    File { size: Bytes, executable: bool },
+}
+
+impl Excerpt {
+    pub(crate) const LONGEST: u64 = 64 << 10;
+
+    /// From the last `LONGEST + 1` bytes, or all of them if there are fewer.
+    pub(crate) fn of_tail(bytes: &[u8], length: u64) -> Self {
+        let is_partial = bytes.len() as u64 > Self::LONGEST || str::from_utf8(bytes).is_err();
+        Self { text: String::from_utf8_lossy(bytes).into_owned(), is_partial, length }
+    }
+}
+
+impl Report {
+    pub(crate) fn unstarted(exit: Exit) -> Self {
+        let (harvest, stdout, stderr) = Default::default();
+        Self {
+            exit,
+            elapsed: Seconds::ZERO,
+            age: Seconds::ZERO,
+            cpu: None,
+            held: None,
+            peak_memory: None,
+            harvest,
+            stdout,
+            stderr,
+        }
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        match self.exit {
+            Exit::Code(0) if self.harvest.missing.is_empty() => Verdict::Succeeded,
+            Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => Verdict::Refused,
+            Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut => Verdict::Failed,
+            Exit::Stopped => Verdict::Stopped,
+            Exit::Evicted(_) => Verdict::Evicted { has_checkpoint: !self.harvest.saved.is_empty() },
+        }
+    }
+
+    /// Why it gave no result.
+    pub(crate) fn fault(&self) -> Option<String> {
+        match &self.exit {
+            Exit::Code(0) => {
+                self.harvest.missing.first().map(|missing| format!("it did not write its output `{missing}`"))
+            }
+            exit => Some(exit.to_string()),
+        }
+    }
+
+    /// What it would have taken without owners. `spare` is the share of a CPU that they are leaving, which
+    /// has to do where nothing better was measured.
+    pub(crate) fn took(&self, cpus: u32, spare: f64) -> Took {
+        let Some(cpu) = self.cpu else { return Took { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
+        let computing = (cpu * (1.0 / f64::from(cpus))).min(self.elapsed);
+        let held = self.held.unwrap_or(computing * (1.0 / spare - 1.0));
+        let waiting = (self.elapsed - held - computing).max(Seconds::ZERO);
+        Took { idle: computing + waiting, waiting }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exit code {code}"),
+            Self::Signal(number) => match signal_hook::low_level::signal_name(*number) {
+                Some(name) => write!(out, "killed by signal {number} ({name})"),
+                None => write!(out, "killed by signal {number}"),
+            },
+            Self::TimedOut => write!(out, "timed out"),
+            Self::Stopped => write!(out, "stopped"),
+            Self::Evicted(reason) => write!(out, "evicted, as {reason}"),
+            Self::Refused(reason) => write!(out, "{reason}"),
+        }
+    }
+}

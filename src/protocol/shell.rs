@@ -1,0 +1,15 @@
+//! The part of the protocol that is spoken by a host's `sh`.
+
+pub(crate) const FUNCTIONS: &str = include_str!("host.sh");
+
+/// One line of shell that calls a function. Every argument stays one word, whatever it holds.
+pub(crate) fn call(function: &str, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = arguments.into_iter().map(|argument| format!(" '{}'", argument.as_ref().replace('\'', r"'\''")));
+    function.to_owned() + &quoted.collect::<String>()
+}
+
+/// What to show of a command's stderr.
+pub(crate) fn last_words(stderr: &str) -> String {
+    let lines: Vec<&str> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if lines.is_empty() { "the connection closed".into() } else { lines[lines.len().saturating_sub(2)..].join("; ") }
+}

@@ -1,0 +1,227 @@
+//! What a user does to a sweep: pause, resume, cancel, retry and forget.
+
+use std::sync::Arc;
+
+use super::core::Core;
+use super::edition::Loaded;
+use super::intake::free_name;
+use super::origin::check_environment;
+use super::recovery::{reload, stored_standings};
+use super::revision::{Former, Intent, Revision, Roster};
+use super::scratch::logs;
+use super::{Service, ServiceError, blocking};
+use crate::dispatch::Standing;
+use crate::documents::{Message, Retry, Selection, SweepStatus};
+use crate::domain::{SweepId, TaskId};
+use crate::spec::{Environment, Loan, Problem};
+use crate::store::{Description, SweepRecord};
+
+pub(super) fn is_over(record: &SweepRecord) -> ServiceError {
+    ServiceError::Conflict(
+        Problem::new(format!("the sweep {} is over", record.name))
+            .suggest("`gleaner retry` runs what it did not finish"),
+    )
+}
+
+impl Service {
+    /// With `now`, running attempts end too.
+    pub(crate) async fn pause(
+        &self,
+        record: SweepRecord,
+        is_paused: bool,
+        now: bool,
+    ) -> Result<SweepStatus, ServiceError> {
+        self.change(move |core| {
+            let (id, clock) = (record.id, core.clock());
+            let live = core.sweeps.get_mut(&id).filter(|live| !live.is_ending).ok_or_else(|| is_over(&record))?;
+            live.record.is_paused = is_paused;
+            core.batch.sweep(&live.record);
+            core.dispatcher.handle_pause(id, live.is_held(), clock);
+            core.dispatcher.handle_evict(|ticket| now && ticket.sweep == id, clock);
+            core.status(id).ok_or_else(|| is_over(&record))
+        })
+        .await
+    }
+
+    /// Cancelling all of a sweep that is over does nothing.
+    pub(crate) async fn cancel(&self, record: SweepRecord, selection: Selection) -> Result<SweepStatus, ServiceError> {
+        let (id, is_whole) = (record.id, selection == Selection::default());
+        loop {
+            let roll = self.roll(record.clone()).await?;
+            let (sweep, selection) = (roll.sweep.clone(), selection.clone());
+            let tasks = blocking(move || roll.select(&selection)).await?;
+            let cancel = move |core: &mut Core| {
+                core.obey();
+                let (clock, Some(live)) = (core.clock(), core.sweeps.get_mut(&id).filter(|live| !live.is_ending))
+                else {
+                    return Ok(true);
+                };
+                // Tasks have other positions once some are added.
+                if !Arc::ptr_eq(&live.edition.sweep, &sweep) {
+                    return Ok(false);
+                }
+                live.record.is_cancelled |= is_whole;
+                core.batch.sweep(&live.record);
+                core.dispatcher.handle_cancel(id, tasks, clock);
+                core.dispatcher
+                    .standings(id)
+                    .into_iter()
+                    .for_each(|standings| core.batch.standings(id, standings.encode()));
+                Ok(true)
+            };
+            if self.change(cancel).await? {
+                return self.status(record).await;
+            }
+        }
+    }
+
+    pub(crate) async fn retry(
+        &self,
+        record: SweepRecord,
+        Retry { select, environment }: Retry,
+    ) -> Result<SweepStatus, ServiceError> {
+        let environment = check_environment(environment)?;
+        self.in_turn(async move |service| {
+            let roll = service.roll(record.clone()).await?;
+            let may_retry = |standing| {
+                matches!(standing, Standing::Failed | Standing::Cancelled)
+                    || standing == Standing::Open && record.end.is_some()
+            };
+            let (standings, mut chosen) = (roll.standings.clone(), blocking(move || roll.select(&select)).await?);
+            chosen.retain(|&task: &TaskId| may_retry(standings.of(task)));
+            if chosen.is_empty() {
+                return Err(ServiceError::Conflict(
+                    Problem::new("none of those tasks has failed or was cancelled")
+                        .suggest("`gleaner run --rerun` runs finished tasks again"),
+                ));
+            }
+            service.reopen(record.id, || Intent::Retry(chosen.clone()), environment, Vec::new()).await
+        })
+        .await
+    }
+
+    /// Makes a new edition of the sweep from its stored source and `loans`. It is to be called in turn.
+    pub(super) async fn reopen(
+        &self,
+        id: SweepId,
+        intent: impl Fn() -> Intent,
+        environment: Option<Environment>,
+        loans: Vec<Loan>,
+    ) -> Result<SweepStatus, ServiceError> {
+        let mut changes = self.changes.clone();
+        loop {
+            let (live, is_ending, mut others) = self
+                .call(move |core| {
+                    Ok((core.former(id), core.sweeps.get(&id).is_some_and(|live| live.is_ending), core.formers()))
+                })
+                .await?;
+            if is_ending {
+                changes.changed().await.map_err(|_| ServiceError::Stopping)?;
+                continue;
+            }
+            others.retain(|other| other.record.id != id);
+            let (store, intent, environment, loans) =
+                (self.store.clone(), intent(), environment.clone(), loans.clone());
+            let revision = blocking(move || {
+                let stored = || {
+                    store
+                        .find_sweep(Some(&id.0.to_string()))?
+                        .ok_or_else(|| ServiceError::Unknown(Problem::new("that sweep has been forgotten")))
+                };
+                let mut record = live.as_ref().map_or_else(stored, |live| Ok(live.record.clone()))?;
+                if live.is_none() && !matches!(intent, Intent::Retry(_)) {
+                    return Err(is_over(&record));
+                }
+                let (sweep, Description { mut source, environment: own, .. }) = reload(&record, &store)?;
+                let mut loaded = Loaded::of(sweep);
+                let over = || {
+                    stored_standings(&record, &store).map(|(standings, _)| Former {
+                        record: record.clone(),
+                        loaded: loaded.clone(),
+                        standings,
+                        inputs: None,
+                    })
+                };
+                let former = live.map_or_else(over, Ok)?;
+                if !loans.is_empty() {
+                    source.loans.extend(loans);
+                    loaded.sweep = source.load(&own)?.into();
+                }
+                let rival = Roster::of(&loaded, !others.is_empty()).rival(others.iter());
+                match (&intent, rival) {
+                    (Intent::Retry(_), Some(rival)) => {
+                        return Err(ServiceError::Conflict(
+                            Problem::new(format!("the sweep {} is running some of its tasks", rival.record.name))
+                                .suggest("wait for that, or cancel it"),
+                        ));
+                    }
+                    (Intent::Retry(_), None) => {
+                        (record.name, record.settings.is_attended) =
+                            (free_name(record.name, &others), record.settings.is_attended && record.end.is_none())
+                    }
+                    (Intent::Release, rival) => record.behind = rival.map(|rival| rival.record.id),
+                    _ => {}
+                }
+                Ok(Revision {
+                    record,
+                    source,
+                    environment: environment.unwrap_or(own),
+                    loaded,
+                    former: Some(former),
+                    intent,
+                })
+            });
+            if let Some(status) = self.revise(revision.await?).await? {
+                return Ok(status);
+            }
+        }
+    }
+
+    /// Removes the record of a sweep that is over. Its results stay, and still count as done.
+    pub(crate) async fn forget(&self, record: SweepRecord) -> Result<(), ServiceError> {
+        let forget = move |core: &mut Core| {
+            if core.sweeps.contains_key(&record.id) {
+                return Err(ServiceError::Conflict(
+                    Problem::new(format!("the sweep {} is not over", record.name)).suggest("cancel it first"),
+                ));
+            }
+            core.batch.forget_sweep(record.id);
+            core.recalled.take_if(|(recalled, _)| *recalled == record.id);
+            core.obsolete.push(logs(core.service.store.home(), record.id));
+            Ok(())
+        };
+        self.in_turn(async |service| service.change(forget).await).await
+    }
+}
+
+impl Core {
+    /// Lets sweeps go on that waited for one which is over.
+    pub(super) fn release_waiting(&self) {
+        let waiting = self
+            .sweeps
+            .values()
+            .filter(|live| live.record.behind.is_some_and(|other| !self.sweeps.contains_key(&other)));
+        for id in waiting.map(|live| live.record.id) {
+            let release = async move |service: Service| {
+                let is_waiting = service
+                    .call(move |core| Ok(core.former(id).is_some_and(|former| former.record.behind.is_some())))
+                    .await?;
+                if is_waiting && let Err(error) = service.reopen(id, || Intent::Release, None, Vec::new()).await {
+                    let reason = if let ServiceError::Input(problems) = &error {
+                        problems.first().map(|problem| Message::from(problem).message)
+                    } else {
+                        None
+                    };
+                    service.post(move |core| {
+                        _ = core.sweeps.get_mut(&id).map(|live| {
+                            live.fault = Some((reason.clone().unwrap_or(error.to_string()), reason.is_some()))
+                        })
+                    });
+                }
+                Ok(())
+            };
+            let service = self.service.clone();
+            tokio::spawn(async move { service.in_turn(release).await });
+        }
+    }
+}

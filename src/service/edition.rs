@@ -1,0 +1,85 @@
+//! A sweep in one form: all that its attempts share, and that stays the same until tasks or hosts are added.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::OnceCell;
+
+use super::inputs::Inputs;
+use super::now;
+use super::profiles::recall;
+use super::scratch::Scratch;
+use super::survey::programs;
+use crate::dispatch::{Standing, Standings};
+use crate::domain::{SweepId, TaskId};
+use crate::predict::Costs;
+use crate::spec::{Environment, Sweep};
+use crate::store::{Digest, Store, StoreError};
+
+pub(super) struct Edition {
+    pub(super) id: SweepId,
+    /// The name of its folders on hosts.
+    pub(super) run: String,
+    pub(super) sweep: Arc<Sweep>,
+    pub(super) identities: Arc<[Digest]>,
+    pub(super) inputs: Arc<Inputs>,
+    pub(super) scratch: Scratch,
+    pub(super) environment: Arc<Environment>,
+    /// What earlier sweeps have shown.
+    pub(super) costs: Costs,
+    /// Programs that hosts should have, and whether those are all that the tasks use.
+    pub(super) programs: (Vec<String>, bool),
+    /// How many CPUs its open tasks could keep busy at once.
+    pub(super) most_guests: u32,
+    sent: Mutex<BTreeMap<(String, String), Sending>>,
+}
+
+type Sending = Arc<OnceCell<()>>;
+
+pub(super) fn run_name(identity: &str, sweep: SweepId) -> String {
+    format!("{identity}-{}", sweep.0)
+}
+
+/// A loaded sweep, with each task's identity.
+#[derive(Clone)]
+pub(super) struct Loaded {
+    pub(super) sweep: Arc<Sweep>,
+    pub(super) identities: Arc<[Digest]>,
+}
+
+impl Loaded {
+    pub(super) fn of(sweep: Arc<Sweep>) -> Self {
+        Self { identities: super::reuse::identities(&sweep).into(), sweep }
+    }
+}
+
+impl Edition {
+    pub(super) fn new(
+        id: SweepId,
+        loaded: Loaded,
+        standings: &Standings,
+        inputs: Arc<Inputs>,
+        environment: Environment,
+        store: &Store,
+    ) -> Result<Self, StoreError> {
+        let (Loaded { sweep, identities }, open) = (loaded, || standings.tasks(Standing::Open));
+        Ok(Self {
+            id,
+            run: run_name(&store.identity()?, id),
+            scratch: Scratch::of(store.home(), id),
+            environment: environment.into(),
+            costs: recall(&sweep, &sweep.workload, TaskId::new, store, now()),
+            programs: programs(&sweep, open()),
+            most_guests: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
+            sent: Mutex::default(),
+            sweep,
+            identities,
+            inputs,
+        })
+    }
+
+    /// Whoever needs a file on a disk first sends it, and the others wait.
+    pub(super) fn sending(&self, disk: &str, hash: &str) -> Sending {
+        self.sent.lock().unwrap_or_else(PoisonError::into_inner).entry((disk.into(), hash.into())).or_default().clone()
+    }
+}

@@ -1,0 +1,195 @@
+//! Bringing back what an attempt made: its outputs to where they belong, or its checkpoint.
+
+use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::fs;
+
+use super::blocking;
+use super::edition::Edition;
+use super::inputs::{Item, hash_of, held_path};
+use super::orders::copy_of;
+use super::publish::{Delivery, Publisher, place};
+use super::scratch::logs;
+use super::staging::TRANSFERS_AT_ONCE;
+use crate::actuators::{Connection, Trouble};
+use crate::dispatch::Ticket;
+use crate::domain::{Bytes, Custody, FileRef, normalize};
+use crate::protocol::{Entry, Kind, Order, Report, Request};
+use crate::store::{Stamp, Store, private_folder};
+
+#[derive(Clone)]
+pub(super) struct Fetch {
+    pub(super) edition: Arc<Edition>,
+    pub(super) store: Arc<Store>,
+    pub(super) connection: Arc<Connection>,
+    pub(super) ticket: Ticket,
+    pub(super) order: Arc<Order>,
+    pub(super) report: Arc<Report>,
+    pub(super) force: bool,
+}
+
+fn failed(error: impl ToString) -> Trouble {
+    Trouble::Failed(error.to_string())
+}
+
+impl Fetch {
+    /// Gives the files that are now in place. Standard output that the report does not hold whole becomes a log.
+    pub(super) async fn outputs(&self) -> Result<Vec<Stamp>, Trouble> {
+        if self.report.stdout.is_partial {
+            let folder = logs(self.store.home(), self.edition.id);
+            private_folder(&folder).map_err(failed)?;
+            let (log, size) = (folder.join(self.order.attempt.0.to_string()), Bytes(self.report.stdout.length));
+            self.connection.get(&self.order.stdout_file(), &log, size).await?;
+        }
+        let incoming = self.edition.scratch.incoming(self.order.attempt);
+        let published = self.outputs_through(&incoming).await;
+        fs::remove_dir_all(incoming).await.ok();
+        published
+    }
+
+    async fn outputs_through(&self, incoming: &Path) -> Result<Vec<Stamp>, Trouble> {
+        let (Self { edition, order, .. }, sweep) = (self, &self.edition.sweep);
+        let (task, identity) = (sweep.task(self.ticket.task), edition.identities[self.ticket.task.index()]);
+        let (mut downloads, mut held, mut remote) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, (top, entries)) in by_top(&self.report.harvest.outputs, &order.outputs)?.into_iter().enumerate() {
+            let custody = sweep.custody(&task, &FileRef::literal(&top));
+            let is_downloaded = custody.is_none_or(|file| file.download);
+            let is_read_later =
+                custody.is_some_and(|file| file.transfer) && !sweep.workload.after(self.ticket.task).is_empty();
+            let delivery =
+                Delivery { fetched: incoming.join(index.to_string()), target: normalize(&task.base.join(&top)) };
+            if is_downloaded || is_read_later {
+                self.fetch(&top, &entries, &delivery.fetched).await?;
+            }
+            if let Some(custody) =
+                custody.filter(|file| !order.is_in_place() && (!file.download || !file.copies.is_empty()))
+            {
+                remote.push((top, custody, delivery.target.clone()));
+            }
+            match (is_downloaded, is_read_later) {
+                (true, _) => downloads.push(delivery),
+                (false, true) => held.push(delivery),
+                (false, false) => {}
+            }
+        }
+        let (this, outputs) = (self.clone(), task.outputs.iter().map(|output| output.under(&task.base)).collect());
+        let publish = move || {
+            let Self { edition, store, force, .. } = &this;
+            held.iter()
+                .try_for_each(|file| place(&file.fetched, &held_path(&edition.scratch.held(), &file.target)))
+                .map_err(failed)?;
+            let publisher = Publisher { task: identity, outputs, sweep: &edition.identities, store, force: *force };
+            if downloads.is_empty() { Ok(Vec::new()) } else { publisher.publish(&downloads).map_err(failed) }
+        };
+        let mut files = blocking(publish).await?;
+        // These come last, as they cannot be fetched again once they have moved.
+        for (top, custody, target) in remote {
+            files.extend(self.leave_on_disk(&top, custody, &target).await?);
+        }
+        Ok(files)
+    }
+
+    /// Keeps each file under its hash.
+    pub(super) async fn checkpoint(&self) -> Result<Vec<Item>, Trouble> {
+        let (folder, saved) = (self.edition.scratch.checkpoint(self.order.attempt), &self.report.harvest.saved);
+        by_top(saved, self.order.checkpoint.as_ref().map_or(&[], |checkpoint| &checkpoint.files))?;
+        fs::create_dir_all(&folder).await.map_err(failed)?;
+        let mut items = Vec::new();
+        for Entry { path, kind } in saved.iter().cloned() {
+            let mut hash = String::new();
+            if let Kind::File { size, .. } = kind {
+                let part = folder.join("part");
+                self.connection.get(&self.order.locate(&path), &part, size).await?;
+                hash = blocking(move || {
+                    hash_of(&part).and_then(|hash| std::fs::rename(&part, part.with_file_name(&hash)).map(|()| hash))
+                })
+                .await
+                .map_err(failed)?;
+            }
+            items.push(Item { path, kind, hash });
+        }
+        Ok(items)
+    }
+
+    async fn fetch(&self, top: &str, entries: &[&Entry], into: &Path) -> Result<(), Trouble> {
+        let fetch = |Entry { path, kind }: Entry| async move {
+            let local: PathBuf =
+                into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
+            let unwritable =
+                |error| Trouble::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
+            let Kind::File { size, executable } = kind else {
+                return fs::create_dir_all(&local).await.map_err(unwritable);
+            };
+            fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;
+            self.connection.get(&self.order.locate(&path), &local, size).await?;
+            if executable {
+                let mode = fs::metadata(&local).await.map_err(unwritable)?.permissions().mode();
+                fs::set_permissions(&local, Permissions::from_mode(mode | (mode & 0o444) >> 2))
+                    .await
+                    .map_err(unwritable)?;
+            }
+            Ok(())
+        };
+        let entries: Vec<Entry> = entries.iter().map(|&entry| entry.clone()).collect();
+        stream::iter(entries).map(fetch).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
+    }
+
+    /// Moves an output to its lasting place on the host's disk, if it has one there.
+    async fn leave_on_disk(&self, path: &str, custody: &Custody, target: &Path) -> Result<Option<Stamp>, Trouble> {
+        let (host, root) = (
+            &self.edition.sweep.hosts[self.ticket.host.index()],
+            self.order.root_and_run().map_or(Path::new("/"), |(root, _)| root),
+        );
+        let datadir = root
+            .parent()
+            .and_then(Path::to_str)
+            .filter(|_| host.disk.as_ref().is_some_and(|disk| disk.datadir.is_some()));
+        let by_default = || match datadir {
+            Some(datadir) => normalize(&Path::new(datadir).join(path)).display().to_string(),
+            None => format!("{}/files{}", root.display(), target.display()),
+        };
+        let Some(to) = copy_of(custody, host, datadir.unwrap_or(self.connection.home()))
+            .or_else(|| (!custody.download).then(by_default))
+        else {
+            return Ok(None);
+        };
+        let stamp = Stamp::of_name(format!("{}:{to}", host.disk.as_ref().map_or("", |disk| &disk.name)));
+        let replace = self.force || self.store.wrote(&stamp).map_err(failed)?;
+        let moved = self.connection.worker.ask(Request::Move { from: self.order.locate(path), to, replace }).await;
+        if let Err(Trouble::Failed(reason)) = &moved {
+            return Err(failed(format!(
+                "cannot leave `{path}` on the host ({reason}); --force replaces a file that is in the way"
+            )));
+        }
+        moved?;
+        self.store
+            .will_write(&self.edition.identities[self.ticket.task.index()], std::slice::from_ref(&stamp))
+            .map_err(failed)?;
+        Ok(Some(stamp))
+    }
+}
+
+/// Groups entries under the outermost one that holds them. A host's word is not taken for where a
+/// file belongs: each must be one that the task declared.
+fn by_top<'a>(entries: &'a [Entry], declared: &[FileRef]) -> Result<BTreeMap<String, Vec<&'a Entry>>, Trouble> {
+    let mut groups: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
+    for entry in entries {
+        let is_declared = |path: &&str| declared.iter().any(|output| output.covers(path));
+        let is_normal = normalize(Path::new(&entry.path)).to_str() == Some(&entry.path);
+        let top = Path::new(&entry.path)
+            .ancestors()
+            .filter_map(Path::to_str)
+            .filter(is_declared)
+            .last()
+            .filter(|_| is_normal);
+        let top =
+            top.ok_or_else(|| Trouble::Failed(format!("the host offered `{}`, which is no output", entry.path)))?;
+        groups.entry(top.into()).or_default().push(entry);
+    }
+    Ok(groups)
+}

@@ -1,0 +1,174 @@
+//! A sweep that is not over: taking it up, and making its engine once there are hosts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::collect::Saved;
+use super::core::Core;
+use super::edition::Edition;
+use super::members::{Admission, Member};
+use super::outlook::Outlook;
+use super::profiles::Recorder;
+use super::{Strategy, blocking};
+use crate::dispatch::{Footing, Standing, Standings};
+use crate::documents::count;
+use crate::domain::{AttemptId, HostId, SweepId, TaskId};
+use crate::engine::Engine;
+use crate::predict::Appraiser;
+use crate::schedule::TooManyHosts;
+use crate::store::{Digest, SweepRecord};
+
+/// Once one host is ready, the others get this long before work starts without them.
+const HEAD_START: Duration = Duration::from_millis(1500);
+
+pub(super) struct Live {
+    pub(super) record: SweepRecord,
+    pub(super) edition: Arc<Edition>,
+    /// By host id.
+    pub(super) members: Vec<Member>,
+    /// Whether the plan depends on load, and so is worth a probe's delay.
+    pub(super) needs_probe: bool,
+    pub(super) outlook: Outlook,
+    pub(super) recorder: Recorder,
+    pub(super) checkpoints: BTreeMap<Digest, Saved>,
+    /// For its first engine: how often each task failed before the service was restarted.
+    pub(super) failures: BTreeMap<TaskId, u32>,
+    /// Attempts whose outputs there is no room for, with what was said.
+    pub(super) unfetched: BTreeMap<AttemptId, String>,
+    /// Why it has to end with tasks open, and whether the fault lies with the input.
+    pub(super) fault: Option<(String, bool)>,
+    first_host: Option<Instant>,
+    is_planning: bool,
+    /// It must not end, as a new form of it is being made.
+    pub(super) is_revising: bool,
+    /// How its tasks stood when it left the dispatcher.
+    pub(super) last_standings: Option<Standings>,
+    pub(super) is_ending: bool,
+}
+
+impl Live {
+    pub(super) fn is_held(&self) -> bool {
+        self.record.is_paused || self.record.behind.is_some() || !self.unfetched.is_empty()
+    }
+}
+
+impl Core {
+    /// Takes up a sweep, or a new form of a live one. Without `renumber`, it comes from the store after a restart.
+    pub(super) fn take_up(
+        &mut self,
+        record: SweepRecord,
+        edition: Edition,
+        standings: Standings,
+        renumber: Option<&[Option<TaskId>]>,
+    ) {
+        let (id, edition, strategy) = (record.id, Arc::new(edition), Strategy::of(&record.settings));
+        let has_work = standings.count(Standing::Open) > 0;
+        let mut former = self.sweeps.remove(&id);
+        former.iter_mut().for_each(|former| former.recorder.save(&former.edition.sweep, &self.service.store));
+        self.stations.values_mut().for_each(|station| station.users.retain(|user| user.0 != id));
+
+        // A sweep with nothing to do disturbs no host.
+        let hosts = if has_work || former.is_some() || renumber.is_none() { &edition.sweep.hosts[..] } else { &[] };
+        let (stations, tallies) =
+            (self.stations_for(hosts, &edition.environment), self.service.store.tallies(id).unwrap_or_default());
+        let members = stations.iter().zip(hosts).map(|(&station, host)| {
+            let before =
+                former.as_ref().and_then(|former| former.members.iter().find(|member| member.station == station));
+            Member {
+                station,
+                admission: Admission::Pending,
+                appraiser: Appraiser::new(edition.most_guests, strategy.model),
+                appraisal: None,
+                was_used: before.map_or(tallies.contains_key(&host.name), |before| before.was_used),
+                told: before.and_then(|before| before.told),
+                done: tallies.get(&host.name).map_or(0, |&(done, _)| done),
+            }
+        });
+        let members = members.collect();
+        let (checkpoints, unfetched) = former.map(|former| (former.checkpoints, former.unfetched)).unwrap_or_default();
+        let live = Live {
+            needs_probe: edition.costs.cover(&edition.sweep.workload) || !strategy.policy.conduct.takes_latecomers(),
+            outlook: Outlook::default(),
+            recorder: Recorder::new(&edition.sweep.workload),
+            edition: edition.clone(),
+            failures: BTreeMap::new(),
+            fault: None,
+            first_host: None,
+            is_planning: false,
+            is_revising: false,
+            last_standings: None,
+            is_ending: false,
+            record,
+            members,
+            checkpoints,
+            unfetched,
+        };
+        let footing = Footing { workload: edition.sweep.workload.clone(), standings, stations: stations.clone() };
+        self.dispatcher.handle_sweep(id, footing, |task| renumber?.get(task.index()).copied().flatten(), self.clock());
+        self.dispatcher.handle_pause(id, live.is_held(), self.clock());
+        self.sweeps.insert(id, live);
+        for (host, station) in stations.into_iter().enumerate().map(|(host, station)| (HostId::new(host), station)) {
+            self.stations.entry(station).and_modify(|station| _ = station.users.insert((id, host)));
+            self.send_terms(station);
+            self.admit(id, host);
+            self.refresh(id, host);
+        }
+    }
+
+    /// Unless the policy can give latecomers work, it waits for all hosts.
+    pub(super) fn plan_if_ready(&mut self, id: SweepId) -> Option<()> {
+        let live = self
+            .sweeps
+            .get(&id)
+            .filter(|live| !live.is_planning && live.fault.is_none() && live.record.behind.is_none())?;
+        let standings = self
+            .dispatcher
+            .standings(id)
+            .filter(|standings| self.dispatcher.engine(id).is_none() && standings.count(Standing::Open) > 0)?;
+        let (pool, strategy) =
+            (Some(self.dispatcher.pool(id)).filter(|pool| pool.slots() > 0)?, Strategy::of(&live.record.settings));
+        let has_waited = strategy.policy.conduct.takes_latecomers()
+            && live.first_host.is_some_and(|first| first.elapsed() >= HEAD_START);
+        let (is_ready, clock, tactics) =
+            (has_waited || !self.awaits(id, true), self.clock(), strategy.tactics(self.origin));
+        let live = self.sweeps.get_mut(&id)?;
+        live.first_host.get_or_insert_with(Instant::now);
+        live.is_planning = is_ready;
+        let (edition, standings, service) =
+            is_ready.then(|| (live.edition.clone(), standings.clone(), self.service.clone()))?;
+        tokio::spawn(async move {
+            let (workload, costs, changes) = (edition.sweep.workload.clone(), edition.costs.clone(), standings.changes);
+            let made = blocking(move || {
+                Engine::resume(workload, pool, costs, tactics, |task| standings.of(task).success(), clock)
+            })
+            .await;
+            service.post(move |core| _ = core.planned(&edition, changes, made.map(|(engine, _)| engine)));
+        });
+        Some(())
+    }
+
+    fn planned(&mut self, edition: &Arc<Edition>, changes: u64, made: Result<Engine, TooManyHosts>) -> Option<()> {
+        let id = edition.id;
+        let live = self.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, edition))?;
+        live.is_planning = false;
+        let standings = self.dispatcher.standings(id).filter(|standings| standings.changes == changes)?;
+        let mut engine = made.inspect_err(|error| live.fault = Some((error.to_string(), true))).ok()?;
+        std::mem::take(&mut live.failures)
+            .into_iter()
+            .for_each(|(task, failures)| engine.handle_past_failures(task, failures));
+        for task in standings.tasks(Standing::Open).filter(|_| !live.checkpoints.is_empty()) {
+            live.checkpoints
+                .get(&edition.identities[task.index()])
+                .into_iter()
+                .for_each(|saved| engine.handle_checkpoint(task, saved.work));
+        }
+        let pool = engine.situation().pool;
+        let (tasks, hosts) = (count(standings.count(Standing::Open), "task"), count(pool.usable().count(), "host"));
+        self.note(id, format!("Running {tasks} on {hosts} ({})", count(pool.slots(), "slot")));
+        self.dispatcher.handle_engine(id, engine, self.clock());
+        self.obey();
+        self.dispatcher.handle_tick(self.clock());
+        self.tend_outlook(id)
+    }
+}

@@ -1,0 +1,63 @@
+//! A connected host's load, on its way into its history.
+
+use gleaner_collectors::Usage;
+
+use super::now;
+use crate::actuators::Connection;
+use crate::domain::{History, Host, Sample, Seconds};
+use crate::predict::Measured;
+use crate::store::{HostKey, Store, StoreError};
+
+/// Samples are stored added up to about this length.
+const STORED_SPAN: Seconds = Seconds::MINUTE;
+/// Starting a process and noticing its end, apart from the network.
+const SPAWN_TIME: Seconds = Seconds(0.002);
+
+pub(super) struct Logbook {
+    pub(super) key: HostKey,
+    pub(super) measured: Measured,
+    /// How many samples at the start of the history are in the store.
+    stored: usize,
+}
+
+impl Logbook {
+    pub(super) fn open(host: &Host, connection: &Connection, store: &Store) -> Result<Self, StoreError> {
+        let (mut machine, launch) = (connection.hello.machine, connection.round_trip + SPAWN_TIME);
+        machine.speed = store.settled_speed(host, machine.speed)?;
+        let key = store.meet(host, &machine, launch, now())?;
+        let history = store.history(key, History::RECALLED)?;
+        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, history, launch } })
+    }
+
+    pub(super) fn add(&mut self, usage: Usage, store: &Store) {
+        let history = &mut self.measured.history.0;
+        // The clock may have been set back, and a history must stay in order.
+        let end = history.last().map(|last| last.end).filter(|&last| last > now()).unwrap_or_else(now);
+        history.push(Sample { end, usage });
+        if history[self.stored..].iter().map(|sample| sample.usage.seconds).sum::<f64>() >= STORED_SPAN.0 {
+            self.save(store);
+        }
+    }
+
+    pub(super) fn save(&mut self, store: &Store) {
+        let history = &mut self.measured.history.0;
+        let Some(end) = history[self.stored..].last().map(|last| last.end) else { return };
+        let mut usage = Usage::default();
+        history.drain(self.stored..).for_each(|sample| usage += sample.usage);
+        history.push(Sample { end, usage });
+        // Thinned as in the store, so that a service of weeks holds no more than a new one would load.
+        self.measured.history =
+            History::thinned(history.drain(..).filter(|sample| end - sample.end < History::RECALLED), end);
+        self.stored = self.measured.history.0.len();
+        // Losing a minute of history is no reason to stop work.
+        store.add_sample(self.key, &Sample { end, usage }).ok();
+    }
+
+    /// Takes in what other monitoring has added to the store.
+    pub(super) fn reread(&mut self, store: &Store) {
+        self.save(store);
+        if let Ok(history) = store.history(self.key, History::RECALLED) {
+            (self.stored, self.measured.history) = (history.0.len(), history);
+        }
+    }
+}

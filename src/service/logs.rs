@@ -1,0 +1,165 @@
+//! What a task has printed: from its host while it runs, and from the store or a file afterwards.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
+use tokio::sync::mpsc::{self, Receiver, Sender};
+use utoipa::ToSchema;
+
+use super::core::Core;
+use super::reuse::identities;
+use super::scratch::logs;
+use super::{Roll, Service, blocking};
+use crate::actuators::Connection;
+use crate::dispatch::{Outcome, Standing};
+use crate::domain::{AttemptId, SweepId, TaskId};
+use crate::protocol::MOST_DATA;
+use crate::store::{AttemptRow, Which};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stream {
+    #[default]
+    Stdout,
+    Stderr,
+}
+
+/// A running attempt, and its file on its host if that can be reached.
+type Tap = (AttemptId, Option<(Arc<Connection>, String)>);
+
+struct Pour {
+    roll: Roll,
+    task: TaskId,
+    stream: Stream,
+    pieces: Sender<Vec<u8>>,
+}
+
+impl Service {
+    /// Of that attempt, or else of the one that runs, or that settled the task. With `follow`, it goes on through each
+    /// attempt until the task is over.
+    pub(crate) fn log(
+        &self,
+        roll: Roll,
+        task: TaskId,
+        attempt: Option<AttemptId>,
+        stream: Stream,
+        follow: bool,
+    ) -> Receiver<Vec<u8>> {
+        let (service, (pieces, poured)) = (self.clone(), mpsc::channel(2));
+        tokio::spawn(async move { Pour { roll, task, stream, pieces }.run(&service, attempt, follow).await });
+        poured
+    }
+}
+
+impl Core {
+    /// With whether the task may yet run.
+    fn tap(&self, sweep: SweepId, task: TaskId, wanted: Option<AttemptId>, stream: Stream) -> (Option<Tap>, bool) {
+        let running = self
+            .dispatcher
+            .tickets_for(sweep, task)
+            .find(|(id, ticket)| ticket.has_begun() && wanted.is_none_or(|wanted| wanted == *id));
+        let tap = running.map(|(id, ticket)| {
+            let order = self.attempts.get(&id).and_then(|underway| underway.order.as_ref());
+            let path =
+                order.map(|order| if stream == Stream::Stdout { order.stdout_file() } else { order.stderr_file() });
+            (id, self.connection(ticket.station).cloned().zip(path))
+        });
+        (tap, self.dispatcher.standings(sweep).is_some_and(|standings| standings.of(task) == Standing::Open))
+    }
+}
+
+impl Pour {
+    /// `None` once nobody is reading.
+    async fn run(self, service: &Service, asked: Option<AttemptId>, follow: bool) -> Option<()> {
+        let (sweep, task, stream) = (self.roll.record.id, self.task, self.stream);
+        let (mut followed, mut offset, mut poured) = (asked, 0, None);
+        loop {
+            let (tap, is_open) = service.call(move |core| Ok(core.tap(sweep, task, followed, stream))).await.ok()?;
+            let rows = || self.roll.store.attempts(sweep, Which::Of(task)).unwrap_or_default();
+            match (tap, followed) {
+                (Some((id, file)), _) => {
+                    followed = Some(id);
+                    while let Some((connection, path)) = &file
+                        && let Some(piece) =
+                            connection.worker.read(path, offset).await.ok().filter(|piece| !piece.is_empty())
+                    {
+                        offset += piece.len() as u64;
+                        self.pieces.send(piece).await.ok()?;
+                    }
+                    follow.then_some(())?;
+                }
+                (None, Some(id)) => {
+                    if let Some(row) = rows().into_iter().find(|row| row.ticket.attempt == id) {
+                        self.pour_ended(&row, offset).await?;
+                    }
+                    (follow && asked.is_none()).then_some(())?;
+                    (followed, offset, poured) = (None, 0, followed);
+                    continue;
+                }
+                (None, None) if follow && is_open => {}
+                (None, None) => {
+                    let last = rows()
+                        .into_iter()
+                        .max_by_key(|row| (row.outcome == Outcome::Done, row.outcome != Outcome::Beaten, row.id));
+                    return match last {
+                        Some(row) if Some(row.ticket.attempt) == poured => None,
+                        Some(row) => self.pour_ended(&row, 0).await,
+                        None => self.pour_reused().await,
+                    };
+                }
+            }
+            tokio::select! { () = tokio::time::sleep(LOOK_EVERY) => {} () = self.pieces.closed() => return None }
+        }
+    }
+
+    async fn pour_ended(&self, row: &AttemptRow, offset: u64) -> Option<()> {
+        let log = logs(self.roll.store.home(), self.roll.record.id).join(row.ticket.attempt.0.to_string());
+        let file = self
+            .published()
+            .filter(|_| row.outcome == Outcome::Done)
+            .or((row.has_log && self.stream == Stream::Stdout).then_some(log));
+        if let Some(file) = file.filter(|file| file.is_file()) {
+            return self.pour_file(file, offset).await;
+        }
+        let excerpt = if self.stream == Stream::Stdout { &row.stdout } else { &row.stderr };
+        let (text, unseen) = (excerpt.text.as_bytes(), excerpt.length.saturating_sub(offset) as usize);
+        self.pieces
+            .send(if offset == 0 { text } else { &text[text.len().saturating_sub(unseen)..] }.to_vec())
+            .await
+            .ok()
+    }
+
+    async fn pour_reused(&self) -> Option<()> {
+        (self.roll.standings.of(self.task) == Standing::Reused).then_some(())?;
+        if let Some(file) = self.published() {
+            return self.pour_file(file, 0).await;
+        }
+        let (sweep, task) = (self.roll.sweep.clone(), self.task);
+        let (stdout, stderr) =
+            self.roll.store.printed(&blocking(move || identities(&sweep)[task.index()]).await).ok()??;
+        self.pieces.send(if self.stream == Stream::Stdout { stdout } else { stderr }.into()).await.ok()
+    }
+
+    /// Where the stream is put, if the task names a file for it.
+    fn published(&self) -> Option<PathBuf> {
+        let task = self.roll.sweep.task(self.task);
+        if self.stream == Stream::Stdout { task.stdout } else { task.stderr }.map(|path| task.base.join(path))
+    }
+
+    async fn pour_file(&self, path: PathBuf, offset: u64) -> Option<()> {
+        let mut file = tokio::fs::File::open(path).await.ok()?;
+        file.seek(std::io::SeekFrom::Start(offset)).await.ok()?;
+        loop {
+            let mut piece = Vec::new();
+            if (&mut file).take(MOST_DATA as u64).read_to_end(&mut piece).await.ok()? == 0 {
+                return Some(());
+            }
+            self.pieces.send(piece).await.ok()?;
+        }
+    }
+}

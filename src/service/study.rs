@@ -1,0 +1,232 @@
+//! What forecasts, plans and simulations are made from: a sweep, its hosts as they are, and what is known of its costs.
+
+use std::sync::Arc;
+
+use super::core::Core;
+use super::intake::no_tasks;
+use super::monitoring::consult;
+use super::origin::{Given, settings};
+use super::profiles::recall;
+use super::survey::{Finding, most_guests, survey};
+use super::{Service, ServiceError, Strategy, apart, blocking, now};
+use crate::dispatch::Standing;
+use crate::documents::{Origin, Submission, SweepState};
+use crate::domain::{Host, HostId, Moment, Plan, Seconds, SweepId, TaskId, Verdict};
+use crate::engine::Engine;
+use crate::forecast::what_if::Case;
+use crate::forecast::{Care, Forecast, Unknown, forecast};
+use crate::predict::{Appraiser, Costs, Pool};
+use crate::schedule::Situation;
+use crate::spec::{Environment, Problem, Source, Sweep};
+use crate::store::{Store, SweepRecord};
+
+/// About half a second of simulation.
+const EFFORT: usize = 600_000;
+
+pub(crate) struct Study {
+    pub(crate) sweep: Arc<Sweep>,
+    pub(crate) case: Case,
+    pub(crate) strategy: Strategy,
+    /// What is taken as now.
+    pub(crate) at: Moment,
+    /// If it is only about some tasks, the case knows each by its position here.
+    left: Option<Vec<TaskId>>,
+    absences: Vec<Option<String>>,
+    /// For a live sweep, its engine and the time on that engine's clock.
+    under_way: Option<(Engine, Seconds)>,
+}
+
+/// A study with its plan.
+pub(crate) struct Scheme {
+    engine: Engine,
+    pub(crate) plan: Plan,
+    pub(crate) pool: Pool,
+    /// Why each host that is not in the pool is not.
+    pub(crate) absences: Vec<Option<String>>,
+}
+
+pub(crate) fn needs_visit(host: &Host) -> bool {
+    !host.is_described() && host.unusable.is_none()
+}
+
+/// A finding for each host, which is `None` for one that needs no visit, and warnings.
+pub(crate) async fn visit_undescribed(
+    sweep: &Sweep,
+    store: &Store,
+    environment: Environment,
+) -> (Vec<Option<Finding>>, Vec<Problem>) {
+    let (hosts, mut warnings) =
+        (Vec::from_iter(sweep.hosts.iter().filter(|host| needs_visit(host))), consult(sweep, store).await);
+    let findings = survey(&hosts, sweep, store, environment.into()).await;
+    let left_out = |(host, finding): (&&Host, &Finding)| {
+        Some(Problem::new(format!("{} is left out: {}", host.name, finding.as_ref().err()?)))
+    };
+    warnings.extend(hosts.iter().zip(&findings).filter_map(left_out));
+    let mut findings = findings.into_iter();
+    (sweep.hosts.iter().map(|host| if needs_visit(host) { findings.next() } else { None }).collect(), warnings)
+}
+
+impl Study {
+    /// A host past the end of `findings` was not visited.
+    pub(crate) fn of(
+        sweep: Arc<Sweep>,
+        left: Option<Vec<TaskId>>,
+        strategy: Strategy,
+        findings: &[Option<Finding>],
+        store: Option<&Store>,
+        at: Moment,
+    ) -> Result<Self, ServiceError> {
+        let workload = left.as_ref().map_or_else(|| sweep.workload.clone(), |left| sweep.workload.subset(left).into());
+        let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
+        // What a pilot has just measured counts, whatever is taken as now.
+        let known_by = if left.is_some() { now() } else { at };
+        let costs = store.map_or_else(Costs::default, |store| recall(&sweep, &workload, original, store, known_by));
+        let (guests, finding) = (most_guests(&workload), |host: usize| findings.get(host).and_then(Option::as_ref));
+        let absence = |(index, host): (usize, &Host)| {
+            host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))
+        };
+        let absences = Vec::from_iter(sweep.hosts.iter().enumerate().map(absence));
+        let appraise = |(index, host): (usize, &Host)| {
+            let measured = finding(index).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
+            absences[index].is_none().then(|| Appraiser::new(guests, strategy.model).appraise(host, measured, at))
+        };
+        let case = Case {
+            workload,
+            costs,
+            hosts: sweep.hosts.iter().enumerate().map(appraise).collect(),
+            tactics: strategy.tactics(at),
+        };
+        refuse_if_stranded(&sweep, &case, original)?;
+        Ok(Self { sweep, case, strategy, at, left, absences, under_way: None })
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Seconds> {
+        self.case.tactics.deadline
+    }
+
+    /// Its plan has the sweep's own ids.
+    pub(crate) fn scheme(&self) -> Result<Scheme, ServiceError> {
+        let (engine, mut plan) = match &self.under_way {
+            Some((engine, clock)) => (engine.clone(), engine.plan_ahead(*clock)?),
+            None => self.case.engine()?,
+        };
+        if let Some(left) = self.left.as_ref().filter(|_| self.under_way.is_none()) {
+            plan.bars.iter_mut().for_each(|bar| bar.task = left[bar.task.index()]);
+        }
+        if self.strategy.is_frugal {
+            // The policy was shown only the hosts in use.
+            plan.verdicts
+                .iter_mut()
+                .filter(|verdict| **verdict == Verdict::Needed)
+                .for_each(|verdict| *verdict = Verdict::Used);
+        }
+        let spared = |host| engine.is_spared(HostId::new(host)).then(|| "the deadline can be met without it".into());
+        let absences =
+            self.absences.iter().enumerate().map(|(host, absence)| absence.clone().or_else(|| spared(host))).collect();
+        Ok(Scheme { pool: engine.situation().pool.clone(), engine, plan, absences })
+    }
+
+    pub(crate) fn care(&self) -> Care {
+        Care { effort: EFFORT, seed: self.case.tactics.seed, delay: Seconds::ZERO }
+    }
+
+    pub(crate) fn forecast(&self, scheme: &Scheme) -> Result<Forecast, Unknown> {
+        forecast(
+            scheme.engine.clone(),
+            &self.case.prospects(),
+            self.under_way.as_ref().map_or(Seconds::ZERO, |&(_, clock)| clock),
+            self.care(),
+        )
+    }
+}
+
+impl Scheme {
+    /// If not, its times are only in proportion.
+    pub(crate) fn knows_costs(&self) -> bool {
+        self.engine.knows_costs()
+    }
+}
+
+fn refuse_if_stranded(sweep: &Sweep, case: &Case, original: impl Fn(usize) -> TaskId) -> Result<(), ServiceError> {
+    let situation = Situation { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
+    if situation.pool.slots() == 0 {
+        return Err(ServiceError::Conflict(Problem::new("no host can be used")));
+    }
+    let Some(task) =
+        case.workload.tasks().find(|&task| !situation.has_host_for(task)).map(|task| original(task.index()))
+    else {
+        return Ok(());
+    };
+    let problem = sweep.place(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
+    Err(ServiceError::Conflict(problem.suggest("check its `host`, `cpus` and `memory` against the hosts'")))
+}
+
+/// Reads a sweep as a submission would, and contacts nothing.
+pub(crate) fn read(origin: Origin, store: &Store) -> Result<(Sweep, Environment), ServiceError> {
+    let given = Given::of(origin, None, store.home())?;
+    let mut source = given.add_to(Source::default())?;
+    source.borrow(store.pool()?, &given.environment);
+    let sweep = Some(source.load(&given.environment)?).filter(|sweep| sweep.workload.len() > 0).ok_or_else(no_tasks)?;
+    Ok((sweep, given.environment))
+}
+
+impl Service {
+    /// Of a sweep that is not submitted.
+    pub(crate) async fn study(&self, submission: Submission) -> Result<Study, ServiceError> {
+        let (origin, store) = (submission.sweep.clone(), self.store.clone());
+        let (sweep, environment) = blocking(move || read(origin, &store)).await?;
+        let (strategy, store) = (Strategy::of(&settings(&submission, &environment, None)?), self.store.clone());
+        apart(async move || {
+            let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
+            Study::of(sweep.into(), None, strategy, &findings, Some(&store), now())
+        })
+        .await
+    }
+
+    /// Of what a live sweep has left to do, with `deadline` in place of its own.
+    pub(crate) async fn study_live(
+        &self,
+        record: SweepRecord,
+        deadline: Option<Moment>,
+    ) -> Result<Study, ServiceError> {
+        let (id, mut changes) = (record.id, self.changes.clone());
+        loop {
+            let (study, status) = self.call(move |core| Ok((core.study(id, deadline), core.status(id)))).await?;
+            match (study, status) {
+                (Some(study), _) => return Ok(study),
+                (None, Some(status)) if status.state == SweepState::Starting => {
+                    changes.changed().await.map_err(|_| ServiceError::Stopping)?
+                }
+                (None, Some(status)) if status.reason.is_some() => {
+                    return Err(ServiceError::Conflict(Problem::new(format!(
+                        "the sweep {} has no plan yet: {}",
+                        status.name,
+                        status.reason.unwrap_or_default()
+                    ))));
+                }
+                (None, _) => return Err(super::control::is_over(&record)),
+            }
+        }
+    }
+}
+
+impl Core {
+    fn study(&self, id: SweepId, deadline: Option<Moment>) -> Option<Study> {
+        let (live, clock) = (self.sweeps.get(&id)?, self.clock());
+        let (engine, sweep, at) = (self.dispatcher.engine_to_replay(id, clock)?, live.edition.sweep.clone(), now());
+        let strategy =
+            Strategy { deadline: deadline.or(live.record.settings.deadline), ..Strategy::of(&live.record.settings) };
+        let left = Vec::from_iter(self.dispatcher.standings(id)?.tasks(Standing::Open));
+        let hosts = live.members.iter().map(|member| member.appraisal.clone()).collect();
+        let case = Case {
+            workload: sweep.workload.subset(&left).into(),
+            costs: engine.situation().costs.clone(),
+            hosts,
+            tactics: strategy.tactics(at),
+        };
+        let absences = (0..sweep.hosts.len())
+            .map(|host| self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem))
+            .collect();
+        Some(Study { sweep, case, strategy, at, left: Some(left), absences, under_way: Some((engine, clock)) })
+    }
+}

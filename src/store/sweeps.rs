@@ -1,0 +1,201 @@
+//! Sweeps: what they are, how they stand, and what was noted of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rusqlite::{OptionalExtension, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{from_json, to_json};
+use super::{Batch, Digest, Store, StoreError};
+use crate::domain::{Moment, Seconds, SweepId, TaskId};
+use crate::spec::{Environment, Source};
+
+/// This is a stored format, as are its parts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SweepRecord {
+    pub(crate) id: SweepId,
+    pub(crate) name: String,
+    pub(crate) folder: String,
+    pub(crate) submitted: Moment,
+    pub(crate) tasks: usize,
+    pub(crate) settings: Settings,
+    pub(crate) is_paused: bool,
+    pub(crate) is_cancelled: bool,
+    /// It waits for this sweep, which has some of the same tasks.
+    pub(crate) behind: Option<SweepId>,
+    /// The user has been told that the deadline is in doubt.
+    pub(crate) is_in_doubt: bool,
+    /// When its first forecast was made, and that forecast's p10, p50 and p90.
+    pub(crate) promise: Option<(Moment, [Moment; 3])>,
+    pub(crate) end: Option<SweepEnd>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub(crate) policy: String,
+    pub(crate) model: String,
+    pub(crate) budget: Seconds,
+    pub(crate) seed: u64,
+    pub(crate) deadline: Option<Moment>,
+    pub(crate) is_frugal: bool,
+    pub(crate) force: bool,
+    /// Whether finished tasks run again if their inputs have changed, where the user said.
+    pub(crate) rerun_changed: Option<bool>,
+    /// Somebody sits waiting, so it ends when no host can run what is left.
+    pub(crate) is_attended: bool,
+    pub(crate) notify: Option<String>,
+    pub(crate) webhook: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SweepEnd {
+    pub(crate) at: Moment,
+    /// Why tasks were left open, and whether the fault lay with the input.
+    pub(crate) fault: Option<(String, bool)>,
+    /// Each host's name, with why it was out of use.
+    pub(crate) hosts: Vec<(String, Option<String>)>,
+    /// Reused tasks whose inputs were made again, and came out different.
+    pub(crate) outdated: Vec<String>,
+}
+
+pub(crate) struct Description<S> {
+    pub(crate) source: Source,
+    pub(crate) environment: Environment,
+    pub(crate) snapshot: S,
+}
+
+pub(crate) struct Note {
+    pub(crate) id: i64,
+    pub(crate) at: Moment,
+    pub(crate) text: String,
+}
+
+impl Batch {
+    pub(crate) fn sweep(&mut self, record: &SweepRecord) {
+        let (id, name, is_over, record) = (record.id.0, record.name.clone(), record.end.is_some(), to_json(record));
+        let query = "INSERT INTO sweeps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET (name, is_over, record) = (?2, ?3, ?4)";
+        self.add(move |db| db.execute(query, params![id, name, is_over, record]));
+    }
+
+    /// The three are as JSON.
+    pub(crate) fn describe(&mut self, sweep: SweepId, [source, environment, snapshot]: [String; 3]) {
+        self.add(move |db| {
+            db.execute(
+                "INSERT OR REPLACE INTO descriptions VALUES (?, ?, ?, ?)",
+                params![sweep.0, source, environment, snapshot],
+            )
+        });
+    }
+
+    /// What only running needs, and may hold secrets.
+    pub(crate) fn shed(&mut self, sweep: SweepId, keeps_environment: bool) {
+        let query = "UPDATE descriptions SET snapshot = '[]', environment = iif(?, environment, '{}') WHERE sweep = ?";
+        self.add(move |db| db.execute(query, params![keeps_environment, sweep.0]));
+        self.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
+        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE sweep = ?", [sweep.0]));
+    }
+
+    /// They take in every attempt that has been stored so far.
+    pub(crate) fn standings(&mut self, sweep: SweepId, encoded: String) {
+        let query = "INSERT OR REPLACE INTO standings VALUES (?, ?, (SELECT coalesce(max(id), 0) FROM attempts))";
+        self.add(move |db| db.execute(query, params![sweep.0, encoded]));
+    }
+
+    /// `new` gives each task's new position by its old one.
+    pub(crate) fn renumber(&mut self, sweep: SweepId, new: Arc<[Option<TaskId>]>) {
+        for (table, key) in [("attempts", "id"), ("tickets", "attempt")] {
+            let new = new.clone();
+            self.add(move |db| {
+                let mut select =
+                    db.prepare(&format!("SELECT {key}, task FROM {table} WHERE sweep = ? AND task NOT NULL"))?;
+                let rows: Vec<(i64, u32)> =
+                    select.query_map([sweep.0], |row| row.try_into())?.collect::<Result<_, _>>()?;
+                let mut update = db.prepare(&format!("UPDATE {table} SET task = ? WHERE {key} = ?"))?;
+                let moved = rows.into_iter().map(|(row, old)| {
+                    (row, old, new.get(old as usize).copied().flatten().map(|task| task.index() as u32))
+                });
+                moved
+                    .filter(|&(_, old, new)| new != Some(old))
+                    .map(|(row, _, new)| update.execute(params![new, row]))
+                    .sum()
+            });
+        }
+    }
+
+    pub(crate) fn checkpoint(&mut self, sweep: SweepId, task: Digest, saved: &impl Serialize) {
+        let saved = to_json(saved);
+        self.add(move |db| {
+            db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", params![sweep.0, task, saved])
+        });
+    }
+
+    pub(crate) fn note(&mut self, sweep: SweepId, at: Moment, text: String) {
+        self.add(move |db| {
+            db.execute("INSERT INTO notes SELECT NULL, id, ?, ? FROM sweeps WHERE id = ?", params![at.0, text, sweep.0])
+        });
+    }
+
+    pub(crate) fn forget_sweep(&mut self, sweep: SweepId) {
+        self.add(move |db| db.execute("DELETE FROM sweeps WHERE id = ?", [sweep.0]));
+    }
+}
+
+impl Store {
+    pub(crate) fn identity(&self) -> Result<String, StoreError> {
+        self.read(|db| db.query_row("SELECT name FROM identity", [], |row| row.get(0)))
+    }
+
+    /// Those that are not over, and the latest so many others. Oldest first.
+    pub(crate) fn sweeps(&self, over: usize) -> Result<Vec<SweepRecord>, StoreError> {
+        let query = "SELECT record FROM sweeps WHERE NOT is_over OR id IN (SELECT id FROM sweeps WHERE is_over ORDER BY id DESC LIMIT ?) ORDER BY id";
+        self.read(|db| {
+            db.prepare_cached(query)?
+                .query_map([over.min(u32::MAX as usize) as u32], |row| from_json(row.get(0)?))?
+                .collect()
+        })
+    }
+
+    /// By its number, or the latest of that name, or with none given the latest of all.
+    pub(crate) fn find_sweep(&self, name: Option<&str>) -> Result<Option<SweepRecord>, StoreError> {
+        let query = "SELECT record FROM sweeps WHERE ?1 IS NULL OR name = ?1 OR id = ?2 ORDER BY is_over AND ?1 NOT NULL, id DESC LIMIT 1";
+        let number = name.and_then(|name| name.parse::<i64>().ok());
+        self.read(|db| {
+            db.prepare_cached(query)?.query_row(params![name, number], |row| from_json(row.get(0)?)).optional()
+        })
+    }
+
+    pub(crate) fn description<S: DeserializeOwned>(&self, sweep: SweepId) -> Result<Description<S>, StoreError> {
+        self.read(|db| {
+            db.query_row("SELECT source, environment, snapshot FROM descriptions WHERE sweep = ?", [sweep.0], |row| {
+                Ok(Description {
+                    source: from_json(row.get(0)?)?,
+                    environment: from_json(row.get(1)?)?,
+                    snapshot: from_json(row.get(2)?)?,
+                })
+            })
+        })
+    }
+
+    /// As they were encoded, and the last attempt that they take in.
+    pub(crate) fn standings(&self, sweep: SweepId) -> Result<(String, i64), StoreError> {
+        self.read(|db| {
+            db.prepare_cached("SELECT tasks, last_attempt FROM standings WHERE sweep = ?")?
+                .query_row([sweep.0], |row| row.try_into())
+        })
+    }
+
+    pub(crate) fn checkpoints<T: DeserializeOwned>(&self, sweep: SweepId) -> Result<BTreeMap<Digest, T>, StoreError> {
+        let query = "SELECT task, saved FROM checkpoints WHERE sweep = ?";
+        self.read(|db| {
+            db.prepare(query)?.query_map([sweep.0], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect()
+        })
+    }
+
+    pub(crate) fn notes(&self, sweep: SweepId, after: i64) -> Result<Vec<Note>, StoreError> {
+        let query = "SELECT id, at, text FROM notes WHERE sweep = ? AND id > ? ORDER BY id";
+        let read = |row: &rusqlite::Row| row.try_into().map(|(id, at, text)| Note { id, at: Moment(at), text });
+        self.read(|db| db.prepare_cached(query)?.query_map([sweep.0, after], read)?.collect())
+    }
+}
