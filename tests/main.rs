@@ -1,6 +1,8 @@
 //! The product from outside: the built command, real processes and real sshd. One binary keeps builds short.
 
+mod api;
 mod backtest;
+mod durability;
 mod examples;
 mod layers;
 mod learning;
@@ -10,14 +12,15 @@ mod planning;
 mod predicting;
 mod processes;
 mod rerun;
+mod service;
 mod simulating;
 mod ssh;
 mod support;
 
-use std::fs;
-
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+
+use support::processes_with;
 
 /// Values that would be split, expanded or run if they ever met a shell unquoted.
 const AWKWARD: [&str; 9] = [
@@ -48,12 +51,4 @@ fn number(value: &Value) -> f64 {
 
 fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
-}
-
-/// Living processes that have `entry` in their environment.
-fn processes_with(entry: &str) -> Vec<String> {
-    let processes = fs::read_dir("/proc").unwrap().flatten().map(|process| process.path());
-    let has_entry = |environment: Vec<u8>| environment.split(|&byte| byte == 0).any(|found| found == entry.as_bytes());
-    let found = processes.filter(|process| fs::read(process.join("environ")).is_ok_and(has_entry));
-    found.map(|process| fs::read_to_string(process.join("cmdline")).unwrap_or_default()).collect()
 }

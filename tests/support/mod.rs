@@ -1,9 +1,12 @@
 //! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
 
+pub mod soak;
 mod sshd;
 
 use std::fs;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -42,6 +45,32 @@ impl Lab {
         let lock =
             fs::File::open(self.state().join("service.lock")).ok().filter(|lock| lock.try_lock_shared().is_err())?;
         Some(serde_json::from_reader::<_, Value>(lock).ok()?["pid"].as_u64()? as u32)
+    }
+
+    /// The pids of its service's `ssh` commands.
+    pub fn connections(&self) -> Vec<u32> {
+        let Some(service) = self.service() else { return Vec::new() };
+        let pids =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let parent = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/stat"))
+                .ok()?
+                .split_once(" (ssh) ")?
+                .1
+                .split(' ')
+                .nth(1)?
+                .parse()
+                .ok()
+        };
+        pids.filter(|pid| parent(pid) == Some(service)).collect()
+    }
+
+    /// Asks its running service, under `/api/v1`.
+    #[allow(dead_code, reason = "benchmarks do not use it")]
+    pub fn api(&self, method: &str, path: &str, body: &str) -> (u16, Value) {
+        let socket = UnixStream::connect(self.state().join("service.sock")).unwrap();
+        let (status, body) = exchange(socket, "", method, &format!("/api/v1{path}"), body);
+        (status, serde_json::from_str(&body).unwrap_or_default())
     }
 
     /// A file that begins with `#!` is made executable.
@@ -153,4 +182,23 @@ pub fn program(name: &str) -> PathBuf {
         .chain(["/usr/sbin", "/usr/lib/sysstat", "/usr/libexec/sysstat"].map(PathBuf::from));
     let found = folders.map(|folder| folder.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("this suite cannot run without `{name}`; tests/run installs it"))
+}
+
+/// Living processes that have `entry` in their environment.
+pub fn processes_with(entry: &str) -> Vec<String> {
+    let processes = fs::read_dir("/proc").unwrap().flatten().map(|process| process.path());
+    let has_entry = |environment: Vec<u8>| environment.split(|&byte| byte == 0).any(|found| found == entry.as_bytes());
+    let found = processes.filter(|process| fs::read(process.join("environ")).is_ok_and(has_entry));
+    found.map(|process| fs::read_to_string(process.join("cmdline")).unwrap_or_default()).collect()
+}
+
+/// One HTTP request, with `headers` as whole lines. Gives the status and the body.
+pub fn exchange(mut stream: impl Read + Write, headers: &str, method: &str, path: &str, body: &str) -> (u16, String) {
+    stream
+        .write_all(
+            format!("{method} {path} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+        )
+        .unwrap();
+    let answer = std::io::read_to_string(stream).unwrap();
+    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }

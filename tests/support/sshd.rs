@@ -98,6 +98,17 @@ impl Pool {
         );
     }
 
+    /// The pids of the living agents there, by their own records.
+    pub fn agents(&self, index: usize) -> Vec<u32> {
+        let sessions = fs::read_dir(self.home(index).join(".cache/gleaner/sessions")).into_iter().flatten().flatten();
+        let living = sessions.map(|session| session.path()).filter_map(|session| {
+            let record: serde_json::Value = serde_json::from_slice(&fs::read(session.join("agent.json")).ok()?).ok()?;
+            let command = fs::read_to_string(format!("/proc/{}/cmdline", record["pid"])).ok()?;
+            record["pid"].as_u64().filter(|_| command.contains(session.to_str().unwrap()))
+        });
+        living.map(|pid| pid as u32).collect()
+    }
+
     pub fn config(&self) -> PathBuf {
         self.root.path().join("config")
     }

@@ -1,0 +1,180 @@
+//! Nothing is lost when the service, an agent or a connection goes away, or a disk fills.
+
+use std::fs;
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use crate::support::soak::{Victim, soak};
+use crate::support::{Finished, Lab, Login, Pool, contents, processes_with, wait_until};
+use crate::{counts, signal, text};
+
+/// Each task notes that it began, and waits for its own file or for `go`.
+fn gated(lab: &Lab, compute: &str, tasks: usize, attributes: &str) {
+    lab.write("task", "#!/bin/sh\necho \"$1\" >>\"$LAB/begun\"; until [ -e \"$LAB/go\" ] || [ -e \"$LAB/go$1\" ]; do sleep 0.02; done; echo \"$1\"\n");
+    lab.sweep(&format!(
+        "{compute}<tasks><env name='LAB' value='${{LAB}}'/><sweep><param name='x' range='1..{tasks}'/>
+        <task executable='./task' arguments='{{x}}' stdout='out/{{x}}' {attributes}/></sweep></tasks>"
+    ));
+}
+
+fn begun(lab: &Lab) -> usize {
+    fs::read_to_string(lab.folder.join("begun")).map_or(0, |lines| lines.lines().count())
+}
+
+/// Submits it, and waits until hosts hold all of its tasks.
+fn hand_out(lab: &Lab, running: usize, tasks: u64) {
+    lab.run(&["submit", "s.xml"]).exits(0);
+    let held = || {
+        lab.api("GET", "/hosts", "").1["hosts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|host| host["queued"].as_u64().unwrap() + host["running"].as_u64().unwrap())
+            .sum::<u64>()
+    };
+    wait_until("hosts hold every task", || begun(lab) == running && held() == tasks);
+}
+
+fn is_quiet(pool: &Pool, host: usize) -> bool {
+    processes_with(&format!("HOME={}", pool.home(host).display())).is_empty()
+}
+
+#[test]
+fn a_short_soak_ends_with_every_output_right_and_no_stray_process() {
+    let soaked = soak(300, 15, &[Victim::Service, Victim::Agent, Victim::Connection], 1);
+    assert!(soaked.kills.len() >= 10 && soaked.wrong_outputs == 0 && soaked.strays.is_empty(), "{soaked:?}");
+}
+
+#[test]
+fn killing_only_the_service_repeats_no_task() {
+    let soaked = soak(200, 8, &[Victim::Service], 2);
+    assert!(
+        soaked.kills.len() >= 5 && soaked.wrong_outputs + soaked.repeats == 0 && soaked.strays.is_empty(),
+        "{soaked:?}"
+    );
+}
+
+#[test]
+fn hosts_work_on_while_the_service_is_frozen_and_the_results_arrive_afterwards() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
+    gated(&lab, &pool.compute(&[""; 2]), 20, "");
+    hand_out(&lab, 2, 20);
+    let service = lab.service().unwrap();
+    signal(service, Signal::STOP);
+    lab.write("go", "");
+    wait_until("every task has run", || begun(&lab) == 20);
+    assert!(!lab.folder.join("out").exists());
+    signal(service, Signal::CONT);
+    assert_eq!(
+        (counts(&lab.run(&["wait"]).exits(0)), begun(&lab), lab.read("out/20")),
+        ([20, 0, 0, 0], 20, "20\n".into())
+    );
+}
+
+#[test]
+fn results_outlast_both_the_service_and_the_agent_and_a_sweep_outlasts_its_files() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+    gated(&lab, &pool.compute(&[""]), 5, "");
+    hand_out(&lab, 1, 5);
+    signal(lab.service().unwrap(), Signal::KILL);
+    ["s.xml", "task"].iter().for_each(|name| fs::remove_file(lab.folder.join(name)).unwrap());
+    lab.write("go", "");
+    wait_until("the agent has done all and left", || begun(&lab) == 5 && is_quiet(&pool, 0));
+    assert_eq!(
+        (counts(&lab.run(&["wait", "s"]).exits(0)), begun(&lab), contents(&lab.folder.join("out")).len()),
+        ([5, 0, 0, 0], 5, 5)
+    );
+    lab.run(&["shutdown"]).exits(0);
+    assert!(
+        contents(&pool.home(0)).iter().all(|path| !path.contains("work") && !path.contains("sessions")),
+        "{:?}",
+        contents(&pool.home(0))
+    );
+}
+
+#[test]
+fn a_run_that_is_killed_goes_on_and_the_next_joins_it() {
+    let lab = Lab::new();
+    gated(&lab, "<compute><host id='h' cpus='2'/></compute>", 4, "");
+    let mut first = lab.start(&["run", "s.xml"]);
+    wait_until("two tasks run", || begun(&lab) == 2);
+    first.kill().and_then(|()| first.wait()).unwrap();
+    signal(lab.service().unwrap(), Signal::KILL);
+    let second = lab.start(&["run", "s.xml"]);
+    wait_until("its attempts are adopted", || {
+        lab.service().is_some() && lab.run(&["status", "s"]).json["running"] == 2
+    });
+    lab.write("go", "");
+    assert_eq!((counts(&Finished::of(second).exits(0)), begun(&lab)), ([4, 0, 0, 0], 4));
+}
+
+#[test]
+fn when_its_lease_ends_an_agent_ends_its_guests_and_keeps_its_results() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+    gated(&lab, &pool.compute(&["lease='4s' cpus='2'"]), 2, "");
+    hand_out(&lab, 2, 2);
+    signal(lab.service().unwrap(), Signal::KILL);
+    lab.write("go1", "");
+    wait_until("the agent has given up", || is_quiet(&pool, 0));
+    lab.write("go", "");
+    lab.run(&["wait"]).exits(0);
+    assert_eq!(Vec::from_iter(lab.read("begun").lines().skip(2)), ["2"]);
+}
+
+#[test]
+fn a_host_that_vanishes_keeps_its_task_and_rejoins_by_itself() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+    let config = fs::read_to_string(pool.config()).unwrap();
+    gated(&lab, &pool.compute(&[""]), 2, "replicate='no'");
+    hand_out(&lab, 1, 2);
+    fs::write(pool.config(), format!("Port 1\n{config}")).unwrap();
+    lab.connections().into_iter().for_each(|ssh| signal(ssh, Signal::KILL));
+    wait_until("it says why", || lab.printed(&["why"]).contains("Connection refused"));
+    assert!(lab.printed(&["why", "task#1"]).contains("h0, which is disconnected"));
+    lab.write("go", "");
+    fs::write(pool.config(), config).unwrap();
+    assert_eq!((counts(&lab.run(&["wait"]).exits(0)), begun(&lab)), ([2, 0, 0, 0], 2));
+}
+
+#[test]
+fn a_broken_host_is_quarantined_and_costs_no_task() {
+    let lab = Lab::new();
+    lab.sweep(
+        r#"<compute cpus="1"><host id="good"/><host id="broken"/></compute><tasks><sweep><param name="x" range="1..30"/>
+        <task shell="[ $GLEANER_HOST = good ] &amp;&amp; sleep 0.1"/></sweep></tasks>"#,
+    );
+    let run = lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!(counts(&run), [30, 0, 0, 0]);
+    assert!(text(&run["hosts"][1]["problem"]).contains("succeed elsewhere"), "{run}");
+}
+
+#[test]
+fn outputs_wait_on_their_host_while_the_disk_is_full() {
+    let lab = Lab::new();
+    // In a namespace of its own, it can have a small disk without being root.
+    let script = r#"mkdir out && mount -t tmpfs -o size=256k none out && { cat /dev/zero >out/junk; } 2>/dev/null
+        "$0" submit --stdout out/result --shell 'seq 20000' && until "$0" status seq | grep 'is paused.*No space'; do sleep 0.1; done
+        rm out/junk && "$0" wait && wc -l <out/result; "$0" shutdown"#;
+    let mut inside = Command::new("unshare");
+    inside.args(["--map-root-user", "--mount", "timeout", "100", "sh", "-c", script, env!("CARGO_BIN_EXE_gleaner")]);
+    let done = inside.current_dir(&lab.folder).env("GLEANER_HOME", lab.state()).output().unwrap();
+    let [said, complained] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    if complained.starts_with("unshare:") {
+        return eprintln!("this test cannot run without user namespaces: {complained}");
+    }
+    assert!(said.contains("no room for its outputs") && said.contains("\n20000\n"), "{said}{complained}");
+}
+
+#[test]
+fn a_damaged_store_is_refused_and_left_as_it_is() {
+    let lab = Lab::new();
+    lab.run(&["run", "--", "true"]).exits(0);
+    let path = lab.state().join("gleaner.db");
+    let mut bytes = fs::read(&path).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..].fill(0xa5);
+    fs::write(&path, &bytes).unwrap();
+    assert!(text(&lab.run(&["status"]).exits(3)["errors"][0]["message"]).contains("is damaged"));
+    assert!(fs::read(path).unwrap() == bytes);
+}
