@@ -50,7 +50,7 @@ impl Scenario {
 
     pub(crate) fn task(mut self, cost: f64, needs: Needs, after: &[usize]) -> Self {
         let task = self.workload.push(Work(cost), needs);
-        self.workload.wait_for(task, after.iter().copied().map(TaskId::new).collect());
+        self.workload.graph.wait_for(task, after.iter().copied().map(TaskId::new).collect());
         self
     }
 

@@ -37,7 +37,13 @@ pub(super) enum Command {
     #[command(after_help = EXAMPLES)]
     Run(Run),
     /// Validate and expand a sweep, without contacting any host
-    Check(Input),
+    Check {
+        /// Print the graph of tasks in Graphviz's language
+        #[arg(long)]
+        dot: bool,
+        #[command(flatten)]
+        input: Input,
+    },
     /// Say when a sweep would finish
     Forecast(Forecast),
     /// Show which tasks would run where, and why each host is used or left out
@@ -140,9 +146,9 @@ pub(super) struct Planning {
     /// Use as few hosts as the deadline allows, and more only if it comes into doubt
     #[arg(long, requires = "deadline")]
     frugal: bool,
-    /// How tasks are given to hosts
-    #[arg(long, value_name = "NAME", default_value = POLICIES[0].name, value_parser = policies())]
-    policy: Policy,
+    /// How tasks are given to hosts; auto by default
+    #[arg(long, value_name = "NAME", value_parser = policies())]
+    pub(super) policy: Option<Policy>,
     /// How owners' load is predicted
     #[arg(long, value_name = "NAME", default_value = Model::default().name(), value_parser = models())]
     pub(super) model: Model,
@@ -157,7 +163,7 @@ pub(super) struct Planning {
 impl Planning {
     pub(super) fn strategy(&self, deadline: Option<Moment>) -> Strategy {
         Strategy {
-            policy: self.policy,
+            policy: self.policy.unwrap_or(POLICIES[0]),
             model: self.model,
             budget: Steps((self.budget.0 * STEPS_A_SECOND) as u64),
             seed: self.seed,

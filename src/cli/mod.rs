@@ -57,7 +57,7 @@ pub(crate) fn main() -> ExitCode {
 fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
     match command {
         Command::Agent(command) => be_agent(command),
-        Command::Check(input) => check(&input, output),
+        Command::Check { dot, input } => check(&input, dot, output),
         Command::Run(arguments) => block_on(run::run(arguments, output)),
         Command::Forecast(arguments) => block_on(predict::forecast(arguments, output)),
         Command::Plan { svg, pilot, predict } => block_on(predict::plan(predict, svg, pilot, output)),
@@ -95,13 +95,15 @@ fn be_agent(command: AgentCommand) -> Result<Status, Refusal> {
     Ok(Status::Done)
 }
 
-fn check(input: &Input, output: Output) -> Result<Status, Refusal> {
+fn check(input: &Input, dot: bool, output: Output) -> Result<Status, Refusal> {
     if input.hosts.files.is_empty() && input.command_line().is_empty() {
         return Err(no_tasks());
     }
     let sweep = load(&input.hosts.files, &input.command_line())?;
     output::warn(sweep.notes.obstacles.iter());
-    output.show(|| report::check::text(&sweep), || report::check::json(&sweep, service::now()))?;
+    let dot = dot.then(|| report::dot::text(&sweep));
+    let text = || dot.clone().unwrap_or_else(|| report::check::text(&sweep));
+    output.show(text, || report::check::json(&sweep, dot.as_deref(), service::now()))?;
     Ok(Status::Done)
 }
 

@@ -70,15 +70,25 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
     if let Some(names) = arguments.compare.as_mut().filter(|names| names.contains(['.', '/'])) {
         arguments.predict.input.hosts.files.insert(0, std::mem::take(names).into());
     }
-    let named = arguments
+    let mut named = arguments
         .compare
         .iter()
         .flat_map(|names| names.split_terminator(','))
         .map(policy)
         .collect::<Result<Vec<_>, _>>()?;
+    // The chosen policy comes first, which makes it the one whose attempts are listed.
+    let is_everyone = arguments.compare.is_some() && named.is_empty();
+    let chosen = arguments.predict.planning.policy.or(arguments.compare.is_none().then_some(POLICIES[0]));
+    named.extend(POLICIES.into_iter().filter(|_| is_everyone));
+    named.retain(|policy| chosen.is_none_or(|chosen| chosen.name != policy.name));
+    named.splice(..0, chosen);
     let chart = Chart::of(arguments.svg.clone(), output)?;
-    let study = Study::make(&arguments.predict, None).await?;
-    let (case, freight, prospects) = (&study.case, study.sweep.freight(), study.case.prospects());
+    let mut study = Study::make(&arguments.predict, None).await?;
+    if study.case.workload.freight.files.is_empty() {
+        // Files are counted, and can be lost, even where they take no time.
+        study.case.workload = study.sweep.laden(true);
+    }
+    let (case, prospects) = (&study.case, study.case.prospects());
     let appraiser = Appraiser::new(most_guests(&case.workload), arguments.predict.planning.model);
     let recordings =
         study.sweep.hosts.iter().map(|host| Recording::of(host, appraiser.clone(), study.clock.now)).collect();
@@ -87,7 +97,7 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
         Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(arguments.cost_error),
         &prospects,
         &case.pool(),
-        Some(Detail { recordings, freight: &freight, failures }),
+        Some(Detail { recordings, failures }),
     );
 
     let told = match arguments.hide_costs {
@@ -99,18 +109,10 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
         let case = Case { tactics: Tactics { policy, ..told.tactics }, ..told.clone() };
         Trial::run(&case, &world, setting, &mut Random::seed_from_u64(told.tactics.seed))
     };
-    let trials: Vec<Trial> = match (&arguments.compare, named.is_empty()) {
-        // One that cannot take this pool is left out, unless it was asked for.
-        (Some(_), true) => POLICIES.into_iter().filter_map(|policy| trial(policy).ok()).collect(),
-        _ => {
-            let policies = if named.is_empty() { vec![told.tactics.policy] } else { named };
-            policies
-                .into_iter()
-                .map(trial)
-                .collect::<Result<_, _>>()
-                .map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?
-        }
-    };
+    // One that cannot take this pool is left out, unless it was asked for.
+    let trials = named.into_iter().map(trial).enumerate().filter(|(place, trial)| trial.is_ok() || !is_everyone || *place == 0);
+    let trials = trials.map(|(_, trial)| trial).collect::<Result<Vec<Trial>, _>>();
+    let trials = trials.map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?;
     if trials.iter().flat_map(|trial| &trial.runs).any(|run| run.ledger.unfinished > 0) {
         let problem = Problem::new("hosts fail too often for the tasks to finish")
             .suggest("make --fail-every longer than the longest task");

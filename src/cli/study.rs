@@ -63,7 +63,8 @@ impl Study {
         let findings = visit_undescribed(&sweep).await?;
         let clock = clock();
         let strategy = strategy(planning, &clock)?;
-        let workload = left.as_ref().map_or_else(|| sweep.workload.clone(), |left| sweep.workload.subset(left).into());
+        let whole = sweep.laden(false);
+        let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { service::now() } else { clock.now };
@@ -88,7 +89,7 @@ impl Study {
         let (engine, mut plan) =
             self.case.engine().map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?;
         if let Some(left) = &self.left {
-            plan.bars.iter_mut().for_each(|bar| bar.task = left[bar.task.index()]);
+            plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = left[bar.task.index()]);
         }
         if self.strategy.is_frugal {
             // The policy was shown only the hosts in use.
@@ -106,7 +107,7 @@ impl Study {
     pub(super) fn planned<'a>(&'a self, scheme: &'a Scheme) -> Planned<'a> {
         let (Scheme { pool, plan, absences, .. }, costs_are_known) =
             (scheme, self.case.costs.cover(&self.case.workload));
-        Planned { sweep: &self.sweep, pool, plan, strategy: self.strategy, absences, costs_are_known }
+        Planned { sweep: &self.sweep, pool, plan, freight: &self.case.workload.freight, strategy: self.strategy, absences, costs_are_known }
     }
 }
 

@@ -21,6 +21,9 @@ macro_rules! position {
 
 position!(TaskId);
 position!(HostId);
+position!(GateId);
+position!(FileId);
+position!(DiskId);
 
 /// Tasks that run one program share what is learned about its cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

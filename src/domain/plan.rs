@@ -1,12 +1,16 @@
 //! The Gantt plan.
 
-use super::{HostId, Seconds, TaskId};
+use super::{HostId, Seconds, TaskId, Transfer, Workload};
 
 /// Who runs what, and when. Its times are means.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
-    /// In the order of placing, which is the order in time on any one slot.
+    /// One for each task, after those that it waits for, and in order of time on any one slot.
     pub(crate) bars: Vec<Bar>,
+    /// Tasks that run once more beside a reader, in place of a transfer.
+    pub(crate) duplicates: Vec<Bar>,
+    /// In order of time.
+    pub(crate) shipments: Vec<Shipment>,
     /// One for each host, by id.
     pub(crate) verdicts: Vec<Verdict>,
     /// No plan for these tasks and hosts ends sooner at mean load.
@@ -22,6 +26,15 @@ pub(crate) struct Bar {
     pub(crate) width: u32,
     pub(crate) start: Seconds,
     pub(crate) end: Seconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Shipment {
+    pub(crate) transfer: Transfer,
+    /// When it has its link.
+    pub(crate) start: Seconds,
+    pub(crate) end: Seconds,
+    pub(crate) arrival: Seconds,
 }
 
 /// Why a host is in the plan, or is not.
@@ -46,7 +59,26 @@ pub(crate) enum Verdict {
 }
 
 impl Plan {
+    /// When the last task has ended, and the last output is back.
     pub(crate) fn makespan(&self) -> Seconds {
-        self.bars.iter().map(|bar| bar.end).max().unwrap_or_default()
+        let arrivals = self.shipments.iter().map(|shipment| shipment.arrival);
+        self.bars.iter().map(|bar| bar.end).chain(arrivals).max().unwrap_or_default()
+    }
+
+    /// The chain that leads to the task which ends last. Each of its tasks is the last to end of those that the next
+    /// waits for. It is empty if no task waits for another.
+    pub(crate) fn critical_path(&self, workload: &Workload) -> Vec<TaskId> {
+        if !workload.has_dependencies() {
+            return Vec::new();
+        }
+        let mut ends = vec![None; workload.len()];
+        self.bars.iter().enumerate().for_each(|(position, bar)| ends[bar.task.index()] = Some((bar.end, position)));
+        let last = |tasks: &mut dyn Iterator<Item = TaskId>| {
+            tasks.filter_map(|task| Some((ends[task.index()]?, task))).max().map(|(_, task)| task)
+        };
+        let back = |&task: &TaskId| last(&mut workload.before(task).iter().copied());
+        let mut path = Vec::from_iter(std::iter::successors(last(&mut workload.tasks()), back));
+        path.reverse();
+        path
     }
 }

@@ -1,15 +1,16 @@
 //! Tasks as a scheduler sees them: costs, constraints and dependencies, in a few bytes each.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Bytes, Grid, HostId, ProgramId, Seconds, TaskId, Work};
+use super::{Bytes, Freight, Graph, Grid, HostId, Neighbours, ProgramId, Seconds, TaskId, Work};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Workload {
     demands: Vec<Demand>,
-    before: BTreeMap<TaskId, Vec<TaskId>>,
-    after: BTreeMap<TaskId, Vec<TaskId>>,
+    pub(crate) graph: Graph,
+    pub(crate) freight: Freight,
+    /// By task, or empty: none starts sooner, as it waits for a task that is running.
+    pub(crate) releases: Vec<Seconds>,
 }
 
 #[derive(Clone, Debug)]
@@ -99,14 +100,6 @@ impl Workload {
         TaskId::new(self.demands.len() - 1)
     }
 
-    /// Makes `task` wait for `earlier`, which holds no repeats. Called at most once for a task.
-    pub(crate) fn wait_for(&mut self, task: TaskId, earlier: Vec<TaskId>) {
-        if !earlier.is_empty() {
-            earlier.iter().for_each(|&first| self.after.entry(first).or_default().push(task));
-            self.before.insert(task, earlier);
-        }
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.demands.len()
     }
@@ -123,38 +116,42 @@ impl Workload {
         &self.demands
     }
 
-    pub(crate) fn before(&self, task: TaskId) -> &[TaskId] {
-        self.before.get(&task).map_or(&[], Vec::as_slice)
+    /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.
+    pub(crate) fn before(&self, task: TaskId) -> Neighbours<'_> {
+        self.graph.before(task)
     }
 
-    pub(crate) fn after(&self, task: TaskId) -> &[TaskId] {
-        self.after.get(&task).map_or(&[], Vec::as_slice)
+    pub(crate) fn after(&self, task: TaskId) -> Neighbours<'_> {
+        self.graph.after(task)
     }
 
     pub(crate) fn has_dependencies(&self) -> bool {
-        !self.before.is_empty()
+        !self.graph.gates().is_empty()
     }
 
-    /// The tasks, each after all that it waits for. Those in or behind a cycle are left out.
-    pub(crate) fn in_order(&self) -> Vec<TaskId> {
-        let mut waits: Vec<usize> = self.tasks().map(|task| self.before(task).len()).collect();
-        let mut order: Vec<TaskId> = self.tasks().filter(|task| waits[task.index()] == 0).collect();
-        let mut next = 0;
-        while let Some(&task) = order.get(next) {
-            for &later in self.after(task) {
-                waits[later.index()] -= 1;
-                if waits[later.index()] == 0 {
-                    order.push(later);
-                }
+    /// Whether a task may have to wait for anything but a slot.
+    pub(crate) fn has_waits(&self) -> bool {
+        self.has_dependencies() || !self.releases.is_empty() || self.freight.takes_time()
+    }
+
+    /// With every dependency turned round, and no files.
+    pub(crate) fn reversed(&self) -> Self {
+        Self { demands: self.demands.clone(), graph: self.graph.reversed(), ..Self::default() }
+    }
+
+    /// The program's tasks need at least this much.
+    pub(crate) fn raise_memory(&mut self, program: ProgramId, memory: Bytes) {
+        for alike in self.demands.chunk_by_mut(|one, next| Arc::ptr_eq(&one.needs, &next.needs)) {
+            if alike[0].needs.program == program && alike[0].needs.memory < memory {
+                let needs = Arc::new(Needs { memory, ..Needs::clone(&alike[0].needs) });
+                alike.iter_mut().for_each(|demand| demand.needs = needs.clone());
             }
-            next += 1;
         }
-        order
     }
 
     /// As if no cost had been stated.
     pub(crate) fn without_costs(&self) -> Self {
-        let mut blank = Self { demands: Vec::new(), before: self.before.clone(), after: self.after.clone() };
+        let mut blank = Self { graph: self.graph.clone(), freight: self.freight.clone(), ..Self::default() };
         for Demand { point, needs, .. } in &self.demands {
             blank.push_at(
                 *point,
@@ -168,11 +165,6 @@ impl Workload {
     /// Only `tasks`, which are sorted, numbered anew. The others count as done.
     pub(crate) fn subset(&self, tasks: &[TaskId]) -> Self {
         let demands = tasks.iter().map(|&task| self.demand(task).clone()).collect();
-        let mut subset = Self { demands, ..Self::default() };
-        for (index, &task) in tasks.iter().enumerate() {
-            let earlier = self.before(task).iter().filter_map(|first| tasks.binary_search(first).ok());
-            subset.wait_for(TaskId::new(index), earlier.map(TaskId::new).collect());
-        }
-        subset
+        Self { demands, graph: self.graph.subset(tasks), freight: self.freight.subset(tasks), releases: Vec::new() }
     }
 }

@@ -18,12 +18,17 @@ pub(crate) struct Attempt {
     /// One of the slots that it holds.
     pub(crate) slot: u32,
     pub(crate) started: Seconds,
-    pub(super) has_begun: bool,
+    /// In the plan that it was started under.
+    pub(super) rank: u32,
+    /// It runs only to leave its outputs on its disk, and another attempt gives the task its result.
+    pub(crate) is_duplicate: bool,
+    pub(crate) has_begun: bool,
+    pub(super) has_outputs: bool,
     /// Its process has ended, and only its results are still to come.
     pub(crate) has_exited: bool,
     pub(crate) is_cancelled: bool,
     /// It has been asked for a checkpoint, to go on elsewhere.
-    pub(super) is_leaving: bool,
+    pub(crate) is_leaving: bool,
     /// The idle seconds that a checkpoint spares it.
     pub(crate) head_start: Seconds,
     /// The idle seconds that it had had when it was last heard of, and when that was.
@@ -137,7 +142,8 @@ impl Engine {
         let left =
             Estimate::of(self.outlook(attempt, capacity, now).1, self.costs.waiting(&demand.needs, capacity), &met);
         let stall = self.stall(attempt, now);
-        Estimate { mean: left.mean + stall, deviation: Seconds(left.deviation.0.hypot(stall.0)) }
+        let staging = if attempt.has_begun { Seconds::ZERO } else { self.wait_for_inputs(attempt.task, attempt.host) };
+        Estimate { mean: staging + left.mean + stall, deviation: Seconds(left.deviation.0.hypot(stall.0)) }
     }
 
     /// How many times its expected cost a running task now seems to need.
@@ -168,6 +174,6 @@ impl Engine {
 
     /// The attempts that may still give their task its result.
     pub(crate) fn contending(&self) -> impl Iterator<Item = &Attempt> {
-        self.attempts.values().filter(|attempt| !attempt.is_cancelled)
+        self.attempts.values().filter(|attempt| !attempt.is_cancelled && !attempt.is_duplicate)
     }
 }

@@ -24,6 +24,7 @@ impl Engine {
         // One with a checkpoint is moved instead, and one out of reach may well be done by now.
         needs.may_copy
             && !needs.may_move
+            && self.has_all_inputs(task)
             && self.tasks[task.index()].failures == 0
             && self.contenders_of(task).all(|attempt| !attempt.has_exited && self.pool.get(attempt.host).is_some())
     }
@@ -75,7 +76,8 @@ impl Engine {
         if hosts.is_empty() || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots) {
             return;
         }
-        let (caution, ends) = (self.caution(now), self.running_ends(1.0, now));
+        let (caution, mut ends) = (self.caution(now), self.running_ends(1.0, now));
+        ends.sort_by_key(|&(end, task)| Reverse(end + self.tail(task).unwrap_or_default()));
         let running = |task| {
             self.contenders_of(task).map(|attempt| self.time_left(attempt, now)).min_by_key(|left| left.cautious(1.0))
         };
@@ -104,8 +106,8 @@ impl Engine {
         let mut copies = Vec::new();
         for &(_, task) in ends.iter().take(TASKS_CONSIDERED).filter(|(_, task)| !planned.contains(task)) {
             let (Some(own), Some((copy, host))) = (running(task), best_copy(task, &hosts)) else { continue };
-            // Tasks that wait for this one are held up by any delay at all.
-            let matters_after = if self.workload.after(task).is_empty() { others_end } else { Seconds::ZERO };
+            let slack = self.slack(task, now);
+            let matters_after = if self.workload.after(task).is_empty() { others_end.max(slack) } else { slack };
             let gain = Seconds(own.law().excess(copy.cautious(caution).max(matters_after).0));
             let rescue = self
                 .tactics

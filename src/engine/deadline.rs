@@ -117,30 +117,17 @@ impl Engine {
     fn burden(&self, now: Seconds) -> Option<Burden> {
         self.unfinished().try_for_each(|task| self.costs.source(&self.workload.demand(task).needs).map(drop))?;
         let mut programs: BTreeMap<ProgramId, (Vec<&Demand>, Work)> = BTreeMap::new();
-        let mut chains: BTreeMap<TaskId, Work> = BTreeMap::new();
-        let order = if self.workload.has_dependencies() {
-            self.workload.in_order()
-        } else {
-            Vec::from_iter(self.workload.tasks())
-        };
-        let mut longest = Work(0.0);
-        for task in order.into_iter().filter(|&task| self.is_unfinished(task)) {
-            let demand = self.workload.demand(task);
-            let work = self.work_left(task, now);
-            let chain = work
-                + self
-                    .workload
-                    .before(task)
-                    .iter()
-                    .filter_map(|earlier| chains.get(earlier))
-                    .copied()
-                    .max()
-                    .unwrap_or_default();
-            chains.extend((!self.workload.after(task).is_empty()).then_some((task, chain)));
+        let chains = self.workload.forwards(|task, earlier: Option<Work>| {
+            if !self.is_unfinished(task) {
+                return Work(0.0);
+            }
+            let (demand, work) = (self.workload.demand(task), self.work_left(task, now));
             let (demands, total) = programs.entry(demand.needs.program).or_default();
             demands.push(demand);
-            (*total, longest) = (*total + work, longest.max(chain));
-        }
+            *total += work;
+            work + earlier.unwrap_or_default()
+        });
+        let longest = chains.into_iter().max().unwrap_or_default();
         let work: Work = programs.values().map(|(_, work)| *work).sum();
         let variances = programs.values().map(|(demands, total)| {
             let belief = self.costs.belief(demands);

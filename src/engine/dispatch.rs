@@ -9,7 +9,10 @@ impl Engine {
     /// The next attempt to start. Call it until it gives `None`, after every event and at `poll_timeout`.
     pub(crate) fn poll_start(&mut self, now: Seconds) -> Option<Attempt> {
         self.think(now);
-        let (task, host) = self.own_work().or_else(|| self.others_work(now)).or_else(|| self.copy(now))?;
+        if let Some(attempt) = self.own_work(now) {
+            return Some(attempt);
+        }
+        let (task, host) = self.others_work(now).or_else(|| self.copy(now))?;
         Some(self.start(task, host, now))
     }
 
@@ -19,11 +22,14 @@ impl Engine {
     }
 
     /// Every slot starts its own work before any takes another's.
-    fn own_work(&mut self) -> Option<(TaskId, HostId)> {
+    fn own_work(&mut self, now: Seconds) -> Option<Attempt> {
         while let Some(&host) = self.stirred.first() {
+            if let Some(duplicate) = self.duplicate_due(host) {
+                return Some(self.start_duplicate(duplicate, now));
+            }
             if let Some(task) = self.next_in_line(host).filter(|&task| self.width(task, host) <= self.free_slots(host))
             {
-                return Some((task, host));
+                return Some(self.start(task, host, now));
             }
             self.idle.extend(self.stirred.pop_first());
         }
@@ -72,7 +78,8 @@ impl Engine {
             let lines = self.shared.lines(|task| self.situation().run(task, host).is_some() && !self.is_spared(host));
             return lines.filter_map(|line| line.iter().find(is_welcome)).min().map(|&(_, task)| task);
         }
-        free.filter(|lane| !lane.is_promised).filter_map(|lane| lane.queue.first()).min().map(|&(_, task)| task)
+        let open = free.filter(|lane| !lane.is_promised);
+        open.filter_map(|lane| lane.queue.first().filter(|(rank, _)| !lane.is_kept_from(*rank))).min().map(|&(_, task)| task)
     }
 
     pub(super) fn free_slots(&self, host: HostId) -> u32 {
@@ -86,7 +93,7 @@ impl Engine {
 
     pub(super) fn start(&mut self, task: TaskId, host: HostId, now: Seconds) -> Attempt {
         let id = AttemptId(self.next_attempt);
-        self.next_attempt += 1;
+        self.cancel_appointment(task);
         let (seat, width) = (self.unseat(task), self.width(task, host) as usize);
         if std::mem::replace(&mut self.tasks[task.index()].state, State::Running) == State::Running {
             self.copied.insert(task);
@@ -94,7 +101,8 @@ impl Engine {
         let lanes = &mut self.lanes[host.index()];
         let mut free: Vec<usize> = (0..lanes.len()).filter(|&slot| lanes[slot].running.is_none()).collect();
         free.sort_by_key(|&slot| {
-            (seat != Some(Seat { host, slot: slot as u32 }), !lanes[slot].is_promised, lanes[slot].queue.len())
+            let is_planned = seat.is_some_and(|seat| seat.host == host && (0..width).contains(&slot.wrapping_sub(seat.slot as usize)));
+            (!is_planned, !lanes[slot].is_promised, lanes[slot].queue.len())
         });
         free.iter().take(width).for_each(|&slot| (lanes[slot].running, lanes[slot].is_promised) = (Some(id), false));
         self.unhoused.extend((free.len() < width).then_some((host, id)));
@@ -103,28 +111,43 @@ impl Engine {
                 self.head_start(task, capacity, self.costs.idle_time(self.workload.demand(task), host, capacity))
             });
 
-        let attempt = Attempt {
-            id,
-            task,
-            host,
-            slot: free.first().map_or(0, |&slot| slot as u32),
-            started: now,
-            has_begun: false,
-            has_exited: false,
-            is_cancelled: false,
-            is_leaving: false,
-            head_start,
-            done: head_start,
-            heard: now,
-            stalled_since: None,
-        };
+        let taken = Seat { host, slot: free.first().map_or(0, |&slot| slot as u32) };
+        let attempt = Attempt { head_start, done: head_start, ..self.attempt(task, self.tasks[task.index()].rank, taken, now) };
         self.attempts.insert(id, attempt);
         self.contenders.insert((task, id));
+        if seat.is_none_or(|seat| seat.host != host) {
+            self.timetable.stray();
+        }
+        self.drop_overtaken(&attempt, now);
+        self.supply(&attempt, now);
         self.attention.reward();
         if matches!(self.conduct(), Conduct::Queue { copies: 2.. }) && self.shared.is_empty() {
             self.stir_all();
         }
         attempt
+    }
+
+    /// With the next id.
+    pub(super) fn attempt(&mut self, task: TaskId, rank: u32, Seat { host, slot }: Seat, now: Seconds) -> Attempt {
+        self.next_attempt += 1;
+        Attempt {
+            id: AttemptId(self.next_attempt - 1),
+            task,
+            host,
+            slot,
+            started: now,
+            rank,
+            is_duplicate: false,
+            has_begun: false,
+            has_outputs: false,
+            has_exited: false,
+            is_cancelled: false,
+            is_leaving: false,
+            head_start: Seconds::ZERO,
+            done: Seconds::ZERO,
+            heard: now,
+            stalled_since: None,
+        }
     }
 
     pub(super) fn cancel(&mut self, id: AttemptId) {

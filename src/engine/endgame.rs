@@ -15,7 +15,7 @@ pub(super) const MOST_COPIES_PLANNED: usize = 6;
 impl Engine {
     /// Whether slots may run out of work before long.
     pub(super) fn is_near_the_end(&self) -> bool {
-        self.has_few_left() || self.workload.has_dependencies() || self.attention.has_seen_leisure
+        self.has_few_left() || self.workload.has_dependencies() || !self.timetable.entries.is_empty() || self.attention.has_seen_leisure
     }
 
     fn has_few_left(&self) -> bool {
@@ -30,7 +30,8 @@ impl Engine {
         let steps =
             (self.tally.left.saturating_sub(self.contenders.len()) + 2 * MOST_COPIES_PLANNED) * self.attention.slots;
         let is_full = || self.seats().all(|(seat, lane)| lane.running.is_some() || self.is_spared(seat.host));
-        if !self.has_few_left() || self.workload.has_dependencies() || is_full() || !self.attention.affords(steps) {
+        let has_waits = || self.workload.has_dependencies() || self.do_files_take_time();
+        if !self.has_few_left() || has_waits() || is_full() || !self.attention.affords(steps) {
             return false;
         }
         let seats: Vec<Seat> = self.seats().map(|(seat, _)| seat).filter(|seat| !self.is_spared(seat.host)).collect();

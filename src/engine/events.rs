@@ -56,8 +56,15 @@ impl Engine {
 
     /// `None` if that attempt has ended already.
     pub(crate) fn handle_end(&mut self, id: AttemptId, ending: Ending, now: Seconds) -> Option<Fate> {
+        if matches!(ending, Ending::Done(_)) && !self.attempts.get(&id)?.has_outputs {
+            self.handle_outputs(id, now);
+        }
         self.handle_exit(id);
         let attempt = self.attempts.remove(&id)?;
+        if attempt.is_duplicate {
+            self.supply_all(now);
+            return Some(Fate::Moot);
+        }
         let Attempt { task, host, slot, .. } = attempt;
         self.contenders.remove(&(task, id));
         let stall = self.stall(&attempt, now);
@@ -68,6 +75,7 @@ impl Engine {
         Some(match ending {
             // A result is a result, even from an attempt that was being stopped.
             Ending::Done(took) if is_open => {
+                self.workload.freight.downloads(task).for_each(|file| self.carrier.note(file, None, true));
                 self.succeed(task, now);
                 let whole = took.map(|took| Took { idle: took.idle + attempt.head_start, ..took });
                 whole.into_iter().for_each(|took| self.learn(&attempt, took, now));
@@ -81,17 +89,20 @@ impl Engine {
     /// A host has joined, changed or, with `None`, gone. Its attempts go on until they are ended.
     pub(crate) fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
         let before = std::mem::replace(&mut self.pool.0[host.index()], capacity);
-        let lanes = &mut self.lanes[host.index()];
-        if lanes.len() == capacity.map_or(0, |capacity| capacity.slots as usize) {
+        if self.lanes[host.index()].len() == capacity.map_or(0, |capacity| capacity.slots as usize) {
             let spare = |capacity: Option<Capacity>| capacity.map_or(0.0, |capacity| capacity.spare_soon());
             if (spare(before) - spare(capacity)).abs() > SURPRISE {
                 self.ranking = None;
                 self.stirred.insert(host);
                 self.attention.alert();
+                self.timetable.stray();
             }
             return;
         }
-        let old = std::mem::replace(lanes, Lane::for_each_slot(&capacity));
+        self.drop_duplicates();
+        self.supply_all(now);
+        self.timetable.stray();
+        let old = std::mem::replace(&mut self.lanes[host.index()], Lane::for_each_slot(&capacity));
         let running = self.attempts.values().filter(|attempt| attempt.host == host && !attempt.has_exited);
         self.unhoused.extend(running.map(|attempt| (host, attempt.id)));
         self.house(host);
@@ -111,6 +122,7 @@ impl Engine {
         displaced.iter().for_each(|&task| _ = self.unseat(task));
         displaced.extend(old.iter().flat_map(Lane::waiting));
         self.seat_anew(displaced, now);
+        self.apply_peaks(now);
         self.stir_all();
         self.ranking = None;
         self.stirred.insert(host);
@@ -136,7 +148,7 @@ impl Engine {
         } else if self.tasks[task.index()].failures > self.workload.demand(task).needs.retries
             && matches!(ending, Ending::Failed | Ending::Refused)
         {
-            self.fail(task);
+            self.give_up(task, State::Failed);
             Fate::Failed
         } else {
             self.seat_anew(vec![task], now);
@@ -146,42 +158,15 @@ impl Engine {
 
     fn succeed(&mut self, task: TaskId, now: Seconds) {
         self.unseat(task);
-        self.settle(task, State::Done);
+        let ready = self.finish(task);
         Vec::from_iter(self.contenders_of(task).map(|loser| loser.id)).into_iter().for_each(|loser| self.cancel(loser));
         let program = self.workload.demand(task).needs.program;
         self.lacking.extend(self.refusals.remove(&task).into_iter().flatten().map(|host| (host, program)));
-        let mut ready = Vec::new();
-        for &later in self.workload.after(task) {
-            if let State::Waiting(count) = &mut self.tasks[later.index()].state {
-                *count -= 1;
-                ready.extend((*count == 0).then_some(later));
-            }
+        // A file may have gone while the others were on their way back.
+        if self.workload.freight.outputs(task).iter().any(|&file| self.storage().source(file).is_none()) {
+            self.lost.insert(task);
         }
         self.make_ready(ready, now);
-    }
-
-    pub(super) fn fail(&mut self, task: TaskId) {
-        self.settle(task, State::Failed);
-        let mut behind = self.workload.after(task).to_vec();
-        while let Some(later) = behind.pop() {
-            if matches!(self.tasks[later.index()].state, State::Waiting(_)) {
-                self.settle(later, State::Blocked);
-                behind.extend(self.workload.after(later));
-            }
-        }
-    }
-
-    pub(super) fn settle(&mut self, task: TaskId, state: State) {
-        self.tasks[task.index()].state = state;
-        self.failed_on.remove(&task);
-        self.copied.remove(&task);
-        self.saved.remove(&task);
-        self.tally.left -= 1;
-        *match state {
-            State::Done => &mut self.tally.done,
-            State::Failed => &mut self.tally.failed,
-            _ => &mut self.tally.blocked,
-        } += 1;
     }
 
     fn learn(&mut self, attempt: &Attempt, took: Took, now: Seconds) {

@@ -18,6 +18,9 @@ pub(super) struct Seat {
 pub(super) struct Lane {
     /// By rank in the plan.
     pub(super) queue: BTreeSet<(u32, TaskId)>,
+    /// The ranks of tasks that the plan starts here, and that are not overdue.
+    pub(super) kept_for: BTreeSet<u32>,
+    pub(super) duplicates: BTreeSet<(u32, TaskId)>,
     pub(super) running: Option<AttemptId>,
     /// Its last attempt stalled, and another is not expected to get on until this.
     pub(super) held_until: Seconds,
@@ -30,6 +33,11 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn for_each_slot(capacity: &Option<Capacity>) -> Vec<Self> {
         vec![Self::default(); capacity.map_or(0, |capacity| capacity.slots as usize)]
+    }
+
+    /// Whether a task of that rank has to let one go first that is not in the queue.
+    pub(super) fn is_kept_from(&self, rank: u32) -> bool {
+        self.kept_for.first().is_some_and(|&first| first < rank)
     }
 
     pub(super) fn waiting(&self) -> impl DoubleEndedIterator<Item = TaskId> {

@@ -4,31 +4,44 @@
 
 mod attempt;
 mod balance;
+mod carrier;
 mod copies;
 mod deadline;
 mod dispatch;
+mod duplicates;
 mod endgame;
 mod events;
+mod files;
+mod gates;
 mod lane;
 mod layout;
+mod memory;
 mod moves;
+mod outset;
 mod outside;
 mod packing;
 mod planning;
+mod remaking;
 mod review;
+mod revision;
 mod seating;
 mod shared;
+mod timetable;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::domain::{AttemptId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
+use crate::domain::{AttemptId, Bytes, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
 use crate::predict::{Costs, Pool};
 use crate::schedule::{Policy, Steps, TooManyHosts};
 pub(crate) use attempt::Attempt;
 use balance::Ranking;
 pub(crate) use events::{Ending, Fate};
+use carrier::Carrier;
+use gates::Latch;
+pub(crate) use moves::TIME_TO_MOVE;
+use timetable::Timetable;
 use lane::{Lane, Seat};
 use review::Attention;
 use shared::Shared;
@@ -54,6 +67,16 @@ pub(crate) struct Engine {
     costs: Costs,
     tactics: Tactics,
     tasks: Vec<Progress>,
+    /// By gate.
+    latches: Vec<Latch>,
+    timetable: Timetable,
+    carrier: Carrier,
+    /// Those that have yet to start, by task and rank.
+    duplicates: BTreeMap<(TaskId, u32), Seat>,
+    /// Finished tasks whose output is gone, and has not been needed since.
+    lost: BTreeSet<TaskId>,
+    /// The most memory that each program was seen to use.
+    peaks: BTreeMap<ProgramId, Bytes>,
     /// One lane for each slot of each host.
     lanes: Vec<Vec<Lane>>,
     /// Ready tasks that wait for any slot, under a policy with one queue.
@@ -109,7 +132,7 @@ struct Progress {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
-    /// For this many other tasks.
+    /// At this many gates.
     Waiting(u32),
     Ready,
     Running,
@@ -141,15 +164,19 @@ impl Engine {
         now: Seconds,
     ) -> Result<(Self, Plan), TooManyHosts> {
         let unplanned = |task| Progress {
-            state: State::Waiting(
-                workload.before(task).iter().filter(|&&first| success(first) != Some(true)).count() as u32
-            ),
+            state: State::Waiting(workload.graph.awaited_by(task).len() as u32),
             rank: u32::MAX,
             seat: None,
             failures: 0,
         };
         let mut engine = Self {
             tasks: workload.tasks().map(unplanned).collect(),
+            latches: workload.graph.gates().iter().map(|gate| Latch { undone: gate.earlier.len() as u32, given_up: 0 }).collect(),
+            timetable: Timetable::default(),
+            carrier: Carrier::new(&workload.freight),
+            duplicates: BTreeMap::new(),
+            lost: BTreeSet::new(),
+            peaks: BTreeMap::new(),
             lanes: pool.0.iter().map(Lane::for_each_slot).collect(),
             tally: Tally { left: workload.len(), ..Tally::default() },
             attention: Attention::new(&tactics, now),
@@ -183,7 +210,7 @@ impl Engine {
             .workload
             .tasks()
             .filter(|&task| success(task) == Some(true))
-            .for_each(|task| engine.settle(task, State::Done));
+            .for_each(|task| _ = engine.finish(task));
         engine
             .workload
             .tasks()

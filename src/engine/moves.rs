@@ -6,7 +6,7 @@ use crate::domain::{AttemptId, HostId, Seconds, TaskId, Work};
 use crate::predict::Capacity;
 
 /// Saving, fetching, sending and loading a checkpoint, beyond two launches.
-const TIME_TO_MOVE: Seconds = Seconds(3.0);
+pub(crate) const TIME_TO_MOVE: Seconds = Seconds(3.0);
 /// The task must end this much sooner, so that noise does not send it to and fro.
 const LEAST_SHARE_GAINED: f64 = 0.1;
 /// However much was saved, this share of the task is taken to be left.

@@ -19,6 +19,7 @@ impl Engine {
             self.tasks[task.index()].seat = self.unseat(task);
             self.tasks[task.index()].state = State::Waiting(1);
             self.held.insert(task);
+            self.cancel_appointment(task);
         }
     }
 
@@ -29,9 +30,13 @@ impl Engine {
 
     /// It may take only so many more of the host's slots. Those beyond are not expected before `until`.
     pub(crate) fn handle_room(&mut self, host: HostId, room: u32, until: Seconds) {
+        let before = self.free_slots(host);
         if room > std::mem::replace(&mut self.rooms[host.index()], room) {
             self.stirred.insert(host);
             self.attention.alert();
+        }
+        if self.free_slots(host) != before {
+            self.timetable.stray();
         }
         let free = self.lanes[host.index()].iter_mut().filter(|lane| lane.running.is_none());
         for (place, lane) in (0..).zip(free) {
@@ -47,28 +52,7 @@ impl Engine {
             Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.id))
                 .into_iter()
                 .for_each(|id| self.cancel(id));
-            self.fail(task);
-        }
-    }
-
-    /// A task that has failed gets another chance, as its host may have been at fault.
-    pub(crate) fn handle_retry(&mut self, task: TaskId, now: Seconds) {
-        if self.tasks[task.index()].state != State::Failed {
-            return;
-        }
-        (self.tally.failed, self.tally.left) = (self.tally.failed - 1, self.tally.left + 1);
-        self.tasks[task.index()].state = State::Waiting(0);
-        self.seat_anew(vec![task], now);
-        let mut behind = self.workload.after(task).to_vec();
-        while let Some(later) = behind.pop() {
-            let earlier = || self.workload.before(later).iter().map(|first| self.tasks[first.index()].state);
-            if self.tasks[later.index()].state == State::Blocked
-                && !earlier().any(|state| matches!(state, State::Failed | State::Blocked))
-            {
-                self.tasks[later.index()].state = State::Waiting(self.waits_of(later));
-                (self.tally.blocked, self.tally.left) = (self.tally.blocked - 1, self.tally.left + 1);
-                behind.extend(self.workload.after(later));
-            }
+            self.give_up(task, State::Failed);
         }
     }
 
@@ -116,9 +100,5 @@ impl Engine {
             }
             self.unhoused.remove(&(host, id));
         }
-    }
-
-    pub(super) fn waits_of(&self, task: TaskId) -> u32 {
-        self.workload.before(task).iter().filter(|first| self.tasks[first.index()].state != State::Done).count() as u32
     }
 }

@@ -1,8 +1,7 @@
 //! Asking the policy for a plan: at the start, and again for the tasks that have not begun.
 
-use super::lane::Seat;
 use super::{Engine, State};
-use crate::domain::{Bar, HostId, Plan, Seconds, Workload};
+use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use crate::predict::{Capacity, Pool, Source, horizon};
 use crate::schedule::{Conduct, Effort, Situation, Steps, TooManyHosts};
 
@@ -23,32 +22,33 @@ impl Engine {
         self.pool.0.iter_mut().flatten().for_each(|capacity| *capacity = capacity.over(horizon));
         self.mind_the_deadline(now);
         let plan = match self.tally.left == self.workload.len() {
-            true => self.plan(&self.workload, &[], self.tactics.budget)?,
-            false => self.plan_the_rest(self.tactics.budget, now)?,
+            true => self.plan(&self.workload, &[], |situation| self.ask(situation, self.tactics.budget))?,
+            false => self.plan_the_rest(now, |situation, _| self.ask(situation, self.tactics.budget))?,
         };
-        self.adopt(&plan);
+        self.adopt(&plan, now);
         Ok(plan)
     }
 
     /// How the sweep would go on from now, running tasks first. It changes nothing.
     pub(crate) fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
-        let plan = self.plan_the_rest(self.tactics.budget, now)?;
+        let plan = self.plan_the_rest(now, |situation, _| self.ask(situation, self.tactics.budget))?;
         Ok(Plan { bars: self.running_bars(now).into_iter().chain(plan.bars).collect(), ..plan })
     }
 
-    fn running_bars(&self, now: Seconds) -> Vec<Bar> {
-        let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
-            let task = self.attempts.get(&lane.running?)?.task;
-            Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
-        });
-        running.collect()
+    fn ask(&self, situation: &Situation, steps: Steps) -> Result<Plan, TooManyHosts> {
+        (self.tactics.policy.plan)(situation, Effort { steps, seed: self.tactics.seed })
     }
 
-    /// For the tasks that have not begun.
-    fn plan_the_rest(&self, budget: Steps, now: Seconds) -> Result<Plan, TooManyHosts> {
+    /// For the tasks that have not begun. The `planner` knows each by its position among them.
+    pub(super) fn plan_the_rest(
+        &self,
+        now: Seconds,
+        planner: impl FnOnce(&Situation, &[TaskId]) -> Result<Plan, TooManyHosts>,
+    ) -> Result<Plan, TooManyHosts> {
         let tasks = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state != State::Running));
-        let mut plan = self.plan(&self.workload.subset(&tasks), &self.running_bars(now), budget)?;
-        plan.bars.iter_mut().for_each(|bar| bar.task = tasks[bar.task.index()]);
+        let taken = [self.running_bars(now), self.withheld_bars(now)].concat();
+        let mut plan = self.plan(&self.rest(&tasks, now), &taken, |situation| planner(situation, &tasks))?;
+        plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = tasks[bar.task.index()]);
         Ok(plan)
     }
 
@@ -68,15 +68,26 @@ impl Engine {
     pub(super) fn plan_again(&mut self, now: Seconds) {
         let budget = Steps(if self.is_adaptive() { self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 });
         // If the policy refuses a pool that has grown, the old plan stands.
-        let Ok(plan) = self.plan_the_rest(budget, now) else { return };
-        self.attention.steps_spent += 50 * plan.bars.len() as u64;
+        self.replace_plan(now, |engine| engine.plan_the_rest(now, |situation, _| engine.ask(situation, budget)).ok());
+        self.attention.steps_spent += 50 * self.tally.left as u64;
+    }
+
+    /// The old plan's duplicates and transfers end with it, apart from those that attempts wait for.
+    pub(super) fn replace_plan(&mut self, now: Seconds, planner: impl FnOnce(&Self) -> Option<Plan>) {
+        self.drop_duplicates();
+        self.attempts.values_mut().for_each(|attempt| attempt.rank = u32::from(!attempt.is_duplicate));
+        self.carrier.want_nothing();
+        self.supply_all(now);
+        let Some(plan) = planner(self) else { return };
         let ready = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state == State::Ready));
         ready.iter().for_each(|&task| _ = self.unseat(task));
-        self.adopt(&plan);
+        // Ranks are given anew, and those of running tasks must not stand for others' appointments.
+        self.tasks.iter_mut().for_each(|task| task.rank = 0);
+        self.adopt(&plan, now);
         self.make_ready(ready, now);
     }
 
-    fn plan(&self, workload: &Workload, running: &[Bar], budget: Steps) -> Result<Plan, TooManyHosts> {
+    fn plan<T>(&self, workload: &Workload, running: &[Bar], planner: impl FnOnce(&Situation) -> T) -> T {
         let horizon = self.horizon();
         let view = |(index, capacity): (usize, &Option<Capacity>)| {
             let (host, capacity) = (HostId::new(index), (*capacity)?);
@@ -85,10 +96,7 @@ impl Engine {
                 .then(|| if is_myopic { self.as_it_looks(host, capacity) } else { capacity.over(horizon) })
         };
         let pool = Pool(self.pool.0.iter().enumerate().map(view).collect());
-        (self.tactics.policy.plan)(
-            &Situation { workload, pool: &pool, costs: &self.costs, running },
-            Effort { steps: budget, seed: self.tactics.seed },
-        )
+        planner(&Situation { workload, pool: &pool, costs: &self.costs, running })
     }
 
     /// As the Network Weather Service sees a host: a new process shares a CPU with all that is there, guests included.
@@ -98,17 +106,11 @@ impl Engine {
         Capacity { queue: capacity.queue.at_utilization(1.0 - share), ..capacity }
     }
 
-    fn adopt(&mut self, plan: &Plan) {
-        for (rank, bar) in plan.bars.iter().enumerate() {
-            let task = &mut self.tasks[bar.task.index()];
-            (task.rank, task.seat) = (rank as u32, Some(Seat { host: bar.host, slot: bar.slot }));
-        }
-    }
-
     /// About how long the unfinished tasks will take, which is the time over which load matters.
     pub(crate) fn horizon(&self) -> Seconds {
         let works = self.unfinished().map(|task| self.costs.work(self.workload.demand(task)));
         let hosts = self.pool.usable().filter(|(host, _)| !self.is_spared(*host)).map(|(_, capacity)| capacity);
-        if self.knows_costs() { horizon(works, hosts) } else { Seconds::HOUR }
+        let planned = (self.timetable.end - self.attention.now) * f64::from(!self.timetable.entries.is_empty());
+        if self.knows_costs() { horizon(works, hosts).max(planned) } else { Seconds::HOUR }
     }
 }

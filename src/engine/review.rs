@@ -15,6 +15,10 @@ const MOST_STEPS_SAVED: u64 = 1000 * STEPS_AN_EVENT;
 
 #[derive(Clone, Debug)]
 pub(super) struct Attention {
+    /// When the engine last thought.
+    pub(super) now: Seconds,
+    /// What planning a whole graph again takes, once that has been asked.
+    pub(super) steps_to_revise: Option<u64>,
     next_review: Option<Seconds>,
     pub(super) next_plan: Option<Seconds>,
     /// The number of finished tasks at which what was learned about costs is worth a new plan.
@@ -41,6 +45,8 @@ pub(super) struct Attention {
 impl Attention {
     pub(super) fn new(tactics: &Tactics, now: Seconds) -> Self {
         Self {
+            now,
+            steps_to_revise: None,
             next_review: None,
             next_plan: if let Conduct::Replanned { every } = tactics.policy.conduct { Some(now + every) } else { None },
             next_lesson: 0,
@@ -77,7 +83,8 @@ impl Attention {
 impl Engine {
     /// When to poll again even if nothing happens. Fresh news of hosts and attempts is of use just before.
     pub(crate) fn poll_timeout(&self) -> Option<Seconds> {
-        self.attention.next_review.into_iter().chain(self.attention.next_plan.filter(|_| self.has_waiting_work())).min()
+        let next_plan = self.attention.next_plan.filter(|_| self.has_waiting_work());
+        [self.attention.next_review, next_plan, self.timetable.timeout(), self.carrier.timeout()].into_iter().flatten().min()
     }
 
     /// For an engine that is replayed many times: it learns nothing, and each event pays for less thought.
@@ -93,6 +100,8 @@ impl Engine {
 
     /// Comes before free slots are filled.
     pub(super) fn think(&mut self, now: Seconds) {
+        self.attention.now = now;
+        self.lift_overdue_appointments(now);
         if let (Conduct::Replanned { every }, Some(_)) =
             (self.conduct(), self.attention.next_plan.take_if(|due| *due <= now))
         {
@@ -110,10 +119,13 @@ impl Engine {
         self.attention.copies_planned.clear();
         self.mind_the_deadline(now);
         // On one slot, every order ends at the same time.
-        self.attention.is_endgame_planned = self.attention.slots > 1 && {
-            self.apply_lessons(now);
-            self.plan_endgame(now)
-        };
+        self.attention.is_endgame_planned = self.attention.slots > 1
+            && if self.timetable.entries.is_empty() {
+                self.apply_lessons(now);
+                self.plan_endgame(now)
+            } else {
+                self.revise(now)
+            };
         (self.attention.is_alerted, self.attention.has_afterthought) = (false, true);
     }
 
@@ -122,7 +134,8 @@ impl Engine {
         if !self.copies.is_empty() || !std::mem::take(&mut self.attention.has_afterthought) {
             return;
         }
-        if self.is_near_the_end() {
+        // While a timetable is sure to hold, nothing can be gained by departing from it.
+        if self.is_near_the_end() && (self.timetable.entries.is_empty() || self.timetable.is_in_doubt) {
             self.cancel_losers(now);
             self.move_stragglers(now);
             self.speculate(now);
@@ -136,6 +149,7 @@ impl Engine {
     fn could_act(&self) -> bool {
         let has_choice = || {
             self.has_waiting_work()
+                || self.timetable.timeout().is_some()
                 || self.contending().any(|attempt| self.may_copy(attempt.task) || self.may_move(attempt))
         };
         let is_shared = || self.pool.usable().nth(1).is_some() || self.pool.slots() > 1 && self.has_waiting_work();

@@ -37,7 +37,7 @@ impl Engine {
             self.costs.waiting(&self.workload.demand(task).needs, capacity),
         );
         let time = Estimate::of(idle, waiting, &self.as_met(task, capacity, idle));
-        Some(Estimate { mean: capacity.launch + time.mean, ..time })
+        Some(Estimate { mean: self.wait_for_inputs(task, host) + capacity.launch + time.mean, ..time })
     }
 
     /// If not, no host that fits it has refused it or is shunned.
@@ -55,7 +55,7 @@ impl Engine {
     /// Queues tasks at their planned seats, or elsewhere if those are gone.
     pub(super) fn make_ready(&mut self, tasks: Vec<TaskId>, now: Seconds) {
         let mut unseated = Vec::new();
-        for task in tasks {
+        for task in self.admit(tasks) {
             let exists = |seat: &Seat| {
                 (seat.slot as usize) < self.lanes[seat.host.index()].len()
                     && !self.is_spared(seat.host)
@@ -70,10 +70,13 @@ impl Engine {
     }
 
     /// Queues each task where it should end first.
-    pub(super) fn seat_anew(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
+    pub(super) fn seat_anew(&mut self, tasks: Vec<TaskId>, now: Seconds) {
+        let mut tasks = self.admit(tasks);
         if tasks.is_empty() {
             return;
         }
+        self.timetable.stray();
+        tasks.iter().for_each(|&task| self.cancel_appointment(task));
         tasks.iter().for_each(|&task| self.enlist_for(task));
         if self.has_one_queue() {
             return self.share(tasks);
@@ -85,7 +88,8 @@ impl Engine {
         for task in tasks {
             let offers = backlogs.iter().filter_map(|&(backlog, seat)| {
                 Some((
-                    backlog + self.run(task, seat.host).filter(|_| !self.shuns(task, seat.host))?.mean,
+                    backlog.max(self.wait_for_inputs(task, seat.host))
+ + self.run(task, seat.host).filter(|_| !self.shuns(task, seat.host))?.mean,
                     seat,
                     backlog,
                 ))
@@ -123,6 +127,8 @@ impl Engine {
 
     /// Returns its rank.
     fn mark_ready(&mut self, task: TaskId, seat: Option<Seat>) -> u32 {
+        self.locate_inputs(task);
+        self.stir_duplicates(task);
         let progress = &mut self.tasks[task.index()];
         (progress.state, progress.seat) = (State::Ready, seat);
         progress.rank

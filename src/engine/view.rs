@@ -83,6 +83,9 @@ impl Engine {
                 Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.host)),
                 self.workload.demand(task).needs.may_copy,
             );
+            if let State::Waiting(count) = self.tasks[task.index()].state {
+                assert_eq!(count, self.waits_of(task) + u32::from(self.held.contains(&task)));
+            }
             assert_eq!(self.tasks[task.index()].state == State::Running, !hosts.is_empty());
             let running = self.contenders_of(task).filter(|attempt| !attempt.has_exited);
             assert!(running.count() <= 1 || may_copy, "a task that may not be copied runs twice at once");
@@ -95,7 +98,9 @@ impl Engine {
         );
         for attempt in self.attempts.values() {
             let mut earlier = self.workload.before(attempt.task).iter();
-            assert!(earlier.all(|task| self.tasks[task.index()].state == State::Done), "started too soon");
+            let is_done = earlier.all(|task| self.tasks[task.index()].state == State::Done);
+            // What it has read may have been lost since.
+            assert!(is_done || attempt.has_begun || attempt.is_cancelled, "started too soon");
             assert!(self.workload.demand(attempt.task).needs.allows(attempt.host));
             if let Some(run) = self
                 .situation()

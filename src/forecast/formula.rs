@@ -10,6 +10,7 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     let situation = engine.situation();
     if engine.attempts().next().is_some()
         || situation.workload.has_dependencies()
+        || engine.do_files_take_time()
         || matches!(engine.conduct(), Conduct::Queue { .. })
     {
         return None;

@@ -138,7 +138,7 @@ fn sampled(
     let (seeds, slots) = (&mut Random::seed_from_u64(care.seed), situation.pool.slots());
     // Near the end, every slot is looked at again and again, and the last tasks are planned many times.
     let last = if engine.is_adaptive() { tasks.min(8 * slots) } else { 0 };
-    let plain = tasks + 6 * last + slots + 1;
+    let plain = tasks + situation.workload.freight.files.len() + 6 * last + slots + 1;
     let thought = (last * last * slots / 2).min(STEPS_A_REPLAY as usize) / STEPS_AN_ATTEMPT;
     let largest_share = match care.effort / (plain + thought) {
         ENOUGH_RUNS.. => None,

@@ -63,6 +63,11 @@ impl Capacity {
         Some(needs.cpus.max(for_memory)).filter(|&width| width <= self.slots)
     }
 
+    /// No owner is expected to hold anything up.
+    pub(crate) fn is_certain(&self) -> bool {
+        self.stint(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0
+    }
+
     /// The mean work that one slot does in a second.
     pub(crate) fn rate(&self) -> Speed {
         self.speed * (1.0 - self.queue.utilization())

@@ -1,15 +1,17 @@
 //! A sweep, expanded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{count, document, printable, problems};
-use crate::domain::{FileRef, Moment, TaskId};
+use crate::domain::{FileRef, Gate, Moment, TaskId};
 use crate::spec::Sweep;
 
 const TASKS_SHOWN: usize = 3;
+/// With more pairs than this, a gate is listed once, and not in the `after` of each of its tasks.
+const MOST_PAIRS: usize = 100_000;
 
 pub(crate) fn text(sweep: &Sweep) -> String {
     let total = sweep.workload.len();
@@ -34,7 +36,7 @@ fn paths(files: &[FileRef]) -> Vec<&str> {
     files.iter().map(|file| file.path.as_str()).collect()
 }
 
-pub(crate) fn json(sweep: &Sweep, at: Moment) -> impl Serialize {
+pub(crate) fn json<'a>(sweep: &'a Sweep, dot: Option<&str>, at: Moment) -> impl Serialize + use<'a> {
     /// Written one task at a time, as a million of them would not fit in memory as values.
     struct Tasks<'a>(&'a Sweep);
 
@@ -54,18 +56,28 @@ pub(crate) fn json(sweep: &Sweep, at: Moment) -> impl Serialize {
     let hosts: Vec<Value> = sweep.hosts.iter().map(|host| json!({ "id": host.name })).collect();
     let warnings: Vec<Value> =
         sweep.notes.warnings.iter().chain(sweep.notes.obstacles.iter()).map(problems::json).collect();
-    let rest = document(at, json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings }));
+    let names = |tasks: &[TaskId]| Vec::from_iter(tasks.iter().map(|&task| sweep.name(task)));
+    let gathers = sweep.workload.graph.gates().iter().filter(|gate| is_gather(gate));
+    let gathers = Vec::from_iter(gathers.map(|gate| json!({ "tasks": names(&gate.later), "after": names(&gate.earlier) })));
+    let mut rest = document(at, json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings, "gathers": gathers }));
+    dot.into_iter().for_each(|dot| rest["dot"] = json!(dot));
     Check { rest, tasks: Tasks(sweep) }
 }
 
+fn is_gather(gate: &Gate) -> bool {
+    gate.later.len() > 1 && gate.earlier.len() * gate.later.len() > MOST_PAIRS
+}
+
 fn task(sweep: &Sweep, id: TaskId) -> Value {
-    let task = sweep.task(id);
+    let (task, graph) = (sweep.task(id), &sweep.workload.graph);
+    let gates = graph.awaited_by(id).iter().map(|&gate| graph.gate(gate)).filter(|gate| !is_gather(gate));
+    let earlier = BTreeSet::from_iter(gates.flat_map(|gate| &gate.earlier));
     json!({
         "id": task.name,
         "argv": task.argv,
         "params": BTreeMap::from_iter(task.params.iter().cloned()),
         "inputs": paths(&task.inputs),
         "outputs": paths(&task.outputs),
-        "after": Vec::from_iter(sweep.workload.before(id).iter().map(|&earlier| sweep.name(earlier))),
+        "after": Vec::from_iter(earlier.into_iter().map(|&earlier| sweep.name(earlier))),
     })
 }

@@ -3,8 +3,10 @@
 pub(crate) mod backtest;
 pub(crate) mod basis;
 pub(crate) mod check;
+pub(crate) mod dot;
 pub(crate) mod forecast;
 mod gantt;
+mod graph;
 pub(crate) mod history;
 pub(crate) mod hosts;
 pub(crate) mod plan;

@@ -1,11 +1,14 @@
 //! A plan: its Gantt chart in the terminal, why each host is in or out, and its JSON.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::gantt::Gantt;
+use super::gantt::{Gantt, Mark};
 use super::text::{percent, table};
 use super::{Clock, count, document};
-use crate::domain::{HostId, Plan, Probability, Seconds, Verdict};
+use crate::domain::{Bar, Freight, HostId, Plan, Probability, Seconds, Verdict};
 use crate::predict::Pool;
 use crate::service::Strategy;
 use crate::spec::Sweep;
@@ -15,6 +18,8 @@ pub(crate) struct Planned<'a> {
     pub(crate) sweep: &'a Sweep,
     pub(crate) pool: &'a Pool,
     pub(crate) plan: &'a Plan,
+    /// Where the plan's transfers find their files.
+    pub(crate) freight: &'a Freight,
     pub(crate) strategy: Strategy,
     /// Why each host that is not in the pool is not, by id.
     pub(crate) absences: &'a [Option<String>],
@@ -25,7 +30,7 @@ pub(crate) struct Planned<'a> {
 impl Planned<'_> {
     fn task_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.sweep.hosts.len()];
-        self.plan.bars.iter().for_each(|bar| counts[bar.host.index()] += 1);
+        self.plan.bars.iter().chain(&self.plan.duplicates).for_each(|bar| counts[bar.host.index()] += 1);
         counts
     }
 
@@ -36,13 +41,11 @@ impl Planned<'_> {
     }
 
     fn gantt(&self) -> Gantt<'_> {
-        Gantt {
-            sweep: self.sweep,
-            pool: self.pool,
-            bars: &self.plan.bars,
-            dropped: &[],
-            is_timed: self.costs_are_known,
-        }
+        let (path, plan) = (BTreeSet::from_iter(self.critical_path()), self.plan);
+        let own = plan.bars.iter().map(|bar| if path.contains(&bar.task) { Mark::Critical } else { Mark::Plain });
+        let marks = own.chain(plan.duplicates.iter().map(|_| Mark::Duplicate)).collect();
+        let bars: Cow<[Bar]> = if plan.duplicates.is_empty() { plan.bars[..].into() } else { [&plan.bars[..], &plan.duplicates].concat().into() };
+        Gantt { sweep: self.sweep, pool: self.pool, bars, marks, is_timed: self.costs_are_known }
     }
 
     pub(super) fn bound(&self) -> String {
@@ -119,7 +122,8 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
         false => "",
     };
-    format!("{}. {end}\n{}\n\n{}\n{hosts}{note}", planned.headline(), planned.bound(), planned.gantt().text(columns))
+    let graph = String::from_iter(planned.graph_notes().into_iter().map(|note| note + "\n"));
+    format!("{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}", planned.headline(), planned.bound(), planned.gantt().text(columns))
 }
 
 pub(crate) fn svg(planned: &Planned) -> String {
@@ -137,20 +141,28 @@ pub(crate) fn svg(planned: &Planned) -> String {
         &planned.gantt(),
         &planned.headline(),
         &format!("{end}. {}", planned.bound()),
-        &Vec::from_iter(reasons),
+        &Vec::from_iter(planned.graph_notes().into_iter().chain(reasons)),
     )
 }
 
 pub(crate) fn json(planned: &Planned, deadline_chance: Option<Probability>, clock: &Clock) -> Value {
-    let assignments = planned.plan.bars.iter().map(|bar| {
+    let gantt = planned.gantt();
+    let assignments = gantt.bars.iter().zip(&gantt.marks).map(|(bar, mark)| {
         let (task, host) = (planned.sweep.name(bar.task), &planned.sweep.hosts[bar.host.index()].name);
-        json!({ "task": task, "host": host, "slot": bar.slot, "slots": bar.width, "start": bar.start, "end": bar.end })
+        let mut fields = json!({ "task": task, "host": host, "slot": bar.slot, "slots": bar.width, "start": bar.start, "end": bar.end });
+        match mark {
+            Mark::Critical => fields["critical"] = json!(true),
+            Mark::Duplicate => fields["duplicate"] = json!(true),
+            _ => {}
+        }
+        fields
     });
     let mut fields = planned.fields();
     fields["makespan"] = json!(planned.plan.makespan());
     fields["lower_bound"] = json!(planned.plan.lower_bound);
     fields["relative"] = json!(!planned.costs_are_known);
     fields["assignments"] = assignments.collect();
+    planned.add_graph_fields(&mut fields);
     if let Some(chance) = deadline_chance {
         fields["deadline_probability"] = json!(chance);
     }

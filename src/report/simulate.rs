@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::forecast::{chart, seconds};
-use super::gantt::Gantt;
+use super::gantt::{Gantt, Mark};
 use super::text::{percent, ruler, table};
 use super::{Clock, count, document, problems, svg};
 use crate::domain::{Bar, Bytes, HostId, Probability, Seconds};
@@ -81,11 +81,10 @@ impl Simulated<'_> {
     pub(crate) fn text(&self, columns: usize) -> String {
         let trial = &self.trials[0];
         let body = if self.is_single() {
-            let (bars, dropped) = self.bars();
             let verdict = self.deadline.map(|deadline| {
                 format!("The deadline is {}.\n", if self.first().makespan <= deadline { "met" } else { "missed" })
             });
-            self.gantt(&bars, &dropped).text(columns) + "\n" + &self.table() + &verdict.unwrap_or_default()
+            self.gantt().text(columns) + "\n" + &self.table() + &verdict.unwrap_or_default()
         } else if self.is_comparison {
             self.table() + "\n" + &self.bar_chart()
         } else {
@@ -100,16 +99,17 @@ impl Simulated<'_> {
         format!("{}\n\n{body}{}", self.headline(), self.trials.iter().filter_map(forecasts).collect::<String>())
     }
 
-    /// All attempts, and which of them gave no result.
-    fn bars(&self) -> (Vec<Bar>, Vec<bool>) {
+    fn gantt(&self) -> Gantt<'_> {
         let bar = |Entry { task, host, slot, start, end, outcome }| {
-            (Bar { task, host, slot, width: 1, start, end }, outcome != Outcome::Done)
+            let mark = match outcome {
+                Outcome::Done | Outcome::Moved => Mark::Plain,
+                Outcome::Duplicate => Mark::Duplicate,
+                Outcome::Cancelled | Outcome::Lost => Mark::Dropped,
+            };
+            (Bar { task, host, slot, width: 1, start, end }, mark)
         };
-        self.entries().into_iter().map(bar).unzip()
-    }
-
-    fn gantt<'a>(&'a self, bars: &'a [Bar], dropped: &'a [bool]) -> Gantt<'a> {
-        Gantt { sweep: self.sweep, pool: self.pool, bars, dropped, is_timed: true }
+        let (bars, marks): (Vec<Bar>, _) = self.entries().into_iter().map(bar).unzip();
+        Gantt { sweep: self.sweep, pool: self.pool, bars: bars.into(), marks, is_timed: true }
     }
 
     fn table(&self) -> String {
@@ -159,9 +159,8 @@ impl Simulated<'_> {
 
     pub(crate) fn svg(&self) -> String {
         if self.is_single() {
-            let (bars, dropped) = self.bars();
             let ending = format!("It ends after {}. Grey attempts were cancelled or lost.", self.first().makespan);
-            return svg::gantt(&self.gantt(&bars, &dropped), &self.headline(), &ending, &[]);
+            return svg::gantt(&self.gantt(), &self.headline(), &ending, &[]);
         }
         svg::ranges(&self.headline(), &self.ranges(), self.deadline)
     }

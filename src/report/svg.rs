@@ -2,7 +2,7 @@
 
 use quick_xml::escape::escape;
 
-use super::gantt::Gantt;
+use super::gantt::{Gantt, Mark};
 use super::printable;
 use crate::domain::{Bar, Seconds};
 
@@ -32,18 +32,23 @@ pub(super) fn gantt(gantt: &Gantt, title: &str, subtitle: &str, notes: &[String]
         }
         let is_thin = |bar: &Bar| x(bar.end) - x(bar.start) < THINNEST;
         for run in
-            bars.chunk_by(|(one, _), (next, _)| is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0)
+            bars.chunk_by(|(one, mark), (next, next_mark)| mark == next_mark && is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0)
         {
-            let ((first, is_dropped), end) = (run[0], run[run.len() - 1].0.end);
+            let ((first, mark), end) = (run[0], run[run.len() - 1].0.end);
             let start = first.start;
             let name = if run.len() == 1 { gantt.sweep.name(first.task) } else { format!("{} tasks", run.len()) };
             let (width, colour) = (
                 (x(end) - x(start) - 1.0).max(0.8),
-                if is_dropped { GREY } else { COLOURS[host.index() % COLOURS.len()] },
+                if mark == Mark::Dropped { GREY } else { COLOURS[host.index() % COLOURS.len()] },
             );
-            let title = safe(&format!("{name}: {} to {}", gantt.time(start), gantt.time(end)));
+            let (remark, style) = match mark {
+                Mark::Critical => (", on the critical path", " stroke=\"#e11d2e\" stroke-width=\"2.5\""),
+                Mark::Duplicate => (", a duplicate", " fill-opacity=\"0.55\""),
+                _ => ("", ""),
+            };
+            let title = safe(&format!("{name}: {} to {}{remark}", gantt.time(start), gantt.time(end)));
             body += &format!(
-                "<rect x=\"{:.1}\" y=\"{y}\" width=\"{width:.1}\" height=\"{}\" rx=\"2\" fill=\"{colour}\"><title>{title}</title></rect>\n",
+                "<rect x=\"{:.1}\" y=\"{y}\" width=\"{width:.1}\" height=\"{}\" rx=\"2\" fill=\"{colour}\"{style}><title>{title}</title></rect>\n",
                 x(start),
                 ROW - 2.0
             );

@@ -2,12 +2,13 @@
 //! risk, and more hosts are worth using than under a fixed plan.
 
 use super::bound::Bound;
+use super::graph::{self, Lister};
 use super::optimizer::optimize;
 use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
 use super::{Conduct, Effort, Policy, Situation, Steps, ghs};
-use crate::domain::{Plan, Seconds};
+use crate::domain::Plan;
 
 /// Not a share of the budget, so that a longer search only continues a shorter one.
 const MOST_STEPS_ON_SETS: u64 = 8_000_000;
@@ -22,22 +23,29 @@ pub(super) const POLICY: Policy = Policy {
 fn plan(situation: &Situation, effort: Effort) -> Plan {
     let survey = Survey::of(situation);
     let demands = situation.workload.demands();
-    let is_independent = !situation.workload.has_dependencies();
+    let is_independent = !situation.workload.has_waits();
     let has_host_costs = demands.iter().any(|demand| !demand.needs.host_costs.is_empty());
     let has_one_priority = demands.windows(2).all(|pair| pair[0].needs.priority == pair[1].needs.priority);
-    let is_certain =
-        situation.pool.usable().all(|(_, host)| host.stint(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0);
+    let is_certain = situation.pool.usable().all(|(_, host)| host.is_certain());
     // The optimizer may gather urgent tasks on one slot, which only per-host costs gain enough to justify.
     let optimizes = is_independent && (has_host_costs || has_one_priority);
     // No owner can hold up a task that may be copied.
     let can_escape = demands.iter().all(|demand| demand.needs.may_copy);
-    let choice = if can_escape || optimizes && (has_host_costs || is_certain) {
+    let choice = if can_escape || !is_independent && is_certain || optimizes && (has_host_costs || is_certain) {
         // Here a smaller set would win only by the partition's faults, and the optimizer would miss its hosts.
         Search::new(&survey, Exposure::LastTask).finish()
     } else {
         ghs::choose(&survey, Exposure::LastTask, Steps(effort.steps.0.min(MOST_STEPS_ON_SETS)))
     };
     let bound = Bound::of(&survey, &survey.suitable, effort.steps);
+    if !is_independent {
+        // Costs with no unit are too rough a guess to search on.
+        let steps = if situation.costs.cover(situation.workload) { effort.steps.0.saturating_sub(choice.steps) } else { 0 };
+        let effort = Effort { steps: Steps(steps), ..effort };
+        let best = graph::best(&Lister::new(&survey, &choice.hosts), choice.bars.clone(), bound.time, effort);
+        let better = (best != choice.bars).then_some(best);
+        return choice.plan(&survey, &bound, better);
+    }
     if !optimizes {
         return choice.plan(&survey, &bound, None);
     }

@@ -1,9 +1,15 @@
-//! A steady-state genetic algorithm over the host of each task, after Braun and others (2001).
+//! A steady-state genetic algorithm. For independent tasks it chooses each one's host, after Braun and others (2001).
+//! With dependencies or transfers it chooses their order, their hosts and the replicas of files together.
 
 use rand::RngExt;
 
+use super::bound::Bound;
+use super::graph::{self, Lister, Nursery, Specimen};
+use super::partition::partition;
+use super::survey::Survey;
 use super::trials::{self, Trial, Trials};
-use super::{Conduct, Policy};
+use super::{Conduct, Effort, Policy, Situation};
+use crate::domain::Plan;
 
 const POPULATION: usize = 16;
 /// The share of children that have two parents. The others are mutants of one.
@@ -13,8 +19,18 @@ pub(super) const POLICY: Policy = Policy {
     name: "genetic",
     summary: "a fixed plan, bred by a genetic algorithm for as long as --budget allows",
     conduct: Conduct::Fixed,
-    plan: |situation, effort| Ok(trials::plan(situation, effort, breed)),
+    plan: |situation, effort| Ok(plan(situation, effort)),
 };
+
+fn plan(situation: &Situation, effort: Effort) -> Plan {
+    if !situation.workload.has_waits() {
+        return trials::plan(situation, effort, breed);
+    }
+    let survey = Survey::of(situation);
+    let (lister, bound) = (Lister::new(&survey, &survey.suitable), Bound::beside(&survey, effort));
+    let founders = graph::founders(&lister, partition(situation, &lister.order(), &survey.suitable).bars);
+    survey.plan(Nursery::run(&lister, founders, bound.time, effort, breed_recipes).bars, &bound)
+}
 
 fn breed(trials: &mut Trials, founders: [Trial; 2]) {
     // The fittest is first.
@@ -29,11 +45,24 @@ fn breed(trials: &mut Trials, founders: [Trial; 2]) {
             let inherited = one.min(other)..one.max(other);
             genes[inherited.clone()].copy_from_slice(&father.genes[inherited]);
         }
-        let child = trials.judge(genes);
-        // Twins would soon fill the population.
-        if let Err(rank) = population.binary_search_by(|member| member.cost.total_cmp(&child.cost)) {
-            population.insert(rank, child);
-            population.truncate(POPULATION);
-        }
+        admit(&mut population, trials.judge(genes), |member| member.cost);
+    }
+}
+
+fn breed_recipes(nursery: &mut Nursery, mut population: Vec<Specimen>) {
+    while nursery.progress.goes_on() {
+        let mut draw = || nursery.random.random_range(0..population.len());
+        let (mother, father) = (&population[draw().min(draw())], &population[draw()]);
+        let is_crossed = nursery.random.random_bool(CROSSED);
+        let child = if is_crossed { nursery.cross(mother, father) } else { nursery.mutate(mother) };
+        admit(&mut population, child, |member| member.cost);
+    }
+}
+
+/// Twins would soon fill the population, and are turned away.
+fn admit<T>(population: &mut Vec<T>, child: T, cost: fn(&T) -> f64) {
+    if let Err(rank) = population.binary_search_by(|member| cost(member).total_cmp(&cost(&child))) {
+        population.insert(rank, child);
+        population.truncate(POPULATION);
     }
 }

@@ -2,10 +2,12 @@
 
 use super::bound::Bound;
 use super::choice::Choice;
+use super::graph::{Draft, Lister, grouped};
 use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
-use super::{Conduct, Policy, Steps};
+use super::{Conduct, Effort, Policy, Steps};
+use crate::domain::Plan;
 
 pub(super) const POLICY: Policy = Policy {
     name: "ghs",
@@ -13,9 +15,17 @@ pub(super) const POLICY: Policy = Policy {
     conduct: Conduct::Fixed,
     plan: |situation, effort| {
         let survey = Survey::of(situation);
-        Ok(choose(&survey, Exposure::WholeQueue, effort.steps).plan(&survey, &Bound::beside(&survey, effort), None))
+        Ok(plan(&survey, choose(&survey, Exposure::WholeQueue, effort.steps), effort))
     },
 };
+
+/// Tasks that share an input are grouped, unless the plain partition ends sooner.
+pub(super) fn plan(survey: &Survey, choice: Choice, effort: Effort) -> Plan {
+    let has_transfers = survey.situation.workload.freight.takes_time();
+    let grouped = has_transfers.then(|| grouped(&Lister::new(survey, &choice.hosts))).flatten();
+    let better = grouped.filter(|(_, draft)| draft.end <= Draft::of(&survey.situation, choice.bars.clone()).end);
+    choice.plan(survey, &Bound::beside(survey, effort), better.map(|(_, draft)| draft.bars))
+}
 
 pub(super) fn choose(survey: &Survey, exposure: Exposure, budget: Steps) -> Choice {
     let mut search = Search::new(survey, exposure);

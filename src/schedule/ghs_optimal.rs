@@ -1,10 +1,9 @@
 //! The Grid Harvest Service's exhaustive search.
 
-use super::bound::Bound;
 use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
-use super::{Conduct, Effort, Policy, Situation, TooManyHosts};
+use super::{Conduct, Effort, Policy, Situation, TooManyHosts, ghs};
 use crate::domain::{HostId, Plan};
 
 const MOST_HOSTS: usize = 14;
@@ -29,5 +28,5 @@ fn plan(situation: &Situation, effort: Effort) -> Result<Plan, TooManyHosts> {
             search.score(&set);
         }
     }
-    Ok(search.finish().plan(&survey, &Bound::beside(&survey, effort), None))
+    Ok(ghs::plan(&survey, search.finish(), effort))
 }

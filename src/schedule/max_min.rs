@@ -3,7 +3,7 @@
 use super::greedy::{self, Favours, Rule};
 use super::{Conduct, Policy};
 
-const RULE: Rule = Rule { merit: |best, _| best, favours: Favours::Late };
+pub(super) const RULE: Rule = Rule { merit: |best, _| best, favours: Favours::Late, compares_disks: false };
 
 pub(super) const POLICY: Policy = Policy {
     name: "max-min",

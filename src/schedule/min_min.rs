@@ -3,7 +3,7 @@
 use super::greedy::{self, Favours, Rule};
 use super::{Conduct, Policy};
 
-pub(super) const RULE: Rule = Rule { merit: |best, _| best * -1.0, favours: Favours::Early };
+pub(super) const RULE: Rule = Rule { merit: |best, _| best * -1.0, favours: Favours::Early, compares_disks: false };
 
 pub(super) const POLICY: Policy = Policy {
     name: "min-min",

@@ -5,12 +5,17 @@ mod apples;
 mod auto;
 mod board;
 mod bound;
+mod calendar;
 mod choice;
+mod dsc;
 mod genetic;
 mod ghs;
 mod ghs_optimal;
+mod graph;
 mod greedy;
+mod heft;
 mod max_min;
+mod mcp;
 mod min_min;
 mod optimizer;
 mod order;
@@ -24,27 +29,34 @@ mod sufferage;
 mod survey;
 mod table;
 mod timeline;
+mod traffic;
 mod trials;
 mod verdicts;
 mod workqueue;
 mod workqueue_replicated;
+mod xsufferage;
 
 use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use crate::predict::{Costs, Pool};
+pub(crate) use graph::{revise, steps_to_revise};
 
 /// The first is the default.
-pub(crate) const POLICIES: [Policy; 11] = [
+pub(crate) const POLICIES: [Policy; 15] = [
     auto::POLICY,
     ghs::POLICY,
     ghs_optimal::POLICY,
     min_min::POLICY,
     max_min::POLICY,
     sufferage::POLICY,
+    xsufferage::POLICY,
     workqueue::POLICY,
     workqueue_replicated::POLICY,
     apples::POLICY,
     genetic::POLICY,
     annealing::POLICY,
+    heft::POLICY,
+    mcp::POLICY,
+    dsc::POLICY,
 ];
 
 #[derive(Clone, Copy, Debug)]

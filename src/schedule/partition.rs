@@ -28,7 +28,7 @@ pub(super) fn partition(situation: &Situation, order: &[TaskId], hosts: &[HostId
         }
     }
     let mut bars = board.bars;
-    if !situation.workload.has_dependencies() && bars.iter().all(|bar| bar.width == 1) {
+    if !situation.workload.has_waits() && bars.iter().all(|bar| bar.width == 1) {
         steps += refine(situation, hosts, &mut bars, steps.min(PAIRS_TRIED_IN_FULL as u64) + 2000);
     }
     Partition { bars, steps }

@@ -4,21 +4,21 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::bound::Bound;
-use super::order::{Frontier, urgencies};
+use super::order::priorities;
 use super::survey::Survey;
 use super::timeline::Timeline;
 use super::{Effort, Run, Situation};
-use crate::domain::{HostId, Plan, Seconds, TaskId, Work};
+use crate::domain::{Frontier, HostId, Plan, Seconds, TaskId, Work};
 
 /// Greater for the task that goes first.
 type Place = (i32, Work, Reverse<TaskId>);
 
 /// Tasks go by priority, then by the greatest `precedence` of their work, then as listed.
 pub(super) fn plan(situation: &Situation, precedence: fn(Work) -> Work, effort: Effort) -> Plan {
-    let (survey, urgencies) = (Survey::of(situation), urgencies(situation));
+    let (survey, priorities) = (Survey::of(situation), priorities(situation.workload));
     let (mut frontier, ready) = Frontier::new(situation.workload);
     let (mut timeline, mut queue) = (Timeline::new(situation), Queue::new(&survey));
-    let mut coming = BinaryHeap::from_iter(ready.into_iter().map(|task| Reverse((Seconds::ZERO, task))));
+    let mut coming = BinaryHeap::from_iter(ready.into_iter().map(|task| Reverse((timeline.ready(task), task))));
     let mut asking = BTreeSet::from_iter(survey.suitable.iter().map(|&host| (timeline.free(host), host)));
     // Hosts that can run nothing in the queue as it is.
     let mut idle = Vec::new();
@@ -31,7 +31,7 @@ pub(super) fn plan(situation: &Situation, precedence: fn(Work) -> Work, effort: 
             coming.pop();
             now = now.max(ready);
             if survey.has_host_for(task) {
-                queue.push((urgencies[task.index()].priority, precedence(survey.work(task)), Reverse(task)));
+                queue.push((priorities[task.index()], precedence(survey.work(task)), Reverse(task)));
                 asking.extend(idle.drain(..));
                 continue;
             }

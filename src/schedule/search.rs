@@ -43,7 +43,7 @@ impl<'a> Search<'a> {
         let many = if exposure == Exposure::WholeQueue { DIVISIBLE_FROM } else { DIVISIBLE_IF_MOVED_FROM };
         let is_divisible = workload.len() >= many * pool.slots()
             && running.is_empty()
-            && !workload.has_dependencies()
+            && !workload.has_waits()
             && workload.demands().iter().all(|demand| demand.needs.is_plain());
         let work: Work = survey.families.iter().map(|family| family.work).sum();
         let longest = survey.families.iter().map(|family| survey.work(family.longest)).max().unwrap_or_default();

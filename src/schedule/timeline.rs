@@ -1,31 +1,64 @@
 //! When each slot is free and each task ends, as a plan is built from the left.
 
-use super::Situation;
-use crate::domain::{Bar, HostId, Seconds, TaskId, Workload};
+use super::calendar::Calendar;
+use super::traffic::Traffic;
+use super::{Run, Situation};
+use crate::domain::{Bar, HostId, Seconds, Shipment, TaskId, Workload};
 
 #[derive(Clone)]
 pub(super) struct Timeline<'a> {
     workload: &'a Workload,
     hosts: Vec<Slots>,
-    /// Empty if no task waits for another.
-    ends: Vec<Seconds>,
+    /// When each opens, as far as its tasks have been booked.
+    gates: Vec<Seconds>,
+    /// `None` if files take no time.
+    traffic: Option<Traffic<'a>>,
+    end: Seconds,
 }
 
 #[derive(Clone)]
 struct Slots {
     free: Vec<Seconds>,
     soonest: (u32, Seconds),
+    /// Empty unless gaps are kept.
+    calendars: Vec<Calendar>,
 }
 
 impl<'a> Timeline<'a> {
     /// With only what is running.
     pub(super) fn new(situation: &Situation<'a>) -> Self {
         let Situation { workload, pool, running, .. } = *situation;
-        let empty = |slots: u32| Slots { free: vec![Seconds::ZERO; slots as usize], soonest: (0, Seconds::ZERO) };
+        let empty = |slots: u32| Slots { free: vec![Seconds::ZERO; slots as usize], soonest: (0, Seconds::ZERO), calendars: Vec::new() };
         let mut hosts = Vec::from_iter(pool.0.iter().map(|host| empty(host.map_or(0, |capacity| capacity.slots))));
         running.iter().for_each(|bar| hosts[bar.host.index()].occupy(bar));
-        let ends = vec![Seconds::ZERO; if workload.has_dependencies() { workload.len() } else { 0 }];
-        Self { workload, hosts, ends }
+        let gates = vec![Seconds::ZERO; workload.graph.gates().len()];
+        let traffic = workload.freight.takes_time().then(|| Traffic::new(&workload.freight, workload.len()));
+        Self { workload, hosts, gates, traffic, end: Seconds::ZERO }
+    }
+
+    /// From now on `fit` can put a task in idle time that later bookings leave.
+    pub(super) fn keep_gaps(&mut self) {
+        for Slots { free, calendars, .. } in &mut self.hosts {
+            calendars.extend(free.iter().map(|&free| Calendar::free_from(free)));
+        }
+    }
+
+    pub(super) fn traffic(&self) -> Option<&Traffic<'a>> {
+        self.traffic.as_ref()
+    }
+
+    /// How many transfers have been booked.
+    pub(super) fn shipped(&self) -> usize {
+        self.traffic().map_or(0, |traffic| traffic.shipments.len())
+    }
+
+    pub(super) fn into_shipments(self) -> Vec<Shipment> {
+        self.traffic.map(|traffic| traffic.shipments).unwrap_or_default()
+    }
+
+    /// When all that has been booked is done, with its outputs back.
+    pub(super) fn end(&self) -> Seconds {
+        self.end
     }
 
     /// When each of the host's slots is free.
@@ -38,22 +71,53 @@ impl<'a> Timeline<'a> {
         self.hosts[host.index()].soonest.1
     }
 
-    /// When all that the task waits for has ended.
+    /// When all that the task waits for is done.
     pub(super) fn ready(&self, task: TaskId) -> Seconds {
-        self.workload.before(task).iter().map(|earlier| self.ends[earlier.index()]).max().unwrap_or_default()
+        let release = self.workload.releases.get(task.index()).copied().unwrap_or_default();
+        self.workload.graph.awaited_by(task).iter().map(|gate| self.gates[gate.index()]).fold(release, Seconds::max)
     }
 
-    /// The earliest bar on that host that starts no sooner than `ready`.
+    /// The earliest bar after all others on that host that starts no sooner than `ready`, and has its inputs.
+    #[inline]
     pub(super) fn offer(&self, task: TaskId, ready: Seconds, host: HostId, width: u32, time: Seconds) -> Bar {
-        let (slot, free) = self.hosts[host.index()].opening(width);
+        let ((slot, free), ready) = (self.hosts[host.index()].opening(width), self.supplied(task, ready, host));
         let start = if free.0 > ready.0 { free } else { ready };
         Bar { task, host, slot, width, start, end: start + time }
     }
 
+    /// The same, or one in a gap, and the idle time that it leaves before it.
+    #[inline]
+    pub(super) fn fit(&self, task: TaskId, ready: Seconds, host: HostId, run: Run) -> (Bar, Seconds) {
+        self.gap_for(task, self.supplied(task, ready, host), host, run)
+    }
+
+    /// The same, whether or not its inputs are there. A wide task goes after all others.
+    #[inline]
+    pub(super) fn gap_for(&self, task: TaskId, ready: Seconds, host: HostId, run: Run) -> (Bar, Seconds) {
+        let slots = &self.hosts[host.index()];
+        let (mut slot, free) = slots.opening(run.width);
+        let (mut start, mut idle) = if free.0 > ready.0 { (free, Seconds::ZERO) } else { (ready, ready - free) };
+        for (calendar, other) in slots.calendars.iter().zip(0..).filter(|_| run.width == 1) {
+            let opening = calendar.opening(ready, run.mean);
+            if (opening.0.0, opening.1.0) < (start.0, idle.0) {
+                (slot, (start, idle)) = (other, opening);
+            }
+        }
+        (Bar { task, host, slot, width: run.width, start, end: start + run.mean }, idle)
+    }
+
+    #[inline]
+    fn supplied(&self, task: TaskId, ready: Seconds, host: HostId) -> Seconds {
+        self.traffic().map_or(ready, |traffic| ready.max(traffic.arrival(task, host, || self.ready(task)).time))
+    }
+
     pub(super) fn book(&mut self, bar: &Bar) {
         self.hosts[bar.host.index()].occupy(bar);
-        if let Some(end) = self.ends.get_mut(bar.task.index()) {
-            *end = bar.end;
+        let ready = self.traffic().map(|_| self.ready(bar.task));
+        let done = self.traffic.as_mut().zip(ready).map_or(bar.end, |(traffic, ready)| traffic.book(bar, ready));
+        self.end.0 = self.end.0.max(done.0);
+        for gate in self.workload.graph.held_by(bar.task) {
+            self.gates[gate.index()].0 = self.gates[gate.index()].0.max(done.0);
         }
     }
 }
@@ -75,6 +139,8 @@ impl Slots {
     fn occupy(&mut self, bar: &Bar) {
         let taken = self.free.iter_mut().skip(bar.slot as usize).take(bar.width as usize);
         taken.for_each(|free| free.0 = free.0.max(bar.end.0));
+        let calendars = self.calendars.iter_mut().skip(bar.slot as usize).take(bar.width as usize);
+        calendars.for_each(|calendar| calendar.take(bar.start, bar.end));
         let sooner = |best: (u32, Seconds), next: (u32, Seconds)| if next.1.0 < best.1.0 { next } else { best };
         self.soonest = (0..).zip(self.free.iter().copied()).reduce(sooner).unwrap_or_default();
     }

@@ -3,13 +3,14 @@
 use rand::{RngExt, SeedableRng};
 
 use super::bound::Bound;
+use super::graph::Draft;
 use super::order::placing_order;
 use super::partition::partition;
 use super::progress::Progress;
 use super::survey::Survey;
 use super::table::Table;
 use super::timeline::Timeline;
-use super::{Effort, Situation, Steps, greedy, makespan, min_min};
+use super::{Effort, Situation, Steps, greedy, min_min};
 use crate::domain::{Bar, Plan, Seconds, TaskId};
 use crate::predict::Random;
 
@@ -51,14 +52,17 @@ pub(super) fn plan(situation: &Situation, effort: Effort, search: fn(&mut Trials
     let order = Vec::from_iter(placing_order(situation).into_iter().filter(|&task| survey.has_host_for(task)));
     let partition = partition(situation, &order, hosts);
     let mut starts = [greedy::place(&survey, min_min::RULE), partition.bars];
-    starts.sort_by_cached_key(|bars| makespan(bars));
+    let end = |bars: &Vec<Bar>| Draft::of(situation, bars.clone()).end;
+    starts.sort_by_cached_key(end);
 
-    let links: usize = order.iter().map(|&task| situation.workload.before(task).len()).sum();
+    let freight = &situation.workload.freight;
+    let files = order.iter().filter(|_| freight.takes_time()).map(|&task| 1 + freight.inputs(task).len());
+    let links = situation.workload.graph.size() / 2 + 4 * files.sum::<usize>();
     let slots = situation.pool.slots();
     let steps_a_trial = (order.len() * (12 + slots / hosts.len().max(1)) / 32 + 2 * links + hosts.len() + 8) as u64;
     let budget = Steps(effort.steps.0.saturating_sub(bound.steps + 2 * partition.steps));
     let patience = Steps(PATIENCE * order.len() as u64 * steps_a_trial);
-    let mut progress = Progress::new(makespan(&starts[0]), bound.time, budget, patience);
+    let mut progress = Progress::new(end(&starts[0]), bound.time, budget, patience);
     let Some(table) = progress.goes_on().then(|| Table::of(&survey, hosts)).flatten() else {
         let [best, _] = starts;
         return survey.plan(best, &bound);
@@ -87,7 +91,7 @@ impl Trials<'_> {
             self.bars.push(bar);
         }
         let last = (0..ends.len()).max_by(|&one, &other| ends[one].total_cmp(&ends[other])).unwrap_or(0);
-        let makespan = ends[last];
+        let makespan = timeline.end().0;
         self.progress.spend(self.steps_a_trial);
         if self.progress.record(makespan) {
             std::mem::swap(&mut self.best, &mut self.bars);

@@ -1,6 +1,7 @@
 //! Makes a plan of its bars, by saying why each host is in it or not.
 
 use super::bound::Bound;
+use super::graph::Draft;
 use super::makespan;
 use super::survey::{Homes, Survey};
 use super::timeline::Timeline;
@@ -26,8 +27,20 @@ impl Survey<'_> {
         if !unused.is_empty() {
             self.outrun(unused, &bars).into_iter().for_each(|host| verdicts[host.index()] = Verdict::Outrun);
         }
+        let plan = if self.situation.workload.has_waits() { self.in_time(bars) } else { Plan { bars, ..Plan::default() } };
         // Sums taken in another order can put a tight bound a rounding error too high.
-        Plan { lower_bound: bound.time.min(makespan(&bars)), bars, verdicts }
+        Plan { lower_bound: bound.time.min(plan.makespan()), verdicts, ..plan }
+    }
+
+    /// From the order of placing to the order of time, with the transfers and duplicates.
+    fn in_time(&self, bars: Vec<Bar>) -> Plan {
+        let Draft { bars, mut shipments, .. } = Draft::of(&self.situation, bars);
+        let mut is_placed = vec![false; self.situation.workload.len()];
+        let (mut duplicates, mut bars): (Vec<Bar>, Vec<Bar>) =
+            bars.into_iter().partition(|bar| std::mem::replace(&mut is_placed[bar.task.index()], true));
+        [&mut bars, &mut duplicates].into_iter().for_each(|bars| bars.sort_by_key(|bar| (bar.start, bar.end)));
+        shipments.sort_by_key(|shipment| shipment.start);
+        Plan { bars, duplicates, shipments, ..Plan::default() }
     }
 
     /// Those of the unused `hosts` on which no task would end sooner than it does.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::job::{Job, Phase};
 use super::{Entry, Event, Outcome, Simulation};
-use crate::domain::{AttemptId, Seconds};
-use crate::engine::{Attempt, Ending, Fate};
+use crate::domain::{AttemptId, Seconds, Took, Work};
+use crate::engine::{Attempt, Ending, Fate, TIME_TO_MOVE};
 
 impl Simulation<'_> {
     /// For an attempt that the engine had started before the simulation began.
@@ -13,31 +13,45 @@ impl Simulation<'_> {
         if attempt.is_cancelled || self.sites[attempt.host.index()].is_none() {
             self.engine.handle_end(attempt.id, Ending::Lost, self.origin);
         } else if attempt.has_exited {
-            self.engine.handle_end(attempt.id, Ending::Done(None), self.origin);
+            self.stage(attempt, Some(self.engine.progress(&attempt, self.origin)));
+            self.exit(attempt.id);
         } else {
-            self.stage(attempt, self.engine.progress(&attempt, self.origin).max(Seconds(1e-9)));
+            let is_under_way = attempt.has_begun || self.engine.has_inputs(&attempt);
+            self.stage(attempt, is_under_way.then(|| self.engine.progress(&attempt, self.origin).max(Seconds(1e-9))));
+            if attempt.is_leaving {
+                self.end(attempt.id, Outcome::Moved);
+            }
         }
     }
 
-    /// `done` is zero unless it is under way already.
-    pub(super) fn stage(&mut self, attempt: Attempt, done: Seconds) {
-        let Attempt { id, task, host, .. } = attempt;
+    /// With the idle seconds that it has had, if it is under way already.
+    pub(super) fn stage(&mut self, attempt: Attempt, done: Option<Seconds>) {
+        let Attempt { id, task, host, head_start, .. } = attempt;
         let Some(site) = &self.sites[host.index()] else {
             self.engine.handle_end(id, Ending::Lost, self.origin + self.now);
             return;
         };
-        let sent = self.network.as_mut().map_or(self.now, |network| network.send(task, host, self.now));
-        let began = if done > Seconds::ZERO {
-            self.now + self.engine.stall(&attempt, self.origin)
-        } else {
-            sent + site.capacity.launch
-        };
-        let (took, cpus) = (
-            self.truth.took(task, host, &site.capacity, done),
-            self.engine.situation().workload.demand(task).needs.cpus,
-        );
-        self.jobs
-            .insert(id, Job { attempt, cpus, took, phase: Phase::Staging, began, due: began, mark: (done, began) });
+        let took = self.truth.took(task, host, &site.capacity, done.unwrap_or_default());
+        let cpus = self.engine.situation().workload.demand(task).needs.cpus;
+        let (never, mark) = (Seconds(f64::INFINITY), (done.unwrap_or(head_start).min(took.idle), self.now));
+        self.jobs.insert(id, Job { attempt, cpus, took, phase: Phase::Staging, began: never, due: never, mark });
+        match done {
+            Some(_) => self.begin_after(id, self.engine.stall(&attempt, self.origin)),
+            None => self.go_on(id),
+        }
+    }
+
+    /// Its inputs are there.
+    pub(super) fn launch(&mut self, id: AttemptId) {
+        self.waiting.remove(&id);
+        let Some(Attempt { host, head_start, .. }) = self.jobs.get(&id).map(|job| job.attempt) else { return };
+        let launch = self.sites[host.index()].as_ref().map_or(Seconds::ZERO, |site| site.capacity.launch);
+        self.begin_after(id, if head_start > Seconds::ZERO { launch + TIME_TO_MOVE } else { launch });
+    }
+
+    fn begin_after(&mut self, id: AttemptId, delay: Seconds) {
+        let began = self.now + delay;
+        self.jobs.entry(id).and_modify(|job| (job.began, job.due, job.mark.1) = (began, began, began));
         if began > self.now { self.agenda.push(Reverse((began, Event::Due(id)))) } else { self.begin(id) }
     }
 
@@ -48,17 +62,11 @@ impl Simulation<'_> {
 
     pub(super) fn exit(&mut self, id: AttemptId) {
         self.change_phase(id, Phase::Fetching(self.now));
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.due = self
-            .network
-            .as_mut()
-            .map_or(self.now, |network| network.fetch(job.attempt.task, job.attempt.host, self.now));
-        if job.due > self.now {
-            self.agenda.push(Reverse((job.due, Event::Due(id))));
-            self.engine.handle_exit(id);
-        } else {
-            self.end(id, Outcome::Done);
-        }
+        self.jobs.entry(id).and_modify(|job| (job.phase, job.due) = (Phase::Fetching(self.now), Seconds(f64::INFINITY)));
+        self.engine.handle_outputs(id, self.origin + self.now);
+        self.engine.handle_exit(id);
+        self.go_on(id);
+        self.wake();
     }
 
     pub(super) fn end(&mut self, id: AttemptId, outcome: Outcome) {
@@ -67,19 +75,28 @@ impl Simulation<'_> {
         else {
             return;
         };
-        let (Attempt { task, host, slot, .. }, took, work) = (job.attempt, job.took, job.work(site, self.now));
+        let (Attempt { task, host, slot, head_start, is_duplicate, .. }, work) = (job.attempt, job.work(site, self.now));
         let (start, end) =
             (job.began.min(self.now), if let Phase::Fetching(exited) = job.phase { exited } else { self.now });
+        let ending = match outcome {
+            Outcome::Done => {
+                let idle = (job.took.idle - head_start).max(Seconds::ZERO);
+                Ending::Done(self.world.detail.as_ref().map(|_| Took { idle, ..job.took }))
+            }
+            Outcome::Moved => {
+                self.engine.handle_checkpoint(task, Work(job.done_by(site, self.now).0 * site.capacity.speed.0));
+                Ending::Evicted
+            }
+            _ => Ending::Lost,
+        };
         self.change_phase(id, Phase::Staging);
         self.jobs.remove(&id);
-        let ending = if outcome == Outcome::Done {
-            Ending::Done(self.world.detail.as_ref().map(|_| took))
-        } else {
-            Ending::Lost
+        self.waiting.remove(&id);
+        let outcome = match (outcome, self.engine.handle_end(id, ending, self.origin + self.now)) {
+            (Outcome::Done, _) if is_duplicate => Outcome::Duplicate,
+            (Outcome::Done, Some(Fate::Moot)) => Outcome::Cancelled,
+            _ => outcome,
         };
-        let is_second =
-            self.engine.handle_end(id, ending, self.origin + self.now) == Some(Fate::Moot) && outcome == Outcome::Done;
-        let outcome = if is_second { Outcome::Cancelled } else { outcome };
         self.ledger.note(Entry { task, host, slot, start, end, outcome }, work, self.now);
     }
 }

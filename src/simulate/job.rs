@@ -51,7 +51,8 @@ impl Job {
         }
     }
 
+    /// Without what a checkpoint spared it.
     pub(super) fn work(&self, site: &mut Site, now: Seconds) -> Work {
-        Work(self.done_by(site, now).0 * site.capacity.speed.0 * f64::from(self.cpus))
+        Work((self.done_by(site, now) - self.attempt.head_start).0.max(0.0) * site.capacity.speed.0 * f64::from(self.cpus))
     }
 }

@@ -11,7 +11,7 @@ pub(crate) struct Ledger {
     /// In the order in which they ended, if they were asked for.
     pub(crate) attempts: Option<Vec<Entry>>,
     pub(crate) hosts: BTreeSet<HostId>,
-    /// The work of the attempts that gave results, and of the others.
+    /// The work of the attempts that served a purpose, and of the others.
     pub(crate) useful: Work,
     pub(crate) wasted: Work,
     pub(crate) lost: usize,
@@ -38,6 +38,10 @@ pub(crate) enum Outcome {
     Cancelled,
     /// Its host failed.
     Lost,
+    /// It saved a checkpoint, from which the task went on elsewhere.
+    Moved,
+    /// It ran only to save a transfer.
+    Duplicate,
 }
 
 impl Ledger {
@@ -47,10 +51,10 @@ impl Ledger {
         }
         self.hosts.insert(entry.host);
         self.lost += usize::from(entry.outcome == Outcome::Lost);
-        if entry.outcome == Outcome::Done {
-            (self.useful, self.makespan) = (self.useful + work, now);
-        } else {
-            self.wasted += work;
+        match entry.outcome {
+            Outcome::Done => (self.useful, self.makespan) = (self.useful + work, now),
+            Outcome::Moved | Outcome::Duplicate => self.useful += work,
+            Outcome::Cancelled | Outcome::Lost => self.wasted += work,
         }
     }
 

@@ -12,18 +12,17 @@ mod truth;
 mod world;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 pub(crate) use ledger::{Entry, Ledger, Outcome};
 pub(crate) use recording::Recording;
 pub(crate) use truth::Beliefs;
 pub(crate) use world::{Detail, Failures, World};
 
-use crate::domain::{AttemptId, HostId, Seconds};
+use crate::domain::{AttemptId, HostId, Seconds, Transfer};
 use crate::engine::Engine;
 use crate::predict::{Appraisal, Prospects, Random};
 use job::{Job, Phase};
-use network::Network;
 use site::Site;
 use truth::Truth;
 
@@ -40,7 +39,8 @@ pub(crate) struct Simulation<'a> {
     sites: Vec<Option<Site<'a>>>,
     truth: Truth<'a>,
     world: &'a World<'a>,
-    network: Option<Network<'a>>,
+    /// The jobs that wait for files.
+    waiting: BTreeSet<AttemptId>,
     /// Each host's failures have their own draws.
     mishaps: Vec<Random>,
     ledger: Ledger,
@@ -51,6 +51,9 @@ pub(crate) struct Simulation<'a> {
 enum Event {
     /// A job's phase ends, unless it has been given another time since.
     Due(AttemptId),
+    /// A file has left its link, and then is where it was going.
+    Carried(Transfer),
+    Arrival(Transfer),
     /// A host fails, or comes back.
     Mishap(HostId),
     /// A row of a trace ends.
@@ -68,11 +71,11 @@ impl<'a> Simulation<'a> {
         world: &'a World<'a>,
         seeds: &mut Random,
     ) -> Self {
-        let network = world.detail.as_ref().map(|detail| Network::new(detail.freight));
-        let (agenda, jobs, mishaps, ledger) = Default::default();
+        let (agenda, jobs, waiting, mishaps, ledger) = Default::default();
         let mut simulation =
-            Self { engine, origin, now: Seconds::ZERO, agenda, jobs, sites, truth, world, network, mishaps, ledger };
+            Self { engine, origin, now: Seconds::ZERO, agenda, jobs, sites, truth, world, waiting, mishaps, ledger };
         simulation.set_clocks(seeds);
+        simulation.take_over_transfers();
         for attempt in Vec::from_iter(simulation.engine.attempts().copied()) {
             simulation.take_over(attempt);
         }
@@ -99,8 +102,7 @@ impl<'a> Simulation<'a> {
 
     pub(crate) fn finish(mut self) -> Ledger {
         self.run_until(|_| false);
-        let moved = self.network.map(|network| network.moved).unwrap_or_default();
-        Ledger { moved, unfinished: self.engine.tally().left, ..self.ledger }
+        Ledger { unfinished: self.engine.tally().left, ..self.ledger }
     }
 
     /// Runs until that holds after some event, or nothing more can be done.
@@ -137,9 +139,13 @@ impl<'a> Simulation<'a> {
             if let Some(id) = self.engine.poll_cancel() {
                 self.end(id, Outcome::Cancelled);
             } else if let Some(attempt) = self.engine.poll_start(self.origin + self.now) {
-                self.stage(attempt, Seconds::ZERO);
+                self.stage(attempt, None);
             } else if let Some(id) = self.engine.poll_cancel() {
                 self.end(id, Outcome::Cancelled);
+            } else if let Some(id) = self.engine.poll_evict() {
+                self.end(id, Outcome::Moved);
+            } else if let Some(transfer) = self.engine.poll_transfer(self.origin + self.now) {
+                self.carry(transfer);
             } else {
                 return;
             }
@@ -151,9 +157,13 @@ impl<'a> Simulation<'a> {
             Event::Due(id) => match self.jobs.get(&id).filter(|job| job.due == time).map(|job| job.phase) {
                 Some(Phase::Staging) => self.begin(id),
                 Some(Phase::Running) => self.exit(id),
-                Some(Phase::Fetching(_)) => self.end(id, Outcome::Done),
-                None => {}
+                Some(Phase::Fetching(_)) | None => {}
             },
+            Event::Carried(transfer) => self.engine.handle_link_free(transfer),
+            Event::Arrival(transfer) => {
+                self.engine.handle_transfer(transfer, true, self.origin + self.now);
+                self.wake();
+            }
             Event::Mishap(host) => self.fail_or_recover(host),
             Event::Row(host) => self.read_row(host),
             Event::Watch => self.watch_and_wait(),

@@ -1,46 +1,53 @@
-//! Transfers in virtual time. Each disk has one link, which carries one file after another.
+//! Transfers in virtual time, and the disks that are lost with their hosts.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
-use crate::domain::{Bytes, Freight, HostId, Seconds, TaskId};
+use super::job::Phase;
+use super::{Event, Outcome, Simulation};
+use crate::domain::{AttemptId, FileId, HostId, Transfer};
 
-pub(super) struct Network<'a> {
-    freight: &'a Freight,
-    /// When each link is free.
-    free: Vec<Seconds>,
-    /// When a file is on a disk, by disk and file.
-    arrivals: BTreeMap<(usize, usize), Seconds>,
-    pub(super) moved: Bytes,
-}
-
-impl<'a> Network<'a> {
-    pub(super) fn new(freight: &'a Freight) -> Self {
-        let arrivals = freight.copies.iter().map(|&copy| (copy, Seconds::ZERO)).collect();
-        Self { freight, free: vec![Seconds::ZERO; freight.links.len()], arrivals, moved: Bytes(0) }
+impl Simulation<'_> {
+    pub(super) fn carry(&mut self, transfer: Transfer) {
+        let size = self.engine.situation().workload.freight.file(transfer.file).size;
+        let link = self.engine.storage().link(transfer.disk);
+        self.ledger.moved.0 = self.ledger.moved.0.saturating_add(size.0);
+        let end = self.now + link.time_for(size);
+        self.agenda.extend([(end, Event::Carried(transfer)), (end + link.latency, Event::Arrival(transfer))].map(Reverse));
     }
 
-    /// When the task's inputs are all on the host's disk. Each is sent there once.
-    pub(super) fn send(&mut self, task: TaskId, host: HostId, now: Seconds) -> Seconds {
-        let Some(luggage) = self.freight.luggage.get(&task) else { return now };
-        let disk = self.freight.disks[host.index()];
-        let arrivals = luggage.sent.iter().map(|&file| {
-            let arrival = self.arrivals.get(&(disk, file)).copied().unwrap_or_else(|| self.carry(file, disk, now));
-            *self.arrivals.entry((disk, file)).or_insert(arrival)
-        });
-        arrivals.fold(now, Seconds::max)
+    /// For those that the engine had started before the simulation began.
+    pub(super) fn take_over_transfers(&mut self) {
+        for (transfer, arrival) in self.engine.transfers() {
+            let arrival = (arrival - self.origin).max(self.now);
+            let end = (arrival - self.engine.storage().link(transfer.disk).latency).max(self.now);
+            self.agenda.extend([(end, Event::Carried(transfer)), (arrival, Event::Arrival(transfer))].map(Reverse));
+        }
     }
 
-    /// When its outputs are all back.
-    pub(super) fn fetch(&mut self, task: TaskId, host: HostId, now: Seconds) -> Seconds {
-        let Some(luggage) = self.freight.luggage.get(&task) else { return now };
-        let disk = self.freight.disks[host.index()];
-        luggage.fetched.iter().map(|&file| self.carry(file, disk, now)).fold(now, Seconds::max)
+    /// Lets the jobs that wait for files go on, if they have them now.
+    pub(super) fn wake(&mut self) {
+        for id in Vec::from_iter(self.waiting.iter().copied()) {
+            self.go_on(id);
+        }
     }
 
-    fn carry(&mut self, file: usize, disk: usize, now: Seconds) -> Seconds {
-        let (size, link) = (self.freight.sizes[file], self.freight.links[disk]);
-        self.moved.0 = self.moved.0.saturating_add(size.0);
-        self.free[disk] = self.free[disk].max(now) + link.time_for(size);
-        self.free[disk] + link.latency
+    pub(super) fn go_on(&mut self, id: AttemptId) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        match job.phase {
+            Phase::Staging if self.engine.has_inputs(&job.attempt) => self.launch(id),
+            Phase::Fetching(_) if self.engine.has_delivered(&job.attempt) => self.end(id, Outcome::Done),
+            _ => _ = self.waiting.insert(id),
+        }
+    }
+
+    /// What tasks made on the host's disk is gone once all of that disk's hosts are down.
+    pub(super) fn lose_disk_of(&mut self, host: HostId) {
+        let (storage, freight) = (self.engine.storage(), &self.engine.situation().workload.freight);
+        let Some(&disk) = storage.disks.get(host.index()) else { return };
+        if self.sites.iter().zip(&storage.disks).all(|(site, &it)| it != disk || site.as_ref().is_none_or(|site| site.is_down)) {
+            let made = freight.luggage.iter().flat_map(|luggage| &luggage.outputs).copied();
+            let gone: Vec<FileId> = made.filter(|&file| storage.has(file, Some(disk))).collect();
+            gone.into_iter().for_each(|file| self.engine.handle_file_gone(file, disk, self.origin + self.now));
+        }
     }
 }

@@ -57,6 +57,7 @@ impl Simulation<'_> {
         self.engine.handle_host(host, (!site.is_down).then_some(site.capacity), self.origin + self.now);
         let lost = self.jobs.values().filter(|job| job.attempt.host == host).map(|job| job.attempt.id);
         Vec::from_iter(lost).into_iter().for_each(|id| self.end(id, Outcome::Lost));
+        self.lose_disk_of(host);
         self.await_mishap(host, wait);
     }
 
@@ -111,7 +112,7 @@ impl Simulation<'_> {
             {
                 self.engine.handle_progress(
                     job.attempt.id,
-                    job.done_by(site, self.now),
+                    job.done_by(site, self.now) - job.attempt.head_start,
                     self.now - job.began,
                     self.origin + self.now,
                 );

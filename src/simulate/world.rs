@@ -6,7 +6,7 @@ use super::Simulation;
 use super::recording::Recording;
 use super::site::Site;
 use super::truth::{Beliefs, Truth};
-use crate::domain::{Freight, Host, HostId, Seconds, Work};
+use crate::domain::{Host, HostId, Seconds, Work};
 use crate::engine::Engine;
 use crate::predict::{Course, Pool, Prospects, Random, horizon};
 
@@ -26,7 +26,6 @@ pub(crate) struct World<'a> {
 pub(crate) struct Detail<'a> {
     /// By host id. A host without one has its load drawn.
     pub(crate) recordings: Vec<Option<Recording<'a>>>,
-    pub(crate) freight: &'a Freight,
     pub(crate) failures: Option<Failures>,
 }
 

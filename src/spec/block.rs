@@ -1,6 +1,5 @@
 //! `<tasks>` and `<sweep>`: runs of tasks that are kept as a form and its axes, never as a list.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::Document;
@@ -18,6 +17,7 @@ pub(super) struct Block {
     pub(super) len: usize,
     axes: Vec<Arc<Axis>>,
     pub(super) form: TaskForm,
+    pub(super) is_foreign: bool,
 }
 
 impl Block {
@@ -49,14 +49,14 @@ pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<Block> {
     let mut blocks = Vec::new();
     for document in documents {
         for tasks in document.root.children_named("tasks") {
-            read_group(&[tasks], Vec::new(), &document.base, &mut blocks, reader);
+            read_group(&[tasks], Vec::new(), document, &mut blocks, reader);
         }
     }
     blocks
 }
 
-fn read_group(scope: &Scope, mut axes: Vec<Arc<Axis>>, base: &Arc<Path>, blocks: &mut Vec<Block>, reader: &mut Reader) {
-    let group = scope[0];
+fn read_group(scope: &Scope, mut axes: Vec<Arc<Axis>>, document: &Document, blocks: &mut Vec<Block>, reader: &mut Reader) {
+    let (group, base) = (scope[0], &document.base);
     if group.name == "sweep" {
         axes.extend(group.children.iter().filter_map(|child| Axis::read(child, base, reader)).map(Arc::new));
         if !group.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
@@ -70,7 +70,7 @@ fn read_group(scope: &Scope, mut axes: Vec<Arc<Axis>>, base: &Arc<Path>, blocks:
     for child in &group.children {
         let inner = [&[child], scope].concat();
         if child.name == "sweep" {
-            read_group(&inner, axes.clone(), base, blocks, reader);
+            read_group(&inner, axes.clone(), document, blocks, reader);
         } else if child.name == "task" {
             let form = TaskForm::read(&inner, params.clone(), base, reader);
             let first = blocks.last().map_or(0, |last| last.first + last.len);
@@ -80,7 +80,7 @@ fn read_group(scope: &Scope, mut axes: Vec<Arc<Axis>>, base: &Arc<Path>, blocks:
                 reader.problems.errors.add(problem.suggest("check the ranges, or let each task do several values"));
                 len = 0;
             }
-            blocks.push(Block { first, len: len as usize, axes: axes.clone(), form });
+            blocks.push(Block { first, len: len as usize, axes: axes.clone(), form, is_foreign: document.is_foreign });
         }
     }
 }

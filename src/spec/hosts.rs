@@ -18,6 +18,7 @@ pub(super) fn disks(documents: &[Document], reader: &mut Reader) -> Disks {
         let link = Link {
             bandwidth: reader.optional(&[element], "bandwidth", bandwidth),
             latency: reader.optional(&[element], "latency", quantity::duration).unwrap_or_default(),
+            ..Link::default()
         };
         for child in &element.children {
             if let Some(message) = retirement(&child.name) {

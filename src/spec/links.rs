@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::sweep::Flow;
+use super::waits::{Key, Waits};
 use super::{Problem, Problems, Sweep};
 use crate::domain::{FileRef, Task, TaskId, Workload};
 
-/// Each dependency takes 8 bytes; this many is a mistake, not a workflow.
+/// With gathers counted once, this many is a mistake, not a workflow.
 const MOST_DEPENDENCIES: usize = 50_000_000;
 
 /// Paths here are absolute, as tasks from several files can share them.
 #[derive(Default)]
 pub(super) struct Links {
     ids: BTreeMap<String, TaskId>,
+    groups: BTreeMap<String, Vec<TaskId>>,
     writers: BTreeMap<String, TaskId>,
     glob_writers: BTreeMap<String, Vec<(FileRef, TaskId)>>,
     /// Tasks with inputs or `after`.
@@ -35,6 +37,9 @@ impl Links {
                     problems.errors.add(problem.suggest("in a sweep, put every parameter in the id"));
                 }
             }
+        }
+        for group in &task.groups {
+            self.groups.entry(group.clone()).or_default().push(id);
         }
         for output in &task.outputs {
             let file = output.under(&task.base);
@@ -84,68 +89,63 @@ impl Links {
 
     /// Adds the dependencies to `workload`, and returns what it found out about files.
     pub(super) fn connect(&self, sweep: &Sweep, workload: &mut Workload, problems: &mut Problems) -> Flow {
-        let mut flow = Flow::default();
+        let (mut all, mut suppliers, mut products) = (Waits::default(), Waits::default(), BTreeSet::new());
         let mut looked_for = BTreeSet::new();
-        let mut dependencies = 0;
         for &id in &self.readers {
             let task = sweep.task(id);
-            let (mut suppliers, mut earlier) = (BTreeSet::new(), self.named_in_after(sweep, id, problems));
+            self.add_named_in_after(sweep, id, &mut all, problems);
             for input in &task.inputs {
-                let file = input.under(&task.base);
-                let writers: Vec<TaskId> = self.writers_of(&file).into_iter().filter(|&writer| writer != id).collect();
-                let custody = sweep.custody(&task, input);
+                let (file, custody) = (input.under(&task.base), sweep.custody(&task, input));
+                let writers = || BTreeSet::from_iter(self.writers_of(&file));
+                let is_product = all.add(id, Key::File(file.clone()), writers);
+                if is_product && custody.is_none_or(|file| !file.only_orders()) {
+                    suppliers.add(id, Key::File(file.clone()), writers);
+                }
                 if task.outputs.iter().any(|output| output.covers(&input.path) || output == input) {
                     let problem =
                         sweep.place(id).problem(format!("`{}` is both an input and an output of one task", input.path));
                     problems.errors.add(problem.suggest("write the result under another name, or narrow the output"));
                 }
-                let may_be_elsewhere =
-                    task.wd.is_some() || custody.is_some_and(|file| !file.transfer || !file.copies.is_empty());
-                if writers.is_empty() && !may_be_elsewhere && looked_for.insert(file.clone()) && !exists(&file) {
+                let may_be_elsewhere = task.wd.is_some()
+                    || sweep.block(id).is_foreign
+                    || custody.is_some_and(|file| !file.transfer || !file.copies.is_empty());
+                if !is_product && !may_be_elsewhere && looked_for.insert(file.clone()) && !exists(&file) {
                     let problem = sweep
                         .place(id)
                         .problem(format!("the input `{}` does not exist, and no task writes it", input.path));
                     problems.obstacles.add(problem.suggest(format!("it is looked for in {}", task.base.display())));
                 }
-                flow.products.extend((!writers.is_empty()).then_some(file));
-                if custody.is_some_and(|file| file.only_orders()) { &mut earlier } else { &mut suppliers }
-                    .extend(writers);
+                products.extend(is_product.then_some(file));
             }
-            earlier.extend(&suppliers);
-            dependencies += earlier.len();
-            if dependencies > MOST_DEPENDENCIES {
+            [&mut all, &mut suppliers].into_iter().for_each(|waits| waits.close(id));
+            if all.size > MOST_DEPENDENCIES {
                 let problem = sweep.place(id).problem(format!("this makes more than {MOST_DEPENDENCIES} dependencies"));
                 problems.errors.add(problem.suggest("let each task read only the files that it needs"));
-                return flow;
-            }
-            workload.wait_for(id, earlier.into_iter().collect());
-            if !suppliers.is_empty() {
-                flow.suppliers.insert(id, suppliers.into_iter().collect());
+                return Flow::default();
             }
         }
+        workload.graph = all.graph;
         if let Some(problem) = cycle(sweep, workload) {
             problems.errors.add(problem);
         }
-        flow
+        Flow { suppliers: suppliers.graph, products }
     }
 
-    fn named_in_after(&self, sweep: &Sweep, id: TaskId, problems: &mut Problems) -> BTreeSet<TaskId> {
+    fn add_named_in_after(&self, sweep: &Sweep, id: TaskId, waits: &mut Waits, problems: &mut Problems) {
         let block = sweep.block(id);
         let values = block.values(id.index());
-        let found = block.form.after.iter().filter_map(|word| {
+        for word in &block.form.after {
             let name = word.fill(&values);
-            let found = self.ids.get(&name).copied();
+            let named = || self.ids.get(&name).into_iter().chain(self.groups.get(&name).into_iter().flatten()).copied().collect();
             // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
-            if found.is_none()
+            if !waits.add(id, Key::Name(name.clone()), named)
                 && !problems.errors.has_enough_on(&word.place)
                 && sweep.blocks.iter().all(|block| block.len > 0)
             {
-                let problem = word.place.problem(format!("there is no task `{name}`"));
-                problems.errors.add(problem.suggest_among(&name, self.ids.keys().map(String::as_str)));
+                let problem = word.place.problem(format!("there is no task `{name}`, and no group of that name"));
+                problems.errors.add(problem.suggest_among(&name, self.groups.keys().chain(self.ids.keys()).map(String::as_str)));
             }
-            found
-        });
-        found.collect()
+        }
     }
 }
 

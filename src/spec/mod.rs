@@ -7,6 +7,7 @@ mod command_line;
 mod expansion;
 mod fields;
 mod files;
+mod foreign;
 mod freight;
 mod gridinfo;
 mod hosts;
@@ -30,6 +31,7 @@ mod task_form;
 mod template;
 mod text;
 mod trace;
+mod waits;
 mod xml;
 
 use std::path::Path;
@@ -52,6 +54,8 @@ use xml::Element;
 struct Document {
     root: Element,
     base: Arc<Path>,
+    /// It was made from another system's workflow, whose files do not exist.
+    is_foreign: bool,
 }
 
 /// Merges the files and flags into one sweep.
@@ -74,15 +78,18 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
     for Part { folder, files, flags } in &source.parts {
         for file in files {
             let (path, name) = (folder.join(file), file.display().to_string());
-            match reader.papers.text(&path, &name).and_then(|text| xml::parse(&text, &name, &mut reader.problems)) {
-                Ok(root) => documents.push(Document { root, base: folder_of(&path, &mut reader) }),
+            match reader.papers.text(&path, &name).and_then(|text| foreign::parse(&text, &name, &mut reader.problems)) {
+                Ok((root, is_foreign)) => {
+                    let base = if is_foreign { normalize(&path).into() } else { folder_of(&path, &mut reader) };
+                    documents.push(Document { root, base, is_foreign });
+                }
                 Err(problem) => {
                     reader.problems.errors.add(problem);
                     is_whole = false;
                 }
             }
         }
-        documents.push(Document { root: flags.document(&mut reader.problems), base: folder.as_path().into() });
+        documents.push(Document { root: flags.document(&mut reader.problems), base: folder.as_path().into(), is_foreign: false });
     }
     for document in &documents {
         schema::check(&document.root, &mut reader.problems);

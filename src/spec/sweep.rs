@@ -1,11 +1,12 @@
 //! A checked sweep. Tasks are made on demand, so its size hardly depends on what they hold.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::block::Block;
 use super::{Place, Problems};
-use crate::domain::{Custody, FileRef, Host, Task, TaskId, Workload};
+use crate::domain::{Custody, FileRef, Graph, Host, Neighbours, Task, TaskId, Workload};
 
 #[derive(Debug)]
 pub(crate) struct Sweep {
@@ -21,7 +22,7 @@ pub(crate) struct Sweep {
 /// How files pass from task to task.
 #[derive(Debug, Default)]
 pub(super) struct Flow {
-    pub(super) suppliers: BTreeMap<TaskId, Vec<TaskId>>,
+    pub(super) suppliers: Graph,
     /// Inputs that some task writes, by absolute path.
     pub(super) products: BTreeSet<FileRef>,
 }
@@ -52,13 +53,18 @@ impl Sweep {
     }
 
     /// The tasks whose outputs this one reads.
-    pub(crate) fn suppliers(&self, id: TaskId) -> &[TaskId] {
-        self.flow.suppliers.get(&id).map_or(&[], Vec::as_slice)
+    pub(crate) fn suppliers(&self, id: TaskId) -> Neighbours<'_> {
+        self.flow.suppliers.before(id)
     }
 
     /// Whether another task writes this input, or a part of it.
     pub(crate) fn is_product(&self, task: &Task, input: &FileRef) -> bool {
         self.flow.products.contains(&input.under(&task.base))
+    }
+
+    /// The positions of the tasks that each `<task>` stands for, in order.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.blocks.iter().map(|block| block.first..block.first + block.len)
     }
 
     pub(super) fn block(&self, id: TaskId) -> &Block {

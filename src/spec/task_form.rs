@@ -50,11 +50,17 @@ impl TaskForm {
     pub(super) fn read(scope: &Scope, params: Arc<[String]>, base: &Arc<Path>, reader: &mut Reader) -> Self {
         let mut fields = Fields { scope, params: &params, reader };
         fields.note_unheeded();
+        // An `id` with no parameter in it cannot be all of a sweep's tasks', so it is the sweep's own, and a group.
+        let (sweeps, others): (Vec<_>, Vec<_>) = scope.iter().copied().partition(|element| {
+            element.name == "sweep" && element.attribute("id").is_some_and(|id| !id.value.contains('{'))
+        });
+        let mut id_in = |scope: &Scope| Fields { scope, params: &params, reader: fields.reader }.text("id");
+        let (id, names) = (id_in(&others), Vec::from_iter(sweeps.into_iter().filter_map(|sweep| id_in(&[sweep]))));
         Self {
             place: scope[0].place.clone(),
             program: command_of(scope, &params),
             base: base.clone(),
-            id: fields.text("id"),
+            id,
             command: fields.command(),
             env: fields.env(),
             inputs: fields.list("input"),
@@ -64,7 +70,7 @@ impl TaskForm {
             stderr: fields.text("stderr"),
             wd: fields.text("wd"),
             timeout: fields.setting("timeout", quantity::positive_duration),
-            groups: fields.list("groups"),
+            groups: [fields.list("groups"), names].concat(),
             checkpoint: CheckpointForm::read(&mut fields),
             hosts: fields.list("host"),
             after: fields.list("after"),

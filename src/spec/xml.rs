@@ -9,6 +9,8 @@ use super::text::Lines;
 use super::{Place, Problem, Problems};
 
 const DEEPEST: usize = 32;
+/// Only in such a file does text between tags mean anything.
+pub(super) const DAX_ROOT: &str = "adag";
 
 #[derive(Clone, Debug)]
 pub(super) struct Element {
@@ -16,6 +18,7 @@ pub(super) struct Element {
     pub(super) place: Place,
     pub(super) attributes: Vec<Attribute>,
     pub(super) children: Vec<Element>,
+    pub(super) text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -27,7 +30,7 @@ pub(super) struct Attribute {
 
 impl Element {
     pub(super) fn new(name: &str, place: Place) -> Self {
-        Self { name: name.into(), place, attributes: Vec::new(), children: Vec::new() }
+        Self { name: name.into(), place, attributes: Vec::new(), children: Vec::new(), text: String::new() }
     }
 
     pub(super) fn attribute(&self, name: &str) -> Option<&Attribute> {
@@ -58,7 +61,12 @@ pub(super) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<E
             Ok(Event::Empty(tag)) => Some(parser.element(&tag, offset)),
             Ok(Event::End(_)) => open.pop(),
             Ok(Event::Text(_) | Event::CData(_) | Event::GeneralRef(_)) => {
-                parser.refuse_text(offset, events.buffer_position() as usize);
+                let end = events.buffer_position() as usize;
+                let is_dax = open.get(1).is_some_and(|root| root.name == DAX_ROOT);
+                match open.last_mut().filter(|_| is_dax) {
+                    Some(element) => element.text += text.get(offset..end).unwrap_or_default(),
+                    None => parser.refuse_text(offset, end),
+                }
                 continue;
             }
             Ok(Event::Eof) => return root(open),

@@ -13,6 +13,8 @@ use shared::{Shared, Worker};
 
 /// Each program is drawn for each slot, so many different ones are better replayed.
 const MOST_PROGRAMS: usize = 32;
+/// Transfers that take less than this share of the time are left out.
+const NEGLIGIBLE: f64 = 0.01;
 
 pub(super) struct Fluid<'a> {
     /// With their slots all together if work is shared, and else one at a time.
@@ -60,6 +62,8 @@ impl<'a> Fluid<'a> {
         }
         let (total, count) = (works.iter().copied().sum::<Work>(), works.len());
         let is_divisible = *works.iter().max()? * f64::from(slots) < total * largest_share;
+        // A fluid knows nothing of links.
+        (!engine.do_files_take_time() || situation.workload.freight.most_time() <= engine.horizon() * NEGLIGIBLE).then_some(())?;
         (is_divisible && examples.len() <= MOST_PROGRAMS && !situation.workload.has_dependencies()).then_some(())?;
 
         let tally = |tasks: &mut dyn Iterator<Item = TaskId>| {

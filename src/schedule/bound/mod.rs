@@ -97,12 +97,11 @@ fn in_whole_tasks(count: usize, runs: &[Option<Run>], slots: &[f64]) -> f64 {
 /// The longest chain, with each task on its quickest host. `quickest` holds that time for each family's extremes.
 fn critical_path(survey: &Survey, quickest: &[Option<(f64, f64)>], opening: f64) -> f64 {
     let workload = survey.situation.workload;
-    let mut ends = vec![0.0; workload.len()];
-    for task in workload.in_order() {
-        let Some((shortest, longest)) = quickest[survey.family(task)] else { continue };
+    let ends = workload.forwards(|task, earlier: Option<Seconds>| {
+        let Some((shortest, longest)) = quickest[survey.family(task)] else { return Seconds::ZERO };
         let length = length(survey, &survey.families[survey.family(task)], survey.work(task).0);
-        let ready = workload.before(task).iter().map(|earlier| ends[earlier.index()]).fold(opening, f64::max);
-        ends[task.index()] = ready + shortest + (longest - shortest) * length;
-    }
-    ends.into_iter().fold(0.0, f64::max)
+        let ready = earlier.max(workload.releases.get(task.index()).copied()).map_or(opening, |ready| ready.0.max(opening));
+        Seconds(ready + shortest + (longest - shortest) * length)
+    });
+    ends.into_iter().map(|end| end.0).fold(0.0, f64::max)
 }

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 
 use super::Favours;
 use crate::domain::{Seconds, TaskId, Work};
-use crate::schedule::order::{Urgency, urgencies};
+use crate::schedule::order::priorities;
 use crate::schedule::survey::Survey;
 use crate::schedule::timeline::Timeline;
 
@@ -32,24 +32,29 @@ impl Line {
 pub(super) struct Lines<'a> {
     survey: &'a Survey<'a>,
     favours: Favours,
-    urgencies: Vec<Urgency>,
+    priorities: Vec<i32>,
     waiting: BinaryHeap<Line>,
 }
 
 impl<'a> Lines<'a> {
     pub(super) fn new(survey: &'a Survey<'a>, favours: Favours) -> Self {
-        Self { survey, favours, urgencies: urgencies(&survey.situation), waiting: BinaryHeap::new() }
+        Self { survey, favours, priorities: priorities(survey.situation.workload), waiting: BinaryHeap::new() }
     }
 
     pub(super) fn add(&mut self, tasks: Vec<TaskId>, timeline: &Timeline) {
         let mut tasks = Vec::from_iter(tasks.into_iter().map(|task| {
             let work = self.survey.work(task) * if self.favours == Favours::Early { -1.0 } else { 1.0 };
-            let kin = (self.urgencies[task.index()].priority, timeline.ready(task), self.survey.family(task));
+            let kin = (self.priorities[task.index()], timeline.ready(task), self.survey.family(task));
             (kin, (work, Reverse(task)))
         }));
         tasks.sort_unstable();
+        // Tasks are alike only if they wait for the same files.
+        let inputs = |&(_, Reverse(task)): &Rank| timeline.traffic().map(|_| self.survey.situation.workload.freight.inputs(task));
+        if timeline.traffic().is_some() {
+            tasks.sort_by_key(|(kin, rank)| (*kin, inputs(rank)));
+        }
         let is_ordered = self.favours != Favours::Neither;
-        for line in tasks.chunk_by(|(kin, rank), (next_kin, next)| kin == next_kin && (is_ordered || rank.0 == next.0))
+        for line in tasks.chunk_by(|(kin, rank), (next_kin, next)| kin == next_kin && inputs(rank) == inputs(next) && (is_ordered || rank.0 == next.0))
         {
             let Some((&((priority, ready, _), head), rest)) = line.split_last() else { continue };
             self.waiting.push(Line { priority, head, ready, rest: rest.iter().map(|&(_, rank)| rank).collect() });

@@ -6,11 +6,10 @@ use std::cmp::Reverse;
 
 use super::board::Board;
 use super::bound::Bound;
-use super::order::Frontier;
 use super::survey::Survey;
 use super::timeline::Timeline;
 use super::{Effort, Run, Situation};
-use crate::domain::{Bar, HostId, Plan, Seconds};
+use crate::domain::{Bar, Frontier, HostId, Plan, Seconds};
 use lines::{Line, Lines};
 
 const PAIRS_TRIED_IN_FULL: usize = 20_000_000;
@@ -19,12 +18,16 @@ const MOST_OFFERS_IF_EXACT: usize = 2_500_000_000;
 const MOST_OFFERS: usize = 400_000_000;
 /// Comparing a task costs about as much as this many of its offers.
 const OFFERS_A_COMPARISON: usize = 8;
+/// Every transfer changes every offer, so with files fewer tasks are compared: this many over inputs × disks.
+const MOST_ROUTES: usize = 2_000_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
     /// From a task's end on its best host and on its second best. The greatest is placed next.
     pub(super) merit: fn(Seconds, Seconds) -> Seconds,
     pub(super) favours: Favours,
+    /// The second best is on another disk than the best, if there is one.
+    pub(super) compares_disks: bool,
 }
 
 /// What the loop may assume of a rule, to save work.
@@ -64,6 +67,9 @@ pub(super) fn place(survey: &Survey, rule: Rule) -> Vec<Bar> {
         tasks if tasks <= MOST_OFFERS_IF_EXACT / offers => tasks,
         _ => (MOST_OFFERS / offers).max(1),
     };
+    let inputs = || workload.tasks().map(|task| workload.freight.inputs(task).len() + 2).sum::<usize>();
+    let routes = board.timeline.traffic().map(|_| (inputs() * workload.freight.storage.links.len()).max(1));
+    let room = routes.map_or(room, |routes| room.min(MOST_ROUTES / routes).max(1));
     let (mut frontier, ready) = Frontier::new(workload);
     let mut lines = Lines::new(survey, rule.favours);
     lines.add(ready, &board.timeline);
@@ -79,8 +85,10 @@ pub(super) fn place(survey: &Survey, rule: Rule) -> Vec<Bar> {
         let Some(chosen) = pick(&mut window, rule, &board.timeline) else { return board.bars };
         let Candidate { line, best, .. } = window.swap_remove(chosen);
         if let Some(bar) = best {
+            let shipped = board.timeline.shipped();
             board.book(bar);
-            window.iter_mut().for_each(|other| other.is_stale |= other.rests_on.contains(&Some(bar.host)));
+            let has_sent = board.timeline.shipped() > shipped;
+            window.iter_mut().for_each(|other| other.is_stale |= has_sent || other.rests_on.contains(&Some(bar.host)));
         }
         lines.add(frontier.pass(line.head()), &board.timeline);
         lines.advance(line);
@@ -91,8 +99,9 @@ fn pick(window: &mut [Candidate], rule: Rule, timeline: &Timeline) -> Option<usi
     let standing = |candidate: &Candidate| (candidate.line.priority, candidate.merit, Reverse(candidate.line.head()));
     let mut leader = None;
     for (index, candidate) in window.iter_mut().enumerate() {
-        // Bookings only delay a task, so one that would lose with its old end would lose with its new.
-        let may_win = rule.favours != Favours::Early || Some((standing(candidate), index)) > leader;
+        // Bookings only delay a task, so one that would lose with its old end would lose with its new. A
+        // transfer can also bring it forward.
+        let may_win = rule.favours != Favours::Early || timeline.traffic().is_some() || Some((standing(candidate), index)) > leader;
         if candidate.is_stale && may_win {
             candidate.appraise(rule, timeline);
         }
@@ -113,6 +122,10 @@ impl Candidate {
             } else if end < second.0 {
                 second = (end, Some(run));
             }
+        }
+        if let Some((traffic, &(host, _))) = timeline.traffic().zip(best.1).filter(|_| rule.compares_disks) {
+            let elsewhere = self.runs.iter().filter(|(other, _)| traffic.disk(*other) != traffic.disk(host));
+            second = elsewhere.map(|run| (offer(run).end.0, Some(run))).min_by_key(|&(end, _)| Seconds(end)).unwrap_or(second);
         }
         self.best = best.1.or(self.runs.first()).map(offer);
         self.merit = (rule.merit)(Seconds(best.0), Seconds(second.0));

@@ -1,0 +1,84 @@
+//! What a later plan starts from: the tasks that have not begun, and the slots, links and files as running ones leave them.
+
+use super::carrier::Turn;
+use super::lane::Seat;
+use super::{Attempt, Engine};
+use crate::domain::{Bar, Seconds, Storage, TaskId, Transfer, Way, Workload};
+
+impl Engine {
+    pub(super) fn running_bars(&self, now: Seconds) -> Vec<Bar> {
+        let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
+            let task = self.attempts.get(&lane.running?)?.task;
+            Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
+        });
+        running.collect()
+    }
+
+    /// Free slots that a plan cannot count on for now. Only a timetable has to know: otherwise others take their work.
+    pub(super) fn withheld_bars(&self, now: Seconds) -> Vec<Bar> {
+        let free = self.seats().filter(|(_, lane)| lane.running.is_none() && !self.timetable.entries.is_empty());
+        let withheld = free.filter_map(|(Seat { host, slot }, lane)| {
+            let is_overdue = lane.taken_until <= now && self.rooms[host.index()] == 0;
+            let end = if is_overdue { self.timetable.end - now } else { self.free_after(lane, now).mean };
+            (end > Seconds::ZERO).then_some(Bar { task: TaskId::default(), host, slot, width: 1, start: Seconds::ZERO, end })
+        });
+        withheld.collect()
+    }
+
+    /// `tasks` is sorted. Times count from `now`.
+    pub(super) fn rest(&self, tasks: &[TaskId], now: Seconds) -> Workload {
+        let (mut rest, graph) = (self.workload.subset(tasks), &self.workload.graph);
+        let mut storage = self.storage_ahead(now);
+        let mut gates = vec![Seconds::ZERO; graph.gates().len()];
+        let mut ends = Vec::from_iter(self.attempts.values().filter(|it| !it.is_cancelled && self.pool.get(it.host).is_some()).map(|it| (it, self.time_left(it, now).mean)));
+        ends.sort_by_key(|&(attempt, end)| (attempt.is_duplicate, attempt.task, end));
+        ends.dedup_by_key(|(attempt, _)| (attempt.task, attempt.is_duplicate.then_some(attempt.id)));
+        for (attempt, end) in ends {
+            let done = self.foresee_outputs(attempt, end, &mut storage);
+            for gate in graph.held_by(attempt.task).iter().filter(|_| !attempt.is_duplicate) {
+                gates[gate.index()] = gates[gate.index()].max(done);
+            }
+        }
+        if gates.iter().any(|&opens| opens > Seconds::ZERO) {
+            let release = |&task: &TaskId| graph.awaited_by(task).iter().map(|gate| gates[gate.index()]).max();
+            rest.releases = tasks.iter().map(|task| release(task).unwrap_or_default()).collect();
+        }
+        rest.freight.storage = storage;
+        rest
+    }
+
+    /// With the transfers that are under way, and those that attempts wait for.
+    fn storage_ahead(&self, now: Seconds) -> Storage {
+        let mut storage = self.storage().clone();
+        storage.links.iter_mut().for_each(|link| link.free = (link.free - now).max(Seconds::ZERO));
+        for (transfer, &arrival) in &self.carrier.under_way {
+            storage.put(transfer.file, transfer.target(), (arrival - now).max(Seconds::ZERO));
+        }
+        let mut needed = Vec::from_iter(self.carrier.wanted().filter(|(_, turn)| matches!(turn, Turn::Needed(_))));
+        needed.sort_by_key(|&(transfer, turn)| (transfer.way, turn));
+        for (transfer, _) in needed {
+            let exists = storage.since(transfer.file, transfer.source()).unwrap_or_default();
+            let link = &mut storage.links[transfer.disk.index()];
+            link.free = link.free.max(exists) + self.carrier.time_for(transfer);
+            let arrival = link.free + link.latency;
+            storage.put(transfer.file, transfer.target(), arrival);
+        }
+        storage
+    }
+
+    /// Of an attempt whose process ends at `end`. Returns when it is done.
+    fn foresee_outputs(&self, attempt: &Attempt, end: Seconds, storage: &mut Storage) -> Seconds {
+        let (freight, mut sent, mut done) = (&self.workload.freight, end, end);
+        for &file in freight.outputs(attempt.task) {
+            let disk = storage.disk(attempt.host);
+            storage.put(file, Some(disk), end);
+            if freight.file(file).is_downloaded && !attempt.is_duplicate {
+                sent += self.carrier.time_for(Transfer { file, way: Way::Fetch, disk });
+                let arrival = storage.since(file, None).unwrap_or(sent + storage.link(disk).latency);
+                storage.put(file, None, arrival);
+                done = done.max(arrival);
+            }
+        }
+        done
+    }
+}

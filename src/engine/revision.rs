@@ -1,0 +1,74 @@
+//! `auto` on a graph: when the run departs from the plan, what has not begun is planned again.
+
+use super::{Attempt, Engine};
+use crate::domain::{Bar, Seconds, TaskId};
+use crate::schedule::{self, Effort, Steps};
+
+/// For the search that follows, if so many have been saved up.
+const STEPS_TO_SEARCH: u64 = 60_000;
+/// A task is worth hastening if the chain that it heads ends after this share of the time that is left.
+const NEARLY_CRITICAL: f64 = 0.7;
+
+impl Engine {
+    /// Returns whether the lanes hold a plan that is up to date.
+    pub(super) fn revise(&mut self, now: Seconds) -> bool {
+        if !self.timetable.is_astray {
+            let running = self.running_ends(0.0, now).into_iter().filter(|&(_, task)| self.is_computing(task));
+            Vec::from_iter(running).into_iter().for_each(|(left, task)| self.check_punctuality(task, now + left));
+        }
+        if !self.timetable.is_astray {
+            return true;
+        }
+        let share = self.tally.left as f64 / self.workload.len() as f64;
+        let whole = *self.attention.steps_to_revise.get_or_insert_with(|| {
+            schedule::steps_to_revise(&schedule::Situation { workload: &self.workload, pool: &self.pool, costs: &self.costs, running: &[] })
+        });
+        if !self.attention.affords((whole as f64 * (0.1 + 0.9 * share)) as usize) {
+            return false;
+        }
+        let search = Some(self.tactics.budget.0.min(STEPS_TO_SEARCH)).filter(|&steps| self.attention.affords(steps as usize));
+        let effort = Effort { steps: Steps(search.unwrap_or(0)), seed: self.tactics.seed ^ self.next_attempt };
+        self.replace_plan(now, |engine| {
+            engine.plan_the_rest(now, |situation, tasks| Ok(schedule::revise(situation, &engine.as_planned(tasks), effort))).ok()
+        });
+        true
+    }
+
+    /// Whether the task's end is a matter of its hosts alone, and not of transfers.
+    fn is_computing(&self, task: TaskId) -> bool {
+        self.contenders_of(task).all(|attempt| attempt.has_begun && !attempt.has_exited)
+    }
+
+    /// The order and the hosts that those tasks have now. Each is known by its position among them.
+    fn as_planned(&self, tasks: &[TaskId]) -> Vec<Bar> {
+        let mut bars = Vec::from_iter(tasks.iter().enumerate().filter_map(|(position, task)| {
+            let (seat, time) = (self.tasks[task.index()].seat?, Seconds::ZERO);
+            Some(Bar { task: TaskId::new(position), host: seat.host, slot: seat.slot, width: 1, start: time, end: time })
+        }));
+        bars.sort_by_key(|bar| self.tasks[tasks[bar.task.index()].index()].rank);
+        bars
+    }
+
+    /// The longest chain of tasks that wait for this one, if that is known.
+    pub(super) fn tail(&self, task: TaskId) -> Option<Seconds> {
+        self.timetable.entries.get(task.index()).map(|entry| entry.tail)
+    }
+
+    /// For how long from now a running task can go on without holding up the end.
+    pub(super) fn slack(&self, task: TaskId, now: Seconds) -> Seconds {
+        let slack = self.tail(task).map(|tail| (self.timetable.end - now) * NEARLY_CRITICAL - tail);
+        slack.unwrap_or_default().max(Seconds::ZERO)
+    }
+
+    /// A task that ends between a host's reports tells what pace the host has now.
+    pub(super) fn infer_load(&mut self, attempt: &Attempt, now: Seconds) {
+        let (demand, elapsed) = (self.workload.demand(attempt.task), now - attempt.heard);
+        let is_news = self.is_adaptive() && self.tail(attempt.task).is_some() && attempt.done == Seconds::ZERO;
+        let Some(capacity) = self.pool.get(attempt.host).filter(|_| is_news && elapsed >= Seconds(1.0)) else { return };
+        let is_exact = self.costs.belief(&[demand]) == Default::default();
+        let Some(trend) = capacity.trend.filter(|_| is_exact) else { return };
+        let present = (1.0 - self.costs.idle_time(demand, attempt.host, capacity) / elapsed).max(0.0);
+        let trend = Some(trend.seeing(present, capacity.queue.utilization()));
+        self.pool.0[attempt.host.index()] = Some(crate::predict::Capacity { trend, present: Some(present), ..*capacity });
+    }
+}

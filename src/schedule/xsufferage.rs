@@ -1,0 +1,14 @@
+//! Sufferage between disks (Casanova and others, 2000). Hosts that share one have the same files, so the second-best
+//! host says little of what a task would lose.
+
+use super::greedy::{self, Rule};
+use super::{Conduct, Policy, sufferage};
+
+pub(super) const RULE: Rule = Rule { compares_disks: true, ..sufferage::RULE };
+
+pub(super) const POLICY: Policy = Policy {
+    name: "xsufferage",
+    summary: "a fixed plan that places next the task that would lose most without its best disk",
+    conduct: Conduct::Fixed,
+    plan: |situation, effort| Ok(greedy::plan(situation, RULE, effort)),
+};
