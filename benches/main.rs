@@ -15,6 +15,7 @@ mod start;
 mod support;
 mod takeover;
 mod traces;
+mod workflows;
 
 use std::process::ExitCode;
 
@@ -36,8 +37,9 @@ fn main() -> ExitCode {
         ["burn", seconds] => return finish(owner::burn, seconds),
         ["recorder", seconds] => return finish(collector::record, seconds),
         ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
+        ["workflows", folder, traces] => usize::from(!workflows::measure(folder.as_ref(), traces.as_ref())),
         _ if chosen.clone().next().is_none() => {
-            panic!("give `traces FOLDER`, or some of {:?}", benchmarks.map(|(name, _)| name))
+            panic!("give `traces FOLDER`, `workflows FOLDER TRACES`, or some of {:?}", benchmarks.map(|(name, _)| name))
         }
         _ => chosen.filter(|(_, measure)| !measure()).count(),
     };

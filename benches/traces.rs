@@ -14,16 +14,14 @@ const POLICIES: [&str; 4] = ["auto", "workqueue-replicated", "workqueue", "ghs"]
 const SHAPES: [(usize, usize, f64, f64); 3] =
     [(20, 40, 3600.0, 14400.0), (20, 100, 1800.0, 14400.0), (40, 200, 600.0, 7200.0)];
 const POOLS: u64 = 90;
-const DAY: f64 = 86400.0;
+pub const DAY: f64 = 86400.0;
 
 /// Each row's time and load.
-type Trace = (PathBuf, Vec<(f64, f64)>);
+pub type Trace = (PathBuf, Vec<(f64, f64)>);
 
 /// `folder` has at least 40 plain `time,busy` files that begin together and last 27 days. Others are skipped.
 pub fn measure(folder: &Path) -> bool {
-    let mut traces: Vec<Trace> =
-        fs::read_dir(folder.canonicalize().unwrap()).unwrap().filter_map(|file| read(file.ok()?.path())).collect();
-    traces.sort_by(|one, other| one.0.cmp(&other.0));
+    let traces = read_all(folder);
     let [exact, wrong] = ["0", "0.5"].map(|error| {
         println!("with a cost error of {error}");
         let runs = each(POOLS, |seed| once(&traces, error, seed));
@@ -35,6 +33,13 @@ pub fn measure(folder: &Path) -> bool {
         })
     });
     exact[0].0 <= 0.9 * exact[1].0 && exact[0].1 <= exact[1].1 / 2.0 && wrong[0].0 <= wrong[1].0
+}
+
+pub fn read_all(folder: &Path) -> Vec<Trace> {
+    let mut traces: Vec<Trace> =
+        fs::read_dir(folder.canonicalize().unwrap()).unwrap().filter_map(|file| read(file.ok()?.path())).collect();
+    traces.sort_by(|one, other| one.0.cmp(&other.0));
+    traces
 }
 
 fn read(path: PathBuf) -> Option<Trace> {

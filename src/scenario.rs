@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
 
+use crate::domain::{Bytes, DiskId, File, FileId, Link, Luggage};
 use crate::domain::{HostId, Needs, Owners, Plan, Seconds, ServiceTime, Speed, TaskId, Work, Workload};
 use crate::engine::{Engine, Tactics};
 use crate::forecast::what_if::Case;
-use crate::predict::{Appraisal, Capacity, Costs, Evidence, Pool, Prospect, Queue};
+use crate::predict::{Appraisal, Capacity, Costs, Evidence, Pool, Prospect, Queue, Random};
 use crate::schedule::{Effort, POLICIES, Policy, Situation, Steps};
 use crate::spec::{CommandLine, Part, Problems, Source, Sweep};
 
@@ -52,6 +54,43 @@ impl Scenario {
         let task = self.workload.push(Work(cost), needs);
         self.workload.graph.wait_for(task, after.iter().copied().map(TaskId::new).collect());
         self
+    }
+
+    /// Each host's disk, and each disk's bytes a second.
+    pub(crate) fn disks(mut self, disks: &[usize], bandwidths: &[u64]) -> Self {
+        let storage = &mut self.workload.freight.storage;
+        storage.disks = disks.iter().copied().map(DiskId::new).collect();
+        storage.links =
+            bandwidths.iter().map(|&bytes| Link { bandwidth: Some(Bytes(bytes)), ..Link::default() }).collect();
+        self
+    }
+
+    /// Files are numbered in the order in which they are added. The submitter has this one.
+    pub(crate) fn given(mut self, size: u64) -> Self {
+        let file = self.add_file(size, false);
+        self.workload.freight.storage.put(file, None, Seconds::ZERO);
+        self
+    }
+
+    /// A task that may be copied, which reads those files, and writes one for each size. It says whether that is downloaded.
+    pub(crate) fn stage(mut self, cost: f64, inputs: &[usize], outputs: &[(u64, bool)]) -> Self {
+        let makers = self.workload.freight.makers();
+        let after =
+            std::collections::BTreeSet::from_iter(inputs.iter().filter_map(|&file| Some(makers[file]?.index())));
+        let outputs = outputs.iter().map(|&(size, is_downloaded)| self.add_file(size, is_downloaded)).collect();
+        self.workload.freight.luggage.resize(self.workload.demands().len(), Luggage::default());
+        self.workload
+            .freight
+            .luggage
+            .push(Luggage { inputs: inputs.iter().copied().map(FileId::new).collect(), outputs });
+        self.task(cost, Needs { may_copy: true, ..Needs::default() }, &Vec::from_iter(after))
+    }
+
+    fn add_file(&mut self, size: u64, is_downloaded: bool) -> FileId {
+        let files = &mut self.workload.freight.files;
+        *files =
+            files.iter().cloned().chain([File { path: String::new(), size: Bytes(size), is_downloaded }]).collect();
+        FileId::new(files.len() - 1)
     }
 
     pub(crate) fn plan(&self, name: &str) -> Plan {
@@ -137,6 +176,27 @@ pub(crate) fn scenarios() -> impl Strategy<Value = Scenario> {
             )
         })
     })
+}
+
+/// Tasks that pass files to each other, on hosts of that load with up to three disks.
+pub(crate) fn workflow(seed: u64, utilization: f64) -> Scenario {
+    let random = &mut Random::seed_from_u64(seed);
+    let hosts = Vec::from_iter(
+        (0..random.random_range(1..6))
+            .map(|_| host(random.random_range(1..3), random.random_range(0.5..3.0), utilization)),
+    );
+    let disks = Vec::from_iter(hosts.iter().map(|_| random.random_range(0..3)));
+    let mut scenario = Scenario::on(hosts).disks(&disks, &[5, 20, 100]).given(900).given(200);
+    scenario.workload.freight.storage.links[1].latency = Seconds(0.7);
+    for _ in 0..random.random_range(1..20) {
+        let files = scenario.workload.freight.files.len();
+        let inputs = Vec::from_iter((0..files).filter(|_| random.random_ratio(2, files as u32 + 2)));
+        let outputs = Vec::from_iter(
+            (0..random.random_range(0..3)).map(|_| (random.random_range(0..1500), random.random_bool(0.3))),
+        );
+        scenario = scenario.stage(random.random_range(1.0..60.0), &inputs, &outputs);
+    }
+    scenario
 }
 
 /// Property tests draw the same cases every time.

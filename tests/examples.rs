@@ -39,6 +39,17 @@ fn the_ssh_example_brackets_the_percolation_threshold() {
 }
 
 #[test]
+fn the_workflow_example_finds_an_interval_that_holds_the_true_median() {
+    let lab = lab_with_plans();
+    assert_eq!(lab.run(&["run", "workflow/bootstrap.xml"]).exits(0)["done"], 26);
+    let table = lab.read("workflow/out/median.csv");
+    let [low, high] = ["low,", "high,"].map(|row| last_column(&table, row));
+    assert!(low < 2_f64.ln() && 2_f64.ln() < high && high - low < 0.1, "{table}");
+    let plan = lab.run(&["plan", "workflow/bootstrap.xml", "workflow/pool.xml"]).exits(0);
+    assert_eq!([0, 2].map(|step| crate::text(&plan["critical_path"][step])), ["prepare", "gather"]);
+}
+
+#[test]
 fn the_forecast_example_is_better_off_without_its_render_box() {
     let forecast = lab_with_plans().run(&["forecast", "forecast/pool.xml", "--policy", "ghs"]).exits(0);
     assert_eq!([0, 1, 2, 3].map(|host| forecast["hosts"][host]["used"] == true), [true, true, true, false]);

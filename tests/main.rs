@@ -13,6 +13,7 @@ mod rerun;
 mod simulating;
 mod ssh;
 mod support;
+mod workflows;
 
 use std::fs;
 

@@ -110,7 +110,8 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
         Trial::run(&case, &world, setting, &mut Random::seed_from_u64(told.tactics.seed))
     };
     // One that cannot take this pool is left out, unless it was asked for.
-    let trials = named.into_iter().map(trial).enumerate().filter(|(place, trial)| trial.is_ok() || !is_everyone || *place == 0);
+    let trials =
+        named.into_iter().map(trial).enumerate().filter(|(place, trial)| trial.is_ok() || !is_everyone || *place == 0);
     let trials = trials.map(|(_, trial)| trial).collect::<Result<Vec<Trial>, _>>();
     let trials = trials.map_err(|error| Refusal::bad_input([Problem::new(error.to_string())]))?;
     if trials.iter().flat_map(|trial| &trial.runs).any(|run| run.ledger.unfinished > 0) {

@@ -107,7 +107,15 @@ impl Study {
     pub(super) fn planned<'a>(&'a self, scheme: &'a Scheme) -> Planned<'a> {
         let (Scheme { pool, plan, absences, .. }, costs_are_known) =
             (scheme, self.case.costs.cover(&self.case.workload));
-        Planned { sweep: &self.sweep, pool, plan, freight: &self.case.workload.freight, strategy: self.strategy, absences, costs_are_known }
+        Planned {
+            sweep: &self.sweep,
+            pool,
+            plan,
+            freight: &self.case.workload.freight,
+            strategy: self.strategy,
+            absences,
+            costs_are_known,
+        }
     }
 }
 

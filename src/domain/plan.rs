@@ -11,6 +11,8 @@ pub(crate) struct Plan {
     pub(crate) duplicates: Vec<Bar>,
     /// In order of time.
     pub(crate) shipments: Vec<Shipment>,
+    /// With dependencies or transfers: the order in which tasks were placed, which is also their order on links.
+    pub(crate) turns: Vec<TaskId>,
     /// One for each host, by id.
     pub(crate) verdicts: Vec<Verdict>,
     /// No plan for these tasks and hosts ends sooner at mean load.

@@ -63,7 +63,11 @@ impl Storage {
     /// The submitter if it has the file, and else the disk that had it first.
     pub(crate) fn source(&self, file: FileId) -> Option<(Spot, Seconds)> {
         let copies = self.copies(file);
-        copies.first().filter(|(spot, _)| spot.is_none()).or_else(|| copies.iter().min_by_key(|(_, time)| *time)).copied()
+        copies
+            .first()
+            .filter(|(spot, _)| spot.is_none())
+            .or_else(|| copies.iter().min_by_key(|(_, time)| *time))
+            .copied()
     }
 
     /// It is there from that time, if not sooner.

@@ -27,7 +27,7 @@ pub(super) struct Carrier {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Turn {
-    /// An attempt has waited for it since then, and the plan did not foresee that.
+    /// An attempt waits for it, and it is no part of the present plan. These go first, in order of their times.
     Needed(Seconds),
     Planned(Seconds),
 }
@@ -43,7 +43,8 @@ struct Line {
 impl Carrier {
     pub(super) fn new(freight: &Freight) -> Self {
         let (storage, makers, files) = (freight.storage.clone(), freight.makers().into(), freight.files.clone());
-        let (lines, (wanted, under_way, stirred, kept)) = (vec![Line::default(); storage.links.len()], Default::default());
+        let (lines, (wanted, under_way, stirred, kept)) =
+            (vec![Line::default(); storage.links.len()], Default::default());
         Self { storage, makers, files, wanted, under_way, lines, stirred, kept }
     }
 
@@ -66,8 +67,20 @@ impl Carrier {
         Some(turn)
     }
 
-    pub(super) fn want_nothing(&mut self) {
-        Vec::from_iter(self.wanted.keys().copied()).into_iter().for_each(|transfer| _ = self.unwant(transfer));
+    /// Gives what was wanted.
+    pub(super) fn want_nothing(&mut self) -> BTreeMap<Transfer, Turn> {
+        let wanted = self.wanted.clone();
+        wanted.keys().for_each(|&transfer| _ = self.unwant(transfer));
+        wanted
+    }
+
+    /// Those that are wanted again keep the order that they had then.
+    pub(super) fn keep_order(&mut self, former: &BTreeMap<Transfer, Turn>) {
+        for (&transfer, &(Turn::Needed(time) | Turn::Planned(time))) in former {
+            if self.unwant(transfer).is_some() {
+                self.want(transfer, Turn::Needed(time));
+            }
+        }
     }
 
     pub(super) fn wanted(&self) -> impl Iterator<Item = (Transfer, Turn)> {
@@ -82,7 +95,11 @@ impl Carrier {
     /// The file has come to that spot, or gone from it.
     pub(super) fn note(&mut self, file: FileId, spot: Spot, is_there: bool) {
         if self.storage.has(file, spot) != is_there {
-            if is_there { self.storage.put(file, spot, Seconds::ZERO) } else { self.storage.remove(file, spot) }
+            if is_there {
+                self.storage.put(file, spot, Seconds::ZERO)
+            } else {
+                self.storage.remove(file, spot)
+            }
             let concerned = self.wanted_of(file).filter(|(transfer, _)| spot.is_none_or(|disk| disk == transfer.disk));
             for (transfer, turn) in Vec::from_iter(concerned) {
                 self.unwant(transfer);

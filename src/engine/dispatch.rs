@@ -79,7 +79,9 @@ impl Engine {
             return lines.filter_map(|line| line.iter().find(is_welcome)).min().map(|&(_, task)| task);
         }
         let open = free.filter(|lane| !lane.is_promised);
-        open.filter_map(|lane| lane.queue.first().filter(|(rank, _)| !lane.is_kept_from(*rank))).min().map(|&(_, task)| task)
+        open.filter_map(|lane| lane.queue.first().filter(|(rank, _)| !lane.is_kept_from(*rank)))
+            .min()
+            .map(|&(_, task)| task)
     }
 
     pub(super) fn free_slots(&self, host: HostId) -> u32 {
@@ -101,7 +103,8 @@ impl Engine {
         let lanes = &mut self.lanes[host.index()];
         let mut free: Vec<usize> = (0..lanes.len()).filter(|&slot| lanes[slot].running.is_none()).collect();
         free.sort_by_key(|&slot| {
-            let is_planned = seat.is_some_and(|seat| seat.host == host && (0..width).contains(&slot.wrapping_sub(seat.slot as usize)));
+            let is_planned = seat
+                .is_some_and(|seat| seat.host == host && (0..width).contains(&slot.wrapping_sub(seat.slot as usize)));
             (!is_planned, !lanes[slot].is_promised, lanes[slot].queue.len())
         });
         free.iter().take(width).for_each(|&slot| (lanes[slot].running, lanes[slot].is_promised) = (Some(id), false));
@@ -112,7 +115,8 @@ impl Engine {
             });
 
         let taken = Seat { host, slot: free.first().map_or(0, |&slot| slot as u32) };
-        let attempt = Attempt { head_start, done: head_start, ..self.attempt(task, self.tasks[task.index()].rank, taken, now) };
+        let attempt =
+            Attempt { head_start, done: head_start, ..self.attempt(task, self.tasks[task.index()].rank, taken, now) };
         self.attempts.insert(id, attempt);
         self.contenders.insert((task, id));
         if seat.is_none_or(|seat| seat.host != host) {

@@ -30,11 +30,10 @@ impl Engine {
     pub(super) fn is_duplicated_for(&self, reader: &Attempt, file: FileId) -> bool {
         let Some(maker) = self.carrier.makers[file.index()] else { return false };
         let is_near = |host| self.storage().disk(host) == self.storage().disk(reader.host);
-        let is_running = |attempt: &Attempt| {
-            attempt.is_duplicate && attempt.task == maker && attempt.rank < reader.rank && !attempt.is_cancelled && is_near(attempt.host)
-        };
+        let is_running =
+            |it: &Attempt| it.is_duplicate && !it.is_cancelled && it.task == maker && it.rank < reader.rank;
         self.duplicates.range((maker, 0)..(maker, reader.rank)).any(|(_, seat)| is_near(seat.host))
-            || self.attempts.values().any(is_running)
+            || self.attempts.values().any(|attempt| is_running(attempt) && is_near(attempt.host))
     }
 
     /// The task's duplicates can start whenever it can.
@@ -44,10 +43,17 @@ impl Engine {
 
     /// Those that the attempt has overtaken in its lanes give way to transfers.
     pub(super) fn drop_overtaken(&mut self, attempt: &Attempt, now: Seconds) {
-        let lanes = self.lanes[attempt.host.index()].iter().zip(0..).filter(|(lane, _)| lane.running == Some(attempt.id));
+        if self.duplicates.is_empty() {
+            return;
+        }
+        let lanes =
+            self.lanes[attempt.host.index()].iter().zip(0..).filter(|(lane, _)| lane.running == Some(attempt.id));
         let overtaken = Vec::from_iter(lanes.flat_map(|(lane, slot)| {
             let seat = Seat { host: attempt.host, slot };
-            lane.duplicates.iter().take_while(|(rank, _)| *rank <= attempt.rank).map(move |&(rank, task)| (rank, task, seat))
+            lane.duplicates
+                .iter()
+                .take_while(|(rank, _)| *rank <= attempt.rank)
+                .map(move |&(rank, task)| (rank, task, seat))
         }));
         overtaken.iter().for_each(|&(rank, task, seat)| self.forget_duplicate(rank, task, seat));
         if !overtaken.is_empty() {

@@ -15,10 +15,13 @@ pub(super) const MOST_COPIES_PLANNED: usize = 6;
 impl Engine {
     /// Whether slots may run out of work before long.
     pub(super) fn is_near_the_end(&self) -> bool {
-        self.has_few_left() || self.workload.has_dependencies() || !self.timetable.entries.is_empty() || self.attention.has_seen_leisure
+        self.has_few_left()
+            || self.workload.has_dependencies()
+            || !self.timetable.entries.is_empty()
+            || self.attention.has_seen_leisure
     }
 
-    fn has_few_left(&self) -> bool {
+    pub(super) fn has_few_left(&self) -> bool {
         self.tally.left <= TASKS_A_SLOT * self.attention.slots
     }
 

@@ -164,7 +164,7 @@ impl Engine {
         self.lacking.extend(self.refusals.remove(&task).into_iter().flatten().map(|host| (host, program)));
         // A file may have gone while the others were on their way back.
         if self.workload.freight.outputs(task).iter().any(|&file| self.storage().source(file).is_none()) {
-            self.lost.insert(task);
+            self.note_loss(task);
         }
         self.make_ready(ready, now);
     }

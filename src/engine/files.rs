@@ -1,11 +1,11 @@
 //! What the engine asks and is told about files. It needs a workload with freight.
 //!
-//! An attempt holds its slot from `poll_start` on, and begins once it `has_inputs`. Inputs that the plan foresaw are
+//! An attempt holds its slot from `poll_start` on, and begins once no input is missing. Inputs that the plan foresaw are
 //! sent ahead, while other tasks run.
 
 use super::carrier::Turn;
 use super::{Attempt, Engine};
-use crate::domain::{AttemptId, DiskId, FileId, HostId, Link, Seconds, Spot, Storage, TaskId, Transfer, Way};
+use crate::domain::{AttemptId, DiskId, FileId, HostId, Link, Seconds, Storage, TaskId, Transfer, Way};
 
 impl Engine {
     /// The next transfer to start. Call it until it gives `None`, after `poll_start`.
@@ -22,12 +22,13 @@ impl Engine {
     pub(crate) fn handle_transfer(&mut self, transfer: Transfer, has_arrived: bool, now: Seconds) {
         self.carrier.free_link(transfer);
         self.carrier.under_way.remove(&transfer);
-        if has_arrived { self.handle_file(transfer.file, transfer.target()) } else { self.supply_all(now) }
+        if has_arrived { self.carrier.note(transfer.file, transfer.target(), true) } else { self.supply_all(now) }
     }
 
-    /// The file is there, as one in a cache may be from the start.
-    pub(crate) fn handle_file(&mut self, file: FileId, spot: Spot) {
-        self.carrier.note(file, spot, true);
+    /// The file turns out to be on the disk already.
+    pub(crate) fn handle_cached(&mut self, file: FileId, disk: DiskId) {
+        self.carrier.note(file, Some(disk), true);
+        self.timetable.stray();
     }
 
     /// If that was the last copy of what a task made, the task is [lost](Self::handle_loss).
@@ -57,9 +58,12 @@ impl Engine {
     /// The attempt has succeeded, and its outputs are on its disk. Those that are downloaded will be asked for.
     pub(crate) fn handle_outputs(&mut self, id: AttemptId, now: Seconds) {
         let Some(&attempt) = self.attempts.get(&id) else { return };
-        if !attempt.has_exited && !attempt.is_duplicate {
+        if !attempt.is_duplicate {
             self.check_punctuality(attempt.task, now);
             self.infer_load(&attempt, now);
+        }
+        if self.workload.freight.files.is_empty() {
+            return;
         }
         for &file in self.workload.freight.outputs(attempt.task) {
             self.carrier.note(file, Some(self.carrier.storage.disk(attempt.host)), true);
@@ -80,8 +84,10 @@ impl Engine {
         self.carrier.under_way.iter().map(|(&transfer, &arrival)| (transfer, arrival)).collect()
     }
 
-    pub(crate) fn has_inputs(&self, attempt: &Attempt) -> bool {
-        self.missing(attempt.task, attempt.host).next().is_none()
+    /// The position among its inputs of the first that is not on its disk, of those `from` there on.
+    pub(crate) fn first_missing(&self, attempt: &Attempt, from: usize) -> Option<usize> {
+        let inputs = self.workload.freight.inputs(attempt.task);
+        (from..inputs.len()).find(|&input| !self.storage().has(inputs[input], Some(self.storage().disk(attempt.host))))
     }
 
     /// Whether the submitter has all of its outputs that are downloaded.
@@ -106,7 +112,7 @@ impl Engine {
     /// Asks for the transfers that the attempt waits for.
     pub(super) fn supply(&mut self, attempt: &Attempt, now: Seconds) {
         let (way, files) = match attempt {
-            Attempt { is_cancelled: true, .. } => return,
+            _ if attempt.is_cancelled || self.workload.freight.files.is_empty() => return,
             Attempt { has_outputs: true, is_duplicate: false, .. } => {
                 (Way::Fetch, Vec::from_iter(self.workload.freight.downloads(attempt.task)))
             }
@@ -137,7 +143,8 @@ impl Engine {
             let link = storage.link(send.disk);
             last = last.max(self.carrier.under_way.get(&send).copied().unwrap_or_else(|| {
                 let source = storage.source(file).and_then(|(spot, _)| spot);
-                let fetch = source.map(|disk| self.carrier.time_for(Transfer { disk, ..send }) + storage.link(disk).latency);
+                let fetch =
+                    source.map(|disk| self.carrier.time_for(Transfer { disk, ..send }) + storage.link(disk).latency);
                 queued += self.carrier.time_for(send) + fetch.unwrap_or_default();
                 link.free.max(now) + queued + link.latency
             }));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Engine, State};
 use crate::domain::{Bytes, Needs, ProgramId, Seconds};
+use crate::predict::Capacity;
 
 impl Engine {
     /// The most that one of the program's tasks has held. More than the largest host has counts as all of that.
@@ -11,7 +12,7 @@ impl Engine {
         let known = self.peaks.entry(program).or_default();
         if peak > *known {
             let before = std::mem::replace(known, peak);
-            let width = |capacity: &crate::predict::Capacity, memory| capacity.width(&Needs { memory, ..Needs::default() });
+            let width = |capacity: &Capacity, memory| capacity.width(&Needs { memory, ..Needs::default() });
             // Going through all tasks is worth it only if some host now has room for fewer.
             if self.pool.usable().any(|(_, capacity)| width(capacity, before) != width(capacity, peak)) {
                 self.apply_peak(program, now);
@@ -31,9 +32,10 @@ impl Engine {
             let needs = &self.workload.demand(task).needs;
             needs.program == program && needs.memory < memory
         };
-        let Some(growing) = Some(Vec::from_iter(self.unfinished().filter(|&task| grows(task)))).filter(|it| !it.is_empty()) else {
+        let growing = Vec::from_iter(self.unfinished().filter(|&task| grows(task)));
+        if growing.is_empty() {
             return;
-        };
+        }
         let running = self.attempts.values().filter(|attempt| !attempt.has_exited && grows(attempt.task));
         let running = Vec::from_iter(running.map(|attempt| (attempt.host, attempt.id)));
         let ready = Vec::from_iter(growing.into_iter().filter(|task| self.tasks[task.index()].state == State::Ready));

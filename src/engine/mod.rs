@@ -32,19 +32,19 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::domain::{AttemptId, Bytes, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
+use crate::domain::{AttemptId, Bytes, GateId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
 use crate::predict::{Costs, Pool};
 use crate::schedule::{Policy, Steps, TooManyHosts};
 pub(crate) use attempt::Attempt;
 use balance::Ranking;
-pub(crate) use events::{Ending, Fate};
 use carrier::Carrier;
+pub(crate) use events::{Ending, Fate};
 use gates::Latch;
-pub(crate) use moves::TIME_TO_MOVE;
-use timetable::Timetable;
 use lane::{Lane, Seat};
+pub(crate) use moves::TIME_TO_MOVE;
 use review::Attention;
 use shared::Shared;
+use timetable::Timetable;
 pub(crate) use view::Tally;
 
 /// How a sweep is to be scheduled.
@@ -73,8 +73,8 @@ pub(crate) struct Engine {
     carrier: Carrier,
     /// Those that have yet to start, by task and rank.
     duplicates: BTreeMap<(TaskId, u32), Seat>,
-    /// Finished tasks whose output is gone, and has not been needed since.
-    lost: BTreeSet<TaskId>,
+    /// Finished tasks whose output is gone, and has not been needed since, under each gate that they hold.
+    lost: BTreeSet<(GateId, TaskId)>,
     /// The most memory that each program was seen to use.
     peaks: BTreeMap<ProgramId, Bytes>,
     /// One lane for each slot of each host.
@@ -171,7 +171,12 @@ impl Engine {
         };
         let mut engine = Self {
             tasks: workload.tasks().map(unplanned).collect(),
-            latches: workload.graph.gates().iter().map(|gate| Latch { undone: gate.earlier.len() as u32, given_up: 0 }).collect(),
+            latches: workload
+                .graph
+                .gates()
+                .iter()
+                .map(|gate| Latch { undone: gate.earlier.len() as u32, given_up: 0 })
+                .collect(),
             timetable: Timetable::default(),
             carrier: Carrier::new(&workload.freight),
             duplicates: BTreeMap::new(),
@@ -206,11 +211,7 @@ impl Engine {
             costs,
             tactics,
         };
-        engine
-            .workload
-            .tasks()
-            .filter(|&task| success(task) == Some(true))
-            .for_each(|task| _ = engine.finish(task));
+        engine.workload.tasks().filter(|&task| success(task) == Some(true)).for_each(|task| _ = engine.finish(task));
         engine
             .workload
             .tasks()

@@ -6,31 +6,56 @@ use super::{Attempt, Engine};
 use crate::domain::{Bar, Seconds, Storage, TaskId, Transfer, Way, Workload};
 
 impl Engine {
-    pub(super) fn running_bars(&self, now: Seconds) -> Vec<Bar> {
+    pub(super) fn running_bars(&self, storage: &Storage, now: Seconds) -> Vec<Bar> {
         let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
-            let task = self.attempts.get(&lane.running?)?.task;
-            Some(Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: self.free_after(lane, now).mean })
+            let attempt = self.attempts.get(&lane.running?)?;
+            Some(Bar {
+                task: attempt.task,
+                host,
+                slot,
+                width: 1,
+                start: Seconds::ZERO,
+                end: self.end_of(attempt, storage, now),
+            })
         });
         running.collect()
     }
 
+    /// `storage` knows better when its inputs come, as it counts other attempts' on the same link.
+    fn end_of(&self, attempt: &Attempt, storage: &Storage, now: Seconds) -> Seconds {
+        let inputs =
+            self.workload.freight.inputs(attempt.task).iter().filter(|_| !attempt.has_begun && !attempt.is_cancelled);
+        let supplied = inputs.filter_map(|&file| storage.since(file, Some(storage.disk(attempt.host)))).max();
+        let delay = supplied.map(|supplied| supplied - self.wait_for_inputs(attempt.task, attempt.host));
+        self.time_left(attempt, now).mean + delay.unwrap_or_default().max(Seconds::ZERO)
+    }
+
     /// Free slots that a plan cannot count on for now. Only a timetable has to know: otherwise others take their work.
-    pub(super) fn withheld_bars(&self, now: Seconds) -> Vec<Bar> {
+    fn withheld_bars(&self, now: Seconds) -> Vec<Bar> {
         let free = self.seats().filter(|(_, lane)| lane.running.is_none() && !self.timetable.entries.is_empty());
         let withheld = free.filter_map(|(Seat { host, slot }, lane)| {
             let is_overdue = lane.taken_until <= now && self.rooms[host.index()] == 0;
             let end = if is_overdue { self.timetable.end - now } else { self.free_after(lane, now).mean };
-            (end > Seconds::ZERO).then_some(Bar { task: TaskId::default(), host, slot, width: 1, start: Seconds::ZERO, end })
+            (end > Seconds::ZERO).then_some(Bar {
+                task: TaskId::default(),
+                host,
+                slot,
+                width: 1,
+                start: Seconds::ZERO,
+                end,
+            })
         });
         withheld.collect()
     }
 
-    /// `tasks` is sorted. Times count from `now`.
-    pub(super) fn rest(&self, tasks: &[TaskId], now: Seconds) -> Workload {
+    /// A workload of `tasks`, which is sorted, and the slots that are taken. Times count from `now`.
+    pub(super) fn outset(&self, tasks: &[TaskId], now: Seconds) -> (Workload, Vec<Bar>) {
         let (mut rest, graph) = (self.workload.subset(tasks), &self.workload.graph);
         let mut storage = self.storage_ahead(now);
+        let taken = [self.running_bars(&storage, now), self.withheld_bars(now)].concat();
         let mut gates = vec![Seconds::ZERO; graph.gates().len()];
-        let mut ends = Vec::from_iter(self.attempts.values().filter(|it| !it.is_cancelled && self.pool.get(it.host).is_some()).map(|it| (it, self.time_left(it, now).mean)));
+        let running = self.attempts.values().filter(|it| !it.is_cancelled && self.pool.get(it.host).is_some());
+        let mut ends = Vec::from_iter(running.map(|attempt| (attempt, self.end_of(attempt, &storage, now))));
         ends.sort_by_key(|&(attempt, end)| (attempt.is_duplicate, attempt.task, end));
         ends.dedup_by_key(|(attempt, _)| (attempt.task, attempt.is_duplicate.then_some(attempt.id)));
         for (attempt, end) in ends {
@@ -44,11 +69,11 @@ impl Engine {
             rest.releases = tasks.iter().map(|task| release(task).unwrap_or_default()).collect();
         }
         rest.freight.storage = storage;
-        rest
+        (rest, taken)
     }
 
     /// With the transfers that are under way, and those that attempts wait for.
-    fn storage_ahead(&self, now: Seconds) -> Storage {
+    pub(super) fn storage_ahead(&self, now: Seconds) -> Storage {
         let mut storage = self.storage().clone();
         storage.links.iter_mut().for_each(|link| link.free = (link.free - now).max(Seconds::ZERO));
         for (transfer, &arrival) in &self.carrier.under_way {

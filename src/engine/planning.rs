@@ -32,7 +32,10 @@ impl Engine {
     /// How the sweep would go on from now, running tasks first. It changes nothing.
     pub(crate) fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
         let plan = self.plan_the_rest(now, |situation, _| self.ask(situation, self.tactics.budget))?;
-        Ok(Plan { bars: self.running_bars(now).into_iter().chain(plan.bars).collect(), ..plan })
+        Ok(Plan {
+            bars: self.running_bars(&self.storage_ahead(now), now).into_iter().chain(plan.bars).collect(),
+            ..plan
+        })
     }
 
     fn ask(&self, situation: &Situation, steps: Steps) -> Result<Plan, TooManyHosts> {
@@ -46,9 +49,10 @@ impl Engine {
         planner: impl FnOnce(&Situation, &[TaskId]) -> Result<Plan, TooManyHosts>,
     ) -> Result<Plan, TooManyHosts> {
         let tasks = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state != State::Running));
-        let taken = [self.running_bars(now), self.withheld_bars(now)].concat();
-        let mut plan = self.plan(&self.rest(&tasks, now), &taken, |situation| planner(situation, &tasks))?;
+        let (rest, taken) = self.outset(&tasks, now);
+        let mut plan = self.plan(&rest, &taken, |situation| planner(situation, &tasks))?;
         plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = tasks[bar.task.index()]);
+        plan.turns.iter_mut().for_each(|task| *task = tasks[task.index()]);
         Ok(plan)
     }
 
@@ -76,8 +80,9 @@ impl Engine {
     pub(super) fn replace_plan(&mut self, now: Seconds, planner: impl FnOnce(&Self) -> Option<Plan>) {
         self.drop_duplicates();
         self.attempts.values_mut().for_each(|attempt| attempt.rank = u32::from(!attempt.is_duplicate));
-        self.carrier.want_nothing();
+        let former = self.carrier.want_nothing();
         self.supply_all(now);
+        self.carrier.keep_order(&former);
         let Some(plan) = planner(self) else { return };
         let ready = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state == State::Ready));
         ready.iter().for_each(|&task| _ = self.unseat(task));

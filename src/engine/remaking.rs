@@ -1,5 +1,7 @@
 //! A finished task whose output was lost runs again, if and when an unfinished task needs that output.
 
+use std::collections::BTreeSet;
+
 use super::{Engine, State};
 use crate::domain::{Seconds, TaskId};
 
@@ -9,7 +11,7 @@ impl Engine {
         if self.tasks[task.index()].state != State::Done {
             return;
         }
-        self.lost.insert(task);
+        self.note_loss(task);
         // Their own inputs may be what is gone.
         self.drop_duplicates();
         self.supply_all(now);
@@ -23,6 +25,10 @@ impl Engine {
         }
     }
 
+    pub(super) fn note_loss(&mut self, task: TaskId) {
+        self.lost.extend(self.workload.graph.held_by(task).iter().map(|&gate| (gate, task)));
+    }
+
     /// Those of the tasks, which are in no queue, that can start. The others wait, and the makers of inputs that they
     /// miss come in their place.
     pub(super) fn admit(&mut self, mut tasks: Vec<TaskId>) -> Vec<TaskId> {
@@ -32,7 +38,7 @@ impl Engine {
         let mut next = 0;
         while let Some(&task) = tasks.get(next).filter(|_| !self.lost.is_empty()) {
             self.tasks[task.index()].state = State::Waiting(self.waits_of(task));
-            let makers = Vec::from_iter(self.lost_makers(task));
+            let makers = BTreeSet::from_iter(self.lost_makers(task));
             makers.iter().for_each(|&maker| self.reopen(maker));
             tasks.extend(makers);
             next += 1;
@@ -56,20 +62,21 @@ impl Engine {
     }
 
     fn lost_makers(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
-        let graph = &self.workload.graph;
-        let is_awaited = move |maker| graph.held_by(maker).iter().any(|gate| graph.awaited_by(task).contains(gate));
-        self.lost.iter().copied().filter(move |&maker| is_awaited(maker) && self.misses(task, maker))
+        let at = |&gate| self.lost.range((gate, TaskId::default())..).take_while(move |(other, _)| *other == gate);
+        let makers = self.workload.graph.awaited_by(task).iter().flat_map(at).map(|&(_, maker)| maker);
+        makers.filter(move |&maker| self.misses(task, maker))
     }
 
     fn misses(&self, reader: TaskId, maker: TaskId) -> bool {
         let freight = &self.workload.freight;
-        let mut gone = freight.outputs(maker).iter().filter(|&&file| self.carrier.storage.source(file).is_none()).peekable();
+        let mut gone =
+            freight.outputs(maker).iter().filter(|&&file| self.carrier.storage.source(file).is_none()).peekable();
         gone.peek().is_none() || gone.any(|file| freight.inputs(reader).binary_search(file).is_ok())
     }
 
     /// Those that wait for it and have not begun wait again.
     fn reopen(&mut self, task: TaskId) {
-        self.lost.remove(&task);
+        self.workload.graph.held_by(task).iter().for_each(|&gate| _ = self.lost.remove(&(gate, task)));
         (self.tally.done, self.tally.left) = (self.tally.done - 1, self.tally.left + 1);
         self.tasks[task.index()].state = State::Waiting(self.waits_of(task));
         // Its readers' slots are waiting for it.

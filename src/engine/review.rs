@@ -84,7 +84,10 @@ impl Engine {
     /// When to poll again even if nothing happens. Fresh news of hosts and attempts is of use just before.
     pub(crate) fn poll_timeout(&self) -> Option<Seconds> {
         let next_plan = self.attention.next_plan.filter(|_| self.has_waiting_work());
-        [self.attention.next_review, next_plan, self.timetable.timeout(), self.carrier.timeout()].into_iter().flatten().min()
+        [self.attention.next_review, next_plan, self.timetable.timeout(), self.carrier.timeout()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// For an engine that is replayed many times: it learns nothing, and each event pays for less thought.

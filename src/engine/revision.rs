@@ -1,11 +1,15 @@
 //! `auto` on a graph: when the run departs from the plan, what has not begun is planned again.
 
+use super::timetable::Timetable;
 use super::{Attempt, Engine};
-use crate::domain::{Bar, Seconds, TaskId};
+use crate::domain::{HostId, Seconds, TaskId};
+use crate::predict::{Belief, Capacity};
 use crate::schedule::{self, Effort, Steps};
 
 /// For the search that follows, if so many have been saved up.
 const STEPS_TO_SEARCH: u64 = 60_000;
+/// Far from the end, a plan stands for this share of its length.
+const LEAST_SHARE_KEPT: f64 = 0.02;
 /// A task is worth hastening if the chain that it heads ends after this share of the time that is left.
 const NEARLY_CRITICAL: f64 = 0.7;
 
@@ -19,17 +23,27 @@ impl Engine {
         if !self.timetable.is_astray {
             return true;
         }
+        // With many tasks to a slot, idle slots can take waiting work meanwhile.
+        let Timetable { made, end, .. } = self.timetable;
+        if !self.has_few_left() && now > made && now - made < (end - made) * LEAST_SHARE_KEPT && self.has_waiting_work()
+        {
+            return false;
+        }
         let share = self.tally.left as f64 / self.workload.len() as f64;
-        let whole = *self.attention.steps_to_revise.get_or_insert_with(|| {
-            schedule::steps_to_revise(&schedule::Situation { workload: &self.workload, pool: &self.pool, costs: &self.costs, running: &[] })
-        });
+        let whole = self.attention.steps_to_revise.unwrap_or_else(|| schedule::steps_to_revise(&self.situation()));
+        self.attention.steps_to_revise = Some(whole);
         if !self.attention.affords((whole as f64 * (0.1 + 0.9 * share)) as usize) {
             return false;
         }
-        let search = Some(self.tactics.budget.0.min(STEPS_TO_SEARCH)).filter(|&steps| self.attention.affords(steps as usize));
+        let search =
+            Some(self.tactics.budget.0.min(STEPS_TO_SEARCH)).filter(|&steps| self.attention.affords(steps as usize));
         let effort = Effort { steps: Steps(search.unwrap_or(0)), seed: self.tactics.seed ^ self.next_attempt };
         self.replace_plan(now, |engine| {
-            engine.plan_the_rest(now, |situation, tasks| Ok(schedule::revise(situation, &engine.as_planned(tasks), effort))).ok()
+            engine
+                .plan_the_rest(now, |situation, tasks| {
+                    Ok(schedule::revise(situation, &engine.as_planned(tasks), effort))
+                })
+                .ok()
         });
         true
     }
@@ -40,13 +54,11 @@ impl Engine {
     }
 
     /// The order and the hosts that those tasks have now. Each is known by its position among them.
-    fn as_planned(&self, tasks: &[TaskId]) -> Vec<Bar> {
-        let mut bars = Vec::from_iter(tasks.iter().enumerate().filter_map(|(position, task)| {
-            let (seat, time) = (self.tasks[task.index()].seat?, Seconds::ZERO);
-            Some(Bar { task: TaskId::new(position), host: seat.host, slot: seat.slot, width: 1, start: time, end: time })
-        }));
-        bars.sort_by_key(|bar| self.tasks[tasks[bar.task.index()].index()].rank);
-        bars
+    fn as_planned(&self, tasks: &[TaskId]) -> Vec<(TaskId, HostId)> {
+        let placed = self.timetable.turns.iter().filter_map(|task| {
+            Some((TaskId::new(tasks.binary_search(task).ok()?), self.tasks[task.index()].seat?.host))
+        });
+        placed.collect()
     }
 
     /// The longest chain of tasks that wait for this one, if that is known.
@@ -63,12 +75,15 @@ impl Engine {
     /// A task that ends between a host's reports tells what pace the host has now.
     pub(super) fn infer_load(&mut self, attempt: &Attempt, now: Seconds) {
         let (demand, elapsed) = (self.workload.demand(attempt.task), now - attempt.heard);
-        let is_news = self.is_adaptive() && self.tail(attempt.task).is_some() && attempt.done == Seconds::ZERO;
+        let is_news = self.is_adaptive()
+            && self.tail(attempt.task).is_some()
+            && attempt.done == Seconds::ZERO
+            && !attempt.has_exited;
         let Some(capacity) = self.pool.get(attempt.host).filter(|_| is_news && elapsed >= Seconds(1.0)) else { return };
-        let is_exact = self.costs.belief(&[demand]) == Default::default();
+        let is_exact = self.costs.belief(&[demand]) == Belief::default();
         let Some(trend) = capacity.trend.filter(|_| is_exact) else { return };
         let present = (1.0 - self.costs.idle_time(demand, attempt.host, capacity) / elapsed).max(0.0);
         let trend = Some(trend.seeing(present, capacity.queue.utilization()));
-        self.pool.0[attempt.host.index()] = Some(crate::predict::Capacity { trend, present: Some(present), ..*capacity });
+        self.pool.0[attempt.host.index()] = Some(Capacity { trend, present: Some(present), ..*capacity });
     }
 }

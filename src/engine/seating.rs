@@ -89,7 +89,7 @@ impl Engine {
             let offers = backlogs.iter().filter_map(|&(backlog, seat)| {
                 Some((
                     backlog.max(self.wait_for_inputs(task, seat.host))
- + self.run(task, seat.host).filter(|_| !self.shuns(task, seat.host))?.mean,
+                        + self.run(task, seat.host).filter(|_| !self.shuns(task, seat.host))?.mean,
                     seat,
                     backlog,
                 ))

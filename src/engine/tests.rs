@@ -2,6 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::domain::{Needs, Took};
+use crate::predict::Capacity;
 use crate::scenario::{Scenario, host, scenarios, seeded};
 use crate::schedule::POLICIES;
 
@@ -77,6 +78,78 @@ fn a_refused_task_tries_each_host_once() {
         engine.handle_end(attempt.id, Ending::Refused, Seconds::ZERO);
     }
     assert_eq!((tried, engine.tally().failed), (vec![0, 1, 2], 1));
+}
+
+/// Ends the one attempt that starts next, and gives its task.
+fn step(engine: &mut Engine, ending: Ending) -> usize {
+    let [attempt] = starts(engine, 0.0)[..] else { panic!("not one attempt") };
+    engine.handle_end(attempt.id, ending, Seconds::ZERO);
+    engine.check();
+    attempt.task.index()
+}
+
+#[test]
+fn a_lost_output_is_made_again_only_when_it_is_needed_and_so_are_its_own_lost_inputs() {
+    let chain =
+        (0..3).fold(Scenario::on([host(1, 1.0, 0.0)]).tasks([1.0]), |it, last| it.task(1.0, Needs::default(), &[last]));
+    let (mut engine, done) = (chain.engine("auto"), Ending::Done(None));
+    assert_eq!([(); 3].map(|()| step(&mut engine, done)), [0, 1, 2]);
+    engine.handle_loss(TaskId::new(1), Seconds::ZERO);
+    assert_eq!(engine.tally().done, 3);
+    engine.handle_loss(TaskId::new(2), Seconds::ZERO);
+    assert_eq!([(); 3].map(|()| step(&mut engine, done)), [1, 2, 3]);
+    assert_eq!(engine.tally(), Tally { done: 4, ..Tally::default() });
+}
+
+#[test]
+fn a_reader_that_has_begun_needs_a_lost_output_only_if_it_starts_again() {
+    let mut engine = Scenario::on([host(1, 1.0, 0.0)]).tasks([1.0]).task(1.0, Needs::default(), &[0]).engine("ghs");
+    step(&mut engine, Ending::Done(None));
+    let reader = starts(&mut engine, 0.0)[0];
+    engine.handle_loss(TaskId::new(0), Seconds::ZERO);
+    assert_eq!((engine.poll_cancel(), engine.tally().done), (None, 1));
+    engine.handle_end(reader.id, Ending::Lost, Seconds::ZERO);
+    assert_eq!(step(&mut engine, Ending::Failed), 0);
+    assert_eq!(engine.tally(), Tally { done: 0, failed: 1, blocked: 1, left: 0 });
+}
+
+#[test]
+fn a_failure_blocks_a_whole_gather_and_a_retry_frees_it() {
+    let mut scenario = Scenario::on([host(1, 1.0, 0.0)]).tasks([9.0, 5.0, 1.0, 1.0, 1.0]);
+    let gate = scenario.workload.graph.add_gate([0, 1].map(TaskId::new).into());
+    [2, 3].into_iter().for_each(|task| scenario.workload.graph.wait_at(TaskId::new(task), gate));
+    assert_eq!(Vec::from_iter(scenario.workload.descendants([TaskId::new(0)])), [2, 3].map(TaskId::new));
+    let mut engine = scenario.engine("heft");
+    assert_eq!([Ending::Failed, Ending::Done(None), Ending::Done(None)].map(|it| step(&mut engine, it)), [0, 1, 4]);
+    assert_eq!(engine.tally(), Tally { done: 2, failed: 1, blocked: 2, left: 0 });
+    engine.handle_retry(TaskId::new(0), Seconds::ZERO);
+    assert_eq!([(); 3].map(|()| step(&mut engine, Ending::Done(None))), [0, 2, 3]);
+}
+
+#[test]
+fn memory_that_was_seen_counts_like_memory_that_was_declared() {
+    for policy in ["auto", "workqueue"] {
+        let hosts = [4, 16].map(|memory| Capacity { memory: Some(Bytes(memory)), ..host(4, 1.0, 0.0) });
+        let mut engine = Scenario::on(hosts).tasks([1.0; 16]).engine(policy);
+        engine.handle_memory(ProgramId(0), Bytes(7), Seconds::ZERO);
+        assert_eq!(Vec::from_iter(starts(&mut engine, 0.0).iter().map(|it| it.host.index())), [1, 1], "{policy}");
+        engine.check();
+    }
+}
+
+#[test]
+fn what_is_found_out_about_disks_links_and_caches_changes_the_plan() {
+    use crate::domain::{DiskId, FileId, Link};
+    let first_host = |tell: fn(&mut Engine)| {
+        let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, 2.0, 0.0)]).disks(&[0, 1], &[10, 1]);
+        let mut engine = scenario.given(1000).stage(10.0, &[0], &[]).engine("auto");
+        tell(&mut engine);
+        engine.poll_start(Seconds::ZERO).unwrap().host.index()
+    };
+    assert_eq!(first_host(|_| {}), 0);
+    assert_eq!(first_host(|engine| engine.handle_link(DiskId::new(1), Link::default())), 1);
+    assert_eq!(first_host(|engine| engine.handle_disk(HostId::new(1), DiskId::new(0), Seconds::ZERO)), 1);
+    assert_eq!(first_host(|engine| engine.handle_cached(FileId::new(0), DiskId::new(1))), 1);
 }
 
 proptest! {

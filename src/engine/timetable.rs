@@ -18,8 +18,10 @@ const LEEWAY: (f64, Seconds) = (0.04, Seconds(0.25));
 pub(super) struct Timetable {
     /// By task.
     pub(super) entries: Vec<Entry>,
+    /// As the plan gave them.
+    pub(super) turns: Vec<TaskId>,
     /// When it was made, and when it ends.
-    made: Seconds,
+    pub(super) made: Seconds,
     pub(super) end: Seconds,
     /// By rank: when each runs out, and the slots that it keeps.
     appointments: BTreeMap<u32, (Seconds, HostId, Range<u32>)>,
@@ -55,16 +57,21 @@ impl Timetable {
 impl Engine {
     /// The plan's times count from `now`, and no task of it is in a queue.
     pub(super) fn adopt(&mut self, plan: &Plan, now: Seconds) {
-        Vec::from_iter(self.timetable.appointments.keys().copied()).into_iter().for_each(|rank| self.lift_appointment(rank));
+        Vec::from_iter(self.timetable.appointments.keys().copied())
+            .into_iter()
+            .for_each(|rank| self.lift_appointment(rank));
         let has_waits = self.workload.has_dependencies() || self.do_files_take_time();
         let is_timed = has_waits && !self.has_one_queue() && self.workload.len() <= MOST_TASKS && self.knows_costs();
         let is_in_doubt = self.timetable.is_in_doubt || self.pool.usable().any(|(_, host)| !host.is_certain());
-        let entries = if is_timed { self.entries(plan, now) } else { Vec::new() };
-        self.timetable = Timetable { entries, made: now, end: now + plan.makespan(), is_in_doubt, ..Timetable::default() };
+        let (entries, turns) =
+            if is_timed { (self.entries(plan, now), plan.turns.clone()) } else { Default::default() };
+        self.timetable =
+            Timetable { entries, turns, made: now, end: now + plan.makespan(), is_in_doubt, ..Timetable::default() };
 
         let (mut bars, mut duplicates) = (plan.bars.iter().peekable(), plan.duplicates.iter().peekable());
         for rank in 1.. {
-            let duplicate = duplicates.next_if(|it| bars.peek().is_none_or(|bar| (it.start, it.end) < (bar.start, bar.end)));
+            let duplicate =
+                duplicates.next_if(|it| bars.peek().is_none_or(|bar| (it.start, it.end) < (bar.start, bar.end)));
             let Some(bar) = duplicate.or_else(|| bars.next()) else { break };
             let seat = Seat { host: bar.host, slot: bar.slot };
             if duplicate.is_some() {
@@ -75,7 +82,8 @@ impl Engine {
                 (self.tasks[bar.task.index()].rank, self.tasks[bar.task.index()].seat) = (rank, Some(seat));
             }
             if is_timed && !self.held.contains(&bar.task) {
-                let (expiry, slots) = (now + bar.start + self.timetable.leeway(now + bar.start), bar.slot..bar.slot + bar.width);
+                let (expiry, slots) =
+                    (now + bar.start + self.timetable.leeway(now + bar.start), bar.slot..bar.slot + bar.width);
                 slots.clone().for_each(|slot| _ = self.lanes[bar.host.index()][slot as usize].kept_for.insert(rank));
                 self.timetable.appointments.insert(rank, (expiry, bar.host, slots));
                 self.timetable.expiries.insert((expiry, rank));
@@ -126,7 +134,9 @@ impl Engine {
     /// Notes whether a task that ends at `end` keeps to the plan.
     pub(super) fn check_punctuality(&mut self, task: TaskId, end: Seconds) {
         let Some(entry) = self.timetable.entries.get(task.index()) else { return };
-        if self.tasks[task.index()].state == State::Running && (end - entry.end).0.abs() > self.timetable.leeway(entry.end).0 {
+        if self.tasks[task.index()].state == State::Running
+            && (end - entry.end).0.abs() > self.timetable.leeway(entry.end).0
+        {
             self.timetable.stray();
         }
     }

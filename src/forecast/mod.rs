@@ -153,7 +153,9 @@ fn sampled(
 
     let world = World::new(beliefs, prospects, situation.pool, None);
     let mut engine = engine.clone();
-    engine.hurry(STEPS_A_REPLAY / tasks.clamp(1, 8 * slots.max(1)) as u64);
+    // A graph may be planned again at any start, and other sweeps only at their last few.
+    let starts = if situation.workload.has_waits() { tasks } else { tasks.min(8 * slots) };
+    engine.hurry(STEPS_A_REPLAY / starts.max(1) as u64);
     let (mut times, mut spent) = (Vec::new(), 0);
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < care.effort {
         let mut simulation = world.with_courses(engine.clone(), now, courses(seeds), seeds);

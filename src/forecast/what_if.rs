@@ -63,7 +63,8 @@ impl Case {
         let (engine, all) = (case.engine().ok()?.0, case.time(care)?);
         let ranked = engine.hosts_by_merit(self.tactics.deadline.unwrap_or(engine.horizon()).max(Seconds::MINUTE));
         let typical = *ranked.get(ranked.len() / 2)?;
-        let mut larger = Self { hosts: [&case.hosts[..], &case.hosts[typical.index()..][..1]].concat(), ..case.clone() };
+        let mut larger =
+            Self { hosts: [&case.hosts[..], &case.hosts[typical.index()..][..1]].concat(), ..case.clone() };
         if let Some(&disk) = case.workload.freight.storage.disks.get(typical.index()) {
             Arc::make_mut(&mut larger.workload).freight.storage.disks.push(disk);
         }

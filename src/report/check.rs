@@ -58,8 +58,12 @@ pub(crate) fn json<'a>(sweep: &'a Sweep, dot: Option<&str>, at: Moment) -> impl 
         sweep.notes.warnings.iter().chain(sweep.notes.obstacles.iter()).map(problems::json).collect();
     let names = |tasks: &[TaskId]| Vec::from_iter(tasks.iter().map(|&task| sweep.name(task)));
     let gathers = sweep.workload.graph.gates().iter().filter(|gate| is_gather(gate));
-    let gathers = Vec::from_iter(gathers.map(|gate| json!({ "tasks": names(&gate.later), "after": names(&gate.earlier) })));
-    let mut rest = document(at, json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings, "gathers": gathers }));
+    let gathers =
+        Vec::from_iter(gathers.map(|gate| json!({ "tasks": names(&gate.later), "after": names(&gate.earlier) })));
+    let mut rest = document(
+        at,
+        json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings, "gathers": gathers }),
+    );
     dot.into_iter().for_each(|dot| rest["dot"] = json!(dot));
     Check { rest, tasks: Tasks(sweep) }
 }

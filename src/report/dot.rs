@@ -17,7 +17,8 @@ pub(crate) fn text(sweep: &Sweep) -> String {
         let label = |task: usize| quoted(&sweep.task(TaskId::new(task)).label());
         if tasks.len() > MOST_DRAWN {
             let (first, last, all) = (label(tasks.start), label(tasks.end - 1), count(tasks.len(), "task"));
-            text += &format!("  t{} [shape=box3d, style=solid, label=\"{first}\\n...\\n{last}\\n{all}\"];\n", tasks.start);
+            text +=
+                &format!("  t{} [shape=box3d, style=solid, label=\"{first}\\n...\\n{last}\\n{all}\"];\n", tasks.start);
             nodes.resize(tasks.end, tasks.start);
         } else {
             text.extend(tasks.clone().map(|task| format!("  t{task} [label=\"{}\"];\n", label(task))));
@@ -26,7 +27,8 @@ pub(crate) fn text(sweep: &Sweep) -> String {
     }
     let (mut edges, mut joins) = (BTreeSet::new(), BTreeMap::new());
     for gate in sweep.workload.graph.gates() {
-        let [from, to] = [&gate.earlier, &gate.later].map(|tasks| BTreeSet::from_iter(tasks.iter().map(|task| nodes[task.index()])));
+        let [from, to] =
+            [&gate.earlier, &gate.later].map(|tasks| BTreeSet::from_iter(tasks.iter().map(|task| nodes[task.index()])));
         if from.len() > 1 && to.len() > 1 {
             joins.entry(from).or_insert_with(BTreeSet::new).extend(to);
         } else {

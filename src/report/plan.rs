@@ -44,7 +44,11 @@ impl Planned<'_> {
         let (path, plan) = (BTreeSet::from_iter(self.critical_path()), self.plan);
         let own = plan.bars.iter().map(|bar| if path.contains(&bar.task) { Mark::Critical } else { Mark::Plain });
         let marks = own.chain(plan.duplicates.iter().map(|_| Mark::Duplicate)).collect();
-        let bars: Cow<[Bar]> = if plan.duplicates.is_empty() { plan.bars[..].into() } else { [&plan.bars[..], &plan.duplicates].concat().into() };
+        let bars: Cow<[Bar]> = if plan.duplicates.is_empty() {
+            plan.bars[..].into()
+        } else {
+            [&plan.bars[..], &plan.duplicates].concat().into()
+        };
         Gantt { sweep: self.sweep, pool: self.pool, bars, marks, is_timed: self.costs_are_known }
     }
 
@@ -123,7 +127,12 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         false => "",
     };
     let graph = String::from_iter(planned.graph_notes().into_iter().map(|note| note + "\n"));
-    format!("{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}", planned.headline(), planned.bound(), planned.gantt().text(columns))
+    format!(
+        "{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}",
+        planned.headline(),
+        planned.bound(),
+        planned.gantt().text(columns)
+    )
 }
 
 pub(crate) fn svg(planned: &Planned) -> String {

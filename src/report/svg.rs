@@ -31,9 +31,9 @@ pub(super) fn gantt(gantt: &Gantt, title: &str, subtitle: &str, notes: &[String]
             body += &label(LEFT - 10.0, y + 14.0, "text-anchor=\"end\" font-weight=\"600\"", &name);
         }
         let is_thin = |bar: &Bar| x(bar.end) - x(bar.start) < THINNEST;
-        for run in
-            bars.chunk_by(|(one, mark), (next, next_mark)| mark == next_mark && is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0)
-        {
+        for run in bars.chunk_by(|(one, mark), (next, next_mark)| {
+            mark == next_mark && is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0
+        }) {
             let ((first, mark), end) = (run[0], run[run.len() - 1].0.end);
             let start = first.start;
             let name = if run.len() == 1 { gantt.sweep.name(first.task) } else { format!("{} tasks", run.len()) };

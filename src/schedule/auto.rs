@@ -40,7 +40,8 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
     let bound = Bound::of(&survey, &survey.suitable, effort.steps);
     if !is_independent {
         // Costs with no unit are too rough a guess to search on.
-        let steps = if situation.costs.cover(situation.workload) { effort.steps.0.saturating_sub(choice.steps) } else { 0 };
+        let steps =
+            if situation.costs.cover(situation.workload) { effort.steps.0.saturating_sub(choice.steps) } else { 0 };
         let effort = Effort { steps: Steps(steps), ..effort };
         let best = graph::best(&Lister::new(&survey, &choice.hosts), choice.bars.clone(), bound.time, effort);
         let better = (best != choice.bars).then_some(best);

@@ -23,7 +23,8 @@ pub(super) const POLICY: Policy = Policy {
 pub(super) fn plan(survey: &Survey, choice: Choice, effort: Effort) -> Plan {
     let has_transfers = survey.situation.workload.freight.takes_time();
     let grouped = has_transfers.then(|| grouped(&Lister::new(survey, &choice.hosts))).flatten();
-    let better = grouped.filter(|(_, draft)| draft.end <= Draft::of(&survey.situation, choice.bars.clone()).end);
+    let better =
+        grouped.filter(|(_, draft)| draft.standing() <= Draft::of(&survey.situation, choice.bars.clone()).standing());
     choice.plan(survey, &Bound::beside(survey, effort), better.map(|(_, draft)| draft.bars))
 }
 

@@ -3,7 +3,8 @@
 use super::greedy::{self, Favours, Rule};
 use super::{Conduct, Policy};
 
-pub(super) const RULE: Rule = Rule { merit: |best, second| second - best, favours: Favours::Neither, compares_disks: false };
+pub(super) const RULE: Rule =
+    Rule { merit: |best, second| second - best, favours: Favours::Neither, compares_disks: false };
 
 pub(super) const POLICY: Policy = Policy {
     name: "sufferage",

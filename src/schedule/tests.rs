@@ -1,3 +1,4 @@
+mod graphs;
 mod library;
 mod properties;
 mod searches;

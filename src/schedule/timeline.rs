@@ -28,7 +28,11 @@ impl<'a> Timeline<'a> {
     /// With only what is running.
     pub(super) fn new(situation: &Situation<'a>) -> Self {
         let Situation { workload, pool, running, .. } = *situation;
-        let empty = |slots: u32| Slots { free: vec![Seconds::ZERO; slots as usize], soonest: (0, Seconds::ZERO), calendars: Vec::new() };
+        let empty = |slots: u32| Slots {
+            free: vec![Seconds::ZERO; slots as usize],
+            soonest: (0, Seconds::ZERO),
+            calendars: Vec::new(),
+        };
         let mut hosts = Vec::from_iter(pool.0.iter().map(|host| empty(host.map_or(0, |capacity| capacity.slots))));
         running.iter().for_each(|bar| hosts[bar.host.index()].occupy(bar));
         let gates = vec![Seconds::ZERO; workload.graph.gates().len()];

@@ -27,7 +27,8 @@ impl Survey<'_> {
         if !unused.is_empty() {
             self.outrun(unused, &bars).into_iter().for_each(|host| verdicts[host.index()] = Verdict::Outrun);
         }
-        let plan = if self.situation.workload.has_waits() { self.in_time(bars) } else { Plan { bars, ..Plan::default() } };
+        let plan =
+            if self.situation.workload.has_waits() { self.in_time(bars) } else { Plan { bars, ..Plan::default() } };
         // Sums taken in another order can put a tight bound a rounding error too high.
         Plan { lower_bound: bound.time.min(plan.makespan()), verdicts, ..plan }
     }
@@ -38,9 +39,10 @@ impl Survey<'_> {
         let mut is_placed = vec![false; self.situation.workload.len()];
         let (mut duplicates, mut bars): (Vec<Bar>, Vec<Bar>) =
             bars.into_iter().partition(|bar| std::mem::replace(&mut is_placed[bar.task.index()], true));
+        let turns = bars.iter().map(|bar| bar.task).collect();
         [&mut bars, &mut duplicates].into_iter().for_each(|bars| bars.sort_by_key(|bar| (bar.start, bar.end)));
         shipments.sort_by_key(|shipment| shipment.start);
-        Plan { bars, duplicates, shipments, ..Plan::default() }
+        Plan { bars, duplicates, shipments, turns, ..Plan::default() }
     }
 
     /// Those of the unused `hosts` on which no task would end sooner than it does.

@@ -14,9 +14,10 @@ impl Simulation<'_> {
             self.engine.handle_end(attempt.id, Ending::Lost, self.origin);
         } else if attempt.has_exited {
             self.stage(attempt, Some(self.engine.progress(&attempt, self.origin)));
+            self.begin(attempt.id);
             self.exit(attempt.id);
         } else {
-            let is_under_way = attempt.has_begun || self.engine.has_inputs(&attempt);
+            let is_under_way = attempt.has_begun || self.engine.first_missing(&attempt, 0).is_none();
             self.stage(attempt, is_under_way.then(|| self.engine.progress(&attempt, self.origin).max(Seconds(1e-9))));
             if attempt.is_leaving {
                 self.end(attempt.id, Outcome::Moved);
@@ -34,7 +35,10 @@ impl Simulation<'_> {
         let took = self.truth.took(task, host, &site.capacity, done.unwrap_or_default());
         let cpus = self.engine.situation().workload.demand(task).needs.cpus;
         let (never, mark) = (Seconds(f64::INFINITY), (done.unwrap_or(head_start).min(took.idle), self.now));
-        self.jobs.insert(id, Job { attempt, cpus, took, phase: Phase::Staging, began: never, due: never, mark });
+        self.jobs.insert(
+            id,
+            Job { attempt, cpus, took, phase: Phase::Staging, supplied: 0, began: never, due: never, mark },
+        );
         match done {
             Some(_) => self.begin_after(id, self.engine.stall(&attempt, self.origin)),
             None => self.go_on(id),
@@ -62,7 +66,6 @@ impl Simulation<'_> {
 
     pub(super) fn exit(&mut self, id: AttemptId) {
         self.change_phase(id, Phase::Fetching(self.now));
-        self.jobs.entry(id).and_modify(|job| (job.phase, job.due) = (Phase::Fetching(self.now), Seconds(f64::INFINITY)));
         self.engine.handle_outputs(id, self.origin + self.now);
         self.engine.handle_exit(id);
         self.go_on(id);
@@ -75,7 +78,8 @@ impl Simulation<'_> {
         else {
             return;
         };
-        let (Attempt { task, host, slot, head_start, is_duplicate, .. }, work) = (job.attempt, job.work(site, self.now));
+        let (Attempt { task, host, slot, head_start, is_duplicate, .. }, work) =
+            (job.attempt, job.work(site, self.now));
         let (start, end) =
             (job.began.min(self.now), if let Phase::Fetching(exited) = job.phase { exited } else { self.now });
         let ending = match outcome {

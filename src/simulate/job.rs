@@ -10,6 +10,8 @@ pub(super) struct Job {
     pub(super) cpus: u32,
     pub(super) took: Took,
     pub(super) phase: Phase,
+    /// So many of its inputs are known to be there.
+    pub(super) supplied: usize,
     /// When its process began, or will.
     pub(super) began: Seconds,
     /// When its phase ends.
@@ -53,6 +55,10 @@ impl Job {
 
     /// Without what a checkpoint spared it.
     pub(super) fn work(&self, site: &mut Site, now: Seconds) -> Work {
-        Work((self.done_by(site, now) - self.attempt.head_start).0.max(0.0) * site.capacity.speed.0 * f64::from(self.cpus))
+        Work(
+            (self.done_by(site, now) - self.attempt.head_start).0.max(0.0)
+                * site.capacity.speed.0
+                * f64::from(self.cpus),
+        )
     }
 }

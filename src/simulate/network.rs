@@ -12,7 +12,8 @@ impl Simulation<'_> {
         let link = self.engine.storage().link(transfer.disk);
         self.ledger.moved.0 = self.ledger.moved.0.saturating_add(size.0);
         let end = self.now + link.time_for(size);
-        self.agenda.extend([(end, Event::Carried(transfer)), (end + link.latency, Event::Arrival(transfer))].map(Reverse));
+        self.agenda
+            .extend([(end, Event::Carried(transfer)), (end + link.latency, Event::Arrival(transfer))].map(Reverse));
     }
 
     /// For those that the engine had started before the simulation began.
@@ -32,9 +33,11 @@ impl Simulation<'_> {
     }
 
     pub(super) fn go_on(&mut self, id: AttemptId) {
-        let Some(job) = self.jobs.get(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let missing = self.engine.first_missing(&job.attempt, job.supplied);
+        job.supplied = missing.unwrap_or(usize::MAX);
         match job.phase {
-            Phase::Staging if self.engine.has_inputs(&job.attempt) => self.launch(id),
+            Phase::Staging if missing.is_none() => self.launch(id),
             Phase::Fetching(_) if self.engine.has_delivered(&job.attempt) => self.end(id, Outcome::Done),
             _ => _ = self.waiting.insert(id),
         }
@@ -44,7 +47,12 @@ impl Simulation<'_> {
     pub(super) fn lose_disk_of(&mut self, host: HostId) {
         let (storage, freight) = (self.engine.storage(), &self.engine.situation().workload.freight);
         let Some(&disk) = storage.disks.get(host.index()) else { return };
-        if self.sites.iter().zip(&storage.disks).all(|(site, &it)| it != disk || site.as_ref().is_none_or(|site| site.is_down)) {
+        if self
+            .sites
+            .iter()
+            .zip(&storage.disks)
+            .all(|(site, &it)| it != disk || site.as_ref().is_none_or(|site| site.is_down))
+        {
             let made = freight.luggage.iter().flat_map(|luggage| &luggage.outputs).copied();
             let gone: Vec<FileId> = made.filter(|&file| storage.has(file, Some(disk))).collect();
             gone.into_iter().for_each(|file| self.engine.handle_file_gone(file, disk, self.origin + self.now));

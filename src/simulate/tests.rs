@@ -1,10 +1,12 @@
+mod files;
+
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use rand::SeedableRng;
 
 use super::*;
-use crate::domain::{Bytes, Freight, Link, Luggage, Needs, TaskId};
+use crate::domain::{Needs, TaskId};
 use crate::forecast::what_if::Case;
 use crate::predict::Course;
 use crate::scenario::{Scenario, host, scenarios, seeded, volatile};
@@ -16,7 +18,6 @@ fn copyable() -> Needs {
 
 #[derive(Default)]
 struct Conditions {
-    freight: Freight,
     failures: Option<Failures>,
     cost_error: f64,
     /// A host, and when an owner takes it without warning, for a day.
@@ -29,7 +30,7 @@ impl Conditions {
     fn run(self, case: &Case) -> Ledger {
         let (prospects, seeds) = (case.prospects(), &mut Random::seed_from_u64(self.seed));
         let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(self.cost_error);
-        let detail = Detail { recordings: Vec::new(), freight: &self.freight, failures: self.failures };
+        let detail = Detail { recordings: Vec::new(), failures: self.failures };
         let (world, mut courses) =
             (World::new(beliefs, &prospects, &case.pool(), Some(detail)), prospects.draw(Seconds::HOUR, seeds));
         if let Some((host, time)) = self.takeover {
@@ -114,20 +115,18 @@ fn a_deadline_is_met_more_often_when_it_is_aimed_at() {
 }
 
 #[test]
-fn a_shared_input_is_sent_once_to_each_disk_and_a_slot_is_free_while_outputs_come_back() {
-    let luggage = (0..4).map(|task| (TaskId::new(task), Luggage { sent: vec![0], fetched: vec![1 + task] })).collect();
-    let link = Link { bandwidth: Some(Bytes(10)), latency: Seconds(1.0) };
-    let freight = Freight {
-        sizes: [200, 30, 30, 30, 30].map(Bytes).into(),
-        luggage,
-        disks: vec![0, 0],
-        links: vec![link],
-        copies: Vec::new(),
+fn a_starved_task_goes_on_elsewhere_from_its_checkpoint_only_if_that_pays() {
+    let run = |other_speed| {
+        let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, other_speed, 0.0)]);
+        let case = scenario.task(1000.0, Needs { may_move: true, ..Needs::default() }, &[]).case("auto");
+        let ledger = taken(0, 600.0).run(&case);
+        (Vec::from_iter(ledger.attempts.iter().flatten().map(|entry| (entry.host.index(), entry.outcome))), ledger)
     };
-    let ledger = Conditions { freight, ..Conditions::default() }
-        .run(&Scenario::on([host(1, 1.0, 0.0); 2]).tasks([100.0; 4]).case("ghs"));
-    assert_eq!(Vec::from_iter(ledger.attempts.unwrap().iter().map(|entry| entry.start.0)), [21.0, 21.0, 121.0, 121.0]);
-    assert_eq!((ledger.makespan, ledger.moved), (Seconds(228.0), Bytes(320)));
+    let (attempts, ledger) = run(0.8);
+    assert_eq!(attempts, [(0, Outcome::Moved), (1, Outcome::Done)]);
+    let second = ledger.attempts.as_ref().unwrap()[1];
+    assert_eq!(((second.end - second.start).0.round(), ledger.useful.0.round(), ledger.waste()), (500.0, 1000.0, 0.0));
+    assert_eq!(run(0.002).0, [(0, Outcome::Done)]);
 }
 
 #[test]

@@ -55,7 +55,13 @@ pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<Block> {
     blocks
 }
 
-fn read_group(scope: &Scope, mut axes: Vec<Arc<Axis>>, document: &Document, blocks: &mut Vec<Block>, reader: &mut Reader) {
+fn read_group(
+    scope: &Scope,
+    mut axes: Vec<Arc<Axis>>,
+    document: &Document,
+    blocks: &mut Vec<Block>,
+    reader: &mut Reader,
+) {
     let (group, base) = (scope[0], &document.base);
     if group.name == "sweep" {
         axes.extend(group.children.iter().filter_map(|child| Axis::read(child, base, reader)).map(Arc::new));

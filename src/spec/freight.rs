@@ -91,7 +91,8 @@ impl<'a> Packer<'a> {
     /// One that stays remote counts even with no size, as it can be lost.
     fn add_outputs(&mut self, id: TaskId, task: &Task) {
         for output in &task.outputs {
-            let (is_downloaded, is_moved) = self.sweep.custody(task, output).map_or((true, true), |it| (it.download, it.transfer));
+            let (is_downloaded, is_moved) =
+                self.sweep.custody(task, output).map_or((true, true), |it| (it.download, it.transfer));
             let size = self.sweep.size(task, output).or((!is_downloaded).then_some(Bytes(0)));
             if let Some(size) = size.filter(|_| is_downloaded || is_moved) {
                 let whole = output.under(&task.base);
@@ -137,18 +138,23 @@ impl<'a> Packer<'a> {
         let (whole, suppliers) = (input.under(&task.base), &self.sweep.flow.suppliers);
         let (mut parts, mut is_shared) = (Vec::new(), false);
         for gate in suppliers.awaited_by(id).iter().map(|&gate| suppliers.gate(gate)) {
-            let made = gate.earlier.iter().filter_map(|maker| self.luggage.get(maker.index())).flat_map(|it| &it.outputs);
+            let made =
+                gate.earlier.iter().filter_map(|maker| self.luggage.get(maker.index())).flat_map(|it| &it.outputs);
             let count = parts.len();
             parts.extend(made.filter(|file| {
                 let path = &self.files[file.index()].path;
                 let as_glob = FileRef { path: path.clone(), is_glob: true };
-                whole.covers(path) || FileRef::literal(path).covers(whole.root()) || self.outputs.contains_key(&as_glob) && as_glob.covers(&whole.path)
+                whole.covers(path)
+                    || FileRef::literal(path).covers(whole.root())
+                    || self.outputs.contains_key(&as_glob) && as_glob.covers(&whole.path)
             }));
             is_shared |= gate.later.len() > 1 && parts.len() - count > MOST_SHARED_PARTS;
         }
         let size = match (parts.is_empty(), is_shared) {
             (true, _) => self.sweep.size(task, input),
-            (_, true) => Some(Bytes(parts.iter().fold(0, |sum, part: &FileId| self.files[part.index()].size.0.saturating_add(sum)))),
+            (_, true) => Some(Bytes(
+                parts.iter().fold(0, |sum, part: &FileId| self.files[part.index()].size.0.saturating_add(sum)),
+            )),
             _ => return parts,
         };
         parts.iter().for_each(|part| self.files[part.index()].is_downloaded = true);

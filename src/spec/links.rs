@@ -136,14 +136,18 @@ impl Links {
         let values = block.values(id.index());
         for word in &block.form.after {
             let name = word.fill(&values);
-            let named = || self.ids.get(&name).into_iter().chain(self.groups.get(&name).into_iter().flatten()).copied().collect();
+            let named = || {
+                self.ids.get(&name).into_iter().chain(self.groups.get(&name).into_iter().flatten()).copied().collect()
+            };
             // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
             if !waits.add(id, Key::Name(name.clone()), named)
                 && !problems.errors.has_enough_on(&word.place)
                 && sweep.blocks.iter().all(|block| block.len > 0)
             {
-                let problem = word.place.problem(format!("there is no task `{name}`, and no group of that name"));
-                problems.errors.add(problem.suggest_among(&name, self.groups.keys().chain(self.ids.keys()).map(String::as_str)));
+                let problem = word.place.problem(format!("there is no task or group `{name}`"));
+                problems
+                    .errors
+                    .add(problem.suggest_among(&name, self.groups.keys().chain(self.ids.keys()).map(String::as_str)));
             }
         }
     }

@@ -89,7 +89,11 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
                 }
             }
         }
-        documents.push(Document { root: flags.document(&mut reader.problems), base: folder.as_path().into(), is_foreign: false });
+        documents.push(Document {
+            root: flags.document(&mut reader.problems),
+            base: folder.as_path().into(),
+            is_foreign: false,
+        });
     }
     for document in &documents {
         schema::check(&document.root, &mut reader.problems);

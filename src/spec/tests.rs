@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -77,7 +79,7 @@ fn every_error_is_reported_at_once_with_its_place_and_a_suggestion() {
         "s.xml:4:14: the environment variable `NOPE` is not set (set it, or write `$${` to keep it as it is)",
         "s.xml:4:35: `timeout`: `5` is not a duration (write it like 90s, 5m or 1h30m; the units are ms, s, m, h and d)",
         "s.xml:4:47: there is no host `ws2` (did you mean `ws1`?)",
-        "s.xml:4:58: there is no task `nobody` (choose from: é)",
+        "s.xml:4:58: there is no task or group `nobody` (choose from: é)",
         "s.xml:5:7: `shell` has an `&` that starts no entity of XML's own (write `&amp;` for `&`, so `&amp;&amp;` for `&&`)",
         "s.xml:5:31: <apst> cannot hold <task> (put it inside <tasks>)",
     ];
@@ -137,6 +139,22 @@ fn dependencies_come_from_files_folders_globs_and_after_in_any_order() {
     };
     assert_eq!([0, 1, 2, 3, 4, 5, 6].map(before), ["a", "a b", "b", "a", "b", "b", ""]);
     assert!(sweep.notes.obstacles.is_empty());
+}
+
+#[test]
+fn after_takes_groups_and_sweeps_and_many_readers_share_one_gate() {
+    let sweep = sweep(
+        r#"<tasks executable="e">
+        <sweep id="first"><param name="n" range="1..300"/><task groups="g{n}" output="out/{n}"/></sweep>
+        <sweep><param name="n" range="1..300"/><task after="first"/><task input="out/" after="g{n}"/></sweep>
+        <task after="g7 g9"/></tasks>"#,
+    );
+    let before = |task| BTreeSet::from_iter(sweep.workload.before(TaskId::new(task)).iter().map(|it| it.index()));
+    assert_eq!([300, 899].map(before), [(); 2].map(|()| BTreeSet::from_iter(0..300)));
+    assert_eq!(before(900), [6, 8].into());
+    assert_eq!([300, 899].map(|task| sweep.suppliers(TaskId::new(task)).iter().count()), [0, 300]);
+    assert!(sweep.workload.graph.size() < 2000, "{}", sweep.workload.graph.size());
+    assert!(errors("<tasks executable='e' groups='all'><task/><task after='all'/></tasks>")[0].contains("cycle"));
 }
 
 #[test]

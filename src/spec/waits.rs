@@ -28,7 +28,8 @@ impl Waits {
     /// Makes `task` wait for the tasks that `find` gives for `key`, and says whether there are any. A task that writes
     /// into a folder which it reads does not wait for itself.
     pub(super) fn add(&mut self, task: TaskId, key: Key, find: impl FnOnce() -> BTreeSet<TaskId>) -> bool {
-        let is_exempt = |graph: &Graph, gate: GateId| matches!(key, Key::File(_)) && graph.held_by(task).contains(&gate);
+        let is_exempt =
+            |graph: &Graph, gate: GateId| matches!(key, Key::File(_)) && graph.held_by(task).contains(&gate);
         if let Some(&gate) = self.shared.get(&key).filter(|&&gate| !is_exempt(&self.graph, gate)) {
             self.graph.wait_at(task, gate);
             return true;

@@ -63,7 +63,8 @@ impl<'a> Fluid<'a> {
         let (total, count) = (works.iter().copied().sum::<Work>(), works.len());
         let is_divisible = *works.iter().max()? * f64::from(slots) < total * largest_share;
         // A fluid knows nothing of links.
-        (!engine.do_files_take_time() || situation.workload.freight.most_time() <= engine.horizon() * NEGLIGIBLE).then_some(())?;
+        (!engine.do_files_take_time() || situation.workload.freight.most_time() <= engine.horizon() * NEGLIGIBLE)
+            .then_some(())?;
         (is_divisible && examples.len() <= MOST_PROGRAMS && !situation.workload.has_dependencies()).then_some(())?;
 
         let tally = |tasks: &mut dyn Iterator<Item = TaskId>| {

@@ -100,7 +100,8 @@ fn critical_path(survey: &Survey, quickest: &[Option<(f64, f64)>], opening: f64)
     let ends = workload.forwards(|task, earlier: Option<Seconds>| {
         let Some((shortest, longest)) = quickest[survey.family(task)] else { return Seconds::ZERO };
         let length = length(survey, &survey.families[survey.family(task)], survey.work(task).0);
-        let ready = earlier.max(workload.releases.get(task.index()).copied()).map_or(opening, |ready| ready.0.max(opening));
+        let ready =
+            earlier.max(workload.releases.get(task.index()).copied()).map_or(opening, |ready| ready.0.max(opening));
         Seconds(ready + shortest + (longest - shortest) * length)
     });
     ends.into_iter().map(|end| end.0).fold(0.0, f64::max)

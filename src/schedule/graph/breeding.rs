@@ -44,7 +44,7 @@ impl Nursery<'_> {
         effort: Effort,
         search: fn(&mut Nursery, Vec<Specimen>),
     ) -> Draft {
-        founders.sort_by_key(|(_, draft)| draft.end);
+        founders.sort_by_key(|(_, draft)| draft.standing());
         let (situation, best) = (lister.survey.situation, founders[0].1.clone());
         let steps_a_draft = steps_a_draft(&situation);
         let patience = Steps(PATIENCE * situation.workload.len() as u64 * steps_a_draft);
@@ -94,6 +94,7 @@ impl Nursery<'_> {
 pub(super) fn steps_a_draft(situation: &Situation) -> u64 {
     let (workload, freight) = (situation.workload, &situation.workload.freight);
     let files: usize = freight.luggage.iter().map(|luggage| luggage.inputs.len() + luggage.outputs.len()).sum();
-    let traffic = if freight.takes_time() { files * (4 + freight.storage.links.len()) + freight.files.len() } else { 0 };
+    let traffic =
+        if freight.takes_time() { files * (4 + freight.storage.links.len()) + freight.files.len() } else { 0 };
     (workload.len() * (5 + situation.pool.slots() / 2) + workload.graph.size() / 6 + traffic + 20) as u64
 }

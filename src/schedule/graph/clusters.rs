@@ -1,11 +1,11 @@
 //! Dominant sequence clustering (Yang and Gerasoulis, 1994), and the merging of its clusters onto the hosts.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use super::lister::Lister;
 use super::recipe::{Place, Recipe};
-use crate::domain::{Frontier, Seconds, TaskId, Work};
+use crate::domain::{DiskId, Frontier, Seconds, TaskId, Work};
 
 /// Tasks that run one after another on one of as many slots as it takes, with no transfers between them.
 #[derive(Default)]
@@ -14,25 +14,43 @@ struct Cluster {
     end: Seconds,
 }
 
-/// The heaviest cluster comes first, and gets the slot that would be through with it soonest. A task that is alone
+/// The heaviest cluster comes first, and gets the slot that would be through with it soonest, once
+/// the submitter's files are there. A task that is alone
 /// goes wherever it ends first.
 pub(in crate::schedule) fn clustered(lister: &Lister) -> Recipe {
     let (order, mut clusters) = cluster(lister);
     let (situation, mut recipe) = (&lister.survey.situation, Recipe::in_order(&order));
-    let work = |cluster: &Cluster| cluster.tasks.iter().map(|&task| lister.survey.work(task)).sum::<Work>();
+    let work = |tasks: &[TaskId]| tasks.iter().map(|&task| lister.survey.work(task)).sum::<Work>();
     clusters.retain(|cluster| cluster.tasks.len() > 1);
-    clusters.sort_by_cached_key(|cluster| Reverse(work(cluster)));
+    clusters.sort_by_cached_key(|cluster| Reverse(work(&cluster.tasks)));
     let mut hosts = Vec::from_iter(lister.hosts.iter().filter_map(|&host| {
         let capacity = situation.pool.get(host)?;
         Some((host, capacity.rate(), BinaryHeap::from(vec![Reverse(Seconds::ZERO); capacity.slots as usize])))
     }));
-    for cluster in clusters {
-        let work = work(&cluster);
-        let ends = hosts.iter_mut().filter_map(|(host, rate, slots)| Some((slots.peek()?.0 + work / *rate, *host, slots)));
+    let (freight, mut sent) = (&situation.workload.freight, BTreeSet::new());
+    let mut links = Vec::from_iter(freight.storage.links.iter().filter(|_| freight.takes_time()).map(|link| link.free));
+    for Cluster { tasks, .. } in &clusters {
+        let inputs = tasks.iter().flat_map(|&task| freight.inputs(task)).copied();
+        let given = BTreeSet::from_iter(inputs.filter(|&file| freight.storage.has(file, None)));
+        let supplied = Vec::from_iter(links.iter().zip((0..).map(DiskId::new)).map(|(&free, disk)| {
+            let missing =
+                given.iter().filter(|&&file| !freight.storage.has(file, Some(disk)) && !sent.contains(&(file, disk)));
+            free + missing.map(|&file| freight.storage.link(disk).time_for(freight.file(file).size)).sum()
+        }));
+        let disk = |host| (!supplied.is_empty()).then(|| freight.storage.disk(host));
+        let work = work(tasks);
+        let ends = hosts.iter_mut().filter_map(|(host, rate, slots)| {
+            let start = slots.peek()?.0.max(disk(*host).map_or(Seconds::ZERO, |disk| supplied[disk.index()]));
+            Some((start + work / *rate, *host, slots))
+        });
         let Some((end, host, slots)) = ends.min_by_key(|(end, ..)| *end) else { break };
         slots.pop();
         slots.push(Reverse(end));
-        cluster.tasks.iter().for_each(|task| recipe.places[task.index()] = Place::Host(host));
+        tasks.iter().for_each(|task| recipe.places[task.index()] = Place::Host(host));
+        if let Some(disk) = disk(host) {
+            links[disk.index()] = supplied[disk.index()];
+            sent.extend(given.into_iter().map(|file| (file, disk)));
+        }
     }
     recipe
 }

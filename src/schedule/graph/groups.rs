@@ -31,7 +31,10 @@ pub(in crate::schedule) fn grouped(lister: &Lister) -> Option<(Recipe, Draft)> {
         inputs.max_by_key(|&file| (readers[file.index()] < situation.workload.len(), freight.file(file).size))
     };
     let mut groups = BTreeMap::<FileId, Vec<TaskId>>::new();
-    order.iter().filter_map(|&task| Some((shared(task)?, task))).for_each(|(file, task)| groups.entry(file).or_default().push(task));
+    order
+        .iter()
+        .filter_map(|&task| Some((shared(task)?, task)))
+        .for_each(|(file, task)| groups.entry(file).or_default().push(task));
     groups.first_key_value()?;
 
     // A group's tasks follow its first, so that they run while the next group's file is on its way.
@@ -51,7 +54,7 @@ pub(in crate::schedule) fn grouped(lister: &Lister) -> Option<(Recipe, Draft)> {
         let draft = lister.draft(&recipe);
         (recipe, draft)
     });
-    drafts.min_by_key(|(_, draft)| draft.end)
+    drafts.min_by_key(|(_, draft)| draft.standing())
 }
 
 /// A group fills the disks that have its file, and then those with most room. What is left over may go anywhere.

@@ -15,6 +15,8 @@ use crate::schedule::{Run, Situation};
 
 const PAIRS_TRIED_IN_FULL: usize = 5_000_000;
 const MOST_PAIRS_KEPT: usize = 500_000;
+/// A duplicate must gain its reader this share of its own length, or it is not worth the work.
+const LEAST_GAIN: f64 = 0.1;
 
 pub(in crate::schedule) struct Lister<'a> {
     pub(super) survey: &'a Survey<'a>,
@@ -37,6 +39,11 @@ pub(in crate::schedule) struct Draft {
 }
 
 impl Draft {
+    /// Less is better: of drafts that end together, the one with the fewest transfers and duplicates.
+    pub(in crate::schedule) fn standing(&self) -> (Seconds, usize) {
+        (self.end, self.shipments.len() + self.bars.len())
+    }
+
     /// Of bars that were placed in some other way.
     pub(in crate::schedule) fn of(situation: &Situation, bars: Vec<Bar>) -> Self {
         let mut timeline = Timeline::new(situation);
@@ -72,15 +79,18 @@ impl<'a> Lister<'a> {
     /// A duplicate helps its reader, but takes a slot from others, so both ways are tried.
     pub(in crate::schedule) fn with_duplicates_if_better(&self, recipe: Recipe) -> (Recipe, Draft) {
         let draft = self.draft(&recipe);
-        let is_made = |shipment: &Shipment| self.makers[shipment.transfer.file.index()].is_some();
-        let other = draft.shipments.iter().any(is_made).then(|| Recipe { duplicates: true, ..recipe.clone() });
+        let has_feeds =
+            self.workload().freight.takes_time() && self.weights.feeds.iter().any(|feeds| !feeds.is_empty());
+        let other = has_feeds.then(|| Recipe { duplicates: true, ..recipe.clone() });
         let other = other.map(|other| (self.draft(&other), other)).filter(|(other, _)| other.end < draft.end);
         other.map_or((recipe, draft), |(draft, recipe)| (recipe, draft))
     }
 
     pub(super) fn draft(&self, recipe: &Recipe) -> Draft {
         let mut board = Board::new(&self.survey.situation, self.hosts, PAIRS_TRIED_IN_FULL);
-        board.timeline.keep_gaps();
+        if self.workload().has_waits() {
+            board.timeline.keep_gaps();
+        }
         let key = |task: TaskId| (self.priorities[task.index()], Reverse((Seconds(recipe.turns[task.index()]), task)));
         let (mut frontier, ready) = Frontier::new(self.workload());
         let mut ready = BinaryHeap::from_iter(ready.into_iter().map(key));
@@ -146,7 +156,7 @@ impl<'a> Lister<'a> {
             (duplicate.end + run.mean < reader.end).then_some(())?;
             let others = traffic.arrival_without(reader.task, host, ready, situation.workload.freight.outputs(maker));
             let (bar, _) = timeline.gap_for(reader.task, ready.max(others.time).max(duplicate.end), host, run);
-            Some((bar.end, duplicate, run))
+            Some((bar.end + again.mean * LEAST_GAIN, duplicate, run))
         });
         let best = offers.min_by_key(|&(end, ..)| end).filter(|&(end, ..)| end < reader.end * (1.0 - 1e-9));
         best.map(|(_, duplicate, run)| (duplicate, run))

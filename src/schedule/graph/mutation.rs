@@ -25,8 +25,15 @@ enum Change {
     Duplicate,
 }
 
-const CHANGES: [Change; 7] =
-    [Change::Shift, Change::Justify, Change::Divert, Change::Swap, Change::Loosen, Change::Replicate, Change::Duplicate];
+const CHANGES: [Change; 7] = [
+    Change::Shift,
+    Change::Justify,
+    Change::Divert,
+    Change::Swap,
+    Change::Loosen,
+    Change::Replicate,
+    Change::Duplicate,
+];
 /// What is remembered of a change's record after each try.
 const MEMORY: f64 = 0.99;
 
@@ -46,7 +53,8 @@ impl Nursery<'_> {
         self.apply(change, parent, &mut recipe);
         let child = self.judge(recipe);
         let (helped, tried) = &mut self.record.0[change as usize];
-        (*helped, *tried) = (*helped * MEMORY + f64::from(child.cost < parent.cost * (1.0 - 1e-9)), *tried * MEMORY + 1.0);
+        (*helped, *tried) =
+            (*helped * MEMORY + f64::from(child.cost < parent.cost * (1.0 - 1e-9)), *tried * MEMORY + 1.0);
         child
     }
 
@@ -61,12 +69,14 @@ impl Nursery<'_> {
                 recipe.places.fill(Place::Anywhere);
                 let reach = parent.draft.end.0 * self.random.random::<f64>().powi(3) * 0.3;
                 recipe.turns.iter_mut().for_each(|turn| *turn += reach * self.random.random::<f64>());
-                let backwards = self.mirror.draft(&Recipe { bans: Default::default(), duplicates: false, ..recipe.clone() });
+                let backwards =
+                    self.mirror.draft(&Recipe { bans: Default::default(), duplicates: false, ..recipe.clone() });
                 backwards.bars.iter().for_each(|bar| recipe.turns[bar.task.index()] = -bar.end.0);
                 self.progress.spend(self.steps_a_draft);
             }
             Change::Divert => {
-                let later = bars.iter().filter(|other| recipe.turns[other.task.index()] > recipe.turns[bar.task.index()]);
+                let later =
+                    bars.iter().filter(|other| recipe.turns[other.task.index()] > recipe.turns[bar.task.index()]);
                 later.for_each(|other| recipe.places[other.task.index()] = Place::Anywhere);
                 let hosts = self.lister.hosts;
                 recipe.places[bar.task.index()] = Place::Host(hosts[self.random.random_range(0..hosts.len())]);

@@ -7,7 +7,7 @@ use super::breeding::{Nursery, Specimen, steps_a_draft};
 use super::lister::{Draft, Lister};
 use super::recipe::Recipe;
 use super::{clustered, grouped};
-use crate::domain::{Bar, Plan, Seconds};
+use crate::domain::{Bar, HostId, Plan, Seconds, TaskId};
 use crate::schedule::bound::Bound;
 use crate::schedule::survey::Survey;
 use crate::schedule::{Effort, Situation, Steps, greedy, heft, max_min, mcp, min_min, sufferage, xsufferage};
@@ -25,7 +25,12 @@ pub(in crate::schedule) fn founders(lister: &Lister, partition: Vec<Bar>) -> Vec
     let rules = [min_min::RULE, max_min::RULE, sufferage::RULE, xsufferage::RULE].into_iter();
     let rules = rules.filter(|_| lister.hosts == survey.suitable && tasks.pow(2) * lister.hosts.len() <= MOST_OFFERS);
     let placed = [partition].into_iter().chain(rules.map(|rule| greedy::place(survey, rule)));
-    let placed = placed.map(|bars| (Recipe::of_bars(tasks, &bars), Draft::of(&survey.situation, bars)));
+    let placed = placed.map(|bars| {
+        (
+            Recipe::repeating(tasks, &Vec::from_iter(bars.iter().map(|bar| (bar.task, bar.host)))),
+            Draft::of(&survey.situation, bars),
+        )
+    });
     placed.chain(listed).chain(grouped(lister)).collect()
 }
 
@@ -34,10 +39,10 @@ pub(in crate::schedule) fn best(lister: &Lister, partition: Vec<Bar>, bound: Sec
 }
 
 /// A quick plan for a sweep that is under way. `old` gives the order and the hosts of the plan so far.
-pub(crate) fn revise(situation: &Situation, old: &[Bar], effort: Effort) -> Plan {
+pub(crate) fn revise(situation: &Situation, old: &[(TaskId, HostId)], effort: Effort) -> Plan {
     let survey = Survey::of(situation);
     let (lister, bound) = (Lister::new(&survey, &survey.suitable), Bound::of(&survey, &survey.suitable, Steps(0)));
-    let kept = Recipe { duplicates: true, ..Recipe::of_bars(situation.workload.len(), old) };
+    let kept = Recipe { duplicates: true, ..Recipe::repeating(situation.workload.len(), old) };
     let freed = Recipe { duplicates: false, ..kept.clone().anywhere() };
     let founders = [kept, freed, heft::recipe(&lister)].map(|recipe| {
         let draft = lister.draft(&recipe);

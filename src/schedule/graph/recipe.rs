@@ -34,12 +34,12 @@ impl Recipe {
         Self { turns, places, bans: BTreeSet::new(), is_eager: false, duplicates: false }
     }
 
-    /// With each task's turn and host as in those bars, and the tasks that have none last.
-    pub(super) fn of_bars(tasks: usize, bars: &[Bar]) -> Self {
+    /// Places those tasks in that order on those hosts, and any others last.
+    pub(super) fn repeating(tasks: usize, placed: &[(TaskId, HostId)]) -> Self {
         let mut recipe = Self::in_order(&Vec::from_iter((0..tasks).map(TaskId::new)));
-        recipe.turns.iter_mut().for_each(|turn| *turn += bars.len() as f64);
-        recipe.take_turns(bars);
-        recipe.take_hosts(bars);
+        for (turn, &(task, host)) in placed.iter().enumerate() {
+            (recipe.turns[task.index()], recipe.places[task.index()]) = (turn as f64 - tasks as f64, Place::Host(host));
+        }
         recipe
     }
 

@@ -49,13 +49,16 @@ impl<'a> Lines<'a> {
         }));
         tasks.sort_unstable();
         // Tasks are alike only if they wait for the same files.
-        let inputs = |&(_, Reverse(task)): &Rank| timeline.traffic().map(|_| self.survey.situation.workload.freight.inputs(task));
+        let inputs = |&(_, Reverse(task)): &Rank| {
+            timeline.traffic().map(|_| self.survey.situation.workload.freight.inputs(task))
+        };
         if timeline.traffic().is_some() {
             tasks.sort_by_key(|(kin, rank)| (*kin, inputs(rank)));
         }
         let is_ordered = self.favours != Favours::Neither;
-        for line in tasks.chunk_by(|(kin, rank), (next_kin, next)| kin == next_kin && inputs(rank) == inputs(next) && (is_ordered || rank.0 == next.0))
-        {
+        for line in tasks.chunk_by(|(kin, rank), (next_kin, next)| {
+            kin == next_kin && inputs(rank) == inputs(next) && (is_ordered || rank.0 == next.0)
+        }) {
             let Some((&((priority, ready, _), head), rest)) = line.split_last() else { continue };
             self.waiting.push(Line { priority, head, ready, rest: rest.iter().map(|&(_, rank)| rank).collect() });
         }

@@ -101,7 +101,9 @@ fn pick(window: &mut [Candidate], rule: Rule, timeline: &Timeline) -> Option<usi
     for (index, candidate) in window.iter_mut().enumerate() {
         // Bookings only delay a task, so one that would lose with its old end would lose with its new. A
         // transfer can also bring it forward.
-        let may_win = rule.favours != Favours::Early || timeline.traffic().is_some() || Some((standing(candidate), index)) > leader;
+        let may_win = rule.favours != Favours::Early
+            || timeline.traffic().is_some()
+            || Some((standing(candidate), index)) > leader;
         if candidate.is_stale && may_win {
             candidate.appraise(rule, timeline);
         }
@@ -125,7 +127,10 @@ impl Candidate {
         }
         if let Some((traffic, &(host, _))) = timeline.traffic().zip(best.1).filter(|_| rule.compares_disks) {
             let elsewhere = self.runs.iter().filter(|(other, _)| traffic.disk(*other) != traffic.disk(host));
-            second = elsewhere.map(|run| (offer(run).end.0, Some(run))).min_by_key(|&(end, _)| Seconds(end)).unwrap_or(second);
+            second = elsewhere
+                .map(|run| (offer(run).end.0, Some(run)))
+                .min_by_key(|&(end, _)| Seconds(end))
+                .unwrap_or(second);
         }
         self.best = best.1.or(self.runs.first()).map(offer);
         self.merit = (rule.merit)(Seconds(best.0), Seconds(second.0));

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::super::bound::Bound;
-use super::super::order::urgencies;
+use super::super::order::priorities;
 use super::super::survey::Survey;
 use super::super::timeline::Timeline;
 use super::*;
@@ -51,7 +51,7 @@ fn generate(seed: u64, most_tasks: usize, most_slots: u32) -> (Scenario, Vec<Bar
     (scenario, running)
 }
 
-fn check(situation: &Situation, plan: &Plan) {
+pub(super) fn check(situation: &Situation, plan: &Plan) {
     let workload = situation.workload;
     let mut tasks = Vec::from_iter(plan.bars.iter().map(|bar| bar.task));
     tasks.sort();
@@ -66,13 +66,13 @@ fn check(situation: &Situation, plan: &Plan) {
         let mut earlier = situation.running.iter().chain(&plan.bars[..position]).filter(shares_a_slot);
         assert!(earlier.all(|other| other.end <= bar.start));
         for (other_position, other) in plan.bars.iter().enumerate() {
-            let is_awaited = workload.before(bar.task).contains(&other.task);
+            let is_awaited = workload.before(bar.task).iter().any(|&task| task == other.task);
             assert!(!is_awaited || (other.end <= bar.start && other_position < position));
         }
     }
     for (index, verdict) in plan.verdicts.iter().enumerate() {
         let host = HostId::new(index);
-        let is_used = plan.bars.iter().any(|bar| bar.host == host);
+        let is_used = plan.bars.iter().chain(&plan.duplicates).any(|bar| bar.host == host);
         let fits = |task, host| situation.run(task, host).is_some();
         let is_only_home = |task| situation.pool.usable().all(|(other, _)| fits(task, other) == (other == host));
         let holds = match verdict {
@@ -100,14 +100,14 @@ fn choices(situation: &Situation, timeline: &Timeline, done: &[TaskId]) -> Vec<(
 
 /// The published loop, which looks at every task on every host in every round.
 fn textbook(situation: &Situation, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
-    let (mut timeline, urgencies) = (Timeline::new(situation), urgencies(situation));
+    let (mut timeline, priorities) = (Timeline::new(situation), priorities(situation.workload));
     let (mut done, mut bars) = (Vec::new(), Vec::new());
     loop {
         let mut choices = choices(situation, &timeline, &done);
         choices.iter_mut().for_each(|(_, offers)| offers.sort_by_key(|bar| bar.end));
         let chosen = choices.into_iter().rev().max_by_key(|(task, offers)| {
             let [best, second] = [0, 1].map(|rank| offers.get(rank).map_or(f64::INFINITY, |bar| bar.end.0));
-            (urgencies[task.index()].priority, Seconds(merit(best, second)))
+            (priorities[task.index()], Seconds(merit(best, second)))
         });
         let Some((task, offers)) = chosen else { return bars };
         done.push(task);
@@ -154,7 +154,10 @@ proptest! {
         let (scenario, running) = generate(seed, 30, 3);
         let merits: [fn(f64, f64) -> f64; 3] = [|best, _| -best, |best, _| best, |best, second| second - best];
         for (name, merit) in ["min-min", "max-min", "sufferage"].into_iter().zip(merits) {
-            let expected = within(&scenario, &running, |situation| textbook(situation, merit));
+            let mut expected = within(&scenario, &running, |situation| textbook(situation, merit));
+            if scenario.workload.has_waits() {
+                expected.sort_by_key(|bar| (bar.start, bar.end));
+            }
             prop_assert_eq!(plan_with(&scenario, name, &running, 0, 0).bars, expected, "{}", name);
         }
     }

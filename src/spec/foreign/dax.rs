@@ -8,7 +8,8 @@ use crate::spec::{Place, Problems, quantity};
 
 pub(super) fn read(root: &Element, problems: &mut Problems) -> Vec<Job> {
     for inner in root.children.iter().filter(|child| ["dax", "dag"].contains(&child.name.as_str())) {
-        let problem = inner.place.problem(format!("<{}> holds another workflow, which gleaner does not open", inner.name));
+        let problem =
+            inner.place.problem(format!("<{}> holds another workflow, which gleaner does not open", inner.name));
         problems.errors.add(problem.suggest("give that workflow by itself, or make this a <job> with a runtime"));
     }
     let mut jobs = Vec::from_iter(root.children_named("job").filter_map(|element| job(element, problems)));
@@ -32,8 +33,11 @@ pub(super) fn read(root: &Element, problems: &mut Problems) -> Vec<Job> {
 fn job(element: &Element, problems: &mut Problems) -> Option<Job> {
     let (id, program) = (required(element, &["id"], problems), required(element, &["name"], problems));
     let mut setting = |key: &str| {
-        let is_it = |profile: &&Element| [("namespace", "pegasus"), ("key", key)].iter().all(|(name, value)| text(profile, name) == Some(value));
-        let profile = element.children_named("profile").find(is_it).map(|profile| (profile.text.as_str(), &profile.place));
+        let is_it = |profile: &&Element| {
+            [("namespace", "pegasus"), ("key", key)].iter().all(|(name, value)| text(profile, name) == Some(value))
+        };
+        let profile =
+            element.children_named("profile").find(is_it).map(|profile| (profile.text.as_str(), &profile.place));
         let (value, place) = element.attribute(key).map(|given| (given.value.as_str(), &given.place)).or(profile)?;
         amount(value, key, place, problems)
     };
@@ -50,7 +54,9 @@ fn job(element: &Element, problems: &mut Problems) -> Option<Job> {
             None | Some("none") => {}
             Some(other) => {
                 let problem = uses.place.problem(format!("`{other}` is not a kind of link"));
-                problems.errors.add(problem.suggest_among(other, ["input", "output", "inout", "checkpoint", "none"].into_iter()));
+                problems
+                    .errors
+                    .add(problem.suggest_among(other, ["input", "output", "inout", "checkpoint", "none"].into_iter()));
             }
         }
     }
@@ -71,7 +77,9 @@ fn required(element: &Element, names: &[&str], problems: &mut Problems) -> Optio
 
 fn amount(text: &str, name: &str, place: &Place, problems: &mut Problems) -> Option<f64> {
     let (sign, digits) = text.trim().strip_prefix('-').map_or((1.0, text), |digits| (-1.0, digits));
-    let wrong = |_| place.problem(format!("`{name}`: `{}` is not a plain number", text.trim())).suggest("write it as 12 or 12.5");
+    let wrong = |_| {
+        place.problem(format!("`{name}`: `{}` is not a plain number", text.trim())).suggest("write it as 12 or 12.5")
+    };
     let number = problems.keep(quantity::number(digits).map_err(wrong))?;
     Some(at_least_zero(sign * number, name, place, problems))
 }

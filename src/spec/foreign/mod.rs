@@ -70,14 +70,20 @@ fn document(jobs: &[Job], place: Place) -> Element {
             }
         }
         let outputs = Vec::from_iter(job.outputs.iter().map(|(file, _)| path(file, &job.id)));
-        files.extend(outputs.iter().zip(&job.outputs).map(|(path, (_, size))| (path.clone(), (*size, &job.place, true))));
+        files.extend(
+            outputs.iter().zip(&job.outputs).map(|(path, (_, size))| (path.clone(), (*size, &job.place, true))),
+        );
         tasks.children.push(task(job, &inputs, &outputs));
         read.extend(inputs);
     }
     let mut root = Element::new("apst", place.clone());
     let files = files.into_iter().map(|(path, (size, place, is_made))| {
         let download = if is_made && read.contains(&path) { "no" } else { "yes" };
-        element("file", place, [("id", Some(path)), ("size", Some(size.to_string())), ("download", Some(download.into()))])
+        element(
+            "file",
+            place,
+            [("id", Some(path)), ("size", Some(size.to_string())), ("download", Some(download.into()))],
+        )
     });
     root.children = vec![Element { children: files.collect(), ..Element::new("files", place) }, tasks];
     root
@@ -101,7 +107,9 @@ fn task(job: &Job, inputs: &[String], outputs: &[String]) -> Element {
 }
 
 fn element<const N: usize>(name: &str, place: &Place, attributes: [(&str, Option<String>); N]) -> Element {
-    let attribute = |(name, value): (&str, Option<String>)| Some(Attribute { name: name.into(), value: value?, place: place.clone() });
+    let attribute = |(name, value): (&str, Option<String>)| {
+        Some(Attribute { name: name.into(), value: value?, place: place.clone() })
+    };
     Element { attributes: attributes.into_iter().filter_map(attribute).collect(), ..Element::new(name, place.clone()) }
 }
 

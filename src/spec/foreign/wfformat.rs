@@ -76,7 +76,9 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
     let start = lines.place(0);
     let Instance { workflow } = serde_json::from_str(text).map_err(|error| misread(&error, &start))?;
     let specification = workflow.specification.ok_or_else(|| match workflow.tasks {
-        Some(_) => start.problem("this WfFormat is older than version 1.5").suggest("convert it with WfFormat's wfcommons-migrate-instance.py"),
+        Some(_) => start
+            .problem("this WfFormat is older than version 1.5")
+            .suggest("convert it with WfFormat's wfcommons-migrate-instance.py"),
         None => start.problem("`workflow` has no `specification`"),
     })?;
     let tasks: Vec<(Task, Place)> = entries(&specification.tasks, text, &mut lines, problems);
@@ -84,11 +86,15 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
     let runs: Vec<(Run, Place)> = entries(&workflow.execution.unwrap_or_default().tasks, text, &mut lines, problems);
     let is_whole = tasks.len() == specification.tasks.len();
 
-    let sizes = BTreeMap::from_iter(files.iter().map(|(file, place)| (&file.id, at_least_zero(file.size_in_bytes, "sizeInBytes", place, problems))));
+    let sizes = BTreeMap::from_iter(
+        files.iter().map(|(file, place)| (&file.id, at_least_zero(file.size_in_bytes, "sizeInBytes", place, problems))),
+    );
     let mut jobs = Vec::from_iter(tasks.iter().map(|(task, place)| {
         let mut sized = |files: &Option<Vec<String>>| {
             let unlisted = files.iter().flatten().find(|file| !sizes.contains_key(file)).filter(|_| !sizes.is_empty());
-            unlisted.into_iter().for_each(|file| problems.warnings.add(start.problem(format!("`{file}` is not among the `files`, and counts as empty"))));
+            unlisted.into_iter().for_each(|file| {
+                problems.warnings.add(start.problem(format!("`{file}` is not among the `files`, and counts as empty")))
+            });
             files.iter().flatten().map(|file| (file.clone(), sizes.get(file).copied().unwrap_or(0.0))).collect()
         };
         Job {
@@ -103,11 +109,14 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
             outputs: sized(&task.output_files),
         }
     }));
-    let positions = BTreeMap::from_iter(tasks.iter().enumerate().map(|(position, (task, _))| (task.id.as_str(), position)));
+    let positions =
+        BTreeMap::from_iter(tasks.iter().enumerate().map(|(position, (task, _))| (task.id.as_str(), position)));
     let position = |id: &str, place: &Place, problems: &mut Problems| {
         let found = positions.get(id).copied();
         if found.is_none() && is_whole {
-            problems.errors.add(place.problem(format!("there is no task `{id}`")).suggest_among(id, positions.keys().copied()));
+            problems
+                .errors
+                .add(place.problem(format!("there is no task `{id}`")).suggest_among(id, positions.keys().copied()));
         }
         found
     };
@@ -129,7 +138,12 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
 }
 
 /// Each is a slice of `text`.
-fn entries<'a, T: Deserialize<'a>>(raw: &[&'a RawValue], text: &str, lines: &mut Lines, problems: &mut Problems) -> Vec<(T, Place)> {
+fn entries<'a, T: Deserialize<'a>>(
+    raw: &[&'a RawValue],
+    text: &str,
+    lines: &mut Lines,
+    problems: &mut Problems,
+) -> Vec<(T, Place)> {
     let entry = |raw: &&'a RawValue| {
         let place = lines.place(raw.get().as_ptr().addr() - text.as_ptr().addr());
         Some((problems.keep(serde_json::from_str(raw.get()).map_err(|error| misread(&error, &place)))?, place))
@@ -140,7 +154,11 @@ fn entries<'a, T: Deserialize<'a>>(raw: &[&'a RawValue], text: &str, lines: &mut
 /// Of JSON that begins at `start`.
 fn misread(error: &serde_json::Error, start: &Place) -> Problem {
     let (line, column) = (error.line().max(1) as u32 - 1, error.column().max(1) as u32);
-    let place = Place { line: start.line + line, column: if line == 0 { start.column + column - 1 } else { column }, ..start.clone() };
+    let place = Place {
+        line: start.line + line,
+        column: if line == 0 { start.column + column - 1 } else { column },
+        ..start.clone()
+    };
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
     match error.is_data() {
