@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::domain::{DiskId, File, FileId, Freight, Seconds, Spot, Storage, TaskId, Transfer, Way};
+use crate::domain::{Bytes, DiskId, File, FileId, Freight, Seconds, Spot, Storage, TaskId, Transfer, Way};
 
 /// Times that should be equal may differ by this much, through rounding.
 const ROUNDING: Seconds = Seconds(1e-6);
@@ -37,6 +37,8 @@ struct Line {
     /// Transfers whose source has the file, and the others.
     possible: BTreeSet<(Turn, Transfer)>,
     coming: BTreeSet<(Turn, Transfer)>,
+    /// The bytes of both.
+    backlog: u128,
     carrying: Option<Transfer>,
 }
 
@@ -54,6 +56,7 @@ impl Carrier {
         if !is_known && !self.storage.has(transfer.file, transfer.target()) {
             self.wanted.insert(transfer, turn);
             let line = &mut self.lines[transfer.disk.index()];
+            line.backlog += u128::from(self.files[transfer.file.index()].size.0);
             let is_possible = self.storage.has(transfer.file, transfer.source());
             if is_possible { &mut line.possible } else { &mut line.coming }.insert((turn, transfer));
             self.stirred.insert(transfer.disk);
@@ -62,6 +65,7 @@ impl Carrier {
 
     fn unwant(&mut self, transfer: Transfer) -> Option<Turn> {
         let (turn, line) = (self.wanted.remove(&transfer)?, &mut self.lines[transfer.disk.index()]);
+        line.backlog -= u128::from(self.files[transfer.file.index()].size.0);
         _ = line.possible.remove(&(turn, transfer)) || line.coming.remove(&(turn, transfer));
         self.stirred.insert(transfer.disk);
         Some(turn)
@@ -123,6 +127,12 @@ impl Carrier {
 
     pub(super) fn time_for(&self, transfer: Transfer) -> Seconds {
         self.storage.link(transfer.disk).time_for(self.files[transfer.file.index()].size)
+    }
+
+    /// How long the link needs for all that is wanted of it, unless that includes this transfer.
+    pub(super) fn backlog_beside(&self, transfer: Transfer) -> Seconds {
+        let bytes = if self.wanted.contains_key(&transfer) { 0 } else { self.lines[transfer.disk.index()].backlog };
+        self.storage.link(transfer.disk).time_for(Bytes(bytes.try_into().unwrap_or(u64::MAX)))
     }
 
     /// A link keeps to the plan's order for as long as the plan is on time.

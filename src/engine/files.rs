@@ -7,6 +7,10 @@ use super::carrier::Turn;
 use super::{Attempt, Engine};
 use crate::domain::{AttemptId, DiskId, FileId, HostId, Link, Seconds, Storage, TaskId, Transfer, Way};
 
+/// A transfer that was not foreseen goes first, and holds up all others on its link. So it is charged for waiting
+/// behind them, up to this many times its own length.
+const COURTESY: f64 = 10.0;
+
 impl Engine {
     /// The next transfer to start. Call it until it gives `None`, after `poll_start`.
     pub(crate) fn poll_transfer(&mut self, now: Seconds) -> Option<Transfer> {
@@ -146,7 +150,7 @@ impl Engine {
                 let fetch =
                     source.map(|disk| self.carrier.time_for(Transfer { disk, ..send }) + storage.link(disk).latency);
                 queued += self.carrier.time_for(send) + fetch.unwrap_or_default();
-                link.free.max(now) + queued + link.latency
+                link.free.max(now) + queued + self.carrier.backlog_beside(send).min(queued * COURTESY) + link.latency
             }));
         }
         last - now

@@ -62,6 +62,8 @@ impl Engine {
                 }
             }
         }
+        self.drop_duplicates();
+        self.supply_all(self.attention.now);
         self.timetable.stray();
     }
 

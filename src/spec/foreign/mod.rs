@@ -25,7 +25,7 @@ struct Job {
 
 /// A file's tree, and whether the file is another system's.
 pub(super) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<(Element, bool), Problem> {
-    let (format, jobs) = if text.trim_start().starts_with(['{', '[']) {
+    let (format, jobs) = if name.ends_with(".json") || text.trim_start().starts_with(['{', '[']) {
         ("WfFormat", wfformat::read(text, name, problems)?)
     } else {
         match xml::parse(text, name, problems)? {
