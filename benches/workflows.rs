@@ -41,32 +41,21 @@ pub fn measure(folder: &Path, traces: &Path) -> bool {
 /// `auto`'s makespan over the shortest of its rivals'.
 fn once(workflow: &Path, rivals: &str, traces: Option<&[Trace]>, seed: u64) -> f64 {
     let (lab, random) = (Lab::new(), &mut Random::seed_from_u64(seed));
-    let disks = BANDWIDTHS
-        .iter()
-        .enumerate()
-        .map(|(id, speed)| format!("<disk id='d{id}' bandwidth='{speed}' latency='5ms'/>"));
-    let hosts = String::from_iter((0..HOSTS).map(|id| {
-        format!(
-            "<host id='h{id}' cpus='1' disk='d{}' speed='{}'/>",
-            id % BANDWIDTHS.len(),
-            random.random_range(1.0..3.0)
-        )
-    }));
-    let loads = String::from_iter(
-        match traces {
-            Some(traces) => {
-                Vec::from_iter(traces.sample(random, HOSTS).map(|(path, _)| format!("trace file='{}'", path.display())))
-            }
-            None => vec!["mg1 utilization='0'".into(); HOSTS],
-        }
-        .iter()
-        .enumerate()
-        .map(|(id, load)| format!("<{load} host='h{id}'/>")),
-    );
-    lab.sweep(&format!(
-        "<storage>{}</storage><compute>{hosts}</compute><gridinfo>{loads}</gridinfo>",
-        String::from_iter(disks)
-    ));
+    let [mut disks, mut hosts, mut loads] = [const { String::new() }; 3];
+    for (id, bandwidth) in BANDWIDTHS.iter().enumerate() {
+        disks += &format!("<disk id='d{id}' bandwidth='{bandwidth}' latency='5ms'/>");
+    }
+    for id in 0..HOSTS {
+        let (disk, speed) = (id % BANDWIDTHS.len(), random.random_range(1.0..3.0));
+        hosts += &format!("<host id='h{id}' cpus='1' disk='d{disk}' speed='{speed}'/>");
+    }
+    let mut drawn = Vec::from_iter(traces.unwrap_or_default().sample(random, HOSTS)).into_iter();
+    for id in 0..HOSTS {
+        let load =
+            drawn.next().map_or("mg1 utilization='0'".into(), |(path, _)| format!("trace file='{}'", path.display()));
+        loads += &format!("<{load} host='h{id}'/>");
+    }
+    lab.sweep(&format!("<storage>{disks}</storage><compute>{hosts}</compute><gridinfo>{loads}</gridinfo>"));
     let start = (traces.map_or(0.0, |traces| traces[0].1[0].0) + DAY * random.random_range(7.0..18.0)).round();
     let flags = ["--at", &start.to_string(), "--policy", "auto", "--compare", rivals];
     let run = lab.run(&[&["simulate", "s.xml", workflow.to_str().unwrap()], &flags[..]].concat()).exits(0);

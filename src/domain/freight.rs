@@ -89,7 +89,7 @@ impl Freight {
 
     /// No link is busy for longer than this, as a file crosses each at most once.
     pub(crate) fn most_time(&self) -> Seconds {
-        let all = Bytes(self.files.iter().fold(0, |sum, file| file.size.0.saturating_add(sum)));
+        let all = self.files.iter().map(|file| file.size).sum();
         let links = self.storage.links.iter().filter(|_| !self.files.is_empty());
         links.map(|link| link.time_for(all) + link.latency * self.files.len() as f64).max().unwrap_or_default()
     }

@@ -110,6 +110,10 @@ impl<'a> Neighbours<'a> {
         self.gates.iter().flat_map(move |&gate| (self.side)(self.graph.gate(gate)))
     }
 
+    pub(crate) fn to_vec(self) -> Vec<TaskId> {
+        self.iter().copied().collect()
+    }
+
     pub(crate) fn is_empty(self) -> bool {
         self.gates.is_empty()
     }

@@ -169,6 +169,12 @@ impl fmt::Display for Probability {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Bytes(pub(crate) u64);
 
+impl std::iter::Sum for Bytes {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        Self(sizes.fold(0, |sum, size| size.0.saturating_add(sum)))
+    }
+}
+
 impl fmt::Display for Bytes {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let power = (self.0.max(1).ilog(1024) as usize).min(4);

@@ -1,4 +1,4 @@
-//! What a later plan starts from: the tasks that have not begun, and the slots, links and files as running ones leave them.
+//! What a later plan starts from: slots, links and files, as the running tasks leave them.
 
 use super::carrier::Turn;
 use super::lane::Seat;
@@ -7,16 +7,9 @@ use crate::domain::{Bar, Seconds, Storage, TaskId, Transfer, Way, Workload};
 
 impl Engine {
     pub(super) fn running_bars(&self, storage: &Storage, now: Seconds) -> Vec<Bar> {
-        let running = self.seats().filter_map(|(Seat { host, slot }, lane)| {
+        let running = self.seats().filter_map(|(seat, lane)| {
             let attempt = self.attempts.get(&lane.running?)?;
-            Some(Bar {
-                task: attempt.task,
-                host,
-                slot,
-                width: 1,
-                start: Seconds::ZERO,
-                end: self.end_of(attempt, storage, now),
-            })
+            Some(taken(seat, attempt.task, self.end_of(attempt, storage, now)))
         });
         running.collect()
     }
@@ -33,17 +26,10 @@ impl Engine {
     /// Free slots that a plan cannot count on for now. Only a timetable has to know: otherwise others take their work.
     fn withheld_bars(&self, now: Seconds) -> Vec<Bar> {
         let free = self.seats().filter(|(_, lane)| lane.running.is_none() && !self.timetable.entries.is_empty());
-        let withheld = free.filter_map(|(Seat { host, slot }, lane)| {
-            let is_overdue = lane.taken_until <= now && self.rooms[host.index()] == 0;
+        let withheld = free.filter_map(|(seat, lane)| {
+            let is_overdue = lane.taken_until <= now && self.rooms[seat.host.index()] == 0;
             let end = if is_overdue { self.timetable.end - now } else { self.free_after(lane, now).mean };
-            (end > Seconds::ZERO).then_some(Bar {
-                task: TaskId::default(),
-                host,
-                slot,
-                width: 1,
-                start: Seconds::ZERO,
-                end,
-            })
+            (end > Seconds::ZERO).then(|| taken(seat, TaskId::default(), end))
         });
         withheld.collect()
     }
@@ -106,4 +92,8 @@ impl Engine {
         }
         done
     }
+}
+
+fn taken(Seat { host, slot }: Seat, task: TaskId, end: Seconds) -> Bar {
+    Bar { task, host, slot, width: 1, start: Seconds::ZERO, end }
 }

@@ -43,7 +43,7 @@ impl Engine {
     }
 
     /// For the tasks that have not begun. The `planner` knows each by its position among them.
-    pub(super) fn plan_the_rest(
+    fn plan_the_rest(
         &self,
         now: Seconds,
         planner: impl FnOnce(&Situation, &[TaskId]) -> Result<Plan, TooManyHosts>,
@@ -71,19 +71,23 @@ impl Engine {
 
     pub(super) fn plan_again(&mut self, now: Seconds) {
         let budget = Steps(if self.is_adaptive() { self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 });
-        // If the policy refuses a pool that has grown, the old plan stands.
-        self.replace_plan(now, |engine| engine.plan_the_rest(now, |situation, _| engine.ask(situation, budget)).ok());
+        self.replace_plan(now, |engine, situation, _| engine.ask(situation, budget));
         self.attention.steps_spent += 50 * self.tally.left as u64;
     }
 
     /// The old plan's duplicates and transfers end with it, apart from those that attempts wait for.
-    pub(super) fn replace_plan(&mut self, now: Seconds, planner: impl FnOnce(&Self) -> Option<Plan>) {
+    pub(super) fn replace_plan(
+        &mut self,
+        now: Seconds,
+        planner: impl FnOnce(&Self, &Situation, &[TaskId]) -> Result<Plan, TooManyHosts>,
+    ) {
         self.drop_duplicates();
         self.attempts.values_mut().for_each(|attempt| attempt.rank = u32::from(!attempt.is_duplicate));
         let former = self.carrier.want_nothing();
         self.supply_all(now);
         self.carrier.keep_order(&former);
-        let Some(plan) = planner(self) else { return };
+        // If the policy refuses a pool that has grown, tasks stay where they are.
+        let Ok(plan) = self.plan_the_rest(now, |situation, tasks| planner(self, situation, tasks)) else { return };
         let ready = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state == State::Ready));
         ready.iter().for_each(|&task| _ = self.unseat(task));
         // Ranks are given anew, and those of running tasks must not stand for others' appointments.

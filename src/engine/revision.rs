@@ -38,12 +38,8 @@ impl Engine {
         let search =
             Some(self.tactics.budget.0.min(STEPS_TO_SEARCH)).filter(|&steps| self.attention.affords(steps as usize));
         let effort = Effort { steps: Steps(search.unwrap_or(0)), seed: self.tactics.seed ^ self.next_attempt };
-        self.replace_plan(now, |engine| {
-            engine
-                .plan_the_rest(now, |situation, tasks| {
-                    Ok(schedule::revise(situation, &engine.as_planned(tasks), effort))
-                })
-                .ok()
+        self.replace_plan(now, |engine, situation, tasks| {
+            Ok(schedule::revise(situation, &engine.as_planned(tasks), effort))
         });
         true
     }

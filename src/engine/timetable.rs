@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::carrier::Turn;
 use super::lane::Seat;
 use super::{Engine, State};
-use crate::domain::{HostId, Plan, Seconds, TaskId};
+use crate::domain::{Bar, HostId, Plan, Seconds, TaskId};
 
 /// With more tasks than this, no one task matters enough.
 const MOST_TASKS: usize = 100_000;
@@ -57,9 +57,9 @@ impl Timetable {
 impl Engine {
     /// The plan's times count from `now`, and no task of it is in a queue.
     pub(super) fn adopt(&mut self, plan: &Plan, now: Seconds) {
-        Vec::from_iter(self.timetable.appointments.keys().copied())
-            .into_iter()
-            .for_each(|rank| self.lift_appointment(rank));
+        while let Some((&rank, _)) = self.timetable.appointments.first_key_value() {
+            self.lift_appointment(rank);
+        }
         let has_waits = self.workload.has_dependencies() || self.do_files_take_time();
         let is_timed = has_waits && !self.has_one_queue() && self.workload.len() <= MOST_TASKS && self.knows_costs();
         let is_in_doubt = self.timetable.is_in_doubt || self.pool.usable().any(|(_, host)| !host.is_certain());
@@ -82,17 +82,21 @@ impl Engine {
                 (self.tasks[bar.task.index()].rank, self.tasks[bar.task.index()].seat) = (rank, Some(seat));
             }
             if is_timed && !self.held.contains(&bar.task) {
-                let (expiry, slots) =
-                    (now + bar.start + self.timetable.leeway(now + bar.start), bar.slot..bar.slot + bar.width);
-                slots.clone().for_each(|slot| _ = self.lanes[bar.host.index()][slot as usize].kept_for.insert(rank));
-                self.timetable.appointments.insert(rank, (expiry, bar.host, slots));
-                self.timetable.expiries.insert((expiry, rank));
+                self.make_appointment(rank, bar, now);
             }
         }
         // A queue does not know where a task will run, so it sends nothing ahead.
-        for shipment in plan.shipments.iter().take(if self.has_one_queue() { 0 } else { usize::MAX }) {
-            self.carrier.want(shipment.transfer, Turn::Planned(now + shipment.start));
+        if !self.has_one_queue() {
+            plan.shipments.iter().for_each(|it| self.carrier.want(it.transfer, Turn::Planned(now + it.start)));
         }
+    }
+
+    fn make_appointment(&mut self, rank: u32, bar: &Bar, now: Seconds) {
+        let (start, slots) = (now + bar.start, bar.slot..bar.slot + bar.width);
+        let expiry = start + self.timetable.leeway(start);
+        slots.clone().for_each(|slot| _ = self.lanes[bar.host.index()][slot as usize].kept_for.insert(rank));
+        self.timetable.appointments.insert(rank, (expiry, bar.host, slots));
+        self.timetable.expiries.insert((expiry, rank));
     }
 
     fn entries(&self, plan: &Plan, now: Seconds) -> Vec<Entry> {

@@ -15,8 +15,7 @@ impl Planned<'_> {
     }
 
     fn bytes_moved(&self) -> Bytes {
-        let sizes = self.plan.shipments.iter().map(|shipment| self.freight.file(shipment.transfer.file).size);
-        Bytes(sizes.fold(0, |sum, size| size.0.saturating_add(sum)))
+        self.plan.shipments.iter().map(|shipment| self.freight.file(shipment.transfer.file).size).sum()
     }
 
     /// A sentence for each thing that there is to say.

@@ -15,7 +15,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
     let mut workload = Workload::default();
     let mut programs = BTreeMap::new();
-    let mut links = Links::default();
+    let mut links = Links::new(sweep);
     for block in &sweep.blocks {
         let grid = block.grid();
         for position in block.first..block.first + block.len {

@@ -1,23 +1,20 @@
 //! What a sweep would have to move, by the sizes that `<files>` gives or that files have here.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use super::Sweep;
-use crate::domain::{Bytes, DiskId, File, FileId, FileRef, Freight, Luggage, Seconds, Storage, Task, TaskId, Workload};
-
-/// An input that many read, and that more tasks than this write, counts as one file which the submitter puts together.
-const MOST_SHARED_PARTS: usize = 64;
+use super::{Sweep, packer};
+use crate::domain::{Bytes, FileRef, Task, Workload};
 
 impl Sweep {
     /// Its workload with its freight. To find that takes a look at every file, so it is left out if no link takes time
     /// and it is not wanted `regardless`.
     pub(crate) fn laden(&self, regardless: bool) -> Arc<Workload> {
         let is_wanted = regardless || self.hosts.iter().flat_map(|host| &host.disk).any(|disk| disk.link.takes_time());
-        let freight = is_wanted.then(|| self.freight()).filter(|freight| !freight.files.is_empty());
+        let freight = is_wanted.then(|| packer::pack(self)).filter(|freight| !freight.files.is_empty());
         let mut workload = self.workload.clone();
         freight.into_iter().for_each(|freight| Arc::make_mut(&mut workload).freight = freight);
         workload
@@ -25,20 +22,12 @@ impl Sweep {
 
     /// By disk. A host that names none has its own, of its own name.
     pub(crate) fn disk_names(&self) -> Vec<&str> {
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         let firsts = self.hosts.iter().filter(|host| host.disk.as_ref().is_none_or(|disk| seen.insert(&disk.name)));
         firsts.map(|host| host.disk.as_ref().map_or(&host.name, |disk| &disk.name).as_str()).collect()
     }
 
-    fn freight(&self) -> Freight {
-        let mut packer = Packer::new(self);
-        let with_files = || self.workload.tasks().filter(|&id| self.block(id).form.names_files());
-        with_files().for_each(|id| packer.add_outputs(id, &self.task(id)));
-        with_files().for_each(|id| packer.add_inputs(id, &self.task(id)));
-        Freight { files: packer.files.into(), luggage: packer.luggage, storage: packer.storage }
-    }
-
-    fn size(&self, task: &Task, file: &FileRef) -> Option<Bytes> {
+    pub(super) fn size(&self, task: &Task, file: &FileRef) -> Option<Bytes> {
         let on_disk = || {
             let whole = file.under(&task.base);
             let paths = if whole.is_glob {
@@ -51,113 +40,5 @@ impl Sweep {
             Bytes(files.map(|file| file.len()).sum())
         };
         Some(self.custody(task, file).and_then(|file| file.size).unwrap_or_else(on_disk)).filter(|size| size.0 > 0)
-    }
-}
-
-struct Packer<'a> {
-    sweep: &'a Sweep,
-    disks: BTreeMap<&'a str, DiskId>,
-    files: Vec<File>,
-    luggage: Vec<Luggage>,
-    storage: Storage,
-    /// By absolute path.
-    outputs: BTreeMap<FileRef, FileId>,
-    inputs: BTreeMap<FileRef, Vec<FileId>>,
-}
-
-impl<'a> Packer<'a> {
-    fn new(sweep: &'a Sweep) -> Self {
-        let (mut disks, mut storage) = (BTreeMap::new(), Storage::default());
-        for host in &sweep.hosts {
-            let next = DiskId::new(storage.links.len());
-            let disk = host.disk.as_ref().map_or(next, |disk| *disks.entry(disk.name.as_str()).or_insert(next));
-            storage.links.extend((disk == next).then(|| host.disk.as_ref().map(|disk| disk.link).unwrap_or_default()));
-            storage.disks.push(disk);
-        }
-        let (files, luggage, outputs, inputs) = Default::default();
-        Self { sweep, disks, files, luggage, storage, outputs, inputs }
-    }
-
-    fn add(&mut self, file: File) -> FileId {
-        self.files.push(file);
-        FileId::new(self.files.len() - 1)
-    }
-
-    fn luggage(&mut self, id: TaskId) -> &mut Luggage {
-        self.luggage.resize_with(self.luggage.len().max(id.index() + 1), Luggage::default);
-        &mut self.luggage[id.index()]
-    }
-
-    /// One that stays remote counts even with no size, as it can be lost.
-    fn add_outputs(&mut self, id: TaskId, task: &Task) {
-        for output in &task.outputs {
-            let (is_downloaded, is_moved) =
-                self.sweep.custody(task, output).map_or((true, true), |it| (it.download, it.transfer));
-            let size = self.sweep.size(task, output).or((!is_downloaded).then_some(Bytes(0)));
-            if let Some(size) = size.filter(|_| is_downloaded || is_moved) {
-                let whole = output.under(&task.base);
-                let file = self.add(File { path: whole.path.clone(), size, is_downloaded });
-                self.outputs.insert(whole, file);
-                self.luggage(id).outputs.push(file);
-            }
-        }
-    }
-
-    fn add_inputs(&mut self, id: TaskId, task: &Task) {
-        let mut files = Vec::new();
-        for input in task.inputs.iter().filter(|file| self.sweep.custody(task, file).is_none_or(|file| file.transfer)) {
-            let whole = input.under(&task.base);
-            let found = match (self.outputs.get(&whole), self.inputs.get(&whole)) {
-                (Some(&output), _) => vec![output],
-                (_, Some(known)) => known.clone(),
-                _ if self.sweep.is_product(task, input) => self.add_product(id, task, input),
-                _ => Vec::from_iter(self.add_given(task, input)),
-            };
-            files.extend(&found);
-            self.inputs.entry(whole).or_insert(found);
-        }
-        files.sort();
-        files.dedup();
-        if !files.is_empty() {
-            self.luggage(id).inputs = files;
-        }
-    }
-
-    fn add_given(&mut self, task: &Task, input: &FileRef) -> Option<FileId> {
-        let size = self.sweep.size(task, input)?;
-        let file = self.add(File { path: input.under(&task.base).path, size, is_downloaded: false });
-        let copies = self.sweep.custody(task, input).into_iter().flat_map(|custody| &custody.copies);
-        for spot in copies.filter_map(|(disk, _)| self.disks.get(disk.as_str())).map(|&disk| Some(disk)).chain([None]) {
-            self.storage.put(file, spot, Seconds::ZERO);
-        }
-        Some(file)
-    }
-
-    /// For an input that is not just one task's output.
-    fn add_product(&mut self, id: TaskId, task: &Task, input: &FileRef) -> Vec<FileId> {
-        let (whole, suppliers) = (input.under(&task.base), &self.sweep.flow.suppliers);
-        let (mut parts, mut is_shared) = (Vec::new(), false);
-        for gate in suppliers.awaited_by(id).iter().map(|&gate| suppliers.gate(gate)) {
-            let made =
-                gate.earlier.iter().filter_map(|maker| self.luggage.get(maker.index())).flat_map(|it| &it.outputs);
-            let count = parts.len();
-            parts.extend(made.filter(|file| {
-                let path = &self.files[file.index()].path;
-                let as_glob = FileRef { path: path.clone(), is_glob: true };
-                whole.covers(path)
-                    || FileRef::literal(path).covers(whole.root())
-                    || self.outputs.contains_key(&as_glob) && as_glob.covers(&whole.path)
-            }));
-            is_shared |= gate.later.len() > 1 && parts.len() - count > MOST_SHARED_PARTS;
-        }
-        let size = match (parts.is_empty(), is_shared) {
-            (true, _) => self.sweep.size(task, input),
-            (_, true) => Some(Bytes(
-                parts.iter().fold(0, |sum, part: &FileId| self.files[part.index()].size.0.saturating_add(sum)),
-            )),
-            _ => return parts,
-        };
-        parts.iter().for_each(|part| self.files[part.index()].is_downloaded = true);
-        Vec::from_iter(size.map(|size| self.add(File { path: whole.path, size, is_downloaded: false })))
     }
 }

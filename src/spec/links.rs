@@ -16,7 +16,8 @@ const MOST_DEPENDENCIES: usize = 50_000_000;
 #[derive(Default)]
 pub(super) struct Links {
     ids: BTreeMap<String, TaskId>,
-    groups: BTreeMap<String, Vec<TaskId>>,
+    /// `None` if no task has an `after`.
+    groups: Option<BTreeMap<String, Vec<TaskId>>>,
     writers: BTreeMap<String, TaskId>,
     glob_writers: BTreeMap<String, Vec<(FileRef, TaskId)>>,
     /// Tasks with inputs or `after`.
@@ -24,6 +25,13 @@ pub(super) struct Links {
 }
 
 impl Links {
+    pub(super) fn new(sweep: &Sweep) -> Self {
+        Self {
+            groups: sweep.blocks.iter().any(|block| !block.form.after.is_empty()).then(BTreeMap::new),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn declare(&mut self, sweep: &Sweep, id: TaskId, task: &Task, problems: &mut Problems) {
         let form = &sweep.block(id).form;
         if let Some(written) = &form.id {
@@ -38,8 +46,8 @@ impl Links {
                 }
             }
         }
-        for group in &task.groups {
-            self.groups.entry(group.clone()).or_default().push(id);
+        if let Some(groups) = &mut self.groups {
+            task.groups.iter().for_each(|group| groups.entry(group.clone()).or_default().push(id));
         }
         for output in &task.outputs {
             let file = output.under(&task.base);
@@ -132,13 +140,12 @@ impl Links {
     }
 
     fn add_named_in_after(&self, sweep: &Sweep, id: TaskId, waits: &mut Waits, problems: &mut Problems) {
-        let block = sweep.block(id);
+        let (block, Some(groups)) = (sweep.block(id), &self.groups) else { return };
         let values = block.values(id.index());
         for word in &block.form.after {
             let name = word.fill(&values);
-            let named = || {
-                self.ids.get(&name).into_iter().chain(self.groups.get(&name).into_iter().flatten()).copied().collect()
-            };
+            let named =
+                || self.ids.get(&name).into_iter().chain(groups.get(&name).into_iter().flatten()).copied().collect();
             // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
             if !waits.add(id, Key::Name(name.clone()), named)
                 && !problems.errors.has_enough_on(&word.place)
@@ -147,7 +154,7 @@ impl Links {
                 let problem = word.place.problem(format!("there is no task or group `{name}`"));
                 problems
                     .errors
-                    .add(problem.suggest_among(&name, self.groups.keys().chain(self.ids.keys()).map(String::as_str)));
+                    .add(problem.suggest_among(&name, groups.keys().chain(self.ids.keys()).map(String::as_str)));
             }
         }
     }

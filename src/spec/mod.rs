@@ -14,6 +14,7 @@ mod hosts;
 mod hours;
 mod links;
 mod moment;
+mod packer;
 mod problem;
 mod program;
 pub(crate) mod quantity;

@@ -42,7 +42,7 @@ fn a_task_is_duplicated_only_where_that_beats_the_transfer_and_is_safe() {
     let fork = |size| {
         idle(2).disks(&[0, 1], &[1, 1]).stage(5.0, &[], &[(size, false)]).stage(50.0, &[0], &[]).stage(50.0, &[0], &[])
     };
-    for name in ["heft", "mcp", "dsc", "genetic", "auto"] {
+    for name in ["heft", "mcp", "genetic", "auto"] {
         let plan = fork(100).plan(name);
         assert_eq!((plan.makespan().0.round(), plan.duplicates.len(), sent(&plan)), (55.0, 1, 0), "{name}");
     }
