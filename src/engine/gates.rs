@@ -51,10 +51,11 @@ impl Engine {
         self.settle(task, state);
         let mut given_up = vec![task];
         while let Some(task) = given_up.pop() {
-            for later in self.turn(task, |latch| {
+            let doomed = self.turn(task, |latch| {
                 latch.given_up += 1;
                 latch.given_up == 1
-            }) {
+            });
+            for later in doomed {
                 if matches!(self.tasks[later.index()].state, State::Waiting(_)) {
                     self.held.remove(&later);
                     self.settle(later, State::Blocked);
@@ -67,27 +68,19 @@ impl Engine {
         self.timetable.stray();
     }
 
-    /// A task that has failed gets another chance, as its host may have been at fault.
+    /// A task that has failed or was blocked gets another chance. Nothing that it waits for may be left given up.
     pub(crate) fn handle_retry(&mut self, task: TaskId, now: Seconds) {
-        if self.tasks[task.index()].state != State::Failed {
-            return;
+        match self.tasks[task.index()].state {
+            State::Failed => self.tally.failed -= 1,
+            State::Blocked => self.tally.blocked -= 1,
+            _ => return,
         }
-        (self.tally.failed, self.tally.left) = (self.tally.failed - 1, self.tally.left + 1);
+        self.tally.left += 1;
+        self.workload.graph.held_by(task).iter().for_each(|gate| self.latches[gate.index()].given_up -= 1);
         self.tasks[task.index()].state = State::Waiting(self.waits_of(task));
-        let mut revived = vec![task];
-        while let Some(task) = revived.pop() {
-            for later in self.turn(task, |latch| {
-                latch.given_up -= 1;
-                latch.given_up == 0
-            }) {
-                if self.tasks[later.index()].state == State::Blocked && !self.is_doomed(later) {
-                    self.tasks[later.index()].state = State::Waiting(self.waits_of(later));
-                    (self.tally.blocked, self.tally.left) = (self.tally.blocked - 1, self.tally.left + 1);
-                    revived.push(later);
-                }
-            }
+        if self.waits_of(task) == 0 {
+            self.seat_anew(vec![task], now);
         }
-        self.seat_anew(vec![task], now);
     }
 
     fn settle(&mut self, task: TaskId, state: State) {

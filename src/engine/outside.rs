@@ -49,10 +49,10 @@ impl Engine {
         if self.is_unfinished(task) {
             self.unseat(task);
             self.held.remove(&task);
+            self.give_up(task, State::Failed);
             Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.id))
                 .into_iter()
                 .for_each(|id| self.cancel(id));
-            self.give_up(task, State::Failed);
         }
     }
 

@@ -122,7 +122,7 @@ fn a_failure_blocks_a_whole_gather_and_a_retry_frees_it() {
     let mut engine = scenario.engine("heft");
     assert_eq!([Ending::Failed, Ending::Done(None), Ending::Done(None)].map(|it| step(&mut engine, it)), [0, 1, 4]);
     assert_eq!(engine.tally(), Tally { done: 2, failed: 1, blocked: 2, left: 0 });
-    engine.handle_retry(TaskId::new(0), Seconds::ZERO);
+    [3, 0, 2].into_iter().for_each(|task| engine.handle_retry(TaskId::new(task), Seconds::ZERO));
     assert_eq!([(); 3].map(|()| step(&mut engine, Ending::Done(None))), [0, 2, 3]);
 }
 
