@@ -16,6 +16,7 @@ mod service;
 mod simulating;
 mod ssh;
 mod support;
+mod workflows;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;

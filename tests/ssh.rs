@@ -132,7 +132,7 @@ fn an_idle_host_takes_the_work_of_one_that_is_stuck() {
     let script = r#"touch "$LAB/$GLEANER_HOST"; until [ -e "$LAB/h1" ]; do sleep 0.05; done
         while [ $GLEANER_HOST = h1 ] &amp;&amp; [ $(ls "$LAB/out" | wc -l) -lt 9 ]; do sleep 0.05; done; echo $GLEANER_HOST"#;
     lab.sweep(&format!(
-        "{}<tasks><env name='LAB' value='${{LAB}}'/><sweep><param name='n' range='1..10'/><task shell='{}' stdout='out/{{n}}'/></sweep></tasks>",
+        "{}<tasks><env name='LAB' value='${{LAB}}'/><sweep><param name='n' range='1..10'/><task shell='{}' stdout='out/{{n}}' replicate='no'/></sweep></tasks>",
         pool.compute(&[""; 2]),
         script.replace('\n', ";")
     ));

@@ -99,7 +99,7 @@ pub(super) async fn check(
 ) -> Result<Response, Failure> {
     blocking(move || {
         let (sweep, _) = read(submission.sweep, &service.store)?;
-        Ok(axum::Json(report::check::json(&sweep, MOST_TASKS_LISTED, now())).into_response())
+        Ok(axum::Json(report::check::json(&sweep, None, MOST_TASKS_LISTED, now())).into_response())
     })
     .await
 }

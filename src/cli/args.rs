@@ -44,7 +44,13 @@ pub(super) enum Command {
         submit: Submit,
     },
     /// Validate and expand a sweep, without contacting any host
-    Check(Input),
+    Check {
+        /// Print the graph of tasks in Graphviz's language
+        #[arg(long)]
+        dot: bool,
+        #[command(flatten)]
+        input: Input,
+    },
     /// Say when a sweep would finish, or when a live one will
     Forecast(Forecast),
     /// Show which tasks would run where, and why each host is used or left out

@@ -1,5 +1,7 @@
 //! What has become of each task of a sweep.
 
+use std::collections::BTreeSet;
+
 use crate::domain::{TaskId, Workload};
 
 /// The letters are a stored format.
@@ -78,11 +80,18 @@ impl Standings {
     /// Also blocks what waits for it.
     pub(crate) fn give_up(&mut self, task: TaskId, standing: Standing, workload: &Workload) {
         self.set(task, standing);
-        let mut behind = workload.after(task).to_vec();
-        while let Some(later) = behind.pop() {
-            if self.of(later) == Open {
-                self.set(later, Blocked);
-                behind.extend(workload.after(later));
+        self.block(vec![task], workload);
+    }
+
+    fn block(&mut self, mut given_up: Vec<TaskId>, workload: &Workload) {
+        let mut passed = BTreeSet::new();
+        while let Some(task) = given_up.pop() {
+            let gates = workload.graph.held_by(task).iter().filter(|&&gate| passed.insert(gate));
+            for &later in gates.flat_map(|&gate| &workload.graph.gate(gate).later) {
+                if self.of(later) == Open {
+                    self.set(later, Blocked);
+                    given_up.push(later);
+                }
             }
         }
     }
@@ -90,9 +99,7 @@ impl Standings {
     /// Works out again which tasks are blocked.
     pub(crate) fn reconsider(&mut self, workload: &Workload) {
         Vec::from_iter(self.tasks(Blocked)).into_iter().for_each(|task| self.set(task, Open));
-        for task in Vec::from_iter(self.tasks(Failed).chain(self.tasks(Cancelled))) {
-            self.give_up(task, self.of(task), workload);
-        }
+        self.block(self.tasks(Failed).chain(self.tasks(Cancelled)).collect(), workload);
     }
 
     /// Runs of equal standings, such as `500d3f97o`.

@@ -19,6 +19,7 @@ impl Engine {
             self.tasks[task.index()].seat = self.unseat(task);
             self.tasks[task.index()].state = State::Waiting(1);
             self.held.insert(task);
+            self.cancel_appointment(task);
         }
     }
 
@@ -29,9 +30,13 @@ impl Engine {
 
     /// It may take only so many more of the host's slots. Those beyond are not expected before `until`.
     pub(crate) fn handle_room(&mut self, host: HostId, room: u32, until: Seconds) {
+        let before = self.free_slots(host);
         if room > std::mem::replace(&mut self.rooms[host.index()], room) {
             self.stirred.insert(host);
             self.attention.alert();
+        }
+        if self.free_slots(host) != before {
+            self.timetable.stray();
         }
         let free = self.lanes[host.index()].iter_mut().filter(|lane| lane.running.is_none());
         for (place, lane) in (0..).zip(free) {
@@ -44,24 +49,10 @@ impl Engine {
         if self.is_unfinished(task) {
             self.unseat(task);
             self.held.remove(&task);
-            self.fail(task);
+            self.give_up(task, State::Failed);
             Vec::from_iter(self.contenders_of(task).map(|attempt| attempt.id))
                 .into_iter()
                 .for_each(|id| self.cancel(id));
-        }
-    }
-
-    /// A task that has failed or was blocked gets another chance. Nothing that it waits for may be left given up.
-    pub(crate) fn handle_retry(&mut self, task: TaskId, now: Seconds) {
-        match self.tasks[task.index()].state {
-            State::Failed => self.tally.failed -= 1,
-            State::Blocked => self.tally.blocked -= 1,
-            _ => return,
-        }
-        self.tally.left += 1;
-        self.tasks[task.index()].state = State::Waiting(self.waits_of(task));
-        if self.waits_of(task) == 0 {
-            self.seat_anew(vec![task], now);
         }
     }
 
@@ -109,9 +100,5 @@ impl Engine {
             }
             self.unhoused.remove(&(host, id));
         }
-    }
-
-    pub(super) fn waits_of(&self, task: TaskId) -> u32 {
-        self.workload.before(task).iter().filter(|first| self.tasks[first.index()].state != State::Done).count() as u32
     }
 }

@@ -138,7 +138,7 @@ fn sampled(
     let (seeds, slots) = (&mut Random::seed_from_u64(care.seed), situation.pool.slots());
     // Near the end, every slot is looked at again and again, and the last tasks are planned many times.
     let last = if engine.is_adaptive() { tasks.min(8 * slots) } else { 0 };
-    let plain = tasks + 6 * last + slots + 1;
+    let plain = tasks + situation.workload.freight.files.len() + 6 * last + slots + 1;
     let thought = (last * last * slots / 2).min(STEPS_A_REPLAY as usize) / STEPS_AN_ATTEMPT;
     let largest_share = match care.effort / (plain + thought) {
         ENOUGH_RUNS.. => None,
@@ -153,7 +153,9 @@ fn sampled(
 
     let world = World::new(beliefs, prospects, situation.pool, None);
     let mut engine = engine.clone();
-    engine.hurry(STEPS_A_REPLAY / tasks.clamp(1, 8 * slots.max(1)) as u64);
+    // A graph may be planned again at any start, and other sweeps only at their last few.
+    let starts = if situation.workload.has_waits() { tasks } else { tasks.min(8 * slots) };
+    engine.hurry(STEPS_A_REPLAY / starts.max(1) as u64);
     let (mut times, mut spent) = (Vec::new(), 0);
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < care.effort {
         let mut simulation = world.with_courses(engine.clone(), now, courses(seeds), seeds);

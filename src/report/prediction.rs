@@ -20,6 +20,7 @@ fn planned<'a>(study: &'a Study, scheme: &'a Scheme) -> Planned<'a> {
         sweep: &study.sweep,
         pool,
         plan,
+        freight: &study.case.workload.freight,
         strategy: study.strategy,
         absences,
         costs_are_known: scheme.knows_costs(),

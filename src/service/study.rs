@@ -76,7 +76,8 @@ impl Study {
         store: Option<&Store>,
         at: Moment,
     ) -> Result<Self, ServiceError> {
-        let workload = left.as_ref().map_or_else(|| sweep.workload.clone(), |left| sweep.workload.subset(left).into());
+        let whole = sweep.laden(false);
+        let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
@@ -111,7 +112,7 @@ impl Study {
             None => self.case.engine()?,
         };
         if let Some(left) = self.left.as_ref().filter(|_| self.under_way.is_none()) {
-            plan.bars.iter_mut().for_each(|bar| bar.task = left[bar.task.index()]);
+            plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = left[bar.task.index()]);
         }
         if self.strategy.is_frugal {
             // The policy was shown only the hosts in use.
