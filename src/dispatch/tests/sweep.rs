@@ -78,7 +78,7 @@ impl Sweep {
         let mut workload = Workload::default();
         for task in self.tasks.iter().rev() {
             let id = workload.push(task.cost, task.needs.clone());
-            workload.wait_for(id, task.after.iter().map(|&first| self.id(first)).collect());
+            workload.graph.wait_for(id, task.after.iter().map(|&first| self.id(first)).collect());
         }
         self.standings.reconsider(&workload);
         self.workload = Arc::new(workload);
