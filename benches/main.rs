@@ -9,6 +9,7 @@ mod ghs;
 mod matrices;
 mod owner;
 mod promises;
+mod soak;
 mod start;
 #[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
@@ -22,8 +23,9 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 7] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); 8] = [
         ("start", &start::measure),
+        ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
         ("matrices", &matrices::measure),
         ("costs", &costs::measure),
