@@ -4,6 +4,7 @@
 
 mod collector;
 mod costs;
+mod data;
 mod figures;
 mod ghs;
 mod matrices;
@@ -23,12 +24,13 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 8] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); 9] = [
         ("start", &start::measure),
         ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
         ("matrices", &matrices::measure),
         ("costs", &costs::measure),
+        ("data", &data::measure),
         ("promises", &promises::measure),
         ("ghs", &ghs::measure),
         ("takeover", &takeover::measure),

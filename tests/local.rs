@@ -115,10 +115,10 @@ fn files_can_live_on_a_disk_stay_there_or_only_order_tasks() {
     );
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [3, 0, 0, 0]);
     assert_eq!(
-        ["last", "disk/middle", "in-place", "place/in-place"].map(|name| lab.read(name)),
-        ["mesh\nnear\n", "mesh\nnear\n", "own\n1\n", "own\n1\n"]
+        ["last", "in-place", "place/in-place"].map(|name| lab.read(name)),
+        ["mesh\nnear\n", "own\n1\n", "own\n1\n"]
     );
-    assert!(!lab.folder.join("middle").exists());
+    assert!(!lab.folder.join("middle").exists() && !lab.folder.join("disk/middle").exists());
 
     std::fs::remove_file(lab.folder.join("last")).unwrap();
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [2, 1, 0, 0], "what was not downloaded is made again");

@@ -2,8 +2,10 @@
 
 mod api;
 mod backtest;
+mod data;
 mod durability;
 mod examples;
+mod intermediates;
 mod layers;
 mod learning;
 mod local;

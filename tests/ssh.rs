@@ -7,13 +7,15 @@ use rustix::process::Signal;
 use crate::support::{Finished, Lab, Login, Pool, contents, wait_until};
 use crate::{AWKWARD, counts, processes_with, signal, text};
 
-/// Only the cached agent may stay.
+/// Only the cached agent and inputs may stay.
 #[track_caller]
 fn assert_nothing_is_left(pool: &Pool, hosts: usize) {
     for home in (0..hosts).map(|host| pool.home(host)) {
         assert_eq!(processes_with(&format!("HOME={}", home.display())), [""; 0]);
         let is_litter = |path: &String| {
-            !path.contains("/agents") && ![".cache", ".cache/gleaner", ".bashrc"].contains(&path.as_str())
+            !path.contains("/agents")
+                && !path.contains("gleaner/cache")
+                && ![".cache", ".cache/gleaner", ".bashrc"].contains(&path.as_str())
         };
         assert_eq!(Vec::from_iter(contents(&home).into_iter().filter(is_litter)), [""; 0]);
     }
@@ -92,7 +94,7 @@ fn large_files_go_once_to_each_disk_by_scp_or_else_over_the_session() {
     assert!(lab.read("back") == big);
     let copies = |host| pool.log(host).matches("Accepted publickey").count() - 1;
     assert_eq!([copies(0) + copies(1), copies(2)], [1, 1], "the noisy host's scp is tried once");
-    assert_eq!(contents(&shared), [""; 0]);
+    assert_eq!(contents(&shared).len(), 4, "only the cache stays, with its marker and one entry");
 }
 
 #[test]

@@ -8,13 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::transfer::local_trouble;
-use super::{Transfer, Trouble, Worker};
+use super::transfer::{local_trouble, read_from, write_from};
+use super::{Trouble, Worker};
 use crate::protocol::{Frame, FromAgent, MOST_DATA, Request, ToAgent};
 
 const PULSE: Duration = Duration::from_secs(1);
@@ -96,10 +95,10 @@ impl AgentLink {
 }
 
 #[async_trait]
-impl Transfer for AgentLink {
-    async fn put(&self, local: &Path, remote: &str) -> Result<(), Trouble> {
-        let mut file = File::open(local).await.map_err(local_trouble(local))?;
-        for offset in (0..).step_by(MOST_DATA) {
+impl Worker for AgentLink {
+    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), Trouble> {
+        let mut file = read_from(local, offset).await?;
+        for offset in (offset..).step_by(MOST_DATA) {
             let mut piece = Vec::new();
             (&mut file).take(MOST_DATA as u64).read_to_end(&mut piece).await.map_err(local_trouble(local))?;
             self.call(Request::Write { path: remote.into(), offset }, &piece).await?;
@@ -110,9 +109,9 @@ impl Transfer for AgentLink {
         Ok(())
     }
 
-    async fn get(&self, remote: &str, local: &Path) -> Result<(), Trouble> {
-        let mut file = File::create(local).await.map_err(local_trouble(local))?;
-        for offset in (0..).step_by(MOST_DATA) {
+    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), Trouble> {
+        let mut file = write_from(local, offset).await?;
+        for offset in (offset..).step_by(MOST_DATA) {
             let piece = self.read(remote, offset).await?;
             file.write_all(&piece).await.map_err(local_trouble(local))?;
             if piece.len() < MOST_DATA {
@@ -121,10 +120,7 @@ impl Transfer for AgentLink {
         }
         file.flush().await.map_err(local_trouble(local))
     }
-}
 
-#[async_trait]
-impl Worker for AgentLink {
     fn tell(&self, message: ToAgent) {
         self.outgoing.send(Frame::encode(&message, &[])).ok();
     }

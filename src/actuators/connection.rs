@@ -1,8 +1,8 @@
 //! One session with a host: a worker there, and a workspace for each sweep.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use tokio::sync::mpsc;
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::agent_link::AgentLink;
 use super::launch::Launcher;
+use super::meter::Meter;
 use super::plain::{LACKS, Plain};
 use super::shell::{Shell, entropy};
 use super::{Fault, Transfer, Trouble, Worker};
@@ -19,9 +20,6 @@ use crate::protocol::shell::call;
 use crate::protocol::{Admission, FromAgent, Hello, Holding, Request};
 use crate::spec::Environment;
 
-/// Below this, a second login costs more than it saves.
-const BULK_FROM: Bytes = Bytes(4 << 20);
-
 pub(crate) struct Connection {
     pub(crate) worker: Arc<dyn Worker>,
     pub(crate) hello: Hello,
@@ -29,9 +27,10 @@ pub(crate) struct Connection {
     pub(crate) fallback: Option<String>,
     pub(crate) round_trip: Seconds,
     address: Address,
-    bulk: Option<Box<dyn Transfer>>,
-    bulk_is_broken: AtomicBool,
-    closing: CancellationToken,
+    pub(super) bulk: Option<Box<dyn Transfer>>,
+    pub(super) bulk_is_broken: AtomicBool,
+    pub(super) meter: Mutex<Meter>,
+    pub(super) closing: CancellationToken,
 }
 
 /// What the host says unasked. `messages` runs dry when the session ends, and `end` then says why.
@@ -57,8 +56,11 @@ pub(crate) struct Workspace {
     pub(crate) datadir: Option<String>,
     /// gleaner's own folder on this disk.
     pub(crate) root: String,
-    /// The same for all hosts that share the sweep's files.
+    /// The same for all hosts that share its files.
     pub(crate) disk: String,
+    /// Inputs of any sweep, each under its hash, and how much they may take if the usual does not hold.
+    pub(crate) cache: String,
+    pub(crate) limit: Option<Bytes>,
     /// The sweep's inputs, each under its hash.
     pub(crate) inputs: String,
     /// Holds its attempts on this host.
@@ -92,14 +94,24 @@ impl Connection {
             process.finish().await.1
         });
         let (began, mut round_trip) = (Instant::now(), login);
-        if no_agent.is_none() && worker.ask(Request::Absent(Vec::new())).await.is_ok() {
+        if no_agent.is_none() && worker.ask(Request::Remove(Vec::new())).await.is_ok() {
             round_trip = began.elapsed().into();
         }
         let fallback =
             no_agent.map(|reason| format!("no agent can run there ({reason}), so plain sh is used: {LACKS}"));
         let (bulk, bulk_is_broken) = (launch.bulk_transfer(), AtomicBool::new(false));
         (
-            Self { worker, hello, fallback, round_trip, address, bulk, bulk_is_broken, closing },
+            Self {
+                worker,
+                hello,
+                fallback,
+                round_trip,
+                address,
+                bulk,
+                bulk_is_broken,
+                meter: Mutex::default(),
+                closing,
+            },
             Inbox { holdings, messages, end },
         )
     }
@@ -115,7 +127,11 @@ impl Connection {
     ) -> Result<(Workspace, Vec<String>), Trouble> {
         let Address { home, cache, name } = &self.address;
         let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or_default();
-        let script = call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy())]);
+        // This machine has the originals.
+        let usual = (host.access == Access::Local).then_some(Bytes(0));
+        let limit = host.disk.as_ref().and_then(|disk| disk.cache).or(usual);
+        let script =
+            call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy()), &as_word(limit)]);
         let lines = self.worker.ask(Request::Execute(script)).await?;
         let [datadir, root, disk] =
             <[String; 3]>::try_from(lines).map_err(|_| Trouble::Failed("its folders have no usable names".into()))?;
@@ -125,6 +141,8 @@ impl Connection {
             datadir: (!datadir.is_empty()).then_some(datadir),
             // One disk can be mounted at different places, which its marker sees through.
             disk,
+            cache: format!("{root}/cache"),
+            limit,
             inputs: format!("{root}/work/{run}/inputs"),
             session: format!("{root}/work/{run}/sessions/{name}"),
             root,
@@ -145,29 +163,20 @@ impl Connection {
         self.closing.cancel();
     }
 
-    pub(crate) async fn put(&self, local: &Path, remote: &str, size: Bytes) -> Result<(), Trouble> {
-        self.transfer(size, |way| way.put(local, remote)).await
+    pub(crate) fn has_agent(&self) -> bool {
+        self.fallback.is_none()
     }
+}
 
-    pub(crate) async fn get(&self, remote: &str, local: &Path, size: Bytes) -> Result<(), Trouble> {
-        self.transfer(size, |way| way.get(remote, local)).await
+impl Workspace {
+    /// As `host.sh` takes it.
+    pub(super) fn limit_as_word(&self) -> String {
+        as_word(self.limit)
     }
+}
 
-    /// A chatty login script breaks scp, so the session takes over whatever that fails to move.
-    async fn transfer<'a, F>(&'a self, size: Bytes, send: impl Fn(&'a dyn Transfer) -> F) -> Result<(), Trouble>
-    where
-        F: Future<Output = Result<(), Trouble>>,
-    {
-        if let Some(bulk) =
-            self.bulk.as_deref().filter(|_| size >= BULK_FROM && !self.bulk_is_broken.load(Ordering::Relaxed))
-        {
-            if self.closing.run_until_cancelled(send(bulk)).await.ok_or(Trouble::Lost)?.is_ok() {
-                return Ok(());
-            }
-            self.bulk_is_broken.store(true, Ordering::Relaxed);
-        }
-        send(self.worker.as_ref()).await
-    }
+fn as_word(limit: Option<Bytes>) -> String {
+    limit.map(|limit| limit.0.to_string()).unwrap_or_default()
 }
 
 impl Drop for Connection {

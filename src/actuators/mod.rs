@@ -2,13 +2,17 @@
 
 mod agent_binary;
 mod agent_link;
+mod carriage;
 mod connection;
 mod dialer;
 mod launch;
+mod meter;
 mod plain;
 mod plain_task;
 mod shell;
 mod transfer;
+
+use std::path::Path;
 
 use async_trait::async_trait;
 
@@ -21,11 +25,15 @@ use crate::protocol::{Request, ToAgent};
 
 /// What runs attempts on a host: the agent, or plain `sh` where no agent can run.
 #[async_trait]
-pub(crate) trait Worker: Transfer {
+pub(crate) trait Worker: Send + Sync {
     /// Messages arrive in order, or from some point on not at all.
     fn tell(&self, message: ToAgent);
 
     async fn ask(&self, request: Request) -> Result<Vec<String>, Trouble>;
+
+    /// These two move the rest of a file whose first `offset` bytes have arrived.
+    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), Trouble>;
+    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), Trouble>;
 
     /// A piece of a file from `offset` on, which is empty at its end.
     async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, Trouble>;

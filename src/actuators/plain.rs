@@ -5,15 +5,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use async_trait::async_trait;
-use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{RwLock, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::launch::Launcher;
 use super::shell::Shell;
-use super::transfer::local_trouble;
-use super::{Transfer, Trouble, Worker};
+use super::transfer::{local_trouble, read_from, write_from};
+use super::{Trouble, Worker};
 use crate::dispatch::{Docket, Instruction, Phase};
 use crate::domain::{AttemptId, SweepId};
 use crate::protocol::shell::call;
@@ -172,10 +171,10 @@ impl Plain {
 }
 
 #[async_trait]
-impl Transfer for Plain {
-    async fn put(&self, local: &Path, remote: &str) -> Result<(), Trouble> {
-        let mut file = File::open(local).await.map_err(local_trouble(local))?;
-        let mut shell = self.begin(&call("receive", [remote])).await?;
+impl Worker for Plain {
+    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), Trouble> {
+        let mut file = read_from(local, offset).await?;
+        let mut shell = self.begin(&call("receive", [remote, &offset.to_string()])).await?;
         let sent = async {
             shell.line().await?;
             tokio::io::copy(&mut file, &mut shell.input).await?;
@@ -185,14 +184,11 @@ impl Transfer for Plain {
         Self::end(shell, &mut tokio::io::sink()).await.and(sent)
     }
 
-    async fn get(&self, remote: &str, local: &Path) -> Result<(), Trouble> {
-        let mut file = File::create(local).await.map_err(local_trouble(local))?;
-        Self::end(self.begin(&call("cat", [remote])).await?, &mut file).await
+    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), Trouble> {
+        let mut file = write_from(local, offset).await?;
+        Self::end(self.begin(&call("tail -c", [&format!("+{}", offset + 1), remote])).await?, &mut file).await
     }
-}
 
-#[async_trait]
-impl Worker for Plain {
     fn tell(&self, message: ToAgent) {
         let mut state = self.state();
         match message {
@@ -235,7 +231,9 @@ impl Worker for Plain {
                 let Some(admission) = self.state().admissions.remove(&sweep) else { return Ok(Vec::new()) };
                 call("close_workspace", [admission.folder])
             }
-            Request::Absent(paths) => call("absent", paths),
+            Request::Claim(it) => call("claim", [it.pin, it.entry.unwrap_or_default(), it.part, it.sum]),
+            Request::Seal(it) => call("seal", [it.pin, it.entry.unwrap_or_default(), it.part, it.sum]),
+            Request::Sums(paths) => call("sums", paths),
             Request::Move { from, to, replace } => call("move", [from, to, replace.to_string()]),
             Request::Remove(paths) => call("remove", paths),
             Request::Read { .. } | Request::Write { .. } => {

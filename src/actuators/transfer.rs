@@ -1,12 +1,14 @@
 //! Ways to move one file between the submitter and a host.
 
 use std::ffi::OsStr;
+use std::io::SeekFrom;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::fs;
+use tokio::fs::{self, File};
+use tokio::io::AsyncSeekExt;
 use tokio::sync::Semaphore;
 
 use super::Trouble;
@@ -26,6 +28,18 @@ pub(crate) trait Transfer: Send + Sync {
 
 pub(super) fn local_trouble(path: &Path) -> impl Fn(std::io::Error) -> Trouble {
     move |error| Trouble::Failed(format!("{}: {error}", path.display()))
+}
+
+pub(super) async fn read_from(path: &Path, offset: u64) -> Result<File, Trouble> {
+    let mut file = File::open(path).await.map_err(local_trouble(path))?;
+    file.seek(SeekFrom::Start(offset)).await.map_err(local_trouble(path))?;
+    Ok(file)
+}
+
+/// The file is `offset` long, or else that is zero.
+pub(super) async fn write_from(path: &Path, offset: u64) -> Result<File, Trouble> {
+    let file = if offset == 0 { File::create(path).await } else { File::options().append(true).open(path).await };
+    file.map_err(local_trouble(path))
 }
 
 /// For a host that is this machine.

@@ -47,7 +47,7 @@ pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Se
         cpu: Some(cpu),
         held: headway.finish(elapsed, cpu, order.cpus.max(1)),
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
-        harvest: order.harvest(staging::survey(order)),
+        harvest: staging::harvest(order),
         ..Report::unstarted(Exit::Stopped)
     }
 }

@@ -94,6 +94,9 @@ fn call(house: &Arc<House>, request: Request, data: Vec<u8>, reply: impl FnOnce(
         Request::Execute(script) => Box::new(move || execute(&script, None).map(lines)),
         Request::Admit(admission) => Box::new(move || admit(&own, admission)),
         Request::Release(sweep) => Box::new(move || release(&own, sweep)),
+        Request::Claim(parcel) => Box::new(move || super::cache::claim(&parcel)),
+        Request::Seal(parcel) => Box::new(move || super::cache::seal(&parcel)),
+        Request::Sums(paths) => Box::new(move || super::cache::sums(&paths)),
         request => return house.later(move || reply(files::answer(request, &data))),
     };
     thread::Builder::new().spawn(move || reply(slow().map(|lines| (lines, Vec::new())))).ok();

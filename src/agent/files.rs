@@ -12,10 +12,6 @@ pub(super) type Answer = Result<(Vec<String>, Vec<u8>), String>;
 pub(super) fn answer(request: Request, data: &[u8]) -> Answer {
     let about = |path: &str, error: io::Error| format!("{path}: {error}");
     match request {
-        Request::Absent(mut paths) => {
-            paths.retain(|path| !Path::new(path).exists());
-            return Ok((paths, Vec::new()));
-        }
         Request::Read { path, offset } => {
             return read(&path, offset).map(|data| (Vec::new(), data)).map_err(|error| about(&path, error));
         }
@@ -26,7 +22,7 @@ pub(super) fn answer(request: Request, data: &[u8]) -> Answer {
         Request::Remove(paths) => {
             paths.iter().try_for_each(|path| remove(Path::new(path)).map_err(|error| about(path, error)))?
         }
-        Request::Execute(_) | Request::Admit(_) | Request::Release(_) => return Err("that is not about files".into()),
+        _ => return Err("that is no quick work on files".into()),
     }
     Ok(Default::default())
 }

@@ -4,6 +4,7 @@
 //! own and the task inherits it, while the threads that sample and answer stay responsive.
 
 mod attempt;
+mod cache;
 mod desk;
 mod door;
 mod files;
@@ -14,6 +15,7 @@ mod line;
 mod priority;
 mod remains;
 mod setting;
+mod spares;
 mod spool;
 mod staging;
 mod watch;

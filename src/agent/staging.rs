@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::{cache, spares};
 use crate::domain::Bytes;
-use crate::protocol::{Input, Kind, Order, Source};
+use crate::protocol::{Harvest, Input, Kind, Order, Source, hash_of};
 
 pub(super) fn lay_out(order: &Order) -> Result<(), String> {
     if order.is_in_place() && !Path::new(&order.cwd).is_dir() {
@@ -30,7 +31,7 @@ fn place(input: &Input, order: &Order) -> io::Result<()> {
         Source::Link(_) if target.exists() => Ok(()),
         Source::Link(original) if Path::new(original).exists() => symlink(original, target),
         Source::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist"))),
-        Source::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash(&target)?) {
+        Source::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash_of(&target)?) {
             true => Ok(()),
             false => Err(io::Error::other(format!(
                 "{} is there already and differs; remove it to have the new one sent",
@@ -40,20 +41,25 @@ fn place(input: &Input, order: &Order) -> io::Result<()> {
         Source::Copy { from, executable } => {
             // Other attempts share a folder where tasks run in place, and must not see half a file.
             let partial = target.with_file_name(format!(".gleaner-{}-{}", std::process::id(), order.attempt.0));
-            fs::copy(from, &partial)?;
+            if !spares::take(order, from.as_ref(), &partial) {
+                cache::copy(from.as_ref(), &partial)?;
+            }
             fs::set_permissions(&partial, Permissions::from_mode(if *executable { 0o755 } else { 0o644 }))?;
-            fs::rename(partial, target)
+            fs::rename(partial, &target)?;
+            spares::mark(order, &target)
         }
     }
 }
 
-/// Inputs are stored under this name.
-fn hash(path: &Path) -> io::Result<String> {
-    Ok(blake3::Hasher::new().update_reader(fs::File::open(path)?)?.finalize().to_string())
+/// What the task wrote. Inputs that it left as they were may go on to the next attempt.
+pub(super) fn harvest(order: &Order) -> Harvest {
+    let harvest = order.harvest(survey(order));
+    spares::keep(order, harvest.outputs.iter().chain(&harvest.saved).map(|entry| order.locate(&entry.path)));
+    harvest
 }
 
 /// Every file and folder where the task may have written. A link counts as what it points to.
-pub(super) fn survey(order: &Order) -> impl Iterator<Item = (PathBuf, Kind)> {
+fn survey(order: &Order) -> impl Iterator<Item = (PathBuf, Kind)> {
     let links = order.inputs.iter().filter(|input| matches!(input.source, Source::Link(_)));
     let resident: Vec<PathBuf> = links.map(|input| order.locate(&input.path).into()).collect();
     let walk = move |root| {

@@ -108,6 +108,9 @@ pub(super) enum Command {
         /// Also remove its record. Its results stay, and still count as done
         #[arg(long, requires = "sweep")]
         forget: bool,
+        /// Also empty each disk's cache of inputs
+        #[arg(long)]
+        cache: bool,
     },
     /// Run the service in the foreground. Other commands start one by themselves when they need it
     Serve(super::serve::Arguments),

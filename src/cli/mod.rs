@@ -89,7 +89,7 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Host(HostCommand::Enable { names }) => block_on(pool::change(names, "enable", false, output)),
         Command::History(command) => block_on(history::run(command, output)),
         Command::Backtest(arguments) => backtest::run(&arguments, output),
-        Command::Clean { sweep, forget } => block_on(steer::clean(sweep, forget, output)),
+        Command::Clean { sweep, forget, cache } => block_on(steer::clean(sweep, forget, cache, output)),
     }
 }
 

@@ -96,17 +96,18 @@ pub(super) async fn retry(target: Target, output: Output) -> Result<Status, Refu
     show(&client.post(&["sweeps", &sweep, "retry"], &Retry { select, environment: None }).await?, output)
 }
 
-pub(super) async fn clean(sweep: Option<String>, forget: bool, output: Output) -> Result<Status, Refusal> {
+pub(super) async fn clean(sweep: Option<String>, forget: bool, cache: bool, output: Output) -> Result<Status, Refusal> {
     let client = Client::new()?;
     let cleaned: Cleaned =
-        client.post(&["clean"], &Clean { sweep: sweep.clone(), environment: Some(own_environment()) }).await?;
+        client.post(&["clean"], &Clean { sweep: sweep.clone(), cache, environment: Some(own_environment()) }).await?;
     let is_clean = cleaned.hosts.iter().all(|host| host.problem.is_none());
     if let Some(sweep) = sweep.filter(|_| forget && is_clean) {
         client.send(client.request(Method::DELETE, &["sweeps", &sweep])).await?;
     }
     client.shut_down(true).await;
+    let also = if cache { ", and its cache" } else { "" };
     let lines = cleaned.hosts.iter().map(|host| match &host.problem {
-        None => printable(&format!("{}: removed what {} kept\n", host.id, count(host.runs.unwrap_or(0), "run"))),
+        None => printable(&format!("{}: removed what {} kept{also}\n", host.id, count(host.runs.unwrap_or(0), "run"))),
         Some(reason) => printable(&format!("{}: not cleaned: {reason}\n", host.id)),
     });
     output.show(

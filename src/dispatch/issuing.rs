@@ -11,9 +11,10 @@ const MOST_UNCOLLECTED: usize = 64;
 impl Dispatcher {
     /// The attempt's inputs are on its host, or could not be put there.
     pub(crate) fn handle_staged(&mut self, id: AttemptId, staged: Result<(), Verdict>, now: Seconds) {
-        if self.tickets.get(&id).is_some_and(|ticket| ticket.stage == Stage::Staging) {
+        if let Some(&Ticket { sweep, task, host, stage: Stage::Staging, .. }) = self.tickets.get(&id) {
             match staged {
                 Ok(()) => {
+                    self.engine_mut(sweep).into_iter().for_each(|engine| engine.handle_supplied(task, host));
                     self.amend(id, |ticket| ticket.stage = Stage::Staged);
                     self.send_if_clear(id);
                 }

@@ -4,6 +4,7 @@
 //! Commands are to be stored before anything is sent, so that a host never holds what a restart would not know of.
 
 mod docket;
+mod files;
 mod following;
 mod issuing;
 mod links;

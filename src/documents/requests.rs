@@ -101,6 +101,8 @@ pub(crate) struct HostsToAdd {
 pub(crate) struct Clean {
     /// Only what this sweep has kept.
     pub(crate) sweep: Option<String>,
+    /// Also empty each disk's cache of inputs. Live sweeps keep what they have.
+    pub(crate) cache: bool,
     /// For ssh. By default, the service's own.
     pub(crate) environment: Option<BTreeMap<String, String>>,
 }

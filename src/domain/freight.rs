@@ -13,6 +13,8 @@ pub(crate) struct Freight {
     pub(crate) luggage: Vec<Luggage>,
     /// An input that is nowhere and that no task here makes is the submitter's once its reader is ready.
     pub(crate) storage: Storage,
+    /// No task is to run a second time in place of a transfer.
+    pub(crate) bars_duplicates: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +99,11 @@ impl Freight {
     /// Only `tasks`, numbered anew.
     pub(super) fn subset(&self, tasks: &[TaskId]) -> Self {
         let luggage = tasks.iter().map_while(|task| self.luggage.get(task.index()).cloned()).collect();
-        Self { files: self.files.clone(), luggage, storage: self.storage.clone() }
+        Self {
+            files: self.files.clone(),
+            luggage,
+            storage: self.storage.clone(),
+            bars_duplicates: self.bars_duplicates,
+        }
     }
 }

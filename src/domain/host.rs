@@ -93,4 +93,6 @@ pub(crate) struct Disk {
     /// Where to send large files, if not to the host that needs them.
     pub(crate) scp: Option<Ssh>,
     pub(crate) link: Link,
+    /// The most that its cache keeps.
+    pub(crate) cache: Option<Bytes>,
 }

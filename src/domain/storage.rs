@@ -32,6 +32,12 @@ impl Link {
         self.bandwidth.map_or(Seconds::ZERO, |bandwidth| Seconds(size.0.max(1) as f64 / bandwidth.0.max(1) as f64))
     }
 
+    /// What was declared wins.
+    pub(crate) fn or(self, measured: Self) -> Self {
+        let latency = if self.latency > Seconds::ZERO { self.latency } else { measured.latency };
+        Self { bandwidth: self.bandwidth.or(measured.bandwidth), latency, ..self }
+    }
+
     pub(crate) fn takes_time(&self) -> bool {
         self.bandwidth.is_some() || self.latency > Seconds::ZERO
     }

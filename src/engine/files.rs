@@ -29,10 +29,12 @@ impl Engine {
         if has_arrived { self.carrier.note(transfer.file, transfer.target(), true) } else { self.supply_all(now) }
     }
 
-    /// The file turns out to be on the disk already.
-    pub(crate) fn handle_cached(&mut self, file: FileId, disk: DiskId) {
-        self.carrier.note(file, Some(disk), true);
-        self.timetable.stray();
+    /// For a driver that moves files on demand, and polls no transfers: the task's inputs are on the host's disk.
+    pub(crate) fn handle_supplied(&mut self, task: TaskId, host: HostId) {
+        for file in Vec::from_iter(self.missing(task, host)) {
+            self.carrier.note(file, None, true);
+            self.carrier.note(file, Some(self.storage().disk(host)), true);
+        }
     }
 
     /// If that was the last copy of what a task made, the task is [lost](Self::handle_loss).
@@ -45,18 +47,22 @@ impl Engine {
         self.supply_all(now);
     }
 
-    /// The host turns out to use that disk.
-    pub(crate) fn handle_disk(&mut self, host: HostId, disk: DiskId, now: Seconds) {
-        self.carrier.storage.disks[host.index()] = disk;
-        self.timetable.stray();
-        self.supply_all(now);
+    /// The host turns out to use the other's disk.
+    pub(crate) fn handle_disk(&mut self, host: HostId, other: HostId, now: Seconds) {
+        if !self.workload.freight.files.is_empty() && self.storage().disk(host) != self.storage().disk(other) {
+            self.carrier.storage.disks[host.index()] = self.storage().disk(other);
+            self.timetable.stray();
+            self.supply_all(now);
+        }
     }
 
-    /// As measured.
-    pub(crate) fn handle_link(&mut self, disk: DiskId, link: Link) {
-        let known = &mut self.carrier.storage.links[disk.index()];
-        *known = Link { free: known.free, ..link };
-        self.timetable.stray();
+    /// That of the host's disk, as measured.
+    pub(crate) fn handle_link(&mut self, host: HostId, link: Link) {
+        if let Some(disk) = self.carrier.storage.disks.get(host.index()) {
+            let known = &mut self.carrier.storage.links[disk.index()];
+            *known = Link { free: known.free, ..link };
+            self.timetable.stray();
+        }
     }
 
     /// The attempt has succeeded, and its outputs are on its disk. Those that are downloaded will be asked for.

@@ -25,6 +25,18 @@ impl Engine {
         }
     }
 
+    /// A reader has failed to get what the finished task made, so that runs again whatever is known of its files.
+    pub(crate) fn handle_lack(&mut self, task: TaskId, now: Seconds) {
+        if self.tasks[task.index()].state == State::Done {
+            for &file in self.workload.freight.outputs(task) {
+                let copies = self.carrier.storage.copies(file).to_vec();
+                copies.into_iter().for_each(|(spot, _)| self.carrier.note(file, spot, false));
+            }
+            self.reopen(task);
+            self.seat_anew(vec![task], now);
+        }
+    }
+
     pub(super) fn note_loss(&mut self, task: TaskId) {
         self.lost.extend(self.workload.graph.held_by(task).iter().map(|&gate| (gate, task)));
     }

@@ -139,7 +139,7 @@ fn memory_that_was_seen_counts_like_memory_that_was_declared() {
 
 #[test]
 fn what_is_found_out_about_disks_links_and_caches_changes_the_plan() {
-    use crate::domain::{DiskId, FileId, Link};
+    use crate::domain::Link;
     let first_host = |tell: fn(&mut Engine)| {
         let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, 2.0, 0.0)]).disks(&[0, 1], &[10, 1]);
         let mut engine = scenario.given(1000).stage(10.0, &[0], &[]).engine("auto");
@@ -147,9 +147,9 @@ fn what_is_found_out_about_disks_links_and_caches_changes_the_plan() {
         engine.poll_start(Seconds::ZERO).unwrap().host.index()
     };
     assert_eq!(first_host(|_| {}), 0);
-    assert_eq!(first_host(|engine| engine.handle_link(DiskId::new(1), Link::default())), 1);
-    assert_eq!(first_host(|engine| engine.handle_disk(HostId::new(1), DiskId::new(0), Seconds::ZERO)), 1);
-    assert_eq!(first_host(|engine| engine.handle_cached(FileId::new(0), DiskId::new(1))), 1);
+    assert_eq!(first_host(|engine| engine.handle_link(HostId::new(1), Link::default())), 1);
+    assert_eq!(first_host(|engine| engine.handle_disk(HostId::new(1), HostId::new(0), Seconds::ZERO)), 1);
+    assert_eq!(first_host(|engine| engine.handle_supplied(TaskId::new(0), HostId::new(1))), 1);
 }
 
 proptest! {

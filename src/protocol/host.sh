@@ -40,7 +40,7 @@ name_session() {
 }
 
 # Makes the folders of run $2 and session $3 in the data folder $1, or else in the cache $4.
-# Hosts that print the same marker share a disk.
+# Hosts that print the same marker share a disk. $6 is the limit of its cache, if it has one.
 open_workspace() {
     case $1 in
     '') datadir='' root=$4 ;;
@@ -52,19 +52,46 @@ open_workspace() {
     run=$root/work/$2
     own=$run/sessions/$3
     # Another session's last act can be to remove an empty parent, hence the second try.
-    mkdir -p "$datadir/" && (umask 077 && { mkdir -p "$own" 2>/dev/null || mkdir -p "$own"; } && mkdir -p "$run/inputs") || exit
-    [ -s "$own/disk" ] || echo "$5" >"$own/disk" || exit
-    ln "$own/disk" "$run/disk" 2>/dev/null || [ -s "$run/disk" ] || cp "$own/disk" "$run/disk"
-    printf '%s\n' "$datadir" "$root" "$(cat "$run/disk")"
+    mkdir -p "$datadir/" && (umask 077 && { mkdir -p "$own" 2>/dev/null || mkdir -p "$own"; } && mkdir -p "$run/inputs" "$root/cache") || exit
+    marker=$root/cache/disk
+    if [ ! -s "$marker" ]; then
+        echo "$5" >"$own/disk" || exit
+        ln "$own/disk" "$marker" 2>/dev/null || [ -s "$marker" ] || cp "$own/disk" "$marker"
+    fi
+    [ -z "$6" ] || echo "$6" >"$own/limit"
+    printf '%s\n' "$datadir" "$root" "$(cat "$marker")"
 }
 
 # Removes a session's folder in a run, and the run's if no other session has one.
 close_workspace() {
-    run=${1%/sessions/*}
+    run=${1%/sessions/*} limit=
+    [ ! -s "$1/limit" ] || read -r limit <"$1/limit"
     remove "$1"
-    rmdir "$run/sessions" && remove "$run" && rmdir "${run%/*}" "${run%/work/*}"
+    rmdir "$run/sessions" || return 0
+    if ! rmdir "$run/inputs" "$run"; then
+        remove "$run"
+        trim_cache "${run%/work/*}/cache" "$limit" 0
+    fi
+    rmdir "${run%/*}"
     return 0
 } 2>/dev/null
+
+# Evicts from the cache $1, least recently used first, until $3 more bytes fit under the limit $2.
+# An entry with a second name is in use. With no limit, it gets a quarter of the room that it could take, up to 20G.
+trim_cache() (
+    unset BLOCK_SIZE LS_BLOCK_SIZE QUOTING_STYLE
+    cd "$1" || return 0
+    find . -name '*.part' -mtime +0 -exec rm -f {} +
+    # shellcheck disable=SC2012
+    ls -lntr | awk -v limit="$2" -v coming="$3" -v free="$(df -Pk . | awk 'NR == 2 { print $4 }')" '
+        /^-/ && length($NF) == 64 { total += $5; if ($2 == 1) { name[++count] = $NF; size[count] = $5 } }
+        END {
+            share = (free * 1024 + total) / 4
+            if (limit == "") limit = share < 20 * 2 ^ 30 ? share : 20 * 2 ^ 30
+            for (i = 1; i <= count && total + coming > limit + 0; i++) { print name[i]; total -= size[i] }
+        }' | xargs rm -f
+    return 0
+) 2>/dev/null
 
 # Runs the shell text $1, then the other arguments as a command. People write `source`, so prefer bash.
 after_setup() {
@@ -106,11 +133,32 @@ missing_programs() {
 
 receive() {
     echo ready
-    cat >"$1"
+    if [ "$2" = 0 ]; then cat >"$1"; else cat >>"$1"; fi
 }
 
-absent() {
-    for path; do [ -e "$path" ] || printf '%s\n' "$path"; done
+sums() {
+    for path; do cksum <"$path" || return; done
+}
+
+# These two take a parcel's pin, entry, part and sum, and print the part's length unless the pin is then sound.
+claim() {
+    (umask 077 && mkdir -p "${1%/*}" "${3%/*}") || return
+    [ -z "$2" ] || ln "$2" "$1" 2>/dev/null
+    if [ -e "$1" ]; then
+        [ "$(sums "$1")" != "$4" ] || { enter "$@"; return; }
+        rm -f "$1" ${2:+"$2"}
+    fi
+    if [ -e "$3" ]; then echo $(($(wc -c <"$3"))); else echo 0; fi
+}
+
+seal() {
+    [ "$(sums "$3")" = "$4" ] || { rm -f "$3" && echo 0; return; }
+    mv -f "$3" "$1" && chmod 444 "$1" && enter "$@"
+}
+
+enter() {
+    [ -z "$2" ] || { touch "$1" && ln "$1" "$2"; } 2>/dev/null
+    echo "$4" >"$1.sum"
 }
 
 move() {
@@ -137,8 +185,11 @@ prune() {
 copy_input() {
     if [ -e "$2" ]; then
         cmp -s "$1" "$2" || { echo "$2 is there already, and differs" >&2 && false; }
+    elif [ -e "$1" ] && { cp "$1" "$2.$$" || return; } && [ "$(sums "$2.$$")" = "$(cat "$1.sum")" ]; then
+        chmod "$3" "$2.$$" && mv -f "$2.$$" "$2"
     else
-        cp "$1" "$2.$$" && chmod "$3" "$2.$$" && mv -f "$2.$$" "$2"
+        rm -f "$2.$$"
+        echo "the disk's copy is damaged or gone" >&2 && false
     fi
 }
 

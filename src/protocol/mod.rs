@@ -2,6 +2,7 @@
 
 mod frame;
 mod order;
+mod parcel;
 mod report;
 pub(crate) mod shell;
 
@@ -10,14 +11,15 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frame, MOST_DATA};
 pub(crate) use order::{Input, Order, Source};
-pub(crate) use report::{Entry, Excerpt, Exit, Kind, Report};
+pub(crate) use parcel::{Parcel, SPOILED, hash_of};
+pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};
 use crate::domain::{AttemptId, Bytes, Seconds, SweepId};
 use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
-pub(crate) const GREETING: &str = "gleaner agent, protocol 3";
+pub(crate) const GREETING: &str = "gleaner agent, protocol 4";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ToAgent {
@@ -59,8 +61,12 @@ pub(crate) enum Request {
     Admit(Admission),
     /// Ends all that is left of the sweep, and removes its folder.
     Release(SweepId),
-    /// Answered with those of the paths that do not exist.
-    Absent(Vec<String>),
+    /// Pins a sound copy, if the disk has one. If not, it is answered with the length of the part.
+    Claim(Parcel),
+    /// Makes the part the disk's copy. If it is not sound, it is removed, and the answer is its new length.
+    Seal(Parcel),
+    /// Answered with each file's hash or, where there is no agent, with what `cksum` says of it.
+    Sums(Vec<String>),
     /// Writes the frame's data. Offset 0 begins a new file.
     Write {
         path: String,

@@ -100,11 +100,17 @@ impl Report {
     pub(crate) fn verdict(&self) -> Verdict {
         match self.exit {
             Exit::Code(0) if self.harvest.missing.is_empty() => Verdict::Succeeded,
+            _ if self.lacks_input() => Verdict::Stopped,
             Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => Verdict::Refused,
             Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut => Verdict::Failed,
             Exit::Stopped => Verdict::Stopped,
             Exit::Evicted(_) => Verdict::Evicted { has_checkpoint: !self.harvest.saved.is_empty() },
         }
+    }
+
+    /// Neither its task nor its host is to blame, and it can run once the input has been sent again.
+    pub(crate) fn lacks_input(&self) -> bool {
+        matches!(&self.exit, Exit::Refused(reason) if reason.contains(super::SPOILED))
     }
 
     /// Why it gave no result.

@@ -170,6 +170,7 @@ impl Core {
         self.batch.close(id);
         self.send(ticket.station, ToAgent::Forget(id, keep));
         self.mind_the_disk(ticket.sweep, id, None);
+        self.review_files(ticket, underway.report.as_deref(), outcome);
         if outcome == Outcome::Dropped {
             return None;
         }

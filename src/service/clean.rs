@@ -17,7 +17,7 @@ use crate::spec::Environment;
 use crate::store::KnownHost;
 
 impl Service {
-    pub(crate) async fn clean(&self, Clean { sweep, environment }: Clean) -> Result<Cleaned, ServiceError> {
+    pub(crate) async fn clean(&self, Clean { sweep, cache, environment }: Clean) -> Result<Cleaned, ServiceError> {
         let (only, environment) = (
             sweep.map(|name| self.find(Some(&name))).transpose()?,
             Arc::new(check_environment(environment)?.unwrap_or_else(own_environment)),
@@ -35,7 +35,9 @@ impl Service {
         let mut cleanings = Vec::new();
         for known in self.store.known_hosts()? {
             let mut folders = self.store.kept(known.key)?;
-            folders.retain(|folder| ending.as_ref().is_none_or(|ending| folder.ends_with(ending)));
+            folders.retain(|folder| {
+                if is_cache(folder) { cache } else { ending.as_ref().is_none_or(|ending| folder.ends_with(ending)) }
+            });
             cleanings.extend((!folders.is_empty()).then(|| self.clean_host(known, folders, environment.clone())));
         }
         Ok(Cleaned { head: Head::at(now()), hosts: join_all(cleanings).await })
@@ -47,11 +49,19 @@ impl Service {
         let removed = visit(&known.host, &self.dialer, environment, remove).await.map_err(|fault| fault.to_string());
         let problem =
             removed.and_then(|_| self.store.forget_kept(known.key, &folders).map_err(|error| error.to_string())).err();
-        CleanedHost { id: known.host.name, runs: problem.is_none().then_some(folders.len()), problem }
+        CleanedHost {
+            id: known.host.name,
+            runs: problem.is_none().then(|| folders.iter().filter(|it| !is_cache(it)).count()),
+            problem,
+        }
     }
 
     /// The ends of the streams stay.
     pub(crate) async fn remove_logs(&self, sweep: SweepId) {
         tokio::fs::remove_dir_all(logs(self.store.home(), sweep)).await.ok();
     }
+}
+
+fn is_cache(folder: &str) -> bool {
+    folder.ends_with("/cache")
 }

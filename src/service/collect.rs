@@ -56,6 +56,7 @@ impl Core {
             order,
             report,
             force: live.record.settings.force,
+            disk: live.members.get(ticket.host.index()).and_then(|member| Some(member.workspace()?.disk.clone())),
         })
     }
 

@@ -1,10 +1,8 @@
 //! A sweep in one form: all that its attempts share, and that stays the same until tasks or hosts are added.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use tokio::sync::OnceCell;
-
+use super::cargo::Pins;
 use super::inputs::Inputs;
 use super::now;
 use super::profiles::recall;
@@ -31,10 +29,8 @@ pub(super) struct Edition {
     pub(super) programs: (Vec<String>, bool),
     /// How many CPUs its open tasks could keep busy at once.
     pub(super) most_guests: u32,
-    sent: Mutex<BTreeMap<(String, String), Sending>>,
+    pub(super) pins: Pins,
 }
-
-type Sending = Arc<OnceCell<()>>;
 
 pub(super) fn run_name(identity: &str, sweep: SweepId) -> String {
     format!("{identity}-{}", sweep.0)
@@ -71,15 +67,10 @@ impl Edition {
             costs: recall(&sweep, &sweep.workload, TaskId::new, store, now()),
             programs: programs(&sweep, open()),
             most_guests: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
-            sent: Mutex::default(),
+            pins: Pins::default(),
             sweep,
             identities,
             inputs,
         })
-    }
-
-    /// Whoever needs a file on a disk first sends it, and the others wait.
-    pub(super) fn sending(&self, disk: &str, hash: &str) -> Sending {
-        self.sent.lock().unwrap_or_else(PoisonError::into_inner).entry((disk.into(), hash.into())).or_default().clone()
     }
 }

@@ -11,7 +11,8 @@ use tokio::fs;
 
 use super::blocking;
 use super::edition::Edition;
-use super::inputs::{Item, hash_of, held_path};
+use super::inputs::{Item, held_path};
+use super::intermediates::Intermediate;
 use super::orders::copy_of;
 use super::publish::{Delivery, Publisher, place};
 use super::scratch::logs;
@@ -19,7 +20,7 @@ use super::staging::TRANSFERS_AT_ONCE;
 use crate::actuators::{Connection, Trouble};
 use crate::dispatch::Ticket;
 use crate::domain::{Bytes, Custody, FileRef, normalize};
-use crate::protocol::{Entry, Kind, Order, Report, Request};
+use crate::protocol::{Entry, Kind, Order, Report, Request, hash_of};
 use crate::store::{Stamp, Store, private_folder};
 
 #[derive(Clone)]
@@ -31,6 +32,8 @@ pub(super) struct Fetch {
     pub(super) order: Arc<Order>,
     pub(super) report: Arc<Report>,
     pub(super) force: bool,
+    /// The marker of its disk, if the host has been admitted.
+    pub(super) disk: Option<String>,
 }
 
 fn failed(error: impl ToString) -> Trouble {
@@ -48,7 +51,10 @@ impl Fetch {
         }
         let incoming = self.edition.scratch.incoming(self.order.attempt);
         let published = self.outputs_through(&incoming).await;
-        fs::remove_dir_all(incoming).await.ok();
+        // After a break it goes on from what has arrived.
+        if !matches!(published, Err(Trouble::Lost)) {
+            fs::remove_dir_all(incoming).await.ok();
+        }
         published
     }
 
@@ -56,6 +62,13 @@ impl Fetch {
         let (Self { edition, order, .. }, sweep) = (self, &self.edition.sweep);
         let (task, identity) = (sweep.task(self.ticket.task), edition.identities[self.ticket.task.index()]);
         let (mut downloads, mut held, mut remote) = (Vec::new(), Vec::new(), Vec::new());
+        let earlier: Vec<Intermediate> = match sweep.keeps_files_remote() {
+            true => self.store.intermediates_of(edition.id, &identity).map_err(failed)?,
+            false => Vec::new(),
+        };
+        // What has had to be made again is fetched, so that nothing is lost twice.
+        let is_remade = earlier.iter().any(|file| file.attempt != order.attempt);
+        let may_wait_there = self.connection.has_agent() && !order.is_in_place() && !is_remade;
         for (index, (top, entries)) in by_top(&self.report.harvest.outputs, &order.outputs)?.into_iter().enumerate() {
             let custody = sweep.custody(&task, &FileRef::literal(&top));
             let is_downloaded = custody.is_none_or(|file| file.download);
@@ -63,15 +76,17 @@ impl Fetch {
                 custody.is_some_and(|file| file.transfer) && !sweep.workload.after(self.ticket.task).is_empty();
             let delivery =
                 Delivery { fetched: incoming.join(index.to_string()), target: normalize(&task.base.join(&top)) };
-            if is_downloaded || is_read_later {
+            let is_held = is_read_later && !may_wait_there;
+            if is_downloaded || is_held {
                 self.fetch(&top, &entries, &delivery.fetched).await?;
             }
             if let Some(custody) =
                 custody.filter(|file| !order.is_in_place() && (!file.download || !file.copies.is_empty()))
             {
-                remote.push((top, custody, delivery.target.clone()));
+                let awaited = (is_read_later && !is_downloaded).then(|| if is_held { Vec::new() } else { entries });
+                remote.push((top, custody, delivery.target.clone(), awaited));
             }
-            match (is_downloaded, is_read_later) {
+            match (is_downloaded, is_held) {
                 (true, _) => downloads.push(delivery),
                 (false, true) => held.push(delivery),
                 (false, false) => {}
@@ -83,15 +98,51 @@ impl Fetch {
             held.iter()
                 .try_for_each(|file| place(&file.fetched, &held_path(&edition.scratch.held(), &file.target)))
                 .map_err(failed)?;
+            held.iter().filter(|_| is_remade).for_each(|file| edition.inputs.forget(&file.target));
             let publisher = Publisher { task: identity, outputs, sweep: &edition.identities, store, force: *force };
             if downloads.is_empty() { Ok(Vec::new()) } else { publisher.publish(&downloads).map_err(failed) }
         };
         let mut files = blocking(publish).await?;
         // These come last, as they cannot be fetched again once they have moved.
-        for (top, custody, target) in remote {
-            files.extend(self.leave_on_disk(&top, custody, &target).await?);
+        for (top, custody, target, awaited) in remote {
+            let Some((stamp, place)) = self.leave_on_disk(&top, custody, &target).await? else { continue };
+            files.push(stamp);
+            let Some(entries) = awaited else { continue };
+            let path = target.display().to_string();
+            let file = Intermediate {
+                maker: identity,
+                attempt: order.attempt,
+                host: sweep.hosts[self.ticket.host.index()].name.clone(),
+                disk: self.disk.clone().unwrap_or_default(),
+                is_temporary: custody.copies.is_empty() && sweep.is_read_whole(&path),
+                items: self.describe(&top, &entries, &place).await?,
+                path,
+                place,
+            };
+            self.store.add_intermediate(edition.id, &file.path, &identity, &file).map_err(failed)?;
         }
         Ok(files)
+    }
+
+    /// The entries under `top`, which is now at `place`, with their hashes.
+    async fn describe(&self, top: &str, entries: &[&Entry], place: &str) -> Result<Vec<Item>, Trouble> {
+        let item =
+            |entry: &&Entry| Item { path: entry.path[top.len()..].into(), kind: entry.kind, hash: String::new() };
+        let mut items = Vec::from_iter(entries.iter().map(item));
+        let files = Vec::from_iter(items.iter_mut().filter(|item| item.kind != Kind::Folder));
+        if !files.is_empty() {
+            let paths = files.iter().map(|file| format!("{place}{}", file.path)).collect();
+            // A link that the move has broken leaves them with no hash. They then count as lost, and are fetched next time.
+            let hashes = match self.connection.worker.ask(Request::Sums(paths)).await {
+                Err(Trouble::Failed(_)) => Vec::new(),
+                hashes => hashes?,
+            };
+            let mut hashes = hashes.into_iter().map(|hash| blake3::Hash::from_hex(hash).ok());
+            files
+                .into_iter()
+                .for_each(|file| file.hash = hashes.next().flatten().unwrap_or([0; 32].into()).to_string());
+        }
+        Ok(items)
     }
 
     /// Keeps each file under its hash.
@@ -140,7 +191,12 @@ impl Fetch {
     }
 
     /// Moves an output to its lasting place on the host's disk, if it has one there.
-    async fn leave_on_disk(&self, path: &str, custody: &Custody, target: &Path) -> Result<Option<Stamp>, Trouble> {
+    async fn leave_on_disk(
+        &self,
+        path: &str,
+        custody: &Custody,
+        target: &Path,
+    ) -> Result<Option<(Stamp, String)>, Trouble> {
         let (host, root) = (
             &self.edition.sweep.hosts[self.ticket.host.index()],
             self.order.root_and_run().map_or(Path::new("/"), |(root, _)| root),
@@ -160,7 +216,8 @@ impl Fetch {
         };
         let stamp = Stamp::of_name(format!("{}:{to}", host.disk.as_ref().map_or("", |disk| &disk.name)));
         let replace = self.force || self.store.wrote(&stamp).map_err(failed)?;
-        let moved = self.connection.worker.ask(Request::Move { from: self.order.locate(path), to, replace }).await;
+        let moved =
+            self.connection.worker.ask(Request::Move { from: self.order.locate(path), to: to.clone(), replace }).await;
         if let Err(Trouble::Failed(reason)) = &moved {
             return Err(failed(format!(
                 "cannot leave `{path}` on the host ({reason}); --force replaces a file that is in the way"
@@ -170,7 +227,7 @@ impl Fetch {
         self.store
             .will_write(&self.edition.identities[self.ticket.task.index()], std::slice::from_ref(&stamp))
             .map_err(failed)?;
-        Ok(Some(stamp))
+        Ok(Some((stamp, to)))
     }
 }
 

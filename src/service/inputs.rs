@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::scratch::Scratch;
 use crate::domain::{Bytes, FileRef, Task, TaskId};
-use crate::protocol::Kind;
+use crate::protocol::{Kind, hash_of};
 use crate::spec::{Problem, Sweep};
 use crate::store::Digest;
 
@@ -91,6 +91,15 @@ impl Inputs {
         Ok(known.entry(key).or_insert(items.into_values().collect()).clone())
     }
 
+    /// The file has been made again, so it has to be looked for again.
+    pub(super) fn forget(&self, path: &Path) {
+        let is_apart = |(base, input, _): &Search| {
+            let input = input.under(base);
+            !input.covers(&path.to_string_lossy()) && !Path::new(input.root()).starts_with(path)
+        };
+        self.found.lock().unwrap_or_else(PoisonError::into_inner).retain(|search, _| is_apart(search));
+    }
+
     /// `None` for a socket or the like.
     fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
         let metadata = fs::metadata(file)?;
@@ -125,10 +134,6 @@ impl Inputs {
         }
         Ok(hasher.finalize().into())
     }
-}
-
-pub(super) fn hash_of(file: &Path) -> io::Result<String> {
-    Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
 }
 
 /// A task may write into a folder that it reads, but its own earlier result is no input.

@@ -138,8 +138,10 @@ impl Core {
         let (edition, standings, service) =
             is_ready.then(|| (live.edition.clone(), standings.clone(), self.service.clone()))?;
         tokio::spawn(async move {
-            let (workload, costs, changes) = (edition.sweep.workload.clone(), edition.costs.clone(), standings.changes);
+            let (sweep, costs, changes) = (edition.sweep.clone(), edition.costs.clone(), standings.changes);
+            let store = service.store.clone();
             let made = blocking(move || {
+                let workload = super::links::laden_for_running(&sweep, &store);
                 Engine::resume(workload, pool, costs, tactics, |task| standings.of(task).success(), clock)
             })
             .await;
@@ -167,6 +169,7 @@ impl Core {
         let (tasks, hosts) = (count(standings.count(Standing::Open), "task"), count(pool.usable().count(), "host"));
         self.note(id, format!("Running {tasks} on {hosts} ({})", count(pool.slots(), "slot")));
         self.dispatcher.handle_engine(id, engine, self.clock());
+        self.show_disks(id);
         self.obey();
         self.dispatcher.handle_tick(self.clock());
         self.tend_outlook(id)

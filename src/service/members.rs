@@ -34,6 +34,12 @@ pub(super) enum Admission {
     Refused(String, Moment),
 }
 
+impl Member {
+    pub(super) fn workspace(&self) -> Option<&Workspace> {
+        if let Admission::Granted(workspace) = &self.admission { Some(workspace) } else { None }
+    }
+}
+
 impl Core {
     pub(super) fn member(&mut self, sweep: SweepId, host: HostId) -> Option<&mut Member> {
         self.sweeps.get_mut(&sweep)?.members.get_mut(host.index())
@@ -90,6 +96,10 @@ impl Core {
             }
             Ok((workspace, missing)) => {
                 remarks.extend((!missing.is_empty()).then(|| lack(&missing)));
+                // The sweep's folder may have gone while no host of that disk was connected.
+                live.edition.pins.doubt(&workspace.disk);
+                let link = self.stations.get(&member.station).and_then(|station| station.link.as_ref());
+                link.into_iter().for_each(|link| self.batch.keep(link.logbook.key, workspace.cache.clone()));
                 Admission::Granted(workspace.into())
             }
         };
@@ -97,6 +107,7 @@ impl Core {
             let name = live.edition.sweep.hosts[host.index()].name.clone();
             remarks.into_iter().for_each(|remark| self.note(sweep, format!("{name}: {remark}")));
         }
+        self.show_disks(sweep);
         self.refresh(sweep, host)
     }
 

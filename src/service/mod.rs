@@ -3,6 +3,7 @@
 //! One `Core` owns all that changes, and never waits. Whatever takes time is a task that reports back to it.
 
 mod attempts;
+mod cargo;
 mod clean;
 mod collect;
 mod control;
@@ -13,8 +14,10 @@ mod fetch;
 mod host_status;
 mod inputs;
 mod intake;
+mod intermediates;
 mod keeper;
 mod lifetime;
+mod links;
 mod live;
 mod logbook;
 mod logs;
@@ -29,6 +32,7 @@ mod pool;
 mod profiles;
 mod publish;
 mod recovery;
+mod relay;
 mod reuse;
 mod revision;
 mod roll;
@@ -84,6 +88,7 @@ pub(crate) struct Service {
     presences: Arc<watch::Sender<usize>>,
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
+    turns: Arc<cargo::Turns>,
 }
 
 #[derive(Debug, thiserror::Error)]

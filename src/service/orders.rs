@@ -2,24 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::cargo::{Cargo, Piece};
 use super::collect::Saved;
 use super::edition::Edition;
 use super::inputs::{Item, not_outputs};
+use super::intermediates::{self, Intermediate};
 use crate::actuators::Workspace;
 use crate::dispatch::Ticket;
-use crate::domain::{AttemptId, Bytes, Custody, FileRef, Host, Task, normalize};
+use crate::domain::{AttemptId, Custody, FileRef, Host, Task, normalize};
 use crate::protocol::{Input, Kind, Order, Source};
 use crate::spec::Sweep;
+use crate::store::Store;
 
 /// Where an attempt is to run.
 pub(super) struct Site<'a> {
     pub(super) host: &'a Host,
     pub(super) workspace: &'a Workspace,
+    pub(super) store: &'a Store,
 }
-
-/// The files that an order needs on the host's disk: where each is and its size, by hash.
-pub(super) type Cargo = BTreeMap<String, (PathBuf, Bytes)>;
 
 impl Site<'_> {
     pub(super) fn order(
@@ -47,15 +49,22 @@ impl Site<'_> {
                 continue;
             }
             let found = snapshots.find(task, input)?;
-            if found.is_empty() && task.wd.is_none() {
+            let remote = intermediates::find(input, task, edition, self.store).map_err(|error| error.to_string())?;
+            if found.is_empty() && remote.is_empty() && task.wd.is_none() {
                 return Err(format!("the input `{}` does not exist", input.path));
             }
-            inputs.extend(not_outputs(&found, task).map(|item| self.load(item, scratch.snapshots(), &mut cargo)));
+            inputs.extend(not_outputs(&found, task).map(|item| self.load(item, scratch.snapshots(), None, &mut cargo)));
+            for (item, whole, path) in
+                remote.into_iter().filter(|(_, whole, _)| whole.maker != edition.identities[ticket.task.index()])
+            {
+                inputs.extend([self.load(&item, scratch.relayed(whole.attempt), Some((whole, path)), &mut cargo)]);
+            }
         }
         // A checkpoint that was made from other inputs is of no use.
         if let Some(saved) = saved.filter(|saved| saved.digest == digest) {
-            inputs
-                .extend(saved.items.iter().map(|item| self.load(item, scratch.checkpoint(saved.attempt), &mut cargo)));
+            inputs.extend(
+                saved.items.iter().map(|item| self.load(item, scratch.checkpoint(saved.attempt), None, &mut cargo)),
+            );
         }
         let folder = format!("{}/{}", self.workspace.session, attempt.0);
         let own = [
@@ -92,10 +101,20 @@ impl Site<'_> {
         Ok((order, cargo))
     }
 
-    fn load(&self, item: &Item, from: PathBuf, cargo: &mut Cargo) -> (String, Source) {
+    fn load(
+        &self,
+        item: &Item,
+        from: PathBuf,
+        remote: Option<(Arc<Intermediate>, String)>,
+        cargo: &mut Cargo,
+    ) -> (String, Source) {
         let Kind::File { size, executable } = item.kind else { return (item.path.clone(), Source::Folder) };
-        cargo.insert(item.hash.clone(), (from.join(&item.hash), size));
-        (item.path.clone(), Source::Copy { from: format!("{}/{}", self.workspace.inputs, item.hash), executable })
+        // An attempt's outputs have a folder of their own, so that they can go before the sweep ends.
+        let folder = remote.as_ref().map(|(whole, _)| format!("{}/", whole.attempt.0)).unwrap_or_default();
+        let (name, hash) = (folder + &item.hash, item.hash.clone());
+        let source = Source::Copy { from: format!("{}/{name}", self.workspace.inputs), executable };
+        cargo.insert(name, Piece { local: from.join(&hash), hash, size, remote });
+        (item.path.clone(), source)
     }
 
     fn working_folder(&self, task: &Task, folder: &str) -> String {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::inputs::hash_of;
 use crate::domain::FileRef;
+use crate::protocol::hash_of;
 use crate::store::{Digest, Stamp, Store};
 
 /// A declared output, or one match of a glob: a file, or a folder with all that it holds.

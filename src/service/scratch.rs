@@ -45,9 +45,14 @@ impl Scratch {
         self.0.join("inputs")
     }
 
-    /// Outputs that are not downloaded, but that other tasks read. Each is under its absolute path.
+    /// Outputs that are not downloaded, but that other tasks read and that cannot wait on their host. Each is under its absolute path.
     pub(super) fn held(&self) -> PathBuf {
         self.0.join("held")
+    }
+
+    /// Outputs that the attempt left on its disk, on their way to another. Each is under its hash.
+    pub(super) fn relayed(&self, attempt: AttemptId) -> PathBuf {
+        self.0.join("relayed").join(attempt.0.to_string())
     }
 
     /// Outputs on their way in.

@@ -1,22 +1,22 @@
 //! Making an attempt's order, and putting its inputs on its host.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::cargo::{Cargo, Hitch};
 use super::collect::Saved;
 use super::core::Core;
 use super::edition::Edition;
 use super::members::Admission;
-use super::orders::{Cargo, Site};
-use super::{blocking, now};
-use crate::actuators::{Connection, Trouble, Workspace, entropy};
-use crate::dispatch::{Ticket, Urgency, Verdict};
+use super::orders::Site;
+use super::{Service, blocking, now};
+use crate::actuators::{Connection, Trouble, Workspace};
+use crate::dispatch::{Outcome, Ticket, Urgency, Verdict};
 use crate::domain::{AttemptId, Seconds, Task};
-use crate::protocol::{Order, Request};
+use crate::protocol::{Order, Report};
 
 /// For one attempt.
 pub(super) const TRANSFERS_AT_ONCE: usize = 16;
@@ -39,6 +39,7 @@ impl Staging {
 
 #[derive(Clone)]
 struct Shipment {
+    service: Service,
     id: AttemptId,
     ticket: Ticket,
     limit: u32,
@@ -47,7 +48,7 @@ struct Shipment {
     saved: Option<Saved>,
 }
 
-type Staged = Result<(Order, Option<OwnedSemaphorePermit>), (Trouble, Verdict)>;
+type Staged = Result<(Order, Option<OwnedSemaphorePermit>), (Hitch, Verdict)>;
 
 impl Core {
     pub(super) fn stage(&mut self, id: AttemptId, ticket: Ticket) -> Option<()> {
@@ -59,7 +60,8 @@ impl Core {
         let (task, saved) =
             (edition.sweep.task(ticket.task), live.checkpoints.get(&edition.identities[ticket.task.index()]).cloned());
         let limit = member.appraisal.as_ref().map_or(ticket.slots, |appraisal| appraisal.capacity.slots);
-        let shipment = Shipment { id, ticket, limit, edition, workspace: workspace.clone(), saved };
+        let shipment =
+            Shipment { service: self.service.clone(), id, ticket, limit, edition, workspace: workspace.clone(), saved };
         if task.inputs.is_empty() && shipment.saved.is_none() {
             return self.staged(id, shipment.order(&task).map(|(order, _)| (order, None)));
         }
@@ -78,22 +80,46 @@ impl Core {
         Some(())
     }
 
+    /// Takes what the attempt's end says of the files on its disk.
+    pub(super) fn review_files(&mut self, ticket: &Ticket, report: Option<&Report>, outcome: Outcome) -> Option<()> {
+        let live = self.sweeps.get(&ticket.sweep)?;
+        if let Some(workspace) = live.members.get(ticket.host.index())?.workspace()
+            && report.is_some_and(Report::lacks_input)
+        {
+            live.edition.pins.doubt(&workspace.disk);
+        }
+        (outcome == Outcome::Done).then_some(())?;
+        self.note_link(ticket.sweep, ticket.host);
+        report
+            .and_then(|report| report.peak_memory)
+            .into_iter()
+            .for_each(|peak| self.dispatcher.handle_memory(ticket, peak, self.clock()));
+        self.clear_after(ticket.sweep, ticket.task)
+    }
+
     fn staged(&mut self, id: AttemptId, staged: Staged) -> Option<()> {
-        let (station, underway) = (self.dispatcher.ticket(id)?.station, self.attempts.get_mut(&id)?);
+        let &Ticket { station, sweep, task, host, .. } = self.dispatcher.ticket(id)?;
+        self.note_link(sweep, host);
+        let underway = self.attempts.get_mut(&id)?;
         match staged {
             Ok((order, room)) => {
                 underway.order = Some(order.into());
                 underway.staging.iter_mut().zip([room]).for_each(|(staging, room)| staging.room = room);
                 self.dispatcher.handle_staged(id, Ok(()), self.clock());
             }
+            Err((Hitch::Gone(file), verdict)) => {
+                underway.fault = Some(format!("its input {} cannot be had from {}", file.path, file.host));
+                let verdict = self.remake(sweep, task, &file).map_or(verdict, |()| Verdict::Stopped);
+                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
+            }
             // Either way the host goes out of use, and its attempts are taken back.
-            Err((Trouble::Lost, _)) => self.connection(station)?.close(),
-            Err((trouble, _)) if trouble.is_full_disk() => {
+            Err((Hitch::Trouble(Trouble::Lost), _)) => self.connection(station)?.close(),
+            Err((Hitch::Trouble(trouble), _)) if trouble.is_full_disk() => {
                 self.stations.get_mut(&station)?.full =
                     Some((format!("its disk is full ({trouble})"), now() + FULL_DISK_REST));
                 self.refresh_users(station);
             }
-            Err((trouble, verdict)) => {
+            Err((Hitch::Trouble(trouble), verdict)) => {
                 underway.fault = Some(trouble.to_string());
                 self.dispatcher.handle_staged(id, Err(verdict), self.clock());
             }
@@ -103,12 +129,16 @@ impl Core {
 }
 
 impl Shipment {
-    fn order(&self, task: &Task) -> Result<(Order, Cargo), (Trouble, Verdict)> {
-        let site = Site { host: &self.edition.sweep.hosts[self.ticket.host.index()], workspace: &self.workspace };
+    fn order(&self, task: &Task) -> Result<(Order, Cargo), (Hitch, Verdict)> {
+        let site = Site {
+            host: &self.edition.sweep.hosts[self.ticket.host.index()],
+            workspace: &self.workspace,
+            store: &self.service.store,
+        };
         let order = site.order(self.id, &self.ticket, task, &self.edition, self.saved.as_ref());
         order
             .map(|(order, cargo)| (Order { limit: self.limit, ..order }, cargo))
-            .map_err(|reason| (Trouble::Failed(reason), Verdict::Failed))
+            .map_err(|reason| (Trouble::Failed(reason).into(), Verdict::Failed))
     }
 
     /// Until it is hurried it waits its turn, so that it takes little from attempts that are wanted now.
@@ -122,35 +152,17 @@ impl Shipment {
         let _turn = hurry.run_until_cancelled(turns.acquire()).await;
         let this = self.clone();
         let (order, mut cargo) = blocking(move || this.order(&task)).await?;
-        cargo.retain(|hash, _| !self.edition.sending(&self.workspace.disk, hash).initialized());
-        let megabytes = cargo.values().map(|(_, size)| size.0 >> 20).sum::<u64>().min(ROOM_AHEAD.into());
+        cargo.retain(|name, _| !self.edition.pins.has(&self.workspace.disk, name));
+        let megabytes = cargo.values().map(|piece| piece.size.0 >> 20).sum::<u64>().min(ROOM_AHEAD.into());
         let room =
             hurry.run_until_cancelled(rooms.clone().acquire_many_owned(megabytes as u32)).await.and_then(Result::ok);
-        match self.send(cargo, connection).await {
-            Err(Trouble::Failed(reason)) => {
-                Err((Trouble::Failed(format!("cannot send its inputs: {reason}")), Verdict::Refused))
+        let send = |piece| self.service.send(piece, &self.edition, connection, &self.workspace);
+        match stream::iter(cargo).map(send).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await {
+            Ok(()) => Ok((order, room)),
+            Err(Hitch::Trouble(Trouble::Failed(reason))) => {
+                Err((Trouble::Failed(format!("cannot send its inputs: {reason}")).into(), Verdict::Refused))
             }
-            sent => sent.map(|()| (order, room)).map_err(|lost| (lost, Verdict::Stopped)),
+            Err(hitch) => Err((hitch, Verdict::Failed)),
         }
-    }
-
-    /// Each file appears whole, as an earlier service may have sent it, and tasks may be reading it.
-    async fn send(&self, cargo: Cargo, connection: &Connection) -> Result<(), Trouble> {
-        let send = |(hash, (local, size)): (String, (PathBuf, _))| async move {
-            let (once, to) =
-                (self.edition.sending(&self.workspace.disk, &hash), format!("{}/{hash}", self.workspace.inputs));
-            let put = || async {
-                if connection.worker.ask(Request::Absent(vec![to.clone()])).await?.is_empty() {
-                    return Ok(());
-                }
-                let from = format!("{to}.{:x}", entropy());
-                if let Err(trouble) = connection.put(&local, &from, size).await {
-                    return connection.worker.ask(Request::Remove(vec![from])).await.and(Err(trouble));
-                }
-                connection.worker.ask(Request::Move { from, to: to.clone(), replace: true }).await.map(drop)
-            };
-            once.get_or_try_init(put).await.map(drop)
-        };
-        stream::iter(cargo).map(send).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
     }
 }

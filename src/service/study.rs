@@ -76,7 +76,7 @@ impl Study {
         store: Option<&Store>,
         at: Moment,
     ) -> Result<Self, ServiceError> {
-        let whole = sweep.laden(false);
+        let whole = super::links::laden(&sweep, store);
         let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
@@ -220,7 +220,7 @@ impl Core {
         let left = Vec::from_iter(self.dispatcher.standings(id)?.tasks(Standing::Open));
         let hosts = live.members.iter().map(|member| member.appraisal.clone()).collect();
         let case = Case {
-            workload: sweep.workload.subset(&left).into(),
+            workload: engine.situation().workload.subset(&left).into(),
             costs: engine.situation().costs.clone(),
             hosts,
             tactics: strategy.tactics(at),

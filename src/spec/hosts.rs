@@ -30,6 +30,7 @@ pub(super) fn disks(documents: &[Document], reader: &mut Reader) -> Disks {
             }
         }
         let scp = element.children_named("scp").next().and_then(|scp| ssh(&[scp], base, reader));
+        let cache = reader.optional(&[element], "cache", quantity::size);
         let is_remote = element.children.iter().any(|child| child.name != "local");
         let datadir = reader.optional(&[element], "datadir", quantity::name).map(|folder| {
             // On a remote disk a relative folder is under the home there, as it is for scp.
@@ -40,7 +41,7 @@ pub(super) fn disks(documents: &[Document], reader: &mut Reader) -> Disks {
             }
         });
         if let Some(name) = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name)) {
-            disks.insert(name.clone(), Disk { name, datadir, scp, link });
+            disks.insert(name.clone(), Disk { name, datadir, scp, link, cache });
         }
     }
     disks

@@ -13,7 +13,7 @@ pub(super) fn pack(sweep: &Sweep) -> Freight {
     let with_files = || sweep.workload.tasks().filter(|&id| sweep.block(id).form.names_files());
     with_files().for_each(|id| packer.add_outputs(id, &sweep.task(id)));
     with_files().for_each(|id| packer.add_inputs(id, &sweep.task(id)));
-    Freight { files: packer.files.into(), luggage: packer.luggage, storage: packer.storage }
+    Freight { files: packer.files.into(), luggage: packer.luggage, storage: packer.storage, bars_duplicates: false }
 }
 
 struct Packer<'a> {

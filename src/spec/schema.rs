@@ -17,7 +17,7 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
     Some(match element {
         "apst" => (&[], &["storage compute gridinfo files tasks"]),
         "storage" => (&[], &["disk"]),
-        "disk" => (&["id datadir bandwidth latency"], &["scp local gridftp gass srb"]),
+        "disk" => (&["id datadir bandwidth latency cache"], &["scp local gridftp gass srb"]),
         "scp" => (&["server", SSH_OPTIONS], &[]),
         "compute" => (&[HOST, SSH_OPTIONS], &["host"]),
         "host" => (&["id", HOST], &["ssh command local globus", BATCH_SYSTEMS]),

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::block::Block;
 use super::{Place, Problems};
-use crate::domain::{Custody, FileRef, Graph, Host, Neighbours, Task, TaskId, Workload};
+use crate::domain::{Custody, FileRef, GateId, Graph, Host, Neighbours, Task, TaskId, Workload};
 
 #[derive(Debug)]
 pub(crate) struct Sweep {
@@ -16,6 +17,7 @@ pub(crate) struct Sweep {
     pub(crate) notes: Problems,
     pub(super) blocks: Vec<Block>,
     pub(super) custody: BTreeMap<String, Custody>,
+    has_remote_files: bool,
     pub(super) flow: Flow,
 }
 
@@ -30,7 +32,8 @@ pub(super) struct Flow {
 impl Sweep {
     pub(super) fn new(hosts: Vec<Host>, custody: BTreeMap<String, Custody>, blocks: Vec<Block>) -> Self {
         let (workload, notes, flow) = Default::default();
-        Self { hosts, workload, notes, blocks, custody, flow }
+        let has_remote_files = custody.values().any(|file| !file.download && file.transfer);
+        Self { hosts, workload, notes, blocks, custody, has_remote_files, flow }
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Task {
@@ -60,6 +63,30 @@ impl Sweep {
     /// Whether another task writes this input, or a part of it.
     pub(crate) fn is_product(&self, task: &Task, input: &FileRef) -> bool {
         self.flow.products.contains(&input.under(&task.base))
+    }
+
+    /// Whether `<files>` has any that is not downloaded, and that may go to its readers.
+    pub(crate) fn keeps_files_remote(&self) -> bool {
+        self.has_remote_files
+    }
+
+    /// Whether some task reads all of this output, by its absolute path.
+    pub(crate) fn is_read_whole(&self, path: &str) -> bool {
+        let (products, mut holders) = (&self.flow.products, Path::new(path).ancestors().filter_map(Path::to_str));
+        holders.any(|holder| products.contains(&FileRef::literal(holder)))
+            || products.iter().any(|input| input.is_glob && input.covers(path))
+    }
+
+    /// Those of the task's suppliers whose readers are all done.
+    pub(crate) fn spent_suppliers(&self, id: TaskId, is_done: impl Fn(TaskId) -> bool) -> BTreeSet<TaskId> {
+        let (graph, mut known) = (&self.flow.suppliers, BTreeMap::new());
+        // The last are the likeliest to be left.
+        let mut is_passed = |gate: &GateId| {
+            *known.entry(*gate).or_insert_with(|| graph.gate(*gate).later.iter().rev().all(|&it| is_done(it)))
+        };
+        let passed = Vec::from_iter(graph.awaited_by(id).iter().filter(|gate| is_passed(gate)));
+        let makers = passed.into_iter().flat_map(|&gate| &graph.gate(gate).earlier).copied();
+        makers.filter(|&maker| graph.held_by(maker).iter().all(&mut is_passed)).collect()
     }
 
     /// The positions of the tasks that each `<task>` stands for, in order.

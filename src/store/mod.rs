@@ -3,6 +3,7 @@
 mod attempts;
 mod batch;
 mod costs;
+mod data;
 mod history;
 mod hosts;
 mod pool;

@@ -95,6 +95,7 @@ impl Batch {
         self.add(move |db| db.execute(query, params![keeps_environment, sweep.0]));
         self.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
         self.add(move |db| db.execute("DELETE FROM checkpoints WHERE sweep = ?", [sweep.0]));
+        self.add(move |db| db.execute("DELETE FROM intermediates WHERE sweep = ?", [sweep.0]));
     }
 
     /// They take in every attempt that has been stored so far.

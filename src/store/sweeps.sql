@@ -96,3 +96,17 @@ CREATE TABLE notifications (id INTEGER PRIMARY KEY, call TEXT NOT NULL) STRICT;
 -- Hosts from `gleaner host add`, as JSON, and the names of drained ones.
 CREATE TABLE pool (id INTEGER PRIMARY KEY, loan TEXT NOT NULL) STRICT;
 CREATE TABLE drained (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- Outputs that stay on a host for other tasks to read, by their absolute path on the submitter, as JSON.
+CREATE TABLE intermediates (
+    sweep INTEGER NOT NULL REFERENCES sweeps ON DELETE CASCADE,
+    path TEXT NOT NULL,
+    -- The hash of its task's identity.
+    maker BLOB NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (sweep, path)
+) STRICT;
+CREATE INDEX intermediates_by_maker ON intermediates (sweep, maker);
+
+-- What transfers have shown, by the way in to a host as JSON. The bandwidth is in bytes a second.
+CREATE TABLE links (access TEXT PRIMARY KEY, bandwidth REAL NOT NULL, latency REAL NOT NULL) STRICT, WITHOUT ROWID;

@@ -1,7 +1,9 @@
 //! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
 
+pub mod sharing;
 pub mod soak;
 mod sshd;
+mod wire;
 
 use std::fs;
 use std::io::{Read, Write};
@@ -15,6 +17,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use sshd::{Login, Pool};
+pub use wire::Wire;
 
 /// A user's working folder, with a state folder of its own beside it.
 pub struct Lab {

@@ -127,7 +127,8 @@ impl<'a> Lister<'a> {
         let better = |best: ((f64, f64), Bar), next: ((f64, f64), Bar)| if next.0 < best.0 { next } else { best };
         let best = wished().map(offer).reduce(better).or_else(|| runs.iter().map(offer).reduce(better));
         let Some((_, mut bar)) = best else { return };
-        let mut hosts = if recipe.duplicates { Vec::from_iter(wished().copied()) } else { Vec::new() };
+        let may_duplicate = recipe.duplicates && !self.workload().freight.bars_duplicates;
+        let mut hosts = if may_duplicate { Vec::from_iter(wished().copied()) } else { Vec::new() };
         while let Some((duplicate, run)) = self.best_duplicate(&bar, &hosts, &board.timeline) {
             board.book(duplicate);
             hosts = vec![(duplicate.host, run)];

@@ -1,0 +1,106 @@
+//! Outputs that stay on the disk where they were made, until their last reader is done.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::core::Core;
+use super::edition::Edition;
+use super::inputs::Item;
+use crate::actuators::Connection;
+use crate::dispatch::Standing;
+use crate::domain::{AttemptId, FileRef, SweepId, Task, TaskId};
+use crate::protocol::Request;
+use crate::store::{Digest, Store, StoreError};
+
+/// A declared output. Its record outlasts it, so that a late reader knows what to have made again. This is a stored format.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Intermediate {
+    /// Where it would be on the submitter.
+    pub(super) path: String,
+    pub(super) maker: Digest,
+    pub(super) attempt: AttemptId,
+    /// The name of the host that made it, the marker of its disk, and where it is there.
+    pub(super) host: String,
+    pub(super) disk: String,
+    pub(super) place: String,
+    /// Nothing but its readers has a use for it.
+    pub(super) is_temporary: bool,
+    /// Each path is what follows its own. There are none if the submitter holds the files too.
+    pub(super) items: Vec<Item>,
+}
+
+/// What the input names of intermediate files: each by its path from the task's folder, and by its path on its disk.
+pub(super) fn find(
+    input: &FileRef,
+    task: &Task,
+    edition: &Edition,
+    store: &Store,
+) -> Result<Vec<(Item, Arc<Intermediate>, String)>, StoreError> {
+    if !edition.sweep.keeps_files_remote() || !edition.sweep.is_product(task, input) {
+        return Ok(Vec::new());
+    }
+    let (root, mut found) = (FileRef::literal(input.root()).under(&task.base).path, Vec::new());
+    for whole in store.intermediates_at(edition.id, &root)?.into_iter().map(Arc::<Intermediate>::new) {
+        found.extend(whole.items.iter().filter_map(|item| {
+            let full = format!("{}{}", whole.path, item.path);
+            let path = Path::new(input.root()).join(Path::new(&full).strip_prefix(&root).ok()?);
+            let path = path.to_str().map(|path| path.trim_end_matches('/')).filter(|path| input.covers(path))?;
+            Some((Item { path: path.into(), ..item.clone() }, whole.clone(), format!("{}{}", whole.place, item.path)))
+        }));
+    }
+    Ok(found)
+}
+
+impl Core {
+    /// A connection to the disk that has it.
+    pub(super) fn holder(&self, sweep: SweepId, file: &Intermediate) -> Option<Arc<Connection>> {
+        let live = self.sweeps.get(&sweep)?;
+        let mut near = live.members.iter().zip(&live.edition.sweep.hosts).filter(|(member, host)| {
+            host.name == file.host || member.workspace().is_some_and(|own| own.disk == file.disk)
+        });
+        near.find_map(|(member, _)| self.connection(member.station)).cloned()
+    }
+
+    /// The reader cannot get the file, so its maker runs again.
+    pub(super) fn remake(&mut self, sweep: SweepId, reader: TaskId, file: &Intermediate) -> Option<()> {
+        let edition = self.sweeps.get(&sweep)?.edition.clone();
+        let &maker = edition.sweep.suppliers(reader).iter().find(|it| edition.identities[it.index()] == file.maker)?;
+        let latest: Vec<Intermediate> = self.service.store.intermediates_of(sweep, &file.maker).ok()?;
+        if latest.iter().any(|it| it.attempt == file.attempt) && self.dispatcher.handle_loss(sweep, maker, self.clock())
+        {
+            self.batch.forget(vec![file.maker]);
+            self.batch.standings(sweep, self.dispatcher.standings(sweep)?.encode());
+            let task = edition.sweep.task(maker).label();
+            self.note(sweep, format!("Running {task} again, as its output cannot be had from {}", file.host));
+        }
+        Some(())
+    }
+
+    /// Removes the files of which this task, now done, was the last reader.
+    pub(super) fn clear_after(&mut self, sweep: SweepId, reader: TaskId) -> Option<()> {
+        let live = self.sweeps.get(&sweep).filter(|live| live.edition.sweep.keeps_files_remote())?;
+        let (edition, standings) = (&live.edition, self.dispatcher.standings(sweep)?);
+        let is_done = |task| matches!(standings.of(task), Standing::Done | Standing::Reused);
+        let made = edition.sweep.spent_suppliers(reader, is_done).into_iter().flat_map(|maker| {
+            self.service.store.intermediates_of(sweep, &edition.identities[maker.index()]).unwrap_or_default()
+        });
+        let spent: Vec<Intermediate> = made.collect();
+        let remove = |connection: Arc<Connection>, paths: Vec<String>| {
+            let presence = self.service.presence();
+            tokio::spawn(async move { (connection.worker.ask(Request::Remove(paths)).await, presence) });
+        };
+        for file in spent.iter().filter(|file| file.is_temporary) {
+            self.holder(sweep, file).into_iter().for_each(|holder| remove(holder, vec![file.place.clone()]));
+        }
+        let pinned = Vec::from_iter(spent.iter().filter(|file| !file.items.is_empty()).map(|file| file.attempt));
+        for member in live.members.iter().filter(|_| !pinned.is_empty()) {
+            if let (Some(own), Some(connection)) = (member.workspace(), self.connection(member.station)) {
+                remove(connection.clone(), pinned.iter().map(|it| format!("{}/{}", own.inputs, it.0)).collect());
+            }
+        }
+        self.obsolete.extend(pinned.into_iter().map(|attempt| edition.scratch.relayed(attempt)));
+        Some(())
+    }
+}

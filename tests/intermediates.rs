@@ -1,0 +1,82 @@
+//! Files that pass from task to task without being downloaded.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::support::sharing::upload_agents;
+use crate::support::{Lab, Login, Pool, Wire, contents, wait_until};
+use crate::{counts, signal};
+
+/// Those that stay on the host, by name.
+fn remote(pool: &Pool, host: usize) -> Vec<String> {
+    let folder = pool.home(host).join(".cache/gleaner/files");
+    let files = contents(&folder).into_iter().filter(|path| folder.join(path).is_file());
+    files.map(|path| path.rsplit('/').next().unwrap().into()).collect()
+}
+
+#[test]
+fn a_file_moves_only_for_a_reader_on_another_disk_and_goes_after_its_last() {
+    const SIZE: u64 = 8_000_000;
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
+    upload_agents(&lab, &pool, 2);
+    let wires = [0, 1].map(|host| Wire::to(&pool, host));
+    lab.sweep(&format!(
+        "{}<files><file id='near' download='no'/><file id='far' download='no'/><file id='final' download='no'/></files><tasks>
+        <task host='h0' shell='mkdir far; head -c {SIZE} /dev/urandom >near; head -c {SIZE} /dev/urandom >far/x; : >final' output='near far final'/>
+        <task host='h0' shell='wc -c &lt;near' input='near' stdout='1'/><task host='h1' shell='wc -c &lt;far/x' input='far' stdout='2'/></tasks>",
+        pool.compute(&[""; 2])
+    ));
+    assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [3, 0, 0, 0]);
+    assert_eq!([lab.read("1"), lab.read("2")], [format!("{SIZE}\n"), format!("{SIZE}\n")]);
+    assert_eq!(wires.map(|wire| wire.carried() / SIZE), [1, 1]);
+    assert_eq!([remote(&pool, 0), remote(&pool, 1)], [vec!["final"], vec![]]);
+}
+
+/// `a` leads to `b`, which the last task reads on `h1` once `go` exists. Each maker notes where it ran.
+fn chain(lab: &Lab, pool: &Pool) {
+    lab.write("make", "#!/bin/sh\necho $1 $GLEANER_HOST >>\"$LAB/ran\"; cat $2 </dev/null; echo $1\n");
+    lab.sweep(&format!(
+        "{}<files><file id='a' download='no'/><file id='b' download='no'/></files><tasks replicate='no'><env name='LAB' value='${{LAB}}'/>
+        <task executable='./make' arguments='a' stdout='a'/><task executable='./make' arguments='b a' input='a' stdout='b'/>
+        <task id='gate' host='h1' shell='until [ -e \"$LAB/go\" ]; do sleep 0.05; done'/>
+        <task host='h1' after='gate' shell='cat b' input='b' stdout='result'/></tasks>",
+        pool.compute(&["lease='3s'", ""])
+    ));
+}
+
+#[test]
+fn a_workflow_ends_right_after_losing_the_only_host_that_holds_a_file() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
+    let wires = [0, 1].map(|host| Wire::to(&pool, host));
+    chain(&lab, &pool);
+    wires[1].cut_after(0);
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("only `b` is left on h0", || remote(&pool, 0) == ["b"]);
+    wires[0].cut_after(0);
+    signal(lab.service().unwrap(), Signal::KILL);
+    wait_until("the service is gone", || lab.service().is_none());
+    wires[1].mend();
+    lab.write("go", "");
+    assert_eq!(counts(&lab.run(&["wait"]).exits(0)), [4, 0, 0, 0]);
+    assert_eq!([lab.read("result"), lab.read("ran")], ["a\nb\n", "a h0\nb h0\na h1\nb h1\n"]);
+}
+
+#[test]
+fn a_file_that_was_changed_on_its_host_is_made_again_even_across_a_restart() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
+    chain(&lab, &pool);
+    lab.write("s.xml", &lab.read("s.xml").replace("<task executable", "<task host='h0' executable"));
+    lab.write("make", &(lab.read("make") + "while [ -e \"$LAB/hold\" ]; do sleep 0.05; done\n"));
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("only `b` is left on h0", || remote(&pool, 0) == ["b"]);
+    fs::write(format!("{}/.cache/gleaner/files{}/b", pool.home(0).display(), lab.folder.display()), "x\ny\n").unwrap();
+    lab.write("hold", "");
+    lab.write("go", "");
+    wait_until("`a` is being made again", || lab.read("ran").lines().count() == 3);
+    signal(lab.service().unwrap(), Signal::KILL);
+    wait_until("the service is gone", || lab.service().is_none());
+    fs::remove_file(lab.folder.join("hold")).unwrap();
+    assert_eq!(counts(&lab.run(&["wait"]).exits(0)), [4, 0, 0, 0]);
+    assert_eq!(lab.read("result"), "a\nb\n");
+}
