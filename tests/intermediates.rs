@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::support::sharing::upload_agents;
 use crate::support::{Lab, Login, Pool, Wire, contents, wait_until};
-use crate::{counts, signal};
+use crate::{counts, signal, text};
 
 /// Those that stay on the host, by name.
 fn remote(pool: &Pool, host: usize) -> Vec<String> {
@@ -34,14 +34,15 @@ fn a_file_moves_only_for_a_reader_on_another_disk_and_goes_after_its_last() {
 }
 
 /// `a` leads to `b`, which the last task reads on `h1` once `go` exists. Each maker notes where it ran.
-fn chain(lab: &Lab, pool: &Pool) {
+fn chain(lab: &Lab, pool: &Pool, link: &str) {
     lab.write("make", "#!/bin/sh\necho $1 $GLEANER_HOST >>\"$LAB/ran\"; cat $2 </dev/null; echo $1\n");
     lab.sweep(&format!(
-        "{}<files><file id='a' download='no'/><file id='b' download='no'/></files><tasks replicate='no'><env name='LAB' value='${{LAB}}'/>
+        "<storage><disk id='d' {link}/></storage>{}<files><file id='a' download='no'/><file id='b' download='no' size='1M'/></files>
+        <tasks replicate='no'><env name='LAB' value='${{LAB}}'/>
         <task executable='./make' arguments='a' stdout='a'/><task executable='./make' arguments='b a' input='a' stdout='b'/>
         <task id='gate' host='h1' shell='until [ -e \"$LAB/go\" ]; do sleep 0.05; done'/>
         <task host='h1' after='gate' shell='cat b' input='b' stdout='result'/></tasks>",
-        pool.compute(&["lease='3s'", ""])
+        pool.compute(&["lease='3s' disk='d'", ""])
     ));
 }
 
@@ -49,7 +50,7 @@ fn chain(lab: &Lab, pool: &Pool) {
 fn a_workflow_ends_right_after_losing_the_only_host_that_holds_a_file() {
     let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
     let wires = [0, 1].map(|host| Wire::to(&pool, host));
-    chain(&lab, &pool);
+    chain(&lab, &pool, "");
     wires[1].cut_after(0);
     lab.run(&["submit", "s.xml"]).exits(0);
     wait_until("only `b` is left on h0", || remote(&pool, 0) == ["b"]);
@@ -65,7 +66,7 @@ fn a_workflow_ends_right_after_losing_the_only_host_that_holds_a_file() {
 #[test]
 fn a_file_that_was_changed_on_its_host_is_made_again_even_across_a_restart() {
     let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
-    chain(&lab, &pool);
+    chain(&lab, &pool, "bandwidth='1M'");
     lab.write("s.xml", &lab.read("s.xml").replace("<task executable", "<task host='h0' executable"));
     lab.write("make", &(lab.read("make") + "while [ -e \"$LAB/hold\" ]; do sleep 0.05; done\n"));
     lab.run(&["submit", "s.xml"]).exits(0);
@@ -79,4 +80,25 @@ fn a_file_that_was_changed_on_its_host_is_made_again_even_across_a_restart() {
     fs::remove_file(lab.folder.join("hold")).unwrap();
     assert_eq!(counts(&lab.run(&["wait"]).exits(0)), [4, 0, 0, 0]);
     assert_eq!(lab.read("result"), "a\nb\n");
+}
+
+#[test]
+fn a_real_run_keeps_readers_beside_their_data_and_runs_no_duplicate() {
+    for policy in ["auto", "xsufferage", "heft"] {
+        let lab = Lab::new();
+        lab.sweep(
+            "<storage><disk id='d' datadir='d' bandwidth='1M'/><disk id='e' datadir='e' bandwidth='1M'/></storage>
+            <compute cpus='1' speed='1'><host id='far' disk='d'/><host id='near' disk='e'/></compute>
+            <gridinfo><mg1 host='far' utilization='0'/><mg1 host='near' utilization='0'/></gridinfo>
+            <files><file id='big' download='no' size='1G'/></files><tasks cost='10s'><env name='LAB' value='${LAB}'/>
+            <task shell='echo $GLEANER_HOST | tee -a \"$LAB/made\"; until [ -e \"$LAB/go\" ]; do sleep 0.05; done' stdout='big'/>
+            <sweep><param name='n' range='1..4'/><task shell='echo $GLEANER_HOST' input='big' stdout='{n}'/></sweep></tasks>",
+        );
+        let sweep = lab.run(&["submit", "s.xml", "--policy", policy]).exits(0);
+        wait_until("the maker runs", || lab.folder.join("made").exists());
+        ["plan", "forecast"].iter().for_each(|command| drop(lab.run(&[command, text(&sweep["name"])]).exits(0)));
+        lab.write("go", "");
+        assert_eq!(counts(&lab.run(&["wait"]).exits(0)), [5, 0, 0, 0]);
+        assert_eq!(["1", "2", "3", "4"].map(|name| lab.read(name)), [(); 4].map(|()| lab.read("made")), "{policy}");
+    }
 }

@@ -7,6 +7,8 @@ use super::attempt::Estimate;
 use crate::domain::{HostId, Seconds, TaskId};
 
 const MOST_ATTEMPTS: usize = 3;
+/// If every host is far slower than predicted, each fresh copy looks better than the oldest, and none would ever end.
+pub(super) const MOST_COPIES_EVER: u32 = 12;
 /// A second in which the whole pool works for nothing counts as this much delay.
 const PRICE_OF_WASTE: f64 = 1.0;
 /// No copy is worth starting for less, however short the tasks.
@@ -24,6 +26,7 @@ impl Engine {
         // One with a checkpoint is moved instead, and one out of reach may well be done by now.
         needs.may_copy
             && !needs.may_move
+            && self.copied.get(&task).is_none_or(|&copies| copies < MOST_COPIES_EVER)
             && self.has_all_inputs(task)
             && self.tasks[task.index()].failures == 0
             && self.contenders_of(task).all(|attempt| !attempt.has_exited && self.pool.get(attempt.host).is_some())
@@ -131,7 +134,7 @@ impl Engine {
     /// Stops attempts that can no longer win, which frees their slots and wastes less.
     pub(super) fn cancel_losers(&mut self, now: Seconds) {
         let mut losers = Vec::new();
-        for &task in &self.copied {
+        for &task in self.copied.keys() {
             let mut ends =
                 Vec::from_iter(self.contenders_of(task).map(|attempt| (self.time_left(attempt, now), attempt)));
             ends.sort_by_key(|(left, _)| left.cautious(1.0));

@@ -98,7 +98,7 @@ impl Engine {
         self.cancel_appointment(task);
         let (seat, width) = (self.unseat(task), self.width(task, host) as usize);
         if std::mem::replace(&mut self.tasks[task.index()].state, State::Running) == State::Running {
-            self.copied.insert(task);
+            *self.copied.entry(task).or_default() += 1;
         }
         let lanes = &mut self.lanes[host.index()];
         let mut free: Vec<usize> = (0..lanes.len()).filter(|&slot| lanes[slot].running.is_none()).collect();

@@ -95,8 +95,8 @@ pub(crate) struct Engine {
     saved: BTreeMap<TaskId, Work>,
     /// The attempts that may still give each running task its result.
     contenders: BTreeSet<(TaskId, AttemptId)>,
-    /// Those of the running tasks that have had more than one.
-    copied: BTreeSet<TaskId>,
+    /// Those of the running tasks that have had more than one, with how many more.
+    copied: BTreeMap<TaskId, u32>,
     next_attempt: u64,
     /// Decisions that have yet to be polled.
     copies: Vec<(TaskId, HostId)>,
@@ -194,7 +194,7 @@ impl Engine {
             unhoused: BTreeSet::new(),
             saved: BTreeMap::new(),
             contenders: BTreeSet::new(),
-            copied: BTreeSet::new(),
+            copied: BTreeMap::new(),
             next_attempt: 0,
             copies: Vec::new(),
             cancels: Vec::new(),

@@ -70,6 +70,23 @@ fn a_copy_outlives_the_loss_of_the_host_that_it_was_copied_from() {
 }
 
 #[test]
+fn copies_stop_replacing_each_other_when_every_host_is_far_slower_than_predicted() {
+    let copyable = Needs { may_copy: true, ..Needs::default() };
+    let mut engine = Scenario::on([host(1, 1.0, 0.0); 4]).task(100.0, copyable, &[]).engine("auto");
+    let mut begun = 0;
+    for now in (0..2000).map(|step| Seconds(f64::from(step) * 10.0)) {
+        for Attempt { id, started, .. } in Vec::from_iter(engine.attempts().copied()) {
+            engine.handle_progress(id, (now - started) * 0.01, now - started, now);
+        }
+        begun += starts(&mut engine, now.0).len() as u32;
+        while let Some(loser) = engine.poll_cancel() {
+            engine.handle_end(loser, Ending::Lost, now);
+        }
+    }
+    assert_eq!(begun, 1 + copies::MOST_COPIES_EVER);
+}
+
+#[test]
 fn a_refused_task_tries_each_host_once() {
     let mut engine = Scenario::on([host(1, 1.0, 0.0); 3]).tasks([1.0]).engine("auto");
     let mut tried = Vec::new();

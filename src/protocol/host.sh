@@ -64,15 +64,15 @@ open_workspace() {
 
 # Removes a session's folder in a run, and the run's if no other session has one.
 close_workspace() {
-    run=${1%/sessions/*} limit=
+    run=${1%/sessions/*} root=${1%/work/*} limit=
     [ ! -s "$1/limit" ] || read -r limit <"$1/limit"
     remove "$1"
     rmdir "$run/sessions" || return 0
     if ! rmdir "$run/inputs" "$run"; then
         remove "$run"
-        trim_cache "${run%/work/*}/cache" "$limit" 0
+        trim_cache "$root/cache" "$limit" 0
     fi
-    rmdir "${run%/*}"
+    rmdir "$root/work" && [ "$limit" = 0 ] && rm -f "$root/cache/disk" && rmdir "$root/cache" "$root"
     return 0
 } 2>/dev/null
 

@@ -7,7 +7,7 @@ use super::now;
 use crate::actuators::{Trouble, Workspace};
 use crate::dispatch::{StationId, Trust};
 use crate::documents::HostState;
-use crate::domain::{HostId, Moment, Seconds, SweepId};
+use crate::domain::{Bytes, HostId, Moment, Seconds, SweepId};
 use crate::predict::{Appraisal, Appraiser};
 
 /// History as recent as this stands in for a probe.
@@ -99,7 +99,9 @@ impl Core {
                 // The sweep's folder may have gone while no host of that disk was connected.
                 live.edition.pins.doubt(&workspace.disk);
                 let link = self.stations.get(&member.station).and_then(|station| station.link.as_ref());
-                link.into_iter().for_each(|link| self.batch.keep(link.logbook.key, workspace.cache.clone()));
+                if let Some(link) = link.filter(|_| workspace.limit != Some(Bytes(0))) {
+                    self.batch.keep(link.logbook.key, workspace.cache.clone());
+                }
                 Admission::Granted(workspace.into())
             }
         };

@@ -9,7 +9,9 @@ pub(super) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<
     let mut chosen = Vec::new();
     loop {
         let is_open = |task: &TaskId| left.binary_search(task).is_ok() && chosen.binary_search(task).is_err();
-        let ready = left.iter().copied().filter(|task| is_open(task) && !workload.before(*task).iter().any(is_open));
+        let shut = Vec::from_iter(workload.graph.gates().iter().map(|gate| gate.earlier.iter().any(is_open)));
+        let waits = |task| workload.graph.awaited_by(task).iter().any(|gate| shut[gate.index()]);
+        let ready = left.iter().copied().filter(|task| is_open(task) && !waits(*task));
         let more = spread(workload, ready, count - chosen.len());
         if more.is_empty() {
             return chosen;

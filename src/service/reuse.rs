@@ -1,6 +1,6 @@
 //! What is left to do, given what earlier runs did and what is on disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -61,7 +61,7 @@ fn identity(task: &Task) -> Digest {
     hasher.finalize().into()
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Done,
     /// It has never run, so those that read its outputs will see new ones.
@@ -79,15 +79,21 @@ pub(super) fn what_is_left(
     store: &Store,
     redo: Redo,
 ) -> Result<(Vec<TaskId>, Vec<Digest>), ServiceError> {
-    let order = sweep.workload.in_order();
+    let (order, supply) = (sweep.workload.in_order(), sweep.supply());
     let mut standings = vec![Standing::New; order.len()];
     if !redo.everything {
-        let inputs = Inputs::hashed();
+        // Many can read what many wrote, so each gate is looked through only once for each standing.
+        let (inputs, mut gates) = (Inputs::hashed(), BTreeMap::new());
         for &id in &order {
             let Some(digest) = store.result(&identities[id.index()])? else { continue };
             let files = store.written_by(&identities[id.index()])?;
-            let of_suppliers =
-                |wanted| sweep.suppliers(id).iter().any(|supplier| standings[supplier.index()] == wanted);
+            let mut of_suppliers = |wanted| {
+                supply.awaited_by(id).iter().any(|&gate| {
+                    let look =
+                        || supply.gate(gate).earlier.iter().any(|supplier| standings[supplier.index()] == wanted);
+                    *gates.entry((gate, wanted)).or_insert_with(look)
+                })
+            };
             standings[id.index()] = if files.iter().any(|file| file.is_local() && !Path::new(&file.path).exists()) {
                 Standing::Missing
             } else if redo.changed == Some(false) {
@@ -115,12 +121,12 @@ pub(super) fn what_is_left(
     }
 
     // What was not downloaded has to be made again for a task that still has to read it.
-    for &id in order.iter().rev() {
-        for &supplier in sweep.suppliers(id) {
-            if standings[id.index()] != Standing::Done
-                && standings[supplier.index()] == Standing::Done
-                && keeps_output_remote(sweep, supplier)
-            {
+    let mut passed = BTreeSet::new();
+    for &id in order.iter().rev().filter(|_| sweep.keeps_files_remote()) {
+        let is_left = standings[id.index()] != Standing::Done;
+        let gates = supply.awaited_by(id).iter().filter(|&&gate| is_left && passed.insert(gate));
+        for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
+            if standings[supplier.index()] == Standing::Done && keeps_output_remote(sweep, supplier) {
                 standings[supplier.index()] = Standing::Missing;
             }
         }

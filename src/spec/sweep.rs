@@ -60,6 +60,11 @@ impl Sweep {
         self.flow.suppliers.before(id)
     }
 
+    /// The same for all tasks, by gates.
+    pub(crate) fn supply(&self) -> &Graph {
+        &self.flow.suppliers
+    }
+
     /// Whether another task writes this input, or a part of it.
     pub(crate) fn is_product(&self, task: &Task, input: &FileRef) -> bool {
         self.flow.products.contains(&input.under(&task.base))

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Finished, Lab, Login, Pool, Wire};
 
 #[derive(Debug)]
+#[allow(dead_code, reason = "only benchmarks read all of it")]
 pub struct Shared {
     /// For each sweep: all that crossed the network over the input's size, and its seconds.
     pub copies: [f64; 2],
