@@ -91,6 +91,10 @@ impl Carrier {
         self.wanted.iter().map(|(&transfer, &turn)| (transfer, turn))
     }
 
+    pub(super) fn is_wanted(&self, transfer: Transfer) -> bool {
+        self.wanted.contains_key(&transfer)
+    }
+
     fn wanted_of(&self, file: FileId) -> impl Iterator<Item = (Transfer, Turn)> {
         let from = self.wanted.range(Transfer { file, ..FIRST }..).map(|(&transfer, &turn)| (transfer, turn));
         from.take_while(move |(transfer, _)| transfer.file == file)

@@ -32,8 +32,12 @@ impl Engine {
     /// For a driver that moves files on demand, and polls no transfers: the task's inputs are on the host's disk.
     pub(crate) fn handle_supplied(&mut self, task: TaskId, host: HostId) {
         for file in Vec::from_iter(self.missing(task, host)) {
-            self.carrier.note(file, None, true);
-            self.carrier.note(file, Some(self.storage().disk(host)), true);
+            let send = Transfer { file, way: Way::Send, disk: self.storage().disk(host) };
+            if !self.carrier.is_wanted(send) {
+                self.timetable.stray();
+            }
+            self.carrier.note(file, send.source(), true);
+            self.carrier.note(file, send.target(), true);
         }
     }
 
