@@ -1,7 +1,7 @@
 //! Nothing is lost when the service, an agent or a connection goes away, or a disk fills.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
 
@@ -91,6 +91,42 @@ fn results_outlast_both_the_service_and_the_agent_and_a_sweep_outlasts_its_files
         "{:?}",
         contents(&pool.home(0))
     );
+}
+
+#[test]
+fn a_cancel_that_starts_the_service_keeps_what_is_done_and_stops_the_rest() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+    gated(&lab, &pool.compute(&["cpus='2'"]), 2, "");
+    hand_out(&lab, 2, 2);
+    signal(lab.service().unwrap(), Signal::KILL);
+    lab.write("go1", "");
+    let tasks = || processes_with(&format!("LAB={}", lab.folder.display()));
+    wait_until("the first has ended", || tasks().iter().all(|task| !task.contains("task 1")));
+    let cancelled = lab.run(&["cancel"]).exits(0);
+    assert_eq!((&cancelled["done"], &cancelled["cancelled"]), (&1.into(), &1.into()));
+    wait_until("nothing is left there", || is_quiet(&pool, 0));
+}
+
+#[test]
+fn the_ssh_agent_of_a_later_login_stands_in_for_one_that_has_gone() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+    let (config, key) = (fs::read_to_string(pool.config()).unwrap(), pool.config().with_file_name("client"));
+    let by_agent = config.replace("IdentityAgent none", "").replace("/client\n", "/client.pub\n");
+    fs::write(pool.config(), by_agent).unwrap();
+    lab.sweep(&format!("{}<tasks><task executable='true'/></tasks>", pool.compute(&[""])));
+    let with_agent = |socket: &str, arguments: &[&str]| {
+        Finished::of(lab.command(arguments).env("SSH_AUTH_SOCK", key.with_file_name(socket)).spawn().unwrap())
+    };
+    with_agent("gone", &["--json", "submit", "s.xml"]).exits(0);
+    wait_until("it is refused", || lab.printed(&["why"]).contains("denied"));
+
+    let (socket, mut agent) = (key.with_file_name("later"), Command::new("ssh-agent"));
+    let mut agent = agent.args(["-D", "-a"]).arg(&socket).stdout(Stdio::null()).spawn().unwrap();
+    let add = || Command::new("ssh-add").arg(&key).env("SSH_AUTH_SOCK", &socket).output().unwrap().status.success();
+    wait_until("it has the key", add);
+    let waited = with_agent("later", &["--json", "wait", "--timeout", "30s"]);
+    agent.kill().and_then(|()| agent.wait()).unwrap();
+    assert_eq!(counts(&waited.exits(0)), [1, 0, 0, 0]);
 }
 
 #[test]

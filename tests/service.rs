@@ -151,6 +151,38 @@ fn tasks_are_added_to_a_live_sweep_and_none_runs_twice() {
 }
 
 #[test]
+fn adding_to_a_sweep_changes_neither_what_it_gave_up_nor_its_variables() {
+    let lab = Lab::new();
+    let task = |id: &str| format!("<task id='{id}' shell='{}'><env name='S' value='${{SEED}}'/></task>", UNTIL_GO);
+    lab.sweep(&format!("<tasks>{}{}</tasks>", task("a"), task("b")));
+    lab.write("more.xml", &format!("<apst><tasks>{}</tasks></apst>", task("c")));
+    let submit = |seed, file| {
+        Finished::of(lab.command(&["--json", "submit", "--name", "s", file]).env("SEED", seed).spawn().unwrap())
+    };
+    submit("1", "s.xml").exits(0);
+    assert_eq!(lab.api("POST", "/sweeps/s/cancel?task=a", "").0, 400);
+    lab.run(&["cancel", "s", "a"]).exits(0);
+    assert!(text(&submit("2", "more.xml").exits(3)["errors"][0]["message"]).contains("${SEED}"));
+    let grown = submit("1", "more.xml").exits(0);
+    assert_eq!((&grown["total"], &grown["cancelled"]), (&3.into(), &1.into()));
+    lab.run(&["cancel"]).exits(0);
+}
+
+#[test]
+fn a_sweep_that_would_hide_a_failure_waits_and_can_be_cancelled_and_retried() {
+    let (lab, script) = (Lab::new(), format!("[ {{x}} != 1 ] && {UNTIL_GO}"));
+    let submit = |values| lab.run(&["submit", "--hosts", "3/local", "--param", values, "--shell", &script]).exits(0);
+    submit("x=1..2");
+    wait_for(&lab, "1", "failed", 1);
+    assert_eq!(submit("x=2..3")["state"], "waiting");
+    lab.run(&["cancel", "2"]).exits(0);
+    lab.write("go", "");
+    lab.run(&["wait", "1"]).exits(1);
+    lab.run(&["retry", "2"]).exits(0);
+    assert_eq!(counts(&lab.run(&["wait", "2", "--timeout", "30s"]).exits(0)), [1, 1, 0, 0]);
+}
+
+#[test]
 fn hosts_are_added_drained_and_enabled_under_a_live_sweep() {
     let lab = Lab::new();
     lab.sweep("<compute cpus='1'><host id='a'/></compute>");

@@ -42,7 +42,7 @@ struct Follower {
 }
 
 /// Follow a sweep. Events are `status` (SweepStatus), `attempt` (AttemptEvent) and `note` (Note). The last is `end`
-/// (SweepStatus), or `stopping` (Health) if the service stops first.
+/// (SweepStatus), `stopping` (Health) if the service stops first, or `failure` (Errors).
 #[utoipa::path(
     get, path = "/sweeps/{sweep}/events", params(TheSweep, Following),
     responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")),
@@ -67,8 +67,12 @@ pub(super) async fn follow(
     let mut follower = Follower { service, record, is_notable: following.notable.unwrap_or(false), cursor, events };
     tokio::spawn(async move {
         let _presence = follower.service.presence();
-        if let Err(ServiceError::Stopping) = follower.follow().await {
-            follower.send("stopping", Health { head: Head::at(now()), status: "stopping".into() }).await;
+        match follower.follow().await {
+            Ok(()) => {}
+            Err(ServiceError::Stopping) => {
+                follower.send("stopping", Health { head: Head::at(now()), status: "stopping".into() }).await;
+            }
+            Err(error) => follower.send("failure", Failure::from(error).document()).await,
         }
     });
     Ok(Sse::new(stream::poll_fn(move |context| sent.poll_recv(context).map(|event| event.map(Ok))))

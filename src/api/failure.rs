@@ -18,6 +18,10 @@ impl Failure {
         Self(status, vec![Problem::new(message)])
     }
 
+    pub(super) fn document(&self) -> Errors {
+        Errors { head: Head::at(now()), errors: self.1.iter().map(Message::from).collect() }
+    }
+
     pub(super) fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
@@ -52,7 +56,6 @@ impl From<Problem> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (self.0, Json(Errors { head: Head::at(now()), errors: self.1.iter().map(Message::from).collect() }))
-            .into_response()
+        (self.0, Json(self.document())).into_response()
     }
 }

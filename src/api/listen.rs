@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::middleware::from_fn_with_state;
-use axum::serve::Listener;
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
+use super::doors::{Private, Turnstile, note_login};
 use super::guard::{Guard, admit, attend};
 use super::{Quarters, router};
 use crate::service::{Service, ServiceError, Tenure};
@@ -26,27 +26,6 @@ pub(crate) struct Tcp {
     pub(crate) address: SocketAddr,
     /// Those that clients may call the service by, besides `localhost` and addresses.
     pub(crate) names: Vec<String>,
-}
-
-/// Lets in only this user, whatever the socket's mode was when it was made.
-struct Private(UnixListener);
-
-impl Listener for Private {
-    type Io = UnixStream;
-    type Addr = ();
-
-    async fn accept(&mut self) -> (UnixStream, ()) {
-        loop {
-            let (stream, _) = Listener::accept(&mut self.0).await;
-            if stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw()) {
-                return (stream, ());
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// Serves until it is shut down or signalled. `announce` is given the TCP address once all is ready.
@@ -76,11 +55,12 @@ pub(crate) async fn serve(
     announce(tcp.as_ref().and_then(|(listener, _)| listener.local_addr().ok()));
 
     let (routes, stopping) =
-        (router(service.clone()).layer(from_fn_with_state(service.clone(), attend)), service.stopping);
-    let local = axum::serve(Private(socket), routes.clone()).with_graceful_shutdown(stopping.clone().cancelled_owned());
+        (router(service.clone()).layer(from_fn_with_state(service.clone(), attend)), service.stopping.clone());
+    let local = axum::serve(Private(socket), routes.clone().layer(from_fn_with_state(service, note_login)))
+        .with_graceful_shutdown(stopping.clone().cancelled_owned());
     let mut servers = vec![tokio::spawn(local.into_future())];
     if let Some((listener, guard)) = tcp {
-        let remote = axum::serve(listener, routes.layer(from_fn_with_state(guard, admit)))
+        let remote = axum::serve(Turnstile::new(listener), routes.layer(from_fn_with_state(guard, admit)))
             .with_graceful_shutdown(stopping.clone().cancelled_owned());
         servers.push(tokio::spawn(remote.into_future()));
     }

@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers only translate: what they do is the service's, and what they send is in `documents`.
 
+mod doors;
 mod events;
 mod extract;
 mod failure;
@@ -21,6 +22,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
+pub(crate) use doors::SSH_AGENT_HEADER;
 pub(crate) use listen::{Tcp, serve};
 pub(crate) use quarters::Quarters;
 

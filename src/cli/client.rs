@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::monitoring::http_client;
+use reqwest::header::HeaderValue;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,8 +14,9 @@ use tokio::time::sleep;
 
 use super::output::{Refusal, Status};
 use super::state_folder;
-use crate::api::{PREFIX, Quarters};
+use crate::api::{PREFIX, Quarters, SSH_AGENT_HEADER};
 use crate::documents::{Errors, Health, Shutdown};
+use crate::service::SSH_AGENT;
 use crate::spec::Problem;
 use crate::store::private_file;
 
@@ -47,7 +49,9 @@ impl Client {
             url.path_segments_mut().into_iter().for_each(|mut segments| _ = segments.extend(path));
             url
         });
-        self.http.request(method, url.map(String::from).unwrap_or_default())
+        let agent = std::env::var(SSH_AGENT).ok().and_then(|socket| HeaderValue::try_from(socket).ok());
+        let request = self.http.request(method, url.map(String::from).unwrap_or_default());
+        agent.into_iter().fold(request, |request, socket| request.header(SSH_AGENT_HEADER, socket))
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, String)]) -> Result<T, Refusal> {

@@ -8,10 +8,11 @@ use tokio::time::sleep;
 use super::client::Client;
 use super::output::Refusal;
 use super::progress::Display;
-use crate::documents::{AttemptEvent, AttemptState, Note, SweepStatus};
+use crate::documents::{AttemptEvent, AttemptState, Errors, Note, SweepStatus};
 
 /// A service that has stopped may be making way for another.
 const TIME_TO_RESTART: Duration = Duration::from_secs(3);
+const REST: Duration = Duration::from_millis(50);
 
 /// With `passes_on`, it begins with the sweep and prints what tasks print. Says whether any of that was long.
 pub(super) async fn follow(
@@ -34,6 +35,12 @@ pub(super) async fn follow(
                 match kind {
                     "end" => return Ok(has_logs),
                     "stopping" => wait_for_another(client).await?,
+                    "failure" => {
+                        let errors = serde_json::from_str(data).into_iter().flat_map(|errors: Errors| errors.errors);
+                        return Err(Refusal::could_not_run(String::from_iter(
+                            errors.take(1).map(|error| error.message),
+                        )));
+                    }
                     "status" => {
                         serde_json::from_str(data).iter().for_each(|status: &SweepStatus| display.update(status))
                     }
@@ -47,6 +54,7 @@ pub(super) async fn follow(
                 after = id.into();
             }
         }
+        sleep(REST).await;
     }
 }
 

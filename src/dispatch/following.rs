@@ -1,7 +1,7 @@
 //! Following attempts as agents report them, and keeping their engines in step.
 
 use super::ticket::Grip;
-use super::{Dispatcher, Instruction, Phase, Stage, Standing, Ticket, Verdict};
+use super::{Dispatcher, Instruction, Phase, Stage, Standing, StationId, Ticket, Verdict};
 use crate::domain::{AttemptId, Seconds, SweepId, TaskId};
 use crate::engine::Ending;
 
@@ -59,8 +59,14 @@ impl Dispatcher {
                 self.collect(id, Verdict::Succeeded)
             }
             (_, Stage::Queued | Stage::Running) if is_connected => self.ask(id, Instruction::Stop, now),
+            // A service that has just started has yet to hear what its hosts have done.
+            (Standing::Cancelled, _) if ticket.is_sent() && self.is_expected(ticket.station) => {}
             _ => self.abandon(id, now),
         }
+    }
+
+    fn is_expected(&self, station: StationId) -> bool {
+        self.stations.get(&station).is_some_and(|station| station.link.is_none() && !station.is_unreachable)
     }
 
     /// Lets the engine know of an attempt that has begun, whether or not it asked for it. `None` if none takes it.

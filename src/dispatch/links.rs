@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::ticket::Grip;
 use super::{Dispatcher, Instruction, Link, Phase, Stage, StationId, Ticket, Urgency};
-use crate::domain::{AttemptId, Seconds};
+use crate::domain::{AttemptId, Seconds, SweepId};
 use crate::engine::Ending;
 
 /// Tasks that may be copied wait this long for their host. A laptop that wakes needs a moment to find the network.
@@ -36,6 +36,7 @@ impl Dispatcher {
     ) {
         let station = self.stations.entry(id).or_default();
         (station.link, station.last_free) = (Some(Link { works_alone }), now);
+        (station.is_unreachable, station.has_strays) = (false, false);
         self.changed.insert(id);
         for &stranger in inventory.keys() {
             if self.tickets.get(&stranger).is_none_or(|ticket| ticket.station != id) {
@@ -94,11 +95,13 @@ impl Dispatcher {
 
     /// Another try to reach it has failed. Only that makes it give up tasks, so results that can be had are never lost.
     pub(crate) fn handle_unreachable(&mut self, id: StationId, now: Seconds) {
-        let Some(station) = self.stations.get(&id) else { return };
-        let away = now - station.disconnected;
-        if away >= GRACE.min(station.lease) {
-            self.write_off(id, away >= station.lease, now);
+        let Some(station) = self.stations.get_mut(&id) else { return };
+        station.is_unreachable = station.link.is_none();
+        let (away, lease) = (now - station.disconnected, station.lease);
+        if away >= GRACE.min(lease) {
+            self.write_off(id, away >= lease, now);
         }
+        self.ids_at(id).into_iter().for_each(|attempt| self.follow_up(attempt, now));
     }
 
     /// Lets other hosts have the tasks that a disconnected station holds: all, or those that may be copied.
@@ -114,6 +117,17 @@ impl Dispatcher {
                 self.let_go(&ticket, Ending::Lost, now);
             }
         }
+    }
+
+    /// It has to be reached again, to be told of what it need no longer do.
+    pub(crate) fn has_strays(&self, id: StationId, now: Seconds) -> bool {
+        self.stations.get(&id).is_some_and(|station| station.has_strays) && self.lease_end(id) > Some(now)
+    }
+
+    /// Some of the sweep's attempts may yet come to something.
+    pub(crate) fn has_hope(&self, sweep: SweepId, now: Seconds) -> bool {
+        let is_lost = |ticket: &Ticket| self.lease_end(ticket.station).is_some_and(|end| end <= now);
+        self.tickets_of(sweep).any(|(_, ticket)| !(ticket.is_written_off() && is_lost(ticket)))
     }
 
     /// When the lease of a disconnected station ends.

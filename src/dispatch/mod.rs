@@ -99,6 +99,10 @@ struct Station {
     /// `None` while it is disconnected.
     link: Option<Link>,
     disconnected: Seconds,
+    /// A try to reach it has failed since then.
+    is_unreachable: bool,
+    /// Its agent may be at work on attempts that were closed without its hearing.
+    has_strays: bool,
     lease: Seconds,
     /// For all sweeps together.
     slots: u32,

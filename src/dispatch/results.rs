@@ -48,7 +48,17 @@ impl Dispatcher {
         let is_due =
             |ticket: &Ticket| matches!(ticket.stage, Stage::Ended(_)) && now - ticket.since > COLLECT_AGAIN_AFTER;
         let due = Vec::from_iter(active.copied().filter(|id| self.tickets.get(id).is_some_and(is_due)));
-        due.into_iter().for_each(|id| self.follow_up(id, now));
+        for id in due {
+            self.follow_up(id, now);
+            // With every host drained there is no engine to wait for.
+            if self.tickets.get(&id).is_some_and(|ticket| {
+                ticket.stage == Stage::Ended(Verdict::Succeeded)
+                    && self.engine(ticket.sweep).is_none()
+                    && self.pool(ticket.sweep).slots() == 0
+            }) {
+                self.collect(id, Verdict::Succeeded);
+            }
+        }
     }
 
     pub(super) fn conclude(&mut self, id: AttemptId, verdict: Verdict, now: Seconds) {

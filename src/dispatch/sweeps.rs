@@ -167,6 +167,11 @@ impl Dispatcher {
             .is_some_and(|tenant| tenant.standings.count(Standing::Open) == 0 && tenant.tickets.is_empty())
     }
 
+    /// Closes its tickets, whatever has become of them.
+    pub(crate) fn handle_despair(&mut self, sweep: SweepId, now: Seconds) {
+        self.ids_of(sweep).into_iter().for_each(|id| self.abandon(id, now));
+    }
+
     /// It must have no tickets.
     pub(crate) fn remove_sweep(&mut self, sweep: SweepId) -> Option<Standings> {
         self.remove_tenant(sweep).map(|tenant| tenant.standings)

@@ -154,6 +154,9 @@ impl Dispatcher {
     pub(super) fn abandon(&mut self, id: AttemptId, now: Seconds) {
         let Some(ticket) = self.unfile(id) else { return };
         self.let_go(&ticket, Ending::Lost, now);
+        if let Some(station) = self.stations.get_mut(&ticket.station) {
+            station.has_strays |= ticket.is_sent() && station.is_unreachable;
+        }
         let outcome = match self.standing(&ticket) {
             _ if !ticket.has_begun() => Outcome::Dropped,
             Standing::Open if !matches!(ticket.wish, Some(Instruction::Stop(_))) => Outcome::Lost,

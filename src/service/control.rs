@@ -156,8 +156,8 @@ impl Service {
                         ));
                     }
                     (Intent::Retry(_), None) => {
-                        (record.name, record.settings.is_attended) =
-                            (free_name(record.name, &others), record.settings.is_attended && record.end.is_none())
+                        (record.name, record.behind) = (free_name(record.name, &others), None);
+                        record.settings.is_attended &= record.end.is_none();
                     }
                     (Intent::Release, rival) => record.behind = rival.map(|rival| rival.record.id),
                     _ => {}
@@ -206,18 +206,22 @@ impl Core {
                 let is_waiting = service
                     .call(move |core| Ok(core.former(id).is_some_and(|former| former.record.behind.is_some())))
                     .await?;
-                if is_waiting && let Err(error) = service.reopen(id, || Intent::Release, None, Vec::new()).await {
-                    let reason = if let ServiceError::Input(problems) = &error {
-                        problems.first().map(|problem| Message::from(problem).message)
-                    } else {
-                        None
-                    };
-                    service.post(move |core| {
-                        _ = core.sweeps.get_mut(&id).map(|live| {
-                            live.fault = Some((reason.clone().unwrap_or(error.to_string()), reason.is_some()))
-                        })
-                    });
-                }
+                let released = if is_waiting {
+                    service.reopen(id, || Intent::Release, None, Vec::new()).await.err()
+                } else {
+                    None
+                };
+                let fault = match released {
+                    // It is released again once there is room.
+                    None | Some(ServiceError::Unstored(_)) => return Ok(()),
+                    Some(ServiceError::Input(problems)) => {
+                        (problems.first().map(|problem| Message::from(problem).message).unwrap_or_default(), true)
+                    }
+                    Some(error) => (error.to_string(), false),
+                };
+                service.post(move |core| {
+                    core.sweeps.get_mut(&id).into_iter().for_each(|live| live.fault = Some(fault.clone()))
+                });
                 Ok(())
             };
             let service = self.service.clone();

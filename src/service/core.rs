@@ -150,7 +150,10 @@ impl Core {
     fn commit(&mut self) {
         if !self.batch.is_empty() {
             let waiting = |error| format!("nothing more starts until it can be recorded: {error}");
-            self.trouble = self.service.store.commit(&mut self.batch).err().map(waiting);
+            let trouble = self.service.store.commit(&mut self.batch).err().map(waiting);
+            if std::mem::replace(&mut self.trouble, trouble).is_some() && self.trouble.is_none() {
+                self.release_waiting();
+            }
             self.changes.send_replace(());
         }
         if self.trouble.is_none() {

@@ -25,10 +25,13 @@ impl Core {
     pub(super) fn end_if_over(&mut self, id: SweepId) -> Option<()> {
         let live = self.sweeps.get(&id).filter(|live| !live.is_revising && self.trouble.is_none())?;
         let fault = match self.dispatcher.is_over(id) {
-            true => None,
+            true => live.fault.clone(),
             false => Some(self.dispatcher.standings(id).and(live.fault.clone().or_else(|| self.stranding(id)))?),
         };
-        self.dispatcher.tickets_of(id).next().is_none().then_some(())?;
+        (!self.dispatcher.has_hope(id, self.clock())).then_some(())?;
+        self.dispatcher.handle_despair(id, self.clock());
+        self.obey();
+        let live = self.sweeps.get(&id)?;
         let state = |(host, member): (usize, &Member)| {
             let problem = self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem);
             (live.edition.sweep.hosts[host].name.clone(), problem.or((!member.was_used).then(|| SILENT.into())))
@@ -59,7 +62,7 @@ impl Core {
     fn stranding(&self, id: SweepId) -> Option<(String, bool)> {
         self.sweeps.get(&id).filter(|live| live.record.settings.is_attended && !live.is_held())?;
         let engine = self.dispatcher.engine(id);
-        let is_stuck = self.dispatcher.tickets_of(id).next().is_none()
+        let is_stuck = !self.dispatcher.has_hope(id, self.clock())
             && engine.map_or_else(|| self.dispatcher.pool(id).slots() == 0, |engine| engine.is_at_rest());
         (is_stuck && !self.awaits(id, false)).then(|| (self.lack_of_hosts(id), false))
     }

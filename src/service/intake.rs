@@ -61,22 +61,25 @@ fn draft(
     let named = lives.iter().find(|live| Some(live.record.name.as_str()) == name);
     let mut source = named.map(source_of).transpose()?.unwrap_or_default();
     source.freshen();
+    if named.is_some() {
+        given.check_against(&source).map_err(ServiceError::Conflict)?;
+    }
     let mut source = given.add_to(source)?;
     if named.is_none() {
         source.borrow(pool, &given.environment);
     }
     let mut loaded = Loaded::of(runnable(source.load(&given.environment)?)?);
     let roster = Roster::of(&loaded, !lives.is_empty());
-    if let Some(dropped @ 1..) = named.map(|live| live.standings.count(Standing::Open) - roster.shared(live)) {
+    if let Some(dropped @ 1..) =
+        named.map(|live| live.standings.count(Standing::Open) - roster.shared(live, Standing::Open))
+    {
         let problem = Problem::new(format!(
             "that would drop {} that the sweep has yet to finish, as its files have changed",
             count(dropped, "task")
         ));
         return Err(ServiceError::Conflict(problem.suggest("cancel those first, or submit under another name")));
     }
-    let is_within =
-        |live: &&Former| name.is_none() && roster.shared(live) == live.standings.count(Standing::Open).max(1);
-    let former = named.or_else(|| lives.iter().find(is_within)).cloned();
+    let former = named.or_else(|| lives.iter().find(|live| name.is_none() && roster.covers(live))).cloned();
     if let Some(former) = former.as_ref().filter(|_| named.is_none()) {
         // Hosts that it no longer names may be at work on it.
         let is_dropped = |name: &String| loaded.sweep.hosts.iter().all(|host| host.name != *name);
@@ -117,7 +120,8 @@ fn draft(
             end: None,
         },
     };
-    Ok(Revision { record, source, environment: given.environment, loaded, former, intent: Intent::Run(redo) })
+    let intent = if named.is_some() { Intent::Add(redo) } else { Intent::Run(redo) };
+    Ok(Revision { record, source, environment: given.environment, loaded, former, intent })
 }
 
 fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {

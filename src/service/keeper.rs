@@ -29,7 +29,7 @@ pub(super) async fn keep(service: Service, id: StationId, session: String, mut d
     loop {
         let (host, environment) = directions.borrow_and_update().clone();
         let opened = tokio::select! {
-            opened = service.dialer.connect(&host, &session, environment) => opened,
+            opened = service.dialer.connect(&host, &session, service.login(environment)) => opened,
             () = dismissal(directions.clone()) => return,
         };
         let (began, was_reached) = (Instant::now(), opened.is_ok());

@@ -57,7 +57,17 @@ impl Service {
         let ((jobs, mut posted), (changed, changes)) = (mpsc::unbounded_channel(), watch::channel(()));
         let (dialer, intake, stopping, presences) =
             (Dialer::new(store.home()).into(), Arc::default(), Default::default(), Arc::default());
-        let service = Self { jobs, store, dialer, intake, changes, stopping, presences, discarding: Arc::default() };
+        let service = Self {
+            jobs,
+            store,
+            dialer,
+            intake,
+            changes,
+            stopping,
+            presences,
+            discarding: Arc::default(),
+            ssh_agent: Arc::default(),
+        };
         let mut core = Core::new(service.clone(), tenure, changed)?;
         core.recover()?;
         let work = async move {

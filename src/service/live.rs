@@ -153,7 +153,15 @@ impl Core {
         let live = self.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, edition))?;
         live.is_planning = false;
         let standings = self.dispatcher.standings(id).filter(|standings| standings.changes == changes)?;
-        let mut engine = made.inspect_err(|error| live.fault = Some((error.to_string(), true))).ok()?;
+        let mut engine = match made {
+            Ok(engine) => engine,
+            Err(error) => {
+                live.fault = Some((error.to_string(), true));
+                let held = self.dispatcher.tickets_of(id).map(|(_, ticket)| ticket.task).collect();
+                self.dispatcher.handle_cancel(id, held, self.clock());
+                return None;
+            }
+        };
         std::mem::take(&mut live.failures)
             .into_iter()
             .for_each(|(task, failures)| engine.handle_past_failures(task, failures));

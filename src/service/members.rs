@@ -51,6 +51,10 @@ impl Core {
             let admitted = tokio::time::timeout(LONGEST_SETUP.duration(), admitting).await;
             let admitted =
                 admitted.unwrap_or_else(|_| Err(Trouble::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
+            // A plain shell can fail to log in again while its first login lasts.
+            if matches!(admitted, Err(Trouble::Lost)) {
+                connection.close();
+            }
             service.post(move |core| {
                 let live = core.sweeps.get(&sweep).filter(|live| Arc::ptr_eq(&live.edition, &edition));
                 if live

@@ -17,6 +17,7 @@ mod keeper;
 mod lifetime;
 mod live;
 mod logbook;
+mod login;
 mod logs;
 mod members;
 pub(crate) mod monitoring;
@@ -53,6 +54,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use host_status::Metrics;
 pub(crate) use intake::no_tasks;
 pub(crate) use lifetime::Tenure;
+pub(crate) use login::SSH_AGENT;
 pub(crate) use logs::Stream;
 pub(crate) use origin::{own_environment, uploaded_folder};
 pub(crate) use roll::Roll;
@@ -84,6 +86,7 @@ pub(crate) struct Service {
     presences: Arc<watch::Sender<usize>>,
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
+    ssh_agent: Arc<watch::Sender<Option<String>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -149,7 +152,8 @@ impl Service {
             let value = job(core)?;
             core.batch.is_precious = true;
             core.settle();
-            core.check_store().map(|()| value)
+            let pending = |error| format!("that takes effect when there is room, if the service still runs; {error}");
+            core.check_store().map(|()| value).map_err(|error| ServiceError::Unstored(pending(error)))
         })
         .await
     }

@@ -98,6 +98,16 @@ impl Given {
         })
     }
 
+    /// A sweep has one value for each variable and one text for each pipe, so more tasks cannot bring others.
+    pub(super) fn check_against(&self, live: &Source) -> Result<(), Problem> {
+        let mut alone = self.add_to(Source::default())?;
+        alone.load(&self.environment).ok();
+        live.papers.contradiction(&alone.papers).map_or(Ok(()), |what| {
+            let problem = Problem::new(format!("{what} is not what it was when the sweep was submitted"));
+            Err(problem.suggest("write it into a file, or submit under another name"))
+        })
+    }
+
     pub(super) fn add_to(&self, mut source: Source) -> Result<Source, Problem> {
         source.add(self.part.clone());
         self.texts.iter().try_for_each(|(path, text)| source.papers.give(path, text)).map(|()| source)

@@ -28,7 +28,8 @@ impl Service {
             let (added, is_for_all) = (loan.clone(), only.is_none());
             let lives = service.change(move |core| {
                 if is_for_all {
-                    core.change_pool(&added.names.clone(), Some(added), &environment.into());
+                    core.change_pool(&added.names.clone(), Some(added));
+                    core.watch_pool(&environment.into());
                 }
                 Ok(core.formers())
             });
@@ -60,7 +61,10 @@ impl Service {
                     Problem::new(format!("the pool has no host `{name}`")).suggest_among(&name, pooled()),
                 ));
             }
-            core.change_pool(&[name], None, &super::own_environment().into());
+            for station in core.stations.values_mut().filter(|station| station.names.contains(&name)) {
+                (station.is_pooled, station.watched_until) = (false, super::now());
+            }
+            core.change_pool(&[name], None);
             core.retire_unwanted();
             Ok(core.host_list())
         })
@@ -120,12 +124,11 @@ impl Core {
         if known.contains(name) { Ok(stations) } else { Err(ServiceError::Unknown(unknown())) }
     }
 
-    fn change_pool(&mut self, removed: &[String], added: Option<Loan>, environment: &Arc<Environment>) {
+    fn change_pool(&mut self, removed: &[String], added: Option<Loan>) {
         self.pool.iter_mut().for_each(|loan| loan.names.retain(|name| !removed.contains(name)));
         self.pool.retain(|loan| !loan.names.is_empty());
         self.pool.extend(added);
         self.batch.pool(&self.pool);
-        self.watch_pool(environment);
     }
 
     pub(super) fn watch_pool(&mut self, environment: &Arc<Environment>) {

@@ -85,6 +85,8 @@ impl Core {
         }
         let checkpoints = store.checkpoints(id)?;
         self.sweeps.entry(id).and_modify(|live| (live.failures, live.checkpoints) = (failures, checkpoints));
+        // Its hosts may not have heard of the pause.
+        self.dispatcher.handle_pause(id, self.sweeps.get(&id).is_some_and(|live| live.is_held()), self.clock());
         Ok(())
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Former {
 
 pub(super) enum Intent {
     Run(Redo),
+    /// More tasks for a live sweep. Those that it has given up stay so.
+    Add(Redo),
     /// These tasks get another try, with the inputs as they are now.
     Retry(Vec<TaskId>),
     /// The sweep that it waited for is over.
@@ -60,18 +62,21 @@ impl Roster {
         self.0.binary_search_by_key(&identity, |(identity, _)| identity).ok().map(|found| self.0[found].1)
     }
 
-    /// How many of the other's open tasks it has.
-    pub(super) fn shared(&self, other: &Former) -> usize {
-        other
-            .standings
-            .tasks(Standing::Open)
-            .filter_map(|task| self.find(&other.loaded.identities[task.index()]))
-            .count()
+    /// How many of the other's tasks that stand so it has.
+    pub(super) fn shared(&self, other: &Former, standing: Standing) -> usize {
+        other.standings.tasks(standing).filter_map(|task| self.find(&other.loaded.identities[task.index()])).count()
+    }
+
+    /// It has all that the other has not finished, so that taking its place hides no failure.
+    pub(super) fn covers(&self, other: &Former) -> bool {
+        let unfinished = [Standing::Open, Standing::Failed, Standing::Blocked, Standing::Cancelled];
+        other.standings.count(Standing::Open) > 0
+            && unfinished.into_iter().all(|standing| self.shared(other, standing) == other.standings.count(standing))
     }
 
     /// A sweep that is at work on some of its tasks.
     pub(super) fn rival<'a>(&self, mut others: impl Iterator<Item = &'a Former>) -> Option<&'a Former> {
-        others.find(|other| other.record.behind.is_none() && self.shared(other) > 0)
+        others.find(|other| other.record.behind.is_none() && self.shared(other, Standing::Open) > 0)
     }
 }
 
@@ -96,6 +101,10 @@ impl Service {
         };
         if is_live && self.call(move |core| Ok(mark(core, true))).await?.is_none() {
             return Ok(None);
+        }
+        if !is_live && revision.former.is_some() {
+            // The folder that it had before its end may still be going.
+            drop(self.discarding.write().await);
         }
         let store = self.store.clone();
         let opened = match blocking(move || revision.prepare(&store)).await {
@@ -162,7 +171,7 @@ impl Revision {
             _ if self.record.behind.is_some() => {
                 return Ok((sweep.workload.tasks().map(|_| Standing::Open).collect(), Vec::new()));
             }
-            Intent::Run(redo) => redo,
+            Intent::Run(redo) | Intent::Add(redo) => redo,
             Intent::Retry(_) => Redo { changed: Some(false), ..usual },
             Intent::Release => usual,
         };
@@ -177,7 +186,8 @@ impl Revision {
         {
             let stays = match (before.of(old), standings.of(new), &self.intent) {
                 (Standing::Done, Standing::Reused, _) => true,
-                (_, _, Intent::Run(_)) => false,
+                (_, _, Intent::Run(_) | Intent::Add(Redo { everything: true, .. })) => false,
+                (Standing::Postponed, _, Intent::Add(_)) => false,
                 (_, _, Intent::Retry(chosen)) if chosen.binary_search(&old).is_ok() => false,
                 (was, now, _) => {
                     now == Standing::Open && matches!(was, Standing::Failed | Standing::Cancelled | Standing::Postponed)
@@ -211,8 +221,8 @@ impl Core {
         // If this is cut short, a later sweep must not go back to results that the user has given up.
         self.batch.forget(given_up);
         if let Some((live, present)) = self.sweeps.get(&id).zip(self.dispatcher.standings(id)) {
-            let SweepRecord { is_paused, is_in_doubt, promise, .. } = live.record;
-            record = SweepRecord { is_paused, is_in_doubt, promise, ..record };
+            let SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record;
+            record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
             let moved = renumber.iter().enumerate().filter_map(|(old, &new)| Some((TaskId::new(old), new?)));
             let since =
                 moved.filter(|&(old, _)| present.of(old) != before.of(old) && present.of(old) != Standing::Blocked);
@@ -226,6 +236,8 @@ impl Core {
         self.batch.standings(id, standings.encode());
         self.recalled.take_if(|(recalled, _)| *recalled == id);
         self.take_up(record, edition, standings, Some(&renumber));
+        // The sweep that it is to wait for may have ended meanwhile.
+        self.release_waiting();
         self.status(id)
     }
 }

@@ -31,6 +31,17 @@ impl Roll {
         })
     }
 
+    fn find_all(&self, names: &[String]) -> Result<BTreeSet<TaskId>, ServiceError> {
+        let (mut missing, mut tasks) = (BTreeSet::from_iter(names), self.sweep.workload.tasks());
+        let mut found = BTreeSet::new();
+        while missing.len() > 1
+            && let Some(task) = tasks.next()
+        {
+            found.extend(missing.take(&self.sweep.name(task)).map(|_| task));
+        }
+        missing.into_iter().map(|name| self.find(name)).chain(found.into_iter().map(Ok)).collect()
+    }
+
     /// Sorted.
     pub(crate) fn select(&self, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
         let mut wanted: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -39,7 +50,7 @@ impl Roll {
             let (name, value) = condition.split_once('=').ok_or_else(malformed)?;
             wanted.entry(name).or_default().push(value);
         }
-        let named = selection.tasks.iter().map(|name| self.find(name)).collect::<Result<BTreeSet<_>, _>>()?;
+        let named = self.find_all(&selection.tasks)?;
         let mut tasks =
             if named.is_empty() { Vec::from_iter(self.sweep.workload.tasks()) } else { Vec::from_iter(named) };
         if wanted.is_empty() && selection.groups.is_empty() {

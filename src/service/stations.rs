@@ -56,6 +56,10 @@ impl Station {
         self.directions.borrow().0.clone()
     }
 
+    pub(super) fn environment(&self) -> Arc<Environment> {
+        self.directions.borrow().1.clone()
+    }
+
     /// Tries again at once, if it is not connected.
     pub(super) fn hail(&mut self) {
         if self.link.is_none() && !self.directions.is_closed() {
@@ -131,13 +135,13 @@ impl Core {
     }
 
     pub(super) fn retire_unwanted(&mut self) {
-        let is_unwanted = |station: &Station| {
+        let is_unwanted = |(id, station): &(&StationId, &Station)| {
             station.users.is_empty()
                 && !station.is_pooled
+                && !self.dispatcher.has_strays(**id, self.clock())
                 && (station.watched_until <= now() || !station.was_up || self.is_drained(station))
         };
-        let unwanted =
-            Vec::from_iter(self.stations.iter().filter(|(_, station)| is_unwanted(station)).map(|(&id, _)| id));
+        let unwanted = Vec::from_iter(self.stations.iter().filter(is_unwanted).map(|(&id, _)| id));
         unwanted.into_iter().for_each(|id| self.retire(id));
     }
 

@@ -123,9 +123,12 @@ pub(crate) fn zone_named(name: Option<&str>) -> TimeZone {
     named.or_else(|| TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok()).unwrap_or(TimeZone::UTC)
 }
 
+fn is_stream(path: &Path) -> bool {
+    path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
 fn is_lasting(path: &Path) -> bool {
-    let is_stream = path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    !is_stream && path.is_file()
+    !is_stream(path) && path.is_file()
 }
 
 impl Loan {
@@ -141,6 +144,17 @@ impl Papers {
     pub(crate) fn give(&mut self, path: &str, text: &str) -> Result<(), Problem> {
         let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
         text::decode(text.as_bytes(), &name).map(|text| _ = self.texts.insert(path.into(), text))
+    }
+
+    /// A variable or a pipe for which the other has another answer.
+    pub(crate) fn contradiction(&self, other: &Self) -> Option<String> {
+        let differing = |own: &Environment, others: &Environment| {
+            let differs = |(name, value): &(&String, &String)| others.get(*name).is_some_and(|other| other != *value);
+            Vec::from_iter(own.iter().filter(differs).map(|(name, _)| name.clone()))
+        };
+        let variable = differing(&self.variables, &other.variables).into_iter().find(|name| name != "TZ");
+        let pipe = || differing(&self.texts, &other.texts).into_iter().find(|path| is_stream(Path::new(path)));
+        variable.map(|name| format!("${{{name}}}")).or_else(pipe)
     }
 
     pub(super) fn text(&mut self, path: &Path, name: &str) -> Result<String, Problem> {

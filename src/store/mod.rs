@@ -149,7 +149,7 @@ impl Store {
             db.pragma_update(None, "journal_mode", if is_shared { "delete" } else { "wal" })?;
             db.pragma_update(None, "foreign_keys", true)?;
             // A sweep's environment is erased when it is done.
-            db.pragma_update(None, "secure_delete", "fast")?;
+            db.pragma_update(None, "secure_delete", "on")?;
             db.pragma_update(None, "synchronous", "normal")
         })?;
         if due.is_empty() {
