@@ -2,6 +2,7 @@
 
 mod backtest;
 mod examples;
+mod init;
 mod layers;
 mod learning;
 mod local;
@@ -10,9 +11,11 @@ mod planning;
 mod predicting;
 mod processes;
 mod rerun;
+mod results;
 mod simulating;
 mod ssh;
 mod support;
+mod terminal;
 
 use std::fs;
 

@@ -10,6 +10,7 @@ mod listen;
 mod metrics;
 mod predictions;
 mod quarters;
+mod results;
 mod sweeps;
 mod system;
 mod tasks;
@@ -38,7 +39,7 @@ pub(crate) const PREFIX: &str = "/api/v1";
         system::health, system::specification, system::shutdown, system::clean, metrics::metrics,
         sweeps::list, sweeps::submit, sweeps::status, sweeps::forget, sweeps::summary, sweeps::pause, sweeps::resume,
         sweeps::cancel, sweeps::retry, sweeps::remove_logs, events::follow,
-        tasks::page, tasks::task, tasks::log, tasks::why,
+        tasks::page, tasks::task, tasks::log, tasks::why, results::page,
         predictions::check, predictions::forecast, predictions::plan, predictions::live_forecast, predictions::live_plan,
         hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
         folders::upload, folders::download, folders::list, folders::remove,
@@ -95,6 +96,7 @@ fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/retry", post(sweeps::retry))
         .route("/sweeps/{sweep}/logs", delete(sweeps::remove_logs))
         .route("/sweeps/{sweep}/why", get(tasks::why))
+        .route("/sweeps/{sweep}/results", get(results::page))
         .route("/sweeps/{sweep}/tasks", get(tasks::page))
         .route("/sweeps/{sweep}/tasks/{task}", get(tasks::task))
         .route("/sweeps/{sweep}/tasks/{task}/log", get(tasks::log))

@@ -15,15 +15,9 @@ use crate::schedule::{POLICIES, Policy};
 use crate::service::Strategy;
 use crate::spec::{CommandLine, deadline};
 
-const EXAMPLES: &str = "\
-Examples:
-  gleaner run --param x=1..9 -- echo {x}
-  gleaner run --hosts ws1,ws2 --param x=1..9 --input model/ --output out/{x}.csv -- ./sim {x}
-  gleaner forecast sweep.xml hosts.xml --deadline 'fri 17:00'";
-
 /// Runs parameter sweeps on the spare cycles of shared machines, and says when they will finish.
 #[derive(Parser)]
-#[command(name = "gleaner", version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "gleaner", version, max_term_width = 110)]
 pub(super) struct Cli {
     /// Print one JSON document on stdout, and everything else on stderr
     #[arg(long, global = true)]
@@ -35,7 +29,6 @@ pub(super) struct Cli {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Measure, forecast, plan, run and fetch. Run again, it does only what is left
-    #[command(after_help = EXAMPLES)]
     Run {
         /// Leave the sweep running in the service, as `submit` does
         #[arg(long)]
@@ -68,6 +61,8 @@ pub(super) enum Command {
     Wait(super::run::Wait),
     /// Print what tasks have printed
     Logs(super::logs::Arguments),
+    /// Give a row for each task: its parameters, how it ran, and values from its output
+    Results(super::results::Arguments),
     /// Say why a sweep or a task is where it is
     Why(Target),
     /// Start no more of a sweep's tasks
@@ -107,6 +102,15 @@ pub(super) enum Command {
     Serve(super::serve::Arguments),
     /// Stop the service. Hosts go on with what they hold
     Shutdown,
+    /// Write a commented sweep to begin from, with your ssh aliases as hosts to choose among
+    Init(super::init::Arguments),
+    /// Print a script that completes gleaner's commands and flags in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
     #[command(subcommand, hide = true)]
     Agent(AgentCommand),
 }

@@ -75,7 +75,7 @@ async fn show(
     Ok(())
 }
 
-async fn wait_for_another(client: &Client) -> Result<(), Refusal> {
+pub(super) async fn wait_for_another(client: &Client) -> Result<(), Refusal> {
     sleep(TIME_TO_RESTART).await;
     let stopped =
         "the service was shut down; hosts go on with what they hold, and `gleaner wait` takes the sweep up again";

@@ -4,28 +4,34 @@ mod args;
 mod backtest;
 mod chart;
 mod client;
+mod examples;
 mod follow;
 mod history;
 mod hosts;
+mod init;
 mod logs;
+mod manual;
 mod output;
 mod pool;
 mod predict;
 mod progress;
+mod results;
 mod run;
 mod serve;
 mod simulate;
+mod ssh_config;
 mod status;
 mod steer;
 mod study;
 mod values;
+mod watch;
 
 use std::env;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use crate::documents::Origin;
 use crate::service::own_environment;
@@ -36,29 +42,30 @@ use args::{AgentCommand, Cli, Command, HostCommand, Input};
 use output::{Output, Refusal, Status};
 
 pub(crate) fn main() -> ExitCode {
-    let (output, result) = match Cli::try_parse() {
-        Ok(cli) => {
-            let output = Output { is_json: cli.json };
-            (output, dispatch(cli.command, output))
-        }
-        Err(error) => {
-            let is_json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
-            if !is_json || !error.use_stderr() {
-                error.exit();
+    let (output, result) =
+        match examples::grammar().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+            Ok(cli) => {
+                let output = Output { is_json: cli.json };
+                (output, dispatch(cli.command, output))
             }
-            let message = error.to_string();
-            let message = message
-                .split("\n  [subcommands")
-                .next()
-                .unwrap_or_default()
-                .split("\n\nUsage")
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches("error: ")
-                .trim();
-            (Output { is_json }, Err(Refusal::bad_input([Problem::new(message)])))
-        }
-    };
+            Err(error) => {
+                let is_json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+                if !is_json || !error.use_stderr() {
+                    error.exit();
+                }
+                let message = error.to_string();
+                let message = message
+                    .split("\n  [subcommands")
+                    .next()
+                    .unwrap_or_default()
+                    .split("\n\nUsage")
+                    .next()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ")
+                    .trim();
+                (Output { is_json }, Err(Refusal::bad_input([Problem::new(message)])))
+            }
+        };
     ExitCode::from(result.unwrap_or_else(|refusal| output.refuse(&refusal)) as u8)
 }
 
@@ -72,12 +79,16 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Status(arguments) => block_on(status::status(arguments, output)),
         Command::Why(target) => block_on(status::why(target, output)),
         Command::Logs(arguments) => block_on(logs::logs(arguments, output)),
+        Command::Results(arguments) => block_on(results::results(arguments, output)),
         Command::Pause { sweep, now } => block_on(steer::pause(sweep, "pause", now, output)),
         Command::Resume { sweep } => block_on(steer::pause(sweep, "resume", false, output)),
         Command::Cancel(target) => block_on(steer::cancel(target, output)),
         Command::Retry(target) => block_on(steer::retry(target, output)),
         Command::Serve(arguments) => serve::serve(arguments, output),
         Command::Shutdown => block_on(serve::shutdown(output)),
+        Command::Init(arguments) => init::init(arguments, output),
+        Command::Completions { shell } => manual::completions(shell, output),
+        Command::Man => manual::man(output),
         Command::Forecast(arguments) => block_on(predict::forecast(arguments, output)),
         Command::Plan { svg, pilot, predict } => block_on(predict::plan(predict, svg, pilot, output)),
         Command::Simulate(arguments) => block_on(simulate::run(arguments, output)),

@@ -1,7 +1,7 @@
 //! Standard output, standard error and the exit status.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 
 use serde::Serialize;
 use serde_json::json;
@@ -58,22 +58,20 @@ impl Output {
         text: impl FnOnce() -> String,
         json: impl FnOnce() -> J,
     ) -> Result<(), Refusal> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        let written = match self.is_json {
-            true => serde_json::to_writer(&mut out, &json()).map_err(io::Error::from).and_then(|()| writeln!(out)),
-            false => out.write_all(text().as_bytes()),
-        };
-        match written.and_then(|()| out.flush()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(Refusal::could_not_run(format!("cannot write the result: {error}")))
-            }
-            _ => Ok(()),
-        }
+        to_stdout(&self.render(text, json)?).map(drop)
+    }
+
+    pub(super) fn render<J: Serialize>(
+        self,
+        text: impl FnOnce() -> String,
+        json: impl FnOnce() -> J,
+    ) -> Result<String, Refusal> {
+        if self.is_json { Ok(serde_json::to_string(&json()).map_err(cannot_write)? + "\n") } else { Ok(text()) }
     }
 
     /// For a result that is in that form already.
     pub(super) fn print(self, result: String) -> Result<Status, Refusal> {
-        Self { is_json: false }.show(|| result, || ()).map(|()| Status::Done)
+        to_stdout(&result).map(|_| Status::Done)
     }
 
     pub(super) fn refuse(self, refusal: &Refusal) -> Status {
@@ -91,6 +89,19 @@ impl Output {
 
 pub(super) fn warn<'a>(warnings: impl Iterator<Item = &'a Problem>) {
     warnings.for_each(|warning| to_stderr(&problems::text(warning, "warning")));
+}
+
+/// Says whether anybody is still reading.
+pub(super) fn to_stdout(text: &str) -> Result<bool, Refusal> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).map_err(cannot_write),
+    }
+}
+
+fn cannot_write(error: impl Display) -> Refusal {
+    Refusal::could_not_run(format!("cannot write the result: {error}"))
 }
 
 /// A closed terminal or pipe is no reason to stop a sweep, so this ignores failure.

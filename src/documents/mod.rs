@@ -5,6 +5,7 @@
 pub(crate) mod basis;
 mod hosts;
 mod requests;
+mod results;
 mod sweeps;
 mod tasks;
 
@@ -13,6 +14,7 @@ use utoipa::ToSchema;
 
 pub(crate) use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus};
 pub(crate) use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
+pub(crate) use results::{ResultPage, TaskResult, Values};
 pub(crate) use sweeps::{
     Accepted, Counts, Note, Outlook, Quantiles, Summary, SweepHost, SweepList, SweepState, SweepStatus, Trouble,
 };

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use super::csv::cell;
 use super::text::table;
-use super::{document, printable, problems};
+use super::{document, problems};
 use crate::domain::{History, Moment, Seconds};
 use crate::service::monitoring::{Harvest, Intake};
-use crate::spec::FORMULA_MARKS;
 
 pub(crate) fn imported(harvest: &Harvest, zone: &TimeZone) -> String {
     if harvest.intakes.is_empty() {
@@ -60,12 +60,6 @@ pub(crate) fn csv(hosts: &[(String, History)]) -> String {
         }));
     }
     text
-}
-
-fn cell(name: &str) -> String {
-    let name = printable(name);
-    let name = if name.starts_with(FORMULA_MARKS) { format!("'{name}") } else { name };
-    if name.contains([',', ';', '"', '\n', '\t']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
 }
 
 pub(crate) fn json(hosts: &[(String, History)], at: Moment) -> Value {

@@ -2,6 +2,8 @@
 
 pub(crate) mod backtest;
 pub(crate) mod check;
+mod colour;
+mod csv;
 pub(crate) mod forecast;
 mod gantt;
 pub(crate) mod history;
@@ -10,8 +12,10 @@ pub(crate) mod plan;
 pub(crate) mod prediction;
 pub(crate) mod problems;
 pub(crate) mod promises;
+pub(crate) mod results;
 pub(crate) mod run;
 pub(crate) mod simulate;
+pub(crate) mod starter;
 mod svg;
 pub(crate) mod sweeps;
 mod text;

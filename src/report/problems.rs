@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::printable;
+use super::{colour, printable};
 use crate::documents::Message;
 use crate::spec::Problem;
 
-/// In the form that editors can jump from.
+/// For standard error, in the form that editors can jump from.
 pub(crate) fn text(problem: &Problem, severity: &str) -> String {
     let place = problem.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
     let suggestion =
         problem.suggestion.as_ref().map(|suggestion| format!("  help: {suggestion}\n")).unwrap_or_default();
-    printable(&format!("{place}{severity}: {}\n{suggestion}", problem.message))
+    printable(&place) + &colour::severity(severity) + &printable(&format!(": {}\n{suggestion}", problem.message))
 }
 
 pub(crate) fn json(problem: &Problem) -> Value {

@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 
 use super::forecast::deadline_line;
-use super::text::{percent, table};
-use super::{Clock, printable};
+use super::text::{percent, table, table_of_states};
+use super::{Clock, colour, printable};
 use crate::documents::{HostStatus, SweepList, SweepState, SweepStatus, TaskStatus, basis};
 use crate::domain::{Moment, Probability, Seconds};
 
@@ -48,11 +48,9 @@ pub(crate) fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
         || format!("submitted {}", at(*submitted)),
         |ended| format!("ended {}, after {}", at(ended), Seconds(ended - submitted)),
     );
-    printable(&format!(
-        "{name} (number {}, {when}) is {state}{}\n{counts}\n",
-        status.number,
-        reason.iter().map(|reason| format!(": {reason}")).collect::<String>()
-    ))
+    let (state, reason) = (colour::state(&state.to_string()), reason.iter().map(|reason| format!(": {reason}")));
+    let (name, reason) = (printable(name), printable(&reason.collect::<String>()));
+    format!("{name} (number {}, {when}) is {state}{reason}\n{counts}\n", status.number)
 }
 
 pub(crate) fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
@@ -69,9 +67,12 @@ pub(crate) fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
             .chain([host.done.to_string(), host.problem.clone().unwrap_or_default()])
             .collect()
     });
-    let header: &[&str] = if is_live { &["host", "state", "running", "done", ""] } else { &["host", "done", ""] };
-    let parts =
-        [headline(status, zone), forecast, if status.hosts.is_empty() { String::new() } else { table(header, rows) }];
+    let hosts = match is_live {
+        _ if status.hosts.is_empty() => String::new(),
+        true => table_of_states(&["host", "state", "running", "done", ""], 1, rows),
+        false => table(&["host", "done", ""], rows),
+    };
+    let parts = [headline(status, zone), forecast, hosts];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }
 
@@ -97,7 +98,7 @@ pub(crate) fn list(list: &SweepList, zone: &TimeZone) -> String {
     if list.sweeps.is_empty() {
         "There is no sweep yet.\n".into()
     } else {
-        table(&["", "sweep", "state", "done", "running", "failed", "end"], rows)
+        table_of_states(&["", "sweep", "state", "done", "running", "failed", "end"], 2, rows)
     }
 }
 
@@ -121,7 +122,7 @@ pub(crate) fn tasks(tasks: &[TaskStatus]) -> String {
     if tasks.is_empty() {
         "No task matches.\n".into()
     } else {
-        table(&["task", "state", "attempts", "host", "time", ""], rows)
+        table_of_states(&["task", "state", "attempts", "host", "time", ""], 1, rows)
     }
 }
 
@@ -141,5 +142,5 @@ pub(crate) fn hosts(hosts: &[HostStatus]) -> String {
             host.problem.clone().unwrap_or_default(),
         ]
     });
-    table(&["host", "state", "running", "queued", "owners", "used by", ""], rows)
+    table_of_states(&["host", "state", "running", "queued", "owners", "used by", ""], 1, rows)
 }

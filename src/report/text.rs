@@ -4,7 +4,11 @@ use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::colour;
 use crate::domain::{Moment, Seconds};
+
+/// Between the columns of a table.
+const GAP: u16 = 2;
 
 /// Turns times after `now` into what a wall clock will say.
 #[derive(Clone)]
@@ -32,6 +36,9 @@ impl Clock {
 
 /// Names and messages come from users' files and from hosts, and must not drive the terminal.
 pub(crate) fn printable(text: &str) -> String {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
     let letters = text.chars().map(|letter| match letter {
         '\n' | '\t' => letter.to_string(),
         _ if letter.is_control() => letter.escape_default().to_string(),
@@ -41,11 +48,27 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    laid_out(header, rows).trim_fmt() + "\n"
+}
+
+/// For standard output, with the states in that column coloured.
+pub(super) fn table_of_states(header: &[&str], column: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    if !console::colors_enabled() {
+        return table(header, rows);
+    }
+    // The colours go in afterwards, as they would count towards the widths.
+    let table = laid_out(header, rows);
+    let widths = table.column_max_content_widths().into_iter().take(column);
+    let indent = widths.map(|width| usize::from(width.max(1)) + usize::from(GAP)).sum();
+    table.trim_fmt().lines().map(|line| colour::state_at(line, indent) + "\n").collect()
+}
+
+fn laid_out(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Table {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header.to_vec());
+    table.load_style(presets::NOTHING).set_header(header.iter().map(|name| printable(name)));
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt() + "\n"
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, GAP)));
+    table
 }
 
 pub(super) fn percent(share: f64) -> String {

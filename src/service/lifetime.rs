@@ -57,7 +57,8 @@ impl Service {
         let ((jobs, mut posted), (changed, changes)) = (mpsc::unbounded_channel(), watch::channel(()));
         let (dialer, intake, stopping, presences) =
             (Dialer::new(store.home()).into(), Arc::default(), Default::default(), Arc::default());
-        let service = Self { jobs, store, dialer, intake, changes, stopping, presences, discarding: Arc::default() };
+        let (discarding, listing) = Default::default();
+        let service = Self { jobs, store, dialer, intake, changes, stopping, presences, discarding, listing };
         let mut core = Core::new(service.clone(), tenure, changed)?;
         core.recover()?;
         let work = async move {

@@ -15,6 +15,7 @@ mod inputs;
 mod intake;
 mod keeper;
 mod lifetime;
+mod listing;
 mod live;
 mod logbook;
 mod logs;
@@ -29,6 +30,7 @@ mod pool;
 mod profiles;
 mod publish;
 mod recovery;
+mod results;
 mod reuse;
 mod revision;
 mod roll;
@@ -41,6 +43,7 @@ mod strategy;
 mod study;
 mod summary;
 mod survey;
+mod values;
 mod why;
 
 use std::io;
@@ -55,6 +58,7 @@ pub(crate) use intake::no_tasks;
 pub(crate) use lifetime::Tenure;
 pub(crate) use logs::Stream;
 pub(crate) use origin::{own_environment, uploaded_folder};
+pub(crate) use results::Wanted;
 pub(crate) use roll::Roll;
 pub(crate) use strategy::Strategy;
 pub(crate) use study::{Scheme, Study, needs_visit, read, visit_undescribed};
@@ -84,6 +88,7 @@ pub(crate) struct Service {
     presences: Arc<watch::Sender<usize>>,
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
+    listing: listing::LatestListing,
 }
 
 #[derive(Debug, thiserror::Error)]

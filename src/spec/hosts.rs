@@ -139,7 +139,7 @@ fn ssh(scope: &Scope, base: &Path, reader: &mut Reader) -> Option<Ssh> {
     Some(Ssh { server: reader.required(scope[0], "server", ssh_word)?, account, port, config })
 }
 
-fn ssh_word(text: &str) -> Result<String, Problem> {
+pub(crate) fn ssh_word(text: &str) -> Result<String, Problem> {
     let word = quantity::name(text.trim())?;
     if word.starts_with('-') || word.contains("@-") {
         Err(Problem::new(format!("ssh would read `{word}` as an option")).suggest("put options in an ssh config file"))

@@ -37,12 +37,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use command_line::CommandLine;
+pub(crate) use hosts::ssh_word;
 pub(crate) use problem::{Place, Problem, Problems};
 pub(crate) use program::Program;
 pub(crate) use recordings::load_recordings;
 pub(crate) use source::{Environment, Loan, Part, Source, zone_named};
 pub(crate) use sweep::Sweep;
-pub(crate) use text::decode as decode_text;
+pub(crate) use text::{decode as decode_text, read as read_text};
 pub(crate) use trace::FORMULA_MARKS;
 
 use crate::domain::{Host, normalize};

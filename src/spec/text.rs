@@ -12,7 +12,7 @@ use crate::domain::Bytes;
 const LARGEST_FILE: Bytes = Bytes(512 << 20);
 
 /// The file's text with `\n` line ends. `name` is what messages call it.
-pub(super) fn read(path: &Path, name: &str) -> Result<String, Problem> {
+pub(crate) fn read(path: &Path, name: &str) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(LARGEST_FILE.0 + 1).read_to_end(&mut bytes))

@@ -7,6 +7,7 @@ mod history;
 mod hosts;
 mod pool;
 mod results;
+mod runs;
 mod sweeps;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -24,6 +25,7 @@ pub(crate) use costs::Promise;
 pub(crate) use history::Imported;
 pub(crate) use hosts::{HostKey, KnownHost};
 pub(crate) use results::{Digest, Finished, Stamp};
+pub(crate) use runs::Run;
 pub(crate) use sweeps::{Description, Settings, SweepEnd, SweepRecord};
 
 /// "GLNR", so that another program's database is never taken for ours.

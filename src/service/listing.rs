@@ -1,0 +1,37 @@
+//! What takes a pass over a whole sweep, remembered from one page of results to the next.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use super::reuse::identities;
+use super::{Roll, ServiceError};
+use crate::documents::Selection;
+use crate::domain::TaskId;
+use crate::spec::Sweep;
+use crate::store::Digest;
+
+pub(super) struct Listing {
+    sweep: Weak<Sweep>,
+    selection: Selection,
+    pub(super) tasks: Vec<TaskId>,
+    identities: OnceLock<Vec<Digest>>,
+}
+
+impl Listing {
+    pub(super) fn identity(&self, roll: &Roll, task: TaskId) -> Digest {
+        self.identities.get_or_init(|| identities(&roll.sweep))[task.index()]
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct LatestListing(Arc<Mutex<Option<Arc<Listing>>>>);
+
+impl LatestListing {
+    pub(super) fn of(&self, roll: &Roll, selection: Selection) -> Result<Arc<Listing>, ServiceError> {
+        let (mut latest, sweep) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Arc::downgrade(&roll.sweep));
+        if let Some(same) = latest.as_ref().filter(|known| known.sweep.ptr_eq(&sweep) && known.selection == selection) {
+            return Ok(same.clone());
+        }
+        let listing = Listing { sweep, tasks: roll.select(&selection)?, selection, identities: OnceLock::new() };
+        Ok(latest.insert(listing.into()).clone())
+    }
+}
