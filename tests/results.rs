@@ -93,6 +93,9 @@ fn a_value_that_is_missing_is_explained() {
     assert!(text(&done.exits(0)["warnings"][1]["message"]).contains("of its standard output is kept"));
     assert_eq!(lab.run(&["results", "--value", "accuracy"]).exits(0)["warnings"], json!([]));
     lab.run(&["results", "--csv"]).exits(2);
+
+    lab.run(&["run", "--", "echo", r#"{"loss": 1,}"#]).exits(0);
+    assert!(lab.run(&["results", "--value", "loss"]).stderr.contains("its JSON is not valid"));
 }
 
 #[test]

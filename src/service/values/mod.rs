@@ -119,10 +119,12 @@ impl Reading {
                     after
                 }
                 other => {
-                    let sound_lines = other.and_then(Result::err).map_or(0, |error| error.line().saturating_sub(1));
-                    if sound_lines > 0 {
-                        (is_broken, self.unread) = (true, Some("some of its JSON is not valid".into()));
+                    let error = other.and_then(Result::err);
+                    if error.is_some() && from_brace[1..].trim_start().starts_with('"') {
+                        self.unread = Some("some of its JSON is not valid".into());
                     }
+                    let sound_lines = error.map_or(0, |error| error.line().saturating_sub(1));
+                    is_broken |= sound_lines > 0;
                     if !is_fragment {
                         self.values.extend(pairs::read(rest.lines().next().unwrap_or_default()));
                     }
