@@ -15,6 +15,7 @@ mod inputs;
 mod intake;
 mod keeper;
 mod lifetime;
+mod listing;
 mod live;
 mod logbook;
 mod login;
@@ -30,6 +31,7 @@ mod pool;
 mod profiles;
 mod publish;
 mod recovery;
+mod results;
 mod reuse;
 mod revision;
 mod roll;
@@ -42,6 +44,7 @@ mod strategy;
 mod study;
 mod summary;
 mod survey;
+mod values;
 mod why;
 
 use std::io;
@@ -57,6 +60,7 @@ pub(crate) use lifetime::Tenure;
 pub(crate) use login::SSH_AGENT;
 pub(crate) use logs::Stream;
 pub(crate) use origin::{own_environment, uploaded_folder};
+pub(crate) use results::Wanted;
 pub(crate) use roll::Roll;
 pub(crate) use strategy::Strategy;
 pub(crate) use study::{Scheme, Study, needs_visit, read, visit_undescribed};
@@ -87,6 +91,7 @@ pub(crate) struct Service {
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
     ssh_agent: Arc<watch::Sender<Option<String>>>,
+    listing: listing::LatestListing,
 }
 
 #[derive(Debug, thiserror::Error)]
