@@ -104,7 +104,7 @@ fn a_cancel_that_starts_the_service_keeps_what_is_done_and_stops_the_rest() {
     wait_until("the first has ended", || tasks().iter().all(|task| !task.contains("task 1")));
     let cancelled = lab.run(&["cancel"]).exits(0);
     assert_eq!((&cancelled["done"], &cancelled["cancelled"]), (&1.into(), &1.into()));
-    wait_until("nothing is left there", || is_quiet(&pool, 0));
+    assert!(tasks().iter().all(|task| !task.contains("task 2")), "{:?}", tasks());
 }
 
 #[test]
