@@ -18,8 +18,10 @@ mod intermediates;
 mod keeper;
 mod lifetime;
 mod links;
+mod listing;
 mod live;
 mod logbook;
+mod login;
 mod logs;
 mod members;
 pub(crate) mod monitoring;
@@ -33,6 +35,7 @@ mod profiles;
 mod publish;
 mod recovery;
 mod relay;
+mod results;
 mod reuse;
 mod revision;
 mod roll;
@@ -45,6 +48,7 @@ mod strategy;
 mod study;
 mod summary;
 mod survey;
+mod values;
 mod why;
 
 use std::io;
@@ -57,8 +61,10 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use host_status::Metrics;
 pub(crate) use intake::no_tasks;
 pub(crate) use lifetime::Tenure;
+pub(crate) use login::SSH_AGENT;
 pub(crate) use logs::Stream;
 pub(crate) use origin::{own_environment, uploaded_folder};
+pub(crate) use results::Wanted;
 pub(crate) use roll::Roll;
 pub(crate) use strategy::Strategy;
 pub(crate) use study::{Scheme, Study, needs_visit, read, visit_undescribed};
@@ -89,6 +95,8 @@ pub(crate) struct Service {
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
     turns: Arc<cargo::Turns>,
+    ssh_agent: Arc<watch::Sender<Option<String>>>,
+    listing: listing::LatestListing,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -154,7 +162,8 @@ impl Service {
             let value = job(core)?;
             core.batch.is_precious = true;
             core.settle();
-            core.check_store().map(|()| value)
+            let pending = |error| format!("that takes effect when there is room, if the service still runs; {error}");
+            core.check_store().map(|()| value).map_err(|error| ServiceError::Unstored(pending(error)))
         })
         .await
     }

@@ -8,6 +8,7 @@ mod history;
 mod hosts;
 mod pool;
 mod results;
+mod runs;
 mod sweeps;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -25,6 +26,7 @@ pub(crate) use costs::Promise;
 pub(crate) use history::Imported;
 pub(crate) use hosts::{HostKey, KnownHost};
 pub(crate) use results::{Digest, Finished, Stamp};
+pub(crate) use runs::Run;
 pub(crate) use sweeps::{Description, Settings, SweepEnd, SweepRecord};
 
 /// "GLNR", so that another program's database is never taken for ours.
@@ -150,7 +152,7 @@ impl Store {
             db.pragma_update(None, "journal_mode", if is_shared { "delete" } else { "wal" })?;
             db.pragma_update(None, "foreign_keys", true)?;
             // A sweep's environment is erased when it is done.
-            db.pragma_update(None, "secure_delete", "fast")?;
+            db.pragma_update(None, "secure_delete", "on")?;
             db.pragma_update(None, "synchronous", "normal")
         })?;
         if due.is_empty() {
