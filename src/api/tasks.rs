@@ -57,7 +57,7 @@ pub(super) async fn page(
         |name: String| name.parse().map_err(|_| Failure::bad_request(format!("`{name}` is not a state of a task")));
     let states: Vec<TaskState> = values_of(&pairs, "state").into_iter().map(state).collect::<Result<_, _>>()?;
     let ((offset, limit), roll) = (paging.bounds()?, service.roll(sweep).await?);
-    Ok(Json(blocking(move || roll.page(&selected.selection(), &states, offset, limit)).await?))
+    Ok(Json(blocking(move || roll.page(selected.selection(), &states, offset, limit)).await?))
 }
 
 /// One task, with its attempts.

@@ -10,11 +10,11 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use utoipa::ToSchema;
 
 use super::core::Core;
-use super::reuse::identities;
 use super::scratch::logs;
 use super::{Roll, Service, blocking};
 use crate::actuators::Connection;
 use crate::dispatch::{Outcome, Standing};
+use crate::documents::Selection;
 use crate::domain::{AttemptId, SweepId, TaskId};
 use crate::protocol::MOST_DATA;
 use crate::store::{AttemptRow, Which};
@@ -33,7 +33,7 @@ pub(crate) enum Stream {
 type Tap = (AttemptId, Option<(Arc<Connection>, String)>);
 
 struct Pour {
-    roll: Roll,
+    roll: Arc<Roll>,
     task: TaskId,
     stream: Stream,
     pieces: Sender<Vec<u8>>,
@@ -51,7 +51,9 @@ impl Service {
         follow: bool,
     ) -> Receiver<Vec<u8>> {
         let (service, (pieces, poured)) = (self.clone(), mpsc::channel(2));
-        tokio::spawn(async move { Pour { roll, task, stream, pieces }.run(&service, attempt, follow).await });
+        tokio::spawn(
+            async move { Pour { roll: roll.into(), task, stream, pieces }.run(&service, attempt, follow).await },
+        );
         poured
     }
 }
@@ -139,9 +141,9 @@ impl Pour {
         if let Some(file) = self.published() {
             return self.pour_file(file, 0).await;
         }
-        let (sweep, task) = (self.roll.sweep.clone(), self.task);
-        let (stdout, stderr) =
-            self.roll.store.printed(&blocking(move || identities(&sweep)[task.index()]).await).ok()??;
+        let (roll, task) = (self.roll.clone(), self.task);
+        let identity = blocking(move || Some(roll.listing.of(&roll, Selection::default()).ok()?.identity(&roll, task)));
+        let (stdout, stderr) = self.roll.store.printed(&identity.await?).ok()??;
         self.pieces.send(if self.stream == Stream::Stdout { stdout } else { stderr }.into()).await.ok()
     }
 

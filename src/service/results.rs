@@ -27,9 +27,9 @@ impl Service {
         wanted: Wanted,
         (offset, limit): (usize, usize),
     ) -> Result<ResultPage, ServiceError> {
-        let (roll, latest) = (self.roll(sweep).await?, self.listing.clone());
+        let roll = self.roll(sweep).await?;
         blocking(move || {
-            let listing = latest.of(&roll, selection)?;
+            let listing = roll.listing.of(&roll, selection)?;
             let (total, end) = (listing.tasks.len(), offset.saturating_add(limit).min(listing.tasks.len()));
             let mut page = ResultPage {
                 head: roll.head(),

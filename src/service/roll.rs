@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::attempts::state_of;
 use super::core::Core;
+use super::listing::LatestListing;
 use super::recovery::{reload, stored_standings};
 use super::{Service, ServiceError, blocking};
 use crate::dispatch::{Outcome, Standing, Standings};
@@ -19,6 +20,7 @@ pub(crate) struct Roll {
     pub(super) standings: Standings,
     pub(crate) running: BTreeMap<TaskId, Vec<Attempt>>,
     pub(crate) store: Arc<Store>,
+    pub(super) listing: LatestListing,
 }
 
 impl Service {
@@ -30,11 +32,18 @@ impl Service {
         if let Some(roll) = live {
             return Ok(roll);
         }
-        let (record, store) = (self.find(Some(&id.0.to_string()))?, self.store.clone());
+        let (record, store, listing) = (self.find(Some(&id.0.to_string()))?, self.store.clone(), self.listing.clone());
         let roll = blocking(move || -> Result<_, ServiceError> {
             let sweep =
                 recalled.map_or_else(|| reload(&record, &store).map(|(sweep, _)| sweep), |(_, sweep)| Ok(sweep))?;
-            Ok(Roll { standings: stored_standings(&record, &store)?.0, running: BTreeMap::new(), record, sweep, store })
+            Ok(Roll {
+                standings: stored_standings(&record, &store)?.0,
+                running: BTreeMap::new(),
+                record,
+                sweep,
+                store,
+                listing,
+            })
         })
         .await?;
         let sweep = roll.sweep.clone();
@@ -72,7 +81,14 @@ impl Core {
             });
         }
         let (record, sweep, store) = (live.record.clone(), live.edition.sweep.clone(), self.service.store.clone());
-        Some(Roll { record, sweep, standings: self.standings(id)?.clone(), running, store })
+        Some(Roll {
+            record,
+            sweep,
+            standings: self.standings(id)?.clone(),
+            running,
+            store,
+            listing: self.service.listing.clone(),
+        })
     }
 }
 
@@ -97,12 +113,12 @@ impl Roll {
     /// With no `states` given, all match.
     pub(crate) fn page(
         &self,
-        selection: &Selection,
+        selection: Selection,
         states: &[TaskState],
         offset: usize,
         limit: usize,
     ) -> Result<TaskPage, ServiceError> {
-        let mut matches = self.select(selection)?;
+        let mut matches = self.listing.of(self, selection)?.tasks.clone();
         matches.retain(|&task| states.is_empty() || states.contains(&self.state(task)));
         let tasks: Vec<_> =
             matches.iter().skip(offset).take(limit).map(|&task| self.task(task)).collect::<Result<_, _>>()?;

@@ -1,5 +1,6 @@
 //! The dimensions of a sweep: `param`, `zip` and `table`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::range::Range;
@@ -55,11 +56,11 @@ impl Column {
 
 impl Axis {
     /// A faulty axis keeps its names and has no values, so that its tasks can still be checked.
-    pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Option<Self> {
+    pub(super) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Self> {
         let columns = match element.name.as_str() {
             "param" => Vec::from_iter(param(element, base, reader)),
-            "table" => table(element, base, reader).unwrap_or_default(),
-            "zip" => zip(element, base, reader),
+            "table" => table(element, sweep, base, reader).unwrap_or_default(),
+            "zip" => zip(element, sweep, base, reader),
             _ => return None,
         };
         Some(Self { columns })
@@ -70,8 +71,8 @@ impl Axis {
     }
 }
 
-fn zip(element: &Element, base: &Path, reader: &mut Reader) -> Vec<Column> {
-    let members = element.children.iter().filter_map(|child| Axis::read(child, base, reader));
+fn zip(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Vec<Column> {
+    let members = element.children.iter().filter_map(|child| Axis::read(child, sweep, base, reader));
     let columns: Vec<Column> = members.flat_map(|axis| axis.columns).collect();
     let lengths: Vec<u64> = columns.iter().map(Column::len).filter(|&length| length > 0).collect();
     if element.children.is_empty() {
@@ -182,7 +183,7 @@ fn matches(pattern: &str, base: &Path) -> Result<Vec<String>, Problem> {
     Ok(paths)
 }
 
-fn table(element: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Column>> {
+fn table(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Column>> {
     let (text, name) = reader.named_file(element, "file", base)?;
     let sheet = reader.problems.keep(Sheet::parse(&text, &name))?;
     let place = sheet.place(&sheet.header);
@@ -197,11 +198,32 @@ fn table(element: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Colu
             sheet.place(row).problem("this row looks like units or a total, but it makes a task like any other");
         reader.problems.warnings.add(problem.suggest("remove it if it is not meant"));
     }
+    if let Some((row, cell)) = sheet.row_with_comma() {
+        let problem = sheet.place(row).problem(format!("`{cell}` is passed on with its comma"));
+        reader.problems.warnings.add(problem.suggest("if it is one number, write it like 1234.5"));
+    }
     // A first column with no name holds the row numbers that R and pandas write.
     let columns = (usize::from(sheet.header.cell(0).is_empty())..sheet.header.width()).filter_map(|column| {
         let name = param_name(&sheet.header.cell(column).replace(' ', "_")).map_err(|problem| problem.at(&place));
+        let name = name.map(|name| as_used(name, &sheet, sweep));
         let values = sheet.rows.iter().map(|row| sheet.with_point(row.cell(column)).into_owned()).collect();
         Some(Column { name: reader.problems.keep(name)?, place: place.clone(), values: Values::List(values) })
     });
     Some(columns.collect())
+}
+
+/// A header may have its capitals elsewhere than the sweep's `{name}`.
+fn as_used(name: String, sheet: &Sheet, sweep: &Element) -> String {
+    let is_like = |other: &str| other.to_lowercase() == name.to_lowercase();
+    let elements = sweep.descendants();
+    let texts = elements.iter().flat_map(|element| &element.attributes).map(|attribute| &attribute.value);
+    let used = texts.flat_map(|text| text.split('{').zip(text.split('{').skip(1)));
+    let used =
+        used.filter(|(before, _)| !before.ends_with('$')).filter_map(|(_, after)| Some(after.split_once('}')?.0));
+    let declared =
+        elements.iter().filter(|element| element.name == "param").filter_map(|param| param.attribute("name"));
+    let headers = (0..sheet.header.width()).map(|column| sheet.header.cell(column));
+    let is_alone = headers.chain(declared.map(|name| name.value.as_str())).filter(|other| is_like(other)).count() <= 1;
+    let spellings = BTreeSet::from_iter(used.filter(|used| is_like(used)));
+    spellings.first().filter(|_| is_alone && spellings.len() == 1).map_or(name.clone(), |&only| only.into())
 }

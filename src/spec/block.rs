@@ -64,7 +64,7 @@ fn read_group(
 ) {
     let (group, base) = (scope[0], &document.base);
     if group.name == "sweep" {
-        axes.extend(group.children.iter().filter_map(|child| Axis::read(child, base, reader)).map(Arc::new));
+        axes.extend(group.children.iter().filter_map(|child| Axis::read(child, group, base, reader)).map(Arc::new));
         if !group.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
             reader
                 .problems

@@ -4,12 +4,15 @@ mod axis;
 mod block;
 mod checkpoint;
 mod command_line;
+mod dates;
 pub(crate) mod deadline;
 mod expansion;
 mod fields;
 mod files;
 mod foreign;
 mod freight;
+#[cfg(test)]
+mod fuzz;
 mod gridinfo;
 mod hosts;
 mod hours;

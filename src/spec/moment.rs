@@ -4,20 +4,26 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
 use super::Problem;
+use super::dates::{self, Order};
 use super::quantity::refuse;
 use crate::domain::Moment;
 
-/// Unix seconds or milliseconds, or ISO 8601. A time with no offset is in `zone`.
+/// Unix time, ISO 8601, or a date that can only be read one way. A time with no offset is in `zone`.
 pub(crate) fn moment(text: &str, zone: &TimeZone) -> Result<Moment, Problem> {
-    let wrong = || refuse(text, "a time", "1704067200 or 2024-01-01T09:30:00Z");
+    moment_in_order(text, zone, None)
+}
+
+pub(super) fn moment_in_order(text: &str, zone: &TimeZone, order: Option<Order>) -> Result<Moment, Problem> {
     let text = text.trim();
+    let wrong = || refuse(text, "a time", "1704067200 or 2024-01-01T09:30:00Z");
     if let Ok(number) = text.parse::<f64>() {
-        // As seconds, so large a number would be after the year 5000.
-        let seconds = if number > 1e11 { number / 1000.0 } else { number };
-        return if (0.0..=1e11).contains(&seconds) { Ok(Moment(seconds)) } else { Err(wrong()) };
+        // In a larger unit, so large a number would be after the year 5000.
+        let seconds = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|seconds| *seconds <= 1e11);
+        return seconds.filter(|seconds| *seconds >= 0.0).map(Moment).ok_or_else(wrong);
     }
     let stamp = text.parse::<Timestamp>().or_else(|_| {
-        let plain = text.replace('/', "-").replace(" UTC", "Z").replace(" GMT", "Z");
+        let plain = dates::to_iso(text, order).unwrap_or_else(|| Ok(text.replace('/', "-")))?;
+        let plain = plain.replace(" UTC", "Z").replace(" GMT", "Z");
         let plain = plain.replace(" +", "+").replace(" -", "-");
         let local = || plain.parse::<civil::DateTime>()?.to_zoned_datetime(zone.clone()).map(|time| time.timestamp());
         plain.parse().or_else(|_| local()).or_else(|_| with_abbreviation(&plain, zone).unwrap_or_else(|| Err(wrong())))
@@ -44,12 +50,25 @@ mod tests {
     #[test]
     fn times_agree_in_every_spelling() {
         let zone = TimeZone::fixed(jiff::tz::offset(1));
-        for text in
-            ["1704067200", "1704067200000", "2024-01-01T00:00:00Z", "2024-01-01 01:00", "2024/01/01 02:00:00+02:00"]
-        {
+        for text in [
+            "1704067200",
+            "1704067200000",
+            "1704067200000000000",
+            "2024-01-01T00:00:00Z",
+            "2024-01-01 01:00",
+            "2024/01/01 02:00:00+02:00",
+            "1.1.2024 1:00",
+            "12/31/2023 11:00:00 PM -0100",
+            "1 Jan 2024 01:00",
+            "Jan 1, 2024 12:00 AM UTC",
+            "01-Jan-2024 01:00:00.000",
+            "Mon Jan  1 00:00:00 UTC 2024",
+            "Mon, 01 Jan 2024 02:00:00 +0200",
+        ] {
             assert_eq!(moment(text, &zone), Ok(Moment(1_704_067_200.0)), "{text}");
         }
-        assert!(moment("01/02/2024", &zone).is_err());
+        assert!(moment("01/02/2024", &zone).unwrap_err().message.contains("its day or its month"));
+        assert!(["31/01/24", "31/02/2024", "1 Jan 2024 13:00 PM"].iter().all(|text| moment(text, &zone).is_err()));
     }
 
     #[test]

@@ -81,12 +81,28 @@ impl Sheet {
         (0..self.header.width()).any(is_unit).then_some(first).or(rest.last().filter(is_total))
     }
 
-    /// The cell with a decimal point, if it is a number with a decimal comma.
+    /// Semicolons are what spreadsheets use where commas are decimal. Elsewhere `1,2` may be a list.
     pub(super) fn with_point<'a>(&self, cell: &'a str) -> Cow<'a, str> {
-        let pointed = (self.delimiter == b';').then(|| cell.replacen(',', ".", 1));
-        let is_number = |text: &String| text.trim_end_matches(['%', ' ']).parse::<f64>().is_ok();
-        pointed.filter(is_number).map_or(cell.into(), Cow::from)
+        if self.delimiter == b';' { with_point(cell) } else { cell.into() }
     }
+
+    /// A row with a cell that is like a number, but that keeps a comma.
+    pub(super) fn row_with_comma(&self) -> Option<(&Row, &str)> {
+        let is_doubtful = |cell: &&str| {
+            let digits = cell.replace([',', '.', ' ', '\u{a0}', '\u{202f}'], "");
+            self.with_point(cell).contains(',') && cell.matches(',').count() == 1 && digits.parse::<i64>().is_ok()
+        };
+        let cells =
+            |row| (0..self.header.width()).map(move |column| Row::cell(row, column)).filter(|cell| cell.contains(','));
+        self.rows.iter().find_map(|row| Some((row, cells(row).find(is_doubtful)?)))
+    }
+}
+
+/// The cell with a decimal point, if it is a number with a decimal comma.
+pub(super) fn with_point(cell: &str) -> Cow<'_, str> {
+    let pointed = cell.contains(',').then(|| cell.replacen(',', ".", 1));
+    let is_number = |text: &String| text.trim_end_matches(['%', ' ']).parse::<f64>().is_ok();
+    pointed.filter(is_number).map_or(cell.into(), Cow::from)
 }
 
 /// Up to `most` rows that are not blank.

@@ -212,6 +212,14 @@ fn the_command_line_is_taken_word_for_word() {
     assert!(lines(&sweep.notes.obstacles)[0].contains("the input `sim` does not exist"));
 }
 
+#[test]
+fn a_tables_header_may_have_other_capitals_and_a_doubtful_comma_is_pointed_out() {
+    let xml = "<tasks><sweep><table file='t.csv'/><task executable='e' arguments='{rate} {N} {n}'/></sweep></tasks>";
+    let sweep = load(xml, &[("t.csv", "RATE\tn\tN\n0,5\t1\t2")], &CommandLine::default()).unwrap();
+    assert_eq!(sweep.task(TaskId::new(0)).argv, ["e", "0,5", "2", "1"]);
+    assert!(sweep.notes.warnings.iter().any(|warning| warning.message.contains("`0,5` is passed on")));
+}
+
 proptest! {
     #![proptest_config(seeded(400))]
 

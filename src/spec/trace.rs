@@ -6,7 +6,9 @@ use std::path::Path;
 use gleaner_collectors::monitoring::candidates;
 use jiff::tz::TimeZone;
 
-use super::sheet::{Row, Sheet};
+use super::dates::{self, Order};
+use super::moment::moment_in_order;
+use super::sheet::{Row, Sheet, with_point};
 use super::spacing::{self, Point};
 use super::{Place, Problem, Problems, quantity};
 use crate::domain::{History, Recording};
@@ -21,7 +23,7 @@ pub(super) fn parse(text: &str, name: &str, zone: &TimeZone, problems: &mut Prob
     let columns = Columns::of(&sheet, problems)?;
     let (mut hosts, mut errors) = (BTreeMap::<Option<&str>, Vec<Point>>::new(), 0);
     for row in sheet.rows.iter().filter(|row| !is_missing(row.cell(columns.busy))) {
-        match problems.keep(columns.read(&sheet, row, zone).map_err(|problem| problem.at(&sheet.place(row)))) {
+        match problems.keep(columns.read(row, zone).map_err(|problem| problem.at(&sheet.place(row)))) {
             Some((host, point)) => hosts.entry(host).or_default().push(point),
             None if errors + 1 == MOST_ERRORS => return None,
             None => errors += 1,
@@ -30,6 +32,10 @@ pub(super) fn parse(text: &str, name: &str, zone: &TimeZone, problems: &mut Prob
     if hosts.is_empty() && errors == 0 {
         let problem = sheet.place(&sheet.header).problem("the trace has no rows");
         problems.errors.add(problem.suggest("add some, or leave the file out"));
+    }
+    if hosts.values().any(|points| are_spreadsheet_days(points)) {
+        let problem = sheet.place(&sheet.rows[0]).problem("these times look like a spreadsheet's day numbers");
+        problems.errors.add(problem.suggest("format the column as a date and time, and save it again"));
     }
     let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
     let recording = |(host, points): (Option<&str>, _)| Recording {
@@ -51,12 +57,21 @@ pub(super) fn pick(mut recordings: Vec<Recording>, names: &[String], file: &str)
     Ok(History(recordings.swap_remove(position).samples))
 }
 
+/// As seconds, they would be several samples a second, all on the first day of 1970.
+fn are_spreadsheet_days(points: &[Point]) -> bool {
+    let is_close = |pair: &[Point]| (pair[1].end - pair[0].end).0.abs() < 0.5;
+    points.iter().all(|point| (30_000.0..80_000.0).contains(&point.end.0))
+        && points.iter().any(|point| point.end.0.fract() != 0.0)
+        && points.windows(2).filter(|pair| is_close(pair)).count() * 2 >= points.len()
+}
+
 fn is_missing(cell: &str) -> bool {
     ["", "nan", "na", "n/a", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 struct Columns {
     time: usize,
+    order: Option<Order>,
     busy: usize,
     is_percent: bool,
     host: Option<usize>,
@@ -80,6 +95,7 @@ impl Columns {
         let jobs = || Some([find(&["jobs"])?, find(&["job_seconds"])?, find(&["job_squares"])?]);
         Some(Self {
             time: time?,
+            order: time.and_then(|time| dates::order_of(sheet.rows.iter().map(|row| row.cell(time)))),
             busy: busy?,
             is_percent: sheet.header.cell(busy?).contains('%'),
             host: find(&["host", "hostname"]),
@@ -88,10 +104,10 @@ impl Columns {
         })
     }
 
-    fn read<'a>(&self, sheet: &Sheet, row: &'a Row, zone: &TimeZone) -> Result<(Option<&'a str>, Point), Problem> {
-        let cell = |column| sheet.with_point(row.cell(column));
+    fn read<'a>(&self, row: &'a Row, zone: &TimeZone) -> Result<(Option<&'a str>, Point), Problem> {
+        let cell = |column| with_point(row.cell(column));
         let given = |column| Some(cell(column)).filter(|cell| !is_missing(cell));
-        let end = quantity::moment(&cell(self.time), zone)?;
+        let end = moment_in_order(&cell(self.time), zone, self.order)?;
         let busy = cell(self.busy);
         let busy = quantity::share(&if self.is_percent && !busy.ends_with('%') { busy + "%" } else { busy })?;
         let interval = self.interval.and_then(given).map(|cell| quantity::interval(&cell)).transpose()?;
@@ -139,9 +155,28 @@ mod tests {
     }
 
     #[test]
-    fn a_bare_percentage_is_refused_with_its_line() {
-        let mut problems = Problems::default();
-        parse("time,busy\n60,0.5\n120,45\n", "t.csv", &TimeZone::UTC, &mut problems);
-        assert_eq!(problems.errors.iter().next().unwrap().place.as_ref().unwrap().line, 3);
+    fn one_date_settles_the_order_of_all() {
+        let iso = rows_of("any", "time,busy\n2024-01-12 23:00,0.5\n2024-01-13 00:00,0.25").unwrap();
+        for text in [
+            "time\tbusy\n12/01/2024 23:00\t0,5\n13/01/2024 00:00\t0,25",
+            "time,busy\n1/12/2024 11:00 PM,\"0,5\"\n1/13/2024 12:00 AM,25%",
+        ] {
+            assert_eq!(rows_of("any", text).unwrap(), iso);
+        }
+    }
+
+    #[test]
+    fn what_could_be_misread_is_refused_with_its_line() {
+        for (rows, line, cause) in [
+            ("60,0.5\n120,45", 3, "not a share"),
+            ("01/02/2024 10:00,0\n01/02/2024 11:00,0", 2, "its day or its month"),
+            ("13/01/2024,0\n01/14/2024,0", 3, "another order"),
+            ("45304.25,0\n45304.2917,0", 2, "spreadsheet"),
+        ] {
+            let mut problems = Problems::default();
+            parse(&format!("time,busy\n{rows}"), "t.csv", &TimeZone::UTC, &mut problems);
+            let first = problems.errors.iter().next().unwrap();
+            assert!(first.place.as_ref().unwrap().line == line && first.message.contains(cause), "{first:?}");
+        }
     }
 }

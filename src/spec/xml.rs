@@ -37,6 +37,11 @@ impl Element {
         self.attributes.iter().find(|attribute| attribute.name == name)
     }
 
+    /// Itself too.
+    pub(super) fn descendants(&self) -> Vec<&Element> {
+        std::iter::once(self).chain(self.children.iter().flat_map(Self::descendants)).collect()
+    }
+
     pub(super) fn children_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Element> {
         self.children.iter().filter(move |child| child.name == name)
     }
