@@ -51,7 +51,9 @@ struct State {
 
 impl State {
     fn notify(&self, id: AttemptId, notice: Notice) {
-        self.inbox.as_ref().map(|inbox| inbox.send(FromAgent::Notices(vec![(id, notice)])));
+        if let Some(inbox) = &self.inbox {
+            inbox.send(FromAgent::Notices(vec![(id, notice)])).ok();
+        }
     }
 }
 

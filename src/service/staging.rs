@@ -55,7 +55,8 @@ impl Core {
         let live = self.sweeps.get(&ticket.sweep)?;
         let (member, edition) = (&live.members[ticket.host.index()], live.edition.clone());
         let Admission::Granted(workspace) = &member.admission else {
-            return Some(self.dispatcher.handle_staged(id, Err(Verdict::Stopped), self.clock()));
+            self.dispatcher.handle_staged(id, Err(Verdict::Stopped), self.clock());
+            return Some(());
         };
         let (task, saved) =
             (edition.sweep.task(ticket.task), live.checkpoints.get(&edition.identities[ticket.task.index()]).cloned());
