@@ -8,6 +8,7 @@ mod figures;
 mod ghs;
 mod matrices;
 mod owner;
+mod owners;
 mod promises;
 mod soak;
 mod start;
@@ -23,10 +24,11 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 8] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); 9] = [
         ("start", &start::measure),
         ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
+        ("owners", &owners::measure),
         ("matrices", &matrices::measure),
         ("costs", &costs::measure),
         ("promises", &promises::measure),

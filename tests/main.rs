@@ -8,6 +8,7 @@ mod layers;
 mod learning;
 mod local;
 mod monitoring;
+mod owners;
 mod planning;
 mod predicting;
 mod processes;

@@ -16,7 +16,12 @@ pub(crate) struct Guests {
 impl Guests {
     /// CPU seconds that guests used since the previous snapshot.
     pub(crate) fn advance(&mut self, snapshot: &Snapshot) -> f64 {
-        let guests = snapshot.trees(|process| process.gleaner);
+        self.advance_under(snapshot, |process| process.gleaner)
+    }
+
+    /// The same, for the processes that `is_root` picks and their descendants.
+    pub(crate) fn advance_under(&mut self, snapshot: &Snapshot, is_root: impl Fn(&Process) -> bool) -> f64 {
+        let guests = snapshot.trees(is_root);
         let (mut own, mut reaped) = (0.0, 0.0);
         for guest in &guests {
             let before = self.known.remove(&guest.identity()).unwrap_or_default();

@@ -4,12 +4,15 @@
 //! [`Usage`], and a [`Pace`] says when to take the next one. Only the reading touches the system,
 //! so the estimator is tested on recordings.
 //!
+//! A [`Lookout`] says whether owners get the CPUs that they want.
+//!
 //! [`monitoring`] reads the same from what Prometheus, Ganglia and sysstat have recorded.
 //!
 //! This crate is internal to `gleaner` and has no stable interface.
 
 mod bursts;
 mod guests;
+mod lookout;
 mod machine;
 mod meter;
 pub mod monitoring;
@@ -17,6 +20,7 @@ mod pace;
 mod snapshot;
 mod usage;
 
+pub use lookout::{Contest, Lookout, Sight};
 pub use machine::{Machine, busy_since_boot};
 pub use meter::Meter;
 pub use pace::Pace;

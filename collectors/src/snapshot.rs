@@ -6,6 +6,8 @@ use std::io::{self, Read};
 
 use rustix::time::{ClockId, clock_gettime};
 
+const MOST_THREADS_READ: usize = 512;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     /// Seconds on the monotonic clock.
@@ -33,6 +35,9 @@ pub struct Process {
     pub own: f64,
     /// CPU seconds of the children that it has waited for.
     pub reaped: f64,
+    pub threads: u32,
+    /// Bytes in memory, shared ones included.
+    pub resident: u64,
 }
 
 impl Snapshot {
@@ -41,10 +46,7 @@ impl Snapshot {
         let at = seconds_on(ClockId::Monotonic);
         let stat = fs::read_to_string("/proc/stat")?;
         let ticks = CpuTicks::parse(&stat).ok_or_else(|| io::Error::other("/proc/stat has no cpu line"))?;
-        let processes = fs::read_dir("/proc")?
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .filter_map(Process::read)
-            .collect();
+        let processes = pids()?.filter_map(Process::read).collect();
         Ok(Self { at, cores: ticks.cores, idle: ticks.idle / ticks_per_second(), processes })
     }
 
@@ -71,19 +73,43 @@ impl Snapshot {
 impl Process {
     /// `None` if the process has gone.
     pub fn read(pid: i32) -> Option<Self> {
-        // One read into a fixed buffer: this runs for every process in every sample.
-        let mut buffer = [0; 1024];
-        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
-        let mut process = Self::parse(&String::from_utf8_lossy(&buffer[..length]), ticks_per_second())?;
+        let mut process = Self::read_from(&format!("/proc/{pid}/stat"))?;
         process.gleaner |= pid.cast_unsigned() == std::process::id();
         Some(process)
+    }
+
+    fn read_from(path: &str) -> Option<Self> {
+        // One read into a fixed buffer: this runs for every process in every sample.
+        let mut buffer = [0; 1024];
+        let length = File::open(path).ok()?.read(&mut buffer).ok()?;
+        Self::parse(&String::from_utf8_lossy(&buffer[..length]), ticks_per_second())
+    }
+
+    /// A process shows only the state of its main thread, which may just be waiting for the others.
+    pub fn runnable_threads(&self) -> u32 {
+        if self.threads <= 1 {
+            return self.runnable.into();
+        }
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let threads =
+            threads.take(MOST_THREADS_READ).filter_map(|thread| Self::read_from(thread.path().join("stat").to_str()?));
+        threads.filter(|thread| thread.runnable).count() as u32
+    }
+
+    /// The bytes that its end would free: files' pages are left out, and pages that it shares count in part.
+    pub fn own_memory(&self) -> u64 {
+        let sums = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).unwrap_or_default();
+        let kilobytes = |name: &str| {
+            sums.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
+        };
+        kilobytes("Pss_Anon:").zip(kilobytes("Pss_Shmem:")).map_or(self.resident, |(own, shared)| (own + shared) << 10)
     }
 
     fn parse(stat: &str, ticks_per_second: f64) -> Option<Self> {
         // The name may hold spaces and brackets, so split at the last bracket.
         let (head, tail) = stat.rsplit_once(") ")?;
         let (pid, name) = head.split_once(" (")?;
-        let fields: Vec<&str> = tail.split(' ').take(20).collect();
+        let fields: Vec<&str> = tail.split(' ').take(22).collect();
         let number = |index: usize| fields.get(index)?.parse::<i64>().ok();
         let seconds = |user: usize| Some((number(user)? + number(user + 1)?) as f64 / ticks_per_second);
         Some(Self {
@@ -97,12 +123,18 @@ impl Process {
             gleaner: name == "gleaner",
             own: seconds(11)?,
             reaped: seconds(13)?,
+            threads: number(17)? as u32,
+            resident: (number(21)? as u64).saturating_mul(rustix::param::page_size() as u64),
         })
     }
 
     pub(crate) fn identity(&self) -> Identity {
         (self.pid, self.started)
     }
+}
+
+pub(crate) fn pids() -> io::Result<impl Iterator<Item = i32>> {
+    Ok(fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()))
 }
 
 pub(crate) type Identity = (i32, u64);
@@ -132,7 +164,7 @@ pub(crate) fn seconds_on(clock: ClockId) -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
 }
 
-fn ticks_per_second() -> f64 {
+pub(crate) fn ticks_per_second() -> f64 {
     rustix::param::clock_ticks_per_second() as f64
 }
 
@@ -142,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_name_with_brackets_does_not_shift_the_fields() {
-        let stat = "42 (a) R 1 (b) S 7 8 9 0 -1 4194304 1 0 0 0 150 50 300 100 20 0 1 0 12345 999";
+        let stat = "42 (a) R 1 (b) S 7 8 9 0 -1 4194304 1 0 0 0 150 50 300 100 20 0 1 0 12345 999 3";
         let expected = Process {
             pid: 42,
             parent: 7,
@@ -151,6 +183,8 @@ mod tests {
             started: 12345,
             own: 2.0,
             reaped: 4.0,
+            threads: 1,
+            resident: 3 * rustix::param::page_size() as u64,
             ..Process::default()
         };
         assert_eq!(Process::parse(stat, 100.0), Some(expected));

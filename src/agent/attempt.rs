@@ -14,40 +14,47 @@ use rustix::fs::Access;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpgid};
 
-use super::guests::{GLANCE, GRACE, Guests};
+use super::checkpoint::Stamps;
+use super::family::ATTEMPT_VARIABLE;
+use super::guests::{GLANCE, GRACE, Guests, Stay};
 use super::remains::SESSION_VARIABLE;
 use super::setting::Setting;
+use super::staging;
 use super::watch::Nudge;
-use super::{priority, staging};
 use crate::domain::{Bytes, Seconds};
 use crate::protocol::{Exit, Order, Report};
 
 pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
-    priority::lower_this_thread();
     let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, setting, guests)) {
         Ok(started) => started,
         Err(reason) => {
-            return Report::unstarted(guests.dismiss(order.attempt, || ()).0.unwrap_or(Exit::Refused(reason)));
+            return Report::unstarted(guests.dismiss(order.attempt, || ()).0.stopped.unwrap_or(Exit::Refused(reason)));
         }
     };
     if order.timeout.is_some() {
         nudges.send(Nudge::Look).ok();
     }
     retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
-    let elapsed = began.elapsed().into();
-    let (stopped, headway, (status, usage)) = guests.dismiss(order.attempt, || reap(leader));
+    let whole = guests.await_checkpoint(order.attempt);
+    let elapsed: Seconds = began.elapsed().into();
+    let (Stay { stopped, headway, paused }, (status, usage)) = guests.dismiss(order.attempt, || reap(leader));
     end_leftovers(leader);
 
     let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+    let held = headway.finish(elapsed - paused, cpu, order.cpus.max(1));
+    let mut harvest = order.harvest(staging::survey(order));
+    if whole.is_none_or(|whole| whole != Stamps::of(order)) {
+        harvest.saved.clear();
+    }
     Report {
         exit: stopped.or(status.signal().map(Exit::Signal)).unwrap_or(Exit::Code(status.code().unwrap_or(-1))),
         elapsed,
         cpu: Some(cpu),
-        held: headway.finish(elapsed, cpu, order.cpus.max(1)),
+        held: if paused > Seconds::ZERO { Some(held.unwrap_or_default() + paused) } else { held },
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
-        harvest: order.harvest(staging::survey(order)),
+        harvest,
         ..Report::unstarted(Exit::Stopped)
     }
 }
@@ -107,6 +114,7 @@ fn prepare(command: &mut Command, order: &Order, setting: &Setting) -> io::Resul
         .envs(order.env.iter().cloned())
         .env("PWD", &order.cwd)
         .env(SESSION_VARIABLE, Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default())
+        .env(ATTEMPT_VARIABLE, order.attempt.0.to_string())
         .current_dir(&order.cwd)
         .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
         .stdout(stdout)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
+use super::clock::uptime;
 use super::door::Caller;
 use super::files::{self, Answer};
 use super::guests::{GLANCE, GRACE};
@@ -62,8 +63,9 @@ fn listen(house: &Arc<House>, number: u64, input: File) {
         match message {
             ToAgent::Pulse => {}
             ToAgent::Terms(terms) => {
-                (state.docket.slots, state.terms) = (terms.slots, (terms, Instant::now()));
-                house.nudges.send(Nudge::Look).ok();
+                // The next round opens the slots, if the terms allow.
+                (state.docket.slots, state.terms) = (0, (Arc::new(terms), uptime()));
+                house.nudges.send(Nudge::Round).ok();
             }
             ToAgent::Queue(order, urgency) => house.queue(&mut state, *order, urgency),
             ToAgent::Instruct(instruction) => house.obey(&mut state, instruction),

@@ -1,13 +1,9 @@
 //! How much of a task's time was its own, and how much went in waiting for a CPU that owners had.
 
-use std::collections::BTreeMap;
-use std::fs;
-
-use gleaner_collectors::{Process, Snapshot, Usage};
+use gleaner_collectors::{Process, Usage};
 
 use crate::domain::Seconds;
 
-const MOST_THREADS_READ: usize = 64;
 /// A task that was runnable in this many samples, and in every one, is taken never to wait.
 const SAMPLES_TO_TELL: u32 = 3;
 
@@ -18,28 +14,13 @@ pub(super) struct Sighting {
     pub(super) is_runnable: bool,
 }
 
-/// For each leader's pid.
-pub(super) fn sightings(snapshot: &Snapshot, leaders: &[i32]) -> BTreeMap<i32, Sighting> {
-    let (mut leader_of, mut trees) = (BTreeMap::new(), BTreeMap::<i32, Vec<&Process>>::new());
-    // Parents come before their children.
-    for process in snapshot.trees(|process| leaders.contains(&process.pid)) {
-        let leader = leader_of.get(&process.parent).copied().unwrap_or(process.pid);
-        leader_of.insert(process.pid, leader);
-        trees.entry(leader).or_default().push(process);
+impl Sighting {
+    pub(super) fn of(members: &[Process]) -> Self {
+        Self {
+            cpu: Seconds(members.iter().map(|process| process.own + process.reaped).sum()),
+            is_runnable: members.iter().any(|process| process.runnable || process.runnable_threads() > 0),
+        }
     }
-    let sighting = |tree: Vec<&Process>| Sighting {
-        cpu: Seconds(tree.iter().map(|process| process.own + process.reaped).sum()),
-        is_runnable: tree.iter().any(|process| process.runnable)
-            || tree.iter().any(|process| has_runnable_thread(process.pid)),
-    };
-    trees.into_iter().map(|(leader, tree)| (leader, sighting(tree))).collect()
-}
-
-/// A process shows only the state of its main thread, which may just be waiting for the others.
-fn has_runnable_thread(pid: i32) -> bool {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().take(MOST_THREADS_READ);
-    let others = threads.filter_map(|thread| thread.file_name().to_str()?.parse().ok()).filter(|&thread| thread != pid);
-    others.filter_map(Process::read).any(|thread| thread.runnable)
 }
 
 #[derive(Clone, Copy, Default)]

@@ -6,14 +6,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use super::attempt;
+use super::budget::{Budget, Fit};
+use super::clock::uptime;
+use super::disk::Disks;
 use super::files::clear_away;
-use super::guests::Guests;
+use super::guests::{GLANCE, GRACE, Guests};
 use super::line::{Line, News, Outgoing};
 use super::remains::Record;
 use super::setting::Setting;
 use super::spool::Finished;
-use super::watch::Nudge;
+use super::watch::{Farewell, Nudge};
+use super::{attempt, excuse, memory, priority};
 use crate::dispatch::{Docket, Instruction, Phase, Urgency};
 use crate::domain::{AttemptId, Seconds, SweepId};
 use crate::protocol::{Closure, Exit, FromAgent, Keep, Order, Report, Terms};
@@ -46,8 +49,12 @@ pub(super) struct State {
     /// How many there have been.
     pub(super) connections: u64,
     pub(super) heard: Instant,
-    /// With when they came.
-    pub(super) terms: (Terms, Instant),
+    /// With the uptime at which they came.
+    pub(super) terms: (Arc<Terms>, Seconds),
+    pub(super) budget: Budget,
+    pub(super) disks: Disks,
+    /// Of the kernel's kills for want of memory, those that are accounted for.
+    pub(super) kills_excused: Option<i64>,
     pub(super) closure: Option<Closure>,
     pub(super) is_ending: bool,
 }
@@ -88,7 +95,7 @@ impl House {
                 Job { order, began: None, finished: Some(finished.into()), is_spooled: true, is_forgotten: false },
             );
         }
-        let (heard, terms) = (Instant::now(), (Terms { lease: FIRST_LEASE, ..Terms::default() }, Instant::now()));
+        let (heard, terms) = (Instant::now(), (Terms { lease: FIRST_LEASE, ..Terms::default() }.into(), uptime()));
         let state = State {
             docket,
             jobs,
@@ -98,6 +105,9 @@ impl House {
             connections: 0,
             heard,
             terms,
+            budget: Budget::default(),
+            disks: Disks::default(),
+            kills_excused: memory::kills(),
             closure: None,
             is_ending: false,
         };
@@ -131,7 +141,7 @@ impl House {
             }
             Instruction::Recall(_) => {}
             Instruction::Stop(id) => self.guests.stop(id, Exit::Stopped),
-            Instruction::Evict(id) => self.guests.evict(id, "it is to go on elsewhere or later"),
+            Instruction::Evict(id) => self.guests.evict(id, "it is to go on elsewhere or later", Duration::MAX),
             Instruction::Discard(id) => self.forget(state, id, None),
         }
     }
@@ -148,13 +158,12 @@ impl House {
     }
 
     /// While it is closed, no attempt starts.
-    pub(super) fn set_closure(self: &Arc<Self>, closure: Option<Closure>) {
-        let mut state = self.state();
+    pub(super) fn set_closure(self: &Arc<Self>, state: &mut State, closure: Option<Closure>) {
         if state.closure != closure {
             state.closure = closure.clone();
             state.send(Outgoing::Message(FromAgent::Closure(closure)));
-            self.start_due(&mut state);
         }
+        self.start_due(state);
     }
 
     /// Starts what there is room for.
@@ -167,12 +176,25 @@ impl House {
         let (is_alone, mut due) = (state.is_alone(), Vec::new());
         while state.closure.is_none()
             && !state.is_ending
-            && let Some(job) = state.docket.start(is_alone).and_then(|id| state.jobs.get_mut(&id))
+            && state.disks.full.is_none()
+            && let Some(job) = state.docket.next(is_alone).and_then(|id| state.jobs.get_mut(&id))
         {
+            let order = job.order.clone();
+            let promised = match state.budget.fit(&order, || self.guests.unclaimed_memory()) {
+                Fit::Now(promised) => Ok(promised),
+                Fit::Never(reason) => Err(Report::unstarted(Exit::Refused(reason))),
+                Fit::Later => break,
+            };
             job.began = Some(Instant::now());
-            self.guests.admit(&job.order);
-            news.push((job.order.attempt, News::Began));
-            due.push((job.order.clone(), state.settings.get(&job.order.sweep).cloned().unwrap_or_default()));
+            state.docket.start(is_alone);
+            news.push((order.attempt, News::Began));
+            match promised {
+                Ok(promised) => {
+                    self.guests.admit(&order, promised);
+                    due.push((order.clone(), state.settings.get(&order.sweep).cloned().unwrap_or_default()));
+                }
+                Err(refusal) => news.extend(self.note_end(state, order, refusal)),
+            }
         }
         if !news.is_empty() {
             state.send(Outgoing::Notices(news));
@@ -195,12 +217,14 @@ impl House {
 
     /// Runs attempts for as long as each one's end makes room for another.
     fn work(self: Arc<Self>, first: (Arc<Order>, Arc<Setting>)) {
+        priority::lower_this_thread();
         let mut next = Some(first);
         while let Some((order, setting)) = next {
             let report = attempt::run(&order, &setting, &self.guests, &self.nudges);
             if matches!(report.exit, Exit::Signal(libc::SIGTERM | libc::SIGHUP | libc::SIGKILL) | Exit::Code(143)) {
                 thread::sleep(SHUTDOWN_LAG);
             }
+            let report = excuse::review(&self, &order, report);
             let mut state = self.state();
             let news = self.note_end(&mut state, order, report);
             let mut due = self.take_due(&mut state, news);
@@ -244,8 +268,22 @@ impl House {
         self.nudges.send(Nudge::Look).ok();
     }
 
-    /// Ends every guest, and puts the disk in order.
-    pub(super) fn close_down(&self) {
+    /// Ends every guest, after its checkpoint if it saves one, and puts the disk in order.
+    pub(super) fn close_down(&self, Farewell { reason, time }: Farewell) {
+        let saving = self.guests.attempts(|guest| guest.order.checkpoint.is_some());
+        if !saving.is_empty() {
+            saving.iter().for_each(|&id| self.guests.evict(id, reason, time));
+            let others = self.guests.attempts(|guest| guest.order.checkpoint.is_none());
+            others.into_iter().for_each(|id| self.guests.stop(id, Exit::Stopped));
+        }
+        // Their ends must be noted before they can be written down. A process that cannot be killed never has one.
+        let patience = |job: &Job| job.order.checkpoint.as_ref().map_or(time, |it| it.grace.duration().min(time));
+        let began = Instant::now();
+        let is_awaited =
+            |job: &Job| job.finished.is_none() && began.elapsed() < patience(job).saturating_add(2 * GRACE);
+        while saving.iter().any(|id| self.state().jobs.get(id).is_some_and(is_awaited)) {
+            thread::sleep(GLANCE);
+        }
         self.guests.end_all();
         self.spool(&mut self.state());
         self.finish_chores();

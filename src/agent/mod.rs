@@ -4,19 +4,32 @@
 //! own and the task inherits it, while the threads that sample and answer stay responsive.
 
 mod attempt;
+mod away;
+mod budget;
+mod cgroup;
+mod checkpoint;
+mod clock;
 mod desk;
+mod disk;
 mod door;
+mod excuse;
+mod family;
 mod files;
+mod guard;
 mod guests;
 mod headway;
 mod house;
 mod line;
+mod logout;
+mod memory;
 mod priority;
 mod remains;
 mod setting;
 mod spool;
 mod staging;
+mod steward;
 mod watch;
+mod yielding;
 
 use std::io;
 use std::path::Path;
@@ -28,17 +41,20 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub(crate) use door::attach;
+pub(crate) use guard::keep_guard;
 pub(crate) use setting::describe;
 
 use crate::protocol::Hello;
 use door::Door;
 use house::House;
+use steward::Steward;
 
 /// Serves until it has neither a connection nor work, its lease runs out or a signal comes. Then it ends
 /// every guest, and leaves only results that nobody has collected.
 pub(crate) fn live(session: &Path) -> io::Result<()> {
     let Some(door) = Door::open(session)? else { return Ok(()) };
-    let discourtesies = priority::leave_the_owners_session();
+    let (has_priority, mut discourtesies) = priority::leave_the_owners_session();
+    discourtesies.extend(logout::warning());
     let (record, spooled) = remains::take_over(session)?;
     let (machine, first) = (Machine::measure(), Snapshot::take().ok());
     let hello =
@@ -54,7 +70,8 @@ pub(crate) fn live(session: &Path) -> io::Result<()> {
     })?;
     thread::Builder::new().spawn(move || door.admit_callers(&for_door, &hello))?;
 
-    watch::run(first, &house, &nudged);
-    house.close_down();
+    let farewell = watch::run(first, Steward::new(has_priority), &house, &nudged);
+    house.close_down(farewell);
+    priority::tidy_up();
     Ok(())
 }

@@ -3,23 +3,32 @@
 //! Niceness alone is not enough. Linux shares CPU time between sessions first ("autogroups"), and
 //! every ssh command is a session, so a niced guest would still take half of a CPU from its owner.
 
+use std::sync::LazyLock;
+
 use rustix::process::{setpriority_process, setsid};
 
-/// Gives the agent a session of its own, with the least weight. Returns what could not be arranged.
-pub(super) fn leave_the_owners_session() -> Vec<String> {
-    let mut discourtesies = Vec::new();
+use super::cgroup::IdleGroup;
+
+static IDLE_GROUP: LazyLock<Option<IdleGroup>> = LazyLock::new(IdleGroup::find);
+
+/// Gives the agent a session of its own, with the least weight. Says whether priority alone protects owners, and
+/// what could not be arranged.
+pub(super) fn leave_the_owners_session() -> (bool, Vec<String>) {
     // Without this, lowering the session's weight would slow the user's own terminal.
     let has_session = setsid().is_ok();
     #[cfg(target_os = "linux")]
-    discourtesies.extend(linux::arrange(has_session));
+    return linux::arrange(has_session);
     #[cfg(not(target_os = "linux"))]
-    discourtesies
-        .extend([format!("guests are only niced{}", if has_session { "" } else { ", in the login's session" })]);
-    discourtesies
+    (false, vec![format!("guests are only niced{}", if has_session { "" } else { ", in the login's session" })])
+}
+
+pub(super) fn tidy_up() {
+    IDLE_GROUP.iter().for_each(IdleGroup::remove);
 }
 
 /// Lowers the calling thread, and so whatever it starts, to idle priority for CPU and disk.
 pub(super) fn lower_this_thread() -> bool {
+    IDLE_GROUP.iter().for_each(IdleGroup::enter_with_this_thread);
     let is_niced = setpriority_process(None, 19).is_ok();
     #[cfg(target_os = "linux")]
     let is_niced = linux::enter_idle_classes() && is_niced;
@@ -29,7 +38,6 @@ pub(super) fn lower_this_thread() -> bool {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::io::ErrorKind;
-    use std::path::Path;
     use std::time::Duration;
     use std::{fs, thread};
 
@@ -38,23 +46,27 @@ mod linux {
     const IOPRIO_WHO_PROCESS: libc::c_int = 1;
     const IOPRIO_IDLE: libc::c_int = 3 << 13;
 
-    pub(super) fn arrange(has_session: bool) -> impl Iterator<Item = String> {
+    pub(super) fn arrange(has_session: bool) -> (bool, Vec<String>) {
         // Orphans then stay in the agent's tree, where they are counted as guests and can be ended.
         let keeps_orphans = set_child_subreaper(Some(getpid())).is_ok();
-        let can_idle = thread::spawn(super::lower_this_thread).join().unwrap_or(false);
+        let can_idle =
+            thread::Builder::new().spawn(super::lower_this_thread).is_ok_and(|it| it.join().unwrap_or(false));
+        // Guests inherit it. They are larger than the agent, so the kernel takes them first.
+        let is_expendable = fs::write("/proc/self/oom_score_adj", "1000").is_ok();
+        let weaknesses = [
+            (!(has_session && lower_autogroup()), "the session's weight could not be lowered"),
+            (crate::agent::cgroup::weighs_cpu(), "priority has no effect outside the login's CPU cgroup"),
+            (!can_idle, "the idle scheduling class was refused"),
+        ];
+        let weakness = weaknesses.into_iter().find(|(applies, _)| *applies).map(|(_, weakness)| {
+            format!("{weakness}, so an owner shares CPUs with guests for about a second, until they are stopped")
+        });
         let faults = [
             (!keeps_orphans, "processes that a task leaves behind may outlive it"),
-            (!can_idle, "the idle scheduling class was refused, so guests are only niced"),
-            (
-                !(has_session && lower_autogroup()),
-                "the session's weight could not be lowered, so guests can take half of a busy CPU",
-            ),
-            (
-                is_in_cpu_cgroup(),
-                "logins here get a CPU cgroup each, where priority has no effect, so guests can take half of a busy CPU",
-            ),
+            (!is_expendable, "if memory runs out, the kernel may kill an owner's process before a guest"),
         ];
-        faults.into_iter().filter(|(applies, _)| *applies).map(|(_, fault)| fault.into())
+        let faults = faults.into_iter().filter(|(applies, _)| *applies).map(|(_, fault)| fault.into());
+        (weakness.is_none(), faults.chain(weakness).collect())
     }
 
     pub(super) fn enter_idle_classes() -> bool {
@@ -75,16 +87,5 @@ mod linux {
             }
         }
         false
-    }
-
-    fn is_in_cpu_cgroup() -> bool {
-        fs::read_to_string("/proc/self/cgroup").unwrap_or_default().lines().any(|line| {
-            let mut fields = line.splitn(3, ':').skip(1);
-            let (controllers, path) = (fields.next().unwrap_or_default(), fields.next().unwrap_or("/"));
-            let top = path.split('/').nth(1).unwrap_or_default();
-            let has_weight =
-                controllers.is_empty() && Path::new("/sys/fs/cgroup").join(top).join("cpu.weight").exists();
-            has_weight || (path != "/" && controllers.split(',').any(|controller| controller == "cpu"))
-        })
     }
 }

@@ -11,8 +11,9 @@ use gleaner_collectors::Process;
 use rustix::process::{Signal, getpid};
 use serde::{Deserialize, Serialize};
 
+use super::family::{signal_each, tree, variable};
 use super::files::remove;
-use super::guests::{GLANCE, GRACE, signal_each, tree};
+use super::guests::{GLANCE, GRACE};
 use super::setting::execute;
 use super::spool::Finished;
 use crate::domain::SweepId;
@@ -73,11 +74,8 @@ impl Record {
 
     /// Guests carry their session's unique name in their environment, even those that left its tree.
     fn end_guests(&self) {
-        let marker = format!("{SESSION_VARIABLE}={}", self.session.file_name().unwrap_or_default().display());
-        let is_marked = |process: &Process| {
-            let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
-            environment.split(|&byte| byte == 0).any(|entry| entry == marker.as_bytes())
-        };
+        let name = self.session.file_name().unwrap_or_default().as_encoded_bytes();
+        let is_marked = |process: &Process| variable(process, SESSION_VARIABLE).is_some_and(|found| found == name);
         for _ in 0..100 {
             let guests = tree(|process| process.started >= self.started && is_marked(process));
             if guests.is_empty() {

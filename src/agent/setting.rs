@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::fs::Mode;
@@ -50,13 +50,16 @@ pub(crate) fn describe() -> io::Result<()> {
     io::stdout().write_all(&serde_json::to_vec(&description)?)
 }
 
+/// Its file may have been replaced since it started.
+pub(super) fn own_program() -> io::Result<PathBuf> {
+    let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+    if running.exists() { Ok(running) } else { env::current_exe() }
+}
+
 /// Runs shell text with the functions of `host.sh`, and gives what it prints. `$0` is this program.
 pub(super) fn execute(script: &str, variables: Option<&BTreeMap<OsString, OsString>>) -> Result<Vec<u8>, String> {
     let failed = |error: io::Error| format!("cannot run sh: {error}");
-    // The program's file may have been replaced since it started.
-    let itself =
-        Some(format!("/proc/{}/exe", std::process::id()).into()).filter(|path: &std::path::PathBuf| path.exists());
-    let itself = itself.map_or_else(env::current_exe, Ok).map_err(failed)?;
+    let itself = own_program().map_err(failed)?;
     // Not pipes: something that `setup` starts may hold them open.
     let [mut stdout, mut stderr] = [scratch().map_err(failed)?, scratch().map_err(failed)?];
     let mut shell = Command::new("/bin/sh");

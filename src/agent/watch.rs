@@ -1,14 +1,15 @@
-//! The agent's clockwork: sampling owners, timeouts and the lease.
+//! The agent's clockwork: sampling owners, the steward's rounds, timeouts and the lease.
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::{Meter, Pace, Snapshot, Usage};
-use rustix::time::{ClockId, clock_gettime};
 
+use super::clock::thread_time;
 use super::house::{AWAY, House};
 use super::line::Outgoing;
+use super::steward::Steward;
 use crate::protocol::FromAgent;
 
 /// Samples are added up until they cover this many seconds, and then sent.
@@ -17,19 +18,38 @@ const REPORT_AFTER: f64 = 1.5;
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);
 /// Where nothing can be measured, the service still has to hear that the agent is alive.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
+/// Whoever tells the agent to end will not wait much longer.
+const LAST_CHECKPOINTS: Duration = Duration::from_secs(20);
 
 pub(super) enum Nudge {
     /// Something has changed that may bring the next thing to do nearer.
     Look,
+    /// The steward is to make a round at once.
+    Round,
+}
+
+/// Why the agent ends, and the most time that tasks have for their checkpoints.
+pub(super) struct Farewell {
+    pub(super) reason: &'static str,
+    pub(super) time: Duration,
 }
 
 /// Returns when the agent should end.
-pub(super) fn run(first: Option<Snapshot>, house: &Arc<House>, nudges: &Receiver<Nudge>) {
+pub(super) fn run(
+    first: Option<Snapshot>,
+    mut steward: Steward,
+    house: &Arc<House>,
+    nudges: &Receiver<Nudge>,
+) -> Farewell {
     let mut sampler =
         first.map(|first| Sampler { meter: Meter::new(&first), pace: Pace::default(), unsent: Usage::default() });
     let mut last_sample = Instant::now();
     let mut interval = 2 * SHORTEST_WAIT;
+    let mut next_round = Instant::now();
     while let Some(next_look) = look(house) {
+        if next_round <= Instant::now() {
+            next_round = Instant::now() + steward.make_round(house);
+        }
         // A timeout is judged on a fresh sample, which may show that the task was only yielding.
         let due = house
             .guests
@@ -38,7 +58,10 @@ pub(super) fn run(first: Option<Snapshot>, house: &Arc<House>, nudges: &Receiver
             .fold(last_sample + interval, Instant::min)
             .max(last_sample + SHORTEST_WAIT);
         if due > Instant::now() {
-            nudges.recv_timeout(due.min(next_look).saturating_duration_since(Instant::now())).ok();
+            let wait = due.min(next_look).min(next_round).saturating_duration_since(Instant::now());
+            if let Ok(Nudge::Round) = nudges.recv_timeout(wait) {
+                next_round = Instant::now();
+            }
             continue;
         }
         interval = match &mut sampler {
@@ -50,6 +73,13 @@ pub(super) fn run(first: Option<Snapshot>, house: &Arc<House>, nudges: &Receiver
         };
         last_sample = Instant::now();
         house.guests.stop_overdue();
+    }
+    // No guest may be found stopped once the steward's guard has gone.
+    house.guests.confine(None, &mut None);
+    let state = house.state();
+    match state.heard.elapsed() >= state.terms.0.lease.duration() {
+        true => Farewell { reason: "the host's lease ran out", time: Duration::MAX },
+        false => Farewell { reason: "the host's agent was told to end", time: LAST_CHECKPOINTS },
     }
 }
 
@@ -92,8 +122,4 @@ impl Sampler {
         drop(state);
         self.pace.after(&usage, snapshot.cores, thread_time().saturating_sub(began))
     }
-}
-
-fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

@@ -167,8 +167,14 @@ pub(super) struct HostsToChange {
 #[derive(Subcommand)]
 pub(super) enum AgentCommand {
     Greet,
-    Attach { session: PathBuf },
-    Live { session: PathBuf },
+    Attach {
+        session: PathBuf,
+    },
+    Live {
+        session: PathBuf,
+    },
+    /// End the processes named on stdin, once that closes
+    Guard,
     Describe,
 }
 

@@ -114,6 +114,7 @@ fn be_agent(command: AgentCommand) -> Result<Status, Refusal> {
         AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
         AgentCommand::Attach { session } => agent::attach(&session),
         AgentCommand::Live { session } => agent::live(&session),
+        AgentCommand::Guard => agent::keep_guard(),
         AgentCommand::Describe => agent::describe(),
     };
     done.map(|()| Status::Done).map_err(Refusal::could_not_run)

@@ -57,8 +57,13 @@ impl Docket {
         is_waiting
     }
 
-    /// The next attempt to start, which then counts as running. A wide one holds up those behind it.
+    /// The next attempt then counts as running.
     pub(crate) fn start(&mut self, is_alone: bool) -> Option<AttemptId> {
+        self.next(is_alone).inspect(|&id| self.change(id, Phase::Running))
+    }
+
+    /// The attempt to start next. A wide one holds up those behind it.
+    pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
         let busy: u32 = self.taken.values().sum();
         let due = self
             .waiting
@@ -70,7 +75,6 @@ impl Docket {
         let (id, _) = claims
             .find(|(_, claim)| is_within_limit(claim))
             .filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
-        self.change(id, Phase::Running);
         Some(id)
     }
 

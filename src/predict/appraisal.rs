@@ -3,7 +3,7 @@
 use gleaner_collectors::Machine;
 
 use super::load::{latest, total};
-use super::{Capacity, Crowding, Evidence, Habits, Model, Prospect, Trend};
+use super::{Capacity, Crowding, Evidence, Habits, Model, Prospect, Trend, open_time};
 use crate::domain::{Bytes, History, Host, Moment, Sample, Seconds, Speed};
 
 /// The load of the last seconds says how a task that starts now would fare.
@@ -60,6 +60,7 @@ impl Appraiser {
             Some(owners) => (Prospect::declared(owners), Evidence::Declared),
             None => self.predict(history, machine.and_then(|machine| machine.busy_since_boot), crowding, now),
         };
+        let prospect = prospect.within(host.hours.as_ref().and_then(|hours| open_time(hours, now)));
         let speed = host.speed.or(machine.map(|machine| Speed(machine.speed))).unwrap_or(Speed(1.0));
         // A fitted queue allows for more guests than cores, but a declared one is of owners alone.
         let share =

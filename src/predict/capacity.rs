@@ -45,6 +45,15 @@ impl Capacity {
         Self { queue: self.queue.at_utilization(trend.load(horizon)), doubt: trend.doubt(horizon), ..self }
     }
 
+    pub(crate) fn has_hours(&self) -> bool {
+        self.trend.as_ref().is_some_and(Trend::has_hours)
+    }
+
+    /// A plan spreads a host's closed hours evenly over its horizon. This gives the true time for one of its times.
+    pub(crate) fn on_the_clock(&self, planned: Seconds) -> Seconds {
+        if self.has_hours() { self.time_for(planned * (1.0 - self.queue.utilization())) } else { planned }
+    }
+
     /// The expected time to get `idle` seconds of a CPU, from now.
     pub(crate) fn time_for(&self, idle: Seconds) -> Seconds {
         self.trend.as_ref().map_or_else(|| self.queue.mean(idle), |trend| trend.time_for(idle))
@@ -123,5 +132,13 @@ pub(crate) fn horizon<'a>(
             rates.fold((Speed(1e-9), Speed(1e-9)), |(all, best), (rate, slots)| (all + rate * slots, best.max(rate)));
         (total / all).max(longest / best)
     };
-    within(within(Seconds::HOUR))
+    if !hosts.clone().any(Capacity::has_hours) {
+        return within(within(Seconds::HOUR));
+    }
+    // Rates jump when hosts open, so that repeating would not settle. This bisects between a second and years.
+    let halve = |(short, long): (Seconds, Seconds), _| {
+        let middle = Seconds((short.0 * long.0).sqrt());
+        if within(middle) > middle { (middle, long) } else { (short, middle) }
+    };
+    (0..20).fold((Seconds(1.0), Seconds(1e9)), halve).1
 }

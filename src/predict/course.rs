@@ -1,5 +1,7 @@
 //! One way that a host's load runs over time: as a trace recorded it, or as a prediction draws it.
 
+use std::sync::Arc;
+
 use super::{Queue, Random};
 use crate::domain::Seconds;
 
@@ -15,6 +17,8 @@ pub(crate) struct Course {
     beyond: f64,
     /// The jobs that make up the load, where they make it vary within a step.
     jobs: Option<Queue>,
+    /// Its spare seconds are those in which the host is open. The knots' times count only those.
+    hours: Option<Arc<Course>>,
 }
 
 impl Course {
@@ -24,14 +28,47 @@ impl Course {
             (*spare, *time) = (*spare + (end.0 - *time) * (1.0 - load), end.0);
             Some((*time, *spare))
         });
-        Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs }
+        Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs, hours: None }
     }
 
     pub(crate) fn steady(queue: Queue) -> Self {
-        Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue) }
+        Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue), hours: None }
     }
 
-    /// Adds a step of that length, in which owners leave `spare` seconds.
+    /// The same load on a host that does no work outside those hours.
+    pub(crate) fn within(mut self, hours: Option<Arc<Self>>) -> Self {
+        let Some(open) = &hours else { return self };
+        let mut knots = vec![(0.0, 0.0)];
+        for next in 1..self.knots.len() {
+            let (end, (from, spare)) = (open.spare_by(Seconds(self.knots[next].0)).0, knots[knots.len() - 1]);
+            knots.extend((end > from).then(|| (end, spare + (end - from) * self.share_before(next))));
+        }
+        (self.knots, self.hours) = (knots, hours);
+        self
+    }
+
+    pub(crate) fn hours(&self) -> Option<&Arc<Self>> {
+        self.hours.as_ref()
+    }
+
+    /// For how long the host has been open by `time`.
+    pub(crate) fn open_by(&self, time: Seconds) -> Seconds {
+        self.hours.as_ref().map_or(time, |hours| hours.spare_by(time))
+    }
+
+    fn when_open_for(&self, open: Seconds) -> Seconds {
+        self.hours.as_ref().map_or(open, |hours| hours.end(Seconds::ZERO, open))
+    }
+
+    pub(super) fn turns_after(&self, time: Seconds) -> impl Iterator<Item = Seconds> {
+        self.knots.iter().map(|&(end, _)| Seconds(end)).filter(move |&end| end > time)
+    }
+
+    pub(super) fn usual_share(&self) -> f64 {
+        1.0 - self.beyond
+    }
+
+    /// Adds a step of that much open time, in which owners leave `spare` seconds.
     pub(crate) fn push(&mut self, length: Seconds, spare: Seconds) {
         let (end, before) = self.knots[self.knots.len() - 1];
         if end + length.0 > end {
@@ -41,6 +78,7 @@ impl Course {
 
     /// It will not be asked about earlier times again.
     pub(crate) fn forget_before(&mut self, time: Seconds) {
+        let time = self.open_by(time);
         let past = self.knots.partition_point(|&(end, _)| end <= time.0).saturating_sub(1);
         if 2 * past > self.knots.len() {
             self.knots.drain(..past);
@@ -50,9 +88,10 @@ impl Course {
     /// The same course, with times counted from `delay`.
     pub(crate) fn after(mut self, delay: Seconds) -> Self {
         if delay > Seconds::ZERO {
-            let before = self.spare_by(delay).0;
+            let (before, open) = (self.spare_by(delay).0, self.open_by(delay));
+            self.hours = self.hours.map(|hours| Arc::unwrap_or_clone(hours).after(delay).into());
             let later =
-                self.knots.iter().filter(|(end, _)| *end > delay.0).map(|(end, spare)| (end - delay.0, spare - before));
+                self.knots.iter().filter(|(end, _)| *end > open.0).map(|(end, spare)| (end - open.0, spare - before));
             self.knots = [(0.0, 0.0)].into_iter().chain(later).collect();
         }
         self
@@ -60,7 +99,7 @@ impl Course {
 
     /// When its last step ends.
     pub(crate) fn extent(&self) -> Seconds {
-        Seconds(self.knots[self.knots.len() - 1].0)
+        self.when_open_for(Seconds(self.knots[self.knots.len() - 1].0))
     }
 
     pub(crate) fn has_jobs(&self) -> bool {
@@ -69,6 +108,7 @@ impl Course {
 
     /// The seconds of a CPU that owners leave up to `time`, on average over their jobs.
     pub(crate) fn spare_by(&self, time: Seconds) -> Seconds {
+        let time = self.open_by(time);
         let next = self.knots.partition_point(|&(end, _)| end <= time.0).max(1);
         Seconds(self.knots[next - 1].1 + (time.0 - self.knots[next - 1].0) * self.share_before(next))
     }
@@ -78,21 +118,22 @@ impl Course {
         let goal = (self.spare_by(start) + idle).0;
         let next = self.knots.partition_point(|&(_, spare)| spare < goal);
         let Some(&(from, spare)) = next.checked_sub(1).map(|last| &self.knots[last]) else { return start };
-        Seconds(from + (goal - spare) / self.share_before(next)).max(start)
+        self.when_open_for(Seconds(from + (goal - spare) / self.share_before(next))).max(start)
     }
 
     /// The same, with the jobs drawn: an M/G/1 queue at the mean load of that stretch.
     pub(crate) fn draw_end(&self, start: Seconds, idle: Seconds, random: &mut Random) -> Seconds {
         let end = self.end(start, idle);
-        let load = 1.0 - idle / (end - start);
+        let load = 1.0 - idle / (self.open_by(end) - self.open_by(start));
         match self.jobs.filter(|_| load > 1e-12) {
-            Some(jobs) => start + jobs.at_utilization(load).draw(idle, random),
+            Some(jobs) => self.when_open_for(self.open_by(start) + jobs.at_utilization(load).draw(idle, random)),
             None => end,
         }
     }
 
     /// Draws the jobs' work that a guest finds ahead of it at `time`, long after the start.
     pub(crate) fn draw_backlog(&self, time: Seconds, random: &mut Random) -> Seconds {
+        let time = self.open_by(time);
         let load = 1.0 - self.share_before(self.knots.partition_point(|&(end, _)| end <= time.0).max(1));
         self.jobs
             .filter(|_| load > 0.0)

@@ -12,6 +12,7 @@ mod makespan;
 mod pareto;
 mod queue;
 mod service;
+mod shifts;
 mod trend;
 
 pub(crate) use appraisal::{Appraisal, Appraiser, Measured};
@@ -23,6 +24,7 @@ pub(crate) use load::{Basis, Crowding, Habits, Model, Prospect, Prospects, lates
 pub(crate) use lognormal::Lognormal;
 pub(crate) use makespan::Stint;
 pub(crate) use queue::Queue;
+pub(crate) use shifts::open_time;
 pub(crate) use trend::Trend;
 
 /// Always seeded, so that every result can be repeated.

@@ -128,7 +128,7 @@ pub(crate) struct Holding {
 pub(crate) struct Closure {
     /// It completes "the host takes no work because".
     pub(crate) reason: String,
-    /// The terms say when it ends, so plans can go on counting on the host.
+    /// Its hours or its load foretell this, so plans can go on counting on the host.
     pub(crate) is_scheduled: bool,
 }
 

@@ -1,6 +1,7 @@
 //! What a host is asked to do in one attempt, and where that attempt's files are.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,17 @@ pub(crate) enum Source {
 impl Order {
     pub(crate) fn claim(&self) -> Claim {
         Claim { sweep: self.sweep, slots: self.slots, limit: self.limit }
+    }
+
+    /// The same for every attempt of one task, within one process.
+    pub(crate) fn task_key(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((
+            self.sweep.0,
+            &self.argv,
+            &self.env,
+            &self.stdin,
+            &self.stdout,
+        ))
     }
 
     /// To be set only where the host's environment has no value.

@@ -34,7 +34,7 @@ pub(crate) enum Exit {
     Stopped,
     /// It had to leave, for this reason and through no fault of its own.
     Evicted(String),
-    /// It never began, for this reason.
+    /// It cannot run on this host, for this reason.
     Refused(String),
 }
 

@@ -111,6 +111,17 @@ impl Study {
             Some((engine, clock)) => (engine.clone(), engine.plan_ahead(*clock)?),
             None => self.case.engine()?,
         };
+        // Moving bars host by host would put some before those that they wait for.
+        if self.under_way.is_none() && plan.turns.is_empty() {
+            for bar in &mut plan.bars {
+                let Some(host) = engine.situation().pool.get(bar.host).filter(|host| host.has_hours()) else {
+                    continue;
+                };
+                // A bar that would begin just as its host closes begins when that opens.
+                let start = bar.start + (bar.end - bar.start) * 1e-6;
+                (bar.start, bar.end) = (host.on_the_clock(start), host.on_the_clock(bar.end));
+            }
+        }
         if let Some(left) = self.left.as_ref().filter(|_| self.under_way.is_none()) {
             plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = left[bar.task.index()]);
         }

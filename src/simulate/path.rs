@@ -23,6 +23,9 @@ impl Path {
 
     /// Draws on, until a guest that begins at `start` has had `idle` seconds.
     pub(super) fn cover(&mut self, course: &Course, start: Seconds, idle: Seconds) {
+        if self.drawn.hours().is_none() && course.hours().is_some() {
+            self.drawn = self.drawn.clone().within(course.hours().cloned());
+        }
         let rest = self.grain.max((start - self.drawn.extent()) * (1.0 / MOST_PIECES));
         while self.drawn.extent() < start {
             self.extend(course, rest);
@@ -37,7 +40,8 @@ impl Path {
     /// As much delay as usual is spread over the piece, and the rest comes at once.
     fn extend(&mut self, course: &Course, piece: Seconds) {
         let from = self.drawn.extent();
-        let (usual, drawn) = (course.end(from, piece) - from, course.draw_end(from, piece, &mut self.random) - from);
+        let ends = [course.end(from, piece), course.draw_end(from, piece, &mut self.random)];
+        let [usual, drawn] = ends.map(|end| course.open_by(end) - course.open_by(from));
         if drawn <= usual {
             return self.drawn.push(drawn, piece);
         }

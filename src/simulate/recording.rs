@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use crate::domain::{History, Host, Moment, Sample, Seconds};
-use crate::predict::{Appraisal, Appraiser, Course, Crowding, latest};
+use crate::predict::{Appraisal, Appraiser, Course, Crowding, latest, open_time};
 
 #[derive(Clone)]
 pub(crate) struct Recording<'a> {
@@ -37,7 +37,8 @@ impl<'a> Recording<'a> {
                 covered = sample.end - self.start;
                 steps.push((covered, crowding.felt(sample.usage.utilization())));
             }
-            Course::new(steps, usual(samples.len()), None)
+            let hours = self.host.hours.as_ref().and_then(|hours| open_time(hours, self.start));
+            Course::new(steps, usual(samples.len()), None).within(hours.map(Into::into))
         })
     }
 

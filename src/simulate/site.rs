@@ -87,7 +87,11 @@ impl<'a> Site<'a> {
             let (from, slots) = ((now - RECENT).max(Seconds::ZERO), self.capacity.slots);
             let spare: Seconds = (0..slots).map(|slot| self.spare(slot, from, now)).sum();
             let present = (1.0 - spare / ((now - from) * f64::from(slots))).clamp(0.0, 1.0);
-            let trend = self.capacity.trend.map(|trend| trend.seeing(present, self.capacity.queue.utilization()));
+            let (trend, usual) = (self.capacity.trend, self.capacity.queue.utilization());
+            let trend = trend.map(|trend| match self.course(0, now, Seconds::ZERO).hours() {
+                Some(hours) => trend.seeing_within(hours, from..now, present),
+                None => trend.seeing(present, usual),
+            });
             self.capacity = Capacity { present: Some(present), trend, ..self.capacity };
         }
     }

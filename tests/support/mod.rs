@@ -1,5 +1,6 @@
 //! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
 
+pub mod cgroup;
 pub mod soak;
 mod sshd;
 
@@ -98,6 +99,7 @@ impl Lab {
             .args(arguments)
             .current_dir(&self.folder)
             .env("GLEANER_HOME", self.state())
+            .env("GLEANER_AWAY_FOLDER", &self.folder)
             .env("LAB", &self.folder)
             .env("NO_PROXY", "127.0.0.1")
             .env("TZ", "UTC");

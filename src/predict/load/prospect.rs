@@ -45,6 +45,8 @@ pub(crate) enum Basis {
 pub(crate) struct Prospect {
     law: Law,
     basis: Basis,
+    /// When the host is open, if not always. `load` and `queue` are of its owners alone.
+    hours: Option<Arc<Course>>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,16 +72,16 @@ impl Prospect {
     }
 
     pub(super) fn exact(owners: Owners, basis: Basis) -> Self {
-        Self { law: Law::Exact(Queue::new(owners)), basis }
+        Self { law: Law::Exact(Queue::new(owners)), basis, hours: None }
     }
 
     pub(super) fn level(utilization: f64, doubt: f64, jobs: Option<ServiceTime>, basis: Basis) -> Self {
         let queue = Queue::new(Owners { utilization, service: jobs.unwrap_or(UNSEEN_JOBS) });
-        Self { law: Law::Level { queue, doubt, has_jobs: jobs.is_some() }, basis }
+        Self { law: Law::Level { queue, doubt, has_jobs: jobs.is_some() }, basis, hours: None }
     }
 
     pub(super) fn guessed(guess: Guess, service: ServiceTime, basis: Basis) -> Self {
-        Self { law: Law::Guessed(Queue::new(Owners { utilization: guess.mean, service }), guess), basis }
+        Self { law: Law::Guessed(Queue::new(Owners { utilization: guess.mean, service }), guess), basis, hours: None }
     }
 
     pub(super) fn by_analogy(analogues: Analogues) -> Self {
@@ -90,7 +92,15 @@ impl Prospect {
             _ if memory.grid.cell * memory.watched < Seconds::DAY * 2.0 => Basis::ShortHistory,
             _ => Basis::History,
         };
-        Self { law: Law::Analogues(Arc::new(analogues)), basis }
+        Self { law: Law::Analogues(Arc::new(analogues)), basis, hours: None }
+    }
+
+    pub(in crate::predict) fn within(self, hours: Option<Course>) -> Self {
+        Self { hours: hours.map(Arc::new), ..self }
+    }
+
+    pub(in crate::predict) fn hours(&self) -> Option<&Arc<Course>> {
+        self.hours.as_ref()
     }
 
     pub(crate) fn basis(&self) -> Basis {
@@ -108,6 +118,7 @@ impl Prospect {
     /// The deviation of that mean load, apart from what `queue`'s jobs add. Zero only if `queue` is the whole law.
     pub(crate) fn doubt(&self, horizon: Seconds) -> f64 {
         match &self.law {
+            Law::Exact(_) if self.hours.is_some() => LEAST_DOUBT,
             Law::Exact(_) => 0.0,
             Law::Level { doubt, .. } => *doubt,
             Law::Guessed(_, guess) => guess.deviation(),

@@ -1,0 +1,116 @@
+//! Whether owners get the CPUs that they want.
+//!
+//! It reads only the machine's totals and gleaner's own processes, so it is cheap enough to do several times a
+//! second, and works where `hidepid` hides the owners.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::{fs, io};
+
+use rustix::time::ClockId;
+
+use crate::guests::Guests;
+use crate::snapshot::{CpuTicks, Process, Snapshot, pids, seconds_on, ticks_per_second};
+
+/// How the CPUs were shared between two looks. Uses are in CPUs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Contest {
+    pub seconds: f64,
+    /// The CPUs that this process may run on.
+    pub cpus: u32,
+    /// The owners' threads that were runnable at the end, up to one for each core.
+    pub wanted: u32,
+    pub owners: f64,
+    /// By this process and its descendants.
+    pub ours: f64,
+    /// Left idle, of `cpus`.
+    pub spare: f64,
+}
+
+pub struct Sight {
+    /// Of every gleaner's processes, and no others.
+    pub guests: Snapshot,
+    /// Runnable threads, by pid.
+    pub runnable: BTreeMap<i32, u32>,
+    /// `None` at the first look.
+    pub contest: Option<Contest>,
+}
+
+#[derive(Default)]
+pub struct Lookout {
+    /// Known not to be guests, and so not read again.
+    strangers: BTreeSet<i32>,
+    all: Guests,
+    ours: Guests,
+    /// The time, and the idle seconds of all CPUs and of ours.
+    last: Option<[f64; 3]>,
+}
+
+impl Lookout {
+    /// False if every runnable thread but the caller can have one of so many CPUs. It costs next to nothing.
+    pub fn is_anyone_waiting(cpus: u32) -> bool {
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<u32>().ok());
+        runnable.is_some_and(|runnable| runnable.saturating_sub(1) > cpus)
+    }
+
+    /// The next look is a first one.
+    pub fn rest(&mut self) {
+        self.last = None;
+    }
+
+    pub fn look(&mut self) -> io::Result<Sight> {
+        let (at, stat) = (seconds_on(ClockId::Monotonic), fs::read_to_string("/proc/stat")?);
+        let ticks = CpuTicks::parse(&stat).ok_or_else(|| io::Error::other("/proc/stat has no cpu line"))?;
+        let (known, unknown): (BTreeSet<i32>, _) = pids()?.partition(|pid| self.strangers.contains(pid));
+        let processes = unknown.iter().copied().filter_map(Process::read).collect();
+        let mut guests = Snapshot { at, cores: ticks.cores, idle: ticks.idle / ticks_per_second(), processes };
+        guests.processes = guests.trees(|process| process.gleaner).into_iter().copied().collect();
+        let runnable = BTreeMap::from_iter(guests.processes.iter().map(|guest| (guest.pid, guest.runnable_threads())));
+        self.strangers = known.into_iter().chain(unknown).filter(|pid| !runnable.contains_key(pid)).collect();
+
+        let all = self.all.advance(&guests);
+        let ours = self.ours.advance_under(&guests, |process| process.pid.cast_unsigned() == std::process::id());
+        let (cpus, spare) = idle_ticks_of(&stat, &fs::read_to_string("/proc/self/status")?);
+        let now = [at, guests.idle, spare / ticks_per_second()];
+        let everyone = stat.lines().find_map(|line| line.strip_prefix("procs_running ")?.parse::<u32>().ok());
+        let contest = self.last.replace(now).filter(|last| last[0] < at).map(|last| {
+            let [seconds, idle, spare] = [0, 1, 2].map(|field| now[field] - last[field]);
+            Contest {
+                seconds,
+                cpus,
+                wanted: everyone.unwrap_or(0).saturating_sub(runnable.values().sum()).min(ticks.cores),
+                owners: f64::from(ticks.cores) - (idle + all) / seconds,
+                ours: ours / seconds,
+                spare: spare / seconds,
+            }
+        });
+        Ok(Sight { guests, runnable, contest })
+    }
+}
+
+/// How many CPUs a process with this `status` may run on, and their idle ticks.
+fn idle_ticks_of(stat: &str, status: &str) -> (u32, f64) {
+    let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap_or_default();
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
+    };
+    let allowed = Vec::from_iter(list.trim().split(',').filter_map(range));
+    let idle = |line: &str| {
+        let cpu = line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()?;
+        (allowed.is_empty() || allowed.iter().any(|range| range.contains(&cpu))).then(|| CpuTicks::parse(line))?
+    };
+    stat.lines().filter_map(idle).fold((0, 0.0), |(cpus, sum), ticks| (cpus + 1, sum + ticks.idle))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_cpus_that_may_be_used_count_as_spare() {
+        let stat = "cpu  0 0 0 1111 0\ncpu0 0 0 0 1 0\ncpu1 0 0 0 10 0\ncpu2 0 0 0 100 0\ncpu3 0 0 0 900 100\nintr 4\n";
+        assert_eq!(idle_ticks_of(stat, "Name:\tx\nCpus_allowed_list:\t0,2-7\n"), (3, 1101.0));
+        assert_eq!(idle_ticks_of(stat, ""), (4, 1111.0));
+    }
+}

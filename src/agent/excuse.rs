@@ -1,0 +1,30 @@
+//! Failures that are the host's doing, and so use up no retry.
+
+use super::house::House;
+use super::{disk, memory};
+use crate::protocol::{Exit, Order, Report};
+
+/// Turns a failure for want of disk space or memory into an eviction, unless the task keeps causing that itself.
+pub(super) fn review(house: &House, order: &Order, mut report: Report) -> Report {
+    if report.fault().is_none() || matches!(report.exit, Exit::Stopped | Exit::TimedOut) {
+        return report;
+    }
+    if let Exit::Evicted(_) = report.exit {
+        // It may have saved only as much as there was room for.
+        if !report.harvest.saved.is_empty() && disk::full_for(order).is_some() {
+            report.harvest.saved.clear();
+        }
+    } else if let Some(folder) = disk::full_for(order) {
+        let written = disk::clear(order);
+        (report.exit, report.harvest) = (house.state().disks.blame(order, folder, written), Default::default());
+    } else if matches!(report.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137)) {
+        // The kernel does not say whom it killed, so each kill excuses one attempt.
+        let (kills, mut state) = (memory::kills(), house.state());
+        if kills > state.kills_excused {
+            state.kills_excused = state.kills_excused.map(|kills| kills + 1);
+            report.exit = state.budget.blame(order, report.peak_memory.unwrap_or(order.memory), true);
+            report.harvest.saved.clear();
+        }
+    }
+    report
+}

@@ -1,0 +1,48 @@
+use super::*;
+
+#[test]
+fn time_taken_by_owners_lengthens_a_timeout_only_for_a_task_that_wants_a_cpu() {
+    let allowance_after = |runnable, busy| {
+        let guests = Guests::default();
+        guests.admit(&Arc::new(Order { timeout: Some(Seconds(10.0)), ..Order::example(0) }), 0);
+        guests.register().values_mut().for_each(|guest| {
+            guest.leader = Pid::from_raw(i32::MAX).zip(Instant::now().checked_sub(Duration::from_secs(4)))
+        });
+        let processes = vec![
+            Process { pid: i32::MAX, ..Process::default() },
+            Process { pid: i32::MAX - 1, parent: i32::MAX, runnable, ..Process::default() },
+        ];
+        guests.follow(
+            &Snapshot { at: 0.0, cores: 2, idle: 0.0, processes },
+            &Usage { seconds: 4.0, busy, ..Usage::default() },
+        );
+        guests.register()[&AttemptId(0)].allowance.unwrap().as_secs()
+    };
+    let cases = [(true, 4.0), (true, 3.0), (true, 2.0), (false, 4.0)];
+    assert_eq!(cases.map(|(runnable, busy)| allowance_after(runnable, busy)), [14, 12, 10, 10]);
+}
+
+impl Order {
+    pub(in crate::agent) fn example(number: u64) -> Self {
+        Self {
+            attempt: AttemptId(number),
+            sweep: Default::default(),
+            slots: 1,
+            limit: 1,
+            folder: String::new(),
+            cwd: String::new(),
+            argv: vec![number.to_string()],
+            env: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            stdin: None,
+            stdout: None,
+            stderr: None,
+            timeout: None,
+            cpus: 1,
+            memory: crate::domain::Bytes(0),
+            checkpoint: None,
+            digest: String::new(),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Tasks that save their state when they have to leave.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use super::{Owner, attempts, host, noted, outcomes, submit};
+use crate::signal;
+use crate::support::{Lab, wait_until};
+
+/// It ends at once if it finds a checkpoint or is told to. `on_signal` is its handler. A shell stands round it, which
+/// the signal would kill.
+fn task(lab: &Lab, on_signal: &str, attributes: &str) -> String {
+    let script = format!(
+        r#"#!/bin/sh
+        if [ -e state ] || [ -e "$LAB/go" ]; then cat state >out 2>&1 || echo afresh >out; exit; fi
+        trap '{on_signal}' USR1
+        echo unfinished >out; echo "$WHERE" >"$LAB/begun"
+        while :; do :; done
+        "#
+    );
+    lab.write("task", &script);
+    let shell = r#"echo $PPID >"$LAB/agent"; ./task; exit $?"#;
+    format!("<task id='t' shell='{shell}' input='task' output='out' checkpoint='state USR1' {attributes}/>")
+}
+
+fn result(lab: &Lab) -> String {
+    lab.run(&["wait", "--timeout", "100s"]).exits(0);
+    assert_eq!(outcomes(lab), ["evicted", "done"]);
+    lab.read("out")
+}
+
+#[test]
+fn a_paused_task_goes_on_from_a_whole_checkpoint_and_never_from_a_torn_one() {
+    for (on_signal, attributes, expected) in [
+        ("echo saved >state; exit 0", "", "saved\n"),
+        ("exec 3>state; echo one >&3; sleep 2; echo two >&3; exec 3>&-", "", "one\ntwo\n"),
+        ("exec 3>state; echo half >&3; sleep 600", "checkpoint-grace='2s'", "afresh\n"),
+        ("echo half >state; kill -KILL $$", "", "afresh\n"),
+    ] {
+        let lab = Lab::new();
+        submit(&lab, "", &task(&lab, on_signal, attributes));
+        noted(&lab, "begun");
+        lab.run(&["pause", "--now"]).exits(0);
+        wait_until("it has left", || outcomes(&lab) == ["evicted"]);
+        lab.write("go", "");
+        lab.run(&["resume"]).exits(0);
+        assert_eq!(result(&lab), expected, "{on_signal}");
+    }
+}
+
+fn two_hosts(lab: &Lab, arrival: impl Fn(&str) -> String) -> String {
+    String::from_iter(
+        ["a", "b"].map(|id| host(lab, id, "cpus='1' speed='1'", &format!("export WHERE={id}; {}", arrival(id)))),
+    )
+}
+
+#[test]
+fn a_task_moves_when_its_host_is_drained_or_its_owner_says_so() {
+    for is_drained in [true, false] {
+        let lab = Lab::new();
+        let hosts = two_hosts(&lab, |id| format!("export GLEANER_AWAY_FOLDER=\"$LAB/{id}\""));
+        submit(&lab, &hosts, &task(&lab, "echo saved >state; exit 0", "replicate='no'"));
+        let first = noted(&lab, "begun");
+        match is_drained {
+            true => drop(lab.run(&["host", "drain", &first, "--now"]).exits(0)),
+            false => lab.write(&format!("{first}/no-gleaner"), ""),
+        }
+        assert_eq!(result(&lab), "saved\n");
+        assert_ne!(attempts(&lab)[1]["host"], *first);
+    }
+}
+
+#[test]
+fn a_starved_task_moves_by_itself() {
+    let lab = Lab::new();
+    // Both hosts are this machine, so one is declared to be idle, and is added once the task runs on the other.
+    let (busy, idle) = (host(&lab, "a", "cpus='1' speed='1'", ""), host(&lab, "b", "cpus='1' speed='1'", ""));
+    submit(&lab, &busy, &task(&lab, "echo saved >state; exit 0", "cost='10m' replicate='no'"));
+    noted(&lab, "begun");
+    let owner = Owner::of_every_cpu();
+    lab.write(
+        "b.xml",
+        &format!("<apst><compute>{idle}</compute><gridinfo><mg1 host='b' utilization='0'/></gridinfo></apst>"),
+    );
+    lab.run(&["host", "add", "b.xml", "--sweep", "s"]).exits(0);
+    wait_until("it has left", || outcomes(&lab)[0] == "evicted");
+    drop(owner);
+    assert_eq!((result(&lab), &attempts(&lab)[1]["host"]), ("saved\n".into(), &"b".into()));
+}
+
+#[test]
+fn an_agent_that_ends_with_the_service_away_keeps_a_checkpoint() {
+    for lease in ["", "lease='5s'"] {
+        let lab = Lab::new();
+        submit(&lab, &format!("<host id='h' {lease}/>"), &task(&lab, "echo saved >state; exit 0", ""));
+        noted(&lab, "begun");
+        lab.run(&["shutdown"]).exits(0);
+        let agent = noted(&lab, "agent");
+        if lease.is_empty() {
+            signal(agent.parse().unwrap(), Signal::TERM);
+        }
+        wait_until("the agent ends", || fs::read(format!("/proc/{agent}/cmdline")).unwrap_or_default().is_empty());
+        lab.write("go", "");
+        assert_eq!(result(&lab), "saved\n");
+    }
+}
