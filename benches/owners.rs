@@ -82,7 +82,7 @@ fn idle() -> bool {
     lab.run(&["pause", "--now"]).exits(0);
     let pids = [agent, Process::read(agent).unwrap().parent];
     assert!(fs::read_to_string(format!("/proc/{}/cmdline", pids[1])).unwrap().contains("attach"));
-    // Sampling is quick at first, and slows down while load stays the same.
+    // The agent counts as idle only after a while.
     sleep(IDLE_FOR);
     let before = cpu(&pids);
     sleep(IDLE_FOR);

@@ -10,6 +10,7 @@
 //!
 //! This crate is internal to `gleaner` and has no stable interface.
 
+mod banner;
 mod bursts;
 mod guests;
 mod lookout;
@@ -20,6 +21,7 @@ mod pace;
 mod snapshot;
 mod usage;
 
+pub use banner::Banner;
 pub use lookout::{Contest, Lookout, Sight};
 pub use machine::{Machine, busy_since_boot};
 pub use meter::Meter;

@@ -8,8 +8,12 @@ use std::{fs, io};
 
 use rustix::time::ClockId;
 
+use crate::banner::hidden_threads;
 use crate::guests::Guests;
 use crate::snapshot::{CpuTicks, Process, Snapshot, pids, seconds_on, ticks_per_second};
+
+/// Niced time beyond that of visible guests, in CPUs, that is more than rounding.
+const SOME_HIDDEN_WORK: f64 = 0.15;
 
 /// How the CPUs were shared between two looks. Uses are in CPUs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,8 +45,8 @@ pub struct Lookout {
     strangers: BTreeSet<i32>,
     all: Guests,
     ours: Guests,
-    /// The time, and the idle seconds of all CPUs and of ours.
-    last: Option<[f64; 3]>,
+    /// The time, the idle seconds of all CPUs and of ours, and the niced seconds.
+    last: Option<[f64; 4]>,
 }
 
 impl Lookout {
@@ -71,15 +75,20 @@ impl Lookout {
         let all = self.all.advance(&guests);
         let ours = self.ours.advance_under(&guests, |process| process.pid.cast_unsigned() == std::process::id());
         let (cpus, spare) = idle_ticks_of(&stat, &fs::read_to_string("/proc/self/status")?);
-        let now = [at, guests.idle, spare / ticks_per_second()];
+        let now = [at, guests.idle, spare / ticks_per_second(), ticks.nice / ticks_per_second()];
         let everyone = stat.lines().find_map(|line| line.strip_prefix("procs_running ")?.parse::<u32>().ok());
         let contest = self.last.replace(now).filter(|last| last[0] < at).map(|last| {
-            let [seconds, idle, spare] = [0, 1, 2].map(|field| now[field] - last[field]);
+            let [seconds, idle, spare, niced] = [0, 1, 2, 3].map(|field| now[field] - last[field]);
+            // Another user's guests may be hidden. They are niced, and have to be at work to count.
+            let niced = (niced - all) / seconds;
+            let may_hide = niced > SOME_HIDDEN_WORK && Process::read(1).is_none();
+            let hidden = if may_hide { hidden_threads(|pid| runnable.contains_key(&pid)) } else { 0 };
+            let guests = hidden.saturating_add(runnable.values().sum());
             Contest {
                 seconds,
                 cpus,
-                wanted: everyone.unwrap_or(0).saturating_sub(runnable.values().sum()).min(ticks.cores),
-                owners: f64::from(ticks.cores) - (idle + all) / seconds,
+                wanted: everyone.unwrap_or(0).saturating_sub(guests).min(ticks.cores),
+                owners: f64::from(ticks.cores) - (idle + all) / seconds - niced.clamp(0.0, hidden.into()),
                 ours: ours / seconds,
                 spare: spare / seconds,
             }

@@ -18,7 +18,7 @@ use rustix::net::{
 };
 
 use super::house::House;
-use super::{desk, remains};
+use super::{desk, memory, remains};
 use crate::protocol::{GREETING, Hello};
 
 /// An agent of another version has to end its guests first.
@@ -94,6 +94,7 @@ pub(crate) fn attach(session: &Path) -> io::Result<()> {
     while began.elapsed() < TIME_TO_ANSWER {
         match knock(session) {
             Ok((pid, mut stream)) => {
+                memory::shed_code();
                 if stream.read(&mut [0]).unwrap_or(0) == 0 {
                     remains::see_out(pid, session);
                 }

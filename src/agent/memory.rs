@@ -57,6 +57,20 @@ pub(super) fn kills() -> Option<i64> {
     field(&fs::read_to_string("/proc/vmstat").ok()?, "oom_kill")
 }
 
+/// Lets go of this program's code, most of which ran only at the start or lies beside some that did. What is needed
+/// again comes back from the page cache, and the kernel is free to take the rest.
+pub(super) fn shed_code() {
+    let (maps, own) = (fs::read_to_string("/proc/self/maps").unwrap_or_default(), shed_code as fn() as usize);
+    let code = maps.lines().filter_map(|line| {
+        let (from, to) = line.split_once(" r-xp ").filter(|(_, rest)| rest.contains('/'))?.0.split_once('-')?;
+        Some(usize::from_str_radix(from, 16).ok()?..usize::from_str_radix(to, 16).ok()?)
+    });
+    for range in code.filter(|range| range.contains(&own)) {
+        // SAFETY: these pages are a file's and were never written to, so they read the same afterwards.
+        unsafe { libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED) };
+    }
+}
+
 fn field(text: &str, name: &str) -> Option<i64> {
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.split_whitespace().next()?.parse().ok())
 }

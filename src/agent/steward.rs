@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gleaner_collectors::{Lookout, Snapshot};
+use gleaner_collectors::{Banner, Lookout, Snapshot};
 
 use super::away::Requests;
 use super::clock::{thread_time, uptime};
@@ -16,7 +16,7 @@ use super::yielding::Governor;
 use crate::domain::Seconds;
 use crate::protocol::{Closure, Exit};
 
-/// Between rounds: while guests may hold owners up, while they only need memory, and with none.
+/// Between rounds: while guests may hold owners up, while they only need memory, and with none running.
 const WARY: Duration = Duration::from_millis(125);
 const BUSY: Duration = Duration::from_millis(250);
 const IDLE: Duration = Duration::from_millis(750);
@@ -32,6 +32,7 @@ pub(super) struct Steward {
     cpus: u32,
     governor: Governor,
     guard: Option<Guard>,
+    banner: Banner,
     requests: Requests,
     disks_checked: Seconds,
 }
@@ -43,6 +44,7 @@ impl Steward {
             cpus: 0,
             governor: Governor::default(),
             guard: None,
+            banner: Banner::default(),
             requests: Requests::new(),
             disks_checked: Seconds::ZERO,
         }
@@ -63,6 +65,7 @@ impl Steward {
         let is_wary = self.watch_owners(house, has_guests && !is_out_of_hours);
         let limit = if is_out_of_hours { Some(0) } else { self.governor.limit };
         let is_any_stopped = guests.confine(limit, &mut self.guard);
+        self.banner.show(guests.appetite());
         keep_reserve(house, Supply::read(terms.reserve));
         self.check_disks(house);
 
@@ -73,7 +76,8 @@ impl Steward {
             let closure = closure(&state, request, is_out_of_hours, limit, !guests.is_empty());
             house.set_closure(&mut state, closure);
         }
-        let wait = match (guests.is_empty(), is_wary) {
+        // The agent competes with owners too, and guests that are all stopped can do no harm.
+        let wait = match (guests.is_empty() || limit == Some(0), is_wary) {
             (true, _) => IDLE,
             (false, true) => WARY,
             (false, false) => BUSY,

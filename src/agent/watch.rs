@@ -9,6 +9,7 @@ use gleaner_collectors::{Meter, Pace, Snapshot, Usage};
 use super::clock::thread_time;
 use super::house::{AWAY, House};
 use super::line::Outgoing;
+use super::memory::shed_code;
 use super::steward::Steward;
 use crate::protocol::FromAgent;
 
@@ -18,6 +19,11 @@ const REPORT_AFTER: f64 = 1.5;
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);
 /// Where nothing can be measured, the service still has to hear that the agent is alive.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
+/// After this long without guests, sampling takes at most one part in so many of a CPU, however load changes.
+const IDLE_AFTER: Duration = Duration::from_secs(20);
+const IDLE_THRIFT: u32 = 1500;
+/// Samples are also how the service knows that the agent lives.
+const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(15);
 /// Whoever tells the agent to end will not wait much longer.
 const LAST_CHECKPOINTS: Duration = Duration::from_secs(20);
 
@@ -42,7 +48,7 @@ pub(super) fn run(
     nudges: &Receiver<Nudge>,
 ) -> Farewell {
     let mut sampler =
-        first.map(|first| Sampler { meter: Meter::new(&first), pace: Pace::default(), unsent: Usage::default() });
+        first.map(|first| Sampler { meter: Meter::new(&first), pace: Pace::default(), unsent: Usage::default(), last_busy: Some(Instant::now()) });
     let mut last_sample = Instant::now();
     let mut interval = 2 * SHORTEST_WAIT;
     let mut next_round = Instant::now();
@@ -99,6 +105,8 @@ struct Sampler {
     meter: Meter,
     pace: Pace,
     unsent: Usage,
+    /// When there last were guests. `None` once the agent is idle.
+    last_busy: Option<Instant>,
 }
 
 impl Sampler {
@@ -120,6 +128,13 @@ impl Sampler {
             state.send(Outgoing::Message(FromAgent::Load(std::mem::take(&mut self.unsent))));
         }
         drop(state);
-        self.pace.after(&usage, snapshot.cores, thread_time().saturating_sub(began))
+        let cost = thread_time().saturating_sub(began);
+        if !house.guests.is_empty() {
+            self.last_busy = Some(Instant::now());
+        } else if self.last_busy.take_if(|busy| busy.elapsed() > IDLE_AFTER).is_some() {
+            shed_code();
+        }
+        let wait = self.pace.after(&usage, snapshot.cores, cost);
+        if self.last_busy.is_some() { wait } else { wait.max((cost * IDLE_THRIFT).min(LONGEST_IDLE_WAIT)) }
     }
 }

@@ -100,7 +100,7 @@ fn a_guest_is_evicted_when_an_owner_needs_its_memory_and_fails_if_it_never_fits(
     let hosts = host(&lab, "h", "", &group.entry());
     submit(&lab, &hosts, "<task id='t' executable='./task'/>");
     noted(&lab, "begun");
-    let script = format!("{}; {}", group.entry(), holds("220M", "cat <&3"));
+    let script = format!("{}; {}", group.entry(), holds("215M", "read over <&3; :"));
     let mut owner = Command::new("sh");
     let mut owner =
         owner.args(["-c", &format!("exec 3<&0; {script}")]).stdin(std::process::Stdio::piped()).spawn().unwrap();

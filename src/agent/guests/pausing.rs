@@ -44,6 +44,12 @@ impl Guests {
         });
     }
 
+    /// The threads that those which are not stopped want to run.
+    pub(in crate::agent) fn appetite(&self) -> u32 {
+        self.register().values().filter(|guest| guest.pause.is_none()).map(|guest| guest.appetite).sum::<f64>().round()
+            as u32
+    }
+
     /// Lets the oldest guests run that fit in so many CPUs, and stops the rest. With none, it stops even those that
     /// sleep. Those that are leaving must run. Says whether any is stopped.
     pub(in crate::agent) fn confine(&self, limit: Option<u32>, guard: &mut Option<Guard>) -> bool {
