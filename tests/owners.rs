@@ -15,7 +15,7 @@ use crate::support::{Lab, wait_until};
 /// Written past the test harness, which would hide it.
 fn cannot_run(without: &str) {
     let test = std::thread::current();
-    writeln!(io::stderr(), "NOT RUN: {} needs {without}", test.name().unwrap_or_default()).unwrap();
+    writeln!(io::stderr(), "NOT RUN: {} needs {without}", test.name().unwrap_or_default()).ok();
 }
 
 /// A host on this machine, whose login first runs `arrival`.

@@ -1,7 +1,7 @@
 //! Failures that are the host's doing, and so use up no retry.
 
+use super::disk;
 use super::house::House;
-use super::{disk, memory};
 use crate::protocol::{Exit, Order, Report};
 
 /// Turns a failure for want of disk space or memory into an eviction, unless the task keeps causing that itself.
@@ -18,10 +18,8 @@ pub(super) fn review(house: &House, order: &Order, mut report: Report) -> Report
         let written = disk::clear(order);
         (report.exit, report.harvest) = (house.state().disks.blame(order, folder, written), Default::default());
     } else if matches!(report.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137)) {
-        // The kernel does not say whom it killed, so each kill excuses one attempt.
-        let (kills, mut state) = (memory::kills(), house.state());
-        if kills > state.kills_excused {
-            state.kills_excused = state.kills_excused.map(|kills| kills + 1);
+        let mut state = house.state();
+        if state.kills.has_just_happened() {
             report.exit = state.budget.blame(order, report.peak_memory.unwrap_or(order.memory), true);
             report.harvest.saved.clear();
         }

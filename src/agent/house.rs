@@ -12,11 +12,12 @@ use super::disk::Disks;
 use super::files::clear_away;
 use super::guests::{GLANCE, GRACE, Guests};
 use super::line::{Line, News, Outgoing};
+use super::memory::Kills;
 use super::remains::Record;
 use super::setting::Setting;
 use super::spool::Finished;
 use super::watch::{Farewell, Nudge};
-use super::{attempt, excuse, memory, priority};
+use super::{attempt, excuse, priority};
 use crate::dispatch::{Docket, Instruction, Phase, Urgency};
 use crate::domain::{AttemptId, Seconds, SweepId};
 use crate::protocol::{Closure, Exit, FromAgent, Keep, Order, Report, Terms};
@@ -53,8 +54,7 @@ pub(super) struct State {
     pub(super) terms: (Arc<Terms>, Seconds),
     pub(super) budget: Budget,
     pub(super) disks: Disks,
-    /// Of the kernel's kills for want of memory, those that are accounted for.
-    pub(super) kills_excused: Option<i64>,
+    pub(super) kills: Kills,
     pub(super) closure: Option<Closure>,
     pub(super) is_ending: bool,
 }
@@ -107,7 +107,7 @@ impl House {
             terms,
             budget: Budget::default(),
             disks: Disks::default(),
-            kills_excused: memory::kills(),
+            kills: Kills::default(),
             closure: None,
             is_ending: false,
         };

@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::cgroup;
 use crate::domain::Bytes;
 
 /// The reserve is a tenth of memory, up to this.
 const MOST_USUAL_RESERVE: i64 = 4 << 30;
+/// A task may take this long to end once one of its processes has been killed.
+const JUST_NOW: Duration = Duration::from_secs(5);
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,9 +55,22 @@ pub(super) fn signed(size: Bytes) -> i64 {
     size.0.min(1 << 60).cast_signed()
 }
 
-/// How many processes the kernel has killed for want of memory.
-pub(super) fn kills() -> Option<i64> {
-    field(&fs::read_to_string("/proc/vmstat").ok()?, "oom_kill")
+/// The kernel's kills for want of memory. It counts them, and does not say whom it killed.
+#[derive(Default)]
+pub(super) struct Kills {
+    count: Option<i64>,
+    latest: Option<Instant>,
+}
+
+impl Kills {
+    /// It must be asked every few seconds to know.
+    pub(super) fn has_just_happened(&mut self) -> bool {
+        let count = fs::read_to_string("/proc/vmstat").ok().and_then(|counts| field(&counts, "oom_kill"));
+        if std::mem::replace(&mut self.count, count).is_some_and(|before| Some(before) < count) {
+            self.latest = Some(Instant::now());
+        }
+        self.latest.is_some_and(|latest| latest.elapsed() < JUST_NOW)
+    }
 }
 
 /// Lets go of this program's code, most of which ran only at the start or lies beside some that did. What is needed

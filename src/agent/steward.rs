@@ -102,13 +102,14 @@ impl Steward {
         is_limited || has_guests
     }
 
-    /// As a chore, because a file server that hangs must not hold up the rounds.
+    /// It keeps the count of kills fresh too. Disks are a chore, because a file server that hangs must not hold up the rounds.
     fn check_disks(&mut self, house: &Arc<House>) {
         let mut state = house.state();
         if state.disks.is_being_checked || uptime() - self.disks_checked < CHECK_DISKS_EVERY {
             return;
         }
         (state.disks.is_being_checked, self.disks_checked) = (true, uptime());
+        state.kills.has_just_happened();
         let (own, before) = (house.clone(), state.disks.full.clone());
         let folders = Vec::from_iter(state.record.folders.values().map(PathBuf::from));
         house.later(move || {

@@ -22,7 +22,7 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 /// After this long without guests, sampling takes at most one part in so many of a CPU, however load changes.
 const IDLE_AFTER: Duration = Duration::from_secs(20);
 const IDLE_THRIFT: u32 = 1500;
-/// Samples are also how the service knows that the agent lives.
+/// The service takes a host whose last sample is much older for one that is not being watched.
 const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(15);
 /// Whoever tells the agent to end will not wait much longer.
 const LAST_CHECKPOINTS: Duration = Duration::from_secs(20);
@@ -47,8 +47,12 @@ pub(super) fn run(
     house: &Arc<House>,
     nudges: &Receiver<Nudge>,
 ) -> Farewell {
-    let mut sampler =
-        first.map(|first| Sampler { meter: Meter::new(&first), pace: Pace::default(), unsent: Usage::default(), last_busy: Some(Instant::now()) });
+    let mut sampler = first.map(|first| Sampler {
+        meter: Meter::new(&first),
+        pace: Pace::default(),
+        unsent: Usage::default(),
+        last_busy: Some(Instant::now()),
+    });
     let mut last_sample = Instant::now();
     let mut interval = 2 * SHORTEST_WAIT;
     let mut next_round = Instant::now();
