@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers only translate: what they do is the service's, and what they send is in `documents`.
 
+mod doors;
 mod events;
 mod extract;
 mod failure;
@@ -10,6 +11,7 @@ mod listen;
 mod metrics;
 mod predictions;
 mod quarters;
+mod results;
 mod sweeps;
 mod system;
 mod tasks;
@@ -21,6 +23,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
+pub(crate) use doors::SSH_AGENT_HEADER;
 pub(crate) use listen::{Tcp, serve};
 pub(crate) use quarters::Quarters;
 
@@ -38,7 +41,7 @@ pub(crate) const PREFIX: &str = "/api/v1";
         system::health, system::specification, system::shutdown, system::clean, metrics::metrics,
         sweeps::list, sweeps::submit, sweeps::status, sweeps::forget, sweeps::summary, sweeps::pause, sweeps::resume,
         sweeps::cancel, sweeps::retry, sweeps::remove_logs, events::follow,
-        tasks::page, tasks::task, tasks::log, tasks::why,
+        tasks::page, tasks::task, tasks::log, tasks::why, results::page,
         predictions::check, predictions::forecast, predictions::plan, predictions::live_forecast, predictions::live_plan,
         hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
         folders::upload, folders::download, folders::list, folders::remove,
@@ -95,6 +98,7 @@ fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/retry", post(sweeps::retry))
         .route("/sweeps/{sweep}/logs", delete(sweeps::remove_logs))
         .route("/sweeps/{sweep}/why", get(tasks::why))
+        .route("/sweeps/{sweep}/results", get(results::page))
         .route("/sweeps/{sweep}/tasks", get(tasks::page))
         .route("/sweeps/{sweep}/tasks/{task}", get(tasks::task))
         .route("/sweeps/{sweep}/tasks/{task}/log", get(tasks::log))
