@@ -11,6 +11,7 @@ mod layers;
 mod learning;
 mod local;
 mod monitoring;
+mod owners;
 mod planning;
 mod predicting;
 mod processes;
