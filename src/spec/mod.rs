@@ -12,7 +12,7 @@ mod files;
 mod foreign;
 mod freight;
 #[cfg(test)]
-mod fuzz;
+mod fuzz_tests;
 mod gridinfo;
 mod hosts;
 mod hours;
