@@ -4,6 +4,7 @@
 
 mod collector;
 mod costs;
+mod dashboard;
 mod figures;
 mod ghs;
 mod matrices;
@@ -23,7 +24,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 8] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); 9] = [
         ("start", &start::measure),
         ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         ("costs", &costs::measure),
         ("promises", &promises::measure),
         ("ghs", &ghs::measure),
+        ("dashboard", &dashboard::measure),
         ("takeover", &takeover::measure),
     ];
     let chosen = benchmarks.iter().filter(|(name, _)| words.is_empty() || words.contains(name));

@@ -21,6 +21,7 @@ mod service;
 mod simulate;
 mod spec;
 mod store;
+mod web;
 
 fn main() -> std::process::ExitCode {
     cli::main()

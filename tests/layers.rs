@@ -6,7 +6,8 @@ use std::path::Path;
 use crate::support::contents;
 
 const CORE: [&str; 8] = ["domain", "spec", "predict", "schedule", "engine", "simulate", "forecast", "dispatch"];
-const EDGE: [&str; 9] = ["protocol", "agent", "actuators", "store", "documents", "service", "report", "api", "cli"];
+const EDGE: [&str; 10] =
+    ["protocol", "agent", "actuators", "store", "documents", "service", "report", "web", "api", "cli"];
 
 /// Each file of a layer, without its tests.
 fn sources(layer: &str) -> Vec<(String, String)> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod backtest;
+mod dashboard;
 mod durability;
 mod examples;
 mod layers;

@@ -8,6 +8,7 @@ use crate::documents::{Errors, Head, Message};
 use crate::service::{ServiceError, now};
 use crate::spec::Problem;
 use crate::store::StoreError;
+use crate::web::NoRandomness;
 
 pub(super) type Reply<T> = Result<Json<T>, Failure>;
 
@@ -41,6 +42,12 @@ impl From<ServiceError> for Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         ServiceError::from(error).into()
+    }
+}
+
+impl From<NoRandomness> for Failure {
+    fn from(error: NoRandomness) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
     }
 }
 

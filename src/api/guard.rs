@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 
 use super::PREFIX;
 use super::failure::Failure;
@@ -18,11 +18,36 @@ pub(super) struct Guard {
     token: blake3::Hash,
     /// Those that the service may be called by, besides `localhost` and addresses.
     names: Vec<String>,
+    /// On the dashboard's port, the cookie with which a browser can load the page again. Browsers show a cookie to
+    /// every port of a host, so it opens nothing else, and the page keeps the key where only its own origin can see it.
+    pass: Option<String>,
 }
+
+const NO_KEY: &str = "<!doctype html><meta name=color-scheme content='light dark'><title>gleaner</title>\
+    <h1>This address needs a key</h1><p>Run <code>gleaner ui</code> to open the dashboard.";
 
 impl Guard {
     pub(super) fn new(token: &str, names: Vec<String>) -> Self {
-        Self { token: blake3::hash(token.as_bytes()), names }
+        Self { token: blake3::hash(token.as_bytes()), names, pass: None }
+    }
+
+    pub(super) fn for_browser(key: &str, port: u16) -> Self {
+        let pass = blake3::Hash::from(blake3::derive_key("gleaner dashboard page", key.as_bytes()));
+        Self { pass: Some(format!("gleaner-{port}={pass}")), ..Self::new(key, Vec::new()) }
+    }
+
+    /// `None` unless the request is for the page.
+    fn pass_for(&self, request: &Request) -> Option<&str> {
+        self.pass.as_deref().filter(|_| request.uri().path() == "/")
+    }
+
+    fn may_see_page(&self, request: &Request) -> bool {
+        let Some(pass) = self.pass_for(request).map(|pass| blake3::hash(pass.as_bytes())) else { return false };
+        let pairs = request.uri().query().unwrap_or_default().split('&');
+        let cookies = request.headers().get_all(header::COOKIE).iter();
+        let mut cookies = cookies.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+        pairs.filter_map(|pair| pair.strip_prefix("key=")).any(|key| blake3::hash(key.as_bytes()) == self.token)
+            || cookies.any(|cookie| blake3::hash(cookie.trim_ascii()) == pass)
     }
 
     fn check(&self, request: &Request) -> Result<(), Failure> {
@@ -30,7 +55,7 @@ impl Guard {
         let given = text(header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let is_open = request.uri().path().strip_prefix(PREFIX) == Some("/health");
+        let is_open = request.uri().path().strip_prefix(PREFIX) == Some("/health") || self.may_see_page(request);
         if !is_open && given.is_none_or(|(_, token)| blake3::hash(token.trim().as_bytes()) != self.token) {
             return Err(Failure::new(
                 StatusCode::UNAUTHORIZED,
@@ -58,9 +83,16 @@ impl Guard {
 }
 
 pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match guard.check(&request) {
-        Ok(()) => next.run(request).await,
-        Err(failure) => failure.into_response(),
+    let mut response = match (guard.check(&request).map_err(Failure::into_response), guard.pass_for(&request)) {
+        (Ok(()), None) => next.run(request).await,
+        // A strict cookie would be left out when a page that was reached from a file is loaded again.
+        (Ok(()), Some(pass)) => {
+            ([(header::SET_COOKIE, format!("{pass}; HttpOnly; SameSite=Lax"))], next.run(request).await).into_response()
+        }
+        (Err(refusal), Some(_)) if refusal.status() == StatusCode::UNAUTHORIZED => {
+            (refusal.status(), Html(NO_KEY)).into_response()
+        }
+        (Err(refusal), _) => refusal,
     };
     // What tasks print must never become a page.
     let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));

@@ -13,6 +13,7 @@ use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
+use super::dashboard::Ports;
 use super::guard::{Guard, admit, attend};
 use super::{Quarters, router};
 use crate::service::{Service, ServiceError, Tenure};
@@ -77,7 +78,8 @@ pub(crate) async fn serve(
 
     let (routes, stopping) =
         (router(service.clone()).layer(from_fn_with_state(service.clone(), attend)), service.stopping);
-    let local = axum::serve(Private(socket), routes.clone()).with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let local = axum::serve(Private(socket), routes.clone().layer(Ports::serving(routes.clone())))
+        .with_graceful_shutdown(stopping.clone().cancelled_owned());
     let mut servers = vec![tokio::spawn(local.into_future())];
     if let Some((listener, guard)) = tcp {
         let remote = axum::serve(listener, routes.layer(from_fn_with_state(guard, admit)))

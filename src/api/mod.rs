@@ -1,5 +1,7 @@
 //! The HTTP API. Handlers only translate: what they do is the service's, and what they send is in `documents`.
 
+mod charts;
+mod dashboard;
 mod events;
 mod extract;
 mod failure;
@@ -41,6 +43,8 @@ pub(crate) const PREFIX: &str = "/api/v1";
         tasks::page, tasks::task, tasks::log, tasks::why,
         predictions::check, predictions::forecast, predictions::plan, predictions::live_forecast, predictions::live_plan,
         hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
+        charts::timeline, charts::layout, charts::report, charts::load, charts::backtest,
+        dashboard::open, dashboard::presence,
         folders::upload, folders::download, folders::list, folders::remove,
     ),
     components(schemas(
@@ -102,10 +106,18 @@ fn router(service: Service) -> Router {
         .route("/hosts/{host}", delete(hosts::remove))
         .route("/hosts/{host}/drain", post(hosts::drain))
         .route("/hosts/{host}/enable", post(hosts::enable))
+        .route("/hosts/{host}/backtest", get(charts::backtest))
+        .route("/load", get(charts::load))
+        .route("/sweeps/{sweep}/timeline", get(charts::timeline))
+        .route("/sweeps/{sweep}/layout", get(charts::layout))
+        .route("/sweeps/{sweep}/report", get(charts::report))
+        .route("/dashboard", post(dashboard::open))
+        .route("/presence", get(dashboard::presence))
         .route("/folders/{folder}", get(folders::list).delete(folders::remove))
         .route("/folders/{folder}/{*path}", get(folders::download).put(folders::upload));
     Router::new()
         .nest(PREFIX, routes)
+        .route("/", get(dashboard::page))
         .route("/metrics", get(metrics::metrics))
         .fallback(async || {
             Failure::new(StatusCode::NOT_FOUND, format!("there is no such route; {PREFIX}/openapi.json lists them"))

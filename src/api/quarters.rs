@@ -85,7 +85,7 @@ impl Quarters {
 
     /// It is made on first use.
     pub(crate) fn token(&self) -> io::Result<String> {
-        let (mut file, mut token, mut secret) = (private_file(&self.token_file())?, String::new(), [0; 32]);
+        let (mut file, mut token) = (private_file(&self.token_file())?, String::new());
         if file.metadata()?.mode() & 0o077 != 0 {
             return Err(io::Error::other(format!(
                 "others can read {}; remove it to have a new token made",
@@ -93,8 +93,7 @@ impl Quarters {
             )));
         }
         if file.read_to_string(&mut token)? == 0 {
-            getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
-            token = blake3::Hash::from(secret).to_string();
+            token = crate::web::secret().map_err(io::Error::other)?;
             writeln!(file, "{token}")?;
         }
         let too_short = || {

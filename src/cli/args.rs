@@ -76,6 +76,10 @@ pub(super) enum Command {
     Logs(super::logs::Arguments),
     /// Say why a sweep or a task is where it is
     Why(Target),
+    /// Open the dashboard in a browser
+    Ui(super::ui::Ui),
+    /// Write a sweep's charts and failures to one HTML file, to send to a colleague
+    Report(super::ui::Report),
     /// Start no more of a sweep's tasks
     Pause {
         /// Its name or number; by default the one that is live

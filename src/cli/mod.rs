@@ -18,6 +18,7 @@ mod simulate;
 mod status;
 mod steer;
 mod study;
+mod ui;
 mod values;
 
 use std::env;
@@ -76,6 +77,8 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Resume { sweep } => block_on(steer::pause(sweep, "resume", false, output)),
         Command::Cancel(target) => block_on(steer::cancel(target, output)),
         Command::Retry(target) => block_on(steer::retry(target, output)),
+        Command::Ui(arguments) => block_on(ui::ui(arguments, output)),
+        Command::Report(arguments) => block_on(ui::report(arguments, output)),
         Command::Serve(arguments) => serve::serve(arguments, output),
         Command::Shutdown => block_on(serve::shutdown(output)),
         Command::Forecast(arguments) => block_on(predict::forecast(arguments, output)),

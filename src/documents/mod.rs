@@ -3,7 +3,9 @@
 //! Their doc comments are the descriptions in the OpenAPI document.
 
 pub(crate) mod basis;
+pub(crate) mod charts;
 mod hosts;
+pub(crate) mod load;
 mod requests;
 mod sweeps;
 mod tasks;

@@ -6,6 +6,7 @@ use super::plan::Planned;
 use super::text::{indented, ruler, table};
 use super::{Clock, document};
 use crate::documents::basis;
+use crate::documents::charts::Curve;
 use crate::domain::{Probability, Seconds};
 use crate::forecast::{Forecast, Unknown};
 use crate::predict::Distribution;
@@ -98,6 +99,7 @@ pub(crate) fn json(
     match forecast {
         Ok(forecast) => {
             fields["seconds"] = seconds(&forecast.distribution);
+            fields["percentiles"] = json!(Curve::of(&forecast.distribution, Seconds::ZERO).percentiles);
             fields["basis"] = json!(basis::basis(forecast));
             fields["spread"] = json!(basis::dominant(forecast.cost_share).map(|(word, _)| word));
             fields["cost_share"] = json!(forecast.cost_share);

@@ -13,7 +13,7 @@ use super::profiles::Recorder;
 use super::{Strategy, blocking};
 use crate::dispatch::{Footing, Standing, Standings};
 use crate::documents::count;
-use crate::domain::{AttemptId, HostId, SweepId, TaskId};
+use crate::domain::{AttemptId, HostId, Plan, SweepId, TaskId};
 use crate::engine::Engine;
 use crate::predict::Appraiser;
 use crate::schedule::TooManyHosts;
@@ -143,17 +143,22 @@ impl Core {
                 Engine::resume(workload, pool, costs, tactics, |task| standings.of(task).success(), clock)
             })
             .await;
-            service.post(move |core| _ = core.planned(&edition, changes, made.map(|(engine, _)| engine)));
+            service.post(move |core| _ = core.planned(&edition, changes, made));
         });
         Some(())
     }
 
-    fn planned(&mut self, edition: &Arc<Edition>, changes: u64, made: Result<Engine, TooManyHosts>) -> Option<()> {
+    fn planned(
+        &mut self,
+        edition: &Arc<Edition>,
+        changes: u64,
+        made: Result<(Engine, Plan), TooManyHosts>,
+    ) -> Option<()> {
         let id = edition.id;
         let live = self.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, edition))?;
         live.is_planning = false;
         let standings = self.dispatcher.standings(id).filter(|standings| standings.changes == changes)?;
-        let mut engine = made.inspect_err(|error| live.fault = Some((error.to_string(), true))).ok()?;
+        let (mut engine, plan) = made.inspect_err(|error| live.fault = Some((error.to_string(), true))).ok()?;
         std::mem::take(&mut live.failures)
             .into_iter()
             .for_each(|(task, failures)| engine.handle_past_failures(task, failures));
@@ -166,6 +171,7 @@ impl Core {
         let pool = engine.situation().pool;
         let (tasks, hosts) = (count(standings.count(Standing::Open), "task"), count(pool.usable().count(), "host"));
         self.note(id, format!("Running {tasks} on {hosts} ({})", count(pool.slots(), "slot")));
+        self.keep_plan(edition, plan, engine.knows_costs());
         self.dispatcher.handle_engine(id, engine, self.clock());
         self.obey();
         self.dispatcher.handle_tick(self.clock());

@@ -7,6 +7,7 @@ use super::core::Core;
 use super::notify::Occasion;
 use super::{blocking, now};
 use crate::dispatch::Standing;
+use crate::documents::charts::Curve;
 use crate::domain::{Moment, Probability, SweepId};
 use crate::forecast::{Care, Forecast, Unknown, forecast};
 use crate::predict::Prospects;
@@ -65,6 +66,7 @@ impl Core {
                 if let (Ok(Forecast { distribution, .. }), None) = (&forecast, live.record.promise) {
                     let levels = [Probability::P10, Probability::P50, Probability::P90];
                     live.record.promise = Some((made, levels.map(|level| made + distribution.quantile(level))));
+                    core.batch.first_curve(id, &Curve::of(distribution, made - live.record.submitted));
                     core.batch.sweep(&live.record);
                 }
                 live.outlook = Outlook {

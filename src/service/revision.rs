@@ -222,6 +222,7 @@ impl Core {
         (record.end, record.is_cancelled) = (None, record.is_cancelled && standings.count(Standing::Open) == 0);
         self.batch.sweep(&record);
         self.batch.describe(id, description);
+        self.batch.revise_chart(id, &renumber);
         self.batch.renumber(id, renumber.clone());
         self.batch.standings(id, standings.encode());
         self.recalled.take_if(|(recalled, _)| *recalled == id);

@@ -44,7 +44,7 @@ impl Service {
 }
 
 impl Core {
-    fn roll(&self, id: SweepId) -> Option<Roll> {
+    pub(super) fn roll(&self, id: SweepId) -> Option<Roll> {
         let (live, mut running) = (self.sweeps.get(&id)?, BTreeMap::<_, Vec<_>>::new());
         let active = live.members.iter().flat_map(|member| self.dispatcher.active_at(member.station));
         for (number, ticket) in active.filter(|(_, ticket)| ticket.sweep == id && !ticket.is_written_off()) {

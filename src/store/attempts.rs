@@ -11,7 +11,7 @@ use crate::domain::{AttemptId, Bytes, Moment, Seconds, SweepId, TaskId};
 use crate::protocol::Excerpt;
 
 /// These are a stored format.
-const OUTCOMES: [(Outcome, &str); 7] = [
+pub(super) const OUTCOMES: [(Outcome, &str); 7] = [
     (Outcome::Done, "done"),
     (Outcome::Failed, "failed"),
     (Outcome::Retried, "retried"),

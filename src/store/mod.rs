@@ -2,6 +2,7 @@
 
 mod attempts;
 mod batch;
+mod charts;
 mod costs;
 mod history;
 mod hosts;

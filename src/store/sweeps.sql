@@ -96,3 +96,13 @@ CREATE TABLE notifications (id INTEGER PRIMARY KEY, call TEXT NOT NULL) STRICT;
 -- Hosts from `gleaner host add`, as JSON, and the names of drained ones.
 CREATE TABLE pool (id INTEGER PRIMARY KEY, loan TEXT NOT NULL) STRICT;
 CREATE TABLE drained (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- What is kept only to be drawn.
+CREATE TABLE charts (
+    sweep INTEGER PRIMARY KEY REFERENCES sweeps ON DELETE CASCADE,
+    -- It rises when the sweep's tasks or its plan change.
+    revision INTEGER NOT NULL DEFAULT 0,
+    -- As JSON: its first forecast's curve, and its first plan.
+    curve TEXT,
+    plan TEXT
+) STRICT;

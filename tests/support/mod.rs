@@ -1,5 +1,6 @@
 //! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
 
+mod browser;
 pub mod soak;
 mod sshd;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use browser::Browser;
 pub use sshd::{Login, Pool};
 
 /// A user's working folder, with a state folder of its own beside it.

@@ -1,0 +1,25 @@
+import js from '@eslint/js';
+import globals from 'globals';
+
+const markup = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'];
+
+export default [
+  { ignores: ['target', 'src/web/vendor'] },
+  js.configs.recommended,
+  {
+    files: ['src/web/**/*.js', 'tests/**/*.js', 'benches/**/*.js'],
+    languageOptions: { globals: { ...globals.browser, uPlot: 'readonly' } },
+    rules: {
+      eqeqeq: ['error', 'smart'],
+      'prefer-const': 'error',
+      'no-restricted-properties': ['error', ...markup.map((property) => ({ property, message: 'Text stays text.' }))],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: 'ImportDeclaration[source.loc.start.column<10], ImportDefaultSpecifier, ImportNamespaceSpecifier',
+          message: 'src/web/mod.rs joins modules by dropping import lines: import plain names, on one line.',
+        },
+      ],
+    },
+  },
+];

@@ -1,0 +1,80 @@
+// Talking to the service.
+
+/** Of a longer log, only the end is shown. */
+const LONGEST_LOG = 200_000;
+
+export class Refusal extends Error {
+  /** @param {number} status 0 if the service did not answer. @param {Message[]} errors */
+  constructor(status, errors) {
+    super(errors.map((error) => error.message).join('; '));
+    this.status = status;
+    this.errors = errors;
+  }
+}
+
+/** Takes what `gleaner ui` put in the address out of sight, to storage that only this origin can read. */
+export function keepKey() {
+  new URLSearchParams(location.search).forEach((value, name) => localStorage.setItem(name, value));
+  history.replaceState(null, '', `/${location.hash}`);
+}
+
+/** With a body, it posts. @param {string} path @param {object} [body] */
+async function request(path, body) {
+  const headers = { authorization: `Bearer ${localStorage.getItem('key')}`, 'content-type': 'application/json' };
+  const response = await fetch(`/api/v1${path}`, { headers, ...(body && { method: 'POST', body: JSON.stringify(body) }) })
+    .catch(() => Promise.reject(new Refusal(0, [{ message: 'The service does not answer.' }])));
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => null);
+  throw new Refusal(response.status, refusal?.errors ?? [{ message: `The service answered ${response.status}.` }]);
+}
+
+/** @template T @param {string} path @param {object} [body] @returns {Promise<T>} */
+export const ask = async (path, body) => (await request(path, body)).json();
+
+/** Keeps an on-demand service from leaving. One tab does it for all, as a browser allows few connections to a port. */
+export function stayPresent() {
+  navigator.locks.request('presence', async () => {
+    for (;;) {
+      await request('/presence').then((response) => response.text()).catch(() => {});
+      await new Promise((resume) => setTimeout(resume, 2000));
+    }
+  });
+}
+
+/** @param {Response} response */
+async function endOfText({ body }) {
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  let [text, isCut] = ['', false];
+  for (let piece; (piece = await reader?.read()) && !piece.done; ) {
+    isCut ||= text.length + piece.value.length > LONGEST_LOG;
+    text = (text + piece.value).slice(-LONGEST_LOG);
+  }
+  return isCut ? `[This is the end of it; \`gleaner logs\` prints it all.]\n${text}` : text;
+}
+
+/** @param {string} sweep @param {() => void} changed @returns {Source} */
+export function liveSource(sweep, changed) {
+  const base = `/sweeps/${encodeURIComponent(sweep)}`;
+  /** @param {string} id */
+  const taskPath = (id) => `${base}/tasks/${encodeURIComponent(id)}`;
+  return {
+    status: () => ask(base),
+    timeline: (after) => ask(`${base}/timeline?after=${after}`),
+    layout: () => ask(`${base}/layout`),
+    summary: () => ask(`${base}/summary`),
+    async task(which) {
+      if (typeof which === 'string') return ask(taskPath(which));
+      return /** @type {{ tasks: Task[] }} */ (await ask(`${base}/tasks?offset=${which}&limit=1`)).tasks[0];
+    },
+    log: (task, stream, attempt) =>
+      request(`${taskPath(task.id)}/log?stream=${stream}${attempt ? `&attempt=${attempt}` : ''}`).then(endOfText),
+    steer: (verb, body = {}) => request(`${base}/${verb}`, body).then(changed),
+    async saveReport(name) {
+      // As a page, it would have this one's origin.
+      const file = new Blob([await (await request(`${base}/report`)).blob()], { type: 'application/octet-stream' });
+      const href = URL.createObjectURL(file);
+      Object.assign(document.createElement('a'), { href, download: `${name}-report.html` }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    },
+  };
+}

@@ -1,0 +1,96 @@
+// The parts of the API's documents that the page reads. src/documents describes them.
+
+type Plot = import('uplot');
+type PlotOptions = import('uplot').Options;
+type PlotData = import('uplot').AlignedData;
+type PlotAxis = import('uplot').Axis;
+
+type Count = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 'blocked' | 'cancelled' | 'postponed';
+type Quantiles = { p10: number; p50: number; p90: number };
+type Message = { message: string; line?: number; column?: number; file?: string };
+
+interface SweepStatus extends Record<Count, number> {
+  at: number; number: number; name: string; state: string; reason: string | null; folder: string; policy: string;
+  submitted: number; ended: number | null; deadline: number | null; total: number; no_forecast: string | null;
+  forecast: { seconds: Quantiles; deadline_probability: number | null; basis: string } | null;
+  hosts: { id: string; state: string | null; problem: string | null; running: number; done: number }[];
+}
+
+type Trouble = { task: string; label: string; host: string; reason: string | null; stderr: string };
+type Summary = { failures: Trouble[] };
+
+interface Stay {
+  slots: number; outcome: string; copy: boolean;
+  assigned: number; start: number; end: number; collected: number; yielded: number;
+}
+interface Bar extends Stay { task: number; host: string }
+type Columns<Row> = { [Field in keyof Row]: Row[Field][] };
+type AttemptColumns = Columns<Stay & { task: number; host: number }>;
+type Curve = { made: number; percentiles: number[] };
+
+interface Timeline {
+  at: number; revision: number; next: number; more: boolean; hosts: string[];
+  ended: AttemptColumns; running: AttemptColumns; forecast: Curve | null;
+}
+interface FirstPlan extends Columns<Record<'task' | 'host' | 'slot' | 'slots' | 'start' | 'end', number>> {
+  made: number; relative: boolean; critical_path: number[]; hosts: string[];
+}
+interface ParameterRun {
+  name: string; first: number; count: number; stride: number; values: number[]; labels: string[] | null;
+}
+type Layout = { revision: number; plan: FirstPlan | null; parameters: ParameterRun[] };
+
+interface Attempt {
+  number?: number; host: string; outcome: string; copy: boolean; start: number; end: number | null;
+  yielded: number | null; reason?: string | null; peak_memory?: number | null; kept?: string | null;
+}
+type Task = { id: string; label: string; state: string; argv: string[]; attempts: Attempt[] };
+
+interface Dossier {
+  status: SweepStatus; summary: Summary; timeline: Timeline; layout: Layout; labels: string[];
+  failed: Record<number, [Task, string, string]>;
+}
+
+interface HostStatus {
+  id: string; state: string; problem: string | null; sweeps: string[]; slots: number; running: number;
+  yielding: number; speed: number | null; memory: number | null; warnings: string[];
+}
+interface Fit {
+  declared: boolean; utilization: number; arrival_rate: number; service_mean: number; service_deviation: number;
+}
+interface HostLoad {
+  id: string; cores: number | null; drained: boolean; sampled: number | null; fit: Fit | null;
+  owners: (number | null)[]; guests: number[];
+}
+type PastForecast = Quantiles & { began: number; command: string; tasks: number; elapsed: number | null };
+type LoadList = { at: number; start: number; step: number; hosts: HostLoad[]; forecasts: PastForecast[] };
+type Score = { cases: number; coverage: number; median_error: number };
+type Backtest = { single: { auto: { by_work: (Score & { work: number })[] } } | null };
+
+type Check = { task_count: number; hosts: { id: string }[]; warnings: Message[] };
+interface Forecast {
+  at: number; seconds: Quantiles | null; percentiles?: number[]; basis: string; deadline?: number;
+  hosts: { id: string; used: boolean; tasks: number; reason: string }[];
+}
+interface Plan {
+  at: number; relative: boolean; critical_path?: string[];
+  assignments: { task: string; host: string; slot: number; slots: number; start: number; end: number }[];
+}
+
+/** Where a sweep's view gets what it shows: the service, or a report's own data. */
+interface Source {
+  status(): Promise<SweepStatus>;
+  timeline(after: number): Promise<Timeline>;
+  layout(): Promise<Layout>;
+  summary(): Promise<Summary>;
+  /** By position or by id. */
+  task(which: number | string): Promise<Task>;
+  /** `null` if it is not to be had. */
+  log(task: Task, stream: 'stdout' | 'stderr', attempt?: number): Promise<string | null>;
+  /** A report has neither of these. */
+  steer?(verb: string, body?: object): Promise<void>;
+  saveReport?(name: string): Promise<void>;
+}
+
+/** `refresh` gives the seconds until it is due again. */
+type View = { node: HTMLElement; refresh(): Promise<number> };

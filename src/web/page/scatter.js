@@ -1,0 +1,102 @@
+// Run time against each parameter.
+
+import { colour, h } from './dom.js';
+import { TIME_STEPS, counted, duration, figure, firstWhere } from './format.js';
+import { axis, chart } from './plot.js';
+
+const MOST_MEDIANS = 24;
+/** Of the points in a square of this side, only one is drawn. */
+const CELL = 2;
+
+/** @param {Float64Array | number[]} sorted */
+const median = (sorted) => (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+
+/**
+ * How a parameter's values lie along an axis: labels and a few uneven numbers by rank, and others as they are.
+ * @param {ParameterRun[]} runs
+ */
+function spreadOf(runs) {
+  const isText = runs.some((run) => run.labels);
+  const values = runs.map(({ values, labels }) => (isText ? values.map((at) => labels?.[at] ?? `${at}`) : values));
+  const distinct = [...new Set(values.flat())];
+  if (!isText) distinct.sort((one, other) => +one - +other);
+  const [least, most] = [+distinct[0], +distinct[distinct.length - 1]];
+  if (isText || distinct.length <= 12) {
+    const ranks = new Map(distinct.map((value, rank) => [value, rank]));
+    const places = values.map((run) => run.map((value) => ranks.get(value) ?? 0));
+    const name = (/** @type {number} */ rank) => `${distinct[rank] ?? ''}`;
+    return { places, name, count: distinct.length, range: [-0.5, distinct.length - 0.5], isRanked: true };
+  }
+  const isLog = least > 0 && most > 50 * least && +distinct[distinct.length >> 1] < most / 6;
+  const place = (/** @type {number | string} */ value) => (isLog ? Math.log10(+value) : +value);
+  const margin = (place(most) - place(least)) / 30;
+  const name = (/** @type {number} */ at) => figure(Number((isLog ? 10 ** at : at).toPrecision(isLog ? 2 : 6)));
+  const range = [place(least) - margin, place(most) + margin];
+  return { places: values.map((run) => run.map(place)), name, count: distinct.length, range, isRanked: false };
+}
+
+/** @param {ParameterRun[]} runs Of one name, in order. */
+function scatterChart(runs) {
+  const { places, name, count, range: [first, last], isRanked } = spreadOf(runs);
+  let [xs, ys, longest] = [/** @type {number[]} */ ([]), /** @type {number[]} */ ([]), 1];
+
+  /** @param {Plot} plot */
+  function overlay({ ctx, bbox: { left, top, width, height } }) {
+    const [cell, side] = [CELL * devicePixelRatio, (xs.length > 2000 ? 2 : 4) * devicePixelRatio];
+    const columns = Math.ceil(width / cell) + 1;
+    const taken = new Uint8Array(columns * (Math.ceil(height / cell) + 1));
+    Object.assign(ctx, { fillStyle: `${colour('done')}aa`, globalCompositeOperation: 'destination-over' });
+    for (let index = 0; index < xs.length; index++) {
+      const [x, y] = [(width * (xs[index] - first)) / (last - first), height * (1 - ys[index] / longest)];
+      const square = Math.floor(y / cell) * columns + Math.floor(x / cell);
+      if (!taken[square]) ctx.fillRect(left + x - side / 2, top + y - side / 2, side, side);
+      taken[square] = 1;
+    }
+  }
+
+  const ranks = isRanked ? { incrs: [1, 2, 5, 10, 50, 100, 1e3, 1e4, 1e5], space: 36, grid: { show: false } } : {};
+  const short = (/** @type {number} */ at) => name(at).replace(/^.+(.{11})$/, '…$1');
+  const ink = () => colour('ink');
+  const { node, show } = chart(
+    {
+      height: 180,
+      scales: { x: { time: false, range: () => [first, last] }, y: { range: () => [0, longest] } },
+      axes: [axis(short, { size: 26, space: 60, ...ranks }), axis(duration, { incrs: TIME_STEPS, size: 54 })],
+      series: [{}, { stroke: ink, width: runs[0].labels ? 0 : 1.5, points: { show: isRanked, size: 7, fill: ink } }],
+      padding: [8, 14, 0, 0],
+    },
+    { overlay, describe: ({ data }, at) => `${name(data[0][at])}: median ${duration(data[1][at] ?? 0)}` },
+  );
+
+  /** @param {Bar[]} done */
+  function update(done) {
+    const groups = isRanked ? count : Math.min(count, MOST_MEDIANS, Math.ceil(done.length / 8));
+    const bins = Array.from({ length: groups }, () => ({ sum: 0, times: /** @type {number[]} */ ([]) }));
+    [xs, ys, longest] = [[], [], 0.001];
+    for (const { task, start, end } of done) {
+      const index = runs.length > 1 ? firstWhere(runs, (run) => run.first + run.count > task) : 0;
+      const run = runs[index];
+      if (!run || task < run.first || task >= run.first + run.count) continue;
+      const x = places[index][Math.floor((task - run.first) / run.stride) % run.values.length];
+      const bin = bins[Math.floor((groups * (x - first)) / (last - first))];
+      bin.sum += x;
+      bin.times.push(end - start);
+      // Multiples of an irrational number spread a value's tasks evenly, and each stays where it is.
+      xs.push(isRanked && run.count > count ? x + (((task * Math.SQRT2) % 1) - 0.5) * 0.5 : x);
+      ys.push(end - start);
+      longest = Math.max(longest, (end - start) * 1.05);
+    }
+    const filled = bins.filter((bin) => bin.times.length);
+    const medians = filled.map((bin) => median(Float64Array.from(bin.times).sort()));
+    const summary = `Run time of ${counted(xs.length, 'task')} against ${runs[0].name}`;
+    show([filled.map((bin) => bin.sum / bin.times.length), medians], summary);
+  }
+
+  return { node: h('figure', {}, node, h('figcaption', {}, runs[0].name)), update, varies: count > 1 };
+}
+
+/** A chart for each parameter that has more than one value. @param {ParameterRun[]} parameters */
+export function scatterCharts(parameters) {
+  const names = [...new Set(parameters.map((run) => run.name))];
+  return names.map((name) => scatterChart(parameters.filter((run) => run.name === name))).filter((one) => one.varies);
+}

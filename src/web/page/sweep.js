@@ -1,0 +1,125 @@
+// One sweep, in the dashboard or in a report.
+
+import { chanceChart } from './chance.js';
+import { h, patch } from './dom.js';
+import { failureGroups } from './failures.js';
+import { counted, figure, sentence } from './format.js';
+import { ganttChart } from './gantt.js';
+import { sweepHeading } from './heading.js';
+import { badge, card, complaint, empty, legend, modal, prose, table } from './parts.js';
+import { progressChart } from './progress.js';
+import { Ledger } from './record.js';
+import { scatterCharts } from './scatter.js';
+import { showTask } from './task.js';
+
+/** The pointer has to rest this long on a bar before its task is looked up. */
+const HOVER_MS = 80;
+
+/** @param {SweepStatus} status @param {boolean} hasLinks */
+const sweepHosts = ({ hosts, done }, hasLinks) =>
+  table(['Host', '>Done', 'Share?', ''], hosts.map((host) => [
+    hasLinks ? h('a', { href: `#/hosts/${encodeURIComponent(host.id)}` }, host.id) : host.id,
+    figure(host.done),
+    h('div', { class: 'meter' }, h('i', { 'data-state': 'done', hidden: !host.done, style: `width: ${(100 * host.done) / (done || 1)}%` })),
+    [host.state && badge(host.state), host.running > 0 && ` ${host.running} running`, host.problem && h('small', {}, prose(host.problem))],
+  ]));
+
+/** @param {Source} source @returns {View} */
+export function sweepView(source) {
+  let [ledger, hovered, failuresOf, scattered] = [new Ledger(), -1, '', -1];
+  /** @type {Layout | null} */
+  let layout = null;
+  /** @type {ReturnType<typeof scatterCharts>} */
+  let scatters = [];
+  /** @type {Map<number, string>} */
+  const labels = new Map();
+
+  /** @param {number | string} task */
+  const open = (task) =>
+    showTask(source, task, ledger.origin).catch((error) => modal('The task cannot be shown', h('p', {}, complaint(error))));
+  /** @param {number} task */
+  async function labelOf(task) {
+    hovered = task;
+    if (!labels.has(task)) await new Promise((resume) => setTimeout(resume, HOVER_MS));
+    if (!labels.has(task) && hovered === task) labels.set(task, (await source.task(task)).label);
+    return labels.get(task) ?? '';
+  }
+
+  const [progress, chance, gantt] = [progressChart(), chanceChart(), ganttChart(labelOf, open)];
+  const [heading, noCurve, causes, hosts] = [h('div', { class: 'stack' }), h('div'), h('div'), h('div', { class: 'long' })];
+  const [basis, planNote, grid] = [h('small'), h('small'), h('div', { class: 'scatters' })];
+  const nothingRun = empty('Nothing has run', 'Each attempt appears here once it begins.');
+  const failureCard = card('Failures', h('small', {}, 'grouped by cause'), causes);
+  const scatterCard = card('Run time by parameter', legend({ task: 'done', median: 'ink' }), grid);
+  failureCard.hidden = scatterCard.hidden = true;
+  const node = h('div', { class: 'stack' }, heading,
+    h('div', { class: 'pair' },
+      card('Progress', legend({ 'tasks ended': 'done', forecast: 'running' }), progress.node, basis),
+      card('When it ends', h('small', {}, 'drag to try a deadline'), chance.node, noCurve)),
+    card('Plan and actual', gantt.controls, gantt.node, nothingRun, planNote),
+    failureCard, scatterCard, card('Hosts', '', hosts));
+
+  async function catchUp() {
+    for (let more = true; more; ) {
+      const timeline = await source.timeline(ledger.next);
+      more = timeline.more || !ledger.accepts(timeline);
+      if (ledger.accepts(timeline)) ledger.add(timeline);
+      else ledger = new Ledger();
+    }
+  }
+
+  /** @param {SweepStatus} status */
+  function drawFigures(status) {
+    const [isOver, { at, deadline, ended, forecast }] = [status.ended !== null, status];
+    const curve = isOver || forecast ? ledger.curve : null;
+    document.title = `${status.name} · ${isOver ? status.state : `${figure(status.done + status.reused)}/${figure(status.total)}`} · gleaner`;
+    patch(heading, sweepHeading(status, curve, source));
+    progress.update(status, ledger, curve);
+    chance.node.hidden = !curve;
+    if (curve) chance.update(curve, ledger.origin, deadline === null ? null : at + deadline, ended === null ? null : at + ended);
+    patch(noCurve, !curve && empty('No forecast', sentence(status.no_forecast ?? (isOver ? 'it ended before one was made' : `the sweep is ${status.state}`))));
+    patch(basis, curve && (forecast ? `Forecast from ${forecast.basis}.` : 'The forecast is the first that was made.'));
+    patch(hosts, status.hosts.length ? sweepHosts(status, !!source.steer) : empty('No host was needed'));
+  }
+
+  /** @param {SweepStatus} status */
+  function drawGantt(status) {
+    const plan = layout?.revision === ledger.revision ? layout.plan : null;
+    const [bands, now] = [ledger.bands(plan), status.ended === null ? status.at - ledger.origin : null];
+    gantt.node.hidden = gantt.controls.hidden = !bands.length;
+    nothingRun.hidden = bands.length > 0;
+    gantt.update(bands, ledger.attempts, { origin: ledger.origin, now, critical: new Set(plan?.critical_path) });
+    patch(planNote, plan?.relative && 'Costs had no unit, so the plan is scaled to the tasks that have finished.');
+  }
+
+  /** @param {Layout} fresh */
+  function adopt(fresh) {
+    if (JSON.stringify(fresh.parameters) !== JSON.stringify(layout?.parameters)) {
+      scatters = scatterCharts(fresh.parameters);
+      grid.replaceChildren(...scatters.map((scatter) => scatter.node));
+    }
+    [layout, scattered] = [fresh, -1];
+    labels.clear();
+  }
+
+  async function refresh() {
+    // The layout takes longest, so it is asked for at once and waited for last.
+    const early = layout ? null : source.layout().catch(() => null);
+    const [status] = await Promise.all([source.status(), catchUp()]);
+    drawFigures(status);
+    drawGantt(status);
+    if (layout?.revision !== ledger.revision) {
+      adopt((await early) ?? (await source.layout()));
+      drawGantt(status);
+    }
+    scatterCard.hidden = !scatters.length || !ledger.done.length;
+    if (scattered !== ledger.done.length) scatters.forEach((scatter) => scatter.update(ledger.done));
+    scattered = ledger.done.length;
+    const failuresNow = `${counted(status.failed, 'failure')} in revision ${ledger.revision}`;
+    if (failuresOf !== failuresNow) patch(causes, status.failed > 0 && failureGroups((await source.summary()).failures, source, open));
+    [failuresOf, failureCard.hidden] = [failuresNow, !status.failed];
+    return status.ended === null ? 1 : 5;
+  }
+
+  return { node, refresh };
+}

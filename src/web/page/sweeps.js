@@ -1,0 +1,54 @@
+// The list of sweeps.
+
+import { ask } from './api.js';
+import { h, patch } from './dom.js';
+import { clock, counted, duration, odds } from './format.js';
+import { action, badge, card, countsInWords, empty, meter, prose } from './parts.js';
+
+/** @param {string} name @param {string} value @param {string} detail */
+const sweepFact = (name, value, detail) => h('div', {}, h('small', {}, name), h('strong', {}, value), h('small', {}, detail));
+
+/** @param {SweepStatus} status */
+function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack }) {
+  if (ended !== null) {
+    return [sweepFact('Took', duration(ended - submitted), ''), sweepFact('Ended', clock(at + ended), '')];
+  }
+  if (!forecast) return h('small', { class: 'lack' }, prose(reason ?? lack ?? ''));
+  const { p50, p90 } = forecast.seconds;
+  return [
+    sweepFact('Likely (p50)', clock(at + p50, p50), `in ${duration(p50)}`),
+    sweepFact('Safely (p90)', clock(at + p90, p50), `in ${duration(p90)}`),
+  ];
+}
+
+/** @param {SweepStatus} status */
+function sweepRow(status) {
+  const chance = status.forecast?.deadline_probability;
+  return h('a', { class: 'sweep', href: `#/sweeps/${status.number}` },
+    h('div', {},
+      h('strong', {}, status.name, badge(status.state)),
+      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, chance != null && ` · deadline ${odds(chance)}`)),
+    h('div', {}, meter(status), h('small', {}, countsInWords(status))),
+    sweepTimes(status));
+}
+
+/** @returns {View} */
+export function sweepsView() {
+  const node = h('div', { class: 'stack' });
+  let most = 20;
+  document.title = 'Sweeps · gleaner';
+
+  async function refresh() {
+    const sweeps = /** @type {{ sweeps: SweepStatus[] }} */ (await ask(`/sweeps?over=${most}`)).sweeps.toReversed();
+    const [live, over] = [true, false].map((isLive) => sweeps.filter((sweep) => (sweep.ended === null) === isLive));
+    const older = action('Show older', () => { most *= 3; return refresh(); });
+    const advice = ['Run ', h('code', {}, 'gleaner submit sweep.xml'), ', or ', h('a', { href: '#/new' }, 'paste its XML here'), '.'];
+    patch(node,
+      h('div', { class: 'heading' }, h('h1', {}, 'Sweeps'), h('a', { class: 'button primary', href: '#/new' }, 'New sweep')),
+      card('Live', '', live.length ? live.map(sweepRow) : empty(over.length ? 'Nothing is running' : 'No sweeps yet', advice)),
+      over.length > 0 && card('Over', over.length === most && older, over.map(sweepRow)));
+    return live.length ? 1 : 3;
+  }
+
+  return { node, refresh };
+}
