@@ -1,21 +1,22 @@
 //! The dashboard: a loopback port that is opened on request, and the page that it serves.
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::{Html, IntoResponse};
 use axum::{Extension, Json, Router};
-use futures_util::{StreamExt, future, stream};
+use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
+use tokio::time::sleep;
+use utoipa::IntoParams;
 
-use super::extract::Given;
+use super::doors::Turnstile;
+use super::extract::{Asked, Given};
 use super::failure::{Failure, Reply};
 use super::guard::{Guard, admit};
 use crate::documents::Head;
@@ -48,7 +49,8 @@ impl Ports {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await.map_err(taken)?;
         let (port, key) = (listener.local_addr().map_err(taken)?.port(), web::secret()?);
         let routes = self.routes.clone().layer(from_fn_with_state(Arc::new(Guard::for_browser(&key, port)), admit));
-        let server = axum::serve(listener, routes).with_graceful_shutdown(service.stopping.clone().cancelled_owned());
+        let server = axum::serve(Turnstile::new(listener), routes)
+            .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
         tokio::spawn(server.into_future());
         open.push((port, key.clone()));
         Ok((port, key))
@@ -66,23 +68,23 @@ pub(super) async fn open(
         ports.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "ask on the Unix socket, as `gleaner ui` does"))?;
     let ((port, key), presence) = (ports.open(wanted.port, &service).await?, service.presence());
     tokio::spawn(async move {
-        tokio::time::sleep(TIME_TO_OPEN).await;
+        sleep(TIME_TO_OPEN).await;
         drop(presence);
     });
     Ok(Json(Dashboard { head: Head::at(now()), port, url: format!("http://127.0.0.1:{port}/?key={key}") }))
 }
 
-/// Keep a service that was started on demand from leaving, for as long as this answer is being read.
-#[utoipa::path(get, path = "/presence", responses((status = 200, description = "A line break, and its end when the service stops", body = String, content_type = "text/plain")))]
-pub(super) async fn presence(State(service): State<Service>) -> impl IntoResponse {
-    let presence = service.presence();
-    let stay = async move {
-        service.stopping.cancelled().await;
-        drop(presence);
-        ""
-    };
-    let pieces = stream::once(future::ready("\n")).chain(stream::once(stay)).map(Ok::<_, Infallible>);
-    ([(header::CONTENT_TYPE, "text/plain")], Body::from_stream(pieces))
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Staying {
+    seconds: Option<u16>,
+}
+
+/// Answer only after so many seconds. A service that was started on demand stays while a request waits.
+#[utoipa::path(get, path = "/presence", params(Staying), responses((status = 204, description = "The time is up, or the service stops")))]
+pub(super) async fn presence(State(service): State<Service>, Asked(staying): Asked<Staying>) -> StatusCode {
+    service.stopping.run_until_cancelled(sleep(Duration::from_secs(staying.seconds.unwrap_or(0).into()))).await;
+    StatusCode::NO_CONTENT
 }
 
 pub(super) async fn page() -> Result<impl IntoResponse, Failure> {

@@ -2,6 +2,7 @@
 
 mod charts;
 mod dashboard;
+mod doors;
 mod events;
 mod extract;
 mod failure;
@@ -23,6 +24,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
+pub(crate) use doors::SSH_AGENT_HEADER;
 pub(crate) use listen::{Tcp, serve};
 pub(crate) use quarters::Quarters;
 

@@ -49,6 +49,13 @@ pub(super) struct Aim {
     deadline: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Listed {
+    /// List no more tasks than this.
+    limit: Option<usize>,
+}
+
 impl Showing {
     async fn show(self, study: Study, is_plan: bool) -> Result<Response, Failure> {
         let (form, kind) = match self.format {
@@ -89,12 +96,13 @@ impl Showing {
 
 /// Validate and expand a sweep. It contacts nothing.
 #[utoipa::path(
-    post, path = "/check", params(BesideXml),
+    post, path = "/check", params(BesideXml, Listed),
     request_body(content((Submission = "application/json"), (String = "application/xml"))),
     responses((status = 200, description = "As `gleaner check --json`, with at most 100,000 tasks listed", body = Object)),
 )]
 pub(super) async fn check(
     State(service): State<Service>,
+    Asked(Listed { limit }): Asked<Listed>,
     Submitted(submission): Submitted,
 ) -> Result<Response, Failure> {
     blocking(move || {

@@ -34,10 +34,8 @@ export const ask = async (path, body) => (await request(path, body)).json();
 /** Keeps an on-demand service from leaving. One tab does it for all, as a browser allows few connections to a port. */
 export function stayPresent() {
   navigator.locks.request('presence', async () => {
-    for (;;) {
-      await request('/presence').then((response) => response.text()).catch(() => {});
-      await new Promise((resume) => setTimeout(resume, 2000));
-    }
+    // A timer would not do, as browsers slow those in a hidden tab.
+    for (;;) await request('/presence?seconds=60').catch(() => new Promise((resume) => setTimeout(resume, 2000)));
   });
 }
 

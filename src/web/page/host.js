@@ -76,7 +76,7 @@ export function hostView(id, changed) {
           ['drained', 'quarantined'].includes(state) ? deed('Enable', 'enable') : status && deed('Drain', 'drain'),
           ['disconnected', 'lost'].includes(state) && deed('Try again now', 'enable'))),
       [state !== 'connected' && why && `Not in use: ${why}`, ...(status?.warnings ?? [])].map((text) => text && h('p', { class: 'notice' }, prose(sentence(text)))),
-      load?.fit && h('div', { class: 'tiles' }, fitTiles(load.fit)));
+      load?.fit ? h('div', { class: 'tiles' }, fitTiles(load.fit)) : empty('No load yet', 'It is measured once the host is reached.'));
     return 2;
   }
 

@@ -17,7 +17,7 @@ export const axis = (mark, more = {}) => ({
   ...more,
 });
 
-export const clockAxis = () => axis(clockMark, { size: 26, space: 84, incrs: TIME_STEPS });
+export const clockAxis = () => axis(clockMark, { size: 26, space: 72, incrs: TIME_STEPS });
 
 /** A line with a tint beneath it. @param {string} name Of its colour. */
 export const area = (name, tint = '22') =>

@@ -67,7 +67,7 @@ export function submitView() {
   async function check() {
     const edition = edits;
     if (!given(xml)) return patch(verdict);
-    const { task_count: tasks, hosts, warnings } = /** @type {Check} */ (await ask('/check', submission()));
+    const { task_count: tasks, hosts, warnings } = /** @type {Check} */ (await ask('/check?limit=0', submission()));
     const valid = h('p', { class: 'notice valid' }, `No errors: ${counted(tasks, 'task')} on ${counted(hosts.length, 'host')}.`);
     if (edition === edits) patch(verdict, valid, listed(warnings, 'warning'));
   }

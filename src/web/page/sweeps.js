@@ -27,7 +27,7 @@ function sweepRow(status) {
   return h('a', { class: 'sweep', href: `#/sweeps/${status.number}` },
     h('div', {},
       h('strong', {}, status.name, badge(status.state)),
-      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, chance != null && ` · deadline ${odds(chance)}`)),
+      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, chance != null && ` · ${odds(chance)} chance by its deadline`)),
     h('div', {}, meter(status), h('small', {}, countsInWords(status))),
     sweepTimes(status));
 }
