@@ -107,7 +107,8 @@ pub(super) async fn check(
 ) -> Result<Response, Failure> {
     blocking(move || {
         let (sweep, _) = read(submission.sweep, &service.store)?;
-        Ok(axum::Json(report::check::json(&sweep, None, MOST_TASKS_LISTED, now())).into_response())
+        Ok(axum::Json(report::check::json(&sweep, None, limit.unwrap_or(usize::MAX).min(MOST_TASKS_LISTED), now()))
+            .into_response())
     })
     .await
 }

@@ -43,7 +43,7 @@ pub(crate) fn report(dossier: &Dossier) -> Result<String, NoRandomness> {
 /// The modules are joined into one without their imports, so no two may give one name to different things.
 fn page(may_reach: &str, data: &str, own: &[Cow<str>]) -> Result<String, NoRandomness> {
     let shared = modules!(
-        "dom" "format" "parts" "plot" "progress" "chance" "scatter" "lanes" "paint" "gantt" "record" "task" "failures" "heading"
+        "dom" "format" "parts" "plot" "progress" "chance" "scatter" "bars" "lanes" "paint" "gantt" "ledger" "task" "failures" "heading"
         "sweep"
     );
     let lines = shared.iter().chain(own).flat_map(|module| module.split_inclusive('\n'));

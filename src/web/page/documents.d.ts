@@ -73,7 +73,7 @@ interface Forecast {
   hosts: { id: string; used: boolean; tasks: number; reason: string }[];
 }
 interface Plan {
-  at: number; relative: boolean; critical_path?: string[];
+  relative: boolean; critical_path?: string[];
   assignments: { task: string; host: string; slot: number; slots: number; start: number; end: number }[];
 }
 

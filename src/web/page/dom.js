@@ -85,14 +85,14 @@ export function colour(name) {
   return value;
 }
 
-/** Calls `draw` whenever the node's width or the colours change. @param {HTMLElement} node @param {() => void} draw */
-export function keepDrawn(node, draw) {
+/** @param {HTMLElement} node @param {() => void} resized @param {() => void} recoloured */
+export function keepDrawn(node, resized, recoloured = resized) {
   let width = 0;
   const observer = new ResizeObserver(() => {
-    if (width !== node.clientWidth) requestAnimationFrame(draw);
+    if (width !== node.clientWidth) requestAnimationFrame(resized);
     width = node.clientWidth;
   });
   observer.observe(node);
-  darkness.addEventListener('change', draw, { signal: viewSignal() });
+  darkness.addEventListener('change', recoloured, { signal: viewSignal() });
   viewSignal().addEventListener('abort', () => observer.disconnect());
 }

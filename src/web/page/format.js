@@ -5,8 +5,7 @@ export const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
 /** @param {number} value @param {number} least @param {number} most */
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 
-/** @param {number} value */
-export const figure = (value) => value.toLocaleString('en', { maximumSignificantDigits: Math.abs(value) < 1 ? 3 : 9 });
+export const figure = new Intl.NumberFormat('en', { maximumSignificantDigits: 9 }).format;
 
 /** @param {number} number @param {string} noun */
 export const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? '' : 's'}`;
@@ -43,8 +42,10 @@ export const timeOfDay = (moment, withSeconds = false) =>
   new Date(moment * 1000).toTimeString().slice(0, withSeconds ? 8 : 5);
 
 /** @param {number} moment */
-export const dayOf = (moment) =>
-  new Date(moment * 1000).toLocaleDateString('en-GB', { weekday: 'short', day: 'numeric', month: 'short' }).replace(',', '');
+export function dayOf(moment) {
+  const [weekday, month, day] = new Date(moment * 1000).toDateString().split(' ');
+  return `${weekday} ${Number(day)} ${month}`;
+}
 
 /** With the day unless it is today, and with seconds if `scale` is short. @param {number} moment */
 export function clock(moment, scale = HOUR) {

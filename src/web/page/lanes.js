@@ -1,5 +1,6 @@
 // Laying bars out: a band for each host, and in it a lane for each slot.
 
+import { PlannedBar } from './bars.js';
 import { clamp } from './format.js';
 
 /** @typedef {{ name: string, actual: Bar[][], planned: Bar[][] }} Band */
@@ -28,17 +29,14 @@ export function pack(bars) {
 
 /** Each host's lanes, with the plan's lengths times `scale`. @param {FirstPlan} plan @param {number} scale */
 export function plannedLanes(plan, scale) {
-  const lanes = new Map(plan.hosts.map((name) => [name, /** @type {Bar[][]} */ ([])]));
-  plan.task.forEach((task, index) => {
-    const [host, slots] = [plan.hosts[plan.host[index]], plan.slots[index]];
-    const [start, end] = [plan.made + plan.start[index] * scale, plan.made + plan.end[index] * scale];
-    const bar = { task, host, slots, outcome: 'planned', copy: false, assigned: start, start, end, collected: end, yielded: 0 };
-    const own = lanes.get(host) ?? [];
-    while (own.length < plan.slot[index] + slots) own.push([]);
-    for (let slot = 0; slot < slots; slot++) own[plan.slot[index] + slot].push(bar);
+  const hosts = plan.hosts.map(() => /** @type {Bar[][]} */ ([]));
+  plan.host.forEach((host, at) => {
+    const [lanes, bar] = [hosts[host], new PlannedBar(plan, at, scale)];
+    while (lanes.length < plan.slot[at] + bar.slots) lanes.push([]);
+    for (let slot = 0; slot < bar.slots; slot++) lanes[plan.slot[at] + slot].push(bar);
   });
-  lanes.forEach((own) => own.forEach((lane) => lane.sort((one, other) => one.start - other.start)));
-  return lanes;
+  hosts.flat().forEach((lane) => lane.sort((one, other) => one.start - other.start));
+  return new Map(plan.hosts.map((name, host) => [name, hosts[host]]));
 }
 
 /** Gives each band and lane its place. With both shown, a thin planned lane lies under each actual one.

@@ -24,7 +24,7 @@ export const area = (name, tint = '22') =>
   ({ stroke: () => colour(name), fill: () => colour(name) + tint, width: 2, points: { show: false } });
 
 /**
- * `overlay` draws on top, in canvas pixels. `describe` gives the words for the point under the pointer.
+ * `overlay` draws between the grid and the series, in canvas pixels. `describe` gives the words for the point under the pointer.
  * @param {Omit<PlotOptions, 'width'>} options
  * @param {{ overlay?: (plot: Plot) => void, describe?: (plot: Plot, index: number) => string }} extras
  */
@@ -47,16 +47,16 @@ export function chart(options, { overlay, describe }) {
     ctx.restore();
   };
   const cursor = { y: false, drag: { x: false, y: false }, points: { show: false } };
-  const usual = { width: 300, legend: { show: false }, cursor, hooks: { draw: [draw], setCursor: [point] } };
+  const usual = { width: 300, legend: { show: false }, cursor, hooks: { drawAxes: [draw], setCursor: [point] } };
   const plot = new uPlot({ ...usual, padding: [18, 14, 0, 0], ...options }, [], node);
   plot.over.append(tip);
-  const fit = () => node.clientWidth && plot.setSize({ width: node.clientWidth, height: options.height });
-  keepDrawn(node, fit);
+  const fit = (width = node.clientWidth) => width && width !== plot.width && plot.setSize({ width, height: options.height });
+  keepDrawn(node, () => fit(), () => plot.redraw(false));
   viewSignal().addEventListener('abort', () => plot.destroy());
   /** @param {PlotData} data @param {string} summary For those who cannot see it. */
   const show = (data, summary) => {
     node.ariaLabel = summary;
-    if (plot.width !== node.clientWidth) fit();
+    fit();
     plot.setData(data);
   };
   return { node, plot, show };

@@ -38,7 +38,7 @@ export function previewPanel() {
     patch(hosts, table(['Host', '>Tasks', 'Why'], pool.map((host) => [host.id, figure(host.tasks), h('small', {}, prose(host.reason))])));
     const path = new Set(plan.critical_path);
     const critical = new Set(bars.flatMap((bar, task) => (path.has(bar.task) ? task : [])));
-    gantt.update(previewBands(plan, pool.map((host) => host.id)), bars.length, { origin: plan.relative ? null : plan.at, now: null, critical });
+    gantt.update(previewBands(plan, pool.map((host) => host.id)), bars.length, { origin: plan.relative ? null : at, now: null, critical });
     patch(planNote, plan.relative && 'Some costs have no unit, so lengths are only in proportion.');
   }
 

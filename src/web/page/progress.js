@@ -38,12 +38,12 @@ export function progressChart() {
     { overlay, describe: ({ data }, at) => `${figure(data[1][at] ?? 0)} by ${clock(data[0][at], last - first)}` },
   );
 
-  /** @param {SweepStatus} status @param {import('./record.js').Ledger} ledger @param {Curve | null} curve */
+  /** @param {SweepStatus} status @param {import('./ledger.js').Ledger} ledger @param {Curve | null} curve */
   function update(status, ledger, curve) {
     const [ends, now] = [ledger.settlings(), status.at + (status.ended ?? 0)];
     [first, total] = [ledger.origin, status.total];
     /** @param {number} moment */
-    const settledBy = (moment) => status.reused + firstWhere(ends, (end) => first + end > moment);
+    const settledBy = (moment) => Math.min(total, status.reused + firstWhere(ends, (end) => first + end > moment));
     const from = status.ended === null ? now : first + (curve?.made ?? 0);
     fan = curve && { from: [from, settledBy(from)], ends: curve.percentiles.map((end) => Math.max(from, first + end)) };
     deadline = status.deadline === null ? null : status.at + status.deadline;

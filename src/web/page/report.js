@@ -1,8 +1,8 @@
 // A report: the view of one sweep, from data in its own file.
 
+import { barsOf } from './bars.js';
 import { h } from './dom.js';
 import { dayOf, timeOfDay } from './format.js';
-import { barsOf } from './record.js';
 import { sweepView } from './sweep.js';
 
 /** @type {Dossier} */

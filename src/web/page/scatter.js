@@ -6,9 +6,9 @@ import { axis, chart } from './plot.js';
 
 const MOST_MEDIANS = 24;
 /** Of the points in a square of this side, only one is drawn. */
-const CELL = 2;
+const CELL = 3;
 
-/** @param {Float64Array | number[]} sorted */
+/** @param {Float64Array} sorted */
 const median = (sorted) => (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 
 /**
@@ -42,10 +42,10 @@ function scatterChart(runs) {
 
   /** @param {Plot} plot */
   function overlay({ ctx, bbox: { left, top, width, height } }) {
-    const [cell, side] = [CELL * devicePixelRatio, (xs.length > 2000 ? 2 : 4) * devicePixelRatio];
+    const [cell, side] = [CELL * devicePixelRatio, (xs.length > 2000 ? CELL : 4) * devicePixelRatio];
     const columns = Math.ceil(width / cell) + 1;
     const taken = new Uint8Array(columns * (Math.ceil(height / cell) + 1));
-    Object.assign(ctx, { fillStyle: `${colour('done')}aa`, globalCompositeOperation: 'destination-over' });
+    ctx.fillStyle = `${colour('done')}aa`;
     for (let index = 0; index < xs.length; index++) {
       const [x, y] = [(width * (xs[index] - first)) / (last - first), height * (1 - ys[index] / longest)];
       const square = Math.floor(y / cell) * columns + Math.floor(x / cell);
@@ -68,13 +68,16 @@ function scatterChart(runs) {
     { overlay, describe: ({ data }, at) => `${name(data[0][at])}: median ${duration(data[1][at] ?? 0)}` },
   );
 
+  /** @param {number} task */
+  const runOf = (task) => firstWhere(runs, (run) => run.first + run.count > task);
+
   /** @param {Bar[]} done */
   function update(done) {
     const groups = isRanked ? count : Math.min(count, MOST_MEDIANS, Math.ceil(done.length / 8));
     const bins = Array.from({ length: groups }, () => ({ sum: 0, times: /** @type {number[]} */ ([]) }));
     [xs, ys, longest] = [[], [], 0.001];
     for (const { task, start, end } of done) {
-      const index = runs.length > 1 ? firstWhere(runs, (run) => run.first + run.count > task) : 0;
+      const index = runs.length > 1 ? runOf(task) : 0;
       const run = runs[index];
       if (!run || task < run.first || task >= run.first + run.count) continue;
       const x = places[index][Math.floor((task - run.first) / run.stride) % run.values.length];
@@ -87,7 +90,7 @@ function scatterChart(runs) {
       longest = Math.max(longest, (end - start) * 1.05);
     }
     const filled = bins.filter((bin) => bin.times.length);
-    const medians = filled.map((bin) => median(Float64Array.from(bin.times).sort()));
+    const medians = filled.map((bin) => median(new Float64Array(bin.times).sort()));
     const summary = `Run time of ${counted(xs.length, 'task')} against ${runs[0].name}`;
     show([filled.map((bin) => bin.sum / bin.times.length), medians], summary);
   }

@@ -3,12 +3,12 @@
 import { chanceChart } from './chance.js';
 import { h, patch } from './dom.js';
 import { failureGroups } from './failures.js';
-import { counted, figure, sentence } from './format.js';
+import { figure, sentence } from './format.js';
 import { ganttChart } from './gantt.js';
 import { sweepHeading } from './heading.js';
 import { badge, card, complaint, empty, legend, modal, prose, table } from './parts.js';
 import { progressChart } from './progress.js';
-import { Ledger } from './record.js';
+import { Ledger } from './ledger.js';
 import { scatterCharts } from './scatter.js';
 import { showTask } from './task.js';
 
@@ -16,13 +16,15 @@ import { showTask } from './task.js';
 const HOVER_MS = 80;
 
 /** @param {SweepStatus} status @param {boolean} hasLinks */
-const sweepHosts = ({ hosts, done }, hasLinks) =>
-  table(['Host', '>Done', 'Share?', ''], hosts.map((host) => [
+function sweepHosts({ hosts }, hasLinks) {
+  const most = hosts.reduce((most, host) => Math.max(most, host.done), 1);
+  return table(['Host', '>Done', '?', ''], hosts.map((host) => [
     hasLinks ? h('a', { href: `#/hosts/${encodeURIComponent(host.id)}` }, host.id) : host.id,
     figure(host.done),
-    h('div', { class: 'meter' }, h('i', { 'data-state': 'done', hidden: !host.done, style: `width: ${(100 * host.done) / (done || 1)}%` })),
+    h('div', { class: 'meter' }, h('i', { 'data-state': 'done', hidden: !host.done, style: `width: ${(100 * host.done) / most}%` })),
     [host.state && badge(host.state), host.running > 0 && ` ${host.running} running`, host.problem && h('small', {}, prose(host.problem))],
   ]));
+}
 
 /** @param {Source} source @returns {View} */
 export function sweepView(source) {
@@ -92,14 +94,27 @@ export function sweepView(source) {
     patch(planNote, plan?.relative && 'Costs had no unit, so the plan is scaled to the tasks that have finished.');
   }
 
-  /** @param {Layout} fresh */
-  function adopt(fresh) {
-    if (JSON.stringify(fresh.parameters) !== JSON.stringify(layout?.parameters)) {
-      scatters = scatterCharts(fresh.parameters);
-      grid.replaceChildren(...scatters.map((scatter) => scatter.node));
+  /** @param {SweepStatus} status @param {Layout | false} fresh */
+  function drawLayout(status, fresh) {
+    if (fresh) {
+      if (JSON.stringify(fresh.parameters) !== JSON.stringify(layout?.parameters)) {
+        scatters = scatterCharts(fresh.parameters);
+        grid.replaceChildren(...scatters.map((scatter) => scatter.node));
+      }
+      [layout, scattered] = [fresh, -1];
+      labels.clear();
+      drawGantt(status);
     }
-    [layout, scattered] = [fresh, -1];
-    labels.clear();
+    scatterCard.hidden = !scatters.length || !ledger.done.length;
+    if (scattered !== ledger.done.length) scatters.forEach((scatter) => scatter.update(ledger.done));
+    scattered = ledger.done.length;
+  }
+
+  /** @param {SweepStatus} status */
+  async function drawFailures({ failed }) {
+    const version = `${ledger.revision} ${failed}`;
+    if (failuresOf !== version) patch(causes, failed > 0 && failureGroups((await source.summary()).failures, source, open));
+    [failuresOf, failureCard.hidden] = [version, !failed];
   }
 
   async function refresh() {
@@ -108,16 +123,11 @@ export function sweepView(source) {
     const [status] = await Promise.all([source.status(), catchUp()]);
     drawFigures(status);
     drawGantt(status);
-    if (layout?.revision !== ledger.revision) {
-      adopt((await early) ?? (await source.layout()));
-      drawGantt(status);
-    }
-    scatterCard.hidden = !scatters.length || !ledger.done.length;
-    if (scattered !== ledger.done.length) scatters.forEach((scatter) => scatter.update(ledger.done));
-    scattered = ledger.done.length;
-    const failuresNow = `${counted(status.failed, 'failure')} in revision ${ledger.revision}`;
-    if (failuresOf !== failuresNow) patch(causes, status.failed > 0 && failureGroups((await source.summary()).failures, source, open));
-    [failuresOf, failureCard.hidden] = [failuresNow, !status.failed];
+    const fresh = layout?.revision !== ledger.revision && ((await early) ?? (await source.layout()));
+    // The service gathers the failures while the rest is drawn.
+    const failuresDrawn = drawFailures(status);
+    drawLayout(status, fresh);
+    await failuresDrawn;
     return status.ended === null ? 1 : 5;
   }
 

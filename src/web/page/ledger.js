@@ -1,14 +1,7 @@
 // A sweep's attempts and plan, gathered from one timeline after another.
 
+import { barsOf } from './bars.js';
 import { pack, plannedLanes } from './lanes.js';
-
-/** @param {AttemptColumns} columns @param {string[]} hosts @returns {Bar[]} */
-export const barsOf = (columns, hosts) =>
-  columns.task.map((task, at) => ({
-    task, host: hosts[columns.host[at]], slots: columns.slots[at], outcome: columns.outcome[at], copy: columns.copy[at],
-    assigned: columns.assigned[at], start: columns.start[at], end: columns.end[at], collected: columns.collected[at],
-    yielded: columns.yielded[at],
-  }));
 
 const byName = new Intl.Collator('en', { numeric: true });
 
@@ -22,8 +15,8 @@ export class Ledger {
   curve = null;
   /** @type {Bar[]} */
   done = [];
-  /** @type {Map<number, number>} When each task last succeeded, or failed for good. */
-  #settled = new Map();
+  /** @type {Map<number, number>} When each task that has not run since failed for good. */
+  #failed = new Map();
   /** @type {Map<string, { ended: Bar[], running: Bar[], lanes: Bar[][] | null }>} */
   #hosts = new Map();
   /** @type {{ of: FirstPlan, scale: number, lanes: Map<string, Bar[][]> } | null} */
@@ -48,14 +41,14 @@ export class Ledger {
       host.lanes = null;
       this.attempts++;
       if (bar.outcome === 'done') this.done.push(bar);
-      if (bar.outcome === 'done' || bar.outcome === 'failed') this.#settled.set(bar.task, bar.collected);
-      else if (bar.outcome === 'running') this.#settled.delete(bar.task);
+      if (bar.outcome === 'failed') this.#failed.set(bar.task, bar.collected);
+      else if (bar.outcome === 'done' || bar.outcome === 'running') this.#failed.delete(bar.task);
     }
   }
 
-  /** In order of time. */
+  /** When tasks succeeded or failed, in order. */
   settlings() {
-    return Float64Array.from(this.#settled.values()).sort();
+    return new Float64Array(this.done.map((bar) => bar.collected).concat([...this.#failed.values()])).sort();
   }
 
   /** @param {FirstPlan | null} plan @returns {import('./lanes.js').Band[]} */
