@@ -7,6 +7,7 @@ pub(crate) mod charts;
 mod hosts;
 pub(crate) mod load;
 mod requests;
+mod results;
 mod sweeps;
 mod tasks;
 
@@ -15,6 +16,7 @@ use utoipa::ToSchema;
 
 pub(crate) use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus};
 pub(crate) use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
+pub(crate) use results::{ResultPage, TaskResult, Values};
 pub(crate) use sweeps::{
     Accepted, Counts, Note, Outlook, Quantiles, Summary, SweepHost, SweepList, SweepState, SweepStatus, Trouble,
 };

@@ -17,6 +17,7 @@ mod intake;
 mod keeper;
 mod layout;
 mod lifetime;
+mod listing;
 mod live;
 mod load;
 mod logbook;
@@ -33,6 +34,7 @@ mod pool;
 mod profiles;
 mod publish;
 mod recovery;
+mod results;
 mod reuse;
 mod revision;
 mod roll;
@@ -47,6 +49,7 @@ mod study;
 mod summary;
 mod survey;
 mod timeline;
+mod values;
 mod why;
 
 use std::io;
@@ -62,6 +65,7 @@ pub(crate) use lifetime::Tenure;
 pub(crate) use login::SSH_AGENT;
 pub(crate) use logs::Stream;
 pub(crate) use origin::{own_environment, uploaded_folder};
+pub(crate) use results::Wanted;
 pub(crate) use roll::Roll;
 pub(crate) use strategy::Strategy;
 pub(crate) use study::{Scheme, Study, needs_visit, read, visit_undescribed};
@@ -92,6 +96,7 @@ pub(crate) struct Service {
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
     ssh_agent: Arc<watch::Sender<Option<String>>>,
+    listing: listing::LatestListing,
 }
 
 #[derive(Debug, thiserror::Error)]
