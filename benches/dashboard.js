@@ -16,7 +16,9 @@ async function zoomFrames() {
   canvas?.scrollIntoView();
   const lengths = [];
   for (let frame = 0, last = await nextFrame(); frame < 120; frame++) {
-    canvas?.dispatchEvent(new WheelEvent('wheel', { ctrlKey: true, deltaY: frame < 60 ? -6 : 6, clientX: 700, cancelable: true }));
+    canvas?.dispatchEvent(
+      new WheelEvent('wheel', { ctrlKey: true, deltaY: frame < 60 ? -6 : 6, clientX: 700, cancelable: true }),
+    );
     const now = await nextFrame();
     lengths.push(now - last);
     last = now;

@@ -43,11 +43,13 @@ impl Guard {
 
     fn may_see_page(&self, request: &Request) -> bool {
         let Some(pass) = self.pass_for(request).map(|pass| blake3::hash(pass.as_bytes())) else { return false };
-        let pairs = request.uri().query().unwrap_or_default().split('&');
         let cookies = request.headers().get_all(header::COOKIE).iter();
         let mut cookies = cookies.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-        pairs.filter_map(|pair| pair.strip_prefix("key=")).any(|key| blake3::hash(key.as_bytes()) == self.token)
-            || cookies.any(|cookie| blake3::hash(cookie.trim_ascii()) == pass)
+        // The page believes its query, so a link from another site must not be able to give it one.
+        match request.uri().query().and_then(|query| query.split('&').next()) {
+            Some(first) => first.strip_prefix("key=").is_some_and(|key| blake3::hash(key.as_bytes()) == self.token),
+            None => cookies.any(|cookie| blake3::hash(cookie.trim_ascii()) == pass),
+        }
     }
 
     fn check(&self, request: &Request) -> Result<(), Failure> {

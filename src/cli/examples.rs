@@ -46,6 +46,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("gleaner why", &["gleaner why", "gleaner why fit --where seed=3"]),
+    ("gleaner ui", &["gleaner ui", "gleaner ui fit --no-open --port 8642"]),
+    ("gleaner report", &["gleaner report", "gleaner report fit -o fit.html"]),
     ("gleaner pause", &["gleaner pause", "gleaner pause fit --now"]),
     ("gleaner resume", &["gleaner resume fit"]),
     ("gleaner cancel", &["gleaner cancel fit", "gleaner cancel fit --where rate=0.5"]),

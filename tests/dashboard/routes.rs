@@ -53,6 +53,7 @@ fn the_key_opens_everything_and_the_cookie_only_the_page() {
         ("GET /?key=wrong", "", 401),
         ("GET /", &cookie.replace("\r", "0\r"), 401),
         ("GET /", &cookie, 200),
+        ("GET /?folder=/elsewhere", &cookie, 401),
         ("GET /api/v1/sweeps", &cookie, 401),
         (&format!("GET /api/v1/sweeps?key={}", port.key), "", 401),
         ("GET /api/v1/sweeps", &bearer, 200),

@@ -14,15 +14,18 @@ export class Refusal extends Error {
 
 /** Takes what `gleaner ui` put in the address out of sight, to storage that only this origin can read. */
 export function keepKey() {
-  new URLSearchParams(location.search).forEach((value, name) => localStorage.setItem(name, value));
+  const given = new URLSearchParams(location.search);
+  for (const name of ['key', 'folder']) if (given.has(name)) localStorage.setItem(name, given.get(name) ?? '');
   history.replaceState(null, '', `/${location.hash}`);
 }
 
 /** With a body, it posts. @param {string} path @param {object} [body] */
 async function request(path, body) {
   const headers = { authorization: `Bearer ${localStorage.getItem('key')}`, 'content-type': 'application/json' };
-  const response = await fetch(`/api/v1${path}`, { headers, ...(body && { method: 'POST', body: JSON.stringify(body) }) })
-    .catch(() => Promise.reject(new Refusal(0, [{ message: 'The service does not answer.' }])));
+  const response = await fetch(`/api/v1${path}`, {
+    headers,
+    ...(body && { method: 'POST', body: JSON.stringify(body) }),
+  }).catch(() => Promise.reject(new Refusal(0, [{ message: 'The service does not answer.' }])));
   if (response.ok) return response;
   const refusal = await response.json().catch(() => null);
   throw new Refusal(response.status, refusal?.errors ?? [{ message: `The service answered ${response.status}.` }]);
@@ -43,7 +46,7 @@ export function stayPresent() {
 async function endOfText({ body }) {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   let [text, isCut] = ['', false];
-  for (let piece; (piece = await reader?.read()) && !piece.done; ) {
+  for (let piece; (piece = await reader?.read()) && !piece.done;) {
     isCut ||= text.length + piece.value.length > LONGEST_LOG;
     text = (text + piece.value).slice(-LONGEST_LOG);
   }

@@ -35,7 +35,11 @@ export function chanceChart() {
     ctx.fill();
   }
 
-  const { node: picture, plot, show } = chart(
+  const {
+    node: picture,
+    plot,
+    show,
+  } = chart(
     {
       height: 210,
       scales: { x: { range: () => [first, last] }, y: { range: [0, 1] } },

@@ -27,8 +27,10 @@ function viewOf(section, name) {
 /** @param {unknown} error */
 function explain(error) {
   const status = error instanceof Refusal ? error.status : -1;
-  if (status === 0 || status === 503) return prose('The service is not running, so this page is out of date. `gleaner ui` starts it again.');
-  if (status === 401) return prose('This page’s key is no longer good. `gleaner ui` opens the dashboard with a new one.');
+  if (status === 0 || status === 503)
+    return prose('The service is not running, so this page is out of date. `gleaner ui` starts it again.');
+  if (status === 401)
+    return prose('This page’s key is no longer good. `gleaner ui` opens the dashboard with a new one.');
   return complaint(error);
 }
 
@@ -40,7 +42,9 @@ async function keepFresh(view, signal) {
     if (signal.aborted) return;
     const isFresh = typeof outcome === 'number';
     if (outcome instanceof Refusal && outcome.status === 404) {
-      return stage.replaceChildren(empty('Not found', prose(sentence(outcome.message)), ' ', h('a', { href: '#/' }, 'See the sweeps')));
+      return stage.replaceChildren(
+        empty('Not found', prose(sentence(outcome.message)), ' ', h('a', { href: '#/' }, 'See the sweeps')),
+      );
     }
     patch(alarm, !isFresh && explain(outcome));
     stage.classList.toggle('stale', !isFresh);
@@ -63,7 +67,12 @@ function route() {
   const [, asked, name = ''] = location.hash.split('/');
   const section = Object.hasOwn(SECTIONS, asked) ? asked : 'sweeps';
   leaveView();
-  patch(menu, Object.entries(SECTIONS).map(([id, text]) => h('a', { href: `#/${id}`, 'aria-current': id === section && 'page' }, text)));
+  patch(
+    menu,
+    Object.entries(SECTIONS).map(([id, text]) =>
+      h('a', { href: `#/${id}`, 'aria-current': id === section && 'page' }, text),
+    ),
+  );
   const view = viewOf(section, decoded(name));
   stage.replaceChildren(view.node);
   stage.ariaBusy = 'true';
@@ -72,7 +81,11 @@ function route() {
 
 keepKey();
 stayPresent();
-document.body.append(h('header', { class: 'top' }, h('a', { class: 'brand', href: '#/' }, 'gleaner'), menu), alarm, stage);
+document.body.append(
+  h('header', { class: 'top' }, h('a', { class: 'brand', href: '#/' }, 'gleaner'), menu),
+  alarm,
+  stage,
+);
 document.addEventListener('visibilitychange', () => hurry());
 addEventListener('hashchange', () => {
   route();

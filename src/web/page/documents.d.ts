@@ -10,8 +10,18 @@ type Quantiles = { p10: number; p50: number; p90: number };
 type Message = { message: string; line?: number; column?: number; file?: string };
 
 interface SweepStatus extends Record<Count, number> {
-  at: number; number: number; name: string; state: string; reason: string | null; folder: string; policy: string;
-  submitted: number; ended: number | null; deadline: number | null; total: number; no_forecast: string | null;
+  at: number;
+  number: number;
+  name: string;
+  state: string;
+  reason: string | null;
+  folder: string;
+  policy: string;
+  submitted: number;
+  ended: number | null;
+  deadline: number | null;
+  total: number;
+  no_forecast: string | null;
   forecast: { seconds: Quantiles; deadline_probability: number | null; basis: string } | null;
   hosts: { id: string; state: string | null; problem: string | null; running: number; done: number }[];
 }
@@ -20,47 +30,99 @@ type Trouble = { task: string; label: string; host: string; reason: string | nul
 type Summary = { failures: Trouble[] };
 
 interface Stay {
-  slots: number; outcome: string; copy: boolean;
-  assigned: number; start: number; end: number; collected: number; yielded: number;
+  slots: number;
+  outcome: string;
+  copy: boolean;
+  assigned: number;
+  start: number;
+  end: number;
+  collected: number;
+  yielded: number;
 }
-interface Bar extends Stay { task: number; host: string }
+interface Bar extends Stay {
+  task: number;
+  host: string;
+}
 type Columns<Row> = { [Field in keyof Row]: Row[Field][] };
 type AttemptColumns = Columns<Stay & { task: number; host: number }>;
 type Curve = { made: number; percentiles: number[] };
 
 interface Timeline {
-  at: number; revision: number; next: number; more: boolean; hosts: string[];
-  ended: AttemptColumns; running: AttemptColumns; forecast: Curve | null;
+  at: number;
+  revision: number;
+  next: number;
+  more: boolean;
+  hosts: string[];
+  ended: AttemptColumns;
+  running: AttemptColumns;
+  forecast: Curve | null;
 }
 interface FirstPlan extends Columns<Record<'task' | 'host' | 'slot' | 'slots' | 'start' | 'end', number>> {
-  made: number; relative: boolean; critical_path: number[]; hosts: string[];
+  made: number;
+  relative: boolean;
+  critical_path: number[];
+  hosts: string[];
 }
 interface ParameterRun {
-  name: string; first: number; count: number; stride: number; values: number[]; labels: string[] | null;
+  name: string;
+  first: number;
+  count: number;
+  stride: number;
+  values: number[];
+  labels: string[] | null;
 }
 type Layout = { revision: number; plan: FirstPlan | null; parameters: ParameterRun[] };
 
 interface Attempt {
-  number?: number; host: string; outcome: string; copy: boolean; start: number; end: number | null;
-  yielded: number | null; reason?: string | null; peak_memory?: number | null; kept?: string | null;
+  number?: number;
+  host: string;
+  outcome: string;
+  copy: boolean;
+  start: number;
+  end: number | null;
+  yielded: number | null;
+  reason?: string | null;
+  peak_memory?: number | null;
+  kept?: string | null;
 }
 type Task = { id: string; label: string; state: string; argv: string[]; attempts: Attempt[] };
 
 interface Dossier {
-  status: SweepStatus; summary: Summary; timeline: Timeline; layout: Layout; labels: string[];
+  status: SweepStatus;
+  summary: Summary;
+  timeline: Timeline;
+  layout: Layout;
+  labels: string[];
   failed: Record<number, [Task, string, string]>;
 }
 
 interface HostStatus {
-  id: string; state: string; problem: string | null; sweeps: string[]; slots: number; running: number;
-  yielding: number; speed: number | null; memory: number | null; warnings: string[];
+  id: string;
+  state: string;
+  problem: string | null;
+  sweeps: string[];
+  slots: number;
+  running: number;
+  yielding: number;
+  speed: number | null;
+  memory: number | null;
+  warnings: string[];
 }
 interface Fit {
-  declared: boolean; utilization: number; arrival_rate: number; service_mean: number; service_deviation: number;
+  declared: boolean;
+  utilization: number;
+  arrival_rate: number;
+  service_mean: number;
+  service_deviation: number;
 }
 interface HostLoad {
-  id: string; cores: number | null; drained: boolean; sampled: number | null; fit: Fit | null;
-  owners: (number | null)[]; guests: number[];
+  id: string;
+  cores: number | null;
+  drained: boolean;
+  sampled: number | null;
+  fit: Fit | null;
+  owners: (number | null)[];
+  guests: number[];
 }
 type PastForecast = Quantiles & { began: number; command: string; tasks: number; elapsed: number | null };
 type LoadList = { at: number; start: number; step: number; hosts: HostLoad[]; forecasts: PastForecast[] };
@@ -69,11 +131,16 @@ type Backtest = { single: { auto: { by_work: (Score & { work: number })[] } } | 
 
 type Check = { task_count: number; hosts: { id: string }[]; warnings: Message[] };
 interface Forecast {
-  at: number; seconds: Quantiles | null; percentiles?: number[]; basis: string; deadline?: number;
+  at: number;
+  seconds: Quantiles | null;
+  percentiles?: number[];
+  basis: string;
+  deadline?: number;
   hosts: { id: string; used: boolean; tasks: number; reason: string }[];
 }
 interface Plan {
-  relative: boolean; critical_path?: string[];
+  relative: boolean;
+  critical_path?: string[];
   assignments: { task: string; host: string; slot: number; slots: number; start: number; end: number }[];
 }
 

@@ -5,7 +5,9 @@
 
 /** @param {(Child | Child[])[]} children */
 const asNodes = (children) =>
-  children.flat().flatMap((child) => (child instanceof Node ? child : child || child === 0 ? new Text(`${child}`) : []));
+  children
+    .flat()
+    .flatMap((child) => (child instanceof Node ? child : child || child === 0 ? new Text(`${child}`) : []));
 
 /**
  * @template {HTMLElement | SVGElement} E

@@ -22,18 +22,36 @@ export function failureGroups(failures, source, open) {
     const cause = causeOf(trouble);
     if (!groups.get(cause)?.push(trouble)) groups.set(cause, [trouble]);
   }
-  return [...groups.values()].sort((one, other) => other.length - one.length).slice(0, 100).map((group, rank) => {
-    const [sample, hosts] = [group[0], [...new Set(group.map((trouble) => trouble.host))]];
-    const where = hosts.length > 3 ? counted(hosts.length, 'host') : hosts.join(', ');
-    const retry = () => source.steer?.('retry', { select: { tasks: group.map((trouble) => trouble.task) } });
-    return h('details', { class: 'cause', open: rank === 0 },
-      h('summary', {},
-        h('b', {}, figure(group.length)),
-        h('span', {}, h('strong', {}, prose(sample.reason ?? 'failed')), ` on ${where}`, h('code', { class: 'words' }, lastWords(sample)))),
-      sample.stderr.includes('\n') && h('pre', { class: 'log' }, sample.stderr),
-      h('div', { class: 'chips' },
-        group.slice(0, TASKS_NAMED).map((trouble) => action(trouble.label, () => open(trouble.task), 'chip')),
-        group.length > TASKS_NAMED && h('small', {}, `and ${figure(group.length - TASKS_NAMED)} more`),
-        source.steer && action(group.length > 1 ? `Retry these ${figure(group.length)}` : 'Retry it', retry)));
-  });
+  return [...groups.values()]
+    .sort((one, other) => other.length - one.length)
+    .slice(0, 100)
+    .map((group, rank) => {
+      const [sample, hosts] = [group[0], [...new Set(group.map((trouble) => trouble.host))]];
+      const where = hosts.length > 3 ? counted(hosts.length, 'host') : hosts.join(', ');
+      const retry = () => source.steer?.('retry', { select: { tasks: group.map((trouble) => trouble.task) } });
+      return h(
+        'details',
+        { class: 'cause', open: rank === 0 },
+        h(
+          'summary',
+          {},
+          h('b', {}, figure(group.length)),
+          h(
+            'span',
+            {},
+            h('strong', {}, prose(sample.reason ?? 'failed')),
+            ` on ${where}`,
+            h('code', { class: 'words' }, lastWords(sample)),
+          ),
+        ),
+        sample.stderr.includes('\n') && h('pre', { class: 'log' }, sample.stderr),
+        h(
+          'div',
+          { class: 'chips' },
+          group.slice(0, TASKS_NAMED).map((trouble) => action(trouble.label, () => open(trouble.task), 'chip')),
+          group.length > TASKS_NAMED && h('small', {}, `and ${figure(group.length - TASKS_NAMED)} more`),
+          source.steer && action(group.length > 1 ? `Retry these ${figure(group.length)}` : 'Retry it', retry),
+        ),
+      );
+    });
 }

@@ -10,8 +10,14 @@ import { legend, showTip, switcher } from './parts.js';
 
 const [TALLEST, SHORTEST_SPAN, ZOOM_STEP] = [520, 0.05, 1.6];
 const MEANINGS = {
-  done: 'done', running: 'running', failed: 'failed', copy: 'copy', 'given up': 'wasted', transfer: 'transfer',
-  yielding: 'yield', plan: 'plan',
+  done: 'done',
+  running: 'running',
+  failed: 'failed',
+  copy: 'copy',
+  'given up': 'wasted',
+  transfer: 'transfer',
+  yielding: 'yield',
+  plan: 'plan',
 };
 
 /** @param {Bar} bar @param {boolean} isTimed */
@@ -21,7 +27,9 @@ function describeBar({ host, outcome, copy, assigned, start, end, collected, yie
     `${outcome} on ${host}${copy ? ', as a copy' : ''}${isTimed ? ` · ${duration(end - start)}` : ''}`,
     moving >= 0.05 && `${duration(moving)} moving files`,
     yielded >= 0.05 && `${duration(yielded)} yielding to owners`,
-  ].filter(Boolean).join('\n');
+  ]
+    .filter(Boolean)
+    .join('\n');
 }
 
 /**
@@ -30,7 +38,17 @@ function describeBar({ host, outcome, copy, assigned, start, end, collected, yie
  */
 export function ganttChart(labelOf, open) {
   /** @type {import('./paint.js').Scene} */
-  const scene = { stacked: stack([], 'both'), from: 0, to: 1, origin: 0, now: null, gutter: 60, scroll: 0, critical: new Set(), chosen: -1 };
+  const scene = {
+    stacked: stack([], 'both'),
+    from: 0,
+    to: 1,
+    origin: 0,
+    now: null,
+    gutter: 60,
+    scroll: 0,
+    critical: new Set(),
+    chosen: -1,
+  };
   /** @type {import('./lanes.js').Showing} */
   let showing = open ? 'both' : 'planned';
   /** @type {import('./lanes.js').Band[]} */
@@ -41,7 +59,11 @@ export function ganttChart(labelOf, open) {
 
   const canvas = h('canvas');
   const sheet = h('div', {}, canvas);
-  const scroller = h('div', { class: 'scroller', tabindex: 0, role: 'application', onscroll: redraw, onkeydown: press }, sheet);
+  const scroller = h(
+    'div',
+    { class: 'scroller', tabindex: 0, role: 'application', onscroll: redraw, onkeydown: press },
+    sheet,
+  );
   const [tip, key] = [h('div', { class: 'tip', role: 'status', hidden: true }), h('div')];
   const pixelsASecond = () => (canvas.clientWidth - scene.gutter) / (scene.to - scene.from);
   const timeAt = (/** @type {number} */ x) => scene.from + (x - scene.gutter) / pixelsASecond();
@@ -50,10 +72,16 @@ export function ganttChart(labelOf, open) {
     frame ||= requestAnimationFrame(() => {
       const [whole, context] = [scene.stacked.height + RULER + 1, canvas.getContext('2d')];
       [sheet.style.height, canvas.style.height] = [`${whole}px`, `${Math.min(whole, TALLEST)}px`];
-      const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+      const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+        Math.round(size * devicePixelRatio),
+      );
       if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
       const longest = bands.reduce((most, band) => Math.max(most, band.name.length), 4);
-      [scene.gutter, scene.scroll, frame] = [Math.min(6.6 * longest + 16, canvas.clientWidth / 4), scroller.scrollTop, 0];
+      [scene.gutter, scene.scroll, frame] = [
+        Math.min(6.6 * longest + 16, canvas.clientWidth / 4),
+        scroller.scrollTop,
+        0,
+      ];
       if (context) paint(context, scene);
     });
   }
@@ -76,7 +104,9 @@ export function ganttChart(labelOf, open) {
     [choice, scene.chosen] = [chosen, chosen?.bar.task ?? -1];
     redraw();
     if (!chosen) return showTip(tip, '');
-    const words = describeBar(chosen.bar, scene.origin !== null) + (scene.critical.has(scene.chosen) ? '\non the critical path' : '');
+    const words =
+      describeBar(chosen.bar, scene.origin !== null) +
+      (scene.critical.has(scene.chosen) ? '\non the critical path' : '');
     /** @param {string} label */
     const tell = (label) => choice === chosen && showTip(tip, `${label}\n${words}`, x, y);
     tell(`task ${chosen.bar.task + 1}`);
@@ -84,14 +114,22 @@ export function ganttChart(labelOf, open) {
   }
 
   /** @param {Lane} lane @param {number} time */
-  const nearest = ({ bars }, time) => Math.min(bars.length - 1, firstWhere(bars, (bar) => bar.end > time));
+  const nearest = ({ bars }, time) =>
+    Math.min(
+      bars.length - 1,
+      firstWhere(bars, (bar) => bar.end > time),
+    );
 
   /** @param {MouseEvent} event */
   function point({ offsetX: x, offsetY: y }) {
     const [{ lanes }, depth, time, reach] = [scene.stacked, y - RULER + scene.scroll, timeAt(x), 3 / pixelsASecond()];
     const lane = firstWhere(lanes, ({ top, height }) => top + height >= depth);
     const bar = lanes[lane]?.top <= depth + 2 && y > RULER && lanes[lane].bars[nearest(lanes[lane], time)];
-    choose(bar && x > scene.gutter && bar.assigned - reach < time && time < bar.collected + reach ? { lane, bar } : null, x, y);
+    choose(
+      bar && x > scene.gutter && bar.assigned - reach < time && time < bar.collected + reach ? { lane, bar } : null,
+      x,
+      y,
+    );
   }
 
   /** Moves the choice by so many lanes and bars, and brings it into view. @param {number} down @param {number} along */
@@ -99,7 +137,9 @@ export function ganttChart(labelOf, open) {
     const index = choice ? clamp(choice.lane + down, 0, scene.stacked.lanes.length - 1) : 0;
     const [lane, span] = [scene.stacked.lanes[index], scene.to - scene.from];
     if (!lane) return;
-    const at = choice ? nearest(lane, (choice.bar.start + choice.bar.end) / 2 - 1e-6) + along : nearest(lane, scene.from);
+    const at = choice
+      ? nearest(lane, (choice.bar.start + choice.bar.end) / 2 - 1e-6) + along
+      : nearest(lane, scene.from);
     const bar = lane.bars[clamp(at, 0, lane.bars.length - 1)];
     if (bar.start < scene.from || bar.end > scene.to) look(bar.start - span / 4, span);
     scroller.scrollTop = clamp(scroller.scrollTop, lane.top + lane.height + 2 * RULER - TALLEST, lane.top - 4);
@@ -111,9 +151,16 @@ export function ganttChart(labelOf, open) {
   function press(event) {
     /** @type {Record<string, (() => unknown) | undefined>} */
     const keys = {
-      ArrowLeft: () => step(0, -1), ArrowRight: () => step(0, 1), ArrowUp: () => step(-1, 0), ArrowDown: () => step(1, 0),
-      '+': () => zoom(ZOOM_STEP), '=': () => zoom(ZOOM_STEP), '-': () => zoom(1 / ZOOM_STEP), 0: () => zoom(0),
-      Enter: () => choice && open?.(choice.bar.task), Escape: () => choose(null),
+      ArrowLeft: () => step(0, -1),
+      ArrowRight: () => step(0, 1),
+      ArrowUp: () => step(-1, 0),
+      ArrowDown: () => step(1, 0),
+      '+': () => zoom(ZOOM_STEP),
+      '=': () => zoom(ZOOM_STEP),
+      '-': () => zoom(1 / ZOOM_STEP),
+      0: () => zoom(0),
+      Enter: () => choice && open?.(choice.bar.task),
+      Escape: () => choose(null),
     };
     if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
@@ -122,14 +169,18 @@ export function ganttChart(labelOf, open) {
 
   /** @param {number} pixels */
   const pan = (pixels) => look(scene.from + pixels / pixelsASecond(), scene.to - scene.from);
-  canvas.addEventListener('wheel', (event) => {
-    // A pinch on a touchpad comes with Ctrl too.
-    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-clamp(event.deltaY, -40, 40) / 120), timeAt(event.offsetX));
-    else if (isZoomed && Math.abs(event.deltaX) > Math.abs(event.deltaY)) pan(event.deltaX);
-    else return;
-    event.preventDefault();
-    choose(null);
-  }, { passive: false });
+  canvas.addEventListener(
+    'wheel',
+    (event) => {
+      // A pinch on a touchpad comes with Ctrl too.
+      if (event.ctrlKey || event.metaKey) zoom(Math.exp(-clamp(event.deltaY, -40, 40) / 120), timeAt(event.offsetX));
+      else if (isZoomed && Math.abs(event.deltaX) > Math.abs(event.deltaY)) pan(event.deltaX);
+      else return;
+      event.preventDefault();
+      choose(null);
+    },
+    { passive: false },
+  );
   canvas.onpointerdown = ({ pointerId }) => {
     dragged = 0;
     canvas.setPointerCapture(pointerId);
@@ -171,9 +222,23 @@ export function ganttChart(labelOf, open) {
     h('button', { type: 'button', 'aria-label': name, title: name, onclick: () => zoom(factor) }, text);
   /** @type {Record<string, import('./lanes.js').Showing>} */
   const showings = { Both: 'both', Actual: 'actual', Plan: 'planned' };
-  const controls = h('div', { class: 'controls' },
-    open && switcher('Show', showings, showing, (value) => { showing = value; choose(null); restack(); }),
-    h('div', { class: 'switcher' }, zoomer('−', 'Zoom out', 1 / ZOOM_STEP), zoomer('+', 'Zoom in', ZOOM_STEP), zoomer('Fit', 'Fit all', 0)));
+  const controls = h(
+    'div',
+    { class: 'controls' },
+    open &&
+      switcher('Show', showings, showing, (value) => {
+        showing = value;
+        choose(null);
+        restack();
+      }),
+    h(
+      'div',
+      { class: 'switcher' },
+      zoomer('−', 'Zoom out', 1 / ZOOM_STEP),
+      zoomer('+', 'Zoom in', ZOOM_STEP),
+      zoomer('Fit', 'Fit all', 0),
+    ),
+  );
   const hint = h('small', { class: 'wide' }, 'Ctrl + scroll zooms · drag pans · arrow keys choose');
   const node = h('div', { class: 'gantt' }, h('div', { class: 'chart' }, scroller, tip), h('footer', {}, key, hint));
   return { node, controls, update };

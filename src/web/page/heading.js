@@ -9,12 +9,19 @@ function sweepActions(status, { steer, saveReport }) {
   if (!steer) return [];
   const confirmCancel = () => {
     const cancel = action('Cancel the sweep', () => steer('cancel').then(() => dialog.close()), 'danger');
-    const dialog = modal(`Cancel ${status.name}?`, h('p', {}, 'Running tasks are stopped. What is done stays, and Retry runs the rest.'), cancel);
+    const dialog = modal(
+      `Cancel ${status.name}?`,
+      h('p', {}, 'Running tasks are stopped. What is done stays, and Retry runs the rest.'),
+      cancel,
+    );
   };
   const isLive = status.ended === null && status.state !== 'stopping';
   const left = status.failed + status.cancelled + (status.ended === null ? 0 : status.waiting);
   return [
-    isLive && (status.state === 'paused' ? action('Resume', () => steer('resume'), 'primary') : action('Pause', () => steer('pause'))),
+    isLive &&
+      (status.state === 'paused'
+        ? action('Resume', () => steer('resume'), 'primary')
+        : action('Pause', () => steer('pause'))),
     isLive && action('Cancel', confirmCancel),
     left > 0 && action(`Retry ${counted(left, 'task')}`, () => steer('retry'), isLive ? '' : 'primary'),
     action('Save report', () => saveReport?.(status.name)),
@@ -31,19 +38,32 @@ export const forecastTiles = (at, { p50, p90 }) => [
 function timeTiles({ at, submitted, ended, deadline, forecast, no_forecast: lack, state, hosts, running }, curve) {
   const took = (ended ?? 0) - submitted;
   const used = hosts.filter((host) => (ended === null ? host.running : host.done)).length;
-  const hostTile = tile('Hosts', `${figure(used)} of ${figure(hosts.length)}`, ended === null ? `running ${counted(running, 'task')}` : 'finished tasks');
+  const hostTile = tile(
+    'Hosts',
+    `${figure(used)} of ${figure(hosts.length)}`,
+    ended === null ? `running ${counted(running, 'task')}` : 'finished tasks',
+  );
   if (ended === null) {
     const chance = forecast?.deadline_probability;
     const times = forecast
       ? forecastTiles(at, forecast.seconds)
       : [tile('Submitted', duration(took), 'ago'), tile('Forecast', 'None', lack ?? `it is ${state}`)];
-    return [...times, deadline !== null && chance != null ? tile('Meets its deadline', odds(chance), clock(at + deadline, deadline)) : hostTile];
+    return [
+      ...times,
+      deadline !== null && chance != null
+        ? tile('Meets its deadline', odds(chance), clock(at + deadline, deadline))
+        : hostTile,
+    ];
   }
   const [p10, p50, p90] = [10, 50, 90].map((level) => duration(curve?.percentiles[level] ?? 0));
   return [
     tile('Took', duration(took), `until ${clock(at + ended, took)}`),
-    curve ? tile('First forecast', p50, `80% within ${p10} to ${p90}`) : tile('First forecast', 'None', 'it ended before one was made'),
-    deadline === null ? hostTile : tile('Deadline', state === 'done' && ended <= deadline ? 'Met' : 'Missed', clock(at + deadline, took)),
+    curve
+      ? tile('First forecast', p50, `80% within ${p10} to ${p90}`)
+      : tile('First forecast', 'None', 'it ended before one was made'),
+    deadline === null
+      ? hostTile
+      : tile('Deadline', state === 'done' && ended <= deadline ? 'Met' : 'Missed', clock(at + deadline, took)),
   ];
 }
 
@@ -51,14 +71,27 @@ function timeTiles({ at, submitted, ended, deadline, forecast, no_forecast: lack
 export function sweepHeading(status, curve, source) {
   const [began, finished] = [status.at + status.submitted, status.done + status.reused];
   return [
-    h('div', { class: 'heading' },
-      h('div', {},
+    h(
+      'div',
+      { class: 'heading' },
+      h(
+        'div',
+        {},
         h('h1', {}, status.name, badge(status.state)),
-        h('p', {}, `Submitted ${dayOf(began)} ${timeOfDay(began)} · policy ${status.policy} · ${status.folder}`)),
-      h('div', { class: 'controls' }, sweepActions(status, source))),
+        h('p', {}, `Submitted ${dayOf(began)} ${timeOfDay(began)} · policy ${status.policy} · ${status.folder}`),
+      ),
+      h('div', { class: 'controls' }, sweepActions(status, source)),
+    ),
     h('p', { class: 'notice', hidden: !status.reason }, prose(sentence(status.reason ?? ''))),
-    h('div', { class: 'tiles' },
-      tile(`${figure(finished)} of ${counted(status.total, 'task')}`, percent(Math.floor((100 * finished) / status.total) / 100), [meter(status), countsInWords(status)]),
-      timeTiles(status, curve)),
+    h(
+      'div',
+      { class: 'tiles' },
+      tile(
+        `${figure(finished)} of ${counted(status.total, 'task')}`,
+        percent(Math.floor((100 * finished) / status.total) / 100),
+        [meter(status), countsInWords(status)],
+      ),
+      timeTiles(status, curve),
+    ),
   ];
 }

@@ -17,13 +17,32 @@ export function heatMap({ at, start, step }, load) {
   function cell(shares, when) {
     const mean = shares.reduce((sum, share) => sum + share, 0) / shares.length;
     const words = `${when}: ${shares.length ? percent(mean) : 'not watched'}`;
-    return h('td', { title: words, 'aria-label': words, class: !shares.length && 'unknown', style: `--busy: ${percent(mean || 0)}` });
+    return h('td', {
+      title: words,
+      'aria-label': words,
+      class: !shares.length && 'unknown',
+      style: `--busy: ${percent(mean || 0)}`,
+    });
   }
   return [
-    h('table', { class: 'heat' },
-      h('tr', {}, h('th'), HOURS.filter((_, hour) => hour % 3 === 0).map((hour) => h('th', { colspan: 3 }, hour))),
+    h(
+      'table',
+      { class: 'heat' },
+      h(
+        'tr',
+        {},
+        h('th'),
+        HOURS.filter((_, hour) => hour % 3 === 0).map((hour) => h('th', { colspan: 3 }, hour)),
+      ),
       cells.map((hours, day) =>
-        h('tr', {}, h('th', { scope: 'row' }, WEEKDAYS[day]), hours.map((shares, hour) => cell(shares, `${WEEKDAYS[day]} ${HOURS[hour]}:00`))))),
+        h(
+          'tr',
+          {},
+          h('th', { scope: 'row' }, WEEKDAYS[day]),
+          hours.map((shares, hour) => cell(shares, `${WEEKDAYS[day]} ${HOURS[hour]}:00`)),
+        ),
+      ),
+    ),
     h('small', { class: 'ramp' }, 'idle', h('i'), 'fully busy'),
   ];
 }

@@ -33,20 +33,38 @@ export function hostView(id, changed) {
     [span, read] = [value, 0];
     changed();
   });
-  const replay = action('Replay its history', async () => patch(scores, backtestScores(await ask(`/hosts/${name}/backtest`))));
-  scores.append(empty('Judge it by its own past', 'Forecasts are made at many past moments, and compared with what followed.', h('br'), replay));
-  const charts = h('div', { class: 'stack' },
+  const replay = action('Replay its history', async () =>
+    patch(scores, backtestScores(await ask(`/hosts/${name}/backtest`))),
+  );
+  scores.append(
+    empty(
+      'Judge it by its own past',
+      'Forecasts are made at many past moments, and compared with what followed.',
+      h('br'),
+      replay,
+    ),
+  );
+  const charts = h(
+    'div',
+    { class: 'stack' },
     card('Load', h('div', { class: 'controls' }, legend(LOAD_MEANINGS), spans), chart.node),
-    h('div', { class: 'pair' },
+    h(
+      'div',
+      { class: 'pair' },
       card('Owners’ week', h('small', {}, `mean of the last ${WEEKS_FOLDED} weeks`), week),
-      card('How forecasts would have fared', '', scores)));
+      card('How forecasts would have fared', '', scores),
+    ),
+  );
 
   /** @param {number} seconds @param {number} points @returns {Promise<LoadList>} */
   const loadOver = (seconds, points) => ask(`/load?host=${name}&span=${seconds}&points=${points}`);
 
   async function readLoad() {
     read = Date.now();
-    const [recent, weeks] = await Promise.all([loadOver(span, span > HOUR ? 288 : 60), loadOver(WEEKS_FOLDED * 7 * DAY, WEEKS_FOLDED * 7 * 24)]);
+    const [recent, weeks] = await Promise.all([
+      loadOver(span, span > HOUR ? 288 : 60),
+      loadOver(WEEKS_FOLDED * 7 * DAY, WEEKS_FOLDED * 7 * 24),
+    ]);
     [load] = recent.hosts;
     charts.hidden = !load;
     if (load) chart.update(recent, load);
@@ -54,11 +72,12 @@ export function hostView(id, changed) {
   }
 
   /** @param {string} text @param {string} verb */
-  const deed = (text, verb) => action(text, async () => {
-    await ask(`/hosts/${name}/${verb}`, {});
-    read = 0;
-    changed();
-  });
+  const deed = (text, verb) =>
+    action(text, async () => {
+      await ask(`/hosts/${name}/${verb}`, {});
+      read = 0;
+      changed();
+    });
 
   async function refresh() {
     if (Date.now() - read > LOAD_LASTS_MS) await readLoad();
@@ -66,17 +85,32 @@ export function hostView(id, changed) {
     if (!status && !load) throw new Refusal(404, [{ message: `there is no host \`${id}\`` }]);
     const [state, why] = standing(status, load);
     const facts = [
-      load?.cores && counted(load.cores, 'core'), status?.memory && bytes(status.memory), status?.speed && `speed ${status.speed.toFixed(2)}`,
-      load?.sampled != null && `last sampled ${duration(Math.max(1, -load.sampled))} ago`, state === 'connected' && why,
+      load?.cores && counted(load.cores, 'core'),
+      status?.memory && bytes(status.memory),
+      status?.speed && `speed ${status.speed.toFixed(2)}`,
+      load?.sampled != null && `last sampled ${duration(Math.max(1, -load.sampled))} ago`,
+      state === 'connected' && why,
     ];
-    patch(heading,
-      h('div', { class: 'heading' },
+    patch(
+      heading,
+      h(
+        'div',
+        { class: 'heading' },
         h('div', {}, h('h1', {}, id, badge(state)), h('p', {}, facts.filter(Boolean).join(' · '))),
-        h('div', { class: 'controls' },
+        h(
+          'div',
+          { class: 'controls' },
           ['drained', 'quarantined'].includes(state) ? deed('Enable', 'enable') : status && deed('Drain', 'drain'),
-          ['disconnected', 'lost'].includes(state) && deed('Try again now', 'enable'))),
-      [state !== 'connected' && why && `Not in use: ${why}`, ...(status?.warnings ?? [])].map((text) => text && h('p', { class: 'notice' }, prose(sentence(text)))),
-      load?.fit ? h('div', { class: 'tiles' }, fitTiles(load.fit)) : empty('No load yet', 'It is measured once the host is reached.'));
+          ['disconnected', 'lost'].includes(state) && deed('Try again now', 'enable'),
+        ),
+      ),
+      [state !== 'connected' && why && `Not in use: ${why}`, ...(status?.warnings ?? [])].map(
+        (text) => text && h('p', { class: 'notice' }, prose(sentence(text))),
+      ),
+      load?.fit
+        ? h('div', { class: 'tiles' }, fitTiles(load.fit))
+        : empty('No load yet', 'It is measured once the host is reached.'),
+    );
     return 2;
   }
 

@@ -19,11 +19,18 @@ export const arrivals = (rate) => (rate < 0.01 ? `${(rate * HOUR).toFixed(1)}/h`
 export function standing(status, load) {
   if (!status) {
     if (load?.drained) return ['drained', 'it takes no new work until it is enabled'];
-    return ['unwatched', load?.cores ? 'no live sweep names it, and it is not in the pool' : 'it is known only from imported history'];
+    return [
+      'unwatched',
+      load?.cores ? 'no live sweep names it, and it is not in the pool' : 'it is known only from imported history',
+    ];
   }
   const { state, problem, running, yielding, slots, sweeps } = status;
   if (problem || state !== 'connected') return [state, problem ?? ''];
-  if (running) return [state, `${running} of ${counted(slots, 'slot')} in use${yielding ? `, ${yielding} yielding to owners` : ''}`];
+  if (running)
+    return [
+      state,
+      `${running} of ${counted(slots, 'slot')} in use${yielding ? `, ${yielding} yielding to owners` : ''}`,
+    ];
   return [state, sweeps.length ? `${sweeps.join(', ')} has no task for it now` : 'no live sweep names it'];
 }
 
@@ -48,17 +55,27 @@ export function hostsView() {
   document.title = 'Hosts · gleaner';
 
   async function refresh() {
-    if (!list || Date.now() - read > LOAD_LASTS_MS) [list, read] = [/** @type {LoadList} */ (await ask('/load?points=72')), Date.now()];
+    if (!list || Date.now() - read > LOAD_LASTS_MS)
+      [list, read] = [/** @type {LoadList} */ (await ask('/load?points=72')), Date.now()];
     const statuses = new Map((await watchedHosts()).map((status) => [status.id, status]));
     const loads = new Map(list.hosts.map((load) => [load.id, load]));
     const ids = [...new Set([...statuses.keys(), ...loads.keys()])];
     const headings = ['Host', 'State', 'Last 24 hours', '>Cores?', '>Owners', '>Arrivals?', '>Deviation?'];
-    patch(node,
+    patch(
+      node,
       h('div', { class: 'heading' }, h('h1', {}, 'Hosts')),
-      card(counted(ids.length, 'host'), legend(LOAD_MEANINGS), ids.length
-        ? table(headings, ids.map((id) => hostRow(id, statuses.get(id), loads.get(id))))
-        : empty('No hosts yet', prose('They appear once a sweep names them, or after `gleaner host add ws1,ws2`.'))),
-      card('How past forecasts fared', '', pastForecasts(list)));
+      card(
+        counted(ids.length, 'host'),
+        legend(LOAD_MEANINGS),
+        ids.length
+          ? table(
+              headings,
+              ids.map((id) => hostRow(id, statuses.get(id), loads.get(id))),
+            )
+          : empty('No hosts yet', prose('They appear once a sweep names them, or after `gleaner host add ws1,ws2`.')),
+      ),
+      card('How past forecasts fared', '', pastForecasts(list)),
+    );
     return 2;
   }
 

@@ -43,7 +43,8 @@ export function plannedLanes(plan, scale) {
  * @param {Band[]} bands @param {Showing} showing */
 export function stack(bands, showing) {
   /** @param {Band} band */
-  const depth = (band) => (showing === 'both' ? Math.max(band.actual.length, band.planned.length) : band[showing].length);
+  const depth = (band) =>
+    showing === 'both' ? Math.max(band.actual.length, band.planned.length) : band[showing].length;
   const pitch = clamp(Math.floor(COMFORTABLE_HEIGHT / bands.reduce((sum, band) => sum + depth(band), 0)), 7, 26);
   const [thin, gap] = [showing === 'both' ? Math.round(pitch / 4.5) : 0, pitch > 14 ? 3 : 1];
   /** @type {Lane[]} */

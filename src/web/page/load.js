@@ -15,7 +15,12 @@ export function sparkline(load) {
   /** @param {(number | null)[]} shares @param {string} name */
   const shape = (shares, name) =>
     svg('path', { class: name, d: `M0 1${shares.map((share) => `V${(1 - (share ?? 0)).toFixed(2)}h1`).join('')}V1z` });
-  const box = { class: 'spark', viewBox: `0 0 ${load.owners.length} 1`, preserveAspectRatio: 'none', 'aria-hidden': 'true' };
+  const box = {
+    class: 'spark',
+    viewBox: `0 0 ${load.owners.length} 1`,
+    preserveAspectRatio: 'none',
+    'aria-hidden': 'true',
+  };
   return svg('svg', box, shape(withGuests(load), 'guests'), shape(load.owners, 'owners'));
 }
 
@@ -32,7 +37,12 @@ export function loadChart() {
       height: 230,
       scales: { y: { range: [0, 1] } },
       axes: [clockAxis(), axis(percent, { incrs: [0.25] })],
-      series: [{}, { ...area('done', 'aa'), width: 0 }, { ...area('surface', ''), width: 0 }, { ...area('owner', '55'), width: 1.5 }],
+      series: [
+        {},
+        { ...area('done', 'aa'), width: 0 },
+        { ...area('surface', ''), width: 0 },
+        { ...area('owner', '55'), width: 1.5 },
+      ],
     },
     { describe },
   );
@@ -41,7 +51,10 @@ export function loadChart() {
   function update({ at, start, step }, load) {
     shown = load;
     const times = load.owners.map((_, index) => at + start + (index + 0.5) * step);
-    show([times, withGuests(load), load.owners, load.owners], `Load of ${load.id} over ${Math.round(-start / HOUR)} hours`);
+    show(
+      [times, withGuests(load), load.owners, load.owners],
+      `Load of ${load.id} over ${Math.round(-start / HOUR)} hours`,
+    );
   }
 
   return { node, update };

@@ -91,7 +91,8 @@ function annotate(context, { stacked, from, to, origin, now, gutter, scroll }, w
     const y = top - scroll + RULER;
     if (y + depth < RULER || y > height) continue;
     const middle = (Math.max(y, RULER) + Math.min(y + depth, height)) / 2;
-    if (middle > RULER + 5) pen('ink').fillText(name.length > letters ? `${name.slice(0, letters - 1)}…` : name, 0, middle);
+    if (middle > RULER + 5)
+      pen('ink').fillText(name.length > letters ? `${name.slice(0, letters - 1)}…` : name, 0, middle);
     pen('line').fillRect(0, y + depth, width, 1);
   }
   pen('line').fillRect(0, RULER - 1, width, 1);

@@ -17,16 +17,20 @@ export const tile = (name, value, detail = '') =>
 export const badge = (state) => h('span', { class: 'badge', 'data-state': state }, state);
 
 /** @param {string} title @param {Content[]} advice */
-export const empty = (title, ...advice) =>
-  h('div', { class: 'empty' }, h('strong', {}, title), h('p', {}, ...advice));
+export const empty = (title, ...advice) => h('div', { class: 'empty' }, h('strong', {}, title), h('p', {}, ...advice));
 
 /** The service puts names and commands between backticks. @param {string} text */
 export const prose = (text) => text.split('`').map((part, index) => (index % 2 ? h('code', {}, part) : part));
 
 /** @param {Record<string, string>} entries The name of each colour, by what it stands for. */
 export const legend = (entries) =>
-  h('ul', { class: 'legend' }, Object.entries(entries).map(([meaning, name]) =>
-    h('li', {}, h('i', { class: name, style: `--swatch: var(--${name})` }), meaning)));
+  h(
+    'ul',
+    { class: 'legend' },
+    Object.entries(entries).map(([meaning, name]) =>
+      h('li', {}, h('i', { class: name, style: `--swatch: var(--${name})` }), meaning),
+    ),
+  );
 
 /**
  * A heading that begins with `>` is of numbers, and one that ends with `?` is left out on narrow screens.
@@ -35,7 +39,13 @@ export const legend = (entries) =>
 export function table(headings, rows) {
   const classes = headings.map((text) => `${text.startsWith('>') ? 'number' : ''} ${text.endsWith('?') ? 'wide' : ''}`);
   const head = headings.map((text, column) => h('th', { class: classes[column] }, text.replace(/^>|\?$/g, '')));
-  const body = rows.map((row) => h('tr', {}, row.map((cell, column) => h('td', { class: classes[column] }, cell))));
+  const body = rows.map((row) =>
+    h(
+      'tr',
+      {},
+      row.map((cell, column) => h('td', { class: classes[column] }, cell)),
+    ),
+  );
   return h('div', { class: 'table' }, h('table', {}, h('thead', {}, h('tr', {}, head)), h('tbody', {}, body)));
 }
 
@@ -44,12 +54,17 @@ const COUNTS = ['done', 'reused', 'failed', 'blocked', 'cancelled', 'running', '
 
 /** @param {SweepStatus} status */
 export const countsInWords = (status) =>
-  COUNTS.filter((name) => status[name]).map((name) => `${figure(status[name])} ${name}`).join(' · ');
+  COUNTS.filter((name) => status[name])
+    .map((name) => `${figure(status[name])} ${name}`)
+    .join(' · ');
 
 /** @param {SweepStatus} status */
 export const meter = (status) =>
-  h('div', { class: 'meter', role: 'img', 'aria-label': countsInWords(status) },
-    COUNTS.map((name) => h('i', { 'data-state': name, hidden: !status[name], style: `flex-grow: ${status[name]}` })));
+  h(
+    'div',
+    { class: 'meter', role: 'img', 'aria-label': countsInWords(status) },
+    COUNTS.map((name) => h('i', { 'data-state': name, hidden: !status[name], style: `flex-grow: ${status[name]}` })),
+  );
 
 /**
  * Buttons of which one is pressed.

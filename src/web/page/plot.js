@@ -20,8 +20,12 @@ export const axis = (mark, more = {}) => ({
 export const clockAxis = () => axis(clockMark, { size: 26, space: 72, incrs: TIME_STEPS });
 
 /** A line with a tint beneath it. @param {string} name Of its colour. */
-export const area = (name, tint = '22') =>
-  ({ stroke: () => colour(name), fill: () => colour(name) + tint, width: 2, points: { show: false } });
+export const area = (name, tint = '22') => ({
+  stroke: () => colour(name),
+  fill: () => colour(name) + tint,
+  width: 2,
+  points: { show: false },
+});
 
 /**
  * `overlay` draws between the grid and the series, in canvas pixels. `describe` gives the words for the point under the pointer.
@@ -50,8 +54,13 @@ export function chart(options, { overlay, describe }) {
   const usual = { width: 300, legend: { show: false }, cursor, hooks: { drawAxes: [draw], setCursor: [point] } };
   const plot = new uPlot({ ...usual, padding: [18, 14, 0, 0], ...options }, [], node);
   plot.over.append(tip);
-  const fit = (width = node.clientWidth) => width && width !== plot.width && plot.setSize({ width, height: options.height });
-  keepDrawn(node, () => fit(), () => plot.redraw(false));
+  const fit = (width = node.clientWidth) =>
+    width && width !== plot.width && plot.setSize({ width, height: options.height });
+  keepDrawn(
+    node,
+    () => fit(),
+    () => plot.redraw(false),
+  );
   viewSignal().addEventListener('abort', () => plot.destroy());
   /** @param {PlotData} data @param {string} summary For those who cannot see it. */
   const show = (data, summary) => {

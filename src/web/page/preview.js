@@ -11,7 +11,9 @@ import { card, empty, prose, table, tile } from './parts.js';
 /** A task is known by the position of its bar. @param {Plan} plan @param {string[]} hosts */
 function previewBands({ assignments: bars, relative }, hosts) {
   const numbers = new Map(hosts.map((name, number) => [name, number]));
-  const [slot, slots, start, end] = /** @type {const} */ (['slot', 'slots', 'start', 'end']).map((field) => bars.map((bar) => bar[field]));
+  const [slot, slots, start, end] = /** @type {const} */ (['slot', 'slots', 'start', 'end']).map((field) =>
+    bars.map((bar) => bar[field]),
+  );
   const [task, host] = [[...bars.keys()], bars.map((bar) => numbers.get(bar.host) ?? 0)];
   const lanes = plannedLanes({ made: 0, relative, critical_path: [], hosts, task, host, slot, slots, start, end }, 1);
   return [...lanes].map(([name, planned]) => ({ name, planned, actual: [] }));
@@ -21,24 +23,53 @@ export function previewPanel() {
   /** @type {Plan['assignments']} */
   let bars = [];
   const [chance, gantt] = [chanceChart(), ganttChart(async (task) => bars[task].task)];
-  const [tiles, basis, hosts, planNote] = [h('div', { class: 'tiles' }), h('div'), h('div', { class: 'long' }), h('small')];
-  const node = h('div', { class: 'stack', hidden: true }, tiles,
-    h('div', { class: 'pair' }, card('When it would end', h('small', {}, 'drag to try a deadline'), chance.node, basis), card('Hosts', '', hosts)),
-    card('Plan', gantt.controls, gantt.node, planNote));
+  const [tiles, basis, hosts, planNote] = [
+    h('div', { class: 'tiles' }),
+    h('div'),
+    h('div', { class: 'long' }),
+    h('small'),
+  ];
+  const node = h(
+    'div',
+    { class: 'stack', hidden: true },
+    tiles,
+    h(
+      'div',
+      { class: 'pair' },
+      card('When it would end', h('small', {}, 'drag to try a deadline'), chance.node, basis),
+      card('Hosts', '', hosts),
+    ),
+    card('Plan', gantt.controls, gantt.node, planNote),
+  );
 
   /** @param {Forecast} forecast @param {Plan} plan */
   function update({ at, seconds, percentiles, deadline, basis: grounds, hosts: pool }, plan) {
     [bars, node.hidden, chance.node.hidden] = [plan.assignments, false, !percentiles];
-    patch(tiles,
+    patch(
+      tiles,
       tile('Tasks', figure(bars.length), 'in the plan'),
       seconds && forecastTiles(at, seconds),
-      tile('Hosts', `${pool.filter((host) => host.used).length} of ${pool.length}`, 'would be used'));
+      tile('Hosts', `${pool.filter((host) => host.used).length} of ${pool.length}`, 'would be used'),
+    );
     if (percentiles) chance.update({ made: 0, percentiles }, at, deadline === undefined ? null : at + deadline, null);
     patch(basis, percentiles ? h('small', {}, `From ${grounds}.`) : empty('No forecast', sentence(grounds)));
-    patch(hosts, table(['Host', '>Tasks', 'Why'], pool.map((host) => [host.id, figure(host.tasks), h('small', {}, prose(host.reason))])));
+    patch(
+      hosts,
+      table(
+        ['Host', '>Tasks', 'Why'],
+        pool.map((host) => [host.id, figure(host.tasks), h('small', {}, prose(host.reason))]),
+      ),
+    );
     const path = new Set(plan.critical_path);
     const critical = new Set(bars.flatMap((bar, task) => (path.has(bar.task) ? task : [])));
-    gantt.update(previewBands(plan, pool.map((host) => host.id)), bars.length, { origin: plan.relative ? null : at, now: null, critical });
+    gantt.update(
+      previewBands(
+        plan,
+        pool.map((host) => host.id),
+      ),
+      bars.length,
+      { origin: plan.relative ? null : at, now: null, critical },
+    );
     patch(planNote, plan.relative && 'Some costs have no unit, so lengths are only in proportion.');
   }
 

@@ -6,7 +6,11 @@ import { area, axis, chart, clockAxis, dash, flag, trace } from './plot.js';
 
 const PROGRESS_POINTS = 400;
 /** Pairs of percentiles, each shaded over the one before. */
-const FANS = [[1, 99], [10, 90], [25, 75]];
+const FANS = [
+  [1, 99],
+  [10, 90],
+  [25, 75],
+];
 
 export function progressChart() {
   /** @type {{ from: number[], ends: number[] } | null} */
@@ -51,7 +55,10 @@ export function progressChart() {
     // A far deadline would squeeze the rest into a corner.
     if (deadline !== null && deadline < 2 * last - first) last = Math.max(last, deadline);
     last += (last - first) / 50;
-    const times = Array.from({ length: PROGRESS_POINTS + 1 }, (_, at) => first + ((now - first) * at) / PROGRESS_POINTS);
+    const times = Array.from(
+      { length: PROGRESS_POINTS + 1 },
+      (_, at) => first + ((now - first) * at) / PROGRESS_POINTS,
+    );
     show([times, times.map(settledBy)], `${figure(settledBy(now))} of ${figure(total)} tasks have ended`);
   }
 

@@ -34,9 +34,12 @@ const reported = sweepView({
 });
 const written = dossier.status.at;
 document.body.append(
-  h('header', { class: 'top' },
+  h(
+    'header',
+    { class: 'top' },
     h('span', { class: 'brand' }, 'gleaner'),
-    h('small', {}, `Report of ${dayOf(written)} ${new Date(written * 1000).getFullYear()}, ${timeOfDay(written)}`)),
+    h('small', {}, `Report of ${dayOf(written)} ${new Date(written * 1000).getFullYear()}, ${timeOfDay(written)}`),
+  ),
   h('main', {}, reported.node),
 );
 reported.refresh();

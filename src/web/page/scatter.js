@@ -37,7 +37,13 @@ function spreadOf(runs) {
 
 /** @param {ParameterRun[]} runs Of one name, in order. */
 function scatterChart(runs) {
-  const { places, name, count, range: [first, last], isRanked } = spreadOf(runs);
+  const {
+    places,
+    name,
+    count,
+    range: [first, last],
+    isRanked,
+  } = spreadOf(runs);
   let [xs, ys, longest] = [/** @type {number[]} */ ([]), /** @type {number[]} */ ([]), 1];
 
   /** @param {Plot} plot */

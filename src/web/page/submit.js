@@ -37,7 +37,11 @@ export function submitView() {
 
   /** @param {HTMLInputElement | HTMLTextAreaElement} field */
   const given = (field) => field.value.trim() || undefined;
-  const submission = () => ({ sweep: { xml: xml.value, folder: given(folder) }, name: given(name), deadline: given(deadline) });
+  const submission = () => ({
+    sweep: { xml: xml.value, folder: given(folder) },
+    name: given(name),
+    deadline: given(deadline),
+  });
 
   /** @param {number} line @param {number} column */
   function goTo(line, column) {
@@ -49,18 +53,26 @@ export function submitView() {
   }
 
   /** @param {Message[]} messages @param {string} kind */
-  const listed = (messages, kind) => messages.map(({ message, line, column = 1, file }) =>
-    h('p', { class: `notice ${kind}` },
-      line && (file?.includes('(xml ')
-        ? h('button', { type: 'button', class: 'link', onclick: () => goTo(line, column) }, `Line ${line}`)
-        : `${file}:${line}`),
-      ' ', prose(message)));
+  const listed = (messages, kind) =>
+    messages.map(({ message, line, column = 1, file }) =>
+      h(
+        'p',
+        { class: `notice ${kind}` },
+        line &&
+          (file?.includes('(xml ')
+            ? h('button', { type: 'button', class: 'link', onclick: () => goTo(line, column) }, `Line ${line}`)
+            : `${file}:${line}`),
+        ' ',
+        prose(message),
+      ),
+    );
 
   /** Shows a refusal beside the XML. @param {() => Promise<unknown>} work */
   async function attempt(work) {
     const edition = edits;
     await work().catch((error) => {
-      if (edition === edits) patch(verdict, error instanceof Refusal ? listed(error.errors, 'error') : complaint(error));
+      if (edition === edits)
+        patch(verdict, error instanceof Refusal ? listed(error.errors, 'error') : complaint(error));
     });
   }
 
@@ -68,13 +80,20 @@ export function submitView() {
     const edition = edits;
     if (!given(xml)) return patch(verdict);
     const { task_count: tasks, hosts, warnings } = /** @type {Check} */ (await ask('/check?limit=0', submission()));
-    const valid = h('p', { class: 'notice valid' }, `No errors: ${counted(tasks, 'task')} on ${counted(hosts.length, 'host')}.`);
+    const valid = h(
+      'p',
+      { class: 'notice valid' },
+      `No errors: ${counted(tasks, 'task')} on ${counted(hosts.length, 'host')}.`,
+    );
     if (edition === edits) patch(verdict, valid, listed(warnings, 'warning'));
   }
 
   async function foresee() {
     const [edition, asked] = [edits, submission()];
-    const [forecast, plan] = /** @type {[Forecast, Plan]} */ ([await ask('/forecast', asked), await ask('/plan', asked)]);
+    const [forecast, plan] = /** @type {[Forecast, Plan]} */ ([
+      await ask('/forecast', asked),
+      await ask('/plan', asked),
+    ]);
     if (edition !== edits) return;
     preview.update(forecast, plan);
     preview.node.scrollIntoView({ block: 'nearest' });
@@ -97,19 +116,50 @@ export function submitView() {
   }
 
   /** @type {HTMLInputElement} */
-  const picker = h('input', { type: 'file', accept: '.xml', hidden: true, onchange: async () => enter(await picker.files?.[0]?.text()) });
+  const picker = h('input', {
+    type: 'file',
+    accept: '.xml',
+    hidden: true,
+    onchange: async () => enter(await picker.files?.[0]?.text()),
+  });
   /** @param {string} text @param {HTMLElement} field */
   const labelled = (text, field) => h('label', {}, text, field);
-  const node = h('div', { class: 'stack' },
+  const node = h(
+    'div',
+    { class: 'stack' },
     h('div', { class: 'heading' }, h('h1', {}, 'New sweep')),
-    card('XML', h('div', { class: 'controls' }, action('Example', () => enter(EXAMPLE)), action('Open a file', () => picker.click())),
-      h('div', { class: 'stack', oninput: edited }, xml, verdict,
-        h('div', { class: 'fields' }, labelled('Folder that its paths are relative to', folder), labelled('Name', name), labelled('Deadline', deadline)),
-        h('div', { class: 'controls' },
-          action('Forecast and plan', () => attempt(foresee)), action('Submit', () => attempt(submit), 'primary'),
-          h('small', {}, 'A forecast measures the hosts, and runs no task.'))),
-      picker),
-    preview.node);
+    card(
+      'XML',
+      h(
+        'div',
+        { class: 'controls' },
+        action('Example', () => enter(EXAMPLE)),
+        action('Open a file', () => picker.click()),
+      ),
+      h(
+        'div',
+        { class: 'stack', oninput: edited },
+        xml,
+        verdict,
+        h(
+          'div',
+          { class: 'fields' },
+          labelled('Folder that its paths are relative to', folder),
+          labelled('Name', name),
+          labelled('Deadline', deadline),
+        ),
+        h(
+          'div',
+          { class: 'controls' },
+          action('Forecast and plan', () => attempt(foresee)),
+          action('Submit', () => attempt(submit), 'primary'),
+          h('small', {}, 'A forecast measures the hosts, and runs no task.'),
+        ),
+      ),
+      picker,
+    ),
+    preview.node,
+  );
   node.ondragover = (event) => event.dataTransfer?.types.includes('Files') && event.preventDefault();
   node.ondrop = async (event) => {
     const file = event.dataTransfer?.files[0];

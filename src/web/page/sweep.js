@@ -18,12 +18,23 @@ const HOVER_MS = 80;
 /** @param {SweepStatus} status @param {boolean} hasLinks */
 function sweepHosts({ hosts }, hasLinks) {
   const most = hosts.reduce((most, host) => Math.max(most, host.done), 1);
-  return table(['Host', '>Done', '?', ''], hosts.map((host) => [
-    hasLinks ? h('a', { href: `#/hosts/${encodeURIComponent(host.id)}` }, host.id) : host.id,
-    figure(host.done),
-    h('div', { class: 'meter' }, h('i', { 'data-state': 'done', hidden: !host.done, style: `width: ${(100 * host.done) / most}%` })),
-    [host.state && badge(host.state), host.running > 0 && ` ${host.running} running`, host.problem && h('small', {}, prose(host.problem))],
-  ]));
+  return table(
+    ['Host', '>Done', '?', ''],
+    hosts.map((host) => [
+      hasLinks ? h('a', { href: `#/hosts/${encodeURIComponent(host.id)}` }, host.id) : host.id,
+      figure(host.done),
+      h(
+        'div',
+        { class: 'meter' },
+        h('i', { 'data-state': 'done', hidden: !host.done, style: `width: ${(100 * host.done) / most}%` }),
+      ),
+      [
+        host.state && badge(host.state),
+        host.running > 0 && ` ${host.running} running`,
+        host.problem && h('small', {}, prose(host.problem)),
+      ],
+    ]),
+  );
 }
 
 /** @param {Source} source @returns {View} */
@@ -38,7 +49,9 @@ export function sweepView(source) {
 
   /** @param {number | string} task */
   const open = (task) =>
-    showTask(source, task, ledger.origin).catch((error) => modal('The task cannot be shown', h('p', {}, complaint(error))));
+    showTask(source, task, ledger.origin).catch((error) =>
+      modal('The task cannot be shown', h('p', {}, complaint(error))),
+    );
   /** @param {number} task */
   async function labelOf(task) {
     hovered = task;
@@ -48,21 +61,35 @@ export function sweepView(source) {
   }
 
   const [progress, chance, gantt] = [progressChart(), chanceChart(), ganttChart(labelOf, open)];
-  const [heading, noCurve, causes, hosts] = [h('div', { class: 'stack' }), h('div'), h('div'), h('div', { class: 'long' })];
+  const [heading, noCurve, causes, hosts] = [
+    h('div', { class: 'stack' }),
+    h('div'),
+    h('div'),
+    h('div', { class: 'long' }),
+  ];
   const [basis, planNote, grid] = [h('small'), h('small'), h('div', { class: 'scatters' })];
   const nothingRun = empty('Nothing has run', 'Each attempt appears here once it begins.');
   const failureCard = card('Failures', h('small', {}, 'grouped by cause'), causes);
   const scatterCard = card('Run time by parameter', legend({ task: 'done', median: 'ink' }), grid);
   failureCard.hidden = scatterCard.hidden = true;
-  const node = h('div', { class: 'stack' }, heading,
-    h('div', { class: 'pair' },
+  const node = h(
+    'div',
+    { class: 'stack' },
+    heading,
+    h(
+      'div',
+      { class: 'pair' },
       card('Progress', legend({ 'tasks ended': 'done', forecast: 'running' }), progress.node, basis),
-      card('When it ends', h('small', {}, 'drag to try a deadline'), chance.node, noCurve)),
+      card('When it ends', h('small', {}, 'drag to try a deadline'), chance.node, noCurve),
+    ),
     card('Plan and actual', gantt.controls, gantt.node, nothingRun, planNote),
-    failureCard, scatterCard, card('Hosts', '', hosts));
+    failureCard,
+    scatterCard,
+    card('Hosts', '', hosts),
+  );
 
   async function catchUp() {
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const timeline = await source.timeline(ledger.next);
       more = timeline.more || !ledger.accepts(timeline);
       if (ledger.accepts(timeline)) ledger.add(timeline);
@@ -78,8 +105,16 @@ export function sweepView(source) {
     patch(heading, sweepHeading(status, curve, source));
     progress.update(status, ledger, curve);
     chance.node.hidden = !curve;
-    if (curve) chance.update(curve, ledger.origin, deadline === null ? null : at + deadline, ended === null ? null : at + ended);
-    patch(noCurve, !curve && empty('No forecast', sentence(status.no_forecast ?? (isOver ? 'it ended before one was made' : `the sweep is ${status.state}`))));
+    if (curve)
+      chance.update(curve, ledger.origin, deadline === null ? null : at + deadline, ended === null ? null : at + ended);
+    patch(
+      noCurve,
+      !curve &&
+        empty(
+          'No forecast',
+          sentence(status.no_forecast ?? (isOver ? 'it ended before one was made' : `the sweep is ${status.state}`)),
+        ),
+    );
     patch(basis, curve && (forecast ? `Forecast from ${forecast.basis}.` : 'The forecast is the first that was made.'));
     patch(hosts, status.hosts.length ? sweepHosts(status, !!source.steer) : empty('No host was needed'));
   }
@@ -113,7 +148,8 @@ export function sweepView(source) {
   /** @param {SweepStatus} status */
   async function drawFailures({ failed }) {
     const version = `${ledger.revision} ${failed}`;
-    if (failuresOf !== version) patch(causes, failed > 0 && failureGroups((await source.summary()).failures, source, open));
+    if (failuresOf !== version)
+      patch(causes, failed > 0 && failureGroups((await source.summary()).failures, source, open));
     [failuresOf, failureCard.hidden] = [version, !failed];
   }
 

@@ -6,7 +6,8 @@ import { clock, counted, duration, odds } from './format.js';
 import { action, badge, card, countsInWords, empty, meter, prose } from './parts.js';
 
 /** @param {string} name @param {string} value @param {string} detail */
-const sweepFact = (name, value, detail) => h('div', {}, h('small', {}, name), h('strong', {}, value), h('small', {}, detail));
+const sweepFact = (name, value, detail) =>
+  h('div', {}, h('small', {}, name), h('strong', {}, value), h('small', {}, detail));
 
 /** @param {SweepStatus} status */
 function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack }) {
@@ -24,12 +25,23 @@ function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack 
 /** @param {SweepStatus} status */
 function sweepRow(status) {
   const chance = status.forecast?.deadline_probability;
-  return h('a', { class: 'sweep', href: `#/sweeps/${status.number}` },
-    h('div', {},
+  return h(
+    'a',
+    { class: 'sweep', href: `#/sweeps/${status.number}` },
+    h(
+      'div',
+      {},
       h('strong', {}, status.name, badge(status.state)),
-      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, chance != null && ` · ${odds(chance)} chance by its deadline`)),
+      h(
+        'small',
+        {},
+        `#${status.number} · ${counted(status.total, 'task')}`,
+        chance != null && ` · ${odds(chance)} chance by its deadline`,
+      ),
+    ),
     h('div', {}, meter(status), h('small', {}, countsInWords(status))),
-    sweepTimes(status));
+    sweepTimes(status),
+  );
 }
 
 /** @returns {View} */
@@ -41,12 +53,32 @@ export function sweepsView() {
   async function refresh() {
     const sweeps = /** @type {{ sweeps: SweepStatus[] }} */ (await ask(`/sweeps?over=${most}`)).sweeps.toReversed();
     const [live, over] = [true, false].map((isLive) => sweeps.filter((sweep) => (sweep.ended === null) === isLive));
-    const older = action('Show older', () => { most *= 3; return refresh(); });
-    const advice = ['Run ', h('code', {}, 'gleaner submit sweep.xml'), ', or ', h('a', { href: '#/new' }, 'paste its XML here'), '.'];
-    patch(node,
-      h('div', { class: 'heading' }, h('h1', {}, 'Sweeps'), h('a', { class: 'button primary', href: '#/new' }, 'New sweep')),
-      card('Live', '', live.length ? live.map(sweepRow) : empty(over.length ? 'Nothing is running' : 'No sweeps yet', advice)),
-      over.length > 0 && card('Over', over.length === most && older, over.map(sweepRow)));
+    const older = action('Show older', () => {
+      most *= 3;
+      return refresh();
+    });
+    const advice = [
+      'Run ',
+      h('code', {}, 'gleaner submit sweep.xml'),
+      ', or ',
+      h('a', { href: '#/new' }, 'paste its XML here'),
+      '.',
+    ];
+    patch(
+      node,
+      h(
+        'div',
+        { class: 'heading' },
+        h('h1', {}, 'Sweeps'),
+        h('a', { class: 'button primary', href: '#/new' }, 'New sweep'),
+      ),
+      card(
+        'Live',
+        '',
+        live.length ? live.map(sweepRow) : empty(over.length ? 'Nothing is running' : 'No sweeps yet', advice),
+      ),
+      over.length > 0 && card('Over', over.length === most && older, over.map(sweepRow)),
+    );
     return live.length ? 1 : 3;
   }
 

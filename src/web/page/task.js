@@ -31,34 +31,62 @@ export async function showTask(source, which, origin) {
 
   /** @param {Attempt} attempt */
   const row = ({ number, host, outcome, copy, start, end, yielded, peak_memory: memory, reason, kept }) => [
-    [badge(outcome), copy && ' copy', reason && h('small', {}, prose(reason)), kept && h('small', { class: 'wide' }, `kept in ${kept}`)],
+    [
+      badge(outcome),
+      copy && ' copy',
+      reason && h('small', {}, prose(reason)),
+      kept && h('small', { class: 'wide' }, `kept in ${kept}`),
+    ],
     host,
     clock(origin + start, 0),
     end === null ? '' : duration(end - start),
     yielded ? duration(yielded) : '–',
     memory ? bytes(memory) : '–',
-    source.steer && task.attempts.length > 1 &&
-      h('button', { type: 'button', class: 'link', 'aria-pressed': `${number === wanted}`, onclick: () => { wanted = number; draw(); } }, 'Log'),
+    source.steer &&
+      task.attempts.length > 1 &&
+      h(
+        'button',
+        {
+          type: 'button',
+          class: 'link',
+          'aria-pressed': `${number === wanted}`,
+          onclick: () => {
+            wanted = number;
+            draw();
+          },
+        },
+        'Log',
+      ),
   ];
 
   /** @param {string} text @param {string} verb @param {object} body */
-  const deed = (text, verb, body) => action(text, () => source.steer?.(verb, body).then(() => dialog.close()), 'primary');
+  const deed = (text, verb, body) =>
+    action(text, () => source.steer?.(verb, body).then(() => dialog.close()), 'primary');
 
   function draw() {
     const headings = ['Attempt', 'Host', 'Began?', '>Took', '>Yielded?', '>Memory?', ''];
-    patch(facts,
+    patch(
+      facts,
       h('p', { class: 'command' }, badge(task.state), h('code', {}, task.argv.map(quoted).join(' '))),
-      task.attempts.length > 0 && table(headings, task.attempts.map(row)));
-    patch(deeds, source.steer && [
-      ['failed', 'cancelled'].includes(task.state) && deed('Retry this task', 'retry', { select: { tasks: [task.id] } }),
-      ['waiting', 'running'].includes(task.state) && deed('Cancel this task', 'cancel', { tasks: [task.id] }),
-    ]);
+      task.attempts.length > 0 && table(headings, task.attempts.map(row)),
+    );
+    patch(
+      deeds,
+      source.steer && [
+        ['failed', 'cancelled'].includes(task.state) &&
+          deed('Retry this task', 'retry', { select: { tasks: [task.id] } }),
+        ['waiting', 'running'].includes(task.state) && deed('Cancel this task', 'cancel', { tasks: [task.id] }),
+      ],
+    );
     return readLog();
   }
 
   /** @type {Record<string, typeof stream>} */
   const streams = { stdout: 'stdout', stderr: 'stderr' };
-  const tabs = switcher('Stream', streams, stream, (value) => { stream = value; readLog(); });
+  const tabs = switcher('Stream', streams, stream, (value) => {
+    stream = value;
+    readLog();
+  });
   const dialog = modal(task.label, facts, h('header', {}, tabs, deeds), log);
   dialog.classList.add('task');
   await draw();
