@@ -1,4 +1,4 @@
-// Bars that read their fields from columns. Copying those out would double the time to open a large sweep.
+// Bars that read their fields from columns. Copying those out would box each number of a large sweep.
 
 /** @implements {Bar} */
 class ActualBar {

@@ -61,9 +61,9 @@ function timeTiles({ at, submitted, ended, deadline, forecast, no_forecast: lack
     curve
       ? tile('First forecast', p50, `80% within ${p10} to ${p90}`)
       : tile('First forecast', 'None', 'it ended before one was made'),
-    deadline === null
+    deadline === null || (state !== 'done' && ended <= deadline)
       ? hostTile
-      : tile('Deadline', state === 'done' && ended <= deadline ? 'Met' : 'Missed', clock(at + deadline, took)),
+      : tile('Deadline', ended <= deadline ? 'Met' : 'Missed', clock(at + deadline, took)),
   ];
 }
 

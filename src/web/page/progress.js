@@ -52,7 +52,8 @@ export function progressChart() {
     fan = curve && { from: [from, settledBy(from)], ends: curve.percentiles.map((end) => Math.max(from, first + end)) };
     deadline = status.deadline === null ? null : status.at + status.deadline;
     last = Math.max(now, fan?.ends[97] ?? 0, first + 1);
-    // A far deadline would squeeze the rest into a corner.
+    // A wild first forecast or a far deadline would squeeze the rest into a corner.
+    if (status.ended !== null) last = Math.min(last, first + 2 * (now - first));
     if (deadline !== null && deadline < 2 * last - first) last = Math.max(last, deadline);
     last += (last - first) / 50;
     const times = Array.from(
