@@ -9,6 +9,7 @@ mod figures;
 mod ghs;
 mod matrices;
 mod owner;
+mod owners;
 mod promises;
 mod soak;
 mod start;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         ("start", &start::measure),
         ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
+        ("owners", &owners::measure),
         ("matrices", &matrices::measure),
         ("costs", &costs::measure),
         ("promises", &promises::measure),
