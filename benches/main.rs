@@ -25,7 +25,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 9] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); 10] = [
         ("start", &start::measure),
         ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
