@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
+use super::dashboard::Ports;
 use super::doors::{Private, Turnstile, note_login};
 use super::guard::{Guard, admit, attend};
 use super::{Quarters, router};
@@ -56,8 +57,11 @@ pub(crate) async fn serve(
 
     let (routes, stopping) =
         (router(service.clone()).layer(from_fn_with_state(service.clone(), attend)), service.stopping.clone());
-    let local = axum::serve(Private(socket), routes.clone().layer(from_fn_with_state(service, note_login)))
-        .with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let local = axum::serve(
+        Private(socket),
+        routes.clone().layer(from_fn_with_state(service, note_login)).layer(Ports::serving(routes.clone())),
+    )
+    .with_graceful_shutdown(stopping.clone().cancelled_owned());
     let mut servers = vec![tokio::spawn(local.into_future())];
     if let Some((listener, guard)) = tcp {
         let remote = axum::serve(Turnstile::new(listener), routes.layer(from_fn_with_state(guard, admit)))

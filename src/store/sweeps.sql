@@ -110,3 +110,13 @@ CREATE INDEX intermediates_by_maker ON intermediates (sweep, maker);
 
 -- What transfers have shown, by the way in to a host as JSON. The bandwidth is in bytes a second.
 CREATE TABLE links (access TEXT PRIMARY KEY, bandwidth REAL NOT NULL, latency REAL NOT NULL) STRICT, WITHOUT ROWID;
+
+-- What is kept only to be drawn.
+CREATE TABLE charts (
+    sweep INTEGER PRIMARY KEY REFERENCES sweeps ON DELETE CASCADE,
+    -- It rises when the sweep's tasks or its plan change.
+    revision INTEGER NOT NULL DEFAULT 0,
+    -- As JSON: its first forecast's curve, and its first plan.
+    curve TEXT,
+    plan TEXT
+) STRICT;

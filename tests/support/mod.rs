@@ -1,5 +1,6 @@
 //! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
 
+mod browser;
 pub mod cgroup;
 pub mod sharing;
 pub mod soak;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use browser::Browser;
 pub use sshd::{Login, Pool};
 pub use wire::Wire;
 
