@@ -1,7 +1,5 @@
 //! Ways through a workload's dependencies. Each passes a gate once, and so takes linear time.
 
-use std::collections::BTreeSet;
-
 use super::{GateId, Graph, TaskId, Workload};
 
 /// Tells which tasks are ready: those that wait for none that is still to be passed.
@@ -46,17 +44,6 @@ impl Workload {
             next += 1;
         }
         order
-    }
-
-    /// Every task that waits for one of these, directly or not.
-    pub(crate) fn descendants(&self, tasks: impl IntoIterator<Item = TaskId>) -> BTreeSet<TaskId> {
-        let (mut open, mut passed, mut found) = (Vec::from_iter(tasks), BTreeSet::new(), BTreeSet::new());
-        while let Some(task) = open.pop() {
-            for &gate in self.graph.held_by(task).iter().filter(|&&gate| passed.insert(gate)) {
-                open.extend(self.graph.gate(gate).later.iter().filter(|&&later| found.insert(later)));
-            }
-        }
-        found
     }
 
     /// A value for each task, from the greatest among those that it waits for.

@@ -135,7 +135,6 @@ fn a_failure_blocks_a_whole_gather_and_a_retry_frees_it() {
     let mut scenario = Scenario::on([host(1, 1.0, 0.0)]).tasks([9.0, 5.0, 1.0, 1.0, 1.0]);
     let gate = scenario.workload.graph.add_gate([0, 1].map(TaskId::new).into());
     [2, 3].into_iter().for_each(|task| scenario.workload.graph.wait_at(TaskId::new(task), gate));
-    assert_eq!(Vec::from_iter(scenario.workload.descendants([TaskId::new(0)])), [2, 3].map(TaskId::new));
     let mut engine = scenario.engine("heft");
     assert_eq!([Ending::Failed, Ending::Done(None), Ending::Done(None)].map(|it| step(&mut engine, it)), [0, 1, 4]);
     assert_eq!(engine.tally(), Tally { done: 2, failed: 1, blocked: 2, left: 0 });
