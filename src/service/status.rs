@@ -182,7 +182,8 @@ impl Core {
                 status.forecast = Some(outlook);
             }
             Some((Err(Unknown::NoHost), _)) => status.no_forecast = Some("waiting for a host".into()),
-            _ => status.no_forecast = is_foreseeable.then(|| "a forecast follows the first result".into()),
+            Some(_) => status.no_forecast = is_foreseeable.then(|| "a forecast follows the first result".into()),
+            None => status.no_forecast = is_foreseeable.then(|| "a forecast is being made".into()),
         }
         Some(status)
     }
