@@ -12,7 +12,9 @@ mod matrices;
 mod owner;
 mod owners;
 mod promises;
+mod scale;
 mod soak;
+mod speed;
 mod start;
 #[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
@@ -26,9 +28,11 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 11] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); _] = [
         ("start", &start::measure),
         ("soak", &soak::measure),
+        ("speed", &speed::measure),
+        ("scale", &scale::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
         ("owners", &owners::measure),
         ("matrices", &matrices::measure),

@@ -49,9 +49,15 @@ pub(crate) enum Trouble {
 }
 
 impl Trouble {
-    /// Errors reach here as text, from this machine's system, an agent's or a shell.
+    /// Errors reach here as text, from this machine's system, an agent's, a shell or SQLite, which has no word for a quota.
     pub(crate) fn is_full_disk(&self) -> bool {
-        let signs = ["No space left on device", "Disk quota exceeded", "Quota exceeded", "database or disk is full"];
+        let signs = [
+            "No space left on device",
+            "Disk quota exceeded",
+            "Quota exceeded",
+            "database or disk is full",
+            "disk I/O error",
+        ];
         matches!(self, Self::Failed(reason) if signs.iter().any(|sign| reason.contains(sign)))
     }
 }

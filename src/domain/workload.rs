@@ -100,6 +100,10 @@ impl Workload {
         TaskId::new(self.demands.len() - 1)
     }
 
+    pub(crate) fn push_like(&mut self, model: TaskId, point: u32) {
+        self.demands.push(Demand { point, ..self.demand(model).clone() });
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.demands.len()
     }

@@ -108,7 +108,7 @@ impl Core {
         files: Vec<Stamp>,
     ) -> Option<Collected> {
         let (live, underway) = (self.sweeps.get_mut(&ticket.sweep)?, self.attempts.get_mut(&order.attempt)?);
-        let (sweep, task) = (&edition.sweep, edition.identities[ticket.task.index()]);
+        let (sweep, task) = (&edition.sweep, edition.identities.of(ticket.task));
         let (inputs, host) = (
             blake3::Hash::from_hex(&order.digest).map_or([0; 32], Into::into),
             sweep.hosts[ticket.host.index()].name.clone(),
@@ -144,7 +144,7 @@ impl Core {
         Fetch { edition, ticket, order, report, connection, .. }: &Fetch,
         items: Vec<Item>,
     ) -> Option<Collected> {
-        let (live, task) = (self.sweeps.get_mut(&ticket.sweep)?, edition.identities[ticket.task.index()]);
+        let (live, task) = (self.sweeps.get_mut(&ticket.sweep)?, edition.identities.of(ticket.task));
         let before = live.checkpoints.get(&task).filter(|saved| saved.digest == order.digest);
         let speed =
             edition.sweep.hosts[ticket.host.index()].speed.map_or(connection.hello.machine.speed, |speed| speed.0);

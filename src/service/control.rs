@@ -147,7 +147,7 @@ impl Service {
                     source.loans.extend(loans);
                     loaded.sweep = source.load(&own)?.into();
                 }
-                let rival = Roster::of(&loaded, !others.is_empty()).rival(others.iter());
+                let rival = Roster::of(&loaded, &others).rival(others.iter());
                 match (&intent, rival) {
                     (Intent::Retry(_), Some(rival)) => {
                         return Err(ServiceError::Conflict(

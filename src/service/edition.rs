@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cargo::Pins;
+use super::identity::Identities;
 use super::inputs::Inputs;
 use super::now;
 use super::profiles::recall;
@@ -12,14 +13,14 @@ use crate::dispatch::{Standing, Standings};
 use crate::domain::{SweepId, TaskId};
 use crate::predict::Costs;
 use crate::spec::{Environment, Sweep};
-use crate::store::{Digest, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 pub(super) struct Edition {
     pub(super) id: SweepId,
     /// The name of its folders on hosts.
     pub(super) run: String,
     pub(super) sweep: Arc<Sweep>,
-    pub(super) identities: Arc<[Digest]>,
+    pub(super) identities: Arc<Identities>,
     pub(super) inputs: Arc<Inputs>,
     pub(super) scratch: Scratch,
     pub(super) environment: Arc<Environment>,
@@ -40,12 +41,12 @@ pub(super) fn run_name(identity: &str, sweep: SweepId) -> String {
 #[derive(Clone)]
 pub(super) struct Loaded {
     pub(super) sweep: Arc<Sweep>,
-    pub(super) identities: Arc<[Digest]>,
+    pub(super) identities: Arc<Identities>,
 }
 
 impl Loaded {
     pub(super) fn of(sweep: Arc<Sweep>) -> Self {
-        Self { identities: super::reuse::identities(&sweep).into(), sweep }
+        Self { identities: Identities::new(sweep.clone()).into(), sweep }
     }
 }
 

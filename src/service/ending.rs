@@ -127,8 +127,7 @@ fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings,
     let (sweep, inputs) = (&edition.sweep, Inputs::hashed());
     let is_outdated = |&task: &TaskId| {
         sweep.suppliers(task).iter().any(|&supplier| standings.of(supplier) == Standing::Done)
-            && inputs.digest(sweep, &sweep.task(task)).ok()
-                != store.result(&edition.identities[task.index()]).ok().flatten()
+            && inputs.digest(sweep, &sweep.task(task)).ok() != store.result(&edition.identities.of(task)).ok().flatten()
     };
     let reused =
         standings.tasks(Standing::Reused).take_while(|_| is_whole && record.settings.rerun_changed != Some(false));

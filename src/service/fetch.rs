@@ -60,7 +60,7 @@ impl Fetch {
 
     async fn outputs_through(&self, incoming: &Path) -> Result<Vec<Stamp>, Trouble> {
         let (Self { edition, order, .. }, sweep) = (self, &self.edition.sweep);
-        let (task, identity) = (sweep.task(self.ticket.task), edition.identities[self.ticket.task.index()]);
+        let (task, identity) = (sweep.task(self.ticket.task), edition.identities.of(self.ticket.task));
         let (mut downloads, mut held, mut remote) = (Vec::new(), Vec::new(), Vec::new());
         let earlier: Vec<Intermediate> = match sweep.keeps_files_remote() {
             true => self.store.intermediates_of(edition.id, &identity).map_err(failed)?,
@@ -78,7 +78,15 @@ impl Fetch {
                 Delivery { fetched: incoming.join(index.to_string()), target: normalize(&task.base.join(&top)) };
             let is_held = is_read_later && !may_wait_there;
             if is_downloaded || is_held {
-                self.fetch(&top, &entries, &delivery.fetched).await?;
+                let fetch = async |from: &str| self.fetch(&top, &entries, from, &delivery.fetched).await;
+                let place = custody.and_then(|custody| self.place_on_disk(&top, custody, &delivery.target));
+                match (fetch(&order.locate(&top)).await, place) {
+                    // A collection that was cut short may have moved it.
+                    (Err(Trouble::Failed(_)), Some(place)) if self.has_moved(&top, &place).await => {
+                        fetch(&place).await?
+                    }
+                    (fetched, _) => fetched?,
+                }
             }
             if let Some(custody) =
                 custody.filter(|file| !order.is_in_place() && (!file.download || !file.copies.is_empty()))
@@ -103,7 +111,6 @@ impl Fetch {
             if downloads.is_empty() { Ok(Vec::new()) } else { publisher.publish(&downloads).map_err(failed) }
         };
         let mut files = blocking(publish).await?;
-        // These come last, as they cannot be fetched again once they have moved.
         for (top, custody, target, awaited) in remote {
             let Some((stamp, place)) = self.leave_on_disk(&top, custody, &target).await? else { continue };
             files.push(stamp);
@@ -167,7 +174,7 @@ impl Fetch {
         Ok(items)
     }
 
-    async fn fetch(&self, top: &str, entries: &[&Entry], into: &Path) -> Result<(), Trouble> {
+    async fn fetch(&self, top: &str, entries: &[&Entry], from: &str, into: &Path) -> Result<(), Trouble> {
         let fetch = |Entry { path, kind }: Entry| async move {
             let local: PathBuf =
                 into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
@@ -177,7 +184,7 @@ impl Fetch {
                 return fs::create_dir_all(&local).await.map_err(unwritable);
             };
             fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;
-            self.connection.get(&self.order.locate(&path), &local, size).await?;
+            self.connection.get(&format!("{from}{}", &path[top.len()..]), &local, size).await?;
             if executable {
                 let mode = fs::metadata(&local).await.map_err(unwritable)?.permissions().mode();
                 fs::set_permissions(&local, Permissions::from_mode(mode | (mode & 0o444) >> 2))
@@ -190,13 +197,8 @@ impl Fetch {
         stream::iter(entries).map(fetch).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
     }
 
-    /// Moves an output to its lasting place on the host's disk, if it has one there.
-    async fn leave_on_disk(
-        &self,
-        path: &str,
-        custody: &Custody,
-        target: &Path,
-    ) -> Result<Option<(Stamp, String)>, Trouble> {
+    /// An output's lasting place on the host's disk, if it has one there.
+    fn place_on_disk(&self, path: &str, custody: &Custody, target: &Path) -> Option<String> {
         let (host, root) = (
             &self.edition.sweep.hosts[self.ticket.host.index()],
             self.order.root_and_run().map_or(Path::new("/"), |(root, _)| root),
@@ -209,11 +211,24 @@ impl Fetch {
             Some(datadir) => normalize(&Path::new(datadir).join(path)).display().to_string(),
             None => format!("{}/files{}", root.display(), target.display()),
         };
-        let Some(to) = copy_of(custody, host, datadir.unwrap_or(self.connection.home()))
+        copy_of(custody, host, datadir.unwrap_or(self.connection.home()))
             .or_else(|| (!custody.download).then(by_default))
-        else {
-            return Ok(None);
-        };
+    }
+
+    /// A move that is asked for again succeeds, and one onto another file does not.
+    async fn has_moved(&self, path: &str, place: &str) -> bool {
+        let again = Request::Move { from: self.order.locate(path), to: place.into(), replace: false };
+        !self.order.is_in_place() && self.connection.worker.ask(again).await.is_ok()
+    }
+
+    async fn leave_on_disk(
+        &self,
+        path: &str,
+        custody: &Custody,
+        target: &Path,
+    ) -> Result<Option<(Stamp, String)>, Trouble> {
+        let host = &self.edition.sweep.hosts[self.ticket.host.index()];
+        let Some(to) = self.place_on_disk(path, custody, target) else { return Ok(None) };
         let stamp = Stamp::of_name(format!("{}:{to}", host.disk.as_ref().map_or("", |disk| &disk.name)));
         let replace = self.force || self.store.wrote(&stamp).map_err(failed)?;
         let moved =
@@ -225,7 +240,7 @@ impl Fetch {
         }
         moved?;
         self.store
-            .will_write(&self.edition.identities[self.ticket.task.index()], std::slice::from_ref(&stamp))
+            .will_write(&self.edition.identities.of(self.ticket.task), std::slice::from_ref(&stamp))
             .map_err(failed)?;
         Ok(Some((stamp, to)))
     }

@@ -55,7 +55,7 @@ impl Inputs {
 
     /// Copies those inputs of the tasks that no task makes, and gives all that it has.
     pub(super) fn take_all(&self, sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> Result<Snapshot, Problem> {
-        for id in tasks {
+        for id in tasks.filter(|&id| sweep.has_inputs(id)) {
             let task = sweep.task(id);
             let is_ready = |input: &&_| {
                 !sweep.is_product(&task, input) && sweep.custody(&task, input).is_none_or(|file| file.transfer)

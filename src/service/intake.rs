@@ -69,7 +69,7 @@ fn draft(
         source.borrow(pool, &given.environment);
     }
     let mut loaded = Loaded::of(runnable(source.load(&given.environment)?)?);
-    let roster = Roster::of(&loaded, !lives.is_empty());
+    let roster = Roster::of(&loaded, &lives);
     if let Some(dropped @ 1..) =
         named.map(|live| live.standings.count(Standing::Open) - roster.shared(live, Standing::Open))
     {

@@ -66,7 +66,7 @@ impl Core {
     /// The reader cannot get the file, so its maker runs again.
     pub(super) fn remake(&mut self, sweep: SweepId, reader: TaskId, file: &Intermediate) -> Option<()> {
         let edition = self.sweeps.get(&sweep)?.edition.clone();
-        let &maker = edition.sweep.suppliers(reader).iter().find(|it| edition.identities[it.index()] == file.maker)?;
+        let &maker = edition.sweep.suppliers(reader).iter().find(|&&it| edition.identities.of(it) == file.maker)?;
         let latest: Vec<Intermediate> = self.service.store.intermediates_of(sweep, &file.maker).ok()?;
         if latest.iter().any(|it| it.attempt == file.attempt) && self.dispatcher.handle_loss(sweep, maker, self.clock())
         {
@@ -84,7 +84,7 @@ impl Core {
         let (edition, standings) = (&live.edition, self.dispatcher.standings(sweep)?);
         let is_done = |task| matches!(standings.of(task), Standing::Done | Standing::Reused);
         let made = edition.sweep.spent_suppliers(reader, is_done).into_iter().flat_map(|maker| {
-            self.service.store.intermediates_of(sweep, &edition.identities[maker.index()]).unwrap_or_default()
+            self.service.store.intermediates_of(sweep, &edition.identities.of(maker)).unwrap_or_default()
         });
         let spent: Vec<Intermediate> = made.collect();
         let remove = |connection: Arc<Connection>, paths: Vec<String>| {

@@ -12,7 +12,7 @@ use crate::domain::{Parameter, Plan, Seconds, Values, Workload};
 use crate::spec::Sweep;
 
 /// A larger plan is not worth its room in the store.
-const MOST_BARS: usize = 1_000_000;
+const MOST_BARS: usize = 250_000;
 
 impl Core {
     /// The store ignores it if the sweep has had a plan before.

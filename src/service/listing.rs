@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use super::reuse::identities;
+use super::identity::Identities;
 use super::{Roll, ServiceError};
 use crate::documents::Selection;
 use crate::domain::TaskId;
@@ -13,12 +13,12 @@ pub(super) struct Listing {
     sweep: Weak<Sweep>,
     selection: Selection,
     pub(super) tasks: Vec<TaskId>,
-    identities: OnceLock<Vec<Digest>>,
+    identities: OnceLock<Identities>,
 }
 
 impl Listing {
     pub(super) fn identity(&self, roll: &Roll, task: TaskId) -> Digest {
-        self.identities.get_or_init(|| identities(&roll.sweep))[task.index()]
+        self.identities.get_or_init(|| Identities::new(roll.sweep.clone())).of(task)
     }
 }
 

@@ -174,7 +174,7 @@ impl Core {
             .for_each(|(task, failures)| engine.handle_past_failures(task, failures));
         for task in standings.tasks(Standing::Open).filter(|_| !live.checkpoints.is_empty()) {
             live.checkpoints
-                .get(&edition.identities[task.index()])
+                .get(&edition.identities.of(task))
                 .into_iter()
                 .for_each(|saved| engine.handle_checkpoint(task, saved.work));
         }

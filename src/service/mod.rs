@@ -13,6 +13,7 @@ mod edition;
 mod ending;
 mod fetch;
 mod host_status;
+mod identity;
 mod inputs;
 mod intake;
 mod intermediates;

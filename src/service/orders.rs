@@ -55,7 +55,7 @@ impl Site<'_> {
             }
             inputs.extend(not_outputs(&found, task).map(|item| self.load(item, scratch.snapshots(), None, &mut cargo)));
             for (item, whole, path) in
-                remote.into_iter().filter(|(_, whole, _)| whole.maker != edition.identities[ticket.task.index()])
+                remote.into_iter().filter(|(_, whole, _)| whole.maker != edition.identities.of(ticket.task))
             {
                 inputs.extend([self.load(&item, scratch.relayed(whole.attempt), Some((whole, path)), &mut cargo)]);
             }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::identity::Identities;
 use crate::domain::FileRef;
 use crate::protocol::hash_of;
 use crate::store::{Digest, Stamp, Store};
@@ -35,7 +36,7 @@ pub(super) struct Publisher<'a> {
     /// What it declares, by absolute path.
     pub(super) outputs: Vec<FileRef>,
     /// Every task of the sweep.
-    pub(super) sweep: &'a [Digest],
+    pub(super) sweep: &'a Identities,
     pub(super) store: &'a Store,
     pub(super) force: bool,
 }
@@ -64,7 +65,7 @@ impl Publisher<'_> {
         let mut replaced = self.store.writers(&new)?;
         // Only globs can overlap without `check` seeing it.
         if self.outputs.iter().any(|output| output.is_glob)
-            && replaced.iter().any(|other| *other != self.task && self.sweep.contains(other))
+            && replaced.iter().any(|other| *other != self.task && self.sweep.all().contains(other))
         {
             return Err(PublishError::Overlap);
         }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use super::ServiceError;
+use super::identity::Identities;
 use super::inputs::{Inputs, files_of};
-use crate::domain::{Task, TaskId};
+use crate::domain::TaskId;
 use crate::spec::{Problem, Sweep};
 use crate::store::{Digest, Stamp, Store};
 
@@ -25,42 +25,6 @@ pub(super) struct Redo {
     pub(super) pilot: Option<usize>,
 }
 
-/// Each task's identity, by id. This is a stored format: changing it would forget every result.
-pub(super) fn identities(sweep: &Sweep) -> Vec<Digest> {
-    let mut repeats: BTreeMap<Digest, u64> = BTreeMap::new();
-    let identities = sweep.workload.tasks().map(|id| {
-        let task = sweep.task(id);
-        let identity = identity(&task);
-        if task.is_named || !task.outputs.is_empty() {
-            return identity;
-        }
-        // The same command given twice is meant to run twice.
-        let count = repeats.entry(identity).and_modify(|count| *count += 1).or_default();
-        blake3::keyed_hash(&identity, &count.to_le_bytes()).into()
-    });
-    identities.collect()
-}
-
-fn identity(task: &Task) -> Digest {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(task.base.as_os_str().as_bytes());
-    let mut add = |field: &str, text: &str| {
-        hasher.update(b"\0").update(field.as_bytes()).update(b"\0").update(text.as_bytes());
-    };
-    add("id", if task.is_named { &task.name } else { "" });
-    task.argv.iter().for_each(|word| add("argument", word));
-    for (field, pairs) in [("parameter", &task.params), ("variable", &task.env)] {
-        let by_name: BTreeMap<&String, &String> = pairs.iter().map(|(name, value)| (name, value)).collect();
-        by_name.into_iter().for_each(|(name, value)| add(field, &format!("{name}={value}")));
-    }
-    task.outputs.iter().for_each(|output| add("output", &output.path));
-    for (field, path) in [("stdin", &task.stdin), ("stdout", &task.stdout), ("stderr", &task.stderr), ("wd", &task.wd)]
-    {
-        path.iter().for_each(|path| add(field, path));
-    }
-    hasher.finalize().into()
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Done,
@@ -75,18 +39,19 @@ enum Standing {
 /// The tasks to run, sorted, and the identities of those among them that have a result now.
 pub(super) fn what_is_left(
     sweep: &Sweep,
-    identities: &[Digest],
+    identities: &Identities,
     store: &Store,
     redo: Redo,
 ) -> Result<(Vec<TaskId>, Vec<Digest>), ServiceError> {
-    let (order, supply) = (sweep.workload.in_order(), sweep.supply());
-    let mut standings = vec![Standing::New; order.len()];
+    let has_past = store.knows_any(&sweep.families())?;
+    let (order, supply) = (if has_past { sweep.workload.in_order() } else { Vec::new() }, sweep.supply());
+    let mut standings = vec![Standing::New; sweep.workload.len()];
     if !redo.everything {
         // Many can read what many wrote, so each gate is looked through only once for each standing.
         let (inputs, mut gates) = (Inputs::hashed(), BTreeMap::new());
         for &id in &order {
-            let Some(digest) = store.result(&identities[id.index()])? else { continue };
-            let files = store.written_by(&identities[id.index()])?;
+            let Some(digest) = store.result(&identities.of(id))? else { continue };
+            let files = store.written_by(&identities.of(id))?;
             let mut of_suppliers = |wanted| {
                 supply.awaited_by(id).iter().any(|&gate| {
                     let look =
@@ -94,7 +59,7 @@ pub(super) fn what_is_left(
                     *gates.entry((gate, wanted)).or_insert_with(look)
                 })
             };
-            standings[id.index()] = if files.iter().any(|file| file.is_local() && !Path::new(&file.path).exists()) {
+            standings[id.index()] = if files.iter().any(Stamp::is_gone) {
                 Standing::Missing
             } else if redo.changed == Some(false) {
                 Standing::Done
@@ -135,8 +100,8 @@ pub(super) fn what_is_left(
     if !redo.force {
         refuse_to_overwrite(sweep, &left, store)?;
     }
-    let given_up = left.iter().filter(|id| redo.everything || standings[id.index()] != Standing::New);
-    let given_up = given_up.map(|id| identities[id.index()]).collect();
+    let given_up = left.iter().filter(|id| redo.everything && has_past || standings[id.index()] != Standing::New);
+    let given_up = given_up.map(|&id| identities.of(id)).collect();
     Ok((left, given_up))
 }
 
@@ -147,7 +112,7 @@ fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
 
 fn refuse_to_overwrite(sweep: &Sweep, tasks: &[TaskId], store: &Store) -> Result<(), ServiceError> {
     let mut foreign = Vec::new();
-    for &id in tasks {
+    for &id in tasks.iter().filter(|&&id| sweep.names_files(id)) {
         let task = sweep.task(id);
         for output in task.outputs.iter().filter(|output| sweep.custody(&task, output).is_none_or(|file| file.download))
         {
@@ -174,38 +139,4 @@ pub(super) fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(NAMES_SHOWN);
     let shown: Vec<String> = names.take(NAMES_SHOWN).map(|name| format!("`{name}`")).collect();
     shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::scenario::sweep;
-
-    fn of(params: &str, task: &str) -> Vec<Digest> {
-        let sweep = sweep(&format!("<tasks><sweep>{params}<task executable='sim' {task}/></sweep></tasks>"));
-        sweep.workload.tasks().map(|id| identity(&Task { base: Path::new("/runs").into(), ..sweep.task(id) })).collect()
-    }
-
-    #[test]
-    fn identity_ignores_position_and_tuning_but_not_the_command() {
-        let (x, y) = ("<param name='x' values='1 2'/>", "<param name='y' values='7'/>");
-        let before = of(&format!("{x}{y}"), "arguments='{x}'");
-        assert_eq!(
-            of(&format!("{y}<param name='x' values='0 1 2'/>"), "arguments='{x}' cost='1h' retries='2'")[1..],
-            before
-        );
-        assert!(of(&format!("{x}{y}"), "arguments='-v {x}'").iter().all(|identity| !before.contains(identity)));
-    }
-
-    #[test]
-    fn a_repeated_command_is_two_tasks() {
-        let identities = identities(&sweep("<tasks><task executable='sim'/><task executable='sim'/></tasks>"));
-        assert_ne!(identities[0], identities[1]);
-    }
-
-    #[test]
-    fn stored_identities_do_not_change() {
-        let identity = of("<param name='x' values='1'/>", "id='t' arguments='{x}' output='o' stdout='s'")[0];
-        assert_eq!(&blake3::Hash::from(identity).to_hex()[..16], "bc96c7ac21a1b259");
-    }
 }

@@ -49,10 +49,17 @@ pub(super) struct Revision {
 pub(super) struct Roster(Vec<(Digest, TaskId)>);
 
 impl Roster {
-    /// It is left empty unless it will be looked at.
-    pub(super) fn of(loaded: &Loaded, is_needed: bool) -> Self {
+    /// It is left empty unless it could have some of the others' tasks.
+    pub(super) fn of<'a>(loaded: &Loaded, others: impl IntoIterator<Item = &'a Former>) -> Self {
+        let families = loaded.sweep.families();
+        let is_needed = others.into_iter().any(|other| !other.loaded.sweep.families().is_disjoint(&families));
         let mut tasks = Vec::from_iter(
-            loaded.identities.iter().copied().zip(loaded.sweep.workload.tasks()).take_while(|_| is_needed),
+            is_needed
+                .then(|| loaded.identities.all())
+                .into_iter()
+                .flatten()
+                .copied()
+                .zip(loaded.sweep.workload.tasks()),
         );
         tasks.sort_unstable();
         Self(tasks)
@@ -64,7 +71,8 @@ impl Roster {
 
     /// How many of the other's tasks that stand so it has.
     pub(super) fn shared(&self, other: &Former, standing: Standing) -> usize {
-        other.standings.tasks(standing).filter_map(|task| self.find(&other.loaded.identities[task.index()])).count()
+        let tasks = other.standings.tasks(standing).take_while(|_| !self.0.is_empty());
+        tasks.filter_map(|task| self.find(&other.loaded.identities.all()[task.index()])).count()
     }
 
     /// It has all that the other has not finished, so that taking its place hides no failure.
@@ -122,10 +130,10 @@ impl Service {
 
 impl Revision {
     fn prepare(self, store: &Store) -> Result<Prepared, ServiceError> {
-        let (roster, former) = (Roster::of(&self.loaded, self.former.is_some()), self.former.as_ref());
+        let (roster, former) = (Roster::of(&self.loaded, &self.former), self.former.as_ref());
         let renumber: Arc<[_]> = former
             .iter()
-            .flat_map(|former| former.loaded.identities.iter().map(|identity| roster.find(identity)))
+            .flat_map(|former| former.loaded.identities.all().iter().map(|identity| roster.find(identity)))
             .collect();
         let before = former.map(|former| former.standings.clone()).unwrap_or_default();
         let (standings, given_up) = self.standings(&before, &renumber, store)?;
@@ -231,6 +239,7 @@ impl Core {
         }
         (record.end, record.is_cancelled) = (None, record.is_cancelled && standings.count(Standing::Open) == 0);
         self.batch.sweep(&record);
+        self.batch.families(edition.sweep.families());
         self.batch.describe(id, description);
         self.batch.revise_chart(id, &renumber);
         self.batch.renumber(id, renumber.clone());

@@ -59,7 +59,7 @@ impl Core {
             return Some(());
         };
         let (task, saved) =
-            (edition.sweep.task(ticket.task), live.checkpoints.get(&edition.identities[ticket.task.index()]).cloned());
+            (edition.sweep.task(ticket.task), live.checkpoints.get(&edition.identities.of(ticket.task)).cloned());
         let limit = member.appraisal.as_ref().map_or(ticket.slots, |appraisal| appraisal.capacity.slots);
         let shipment =
             Shipment { service: self.service.clone(), id, ticket, limit, edition, workspace: workspace.clone(), saved };

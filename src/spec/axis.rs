@@ -38,6 +38,10 @@ impl Column {
         }
     }
 
+    pub(super) fn has_repeats(&self) -> bool {
+        matches!(&self.values, Values::List(values) if BTreeSet::from_iter(values).len() < values.len())
+    }
+
     pub(super) fn parameter(&self, stride: u32) -> Parameter {
         let values = match &self.values {
             Values::List(values) => domain::Values::of(values),

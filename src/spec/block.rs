@@ -33,6 +33,26 @@ impl Block {
         values
     }
 
+    /// Gives for each point of the grid the first whose task is the same to the checks and to a scheduler.
+    pub(super) fn first_alike(&self) -> impl Fn(u64) -> u64 {
+        let (mut stride, mut param, mut heeded) = (self.len as u64, 0, Vec::new());
+        for axis in self.axes.iter().filter(|_| self.len > 0) {
+            stride /= axis.len();
+            let params = param..param + axis.columns.len();
+            param = params.end;
+            heeded.extend(params.into_iter().any(|param| self.form.heeds(param)).then_some((stride, axis.len())));
+        }
+        let has_links = self.form.has_links();
+        move |point| match has_links {
+            true => point,
+            false => heeded.iter().map(|(stride, length)| point / stride % length * stride).sum(),
+        }
+    }
+
+    pub(super) fn may_repeat_values(&self) -> bool {
+        self.axes.iter().any(|axis| axis.columns.iter().all(Column::has_repeats))
+    }
+
     /// `None` if it has no parameters, or no tasks.
     pub(super) fn grid(&self) -> Option<Arc<Grid>> {
         let mut stride = Some(self.len as u64).filter(|&len| len > 0 && !self.axes.is_empty())?;

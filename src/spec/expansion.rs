@@ -8,7 +8,7 @@ use super::source::Papers;
 use super::task_form::TaskForm;
 use super::template::Template;
 use super::{Problems, Sweep};
-use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, Work, Workload, normalize};
+use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, TaskId, Work, Workload, normalize};
 
 pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Problems) {
     let hosts: HostNames =
@@ -17,8 +17,14 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
     let mut programs = BTreeMap::new();
     let mut links = Links::new(sweep);
     for block in &sweep.blocks {
-        let grid = block.grid();
+        let (grid, first_alike) = (block.grid(), block.first_alike());
         for position in block.first..block.first + block.len {
+            let point = position - block.first;
+            let model = block.first + first_alike(point as u64) as usize;
+            if model < position {
+                workload.push_like(TaskId::new(model), point as u32);
+                continue;
+            }
             let values = block.values(position);
             let task = block.form.fill(position, &values, problems);
             let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
@@ -40,7 +46,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
                 may_move: task.checkpoint.is_some() && task.wd.is_none(),
                 ..needs
             };
-            let id = workload.push_at((position - block.first) as u32, cost, needs);
+            let id = workload.push_at(point as u32, cost, needs);
             links.declare(sweep, id, &task, problems);
         }
     }

@@ -10,7 +10,7 @@ const MOST_SHARED_PARTS: usize = 64;
 
 pub(super) fn pack(sweep: &Sweep) -> Freight {
     let mut packer = Packer::new(sweep);
-    let with_files = || sweep.workload.tasks().filter(|&id| sweep.block(id).form.names_files());
+    let with_files = || sweep.workload.tasks().filter(|&id| sweep.names_files(id));
     with_files().for_each(|id| packer.add_outputs(id, &sweep.task(id)));
     with_files().for_each(|id| packer.add_inputs(id, &sweep.task(id)));
     Freight { files: packer.files.into(), luggage: packer.luggage, storage: packer.storage, bars_duplicates: false }

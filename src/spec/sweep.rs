@@ -50,6 +50,28 @@ impl Sweep {
         &self.block(id).form.place
     }
 
+    /// False only if it has no input and no output.
+    pub(crate) fn names_files(&self, id: TaskId) -> bool {
+        self.block(id).form.names_files()
+    }
+
+    /// False only if it has none.
+    pub(crate) fn has_inputs(&self, id: TaskId) -> bool {
+        self.block(id).form.has_inputs()
+    }
+
+    /// Tasks of different families are never the same task. This is a stored format.
+    pub(crate) fn families(&self) -> BTreeSet<String> {
+        self.blocks.iter().map(|block| block.form.family()).collect()
+    }
+
+    /// False only if no two tasks are alike in all but their positions.
+    pub(crate) fn may_repeat_a_task(&self) -> bool {
+        let nameless =
+            Vec::from_iter(self.blocks.iter().filter(|block| block.form.id.is_none() && !block.form.has_outputs()));
+        nameless.len() > 1 || nameless.iter().any(|block| block.may_repeat_values())
+    }
+
     /// What `<files>` says about one of a task's files.
     pub(crate) fn custody(&self, task: &Task, file: &FileRef) -> Option<&Custody> {
         if self.custody.is_empty() { None } else { self.custody.get(&file.under(&task.base).path) }

@@ -1,5 +1,6 @@
 //! A `<task>` with its defaults applied and its parameters still to be filled in.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub(super) struct TaskForm {
     pub(super) program: String,
     base: Arc<Path>,
     params: Arc<[String]>,
+    heeded: Vec<bool>,
     pub(super) id: Option<Template>,
     command: Command,
     env: Vec<(String, Template)>,
@@ -44,6 +46,16 @@ pub(super) struct TaskForm {
 /// A shell reads a leading zero as octal.
 fn is_plain_integer(value: &str) -> bool {
     value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
+}
+
+fn is_relative_path(program: &str) -> bool {
+    program.contains('/') && !program.starts_with(['/', '~'])
+}
+
+fn is_heeded(param: &str, scope: &Scope) -> bool {
+    let (hole, children) = (format!("{{{param}}}"), scope[0].children.iter().filter(|child| child.name != "env"));
+    let mut attributes = scope.iter().copied().chain(children).flat_map(|element| &element.attributes);
+    attributes.any(|it| !["arguments", "shell"].contains(&it.name.as_str()) && it.value.contains(&hole))
 }
 
 impl TaskForm {
@@ -81,18 +93,41 @@ impl TaskForm {
             priority: fields.setting("priority", quantity::integer),
             retries: fields.setting("retries", quantity::count),
             replicate: fields.setting("replicate", quantity::yes_or_no),
+            heeded: params.iter().map(|param| is_heeded(param, scope)).collect(),
             params: params.clone(),
         }
     }
 
     /// False only if no task has an input or an output.
     pub(super) fn names_files(&self) -> bool {
-        let is_sent =
-            matches!(&self.command, Command::Program(words) if words[0].varies() || words[0].fill(&[]).contains('/'));
-        is_sent
+        self.has_inputs() || self.has_outputs()
+    }
+
+    pub(super) fn has_inputs(&self) -> bool {
+        let is_sent = |program: &Template| program.varies() || is_relative_path(&program.fill(&[]));
+        matches!(&self.command, Command::Program(words) if is_sent(&words[0]))
             || !self.inputs.is_empty()
-            || !self.outputs.is_empty()
-            || [&self.stdin, &self.stdout, &self.stderr].into_iter().any(Option::is_some)
+            || self.stdin.is_some()
+    }
+
+    pub(super) fn has_outputs(&self) -> bool {
+        !self.outputs.is_empty() || self.stdout.is_some() || self.stderr.is_some()
+    }
+
+    /// Whether its tasks can have anything to do with others.
+    pub(super) fn has_links(&self) -> bool {
+        self.names_files() || self.id.is_some() || !self.after.is_empty() || !self.groups.is_empty()
+    }
+
+    pub(super) fn family(&self) -> String {
+        let names = BTreeSet::from_iter(self.params.iter().map(String::as_str));
+        format!("{}\n{}", self.base.display(), Vec::from_iter(names).join(" "))
+    }
+
+    /// False only if the parameter's value is just passed on, and so can be neither wrong nor of use to a scheduler.
+    pub(super) fn heeds(&self, param: usize) -> bool {
+        let is_computed = matches!(&self.command, Command::Shell(script) if script.in_arithmetic.contains(&param));
+        is_computed || self.heeded[param]
     }
 
     /// The task at `position` in the sweep, with these values for its parameters.
@@ -101,9 +136,7 @@ impl TaskForm {
         let mut one_file = |template: &Option<Template>| problems.keep(template.as_ref()?.file(values));
         let (stdin, stdout, stderr) = (one_file(&self.stdin), one_file(&self.stdout), one_file(&self.stderr));
         let program = match &self.command {
-            Command::Program(words) if argv[0].contains('/') && !argv[0].starts_with(['/', '~']) => {
-                problems.keep(words[0].file(values))
-            }
+            Command::Program(words) if is_relative_path(&argv[0]) => problems.keep(words[0].file(values)),
             _ => None,
         };
         let mut files = |templates: &[Template], implied: [&Option<String>; 2]| {

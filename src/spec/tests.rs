@@ -220,6 +220,18 @@ fn a_tables_header_may_have_other_capitals_and_a_doubtful_comma_is_pointed_out()
     assert!(sweep.notes.warnings.iter().any(|warning| warning.message.contains("`0,5` is passed on")));
 }
 
+#[test]
+fn tasks_that_differ_only_in_arguments_are_still_each_checked_and_costed() {
+    let params = "<param name='a' values='1 2'/><param name='c' values='3 4'/><param name='b' values='5 06'/>";
+    let of = |task: &str| {
+        load(&format!("<tasks><sweep>{params}<task {task}/></sweep></tasks>"), &[], &CommandLine::default())
+    };
+    let costed = of("executable='e' arguments='{a} {b}' cost='{c}s'").unwrap();
+    let costs = Vec::from_iter(costed.workload.demands().iter().map(|demand| (demand.point, demand.cost.0)));
+    assert_eq!(costs, Vec::from_iter((0..).zip([3.0, 3.0, 4.0, 4.0, 3.0, 3.0, 4.0, 4.0])));
+    assert!(of("shell='echo $(({a}))'").is_ok() && of("shell='echo $(({b}))'").is_err());
+}
+
 proptest! {
     #![proptest_config(seeded(400))]
 

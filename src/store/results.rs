@@ -38,6 +38,12 @@ impl Stamp {
         Self { path, size: 0, modified: 0 }
     }
 
+    /// Or empty when it was not, which is what a power cut leaves of a new file.
+    pub(crate) fn is_gone(&self) -> bool {
+        let is_there = |now: Metadata| now.len() > 0 || self.size == 0;
+        self.is_local() && !std::fs::metadata(&self.path).is_ok_and(is_there)
+    }
+
     pub(crate) fn is_local(&self) -> bool {
         self.path.starts_with('/')
     }
@@ -60,6 +66,14 @@ impl Store {
             db.prepare_cached("SELECT inputs FROM results WHERE task = ?")?
                 .query_row([task], |row| row.get(0))
                 .optional()
+        })
+    }
+
+    /// If not, no task of those families has a result.
+    pub(crate) fn knows_any(&self, families: &BTreeSet<String>) -> Result<bool, StoreError> {
+        self.with(|db| {
+            let mut query = db.prepare_cached("SELECT 1 FROM families WHERE family IN (?, '')")?;
+            families.iter().try_fold(false, |is_known, family| Ok(is_known || query.exists([family])?))
         })
     }
 
@@ -114,6 +128,11 @@ impl Store {
 }
 
 impl Batch {
+    pub(crate) fn families(&mut self, families: BTreeSet<String>) {
+        let insert = "INSERT OR IGNORE INTO families VALUES (?)";
+        self.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
+    }
+
     /// Makes tasks count as not done. Their files are still known as gleaner's.
     pub(crate) fn forget(&mut self, tasks: Vec<Digest>) {
         self.add(move |db| {

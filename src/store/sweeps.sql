@@ -13,6 +13,10 @@ CREATE TABLE sweeps (
 ) STRICT;
 CREATE INDEX sweeps_by_name ON sweeps (name);
 
+-- The folder and the parameters' names of all tasks that were ever submitted. The empty one stands for any.
+CREATE TABLE families (family TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+INSERT INTO families SELECT '' FROM results LIMIT 1;
+
 -- The large parts of a sweep, which seldom change.
 CREATE TABLE descriptions (
     sweep INTEGER PRIMARY KEY REFERENCES sweeps ON DELETE CASCADE,

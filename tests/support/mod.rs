@@ -209,3 +209,9 @@ pub fn exchange(mut stream: impl Read + Write, headers: &str, method: &str, path
     let answer = std::io::read_to_string(stream).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }
+
+/// In bytes.
+pub fn peak_memory(pid: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}

@@ -1,6 +1,6 @@
 //! Two sweeps whose tasks share one large input, on three hosts with two disks.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -47,7 +47,7 @@ pub fn share(tasks: usize, size: u64) -> Shared {
         while run.try_wait().unwrap().is_none() {
             let processes = [Vec::from_iter(lab.service()), (0..3).flat_map(|host| pool.agents(host)).collect()];
             for (most, pids) in peaks.iter_mut().zip(processes) {
-                *most = pids.into_iter().filter_map(peak).fold(*most, u64::max);
+                *most = pids.into_iter().filter_map(super::peak_memory).fold(*most, u64::max);
             }
             std::thread::sleep(Duration::from_millis(50));
         }
@@ -56,9 +56,4 @@ pub fn share(tasks: usize, size: u64) -> Shared {
         ((carried() - before) as f64 / size as f64, began.elapsed().as_secs_f64())
     });
     Shared { copies: sweeps.map(|sweep| sweep.0), seconds: sweeps.map(|sweep| sweep.1), peaks }
-}
-
-fn peak(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }

@@ -3,9 +3,10 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::Pool;
 
@@ -13,12 +14,18 @@ use super::Pool;
 pub struct Wire {
     carried: Arc<AtomicU64>,
     limit: Arc<AtomicU64>,
+    delay: Duration,
 }
 
 impl Wire {
     /// From now on, the pool's ssh config leads through it.
     pub fn to(pool: &Pool, host: usize) -> Self {
-        let wire = Self { carried: Arc::default(), limit: Arc::new(u64::MAX.into()) };
+        Self::slow(pool, host, Duration::ZERO)
+    }
+
+    /// With that delay each way.
+    pub fn slow(pool: &Pool, host: usize, delay: Duration) -> Self {
+        let wire = Self { carried: Arc::default(), limit: Arc::new(u64::MAX.into()), delay };
         let (config, listener) =
             (fs::read_to_string(pool.config()).unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         let head = format!("Host h{host}\n  Port ");
@@ -56,12 +63,19 @@ impl Wire {
     fn carry(&self, mut from: TcpStream, mut to: TcpStream) {
         let (wire, mut piece) = (self.clone(), vec![0; 1 << 16]);
         to.set_nodelay(true).ok();
+        let (sender, underway) = mpsc::sync_channel(1000);
         thread::spawn(move || {
             while let Ok(length @ 1..) = from.read(&mut piece)
-                && !wire.is_cut()
-                && to.write_all(&piece[..length]).is_ok()
-            {
-                wire.carried.fetch_add(length as u64, SeqCst);
+                && sender.send((Instant::now(), piece[..length].to_vec())).is_ok()
+            {}
+        });
+        thread::spawn(move || {
+            for (sent, piece) in underway {
+                thread::sleep(wire.delay.saturating_sub(sent.elapsed()));
+                if wire.is_cut() || to.write_all(&piece).is_err() {
+                    break;
+                }
+                wire.carried.fetch_add(piece.len() as u64, SeqCst);
             }
             to.shutdown(Shutdown::Both).ok();
         });

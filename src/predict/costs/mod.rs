@@ -70,12 +70,16 @@ pub(crate) struct Placed<'a> {
 impl Costs {
     /// `records` gives what a program did in earlier sweeps, from the position of one of its tasks.
     pub(crate) fn recall(workload: &Workload, mut records: impl FnMut(usize) -> Vec<Record>) -> Self {
-        let mut programs: BTreeMap<ProgramId, (usize, Vec<&Demand>)> = BTreeMap::new();
+        let mut programs: BTreeMap<ProgramId, (Vec<Record>, Vec<&Demand>)> = BTreeMap::new();
         for (position, demand) in workload.demands().iter().enumerate() {
-            programs.entry(demand.needs.program).or_insert((position, Vec::new())).1.push(demand);
+            let (past, demands) =
+                programs.entry(demand.needs.program).or_insert_with(|| (records(position), Vec::new()));
+            if !past.is_empty() && demands.last().is_none_or(|last| last.cost != demand.cost) {
+                demands.push(demand);
+            }
         }
-        let profiles = programs.into_iter().filter_map(|(program, (example, demands))| {
-            let mut profile = recall::profile(&demands, Some(records(example)).filter(|found| !found.is_empty())?)?;
+        let profiles = programs.into_iter().filter_map(|(program, (past, demands))| {
+            let mut profile = recall::profile(&demands, past)?;
             profile.fit(&[]);
             Some((program, Arc::new(profile)))
         });

@@ -22,7 +22,7 @@ pub(crate) struct Record {
     pub(crate) is_same: bool,
 }
 
-/// `demands` are the program's tasks in this sweep. `None` if no record applies to them.
+/// `demands` are the program's tasks in this sweep, or one of each cost. `None` if no record applies to them.
 pub(super) fn profile(demands: &[&Demand], mut records: Vec<Record>) -> Option<Profile> {
     let needs = &demands.first()?.needs;
     let mut costs: Vec<Work> = demands.iter().map(|demand| demand.cost).collect();
