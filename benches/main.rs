@@ -2,6 +2,7 @@
 //!
 //! They need an otherwise idle machine. The exit status says whether every target was met.
 
+mod batch;
 mod collector;
 mod costs;
 mod dashboard;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let benchmarks: [(&str, &dyn Fn() -> bool); _] = [
         ("start", &start::measure),
+        ("batch", &batch::measure),
         ("soak", &soak::measure),
         ("speed", &speed::measure),
         ("scale", &scale::measure),

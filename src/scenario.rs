@@ -31,6 +31,7 @@ pub(crate) fn volatile(utilization: f64, job: f64) -> Capacity {
         trend: None,
         present: None,
         launch: Seconds::ZERO,
+        longest: None,
         evidence: Evidence::Declared,
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod backtest;
+mod batch;
 mod dashboard;
 mod data;
 mod durability;

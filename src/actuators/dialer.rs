@@ -46,6 +46,12 @@ impl Dialer {
         let mut shell = Shell::open(&launch).await?;
         let login = Seconds::from(began.elapsed());
         match tokio::time::timeout(HANDSHAKE_TIME, self.handshake(&mut shell, host, session)).await {
+            // Plain `sh` would run the tasks on the login host.
+            Ok(Ok(Handshake { no_agent: Some(reason), .. })) if host.batch.is_some() => Err(Fault {
+                reason: format!("a batch host needs an agent, and none can run there: {reason}"),
+                fix: Some("build gleaner for that machine, and name it in the host's `agent`".into()),
+                outlook: Outlook::Lasting,
+            }),
             Ok(Ok(handshake)) => Ok(Connection::over(shell, launch, handshake, login).await),
             Ok(Err(_)) => Err(shell.fault().await),
             Err(_) => Err(Fault::new(format!("starting the agent took over {HANDSHAKE_TIME:?}"), Outlook::Passing)),
@@ -62,8 +68,12 @@ impl Dialer {
             .await?;
         let home = normalize(Path::new(&shell.line().await?)).display().to_string();
         let address = Address { home, cache: shell.line().await?, name: shell.line().await? };
-        let (hello, holdings) =
+        let (mut hello, holdings) =
             if no_agent.is_none() { agents_hello(shell).await? } else { (shells_hello(shell).await?, Vec::new()) };
+        if host.batch.is_some() {
+            // No guest will run on this machine, so neither its load nor its owners matter.
+            (hello.measures, hello.discourtesies) = (false, Vec::new());
+        }
         Ok(Handshake { address, hello, holdings, no_agent })
     }
 }

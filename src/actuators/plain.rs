@@ -212,7 +212,11 @@ impl Worker for Plain {
             }
             ToAgent::Instruct(Instruction::Discard(id)) => _ = self.forget(&mut state, id, None),
             ToAgent::Forget(id, keep) => _ = self.forget(&mut state, id, keep),
-            ToAgent::Queue(..) | ToAgent::Instruct(Instruction::Recall(_)) | ToAgent::Pulse | ToAgent::Call(..) => {}
+            ToAgent::Queue(..)
+            | ToAgent::Instruct(Instruction::Recall(_))
+            | ToAgent::Pulse
+            | ToAgent::Demand(_)
+            | ToAgent::Call(..) => {}
         }
         self.start_due(&mut state);
     }

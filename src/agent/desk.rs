@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
+use super::batch::Foreman;
 use super::clock::uptime;
 use super::door::Caller;
 use super::files::{self, Answer};
@@ -62,7 +63,11 @@ fn listen(house: &Arc<House>, number: u64, input: File) {
         state.heard = Instant::now();
         match message {
             ToAgent::Pulse => {}
+            ToAgent::Demand(demand) => state.foreman.iter_mut().for_each(|foreman| foreman.expect(demand)),
             ToAgent::Terms(terms) => {
+                if let Some(queue) = terms.batch.as_ref().filter(|_| state.foreman.is_none()) {
+                    state.is_ending |= Foreman::appoint(house, &mut state, queue).is_err();
+                }
                 // The next round opens the slots, if the terms allow.
                 (state.docket.slots, state.terms) = (0, (Arc::new(terms), uptime()));
                 house.nudges.send(Nudge::Round).ok();
@@ -111,6 +116,9 @@ fn admit(house: &House, admission: Admission) -> Result<Vec<String>, String> {
         state.record.write()
     };
     noted.map_err(|error| format!("cannot keep the agent's record: {error}"))?;
+    if house.state().foreman.is_some() {
+        return Foreman::admit(house, admission).map(|()| Vec::new());
+    }
     let setting = Setting::of(&admission)?;
     let missing = admission.programs.into_iter().filter(|program| setting.lacks(program)).collect();
     house.state().settings.insert(admission.sweep, setting.into());
@@ -129,6 +137,7 @@ fn release(house: &House, sweep: SweepId) -> Result<Vec<String>, String> {
         drop(state);
         thread::sleep(GLANCE);
     }
+    Foreman::release(house, sweep);
     house.finish_chores();
     let folder = house.state().record.folders.get(&sweep).cloned();
     folder.iter().for_each(|folder| _ = remains::close(folder));

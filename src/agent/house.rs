@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use super::batch::Foreman;
 use super::budget::{Budget, Fit};
 use super::clock::uptime;
 use super::disk::Disks;
@@ -29,7 +30,7 @@ const FIRST_LEASE: Seconds = Seconds(60.0);
 /// A result is written down once it has waited this long, or at once if the service is away.
 const UNSPOOLED: Seconds = Seconds(30.0);
 /// When a machine shuts down, its tasks may be signalled a moment before their agent.
-const SHUTDOWN_LAG: Duration = Duration::from_millis(300);
+pub(super) const SHUTDOWN_LAG: Duration = Duration::from_millis(300);
 
 type Chore = Box<dyn FnOnce() + Send>;
 
@@ -56,6 +57,8 @@ pub(super) struct State {
     pub(super) disks: Disks,
     pub(super) kills: Kills,
     pub(super) closure: Option<Closure>,
+    /// Only on the login host of a batch queue, where it has every attempt run in a job.
+    pub(super) foreman: Option<Foreman>,
     pub(super) is_ending: bool,
 }
 
@@ -109,6 +112,7 @@ impl House {
             disks: Disks::default(),
             kills: Kills::default(),
             closure: None,
+            foreman: None,
             is_ending: false,
         };
         Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, chores }))
@@ -133,6 +137,7 @@ impl House {
     }
 
     pub(super) fn obey(&self, state: &mut State, instruction: Instruction) {
+        state.foreman.iter_mut().for_each(|foreman| foreman.pass_on(instruction));
         match instruction {
             Instruction::Requeue(id, urgency) => state.docket.requeue(id, urgency),
             Instruction::Recall(id) | Instruction::Stop(id) | Instruction::Evict(id) if state.docket.recall(id) => {
@@ -149,6 +154,7 @@ impl House {
     pub(super) fn forget(&self, state: &mut State, id: AttemptId, keep: Option<Keep>) {
         if state.docket.phase(id) == Some(Phase::Running) {
             state.jobs.entry(id).and_modify(|job| job.is_forgotten = true);
+            state.foreman.iter_mut().for_each(|foreman| foreman.pass_on(Instruction::Stop(id)));
             return self.guests.stop(id, Exit::Stopped);
         }
         state.docket.forget(id);
@@ -168,6 +174,9 @@ impl House {
 
     /// Starts what there is room for.
     pub(super) fn start_due(self: &Arc<Self>, state: &mut State) {
+        if state.foreman.is_some() {
+            return Foreman::hand_out(self, state, Vec::new());
+        }
         self.take_due(state, Vec::new()).into_iter().for_each(|due| self.spawn(state, due));
     }
 
@@ -237,7 +246,7 @@ impl House {
         }
     }
 
-    fn note_end(&self, state: &mut State, order: Arc<Order>, report: Report) -> Vec<(AttemptId, News)> {
+    pub(super) fn note_end(&self, state: &mut State, order: Arc<Order>, report: Report) -> Vec<(AttemptId, News)> {
         let (id, verdict) = (order.attempt, report.verdict());
         // A task that the agent's own end has killed is lost, and has not failed. If asked to end, it may also exit with 0.
         let is_lost = state.is_ending && !matches!(report.exit, Exit::Evicted(_));

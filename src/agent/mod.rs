@@ -5,6 +5,7 @@
 
 mod attempt;
 mod away;
+mod batch;
 mod budget;
 mod cache;
 mod cgroup;
@@ -42,6 +43,7 @@ use gleaner_collectors::{Machine, Snapshot};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+pub(crate) use batch::glide_in;
 pub(crate) use door::attach;
 pub(crate) use guard::keep_guard;
 pub(crate) use setting::describe;
@@ -73,6 +75,7 @@ pub(crate) fn live(session: &Path) -> io::Result<()> {
     thread::Builder::new().spawn(move || door.admit_callers(&for_door, &hello))?;
 
     let farewell = watch::run(first, Steward::new(has_priority), &house, &nudged);
+    batch::Foreman::see_off(&house);
     house.close_down(farewell);
     priority::tidy_up();
     Ok(())

@@ -35,7 +35,7 @@ pub(super) struct Record {
     started: u64,
     pub(super) folders: BTreeMap<SweepId, String>,
     #[serde(skip)]
-    session: PathBuf,
+    pub(super) session: PathBuf,
 }
 
 impl Record {

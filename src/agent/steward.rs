@@ -55,7 +55,7 @@ impl Steward {
         let (began, guests, has_guests) = (thread_time(), &house.guests, !house.guests.is_empty());
         let (terms, came) = house.state().terms.clone();
         let is_out_of_hours = terms.closed.iter().any(|&(from, to)| (from..to).contains(&(uptime() - came)));
-        let request = self.requests.current();
+        let request = terms.batch.is_none().then(|| self.requests.current()).flatten();
         if let Some(reason) = &request {
             guests.attempts(|_| true).into_iter().for_each(|id| guests.evict(id, reason, Duration::MAX));
         } else if is_out_of_hours {
@@ -66,7 +66,7 @@ impl Steward {
         let limit = if is_out_of_hours { Some(0) } else { self.governor.limit };
         let is_any_stopped = guests.confine(limit, &mut self.guard);
         self.banner.show(guests.appetite());
-        keep_reserve(house, Supply::read(terms.reserve));
+        keep_reserve(house, Supply::read(terms.reserve).filter(|_| terms.batch.is_none()));
         self.check_disks(house);
 
         let mut state = house.state();

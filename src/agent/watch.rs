@@ -74,6 +74,7 @@ pub(super) fn run(
             }
             continue;
         }
+        sampler.take_if(|_| house.state().foreman.is_some());
         interval = match &mut sampler {
             Some(sampler) => sampler.sample(house),
             None => {

@@ -184,6 +184,10 @@ pub(super) enum AgentCommand {
     Live {
         session: PathBuf,
     },
+    /// Run tasks inside a batch job that lasts for so many seconds
+    GlideIn {
+        walltime: f64,
+    },
     /// End the processes named on stdin, once that closes
     Guard,
     Describe,

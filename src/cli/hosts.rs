@@ -20,6 +20,7 @@ pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Ref
         return visit(&arguments, &store, output, report::hosts::list).await.map(|_| Status::Done);
     }
     for host in &mut known {
+        host.measured.queueing.waits = store.waits(host.key).map_err(Refusal::could_not_run)?;
         host.measured.history = store.history(host.key, History::RECALLED).map_err(Refusal::could_not_run)?;
     }
     let entries: Vec<Entry> = known
@@ -82,7 +83,7 @@ fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Fi
     let capacity = measured.map(|measured| {
         let whole = Host { cpus: Some(host.cores.unwrap_or(measured.machine.cores)), ..host.clone() };
         let of = |host| Capacity::of(host, Some(measured), u32::MAX, Model::Mg1, now());
-        Capacity { slots: of(host).slots, ..of(&whole) }
+        if host.batch.is_some() { of(host) } else { Capacity { slots: of(host).slots, ..of(&whole) } }
     });
     Entry {
         host,

@@ -128,6 +128,7 @@ fn be_agent(command: AgentCommand) -> Result<Status, Refusal> {
         AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
         AgentCommand::Attach { session } => agent::attach(&session),
         AgentCommand::Live { session } => agent::live(&session),
+        AgentCommand::GlideIn { walltime } => agent::glide_in(crate::domain::Seconds(walltime)),
         AgentCommand::Guard => agent::keep_guard(),
         AgentCommand::Describe => agent::describe(),
     };

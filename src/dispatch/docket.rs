@@ -65,17 +65,26 @@ impl Docket {
     /// The attempt to start next. A wide one holds up those behind it.
     pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
         let busy: u32 = self.taken.values().sum();
-        let due = self
-            .waiting
-            .iter()
-            .take_while(|(urgency, _)| busy < self.slots && (is_alone || *urgency < Urgency::IfAlone));
-        let mut claims = due.filter_map(|&(_, id)| Some((id, self.entries.get(&id)?.0)));
-        let is_within_limit =
-            |claim: &Claim| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit);
-        let (id, _) = claims
-            .find(|(_, claim)| is_within_limit(claim))
-            .filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
+        let (id, _) = self.due(is_alone).next().filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
         Some(id)
+    }
+
+    /// Those that are to start as slots allow, in order.
+    pub(crate) fn waiting(&self, is_alone: bool) -> impl Iterator<Item = AttemptId> {
+        self.waiting.iter().take_while(move |(urgency, _)| is_alone || *urgency < Urgency::IfAlone).map(|&(_, id)| id)
+    }
+
+    /// Those of them whose sweeps are within their limits, if any slot is free.
+    pub(crate) fn due(&self, is_alone: bool) -> impl Iterator<Item = (AttemptId, Claim)> {
+        let has_room = self.taken.values().sum::<u32>() < self.slots;
+        let due = self.waiting(is_alone).take_while(move |_| has_room);
+        due.filter_map(|id| Some((id, self.entries.get(&id)?.0)))
+            .filter(|(_, claim)| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit))
+    }
+
+    /// For an attempt that starts out of turn.
+    pub(crate) fn begin(&mut self, id: AttemptId) {
+        self.change(id, Phase::Running);
     }
 
     pub(crate) fn end(&mut self, id: AttemptId, verdict: Verdict) {

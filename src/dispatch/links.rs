@@ -18,6 +18,14 @@ impl Dispatcher {
         self.changed.insert(id);
     }
 
+    /// A batch host's slots come and go with its jobs. What was sent for those that have gone is taken back.
+    pub(crate) fn handle_slots(&mut self, id: StationId, slots: u32, now: Seconds) {
+        let before = std::mem::replace(&mut self.stations.entry(id).or_default().slots, slots);
+        self.changed.insert(id);
+        let due = Vec::from_iter(self.active_at(id).filter(|_| slots < before).map(|(id, _)| id));
+        self.ask_all(due, Instruction::Recall, now);
+    }
+
     /// While it is closed it starts nothing, and keeps only what stands by.
     pub(crate) fn handle_closed(&mut self, id: StationId, is_closed: bool, now: Seconds) {
         self.stations.entry(id).or_default().is_closed = is_closed;

@@ -84,7 +84,7 @@ impl Ticket {
         self.grip == Grip::Loose && !self.has_begun()
     }
 
-    pub(super) fn is_sent(&self) -> bool {
+    pub(crate) fn is_sent(&self) -> bool {
         !matches!(self.stage, Stage::Staging | Stage::Staged)
     }
 

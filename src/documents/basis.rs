@@ -16,18 +16,40 @@ pub(crate) fn basis(forecast: &Forecast) -> String {
         Method::Fluid { runs } => format!("{runs} draws, with the work taken as divisible"),
         Method::Replay { runs } => format!("{runs} simulated runs"),
     };
-    let mut sources: Vec<&str> = forecast.loads.iter().map(|&evidence| load(evidence)).collect();
+    let mut sources: Vec<&str> = forecast.loads.iter().filter_map(|&evidence| load(evidence)).collect();
     sources.sort_unstable();
     let loads = sources
         .chunk_by(|one, next| one == next)
         .map(|alike| format!("load on {} is {}", count(alike.len(), "host"), alike[0]));
+    let waits = forecast
+        .loads
+        .iter()
+        .filter_map(|&evidence| queue_wait(evidence))
+        .map(|wait| format!("a batch queue's wait is {wait}"));
     let running =
         (forecast.running > 0).then(|| format!("the progress of {} counts", count(forecast.running, "running task")));
-    [method].into_iter().chain(loads).chain(costs(&forecast.costs)).chain(running).collect::<Vec<_>>().join("; ")
+    [method]
+        .into_iter()
+        .chain(loads)
+        .chain(waits)
+        .chain(costs(&forecast.costs))
+        .chain(running)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
-fn load(evidence: Evidence) -> &'static str {
+/// `None` unless it is of a batch host.
+pub(crate) fn queue_wait(evidence: Evidence) -> Option<String> {
     match evidence {
+        Evidence::Queued { waits: 0, wait } => Some(format!("guessed at {wait}")),
+        Evidence::Queued { waits, wait } => Some(format!("about {wait}, judging by {}", count(waits, "pilot job"))),
+        _ => None,
+    }
+}
+
+fn load(evidence: Evidence) -> Option<&'static str> {
+    Some(match evidence {
+        Evidence::Queued { .. } => return None,
         Evidence::Declared => "declared",
         Evidence::Watched { age, .. } if age > Seconds::DAY => "from history over a day old",
         Evidence::Watched { span, .. } if span < SHORT_HISTORY => "a first estimate from a short probe",
@@ -40,7 +62,7 @@ fn load(evidence: Evidence) -> &'static str {
             _ => "predicted from under two days of history",
         },
         Evidence::Nothing => "a guess, for lack of history",
-    }
+    })
 }
 
 fn costs(sources: &[Source]) -> Option<String> {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Head;
+use super::{Head, count};
+use crate::domain::Seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
@@ -47,6 +48,36 @@ pub(crate) struct HostStatus {
     /// The owners' share of the whole machine in the latest sample.
     pub(crate) busy: Option<f64>,
     pub(crate) warnings: Vec<String>,
+    /// Only for a batch host that is connected.
+    pub(crate) pilots: Option<Pilots>,
+}
+
+/// A batch host's pilot jobs.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Pilots {
+    pub(crate) system: String,
+    /// Those that take tasks, and their CPUs.
+    pub(crate) running: u32,
+    pub(crate) cpus: u32,
+    pub(crate) queued: u32,
+    /// Seconds that the oldest of those has waited, and the batch system's reason.
+    pub(crate) waited: f64,
+    pub(crate) reason: Option<String>,
+    /// Seconds until the next starts, and how many earlier waits that rests on.
+    pub(crate) expected_wait: f64,
+    pub(crate) known_waits: usize,
+    /// What last went wrong, unless all has gone well since.
+    pub(crate) trouble: Option<String>,
+}
+
+impl std::fmt::Display for Pilots {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{} running", count(self.running as usize, "pilot job"))?;
+        if self.queued > 0 {
+            write!(out, " and {} queued for {}", self.queued, Seconds(self.waited))?;
+        }
+        self.reason.iter().try_for_each(|reason| write!(out, " ({reason})"))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -14,7 +14,7 @@ mod tasks;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub(crate) use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus};
+pub(crate) use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
 pub(crate) use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
 pub(crate) use results::{ResultPage, TaskResult, Values};
 pub(crate) use sweeps::{

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, History, Hours, Link, Monitor, Owners, Seconds, Speed};
+use super::{BatchQueue, Bytes, History, Hours, Link, Monitor, Owners, Seconds, Speed};
 
 /// A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Host {
     pub(crate) name: String,
     pub(crate) access: Access,
+    /// With one, `access` leads to a login host, and tasks run only in the queue's jobs.
+    pub(crate) batch: Option<BatchQueue>,
     pub(crate) disk: Option<Disk>,
     pub(crate) cpus: Option<u32>,
     pub(crate) cores: Option<u32>,
@@ -38,10 +40,10 @@ impl Host {
         Self { name: "local".into(), ..Self::default() }
     }
 
-    /// Its id, and then the name of its ssh server.
+    /// Its id, and then the name of its ssh server, unless that is only a login host.
     pub(crate) fn names(&self) -> Vec<String> {
         let server = match &self.access {
-            Access::Ssh(ssh) => ssh.server.rsplit('@').next(),
+            Access::Ssh(ssh) if self.batch.is_none() => ssh.server.rsplit('@').next(),
             _ => None,
         };
         [self.name.as_str()].into_iter().chain(server).map(String::from).collect()

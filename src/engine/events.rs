@@ -133,7 +133,8 @@ impl Engine {
         if ending == Ending::Refused {
             self.refusals.entry(task).or_default().push(host);
         }
-        if ending == Ending::Evicted {
+        // A batch job's end says nothing against the next.
+        if ending == Ending::Evicted && !self.pool.get(host).is_some_and(Capacity::is_batch) {
             self.failed_on.insert(task, host);
         }
         let has_copy = self.contenders_of(task).next().is_some();
@@ -161,7 +162,10 @@ impl Engine {
         let ready = self.finish(task);
         Vec::from_iter(self.contenders_of(task).map(|loser| loser.id)).into_iter().for_each(|loser| self.cancel(loser));
         let program = self.workload.demand(task).needs.program;
-        self.lacking.extend(self.refusals.remove(&task).into_iter().flatten().map(|host| (host, program)));
+        // A host with a wall time also refuses a task for being long.
+        let has_no_limit = |host: &HostId| self.pool.get(*host).is_none_or(|capacity| capacity.longest.is_none());
+        let refusers = self.refusals.remove(&task).into_iter().flatten().filter(has_no_limit);
+        self.lacking.extend(refusers.map(|host| (host, program)));
         // A file may have gone while the others were on their way back.
         if self.workload.freight.outputs(task).iter().any(|&file| self.storage().source(file).is_none()) {
             self.note_loss(task);

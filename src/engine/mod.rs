@@ -4,6 +4,7 @@
 
 mod ahead;
 mod attempt;
+mod backlog;
 mod balance;
 mod carrier;
 mod copies;

@@ -45,10 +45,14 @@ impl Engine {
         self.refusals.contains_key(&task) || self.failed_on.contains_key(&task) || !self.lacking.is_empty()
     }
 
-    /// The task has just failed there, or its program is missing there, and some other host will do.
+    /// The task has just failed there, its program is missing there or it is too long, and some other host will do.
     pub(super) fn shuns(&self, task: TaskId, host: HostId) -> bool {
         let program = self.workload.demand(task).needs.program;
-        let is_suspect = |host| self.failed_on.get(&task) == Some(&host) || self.lacking.contains(&(host, program));
+        let is_suspect = |host| {
+            self.failed_on.get(&task) == Some(&host)
+                || self.lacking.contains(&(host, program))
+                || self.outlasts(task, host)
+        };
         is_suspect(host) && self.pool.usable().any(|(other, _)| !is_suspect(other) && self.run(task, other).is_some())
     }
 
@@ -60,6 +64,7 @@ impl Engine {
                 (seat.slot as usize) < self.lanes[seat.host.index()].len()
                     && !self.is_spared(seat.host)
                     && self.may_run(task, seat.host).is_some()
+                    && !self.outlasts(task, seat.host)
             };
             match self.tasks[task.index()].seat.filter(|seat| !self.has_one_queue() && exists(seat)) {
                 Some(seat) => self.enqueue(task, seat),

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::domain::{Needs, Took};
-use crate::predict::Capacity;
+use crate::predict::{Capacity, Evidence};
 use crate::scenario::{Scenario, host, scenarios, seeded};
 use crate::schedule::POLICIES;
 
@@ -53,6 +53,21 @@ fn a_loss_uses_no_retry_and_a_failure_blocks_only_what_waits_for_it() {
     });
     assert_eq!(fates, [Fate::Again, Fate::Again, Fate::Again, Fate::Failed, Fate::Done]);
     assert_eq!(engine.tally(), Tally { done: 1, failed: 1, blocked: 1, left: 0 });
+}
+
+#[test]
+fn a_batch_host_gets_evicted_tasks_again_but_none_that_outlast_its_jobs() {
+    let evidence = Evidence::Queued { waits: 0, wait: Seconds::ZERO };
+    let cluster = Capacity { longest: Some(Seconds(50.0)), evidence, ..host(2, 10.0, 0.0) };
+    let mut engine = Scenario::on([cluster, host(1, 1.0, 0.0)]).tasks([100.0, 1000.0]).engine("min-min");
+    let places = |attempts: &[Attempt]| Vec::from_iter(attempts.iter().map(|it| (it.task.index(), it.host.index())));
+    let backlog = engine.backlog_for(HostId::new(0), Seconds::ZERO, &engine.workload);
+    assert_eq!((backlog.slots, backlog.work), (1.0, Seconds(10.0)));
+
+    let first = starts(&mut engine, 0.0);
+    assert_eq!(places(&first), [(0, 0), (1, 1)]);
+    engine.handle_end(first[0].id, Ending::Evicted, Seconds(1.0));
+    assert_eq!(places(&starts(&mut engine, 1.0)), [(0, 0)]);
 }
 
 #[test]

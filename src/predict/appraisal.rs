@@ -3,8 +3,8 @@
 use gleaner_collectors::Machine;
 
 use super::load::{latest, total};
-use super::{Capacity, Crowding, Evidence, Habits, Model, Prospect, Trend, open_time};
-use crate::domain::{Bytes, History, Host, Moment, Sample, Seconds, Speed};
+use super::{Capacity, Crowding, Evidence, Habits, Model, Prospect, Queueing, Trend, open_time};
+use crate::domain::{BatchQueue, Bytes, History, Host, Moment, Sample, Seconds, Speed, usable};
 
 /// The load of the last seconds says how a task that starts now would fare.
 const PRESENT: Seconds = Seconds(6.0);
@@ -19,6 +19,8 @@ pub(crate) struct Measured {
     pub(crate) history: History,
     /// From deciding to start a task until it runs, and from its end until that is known.
     pub(crate) launch: Seconds,
+    /// Empty unless it is a batch host.
+    pub(crate) queueing: Queueing,
 }
 
 #[derive(Clone, Debug)]
@@ -56,24 +58,32 @@ impl Appraiser {
         let watched = measured.map_or(&[][..], |measured| measured.history.until(now));
         let is_current = watched.last().is_some_and(|last| now - last.end < Seconds::MINUTE);
         let history = host.trace.as_ref().map_or(watched, |trace| trace.until(now));
-        let (prospect, evidence) = match host.owners {
-            Some(owners) => (Prospect::declared(owners), Evidence::Declared),
-            None => self.predict(history, machine.and_then(|machine| machine.busy_since_boot), crowding, now),
+        let (prospect, evidence) = match (&host.batch, host.owners) {
+            (Some(queue), _) => {
+                let queueing = measured.map(|measured| measured.queueing.clone()).unwrap_or_default();
+                let evidence = Evidence::Queued { waits: queueing.waits.len(), wait: queueing.left() };
+                (Prospect::queued(queueing.openings(queue.usual_walltime())), evidence)
+            }
+            (None, Some(owners)) => (Prospect::declared(owners), Evidence::Declared),
+            (None, None) => self.predict(history, machine.and_then(|machine| machine.busy_since_boot), crowding, now),
         };
         let prospect = prospect.within(host.hours.as_ref().and_then(|hours| open_time(hours, now)));
         let speed = host.speed.or(machine.map(|machine| Speed(machine.speed))).unwrap_or(Speed(1.0));
         // A fitted queue allows for more guests than cores, but a declared one is of owners alone.
         let share =
             if host.owners.is_some() { (f64::from(crowding.cores) / f64::from(crowding.guests)).min(1.0) } else { 1.0 };
+        let granted = host.batch.as_ref().and_then(BatchQueue::memory_a_cpu);
+        let granted = granted.map(|each| Bytes(each.0.saturating_mul(slots.into())));
         let capacity = Capacity {
             slots,
             speed: speed * share,
-            memory: host.memory.or(machine.and_then(|machine| machine.memory).map(Bytes)),
+            memory: host.memory.or(granted).or(machine.and_then(|machine| machine.memory).map(Bytes)),
             queue: prospect.queue(Seconds::HOUR),
             doubt: prospect.doubt(Seconds::HOUR),
             trend: Trend::of(&prospect),
             present: crowding.felt_over(latest(watched, PRESENT)).filter(|_| is_current),
             launch: measured.map_or(Seconds::ZERO, |measured| measured.launch),
+            longest: host.batch.as_ref().and_then(|queue| queue.walltime).map(usable),
             evidence,
         };
         Appraisal { capacity, prospect }

@@ -17,6 +17,8 @@ pub(crate) struct Capacity {
     /// The utilization just now, on a host that is being watched.
     pub(crate) present: Option<f64>,
     pub(crate) launch: Seconds,
+    /// The longest that a task can run at a stretch, where a batch job's wall time limits that.
+    pub(crate) longest: Option<Seconds>,
     pub(crate) evidence: Evidence,
 }
 
@@ -29,6 +31,11 @@ pub(crate) enum Evidence {
         span: Seconds,
         age: Seconds,
         basis: Basis,
+    },
+    /// A batch host has no owners. So many of its jobs' waits are known, and more CPUs are expected after `wait`.
+    Queued {
+        waits: usize,
+        wait: Seconds,
     },
     Nothing,
 }
@@ -43,6 +50,10 @@ impl Capacity {
     pub(crate) fn over(self, horizon: Seconds) -> Self {
         let Some(trend) = self.trend else { return self };
         Self { queue: self.queue.at_utilization(trend.load(horizon)), doubt: trend.doubt(horizon), ..self }
+    }
+
+    pub(crate) fn is_batch(&self) -> bool {
+        matches!(self.evidence, Evidence::Queued { .. })
     }
 
     pub(crate) fn has_hours(&self) -> bool {

@@ -14,6 +14,7 @@ mod queue;
 mod service;
 mod shifts;
 mod trend;
+mod waits;
 
 pub(crate) use appraisal::{Appraisal, Appraiser, Measured};
 pub(crate) use capacity::{Capacity, Evidence, Pool, horizon};
@@ -26,6 +27,7 @@ pub(crate) use makespan::Stint;
 pub(crate) use queue::Queue;
 pub(crate) use shifts::open_time;
 pub(crate) use trend::Trend;
+pub(crate) use waits::Queueing;
 
 /// Always seeded, so that every result can be repeated.
 pub(crate) type Random = rand_pcg::Pcg64Mcg;

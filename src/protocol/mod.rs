@@ -1,5 +1,6 @@
 //! The messages between the service and an agent. Paths in them are absolute paths on the host.
 
+mod fleet;
 mod frame;
 mod order;
 mod parcel;
@@ -9,13 +10,14 @@ pub(crate) mod shell;
 use gleaner_collectors::{Machine, Usage};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use fleet::{Demand, FleetStatus};
 pub(crate) use frame::{Frame, MOST_DATA};
 pub(crate) use order::{Input, Order, Source};
 pub(crate) use parcel::{Parcel, SPOILED, hash_of};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};
-use crate::domain::{AttemptId, Bytes, Seconds, SweepId};
+use crate::domain::{AttemptId, BatchQueue, Bytes, Seconds, SweepId};
 use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
@@ -28,6 +30,8 @@ pub(crate) enum ToAgent {
     /// The service is still there.
     Pulse,
     Terms(Terms),
+    /// Only for a batch host.
+    Demand(Demand),
     Queue(Box<Order>, Urgency),
     Instruct(Instruction),
     /// The attempt's end is on record, so it and its folder can go.
@@ -44,6 +48,8 @@ pub(crate) struct Terms {
     pub(crate) closed: Vec<(Seconds, Seconds)>,
     /// Memory that guests must leave available, if the user said.
     pub(crate) reserve: Option<Bytes>,
+    /// With one, this machine is a login host, and `slots` is the most CPUs to hold in that queue.
+    pub(crate) batch: Option<Box<BatchQueue>>,
 }
 
 /// Where an attempt's folder is to stay, and the paths in it that are not worth keeping.
@@ -111,6 +117,8 @@ pub(crate) enum FromAgent {
     Load(Usage),
     /// Why no attempt starts for now, or `None` once they do again.
     Closure(Option<Closure>),
+    /// A batch host sends this in place of `Load`.
+    Fleet(FleetStatus),
     Answer(u64, Result<Vec<String>, String>),
 }
 

@@ -41,6 +41,8 @@ pub(crate) struct Order {
     pub(crate) stdout: Option<String>,
     pub(crate) stderr: Option<String>,
     pub(crate) timeout: Option<Seconds>,
+    /// How long it should take, if that was known when it was sent.
+    pub(crate) expected: Option<Seconds>,
     pub(crate) cpus: u32,
     /// As declared, or zero.
     pub(crate) memory: Bytes,

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::text::{percent, table};
 use super::{document, printable};
 use crate::actuators::Fault;
-use crate::documents::{HostState, HostStatus};
-use crate::domain::{Access, Host, Moment, Seconds};
+use crate::documents::basis::queue_wait;
+use crate::documents::{HostState, HostStatus, count};
+use crate::domain::{Access, BatchQueue, Host, Moment, Seconds};
 use crate::predict::{Capacity, Evidence};
 use crate::service::Visit;
 
@@ -48,6 +49,10 @@ impl Entry<'_> {
             Evidence::Watched { span, age, .. } if age < Seconds::MINUTE => span.to_string(),
             Evidence::Watched { span, age, .. } => format!("{span}, {age} ago"),
             Evidence::Nothing => "none".into(),
+            queued @ Evidence::Queued { .. } => {
+                let wait = format!("queue wait {}", queue_wait(queued).unwrap_or_default());
+                return ["-", "-", "-", "-", &wait].map(String::from);
+            }
         };
         let rate = if queue.arrival_rate() < 0.01 {
             format!("{:.1}/h", queue.arrival_rate() * 3600.0)
@@ -95,12 +100,15 @@ pub(crate) fn list(entries: &[Entry]) -> String {
 pub(crate) fn doctor(entries: &[Entry]) -> String {
     let mut text = String::new();
     for entry in entries {
-        text += &format!("{} ({})\n", entry.host.name, way_in(&entry.host.access));
+        let system = entry.host.batch.as_ref().map(|queue| format!("{} on ", queue.system)).unwrap_or_default();
+        text += &format!("{} ({system}{})\n", entry.host.name, way_in(&entry.host.access));
         if let Some(Fault { reason, fix, .. }) = entry.fault() {
             text += &format!("  FAILED   {reason}\n");
             text.extend(fix.iter().map(|fix| format!("  fix      {fix}\n")));
         }
-        if let (Some(visit), Some(capacity)) = (entry.visit(), &entry.capacity) {
+        if let (Some(visit), Some(capacity), Some(queue)) = (entry.visit(), &entry.capacity, &entry.host.batch) {
+            text += &batch_host(visit, capacity, queue);
+        } else if let (Some(visit), Some(capacity)) = (entry.visit(), &entry.capacity) {
             let machine = visit.measured.machine;
             let memory = capacity.memory.map_or_else(|| "unknown".into(), |memory| memory.to_string());
             let [utilization, rate, mean, deviation, history] = Entry::load(capacity);
@@ -125,10 +133,21 @@ pub(crate) fn doctor(entries: &[Entry]) -> String {
             if visit.fallback.is_none() && visit.discourtesies.is_empty() {
                 text += "  ok       the agent runs, and guests get idle priority\n";
             }
-            text.extend(entry.warnings().iter().map(|warning| format!("  WARNING  {warning}\n")));
         }
+        text.extend(entry.warnings().iter().map(|warning| format!("  WARNING  {warning}\n")));
     }
     printable(&text)
+}
+
+fn batch_host(visit: &Visit, capacity: &Capacity, queue: &BatchQueue) -> String {
+    let (jobs, cpus) = (count(queue.jobs as usize, "pilot job"), count(queue.cpus as usize, "CPU"));
+    let lines = [
+        format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
+        format!("jobs     up to {jobs} of {cpus} and {}, with {} CPUs in all", queue.usual_walltime(), capacity.slots),
+        format!("wait     {}", queue_wait(capacity.evidence).unwrap_or_default()),
+        format!("files    {}, which the nodes must see under the same path", visit.folder),
+    ];
+    lines.map(|line| format!("  {line}\n")).concat()
 }
 
 fn way_in(access: &Access) -> String {
@@ -150,6 +169,7 @@ pub(super) fn capacity_fields(capacity: &Capacity) -> Value {
         "arrival_rate": queue.arrival_rate(),
         "service_mean": queue.service_mean(),
         "service_deviation": queue.service_deviation(),
+        "queue_wait": if let Evidence::Queued { wait, .. } = evidence { Some(wait) } else { None },
         "history": if let Evidence::Watched { span, .. } = evidence { *span } else { Seconds::ZERO },
     })
 }
@@ -168,7 +188,8 @@ pub(crate) fn with_states(mut document: Value, watched: &[HostStatus], drained: 
         let (live, is_drained) =
             (watched.iter().find(|live| host["id"] == live.id), drained.iter().any(|name| host["id"] == *name));
         host["state"] = json!(live.map(|live| live.state).or(is_drained.then_some(HostState::Drained)));
-        if let Some(HostStatus { problem, pooled, running, .. }) = live {
+        if let Some(HostStatus { problem, pooled, running, pilots, .. }) = live {
+            host["pilots"] = json!(pilots);
             (host["problem"], host["pooled"], host["running"]) = (json!(problem), json!(pooled), json!(running));
         }
     }

@@ -112,7 +112,8 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         let figures = planned.pool.get(HostId::new(index)).map_or_else(
             || ["-"; 3].map(String::from),
             |capacity| {
-                [capacity.slots.to_string(), format!("{:.2}", capacity.speed.0), percent(capacity.queue.utilization())]
+                let owners = if capacity.is_batch() { "-".into() } else { percent(capacity.queue.utilization()) };
+                [capacity.slots.to_string(), format!("{:.2}", capacity.speed.0), owners]
             },
         );
         [host.name.clone()]

@@ -139,7 +139,7 @@ pub(crate) fn hosts(hosts: &[HostStatus]) -> String {
             host.queued.to_string(),
             owners,
             users,
-            host.problem.clone().unwrap_or_default(),
+            host.problem.clone().or(host.pilots.as_ref().map(ToString::to_string)).unwrap_or_default(),
         ]
     });
     table_of_states(&["host", "state", "running", "queued", "owners", "used by", ""], 1, rows)

@@ -103,8 +103,10 @@ impl Core {
                 underway.staging.as_ref()?.hurry();
             }
             Command::Send(id, urgency) => {
-                let order = Order::clone(self.attempts.get(&id)?.order.as_ref()?);
-                self.send(self.dispatcher.ticket(id)?.station, ToAgent::Queue(order.into(), urgency));
+                let &Ticket { sweep, task, host, station, .. } = self.dispatcher.ticket(id)?;
+                let expected = self.dispatcher.engine(sweep).and_then(|engine| engine.known_time(task, host));
+                let order = Order { expected, ..Order::clone(self.attempts.get(&id)?.order.as_ref()?) };
+                self.send(station, ToAgent::Queue(order.into(), urgency));
             }
             Command::Tell(station, instruction) => self.send(station, ToAgent::Instruct(instruction)),
             Command::Collect(id) => self.collect(id, *self.dispatcher.ticket(id)?),

@@ -47,10 +47,12 @@ impl Core {
             .as_ref()
             .and_then(|link| Some(&link.closure.as_ref()?.reason))
             .or(station.full.as_ref().map(|(reason, _)| reason));
+        let refusal = station.link.as_ref().and_then(|link| link.allocation.as_ref()?.refusal());
         Some(match (&station.link, &station.fault) {
             _ if self.is_drained(station) => {
                 (HostState::Drained, Some("it takes no new work until `gleaner host enable`".into()))
             }
+            (Some(_), _) if refusal.is_some() => (HostState::Unusable, refusal.cloned()),
             (Some(_), _) if closure.is_some() => (HostState::Closed, closure.cloned()),
             (Some(_), _) => (HostState::Connected, None),
             (None, None) => (HostState::Connecting, None),
@@ -107,6 +109,7 @@ impl Core {
                 .flat_map(|link| link.connection.fallback.iter().chain(&link.connection.hello.discourtesies))
                 .cloned()
                 .collect(),
+            pilots: self.pilots(id),
             id: host.name,
         })
     }

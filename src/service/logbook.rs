@@ -1,11 +1,12 @@
 //! A connected host's load, on its way into its history.
 
-use gleaner_collectors::Usage;
+use gleaner_collectors::{Machine, Usage};
 
 use super::now;
 use crate::actuators::Connection;
 use crate::domain::{History, Host, Sample, Seconds};
-use crate::predict::Measured;
+use crate::predict::{Measured, Queueing};
+use crate::protocol::FleetStatus;
 use crate::store::{HostKey, Store, StoreError};
 
 /// Samples are stored added up to about this length.
@@ -23,10 +24,29 @@ pub(super) struct Logbook {
 impl Logbook {
     pub(super) fn open(host: &Host, connection: &Connection, store: &Store) -> Result<Self, StoreError> {
         let (mut machine, launch) = (connection.hello.machine, connection.round_trip + SPAWN_TIME);
+        if host.batch.is_some() {
+            // The login host's speed stands in until a node has been measured.
+            let (cores, speed) = (host.cpus.unwrap_or(1), store.known_speed(host)?.unwrap_or(machine.speed));
+            machine = Machine { cores, usable_cpus: cores, memory: None, speed, busy_since_boot: None };
+        }
         machine.speed = store.settled_speed(host, machine.speed)?;
         let key = store.meet(host, &machine, launch, now())?;
         let history = store.history(key, History::RECALLED)?;
-        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, history, launch } })
+        let queueing = Queueing { waits: store.waits(key)?, ..Queueing::default() };
+        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, history, launch, queueing } })
+    }
+
+    /// Takes in the waits of a batch host's jobs, and the speed of their nodes. Losing those is no reason to stop work.
+    pub(super) fn note_fleet(&mut self, host: &Host, status: &FleetStatus, granted: f64, store: &Store) {
+        let Measured { machine, launch, queueing, .. } = &mut self.measured;
+        (queueing.waited, queueing.granted) = (status.waited, granted);
+        if !status.waits.is_empty() {
+            store.add_waits(self.key, &status.waits, now()).ok();
+            queueing.waits = store.waits(self.key).unwrap_or_default();
+            machine.speed =
+                status.speed.and_then(|speed| store.settled_speed(host, speed).ok()).unwrap_or(machine.speed);
+            store.meet(host, machine, *launch, now()).ok();
+        }
     }
 
     pub(super) fn add(&mut self, usage: Usage, store: &Store) {

@@ -144,7 +144,9 @@ impl Core {
                 || is_fresh
                 || description.is_described()
                 || !link.connection.hello.measures;
-            let is_open = station.full.is_none() && link.closure.as_ref().is_none_or(|closure| closure.is_scheduled);
+            let is_open = station.full.is_none()
+                && state != HostState::Unusable
+                && link.closure.as_ref().is_none_or(|closure| closure.is_scheduled);
             is_probed && is_open && state != HostState::Drained && matches!(member.admission, Admission::Granted(_))
         });
         member.appraisal = link.map(|link| member.appraiser.appraise(description, Some(&link.logbook.measured), now()));

@@ -3,6 +3,7 @@
 //! One `Core` owns all that changes, and never waits. Whatever takes time is a task that reports back to it.
 
 mod attempts;
+mod batch_hosts;
 mod cargo;
 mod clean;
 mod collect;

@@ -93,6 +93,7 @@ impl Site<'_> {
             stdout: task.stdout.clone(),
             stderr: task.stderr.clone(),
             timeout: task.timeout,
+            expected: None,
             cpus: needs.cpus,
             memory: needs.memory,
             checkpoint: task.checkpoint.clone(),

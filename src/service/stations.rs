@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
+use super::batch_hosts::Allocation;
 use super::core::Core;
 use super::keeper::keep;
 use super::logbook::Logbook;
@@ -46,6 +47,8 @@ pub(super) struct Link {
     pub(super) connection: Arc<Connection>,
     pub(super) logbook: Logbook,
     pub(super) closure: Option<Closure>,
+    /// Only for a batch host.
+    pub(super) allocation: Option<Allocation>,
     pub(super) has_load: bool,
     pub(super) slots: u32,
     terms_sent: Moment,
@@ -81,7 +84,8 @@ impl Core {
                 host.agent.as_ref().map(|path| path.display().to_string()),
                 host.unusable
             ])
-            .to_string();
+            .to_string()
+                + &host.batch.as_ref().map(|queue| serde_json::json!(queue).to_string()).unwrap_or_default();
             let repeat = repeats.entry(way.clone()).and_modify(|count| *count += 1).or_default();
             let session =
                 format!("{}-{}", self.identity, &blake3::hash(format!("{way}{repeat}").as_bytes()).to_hex()[..8]);
@@ -157,6 +161,7 @@ impl Core {
             if station.link.as_ref().is_some_and(|link| now() - link.terms_sent > TERMS_LAST) {
                 self.send_terms(id);
             }
+            self.send_demand(id);
             if has_room_again {
                 self.refresh_users(id);
             }
@@ -174,7 +179,8 @@ impl Core {
         let hosts = Vec::from_iter(hosts.chain(station.users.is_empty().then_some(&latest)));
         let slots = hosts.iter().map(|host| host.slots(machine.map(|machine| machine.usable_cpus))).max()?;
         let (lease, start) = (hosts.iter().map(|host| host.lease.unwrap_or(USUAL_LEASE)).max()?, now());
-        self.dispatcher.handle_terms(id, slots, lease);
+        let granted = station.link.as_ref().and_then(|link| Some(link.allocation.as_ref()?.status.cpus));
+        self.dispatcher.handle_terms(id, slots.min(granted.unwrap_or(slots)), lease);
 
         let ahead = Span { start, end: start + (lease + Seconds::DAY * 7.0).min(FURTHEST_HOURS) };
         let hours = hosts.iter().filter_map(|host| host.hours.as_ref());
@@ -182,7 +188,8 @@ impl Core {
             open.into_iter().flat_map(|span| span.without(&hours.closed_within(span))).collect()
         });
         let closed = ahead.without(&open).into_iter().map(|span| (span.start - start, span.end - start)).collect();
-        let terms = Terms { slots, lease, closed, reserve: hosts.iter().filter_map(|host| host.reserve).max() };
+        let reserve = hosts.iter().filter_map(|host| host.reserve).max();
+        let terms = Terms { slots, lease, closed, reserve, batch: latest.batch.clone().map(Box::new) };
         let link = station.link.as_mut()?;
         (link.slots, link.terms_sent) = (slots, start);
         link.connection.worker.tell(ToAgent::Terms(terms));
@@ -202,6 +209,7 @@ impl Core {
             connection: connection.clone(),
             logbook,
             closure: closure.clone(),
+            allocation: station.host().batch.map(|_| Allocation::default()),
             has_load: false,
             slots: 0,
             terms_sent: now(),
@@ -245,6 +253,8 @@ impl Core {
                 notices.into_iter().for_each(|(attempt, notice)| self.notice(attempt, notice))
             }
             FromAgent::Strides(strides) => strides.into_iter().for_each(|stride| self.stride(stride)),
+            // An agent may sample its login host once before it has its terms.
+            FromAgent::Load(_) if link.allocation.is_some() => {}
             FromAgent::Load(usage) => {
                 link.logbook.add(usage, &self.service.store);
                 link.has_load = true;
@@ -256,6 +266,7 @@ impl Core {
                 self.dispatcher.handle_closed(id, is_closed, self.clock());
                 self.refresh_users(id);
             }
+            FromAgent::Fleet(status) => _ = self.hear_of_fleet(id, status),
             FromAgent::Hello(_) | FromAgent::Holding(_) | FromAgent::Answer(..) => {}
         }
     }

@@ -78,7 +78,8 @@ async fn measure(
     store: &Store,
 ) -> Result<Visit, Trouble> {
     let mut logbook = Logbook::open(host, connection, store).map_err(|error| Trouble::Failed(error.to_string()))?;
-    connection.worker.tell(ToAgent::Terms(Terms { lease: Seconds::HOUR, reserve: host.reserve, ..Terms::default() }));
+    let (reserve, batch) = (host.reserve, host.batch.clone().map(Box::new));
+    connection.worker.tell(ToAgent::Terms(Terms { lease: Seconds::HOUR, reserve, batch, ..Terms::default() }));
     let (workspace, missing_programs) =
         connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
     let (mut samples, mut closure) =

@@ -122,7 +122,11 @@ impl Core {
             let yielding = own()
                 .filter(|(attempt, _)| self.attempts.get(attempt).is_some_and(|underway| underway.is_yielding()))
                 .count();
-            let spare = member.appraisal.as_ref().map_or(1.0, |appraisal| appraisal.capacity.spare_now());
+            let spare = member
+                .appraisal
+                .as_ref()
+                .filter(|_| self.pilots(member.station).is_none())
+                .map_or(1.0, |appraisal| appraisal.capacity.spare_now());
             let rivals = Vec::from_iter(
                 self.dispatcher
                     .rivals(id, member.station)
@@ -136,6 +140,7 @@ impl Core {
                 (yielding == 0 && spare < 0.5)
                     .then(|| format!("On {name}, owners leave each task {:.0}% of a CPU just now.", spare * 100.0)),
             );
+            of_hosts.extend(self.explain_pilots(member.station, name));
             of_hosts.extend((!rivals.is_empty()).then(|| format!("{name} is shared with {}.", rivals.join(", "))));
             if self.connection(member.station).is_none() {
                 let held = self
@@ -189,7 +194,10 @@ impl Core {
         {
             let SweepHost { id: name, slots, running, problem, .. } = status.hosts.get(host.index())?;
             let there = problem.as_ref().map_or_else(
-                || format!("where {running} of {} run its sweep", count(*slots as usize, "slot")),
+                || match self.sweeps.get(&id).and_then(|live| self.pilots(live.members.get(host.index())?.station)) {
+                    Some(pilots) => format!("which has {pilots}"),
+                    None => format!("where {running} of {} run its sweep", count(*slots as usize, "slot")),
+                },
                 |problem| format!("but {problem}"),
             );
             return Some(vec![format!(

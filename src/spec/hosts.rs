@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::reader::{Reader, Scope, find};
-use super::schema::{BATCH_SYSTEMS, retirement};
+use super::schema::{OTHER_BATCH_SYSTEMS, retirement};
 use super::template::Template;
 use super::xml::Element;
-use super::{Document, Problem, hours, quantity, within};
+use super::{Document, Problem, batch, hours, quantity, within};
 use crate::domain::{Access, Bytes, Disk, Host, Hours, Link, Speed, Ssh, normalize};
 
 pub(super) type Disks = BTreeMap<String, Disk>;
@@ -81,6 +81,8 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
         let name = if giver.attribute("cpus").is_some() { "cpus" } else { "processors" };
         reader.optional(&[giver], name, quantity::cpus)
     });
+    let (batch, cpus) =
+        batch::read(element, cpus, reader).map_or((None, cpus), |(queue, cpus)| (Some(queue), Some(cpus)));
     let host = Host {
         access: way.and_then(|way| access(way, compute, base, reader)).unwrap_or_default(),
         disk: disk_named(scope, disks, reader).cloned(),
@@ -105,13 +107,13 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
         ..Host::default()
     };
     let name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
-    Some(Host { name, ..host })
+    Some(Host { name, hours: host.hours.filter(|_| batch.is_none()), batch, ..host })
 }
 
 /// Using such a host anyway would put work on a login node.
 fn impediment(scope: &Scope) -> Option<Problem> {
     scope[0].children.iter().find_map(|child| {
-        let is_batch = BATCH_SYSTEMS.split(' ').any(|name| name == child.name);
+        let is_batch = OTHER_BATCH_SYSTEMS.split(' ').any(|name| name == child.name);
         let batch = is_batch.then(|| format!("this version of gleaner cannot submit to <{}>", child.name));
         retirement(&child.name).or(batch).map(|message| child.place.problem(message))
     })

@@ -1,6 +1,7 @@
 //! From what users write to domain values. Every error is collected, not just the first.
 
 mod axis;
+mod batch;
 mod block;
 mod checkpoint;
 mod command_line;

@@ -9,7 +9,9 @@ const TASK: &str = "id executable arguments shell input output stdin stdout stde
                     cpus memory gpus timeout retries replicate checkpoint checkpoint-signal checkpoint-grace \
                     requires rank";
 
-pub(super) const BATCH_SYSTEMS: &str = "slurm condor sge pbs lsf loadleveler dqs";
+const BATCH: &str = "account walltime cpus memory jobs idle options setup";
+
+pub(super) const OTHER_BATCH_SYSTEMS: &str = "lsf loadleveler dqs";
 
 /// An element's attributes and children, as lists of names. `None` for elements that describe
 /// another system, whose attributes are that system's business.
@@ -20,7 +22,11 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "disk" => (&["id datadir bandwidth latency cache"], &["scp local gridftp gass srb"]),
         "scp" => (&["server", SSH_OPTIONS], &[]),
         "compute" => (&[HOST, SSH_OPTIONS], &["host"]),
-        "host" => (&["id", HOST], &["ssh command local globus", BATCH_SYSTEMS]),
+        "host" => (&["id", HOST], &["ssh command local globus slurm condor sge pbs", OTHER_BATCH_SYSTEMS]),
+        "slurm" => (&["queue partition", BATCH], &[]),
+        "condor" => (&[BATCH], &[]),
+        "sge" => (&["queue pe", BATCH], &[]),
+        "pbs" => (&["queue", BATCH], &[]),
         "ssh" => (&["server processors cpus", SSH_OPTIONS], &[]),
         "command" => (&["prefix processors cpus"], &[]),
         "local" => (&["processors cpus"], &[]),

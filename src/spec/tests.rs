@@ -184,12 +184,12 @@ fn files_merge_and_inner_attributes_win() {
 fn apst_files_parse_and_retired_services_name_their_replacement() {
     let sweep = sweep(
         "<storage><disk id='d' datadir='/home/${USER}'><gridftp server='g'/></disk></storage>
-        <compute><host id='h' disk='d'><globus server='g' processors='4'/></host><host id='c'><ssh server='c'/><condor/></host></compute>
+        <compute><host id='h' disk='d'><globus server='g' processors='4'/></host><host id='c'><ssh server='c'/><lsf/></host></compute>
         <gridinfo><nws server='n'/></gridinfo><files><file id='in' size='2M' transfer='no'><copy disk='d'/></file></files>
         <tasks><task executable='perl' arguments='x.pl' input='in' stdout='o' cost='3'/></tasks>",
     );
     assert!(sweep.hosts[0].unusable.as_ref().unwrap().contains("use <ssh"));
-    assert!(sweep.hosts[1].unusable.as_ref().unwrap().contains("<condor>"));
+    assert!(sweep.hosts[1].unusable.as_ref().unwrap().contains("<lsf>"));
     assert_eq!(sweep.notes.warnings.iter().count(), 4);
     assert_eq!(sweep.workload.demands()[0].needs.hosts, Some(vec![HostId::new(0)]));
 }
@@ -249,5 +249,23 @@ proptest! {
             Ok(sweep) => prop_assert!(sweep.workload.len() > 0),
             Err(problems) => prop_assert!(problems.errors.iter().all(|error| error.place.is_some() && error.suggestion.is_some())),
         }
+    }
+}
+
+#[test]
+fn a_batch_host_divides_its_cpus_among_jobs() {
+    let shape = |host: &str, queue: &str| {
+        let xml = format!("<compute><host id='hpc' {host}><slurm {queue}/></host></compute>");
+        let host = load(&xml, &[], &CommandLine::default()).unwrap().hosts.remove(0);
+        host.batch.map(|queue| (host.cpus.unwrap(), queue.jobs, queue.cpus, queue.walltime.map(|time| time.0))).unwrap()
+    };
+    assert_eq!(shape("", ""), (10, 10, 1, None));
+    assert_eq!(shape("cpus='400'", "walltime='1:30:00'"), (400, 50, 8, Some(5400.0)));
+    assert_eq!(shape("cpus='40'", "jobs='3'"), (40, 3, 14, None));
+    assert_eq!(shape("cpus='40'", "jobs='2' cpus='4'"), (8, 2, 4, None));
+
+    let wrong = errors("<compute><host id='a'><pbs queue='a;b' walltime='30:00'/><condor queue='q'/></host></compute>");
+    for said in ["not a plain name", "04:00:00", "one batch queue", "<condor> has no attribute `queue`"] {
+        assert!(wrong.iter().any(|error| error.contains(said)), "{said}: {wrong:?}");
     }
 }

@@ -2,10 +2,11 @@
 
 use gleaner_collectors::Machine;
 use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
 
 use super::{Batch, Store, StoreError};
-use crate::domain::{Access, History, Host, Moment, Seconds};
-use crate::predict::Measured;
+use crate::domain::{Access, BatchQueue, History, Host, Moment, Seconds};
+use crate::predict::{Measured, Queueing};
 
 /// Logarithms of speed that are this close.
 const SAME_MACHINE: f64 = 0.3;
@@ -23,18 +24,27 @@ pub(crate) struct KnownHost {
     pub(crate) was_contacted: bool,
 }
 
+/// The `access` column. A batch queue is another host than its login host.
+#[derive(Serialize, Deserialize)]
+struct Way {
+    #[serde(flatten)]
+    access: Access,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<BatchQueue>,
+}
+
 /// `local` is another machine for each submitter that shares this store's folder.
 fn submitter(access: &Access) -> String {
     if *access == Access::Local { super::this_machine() } else { String::new() }
 }
 
 fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
-    let json = |access: &Access| serde_json::to_string(access).unwrap_or_default();
-    let (access, submitter) = (json(&host.access), submitter(&host.access));
+    let json = |access, batch| serde_json::to_string(&Way { access, batch }).unwrap_or_default();
+    let (access, submitter) = (json(host.access.clone(), host.batch.clone()), submitter(&host.access));
     // History that was imported under a bare name waits for the first host to come by that name.
     let adopt = "UPDATE OR IGNORE hosts SET (access, submitter, name) = (?, ?, ?) WHERE seen IS NULL AND access = ?";
     for name in host.names() {
-        db.execute(adopt, params![access, submitter, host.name, json(&Access::ssh(&name))])?;
+        db.execute(adopt, params![access, submitter, host.name, json(Access::ssh(&name), None)])?;
     }
     let insert = "INSERT INTO hosts (access, submitter, name) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
     db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
@@ -57,10 +67,12 @@ impl Store {
     /// The speed that a host has been known by, unless `measured` is so different that the machine has changed.
     /// Each measurement has its noise, and profiles are relative to it.
     pub(crate) fn settled_speed(&self, host: &Host, measured: f64) -> Result<f64, StoreError> {
+        Ok(self.known_speed(host)?.filter(|known| (measured / known).ln().abs() < SAME_MACHINE).unwrap_or(measured))
+    }
+
+    pub(crate) fn known_speed(&self, host: &Host) -> Result<Option<f64>, StoreError> {
         let query = "SELECT speed FROM hosts WHERE id = ? AND seen IS NOT NULL";
-        let known: Option<f64> =
-            self.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())?;
-        Ok(known.filter(|known| (measured / known).ln().abs() < SAME_MACHINE).unwrap_or(measured))
+        self.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())
     }
 
     pub(crate) fn meet(
@@ -102,11 +114,17 @@ impl Store {
                 speed: row.get("speed")?,
                 busy_since_boot: row.get("busy_since_boot")?,
             };
-            let access = access.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+            let Way { access, batch } =
+                access.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             Ok(KnownHost {
                 key: HostKey(row.get("id")?),
-                host: Host { name: row.get("name")?, access, ..Host::default() },
-                measured: Measured { machine, history: History::default(), launch: Seconds(row.get("launch")?) },
+                host: Host { name: row.get("name")?, access, batch, ..Host::default() },
+                measured: Measured {
+                    machine,
+                    history: History::default(),
+                    launch: Seconds(row.get("launch")?),
+                    queueing: Queueing::default(),
+                },
                 was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })
         };

@@ -11,6 +11,7 @@ mod pool;
 mod results;
 mod runs;
 mod sweeps;
+mod waits;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};

@@ -124,3 +124,11 @@ CREATE TABLE charts (
     curve TEXT,
     plan TEXT
 ) STRICT;
+
+-- How long the latest pilot jobs of a batch host waited in its queue.
+CREATE TABLE waits (
+    id INTEGER PRIMARY KEY,
+    host INTEGER NOT NULL REFERENCES hosts,
+    ended REAL NOT NULL,
+    seconds REAL NOT NULL
+) STRICT;

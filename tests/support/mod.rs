@@ -3,6 +3,7 @@
 mod browser;
 pub mod cgroup;
 pub mod sharing;
+pub mod slurm;
 pub mod soak;
 mod sshd;
 mod wire;

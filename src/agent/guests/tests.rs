@@ -39,6 +39,7 @@ impl Order {
             stdout: None,
             stderr: None,
             timeout: None,
+            expected: None,
             cpus: 1,
             memory: crate::domain::Bytes(0),
             checkpoint: None,

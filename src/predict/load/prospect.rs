@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rand::RngExt;
 use rand_distr::{Beta, Distribution};
 
 use super::analogues::Analogues;
@@ -47,6 +48,8 @@ pub(crate) struct Prospect {
     basis: Basis,
     /// When the host is open, if not always. `load` and `queue` are of its owners alone.
     hours: Option<Arc<Course>>,
+    /// Where those hours are only typical, as behind a batch queue: those that may come, all equally likely.
+    openings: Vec<Arc<Course>>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,17 +74,28 @@ impl Prospect {
         Self::exact(owners, Basis::Declared)
     }
 
+    /// No owners, but a queue to wait in.
+    pub(in crate::predict) fn queued((typical, openings): (Course, Vec<Course>)) -> Self {
+        let idle = Self::declared(Owners { utilization: 0.0, service: UNSEEN_JOBS });
+        Self { hours: Some(typical.into()), openings: openings.into_iter().map(Arc::new).collect(), ..idle }
+    }
+
     pub(super) fn exact(owners: Owners, basis: Basis) -> Self {
-        Self { law: Law::Exact(Queue::new(owners)), basis, hours: None }
+        Self { law: Law::Exact(Queue::new(owners)), basis, hours: None, openings: Vec::new() }
     }
 
     pub(super) fn level(utilization: f64, doubt: f64, jobs: Option<ServiceTime>, basis: Basis) -> Self {
         let queue = Queue::new(Owners { utilization, service: jobs.unwrap_or(UNSEEN_JOBS) });
-        Self { law: Law::Level { queue, doubt, has_jobs: jobs.is_some() }, basis, hours: None }
+        Self { law: Law::Level { queue, doubt, has_jobs: jobs.is_some() }, basis, hours: None, openings: Vec::new() }
     }
 
     pub(super) fn guessed(guess: Guess, service: ServiceTime, basis: Basis) -> Self {
-        Self { law: Law::Guessed(Queue::new(Owners { utilization: guess.mean, service }), guess), basis, hours: None }
+        Self {
+            law: Law::Guessed(Queue::new(Owners { utilization: guess.mean, service }), guess),
+            basis,
+            hours: None,
+            openings: Vec::new(),
+        }
     }
 
     pub(super) fn by_analogy(analogues: Analogues) -> Self {
@@ -92,15 +106,20 @@ impl Prospect {
             _ if memory.grid.cell * memory.watched < Seconds::DAY * 2.0 => Basis::ShortHistory,
             _ => Basis::History,
         };
-        Self { law: Law::Analogues(Arc::new(analogues)), basis, hours: None }
+        Self { law: Law::Analogues(Arc::new(analogues)), basis, hours: None, openings: Vec::new() }
     }
 
     pub(in crate::predict) fn within(self, hours: Option<Course>) -> Self {
-        Self { hours: hours.map(Arc::new), ..self }
+        Self { hours: hours.map(Arc::new).or(self.hours), ..self }
     }
 
     pub(in crate::predict) fn hours(&self) -> Option<&Arc<Course>> {
         self.hours.as_ref()
+    }
+
+    pub(super) fn draw_hours(&self, random: &mut Random) -> Option<Arc<Course>> {
+        let drawn = (!self.openings.is_empty()).then(|| &self.openings[random.random_range(0..self.openings.len())]);
+        drawn.or(self.hours()).cloned()
     }
 
     pub(crate) fn basis(&self) -> Basis {

@@ -135,7 +135,7 @@ impl Prospects {
             let swings = prospect.swings().unwrap_or(&Swings::NONE);
             let luck =
                 |random: &mut Random| Luck { load: load.score(swings, random), pace: pace.score(swings, random) };
-            prospect.draw(ranking, luck, horizon, random).within(prospect.hours().cloned())
+            prospect.draw(ranking, luck, horizon, random).within(prospect.draw_hours(random))
         };
         self.hosts.iter().map(|host| host.as_ref().map(&mut draw)).collect()
     }

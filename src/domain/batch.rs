@@ -1,0 +1,125 @@
+//! A batch system's queue as the user described it, and the work that waits for it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, Seconds};
+
+/// Short jobs are let in soonest, and most queues allow this much.
+const USUAL_WALLTIME: Seconds = Seconds::HOUR;
+/// The end of a job is kept for checkpoints, and for the time that the system counted before the job's script began.
+const MARGIN_SHARE: f64 = 0.1;
+const LONGEST_MARGIN: Seconds = Seconds(300.0);
+
+/// The part of a wall time in which tasks run.
+pub(crate) fn usable(walltime: Seconds) -> Seconds {
+    walltime - (walltime * MARGIN_SHARE).min(LONGEST_MARGIN)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BatchSystem {
+    Slurm,
+    #[display("HTCondor")]
+    Condor,
+    #[display("Grid Engine")]
+    Sge,
+    #[display("PBS")]
+    Pbs,
+}
+
+/// Where pilot jobs are submitted, and what each asks for. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BatchQueue {
+    pub(crate) system: BatchSystem,
+    pub(crate) name: Option<String>,
+    pub(crate) account: Option<String>,
+    /// Without one, jobs are made long enough for their tasks.
+    pub(crate) walltime: Option<Seconds>,
+    pub(crate) cpus: u32,
+    pub(crate) memory: Option<Bytes>,
+    /// The most that may be in the queue at once, running or not.
+    pub(crate) jobs: u32,
+    /// How long a job is kept that has nothing to do.
+    pub(crate) idle: Seconds,
+    /// Grid Engine's name for CPUs that share a node.
+    pub(crate) parallel_environment: Option<String>,
+    pub(crate) options: Vec<String>,
+    /// Shell text that makes the system's commands work on the login host.
+    pub(crate) setup: Option<String>,
+}
+
+impl BatchQueue {
+    pub(crate) fn usual_walltime(&self) -> Seconds {
+        self.walltime.unwrap_or(USUAL_WALLTIME)
+    }
+
+    pub(crate) fn memory_a_cpu(&self) -> Option<Bytes> {
+        self.memory.map(|memory| Bytes(memory.0.div_ceil(self.cpus.max(1).into())))
+    }
+}
+
+/// What a task needs, or a pilot job has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Size {
+    pub(crate) cpus: u32,
+    /// Zero if nothing was said.
+    pub(crate) memory_a_cpu: Bytes,
+    pub(crate) time: Seconds,
+}
+
+impl Size {
+    pub(crate) fn of_task(slots: u32, memory: Bytes, time: Seconds) -> Self {
+        Self { cpus: slots, memory_a_cpu: Bytes(memory.0 / u64::from(slots.max(1))), time }
+    }
+
+    pub(crate) fn holds(self, other: Self) -> bool {
+        self.with(other) == self
+    }
+
+    /// The least that holds both.
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self {
+            cpus: self.cpus.max(other.cpus),
+            memory_a_cpu: self.memory_a_cpu.max(other.memory_a_cpu),
+            time: self.time.max(other.time),
+        }
+    }
+}
+
+/// Tasks that a batch host could start if it had the CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Backlog {
+    /// What they would take if all ran at once.
+    pub(crate) slots: f64,
+    /// Seconds of one slot, for those whose cost is known.
+    pub(crate) work: Seconds,
+    pub(crate) has_unknown_costs: bool,
+    pub(crate) largest: Size,
+}
+
+impl Backlog {
+    /// So many tasks that need `size` to start, and should take `time`.
+    pub(crate) fn of(count: f64, size: Size, time: Option<Seconds>) -> Self {
+        let slots = count * f64::from(size.cpus);
+        Self { slots, work: time.unwrap_or_default() * slots, has_unknown_costs: time.is_none(), largest: size }
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            slots: self.slots + other.slots,
+            work: self.work + other.work,
+            has_unknown_costs: self.has_unknown_costs || other.has_unknown_costs,
+            largest: self.largest.with(other.largest),
+        }
+    }
+
+    /// After a task of so many slots has started.
+    pub(crate) fn less(self, slots: u32) -> Self {
+        let left = self.slots - f64::from(slots);
+        if left > 0.0 { Self { slots: left, work: self.work * (left / self.slots), ..self } } else { Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.slots <= 0.0
+    }
+}

@@ -1,0 +1,95 @@
+//! Real HTCondor and Grid Engine, which `tests/batch-systems` sets up.
+
+use std::process::Command;
+
+use super::{GATED, starts, tasks};
+use crate::support::{Finished, Lab, processes_with, wait_until};
+use crate::{counts, text};
+
+/// What differs between the two, as XML and as shell text.
+struct System {
+    element: &'static str,
+    /// In a task.
+    job_id: &'static str,
+    /// Takes the job `$1` from its node.
+    preempt: &'static str,
+    /// Prints each job's CPUs.
+    list: &'static str,
+    /// Attributes that make the system refuse a job, and what it then says.
+    refusals: [(&'static str, &'static str); 2],
+}
+
+const CONDOR: System = System {
+    element: "condor",
+    job_id: r#"$(sed -n "s/^ClusterId = //p" "$_CONDOR_JOB_AD")"#,
+    preempt: r#"condor_vacate_job "$1""#,
+    list: "condor_q -af RequestCpus",
+    refusals: [("options=\"'requirements = (('\"", "Parse error"), ("options='hold=true'", "submitted on hold")],
+};
+
+const GRID_ENGINE: System = System {
+    element: "sge",
+    job_id: "$JOB_ID",
+    preempt: r#"qdel "$1""#,
+    list: "qstat | awk 'NR > 2 { print $NF }'",
+    refusals: [("queue='nowhere'", "unknown queue \"nowhere\""), ("options='-e /nowhere/log -i /nowhere/in'", "Eqw")],
+};
+
+fn shell(text: &str, argument: &str) -> String {
+    let done = Command::new("sh").args(["-c", text, "sh", argument]).output().unwrap();
+    assert!(done.status.success(), "{text}: {}", String::from_utf8_lossy(&done.stderr));
+    String::from_utf8(done.stdout).unwrap()
+}
+
+fn exercise(system: &System) {
+    let sweep = |attributes: &str| {
+        let lab = Lab::new();
+        let tasks = tasks(&lab, 20, "", &GATED.replace("${SLURM_JOB_ID:-none}", system.job_id));
+        lab.sweep(&format!("<compute><host id='hpc'><{} {attributes}/></host></compute>{tasks}", system.element));
+        lab
+    };
+    let is_clear = |lab: &Lab| {
+        shell(system.list, "").is_empty() && processes_with(&format!("GATES={}", lab.folder.display())).is_empty()
+    };
+
+    let lab = sweep("jobs='2' cpus='2' memory='200M' walltime='10m' account='physics'");
+    lab.run(&["host", "doctor", "s.xml"]).exits(0);
+    let run = lab.start(&["run", "s.xml"]);
+    wait_until("four tasks run", || starts(&lab).len() == 4);
+    assert_eq!(shell(system.list, ""), "2\n2\n");
+    shell(system.preempt, &starts(&lab)[0]);
+    wait_until("another job has taken its place", || starts(&lab).len() == 6);
+    lab.write("open", "");
+    assert_eq!(counts(&Finished::of(run).exits(0)), [20, 0, 0, 0]);
+    assert_eq!(starts(&lab).len(), 22);
+    wait_until("the queue is empty", || is_clear(&lab));
+
+    // There are more jobs than the node has CPUs for.
+    let lab = sweep("jobs='3' cpus='4'");
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("eight tasks run, and a job waits", || {
+        starts(&lab).len() == 8 && shell(system.list, "").lines().count() == 3
+    });
+    lab.run(&["cancel", "s"]).exits(0);
+    lab.run(&["wait", "s"]).exits(130);
+    wait_until("the queue is empty", || is_clear(&lab));
+
+    for (attributes, said) in system.refusals {
+        let lab = sweep(&format!("jobs='1' {attributes}"));
+        let refusal = lab.run(&["run", "s.xml"]).exits(3);
+        assert!(text(&refusal["errors"][0]["message"]).contains(said), "{refusal}");
+        wait_until("the queue is empty", || is_clear(&lab));
+    }
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
+fn htcondor_runs_preempts_cancels_and_refuses() {
+    exercise(&CONDOR);
+}
+
+#[test]
+#[ignore = "tests/batch-systems runs it"]
+fn grid_engine_runs_preempts_cancels_and_refuses() {
+    exercise(&GRID_ENGINE);
+}

@@ -1,0 +1,161 @@
+//! A real Slurm of one node on loopback, with its own munged. Tests that run at the same time share it.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use tempfile::TempDir;
+
+use super::{program, wait_until};
+
+static CLUSTER: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
+static PARTITIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Cluster {
+    root: TempDir,
+    daemons: Vec<Child>,
+}
+
+/// One test's part of the cluster.
+pub struct Partition {
+    cluster: Arc<Cluster>,
+    pub name: String,
+}
+
+impl Cluster {
+    fn start() -> Self {
+        // Another test can take a port before Slurm does, hence the tries.
+        let mut log = String::new();
+        for _ in 0..5 {
+            let mut cluster = Self { root: tempfile::tempdir().unwrap(), daemons: Vec::new() };
+            if cluster.comes_up() {
+                return cluster;
+            }
+            log = fs::read_to_string(cluster.root.path().join("log")).unwrap();
+        }
+        panic!("the batch suite cannot run, as Slurm does not start: {log}");
+    }
+
+    fn comes_up(&mut self) -> bool {
+        let (root, config) = (self.root.path().display().to_string(), self.config());
+        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [controller, node] = ports.map(|port| port.local_addr().unwrap().port());
+        let user = String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
+        let (user, machine) = (user.trim(), rustix::system::uname().nodename().to_string_lossy().into_owned());
+        let machine = machine.split('.').next().unwrap();
+        let settings = format!(
+            "ClusterName=test\nSlurmctldHost={machine}(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\n\
+             CommunicationParameters=NoCtldInAddrAny,NoInAddrAny\nAuthInfo=socket={root}/munge\n\
+             SlurmUser={user}\nSlurmdUser={user}\nStateSaveLocation={root}/state\nSlurmdSpoolDir={root}/spool\n\
+             SlurmctldPidFile={root}/slurmctld.pid\nSlurmdPidFile={root}/slurmd.pid\nMailProg=/bin/true\n\
+             ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nSelectType=select/cons_tres\n\
+             SelectTypeParameters=CR_CPU\nReturnToService=2\nSlurmdParameters=config_overrides\nMessageTimeout=60\n\
+             SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
+             NodeName=node NodeHostname={machine} NodeAddr=127.0.0.1 CPUs=64 RealMemory=8000\n\
+             PartitionName=unused Nodes=node Default=YES\n"
+        );
+        fs::write(&config, settings).unwrap();
+        fs::write(format!("{root}/key"), format!("{root:-<64}")).unwrap();
+        fs::set_permissions(format!("{root}/key"), fs::Permissions::from_mode(0o600)).unwrap();
+        let files = [("socket", "munge"), ("key-file", "key"), ("pid-file", "munged.pid"), ("seed-file", "seed")];
+        self.spawn(
+            self.command("munged").args(["-F", "-f"]).args(files.map(|(it, name)| format!("--{it}={root}/{name}"))),
+        );
+        let socket = self.root.path().join("munge");
+        wait_until("munged listens or fails", || socket.exists() || self.has_failed());
+        self.spawn(self.command("slurmctld").args(["-D", "-c"]));
+        self.spawn(self.command("slurmd").args(["-D", "-N", "node"]));
+        let is_idle =
+            |cluster: &Self| cluster.command("sinfo").args(["-h", "-o", "%t"]).output().unwrap().stdout == b"idle\n";
+        wait_until("Slurm's node is up or fails", || self.has_failed() || is_idle(self));
+        !self.has_failed()
+    }
+
+    fn spawn(&mut self, daemon: &mut Command) {
+        let log = fs::File::options().create(true).append(true).open(self.root.path().join("log")).unwrap();
+        self.daemons.push(daemon.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+    }
+
+    fn has_failed(&mut self) -> bool {
+        self.daemons.iter_mut().any(|daemon| daemon.try_wait().unwrap().is_some())
+    }
+
+    fn config(&self) -> PathBuf {
+        self.root.path().join("slurm.conf")
+    }
+
+    fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(program(name));
+        command.env("SLURM_CONF", self.config()).current_dir(self.root.path()).stdin(Stdio::null());
+        command
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // Unlike KILL, this lets slurmctld end its helper.
+        for daemon in self.daemons.iter_mut().rev() {
+            if daemon.try_wait().is_ok_and(|status| status.is_none()) {
+                rustix::process::kill_process(rustix::process::Pid::from_child(daemon), rustix::process::Signal::TERM)
+                    .ok();
+                daemon.wait().ok();
+            }
+        }
+    }
+}
+
+impl Partition {
+    /// Panics without Slurm, so that these tests cannot pass by not running. `settings` are as in `slurm.conf`.
+    pub fn new(settings: &[&str]) -> Self {
+        let mut shared = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
+        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Cluster::start()));
+        *shared = Arc::downgrade(&cluster);
+        let partition = Self { cluster, name: format!("p{}", PARTITIONS.fetch_add(1, Ordering::Relaxed)) };
+        partition.run(
+            "scontrol",
+            &[&["create", &format!("PartitionName={}", partition.name), "Nodes=node"], settings].concat(),
+        );
+        partition
+    }
+
+    /// Gives what one of Slurm's commands prints.
+    #[track_caller]
+    pub fn run(&self, name: &str, arguments: &[&str]) -> String {
+        let done = self.cluster.command(name).args(arguments).output().unwrap();
+        assert!(done.status.success(), "{name}: {}", String::from_utf8_lossy(&done.stderr));
+        String::from_utf8(done.stdout).unwrap()
+    }
+
+    pub fn set(&self, setting: &str) {
+        self.run("scontrol", &["update", &format!("PartitionName={}", self.name), setting]);
+    }
+
+    /// A line for each job in those states, or in the queue if none is named, in `squeue`'s format.
+    pub fn jobs(&self, states: &str, format: &str) -> Vec<String> {
+        let states = if states.is_empty() { "PD,R,CG,CF,S" } else { states };
+        self.run("squeue", &["-h", "-p", &self.name, "-t", states, "-o", format]).lines().map(String::from).collect()
+    }
+
+    /// The attributes of a `<slurm>` or `<pbs>` that lead here.
+    pub fn attributes(&self) -> String {
+        format!("queue='{}' setup='export SLURM_CONF={}'", self.name, self.cluster.config().display())
+    }
+}
+
+impl Drop for Partition {
+    /// A test that fails must not leave jobs running.
+    fn drop(&mut self) {
+        self.cluster.command("scancel").args(["-p", &self.name]).output().ok();
+        let queue = || self.cluster.command("squeue").args(["-h", "-p", &self.name]).output();
+        (0..200).find(|_| {
+            queue().is_ok_and(|queue| queue.stdout.is_empty()) || {
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                false
+            }
+        });
+    }
+}
