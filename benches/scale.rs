@@ -40,7 +40,7 @@ pub fn measure() -> bool {
             150.0,
         ),
     ];
-    let [few, many] = [10, 1000].map(|hosts| study("simulate", MILLION / 5, hosts).seconds);
+    let [few, many] = [10, 1000].map(|hosts| study("simulate", MILLION, hosts).seconds);
     println!("a simulated task on 1,000 hosts: {:.2} times the time on 10", many / few);
     let [(few_real, _), (many_real, status)] = [10, 200].map(agents);
     println!(
@@ -58,7 +58,6 @@ pub fn measure() -> bool {
     met.into_iter().all(|met| met)
 }
 
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
 fn cost_of(command: &mut Command) -> Cost {
     let began = Instant::now();
     let (child, mut status) = (command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), -1);

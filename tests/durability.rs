@@ -101,7 +101,7 @@ fn a_cancel_that_starts_the_service_keeps_what_is_done_and_stops_the_rest() {
     signal(lab.service().unwrap(), Signal::KILL);
     lab.write("go1", "");
     let tasks = || processes_with(&format!("LAB={}", lab.folder.display()));
-    wait_until("the first has ended", || tasks().iter().all(|task| !task.contains("task 1")));
+    wait_until("the first has ended", || contents(&pool.home(0)).iter().any(|path| path.ends_with("result.json")));
     let cancelled = lab.run(&["cancel"]).exits(0);
     assert_eq!((&cancelled["done"], &cancelled["cancelled"]), (&1.into(), &1.into()));
     assert!(tasks().iter().all(|task| !task.contains("task 2")), "{:?}", tasks());

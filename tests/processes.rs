@@ -58,3 +58,14 @@ fn a_task_outlives_the_idle_threads_of_the_runtime() {
     let run = Lab::new().run(&["run", "--cost", "11s", "--", "sleep", "11"]).exits(0);
     assert!(run["first_forecast"].as_f64().is_some_and(|seconds| seconds > 0.0), "{run}");
 }
+
+#[test]
+fn each_task_finds_its_folder_empty_even_after_one_that_left_a_process_writing() {
+    let lab = Lab::new();
+    let ghost = r#"setsid sh -c 'while [ -d "$LAB" ]; do echo boo >&2; echo boo >ghost; sleep 0.01; done' &"#;
+    let script = format!("ls -A; mkdir -p deep/er; sleep 0.02; [ {{x}} != 15 ] || {{ sleep 0.2; {ghost} sleep 0.2; }}");
+    lab.run(&["run", "--hosts", "1/local", "--param", "x=1..30", "--shell", &script]).exits(0);
+    let logs = lab.run(&["logs"]).exits(0);
+    let noisy = logs["tasks"].as_array().unwrap().iter().filter(|task| task["stdout"] != "" || task["stderr"] != "");
+    assert_eq!(Vec::from_iter(noisy.map(|task| &task["id"])), ["sh#15"]);
+}

@@ -102,7 +102,11 @@ fn prepare(command: &mut Command, order: &Order, setting: &Setting) -> io::Resul
     // A stream that is part of the checkpoint goes on from where it was.
     let open = |path: String| match order.saves(&path) {
         true => File::options().create(true).append(true).open(path),
-        false => File::create(path),
+        // ext4 writes a file out at once if it was truncated, so an empty one is not.
+        false => {
+            let file = File::options().create(true).write(true).truncate(false).open(path)?;
+            if file.metadata()?.len() > 0 { file.set_len(0).map(|()| file) } else { Ok(file) }
+        }
     };
     let stdout = open(order.stdout_file())?;
     let stderr =

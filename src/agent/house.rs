@@ -11,6 +11,7 @@ use super::clock::uptime;
 use super::disk::Disks;
 use super::files::clear_away;
 use super::guests::{GLANCE, GRACE, Guests};
+use super::husks::Husks;
 use super::line::{Line, News, Outgoing};
 use super::memory::Kills;
 use super::remains::Record;
@@ -39,6 +40,7 @@ pub(super) struct House {
     pub(super) nudges: Sender<Nudge>,
     /// File work has a thread of its own, so that a slow disk delays nothing else.
     chores: Sender<Chore>,
+    husks: Arc<Husks>,
 }
 
 pub(super) struct State {
@@ -111,7 +113,7 @@ impl House {
             closure: None,
             is_ending: false,
         };
-        Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, chores }))
+        Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, chores, husks: Arc::default() }))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -153,7 +155,12 @@ impl House {
         }
         state.docket.forget(id);
         if let Some(job) = state.jobs.remove(&id).filter(|job| job.finished.is_some()) {
-            self.later(move || clear_away(&job.order.folder, keep));
+            let husks = self.husks.clone();
+            self.later(move || {
+                if keep.is_some() || husks.keep(job.order.folder.as_ref()).is_none() {
+                    clear_away(&job.order.folder, keep);
+                }
+            });
         }
     }
 
@@ -196,8 +203,8 @@ impl House {
                 Err(refusal) => news.extend(self.note_end(state, order, refusal)),
             }
         }
-        if !news.is_empty() {
-            state.send(Outgoing::Notices(news));
+        if let Some(line) = state.line.as_ref().filter(|_| !news.is_empty()) {
+            line.outbox.tell(news, state.docket.is_well_stocked());
         }
         due
     }
@@ -220,6 +227,7 @@ impl House {
         priority::lower_this_thread();
         let mut next = Some(first);
         while let Some((order, setting)) = next {
+            self.husks.take(order.folder.as_ref());
             let report = attempt::run(&order, &setting, &self.guests, &self.nudges);
             if matches!(report.exit, Exit::Signal(libc::SIGTERM | libc::SIGHUP | libc::SIGKILL) | Exit::Code(143)) {
                 thread::sleep(SHUTDOWN_LAG);

@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::thread;
+use std::thread::{self, Thread};
+use std::time::Duration;
 
 use super::door::Caller;
 use super::files::Answer;
@@ -13,6 +14,9 @@ use super::spool::Finished;
 use crate::dispatch::Phase;
 use crate::domain::{AttemptId, Seconds};
 use crate::protocol::{Excerpt, Frame, FromAgent, GREETING, Holding, Notice, Order, Report};
+
+/// News of short tasks is gathered for this long, as the service stores a whole batch for the price of one.
+const GATHERING: Duration = Duration::from_millis(30);
 
 /// What attempts printed is read only as it is sent, so that a backlog takes little memory.
 pub(super) enum Outgoing {
@@ -30,7 +34,9 @@ pub(super) enum News {
 
 #[derive(Clone)]
 pub(super) struct Outbox {
-    queue: Sender<Outgoing>,
+    /// With whether it may wait for more.
+    queue: Sender<(Outgoing, bool)>,
+    writer: Thread,
     unsent: Arc<AtomicUsize>,
 }
 
@@ -44,31 +50,44 @@ pub(super) struct Line {
 impl Outbox {
     pub(super) fn new(output: File) -> io::Result<Self> {
         let ((queue, queued), unsent) = (mpsc::channel(), Arc::new(AtomicUsize::new(0)));
-        let outbox = Self { queue, unsent: unsent.clone() };
+        let left = unsent.clone();
         let write = move || -> io::Result<()> {
-            let mut output = BufWriter::new(output);
+            let mut output = BufWriter::with_capacity(1 << 16, output);
             writeln!(output, "{GREETING}")?;
-            for outgoing in queued {
+            for (outgoing, may_wait) in queued {
                 output.write_all(&encode(outgoing))?;
-                if unsent.fetch_sub(1, Ordering::SeqCst) == 1 {
+                if left.fetch_sub(1, Ordering::SeqCst) == 1 {
                     output.flush()?;
+                    if may_wait {
+                        thread::park_timeout(GATHERING);
+                    }
                 }
             }
             Ok(())
         };
-        thread::Builder::new().spawn(write)?;
-        Ok(outbox)
+        Ok(Self { queue, unsent, writer: thread::Builder::new().spawn(write)?.thread().clone() })
     }
 
     pub(super) fn send(&self, outgoing: Outgoing) {
+        self.post(outgoing, false);
+    }
+
+    pub(super) fn tell(&self, news: Vec<(AttemptId, News)>, may_wait: bool) {
+        self.post(Outgoing::Notices(news), may_wait);
+    }
+
+    fn post(&self, outgoing: Outgoing, may_wait: bool) {
         self.unsent.fetch_add(1, Ordering::SeqCst);
         // If nobody is writing any more, the next connection is told everything anyway.
-        self.queue.send(outgoing).ok();
+        self.queue.send((outgoing, may_wait)).ok();
+        if !may_wait {
+            self.writer.unpark();
+        }
     }
 
     /// The service is keeping up.
     pub(super) fn is_clear(&self) -> bool {
-        self.unsent.load(Ordering::SeqCst) < 16
+        self.unsent.load(Ordering::SeqCst) < 256
     }
 }
 

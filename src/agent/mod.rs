@@ -20,6 +20,7 @@ mod guard;
 mod guests;
 mod headway;
 mod house;
+mod husks;
 mod line;
 mod logout;
 mod memory;

@@ -15,7 +15,8 @@ pub(super) fn lay_out(order: &Order) -> Result<(), String> {
     if order.is_in_place() && !Path::new(&order.cwd).is_dir() {
         return Err(format!("there is no folder {}", order.cwd));
     }
-    for folder in order.folders() {
+    // The deepest come first, and make those above them.
+    for folder in order.folders().into_iter().rev().filter(|folder| !Path::new(folder).is_dir()) {
         fs::create_dir_all(&folder).map_err(|error| format!("cannot make {folder}: {error}"))?;
     }
     for input in &order.inputs {
@@ -62,26 +63,34 @@ pub(super) fn harvest(order: &Order) -> Harvest {
 fn survey(order: &Order) -> impl Iterator<Item = (PathBuf, Kind)> {
     let links = order.inputs.iter().filter(|input| matches!(input.source, Source::Link(_)));
     let resident: Vec<PathBuf> = links.map(|input| order.locate(&input.path).into()).collect();
-    let walk = move |root| {
+    let walk = move |root: String| {
         let resident = resident.clone();
+        // To follow links safely takes a look at every folder above, so it is done only where there are some.
+        let has_links = WalkDir::new(&root).into_iter().any(|entry| entry.is_ok_and(|entry| entry.path_is_symlink()));
         WalkDir::new(root)
-            .follow_links(true)
+            .follow_links(has_links)
             .into_iter()
             .filter_entry(move |entry| !resident.iter().any(|link| link == entry.path()))
     };
-    order.search_roots().into_iter().flat_map(walk).filter_map(|entry| {
-        let path = match entry {
-            Ok(entry) => entry.into_path(),
-            // Offered as a file, what cannot be read fails to be fetched, and is not passed over in silence.
-            Err(error) => {
-                return Some((
-                    error.path().filter(|path| path.exists())?.into(),
-                    Kind::File { size: Bytes(0), executable: false },
-                ));
-            }
-        };
-        let metadata = fs::metadata(&path).ok()?;
-        let file = Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
-        if metadata.is_dir() { Some((path, Kind::Folder)) } else { metadata.is_file().then_some((path, file)) }
-    })
+    let is_empty =
+        |root: &String| !order.is_in_place() && fs::read_dir(root).is_ok_and(|mut entries| entries.next().is_none());
+    Vec::from_iter(order.search_roots().into_iter().filter(|root| !is_empty(root)))
+        .into_iter()
+        .flat_map(walk)
+        .filter_map(|entry| {
+            let path = match entry {
+                Ok(entry) => entry.into_path(),
+                // Offered as a file, what cannot be read fails to be fetched, and is not passed over in silence.
+                Err(error) => {
+                    return Some((
+                        error.path().filter(|path| path.exists())?.into(),
+                        Kind::File { size: Bytes(0), executable: false },
+                    ));
+                }
+            };
+            let metadata = fs::metadata(&path).ok()?;
+            let file =
+                Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
+            if metadata.is_dir() { Some((path, Kind::Folder)) } else { metadata.is_file().then_some((path, file)) }
+        })
 }

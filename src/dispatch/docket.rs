@@ -42,6 +42,11 @@ impl Docket {
         self.entries.iter().map(|(&id, &(_, phase))| (id, phase))
     }
 
+    /// It has enough to start that the service need not hear at once of each end.
+    pub(crate) fn is_well_stocked(&self) -> bool {
+        self.waiting.iter().nth(4 * self.slots as usize).is_some_and(|&(urgency, _)| urgency < Urgency::IfAlone)
+    }
+
     pub(crate) fn requeue(&mut self, id: AttemptId, urgency: Urgency) {
         if let Some(Phase::Queued(_)) = self.phase(id) {
             self.change(id, Phase::Queued(urgency));

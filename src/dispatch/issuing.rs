@@ -6,7 +6,7 @@ use crate::domain::{AttemptId, Seconds, SweepId};
 use crate::engine::Attempt;
 
 /// Slots are not refilled while this many attempts wait to be fetched, so that the host's disk does not fill.
-const MOST_UNCOLLECTED: usize = 64;
+const MOST_UNCOLLECTED: usize = 128;
 
 impl Dispatcher {
     /// The attempt's inputs are on its host, or could not be put there.

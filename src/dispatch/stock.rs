@@ -10,8 +10,8 @@ use crate::engine::Ending;
 /// Tasks are sent ahead when a launch would be more than this share of their time.
 const LAUNCH_SHARE: f64 = 0.02;
 /// Enough are sent to last two launches and this, which the service may need to get round to it.
-const LAG: Seconds = Seconds(0.02);
-const MOST_AHEAD_A_SLOT: f64 = 256.0;
+const LAG: Seconds = Seconds(0.12);
+const MOST_AHEAD_A_SLOT: f64 = 512.0;
 /// Those sent ahead are taken back when nothing has begun for this long, on top of two tasks' time.
 const STUCK_AFTER: Seconds = Seconds(1.0);
 

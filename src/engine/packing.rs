@@ -12,6 +12,9 @@ impl Times {
     }
 }
 
+/// On a large pool, evening out stops after about this many trades have been weighed.
+const MOST_TRADES_WEIGHED: usize = 400_000;
+
 #[derive(Clone)]
 pub(super) struct Shelf {
     pub(super) host: usize,
@@ -49,7 +52,9 @@ impl Packing {
 
     /// Moves or swaps tasks off the shelf that ends last, while that helps.
     pub(super) fn even_out(&mut self, times: &Times) {
-        for _ in 0..2 * self.0.len() {
+        let tasks: usize = self.0.iter().map(|shelf| shelf.tasks.len()).sum();
+        let for_each_round = (tasks / self.0.len().max(1) + 1) * (tasks + self.0.len());
+        for _ in 0..(2 * self.0.len()).min(1 + MOST_TRADES_WEIGHED / for_each_round.max(1)) {
             let Some((last, given, to, taken)) = self.best_trade(times) else { return };
             let given = self.take(last, given, times);
             if let Some(taken) = taken {

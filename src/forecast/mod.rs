@@ -6,6 +6,7 @@ mod formula;
 pub(crate) mod trial;
 pub(crate) mod what_if;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rand::SeedableRng;
@@ -79,13 +80,20 @@ impl Care {
 }
 
 /// The `prospects` count from `now`.
-pub(crate) fn forecast(
-    mut engine: Engine,
+pub(crate) fn forecast(engine: Engine, prospects: &Prospects, now: Seconds, care: Care) -> Result<Forecast, Unknown> {
+    forecast_from(Cow::Owned(engine), prospects, now, care)
+}
+
+/// The same from an engine that is still wanted, and is large enough not to copy without need.
+pub(crate) fn forecast_from(
+    mut engine: Cow<Engine>,
     prospects: &Prospects,
     now: Seconds,
     care: Care,
 ) -> Result<Forecast, Unknown> {
-    engine.refit_running(now);
+    if engine.contending().next().is_some() {
+        engine.to_mut().refit_running(now);
+    }
     let situation = engine.situation();
     let needs = || engine.unfinished().map(|task| &situation.workload.demand(task).needs);
     if let unknown @ 1.. = needs().filter(|needs| situation.costs.source(needs).is_none()).count() {

@@ -29,6 +29,12 @@ pub(super) fn placing_order(situation: &Situation) -> Vec<TaskId> {
         (priority, Reverse(choices), needs.cpus, chain, Reverse(turn(task)), Reverse(task))
     };
 
+    if !workload.has_dependencies() {
+        // Far quicker than a heap, which misses the cache at every step.
+        let mut keys = Vec::from_iter(workload.tasks().map(key));
+        keys.sort_unstable();
+        return keys.iter().rev().map(|&(.., Reverse(task))| task).collect();
+    }
     let (mut frontier, ready) = Frontier::new(workload);
     let mut ready: BinaryHeap<_> = ready.into_iter().map(key).collect();
     let mut order = Vec::with_capacity(workload.len());

@@ -17,6 +17,8 @@ const SHORTEST_REST: Duration = Duration::from_millis(500);
 const REST_FOR_WORK: u32 = 30;
 /// When twice as much has been learned since, or the sweep should have been over by now.
 const REST_IF_STALE: u32 = 4;
+/// A sweep that is over in seconds is not worth the whole effort.
+const EFFORT_A_SECOND: f64 = 2000.0;
 /// A deadline comes into doubt below the first chance, and is out of doubt again above the second.
 const DOUBTFUL: f64 = 0.8;
 const ASSURED: f64 = 0.9;
@@ -58,7 +60,11 @@ impl Core {
         let (care, edition, service, made, began) =
             (Care::live(live.record.settings.seed), live.edition.clone(), self.service.clone(), now(), Instant::now());
         tokio::spawn(async move {
-            let forecast = blocking(move || forecast(engine, &Prospects::new(prospects), clock, care)).await;
+            let forecast = blocking(move || {
+                let effort = ((engine.horizon().0 * EFFORT_A_SECOND) as usize).clamp(care.effort / 12, care.effort);
+                forecast(engine, &Prospects::new(prospects), clock, Care { effort, ..care })
+            })
+            .await;
             service.post(move |core| {
                 let Some(live) = core.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, &edition)) else {
                     return;

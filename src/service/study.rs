@@ -1,5 +1,6 @@
 //! What forecasts, plans and simulations are made from: a sweep, its hosts as they are, and what is known of its costs.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::core::Core;
@@ -14,7 +15,7 @@ use crate::documents::{Origin, Submission, SweepState};
 use crate::domain::{Host, HostId, Moment, Plan, Seconds, SweepId, TaskId, Verdict};
 use crate::engine::Engine;
 use crate::forecast::what_if::Case;
-use crate::forecast::{Care, Forecast, Unknown, forecast};
+use crate::forecast::{Care, Forecast, Unknown, forecast_from};
 use crate::predict::{Appraiser, Costs, Pool};
 use crate::schedule::Situation;
 use crate::spec::{Environment, Problem, Source, Sweep};
@@ -143,8 +144,8 @@ impl Study {
     }
 
     pub(crate) fn forecast(&self, scheme: &Scheme) -> Result<Forecast, Unknown> {
-        forecast(
-            scheme.engine.clone(),
+        forecast_from(
+            Cow::Borrowed(&scheme.engine),
             &self.case.prospects(),
             self.under_way.as_ref().map_or(Seconds::ZERO, |&(_, clock)| clock),
             self.care(),
