@@ -4,6 +4,7 @@ mod api;
 mod backtest;
 mod dashboard;
 mod data;
+mod docs;
 mod durability;
 mod examples;
 mod init;
