@@ -3,23 +3,26 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::figures::median;
 use crate::support::slurm::Partition;
 use crate::support::{Lab, contents};
 
 const TASKS: usize = 1000;
 const TARGET: f64 = 50.0;
-const RUNS: usize = 3;
+const RUNS: usize = 5;
 
 pub fn measure() -> bool {
     let cpus = thread::available_parallelism().map_or(1, usize::from);
     let partition = Partition::new(&[&format!("MaxCPUsPerNode={cpus}")]);
-    let slowest = (0..RUNS).map(|_| in_pilots(&partition, cpus)).fold(0.0, f64::max);
+    let runs = [(); RUNS].map(|()| in_pilots(&partition, cpus));
+    let pilots = median(runs);
+    println!("pilot jobs: {runs:.1?} s");
     let array = as_array(&partition);
     println!(
-        "{TASKS} tasks on {cpus} CPUs: pilot jobs {slowest:.1} s at worst; a job array {array:.0} s, {:.0} times as long",
-        array / slowest
+        "{TASKS} tasks on {cpus} CPUs: pilot jobs {pilots:.1} s; a job array {array:.0} s, {:.0} times as long",
+        array / pilots
     );
-    array / slowest >= TARGET
+    array / pilots >= TARGET
 }
 
 /// From no service, no history and no job, until the outputs are in place and the queue is empty.

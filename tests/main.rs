@@ -5,6 +5,7 @@ mod backtest;
 mod batch;
 mod dashboard;
 mod data;
+mod docs;
 mod durability;
 mod examples;
 mod init;

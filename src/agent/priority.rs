@@ -22,6 +22,12 @@ pub(super) fn leave_the_owners_session() -> (bool, Vec<String>) {
     (false, vec![format!("guests are only niced{}", if has_session { "" } else { ", in the login's session" })])
 }
 
+/// For an agent that will have no guests. At the least weight, a busy machine would starve it of the little that it needs.
+pub(super) fn rejoin_the_owners() {
+    #[cfg(target_os = "linux")]
+    let _ = (linux::set_autogroup("0"), std::fs::write("/proc/self/oom_score_adj", "0"));
+}
+
 pub(super) fn tidy_up() {
     IDLE_GROUP.iter().for_each(IdleGroup::remove);
 }
@@ -54,7 +60,7 @@ mod linux {
         // Guests inherit it. They are larger than the agent, so the kernel takes them first.
         let is_expendable = fs::write("/proc/self/oom_score_adj", "1000").is_ok();
         let weaknesses = [
-            (!(has_session && lower_autogroup()), "the session's weight could not be lowered"),
+            (!(has_session && set_autogroup("19")), "the session's weight could not be lowered"),
             (crate::agent::cgroup::weighs_cpu(), "priority has no effect outside the login's CPU cgroup"),
             (!can_idle, "the idle scheduling class was refused"),
         ];
@@ -77,10 +83,10 @@ mod linux {
         }
     }
 
-    fn lower_autogroup() -> bool {
+    pub(super) fn set_autogroup(nice: &str) -> bool {
         // The kernel allows one unprivileged write every 100 ms across the whole machine.
         for _ in 0..50 {
-            match fs::write("/proc/self/autogroup", "19").map_err(|error| error.kind()) {
+            match fs::write("/proc/self/autogroup", nice).map_err(|error| error.kind()) {
                 Ok(()) | Err(ErrorKind::NotFound) => return true,
                 Err(ErrorKind::WouldBlock) => thread::sleep(Duration::from_millis(60)),
                 Err(_) => return false,

@@ -17,6 +17,7 @@ use crate::agent::files::remove;
 use crate::agent::guests::GLANCE;
 use crate::agent::house::{House, State};
 use crate::agent::line::{News, Outgoing};
+use crate::agent::priority;
 use crate::dispatch::Instruction;
 use crate::domain::{AttemptId, Backlog, BatchQueue, Seconds, Size, SweepId};
 use crate::protocol::{Admission, Demand, Exit, Report};
@@ -44,6 +45,7 @@ impl Foreman {
         state.foreman = Some(Self { fleet, office, base: None, told: Demand::default(), courier });
         thread::Builder::new().spawn(move || courier::run(&for_courier, &calls))?;
         thread::Builder::new().spawn(move || {
+            priority::rejoin_the_owners();
             // An earlier agent's glideins leave when they find their folders gone.
             left_behind.iter().for_each(|base| drop(remove(base)));
             clerk::run(&for_clerk, &own_office);
