@@ -95,6 +95,10 @@ fn a_refusal_is_shown_in_slurms_words() {
     let run = lab.run(&["run", "s.xml"]);
     assert!(run.code == 3 && run.stderr.contains("walltime=1h00m: Partition"), "{}", run.stderr);
 
+    // Plain `sh` would run the tasks on the login host.
+    with(&slurm(&partition, "").replace("<host ", "<host agent='/bin/false' "));
+    assert!(lab.run(&["run", "s.xml"]).stderr.contains("a batch host needs an agent"));
+
     // Only a real job shows this.
     with(&slurm(&partition, "walltime='1m' jobs='1'").replace("<host ", "<host setup='echo no such module; false' "));
     let run = lab.run(&["run", "s.xml"]);

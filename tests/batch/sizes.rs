@@ -42,7 +42,7 @@ fn a_task_goes_on_from_its_checkpoint_in_the_next_job() {
     // It can end only in a second job.
     let shell = r#"[ ! -e state ] || exec cat state; trap "echo saved >state; exit" TERM; while :; do sleep 0.1; done"#;
     let tasks = tasks(&lab, 1, "checkpoint='state' checkpoint-signal='TERM'", shell);
-    lab.sweep(&format!("<compute>{}</compute>{tasks}", slurm(&partition, "jobs='1' walltime='30s'")));
+    lab.sweep(&format!("<compute>{}</compute>{tasks}", slurm(&partition, "jobs='1' walltime='20s'")));
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [1, 0, 0, 0]);
     assert_eq!(lab.read("out/1"), "saved\n");
 }

@@ -12,6 +12,10 @@ use tempfile::TempDir;
 
 use super::{program, wait_until};
 
+/// The daemons listen at the address of the machine's name, which need not be loopback, so they are told another name.
+const RENAME: &str =
+    "#include <stdio.h>\nint gethostname(char *to, size_t size) { return snprintf(to, size, \"localhost\") < 0; }";
+
 static CLUSTER: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
 static PARTITIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -45,20 +49,23 @@ impl Cluster {
         let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [controller, node] = ports.map(|port| port.local_addr().unwrap().port());
         let user = String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
-        let (user, machine) = (user.trim(), rustix::system::uname().nodename().to_string_lossy().into_owned());
-        let machine = machine.split('.').next().unwrap();
+        let user = user.trim();
         let settings = format!(
-            "ClusterName=test\nSlurmctldHost={machine}(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\n\
+            "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\n\
              CommunicationParameters=NoCtldInAddrAny,NoInAddrAny\nAuthInfo=socket={root}/munge\n\
              SlurmUser={user}\nSlurmdUser={user}\nStateSaveLocation={root}/state\nSlurmdSpoolDir={root}/spool\n\
              SlurmctldPidFile={root}/slurmctld.pid\nSlurmdPidFile={root}/slurmd.pid\nMailProg=/bin/true\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nSelectType=select/cons_tres\n\
              SelectTypeParameters=CR_CPU\nReturnToService=2\nSlurmdParameters=config_overrides\nMessageTimeout=60\n\
              SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
-             NodeName=node NodeHostname={machine} NodeAddr=127.0.0.1 CPUs=64 RealMemory=8000\n\
+             NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=8000\n\
              PartitionName=unused Nodes=node Default=YES\n"
         );
         fs::write(&config, settings).unwrap();
+        fs::write(format!("{root}/rename.c"), RENAME).unwrap();
+        assert!(
+            self.command("cc").args(["-shared", "-fPIC", "-o", "rename.so", "rename.c"]).status().unwrap().success()
+        );
         fs::write(format!("{root}/key"), format!("{root:-<64}")).unwrap();
         fs::set_permissions(format!("{root}/key"), fs::Permissions::from_mode(0o600)).unwrap();
         let files = [("socket", "munge"), ("key-file", "key"), ("pid-file", "munged.pid"), ("seed-file", "seed")];
@@ -77,6 +84,7 @@ impl Cluster {
 
     fn spawn(&mut self, daemon: &mut Command) {
         let log = fs::File::options().create(true).append(true).open(self.root.path().join("log")).unwrap();
+        daemon.env("LD_PRELOAD", self.root.path().join("rename.so"));
         self.daemons.push(daemon.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
     }
 

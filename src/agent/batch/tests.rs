@@ -159,6 +159,14 @@ fn the_tasks_of_a_job_that_vanishes_or_falls_silent_are_evicted() {
 }
 
 #[test]
+fn a_job_that_ends_unheard_shows_what_it_printed() {
+    let mut site = Site::new(BatchQueue::example());
+    site.work(tasks(1, 50.0), 1);
+    site.fleet.bury(1, Some("Exec format error".into()), site.now);
+    assert!(site.fleet.status(site.now).trouble.unwrap().ends_with("heard from: Exec format error"));
+}
+
+#[test]
 fn a_system_that_refuses_is_asked_less_and_less_often() {
     let mut site = Site { refusal: Some("no such account".into()), ..Site::new(BatchQueue::example()) };
     site.work(tasks(5, 50.0), 30);
