@@ -34,7 +34,7 @@ fn starts(lab: &Lab) -> Vec<String> {
 
 #[test]
 fn a_sweep_spans_ssh_and_slurm_survives_scancel_and_leaves_the_queue_empty() {
-    let (lab, pool, partition) = (Lab::new(), Pool::start(&[Login::Quiet, Login::Tcsh]), Partition::new(&[]));
+    let (partition, pool, lab) = (Partition::new(&[]), Pool::start(&[Login::Quiet, Login::Tcsh]), Lab::new());
     let hpc =
         format!("<host id='hpc'><ssh server='h1' processors='2'/><slurm {}/></host></compute>", partition.attributes());
     lab.sweep(&(pool.compute(&[""]).replace("</compute>", &hpc) + &tasks(&lab, 12, "cost='5m'", GATED)));
@@ -61,7 +61,7 @@ fn a_sweep_spans_ssh_and_slurm_survives_scancel_and_leaves_the_queue_empty() {
 
 #[test]
 fn a_job_runs_many_tasks_with_their_files_and_text_at_full_priority() {
-    let (lab, partition) = (Lab::new(), Partition::new(&[]));
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
     lab.write("values", &AWKWARD.join("\n"));
     lab.write("in", "input\n");
     lab.write("show", "#!/bin/sh\nprintf '%s\\n' \"$1\" \"$GREETING $(nice) $SLURM_JOB_ID\"; cat in\n");
@@ -84,7 +84,7 @@ fn a_job_runs_many_tasks_with_their_files_and_text_at_full_priority() {
 
 #[test]
 fn a_refusal_is_shown_in_slurms_words() {
-    let (lab, partition) = (Lab::new(), Partition::new(&["MaxTime=5"]));
+    let (partition, lab) = (Partition::new(&["MaxTime=5"]), Lab::new());
     let with = |host: &str| lab.sweep(&format!("<compute>{host}</compute>{}", tasks(&lab, 2, "", GATED)));
 
     with(&slurm(&partition, "").replace("queue='p", "queue='no-p"));
@@ -108,7 +108,7 @@ fn a_refusal_is_shown_in_slurms_words() {
 
 #[test]
 fn a_wait_in_the_queue_is_explained_learned_and_forecast() {
-    let (lab, partition) = (Lab::new(), Partition::new(&["State=DOWN"]));
+    let (partition, lab) = (Partition::new(&["State=DOWN"]), Lab::new());
     lab.sweep(&format!("<compute>{}</compute>{}", slurm(&partition, "jobs='1'"), tasks(&lab, 1, "cost='1s'", "true")));
     let guess = lab.run(&["forecast", "s.xml"]).exits(0);
     assert!(
@@ -133,7 +133,7 @@ fn a_wait_in_the_queue_is_explained_learned_and_forecast() {
 
 #[test]
 fn pbs_is_spoken_through_slurms_wrappers() {
-    let (lab, partition) = (Lab::new(), Partition::new(&[]));
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
     let host = format!(
         "<host id='hpc'><pbs {} jobs='1' cpus='2' memory='200M' walltime='10m'/></host>",
         partition.attributes()

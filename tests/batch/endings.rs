@@ -10,14 +10,14 @@ use crate::support::{Lab, contents, processes_with, wait_until};
 use crate::{counts, signal};
 
 /// A sweep with one job running and another kept waiting.
-fn under_way() -> (Lab, Partition) {
-    let (lab, partition) = (Lab::new(), Partition::new(&["MaxCPUsPerNode=1"]));
+fn under_way() -> (Partition, Lab) {
+    let (partition, lab) = (Partition::new(&["MaxCPUsPerNode=1"]), Lab::new());
     lab.sweep(&format!("<compute>{}</compute>{}", slurm(&partition, "jobs='2'"), tasks(&lab, 5, "", GATED)));
     lab.run(&["submit", "s.xml"]).exits(0);
     wait_until("one job runs a task and another waits", || {
         starts(&lab).len() == 1 && partition.jobs("PD", "%i").len() == 1
     });
-    (lab, partition)
+    (partition, lab)
 }
 
 fn login_agent(lab: &Lab) -> u32 {
@@ -29,7 +29,7 @@ fn login_agent(lab: &Lab) -> u32 {
 
 #[test]
 fn a_cancel_empties_the_queue() {
-    let (lab, partition) = under_way();
+    let (partition, lab) = under_way();
     lab.run(&["cancel", "s"]).exits(0);
     lab.run(&["wait", "s"]).exits(130);
     assert_eq!(partition.jobs("", "%i"), [""; 0]);
@@ -38,7 +38,7 @@ fn a_cancel_empties_the_queue() {
 
 #[test]
 fn a_restarted_service_adopts_its_jobs_and_they_finish_without_one() {
-    let (lab, partition) = under_way();
+    let (partition, lab) = under_way();
     let jobs = partition.jobs("", "%i");
     lab.run(&["shutdown"]).exits(0);
     let is_adopted = || lab.run(&["status", "s"]).exits(0)["hosts"][0]["running"] == 1;
@@ -56,7 +56,7 @@ fn a_restarted_service_adopts_its_jobs_and_they_finish_without_one() {
 
 #[test]
 fn a_new_agent_cancels_the_jobs_of_one_that_was_killed() {
-    let (lab, partition) = under_way();
+    let (partition, lab) = under_way();
     let jobs = partition.jobs("", "%i");
     signal(login_agent(&lab), Signal::KILL);
     wait_until("its jobs have gone", || partition.jobs("", "%i").iter().all(|job| !jobs.contains(job)));
@@ -67,7 +67,7 @@ fn a_new_agent_cancels_the_jobs_of_one_that_was_killed() {
 
 #[test]
 fn orphaned_jobs_leave_by_themselves() {
-    let (lab, partition) = (Lab::new(), Partition::new(&["State=DOWN"]));
+    let (partition, lab) = (Partition::new(&["State=DOWN"]), Lab::new());
     lab.sweep(&format!("<compute>{}</compute>{}", slurm(&partition, "jobs='1'"), tasks(&lab, 1, "", "true")));
     lab.run(&["submit", "s.xml"]).exits(0);
     wait_until("a job waits", || !partition.jobs("PD", "%i").is_empty());

@@ -7,7 +7,7 @@ use crate::support::{Lab, wait_until};
 
 #[test]
 fn jobs_follow_the_work_and_are_as_wide_as_its_tasks() {
-    let (lab, partition) = (Lab::new(), Partition::new(&[]));
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
     let last = format!(
         "<task id='last' cpus='2' after='t1 t2 t3' shell='{}'/></tasks>",
         GATED.replace("{x}", "last").replace("open", "end")
@@ -27,18 +27,20 @@ fn jobs_follow_the_work_and_are_as_wide_as_its_tasks() {
 
 #[test]
 fn an_idle_job_goes_while_the_sweep_lasts() {
-    let (lab, partition) = (Lab::new(), Partition::new(&[]));
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
     let tasks = tasks(&lab, 2, "cost='10m'", &GATED.replace("open", "open-{x}"));
     lab.sweep(&format!("<compute>{}</compute>{tasks}", slurm(&partition, "jobs='2' idle='5s'")));
     lab.run(&["submit", "s.xml"]).exits(0);
     wait_until("both tasks run", || starts(&lab).len() == 2);
     lab.write("open-1", "");
     wait_until("only the busy job is left", || partition.jobs("", "%i") == [lab.read("started-2").trim()]);
+    lab.write("open-2", "");
+    lab.run(&["wait", "s"]).exits(0);
 }
 
 #[test]
 fn a_task_goes_on_from_its_checkpoint_in_the_next_job() {
-    let (lab, partition) = (Lab::new(), Partition::new(&[]));
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
     // It can end only in a second job.
     let shell = r#"[ ! -e state ] || exec cat state; trap "echo saved >state; exit" TERM; while :; do sleep 0.1; done"#;
     let tasks = tasks(&lab, 1, "checkpoint='state' checkpoint-signal='TERM'", shell);
@@ -49,7 +51,7 @@ fn a_task_goes_on_from_its_checkpoint_in_the_next_job() {
 
 #[test]
 fn a_task_that_no_job_is_long_enough_for_fails_and_says_why() {
-    let (lab, partition) = (Lab::new(), Partition::new(&[]));
+    let (partition, lab) = (Partition::new(&[]), Lab::new());
     let tasks = tasks(&lab, 1, "", GATED).replace("</tasks>", "<task id='long' executable='true' cost='1h'/></tasks>");
     lab.sweep(&format!("<compute>{}</compute>{tasks}", slurm(&partition, "jobs='1' walltime='3s'")));
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(1)), [0, 0, 2, 0]);

@@ -24,7 +24,7 @@ struct Cluster {
     daemons: Vec<Child>,
 }
 
-/// One test's part of the cluster.
+/// One test's part of the cluster. Declare it before the `Lab`, which then ends its sweeps first.
 pub struct Partition {
     cluster: Arc<Cluster>,
     pub name: String,
