@@ -13,7 +13,7 @@ use super::connection::{Address, Handshake};
 use super::launch::Launcher;
 use super::shell::Shell;
 use super::{Connection, Fault, Inbox, Outlook};
-use crate::domain::{Access, Host, Seconds, normalize};
+use crate::domain::{Access, Host, Platform, Seconds, normalize};
 use crate::protocol::shell::call;
 use crate::protocol::{FromAgent, GREETING, Hello, Holding};
 use crate::spec::Environment;
@@ -92,5 +92,16 @@ async fn shells_hello(shell: &mut Shell) -> io::Result<Hello> {
         speed: 1.0,
         busy_since_boot: busy_since_boot(&shell.line().await?),
     };
-    Ok(Hello { machine, measures: false, discourtesies: Vec::new(), closure: None, sweeps: Vec::new(), holdings: 0 })
+    let system = shell.line().await?;
+    let (os, arch) = system.split_once(' ').unwrap_or_default();
+    let platform = Platform { os: os.into(), arch: arch.into(), gpus: Vec::new() };
+    Ok(Hello {
+        machine,
+        platform,
+        measures: false,
+        discourtesies: Vec::new(),
+        closure: None,
+        sweeps: Vec::new(),
+        holdings: 0,
+    })
 }

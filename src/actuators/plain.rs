@@ -51,8 +51,12 @@ struct State {
 
 impl State {
     fn notify(&self, id: AttemptId, notice: Notice) {
+        self.send(FromAgent::Notices(vec![(id, notice)]));
+    }
+
+    fn send(&self, message: FromAgent) {
         if let Some(inbox) = &self.inbox {
-            inbox.send(FromAgent::Notices(vec![(id, notice)])).ok();
+            inbox.send(message).ok();
         }
     }
 }
@@ -107,6 +111,7 @@ impl Plain {
     fn start_due(&self, state: &mut State) -> Option<()> {
         loop {
             let (order, stop) = state.docket.start(false).and_then(|id| state.jobs.get(&id))?.clone();
+            let order = order.clone().granted(state.docket.gpu_grant(order.attempt));
             let setup =
                 state.admissions.get(&order.sweep).and_then(|admission| admission.setup.clone()).unwrap_or_default();
             let plain = self.itself.upgrade()?;
@@ -116,13 +121,20 @@ impl Plain {
                 let mut state = plain.state();
                 state.docket.end(order.attempt, report.verdict());
                 state.notify(order.attempt, Notice::Ended(report.into()));
+                if !state.jobs.contains_key(&order.attempt) {
+                    state.docket.forget(order.attempt);
+                    state.send(FromAgent::Discarded(order.attempt));
+                }
                 plain.start_due(&mut state);
             });
         }
     }
 
     fn forget(&self, state: &mut State, id: AttemptId, keep: Option<Keep>) -> Option<()> {
-        state.docket.forget(id);
+        // One that runs keeps its slots and GPUs until it has ended.
+        if state.docket.phase(id) != Some(Phase::Running) {
+            state.docket.forget(id);
+        }
         let (order, stop) = state.jobs.remove(&id)?;
         stop.cancel();
         let script = match keep {
@@ -194,7 +206,11 @@ impl Worker for Plain {
     fn tell(&self, message: ToAgent) {
         let mut state = self.state();
         match message {
-            ToAgent::Terms(terms) => state.docket.slots = terms.slots,
+            ToAgent::Terms(terms) => {
+                state.docket.slots = terms.slots;
+                state.docket.gpus.set_open(0..terms.gpus);
+                state.send(FromAgent::Gpus(terms.gpus));
+            }
             ToAgent::Queue(order, urgency)
                 if state.docket.add(order.attempt, order.claim(), Phase::Queued(urgency)) =>
             {
@@ -210,7 +226,12 @@ impl Worker for Plain {
             ToAgent::Instruct(Instruction::Stop(id) | Instruction::Evict(id)) => {
                 state.jobs.get(&id).iter().for_each(|(_, stop)| stop.cancel())
             }
-            ToAgent::Instruct(Instruction::Discard(id)) => _ = self.forget(&mut state, id, None),
+            ToAgent::Instruct(Instruction::Discard(id)) => {
+                self.forget(&mut state, id, None);
+                if state.docket.phase(id).is_none() {
+                    state.send(FromAgent::Discarded(id));
+                }
+            }
             ToAgent::Forget(id, keep) => _ = self.forget(&mut state, id, keep),
             ToAgent::Queue(..) | ToAgent::Instruct(Instruction::Recall(_)) | ToAgent::Pulse | ToAgent::Call(..) => {}
         }

@@ -14,7 +14,7 @@ use super::plain::Plain;
 use super::shell::Shell;
 use crate::domain::{Bytes, Seconds};
 use crate::protocol::shell::call;
-use crate::protocol::{Excerpt, Exit, Kind, Order, Report, Source};
+use crate::protocol::{Excerpt, Exit, Kind, Order, Report, Source, VISIBLE_GPUS};
 
 impl Plain {
     pub(super) async fn run(&self, order: &Order, setup: String, stop: &CancellationToken) -> Result<Report, Trouble> {
@@ -43,6 +43,7 @@ impl Plain {
 
         let stdin = order.stdin.as_ref().map_or_else(|| "/dev/null".into(), |path| order.locate(path));
         let mut words = vec![setup, order.cwd.clone(), stdin, order.stdout_file(), order.stderr_file(), "env".into()];
+        words.push(format!("{VISIBLE_GPUS}="));
         words.extend(order.env.iter().map(|(name, value)| format!("{name}={value}")));
         // `env` would take a program with `=` in its name for a variable.
         words.extend(["sh", "-c", "exec \"$@\"", "sh", &self.at_home(&order.argv[0])].map(String::from));

@@ -22,7 +22,7 @@ use super::setting::Setting;
 use super::staging;
 use super::watch::Nudge;
 use crate::domain::{Bytes, Seconds};
-use crate::protocol::{Exit, Order, Report};
+use crate::protocol::{Exit, Order, Report, VISIBLE_GPUS};
 
 pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
     let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, setting, guests)) {
@@ -111,6 +111,7 @@ fn prepare(command: &mut Command, order: &Order, setting: &Setting) -> io::Resul
     command
         .args(&order.argv[1..])
         .envs(order.default_env().filter(|(name, _)| setting.variable(name).is_none()))
+        .env(VISIBLE_GPUS, "")
         .envs(order.env.iter().cloned())
         .env("PWD", &order.cwd)
         .env(SESSION_VARIABLE, Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default())

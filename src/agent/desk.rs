@@ -66,6 +66,7 @@ fn listen(house: &Arc<House>, number: u64, input: File) {
                 // The next round opens the slots, if the terms allow.
                 (state.docket.slots, state.terms) = (0, (Arc::new(terms), uptime()));
                 house.nudges.send(Nudge::Round).ok();
+                house.gpu_nudges.send(()).ok();
             }
             ToAgent::Queue(order, urgency) => house.queue(&mut state, *order, urgency),
             ToAgent::Instruct(instruction) => house.obey(&mut state, instruction),

@@ -37,6 +37,8 @@ pub(super) struct House {
     state: Mutex<State>,
     pub(super) guests: Arc<Guests>,
     pub(super) nudges: Sender<Nudge>,
+    /// New terms have come.
+    pub(super) gpu_nudges: Sender<()>,
     /// File work has a thread of its own, so that a slow disk delays nothing else.
     chores: Sender<Chore>,
 }
@@ -77,13 +79,25 @@ impl State {
         self.line.iter().zip([outgoing]).for_each(|(line, outgoing)| line.outbox.send(outgoing));
     }
 
+    /// Until it hears this, the service takes a discarded attempt to hold its counted resources.
+    fn confirm_if_gone(&self, id: AttemptId) {
+        if !self.jobs.contains_key(&id) {
+            self.send(Outgoing::Message(FromAgent::Discarded(id)));
+        }
+    }
+
     pub(super) fn has_work(&self) -> bool {
         self.jobs.values().any(|job| job.finished.is_none())
     }
 }
 
 impl House {
-    pub(super) fn new(record: Record, spooled: Vec<Finished>, nudges: Sender<Nudge>) -> io::Result<Arc<Self>> {
+    pub(super) fn new(
+        record: Record,
+        spooled: Vec<Finished>,
+        nudges: Sender<Nudge>,
+        gpu_nudges: Sender<()>,
+    ) -> io::Result<Arc<Self>> {
         let (chores, due) = mpsc::channel::<Chore>();
         thread::Builder::new().spawn(move || due.into_iter().for_each(|chore| chore()))?;
         let (mut docket, mut jobs) = (Docket::default(), BTreeMap::new());
@@ -111,7 +125,7 @@ impl House {
             closure: None,
             is_ending: false,
         };
-        Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, chores }))
+        Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, gpu_nudges, chores }))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -142,7 +156,10 @@ impl House {
             Instruction::Recall(_) => {}
             Instruction::Stop(id) => self.guests.stop(id, Exit::Stopped),
             Instruction::Evict(id) => self.guests.evict(id, "it is to go on elsewhere or later", Duration::MAX),
-            Instruction::Discard(id) => self.forget(state, id, None),
+            Instruction::Discard(id) => {
+                self.forget(state, id, None);
+                state.confirm_if_gone(id);
+            }
         }
     }
 
@@ -187,6 +204,7 @@ impl House {
             };
             job.began = Some(Instant::now());
             state.docket.start(is_alone);
+            let order = order.clone().granted(state.docket.gpu_grant(order.attempt));
             news.push((order.attempt, News::Began));
             match promised {
                 Ok(promised) => {
@@ -247,6 +265,7 @@ impl House {
         job.finished = Some(finished.clone());
         if job.is_forgotten || is_lost {
             self.forget(state, id, None);
+            state.confirm_if_gone(id);
             return Vec::new();
         }
         vec![(id, News::Ended(finished))]

@@ -16,6 +16,7 @@ mod door;
 mod excuse;
 mod family;
 mod files;
+mod gpus;
 mod guard;
 mod guests;
 mod headway;
@@ -59,13 +60,23 @@ pub(crate) fn live(session: &Path) -> io::Result<()> {
     discourtesies.extend(logout::warning());
     let (record, spooled) = remains::take_over(session)?;
     let (machine, first) = (Machine::measure(), Snapshot::take().ok());
-    let hello =
-        Hello { machine, measures: first.is_some(), discourtesies, closure: None, sweeps: Vec::new(), holdings: 0 };
+    let platform = gpus::platform();
+    let has_cards = !platform.gpus.is_empty();
+    let hello = Hello {
+        machine,
+        platform,
+        measures: first.is_some(),
+        discourtesies,
+        closure: None,
+        sweeps: Vec::new(),
+        holdings: 0,
+    };
 
-    let (nudges, nudged) = mpsc::channel();
-    let house = House::new(record, spooled, nudges)?;
+    let ((nudges, nudged), (gpu_nudges, gpus_nudged)) = (mpsc::channel(), mpsc::channel());
+    let house = House::new(record, spooled, nudges, gpu_nudges)?;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let (for_signals, for_door) = (house.clone(), house.clone());
+    let (for_signals, for_door, for_gpus) = (house.clone(), house.clone(), house.clone());
+    thread::Builder::new().spawn(move || gpus::watch(&for_gpus, has_cards, &gpus_nudged))?;
     thread::Builder::new().spawn(move || {
         signals.forever().next();
         for_signals.end();

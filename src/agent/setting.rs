@@ -77,12 +77,12 @@ pub(super) fn execute(script: &str, variables: Option<&BTreeMap<OsString, OsStri
 }
 
 #[cfg(target_os = "linux")]
-fn scratch() -> io::Result<std::fs::File> {
+pub(super) fn scratch() -> io::Result<std::fs::File> {
     Ok(rustix::fs::memfd_create("gleaner", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn scratch() -> io::Result<std::fs::File> {
+pub(super) fn scratch() -> io::Result<std::fs::File> {
     tempfile::tempfile()
 }
 

@@ -345,6 +345,12 @@ struct TaskFlags {
     /// How many more attempts a failing task gets
     #[arg(long, value_name = "N")]
     retries: Option<String>,
+    /// How many GPUs each task gets, or a share of one such as 0.5
+    #[arg(long, value_name = "N")]
+    gpus: Option<String>,
+    /// What a host must be like: "memory >= 16G and arch == 'x86_64'"
+    #[arg(long, value_name = "EXPRESSION")]
+    requires: Option<String>,
     /// The files that a task saves when asked, and the signal that asks: 'state.bin SIGUSR1'
     #[arg(long, value_name = "FILES")]
     checkpoint: Option<String>,
@@ -365,8 +371,21 @@ impl Hosts {
 
 impl Input {
     pub(super) fn command_line(&self) -> CommandLine {
-        let TaskFlags { param, table, input, output, stdout, cost, timeout, retries, checkpoint, shell, command } =
-            self.task.clone();
+        let TaskFlags {
+            param,
+            table,
+            input,
+            output,
+            stdout,
+            cost,
+            timeout,
+            retries,
+            gpus,
+            requires,
+            checkpoint,
+            shell,
+            command,
+        } = self.task.clone();
         CommandLine {
             params: param,
             tables: table,
@@ -376,6 +395,8 @@ impl Input {
             cost,
             timeout,
             retries,
+            gpus,
+            requires,
             checkpoint,
             shell,
             command,

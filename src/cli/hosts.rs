@@ -87,6 +87,7 @@ fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Fi
     Entry {
         host,
         cores: host.cores.or(measured.map(|measured| measured.machine.cores)),
+        attributes: measured.map(|measured| measured.attributes(host)),
         is_measured: true,
         capacity,
         finding,

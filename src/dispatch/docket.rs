@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Phase, Urgency, Verdict};
-use crate::domain::{AttemptId, SweepId};
+use crate::domain::{AttemptId, Devices, GpuGrant, Gpus, SweepId};
 
 /// What an attempt takes.
 #[derive(Clone, Copy, Debug)]
@@ -12,12 +12,16 @@ pub(crate) struct Claim {
     pub(crate) slots: u32,
     /// The slots that its sweep may have here.
     pub(crate) limit: u32,
+    pub(crate) gpus: Gpus,
 }
 
 #[derive(Default)]
 pub(crate) struct Docket {
     /// For all sweeps together.
     pub(crate) slots: u32,
+    pub(crate) gpus: Devices,
+    /// Of the running attempts that have any.
+    gpu_grants: BTreeMap<AttemptId, GpuGrant>,
     entries: BTreeMap<AttemptId, (Claim, Phase)>,
     waiting: BTreeSet<(Urgency, AttemptId)>,
     taken: BTreeMap<SweepId, u32>,
@@ -62,7 +66,7 @@ impl Docket {
         self.next(is_alone).inspect(|&id| self.change(id, Phase::Running))
     }
 
-    /// The attempt to start next. A wide one holds up those behind it.
+    /// The attempt to start next. A wide one holds up those behind it, and one that lacks GPUs does not.
     pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
         let busy: u32 = self.taken.values().sum();
         let due = self
@@ -73,9 +77,17 @@ impl Docket {
         let is_within_limit =
             |claim: &Claim| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit);
         let (id, _) = claims
-            .find(|(_, claim)| is_within_limit(claim))
+            .find(|(_, claim)| is_within_limit(claim) && self.gpus.has(claim.gpus))
             .filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
         Some(id)
+    }
+
+    pub(crate) fn gpu_grant(&self, id: AttemptId) -> Option<GpuGrant> {
+        self.gpu_grants.get(&id).copied()
+    }
+
+    pub(crate) fn gpu_grants(&self) -> impl Iterator<Item = (AttemptId, GpuGrant)> {
+        self.gpu_grants.iter().map(|(&id, &grant)| (id, grant))
     }
 
     pub(crate) fn end(&mut self, id: AttemptId, verdict: Verdict) {
@@ -94,12 +106,17 @@ impl Docket {
             Phase::Running => {
                 self.taken.entry(claim.sweep).and_modify(|taken| *taken -= claim.slots);
                 self.taken.retain(|_, taken| *taken > 0);
+                self.gpu_grants.remove(&id).into_iter().for_each(|grant| self.gpus.give_back(grant));
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }
         match to {
             Phase::Queued(urgency) => _ = self.waiting.insert((urgency, id)),
-            Phase::Running => *self.taken.entry(claim.sweep).or_default() += claim.slots,
+            Phase::Running => {
+                *self.taken.entry(claim.sweep).or_default() += claim.slots;
+                self.gpu_grants
+                    .extend(self.gpus.take(claim.gpus).filter(|_| claim.gpus != Gpus::NONE).map(|grant| (id, grant)));
+            }
             Phase::Ended(_) | Phase::Dropped => {}
         }
     }

@@ -10,7 +10,10 @@ impl Dispatcher {
     pub(crate) fn handle_phase(&mut self, id: AttemptId, phase: Phase, now: Seconds) {
         match (self.tickets.get(&id).map(|ticket| ticket.stage), phase) {
             (Some(Stage::Queued), Phase::Running) => self.advance(id, Stage::Running, now),
-            (Some(Stage::Queued), Phase::Dropped) => self.abandon(id, now),
+            (Some(Stage::Queued), Phase::Dropped) => {
+                self.release(id);
+                self.abandon(id, now);
+            }
             (Some(Stage::Queued | Stage::Running), Phase::Ended(verdict)) => self.end(id, verdict, now),
             _ => {}
         }
@@ -24,6 +27,7 @@ impl Dispatcher {
     }
 
     pub(super) fn end(&mut self, id: AttemptId, verdict: Verdict, now: Seconds) {
+        self.release(id);
         self.advance(id, Stage::Ended(verdict), now);
     }
 

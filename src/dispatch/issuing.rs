@@ -75,8 +75,11 @@ impl Dispatcher {
         let Some(mut ticket) = self.ticket_for(sweep, attempt.task, attempt.host, now) else { return };
         (ticket.urgency, ticket.grip) = (Urgency::Now, Grip::Attempt(attempt.id));
         let mut loose = self.ids_for(sweep, attempt.task, Ticket::is_loose);
-        let is_at_hand =
-            |id: &AttemptId| self.tickets.get(id).is_some_and(|old| old.host == ticket.host && old.wish.is_none());
+        // Counted resources are granted only with a new ticket.
+        let is_at_hand = |id: &AttemptId| {
+            self.tickets.get(id).is_some_and(|old| old.host == ticket.host && old.wish.is_none())
+                && !self.needs_grant(&ticket)
+        };
         match loose.iter().position(is_at_hand) {
             Some(place) => self.requeue(loose.remove(place), ticket.urgency, ticket.grip),
             None => self.issue(ticket),
@@ -101,6 +104,7 @@ impl Dispatcher {
 
     /// Tells each engine how many slots are free at the stations that have changed.
     fn count_rooms(&mut self, now: Seconds) {
+        self.show_supplies();
         while let Some(id) = self.changed.pop_first() {
             let waiting_or_running =
                 self.active_at(id).filter(|(_, ticket)| !ticket.has_begun() || ticket.stage == Stage::Running);

@@ -15,6 +15,7 @@ impl Dispatcher {
     pub(crate) fn handle_terms(&mut self, id: StationId, slots: u32, lease: Seconds) {
         let station = self.stations.entry(id).or_default();
         (station.slots, station.lease) = (slots, lease);
+        self.lengthen_leases(id, lease);
         self.changed.insert(id);
     }
 
@@ -38,6 +39,7 @@ impl Dispatcher {
         (station.link, station.last_free) = (Some(Link { works_alone }), now);
         (station.is_unreachable, station.has_strays) = (false, false);
         self.changed.insert(id);
+        self.reconcile_grants(id, inventory);
         for &stranger in inventory.keys() {
             if self.tickets.get(&stranger).is_none_or(|ticket| ticket.station != id) {
                 self.tell(id, Instruction::Discard(stranger));
@@ -67,6 +69,10 @@ impl Dispatcher {
             Grip::Held => (ticket.grip, ticket.urgency) = (Grip::Loose, Urgency::IfAlone),
             Grip::Loose | Grip::Attempt(_) => {}
         }
+        // It must neither stand by with counted resources, nor start without them.
+        if ticket.grip == Grip::Loose && (self.grant(id).is_some() || self.needs_grant(&ticket)) {
+            ticket.wish = ticket.wish.or(Some(Instruction::Recall(id)));
+        }
         self.amend(id, |old| *old = ticket);
         if before.grip == Grip::Held {
             self.let_go(&before, Ending::Lost, now);
@@ -81,6 +87,9 @@ impl Dispatcher {
         let Some(link) = station.link.take() else { return };
         station.disconnected = now;
         let users = station.users.clone();
+        if !link.works_alone {
+            self.handle_forfeit(id);
+        }
         for attempt in self.ids_at(id) {
             match self.tickets.get(&attempt) {
                 Some(Ticket { stage: Stage::Collecting(_), .. }) => {
@@ -122,6 +131,7 @@ impl Dispatcher {
     /// It has to be reached again, to be told of what it need no longer do.
     pub(crate) fn has_strays(&self, id: StationId, now: Seconds) -> bool {
         self.stations.get(&id).is_some_and(|station| station.has_strays) && self.lease_end(id) > Some(now)
+            || self.grants().any(|(_, grant)| grant.station == id)
     }
 
     /// Some of the sweep's attempts may yet come to something.

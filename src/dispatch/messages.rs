@@ -24,7 +24,7 @@ pub(crate) enum Instruction {
     Stop(AttemptId),
     /// The same, after asking it for a checkpoint.
     Evict(AttemptId),
-    /// Nothing is known of it, so end it and remove all trace.
+    /// Nothing is known of it, so end it and remove all trace. The agent says when that is done.
     Discard(AttemptId),
 }
 

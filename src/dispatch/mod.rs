@@ -6,6 +6,7 @@
 mod docket;
 mod files;
 mod following;
+mod grants;
 mod issuing;
 mod links;
 mod messages;
@@ -13,6 +14,7 @@ mod quarantine;
 mod results;
 mod standings;
 mod stock;
+mod supply;
 mod sweeps;
 mod ticket;
 mod views;
@@ -21,6 +23,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub(crate) use docket::{Claim, Docket};
+pub(crate) use grants::Grant;
 pub(crate) use messages::{Instruction, Phase, Urgency, Verdict};
 pub(crate) use quarantine::Trust;
 pub(crate) use results::Collected;
@@ -28,9 +31,10 @@ pub(crate) use standings::{Standing, Standings};
 pub(crate) use sweeps::Footing;
 pub(crate) use ticket::{Outcome, Stage, Ticket};
 
-use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId, Workload};
+use crate::domain::{AttemptId, HostId, Market, Seconds, SweepId, TaskId, Workload};
 use crate::engine::Engine;
 use crate::predict::Capacity;
+use grants::Grants;
 use quarantine::Record;
 
 /// One agent, which the hosts of several sweeps can name.
@@ -50,6 +54,8 @@ pub(crate) enum Command {
     Collect(AttemptId),
     /// Record its end. After that its agent may forget it.
     Close(AttemptId, Ticket, Outcome),
+    /// Record that the attempt no longer holds its counted resources. Those are recorded with `Stage`.
+    Release(AttemptId),
     /// The sweep's trust in a host has changed, and with it perhaps the standing of tasks that failed there.
     Judge(SweepId, HostId),
 }
@@ -58,6 +64,7 @@ pub(crate) struct Dispatcher {
     tenants: BTreeMap<SweepId, Tenant>,
     stations: BTreeMap<StationId, Station>,
     tickets: BTreeMap<AttemptId, Ticket>,
+    grants: Grants,
     next_attempt: u64,
     /// How many attempts engines have started.
     turns: u64,
@@ -71,6 +78,8 @@ pub(crate) struct Dispatcher {
 /// A sweep that is not over.
 struct Tenant {
     workload: Arc<Workload>,
+    /// The workload's, with what its hosts have shown since.
+    market: Market,
     standings: Standings,
     /// `None` until there are hosts to plan for.
     engine: Option<Engine>,
@@ -107,6 +116,8 @@ struct Station {
     lease: Seconds,
     /// For all sweeps together.
     slots: u32,
+    /// Those that no owner is using.
+    gpus: u32,
     /// It starts nothing for now, as outside its hours.
     is_closed: bool,
     users: BTreeSet<(SweepId, HostId)>,
@@ -131,6 +142,7 @@ impl Dispatcher {
             tenants,
             stations,
             tickets,
+            grants: Grants::default(),
             next_attempt: first_attempt,
             turns: 0,
             commands,
@@ -147,7 +159,7 @@ impl Dispatcher {
             Command::Stage(id) | Command::Hurry(id) | Command::Send(id, _) | Command::Collect(id) => {
                 self.tickets.contains_key(id)
             }
-            Command::Tell(..) | Command::Close(..) | Command::Judge(..) => true,
+            Command::Tell(..) | Command::Close(..) | Command::Release(_) | Command::Judge(..) => true,
         };
         self.commands.drain(..).filter(is_current).collect()
     }
@@ -162,6 +174,7 @@ impl Dispatcher {
         self.changed.extend(self.stations.keys());
         self.review_quarantines(now);
         self.collect_again(now);
+        self.release_lapsed(now);
         self.restock(now);
     }
 

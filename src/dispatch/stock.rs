@@ -48,7 +48,10 @@ impl Dispatcher {
             return None;
         }
         let is_at_hand = |ticket: &Ticket| ticket.host == host && ticket.grip == Grip::Loose && ticket.wish.is_none();
-        let is_free = |&task: &TaskId| tenant.tickets_for(task).all(|id| self.tickets.get(&id).is_some_and(is_at_hand));
+        let is_free = |&task: &TaskId| {
+            !tenant.workload.is_rationed(task)
+                && tenant.tickets_for(task).all(|id| self.tickets.get(&id).is_some_and(is_at_hand))
+        };
         for task in Vec::from_iter(engine.next_up(host).take(4 * wanted).filter(is_free).take(wanted - ahead)) {
             self.engine_mut(sweep)?.handle_hold(task);
             let ticket =
@@ -110,8 +113,10 @@ impl Dispatcher {
             time_left -= engine.known_time(task, host).unwrap_or_default();
             had_time
         };
-        let wanted =
-            Vec::from_iter(engine.next_up(host).take(most.min(STANDBY_A_SLOT * slots)).take_while(is_within_lease));
+        // Hosts that work alone could not agree on who has a counted resource.
+        let next_up = engine.next_up(host).take(most.min(STANDBY_A_SLOT * slots));
+        let wanted = next_up.filter(|&task| !tenant.workload.uses_resources(task)).take_while(is_within_lease);
+        let wanted = Vec::from_iter(wanted);
         let own = station
             .standby
             .iter()

@@ -46,6 +46,7 @@ impl Dispatcher {
         let berths = stations.iter().map(|&station| known.remove(&station).unwrap_or(unknown(station))).collect();
         let (tickets_by_task, attempts) = Default::default();
         let tenant = Tenant {
+            market: workload.market.clone(),
             workload,
             standings,
             engine: None,
@@ -65,6 +66,7 @@ impl Dispatcher {
                 }
                 _ => {
                     self.tell(old.station, Instruction::Discard(id));
+                    self.wind_up_grant(id, &old);
                     self.commands.push_back(Command::Close(id, old, Outcome::Dropped));
                 }
             }
@@ -89,8 +91,11 @@ impl Dispatcher {
     }
 
     /// The engine was made from the sweep's present standings.
-    pub(crate) fn handle_engine(&mut self, sweep: SweepId, engine: Engine, now: Seconds) {
+    pub(crate) fn handle_engine(&mut self, sweep: SweepId, mut engine: Engine, now: Seconds) {
         let Some(tenant) = self.tenants.get_mut(&sweep) else { return };
+        for (host, offer) in tenant.market.offers.iter().enumerate() {
+            engine.handle_offer(HostId::new(host), offer, now);
+        }
         tenant.engine = Some(engine);
         (0..tenant.berths.len()).for_each(|host| self.show_host(sweep, HostId::new(host), now));
         // Those that have begun come first, as they decide what becomes of the others.

@@ -8,6 +8,7 @@ mod faults;
 mod invariants;
 mod parts;
 mod races;
+mod rations;
 mod scenarios;
 mod sweep;
 mod world;
@@ -17,10 +18,15 @@ use std::ops::Range;
 use faults::Weather;
 
 fn simulate(seeds: Range<u64>, weather: Weather) {
+    simulate_in(seeds, weather, |_| ());
+}
+
+fn simulate_in(seeds: Range<u64>, weather: Weather, prepare: fn(&mut world::World)) {
     let chosen = std::env::var("GLEANER_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
     let fails = |&seed: &u64| {
         let run = || {
             let mut world = weather.world(seed);
+            prepare(&mut world);
             world.is_traced = chosen.is_some();
             world.run();
             if weather == Weather::Outages {
@@ -46,4 +52,14 @@ fn no_result_is_lost_or_published_twice_when_hosts_and_connections_fail_too() {
 #[test]
 fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
     simulate(600..1000, Weather::Everything);
+}
+
+#[test]
+fn no_licence_or_gpu_is_granted_twice_when_the_service_crashes_or_freezes() {
+    simulate_in(1000..1060, Weather::Outages, world::World::ration);
+}
+
+#[test]
+fn no_licence_or_gpu_is_granted_twice_whatever_hosts_owners_and_users_do() {
+    simulate_in(1060..1260, Weather::Everything, world::World::ration);
 }

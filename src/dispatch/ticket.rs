@@ -98,6 +98,7 @@ impl Dispatcher {
         let id = AttemptId(self.next_attempt);
         self.next_attempt += 1;
         self.file(id, ticket);
+        self.make_grant(id, &ticket);
         self.commands.push_back(Command::Stage(id));
     }
 
@@ -154,6 +155,7 @@ impl Dispatcher {
     pub(super) fn abandon(&mut self, id: AttemptId, now: Seconds) {
         let Some(ticket) = self.unfile(id) else { return };
         self.let_go(&ticket, Ending::Lost, now);
+        self.wind_up_grant(id, &ticket);
         if let Some(station) = self.stations.get_mut(&ticket.station) {
             station.has_strays |= ticket.is_sent() && station.is_unreachable;
         }

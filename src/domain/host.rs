@@ -1,10 +1,11 @@
 //! Hosts and disks, as the user described them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, History, Hours, Link, Monitor, Owners, Seconds, Speed};
+use super::{Bytes, Formula, History, Hours, Link, Monitor, Owners, Resource, Seconds, Speed, Value};
 
 /// A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +17,13 @@ pub(crate) struct Host {
     pub(crate) cores: Option<u32>,
     pub(crate) speed: Option<Speed>,
     pub(crate) memory: Option<Bytes>,
+    /// How many guests may use.
+    pub(crate) gpus: Option<u32>,
+    pub(crate) attributes: BTreeMap<String, Value>,
+    /// The tasks that it takes, if not all.
+    pub(crate) accepts: Option<Formula>,
+    /// Those that are valid on it.
+    pub(crate) resources: Vec<Resource>,
     /// Shell text that prepares the tasks' environment.
     pub(crate) setup: Option<String>,
     pub(crate) lease: Option<Seconds>,

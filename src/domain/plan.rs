@@ -56,6 +56,8 @@ pub(crate) enum Verdict {
     Outrun,
     /// No task is allowed on it, or fits in it.
     Unsuitable,
+    /// Hosts of a higher `rank` have room for every task.
+    Outranked,
     /// It cannot be used now.
     Absent,
 }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Bytes, Freight, Graph, Grid, HostId, Neighbours, ProgramId, Seconds, TaskId, Work};
+use super::{
+    Bytes, Freight, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId, Work,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Workload {
     demands: Vec<Demand>,
     pub(crate) graph: Graph,
     pub(crate) freight: Freight,
+    pub(crate) market: Market,
     /// By task, or empty: none starts sooner, as it waits for a task that is running.
     pub(crate) releases: Vec<Seconds>,
 }
@@ -33,6 +36,8 @@ pub(crate) struct Needs {
     pub(crate) memory: Bytes,
     /// The allowed hosts, sorted; `None` allows all.
     pub(crate) hosts: Option<Vec<HostId>>,
+    /// What else it asks of a host.
+    pub(crate) wish: Option<WishId>,
     /// Idle time on particular hosts, whatever their speed; sorted by host.
     pub(crate) host_costs: Vec<(HostId, Seconds)>,
     /// Higher runs first.
@@ -63,6 +68,7 @@ impl Default for Needs {
             cpus: 1,
             memory: Bytes(0),
             hosts: None,
+            wish: None,
             host_costs: Vec::new(),
             priority: 0,
             retries: 0,
@@ -84,7 +90,11 @@ impl Needs {
 
     /// Any one slot of any host will do, and only its speed matters.
     pub(crate) fn is_plain(&self) -> bool {
-        self.cpus == 1 && self.memory.0 == 0 && self.hosts.is_none() && self.host_costs.is_empty()
+        self.cpus == 1
+            && self.memory.0 == 0
+            && self.hosts.is_none()
+            && self.wish.is_none()
+            && self.host_costs.is_empty()
     }
 }
 
@@ -120,6 +130,37 @@ impl Workload {
         &self.demands
     }
 
+    pub(crate) fn set_needs(&mut self, task: TaskId, needs: Arc<Needs>) {
+        self.demands[task.index()].needs = needs;
+    }
+
+    pub(crate) fn wish(&self, task: TaskId) -> Option<&Wish> {
+        self.demand(task).needs.wish.map(|wish| &self.market.wishes[wish.index()])
+    }
+
+    pub(crate) fn gpus(&self, task: TaskId) -> Gpus {
+        self.wish(task).map_or(Gpus::NONE, |wish| wish.gpus)
+    }
+
+    pub(crate) fn uses_resources(&self, task: TaskId) -> bool {
+        self.wish(task).is_some_and(|wish| !wish.uses.is_empty())
+    }
+
+    pub(crate) fn is_rationed(&self, task: TaskId) -> bool {
+        self.wish(task).is_some_and(Wish::is_rationed)
+    }
+
+    /// The host is among those allowed, and meets the wish.
+    pub(crate) fn allows(&self, needs: &Needs, host: HostId) -> bool {
+        needs.allows(host) && needs.wish.is_none_or(|wish| self.market.rank(wish, host).is_some())
+    }
+
+    /// How many such tasks the host's GPUs can take at once.
+    pub(crate) fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
+        let gpus = |wish: WishId| self.market.wishes[wish.index()].gpus;
+        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.offers[host.index()].gpus))
+    }
+
     /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.
     pub(crate) fn before(&self, task: TaskId) -> Neighbours<'_> {
         self.graph.before(task)
@@ -135,12 +176,17 @@ impl Workload {
 
     /// Whether a task may have to wait for anything but a slot.
     pub(crate) fn has_waits(&self) -> bool {
-        self.has_dependencies() || !self.releases.is_empty() || self.freight.takes_time()
+        self.has_dependencies() || !self.releases.is_empty() || self.freight.takes_time() || self.market.is_rationed()
     }
 
     /// With every dependency turned round, and no files.
     pub(crate) fn reversed(&self) -> Self {
-        Self { demands: self.demands.clone(), graph: self.graph.reversed(), ..Self::default() }
+        Self {
+            demands: self.demands.clone(),
+            graph: self.graph.reversed(),
+            market: self.market.clone(),
+            ..Self::default()
+        }
     }
 
     /// The program's tasks need at least this much.
@@ -155,7 +201,12 @@ impl Workload {
 
     /// As if no cost had been stated.
     pub(crate) fn without_costs(&self) -> Self {
-        let mut blank = Self { graph: self.graph.clone(), freight: self.freight.clone(), ..Self::default() };
+        let mut blank = Self {
+            graph: self.graph.clone(),
+            freight: self.freight.clone(),
+            market: self.market.clone(),
+            ..Self::default()
+        };
         for Demand { point, needs, .. } in &self.demands {
             blank.push_at(
                 *point,
@@ -169,6 +220,12 @@ impl Workload {
     /// Only `tasks`, which are sorted, numbered anew. The others count as done.
     pub(crate) fn subset(&self, tasks: &[TaskId]) -> Self {
         let demands = tasks.iter().map(|&task| self.demand(task).clone()).collect();
-        Self { demands, graph: self.graph.subset(tasks), freight: self.freight.subset(tasks), releases: Vec::new() }
+        Self {
+            demands,
+            graph: self.graph.subset(tasks),
+            freight: self.freight.subset(tasks),
+            market: self.market.clone(),
+            releases: Vec::new(),
+        }
     }
 }

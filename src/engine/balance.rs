@@ -59,7 +59,10 @@ impl Engine {
         let within_reach = lanes.filter(|(.., lane)| lane.glance().any(|task| time_here(task).is_some()));
         within_reach.take(LANES_CONSIDERED).find_map(|(position, seat, lane)| {
             let backlog = self.backlog(seat.host, lane, now);
-            let (task, _) = lane.glance().filter_map(time_here).find(|&(_, time)| time <= backlog)?;
+            // There is no telling when an owner or another sweep will give up a GPU.
+            let is_stuck = |task| lane.running.is_none() && !self.is_supplied(task, seat.host);
+            let (task, _) =
+                lane.glance().filter_map(time_here).find(|&(task, time)| time <= backlog || is_stuck(task))?;
             Some((position, task, now + backlog))
         })
     }

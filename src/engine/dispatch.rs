@@ -13,7 +13,7 @@ impl Engine {
             return Some(attempt);
         }
         let (task, host) = self.others_work(now).or_else(|| self.copy(now))?;
-        Some(self.start(task, host, now))
+        Some(self.start(task, self.preferred_to(host, task), now))
     }
 
     /// The next attempt to stop, as another has won or will. Its end is still to be reported.
@@ -29,7 +29,7 @@ impl Engine {
             }
             if let Some(task) = self.next_in_line(host).filter(|&task| self.width(task, host) <= self.free_slots(host))
             {
-                return Some(self.start(task, host, now));
+                return Some(self.start(task, self.preferred_to(host, task), now));
             }
             self.idle.extend(self.stirred.pop_first());
         }
@@ -75,11 +75,12 @@ impl Engine {
         let mut free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).peekable();
         if free.peek().is_some() && self.has_one_queue() {
             let is_welcome = |&&(_, task): &&(u32, TaskId)| self.run(task, host).is_some() && !self.shuns(task, host);
-            let lines = self.shared.lines(|task| self.situation().run(task, host).is_some() && !self.is_spared(host));
+            let fits = |task| self.situation().run(task, host).is_some() && self.is_supplied(task, host);
+            let lines = self.shared.lines(|task| fits(task) && !self.is_spared(host));
             return lines.filter_map(|line| line.iter().find(is_welcome)).min().map(|&(_, task)| task);
         }
         let open = free.filter(|lane| !lane.is_promised);
-        open.filter_map(|lane| lane.queue.first().filter(|(rank, _)| !lane.is_kept_from(*rank)))
+        open.filter_map(|lane| self.first_supplied(lane, host).filter(|(rank, _)| !lane.is_kept_from(*rank)))
             .min()
             .map(|&(_, task)| task)
     }
@@ -118,6 +119,7 @@ impl Engine {
         let attempt =
             Attempt { head_start, done: head_start, ..self.attempt(task, self.tasks[task.index()].rank, taken, now) };
         self.attempts.insert(id, attempt);
+        self.take_rations(id, task, host);
         self.contenders.insert((task, id));
         if seat.is_none_or(|seat| seat.host != host) {
             self.timetable.stray();

@@ -33,7 +33,8 @@ impl Engine {
         let steps =
             (self.tally.left.saturating_sub(self.contenders.len()) + 2 * MOST_COPIES_PLANNED) * self.attention.slots;
         let is_full = || self.seats().all(|(seat, lane)| lane.running.is_some() || self.is_spared(seat.host));
-        let has_waits = || self.workload.has_dependencies() || self.do_files_take_time();
+        let has_waits =
+            || self.workload.has_dependencies() || self.do_files_take_time() || self.workload.market.is_rationed();
         if !self.has_few_left() || has_waits() || is_full() || !self.attention.affords(steps) {
             return false;
         }

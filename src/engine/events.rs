@@ -51,6 +51,7 @@ impl Engine {
             self.attention.alert();
         }
         self.unhoused.remove(&(host, id));
+        self.return_rations(id);
         self.house(host);
     }
 

@@ -22,6 +22,8 @@ mod outset;
 mod outside;
 mod packing;
 mod planning;
+mod preference;
+mod rations;
 mod remaking;
 mod review;
 mod revision;
@@ -43,6 +45,7 @@ pub(crate) use events::{Ending, Fate};
 use gates::Latch;
 use lane::{Lane, Seat};
 pub(crate) use moves::TIME_TO_MOVE;
+use rations::Rations;
 use review::Attention;
 use shared::Shared;
 use timetable::Timetable;
@@ -88,6 +91,7 @@ pub(crate) struct Engine {
     held: BTreeSet<TaskId>,
     /// How many more of each host's slots it may take.
     rooms: Vec<u32>,
+    rations: Rations,
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Running attempts that lack some of their lanes.
     unhoused: BTreeSet<(HostId, AttemptId)>,
@@ -190,6 +194,7 @@ impl Engine {
             homeless: BTreeSet::new(),
             held: BTreeSet::new(),
             rooms: vec![u32::MAX; pool.0.len()],
+            rations: Rations::new(&workload.market),
             attempts: BTreeMap::new(),
             unhoused: BTreeSet::new(),
             saved: BTreeMap::new(),

@@ -64,6 +64,7 @@ impl Engine {
     /// The same sweep with no task held and no slot taken, on that share of each host. It can then be replayed.
     pub(crate) fn left_alone(&self, share: impl Fn(HostId) -> f64, now: Seconds) -> Self {
         let mut engine = self.clone();
+        engine.rations.outside = None;
         for host in (0..engine.rooms.len()).map(HostId::new) {
             engine.handle_room(host, u32::MAX, now);
             engine.pool.0[host.index()].iter_mut().for_each(|capacity| capacity.speed = capacity.speed * share(host));

@@ -1,5 +1,6 @@
 //! Asking the policy for a plan: at the start, and again for the tasks that have not begun.
 
+use super::preference::plan_by_rank;
 use super::{Engine, State};
 use crate::domain::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use crate::predict::{Capacity, Pool, Source, horizon};
@@ -96,7 +97,12 @@ impl Engine {
         self.make_ready(ready, now);
     }
 
-    fn plan<T>(&self, workload: &Workload, running: &[Bar], planner: impl FnOnce(&Situation) -> T) -> T {
+    fn plan(
+        &self,
+        workload: &Workload,
+        running: &[Bar],
+        planner: impl FnOnce(&Situation) -> Result<Plan, TooManyHosts>,
+    ) -> Result<Plan, TooManyHosts> {
         let horizon = self.horizon();
         let view = |(index, capacity): (usize, &Option<Capacity>)| {
             let (host, capacity) = (HostId::new(index), (*capacity)?);
@@ -105,7 +111,7 @@ impl Engine {
                 .then(|| if is_myopic { self.as_it_looks(host, capacity) } else { capacity.over(horizon) })
         };
         let pool = Pool(self.pool.0.iter().enumerate().map(view).collect());
-        planner(&Situation { workload, pool: &pool, costs: &self.costs, running })
+        plan_by_rank(&Situation { workload, pool: &pool, costs: &self.costs, running }, planner)
     }
 
     /// As the Network Weather Service sees a host: a new process shares a CPU with all that is there, guests included.

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::{Bytes, HostId, Needs, TaskId};
+use crate::domain::{Bytes, HostId, Needs, TaskId, WishId};
 
 /// All that decides which hosts a task fits.
-type Fit = (u32, Bytes, Option<Vec<HostId>>);
+type Fit = (u32, Bytes, Option<Vec<HostId>>, Option<WishId>);
 
 /// Tasks by rank, in a line for each way of fitting hosts, so that a host passes over a whole line at a glance.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shared(BTreeMap<Fit, BTreeSet<(u32, TaskId)>>);
 
 fn fit(needs: &Needs) -> Fit {
-    (needs.cpus, needs.memory, needs.hosts.clone())
+    (needs.cpus, needs.memory, needs.hosts.clone(), needs.wish)
 }
 
 impl Shared {

@@ -10,6 +10,7 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     let situation = engine.situation();
     if engine.attempts().next().is_some()
         || situation.workload.has_dependencies()
+        || situation.workload.market.is_rationed()
         || engine.do_files_take_time()
         || matches!(engine.conduct(), Conduct::Queue { .. })
     {

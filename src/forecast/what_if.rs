@@ -68,6 +68,9 @@ impl Case {
         if let Some(&disk) = case.workload.freight.storage.disks.get(typical.index()) {
             Arc::make_mut(&mut larger.workload).freight.storage.disks.push(disk);
         }
+        if let Some(offer) = case.workload.market.offers.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).market.offers.push(offer.clone());
+        }
         let (best_start, latest_start) = case.starts(
             &engine,
             &all,
@@ -123,7 +126,7 @@ impl Case {
             let fits = |host: &HostId| {
                 self.hosts[host.index()]
                     .as_ref()
-                    .is_some_and(|it| needs.allows(*host) && it.capacity.width(needs).is_some())
+                    .is_some_and(|it| self.workload.allows(needs, *host) && it.capacity.width(needs).is_some())
             };
             fits(&host) && !chosen.iter().any(fits)
         })

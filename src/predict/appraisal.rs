@@ -4,7 +4,7 @@ use gleaner_collectors::Machine;
 
 use super::load::{latest, total};
 use super::{Capacity, Crowding, Evidence, Habits, Model, Prospect, Trend, open_time};
-use crate::domain::{Bytes, History, Host, Moment, Sample, Seconds, Speed};
+use crate::domain::{Attributes, Bytes, History, Host, Moment, Platform, Sample, Seconds, Speed};
 
 /// The load of the last seconds says how a task that starts now would fare.
 const PRESENT: Seconds = Seconds(6.0);
@@ -16,9 +16,16 @@ const RELEARN_AFTER: Seconds = Seconds(6.0 * 3600.0);
 #[derive(Clone, Debug)]
 pub(crate) struct Measured {
     pub(crate) machine: Machine,
+    pub(crate) platform: Platform,
     pub(crate) history: History,
     /// From deciding to start a task until it runs, and from its end until that is known.
     pub(crate) launch: Seconds,
+}
+
+impl Measured {
+    pub(crate) fn attributes(&self, host: &Host) -> Attributes {
+        Attributes::of(host, Some((&self.machine, &self.platform)))
+    }
 }
 
 #[derive(Clone, Debug)]

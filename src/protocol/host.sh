@@ -118,6 +118,7 @@ remove() {
 hold() {
     getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
     head -n 1 /proc/stat 2>/dev/null || echo
+    uname -sm
     trap '' HUP PIPE
     while IFS= read -r folder; do set -- "$@" "$folder"; done
     for folder; do close_workspace "$folder"; done

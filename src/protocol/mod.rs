@@ -10,12 +10,12 @@ use gleaner_collectors::{Machine, Usage};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frame, MOST_DATA};
-pub(crate) use order::{Input, Order, Source};
+pub(crate) use order::{Input, Order, Source, VISIBLE_GPUS};
 pub(crate) use parcel::{Parcel, SPOILED, hash_of};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};
-use crate::domain::{AttemptId, Bytes, Seconds, SweepId};
+use crate::domain::{AttemptId, Bytes, Platform, Seconds, SweepId};
 use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
@@ -38,6 +38,8 @@ pub(crate) enum ToAgent {
 pub(crate) struct Terms {
     /// For all sweeps together.
     pub(crate) slots: u32,
+    /// How many guests may use, which is none while no sweep asks for any.
+    pub(crate) gpus: u32,
     /// The agent ends its tasks and itself if it hears nothing for this long.
     pub(crate) lease: Seconds,
     /// When guests are not welcome, counted from now and in order. Clocks differ, so these are not times of day.
@@ -111,6 +113,10 @@ pub(crate) enum FromAgent {
     Load(Usage),
     /// Why no attempt starts for now, or `None` once they do again.
     Closure(Option<Closure>),
+    /// How many of the GPUs in the terms no owner is using. It follows new terms, and any change.
+    Gpus(u32),
+    /// Nothing runs any more of an attempt that was to be discarded.
+    Discarded(AttemptId),
     Answer(u64, Result<Vec<String>, String>),
 }
 
@@ -151,6 +157,7 @@ pub(crate) struct Stride {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub(crate) machine: Machine,
+    pub(crate) platform: Platform,
     /// Whether `Load` messages will follow.
     pub(crate) measures: bool,
     /// What the user should know, such as ways in which guests here could still hold up an owner.

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::report::{Entry, Harvest, Kind};
 use crate::dispatch::Claim;
-use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, Seconds, SweepId, normalize};
+use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Seconds, SweepId, normalize};
 
+/// It is empty for a task that was granted none.
+pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 const STRAYS_NAMED: usize = 5;
 /// Each of these libraries starts a thread for every core unless told otherwise.
 const THREAD_LIMITS: [&str; 7] = [
@@ -42,6 +45,8 @@ pub(crate) struct Order {
     pub(crate) stderr: Option<String>,
     pub(crate) timeout: Option<Seconds>,
     pub(crate) cpus: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) gpus: Option<Gpus>,
     /// As declared, or zero.
     pub(crate) memory: Bytes,
     pub(crate) checkpoint: Option<Checkpoint>,
@@ -69,7 +74,16 @@ pub(crate) enum Source {
 
 impl Order {
     pub(crate) fn claim(&self) -> Claim {
-        Claim { sweep: self.sweep, slots: self.slots, limit: self.limit }
+        Claim { sweep: self.sweep, slots: self.slots, limit: self.limit, gpus: self.gpus.unwrap_or_default() }
+    }
+
+    /// As it is to run, with the variables that give it those GPUs.
+    pub(crate) fn granted(self: Arc<Self>, grant: Option<GpuGrant>) -> Arc<Self> {
+        let Some(grant) = grant else { return self };
+        let indexes = Vec::from_iter(grant.indexes().map(|index| index.to_string())).join(",");
+        // By default CUDA numbers GPUs from the fastest, and `nvidia-smi` by their place on the bus.
+        let own = [(VISIBLE_GPUS.into(), indexes), ("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into())];
+        Self { env: self.env.iter().cloned().chain(own).collect(), ..Self::clone(&self) }.into()
     }
 
     /// The same for every attempt of one task, within one process.

@@ -8,14 +8,18 @@ use super::text::{percent, table};
 use super::{document, printable};
 use crate::actuators::Fault;
 use crate::documents::{HostState, HostStatus};
-use crate::domain::{Access, Host, Moment, Seconds};
+use crate::domain::{Access, Attributes, Host, Moment, Seconds};
 use crate::predict::{Capacity, Evidence};
 use crate::service::Visit;
+
+const IN_COLUMNS: [&str; 5] = ["name", "cpus", "cores", "memory", "speed"];
 
 /// What is known about one host.
 pub(crate) struct Entry<'a> {
     pub(crate) host: &'a Host,
     pub(crate) cores: Option<u32>,
+    /// `None` unless it has been contacted.
+    pub(crate) attributes: Option<Attributes>,
     /// If not, only its load is known, from imported history.
     pub(crate) is_measured: bool,
     /// `None` if it could not be reached.
@@ -37,6 +41,15 @@ impl Entry<'_> {
         let Some(visit) = self.visit() else { return Vec::new() };
         let missing = visit.missing_programs.iter().map(|program| format!("`{program}` is not installed there"));
         visit.fallback.iter().chain(&visit.discourtesies).cloned().chain(missing).collect()
+    }
+
+    /// Those that have no column of their own, as an expression would name them.
+    fn attributes(&self) -> Option<String> {
+        let attributes = self.attributes.as_ref().filter(|_| self.is_measured)?;
+        let shown = attributes.values.iter().filter(|(name, _)| !IN_COLUMNS.contains(&name.as_str()));
+        let values = shown.map(|(name, value)| format!("{name} = {value}"));
+        let resources = self.host.resources.iter().map(|it| format!("resource {} ({})", it.name, it.count));
+        Some(Vec::from_iter(values.chain(resources)).join(", "))
     }
 
     /// Its owners' utilization, arrivals a second, mean job and its deviation, and what those rest on.
@@ -84,12 +97,14 @@ pub(crate) fn list(entries: &[Entry]) -> String {
         }
         row
     });
+    let attributes =
+        entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.attributes()?))));
     let faults =
         entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.fault()?))));
     table(
         &["host", "slots", "cores", "memory", "speed", "owners", "arrivals", "mean job", "deviation", "history"],
         rows,
-    ) + &faults.collect::<String>()
+    ) + &attributes.chain(faults).collect::<String>()
 }
 
 pub(crate) fn doctor(entries: &[Entry]) -> String {
@@ -113,6 +128,7 @@ pub(crate) fn doctor(entries: &[Entry]) -> String {
                 "  machine  {} cores, {} for guests, memory {memory}, speed {:.2}\n",
                 machine.cores, capacity.slots, capacity.speed.0
             );
+            text.extend(entry.attributes().map(|attributes| format!("  offers   {attributes}\n")));
             text += &format!(
                 "  owners   {utilization} busy; arrivals {rate}, mean job {mean}, deviation {deviation} (history: {history})\n"
             );
@@ -183,6 +199,10 @@ pub(crate) fn json(entries: &[Entry], at: Moment) -> Value {
         if !entry.is_measured {
             ["slots", "cores", "speed"].into_iter().for_each(|unknown| fields[unknown] = Value::Null);
         }
+        let attributes = entry.attributes.iter().filter(|_| entry.is_measured).flat_map(|it| &it.values);
+        let attributes =
+            attributes.map(|(name, it)| (name, it.as_number().map_or(json!(it.to_string()), |it| json!(it))));
+        fields["attributes"] = Value::from_iter(attributes);
         fields["agent"] = json!(entry.visit().map(|visit| visit.fallback.is_none()));
         fields["problem"] = json!(entry.fault().map(Fault::to_string));
         fields["warnings"] = json!(entry.warnings());

@@ -79,7 +79,8 @@ impl Planned<'_> {
             Verdict::Hinders { .. } => "left out: its owners are too unpredictable for the work that it adds".into(),
             Verdict::Outrun => "left out: every task ends as soon on another host".into(),
             Verdict::Unsuitable if self.plan.bars.is_empty() => "left out: no task is left".into(),
-            Verdict::Unsuitable => "left out: no task is allowed on it, or fits in its CPUs and memory".into(),
+            Verdict::Unsuitable => "left out: no task is allowed on it, or fits what it has".into(),
+            Verdict::Outranked => "left out: hosts of a higher rank have room for every task".into(),
             Verdict::Absent => {
                 format!("left out: {}", self.absences[host.index()].as_deref().unwrap_or("it cannot be used"))
             }

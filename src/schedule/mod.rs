@@ -22,6 +22,7 @@ mod order;
 mod partition;
 mod progress;
 mod queue;
+mod rations;
 mod refine;
 mod score;
 mod search;
@@ -128,7 +129,7 @@ impl Situation<'_> {
     /// `None` if the task may not or cannot run there.
     pub(crate) fn run(&self, task: TaskId, host: HostId) -> Option<Run> {
         let demand = self.workload.demand(task);
-        let capacity = self.pool.get(host).filter(|_| demand.needs.allows(host))?;
+        let capacity = self.pool.get(host).filter(|_| self.workload.allows(&demand.needs, host))?;
         let idle = self.costs.idle_time(demand, host, capacity);
         let waiting = idle * self.costs.waiting(&demand.needs, capacity);
         Some(Run { width: capacity.width(&demand.needs)?, idle, mean: waiting + capacity.mean_time(idle - waiting) })

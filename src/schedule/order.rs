@@ -15,18 +15,22 @@ pub(super) fn priorities(workload: &Workload) -> Vec<i32> {
 }
 
 /// Each task comes after those that it waits for. Among those that are ready: higher priority first,
-/// then those with fewer hosts to choose from, then those at the head of the longest chain of work. Equals are
-/// spread over their parameters, so that the first to finish tell most about the rest.
+/// then those that take GPUs or counted resources, then those with fewer hosts to choose from, then those at the head
+/// of the longest chain of work. Equals are spread over their parameters, so that the first to finish tell most about the rest.
 pub(super) fn placing_order(situation: &Situation) -> Vec<TaskId> {
     let (workload, priorities) = (situation.workload, priorities(situation.workload));
     let chains: Vec<Work> =
         workload.backwards(|task, later| situation.costs.work(workload.demand(task)) + later.unwrap_or_default());
     let turn = |task| if workload.len() >= SPREAD_FROM { scatter(workload.demand(task).point) } else { 0 };
+    let offers = &workload.market.offers;
+    let suitors = |wish| offers.iter().filter(|offer| offer.ranks.get(wish).is_some_and(Option::is_some)).count();
+    let suitors = Vec::from_iter((0..workload.market.wishes.len()).map(suitors));
     let key = |task: TaskId| {
         let needs = &workload.demand(task).needs;
         let (priority, chain) = (priorities[task.index()], chains[task.index()]);
         let choices = needs.hosts.as_ref().map_or(u32::MAX, |hosts| hosts.len() as u32);
-        (priority, Reverse(choices), needs.cpus, chain, Reverse(turn(task)), Reverse(task))
+        let choices = needs.wish.map_or(choices, |wish| choices.min(suitors[wish.index()] as u32));
+        (priority, workload.is_rationed(task), Reverse(choices), needs.cpus, chain, Reverse(turn(task)), Reverse(task))
     };
 
     let (mut frontier, ready) = Frontier::new(workload);

@@ -38,8 +38,11 @@ pub(super) fn plan(situation: &Situation, precedence: fn(Work) -> Work, effort: 
             task
         } else if let Some((free, host)) = asker {
             asking.pop_first();
-            let Some((task, run)) = queue.take(host) else {
-                idle.push((free, host));
+            let Some((task, run)) = queue.take(host, |task| timeline.rationed(task, host) <= now.max(free)) else {
+                match queue.heads_for(host).map(|(task, _)| timeline.rationed(task, host)).min() {
+                    Some(later) => _ = asking.insert((later, host)),
+                    None => idle.push((free, host)),
+                }
                 continue;
             };
             now = now.max(free);
@@ -68,7 +71,7 @@ impl<'a> Queue<'a> {
         let mut numbers = BTreeMap::new();
         let line_of_family = Vec::from_iter(survey.families.iter().map(|family| {
             let (needs, next) = (&survey.situation.workload.demand(family.shortest).needs, numbers.len());
-            *numbers.entry((needs.cpus, needs.memory, &needs.hosts)).or_insert(next)
+            *numbers.entry((needs.cpus, needs.memory, &needs.hosts, needs.wish)).or_insert(next)
         }));
         Self { survey, line_of_family, lines: vec![BinaryHeap::new(); numbers.len()], heads: BTreeSet::new() }
     }
@@ -77,9 +80,13 @@ impl<'a> Queue<'a> {
         self.change(place.2.0, |line| line.push(place));
     }
 
-    fn take(&mut self, host: HostId) -> Option<(TaskId, Run)> {
-        let mut heads = self.heads.iter().rev().map(|&(.., Reverse(task))| task);
-        let (task, run) = heads.find_map(|task| Some((task, self.survey.situation.run(task, host)?)))?;
+    fn heads_for(&self, host: HostId) -> impl Iterator<Item = (TaskId, Run)> {
+        let heads = self.heads.iter().rev().map(|&(.., Reverse(task))| task);
+        heads.filter_map(move |task| Some((task, self.survey.situation.run(task, host)?)))
+    }
+
+    fn take(&mut self, host: HostId, can_start: impl Fn(TaskId) -> bool) -> Option<(TaskId, Run)> {
+        let (task, run) = self.heads_for(host).find(|&(task, _)| can_start(task))?;
         self.change(task, |line| _ = line.pop());
         Some((task, run))
     }

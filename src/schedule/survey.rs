@@ -77,7 +77,14 @@ impl<'a> Survey<'a> {
 
 /// All that `Situation::run` depends on, besides work.
 fn likeness(needs: &Needs) -> impl Ord {
-    (&needs.host_costs, &needs.hosts, needs.program, needs.cpus, needs.memory, needs.certainty == Certainty::Relative)
+    (
+        &needs.host_costs,
+        (&needs.hosts, needs.wish),
+        needs.program,
+        needs.cpus,
+        needs.memory,
+        needs.certainty == Certainty::Relative,
+    )
 }
 
 fn homes(situation: &Situation, task: TaskId) -> Homes {

@@ -1,6 +1,7 @@
 //! When each slot is free and each task ends, as a plan is built from the left.
 
 use super::calendar::Calendar;
+use super::rations::Rations;
 use super::traffic::Traffic;
 use super::{Run, Situation};
 use crate::domain::{Bar, HostId, Seconds, Shipment, TaskId, Workload};
@@ -13,6 +14,8 @@ pub(super) struct Timeline<'a> {
     gates: Vec<Seconds>,
     /// `None` if files take no time.
     traffic: Option<Traffic<'a>>,
+    /// `None` if no task takes GPUs or counted resources.
+    rations: Option<Box<Rations>>,
     end: Seconds,
 }
 
@@ -37,7 +40,8 @@ impl<'a> Timeline<'a> {
         running.iter().for_each(|bar| hosts[bar.host.index()].occupy(bar));
         let gates = vec![Seconds::ZERO; workload.graph.gates().len()];
         let traffic = workload.freight.takes_time().then(|| Traffic::new(&workload.freight, workload.len()));
-        Self { workload, hosts, gates, traffic, end: Seconds::ZERO }
+        let rations = workload.market.is_rationed().then(|| Rations::new(&workload.market).into());
+        Self { workload, hosts, gates, traffic, rations, end: Seconds::ZERO }
     }
 
     /// From now on `fit` can put a task in idle time that later bookings leave.
@@ -81,10 +85,29 @@ impl<'a> Timeline<'a> {
         self.workload.graph.awaited_by(task).iter().map(|gate| self.gates[gate.index()]).fold(release, Seconds::max)
     }
 
+    /// When the GPUs and the counted resources that the task takes there are free.
+    pub(super) fn rationed(&self, task: TaskId, host: HostId) -> Seconds {
+        let rations = self.rations.as_ref().and_then(|rations| Some(rations.opening(self.workload.wish(task)?, host)));
+        rations.unwrap_or_default()
+    }
+
+    /// The slot for a task and when that is free, and when the task could start in it if it were.
+    #[inline]
+    fn opening(&self, task: TaskId, ready: Seconds, host: HostId, width: u32) -> ((u32, Seconds), Seconds) {
+        let slots = &self.hosts[host.index()];
+        if self.rations.is_none() {
+            return (slots.opening(width), ready);
+        }
+        // Tasks that take turns at a GPU keep to one slot, and leave the others whole.
+        let ready = ready.max(self.rationed(task, host));
+        let latest = slots.openings(width).filter(|&(_, free)| free <= ready).min_by_key(|&(_, free)| ready - free);
+        (latest.unwrap_or_else(|| slots.opening(width)), ready)
+    }
+
     /// The earliest bar after all others on that host that starts no sooner than `ready`, and has its inputs.
     #[inline]
     pub(super) fn offer(&self, task: TaskId, ready: Seconds, host: HostId, width: u32, time: Seconds) -> Bar {
-        let ((slot, free), ready) = (self.hosts[host.index()].opening(width), self.supplied(task, ready, host));
+        let ((slot, free), ready) = self.opening(task, self.supplied(task, ready, host), host, width);
         let start = if free.0 > ready.0 { free } else { ready };
         Bar { task, host, slot, width, start, end: start + time }
     }
@@ -99,7 +122,7 @@ impl<'a> Timeline<'a> {
     #[inline]
     pub(super) fn gap_for(&self, task: TaskId, ready: Seconds, host: HostId, run: Run) -> (Bar, Seconds) {
         let slots = &self.hosts[host.index()];
-        let (mut slot, free) = slots.opening(run.width);
+        let ((mut slot, free), ready) = self.opening(task, ready, host, run.width);
         let (mut start, mut idle) = if free.0 > ready.0 { (free, Seconds::ZERO) } else { (ready, ready - free) };
         for (calendar, other) in slots.calendars.iter().zip(0..).filter(|_| run.width == 1) {
             let opening = calendar.opening(ready, run.mean);
@@ -117,6 +140,11 @@ impl<'a> Timeline<'a> {
 
     pub(super) fn book(&mut self, bar: &Bar) {
         self.hosts[bar.host.index()].occupy(bar);
+        if let Some(rations) = &mut self.rations
+            && let Some(wish) = self.workload.wish(bar.task)
+        {
+            rations.book(wish, bar);
+        }
         let ready = self.traffic().map(|_| self.ready(bar.task));
         let done = self.traffic.as_mut().zip(ready).map_or(bar.end, |(traffic, ready)| traffic.book(bar, ready));
         self.end.0 = self.end.0.max(done.0);
@@ -134,9 +162,12 @@ impl Slots {
     }
 
     fn wide_opening(&self, width: u32) -> (u32, Seconds) {
-        let blocks = self.free.chunks_exact(width as usize).zip(0..);
-        let openings = blocks.map(|(block, index)| (index * width, block.iter().copied().max().unwrap_or_default()));
-        openings.min_by_key(|&(_, free)| free).unwrap_or_default()
+        self.openings(width).min_by_key(|&(_, free)| free).unwrap_or_default()
+    }
+
+    fn openings(&self, width: u32) -> impl Iterator<Item = (u32, Seconds)> {
+        let blocks = self.free.chunks_exact(width.max(1) as usize).zip(0..);
+        blocks.map(move |(block, index)| (index * width, block.iter().copied().max().unwrap_or_default()))
     }
 
     /// A running task may hold slots that the host no longer offers.

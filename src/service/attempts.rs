@@ -94,6 +94,7 @@ impl Core {
             Command::Stage(id) => {
                 let ticket = *self.dispatcher.ticket(id)?;
                 self.batch.issue(self.ticket_row(id, &ticket)?);
+                self.store_grant(id, None);
                 self.attempts.entry(id).or_default().wanted = (ticket.urgency == Urgency::Now).then(now);
                 self.stage(id, ticket)?;
             }
@@ -109,6 +110,7 @@ impl Core {
             Command::Tell(station, instruction) => self.send(station, ToAgent::Instruct(instruction)),
             Command::Collect(id) => self.collect(id, *self.dispatcher.ticket(id)?),
             Command::Close(id, ticket, outcome) => self.close(id, &ticket, outcome)?,
+            Command::Release(id) => self.batch.release(id),
             Command::Judge(sweep, host) => {
                 self.batch.standings(sweep, self.dispatcher.standings(sweep)?.encode());
                 self.refresh(sweep, host);
@@ -168,6 +170,7 @@ impl Core {
             .into_iter()
             .for_each(|(key, folder)| self.batch.keep(key, folder));
         self.batch.close(id);
+        self.store_grant(id, Some(now()));
         self.send(ticket.station, ToAgent::Forget(id, keep));
         self.mind_the_disk(ticket.sweep, id, None);
         self.review_files(ticket, underway.report.as_deref(), outcome);

@@ -33,6 +33,8 @@ pub(super) struct Core {
     pub(super) dispatcher: Dispatcher,
     pub(super) sweeps: BTreeMap<SweepId, Live>,
     pub(super) stations: BTreeMap<StationId, Station>,
+    /// By session: stations that no sweep has named since the restart, and that may hold counted resources.
+    pub(super) absentees: BTreeMap<String, (StationId, String)>,
     /// One for each station, and for each that is still hanging up.
     pub(super) keepers: JoinSet<()>,
     pub(super) attempts: BTreeMap<AttemptId, Underway>,
@@ -69,6 +71,7 @@ impl Core {
             dispatcher: Dispatcher::new(first_attempt),
             pool: store.pool()?,
             drained: store.drained()?,
+            absentees: BTreeMap::new(),
             keepers: JoinSet::new(),
             recalled: None,
             obsolete: Vec::new(),

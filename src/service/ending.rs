@@ -72,10 +72,9 @@ impl Core {
         let Some(sweep) = self.sweeps.get(&id).map(|live| &live.edition.sweep) else { return String::new() };
         let homeless = Vec::from_iter(self.dispatcher.engine(id).into_iter().flat_map(|engine| engine.homeless()));
         if let Some(&first) = homeless.first().filter(|_| self.dispatcher.pool(id).slots() > 0) {
+            let advice = super::matching::advice(sweep, first, |host| self.attributes(id, host));
             let (tasks, first) = (count(homeless.len(), "task"), sweep.task(first).label());
-            return format!(
-                "no connected host could run {tasks}, such as {first}; check its `host`, `cpus` and `memory`"
-            );
+            return format!("no connected host could run {tasks}, such as {first}; {advice}");
         }
         let problem = |(index, host): (usize, &Host)| {
             Some(format!("{}: {}", host.name, self.host_state(id, HostId::new(index))?.1?))

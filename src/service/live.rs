@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::collect::Saved;
 use super::core::Core;
 use super::edition::Edition;
+use super::matching::with_market;
 use super::members::{Admission, Member};
 use super::outlook::Outlook;
 use super::profiles::Recorder;
@@ -137,11 +138,12 @@ impl Core {
         live.is_planning = is_ready;
         let (edition, standings, service) =
             is_ready.then(|| (live.edition.clone(), standings.clone(), self.service.clone()))?;
+        let market = self.dispatcher.market(id)?.clone();
         tokio::spawn(async move {
             let (sweep, costs, changes) = (edition.sweep.clone(), edition.costs.clone(), standings.changes);
             let store = service.store.clone();
             let made = blocking(move || {
-                let workload = super::links::laden_for_running(&sweep, &store);
+                let workload = with_market(super::links::laden_for_running(&sweep, &store), market);
                 Engine::resume(workload, pool, costs, tactics, |task| standings.of(task).success(), clock)
             })
             .await;

@@ -86,9 +86,9 @@ impl Core {
         let linked =
             self.stations.values().filter_map(|station| Some((station.host(), &station.link.as_ref()?.logbook)));
         let known = linked.map(|(host, logbook)| {
-            let Measured { machine, history, launch } = &logbook.measured;
+            let Measured { machine, platform, history, launch } = &logbook.measured;
             let history = History(history.0[history.until(now() - UNSTORED).len()..].to_vec());
-            let measured = Measured { machine: *machine, history, launch: *launch };
+            let measured = Measured { machine: *machine, platform: platform.clone(), history, launch: *launch };
             KnownHost { key: logbook.key, host, measured, was_contacted: true }
         });
         known.collect()

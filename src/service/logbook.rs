@@ -24,9 +24,10 @@ impl Logbook {
     pub(super) fn open(host: &Host, connection: &Connection, store: &Store) -> Result<Self, StoreError> {
         let (mut machine, launch) = (connection.hello.machine, connection.round_trip + SPAWN_TIME);
         machine.speed = store.settled_speed(host, machine.speed)?;
-        let key = store.meet(host, &machine, launch, now())?;
+        let platform = connection.hello.platform.clone();
+        let key = store.meet(host, &machine, &platform, launch, now())?;
         let history = store.history(key, History::RECALLED)?;
-        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, history, launch } })
+        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, platform, history, launch } })
     }
 
     pub(super) fn add(&mut self, usage: Usage, store: &Store) {

@@ -114,6 +114,7 @@ impl Core {
             remarks.into_iter().for_each(|remark| self.note(sweep, format!("{name}: {remark}")));
         }
         self.show_disks(sweep);
+        self.show_attributes(sweep, host);
         self.refresh(sweep, host)
     }
 

@@ -11,7 +11,7 @@ use super::inputs::{Item, not_outputs};
 use super::intermediates::{self, Intermediate};
 use crate::actuators::Workspace;
 use crate::dispatch::Ticket;
-use crate::domain::{AttemptId, Custody, FileRef, Host, Task, normalize};
+use crate::domain::{AttemptId, Custody, FileRef, Gpus, Host, Task, normalize};
 use crate::protocol::{Input, Kind, Order, Source};
 use crate::spec::Sweep;
 use crate::store::Store;
@@ -94,6 +94,7 @@ impl Site<'_> {
             stderr: task.stderr.clone(),
             timeout: task.timeout,
             cpus: needs.cpus,
+            gpus: Some(sweep.workload.gpus(ticket.task)).filter(|&gpus| gpus != Gpus::NONE),
             memory: needs.memory,
             checkpoint: task.checkpoint.clone(),
             digest,

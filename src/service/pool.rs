@@ -79,7 +79,10 @@ impl Service {
             core.drained.insert(name);
             stations.iter().for_each(|&station| core.refresh_users(station));
             core.dispatcher.handle_evict(|ticket| now && stations.contains(&ticket.station), clock);
-            stations.iter().filter(|_| now).for_each(|&station| core.dispatcher.write_off(station, true, clock));
+            for &station in stations.iter().filter(|_| now) {
+                core.dispatcher.write_off(station, true, clock);
+                core.dispatcher.handle_forfeit(station);
+            }
             Ok(core.host_list())
         })
         .await
@@ -112,8 +115,9 @@ impl Service {
 impl Core {
     /// None, for a host that is known and not in use.
     fn stations_called(&self, name: &str) -> Result<Vec<StationId>, ServiceError> {
-        let stations =
-            Vec::from_iter(self.stations.iter().filter(|(_, station)| station.names.contains(name)).map(|(&id, _)| id));
+        let named = self.stations.iter().filter(|(_, station)| station.names.contains(name)).map(|(&id, _)| id);
+        let absent = self.absentees.values().filter(|(_, host)| host == name).map(|&(id, _)| id);
+        let stations = Vec::from_iter(named.chain(absent));
         let mut known = self.drained.clone();
         known.extend(self.stations.values().flat_map(|station| station.names.iter().cloned()));
         known.extend(self.service.store.known_hosts()?.into_iter().flat_map(|known| known.host.names()));

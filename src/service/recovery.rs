@@ -62,6 +62,7 @@ impl Core {
                 other => other?,
             }
         }
+        self.recover_grants()?;
         store.owed()?.into_iter().for_each(|(id, call)| self.deliver(id, call));
         self.release_waiting();
         Ok(())

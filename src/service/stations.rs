@@ -22,7 +22,7 @@ const TERMS_LAST: Seconds = Seconds(600.0);
 const FURTHEST_HOURS: Seconds = Seconds(60.0 * Seconds::DAY.0);
 
 pub(super) struct Station {
-    session: String,
+    pub(super) session: String,
     /// As it was last described.
     directions: watch::Sender<(Host, Arc<Environment>)>,
     /// All that it has been called.
@@ -102,8 +102,8 @@ impl Core {
     }
 
     fn add_station(&mut self, session: String, host: &Host, environment: &Arc<Environment>) -> StationId {
-        let (id, (directions, followed)) =
-            (StationId(self.next_station), watch::channel((host.clone(), environment.clone())));
+        let id = self.absentees.remove(&session).map_or(StationId(self.next_station), |(id, _)| id);
+        let (directions, followed) = watch::channel((host.clone(), environment.clone()));
         self.next_station += 1;
         while self.keepers.try_join_next().is_some() {}
         if host.unusable.is_none() {
@@ -165,6 +165,7 @@ impl Core {
 
     /// The most slots and the longest lease that any sweep gives it, and the hours and the reserve that all allow.
     pub(super) fn send_terms(&mut self, id: StationId) -> Option<()> {
+        let gpus = self.gpus_wanted_at(id);
         let station = self.stations.get_mut(&id)?;
         let hosts = station
             .users
@@ -182,7 +183,7 @@ impl Core {
             open.into_iter().flat_map(|span| span.without(&hours.closed_within(span))).collect()
         });
         let closed = ahead.without(&open).into_iter().map(|span| (span.start - start, span.end - start)).collect();
-        let terms = Terms { slots, lease, closed, reserve: hosts.iter().filter_map(|host| host.reserve).max() };
+        let terms = Terms { slots, gpus, lease, closed, reserve: hosts.iter().filter_map(|host| host.reserve).max() };
         let link = station.link.as_mut()?;
         (link.slots, link.terms_sent) = (slots, start);
         link.connection.worker.tell(ToAgent::Terms(terms));
@@ -256,6 +257,8 @@ impl Core {
                 self.dispatcher.handle_closed(id, is_closed, self.clock());
                 self.refresh_users(id);
             }
+            FromAgent::Gpus(gpus) => self.dispatcher.handle_gpus(id, gpus, self.clock()),
+            FromAgent::Discarded(attempt) => self.dispatcher.handle_discarded(attempt),
             FromAgent::Hello(_) | FromAgent::Holding(_) | FromAgent::Answer(..) => {}
         }
     }

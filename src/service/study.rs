@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::core::Core;
 use super::intake::no_tasks;
+use super::matching::{advice, attributes, market_of, with_market};
 use super::monitoring::consult;
 use super::origin::{Given, settings};
 use super::profiles::recall;
@@ -15,7 +16,7 @@ use crate::domain::{Host, HostId, Moment, Plan, Seconds, SweepId, TaskId, Verdic
 use crate::engine::Engine;
 use crate::forecast::what_if::Case;
 use crate::forecast::{Care, Forecast, Unknown, forecast};
-use crate::predict::{Appraiser, Costs, Pool};
+use crate::predict::{Appraiser, Costs, Measured, Pool};
 use crate::schedule::Situation;
 use crate::spec::{Environment, Problem, Source, Sweep};
 use crate::store::{Store, SweepRecord};
@@ -76,20 +77,23 @@ impl Study {
         store: Option<&Store>,
         at: Moment,
     ) -> Result<Self, ServiceError> {
-        let whole = super::links::laden(&sweep, store);
+        let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
+        let measured = |host: usize| finding(host).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
+        let whole = with_market(super::links::laden(&sweep, store), market_of(&sweep, measured));
         let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
         let costs = store.map_or_else(Costs::default, |store| recall(&sweep, &workload, original, store, known_by));
-        let (guests, finding) = (most_guests(&workload), |host: usize| findings.get(host).and_then(Option::as_ref));
+        let guests = most_guests(&workload);
         let absence = |(index, host): (usize, &Host)| {
             host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))
         };
         let absences = Vec::from_iter(sweep.hosts.iter().enumerate().map(absence));
         let appraise = |(index, host): (usize, &Host)| {
-            let measured = finding(index).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
-            absences[index].is_none().then(|| Appraiser::new(guests, strategy.model).appraise(host, measured, at))
+            absences[index]
+                .is_none()
+                .then(|| Appraiser::new(guests, strategy.model).appraise(host, measured(index), at))
         };
         let case = Case {
             workload,
@@ -97,7 +101,7 @@ impl Study {
             hosts: sweep.hosts.iter().enumerate().map(appraise).collect(),
             tactics: strategy.tactics(at),
         };
-        refuse_if_stranded(&sweep, &case, original)?;
+        refuse_if_stranded(&sweep, &case, original, measured)?;
         Ok(Self { sweep, case, strategy, at, left, absences, under_way: None })
     }
 
@@ -159,7 +163,12 @@ impl Scheme {
     }
 }
 
-fn refuse_if_stranded(sweep: &Sweep, case: &Case, original: impl Fn(usize) -> TaskId) -> Result<(), ServiceError> {
+fn refuse_if_stranded<'a>(
+    sweep: &Sweep,
+    case: &Case,
+    original: impl Fn(usize) -> TaskId,
+    measured: impl Fn(usize) -> Option<&'a Measured>,
+) -> Result<(), ServiceError> {
     let situation = Situation { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
     if situation.pool.slots() == 0 {
         return Err(ServiceError::Conflict(Problem::new("no host can be used")));
@@ -170,7 +179,9 @@ fn refuse_if_stranded(sweep: &Sweep, case: &Case, original: impl Fn(usize) -> Ta
         return Ok(());
     };
     let problem = sweep.place(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
-    Err(ServiceError::Conflict(problem.suggest("check its `host`, `cpus` and `memory` against the hosts'")))
+    Err(ServiceError::Conflict(problem.suggest(advice(sweep, task, |host| {
+        situation.pool.get(host).map(|_| attributes(&sweep.hosts[host.index()], measured(host.index())))
+    }))))
 }
 
 /// Reads a sweep as a submission would, and contacts nothing.

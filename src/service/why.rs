@@ -1,6 +1,7 @@
 //! Why a sweep or a task is where it is, in sentences.
 
 use super::core::Core;
+use super::matching::mismatch;
 use super::{Roll, Service, ServiceError, blocking, now};
 use crate::dispatch::{Stage, Standing, StationId, Ticket, Urgency};
 use crate::documents::{AttemptState, Head, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count};
@@ -154,6 +155,7 @@ impl Core {
             (has_homeless && status.state == SweepState::Running)
                 .then(|| format!("Some tasks cannot start: {}.", self.lack_of_hosts(id))),
         );
+        reasons.extend(self.explain_rations(id));
         let chance = status.forecast.as_ref().and_then(|forecast| forecast.deadline_probability);
         reasons.extend(
             chance.map(|chance| format!("The chance of meeting its deadline is {}.", Probability::new(chance))),
@@ -184,6 +186,11 @@ impl Core {
             });
         };
         let (needs, hosts) = (&sweep.workload.demand(task).needs, || (0..sweep.hosts.len()).map(HostId::new));
+        let is_homeless = engine.homeless().any(|other| other == task);
+        let shortages = if is_homeless { Vec::new() } else { self.explain_shortages(id, task) };
+        if !shortages.is_empty() {
+            return Some(shortages);
+        }
         if let Some((host, ahead)) =
             hosts().find_map(|host| Some((host, engine.next_up(host).position(|next| next == task)?)))
         {
@@ -198,24 +205,27 @@ impl Core {
             )]);
         }
         let obstacle = |host: HostId| {
-            let said = match engine.situation().pool.get(host) {
-                _ if !needs.allows(host) => {
-                    "it is not among the task's hosts, or has no copy of a file that cannot be sent".into()
+            let attributes = self.attributes(id, host);
+            let said = mismatch(sweep, task, host, attributes.as_ref()).unwrap_or_else(|| {
+                match engine.situation().pool.get(host) {
+                    _ if !needs.allows(host) => {
+                        "it is not among the task's hosts, or has no copy of a file that cannot be sent".into()
+                    }
+                    None => status.hosts[host.index()].problem.clone().unwrap_or("it is not connected yet".into()),
+                    Some(capacity) if needs.cpus > capacity.slots => {
+                        format!("the task needs {} CPUs, and it has {}", needs.cpus, capacity.slots)
+                    }
+                    Some(capacity) if capacity.width(needs).is_none() => format!(
+                        "the task needs {} of memory, and it has {}",
+                        needs.memory,
+                        capacity.memory.unwrap_or_default()
+                    ),
+                    Some(_) => "the task could not be started there before".into(),
                 }
-                None => status.hosts[host.index()].problem.clone().unwrap_or("it is not connected yet".into()),
-                Some(capacity) if needs.cpus > capacity.slots => {
-                    format!("the task needs {} CPUs, and it has {}", needs.cpus, capacity.slots)
-                }
-                Some(capacity) if capacity.width(needs).is_none() => format!(
-                    "the task needs {} of memory, and it has {}",
-                    needs.memory,
-                    capacity.memory.unwrap_or_default()
-                ),
-                Some(_) => "the task could not be started there before".into(),
-            };
+            });
             format!("cannot run on {}: {said}", sweep.hosts[host.index()].name)
         };
-        Some(if engine.homeless().any(|other| other == task) {
+        Some(if is_homeless {
             hosts().take(MOST_HOSTS).map(obstacle).collect()
         } else {
             vec!["waits for a slot".into()]

@@ -1,4 +1,5 @@
 mod files;
+mod rations;
 
 use std::collections::BTreeSet;
 

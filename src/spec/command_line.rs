@@ -24,6 +24,8 @@ pub(crate) struct CommandLine {
     pub(crate) cost: Option<String>,
     pub(crate) timeout: Option<String>,
     pub(crate) retries: Option<String>,
+    pub(crate) gpus: Option<String>,
+    pub(crate) requires: Option<String>,
     pub(crate) checkpoint: Option<String>,
     pub(crate) shell: Option<String>,
     pub(crate) command: Vec<String>,
@@ -71,6 +73,8 @@ impl CommandLine {
             ("--cost", "cost", &self.cost),
             ("--timeout", "timeout", &self.timeout),
             ("--retries", "retries", &self.retries),
+            ("--gpus", "gpus", &self.gpus),
+            ("--requires", "requires", &self.requires),
             ("--checkpoint", "checkpoint", &self.checkpoint),
             ("--shell", "shell", &self.shell),
         ]);
@@ -130,7 +134,7 @@ fn element<const N: usize>(name: &str, flag: &str, attributes: [(&str, &str); N]
 /// The user's shell has expanded what it should, so a `${` that is left is meant literally.
 fn attribute(flag: &str, name: &str, value: &str) -> Attribute {
     let value = if name == "shell" { value.into() } else { value.replace("${", "$${") };
-    Attribute { name: name.into(), value, place: Place::whole(flag) }
+    Attribute { name: name.into(), value, place: Place::whole(flag), written: None }
 }
 
 fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::acceptance::{Acceptance, Applicant};
 use super::links::Links;
 use super::source::Papers;
 use super::task_form::TaskForm;
 use super::template::Template;
+use super::wishes::Wishes;
 use super::{Problems, Sweep};
 use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, TaskId, Work, Workload, normalize};
 
@@ -16,6 +18,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
     let mut workload = Workload::default();
     let mut programs = BTreeMap::new();
     let mut links = Links::new(sweep);
+    let (mut wishes, mut acceptance) = (Wishes::new(&sweep.hosts), Acceptance::of(&sweep.hosts));
     for block in &sweep.blocks {
         let (grid, first_alike) = (block.grid(), block.first_alike());
         for position in block.first..block.first + block.len {
@@ -29,6 +32,11 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
             let task = block.form.fill(position, &values, problems);
             let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
             keep_near_copies(sweep, &task, &block.form, &mut needs, papers, problems);
+            needs.wish = block.form.wish.as_ref().and_then(|form| wishes.add(form, &values, problems));
+            if let Some(acceptance) = &mut acceptance {
+                let applicant = Applicant::of(&task, cost, &needs, wishes.gpus(needs.wish));
+                acceptance.narrow(applicant, &mut needs, &block.form.place, problems);
+            }
             if position == block.first {
                 notice_unsent_files(&task, &block.form, problems);
             }
@@ -50,6 +58,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
             links.declare(sweep, id, &task, problems);
         }
     }
+    workload.market = wishes.into_market();
     sweep.flow = links.connect(sweep, &mut workload, problems);
     sweep.workload = workload.into();
 }

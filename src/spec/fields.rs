@@ -107,22 +107,6 @@ impl Fields<'_, '_> {
         };
         elements.filter_map(read).collect()
     }
-
-    /// Attributes that are valid, but that nothing acts on. Those that restrict where a task may
-    /// run must not be ignored in silence.
-    pub(super) fn note_unheeded(&mut self) {
-        let wants_gpus = !matches!(self.setting("gpus", quantity::count), Setting::Fixed(None | Some(0)));
-        for name in ["gpus", "requires", "rank"] {
-            let Some(attribute) = find(self.scope, name).filter(|_| name != "gpus" || wants_gpus) else { continue };
-            let problem = attribute.place.problem(format!("this version of gleaner does not act on `{name}`"));
-            match name {
-                "gpus" | "requires" => {
-                    self.reader.problems.obstacles.add(problem.suggest("list suitable hosts in `host` instead"))
-                }
-                _ => self.reader.problems.warnings.add(problem),
-            }
-        }
-    }
 }
 
 fn variable_name(name: &str) -> Result<String, Problem> {

@@ -7,7 +7,7 @@ use super::reader::{Reader, Scope, find};
 use super::schema::{BATCH_SYSTEMS, retirement};
 use super::template::Template;
 use super::xml::Element;
-use super::{Document, Problem, hours, quantity, within};
+use super::{Document, Problem, hours, offers, quantity, within};
 use crate::domain::{Access, Bytes, Disk, Host, Hours, Link, Speed, Ssh, normalize};
 
 pub(super) type Disks = BTreeMap<String, Disk>;
@@ -88,6 +88,9 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
         cores: reader.optional(scope, "cores", quantity::cpus),
         speed: reader.optional(scope, "speed", quantity::speed).map(Speed),
         memory: reader.optional(scope, "memory", quantity::size),
+        gpus: reader.optional(scope, "gpus", offers::gpus),
+        attributes: offers::attributes(scope, reader),
+        accepts: offers::accepts(scope, reader),
         setup: reader.optional(scope, "setup", quantity::text).filter(|setup| !setup.trim().is_empty()),
         lease: reader.optional(scope, "lease", quantity::positive_duration),
         hours: reader

@@ -1,5 +1,6 @@
 //! From what users write to domain values. Every error is collected, not just the first.
 
+mod acceptance;
 mod axis;
 mod block;
 mod checkpoint;
@@ -7,6 +8,7 @@ mod command_line;
 mod dates;
 pub(crate) mod deadline;
 mod expansion;
+mod expression;
 mod fields;
 mod files;
 mod foreign;
@@ -18,6 +20,7 @@ mod hosts;
 mod hours;
 mod links;
 mod moment;
+mod offers;
 mod packer;
 mod problem;
 mod program;
@@ -37,6 +40,7 @@ mod template;
 mod text;
 mod trace;
 mod waits;
+mod wishes;
 mod xml;
 
 use std::path::Path;
@@ -118,6 +122,7 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
             hosts.push(host);
         }
     }
+    offers::add_resources(&documents, &mut hosts, &mut reader);
     gridinfo::read(&documents, &mut hosts, &mut reader);
     let custody = files::read(&documents, &disks, &mut reader);
     let blocks = block::read(&documents, &mut reader);

@@ -3,11 +3,11 @@
 use super::Problems;
 use super::xml::Element;
 
-const HOST: &str = "disk cpus processors cores speed memory setup available reserve lease agent";
+const HOST: &str = "disk cpus processors cores speed memory setup available reserve lease agent gpus accepts";
 const SSH_OPTIONS: &str = "account port config";
 const TASK: &str = "id executable arguments shell input output stdin stdout stderr wd cost host after groups priority \
                     cpus memory gpus timeout retries replicate checkpoint checkpoint-signal checkpoint-grace \
-                    requires rank";
+                    requires rank uses";
 
 pub(super) const BATCH_SYSTEMS: &str = "slurm condor sge pbs lsf loadleveler dqs";
 
@@ -19,8 +19,10 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "storage" => (&[], &["disk"]),
         "disk" => (&["id datadir bandwidth latency cache"], &["scp local gridftp gass srb"]),
         "scp" => (&["server", SSH_OPTIONS], &[]),
-        "compute" => (&[HOST, SSH_OPTIONS], &["host"]),
-        "host" => (&["id", HOST], &["ssh command local globus", BATCH_SYSTEMS]),
+        "compute" => (&[HOST, SSH_OPTIONS], &["host attribute resource"]),
+        "host" => (&["id", HOST], &["ssh command local globus attribute", BATCH_SYSTEMS]),
+        "attribute" => (&["name value"], &[]),
+        "resource" => (&["id count host"], &[]),
         "ssh" => (&["server processors cpus", SSH_OPTIONS], &[]),
         "command" => (&["prefix processors cpus"], &[]),
         "local" => (&["processors cpus"], &[]),

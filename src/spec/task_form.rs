@@ -9,6 +9,7 @@ use super::fields::{Command, Fields, Setting};
 use super::program::command_of;
 use super::reader::{Reader, Scope};
 use super::template::Template;
+use super::wishes::WishForm;
 use super::{Place, Problems, quantity};
 use crate::domain::{Bytes, Certainty, FileRef, Seconds, Task, Work};
 
@@ -38,6 +39,7 @@ pub(super) struct TaskForm {
     pub(super) host_costs: Vec<(Template, Setting<Seconds>)>,
     pub(super) cpus: Setting<u32>,
     pub(super) memory: Setting<Bytes>,
+    pub(super) wish: Option<Box<WishForm>>,
     pub(super) priority: Setting<i32>,
     pub(super) retries: Setting<u32>,
     pub(super) replicate: Setting<bool>,
@@ -61,7 +63,6 @@ fn is_heeded(param: &str, scope: &Scope) -> bool {
 impl TaskForm {
     pub(super) fn read(scope: &Scope, params: Arc<[String]>, base: &Arc<Path>, reader: &mut Reader) -> Self {
         let mut fields = Fields { scope, params: &params, reader };
-        fields.note_unheeded();
         // An `id` with no parameter in it cannot be all of a sweep's tasks', so it is the sweep's own, and a group.
         let (sweeps, others): (Vec<_>, Vec<_>) = scope.iter().copied().partition(|element| {
             element.name == "sweep" && element.attribute("id").is_some_and(|id| !id.value.contains('{'))
@@ -90,6 +91,7 @@ impl TaskForm {
             host_costs: fields.host_costs(),
             cpus: fields.setting("cpus", quantity::cpus),
             memory: fields.setting("memory", quantity::size),
+            wish: WishForm::read(&mut fields),
             priority: fields.setting("priority", quantity::integer),
             retries: fields.setting("retries", quantity::count),
             replicate: fields.setting("replicate", quantity::yes_or_no),

@@ -123,7 +123,7 @@ impl Template {
         self.fill_with(values, str::to_owned)
     }
 
-    fn fill_with(&self, values: &[String], as_data: fn(&str) -> String) -> String {
+    pub(super) fn fill_with(&self, values: &[String], as_data: fn(&str) -> String) -> String {
         let filled = self.pieces.iter().map(|piece| match piece {
             Piece::Written(text) => text.clone(),
             Piece::Variable(value) => as_data(value),

@@ -26,6 +26,27 @@ pub(super) struct Attribute {
     pub(super) name: String,
     pub(super) value: String,
     pub(super) place: Place,
+    /// From its name to the end of its value as they stand in the file, unless that is just `name="value`.
+    pub(super) written: Option<Box<str>>,
+}
+
+impl Attribute {
+    /// Where the letter at this offset in its value stands.
+    pub(super) fn place_of(&self, offset: usize) -> Place {
+        let plain = format!("{}=\"{}", self.name, self.value);
+        let written = self.written.as_deref().unwrap_or(&plain);
+        let mut at = written.find(['"', '\'']).map_or(0, |quote| quote + 1);
+        for _ in self.value[..offset].chars() {
+            let entity = written[at..].strip_prefix('&').filter(|_| self.written.is_some());
+            at = entity.and_then(|rest| Some(at + rest.find(';')? + 2)).unwrap_or(written.ceil_char_boundary(at + 1));
+        }
+        let (Place { line, column, .. }, own) = (Lines::new(written, "").place(at), self.place.clone());
+        match line {
+            _ if own.line == 0 => own,
+            1 => Place { column: own.column + column - 1, ..own },
+            _ => Place { line: own.line + line - 1, column, ..own },
+        }
+    }
 }
 
 impl Element {
@@ -126,14 +147,18 @@ impl Parser<'_> {
                 continue;
             }
             // The key is a slice of the text, so its address gives its offset.
-            let place = self.lines.place(key.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()));
+            let offset_of = |slice: &str| slice.as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
+            let written = self.text.get(offset_of(key)..offset_of(&attribute.value) + attribute.value.len());
+            let place = self.lines.place(offset_of(key));
             let value = attribute.normalized_value(XmlVersion::Implicit1_0).unwrap_or_else(|_| {
                 let problem = place.problem(format!("`{key}` has an `&` that starts no entity of XML's own"));
                 self.problems.errors.add(problem.suggest("write `&amp;` for `&`, so `&amp;&amp;` for `&&`"));
                 attribute.value.clone()
             });
             let name = attribute.key.local_name().into_inner().into();
-            element.attributes.push(Attribute { name, value: value.into_owned(), place });
+            let is_plain = |written: &str| written.len() == key.len() + 2 + value.len() && written.ends_with(&*value);
+            let written = written.filter(|written| !is_plain(written)).map(Box::from);
+            element.attributes.push(Attribute { name, value: value.into_owned(), place, written });
         }
         element
     }

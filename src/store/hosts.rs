@@ -3,8 +3,9 @@
 use gleaner_collectors::Machine;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
+use super::batch::{from_json, to_json};
 use super::{Batch, Store, StoreError};
-use crate::domain::{Access, History, Host, Moment, Seconds};
+use crate::domain::{Access, History, Host, Moment, Platform, Seconds};
 use crate::predict::Measured;
 
 /// Logarithms of speed that are this close.
@@ -67,6 +68,7 @@ impl Store {
         &self,
         host: &Host,
         machine: &Machine,
+        platform: &Platform,
         launch: Seconds,
         now: Moment,
     ) -> Result<HostKey, StoreError> {
@@ -88,6 +90,7 @@ impl Store {
                     key.0
                 ],
             )?;
+            db.execute("INSERT OR REPLACE INTO platforms VALUES (?, ?)", params![key.0, to_json(platform)])?;
             Ok(key)
         })
     }
@@ -102,15 +105,21 @@ impl Store {
                 speed: row.get("speed")?,
                 busy_since_boot: row.get("busy_since_boot")?,
             };
+            let platform = row.get::<_, Option<String>>("platform")?.map(from_json).transpose()?;
             let access = access.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             Ok(KnownHost {
                 key: HostKey(row.get("id")?),
                 host: Host { name: row.get("name")?, access, ..Host::default() },
-                measured: Measured { machine, history: History::default(), launch: Seconds(row.get("launch")?) },
+                measured: Measured {
+                    machine,
+                    platform: platform.unwrap_or_default(),
+                    history: History::default(),
+                    launch: Seconds(row.get("launch")?),
+                },
                 was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })
         };
-        let query = "SELECT * FROM hosts WHERE submitter IN ('', ?)
+        let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
                      AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
         self.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
     }
@@ -141,7 +150,15 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let machine = Machine { cores: 4, usable_cpus: 4, memory: Some(1 << 33), speed: 1.5, busy_since_boot: None };
         let meet = |store: &Store, name: &str| {
-            store.meet(&Host { name: name.into(), ..Host::default() }, &machine, Seconds::ZERO, Moment(0.0)).unwrap()
+            store
+                .meet(
+                    &Host { name: name.into(), ..Host::default() },
+                    &machine,
+                    &Platform::default(),
+                    Seconds::ZERO,
+                    Moment(0.0),
+                )
+                .unwrap()
         };
         let store = Store::open(home.path()).unwrap();
         let key = meet(&store, "here");

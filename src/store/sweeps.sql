@@ -42,6 +42,19 @@ CREATE TABLE tickets (
     slots INTEGER NOT NULL
 ) STRICT;
 
+-- Counted resources that attempts may hold, as JSON. One can outlast its ticket and its sweep.
+CREATE TABLE grants (
+    attempt INTEGER PRIMARY KEY,
+    session TEXT NOT NULL,
+    host TEXT NOT NULL,
+    counts TEXT NOT NULL,
+    lease REAL NOT NULL,
+    closed REAL
+) STRICT;
+
+-- Each host's system and GPUs, as JSON.
+CREATE TABLE platforms (host INTEGER PRIMARY KEY REFERENCES hosts ON DELETE CASCADE, platform TEXT NOT NULL) STRICT;
+
 -- Attempts that have ended, in that order.
 CREATE TABLE attempts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

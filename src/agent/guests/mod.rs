@@ -194,6 +194,16 @@ impl Guests {
         lodgers
     }
 
+    pub(super) fn pids(&self) -> BTreeMap<AttemptId, Vec<i32>> {
+        let mut pids = BTreeMap::new();
+        if let Ok(snapshot) = Snapshot::take() {
+            self.with_members(&snapshot, |guest, members| {
+                pids.insert(guest.order.attempt, members.iter().map(|member| member.pid).collect());
+            });
+        }
+        pids
+    }
+
     /// Reaps orphans that were handed to the agent and have exited.
     pub(super) fn reap_orphans(&self, snapshot: &Snapshot) {
         let Ok(_no_unlisted_child) = self.is_closed.try_write() else { return };

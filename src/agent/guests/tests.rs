@@ -40,6 +40,7 @@ impl Order {
             stderr: None,
             timeout: None,
             cpus: 1,
+            gpus: None,
             memory: crate::domain::Bytes(0),
             checkpoint: None,
             digest: String::new(),

@@ -1,6 +1,6 @@
 //! A virtual agent round a real docket.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::driver::Report;
 use super::sweep::{Flaw, Name};
@@ -8,6 +8,7 @@ use super::world::{Event, Run, World};
 use crate::dispatch::{Claim, Docket, Instruction, Phase, Urgency, Verdict};
 use crate::domain::{AttemptId, Seconds};
 
+const TIME_TO_DIE: Seconds = Seconds(2.0);
 const ALONE_AFTER: Seconds = Seconds(3.0);
 
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +30,11 @@ pub(super) struct Job {
 pub(super) struct Agent {
     pub(super) docket: Docket,
     pub(super) jobs: BTreeMap<AttemptId, Job>,
+    pub(super) gpus: u32,
+    /// The GPUs that owners are using.
+    pub(super) owned: BTreeSet<u32>,
+    /// Discarded attempts that still hold their licences.
+    pub(super) dying: BTreeSet<AttemptId>,
     /// One way.
     pub(super) latency: Seconds,
     pub(super) lease: Seconds,
@@ -70,6 +76,7 @@ impl Agent {
     fn forget(&mut self, id: AttemptId) {
         self.docket.forget(id);
         self.jobs.remove(&id);
+        self.dying.remove(&id);
     }
 }
 
@@ -93,7 +100,15 @@ impl World {
             Order::Tell(Evict(id)) => self.evict(at, id),
             Order::Tell(Discard(id)) | Order::Forget(id) => {
                 self.check_discarding(at, id);
+                if self.agents[at].running().any(|(other, job)| other == id && !self.wish(job.name).uses.is_empty()) {
+                    self.agents[at].dying.insert(id);
+                    self.unwanted.insert(id);
+                    return self.after(TIME_TO_DIE, Event::Exit(at, id));
+                }
                 self.agents[at].forget(id);
+                if matches!(order, Order::Tell(_)) && self.grants.contains_key(&id) {
+                    self.report(at, Report::Discarded(id));
+                }
             }
         }
         self.work(at);
@@ -114,7 +129,10 @@ impl World {
     }
 
     fn finish(&mut self, at: usize, id: AttemptId, verdict: Verdict) {
-        if self.agents[at].docket.phase(id) == Some(Phase::Running) {
+        if self.agents[at].dying.contains(&id) {
+            self.agents[at].forget(id);
+            self.report(at, Report::Discarded(id));
+        } else if self.agents[at].docket.phase(id) == Some(Phase::Running) {
             self.agents[at].docket.end(id, verdict);
             self.report(at, Report::Phase(id, Phase::Ended(verdict)));
         }

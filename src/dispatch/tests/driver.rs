@@ -36,6 +36,8 @@ pub(super) enum Notice {
 pub(super) enum Report {
     Phase(AttemptId, Phase),
     Closed(bool),
+    Gpus(u32),
+    Discarded(AttemptId),
 }
 
 /// From a user.
@@ -99,6 +101,7 @@ impl World {
             }
             dispatcher.handle_pause(sweep_id(index), sweep.is_paused, now);
         }
+        self.grants.iter().for_each(|(&id, grant)| dispatcher.handle_stored_grant(id, grant.clone(), now));
         self.service = Some(Service { dispatcher, frozen_until, doom, published, heard, planning });
         self.remind(TICK, Notice::Tick);
         for agent in 0..self.agents.len() {
@@ -141,6 +144,8 @@ impl World {
             Notice::Report(agent, Report::Closed(is_closed)) => {
                 self.dispatcher().handle_closed(station(agent), is_closed, now)
             }
+            Notice::Report(agent, Report::Gpus(gpus)) => self.dispatcher().handle_gpus(station(agent), gpus, now),
+            Notice::Report(_, Report::Discarded(id)) => self.dispatcher().handle_discarded(id),
             Notice::Staged(id, staged) => self.dispatcher().handle_staged(id, staged, now),
             Notice::Fetched(agent, id) => {
                 let collected = self.fetch(agent, id);
@@ -221,6 +226,9 @@ impl World {
         service.heard.extend(agent.jobs.keys().filter(|&&id| agent.has_result(id)).map(|&id| (at, id)));
         service.dispatcher.handle_connect(station(at), &agent.docket.inventory().collect(), agent.works_alone, now);
         service.dispatcher.handle_closed(station(at), agent.is_closed, now);
+        if agent.gpus > 0 {
+            self.report_gpus(at);
+        }
         self.remind(self.agents[at].latency * 4.0, Notice::Measured(at));
     }
 
@@ -229,6 +237,8 @@ impl World {
         let slots = agent.docket.slots.min(self.sweeps[sweep].limit);
         let capacity = Capacity { launch: agent.latency * 2.0, ..host(slots, 1.0, 0.0) };
         if let Some(host) = self.sweeps[sweep].agents.iter().position(|&other| other == at) {
+            let attributes = self.attributes(at);
+            self.dispatcher().handle_attributes(sweep_id(sweep), HostId::new(host), &attributes, now);
             self.dispatcher().handle_host(sweep_id(sweep), HostId::new(host), Some(capacity), now);
         }
     }
@@ -278,7 +288,10 @@ impl World {
                 let ticket = *self.dispatcher().ticket(id).unwrap();
                 self.rows.insert(id, Row { name: self.name(&ticket), host: ticket.host, slots: ticket.slots });
                 self.next_attempt = id.0 + 1;
+                let grant = self.dispatcher().grant(id).cloned();
+                self.grants.extend(grant.map(|grant| (id, grant)));
             }
+            Command::Release(id) => _ = self.grants.remove(&id),
             Command::Close(id, ticket, outcome) => {
                 let Some(Row { name, .. }) = self.rows.remove(&id) else { return };
                 let sweep = &mut self.sweeps[name.0];
@@ -313,8 +326,12 @@ impl World {
             }
             Command::Send(id, urgency) => {
                 let (at, name) = self.whereabouts(id);
-                let claim =
-                    Claim { sweep: sweep_id(name.0), slots: self.rows[&id].slots, limit: self.sweeps[name.0].limit };
+                let claim = Claim {
+                    sweep: sweep_id(name.0),
+                    slots: self.rows[&id].slots,
+                    limit: self.sweeps[name.0].limit,
+                    gpus: self.wish(name).gpus,
+                };
                 self.order(at, Order::Run(id, Job { name, claim, course: None }, urgency));
             }
             Command::Tell(station, instruction) => self.order(station.0 as usize, Order::Tell(instruction)),
@@ -323,7 +340,7 @@ impl World {
                 let delay = self.agents[at].latency * self.random.random_range(2.0..200.0 * self.noise + 2.1);
                 self.remind(delay, Notice::Fetched(at, id));
             }
-            Command::Hurry(_) | Command::Close(..) | Command::Judge(..) => {}
+            Command::Hurry(_) | Command::Release(_) | Command::Close(..) | Command::Judge(..) => {}
         }
     }
 

@@ -31,6 +31,8 @@ pub(super) enum Fault {
     /// Its owner needs the memory.
     Evict(usize),
     FillDisk(Seconds),
+    /// An owner begins or stops using this GPU of that agent.
+    UseGpu(usize, u32, bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +78,7 @@ impl World {
                 running.into_iter().for_each(|id| self.evict(agent, id));
                 self.work(agent);
             }
+            (Fault::UseGpu(agent, gpu, is_used), _) => self.use_gpu(agent, gpu, is_used),
             (Fault::FillDisk(length), _) => self.disk_full_until = now + length,
         }
     }

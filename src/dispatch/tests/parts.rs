@@ -3,7 +3,7 @@
 use crate::dispatch::Standing::{Blocked, Cancelled, Done, Failed, Open, Postponed, Reused};
 use crate::dispatch::Urgency::{IfAlone, Next, Now};
 use crate::dispatch::{Claim, Docket, Phase, Standings, Urgency, Verdict};
-use crate::domain::{AttemptId, HostId, Needs, Seconds, SweepId, TaskId};
+use crate::domain::{AttemptId, Gpus, HostId, Needs, Seconds, SweepId, TaskId};
 use crate::scenario::{Scenario, host};
 
 #[test]
@@ -28,7 +28,11 @@ fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
     let mut docket = Docket::default();
     docket.slots = slots;
     for (id, &(sweep, slots, urgency)) in (0..).zip(attempts) {
-        docket.add(AttemptId(id), Claim { sweep: SweepId(sweep), slots, limit: 2 }, Phase::Queued(urgency));
+        docket.add(
+            AttemptId(id),
+            Claim { sweep: SweepId(sweep), slots, limit: 2, gpus: Gpus::NONE },
+            Phase::Queued(urgency),
+        );
     }
     docket
 }
@@ -58,7 +62,7 @@ fn nothing_takes_an_attempt_that_has_begun_back_into_the_queue() {
     let (mut docket, id) = (docket(1, &[(0, 1, Now), (0, 1, Now)]), AttemptId(0));
     docket.start(false);
     docket.requeue(id, Next);
-    assert!(!docket.add(id, Claim { sweep: SweepId(0), slots: 1, limit: 2 }, Phase::Queued(Now)));
+    assert!(!docket.add(id, Claim { sweep: SweepId(0), slots: 1, limit: 2, gpus: Gpus::NONE }, Phase::Queued(Now)));
     assert_eq!([id, AttemptId(1)].map(|id| docket.recall(id)), [false, true]);
     assert_eq!(Vec::from_iter(docket.inventory()), [(id, Phase::Running)]);
 }

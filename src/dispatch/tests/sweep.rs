@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::dispatch::{Footing, Standing, Standings, StationId};
-use crate::domain::{Needs, Seconds, TaskId, Work, Workload};
+use crate::domain::{Market, Needs, Seconds, TaskId, Work, Workload};
 use crate::schedule::{POLICIES, Policy};
 
 /// A task's sweep and its place there, which outlast revisions.
@@ -44,6 +44,7 @@ pub(super) struct Sweep {
     /// How many slots it may have on one host.
     pub(super) limit: u32,
     pub(super) policy: Policy,
+    pub(super) market: Market,
     pub(super) workload: Arc<Workload>,
     pub(super) standings: Standings,
     pub(super) is_paused: bool,
@@ -52,8 +53,16 @@ pub(super) struct Sweep {
 impl Sweep {
     pub(super) fn new(agents: impl IntoIterator<Item = usize>, tasks: Vec<Task>) -> Self {
         let (agents, (no_tasks, workload, standings, is_paused)) = (Vec::from_iter(agents), Default::default());
-        let mut sweep =
-            Self { tasks: no_tasks, agents, limit: u32::MAX, policy: POLICIES[0], workload, standings, is_paused };
+        let mut sweep = Self {
+            tasks: no_tasks,
+            agents,
+            limit: u32::MAX,
+            policy: POLICIES[0],
+            market: Market::default(),
+            workload,
+            standings,
+            is_paused,
+        };
         sweep.add(tasks);
         sweep
     }
@@ -76,6 +85,7 @@ impl Sweep {
         self.standings = tasks.iter().map(|_| Standing::Open).chain(old).collect();
         self.tasks.extend(tasks);
         let mut workload = Workload::default();
+        workload.market = self.market.clone();
         for task in self.tasks.iter().rev() {
             let id = workload.push(task.cost, task.needs.clone());
             workload.graph.wait_for(id, task.after.iter().map(|&first| self.id(first)).collect());

@@ -8,6 +8,7 @@ use super::agent::{Agent, Order};
 use super::driver::{Notice, Report, Request, Row, Service};
 use super::faults::Fault;
 use super::sweep::{Name, Sweep, Task};
+use crate::dispatch::Grant;
 use crate::domain::{AttemptId, Seconds};
 use crate::predict::Random;
 
@@ -40,10 +41,11 @@ pub(super) struct World {
     pub(super) agents: Vec<Agent>,
     /// `None` while it is down.
     pub(super) service: Option<Service>,
-    /// The store: sweeps, open attempts, and a number that no attempt has had.
+    /// The store: sweeps, open attempts, a number that no attempt has had, and who holds licences.
     pub(super) sweeps: Vec<Sweep>,
     pub(super) rows: BTreeMap<AttemptId, Row>,
     pub(super) next_attempt: u64,
+    pub(super) grants: BTreeMap<AttemptId, Grant>,
     /// Attempts that were closed when their task was no longer open.
     pub(super) unwanted: BTreeSet<AttemptId>,
     pub(super) runs: Vec<Run>,
@@ -65,6 +67,7 @@ impl World {
             sweeps,
             rows: BTreeMap::new(),
             next_attempt: 0,
+            grants: BTreeMap::new(),
             unwanted: BTreeSet::new(),
             runs: Vec::new(),
             disk_full_until: Seconds::ZERO,
@@ -105,6 +108,7 @@ impl World {
 
     fn is_quiet(&self) -> bool {
         self.service.as_ref().is_some_and(|service| service.dispatcher.tenants.is_empty())
+            && self.grants.is_empty()
             && self.agents.iter().all(|agent| agent.jobs.is_empty() || agent.away_until > PATIENCE)
             && !self.events.values().any(|event| matches!(event, Event::Request(_) | Event::Order(..)))
     }
@@ -134,6 +138,7 @@ impl World {
             Event::Wake(agent) => self.work(agent),
         }
         self.check_agents();
+        self.check_rations();
     }
 
     pub(super) fn order(&mut self, agent: usize, order: Order) {

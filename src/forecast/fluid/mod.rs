@@ -3,6 +3,7 @@
 mod shared;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::domain::{Demand, HostId, ProgramId, Seconds, TaskId, Work};
 use crate::engine::Engine;
@@ -44,13 +45,21 @@ impl<'a> Fluid<'a> {
     /// `None` if tasks differ in where they fit, or one is more than `largest_share` of a slot's work.
     pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, largest_share: f64, now: Seconds) -> Option<Self> {
         let situation = engine.situation();
-        let first = &situation.workload.demand(engine.unfinished().next()?).needs;
-        let places = |capacity: &Capacity| Some(capacity.slots / capacity.width(first)?);
-        let slots: u32 = situation.pool.usable().filter_map(|(_, capacity)| places(capacity)).sum();
+        let (workload, example) = (situation.workload, engine.unfinished().next()?);
+        let first = &workload.demand(example).needs;
+        // Each crew has to be free to work on its own.
+        if workload.uses_resources(example) || workload.is_rationed(example) && engine.conduct() == Conduct::Fixed {
+            return None;
+        }
+        let places = |host: HostId, capacity: &Capacity| {
+            let width = capacity.width(first).filter(|_| workload.allows(first, host))?;
+            Some(workload.gpu_places(first, host).min(capacity.slots / width))
+        };
+        let slots: u32 = situation.pool.usable().filter_map(|(host, capacity)| places(host, capacity)).sum();
         let (mut examples, mut works) = (BTreeMap::<ProgramId, &Demand>::new(), Vec::new());
         for demand in engine.unfinished().map(|task| situation.workload.demand(task)) {
             let needs = &demand.needs;
-            (needs.hosts.is_none()
+            ((Arc::ptr_eq(needs, first) || (&needs.hosts, needs.wish) == (&first.hosts, first.wish))
                 && needs.host_costs.is_empty()
                 && (needs.cpus, needs.memory) == (first.cpus, first.memory))
                 .then_some(())?;
@@ -104,7 +113,7 @@ impl<'a> Fluid<'a> {
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
         };
         let crews =
-            situation.pool.usable().filter_map(|(host, capacity)| crew(host, places(capacity)?, &all)).collect();
+            situation.pool.usable().filter_map(|(host, capacity)| crew(host, places(host, capacity)?, &all)).collect();
         Some(Self { crews, shared: Some(shared), beliefs })
     }
 

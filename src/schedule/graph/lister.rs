@@ -151,7 +151,7 @@ impl<'a> Lister<'a> {
         let ready = timeline.ready(reader.task);
         let offers = hosts.iter().filter(|(_, run)| ready + run.mean < reader.end).filter_map(|&(host, run)| {
             let maker = self.makers[traffic.arrival(reader.task, host, || ready).last?.index()]?;
-            let may_copy = situation.workload.demand(maker).needs.may_copy;
+            let may_copy = situation.workload.demand(maker).needs.may_copy && !situation.workload.is_rationed(maker);
             let again = situation.run(maker, host).filter(|again| may_copy && again.width == 1)?;
             let (duplicate, _) = timeline.fit(maker, timeline.ready(maker), host, again);
             (duplicate.end + run.mean < reader.end).then_some(())?;

@@ -87,8 +87,10 @@ pub(super) fn place(survey: &Survey, rule: Rule) -> Vec<Bar> {
         if let Some(bar) = best {
             let shipped = board.timeline.shipped();
             board.book(bar);
-            let has_sent = board.timeline.shipped() > shipped;
-            window.iter_mut().for_each(|other| other.is_stale |= has_sent || other.rests_on.contains(&Some(bar.host)));
+            let touches_all = board.timeline.shipped() > shipped || workload.uses_resources(bar.task);
+            window
+                .iter_mut()
+                .for_each(|other| other.is_stale |= touches_all || other.rests_on.contains(&Some(bar.host)));
         }
         lines.add(frontier.pass(line.head()), &board.timeline);
         lines.advance(line);

@@ -108,7 +108,7 @@ fn task(job: &Job, inputs: &[String], outputs: &[String]) -> Element {
 
 fn element<const N: usize>(name: &str, place: &Place, attributes: [(&str, Option<String>); N]) -> Element {
     let attribute = |(name, value): (&str, Option<String>)| {
-        Some(Attribute { name: name.into(), value: value?, place: place.clone() })
+        Some(Attribute { name: name.into(), value: value?, place: place.clone(), written: None })
     };
     Element { attributes: attributes.into_iter().filter_map(attribute).collect(), ..Element::new(name, place.clone()) }
 }

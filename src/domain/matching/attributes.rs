@@ -1,0 +1,96 @@
+//! What expressions can ask about a host or a task.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_collectors::Machine;
+use serde::{Deserialize, Serialize};
+
+use super::Kind::{Number, Text, Truth};
+use super::{Gpus, Kind, Value};
+use crate::domain::{Bytes, Host};
+
+/// For `requires` and `rank`. These names are a lasting promise.
+pub(crate) const HOST_ATTRIBUTES: [(&str, Kind); 10] = [
+    ("name", Text),
+    ("arch", Text),
+    ("os", Text),
+    ("cpus", Number),
+    ("cores", Number),
+    ("memory", Number),
+    ("speed", Number),
+    ("gpus", Number),
+    ("gpu_memory", Number),
+    ("gpu_model", Text),
+];
+
+/// For `accepts`, and just as lasting.
+pub(crate) const TASK_ATTRIBUTES: [(&str, Kind); 8] = [
+    ("program", Text),
+    ("cpus", Number),
+    ("memory", Number),
+    ("gpus", Number),
+    ("cost", Number),
+    ("timeout", Number),
+    ("priority", Number),
+    ("checkpoint", Truth),
+];
+
+/// What a host says of itself, apart from its size and speed. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Platform {
+    /// As `uname -s` and `uname -m` print them.
+    pub(crate) os: String,
+    pub(crate) arch: String,
+    pub(crate) gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Gpu {
+    pub(crate) index: u32,
+    pub(crate) model: String,
+    pub(crate) memory: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Attributes {
+    pub(crate) values: BTreeMap<String, Value>,
+    /// How many guests may use.
+    pub(crate) gpus: u32,
+    /// Those that are valid there.
+    pub(crate) resources: BTreeSet<String>,
+}
+
+impl Attributes {
+    /// What was declared wins over what was `found`. Without contact, the rest is unknown.
+    pub(crate) fn of(host: &Host, found: Option<(&Machine, &Platform)>) -> Self {
+        let (machine, platform) = found.unzip();
+        let detected = platform.map_or(&[][..], |platform| &platform.gpus);
+        let most = if detected.is_empty() { Gpus::MOST } else { detected.len() as u32 };
+        let gpus = host.gpus.unwrap_or(detected.len() as u32).min(most);
+        let usable = || detected.iter().take(gpus as usize);
+        let models = Vec::from_iter(BTreeSet::from_iter(usable().map(|gpu| gpu.model.as_str()))).join(", ");
+        let text = |text: &str| (!text.is_empty()).then(|| Value::text(text));
+        let knows_cpus = machine.is_some() || host.cpus.or(host.cores).is_some();
+        let own = [
+            ("name", text(&host.name)),
+            ("arch", platform.and_then(|platform| text(&platform.arch))),
+            ("os", platform.and_then(|platform| text(&platform.os.to_lowercase()))),
+            ("cpus", knows_cpus.then(|| Value::number(host.slots(machine.map(|machine| machine.usable_cpus))))),
+            ("cores", host.cores.or(machine.map(|machine| machine.cores)).map(Value::number)),
+            ("memory", host.memory.or(machine.and_then(|machine| machine.memory).map(Bytes)).map(Value::size)),
+            ("speed", host.speed.map(|speed| speed.0).or(machine.map(|machine| machine.speed)).map(Value::number)),
+            ("gpus", Some(Value::number(gpus))),
+            ("gpu_memory", usable().map(|gpu| gpu.memory).min().flatten().map(Value::size)),
+            ("gpu_model", text(&models)),
+        ];
+        let unknown = found.is_none().then_some(Value::Unknown);
+        let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.or(unknown.clone())?)));
+        let resources = host.resources.iter().map(|resource| resource.name.clone()).collect();
+        Self { values: own.chain(host.attributes.clone()).collect(), gpus, resources }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Value {
+        self.values.get(name).cloned().unwrap_or(Value::Absent)
+    }
+}

@@ -1,0 +1,30 @@
+//! The GPUs and counted resources that are not in use.
+
+use super::{Devices, Market, Wish};
+use crate::domain::HostId;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Supply {
+    /// By host.
+    pub(crate) gpus: Vec<Devices>,
+    /// By resource. It is below zero if hosts turn out to hold more than there is.
+    pub(crate) counts: Vec<i64>,
+}
+
+impl Supply {
+    pub(crate) fn whole(market: &Market) -> Self {
+        Self {
+            gpus: market.offers.iter().map(|offer| Devices::numbered(offer.gpus)).collect(),
+            counts: market.resources.iter().map(|resource| resource.count.into()).collect(),
+        }
+    }
+
+    /// The first resource of which too little is left.
+    pub(crate) fn shortage(&self, wish: &Wish) -> Option<usize> {
+        wish.uses.iter().find(|&&(resource, count)| self.counts[resource] < count.into()).map(|&(resource, _)| resource)
+    }
+
+    pub(crate) fn covers(&self, wish: &Wish, host: HostId) -> bool {
+        self.shortage(wish).is_none() && self.gpus[host.index()].has(wish.gpus)
+    }
+}

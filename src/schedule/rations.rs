@@ -1,0 +1,85 @@
+//! When each GPU and each counted resource is free, as a plan is built from the left.
+
+use std::collections::BTreeMap;
+
+use crate::domain::{Bar, Gpus, HostId, Market, Seconds, Wish};
+
+#[derive(Clone)]
+pub(super) struct Rations {
+    /// By host, a stack of thousandths for each GPU.
+    gpus: Vec<Vec<Stack>>,
+    resources: Vec<Stack>,
+}
+
+/// How many units are free for good from each time.
+#[derive(Clone)]
+struct Stack(BTreeMap<Seconds, u32>);
+
+impl Stack {
+    fn of(units: u32) -> Self {
+        Self([(Seconds::ZERO, units)].into())
+    }
+
+    fn opening(&self, units: u32) -> Seconds {
+        let mut free = 0;
+        let mut times = self.0.iter().skip_while(|&(_, more)| {
+            free += more;
+            free < units
+        });
+        times.next().map_or(Seconds::ZERO, |(&time, _)| time)
+    }
+
+    /// Takes those that came free last, and so leaves the others for an earlier start.
+    fn take(&mut self, mut units: u32, bar: &Bar) {
+        let mut taken = 0;
+        while units > 0
+            && let Some((&time, &free)) = self.0.range(..=bar.start).next_back()
+        {
+            let part = free.min(units);
+            if part == free {
+                self.0.remove(&time)
+            } else {
+                self.0.insert(time, free - part)
+            };
+            (units, taken) = (units - part, taken + part);
+        }
+        *self.0.entry(bar.end).or_default() += taken;
+    }
+}
+
+impl Rations {
+    pub(super) fn new(market: &Market) -> Self {
+        Self {
+            gpus: market.offers.iter().map(|offer| vec![Stack::of(Gpus::ONE.0); offer.gpus as usize]).collect(),
+            resources: market.resources.iter().map(|resource| Stack::of(resource.count)).collect(),
+        }
+    }
+
+    /// The host's GPUs by when they have room.
+    fn gpu_openings(&self, gpus: Gpus, host: HostId) -> Vec<(Seconds, usize)> {
+        let stacks = self.gpus[host.index()].iter().filter(|_| gpus != Gpus::NONE);
+        let mut openings = Vec::from_iter(stacks.map(|stack| stack.opening(gpus.share())).zip(0..));
+        openings.sort();
+        openings
+    }
+
+    /// When all that the wish takes is free.
+    pub(super) fn opening(&self, wish: &Wish, host: HostId) -> Seconds {
+        let gpus = self.gpu_openings(wish.gpus, host).into_iter().take(wish.gpus.devices() as usize);
+        let counted = wish.uses.iter().map(|&(resource, count)| self.resources[resource].opening(count));
+        gpus.map(|(time, _)| time).chain(counted).max().unwrap_or_default()
+    }
+
+    pub(super) fn book(&mut self, wish: &Wish, bar: &Bar) {
+        wish.uses.iter().for_each(|&(resource, count)| self.resources[resource].take(count, bar));
+        let mut free = self.gpu_openings(wish.gpus, bar.host);
+        free.retain(|&(time, _)| time <= bar.start);
+        // A share goes where there is least room, as it will on the host.
+        let room =
+            |gpu: usize| self.gpus[bar.host.index()][gpu].0.range(..=bar.start).map(|(_, free)| free).sum::<u32>();
+        free.sort_by_key(|&(time, gpu)| (room(gpu), std::cmp::Reverse(time)));
+        for &(_, gpu) in free.iter().take(wish.gpus.devices() as usize) {
+            self.gpus[bar.host.index()][gpu].take(wish.gpus.share(), bar);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Requirements, licences and GPUs. The GPUs are those of a stand-in for `nvidia-smi`.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::support::{Finished, Lab, wait_until};
+use crate::{counts, signal, text};
+
+/// Two GPUs. Each file in `apps` is a line of its list of processes.
+const NVIDIA_SMI: &str = r#"#!/bin/sh
+[ "$2" = --format=csv,noheader,nounits ] || exit 2
+case $1 in
+--query-gpu=index,uuid,memory.total,utilization.gpu,name)
+    printf '%s\n' '0, GPU-0, 24576, 0, NVIDIA GeForce RTX 3090' '1, GPU-1, 24576, [N/A], NVIDIA GeForce RTX 3090' ;;
+--query-compute-apps=gpu_uuid,pid) cat "${0%/*}"/apps/* 2>/dev/null || true ;;
+*) exit 2 ;;
+esac
+"#;
+/// It shows on its GPU, notes that and its name in `begun`, and waits for `go`.
+const GUEST: &str = r#"#!/bin/sh
+trap 'rm -f "$LAB/apps/$$"' EXIT
+trap 'exit 1' TERM
+echo "GPU-$CUDA_VISIBLE_DEVICES, $$" >"$LAB/apps/$$"
+echo "$GLEANER_TASK:${CUDA_VISIBLE_DEVICES-all}" >>"$LAB/begun"
+until [ -e "$LAB/go" ]; do sleep 0.1; done
+"#;
+
+fn lab() -> Lab {
+    let lab = Lab::new();
+    [("nvidia-smi", NVIDIA_SMI), ("guest", GUEST), ("begun", ""), ("apps/none", "")]
+        .into_iter()
+        .for_each(|(name, text)| lab.write(name, text));
+    lab
+}
+
+/// With the stand-in on the PATH of the service, which this has to be the one to start.
+fn with_gpus(lab: &Lab, arguments: &[&str]) -> Finished {
+    let path = format!("{}:{}", lab.folder.display(), std::env::var("PATH").unwrap());
+    let mut command = lab.command(&[&["--json"], arguments].concat());
+    Finished::of(command.env("PATH", path).env_remove("CUDA_VISIBLE_DEVICES").spawn().unwrap())
+}
+
+fn begun(lab: &Lab, count: usize) -> Vec<String> {
+    wait_until("tasks begin", || lab.read("begun").lines().count() >= count);
+    lab.read("begun").lines().map(String::from).collect()
+}
+
+#[track_caller]
+fn wait_to_hear(lab: &Lab, about: &[&str], words: &str) {
+    wait_until(words, || lab.printed(&[&["why"], about].concat()).contains(words));
+}
+
+#[test]
+fn gpus_are_found_granted_by_index_and_shared() {
+    let lab = lab();
+    let hosts = with_gpus(&lab, &["host", "doctor"]).exits(0);
+    let attributes = &hosts["hosts"][0]["attributes"];
+    assert_eq!((&attributes["gpus"], &attributes["gpu_memory"]), (&2.0.into(), &((24_u64 << 30) as f64).into()));
+    assert!(lab.printed(&["host", "list"]).contains("gpu_model = NVIDIA GeForce RTX 3090"));
+
+    lab.sweep(
+        r#"<compute><host id="h" cpus="6"/></compute><tasks executable="./guest" requires="gpu_model like '*3090'">
+        <task id="whole" gpus="1" priority="1"/><task id="none"/>
+        <sweep><param name="n" range="1..3"/><task id="half{n}" gpus="0.5"/></sweep></tasks>"#,
+    );
+    with_gpus(&lab, &["submit", "s.xml"]).exits(0);
+    let begun = begun(&lab, 4);
+    let of = |name| BTreeSet::from_iter(begun.iter().filter(|it| it.starts_with(name)).filter_map(|it| it.split(':').nth(1)));
+    assert_eq!([of("none"), &of("whole") | &of("half")], [[""].into(), ["0", "1"].into()]);
+    assert_eq!(of("half").len(), 1, "{begun:?}");
+    wait_to_hear(&lab, &["s", "half1", "half2", "half3"], "waits for 0.5 of a GPU on h: other tasks have its GPUs");
+    lab.write("go", "");
+    assert_eq!(counts(&lab.run(&["wait", "--timeout", "100s"]).exits(0))[0], 5);
+}
+
+#[test]
+fn a_gpu_is_left_alone_while_an_owner_uses_it() {
+    let lab = lab();
+    lab.write("apps/ann", "GPU-0, 1\n");
+    with_gpus(&lab, &["run", "--detach", "--gpus", "1", "--requires", "gpu_memory >= 16G", "--", "./guest"]).exits(0);
+    assert_eq!(begun(&lab, 1), ["guest#1:1"]);
+    lab.write("apps/bob", "GPU-1, 1\n");
+    wait_to_hear(&lab, &["guest", "guest#1"], "waits for 1 GPU on local: owners are using 2 of its 2 GPUs");
+    fs::remove_file(lab.folder.join("apps/ann")).unwrap();
+    assert_eq!(begun(&lab, 2)[1], "guest#1:0");
+    lab.write("go", "");
+    lab.run(&["wait", "--timeout", "100s"]).exits(0);
+}
+
+#[test]
+fn a_licence_is_shared_by_sweeps_and_outlasts_the_service() {
+    let lab = lab();
+    for (name, host) in [("first", "<host id='a'/>"), ("second", "<host id='b'><command prefix='env'/></host>")] {
+        let task = format!("<task id='{name}' executable='./guest' uses='cad'/>");
+        let sweep = format!("<apst><compute>{host}<resource id='cad' count='1'/></compute><tasks>{task}</tasks></apst>");
+        lab.write(&format!("{name}.xml"), &sweep);
+        let mut submit = lab.command(&["--json", "submit", &format!("{name}.xml")]);
+        Finished::of(submit.env("XDG_CACHE_HOME", lab.folder.join("cache")).spawn().unwrap()).exits(0);
+        begun(&lab, 1);
+    }
+    let waits = "second waits for 1 of `cad`: 1 of 1 are granted: 1 on a.";
+    wait_to_hear(&lab, &["second", "second"], waits);
+    signal(lab.service().unwrap(), Signal::KILL);
+    wait_until("the service is gone", || lab.service().is_none());
+    wait_to_hear(&lab, &["second", "second"], waits);
+    assert_eq!(begun(&lab, 1), ["first:"]);
+    lab.run(&["cancel", "first"]).exits(0);
+    assert_eq!(begun(&lab, 2)[1], "second:");
+    lab.write("go", "");
+    lab.run(&["wait", "second", "--timeout", "100s"]).exits(0);
+}
+
+#[test]
+fn the_clause_that_keeps_a_task_waiting_is_named() {
+    let lab = lab();
+    lab.sweep(
+        r#"<compute><host id="small" memory="8G"/><host id="picky" memory="64G" accepts="priority > 0"/></compute>
+        <tasks shell="echo $GLEANER_HOST" cost="1s" requires="os == 'linux' and memory >= 16G">
+        <task id="urgent" priority="1" stdout="where"/><task id="idle"/></tasks>"#,
+    );
+    let clause = "the task requires `memory >= 16G` (memory is 8G)";
+    assert!(lab.run(&["plan", "s.xml"]).json.to_string().contains(clause));
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_to_hear(&lab, &["s", "idle"], &format!("idle cannot run on small: {clause}."));
+    wait_to_hear(&lab, &["s", "idle"], "on picky: it accepts only `priority > 0` (priority is 0).");
+    wait_until("the other is done", || lab.folder.join("where").exists());
+    assert_eq!(lab.read("where"), "picky\n");
+
+    let refused = lab.run(&["check", "--requires", "memory > 1G and arhc == 'x'", "--", "true"]).exits(2);
+    assert!(text(&refused["errors"][0]["message"]).contains("at character 17: no host has the attribute `arhc`"));
+}
