@@ -11,6 +11,7 @@ mod intermediates;
 mod layers;
 mod learning;
 mod local;
+mod matching;
 mod monitoring;
 mod owners;
 mod planning;

@@ -67,7 +67,9 @@ fn gpus_are_found_granted_by_index_and_shared() {
     );
     with_gpus(&lab, &["submit", "s.xml"]).exits(0);
     let begun = begun(&lab, 4);
-    let of = |name| BTreeSet::from_iter(begun.iter().filter(|it| it.starts_with(name)).filter_map(|it| it.split(':').nth(1)));
+    let of = |name| {
+        BTreeSet::from_iter(begun.iter().filter(|it| it.starts_with(name)).filter_map(|it| it.split(':').nth(1)))
+    };
     assert_eq!([of("none"), &of("whole") | &of("half")], [[""].into(), ["0", "1"].into()]);
     assert_eq!(of("half").len(), 1, "{begun:?}");
     wait_to_hear(&lab, &["s", "half1", "half2", "half3"], "waits for 0.5 of a GPU on h: other tasks have its GPUs");
@@ -94,7 +96,8 @@ fn a_licence_is_shared_by_sweeps_and_outlasts_the_service() {
     let lab = lab();
     for (name, host) in [("first", "<host id='a'/>"), ("second", "<host id='b'><command prefix='env'/></host>")] {
         let task = format!("<task id='{name}' executable='./guest' uses='cad'/>");
-        let sweep = format!("<apst><compute>{host}<resource id='cad' count='1'/></compute><tasks>{task}</tasks></apst>");
+        let sweep =
+            format!("<apst><compute>{host}<resource id='cad' count='1'/></compute><tasks>{task}</tasks></apst>");
         lab.write(&format!("{name}.xml"), &sweep);
         let mut submit = lab.command(&["--json", "submit", &format!("{name}.xml")]);
         Finished::of(submit.env("XDG_CACHE_HOME", lab.folder.join("cache")).spawn().unwrap()).exits(0);

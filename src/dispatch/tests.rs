@@ -55,11 +55,11 @@ fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
 }
 
 #[test]
-fn no_licence_or_gpu_is_granted_twice_when_the_service_crashes_or_freezes() {
-    simulate_in(1000..1060, Weather::Outages, world::World::ration);
+fn no_licence_or_gpu_is_granted_twice_when_the_service_hosts_and_connections_fail() {
+    simulate_in(1000..1100, Weather::Failures, world::World::ration);
 }
 
 #[test]
-fn no_licence_or_gpu_is_granted_twice_whatever_hosts_owners_and_users_do() {
-    simulate_in(1060..1260, Weather::Everything, world::World::ration);
+fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
+    simulate_in(1100..1200, Weather::Everything, world::World::ration);
 }

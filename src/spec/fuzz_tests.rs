@@ -10,13 +10,15 @@ use crate::protocol::{Frame, Request, ToAgent};
 
 const SWEEP: &str = r#"<?xml version="1.0"?><!DOCTYPE apst SYSTEM "apst.dtd"><apst xmlns="urn:x">
 <storage><disk id="d" datadir="~/s" bandwidth="10M" latency="5ms"><scp server="a"/></disk></storage>
-<compute cpus="2" setup="true"><host id="a" disk="d" memory="8G" speed="1.5" cores="4" available="Mon-Fri 19:00-07:00, Sat" lease="1h">
-<ssh server="a" port="22"/></host><host id="b"><command prefix="env"/></host></compute>
+<compute cpus="2" setup="true"><host id="a" disk="d" memory="8G" speed="1.5" cores="4" available="Mon-Fri 19:00-07:00, Sat" lease="1h"
+ gpus="2" accepts="cost &lt;= 1h or not checkpoint"><attribute name="site" value="lab"/>
+<ssh server="a" port="22"/></host><host id="b"><command prefix="env"/></host><resource id="lic" count="2" host="a b"/></compute>
 <gridinfo><mg1 host="a" utilization="0.3" arrival-rate="0.01" service-deviation="60s"/><trace host="b" file="load.csv"/></gridinfo>
 <files><file id="mesh" size="1G" transfer="no"><copy disk="d"/></file><file id="mid" download="no"/></files>
 <tasks retries="1"><env name="E" value="${USER}"/><task id="first" shell="echo 'a' &gt; mid" output="mid" cost="5m..3h" groups="g"/>
 <sweep><param name="x" range="0.1..0.3" step="0.1"/><zip><param name="y" values="a 'b c'"/><table file="t.csv"/></zip>
 <task id="s{x}{y}" executable="sim" arguments="{x} {{y}} '{n}'" input="mid mesh" stdout="o/{x}-{n}" cost="{n}s" cpus="2" memory="1G"
+ gpus="0.5" uses="lic=2" requires="memory >= {x}G and site in ('lab', '{y}')" rank="-speed"
  timeout="1h" after="g" host="a" priority="-1" checkpoint="state SIGUSR1"><cost host="a" value="4s"/></task></sweep>
 <!-- last --><task shell="cat o/* $(( 1 ))" input="o/*" stdout="all"/></tasks></apst>"#;
 const DAX: &str = r#"<adag><job id="a" name="p" runtime="2.5"><argument>-i <file name="f"/></argument><uses file="f" link="output" size="10"/></job>
@@ -24,6 +26,7 @@ const DAX: &str = r#"<adag><job id="a" name="p" runtime="2.5"><argument>-i <file
 const WORKFLOW: &str = r#"{"schemaVersion":"1.5","workflow":{"specification":{"tasks":[{"name":"p","id":"a","parents":[],"children":["b"],
 "outputFiles":["f"]},{"name":"q","id":"b","parents":["a"],"children":[],"inputFiles":["f"]}],"files":[{"id":"f","sizeInBytes":10}]},
 "execution":{"tasks":[{"id":"a","runtimeInSeconds":2.5,"coreCount":1},{"id":"b","runtimeInSeconds":1,"memoryInBytes":100}]}}}"#;
+const EXPRESSION: &str = "not ( memory / cpus < {x}G or gpus == 0 ) and name like 'w[sx]*{x}' and arch not in ( 'a' , '${USER}' ) and - 1e-3 * 2 <= 90s";
 const TABLE: &str = "Runs\nn;note\n1,5;\"a;b\"\n\n2;é\n";
 const TRACE: &str =
     "time,busy,interval\n1704067200,0.5,300\n\"13/01/2024 8:00 PM\",30%,\n2024-01-14T00:00:00+01:00,,5m\n";
@@ -32,6 +35,7 @@ const PIECES: &[&str] = &[
     "", " ", "\n", "\"", "'", "<", ">", "/>", "&", "&#0;", "&amp;", "{", "}", "{x}", "{n}", "${", "$(", "`", "\\", ",", ";", ":", ".", "..", "../", "-",
     "*", "[", "é", "日", "\u{feff}", "0", "-1", "0.0", "1e-300", "1e308", "NaN", "inf", "4294967296", "99999999999999999999999999999999",
     "0.0000000000000000000000000001", "1e12d", "24:00", "Sun-Mon", "a", "b", "d", "g", "mid", "first", "null", "[]", "<sweep>", "<![CDATA[",
+    "(", ")", "not", "in", "and", "like", "==", "/",
 ];
 
 /// `GLEANER_FUZZ` is how many times longer to go on.
@@ -97,6 +101,20 @@ fn mutated_sweeps_workflows_and_tables_are_read_or_refused() {
         assert!(accepts(sample.as_bytes()), "{name}");
         assert!(mutants(sample.as_bytes(), 500).filter(|bytes| accepts(bytes)).count() >= 10, "{name}");
     }
+}
+
+#[test]
+fn mutated_expressions_are_evaluated_or_refused() {
+    let accepts = |bytes: &[u8]| {
+        let text = quick_xml::escape::escape(String::from_utf8_lossy(bytes));
+        let sweep = format!(
+            r#"<apst><compute><host id="ws1" cpus="2" memory="8G"/></compute><tasks><sweep><param name="x" values="1 2.5"/>
+            <task shell="true" requires="{text}" rank="{text}"/></sweep></tasks></apst>"#
+        );
+        survive(bytes, || expands([("s.xml", &sweep), ("t.csv", TABLE), ("load.csv", TRACE)]))
+    };
+    assert!(accepts(EXPRESSION.as_bytes()));
+    assert!(mutants(EXPRESSION.as_bytes(), 3000).filter(|bytes| accepts(bytes)).count() >= 100);
 }
 
 #[test]

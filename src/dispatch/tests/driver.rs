@@ -214,6 +214,10 @@ impl World {
         let (footing, is_paused) = (self.sweeps[sweep].footing(), self.sweeps[sweep].is_paused);
         self.service().planning.remove(&sweep);
         self.dispatcher().handle_sweep(sweep_id(sweep), footing, |task| Some(TaskId::new(task.index() + added)), now);
+        for (host, at) in self.sweeps[sweep].agents.clone().into_iter().enumerate() {
+            let attributes = self.attributes(at);
+            self.dispatcher().handle_attributes(sweep_id(sweep), HostId::new(host), &attributes, now);
+        }
         if was_over {
             self.dispatcher().handle_pause(sweep_id(sweep), is_paused, now);
             (0..self.agents.len()).for_each(|agent| self.measure(sweep, agent));

@@ -79,7 +79,7 @@ pub(super) fn check(situation: &Situation, plan: &Plan) {
             Verdict::Needed => is_used && workload.tasks().any(is_only_home),
             Verdict::Used | Verdict::Helps { .. } => is_used,
             Verdict::Unused | Verdict::Hinders { .. } | Verdict::Outrun => !is_used,
-            Verdict::Unsuitable => !workload.tasks().any(|task| fits(task, host)),
+            Verdict::Outranked | Verdict::Unsuitable => !workload.tasks().any(|task| fits(task, host)),
             Verdict::Absent => situation.pool.get(host).is_none(),
         };
         assert!(holds, "{verdict:?}");

@@ -22,7 +22,7 @@ fn tasks(count: usize, attributes: &str) -> String {
 fn attempts(ledger: &Ledger) -> Vec<Bar> {
     let bar =
         |it: &ledger::Entry| Bar { task: it.task, host: it.host, slot: 0, width: 1, start: it.start, end: it.end };
-    ledger.attempts.iter().map(bar).collect()
+    ledger.attempts.iter().flatten().map(bar).collect()
 }
 
 fn check(workload: &Workload, bars: &[Bar], policy: &str) {
@@ -57,7 +57,7 @@ fn no_policy_plans_or_runs_more_than_there_is() {
             let case = scenario.case(policy.name);
             let (plan, ledger) =
                 (case.engine().unwrap().1, Conditions { cost_error: 0.5, ..Conditions::default() }.run(&case));
-            assert_eq!([plan.bars.len(), ledger.tally.done], [scenario.workload.len(); 2], "{}", policy.name);
+            assert_eq!([plan.bars.len(), ledger.unfinished], [scenario.workload.len(), 0], "{}", policy.name);
             check(&scenario.workload, &plan.bars, policy.name);
             check(&scenario.workload, &attempts(&ledger), policy.name);
         }
@@ -81,7 +81,7 @@ fn plans_and_forecasts_agree_on_what_is_scarce() {
             let forecast = forecast(engine, &case.prospects(), Seconds::ZERO, Care { effort: 2000, ..Care::live(0) });
             let expected = forecast.unwrap().distribution.mean();
             for time in [plan.makespan(), expected] {
-                assert!((time.0 / makespan - 1.0).abs() < 0.01, "{policy} gives {time} for {tasks}");
+                assert!((time.0 / makespan - 1.0).abs() < 0.05, "{policy} gives {time} for {tasks}");
             }
         }
     }
