@@ -11,6 +11,7 @@ use super::clock::uptime;
 use super::disk::Disks;
 use super::files::clear_away;
 use super::guests::{GLANCE, GRACE, Guests};
+use super::husks::Husks;
 use super::line::{Line, News, Outgoing};
 use super::memory::Kills;
 use super::remains::Record;
@@ -41,6 +42,7 @@ pub(super) struct House {
     pub(super) gpu_nudges: Sender<()>,
     /// File work has a thread of its own, so that a slow disk delays nothing else.
     chores: Sender<Chore>,
+    husks: Arc<Husks>,
 }
 
 pub(super) struct State {
@@ -125,7 +127,14 @@ impl House {
             closure: None,
             is_ending: false,
         };
-        Ok(Arc::new(Self { state: Mutex::new(state), guests: Arc::default(), nudges, gpu_nudges, chores }))
+        Ok(Arc::new(Self {
+            state: Mutex::new(state),
+            guests: Arc::default(),
+            nudges,
+            gpu_nudges,
+            chores,
+            husks: Arc::default(),
+        }))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -170,7 +179,12 @@ impl House {
         }
         state.docket.forget(id);
         if let Some(job) = state.jobs.remove(&id).filter(|job| job.finished.is_some()) {
-            self.later(move || clear_away(&job.order.folder, keep));
+            let husks = self.husks.clone();
+            self.later(move || {
+                if keep.is_some() || husks.keep(job.order.folder.as_ref()).is_none() {
+                    clear_away(&job.order.folder, keep);
+                }
+            });
         }
     }
 
@@ -214,8 +228,8 @@ impl House {
                 Err(refusal) => news.extend(self.note_end(state, order, refusal)),
             }
         }
-        if !news.is_empty() {
-            state.send(Outgoing::Notices(news));
+        if let Some(line) = state.line.as_ref().filter(|_| !news.is_empty()) {
+            line.outbox.tell(news, state.docket.is_well_stocked());
         }
         due
     }
@@ -238,6 +252,7 @@ impl House {
         priority::lower_this_thread();
         let mut next = Some(first);
         while let Some((order, setting)) = next {
+            self.husks.take(order.folder.as_ref());
             let report = attempt::run(&order, &setting, &self.guests, &self.nudges);
             if matches!(report.exit, Exit::Signal(libc::SIGTERM | libc::SIGHUP | libc::SIGKILL) | Exit::Code(143)) {
                 thread::sleep(SHUTDOWN_LAG);

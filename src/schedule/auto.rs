@@ -12,6 +12,7 @@ use crate::domain::Plan;
 
 /// Not a share of the budget, so that a longer search only continues a shorter one.
 const MOST_STEPS_ON_SETS: u64 = 8_000_000;
+const MOST_RATIONED_SEARCHED: usize = 1000;
 
 pub(super) const POLICY: Policy = Policy {
     name: "auto",
@@ -31,14 +32,23 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
     let optimizes = is_independent && (has_host_costs || has_one_priority);
     // No owner can hold up a task that may be copied.
     let can_escape = demands.iter().all(|demand| demand.needs.may_copy);
-    let choice = if can_escape || !is_independent && is_certain || optimizes && (has_host_costs || is_certain) {
+    // Each of many tasks that only take turns at GPUs or resources matters too little for a search.
+    let only_take_turns = situation.workload.len() > MOST_RATIONED_SEARCHED
+        && situation.workload.market.is_rationed()
+        && !situation.workload.has_dependencies()
+        && !situation.workload.freight.takes_time();
+    let choice = if can_escape
+        || only_take_turns
+        || !is_independent && is_certain
+        || optimizes && (has_host_costs || is_certain)
+    {
         // Here a smaller set would win only by the partition's faults, and the optimizer would miss its hosts.
         Search::new(&survey, Exposure::LastTask).finish()
     } else {
         ghs::choose(&survey, Exposure::LastTask, Steps(effort.steps.0.min(MOST_STEPS_ON_SETS)))
     };
     let bound = Bound::of(&survey, &survey.suitable, effort.steps);
-    if !is_independent {
+    if !is_independent && !only_take_turns {
         // Costs with no unit are too rough a guess to search on.
         let steps =
             if situation.costs.cover(situation.workload) { effort.steps.0.saturating_sub(choice.steps) } else { 0 };

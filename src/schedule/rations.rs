@@ -65,9 +65,13 @@ impl Rations {
 
     /// When all that the wish takes is free.
     pub(super) fn opening(&self, wish: &Wish, host: HostId) -> Seconds {
-        let gpus = self.gpu_openings(wish.gpus, host).into_iter().take(wish.gpus.devices() as usize);
+        let gpus = match wish.gpus.devices() as usize {
+            0 => None,
+            1 => self.gpus[host.index()].iter().map(|stack| stack.opening(wish.gpus.share())).min(),
+            several => self.gpu_openings(wish.gpus, host).get(several - 1).map(|&(time, _)| time),
+        };
         let counted = wish.uses.iter().map(|&(resource, count)| self.resources[resource].opening(count));
-        gpus.map(|(time, _)| time).chain(counted).max().unwrap_or_default()
+        counted.chain(gpus).max().unwrap_or_default()
     }
 
     pub(super) fn book(&mut self, wish: &Wish, bar: &Bar) {

@@ -95,7 +95,7 @@ impl<'a> Timeline<'a> {
     #[inline]
     fn opening(&self, task: TaskId, ready: Seconds, host: HostId, width: u32) -> ((u32, Seconds), Seconds) {
         let slots = &self.hosts[host.index()];
-        if self.rations.is_none() {
+        if self.rations.is_none() || !self.workload.is_rationed(task) {
             return (slots.opening(width), ready);
         }
         // Tasks that take turns at a GPU keep to one slot, and leave the others whole.

@@ -72,6 +72,7 @@ fn plans_and_forecasts_agree_on_what_is_scarce() {
         (tasks(6000, "cost='1s' gpus='0.5'"), 1200.0),
         (tasks(24, "cost='10s' uses='l'"), 120.0),
         (tasks(24, "cost='10s' requires='gpus == 2'"), 80.0),
+        (tasks(2000, "cost='1s' uses='l'"), 1000.0),
         (mixed, 100.0),
     ] {
         let scenario = scenario(&[(7, "gpus='1'"), (3, "gpus='2'")], "<resource id='l' count='2'/>", &tasks);
@@ -80,6 +81,7 @@ fn plans_and_forecasts_agree_on_what_is_scarce() {
             let (engine, plan) = case.engine().unwrap();
             let forecast = forecast(engine, &case.prospects(), Seconds::ZERO, Care { effort: 2000, ..Care::live(0) });
             let expected = forecast.unwrap().distribution.mean();
+            assert!(plan.lower_bound > plan.makespan() * 0.8, "{} for {tasks}", plan.lower_bound);
             for time in [plan.makespan(), expected] {
                 assert!((time.0 / makespan - 1.0).abs() < 0.05, "{policy} gives {time} for {tasks}");
             }
