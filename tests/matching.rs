@@ -5,7 +5,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{Finished, Lab, wait_until};
+use crate::support::{Finished, Lab, contents, wait_until};
 use crate::{counts, signal, text};
 
 /// Two GPUs. Each file in `apps` is a line of its list of processes.
@@ -133,4 +133,49 @@ fn the_clause_that_keeps_a_task_waiting_is_named() {
 
     let refused = lab.run(&["check", "--requires", "memory > 1G and arhc == 'x'", "--", "true"]).exits(2);
     assert!(text(&refused["errors"][0]["message"]).contains("at character 17: no host has the attribute `arhc`"));
+}
+
+#[test]
+fn a_host_out_of_reach_keeps_its_licence_after_its_sweep_is_over() {
+    let lab = lab();
+    lab.write("door", "#!/bin/sh\n[ ! -e \"$LAB/shut\" ] && XDG_CACHE_HOME=$LAB/cache exec \"$@\"\n");
+    let submit = |name: &str, host: &str, task: &str| {
+        let compute = format!("<compute>{host}<resource id='cad' count='1'/></compute>");
+        lab.sweep(&format!("{compute}<tasks><task id='{name}' {task}/></tasks>"));
+        lab.run(&["submit", "s.xml", "--name", name]).exits(0);
+    };
+    let stop_service = || {
+        signal(lab.service().unwrap(), Signal::KILL);
+        wait_until("the service is gone", || lab.service().is_none());
+    };
+    let (far, licensed) = ("<host id='far'><command prefix='./door'/></host>", "executable='./guest' uses='cad'");
+    submit("first", far, licensed);
+    begun(&lab, 1);
+    lab.write("shut", "");
+    stop_service();
+    lab.run(&["cancel", "first"]).exits(0);
+    lab.run(&["wait", "first", "--timeout", "100s"]).exits(130);
+    stop_service();
+    submit("second", "<host id='near'/>", licensed);
+    wait_to_hear(&lab, &["second", "second"], "1 of 1 are granted: 1 on far (out of reach, for up to");
+
+    fs::remove_file(lab.folder.join("shut")).unwrap();
+    submit("third", far, "shell='true'");
+    assert_eq!(begun(&lab, 2), ["first:", "second:"]);
+    assert_eq!(contents(&lab.folder.join("apps")).len(), 2, "the first still runs");
+    lab.write("go", "");
+    lab.run(&["wait", "second", "--timeout", "100s"]).exits(0);
+}
+
+#[test]
+fn a_host_without_an_agent_grants_the_gpus_that_it_declares() {
+    let lab = lab();
+    lab.write("misfit", "#!/bin/sh\nexit 1\n");
+    lab.sweep(
+        r#"<compute><host id="h" gpus="2" agent="misfit"><command prefix="env XDG_CACHE_HOME='${LAB}/cache'"/></host></compute>
+        <tasks shell="echo [${CUDA_VISIBLE_DEVICES-all}]" requires="os like 'l*' and not memory > 0">
+        <task gpus="2" stdout="both"/><task stdout="none"/></tasks>"#,
+    );
+    lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!([lab.read("both"), lab.read("none")], ["[0,1]\n", "[]\n"]);
 }
