@@ -61,5 +61,5 @@ fn no_licence_or_gpu_is_granted_twice_when_the_service_hosts_and_connections_fai
 
 #[test]
 fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
-    simulate_in(1100..1200, Weather::Everything, world::World::ration);
+    simulate_in(1100..1200, Weather::Everything, world::World::ration_and_cancel);
 }

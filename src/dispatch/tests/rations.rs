@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::RngExt;
 
-use super::driver::Report;
+use super::driver::{Report, Request};
 use super::faults::Fault;
 use super::sweep::Name;
 use super::world::{Event, World};
@@ -40,6 +40,16 @@ impl World {
                 self.at(from + length, Event::Fault(Fault::UseGpu(at, gpu, false)));
             }
         }
+    }
+
+    /// Tasks are cancelled while a host that may be running them is out of reach.
+    pub(super) fn ration_and_cancel(&mut self) {
+        self.ration();
+        let (agent, time) =
+            (self.random.random_range(0..self.agents.len()), Seconds(self.random.random_range(0.5..4.0)));
+        let places = (0..self.sweeps[0].tasks.len()).filter(|_| self.random.random_bool(0.7)).collect();
+        self.at(time, Event::Fault(Fault::Cut(agent, Seconds(8.0))));
+        self.at(time + Seconds(1.2), Event::Request(Request::Cancel(0, places)));
     }
 
     pub(super) fn attributes(&self, at: usize) -> Attributes {
