@@ -75,7 +75,9 @@ fn the_readmes_commands_and_the_translations_from_gnu_parallel_run() {
     let lines = readme.iter().filter(|(language, _)| language == "sh").flat_map(|(_, code)| code.lines());
     let commands =
         lines.filter(|line| line.starts_with("gleaner") && !line.starts_with("gleaner ui")).map(String::from);
-    assert!(translations.chain(commands).map(|command| shell(&lab, &command)).count() >= 10);
+    let all = Vec::from_iter(translations.chain(commands));
+    all.iter().for_each(|command| drop(shell(&lab, command)));
+    assert!(all.len() >= 10);
     assert_eq!([lab.read("names.txt.out"), lab.read("out/9.csv")], ["a\nb\n", "9\n"]);
 }
 
