@@ -13,6 +13,7 @@ mod intermediates;
 mod layers;
 mod learning;
 mod local;
+mod matching;
 mod monitoring;
 mod owners;
 mod planning;

@@ -30,22 +30,23 @@ impl Logbook {
             machine = Machine { cores, usable_cpus: cores, memory: None, speed, busy_since_boot: None };
         }
         machine.speed = store.settled_speed(host, machine.speed)?;
-        let key = store.meet(host, &machine, launch, now())?;
+        let platform = connection.hello.platform.clone();
+        let key = store.meet(host, &machine, &platform, launch, now())?;
         let history = store.history(key, History::RECALLED)?;
         let queueing = Queueing { waits: store.waits(key)?, ..Queueing::default() };
-        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, history, launch, queueing } })
+        Ok(Self { key, stored: history.0.len(), measured: Measured { machine, platform, history, launch, queueing } })
     }
 
     /// Takes in the waits of a batch host's jobs, and the speed of their nodes. Losing those is no reason to stop work.
     pub(super) fn note_fleet(&mut self, host: &Host, status: &FleetStatus, granted: f64, store: &Store) {
-        let Measured { machine, launch, queueing, .. } = &mut self.measured;
+        let Measured { machine, platform, launch, queueing, .. } = &mut self.measured;
         (queueing.waited, queueing.granted) = (status.waited, granted);
         if !status.waits.is_empty() {
             store.add_waits(self.key, &status.waits, now()).ok();
             queueing.waits = store.waits(self.key).unwrap_or_default();
             machine.speed =
                 status.speed.and_then(|speed| store.settled_speed(host, speed).ok()).unwrap_or(machine.speed);
-            store.meet(host, machine, *launch, now()).ok();
+            store.meet(host, machine, platform, *launch, now()).ok();
         }
     }
 

@@ -34,6 +34,13 @@ pub(super) fn read(host: &Element, total: Option<u32>, reader: &mut Reader) -> O
         let problem = format!("`{}` has no effect, as a batch job has no owner to make way for", attribute.name);
         reader.problems.warnings.add(attribute.place.problem(problem));
     }
+    if let Some(attribute) = host.attribute("gpus") {
+        let problem = attribute.place.problem("gleaner does not grant the GPUs of batch jobs");
+        reader
+            .problems
+            .errors
+            .add(problem.suggest("have each job ask for one in `options`, and give its tasks no `gpus`"));
+    }
     let scope = &[element];
     let (cpus, jobs) = (reader.optional(scope, "cpus", quantity::cpus), reader.optional(scope, "jobs", job_count));
     let total = total.unwrap_or_else(|| cpus.unwrap_or(1).saturating_mul(jobs.unwrap_or(USUAL_JOBS)).min(1 << 16));

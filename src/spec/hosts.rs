@@ -7,7 +7,7 @@ use super::reader::{Reader, Scope, find};
 use super::schema::{OTHER_BATCH_SYSTEMS, retirement};
 use super::template::Template;
 use super::xml::Element;
-use super::{Document, Problem, batch, hours, quantity, within};
+use super::{Document, Problem, batch, hours, offers, quantity, within};
 use crate::domain::{Access, Bytes, Disk, Host, Hours, Link, Speed, Ssh, normalize};
 
 pub(super) type Disks = BTreeMap<String, Disk>;
@@ -90,6 +90,9 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
         cores: reader.optional(scope, "cores", quantity::cpus),
         speed: reader.optional(scope, "speed", quantity::speed).map(Speed),
         memory: reader.optional(scope, "memory", quantity::size),
+        gpus: reader.optional(scope, "gpus", offers::gpus),
+        attributes: offers::attributes(scope, reader),
+        accepts: offers::accepts(scope, reader),
         setup: reader.optional(scope, "setup", quantity::text).filter(|setup| !setup.trim().is_empty()),
         lease: reader.optional(scope, "lease", quantity::positive_duration),
         hours: reader
@@ -107,7 +110,13 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &Disks, reader
         ..Host::default()
     };
     let name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
-    Some(Host { name, hours: host.hours.filter(|_| batch.is_none()), batch, ..host })
+    Some(Host {
+        name,
+        hours: host.hours.filter(|_| batch.is_none()),
+        gpus: host.gpus.filter(|_| batch.is_none()),
+        batch,
+        ..host
+    })
 }
 
 /// Using such a host anyway would put work on a login node.

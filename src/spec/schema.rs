@@ -3,11 +3,11 @@
 use super::Problems;
 use super::xml::Element;
 
-const HOST: &str = "disk cpus processors cores speed memory setup available reserve lease agent";
+const HOST: &str = "disk cpus processors cores speed memory setup available reserve lease agent gpus accepts";
 const SSH_OPTIONS: &str = "account port config";
 const TASK: &str = "id executable arguments shell input output stdin stdout stderr wd cost host after groups priority \
                     cpus memory gpus timeout retries replicate checkpoint checkpoint-signal checkpoint-grace \
-                    requires rank";
+                    requires rank uses";
 
 const BATCH: &str = "account walltime cpus memory jobs idle options setup";
 
@@ -21,8 +21,10 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "storage" => (&[], &["disk"]),
         "disk" => (&["id datadir bandwidth latency cache"], &["scp local gridftp gass srb"]),
         "scp" => (&["server", SSH_OPTIONS], &[]),
-        "compute" => (&[HOST, SSH_OPTIONS], &["host"]),
-        "host" => (&["id", HOST], &["ssh command local globus slurm condor sge pbs", OTHER_BATCH_SYSTEMS]),
+        "compute" => (&[HOST, SSH_OPTIONS], &["host attribute resource"]),
+        "host" => (&["id", HOST], &["ssh command local globus slurm condor sge pbs attribute", OTHER_BATCH_SYSTEMS]),
+        "attribute" => (&["name value"], &[]),
+        "resource" => (&["id count host"], &[]),
         "slurm" => (&["queue partition", BATCH], &[]),
         "condor" => (&[BATCH], &[]),
         "sge" => (&["queue pe", BATCH], &[]),

@@ -4,8 +4,9 @@ use gleaner_collectors::Machine;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
+use super::batch::{from_json, to_json};
 use super::{Batch, Store, StoreError};
-use crate::domain::{Access, BatchQueue, History, Host, Moment, Seconds};
+use crate::domain::{Access, BatchQueue, History, Host, Moment, Platform, Seconds};
 use crate::predict::{Measured, Queueing};
 
 /// Logarithms of speed that are this close.
@@ -79,6 +80,7 @@ impl Store {
         &self,
         host: &Host,
         machine: &Machine,
+        platform: &Platform,
         launch: Seconds,
         now: Moment,
     ) -> Result<HostKey, StoreError> {
@@ -100,6 +102,7 @@ impl Store {
                     key.0
                 ],
             )?;
+            db.execute("INSERT OR REPLACE INTO platforms VALUES (?, ?)", params![key.0, to_json(platform)])?;
             Ok(key)
         })
     }
@@ -114,6 +117,7 @@ impl Store {
                 speed: row.get("speed")?,
                 busy_since_boot: row.get("busy_since_boot")?,
             };
+            let platform = row.get::<_, Option<String>>("platform")?.map(from_json).transpose()?;
             let Way { access, batch } =
                 access.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             Ok(KnownHost {
@@ -121,6 +125,7 @@ impl Store {
                 host: Host { name: row.get("name")?, access, batch, ..Host::default() },
                 measured: Measured {
                     machine,
+                    platform: platform.unwrap_or_default(),
                     history: History::default(),
                     launch: Seconds(row.get("launch")?),
                     queueing: Queueing::default(),
@@ -128,7 +133,7 @@ impl Store {
                 was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })
         };
-        let query = "SELECT * FROM hosts WHERE submitter IN ('', ?)
+        let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
                      AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
         self.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
     }
@@ -159,7 +164,15 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let machine = Machine { cores: 4, usable_cpus: 4, memory: Some(1 << 33), speed: 1.5, busy_since_boot: None };
         let meet = |store: &Store, name: &str| {
-            store.meet(&Host { name: name.into(), ..Host::default() }, &machine, Seconds::ZERO, Moment(0.0)).unwrap()
+            store
+                .meet(
+                    &Host { name: name.into(), ..Host::default() },
+                    &machine,
+                    &Platform::default(),
+                    Seconds::ZERO,
+                    Moment(0.0),
+                )
+                .unwrap()
         };
         let store = Store::open(home.path()).unwrap();
         let key = meet(&store, "here");

@@ -19,7 +19,7 @@ use crate::agent::guests::{GRACE, Guests};
 use crate::agent::house::SHUTDOWN_LAG;
 use crate::agent::setting::Setting;
 use crate::domain::{Seconds, SweepId, usable};
-use crate::protocol::{Admission, Exit, Order, Report};
+use crate::protocol::{Admission, Exit, Order, Report, VISIBLE_GPUS};
 
 /// It counts as orphaned after this long without a letter. With tasks to lose, it sits out a file server's restart.
 const ORPHANED_IDLE: Seconds = Seconds(20.0);
@@ -28,20 +28,8 @@ pub(super) const ORPHANED_BUSY: Seconds = Seconds(300.0);
 pub(super) const LAST_CHECKPOINTS: Seconds = Seconds(20.0);
 const ENDED_BY_THE_SYSTEM: &str = "the batch system ended its pilot job";
 /// Variables that begin like this describe the job, so they replace the submitter's.
-const OF_THE_JOB: [&str; 12] = [
-    "SLURM",
-    "PBS_",
-    "SGE_",
-    "_CONDOR_",
-    "JOB_ID",
-    "NSLOTS",
-    "NCPUS",
-    "TMP",
-    "TEMP",
-    "HOSTNAME",
-    "CUDA_VISIBLE",
-    "ROCR_VISIBLE",
-];
+const OF_THE_JOB: [&str; 11] =
+    ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
 
 /// A sweep, and its setting once the first task has needed that.
 type Preparation = Arc<(Arc<Admission>, OnceLock<Result<Setting, String>>)>;
@@ -202,6 +190,9 @@ pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
 }
 
 fn run(order: &Order, setting: &Setting, guests: &Guests, is_signalled: &AtomicBool) -> Report {
+    // The job's GPUs are its tasks', as the batch system has set them aside.
+    let gpus = env::var(VISIBLE_GPUS).ok().map(|gpus| (VISIBLE_GPUS.into(), gpus));
+    let order = &Order { env: gpus.into_iter().chain(order.env.clone()).collect(), ..order.clone() };
     let mut report = attempt::run(order, setting, guests, &mpsc::channel().0);
     // The batch system signals every process of a job, in any order, and a task may answer that with any exit code.
     if matches!(report.exit, Exit::Signal(_) | Exit::Code(129..)) {

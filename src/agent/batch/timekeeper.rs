@@ -23,7 +23,7 @@ pub(super) struct Timekeeper {
     /// Each sweep's longest success, which stands in where an order gives no time.
     longest: BTreeMap<SweepId, Seconds>,
     /// For how long tasks had run when their jobs ran out of time, and they had saved nothing.
-    overruns: BTreeMap<(SweepId, [u8; 32]), Seconds>,
+    overruns: BTreeMap<(SweepId, u64), Seconds>,
 }
 
 impl Timekeeper {
@@ -60,7 +60,7 @@ impl Timekeeper {
             let longest = self.longest.entry(order.sweep).or_default();
             *longest = report.elapsed.max(*longest);
         } else if report.exit == Exit::Evicted(OUT_OF_TIME.into()) && report.harvest.saved.is_empty() {
-            self.overruns.insert(task_of(order), report.elapsed.max(self.overrun(order)));
+            self.overruns.insert((order.sweep, order.task_key()), report.elapsed.max(self.overrun(order)));
         }
     }
 
@@ -70,11 +70,6 @@ impl Timekeeper {
     }
 
     fn overrun(&self, order: &Order) -> Seconds {
-        if self.overruns.is_empty() { None } else { self.overruns.get(&task_of(order)).copied() }.unwrap_or_default()
+        self.overruns.get(&(order.sweep, order.task_key())).copied().unwrap_or_default()
     }
-}
-
-/// The same for all attempts of a task. Its variables hold its name and its parameters.
-fn task_of(order: &Order) -> (SweepId, [u8; 32]) {
-    (order.sweep, blake3::hash(format!("{:?}", (&order.argv, &order.env)).as_bytes()).into())
 }

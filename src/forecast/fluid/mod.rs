@@ -3,6 +3,7 @@
 mod shared;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::domain::{Demand, HostId, ProgramId, Seconds, TaskId, Work};
 use crate::engine::Engine;
@@ -40,17 +41,38 @@ struct Batch {
     waiting: Seconds,
 }
 
+/// How many such tasks each host runs at once. Where a resource limits them, the fastest hosts get it.
+fn places(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
+    let (situation, workload) = (engine.situation(), engine.situation().workload);
+    let uses = workload.wish(example).into_iter().flat_map(|wish| &wish.uses);
+    let most = uses.map(|&(resource, count)| workload.market.resources[resource].count / count).min();
+    let (mut hosts, mut left) = (Vec::from_iter(situation.pool.usable()), most.unwrap_or(u32::MAX));
+    if most.is_some() {
+        hosts.sort_by_key(|(host, capacity)| (engine.is_spared(*host), std::cmp::Reverse(capacity.rate())));
+    }
+    let places = hosts.into_iter().filter_map(|(host, capacity)| {
+        let fitting = capacity.slots / situation.run(example, host)?.width;
+        let places = fitting.min(workload.gpu_places(&workload.demand(example).needs, host)).min(left);
+        left -= places;
+        (places > 0).then_some((host, places))
+    });
+    places.collect()
+}
+
 impl<'a> Fluid<'a> {
     /// `None` if tasks differ in where they fit, or one is more than `largest_share` of a slot's work.
     pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, largest_share: f64, now: Seconds) -> Option<Self> {
         let situation = engine.situation();
-        let first = &situation.workload.demand(engine.unfinished().next()?).needs;
-        let places = |capacity: &Capacity| Some(capacity.slots / capacity.width(first)?);
-        let slots: u32 = situation.pool.usable().filter_map(|(_, capacity)| places(capacity)).sum();
+        let (workload, example) = (situation.workload, engine.unfinished().next()?);
+        let first = &workload.demand(example).needs;
+        // Lanes may have to take turns.
+        (!workload.is_rationed(example) || engine.conduct() != Conduct::Fixed).then_some(())?;
+        let places = places(engine, example);
+        let slots: u32 = places.iter().map(|&(_, places)| places).sum();
         let (mut examples, mut works) = (BTreeMap::<ProgramId, &Demand>::new(), Vec::new());
         for demand in engine.unfinished().map(|task| situation.workload.demand(task)) {
             let needs = &demand.needs;
-            (needs.hosts.is_none()
+            ((Arc::ptr_eq(needs, first) || (&needs.hosts, needs.wish) == (&first.hosts, first.wish))
                 && needs.host_costs.is_empty()
                 && (needs.cpus, needs.memory) == (first.cpus, first.memory))
                 .then_some(())?;
@@ -103,8 +125,7 @@ impl<'a> Fluid<'a> {
                 && examples.values().all(|example| example.needs.may_copy),
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
         };
-        let crews =
-            situation.pool.usable().filter_map(|(host, capacity)| crew(host, places(capacity)?, &all)).collect();
+        let crews = places.into_iter().filter_map(|(host, places)| crew(host, places, &all)).collect();
         Some(Self { crews, shared: Some(shared), beliefs })
     }
 

@@ -1,11 +1,11 @@
-//! A lower bound on the makespan at mean load: the greatest of three that hold for any plan.
+//! A lower bound on the makespan at mean load: the greatest of four that hold for any plan.
 
 mod relaxation;
 
 use super::survey::{Family, Survey};
 use super::timeline::Timeline;
 use super::{Effort, Run, Steps};
-use crate::domain::{HostId, Seconds};
+use crate::domain::{Gpus, HostId, Seconds};
 use relaxation::Relaxation;
 
 /// With more pairs of a family and a host, only some families count. That is still a bound, but a weak one.
@@ -67,7 +67,10 @@ impl Bound {
         let rounds = (STEPS_FOR_ROUNDS / round).clamp(ROUNDS.0, ROUNDS.1);
         let (relaxed, prices) = Relaxation { slots, lots, taken }.solve(rounds.min(budget.0 / round).max(1));
         let opening = hosts.iter().map(|&host| timeline.free(host)).min().unwrap_or_default();
-        let time = time.max(relaxed).max(critical_path(survey, &quickest, opening.0));
+        let time = time
+            .max(relaxed)
+            .max(critical_path(survey, &quickest, opening.0))
+            .max(in_rations(survey, hosts, &quickest));
         Self { time: Seconds(time), relaxed: Seconds(relaxed), prices, steps: setup + rounds * round }
     }
 }
@@ -92,6 +95,23 @@ fn in_whole_tasks(count: usize, runs: &[Option<Run>], slots: &[f64]) -> f64 {
         *if done < count as f64 { &mut short } else { &mut enough } = middle;
     }
     short
+}
+
+/// The time that the GPUs, or the scarcest resource, need if they are never idle and each task is on its quickest host.
+fn in_rations(survey: &Survey, hosts: &[HostId], quickest: &[Option<(f64, f64)>]) -> f64 {
+    let (workload, market) = (survey.situation.workload, &survey.situation.workload.market);
+    let gpus = hosts.iter().filter_map(|host| market.offers.get(host.index())).map(|offer| offer.gpus).sum::<u32>();
+    let (mut for_gpus, mut for_resources) = (0.0, vec![0.0; market.resources.len()]);
+    for (family, quickest) in survey.families.iter().zip(quickest) {
+        let Some((wish, (shortest, longest))) = workload.wish(family.shortest).zip(*quickest) else { continue };
+        let length = length(survey, family, family.work.0 / family.count as f64);
+        let time = (shortest + (longest - shortest) * length) * family.count as f64;
+        for_gpus += time * f64::from(wish.gpus.0) / f64::from(gpus.max(1) * Gpus::ONE.0);
+        for &(resource, count) in &wish.uses {
+            for_resources[resource] += time * f64::from(count) / f64::from(market.resources[resource].count);
+        }
+    }
+    for_resources.into_iter().fold(for_gpus, f64::max)
 }
 
 /// The longest chain, with each task on its quickest host. `quickest` holds that time for each family's extremes.
