@@ -99,11 +99,16 @@ fn study(verb: &str, tasks: usize, hosts: usize) -> Cost {
     cost_of(&mut lab.command(&[verb, "s.xml"]))
 }
 
-/// Seconds for each empty task once all agents are up, and for `status` meanwhile.
+/// Seconds for each empty task once all agents are up, and for `status` meanwhile. Each agent sees only its own
+/// processes, as on a machine of its own.
 fn agents(count: usize) -> (f64, f64) {
     const TASKS: usize = 20_000;
     let lab = Lab::new();
-    let host = |id| format!("<host id='h{id}' cpus='1'><command prefix='env HOME=\"${{LAB}}\" N={id}'/></host>");
+    let host = |id| {
+        format!(
+            "<host id='h{id}' cpus='1'><command prefix='unshare -Urpf --mount-proc env HOME=\"${{LAB}}\" N={id}'/></host>"
+        )
+    };
     lab.sweep(&format!("<compute>{}</compute>", String::from_iter((0..count).map(host))));
     lab.run(&["host", "add", "s.xml"]).exits(0);
     let is_up = |host: &serde_json::Value| host["state"] == "connected";

@@ -21,7 +21,7 @@ const STANDBY_IN_ALL: usize = 50_000;
 /// How many tickets a tick may issue, for one host and in all, and how many it may look at.
 const ISSUED_A_HOST: usize = 256;
 const ISSUED_A_TICK: usize = 1024;
-const SEEN_A_TICK: usize = 20_000;
+const SEEN_A_TICK: usize = 4000;
 /// Plans change back and forth, so a task that is now meant for another host is left for this long.
 const STALE_AFTER: Seconds = Seconds(3.0);
 
@@ -66,8 +66,8 @@ impl Dispatcher {
 
     pub(super) fn restock(&mut self, now: Seconds) {
         for tenant in self.tenants.values_mut() {
-            if let Some(engine) = tenant.engine.as_mut().filter(|_| std::mem::take(&mut tenant.has_newcomer)) {
-                engine.make_room_for_newcomers(now);
+            if let Some(engine) = tenant.engine.as_mut().filter(|_| tenant.has_newcomer) {
+                tenant.has_newcomer = !engine.make_room_for_newcomers(now);
             }
         }
         let connected = self.stations.iter().filter(|(_, station)| station.link.is_some() && !station.users.is_empty());

@@ -4,12 +4,19 @@ use super::Engine;
 use super::planning::MOST_TASKS_PLANNED_AGAIN;
 use crate::domain::{HostId, Seconds, TaskId};
 
+/// Hosts come in crowds, and a plan for each would leave no time for anything else.
+const REST_FOR_A_TASK: Seconds = Seconds(2e-4);
+
 impl Engine {
     /// A host that joins late takes others' tasks one by one. With a plan of its own, it can be sent work ahead.
-    pub(crate) fn make_room_for_newcomers(&mut self, now: Seconds) {
-        if self.is_adaptive() && self.tally.left <= MOST_TASKS_PLANNED_AGAIN && self.has_waiting_work() {
+    /// False if it is too soon after the last time.
+    pub(crate) fn make_room_for_newcomers(&mut self, now: Seconds) -> bool {
+        let is_due = now >= self.attention.next_welcome;
+        if is_due && self.is_adaptive() && self.tally.left <= MOST_TASKS_PLANNED_AGAIN && self.has_waiting_work() {
             self.plan_again(now);
+            self.attention.next_welcome = now + REST_FOR_A_TASK * self.tally.left as f64;
         }
+        is_due
     }
 
     /// How long the task would take there, if its cost has a scale.

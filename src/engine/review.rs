@@ -21,6 +21,8 @@ pub(super) struct Attention {
     pub(super) steps_to_revise: Option<u64>,
     next_review: Option<Seconds>,
     pub(super) next_plan: Option<Seconds>,
+    /// When a plan may next be made for hosts that have joined.
+    pub(super) next_welcome: Seconds,
     /// The number of finished tasks at which what was learned about costs is worth a new plan.
     pub(super) next_lesson: usize,
     /// Something has happened since the engine last thought.
@@ -49,6 +51,7 @@ impl Attention {
             steps_to_revise: None,
             next_review: None,
             next_plan: if let Conduct::Replanned { every } = tactics.policy.conduct { Some(now + every) } else { None },
+            next_welcome: now,
             next_lesson: 0,
             is_alerted: true,
             has_afterthought: false,

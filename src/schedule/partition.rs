@@ -8,6 +8,8 @@ use super::refine::refine;
 use crate::domain::{Bar, HostId, TaskId};
 
 const PAIRS_TRIED_IN_FULL: usize = 5_000_000;
+/// While tasks run, hosts wait for whoever plans.
+const PAIRS_TRIED_MEANWHILE: usize = 300_000;
 const STEPS_A_TASK: u64 = 4;
 
 pub(super) struct Partition {
@@ -17,7 +19,8 @@ pub(super) struct Partition {
 
 /// `hosts` is sorted.
 pub(super) fn partition(situation: &Situation, order: &[TaskId], hosts: &[HostId]) -> Partition {
-    let mut board = Board::new(situation, hosts, PAIRS_TRIED_IN_FULL);
+    let pairs = if situation.running.is_empty() { PAIRS_TRIED_IN_FULL } else { PAIRS_TRIED_MEANWHILE };
+    let mut board = Board::new(situation, hosts, pairs);
     let mut steps = 0;
     for &task in order {
         let (ready, runs) = (board.timeline.ready(task), board.runs(task));
@@ -29,7 +32,7 @@ pub(super) fn partition(situation: &Situation, order: &[TaskId], hosts: &[HostId
     }
     let mut bars = board.bars;
     if !situation.workload.has_waits() && bars.iter().all(|bar| bar.width == 1) {
-        steps += refine(situation, hosts, &mut bars, steps.min(PAIRS_TRIED_IN_FULL as u64) + 2000);
+        steps += refine(situation, hosts, &mut bars, steps.min(pairs as u64) + 2000);
     }
     Partition { bars, steps }
 }

@@ -14,7 +14,7 @@ use super::profiles::Recorder;
 use super::{Strategy, blocking};
 use crate::dispatch::{Footing, Standing, Standings};
 use crate::documents::count;
-use crate::domain::{AttemptId, HostId, Plan, SweepId, TaskId};
+use crate::domain::{AttemptId, HostId, Plan, SweepId, TaskId, Work};
 use crate::engine::Engine;
 use crate::predict::Appraiser;
 use crate::schedule::TooManyHosts;
@@ -22,6 +22,8 @@ use crate::store::{Digest, SweepRecord};
 
 /// Once one host is ready, the others get this long before work starts without them.
 const HEAD_START: Duration = Duration::from_millis(1500);
+/// Less would be over before a better plan had made up for the wait.
+const WORTH_A_PROBE: Work = Work(15.0);
 
 pub(super) struct Live {
     pub(super) record: SweepRecord,
@@ -52,6 +54,11 @@ impl Live {
     pub(super) fn is_held(&self) -> bool {
         self.record.is_paused || self.record.behind.is_some() || !self.unfetched.is_empty()
     }
+}
+
+fn is_worth_a_probe(Edition { sweep, costs, .. }: &Edition) -> bool {
+    let work = || sweep.workload.demands().iter().map(|demand| costs.work(demand)).sum::<Work>();
+    costs.cover(&sweep.workload) && work() >= WORTH_A_PROBE
 }
 
 impl Core {
@@ -89,7 +96,7 @@ impl Core {
         let members = members.collect();
         let (checkpoints, unfetched) = former.map(|former| (former.checkpoints, former.unfetched)).unwrap_or_default();
         let live = Live {
-            needs_probe: edition.costs.cover(&edition.sweep.workload) || !strategy.policy.conduct.takes_latecomers(),
+            needs_probe: is_worth_a_probe(&edition) || !strategy.policy.conduct.takes_latecomers(),
             outlook: Outlook::default(),
             recorder: Recorder::new(&edition.sweep.workload),
             edition: edition.clone(),
