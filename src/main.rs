@@ -13,6 +13,7 @@ mod engine;
 mod forecast;
 mod predict;
 mod protocol;
+mod queue;
 mod report;
 #[cfg(test)]
 mod scenario;

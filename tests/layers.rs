@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::contents;
 
-const CORE: [&str; 8] = ["domain", "spec", "predict", "schedule", "engine", "simulate", "forecast", "dispatch"];
+const CORE: [&str; 9] = ["domain", "spec", "predict", "schedule", "queue", "engine", "simulate", "forecast", "dispatch"];
 const EDGE: [&str; 9] = ["protocol", "agent", "actuators", "store", "documents", "service", "report", "api", "cli"];
 
 /// Each file of a layer, without its tests.

@@ -1,6 +1,6 @@
 //! `gleaner simulate`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use rand::SeedableRng;
@@ -15,17 +15,23 @@ use crate::engine::Tactics;
 use crate::forecast::trial::{Setting, Trial};
 use crate::forecast::what_if::Case;
 use crate::predict::{Appraiser, Costs, Random};
+use crate::queue::replay::{Queue, Score};
 use crate::report;
 use crate::schedule::{POLICIES, Policy};
-use crate::service::most_guests;
+use crate::service::{most_guests, now};
 use crate::simulate::{Beliefs, Detail, Failures, Recording, World};
-use crate::spec::Problem;
+use crate::spec::{Problem, swf};
 
 const EXAMPLES: &str = "\
 Examples:
   gleaner simulate sweep.xml --at 2027-01-04T09:00
   gleaner simulate sweep.xml --runs 50 --compare auto,ghs,workqueue-replicated
-  gleaner simulate sweep.xml --runs 50 --fail-every 12h --cost-error 0.5";
+  gleaner simulate sweep.xml --runs 50 --fail-every 12h --cost-error 0.5
+  gleaner simulate --swf cluster.swf --queue easy";
+
+const NOT_FOR_LOGS: [&str; 12] = [
+    "files", "hosts", "command", "shell", "policy", "runs", "compare", "fail_every", "cost_error", "hide_costs", "forecast_at", "svg",
+];
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -54,6 +60,12 @@ pub(super) struct Arguments {
     /// Also write the chart to this file; with no name, print it instead of the text
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     svg: Option<PathBuf>,
+    /// In place of a sweep, replay a batch system's log in the Standard Workload Format
+    #[arg(long, value_name = "FILE", conflicts_with_all = NOT_FOR_LOGS)]
+    swf: Option<PathBuf>,
+    /// The queue that the log goes through; auto by default
+    #[arg(long, value_name = "NAME", value_parser = values::queues(), requires = "swf", conflicts_with_all = NOT_FOR_LOGS)]
+    queue: Option<Queue>,
     #[command(flatten)]
     predict: Predict,
 }
@@ -66,6 +78,9 @@ fn deviation(text: &str) -> Result<f64, String> {
 }
 
 pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Status, Refusal> {
+    if let Some(file) = &arguments.swf {
+        return replay(file, arguments.queue.unwrap_or(Queue::Auto), output);
+    }
     // In `--compare sweep.xml` the word is not a policy.
     if let Some(names) = arguments.compare.as_mut().filter(|names| names.contains(['.', '/'])) {
         arguments.predict.input.hosts.files.insert(0, std::mem::take(names).into());
@@ -132,6 +147,14 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
     output::warn(simulated.warnings().iter());
     let svg = chart.deliver(|| simulated.svg())?;
     output.show(|| svg.unwrap_or_else(|| simulated.text(columns())), || simulated.json())?;
+    Ok(Status::Done)
+}
+
+fn replay(file: &Path, queue: Queue, output: Output) -> Result<Status, Refusal> {
+    let (log, warnings) = swf::load(file).map_err(Refusal::bad_input)?;
+    output::warn(warnings.iter());
+    let score = Score::of(&log, &queue.replay(&log));
+    output.show(|| report::replay::text(queue, &score), || report::replay::json(queue, &score, now()))?;
     Ok(Status::Done)
 }
 

@@ -4,12 +4,18 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::domain::{Probability, Seconds};
 use crate::predict::Model;
+use crate::queue::replay::Queue;
 use crate::schedule::{POLICIES, Policy};
 use crate::spec::quantity;
 
 pub(super) fn policies() -> impl TypedValueParser<Value = Policy> {
     let names = PossibleValuesParser::new(POLICIES.map(|policy| PossibleValue::new(policy.name).help(policy.summary)));
     names.map(|name| POLICIES.into_iter().find(|policy| policy.name == name).unwrap_or(POLICIES[0]))
+}
+
+pub(super) fn queues() -> impl TypedValueParser<Value = Queue> {
+    let names = PossibleValuesParser::new(Queue::ALL.map(|queue| PossibleValue::new(queue.name()).help(queue.summary())));
+    names.map(|name| Queue::ALL.into_iter().find(|queue| queue.name() == name).unwrap_or(Queue::Auto))
 }
 
 pub(super) fn models() -> impl TypedValueParser<Value = Model> {

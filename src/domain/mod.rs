@@ -1,5 +1,6 @@
 //! The vocabulary: ids, units, hosts, tasks, owner load and the Gantt plan.
 
+mod batch_log;
 mod file;
 mod freight;
 mod graph;
@@ -15,6 +16,7 @@ mod units;
 mod walks;
 mod workload;
 
+pub(crate) use batch_log::{BatchLog, LoggedJob};
 pub(crate) use file::{Custody, FileRef, normalize};
 pub(crate) use freight::{File, Freight, Luggage, Transfer, Way};
 pub(crate) use graph::{Gate, Graph, Neighbours};

@@ -14,6 +14,7 @@ pub(crate) mod plan;
 pub(crate) mod prediction;
 pub(crate) mod problems;
 pub(crate) mod promises;
+pub(crate) mod replay;
 pub(crate) mod results;
 pub(crate) mod run;
 pub(crate) mod simulate;

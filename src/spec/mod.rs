@@ -32,6 +32,7 @@ mod source;
 pub(crate) mod sources;
 mod spacing;
 mod sweep;
+pub(crate) mod swf;
 mod task_form;
 mod template;
 mod text;
