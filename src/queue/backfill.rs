@@ -3,17 +3,20 @@
 use crate::domain::Seconds;
 
 const NEVER: Seconds = Seconds(f64::INFINITY);
-/// A job may pass though it should delay the first in line by this share of that one's response time. A delay that a
-/// long job does not notice spares a short one hours.
+/// Jobs may pass though they should delay the first in line, by this share of its response time in all. A delay that
+/// a long job does not notice spares a short one hours.
 const SLACK: f64 = 0.01;
-/// Predictions are trusted until the first in line is late by this share of its response time, or by the most.
-const GRACE: f64 = 0.25;
-const MOST_GRACE: Seconds = Seconds::HOUR;
+/// Predictions are trusted until the jobs that passed have held it up for this share of its response time.
+const GRACE: f64 = 0.5;
+/// Where jobs have limits, others can go on passing by those, so little is lost by distrusting predictions soon.
+const GRACE_WITH_LIMITS: Seconds = Seconds::HOUR;
 
 /// For one that runs, the times are what is left.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Job {
     pub(crate) width: u32,
+    /// When it began to wait, or to run.
+    pub(crate) since: Seconds,
     pub(crate) predicted: Option<Seconds>,
     /// It is sure to be over by then.
     pub(crate) limit: Option<Seconds>,
@@ -55,37 +58,46 @@ impl Room {
     }
 }
 
-/// To the first in line: once it is overdue, nothing starts that could delay it. So it waits at most for the jobs
-/// that run by then, however wrong the predictions are.
+/// To the first in line. Others pass it on the strength of predictions, until they alone have held it up for a while.
+/// From then on nothing starts that could delay it, so it starts however wrong the predictions are.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Promise {
-    pub(crate) width: u32,
-    slack: Seconds,
-    overdue: Seconds,
+    first: Job,
+    made: Seconds,
+    /// When it would have started had nothing passed it, once that time has come.
+    due: Option<Seconds>,
+    is_firm: bool,
 }
 
 impl Promise {
-    pub(crate) fn new(first: Job, waited: Seconds, free: u32, running: &[Job], now: Seconds) -> Self {
-        let Some((wait, _)) = opening(first.width, free, running, |job| job.predicted) else {
-            return Self::firm(first.width);
-        };
-        let response = waited + wait + first.predicted.unwrap_or_default();
-        Self { width: first.width, slack: response * SLACK, overdue: now + wait + (response * GRACE).min(MOST_GRACE) }
+    pub(crate) fn new(first: Job, now: Seconds) -> Self {
+        Self { first, made: now, due: None, is_firm: false }
     }
 
     /// One that trusts no prediction, which is EASY backfilling.
-    pub(super) fn firm(width: u32) -> Self {
-        Self { width, slack: Seconds::ZERO, overdue: NEVER * -1.0 }
+    pub(super) fn firm(first: Job, now: Seconds) -> Self {
+        Self { is_firm: true, ..Self::new(first, now) }
+    }
+
+    pub(crate) fn width(&self) -> u32 {
+        self.first.width
     }
 
     /// What is left for the others.
-    pub(crate) fn room(&self, free: u32, running: &[Job], now: Seconds) -> Room {
-        let is_firm = now >= self.overdue;
-        match opening(self.width, free, running, |job| if is_firm { job.limit } else { job.predicted }) {
-            Some((wait, spare)) if is_firm => Room { spare, within: wait, is_firm, ..Room::of(free) },
-            Some((wait, spare)) => Room { spare, within: wait + self.slack, ..Room::of(free) },
-            None => Room::of(0),
-        }
+    pub(crate) fn room(&mut self, free: u32, running: &[Job], now: Seconds) -> Room {
+        let Job { width, since, predicted, limit } = self.first;
+        let lent: u32 = running.iter().filter(|job| job.since >= self.made).map(|job| job.width).sum();
+        self.due = self.due.or((free + lent >= width).then_some(now));
+        let late = self.due.map_or(Seconds::ZERO, |due| now - due);
+        let response = now - late - since + predicted.unwrap_or_default();
+        self.is_firm |= late > (response * GRACE).min(limit.map_or(NEVER, |_| GRACE_WITH_LIMITS));
+        let is_firm = self.is_firm;
+        let Some((wait, spare)) = opening(width, free, running, |job| if is_firm { job.limit } else { job.predicted })
+        else {
+            return Room::of(0);
+        };
+        let slack = if is_firm { Seconds::ZERO } else { ((response + wait) * SLACK - late).max(Seconds::ZERO) };
+        Room { spare, within: wait + slack, is_firm, ..Room::of(free) }
     }
 }
 

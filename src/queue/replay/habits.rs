@@ -32,7 +32,7 @@ impl Habits {
         past.truncate(REMEMBERED);
     }
 
-    pub(super) fn guess(&self, Request { user, width, limit }: Request) -> Guess {
+    pub(super) fn guess(&self, Request { submitted, user, width, limit }: Request) -> Guess {
         let weigh = |((earlier, ran), age): (&(Request, Seconds), i32)| {
             let unless = |is_same: bool, weight: f64| if is_same { 1.0 } else { weight };
             let likeness = unless(earlier.limit == limit, OTHER_LIMIT) * unless(earlier.width == width, OTHER_WIDTH);
@@ -40,13 +40,14 @@ impl Habits {
         };
         let mut times = Vec::from_iter(self.0.get(&user).into_iter().flatten().zip(0..).map(weigh));
         times.sort_by_key(|&(time, _)| time);
-        Guess { fresh: Job { width, predicted: median(&times).or(limit), limit }, times }
+        Guess { fresh: Job { width, since: submitted, predicted: median(&times).or(limit), limit }, times }
     }
 }
 
 impl Guess {
-    /// What is left once it has run so long. One that has outlasted all like it should last as long again.
-    pub(super) fn after(&self, ran: Seconds) -> Job {
+    /// What is left of it while it runs. One that has outlasted all like it should last as long again.
+    pub(super) fn left(&self, since: Seconds, now: Seconds) -> Job {
+        let ran = now - since;
         let longer = &self.times[self.times.partition_point(|&(time, _)| time <= ran)..];
         let limit = self.fresh.limit.map(|limit| limit - ran);
         let predicted = match median(longer) {
@@ -54,7 +55,7 @@ impl Guess {
             None if self.times.is_empty() && limit.is_some() => limit,
             None => Some(limit.unwrap_or(ran).min(ran)),
         };
-        Job { predicted, limit, ..self.fresh }
+        Job { since, predicted, limit, ..self.fresh }
     }
 }
 

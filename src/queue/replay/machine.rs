@@ -9,6 +9,7 @@ use crate::queue::{Job, Promise};
 /// All that is known of a job when it arrives.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
+    pub(super) submitted: Seconds,
     pub(super) user: i64,
     pub(super) width: u32,
     pub(super) limit: Option<Seconds>,
@@ -53,29 +54,24 @@ impl<'a> Machine<'a> {
     }
 
     /// Starts those of the `others` that the promise leaves room for, and says which.
-    pub(super) fn backfill(&mut self, promise: Promise, mut running: Vec<Job>, others: Vec<(usize, Job)>) -> Vec<usize> {
+    pub(super) fn backfill(&mut self, promise: &mut Promise, mut running: Vec<Job>, others: Vec<(usize, Job)>) -> Vec<usize> {
         let (mut room, mut passed) = (promise.room(self.free, &running, self.now), Vec::new());
         for (position, job) in others {
             if room.admits(job) && self.start(position) {
                 passed.push(position);
-                running.push(job);
+                running.push(Job { since: self.now, ..job });
                 room = promise.room(self.free, &running, self.now);
             }
         }
         passed
     }
 
-    /// With how long each has run.
-    pub(super) fn running(&self) -> impl Iterator<Item = (usize, Seconds)> {
-        self.ends.iter().map(|&(_, job)| (job, self.time_since_start(job)))
+    pub(super) fn running(&self) -> impl Iterator<Item = usize> {
+        self.ends.iter().map(|&(_, job)| job)
     }
 
-    pub(super) fn time_since_start(&self, job: usize) -> Seconds {
-        self.now - self.starts[job]
-    }
-
-    pub(super) fn waited(&self, job: usize) -> Seconds {
-        self.now - self.jobs[job].submitted
+    pub(super) fn started(&self, job: usize) -> Seconds {
+        self.starts[job]
     }
 
     pub(super) fn width(&self, job: usize) -> u32 {
@@ -83,8 +79,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn request(&self, job: usize) -> Request {
-        let LoggedJob { user, width, requested, .. } = self.jobs[job];
-        Request { user, width, limit: requested }
+        let LoggedJob { submitted, user, width, requested, .. } = self.jobs[job];
+        Request { submitted, user, width, limit: requested }
     }
 
     /// For the queues that cannot do without a requested time. Where the log has none, they are told the true one.

@@ -105,14 +105,16 @@ impl Rule for Easy {
             self.line.pop_first();
         }
         let Some(&first) = self.line.first() else { return };
-        let left = |machine: &Machine, job, ran| Job {
+        let left = |job, since| Job {
             width: machine.width(job),
+            since,
             predicted: None,
-            limit: Some(machine.time_allowed(job) - ran),
+            limit: Some(since + machine.time_allowed(job) - machine.now),
         };
-        let running = Vec::from_iter(machine.running().map(|(job, ran)| left(machine, job, ran)));
-        let others = Vec::from_iter(self.line.iter().skip(1).map(|&job| (job, left(machine, job, Seconds::ZERO))));
-        for passed in machine.backfill(Promise::firm(machine.width(first)), running, others) {
+        let running = Vec::from_iter(machine.running().map(|job| left(job, machine.started(job))));
+        let others = Vec::from_iter(self.line.iter().skip(1).map(|&job| (job, left(job, machine.now))));
+        let mut promise = Promise::firm(left(first, machine.now), machine.now);
+        for passed in machine.backfill(&mut promise, running, others) {
             self.line.remove(&passed);
         }
     }
@@ -136,7 +138,7 @@ impl Rule for Auto {
     fn handle_end(&mut self, job: usize, machine: &Machine) {
         self.running.remove(&job);
         let request = machine.request(job);
-        self.habits.learn(request, machine.time_since_start(job));
+        self.habits.learn(request, machine.now - machine.started(job));
         for (&other, guess) in self.line.iter_mut().filter(|(other, _)| machine.request(**other).user == request.user) {
             *guess = self.habits.guess(machine.request(other));
         }
@@ -144,10 +146,8 @@ impl Rule for Auto {
 
     fn start_jobs(&mut self, machine: &mut Machine) {
         while let Some((&first, guess)) = self.line.first_key_value() {
-            let running = Vec::from_iter(self.running.iter().map(|(&job, guess)| guess.after(machine.time_since_start(job))));
-            let promise = *self.promise.get_or_insert_with(|| {
-                Promise::new(guess.fresh, machine.waited(first), machine.free, &running, machine.now)
-            });
+            let running = self.running.iter().map(|(&job, guess)| guess.left(machine.started(job), machine.now));
+            let (running, promise) = (running.collect(), self.promise.get_or_insert(Promise::new(guess.fresh, machine.now)));
             let others = self.line.iter().skip(1).filter(|(_, guess)| guess.fresh.width <= machine.free);
             let mut others = Vec::from_iter(others.map(|(&job, guess)| (job, guess.fresh)));
             others.sort_by_key(|(_, job)| (job.predicted.is_none(), job.predicted));
