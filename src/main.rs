@@ -22,6 +22,7 @@ mod service;
 mod simulate;
 mod spec;
 mod store;
+mod web;
 
 fn main() -> std::process::ExitCode {
     cli::main()
