@@ -64,7 +64,8 @@ impl Steward {
         }
         let is_wary = self.watch_owners(house, has_guests && !is_out_of_hours);
         let limit = if is_out_of_hours { Some(0) } else { self.governor.limit };
-        let is_any_stopped = guests.confine(limit, &mut self.guard);
+        let displaced = house.state().docket.displaced(terms.slots);
+        let is_any_stopped = guests.confine(limit, &displaced, &mut self.guard);
         self.banner.show(guests.appetite());
         keep_reserve(house, Supply::read(terms.reserve));
         self.check_disks(house);

@@ -85,7 +85,7 @@ pub(super) fn run(
         house.guests.stop_overdue();
     }
     // No guest may be found stopped once the steward's guard has gone.
-    house.guests.confine(None, &mut None);
+    house.guests.confine(None, &[], &mut None);
     let state = house.state();
     match state.heard.elapsed() >= state.terms.0.lease.duration() {
         true => Farewell { reason: "the host's lease ran out", time: Duration::MAX },

@@ -1,5 +1,6 @@
 //! An agent's side: the attempts that it holds, and which of them starts next.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Phase, Urgency, Verdict};
@@ -12,6 +13,8 @@ pub(crate) struct Claim {
     pub(crate) slots: u32,
     /// The slots that its sweep may have here.
     pub(crate) limit: u32,
+    /// It may take the slots of those that are not.
+    pub(crate) is_urgent: bool,
 }
 
 #[derive(Default)]
@@ -19,8 +22,10 @@ pub(crate) struct Docket {
     /// For all sweeps together.
     pub(crate) slots: u32,
     entries: BTreeMap<AttemptId, (Claim, Phase)>,
-    waiting: BTreeSet<(Urgency, AttemptId)>,
+    /// With whether each is urgent, as those come first.
+    waiting: BTreeSet<(Urgency, Reverse<bool>, AttemptId)>,
     taken: BTreeMap<SweepId, u32>,
+    taken_urgently: u32,
 }
 
 impl Docket {
@@ -64,18 +69,27 @@ impl Docket {
 
     /// The attempt to start next. A wide one holds up those behind it.
     pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
-        let busy: u32 = self.taken.values().sum();
-        let due = self
-            .waiting
-            .iter()
-            .take_while(|(urgency, _)| busy < self.slots && (is_alone || *urgency < Urgency::IfAlone));
-        let mut claims = due.filter_map(|&(_, id)| Some((id, self.entries.get(&id)?.0)));
+        let all: u32 = self.taken.values().sum();
+        let busy = |is_urgent| if is_urgent { self.taken_urgently } else { all };
+        let due = self.waiting.iter().take_while(|&&(urgency, Reverse(is_urgent), _)| {
+            busy(is_urgent) < self.slots && (is_alone || urgency < Urgency::IfAlone)
+        });
+        let mut claims = due.filter_map(|&(.., id)| Some((id, self.entries.get(&id)?.0)));
         let is_within_limit =
             |claim: &Claim| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit);
         let (id, _) = claims
             .find(|(_, claim)| is_within_limit(claim))
-            .filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
+            .filter(|(_, claim)| busy(claim.is_urgent) == 0 || busy(claim.is_urgent) + claim.slots <= self.slots)?;
         Some(id)
+    }
+
+    /// The running attempts that are to be suspended, as urgent ones have taken their part of so many slots.
+    pub(crate) fn displaced(&self, slots: u32) -> Vec<AttemptId> {
+        let mut left = slots.saturating_sub(self.taken_urgently);
+        let entries = self.entries.iter().take_while(|_| self.taken_urgently > 0);
+        let others = entries.filter(|(_, (claim, phase))| *phase == Phase::Running && !claim.is_urgent);
+        let lacks_room = |(_, (claim, _)): &(_, &(Claim, _))| left.checked_sub(claim.slots).map(|rest| left = rest).is_none();
+        others.filter(lacks_room).map(|(&id, _)| id).collect()
     }
 
     pub(crate) fn end(&mut self, id: AttemptId, verdict: Verdict) {
@@ -89,17 +103,22 @@ impl Docket {
 
     fn change(&mut self, id: AttemptId, to: Phase) {
         let Some((claim, phase)) = self.entries.get_mut(&id) else { return };
+        let (place, urgently) = (|urgency| (urgency, Reverse(claim.is_urgent), id), claim.slots * u32::from(claim.is_urgent));
         match std::mem::replace(phase, to) {
-            Phase::Queued(urgency) => _ = self.waiting.remove(&(urgency, id)),
+            Phase::Queued(urgency) => _ = self.waiting.remove(&place(urgency)),
             Phase::Running => {
+                self.taken_urgently -= urgently;
                 self.taken.entry(claim.sweep).and_modify(|taken| *taken -= claim.slots);
                 self.taken.retain(|_, taken| *taken > 0);
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }
         match to {
-            Phase::Queued(urgency) => _ = self.waiting.insert((urgency, id)),
-            Phase::Running => *self.taken.entry(claim.sweep).or_default() += claim.slots,
+            Phase::Queued(urgency) => _ = self.waiting.insert(place(urgency)),
+            Phase::Running => {
+                self.taken_urgently += urgently;
+                *self.taken.entry(claim.sweep).or_default() += claim.slots;
+            }
             Phase::Ended(_) | Phase::Dropped => {}
         }
     }

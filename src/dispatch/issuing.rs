@@ -1,4 +1,4 @@
-//! Sharing free slots between sweeps, and turning what their engines start into tickets.
+//! Telling engines which slots are free, and turning what they start into tickets.
 
 use super::ticket::Grip;
 use super::{Command, Dispatcher, Instruction, Stage, StationId, Ticket, Urgency, Verdict};
@@ -31,25 +31,8 @@ impl Dispatcher {
         }
     }
 
-    /// The sweep with the fewest attempts that take slots is asked first.
     pub(super) fn start_attempts(&mut self, now: Seconds) {
-        let mut stirred = self.changed.clone();
-        let working = self.tenants.iter().filter(|(_, tenant)| tenant.engine.is_some() && !tenant.is_paused);
-        let mut hungry = Vec::from_iter(working.map(|(&sweep, _)| sweep));
-        loop {
-            self.count_rooms(now);
-            let merit = |sweep: &SweepId| {
-                let tenant = self.tenants.get(sweep)?;
-                let running = tenant.engine.as_ref()?.attempts().filter(|attempt| !attempt.has_exited);
-                Some((running.count(), tenant.last_served))
-            };
-            let Some(sweep) = hungry.iter().copied().min_by_key(merit) else { break };
-            match self.engine_mut(sweep).and_then(|engine| engine.poll_start(now)) {
-                Some(attempt) => self.start(sweep, attempt, now),
-                None => hungry.retain(|&other| other != sweep),
-            }
-            stirred.extend(&self.changed);
-        }
+        let stirred = self.take_turns(now);
         Vec::from_iter(self.tenants.keys().copied()).into_iter().for_each(|sweep| self.end_attempts(sweep, now));
         stirred.into_iter().for_each(|station| _ = self.feed(station, now));
     }
@@ -70,7 +53,7 @@ impl Dispatcher {
         }
     }
 
-    fn start(&mut self, sweep: SweepId, attempt: Attempt, now: Seconds) {
+    pub(super) fn start(&mut self, sweep: SweepId, attempt: Attempt, now: Seconds) {
         let Some(mut ticket) = self.ticket_for(sweep, attempt.task, attempt.host, now) else { return };
         (ticket.urgency, ticket.grip) = (Urgency::Now, Grip::Attempt(attempt.id));
         let mut loose = self.ids_for(sweep, attempt.task, Ticket::is_loose);
@@ -81,8 +64,7 @@ impl Dispatcher {
             None => self.issue(ticket),
         }
         self.ask_all(loose, Instruction::Recall, now);
-        self.turns += 1;
-        self.tenants.entry(sweep).and_modify(|tenant| tenant.last_served = self.turns);
+        self.make_way(sweep, ticket.station, now);
     }
 
     pub(super) fn requeue(&mut self, id: AttemptId, urgency: Urgency, grip: Grip) {
@@ -98,22 +80,20 @@ impl Dispatcher {
         ended.count() >= MOST_UNCOLLECTED
     }
 
-    /// Tells each engine how many slots are free at the stations that have changed.
-    fn count_rooms(&mut self, now: Seconds) {
+    /// Tells each engine what it may start at the stations that have changed.
+    pub(super) fn count_rooms(&mut self, now: Seconds) {
         while let Some(id) = self.changed.pop_first() {
-            let waiting_or_running =
-                self.active_at(id).filter(|(_, ticket)| !ticket.has_begun() || ticket.stage == Stage::Running);
-            let taken: u32 = waiting_or_running.map(|(_, ticket)| ticket.slots).sum();
-            let is_backed_up = self.is_backed_up(id);
+            let usual = self.tier(id, false, now);
             let Some(station) = self.stations.get_mut(&id) else { continue };
-            let room = if station.is_closed || is_backed_up { 0 } else { station.slots.saturating_sub(taken) };
-            if room > 0 {
+            if usual.free > 0 {
                 station.last_free = now;
             }
-            for &(sweep, host) in &station.users {
-                if let Some(engine) = self.tenants.get_mut(&sweep).and_then(|tenant| tenant.engine.as_mut()) {
-                    // What has lasted so long may well last as long again.
-                    engine.handle_room(host, room, now + (now - station.last_free));
+            let mut urgent = None;
+            for (sweep, host) in Vec::from_iter(station.users.iter().copied()) {
+                let tier = if self.is_urgent(sweep) { *urgent.get_or_insert_with(|| self.tier(id, true, now)) } else { usual };
+                let room = self.stations.get(&id).map(|station| self.room_for(sweep, station, tier, now));
+                if let Some(((room, until), engine)) = room.zip(self.engine_mut(sweep)) {
+                    engine.handle_room(host, room, until);
                 }
             }
         }

@@ -8,12 +8,16 @@ mod following;
 mod issuing;
 mod links;
 mod messages;
+mod outlook;
 mod quarantine;
 mod results;
+mod rooms;
+mod sharing;
 mod standings;
 mod stock;
 mod sweeps;
 mod ticket;
+mod turns;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -30,7 +34,9 @@ pub(crate) use ticket::{Outcome, Stage, Ticket};
 use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId, Workload};
 use crate::engine::Engine;
 use crate::predict::Capacity;
+use crate::queue::{Ledger, Reservation};
 use quarantine::Record;
+use rooms::Pledge;
 
 /// One agent, which the hosts of several sweeps can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,8 +64,7 @@ pub(crate) struct Dispatcher {
     stations: BTreeMap<StationId, Station>,
     tickets: BTreeMap<AttemptId, Ticket>,
     next_attempt: u64,
-    /// How many attempts engines have started.
-    turns: u64,
+    ledger: Ledger,
     commands: VecDeque<Command>,
     /// Stations whose free slots have to be counted again.
     changed: BTreeSet<StationId>,
@@ -79,8 +84,8 @@ struct Tenant {
     /// For each of the engine's attempts, which it numbers in its own way.
     attempts: BTreeMap<AttemptId, AttemptId>,
     is_paused: bool,
-    /// The turn in which it last started an attempt.
-    last_served: u64,
+    /// The slots that its tickets hold.
+    held: u32,
     /// A host has come that the plan has no work for.
     has_newcomer: bool,
 }
@@ -114,6 +119,9 @@ struct Station {
     active: BTreeSet<AttemptId>,
     /// When it last had a free slot, or began an attempt.
     last_free: Seconds,
+    /// By whether their sweeps are urgent.
+    pledges: BTreeMap<bool, Pledge>,
+    reservations: Vec<Reservation>,
 }
 
 #[derive(Clone, Copy)]
@@ -131,7 +139,7 @@ impl Dispatcher {
             stations,
             tickets,
             next_attempt: first_attempt,
-            turns: 0,
+            ledger: Ledger::default(),
             commands,
             changed,
             last_stocked: StationId(0),
@@ -160,6 +168,7 @@ impl Dispatcher {
     pub(crate) fn handle_tick(&mut self, now: Seconds) {
         self.changed.extend(self.stations.keys());
         self.review_quarantines(now);
+        self.clear_reserved(now);
         self.collect_again(now);
         self.restock(now);
     }
@@ -219,6 +228,10 @@ impl Dispatcher {
 }
 
 impl Tenant {
+    fn is_working(&self) -> bool {
+        self.engine.is_some() && !self.is_paused
+    }
+
     fn tickets_for(&self, task: TaskId) -> impl Iterator<Item = AttemptId> {
         self.tickets.range((task, AttemptId(0))..=(task, AttemptId(u64::MAX))).map(|&(_, id)| id)
     }

@@ -12,6 +12,8 @@ const LAUNCH_SHARE: f64 = 0.02;
 /// Enough are sent to last two launches and this, which the service may need to get round to it.
 const LAG: Seconds = Seconds(0.02);
 const MOST_AHEAD_A_SLOT: f64 = 256.0;
+/// None are sent ahead this close to a reservation.
+const FED_FOR: Seconds = Seconds::MINUTE;
 /// Those sent ahead are taken back when nothing has begun for this long, on top of two tasks' time.
 const STUCK_AFTER: Seconds = Seconds(1.0);
 
@@ -29,7 +31,7 @@ impl Dispatcher {
     /// `None` if the sweep has no engine.
     pub(super) fn ticket_for(&self, sweep: SweepId, task: TaskId, host: HostId, now: Seconds) -> Option<Ticket> {
         let ticket = Ticket::new(sweep, task, host, self.berth(sweep, host)?.station, now);
-        Some(Ticket { slots: self.engine(sweep)?.width(task, host), ..ticket })
+        Some(Ticket { slots: self.engine(sweep)?.width(task, host), is_urgent: self.is_urgent(sweep), ..ticket })
     }
 
     /// Sends short tasks ahead to a station that one sweep has to itself. Those of several have to take turns.
@@ -38,7 +40,7 @@ impl Dispatcher {
         let mut users =
             station.users.iter().filter(|(sweep, _)| self.tenants.get(sweep).is_some_and(|tenant| !tenant.is_paused));
         let &(sweep, host) = users.next().filter(|_| users.next().is_none())?;
-        let tenant = self.tenants.get(&sweep)?;
+        let tenant = self.tenants.get(&sweep).filter(|_| self.free_rein(sweep, station, now) > FED_FOR)?;
         let (engine, pace) = (tenant.engine.as_ref()?, self.berth(sweep, host)?.pace?);
         let capacity = engine.situation().pool.get(host).filter(|capacity| capacity.launch > pace * LAUNCH_SHARE)?;
         let wanted =
@@ -104,7 +106,7 @@ impl Dispatcher {
         let tenant = self.tenants.get(&sweep).filter(|tenant| !tenant.is_paused)?;
         let (engine, station) = (tenant.engine.as_ref()?, self.stations.get(&self.berth(sweep, host)?.station)?);
         let slots = engine.situation().pool.get(host).map_or(0, |capacity| capacity.slots as usize);
-        let mut time_left = station.lease * slots as f64;
+        let mut time_left = station.lease.min(self.free_rein(sweep, station, now)) * slots as f64;
         let is_within_lease = |&task: &TaskId| {
             let had_time = time_left > Seconds::ZERO;
             time_left -= engine.known_time(task, host).unwrap_or_default();

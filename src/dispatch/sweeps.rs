@@ -11,6 +11,7 @@ use super::{
 use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId, Workload};
 use crate::engine::Engine;
 use crate::predict::{Capacity, Pool};
+use crate::queue::Terms;
 
 /// What a sweep consists of.
 pub(crate) struct Footing {
@@ -30,6 +31,9 @@ impl Dispatcher {
         renumber: impl Fn(TaskId) -> Option<TaskId>,
         now: Seconds,
     ) {
+        if self.ledger.place(sweep).is_none() {
+            self.handle_sharing(sweep, Terms::default(), Seconds::ZERO, now);
+        }
         self.tenants.entry(sweep).and_modify(|tenant| tenant.engine = None);
         self.ask_all(self.ids_of(sweep), Instruction::Recall, now);
         let tickets = Vec::from_iter(self.ids_of(sweep).into_iter().filter_map(|id| Some((id, self.unfile(id)?))));
@@ -53,7 +57,7 @@ impl Dispatcher {
             tickets: tickets_by_task,
             attempts,
             is_paused,
-            last_served: 0,
+            held: 0,
             has_newcomer: false,
         };
         self.tenants.insert(sweep, tenant);
@@ -84,7 +88,8 @@ impl Dispatcher {
         let Some(&Berth { station, .. }) = self.berth(sweep, host) else { return };
         // Its agent may have heard from the service until a moment ago.
         self.stations.entry(station).and_modify(|station| station.disconnected = now);
-        self.file(id, Ticket { stage: Stage::Queued, slots, ..Ticket::new(sweep, task, host, station, now) });
+        let is_urgent = self.is_urgent(sweep);
+        self.file(id, Ticket { stage: Stage::Queued, slots, is_urgent, ..Ticket::new(sweep, task, host, station, now) });
         self.follow_up(id, now);
     }
 
@@ -124,7 +129,7 @@ impl Dispatcher {
         }
     }
 
-    fn usable(&self, sweep: SweepId, host: HostId) -> Option<Capacity> {
+    pub(super) fn usable(&self, sweep: SweepId, host: HostId) -> Option<Capacity> {
         let berth = self.berth(sweep, host)?;
         berth.capacity.filter(|_| berth.record.trust == Trust::Trusted && self.is_connected(berth.station))
     }
@@ -174,10 +179,12 @@ impl Dispatcher {
 
     /// It must have no tickets.
     pub(crate) fn remove_sweep(&mut self, sweep: SweepId) -> Option<Standings> {
+        self.ledger.leave(sweep);
         self.remove_tenant(sweep).map(|tenant| tenant.standings)
     }
 
     fn remove_tenant(&mut self, sweep: SweepId) -> Option<Tenant> {
+        self.drop_pledges(sweep);
         let tenant = self.tenants.remove(&sweep)?;
         for (host, berth) in tenant.berths.iter().enumerate() {
             self.stations
@@ -193,21 +200,5 @@ impl Dispatcher {
 
     pub(crate) fn engine(&self, sweep: SweepId) -> Option<&Engine> {
         self.tenants.get(&sweep)?.engine.as_ref()
-    }
-
-    /// A copy of its engine to forecast from. Sweeps that are at work on a host are taken to go on sharing it equally.
-    pub(crate) fn engine_to_replay(&self, sweep: SweepId, now: Seconds) -> Option<Engine> {
-        let rivals = |host| self.berth(sweep, host).map_or(0, |berth| self.rivals(sweep, berth.station).count());
-        Some(self.engine(sweep)?.left_alone(|host| 1.0 / (1 + rivals(host)) as f64, now))
-    }
-
-    /// The other sweeps that want the station's slots.
-    pub(crate) fn rivals(&self, sweep: SweepId, station: StationId) -> impl Iterator<Item = SweepId> {
-        let users = self.stations.get(&station).into_iter().flat_map(|station| &station.users);
-        let is_at_work = |&(other, host): &(SweepId, HostId)| {
-            self.tenants.get(&other).is_some_and(|tenant| !tenant.is_paused)
-                && self.berth(other, host).is_some_and(|berth| berth.capacity.is_some())
-        };
-        users.copied().filter(move |user| user.0 != sweep && is_at_work(user)).map(|(other, _)| other)
     }
 }

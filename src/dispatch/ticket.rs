@@ -13,6 +13,8 @@ pub(crate) struct Ticket {
     pub(crate) slots: u32,
     pub(crate) stage: Stage,
     pub(crate) urgency: Urgency,
+    /// Its sweep was urgent when it was issued, so it may take the slots of others.
+    pub(crate) is_urgent: bool,
     /// When it was issued, or when its collection was last put off.
     pub(super) since: Seconds,
     pub(super) grip: Grip,
@@ -64,7 +66,7 @@ pub(crate) enum Outcome {
 impl Ticket {
     pub(super) fn new(sweep: SweepId, task: TaskId, host: HostId, station: StationId, now: Seconds) -> Self {
         let (stage, urgency, grip) = (Stage::Staging, Urgency::IfAlone, Grip::Loose);
-        Self { sweep, task, host, station, slots: 1, stage, urgency, since: now, grip, wish: None, is_gone: false }
+        Self { sweep, task, host, station, slots: 1, stage, urgency, is_urgent: false, since: now, grip, wish: None, is_gone: false }
     }
 
     pub(crate) fn has_begun(&self) -> bool {
@@ -88,6 +90,16 @@ impl Ticket {
         !matches!(self.stage, Stage::Staging | Stage::Staged)
     }
 
+    /// Of an active one: its process runs, or is to.
+    pub(super) fn needs_slots(&self) -> bool {
+        !self.has_begun() || self.stage == Stage::Running
+    }
+
+    /// Its sweep is charged for them.
+    pub(crate) fn holds_slots(&self) -> bool {
+        !self.is_written_off() && (self.stage == Stage::Running || !self.has_begun() && self.urgency == Urgency::Now)
+    }
+
     pub(super) fn stands_by(&self) -> bool {
         self.urgency == Urgency::IfAlone && !self.has_begun()
     }
@@ -105,6 +117,7 @@ impl Dispatcher {
     pub(super) fn file(&mut self, id: AttemptId, ticket: Ticket) {
         let Some(tenant) = self.tenants.get_mut(&ticket.sweep) else { return };
         tenant.tickets.insert((ticket.task, id));
+        tenant.held += ticket.slots * u32::from(ticket.holds_slots());
         if let Grip::Attempt(attempt) = ticket.grip {
             tenant.attempts.insert(attempt, id);
         }
@@ -118,6 +131,7 @@ impl Dispatcher {
         let ticket = self.tickets.remove(&id)?;
         let (tenant, station) = (self.tenants.get_mut(&ticket.sweep)?, self.stations.get_mut(&ticket.station)?);
         tenant.tickets.remove(&(ticket.task, id));
+        tenant.held -= ticket.slots * u32::from(ticket.holds_slots());
         if let Grip::Attempt(attempt) = ticket.grip {
             tenant.attempts.remove(&attempt);
         }

@@ -27,8 +27,7 @@ impl Engine {
             if let Some(duplicate) = self.duplicate_due(host) {
                 return Some(self.start_duplicate(duplicate, now));
             }
-            if let Some(task) = self.next_in_line(host).filter(|&task| self.width(task, host) <= self.free_slots(host))
-            {
+            if let Some(task) = self.next_to_start(host) {
                 return Some(self.start(task, host, now));
             }
             self.idle.extend(self.stirred.pop_first());
@@ -65,13 +64,13 @@ impl Engine {
         None
     }
 
-    /// It has a free slot, and no task waits for one. While a wide task waits for room, nothing may fill it.
+    /// It has a free slot, and no task waits for one. While a wide task waits for room, no other host's may fill it.
     pub(super) fn is_at_leisure(&self, host: HostId) -> bool {
         self.free_slots(host) > 0 && self.next_in_line(host).is_none() && !self.is_spared(host)
     }
 
     /// The best-ranked task that waits for one of the host's free slots.
-    fn next_in_line(&self, host: HostId) -> Option<TaskId> {
+    pub(super) fn next_in_line(&self, host: HostId) -> Option<TaskId> {
         let mut free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).peekable();
         if free.peek().is_some() && self.has_one_queue() {
             let is_welcome = |&&(_, task): &&(u32, TaskId)| self.run(task, host).is_some() && !self.shuns(task, host);
@@ -86,7 +85,7 @@ impl Engine {
 
     pub(super) fn free_slots(&self, host: HostId) -> u32 {
         let free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).count();
-        self.rooms[host.index()].min(free as u32)
+        self.rooms[host.index()].slots.min(self.allowance).min(free as u32)
     }
 
     pub(crate) fn width(&self, task: TaskId, host: HostId) -> u32 {

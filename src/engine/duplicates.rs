@@ -13,7 +13,7 @@ impl Engine {
             let is_next = lane.queue.first().is_none_or(|&(other, _)| rank < other) && !lane.is_kept_from(rank);
             (is_next && self.waits_of(task) == 0).then_some((rank, task, Seat { host, slot }))
         });
-        heads.next().filter(|_| self.free_slots(host) > 0)
+        heads.next().filter(|&(_, task, _)| self.has_room_for(task, host))
     }
 
     pub(super) fn start_duplicate(&mut self, (rank, task, seat): (u32, TaskId, Seat), now: Seconds) -> Attempt {

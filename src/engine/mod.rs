@@ -4,6 +4,7 @@
 
 mod ahead;
 mod attempt;
+mod backfill;
 mod balance;
 mod carrier;
 mod copies;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 
 use crate::domain::{AttemptId, Bytes, GateId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
 use crate::predict::{Costs, Pool};
+use crate::queue::Room;
 use crate::schedule::{Policy, Steps, TooManyHosts};
 pub(crate) use attempt::Attempt;
 use balance::Ranking;
@@ -86,8 +88,11 @@ pub(crate) struct Engine {
     homeless: BTreeSet<TaskId>,
     /// Ready tasks that some host has in hand. They count as waiting.
     held: BTreeSet<TaskId>,
-    /// How many more of each host's slots it may take.
-    rooms: Vec<u32>,
+    /// What more it may start on each host, and the widest task that its limits allow.
+    rooms: Vec<Room>,
+    allowance: u32,
+    /// Wide tasks that hosts are keeping slots for.
+    promised: BTreeMap<HostId, TaskId>,
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Running attempts that lack some of their lanes.
     unhoused: BTreeSet<(HostId, AttemptId)>,
@@ -189,7 +194,9 @@ impl Engine {
             shared: Shared::default(),
             homeless: BTreeSet::new(),
             held: BTreeSet::new(),
-            rooms: vec![u32::MAX; pool.0.len()],
+            rooms: vec![Room::of(u32::MAX); pool.0.len()],
+ allowance: u32::MAX,
+ promised: BTreeMap::new(),
             attempts: BTreeMap::new(),
             unhoused: BTreeSet::new(),
             saved: BTreeMap::new(),

@@ -27,7 +27,7 @@ impl Engine {
     fn withheld_bars(&self, now: Seconds) -> Vec<Bar> {
         let free = self.seats().filter(|(_, lane)| lane.running.is_none() && !self.timetable.entries.is_empty());
         let withheld = free.filter_map(|(seat, lane)| {
-            let is_overdue = lane.taken_until <= now && self.rooms[seat.host.index()] == 0;
+            let is_overdue = lane.taken_until <= now && !self.has_room(seat.host);
             let end = if is_overdue { self.timetable.end - now } else { self.free_after(lane, now).mean };
             (end > Seconds::ZERO).then(|| taken(seat, TaskId::default(), end))
         });

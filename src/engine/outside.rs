@@ -2,6 +2,7 @@
 
 use super::{Engine, State};
 use crate::domain::{AttemptId, HostId, Seconds, TaskId};
+use crate::queue::Room;
 
 impl Engine {
     /// The host has begun the task unasked. `None` if the task is not one that could run now.
@@ -28,20 +29,26 @@ impl Engine {
         self.make_ready(tasks, now);
     }
 
-    /// It may take only so many more of the host's slots. Those beyond are not expected before `until`.
-    pub(crate) fn handle_room(&mut self, host: HostId, room: u32, until: Seconds) {
-        let before = self.free_slots(host);
-        if room > std::mem::replace(&mut self.rooms[host.index()], room) {
-            self.stirred.insert(host);
+    /// It may take only so much more of the host. The slots beyond are not expected before `until`.
+    pub(crate) fn handle_room(&mut self, host: HostId, room: Room, until: Seconds) {
+        let (before, old) = (self.free_slots(host), std::mem::replace(&mut self.rooms[host.index()], room));
+        if room.slots > old.slots {
             self.attention.alert();
+        }
+        if room.slots > old.slots || room.slots > 0 && (old.is_conditional() || room.is_conditional()) {
+            self.stirred.insert(host);
         }
         if self.free_slots(host) != before {
             self.timetable.stray();
         }
         let free = self.lanes[host.index()].iter_mut().filter(|lane| lane.running.is_none());
         for (place, lane) in (0..).zip(free) {
-            lane.taken_until = if place < room { Seconds::ZERO } else { until };
+            lane.taken_until = if place < room.slots { Seconds::ZERO } else { until };
         }
+    }
+
+    pub(crate) fn has_room(&self, host: HostId) -> bool {
+        self.rooms[host.index()].slots > 0
     }
 
     /// The task is given up, and so are those that wait for it.
@@ -61,13 +68,11 @@ impl Engine {
         self.tasks[task.index()].failures = failures;
     }
 
-    /// The same sweep with no task held and no slot taken, on that share of each host. It can then be replayed.
-    pub(crate) fn left_alone(&self, share: impl Fn(HostId) -> f64, now: Seconds) -> Self {
-        let mut engine = self.clone();
-        for host in (0..engine.rooms.len()).map(HostId::new) {
-            engine.handle_room(host, u32::MAX, now);
-            engine.pool.0[host.index()].iter_mut().for_each(|capacity| capacity.speed = capacity.speed * share(host));
-        }
+    /// The same sweep with no task held, no slot taken and no limit. It can then be replayed.
+    pub(crate) fn left_alone(&self, now: Seconds) -> Self {
+        let mut engine = Self { promised: Default::default(), ..self.clone() };
+        engine.handle_allowance(u32::MAX);
+        (0..engine.rooms.len()).for_each(|host| engine.handle_room(HostId::new(host), Room::of(u32::MAX), now));
         engine.handle_release(Vec::from_iter(self.held.iter().copied()), now);
         engine
     }

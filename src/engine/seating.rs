@@ -29,7 +29,7 @@ impl Engine {
 
     /// The same with its deviation, for `overrun` times its expected cost, where it fits in the free slots.
     pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
-        let fits = |run: &Run| run.width <= self.free_slots(host) && !self.shuns(task, host) && !self.is_spared(host);
+        let fits = |_: &Run| self.has_room_for(task, host) && !self.shuns(task, host) && !self.is_spared(host);
         let (run, capacity) = (self.may_run(task, host).filter(fits)?, self.pool.get(host)?);
         let idle = run.idle * overrun;
         let (idle, waiting) = (

@@ -3,6 +3,7 @@
 pub(crate) mod backtest;
 mod fluid;
 mod formula;
+mod sharing;
 pub(crate) mod trial;
 pub(crate) mod what_if;
 
@@ -15,6 +16,7 @@ use crate::engine::Engine;
 use crate::predict::{Course, Distribution, Evidence, Prospects, Random, Source};
 use crate::simulate::{Beliefs, World};
 use fluid::Fluid;
+pub(crate) use sharing::Underway;
 
 const MOST_RUNS: usize = 2000;
 /// With fewer replays than this in the budget, a fluid is the better estimate where it applies.
@@ -59,6 +61,8 @@ pub(crate) enum Unknown {
     Cost(usize),
     #[error("no connected host can run some of the tasks")]
     NoHost,
+    #[error("it waits for a sweep that has no forecast yet")]
+    Turn,
 }
 
 /// How a forecast is made.

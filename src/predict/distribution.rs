@@ -77,6 +77,11 @@ impl Distribution {
         Self { mean, deviation, ..self }
     }
 
+    /// With each time changed by a function that never falls.
+    pub(crate) fn stretched(&self, stretch: impl Fn(Seconds) -> Seconds) -> Self {
+        Self::of_points(self.points.iter().map(|&(time, chance)| (stretch(Seconds(time)).0, chance)).collect())
+    }
+
     pub(crate) fn mean(&self) -> Seconds {
         self.mean
     }

@@ -30,6 +30,9 @@ pub(crate) struct Order {
     /// Those that it takes, and those that its sweep may have here.
     pub(crate) slots: u32,
     pub(crate) limit: u32,
+    /// Others are suspended to make room for it.
+    #[serde(default)]
+    pub(crate) is_urgent: bool,
     /// The attempt's own folder. It holds `cwd` unless the task runs in place.
     pub(crate) folder: String,
     pub(crate) cwd: String,
@@ -69,7 +72,7 @@ pub(crate) enum Source {
 
 impl Order {
     pub(crate) fn claim(&self) -> Claim {
-        Claim { sweep: self.sweep, slots: self.slots, limit: self.limit }
+        Claim { sweep: self.sweep, slots: self.slots, limit: self.limit, is_urgent: self.is_urgent }
     }
 
     /// The same for every attempt of one task, within one process.

@@ -44,9 +44,13 @@ impl Room {
         Self { closes, ..self }
     }
 
+    pub(crate) fn is_promised(&self) -> bool {
+        self.spare < u32::MAX
+    }
+
     /// A job may fit its slots, and still not be admitted.
     pub(crate) fn is_conditional(&self) -> bool {
-        self.spare < u32::MAX || self.closes < NEVER
+        self.is_promised() || self.closes < NEVER
     }
 
     /// A job of unknown length never passes another, but may try its luck before the machine closes.

@@ -11,6 +11,9 @@ use crate::domain::{Seconds, SweepId};
 
 /// While a sweep holds no slot, its priority rises by one in this time.
 pub(crate) const RISE_EVERY: Seconds = Seconds(600.0);
+/// A deadline adds at most this many times a sweep's share, and aims to be met with this margin.
+const MOST_HASTE: f64 = 15.0;
+const MARGIN: f64 = 1.05;
 const SHORTEST_STINT: Seconds = Seconds(0.001);
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +46,10 @@ impl Place {
     /// A deadline adds this many times its share.
     pub(crate) fn haste(&self) -> f64 {
         self.tab.haste
+    }
+
+    pub(crate) fn could_hasten(&self) -> bool {
+        self.tab.haste < MOST_HASTE
     }
 
     fn class(&self) -> (bool, i32) {
@@ -93,8 +100,12 @@ impl Ledger {
         self.accounts.remove(name);
     }
 
-    pub(crate) fn hasten(&mut self, sweep: SweepId, haste: f64) {
-        self.sweeps.entry(sweep).and_modify(|place| place.tab.haste = haste);
+    /// The sweep is forecast to need this many times the time that it has left. Zero takes its haste away.
+    pub(crate) fn hasten(&mut self, sweep: SweepId, lateness: f64) {
+        if let Some(Place { tab, .. }) = self.sweeps.get_mut(&sweep) {
+            // Its pace grows more slowly than its weight, hence the square.
+            tab.haste = ((1.0 + tab.haste) * (lateness * MARGIN).powi(2) - 1.0).clamp(0.0, MOST_HASTE);
+        }
         self.add_up();
     }
 
@@ -148,10 +159,10 @@ impl Ledger {
         level.min_by_key(rank).map(|(sweep, _)| sweep)
     }
 
-    /// The sweep is given so many slots. Only those of its class that are `waiting` for slots can claim them back.
-    pub(crate) fn serve(&mut self, sweep: SweepId, slots: u32, waiting: impl Fn(SweepId) -> bool) {
-        let Some(place) = self.sweeps.get_mut(&sweep) else { return };
-        place.taken += f64::from(slots);
+    /// The sweep is given slots, and now holds so many. Only those of its class that are `waiting` can claim them back.
+    pub(crate) fn serve(&mut self, sweep: SweepId, held: f64, waiting: impl Fn(SweepId) -> bool) {
+        self.sweeps.entry(sweep).and_modify(|place| place.taken += (held - place.tab.held).max(0.0));
+        self.hold(sweep, held, false);
         let Some(place) = self.sweeps.get(&sweep).filter(|_| self.sweeps.len() > 1) else { return };
         let (outer, inner) = (self.party(place).lead, place.tab.lead);
         let (class, account) = (place.class(), place.terms.account.clone());

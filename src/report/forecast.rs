@@ -79,7 +79,7 @@ fn reason(unknown: Unknown) -> String {
         Unknown::Cost(_) => format!(
             "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or add --pilot 5 to run a few tasks and learn it"
         ),
-        Unknown::NoHost => unknown.to_string(),
+        Unknown::NoHost | Unknown::Turn => unknown.to_string(),
     }
 }
 

@@ -8,6 +8,7 @@ use rustix::process::{Signal, kill_process_group};
 use super::{Guest, Guests};
 use crate::agent::family::{Family, signal_each};
 use crate::agent::guard::Guard;
+use crate::domain::AttemptId;
 
 /// A guest that is found asleep keeps this much of its appetite, so a moment's rest gives its CPU to no other.
 const APPETITE_KEPT: f64 = 0.9;
@@ -51,26 +52,27 @@ impl Guests {
     }
 
     /// Lets the oldest guests run that fit in so many CPUs, and stops the rest. With none, it stops even those that
-    /// sleep. Those that are leaving must run. Says whether any is stopped.
-    pub(in crate::agent) fn confine(&self, limit: Option<u32>, guard: &mut Option<Guard>) -> bool {
+    /// sleep. Those that are leaving must run. Says whether any is stopped, but for the `displaced`, which always are.
+    pub(in crate::agent) fn confine(&self, limit: Option<u32>, displaced: &[AttemptId], guard: &mut Option<Guard>) -> bool {
         let mut register = self.register();
         let mut staying = Vec::from_iter(register.iter_mut().filter(|(_, guest)| guest.is_staying()));
         staying.sort_by_key(|(_, guest)| guest.leader.map(|(_, started)| started));
         let (mut left, mut due, mut is_any_stopped) = (limit.unwrap_or(u32::MAX), Vec::new(), false);
         for (&attempt, guest) in staying {
-            match left.checked_sub(guest.appetite.round() as u32).filter(|_| limit != Some(0)) {
+            let is_displaced = displaced.contains(&attempt);
+            match left.checked_sub(guest.appetite.round() as u32).filter(|_| limit != Some(0) && !is_displaced) {
                 Some(rest) => {
                     left = rest;
                     guest.wake();
                 }
                 None => {
-                    is_any_stopped = true;
+                    is_any_stopped |= !is_displaced;
                     due.extend(guest.family(attempt).filter(|_| guest.pause.is_none()));
                 }
             }
         }
         drop(register);
-        if !is_any_stopped {
+        if !is_any_stopped && displaced.is_empty() {
             *guard = None;
         } else if !due.is_empty() {
             *guard = guard.take().or_else(|| Guard::post().ok());
