@@ -5,6 +5,7 @@
 mod collector;
 mod costs;
 mod dashboard;
+mod data;
 mod figures;
 mod ghs;
 mod matrices;
@@ -25,13 +26,14 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let benchmarks: [(&str, &dyn Fn() -> bool); 10] = [
+    let benchmarks: [(&str, &dyn Fn() -> bool); 11] = [
         ("start", &start::measure),
         ("soak", &soak::measure),
         ("collector", &|| collector::measure(words.contains(&"record"))),
         ("owners", &owners::measure),
         ("matrices", &matrices::measure),
         ("costs", &costs::measure),
+        ("data", &data::measure),
         ("promises", &promises::measure),
         ("ghs", &ghs::measure),
         ("dashboard", &dashboard::measure),

@@ -3,9 +3,11 @@
 mod api;
 mod backtest;
 mod dashboard;
+mod data;
 mod durability;
 mod examples;
 mod init;
+mod intermediates;
 mod layers;
 mod learning;
 mod local;

@@ -44,7 +44,7 @@ pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Se
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
     let held = headway.finish(elapsed - paused, cpu, order.cpus.max(1));
-    let mut harvest = order.harvest(staging::survey(order));
+    let mut harvest = staging::harvest(order);
     if whole.is_none_or(|whole| whole != Stamps::of(order)) {
         harvest.saved.clear();
     }

@@ -6,6 +6,7 @@
 mod attempt;
 mod away;
 mod budget;
+mod cache;
 mod cgroup;
 mod checkpoint;
 mod clock;
@@ -25,6 +26,7 @@ mod memory;
 mod priority;
 mod remains;
 mod setting;
+mod spares;
 mod spool;
 mod staging;
 mod steward;

@@ -70,6 +70,23 @@ fn a_copy_outlives_the_loss_of_the_host_that_it_was_copied_from() {
 }
 
 #[test]
+fn copies_stop_replacing_each_other_when_every_host_is_far_slower_than_predicted() {
+    let copyable = Needs { may_copy: true, ..Needs::default() };
+    let mut engine = Scenario::on([host(1, 1.0, 0.0); 4]).task(100.0, copyable, &[]).engine("auto");
+    let mut begun = 0;
+    for now in (0..2000).map(|step| Seconds(f64::from(step) * 10.0)) {
+        for Attempt { id, started, .. } in Vec::from_iter(engine.attempts().copied()) {
+            engine.handle_progress(id, (now - started) * 0.01, now - started, now);
+        }
+        begun += starts(&mut engine, now.0).len() as u32;
+        while let Some(loser) = engine.poll_cancel() {
+            engine.handle_end(loser, Ending::Lost, now);
+        }
+    }
+    assert_eq!(begun, 1 + copies::MOST_COPIES_EVER);
+}
+
+#[test]
 fn a_refused_task_tries_each_host_once() {
     let mut engine = Scenario::on([host(1, 1.0, 0.0); 3]).tasks([1.0]).engine("auto");
     let mut tried = Vec::new();
@@ -118,7 +135,6 @@ fn a_failure_blocks_a_whole_gather_and_a_retry_frees_it() {
     let mut scenario = Scenario::on([host(1, 1.0, 0.0)]).tasks([9.0, 5.0, 1.0, 1.0, 1.0]);
     let gate = scenario.workload.graph.add_gate([0, 1].map(TaskId::new).into());
     [2, 3].into_iter().for_each(|task| scenario.workload.graph.wait_at(TaskId::new(task), gate));
-    assert_eq!(Vec::from_iter(scenario.workload.descendants([TaskId::new(0)])), [2, 3].map(TaskId::new));
     let mut engine = scenario.engine("heft");
     assert_eq!([Ending::Failed, Ending::Done(None), Ending::Done(None)].map(|it| step(&mut engine, it)), [0, 1, 4]);
     assert_eq!(engine.tally(), Tally { done: 2, failed: 1, blocked: 2, left: 0 });
@@ -139,7 +155,7 @@ fn memory_that_was_seen_counts_like_memory_that_was_declared() {
 
 #[test]
 fn what_is_found_out_about_disks_links_and_caches_changes_the_plan() {
-    use crate::domain::{DiskId, FileId, Link};
+    use crate::domain::Link;
     let first_host = |tell: fn(&mut Engine)| {
         let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, 2.0, 0.0)]).disks(&[0, 1], &[10, 1]);
         let mut engine = scenario.given(1000).stage(10.0, &[0], &[]).engine("auto");
@@ -147,9 +163,9 @@ fn what_is_found_out_about_disks_links_and_caches_changes_the_plan() {
         engine.poll_start(Seconds::ZERO).unwrap().host.index()
     };
     assert_eq!(first_host(|_| {}), 0);
-    assert_eq!(first_host(|engine| engine.handle_link(DiskId::new(1), Link::default())), 1);
-    assert_eq!(first_host(|engine| engine.handle_disk(HostId::new(1), DiskId::new(0), Seconds::ZERO)), 1);
-    assert_eq!(first_host(|engine| engine.handle_cached(FileId::new(0), DiskId::new(1))), 1);
+    assert_eq!(first_host(|engine| engine.handle_link(HostId::new(1), Link::default())), 1);
+    assert_eq!(first_host(|engine| engine.handle_disk(HostId::new(1), HostId::new(0), Seconds::ZERO)), 1);
+    assert_eq!(first_host(|engine| engine.handle_supplied(TaskId::new(0), HostId::new(1))), 1);
 }
 
 proptest! {

@@ -7,7 +7,7 @@ use super::now;
 use crate::actuators::{Trouble, Workspace};
 use crate::dispatch::{StationId, Trust};
 use crate::documents::HostState;
-use crate::domain::{HostId, Moment, Seconds, SweepId};
+use crate::domain::{Bytes, HostId, Moment, Seconds, SweepId};
 use crate::predict::{Appraisal, Appraiser};
 
 /// History as recent as this stands in for a probe.
@@ -32,6 +32,12 @@ pub(super) enum Admission {
     Granted(Arc<Workspace>),
     /// With when to try again.
     Refused(String, Moment),
+}
+
+impl Member {
+    pub(super) fn workspace(&self) -> Option<&Workspace> {
+        if let Admission::Granted(workspace) = &self.admission { Some(workspace) } else { None }
+    }
 }
 
 impl Core {
@@ -94,6 +100,12 @@ impl Core {
             }
             Ok((workspace, missing)) => {
                 remarks.extend((!missing.is_empty()).then(|| lack(&missing)));
+                // The sweep's folder may have gone while no host of that disk was connected.
+                live.edition.pins.doubt(&workspace.disk);
+                let link = self.stations.get(&member.station).and_then(|station| station.link.as_ref());
+                if let Some(link) = link.filter(|_| workspace.limit != Some(Bytes(0))) {
+                    self.batch.keep(link.logbook.key, workspace.cache.clone());
+                }
                 Admission::Granted(workspace.into())
             }
         };
@@ -101,6 +113,7 @@ impl Core {
             let name = live.edition.sweep.hosts[host.index()].name.clone();
             remarks.into_iter().for_each(|remark| self.note(sweep, format!("{name}: {remark}")));
         }
+        self.show_disks(sweep);
         self.refresh(sweep, host)
     }
 

@@ -3,6 +3,7 @@
 //! One `Core` owns all that changes, and never waits. Whatever takes time is a task that reports back to it.
 
 mod attempts;
+mod cargo;
 mod clean;
 mod collect;
 mod control;
@@ -14,9 +15,11 @@ mod fetch;
 mod host_status;
 mod inputs;
 mod intake;
+mod intermediates;
 mod keeper;
 mod layout;
 mod lifetime;
+mod links;
 mod listing;
 mod live;
 mod load;
@@ -34,6 +37,7 @@ mod pool;
 mod profiles;
 mod publish;
 mod recovery;
+mod relay;
 mod results;
 mod reuse;
 mod revision;
@@ -95,6 +99,7 @@ pub(crate) struct Service {
     presences: Arc<watch::Sender<usize>>,
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
+    turns: Arc<cargo::Turns>,
     ssh_agent: Arc<watch::Sender<Option<String>>>,
     listing: listing::LatestListing,
 }

@@ -4,6 +4,7 @@ mod attempts;
 mod batch;
 mod charts;
 mod costs;
+mod data;
 mod history;
 mod hosts;
 mod pool;

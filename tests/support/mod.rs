@@ -2,8 +2,10 @@
 
 mod browser;
 pub mod cgroup;
+pub mod sharing;
 pub mod soak;
 mod sshd;
+mod wire;
 
 use std::fs;
 use std::io::{Read, Write};
@@ -18,6 +20,7 @@ use tempfile::TempDir;
 
 pub use browser::Browser;
 pub use sshd::{Login, Pool};
+pub use wire::Wire;
 
 /// A user's working folder, with a state folder of its own beside it.
 pub struct Lab {
