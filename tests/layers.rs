@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::support::contents;
 
-const CORE: [&str; 9] = ["domain", "spec", "predict", "schedule", "queue", "engine", "simulate", "forecast", "dispatch"];
+const CORE: [&str; 9] =
+    ["domain", "spec", "predict", "schedule", "queue", "engine", "simulate", "forecast", "dispatch"];
 const EDGE: [&str; 10] =
     ["protocol", "agent", "actuators", "store", "documents", "service", "report", "web", "api", "cli"];
 

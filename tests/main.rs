@@ -19,6 +19,7 @@ mod processes;
 mod rerun;
 mod results;
 mod service;
+mod sharing;
 mod simulating;
 mod ssh;
 mod support;

@@ -14,6 +14,7 @@ mod metrics;
 mod predictions;
 mod quarters;
 mod results;
+mod sharing;
 mod sweeps;
 mod system;
 mod tasks;
@@ -48,6 +49,8 @@ pub(crate) const PREFIX: &str = "/api/v1";
         hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
         charts::timeline, charts::layout, charts::report, charts::load, charts::backtest,
         dashboard::open, dashboard::presence,
+        sharing::queue, sharing::change_sharing, sharing::change_account, sharing::remove_account,
+        sharing::reserve, sharing::release,
         folders::upload, folders::download, folders::list, folders::remove,
     ),
     components(schemas(
@@ -98,6 +101,7 @@ fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/plan", get(predictions::live_plan))
         .route("/sweeps/{sweep}/pause", post(sweeps::pause))
         .route("/sweeps/{sweep}/resume", post(sweeps::resume))
+        .route("/sweeps/{sweep}/sharing", post(sharing::change_sharing))
         .route("/sweeps/{sweep}/cancel", post(sweeps::cancel))
         .route("/sweeps/{sweep}/retry", post(sweeps::retry))
         .route("/sweeps/{sweep}/logs", delete(sweeps::remove_logs))
@@ -117,6 +121,10 @@ fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/report", get(charts::report))
         .route("/dashboard", post(dashboard::open))
         .route("/presence", get(dashboard::presence))
+        .route("/hosts/{host}/reserve", post(sharing::reserve))
+        .route("/hosts/{host}/release", post(sharing::release))
+        .route("/queue", get(sharing::queue))
+        .route("/accounts/{account}", post(sharing::change_account).delete(sharing::remove_account))
         .route("/folders/{folder}", get(folders::list).delete(folders::remove))
         .route("/folders/{folder}/{*path}", get(folders::download).put(folders::upload));
     Router::new()

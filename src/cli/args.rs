@@ -92,6 +92,12 @@ pub(super) enum Command {
     Cancel(Target),
     /// Run failed and cancelled tasks again, with their inputs as they are now
     Retry(Target),
+    /// Show the live sweeps' priorities, shares and usage, with accounts and reservations
+    Queue,
+    /// Change a live sweep's priority, share, limit, account or urgency
+    Set(super::sharing::Set),
+    /// List, open, change or close accounts, whose sweeps have a share and a limit together
+    Account(super::sharing::Account),
     /// Look at hosts, and change which are used
     #[command(subcommand)]
     Host(HostCommand),
@@ -148,6 +154,13 @@ pub(super) enum HostCommand {
         /// Also move their running tasks, or give those up if a host is out of reach
         #[arg(long)]
         now: bool,
+    },
+    /// Keep hosts for a period: for one sweep or account, or else free of all sweeps
+    Reserve(super::sharing::Reservation),
+    /// End hosts' reservations
+    Release {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
     },
     /// End a drain or a quarantine, and try the hosts again at once
     Enable {
@@ -215,6 +228,8 @@ pub(super) struct Submit {
     /// Run only this many tasks, spread over the parameters, and forecast the rest from what they took
     #[arg(long, value_name = "N", value_parser = pilot())]
     pub(super) pilot: Option<usize>,
+    #[command(flatten)]
+    pub(super) terms: super::sharing::Terms,
     #[command(flatten)]
     pub(super) planning: Planning,
     #[command(flatten)]

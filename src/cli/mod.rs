@@ -18,6 +18,7 @@ mod progress;
 mod results;
 mod run;
 mod serve;
+mod sharing;
 mod simulate;
 mod ssh_config;
 mod status;
@@ -87,6 +88,9 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Retry(target) => block_on(steer::retry(target, output)),
         Command::Ui(arguments) => block_on(ui::ui(arguments, output)),
         Command::Report(arguments) => block_on(ui::report(arguments, output)),
+        Command::Queue => block_on(sharing::queue(output)),
+        Command::Set(arguments) => block_on(sharing::set(arguments, output)),
+        Command::Account(arguments) => block_on(sharing::account(arguments, output)),
         Command::Serve(arguments) => serve::serve(arguments, output),
         Command::Shutdown => block_on(serve::shutdown(output)),
         Command::Init(arguments) => init::init(arguments, output),
@@ -101,6 +105,8 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Host(HostCommand::Remove { names }) => block_on(pool::change(names, "remove", false, output)),
         Command::Host(HostCommand::Drain { names, now }) => block_on(pool::change(names, "drain", now, output)),
         Command::Host(HostCommand::Enable { names }) => block_on(pool::change(names, "enable", false, output)),
+        Command::Host(HostCommand::Reserve(arguments)) => block_on(sharing::reserve(arguments, output)),
+        Command::Host(HostCommand::Release { names }) => block_on(sharing::release(names, output)),
         Command::History(command) => block_on(history::run(command, output)),
         Command::Backtest(arguments) => backtest::run(&arguments, output),
         Command::Clean { sweep, forget, cache } => block_on(steer::clean(sweep, forget, cache, output)),

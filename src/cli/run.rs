@@ -44,6 +44,7 @@ impl Submit {
             pilot: self.pilot.map(|count| count as u32),
             notify: self.notify.clone(),
             webhook: self.webhook.clone(),
+            sharing: self.terms.change(),
             ..submission(&self.input, &self.planning)?
         })
     }

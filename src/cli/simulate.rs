@@ -30,7 +30,18 @@ Examples:
   gleaner simulate --swf cluster.swf --queue easy";
 
 const NOT_FOR_LOGS: [&str; 12] = [
-    "files", "hosts", "command", "shell", "policy", "runs", "compare", "fail_every", "cost_error", "hide_costs", "forecast_at", "svg",
+    "files",
+    "hosts",
+    "command",
+    "shell",
+    "policy",
+    "runs",
+    "compare",
+    "fail_every",
+    "cost_error",
+    "hide_costs",
+    "forecast_at",
+    "svg",
 ];
 
 #[derive(Args)]

@@ -14,7 +14,8 @@ pub(super) fn policies() -> impl TypedValueParser<Value = Policy> {
 }
 
 pub(super) fn queues() -> impl TypedValueParser<Value = Queue> {
-    let names = PossibleValuesParser::new(Queue::ALL.map(|queue| PossibleValue::new(queue.name()).help(queue.summary())));
+    let names =
+        PossibleValuesParser::new(Queue::ALL.map(|queue| PossibleValue::new(queue.name()).help(queue.summary())));
     names.map(|name| Queue::ALL.into_iter().find(|queue| queue.name() == name).unwrap_or(Queue::Auto))
 }
 

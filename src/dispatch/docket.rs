@@ -88,7 +88,8 @@ impl Docket {
         let mut left = slots.saturating_sub(self.taken_urgently);
         let entries = self.entries.iter().take_while(|_| self.taken_urgently > 0);
         let others = entries.filter(|(_, (claim, phase))| *phase == Phase::Running && !claim.is_urgent);
-        let lacks_room = |(_, (claim, _)): &(_, &(Claim, _))| left.checked_sub(claim.slots).map(|rest| left = rest).is_none();
+        let lacks_room =
+            |(_, (claim, _)): &(_, &(Claim, _))| left.checked_sub(claim.slots).map(|rest| left = rest).is_none();
         others.filter(lacks_room).map(|(&id, _)| id).collect()
     }
 
@@ -103,7 +104,8 @@ impl Docket {
 
     fn change(&mut self, id: AttemptId, to: Phase) {
         let Some((claim, phase)) = self.entries.get_mut(&id) else { return };
-        let (place, urgently) = (|urgency| (urgency, Reverse(claim.is_urgent), id), claim.slots * u32::from(claim.is_urgent));
+        let (place, urgently) =
+            (|urgency| (urgency, Reverse(claim.is_urgent), id), claim.slots * u32::from(claim.is_urgent));
         match std::mem::replace(phase, to) {
             Phase::Queued(urgency) => _ = self.waiting.remove(&place(urgency)),
             Phase::Running => {

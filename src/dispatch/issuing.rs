@@ -91,7 +91,8 @@ impl Dispatcher {
             }
             let mut urgent = None;
             for (sweep, host) in Vec::from_iter(station.users.iter().copied()) {
-                let tier = if self.is_urgent(sweep) { *urgent.get_or_insert_with(|| self.tier(id, true, now)) } else { usual };
+                let tier =
+                    if self.is_urgent(sweep) { *urgent.get_or_insert_with(|| self.tier(id, true, now)) } else { usual };
                 let room = self.stations.get(&id).map(|station| self.room_for(sweep, station, tier, now));
                 if let Some(((room, until), engine)) = room.zip(self.engine_mut(sweep)) {
                     engine.handle_room(host, room, until);

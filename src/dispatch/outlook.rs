@@ -19,7 +19,12 @@ impl Dispatcher {
     }
 
     /// `appetite` is each sweep's by its latest forecast.
-    pub(crate) fn underway(&self, sweep: SweepId, appetite: impl Fn(SweepId) -> Option<Appetite>, now: Seconds) -> Option<Underway> {
+    pub(crate) fn underway(
+        &self,
+        sweep: SweepId,
+        appetite: impl Fn(SweepId) -> Option<Appetite>,
+        now: Seconds,
+    ) -> Option<Underway> {
         let engine = self.engine(sweep)?.left_alone(now);
         Some(Underway { sweep, engine, projection: self.projection(sweep, appetite, now), now })
     }
@@ -38,9 +43,17 @@ impl Dispatcher {
         let mut stations = self.tenants.get(&sweep)?.berths.iter().map(|berth| berth.station);
         (self.ledger.is_limited(sweep) || stations.any(is_contested)).then_some(())?;
         let machines = BTreeMap::from_iter(self.stations.keys().copied().zip(0..));
-        let contenders = self.tenants.iter().filter(|&(&id, tenant)| id == sweep || !tenant.is_paused).map(|(&id, tenant)| {
-            (id, Contender { appetite: appetite(id), turnover: self.turnover(id, now), seats: self.seats(id, tenant, &machines, now) })
-        });
+        let contenders =
+            self.tenants.iter().filter(|&(&id, tenant)| id == sweep || !tenant.is_paused).map(|(&id, tenant)| {
+                (
+                    id,
+                    Contender {
+                        appetite: appetite(id),
+                        turnover: self.turnover(id, now),
+                        seats: self.seats(id, tenant, &machines, now),
+                    },
+                )
+            });
         let machines = self.stations.values().map(|station| station.slots).collect();
         Some(Projection { ledger: self.ledger.clone(), now, machines, contenders: contenders.collect() })
     }

@@ -98,8 +98,9 @@ impl Dispatcher {
     }
 
     pub(super) fn drop_pledges(&mut self, sweep: SweepId) {
-        let pledges = self.stations.values_mut().flat_map(|station| station.pledges.extract_if(.., |_, it| it.sweep == sweep));
-        for Pledge { host, .. } in Vec::from_iter(pledges) {
+        let pledges =
+            self.stations.values_mut().flat_map(|station| station.pledges.extract_if(.., |_, it| it.sweep == sweep));
+        for (_, Pledge { host, .. }) in Vec::from_iter(pledges) {
             self.engine_mut(sweep).into_iter().for_each(|engine| engine.handle_promise(host, None));
         }
     }

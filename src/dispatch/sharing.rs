@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Dispatcher, Instruction, Station, StationId, Ticket};
 use crate::domain::{Seconds, SweepId};
-use crate::queue::{Ledger, Preemption, Reservation, Terms};
+use crate::queue::{Ledger, Preemption, Quota, Reservation, Terms};
 
 impl Dispatcher {
     pub(crate) fn ledger(&self) -> &Ledger {
@@ -16,16 +16,22 @@ impl Dispatcher {
         if self.ledger.place(sweep).is_none_or(|place| place.terms != terms) {
             self.change_ledger(|ledger| ledger.enter(sweep, terms, usage), now);
             self.drop_pledges(sweep);
+            self.changed.extend(self.stations.keys());
             // Agents would start what they hold on the old terms.
             self.ask_all(self.ids_of(sweep), Instruction::Recall, now);
         }
     }
 
-    /// For accounts and deadlines.
+    /// Opens an account, or changes it. `usage` is what one that is new here has had before.
+    pub(crate) fn handle_account(&mut self, name: String, quota: Quota, usage: Seconds, now: Seconds) {
+        self.change_ledger(|ledger| ledger.open_account(name, quota, usage), now);
+        let unbidden = self.tickets.iter().filter(|(_, it)| !it.holds_slots() && self.ledger.is_limited(it.sweep));
+        self.ask_all(unbidden.map(|(&id, _)| id).collect(), Instruction::Recall, now);
+    }
+
     pub(crate) fn change_ledger(&mut self, change: impl FnOnce(&mut Ledger), now: Seconds) {
         self.settle_accounts(now);
         change(&mut self.ledger);
-        self.changed.extend(self.stations.keys());
     }
 
     pub(crate) fn handle_reservations(&mut self, id: StationId, reservations: Vec<Reservation>) {
@@ -34,9 +40,15 @@ impl Dispatcher {
     }
 
     /// The periods that are not over in which the station is not for this sweep.
-    pub(super) fn bars(&self, sweep: SweepId, station: &Station, now: Seconds) -> impl Iterator<Item = (Seconds, Seconds)> {
+    pub(super) fn bars(
+        &self,
+        sweep: SweepId,
+        station: &Station,
+        now: Seconds,
+    ) -> impl Iterator<Item = (Seconds, Seconds)> {
         let bars = move |reservation: &&Reservation| {
-            reservation.until > now && self.ledger.place(sweep).is_none_or(|place| reservation.bars(sweep, &place.terms))
+            reservation.until > now
+                && self.ledger.place(sweep).is_none_or(|place| reservation.bars(sweep, &place.terms))
         };
         station.reservations.iter().filter(bars).map(|reservation| (reservation.from, reservation.until))
     }
@@ -77,7 +89,8 @@ impl Dispatcher {
         staying.retain(|(_, ticket)| !ticket.is_urgent);
         staying.sort_by_cached_key(|(_, ticket)| {
             let priority = self.ledger.place(ticket.sweep).map(|place| place.terms.priority);
-            let saves = self.tenants.get(&ticket.sweep).map(|tenant| tenant.workload.demand(ticket.task).needs.may_move);
+            let saves =
+                self.tenants.get(&ticket.sweep).map(|tenant| tenant.workload.demand(ticket.task).needs.may_move);
             (ticket.has_begun(), priority, Reverse(saves), Reverse(self.job_left(ticket, now).map(|job| job.since)))
         });
         let is_needed = |(_, ticket): &(_, &Ticket)| {

@@ -89,7 +89,10 @@ impl Dispatcher {
         // Its agent may have heard from the service until a moment ago.
         self.stations.entry(station).and_modify(|station| station.disconnected = now);
         let is_urgent = self.is_urgent(sweep);
-        self.file(id, Ticket { stage: Stage::Queued, slots, is_urgent, ..Ticket::new(sweep, task, host, station, now) });
+        self.file(
+            id,
+            Ticket { stage: Stage::Queued, slots, is_urgent, ..Ticket::new(sweep, task, host, station, now) },
+        );
         self.follow_up(id, now);
     }
 

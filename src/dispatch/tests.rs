@@ -9,6 +9,7 @@ mod invariants;
 mod parts;
 mod races;
 mod scenarios;
+mod sharing;
 mod sweep;
 mod world;
 
@@ -46,4 +47,9 @@ fn no_result_is_lost_or_published_twice_when_hosts_and_connections_fail_too() {
 #[test]
 fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
     simulate(600..1000, Weather::Everything);
+}
+
+#[test]
+fn no_result_is_lost_and_no_limit_passed_when_sweeps_have_terms_that_change() {
+    simulate(1000..1250, Weather::Rivalry);
 }

@@ -66,7 +66,20 @@ pub(crate) enum Outcome {
 impl Ticket {
     pub(super) fn new(sweep: SweepId, task: TaskId, host: HostId, station: StationId, now: Seconds) -> Self {
         let (stage, urgency, grip) = (Stage::Staging, Urgency::IfAlone, Grip::Loose);
-        Self { sweep, task, host, station, slots: 1, stage, urgency, is_urgent: false, since: now, grip, wish: None, is_gone: false }
+        Self {
+            sweep,
+            task,
+            host,
+            station,
+            slots: 1,
+            stage,
+            urgency,
+            is_urgent: false,
+            since: now,
+            grip,
+            wish: None,
+            is_gone: false,
+        }
     }
 
     pub(crate) fn has_begun(&self) -> bool {

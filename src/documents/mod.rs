@@ -8,6 +8,7 @@ mod hosts;
 pub(crate) mod load;
 mod requests;
 mod results;
+mod sharing;
 mod sweeps;
 mod tasks;
 
@@ -17,6 +18,9 @@ use utoipa::ToSchema;
 pub(crate) use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus};
 pub(crate) use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
 pub(crate) use results::{ResultPage, TaskResult, Values};
+pub(crate) use sharing::{
+    Account, AccountChange, HostReservation, NO_ACCOUNT, Queue, QueuedSweep, Reserve, Sharing, SharingChange, Urgent,
+};
 pub(crate) use sweeps::{
     Accepted, Counts, Note, Outlook, Quantiles, Summary, SweepHost, SweepList, SweepState, SweepStatus, Trouble,
 };

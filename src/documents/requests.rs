@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::SharingChange;
 use crate::spec::CommandLine;
 
 /// Tasks and hosts: XML, XML files and flags, which merge.
@@ -38,6 +39,7 @@ pub(crate) struct Submission {
     /// Such as `8h`, `fri 17:00` or ISO 8601.
     pub(crate) deadline: Option<String>,
     pub(crate) frugal: bool,
+    pub(crate) sharing: SharingChange,
     /// Run tasks again even if they are done.
     pub(crate) rerun: bool,
     /// Whether finished tasks run again if their inputs have changed. Without it, such a change is an error.

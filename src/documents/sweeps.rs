@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Head, HostState, Message};
+use super::{Head, HostState, Message, Sharing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
@@ -13,7 +13,7 @@ use super::{Head, HostState, Message};
 pub(crate) enum SweepState {
     Starting,
     Running,
-    /// For a host, or for another sweep.
+    /// For a host, for another sweep, or for its turn.
     Waiting,
     Paused,
     Stopping,
@@ -70,6 +70,7 @@ pub(crate) struct SweepStatus {
     pub(crate) submitted: f64,
     pub(crate) ended: Option<f64>,
     pub(crate) deadline: Option<f64>,
+    pub(crate) sharing: Sharing,
     #[serde(flatten)]
     pub(crate) counts: Counts,
     pub(crate) forecast: Option<Outlook>,

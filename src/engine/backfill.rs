@@ -65,7 +65,8 @@ impl Engine {
 
     /// The task of its own that the host is to start now.
     pub(super) fn next_to_start(&self, host: HostId) -> Option<TaskId> {
-        let (promised, next) = (self.promised.get(&host).filter(|&&task| self.awaits(task, host)), self.next_in_line(host));
+        let (promised, next) =
+            (self.promised.get(&host).filter(|&&task| self.awaits(task, host)), self.next_in_line(host));
         let due = promised.copied().into_iter().chain(next).find(|&task| self.has_room_for(task, host));
         // A wide task is not passed until it has a promise.
         let may_pass = || {

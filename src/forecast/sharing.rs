@@ -1,10 +1,11 @@
 //! A sweep's forecast among others: the one that it would have alone, stretched by the pace that it is left.
 
 use super::{Care, Forecast, Unknown, forecast};
-use crate::domain::{Probability, Seconds, SweepId};
+use crate::domain::{Plan, Probability, Seconds, SweepId};
 use crate::engine::Engine;
 use crate::predict::Prospects;
 use crate::queue::{Appetite, Projection};
+use crate::schedule::TooManyHosts;
 
 /// A live sweep with its hosts to itself, and what keeps it from having them.
 #[derive(Clone)]
@@ -17,6 +18,17 @@ pub(crate) struct Underway {
 }
 
 impl Underway {
+    /// Its bars are stretched too, as if each task had a part of its slots.
+    pub(crate) fn plan(&self) -> Result<Plan, TooManyHosts> {
+        let mut plan = self.engine.plan_ahead(self.now)?;
+        if let Some(pace) = self.projection.clone().and_then(|projection| projection.pace(self.sweep)) {
+            let bars = plan.bars.iter_mut().chain(&mut plan.duplicates).flat_map(|bar| [&mut bar.start, &mut bar.end]);
+            let shipments = plan.shipments.iter_mut().flat_map(|it| [&mut it.start, &mut it.end, &mut it.arrival]);
+            bars.chain(shipments).for_each(|time| *time = pace.delay(*time));
+        }
+        Ok(plan)
+    }
+
     /// With the sweep's appetite, for the others' forecasts.
     pub(crate) fn forecast(self, prospects: &Prospects, care: Care) -> (Result<Forecast, Unknown>, Option<Appetite>) {
         let Self { sweep, engine, projection, now } = self;
@@ -41,7 +53,8 @@ fn slot_time(engine: &Engine, now: Seconds) -> Seconds {
     let (mut slots, mut rate, mut launch) = (1e-9, 1e-9, Seconds::ZERO);
     for (_, capacity) in hosts() {
         let width = f64::from(capacity.slots);
-        (slots, rate, launch) = (slots + width, rate + capacity.over(horizon).rate().0 * width, launch + capacity.launch * width);
+        (slots, rate, launch) =
+            (slots + width, rate + capacity.over(horizon).rate().0 * width, launch + capacity.launch * width);
     }
     let Some((largest, _)) = hosts().max_by_key(|(_, capacity)| capacity.slots) else { return Seconds::ZERO };
     let time = |task| Seconds(engine.work_left(task, now).0 * slots / rate) + launch * slots.recip();

@@ -69,7 +69,8 @@ impl Ledger {
     /// Takes in a sweep, or changes its terms. `usage` is what one that is taken in has had before.
     pub(crate) fn enter(&mut self, sweep: SweepId, terms: Terms, usage: Seconds) {
         let old = self.sweeps.remove(&sweep);
-        let mut place = old.unwrap_or(Place { tab: Tab { usage, ..Tab::default() }, is_idle: true, ..Place::default() });
+        let mut place =
+            old.unwrap_or(Place { tab: Tab { usage, ..Tab::default() }, is_idle: true, ..Place::default() });
         (place.tab.quota, place.terms) = (terms.quota, terms);
         // It starts level with those that it competes with.
         let least = |leads: &mut dyn Iterator<Item = f64>| leads.reduce(f64::min).unwrap_or_default();
@@ -151,7 +152,8 @@ impl Ledger {
         // Waiting only ever draws a sweep level, or it would undo the shares of equals whose tasks are long.
         let (is_urgent, top) = places().map(|(_, place)| place.class()).max()?;
         // Slots that are held now will be for a while yet. Without counting that, sweeps would take all in turns.
-        let stint = places().map(|(_, place)| place.spent * place.taken.max(1.0).recip()).fold(SHORTEST_STINT, Ord::max);
+        let stint =
+            places().map(|(_, place)| place.spent * place.taken.max(1.0).recip()).fold(SHORTEST_STINT, Ord::max);
         let level = places().filter(|(_, place)| place.class().0 == is_urgent && place.risen_priority() >= top);
         let rank = |(_, place): &(_, &Place)| {
             (self.party(place).lead_after(stint), place.tab.lead_after(stint), Reverse(place.waited))

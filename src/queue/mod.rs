@@ -12,7 +12,7 @@ mod terms;
 
 pub(crate) use backfill::{Job, Promise, Room};
 pub(crate) use ledger::{Ledger, Place, RISE_EVERY};
-pub(crate) use projection::{Appetite, Contender, Pace, Projection, Seat};
+pub(crate) use projection::{Appetite, Contender, Projection, Seat};
 pub(crate) use tab::{Tab, faded};
 pub(crate) use terms::{Preemption, Quota, Reservation, Terms};
 

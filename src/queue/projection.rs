@@ -119,15 +119,23 @@ impl Projection {
         let is_open = |seat: &&Seat| seat.barred.iter().all(|&(from, until)| !(from..until).contains(&time));
         let hand = |contender: &Contender, slots: fn(&Seat) -> u32| Hand {
             wanted: contender.wanted(),
-            seats: contender.seats.iter().filter(is_open).map(|seat| (seat.machine, slots(seat).into())).rev().collect(),
+            seats: contender
+                .seats
+                .iter()
+                .filter(is_open)
+                .map(|seat| (seat.machine, slots(seat).into()))
+                .rev()
+                .collect(),
         };
-        let mut hands = BTreeMap::from_iter(self.contenders.iter().map(|(&id, one)| (id, hand(one, |seat| seat.slots))));
+        let mut hands =
+            BTreeMap::from_iter(self.contenders.iter().map(|(&id, one)| (id, hand(one, |seat| seat.slots))));
         let running = self.contenders.iter().filter(|(_, contender)| contender.turnover > time);
         let mut running = BTreeMap::from_iter(running.map(|(&id, one)| (id, hand(one, |seat| seat.held))));
         let is_urgent = |id: &SweepId| self.ledger.place(*id).is_some_and(|place| place.terms.preemption.is_some());
         let (urgent, others): (Vec<_>, Vec<_>) = hands.keys().copied().partition(is_urgent);
         let mut free = Vec::from_iter(self.machines.iter().copied().map(f64::from));
-        let portion = (hands.values().map(|hand| hand.wanted).sum::<f64>().min(free.iter().sum()) / PORTIONS).max(CRUMB);
+        let portion =
+            (hands.values().map(|hand| hand.wanted).sum::<f64>().min(free.iter().sum()) / PORTIONS).max(CRUMB);
         for class in [urgent, others] {
             share_out(&mut self.ledger, class.clone(), &mut running, &mut free, portion);
             share_out(&mut self.ledger, class, &mut hands, &mut free, portion);
@@ -149,8 +157,10 @@ fn share_out(
     portion: f64,
 ) {
     while let Some(sweep) = ledger.first(&hungry) {
-        let (held, [own, account]) = (ledger.place(sweep).map_or(0.0, |place| place.tab.held), ledger.allowances(sweep));
-        let taken = hands.get_mut(&sweep).map(|hand| hand.take(portion.min(hand.wanted - held).min(own).min(account), free));
+        let (held, [own, account]) =
+            (ledger.place(sweep).map_or(0.0, |place| place.tab.held), ledger.allowances(sweep));
+        let taken =
+            hands.get_mut(&sweep).map(|hand| hand.take(portion.min(hand.wanted - held).min(own).min(account), free));
         match taken {
             Some(taken) if taken > CRUMB => ledger.hold(sweep, held + taken, false),
             _ => hungry.retain(|&other| other != sweep),

@@ -17,6 +17,7 @@ pub(crate) mod promises;
 pub(crate) mod replay;
 pub(crate) mod results;
 pub(crate) mod run;
+pub(crate) mod sharing;
 pub(crate) mod simulate;
 pub(crate) mod starter;
 mod svg;

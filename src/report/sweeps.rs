@@ -3,6 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::forecast::deadline_line;
+use super::sharing::unusual_terms;
 use super::text::{percent, table, table_of_states};
 use super::{Clock, colour, printable};
 use crate::documents::{HostStatus, SweepList, SweepState, SweepStatus, TaskStatus, basis};
@@ -72,7 +73,7 @@ pub(crate) fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
         true => table_of_states(&["host", "state", "running", "done", ""], 1, rows),
         false => table(&["host", "done", ""], rows),
     };
-    let parts = [headline(status, zone), forecast, hosts];
+    let parts = [headline(status, zone) + &unusual_terms(&status.sharing), forecast, hosts];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }
 

@@ -20,7 +20,7 @@ use crate::dispatch::{Dispatcher, StationId};
 use crate::domain::{AttemptId, Moment, Seconds, SweepId};
 use crate::protocol::ToAgent;
 use crate::spec::{Loan, Sweep};
-use crate::store::{Batch, StoreError};
+use crate::store::{Batch, Booking, StoreError};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE_TICK: Duration = Duration::from_secs(1);
@@ -38,6 +38,11 @@ pub(super) struct Core {
     pub(super) attempts: BTreeMap<AttemptId, Underway>,
     pub(super) pool: Vec<Loan>,
     pub(super) drained: BTreeSet<String>,
+    /// In order of time.
+    pub(super) bookings: Vec<Booking>,
+    /// Rises whenever a sweep's terms, an account or a reservation changes.
+    pub(super) terms_changed: u64,
+    pub(super) usage_saved: Seconds,
     /// The sweep that was last looked at after its end.
     pub(super) recalled: Option<(SweepId, Arc<Sweep>)>,
     pub(super) batch: Batch,
@@ -69,6 +74,9 @@ impl Core {
             dispatcher: Dispatcher::new(first_attempt),
             pool: store.pool()?,
             drained: store.drained()?,
+            bookings: store.bookings()?,
+            terms_changed: 0,
+            usage_saved: Seconds::ZERO,
             keepers: JoinSet::new(),
             recalled: None,
             obsolete: Vec::new(),
@@ -125,6 +133,8 @@ impl Core {
     fn tick(&mut self) {
         self.dispatcher.handle_tick(self.clock());
         self.tend_stations();
+        self.tend_bookings();
+        self.tend_usage();
         for sweep in Vec::from_iter(self.sweeps.keys().copied()) {
             self.tend_members(sweep);
             self.tend_outlook(sweep);

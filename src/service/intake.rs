@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::core::Core;
 use super::edition::Loaded;
 use super::monitoring::consult;
 use super::origin::{Given, check_name, settings, usual_name};
@@ -35,7 +36,11 @@ impl Service {
 
     /// `None` if the sweep that it was to join has ended meanwhile.
     async fn try_to_submit(&self, submission: Submission) -> Result<Option<Accepted>, ServiceError> {
-        let (lives, pool) = self.call(|core| core.check_store().map(|()| (core.formers(), core.pool.clone()))).await?;
+        let account = submission.sharing.account.clone();
+        let look = move |core: &mut Core| {
+            core.check_store().and(core.check_account(account.as_deref())).map(|()| (core.formers(), core.pool.clone()))
+        };
+        let (lives, pool) = self.call(look).await?;
         let store = self.store.clone();
         let revision = blocking(move || draft(&submission, lives, pool, &store)).await?;
         let (sweep, joined) = (revision.loaded.sweep.clone(), revision.former.is_some());
@@ -117,6 +122,7 @@ fn draft(
             behind: rival.map(|rival| rival.record.id),
             is_in_doubt: false,
             promise: None,
+            usage: None,
             end: None,
         },
     };

@@ -65,6 +65,7 @@ impl Service {
         let work = async move {
             core.work(&mut posted).await;
             drop(posted);
+            core.save_usage();
             core.settle();
             Vec::from_iter(core.stations.keys().copied()).into_iter().for_each(|station| core.retire(station));
             timeout(TIME_TO_HANG_UP, core.keepers.join_all()).await.ok();

@@ -105,9 +105,12 @@ impl Core {
             unfetched,
         };
         let footing = Footing { workload: edition.sweep.workload.clone(), standings, stations: stations.clone() };
-        self.dispatcher.handle_sweep(id, footing, |task| renumber?.get(task.index()).copied().flatten(), self.clock());
-        self.dispatcher.handle_pause(id, live.is_held(), self.clock());
+        let is_held = live.is_held();
         self.sweeps.insert(id, live);
+        self.show_terms(id);
+        self.show_bookings();
+        self.dispatcher.handle_sweep(id, footing, |task| renumber?.get(task.index()).copied().flatten(), self.clock());
+        self.dispatcher.handle_pause(id, is_held, self.clock());
         for (host, station) in stations.into_iter().enumerate().map(|(host, station)| (HostId::new(host), station)) {
             self.stations.entry(station).and_modify(|station| _ = station.users.insert((id, host)));
             self.send_terms(station);

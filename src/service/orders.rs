@@ -78,7 +78,7 @@ impl Site<'_> {
             sweep: edition.id,
             slots: ticket.slots,
             limit: ticket.slots,
- is_urgent: ticket.is_urgent,
+            is_urgent: ticket.is_urgent,
             cwd: self.working_folder(task, &folder),
             folder,
             argv: task.argv.clone(),

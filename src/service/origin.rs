@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::sharing::changed_terms;
 use super::{ServiceError, Strategy, now};
 use crate::documents::{Origin, Submission};
 use crate::domain::{Seconds, TaskId, normalize};
 use crate::predict::Model;
+use crate::queue::Terms;
 use crate::schedule::POLICIES;
 use crate::spec::{Environment, Part, Problem, Source, Sweep, deadline, zone_named};
 use crate::store::{Settings, private_folder};
@@ -155,5 +157,6 @@ pub(super) fn settings(
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),
+        terms: changed_terms(former.map_or(&Terms::default(), |former| &former.terms), &submission.sharing)?,
     })
 }

@@ -111,7 +111,7 @@ impl Service {
 
 impl Core {
     /// None, for a host that is known and not in use.
-    fn stations_called(&self, name: &str) -> Result<Vec<StationId>, ServiceError> {
+    pub(super) fn stations_called(&self, name: &str) -> Result<Vec<StationId>, ServiceError> {
         let stations =
             Vec::from_iter(self.stations.iter().filter(|(_, station)| station.names.contains(name)).map(|(&id, _)| id));
         let mut known = self.drained.clone();

@@ -49,6 +49,7 @@ impl Core {
         let store = self.service.store.clone();
         let records = store.sweeps(0)?;
         Scratch::sweep_up(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
+        self.recover_accounts()?;
         self.watch_pool(&super::own_environment().into());
         for record in records {
             match self.resume(record.clone(), &store) {

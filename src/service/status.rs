@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::core::Core;
 use super::recovery::stored_standings;
+use super::turn::sharing;
 use super::{Service, ServiceError, blocking, now};
 use crate::dispatch::{Standing, Standings};
-use crate::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus, basis, count};
+use crate::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus, basis};
 use crate::domain::{HostId, Moment, Probability, Seconds, SweepId};
 use crate::forecast::{Forecast, Unknown};
 use crate::spec::Problem;
@@ -108,6 +109,7 @@ fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> S
         submitted: (record.submitted - at).0,
         ended: record.end.as_ref().map(|end| (end.at - at).0),
         deadline: record.settings.deadline.map(|deadline| (deadline - at).0),
+        sharing: sharing(record, None),
         counts,
         forecast: None,
         no_forecast: None,
@@ -160,7 +162,8 @@ impl Core {
             });
             running.extend(tasks);
         }
-        let mut status = SweepStatus { hosts, ..bare_status(&live.record, standings, running.len()) };
+        let sharing = sharing(&live.record, self.dispatcher.ledger().place(id));
+        let mut status = SweepStatus { hosts, sharing, ..bare_status(&live.record, standings, running.len()) };
         if live.record.end.is_some() {
             return Some(status);
         }
@@ -170,18 +173,11 @@ impl Core {
         match live.outlook.latest.as_ref().filter(|_| is_foreseeable) {
             Some((Ok(forecast), made)) => {
                 let mut outlook = outlook(forecast, *made, Moment(status.head.at), live.record.settings.deadline);
-                let rivals = BTreeSet::from_iter(
-                    live.members.iter().flat_map(|member| self.dispatcher.rivals(id, member.station)),
-                )
-                .len();
-                outlook.basis.extend(
-                    (rivals > 0).then(|| {
-                        format!("; hosts are shared equally with {} throughout", count(rivals, "other sweep"))
-                    }),
-                );
+                outlook.basis.extend(self.hindrances(id).map(|them| format!("; it counts {them}")));
                 status.forecast = Some(outlook);
             }
             Some((Err(Unknown::NoHost), _)) => status.no_forecast = Some("waiting for a host".into()),
+            Some((Err(unknown @ Unknown::Turn), _)) => status.no_forecast = Some(unknown.to_string()),
             Some(_) => status.no_forecast = is_foreseeable.then(|| "a forecast follows the first result".into()),
             None => status.no_forecast = is_foreseeable.then(|| "a forecast is being made".into()),
         }
@@ -221,7 +217,7 @@ impl Core {
             {
                 (SweepState::Waiting, Some(self.lack_of_hosts(id)))
             }
-            _ => (SweepState::Running, None),
+            _ => self.want_of_turn(id).map_or((SweepState::Running, None), |want| (SweepState::Waiting, Some(want))),
         })
     }
 }

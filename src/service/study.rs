@@ -14,7 +14,7 @@ use crate::documents::{Origin, Submission, SweepState};
 use crate::domain::{Host, HostId, Moment, Plan, Seconds, SweepId, TaskId, Verdict};
 use crate::engine::Engine;
 use crate::forecast::what_if::Case;
-use crate::forecast::{Care, Forecast, Unknown, forecast};
+use crate::forecast::{Care, Forecast, Underway, Unknown, forecast};
 use crate::predict::{Appraiser, Costs, Pool};
 use crate::schedule::Situation;
 use crate::spec::{Environment, Problem, Source, Sweep};
@@ -32,8 +32,8 @@ pub(crate) struct Study {
     /// If it is only about some tasks, the case knows each by its position here.
     left: Option<Vec<TaskId>>,
     absences: Vec<Option<String>>,
-    /// For a live sweep, its engine and the time on that engine's clock.
-    under_way: Option<(Engine, Seconds)>,
+    /// For a live sweep.
+    under_way: Option<Underway>,
 }
 
 /// A study with its plan.
@@ -108,7 +108,7 @@ impl Study {
     /// Its plan has the sweep's own ids.
     pub(crate) fn scheme(&self) -> Result<Scheme, ServiceError> {
         let (engine, mut plan) = match &self.under_way {
-            Some((engine, clock)) => (engine.clone(), engine.plan_ahead(*clock)?),
+            Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
             None => self.case.engine()?,
         };
         // Moving bars host by host would put some before those that they wait for.
@@ -143,12 +143,10 @@ impl Study {
     }
 
     pub(crate) fn forecast(&self, scheme: &Scheme) -> Result<Forecast, Unknown> {
-        forecast(
-            scheme.engine.clone(),
-            &self.case.prospects(),
-            self.under_way.as_ref().map_or(Seconds::ZERO, |&(_, clock)| clock),
-            self.care(),
-        )
+        match self.under_way.clone() {
+            Some(under_way) => under_way.forecast(&self.case.prospects(), self.care()).0,
+            None => forecast(scheme.engine.clone(), &self.case.prospects(), Seconds::ZERO, self.care()),
+        }
     }
 }
 
@@ -224,21 +222,21 @@ impl Service {
 
 impl Core {
     fn study(&self, id: SweepId, deadline: Option<Moment>) -> Option<Study> {
-        let (live, clock) = (self.sweeps.get(&id)?, self.clock());
-        let (engine, sweep, at) = (self.dispatcher.engine_to_replay(id, clock)?, live.edition.sweep.clone(), now());
+        let live = self.sweeps.get(&id)?;
+        let (under_way, sweep, at) = (self.underway(id)?, live.edition.sweep.clone(), now());
         let strategy =
             Strategy { deadline: deadline.or(live.record.settings.deadline), ..Strategy::of(&live.record.settings) };
         let left = Vec::from_iter(self.dispatcher.standings(id)?.tasks(Standing::Open));
         let hosts = live.members.iter().map(|member| member.appraisal.clone()).collect();
         let case = Case {
-            workload: engine.situation().workload.subset(&left).into(),
-            costs: engine.situation().costs.clone(),
+            workload: under_way.engine.situation().workload.subset(&left).into(),
+            costs: under_way.engine.situation().costs.clone(),
             hosts,
             tactics: strategy.tactics(at),
         };
         let absences = (0..sweep.hosts.len())
             .map(|host| self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem))
             .collect();
-        Some(Study { sweep, case, strategy, at, left: Some(left), absences, under_way: Some((engine, clock)) })
+        Some(Study { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(under_way) })
     }
 }

@@ -115,6 +115,8 @@ impl Core {
         });
         reasons.extend(problems.take(MOST_HOSTS));
         let Some(live) = self.sweeps.get(&id) else { return reasons };
+        let obstacles = self.explain_turn(id).into_iter().filter(|clause| status.reason.as_ref() != Some(clause));
+        reasons.extend(obstacles.map(|clause| format!("It is held back, as {clause}.")));
         let mut of_hosts = Vec::new();
         for (member, host) in live.members.iter().zip(&status.hosts) {
             let (name, own) =
@@ -128,10 +130,13 @@ impl Core {
                     .rivals(id, member.station)
                     .filter_map(|other| Some(self.sweeps.get(&other)?.record.name.as_str())),
             );
-            of_hosts.extend(
-                (yielding > 0)
-                    .then(|| format!("On {name}, {} stopped while an owner needs the CPUs.", count(yielding, "task"))),
-            );
+            of_hosts.extend((yielding > 0).then(|| {
+                format!(
+                    "On {name}, {} stopped while {} needs the CPUs.",
+                    count(yielding, "task"),
+                    self.claimant(member.station)
+                )
+            }));
             of_hosts.extend(
                 (yielding == 0 && spare < 0.5)
                     .then(|| format!("On {name}, owners leave each task {:.0}% of a CPU just now.", spare * 100.0)),
@@ -159,6 +164,12 @@ impl Core {
             chance.map(|chance| format!("The chance of meeting its deadline is {}.", Probability::new(chance))),
         );
         reasons
+    }
+
+    /// For whom tasks are stopped there.
+    fn claimant(&self, station: StationId) -> &'static str {
+        let has_urgent = self.dispatcher.active_at(station).any(|(_, ticket)| ticket.is_urgent && ticket.holds_slots());
+        if has_urgent { "an urgent sweep" } else { "an owner" }
     }
 
     fn explain_absence(&self, station: StationId, name: &str) -> String {
@@ -192,10 +203,11 @@ impl Core {
                 || format!("where {running} of {} run its sweep", count(*slots as usize, "slot")),
                 |problem| format!("but {problem}"),
             );
-            return Some(vec![format!(
-                "waits for a slot, behind {} that are planned for {name}, {there}",
-                count(ahead, "task")
-            )]);
+            let behind =
+                format!("waits for a slot, behind {} that are planned for {name}, {there}", count(ahead, "task"));
+            let obstacles =
+                self.explain_turn(id).into_iter().map(|clause| format!("is held back with its sweep, as {clause}"));
+            return Some([behind].into_iter().chain(obstacles).collect());
         }
         let obstacle = |host: HostId| {
             let said = match engine.situation().pool.get(host) {
@@ -235,7 +247,9 @@ impl Core {
                     .map(|stride| stride.held)
                     .filter(|held| held.0 >= 1.0)
                     .map(|held| format!(", and has made way for owners for {held}"));
-                let stopped = underway?.is_yielding().then_some("; it is stopped for an owner just now");
+                let stopped = underway?
+                    .is_yielding()
+                    .then(|| format!("; it is stopped for {} just now", self.claimant(ticket.station)));
                 format!(
                     "has been running on {host} for {}{}{}",
                     now() - began,

@@ -1,4 +1,4 @@
-//! `--deadline`: a duration, a day and time of day, or a full date.
+//! `--deadline`, and the ends of a period: a duration, a day and time of day, or a full date.
 
 use jiff::Timestamp;
 use jiff::civil::Time;
@@ -13,22 +13,45 @@ const EARLIEST_UNIX_TIME: f64 = 1e8;
 
 /// The time from `now` until the deadline. A day without a time means its end.
 pub(crate) fn parse(text: &str, now: Moment, zone: &TimeZone) -> Result<Seconds, Problem> {
-    let is_date_alone = text.trim().len() == 10 && text.contains('-');
-    let dated = || quantity::moment(&format!("{text}{}", if is_date_alone { " 23:59:59" } else { "" }), zone).ok();
+    time_until("--deadline", text, Time::MAX, now, zone)
+}
+
+/// What is left of a period. Days without a time count whole, and its end is read as of its beginning.
+pub(crate) fn period(
+    from: Option<&str>,
+    until: &str,
+    now: Moment,
+    zone: &TimeZone,
+) -> Result<(Moment, Moment), Problem> {
+    let from = now + from.map(|from| time_until("--from", from, Time::MIN, now, zone)).transpose()?.unwrap_or_default();
+    let is_from_now = ["today", "tomorrow"].iter().any(|day| until.to_lowercase().contains(day));
+    let origin = if is_from_now { now } else { from };
+    let until = origin + time_until("--until", until, Time::MAX, origin, zone)?;
+    match (until > from, until > now) {
+        (false, _) => Err(Problem::new("the period ends before it begins")),
+        (_, false) => Err(Problem::new("the period is over already")),
+        _ => Ok((if from > now { from } else { now }, until)),
+    }
+}
+
+/// A day alone stands for its `usual` time.
+fn time_until(flag: &str, text: &str, usual: Time, now: Moment, zone: &TimeZone) -> Result<Seconds, Problem> {
+    let time = (text.trim().len() == 10 && text.contains('-')).then(|| usual.strftime(" %H:%M:%S").to_string());
+    let dated = || quantity::moment(&format!("{text}{}", time.as_deref().unwrap_or_default()), zone).ok();
     let moment = || {
-        next_occurrence(&text.to_lowercase(), now, zone)
+        next_occurrence(&text.to_lowercase(), usual, now, zone)
             .or_else(|| dated().filter(|moment| moment.0 >= EARLIEST_UNIX_TIME))
     };
     quantity::duration(text).ok().or_else(|| Some(moment()? - now)).ok_or_else(|| {
-        Problem::new(format!("--deadline: `{text}` is not a time"))
+        Problem::new(format!("{flag}: `{text}` is not a time"))
             .suggest("write it like 8h, 17:00, 'fri 17:00' or 2027-01-15T17:00")
     })
 }
 
-fn next_occurrence(text: &str, now: Moment, zone: &TimeZone) -> Option<Moment> {
+fn next_occurrence(text: &str, usual: Time, now: Moment, zone: &TimeZone) -> Option<Moment> {
     let (day, time) = match text.split_whitespace().collect::<Vec<_>>()[..] {
         [day, time] => (Some(day), time_of_day(time)?),
-        [word] => time_of_day(word).map_or((Some(word), Time::MAX), |time| (None, time)),
+        [word] => time_of_day(word).map_or((Some(word), usual), |time| (None, time)),
         _ => return None,
     };
     let today = Timestamp::from_second(now.0 as i64).ok()?.to_zoned_datetime(zone.clone()).date();
@@ -78,5 +101,19 @@ mod tests {
             assert_eq!(hours(text), Ok(expected), "{text}");
         }
         assert!(["soon", "fri 25:00", "90", "f 10:00", ""].iter().all(|text| hours(text).is_err()));
+    }
+
+    #[test]
+    fn a_period_ends_as_of_its_beginning_and_has_whole_days() {
+        let now = quantity::moment("2024-03-20 12:00", &TimeZone::UTC).unwrap();
+        let hours = |from, until| {
+            let (from, until) = period(from, until, now, &TimeZone::UTC).ok()?;
+            Some([from, until].map(|end| ((end - now) / Seconds::HOUR).round()))
+        };
+        assert_eq!(hours(Some("fri 9:00"), "17:00"), Some([45.0, 53.0]));
+        assert_eq!(hours(Some("1h"), "2h"), Some([1.0, 3.0]));
+        assert_eq!(hours(Some("tomorrow"), "tomorrow"), Some([12.0, 36.0]));
+        assert_eq!(hours(Some("2024-03-20"), "2024-03-21"), Some([0.0, 36.0]));
+        assert_eq!([hours(Some("fri"), "today"), hours(Some("2024-03-19"), "1h"), hours(None, "0s")], [None; 3]);
     }
 }

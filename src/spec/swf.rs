@@ -160,14 +160,16 @@ mod tests {
         let jobs = line("9", "500", "4", "3", "60") + &line("2", "5", "4", "-1", "-1");
         let (log, said) = read(&format!("; MaxNodes: 4\n;maxprocs: 8 (6 2)\n\n{jobs}"));
         let job = |submitted, width, ran, requested| LoggedJob { submitted, width, ran, requested, user: 7 };
-        let expected = [job(Seconds(2.0), 4, Seconds(5.0), None), job(Seconds(9.0), 3, Seconds(60.0), Some(Seconds(60.0)))];
+        let expected =
+            [job(Seconds(2.0), 4, Seconds(5.0), None), job(Seconds(9.0), 3, Seconds(60.0), Some(Seconds(60.0)))];
         assert_eq!((log.as_ref().unwrap().processors, said.len()), (8, 0));
         assert_eq!(log.unwrap().jobs, expected);
     }
 
     #[test]
     fn jobs_that_cannot_be_replayed_are_left_out_with_a_warning() {
-        let jobs = [("5", "2"), ("-1", "2"), ("5", "3"), ("-1", "1")].map(|(ran, width)| line("0", ran, width, "-1", "9"));
+        let jobs =
+            [("5", "2"), ("-1", "2"), ("5", "3"), ("-1", "1")].map(|(ran, width)| line("0", ran, width, "-1", "9"));
         let (log, said) = read(&format!("; MaxProcs: 2\n{}", jobs.concat()));
         assert_eq!(log.unwrap().jobs.len(), 1);
         assert_eq!(said[0], "a.swf:3:1: this job has no run time, so it is left out, with 1 more like it");
@@ -176,7 +178,8 @@ mod tests {
 
     #[test]
     fn errors_have_their_line_and_column() {
-        let jobs = line("0", "1,5", "1", "1", "9") + &line("0", "5", "1.5", "1", "9") + &line("nan", "5", "1", "1", "9");
+        let jobs =
+            line("0", "1,5", "1", "1", "9") + &line("0", "5", "1.5", "1", "9") + &line("nan", "5", "1", "1", "9");
         let (log, said) = read(&format!("; MaxProcs: lots\n{jobs}1 2 3\n"));
         let expected = [
             "a.swf:1:1: MaxProcs is `lots`",

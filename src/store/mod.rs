@@ -10,6 +10,7 @@ mod hosts;
 mod pool;
 mod results;
 mod runs;
+mod sharing;
 mod sweeps;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -28,6 +29,7 @@ pub(crate) use history::Imported;
 pub(crate) use hosts::{HostKey, KnownHost};
 pub(crate) use results::{Digest, Finished, Stamp};
 pub(crate) use runs::Run;
+pub(crate) use sharing::{AccountRecord, Booking, Usage};
 pub(crate) use sweeps::{Description, Settings, SweepEnd, SweepRecord};
 
 /// "GLNR", so that another program's database is never taken for ours.

@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Digest, Store, StoreError};
+use super::{Batch, Digest, Store, StoreError, Usage};
 use crate::domain::{Moment, Seconds, SweepId, TaskId};
+use crate::queue::Terms;
 use crate::spec::{Environment, Source};
 
 /// This is a stored format, as are its parts.
@@ -29,6 +30,7 @@ pub(crate) struct SweepRecord {
     pub(crate) is_in_doubt: bool,
     /// When its first forecast was made, and that forecast's p10, p50 and p90.
     pub(crate) promise: Option<(Moment, [Moment; 3])>,
+    pub(crate) usage: Option<Usage>,
     pub(crate) end: Option<SweepEnd>,
 }
 
@@ -47,6 +49,8 @@ pub(crate) struct Settings {
     pub(crate) is_attended: bool,
     pub(crate) notify: Option<String>,
     pub(crate) webhook: Option<String>,
+    #[serde(default)]
+    pub(crate) terms: Terms,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

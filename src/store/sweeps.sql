@@ -120,3 +120,7 @@ CREATE TABLE charts (
     curve TEXT,
     plan TEXT
 ) STRICT;
+
+-- Each has a record as JSON.
+CREATE TABLE accounts (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE reservations (host TEXT NOT NULL, record TEXT NOT NULL) STRICT;

@@ -53,7 +53,12 @@ impl Guests {
 
     /// Lets the oldest guests run that fit in so many CPUs, and stops the rest. With none, it stops even those that
     /// sleep. Those that are leaving must run. Says whether any is stopped, but for the `displaced`, which always are.
-    pub(in crate::agent) fn confine(&self, limit: Option<u32>, displaced: &[AttemptId], guard: &mut Option<Guard>) -> bool {
+    pub(in crate::agent) fn confine(
+        &self,
+        limit: Option<u32>,
+        displaced: &[AttemptId],
+        guard: &mut Option<Guard>,
+    ) -> bool {
         let mut register = self.register();
         let mut staying = Vec::from_iter(register.iter_mut().filter(|(_, guest)| guest.is_staying()));
         staying.sort_by_key(|(_, guest)| guest.leader.map(|(_, started)| started));

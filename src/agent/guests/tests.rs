@@ -29,6 +29,7 @@ impl Order {
             sweep: Default::default(),
             slots: 1,
             limit: 1,
+            is_urgent: false,
             folder: String::new(),
             cwd: String::new(),
             argv: vec![number.to_string()],

@@ -7,6 +7,7 @@ use super::sweep::{Flaw, Name};
 use super::world::{Event, Run, World};
 use crate::dispatch::{Claim, Docket, Instruction, Phase, Urgency, Verdict};
 use crate::domain::{AttemptId, Seconds};
+use crate::queue::Reservation;
 
 const ALONE_AFTER: Seconds = Seconds(3.0);
 
@@ -43,6 +44,11 @@ pub(super) struct Agent {
     pub(super) busy_until: Seconds,
     pub(super) away_until: Seconds,
     pub(super) silent_since: Option<Seconds>,
+    /// As the service has stored them.
+    pub(super) reservations: Vec<Reservation>,
+    /// When each running attempt ends, and since when those that are displaced have been.
+    pub(super) ends: BTreeMap<AttemptId, Seconds>,
+    pub(super) suspended: BTreeMap<AttemptId, Seconds>,
 }
 
 impl Agent {
@@ -55,6 +61,10 @@ impl Agent {
 
     pub(super) fn running(&self) -> impl Iterator<Item = (AttemptId, &Job)> {
         self.docket.inventory().filter(|&(_, phase)| phase == Phase::Running).map(|(id, _)| (id, &self.jobs[&id]))
+    }
+
+    pub(super) fn working(&self) -> impl Iterator<Item = &Job> {
+        self.running().filter(|(id, _)| !self.suspended.contains_key(id)).map(|(_, job)| job)
     }
 
     pub(super) fn has_result(&self, id: AttemptId) -> bool {
@@ -107,7 +117,9 @@ impl World {
     }
 
     pub(super) fn exit(&mut self, at: usize, id: AttemptId) {
-        if let Some((_, verdict)) = self.agents[at].jobs.get(&id).and_then(|job| job.course) {
+        let agent = &self.agents[at];
+        let is_due = agent.ends.get(&id).is_some_and(|&end| end <= self.now) && !agent.suspended.contains_key(&id);
+        if let Some((_, verdict)) = agent.jobs.get(&id).and_then(|job| job.course).filter(|_| is_due) {
             self.finish(at, id, verdict);
             self.work(at);
         }
@@ -141,6 +153,18 @@ impl World {
         {
             self.begin(at, id);
         }
+        self.suspend_displaced(at);
+    }
+
+    fn suspend_displaced(&mut self, at: usize) {
+        let agent = &mut self.agents[at];
+        let displaced = agent.docket.displaced(agent.docket.slots);
+        displaced.iter().for_each(|&id| _ = agent.suspended.entry(id).or_insert(self.now));
+        for (id, since) in Vec::from_iter(agent.suspended.extract_if(.., |id, _| !displaced.contains(id))) {
+            let end = self.agents[at].ends[&id] + (self.now - since);
+            self.agents[at].ends.insert(id, end.max(self.now));
+            self.at(end.max(self.now), Event::Exit(at, id));
+        }
     }
 
     fn begin(&mut self, at: usize, id: AttemptId) {
@@ -156,6 +180,7 @@ impl World {
         self.agents[at].jobs.entry(id).and_modify(|job| job.course = Some((self.now, verdict)));
         self.runs.push(Run { name, agent: at, at: self.now });
         self.report(at, Report::Phase(id, Phase::Running));
+        self.agents[at].ends.insert(id, self.now + time);
         self.after(time, Event::Exit(at, id));
     }
 }

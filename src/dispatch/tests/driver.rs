@@ -8,10 +8,11 @@ use super::agent::{Job, Order};
 use super::faults::CrashPoint;
 use super::sweep::{Flaw, Name, Task};
 use super::world::{Event, World};
-use crate::dispatch::{Claim, Collected, Command, Dispatcher, Outcome, Phase, Standing, StationId, Verdict};
+use crate::dispatch::{Claim, Collected, Command, Dispatcher, Outcome, Phase, Standing, StationId, Ticket, Verdict};
 use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
 use crate::engine::{Engine, Tactics};
 use crate::predict::{Capacity, Costs};
+use crate::queue::Terms;
 use crate::scenario::host;
 use crate::schedule::Steps;
 
@@ -47,6 +48,7 @@ pub(super) enum Request {
     Retry(usize),
     Add(usize, Vec<Task>),
     Drain(usize),
+    Terms(usize, Terms),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,8 +93,13 @@ impl World {
         let mut dispatcher = Dispatcher::new(self.next_attempt);
         for (at, agent) in self.agents.iter().enumerate() {
             dispatcher.handle_terms(station(at), agent.docket.slots, agent.lease);
+            dispatcher.handle_reservations(station(at), agent.reservations.clone());
         }
+        self.accounts
+            .iter()
+            .for_each(|(name, quota)| dispatcher.handle_account(name.clone(), *quota, Seconds::ZERO, now));
         for (index, sweep) in self.sweeps.iter().enumerate() {
+            dispatcher.handle_sharing(sweep_id(index), sweep.terms.clone(), Seconds::ZERO, now);
             dispatcher.handle_sweep(sweep_id(index), sweep.footing(), Some, now);
             for (&id, row) in self.rows.iter().filter(|(_, row)| row.name.0 == index) {
                 dispatcher.handle_stored(id, sweep_id(index), sweep.id(row.name.1), row.host, row.slots, now);
@@ -198,6 +205,12 @@ impl World {
                 self.revise(sweep, Vec::new());
             }
             Request::Add(sweep, tasks) => self.revise(sweep, tasks),
+            Request::Terms(sweep, terms) => {
+                self.sweeps[sweep].terms = terms.clone();
+                if self.dispatcher().standings(sweep_id(sweep)).is_some() {
+                    self.dispatcher().handle_sharing(sweep_id(sweep), terms, Seconds::ZERO, now);
+                }
+            }
             Request::Drain(agent) => self.dispatcher().handle_evict(|ticket| ticket.station == station(agent), now),
         }
         self.carry_out();
@@ -208,6 +221,8 @@ impl World {
         self.sweeps[sweep].add(tasks);
         let (footing, is_paused) = (self.sweeps[sweep].footing(), self.sweeps[sweep].is_paused);
         self.service().planning.remove(&sweep);
+        let terms = self.sweeps[sweep].terms.clone();
+        self.dispatcher().handle_sharing(sweep_id(sweep), terms, Seconds::ZERO, now);
         self.dispatcher().handle_sweep(sweep_id(sweep), footing, |task| Some(TaskId::new(task.index() + added)), now);
         if was_over {
             self.dispatcher().handle_pause(sweep_id(sweep), is_paused, now);
@@ -268,7 +283,9 @@ impl World {
                 self.order(ticket.station.0 as usize, Order::Forget(id));
             }
         }
-        self.check_service();
+        if self.is_checked {
+            self.check_service();
+        }
         (0..self.sweeps.len()).for_each(|sweep| self.tend(sweep));
     }
 
@@ -313,8 +330,8 @@ impl World {
             }
             Command::Send(id, urgency) => {
                 let (at, name) = self.whereabouts(id);
-                let claim =
-                    Claim { sweep: sweep_id(name.0), slots: self.rows[&id].slots, limit: self.sweeps[name.0].limit };
+                let Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
+                let claim = Claim { sweep, slots, limit: self.sweeps[name.0].limit, is_urgent };
                 self.order(at, Order::Run(id, Job { name, claim, course: None }, urgency));
             }
             Command::Tell(station, instruction) => self.order(station.0 as usize, Order::Tell(instruction)),

@@ -9,6 +9,7 @@ use super::world::{Event, World};
 use crate::dispatch::{Command, Outcome, Verdict};
 use crate::domain::{Needs, Seconds};
 use crate::predict::Random;
+use crate::queue::{Preemption, Quota, Reservation, Terms};
 use crate::schedule::POLICIES;
 
 /// A little more than tasks that may be copied wait for their host.
@@ -96,6 +97,8 @@ pub(super) enum Weather {
     Failures,
     /// Users pause, cancel and revise.
     Everything,
+    /// Sweeps have terms, which change, and hosts are reserved.
+    Rivalry,
 }
 
 impl Weather {
@@ -103,9 +106,16 @@ impl Weather {
     pub(super) fn world(self, seed: u64) -> World {
         let mut dice = Dice { random: Random::seed_from_u64(seed), weather: self };
         let agents = Vec::from_iter((0..dice.random.random_range(1..=4)).map(|index| dice.agent(index == 0)));
-        let sweeps = (0..dice.pick(&[1, 1, 2, 3])).map(|_| dice.sweep(agents.len())).collect();
+        let sweeps = (0..dice.pick(if self == Self::Rivalry { &[2, 3, 4] } else { &[1, 1, 2, 3] }))
+            .map(|_| dice.sweep(agents.len()))
+            .collect();
         let mut world = World::new(agents, sweeps);
         world.noise = dice.pick(&[0.0, 0.05, 0.2]);
+        if self == Self::Rivalry {
+            world.accounts.push(("lab".into(), dice.terms().quota));
+            world.sweeps.iter_mut().for_each(|sweep| sweep.terms = dice.terms());
+            world.agents.iter_mut().for_each(|agent| agent.reservations.push(dice.reservation()));
+        }
         // Faults come in bursts, so that one meets the recovery from another.
         let mut time = Seconds::ZERO;
         for _ in 0..dice.random.random_range(4..40) {
@@ -161,6 +171,20 @@ impl Dice {
         Sweep { limit: self.pick(&[2, 3, 3]), policy, ..Sweep::new(own, tasks) }
     }
 
+    fn terms(&mut self) -> Terms {
+        Terms {
+            priority: self.pick(&[0, 0, 1]),
+            quota: Quota { share: self.pick(&[1.0, 3.0]), limit: self.pick(&[None, None, Some(1), Some(3)]) },
+            account: self.pick(&[None, Some("lab")]).map(String::from),
+            preemption: self.pick(&[None, None, Some(Preemption::Suspend), Some(Preemption::Evict)]),
+        }
+    }
+
+    fn reservation(&mut self) -> Reservation {
+        let (from, account) = (self.time(&[2.0, 20.0]), self.terms().account);
+        Reservation { from, until: from + self.time(&[1.0, 10.0]), sweep: None, account }
+    }
+
     /// It may wait for some of the first `earlier` tasks.
     fn task(&mut self, earlier: usize, scales: &[f64]) -> Task {
         let flaw =
@@ -187,6 +211,7 @@ impl Dice {
             Weather::Outages => 3,
             Weather::Failures => 11,
             Weather::Everything => 18,
+            Weather::Rivalry => 21,
         };
         let fault = match self.random.random_range(0..kinds) {
             0 | 1 => Fault::Crash(point, length),
@@ -206,7 +231,8 @@ impl Dice {
                     }
                     14 | 15 => Request::Retry(sweep),
                     16 => Request::Add(sweep, (0..3).map(|_| self.task(tasks, &[0.1, 2.0])).collect()),
-                    _ => Request::Drain(agent),
+                    17 => Request::Drain(agent),
+                    _ => Request::Terms(sweep, self.terms()),
                 });
             }
         };

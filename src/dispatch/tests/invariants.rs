@@ -8,6 +8,7 @@ use super::world::World;
 use crate::dispatch::ticket::Grip;
 use crate::dispatch::{Command, Dispatcher, Stage, Standing, Ticket, Urgency};
 use crate::domain::AttemptId;
+use crate::queue::Terms;
 
 impl World {
     pub(super) fn name(&self, ticket: &Ticket) -> Name {
@@ -17,7 +18,7 @@ impl World {
     pub(super) fn check_agents(&self) {
         for agent in &self.agents {
             let mut taken = vec![0; self.sweeps.len()];
-            agent.running().for_each(|(_, job)| taken[job.name.0] += job.claim.slots);
+            agent.working().for_each(|job| taken[job.name.0] += job.claim.slots);
             assert!(taken.iter().sum::<u32>() <= agent.docket.slots, "a host is overbooked");
             assert!(taken.iter().zip(&self.sweeps).all(|(&taken, sweep)| taken <= sweep.limit), "a sweep has too much");
         }
@@ -56,12 +57,31 @@ impl World {
         assert!(!service.heard.iter().any(is_its_result), "{name:?} is begun again as {id:?}");
         assert_eq!(service.dispatcher.standing(ticket), Standing::Open, "{id:?} is not needed");
         assert!(!self.sweeps[name.0].is_paused, "{id:?} is issued in a pause");
+        let reservations = self.agents[ticket.station.0 as usize].reservations.iter();
+        let mut present = reservations.filter(|reservation| (reservation.from..reservation.until).contains(&self.now));
+        assert!(!present.any(|it| it.bars(ticket.sweep, &self.sweeps[name.0].terms)), "{id:?} is on a reserved host");
         if ticket.urgency == Urgency::Now {
             let is_due =
                 |other: &Ticket| other.stage == Stage::Running || !other.has_begun() && other.urgency == Urgency::Now;
-            let due = service.dispatcher.active_at(ticket.station).filter(|(_, other)| is_due(other));
+            let due = service
+                .dispatcher
+                .active_at(ticket.station)
+                .filter(|(_, other)| is_due(other) && other.is_urgent >= ticket.is_urgent);
             let slots = self.agents[ticket.station.0 as usize].docket.slots;
             assert!(due.map(|(_, other)| other.slots).sum::<u32>() <= slots, "{id:?} has no slot");
+            let Terms { quota, account, .. } = &self.sweeps[name.0].terms;
+            let is_within = |limit: Option<u32>, counts: &dyn Fn(usize) -> bool| {
+                let holding = service.dispatcher.tickets.values().filter(|other| other.holds_slots());
+                let held: u32 = holding.filter(|other| counts(self.name(other).0)).map(|other| other.slots).sum();
+                limit.is_none_or(|limit| held <= limit.max(ticket.slots))
+            };
+            let common =
+                self.accounts.iter().find(|(name, _)| Some(name) == account.as_ref()).and_then(|it| it.1.limit);
+            assert!(is_within(quota.limit, &|sweep| sweep == name.0), "{id:?} passes its sweep's limit");
+            assert!(
+                is_within(common, &|sweep| self.sweeps[sweep].terms.account == *account),
+                "{id:?} passes its account's"
+            );
         }
     }
 
@@ -117,6 +137,10 @@ impl Dispatcher {
             if let Grip::Attempt(attempt) = ticket.grip {
                 assert_eq!(tenant.attempts.get(&attempt), Some(&id));
             }
+        }
+        for (&sweep, tenant) in &self.tenants {
+            let holding = self.tickets_of(sweep).filter(|(_, ticket)| ticket.holds_slots());
+            assert_eq!(tenant.held, holding.map(|(_, ticket)| ticket.slots).sum::<u32>());
         }
         let by_task: usize = self.tenants.values().map(|tenant| tenant.tickets.len()).sum();
         let by_station: usize = self.stations.values().map(|at| at.standby.len() + at.active.len()).sum();

@@ -23,12 +23,17 @@ fn damaged_standings_are_refused() {
     }
 }
 
-/// Attempts are numbered in order, and given as sweep, slots and urgency. A sweep may have two slots.
+/// Attempts are numbered in order, and given as sweep, slots and urgency. A sweep may have two slots, and is
+/// urgent if its number is negative.
 fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
     let mut docket = Docket::default();
     docket.slots = slots;
     for (id, &(sweep, slots, urgency)) in (0..).zip(attempts) {
-        docket.add(AttemptId(id), Claim { sweep: SweepId(sweep), slots, limit: 2 }, Phase::Queued(urgency));
+        docket.add(
+            AttemptId(id),
+            Claim { sweep: SweepId(sweep), slots, limit: 2, is_urgent: sweep < 0 },
+            Phase::Queued(urgency),
+        );
     }
     docket
 }
@@ -54,11 +59,21 @@ fn a_wide_attempt_holds_up_a_docket_but_a_sweep_at_its_limit_does_not() {
 }
 
 #[test]
+fn an_urgent_attempt_starts_on_a_full_docket_and_displaces_the_latest() {
+    let mut docket = docket(2, &[(0, 1, Now), (1, 1, Now), (2, 1, Now), (-1, 1, IfAlone)]);
+    assert_eq!(starts(&mut docket, false), [0, 1]);
+    docket.requeue(AttemptId(3), Now);
+    assert_eq!((starts(&mut docket, false), docket.displaced(2)), (vec![3], vec![AttemptId(1)]));
+    docket.end(AttemptId(3), Verdict::Succeeded);
+    assert_eq!((starts(&mut docket, false), docket.displaced(2)), (vec![], vec![]));
+}
+
+#[test]
 fn nothing_takes_an_attempt_that_has_begun_back_into_the_queue() {
     let (mut docket, id) = (docket(1, &[(0, 1, Now), (0, 1, Now)]), AttemptId(0));
     docket.start(false);
     docket.requeue(id, Next);
-    assert!(!docket.add(id, Claim { sweep: SweepId(0), slots: 1, limit: 2 }, Phase::Queued(Now)));
+    assert!(!docket.add(id, Claim { sweep: SweepId(0), slots: 1, limit: 2, is_urgent: false }, Phase::Queued(Now)));
     assert_eq!([id, AttemptId(1)].map(|id| docket.recall(id)), [false, true]);
     assert_eq!(Vec::from_iter(docket.inventory()), [(id, Phase::Running)]);
 }

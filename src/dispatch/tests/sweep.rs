@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::dispatch::{Footing, Standing, Standings, StationId};
 use crate::domain::{Needs, Seconds, TaskId, Work, Workload};
+use crate::queue::Terms;
 use crate::schedule::{POLICIES, Policy};
 
 /// A task's sweep and its place there, which outlast revisions.
@@ -44,6 +45,7 @@ pub(super) struct Sweep {
     /// How many slots it may have on one host.
     pub(super) limit: u32,
     pub(super) policy: Policy,
+    pub(super) terms: Terms,
     pub(super) workload: Arc<Workload>,
     pub(super) standings: Standings,
     pub(super) is_paused: bool,
@@ -51,9 +53,17 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub(super) fn new(agents: impl IntoIterator<Item = usize>, tasks: Vec<Task>) -> Self {
-        let (agents, (no_tasks, workload, standings, is_paused)) = (Vec::from_iter(agents), Default::default());
-        let mut sweep =
-            Self { tasks: no_tasks, agents, limit: u32::MAX, policy: POLICIES[0], workload, standings, is_paused };
+        let (agents, (no_tasks, terms, workload, standings, is_paused)) = (Vec::from_iter(agents), Default::default());
+        let mut sweep = Self {
+            tasks: no_tasks,
+            agents,
+            limit: u32::MAX,
+            policy: POLICIES[0],
+            terms,
+            workload,
+            standings,
+            is_paused,
+        };
         sweep.add(tasks);
         sweep
     }

@@ -10,6 +10,7 @@ use super::faults::Fault;
 use super::sweep::{Name, Sweep, Task};
 use crate::domain::{AttemptId, Seconds};
 use crate::predict::Random;
+use crate::queue::Quota;
 
 /// Far longer than any world needs.
 const PATIENCE: Seconds = Seconds(1500.0);
@@ -42,6 +43,7 @@ pub(super) struct World {
     pub(super) service: Option<Service>,
     /// The store: sweeps, open attempts, and a number that no attempt has had.
     pub(super) sweeps: Vec<Sweep>,
+    pub(super) accounts: Vec<(String, Quota)>,
     pub(super) rows: BTreeMap<AttemptId, Row>,
     pub(super) next_attempt: u64,
     /// Attempts that were closed when their task was no longer open.
@@ -51,6 +53,8 @@ pub(super) struct World {
     /// The chance that a message is late, that it is repeated, and that the service is slow to poll.
     pub(super) noise: f64,
     pub(super) is_traced: bool,
+    /// The service is checked after every batch.
+    pub(super) is_checked: bool,
     events: BTreeMap<(Seconds, u64), Event>,
     scheduled: u64,
 }
@@ -63,6 +67,7 @@ impl World {
             agents,
             service: None,
             sweeps,
+            accounts: Vec::new(),
             rows: BTreeMap::new(),
             next_attempt: 0,
             unwanted: BTreeSet::new(),
@@ -70,6 +75,7 @@ impl World {
             disk_full_until: Seconds::ZERO,
             noise: 0.0,
             is_traced: false,
+            is_checked: true,
             events: [((Seconds::ZERO, 0), Event::Restart)].into(),
             scheduled: 0,
         }

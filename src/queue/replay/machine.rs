@@ -54,7 +54,12 @@ impl<'a> Machine<'a> {
     }
 
     /// Starts those of the `others` that the promise leaves room for, and says which.
-    pub(super) fn backfill(&mut self, promise: &mut Promise, mut running: Vec<Job>, others: Vec<(usize, Job)>) -> Vec<usize> {
+    pub(super) fn backfill(
+        &mut self,
+        promise: &mut Promise,
+        mut running: Vec<Job>,
+        others: Vec<(usize, Job)>,
+    ) -> Vec<usize> {
         let (mut room, mut passed) = (promise.room(self.free, &running, self.now), Vec::new());
         for (position, job) in others {
             if room.admits(job) && self.start(position) {

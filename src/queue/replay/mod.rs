@@ -147,7 +147,8 @@ impl Rule for Auto {
     fn start_jobs(&mut self, machine: &mut Machine) {
         while let Some((&first, guess)) = self.line.first_key_value() {
             let running = self.running.iter().map(|(&job, guess)| guess.left(machine.started(job), machine.now));
-            let (running, promise) = (running.collect(), self.promise.get_or_insert(Promise::new(guess.fresh, machine.now)));
+            let (running, promise) =
+                (running.collect(), self.promise.get_or_insert(Promise::new(guess.fresh, machine.now)));
             let others = self.line.iter().skip(1).filter(|(_, guess)| guess.fresh.width <= machine.free);
             let mut others = Vec::from_iter(others.map(|(&job, guess)| (job, guess.fresh)));
             others.sort_by_key(|(_, job)| (job.predicted.is_none(), job.predicted));

@@ -40,7 +40,10 @@ impl Score {
             mean_wait: Seconds(mean(|_, wait| wait.0)),
             max_wait: waits().map(|(_, wait)| wait).max().unwrap_or_default(),
             mean_response: Seconds(mean(|job, wait| (wait + job.ran).0)),
-            weighted_response_time: Seconds(ratio(sum(|job, wait| f64::from(job.width) * job.ran.0 * (wait + job.ran).0), area)),
+            weighted_response_time: Seconds(ratio(
+                sum(|job, wait| f64::from(job.width) * job.ran.0 * (wait + job.ran).0),
+                area,
+            )),
             mean_bounded_slowdown: mean(|job, wait| ((wait + job.ran) / job.ran.max(SLOWDOWN_BOUND)).max(1.0)),
             expansion_factor: mean(|job, wait| 1.0 + wait / job.ran.max(EXPANSION_BOUND)),
             makespan,

@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use super::Queue::{Auto, Conservative, Easy, Fcfs, Ljf, Sjf};
 use super::{Queue, Score};
 use crate::domain::{BatchLog, LoggedJob, Seconds};
+use crate::scenario::seeded;
 
 /// Each is when it is submitted, its width, its run time and its requested time.
 fn log(processors: u32, jobs: &[(u32, u32, u32, u32)]) -> BatchLog {
@@ -59,7 +60,10 @@ fn scores_follow_their_definitions() {
     let score = Score::of(&log, &Fcfs.replay(&log));
     assert_eq!([score.mean_wait, score.max_wait, score.makespan].map(|time| time.0), [20.0, 40.0, 65.0]);
     assert_eq!((score.mean_bounded_slowdown, score.expansion_factor), ((1.0 + 4.5) / 2.0, (1.0 + 9.0) / 2.0));
-    assert_eq!((score.weighted_response_time.0, score.utilization), ((240.0 * 60.0 + 10.0 * 45.0) / 250.0, 250.0 / 260.0));
+    assert_eq!(
+        (score.weighted_response_time.0, score.utilization),
+        ((240.0 * 60.0 + 10.0 * 45.0) / 250.0, 250.0 / 260.0)
+    );
 }
 
 fn logs() -> impl Strategy<Value = BatchLog> {
@@ -71,7 +75,7 @@ fn logs() -> impl Strategy<Value = BatchLog> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn every_job_runs_after_its_arrival_and_no_processor_is_given_twice(log in logs()) {

@@ -1,0 +1,253 @@
+//! Priorities, shares, limits, promises, reservations and urgency, through the real dispatcher.
+
+use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
+
+use super::agent::Agent;
+use super::driver::{Request, sweep_id};
+use super::sweep::{Sweep, Task};
+use super::world::{Event, Run, World};
+use crate::dispatch::Standing;
+use crate::domain::{Needs, Probability, Seconds};
+use crate::forecast::Care;
+use crate::predict::Random;
+use crate::queue::{Preemption, Quota, RISE_EVERY, Reservation, Terms};
+use crate::scenario::{Scenario, host, seeded};
+use crate::schedule::POLICIES;
+
+fn tasks(count: usize, seconds: f64) -> Vec<Task> {
+    vec![Task::of(seconds); count]
+}
+
+/// Each is within half of the mean.
+fn uneven(count: usize, mean: f64, seed: u64) -> Vec<Task> {
+    let mut random = Random::seed_from_u64(seed);
+    (0..count).map(|_| Task::of(mean * random.random_range(0.5..1.5))).collect()
+}
+
+fn wide(cpus: u32, seconds: f64) -> Task {
+    Task { needs: Needs { cpus, ..Needs::default() }, ..Task::of(seconds) }
+}
+
+fn quota(share: f64, limit: Option<u32>) -> Terms {
+    Terms { quota: Quota { share, limit }, ..Terms::default() }
+}
+
+fn in_lab(terms: Terms) -> Terms {
+    Terms { account: Some("lab".into()), ..terms }
+}
+
+/// Every sweep has every agent. The fault simulations check the invariants, which would take most of the time here.
+fn world(slots: &[u32], sweeps: impl IntoIterator<Item = (Terms, Vec<Task>)>) -> World {
+    let sweep = |(terms, tasks)| Sweep { terms, ..Sweep::new(0..slots.len(), tasks) };
+    let mut world =
+        World::new(slots.iter().copied().map(Agent::new).collect(), sweeps.into_iter().map(sweep).collect());
+    world.is_checked = false;
+    world
+}
+
+impl World {
+    fn runs_of(&self, sweep: usize) -> impl Iterator<Item = (&Run, &Task)> {
+        let own = self.runs.iter().filter(move |run| run.name.0 == sweep);
+        own.map(move |run| (run, &self.sweeps[sweep].tasks[run.name.1]))
+    }
+
+    fn cpu_time(&self, sweep: usize) -> Seconds {
+        self.runs_of(sweep).map(|(run, task)| task.takes.min(self.now - run.at) * task.needs.cpus.into()).sum()
+    }
+
+    fn slots_of(&self, sweep: usize) -> u32 {
+        let working = self.agents.iter().flat_map(Agent::working);
+        working.filter(|job| job.name.0 == sweep).map(|job| job.claim.slots).sum()
+    }
+
+    fn end_of(&self, sweep: usize) -> Seconds {
+        self.runs_of(sweep).map(|(run, task)| run.at + task.takes).max().unwrap()
+    }
+
+    fn arrives(&mut self, sweep: usize, time: f64) {
+        self.sweeps[sweep].is_paused = true;
+        self.at(Seconds(time), Event::Request(Request::Resume(sweep)));
+    }
+
+    fn use_policy(&mut self, name: &str) {
+        let policy = POLICIES.into_iter().find(|policy| policy.name == name).unwrap();
+        self.sweeps.iter_mut().for_each(|sweep| sweep.policy = policy);
+    }
+
+    /// The median of each sweep's forecast, once each has the others'.
+    fn forecast_ends(&mut self) -> Vec<Seconds> {
+        let (now, mut known) = (self.now, vec![(Seconds::ZERO, None); self.sweeps.len()]);
+        let idle = Scenario::on(self.agents.iter().map(|_| host(1, 1.0, 0.0))).case("auto").prospects();
+        for sweep in (0..2).flat_map(|_| 0..self.sweeps.len()).collect::<Vec<_>>() {
+            let underway = self.dispatcher().underway(sweep_id(sweep), |other| known[other.0 as usize].1, now).unwrap();
+            let (forecast, appetite) = underway.forecast(&idle, Care { effort: 100, ..Care::live(0) });
+            known[sweep] =
+                (now + forecast.map_or(Seconds::DAY, |it| it.distribution.quantile(Probability::P50)), appetite);
+        }
+        known.into_iter().map(|(end, _)| end).collect()
+    }
+}
+
+fn pools() -> impl Strategy<Value = Vec<u32>> {
+    prop::collection::vec(1..=3_u32, 1..=2)
+}
+
+fn policies() -> impl Strategy<Value = &'static str> {
+    prop::sample::select(&["auto", "workqueue"][..])
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
+
+    #[test]
+    fn shares_of_three_to_one_get_cpu_time_in_that_ratio(
+        slots in pools(), lengths in [0.5..2.0, 0.5..2.0], policy in policies(), seed: u64,
+    ) {
+        let (time, all) = (240.0, f64::from(slots.iter().sum::<u32>()));
+        let plenty = |sweep: usize, part: f64| uneven((time * all * part / lengths[sweep]) as usize, lengths[sweep], seed);
+        let mut world = world(&slots, [(quota(3.0, None), plenty(0, 0.9)), (quota(1.0, None), plenty(1, 0.4))]);
+        world.use_policy(policy);
+        world.run_until(time);
+        let (larger, smaller) = (world.cpu_time(0), world.cpu_time(1));
+        prop_assert!((larger / smaller / 3.0 - 1.0).abs() < 0.05, "{larger} to {smaller}");
+        prop_assert!((larger + smaller).0 > 0.98 * time * all, "slots were left idle");
+    }
+
+    #[test]
+    fn limits_are_reached_and_never_passed(
+        slots in pools(), own in 1..=3_u32, common in 1..=4_u32, policy in policies(), seed: u64,
+    ) {
+        let terms = [in_lab(quota(1.0, Some(own))), in_lab(Terms::default())];
+        let mut world = world(&[slots, vec![4]].concat(), terms.map(|terms| (terms, uneven(30, 0.2, seed))));
+        world.accounts.push(("lab".into(), Quota { share: 1.0, limit: Some(common) }));
+        world.use_policy(policy);
+        let mut most = [0, 0];
+        while world.sweeps.iter().any(|sweep| sweep.standings.count(Standing::Open) > 0) {
+            world.step();
+            most = [most[0].max(world.slots_of(0)), most[1].max(world.slots_of(0) + world.slots_of(1))];
+            prop_assert!(world.now < Seconds::MINUTE);
+        }
+        prop_assert!(most[0] <= own);
+        prop_assert_eq!(most[1], common);
+    }
+
+    /// The small tasks take up to `overrun` times what is predicted, and may be held to an account's limit too.
+    #[test]
+    fn a_wide_task_is_not_starved_by_another_sweeps_small_ones(
+        slots in 2..=6_u32, overrun in 0.5..4.0, is_limited: bool, policy in policies(), seed: u64,
+    ) {
+        let small = uneven(400, 0.5, seed).into_iter().map(|task| Task { takes: task.takes * overrun, ..task }).collect();
+        let sweeps = [(in_lab(quota(10.0, None)), small), (in_lab(Terms::default()), vec![wide(slots, 1.0)])];
+        let mut world = world(&[slots + 2 * u32::from(is_limited)], sweeps);
+        world.accounts.push(("lab".into(), Quota { share: 1.0, limit: is_limited.then_some(slots) }));
+        world.use_policy(policy);
+        world.arrives(1, 2.0);
+        world.run_until(2.5 + 3.0 * 0.75 * overrun + 1.0);
+        prop_assert_eq!(world.runs_of(1).count(), 1);
+    }
+
+    #[test]
+    fn a_reserved_host_runs_only_its_holders_tasks_and_nothing_is_cut_short(
+        from in 1.0..6.0, length in 1.0..6.0, is_for_lab: bool, policy in policies(), seed: u64,
+    ) {
+        let sweeps = [Terms::default(), in_lab(Terms::default())].map(|terms| (terms, uneven(60, 1.0, seed)));
+        let (mut world, period) = (world(&[2, 2], sweeps), Seconds(from)..Seconds(from + length));
+        let account = is_for_lab.then(|| "lab".into());
+        world.agents[0].reservations.push(Reservation { from: period.start, until: period.end, sweep: None, account });
+        world.use_policy(policy);
+        world.run();
+        let meets = |(run, task): (&Run, &Task)| {
+            run.agent == 0 && run.at < period.end && run.at + task.takes > period.start + Seconds(0.01)
+        };
+        prop_assert_eq!([0, 1].map(|sweep| world.runs_of(sweep).any(meets)), [false, is_for_lab]);
+        prop_assert!(world.runs_of(0).any(|(run, _)| run.agent == 0 && run.at >= period.end));
+        prop_assert_eq!(world.runs.len(), 120);
+    }
+}
+
+#[test]
+fn an_account_has_its_share_however_many_sweeps_it_has() {
+    let terms = [in_lab(quota(2.0, None)), in_lab(Terms::default()), Terms::default()];
+    let mut world = world(&[4], terms.map(|terms| (terms, uneven(250, 1.0, 0))));
+    world.run_until(90.0);
+    for (sweep, expected) in [120.0, 60.0, 180.0].into_iter().enumerate() {
+        assert!((world.cpu_time(sweep).0 / expected - 1.0).abs() < 0.05, "{sweep}: {}", world.cpu_time(sweep));
+    }
+}
+
+#[test]
+fn a_low_priority_waits_until_it_has_risen() {
+    let high = Terms { priority: 1, ..Terms::default() };
+    let mut world = world(&[2], [(high, tasks(160, 10.0)), (Terms::default(), tasks(5, 10.0))]);
+    world.run_until(RISE_EVERY.0 + 100.0);
+    let starts = Vec::from_iter(world.runs_of(1).map(|(run, _)| run.at - RISE_EVERY));
+    assert!(matches!(starts[..], [Seconds(0.0..11.0)]), "{starts:?}");
+}
+
+#[test]
+fn short_tasks_fill_the_gap_before_a_wide_one_and_long_ones_do_not() {
+    let sweeps = [tasks(1, 20.0), vec![wide(3, 5.0)], tasks(3, 30.0), tasks(30, 2.0)];
+    let mut world = world(&[3], sweeps.map(|tasks| (Terms::default(), tasks)));
+    [(1, 1.0), (2, 2.0), (3, 2.0)].into_iter().for_each(|(sweep, time)| world.arrives(sweep, time));
+    world.run_until(21.0);
+    assert_eq!([1, 2, 3].map(|sweep| world.runs_of(sweep).count()), [1, 0, 18]);
+}
+
+#[test]
+fn a_sweep_fills_the_gap_before_its_own_wide_task() {
+    let mut world = world(&[2], [(Terms::default(), [vec![Task::of(20.0), wide(2, 10.0)], tasks(5, 3.0)].concat())]);
+    world.use_policy("workqueue");
+    world.run();
+    assert!(world.end_of(0) < Seconds(31.0), "{}", world.end_of(0));
+}
+
+#[test]
+fn a_task_that_outlasts_its_prediction_is_evicted_when_a_reservation_begins() {
+    let mut world = world(&[1], [(Terms::default(), vec![Task { takes: Seconds(10.0), ..Task::of(1.0) }])]);
+    world.agents[0].reservations.push(Reservation {
+        from: Seconds(5.0),
+        until: Seconds(8.0),
+        sweep: None,
+        account: None,
+    });
+    world.run();
+    assert_eq!(Vec::from_iter(world.runs.iter().map(|run| run.at.0 as u32)), [0, 8]);
+}
+
+#[test]
+fn an_urgent_sweep_suspends_or_evicts_only_as_much_as_it_needs() {
+    for (preemption, runs) in [(Preemption::Suspend, 3), (Preemption::Evict, 5)] {
+        let urgent = Terms { preemption: Some(preemption), ..Terms::default() };
+        let mut world =
+            world(&[3], [(Terms { priority: 9, ..Terms::default() }, tasks(3, 20.0)), (urgent, tasks(2, 5.0))]);
+        world.arrives(1, 2.0);
+        world.run_until(3.0);
+        assert_eq!([0, 1].map(|sweep| world.slots_of(sweep)), [1, 2]);
+        world.run_until(8.0);
+        assert_eq!((world.slots_of(0), world.runs_of(0).count()), (3, runs), "{preemption:?}");
+    }
+}
+
+#[test]
+fn forecasts_count_the_others_terms_and_ends() {
+    let (high, urgent) = (
+        Terms { priority: 1, ..Terms::default() },
+        Terms { preemption: Some(Preemption::Suspend), ..Terms::default() },
+    );
+    for (terms, is_reserved) in [Terms::default(), quota(3.0, None), quota(1.0, Some(1)), high, urgent]
+        .into_iter()
+        .zip([true, false, false, false, false])
+    {
+        let mut world = world(&[2, 2], [(terms.clone(), uneven(60, 1.0, 1)), (Terms::default(), uneven(100, 1.5, 2))]);
+        let reservation = Reservation { from: Seconds(10.0), until: Seconds(30.0), sweep: None, account: None };
+        world.agents[0].reservations.extend(is_reserved.then_some(reservation));
+        world.run_until(3.0);
+        let forecast = world.forecast_ends();
+        world.run();
+        for (sweep, forecast) in forecast.into_iter().enumerate() {
+            let end = world.end_of(sweep);
+            assert!((forecast / end - 1.0).abs() < 0.08, "{terms:?}: {sweep} was to end at {forecast}, not {end}");
+        }
+    }
+}
