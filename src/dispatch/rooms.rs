@@ -76,7 +76,9 @@ impl Dispatcher {
         let &(_, host) = station.users.range((sweep, HostId::new(0))..).next().filter(|user| user.0 == sweep)?;
         // Whose turn it is has no meaning until there is a slot to give.
         let task = engine.has_room(host).then(|| engine.held_up(host))??;
-        let pledge = Pledge { sweep, task, host, promise: Promise::new(engine.job(task, host, now), now) };
+        // Tasks that began earlier in this round have not passed it.
+        let promise = Promise::new(engine.job(task, host, now), Seconds(now.0.next_up()));
+        let pledge = Pledge { sweep, task, host, promise };
         self.could_keep(&pledge, id, now)?;
         self.stations.get_mut(&id)?.pledges.insert(is_urgent, pledge);
         self.changed.insert(id);

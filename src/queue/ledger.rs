@@ -14,6 +14,8 @@ pub(crate) const RISE_EVERY: Seconds = Seconds(600.0);
 /// A deadline adds at most this many times a sweep's share, and aims to be met with this margin.
 const MOST_HASTE: f64 = 15.0;
 const MARGIN: f64 = 1.05;
+/// A lead is worked off over about this many tasks in a row.
+const STINTS: f64 = 3.0;
 const SHORTEST_STINT: Seconds = Seconds(0.001);
 
 #[derive(Clone, Debug, Default)]
@@ -104,8 +106,8 @@ impl Ledger {
     /// The sweep is forecast to need this many times the time that it has left. Zero takes its haste away.
     pub(crate) fn hasten(&mut self, sweep: SweepId, lateness: f64) {
         if let Some(Place { tab, .. }) = self.sweeps.get_mut(&sweep) {
-            // Its pace grows more slowly than its weight, hence the square.
-            tab.haste = ((1.0 + tab.haste) * (lateness * MARGIN).powi(2) - 1.0).clamp(0.0, MOST_HASTE);
+            // Its pace grows more slowly than its weight, but a power of 2 could swing to and fro for ever.
+            tab.haste = ((1.0 + tab.haste) * (lateness * MARGIN).powf(1.5) - 1.0).clamp(0.0, MOST_HASTE);
         }
         self.add_up();
     }
@@ -153,7 +155,8 @@ impl Ledger {
         let (is_urgent, top) = places().map(|(_, place)| place.class()).max()?;
         // Slots that are held now will be for a while yet. Without counting that, sweeps would take all in turns.
         let stint =
-            places().map(|(_, place)| place.spent * place.taken.max(1.0).recip()).fold(SHORTEST_STINT, Ord::max);
+            places().map(|(_, place)| place.spent * place.taken.max(1.0).recip()).fold(SHORTEST_STINT, Ord::max)
+                * STINTS;
         let level = places().filter(|(_, place)| place.class().0 == is_urgent && place.risen_priority() >= top);
         let rank = |(_, place): &(_, &Place)| {
             (self.party(place).lead_after(stint), place.tab.lead_after(stint), Reverse(place.waited))

@@ -76,6 +76,12 @@ impl Core {
         members.flat_map(|member| self.dispatcher.rivals(id, member.station)).collect()
     }
 
+    fn rivals_with_slots(&self, id: SweepId) -> impl Iterator<Item = SweepId> {
+        let has_slots =
+            |&other: &SweepId| self.dispatcher.ledger().place(other).is_some_and(|place| place.tab.held > 0.0);
+        self.rivals(id).into_iter().filter(has_slots)
+    }
+
     /// What its forecast counts beside its own tasks and hosts.
     pub(super) fn hindrances(&self, id: SweepId) -> Option<String> {
         let rivals = self.rivals(id);
@@ -93,7 +99,7 @@ impl Core {
     /// Why it has no slot, if that is for others' sake.
     pub(super) fn want_of_turn(&self, id: SweepId) -> Option<String> {
         self.dispatcher.ledger().place(id).filter(|place| place.waited > BRIEF)?;
-        let rivals = Vec::from_iter(self.rivals(id).into_iter().map(|other| self.name_of(other)));
+        let rivals = Vec::from_iter(self.rivals_with_slots(id).map(|other| self.name_of(other)));
         let taken = (!rivals.is_empty()).then(|| format!("its hosts' slots are taken by {}", rivals.join(", ")));
         self.explain_turn(id).into_iter().next().or(taken)
     }
@@ -102,7 +108,7 @@ impl Core {
     pub(super) fn explain_turn(&self, id: SweepId) -> Vec<String> {
         let Some(place) = self.dispatcher.ledger().place(id) else { return Vec::new() };
         let reserved = self.bars(id).take(MOST_HOSTS).map(|(host, reservation)| self.explain_bar(host, reservation));
-        let outranked = self.rivals(id).into_iter().filter_map(|other| self.explain_rank(place, other));
+        let outranked = self.rivals_with_slots(id).filter_map(|other| self.explain_rank(place, other));
         let pledged = self.explain_pledges(id).take(MOST_HOSTS);
         self.explain_limit(id, place).into_iter().chain(outranked).chain(reserved).chain(pledged).collect()
     }
