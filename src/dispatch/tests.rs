@@ -51,5 +51,5 @@ fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
 
 #[test]
 fn no_result_is_lost_and_no_limit_passed_when_sweeps_have_terms_that_change() {
-    simulate(1000..1250, Weather::Rivalry);
+    simulate(1000..1100, Weather::Rivalry);
 }

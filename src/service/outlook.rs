@@ -18,6 +18,8 @@ const SHORTEST_REST: Duration = Duration::from_millis(500);
 const REST_FOR_WORK: u32 = 30;
 /// When twice as much has been learned since, the other sweeps have changed, or it should have been over by now.
 const REST_IF_STALE: u32 = 4;
+/// A sweep that is over in seconds is not worth the whole effort.
+const EFFORT_A_SECOND: f64 = 2000.0;
 /// A deadline comes into doubt below the first chance, and is out of doubt again above the second.
 const DOUBTFUL: f64 = 0.8;
 const ASSURED: f64 = 0.9;
@@ -75,7 +77,12 @@ impl Core {
         let (care, edition, service, made, began) =
             (Care::live(live.record.settings.seed), live.edition.clone(), self.service.clone(), now(), Instant::now());
         tokio::spawn(async move {
-            let (forecast, appetite) = blocking(move || underway.forecast(&Prospects::new(prospects), care)).await;
+            let (forecast, appetite) = blocking(move || {
+                let effort =
+                    ((underway.engine.horizon().0 * EFFORT_A_SECOND) as usize).clamp(care.effort / 12, care.effort);
+                underway.forecast(&Prospects::new(prospects), Care { effort, ..care })
+            })
+            .await;
             service.post(move |core| {
                 let Some(live) = core.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, &edition)) else {
                     return;

@@ -1,5 +1,6 @@
 //! What forecasts, plans and simulations are made from: a sweep, its hosts as they are, and what is known of its costs.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::core::Core;
@@ -14,7 +15,7 @@ use crate::documents::{Origin, Submission, SweepState};
 use crate::domain::{Host, HostId, Moment, Plan, Seconds, SweepId, TaskId, Verdict};
 use crate::engine::Engine;
 use crate::forecast::what_if::Case;
-use crate::forecast::{Care, Forecast, Underway, Unknown, forecast};
+use crate::forecast::{Care, Forecast, Underway, Unknown, forecast_from};
 use crate::predict::{Appraiser, Costs, Pool};
 use crate::schedule::Situation;
 use crate::spec::{Environment, Problem, Source, Sweep};
@@ -145,7 +146,7 @@ impl Study {
     pub(crate) fn forecast(&self, scheme: &Scheme) -> Result<Forecast, Unknown> {
         match self.under_way.clone() {
             Some(under_way) => under_way.forecast(&self.case.prospects(), self.care()).0,
-            None => forecast(scheme.engine.clone(), &self.case.prospects(), Seconds::ZERO, self.care()),
+            None => forecast_from(Cow::Borrowed(&scheme.engine), &self.case.prospects(), Seconds::ZERO, self.care()),
         }
     }
 }

@@ -11,8 +11,9 @@ use crate::queue::{Place, Preemption, RISE_EVERY, Reservation, Tab, Terms};
 use crate::store::SweepRecord;
 
 const MOST_HOSTS: usize = 5;
-/// A sweep of short tasks is often without a slot for a moment.
+/// A sweep is often without a slot for a moment, and among equals for a task's length.
 const BRIEF: Seconds = Seconds(1.0);
+const BRIEF_AMONG_EQUALS: Seconds = Seconds::MINUTE;
 
 impl Service {
     pub(crate) async fn queue(&self) -> Result<Queue, ServiceError> {
@@ -98,10 +99,10 @@ impl Core {
 
     /// Why it has no slot, if that is for others' sake.
     pub(super) fn want_of_turn(&self, id: SweepId) -> Option<String> {
-        self.dispatcher.ledger().place(id).filter(|place| place.waited > BRIEF)?;
+        let waited = self.dispatcher.ledger().place(id).filter(|place| place.waited > BRIEF)?.waited;
         let rivals = Vec::from_iter(self.rivals_with_slots(id).map(|other| self.name_of(other)));
         let taken = (!rivals.is_empty()).then(|| format!("its hosts' slots are taken by {}", rivals.join(", ")));
-        self.explain_turn(id).into_iter().next().or(taken)
+        self.explain_turn(id).into_iter().next().or(taken.filter(|_| waited > BRIEF_AMONG_EQUALS))
     }
 
     /// What keeps it from having more slots, in clauses.
