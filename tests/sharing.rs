@@ -71,6 +71,22 @@ fn an_urgent_sweep_suspends_a_task_or_evicts_it() {
 }
 
 #[test]
+fn a_host_gathers_slots_for_a_wide_task_and_says_so() {
+    let lab = Lab::new();
+    submit(&lab, "first", 2, 1, &[]);
+    wait_until("it runs", || begun(&lab, "first") == 1);
+    lab.sweep(r#"<tasks><task id="wide" cpus="2" executable="true"/></tasks>"#);
+    lab.run(&["submit", "s.xml", "--hosts", "2/local"]).exits(0);
+    wait_for_reason(&lab, "s", "is gathering 2 slots for wide of the sweep s");
+    submit(&lab, "later", 2, 4, &[]);
+    wait_for_reason(&lab, "later", "later is waiting: the host local is gathering 2 slots");
+    assert_eq!(begun(&lab, "later"), 0);
+    finish(&lab, "first");
+    lab.run(&["wait", "s"]).exits(0);
+    finish(&lab, "later");
+}
+
+#[test]
 fn a_reserved_host_waits_for_its_release_across_a_restart() {
     let lab = Lab::new();
     lab.run(&["host", "add", "1/local"]).exits(0);
