@@ -12,6 +12,7 @@ mod intermediates;
 mod layers;
 mod learning;
 mod local;
+mod matching;
 mod monitoring;
 mod owners;
 mod planning;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Phase, Urgency, Verdict};
-use crate::domain::{AttemptId, SweepId};
+use crate::domain::{AttemptId, Devices, GpuGrant, Gpus, SweepId};
 
 /// What an attempt takes.
 #[derive(Clone, Copy, Debug)]
@@ -15,12 +15,16 @@ pub(crate) struct Claim {
     pub(crate) limit: u32,
     /// It may take the slots of those that are not.
     pub(crate) is_urgent: bool,
+    pub(crate) gpus: Gpus,
 }
 
 #[derive(Default)]
 pub(crate) struct Docket {
     /// For all sweeps together.
     pub(crate) slots: u32,
+    pub(crate) gpus: Devices,
+    /// Of the running attempts that have any.
+    gpu_grants: BTreeMap<AttemptId, GpuGrant>,
     entries: BTreeMap<AttemptId, (Claim, Phase)>,
     /// With whether each is urgent, as those come first.
     waiting: BTreeSet<(Urgency, Reverse<bool>, AttemptId)>,
@@ -72,7 +76,7 @@ impl Docket {
         self.next(is_alone).inspect(|&id| self.change(id, Phase::Running))
     }
 
-    /// The attempt to start next. A wide one holds up those behind it.
+    /// The attempt to start next. A wide one holds up those behind it, and one that lacks GPUs does not.
     pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
         let all: u32 = self.taken.values().sum();
         let busy = |is_urgent| if is_urgent { self.taken_urgently } else { all };
@@ -83,7 +87,7 @@ impl Docket {
         let is_within_limit =
             |claim: &Claim| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit);
         let (id, _) = claims
-            .find(|(_, claim)| is_within_limit(claim))
+            .find(|(_, claim)| is_within_limit(claim) && self.gpus.has(claim.gpus))
             .filter(|(_, claim)| busy(claim.is_urgent) == 0 || busy(claim.is_urgent) + claim.slots <= self.slots)?;
         Some(id)
     }
@@ -96,6 +100,14 @@ impl Docket {
         let lacks_room =
             |(_, (claim, _)): &(_, &(Claim, _))| left.checked_sub(claim.slots).map(|rest| left = rest).is_none();
         others.filter(lacks_room).map(|(&id, _)| id).collect()
+    }
+
+    pub(crate) fn gpu_grant(&self, id: AttemptId) -> Option<GpuGrant> {
+        self.gpu_grants.get(&id).copied()
+    }
+
+    pub(crate) fn gpu_grants(&self) -> impl Iterator<Item = (AttemptId, GpuGrant)> {
+        self.gpu_grants.iter().map(|(&id, &grant)| (id, grant))
     }
 
     pub(crate) fn end(&mut self, id: AttemptId, verdict: Verdict) {
@@ -117,6 +129,7 @@ impl Docket {
                 self.taken_urgently -= urgently;
                 self.taken.entry(claim.sweep).and_modify(|taken| *taken -= claim.slots);
                 self.taken.retain(|_, taken| *taken > 0);
+                self.gpu_grants.remove(&id).into_iter().for_each(|grant| self.gpus.give_back(grant));
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }
@@ -125,6 +138,8 @@ impl Docket {
             Phase::Running => {
                 self.taken_urgently += urgently;
                 *self.taken.entry(claim.sweep).or_default() += claim.slots;
+                self.gpu_grants
+                    .extend(self.gpus.take(claim.gpus).filter(|_| claim.gpus != Gpus::NONE).map(|grant| (id, grant)));
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }

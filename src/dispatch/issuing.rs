@@ -58,8 +58,11 @@ impl Dispatcher {
         let Some(mut ticket) = self.ticket_for(sweep, attempt.task, attempt.host, now) else { return };
         (ticket.urgency, ticket.grip) = (Urgency::Now, Grip::Attempt(attempt.id));
         let mut loose = self.ids_for(sweep, attempt.task, Ticket::is_loose);
-        let is_at_hand =
-            |id: &AttemptId| self.tickets.get(id).is_some_and(|old| old.host == ticket.host && old.wish.is_none());
+        // Counted resources are granted only with a new ticket.
+        let is_at_hand = |id: &AttemptId| {
+            self.tickets.get(id).is_some_and(|old| old.host == ticket.host && old.wish.is_none())
+                && !self.needs_grant(&ticket)
+        };
         match loose.iter().position(is_at_hand) {
             Some(place) => self.requeue(loose.remove(place), ticket.urgency, ticket.grip),
             None => self.issue(ticket),
@@ -83,6 +86,7 @@ impl Dispatcher {
 
     /// Tells each engine what it may start at the stations that have changed.
     pub(super) fn count_rooms(&mut self, now: Seconds) {
+        self.show_supplies();
         while let Some(id) = self.changed.pop_first() {
             let usual = self.tier(id, false, now);
             let Some(station) = self.stations.get_mut(&id) else { continue };

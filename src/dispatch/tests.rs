@@ -8,6 +8,7 @@ mod faults;
 mod invariants;
 mod parts;
 mod races;
+mod rations;
 mod scenarios;
 mod sharing;
 mod sweep;
@@ -18,10 +19,15 @@ use std::ops::Range;
 use faults::Weather;
 
 fn simulate(seeds: Range<u64>, weather: Weather) {
+    simulate_in(seeds, weather, |_| ());
+}
+
+fn simulate_in(seeds: Range<u64>, weather: Weather, prepare: fn(&mut world::World)) {
     let chosen = std::env::var("GLEANER_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
     let fails = |&seed: &u64| {
         let run = || {
             let mut world = weather.world(seed);
+            prepare(&mut world);
             world.is_traced = chosen.is_some();
             world.run();
             if weather == Weather::Outages {
@@ -50,6 +56,21 @@ fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
 }
 
 #[test]
+fn no_licence_or_gpu_is_granted_twice_when_the_service_hosts_and_connections_fail() {
+    simulate_in(1000..1100, Weather::Failures, world::World::ration);
+}
+
+#[test]
+fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
+    simulate_in(1100..1200, Weather::Everything, world::World::ration_and_cancel);
+}
+
+#[test]
 fn no_result_is_lost_and_no_limit_passed_when_sweeps_have_terms_that_change() {
-    simulate(1000..1100, Weather::Rivalry);
+    simulate(1200..1300, Weather::Rivalry);
+}
+
+#[test]
+fn no_licence_or_gpu_is_granted_twice_when_sweeps_have_terms() {
+    simulate_in(1300..1340, Weather::Rivalry, world::World::ration);
 }

@@ -30,12 +30,13 @@ impl Engine {
         self.next_in_line(host).filter(|&task| self.width(task, host) > self.free_slots(host).max(1))
     }
 
-    /// The task could start there, and is not meant for another host.
+    /// The task lacks nothing there but slots, and is not meant for another host.
     pub(crate) fn awaits(&self, task: TaskId, host: HostId) -> bool {
         let progress = self.tasks[task.index()];
         progress.state == State::Ready
             && progress.seat.is_none_or(|seat| seat.host == host)
             && self.run(task, host).is_some()
+            && self.is_supplied(task, host)
     }
 
     /// The task as a queue sees it, were it to start now.
@@ -56,10 +57,11 @@ impl Engine {
         self.costs.source(&self.workload.demand(task).needs).is_some()
     }
 
-    /// It fits the host's free slots, and is over before they are needed.
+    /// All that it takes there is free, and it is over before its slots are needed.
     pub(super) fn has_room_for(&self, task: TaskId, host: HostId) -> bool {
         let room = &self.rooms[host.index()];
         self.width(task, host) <= self.free_slots(host)
+            && self.is_supplied(task, host)
             && (!room.is_conditional() || room.admits(self.job(task, host, self.attention.now)))
     }
 

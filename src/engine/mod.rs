@@ -23,6 +23,8 @@ mod outset;
 mod outside;
 mod packing;
 mod planning;
+mod preference;
+mod rations;
 mod remaking;
 mod review;
 mod revision;
@@ -45,6 +47,7 @@ pub(crate) use events::{Ending, Fate};
 use gates::Latch;
 use lane::{Lane, Seat};
 pub(crate) use moves::TIME_TO_MOVE;
+use rations::Rations;
 use review::Attention;
 use shared::Shared;
 use timetable::Timetable;
@@ -93,6 +96,7 @@ pub(crate) struct Engine {
     allowance: u32,
     /// Wide tasks that hosts are keeping slots for.
     promised: BTreeMap<HostId, TaskId>,
+    rations: Rations,
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Running attempts that lack some of their lanes.
     unhoused: BTreeSet<(HostId, AttemptId)>,
@@ -197,6 +201,7 @@ impl Engine {
             rooms: vec![Room::of(u32::MAX); pool.0.len()],
             allowance: u32::MAX,
             promised: BTreeMap::new(),
+            rations: Rations::new(&workload.market),
             attempts: BTreeMap::new(),
             unhoused: BTreeSet::new(),
             saved: BTreeMap::new(),

@@ -73,6 +73,7 @@ impl Engine {
         let mut engine = Self { promised: Default::default(), ..self.clone() };
         engine.handle_allowance(u32::MAX);
         (0..engine.rooms.len()).for_each(|host| engine.handle_room(HostId::new(host), Room::of(u32::MAX), now));
+        engine.rations.outside = None;
         engine.handle_release(Vec::from_iter(self.held.iter().copied()), now);
         engine
     }

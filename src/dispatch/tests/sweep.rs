@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::dispatch::{Footing, Standing, Standings, StationId};
-use crate::domain::{Needs, Seconds, TaskId, Work, Workload};
+use crate::domain::{Market, Needs, Seconds, TaskId, Work, Workload};
 use crate::queue::Terms;
 use crate::schedule::{POLICIES, Policy};
 
@@ -46,6 +46,7 @@ pub(super) struct Sweep {
     pub(super) limit: u32,
     pub(super) policy: Policy,
     pub(super) terms: Terms,
+    pub(super) market: Market,
     pub(super) workload: Arc<Workload>,
     pub(super) standings: Standings,
     pub(super) is_paused: bool,
@@ -60,6 +61,7 @@ impl Sweep {
             limit: u32::MAX,
             policy: POLICIES[0],
             terms,
+            market: Market::default(),
             workload,
             standings,
             is_paused,
@@ -86,6 +88,7 @@ impl Sweep {
         self.standings = tasks.iter().map(|_| Standing::Open).chain(old).collect();
         self.tasks.extend(tasks);
         let mut workload = Workload::default();
+        workload.market = self.market.clone();
         for task in self.tasks.iter().rev() {
             let id = workload.push(task.cost, task.needs.clone());
             workload.graph.wait_for(id, task.after.iter().map(|&first| self.id(first)).collect());

@@ -8,6 +8,7 @@ use super::agent::{Agent, Order};
 use super::driver::{Notice, Report, Request, Row, Service};
 use super::faults::Fault;
 use super::sweep::{Name, Sweep, Task};
+use crate::dispatch::Grant;
 use crate::domain::{AttemptId, Seconds};
 use crate::predict::Random;
 use crate::queue::Quota;
@@ -41,11 +42,12 @@ pub(super) struct World {
     pub(super) agents: Vec<Agent>,
     /// `None` while it is down.
     pub(super) service: Option<Service>,
-    /// The store: sweeps, open attempts, and a number that no attempt has had.
+    /// The store: sweeps, open attempts, a number that no attempt has had, and who holds licences.
     pub(super) sweeps: Vec<Sweep>,
     pub(super) accounts: Vec<(String, Quota)>,
     pub(super) rows: BTreeMap<AttemptId, Row>,
     pub(super) next_attempt: u64,
+    pub(super) grants: BTreeMap<AttemptId, Grant>,
     /// Attempts that were closed when their task was no longer open.
     pub(super) unwanted: BTreeSet<AttemptId>,
     pub(super) runs: Vec<Run>,
@@ -70,6 +72,7 @@ impl World {
             accounts: Vec::new(),
             rows: BTreeMap::new(),
             next_attempt: 0,
+            grants: BTreeMap::new(),
             unwanted: BTreeSet::new(),
             runs: Vec::new(),
             disk_full_until: Seconds::ZERO,
@@ -111,6 +114,7 @@ impl World {
 
     fn is_quiet(&self) -> bool {
         self.service.as_ref().is_some_and(|service| service.dispatcher.tenants.is_empty())
+            && self.grants.is_empty()
             && self.agents.iter().all(|agent| agent.jobs.is_empty() || agent.away_until > PATIENCE)
             && !self.events.values().any(|event| matches!(event, Event::Request(_) | Event::Order(..)))
     }
@@ -140,6 +144,7 @@ impl World {
             Event::Wake(agent) => self.work(agent),
         }
         self.check_agents();
+        self.check_rations();
     }
 
     pub(super) fn order(&mut self, agent: usize, order: Order) {
