@@ -58,7 +58,8 @@ impl World {
         assert_eq!(service.dispatcher.standing(ticket), Standing::Open, "{id:?} is not needed");
         assert!(!self.sweeps[name.0].is_paused, "{id:?} is issued in a pause");
         let reservations = self.agents[ticket.station.0 as usize].reservations.iter();
-        let mut present = reservations.filter(|reservation| (reservation.from..reservation.until).contains(&self.now));
+        let mut present =
+            reservations.filter(|reservation| (reservation.from..reservation.until).contains(&ticket.since));
         assert!(!present.any(|it| it.bars(ticket.sweep, &self.sweeps[name.0].terms)), "{id:?} is on a reserved host");
         if ticket.urgency == Urgency::Now {
             let is_due =
