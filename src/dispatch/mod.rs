@@ -73,6 +73,8 @@ pub(crate) struct Dispatcher {
     grants: Grants,
     next_attempt: u64,
     ledger: Ledger,
+    /// No reservation that the engines have yet to meet begins before this.
+    next_reservation: Option<Seconds>,
     commands: VecDeque<Command>,
     /// Stations whose free slots have to be counted again.
     changed: BTreeSet<StationId>,
@@ -153,6 +155,7 @@ impl Dispatcher {
             grants: Grants::default(),
             next_attempt: first_attempt,
             ledger: Ledger::default(),
+            next_reservation: None,
             commands,
             changed,
             last_stocked: StationId(0),

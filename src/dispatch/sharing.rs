@@ -35,8 +35,18 @@ impl Dispatcher {
     }
 
     pub(crate) fn handle_reservations(&mut self, id: StationId, reservations: Vec<Reservation>) {
+        self.next_reservation = reservations.iter().map(|it| it.from).chain(self.next_reservation).min();
         self.stations.entry(id).or_default().reservations = reservations;
         self.changed.insert(id);
+    }
+
+    /// Until the next tick, engines would go by the room that they had before a reservation began.
+    pub(super) fn mind_reservations(&mut self, now: Seconds) {
+        if self.next_reservation.is_some_and(|from| from <= now) {
+            let all = self.stations.values().flat_map(|station| &station.reservations);
+            self.next_reservation = all.map(|it| it.from).filter(|&from| from > now).min();
+            self.changed.extend(self.stations.keys());
+        }
     }
 
     /// The periods that are not over in which the station is not for this sweep.

@@ -12,6 +12,7 @@ impl Dispatcher {
     /// Asks the sweep that is first for an attempt until none has any. Gives the stations that have changed.
     pub(super) fn take_turns(&mut self, now: Seconds) -> BTreeSet<StationId> {
         self.settle_accounts(now);
+        self.mind_reservations(now);
         let working = self.tenants.iter().filter(|(_, tenant)| tenant.is_working());
         let mut hungry = Vec::from_iter(working.map(|(&sweep, _)| sweep));
         let (mut stirred, mut earmarks) = (BTreeSet::new(), Earmarks::new());
