@@ -1,5 +1,6 @@
 //! An agent's side: the attempts that it holds, and which of them starts next.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Phase, Urgency, Verdict};
@@ -12,6 +13,8 @@ pub(crate) struct Claim {
     pub(crate) slots: u32,
     /// The slots that its sweep may have here.
     pub(crate) limit: u32,
+    /// It may take the slots of those that are not.
+    pub(crate) is_urgent: bool,
     pub(crate) gpus: Gpus,
 }
 
@@ -23,8 +26,10 @@ pub(crate) struct Docket {
     /// Of the running attempts that have any.
     gpu_grants: BTreeMap<AttemptId, GpuGrant>,
     entries: BTreeMap<AttemptId, (Claim, Phase)>,
-    waiting: BTreeSet<(Urgency, AttemptId)>,
+    /// With whether each is urgent, as those come first.
+    waiting: BTreeSet<(Urgency, Reverse<bool>, AttemptId)>,
     taken: BTreeMap<SweepId, u32>,
+    taken_urgently: u32,
 }
 
 impl Docket {
@@ -48,7 +53,7 @@ impl Docket {
 
     /// It has enough to start that the service need not hear at once of each end.
     pub(crate) fn is_well_stocked(&self) -> bool {
-        self.waiting.iter().nth(4 * self.slots as usize).is_some_and(|&(urgency, _)| urgency < Urgency::IfAlone)
+        self.waiting.iter().nth(4 * self.slots as usize).is_some_and(|&(urgency, ..)| urgency < Urgency::IfAlone)
     }
 
     pub(crate) fn requeue(&mut self, id: AttemptId, urgency: Urgency) {
@@ -73,30 +78,43 @@ impl Docket {
 
     /// The attempt to start next. A wide one holds up those behind it, and one that lacks GPUs does not.
     pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
-        let busy: u32 = self.taken.values().sum();
-        let (id, _) = self
-            .due(is_alone)
-            .find(|(_, claim)| self.gpus.has(claim.gpus))
-            .filter(|(_, claim)| busy == 0 || busy + claim.slots <= self.slots)?;
+        let fits = |claim: &Claim| self.busy(claim) == 0 || self.busy(claim) + claim.slots <= self.slots;
+        let (id, _) =
+            self.due(is_alone).find(|(_, claim)| self.gpus.has(claim.gpus)).filter(|(_, claim)| fits(claim))?;
         Some(id)
+    }
+
+    /// The slots that it cannot have.
+    fn busy(&self, claim: &Claim) -> u32 {
+        if claim.is_urgent { self.taken_urgently } else { self.taken.values().sum() }
     }
 
     /// Those that are to start as slots allow, in order.
     pub(crate) fn waiting(&self, is_alone: bool) -> impl Iterator<Item = AttemptId> {
-        self.waiting.iter().take_while(move |(urgency, _)| is_alone || *urgency < Urgency::IfAlone).map(|&(_, id)| id)
+        self.waiting.iter().take_while(move |(urgency, ..)| is_alone || *urgency < Urgency::IfAlone).map(|&(.., id)| id)
     }
 
     /// Those of them whose sweeps are within their limits, if any slot is free.
     pub(crate) fn due(&self, is_alone: bool) -> impl Iterator<Item = (AttemptId, Claim)> {
-        let has_room = self.taken.values().sum::<u32>() < self.slots;
-        let due = self.waiting(is_alone).take_while(move |_| has_room);
-        due.filter_map(|id| Some((id, self.entries.get(&id)?.0)))
+        let claims = self.waiting(is_alone).filter_map(|id| Some((id, self.entries.get(&id)?.0)));
+        claims
+            .take_while(|(_, claim)| self.busy(claim) < self.slots)
             .filter(|(_, claim)| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit))
     }
 
     /// For an attempt that starts out of turn.
     pub(crate) fn begin(&mut self, id: AttemptId) {
         self.change(id, Phase::Running);
+    }
+
+    /// The running attempts that are to be suspended, as urgent ones have taken their part of so many slots.
+    pub(crate) fn displaced(&self, slots: u32) -> Vec<AttemptId> {
+        let mut left = slots.saturating_sub(self.taken_urgently);
+        let entries = self.entries.iter().take_while(|_| self.taken_urgently > 0);
+        let others = entries.filter(|(_, (claim, phase))| *phase == Phase::Running && !claim.is_urgent);
+        let lacks_room =
+            |(_, (claim, _)): &(_, &(Claim, _))| left.checked_sub(claim.slots).map(|rest| left = rest).is_none();
+        others.filter(lacks_room).map(|(&id, _)| id).collect()
     }
 
     pub(crate) fn gpu_grant(&self, id: AttemptId) -> Option<GpuGrant> {
@@ -118,9 +136,12 @@ impl Docket {
 
     fn change(&mut self, id: AttemptId, to: Phase) {
         let Some((claim, phase)) = self.entries.get_mut(&id) else { return };
+        let (place, urgently) =
+            (|urgency| (urgency, Reverse(claim.is_urgent), id), claim.slots * u32::from(claim.is_urgent));
         match std::mem::replace(phase, to) {
-            Phase::Queued(urgency) => _ = self.waiting.remove(&(urgency, id)),
+            Phase::Queued(urgency) => _ = self.waiting.remove(&place(urgency)),
             Phase::Running => {
+                self.taken_urgently -= urgently;
                 self.taken.entry(claim.sweep).and_modify(|taken| *taken -= claim.slots);
                 self.taken.retain(|_, taken| *taken > 0);
                 self.gpu_grants.remove(&id).into_iter().for_each(|grant| self.gpus.give_back(grant));
@@ -128,8 +149,9 @@ impl Docket {
             Phase::Ended(_) | Phase::Dropped => {}
         }
         match to {
-            Phase::Queued(urgency) => _ = self.waiting.insert((urgency, id)),
+            Phase::Queued(urgency) => _ = self.waiting.insert(place(urgency)),
             Phase::Running => {
+                self.taken_urgently += urgently;
                 *self.taken.entry(claim.sweep).or_default() += claim.slots;
                 self.gpu_grants
                     .extend(self.gpus.take(claim.gpus).filter(|_| claim.gpus != Gpus::NONE).map(|grant| (id, grant)));

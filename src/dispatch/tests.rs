@@ -10,6 +10,7 @@ mod parts;
 mod races;
 mod rations;
 mod scenarios;
+mod sharing;
 mod sweep;
 mod world;
 
@@ -62,4 +63,14 @@ fn no_licence_or_gpu_is_granted_twice_when_the_service_hosts_and_connections_fai
 #[test]
 fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
     simulate_in(1100..1200, Weather::Everything, world::World::ration_and_cancel);
+}
+
+#[test]
+fn no_result_is_lost_and_no_limit_passed_when_sweeps_have_terms_that_change() {
+    simulate(1200..1300, Weather::Rivalry);
+}
+
+#[test]
+fn no_licence_or_gpu_is_granted_twice_when_sweeps_have_terms() {
+    simulate_in(1300..1340, Weather::Rivalry, world::World::ration);
 }

@@ -114,7 +114,7 @@ impl Service {
 
 impl Core {
     /// None, for a host that is known and not in use.
-    fn stations_called(&self, name: &str) -> Result<Vec<StationId>, ServiceError> {
+    pub(super) fn stations_called(&self, name: &str) -> Result<Vec<StationId>, ServiceError> {
         let named = self.stations.iter().filter(|(_, station)| station.names.contains(name)).map(|(&id, _)| id);
         let absent = self.absentees.values().filter(|(_, host)| host == name).map(|&(id, _)| id);
         let stations = Vec::from_iter(named.chain(absent));

@@ -145,3 +145,6 @@ CREATE TABLE waits (
     ended REAL NOT NULL,
     seconds REAL NOT NULL
 ) STRICT;
+-- Each has a record as JSON.
+CREATE TABLE accounts (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE reservations (host TEXT NOT NULL, record TEXT NOT NULL) STRICT;

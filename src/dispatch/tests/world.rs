@@ -11,6 +11,7 @@ use super::sweep::{Name, Sweep, Task};
 use crate::dispatch::Grant;
 use crate::domain::{AttemptId, Seconds};
 use crate::predict::Random;
+use crate::queue::Quota;
 
 /// Far longer than any world needs.
 const PATIENCE: Seconds = Seconds(1500.0);
@@ -43,6 +44,7 @@ pub(super) struct World {
     pub(super) service: Option<Service>,
     /// The store: sweeps, open attempts, a number that no attempt has had, and who holds licences.
     pub(super) sweeps: Vec<Sweep>,
+    pub(super) accounts: Vec<(String, Quota)>,
     pub(super) rows: BTreeMap<AttemptId, Row>,
     pub(super) next_attempt: u64,
     pub(super) grants: BTreeMap<AttemptId, Grant>,
@@ -53,6 +55,8 @@ pub(super) struct World {
     /// The chance that a message is late, that it is repeated, and that the service is slow to poll.
     pub(super) noise: f64,
     pub(super) is_traced: bool,
+    /// The service is checked after every batch.
+    pub(super) is_checked: bool,
     events: BTreeMap<(Seconds, u64), Event>,
     scheduled: u64,
 }
@@ -65,6 +69,7 @@ impl World {
             agents,
             service: None,
             sweeps,
+            accounts: Vec::new(),
             rows: BTreeMap::new(),
             next_attempt: 0,
             grants: BTreeMap::new(),
@@ -73,6 +78,7 @@ impl World {
             disk_full_until: Seconds::ZERO,
             noise: 0.0,
             is_traced: false,
+            is_checked: true,
             events: [((Seconds::ZERO, 0), Event::Restart)].into(),
             scheduled: 0,
         }
