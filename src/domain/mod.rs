@@ -1,6 +1,7 @@
 //! The vocabulary: ids, units, hosts, tasks, owner load and the Gantt plan.
 
 mod batch;
+mod batch_log;
 mod file;
 mod freight;
 mod graph;
@@ -18,6 +19,7 @@ mod walks;
 mod workload;
 
 pub(crate) use batch::{Backlog, BatchQueue, BatchSystem, Size, usable};
+pub(crate) use batch_log::{BatchLog, LoggedJob};
 pub(crate) use file::{Custody, FileRef, normalize};
 pub(crate) use freight::{File, Freight, Luggage, Transfer, Way};
 pub(crate) use graph::{Gate, Graph, Neighbours};

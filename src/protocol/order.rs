@@ -33,6 +33,9 @@ pub(crate) struct Order {
     /// Those that it takes, and those that its sweep may have here.
     pub(crate) slots: u32,
     pub(crate) limit: u32,
+    /// Others are suspended to make room for it.
+    #[serde(default)]
+    pub(crate) is_urgent: bool,
     /// The attempt's own folder. It holds `cwd` unless the task runs in place.
     pub(crate) folder: String,
     pub(crate) cwd: String,
@@ -76,7 +79,13 @@ pub(crate) enum Source {
 
 impl Order {
     pub(crate) fn claim(&self) -> Claim {
-        Claim { sweep: self.sweep, slots: self.slots, limit: self.limit, gpus: self.gpus.unwrap_or_default() }
+        Claim {
+            sweep: self.sweep,
+            slots: self.slots,
+            limit: self.limit,
+            is_urgent: self.is_urgent,
+            gpus: self.gpus.unwrap_or_default(),
+        }
     }
 
     /// As it is to run, with the variables that give it those GPUs.

@@ -40,6 +40,7 @@ impl Core {
         let connections =
             Vec::from_iter(live.members.iter().filter_map(|member| self.connection(member.station).cloned()));
 
+        self.save_usage();
         let (standings, live) = (self.dispatcher.remove_sweep(id)?, self.sweeps.get_mut(&id)?);
         live.recorder.save(&live.edition.sweep, &self.service.store);
         self.batch.standings(id, standings.encode());

@@ -36,6 +36,7 @@ mod source;
 pub(crate) mod sources;
 mod spacing;
 mod sweep;
+pub(crate) mod swf;
 mod task_form;
 mod template;
 mod text;

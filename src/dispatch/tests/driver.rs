@@ -8,10 +8,11 @@ use super::agent::{Job, Order};
 use super::faults::CrashPoint;
 use super::sweep::{Flaw, Name, Task};
 use super::world::{Event, World};
-use crate::dispatch::{Claim, Collected, Command, Dispatcher, Outcome, Phase, Standing, StationId, Verdict};
+use crate::dispatch::{Claim, Collected, Command, Dispatcher, Outcome, Phase, Standing, StationId, Ticket, Verdict};
 use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
 use crate::engine::{Engine, Tactics};
 use crate::predict::{Capacity, Costs};
+use crate::queue::Terms;
 use crate::scenario::host;
 use crate::schedule::Steps;
 
@@ -49,6 +50,7 @@ pub(super) enum Request {
     Retry(usize),
     Add(usize, Vec<Task>),
     Drain(usize),
+    Terms(usize, Terms),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,8 +95,13 @@ impl World {
         let mut dispatcher = Dispatcher::new(self.next_attempt);
         for (at, agent) in self.agents.iter().enumerate() {
             dispatcher.handle_terms(station(at), agent.docket.slots, agent.lease);
+            dispatcher.handle_reservations(station(at), agent.reservations.clone());
         }
+        self.accounts
+            .iter()
+            .for_each(|(name, quota)| dispatcher.handle_account(name.clone(), *quota, Seconds::ZERO, now));
         for (index, sweep) in self.sweeps.iter().enumerate() {
+            dispatcher.handle_sharing(sweep_id(index), sweep.terms.clone(), Seconds::ZERO, now);
             dispatcher.handle_sweep(sweep_id(index), sweep.footing(), Some, now);
             for (&id, row) in self.rows.iter().filter(|(_, row)| row.name.0 == index) {
                 dispatcher.handle_stored(id, sweep_id(index), sweep.id(row.name.1), row.host, row.slots, now);
@@ -203,6 +210,12 @@ impl World {
                 self.revise(sweep, Vec::new());
             }
             Request::Add(sweep, tasks) => self.revise(sweep, tasks),
+            Request::Terms(sweep, terms) => {
+                self.sweeps[sweep].terms = terms.clone();
+                if self.dispatcher().standings(sweep_id(sweep)).is_some() {
+                    self.dispatcher().handle_sharing(sweep_id(sweep), terms, Seconds::ZERO, now);
+                }
+            }
             Request::Drain(agent) => self.dispatcher().handle_evict(|ticket| ticket.station == station(agent), now),
         }
         self.carry_out();
@@ -213,6 +226,8 @@ impl World {
         self.sweeps[sweep].add(tasks);
         let (footing, is_paused) = (self.sweeps[sweep].footing(), self.sweeps[sweep].is_paused);
         self.service().planning.remove(&sweep);
+        let terms = self.sweeps[sweep].terms.clone();
+        self.dispatcher().handle_sharing(sweep_id(sweep), terms, Seconds::ZERO, now);
         self.dispatcher().handle_sweep(sweep_id(sweep), footing, |task| Some(TaskId::new(task.index() + added)), now);
         for (host, at) in self.sweeps[sweep].agents.clone().into_iter().enumerate() {
             let attributes = self.attributes(at);
@@ -282,7 +297,9 @@ impl World {
                 self.order(ticket.station.0 as usize, Order::Forget(id));
             }
         }
-        self.check_service();
+        if self.is_checked {
+            self.check_service();
+        }
         (0..self.sweeps.len()).for_each(|sweep| self.tend(sweep));
     }
 
@@ -330,12 +347,9 @@ impl World {
             }
             Command::Send(id, urgency) => {
                 let (at, name) = self.whereabouts(id);
-                let claim = Claim {
-                    sweep: sweep_id(name.0),
-                    slots: self.rows[&id].slots,
-                    limit: self.sweeps[name.0].limit,
-                    gpus: self.wish(name).gpus,
-                };
+                let Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
+                let claim =
+                    Claim { sweep, slots, limit: self.sweeps[name.0].limit, is_urgent, gpus: self.wish(name).gpus };
                 self.order(at, Order::Run(id, Job { name, claim, course: None }, urgency));
             }
             Command::Tell(station, instruction) => self.order(station.0 as usize, Order::Tell(instruction)),
