@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::dialects::{Listed, Standing};
-use super::glidein::ORPHANED_BUSY;
+use super::glidein::{ENDED_BY_THE_SYSTEM, ORPHANED_BUSY};
 use super::job::{Job, Shift, Stage, TIME_TO_LEAVE};
 use super::mail::{FromGlidein, PULSE, ToGlidein};
 use super::timekeeper::Timekeeper;
@@ -140,6 +140,10 @@ impl Fleet {
                     shift.freed = now;
                 }
                 let Some((order, _)) = job.attempts.remove(&id) else { return Vec::new() };
+                // Its farewell follows, and its free CPU must get no task meanwhile.
+                if report.exit == Exit::Evicted(ENDED_BY_THE_SYSTEM.into()) {
+                    job.dismiss(now);
+                }
                 if !std::mem::replace(&mut job.is_proven, true) {
                     self.start_afresh(now);
                 }

@@ -26,7 +26,7 @@ const ORPHANED_IDLE: Seconds = Seconds(20.0);
 pub(super) const ORPHANED_BUSY: Seconds = Seconds(300.0);
 /// Batch systems kill a job about half a minute after telling it to end.
 pub(super) const LAST_CHECKPOINTS: Seconds = Seconds(20.0);
-const ENDED_BY_THE_SYSTEM: &str = "the batch system ended its pilot job";
+pub(super) const ENDED_BY_THE_SYSTEM: &str = "the batch system ended its pilot job";
 /// Variables that begin like this describe the job, so they replace the submitter's.
 const OF_THE_JOB: [&str; 11] =
     ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
