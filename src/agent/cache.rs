@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
+use super::files::rename;
 use crate::protocol::{Parcel, SPOILED, hash_of};
 
 type Answer = Result<Vec<String>, String>;
@@ -36,7 +37,8 @@ pub(super) fn seal(parcel: &Parcel) -> Answer {
         fs::remove_file(part).ok();
         return Ok(vec![0.to_string()]);
     }
-    let sealed = fs::rename(part, pin).and_then(|()| fs::set_permissions(pin, Permissions::from_mode(0o444)));
+    let sealed = rename(part.as_ref(), pin.as_ref(), true)
+        .and_then(|()| fs::set_permissions(pin, Permissions::from_mode(0o444)));
     sealed.map_err(|error| format!("{pin}: {error}"))?;
     enter(parcel);
     Ok(Vec::new())

@@ -49,7 +49,7 @@ fn write(path: &str, offset: u64, data: &[u8]) -> io::Result<()> {
     File::options().write(true).create(true).truncate(offset == 0).open(path)?.write_all_at(data, offset)
 }
 
-fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+pub(super) fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
     if to.exists() && !from.exists() {
         return Ok(());
     }
@@ -61,7 +61,9 @@ fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
     }
     to.parent().map(fs::create_dir_all).transpose()?;
     match fs::rename(from, to) {
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => fs::copy(from, to).map(drop),
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            fs::copy(from, to).and_then(|_| fs::remove_file(from))
+        }
         result => result,
     }
 }
