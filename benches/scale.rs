@@ -75,12 +75,13 @@ fn megabytes(pid: u32) -> f64 {
     peak_memory(pid).unwrap() as f64 / 1e6
 }
 
-/// From a cold start, until the sweep is stored and until a task is done. Memory is the peak of command and service.
+/// From a cold start, until the sweep is stored and until a task is done. Memory is the service's peak.
 fn submit(tasks: usize, flags: &[&str]) -> [Cost; 2] {
     let (lab, began, values) = (Lab::new(), Instant::now(), format!("x=1..{tasks}"));
     let command = cost_of(&mut lab.command(&[&["submit", "--param", &values], flags, &["--", "true", "{x}"]].concat()));
     let service = lab.service().unwrap();
-    let stored = Cost { megabytes: command.megabytes + megabytes(service), ..command };
+    assert!(command.megabytes < megabytes(service));
+    let stored = Cost { megabytes: megabytes(service), ..command };
     wait_until("a task is done", || lab.api("GET", "/sweeps/1", "").1["done"] != 0);
     [stored, Cost { seconds: began.elapsed().as_secs_f64(), megabytes: megabytes(service) }]
 }
@@ -99,14 +100,14 @@ fn study(verb: &str, tasks: usize, hosts: usize) -> Cost {
     cost_of(&mut lab.command(&[verb, "s.xml"]))
 }
 
-/// Seconds for each empty task once all agents are up, and for `status` meanwhile. Each agent sees only its own
-/// processes, as on a machine of its own.
+/// Seconds for each empty task once all agents are up, and for `status` meanwhile. As on machines of their own, each
+/// agent sees only its own processes, and they leave the service a CPU.
 fn agents(count: usize) -> (f64, f64) {
     const TASKS: usize = 20_000;
     let lab = Lab::new();
     let host = |id| {
         format!(
-            "<host id='h{id}' cpus='1'><command prefix='unshare -Urpf --mount-proc env HOME=\"${{LAB}}\" N={id}'/></host>"
+            "<host id='h{id}' cpus='1'><command prefix='taskset -c 1 unshare -Urpf --mount-proc env HOME=\"${{LAB}}\" N={id}'/></host>"
         )
     };
     lab.sweep(&format!("<compute>{}</compute>", String::from_iter((0..count).map(host))));

@@ -80,6 +80,13 @@ impl Custody {
 
 /// Resolves `.` and `..` without looking at the file system.
 pub(crate) fn normalize(path: &Path) -> PathBuf {
+    let text = path.as_os_str().as_encoded_bytes();
+    let mut parts = text.strip_prefix(b"/").unwrap_or(text).split(|&byte| byte == b'/');
+    // Most paths are, and a sweep can have millions.
+    let is_normal = parts.all(|part| !matches!(part, b"" | b"." | b".."));
+    if is_normal {
+        return path.into();
+    }
     let mut normal = PathBuf::new();
     for part in path.components() {
         match (part, normal.components().next_back()) {

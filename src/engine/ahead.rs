@@ -1,11 +1,11 @@
 //! For sending hosts their work ahead of time.
 
 use super::Engine;
-use super::planning::MOST_TASKS_PLANNED_AGAIN;
+use super::planning::{MOST_TASKS_PLANNED_AGAIN, PLANNING_A_TASK};
 use crate::domain::{HostId, Seconds, TaskId};
 
 /// Hosts come in crowds, and a plan for each would leave no time for anything else.
-const REST_FOR_A_TASK: Seconds = Seconds(2e-4);
+const REST_A_PLAN: f64 = 20.0;
 
 impl Engine {
     /// A host that joins late takes others' tasks one by one. With a plan of its own, it can be sent work ahead.
@@ -14,7 +14,7 @@ impl Engine {
         let is_due = now >= self.attention.next_welcome;
         if is_due && self.is_adaptive() && self.tally.left <= MOST_TASKS_PLANNED_AGAIN && self.has_waiting_work() {
             self.plan_again(now);
-            self.attention.next_welcome = now + REST_FOR_A_TASK * self.tally.left as f64;
+            self.attention.next_welcome = now + PLANNING_A_TASK * (REST_A_PLAN * self.tally.left as f64);
         }
         is_due
     }

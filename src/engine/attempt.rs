@@ -65,7 +65,8 @@ impl Estimate {
 impl Engine {
     /// At `at`, the attempt had been running for `ran`, and would have come as far in `done` on an idle host.
     pub(crate) fn handle_progress(&mut self, id: AttemptId, done: Seconds, ran: Seconds, at: Seconds) {
-        let Some(&attempt) = self.attempts.get(&id).filter(|attempt| at > attempt.heard && ran > Seconds::ZERO) else {
+        let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| at > attempt.heard && ran > Seconds::ZERO)
+        else {
             return;
         };
         let (interval, done) = ((at - attempt.heard).min(ran), attempt.head_start + done);
@@ -75,7 +76,7 @@ impl Engine {
             self.attention.alert();
         }
         let stalled_since = is_stalled.then(|| attempt.stalled_since.unwrap_or(at - interval));
-        self.attempts.insert(id, Attempt { done, heard: at, stalled_since, ..attempt });
+        (attempt.done, attempt.heard, attempt.stalled_since) = (done, at, stalled_since);
     }
 
     /// How much longer an attempt is expected to be stalled. Owners' jobs have heavy tails, so that is at least as long again.

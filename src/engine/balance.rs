@@ -8,6 +8,8 @@ use crate::domain::{HostId, Seconds, TaskId};
 const RESERVE_MARGIN: f64 = 2.0;
 /// A host that cannot help the few slots that are furthest behind is too slow to help others.
 const LANES_CONSIDERED: usize = 6;
+/// The order of long queues hardly changes in this share of the shortest.
+const RANKING_LASTS: f64 = 0.02;
 
 /// When each lane with waiting tasks should be through, soonest first. It is kept for a while, because
 /// near the end of a sweep every slot asks.
@@ -41,7 +43,8 @@ impl Engine {
         let mut ends: Vec<_> =
             waited_for.map(|(seat, lane)| (now + self.backlog(seat.host, lane, now), seat)).collect();
         ends.sort();
-        Ranking { ends, expires: now + self.review_interval(now) }
+        let shortest = ends.first().map_or(Seconds::ZERO, |&(end, _)| end - now);
+        Ranking { ends, expires: now + self.review_interval(now).max(shortest * RANKING_LASTS) }
     }
 
     /// The lane's position in the ranking, the task, and when the lane would now be through.

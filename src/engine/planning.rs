@@ -10,6 +10,8 @@ use crate::schedule::{Conduct, Effort, Situation, Steps, TooManyHosts};
 const STEPS_TO_PLAN_AGAIN: u64 = 1_000_000;
 /// With more tasks than this, no one task matters enough to put them in a better order.
 pub(super) const MOST_TASKS_PLANNED_AGAIN: usize = 100_000;
+/// About what a plan takes for each task, on a large pool.
+pub(super) const PLANNING_A_TASK: Seconds = Seconds(2e-5);
 /// Tasks stay spread over their parameters until this share of them has run, or this many.
 const EXPLORED_SHARE: f64 = 0.1;
 const MOST_EXPLORED: usize = 200;
@@ -65,7 +67,13 @@ impl Engine {
         self.attention.next_lesson = 3 * self.tally.done;
         let is_learned =
             |task| matches!(self.costs.source(&self.workload.demand(task).needs), Some(Source::Learned { .. }));
-        if self.tally.left <= MOST_TASKS_PLANNED_AGAIN && self.unfinished().any(is_learned) {
+        // A better order saves no more than the longest task takes.
+        let planning = PLANNING_A_TASK * self.tally.left as f64;
+        let is_long = |task| Seconds(self.costs.work(self.workload.demand(task)).0) > planning;
+        if self.tally.left <= MOST_TASKS_PLANNED_AGAIN
+            && self.unfinished().any(is_learned)
+            && self.unfinished().any(is_long)
+        {
             self.plan_again(now);
         }
     }
