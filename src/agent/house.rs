@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::batch::Foreman;
-use super::budget::{Budget, Fit};
+use super::budget::Budget;
 use super::clock::uptime;
 use super::disk::Disks;
 use super::files::clear_away;
@@ -19,7 +19,6 @@ use super::remains::Record;
 use super::setting::Setting;
 use super::spool::Finished;
 use super::watch::{Farewell, Nudge};
-use super::{attempt, excuse, priority};
 use crate::dispatch::{Docket, Instruction, Phase, Urgency};
 use crate::domain::{AttemptId, Seconds, SweepId};
 use crate::protocol::{Closure, Exit, FromAgent, Keep, Order, Report, Terms};
@@ -43,7 +42,7 @@ pub(super) struct House {
     pub(super) gpu_nudges: Sender<()>,
     /// File work has a thread of its own, so that a slow disk delays nothing else.
     chores: Sender<Chore>,
-    husks: Arc<Husks>,
+    pub(super) husks: Arc<Husks>,
 }
 
 pub(super) struct State {
@@ -201,82 +200,6 @@ impl House {
             state.send(Outgoing::Message(FromAgent::Closure(closure)));
         }
         self.start_due(state);
-    }
-
-    /// Starts what there is room for.
-    pub(super) fn start_due(self: &Arc<Self>, state: &mut State) {
-        if state.foreman.is_some() {
-            return Foreman::hand_out(self, state, Vec::new());
-        }
-        self.take_due(state, Vec::new()).into_iter().for_each(|due| self.spawn(state, due));
-    }
-
-    /// The service hears of them together with `news`, so it never sees a slot as free that is not.
-    fn take_due(&self, state: &mut State, mut news: Vec<(AttemptId, News)>) -> Vec<(Arc<Order>, Arc<Setting>)> {
-        let (is_alone, mut due) = (state.is_alone(), Vec::new());
-        while state.closure.is_none()
-            && !state.is_ending
-            && state.disks.full.is_none()
-            && let Some(job) = state.docket.next(is_alone).and_then(|id| state.jobs.get_mut(&id))
-        {
-            let order = job.order.clone();
-            let promised = match state.budget.fit(&order, || self.guests.unclaimed_memory()) {
-                Fit::Now(promised) => Ok(promised),
-                Fit::Never(reason) => Err(Report::unstarted(Exit::Refused(reason))),
-                Fit::Later => break,
-            };
-            job.began = Some(Instant::now());
-            state.docket.start(is_alone);
-            let order = order.clone().granted(state.docket.gpu_grant(order.attempt));
-            news.push((order.attempt, News::Began));
-            match promised {
-                Ok(promised) => {
-                    self.guests.admit(&order, promised);
-                    due.push((order.clone(), state.settings.get(&order.sweep).cloned().unwrap_or_default()));
-                }
-                Err(refusal) => news.extend(self.note_end(state, order, refusal)),
-            }
-        }
-        if let Some(line) = state.line.as_ref().filter(|_| !news.is_empty()) {
-            line.outbox.tell(news, state.docket.is_well_stocked());
-        }
-        due
-    }
-
-    fn spawn(self: &Arc<Self>, state: &mut State, due: (Arc<Order>, Arc<Setting>)) {
-        let (house, order) = (self.clone(), due.0.clone());
-        if let Err(error) = thread::Builder::new().spawn(move || house.work(due)) {
-            self.guests.dismiss(order.attempt, || ());
-            let news = self.note_end(
-                state,
-                order,
-                Report::unstarted(Exit::Refused(format!("cannot start a thread: {error}"))),
-            );
-            state.send(Outgoing::Notices(news));
-        }
-    }
-
-    /// Runs attempts for as long as each one's end makes room for another.
-    fn work(self: Arc<Self>, first: (Arc<Order>, Arc<Setting>)) {
-        priority::lower_this_thread();
-        let mut next = Some(first);
-        while let Some((order, setting)) = next {
-            self.husks.take(order.folder.as_ref());
-            let report = attempt::run(&order, &setting, &self.guests, &self.nudges);
-            if matches!(report.exit, Exit::Signal(libc::SIGTERM | libc::SIGHUP | libc::SIGKILL) | Exit::Code(143)) {
-                thread::sleep(SHUTDOWN_LAG);
-            }
-            let report = excuse::review(&self, &order, report);
-            let mut state = self.state();
-            let news = self.note_end(&mut state, order, report);
-            let mut due = self.take_due(&mut state, news);
-            next = due.pop();
-            due.into_iter().for_each(|due| self.spawn(&mut state, due));
-            if state.is_alone() {
-                self.spool(&mut state);
-                self.nudges.send(Nudge::Look).ok();
-            }
-        }
     }
 
     pub(super) fn note_end(&self, state: &mut State, order: Arc<Order>, report: Report) -> Vec<(AttemptId, News)> {

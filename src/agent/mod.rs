@@ -32,6 +32,7 @@ mod setting;
 mod spares;
 mod spool;
 mod staging;
+mod starting;
 mod steward;
 mod watch;
 mod yielding;

@@ -4,7 +4,7 @@ mod import;
 
 use std::collections::BTreeMap;
 
-use super::args::Hosts;
+use super::flags::Hosts;
 use super::output::{self, Output, Refusal, Status};
 use super::{load, open_store};
 use crate::domain::{Access, History, Host, Seconds};

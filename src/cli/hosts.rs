@@ -1,7 +1,7 @@
 //! `gleaner host list` and `gleaner host doctor`.
 
-use super::args::Hosts;
 use super::client::Client;
+use super::flags::Hosts;
 use super::output::{self, Output, Refusal, Status};
 use super::{load, open_store};
 use crate::documents::HostList;

@@ -5,6 +5,7 @@ mod backtest;
 mod chart;
 mod client;
 mod examples;
+mod flags;
 mod follow;
 mod history;
 mod hosts;
@@ -40,7 +41,8 @@ use crate::service::own_environment;
 use crate::spec::{CommandLine, Part, Problem, Source, Sweep};
 use crate::store::Store;
 use crate::{agent, protocol, report, service};
-use args::{AgentCommand, Cli, Command, HostCommand, Input};
+use args::{AgentCommand, Cli, Command, HostCommand};
+use flags::Input;
 use output::{Output, Refusal, Status};
 
 pub(crate) fn main() -> ExitCode {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use reqwest::Method;
 
-use super::args::{Forecast, Predict};
+use super::args::Forecast;
 use super::chart::Chart;
 use super::client::Client;
+use super::flags::Predict;
 use super::output::{Output, Refusal, Status, columns};
 use super::{existing_store, study};
 use crate::domain::Probability;

@@ -8,8 +8,9 @@ use reqwest::Method;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::args::{Input, Planning, Submit};
+use super::args::Submit;
 use super::client::Client;
+use super::flags::{Input, Planning};
 use super::follow::follow;
 use super::output::{self, Output, Refusal, Status, to_stderr};
 use super::progress::Display;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use rand::SeedableRng;
 
-use super::args::Predict;
 use super::chart::Chart;
+use super::flags::Predict;
 use super::output::{self, Output, Refusal, Status, columns};
 use super::study;
 use super::values;

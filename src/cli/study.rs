@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::args::{Planning, Predict};
+use super::flags::{Planning, Predict};
 use super::output::{self, Output, Refusal, Status};
 use super::{existing_store, load_tasks, open_store, run};
 use crate::documents::{Origin, Submission};

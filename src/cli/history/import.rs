@@ -7,7 +7,7 @@ use gleaner_collectors::monitoring::candidates;
 use jiff::tz::TimeZone;
 
 use super::{duration, recall};
-use crate::cli::args::Hosts;
+use crate::cli::flags::Hosts;
 use crate::cli::output::{self, Output, Refusal, Status};
 use crate::cli::{load, open_store};
 use crate::domain::{Access, Host, Monitor, Recording, Seconds, Source};
