@@ -8,8 +8,8 @@ use crate::domain::{HostId, Seconds, TaskId};
 const RESERVE_MARGIN: f64 = 2.0;
 /// A host that cannot help the few slots that are furthest behind is too slow to help others.
 const LANES_CONSIDERED: usize = 6;
-/// The order of long queues hardly changes in this share of the shortest.
-const RANKING_LASTS: f64 = 0.02;
+/// The order of long queues hardly changes in this share of the longest.
+const RANKING_LASTS: f64 = 0.01;
 
 /// When each lane with waiting tasks should be through, soonest first. It is kept for a while, because
 /// near the end of a sweep every slot asks.
@@ -43,8 +43,15 @@ impl Engine {
         let mut ends: Vec<_> =
             waited_for.map(|(seat, lane)| (now + self.backlog(seat.host, lane, now), seat)).collect();
         ends.sort();
-        let shortest = ends.first().map_or(Seconds::ZERO, |&(end, _)| end - now);
-        Ranking { ends, expires: now + self.review_interval(now).max(shortest * RANKING_LASTS) }
+        let longest = ends.last().map_or(Seconds::ZERO, |&(end, _)| end - now);
+        Ranking { ends, expires: now + self.review_interval(now).max(longest * RANKING_LASTS) }
+    }
+
+    /// The time until the last lane with waiting tasks is through. Far from the end, a recent ranking will do.
+    pub(super) fn longest_backlog(&self, now: Seconds) -> Option<Seconds> {
+        let longest = |ranking: &Ranking| ranking.ends.last().map(|&(end, _)| end - now);
+        let recent = self.ranking.as_ref().filter(|ranking| now < ranking.expires && !self.has_few_left());
+        recent.map_or_else(|| longest(&self.rank_lanes(now)), longest)
     }
 
     /// The lane's position in the ranking, the task, and when the lane would now be through.

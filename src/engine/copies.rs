@@ -100,11 +100,7 @@ impl Engine {
             let own = running(task)?.mean;
             Some(best_copy(task, &hosts).map_or(own, |(copy, _)| own.min(copy.mean)))
         });
-        let queued = self
-            .seats()
-            .filter(|(_, lane)| !lane.queue.is_empty())
-            .map(|(seat, lane)| self.backlog(seat.host, lane, now));
-        let others_end = soonest.chain(queued).max().unwrap_or_default();
+        let others_end = soonest.chain(self.longest_backlog(now)).max().unwrap_or_default();
 
         let mut copies = Vec::new();
         for &(_, task) in ends.iter().take(TASKS_CONSIDERED).filter(|(_, task)| !planned.contains(task)) {

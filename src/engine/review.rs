@@ -11,6 +11,8 @@ const SHORTEST_REVIEW: Seconds = Seconds(0.5);
 /// Each start and each review pays for this many steps of thought, so that a large pool cannot make the
 /// engine the bottleneck. A step is one task on one host.
 const STEPS_AN_EVENT: u64 = 20_000;
+/// Events come faster on a larger pool, so one event at each slot pays for no more than this together.
+const STEPS_A_ROUND: u64 = 100 * STEPS_AN_EVENT;
 const MOST_STEPS_SAVED: u64 = 1000 * STEPS_AN_EVENT;
 
 #[derive(Clone, Debug)]
@@ -72,7 +74,8 @@ impl Attention {
     }
 
     pub(super) fn reward(&mut self) {
-        self.steps_saved = (self.steps_saved + self.steps_an_event).min(MOST_STEPS_SAVED);
+        let steps = self.steps_an_event.min(STEPS_A_ROUND / self.slots.max(1) as u64);
+        self.steps_saved = (self.steps_saved + steps).min(MOST_STEPS_SAVED);
     }
 
     /// Takes the steps if they have been saved up.
