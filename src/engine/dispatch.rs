@@ -40,8 +40,9 @@ impl Engine {
             let task = match self.conduct() {
                 _ if !self.is_at_leisure(host) => None,
                 Conduct::Adaptive if !self.attention.is_endgame_planned => {
-                    self.attention.has_seen_leisure = true;
-                    self.work_to_take(host, now)
+                    let task = self.work_to_take(host, now);
+                    self.attention.has_seen_leisure |= task.is_none();
+                    task
                 }
                 Conduct::Queue { copies } => self.least_copied(host, copies),
                 _ => None,
