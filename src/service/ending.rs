@@ -1,5 +1,6 @@
 //! The end of a sweep: hosts tidy up, and only then does it count as over.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,8 +126,11 @@ impl Core {
 fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings, store: &Store) -> Vec<String> {
     let is_whole = standings.count(Standing::Done) + standings.count(Standing::Reused) == standings.len();
     let (sweep, inputs) = (&edition.sweep, Inputs::hashed());
+    // Many can read what many wrote, so each gate is looked through only once.
+    let (supply, mut gates) = (sweep.supply(), BTreeMap::new());
+    let has_run = |gate| supply.gate(gate).earlier.iter().any(|&supplier| standings.of(supplier) == Standing::Done);
     let is_outdated = |&task: &TaskId| {
-        sweep.suppliers(task).iter().any(|&supplier| standings.of(supplier) == Standing::Done)
+        supply.awaited_by(task).iter().any(|&gate| *gates.entry(gate).or_insert_with(|| has_run(gate)))
             && inputs.digest(sweep, &sweep.task(task)).ok() != store.result(&edition.identities.of(task)).ok().flatten()
     };
     let reused =
