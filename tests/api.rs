@@ -156,6 +156,11 @@ fn a_remote_client_uploads_submits_follows_and_fetches() {
         Command::new(program("promtool")).args(["check", "metrics"]).stdin(Stdio::piped()).spawn().unwrap();
     promtool.stdin.take().unwrap().write_all(metrics.as_bytes()).unwrap();
     assert!(promtool.wait().unwrap().success());
+
+    let long = "<apst><tasks><task id='t' shell='seq 100000'/></tasks></apst>";
+    served.json("POST", "/sweeps?name=long", long, 201);
+    served.ask("GET", "/sweeps/long/events", "", 200);
+    assert_eq!(served.ask("GET", "/sweeps/long/tasks/t/log?last=13", "", 200), "99999\n100000\n");
 }
 
 #[test]

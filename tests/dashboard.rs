@@ -75,9 +75,10 @@ fn a_sweep_is_checked_foreseen_submitted_watched_and_retried() {
 fn a_live_sweep_is_steered_and_the_page_says_when_its_service_has_gone() {
     let lab = Lab::new();
     lab.sweep("<tasks><task shell='sleep 600' cost='5m..20m'/></tasks>");
-    lab.run(&["submit", "s.xml"]).exits(0);
+    lab.run(&["submit", "s.xml", "--priority", "3"]).exits(0);
     let mut browser = dashboard(&lab);
     browser.click("a.sweep", "p90");
+    browser.sees(".heading p", "policy auto · priority 3 · /");
     browser.sees(".verdict", "90%");
     browser.with(".chance input", "", "(slider) => (slider.value = 0, slider.dispatchEvent(new Event('input')))");
     browser.sees(".verdict", "under 1%");

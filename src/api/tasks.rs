@@ -14,8 +14,7 @@ use utoipa::IntoParams;
 use super::extract::{Asked, Named, Selected, TheSweep, values_of};
 use super::failure::{Failure, Reply};
 use crate::documents::{TaskDocument, TaskPage, TaskState, Why};
-use crate::domain::AttemptId;
-use crate::service::{Service, Stream, blocking};
+use crate::service::{Reading, Service, blocking};
 
 const LARGEST_PAGE: u32 = 10_000;
 
@@ -72,16 +71,6 @@ pub(super) async fn task(
         .await
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Reading {
-    stream: Option<Stream>,
-    /// By default, the one that runs or that settled the task.
-    attempt: Option<u64>,
-    /// Go on through each attempt until the task is over.
-    follow: Option<bool>,
-}
-
 /// What a task has printed.
 #[utoipa::path(
     get, path = "/sweeps/{sweep}/tasks/{task}/log", params(TheSweep, ("task" = String, Path), Reading),
@@ -95,13 +84,7 @@ pub(super) async fn log(
 ) -> Result<Response, Failure> {
     let roll = service.roll(sweep).await?;
     let (task, roll) = blocking(move || roll.find(&named.get("task")).map(|task| (task, roll))).await?;
-    let mut pieces = service.log(
-        roll,
-        task,
-        reading.attempt.map(AttemptId),
-        reading.stream.unwrap_or_default(),
-        reading.follow.unwrap_or(false),
-    );
+    let mut pieces = service.log(roll, task, reading);
     let body = stream::poll_fn(move |context| pieces.poll_recv(context).map(|piece| piece.map(Ok::<_, Infallible>)));
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(body)).into_response())
 }

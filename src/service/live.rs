@@ -90,7 +90,7 @@ impl Core {
                 appraisal: None,
                 was_used: before.map_or(tallies.contains_key(&host.name), |before| before.was_used),
                 told: before.and_then(|before| before.told),
-                done: tallies.get(&host.name).map_or(0, |&(done, _)| done),
+                done: tallies.get(&host.name).copied().unwrap_or_default(),
             }
         });
         let members = members.collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio::sync::mpsc::{self, Receiver, Sender};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::core::Core;
 use super::scratch::logs;
@@ -29,6 +29,18 @@ pub(crate) enum Stream {
     Stderr,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Reading {
+    stream: Option<Stream>,
+    /// By default, the one that runs or that settled the task.
+    attempt: Option<u64>,
+    /// Go on through each attempt until the task is over.
+    follow: Option<bool>,
+    /// Only this many bytes from the end are wanted. More come if the attempt still runs, or printed 64K or less.
+    last: Option<u64>,
+}
+
 /// A running attempt, and its file on its host if that can be reached.
 type Tap = (AttemptId, Option<(Arc<Connection>, String)>);
 
@@ -36,24 +48,17 @@ struct Pour {
     roll: Arc<Roll>,
     task: TaskId,
     stream: Stream,
+    last: u64,
     pieces: Sender<Vec<u8>>,
 }
 
 impl Service {
-    /// Of that attempt, or else of the one that runs, or that settled the task. With `follow`, it goes on through each
-    /// attempt until the task is over.
-    pub(crate) fn log(
-        &self,
-        roll: Roll,
-        task: TaskId,
-        attempt: Option<AttemptId>,
-        stream: Stream,
-        follow: bool,
-    ) -> Receiver<Vec<u8>> {
+    pub(crate) fn log(&self, roll: Roll, task: TaskId, reading: Reading) -> Receiver<Vec<u8>> {
         let (service, (pieces, poured)) = (self.clone(), mpsc::channel(2));
-        tokio::spawn(
-            async move { Pour { roll: roll.into(), task, stream, pieces }.run(&service, attempt, follow).await },
-        );
+        let (stream, last) = (reading.stream.unwrap_or_default(), reading.last.unwrap_or(u64::MAX));
+        let (attempt, follow) = (reading.attempt.map(AttemptId), reading.follow.unwrap_or(false));
+        let pour = Pour { roll: roll.into(), task, stream, last, pieces };
+        tokio::spawn(async move { pour.run(&service, attempt, follow).await });
         poured
     }
 }
@@ -155,6 +160,7 @@ impl Pour {
 
     async fn pour_file(&self, path: PathBuf, offset: u64) -> Option<()> {
         let mut file = tokio::fs::File::open(path).await.ok()?;
+        let offset = offset.max(file.metadata().await.ok()?.len().saturating_sub(self.last));
         file.seek(std::io::SeekFrom::Start(offset)).await.ok()?;
         loop {
             let mut piece = Vec::new();

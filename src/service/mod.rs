@@ -74,7 +74,7 @@ pub(crate) use host_status::Metrics;
 pub(crate) use intake::no_tasks;
 pub(crate) use lifetime::Tenure;
 pub(crate) use login::SSH_AGENT;
-pub(crate) use logs::Stream;
+pub(crate) use logs::{Reading, Stream};
 pub(crate) use origin::{own_environment, uploaded_folder};
 pub(crate) use results::Wanted;
 pub(crate) use roll::Roll;

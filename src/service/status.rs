@@ -43,7 +43,7 @@ impl Service {
                 problem: problem.clone(),
                 slots: 0,
                 running: 0,
-                done: tallies.get(name).map_or(0, |&(done, _)| done),
+                done: tallies.get(name).copied().unwrap_or_default(),
             };
             Ok(SweepStatus { hosts: hosts.map(host).collect(), ..stored_status(&record, &store)? })
         })

@@ -46,7 +46,7 @@ impl Roll {
             blocked: counts.blocked + if record.end.is_some() { counts.waiting } else { 0 },
             interrupted: counts.cancelled,
             postponed: counts.postponed,
-            copies: self.store.tallies(record.id)?.values().map(|&(_, copies)| copies).sum(),
+            copies: self.store.copies(record.id)?,
             elapsed: status.ended.unwrap_or_default() - status.submitted,
             first_forecast: promised(1),
             first_forecast_p10: promised(0),

@@ -204,12 +204,26 @@ impl Store {
         self.read(|db| db.prepare(query)?.query_map([sweep.0, after], read)?.collect())
     }
 
-    /// For each host, the tasks that it has done, and the attempts that began there beside another.
-    pub(crate) fn tallies(&self, sweep: SweepId) -> Result<BTreeMap<String, (usize, usize)>, StoreError> {
-        let query = "SELECT host, sum(outcome = 'done'), sum(is_copy) FROM attempts WHERE sweep = ? GROUP BY host";
-        let read = |row: &Row| {
-            row.try_into().map(|(host, done, copies): (_, u32, u32)| (host, (done as usize, copies as usize)))
-        };
-        self.read(|db| db.prepare(query)?.query_map([sweep.0], read)?.collect())
+    /// For each host that has had an attempt, the tasks that it has done.
+    pub(crate) fn tallies(&self, sweep: SweepId) -> Result<BTreeMap<String, usize>, StoreError> {
+        self.read(|db| {
+            // To group them, SQLite would sort them all first.
+            let mut select = db.prepare_cached("SELECT host, outcome = 'done' FROM attempts WHERE sweep = ?")?;
+            let (mut rows, mut tallies) = (select.query([sweep.0])?, BTreeMap::new());
+            while let Some(row) = rows.next()? {
+                let (host, done) = (row.get_ref(0)?.as_str()?, usize::from(row.get::<_, bool>(1)?));
+                match tallies.get_mut(host) {
+                    Some(tally) => *tally += done,
+                    None => drop(tallies.insert(host.to_owned(), done)),
+                }
+            }
+            Ok(tallies)
+        })
+    }
+
+    /// How many attempts began beside another.
+    pub(crate) fn copies(&self, sweep: SweepId) -> Result<usize, StoreError> {
+        let query = "SELECT count(*) FROM attempts WHERE sweep = ? AND is_copy";
+        self.read(|db| db.query_row(query, [sweep.0], |row| Ok(row.get::<_, u32>(0)? as usize)))
     }
 }

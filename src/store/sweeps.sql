@@ -89,6 +89,8 @@ CREATE TABLE attempts (
 ) STRICT;
 CREATE INDEX attempts_by_sweep ON attempts (sweep);
 CREATE INDEX attempts_by_task ON attempts (sweep, task);
+CREATE INDEX troubled_attempts ON attempts (sweep) WHERE outcome = 'failed' OR undeclared NOT NULL;
+CREATE INDEX copied_attempts ON attempts (sweep) WHERE is_copy;
 
 -- The latest of each task, by the hash of its identity.
 CREATE TABLE checkpoints (

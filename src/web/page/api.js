@@ -2,6 +2,8 @@
 
 /** Of a longer log, only the end is shown. */
 const LONGEST_LOG = 200_000;
+/** So many always make a longer text than that. */
+const MOST_BYTES = 4 * LONGEST_LOG;
 
 export class Refusal extends Error {
   /** @param {number} status 0 if the service did not answer. @param {Message[]} errors */
@@ -68,7 +70,9 @@ export function liveSource(sweep, changed) {
       return /** @type {{ tasks: Task[] }} */ (await ask(`${base}/tasks?offset=${which}&limit=1`)).tasks[0];
     },
     log: (task, stream, attempt) =>
-      request(`${taskPath(task.id)}/log?stream=${stream}${attempt ? `&attempt=${attempt}` : ''}`).then(endOfText),
+      request(
+        `${taskPath(task.id)}/log?stream=${stream}&last=${MOST_BYTES}${attempt ? `&attempt=${attempt}` : ''}`,
+      ).then(endOfText),
     steer: (verb, body = {}) => request(`${base}/${verb}`, body).then(changed),
     async saveReport(name) {
       // As a page, it would have this one's origin.

@@ -21,6 +21,7 @@ interface SweepStatus extends Record<Count, number> {
   ended: number | null;
   deadline: number | null;
   total: number;
+  sharing: { priority: number; share: number; limit: number | null; account: string | null; urgent: string };
   no_forecast: string | null;
   forecast: { seconds: Quantiles; deadline_probability: number | null; basis: string } | null;
   hosts: { id: string; state: string | null; problem: string | null; running: number; done: number }[];

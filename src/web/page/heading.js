@@ -67,6 +67,17 @@ function timeTiles({ at, submitted, ended, deadline, forecast, no_forecast: lack
   ];
 }
 
+/** Its policy, and what is not usual about its claim on hosts. @param {SweepStatus} status */
+const terms = ({ policy, sharing: { priority, share, limit, account, urgent } }) =>
+  [
+    `policy ${policy}`,
+    urgent !== 'no' && 'urgent',
+    priority !== 0 && `priority ${priority}`,
+    share !== 1 && `share ${share}`,
+    limit && `at most ${counted(limit, 'slot')}`,
+    account && `account ${account}`,
+  ].filter(Boolean);
+
 /** @param {SweepStatus} status @param {Curve | null} curve @param {Source} source */
 export function sweepHeading(status, curve, source) {
   const [began, finished] = [status.at + status.submitted, status.done + status.reused];
@@ -78,7 +89,7 @@ export function sweepHeading(status, curve, source) {
         'div',
         {},
         h('h1', {}, status.name, badge(status.state)),
-        h('p', {}, `Submitted ${dayOf(began)} ${timeOfDay(began)} · policy ${status.policy} · ${status.folder}`),
+        h('p', {}, [`Submitted ${dayOf(began)} ${timeOfDay(began)}`, ...terms(status), status.folder].join(' · ')),
       ),
       h('div', { class: 'controls' }, sweepActions(status, source)),
     ),

@@ -157,13 +157,13 @@ export function sweepView(source) {
     // The layout takes longest, so it is asked for at once and waited for last.
     const early = layout ? null : source.layout().catch(() => null);
     const [status] = await Promise.all([source.status(), catchUp()]);
-    drawFigures(status);
-    drawGantt(status);
-    const fresh = layout?.revision !== ledger.revision && ((await early) ?? (await source.layout()));
+    const drawCharts = async () => {
+      drawFigures(status);
+      drawGantt(status);
+      drawLayout(status, layout?.revision !== ledger.revision && ((await early) ?? (await source.layout())));
+    };
     // The service gathers the failures while the rest is drawn.
-    const failuresDrawn = drawFailures(status);
-    drawLayout(status, fresh);
-    await failuresDrawn;
+    await Promise.all([drawFailures(status), drawCharts()]);
     return status.ended === null ? 1 : 5;
   }
 
