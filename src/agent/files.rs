@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
-use crate::protocol::{Keep, MOST_DATA, Request};
+use crate::protocol::{Keep, MOST_DATA, Request, bring};
 
 pub(super) type Answer = Result<(Vec<String>, Vec<u8>), String>;
 
@@ -59,13 +59,7 @@ pub(super) fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
     if to.is_dir() {
         remove(to)?;
     }
-    to.parent().map(fs::create_dir_all).transpose()?;
-    match fs::rename(from, to) {
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            fs::copy(from, to).and_then(|_| fs::remove_file(from))
-        }
-        result => result,
-    }
+    bring(from, to).and_then(|()| remove(from))
 }
 
 /// What is not there counts as removed.

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 
 use super::flags::Hosts;
 use super::output::{self, Output, Refusal, Status};
+use super::values::duration;
 use super::{load, open_store};
 use crate::domain::{Access, History, Host, Seconds};
 use crate::report;
 use crate::service::now;
-use crate::spec::{Problem, quantity};
+use crate::spec::Problem;
 use crate::store::KnownHost;
 
 const IMPORT_EXAMPLES: &str = "\
@@ -52,10 +53,6 @@ pub(super) async fn run(command: Command, output: Output) -> Result<Status, Refu
         Command::Import(arguments) => import::run(arguments, output).await,
         Command::Export { last, hosts } => export(&hosts, last.unwrap_or(History::KEPT), output),
     }
-}
-
-fn duration(text: &str) -> Result<Seconds, String> {
-    quantity::duration(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))
 }
 
 fn export(arguments: &Hosts, span: Seconds, output: Output) -> Result<Status, Refusal> {

@@ -21,7 +21,6 @@ mod supply;
 mod sweeps;
 mod ticket;
 mod turns;
-mod views;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -203,6 +202,10 @@ impl Dispatcher {
     pub(crate) fn active_at(&self, station: StationId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
         let ids = self.stations.get(&station).into_iter().flat_map(|station| &station.active);
         ids.filter_map(|&id| Some((id, self.tickets.get(&id)?)))
+    }
+
+    pub(crate) fn tickets_for(&self, sweep: SweepId, task: TaskId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
+        self.ids_for(sweep, task, |_| true).into_iter().filter_map(|id| Some((id, self.ticket(id)?)))
     }
 
     pub(crate) fn standby_at(&self, station: StationId) -> usize {

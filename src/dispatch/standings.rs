@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{TaskId, Workload};
+use crate::domain::{GateId, TaskId, Workload};
 
 /// The letters are a stored format.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +40,8 @@ impl Standing {
 pub(crate) struct Standings {
     tasks: Vec<Standing>,
     counts: [usize; ALL.len()],
+    /// Gates at which no task is open any more.
+    doomed: BTreeSet<GateId>,
     /// Rises with every change.
     pub(crate) changes: u64,
 }
@@ -75,6 +77,9 @@ impl Standings {
         self.counts[std::mem::replace(old, standing).place()] -= 1;
         self.counts[standing.place()] += 1;
         self.changes += 1;
+        if standing == Open {
+            self.doomed.clear();
+        }
     }
 
     /// Also blocks what waits for it.
@@ -84,9 +89,9 @@ impl Standings {
     }
 
     fn block(&mut self, mut given_up: Vec<TaskId>, workload: &Workload) {
-        let mut passed = BTreeSet::new();
+        let mut doomed = std::mem::take(&mut self.doomed);
         while let Some(task) = given_up.pop() {
-            let gates = workload.graph.held_by(task).iter().filter(|&&gate| passed.insert(gate));
+            let gates = workload.graph.held_by(task).iter().filter(|&&gate| doomed.insert(gate));
             for &later in gates.flat_map(|&gate| &workload.graph.gate(gate).later) {
                 if self.of(later) == Open {
                     self.set(later, Blocked);
@@ -94,10 +99,12 @@ impl Standings {
                 }
             }
         }
+        self.doomed = doomed;
     }
 
     /// Works out again which tasks are blocked.
     pub(crate) fn reconsider(&mut self, workload: &Workload) {
+        self.doomed.clear();
         Vec::from_iter(self.tasks(Blocked)).into_iter().for_each(|task| self.set(task, Open));
         self.block(self.tasks(Failed).chain(self.tasks(Cancelled)).collect(), workload);
     }

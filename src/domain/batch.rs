@@ -113,6 +113,11 @@ impl Backlog {
         }
     }
 
+    /// The same work, if no more than so many slots may be used for it.
+    pub(crate) fn within(self, slots: f64) -> Self {
+        if slots > 0.0 { Self { slots: self.slots.min(slots), ..self } } else { Self::default() }
+    }
+
     /// After a task of so many slots has started.
     pub(crate) fn less(self, slots: u32) -> Self {
         let left = self.slots - f64::from(slots);

@@ -10,10 +10,19 @@ impl Engine {
     /// What is planned for the host, and what it could take from others that they will not have begun after `wait`.
     /// Memory is as it was `declared`, since a job that asked for just what tasks were seen to use would be killed.
     pub(crate) fn backlog_for(&self, host: HostId, wait: Seconds, declared: &Workload) -> Backlog {
+        let is_counted = |task| self.workload.wish(task).is_some_and(|wish| !wish.uses.is_empty());
+        let [plain, counted] =
+            [false, true].map(|wanted| self.backlog_of(|task| is_counted(task) == wanted, host, wait, declared));
+        plain.and(counted.within(self.resources_left() as f64 * f64::from(counted.largest.cpus)))
+    }
+
+    fn backlog_of(&self, which: impl Fn(TaskId) -> bool, host: HostId, wait: Seconds, declared: &Workload) -> Backlog {
         let judge = |sample: Vec<TaskId>, count: f64| {
             let each = count / sample.len() as f64;
-            let judged =
-                sample.into_iter().filter(|_| each > 0.0).filter_map(|task| self.judge(task, each, host, declared));
+            let judged = sample
+                .into_iter()
+                .filter(|&task| each > 0.0 && which(task))
+                .filter_map(|task| self.judge(task, each, host, declared));
             judged.fold(Backlog::default(), Backlog::and)
         };
         let begun_on = |other: HostId, task: TaskId| {

@@ -64,6 +64,11 @@ impl Engine {
         [&self.rations.own].into_iter().chain(&self.rations.outside).all(|supply| supply.covers(wish, host))
     }
 
+    /// Of all counted resources together.
+    pub(super) fn resources_left(&self) -> i64 {
+        self.rations.outside.as_ref().unwrap_or(&self.rations.own).counts.iter().map(|&count| count.max(0)).sum()
+    }
+
     pub(super) fn first_supplied<'a>(&self, lane: &'a Lane, host: HostId) -> Option<&'a (u32, TaskId)> {
         match self.workload.market.is_rationed() {
             true => lane.queue.iter().take(LOOK_AHEAD).find(|&&(_, task)| self.is_supplied(task, host)),

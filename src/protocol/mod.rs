@@ -1,5 +1,6 @@
 //! The messages between the service and an agent. Paths in them are absolute paths on the host.
 
+mod files;
 mod fleet;
 mod frame;
 mod order;
@@ -10,10 +11,11 @@ pub(crate) mod shell;
 use gleaner_collectors::{Machine, Usage};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use files::{bring, hash_of};
 pub(crate) use fleet::{Demand, FleetStatus};
 pub(crate) use frame::{Frame, MOST_DATA};
 pub(crate) use order::{Input, Order, Source, VISIBLE_GPUS};
-pub(crate) use parcel::{Parcel, SPOILED, hash_of};
+pub(crate) use parcel::{Parcel, SPOILED};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};

@@ -13,6 +13,7 @@ use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Secon
 
 /// It is empty for a task that was granted none.
 pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+const GPU_ORDER: &str = "CUDA_DEVICE_ORDER";
 const STRAYS_NAMED: usize = 5;
 /// Each of these libraries starts a thread for every core unless told otherwise.
 const THREAD_LIMITS: [&str; 7] = [
@@ -93,7 +94,7 @@ impl Order {
         let Some(grant) = grant else { return self };
         let indexes = Vec::from_iter(grant.indexes().map(|index| index.to_string())).join(",");
         // By default CUDA numbers GPUs from the fastest, and `nvidia-smi` by their place on the bus.
-        let own = [(VISIBLE_GPUS.into(), indexes), ("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into())];
+        let own = [(VISIBLE_GPUS.into(), indexes), (GPU_ORDER.into(), "PCI_BUS_ID".into())];
         Self { env: self.env.iter().cloned().chain(own).collect(), ..Self::clone(&self) }.into()
     }
 
@@ -102,7 +103,7 @@ impl Order {
         BuildHasherDefault::<DefaultHasher>::new().hash_one((
             self.sweep.0,
             &self.argv,
-            &self.env,
+            Vec::from_iter(self.env.iter().filter(|(name, _)| name != VISIBLE_GPUS && name != GPU_ORDER)),
             &self.stdin,
             &self.stdout,
         ))

@@ -1,9 +1,5 @@
 //! One input on its way to a disk.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 /// Why an attempt is refused whose input has to be sent again. `host.sh` has the same words.
@@ -21,9 +17,4 @@ pub(crate) struct Parcel {
     pub(crate) part: String,
     /// What `Request::Sums` has to give for it.
     pub(crate) sum: String,
-}
-
-/// Inputs are kept under this name.
-pub(crate) fn hash_of(file: &Path) -> io::Result<String> {
-    Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
 }

@@ -1,11 +1,13 @@
 //! The service's side of batch hosts: it says what work waits for them, and learns how long their queues make it wait.
 
 use super::core::Core;
+use super::live::Live;
 use super::now;
 use crate::dispatch::StationId;
 use crate::documents::{Pilots, count};
 use crate::domain::{Backlog, Moment, Seconds};
 use crate::protocol::{Demand, FleetStatus, ToAgent};
+use crate::store::Booking;
 
 const TELL_EVERY: Seconds = Seconds(0.5);
 const WORTH_A_WORD: Seconds = Seconds(10.0);
@@ -44,10 +46,15 @@ impl Core {
         let station = self.stations.get_mut(&id)?;
         let link = station.link.as_mut()?;
         let allocation = link.allocation.as_mut().filter(|it| it.told.is_none_or(|told| now() - told >= TELL_EVERY))?;
+        let is_in_force = |(name, it): &&Booking| station.names.contains(name) && it.from <= now() && now() < it.until;
+        let reservations = Vec::from_iter(self.bookings.iter().filter(is_in_force).map(|(_, it)| it));
         let queueing = &link.logbook.measured.queueing;
         let backlogs = station.users.iter().filter_map(|&(sweep, host)| {
-            let declared = &self.sweeps.get(&sweep).filter(|live| !live.is_held())?.edition.sweep.workload;
-            Some(self.dispatcher.engine(sweep)?.backlog_for(host, queueing.left(), declared))
+            let is_barred = |live: &Live| reservations.iter().any(|it| it.bars(sweep, &live.record.settings.terms));
+            let live = self.sweeps.get(&sweep).filter(|live| !live.is_held() && !is_barred(live))?;
+            let backlog =
+                self.dispatcher.engine(sweep)?.backlog_for(host, queueing.left(), &live.edition.sweep.workload);
+            Some(self.dispatcher.ledger().allowances(sweep).into_iter().fold(backlog, Backlog::within))
         });
         let backlog = backlogs.fold(Backlog::default(), Backlog::and);
         let in_transit = self.dispatcher.active_at(id).filter(|(_, it)| !it.is_sent()).map(|(_, it)| it.slots).sum();

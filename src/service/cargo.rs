@@ -19,6 +19,8 @@ pub(super) type Cargo = BTreeMap<String, Piece>;
 pub(super) struct Piece {
     pub(super) hash: String,
     pub(super) size: Bytes,
+    /// It is no attempt's work, so other sweeps may want it too.
+    pub(super) is_lasting: bool,
     /// Where it is here, or will be once it has been fetched.
     pub(super) local: PathBuf,
     /// If a task has left it on a host: what it is part of, and its path there.
@@ -87,7 +89,7 @@ impl Service {
         }
         let (entry, lasts) = (
             format!("{}/{}", to.cache, piece.hash),
-            piece.remote.is_none() && to.limit.is_none_or(|limit| piece.size < limit),
+            piece.is_lasting && to.limit.is_none_or(|limit| piece.size < limit),
         );
         let parcel = Parcel {
             pin: format!("{}/{name}", to.inputs),

@@ -13,6 +13,7 @@ use crate::actuators::{Connection, Inbox};
 use crate::documents::{Clean, Cleaned, CleanedHost, Head};
 use crate::domain::SweepId;
 use crate::protocol::Request;
+use crate::protocol::shell::call;
 use crate::spec::Environment;
 use crate::store::KnownHost;
 
@@ -44,16 +45,18 @@ impl Service {
     }
 
     async fn clean_host(&self, known: KnownHost, folders: Vec<String>, environment: Arc<Environment>) -> CleanedHost {
-        let request = Request::Remove(folders.clone());
-        let remove = async |connection: &Connection, _: &mut Inbox| connection.worker.ask(request).await;
+        let (caches, folders): (Vec<_>, Vec<_>) = folders.into_iter().partition(|folder| is_cache(folder));
+        let remove = async |connection: &Connection, _: &mut Inbox| {
+            // A cache also holds its disk's marker, and what is on its way to live sweeps.
+            for cache in caches {
+                connection.worker.ask(Request::Execute(call("trim_cache", [cache, "0".into(), "0".into()]))).await?;
+            }
+            connection.worker.ask(Request::Remove(folders.clone())).await
+        };
         let removed = visit(&known.host, &self.dialer, environment, remove).await.map_err(|fault| fault.to_string());
         let problem =
             removed.and_then(|_| self.store.forget_kept(known.key, &folders).map_err(|error| error.to_string())).err();
-        CleanedHost {
-            id: known.host.name,
-            runs: problem.is_none().then(|| folders.iter().filter(|it| !is_cache(it)).count()),
-            problem,
-        }
+        CleanedHost { id: known.host.name, runs: problem.is_none().then_some(folders.len()), problem }
     }
 
     /// The ends of the streams stay.

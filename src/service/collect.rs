@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::core::Core;
+use super::edition::Edition;
 use super::fetch::Fetch;
 use super::inputs::Item;
 use super::now;
@@ -131,10 +132,14 @@ impl Core {
             .filter(|_| Arc::ptr_eq(&live.edition, edition))
             .and_then(|member| member.appraisal.as_ref());
         let took = appraisal.map(|appraisal| report.took(order.cpus, appraisal.capacity.spare_now()));
-        if let (Some(appraisal), Some(took), None) = (appraisal, took, saved) {
+        if let (Some(appraisal), Some(took), None) = (appraisal, took, &saved) {
             let placed =
                 Placed { demand: sweep.workload.demand(ticket.task), host: ticket.host, capacity: &appraisal.capacity };
             live.recorder.note(sweep, ticket.task, placed, took);
+        }
+        if let Some(saved) = saved {
+            self.batch.forget_checkpoint(ticket.sweep, task);
+            self.discard_checkpoint(edition, &saved);
         }
         Some(Collected::Published { took, elapsed: report.elapsed })
     }
@@ -156,9 +161,13 @@ impl Core {
         let saved = Saved { attempt: order.attempt, items, digest: order.digest.clone(), work };
         self.batch.checkpoint(ticket.sweep, task, &saved);
         if let Some(old) = live.checkpoints.insert(task, saved).filter(|old| old.attempt != order.attempt) {
-            let folder = edition.scratch.checkpoint(old.attempt);
-            self.obsolete.push(folder);
+            self.discard_checkpoint(edition, &old);
         }
         Some(Collected::Saved(work))
+    }
+
+    fn discard_checkpoint(&mut self, edition: &Edition, saved: &Saved) {
+        self.obsolete.push(edition.scratch.checkpoint(saved.attempt));
+        self.unpin(edition.id, &[saved.attempt]);
     }
 }

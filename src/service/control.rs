@@ -82,6 +82,8 @@ impl Service {
     ) -> Result<SweepStatus, ServiceError> {
         let environment = check_environment(environment)?;
         self.in_turn(async move |service| {
+            let account = record.settings.terms.account.clone();
+            service.call(move |core| core.check_account(account.as_deref())).await?;
             let roll = service.roll(record.clone()).await?;
             let may_retry = |standing| {
                 matches!(standing, Standing::Failed | Standing::Cancelled)
@@ -158,6 +160,7 @@ impl Service {
                     (Intent::Retry(_), None) => {
                         (record.name, record.behind) = (free_name(record.name, &others), None);
                         record.settings.is_attended &= record.end.is_none();
+                        record.is_paused &= record.end.is_none();
                     }
                     (Intent::Release, rival) => record.behind = rival.map(|rival| rival.record.id),
                     _ => {}

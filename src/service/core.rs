@@ -18,7 +18,7 @@ use super::{Job, Service, ServiceError, now};
 use crate::actuators::Connection;
 use crate::dispatch::{Dispatcher, StationId};
 use crate::domain::{AttemptId, Moment, Seconds, SweepId};
-use crate::protocol::ToAgent;
+use crate::protocol::{Request, ToAgent};
 use crate::spec::{Loan, Sweep};
 use crate::store::{Batch, Booking, StoreError};
 
@@ -52,6 +52,7 @@ pub(super) struct Core {
     pub(super) outbox: Vec<(Arc<Connection>, ToAgent)>,
     /// Folders that can go once it is.
     pub(super) obsolete: Vec<PathBuf>,
+    pub(super) obsolete_on_hosts: Vec<(Arc<Connection>, Vec<String>)>,
     /// Why the batch cannot be stored.
     pub(super) trouble: Option<String>,
     /// How many attempts have ended in each way since the service began.
@@ -83,6 +84,7 @@ impl Core {
             keepers: JoinSet::new(),
             recalled: None,
             obsolete: Vec::new(),
+            obsolete_on_hosts: Vec::new(),
             trouble: None,
             next_station: 0,
             next_call: first_attempt.cast_signed(),
@@ -172,6 +174,10 @@ impl Core {
         if self.trouble.is_none() {
             self.outbox.drain(..).for_each(|(connection, message)| connection.worker.tell(message));
             self.obsolete.drain(..).for_each(|folder| self.service.discard(folder));
+            for (connection, paths) in self.obsolete_on_hosts.drain(..) {
+                let presence = self.service.presence();
+                tokio::spawn(async move { (connection.worker.ask(Request::Remove(paths)).await, presence) });
+            }
         }
     }
 

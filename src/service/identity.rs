@@ -1,6 +1,6 @@
 //! What makes a task the same task in another sweep. This is a stored format: changing it would forget every result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
@@ -12,11 +12,12 @@ use crate::store::Digest;
 pub(super) struct Identities {
     sweep: Arc<Sweep>,
     all: OnceLock<Vec<Digest>>,
+    set: OnceLock<BTreeSet<Digest>>,
 }
 
 impl Identities {
     pub(super) fn new(sweep: Arc<Sweep>) -> Self {
-        let identities = Self { sweep, all: OnceLock::new() };
+        let identities = Self { sweep, all: OnceLock::new(), set: OnceLock::new() };
         if identities.sweep.may_repeat_a_task() {
             identities.all();
         }
@@ -25,6 +26,10 @@ impl Identities {
 
     pub(super) fn of(&self, task: TaskId) -> Digest {
         self.all.get().map_or_else(|| counted(&self.sweep.task(task), |_| 0), |all| all[task.index()])
+    }
+
+    pub(super) fn contains(&self, identity: &Digest) -> bool {
+        self.set.get_or_init(|| self.all().iter().copied().collect()).contains(identity)
     }
 
     pub(super) fn all(&self) -> &[Digest] {

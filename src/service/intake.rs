@@ -11,7 +11,7 @@ use super::revision::{Former, Intent, Revision, Roster};
 use super::{Service, ServiceError, apart, blocking, now};
 use crate::dispatch::Standing;
 use crate::documents::{Accepted, Message, Submission, count};
-use crate::domain::{SweepId, TaskId};
+use crate::domain::TaskId;
 use crate::spec::{Loan, Problem, Sweep};
 use crate::store::{Description, Store, SweepRecord};
 
@@ -111,7 +111,7 @@ fn draft(
     let record = match &former {
         Some(former) => SweepRecord { settings, ..former.record.clone() },
         None => SweepRecord {
-            id: SweepId(store.find_sweep(None)?.map_or(1, |latest| latest.id.0 + 1)),
+            id: store.next_sweep()?,
             name: name.map_or_else(|| free_name(usual_name(&loaded.sweep), &lives), String::from),
             folder: loaded.sweep.task(TaskId::new(0)).base.display().to_string(),
             submitted: now(),

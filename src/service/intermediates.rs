@@ -11,7 +11,6 @@ use super::inputs::Item;
 use crate::actuators::Connection;
 use crate::dispatch::Standing;
 use crate::domain::{AttemptId, FileRef, SweepId, Task, TaskId};
-use crate::protocol::Request;
 use crate::store::{Digest, Store, StoreError};
 
 /// A declared output. Its record outlasts it, so that a late reader knows what to have made again. This is a stored format.
@@ -81,26 +80,30 @@ impl Core {
     /// Removes the files of which this task, now done, was the last reader.
     pub(super) fn clear_after(&mut self, sweep: SweepId, reader: TaskId) -> Option<()> {
         let live = self.sweeps.get(&sweep).filter(|live| live.edition.sweep.keeps_files_remote())?;
-        let (edition, standings) = (&live.edition, self.dispatcher.standings(sweep)?);
+        let (edition, standings) = (live.edition.clone(), self.dispatcher.standings(sweep)?);
         let is_done = |task| matches!(standings.of(task), Standing::Done | Standing::Reused);
         let made = edition.sweep.spent_suppliers(reader, is_done).into_iter().flat_map(|maker| {
             self.service.store.intermediates_of(sweep, &edition.identities.of(maker)).unwrap_or_default()
         });
         let spent: Vec<Intermediate> = made.collect();
-        let remove = |connection: Arc<Connection>, paths: Vec<String>| {
-            let presence = self.service.presence();
-            tokio::spawn(async move { (connection.worker.ask(Request::Remove(paths)).await, presence) });
-        };
-        for file in spent.iter().filter(|file| file.is_temporary) {
-            self.holder(sweep, file).into_iter().for_each(|holder| remove(holder, vec![file.place.clone()]));
-        }
+        let places = spent.iter().filter(|file| file.is_temporary);
+        let places =
+            Vec::from_iter(places.filter_map(|file| Some((self.holder(sweep, file)?, vec![file.place.clone()]))));
+        self.obsolete_on_hosts.extend(places);
         let pinned = Vec::from_iter(spent.iter().filter(|file| !file.items.is_empty()).map(|file| file.attempt));
-        for member in live.members.iter().filter(|_| !pinned.is_empty()) {
-            if let (Some(own), Some(connection)) = (member.workspace(), self.connection(member.station)) {
-                remove(connection.clone(), pinned.iter().map(|it| format!("{}/{}", own.inputs, it.0)).collect());
-            }
-        }
+        self.unpin(sweep, &pinned);
         self.obsolete.extend(pinned.into_iter().map(|attempt| edition.scratch.relayed(attempt)));
         Some(())
+    }
+
+    /// Removes the copies of what these attempts made from among the sweep's inputs, on every disk.
+    pub(super) fn unpin(&mut self, sweep: SweepId, makers: &[AttemptId]) {
+        for member in self.sweeps.get(&sweep).filter(|_| !makers.is_empty()).into_iter().flat_map(|live| &live.members)
+        {
+            if let (Some(own), Some(connection)) = (member.workspace(), self.connection(member.station).cloned()) {
+                let folders = makers.iter().map(|maker| format!("{}/{}", own.inputs, maker.0));
+                self.obsolete_on_hosts.push((connection, folders.collect()));
+            }
+        }
     }
 }

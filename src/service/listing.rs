@@ -1,5 +1,6 @@
 //! What takes a pass over a whole sweep, remembered from one page of results to the next.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use super::identity::Identities;
@@ -23,11 +24,16 @@ impl Listing {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct LatestListing(Arc<Mutex<Option<Arc<Listing>>>>);
+pub(super) struct LatestListing {
+    listing: Arc<Mutex<Option<Arc<Listing>>>>,
+    /// The position of the task that was last looked for by name.
+    pub(super) last_found: Arc<AtomicUsize>,
+}
 
 impl LatestListing {
     pub(super) fn of(&self, roll: &Roll, selection: Selection) -> Result<Arc<Listing>, ServiceError> {
-        let (mut latest, sweep) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Arc::downgrade(&roll.sweep));
+        let (mut latest, sweep) =
+            (self.listing.lock().unwrap_or_else(PoisonError::into_inner), Arc::downgrade(&roll.sweep));
         if let Some(same) = latest.as_ref().filter(|known| known.sweep.ptr_eq(&sweep) && known.selection == selection) {
             return Ok(same.clone());
         }

@@ -42,7 +42,7 @@ impl Logbook {
         let Measured { machine, platform, launch, queueing, .. } = &mut self.measured;
         (queueing.waited, queueing.granted) = (status.waited, granted);
         if !status.waits.is_empty() {
-            store.add_waits(self.key, &status.waits, now()).ok();
+            store.add_waits(self.key, &status.waits).ok();
             queueing.waits = store.waits(self.key).unwrap_or_default();
             machine.speed =
                 status.speed.and_then(|speed| store.settled_speed(host, speed).ok()).unwrap_or(machine.speed);

@@ -1,6 +1,6 @@
 //! The service: the tokio driver that ties the dispatcher, the actuators and the store together.
 //!
-//! One `Core` owns all that changes, and never waits. Whatever takes time is a task that reports back to it.
+//! One `Core` owns all that changes, and waits only for the store. Whatever takes time is a task that reports back to it.
 
 mod attempts;
 mod batch_hosts;

@@ -15,6 +15,7 @@ use crate::documents::SweepStatus;
 use crate::domain::SweepId;
 use crate::protocol::shell::last_words;
 use crate::spec::Environment;
+use crate::store::Settings;
 
 const LONGEST_CALL: Duration = Duration::from_secs(60);
 /// Seconds between tries of a webhook. A command is run once, as it may have done half of its work.
@@ -44,8 +45,19 @@ enum Target {
 
 impl Core {
     pub(super) fn notify(&mut self, sweep: SweepId, occasion: Occasion, status: SweepStatus) {
-        let Some(live) = self.sweeps.get(&sweep) else { return };
-        let (settings, mut document) = (live.record.settings.clone(), json!(status));
+        if let Some(live) = self.sweeps.get(&sweep) {
+            self.notify_with(live.record.settings.clone(), &live.edition.environment.clone(), occasion, status);
+        }
+    }
+
+    pub(super) fn notify_with(
+        &mut self,
+        settings: Settings,
+        environment: &Environment,
+        occasion: Occasion,
+        status: SweepStatus,
+    ) {
+        let (sweep, mut document) = (SweepId(status.number), json!(status));
         // Chat services show a field of this name.
         document["text"] = json!(match occasion {
             Occasion::Ended => format!("The sweep {} has ended: {}; {}", status.name, status.state, status.counts),
@@ -56,7 +68,7 @@ impl Core {
         let command = settings.notify.map(|text| Target::Command {
             text,
             folder: status.folder,
-            environment: Environment::clone(&live.edition.environment),
+            environment: environment.clone(),
         });
         for target in command.into_iter().chain(settings.webhook.map(Target::Webhook)) {
             let (id, call) = (self.next_call, Call { sweep, target, document: document.clone() });

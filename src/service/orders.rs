@@ -53,17 +53,22 @@ impl Site<'_> {
             if found.is_empty() && remote.is_empty() && task.wd.is_none() {
                 return Err(format!("the input `{}` does not exist", input.path));
             }
-            inputs.extend(not_outputs(&found, task).map(|item| self.load(item, scratch.snapshots(), None, &mut cargo)));
+            inputs.extend(
+                not_outputs(&found, task).map(|item| self.load(item, scratch.snapshots(), None, None, &mut cargo)),
+            );
             for (item, whole, path) in
                 remote.into_iter().filter(|(_, whole, _)| whole.maker != edition.identities.of(ticket.task))
             {
-                inputs.extend([self.load(&item, scratch.relayed(whole.attempt), Some((whole, path)), &mut cargo)]);
+                let maker = whole.attempt;
+                inputs.extend([self.load(&item, scratch.relayed(maker), Some(maker), Some((whole, path)), &mut cargo)]);
             }
         }
         // A checkpoint that was made from other inputs is of no use.
         if let Some(saved) = saved.filter(|saved| saved.digest == digest) {
             inputs.extend(
-                saved.items.iter().map(|item| self.load(item, scratch.checkpoint(saved.attempt), None, &mut cargo)),
+                saved.items.iter().map(|item| {
+                    self.load(item, scratch.checkpoint(saved.attempt), Some(saved.attempt), None, &mut cargo)
+                }),
             );
         }
         let folder = format!("{}/{}", self.workspace.session, attempt.0);
@@ -108,15 +113,16 @@ impl Site<'_> {
         &self,
         item: &Item,
         from: PathBuf,
+        maker: Option<AttemptId>,
         remote: Option<(Arc<Intermediate>, String)>,
         cargo: &mut Cargo,
     ) -> (String, Source) {
         let Kind::File { size, executable } = item.kind else { return (item.path.clone(), Source::Folder) };
-        // An attempt's outputs have a folder of their own, so that they can go before the sweep ends.
-        let folder = remote.as_ref().map(|(whole, _)| format!("{}/", whole.attempt.0)).unwrap_or_default();
+        // What an attempt has made has a folder of its own, so that it can go before the sweep ends.
+        let folder = maker.map(|maker| format!("{}/", maker.0)).unwrap_or_default();
         let (name, hash) = (folder + &item.hash, item.hash.clone());
         let source = Source::Copy { from: format!("{}/{name}", self.workspace.inputs), executable };
-        cargo.insert(name, Piece { local: from.join(&hash), hash, size, remote });
+        cargo.insert(name, Piece { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
         (item.path.clone(), source)
     }
 

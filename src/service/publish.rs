@@ -1,15 +1,14 @@
 //! Putting fetched outputs in place, so that each appears whole or not at all.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use walkdir::WalkDir;
 
 use super::identity::Identities;
 use crate::domain::FileRef;
-use crate::protocol::hash_of;
+use crate::protocol::{bring, hash_of};
 use crate::store::{Digest, Stamp, Store};
 
 /// A declared output, or one match of a glob: a file, or a folder with all that it holds.
@@ -65,7 +64,7 @@ impl Publisher<'_> {
         let mut replaced = self.store.writers(&new)?;
         // Only globs can overlap without `check` seeing it.
         if self.outputs.iter().any(|output| output.is_glob)
-            && replaced.iter().any(|other| *other != self.task && self.sweep.all().contains(other))
+            && replaced.iter().any(|other| *other != self.task && self.sweep.contains(other))
         {
             return Err(PublishError::Overlap);
         }
@@ -125,23 +124,5 @@ pub(super) fn place(from: &Path, to: &Path) -> io::Result<()> {
     }
     // An empty folder in the way holds nothing to lose.
     fs::remove_dir(to).ok();
-    let folder = to.parent().unwrap_or(to);
-    fs::create_dir_all(folder)?;
-    match fs::rename(from, to) {
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            let beside = tempfile::Builder::new().prefix(".gleaner-").tempdir_in(folder)?;
-            let copy = Delivery { fetched: from.into(), target: beside.path().join("new") };
-            contents(&copy)?.iter().try_for_each(copy_with_time)?;
-            fs::rename(copy.target, to)
-        }
-        result => result,
-    }
-}
-
-fn copy_with_time(Delivery { fetched, target }: &Delivery) -> io::Result<()> {
-    if fetched.is_dir() {
-        return fs::create_dir(target);
-    }
-    fs::copy(fetched, target)?;
-    File::options().write(true).open(target)?.set_modified(fs::metadata(fetched)?.modified()?)
+    bring(from, to)
 }

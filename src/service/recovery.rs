@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::core::Core;
 use super::edition::{Edition, Loaded};
 use super::inputs::{Inputs, Snapshot};
+use super::notify::Occasion;
 use super::scratch::Scratch;
+use super::status::stored_status;
 use super::{ServiceError, now};
 use crate::dispatch::{Outcome, Standing, Standings};
 use crate::domain::{HostId, TaskId};
@@ -55,10 +57,13 @@ impl Core {
             match self.resume(record.clone(), &store) {
                 Err(error @ ServiceError::Input(_)) => {
                     let fault = Some((format!("it could not be taken up again: {error}"), false));
-                    self.batch.sweep(&SweepRecord {
-                        end: Some(SweepEnd { at: now(), fault, hosts: Vec::new(), outdated: Vec::new() }),
-                        ..record
-                    });
+                    let end = Some(SweepEnd { at: now(), fault, hosts: Vec::new(), outdated: Vec::new() });
+                    let record = SweepRecord { end, ..record };
+                    self.batch.sweep(&record);
+                    self.batch.shed(record.id, true);
+                    let Description::<Snapshot> { environment, .. } = store.description(record.id)?;
+                    let status = stored_status(&record, &store)?;
+                    self.notify_with(record.settings, &environment, Occasion::Ended, status);
                 }
                 other => other?,
             }

@@ -16,6 +16,7 @@ use crate::protocol::hash_of;
 /// A disk that is out of reach for this long, or for its host's lease, counts as lost.
 const PATIENCE: Seconds = Seconds(15.0);
 const PAUSE: Duration = Duration::from_millis(250);
+const FULL_DISK_PAUSE: Duration = Duration::from_secs(5);
 
 impl Service {
     /// Makes sure that this machine has the piece.
@@ -25,11 +26,21 @@ impl Service {
         let lease = edition.sweep.hosts.iter().find(|host| host.name == whole.host).and_then(|host| host.lease);
         let (patience, mut last_seen) =
             (lease.map_or(PATIENCE, |lease| lease.min(PATIENCE)).duration(), Instant::now());
+        let mut has_complained = false;
         while !piece.local.exists() {
             match self.fetch(piece, whole, remote, edition).await {
                 Ok(true) => last_seen = Instant::now(),
                 Ok(false) if last_seen.elapsed() < patience => {}
-                Err(trouble) if trouble.is_full_disk() => return Err(trouble.into()),
+                // The disk is this machine's, so neither host is to blame.
+                Err(trouble) if trouble.is_full_disk() => {
+                    let (sweep, text) =
+                        (edition.id, format!("Waiting for room here to pass on {}: {trouble}", whole.path));
+                    if !std::mem::replace(&mut has_complained, true) {
+                        self.post(move |core| core.note(sweep, text));
+                    }
+                    tokio::time::sleep(FULL_DISK_PAUSE).await;
+                    last_seen = Instant::now();
+                }
                 Ok(false) | Err(_) => return Err(Hitch::Gone(whole.clone())),
             }
             if !piece.local.exists() {

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
+use serde::de::IgnoredAny;
+
 use super::ServiceError;
 use super::identity::Identities;
 use super::inputs::{Inputs, files_of};
-use crate::domain::TaskId;
+use crate::domain::{SweepId, TaskId};
 use crate::spec::{Problem, Sweep};
 use crate::store::{Digest, Stamp, Store};
 
@@ -38,6 +40,7 @@ enum Standing {
 
 /// The tasks to run, sorted, and the identities of those among them that have a result now.
 pub(super) fn what_is_left(
+    number: SweepId,
     sweep: &Sweep,
     identities: &Identities,
     store: &Store,
@@ -85,13 +88,18 @@ pub(super) fn what_is_left(
         ]));
     }
 
-    // What was not downloaded has to be made again for a task that still has to read it.
+    // What was not downloaded has to be made again for a task that still has to read it, unless this very sweep
+    // has it.
+    let is_at_hand = |id| store.intermediates_of::<IgnoredAny>(number, &identities.of(id)).map(|it| !it.is_empty());
     let mut passed = BTreeSet::new();
     for &id in order.iter().rev().filter(|_| sweep.keeps_files_remote()) {
         let is_left = standings[id.index()] != Standing::Done;
         let gates = supply.awaited_by(id).iter().filter(|&&gate| is_left && passed.insert(gate));
         for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
-            if standings[supplier.index()] == Standing::Done && keeps_output_remote(sweep, supplier) {
+            if standings[supplier.index()] == Standing::Done
+                && keeps_output_remote(sweep, supplier)
+                && !is_at_hand(supplier)?
+            {
                 standings[supplier.index()] = Standing::Missing;
             }
         }

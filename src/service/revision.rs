@@ -183,7 +183,7 @@ impl Revision {
             Intent::Retry(_) => Redo { changed: Some(false), ..usual },
             Intent::Release => usual,
         };
-        let (left, given_up) = what_is_left(sweep, identities, store, redo)?;
+        let (left, given_up) = what_is_left(self.record.id, sweep, identities, store, redo)?;
         let mut standings: Standings = sweep.workload.tasks().map(|_| Standing::Reused).collect();
         left.iter().for_each(|&task| {
             standings.set(task, if redo.pilot.is_some() { Standing::Postponed } else { Standing::Open })

@@ -1,6 +1,7 @@
 //! Picking tasks by id, parameter and group. What matches nothing is an error, as it is most likely a slip.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Roll, ServiceError};
 use crate::documents::Selection;
@@ -25,7 +26,11 @@ impl Roll {
         let hinted = name
             .rsplit_once('#')
             .and_then(|(_, position)| tasks().nth(position.parse::<usize>().ok()?.checked_sub(1)?));
-        let found = hinted.into_iter().chain(tasks()).find(|&task| self.sweep.name(task) == name);
+        // Clients go through tasks in order.
+        let last = self.listing.last_found.load(Relaxed).min(self.sweep.workload.len());
+        let onwards = (last..self.sweep.workload.len()).chain(0..last).map(TaskId::new);
+        let found = hinted.into_iter().chain(onwards).find(|&task| self.sweep.name(task) == name);
+        found.iter().for_each(|task| self.listing.last_found.store(task.index(), Relaxed));
         found.ok_or_else(|| {
             unknown("task", name, Vec::from_iter(tasks().take(10_000).map(|task| self.sweep.name(task))).iter())
         })

@@ -72,7 +72,7 @@ impl Service {
     }
 }
 
-fn stored_status(record: &SweepRecord, store: &Store) -> Result<SweepStatus, StoreError> {
+pub(super) fn stored_status(record: &SweepRecord, store: &Store) -> Result<SweepStatus, StoreError> {
     Ok(bare_status(record, &stored_standings(record, store)?.0, 0))
 }
 

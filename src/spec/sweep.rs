@@ -100,8 +100,14 @@ impl Sweep {
     /// Whether some task reads all of this output, by its absolute path.
     pub(crate) fn is_read_whole(&self, path: &str) -> bool {
         let (products, mut holders) = (&self.flow.products, Path::new(path).ancestors().filter_map(Path::to_str));
+        // A glob that covers it begins as it does, up to the first wildcard.
+        let leads = (0..=path.len()).filter_map(|length| path.get(..length));
+        let mut globs =
+            leads.flat_map(|lead| ['*', '?', '['].map(|wildcard| format!("{lead}{wildcard}"))).flat_map(|start| {
+                products.range(FileRef::literal(&start)..).take_while(move |input| input.path.starts_with(&start))
+            });
         holders.any(|holder| products.contains(&FileRef::literal(holder)))
-            || products.iter().any(|input| input.is_glob && input.covers(path))
+            || globs.any(|input| input.is_glob && input.covers(path))
     }
 
     /// Those of the task's suppliers whose readers are all done.

@@ -96,7 +96,7 @@ impl Store {
             "SELECT id, attempt, task, host, slots, outcome, is_copy, wanted, began, exited, closed, yielded
              FROM attempts WHERE task NOT NULL AND {condition}"
         );
-        self.read(|db| {
+        self.read_by(&self.scanner, |db| {
             let mut select = db.prepare_cached(&query)?;
             let mut rows = select.query(values)?;
             while let Some(row) = rows.next()? {

@@ -65,8 +65,9 @@ pub(crate) struct Store {
     home: PathBuf,
     path: PathBuf,
     connection: Mutex<Connection>,
-    /// With a write-ahead log, long reads need not hold up writing.
+    /// With a write-ahead log, reads need not hold up writing, nor long ones others.
     reader: Option<Mutex<Connection>>,
+    scanner: Option<Mutex<Connection>>,
     /// Keeps other machines out, where SQLite's own locks cannot be trusted.
     _claim: Option<File>,
 }
@@ -120,9 +121,11 @@ impl Store {
                 .map(Mutex::new)
                 .map_err(|error| StoreError::Database(path.clone(), error))
         };
-        let mut store = Self { home: home.into(), path: path.clone(), connection: connect()?, reader: None, _claim };
+        let mut store =
+            Self { home: home.into(), path: path.clone(), connection: connect()?, reader: None, scanner: None, _claim };
         store.migrate(is_shared)?;
         store.reader = (!is_shared).then(connect).transpose()?;
+        store.scanner = (!is_shared).then(connect).transpose()?;
         Ok(store)
     }
 
@@ -176,7 +179,15 @@ impl Store {
     }
 
     fn read<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
-        let connection = self.reader.as_ref().unwrap_or(&self.connection);
+        self.read_by(&self.reader, work)
+    }
+
+    fn read_by<T>(
+        &self,
+        connection: &Option<Mutex<Connection>>,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        let connection = connection.as_ref().unwrap_or(&self.connection);
         work(&connection.lock().unwrap_or_else(PoisonError::into_inner)).map_err(|error| self.explain(error))
     }
 

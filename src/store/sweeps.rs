@@ -136,6 +136,10 @@ impl Batch {
         });
     }
 
+    pub(crate) fn forget_checkpoint(&mut self, sweep: SweepId, task: Digest) {
+        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE sweep = ? AND task = ?", params![sweep.0, task]));
+    }
+
     pub(crate) fn note(&mut self, sweep: SweepId, at: Moment, text: String) {
         self.add(move |db| {
             db.execute("INSERT INTO notes SELECT NULL, id, ?, ? FROM sweeps WHERE id = ?", params![at.0, text, sweep.0])
@@ -144,12 +148,19 @@ impl Batch {
 
     pub(crate) fn forget_sweep(&mut self, sweep: SweepId) {
         self.add(move |db| db.execute("DELETE FROM sweeps WHERE id = ?", [sweep.0]));
+        self.add(move |db| db.execute("UPDATE identity SET last_forgotten = max(last_forgotten, ?)", [sweep.0]));
     }
 }
 
 impl Store {
     pub(crate) fn identity(&self) -> Result<String, StoreError> {
         self.read(|db| db.query_row("SELECT name FROM identity", [], |row| row.get(0)))
+    }
+
+    /// No number is used twice, as scripts and hosts' folders may still refer to it.
+    pub(crate) fn next_sweep(&self) -> Result<SweepId, StoreError> {
+        let query = "SELECT 1 + max(last_forgotten, (SELECT coalesce(max(id), 0) FROM sweeps)) FROM identity";
+        self.read(|db| db.query_row(query, [], |row| row.get(0).map(SweepId)))
     }
 
     /// Those that are not over, and the latest so many others. Oldest first.

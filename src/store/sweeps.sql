@@ -1,8 +1,8 @@
 -- Format 2. Times are Unix seconds, and a task is its position in its sweep.
 
 -- It tells this store's agents and folders on a host from another's.
-CREATE TABLE identity (name TEXT NOT NULL) STRICT;
-INSERT INTO identity VALUES (lower(hex(randomblob(4))));
+CREATE TABLE identity (name TEXT NOT NULL, last_forgotten INTEGER NOT NULL) STRICT;
+INSERT INTO identity VALUES (lower(hex(randomblob(4))), 0);
 
 CREATE TABLE sweeps (
     id INTEGER PRIMARY KEY,
@@ -144,7 +144,6 @@ CREATE TABLE charts (
 CREATE TABLE waits (
     id INTEGER PRIMARY KEY,
     host INTEGER NOT NULL REFERENCES hosts,
-    ended REAL NOT NULL,
     seconds REAL NOT NULL
 ) STRICT;
 -- Each has a record as JSON.

@@ -3,19 +3,16 @@
 use rusqlite::params;
 
 use super::{HostKey, Store, StoreError};
-use crate::domain::{Moment, Seconds};
+use crate::domain::Seconds;
 
 /// A cluster's load changes, so only the latest count.
 const KEPT: i64 = 30;
 
 impl Store {
-    pub(crate) fn add_waits(&self, host: HostKey, waits: &[Seconds], now: Moment) -> Result<(), StoreError> {
+    pub(crate) fn add_waits(&self, host: HostKey, waits: &[Seconds]) -> Result<(), StoreError> {
         self.write(|db| {
             for wait in waits {
-                db.execute(
-                    "INSERT INTO waits (host, ended, seconds) VALUES (?, ?, ?)",
-                    params![host.0, now.0, wait.0],
-                )?;
+                db.execute("INSERT INTO waits (host, seconds) VALUES (?, ?)", params![host.0, wait.0])?;
             }
             let latest = "SELECT id FROM waits WHERE host = ?1 ORDER BY id DESC LIMIT ?2";
             db.execute(&format!("DELETE FROM waits WHERE host = ?1 AND id NOT IN ({latest})"), [host.0, KEPT]).map(drop)
