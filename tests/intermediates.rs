@@ -3,6 +3,7 @@
 use std::fs;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::support::sharing::upload_agents;
 use crate::support::{Lab, Login, Pool, Wire, contents, wait_until};
@@ -100,5 +101,41 @@ fn a_real_run_keeps_readers_beside_their_data_and_runs_no_duplicate() {
         lab.write("go", "");
         assert_eq!(counts(&lab.run(&["wait"]).exits(0)), [5, 0, 0, 0]);
         assert_eq!(["1", "2", "3", "4"].map(|name| lab.read(name)), [(); 4].map(|()| lab.read("made")), "{policy}");
+    }
+}
+
+/// `mesh` is read by a task for each `n`, of which all but the first wait for `go`.
+fn meshing(lab: &Lab, maker: &str, readers: u32) {
+    lab.sweep(&format!(
+        "<compute><host id='h' cpus='4'/></compute><files><file id='mesh' download='no'/></files>
+        <tasks replicate='no'><task shell='echo mesh >>\"$LAB/ran\"; {maker}' stdout='mesh'/><sweep><param name='n' range='1..{readers}'/>
+        <task id='s{{n}}' shell='echo {{n}} >>\"$LAB/ran\"; until [ {{n}} = 1 -o -e \"$LAB/go\" ]; do sleep 0.05; done; cat mesh'
+              input='mesh' stdout='{{n}}'/></sweep></tasks>"
+    ));
+}
+
+#[test]
+fn joining_a_live_workflow_keeps_its_files_and_their_running_readers() {
+    let lab = Lab::new();
+    meshing(&lab, "date +%N", 2);
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("both readers have begun", || lab.folder.join("1").exists() && lab.read("ran").contains('2'));
+    meshing(&lab, "date +%N", 3);
+    assert_eq!(lab.run(&["submit", "s.xml"]).exits(0)["joined"], true);
+    lab.write("go", "");
+    assert_eq!(counts(&lab.run(&["wait"]).exits(0)), [4, 0, 0, 0]);
+    assert_eq!((lab.read("ran").lines().count(), lab.read("3")), (4, lab.read("1")));
+}
+
+#[test]
+fn earlier_readers_are_outdated_only_by_a_file_that_comes_out_different() {
+    for (maker, outdated) in [("echo same", json!([])), ("date +%N", json!(["s1"]))] {
+        let lab = Lab::new();
+        lab.write("go", "");
+        meshing(&lab, maker, 1);
+        lab.run(&["run", "s.xml"]).exits(0);
+        meshing(&lab, maker, 2);
+        assert_eq!(lab.run(&["run", "s.xml"]).exits(0)["outdated"], outdated);
+        lab.run(&["run", "s.xml"]).exits(if outdated == json!([]) { 0 } else { 2 });
     }
 }

@@ -20,6 +20,7 @@ mod planning;
 mod predicting;
 mod processes;
 mod rerun;
+mod resubmitting;
 mod results;
 mod service;
 mod sharing;

@@ -55,6 +55,7 @@ fn a_submitted_sweep_is_watched_explained_retried_and_forgotten() {
     lab.run(&["clean", "s", "--forget"]).exits(0);
     assert_eq!(lab.run(&["status"]).exits(0)["sweeps"], Value::Array(Vec::new()));
     assert!(contents(&lab.state().join("local")).iter().all(|path| !path.contains("task")));
+    assert_eq!(lab.run(&["run", "--", "true"]).exits(0)["number"], 2);
 }
 
 #[test]

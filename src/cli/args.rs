@@ -100,7 +100,7 @@ pub(super) enum Command {
     History(super::history::Command),
     /// Replay load history, and say how good each model's forecasts would have been
     Backtest(super::backtest::Arguments),
-    /// Remove the folders that sweeps have kept on hosts, and their long logs
+    /// Remove the folders that sweeps have kept on hosts, their long logs and their checkpoints
     Clean {
         /// Only this sweep's
         sweep: Option<String>,

@@ -22,7 +22,7 @@ pub(crate) fn text(summary: &Summary) -> String {
     }
     text.extend(summary.reason.iter().map(|reason| format!("\nIt ended early: {reason}.\n")));
     if let Some(first) = summary.outdated.first() {
-        let tasks = count(summary.outdated.len(), "reused task");
+        let tasks = count(summary.outdated.len(), "finished task");
         text += &format!(
             "\nInputs came out different this time for {tasks}, such as {first}. Run again with --rerun-changed.\n"
         );
@@ -49,7 +49,10 @@ pub(crate) fn text(summary: &Summary) -> String {
         Seconds(summary.elapsed)
     );
     if summary.failed + summary.interrupted > 0 {
-        text += &format!("Run the same command again, or `gleaner retry {}`, to do what is left.\n", summary.name);
+        text += &format!(
+            "Run the same command again to do what is left, or `gleaner retry {}` if no command or setting has to change.\n",
+            summary.name
+        );
     } else if summary.postponed > 0 {
         text += &format!("The pilot leaves {}.\n", count(summary.postponed, "task"));
     } else if summary.done + summary.blocked == 0 {

@@ -1,4 +1,4 @@
-//! Removing the folders that sweeps have kept on hosts, and their long logs.
+//! Removing the folders that sweeps have kept on hosts, their long logs and their checkpoints.
 
 use std::sync::Arc;
 
@@ -27,6 +27,8 @@ impl Service {
             .as_ref()
             .map(|record| self.store.identity().map(|identity| format!("/{}", run_name(&identity, record.id))))
             .transpose()?;
+        let sweep = only.as_ref().map(|record| record.id);
+        self.post(move |core| core.discard_unused_checkpoints(sweep));
         // Somebody may be about to read a live sweep's.
         for record in only.map_or_else(|| self.store.sweeps(usize::MAX), |record| Ok(vec![record]))? {
             if record.end.is_some() {

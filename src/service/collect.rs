@@ -2,28 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::core::Core;
-use super::edition::Edition;
 use super::fetch::Fetch;
-use super::inputs::Item;
 use super::now;
 use crate::actuators::Trouble;
 use crate::dispatch::{Collected, Ticket, Verdict};
-use crate::domain::{AttemptId, SweepId, Work};
+use crate::domain::{AttemptId, SweepId};
 use crate::predict::Placed;
 use crate::store::{Finished, Stamp};
-
-/// A task's checkpoint. This is a stored format.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Saved {
-    pub(super) attempt: AttemptId,
-    pub(super) items: Vec<Item>,
-    /// Of the inputs that it was made from.
-    pub(super) digest: String,
-    pub(super) work: Work,
-}
 
 impl Core {
     pub(super) fn collect(&mut self, id: AttemptId, ticket: Ticket) {
@@ -124,7 +110,7 @@ impl Core {
             files,
         };
         (underway.finished, underway.has_log) = (Some(finished), report.stdout.is_partial);
-        let saved = live.checkpoints.remove(&task);
+        let saved = self.checkpoints.contains_key(&task);
 
         let appraisal = live
             .members
@@ -132,42 +118,12 @@ impl Core {
             .filter(|_| Arc::ptr_eq(&live.edition, edition))
             .and_then(|member| member.appraisal.as_ref());
         let took = appraisal.map(|appraisal| report.took(order.cpus, appraisal.capacity.spare_now()));
-        if let (Some(appraisal), Some(took), None) = (appraisal, took, &saved) {
+        if let (Some(appraisal), Some(took), false) = (appraisal, took, saved) {
             let placed =
                 Placed { demand: sweep.workload.demand(ticket.task), host: ticket.host, capacity: &appraisal.capacity };
             live.recorder.note(sweep, ticket.task, placed, took);
         }
-        if let Some(saved) = saved {
-            self.batch.forget_checkpoint(ticket.sweep, task);
-            self.discard_checkpoint(edition, &saved);
-        }
+        self.discard_checkpoint(&task);
         Some(Collected::Published { took, elapsed: report.elapsed })
-    }
-
-    fn saved(
-        &mut self,
-        Fetch { edition, ticket, order, report, connection, .. }: &Fetch,
-        items: Vec<Item>,
-    ) -> Option<Collected> {
-        let (live, task) = (self.sweeps.get_mut(&ticket.sweep)?, edition.identities.of(ticket.task));
-        let before = live.checkpoints.get(&task).filter(|saved| saved.digest == order.digest);
-        let speed =
-            edition.sweep.hosts[ticket.host.index()].speed.map_or(connection.hello.machine.speed, |speed| speed.0);
-        // One that saved nothing new has only what it began with.
-        let is_same = before
-            .is_some_and(|before| before.items.iter().map(|item| &item.hash).eq(items.iter().map(|item| &item.hash)));
-        let gained = if is_same { 0.0 } else { report.took(order.cpus, 1.0).idle.0 * speed };
-        let work = before.map_or(Work(0.0), |before| before.work) + Work(gained);
-        let saved = Saved { attempt: order.attempt, items, digest: order.digest.clone(), work };
-        self.batch.checkpoint(ticket.sweep, task, &saved);
-        if let Some(old) = live.checkpoints.insert(task, saved).filter(|old| old.attempt != order.attempt) {
-            self.discard_checkpoint(edition, &old);
-        }
-        Some(Collected::Saved(work))
-    }
-
-    fn discard_checkpoint(&mut self, edition: &Edition, saved: &Saved) {
-        self.obsolete.push(edition.scratch.checkpoint(saved.attempt));
-        self.unpin(edition.id, &[saved.attempt]);
     }
 }

@@ -189,6 +189,7 @@ impl Service {
                 ));
             }
             core.batch.forget_sweep(record.id);
+            core.discard_unused_checkpoints(Some(record.id));
             core.recalled.take_if(|(recalled, _)| *recalled == record.id);
             core.obsolete.push(logs(core.service.store.home(), record.id));
             Ok(())

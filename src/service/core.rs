@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
 use super::attempts::Underway;
+use super::checkpoints::Saved;
 use super::lifetime::Tenure;
 use super::live::Live;
 use super::stations::Station;
@@ -20,7 +21,7 @@ use crate::dispatch::{Dispatcher, StationId};
 use crate::domain::{AttemptId, Moment, Seconds, SweepId};
 use crate::protocol::{Request, ToAgent};
 use crate::spec::{Loan, Sweep};
-use crate::store::{Batch, Booking, StoreError};
+use crate::store::{Batch, Booking, Digest, StoreError};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE_TICK: Duration = Duration::from_secs(1);
@@ -38,6 +39,8 @@ pub(super) struct Core {
     /// One for each station, and for each that is still hanging up.
     pub(super) keepers: JoinSet<()>,
     pub(super) attempts: BTreeMap<AttemptId, Underway>,
+    /// By task.
+    pub(super) checkpoints: BTreeMap<Digest, Saved>,
     pub(super) pool: Vec<Loan>,
     pub(super) drained: BTreeSet<String>,
     /// In order of time.
@@ -81,6 +84,7 @@ impl Core {
             terms_changed: 0,
             usage_saved: Seconds::ZERO,
             absentees: BTreeMap::new(),
+            checkpoints: BTreeMap::new(),
             keepers: JoinSet::new(),
             recalled: None,
             obsolete: Vec::new(),

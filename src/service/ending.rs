@@ -17,7 +17,7 @@ use crate::dispatch::{Standing, Standings};
 use crate::documents::count;
 use crate::domain::{Host, HostId, SweepId, TaskId};
 use crate::protocol::Request;
-use crate::store::{Promise, Store, SweepEnd, SweepRecord};
+use crate::store::{OUTDATED, Promise, Store, SweepEnd, SweepRecord};
 
 const TIME_TO_TIDY: Duration = Duration::from_secs(20);
 const SILENT: &str = "it was not ready before the sweep ended";
@@ -122,7 +122,7 @@ impl Core {
     }
 }
 
-/// Tasks that were not run because their inputs would be made as before, when they were not.
+/// Finished tasks whose inputs have been made again since, and have come out different.
 fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings, store: &Store) -> Vec<String> {
     let is_whole = standings.count(Standing::Done) + standings.count(Standing::Reused) == standings.len();
     let (sweep, inputs) = (&edition.sweep, Inputs::hashed());
@@ -135,7 +135,9 @@ fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings,
     };
     let reused =
         standings.tasks(Standing::Reused).take_while(|_| is_whole && record.settings.rerun_changed != Some(false));
-    reused.filter(is_outdated).map(|task| sweep.name(task)).collect()
+    let is_marked = |&task: &TaskId| store.result(&edition.identities.of(task)).is_ok_and(|it| it == Some(OUTDATED));
+    let done = standings.tasks(Standing::Done).take_while(|_| sweep.keeps_files_remote());
+    reused.filter(is_outdated).chain(done.filter(is_marked)).map(|task| sweep.name(task)).collect()
 }
 
 /// The first forecast beside the outcome.

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::fs;
+use walkdir::WalkDir;
 
-use super::blocking;
 use super::edition::Edition;
 use super::inputs::{Item, held_path};
 use super::intermediates::Intermediate;
@@ -17,6 +18,7 @@ use super::orders::copy_of;
 use super::publish::{Delivery, Publisher, place};
 use super::scratch::logs;
 use super::staging::TRANSFERS_AT_ONCE;
+use super::{blocking, checkpoints};
 use crate::actuators::{Connection, Trouble};
 use crate::dispatch::Ticket;
 use crate::domain::{Bytes, Custody, FileRef, normalize};
@@ -94,6 +96,12 @@ impl Fetch {
                 let awaited = (is_read_later && !is_downloaded).then(|| if is_held { Vec::new() } else { entries });
                 remote.push((top, custody, delivery.target.clone(), awaited));
             }
+            if is_held && !is_downloaded {
+                let this = self.clone();
+                let Delivery { fetched, target } = delivery.clone();
+                blocking(move || this.mind_readers(&target, hashes_under(&fetched).map_err(failed)?, is_remade))
+                    .await?;
+            }
             match (is_downloaded, is_held) {
                 (true, _) => downloads.push(delivery),
                 (false, true) => held.push(delivery),
@@ -126,9 +134,27 @@ impl Fetch {
                 path,
                 place,
             };
+            if may_wait_there {
+                let hashes = file.items.iter().filter(|item| item.kind != Kind::Folder).map(|item| item.hash.clone());
+                self.mind_readers(&target, hashes.collect(), false)?;
+            }
             self.store.add_intermediate(edition.id, &file.path, &identity, &file).map_err(failed)?;
         }
         Ok(files)
+    }
+
+    /// An output that is not downloaded has no part in its readers' digests, so they are told if it comes out different.
+    fn mind_readers(&self, output: &Path, mut hashes: Vec<String>, is_remade: bool) -> Result<(), Trouble> {
+        hashes.sort();
+        let fingerprint = blake3::hash(hashes.concat().as_bytes()).into();
+        if !self.store.replace_fingerprint(&output.to_string_lossy(), &fingerprint).map_err(failed)? {
+            return Ok(());
+        }
+        let Edition { sweep, identities, outdated_gates, .. } = &*self.edition;
+        let is_news = |gate| outdated_gates.lock().unwrap_or_else(PoisonError::into_inner).insert(gate) || is_remade;
+        let gates = sweep.supply().held_by(self.ticket.task).iter().filter(|&&gate| is_news(gate));
+        let readers = gates.flat_map(|&gate| &sweep.supply().gate(gate).later);
+        self.store.outdate(&Vec::from_iter(readers.map(|&reader| identities.of(reader)))).map_err(failed)
     }
 
     /// The entries under `top`, which is now at `place`, with their hashes.
@@ -154,9 +180,9 @@ impl Fetch {
 
     /// Keeps each file under its hash.
     pub(super) async fn checkpoint(&self) -> Result<Vec<Item>, Trouble> {
-        let (folder, saved) = (self.edition.scratch.checkpoint(self.order.attempt), &self.report.harvest.saved);
+        let (folder, saved) = (checkpoints::folder(self.store.home(), self.order.attempt), &self.report.harvest.saved);
         by_top(saved, self.order.checkpoint.as_ref().map_or(&[], |checkpoint| &checkpoint.files))?;
-        fs::create_dir_all(&folder).await.map_err(failed)?;
+        private_folder(&folder).map_err(failed)?;
         let mut items = Vec::new();
         for Entry { path, kind } in saved.iter().cloned() {
             let mut hash = String::new();
@@ -244,6 +270,11 @@ impl Fetch {
             .map_err(failed)?;
         Ok(Some((stamp, to)))
     }
+}
+
+fn hashes_under(path: &Path) -> io::Result<Vec<String>> {
+    let files = WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.map(|file| hash_of(file.path())).collect()
 }
 
 /// Groups entries under the outermost one that holds them. A host's word is not taken for where a

@@ -1,5 +1,7 @@
 //! Taking in a submission: as a new sweep, or as more tasks for a live one.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::core::Core;
@@ -11,7 +13,7 @@ use super::revision::{Former, Intent, Revision, Roster};
 use super::{Service, ServiceError, apart, blocking, now};
 use crate::dispatch::Standing;
 use crate::documents::{Accepted, Message, Submission, count};
-use crate::domain::TaskId;
+use crate::domain::{FileRef, TaskId};
 use crate::spec::{Loan, Problem, Sweep};
 use crate::store::{Description, Store, SweepRecord};
 
@@ -46,7 +48,9 @@ impl Service {
         let (sweep, joined) = (revision.loaded.sweep.clone(), revision.former.is_some());
         let (monitored, store) = (sweep.clone(), self.store.clone());
         let consulted = apart(async move || consult(&monitored, &store).await).await;
-        let warnings = sweep.notes.warnings.iter().chain(&consulted).map(Message::from).collect();
+        let is_late = revision.record.settings.deadline.is_some_and(|deadline| deadline < now());
+        let late = is_late.then(|| Problem::new("the deadline has passed already"));
+        let warnings = sweep.notes.warnings.iter().chain(&consulted).chain(&late).map(Message::from).collect();
         Ok(self.revise(revision).await?.map(|sweep| Accepted { sweep, joined, warnings }))
     }
 }
@@ -101,6 +105,8 @@ fn draft(
         let problem = Problem::new(format!("the sweep {} is running some of these tasks already", live.record.name));
         return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
     }
+    let mut strangers = lives.iter().filter(is_other).filter(|live| roster.shared(live, Standing::Open) == 0);
+    strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, live))?;
     let settings = settings(submission, &given.environment, former.as_ref().map(|former| &former.record.settings))?;
     let redo = Redo {
         everything: submission.rerun,
@@ -128,6 +134,25 @@ fn draft(
     };
     let intent = if named.is_some() { Intent::Add(redo) } else { Intent::Run(redo) };
     Ok(Revision { record, source, environment: given.environment, loaded, former, intent })
+}
+
+/// Whichever task ended later would replace the other's result.
+fn refuse_shared_outputs(sweep: &Sweep, live: &Former) -> Result<(), ServiceError> {
+    fn outputs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> impl Iterator<Item = FileRef> {
+        let tasks = tasks.filter(|&task| sweep.has_outputs(task)).map(|task| sweep.task(task));
+        tasks.flat_map(|task| Vec::from_iter(task.outputs.iter().map(|output| output.under(&task.base))))
+    }
+    let theirs =
+        LazyCell::new(|| BTreeSet::from_iter(outputs(&live.loaded.sweep, live.standings.tasks(Standing::Open))));
+    let own = outputs(sweep, sweep.workload.tasks());
+    let Some(shared) = own.take_while(|_| !theirs.is_empty()).find(|output| theirs.contains(output)) else {
+        return Ok(());
+    };
+    let name = &live.record.name;
+    let problem = Problem::new(format!("the sweep {name} has yet to write {}, which this one writes too", shared.path));
+    Err(ServiceError::Conflict(
+        problem.suggest(format!("`gleaner cancel {name}` first, wait for it, or name other outputs")),
+    ))
 }
 
 fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {

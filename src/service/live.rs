@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::collect::Saved;
 use super::core::Core;
 use super::edition::Edition;
 use super::matching::with_market;
@@ -18,7 +17,7 @@ use crate::domain::{AttemptId, HostId, Plan, SweepId, TaskId, Work};
 use crate::engine::Engine;
 use crate::predict::Appraiser;
 use crate::schedule::TooManyHosts;
-use crate::store::{Digest, SweepRecord};
+use crate::store::SweepRecord;
 
 /// Once one host is ready, the others get this long before work starts without them.
 const HEAD_START: Duration = Duration::from_millis(1500);
@@ -34,7 +33,6 @@ pub(super) struct Live {
     pub(super) needs_probe: bool,
     pub(super) outlook: Outlook,
     pub(super) recorder: Recorder,
-    pub(super) checkpoints: BTreeMap<Digest, Saved>,
     /// For its first engine: how often each task failed before the service was restarted.
     pub(super) failures: BTreeMap<TaskId, u32>,
     /// Attempts whose outputs there is no room for, with what was said.
@@ -94,7 +92,7 @@ impl Core {
             }
         });
         let members = members.collect();
-        let (checkpoints, unfetched) = former.map(|former| (former.checkpoints, former.unfetched)).unwrap_or_default();
+        let unfetched = former.map(|former| former.unfetched).unwrap_or_default();
         let live = Live {
             needs_probe: is_worth_a_probe(&edition) || !strategy.policy.conduct.takes_latecomers(),
             outlook: Outlook::default(),
@@ -109,7 +107,6 @@ impl Core {
             is_ending: false,
             record,
             members,
-            checkpoints,
             unfetched,
         };
         let footing = Footing { workload: edition.sweep.workload.clone(), standings, stations: stations.clone() };
@@ -184,8 +181,10 @@ impl Core {
         std::mem::take(&mut live.failures)
             .into_iter()
             .for_each(|(task, failures)| engine.handle_past_failures(task, failures));
-        for task in standings.tasks(Standing::Open).filter(|_| !live.checkpoints.is_empty()) {
-            live.checkpoints
+        for task in
+            standings.tasks(Standing::Open).filter(|_| !self.checkpoints.is_empty() && edition.sweep.has_checkpoints())
+        {
+            self.checkpoints
                 .get(&edition.identities.of(task))
                 .into_iter()
                 .for_each(|saved| engine.handle_checkpoint(task, saved.work));

@@ -5,6 +5,7 @@
 mod attempts;
 mod batch_hosts;
 mod cargo;
+mod checkpoints;
 mod clean;
 mod collect;
 mod control;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cargo::{Cargo, Piece};
-use super::collect::Saved;
+use super::checkpoints::{self, Saved};
 use super::edition::Edition;
 use super::inputs::{Item, not_outputs};
 use super::intermediates::{self, Intermediate};
@@ -65,11 +65,15 @@ impl Site<'_> {
         }
         // A checkpoint that was made from other inputs is of no use.
         if let Some(saved) = saved.filter(|saved| saved.digest == digest) {
-            inputs.extend(
-                saved.items.iter().map(|item| {
-                    self.load(item, scratch.checkpoint(saved.attempt), Some(saved.attempt), None, &mut cargo)
-                }),
-            );
+            inputs.extend(saved.items.iter().map(|item| {
+                self.load(
+                    item,
+                    checkpoints::folder(self.store.home(), saved.attempt),
+                    Some(saved.attempt),
+                    None,
+                    &mut cargo,
+                )
+            }));
         }
         let folder = format!("{}/{}", self.workspace.session, attempt.0);
         let own = [

@@ -52,6 +52,7 @@ impl Core {
         let records = store.sweeps(0)?;
         Scratch::sweep_up(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
         self.recover_accounts()?;
+        self.recover_checkpoints()?;
         self.watch_pool(&super::own_environment().into());
         for record in records {
             match self.resume(record.clone(), &store) {
@@ -90,8 +91,7 @@ impl Core {
                 self.dispatcher.handle_stored(ticket.attempt, id, ticket.task, host, ticket.slots, self.clock());
             }
         }
-        let checkpoints = store.checkpoints(id)?;
-        self.sweeps.entry(id).and_modify(|live| (live.failures, live.checkpoints) = (failures, checkpoints));
+        self.sweeps.entry(id).and_modify(|live| live.failures = failures);
         // Its hosts may not have heard of the pause.
         self.dispatcher.handle_pause(id, self.sweeps.get(&id).is_some_and(|live| live.is_held()), self.clock());
         Ok(())

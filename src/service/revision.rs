@@ -1,5 +1,6 @@
 //! Making a new edition of a sweep, which is how it is submitted, added to, retried and given hosts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::core::Core;
@@ -97,6 +98,8 @@ struct Prepared {
     before: Standings,
     given_up: Vec<Digest>,
     description: [String; 3],
+    /// Attempts that run on other inputs than its own are to begin again.
+    is_strict: bool,
 }
 
 impl Service {
@@ -161,6 +164,7 @@ impl Revision {
             renumber,
             before,
             given_up,
+            is_strict: matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) if redo.everything || redo.changed == Some(true)),
             description: [source?, environment?, snapshot?],
         })
     }
@@ -223,10 +227,12 @@ impl Core {
     }
 
     fn open(&mut self, prepared: Prepared) -> Option<SweepStatus> {
-        let Prepared { mut record, edition, mut standings, renumber, before, given_up, description } = prepared;
+        let Prepared { mut record, edition, mut standings, renumber, before, given_up, description, is_strict } =
+            prepared;
         let id = record.id;
         self.obey();
         // If this is cut short, a later sweep must not go back to results that the user has given up.
+        given_up.iter().for_each(|task| self.discard_checkpoint(task));
         self.batch.forget(given_up);
         if let Some((live, present)) = self.sweeps.get(&id).zip(self.dispatcher.standings(id)) {
             let SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record;
@@ -246,8 +252,24 @@ impl Core {
         self.batch.standings(id, standings.encode());
         self.recalled.take_if(|(recalled, _)| *recalled == id);
         self.take_up(record, edition, standings, Some(&renumber));
+        if is_strict {
+            self.evict_outdated(id);
+        }
         // The sweep that it is to wait for may have ended meanwhile.
         self.release_waiting();
         self.status(id)
+    }
+
+    fn evict_outdated(&mut self, sweep: SweepId) -> Option<()> {
+        let edition = &self.sweeps.get(&sweep)?.edition;
+        let is_outdated = |id, task| {
+            let digest = edition.inputs.digest(&edition.sweep, &edition.sweep.task(task)).ok()?;
+            Some(self.attempts.get(&id)?.order.as_ref()?.digest != blake3::Hash::from(digest).to_string())
+        };
+        let running = self.dispatcher.tickets_of(sweep).filter(|(_, ticket)| ticket.has_begun());
+        let outdated = running.filter(|&(id, ticket)| is_outdated(id, ticket.task) == Some(true));
+        let tasks = BTreeSet::from_iter(outdated.map(|(_, ticket)| ticket.task));
+        self.dispatcher.handle_evict(|ticket| ticket.sweep == sweep && tasks.contains(&ticket.task), self.clock());
+        Some(())
     }
 }

@@ -67,7 +67,9 @@ impl Core {
                 host: live.edition.sweep.hosts[ticket.host.index()].name.clone(),
                 slots: ticket.slots,
                 outcome: AttemptState::Running,
-                reason: underway.is_yielding().then(|| "it is stopped while an owner needs the CPU".into()),
+                reason: underway
+                    .is_yielding()
+                    .then(|| format!("it is stopped while {} needs the CPU", self.claimant(ticket.station))),
                 exit_code: None,
                 copy: underway.is_copy,
                 assigned: (underway.wanted.filter(|&wanted| wanted < began).unwrap_or(began) - live.record.submitted).0,

@@ -17,7 +17,7 @@ impl Scratch {
     }
 
     pub(super) fn make(&self) -> Result<(), ServiceError> {
-        let parts = [self.snapshots(), self.held(), self.0.join("incoming"), self.0.join("checkpoints")];
+        let parts = [self.snapshots(), self.held(), self.0.join("incoming")];
         parts
             .iter()
             .try_for_each(|part| private_folder(part))
@@ -58,11 +58,6 @@ impl Scratch {
     /// Outputs on their way in.
     pub(super) fn incoming(&self, attempt: AttemptId) -> PathBuf {
         self.0.join("incoming").join(attempt.0.to_string())
-    }
-
-    /// The files that an attempt saved, each under its hash.
-    pub(super) fn checkpoint(&self, attempt: AttemptId) -> PathBuf {
-        self.0.join("checkpoints").join(attempt.0.to_string())
     }
 }
 

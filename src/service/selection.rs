@@ -76,6 +76,12 @@ impl Roll {
         if let Some(name) = wanted.keys().find(|&&name| !params.contains(name)) {
             return Err(unknown("parameter", name, params.iter()));
         }
+        let is_several =
+            |condition: &&String| tasks.is_empty() && (condition.contains(',') || condition.contains(".."));
+        if let Some(condition) = selection.r#where.iter().find(is_several) {
+            let problem = Problem::new(format!("no task has {condition}"));
+            return Err(ServiceError::Unknown(problem.suggest("give each value a --where of its own")));
+        }
         selection
             .groups
             .iter()

@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cargo::{Cargo, Hitch};
-use super::collect::Saved;
+use super::checkpoints::Saved;
 use super::core::Core;
 use super::edition::Edition;
 use super::members::Admission;
@@ -59,7 +59,7 @@ impl Core {
             return Some(());
         };
         let (task, saved) =
-            (edition.sweep.task(ticket.task), live.checkpoints.get(&edition.identities.of(ticket.task)).cloned());
+            (edition.sweep.task(ticket.task), self.checkpoints.get(&edition.identities.of(ticket.task)).cloned());
         let limit = member.appraisal.as_ref().map_or(ticket.slots, |appraisal| appraisal.capacity.slots);
         let shipment =
             Shipment { service: self.service.clone(), id, ticket, limit, edition, workspace: workspace.clone(), saved };

@@ -95,7 +95,9 @@ fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> S
         Some(_) if record.is_cancelled && counts.cancelled > 0 => SweepState::Cancelled,
         Some(_) if counts.failed > 0 => SweepState::Failed,
         Some(_) if counts.waiting > 0 => SweepState::Stranded,
-        Some(_) if counts.cancelled > 0 && counts.done + counts.reused == 0 => SweepState::Cancelled,
+        Some(_) if counts.cancelled > 0 && (counts.done + counts.reused == 0 || counts.blocked > 0) => {
+            SweepState::Cancelled
+        }
         Some(_) => SweepState::Done,
     };
     SweepStatus {
@@ -175,6 +177,11 @@ impl Core {
                 let mut outlook = outlook(forecast, *made, Moment(status.head.at), live.record.settings.deadline);
                 outlook.basis.extend(self.hindrances(id).map(|them| format!("; it counts {them}")));
                 status.forecast = Some(outlook);
+            }
+            Some((Err(Unknown::NoHost), _))
+                if self.dispatcher.engine(id).is_some_and(|it| it.homeless().next().is_some()) =>
+            {
+                status.no_forecast = Some(self.lack_of_hosts(id));
             }
             Some((Err(Unknown::NoHost), _)) => status.no_forecast = Some("waiting for a host".into()),
             Some((Err(unknown @ Unknown::Turn), _)) => status.no_forecast = Some(unknown.to_string()),

@@ -174,7 +174,7 @@ impl Core {
     }
 
     /// For whom tasks are stopped there.
-    fn claimant(&self, station: StationId) -> &'static str {
+    pub(super) fn claimant(&self, station: StationId) -> &'static str {
         let has_urgent = self.dispatcher.active_at(station).any(|(_, ticket)| ticket.is_urgent && ticket.holds_slots());
         if has_urgent { "an urgent sweep" } else { "an owner" }
     }

@@ -144,6 +144,14 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
                 let problem = source.place.problem("a range inside a list is taken as plain text");
                 reader.problems.warnings.add(problem.suggest("give either one range, or every value"));
             }
+            let is_span =
+                |(from, to): (&str, &str)| from.parse::<u64>().is_ok_and(|from| to.parse().is_ok_and(|to| from < to));
+            if let [only] = &list[..]
+                && only.split_once('-').is_some_and(is_span)
+            {
+                let problem = source.place.problem(format!("`{only}` is one value"));
+                reader.problems.warnings.add(problem.suggest(format!("a range is {}", only.replace('-', ".."))));
+            }
             list
         }
     };
@@ -208,7 +216,8 @@ fn table(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -
     }
     // A first column with no name holds the row numbers that R and pandas write.
     let columns = (usize::from(sheet.header.cell(0).is_empty())..sheet.header.width()).filter_map(|column| {
-        let name = param_name(&sheet.header.cell(column).replace(' ', "_")).map_err(|problem| problem.at(&place));
+        let words = sheet.header.cell(column).split(|letter| !is_name_letter(letter)).filter(|word| !word.is_empty());
+        let name = param_name(&Vec::from_iter(words).join("_")).map_err(|problem| problem.at(&place));
         let name = name.map(|name| as_used(name, &sheet, sweep));
         let values = sheet.rows.iter().map(|row| sheet.with_point(row.cell(column)).into_owned()).collect();
         Some(Column { name: reader.problems.keep(name)?, place: place.clone(), values: Values::List(values) })

@@ -39,6 +39,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
             }
             if position == block.first {
                 notice_unsent_files(&task, &block.form, problems);
+                notice_shell_words(&task, &block.form, problems);
             }
             let next = ProgramId(programs.len() as u32);
             // One law of cost needs one set of parameters, and one kind of stated cost.
@@ -117,6 +118,15 @@ fn notice_unsent_files(task: &Task, form: &TaskForm, problems: &mut Problems) {
         let problem =
             form.place.problem(format!("`{word}` is a file here, but tasks will not find it, as it is not an input"));
         problems.warnings.add(problem.suggest("if they read it, add it to `input` or --input"));
+    }
+}
+
+fn notice_shell_words(task: &Task, form: &TaskForm, problems: &mut Problems) {
+    if let Some(word) = task.argv[1..].iter().find(|word| [">", ">>", "2>", "<", "|", "&&"].contains(&word.as_str())) {
+        let problem = form.place.problem(format!("`{word}` is passed to the program, as no shell reads the arguments"));
+        problems
+            .warnings
+            .add(problem.suggest("use `stdout` or --stdout, or give the whole line as `shell` or --shell"));
     }
 }
 

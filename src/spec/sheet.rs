@@ -58,10 +58,12 @@ impl Sheet {
         let width = sheet.header.width();
         if let Some(row) = sheet.rows.iter().find(|row| row.width() > width || row.cells.len() < width) {
             let problem =
-                sheet.place(row).problem(format!("the header has {width} columns, and this row {}", row.cells.len()));
-            return Err(
-                problem.suggest("give each row every column, and put quotes round a cell that holds the delimiter")
-            );
+                sheet.place(row).problem(format!("this row has {} columns, and the header {width}", row.cells.len()));
+            let number = format!("{}.{}", row.cell(0), row.cell(1));
+            return Err(problem.suggest(match (width, row.cells.len(), number.parse::<f64>()) {
+                (1, 2, Ok(_)) => format!("if that is one number with a decimal comma, write it like {number}"),
+                _ => "give each row every column, and put quotes round a cell that holds the delimiter".into(),
+            }));
         }
         Ok(sheet)
     }

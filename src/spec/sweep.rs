@@ -60,6 +60,15 @@ impl Sweep {
         self.block(id).form.has_inputs()
     }
 
+    /// False only if it has none.
+    pub(crate) fn has_outputs(&self, id: TaskId) -> bool {
+        self.block(id).form.has_outputs()
+    }
+
+    pub(crate) fn has_checkpoints(&self) -> bool {
+        self.blocks.iter().any(|block| block.form.checkpoint.is_some())
+    }
+
     /// Tasks of different families are never the same task. This is a stored format.
     pub(crate) fn families(&self) -> BTreeSet<String> {
         self.blocks.iter().map(|block| block.form.family()).collect()

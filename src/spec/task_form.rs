@@ -32,7 +32,7 @@ pub(super) struct TaskForm {
     wd: Option<Template>,
     timeout: Setting<Seconds>,
     groups: Vec<Template>,
-    checkpoint: Option<CheckpointForm>,
+    pub(super) checkpoint: Option<CheckpointForm>,
     pub(super) hosts: Vec<Template>,
     pub(super) after: Vec<Template>,
     pub(super) cost: Setting<(Work, Certainty)>,

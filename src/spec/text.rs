@@ -28,7 +28,9 @@ pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String, Problem> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.find(|letter| letter == '\0' || (is_damaged && letter == char::REPLACEMENT_CHARACTER)) {
         Some(offset) => {
-            Err(Lines::new(&text, name).place(offset).problem("this is not text").suggest("save it as UTF-8"))
+            let is_office = [&b"PK\x03\x04"[..], b"\xd0\xcf\x11\xe0"].iter().any(|magic| bytes.starts_with(magic));
+            let advice = if is_office { "if it is a spreadsheet, save it as CSV" } else { "save it as UTF-8" };
+            Err(Lines::new(&text, name).place(offset).problem("this is not text").suggest(advice))
         }
         None => Ok(text),
     }

@@ -22,6 +22,17 @@ impl Store {
         self.write(|db| db.prepare_cached(query)?.execute(params![sweep.0, path, maker, to_json(record)]).map(drop))
     }
 
+    /// Says whether the output has been made before, and differently.
+    pub(crate) fn replace_fingerprint(&self, path: &str, hash: &Digest) -> Result<bool, StoreError> {
+        self.write(|db| {
+            let differs = db
+                .prepare_cached("SELECT 1 FROM fingerprints WHERE path = ? AND hash != ?")?
+                .exists(params![path, hash]);
+            db.prepare_cached("INSERT OR REPLACE INTO fingerprints VALUES (?, ?)")?.execute(params![path, hash])?;
+            differs
+        })
+    }
+
     pub(crate) fn intermediates_of<T: DeserializeOwned>(
         &self,
         sweep: SweepId,

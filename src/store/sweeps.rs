@@ -98,7 +98,6 @@ impl Batch {
         let query = "UPDATE descriptions SET snapshot = '[]', environment = iif(?, environment, '{}') WHERE sweep = ?";
         self.add(move |db| db.execute(query, params![keeps_environment, sweep.0]));
         self.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
-        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE sweep = ?", [sweep.0]));
         self.add(move |db| db.execute("DELETE FROM intermediates WHERE sweep = ?", [sweep.0]));
     }
 
@@ -129,15 +128,13 @@ impl Batch {
         }
     }
 
-    pub(crate) fn checkpoint(&mut self, sweep: SweepId, task: Digest, saved: &impl Serialize) {
+    pub(crate) fn checkpoint(&mut self, task: Digest, saved: &impl Serialize) {
         let saved = to_json(saved);
-        self.add(move |db| {
-            db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", params![sweep.0, task, saved])
-        });
+        self.add(move |db| db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", params![task, saved]));
     }
 
-    pub(crate) fn forget_checkpoint(&mut self, sweep: SweepId, task: Digest) {
-        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE sweep = ? AND task = ?", params![sweep.0, task]));
+    pub(crate) fn forget_checkpoint(&mut self, task: Digest) {
+        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE task = ?", [task]));
     }
 
     pub(crate) fn note(&mut self, sweep: SweepId, at: Moment, text: String) {
@@ -202,11 +199,9 @@ impl Store {
         })
     }
 
-    pub(crate) fn checkpoints<T: DeserializeOwned>(&self, sweep: SweepId) -> Result<BTreeMap<Digest, T>, StoreError> {
-        let query = "SELECT task, saved FROM checkpoints WHERE sweep = ?";
-        self.read(|db| {
-            db.prepare(query)?.query_map([sweep.0], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect()
-        })
+    pub(crate) fn checkpoints<T: DeserializeOwned>(&self) -> Result<BTreeMap<Digest, T>, StoreError> {
+        let query = "SELECT task, saved FROM checkpoints";
+        self.read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
     }
 
     pub(crate) fn notes(&self, sweep: SweepId, after: i64) -> Result<Vec<Note>, StoreError> {

@@ -93,12 +93,10 @@ CREATE INDEX troubled_attempts ON attempts (sweep) WHERE outcome = 'failed' OR u
 CREATE INDEX copied_attempts ON attempts (sweep) WHERE is_copy;
 
 -- The latest of each task, by the hash of its identity.
-CREATE TABLE checkpoints (
-    sweep INTEGER NOT NULL REFERENCES sweeps ON DELETE CASCADE,
-    task BLOB NOT NULL,
-    saved TEXT NOT NULL,
-    PRIMARY KEY (sweep, task)
-) STRICT, WITHOUT ROWID;
+CREATE TABLE checkpoints (task BLOB PRIMARY KEY, saved TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+-- The hash of each output that tasks read and that is not downloaded, as it was last made.
+CREATE TABLE fingerprints (path TEXT PRIMARY KEY, hash BLOB NOT NULL) STRICT, WITHOUT ROWID;
 
 -- What the user should know, such as that a host was lost.
 CREATE TABLE notes (

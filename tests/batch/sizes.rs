@@ -58,3 +58,17 @@ fn a_task_that_no_job_is_long_enough_for_fails_and_says_why() {
     let why = lab.printed(&["why", "s", "long"]);
     assert!(why.contains("it should take") && why.contains("raise `walltime`"), "{why}");
 }
+
+#[test]
+fn no_more_cpus_are_asked_for_than_a_limit_or_a_licence_allows() {
+    for (flags, uses) in [(&["--limit", "1"][..], ""), (&[], "uses='licence'")] {
+        let (partition, lab) = (Partition::new(&[]), Lab::new());
+        let (host, tasks) = (slurm(&partition, ""), tasks(&lab, 6, &format!("cost='10m' {uses}"), GATED));
+        lab.sweep(&format!("<compute cpus='8'><resource id='licence' count='1'/>{host}</compute>{tasks}"));
+        lab.run(&[&["submit", "s.xml"], flags].concat()).exits(0);
+        wait_until("a task runs", || !starts(&lab).is_empty());
+        lab.write("open", "");
+        assert_eq!(counts(&lab.run(&["wait", "s"]).exits(0)), [6, 0, 0, 0]);
+        assert!(partition.jobs("all", "%C").len() <= 2, "{flags:?} {uses}");
+    }
+}

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::{Owner, attempts, host, noted, outcomes, submit};
 use crate::signal;
-use crate::support::{Lab, wait_until};
+use crate::support::{Lab, contents, wait_until};
 
 /// It ends at once if it finds a checkpoint or is told to. `on_signal` is its handler. A shell stands round it, which
 /// the signal would kill.
@@ -103,5 +103,27 @@ fn an_agent_that_ends_with_the_service_away_keeps_a_checkpoint() {
         wait_until("the agent ends", || fs::read(format!("/proc/{agent}/cmdline")).unwrap_or_default().is_empty());
         lab.write("go", "");
         assert_eq!(result(&lab), "saved\n");
+    }
+}
+
+#[test]
+fn a_checkpoint_outlasts_its_sweep_until_it_is_used_or_given_up() {
+    for (commands, expected) in [
+        (&[&["retry"][..]][..], "saved\n"),
+        (&[&["shutdown"], &["submit", "s.xml"]], "saved\n"),
+        (&[&["submit", "s.xml", "--rerun"]], "afresh\n"),
+        (&[&["clean"], &["retry"]], "afresh\n"),
+    ] {
+        let lab = Lab::new();
+        submit(&lab, "", &task(&lab, "echo saved >state; exit 0", ""));
+        noted(&lab, "begun");
+        lab.run(&["pause", "--now"]).exits(0);
+        wait_until("it has left", || outcomes(&lab) == ["evicted"]);
+        lab.run(&["cancel"]).exits(0);
+        lab.write("go", "");
+        commands.iter().for_each(|command| drop(lab.run(command).exits(0)));
+        lab.run(&["wait", "--timeout", "100s"]).exits(0);
+        assert_eq!(lab.read("out"), expected, "{commands:?}");
+        wait_until("it is removed", || contents(&lab.state().join("checkpoints")).is_empty());
     }
 }

@@ -49,3 +49,10 @@ impl Order {
         }
     }
 }
+
+#[test]
+fn what_is_learned_of_a_task_does_not_depend_on_its_gpus() {
+    let order = Arc::new(Order::example(0));
+    let granted = order.clone().granted(Some(crate::domain::GpuGrant::default()));
+    assert!(granted.env != order.env && granted.task_key() == order.task_key());
+}

@@ -58,7 +58,7 @@ impl Reading {
         for path in paths.into_iter().take(MOST_FILES).map(Path::new) {
             let name = path.strip_prefix(&task.base).unwrap_or(path).display().to_string();
             if path.is_relative() {
-                self.unread = Some(format!("{name} was not downloaded"));
+                self.unread = Some(format!("{} was not downloaded", name.rsplit('/').next().unwrap_or_default()));
             } else if let Err(error) = self.file(path, &name) {
                 self.unread = Some(format!("cannot read {name}: {error}"));
             }

@@ -14,7 +14,7 @@ const MEANINGS = {
   running: 'running',
   failed: 'failed',
   copy: 'copy',
-  'given up': 'wasted',
+  'cut short': 'wasted',
   transfer: 'transfer',
   yielding: 'yield',
   plan: 'plan',

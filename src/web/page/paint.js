@@ -17,7 +17,7 @@ export const RULER = 22;
  * @property {number} chosen A task whose bars are marked.
  */
 
-/** @type {Record<string, string>} Other outcomes are of work that was given up. */
+/** @type {Record<string, string>} Other outcomes are of attempts that were cut short. */
 const OUTCOME_COLOURS = { done: 'done', running: 'running', failed: 'failed', retried: 'failed', planned: 'plan' };
 
 /** As it lies in an image's memory. @param {string} name */

@@ -1,0 +1,86 @@
+//! What tasks have saved. A checkpoint belongs to its task, so a later sweep goes on from it too.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::core::Core;
+use super::fetch::Fetch;
+use super::inputs::Item;
+use crate::dispatch::Collected;
+use crate::domain::{AttemptId, SweepId, Work};
+use crate::store::{Digest, StoreError};
+
+const FOLDER: &str = "checkpoints";
+
+/// This is a stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Saved {
+    pub(super) sweep: SweepId,
+    pub(super) attempt: AttemptId,
+    pub(super) items: Vec<Item>,
+    /// Of the inputs that it was made from.
+    pub(super) digest: String,
+    pub(super) work: Work,
+}
+
+/// Holds the files that the attempt saved, each under its hash.
+pub(super) fn folder(home: &Path, attempt: AttemptId) -> PathBuf {
+    home.join(FOLDER).join(attempt.0.to_string())
+}
+
+impl Core {
+    pub(super) fn recover_checkpoints(&mut self) -> Result<(), StoreError> {
+        let home = self.service.store.home();
+        self.checkpoints = self.service.store.checkpoints()?;
+        let known = BTreeSet::from_iter(self.checkpoints.values().map(|saved| folder(home, saved.attempt)));
+        let folders = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
+        folders.filter(|folder| !known.contains(folder)).for_each(|stray| drop(fs::remove_dir_all(stray)));
+        Ok(())
+    }
+
+    pub(super) fn saved(
+        &mut self,
+        Fetch { edition, ticket, order, report, connection, .. }: &Fetch,
+        items: Vec<Item>,
+    ) -> Option<Collected> {
+        let task = edition.identities.of(ticket.task);
+        let before = self.checkpoints.get(&task).filter(|saved| saved.digest == order.digest);
+        let speed =
+            edition.sweep.hosts[ticket.host.index()].speed.map_or(connection.hello.machine.speed, |speed| speed.0);
+        // One that saved nothing new has only what it began with.
+        let is_same = before
+            .is_some_and(|before| before.items.iter().map(|item| &item.hash).eq(items.iter().map(|item| &item.hash)));
+        let gained = if is_same { 0.0 } else { report.took(order.cpus, 1.0).idle.0 * speed };
+        let work = before.map_or(Work(0.0), |before| before.work) + Work(gained);
+        if self.checkpoints.get(&task).is_some_and(|old| old.attempt != order.attempt) {
+            self.discard_checkpoint(&task);
+        }
+        let saved = Saved { sweep: ticket.sweep, attempt: order.attempt, items, digest: order.digest.clone(), work };
+        self.batch.checkpoint(task, &saved);
+        self.checkpoints.insert(task, saved);
+        Some(Collected::Saved(work))
+    }
+
+    pub(super) fn discard_checkpoint(&mut self, task: &Digest) {
+        if let Some(Saved { attempt, .. }) = self.checkpoints.remove(task) {
+            self.batch.forget_checkpoint(*task);
+            self.obsolete.push(folder(self.service.store.home(), attempt));
+            Vec::from_iter(self.sweeps.keys().copied()).into_iter().for_each(|sweep| self.unpin(sweep, &[attempt]));
+        }
+    }
+
+    /// Those that were saved in that sweep or in any, and whose tasks no live sweep has.
+    pub(super) fn discard_unused_checkpoints(&mut self, only: Option<SweepId>) {
+        let is_used = |task| {
+            self.sweeps
+                .values()
+                .any(|live| live.edition.sweep.has_checkpoints() && live.edition.identities.contains(task))
+        };
+        let unused =
+            self.checkpoints.iter().filter(|(task, saved)| only.is_none_or(|it| it == saved.sweep) && !is_used(task));
+        Vec::from_iter(unused.map(|(&task, _)| task)).iter().for_each(|task| self.discard_checkpoint(task));
+    }
+}
