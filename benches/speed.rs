@@ -17,6 +17,14 @@ const DASK: &str = "import subprocess, sys; from distributed import Client; \
     pool.gather(pool.map(subprocess.call, [['true', str(n)] for n in range(int(sys.argv[1]))])); pool.close()";
 
 pub fn measure() -> bool {
+    // A long search path or library path slows every start of `true`, and would flatter what is slower anyway.
+    let python = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    let python = python.map_or(String::new(), |found| String::from_utf8_lossy(&found.stdout).trim().into());
+    // SAFETY: no other thread uses the environment.
+    unsafe {
+        std::env::vars_os().filter(|(name, _)| name != "HOME").for_each(|(name, _)| std::env::remove_var(name));
+        std::env::set_var("PATH", "/usr/bin:/bin:/usr/sbin");
+    }
     let pool = Pool::start(&[Login::Quiet; 2]);
     Wire::slow(&pool, 1, ROUND_TRIP / 2);
     let config = pool.config().display().to_string();
@@ -38,7 +46,7 @@ pub fn measure() -> bool {
     for (name, tasks, script) in [
         ("GNU parallel", TASKS, "seq $0 | parallel -j2 true".to_owned()),
         ("GNU parallel over ssh", TASKS / 10, format!("seq $0 | parallel -S '2/{multiplexed}' true")),
-        ("Dask", TASKS, format!("python3 -c \"{DASK}\" $0")),
+        ("Dask", TASKS, format!("{python} -c \"{DASK}\" $0")),
     ] {
         match peer(tasks, &script) {
             Some(rate) => println!("{name}: {:.3} of xargs", rate / xargs),

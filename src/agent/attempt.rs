@@ -1,11 +1,12 @@
 //! One attempt, from an empty folder to its report.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 use std::{env, thread};
@@ -17,12 +18,15 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_proc
 use super::checkpoint::Stamps;
 use super::family::ATTEMPT_VARIABLE;
 use super::guests::{GLANCE, GRACE, Guests, Stay};
+use super::launch::Launch;
 use super::remains::SESSION_VARIABLE;
 use super::setting::Setting;
 use super::staging;
 use super::watch::Nudge;
 use crate::domain::{Bytes, Seconds};
 use crate::protocol::{Exit, Order, Report, VISIBLE_GPUS};
+
+const SHELL: &str = "/bin/sh";
 
 pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
     let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, setting, guests)) {
@@ -64,27 +68,32 @@ fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Inst
     let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
     let program = find_program(name, Path::new(&order.cwd), own_path.or_else(|| setting.variable("PATH")))
         .ok_or_else(|| format!("the program `{name}` was not found"))?;
-    let mut command = Command::new(&program);
-    command.arg0(name);
+    let streams = &streams(order).map_err(|error| format!("cannot open its standard streams: {error}"))?;
+    let (defaults, attempt) = (Vec::from_iter(order.default_env()), order.attempt.0.to_string());
+    let session = Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default();
+    // The last of a name wins.
+    let mut variables = BTreeMap::from_iter(defaults.iter().map(|(name, value)| (name.as_ref(), value.as_ref())));
+    variables.extend(setting.variables());
+    variables.insert(VISIBLE_GPUS.as_ref(), "".as_ref());
+    variables.extend(order.env.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
+    let own = [("PWD", order.cwd.as_ref()), (SESSION_VARIABLE, session), (ATTEMPT_VARIABLE, attempt.as_ref())];
+    variables.extend(own.map(|(name, value)| (name.as_ref(), value)));
+    let (argv, cwd) = (order.argv.iter().map(OsStr::new).collect(), order.cwd.as_ref());
+    let mut launch = Launch { program: &program, argv, variables: &variables, cwd, streams, bounds: setting.bounds };
     let mut tries = 0;
     loop {
-        prepare(&mut command, order, setting).map_err(|error| format!("cannot open its standard streams: {error}"))?;
         let began = Instant::now();
-        let error = match guests.start(order.attempt, &mut command) {
+        let error = match guests.start(order.attempt, &launch) {
             Ok(leader) => return Ok((leader, began)),
             Err(error) => error,
         };
         tries += 1;
-        command = match Errno::from_io_error(&error) {
+        match Errno::from_io_error(&error) {
             // A child that another thread is starting can hold the fresh copy open for a moment.
-            Some(Errno::TXTBSY) if tries < 500 => {
-                thread::sleep(GLANCE);
-                Command::new(&program)
-            }
-            Some(Errno::NOEXEC) if tries == 1 && is_text(&program) => {
-                let mut shell = Command::new("/bin/sh");
-                shell.arg(&program);
-                shell
+            Some(Errno::TXTBSY) if tries < 500 => thread::sleep(GLANCE),
+            Some(Errno::NOEXEC) if launch.program == program && is_text(&program) => {
+                launch.program = SHELL.as_ref();
+                launch.argv.splice(..1, [SHELL.as_ref(), program.as_os_str()]);
             }
             Some(Errno::NOENT) => {
                 return Err(format!(
@@ -93,12 +102,12 @@ fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Inst
             }
             Some(Errno::ACCESS) => return Err(format!("`{name}` may not be run; does it need `chmod +x`?")),
             _ => return Err(format!("cannot run `{name}`: {error}")),
-        };
+        }
     }
 }
 
-fn prepare(command: &mut Command, order: &Order, setting: &Setting) -> io::Result<()> {
-    let stdin = order.stdin.as_ref().map(|path| File::open(order.locate(path))).transpose()?;
+fn streams(order: &Order) -> io::Result<[File; 3]> {
+    let stdin = File::open(order.stdin.as_ref().map_or_else(|| "/dev/null".into(), |path| order.locate(path)))?;
     // A stream that is part of the checkpoint goes on from where it was.
     let open = |path: String| match order.saves(&path) {
         true => File::options().create(true).append(true).open(path),
@@ -111,21 +120,7 @@ fn prepare(command: &mut Command, order: &Order, setting: &Setting) -> io::Resul
     let stdout = open(order.stdout_file())?;
     let stderr =
         if order.stderr_file() == order.stdout_file() { stdout.try_clone()? } else { open(order.stderr_file())? };
-    setting.apply(command);
-    command
-        .args(&order.argv[1..])
-        .envs(order.default_env().filter(|(name, _)| setting.variable(name).is_none()))
-        .env(VISIBLE_GPUS, "")
-        .envs(order.env.iter().cloned())
-        .env("PWD", &order.cwd)
-        .env(SESSION_VARIABLE, Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default())
-        .env(ATTEMPT_VARIABLE, order.attempt.0.to_string())
-        .current_dir(&order.cwd)
-        .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
-        .stdout(stdout)
-        .stderr(stderr)
-        .process_group(0);
-    Ok(())
+    Ok([stdin, stdout, stderr])
 }
 
 /// Looks where a shell would, with `search` as its `PATH`.

@@ -23,6 +23,7 @@ mod guests;
 mod headway;
 mod house;
 mod husks;
+mod launch;
 mod line;
 mod logout;
 mod memory;

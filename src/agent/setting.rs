@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -31,11 +30,11 @@ const LIMITS: [Resource; 8] = [
 pub(super) struct Setting {
     variables: BTreeMap<OsString, OsString>,
     /// Unless they are the agent's own.
-    bounds: Option<Bounds>,
+    pub(super) bounds: Option<Bounds>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Bounds {
+pub(super) struct Bounds {
     limits: [(Option<u64>, Option<u64>); LIMITS.len()],
     mask: u32,
 }
@@ -110,17 +109,16 @@ impl Setting {
         find_program(program, Path::new("/"), self.variable("PATH")).is_none()
     }
 
-    pub(super) fn apply(&self, command: &mut Command) {
-        command.env_clear().envs(&self.variables);
-        // This costs a fork of the whole agent, so it is done only where it has to be.
-        let Some(Bounds { limits, mask }) = self.bounds else { return };
-        let bind = move || {
-            umask(Mode::from_raw_mode(mask as _));
-            let mut limits = LIMITS.into_iter().zip(limits);
-            Ok(limits
-                .try_for_each(|(resource, (current, maximum))| setrlimit(resource, Rlimit { current, maximum }))?)
-        };
-        // SAFETY: it makes only system calls, and allocates nothing.
-        unsafe { command.pre_exec(bind) };
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+}
+
+impl Bounds {
+    /// On this process. It makes only system calls, and allocates nothing.
+    pub(super) fn impose(&self) -> io::Result<()> {
+        umask(Mode::from_raw_mode(self.mask as _));
+        let mut limits = LIMITS.into_iter().zip(self.limits);
+        Ok(limits.try_for_each(|(resource, (current, maximum))| setrlimit(resource, Rlimit { current, maximum }))?)
     }
 }

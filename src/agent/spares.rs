@@ -35,7 +35,7 @@ pub(super) fn mark(order: &Order, input: &Path) -> io::Result<()> {
 
 /// Keeps the attempt's untouched inputs in place of other spares. `wanted` has yet to be fetched, and may link to them.
 pub(super) fn keep(order: &Order, wanted: impl Iterator<Item = String>) -> Option<()> {
-    let laid_out = fs::metadata(witness(order)).ok()?;
+    let laid_out = order.inputs.first().and_then(|_| fs::metadata(witness(order)).ok())?;
     fs::remove_file(witness(order)).ok()?;
     let wanted = BTreeSet::from_iter(wanted.filter_map(|path| Some(fs::metadata(path).ok()?.ino())));
     // A task can set back the time of a write, but not that of a change.

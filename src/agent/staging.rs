@@ -16,7 +16,9 @@ pub(super) fn lay_out(order: &Order) -> Result<(), String> {
         return Err(format!("there is no folder {}", order.cwd));
     }
     // The deepest come first, and make those above them.
-    for folder in order.folders().into_iter().rev().filter(|folder| !Path::new(folder).is_dir()) {
+    let mut folders = Vec::from_iter(order.folders().into_iter().rev());
+    folders.dedup_by(|outer, inner| Path::new(inner).starts_with(outer));
+    for folder in folders.into_iter().filter(|folder| !Path::new(folder).is_dir()) {
         fs::create_dir_all(&folder).map_err(|error| format!("cannot make {folder}: {error}"))?;
     }
     for input in &order.inputs {

@@ -8,7 +8,6 @@ mod pausing;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -20,6 +19,7 @@ use super::budget::Lodger;
 use super::checkpoint::Stamps;
 use super::family::Family;
 use super::headway::{Headway, Sighting};
+use super::launch::Launch;
 use crate::domain::{AttemptId, Seconds};
 use crate::protocol::{Exit, Order, Stride};
 use pausing::Pause;
@@ -111,12 +111,12 @@ impl Guests {
         self.register().insert(order.attempt, guest);
     }
 
-    pub(super) fn start(&self, attempt: AttemptId, command: &mut Command) -> io::Result<Pid> {
+    pub(super) fn start(&self, attempt: AttemptId, launch: &Launch) -> io::Result<Pid> {
         let is_closed = self.is_closed.read().unwrap_or_else(PoisonError::into_inner);
         if *is_closed || self.register().get(&attempt).is_none_or(|guest| guest.stopped.is_some()) {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        let leader = Pid::from_child(&command.spawn()?);
+        let leader = launch.spawn()?;
         if let Some(guest) = self.register().get_mut(&attempt) {
             guest.leader = Some((leader, Instant::now()));
             if guest.stopped.is_some() {
