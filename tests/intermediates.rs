@@ -138,4 +138,12 @@ fn earlier_readers_are_outdated_only_by_a_file_that_comes_out_different() {
         assert_eq!(lab.run(&["run", "s.xml"]).exits(0)["outdated"], outdated);
         lab.run(&["run", "s.xml"]).exits(if outdated == json!([]) { 0 } else { 2 });
     }
+    let lab = Lab::new();
+    meshing(&lab, "date +%N", 2);
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("the first reader is done", || lab.run(&["status", "s"]).json["done"] == 2);
+    lab.run(&["cancel"]).exits(0);
+    lab.write("go", "");
+    lab.run(&["retry"]).exits(0);
+    assert_eq!(lab.run(&["wait"]).exits(0)["outdated"], json!(["s1"]));
 }

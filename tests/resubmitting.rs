@@ -12,8 +12,9 @@ fn an_older_sweep_cannot_replace_the_outputs_of_its_correction() {
     submit("old").exits(0);
     assert!(submit("new").exits(3).to_string().contains("has yet to write"));
     lab.run(&["cancel"]).exits(0);
-    lab.write("go", "");
     submit("new").exits(0);
+    lab.run(&["retry", "1"]).exits(3);
+    lab.write("go", "");
     lab.run(&["wait"]).exits(0);
     assert_eq!(lab.read("out"), "new\n");
 }
@@ -49,4 +50,25 @@ fn a_cancel_that_blocks_tasks_is_no_success_and_a_retry_needs_its_account() {
     assert_eq!(counts(&lab.run(&["wait"]).exits(130)), [1, 0, 0, 1]);
     lab.run(&["account", "lab", "--remove"]).exits(0);
     assert!(lab.run(&["retry"]).exits(2).to_string().contains("no account `lab`"));
+}
+
+#[test]
+fn a_running_reader_begins_again_on_what_its_corrected_maker_writes() {
+    for files in ["", "<file id='mid' download='no'/>"] {
+        let lab = Lab::new();
+        lab.sweep(&format!(
+            "<files>{files}</files><tasks><task shell='cat in' input='in' stdout='mid'/>
+            <task shell='{UNTIL_GO}; cat mid' input='mid' stdout='out'/></tasks>"
+        ));
+        lab.write("in", "old");
+        lab.run(&["submit", "s.xml"]).exits(0);
+        wait_until("the reader runs", || lab.folder.join("begun").exists());
+        std::fs::remove_file(lab.folder.join("begun")).unwrap();
+        lab.write("in", "new");
+        lab.run(&["submit", "s.xml", "--rerun-changed"]).exits(0);
+        wait_until("it runs again", || lab.folder.join("begun").exists());
+        lab.write("go", "");
+        assert_eq!(lab.run(&["wait"]).exits(0)["outdated"], serde_json::json!([]));
+        assert_eq!(lab.read("out"), "new", "{files}");
+    }
 }

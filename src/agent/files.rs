@@ -34,7 +34,7 @@ pub(super) fn clear_away(folder: &str, keep: Option<Keep>) {
         |path: &&Path| !path.ancestors().skip(1).take_while(|parent| parent.starts_with(folder)).any(Path::is_symlink);
     without.iter().map(Path::new).filter(is_inside).for_each(|path| drop(remove(path)));
     super::spool::remove(folder);
-    rename(Path::new(folder), Path::new(&to), false).ok();
+    Path::new(&to).parent().into_iter().try_for_each(fs::create_dir_all).and_then(|()| fs::rename(folder, &to)).ok();
 }
 
 fn read(path: &str, offset: u64) -> io::Result<Vec<u8>> {

@@ -13,7 +13,7 @@ impl Engine {
         let is_counted = |task| self.workload.wish(task).is_some_and(|wish| !wish.uses.is_empty());
         let [plain, counted] =
             [false, true].map(|wanted| self.backlog_of(|task| is_counted(task) == wanted, host, wait, declared));
-        plain.and(counted.within(self.resources_left() as f64 * f64::from(counted.largest.cpus)))
+        plain.and(counted.within(self.grants_left() as f64 * f64::from(counted.largest.cpus)))
     }
 
     fn backlog_of(&self, which: impl Fn(TaskId) -> bool, host: HostId, wait: Seconds, declared: &Workload) -> Backlog {

@@ -64,9 +64,11 @@ impl Engine {
         [&self.rations.own].into_iter().chain(&self.rations.outside).all(|supply| supply.covers(wish, host))
     }
 
-    /// Of all counted resources together.
-    pub(super) fn resources_left(&self) -> i64 {
-        self.rations.outside.as_ref().unwrap_or(&self.rations.own).counts.iter().map(|&count| count.max(0)).sum()
+    /// No more tasks than this that use counted resources could start now.
+    pub(super) fn grants_left(&self) -> i64 {
+        let counts = &self.rations.outside.as_ref().unwrap_or(&self.rations.own).counts;
+        let times = |&(resource, each): &(usize, u32)| counts[resource].max(0) / i64::from(each.max(1));
+        self.workload.market.wishes.iter().filter_map(|wish| wish.uses.iter().map(times).min()).sum()
     }
 
     pub(super) fn first_supplied<'a>(&self, lane: &'a Lane, host: HostId) -> Option<&'a (u32, TaskId)> {

@@ -7,6 +7,7 @@ use super::edition::Loaded;
 use super::intake::free_name;
 use super::origin::check_environment;
 use super::recovery::{reload, stored_standings};
+use super::reuse::refuse_shared_outputs;
 use super::revision::{Former, Intent, Revision, Roster};
 use super::scratch::logs;
 use super::{Service, ServiceError, blocking};
@@ -157,7 +158,9 @@ impl Service {
                                 .suggest("wait for that, or cancel it"),
                         ));
                     }
-                    (Intent::Retry(_), None) => {
+                    (Intent::Retry(chosen), None) => {
+                        let check = |live| refuse_shared_outputs(&loaded.sweep, chosen.iter().copied(), live);
+                        others.iter().try_for_each(check)?;
                         (record.name, record.behind) = (free_name(record.name, &others), None);
                         record.settings.is_attended &= record.end.is_none();
                         record.is_paused &= record.end.is_none();

@@ -1,7 +1,6 @@
 //! A sweep in one form: all that its attempts share, and that stays the same until tasks or hosts are added.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::cargo::Pins;
 use super::identity::Identities;
@@ -11,7 +10,7 @@ use super::profiles::recall;
 use super::scratch::Scratch;
 use super::survey::programs;
 use crate::dispatch::{Standing, Standings};
-use crate::domain::{GateId, SweepId, TaskId};
+use crate::domain::{SweepId, TaskId};
 use crate::predict::Costs;
 use crate::spec::{Environment, Sweep};
 use crate::store::{Store, StoreError};
@@ -32,8 +31,6 @@ pub(super) struct Edition {
     /// How many CPUs its open tasks could keep busy at once.
     pub(super) most_guests: u32,
     pub(super) pins: Pins,
-    /// Many can read what many wrote, so the readers at a gate are told of a change only once.
-    pub(super) outdated_gates: Mutex<BTreeSet<GateId>>,
 }
 
 pub(super) fn run_name(identity: &str, sweep: SweepId) -> String {
@@ -72,7 +69,6 @@ impl Edition {
             programs: programs(&sweep, open()),
             most_guests: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
-            outdated_gates: Mutex::default(),
             sweep,
             identities,
             inputs,

@@ -17,7 +17,7 @@ use crate::dispatch::{Standing, Standings};
 use crate::documents::count;
 use crate::domain::{Host, HostId, SweepId, TaskId};
 use crate::protocol::Request;
-use crate::store::{OUTDATED, Promise, Store, SweepEnd, SweepRecord};
+use crate::store::{Promise, Store, SweepEnd, SweepRecord};
 
 const TIME_TO_TIDY: Duration = Duration::from_secs(20);
 const SILENT: &str = "it was not ready before the sweep ended";
@@ -129,15 +129,20 @@ fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings,
     // Many can read what many wrote, so each gate is looked through only once.
     let (supply, mut gates) = (sweep.supply(), BTreeMap::new());
     let has_run = |gate| supply.gate(gate).earlier.iter().any(|&supplier| standings.of(supplier) == Standing::Done);
-    let is_outdated = |&task: &TaskId| {
-        supply.awaited_by(task).iter().any(|&gate| *gates.entry(gate).or_insert_with(|| has_run(gate)))
-            && inputs.digest(sweep, &sweep.task(task)).ok() != store.result(&edition.identities.of(task)).ok().flatten()
+    let mut has_new_supplies =
+        |task| supply.awaited_by(task).iter().any(|&gate| *gates.entry(gate).or_insert_with(|| has_run(gate)));
+    let differs = |inputs: &Inputs, task| {
+        inputs.digest(sweep, &sweep.task(task), store).ok() != store.result(&edition.identities.of(task)).ok().flatten()
     };
-    let reused =
-        standings.tasks(Standing::Reused).take_while(|_| is_whole && record.settings.rerun_changed != Some(false));
-    let is_marked = |&task: &TaskId| store.result(&edition.identities.of(task)).is_ok_and(|it| it == Some(OUTDATED));
-    let done = standings.tasks(Standing::Done).take_while(|_| sweep.keeps_files_remote());
-    reused.filter(is_outdated).chain(done.filter(is_marked)).map(|task| sweep.name(task)).collect()
+    let is_outdated = |&task: &TaskId| match standings.of(task) {
+        Standing::Reused if record.settings.rerun_changed != Some(false) => {
+            has_new_supplies(task) && differs(&inputs, task)
+        }
+        // Within one sweep, only a file that was left on a host is made twice.
+        Standing::Done if sweep.keeps_files_remote() => has_new_supplies(task) && differs(&edition.inputs, task),
+        _ => false,
+    };
+    sweep.workload.tasks().take_while(|_| is_whole).filter(is_outdated).map(|task| sweep.name(task)).collect()
 }
 
 /// The first forecast beside the outcome.

@@ -5,7 +5,7 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::fs;
@@ -99,8 +99,7 @@ impl Fetch {
             if is_held && !is_downloaded {
                 let this = self.clone();
                 let Delivery { fetched, target } = delivery.clone();
-                blocking(move || this.mind_readers(&target, hashes_under(&fetched).map_err(failed)?, is_remade))
-                    .await?;
+                blocking(move || this.fingerprint(&target, hashes_under(&fetched).map_err(failed)?)).await?;
             }
             match (is_downloaded, is_held) {
                 (true, _) => downloads.push(delivery),
@@ -136,25 +135,18 @@ impl Fetch {
             };
             if may_wait_there {
                 let hashes = file.items.iter().filter(|item| item.kind != Kind::Folder).map(|item| item.hash.clone());
-                self.mind_readers(&target, hashes.collect(), false)?;
+                self.fingerprint(&target, hashes.collect())?;
             }
             self.store.add_intermediate(edition.id, &file.path, &identity, &file).map_err(failed)?;
         }
         Ok(files)
     }
 
-    /// An output that is not downloaded has no part in its readers' digests, so they are told if it comes out different.
-    fn mind_readers(&self, output: &Path, mut hashes: Vec<String>, is_remade: bool) -> Result<(), Trouble> {
+    /// It stands for an output that is not downloaded in its readers' digests.
+    fn fingerprint(&self, output: &Path, mut hashes: Vec<String>) -> Result<(), Trouble> {
         hashes.sort();
         let fingerprint = blake3::hash(hashes.concat().as_bytes()).into();
-        if !self.store.replace_fingerprint(&output.to_string_lossy(), &fingerprint).map_err(failed)? {
-            return Ok(());
-        }
-        let Edition { sweep, identities, outdated_gates, .. } = &*self.edition;
-        let is_news = |gate| outdated_gates.lock().unwrap_or_else(PoisonError::into_inner).insert(gate) || is_remade;
-        let gates = sweep.supply().held_by(self.ticket.task).iter().filter(|&&gate| is_news(gate));
-        let readers = gates.flat_map(|&gate| &sweep.supply().gate(gate).later);
-        self.store.outdate(&Vec::from_iter(readers.map(|&reader| identities.of(reader)))).map_err(failed)
+        self.store.set_fingerprint(&output.to_string_lossy(), &fingerprint).map_err(failed)
     }
 
     /// The entries under `top`, which is now at `place`, with their hashes.

@@ -14,7 +14,7 @@ use super::scratch::Scratch;
 use crate::domain::{Bytes, FileRef, Task, TaskId};
 use crate::protocol::{Kind, hash_of};
 use crate::spec::{Problem, Sweep};
-use crate::store::Digest;
+use crate::store::{Digest, Store};
 
 /// A file or folder among a task's inputs. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,8 +121,8 @@ impl Inputs {
         Ok(Some(Item { path: path.into(), kind, hash }))
     }
 
-    /// A hash of the names and contents of the task's inputs that are kept on this machine.
-    pub(super) fn digest(&self, sweep: &Sweep, task: &Task) -> Result<Digest, String> {
+    /// A hash of the names and contents of the task's inputs. Those that tasks left on hosts count as they were last made.
+    pub(super) fn digest(&self, sweep: &Sweep, task: &Task, store: &Store) -> Result<Digest, String> {
         let mut hasher = blake3::Hasher::new();
         for input in task.inputs.iter().filter(|input| sweep.custody(task, input).is_none_or(|file| file.transfer)) {
             let found = self.find(task, input)?;
@@ -130,6 +130,16 @@ impl Inputs {
                 |item: &&Item| sweep.custody(task, &FileRef::literal(&item.path)).is_none_or(|file| file.download);
             for item in not_outputs(&found, task).filter(|item| item.kind != Kind::Folder).filter(is_kept_here) {
                 hasher.update(item.path.as_bytes()).update(b"\0").update(item.hash.as_bytes());
+            }
+            if sweep.keeps_files_remote() && sweep.is_product(task, input) {
+                let (whole, root) = (input.under(&task.base), FileRef::literal(input.root()).under(&task.base).path);
+                let is_read = |path: &str| {
+                    (whole.covers(path) || whole.reaches_into(path) || Path::new(&root).starts_with(path))
+                        && !task.outputs.iter().any(|output| output.under(&task.base).covers(path))
+                };
+                for (path, hash) in store.fingerprints_at(&root).map_err(|error| error.to_string())? {
+                    is_read(&path).then(|| hasher.update(path.as_bytes()).update(b"\0").update(&hash));
+                }
             }
         }
         Ok(hasher.finalize().into())

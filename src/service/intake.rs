@@ -1,19 +1,17 @@
 //! Taking in a submission: as a new sweep, or as more tasks for a live one.
 
-use std::cell::LazyCell;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::core::Core;
 use super::edition::Loaded;
 use super::monitoring::consult;
 use super::origin::{Given, check_name, settings, usual_name};
-use super::reuse::Redo;
+use super::reuse::{Redo, refuse_shared_outputs};
 use super::revision::{Former, Intent, Revision, Roster};
 use super::{Service, ServiceError, apart, blocking, now};
 use crate::dispatch::Standing;
 use crate::documents::{Accepted, Message, Submission, count};
-use crate::domain::{FileRef, TaskId};
+use crate::domain::TaskId;
 use crate::spec::{Loan, Problem, Sweep};
 use crate::store::{Description, Store, SweepRecord};
 
@@ -106,7 +104,7 @@ fn draft(
         return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
     }
     let mut strangers = lives.iter().filter(is_other).filter(|live| roster.shared(live, Standing::Open) == 0);
-    strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, live))?;
+    strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, loaded.sweep.workload.tasks(), live))?;
     let settings = settings(submission, &given.environment, former.as_ref().map(|former| &former.record.settings))?;
     let redo = Redo {
         everything: submission.rerun,
@@ -134,25 +132,6 @@ fn draft(
     };
     let intent = if named.is_some() { Intent::Add(redo) } else { Intent::Run(redo) };
     Ok(Revision { record, source, environment: given.environment, loaded, former, intent })
-}
-
-/// Whichever task ended later would replace the other's result.
-fn refuse_shared_outputs(sweep: &Sweep, live: &Former) -> Result<(), ServiceError> {
-    fn outputs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> impl Iterator<Item = FileRef> {
-        let tasks = tasks.filter(|&task| sweep.has_outputs(task)).map(|task| sweep.task(task));
-        tasks.flat_map(|task| Vec::from_iter(task.outputs.iter().map(|output| output.under(&task.base))))
-    }
-    let theirs =
-        LazyCell::new(|| BTreeSet::from_iter(outputs(&live.loaded.sweep, live.standings.tasks(Standing::Open))));
-    let own = outputs(sweep, sweep.workload.tasks());
-    let Some(shared) = own.take_while(|_| !theirs.is_empty()).find(|output| theirs.contains(output)) else {
-        return Ok(());
-    };
-    let name = &live.record.name;
-    let problem = Problem::new(format!("the sweep {name} has yet to write {}, which this one writes too", shared.path));
-    Err(ServiceError::Conflict(
-        problem.suggest(format!("`gleaner cancel {name}` first, wait for it, or name other outputs")),
-    ))
 }
 
 fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {

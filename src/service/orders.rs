@@ -33,8 +33,10 @@ impl Site<'_> {
         saved: Option<&Saved>,
     ) -> Result<(Order, Cargo), String> {
         let Edition { sweep, inputs: snapshots, scratch, .. } = edition;
-        let (needs, digest) =
-            (&sweep.workload.demand(ticket.task).needs, blake3::Hash::from(snapshots.digest(sweep, task)?).to_string());
+        let (needs, digest) = (
+            &sweep.workload.demand(ticket.task).needs,
+            blake3::Hash::from(snapshots.digest(sweep, task, self.store)?).to_string(),
+        );
         let is_real = |file: &&FileRef| !sweep.custody(task, file).is_some_and(Custody::only_orders);
         let (mut inputs, mut cargo) = (BTreeMap::new(), Cargo::new());
         for input in task.inputs.iter().filter(is_real) {
@@ -64,7 +66,9 @@ impl Site<'_> {
             }
         }
         // A checkpoint that was made from other inputs is of no use.
-        if let Some(saved) = saved.filter(|saved| saved.digest == digest) {
+        let is_declared =
+            |item: &Item| task.checkpoint.iter().flat_map(|it| &it.files).any(|file| file.covers(&item.path));
+        if let Some(saved) = saved.filter(|saved| saved.digest == digest && saved.items.iter().all(is_declared)) {
             inputs.extend(saved.items.iter().map(|item| {
                 self.load(
                     item,

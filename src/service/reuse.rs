@@ -1,14 +1,18 @@
 //! What is left to do, given what earlier runs did and what is on disk.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
 
 use super::ServiceError;
 use super::identity::Identities;
 use super::inputs::{Inputs, files_of};
+use super::revision::Former;
+use crate::dispatch;
 use crate::domain::{SweepId, TaskId};
 use crate::spec::{Problem, Sweep};
 use crate::store::{Digest, Stamp, Store};
@@ -68,7 +72,7 @@ pub(super) fn what_is_left(
                 Standing::Done
             } else if of_suppliers(Standing::New) || of_suppliers(Standing::Changed) {
                 Standing::Changed
-            } else if of_suppliers(Standing::Missing) || inputs.digest(sweep, &sweep.task(id)) == Ok(digest) {
+            } else if of_suppliers(Standing::Missing) || inputs.digest(sweep, &sweep.task(id), store) == Ok(digest) {
                 Standing::Done
             } else {
                 Standing::Changed
@@ -141,6 +145,31 @@ fn refuse_to_overwrite(sweep: &Sweep, tasks: &[TaskId], store: &Store) -> Result
         .place(first)
         .problem(format!("outputs would replace files that gleaner did not write, or that were edited since: {names}"));
     Err(ServiceError::Input(vec![problem.suggest("move them away, or add --force to replace them")]))
+}
+
+/// Whichever task ended later would replace the other's result. Globs are compared as text.
+pub(super) fn refuse_shared_outputs(
+    sweep: &Sweep,
+    tasks: impl Iterator<Item = TaskId>,
+    live: &Former,
+) -> Result<(), ServiceError> {
+    fn outputs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> impl Iterator<Item = PathBuf> {
+        let tasks = tasks.filter(|&task| sweep.has_outputs(task)).map(|task| sweep.task(task));
+        tasks.flat_map(|task| Vec::from_iter(task.outputs.iter().map(|output| output.under(&task.base).path.into())))
+    }
+    let theirs = LazyCell::new(|| {
+        BTreeSet::from_iter(outputs(&live.loaded.sweep, live.standings.tasks(dispatch::Standing::Open)))
+    });
+    let is_theirs = |own: &PathBuf| {
+        own.ancestors().any(|folder| theirs.contains(folder))
+            || theirs.range::<PathBuf, _>(own..).next().is_some_and(|inner| inner.starts_with(own))
+    };
+    let Some(shared) = outputs(sweep, tasks).take_while(|_| !theirs.is_empty()).find(is_theirs) else { return Ok(()) };
+    let (name, shared) = (&live.record.name, shared.display());
+    let problem = Problem::new(format!("the sweep {name} has yet to write {shared}, which this one writes too"));
+    Err(ServiceError::Conflict(
+        problem.suggest(format!("`gleaner cancel {name}` first, wait for it, or name other outputs")),
+    ))
 }
 
 pub(super) fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {

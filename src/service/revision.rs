@@ -260,16 +260,29 @@ impl Core {
         self.status(id)
     }
 
-    fn evict_outdated(&mut self, sweep: SweepId) -> Option<()> {
-        let edition = &self.sweeps.get(&sweep)?.edition;
-        let is_outdated = |id, task| {
-            let digest = edition.inputs.digest(&edition.sweep, &edition.sweep.task(task)).ok()?;
-            Some(self.attempts.get(&id)?.order.as_ref()?.digest != blake3::Hash::from(digest).to_string())
-        };
-        let running = self.dispatcher.tickets_of(sweep).filter(|(_, ticket)| ticket.has_begun());
-        let outdated = running.filter(|&(id, ticket)| is_outdated(id, ticket.task) == Some(true));
-        let tasks = BTreeSet::from_iter(outdated.map(|(_, ticket)| ticket.task));
-        self.dispatcher.handle_evict(|ticket| ticket.sweep == sweep && tasks.contains(&ticket.task), self.clock());
+    /// An input that is being made again must not be looked at yet, and the engine stops its readers anyway.
+    fn evict_outdated(&self, id: SweepId) -> Option<()> {
+        let (edition, standings) = (self.sweeps.get(&id)?.edition.clone(), self.dispatcher.standings(id)?.clone());
+        let running = self.dispatcher.tickets_of(id).filter(|(_, ticket)| ticket.has_begun());
+        let running = running.filter_map(|(attempt, it)| Some((it.task, self.attempts.get(&attempt)?.order.clone()?)));
+        let (mut running, service, store) = (Vec::from_iter(running), self.service.clone(), self.service.store.clone());
+        tokio::spawn(async move {
+            let outdated = blocking(move || {
+                let Edition { sweep, inputs, .. } = &*edition;
+                running.retain(|(task, order)| {
+                    let digest = || inputs.digest(sweep, &sweep.task(*task), &store).map(blake3::Hash::from);
+                    sweep.suppliers(*task).iter().all(|&supplier| standings.of(supplier) != Standing::Open)
+                        && digest().is_ok_and(|digest| digest.to_string() != order.digest)
+                });
+                running
+            })
+            .await;
+            service.post(move |core| {
+                let tickets = outdated.iter().filter_map(|(_, order)| core.dispatcher.ticket(order.attempt));
+                let tasks = BTreeSet::from_iter(tickets.map(|ticket| ticket.task));
+                core.dispatcher.handle_evict(|ticket| ticket.sweep == id && tasks.contains(&ticket.task), core.clock());
+            });
+        });
         Some(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::{OptionalExtension, Params, params};
+use rusqlite::{OptionalExtension, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,15 +22,13 @@ impl Store {
         self.write(|db| db.prepare_cached(query)?.execute(params![sweep.0, path, maker, to_json(record)]).map(drop))
     }
 
-    /// Says whether the output has been made before, and differently.
-    pub(crate) fn replace_fingerprint(&self, path: &str, hash: &Digest) -> Result<bool, StoreError> {
-        self.write(|db| {
-            let differs = db
-                .prepare_cached("SELECT 1 FROM fingerprints WHERE path = ? AND hash != ?")?
-                .exists(params![path, hash]);
-            db.prepare_cached("INSERT OR REPLACE INTO fingerprints VALUES (?, ?)")?.execute(params![path, hash])?;
-            differs
-        })
+    pub(crate) fn set_fingerprint(&self, path: &str, hash: &Digest) -> Result<(), StoreError> {
+        let query = "INSERT OR REPLACE INTO fingerprints VALUES (?, ?)";
+        self.write(|db| db.prepare_cached(query)?.execute(params![path, hash]).map(drop))
+    }
+
+    pub(crate) fn fingerprints_at(&self, path: &str) -> Result<Vec<(String, Digest)>, StoreError> {
+        self.near("SELECT path, hash FROM fingerprints WHERE", path, |row| row.try_into())
     }
 
     pub(crate) fn intermediates_of<T: DeserializeOwned>(
@@ -38,27 +36,39 @@ impl Store {
         sweep: SweepId,
         maker: &Digest,
     ) -> Result<Vec<T>, StoreError> {
-        self.intermediates("SELECT record FROM intermediates WHERE sweep = ? AND maker = ?", params![sweep.0, maker])
+        let query = "SELECT record FROM intermediates WHERE sweep = ? AND maker = ?";
+        self.with(|db| {
+            db.prepare_cached(query)?.query_map(params![sweep.0, maker], |row| from_json(row.get(0)?))?.collect()
+        })
     }
 
-    /// Those that are inside the path, are the path, or hold it.
     pub(crate) fn intermediates_at<T: DeserializeOwned>(
         &self,
         sweep: SweepId,
         path: &str,
     ) -> Result<Vec<T>, StoreError> {
-        // `0` comes just after `/`.
-        let inside = "SELECT record FROM intermediates WHERE sweep = ?1 AND path > ?2 || '/' AND path < ?2 || '0'";
-        let mut found = self.intermediates(inside, params![sweep.0, path])?;
-        for holder in Path::new(path).ancestors().filter_map(Path::to_str) {
-            let query = "SELECT record FROM intermediates WHERE sweep = ? AND path = ?";
-            found.extend(self.intermediates(query, params![sweep.0, holder])?);
-        }
-        Ok(found)
+        let select = format!("SELECT record FROM intermediates WHERE sweep = {} AND", sweep.0);
+        self.near(&select, path, |row| from_json(row.get(0)?))
     }
 
-    fn intermediates<T: DeserializeOwned>(&self, query: &str, values: impl Params) -> Result<Vec<T>, StoreError> {
-        self.with(|db| db.prepare_cached(query)?.query_map(values, |row| from_json(row.get(0)?))?.collect())
+    /// The rows whose paths are inside this one, are it, or hold it. `select` is to be followed by a condition.
+    fn near<T>(
+        &self,
+        select: &str,
+        path: &str,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        self.with(|db| {
+            // `0` comes just after `/`.
+            let mut inside =
+                db.prepare_cached(&format!("{select} path > ?1 || '/' AND path < ?1 || '0' ORDER BY path"))?;
+            let mut found = inside.query_map([path], &read)?.collect::<Result<Vec<_>, _>>()?;
+            let mut same = db.prepare_cached(&format!("{select} path = ?"))?;
+            for holder in Path::new(path).ancestors().filter_map(Path::to_str) {
+                found.extend(same.query_row([holder], &read).optional()?);
+            }
+            Ok(found)
+        })
     }
 
     pub(crate) fn link(&self, access: &Access) -> Result<Option<Link>, StoreError> {

@@ -30,7 +30,7 @@ pub(crate) use costs::Promise;
 pub(crate) use grants::GrantRow;
 pub(crate) use history::Imported;
 pub(crate) use hosts::{HostKey, KnownHost};
-pub(crate) use results::{Digest, Finished, OUTDATED, Stamp};
+pub(crate) use results::{Digest, Finished, Stamp};
 pub(crate) use runs::Run;
 pub(crate) use sharing::{AccountRecord, Booking, Usage};
 pub(crate) use sweeps::{Description, Settings, SweepEnd, SweepRecord};

@@ -13,9 +13,6 @@ use crate::protocol::Report;
 
 pub(crate) type Digest = [u8; 32];
 
-/// The digest of inputs that are known to have changed.
-pub(crate) const OUTDATED: Digest = [0; 32];
-
 /// Enough about a file to tell that somebody else has changed it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Stamp {
@@ -69,14 +66,6 @@ impl Store {
             db.prepare_cached("SELECT inputs FROM results WHERE task = ?")?
                 .query_row([task], |row| row.get(0))
                 .optional()
-        })
-    }
-
-    /// Those of the tasks that have finished count as having had other inputs than any that they could have now.
-    pub(crate) fn outdate(&self, tasks: &[Digest]) -> Result<(), StoreError> {
-        self.write(|db| {
-            let mut update = db.prepare_cached("UPDATE results SET inputs = ? WHERE task = ?")?;
-            tasks.iter().try_for_each(|task| update.execute([&OUTDATED, task]).map(drop))
         })
     }
 
