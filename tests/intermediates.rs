@@ -138,12 +138,24 @@ fn earlier_readers_are_outdated_only_by_a_file_that_comes_out_different() {
         assert_eq!(lab.run(&["run", "s.xml"]).exits(0)["outdated"], outdated);
         lab.run(&["run", "s.xml"]).exits(if outdated == json!([]) { 0 } else { 2 });
     }
-    let lab = Lab::new();
-    meshing(&lab, "date +%N", 2);
-    lab.run(&["submit", "s.xml"]).exits(0);
-    wait_until("the first reader is done", || lab.run(&["status", "s"]).json["done"] == 2);
-    lab.run(&["cancel"]).exits(0);
-    lab.write("go", "");
-    lab.run(&["retry"]).exits(0);
-    assert_eq!(lab.run(&["wait"]).exits(0)["outdated"], json!(["s1"]));
+}
+
+#[test]
+fn a_retry_uses_a_file_that_is_still_there_and_one_that_is_wanted_here_is_made_again() {
+    for (is_removed, outdated) in [(false, json!([])), (true, json!(["s1"]))] {
+        let lab = Lab::new();
+        meshing(&lab, "date +%N", 2);
+        lab.run(&["submit", "s.xml"]).exits(0);
+        wait_until("the first reader is done", || lab.run(&["status", "s"]).json["done"] == 2);
+        lab.run(&["cancel"]).exits(0);
+        is_removed.then(|| fs::remove_dir_all(lab.state().join("local/files")).unwrap());
+        lab.write("go", "");
+        lab.run(&["retry"]).exits(0);
+        assert_eq!(lab.run(&["wait"]).exits(0)["outdated"], outdated);
+        assert_eq!(lab.read("1") != lab.read("2"), is_removed);
+
+        lab.write("s.xml", &lab.read("s.xml").replace("download='no'", ""));
+        lab.run(&["run", "s.xml"]).exits(0);
+        assert!(lab.folder.join("mesh").exists());
+    }
 }

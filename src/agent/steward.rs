@@ -23,7 +23,6 @@ const IDLE: Duration = Duration::from_millis(750);
 /// Rounds take at most one part in so many of a CPU.
 const THRIFT: u32 = 30;
 const CHECK_DISKS_EVERY: Seconds = Seconds(2.0);
-const OUT_OF_HOURS: &str = "it is outside its available hours";
 
 pub(super) struct Steward {
     /// Only where priority does not protect owners.
@@ -153,7 +152,7 @@ fn closure(
     let sudden = |reason| Closure { reason, is_scheduled: false };
     let want = || state.disks.full.as_deref().map(disk::complaint).or_else(|| state.budget.want(has_guests));
     (request.map(sudden))
-        .or_else(|| is_out_of_hours.then(|| expected(OUT_OF_HOURS)))
+        .or_else(|| is_out_of_hours.then(|| expected(Closure::OUT_OF_HOURS)))
         .or_else(|| want().map(sudden))
         // The service then takes back what is queued here, and may find it another host.
         .or_else(|| (limit == Some(0) && !has_guests).then(|| expected("its owners need every CPU")))

@@ -101,18 +101,17 @@ pub(super) async fn clean(sweep: Option<String>, forget: bool, cache: bool, outp
     let cleaned: Cleaned =
         client.post(&["clean"], &Clean { sweep: sweep.clone(), cache, environment: Some(own_environment()) }).await?;
     let is_clean = cleaned.hosts.iter().all(|host| host.problem.is_none());
-    if let Some(sweep) = sweep.filter(|_| forget && is_clean) {
-        client.send(client.request(Method::DELETE, &["sweeps", &sweep])).await?;
+    if let Some(sweep) = sweep.as_ref().filter(|_| forget && is_clean) {
+        client.send(client.request(Method::DELETE, &["sweeps", sweep])).await?;
     }
     client.shut_down(true).await;
+    let of = sweep.map(|sweep| format!(" of {sweep}")).unwrap_or_default();
+    let here = printable(&format!("Removed any long logs and checkpoints{of} that no live sweep needs.\n"));
     let also = if cache { ", and its cache" } else { "" };
     let lines = cleaned.hosts.iter().map(|host| match &host.problem {
         None => printable(&format!("{}: removed what {} kept{also}\n", host.id, count(host.runs.unwrap_or(0), "run"))),
         Some(reason) => printable(&format!("{}: not cleaned: {reason}\n", host.id)),
     });
-    output.show(
-        || if cleaned.hosts.is_empty() { "Nothing is kept on any host.\n".into() } else { lines.collect() },
-        || &cleaned,
-    )?;
+    output.show(|| lines.chain([here]).collect(), || &cleaned)?;
     Ok(if is_clean { Status::Done } else { Status::CouldNotRun })
 }

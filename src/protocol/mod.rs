@@ -154,6 +154,10 @@ pub(crate) struct Closure {
     pub(crate) is_scheduled: bool,
 }
 
+impl Closure {
+    pub(crate) const OUT_OF_HOURS: &str = "it is outside its available hours";
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Stride {
     pub(crate) attempt: AttemptId,

@@ -128,9 +128,13 @@ pub(crate) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
         false => "",
     };
+    let hours = match planned.sweep.hosts.iter().any(|host| host.hours.is_some()) {
+        true => "\nA plan may count closed hours as load that is spread evenly. `gleaner forecast` does not.\n",
+        false => "",
+    };
     let graph = String::from_iter(planned.graph_notes().into_iter().map(|note| note + "\n"));
     format!(
-        "{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}",
+        "{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}{hours}",
         planned.headline(),
         planned.bound(),
         planned.gantt().text(columns)

@@ -24,7 +24,8 @@ pub(crate) fn text(summary: &Summary) -> String {
     if let Some(first) = summary.outdated.first() {
         let tasks = count(summary.outdated.len(), "finished task");
         text += &format!(
-            "\nInputs came out different this time for {tasks}, such as {first}. Run again with --rerun-changed.\n"
+            "\nInputs came out different this time for {tasks}, such as {first}. Run again with --rerun-changed, \
+             or with --rerun if what makes them is random.\n"
         );
     }
 

@@ -135,11 +135,13 @@ fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings,
         inputs.digest(sweep, &sweep.task(task), store).ok() != store.result(&edition.identities.of(task)).ok().flatten()
     };
     let is_outdated = |&task: &TaskId| match standings.of(task) {
+        // A file that was left on a host is made again even within one sweep, and even if results are to be kept.
+        Standing::Done | Standing::Reused if sweep.keeps_files_remote() => {
+            has_new_supplies(task) && differs(&edition.inputs, task)
+        }
         Standing::Reused if record.settings.rerun_changed != Some(false) => {
             has_new_supplies(task) && differs(&inputs, task)
         }
-        // Within one sweep, only a file that was left on a host is made twice.
-        Standing::Done if sweep.keeps_files_remote() => has_new_supplies(task) && differs(&edition.inputs, task),
         _ => false,
     };
     sweep.workload.tasks().take_while(|_| is_whole).filter(is_outdated).map(|task| sweep.name(task)).collect()

@@ -13,7 +13,7 @@ use super::identity::Identities;
 use super::inputs::{Inputs, files_of};
 use super::revision::Former;
 use crate::dispatch;
-use crate::domain::{SweepId, TaskId};
+use crate::domain::{FileRef, SweepId, Task, TaskId};
 use crate::spec::{Problem, Sweep};
 use crate::store::{Digest, Stamp, Store};
 
@@ -66,7 +66,7 @@ pub(super) fn what_is_left(
                     *gates.entry((gate, wanted)).or_insert_with(look)
                 })
             };
-            standings[id.index()] = if files.iter().any(Stamp::is_gone) {
+            standings[id.index()] = if files.iter().any(Stamp::is_gone) || lacks_download(sweep, id, &files) {
                 Standing::Missing
             } else if redo.changed == Some(false) {
                 Standing::Done
@@ -115,6 +115,18 @@ pub(super) fn what_is_left(
     let given_up = left.iter().filter(|id| redo.everything && has_past || standings[id.index()] != Standing::New);
     let given_up = given_up.map(|&id| identities.of(id)).collect();
     Ok((left, given_up))
+}
+
+/// It left an output on a host, which is now to be downloaded.
+fn lacks_download(sweep: &Sweep, id: TaskId, written: &[Stamp]) -> bool {
+    let is_lacking = |task: &Task, output: &FileRef| {
+        let here = output.under(&task.base);
+        !output.is_glob
+            && sweep.custody(task, output).is_none_or(|file| file.download)
+            && !written.iter().any(|file| here.covers(&file.path))
+    };
+    let task = written.iter().any(|file| !file.is_local()).then(|| sweep.task(id));
+    task.is_some_and(|task| task.outputs.iter().any(|output| is_lacking(&task, output)))
 }
 
 fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {

@@ -69,7 +69,7 @@ impl Core {
                 outcome: AttemptState::Running,
                 reason: underway
                     .is_yielding()
-                    .then(|| format!("it is stopped while {} needs the CPU", self.claimant(ticket.station))),
+                    .then(|| format!("it is stopped while {}", self.cause_of_stop(ticket.station))),
                 exit_code: None,
                 copy: underway.is_copy,
                 assigned: (underway.wanted.filter(|&wanted| wanted < began).unwrap_or(began) - live.record.submitted).0,

@@ -6,6 +6,7 @@ use super::{Roll, Service, ServiceError, blocking, now};
 use crate::dispatch::{Stage, Standing, StationId, Ticket, Urgency};
 use crate::documents::{AttemptState, Head, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count};
 use crate::domain::{AttemptId, HostId, Probability, Seconds, SweepId, TaskId};
+use crate::protocol::Closure;
 use crate::store::SweepRecord;
 
 const MOST_TASKS: usize = 10;
@@ -136,11 +137,7 @@ impl Core {
                     .filter_map(|other| Some(self.sweeps.get(&other)?.record.name.as_str())),
             );
             of_hosts.extend((yielding > 0).then(|| {
-                format!(
-                    "On {name}, {} stopped while {} needs the CPUs.",
-                    count(yielding, "task"),
-                    self.claimant(member.station)
-                )
+                format!("On {name}, {} stopped while {}.", count(yielding, "task"), self.cause_of_stop(member.station))
             }));
             of_hosts.extend(
                 (yielding == 0 && spare < 0.5)
@@ -173,10 +170,15 @@ impl Core {
         reasons
     }
 
-    /// For whom tasks are stopped there.
-    pub(super) fn claimant(&self, station: StationId) -> &'static str {
+    /// It completes "tasks are stopped there while".
+    pub(super) fn cause_of_stop(&self, station: StationId) -> &'static str {
         let has_urgent = self.dispatcher.active_at(station).any(|(_, ticket)| ticket.is_urgent && ticket.holds_slots());
-        if has_urgent { "an urgent sweep" } else { "an owner" }
+        let closure = self.stations.get(&station).and_then(|station| station.link.as_ref()?.closure.as_ref());
+        match closure {
+            Some(closure) if closure.reason == Closure::OUT_OF_HOURS => "the host is outside its hours",
+            _ if has_urgent => "an urgent sweep needs the CPUs",
+            _ => "an owner needs the CPUs",
+        }
     }
 
     fn explain_absence(&self, station: StationId, name: &str) -> String {
@@ -267,7 +269,7 @@ impl Core {
                     .map(|held| format!(", and has made way for owners for {held}"));
                 let stopped = underway?
                     .is_yielding()
-                    .then(|| format!("; it is stopped for {} just now", self.claimant(ticket.station)));
+                    .then(|| format!("; it is stopped while {}", self.cause_of_stop(ticket.station)));
                 format!(
                     "has been running on {host} for {}{}{}",
                     now() - began,

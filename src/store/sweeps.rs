@@ -94,11 +94,14 @@ impl Batch {
     }
 
     /// What only running needs, and may hold secrets.
-    pub(crate) fn shed(&mut self, sweep: SweepId, keeps_environment: bool) {
+    pub(crate) fn shed(&mut self, sweep: SweepId, may_be_retried: bool) {
         let query = "UPDATE descriptions SET snapshot = '[]', environment = iif(?, environment, '{}') WHERE sweep = ?";
-        self.add(move |db| db.execute(query, params![keeps_environment, sweep.0]));
+        self.add(move |db| db.execute(query, params![may_be_retried, sweep.0]));
         self.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
-        self.add(move |db| db.execute("DELETE FROM intermediates WHERE sweep = ?", [sweep.0]));
+        // Those with no items were held here, in a folder that goes with the sweep.
+        let query =
+            "DELETE FROM intermediates WHERE sweep = ? AND NOT (? AND json_array_length(record, '$.items') > 0)";
+        self.add(move |db| db.execute(query, params![sweep.0, may_be_retried]));
     }
 
     /// They take in every attempt that has been stored so far.
