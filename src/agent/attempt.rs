@@ -18,7 +18,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_proc
 use super::checkpoint::Stamps;
 use super::family::ATTEMPT_VARIABLE;
 use super::guests::{GLANCE, GRACE, Guests, Stay};
-use super::launch::Launch;
+use super::invocation::Invocation;
 use super::remains::SESSION_VARIABLE;
 use super::setting::Setting;
 use super::staging;
@@ -79,11 +79,12 @@ fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Inst
     let own = [("PWD", order.cwd.as_ref()), (SESSION_VARIABLE, session), (ATTEMPT_VARIABLE, attempt.as_ref())];
     variables.extend(own.map(|(name, value)| (name.as_ref(), value)));
     let (argv, cwd) = (order.argv.iter().map(OsStr::new).collect(), order.cwd.as_ref());
-    let mut launch = Launch { program: &program, argv, variables: &variables, cwd, streams, bounds: setting.bounds };
+    let mut invocation =
+        Invocation { program: &program, argv, variables: &variables, cwd, streams, bounds: setting.bounds };
     let mut tries = 0;
     loop {
         let began = Instant::now();
-        let error = match guests.start(order.attempt, &launch) {
+        let error = match guests.start(order.attempt, &invocation) {
             Ok(leader) => return Ok((leader, began)),
             Err(error) => error,
         };
@@ -91,9 +92,9 @@ fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Inst
         match Errno::from_io_error(&error) {
             // A child that another thread is starting can hold the fresh copy open for a moment.
             Some(Errno::TXTBSY) if tries < 500 => thread::sleep(GLANCE),
-            Some(Errno::NOEXEC) if launch.program == program && is_text(&program) => {
-                launch.program = SHELL.as_ref();
-                launch.argv.splice(..1, [SHELL.as_ref(), program.as_os_str()]);
+            Some(Errno::NOEXEC) if invocation.program == program && is_text(&program) => {
+                invocation.program = SHELL.as_ref();
+                invocation.argv.splice(..1, [SHELL.as_ref(), program.as_os_str()]);
             }
             Some(Errno::NOENT) => {
                 return Err(format!(

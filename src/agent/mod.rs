@@ -23,7 +23,7 @@ mod guests;
 mod headway;
 mod house;
 mod husks;
-mod launch;
+mod invocation;
 mod line;
 mod logout;
 mod memory;

@@ -19,7 +19,7 @@ use super::budget::Lodger;
 use super::checkpoint::Stamps;
 use super::family::Family;
 use super::headway::{Headway, Sighting};
-use super::launch::Launch;
+use super::invocation::Invocation;
 use crate::domain::{AttemptId, Seconds};
 use crate::protocol::{Exit, Order, Stride};
 use pausing::Pause;
@@ -111,12 +111,12 @@ impl Guests {
         self.register().insert(order.attempt, guest);
     }
 
-    pub(super) fn start(&self, attempt: AttemptId, launch: &Launch) -> io::Result<Pid> {
+    pub(super) fn start(&self, attempt: AttemptId, invocation: &Invocation) -> io::Result<Pid> {
         let is_closed = self.is_closed.read().unwrap_or_else(PoisonError::into_inner);
         if *is_closed || self.register().get(&attempt).is_none_or(|guest| guest.stopped.is_some()) {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        let leader = launch.spawn()?;
+        let leader = invocation.spawn()?;
         if let Some(guest) = self.register().get_mut(&attempt) {
             guest.leader = Some((leader, Instant::now()));
             if guest.stopped.is_some() {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use super::setting::Bounds;
 
-pub(super) struct Launch<'a> {
+pub(super) struct Invocation<'a> {
     pub(super) program: &'a Path,
     pub(super) argv: Vec<&'a OsStr>,
     pub(super) variables: &'a BTreeMap<&'a OsStr, &'a OsStr>,
@@ -32,7 +32,7 @@ mod linux {
     use rustix::io::retry_on_intr;
     use rustix::process::{Pid, WaitOptions, waitpid};
 
-    use super::Launch;
+    use super::Invocation;
 
     const STACK: usize = 64 << 10;
 
@@ -49,7 +49,7 @@ mod linux {
 
     /// All that the child needs. It shares the agent's memory until its program begins, so it must not allocate or lock.
     struct Child<'a> {
-        launch: &'a Launch<'a>,
+        invocation: &'a Invocation<'a>,
         program: CString,
         cwd: CString,
         argv: Vec<*const c_char>,
@@ -67,13 +67,13 @@ mod linux {
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
     }
 
-    impl Launch<'_> {
+    impl Invocation<'_> {
         pub(in crate::agent) fn spawn(&self) -> io::Result<Pid> {
             let argv = self.argv.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
             let pairs = self.variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
             let variables = pairs.map(CString::new).collect::<Result<Vec<_>, _>>()?;
             let mut child = Child {
-                launch: self,
+                invocation: self,
                 program: CString::new(self.program.as_os_str().as_bytes())?,
                 cwd: CString::new(self.cwd.as_os_str().as_bytes())?,
                 argv: pointers(&argv),
@@ -111,11 +111,11 @@ mod linux {
     impl Child<'_> {
         /// Returns only if it fails.
         fn become_program(&self) -> io::Result<c_int> {
-            self.launch.bounds.iter().try_for_each(|bounds| bounds.impose())?;
+            self.invocation.bounds.iter().try_for_each(|bounds| bounds.impose())?;
             // SAFETY: these are bare system calls, and the pointers are to what `spawn` holds.
             unsafe {
                 checked(libc::setpgid(0, 0))?;
-                for (number, stream) in (0..).zip(self.launch.streams) {
+                for (number, stream) in (0..).zip(self.invocation.streams) {
                     checked(libc::dup2(stream.as_raw_fd(), number))?;
                 }
                 checked(libc::chdir(self.cwd.as_ptr()))?;
@@ -128,7 +128,7 @@ mod linux {
 }
 
 #[cfg(not(target_os = "linux"))]
-impl Launch<'_> {
+impl Invocation<'_> {
     pub(super) fn spawn(&self) -> std::io::Result<rustix::process::Pid> {
         use std::os::unix::process::CommandExt;
 
