@@ -168,7 +168,7 @@ impl House {
             }
             Instruction::Recall(_) => {}
             Instruction::Stop(id) => self.guests.stop(id, Exit::Stopped),
-            Instruction::Evict(id) => self.guests.evict(id, "it is to go on elsewhere or later", Duration::MAX),
+            Instruction::Evict(id) => self.guests.evict_as_told(id),
             Instruction::Discard(id) => {
                 self.forget(state, id, None);
                 state.confirm_if_gone(id);

@@ -96,11 +96,6 @@ impl Fetch {
                 let awaited = (is_read_later && !is_downloaded).then(|| if is_held { Vec::new() } else { entries });
                 remote.push((top, custody, delivery.target.clone(), awaited));
             }
-            if is_held && !is_downloaded {
-                let this = self.clone();
-                let Delivery { fetched, target } = delivery.clone();
-                blocking(move || this.fingerprint(&target, hashes_under(&fetched).map_err(failed)?)).await?;
-            }
             match (is_downloaded, is_held) {
                 (true, _) => downloads.push(delivery),
                 (false, true) => held.push(delivery),
@@ -110,9 +105,10 @@ impl Fetch {
         let (this, outputs) = (self.clone(), task.outputs.iter().map(|output| output.under(&task.base)).collect());
         let publish = move || {
             let Self { edition, store, force, .. } = &this;
-            held.iter()
-                .try_for_each(|file| place(&file.fetched, &held_path(&edition.scratch.held(), &file.target)))
-                .map_err(failed)?;
+            for Delivery { fetched, target } in &held {
+                this.fingerprint(target, hashes_under(fetched).map_err(failed)?)?;
+                place(fetched, &held_path(&edition.scratch.held(), target)).map_err(failed)?;
+            }
             held.iter().filter(|_| is_remade).for_each(|file| edition.inputs.forget(&file.target));
             let publisher = Publisher { task: identity, outputs, sweep: &edition.identities, store, force: *force };
             if downloads.is_empty() { Ok(Vec::new()) } else { publisher.publish(&downloads).map_err(failed) }

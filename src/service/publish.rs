@@ -12,7 +12,6 @@ use crate::protocol::{bring, hash_of};
 use crate::store::{Digest, Stamp, Store};
 
 /// A declared output, or one match of a glob: a file, or a folder with all that it holds.
-#[derive(Clone)]
 pub(super) struct Delivery {
     pub(super) fetched: PathBuf,
     pub(super) target: PathBuf,

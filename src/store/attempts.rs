@@ -11,7 +11,7 @@ use crate::domain::{AttemptId, Bytes, Moment, Seconds, SweepId, TaskId};
 use crate::protocol::Excerpt;
 
 /// These are a stored format.
-pub(super) const OUTCOMES: [(Outcome, &str); 7] = [
+const OUTCOMES: [(Outcome, &str); 7] = [
     (Outcome::Done, "done"),
     (Outcome::Failed, "failed"),
     (Outcome::Retried, "retried"),
@@ -76,8 +76,11 @@ fn ticket(row: &Row) -> rusqlite::Result<TicketRow> {
 }
 
 fn outcome(row: &Row) -> rusqlite::Result<Outcome> {
-    let name = row.get_ref("outcome")?.as_str()?;
-    Ok(OUTCOMES.iter().find(|(_, known)| *known == name).map_or(Outcome::Lost, |&(outcome, _)| outcome))
+    Ok(outcome_named(row.get_ref("outcome")?.as_str()?))
+}
+
+pub(super) fn outcome_named(name: &str) -> Outcome {
+    OUTCOMES.iter().find(|(_, known)| *known == name).map_or(Outcome::Lost, |&(outcome, _)| outcome)
 }
 
 fn attempt(row: &Row) -> rusqlite::Result<AttemptRow> {

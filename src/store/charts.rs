@@ -4,7 +4,7 @@ use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::attempts::OUTCOMES;
+use super::attempts::outcome_named;
 use super::batch::{from_json, to_json};
 use super::{Batch, Store, StoreError};
 use crate::dispatch::Outcome;
@@ -100,14 +100,13 @@ impl Store {
             let mut select = db.prepare_cached(&query)?;
             let mut rows = select.query(values)?;
             while let Some(row) = rows.next()? {
-                let outcome = row.get_ref(5)?.as_str()?;
                 visit(Stay {
                     id: row.get(0)?,
                     attempt: AttemptId(row.get::<_, i64>(1)?.cast_unsigned()),
                     task: TaskId::new(row.get::<_, u32>(2)? as usize),
                     host: row.get_ref(3)?.as_str()?,
                     slots: row.get(4)?,
-                    outcome: OUTCOMES.iter().find(|known| known.1 == outcome).map_or(Outcome::Lost, |known| known.0),
+                    outcome: outcome_named(row.get_ref(5)?.as_str()?),
                     is_copy: row.get(6)?,
                     times: [row.get(7)?, row.get(8)?, row.get(9)?, row.get(10)?].map(Moment),
                     yielded: Seconds(row.get::<_, Option<f64>>(11)?.unwrap_or(0.0)),

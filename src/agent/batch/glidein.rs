@@ -116,7 +116,7 @@ impl Glidein {
                 }
                 ToGlidein::Start(order) if !self.is_dismissed => self.start(order),
                 ToGlidein::Stop(id) => self.guests.stop(id, Exit::Stopped),
-                ToGlidein::Evict(id) => self.guests.evict(id, "it is to go on elsewhere or later", Duration::MAX),
+                ToGlidein::Evict(id) => self.guests.evict_as_told(id),
                 ToGlidein::Start(_) | ToGlidein::Pulse | ToGlidein::Leave => {}
             }
         }

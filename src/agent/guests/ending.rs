@@ -57,6 +57,11 @@ impl Guests {
         }
     }
 
+    /// At the service's wish, so with all of the task's grace.
+    pub(in crate::agent) fn evict_as_told(self: &Arc<Self>, attempt: AttemptId) {
+        self.evict(attempt, "it is to go on elsewhere or later", Duration::MAX);
+    }
+
     /// Notes that the leader has exited, and waits for a checkpoint under way. Gives its files if they are whole.
     pub(in crate::agent) fn await_checkpoint(&self, attempt: AttemptId) -> Option<Stamps> {
         let saving = self.register().get_mut(&attempt).and_then(|guest| {
