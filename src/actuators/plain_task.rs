@@ -33,7 +33,7 @@ impl Plain {
         steps.extend(order.folders().iter().map(|folder| call("mkdir -p", [folder])));
         steps.extend(order.inputs.iter().filter_map(|input| match &input.source {
             Source::Folder => None,
-            Source::Copy { from, executable } => Some(call(
+            Source::Copy { from, executable, .. } => Some(call(
                 "copy_input",
                 [from.as_str(), &order.locate(&input.path), if *executable { "755" } else { "644" }],
             )),
@@ -93,7 +93,11 @@ async fn excerpt(shell: &mut Shell) -> io::Result<Excerpt> {
 fn entries(listing: &[u8]) -> impl Iterator<Item = (PathBuf, Kind)> {
     listing.split(|&byte| byte == 0).filter_map(|entry| {
         let (&kind, path) = entry.split_first()?;
-        let kind = if kind == b'd' { Kind::Folder } else { Kind::File { size: Bytes(0), executable: kind == b'x' } };
+        let kind = if kind == b'd' {
+            Kind::Folder
+        } else {
+            Kind::File { size: Bytes(0), executable: kind == b'x', modified: None }
+        };
         Some((OsStr::from_bytes(path).into(), kind))
     })
 }

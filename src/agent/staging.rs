@@ -41,7 +41,7 @@ fn place(input: &Input, order: &Order) -> io::Result<()> {
                 target.display()
             ))),
         },
-        Source::Copy { from, executable } => {
+        Source::Copy { from, executable, .. } => {
             // Other attempts share a folder where tasks run in place, and must not see half a file.
             let partial = target.with_file_name(format!(".gleaner-{}-{}", std::process::id(), order.attempt.0));
             if !spares::take(order, from.as_ref(), &partial) {
@@ -86,13 +86,12 @@ fn survey(order: &Order) -> impl Iterator<Item = (PathBuf, Kind)> {
                 Err(error) => {
                     return Some((
                         error.path().filter(|path| path.exists())?.into(),
-                        Kind::File { size: Bytes(0), executable: false },
+                        Kind::File { size: Bytes(0), executable: false, modified: None },
                     ));
                 }
             };
             let metadata = fs::metadata(&path).ok()?;
-            let file =
-                Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
+            let file = Kind::of_file(&metadata);
             if metadata.is_dir() { Some((path, Kind::Folder)) } else { metadata.is_file().then_some((path, file)) }
         })
 }

@@ -17,6 +17,8 @@ pub(crate) struct Task {
     pub(crate) base: Arc<Path>,
     /// Never empty.
     pub(crate) argv: Vec<String>,
+    /// Whether `argv` is `sh -c` with the task's `shell` text, and not a program that the user named.
+    pub(crate) is_shell: bool,
     pub(crate) params: Vec<(String, String)>,
     pub(crate) env: Vec<(String, String)>,
     /// These include `stdin`, and a program given by a relative path.

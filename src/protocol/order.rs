@@ -41,6 +41,9 @@ pub(crate) struct Order {
     pub(crate) folder: String,
     pub(crate) cwd: String,
     pub(crate) argv: Vec<String>,
+    /// `argv` is `sh -c` with the task's `shell` text, which runs in bash where the host has one.
+    #[serde(default)]
+    pub(crate) is_shell: bool,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) outputs: Vec<FileRef>,
@@ -73,6 +76,9 @@ pub(crate) enum Source {
     Copy {
         from: String,
         executable: bool,
+        /// The modification time to give the copy, in nanoseconds since the epoch.
+        #[serde(default)]
+        modified: Option<i64>,
     },
     /// Something that lives on the host already.
     Link(String),

@@ -1,6 +1,8 @@
 //! What a host reports of an attempt that has ended.
 
 use std::fmt;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +70,24 @@ pub(crate) struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Kind {
     Folder,
-    File { size: Bytes, executable: bool },
+    File {
+        size: Bytes,
+        executable: bool,
+        /// The file's modification time, in nanoseconds since the epoch, if it is known.
+        #[serde(default)]
+        modified: Option<i64>,
+    },
+}
+
+impl Kind {
+    pub(crate) fn of_file(metadata: &Metadata) -> Self {
+        let modified = i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
+        Self::File {
+            size: Bytes(metadata.len()),
+            executable: metadata.mode() & 0o100 != 0,
+            modified: modified.try_into().ok(),
+        }
+    }
 }
 
 impl Excerpt {

@@ -194,7 +194,7 @@ impl Fetch {
                 into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
             let unwritable =
                 |error| Trouble::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
-            let Kind::File { size, executable } = kind else {
+            let Kind::File { size, executable, .. } = kind else {
                 return fs::create_dir_all(&local).await.map_err(unwritable);
             };
             fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::scratch::Scratch;
-use crate::domain::{Bytes, FileRef, Task, TaskId};
+use crate::domain::{FileRef, Task, TaskId};
 use crate::protocol::{Kind, hash_of};
 use crate::spec::{Problem, Sweep};
 use crate::store::{Digest, Store};
@@ -117,7 +116,7 @@ impl Inputs {
                 hash
             }
         };
-        let kind = Kind::File { size: Bytes(metadata.len()), executable: metadata.permissions().mode() & 0o100 != 0 };
+        let kind = Kind::of_file(&metadata);
         Ok(Some(Item { path: path.into(), kind, hash }))
     }
 

@@ -95,6 +95,7 @@ impl Site<'_> {
             cwd: self.working_folder(task, &folder),
             folder,
             argv: task.argv.clone(),
+            is_shell: task.is_shell,
             env: own
                 .map(|(name, value)| (name.into(), value))
                 .into_iter()
@@ -125,11 +126,11 @@ impl Site<'_> {
         remote: Option<(Arc<Intermediate>, String)>,
         cargo: &mut Cargo,
     ) -> (String, Source) {
-        let Kind::File { size, executable } = item.kind else { return (item.path.clone(), Source::Folder) };
+        let Kind::File { size, executable, modified } = item.kind else { return (item.path.clone(), Source::Folder) };
         // What an attempt has made has a folder of its own, so that it can go before the sweep ends.
         let folder = maker.map(|maker| format!("{}/", maker.0)).unwrap_or_default();
         let (name, hash) = (folder + &item.hash, item.hash.clone());
-        let source = Source::Copy { from: format!("{}/{name}", self.workspace.inputs), executable };
+        let source = Source::Copy { from: format!("{}/{name}", self.workspace.inputs), executable, modified };
         cargo.insert(name, Piece { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
         (item.path.clone(), source)
     }

@@ -163,6 +163,7 @@ impl TaskForm {
             groups: self.groups.iter().map(|group| group.fill(values)).collect(),
             checkpoint: self.checkpoint.as_ref().map(|form| form.fill(values, problems)),
             argv,
+            is_shell: matches!(self.command, Command::Shell(_)),
             stdin,
             stdout,
             stderr,

@@ -33,6 +33,7 @@ impl Order {
             folder: String::new(),
             cwd: String::new(),
             argv: vec![number.to_string()],
+            is_shell: false,
             env: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
