@@ -15,7 +15,7 @@ use super::meter::Meter;
 use super::plain::{LACKS, Plain};
 use super::shell::{Shell, entropy};
 use super::{Fault, Transfer, Trouble, Worker};
-use crate::domain::{Access, Bytes, Host, Seconds, SweepId, normalize};
+use crate::domain::{Access, Bytes, Host, Observation, Seconds, Subject, SweepId, normalize};
 use crate::protocol::shell::call;
 use crate::protocol::{Admission, FromAgent, Hello, Holding, Request};
 use crate::spec::Environment;
@@ -152,6 +152,23 @@ impl Connection {
         let admission =
             Admission { sweep, folder: workspace.session.clone(), setup: host.setup.clone(), environment, programs };
         Ok((workspace, self.worker.ask(Request::Admit(admission)).await?))
+    }
+
+    /// How the sweep's tasks would find each subject on this host. `None` is a program or file that is not there.
+    pub(crate) async fn inspect(
+        &self,
+        sweep: SweepId,
+        host: &Host,
+        environment: &Environment,
+        subjects: Vec<Subject>,
+    ) -> Result<Vec<Option<Observation>>, Trouble> {
+        let environment = (host.access == Access::Local).then(|| environment.clone());
+        let admission =
+            Admission { sweep, folder: String::new(), setup: host.setup.clone(), environment, programs: Vec::new() };
+        let count = subjects.len();
+        let lines = self.worker.ask(Request::Inspect(admission, subjects)).await?;
+        let observations = lines.iter().map(|line| serde_json::from_str(line).ok()).collect::<Option<Vec<_>>>();
+        observations.filter(|all| all.len() == count).ok_or_else(|| Trouble::Failed("its answer is garbled".into()))
     }
 
     pub(crate) fn home(&self) -> &str {

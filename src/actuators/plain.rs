@@ -117,7 +117,7 @@ impl Plain {
             let plain = self.itself.upgrade()?;
             state.notify(order.attempt, Notice::Began);
             tokio::spawn(async move {
-                let Ok(report) = plain.run(&order, setup, &stop).await else { return plain.closing.cancel() };
+                let Ok(report) = plain.run_observed(&order, setup, &stop).await else { return plain.closing.cancel() };
                 let mut state = plain.state();
                 state.docket.end(order.attempt, report.verdict());
                 state.notify(order.attempt, Notice::Ended(report.into()));
@@ -173,7 +173,7 @@ impl Plain {
         }
     }
 
-    async fn execute(&self, script: &str) -> Result<Vec<u8>, Trouble> {
+    pub(super) async fn execute(&self, script: &str) -> Result<Vec<u8>, Trouble> {
         let mut printed = Vec::new();
         Self::end(self.begin(script).await?, &mut printed).await?;
         Ok(printed)
@@ -252,6 +252,10 @@ impl Worker for Plain {
                     call("missing_programs", [admission.setup.clone().unwrap_or_default()].into_iter().chain(programs));
                 self.state().admissions.insert(admission.sweep, admission);
                 script
+            }
+            Request::Inspect(admission, subjects) => {
+                let observations = self.observe(&subjects, &admission.setup.unwrap_or_default()).await?;
+                return Ok(observations.iter().map(|seen| serde_json::json!(seen).to_string()).collect());
             }
             Request::Release(sweep) => {
                 drop(self.tidying.write().await);

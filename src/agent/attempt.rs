@@ -1,17 +1,16 @@
 //! One attempt, from an empty folder to its report.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::mpsc::Sender;
+use std::thread;
 use std::time::Instant;
-use std::{env, thread};
 
-use rustix::fs::Access;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpgid};
 
@@ -24,12 +23,15 @@ use super::setting::Setting;
 use super::staging;
 use super::watch::Nudge;
 use crate::domain::{Bytes, Seconds};
-use crate::protocol::{Exit, Order, Report, VISIBLE_GPUS};
+use crate::protocol::{Exit, Order, Report, VISIBLE_GPUS, Watch, find_program};
 
 const SHELL: &str = "/bin/sh";
 
 pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
-    let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, setting, guests)) {
+    let variables = |name: &str| setting.variable(name);
+    let laid_out = staging::lay_out(order);
+    let watch = Watch::begin(&order.subjects, &variables);
+    let (leader, began) = match laid_out.and_then(|()| start(order, setting, guests)) {
         Ok(started) => started,
         Err(reason) => {
             return Report::unstarted(guests.dismiss(order.attempt, || ()).0.stopped.unwrap_or(Exit::Refused(reason)));
@@ -59,6 +61,7 @@ pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Se
         held: if paused > Seconds::ZERO { Some(held.unwrap_or_default() + paused) } else { held },
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         harvest,
+        observed: watch.end(&variables),
         ..Report::unstarted(Exit::Stopped)
     }
 }
@@ -122,19 +125,6 @@ fn streams(order: &Order) -> io::Result<[File; 3]> {
     let stderr =
         if order.stderr_file() == order.stdout_file() { stdout.try_clone()? } else { open(order.stderr_file())? };
     Ok([stdin, stdout, stderr])
-}
-
-/// Looks where a shell would, with `search` as its `PATH`.
-pub(super) fn find_program(name: &str, cwd: &Path, search: Option<OsString>) -> Option<PathBuf> {
-    if let Some(rest) = name.strip_prefix("~/") {
-        return Some(env::home_dir()?.join(rest)).filter(|path| path.is_file());
-    }
-    if name.contains('/') {
-        return Some(cwd.join(name)).filter(|path| path.is_file());
-    }
-    let search = search.unwrap_or_else(|| "/usr/bin:/bin".into());
-    let mut candidates = env::split_paths(&search).map(|folder| cwd.join(folder).join(name));
-    candidates.find(|path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok())
 }
 
 /// A shell runs text with no `#!` line as a script, so users expect that.

@@ -16,8 +16,8 @@ use super::line::{Line, Outbox, Outgoing};
 use super::remains;
 use super::setting::{Setting, execute};
 use super::watch::Nudge;
-use crate::domain::{Seconds, SweepId};
-use crate::protocol::{Admission, Frame, FromAgent, Hello, Request, ToAgent};
+use crate::domain::{Seconds, Subject, SweepId};
+use crate::protocol::{Admission, Frame, FromAgent, Hello, Request, ToAgent, observe};
 
 /// Makes this the agent's one connection, and tells it all that the agent holds.
 pub(super) fn serve(house: &Arc<House>, hello: &Hello, caller: Caller, input: File, output: File) -> io::Result<()> {
@@ -101,6 +101,7 @@ fn call(house: &Arc<House>, request: Request, data: Vec<u8>, reply: impl FnOnce(
     let slow: Box<dyn FnOnce() -> Result<Vec<String>, String> + Send> = match request {
         Request::Execute(script) => Box::new(move || execute(&script, None).map(lines)),
         Request::Admit(admission) => Box::new(move || admit(&own, admission)),
+        Request::Inspect(admission, subjects) => Box::new(move || inspect(&own, &admission, &subjects)),
         Request::Release(sweep) => Box::new(move || release(&own, sweep)),
         Request::Claim(parcel) => Box::new(move || super::cache::claim(&parcel)),
         Request::Seal(parcel) => Box::new(move || super::cache::seal(&parcel)),
@@ -124,6 +125,13 @@ fn admit(house: &House, admission: Admission) -> Result<Vec<String>, String> {
     let missing = admission.programs.into_iter().filter(|program| setting.lacks(program)).collect();
     house.state().settings.insert(admission.sweep, setting.into());
     Ok(missing)
+}
+
+fn inspect(house: &House, admission: &Admission, subjects: &[Subject]) -> Result<Vec<String>, String> {
+    let admitted = house.state().settings.get(&admission.sweep).cloned();
+    let setting = admitted.map_or_else(|| Setting::of(admission).map(Arc::new), Ok)?;
+    let observations = subjects.iter().map(|subject| observe(subject, &|name| setting.variable(name)));
+    observations.map(|seen| serde_json::to_string(&seen).map_err(|error| error.to_string())).collect()
 }
 
 fn release(house: &House, sweep: SweepId) -> Result<Vec<String>, String> {

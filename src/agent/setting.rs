@@ -11,9 +11,8 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use serde::{Deserialize, Serialize};
 
-use super::attempt::find_program;
-use crate::protocol::Admission;
 use crate::protocol::shell::{FUNCTIONS, call, last_words};
+use crate::protocol::{Admission, find_program};
 
 const LIMITS: [Resource; 8] = [
     Resource::Stack,

@@ -44,7 +44,7 @@ pub(crate) const PREFIX: &str = "/api/v1";
         system::health, system::specification, system::shutdown, system::clean, metrics::metrics,
         sweeps::list, sweeps::submit, sweeps::status, sweeps::forget, sweeps::summary, sweeps::pause, sweeps::resume,
         sweeps::cancel, sweeps::retry, sweeps::remove_logs, events::follow,
-        tasks::page, tasks::task, tasks::log, tasks::why, results::page,
+        tasks::page, tasks::task, tasks::log, tasks::reused, tasks::why, results::page,
         predictions::check, predictions::forecast, predictions::plan, predictions::live_forecast, predictions::live_plan,
         hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
         charts::timeline, charts::layout, charts::report, charts::load, charts::backtest,
@@ -54,7 +54,7 @@ pub(crate) const PREFIX: &str = "/api/v1";
         folders::upload, folders::download, folders::list, folders::remove,
     ),
     components(schemas(
-        crate::documents::Errors, crate::documents::AttemptEvent, crate::documents::Note, crate::documents::TaskState,
+        crate::documents::Errors, crate::documents::AttemptEvent, crate::documents::Note, crate::documents::Printed, crate::documents::TaskState,
         crate::service::Stream, predictions::Format,
     )),
     modifiers(&Commons),
@@ -107,6 +107,7 @@ fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/logs", delete(sweeps::remove_logs))
         .route("/sweeps/{sweep}/why", get(tasks::why))
         .route("/sweeps/{sweep}/results", get(results::page))
+        .route("/sweeps/{sweep}/reused", get(tasks::reused))
         .route("/sweeps/{sweep}/tasks", get(tasks::page))
         .route("/sweeps/{sweep}/tasks/{task}", get(tasks::task))
         .route("/sweeps/{sweep}/tasks/{task}/log", get(tasks::log))

@@ -89,21 +89,24 @@ pub(super) async fn cancel(
     Ok(Json(service.cancel(sweep, selection).await?))
 }
 
-/// Run failed and cancelled tasks again, with their inputs as they are now.
-#[utoipa::path(post, path = "/sweeps/{sweep}/retry", params(TheSweep), request_body = Option<Retry>, responses((status = 200, description = "The sweep", body = SweepStatus)))]
+/// Run failed and cancelled tasks again, with the sweep's files and inputs as they are now.
+#[utoipa::path(post, path = "/sweeps/{sweep}/retry", params(TheSweep), request_body = Option<Retry>, responses((status = 200, description = "The sweep", body = Accepted)))]
 pub(super) async fn retry(
     State(service): State<Service>,
     TheSweep(sweep): TheSweep,
     RawQuery(query): RawQuery,
     Given(retry): Given<Retry>,
-) -> Reply<SweepStatus> {
+) -> Reply<Accepted> {
     refuse(query)?;
     Ok(Json(service.retry(sweep, retry).await?))
 }
 
-/// Remove standard output that was too long for the store. Its end stays.
+/// Remove standard output that was too long for the store. Its end stays. Tasks that declare no output then have to run again.
 #[utoipa::path(delete, path = "/sweeps/{sweep}/logs", params(TheSweep), responses((status = 204, description = "It is removed")))]
-pub(super) async fn remove_logs(State(service): State<Service>, TheSweep(sweep): TheSweep) -> StatusCode {
-    service.remove_logs(sweep.id).await;
-    StatusCode::NO_CONTENT
+pub(super) async fn remove_logs(
+    State(service): State<Service>,
+    TheSweep(sweep): TheSweep,
+) -> Result<StatusCode, Failure> {
+    service.remove_logs(Some(sweep.id), true).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

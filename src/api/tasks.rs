@@ -89,6 +89,18 @@ pub(super) async fn log(
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(body)).into_response())
 }
 
+/// What the sweep's reused tasks printed when they ran, in that order.
+#[utoipa::path(
+    get, path = "/sweeps/{sweep}/reused", params(TheSweep),
+    responses((status = 200, description = "A line of JSON (Printed) for each that printed anything", body = String, content_type = "application/x-ndjson")),
+)]
+pub(super) async fn reused(State(service): State<Service>, TheSweep(sweep): TheSweep) -> Result<Response, Failure> {
+    let mut printed = service.roll(sweep).await?.replay();
+    let line = |printed| serde_json::json!(printed).to_string() + "\n";
+    let body = stream::poll_fn(move |context| printed.poll_recv(context).map(|next| next.map(|next| next.map(line))));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response())
+}
+
 /// Why the sweep, or the tasks that are selected, are where they are.
 #[utoipa::path(get, path = "/sweeps/{sweep}/why", params(TheSweep, Selected), responses((status = 200, description = "The reasons", body = Why)))]
 pub(super) async fn why(State(service): State<Service>, TheSweep(sweep): TheSweep, selected: Selected) -> Reply<Why> {

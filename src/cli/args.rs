@@ -49,6 +49,8 @@ pub(super) enum Command {
         #[arg(long, value_name = "N", value_parser = pilot())]
         pilot: Option<usize>,
         #[command(flatten)]
+        reuse: Reuse,
+        #[command(flatten)]
         predict: Predict,
     },
     /// Run a sweep in virtual time, under recorded or modelled load, and compare policies
@@ -84,8 +86,16 @@ pub(super) enum Command {
     },
     /// Give up a sweep, or some of its tasks. What is done stays
     Cancel(Target),
-    /// Run failed and cancelled tasks again, with their inputs as they are now
-    Retry(Target),
+    /// Run failed and cancelled tasks again, with the sweep's files and inputs as they are now
+    Retry {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        changes: Changes,
+        /// Let outputs replace the files that are in their way now, even if gleaner did not write them
+        #[arg(long)]
+        force: bool,
+    },
     /// Show the live sweeps' priorities, shares and usage, with accounts and reservations
     Queue,
     /// Change a live sweep's priority, share, limit, account or urgency
@@ -110,6 +120,9 @@ pub(super) enum Command {
         /// Also empty each disk's cache of inputs
         #[arg(long)]
         cache: bool,
+        /// Also remove what finished tasks printed beyond 64K. Those that declare no output then run again
+        #[arg(long)]
+        logs: bool,
     },
     /// Run the service in the foreground. Other commands start one by themselves when they need it
     Serve(super::serve::Arguments),
@@ -212,15 +225,11 @@ pub(super) struct Submit {
     #[arg(long, value_name = "URL")]
     pub(super) webhook: Option<String>,
     /// Run every task again, even those that are done
-    #[arg(long)]
-    pub(super) rerun: bool,
-    /// Run finished tasks again if their inputs have changed
     #[arg(long, conflicts_with = "keep")]
-    pub(super) rerun_changed: bool,
-    /// Keep finished tasks' results even if their inputs have changed
-    #[arg(long, conflicts_with = "rerun")]
-    pub(super) keep: bool,
-    /// Let outputs replace files that gleaner did not write
+    pub(super) rerun: bool,
+    #[command(flatten)]
+    pub(super) changes: Changes,
+    /// Let outputs replace the files that are in their way now, even if gleaner did not write them
     #[arg(long)]
     pub(super) force: bool,
     /// Run only this many tasks, spread over the parameters, and forecast the rest from what they took
@@ -246,5 +255,35 @@ pub(super) struct Forecast {
     #[arg(long, value_name = "CHANCE", value_parser = chance)]
     pub(super) confidence: Option<Probability>,
     #[command(flatten)]
+    pub(super) reuse: Reuse,
+    #[command(flatten)]
     pub(super) predict: Predict,
+}
+
+/// What becomes of finished tasks if their inputs, programs, `setup` or variables have changed.
+#[derive(Args, Clone, Copy, Default)]
+pub(super) struct Changes {
+    /// Run finished tasks again if what they ran with has changed
+    #[arg(long, conflicts_with = "keep")]
+    rerun_changed: bool,
+    /// Keep finished tasks' results although what they ran with has changed. This is remembered
+    #[arg(long)]
+    keep: bool,
+}
+
+impl Changes {
+    /// Whether they run again, if the user has said.
+    pub(super) fn decision(self) -> Option<bool> {
+        (self.rerun_changed || self.keep).then_some(self.rerun_changed)
+    }
+}
+
+/// Which finished tasks a forecast or a plan leaves out.
+#[derive(Args, Clone, Copy, Default)]
+pub(super) struct Reuse {
+    /// Count every task, even those that are done
+    #[arg(long, conflicts_with = "keep")]
+    pub(super) rerun: bool,
+    #[command(flatten)]
+    pub(super) changes: Changes,
 }

@@ -8,20 +8,21 @@ use tokio::time::sleep;
 use super::client::Client;
 use super::output::Refusal;
 use super::progress::Display;
+use super::replay::pass_on_log;
 use crate::documents::{AttemptEvent, AttemptState, Errors, Note, SweepStatus};
 
 /// A service that has stopped may be making way for another.
 const TIME_TO_RESTART: Duration = Duration::from_secs(3);
 const REST: Duration = Duration::from_millis(50);
 
-/// With `passes_on`, it begins with the sweep and prints what tasks print. Says whether any of that was long.
+/// With `passes_on`, it begins with the sweep and prints what tasks print.
 pub(super) async fn follow(
     client: &Client,
     sweep: &str,
     passes_on: bool,
     display: &mut Display,
-) -> Result<bool, Refusal> {
-    let (mut after, mut has_logs) = ((if passes_on { "0.0" } else { "now" }).to_owned(), false);
+) -> Result<(), Refusal> {
+    let mut after = (if passes_on { "0.0" } else { "now" }).to_owned();
     loop {
         let request =
             client.request(Method::GET, &["sweeps", sweep, "events"]).query(&[("notable", "true"), ("after", &after)]);
@@ -33,7 +34,7 @@ pub(super) async fn follow(
                 let field = |name: &str| event.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
                 let (Some(kind), Some(id), Some(data)) = (field("event"), field("id"), field("data")) else { continue };
                 match kind {
-                    "end" => return Ok(has_logs),
+                    "end" => return Ok(()),
                     "stopping" => wait_for_another(client).await?,
                     "failure" => {
                         let errors = serde_json::from_str(data).into_iter().flat_map(|errors: Errors| errors.errors);
@@ -47,7 +48,6 @@ pub(super) async fn follow(
                     "note" => serde_json::from_str(data).iter().for_each(|note: &Note| display.say(&note.text)),
                     _ => {
                         let Ok(event) = serde_json::from_str::<AttemptEvent>(data) else { continue };
-                        has_logs |= event.stdout_cut;
                         show(client, sweep, &event, passes_on, display).await?;
                     }
                 }
@@ -65,16 +65,13 @@ async fn show(
     passes_on: bool,
     display: &mut Display,
 ) -> Result<(), Refusal> {
+    if passes_on && event.attempt.outcome == AttemptState::Done && event.only_prints && !event.stdout.is_empty() {
+        display.note_printer(event);
+    }
     match event.attempt.outcome {
         AttemptState::Failed | AttemptState::Retried => display.failed(event),
         AttemptState::Done if passes_on && event.stdout_cut => {
-            let request = client.request(Method::GET, &["sweeps", sweep, "tasks", &event.task, "log"]);
-            let mut log = client.send(request.query(&[("attempt", event.attempt.number)])).await?;
-            while let Some(piece) = log.chunk().await.map_err(|_| {
-                Refusal::could_not_run(format!("what {} printed broke off; `gleaner logs` shows it", event.label))
-            })? {
-                display.pass_on(&piece, "", false);
-            }
+            pass_on_log(client, (sweep, &event.task, Some(event.attempt.number)), &event.label, display).await?;
             display.pass_on(&[], &event.stderr, true);
         }
         AttemptState::Done if passes_on => display.pass_on(event.stdout.as_bytes(), &event.stderr, true),

@@ -16,6 +16,7 @@ mod output;
 mod pool;
 mod predict;
 mod progress;
+mod replay;
 mod results;
 mod run;
 mod serve;
@@ -87,7 +88,7 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Pause { sweep, now } => block_on(steer::pause(sweep, "pause", now, output)),
         Command::Resume { sweep } => block_on(steer::pause(sweep, "resume", false, output)),
         Command::Cancel(target) => block_on(steer::cancel(target, output)),
-        Command::Retry(target) => block_on(steer::retry(target, output)),
+        Command::Retry { target, changes, force } => block_on(steer::retry(target, changes.decision(), force, output)),
         Command::Ui(arguments) => block_on(ui::ui(arguments, output)),
         Command::Report(arguments) => block_on(ui::report(arguments, output)),
         Command::Queue => block_on(sharing::queue(output)),
@@ -99,7 +100,7 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Completions { shell } => manual::completions(shell, output),
         Command::Man => manual::man(output),
         Command::Forecast(arguments) => block_on(predict::forecast(arguments, output)),
-        Command::Plan { svg, pilot, predict } => block_on(predict::plan(predict, svg, pilot, output)),
+        Command::Plan { svg, pilot, reuse, predict } => block_on(predict::plan(predict, svg, pilot, reuse, output)),
         Command::Simulate(arguments) => block_on(simulate::run(arguments, output)),
         Command::Host(HostCommand::List(hosts)) => block_on(hosts::list(hosts, output)),
         Command::Host(HostCommand::Doctor(hosts)) => block_on(hosts::doctor(hosts, output)),
@@ -111,7 +112,7 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Host(HostCommand::Release { names }) => block_on(sharing::release(names, output)),
         Command::History(command) => block_on(history::run(command, output)),
         Command::Backtest(arguments) => backtest::run(&arguments, output),
-        Command::Clean { sweep, forget, cache } => block_on(steer::clean(sweep, forget, cache, output)),
+        Command::Clean { sweep, forget, cache, logs } => block_on(steer::clean(sweep, forget, cache, logs, output)),
     }
 }
 

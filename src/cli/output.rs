@@ -16,6 +16,7 @@ pub(super) enum Status {
     TaskFailed = 1,
     BadInput = 2,
     CouldNotRun = 3,
+    OutOfDate = 4,
     Interrupted = 130,
 }
 

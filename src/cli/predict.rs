@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use reqwest::Method;
 
-use super::args::Forecast;
+use super::args::{Forecast, Reuse};
 use super::chart::Chart;
 use super::client::Client;
 use super::flags::Predict;
@@ -64,14 +64,14 @@ async fn ask(
 }
 
 pub(super) async fn forecast(
-    Forecast { pilot, what_if, confidence, predict }: Forecast,
+    Forecast { pilot, what_if, confidence, reuse, predict }: Forecast,
     output: Output,
 ) -> Result<Status, Refusal> {
     let confidence = confidence.or(what_if.then_some(Probability::P90));
     let shown = match named_sweep(&predict, pilot)? {
         Some(sweep) => ask(&sweep, "forecast", &predict, output.form(), confidence).await?,
         None => {
-            let (study, clock) = study::make(&predict, pilot).await?;
+            let (study, clock) = study::make(&predict, pilot, reuse).await?;
             prediction::forecast(&study, &study.scheme()?, confidence, &clock, output.form())
         }
     };
@@ -82,6 +82,7 @@ pub(super) async fn plan(
     arguments: Predict,
     svg: Option<PathBuf>,
     pilot: Option<usize>,
+    reuse: Reuse,
     output: Output,
 ) -> Result<Status, Refusal> {
     let (wants_chart, chart) = (svg.is_some(), Chart::of(svg, output)?);
@@ -90,7 +91,7 @@ pub(super) async fn plan(
         let shown = ask(&sweep, "plan", &arguments, output.form(), None).await?;
         return output.print(chart.deliver(|| svg)?.unwrap_or(shown));
     }
-    let (study, clock) = study::make(&arguments, pilot).await?;
+    let (study, clock) = study::make(&arguments, pilot, reuse).await?;
     let scheme = study.scheme()?;
     let svg = chart.deliver(|| prediction::plan(&study, &scheme, &clock, Form::Svg))?;
     output.print(svg.unwrap_or_else(|| prediction::plan(&study, &scheme, &clock, output.form())))

@@ -1,6 +1,8 @@
 //! A sweep as it goes: a bar on a terminal, and a line now and then elsewhere.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -26,6 +28,9 @@ pub(super) struct Display {
     /// What was last passed on to the terminal did not end its line.
     is_mid_line: bool,
     lost_output: Option<io::Error>,
+    /// A hash of the id of each task whose result has been printed, and the first task of which a second one has.
+    printers: BTreeSet<u64>,
+    repeated: Option<String>,
 }
 
 impl Display {
@@ -43,6 +48,8 @@ impl Display {
             reason: None,
             is_mid_line: false,
             lost_output: None,
+            printers: BTreeSet::new(),
+            repeated: None,
         }
     }
 
@@ -63,6 +70,18 @@ impl Display {
         }
     }
 
+    /// What the task printed is its result, and is about to be passed on.
+    pub(super) fn note_printer(&mut self, event: &AttemptEvent) {
+        if !self.printers.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(&event.task)) {
+            self.repeated.get_or_insert_with(|| event.label.clone());
+        }
+    }
+
+    /// A task that has printed two results, of which the first is therefore out of date.
+    pub(super) fn repeated(&self) -> Option<String> {
+        self.repeated.clone()
+    }
+
     /// After a task's last piece it ends the line on a terminal, as the bar would overwrite it.
     pub(super) fn pass_on(&mut self, stdout: &[u8], stderr: &str, is_last: bool) {
         let (is_terminal, has_bar) = (self.output.is_json || io::stdout().is_terminal(), !self.bar.is_hidden());
@@ -79,8 +98,7 @@ impl Display {
             written
         });
         self.is_mid_line &= !is_last;
-        self.lost_output =
-            self.lost_output.take().or(written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe));
+        self.lost_output = self.lost_output.take().or(written.err());
     }
 
     pub(super) fn update(&mut self, status: &SweepStatus) {

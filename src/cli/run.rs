@@ -4,7 +4,6 @@ use std::io;
 
 use clap::Args;
 use indicatif::ProgressBar;
-use reqwest::Method;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +13,7 @@ use super::flags::{Input, Planning};
 use super::follow::follow;
 use super::output::{self, Output, Refusal, Status, to_stderr};
 use super::progress::Display;
+use super::replay::replay;
 use super::steer::pick;
 use super::{origin, study};
 use crate::documents::{Accepted, Counts, Selection, Submission, Summary, SweepState, SweepStatus, count};
@@ -40,7 +40,7 @@ impl Submit {
         Ok(Submission {
             name: self.name.clone(),
             rerun: self.rerun,
-            rerun_changed: (self.rerun_changed || self.keep).then_some(self.rerun_changed),
+            rerun_changed: self.changes.decision(),
             force: self.force,
             pilot: self.pilot.map(|count| count as u32),
             notify: self.notify.clone(),
@@ -60,6 +60,7 @@ async fn accept(client: &Client, submission: &Submission) -> Result<Accepted, Re
 pub(super) async fn submit(arguments: Submit, output: Output) -> Result<Status, Refusal> {
     let (submission, client) = (arguments.submission()?, Client::new()?);
     let accepted = accept(&client, &submission).await?;
+    accepted.notes.iter().for_each(|note| to_stderr(&printable(&format!("{note}\n"))));
     let (SweepStatus { name, counts, .. }, verb) =
         (&accepted.sweep, if accepted.joined { "Joined" } else { "Submitted" });
     to_stderr(&printable(&format!(
@@ -115,17 +116,25 @@ async fn attend(client: &Client, submission: Submission, output: Output) -> Resu
         client.post::<SweepStatus>(&["sweeps", &sweep, "cancel"], &Selection::default()).await?;
         std::future::pending().await
     };
-    let has_logs = tokio::select! { followed = follow(client, &sweep, true, &mut display) => followed, refused = cancel => refused }?;
+    tokio::select! { followed = follow(client, &sweep, true, &mut display) => followed, refused = cancel => refused }?;
+    // A reused result can turn out to need running again, so it is printed only now.
+    if !interrupt.is_cancelled() {
+        replay(client, &sweep, &mut display).await?;
+    }
+    let repeated = display.repeated();
     let printed = display.finish();
-    let summary = sum_up(client, &sweep).await?;
+    let mut summary = sum_up(client, &sweep).await?;
+    if let Some(task) = repeated.filter(|_| summary.changes.is_none()) {
+        let changes =
+            format!("{task} ran again, so what it printed first is out of date; run again to print only what is valid");
+        to_stderr(&printable(&format!("{changes}.\n")));
+        summary.changes = Some(changes);
+    }
     printed.map_err(|error| {
         Refusal::could_not_run(format!(
             "what the tasks printed could not be written: {error}; `gleaner logs` prints it again"
         ))
     })?;
-    if has_logs && !joined {
-        client.send(client.request(Method::DELETE, &["sweeps", &sweep, "logs"])).await?;
-    }
     let postponed = if summary.postponed > 0 {
         super::status::tasks(client, &sweep, vec![("state", "postponed".into())]).await?.1
     } else {
@@ -158,13 +167,18 @@ pub(super) async fn wait(Wait { sweep, timeout }: Wait, output: Output) -> Resul
     followed.map_err(|_| Refusal::could_not_run(format!("the sweep is not over after {patience}")))??;
     let summary = sum_up(&client, &sweep).await?;
     output.show(String::new, || &summary)?;
-    Ok(status(&summary))
+    // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
+    Ok(match status(&summary) {
+        Status::OutOfDate if !summary.mixed => Status::Done,
+        status => status,
+    })
 }
 
 pub(super) fn status(summary: &Summary) -> Status {
     match summary.state {
         SweepState::Cancelled => Status::Interrupted,
         SweepState::Failed => Status::TaskFailed,
+        SweepState::Done if summary.changes.is_some() => Status::OutOfDate,
         SweepState::Done => Status::Done,
         _ => Status::CouldNotRun,
     }

@@ -109,7 +109,8 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
     named.retain(|policy| chosen.is_none_or(|chosen| chosen.name != policy.name));
     named.splice(..0, chosen);
     let chart = Chart::of(arguments.svg.clone(), output)?;
-    let (mut study, clock) = study::make(&arguments.predict, None).await?;
+    let whole = super::args::Reuse { rerun: true, ..Default::default() };
+    let (mut study, clock) = study::make(&arguments.predict, None, whole).await?;
     if study.case.workload.freight.files.is_empty() {
         // Files are counted, and can be lost, even where they take no time.
         study.case.workload = study.sweep.laden(true);

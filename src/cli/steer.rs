@@ -6,9 +6,9 @@ use reqwest::Method;
 
 use super::client::Client;
 use super::follow::follow;
-use super::output::{Output, Refusal, Status};
+use super::output::{Output, Refusal, Status, to_stderr};
 use super::progress::Display;
-use crate::documents::{Clean, Cleaned, Pause, Retry, Selection, SweepList, SweepStatus, count};
+use crate::documents::{Accepted, Clean, Cleaned, Pause, Retry, Selection, SweepList, SweepStatus, count};
 use crate::report::{printable, sweeps};
 use crate::service::own_environment;
 use crate::spec::Problem;
@@ -90,23 +90,44 @@ pub(super) async fn cancel(target: Target, output: Output) -> Result<Status, Ref
     show(&client.get(&["sweeps", &sweep], &[]).await?, output)
 }
 
-pub(super) async fn retry(target: Target, output: Output) -> Result<Status, Refusal> {
+pub(super) async fn retry(
+    target: Target,
+    rerun_changed: Option<bool>,
+    force: bool,
+    output: Output,
+) -> Result<Status, Refusal> {
     let client = Client::new()?;
     let (sweep, select) = target.resolve(&client, false).await?;
-    show(&client.post(&["sweeps", &sweep, "retry"], &Retry { select, environment: None }).await?, output)
+    let retry = Retry { select, environment: None, rerun_changed, force };
+    let accepted: Accepted = client.post(&["sweeps", &sweep, "retry"], &retry).await?;
+    accepted.notes.iter().for_each(|note| to_stderr(&printable(&format!("{note}\n"))));
+    output.show(|| sweeps::headline(&accepted.sweep, &TimeZone::system()), || &accepted).map(|()| Status::Done)
 }
 
-pub(super) async fn clean(sweep: Option<String>, forget: bool, cache: bool, output: Output) -> Result<Status, Refusal> {
+pub(super) async fn clean(
+    sweep: Option<String>,
+    forget: bool,
+    cache: bool,
+    logs: bool,
+    output: Output,
+) -> Result<Status, Refusal> {
     let client = Client::new()?;
-    let cleaned: Cleaned =
-        client.post(&["clean"], &Clean { sweep: sweep.clone(), cache, environment: Some(own_environment()) }).await?;
+    let cleaned: Cleaned = client
+        .post(&["clean"], &Clean { sweep: sweep.clone(), cache, logs, environment: Some(own_environment()) })
+        .await?;
     let is_clean = cleaned.hosts.iter().all(|host| host.problem.is_none());
     if let Some(sweep) = sweep.as_ref().filter(|_| forget && is_clean) {
         client.send(client.request(Method::DELETE, &["sweeps", sweep])).await?;
     }
     client.shut_down(true).await;
     let of = sweep.map(|sweep| format!(" of {sweep}")).unwrap_or_default();
-    let here = printable(&format!("Removed any long logs and checkpoints{of} that no live sweep needs.\n"));
+    let mut here = printable(&format!("Removed any long logs and checkpoints{of} that are no longer needed.\n"));
+    if let undone @ 1.. = cleaned.hosts.iter().map(|host| host.undone).sum() {
+        here += &format!(
+            "The kept folders held all that {} made, so the next run does that work again.\n",
+            count(undone, "task")
+        );
+    }
     let also = if cache { ", and its cache" } else { "" };
     let lines = cleaned.hosts.iter().map(|host| match &host.problem {
         None => printable(&format!("{}: removed what {} kept{also}\n", host.id, count(host.runs.unwrap_or(0), "run"))),

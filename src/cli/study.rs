@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
+use super::args::Reuse;
 use super::flags::{Planning, Predict};
 use super::output::{self, Output, Refusal, Status};
 use super::{existing_store, load_tasks, open_store, run};
 use crate::documents::{Origin, Submission};
 use crate::domain::{Moment, TaskId};
 use crate::report::{Clock, count};
-use crate::service::{self, Study, needs_visit, own_environment};
+use crate::service::{self, Redo, Study, needs_visit, own_environment};
 use crate::spec::{Problem, Sweep, quantity};
 
 /// With `pilot`, that many tasks are run first.
-pub(super) async fn make(arguments: &Predict, pilot: Option<usize>) -> Result<(Study, Clock), Refusal> {
+pub(super) async fn make(arguments: &Predict, pilot: Option<usize>, reuse: Reuse) -> Result<(Study, Clock), Refusal> {
     let Predict { at, planning, input } = arguments;
     let at = at.as_deref().map(|text| quantity::moment(text, &TimeZone::system())).transpose();
     let at = at.map_err(|problem| {
@@ -23,10 +24,20 @@ pub(super) async fn make(arguments: &Predict, pilot: Option<usize>) -> Result<(S
     })?;
     // A slip in it should not have to wait for the hosts.
     planning.strategy(at.unwrap_or_else(service::now))?;
-    let Some(count) = pilot else { return of(load_tasks(input)?, None, planning, at).await };
-
-    let submission =
-        Submission { rerun_changed: Some(false), pilot: Some(count as u32), ..run::submission(input, planning)? };
+    let rerun_changed = reuse.changes.decision();
+    let Some(count) = pilot else {
+        let sweep = Arc::new(load_tasks(input)?);
+        // Results that exist now say nothing of another time.
+        let Some(store) = existing_store()?.filter(|_| !reuse.rerun && at.is_none()) else {
+            return of(sweep, None, planning, at).await;
+        };
+        let redo = Redo { changed: rerun_changed, ..Redo::default() };
+        let (left, remarks) = service::tasks_left(sweep.clone(), store.into(), own_environment(), redo).await?;
+        output::warn(remarks.iter());
+        return of(sweep, left, planning, at).await;
+    };
+    let pilot = Some(count as u32);
+    let submission = Submission { rerun: reuse.rerun, rerun_changed, pilot, ..run::submission(input, planning)? };
     // The forecast is this command's result, so what tasks print goes to stderr.
     let (summary, postponed) = run::carry_out(submission.clone(), Output { is_json: true }).await?;
     match run::status(&summary) {
@@ -46,11 +57,11 @@ pub(super) async fn after_pilot(
 ) -> Result<(Study, Clock), Refusal> {
     let (sweep, postponed) = (service::read(origin, &open_store()?)?.0, BTreeSet::from_iter(postponed));
     let left = sweep.workload.tasks().filter(|&task| postponed.contains(&sweep.name(task))).collect();
-    of(sweep, Some(left), planning, at).await
+    of(sweep.into(), Some(left), planning, at).await
 }
 
 async fn of(
-    sweep: Sweep,
+    sweep: Arc<Sweep>,
     left: Option<Vec<TaskId>>,
     planning: &Planning,
     at: Option<Moment>,
@@ -63,13 +74,7 @@ async fn of(
         findings = found;
     }
     let clock = Clock { now: at.unwrap_or_else(service::now), zone: TimeZone::system() };
-    let study = Study::of(
-        Arc::new(sweep),
-        left,
-        planning.strategy(clock.now)?,
-        &findings,
-        existing_store()?.as_ref(),
-        clock.now,
-    )?;
+    let study =
+        Study::of(sweep, left, planning.strategy(clock.now)?, &findings, existing_store()?.as_ref(), clock.now)?;
     Ok((study, clock))
 }

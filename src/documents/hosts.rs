@@ -100,5 +100,7 @@ pub(crate) struct CleanedHost {
     pub(crate) id: String,
     /// How many sweeps' folders went.
     pub(crate) runs: Option<usize>,
+    /// How many tasks no longer count as done, as they made nothing but files that were in those folders.
+    pub(crate) undone: usize,
     pub(crate) problem: Option<String>,
 }

@@ -17,14 +17,16 @@ use utoipa::ToSchema;
 
 pub(crate) use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
 pub(crate) use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
-pub(crate) use results::{ResultPage, TaskResult, Values};
+pub(crate) use results::{ProvenancePart, ResultPage, TaskResult, Values};
 pub(crate) use sharing::{
     Account, AccountChange, HostReservation, NO_ACCOUNT, Queue, QueuedSweep, Reserve, Sharing, SharingChange, Urgent,
 };
 pub(crate) use sweeps::{
     Accepted, Counts, Note, Outlook, Quantiles, Summary, SweepHost, SweepList, SweepState, SweepStatus, Trouble,
 };
-pub(crate) use tasks::{Attempt, AttemptEvent, AttemptState, TaskDocument, TaskPage, TaskState, TaskStatus, Why};
+pub(crate) use tasks::{
+    Attempt, AttemptEvent, AttemptState, Printed, TaskDocument, TaskPage, TaskState, TaskStatus, Why,
+};
 
 use crate::domain::Moment;
 use crate::spec::{Place, Problem};

@@ -42,9 +42,9 @@ pub(crate) struct Submission {
     pub(crate) sharing: SharingChange,
     /// Run tasks again even if they are done.
     pub(crate) rerun: bool,
-    /// Whether finished tasks run again if their inputs have changed. Without it, such a change is an error.
+    /// Whether finished tasks run again if what they ran with has changed. Without it, such a change is an error.
     pub(crate) rerun_changed: Option<bool>,
-    /// Outputs may replace files that gleaner did not write.
+    /// Outputs may replace the files that are in their way now, even if gleaner did not write them.
     pub(crate) force: bool,
     /// Run only so many tasks, spread over the parameters.
     pub(crate) pilot: Option<u32>,
@@ -74,6 +74,9 @@ pub(crate) struct Retry {
     pub(crate) select: Selection,
     /// In place of the one that the sweep was submitted with.
     pub(crate) environment: Option<BTreeMap<String, String>>,
+    /// These two are as in a submission.
+    pub(crate) rerun_changed: Option<bool>,
+    pub(crate) force: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -105,6 +108,8 @@ pub(crate) struct Clean {
     pub(crate) sweep: Option<String>,
     /// Also empty each disk's cache of inputs. Live sweeps keep what they have.
     pub(crate) cache: bool,
+    /// Also remove the long logs of tasks that count as done. Those that declare no output then have to run again.
+    pub(crate) logs: bool,
     /// For ssh. By default, the service's own.
     pub(crate) environment: Option<BTreeMap<String, String>>,
 }

@@ -43,11 +43,29 @@ pub(crate) struct TaskResult {
     pub(crate) exit_code: Option<i32>,
     /// Why it did not succeed.
     pub(crate) reason: Option<String>,
+    /// A short name that all results with one provenance share.
+    pub(crate) version: Option<String>,
+    /// The git commit that the sweep's folder was at when the task's inputs were taken.
+    pub(crate) commit: Option<String>,
+    /// What the result was made from.
+    pub(crate) provenance: Vec<ProvenancePart>,
     /// Those asked for that it has. Numbers that JSON lacks are the strings `NaN`, `Infinity` and `-Infinity`.
     #[schema(value_type = BTreeMap<String, serde_json::Value>)]
     pub(crate) values: Values,
     /// Why some of its output was not searched for values.
     pub(crate) unread: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct ProvenancePart {
+    /// `input`, `copy`, `setup`, `program`, `file` or `variable`.
+    pub(crate) kind: String,
+    /// As the task names it.
+    pub(crate) name: String,
+    /// Where the host found it.
+    pub(crate) path: Option<String>,
+    /// A hash, or a size and a time. For a variable that was not set, it is empty.
+    pub(crate) state: String,
 }
 
 impl ResultPage {

@@ -127,6 +127,8 @@ pub(crate) struct Accepted {
     pub(crate) sweep: SweepStatus,
     /// The tasks joined a sweep that was live already.
     pub(crate) joined: bool,
+    /// Why tasks run again, and the like. They are also among the sweep's events.
+    pub(crate) notes: Vec<String>,
     pub(crate) warnings: Vec<Message>,
 }
 
@@ -162,8 +164,13 @@ pub(crate) struct Summary {
     pub(crate) first_forecast: Option<f64>,
     pub(crate) first_forecast_p10: Option<f64>,
     pub(crate) first_forecast_p90: Option<f64>,
-    /// Reused tasks whose inputs were made again, and came out different.
+    /// Finished tasks whose results were out of date when the sweep ended, and what had changed for them.
     pub(crate) outdated: Vec<String>,
+    pub(crate) changes: Option<String>,
+    /// Some were out of date even by the inputs as they were submitted.
+    pub(crate) mixed: bool,
+    /// Tasks that are done, but whose outputs could not be put in place and wait in the state folder.
+    pub(crate) parked: usize,
     pub(crate) failures: Vec<Trouble>,
     /// Tasks that succeeded, and wrote files that they did not declare.
     pub(crate) undeclared: Vec<Trouble>,

@@ -82,6 +82,22 @@ pub(crate) struct AttemptEvent {
     pub(crate) stderr: String,
     /// The whole of `stdout` is longer or is not text, and can be had from the task's log.
     pub(crate) stdout_cut: bool,
+    /// The task declares no output, so what it prints is its result.
+    pub(crate) only_prints: bool,
+}
+
+/// What a reused task printed when it ran.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Printed {
+    pub(crate) task: String,
+    pub(crate) label: String,
+    /// The ends of the streams that did not go to files.
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+    /// The whole of `stdout` is longer or is not text, and can be had from the task's log.
+    pub(crate) stdout_cut: bool,
+    /// That log has been removed.
+    pub(crate) stdout_removed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

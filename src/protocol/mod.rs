@@ -3,6 +3,8 @@
 mod files;
 mod fleet;
 mod frame;
+mod hashing;
+mod observing;
 mod order;
 mod parcel;
 mod report;
@@ -14,16 +16,18 @@ use serde::{Deserialize, Serialize};
 pub(crate) use files::{bring, hash_of};
 pub(crate) use fleet::{Demand, FleetStatus};
 pub(crate) use frame::{Frame, MOST_DATA};
+pub(crate) use hashing::{FileVersion, content_of};
+pub(crate) use observing::{Watch, find_program, may_be_written, observe};
 pub(crate) use order::{Input, Order, Source, VISIBLE_GPUS};
 pub(crate) use parcel::{Parcel, SPOILED};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};
-use crate::domain::{AttemptId, BatchQueue, Bytes, Platform, Seconds, SweepId};
+use crate::domain::{AttemptId, BatchQueue, Bytes, Platform, Seconds, Subject, SweepId};
 use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
-pub(crate) const GREETING: &str = "gleaner agent, protocol 4";
+pub(crate) const GREETING: &str = "gleaner agent, protocol 5";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ToAgent {
@@ -69,6 +73,9 @@ pub(crate) enum Request {
     Execute(String),
     /// Answered with those of the programs that the host lacks.
     Admit(Admission),
+    /// Answered with each subject's `Option<Observation>` as JSON. If the sweep has not been admitted, its `setup` is
+    /// run for this alone.
+    Inspect(Admission, Vec<Subject>),
     /// Ends all that is left of the sweep, and removes its folder.
     Release(SweepId),
     /// Pins a sound copy, if the disk has one. If not, it is answered with the length of the part.

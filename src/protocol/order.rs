@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::report::{Entry, Harvest, Kind};
 use crate::dispatch::Claim;
-use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Seconds, SweepId, normalize};
+use crate::domain::{
+    AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Provenance, Seconds, Subject, SweepId, normalize,
+};
 
 /// It is empty for a task that was granted none.
 pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
@@ -61,6 +63,14 @@ pub(crate) struct Order {
     pub(crate) checkpoint: Option<Checkpoint>,
     /// A hash of its inputs, which a restarted service could not work out again.
     pub(crate) digest: String,
+    /// The parts of its provenance that the submitter knows, and its git commit. They are here for the same reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) provenance: Option<Provenance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) commit: Option<String>,
+    /// What the host is to look at for the other parts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subjects: Vec<Subject>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch::Verdict;
-use crate::domain::{Bytes, Seconds, Took};
+use crate::domain::{Bytes, Part, Seconds, Took};
 
 /// What a shell exits with when it cannot find a command.
 const COMMAND_NOT_FOUND: i32 = 127;
@@ -25,6 +25,9 @@ pub(crate) struct Report {
     pub(crate) harvest: Harvest,
     pub(crate) stdout: Excerpt,
     pub(crate) stderr: Excerpt,
+    /// Those of the order's subjects that were there when it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) observed: Vec<Part>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +116,7 @@ impl Report {
             harvest,
             stdout,
             stderr,
+            observed: Vec::new(),
         }
     }
 

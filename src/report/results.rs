@@ -12,7 +12,7 @@ use crate::domain::{Bytes, Seconds};
 use crate::spec::Problem;
 
 /// gleaner's own columns, of which the first goes before the parameters.
-const OWN: [&str; 8] = ["task", "outcome", "host", "started", "elapsed", "cpu", "peak_memory", "exit_code"];
+const OWN: [&str; 9] = ["task", "outcome", "host", "started", "elapsed", "cpu", "peak_memory", "exit_code", "version"];
 
 pub(crate) struct Sheet<'a> {
     page: &'a ResultPage,
@@ -48,7 +48,7 @@ impl<'a> Sheet<'a> {
         let rows = self.page.results.iter().map(|result| {
             let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| Seconds(time).to_string()));
             let memory = result.peak_memory.map(|memory| Bytes(memory).to_string());
-            self.row(result, [elapsed, cpu, memory])
+            self.row(result, [elapsed, cpu, memory, result.version.clone()])
         });
         let own = Vec::from_iter(OWN.into_iter().filter(|name| !["started", "exit_code"].contains(name)));
         let header = self.header(&own);
@@ -62,7 +62,10 @@ impl<'a> Sheet<'a> {
             let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| format!("{time:.3}")));
             let (memory, code) =
                 (result.peak_memory.map(|bytes| bytes.to_string()), result.exit_code.map(|code| code.to_string()));
-            self.row(result, [started.map(|stamp| stamp.to_string()), elapsed, cpu, memory, code])
+            self.row(
+                result,
+                [started.map(|stamp| stamp.to_string()), elapsed, cpu, memory, code, result.version.clone()],
+            )
         });
         [self.header(&OWN)].into_iter().chain(rows).map(|cells| csv::line(&cells)).collect()
     }

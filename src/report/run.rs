@@ -21,14 +21,13 @@ pub(crate) fn text(summary: &Summary) -> String {
         text += "`gleaner clean` removes the kept folders.\n";
     }
     text.extend(summary.reason.iter().map(|reason| format!("\nIt ended early: {reason}.\n")));
-    if let Some(first) = summary.outdated.first() {
+    if let Some(changes) = &summary.changes {
         let tasks = count(summary.outdated.len(), "finished task");
         text += &format!(
-            "\nInputs came out different this time for {tasks}, such as {first}. Run again with --rerun-changed, \
-             or with --rerun if what makes them is random.\n"
+            "\nThis has changed for {tasks} since the sweep began: {changes}.\n\
+             Run again with --rerun-changed to bring them up to date, or with --keep to keep their results.\n"
         );
     }
-
     let (opening, given_up) =
         if summary.state == SweepState::Cancelled { ("Interrupted: ", "left") } else { ("", "cancelled") };
     let others = [

@@ -9,7 +9,7 @@ use crate::dispatch::{Command, Outcome, Phase, StationId, Ticket, Urgency};
 use crate::documents::AttemptState;
 use crate::domain::{AttemptId, Moment, Seconds};
 use crate::protocol::{Exit, Holding, Keep, Notice, Order, Report, Source, Stride, ToAgent};
-use crate::store::{AttemptRow, Finished, TicketRow};
+use crate::store::{AttemptRow, TicketRow};
 
 /// What the service knows of an attempt beyond its ticket.
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct Underway {
     pub(super) is_copy: bool,
     /// Why it failed here, and not on its host.
     pub(super) fault: Option<String>,
-    pub(super) finished: Option<Finished>,
+    pub(super) is_published: bool,
     pub(super) has_log: bool,
 }
 
@@ -164,7 +164,7 @@ impl Core {
     }
 
     fn close(&mut self, id: AttemptId, ticket: &Ticket, outcome: Outcome) -> Option<()> {
-        let mut underway = self.attempts.remove(&id).unwrap_or_default();
+        let underway = self.attempts.remove(&id).unwrap_or_default();
         let link = self.stations.get(&ticket.station).and_then(|station| station.link.as_ref());
         let (key, keep) = link.and_then(|link| Some((link.logbook.key, underway.keep(outcome)?))).unzip();
         let kept = keep.as_ref().map(|keep| keep.to.clone());
@@ -180,9 +180,8 @@ impl Core {
             return None;
         }
         *self.ended.entry(state_of(outcome).to_string()).or_default() += 1;
-        if let Some(finished) = underway.finished.take() {
+        if underway.is_published {
             self.member(ticket.sweep, ticket.host)?.done += 1;
-            self.batch.finish(finished);
         }
         let (report, closed) = (underway.report.as_deref(), now());
         let began = underway.began.unwrap_or(closed);

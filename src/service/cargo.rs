@@ -8,10 +8,12 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::Service;
 use super::edition::Edition;
+use super::folders::Whereabouts;
 use super::intermediates::Intermediate;
 use crate::actuators::{Connection, Trouble, Workspace};
 use crate::domain::Bytes;
 use crate::protocol::Parcel;
+use crate::store::Digest;
 
 /// By their names among the sweep's inputs on a disk.
 pub(super) type Cargo = BTreeMap<String, Piece>;
@@ -31,6 +33,10 @@ pub(super) struct Piece {
 pub(super) enum Hitch {
     Trouble(Trouble),
     Gone(Arc<Intermediate>),
+    /// What this task wrote here has been removed, and is told in these words.
+    Removed(Digest, String),
+    /// The sweep's folder is not in its place.
+    Folder(Whereabouts),
 }
 
 impl From<Trouble> for Hitch {

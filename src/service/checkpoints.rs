@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::core::Core;
 use super::fetch::Fetch;
 use super::inputs::Item;
+use super::provenance::oldest_of;
 use crate::dispatch::Collected;
-use crate::domain::{AttemptId, SweepId, Work};
+use crate::domain::{AttemptId, Provenance, SweepId, Work};
+use crate::protocol::{Order, Report};
 use crate::store::{Digest, StoreError};
 
 const FOLDER: &str = "checkpoints";
@@ -24,6 +26,11 @@ pub(super) struct Saved {
     /// Of the inputs that it was made from.
     pub(super) digest: String,
     pub(super) work: Work,
+    /// What it was made from, and where. One of format 2 has neither, and its digest is of that format's kind.
+    #[serde(default)]
+    pub(super) provenance: Option<Provenance>,
+    #[serde(default)]
+    pub(super) host: String,
 }
 
 /// Holds the files that the attempt saved, each under its hash.
@@ -55,13 +62,44 @@ impl Core {
             .is_some_and(|before| before.items.iter().map(|item| &item.hash).eq(items.iter().map(|item| &item.hash)));
         let gained = if is_same { 0.0 } else { report.took(order.cpus, 1.0).idle.0 * speed };
         let work = before.map_or(Work(0.0), |before| before.work) + Work(gained);
+        let provenance = self.provenance_of(&task, order, report);
+        let host = edition.sweep.hosts[ticket.host.index()].name.clone();
         if self.checkpoints.get(&task).is_some_and(|old| old.attempt != order.attempt) {
             self.discard_checkpoint(&task);
         }
-        let saved = Saved { sweep: ticket.sweep, attempt: order.attempt, items, digest: order.digest.clone(), work };
+        let saved = Saved {
+            sweep: ticket.sweep,
+            attempt: order.attempt,
+            items,
+            digest: order.digest.clone(),
+            work,
+            provenance,
+            host,
+        };
         self.batch.checkpoint(task, &saved);
         self.checkpoints.insert(task, saved);
         Some(Collected::Saved(work))
+    }
+
+    /// All that an attempt's work was made from. One that went on from a checkpoint is as old as that.
+    pub(super) fn provenance_of(&self, task: &Digest, order: &Order, report: &Report) -> Option<Provenance> {
+        let saved = self.checkpoints.get(task).filter(|saved| saved.digest == order.digest);
+        let mut provenance = order.provenance.clone()?;
+        provenance.0.extend(match saved.and_then(|saved| saved.provenance.as_ref()) {
+            Some(older) => oldest_of(older, report.observed.clone()),
+            None => report.observed.clone(),
+        });
+        Some(provenance)
+    }
+
+    /// The task has another identity now.
+    pub(super) fn pass_on_checkpoint(&mut self, from: &Digest, to: Digest) {
+        if let Some(saved) = self.checkpoints.remove(from) {
+            self.discard_checkpoint(&to);
+            self.batch.forget_checkpoint(*from);
+            self.batch.checkpoint(to, &saved);
+            self.checkpoints.insert(to, saved);
+        }
     }
 
     pub(super) fn discard_checkpoint(&mut self, task: &Digest) {

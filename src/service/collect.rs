@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use super::core::Core;
-use super::fetch::Fetch;
+use super::fetch::{Fetch, Fetched, Snag};
+use super::folders::Whereabouts;
+use super::live::Live;
 use super::now;
+use super::publish::Publisher;
 use crate::actuators::Trouble;
-use crate::dispatch::{Collected, Ticket, Verdict};
+use crate::dispatch::{Collected, Standing, Ticket, Verdict};
 use crate::domain::{AttemptId, SweepId};
 use crate::predict::Placed;
-use crate::store::{Finished, Stamp};
+use crate::store::Finished;
 
 impl Core {
     pub(super) fn collect(&mut self, id: AttemptId, ticket: Ticket) {
@@ -17,15 +20,15 @@ impl Core {
             return self.dispatcher.handle_collected(id, Collected::Later, self.clock());
         };
         let (service, is_result) = (self.service.clone(), fetch.report.verdict() == Verdict::Succeeded);
-        if is_result && fetch.report.harvest.outputs.is_empty() && !fetch.report.stdout.is_partial {
-            return self.collected(id, Ok(Vec::new()), |core, files| core.published(&fetch, files));
+        if is_result && fetch.order.outputs.is_empty() && !fetch.report.stdout.is_partial {
+            return self.collected(id, Ok(Fetched::default()), |core, files| core.published(&fetch, files));
         }
         tokio::spawn(async move {
             if is_result {
                 let files = fetch.outputs().await;
                 service.post(move |core| core.collected(id, files, |core, files| core.published(&fetch, files)));
             } else {
-                let items = fetch.checkpoint().await;
+                let items = fetch.checkpoint().await.map_err(Snag::from);
                 service.post(move |core| core.collected(id, items, |core, items| core.saved(&fetch, items)));
             }
         });
@@ -42,26 +45,46 @@ impl Core {
             ticket,
             order,
             report,
-            force: live.record.settings.force,
+            publisher: self.publisher(live),
+            forced: live.record.settings.forced,
             disk: live.members.get(ticket.host.index()).and_then(|member| Some(member.workspace()?.disk.clone())),
         })
+    }
+
+    pub(super) fn publisher(&self, own: &Live) -> Publisher {
+        let is_at_work = |id: &SweepId| self.dispatcher.standings(*id).is_some_and(|it| it.count(Standing::Open) > 0);
+        // One that waits for another has yet to write anything.
+        let at_work = self
+            .sweeps
+            .iter()
+            .filter(|(id, live)| **id == own.record.id || is_at_work(id) && live.record.behind.is_none());
+        let identities = at_work.map(|(_, live)| live.edition.identities.clone()).collect();
+        Publisher::new(&own.record, identities, self.service.store.clone())
     }
 
     fn collected<T>(
         &mut self,
         id: AttemptId,
-        fetched: Result<T, Trouble>,
+        fetched: Result<T, Snag>,
         keep: impl FnOnce(&mut Self, T) -> Option<Collected>,
     ) {
         let Some(&Ticket { sweep, .. }) = self.dispatcher.ticket(id) else { return };
         let collected = match fetched {
             Ok(fetched) => keep(self, fetched).unwrap_or(Collected::Later),
-            Err(Trouble::Lost) => Collected::Later,
-            Err(trouble) if trouble.is_full_disk() => {
-                self.mind_the_disk(sweep, id, Some(trouble.to_string()));
+            Err(Snag::Trouble(Trouble::Lost)) => Collected::Later,
+            Err(Snag::Trouble(trouble)) if trouble.is_full_disk() => {
+                self.mind_the_disk(sweep, id, Some(format!("there is no room for its outputs ({trouble})")));
                 Collected::Later
             }
-            Err(Trouble::Failed(reason)) => {
+            Err(Snag::InTheWay(complaint)) => {
+                self.mind_the_disk(sweep, id, Some(complaint));
+                Collected::Later
+            }
+            Err(Snag::FolderMoved(whereabouts)) => {
+                self.look_for_folder(sweep, whereabouts);
+                Collected::Later
+            }
+            Err(Snag::Trouble(Trouble::Failed(reason))) => {
                 self.attempts.entry(id).and_modify(|underway| underway.fault = Some(reason));
                 Collected::Failed
             }
@@ -69,7 +92,7 @@ impl Core {
         self.dispatcher.handle_collected(id, collected, self.clock());
     }
 
-    /// The sweep pauses while there is no room for some attempt's outputs, which wait on their host.
+    /// The sweep pauses while some attempt's outputs have nowhere to go, and they wait on their host.
     pub(super) fn mind_the_disk(&mut self, sweep: SweepId, id: AttemptId, complaint: Option<String>) {
         let Some(live) = self.sweeps.get_mut(&sweep) else { return };
         let had_room = live.unfetched.is_empty();
@@ -80,38 +103,56 @@ impl Core {
         if had_room != live.unfetched.is_empty() {
             let is_held = live.is_held();
             self.dispatcher.handle_pause(sweep, is_held, self.clock());
-            self.note(
-                sweep,
-                complaint.map_or("There is room for outputs again".into(), |complaint| {
-                    format!("Paused until there is room for outputs: {complaint}")
-                }),
-            );
+            let note = complaint.map_or("Outputs can be put in place again".into(), |it| format!("Paused, as {it}"));
+            self.note(sweep, note);
         }
     }
 
+    /// `None` if it has to be collected again.
     fn published(
         &mut self,
         Fetch { edition, ticket, order, report, .. }: &Fetch,
-        files: Vec<Stamp>,
+        fetched: Fetched,
     ) -> Option<Collected> {
-        let (live, underway) = (self.sweeps.get_mut(&ticket.sweep)?, self.attempts.get_mut(&order.attempt)?);
         let (sweep, task) = (&edition.sweep, edition.identities.of(ticket.task));
-        let (inputs, host) = (
-            blake3::Hash::from_hex(&order.digest).map_or([0; 32], Into::into),
-            sweep.hosts[ticket.host.index()].name.clone(),
-        );
-        let finished = Finished {
+        let live = self.sweeps.get(&ticket.sweep)?;
+        // A task has another identity in a folder that has been moved.
+        let is_elsewhere = !Arc::ptr_eq(&live.edition, edition)
+            && live.edition.folders.paths().all(|it| *it != *sweep.task(ticket.task).base);
+        if is_elsewhere || matches!(live.whereabouts, Whereabouts::Moved { .. }) {
+            return None;
+        }
+        let has_no_outputs = order.outputs.iter().all(|output| Some(&output.path) == order.stderr.as_ref());
+        let only_product = order.kept_folder().filter(|_| has_no_outputs && !report.harvest.strays.is_empty());
+        self.batch.finish(Finished {
             task,
+            bare_task: edition.identities.bare(ticket.task),
             name: sweep.name(ticket.task),
-            inputs,
-            host,
+            sweep: ticket.sweep,
+            attempt: order.attempt,
+            inputs: blake3::Hash::from_hex(&order.digest).map_or([0; 32], Into::into),
+            provenance: self.provenance_of(&task, order, report),
+            commit: order.commit.clone(),
+            host: sweep.hosts[ticket.host.index()].name.clone(),
             at: now() - report.age,
             report: report.clone(),
-            files,
-        };
-        (underway.finished, underway.has_log) = (Some(finished), report.stdout.is_partial);
+            reading: fetched.reading,
+            only_product: only_product.map(|folder| format!("{folder}/{}", order.attempt.0)),
+        });
+        match fetched.parked {
+            Some((delivery, reason)) => {
+                self.batch.park(task, &delivery);
+                self.note_parked(ticket.sweep, sweep.task(ticket.task).label(), reason);
+            }
+            None if order.outputs.is_empty() => {}
+            None => self.batch.written(task, fetched.files),
+        }
+        let (live, underway) = (self.sweeps.get_mut(&ticket.sweep)?, self.attempts.get_mut(&order.attempt)?);
+        (underway.is_published, underway.has_log) = (true, report.stdout.is_partial);
+        if live.remade.remove(&ticket.task) {
+            live.edition.inputs.forget_products();
+        }
         let saved = self.checkpoints.contains_key(&task);
-
         let appraisal = live
             .members
             .get(ticket.host.index())
@@ -125,5 +166,15 @@ impl Core {
         }
         self.discard_checkpoint(&task);
         Some(Collected::Published { took, elapsed: report.elapsed })
+    }
+
+    /// The first parked result of a sweep is told at once, and all are when it ends.
+    fn note_parked(&mut self, sweep: SweepId, label: String, reason: String) {
+        let Some(live) = self.sweeps.get_mut(&sweep) else { return };
+        let whereabouts = live.edition.folders.whereabouts();
+        if !std::mem::replace(&mut live.has_parked, true) {
+            self.note(sweep, format!("The outputs of {label} wait in the state folder: {reason}"));
+        }
+        self.look_for_folder(sweep, whereabouts);
     }
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::core::Core;
 use super::edition::Loaded;
-use super::intake::free_name;
+use super::folders::advice_for;
+use super::intake::{free_name, runnable};
 use super::origin::check_environment;
+use super::provenance::{Redo, refuse_shared_outputs};
 use super::recovery::{reload, stored_standings};
-use super::reuse::refuse_shared_outputs;
 use super::revision::{Former, Intent, Revision, Roster};
-use super::scratch::logs;
-use super::{Service, ServiceError, blocking};
+use super::{Service, ServiceError, blocking, now};
 use crate::dispatch::Standing;
-use crate::documents::{Message, Retry, Selection, SweepStatus};
+use crate::documents::{Accepted, Message, Retry, Selection, SweepStatus};
 use crate::domain::{SweepId, TaskId};
 use crate::spec::{Environment, Loan, Problem};
 use crate::store::{Description, SweepRecord};
@@ -79,10 +79,11 @@ impl Service {
     pub(crate) async fn retry(
         &self,
         record: SweepRecord,
-        Retry { select, environment }: Retry,
-    ) -> Result<SweepStatus, ServiceError> {
+        Retry { select, environment, rerun_changed, force }: Retry,
+    ) -> Result<Accepted, ServiceError> {
         let environment = check_environment(environment)?;
         self.in_turn(async move |service| {
+            service.follow_folders(None).await?;
             let account = record.settings.terms.account.clone();
             service.call(move |core| core.check_account(account.as_deref())).await?;
             let roll = service.roll(record.clone()).await?;
@@ -92,13 +93,16 @@ impl Service {
             };
             let (standings, mut chosen) = (roll.standings.clone(), blocking(move || roll.select(&select)).await?);
             chosen.retain(|&task: &TaskId| may_retry(standings.of(task)));
-            if chosen.is_empty() {
+            if chosen.is_empty() && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
                 return Err(ServiceError::Conflict(
                     Problem::new("none of those tasks has failed or was cancelled")
                         .suggest("`gleaner run --rerun` runs finished tasks again"),
                 ));
             }
-            service.reopen(record.id, || Intent::Retry(chosen.clone()), environment, Vec::new()).await
+            let redo = Redo { changed: rerun_changed, force, ..Redo::default() };
+            let retried = service.reopen(record.id, || Intent::Retry(chosen.clone(), redo), environment, Vec::new());
+            let (sweep, notes) = retried.await?;
+            Ok(Accepted { sweep, joined: record.end.is_none(), notes, warnings: Vec::new() })
         })
         .await
     }
@@ -110,7 +114,7 @@ impl Service {
         intent: impl Fn() -> Intent,
         environment: Option<Environment>,
         loans: Vec<Loan>,
-    ) -> Result<SweepStatus, ServiceError> {
+    ) -> Result<(SweepStatus, Vec<String>), ServiceError> {
         let mut changes = self.changes.clone();
         loop {
             let (live, is_ending, mut others) = self
@@ -132,7 +136,7 @@ impl Service {
                         .ok_or_else(|| ServiceError::Unknown(Problem::new("that sweep has been forgotten")))
                 };
                 let mut record = live.as_ref().map_or_else(stored, |live| Ok(live.record.clone()))?;
-                if live.is_none() && !matches!(intent, Intent::Retry(_)) {
+                if live.is_none() && !matches!(intent, Intent::Retry(..)) {
                     return Err(is_over(&record));
                 }
                 let (sweep, Description { mut source, environment: own, .. }) = reload(&record, &store)?;
@@ -143,24 +147,54 @@ impl Service {
                         loaded: loaded.clone(),
                         standings,
                         inputs: None,
+                        running: Vec::new(),
                     })
                 };
                 let former = live.map_or_else(over, Ok)?;
-                if !loans.is_empty() {
-                    source.loans.extend(loans);
-                    loaded.sweep = source.load(&own)?.into();
+                let (environment, mut notes) = (environment.unwrap_or(own), Vec::new());
+                match &intent {
+                    Intent::Retry(_, redo) => {
+                        if let Some(gone) = loaded.sweep.folders().into_iter().find(|folder| !folder.is_dir()) {
+                            return Err(ServiceError::Conflict(Problem::new(advice_for(&gone))));
+                        }
+                        let stored = source.clone();
+                        source.freshen();
+                        loaded = Loaded::of(runnable(source.load(&environment)?)?);
+                        let changed = source.changes_since(&stored).into_iter();
+                        notes.extend(changed.map(|what| format!("{what} has changed, and is used as it is now")));
+                        record.settings.rerun_changed = redo.changed;
+                        record.settings.forced = redo.force.then(now).or(record.settings.forced);
+                    }
+                    Intent::Follow(Some((from, to))) => {
+                        source.relocate(from, to);
+                        loaded = Loaded::of(source.load(&environment)?.into());
+                        if loaded.sweep.workload.len() != record.tasks {
+                            return Err(Problem::new(format!("it would have other tasks in {}", to.display())).into());
+                        }
+                        record.folder = loaded.sweep.task(TaskId::new(0)).base.display().to_string();
+                        notes.push(format!(
+                            "The folder {} is now {}, and the sweep follows it",
+                            from.display(),
+                            to.display()
+                        ));
+                    }
+                    _ if !loans.is_empty() => {
+                        source.loans.extend(loans);
+                        loaded.sweep = source.load(&environment)?.into();
+                    }
+                    _ => {}
                 }
-                let rival = Roster::of(&loaded, &others).rival(others.iter());
+                let roster = Roster::of(&loaded, &others);
+                let rival = roster.rival(others.iter());
                 match (&intent, rival) {
-                    (Intent::Retry(_), Some(rival)) => {
+                    (Intent::Retry(..), Some(rival)) => {
                         return Err(ServiceError::Conflict(
                             Problem::new(format!("the sweep {} is running some of its tasks", rival.record.name))
                                 .suggest("wait for that, or cancel it"),
                         ));
                     }
-                    (Intent::Retry(chosen), None) => {
-                        let check = |live| refuse_shared_outputs(&loaded.sweep, chosen.iter().copied(), live);
-                        others.iter().try_for_each(check)?;
+                    (Intent::Retry(..), None) => {
+                        others.iter().try_for_each(|live| refuse_shared_outputs(&loaded.sweep, &roster, live))?;
                         (record.name, record.behind) = (free_name(record.name, &others), None);
                         record.settings.is_attended &= record.end.is_none();
                         record.is_paused &= record.end.is_none();
@@ -168,14 +202,7 @@ impl Service {
                     (Intent::Release, rival) => record.behind = rival.map(|rival| rival.record.id),
                     _ => {}
                 }
-                Ok(Revision {
-                    record,
-                    source,
-                    environment: environment.unwrap_or(own),
-                    loaded,
-                    former: Some(former),
-                    intent,
-                })
+                Ok(Revision { record, source, environment, notes, loaded, former: Some(former), intent })
             });
             if let Some(status) = self.revise(revision.await?).await? {
                 return Ok(status);
@@ -185,6 +212,7 @@ impl Service {
 
     /// Removes the record of a sweep that is over. Its results stay, and still count as done.
     pub(crate) async fn forget(&self, record: SweepRecord) -> Result<(), ServiceError> {
+        let id = record.id;
         let forget = move |core: &mut Core| {
             if core.sweeps.contains_key(&record.id) {
                 return Err(ServiceError::Conflict(
@@ -194,10 +222,11 @@ impl Service {
             core.batch.forget_sweep(record.id);
             core.discard_unused_checkpoints(Some(record.id));
             core.recalled.take_if(|(recalled, _)| *recalled == record.id);
-            core.obsolete.push(logs(core.service.store.home(), record.id));
+            core.batch.drop_unused_results();
             Ok(())
         };
-        self.in_turn(async |service| service.change(forget).await).await
+        self.in_turn(async |service| service.change(forget).await).await?;
+        self.remove_logs(Some(id), false).await
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cargo::Pins;
+use super::folders::Folders;
 use super::identity::Identities;
 use super::inputs::Inputs;
 use super::now;
@@ -13,7 +14,7 @@ use crate::dispatch::{Standing, Standings};
 use crate::domain::{SweepId, TaskId};
 use crate::predict::Costs;
 use crate::spec::{Environment, Sweep};
-use crate::store::{Store, StoreError};
+use crate::store::{Store, StoreError, SweepRecord};
 
 pub(super) struct Edition {
     pub(super) id: SweepId,
@@ -22,6 +23,9 @@ pub(super) struct Edition {
     pub(super) sweep: Arc<Sweep>,
     pub(super) identities: Arc<Identities>,
     pub(super) inputs: Arc<Inputs>,
+    pub(super) folders: Folders,
+    /// The git commit that its inputs were taken at.
+    pub(super) commit: Option<String>,
     pub(super) scratch: Scratch,
     pub(super) environment: Arc<Environment>,
     /// What earlier sweeps have shown.
@@ -52,7 +56,7 @@ impl Loaded {
 
 impl Edition {
     pub(super) fn new(
-        id: SweepId,
+        record: &SweepRecord,
         loaded: Loaded,
         standings: &Standings,
         inputs: Arc<Inputs>,
@@ -60,8 +64,11 @@ impl Edition {
         store: &Store,
     ) -> Result<Self, StoreError> {
         let (Loaded { sweep, identities }, open) = (loaded, || standings.tasks(Standing::Open));
+        let id = record.id;
         Ok(Self {
             id,
+            folders: Folders::of(&sweep),
+            commit: record.commit.clone(),
             run: run_name(&store.identity()?, id),
             scratch: Scratch::of(store.home(), id),
             environment: environment.into(),
@@ -73,5 +80,9 @@ impl Edition {
             identities,
             inputs,
         })
+    }
+
+    pub(super) fn loaded(&self) -> Loaded {
+        Loaded { sweep: self.sweep.clone(), identities: self.identities.clone() }
     }
 }

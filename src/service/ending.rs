@@ -1,6 +1,5 @@
 //! The end of a sweep: hosts tidy up, and only then does it count as over.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,18 +8,29 @@ use tokio::time::timeout;
 
 use super::core::Core;
 use super::edition::Edition;
-use super::inputs::Inputs;
+use super::folders::Whereabouts;
 use super::members::Member;
 use super::notify::Occasion;
-use super::{blocking, now};
+use super::provenance::{Examiner, Inspector, final_check};
+use super::revision::Intent;
+use super::{blocking, now, parking};
 use crate::dispatch::{Standing, Standings};
 use crate::documents::count;
 use crate::domain::{Host, HostId, SweepId, TaskId};
 use crate::protocol::Request;
-use crate::store::{Promise, Store, SweepEnd, SweepRecord};
+use crate::store::{Flaws, Promise, StoreError, SweepEnd, SweepRecord};
 
+/// With --rerun-changed, what the final check finds out of date runs again, but only so many times over.
+const MOST_EXTRA_ROUNDS: u32 = 4;
 const TIME_TO_TIDY: Duration = Duration::from_secs(20);
 const SILENT: &str = "it was not ready before the sweep ended";
+
+/// How far a sweep's final check has come.
+pub(super) enum Check {
+    Due,
+    Running,
+    Done(Flaws),
+}
 
 impl Core {
     pub(super) fn end_if_over(&mut self, id: SweepId) -> Option<()> {
@@ -32,6 +42,11 @@ impl Core {
         (!self.dispatcher.has_hope(id, self.clock())).then_some(())?;
         self.dispatcher.handle_despair(id, self.clock());
         self.obey();
+        let flaws = match &self.sweeps.get(&id)?.check {
+            Check::Due => return self.begin_check(id, fault.is_none()),
+            Check::Running => return None,
+            Check::Done(flaws) => flaws.clone(),
+        };
         let live = self.sweeps.get(&id)?;
         let state = |(host, member): (usize, &Member)| {
             let problem = self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem);
@@ -45,19 +60,93 @@ impl Core {
         let (standings, live) = (self.dispatcher.remove_sweep(id)?, self.sweeps.get_mut(&id)?);
         live.recorder.save(&live.edition.sweep, &self.service.store);
         self.batch.standings(id, standings.encode());
-        (live.is_ending, live.last_standings) = (true, Some(standings.clone()));
-        let (edition, record, service) = (live.edition.clone(), live.record.clone(), self.service.clone());
+        (live.is_ending, live.last_standings) = (true, Some(standings));
+        let service = self.service.clone();
         // By the time that this runs, the last results are stored and hosts have been told to forget them.
         tokio::spawn(async move {
-            let mut changes = service.changes.clone();
-            while service.trouble().await.is_ok_and(|trouble| trouble.is_some()) && changes.changed().await.is_ok() {}
+            service.stored().await;
             let releases = connections.iter().map(|connection| connection.worker.ask(Request::Release(id)));
             timeout(TIME_TO_TIDY, join_all(Vec::from_iter(releases))).await.ok();
-            let store = service.store.clone();
-            let outdated = blocking(move || outdated(&edition, &record, &standings, &store)).await;
-            service.post(move |core| _ = core.end(id, SweepEnd { at: now(), fault, hosts, outdated }));
+            service.post(move |core| _ = core.end(id, SweepEnd { at: now(), fault, hosts, flaws }));
         });
         Some(())
+    }
+
+    /// Puts parked results in place and, if the sweep is to end well, looks whether all of its results are valid.
+    fn begin_check(&mut self, id: SweepId, has_no_fault: bool) -> Option<()> {
+        let (live, standings) = (self.sweeps.get(&id)?, self.dispatcher.standings(id)?.clone());
+        let ends_well = has_no_fault && !live.record.is_cancelled && standings.count(Standing::Failed) == 0;
+        // Results that were all reused have only just been looked at.
+        let is_worth_it = ends_well && standings.count(Standing::Done) > 0;
+        let connection = |(host, member): (usize, &Member)| {
+            Some((HostId::new(host), member.workspace().and(self.connection(member.station))?.clone()))
+        };
+        let inspector = Inspector {
+            environment: live.edition.environment.clone(),
+            admitted: Some((id, live.members.iter().enumerate().filter_map(connection).collect())),
+            dialer: None,
+        };
+        let (edition, publisher, service) = (live.edition.clone(), self.publisher(live), self.service.clone());
+        let rerun_changed = live.record.settings.rerun_changed;
+        self.sweeps.get_mut(&id)?.check = Check::Running;
+        tokio::spawn(async move {
+            service.stored().await;
+            let checked = edition.clone();
+            let check = move || -> Result<_, StoreError> {
+                let (loaded, whereabouts) = (checked.loaded(), checked.folders.whereabouts());
+                if matches!(whereabouts, Whereabouts::Moved { .. }) {
+                    return Ok((Flaws::default(), whereabouts));
+                }
+                let parked = parking::deliver(&loaded, standings.tasks(Standing::Done), &publisher)?;
+                let inputs = &checked.inputs.as_hashed();
+                let examiner = Examiner { loaded: &loaded, store: &publisher.store, inputs, inspector: &inspector };
+                let mut flaws = match is_worth_it && parked.is_empty() {
+                    true => final_check(examiner, &standings, rerun_changed)?,
+                    false => Flaws::default(),
+                };
+                flaws.parked =
+                    parked.into_iter().map(|(task, reason)| (loaded.sweep.task(task).label(), reason)).collect();
+                Ok((flaws, whereabouts))
+            };
+            let found = blocking(check).await;
+            service.post(move |core| core.checked(&edition, found));
+        });
+        None
+    }
+
+    fn checked(&mut self, edition: &Arc<Edition>, found: Result<(Flaws, Whereabouts), StoreError>) {
+        let id = edition.id;
+        let Some(live) = self.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, edition)) else { return };
+        let flaws = match found {
+            Ok((_, moved @ Whereabouts::Moved { .. })) if live.fault.is_none() => {
+                live.whereabouts = Whereabouts::InPlace;
+                return self.look_for_folder(id, moved);
+            }
+            Ok((flaws, _)) => flaws,
+            Err(error) => Flaws {
+                changes: Some(format!("they could not be checked: {error}")),
+                is_mixed: true,
+                ..Flaws::default()
+            },
+        };
+        let runs_again = live.record.settings.rerun_changed == Some(true) && live.extra_rounds < MOST_EXTRA_ROUNDS;
+        if !(flaws.is_mixed && runs_again) {
+            live.check = Check::Done(flaws);
+            return;
+        }
+        live.extra_rounds += 1;
+        let (service, edition) = (self.service.clone(), edition.clone());
+        tokio::spawn(async move {
+            let again =
+                service.in_turn(async move |service| service.reopen(id, || Intent::Release, None, Vec::new()).await);
+            if again.await.is_err() {
+                service.post(move |core| {
+                    if let Some(live) = core.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, &edition)) {
+                        live.check = Check::Done(flaws);
+                    }
+                });
+            }
+        });
     }
 
     /// Why a sweep that somebody sits waiting for can go no further.
@@ -93,6 +182,7 @@ impl Core {
         silent
             .filter(|_| !is_cancelled)
             .for_each(|(host, _)| self.batch.note(id, now(), format!("{host}: left out: {SILENT}")));
+        let has_flaws = !end.flaws.is_empty();
         self.sweeps.get_mut(&id)?.record.end = Some(end);
         self.notify(id, Occasion::Ended, self.status(id)?);
 
@@ -103,7 +193,7 @@ impl Core {
             .into_iter()
             .any(|standing| standings.count(standing) > 0);
         self.batch.sweep(&live.record);
-        self.batch.shed(id, may_be_retried);
+        self.batch.shed(id, may_be_retried || has_flaws);
         self.obsolete.push(live.edition.scratch.folder());
         self.recalled = Some((id, live.edition.sweep.clone()));
         promise(&live.record, &live.edition, standings)
@@ -120,31 +210,6 @@ impl Core {
         self.release_waiting();
         Some(())
     }
-}
-
-/// Finished tasks whose inputs have been made again since, and have come out different.
-fn outdated(edition: &Arc<Edition>, record: &SweepRecord, standings: &Standings, store: &Store) -> Vec<String> {
-    let is_whole = standings.count(Standing::Done) + standings.count(Standing::Reused) == standings.len();
-    let (sweep, inputs) = (&edition.sweep, Inputs::hashed());
-    // Many can read what many wrote, so each gate is looked through only once.
-    let (supply, mut gates) = (sweep.supply(), BTreeMap::new());
-    let has_run = |gate| supply.gate(gate).earlier.iter().any(|&supplier| standings.of(supplier) == Standing::Done);
-    let mut has_new_supplies =
-        |task| supply.awaited_by(task).iter().any(|&gate| *gates.entry(gate).or_insert_with(|| has_run(gate)));
-    let differs = |inputs: &Inputs, task| {
-        inputs.digest(sweep, &sweep.task(task), store).ok() != store.result(&edition.identities.of(task)).ok().flatten()
-    };
-    let is_outdated = |&task: &TaskId| match standings.of(task) {
-        // A file that was left on a host is made again even within one sweep, and even if results are to be kept.
-        Standing::Done | Standing::Reused if sweep.keeps_files_remote() => {
-            has_new_supplies(task) && differs(&edition.inputs, task)
-        }
-        Standing::Reused if record.settings.rerun_changed != Some(false) => {
-            has_new_supplies(task) && differs(&inputs, task)
-        }
-        _ => false,
-    };
-    sweep.workload.tasks().take_while(|_| is_whole).filter(is_outdated).map(|task| sweep.name(task)).collect()
 }
 
 /// The first forecast beside the outcome.

@@ -6,64 +6,98 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::fs;
 use walkdir::WalkDir;
 
 use super::edition::Edition;
+use super::flush::flush;
+use super::folders::Whereabouts;
 use super::inputs::{Item, held_path};
 use super::intermediates::Intermediate;
-use super::orders::copy_of;
-use super::publish::{Delivery, Publisher, place};
-use super::scratch::logs;
+use super::publish::{Delivery, PublishError, Publisher, place};
+use super::scratch::{log_file, logs};
 use super::staging::TRANSFERS_AT_ONCE;
-use super::{blocking, checkpoints};
+use super::values::Reading;
+use super::{blocking, checkpoints, parking};
 use crate::actuators::{Connection, Trouble};
 use crate::dispatch::Ticket;
-use crate::domain::{Bytes, Custody, FileRef, normalize};
+use crate::domain::{Bytes, FileRef, Moment, normalize};
 use crate::protocol::{Entry, Kind, Order, Report, Request, hash_of};
-use crate::store::{Stamp, Store, private_folder};
+use crate::store::{Store, Written, private_folder};
 
 #[derive(Clone)]
 pub(super) struct Fetch {
     pub(super) edition: Arc<Edition>,
     pub(super) store: Arc<Store>,
+    pub(super) publisher: Publisher,
     pub(super) connection: Arc<Connection>,
     pub(super) ticket: Ticket,
     pub(super) order: Arc<Order>,
     pub(super) report: Arc<Report>,
-    pub(super) force: bool,
+    /// When the sweep was last given --force.
+    pub(super) forced: Option<Moment>,
     /// The marker of its disk, if the host has been admitted.
     pub(super) disk: Option<String>,
 }
 
-fn failed(error: impl ToString) -> Trouble {
+/// A result that is safe on this machine.
+#[derive(Default)]
+pub(super) struct Fetched {
+    /// All of its files, unless it is parked.
+    pub(super) files: Vec<Written>,
+    /// What could not be put in place, and why.
+    pub(super) parked: Option<(Delivery, String)>,
+    /// The values in its files and its log, as JSON.
+    pub(super) reading: Option<String>,
+}
+
+/// Why an attempt's files were not collected.
+pub(super) enum Snag {
+    Trouble(Trouble),
+    /// They have to wait on their host until the user has seen to this.
+    InTheWay(String),
+    /// They have to wait until the sweep has followed its folder.
+    FolderMoved(Whereabouts),
+}
+
+impl From<Trouble> for Snag {
+    fn from(trouble: Trouble) -> Self {
+        Self::Trouble(trouble)
+    }
+}
+
+pub(super) fn failed(error: impl ToString) -> Trouble {
     Trouble::Failed(error.to_string())
 }
 
 impl Fetch {
-    /// Gives the files that are now in place. Standard output that the report does not hold whole becomes a log.
-    pub(super) async fn outputs(&self) -> Result<Vec<Stamp>, Trouble> {
+    /// Standard output that the report does not hold whole becomes a log.
+    pub(super) async fn outputs(&self) -> Result<Fetched, Snag> {
         if self.report.stdout.is_partial {
-            let folder = logs(self.store.home(), self.edition.id);
-            private_folder(&folder).map_err(failed)?;
-            let (log, size) = (folder.join(self.order.attempt.0.to_string()), Bytes(self.report.stdout.length));
-            self.connection.get(&self.order.stdout_file(), &log, size).await?;
+            private_folder(&logs(self.store.home(), self.edition.id)).map_err(failed)?;
+            self.connection.get(&self.order.stdout_file(), &self.log(), Bytes(self.report.stdout.length)).await?;
         }
         let incoming = self.edition.scratch.incoming(self.order.attempt);
         let published = self.outputs_through(&incoming).await;
         // After a break it goes on from what has arrived.
-        if !matches!(published, Err(Trouble::Lost)) {
+        if !matches!(published, Err(Snag::Trouble(Trouble::Lost) | Snag::InTheWay(_) | Snag::FolderMoved(_))) {
             fs::remove_dir_all(incoming).await.ok();
         }
         published
     }
 
-    async fn outputs_through(&self, incoming: &Path) -> Result<Vec<Stamp>, Trouble> {
+    fn log(&self) -> PathBuf {
+        log_file(self.store.home(), self.edition.id, self.order.attempt)
+    }
+
+    async fn outputs_through(&self, incoming: &Path) -> Result<Fetched, Snag> {
         let (Self { edition, order, .. }, sweep) = (self, &self.edition.sweep);
         let (task, identity) = (sweep.task(self.ticket.task), edition.identities.of(self.ticket.task));
-        let (mut downloads, mut held, mut remote) = (Vec::new(), Vec::new(), Vec::new());
+        let mut delivery = Delivery::new(identity, &task, incoming.into());
+        let mut held = Vec::new();
         let earlier: Vec<Intermediate> = match sweep.keeps_files_remote() {
             true => self.store.intermediates_of(edition.id, &identity).map_err(failed)?,
             false => Vec::new(),
@@ -76,73 +110,95 @@ impl Fetch {
             let is_downloaded = custody.is_none_or(|file| file.download);
             let is_read_later =
                 custody.is_some_and(|file| file.transfer) && !sweep.workload.after(self.ticket.task).is_empty();
-            let delivery =
-                Delivery { fetched: incoming.join(index.to_string()), target: normalize(&task.base.join(&top)) };
+            let (fetched, target) = (incoming.join(index.to_string()), normalize(&task.base.join(&top)));
             let is_held = is_read_later && !may_wait_there;
+            let place = custody.and_then(|custody| self.place_on_disk(&top, custody, &target));
             if is_downloaded || is_held {
-                let fetch = async |from: &str| self.fetch(&top, &entries, from, &delivery.fetched).await;
-                let place = custody.and_then(|custody| self.place_on_disk(&top, custody, &delivery.target));
-                match (fetch(&order.locate(&top)).await, place) {
+                let fetch = async |from: &str| self.fetch(&top, &entries, from, &fetched).await;
+                match (fetch(&order.locate(&top)).await, &place) {
                     // A collection that was cut short may have moved it.
-                    (Err(Trouble::Failed(_)), Some(place)) if self.has_moved(&top, &place).await => {
-                        fetch(&place).await?
-                    }
+                    (Err(Trouble::Failed(_)), Some(place)) if self.has_moved(&top, place).await => fetch(place).await?,
                     (fetched, _) => fetched?,
                 }
             }
-            if let Some(custody) =
-                custody.filter(|file| !order.is_in_place() && (!file.download || !file.copies.is_empty()))
-            {
-                let awaited = (is_read_later && !is_downloaded).then(|| if is_held { Vec::new() } else { entries });
-                remote.push((top, custody, delivery.target.clone(), awaited));
+            if let Some(place) = place {
+                let path = target.display().to_string();
+                delivery.files.push(self.leave_on_disk(&top, &place, &path).await?);
+                if is_read_later && !is_downloaded && !order.is_in_place() {
+                    let file = Intermediate {
+                        maker: identity,
+                        attempt: order.attempt,
+                        host: sweep.hosts[self.ticket.host.index()].name.clone(),
+                        disk: self.disk.clone().unwrap_or_default(),
+                        is_temporary: sweep.is_temporary(&path),
+                        items: self.describe(&top, if is_held { &[] } else { &entries }, &place).await?,
+                        path,
+                        place,
+                    };
+                    if may_wait_there {
+                        let files = file.items.iter().filter(|item| item.kind != Kind::Folder);
+                        self.fingerprint(&target, files.map(|item| item.hash.clone()).collect())?;
+                    }
+                    self.store.add_intermediate(edition.id, &file.path, &identity, &file).map_err(failed)?;
+                }
             }
             match (is_downloaded, is_held) {
-                (true, _) => downloads.push(delivery),
-                (false, true) => held.push(delivery),
+                (true, _) => delivery.pieces.push((index.to_string(), target)),
+                (false, true) => held.push((fetched, target)),
                 (false, false) => {}
             }
         }
-        let (this, outputs) = (self.clone(), task.outputs.iter().map(|output| output.under(&task.base)).collect());
-        let publish = move || {
-            let Self { edition, store, force, .. } = &this;
-            for Delivery { fetched, target } in &held {
+        let this = self.clone();
+        blocking(move || {
+            for (fetched, target) in &held {
                 this.fingerprint(target, hashes_under(fetched).map_err(failed)?)?;
-                place(fetched, &held_path(&edition.scratch.held(), target)).map_err(failed)?;
+                let kept = held_path(&this.edition.scratch.held(), target);
+                // Files of an earlier attempt would pass for part of this one's folder.
+                std::fs::remove_dir_all(&kept).ok();
+                place(fetched, &kept).map_err(failed)?;
             }
-            held.iter().filter(|_| is_remade).for_each(|file| edition.inputs.forget(&file.target));
-            let publisher = Publisher { task: identity, outputs, sweep: &edition.identities, store, force: *force };
-            if downloads.is_empty() { Ok(Vec::new()) } else { publisher.publish(&downloads).map_err(failed) }
-        };
-        let mut files = blocking(publish).await?;
-        for (top, custody, target, awaited) in remote {
-            let Some((stamp, place)) = self.leave_on_disk(&top, custody, &target).await? else { continue };
-            files.push(stamp);
-            let Some(entries) = awaited else { continue };
-            let path = target.display().to_string();
-            let file = Intermediate {
-                maker: identity,
-                attempt: order.attempt,
-                host: sweep.hosts[self.ticket.host.index()].name.clone(),
-                disk: self.disk.clone().unwrap_or_default(),
-                is_temporary: custody.copies.is_empty() && sweep.is_read_whole(&path),
-                items: self.describe(&top, &entries, &place).await?,
-                path,
-                place,
-            };
-            if may_wait_there {
-                let hashes = file.items.iter().filter(|item| item.kind != Kind::Folder).map(|item| item.hash.clone());
-                self.fingerprint(&target, hashes.collect())?;
-            }
-            self.store.add_intermediate(edition.id, &file.path, &identity, &file).map_err(failed)?;
-        }
-        Ok(files)
+            this.deliver(delivery)
+        })
+        .await
     }
 
-    /// It stands for an output that is not downloaded in its readers' digests.
+    /// Reads the values of what has been fetched, and puts it in place or else parks it.
+    fn deliver(&self, mut delivery: Delivery) -> Result<Fetched, Snag> {
+        let task = self.edition.sweep.task(self.ticket.task);
+        delivery.take_stock().map_err(failed)?;
+        let mut reading = Reading::default();
+        let log = self.report.stdout.is_partial.then(|| self.log());
+        if let Some(log) = &log {
+            flush([log.as_path()], self.store.home()).map_err(failed)?;
+        }
+        reading.printed(&self.report.stdout.text, log);
+        reading.outputs(&task, &delivery.files, |path| delivery.fetched(path));
+        let mut fetched = Fetched { reading: Some(reading.into_json()), ..Fetched::default() };
+        if task.outputs.is_empty() {
+            return Ok(fetched);
+        }
+        let reason = match self.edition.folders.whereabouts() {
+            Whereabouts::InPlace => match self.publisher.publish(&delivery) {
+                Ok(files) => return Ok(Fetched { files, ..fetched }),
+                Err(error @ (PublishError::Overlap(_) | PublishError::Store(_))) => return Err(failed(error).into()),
+                // The sweep pauses for a full disk, as parking would only fill another.
+                Err(error) if failed(&error).is_full_disk() => return Err(failed(error).into()),
+                Err(error) => error.to_string(),
+            },
+            Whereabouts::Gone(folder) => format!("the folder {} is gone", folder.display()),
+            moved => return Err(Snag::FolderMoved(moved)),
+        };
+        fetched.parked =
+            Some((parking::park(delivery, self.order.attempt, self.store.home()).map_err(failed)?, reason));
+        Ok(fetched)
+    }
+
+    /// It stands for an output that is not downloaded in its readers' provenance.
     fn fingerprint(&self, output: &Path, mut hashes: Vec<String>) -> Result<(), Trouble> {
         hashes.sort();
         let fingerprint = blake3::hash(hashes.concat().as_bytes()).into();
-        self.store.set_fingerprint(&output.to_string_lossy(), &fingerprint).map_err(failed)
+        let task = self.edition.identities.of(self.ticket.task);
+        self.store.set_fingerprint(&output.to_string_lossy(), &fingerprint, &task).map_err(failed)
     }
 
     /// The entries under `top`, which is now at `place`, with their hashes.
@@ -194,7 +250,7 @@ impl Fetch {
                 into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
             let unwritable =
                 |error| Trouble::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
-            let Kind::File { size, executable, .. } = kind else {
+            let Kind::File { size, executable, modified } = kind else {
                 return fs::create_dir_all(&local).await.map_err(unwritable);
             };
             fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;
@@ -205,58 +261,15 @@ impl Fetch {
                     .await
                     .map_err(unwritable)?;
             }
+            if let Some(modified) = modified {
+                let offset = Duration::from_nanos(modified.unsigned_abs());
+                let time = if modified < 0 { UNIX_EPOCH - offset } else { UNIX_EPOCH + offset };
+                std::fs::File::open(&local).and_then(|file| file.set_modified(time)).map_err(unwritable)?;
+            }
             Ok(())
         };
         let entries: Vec<Entry> = entries.iter().map(|&entry| entry.clone()).collect();
         stream::iter(entries).map(fetch).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
-    }
-
-    /// An output's lasting place on the host's disk, if it has one there.
-    fn place_on_disk(&self, path: &str, custody: &Custody, target: &Path) -> Option<String> {
-        let (host, root) = (
-            &self.edition.sweep.hosts[self.ticket.host.index()],
-            self.order.root_and_run().map_or(Path::new("/"), |(root, _)| root),
-        );
-        let datadir = root
-            .parent()
-            .and_then(Path::to_str)
-            .filter(|_| host.disk.as_ref().is_some_and(|disk| disk.datadir.is_some()));
-        let by_default = || match datadir {
-            Some(datadir) => normalize(&Path::new(datadir).join(path)).display().to_string(),
-            None => format!("{}/files{}", root.display(), target.display()),
-        };
-        copy_of(custody, host, datadir.unwrap_or(self.connection.home()))
-            .or_else(|| (!custody.download).then(by_default))
-    }
-
-    /// A move that is asked for again succeeds, and one onto another file does not.
-    async fn has_moved(&self, path: &str, place: &str) -> bool {
-        let again = Request::Move { from: self.order.locate(path), to: place.into(), replace: false };
-        !self.order.is_in_place() && self.connection.worker.ask(again).await.is_ok()
-    }
-
-    async fn leave_on_disk(
-        &self,
-        path: &str,
-        custody: &Custody,
-        target: &Path,
-    ) -> Result<Option<(Stamp, String)>, Trouble> {
-        let host = &self.edition.sweep.hosts[self.ticket.host.index()];
-        let Some(to) = self.place_on_disk(path, custody, target) else { return Ok(None) };
-        let stamp = Stamp::of_name(format!("{}:{to}", host.disk.as_ref().map_or("", |disk| &disk.name)));
-        let replace = self.force || self.store.wrote(&stamp).map_err(failed)?;
-        let moved =
-            self.connection.worker.ask(Request::Move { from: self.order.locate(path), to: to.clone(), replace }).await;
-        if let Err(Trouble::Failed(reason)) = &moved {
-            return Err(failed(format!(
-                "cannot leave `{path}` on the host ({reason}); --force replaces a file that is in the way"
-            )));
-        }
-        moved?;
-        self.store
-            .will_write(&self.edition.identities.of(self.ticket.task), std::slice::from_ref(&stamp))
-            .map_err(failed)?;
-        Ok(Some((stamp, to)))
     }
 }
 

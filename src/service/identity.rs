@@ -1,14 +1,13 @@
-//! What makes a task the same task in another sweep. This is a stored format: changing it would forget every result.
+//! The identities of a sweep's tasks. This is a stored format: changing it would forget every result.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
 use crate::domain::{Task, TaskId};
 use crate::spec::Sweep;
 use crate::store::Digest;
 
-/// Those of a sweep's tasks. Each is worked out when it is wanted, until all are.
+/// Each is worked out when it is wanted, until all are.
 pub(super) struct Identities {
     sweep: Arc<Sweep>,
     all: OnceLock<Vec<Digest>>,
@@ -28,49 +27,40 @@ impl Identities {
         self.all.get().map_or_else(|| counted(&self.sweep.task(task), |_| 0), |all| all[task.index()])
     }
 
+    /// The identity that the task would have without the columns that it does not use, if it has any such.
+    pub(super) fn bare(&self, id: TaskId) -> Option<Digest> {
+        let unused = Some(self.sweep.unused_columns(id)).filter(|unused| !unused.is_empty())?;
+        let mut task = self.sweep.task(id);
+        task.params.retain(|(name, _)| !unused.contains(name));
+        Some(counted(&task, |_| 0))
+    }
+
     pub(super) fn contains(&self, identity: &Digest) -> bool {
         self.set.get_or_init(|| self.all().iter().copied().collect()).contains(identity)
     }
 
     pub(super) fn all(&self) -> &[Digest] {
-        self.all.get_or_init(|| {
-            let (mut repeats, may_repeat) = (BTreeMap::new(), self.sweep.may_repeat_a_task());
-            let mut earlier = |identity| match may_repeat {
-                true => *repeats.entry(identity).and_modify(|count| *count += 1).or_default(),
-                false => 0,
-            };
-            self.sweep.workload.tasks().map(|task| counted(&self.sweep.task(task), &mut earlier)).collect()
-        })
+        self.all.get_or_init(|| self.altered(|task| task))
+    }
+
+    /// Those that the tasks would have if each were changed in that way.
+    pub(super) fn altered(&self, alter: impl Fn(Task) -> Task) -> Vec<Digest> {
+        let (mut repeats, may_repeat) = (BTreeMap::new(), self.sweep.may_repeat_a_task());
+        let mut earlier = |identity| match may_repeat {
+            true => *repeats.entry(identity).and_modify(|count| *count += 1).or_default(),
+            false => 0,
+        };
+        self.sweep.workload.tasks().map(|task| counted(&alter(self.sweep.task(task)), &mut earlier)).collect()
     }
 }
 
 /// The same command given twice is meant to run twice.
 fn counted(task: &Task, earlier: impl FnOnce(Digest) -> u64) -> Digest {
-    let identity = identity(task);
+    let identity = task.identity();
     match task.is_named || !task.outputs.is_empty() {
         true => identity,
         false => blake3::keyed_hash(&identity, &earlier(identity).to_le_bytes()).into(),
     }
-}
-
-fn identity(task: &Task) -> Digest {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(task.base.as_os_str().as_bytes());
-    let mut add = |field: &str, text: &str| {
-        hasher.update(b"\0").update(field.as_bytes()).update(b"\0").update(text.as_bytes());
-    };
-    add("id", if task.is_named { &task.name } else { "" });
-    task.argv.iter().for_each(|word| add("argument", word));
-    for (field, pairs) in [("parameter", &task.params), ("variable", &task.env)] {
-        let by_name: BTreeMap<&String, &String> = pairs.iter().map(|(name, value)| (name, value)).collect();
-        by_name.into_iter().for_each(|(name, value)| add(field, &format!("{name}={value}")));
-    }
-    task.outputs.iter().for_each(|output| add("output", &output.path));
-    for (field, path) in [("stdin", &task.stdin), ("stdout", &task.stdout), ("stderr", &task.stderr), ("wd", &task.wd)]
-    {
-        path.iter().for_each(|path| add(field, path));
-    }
-    hasher.finalize().into()
 }
 
 #[cfg(test)]
@@ -82,7 +72,7 @@ mod tests {
 
     fn of(params: &str, task: &str) -> Vec<Digest> {
         let sweep = sweep(&format!("<tasks><sweep>{params}<task executable='sim' {task}/></sweep></tasks>"));
-        sweep.workload.tasks().map(|id| identity(&Task { base: Path::new("/runs").into(), ..sweep.task(id) })).collect()
+        sweep.workload.tasks().map(|id| Task { base: Path::new("/runs").into(), ..sweep.task(id) }.identity()).collect()
     }
 
     #[test]

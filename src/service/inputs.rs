@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::scratch::Scratch;
+use super::virtual_environments;
 use crate::domain::{FileRef, Task, TaskId};
-use crate::protocol::{Kind, hash_of};
+use crate::protocol::{FileVersion, Kind, content_of, hash_of};
 use crate::spec::{Problem, Sweep};
-use crate::store::{Digest, Store};
 
 /// A file or folder among a task's inputs. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,122 +27,149 @@ pub(super) struct Item {
 
 /// A folder, an input, and the task's own outputs inside that input. A task with such outputs looks
 /// before they exist, so what it finds is of no use to those that wait for them.
-type Search = (Arc<Path>, FileRef, Vec<FileRef>);
-type Found = Arc<[Item]>;
+pub(super) type Search = (Arc<Path>, FileRef, Vec<FileRef>);
+pub(super) type Found = Arc<[Item]>;
 /// What the inputs were when they were taken.
 pub(super) type Snapshot = Vec<(Search, Found)>;
 
+/// Something for each search, which is worked out once.
+pub(super) struct Memo<T>(Mutex<BTreeMap<Search, T>>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Memo<T> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, BTreeMap<Search, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 pub(super) struct Inputs {
-    /// Where to keep a copy of each file, if one is wanted.
-    snapshots: Option<PathBuf>,
-    held: Option<PathBuf>,
-    found: Mutex<BTreeMap<Search, Found>>,
+    /// The sweep's folders, if a copy of each file is to be kept there.
+    scratch: Option<Scratch>,
+    /// The user's own files.
+    found: Memo<Found>,
+    /// For inputs that tasks write: those files together with the user's, and the state of each input with many files.
+    pub(super) gathered: Memo<Arc<super::gather::Gathered>>,
+    pub(super) states: Memo<String>,
+}
+
+pub(super) fn search(task: &Task, input: &FileRef) -> Search {
+    let is_inside = |output: &&FileRef| {
+        input.covers(&output.path) || output.is_glob && Path::new(output.root()).starts_with(input.root())
+    };
+    (task.base.clone(), input.clone(), task.outputs.iter().filter(is_inside).cloned().collect())
 }
 
 impl Inputs {
+    /// Files as they are now, of which no copies are made.
     pub(super) fn hashed() -> Self {
-        Self { snapshots: None, held: None, found: Mutex::default() }
+        Self::of(None, Vec::new())
     }
 
     pub(super) fn snapshotted(scratch: &Scratch, taken: Snapshot) -> Self {
-        Self {
-            snapshots: Some(scratch.snapshots()),
-            held: Some(scratch.held()),
-            found: Mutex::new(taken.into_iter().collect()),
-        }
+        Self::of(Some(scratch.clone()), taken)
+    }
+
+    /// The user's files as this has found them so far, and the others as they are now. It makes no copies.
+    pub(super) fn as_hashed(&self) -> Self {
+        Self::of(None, self.snapshot())
+    }
+
+    fn of(scratch: Option<Scratch>, taken: Snapshot) -> Self {
+        let found = Memo(Mutex::new(taken.into_iter().collect()));
+        Self { scratch, found, gathered: Memo::default(), states: Memo::default() }
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        self.found.lock().clone().into_iter().collect()
+    }
+
+    /// Where outputs that are not downloaded wait for their readers, if this makes copies for tasks.
+    pub(super) fn held(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(Scratch::held)
     }
 
     /// Copies those inputs of the tasks that no task makes, and gives all that it has.
     pub(super) fn take_all(&self, sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> Result<Snapshot, Problem> {
         for id in tasks.filter(|&id| sweep.has_inputs(id)) {
             let task = sweep.task(id);
-            let is_ready = |input: &&_| {
-                !sweep.is_product(&task, input) && sweep.custody(&task, input).is_none_or(|file| file.transfer)
-            };
-            for input in task.inputs.iter().filter(is_ready) {
-                self.find(&task, input).map_err(|reason| sweep.place(id).problem(reason))?;
+            for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
+                self.find(&task, input, |_| true).map_err(|reason| sweep.place(id).problem(reason))?;
             }
         }
-        Ok(self.found.lock().unwrap_or_else(PoisonError::into_inner).clone().into_iter().collect())
+        Ok(self.snapshot())
     }
 
-    /// What `input` named when it was first asked for.
-    pub(super) fn find(&self, task: &Task, input: &FileRef) -> Result<Found, String> {
-        let mut known = self.found.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_inside = |output: &&FileRef| {
-            input.covers(&output.path) || output.is_glob && Path::new(output.root()).starts_with(input.root())
-        };
-        let key = (task.base.clone(), input.clone(), task.outputs.iter().filter(is_inside).cloned().collect());
+    /// What `input` named when it was first asked for, as far as `is_wanted` held of their full paths.
+    pub(super) fn find(
+        &self,
+        task: &Task,
+        input: &FileRef,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Found, String> {
+        let mut known = self.found.lock();
+        let key = search(task, input);
         if let Some(found) = known.get(&key) {
             return Ok(found.clone());
         }
-        let held = self.held.iter().map(|held| held_path(held, &task.base));
-        let mut items = BTreeMap::new();
-        for base in [task.base.to_path_buf()].into_iter().chain(held) {
-            for (path, file) in
-                files_of(input, &base).map_err(|error| format!("cannot read the input `{}`: {error}", input.path))?
-            {
-                let item =
-                    self.take(&path, &file).map_err(|error| format!("cannot read the input `{path}`: {error}"))?;
-                items.extend(item.map(|item| (path, item)));
-            }
-        }
-        Ok(known.entry(key).or_insert(items.into_values().collect()).clone())
+        let items = self.take_from(input, &task.base, is_wanted)?;
+        Ok(known.entry(key).or_insert(items.into()).clone())
     }
 
-    /// The file has been made again, so it has to be looked for again.
-    pub(super) fn forget(&self, path: &Path) {
-        let is_apart = |(base, input, _): &Search| {
-            let input = input.under(base);
-            !input.covers(&path.to_string_lossy()) && !Path::new(input.root()).starts_with(path)
-        };
-        self.found.lock().unwrap_or_else(PoisonError::into_inner).retain(|search, _| is_apart(search));
+    /// What `input` names from `base` just now, sorted by path.
+    pub(super) fn take_from(
+        &self,
+        input: &FileRef,
+        base: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<Item>, String> {
+        let mut files =
+            files_of(input, base).map_err(|error| format!("cannot read the input `{}`: {error}", input.path))?;
+        files.sort();
+        let mut items = Vec::new();
+        for (path, file) in files.into_iter().filter(|(_, file)| is_wanted(file)) {
+            items.extend(self.take(&path, &file).map_err(|error| format!("cannot read the input `{path}`: {error}"))?);
+        }
+        Ok(items)
+    }
+
+    /// Some task's outputs have been made again, so what tasks have written has to be looked for again.
+    pub(super) fn forget_products(&self) {
+        self.gathered.lock().clear();
+        self.states.lock().clear();
     }
 
     /// `None` for a socket or the like.
-    fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
+    pub(super) fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
         let metadata = fs::metadata(file)?;
         if !metadata.is_file() {
             return Ok(metadata.is_dir().then(|| Item { path: path.into(), kind: Kind::Folder, hash: String::new() }));
         }
-        let hash = match &self.snapshots {
-            None => hash_of(file)?,
-            Some(snapshots) => {
-                // The copy is what gets hashed, as the original can change meanwhile.
-                let mut copy = tempfile::NamedTempFile::new_in(snapshots)?;
-                io::copy(&mut File::open(file)?, copy.as_file_mut())?;
-                let hash = hash_of(copy.path())?;
-                copy.persist(snapshots.join(&hash))?;
-                hash
+        let mut hash = content_of(file, &metadata)?.hash.to_string();
+        if let Some(snapshots) = self.scratch.as_ref().map(Scratch::snapshots) {
+            let mut copy = tempfile::NamedTempFile::new_in(&snapshots)?;
+            io::copy(&mut File::open(file)?, copy.as_file_mut())?;
+            let version = FileVersion::of(&metadata);
+            // The original can change while it is read.
+            if !version.is_settled() || version != FileVersion::of(&fs::metadata(file)?) {
+                hash = hash_of(copy.path())?;
             }
-        };
-        let kind = Kind::of_file(&metadata);
-        Ok(Some(Item { path: path.into(), kind, hash }))
-    }
-
-    /// A hash of the names and contents of the task's inputs. Those that tasks left on hosts count as they were last made.
-    pub(super) fn digest(&self, sweep: &Sweep, task: &Task, store: &Store) -> Result<Digest, String> {
-        let mut hasher = blake3::Hasher::new();
-        for input in task.inputs.iter().filter(|input| sweep.custody(task, input).is_none_or(|file| file.transfer)) {
-            let found = self.find(task, input)?;
-            let is_kept_here =
-                |item: &&Item| sweep.custody(task, &FileRef::literal(&item.path)).is_none_or(|file| file.download);
-            for item in not_outputs(&found, task).filter(|item| item.kind != Kind::Folder).filter(is_kept_here) {
-                hasher.update(item.path.as_bytes()).update(b"\0").update(item.hash.as_bytes());
-            }
-            if sweep.keeps_files_remote() && sweep.is_product(task, input) {
-                let (whole, root) = (input.under(&task.base), FileRef::literal(input.root()).under(&task.base).path);
-                let is_read = |path: &str| {
-                    (whole.covers(path) || whole.reaches_into(path) || Path::new(&root).starts_with(path))
-                        && !task.outputs.iter().any(|output| output.under(&task.base).covers(path))
-                };
-                for (path, hash) in store.fingerprints_at(&root).map_err(|error| error.to_string())? {
-                    is_read(&path).then(|| hasher.update(path.as_bytes()).update(b"\0").update(&hash));
-                }
-            }
+            copy.persist(snapshots.join(&hash))?;
         }
-        Ok(hasher.finalize().into())
+        Ok(Some(Item { path: path.into(), kind: Kind::of_file(&metadata), hash }))
     }
+}
+
+/// The task's inputs that go from here to a host which has no copy of them.
+pub(super) fn sendable<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<Item = &'a FileRef> {
+    task.inputs.iter().filter(|input| {
+        sweep.custody(task, input).is_none_or(|file| file.transfer)
+            && virtual_environments::holding(sweep, task, &input.path).is_none()
+    })
 }
 
 /// A task may write into a folder that it reads, but its own earlier result is no input.

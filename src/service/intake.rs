@@ -6,7 +6,7 @@ use super::core::Core;
 use super::edition::Loaded;
 use super::monitoring::consult;
 use super::origin::{Given, check_name, settings, usual_name};
-use super::reuse::{Redo, refuse_shared_outputs};
+use super::provenance::{Redo, refuse_shared_outputs};
 use super::revision::{Former, Intent, Revision, Roster};
 use super::{Service, ServiceError, apart, blocking, now};
 use crate::dispatch::Standing;
@@ -36,6 +36,8 @@ impl Service {
 
     /// `None` if the sweep that it was to join has ended meanwhile.
     async fn try_to_submit(&self, submission: Submission) -> Result<Option<Accepted>, ServiceError> {
+        // The submission may come from the new place of a live sweep's folder.
+        self.follow_folders(submission.sweep.folder.as_ref().map(Into::into)).await?;
         let account = submission.sharing.account.clone();
         let look = move |core: &mut Core| {
             core.check_store().and(core.check_account(account.as_deref())).map(|()| (core.formers(), core.pool.clone()))
@@ -49,7 +51,7 @@ impl Service {
         let is_late = revision.record.settings.deadline.is_some_and(|deadline| deadline < now());
         let late = is_late.then(|| Problem::new("the deadline has passed already"));
         let warnings = sweep.notes.warnings.iter().chain(&consulted).chain(&late).map(Message::from).collect();
-        Ok(self.revise(revision).await?.map(|sweep| Accepted { sweep, joined, warnings }))
+        Ok(self.revise(revision).await?.map(|(sweep, notes)| Accepted { sweep, joined, notes, warnings }))
     }
 }
 
@@ -70,6 +72,7 @@ fn draft(
     source.freshen();
     if named.is_some() {
         given.check_against(&source).map_err(ServiceError::Conflict)?;
+        source.begin_additions();
     }
     let mut source = given.add_to(source)?;
     if named.is_none() {
@@ -104,12 +107,12 @@ fn draft(
         return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
     }
     let mut strangers = lives.iter().filter(is_other).filter(|live| roster.shared(live, Standing::Open) == 0);
-    strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, loaded.sweep.workload.tasks(), live))?;
+    strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, &roster, live))?;
     let settings = settings(submission, &given.environment, former.as_ref().map(|former| &former.record.settings))?;
     let redo = Redo {
         everything: submission.rerun,
         changed: submission.rerun_changed,
-        force: settings.force,
+        force: submission.force,
         pilot: submission.pilot.map(|count| count as usize),
     };
     let record = match &former {
@@ -128,13 +131,15 @@ fn draft(
             promise: None,
             usage: None,
             end: None,
+            results_as_of: 0,
+            commit: None,
         },
     };
     let intent = if named.is_some() { Intent::Add(redo) } else { Intent::Run(redo) };
-    Ok(Revision { record, source, environment: given.environment, loaded, former, intent })
+    Ok(Revision { record, source, environment: given.environment, loaded, former, intent, notes: Vec::new() })
 }
 
-fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
+pub(super) fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
     match sweep.workload.len() {
         0 => Err(no_tasks().into()),
         _ if !sweep.notes.obstacles.is_empty() => {

@@ -62,19 +62,28 @@ impl Core {
         near.find_map(|(member, _)| self.connection(member.station)).cloned()
     }
 
-    /// The reader cannot get the file, so its maker runs again.
-    pub(super) fn remake(&mut self, sweep: SweepId, reader: TaskId, file: &Intermediate) -> Option<()> {
-        let edition = self.sweeps.get(&sweep)?.edition.clone();
-        let &maker = edition.sweep.suppliers(reader).iter().find(|&&it| edition.identities.of(it) == file.maker)?;
-        let latest: Vec<Intermediate> = self.service.store.intermediates_of(sweep, &file.maker).ok()?;
-        if latest.iter().any(|it| it.attempt == file.attempt) && self.dispatcher.handle_loss(sweep, maker, self.clock())
-        {
-            self.batch.forget(vec![file.maker]);
-            self.batch.standings(sweep, self.dispatcher.standings(sweep)?.encode());
-            let task = edition.sweep.task(maker).label();
-            self.note(sweep, format!("Running {task} again, as its output cannot be had from {}", file.host));
+    /// Whether the file is from its maker's latest attempt.
+    pub(super) fn is_latest(&self, sweep: SweepId, file: &Intermediate) -> bool {
+        let latest = self.service.store.intermediates_of::<Intermediate>(sweep, &file.maker);
+        latest.is_ok_and(|latest| latest.iter().any(|it| it.attempt == file.attempt))
+    }
+
+    /// The reader cannot get what its supplier made, so that runs again. False if that is no supplier of it.
+    pub(super) fn remake(&mut self, sweep: SweepId, reader: TaskId, maker: &Digest, reason: &str) -> bool {
+        let Some(edition) = self.sweeps.get(&sweep).map(|live| live.edition.clone()) else { return false };
+        let suppliers = edition.sweep.suppliers(reader);
+        let Some(&supplier) = suppliers.iter().find(|&&it| edition.identities.of(it) == *maker) else { return false };
+        if self.dispatcher.handle_loss(sweep, supplier, self.clock()) {
+            self.batch.withdraw(vec![*maker]);
+            if let Some(standings) = self.dispatcher.standings(sweep) {
+                self.batch.standings(sweep, standings.encode());
+            }
+            self.note(sweep, format!("Running {} again, as {reason}", edition.sweep.task(supplier).label()));
         }
-        Some(())
+        if let Some(live) = self.sweeps.get_mut(&sweep) {
+            live.remade.insert(supplier);
+        }
+        true
     }
 
     /// Removes the files of which this task, now done, was the last reader.

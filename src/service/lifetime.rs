@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
 
 use super::core::Core;
+use super::provenance::store_old_values;
 use super::{Service, ServiceError, blocking};
 use crate::actuators::Dialer;
 use crate::domain::Seconds;
@@ -62,6 +63,13 @@ impl Service {
             Self { jobs, store, dialer, intake, changes, stopping, presences, discarding, listing, ssh_agent, turns };
         let mut core = Core::new(service.clone(), tenure, changed)?;
         core.recover()?;
+        if !service.store.unread_sweeps()?.is_empty() {
+            // Nothing is taken in meanwhile, so no new result replaces a file before it has been read.
+            let (turn, presence) = (service.intake.clone().lock_owned().await, service.presence());
+            let store = service.store.clone();
+            // If the store cannot be written, the next service tries again.
+            tokio::task::spawn_blocking(move || drop((store_old_values(&store), turn, presence)));
+        }
         let work = async move {
             core.work(&mut posted).await;
             drop(posted);

@@ -1,11 +1,13 @@
 //! A sweep that is not over: taking it up, and making its engine once there are hosts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::core::Core;
 use super::edition::Edition;
+use super::ending::Check;
+use super::folders::Whereabouts;
 use super::matching::with_market;
 use super::members::{Admission, Member};
 use super::outlook::Outlook;
@@ -35,8 +37,17 @@ pub(super) struct Live {
     pub(super) recorder: Recorder,
     /// For its first engine: how often each task failed before the service was restarted.
     pub(super) failures: BTreeMap<TaskId, u32>,
-    /// Attempts whose outputs there is no room for, with what was said.
+    /// Attempts whose outputs have nowhere to go, with why.
     pub(super) unfetched: BTreeMap<AttemptId, String>,
+    /// What it last found of its folders. It is held unless they are in place.
+    pub(super) whereabouts: Whereabouts,
+    /// The user has been told that a result is parked.
+    pub(super) has_parked: bool,
+    /// Suppliers that run again, after readers may have been given their earlier outputs.
+    pub(super) remade: BTreeSet<TaskId>,
+    pub(super) check: Check,
+    /// How often its final check has found tasks to run again.
+    pub(super) extra_rounds: u32,
     /// Why it has to end with tasks open, and whether the fault lies with the input.
     pub(super) fault: Option<(String, bool)>,
     first_host: Option<Instant>,
@@ -50,7 +61,10 @@ pub(super) struct Live {
 
 impl Live {
     pub(super) fn is_held(&self) -> bool {
-        self.record.is_paused || self.record.behind.is_some() || !self.unfetched.is_empty()
+        self.record.is_paused
+            || self.record.behind.is_some()
+            || !self.unfetched.is_empty()
+            || self.whereabouts != Whereabouts::InPlace
     }
 }
 
@@ -92,6 +106,7 @@ impl Core {
             }
         });
         let members = members.collect();
+        let extra_rounds = former.as_ref().map_or(0, |former| former.extra_rounds);
         let unfetched = former.map(|former| former.unfetched).unwrap_or_default();
         let live = Live {
             needs_probe: is_worth_a_probe(&edition) || !strategy.policy.conduct.takes_latecomers(),
@@ -99,6 +114,11 @@ impl Core {
             recorder: Recorder::new(&edition.sweep.workload),
             edition: edition.clone(),
             failures: BTreeMap::new(),
+            whereabouts: Whereabouts::InPlace,
+            has_parked: false,
+            remade: BTreeSet::new(),
+            check: Check::Due,
+            extra_rounds,
             fault: None,
             first_host: None,
             is_planning: false,

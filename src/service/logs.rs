@@ -10,14 +10,14 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use utoipa::{IntoParams, ToSchema};
 
 use super::core::Core;
-use super::scratch::logs;
+use super::scratch::log_file;
 use super::{Roll, Service, blocking};
 use crate::actuators::Connection;
 use crate::dispatch::{Outcome, Standing};
 use crate::documents::Selection;
 use crate::domain::{AttemptId, SweepId, TaskId};
 use crate::protocol::MOST_DATA;
-use crate::store::{AttemptRow, Which};
+use crate::store::{AttemptRow, Log, Run, Version, Which};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -125,7 +125,7 @@ impl Pour {
     }
 
     async fn pour_ended(&self, row: &AttemptRow, offset: u64) -> Option<()> {
-        let log = logs(self.roll.store.home(), self.roll.record.id).join(row.ticket.attempt.0.to_string());
+        let log = log_file(self.roll.store.home(), self.roll.record.id, row.ticket.attempt);
         let file = self
             .published()
             .filter(|_| row.outcome == Outcome::Done)
@@ -148,7 +148,13 @@ impl Pour {
         }
         let (roll, task) = (self.roll.clone(), self.task);
         let identity = blocking(move || Some(roll.listing.of(&roll, Selection::default()).ok()?.identity(&roll, task)));
-        let (stdout, stderr) = self.roll.store.printed(&identity.await?).ok()??;
+        let version = Version::AsOf(self.roll.record.results_as_of);
+        let Run { stdout, stderr, log, .. } = self.roll.store.past_result(&identity.await?, version).ok()??.run;
+        if let (Some(Log::Of(sweep, attempt)), Stream::Stdout) = (log, self.stream)
+            && let Some(file) = Some(log_file(self.roll.store.home(), sweep, attempt)).filter(|file| file.is_file())
+        {
+            return self.pour_file(file, 0).await;
+        }
         self.pieces.send(if self.stream == Stream::Stdout { stdout } else { stderr }.into()).await.ok()
     }
 

@@ -14,6 +14,9 @@ mod dossier;
 mod edition;
 mod ending;
 mod fetch;
+mod flush;
+mod folders;
+mod gather;
 mod grants;
 mod host_status;
 mod identity;
@@ -37,15 +40,18 @@ mod notify;
 mod orders;
 mod origin;
 mod outlook;
+mod parking;
 mod pilot;
 mod pool;
 mod profiles;
+mod provenance;
 mod publish;
 mod recovery;
 mod relay;
+mod replay;
 mod reservations;
+mod residents;
 mod results;
-mod reuse;
 mod revision;
 mod roll;
 mod scratch;
@@ -62,6 +68,7 @@ mod survey;
 mod timeline;
 mod turn;
 mod values;
+mod virtual_environments;
 mod why;
 
 use std::io;
@@ -77,10 +84,11 @@ pub(crate) use lifetime::Tenure;
 pub(crate) use login::SSH_AGENT;
 pub(crate) use logs::{Reading, Stream};
 pub(crate) use origin::{own_environment, uploaded_folder};
+pub(crate) use provenance::Redo;
 pub(crate) use results::Wanted;
 pub(crate) use roll::Roll;
 pub(crate) use strategy::Strategy;
-pub(crate) use study::{Scheme, Study, needs_visit, read, visit_undescribed};
+pub(crate) use study::{Scheme, Study, needs_visit, read, tasks_left, visit_undescribed};
 pub(crate) use survey::{Finding, Visit, most_guests, survey};
 
 use self::core::Core;
@@ -179,6 +187,12 @@ impl Service {
             core.check_store().map(|()| value).map_err(|error| ServiceError::Unstored(pending(error)))
         })
         .await
+    }
+
+    /// Returns once all that has happened so far is in the store, or the service stops.
+    async fn stored(&self) {
+        let mut changes = self.changes.clone();
+        while self.trouble().await.is_ok_and(|trouble| trouble.is_some()) && changes.changed().await.is_ok() {}
     }
 
     /// Runs `work` to its end, in its turn, even if the client that asked for it goes away.

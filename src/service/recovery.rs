@@ -9,11 +9,11 @@ use super::inputs::{Inputs, Snapshot};
 use super::notify::Occasion;
 use super::scratch::Scratch;
 use super::status::stored_status;
-use super::{ServiceError, now};
+use super::{ServiceError, now, parking};
 use crate::dispatch::{Outcome, Standing, Standings};
 use crate::domain::{HostId, TaskId};
 use crate::spec::Sweep;
-use crate::store::{Description, Store, StoreError, SweepEnd, SweepRecord};
+use crate::store::{Description, Flaws, Store, StoreError, SweepEnd, SweepRecord};
 
 /// With the description that it was made from.
 pub(super) fn reload(record: &SweepRecord, store: &Store) -> Result<(Arc<Sweep>, Description<Snapshot>), ServiceError> {
@@ -53,12 +53,13 @@ impl Core {
         Scratch::sweep_up(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
         self.recover_accounts()?;
         self.recover_checkpoints()?;
+        parking::sweep_up(&store)?;
         self.watch_pool(&super::own_environment().into());
         for record in records {
             match self.resume(record.clone(), &store) {
                 Err(error @ ServiceError::Input(_)) => {
                     let fault = Some((format!("it could not be taken up again: {error}"), false));
-                    let end = Some(SweepEnd { at: now(), fault, hosts: Vec::new(), outdated: Vec::new() });
+                    let end = Some(SweepEnd { at: now(), fault, hosts: Vec::new(), flaws: Flaws::default() });
                     let record = SweepRecord { end, ..record };
                     self.batch.sweep(&record);
                     self.batch.shed(record.id, true);
@@ -82,7 +83,7 @@ impl Core {
         let (scratch, tickets) = (Scratch::of(store.home(), id), store.tickets(id)?);
         scratch.make()?;
         let inputs = Inputs::snapshotted(&scratch, snapshot).into();
-        let edition = Edition::new(id, Loaded::of(sweep.clone()), &standings, inputs, environment, store)?;
+        let edition = Edition::new(&record, Loaded::of(sweep.clone()), &standings, inputs, environment, store)?;
         self.take_up(record, edition, standings, None);
         let hosts: BTreeMap<&String, HostId> =
             sweep.hosts.iter().enumerate().map(|(index, host)| (&host.name, HostId::new(index))).collect();

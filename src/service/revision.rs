@@ -1,17 +1,25 @@
 //! Making a new edition of a sweep, which is how it is submitted, added to, retried and given hosts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::checkpoints::Saved;
 use super::core::Core;
 use super::edition::{Edition, Loaded};
+use super::folders::{git_commit, mark_of, move_belongings};
+use super::gather::Reader;
 use super::inputs::Inputs;
-use super::reuse::{Redo, what_is_left};
+use super::provenance::{
+    Examiner, Inspector, Left, Redo, Unfinished, allow_replacing, digest_of_format_2, known_parts, review,
+};
+use super::publish::Publisher;
 use super::scratch::Scratch;
-use super::{Service, ServiceError, blocking, pilot};
+use super::{Service, ServiceError, blocking, parking, pilot};
+use crate::actuators::Dialer;
 use crate::dispatch::{Standing, Standings};
 use crate::documents::SweepStatus;
-use crate::domain::{SweepId, TaskId};
+use crate::domain::{AttemptId, SweepId, TaskId};
 use crate::spec::{Environment, Problem, Source};
 use crate::store::{Digest, Store, SweepRecord};
 
@@ -23,16 +31,20 @@ pub(super) struct Former {
     pub(super) standings: Standings,
     /// `None` if it is over.
     pub(super) inputs: Option<Arc<Inputs>>,
+    /// Its attempts that have begun.
+    pub(super) running: Vec<Unfinished>,
 }
 
 pub(super) enum Intent {
     Run(Redo),
     /// More tasks for a live sweep. Those that it has given up stay so.
     Add(Redo),
-    /// These tasks get another try, with the inputs as they are now.
-    Retry(Vec<TaskId>),
-    /// The sweep that it waited for is over.
+    /// These tasks get another try, and so do those that its files have gained. Both have the inputs as they are now.
+    Retry(Vec<TaskId>, Redo),
+    /// The sweep that it waited for is over, or its own final check has found tasks to run again.
     Release,
+    /// Its folder is back, or has been moved from the first path to the second.
+    Follow(Option<(PathBuf, PathBuf)>),
     /// Only its hosts change.
     Hosts,
 }
@@ -44,6 +56,8 @@ pub(super) struct Revision {
     pub(super) loaded: Loaded,
     pub(super) former: Option<Former>,
     pub(super) intent: Intent,
+    /// What the user is to be told of it.
+    pub(super) notes: Vec<String>,
 }
 
 /// A sweep's tasks by identity.
@@ -68,6 +82,11 @@ impl Roster {
 
     fn find(&self, identity: &Digest) -> Option<TaskId> {
         self.0.binary_search_by_key(&identity, |(identity, _)| identity).ok().map(|found| self.0[found].1)
+    }
+
+    /// Whether it has that task of the other sweep.
+    pub(super) fn has(&self, other: &Loaded, task: TaskId) -> bool {
+        !self.0.is_empty() && self.find(&other.identities.of(task)).is_some()
     }
 
     /// How many of the other's tasks that stand so it has.
@@ -96,15 +115,16 @@ struct Prepared {
     /// Each former task's new position, and how it stood.
     renumber: Arc<[Option<TaskId>]>,
     before: Standings,
-    given_up: Vec<Digest>,
+    left: Left,
     description: [String; 3],
     /// Attempts that run on other inputs than its own are to begin again.
     is_strict: bool,
 }
 
 impl Service {
-    /// It is to be called in turn. `None` if the live sweep that it revises has ended meanwhile.
-    pub(super) async fn revise(&self, revision: Revision) -> Result<Option<SweepStatus>, ServiceError> {
+    /// It is to be called in turn. Also gives what the user is to be told. `None` if the live sweep that it revises
+    /// has ended meanwhile.
+    pub(super) async fn revise(&self, revision: Revision) -> Result<Option<(SweepStatus, Vec<String>)>, ServiceError> {
         let (id, is_live) =
             (revision.record.id, revision.former.as_ref().is_some_and(|former| former.inputs.is_some()));
         let mark = move |core: &mut Core, is_revising| {
@@ -117,8 +137,8 @@ impl Service {
             // The folder that it had before its end may still be going.
             drop(self.discarding.write().await);
         }
-        let store = self.store.clone();
-        let opened = match blocking(move || revision.prepare(&store)).await {
+        let (store, dialer) = (self.store.clone(), self.dialer.clone());
+        let opened = match blocking(move || revision.prepare(&store, dialer)).await {
             Ok(prepared) => self.change(|core| Ok(core.open(prepared))).await,
             Err(error) => Err(error),
         };
@@ -132,21 +152,66 @@ impl Service {
 }
 
 impl Revision {
-    fn prepare(self, store: &Store) -> Result<Prepared, ServiceError> {
-        let (roster, former) = (Roster::of(&self.loaded, &self.former), self.former.as_ref());
-        let renumber: Arc<[_]> = former
-            .iter()
-            .flat_map(|former| former.loaded.identities.all().iter().map(|identity| roster.find(identity)))
-            .collect();
-        let before = former.map(|former| former.standings.clone()).unwrap_or_default();
-        let (standings, given_up) = self.standings(&before, &renumber, store)?;
-
+    fn prepare(mut self, store: &Arc<Store>, dialer: Arc<Dialer>) -> Result<Prepared, ServiceError> {
+        let former = self.former.clone();
+        let renumber: Arc<[_]> = match (&former, &self.intent) {
+            (None, _) => [].into(),
+            (Some(_), Intent::Follow(_)) => self.loaded.sweep.workload.tasks().map(Some).collect(),
+            (Some(former), _) => {
+                let roster = Roster::of(&self.loaded, [former]);
+                former.loaded.identities.all().iter().map(|identity| roster.find(identity)).collect()
+            }
+        };
+        let before = former.as_ref().map(|former| former.standings.clone()).unwrap_or_default();
         let scratch = Scratch::of(store.home(), self.record.id);
+        let mut left = Left::default();
+        // Only a submission or a retry takes the inputs anew.
+        let kept = match (&former, &self.intent) {
+            (Some(former), Intent::Follow(Some((from, to)))) => {
+                Some(move_belongings(former, &self.loaded, (from, to), store, &mut left.renamed)?)
+            }
+            (Some(former), Intent::Release | Intent::Hosts | Intent::Follow(None)) => {
+                former.inputs.as_ref().map(|inputs| inputs.snapshot())
+            }
+            _ => None,
+        };
+        if kept.is_none() {
+            self.record.commit = git_commit(self.record.folder.as_ref());
+        }
+        let inputs = Inputs::snapshotted(&scratch, kept.unwrap_or_default());
+        if former.is_none() {
+            store.forbid_replacing(self.record.id)?;
+        }
+        if matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) if redo.force) {
+            allow_replacing(&self.loaded.sweep, self.record.id, store)?;
+        }
+        let publisher =
+            Publisher::new(&SweepRecord { results_as_of: i64::MAX, ..self.record.clone() }, Vec::new(), store.clone());
+        let standings = match self.redo() {
+            _ if self.record.behind.is_some() && !matches!(self.intent, Intent::Hosts | Intent::Follow(_)) => {
+                self.loaded.sweep.workload.tasks().map(|_| Standing::Open).collect()
+            }
+            Some(redo) => {
+                let inspector =
+                    Inspector { environment: self.environment.clone().into(), admitted: None, dialer: Some(dialer) };
+                let examiner =
+                    Examiner { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
+                let running = former.iter().flat_map(|former| &former.running);
+                let running =
+                    running.filter_map(|work| Some(Unfinished { task: renumber[work.task.index()]?, ..work.clone() }));
+                left = review(examiner, Some(&publisher), redo, (&Vec::from_iter(running), &self.checkpoints(store)?))?;
+                self.standings(&before, &renumber, &left.tasks, redo)
+            }
+            None => {
+                parking::deliver(&self.loaded, before.tasks(Standing::Done), &publisher)?;
+                before.clone()
+            }
+        };
+        if !matches!(self.intent, Intent::Hosts) {
+            self.record.results_as_of = store.results_so_far()?;
+        }
+        left.notes.splice(..0, std::mem::take(&mut self.notes));
         scratch.make()?;
-        let kept = former
-            .and_then(|former| former.inputs.clone())
-            .filter(|_| matches!(self.intent, Intent::Release | Intent::Hosts));
-        let inputs = kept.unwrap_or_else(|| Inputs::snapshotted(&scratch, Vec::new()).into());
         let snapshot = inputs.take_all(&self.loaded.sweep, standings.tasks(Standing::Open))?;
         let description = [
             serde_json::to_string(&self.source),
@@ -155,7 +220,7 @@ impl Revision {
         ];
         let unstorable = |error| ServiceError::from(Problem::new(format!("the sweep cannot be stored: {error}")));
         let [source, environment, snapshot] = description.map(|json| json.map_err(unstorable));
-        let edition = Edition::new(self.record.id, self.loaded, &standings, inputs, self.environment, store)?;
+        let edition = Edition::new(&self.record, self.loaded, &standings, inputs.into(), self.environment, store)?;
         let record = SweepRecord { tasks: standings.len(), ..self.record };
         Ok(Prepared {
             record,
@@ -163,44 +228,61 @@ impl Revision {
             standings,
             renumber,
             before,
-            given_up,
-            is_strict: matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) if redo.everything || redo.changed == Some(true)),
+            left,
+            is_strict: matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) if redo.changed != Some(false)),
             description: [source?, environment?, snapshot?],
         })
     }
 
-    /// With the results that are given up for them.
-    fn standings(
-        &self,
-        before: &Standings,
-        renumber: &[Option<TaskId>],
-        store: &Store,
-    ) -> Result<(Standings, Vec<Digest>), ServiceError> {
-        let (Loaded { sweep, identities }, settings) = (&self.loaded, &self.record.settings);
-        let usual = Redo { force: settings.force, changed: settings.rerun_changed, ..Redo::default() };
-        let redo = match self.intent {
-            Intent::Hosts => return Ok((before.clone(), Vec::new())),
-            _ if self.record.behind.is_some() => {
-                return Ok((sweep.workload.tasks().map(|_| Standing::Open).collect(), Vec::new()));
+    /// `None` if its results are not to be looked at again.
+    fn redo(&self) -> Option<Redo> {
+        match self.intent {
+            Intent::Hosts | Intent::Follow(_) => None,
+            Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) => Some(redo),
+            Intent::Release => {
+                let settings = &self.record.settings;
+                Some(Redo { changed: settings.rerun_changed, force: settings.forced.is_some(), ..Redo::default() })
             }
-            Intent::Run(redo) | Intent::Add(redo) => redo,
-            Intent::Retry(_) => Redo { changed: Some(false), ..usual },
-            Intent::Release => usual,
+        }
+    }
+
+    /// Its tasks' checkpoints, as far as their provenance is known.
+    fn checkpoints(&self, store: &Store) -> Result<Vec<Unfinished>, ServiceError> {
+        let Loaded { sweep, identities } = &self.loaded;
+        let mut saved = if sweep.has_checkpoints() { store.checkpoints::<Saved>()? } else { BTreeMap::new() };
+        let tasks = sweep.workload.tasks().take(if saved.is_empty() { 0 } else { usize::MAX });
+        let of = |task| {
+            let Saved { provenance, host, .. } = saved.remove(&identities.of(task))?;
+            Some(Unfinished { task, host, provenance: provenance? })
         };
-        let (left, given_up) = what_is_left(self.record.id, sweep, identities, store, redo)?;
+        Ok(tasks.filter_map(of).collect())
+    }
+
+    /// `left` are the tasks that have no valid result.
+    fn standings(&self, before: &Standings, renumber: &[Option<TaskId>], left: &[TaskId], redo: Redo) -> Standings {
+        let sweep = &self.loaded.sweep;
         let mut standings: Standings = sweep.workload.tasks().map(|_| Standing::Reused).collect();
         left.iter().for_each(|&task| {
             standings.set(task, if redo.pilot.is_some() { Standing::Postponed } else { Standing::Open })
         });
-        let pilot = redo.pilot.into_iter().flat_map(|count| pilot::choose(&sweep.workload, &left, count));
+        let pilot = redo.pilot.into_iter().flat_map(|count| pilot::choose(&sweep.workload, left, count));
         pilot.for_each(|task| standings.set(task, Standing::Open));
-        for (old, &new) in renumber.iter().enumerate().filter_map(|(old, new)| Some((TaskId::new(old), new.as_ref()?)))
-        {
+        // A task whose command was corrected is a new one, but a retry of other tasks knows it by its name.
+        let mut by_name = BTreeMap::new();
+        if matches!(self.intent, Intent::Retry(..)) && renumber.contains(&None) {
+            by_name.extend(left.iter().map(|&task| (sweep.name(task), task)));
+        }
+        let namesake = |old| {
+            let former = self.former.as_ref().filter(|_| !by_name.is_empty())?;
+            by_name.get(&former.loaded.sweep.name(old)).copied()
+        };
+        for (old, new) in renumber.iter().enumerate().map(|(old, &new)| (TaskId::new(old), new)) {
+            let Some(new) = new.or_else(|| namesake(old)) else { continue };
             let stays = match (before.of(old), standings.of(new), &self.intent) {
                 (Standing::Done, Standing::Reused, _) => true,
                 (_, _, Intent::Run(_) | Intent::Add(Redo { everything: true, .. })) => false,
                 (Standing::Postponed, _, Intent::Add(_)) => false,
-                (_, _, Intent::Retry(chosen)) if chosen.binary_search(&old).is_ok() => false,
+                (_, _, Intent::Retry(chosen, _)) if chosen.binary_search(&old).is_ok() => false,
                 (was, now, _) => {
                     now == Standing::Open && matches!(was, Standing::Failed | Standing::Cancelled | Standing::Postponed)
                 }
@@ -210,7 +292,7 @@ impl Revision {
             }
         }
         standings.reconsider(&sweep.workload);
-        Ok((standings, given_up))
+        standings
     }
 }
 
@@ -222,18 +304,29 @@ impl Core {
     /// `None` unless it is live, and has not begun to end.
     pub(super) fn former(&self, id: SweepId) -> Option<Former> {
         let (live, standings) = (self.sweeps.get(&id)?, self.dispatcher.standings(id)?.clone());
-        let loaded = Loaded { sweep: live.edition.sweep.clone(), identities: live.edition.identities.clone() };
-        Some(Former { record: live.record.clone(), loaded, standings, inputs: Some(live.edition.inputs.clone()) })
+        let begun = self.dispatcher.tickets_of(id).filter(|(_, ticket)| ticket.has_begun());
+        let running =
+            begun.filter(|(_, ticket)| standings.of(ticket.task) == Standing::Open).filter_map(|(attempt, ticket)| {
+                let provenance = self.attempts.get(&attempt)?.order.as_ref()?.provenance.clone()?;
+                Some(Unfinished {
+                    task: ticket.task,
+                    host: live.edition.sweep.hosts[ticket.host.index()].name.clone(),
+                    provenance,
+                })
+            });
+        let (running, inputs) = (running.collect(), Some(live.edition.inputs.clone()));
+        Some(Former { record: live.record.clone(), loaded: live.edition.loaded(), standings, inputs, running })
     }
 
-    fn open(&mut self, prepared: Prepared) -> Option<SweepStatus> {
-        let Prepared { mut record, edition, mut standings, renumber, before, given_up, description, is_strict } =
-            prepared;
+    fn open(&mut self, prepared: Prepared) -> Option<(SweepStatus, Vec<String>)> {
+        let Prepared { mut record, edition, mut standings, renumber, before, left, description, is_strict } = prepared;
+        let Left { given_up, renamed, notes, .. } = left;
         let id = record.id;
         self.obey();
         // If this is cut short, a later sweep must not go back to results that the user has given up.
+        renamed.into_iter().for_each(|(from, to)| self.pass_on_checkpoint(&from, to));
         given_up.iter().for_each(|task| self.discard_checkpoint(task));
-        self.batch.forget(given_up);
+        self.batch.withdraw(given_up);
         if let Some((live, present)) = self.sweeps.get(&id).zip(self.dispatcher.standings(id)) {
             let SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record;
             record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
@@ -245,7 +338,9 @@ impl Core {
         }
         (record.end, record.is_cancelled) = (None, record.is_cancelled && standings.count(Standing::Open) == 0);
         self.batch.sweep(&record);
-        self.batch.families(edition.sweep.families());
+        self.batch.families(edition.sweep.related_families());
+        edition.folders.paths().for_each(|folder| self.batch.folder(folder, mark_of(folder)));
+        notes.iter().for_each(|note| self.note(id, note.clone()));
         self.batch.describe(id, description);
         self.batch.revise_chart(id, &renumber);
         self.batch.renumber(id, renumber.clone());
@@ -257,28 +352,36 @@ impl Core {
         }
         // The sweep that it is to wait for may have ended meanwhile.
         self.release_waiting();
-        self.status(id)
+        Some((self.status(id)?, notes))
     }
 
     /// An input that is being made again must not be looked at yet, and the engine stops its readers anyway.
     fn evict_outdated(&self, id: SweepId) -> Option<()> {
         let (edition, standings) = (self.sweeps.get(&id)?.edition.clone(), self.dispatcher.standings(id)?.clone());
         let running = self.dispatcher.tickets_of(id).filter(|(_, ticket)| ticket.has_begun());
-        let running = running.filter_map(|(attempt, it)| Some((it.task, self.attempts.get(&attempt)?.order.clone()?)));
-        let (mut running, service, store) = (Vec::from_iter(running), self.service.clone(), self.service.store.clone());
+        let running = running.filter_map(|(attempt, it)| Some((*it, self.attempts.get(&attempt)?.order.clone()?)));
+        let (running, service, store) = (Vec::from_iter(running), self.service.clone(), self.service.store.clone());
         tokio::spawn(async move {
-            let outdated = blocking(move || {
-                let Edition { sweep, inputs, .. } = &*edition;
-                running.retain(|(task, order)| {
-                    let digest = || inputs.digest(sweep, &sweep.task(*task), &store).map(blake3::Hash::from);
-                    sweep.suppliers(*task).iter().all(|&supplier| standings.of(supplier) != Standing::Open)
-                        && digest().is_ok_and(|digest| digest.to_string() != order.digest)
+            let outdated: Vec<AttemptId> = blocking(move || {
+                let (loaded, sweep) = (edition.loaded(), &edition.sweep);
+                let outdated = running.iter().filter(|(ticket, order)| {
+                    let (id, task) = (ticket.task, &sweep.task(ticket.task));
+                    let reader = Reader { loaded: &loaded, store: &store, inputs: &edition.inputs, id, task };
+                    sweep.suppliers(id).iter().all(|&supplier| standings.of(supplier) != Standing::Open)
+                        && match &order.provenance {
+                            Some(then) => {
+                                known_parts(&reader, &sweep.hosts[ticket.host.index()]).is_ok_and(|now| now != *then)
+                            }
+                            None => {
+                                !digest_of_format_2(&reader, |own| blake3::Hash::from(own).to_string() == order.digest)
+                            }
+                        }
                 });
-                running
+                outdated.map(|(_, order)| order.attempt).collect()
             })
             .await;
             service.post(move |core| {
-                let tickets = outdated.iter().filter_map(|(_, order)| core.dispatcher.ticket(order.attempt));
+                let tickets = outdated.iter().filter_map(|&attempt| core.dispatcher.ticket(attempt));
                 let tasks = BTreeSet::from_iter(tickets.map(|ticket| ticket.task));
                 core.dispatcher.handle_evict(|ticket| ticket.sweep == id && tasks.contains(&ticket.task), core.clock());
             });

@@ -169,15 +169,18 @@ impl Roll {
     pub(crate) fn event(&self, row: AttemptRow) -> Option<AttemptEvent> {
         let task = (row.ticket.task.index() < self.standings.len()).then(|| self.sweep.task(row.ticket.task))?;
         let (attempt, is_published) = (self.attempt(&row), row.outcome == Outcome::Done && task.stderr.is_some());
-        let stderr = if is_published { String::new() } else { row.stderr.text };
+        // What it printed is no result any more while the task runs again.
+        let is_withdrawn = row.outcome == Outcome::Done && self.standings.of(row.ticket.task) == Standing::Open;
+        let stderr = if is_published || is_withdrawn { String::new() } else { row.stderr.text };
         Some(AttemptEvent {
             head: self.head(),
             label: task.label(),
             task: task.name,
             attempt,
-            stdout: row.stdout.text,
+            only_prints: task.outputs.is_empty(),
+            stdout: if is_withdrawn { String::new() } else { row.stdout.text },
             stderr,
-            stdout_cut: row.has_log,
+            stdout_cut: row.has_log && !is_withdrawn,
         })
     }
 }

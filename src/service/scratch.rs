@@ -61,7 +61,11 @@ impl Scratch {
     }
 }
 
-/// Holds standard output that was too long for the store, each under its attempt's number, until `gleaner clean`.
+/// Holds standard output that was too long for the store, each under its attempt's number.
 pub(super) fn logs(home: &Path, sweep: SweepId) -> PathBuf {
     home.join("logs").join(sweep.0.to_string())
+}
+
+pub(super) fn log_file(home: &Path, sweep: SweepId, attempt: AttemptId) -> PathBuf {
+    logs(home, sweep).join(attempt.0.to_string())
 }

@@ -10,9 +10,12 @@ use super::cargo::{Cargo, Hitch};
 use super::checkpoints::Saved;
 use super::core::Core;
 use super::edition::Edition;
+use super::folders::Whereabouts;
+use super::gather::Lack;
 use super::members::Admission;
 use super::orders::Site;
-use super::{Service, blocking, now};
+use super::publish::Publisher;
+use super::{Service, blocking, now, parking};
 use crate::actuators::{Connection, Trouble, Workspace};
 use crate::dispatch::{Outcome, Ticket, Urgency, Verdict};
 use crate::domain::{AttemptId, Seconds, Task};
@@ -46,6 +49,8 @@ struct Shipment {
     edition: Arc<Edition>,
     workspace: Arc<Workspace>,
     saved: Option<Saved>,
+    /// For the parked results of the task's suppliers, if it has any suppliers.
+    publisher: Option<Publisher>,
 }
 
 type Staged = Result<(Order, Option<OwnedSemaphorePermit>), (Hitch, Verdict)>;
@@ -61,8 +66,10 @@ impl Core {
         let (task, saved) =
             (edition.sweep.task(ticket.task), self.checkpoints.get(&edition.identities.of(ticket.task)).cloned());
         let limit = member.appraisal.as_ref().map_or(ticket.slots, |appraisal| appraisal.capacity.slots);
-        let shipment =
-            Shipment { service: self.service.clone(), id, ticket, limit, edition, workspace: workspace.clone(), saved };
+        let has_suppliers = !edition.sweep.supply().awaited_by(ticket.task).is_empty();
+        let publisher = has_suppliers.then(|| self.publisher(live));
+        let (service, workspace) = (self.service.clone(), workspace.clone());
+        let shipment = Shipment { service, id, ticket, limit, edition, workspace, saved, publisher };
         if task.inputs.is_empty() && shipment.saved.is_none() {
             return self.staged(id, shipment.order(&task).map(|(order, _)| (order, None)));
         }
@@ -109,8 +116,21 @@ impl Core {
                 self.dispatcher.handle_staged(id, Ok(()), self.clock());
             }
             Err((Hitch::Gone(file), verdict)) => {
+                let reason = format!("its output cannot be had from {}", file.host);
                 underway.fault = Some(format!("its input {} cannot be had from {}", file.path, file.host));
-                let verdict = self.remake(sweep, task, &file).map_or(verdict, |()| Verdict::Stopped);
+                // If its maker has run again since, the next attempt finds the new file.
+                let is_expected = !self.is_latest(sweep, &file) || self.remake(sweep, task, &file.maker, &reason);
+                let verdict = if is_expected { Verdict::Stopped } else { verdict };
+                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
+            }
+            Err((Hitch::Removed(maker, fault), verdict)) => {
+                underway.fault = Some(fault);
+                let is_expected = self.remake(sweep, task, &maker, "its output has been removed");
+                let verdict = if is_expected { Verdict::Stopped } else { verdict };
+                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
+            }
+            Err((Hitch::Folder(whereabouts), verdict)) => {
+                self.look_for_folder(sweep, whereabouts);
                 self.dispatcher.handle_staged(id, Err(verdict), self.clock());
             }
             // Either way the host goes out of use, and its attempts are taken back.
@@ -136,10 +156,25 @@ impl Shipment {
             workspace: &self.workspace,
             store: &self.service.store,
         };
-        let order = site.order(self.id, &self.ticket, task, &self.edition, self.saved.as_ref());
-        order
-            .map(|(order, cargo)| (Order { limit: self.limit, ..order }, cargo))
-            .map_err(|reason| (Trouble::Failed(reason).into(), Verdict::Failed))
+        let failure = |reason: String| (Trouble::Failed(reason).into(), Verdict::Failed);
+        if let Some(publisher) = &self.publisher {
+            let whereabouts = self.edition.folders.whereabouts();
+            if whereabouts != Whereabouts::InPlace {
+                return Err((Hitch::Folder(whereabouts), Verdict::Stopped));
+            }
+            let suppliers = self.edition.sweep.suppliers(self.ticket.task);
+            let parked = parking::deliver(&self.edition.loaded(), suppliers.iter().copied(), publisher);
+            if let Some((_, reason)) = parked.map_err(|error| failure(error.to_string()))?.first() {
+                return Err(failure(format!("one of its inputs could not be put in place: {reason}")));
+            }
+        }
+        match site.order(self.id, &self.ticket, task, &self.edition, self.saved.as_ref()) {
+            Ok((order, cargo)) => Ok((Order { limit: self.limit, ..order }, cargo)),
+            Err(ref lack @ Lack::Removed { maker, .. }) => {
+                Err((Hitch::Removed(maker, lack.to_string()), Verdict::Failed))
+            }
+            Err(lack) => Err(failure(lack.to_string())),
+        }
     }
 
     /// Until it is hurried it waits its turn, so that it takes little from attempts that are wanted now.
@@ -151,6 +186,10 @@ impl Shipment {
         hurry: &CancellationToken,
     ) -> Staged {
         let _turn = hurry.run_until_cancelled(turns.acquire()).await;
+        // Its suppliers' files are listed from the store.
+        if self.publisher.is_some() {
+            self.service.stored().await;
+        }
         let this = self.clone();
         let (order, mut cargo) = blocking(move || this.order(&task)).await?;
         cargo.retain(|name, _| !self.edition.pins.has(&self.workspace.disk, name));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::core::Core;
+use super::folders::{Whereabouts, advice_for};
 use super::recovery::stored_standings;
 use super::turn::sharing;
 use super::{Service, ServiceError, blocking, now};
@@ -94,7 +95,7 @@ fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> S
         None => SweepState::Starting,
         Some(_) if record.is_cancelled && counts.cancelled > 0 => SweepState::Cancelled,
         Some(_) if counts.failed > 0 => SweepState::Failed,
-        Some(_) if counts.waiting > 0 => SweepState::Stranded,
+        Some(end) if counts.waiting > 0 || !end.flaws.parked.is_empty() => SweepState::Stranded,
         Some(_) if counts.cancelled > 0 && (counts.done + counts.reused == 0 || counts.blocked > 0) => {
             SweepState::Cancelled
         }
@@ -105,7 +106,7 @@ fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> S
         number: record.id.0,
         name: record.name.clone(),
         state,
-        reason: record.end.as_ref().and_then(|end| Some(end.fault.as_ref()?.0.clone())),
+        reason: record.end.as_ref().and_then(|end| end.reason()),
         folder: record.folder.clone(),
         policy: record.settings.policy.clone(),
         submitted: (record.submitted - at).0,
@@ -198,6 +199,8 @@ impl Core {
             .record
             .behind
             .map(|other| self.sweeps.get(&other).map_or("that has just ended", |other| &other.record.name));
+        let lost_folder =
+            if let Whereabouts::Gone(folder) = &live.whereabouts { Some(advice_for(folder)) } else { None };
         let is_stuck = || {
             engine.map_or_else(|| !self.awaits(id, true), |engine| engine.is_at_rest())
                 || self.dispatcher.pool(id).slots() == 0
@@ -205,10 +208,10 @@ impl Core {
         Some(match (&self.trouble, live.unfetched.values().next(), behind) {
             (Some(trouble), ..) => (SweepState::Paused, Some(trouble.clone())),
             _ if live.is_ending || self.standings(id)?.count(Standing::Open) == 0 => (SweepState::Stopping, None),
-            (_, Some(complaint), _) => (
-                SweepState::Paused,
-                Some(format!("there is no room for its outputs ({complaint}); it goes on by itself once there is")),
-            ),
+            (_, Some(complaint), _) => {
+                (SweepState::Paused, Some(format!("{complaint}; it goes on by itself once that is mended")))
+            }
+            _ if lost_folder.is_some() => (SweepState::Paused, lost_folder),
             _ if live.record.is_paused => (SweepState::Paused, Some("`gleaner resume` lets it go on".into())),
             (.., Some(other)) => {
                 (SweepState::Waiting, Some(format!("it follows the sweep {other}, which has some of the same tasks")))

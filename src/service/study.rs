@@ -4,15 +4,19 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::core::Core;
+use super::edition::Loaded;
+use super::inputs::Inputs;
 use super::intake::no_tasks;
 use super::matching::{advice, attributes, market_of, with_market};
 use super::monitoring::consult;
 use super::origin::{Given, settings};
 use super::profiles::recall;
+use super::provenance::{Examiner, Inspector, Left, Redo, review};
 use super::survey::{Finding, most_guests, survey};
 use super::{Service, ServiceError, Strategy, apart, blocking, now};
+use crate::actuators::Dialer;
 use crate::dispatch::Standing;
-use crate::documents::{Origin, Submission, SweepState};
+use crate::documents::{Origin, Submission, SweepState, count};
 use crate::domain::{Host, HostId, Moment, Plan, Seconds, SweepId, TaskId, Verdict};
 use crate::engine::Engine;
 use crate::forecast::what_if::Case;
@@ -192,15 +196,55 @@ pub(crate) fn read(origin: Origin, store: &Store) -> Result<(Sweep, Environment)
     Ok((sweep, given.environment))
 }
 
+/// The tasks that a run of the sweep would have to do, unless that is all of them, and what the user should know of that.
+pub(crate) async fn tasks_left(
+    sweep: Arc<Sweep>,
+    store: Arc<Store>,
+    environment: Environment,
+    redo: Redo,
+) -> Result<(Option<Vec<TaskId>>, Vec<Problem>), ServiceError> {
+    blocking(move || {
+        let dialer = Some(Dialer::new(store.home()).into());
+        let inspector = Inspector { environment: environment.into(), admitted: None, dialer };
+        let examiner = Examiner {
+            loaded: &Loaded::of(sweep.clone()),
+            store: &store,
+            inputs: &Inputs::hashed(),
+            inspector: &inspector,
+        };
+        let Left { tasks, question, .. } = review(examiner, None, redo, (&[], &[]))?;
+        let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
+        let mut remarks = Vec::from_iter(question.map(|question| question.suggest(advice)));
+        let done = sweep.workload.len() - tasks.len();
+        if tasks.is_empty() {
+            remarks.push(Problem::new("every task is done already, so this is for running them again with --rerun"));
+        } else if done > 0 {
+            let remark =
+                Problem::new(format!("this leaves out {} that a run would reuse", count(done, "finished task")));
+            remarks.push(remark.suggest("--rerun counts them too"));
+        }
+        Ok((Some(tasks).filter(|tasks| !tasks.is_empty() && done > 0), remarks))
+    })
+    .await
+}
+
 impl Service {
     /// Of a sweep that is not submitted.
     pub(crate) async fn study(&self, submission: Submission) -> Result<Study, ServiceError> {
         let (origin, store) = (submission.sweep.clone(), self.store.clone());
         let (sweep, environment) = blocking(move || read(origin, &store)).await?;
         let (strategy, store) = (Strategy::of(&settings(&submission, &environment, None)?), self.store.clone());
+        let redo = Redo {
+            everything: submission.rerun,
+            changed: submission.rerun_changed,
+            force: submission.force,
+            pilot: None,
+        };
+        let sweep = Arc::new(sweep);
+        let (left, _) = tasks_left(sweep.clone(), store.clone(), environment.clone(), redo).await?;
         apart(async move || {
             let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
-            Study::of(sweep.into(), None, strategy, &findings, Some(&store), now())
+            Study::of(sweep, left, strategy, &findings, Some(&store), now())
         })
         .await
     }

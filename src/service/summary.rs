@@ -29,6 +29,7 @@ impl Roll {
                 .collect()
         };
         let promised = |level: usize| record.promise.map(|(_, quantiles)| (quantiles[level] - record.submitted).0);
+        let flaws = record.end.as_ref().map(|end| end.flaws.clone()).unwrap_or_default();
         Ok(Summary {
             head: self.head(),
             number: status.number,
@@ -51,7 +52,10 @@ impl Roll {
             first_forecast: promised(1),
             first_forecast_p10: promised(0),
             first_forecast_p90: promised(2),
-            outdated: record.end.as_ref().map(|end| end.outdated.clone()).unwrap_or_default(),
+            outdated: flaws.outdated,
+            changes: flaws.changes,
+            mixed: flaws.is_mixed,
+            parked: flaws.parked.len(),
             failures: latest(Outcome::Failed, Standing::Failed),
             undeclared: latest(Outcome::Done, Standing::Done),
             hosts: status.hosts,

@@ -21,6 +21,7 @@ pub(super) struct Axis {
 pub(super) struct Column {
     pub(super) name: String,
     pub(super) place: Place,
+    pub(super) is_of_a_table: bool,
     values: Values,
 }
 
@@ -93,7 +94,7 @@ fn zip(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> 
 fn param(element: &Element, base: &Path, reader: &mut Reader) -> Option<Column> {
     let name = reader.required(element, "name", param_name)?;
     let values = values(element, base, reader).unwrap_or(Values::List(Vec::new()));
-    Some(Column { name, place: element.place.clone(), values })
+    Some(Column { name, place: element.place.clone(), is_of_a_table: false, values })
 }
 
 fn param_name(name: &str) -> Result<String, Problem> {
@@ -220,7 +221,12 @@ fn table(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -
         let name = param_name(&Vec::from_iter(words).join("_")).map_err(|problem| problem.at(&place));
         let name = name.map(|name| as_used(name, &sheet, sweep));
         let values = sheet.rows.iter().map(|row| sheet.with_point(row.cell(column)).into_owned()).collect();
-        Some(Column { name: reader.problems.keep(name)?, place: place.clone(), values: Values::List(values) })
+        Some(Column {
+            name: reader.problems.keep(name)?,
+            place: place.clone(),
+            is_of_a_table: true,
+            values: Values::List(values),
+        })
     });
     Some(columns.collect())
 }

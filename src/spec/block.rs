@@ -18,16 +18,38 @@ pub(super) struct Block {
     axes: Vec<Arc<Axis>>,
     pub(super) form: TaskForm,
     pub(super) is_foreign: bool,
+    /// Which of the commands gave it, if that added to a live sweep.
+    pub(super) addition: Option<usize>,
+    /// The points that it has tasks for, unless that is all of them.
+    points: Option<Vec<u32>>,
+    pub(super) unused_columns: Vec<String>,
 }
 
 impl Block {
+    pub(super) fn keep_only(&mut self, points: Vec<u32>) {
+        if points.len() < self.len {
+            (self.len, self.points) = (points.len(), Some(points));
+        }
+    }
+
+    /// The point in the cross product of the task at this position in the sweep.
+    pub(super) fn point(&self, position: usize) -> u64 {
+        let index = position - self.first;
+        self.points.as_ref().map_or(index as u64, |points| points[index].into())
+    }
+
+    /// How many points the cross product has.
+    fn size(&self) -> u64 {
+        if self.points.is_some() { self.axes.iter().map(|axis| axis.len()).product() } else { self.len as u64 }
+    }
+
     /// The parameters' values for the task at this position in the sweep.
     pub(super) fn values(&self, position: usize) -> Vec<String> {
-        let mut stride = self.len as u64;
+        let mut stride = self.size();
         let mut values = Vec::new();
         for axis in &self.axes {
             stride /= axis.len();
-            let index = (position - self.first) as u64 / stride % axis.len();
+            let index = self.point(position) / stride % axis.len();
             values.extend(axis.columns.iter().map(|column| column.value(index)));
         }
         values
@@ -35,15 +57,15 @@ impl Block {
 
     /// Gives for each point of the grid the first whose task is the same to the checks and to a scheduler.
     pub(super) fn first_alike(&self) -> impl Fn(u64) -> u64 {
-        let (mut stride, mut param, mut heeded) = (self.len as u64, 0, Vec::new());
+        let (mut stride, mut param, mut heeded) = (self.size(), 0, Vec::new());
         for axis in self.axes.iter().filter(|_| self.len > 0) {
             stride /= axis.len();
             let params = param..param + axis.columns.len();
             param = params.end;
             heeded.extend(params.into_iter().any(|param| self.form.heeds(param)).then_some((stride, axis.len())));
         }
-        let has_links = self.form.has_links();
-        move |point| match has_links {
+        let stands_alone = self.form.has_links() || self.points.is_some();
+        move |point| match stands_alone {
             true => point,
             false => heeded.iter().map(|(stride, length)| point / stride % length * stride).sum(),
         }
@@ -55,7 +77,7 @@ impl Block {
 
     /// `None` if it has no parameters, or no tasks.
     pub(super) fn grid(&self) -> Option<Arc<Grid>> {
-        let mut stride = Some(self.len as u64).filter(|&len| len > 0 && !self.axes.is_empty())?;
+        let mut stride = Some(self.size()).filter(|&len| len > 0 && !self.axes.is_empty())?;
         let mut parameters = Vec::new();
         for axis in &self.axes {
             stride /= axis.len();
@@ -106,7 +128,16 @@ fn read_group(
                 reader.problems.errors.add(problem.suggest("check the ranges, or let each task do several values"));
                 len = 0;
             }
-            blocks.push(Block { first, len: len as usize, axes: axes.clone(), form, is_foreign: document.is_foreign });
+            blocks.push(Block {
+                first,
+                len: len as usize,
+                axes: axes.clone(),
+                form,
+                is_foreign: document.is_foreign,
+                addition: document.addition,
+                points: None,
+                unused_columns: super::columns::unused(&axes, &inner),
+            });
         }
     }
 }

@@ -55,7 +55,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
                 may_move: task.checkpoint.is_some() && task.wd.is_none(),
                 ..needs
             };
-            let id = workload.push_at(point as u32, cost, needs);
+            let id = workload.push_at(block.point(position) as u32, cost, needs);
             links.declare(sweep, id, &task, problems);
         }
     }

@@ -61,14 +61,18 @@ impl Links {
                     .errors
                     .add(problem.suggest("give each task an output of its own, with every parameter in its name"));
             }
-            if file.is_glob {
-                self.glob_writers.entry(fixed_start(&file).into()).or_default().push((file, id));
-            } else {
-                self.writers.insert(file.path, id);
-            }
+            self.add_writer(file, id);
         }
         if !task.inputs.is_empty() || !form.after.is_empty() {
             self.readers.push(id);
+        }
+    }
+
+    fn add_writer(&mut self, file: FileRef, id: TaskId) {
+        if file.is_glob {
+            self.glob_writers.entry(fixed_start(&file).into()).or_default().push((file, id));
+        } else {
+            self.writers.insert(file.path, id);
         }
     }
 
@@ -206,4 +210,26 @@ fn cycle(sweep: &Sweep, workload: &Workload) -> Option<Problem> {
         ),
         None => "each waits for the next, by `after` or by a file; remove one link".into(),
     }))
+}
+
+impl Sweep {
+    /// One of its outputs that one of those tasks of the other sweep writes too, with that task.
+    pub(crate) fn output_shared_with(
+        &self,
+        other: &Self,
+        tasks: impl Iterator<Item = TaskId>,
+    ) -> Option<(String, TaskId)> {
+        let mut links = Links::default();
+        for (id, task) in tasks.map(|id| (id, other.task(id))) {
+            task.outputs.iter().for_each(|output| links.add_writer(output.under(&task.base), id));
+        }
+        if links.writers.is_empty() && links.glob_writers.is_empty() {
+            return None;
+        }
+        self.workload.tasks().filter(|&id| self.has_outputs(id)).find_map(|id| {
+            let task = self.task(id);
+            let mut outputs = task.outputs.iter().map(|output| output.under(&task.base));
+            outputs.find_map(|file| links.writers_of(&file).first().map(|&writer| (file.path, writer)))
+        })
+    }
 }

@@ -1,10 +1,12 @@
 //! From what users write to domain values. Every error is collected, not just the first.
 
 mod acceptance;
+mod additions;
 mod axis;
 mod batch;
 mod block;
 mod checkpoint;
+mod columns;
 mod command_line;
 mod dates;
 pub(crate) mod deadline;
@@ -68,6 +70,8 @@ struct Document {
     base: Arc<Path>,
     /// It was made from another system's workflow, whose files do not exist.
     is_foreign: bool,
+    /// Which of the commands gave it, if that added to a live sweep.
+    addition: Option<usize>,
 }
 
 /// Merges the files and flags into one sweep.
@@ -87,13 +91,14 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
     let mut reader = Reader::new(surroundings, &mut source.papers);
     let mut documents = Vec::new();
     let mut is_whole = true;
-    for Part { folder, files, flags } in &source.parts {
+    for (number, Part { folder, files, flags }) in source.parts.iter().enumerate() {
+        let addition = source.first_addition.filter(|&first| number >= first).map(|_| number);
         for file in files {
             let (path, name) = (folder.join(file), file.display().to_string());
             match reader.papers.text(&path, &name).and_then(|text| foreign::parse(&text, &name, &mut reader.problems)) {
                 Ok((root, is_foreign)) => {
                     let base = if is_foreign { normalize(&path).into() } else { folder_of(&path, &mut reader) };
-                    documents.push(Document { root, base, is_foreign });
+                    documents.push(Document { root, base, is_foreign, addition });
                 }
                 Err(problem) => {
                     reader.problems.errors.add(problem);
@@ -105,6 +110,7 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
             root: flags.document(&mut reader.problems),
             base: folder.as_path().into(),
             is_foreign: false,
+            addition,
         });
     }
     for document in &documents {
@@ -127,7 +133,8 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
     offers::add_resources(&documents, &mut hosts, &mut reader);
     gridinfo::read(&documents, &mut hosts, &mut reader);
     let custody = files::read(&documents, &disks, &mut reader);
-    let blocks = block::read(&documents, &mut reader);
+    let mut blocks = block::read(&documents, &mut reader);
+    additions::leave_out_repeats(&mut blocks);
     (Some(Sweep::new(hosts, custody, blocks)), reader.problems)
 }
 

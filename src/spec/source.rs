@@ -19,6 +19,9 @@ pub(crate) struct Source {
     /// It named no host when there were none to lend, so it has this machine whatever is lent later.
     pub(crate) is_local: bool,
     pub(crate) papers: Papers,
+    /// From this part on, a task that an earlier part has is left out.
+    #[serde(default)]
+    pub(super) first_addition: Option<usize>,
 }
 
 /// What one command gave.
@@ -92,6 +95,60 @@ impl Source {
         texts.retain(|path, _| !is_lasting(Path::new(path)));
         matches.clear();
         present.clear();
+    }
+
+    /// The parts that follow are added to a live sweep.
+    pub(crate) fn begin_additions(&mut self) {
+        self.first_addition.get_or_insert(self.parts.len());
+    }
+
+    /// The files and glob parameters that were otherwise in the stored source, in words.
+    pub(crate) fn changes_since(&self, stored: &Self) -> Vec<String> {
+        let folder = self.parts.first().map_or(Path::new(""), |part| &part.folder);
+        let texts = self
+            .papers
+            .texts
+            .iter()
+            .filter(|(path, text)| stored.papers.texts.get(*path).is_some_and(|old| old != *text));
+        let files =
+            texts.map(|(path, _)| Path::new(path).strip_prefix(folder).unwrap_or(path.as_ref()).display().to_string());
+        let matches = self
+            .papers
+            .matches
+            .iter()
+            .filter(|(key, found)| stored.papers.matches.get(*key).is_some_and(|old| old != *found));
+        files
+            .chain(matches.filter_map(|(key, _)| Some(format!("What `{}` matches", key.split_once('\n')?.1))))
+            .collect()
+    }
+
+    /// Makes it the source of the same sweep in a folder that has been moved, without looking anything up again.
+    pub(crate) fn relocate(&mut self, from: &Path, to: &Path) {
+        let moved = |path: &Path| path.strip_prefix(from).ok().map(|inside| crate::domain::normalize(&to.join(inside)));
+        // The old keys stay, as a file may name another by its whole path.
+        fn add_moved<T: Clone>(papers: &mut BTreeMap<String, T>, from: &str, to: &str) {
+            let rests = papers.iter().filter_map(|(key, value)| Some((key.strip_prefix(from)?, value)));
+            let rests = rests.filter(|(rest, _)| rest.is_empty() || rest.starts_with(['/', '\n']));
+            papers.extend(Vec::from_iter(rests.map(|(rest, value)| (format!("{to}{rest}"), value.clone()))));
+        }
+        let Papers { texts, matches, folders, present, .. } = &mut self.papers;
+        let (old, new) = (from.to_string_lossy(), to.to_string_lossy());
+        add_moved(texts, &old, &new);
+        add_moved(matches, &old, &new);
+        add_moved(present, &old, &new);
+        add_moved(folders, &old, &new);
+        for folder in folders.values_mut() {
+            *folder = moved(folder).unwrap_or_else(|| folder.clone());
+        }
+        for part in &mut self.parts {
+            match moved(&part.folder) {
+                Some(folder) => part.folder = folder,
+                None => part
+                    .files
+                    .iter_mut()
+                    .for_each(|file| *file = moved(&part.folder.join(&file)).unwrap_or_else(|| file.clone())),
+            }
+        }
     }
 
     /// A file that is named again is read only once.

@@ -74,6 +74,22 @@ impl Sweep {
         self.blocks.iter().map(|block| block.form.family()).collect()
     }
 
+    /// The folders that its tasks' paths are relative to.
+    pub(crate) fn folders(&self) -> BTreeSet<Arc<Path>> {
+        self.blocks.iter().filter(|block| !block.is_foreign).map(|block| block.form.base.clone()).collect()
+    }
+
+    /// Whether it has a `<file>`.
+    pub(crate) fn describes_files(&self) -> bool {
+        !self.custody.is_empty()
+    }
+
+    /// Whether this output, by its absolute path, stays on a host only until its last reader is done.
+    pub(crate) fn is_temporary(&self, path: &str) -> bool {
+        let is_passed_on = |file: &Custody| !file.download && file.transfer && file.copies.is_empty();
+        self.custody.get(path).is_some_and(is_passed_on) && self.is_read_whole(path)
+    }
+
     /// False only if no two tasks are alike in all but their positions.
     pub(crate) fn may_repeat_a_task(&self) -> bool {
         let nameless =
@@ -107,7 +123,7 @@ impl Sweep {
     }
 
     /// Whether some task reads all of this output, by its absolute path.
-    pub(crate) fn is_read_whole(&self, path: &str) -> bool {
+    fn is_read_whole(&self, path: &str) -> bool {
         let (products, mut holders) = (&self.flow.products, Path::new(path).ancestors().filter_map(Path::to_str));
         // A glob that covers it begins as it does, up to the first wildcard.
         let leads = (0..=path.len()).filter_map(|length| path.get(..length));

@@ -18,7 +18,7 @@ pub(super) struct TaskForm {
     pub(super) place: Place,
     /// Tasks that agree in this are taken to run one program.
     pub(super) program: String,
-    base: Arc<Path>,
+    pub(super) base: Arc<Path>,
     params: Arc<[String]>,
     heeded: Vec<bool>,
     pub(super) id: Option<Template>,
@@ -122,7 +122,11 @@ impl TaskForm {
     }
 
     pub(super) fn family(&self) -> String {
-        let names = BTreeSet::from_iter(self.params.iter().map(String::as_str));
+        self.family_without(&[])
+    }
+
+    pub(super) fn family_without(&self, left_out: &[String]) -> String {
+        let names = BTreeSet::from_iter(self.params.iter().filter(|it| !left_out.contains(it)).map(String::as_str));
         format!("{}\n{}", self.base.display(), Vec::from_iter(names).join(" "))
     }
 

@@ -21,6 +21,13 @@ const OUTCOMES: [(Outcome, &str); 7] = [
     (Outcome::Lost, "lost"),
 ];
 
+/// What a task printed is left out once a later attempt has replaced its result.
+const NOTABLE: &str =
+    "id > ?2 AND (outcome IN ('failed', 'retried') OR stdout_length + stderr_length > 0 AND NOT EXISTS (
+    SELECT 1 FROM attempts AS later INDEXED BY attempts_by_task
+    WHERE later.sweep = ?1 AND later.task = attempts.task AND later.id > attempts.id AND later.outcome = 'done'
+))";
+
 #[derive(Clone, Debug)]
 pub(crate) struct TicketRow {
     pub(crate) attempt: AttemptId,
@@ -184,9 +191,7 @@ impl Store {
     pub(crate) fn attempts(&self, sweep: SweepId, which: Which) -> Result<Vec<AttemptRow>, StoreError> {
         let (condition, value, most) = match which {
             Which::After(id, most) => ("id > ?2", id, most),
-            Which::Notable(id, most) => {
-                ("id > ?2 AND (outcome IN ('failed', 'retried') OR stdout_length + stderr_length > 0)", id, most)
-            }
+            Which::Notable(id, most) => (NOTABLE, id, most),
             Which::Of(task) => ("task = ?2", task.index() as i64, u32::MAX),
             Which::Troubled => ("id > ?2 AND (outcome = 'failed' OR undeclared NOT NULL)", 0, u32::MAX),
         };

@@ -22,13 +22,20 @@ impl Store {
         self.write(|db| db.prepare_cached(query)?.execute(params![sweep.0, path, maker, to_json(record)]).map(drop))
     }
 
-    pub(crate) fn set_fingerprint(&self, path: &str, hash: &Digest) -> Result<(), StoreError> {
-        let query = "INSERT OR REPLACE INTO fingerprints VALUES (?, ?)";
-        self.write(|db| db.prepare_cached(query)?.execute(params![path, hash]).map(drop))
+    pub(crate) fn set_fingerprint(&self, path: &str, hash: &Digest, task: &Digest) -> Result<(), StoreError> {
+        let query = "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?)";
+        self.write(|db| db.prepare_cached(query)?.execute(params![path, hash, task]).map(drop))
     }
 
-    pub(crate) fn fingerprints_at(&self, path: &str) -> Result<Vec<(String, Digest)>, StoreError> {
-        self.near("SELECT path, hash FROM fingerprints WHERE", path, |row| row.try_into())
+    /// The task that made some has another identity now.
+    pub(crate) fn pass_on_fingerprints(&self, from: &Digest, to: &Digest, path: &str) -> Result<(), StoreError> {
+        let query = "UPDATE fingerprints SET task = ? WHERE path = ? AND task = ?";
+        self.write(|db| db.prepare_cached(query)?.execute(params![to, path, from]).map(drop))
+    }
+
+    /// Each with its path, and with the task that made it unless that was in format 2.
+    pub(crate) fn fingerprints_at(&self, path: &str) -> Result<Vec<(String, Digest, Option<Digest>)>, StoreError> {
+        self.near("SELECT path, hash, task FROM fingerprints WHERE", path, |row| row.try_into())
     }
 
     pub(crate) fn intermediates_of<T: DeserializeOwned>(

@@ -14,6 +14,7 @@ mod runs;
 mod sharing;
 mod sweeps;
 mod waits;
+mod written;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -30,17 +31,19 @@ pub(crate) use costs::Promise;
 pub(crate) use grants::GrantRow;
 pub(crate) use history::Imported;
 pub(crate) use hosts::{HostKey, KnownHost};
-pub(crate) use results::{Digest, Finished, Stamp};
-pub(crate) use runs::Run;
+pub(crate) use results::{Current, Digest, Finished, Heir, Log};
+pub(crate) use runs::{PastResult, Run, Version};
 pub(crate) use sharing::{AccountRecord, Booking, Usage};
-pub(crate) use sweeps::{Description, Settings, SweepEnd, SweepRecord};
+pub(crate) use sweeps::{Description, Flaws, Settings, SweepEnd, SweepRecord};
+pub(crate) use written::{Stage, Stamp, Written, nanoseconds};
 
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n`. A released one never changes.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
     include_str!("sweeps.sql"),
+    include_str!("provenance.sql"),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -255,7 +258,10 @@ mod tests {
                 .unwrap();
             drop(old);
             let store = Store::open(home.path()).unwrap();
-            assert_eq!((store.result(&[1; 32]).unwrap(), store.sweeps(9).unwrap().len()), (Some([2; 32]), 0));
+            assert_eq!(
+                (store.result(&[1; 32]).unwrap().map(|it| it.inputs), store.sweeps(9).unwrap().len()),
+                (Some([2; 32]), 0)
+            );
         }
     }
 

@@ -1,72 +1,145 @@
-//! Which tasks are done, and which files gleaner wrote.
+//! Tasks' results, with their provenance. A result never changes, except that it stops being current.
 
-use std::collections::BTreeSet;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::Serialize;
 
+use super::batch::{from_json, to_json};
 use super::{Batch, Store, StoreError};
-use crate::domain::Moment;
+use crate::domain::{AttemptId, Moment, Provenance, SweepId};
 use crate::protocol::Report;
 
 pub(crate) type Digest = [u8; 32];
 
-/// Enough about a file to tell that somebody else has changed it.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Stamp {
-    pub(crate) path: String,
-    size: i64,
-    modified: i64,
-}
+/// The number that the next result gets. Those of format 2 have negative ones.
+const NEXT_ID: &str = "(SELECT 1 + max(0, coalesce(max(id), 0)) FROM results)";
+/// The columns that a result keeps when it is carried over to another task.
+const LASTING: &str = "sweep, attempt, inputs, provenance, kept_for, git_commit, host, finished, elapsed, cpu, \
+    peak_memory, stdout, stderr, has_log, reading, only_product";
 
-impl Stamp {
-    pub(crate) fn new(path: String, metadata: &Metadata) -> Self {
-        match metadata.is_dir() {
-            true => Self::of_name(path),
-            false => Self {
-                path,
-                size: metadata.len().cast_signed(),
-                modified: metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec()),
-            },
-        }
-    }
-
-    /// For a folder, or a file on a host, which is known by its name alone.
-    pub(crate) fn of_name(path: String) -> Self {
-        Self { path, size: 0, modified: 0 }
-    }
-
-    /// Or empty when it was not, which is what a power cut leaves of a new file.
-    pub(crate) fn is_gone(&self) -> bool {
-        let is_there = |now: Metadata| now.len() > 0 || self.size == 0;
-        self.is_local() && !std::fs::metadata(&self.path).is_ok_and(is_there)
-    }
-
-    pub(crate) fn is_local(&self) -> bool {
-        self.path.starts_with('/')
-    }
-}
-
+/// A result that is about to be stored.
 pub(crate) struct Finished {
     pub(crate) task: Digest,
+    pub(crate) bare_task: Option<Digest>,
     pub(crate) name: String,
+    pub(crate) sweep: SweepId,
+    pub(crate) attempt: AttemptId,
     pub(crate) inputs: Digest,
+    /// `None` if the attempt was ordered before stores kept one.
+    pub(crate) provenance: Option<Provenance>,
+    pub(crate) commit: Option<String>,
     pub(crate) host: String,
     pub(crate) at: Moment,
-    pub(crate) report: Arc<Report>,
-    pub(crate) files: Vec<Stamp>,
+    pub(crate) report: std::sync::Arc<Report>,
+    /// As JSON.
+    pub(crate) reading: Option<String>,
+    pub(crate) only_product: Option<String>,
+}
+
+/// What decides whether a task's current result is still valid.
+#[derive(Clone)]
+pub(crate) struct Current {
+    pub(crate) id: i64,
+    pub(crate) sweep: Option<SweepId>,
+    pub(crate) inputs: Digest,
+    pub(crate) provenance: Option<Digest>,
+    pub(crate) kept_for: Option<Digest>,
+    pub(crate) host: String,
+    /// Where all of its standard output is, if that was too long for the store.
+    pub(crate) log: Option<Log>,
+}
+
+/// A file in the `logs` folder.
+#[derive(Clone, Copy)]
+pub(crate) enum Log {
+    Of(SweepId, AttemptId),
+    /// Format 2 did not always keep it.
+    Lost,
+}
+
+pub(super) fn log(row: &Row) -> rusqlite::Result<Option<Log>> {
+    Ok(match (row.get("has_log")?, row.get("sweep")?, row.get::<_, Option<i64>>("attempt")?) {
+        (false, ..) => None,
+        (true, Some(sweep), Some(attempt)) => Some(Log::Of(SweepId(sweep), AttemptId(attempt.cast_unsigned()))),
+        (true, ..) => Some(Log::Lost),
+    })
+}
+
+fn add_provenance(db: &Connection, provenance: &Provenance) -> rusqlite::Result<Digest> {
+    let parts = to_json(provenance);
+    let hash: Digest = blake3::hash(parts.as_bytes()).into();
+    db.prepare_cached("INSERT OR IGNORE INTO provenances VALUES (?, ?)")?.execute(params![hash, parts])?;
+    Ok(hash)
+}
+
+pub(super) fn withdraw(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
+    db.prepare_cached("UPDATE results SET is_current = 0 WHERE task = ? AND is_current")?.execute([task])
+}
+
+/// Makes a copy of the current result of `from` the current result of `to`.
+pub(super) fn copy(db: &Connection, from: &Digest, to: &Heir) -> rusqlite::Result<usize> {
+    withdraw(db, &to.task)?;
+    let query = format!(
+        "INSERT INTO results (id, task, is_current, name, bare_task, {LASTING})
+        SELECT {NEXT_ID}, ?, 1, ?, ?, {LASTING} FROM results WHERE task = ? AND is_current"
+    );
+    db.prepare_cached(&query)?.execute(params![to.task, to.name, to.bare_task, from])
+}
+
+/// The task that a result is carried over to.
+pub(crate) struct Heir {
+    pub(crate) task: Digest,
+    pub(crate) bare_task: Option<Digest>,
+    pub(crate) name: String,
 }
 
 impl Store {
-    /// The digest of the task's inputs, if it has finished.
-    pub(crate) fn result(&self, task: &Digest) -> Result<Option<Digest>, StoreError> {
-        self.with(|db| {
-            db.prepare_cached("SELECT inputs FROM results WHERE task = ?")?
-                .query_row([task], |row| row.get(0))
-                .optional()
-        })
+    /// `None` unless the task counts as done.
+    pub(crate) fn result(&self, task: &Digest) -> Result<Option<Current>, StoreError> {
+        let query = "SELECT id, sweep, inputs, provenance, kept_for, host, has_log, attempt
+            FROM results WHERE task = ? AND is_current";
+        let read = |row: &Row| {
+            Ok(Current {
+                id: row.get(0)?,
+                sweep: row.get::<_, Option<i64>>(1)?.map(SweepId),
+                inputs: row.get(2)?,
+                provenance: row.get(3)?,
+                kept_for: row.get(4)?,
+                host: row.get(5)?,
+                log: if row.get(6)? { log(row)? } else { None },
+            })
+        };
+        self.with(|db| db.prepare_cached(query)?.query_row([task], read).optional())
+    }
+
+    /// The id of the task's latest result, whether or not that is current.
+    pub(crate) fn latest_result(&self, task: &Digest) -> Result<Option<i64>, StoreError> {
+        let query = "SELECT max(id) FROM results WHERE task = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)))
+    }
+
+    /// What the task was called when it last succeeded.
+    pub(crate) fn name_of(&self, task: &Digest) -> Result<Option<String>, StoreError> {
+        let query = "SELECT name FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";
+        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
+    }
+
+    /// Whether any result is of a task with columns that it does not use.
+    pub(crate) fn has_bare_tasks(&self) -> Result<bool, StoreError> {
+        self.with(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))
+    }
+
+    /// The id of the latest result of any task. A sweep shows the results that its reused tasks had at such a point.
+    pub(crate) fn results_so_far(&self) -> Result<i64, StoreError> {
+        self.with(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
+    }
+
+    /// The tasks that count as done and are this one, but for columns that they do not use. The oldest comes first.
+    pub(crate) fn done_alike(&self, bare_task: &Digest) -> Result<Vec<Digest>, StoreError> {
+        let query = "SELECT task, id FROM results WHERE bare_task = ?1 AND is_current
+            UNION SELECT task, id FROM results WHERE task = ?1 AND is_current ORDER BY id";
+        self.with(|db| db.prepare_cached(query)?.query_map([bare_task], |row| row.get(0))?.collect())
     }
 
     /// If not, no task of those families has a result.
@@ -77,53 +150,75 @@ impl Store {
         })
     }
 
-    /// Whether gleaner put this very file there.
-    pub(crate) fn wrote(&self, file: &Stamp) -> Result<bool, StoreError> {
-        let query = "SELECT 1 FROM written WHERE path = ? AND size = ? AND modified = ?";
-        self.with(|db| db.prepare_cached(query)?.exists(params![file.path, file.size, file.modified]))
+    pub(crate) fn provenance(&self, hash: &Digest) -> Result<Provenance, StoreError> {
+        let query = "SELECT parts FROM provenances WHERE hash = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
     }
 
-    /// The tasks that wrote any of these paths.
-    pub(crate) fn writers(&self, files: &[Stamp]) -> Result<BTreeSet<Digest>, StoreError> {
-        self.with(|db| {
-            let (mut query, mut writers) =
-                (db.prepare_cached("SELECT task FROM written WHERE path = ?")?, BTreeSet::new());
-            for file in files {
-                writers.extend(query.query_map([&file.path], |row| row.get(0))?.collect::<Result<Vec<Digest>, _>>()?);
-            }
-            Ok(writers)
-        })
-    }
-
-    pub(crate) fn written_by(&self, task: &Digest) -> Result<Vec<Stamp>, StoreError> {
-        let read = |row: &Row| row.try_into().map(|(path, size, modified)| Stamp { path, size, modified });
-        self.with(|db| {
-            db.prepare_cached("SELECT path, size, modified FROM written WHERE task = ?")?
-                .query_map([task], read)?
-                .collect()
-        })
-    }
-
-    /// Comes before files are put in place, so that after a crash they are still known as gleaner's,
-    /// and no earlier result is believed whose files they may have replaced.
-    pub(crate) fn will_write(&self, task: &Digest, files: &[Stamp]) -> Result<(), StoreError> {
+    /// For a result of format 2, which has none. Gives its hash.
+    pub(crate) fn give_provenance(
+        &self,
+        result: i64,
+        bare_task: Option<Digest>,
+        provenance: &Provenance,
+    ) -> Result<Digest, StoreError> {
         self.write(|db| {
-            let mut outdate =
-                db.prepare_cached("DELETE FROM results WHERE task IN (SELECT task FROM written WHERE path = ?)")?;
-            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO written VALUES (?, ?, ?, ?)")?;
-            for file in files {
-                outdate.execute([&file.path])?;
-                insert.execute(params![file.path, file.size, file.modified, task])?;
-            }
-            Ok(())
+            let hash = add_provenance(db, provenance)?;
+            let query = "UPDATE results SET provenance = ?, bare_task = ? WHERE id = ?";
+            db.prepare_cached(query)?.execute(params![hash, bare_task, result]).map(|_| hash)
         })
     }
 
-    /// What the task printed on each stream, if it has finished.
-    pub(crate) fn printed(&self, task: &Digest) -> Result<Option<(String, String)>, StoreError> {
-        self.read(|db| {
-            db.query_row("SELECT stdout, stderr FROM results WHERE task = ?", [task], |row| row.try_into()).optional()
+    /// The user keeps the task's result although its provenance would now be this one.
+    pub(crate) fn keep_for(&self, task: &Digest, provenance: &Provenance) -> Result<(), StoreError> {
+        self.write(|db| {
+            let query = "UPDATE results SET kept_for = ? WHERE task = ? AND is_current";
+            db.prepare_cached(query)?.execute(params![add_provenance(db, provenance)?, task]).map(drop)
         })
+    }
+
+    /// `files` gives the hash of each by its path.
+    pub(crate) fn add_listing(&self, state: &str, files: &impl Serialize) -> Result<(), StoreError> {
+        if self.with(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
+            return Ok(());
+        }
+        let query = "INSERT OR IGNORE INTO listings VALUES (?, ?)";
+        self.write(|db| db.prepare_cached(query)?.execute(params![state, to_json(files)]).map(drop))
+    }
+
+    pub(crate) fn listing(&self, state: &str) -> Result<Option<BTreeMap<String, String>>, StoreError> {
+        let query = "SELECT files FROM listings WHERE state = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([state], |row| from_json(row.get(0)?)).optional())
+    }
+
+    /// The tasks whose only products are in that folder on a host stop counting as done. Gives how many.
+    pub(crate) fn withdraw_products_in(&self, folder: &str) -> Result<usize, StoreError> {
+        let query = "UPDATE results SET is_current = 0
+            WHERE only_product > ?1 || '/' AND only_product < ?1 || '0' AND is_current";
+        self.write(|db| db.execute(query, [folder]))
+    }
+
+    /// The attempts of the sweep whose long logs are what a task that counts as done printed.
+    pub(crate) fn logs_in_use(&self) -> Result<BTreeSet<(SweepId, AttemptId)>, StoreError> {
+        let query = "SELECT sweep, attempt FROM results WHERE has_log AND is_current AND attempt NOT NULL";
+        let read = |row: &Row| Ok((SweepId(row.get(0)?), AttemptId(row.get::<_, i64>(1)?.cast_unsigned())));
+        self.read_by(&self.scanner, |db| db.prepare(query)?.query_map([], read)?.collect())
+    }
+
+    /// The sweeps of format 2 whose results' values have yet to be stored.
+    pub(crate) fn unread_sweeps(&self) -> Result<Vec<SweepId>, StoreError> {
+        let query = "SELECT sweep FROM unread_sweeps ORDER BY sweep DESC";
+        self.read(|db| db.prepare(query)?.query_map([], |row| row.get(0).map(SweepId))?.collect())
+    }
+
+    /// For a result of format 2, which has none. `reading` is JSON.
+    pub(crate) fn give_reading(&self, result: i64, reading: &str) -> Result<(), StoreError> {
+        let query = "UPDATE results SET reading = ? WHERE id = ? AND reading IS NULL";
+        self.write(|db| db.prepare_cached(query)?.execute(params![reading, result]).map(drop))
+    }
+
+    pub(crate) fn mark_read(&self, sweep: SweepId) -> Result<(), StoreError> {
+        self.write(|db| db.execute("DELETE FROM unread_sweeps WHERE sweep = ?", [sweep.0]).map(drop))
     }
 }
 
@@ -134,39 +229,57 @@ impl Batch {
     }
 
     /// Makes tasks count as not done. Their files are still known as gleaner's.
-    pub(crate) fn forget(&mut self, tasks: Vec<Digest>) {
+    pub(crate) fn withdraw(&mut self, tasks: Vec<Digest>) {
         self.add(move |db| {
-            tasks.iter().map(|task| db.prepare_cached("DELETE FROM results WHERE task = ?")?.execute([task])).sum()
+            for task in &tasks {
+                withdraw(db, task)?;
+                super::written::unpark(db, task)?;
+            }
+            Ok(tasks.len())
         });
     }
 
-    pub(crate) fn finish(&mut self, finished: Finished) {
-        let Finished { task, name, inputs, host, at, report, files } = finished;
+    pub(crate) fn finish(&mut self, result: Finished) {
+        let query = format!(
+            "INSERT INTO results (id, task, is_current, name, bare_task, {LASTING})
+            VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        );
         self.add(move |db| {
-            db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
-            for file in &files {
-                db.prepare_cached("DELETE FROM written WHERE path = ?")?.execute([&file.path])?;
-                db.prepare_cached("INSERT INTO written VALUES (?, ?, ?, ?)")?.execute(params![
-                    file.path,
-                    file.size,
-                    file.modified,
-                    task
-                ])?;
-            }
-            let (cpu, memory) = (report.cpu.map(|cpu| cpu.0), report.peak_memory.map(|memory| memory.0.cast_signed()));
-            let values = params![
-                task,
-                name,
-                inputs,
-                host,
-                at.0,
+            withdraw(db, &result.task)?;
+            let report = &result.report;
+            db.prepare_cached(&query)?.execute(params![
+                result.task,
+                result.name,
+                result.bare_task,
+                result.sweep.0,
+                result.attempt.0.cast_signed(),
+                result.inputs,
+                result.provenance.as_ref().map(|provenance| add_provenance(db, provenance)).transpose()?,
+                result.commit,
+                result.host,
+                result.at.0,
                 report.elapsed.0,
-                cpu,
-                memory,
+                report.cpu.map(|cpu| cpu.0),
+                report.peak_memory.map(|memory| memory.0.cast_signed()),
                 report.stdout.text,
-                report.stderr.text
-            ];
-            db.prepare_cached("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)
+                report.stderr.text,
+                report.stdout.is_partial,
+                result.reading,
+                result.only_product,
+            ])
         });
+    }
+
+    /// Removes the results that are not current, and that are too old for any remaining sweep to show.
+    pub(crate) fn drop_unused_results(&mut self) {
+        let query = "DELETE FROM results WHERE NOT is_current AND coalesce(sweep, 0) NOT IN (SELECT id FROM sweeps)
+            AND id < (SELECT max(id) FROM results)
+            AND NOT EXISTS (
+                SELECT 1 FROM (SELECT coalesce(record ->> 'results_as_of', 0) AS as_of FROM sweeps)
+                WHERE (as_of >= results.id OR results.id < 0) AND (results.id < 0 OR NOT EXISTS (
+                    SELECT 1 FROM results AS later WHERE later.task = results.task AND later.id > results.id AND later.id <= as_of
+                ))
+            )";
+        self.add(move |db| db.execute(query, []));
     }
 }

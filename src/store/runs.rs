@@ -1,9 +1,10 @@
-//! The run that settled each of many tasks, in one query.
+//! What settled each of many tasks, in one query: the last attempt, or a result.
 
 use std::collections::BTreeMap;
 
 use rusqlite::{Row, ToSql, params_from_iter};
 
+use super::results::{Log, log};
 use super::{Digest, Store, StoreError};
 use crate::domain::{AttemptId, Moment, SweepId, TaskId};
 
@@ -16,10 +17,33 @@ pub(crate) struct Run {
     pub(crate) peak_memory: Option<u64>,
     pub(crate) exit_code: Option<i32>,
     pub(crate) reason: Option<String>,
-    /// The end of it.
+    /// The ends of the streams.
     pub(crate) stdout: String,
-    /// Its name in the `logs` folder, if all of its standard output was put there.
-    pub(crate) log: Option<AttemptId>,
+    pub(crate) stderr: String,
+    pub(crate) attempt: Option<AttemptId>,
+    /// Where all of its standard output is, if that was too long for the store.
+    pub(crate) log: Option<Log>,
+}
+
+/// A result, whether or not it is current.
+pub(crate) struct PastResult {
+    pub(crate) id: i64,
+    pub(crate) run: Run,
+    /// The hash of its inputs.
+    pub(crate) inputs: Digest,
+    pub(crate) provenance: Option<Digest>,
+    pub(crate) commit: Option<String>,
+    /// As JSON, the values in its files and its log.
+    pub(crate) reading: Option<String>,
+}
+
+/// Which of a task's results is wanted.
+#[derive(Clone, Copy)]
+pub(crate) enum Version {
+    /// The one that it had when this many were stored.
+    AsOf(i64),
+    /// The one that this attempt gave.
+    From(AttemptId),
 }
 
 fn run(row: &Row) -> rusqlite::Result<Run> {
@@ -33,7 +57,9 @@ fn run(row: &Row) -> rusqlite::Result<Run> {
         exit_code: row.get(6)?,
         reason: row.get(7)?,
         stdout: row.get(8)?,
-        log: unsigned(9)?.map(AttemptId),
+        stderr: row.get(9)?,
+        attempt: unsigned(10)?.map(AttemptId),
+        log: if row.get(11)? { log(row)? } else { None },
     })
 }
 
@@ -41,41 +67,35 @@ impl Store {
     /// For each task, the attempt that succeeded, or else the last that counted.
     pub(crate) fn runs(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, Run>, StoreError> {
         let query = format!(
-            "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, reason, stdout, iif(has_log, attempt, NULL)
-             FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN (?)
-             ORDER BY outcome = 'done', outcome != 'beaten', id",
-            sweep.0
+            "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, reason, stdout, '', attempt, has_log, sweep
+            FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN ({})
+            ORDER BY outcome = 'done', outcome != 'beaten', id",
+            sweep.0,
+            vec!["?"; tasks.len()].join(",")
         );
         let positions = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
-        let rows = self.among(&query, &positions, |row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), run(row)?)));
-        Ok(rows?.into_iter().collect())
+        let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), run(row)?));
+        let rows: Vec<(TaskId, Run)> =
+            self.read(|db| db.prepare(&query)?.query_map(params_from_iter(positions), read)?.collect())?;
+        Ok(rows.into_iter().collect())
     }
 
-    /// The latest success of each task, in any sweep.
-    pub(crate) fn earlier_runs(&self, tasks: &[Digest]) -> Result<BTreeMap<Digest, Run>, StoreError> {
-        let query = "SELECT task, host, finished - elapsed, elapsed, cpu, peak_memory, 0, NULL, stdout, NULL
-                     FROM results WHERE task IN (?)";
-        Ok(self.among(query, tasks, |row| Ok((row.get(0)?, run(row)?)))?.into_iter().collect())
-    }
-
-    /// The sorted paths of each task's outputs, but for those that another task has written since.
-    pub(crate) fn outputs_of(&self, tasks: &[Digest]) -> Result<BTreeMap<Digest, Vec<String>>, StoreError> {
-        let query = "SELECT DISTINCT task, path FROM written WHERE task IN (?) ORDER BY task, path";
-        let mut outputs = BTreeMap::<_, Vec<_>>::new();
-        for (task, path) in self.among(query, tasks, |row| row.try_into())? {
-            outputs.entry(task).or_default().push(path);
-        }
-        Ok(outputs)
-    }
-
-    /// The query's one `?` stands for all the keys.
-    fn among<T>(
-        &self,
-        query: &str,
-        keys: &[impl ToSql],
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, StoreError> {
-        let query = query.replace('?', &vec!["?"; keys.len()].join(","));
-        self.read(|db| db.prepare(&query)?.query_map(params_from_iter(keys), read)?.collect())
+    /// An attempt of format 2 is not named in its result, which is then the task's only one from that format.
+    pub(crate) fn past_result(&self, task: &Digest, version: Version) -> Result<Option<PastResult>, StoreError> {
+        let (condition, value) = match version {
+            Version::AsOf(id) => ("id <= ?", id),
+            Version::From(attempt) => ("(attempt = ? OR id < 0)", attempt.0.cast_signed()),
+        };
+        let query = format!(
+            "SELECT id, host, finished - elapsed, elapsed, cpu, peak_memory, 0, NULL, stdout, stderr, attempt, has_log,
+                sweep, provenance, git_commit, reading, inputs
+            FROM results WHERE task = ? AND {condition} ORDER BY id DESC LIMIT 1"
+        );
+        let read = |row: &Row| {
+            let (provenance, commit, reading) = (row.get(13)?, row.get(14)?, row.get(15)?);
+            Ok(PastResult { id: row.get(0)?, run: run(row)?, provenance, commit, reading, inputs: row.get(16)? })
+        };
+        let values: [&dyn ToSql; 2] = [task, &value];
+        self.read(|db| db.prepare_cached(&query)?.query_map(values, read)?.next().transpose())
     }
 }

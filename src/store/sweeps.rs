@@ -32,6 +32,12 @@ pub(crate) struct SweepRecord {
     pub(crate) promise: Option<(Moment, [Moment; 3])>,
     pub(crate) usage: Option<Usage>,
     pub(crate) end: Option<SweepEnd>,
+    /// The id of the latest result of any task when it last looked for results to reuse.
+    #[serde(default)]
+    pub(crate) results_as_of: i64,
+    /// The git commit that its folder was at when its inputs were last taken.
+    #[serde(default)]
+    pub(crate) commit: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,8 +48,10 @@ pub(crate) struct Settings {
     pub(crate) seed: u64,
     pub(crate) deadline: Option<Moment>,
     pub(crate) is_frugal: bool,
-    pub(crate) force: bool,
-    /// Whether finished tasks run again if their inputs have changed, where the user said.
+    /// When it was last given --force.
+    #[serde(default)]
+    pub(crate) forced: Option<Moment>,
+    /// Whether finished tasks run again if their provenance has changed, where the user said.
     pub(crate) rerun_changed: Option<bool>,
     /// Somebody sits waiting, so it ends when no host can run what is left.
     pub(crate) is_attended: bool,
@@ -60,8 +68,44 @@ pub(crate) struct SweepEnd {
     pub(crate) fault: Option<(String, bool)>,
     /// Each host's name, with why it was out of use.
     pub(crate) hosts: Vec<(String, Option<String>)>,
-    /// Reused tasks whose inputs were made again, and came out different.
+    #[serde(flatten)]
+    pub(crate) flaws: Flaws,
+}
+
+/// Why a sweep's outputs were not, at its end, what a run from nothing would have given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Flaws {
+    /// The finished tasks whose results were out of date, and what had changed for them.
     pub(crate) outdated: Vec<String>,
+    pub(crate) changes: Option<String>,
+    /// Some were out of date even by the inputs as they were submitted.
+    pub(crate) is_mixed: bool,
+    /// The tasks whose outputs could not be put in place, each with the reason.
+    pub(crate) parked: Vec<(String, String)>,
+}
+
+impl SweepEnd {
+    /// Why the sweep is not all that was asked for, unless that is because tasks failed.
+    pub(crate) fn reason(&self) -> Option<String> {
+        let parked = self.flaws.parked.first().map(|(task, reason)| {
+            let others = match self.flaws.parked.len() - 1 {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            format!(
+                "the outputs of {task}{others} could not be put in place: {reason}. They wait in the state folder, \
+                 and `gleaner retry` or the same command puts them in place without running anything again"
+            )
+        });
+        self.fault.as_ref().map(|(fault, _)| fault.clone()).or(parked)
+    }
+}
+
+impl Flaws {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changes.is_none() && self.parked.is_empty()
+    }
 }
 
 pub(crate) struct Description<S> {
@@ -148,6 +192,7 @@ impl Batch {
 
     pub(crate) fn forget_sweep(&mut self, sweep: SweepId) {
         self.add(move |db| db.execute("DELETE FROM sweeps WHERE id = ?", [sweep.0]));
+        self.add(move |db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]));
         self.add(move |db| db.execute("UPDATE identity SET last_forgotten = max(last_forgotten, ?)", [sweep.0]));
     }
 }

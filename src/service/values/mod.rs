@@ -9,11 +9,14 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::results::Wanted;
 use crate::documents::{ResultPage, Values};
 use crate::domain::{Bytes, FileRef, Task};
 use crate::protocol::Excerpt;
 use crate::spec::decode_text;
+use crate::store::Written;
 
 /// Of a longer file, only the end is read.
 const LONGEST_READ: Bytes = Bytes(4 << 20);
@@ -23,7 +26,8 @@ const MOST_FILES: usize = 100;
 /// A longer value, such as a whole series, has to be asked for by name.
 const LONGEST_UNASKED: usize = 1024;
 
-#[derive(Default)]
+/// This is a stored format.
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reading {
     pub(super) values: Values,
     /// Why some values may have been missed.
@@ -43,26 +47,43 @@ impl Reading {
         self.text(&excerpt.replace('\r', "\n"), is_cut);
     }
 
-    /// `paths` are what it wrote. Its standard output comes first, so that its other files win.
-    pub(super) fn outputs(&mut self, task: &Task, paths: &[String]) {
+    /// `written` is what it wrote, and `find` says where each file is just now. Its standard output comes first, so
+    /// that its other files win.
+    pub(super) fn outputs(&mut self, task: &Task, written: &[Written], find: impl Fn(&str) -> Option<PathBuf>) {
         let [stdout, stderr] = [&task.stdout, &task.stderr]
             .map(|stream| stream.as_ref().map(|path| FileRef::literal(path).under(&task.base).path));
-        if paths.is_empty() && !task.outputs.is_empty() {
-            self.unread = Some("another task has replaced its outputs".into());
-        }
-        let mut paths = Vec::from_iter(paths.iter().filter(|&path| Some(path) != stderr.as_ref()));
-        paths.sort_by_key(|&path| Some(path) != stdout.as_ref());
+        let files = written.iter().filter(|file| !file.is_folder());
+        let mut paths =
+            Vec::from_iter(files.map(|file| &file.stamp.path).filter(|&path| Some(path) != stderr.as_ref()));
+        paths.sort_by_key(|&path| (Some(path) != stdout.as_ref(), path));
+        paths.dedup();
         if paths.len() > MOST_FILES {
             self.unread = Some(format!("only {MOST_FILES} of its {} files were read", paths.len()));
         }
-        for path in paths.into_iter().take(MOST_FILES).map(Path::new) {
-            let name = path.strip_prefix(&task.base).unwrap_or(path).display().to_string();
-            if path.is_relative() {
-                self.unread = Some(format!("{} was not downloaded", name.rsplit('/').next().unwrap_or_default()));
-            } else if let Err(error) = self.file(path, &name) {
-                self.unread = Some(format!("cannot read {name}: {error}"));
+        for path in paths.into_iter().take(MOST_FILES) {
+            let name = Path::new(path).strip_prefix(&task.base).unwrap_or(path.as_ref()).display().to_string();
+            match find(path).filter(|_| path.starts_with('/')).map(|file| self.file(&file, &name)) {
+                None => {
+                    self.unread = Some(format!("{} was not downloaded", name.rsplit('/').next().unwrap_or_default()))
+                }
+                Some(Err(error)) => self.unread = Some(format!("cannot read {name}: {error}")),
+                Some(Ok(_)) => {}
             }
         }
+    }
+
+    /// For the store. Where there is too much, the shortest values are kept.
+    pub(super) fn into_json(mut self) -> String {
+        let size = |(name, value): (&String, &Box<serde_json::value::RawValue>)| name.len() + value.get().len();
+        if self.values.iter().map(size).sum::<usize>() > LONGEST_READ.0 as usize {
+            let mut values = Vec::from_iter(std::mem::take(&mut self.values));
+            values.sort_by_key(|(name, value)| size((name, value)));
+            let mut room = LONGEST_READ.0 as usize;
+            let fits = |(name, value): &(_, _)| room.checked_sub(size((name, value))).map(|left| room = left).is_some();
+            self.values = values.into_iter().take_while(fits).collect();
+            self.unread = Some(format!("only {LONGEST_READ} of its values are kept"));
+        }
+        serde_json::to_string(&self).unwrap_or_default()
     }
 
     pub(super) fn keep(mut self, wanted: &Wanted) -> Self {

@@ -1,0 +1,185 @@
+//! What a result was made from, in named parts. These types are a stored format.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// Something that a result depends on.
+///
+/// The paths and names of those that a host has to look at are host text: `${NAME}` stands for a variable of that
+/// host, and `$$` for a dollar sign.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Subject {
+    /// A declared input, by its path from the task's folder.
+    Input(String),
+    /// Where the `<copy>` of a declared input is on the host.
+    Location(String),
+    /// The text of the host's `setup`.
+    Setup,
+    /// A column of a table that the task does not use, but could read from its environment.
+    Column(String),
+    /// A program as a shell finds it, with `search` in place of the host's `PATH` if the task sets that.
+    Program {
+        name: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        search: Option<String>,
+    },
+    /// A file on the host that the command names, by its absolute path.
+    File(String),
+    /// The files on the host that a pattern in the command matches.
+    Matches(String),
+    /// A declared file or folder that stays on the host, by its absolute path there.
+    Resident(String),
+    /// An environment variable that shell text names.
+    Variable(String),
+}
+
+/// How a subject was found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Observation {
+    /// A hash, or a size and a time. It is only ever compared.
+    pub(crate) state: String,
+    /// Where the program or the files were found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) path: Option<String>,
+    /// The file changed while the attempt ran, so the task may be what writes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) changed_meanwhile: bool,
+    /// The file may hold code that reads parameters from the environment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) reads_parameters: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub(crate) subject: Subject,
+    #[serde(flatten)]
+    pub(crate) seen: Observation,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Provenance(pub(crate) Vec<Part>);
+
+impl Subject {
+    /// Whether only a host can tell its state. The submitter knows that of the others.
+    pub(crate) fn is_on_host(&self) -> bool {
+        !matches!(self, Self::Input(_) | Self::Location(_) | Self::Setup | Self::Column(_))
+    }
+
+    /// Host text that stands for just these letters.
+    pub(crate) fn host_text(literal: &str) -> String {
+        literal.replace('$', "$$")
+    }
+
+    /// Host text with its variables filled in by `value_of`, and the rest passed through `literal`.
+    pub(crate) fn expand(text: &str, literal: impl Fn(&str) -> String, value_of: impl Fn(&str) -> String) -> String {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once('$') {
+            expanded += &literal(before);
+            if let Some((name, after)) = after.strip_prefix('{').and_then(|after| after.split_once('}')) {
+                expanded += &value_of(name);
+                rest = after;
+            } else {
+                expanded += &literal("$");
+                rest = after.strip_prefix('$').unwrap_or(after);
+            }
+        }
+        expanded + &literal(rest)
+    }
+}
+
+impl Observation {
+    pub(crate) fn of(state: impl Into<String>) -> Self {
+        Self { state: state.into(), ..Self::default() }
+    }
+
+    /// For text that is not to be stored itself, such as a variable that holds a password.
+    pub(crate) fn of_secret(text: &[u8]) -> Self {
+        Self::of(&blake3::hash(text).to_hex()[..16])
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.state == other.state && self.path == other.path
+    }
+}
+
+impl Part {
+    /// A program or file of the host's own system, which each host has its own copy of.
+    pub(crate) fn is_of_the_system(&self) -> bool {
+        const SYSTEM: [&str; 7] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc"];
+        self.seen.path.as_deref().is_some_and(|path| SYSTEM.iter().any(|folder| Path::new(path).starts_with(folder)))
+    }
+}
+
+impl Provenance {
+    pub(crate) fn of(&self, subject: &Subject) -> Option<&Observation> {
+        self.0.iter().find(|part| part.subject == *subject).map(|part| &part.seen)
+    }
+
+    /// A short name that all results with these parts share. Unused columns and files that the task writes are no
+    /// part of it, as they differ from task to task.
+    pub(crate) fn version(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for Part { subject, seen } in &self.0 {
+            if !matches!(subject, Subject::Column(_)) && !seen.changed_meanwhile {
+                hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path)).unwrap_or_default());
+            }
+        }
+        // A letter comes first, so that no spreadsheet takes it for a number.
+        format!("v{}", &hasher.finalize().to_hex()[..7])
+    }
+}
+
+/// Whether this path, from an input folder down, is something that tools and editors leave there by themselves.
+pub(crate) fn is_cache(path: &Path) -> bool {
+    const NAMES: [&str; 10] = [
+        "__pycache__",
+        ".ipynb_checkpoints",
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".Rproj.user",
+        ".Rhistory",
+        ".DS_Store",
+        "Thumbs.db",
+        ".directory",
+    ];
+    let mut names = path.iter().map(|name| name.to_string_lossy());
+    while let Some(name) = names.next() {
+        if name == ".git" {
+            // Looking at a repository rewrites its index, so only what says which commits it has counts.
+            return names.next().is_some_and(|inner| !["HEAD", "refs", "packed-refs"].contains(&&*inner));
+        }
+        let is_an_editors = name.ends_with('~')
+            || name.starts_with('#') && name.ends_with('#')
+            || name.starts_with('.') && (name.ends_with(".swp") || name.ends_with(".swo"))
+            || [".#", ".~lock.", "~$", "._", ".nfs"].iter().any(|start| name.starts_with(start));
+        if is_an_editors || NAMES.contains(&&*name) {
+            return true;
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn host_text_keeps_literal_dollars_apart_from_variables() {
+        let text = format!("${{HOME}}/{}", Subject::host_text("a${HOME}$b$"));
+        assert_eq!(Subject::expand(&text, str::to_owned, |name| format!("<{name}>")), "<HOME>/a${HOME}$b$");
+    }
+
+    #[test]
+    fn caches_are_told_from_sources() {
+        for cache in ["lib/__pycache__/a.pyc", ".sim.py.swp", "sim.py~", ".git/index", "a/.DS_Store"] {
+            assert!(is_cache(Path::new(cache)), "{cache}");
+        }
+        for source in ["lib/a.py", "a.pyc", ".env", ".git/refs/heads/main", "cache/table.bin", ""] {
+            assert!(!is_cache(Path::new(source)), "{source}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The last look at a sweep's results, as things can change while it runs.
+
+use super::causes::Causes;
+use super::comparison::Kind;
+use super::examination::{Examination, Examiner};
+use crate::dispatch::{Standing, Standings};
+use crate::domain::{Subject, TaskId};
+use crate::service::gather::Reader;
+use crate::service::inputs::{Inputs, sendable};
+use crate::store::{Flaws, StoreError};
+
+/// `examiner` has the inputs as they were submitted. `rerun_changed` is what the user said of changes.
+pub(in crate::service) fn final_check(
+    examiner: Examiner,
+    standings: &Standings,
+    rerun_changed: Option<bool>,
+) -> Result<Flaws, StoreError> {
+    let loaded = examiner.loaded;
+    let sweep = &loaded.sweep;
+    let mut tasks = sweep.workload.in_order();
+    tasks.retain(|&id| matches!(standings.of(id), Standing::Done | Standing::Reused));
+    let examination = Examination::of(examiner, &tasks, &[])?;
+    let latest = Inputs::hashed();
+    let mut causes = Causes::default();
+    let mut flaws = Flaws::default();
+    for id in tasks {
+        let mut clauses = Vec::new();
+        match examination.result(id, rerun_changed != Some(true))? {
+            None => clauses.push("another sweep has replaced its result".into()),
+            Some(mut finding) => {
+                // A later task may well have removed a file that an earlier one read, and a host may have gone since.
+                finding.differences.retain(|it| !matches!(it.kind, Kind::Vanished | Kind::Unknown));
+                let has_other_inputs = finding.differences.iter().all(|it| it.kind == Kind::Input);
+                if rerun_changed == Some(false) && has_other_inputs && !finding.differences.is_empty() {
+                    examination.keep(id, &finding)?;
+                    finding.differences.clear();
+                }
+                flaws.is_mixed |= finding.differences.iter().any(|it| it.kind != Kind::Output);
+                clauses.extend(finding.differences.into_iter().map(|it| it.clause).chain(finding.loss));
+            }
+        }
+        if clauses.is_empty() && sweep.has_inputs(id) {
+            clauses = edited_inputs(examiner, &latest, id)?;
+        }
+        if !clauses.is_empty() {
+            causes.add(clauses);
+            flaws.outdated.push(sweep.name(id));
+        }
+    }
+
+    Ok(Flaws { changes: causes.text(), ..flaws })
+}
+
+/// How the task's inputs differ now from those that were submitted.
+fn edited_inputs(
+    Examiner { loaded, store, inputs, .. }: Examiner,
+    latest: &Inputs,
+    id: TaskId,
+) -> Result<Vec<String>, StoreError> {
+    let task = loaded.sweep.task(id);
+    let mut clauses = Vec::new();
+    for input in sendable(&loaded.sweep, &task) {
+        let [then, now] = [inputs, latest].map(|inputs| {
+            Reader { loaded, store, inputs, id, task: &task }.state(input).ok().map(crate::domain::Observation::of)
+        });
+        if then != now {
+            let differences = super::comparison::describe(
+                &Subject::Input(input.path.clone()),
+                (then.as_ref(), now.as_ref()),
+                None,
+                store,
+            )?;
+            clauses.extend(differences.into_iter().map(|it| it.clause));
+        }
+    }
+    Ok(clauses)
+}

@@ -1,0 +1,309 @@
+//! What a sweep has left to do, given what earlier ones did and what has changed since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::IgnoredAny;
+
+use super::carry_over::carry_over;
+use super::causes::{Causes, some_of};
+use super::clashes::check_outputs;
+use super::comparison::Kind;
+use super::examination::{Examination, Examiner, Unfinished};
+use crate::documents::count;
+use crate::domain::{GateId, SweepId, TaskId};
+use crate::service::gather::Reader;
+use crate::service::inputs::sendable;
+use crate::service::publish::Publisher;
+use crate::service::{ServiceError, parking};
+use crate::spec::{Problem, Sweep};
+use crate::store::{Digest, StoreError};
+
+/// What the user wants done, and allows to be done again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Redo {
+    pub(crate) everything: bool,
+    /// Tasks whose provenance has changed. With `None`, the run stops and asks.
+    pub(crate) changed: Option<bool>,
+    /// Outputs that have been edited may be made again.
+    pub(crate) force: bool,
+    /// Only this many tasks run for now.
+    pub(crate) pilot: Option<usize>,
+}
+
+#[derive(Default)]
+pub(in crate::service) struct Left {
+    /// Sorted.
+    pub(in crate::service) tasks: Vec<TaskId>,
+    /// Those of them whose results or checkpoints must not be gone back to.
+    pub(in crate::service) given_up: Vec<Digest>,
+    /// Tasks whose checkpoints are under another identity: that one, and their own.
+    pub(in crate::service) renamed: Vec<(Digest, Digest)>,
+    /// Sentences that say why tasks run again, and what they are not given.
+    pub(in crate::service) notes: Vec<String>,
+    /// For a forecast, what a run would stop and ask about.
+    pub(in crate::service) question: Option<Problem>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Valid,
+    /// It has no result, so its readers will see new files.
+    New,
+    /// It has to make again what it made before.
+    Again,
+    /// It has a result, and running it again would give another.
+    Changed,
+}
+
+impl Verdict {
+    fn renews_outputs(self) -> bool {
+        matches!(self, Self::New | Self::Changed)
+    }
+}
+
+struct Review<'a> {
+    sweep: &'a Sweep,
+    redo: Redo,
+    verdicts: Vec<Verdict>,
+    /// What the user has to decide on, with the first task that it holds for.
+    changes: Causes,
+    first_changed: Option<TaskId>,
+    has_edits: bool,
+    /// Why tasks run again.
+    reasons: Causes,
+    /// Some task's input came out different although nothing had changed for its supplier.
+    has_random_supplier: bool,
+    /// For each gate that has been looked through, a supplier there whose outputs will be new.
+    renewers: BTreeMap<GateId, Option<TaskId>>,
+}
+
+/// With a `publisher`, the sweep is to run: decisions are remembered, and it is refused if one is lacking. Without,
+/// changed tasks count as left unless they are to be kept. `running` and `saved` are its attempts and checkpoints.
+pub(in crate::service) fn review(
+    examiner: Examiner,
+    publisher: Option<&Publisher>,
+    redo: Redo,
+    (running, saved): (&[Unfinished], &[Unfinished]),
+) -> Result<Left, ServiceError> {
+    let Examiner { loaded, store, .. } = examiner;
+    let sweep = &*loaded.sweep;
+    let mut left = Left::default();
+    let has_past = carry_over(loaded, store, &mut left.renamed)?;
+    let mut review = Review {
+        sweep,
+        redo,
+        verdicts: vec![Verdict::New; sweep.workload.len()],
+        changes: Causes::default(),
+        first_changed: None,
+        has_edits: false,
+        reasons: Causes::default(),
+        has_random_supplier: false,
+        renewers: BTreeMap::new(),
+    };
+    let mut parked = Vec::new();
+    if has_past && !redo.everything {
+        if let Some(publisher) = publisher {
+            parked = parking::deliver(loaded, sweep.workload.tasks(), publisher)?;
+        }
+        let order = sweep.workload.in_order();
+        let examination = Examination::of(examiner, &order, saved)?;
+        for &id in &order {
+            review.judge(id, &examination, publisher.is_some())?;
+        }
+        review.judge_running(running, &examination)?;
+        for work in saved.iter().filter(|work| review.verdicts[work.task.index()] == Verdict::New).collect::<Vec<_>>() {
+            if let Some(change) = examination.unfinished(work)?.iter().find(|it| it.kind != Kind::Unknown) {
+                left.given_up.push(loaded.identities.of(work.task));
+                review.reasons.add([format!("a checkpoint is dropped, as {}", change.clause)]);
+            }
+        }
+        review.remake_intermediates(&order, examiner, publisher.map(|publisher| publisher.sweep))?;
+    }
+    left.question = review.question();
+    let Some(publisher) = publisher else {
+        left.tasks = review.tasks(|verdict| verdict != Verdict::Valid);
+        return Ok(left);
+    };
+    if let Some(question) = left.question {
+        return Err(question.into());
+    }
+    parked.retain(|(id, _)| review.verdicts[id.index()] == Verdict::Valid);
+    if let Some((first, reason)) = parked.first() {
+        let problem =
+            format!("the outputs of {} still cannot be put in place: {reason}", count(parked.len(), "finished task"));
+        let advice = "mend that and run again; they wait in the state folder, and are not computed again";
+        return Err(ServiceError::Conflict(sweep.place(*first).problem(problem).suggest(advice)));
+    }
+    left.tasks = review.tasks(|verdict| verdict != Verdict::Valid);
+    let given_up = review.tasks(|verdict| verdict == Verdict::Changed || redo.everything && has_past);
+    left.given_up.extend(given_up.into_iter().map(|id| loaded.identities.of(id)));
+    let replacing = check_outputs(loaded, &left.tasks, publisher.sweep, store)?;
+    for (_, name) in
+        replacing.into_iter().filter(|(id, _)| review.verdicts[id.index()] == Verdict::New && !redo.everything)
+    {
+        review.reasons.add([format!("`{name}` came from another command, or other parameters")]);
+    }
+    let again =
+        review.reasons.text().map(|text| format!("Running {} again: {text}", count(review.reasons.tasks(), "task")));
+    left.notes = again.into_iter().chain(leftovers(examiner, &left.tasks)).collect();
+    Ok(left)
+}
+
+impl Review<'_> {
+    fn tasks(&self, wanted: impl Fn(Verdict) -> bool) -> Vec<TaskId> {
+        self.sweep.workload.tasks().filter(|id| wanted(self.verdicts[id.index()])).collect()
+    }
+
+    /// One of the task's suppliers whose outputs will be new. Many can read what many wrote, so each gate is looked
+    /// through only once.
+    fn renewing_supplier(&mut self, id: TaskId) -> Option<TaskId> {
+        let supply = self.sweep.supply();
+        supply.awaited_by(id).iter().find_map(|&gate| {
+            let mut suppliers = supply.gate(gate).earlier.iter().copied();
+            *self
+                .renewers
+                .entry(gate)
+                .or_insert_with(|| suppliers.find(|it| self.verdicts[it.index()].renews_outputs()))
+        })
+    }
+
+    /// Its suppliers have been judged.
+    fn judge(&mut self, id: TaskId, examination: &Examination, remembers: bool) -> Result<(), StoreError> {
+        let Redo { changed, force, .. } = self.redo;
+        let Some(finding) = examination.result(id, changed != Some(true))? else { return Ok(()) };
+        let supplier = self.renewing_supplier(id);
+        let (edits, others): (Vec<_>, Vec<_>) = finding.differences.iter().partition(|it| it.kind == Kind::Output);
+        let mut clauses = Vec::from_iter(others.iter().map(|it| it.clause.clone()));
+        if supplier.is_some() && clauses.is_empty() {
+            clauses.push("a task that they read from is new or has changed".into());
+        }
+        let is_changed = !clauses.is_empty();
+        self.has_random_supplier |= supplier.is_none()
+            && !self.sweep.supply().awaited_by(id).is_empty()
+            && others.iter().any(|it| it.kind == Kind::Input);
+        clauses.extend(edits.iter().map(|it| it.clause.clone()));
+        self.verdicts[id.index()] = if is_changed { Verdict::Changed } else { Verdict::Again };
+        match (&finding.loss, changed) {
+            (Some(loss), _) => self.reasons.add([loss.clone()]),
+            _ if clauses.is_empty() => self.verdicts[id.index()] = Verdict::Valid,
+            (None, Some(false)) => {
+                self.verdicts[id.index()] = Verdict::Valid;
+                if remembers {
+                    examination.keep(id, &finding)?;
+                }
+            }
+            (None, _) if (changed.is_some() || !is_changed) && (force || edits.is_empty()) => self.reasons.add(clauses),
+            (None, _) => {
+                self.has_edits |= !edits.is_empty() && !force;
+                self.first_changed.get_or_insert(id);
+                self.changes.add(clauses);
+            }
+        }
+        Ok(())
+    }
+
+    /// An attempt that runs on what has changed since is like a result, except that it costs less to give up.
+    fn judge_running(&mut self, running: &[Unfinished], examination: &Examination) -> Result<(), StoreError> {
+        for work in running.iter().filter(|_| self.redo.changed.is_none()) {
+            let has_all_inputs =
+                self.sweep.suppliers(work.task).iter().all(|it| self.verdicts[it.index()] == Verdict::Valid);
+            let differences = if has_all_inputs { examination.unfinished(work)? } else { Vec::new() };
+            if !differences.is_empty() {
+                self.first_changed.get_or_insert(work.task);
+                self.changes.add(differences.into_iter().map(|it| it.clause));
+            }
+        }
+        Ok(())
+    }
+
+    /// What was not downloaded has to be made again for a task that still has to read it, unless this very sweep has it.
+    fn remake_intermediates(
+        &mut self,
+        order: &[TaskId],
+        examiner: Examiner,
+        number: Option<SweepId>,
+    ) -> Result<(), StoreError> {
+        let (sweep, supply) = (self.sweep, self.sweep.supply());
+        let is_at_hand = |id| match number {
+            Some(number) => examiner
+                .store
+                .intermediates_of::<IgnoredAny>(number, &examiner.loaded.identities.of(id))
+                .map(|it| !it.is_empty()),
+            None => Ok(false),
+        };
+        let mut is_settled = !sweep.keeps_files_remote();
+        while !is_settled {
+            is_settled = true;
+            let mut passed = BTreeSet::new();
+            for &id in order.iter().rev() {
+                let is_left = self.verdicts[id.index()] != Verdict::Valid;
+                let gates = supply.awaited_by(id).iter().filter(|&&gate| is_left && passed.insert(gate));
+                for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
+                    if self.verdicts[supplier.index()] == Verdict::Valid
+                        && keeps_output_remote(sweep, supplier)
+                        && !is_at_hand(supplier)?
+                    {
+                        let is_random = self.has_random_supplier && self.redo.changed == Some(true);
+                        self.verdicts[supplier.index()] = if is_random { Verdict::Changed } else { Verdict::Again };
+                        self.reasons.add(["another task needs an output that was not kept".into()]);
+                        is_settled &= !is_random;
+                    }
+                }
+            }
+            // A file that comes out different each time has to be made once for all of its readers.
+            self.renewers.clear();
+            for &id in order.iter().filter(|_| !is_settled) {
+                if self.renewing_supplier(id).is_some() && !self.verdicts[id.index()].renews_outputs() {
+                    self.verdicts[id.index()] = Verdict::Changed;
+                    self.reasons.add(["an input comes out different each time that it is made".into()]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn question(&self) -> Option<Problem> {
+        let (first, causes) = (self.first_changed?, self.changes.text()?);
+        let tasks = count(self.changes.tasks(), "task");
+        let problem = format!("what {tasks} ran with has changed: {causes}");
+        let example = self.sweep.task(first).label();
+        let flags = if self.has_edits { "--rerun-changed --force" } else { "--rerun-changed" };
+        let advice =
+            format!("add {flags} to run them again, or --keep to keep their results; `{example}` is one of them");
+        Some(self.sweep.place(first).problem(problem).suggest(advice))
+    }
+}
+
+fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
+    let task = sweep.task(id);
+    task.outputs.iter().any(|output| sweep.custody(&task, output).is_some_and(|file| !file.download && file.transfer))
+}
+
+/// A sentence for the first of the tasks with an input that covers files which other sweeps left, and which stay.
+fn leftovers(Examiner { loaded, store, inputs, .. }: Examiner, tasks: &[TaskId]) -> Option<String> {
+    let sweep = &loaded.sweep;
+    // The tasks that one `<task>` stands for are alike in this, so the first of each speaks for the others.
+    let firsts = sweep.runs().filter_map(|run| {
+        tasks.get(tasks.partition_point(|id| id.index() < run.start)).filter(|id| run.contains(&id.index()))
+    });
+    firsts.filter(|&&id| !sweep.supply().awaited_by(id).is_empty()).find_map(|&id| {
+        let task = sweep.task(id);
+        let inputs = &inputs.as_hashed();
+        let reader = Reader { loaded, store, inputs, id, task: &task };
+        let gathered = sendable(sweep, &task).filter_map(|input| reader.gather(input).ok());
+        let mut names = Vec::from_iter(gathered.flat_map(|gathered| gathered.leftovers.clone()));
+        if !names.is_empty() {
+            let outputs = Vec::from_iter(sweep.suppliers(id).iter().flat_map(|&it| sweep.task(it).outputs));
+            let (globs, plain): (Vec<_>, Vec<_>) = outputs.iter().partition(|output| output.is_glob);
+            let plain = BTreeSet::from_iter(plain.into_iter().map(|output| std::path::Path::new(&output.path)));
+            names.retain(|name| {
+                !std::path::Path::new(name).ancestors().any(|path| plain.contains(path)) && !globs.iter().any(|glob| glob.covers(name))
+            });
+        }
+        let label = task.label();
+        (!names.is_empty()).then(|| {
+            let names = some_of(names.into_iter());
+            format!("{label} is not given {names}, which no task of this sweep writes; it gets such a file only as an input of its own")
+        })
+    })
+}

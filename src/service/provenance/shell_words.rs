@@ -1,0 +1,174 @@
+//! The simple commands in shell text, as far as they can be known without running it.
+
+use std::collections::BTreeSet;
+use std::iter::Peekable;
+use std::str::Chars;
+
+/// Deeper substitutions are not followed, so that no text can use up the stack.
+const DEEPEST: usize = 32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Piece {
+    Text(String),
+    Variable(String),
+    /// One of `*`, `?`, `[` and `]`, outside quotes.
+    Wildcard(char),
+    /// What a command prints, or an expansion with an operator.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Role {
+    #[default]
+    Plain,
+    /// It follows `<`.
+    Read,
+    /// It follows `>`, or is a here-document's delimiter.
+    Written,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Word {
+    pub(super) pieces: Vec<Piece>,
+    pub(super) role: Role,
+}
+
+impl Word {
+    pub(super) fn literal(text: &str) -> Self {
+        Self { pieces: vec![Piece::Text(text.into())], role: Role::Plain }
+    }
+
+    fn push(&mut self, letter: char) {
+        match self.pieces.last_mut() {
+            Some(Piece::Text(text)) => text.push(letter),
+            _ => self.pieces.push(Piece::Text(letter.into())),
+        }
+    }
+
+    /// The part of it before any expansion.
+    pub(super) fn start(&self) -> &str {
+        if let Some(Piece::Text(text)) = self.pieces.first() { text } else { "" }
+    }
+}
+
+/// Every name that follows a `$`. Those in single quotes count too, as an inner shell may expand them.
+pub(super) fn variables(text: &str) -> BTreeSet<&str> {
+    let names = text.split('$').skip(1).map(|rest| leading_name(rest.trim_start_matches(['{', '#', '!'])));
+    // In arithmetic, a name needs no `$`.
+    let sums = text.split("((").skip(1).map(|rest| rest.split("))").next().unwrap_or_default());
+    let terms = sums.flat_map(|sum| sum.split(|letter: char| !is_of_a_name(letter))).map(leading_name);
+    names.chain(terms).filter(|name| !name.is_empty()).collect()
+}
+
+pub(super) fn leading_name(text: &str) -> &str {
+    let name = text.split(|letter| !is_of_a_name(letter)).next().unwrap_or_default();
+    if name.starts_with(|letter: char| letter.is_ascii_digit()) { "" } else { name }
+}
+
+fn is_of_a_name(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+/// In the order in which they end, so a substitution comes before the command that holds it.
+pub(super) fn commands(text: &str) -> Vec<Vec<Word>> {
+    let mut scanner = Scanner { letters: text.chars().peekable(), commands: Vec::new(), depth: 0 };
+    scanner.list(None);
+    scanner.commands
+}
+
+struct Scanner<'a> {
+    letters: Peekable<Chars<'a>>,
+    commands: Vec<Vec<Word>>,
+    depth: usize,
+}
+
+impl Scanner<'_> {
+    /// Reads commands up to `closer`, or else to the end.
+    fn list(&mut self, closer: Option<char>) {
+        if self.depth == DEEPEST {
+            return;
+        }
+        self.depth += 1;
+        let mut command = Vec::new();
+        let mut word = Word::default();
+        while let Some(letter) = self.letters.next().filter(|&letter| Some(letter) != closer) {
+            if !letter.is_whitespace() && !";&|()<>".contains(letter) {
+                self.add_to(&mut word, letter);
+                continue;
+            }
+            let is_descriptor = "<>".contains(letter) && word.pieces.len() == 1 && word.start().parse::<u8>().is_ok();
+            if is_descriptor {
+                word = Word::default();
+            } else if !word.pieces.is_empty() {
+                command.push(std::mem::take(&mut word));
+            }
+            match letter {
+                '<' if self.letters.next_if_eq(&'<').is_some() => word.role = Role::Written,
+                '<' if word.role == Role::Plain => word.role = Role::Read,
+                '>' => {
+                    self.letters.next_if(|next| "&|".contains(*next));
+                    word.role = Role::Written;
+                }
+                '(' => {
+                    word.role = Role::Plain;
+                    self.list(Some(')'));
+                }
+                '&' if self.letters.peek() == Some(&'>') => {}
+                ';' | '&' | '|' | ')' | '\n' => self.commands.push(std::mem::take(&mut command)),
+                _ => {}
+            }
+        }
+        command.extend((!word.pieces.is_empty()).then_some(word));
+        self.commands.push(command);
+        self.depth -= 1;
+    }
+
+    fn add_to(&mut self, word: &mut Word, letter: char) {
+        match letter {
+            '#' if word.pieces.is_empty() => while self.letters.next_if(|&next| next != '\n').is_some() {},
+            '~' if word.pieces.is_empty() && self.letters.peek().is_none_or(|&next| next == '/' || next == ' ') => {
+                word.pieces.push(Piece::Variable("HOME".into()));
+            }
+            '\'' => {
+                while let Some(quoted) = self.letters.next().filter(|&next| next != '\'') {
+                    word.push(quoted);
+                }
+            }
+            '"' => {
+                while let Some(quoted) = self.letters.next().filter(|&next| next != '"') {
+                    self.add_expanding(word, quoted);
+                }
+            }
+            '*' | '?' | '[' | ']' => word.pieces.push(Piece::Wildcard(letter)),
+            _ => self.add_expanding(word, letter),
+        }
+    }
+
+    /// For what means the same inside double quotes and outside.
+    fn add_expanding(&mut self, word: &mut Word, letter: char) {
+        match letter {
+            '\\' => {
+                if let Some(escaped) = self.letters.next().filter(|&next| next != '\n') {
+                    word.push(escaped);
+                }
+            }
+            '`' => {
+                self.list(Some('`'));
+                word.pieces.push(Piece::Unknown);
+            }
+            '$' if self.letters.next_if_eq(&'(').is_some() => {
+                self.list(Some(')'));
+                word.pieces.push(Piece::Unknown);
+            }
+            '$' => {
+                let is_braced = self.letters.next_if_eq(&'{').is_some();
+                let is_inside = |next: &char| if is_braced { *next != '}' } else { is_of_a_name(*next) };
+                let name = String::from_iter(std::iter::from_fn(|| self.letters.next_if(is_inside)));
+                self.letters.next_if(|_| is_braced);
+                let is_plain = !name.is_empty() && leading_name(&name) == name;
+                word.pieces.push(if is_plain { Piece::Variable(name) } else { Piece::Unknown });
+            }
+            _ => word.push(letter),
+        }
+    }
+}
