@@ -8,6 +8,7 @@ mod data;
 mod docs;
 mod durability;
 mod examples;
+mod histories;
 mod init;
 mod intermediates;
 mod layers;
