@@ -14,7 +14,7 @@ use super::failure::Failure;
 use crate::documents::{Origin, Selection, Submission};
 use crate::domain::Bytes;
 use crate::service::Service;
-use crate::spec::decode_text;
+use crate::spec::{Problem, decode_xml};
 use crate::store::SweepRecord;
 
 const LARGEST_BODY: Bytes = Bytes(64 << 20);
@@ -79,9 +79,14 @@ impl FromRequest<Service> for Submitted {
             Query::try_from_uri(request.uri()).map_err(|error| Failure::bad_request(error.body_text()))?;
         let bytes = body(request).await?;
         if bytes.trim_ascii().first().is_none_or(|&first| first == b'{') {
+            let beside = [("name", &name), ("folder", &folder), ("policy", &policy), ("deadline", &deadline)];
+            if let Some((key, _)) = beside.into_iter().find(|(_, value)| value.is_some()) {
+                let problem = Problem::new(format!("`{key}` in the query goes only with a body that is XML"));
+                return Err(problem.suggest("give it in the JSON body").into());
+            }
             return parse(&bytes).map(Self);
         }
-        let sweep = Origin { xml: Some(decode_text(&bytes, "the request")?), folder, ..Origin::default() };
+        let sweep = Origin { xml: Some(decode_xml(&bytes, "the request")?), folder, ..Origin::default() };
         Ok(Self(Submission { sweep, name, policy, deadline, ..Submission::default() }))
     }
 }

@@ -99,12 +99,16 @@ pub(super) struct Input {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Without XML")]
 struct TaskFlags {
-    /// A parameter: x=1..9, x=0.1..0.5:0.1, x=a,b,c, x='data/*.csv' or x=@lines.txt
+    /// A parameter: x=1..9, x=0.1..0.5:0.1, x=a,b,c, x='data/*.csv' or x=@lines.txt. Commas inside
+    /// brackets or quotes do not split a value
     #[arg(long, value_name = "NAME=VALUES")]
     param: Vec<String>,
     /// A CSV file with a column for each parameter
     #[arg(long, value_name = "FILE")]
     table: Vec<String>,
+    /// The encoding of --table and @ files that are not Unicode, such as latin1
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// A file, folder or glob that each task reads
     #[arg(long, value_name = "PATH")]
     input: Vec<String>,
@@ -132,6 +136,9 @@ struct TaskFlags {
     /// The files that a task saves when asked, and the signal that asks: 'state.bin SIGUSR1'
     #[arg(long, value_name = "FILES")]
     checkpoint: Option<String>,
+    /// Let copies of a slow task run side by side; safe only if tasks write nothing but their outputs
+    #[arg(long)]
+    replicate: bool,
     /// Run this with sh, in place of a command
     #[arg(long, value_name = "TEXT", conflicts_with = "command")]
     shell: Option<String>,
@@ -152,6 +159,7 @@ impl Input {
         let TaskFlags {
             param,
             table,
+            encoding,
             input,
             output,
             stdout,
@@ -161,12 +169,14 @@ impl Input {
             gpus,
             requires,
             checkpoint,
+            replicate,
             shell,
             command,
         } = self.task.clone();
         CommandLine {
             params: param,
             tables: table,
+            encoding,
             inputs: input,
             outputs: output,
             stdout,
@@ -176,6 +186,7 @@ impl Input {
             gpus,
             requires,
             checkpoint,
+            replicate,
             shell,
             command,
             ..self.hosts.command_line()

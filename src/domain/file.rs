@@ -32,15 +32,48 @@ impl FileRef {
         }
     }
 
-    /// Whether `path` is something that this names, or lies inside it.
+    /// The text before the first wildcard.
+    pub(crate) fn fixed_start(&self) -> &str {
+        self.path.split(['*', '?', '[']).next().filter(|_| self.is_glob).unwrap_or(&self.path)
+    }
+
+    /// The name that a pattern spells, if its wildcards are taken as plain letters. It undoes `Pattern::escape`.
+    pub(crate) fn unescape(pattern: &str) -> String {
+        let mut name = String::new();
+        let mut rest = pattern;
+        while let Some(letter) = rest.chars().next() {
+            if let [b'[', escaped @ (b'*' | b'?' | b'[' | b']'), b']', ..] = *rest.as_bytes() {
+                name.push(escaped.into());
+                rest = &rest[3..];
+            } else {
+                name.push(letter);
+                rest = &rest[letter.len_utf8()..];
+            }
+        }
+        name
+    }
+
+    /// Whether `path` is something that this names, or lies inside it. A glob also names the file that is spelled
+    /// just as it is, since nobody can know beforehand whether a task will write `r[ab].txt` or `ra.txt`.
     pub(crate) fn covers(&self, path: &str) -> bool {
         if !self.is_glob {
             return Path::new(path).starts_with(&self.path);
         }
-        let Ok(pattern) = Pattern::new(&self.path) else { return false };
-        Path::new(path)
-            .ancestors()
-            .any(|part| !part.as_os_str().is_empty() && pattern.matches_path_with(part, Self::GLOBBING))
+        let matches = |pattern: &str| {
+            let Ok(pattern) = Pattern::new(pattern) else { return false };
+            let mut parts = Path::new(path).ancestors().filter(|part| !part.as_os_str().is_empty());
+            parts.any(|part| pattern.matches_path_with(part, Self::GLOBBING))
+        };
+        matches(&self.path) || path.contains('[') && matches(&self.with_plain_names_of(path))
+    }
+
+    /// This glob with each part escaped that spells one of the names in `path`.
+    fn with_plain_names_of(&self, path: &str) -> String {
+        let parts = self.path.split('/').map(|part| {
+            let name = Self::unescape(part);
+            if path.split('/').any(|other| other == name) { Pattern::escape(&name) } else { part.to_owned() }
+        });
+        Vec::from_iter(parts).join("/")
     }
 
     /// Whether this glob could match something inside `folder`.
@@ -115,6 +148,13 @@ mod tests {
         assert_eq!(["out/r1.csv", "out/r/1.csv", "out/r2.csv/x"].map(|path| glob.covers(path)), [true, false, true]);
         assert!(!FileRef { path: "*".into(), is_glob: true }.covers(".git/config"));
         assert!(glob.under(Path::new("/a[1]")).covers("/a[1]/out/r1.csv"));
+    }
+
+    #[test]
+    fn a_glob_covers_the_name_that_is_spelled_as_it_is() {
+        let glob = FileRef { path: "d[old]/r[ab].txt".into(), is_glob: true }.under(Path::new("/a[1]"));
+        let paths = ["do/ra.txt", "d[old]/r[ab].txt", "d[old]/rb.txt", "do/r[ab].txt/x", "d[old]/r[a].txt"];
+        assert_eq!(paths.map(|path| glob.covers(&format!("/a[1]/{path}"))), [true, true, true, true, false]);
     }
 
     #[test]

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::lookups::Lookup;
 use super::range::Range;
 use super::reader::{Reader, about};
-use super::sheet::Sheet;
-use super::template::{Template, is_name_letter};
-use super::xml::Element;
-use super::{Place, Problem, Problems, quantity};
+use super::sheet::{Remark, Sheet};
+use super::source::Rules;
+use super::template::{self, Template, is_name_letter};
+use super::xml::{Attribute, Element};
+use super::{Place, Problem, Problems, names, quantity, table_checks, value_list};
 use crate::domain::{self, FileRef, Parameter};
 
 /// Parameters that take their values in step. Its columns are equally long.
@@ -115,42 +117,35 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
     if let Some(step) = element.attribute("step").filter(|_| source.name != "range") {
         reader.problems.errors.add(step.place.problem("`step` goes only with `range`").suggest("remove it"));
     }
+    if let Some(encoding) = element.attribute("encoding").filter(|_| source.name != "lines") {
+        reader.problems.errors.add(encoding.place.problem("`encoding` goes only with `lines`").suggest("remove it"));
+    }
+    let rules = reader.papers.rules;
     let list: Vec<String> = match source.name.as_str() {
         "range" => {
             let step = reader.optional(&[element], "step", quantity::text);
             let range = Range::parse(&reader.required(element, "range", quantity::text)?, step.as_deref());
+            let range =
+                range.and_then(|range| if rules.are_strict() { range.check_step().map(|()| range) } else { Ok(range) });
             return reader.problems.keep(range.map_err(|problem| about(source, problem))).map(Values::Range);
         }
         "glob" => {
             let pattern = reader.required(element, "glob", quantity::name)?;
             let key = format!("{}\n{pattern}", base.display());
-            let found = reader.papers.matches.remove(&key).map_or_else(|| matches(&pattern, base), Ok);
+            let named = names::resolve(&pattern, base, Path::exists);
+            let found = reader.papers.matches.remove(&key).map_or_else(|| matches(&named, base), Ok);
             let found = reader.problems.keep(found.map_err(|problem| about(source, problem)))?;
+            reader.lookups.push(Lookup::of_glob(&source.place, &pattern, &named, &found, base));
             reader.papers.matches.entry(key).or_insert(found).clone()
         }
         "lines" => {
             let (text, name) = reader.named_file(element, "lines", base)?;
-            lines(&text, &name, &mut reader.problems)
+            lines(&text, &name, rules, &mut reader.problems)
         }
         _ => {
             let list: Vec<String> = Template::list(source, &[], reader).iter().map(|word| word.fill(&[])).collect();
-            if !source.place.is_flag()
-                && list.first().is_some_and(|first| first.ends_with(',') || (list.len() == 1 && first.contains(',')))
-            {
-                let problem = source.place.problem("the commas here are part of the values");
-                reader.problems.warnings.add(problem.suggest("separate values with spaces alone"));
-            }
-            if source.place.is_flag() && list.iter().any(|value| Range::parse(value, None).is_ok()) {
-                let problem = source.place.problem("a range inside a list is taken as plain text");
-                reader.problems.warnings.add(problem.suggest("give either one range, or every value"));
-            }
-            let is_span =
-                |(from, to): (&str, &str)| from.parse::<u64>().is_ok_and(|from| to.parse().is_ok_and(|to| from < to));
-            if let [only] = &list[..]
-                && only.split_once('-').is_some_and(is_span)
-            {
-                let problem = source.place.problem(format!("`{only}` is one value"));
-                reader.problems.warnings.add(problem.suggest(format!("a range is {}", only.replace('-', ".."))));
+            if rules.are_strict() && !source.place.is_flag() {
+                reader.problems.keep(check_words(source, list.len() == 1).map_err(|problem| about(source, problem)));
             }
             list
         }
@@ -162,19 +157,58 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<Values>
     Some(Values::List(list))
 }
 
-fn lines(text: &str, name: &str, problems: &mut Problems) -> Vec<String> {
-    let lines = text.lines().zip(1..).filter(|(value, _)| !value.trim().is_empty());
-    if let Some((value, line)) = lines.clone().find(|(value, _)| value.ends_with(char::is_whitespace)) {
-        let place = Place { line, column: value.trim_end().chars().count() as u32 + 1, ..Place::whole(name) };
-        problems.warnings.add(
-            place.problem("the space that ends this line is part of the value").suggest("remove it if it is not meant"),
-        );
+/// Refuses a word of `values` that was more likely meant as several, unless it is quoted.
+fn check_words(values: &Attribute, is_alone: bool) -> Result<(), Problem> {
+    let words = template::split(&values.value).unwrap_or_default();
+    let written: BTreeSet<&str> = values.value.split_whitespace().collect();
+    for word in words.iter().filter(|word| written.contains(word.as_str())) {
+        let quote_it = format!("if it is one value, write '{word}'");
+        if value_list::looks_like_range(word, is_alone) {
+            let problem = Problem::new(format!("`{word}` looks like a range, but `values` takes words as they are"));
+            return Err(problem.suggest(format!("write a range like range=\"1..9\"; {quote_it}")));
+        }
+        if word.ends_with(',') || is_alone && value_list::split(word).is_ok_and(|items| items.len() > 1) {
+            let problem = Problem::new(format!("`{word}` has a comma, but only spaces separate values"));
+            return Err(
+                problem.suggest("leave the commas out, or put quotes round each value, as in '[1, 2]' '[3, 4]'")
+            );
+        }
     }
-    lines.map(|(value, _)| value.to_owned()).collect()
+    Ok(())
+}
+
+fn lines(text: &str, name: &str, rules: Rules, problems: &mut Problems) -> Vec<String> {
+    let mut values = Vec::new();
+    let mut has_warned = false;
+    for (mut value, line) in text.lines().zip(1..).filter(|(value, _)| !value.trim().is_empty()) {
+        let place = |column| Place { line, column, ..Place::whole(name) };
+        match Remark::of(value).filter(|_| rules.are_strict()) {
+            Some(Remark::Certain) => continue,
+            Some(Remark::Doubtful) => {
+                let problem = place(1).problem(format!("`{value}` may be a comment or a value"));
+                problems
+                    .errors
+                    .add(problem.suggest("put a space after the `#` of a comment, or write a value as \\#..."));
+                values.push(value.to_owned());
+                break;
+            }
+            None if rules.are_strict() && value.starts_with("\\#") => value = &value[1..],
+            None => {}
+        }
+        if value.ends_with(char::is_whitespace) && !has_warned {
+            let place = place(value.trim_end().chars().count() as u32 + 1);
+            let problem = place.problem("the space that ends this line is part of the value");
+            problems.warnings.add(problem.suggest("remove it if it is not meant"));
+            has_warned = true;
+        }
+        values.push(value.to_owned());
+    }
+    values
 }
 
 /// Sorted, and spelled from `base` as the pattern is.
-fn matches(pattern: &str, base: &Path) -> Result<Vec<String>, Problem> {
+fn matches(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Problem> {
+    let pattern = &if pattern.is_glob { pattern.path.clone() } else { glob::Pattern::escape(&pattern.path) };
     let prefix = if pattern.starts_with('/') { Path::new("") } else { base };
     let full = Path::new(&glob::Pattern::escape(&prefix.to_string_lossy())).join(pattern);
     let bad = |reason: String| {
@@ -197,7 +231,11 @@ fn matches(pattern: &str, base: &Path) -> Result<Vec<String>, Problem> {
 
 fn table(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Column>> {
     let (text, name) = reader.named_file(element, "file", base)?;
-    let sheet = reader.problems.keep(Sheet::parse(&text, &name))?;
+    let sheet = reader.problems.keep(Sheet::parse(&text, &name, reader.papers.rules))?;
+    if reader.papers.rules.are_strict() {
+        reader.problems.keep(table_checks::check(&sheet));
+        reader.problems.keep(table_checks::check_header(&sheet, &text, sweep));
+    }
     let place = sheet.place(&sheet.header);
     if sheet.rows.is_empty() {
         reader
@@ -205,7 +243,7 @@ fn table(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -
             .errors
             .add(place.problem("the table has a header and no rows").suggest("add a row for each task"));
     }
-    if let Some(row) = sheet.odd_row() {
+    if let Some(row) = sheet.odd_row().filter(|row| !reader.problems.errors.has_any_on(&sheet.place(row))) {
         let problem =
             sheet.place(row).problem("this row looks like units or a total, but it makes a task like any other");
         reader.problems.warnings.add(problem.suggest("remove it if it is not meant"));

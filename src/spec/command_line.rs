@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::source::Rules;
+use super::value_list::{self, Item};
 use super::xml::{Attribute, Element};
 use super::{Place, Problems};
 
@@ -18,6 +20,9 @@ pub(crate) struct CommandLine {
     /// Each is `NAME=VALUES`.
     pub(crate) params: Vec<String>,
     pub(crate) tables: Vec<String>,
+    /// The encoding of the tables, and of files that `params` name with `@`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) encoding: Option<String>,
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
     pub(crate) stdout: Option<String>,
@@ -27,6 +32,9 @@ pub(crate) struct CommandLine {
     pub(crate) gpus: Option<String>,
     pub(crate) requires: Option<String>,
     pub(crate) checkpoint: Option<String>,
+    /// As `replicate="yes"`: copies of a task may run side by side.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) replicate: bool,
     pub(crate) shell: Option<String>,
     pub(crate) command: Vec<String>,
 }
@@ -41,10 +49,10 @@ impl CommandLine {
         *self == Self::default()
     }
 
-    pub(super) fn document(&self, problems: &mut Problems) -> Element {
+    pub(super) fn document(&self, rules: Rules, problems: &mut Problems) -> Element {
         let mut root = element("apst", "--", []);
         root.children.push(self.compute());
-        root.children.extend(self.tasks(problems));
+        root.children.extend(self.tasks(rules, problems));
         root
     }
 
@@ -66,7 +74,7 @@ impl CommandLine {
         compute
     }
 
-    fn tasks(&self, problems: &mut Problems) -> Option<Element> {
+    fn tasks(&self, rules: Rules, problems: &mut Problems) -> Option<Element> {
         let mut task = element("task", "-- COMMAND", []);
         task.attributes = settings([
             ("--stdout", "stdout", &self.stdout),
@@ -76,6 +84,7 @@ impl CommandLine {
             ("--gpus", "gpus", &self.gpus),
             ("--requires", "requires", &self.requires),
             ("--checkpoint", "checkpoint", &self.checkpoint),
+            ("--replicate", "replicate", &self.replicate.then(|| "yes".into())),
             ("--shell", "shell", &self.shell),
         ]);
         for (flag, name, words) in [("--input", "input", &self.inputs), ("--output", "output", &self.outputs)] {
@@ -87,8 +96,19 @@ impl CommandLine {
                 .extend((!arguments.is_empty()).then(|| attribute("-- COMMAND", "arguments", &join(arguments))));
         }
         let mut sweep = element("sweep", "--param", []);
-        sweep.children.extend(self.params.iter().filter_map(|text| param(text, problems)));
+        sweep.children.extend(self.params.iter().filter_map(|text| param(text, rules, problems)));
         sweep.children.extend(self.tables.iter().map(|file| element("table", "--table", [("file", file.as_str())])));
+        if let Some(encoding) = &self.encoding {
+            let mut is_used = false;
+            for child in sweep.children.iter_mut().filter(|it| it.name == "table" || it.attribute("lines").is_some()) {
+                child.attributes.push(attribute("--encoding", "encoding", encoding));
+                is_used = true;
+            }
+            if !is_used {
+                let problem = Place::whole("--encoding").problem("there is no --table and no --param NAME=@FILE");
+                problems.errors.add(problem.suggest("in XML, give `encoding` to the <table>, <param> or <trace>"));
+            }
+        }
         if self.command.is_empty() && task.attribute("shell").is_none() {
             let first = task
                 .attributes
@@ -104,20 +124,26 @@ impl CommandLine {
     }
 }
 
-fn param(text: &str, problems: &mut Problems) -> Option<Element> {
+fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
     let flag = &format!("--param {text}");
     let malformed = || Place::whole(flag).problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
     let (name, values) = problems.keep(text.split_once('=').ok_or_else(malformed))?;
-    let is_range =
-        values.contains("..") && values.chars().all(|letter| letter.is_ascii_digit() || ".:+-eE".contains(letter));
     let mut param = element("param", flag, [("name", name)]);
     let mut set = |name, value: &str| param.attributes.push(attribute(flag, name, value));
     if let Some(file) = values.strip_prefix('@') {
         set("lines", file);
-    } else if is_range {
-        let (range, step) = values.split_once(':').map_or((values, None), |(range, step)| (range, Some(step)));
+    } else if let Some((range, step)) = value_list::as_range(values) {
         set("range", range);
         step.into_iter().for_each(|step| set("step", step));
+    } else if rules.are_strict() {
+        let list = value_list::split(values).and_then(|items| match items[..] {
+            [Item { text, is_quoted: false }] if text.contains(['*', '?']) => Ok(("glob", text.to_owned())),
+            _ => Ok(("values", join(value_list::expand(&items)?))),
+        });
+        let list = problems.keep(list.map_err(|problem| problem.at(&Place::whole(flag))));
+        // The parameter stays, with no values, so that its tasks can still be checked.
+        let (source, value) = list.unwrap_or(("values", String::new()));
+        set(source, &value);
     } else if values.contains(['*', '?']) && !values.contains(',') {
         set("glob", values);
     } else {

@@ -5,12 +5,16 @@ use std::path::Path;
 
 use super::acceptance::{Acceptance, Applicant};
 use super::links::Links;
+use super::names::ExistingNames;
 use super::source::Papers;
 use super::task_form::TaskForm;
 use super::template::Template;
 use super::wishes::Wishes;
 use super::{Problems, Sweep};
 use crate::domain::{Certainty, FileRef, Host, HostId, Needs, ProgramId, Task, TaskId, Work, Workload, normalize};
+
+/// The key among a source's glob matches under which its `ExistingNames` are stored.
+const EXISTING_NAMES: &str = "names that exist";
 
 pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Problems) {
     let hosts: HostNames =
@@ -19,6 +23,9 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
     let mut programs = BTreeMap::new();
     let mut links = Links::new(sweep);
     let (mut wishes, mut acceptance) = (Wishes::new(&sweep.hosts), Acceptance::of(&sweep.hosts));
+    let stored_names = papers.matches.remove(EXISTING_NAMES);
+    let looks_for_names = stored_names.is_none() && papers.rules.are_strict();
+    let mut names = ExistingNames::of(stored_names.into_iter().flatten());
     for block in &sweep.blocks {
         let (grid, first_alike) = (block.grid(), block.first_alike());
         for position in block.first..block.first + block.len {
@@ -29,7 +36,11 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
                 continue;
             }
             let values = block.values(position);
-            let task = block.form.fill(position, &values, problems);
+            let mut task = block.form.fill(position, &values, problems);
+            if looks_for_names {
+                names.look_for(&task);
+            }
+            names.apply_to(&mut task);
             let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
             keep_near_copies(sweep, &task, &block.form, &mut needs, papers, problems);
             needs.wish = block.form.wish.as_ref().and_then(|form| wishes.add(form, &values, problems));
@@ -59,6 +70,9 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
             links.declare(sweep, id, &task, problems);
         }
     }
+    names.add_outputs(|path| links.has_output_at(path));
+    papers.matches.insert(EXISTING_NAMES.into(), names.found.iter().cloned().collect());
+    sweep.existing_names = names;
     workload.market = wishes.into_market();
     sweep.flow = links.connect(sweep, &mut workload, problems);
     sweep.workload = workload.into();

@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Part, Problems, Source, deadline, trace};
+use super::{Part, Problems, Rules, Source, deadline, trace};
 use crate::protocol::{Frame, Request, ToAgent};
 
 const SWEEP: &str = r#"<?xml version="1.0"?><!DOCTYPE apst SYSTEM "apst.dtd"><apst xmlns="urn:x">
@@ -127,7 +127,7 @@ fn mutated_times_and_frames_are_read_or_refused() {
         survive(&bytes, || {
             let text = String::from_utf8_lossy(&bytes);
             deadline::parse(&text, crate::domain::Moment(1.7e9), &TimeZone::UTC).ok();
-            trace::parse(&text, "t.csv", &TimeZone::UTC, &mut Problems::default());
+            trace::parse(&text, "t.csv", &TimeZone::UTC, Rules::CURRENT, &mut Problems::default());
         });
     }
     let frame = Frame::encode(&ToAgent::Call(7, Request::Write { path: "/a b".into(), offset: 9 }), b"data");

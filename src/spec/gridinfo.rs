@@ -58,7 +58,7 @@ fn describe(element: &Element, base: &Path, host: Option<&mut Host>, reader: &mu
     let owners = if element.name == "mg1" { owners(element, reader) } else { None };
     let file = if element.name == "trace" { reader.named_file(element, "file", base) } else { None };
     let recorded = file.and_then(|(text, name)| {
-        Some((trace::parse(&text, &name, &reader.surroundings.zone, &mut reader.problems)?, name))
+        Some((trace::parse(&text, &name, &reader.surroundings.zone, reader.papers.rules, &mut reader.problems)?, name))
     });
     let Some(host) = host else { return };
     if host.is_described() {

@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::lookups::LookupCheck;
 use super::sweep::Flow;
 use super::waits::{Key, Waits};
 use super::{Problem, Problems, Sweep};
@@ -22,6 +23,7 @@ pub(super) struct Links {
     glob_writers: BTreeMap<String, Vec<(FileRef, TaskId)>>,
     /// Tasks with inputs or `after`.
     readers: Vec<TaskId>,
+    lookup_check: LookupCheck,
 }
 
 impl Links {
@@ -51,6 +53,7 @@ impl Links {
         }
         for output in &task.outputs {
             let file = output.under(&task.base);
+            self.lookup_check.add_output(&sweep.lookups, task, output, &file);
             let is_other = |writer: &TaskId| *writer != id;
             if let Some(other) = self.writers_of(&file).into_iter().find(is_other)
                 && !problems.errors.has_enough_on(&form.place)
@@ -62,7 +65,7 @@ impl Links {
                     .add(problem.suggest("give each task an output of its own, with every parameter in its name"));
             }
             if file.is_glob {
-                self.glob_writers.entry(fixed_start(&file).into()).or_default().push((file, id));
+                self.glob_writers.entry(file.fixed_start().into()).or_default().push((file, id));
             } else {
                 self.writers.insert(file.path, id);
             }
@@ -72,11 +75,16 @@ impl Links {
         }
     }
 
+    /// Whether an output that is no glob has this very path, or lies inside it.
+    pub(super) fn has_output_at(&self, path: &str) -> bool {
+        self.writers.contains_key(path) || from(&self.writers, &format!("{path}/")).next().is_some()
+    }
+
     /// Tasks that write `file`, something inside it, or a folder that holds it.
     fn writers_of(&self, file: &FileRef) -> Vec<TaskId> {
         let root = file.root();
         let holders = Path::new(root).ancestors().filter_map(|folder| self.writers.get(folder.to_str()?));
-        let start = if file.is_glob { fixed_start(file).to_owned() } else { format!("{root}/") };
+        let start = if file.is_glob { file.fixed_start().to_owned() } else { format!("{root}/") };
         // Nothing says whether an output is a folder, but one that ends like `.csv` hardly is.
         let may_be_folder = |path: &str| {
             Path::new(path).extension().is_none_or(|ending| !ending.to_string_lossy().starts_with(char::is_alphabetic))
@@ -86,7 +94,7 @@ impl Links {
         let inside = inside.map(|(_, writer)| writer);
         let mut writers: Vec<TaskId> = holders.chain(inside).copied().collect();
         if !self.glob_writers.is_empty() {
-            let path = fixed_start(file);
+            let path = file.fixed_start();
             let shorter = (0..=path.len()).filter_map(|length| self.glob_writers.get(path.get(..length)?));
             let near = shorter.chain(from(&self.glob_writers, &start).map(|(_, globs)| globs)).flatten();
             let overlap = |glob: &FileRef| glob == file || glob.covers(&file.path) || file.covers(&glob.path);
@@ -97,6 +105,8 @@ impl Links {
 
     /// Adds the dependencies to `workload`, and returns what it found out about files.
     pub(super) fn connect(&self, sweep: &Sweep, workload: &mut Workload, problems: &mut Problems) -> Flow {
+        let is_output = |path: &Path| !self.writers_of(&FileRef::literal(path.to_string_lossy())).is_empty();
+        self.lookup_check.report(&sweep.lookups, is_output, problems);
         let (mut all, mut suppliers, mut products) = (Waits::default(), Waits::default(), BTreeSet::new());
         let mut looked_for = BTreeSet::new();
         for &id in &self.readers {
@@ -158,11 +168,6 @@ impl Links {
             }
         }
     }
-}
-
-/// The text before the first wildcard.
-fn fixed_start(file: &FileRef) -> &str {
-    file.path.split(['*', '?', '[']).next().filter(|_| file.is_glob).unwrap_or(&file.path)
 }
 
 fn from<'a, T>(paths: &'a BTreeMap<String, T>, start: &'a str) -> impl Iterator<Item = (&'a String, &'a T)> {

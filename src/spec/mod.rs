@@ -19,8 +19,12 @@ mod fuzz_tests;
 mod gridinfo;
 mod hosts;
 mod hours;
+#[cfg(test)]
+mod input_tests;
 mod links;
+mod lookups;
 mod moment;
+mod names;
 mod offers;
 mod packer;
 mod problem;
@@ -37,10 +41,12 @@ pub(crate) mod sources;
 mod spacing;
 mod sweep;
 pub(crate) mod swf;
+mod table_checks;
 mod task_form;
 mod template;
 mod text;
 mod trace;
+mod value_list;
 mod waits;
 mod wishes;
 mod xml;
@@ -55,11 +61,13 @@ pub(crate) use program::Program;
 pub(crate) use recordings::load_recordings;
 pub(crate) use source::{Environment, Loan, Part, Source, zone_named};
 pub(crate) use sweep::Sweep;
-pub(crate) use text::{decode as decode_text, read as read_text};
+pub(crate) use text::{decode_lossy as decode_text, decode_xml, read_lossy as read_text};
 pub(crate) use trace::FORMULA_MARKS;
 
 use crate::domain::{Host, normalize};
 use reader::{Reader, Surroundings};
+use source::Rules;
+use text::Charset;
 use xml::Element;
 
 /// One file's tree, and the folder that its paths are relative to.
@@ -90,7 +98,8 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
     for Part { folder, files, flags } in &source.parts {
         for file in files {
             let (path, name) = (folder.join(file), file.display().to_string());
-            match reader.papers.text(&path, &name).and_then(|text| foreign::parse(&text, &name, &mut reader.problems)) {
+            let text = reader.papers.text(&path, &name, Charset::Declared);
+            match text.and_then(|text| foreign::parse(&text, &name, &mut reader.problems)) {
                 Ok((root, is_foreign)) => {
                     let base = if is_foreign { normalize(&path).into() } else { folder_of(&path, &mut reader) };
                     documents.push(Document { root, base, is_foreign });
@@ -102,7 +111,7 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
             }
         }
         documents.push(Document {
-            root: flags.document(&mut reader.problems),
+            root: flags.document(reader.papers.rules, &mut reader.problems),
             base: folder.as_path().into(),
             is_foreign: false,
         });
@@ -128,14 +137,14 @@ fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -
     gridinfo::read(&documents, &mut hosts, &mut reader);
     let custody = files::read(&documents, &disks, &mut reader);
     let blocks = block::read(&documents, &mut reader);
-    (Some(Sweep::new(hosts, custody, blocks)), reader.problems)
+    (Some(Sweep::new(hosts, custody, blocks, reader.lookups)), reader.problems)
 }
 
 /// Reads a CSV file with `time` and `busy`. Warnings are dropped.
 pub(crate) fn load_trace(file: &Path, zone: &jiff::tz::TimeZone) -> Result<crate::domain::History, Problems> {
     let (name, mut problems) = (file.display().to_string(), Problems::default());
-    let recordings =
-        problems.keep(text::read(file, &name)).and_then(|text| trace::parse(&text, &name, zone, &mut problems));
+    let text = problems.keep(text::read(file, &name, Charset::Declared));
+    let recordings = text.and_then(|text| trace::parse(&text, &name, zone, Rules::CURRENT, &mut problems));
     let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let history = recordings.and_then(|recordings| problems.keep(trace::pick(recordings, &[stem], &name)));
     history.filter(|_| problems.errors.is_empty()).ok_or(problems)

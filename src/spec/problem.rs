@@ -124,6 +124,11 @@ impl Findings {
         self.0.contains_key(&Some(place.clone()))
     }
 
+    /// Says whether there were any.
+    pub(super) fn remove_on(&mut self, place: &Place) -> bool {
+        self.0.remove(&Some(place.clone())).is_some()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

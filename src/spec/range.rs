@@ -14,6 +14,8 @@ pub(super) struct Range {
     places: usize,
     /// Digits before the point, where the user wrote leading zeros.
     width: usize,
+    /// The ends differ, but the first step already passes the last.
+    overshoots: bool,
 }
 
 impl Range {
@@ -48,7 +50,17 @@ impl Range {
             count: u64::try_from(span / stride + 1).unwrap_or(u64::MAX),
             places: places as usize,
             width: padded_width(from).max(padded_width(to)),
+            overshoots: span != 0 && span / stride == 0,
         })
+    }
+
+    /// A step longer than the whole range was most likely meant as a factor or a count.
+    pub(super) fn check_step(&self) -> Result<(), Problem> {
+        if !self.overshoots {
+            return Ok(());
+        }
+        Err(Problem::new(format!("the step is longer than the range, which would give only {}", self.value(0)))
+            .suggest("a step is added, and is neither a factor nor a count; give a shorter one, or list the values"))
     }
 
     pub(super) fn len(&self) -> u64 {

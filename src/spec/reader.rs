@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 
+use super::lookups::Lookup;
 use super::source::Papers;
 use super::template::Template;
+use super::text::{self, Charset};
 use super::xml::{Attribute, Element};
 use super::{Place, Problem, Problems};
 use crate::domain::normalize;
@@ -33,12 +35,14 @@ pub(super) struct Reader<'a> {
     pub(super) surroundings: &'a Surroundings,
     pub(super) papers: &'a mut Papers,
     pub(super) problems: Problems,
+    /// Where parameters took their values from.
+    pub(super) lookups: Vec<Lookup>,
     ids: BTreeMap<(String, String), Place>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(surroundings: &'a Surroundings, papers: &'a mut Papers) -> Self {
-        Self { surroundings, papers, problems: Problems::default(), ids: BTreeMap::new() }
+        Self { surroundings, papers, problems: Problems::default(), lookups: Vec::new(), ids: BTreeMap::new() }
     }
 
     /// `None` if it is absent, or wrong, which is then recorded.
@@ -89,7 +93,15 @@ impl<'a> Reader<'a> {
         let path = self.path(base, &written);
         let shown = path.strip_prefix(&self.surroundings.folder).unwrap_or(&path).display().to_string();
         let place = &element.attribute(name)?.place;
-        let text = self.problems.keep(self.papers.text(&path, &shown).map_err(|problem| problem.at(place)))?;
+        if ["param", "table"].contains(&element.name.as_str()) {
+            self.lookups.push(Lookup::of_file(place, &written, &path));
+        }
+        let charset = match element.attribute("encoding") {
+            Some(_) => self.optional(&[element], "encoding", text::charset)?,
+            None if element.name == "sadf" => Charset::Declared,
+            None => Charset::Unnamed,
+        };
+        let text = self.problems.keep(self.papers.text(&path, &shown, charset).map_err(|problem| problem.at(place)))?;
         Some((text, shown))
     }
 }

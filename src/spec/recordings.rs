@@ -6,6 +6,8 @@ use gleaner_collectors::monitoring::ganglia;
 use gleaner_collectors::monitoring::sadf::{self, Cause, Flaw};
 use jiff::tz::TimeZone;
 
+use super::source::Rules;
+use super::text::Charset;
 use super::{Place, Problem, Problems, quantity, text, trace};
 use crate::domain::{Recording, Source};
 
@@ -18,7 +20,7 @@ pub(crate) fn load_recordings(file: &Path, zone: &TimeZone) -> Result<Option<Sou
         false => (file, file.display().to_string()),
     };
     let mut problems = Problems::default();
-    let text = text::read(path, &name).map_err(|problem| match problem.place {
+    let text = text::read(path, &name, Charset::Declared).map_err(|problem| match problem.place {
         Some(_) => problem.suggest(format!("save it as UTF-8, or {SADF_ADVICE}")),
         None => problem,
     });
@@ -26,7 +28,7 @@ pub(crate) fn load_recordings(file: &Path, zone: &TimeZone) -> Result<Option<Sou
         Some(text) if ganglia::recognizes(&text) => problems.keep(from_ganglia(&text, &name)),
         Some(text) if text.trim_start().starts_with('<') => return Ok(None),
         Some(text) if sadf::recognizes(&text) => problems.keep(from_sadf(&text, &name, zone)),
-        Some(text) => trace::parse(&text, &name, zone, &mut problems),
+        Some(text) => trace::parse(&text, &name, zone, Rules::CURRENT, &mut problems),
         None => None,
     };
     let recordings = recordings.filter(|_| problems.errors.is_empty()).ok_or(problems)?;

@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::io::{Cursor, SeekFrom};
 use std::ops::Range;
 use std::rc::Rc;
 
-use csv::{ReaderBuilder, StringRecord};
+use csv::{Position, ReaderBuilder, StringRecord};
 
+use super::source::Rules;
 use super::{Place, Problem};
 
 /// The delimiter and the header are chosen by looking this far.
@@ -24,6 +26,25 @@ pub(super) struct Row {
     /// The cells of all rows, which are far too many to allocate one by one.
     all: Rc<StringRecord>,
     cells: Range<usize>,
+    /// It begins as `#B` does, outside quotes: a row that was commented out, or a value such as a colour.
+    pub(super) may_be_comment: bool,
+}
+
+/// A line that begins with `#`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Remark {
+    /// A space, another `#` or nothing follows.
+    Certain,
+    Doubtful,
+}
+
+impl Remark {
+    pub(super) fn of(line: &str) -> Option<Self> {
+        match line.trim_start_matches(' ').strip_prefix('#')?.chars().next() {
+            None | Some(' ' | '#') => Some(Self::Certain),
+            Some(_) => Some(Self::Doubtful),
+        }
+    }
 }
 
 impl Row {
@@ -38,9 +59,9 @@ impl Row {
 }
 
 impl Sheet {
-    pub(super) fn parse(text: &str, name: &str) -> Result<Self, Problem> {
+    pub(super) fn parse(text: &str, name: &str, rules: Rules) -> Result<Self, Problem> {
         let source = Place { line: 1, column: 1, ..Place::whole(name) };
-        let sample = |delimiter| rows(text, delimiter, ROWS_SAMPLED);
+        let sample = |delimiter| rows(text, delimiter, ROWS_SAMPLED, rules);
         // A decimal comma splits data rows but not the header, so the right delimiter is the one that
         // gives the most rows as wide as the header.
         let agreement = |&delimiter: &u8| {
@@ -49,14 +70,22 @@ impl Sheet {
             header.map_or(0, |header| rows.iter().filter(|row| row.cells.len() == header.cells.len()).count())
         };
         let delimiter = [b'\t', b';', b','].into_iter().max_by_key(agreement).unwrap_or(b',');
-        let mut all = rows(text, delimiter, usize::MAX);
+        let mut all = rows(text, delimiter, usize::MAX, rules);
         all.drain(..header_index(&all[..all.len().min(ROWS_SAMPLED)]));
         let mut all = all.into_iter();
         let header = all.next().ok_or_else(|| source.problem("the table is empty").suggest("add a header and rows"))?;
-        let sheet = Self { source, delimiter, header, rows: all.collect() };
+        let width = header.width();
+        let is_ragged = |row: &Row| row.width() > width || row.cells.len() < width;
+        // What begins with `#` and does not fit the table is no row of it.
+        let rows = all.filter(|row| !(row.may_be_comment && is_ragged(row))).collect();
+        let sheet = Self { source, delimiter, header, rows };
 
-        let width = sheet.header.width();
-        if let Some(row) = sheet.rows.iter().find(|row| row.width() > width || row.cells.len() < width) {
+        if let Some(row) = sheet.rows.last().filter(|row| rules.are_strict() && has_open_quote(row, text)) {
+            let problem =
+                sheet.place(row).problem("a quote in this row is never closed, and takes in the rows after it");
+            return Err(problem.suggest("close it; inside quotes, write \"\" for a quote"));
+        }
+        if let Some(row) = sheet.rows.iter().find(|row| is_ragged(row)) {
             let problem =
                 sheet.place(row).problem(format!("this row has {} columns, and the header {width}", row.cells.len()));
             let number = format!("{}.{}", row.cell(0), row.cell(1));
@@ -107,10 +136,10 @@ pub(super) fn with_point(cell: &str) -> Cow<'_, str> {
     pointed.filter(is_number).map_or(cell.into(), Cow::from)
 }
 
-/// Up to `most` rows that are not blank.
-fn rows(text: &str, delimiter: u8, most: usize) -> Vec<Row> {
+/// Up to `most` rows that are neither blank nor certainly comments.
+fn rows(text: &str, delimiter: u8, most: usize, rules: Rules) -> Vec<Row> {
     let mut reader =
-        ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+        ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(Cursor::new(text));
     let (mut record, mut all, mut rows) = (StringRecord::new(), StringRecord::new(), Vec::new());
     // The text is valid and in memory, and rows may differ in length, so reading cannot fail.
     while rows.len() < most && reader.read_record(&mut record).unwrap_or(false) {
@@ -120,16 +149,42 @@ fn rows(text: &str, delimiter: u8, most: usize) -> Vec<Row> {
         // A record's position is that of the blank lines before it.
         let (line, byte) = record.position().map_or((1, 0), |position| (position.line(), position.byte()));
         let blank = text.bytes().skip(byte as usize).take_while(|&byte| byte == b'\n').count();
-        rows.push((line as u32 + blank as u32, all.len()..all.len() + record.len()));
+        let (line, start) = (line + blank as u64, byte as usize + blank);
+        let written = text.get(start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+        let remark = Remark::of(written).filter(|_| rules.are_strict());
+        if remark == Some(Remark::Certain) {
+            // A quote in a comment must not take in the rows after it.
+            let mut next = Position::new();
+            next.set_byte((start + written.len()) as u64).set_line(line);
+            if reader.seek_raw(SeekFrom::Start(next.byte()), next).is_err() {
+                break;
+            }
+            continue;
+        }
+        rows.push((line as u32, all.len()..all.len() + record.len(), remark.is_some()));
         all.extend(record.iter().map(str::trim));
     }
     let all = Rc::new(all);
-    rows.into_iter().map(|(line, cells)| Row { line, all: all.clone(), cells }).collect()
+    rows.into_iter()
+        .map(|(line, cells, may_be_comment)| Row { line, all: all.clone(), cells, may_be_comment })
+        .collect()
+}
+
+/// Only the last row of a text can have one, as it runs to the end.
+fn has_open_quote(last: &Row, text: &str) -> bool {
+    let spans_lines = (0..last.cells.len()).any(|column| last.cell(column).contains('\n'));
+    let quotes = || text.lines().skip(last.line as usize - 1).map(|line| line.matches('"').count()).sum::<usize>();
+    spans_lines && quotes() % 2 == 1
 }
 
 /// Skips titles: leading rows with one cell, above a table that is wider.
 fn header_index(rows: &[Row]) -> usize {
-    let is_remark = |row: &Row| row.cell(0).starts_with("# ") || row.cell(0).starts_with("sep=");
+    // A header may begin with `#`, as in `#sample,rate`, but then it is as wide as the rows.
+    let plain_width = rows.iter().filter(|row| !row.may_be_comment).map(Row::width).max();
+    let is_remark = |row: &Row| {
+        let is_misfit = row.may_be_comment && plain_width.is_some_and(|width| width != row.width());
+        is_misfit || row.cell(0).starts_with("# ") || row.cell(0).starts_with("sep=")
+    };
     let first = rows.iter().take_while(|row| is_remark(row)).count();
     let occurrences = |width: usize| rows[first..].iter().filter(|row| row.width() == width).count();
     let usual = rows[first..].iter().map(Row::width).max_by_key(|&width| (occurrences(width), Reverse(width)));
@@ -147,7 +202,7 @@ mod tests {
     use super::*;
 
     fn cells(text: &str) -> Vec<[String; 2]> {
-        let sheet = Sheet::parse(text, "t.csv").unwrap();
+        let sheet = Sheet::parse(text, "t.csv", Rules::CURRENT).unwrap();
         let rows = std::iter::once(&sheet.header).chain(&sheet.rows);
         rows.map(|row| [0, 1].map(|column| sheet.with_point(row.cell(column)).into_owned())).collect()
     }
@@ -161,6 +216,7 @@ mod tests {
             "a\tb\n1.5\tx\n2.5\ty\n",
             "My runs,\n,\na, b\n1.5, x\n\n\"2.5\",\"y\"\n,\n",
             "# made by hand, on Monday\na,b,\n1.5,x,\n2.5,y,\n",
+            "#by hand\n#version=2\na,b\n1.5,x\n  # 2,z\n#\n#later, perhaps, 3\n## a,\"b\n2.5,y\n# end",
         ] {
             assert_eq!(cells(text), plain, "{text}");
         }
@@ -168,9 +224,16 @@ mod tests {
 
     #[test]
     fn units_and_totals_are_noticed() {
-        let odd_line = |text| Sheet::parse(text, "t.csv").unwrap().odd_row().map(|row| row.line);
+        let odd_line = |text| Sheet::parse(text, "t.csv", Rules::CURRENT).unwrap().odd_row().map(|row| row.line);
         let tables = ["a,b\n,kg\nx,1\ny,2", "a,b\nx,1\ny,2\nTotal,3", "a,b\nx,1\ny,2\nz,3"];
         assert_eq!(tables.map(odd_line), [Some(2), Some(4), None]);
+    }
+
+    #[test]
+    fn a_quote_that_is_never_closed_is_named() {
+        let problem = Sheet::parse("a,b\n1,x\n2,\"y\n3,z\n", "t.csv", Rules::CURRENT).err().unwrap();
+        assert!(problem.place.unwrap().line == 3 && problem.message.contains("never closed"));
+        assert_eq!(cells("a,b\n2,\"y\nz\"\n")[1][1], "y\nz");
     }
 
     #[test]
@@ -178,7 +241,7 @@ mod tests {
         for (text, place) in
             [("a,b\n1,2\n\n3\n", "t.csv:4:1"), ("a,b\n1,2,3\n4,5\n", "t.csv:2:1"), ("rate\n0,1\n0,2\n", "t.csv:2:1")]
         {
-            assert_eq!(Sheet::parse(text, "t.csv").err().unwrap().place.unwrap().to_string(), place);
+            assert_eq!(Sheet::parse(text, "t.csv", Rules::CURRENT).err().unwrap().place.unwrap().to_string(), place);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::text::Charset;
 use super::{CommandLine, Problem, Problems, Surroundings, Sweep, text};
 use crate::domain::Host;
 
@@ -46,6 +47,30 @@ pub(crate) struct Papers {
     pub(super) folders: BTreeMap<String, PathBuf>,
     pub(super) present: BTreeMap<String, bool>,
     pub(super) variables: Environment,
+    #[serde(default = "Rules::unrecorded")]
+    pub(super) rules: Rules,
+}
+
+/// The rules by which a source is read. A stored sweep keeps its own, and so its tasks, until it is read afresh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Rules {
+    /// Every comma splits a `--param`, `#` begins no comment among rows or lines, any `[` makes a glob, and what
+    /// only looks like a range is a value.
+    Lenient,
+    #[default]
+    Strict,
+}
+
+impl Rules {
+    pub(super) const CURRENT: Self = Self::Strict;
+
+    fn unrecorded() -> Self {
+        Self::Lenient
+    }
+
+    pub(super) fn are_strict(self) -> bool {
+        self == Self::Strict
+    }
 }
 
 impl Source {
@@ -143,7 +168,7 @@ impl Papers {
     /// The text stands in for the file at that absolute path.
     pub(crate) fn give(&mut self, path: &str, text: &str) -> Result<(), Problem> {
         let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
-        text::decode(text.as_bytes(), &name).map(|text| _ = self.texts.insert(path.into(), text))
+        text::normalized(text, &name).map(|text| _ = self.texts.insert(path.into(), text))
     }
 
     /// A variable or a pipe for which the other has another answer.
@@ -157,12 +182,12 @@ impl Papers {
         variable.map(|name| format!("${{{name}}}")).or_else(pipe)
     }
 
-    pub(super) fn text(&mut self, path: &Path, name: &str) -> Result<String, Problem> {
+    pub(super) fn text(&mut self, path: &Path, name: &str, charset: Charset) -> Result<String, Problem> {
         let key = path.display().to_string();
         if let Some(text) = self.texts.get(&key) {
             return Ok(text.clone());
         }
-        text::read(path, name).inspect(|text| _ = self.texts.insert(key, text.clone()))
+        text::read(path, name, charset).inspect(|text| _ = self.texts.insert(key, text.clone()))
     }
 
     pub(super) fn variable(&mut self, name: &str, environment: &Environment) -> Option<String> {

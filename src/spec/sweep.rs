@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::block::Block;
+use super::lookups::Lookup;
+use super::names::ExistingNames;
 use super::{Place, Problems};
 use crate::domain::{Custody, FileRef, GateId, Graph, Host, Neighbours, Task, TaskId, Workload};
 
@@ -19,6 +21,8 @@ pub(crate) struct Sweep {
     pub(super) custody: BTreeMap<String, Custody>,
     has_remote_files: bool,
     pub(super) flow: Flow,
+    pub(super) lookups: Vec<Lookup>,
+    pub(super) existing_names: ExistingNames,
 }
 
 /// How files pass from task to task.
@@ -30,16 +34,33 @@ pub(super) struct Flow {
 }
 
 impl Sweep {
-    pub(super) fn new(hosts: Vec<Host>, custody: BTreeMap<String, Custody>, blocks: Vec<Block>) -> Self {
+    pub(super) fn new(
+        hosts: Vec<Host>,
+        custody: BTreeMap<String, Custody>,
+        blocks: Vec<Block>,
+        lookups: Vec<Lookup>,
+    ) -> Self {
         let (workload, notes, flow) = Default::default();
         let has_remote_files = custody.values().any(|file| !file.download && file.transfer);
-        Self { hosts, workload, notes, blocks, custody, has_remote_files, flow }
+        Self {
+            hosts,
+            workload,
+            notes,
+            blocks,
+            custody,
+            has_remote_files,
+            flow,
+            lookups,
+            existing_names: ExistingNames::default(),
+        }
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Task {
         let block = self.block(id);
         // Every task was filled in once while checking, so there is nothing new to report.
-        block.form.fill(id.index(), &block.values(id.index()), &mut Problems::default())
+        let mut task = block.form.fill(id.index(), &block.values(id.index()), &mut Problems::default());
+        self.existing_names.apply_to(&mut task);
+        task
     }
 
     pub(crate) fn name(&self, id: TaskId) -> String {

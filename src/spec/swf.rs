@@ -38,7 +38,7 @@ pub(crate) fn load(file: &Path) -> Result<(BatchLog, Vec<Problem>), Vec<Problem>
         return Err(vec![Place::whole(&name).problem("it is compressed").suggest("unpack it with gunzip")]);
     }
     let mut problems = Problems::default();
-    let log = problems.keep(text::read(file, &name)).and_then(|text| parse(&text, &name, &mut problems));
+    let log = problems.keep(text::read_lossy(file, &name)).and_then(|text| parse(&text, &name, &mut problems));
     let log = log.ok_or_else(|| Vec::from_iter(problems.errors.iter().cloned()))?;
     Ok((log, problems.warnings.iter().cloned().collect()))
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::problem::nearest;
 use super::reader::Reader;
+use super::source::Rules;
 use super::xml::Attribute;
 use super::{Place, Problem, Problems};
 use crate::domain::{FileRef, normalize};
@@ -12,6 +13,8 @@ use crate::domain::{FileRef, normalize};
 pub(super) struct Template {
     pieces: Vec<Piece>,
     pub(super) place: Place,
+    /// Whether it is a pattern, where it names files.
+    is_glob: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +76,7 @@ pub(super) fn split(text: &str) -> Result<Vec<String>, Problem> {
 
 impl Template {
     pub(super) fn parse(text: &str, place: &Place, params: &[String], reader: &mut Reader) -> Option<Self> {
-        let mut template = Self { pieces: Vec::new(), place: place.clone() };
+        let mut template = Self { pieces: Vec::new(), place: place.clone(), is_glob: false };
         let mut rest = text;
         while let Some(special) = rest.find(['$', '{']) {
             template.write(&rest[..special]);
@@ -99,7 +102,25 @@ impl Template {
             }
         }
         template.write(rest);
+        template.is_glob = template.has_wildcards(reader.papers.rules);
         Some(template)
+    }
+
+    /// Brackets make a pattern only if the user wrote a choice between them, so `r[1].txt` and `r[{n}].txt` are names.
+    fn has_wildcards(&self, rules: Rules) -> bool {
+        // No input holds a NUL, so it can stand in for a value.
+        let pieces = self.pieces.iter().map(|piece| if let Piece::Written(text) = piece { text } else { "\0" });
+        let text = String::from_iter(pieces);
+        let holds_choice = |after_bracket: &str| match after_bracket.split_once(']') {
+            Some((inside, _)) => !inside.contains('\0') && inside.chars().count() > 1,
+            None => false,
+        };
+        match rules {
+            Rules::Lenient => text.contains(['*', '?', '[']),
+            Rules::Strict => {
+                text.contains(['*', '?']) || text.contains("[[]") || text.split('[').skip(1).any(holds_choice)
+            }
+        }
     }
 
     pub(super) fn list(attribute: &Attribute, params: &[String], reader: &mut Reader) -> Vec<Self> {
@@ -134,14 +155,12 @@ impl Template {
 
     /// As a file, folder or glob.
     pub(super) fn files(&self, values: &[String]) -> Result<FileRef, Problem> {
-        let is_glob =
-            self.pieces.iter().any(|piece| matches!(piece, Piece::Written(text) if text.contains(['*', '?', '['])));
-        if !is_glob {
+        if !self.is_glob {
             return self.file(values).map(FileRef::literal);
         }
         let path = self.relative(&self.fill_with(values, glob::Pattern::escape))?;
         match glob::Pattern::new(&path) {
-            Ok(_) => Ok(FileRef { path, is_glob }),
+            Ok(_) => Ok(FileRef { path, is_glob: true }),
             Err(error) => Err(self
                 .place
                 .problem(format!("`{path}` is a bad glob: {}", error.msg))

@@ -222,12 +222,12 @@ fn a_tables_header_may_have_other_capitals_and_a_doubtful_comma_is_pointed_out()
 
 #[test]
 fn a_header_may_have_a_unit_and_likely_slips_are_pointed_out() {
-    let xml = "<tasks><sweep><table file='t.csv'/><param name='x' values='1-3'/>
+    let xml = "<tasks><sweep><table file='t.csv'/>
         <task executable='e' arguments='{dose_mg} > o'/></sweep></tasks>";
     let sweep = load(xml, &[("t.csv", "Dose (mg)\n5")], &CommandLine::default()).unwrap();
     assert_eq!(commands(&sweep), ["5|>|o"]);
     let said = lines(&sweep.notes.warnings).concat();
-    assert!(said.contains("a range is 1..3") && said.contains("`>` is passed to the program"), "{said}");
+    assert!(said.contains("`>` is passed to the program"), "{said}");
     for (table, advice) in [("Dose (mg)\n0,5", "write it like 0.5"), ("PK\u{3}\u{4}\0", "save it as CSV")] {
         let said = lines(&load(xml, &[("t.csv", table)], &CommandLine::default()).unwrap_err().errors).concat();
         assert!(said.contains(advice), "{said}");

@@ -1,55 +1,117 @@
-//! Bytes to text, whatever editor or spreadsheet saved them.
+//! Bytes to text, by byte-order mark, XML declaration or `encoding`, and otherwise as UTF-8.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
+use quick_xml::events::Event;
 
 use super::{Place, Problem};
 use crate::domain::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes(512 << 20);
 
-/// The file's text with `\n` line ends. `name` is what messages call it.
-pub(crate) fn read(path: &Path, name: &str) -> Result<String, Problem> {
+/// What is known of a file's encoding. A byte-order mark overrides it.
+#[derive(Clone, Copy)]
+pub(super) enum Charset {
+    /// The user named it.
+    Named(&'static Encoding),
+    /// The user could have named it, and did not.
+    Unnamed,
+    /// Only the file can say, by an XML declaration.
+    Declared,
+}
+
+/// Parses the value of `encoding`.
+pub(super) fn charset(label: &str) -> Result<Charset, Problem> {
+    encoding_named(label).map(Charset::Named)
+}
+
+fn encoding_named(label: &str) -> Result<&'static Encoding, Problem> {
+    // Python and iconv users write `latin-1`, which the web's list of labels lacks.
+    let label_without_marks = label.replace(['-', '_'], "");
+    let found =
+        [label, &label_without_marks].into_iter().find_map(|it| Encoding::for_label_no_replacement(it.as_bytes()));
+    found.ok_or_else(|| {
+        Problem::new(format!("there is no encoding `{label}`"))
+            .suggest("name one such as latin1, windows-1251, macintosh, shift_jis, gbk or utf-16le")
+    })
+}
+
+fn read_bytes(path: &Path, name: &str) -> Result<Vec<u8>, Problem> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(LARGEST_FILE.0 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Problem::new(format!("cannot read {name}: {error}")).suggest("check the path"))
-        .and_then(|length| match length as u64 > LARGEST_FILE.0 {
-            true => Err(Problem::new(format!("{name} is larger than {LARGEST_FILE}")).suggest("split it")),
-            false => decode(&bytes, name),
-        })
+        .map_err(|error| Problem::new(format!("cannot read {name}: {error}")).suggest("check the path"))?;
+    if bytes.len() as u64 > LARGEST_FILE.0 {
+        return Err(Problem::new(format!("{name} is larger than {LARGEST_FILE}")).suggest("split it"));
+    }
+    Ok(bytes)
 }
 
-pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String, Problem> {
-    let (text, _, is_damaged) = encoding_of(bytes).decode(bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.find(|letter| letter == '\0' || (is_damaged && letter == char::REPLACEMENT_CHARACTER)) {
-        Some(offset) => {
-            let is_office = [&b"PK\x03\x04"[..], b"\xd0\xcf\x11\xe0"].iter().any(|magic| bytes.starts_with(magic));
-            let advice = if is_office { "if it is a spreadsheet, save it as CSV" } else { "save it as UTF-8" };
-            Err(Lines::new(&text, name).place(offset).problem("this is not text").suggest(advice))
+/// The file's text with `\n` line ends. `name` is what messages call it.
+pub(super) fn read(path: &Path, name: &str, charset: Charset) -> Result<String, Problem> {
+    decode(&read_bytes(path, name)?, name, charset)
+}
+
+/// For files of other programs, such as an ssh config, whose comments may hold any bytes. See `decode_lossy`.
+pub(crate) fn read_lossy(path: &Path, name: &str) -> Result<String, Problem> {
+    decode_lossy(&read_bytes(path, name)?, name)
+}
+
+/// For what tasks wrote, where one stray byte must not hide the rest. Such a byte becomes U+FFFD.
+pub(crate) fn decode_lossy(bytes: &[u8], name: &str) -> Result<String, Problem> {
+    normalized(&UTF_8.decode(bytes).0, name)
+}
+
+pub(crate) fn decode_xml(bytes: &[u8], name: &str) -> Result<String, Problem> {
+    decode(bytes, name, Charset::Declared)
+}
+
+fn decode(bytes: &[u8], name: &str, charset: Charset) -> Result<String, Problem> {
+    let encoding = match charset {
+        Charset::Named(encoding) => encoding,
+        Charset::Unnamed => UTF_8,
+        Charset::Declared => declared_encoding(bytes, name)?,
+    };
+    let (text, used, is_damaged) = encoding.decode(bytes);
+    let text = normalized(&text, name)?;
+    if !is_damaged {
+        return Ok(text);
+    }
+    let place = Lines::new(&text, name).place(text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
+    Err(place.problem(format!("the bytes here are not {}", used.name())).suggest(match charset {
+        Charset::Declared if text.trim_start().starts_with('<') => {
+            "save the file as UTF-8, or name its encoding on its first line: <?xml version=\"1.0\" encoding=\"latin1\"?>"
         }
+        Charset::Declared => "save the file as UTF-8",
+        Charset::Named(_) | Charset::Unnamed => {
+            "save the file as UTF-8, or name its encoding, as in encoding=\"latin1\" or --encoding latin1"
+        }
+    }))
+}
+
+fn declared_encoding(bytes: &[u8], name: &str) -> Result<&'static Encoding, Problem> {
+    let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_reader(bytes.trim_ascii_start()).read_event() else {
+        return Ok(UTF_8);
+    };
+    let Some(Ok(label)) = declaration.encoding() else { return Ok(UTF_8) };
+    let encoding = encoding_named(&label).map_err(|problem| problem.at(&Lines::new("", name).place(0)))?;
+    // A declaration that could be read byte by byte is not in UTF-16, whatever it says.
+    Ok(encoding.output_encoding())
+}
+
+/// Text that is decoded already, with `\n` line ends and no byte-order mark.
+pub(super) fn normalized(text: &str, name: &str) -> Result<String, Problem> {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    match text.find('\0') {
+        Some(offset) => Err(Lines::new(&text, name)
+            .place(offset)
+            .problem("this is not text, or it is UTF-16 without a byte-order mark")
+            .suggest("save it as UTF-8; if it is a spreadsheet, save it as CSV")),
         None => Ok(text),
     }
-}
-
-/// A byte-order mark overrides this when decoding.
-fn encoding_of(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
-        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => declared_encoding(bytes).unwrap_or(WINDOWS_1252),
-    }
-}
-
-fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
-    let declaration = bytes.strip_prefix(b"<?xml")?.split(|&byte| byte == b'>').next()?;
-    let (_, rest) = str::from_utf8(declaration).ok()?.split_once("encoding")?;
-    Encoding::for_label(rest.split(['"', '\'']).nth(1)?.as_bytes())
 }
 
 /// Turns byte offsets into places. Asking in rising order takes linear time in all.
@@ -82,16 +144,48 @@ impl<'a> Lines<'a> {
 mod tests {
     use super::*;
 
+    fn utf16(text: &str) -> Vec<u8> {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    }
+
     #[test]
-    fn common_encodings_give_the_same_text() {
-        let utf16: Vec<u8> = "\u{feff}né\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [&b"n\xc3\xa9\n"[..], b"\xef\xbb\xbfn\xc3\xa9\r\n", b"n\xe9\r", &utf16, &utf16[2..]] {
-            assert_eq!(decode(bytes, "f").unwrap(), "né\n");
+    fn a_mark_or_a_name_gives_the_encoding() {
+        for bytes in [&b"n\xc3\xa9\r"[..], b"\xef\xbb\xbfn\xc3\xa9\r\n", &utf16("\u{feff}né\r\n")] {
+            assert_eq!(decode(bytes, "f", Charset::Unnamed).unwrap(), "né\n");
+        }
+        for (label, bytes) in
+            [("Latin-1", &b"n\xe9"[..]), ("utf-16le", &utf16("né")), ("gbk", b"\xef\xbb\xbfn\xc3\xa9")]
+        {
+            assert_eq!(decode(bytes, "f", charset(label).unwrap()).unwrap(), "né");
+        }
+        assert!(charset("latin").is_err());
+    }
+
+    #[test]
+    fn an_xml_declaration_gives_the_encoding() {
+        let declared = |label: &str, rest: &[u8]| {
+            decode_xml(&[format!("<?xml version='1.0' encoding='{label}'?>").as_bytes(), rest].concat(), "f")
+        };
+        assert!(declared("windows-1251", b"<a b='\xcc\xe8\xf0'/>").unwrap().ends_with("'Мир'/>"));
+        assert!(declared("utf-16", "<é/>".as_bytes()).unwrap().ends_with("<é/>"));
+        assert!(declared("utf-8", b"<\xe9/>").unwrap_err().suggestion.unwrap().contains("<?xml"));
+        assert!(declared("runic", b"<a/>").unwrap_err().message.contains("no encoding `runic`"));
+    }
+
+    #[test]
+    fn other_bytes_are_refused_with_their_place_and_the_cause() {
+        for (bytes, place, cause) in [
+            (&b"one\r\ntw\xe9"[..], "f:2:3", "not UTF-8"),
+            (b"one\ntw\0o", "f:2:3", "not text"),
+            (&utf16("né"), "f:1:2", "UTF-16 without"),
+        ] {
+            let problem = decode(bytes, "f", Charset::Unnamed).unwrap_err();
+            assert!(problem.place.unwrap().to_string() == place && problem.message.contains(cause), "{cause}");
         }
     }
 
     #[test]
-    fn binary_data_is_refused_with_its_place() {
-        assert_eq!(decode(b"one\ntw\0o", "f").unwrap_err().place.unwrap().to_string(), "f:2:3");
+    fn a_stray_byte_in_an_output_hides_nothing_else() {
+        assert_eq!(decode_lossy(b"caf\xe9\nloss=1", "f").unwrap(), "caf\u{fffd}\nloss=1");
     }
 }

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use super::dates::{self, Order};
 use super::moment::moment_in_order;
 use super::sheet::{Row, Sheet, with_point};
+use super::source::Rules;
 use super::spacing::{self, Point};
 use super::{Place, Problem, Problems, quantity};
 use crate::domain::{History, Recording};
@@ -18,8 +19,16 @@ const MOST_ERRORS: usize = 10;
 pub(crate) const FORMULA_MARKS: [char; 6] = ['=', '+', '-', '@', '\t', '\''];
 
 /// One recording for each host in the file, with its samples in order.
-pub(super) fn parse(text: &str, name: &str, zone: &TimeZone, problems: &mut Problems) -> Option<Vec<Recording>> {
-    let sheet = problems.keep(Sheet::parse(text, name))?;
+pub(super) fn parse(
+    text: &str,
+    name: &str,
+    zone: &TimeZone,
+    rules: Rules,
+    problems: &mut Problems,
+) -> Option<Vec<Recording>> {
+    let mut sheet = problems.keep(Sheet::parse(text, name, rules))?;
+    // No time and no share begins with `#`, so here such a row can only be a comment.
+    sheet.rows.retain(|row| !row.may_be_comment);
     let columns = Columns::of(&sheet, problems)?;
     let (mut hosts, mut errors) = (BTreeMap::<Option<&str>, Vec<Point>>::new(), 0);
     for row in sheet.rows.iter().filter(|row| !is_missing(row.cell(columns.busy))) {
@@ -132,7 +141,7 @@ mod tests {
     use super::*;
 
     fn rows_of(host: &str, text: &str) -> Result<Vec<(f64, f64, f64)>, Problem> {
-        let recordings = parse(text, "t.csv", &TimeZone::UTC, &mut Problems::default()).unwrap();
+        let recordings = parse(text, "t.csv", &TimeZone::UTC, Rules::CURRENT, &mut Problems::default()).unwrap();
         let history = pick(recordings, &[host.into()], "t.csv")?;
         Ok(history.0.iter().map(|sample| (sample.end.0, sample.usage.seconds, sample.usage.utilization())).collect())
     }
@@ -142,6 +151,7 @@ mod tests {
         let rows = |text| rows_of("any", text).unwrap();
         let expected = [(60.0, 60.0, 0.5), (120.0, 60.0, 0.25), (180.0, 60.0, 0.0), (9000.0, 60.0, 1.0)];
         assert_eq!(rows("time,busy\n60,0.5\n120,0.25\n180,0\n9000,1\n"), expected);
+        assert_eq!(rows("time,busy\n60,0.5\n#90,1\n120,0.25\n# a reboot\n180,0\n9000,1\n"), expected);
         assert_eq!(rows("time,busy\n60,0\n60,1\n120,0.25\n180,0\n9000,1\n"), expected);
         assert_eq!(rows("Busy (%);Time\n100;9000\n25,0;120\n;150\n50;1970-01-01T00:01:00Z\n0;180"), expected);
     }
@@ -174,7 +184,7 @@ mod tests {
             ("45304.25,0\n45304.2917,0", 2, "spreadsheet"),
         ] {
             let mut problems = Problems::default();
-            parse(&format!("time,busy\n{rows}"), "t.csv", &TimeZone::UTC, &mut problems);
+            parse(&format!("time,busy\n{rows}"), "t.csv", &TimeZone::UTC, Rules::CURRENT, &mut problems);
             let first = problems.errors.iter().next().unwrap();
             assert!(first.place.as_ref().unwrap().line == line && first.message.contains(cause), "{first:?}");
         }
