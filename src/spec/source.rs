@@ -117,6 +117,7 @@ impl Source {
         texts.retain(|path, _| !is_lasting(Path::new(path)));
         matches.clear();
         present.clear();
+        self.papers.rules = Rules::CURRENT;
     }
 
     /// A file that is named again is read only once.
