@@ -9,6 +9,7 @@ mod docs;
 mod durability;
 mod examples;
 mod init;
+mod input;
 mod intermediates;
 mod layers;
 mod learning;

@@ -161,6 +161,10 @@ impl Order {
             .iter()
             .chain(saved)
             .map(|output| if output.is_glob { output.root().into() } else { parent(&output.path) });
+        // The task may write `d[new]/f` under that very name. A folder too many does no harm, except in place.
+        let spelled_out = self.outputs.iter().filter(|output| output.is_glob && !self.is_in_place());
+        let spelled_out = spelled_out.map(|output| parent(&FileRef::unescape(&output.path)));
+        let outputs = outputs.chain(spelled_out.filter(|folder| !folder.contains(['*', '?'])));
         let own = inputs.chain(outputs).chain([String::new()]).map(|folder| self.locate(&folder));
         own.chain([self.folder.clone()]).collect()
     }
