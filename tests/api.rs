@@ -179,3 +179,23 @@ fn a_bad_or_large_request_gets_an_error_document() {
     write!(stream, "POST /api/v1/sweeps HTTP/1.1\r\n{}Content-Length: 99999999999\r\n\r\n", served.pass).unwrap();
     assert!(BufReader::new(stream).lines().next().unwrap().unwrap().contains("413"));
 }
+
+#[test]
+fn every_route_refuses_a_query_key_that_it_does_not_know() {
+    let served = Served::new();
+    let specification = served.json("GET", "/openapi.json", "", 200);
+    for (path, methods) in specification["paths"].as_object().unwrap() {
+        for method in methods.as_object().unwrap().keys() {
+            let path = format!("{}?bogus=1", path.replace(['{', '}'], ""));
+            let refusal = served.json(&method.to_uppercase(), &path, "", 400);
+            assert!(text(&refusal["errors"][0]["message"]).contains("takes no `bogus`"), "{method} {path}: {refusal}");
+        }
+    }
+    assert_eq!(served.ask_with(&served.pass, "GET", "/metrics?bogus", "").0, 400);
+    assert!(served.ask("GET", "/sweeps/1/tasks?limit=1&were=x", "", 400).contains("did you mean `where`?"));
+    assert!(served.ask("POST", "/clean?sweep=a", "", 400).contains("JSON body"));
+    let json = r#"{"sweep": {"flags": {"command": ["true"], "replicate": true}}}"#;
+    assert!(served.ask("POST", "/sweeps?name=a", json, 400).contains("only with a body that is XML"));
+    served.ask("POST", "/check?limit=0", json, 200);
+    served.ask("PUT", "/sweeps?over=1", "", 405);
+}
