@@ -13,6 +13,7 @@ mod listen;
 mod metrics;
 mod predictions;
 mod quarters;
+mod query_keys;
 mod results;
 mod sharing;
 mod sweeps;
@@ -129,8 +130,9 @@ fn router(service: Service) -> Router {
         .route("/folders/{folder}/{*path}", get(folders::download).put(folders::upload));
     Router::new()
         .nest(PREFIX, routes)
-        .route("/", get(dashboard::page))
         .route("/metrics", get(metrics::metrics))
+        .route_layer(axum::middleware::from_fn(query_keys::refuse_unknown))
+        .route("/", get(dashboard::page))
         .fallback(async || {
             Failure::new(StatusCode::NOT_FOUND, format!("there is no such route; {PREFIX}/openapi.json lists them"))
         })

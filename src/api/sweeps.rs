@@ -1,7 +1,7 @@
 //! Routes that submit sweeps, show them and steer them.
 
 use axum::Json;
-use axum::extract::{RawQuery, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -71,21 +71,13 @@ pub(super) async fn resume(State(service): State<Service>, TheSweep(sweep): TheS
     Ok(Json(service.pause(sweep, false, false).await?))
 }
 
-/// Other routes select tasks by a query. To pass over one here would act on the whole sweep.
-fn refuse(query: Option<String>) -> Result<(), Failure> {
-    let refusal = |_| Err(Failure::bad_request("this route takes no query; select tasks in the body"));
-    query.filter(|query| !query.is_empty()).map_or(Ok(()), refusal)
-}
-
 /// Give up the tasks that are selected, or all. What is done stays.
 #[utoipa::path(post, path = "/sweeps/{sweep}/cancel", params(TheSweep), request_body = Option<Selection>, responses((status = 200, description = "The sweep", body = SweepStatus)))]
 pub(super) async fn cancel(
     State(service): State<Service>,
     TheSweep(sweep): TheSweep,
-    RawQuery(query): RawQuery,
     Given(selection): Given<Selection>,
 ) -> Reply<SweepStatus> {
-    refuse(query)?;
     Ok(Json(service.cancel(sweep, selection).await?))
 }
 
@@ -94,10 +86,8 @@ pub(super) async fn cancel(
 pub(super) async fn retry(
     State(service): State<Service>,
     TheSweep(sweep): TheSweep,
-    RawQuery(query): RawQuery,
     Given(retry): Given<Retry>,
 ) -> Reply<SweepStatus> {
-    refuse(query)?;
     Ok(Json(service.retry(sweep, retry).await?))
 }
 
