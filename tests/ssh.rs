@@ -1,5 +1,7 @@
 //! Sweeps over real sshd hosts.
 
+mod gateways;
+
 use std::fs;
 
 use rustix::process::Signal;

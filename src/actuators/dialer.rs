@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::{Machine, busy_since_boot};
+use tokio::sync::watch;
 
 use super::agent_binary::Binaries;
 use super::agent_link::read_frame;
 use super::connection::{Address, Handshake};
 use super::launch::Launcher;
 use super::shell::Shell;
+use super::ssh::Gateways;
 use super::{Connection, Fault, Inbox, Outlook};
 use crate::domain::{Access, Host, Platform, Seconds, normalize};
 use crate::protocol::shell::call;
@@ -26,12 +28,31 @@ pub(crate) struct Dialer {
     /// Stands in for the cache folder on this machine.
     local_folder: PathBuf,
     binaries: Binaries,
+    gateways: Arc<Gateways>,
+    pardons: watch::Sender<()>,
 }
 
 impl Dialer {
     /// `home` is the state folder.
     pub(crate) fn new(home: &Path) -> Self {
-        Self { local_folder: home.join("local"), binaries: Binaries::default() }
+        Self {
+            local_folder: home.join("local"),
+            binaries: Binaries::default(),
+            gateways: Gateways::new(home).into(),
+            pardons: watch::Sender::default(),
+        }
+    }
+
+    /// Lets the gateways that hold back this host be tried again, for all hosts behind them. Says whether there were any.
+    pub(crate) fn pardon(&self, host: &str) -> io::Result<bool> {
+        let was_held_back = self.gateways.pardon(host)?;
+        self.pardons.send_if_modified(|()| was_held_back);
+        Ok(was_held_back)
+    }
+
+    /// Changes whenever a gateway may be tried again.
+    pub(crate) fn pardons(&self) -> watch::Receiver<()> {
+        self.pardons.subscribe()
     }
 
     /// A session of the same name finds the same agent, if that is still at work.
@@ -41,7 +62,7 @@ impl Dialer {
         session: &str,
         environment: Arc<Environment>,
     ) -> Result<(Connection, Inbox), Fault> {
-        let launch = Launcher::new(host, environment);
+        let launch = Launcher::new(host, environment, &self.gateways);
         let began = Instant::now();
         let mut shell = Shell::open(&launch).await?;
         let login = Seconds::from(began.elapsed());

@@ -12,9 +12,7 @@ use tokio::io::AsyncSeekExt;
 use tokio::sync::Semaphore;
 
 use super::Trouble;
-use super::launch::{in_environment, openssh};
-use crate::domain::Ssh;
-use crate::spec::Environment;
+use super::ssh::Client;
 
 /// sshd turns away new connections once ten are logging in.
 static SCP_TURNS: Semaphore = Semaphore::const_new(4);
@@ -62,7 +60,7 @@ impl Transfer for Copy {
     }
 }
 
-pub(super) struct Scp(pub(super) Ssh, pub(super) Arc<Environment>);
+pub(super) struct Scp(pub(super) Arc<Client>);
 
 impl Scp {
     /// Before OpenSSH 9 a remote path goes through a shell, and since then through glob matching, so
@@ -70,15 +68,15 @@ impl Scp {
     fn remote(&self, path: &str) -> Result<String, Trouble> {
         let is_plain =
             |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-+@".contains(letter));
-        match is_plain(path) && is_plain(&self.0.server) {
-            true => Ok(format!("{}:{path}", self.0.server)),
+        match is_plain(path) && is_plain(&self.0.ssh.server) {
+            true => Ok(format!("{}:{path}", self.0.ssh.server)),
             false => Err(Trouble::Failed(format!("scp cannot be trusted with the name {path}"))),
         }
     }
 
     async fn copy(&self, from: &OsStr, to: &OsStr) -> Result<(), Trouble> {
         let _turn = SCP_TURNS.acquire().await;
-        let mut command = in_environment(openssh("scp", &self.0), &self.1);
+        let mut command = self.0.command("scp").await.map_err(|fault| Trouble::Failed(fault.to_string()))?;
         command.args(["-q", "--"]).args([from, to]).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
         let output = command.output().await.map_err(local_trouble(Path::new("scp")))?;
         output

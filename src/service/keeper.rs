@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::Service;
+use super::login::AgentChoice;
 use crate::actuators::{Fault, Inbox, Outlook, jittered};
 use crate::dispatch::StationId;
 use crate::domain::Host;
@@ -18,6 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE_AWAITED: Duration = Duration::from_secs(16);
 /// A refused key may be loaded again, but frequent tries could get the account locked.
 const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(3600);
+/// A host that is held back looks for a new key no more often than this.
+const SHORTEST_PAUSE_HELD_BACK: Duration = Duration::from_secs(8);
 /// A session that lasted this long was a success, so the next pause is short again.
 const STEADY: Duration = Duration::from_secs(5);
 
@@ -26,10 +29,12 @@ pub(super) type Directions = watch::Receiver<(Host, Arc<Environment>)>;
 
 pub(super) async fn keep(service: Service, id: StationId, session: String, mut directions: Directions) {
     let mut pause = FIRST_PAUSE;
+    let mut agents = AgentChoice::new(&service);
     loop {
+        let mut pardons = service.dialer.pardons();
         let (host, environment) = directions.borrow_and_update().clone();
         let opened = tokio::select! {
-            opened = service.dialer.connect(&host, &session, service.login(environment)) => opened,
+            opened = service.dialer.connect(&host, &session, agents.environment(&environment)) => opened,
             () = dismissal(directions.clone()) => return,
         };
         let (began, was_reached) = (Instant::now(), opened.is_ok());
@@ -52,21 +57,24 @@ pub(super) async fn keep(service: Service, id: StationId, session: String, mut d
         pause = if was_reached && began.elapsed() > STEADY { FIRST_PAUSE } else { pause };
         let rests = match fault.outlook {
             Outlook::Lasting => vec![LONGEST_PAUSE_AWAITED, PAUSE_WHEN_REFUSED],
-            _ => vec![jittered(pause)],
+            Outlook::HeldBack => vec![jittered(pause.max(SHORTEST_PAUSE_HELD_BACK))],
+            Outlook::Momentary | Outlook::Passing => vec![jittered(pause)],
         };
-        let is_awaited = fault.outlook != Outlook::Lasting && pause <= LONGEST_PAUSE_AWAITED;
+        let is_held_back = fault.outlook == Outlook::HeldBack;
+        let is_refused = is_held_back || fault.outlook == Outlook::Lasting;
+        let is_awaited = !is_refused && pause <= LONGEST_PAUSE_AWAITED;
         pause = (pause * 2).min(LONGEST_PAUSE);
         for rest in rests {
             let fault = fault.clone();
             service.post(move |core| core.faulted(id, fault, is_awaited, was_reached));
-            match timeout(rest, directions.changed()).await {
-                Ok(Err(_)) => return,
-                Ok(Ok(())) => {
-                    pause = FIRST_PAUSE;
-                    break;
-                }
-                Err(_) => {}
+            tokio::select! {
+                () = sleep(rest) => continue,
+                changed = directions.changed() => if changed.is_err() { return },
+                _ = pardons.changed(), if is_held_back => {}
+                () = agents.await_untried(&environment), if is_refused => {}
             }
+            pause = FIRST_PAUSE;
+            break;
         }
     }
 }

@@ -16,6 +16,8 @@ pub enum Login {
     /// Its rc file prints to stdout and stderr, which breaks scp.
     Noisy,
     Tcsh,
+    /// It offers passwords too, and has its own list of keys, which `set_gateway_open` changes.
+    Gateway,
 }
 
 /// Hosts `h0`, `h1`, ..., and an ssh config that names them.
@@ -57,6 +59,10 @@ impl Pool {
         fs::create_dir(&home).unwrap();
         let shell = match login {
             Login::Quiet => String::new(),
+            Login::Gateway => {
+                self.set_gateway_open(true);
+                format!("Match all\nPasswordAuthentication yes\nAuthorizedKeysFile {root}/gateway_keys\n")
+            }
             Login::Noisy => {
                 fs::write(format!("{home}/.bashrc"), "echo 'Welcome!'; echo 'quota: 93%' >&2; printf 'no newline'\n")
                     .unwrap();
@@ -86,6 +92,12 @@ impl Pool {
             }
         }
         panic!("the ssh suite cannot run, as sshd does not start: {}", self.log(index));
+    }
+
+    /// Whether the user's key is let in by gateways.
+    pub fn set_gateway_open(&self, is_open: bool) {
+        let keys = if is_open { fs::read(self.root.path().join("client.pub")).unwrap() } else { Vec::new() };
+        fs::write(self.root.path().join("gateway_keys"), keys).unwrap();
     }
 
     /// Makes a host of one CPU, which the owners of the others cannot reach.
