@@ -10,6 +10,7 @@ mod meter;
 mod plain;
 mod plain_task;
 mod shell;
+mod ssh;
 mod transfer;
 
 use std::path::Path;
@@ -79,6 +80,8 @@ pub(crate) enum Outlook {
     Passing,
     /// The user has to act, and more tries could get the account locked.
     Lasting,
+    /// The same at a gateway, whose refusal is remembered. Trying again costs no login until something has changed.
+    HeldBack,
 }
 
 impl Fault {

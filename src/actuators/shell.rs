@@ -51,8 +51,8 @@ impl Shell {
     }
 
     async fn try_to_open(launch: &Launcher) -> Result<Self, Fault> {
+        let mut command = launch.shell().await?;
         let _turn = LOGINS.acquire().await;
-        let mut command = launch.shell();
         // Its own process group keeps Ctrl-C from cutting the connection before tasks are stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();

@@ -91,7 +91,14 @@ impl Service {
     /// Ends a drain or a quarantine, and tries the host again at once.
     pub(crate) async fn enable(&self, name: String) -> Result<HostList, ServiceError> {
         self.change(move |core| {
-            let (stations, mut names) = (core.stations_called(&name)?, vec![name]);
+            let unwritable = |error| ServiceError::Folder(core.service.store.home().into(), error);
+            // A host that a gateway has kept from its first visit is known by nothing else.
+            let was_held_back = core.service.dialer.pardon(&name).map_err(unwritable)?;
+            let stations = match core.stations_called(&name) {
+                Err(ServiceError::Unknown(_)) if was_held_back => Vec::new(),
+                other => other?,
+            };
+            let mut names = vec![name];
             for station in core.stations.iter_mut().filter(|(id, _)| stations.contains(id)).map(|(_, station)| station)
             {
                 names.extend(station.names.iter().cloned());
