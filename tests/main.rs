@@ -10,6 +10,7 @@ mod durability;
 mod examples;
 mod histories;
 mod init;
+mod input;
 mod intermediates;
 mod layers;
 mod learning;
