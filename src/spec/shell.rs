@@ -13,6 +13,46 @@ pub(super) struct Script {
     /// Parameters inside `$(( ))`. Some shells run commands found in such values, so these must be
     /// whole numbers.
     pub(super) in_arithmetic: Vec<usize>,
+    /// Parameters between the brackets of `name[ ]`.
+    in_subscript: Vec<usize>,
+    /// Parameters whose values bash may take for arithmetic or for a variable's name, even by way of another variable.
+    pub(super) evaluated: Vec<usize>,
+}
+
+/// Builtins and operators for which bash takes a word for arithmetic or for a variable's name.
+const EVALUATING_WORDS: [&str; 16] = [
+    "let", "declare", "typeset", "local", "readonly", "export", "unset", "read", "mapfile", "-v", "-eq", "-ne", "-lt",
+    "-le", "-gt", "-ge",
+];
+
+impl Script {
+    /// Whether bash could run a command that is written in the parameter's value. It does that, despite quotes, wherever
+    /// it evaluates a subscript as in `a[$(command)]` or a list as in `($(command))`.
+    pub(super) fn could_run(&self, param: usize, value: &str) -> bool {
+        let has_command = |text: &str| ["$(", "`", "<(", ">(", "${"].iter().any(|start| text.contains(start));
+        let is_list = value.starts_with('(') && value.ends_with(')');
+        let is_evaluated_whole = is_list || self.in_subscript.contains(&param);
+        let evaluated = if is_evaluated_whole { Some(value) } else { subscripts(value).next() };
+        self.evaluated.contains(&param) && evaluated.is_some_and(has_command)
+    }
+}
+
+/// The rest of the text from each `[` that follows a name.
+fn subscripts(text: &str) -> impl Iterator<Item = &str> {
+    let follows_name =
+        |at: &usize| text[..*at].ends_with(|letter: char| letter.is_ascii_alphanumeric() || letter == '_');
+    text.match_indices('[').map(|(at, _)| at).filter(follows_name).map(|at| &text[at..])
+}
+
+/// Errs on the side of yes, as all that follows is a look at the values.
+fn evaluates(text: &str) -> bool {
+    // `${name:offset}` is arithmetic, `${!name}` takes a name, and `${name@P}` expands a value.
+    let has_modifier = |rest: &str| rest.split('}').next().is_some_and(|inside| inside.contains([':', '!', '@']));
+    let mut words = text.split(|letter: char| letter.is_whitespace() || ";&|(`".contains(letter));
+    ["((", "$[", "]="].iter().any(|mark| text.contains(mark))
+        || subscripts(text).next().is_some()
+        || text.split("${").skip(1).any(has_modifier)
+        || words.any(|word| EVALUATING_WORDS.contains(&word))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +60,8 @@ enum Context {
     Code,
     Backticks,
     Single,
+    /// `$' '`, in which a backslash escapes.
+    Escaping,
     Double,
     Comment,
     Arithmetic,
@@ -47,7 +89,13 @@ pub(super) fn translate(source: &str, params: &[String], place: &Place, problems
         match found {
             Braces::Literal(text) => script.text.push_str(text),
             Braces::Param(index) => {
-                let reference = scanner.reference(&params[index]).map_err(|problem| problem.at(place));
+                let reference = scanner.reference(&params[index], after).map_err(|problem| problem.at(place));
+                script.evaluated.push(index);
+                let line = script.text.rsplit('\n').next().unwrap_or_default();
+                let is_open = |rest: &str| rest.matches('[').count() > rest.matches(']').count();
+                if subscripts(line).any(is_open) {
+                    script.in_subscript.push(index);
+                }
                 script.text.extend(problems.keep(reference));
                 if scanner.contexts.contains(&Context::Arithmetic) {
                     script.in_arithmetic.push(index);
@@ -56,6 +104,9 @@ pub(super) fn translate(source: &str, params: &[String], place: &Place, problems
         }
         scanner.previous = '}';
         rest = after;
+    }
+    if !evaluates(&script.text) {
+        script.evaluated.clear();
     }
     script
 }
@@ -73,11 +124,16 @@ impl Scanner {
         self.contexts.last().unwrap_or(&Context::Code)
     }
 
-    fn reference(&self, param: &str) -> Result<String, Problem> {
+    /// `after` is the text that follows it.
+    fn reference(&self, param: &str, after: &str) -> Result<String, Problem> {
         let variable = format!("${{{}}}", Task::variable_for(param));
         match self.context() {
             Context::Code | Context::Backticks | Context::Comment => Ok(format!("\"{variable}\"")),
-            Context::Single => Ok(format!("'\"{variable}\"'")),
+            // Plain quotes do for a rest that has no escape, and a task's identity depends on this text.
+            Context::Escaping if after.split('\'').next().is_some_and(|rest| rest.contains('\\')) => {
+                Ok(format!("'\"{variable}\"$'"))
+            }
+            Context::Single | Context::Escaping => Ok(format!("'\"{variable}\"'")),
             Context::Document { is_quoted: true, .. } => {
                 let problem = Problem::new(format!("`{{{param}}}` cannot be filled in a quoted here-document"));
                 Err(problem.suggest("leave the quotes off its delimiter"))
@@ -99,12 +155,18 @@ impl Scanner {
         }
         let is_code = matches!(context, Context::Code | Context::Backticks);
         match (&context, letter) {
-            (Context::Single, '\'') | (Context::Double, '"') | (Context::Backticks, '`') => self.leave(1),
+            (Context::Single | Context::Escaping, '\'') | (Context::Double, '"') | (Context::Backticks, '`') => {
+                self.leave(1)
+            }
             (Context::Comment, '\n') => self.leave(0),
             // What follows `$` is the host shell's, even where that shell would not expand it.
             (_, '$') if next == Some('{') => 2,
-            (Context::Single | Context::Comment | Context::Document { is_quoted: true, .. }, _) => letter.len_utf8(),
+            (Context::Escaping, '\\') => 1 + next.filter(|&next| next != '{').map_or(0, char::len_utf8),
+            (Context::Single | Context::Escaping | Context::Comment | Context::Document { is_quoted: true, .. }, _) => {
+                letter.len_utf8()
+            }
             (_, '\\') => 1 + next.filter(|&next| is_code || next != '{').map_or(0, char::len_utf8),
+            (_, '$') if is_code && next == Some('\'') => self.enter(Context::Escaping, 2),
             (_, '$') if text.starts_with("$((") => self.enter(Context::Arithmetic, 3),
             (_, '$') if next == Some('(') => self.enter(Context::Code, 2),
             (_, '`') => self.enter(Context::Backticks, 1),
@@ -164,8 +226,54 @@ mod tests {
     }
 
     fn output(source: &str, value: &str) -> String {
-        let done = Command::new("sh").args(["-c", &script(source).0.text]).env("GLEANER_PARAM_x", value).output();
+        let [sh, bash] = ["sh", "bash"].map(|shell| output_in(shell, source, value));
+        assert_eq!(sh, bash, "{source}");
+        bash
+    }
+
+    fn output_in(shell: &str, source: &str, value: &str) -> String {
+        let done = Command::new(shell).args(["-c", &script(source).0.text]).env("GLEANER_PARAM_x", value).output();
         String::from_utf8(done.unwrap().stdout).unwrap()
+    }
+
+    #[test]
+    fn a_value_is_data_in_the_syntax_of_bash() {
+        for source in [
+            r"printf %s $'\x5b{x}\x5d'",
+            r"printf %s $'\x5b{x}]'",
+            r": $'it\'s'; printf %s [{x}]",
+            "cat <<< [{x}] | tr -d '\\n'",
+            "[[ {x} == {x} && a != {x} && ! a =~ {x} ]] && printf %s [{x}]",
+            "a=({x}); printf '[%s]' \"${a[@]}\"",
+            "cat <(printf %s [{x}])",
+        ] {
+            assert_eq!(output_in("bash", source, VALUE), format!("[{VALUE}]"), "{source}");
+            assert!(!script(source).0.could_run(0, VALUE), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_value_that_bash_would_run_is_known_beforehand() {
+        let (subscript, list, bare) = ("a[$(echo ran >&3)]", "($(echo ran >&3))", "$(echo ran >&3)");
+        for (source, value) in [
+            ("[[ {x} -eq 1 ]]", subscript),
+            ("n={x}; echo $((n + 1))", subscript),
+            ("echo $[ {x} ]", subscript),
+            ("let n={x}", subscript),
+            ("declare -i n={x}", subscript),
+            ("b=(1 2); echo ${b[{x}]}", subscript),
+            ("s=text; echo ${s:{x}}", subscript),
+            ("n={x}; echo ${!n}", subscript),
+            ("printf -v {x} 1", subscript),
+            ("read {x} <<< 1", subscript),
+            ("declare -a n={x}", list),
+            ("let \"b[{x}] = 1\"", bare),
+        ] {
+            assert!(output_in("bash", &format!("exec 3>&1; {source}"), value).contains("ran\n"), "{source}");
+            let script = script(source).0;
+            assert!(script.could_run(0, value) && !script.could_run(0, "a[1]"), "{source}");
+        }
+        assert!(!script("echo {x}").0.could_run(0, subscript));
     }
 
     #[test]

@@ -128,7 +128,7 @@ impl TaskForm {
 
     /// False only if the parameter's value is just passed on, and so can be neither wrong nor of use to a scheduler.
     pub(super) fn heeds(&self, param: usize) -> bool {
-        let is_computed = matches!(&self.command, Command::Shell(script) if script.in_arithmetic.contains(&param));
+        let is_computed = matches!(&self.command, Command::Shell(script) if script.evaluated.contains(&param));
         is_computed || self.heeded[param]
     }
 
@@ -191,6 +191,15 @@ impl TaskForm {
                         "`{{{name}}}` stands in shell arithmetic, but `{value}` is not a whole number without leading zeros"
                     ));
                     problems.errors.add(problem.suggest("compute with expr or awk instead"));
+                }
+                for (param, value) in values.iter().enumerate() {
+                    if script.could_run(param, value) && !script.in_arithmetic.contains(&param) {
+                        let problem = self.place.problem(format!(
+                            "bash could run the command in `{value}`, a value of `{}`, as the `shell` text has arithmetic, subscripts or the like",
+                            self.params[param]
+                        ));
+                        problems.errors.add(problem.suggest("give the value to an `executable` as an argument"));
+                    }
                 }
                 vec!["sh".into(), "-c".into(), script.text.clone()]
             }
