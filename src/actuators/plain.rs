@@ -20,8 +20,8 @@ use crate::protocol::{Admission, FromAgent, Keep, MOST_DATA, Notice, Order, Requ
 
 /// What such a host lacks, for telling the user.
 pub(super) const LACKS: &str = "its load is not measured, its owners are protected by priority alone, its tasks end with the connection, \
-                                timeouts include time spent yielding, a signal looks like an exit code above 128, processes that leave \
-                                a task's group survive it, and each task costs several logins";
+                                timeouts include time spent yielding, a signal looks like an exit code above 128, a task that \
+                                meets a full disk fails, and each task costs several logins";
 
 /// The shell's own exit code when a step fails, which no launcher uses for a lost connection.
 const STEP_FAILED: i32 = 77;
@@ -173,7 +173,7 @@ impl Plain {
         }
     }
 
-    async fn execute(&self, script: &str) -> Result<Vec<u8>, Trouble> {
+    pub(super) async fn execute(&self, script: &str) -> Result<Vec<u8>, Trouble> {
         let mut printed = Vec::new();
         Self::end(self.begin(script).await?, &mut printed).await?;
         Ok(printed)

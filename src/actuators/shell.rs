@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::launch::Launcher;
 use super::{Fault, Outlook};
-use crate::protocol::shell::{FUNCTIONS, call};
+use crate::protocol::shell::{call, functions};
 
 const MARK: &str = "gleaner: the login is over";
 const LOGIN_TIME: Duration = Duration::from_secs(45);
@@ -65,7 +65,7 @@ impl Shell {
         let process = ShellProcess { launch: launch.clone(), child, stderr: tokio::spawn(tail(stderr)) };
         let mut shell = Self { input, output: BufReader::new(output), process };
         let login = async {
-            shell.say(&format!("{FUNCTIONS}{}", call("mark", [MARK]))).await?;
+            shell.say(&(functions() + &call("mark", [MARK]))).await?;
             while shell.line().await? != MARK {}
             io::Result::Ok(())
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -11,25 +11,30 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 use std::{env, thread};
 
+use gleaner_collectors::Snapshot;
 use rustix::fs::Access;
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpgid};
+use rustix::io::Errno;
+use rustix::process::Pid;
 
 use super::checkpoint::Stamps;
 use super::family::ATTEMPT_VARIABLE;
-use super::guests::{GLANCE, GRACE, Guests, Stay};
+use super::guests::{GLANCE, Guests, Stay};
 use super::invocation::Invocation;
 use super::remains::SESSION_VARIABLE;
-use super::setting::Setting;
+use super::setting::{Bounds, Setting};
 use super::staging;
+use super::streams::Streams;
+use super::supervisor::Supervisor;
 use super::watch::Nudge;
 use crate::domain::{Bytes, Seconds};
-use crate::protocol::{Exit, Order, Report, VISIBLE_GPUS};
+use crate::protocol::{Baseline, Exit, Order, Report, VISIBLE_GPUS};
 
 const SHELL: &str = "/bin/sh";
 
 pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
-    let (leader, began) = match staging::lay_out(order).and_then(|()| start(order, setting, guests)) {
+    let started =
+        staging::lay_out(order).and_then(|baseline| Ok((start(order, &baseline, setting, guests)?, baseline)));
+    let ((leader, began, streams), baseline) = match started {
         Ok(started) => started,
         Err(reason) => {
             return Report::unstarted(guests.dismiss(order.attempt, || ()).0.stopped.unwrap_or(Exit::Refused(reason)));
@@ -38,37 +43,59 @@ pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Se
     if order.timeout.is_some() {
         nudges.send(Nudge::Look).ok();
     }
-    retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
+    let ending = Supervisor::new(order, &baseline, guests, leader, streams).attend();
     let whole = guests.await_checkpoint(order.attempt);
     let elapsed: Seconds = began.elapsed().into();
     let (Stay { stopped, headway, paused }, (status, usage)) = guests.dismiss(order.attempt, || reap(leader));
-    end_leftovers(leader);
+    if ending.had_leftovers
+        && let Ok(snapshot) = Snapshot::take()
+    {
+        guests.reap_orphans(&snapshot);
+    }
 
     let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
     let held = headway.finish(elapsed - paused, cpu, order.cpus.max(1));
-    let mut harvest = staging::harvest(order);
-    if whole.is_none_or(|whole| whole != Stamps::of(order)) {
+    let (mut harvest, left_out) = staging::harvest(order, &baseline);
+    let are_cut = ending.fault.is_some();
+    if are_cut || whole.is_none_or(|whole| whole != Stamps::of(order)) {
         harvest.saved.clear();
     }
-    Report {
-        exit: stopped.or(status.signal().map(Exit::Signal)).unwrap_or(Exit::Code(status.code().unwrap_or(-1))),
+    let own_exit = status.signal().map_or(Exit::Code(status.code().unwrap_or(-1)), Exit::Signal);
+    let report = Report {
+        notes: ending.note.into_iter().chain(left_out.filter(|_| stopped.is_none())).collect(),
+        exit: stopped.or(ending.fault).unwrap_or(own_exit),
         elapsed,
         cpu: Some(cpu),
         held: if paused > Seconds::ZERO { Some(held.unwrap_or_default() + paused) } else { held },
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         harvest,
         ..Report::unstarted(Exit::Stopped)
-    }
+    };
+    staging::settle_baseline(order, report.fault().is_none(), are_cut);
+    report
 }
 
-fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Instant), String> {
+fn start(
+    order: &Order,
+    baseline: &Baseline,
+    setting: &Setting,
+    guests: &Guests,
+) -> Result<(Pid, Instant, Streams), String> {
     let name = &order.argv[0];
     let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
-    let program = find_program(name, Path::new(&order.cwd), own_path.or_else(|| setting.variable("PATH")))
-        .ok_or_else(|| format!("the program `{name}` was not found"))?;
-    let streams = &streams(order).map_err(|error| format!("cannot open its standard streams: {error}"))?;
+    let search = own_path.or_else(|| setting.variable("PATH"));
+    let find = |name: &str| find_program(name, Path::new(&order.cwd), search.clone());
+    let bash = if order.is_shell { find("bash") } else { None };
+    let mut argv = Vec::from_iter(order.argv.iter().map(OsStr::new));
+    if bash.is_some() {
+        // Where its variables show that sshd started it, bash would read `~/.bashrc`.
+        argv.splice(..1, ["bash", "--norc"].map(OsStr::new));
+    }
+    let program = bash.or_else(|| find(name)).ok_or_else(|| format!("the program `{name}` was not found"))?;
+    let (streams, ends) = Streams::open(order, baseline, setting.bounds.and_then(Bounds::file_size))
+        .map_err(|error| format!("cannot open its standard streams: {error}"))?;
     let (defaults, attempt) = (Vec::from_iter(order.default_env()), order.attempt.0.to_string());
     let session = Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default();
     // The last of a name wins.
@@ -78,14 +105,14 @@ fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Inst
     variables.extend(order.env.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
     let own = [("PWD", order.cwd.as_ref()), (SESSION_VARIABLE, session), (ATTEMPT_VARIABLE, attempt.as_ref())];
     variables.extend(own.map(|(name, value)| (name.as_ref(), value)));
-    let (argv, cwd) = (order.argv.iter().map(OsStr::new).collect(), order.cwd.as_ref());
+    let cwd = order.cwd.as_ref();
     let mut invocation =
-        Invocation { program: &program, argv, variables: &variables, cwd, streams, bounds: setting.bounds };
+        Invocation { program: &program, argv, variables: &variables, cwd, streams: &ends, bounds: setting.bounds };
     let mut tries = 0;
     loop {
         let began = Instant::now();
         let error = match guests.start(order.attempt, &invocation) {
-            Ok(leader) => return Ok((leader, began)),
+            Ok(leader) => return Ok((leader, began, streams)),
             Err(error) => error,
         };
         tries += 1;
@@ -105,23 +132,6 @@ fn start(order: &Order, setting: &Setting, guests: &Guests) -> Result<(Pid, Inst
             _ => return Err(format!("cannot run `{name}`: {error}")),
         }
     }
-}
-
-fn streams(order: &Order) -> io::Result<[File; 3]> {
-    let stdin = File::open(order.stdin.as_ref().map_or_else(|| "/dev/null".into(), |path| order.locate(path)))?;
-    // A stream that is part of the checkpoint goes on from where it was.
-    let open = |path: String| match order.saves(&path) {
-        true => File::options().create(true).append(true).open(path),
-        // ext4 writes a file out at once if it was truncated, so an empty one is not.
-        false => {
-            let file = File::options().create(true).write(true).truncate(false).open(path)?;
-            if file.metadata()?.len() > 0 { file.set_len(0).map(|()| file) } else { Ok(file) }
-        }
-    };
-    let stdout = open(order.stdout_file())?;
-    let stderr =
-        if order.stderr_file() == order.stdout_file() { stdout.try_clone()? } else { open(order.stderr_file())? };
-    Ok([stdin, stdout, stderr])
 }
 
 /// Looks where a shell would, with `search` as its `PATH`.
@@ -153,22 +163,4 @@ fn reap(leader: Pid) -> (ExitStatus, libc::rusage) {
         usage
     };
     (ExitStatus::from_raw(status), usage)
-}
-
-/// Ends what the task left running in its group. Those processes are now the agent's children, and
-/// keep the group's id from being reused.
-fn end_leftovers(group: Pid) {
-    let began = Instant::now();
-    let mut signals = [(GRACE / 10, Signal::TERM), (GRACE, Signal::KILL)].into_iter().peekable();
-    while let Ok(reaped) = waitpgid(group, WaitOptions::NOHANG) {
-        if reaped.is_none() {
-            // The first pause lets a pipeline's last stage write out what it holds.
-            if let Some((_, signal)) = signals.next_if(|(after, _)| began.elapsed() >= *after) {
-                kill_process_group(group, signal).ok();
-            } else if began.elapsed() > 5 * GRACE {
-                return;
-            }
-            thread::sleep(GLANCE);
-        }
-    }
 }

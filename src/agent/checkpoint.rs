@@ -121,8 +121,8 @@ fn ask(family: Family, signal: Signal) -> Option<Vec<Process>> {
     Some(ready)
 }
 
-/// As a shell would give it.
-fn exit_of(leader: Pid) -> Option<i32> {
+/// The leader's exit status as a shell would give it, if it has exited. It is not reaped.
+pub(super) fn exit_of(leader: Pid) -> Option<i32> {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
     let status = waitid(WaitId::Pid(leader), options).ok()??;
     status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))

@@ -1,5 +1,7 @@
 //! Failures that are the host's doing, and so use up no retry.
 
+use std::path::{Path, PathBuf};
+
 use super::disk;
 use super::house::House;
 use crate::protocol::{Exit, Order, Report};
@@ -14,8 +16,10 @@ pub(super) fn review(house: &House, order: &Order, mut report: Report) -> Report
         if !report.harvest.saved.is_empty() && disk::full_for(order).is_some() {
             report.harvest.saved.clear();
         }
-    } else if let Some(folder) = disk::full_for(order) {
+    } else if let Some(folder) = full_folder(order, &report.exit) {
         let written = disk::clear(order);
+        // The room that this has made must not hide from other attempts that there was none.
+        disk::note_full(&folder);
         (report.exit, report.harvest) = (house.state().disks.blame(order, folder, written), Default::default());
     } else if matches!(report.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137)) {
         let mut state = house.state();
@@ -25,4 +29,10 @@ pub(super) fn review(house: &House, order: &Order, mut report: Report) -> Report
         }
     }
     report
+}
+
+/// A folder on the disk that was full for the attempt. It lies outside the attempt's own, which is about to go.
+fn full_folder(order: &Order, exit: &Exit) -> Option<PathBuf> {
+    let Exit::DiskFull(folder) = exit else { return disk::full_for(order) };
+    Path::new(folder).ancestors().find(|folder| !folder.starts_with(&order.folder)).map(PathBuf::from)
 }

@@ -1,6 +1,8 @@
 //! Which processes are whose, and signalling them without ever reaching a stranger.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 
 use gleaner_collectors::{Process, Snapshot};
 use rustix::process::{Pid, Signal, getpid, kill_process};
@@ -19,6 +21,17 @@ pub(super) struct Family {
 impl Family {
     pub(super) fn members(self) -> Vec<Process> {
         Snapshot::take().map_or(Vec::new(), |snapshot| living(&Self::sort(&[self], &snapshot).concat()))
+    }
+
+    /// For a leader that has exited. False only if nothing of its family can be alive, which takes no look at all processes.
+    pub(super) fn may_have_leftovers(self) -> bool {
+        let Some(orphans) = orphans() else { return true };
+        if orphans.is_empty() {
+            return false;
+        }
+        // What began before the leader, such as a server from `setup`, does not descend from it.
+        let Some(leader) = Process::read(self.leader.as_raw_pid()) else { return true };
+        !orphans.into_iter().all(|pid| Process::read(pid).is_some_and(|orphan| orphan.started < leader.started))
     }
 
     /// The members of each, zombies included. Parents mostly come before their children.
@@ -40,6 +53,16 @@ impl Family {
         }
         sorted
     }
+}
+
+/// The children of the agent's first thread, to which Linux gives the agent's orphans. `None` if they cannot be listed.
+pub(super) fn orphans() -> Option<Vec<i32>> {
+    // The file stays open, as it is read after every task.
+    static CHILDREN: LazyLock<Option<File>> =
+        LazyLock::new(|| File::open(format!("/proc/self/task/{}/children", std::process::id())).ok());
+    let mut text = [0; 1024];
+    let length = CHILDREN.as_ref()?.read_at(&mut text, 0).ok().filter(|&length| length < text.len())?;
+    str::from_utf8(&text[..length]).ok()?.split_whitespace().map(|pid| pid.parse().ok()).collect()
 }
 
 /// As it was when the process started.

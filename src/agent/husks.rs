@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::family::orphans;
 use super::files::remove;
 
 const MOST: usize = 256;
@@ -38,10 +39,9 @@ impl Husks {
     }
 }
 
-/// A process that has outlived its task could write into the next one's folder. Linux gives those to the first thread.
+/// A process that has outlived its task could write into the next one's folder.
 fn has_no_orphan() -> bool {
-    let children = format!("/proc/self/task/{}/children", std::process::id());
-    fs::read(children).is_ok_and(|children| children.is_empty())
+    orphans().is_some_and(|orphans| orphans.is_empty())
 }
 
 /// Leaves an empty `task`, and the files of streams that nothing was written to.

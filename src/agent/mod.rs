@@ -35,6 +35,8 @@ mod spool;
 mod staging;
 mod starting;
 mod steward;
+mod streams;
+mod supervisor;
 mod watch;
 mod yielding;
 

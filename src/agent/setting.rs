@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attempt::find_program;
 use crate::protocol::Admission;
-use crate::protocol::shell::{FUNCTIONS, call, last_words};
+use crate::protocol::shell::{call, functions, last_words};
 
 const LIMITS: [Resource; 8] = [
     Resource::Stack,
@@ -65,7 +65,7 @@ pub(super) fn execute(script: &str, variables: Option<&BTreeMap<OsString, OsStri
     if let Some(variables) = variables {
         shell.env_clear().envs(variables);
     }
-    shell.arg("-c").arg(format!("{FUNCTIONS}cd 2>/dev/null\n{script}")).arg(itself).stdin(Stdio::null());
+    shell.arg("-c").arg(format!("{}cd 2>/dev/null\n{script}", functions())).arg(itself).stdin(Stdio::null());
     let status = shell.stdout(stdout.try_clone().map_err(failed)?).stderr(stderr.try_clone().map_err(failed)?).status();
     let [stdout, stderr] = [&mut stdout, &mut stderr].map(|file| {
         let mut bytes = Vec::new();
@@ -115,6 +115,11 @@ impl Setting {
 }
 
 impl Bounds {
+    /// The soft limit on the size of a file, in bytes.
+    pub(super) fn file_size(self) -> Option<u64> {
+        LIMITS.into_iter().zip(self.limits).find(|(resource, _)| *resource == Resource::Fsize)?.1.0
+    }
+
     /// On this process. It makes only system calls, and allocates nothing.
     pub(super) fn impose(&self) -> io::Result<()> {
         umask(Mode::from_raw_mode(self.mask as _));

@@ -93,13 +93,21 @@ trim_cache() (
     return 0
 ) 2>/dev/null
 
-# Runs the shell text $1, then the other arguments as a command. People write `source`, so prefer bash.
+# Runs the shell text $1, then the other arguments as a command. People write `source`, so prefer bash, for which the
+# service has put `setup.bash` in $setup_runner. What an rc file prints must not reach the command's standard output.
 after_setup() {
     [ -n "$1" ] || { shift && exec "$@"; }
+    # shellcheck disable=SC2154
+    ! command -v bash >/dev/null || exec bash -c "$setup_runner" setup "$@" 8<&0 9>&1 </dev/null >&2
+    # sh has only `set -e`, which is switched off for the insides of what the text sources.
     # shellcheck disable=SC2016
-    exec "$(command -v bash || echo sh)" -c 'gleaner_setup() { eval "$gleaner_text"; }
+    exec sh -c 'gleaner_source() { set +e; command . "$@"; set -- $?; set -e; return "$1"; }
+        gleaner_setup() { set -e; eval "$gleaner_text"; }
+        alias .=gleaner_source source=gleaner_source
         gleaner_text=$1 && shift
-        gleaner_setup </dev/null >&2 || { echo "setup failed with exit code $?" >&2; exit 1; }
+        trap "echo \"setup failed with exit code \$?\" >&2; exit 1" EXIT
+        gleaner_setup </dev/null >&2
+        trap - EXIT
         exec "$@"' setup "$@"
 }
 
@@ -183,10 +191,12 @@ prune() {
     done
 }
 
+# Copies the pin $1 to $2 with the mode $3. Its time is $4 as for `touch -d`, or else $5 as for `touch -t`.
 copy_input() {
     if [ -e "$2" ]; then
         cmp -s "$1" "$2" || { echo "$2 is there already, and differs" >&2 && false; }
     elif [ -e "$1" ] && { cp "$1" "$2.$$" || return; } && [ "$(sums "$2.$$")" = "$(cat "$1.sum")" ]; then
+        [ -z "$4" ] || touch -d "$4" "$2.$$" 2>/dev/null || TZ=UTC0 touch -t "$5" "$2.$$" || return
         chmod "$3" "$2.$$" && mv -f "$2.$$" "$2"
     else
         rm -f "$2.$$"
@@ -198,11 +208,24 @@ link_input() {
     [ -e "$2" ] || { ls -d "$1" >/dev/null && ln -s "$1" "$2"; }
 }
 
-# Runs a task in folder $2 with its streams in $3, $4 and $5, and prints its exit status.
-# It is ended when a line comes, or the connection closes.
+# Runs a task in folder $2 with its streams in $3, $4 and $5, and prints the exit status of its first process.
+# It is ended when a line comes, or the connection closes. `follow_leftovers` must come next.
 run_task() {
     setup=$1 cwd=$2 stdin=$3 stdout=$4 stderr=$5
     shift 5
+    # Given the files themselves, the task would empty them by opening /dev/stdout, and could ignore a write that fails.
+    pipes=$(mktemp -d 2>/dev/null || mktemp -d "$HOME/.gleaner-pipes.XXXXXX") && mkfifo "$pipes/1" "$pipes/2" || exit
+    cat -u <"$pipes/1" >>"$stdout" &
+    stdout_copier=$!
+    cat -u <"$pipes/2" >>"$stderr" &
+    stderr_copier=$!
+    # These stay open while the task runs, so that the copiers' pids cannot pass to other processes.
+    exec 4>"$pipes/1" 5>"$pipes/2"
+    if [ "$stdout" = "$stderr" ]; then exec 6>&4; else exec 6>&5; fi
+    rm -r "$pipes"
+    # Processes that leave the task's group are known by this variable.
+    task_mark=GLEANER_MARK=$$.${pipes##*/}
+    set -- env "$task_mark" "$@"
     # shellcheck disable=SC2016
     set -- sh -c 'cd "$0" && exec nice -n 19 "$@"' "$cwd" "$@"
     if command -v setsid >/dev/null; then
@@ -216,22 +239,95 @@ run_task() {
     fi
     if chrt -i 0 true 2>/dev/null; then set -- chrt -i 0 "$@"; fi
     if ionice -c 3 true 2>/dev/null; then set -- ionice -c 3 "$@"; fi
-    : >"$stdout" && : >"$stderr" || exit
     exec 3<&0
     echo ready
-    (after_setup "$setup" "$@") <"$stdin" >>"$stdout" 2>>"$stderr" 3<&- &
+    (after_setup "$setup" "$@") <"$stdin" >&4 2>&6 3<&- 4>&- 5>&- 6>&- &
     task=$!
-    (read -r _ <&3; signal_task TERM; sleep 2 && signal_task KILL) >/dev/null 2>&1 &
+    (exec 4>&- 5>&- 6>&-; read -r _ <&3; signal_task TERM; sleep 2 && signal_task KILL) >/dev/null 2>&1 &
     watcher=$!
     wait "$task" 2>/dev/null
-    status=$?
-    kill "$watcher" 2>/dev/null
-    kill -s KILL -- "-$task" 2>/dev/null
-    echo "$status"
+    echo "$?"
+    exec 4>&- 5>&- 6>&-
 }
 
 signal_task() {
     kill -s "$1" -- "-$task" || kill -s "$1" "$task"
+    for pid in $(marked_processes); do
+        grep -q ") . [0-9]* $task " "/proc/$pid/stat" || kill -s "$1" "$pid"
+    done
+}
+
+marked_processes() {
+    grep -lF "$task_mark" /proc/[0-9]*/environ | cut -d/ -f3
+}
+
+# Prints the pids of the task's living processes.
+leftovers() {
+    if [ -e /proc/self/stat ]; then
+        { marked_processes; grep -l ") [^Z] [0-9]* $task " /proc/[0-9]*/stat | cut -d/ -f3; } | sort -u
+    else
+        ps -A -o pid= -o pgid= -o stat= | awk -v group="$task" '$2 == group && $3 !~ /^Z/ { print $1 }'
+    fi
+} 2>/dev/null
+
+# The next three functions print records, each of which ends in two slashes and a new line, as no path holds those.
+
+# While the task has processes or open streams, prints what they do and a survey of the arguments, again and again.
+# The service decides when to end them.
+follow_leftovers() {
+    while kill -0 "$watcher"; do
+        pids=$(leftovers)
+        if kill -0 "$stdout_copier"; then
+            echo stdout//
+        elif [ -z "$pids" ] && ! kill -0 "$stderr_copier" && [ -z "$(leftovers)" ]; then
+            # The second look is for a process that has forked and exited during the first.
+            break
+        fi
+        for pid in $pids; do
+            if name=$(cat "/proc/$pid/comm" || ps -o comm= -p "$pid"); then printf 'program %s//\n' "$name"; fi
+            if grep -q ') R ' "/proc/$pid/task/"*/stat || ps -o stat= -p "$pid" | grep -q R; then echo runnable//; fi
+            # A link's own mode says how its file is open.
+            find "/proc/$pid/fd" -type l -perm -200 -exec stat -L -c 'open %d %i//' {} +
+        done
+        survey "$@"
+        echo look//
+        sleep 0.25 || sleep 1
+    done
+    kill "$watcher"
+    for copier in "$stdout_copier" "$stderr_copier"; do
+        kill "$copier"
+        wait "$copier"
+        case $? in 0 | 143) ;; *) echo cut// ;; esac
+    done
+    return 0
+} 2>/dev/null
+
+# Prints those of the paths whose disk or quota is full.
+check_disks() {
+    for path; do
+        while [ ! -d "$path/" ]; do path=${path%/*}; done
+        trial=$path/.gleaner-trial.$$
+        if [ -w "$path" ] && { df -Pk "$path" | awk 'NR == 2 { full = $4 < 1024 && $4 < $2 / 4 } END { exit !full }' ||
+            ! dd if=/dev/zero of="$trial" bs=65536 count=1; }; then
+            printf 'full %s//\n' "$path"
+        fi
+        rm -f "$trial"
+    done
+    return 0
+} 2>/dev/null
+
+# Prints the status of each file and folder under the arguments. A link gets a second record, for itself.
+survey() {
+    if stat -c %i / >/dev/null 2>&1; then
+        flag=-c format='%d %i %f %h %s %.9Y %.9Z %n//'
+    elif stat -f %i / >/dev/null; then
+        flag=-f format='%d %i %Xp %l %z %Fm %Fc %N//'
+    else
+        return 1
+    fi
+    [ $# != 0 ] || return 0
+    LC_ALL=C find -L "$@" -exec stat -L "$flag" "file $format" {} + -exec stat "$flag" "link $format" {} + 2>/dev/null
+    return 0
 }
 
 # Prints the last $1 bytes of file $2, after its size.
@@ -239,14 +335,4 @@ excerpt() {
     size=$(($(wc -c <"$2" || echo 0)))
     echo "$size"
     { tail -c "$1" "$2"; dd if=/dev/zero bs="$1" count=1; } 2>/dev/null | head -c $((size < $1 ? size : $1))
-}
-
-# Prints each file and folder under the arguments, as a kind, a path and a NUL.
-survey() {
-    # shellcheck disable=SC2016
-    [ $# = 0 ] || find -L "$@" -exec sh -c 'for path; do
-        if [ -d "$path" ]; then kind=d; elif [ ! -f "$path" ]; then continue; elif [ -x "$path" ]; then kind=x; else kind=f; fi
-        printf "%s%s\0" "$kind" "$path"
-    done' sh {} + 2>/dev/null
-    return 0
 }

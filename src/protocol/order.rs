@@ -14,6 +14,8 @@ use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Secon
 /// It is empty for a task that was granted none.
 pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 const GPU_ORDER: &str = "CUDA_DEVICE_ORDER";
+/// These variables can differ between the attempts of one task.
+const OF_THE_ATTEMPT: [&str; 5] = [VISIBLE_GPUS, GPU_ORDER, "GLEANER_HOST", "GLEANER_CPUS", "GLEANER_TASK"];
 const STRAYS_NAMED: usize = 5;
 /// Each of these libraries starts a thread for every core unless told otherwise.
 const THREAD_LIMITS: [&str; 7] = [
@@ -115,6 +117,16 @@ impl Order {
         ))
     }
 
+    /// The same for every attempt of one task with the same inputs, on any host and in any process.
+    pub(super) fn lasting_key(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        let variables = self.env.iter().filter(|(name, _)| !OF_THE_ATTEMPT.contains(&name.as_str()));
+        for word in self.argv.iter().chain(variables.flat_map(|(name, value)| [name, value])).chain([&self.digest]) {
+            hasher.update(word.as_bytes()).update(b"\0");
+        }
+        hasher.finalize().to_string()
+    }
+
     /// To be set only where the host's environment has no value.
     pub(crate) fn default_env(&self) -> impl Iterator<Item = (&'static str, String)> {
         THREAD_LIMITS.into_iter().map(|name| (name, self.cpus.to_string()))
@@ -124,6 +136,26 @@ impl Order {
     pub(crate) fn saves(&self, path: &str) -> bool {
         let mut files = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
         files.any(|file| file.under(Path::new(&self.cwd)).covers(path))
+    }
+
+    /// Whether this file, by its full path, is a declared output or lies in one.
+    pub(crate) fn is_output(&self, path: &str) -> bool {
+        self.outputs.iter().any(|output| output.under(Path::new(&self.cwd)).covers(path))
+    }
+
+    /// Whether this file, by its full path, takes the task's standard output or error.
+    pub(crate) fn is_stream(&self, path: &str) -> bool {
+        path == self.stdout_file() || path == self.stderr_file()
+    }
+
+    /// Whether the task has an output or a checkpoint that it writes by itself, and not through a stream.
+    pub(crate) fn writes_files(&self) -> bool {
+        self.checkpoint.is_some() || self.outputs.iter().any(|output| !self.is_stream(&self.locate(&output.path)))
+    }
+
+    /// What the task calls the file with this full path.
+    pub(super) fn name_of(&self, path: &str) -> String {
+        relative(Path::new(path), Path::new(&self.cwd))
     }
 
     /// gleaner's own folder on that disk, and the name of the sweep's folders. Its own is `root/work/run/sessions/name/number`.
@@ -180,7 +212,7 @@ impl Order {
     }
 
     /// Sorts what was found under `search_roots` into outputs and strays.
-    pub(crate) fn harvest(&self, found: impl Iterator<Item = (PathBuf, Kind)>) -> Harvest {
+    pub(super) fn harvest(&self, found: impl Iterator<Item = (PathBuf, Kind)>) -> Harvest {
         let cwd = Path::new(&self.cwd);
         let declared: Vec<FileRef> = self.outputs.iter().map(|output| output.under(cwd)).collect();
         let inputs: BTreeSet<String> = self.inputs.iter().map(|input| self.locate(&input.path)).collect();

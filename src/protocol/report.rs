@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
+use super::listing::FileStatus;
 use crate::dispatch::Verdict;
 use crate::domain::{Bytes, Seconds, Took};
 
@@ -25,6 +25,9 @@ pub(crate) struct Report {
     pub(crate) harvest: Harvest,
     pub(crate) stdout: Excerpt,
     pub(crate) stderr: Excerpt,
+    /// What the user should hear even if it succeeded, such as which of its processes were ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,10 @@ pub(crate) enum Exit {
     Evicted(String),
     /// It cannot run on this host, for this reason.
     Refused(String),
+    /// The disk or quota that holds this folder was full while it wrote, so its files may have been cut short.
+    DiskFull(String),
+    /// What it wrote is not whole, for this reason and whatever its exit code.
+    Incomplete(String),
 }
 
 /// The end of what a task printed.
@@ -81,12 +88,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub(crate) fn of_file(metadata: &Metadata) -> Self {
-        let modified = i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
-        Self::File {
-            size: Bytes(metadata.len()),
-            executable: metadata.mode() & 0o100 != 0,
-            modified: modified.try_into().ok(),
-        }
+        FileStatus::of(metadata).kind()
     }
 }
 
@@ -113,6 +115,7 @@ impl Report {
             harvest,
             stdout,
             stderr,
+            notes: Vec::new(),
         }
     }
 
@@ -121,7 +124,9 @@ impl Report {
             Exit::Code(0) if self.harvest.missing.is_empty() => Verdict::Succeeded,
             _ if self.lacks_input() => Verdict::Stopped,
             Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => Verdict::Refused,
-            Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut => Verdict::Failed,
+            Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut | Exit::DiskFull(_) | Exit::Incomplete(_) => {
+                Verdict::Failed
+            }
             Exit::Stopped => Verdict::Stopped,
             Exit::Evicted(_) => Verdict::Evicted { has_checkpoint: !self.harvest.saved.is_empty() },
         }
@@ -164,7 +169,8 @@ impl fmt::Display for Exit {
             Self::TimedOut => write!(out, "timed out"),
             Self::Stopped => write!(out, "stopped"),
             Self::Evicted(reason) => write!(out, "evicted, as {reason}"),
-            Self::Refused(reason) => write!(out, "{reason}"),
+            Self::Refused(reason) | Self::Incomplete(reason) => write!(out, "{reason}"),
+            Self::DiskFull(folder) => write!(out, "the disk or the quota that holds {folder} is full"),
         }
     }
 }

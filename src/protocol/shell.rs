@@ -1,11 +1,18 @@
 //! The part of the protocol that is spoken by a host's `sh`.
 
-pub(crate) const FUNCTIONS: &str = include_str!("host.sh");
+/// The shell text that defines the functions of `host.sh`.
+pub(crate) fn functions() -> String {
+    format!("setup_runner={}\n{}", quote(include_str!("setup.bash")), include_str!("host.sh"))
+}
 
 /// One line of shell that calls a function. Every argument stays one word, whatever it holds.
 pub(crate) fn call(function: &str, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quoted = arguments.into_iter().map(|argument| format!(" '{}'", argument.as_ref().replace('\'', r"'\''")));
+    let quoted = arguments.into_iter().map(|argument| format!(" {}", quote(argument.as_ref())));
     function.to_owned() + &quoted.collect::<String>()
+}
+
+fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// What to show of a command's stderr.

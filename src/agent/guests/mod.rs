@@ -64,6 +64,18 @@ pub(super) struct Stay {
     pub(super) paused: Seconds,
 }
 
+/// Where a guest stands that is still on the register.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The time since it started, less what it has spent paused or waiting for a CPU that owners had.
+    pub(super) own_time: Duration,
+    pub(super) is_paused: bool,
+    /// It has been told to end.
+    pub(super) is_stopped: bool,
+    /// It has been asked for a checkpoint, and still has time for that.
+    pub(super) is_saving: bool,
+}
+
 impl Guest {
     fn deadline(&self) -> Option<Instant> {
         let (_, started) = self.leader.filter(|_| self.is_staying() && self.pause.is_none())?;
@@ -124,6 +136,18 @@ impl Guests {
             }
         }
         Ok(leader)
+    }
+
+    pub(super) fn progress(&self, attempt: AttemptId) -> Progress {
+        let register = self.register();
+        let Some(guest) = register.get(&attempt) else { return Progress { is_stopped: true, ..Progress::default() } };
+        let elapsed = guest.leader.map_or(Duration::ZERO, |(_, started)| started.elapsed());
+        Progress {
+            own_time: elapsed.saturating_sub(guest.paused_for()).saturating_sub(guest.headway.held.duration()),
+            is_paused: guest.pause.is_some(),
+            is_stopped: guest.stopped.is_some(),
+            is_saving: guest.saving.as_ref().is_some_and(|saving| !saving.is_finished()),
+        }
     }
 
     /// Takes the attempt off the register and runs `reap`.
