@@ -7,6 +7,7 @@ mod dashboard;
 mod data;
 mod docs;
 mod durability;
+mod environment;
 mod examples;
 mod init;
 mod intermediates;
@@ -28,6 +29,7 @@ mod simulating;
 mod ssh;
 mod support;
 mod terminal;
+mod whole_outputs;
 mod workflows;
 
 use rustix::process::{Pid, Signal, kill_process};

@@ -8,6 +8,7 @@ mod dialer;
 mod launch;
 mod meter;
 mod plain;
+mod plain_records;
 mod plain_task;
 mod shell;
 mod transfer;
