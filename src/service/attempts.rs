@@ -184,6 +184,12 @@ impl Core {
             self.member(ticket.sweep, ticket.host)?.done += 1;
             self.batch.finish(finished);
         }
+        if let Some(report) = underway.report.as_ref().filter(|report| !report.notes.is_empty()) {
+            let sweep = &self.sweeps.get(&ticket.sweep)?.edition.sweep;
+            let (task, host) = (sweep.task(ticket.task).label(), &sweep.hosts.get(ticket.host.index())?.name);
+            let text = format!("{task} on {host}: {}", report.notes.join("; "));
+            self.note(ticket.sweep, text);
+        }
         let (report, closed) = (underway.report.as_deref(), now());
         let began = underway.began.unwrap_or(closed);
         self.batch.attempt(AttemptRow {
