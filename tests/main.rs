@@ -7,6 +7,7 @@ mod dashboard;
 mod data;
 mod docs;
 mod durability;
+mod environment;
 mod examples;
 mod histories;
 mod init;
@@ -30,6 +31,7 @@ mod simulating;
 mod ssh;
 mod support;
 mod terminal;
+mod whole_outputs;
 mod workflows;
 
 use rustix::process::{Pid, Signal, kill_process};

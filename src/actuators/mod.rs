@@ -9,6 +9,7 @@ mod launch;
 mod meter;
 mod plain;
 mod plain_observing;
+mod plain_records;
 mod plain_task;
 mod shell;
 mod ssh;

@@ -1,10 +1,13 @@
 //! The messages between the service and an agent. Paths in them are absolute paths on the host.
 
+mod baseline;
 mod files;
 mod fleet;
 mod frame;
 mod hashing;
 mod observing;
+mod leftovers;
+mod listing;
 mod order;
 mod parcel;
 mod report;
@@ -13,11 +16,14 @@ pub(crate) mod shell;
 use gleaner_collectors::{Machine, Usage};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use baseline::Baseline;
 pub(crate) use files::{bring, hash_of};
 pub(crate) use fleet::{Demand, FleetStatus};
 pub(crate) use frame::{Frame, MOST_DATA};
 pub(crate) use hashing::{FileVersion, content_of};
 pub(crate) use observing::{Watch, find_program, may_be_written, observe};
+pub(crate) use leftovers::{Leftovers, Look};
+pub(crate) use listing::{FileStatus, Listing, nanoseconds};
 pub(crate) use order::{Input, Order, Source, VISIBLE_GPUS};
 pub(crate) use parcel::{Parcel, SPOILED};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
