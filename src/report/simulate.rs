@@ -104,7 +104,7 @@ impl Simulated<'_> {
             let mark = match outcome {
                 Outcome::Done | Outcome::Moved => Mark::Plain,
                 Outcome::Duplicate => Mark::Duplicate,
-                Outcome::Cancelled | Outcome::Lost => Mark::Dropped,
+                Outcome::Cancelled | Outcome::Stopped | Outcome::Lost => Mark::Dropped,
             };
             (Bar { task, host, slot, width: 1, start, end }, mark)
         };
