@@ -45,8 +45,12 @@ pub(crate) struct Needs {
     pub(crate) retries: u32,
     /// Whether two attempts may run side by side.
     pub(crate) may_copy: bool,
-    /// It saves a checkpoint when asked.
+    /// Whether a starved attempt may be stopped, so that the task begins again on another host.
+    pub(crate) may_restart: bool,
+    /// Whether it can go on from a checkpoint on another host.
     pub(crate) may_move: bool,
+    /// How long it may take to save a checkpoint, if it saves one.
+    pub(crate) checkpoint_grace: Option<Seconds>,
 }
 
 /// How much a task's stated cost says.
@@ -73,7 +77,9 @@ impl Default for Needs {
             priority: 0,
             retries: 0,
             may_copy: false,
+            may_restart: false,
             may_move: false,
+            checkpoint_grace: None,
         }
     }
 }
@@ -86,6 +92,11 @@ impl Needs {
     pub(crate) fn cost_on(&self, host: HostId) -> Option<Seconds> {
         let found = self.host_costs.binary_search_by_key(&host, |&(host, _)| host).ok()?;
         Some(self.host_costs[found].1)
+    }
+
+    /// Whether the task can get away from a host whose owners starve it, by a copy or by a restart.
+    pub(crate) fn can_escape(&self) -> bool {
+        self.may_copy || self.may_restart
     }
 
     /// Any one slot of any host will do, and only its speed matters.

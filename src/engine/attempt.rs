@@ -1,6 +1,8 @@
 //! How far each attempt has come, and how long it still needs.
 
 use super::Engine;
+use super::lane::Seat;
+use super::restarts::Starvation;
 use crate::domain::{AttemptId, HostId, Seconds, TaskId, Work};
 use crate::predict::{Capacity, Lognormal};
 
@@ -27,14 +29,17 @@ pub(crate) struct Attempt {
     /// Its process has ended, and only its results are still to come.
     pub(crate) has_exited: bool,
     pub(crate) is_cancelled: bool,
-    /// It has been asked for a checkpoint, to go on elsewhere.
+    /// It has been asked to end, so that its task can go on from a checkpoint or begin again elsewhere.
     pub(crate) is_leaving: bool,
+    /// The slot that is kept for its task to begin again in.
+    pub(super) destination: Option<Seat>,
     /// The idle seconds that a checkpoint spares it.
     pub(crate) head_start: Seconds,
     /// The idle seconds that it had had when it was last heard of, and when that was.
     pub(super) done: Seconds,
     pub(super) heard: Seconds,
     pub(super) stalled_since: Option<Seconds>,
+    pub(super) starvation: Starvation,
 }
 
 /// When something will end, counted from now.
@@ -72,11 +77,15 @@ impl Engine {
         let (interval, done) = ((at - attempt.heard).min(ran), attempt.head_start + done);
         let predicted = self.pool.get(attempt.host).map_or(1.0, Capacity::spare_soon);
         let is_stalled = (done - attempt.done) / interval < STALLED_BELOW * predicted;
-        if is_stalled != attempt.stalled_since.is_some() {
-            self.attention.alert();
-        }
+        let was_starved = attempt.is_starved();
+        attempt.starvation.note(ran, interval, done - attempt.done);
+        let is_news = is_stalled != attempt.stalled_since.is_some();
         let stalled_since = is_stalled.then(|| attempt.stalled_since.unwrap_or(at - interval));
         (attempt.done, attempt.heard, attempt.stalled_since) = (done, at, stalled_since);
+        let may_restart = self.workload.demand(attempt.task).needs.may_restart;
+        if is_news || may_restart && attempt.is_starved() && !was_starved {
+            self.attention.alert();
+        }
     }
 
     /// How much longer an attempt is expected to be stalled. Owners' jobs have heavy tails, so that is at least as long again.
@@ -87,9 +96,9 @@ impl Engine {
         queue.map_or(so_far, |queue| so_far.max(Seconds(queue.busy_period().mean_above(so_far.0)) - so_far))
     }
 
-    /// The host as a task of about `idle` seconds meets it. One that can be copied never waits out a long owner job.
+    /// The host as a task of about `idle` seconds meets it. One that can escape never waits out a long owner job.
     pub(super) fn as_met(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Capacity {
-        let can_escape = self.workload.demand(task).needs.may_copy && self.attention.slots > capacity.slots as usize;
+        let can_escape = self.workload.demand(task).needs.can_escape() && self.attention.slots > capacity.slots as usize;
         Capacity {
             queue: if can_escape { capacity.queue.cut_short(idle * RESCUE) } else { capacity.queue },
             ..*capacity
@@ -138,6 +147,9 @@ impl Engine {
             // Its host is out of reach, or out of use.
             None => return Estimate { mean: NEVER, deviation: Seconds::ZERO },
         };
+        if let Some(afresh) = attempt.destination.and_then(|seat| self.time_afresh(attempt, seat.host, now)) {
+            return afresh;
+        }
         let demand = self.workload.demand(attempt.task);
         let met = self.as_met(attempt.task, capacity, self.costs.idle_time(demand, attempt.host, capacity));
         let left =

@@ -53,7 +53,7 @@ impl Engine {
         Some(Job { width: self.width(attempt.task, attempt.host), since: attempt.started, predicted, limit: None })
     }
 
-    fn knows_cost(&self, task: TaskId) -> bool {
+    pub(super) fn knows_cost(&self, task: TaskId) -> bool {
         self.costs.source(&self.workload.demand(task).needs).is_some()
     }
 

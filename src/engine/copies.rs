@@ -16,7 +16,7 @@ const LEAST_GAIN: Seconds = Seconds(2.0);
 /// A copy starts, whatever it wastes, if it adds this much to the chance of meeting the deadline.
 const WORTHWHILE_CHANCE: f64 = 0.01;
 /// Only the tasks that end last are thought about.
-const TASKS_CONSIDERED: usize = 16;
+pub(super) const TASKS_CONSIDERED: usize = 16;
 /// An attempt is given up when a rival is ahead of it even if each is this many deviations off.
 const HOPELESS: f64 = 2.0;
 
@@ -76,7 +76,8 @@ impl Engine {
         let mut hosts: Vec<HostId> =
             self.pool.usable().map(|(host, _)| host).filter(|&host| self.is_at_leisure(host)).collect();
         self.attention.has_seen_leisure = !hosts.is_empty();
-        if hosts.is_empty() || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots) {
+        let has_candidate = || self.contending().any(|attempt| self.workload.demand(attempt.task).needs.may_copy);
+        if hosts.is_empty() || !has_candidate() || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots) {
             return;
         }
         let (caution, mut ends) = (self.caution(now), self.running_ends(1.0, now));

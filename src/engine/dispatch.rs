@@ -1,6 +1,7 @@
 //! What the engine asks for: attempts to start, and attempts to cancel.
 
 use super::lane::Seat;
+use super::restarts::Starvation;
 use super::{Attempt, Engine, State};
 use crate::domain::{AttemptId, HostId, Seconds, TaskId};
 use crate::schedule::Conduct;
@@ -153,6 +154,8 @@ impl Engine {
             done: Seconds::ZERO,
             heard: now,
             stalled_since: None,
+            destination: None,
+            starvation: Starvation::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The last few tasks of each slot decide the makespan, so they are planned again whenever a slot is free.
 //!
-//! A running task that would end after all others joins that plan, as a copy.
+//! A running task that would end after all others joins that plan, as a copy or as a restart.
 
 use super::Engine;
 use super::lane::Seat;
@@ -47,6 +47,7 @@ impl Engine {
         let Some(layout) = self.lay_out(&seats, &waiting, now) else { return false };
         let Some(packing) = self.pack(&layout, &seats, now) else { return false };
         waiting.iter().for_each(|&task| _ = self.unseat(task));
+        let mut restarts = Vec::new();
         for (seat, Shelf { mut tasks, .. }) in seats.into_iter().zip(packing.0) {
             tasks.sort_unstable();
             for (position, rank) in tasks.into_iter().enumerate() {
@@ -54,13 +55,18 @@ impl Engine {
                 if straggler.is_none() {
                     self.tasks[task.index()].rank = rank as u32;
                     self.enqueue(task, seat);
-                } else if position == 0 && self.lane(seat).running.is_none() {
+                } else if position > 0 || self.lane(seat).running.is_some() {
+                    self.attention.copies_planned.push(task);
+                } else if self.may_copy(task) {
                     self.lanes[seat.host.index()][seat.slot as usize].is_promised = true;
                     self.copies.push((task, seat.host));
                 } else {
-                    self.attention.copies_planned.push(task);
+                    restarts.push((task, seat));
                 }
             }
+        }
+        for (task, seat) in restarts {
+            self.restart_if_sooner(task, seat, now);
         }
         true
     }
@@ -99,7 +105,10 @@ impl Engine {
             let Some(copy) = copy.filter(|_| running_end(copied) > packing.end()) else { break };
             packing.add(copy, times);
             packing = improved(packing, copied + 1);
-            waste += self.price_of_copy(items[copy].task, Seconds(packing.end()), now).0;
+            // An attempt that is copied runs on beside its copy, and one that is restarted does not.
+            let task = items[copy].task;
+            let beside = if self.may_copy(task) { Seconds(packing.end()) } else { Seconds::ZERO };
+            waste += self.price_of_copy(task, beside, now).0;
             let end = packing.end().max(running_end(copied + 1)) + waste;
             if end < best.0 {
                 best = (end, packing.clone());

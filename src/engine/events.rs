@@ -45,10 +45,14 @@ impl Engine {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         attempt.has_exited = true;
         let host = attempt.host;
+        let destination = attempt.destination;
         for lane in self.lanes[host.index()].iter_mut().filter(|lane| lane.running == Some(id)) {
             lane.running = None;
             self.stirred.insert(host);
             self.attention.alert();
+        }
+        if let Some(seat) = destination {
+            self.free_destination(id, seat.host);
         }
         self.unhoused.remove(&(host, id));
         self.return_rations(id);
@@ -83,6 +87,7 @@ impl Engine {
                 Fate::Done
             }
             _ if attempt.is_cancelled || !is_open => Fate::Moot,
+            Ending::Evicted | Ending::Lost if attempt.destination.is_some() => self.begin_again(&attempt, now),
             _ => self.set_back(task, host, ending, now),
         })
     }

@@ -18,12 +18,12 @@ const KINDS_REMEMBERED: usize = 8;
 /// A task that is said to cost nothing may still have a time on some host.
 const LEAST_WORK: Work = Work(1e-9);
 
-/// A waiting task, or a copy of a running one.
+/// A waiting task, or a copy or restart of a running one.
 #[derive(Clone, Copy)]
 pub(super) struct Item {
     pub(super) task: TaskId,
     work: Work,
-    /// For a copy, the position of its task in `ends`.
+    /// For a copy or a restart, the position of its task in `ends`.
     pub(super) straggler: Option<usize>,
 }
 
@@ -50,7 +50,8 @@ impl Engine {
     /// `None` if some task needs several slots.
     pub(super) fn lay_out(&self, seats: &[Seat], waiting: &[TaskId], now: Seconds) -> Option<Layout> {
         let ends = self.running_ends(0.0, now);
-        let stragglers = ends.iter().take(MOST_COPIES_PLANNED).take_while(|(_, task)| self.may_copy(*task));
+        let may_run_again = |task| self.may_copy(task) || self.restartable(task).is_some();
+        let stragglers = ends.iter().take(MOST_COPIES_PLANNED).take_while(|(_, task)| may_run_again(*task));
         let work = |task| self.costs.work(self.workload.demand(task)).max(LEAST_WORK);
         let copies = stragglers.enumerate().map(|(rank, &(_, task))| Item {
             task,

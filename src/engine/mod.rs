@@ -27,6 +27,7 @@ mod planning;
 mod preference;
 mod rations;
 mod remaking;
+mod restarts;
 mod review;
 mod revision;
 mod seating;
@@ -107,6 +108,8 @@ pub(crate) struct Engine {
     contenders: BTreeSet<(TaskId, AttemptId)>,
     /// Those of the running tasks that have had more than one, with how many more.
     copied: BTreeMap<TaskId, u32>,
+    /// How often each task was stopped to begin again elsewhere.
+    restarts: BTreeMap<TaskId, u32>,
     next_attempt: u64,
     /// Decisions that have yet to be polled.
     copies: Vec<(TaskId, HostId)>,
@@ -208,6 +211,7 @@ impl Engine {
             saved: BTreeMap::new(),
             contenders: BTreeSet::new(),
             copied: BTreeMap::new(),
+            restarts: BTreeMap::new(),
             next_attempt: 0,
             copies: Vec::new(),
             cancels: Vec::new(),

@@ -13,7 +13,8 @@ const LEAST_SHARE_GAINED: f64 = 0.1;
 const LEAST_SHARE_LEFT: f64 = 0.05;
 
 impl Engine {
-    /// The next attempt to ask for a checkpoint and end. Its end is still to be reported.
+    /// The next attempt to end so that its task can run elsewhere, with a checkpoint if it saves one. Its
+    /// end is still to be reported.
     pub(crate) fn poll_evict(&mut self) -> Option<AttemptId> {
         self.evictions.pop()
     }

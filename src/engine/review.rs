@@ -32,7 +32,7 @@ pub(super) struct Attention {
     has_afterthought: bool,
     /// The lanes hold a plan that was made just now, so an idle slot is meant to be idle.
     pub(super) is_endgame_planned: bool,
-    /// Running tasks of which that plan holds a copy, for a slot that is not free yet.
+    /// Running tasks of which that plan holds a copy or a restart, for a slot that is not free yet.
     pub(super) copies_planned: Vec<TaskId>,
     /// Some host had nothing to do when the engine last looked.
     pub(super) has_seen_leisure: bool,
@@ -138,7 +138,7 @@ impl Engine {
         (self.attention.is_alerted, self.attention.has_afterthought) = (false, true);
     }
 
-    /// Comes after, when slots that are still free have nothing better to do than copy.
+    /// Comes after, when slots that are still free have nothing better to do than take over running tasks.
     pub(super) fn afterthought(&mut self, now: Seconds) {
         if !self.copies.is_empty() || !std::mem::take(&mut self.attention.has_afterthought) {
             return;
@@ -147,6 +147,7 @@ impl Engine {
         if self.is_near_the_end() && (self.timetable.entries.is_empty() || self.timetable.is_in_doubt) {
             self.cancel_losers(now);
             self.move_stragglers(now);
+            self.restart_stragglers(now);
             self.speculate(now);
         }
         if self.attention.next_review.is_none() && self.could_act() {
@@ -159,7 +160,9 @@ impl Engine {
         let has_choice = || {
             self.has_waiting_work()
                 || self.timetable.timeout().is_some()
-                || self.contending().any(|attempt| self.may_copy(attempt.task) || self.may_move(attempt))
+                || self.contending().any(|attempt| {
+                    self.may_copy(attempt.task) || self.may_move(attempt) || self.may_restart(attempt)
+                })
         };
         let is_shared = || self.pool.usable().nth(1).is_some() || self.pool.slots() > 1 && self.has_waiting_work();
         (self.is_near_the_end() || self.spared.is_some()) && has_choice() && is_shared()

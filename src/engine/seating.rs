@@ -30,7 +30,12 @@ impl Engine {
     /// The same with its deviation, for `overrun` times its expected cost, where it fits in the free slots.
     pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
         let fits = |_: &Run| self.has_room_for(task, host) && !self.shuns(task, host) && !self.is_spared(host);
-        let (run, capacity) = (self.may_run(task, host).filter(fits)?, self.pool.get(host)?);
+        self.estimate_run(task, host, self.may_run(task, host).filter(fits)?, overrun)
+    }
+
+    /// The same whether or not the host has room now.
+    pub(super) fn estimate_run(&self, task: TaskId, host: HostId, run: Run, overrun: f64) -> Option<Estimate> {
+        let capacity = self.pool.get(host)?;
         let idle = run.idle * overrun;
         let (idle, waiting) = (
             idle - self.head_start(task, capacity, idle),

@@ -25,8 +25,10 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
             let has_other_host =
                 || situation.pool.usable().any(|(other, _)| other != host && situation.run(task, other).is_some());
             let can_move = position > 0 && (capacity.slots > 1 || has_other_host());
-            let can_be_copied = situation.workload.demand(task).needs.may_copy && has_other_host();
-            if engine.conduct() != Conduct::Fixed && (can_move || can_be_copied)
+            let needs = &situation.workload.demand(task).needs;
+            let can_be_starved = || engine.is_adaptive() && !capacity.is_certain();
+            let can_escape = (needs.may_copy || needs.may_restart && can_be_starved()) && has_other_host();
+            if engine.conduct() != Conduct::Fixed && (can_move || can_escape)
                 || run.width > 1
                 || capacity.doubt > 0.0
             {

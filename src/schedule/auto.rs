@@ -16,7 +16,7 @@ const MOST_RATIONED_SEARCHED: usize = 1000;
 
 pub(super) const POLICY: Policy = Policy {
     name: "auto",
-    summary: "an optimized mean-time plan; work moves, or is copied, as hosts depart from their forecasts",
+    summary: "an optimized mean-time plan; work moves, restarts or is copied as hosts depart from their forecasts",
     conduct: Conduct::Adaptive,
     plan: |situation, effort| Ok(plan(situation, effort)),
 };
@@ -30,8 +30,8 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
     let is_certain = situation.pool.usable().all(|(_, host)| host.is_certain());
     // The optimizer may gather urgent tasks on one slot, which only per-host costs gain enough to justify.
     let optimizes = is_independent && (has_host_costs || has_one_priority);
-    // No owner can hold up a task that may be copied.
-    let can_escape = demands.iter().all(|demand| demand.needs.may_copy);
+    // No owner can hold up a task that may be copied or restarted.
+    let can_escape = demands.iter().all(|demand| demand.needs.can_escape());
     // Each of many tasks that only take turns at GPUs or resources matters too little for a search.
     let only_take_turns = situation.workload.len() > MOST_RATIONED_SEARCHED
         && situation.workload.market.is_rationed()

@@ -20,7 +20,7 @@ impl Simulation<'_> {
             let is_under_way = attempt.has_begun || self.engine.first_missing(&attempt, 0).is_none();
             self.stage(attempt, is_under_way.then(|| self.engine.progress(&attempt, self.origin).max(Seconds(1e-9))));
             if attempt.is_leaving {
-                self.end(attempt.id, Outcome::Moved);
+                self.evict(attempt.id);
             }
         }
     }
@@ -72,6 +72,13 @@ impl Simulation<'_> {
         self.wake();
     }
 
+    /// Ends an attempt whose task is to run elsewhere, from its checkpoint if it can.
+    pub(super) fn evict(&mut self, id: AttemptId) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        let may_move = self.engine.situation().workload.demand(job.attempt.task).needs.may_move;
+        self.end(id, if may_move { Outcome::Moved } else { Outcome::Stopped });
+    }
+
     pub(super) fn end(&mut self, id: AttemptId, outcome: Outcome) {
         let Some((job, site)) =
             self.jobs.get(&id).and_then(|job| Some((job, self.sites[job.attempt.host.index()].as_mut()?)))
@@ -91,6 +98,7 @@ impl Simulation<'_> {
                 self.engine.handle_checkpoint(task, Work(job.done_by(site, self.now).0 * site.capacity.speed.0));
                 Ending::Evicted
             }
+            Outcome::Stopped => Ending::Evicted,
             _ => Ending::Lost,
         };
         self.change_phase(id, Phase::Staging);

@@ -40,6 +40,8 @@ pub(crate) enum Outcome {
     Lost,
     /// It saved a checkpoint, from which the task went on elsewhere.
     Moved,
+    /// It was starved, and its task began again elsewhere.
+    Stopped,
     /// It ran only to save a transfer.
     Duplicate,
 }
@@ -54,7 +56,7 @@ impl Ledger {
         match entry.outcome {
             Outcome::Done => (self.useful, self.makespan) = (self.useful + work, now),
             Outcome::Moved | Outcome::Duplicate => self.useful += work,
-            Outcome::Cancelled | Outcome::Lost => self.wasted += work,
+            Outcome::Cancelled | Outcome::Stopped | Outcome::Lost => self.wasted += work,
         }
     }
 

@@ -143,7 +143,7 @@ impl<'a> Simulation<'a> {
             } else if let Some(id) = self.engine.poll_cancel() {
                 self.end(id, Outcome::Cancelled);
             } else if let Some(id) = self.engine.poll_evict() {
-                self.end(id, Outcome::Moved);
+                self.evict(id);
             } else if let Some(transfer) = self.engine.poll_transfer(self.origin + self.now) {
                 self.carry(transfer);
             } else {

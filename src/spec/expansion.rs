@@ -45,14 +45,15 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
             // One law of cost needs one set of parameters, and one kind of stated cost.
             let family = (grid.as_ref().map(|_| block.first), needs.certainty == Certainty::Relative);
             let program = *programs.entry((family, &block.form.program, task.argv[0].clone())).or_insert(next);
-            let leaves_results =
-                task.wd.is_none() && task.outputs.iter().any(|output| Some(&output.path) != task.stderr.as_ref());
-            let may_copy = block.form.replicate.get(&values, problems).unwrap_or(leaves_results);
+            let replicate = block.form.replicate.get(&values, problems);
             let needs = Needs {
                 program,
                 grid: grid.clone(),
-                may_copy,
+                may_copy: replicate == Some(true),
+                // A task that runs in place would find the files that its stopped attempt left half written.
+                may_restart: replicate.is_none() && task.wd.is_none(),
                 may_move: task.checkpoint.is_some() && task.wd.is_none(),
+                checkpoint_grace: task.checkpoint.as_ref().map(|checkpoint| checkpoint.grace),
                 ..needs
             };
             let id = workload.push_at(point as u32, cost, needs);

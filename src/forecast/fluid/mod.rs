@@ -121,8 +121,11 @@ impl<'a> Fluid<'a> {
         let shared = Shared {
             last: if engine.conduct() == (Conduct::Queue { copies: 1 }) { 1.0 } else { small / total * count as f64 },
             avoids_slow_hosts: adapts,
-            copies: (adapts || matches!(engine.conduct(), Conduct::Queue { copies: 2.. }))
-                && examples.values().all(|example| example.needs.may_copy),
+            can_escape: examples.values().all(|example| match engine.conduct() {
+                Conduct::Adaptive => example.needs.can_escape(),
+                Conduct::Queue { copies: 2.. } => example.needs.may_copy,
+                _ => false,
+            }),
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
         };
         let crews = places.into_iter().filter_map(|(host, places)| crew(host, places, &all)).collect();

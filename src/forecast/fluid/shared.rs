@@ -17,7 +17,8 @@ pub(super) struct Shared {
     /// The size of the tasks that run last, as a share of the mean.
     pub(super) last: f64,
     pub(super) avoids_slow_hosts: bool,
-    pub(super) copies: bool,
+    /// A last task that stalls is copied, or begins again elsewhere.
+    pub(super) can_escape: bool,
     /// The time left for a frugal sweep, which calls up more hosts to keep to it.
     pub(super) deadline: Option<Seconds>,
 }
@@ -89,7 +90,7 @@ impl Shared {
                 let ahead = worker.course.draw_backlog(drained, random);
                 let own = worker.course.draw_end(drained, ahead + worker.all.computing * (left / tasks), random)
                     + worker.all.waiting * (left / tasks);
-                end = end.max(if self.copies {
+                end = end.max(if self.can_escape {
                     own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9)))
                 } else {
                     own
