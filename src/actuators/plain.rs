@@ -234,7 +234,7 @@ impl Worker for Plain {
             }
             ToAgent::Forget(id, keep) => _ = self.forget(&mut state, id, keep),
             ToAgent::Queue(..)
-            | ToAgent::Instruct(Instruction::Recall(_))
+            | ToAgent::Instruct(Instruction::Recall(_) | Instruction::Renew(..))
             | ToAgent::Pulse
             | ToAgent::Demand(_)
             | ToAgent::Call(..) => {}

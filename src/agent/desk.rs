@@ -12,6 +12,7 @@ use super::door::Caller;
 use super::files::{self, Answer};
 use super::guests::{GLANCE, GRACE};
 use super::house::{House, State};
+use super::lease::Contact;
 use super::line::{Line, Outbox, Outgoing};
 use super::remains;
 use super::setting::{Setting, execute};
@@ -60,7 +61,7 @@ fn listen(house: &Arc<House>, number: u64, input: File) {
             return;
         };
         let Ok(Frame { message, data }) = frame else { return hang_up(house, &mut state) };
-        state.heard = Instant::now();
+        state.heard = Contact::now();
         match message {
             ToAgent::Pulse => {}
             ToAgent::Demand(demand) => state.foreman.iter_mut().for_each(|foreman| foreman.expect(demand)),

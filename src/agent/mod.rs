@@ -24,6 +24,7 @@ mod headway;
 mod house;
 mod husks;
 mod invocation;
+mod lease;
 mod line;
 mod logout;
 mod memory;
@@ -64,6 +65,7 @@ pub(crate) fn live(session: &Path) -> io::Result<()> {
     let (has_priority, mut discourtesies) = priority::leave_the_owners_session();
     discourtesies.extend(logout::warning());
     let (record, spooled) = remains::take_over(session)?;
+    batch::Foreman::dismiss_orphans(&record);
     let (machine, first) = (Machine::measure(), Snapshot::take().ok());
     let platform = gpus::platform();
     let has_cards = !platform.gpus.is_empty();

@@ -127,6 +127,8 @@ pub(crate) enum FromAgent {
     Gpus(u32),
     /// Nothing runs any more of an attempt that was to be discarded.
     Discarded(AttemptId),
+    /// The attempt has the lease that the renewal of this number gave it.
+    Renewed(AttemptId, u32),
     Answer(u64, Result<Vec<String>, String>),
 }
 

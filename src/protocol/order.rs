@@ -50,6 +50,9 @@ pub(crate) struct Order {
     pub(crate) timeout: Option<Seconds>,
     /// How long it should take, if that was known when it was sent.
     pub(crate) expected: Option<Seconds>,
+    /// The agent drops or ends it once the service has been silent for this long.
+    #[serde(default)]
+    pub(crate) lease: Option<Seconds>,
     pub(crate) cpus: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gpus: Option<Gpus>,
@@ -86,6 +89,7 @@ impl Order {
             limit: self.limit,
             is_urgent: self.is_urgent,
             gpus: self.gpus.unwrap_or_default(),
+            lease: self.lease,
         }
     }
 

@@ -106,13 +106,15 @@ impl Core {
             Command::Send(id, urgency) => {
                 let &Ticket { sweep, task, host, station, .. } = self.dispatcher.ticket(id)?;
                 let expected = self.dispatcher.engine(sweep).and_then(|engine| engine.known_time(task, host));
-                let order = Order { expected, ..Order::clone(self.attempts.get(&id)?.order.as_ref()?) };
+                let lease = Some(self.dispatcher.ticket(id)?.lease());
+                let order = Order { expected, lease, ..Order::clone(self.attempts.get(&id)?.order.as_ref()?) };
                 self.send(station, ToAgent::Queue(order.into(), urgency));
             }
             Command::Tell(station, instruction) => self.send(station, ToAgent::Instruct(instruction)),
             Command::Collect(id) => self.collect(id, *self.dispatcher.ticket(id)?),
             Command::Close(id, ticket, outcome) => self.close(id, &ticket, outcome)?,
             Command::Release(id) => self.batch.release(id),
+            Command::StoreLease(sweep, lease) => self.store_lease(sweep, lease),
             Command::Judge(sweep, host) => {
                 self.batch.standings(sweep, self.dispatcher.standings(sweep)?.encode());
                 self.refresh(sweep, host);

@@ -127,6 +127,7 @@ fn draft(
             is_in_doubt: false,
             promise: None,
             usage: None,
+            longest_lease: None,
             end: None,
         },
     };

@@ -46,6 +46,7 @@ pub(super) struct Live {
     /// How its tasks stood when it left the dispatcher.
     pub(super) last_standings: Option<Standings>,
     pub(super) is_ending: bool,
+    pub(super) has_told_of_fences: bool,
 }
 
 impl Live {
@@ -105,11 +106,14 @@ impl Core {
             is_revising: false,
             last_standings: None,
             is_ending: false,
+            has_told_of_fences: false,
             record,
             members,
             unfetched,
         };
-        let footing = Footing { workload: edition.sweep.workload.clone(), standings, stations: stations.clone() };
+        let identify = super::fences::identify(&edition);
+        let footing =
+            Footing { workload: edition.sweep.workload.clone(), standings, stations: stations.clone(), identify };
         let is_held = live.is_held();
         self.sweeps.insert(id, live);
         self.show_terms(id);

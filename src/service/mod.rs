@@ -13,6 +13,7 @@ mod core;
 mod dossier;
 mod edition;
 mod ending;
+mod fences;
 mod fetch;
 mod grants;
 mod host_status;

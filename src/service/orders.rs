@@ -108,6 +108,7 @@ impl Site<'_> {
             stderr: task.stderr.clone(),
             timeout: task.timeout,
             expected: None,
+            lease: None,
             cpus: needs.cpus,
             gpus: Some(sweep.workload.gpus(ticket.task)).filter(|&gpus| gpus != Gpus::NONE),
             memory: needs.memory,

@@ -83,12 +83,19 @@ impl Core {
         scratch.make()?;
         let inputs = Inputs::snapshotted(&scratch, snapshot).into();
         let edition = Edition::new(id, Loaded::of(sweep.clone()), &standings, inputs, environment, store)?;
+        let lease = record.longest_lease;
         self.take_up(record, edition, standings, None);
         let hosts: BTreeMap<&String, HostId> =
             sweep.hosts.iter().enumerate().map(|(index, host)| (&host.name, HostId::new(index))).collect();
         for ticket in tickets {
             if let Some(&host) = hosts.get(&ticket.host) {
-                self.dispatcher.handle_stored(ticket.attempt, id, ticket.task, host, ticket.slots, self.clock());
+                self.dispatcher.handle_stored(
+                    ticket.attempt,
+                    id,
+                    (ticket.task, host, ticket.slots),
+                    lease,
+                    self.clock(),
+                );
             }
         }
         self.sweeps.entry(id).and_modify(|live| live.failures = failures);

@@ -31,6 +31,9 @@ pub(crate) struct SweepRecord {
     /// When its first forecast was made, and that forecast's p10, p50 and p90.
     pub(crate) promise: Option<(Moment, [Moment; 3])>,
     pub(crate) usage: Option<Usage>,
+    /// None of its attempts that other hosts would have to wait for has a longer lease.
+    #[serde(default)]
+    pub(crate) longest_lease: Option<Seconds>,
     pub(crate) end: Option<SweepEnd>,
 }
 

@@ -41,6 +41,7 @@ impl Order {
             stderr: None,
             timeout: None,
             expected: None,
+            lease: None,
             cpus: 1,
             gpus: None,
             memory: crate::domain::Bytes(0),
