@@ -13,6 +13,7 @@ use super::disk::Disks;
 use super::files::clear_away;
 use super::guests::{GLANCE, GRACE, Guests};
 use super::husks::Husks;
+use super::lease::{Contact, Silence};
 use super::line::{Line, News, Outgoing};
 use super::memory::Kills;
 use super::remains::Record;
@@ -53,7 +54,8 @@ pub(super) struct State {
     pub(super) line: Option<Line>,
     /// How many there have been.
     pub(super) connections: u64,
-    pub(super) heard: Instant,
+    pub(super) heard: Contact,
+    pub(super) silence: Silence,
     /// With the uptime at which they came.
     pub(super) terms: (Arc<Terms>, Seconds),
     pub(super) budget: Budget,
@@ -113,7 +115,7 @@ impl House {
                 Job { order, began: None, finished: Some(finished.into()), is_spooled: true, is_forgotten: false },
             );
         }
-        let (heard, terms) = (Instant::now(), (Terms { lease: FIRST_LEASE, ..Terms::default() }.into(), uptime()));
+        let (heard, terms) = (Contact::now(), (Terms { lease: FIRST_LEASE, ..Terms::default() }.into(), uptime()));
         let state = State {
             docket,
             jobs,
@@ -122,6 +124,7 @@ impl House {
             line: None,
             connections: 0,
             heard,
+            silence: Silence::default(),
             terms,
             budget: Budget::default(),
             disks: Disks::default(),
@@ -162,6 +165,10 @@ impl House {
         state.foreman.iter_mut().for_each(|foreman| foreman.pass_on(instruction));
         match instruction {
             Instruction::Requeue(id, urgency) => state.docket.requeue(id, urgency),
+            Instruction::Renew(id, renewal) => {
+                state.docket.renew(id, renewal.length);
+                state.send(Outgoing::Message(FromAgent::Renewed(id, renewal.serial)));
+            }
             Instruction::Recall(id) | Instruction::Stop(id) | Instruction::Evict(id) if state.docket.recall(id) => {
                 state.jobs.remove(&id);
                 state.send(Outgoing::Notices(vec![(id, News::Dropped)]));

@@ -25,9 +25,11 @@ impl House {
 
     /// The service hears of them together with `news`, so it never sees a slot as free that is not.
     fn take_due(&self, state: &mut State, mut news: Vec<(AttemptId, News)>) -> Vec<(Arc<Order>, Arc<Setting>)> {
+        self.enforce_leases(state);
         let (is_alone, mut due) = (state.is_alone(), Vec::new());
         while state.closure.is_none()
             && !state.is_ending
+            && !state.silence.is_in_doubt()
             && state.disks.full.is_none()
             && let Some(job) = state.docket.next(is_alone).and_then(|id| state.jobs.get_mut(&id))
         {

@@ -87,8 +87,8 @@ pub(super) fn run(
     }
     // No guest may be found stopped once the steward's guard has gone.
     house.guests.confine(None, &[], &mut None);
-    let state = house.state();
-    match state.heard.elapsed() >= state.terms.0.lease.duration() {
+    let mut state = house.state();
+    match state.silence() >= state.terms.0.lease {
         true => Farewell { reason: "the host's lease ran out", time: Duration::MAX },
         false => Farewell { reason: "the host's agent was told to end", time: LAST_CHECKPOINTS },
     }
@@ -97,13 +97,14 @@ pub(super) fn run(
 /// Does what the service's silence calls for. Gives the time to look again, or `None` if the agent should end.
 fn look(house: &Arc<House>) -> Option<Instant> {
     let mut state = house.state();
-    let lease_end = state.heard + state.terms.0.lease.duration();
+    let (silence, lease) = (state.silence(), state.terms.0.lease);
     let is_deserted = state.line.is_none() && state.connections > 0 && !state.has_work();
-    state.is_ending |= is_deserted || lease_end <= Instant::now();
+    state.is_ending |= is_deserted || lease <= silence;
     house.start_due(&mut state);
     house.spool(&mut state);
-    let away = Some(state.heard + AWAY).filter(|&away| away > Instant::now());
-    (!state.is_ending).then(|| away.unwrap_or(Instant::now() + AWAY).min(lease_end))
+    let until_away = AWAY.checked_sub(state.heard.elapsed()).unwrap_or(AWAY);
+    let next_lease = state.docket.shortest_lease().map_or(lease, |shortest| shortest.min(lease));
+    (!state.is_ending).then(|| Instant::now() + until_away.min((next_lease - silence).duration()))
 }
 
 struct Sampler {

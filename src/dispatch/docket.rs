@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Phase, Urgency, Verdict};
-use crate::domain::{AttemptId, Devices, GpuGrant, Gpus, SweepId};
+use crate::domain::{AttemptId, Devices, GpuGrant, Gpus, Seconds, SweepId};
 
 /// What an attempt takes.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,8 @@ pub(crate) struct Claim {
     /// It may take the slots of those that are not.
     pub(crate) is_urgent: bool,
     pub(crate) gpus: Gpus,
+    /// The attempt's own lease, if it has one.
+    pub(crate) lease: Option<Seconds>,
 }
 
 #[derive(Default)]
@@ -30,6 +32,8 @@ pub(crate) struct Docket {
     waiting: BTreeSet<(Urgency, Reverse<bool>, AttemptId)>,
     taken: BTreeMap<SweepId, u32>,
     taken_urgently: u32,
+    /// Those of the attempts that are queued or running, shortest first.
+    leases: BTreeSet<(Seconds, AttemptId)>,
 }
 
 impl Docket {
@@ -60,6 +64,25 @@ impl Docket {
         if let Some(Phase::Queued(_)) = self.phase(id) {
             self.change(id, Phase::Queued(urgency));
         }
+    }
+
+    pub(crate) fn renew(&mut self, id: AttemptId, length: Seconds) {
+        if let Some((claim, Phase::Queued(_) | Phase::Running)) = self.entries.get_mut(&id) {
+            if let Some(before) = claim.lease.replace(length) {
+                self.leases.remove(&(before, id));
+            }
+            self.leases.insert((length, id));
+        }
+    }
+
+    pub(crate) fn shortest_lease(&self) -> Option<Seconds> {
+        self.leases.first().map(|&(length, _)| length)
+    }
+
+    /// An attempt that has to be dropped or ended, now that the service has been silent for so long. Each comes once.
+    pub(crate) fn pop_lapsed(&mut self, silence: Seconds) -> Option<AttemptId> {
+        self.shortest_lease().filter(|&length| length <= silence)?;
+        self.leases.pop_first().map(|(_, id)| id)
     }
 
     /// False unless it was waiting.
@@ -138,6 +161,11 @@ impl Docket {
         let Some((claim, phase)) = self.entries.get_mut(&id) else { return };
         let (place, urgently) =
             (|urgency| (urgency, Reverse(claim.is_urgent), id), claim.slots * u32::from(claim.is_urgent));
+        match (claim.lease, *phase, to) {
+            (Some(length), Phase::Dropped, Phase::Queued(_)) => _ = self.leases.insert((length, id)),
+            (Some(length), _, Phase::Ended(_) | Phase::Dropped) => _ = self.leases.remove(&(length, id)),
+            _ => {}
+        }
         match std::mem::replace(phase, to) {
             Phase::Queued(urgency) => _ = self.waiting.remove(&place(urgency)),
             Phase::Running => {

@@ -58,11 +58,12 @@ impl Dispatcher {
                 }
             }
             (_, Stage::Collecting(_)) => {}
-            // One that ends just as it is cancelled still counts.
-            (Standing::Cancelled, Stage::Ended(Verdict::Succeeded)) if is_connected => {
-                self.collect(id, Verdict::Succeeded)
-            }
-            (_, Stage::Queued | Stage::Running) if is_connected => self.ask(id, Instruction::Stop, now),
+            // One that ends just as it is cancelled still counts, and a cancelled one's checkpoint is kept.
+            (
+                Standing::Cancelled,
+                Stage::Ended(verdict @ (Verdict::Succeeded | Verdict::Evicted { has_checkpoint: true })),
+            ) if is_connected => self.collect(id, verdict),
+            (_, Stage::Queued | Stage::Running) if is_connected => self.dismiss(id, now),
             // A service that has just started has yet to hear what its hosts have done.
             (Standing::Cancelled, _) if ticket.is_sent() && self.is_expected(ticket.station) => {}
             _ => self.abandon(id, now),

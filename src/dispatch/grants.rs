@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::fences::FENCE_PREFIX;
 use super::{Command, Dispatcher, Instruction, Phase, Stage, StationId, Ticket};
 use crate::domain::{AttemptId, Seconds};
 
@@ -26,12 +27,22 @@ pub(super) struct Grants {
     totals: BTreeMap<String, i64>,
     /// Since the engines were last told.
     pub(super) have_changed: bool,
+    /// How many of the grants are fences, and whether one has ended since tasks were last let go.
+    pub(super) fences: i64,
+    pub(super) has_fence_ended: bool,
 }
 
 impl Grants {
     fn count(&mut self, grant: &Grant, sign: i64) {
         for (name, count) in &grant.counts {
             *self.totals.entry(name.clone()).or_default() += sign * i64::from(*count);
+            if name.starts_with(FENCE_PREFIX) {
+                self.fences += sign;
+                self.has_fence_ended |= sign < 0;
+            }
+            if self.totals[name] == 0 {
+                self.totals.remove(name);
+            }
         }
         self.have_changed = true;
     }
@@ -83,6 +94,16 @@ impl Dispatcher {
         let lease = self.stations.get(&ticket.station)?.lease;
         self.enter_grant(id, Grant { station: ticket.station, counts: counts.collect(), lease });
         Some(())
+    }
+
+    /// Adds to what the attempt holds.
+    pub(super) fn extend_grant(&mut self, id: AttemptId, mut grant: Grant) {
+        if let Some(before) = self.grants.by_attempt.remove(&id) {
+            self.grants.count(&before, -1);
+            grant.counts.extend(before.counts);
+            grant.lease = grant.lease.max(before.lease);
+        }
+        self.enter_grant(id, grant);
     }
 
     fn enter_grant(&mut self, id: AttemptId, grant: Grant) {

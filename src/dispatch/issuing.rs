@@ -16,19 +16,35 @@ impl Dispatcher {
                 Ok(()) => {
                     self.engine_mut(sweep).into_iter().for_each(|engine| engine.handle_supplied(task, host));
                     self.amend(id, |ticket| ticket.stage = Stage::Staged);
-                    self.send_if_clear(id);
+                    self.send_if_clear(id, now);
                 }
                 Err(verdict) => self.end(id, verdict, now),
             }
         }
     }
 
-    /// Sends its order, unless another host might yet start its task unasked.
-    pub(super) fn send_if_clear(&mut self, id: AttemptId) {
+    /// Sends its order, unless another host might yet start its task unasked, or may be running a task that allows no
+    /// copies. Every order passes through here, whatever the engine or its policy takes to be so.
+    pub(super) fn send_if_clear(&mut self, id: AttemptId, now: Seconds) {
         let Some(&ticket) = self.tickets.get(&id).filter(|ticket| ticket.stage == Stage::Staged) else { return };
-        if self.ids_for(ticket.sweep, ticket.task, Ticket::is_loose).iter().all(|&other| other == id) {
-            self.amend(id, |ticket| ticket.stage = Stage::Queued);
+        let may_copy = self.may_copy(&ticket);
+        let is_in_the_way = |other: &Ticket| {
+            let may_run = matches!(other.stage, Stage::Queued | Stage::Running) && !other.is_written_off();
+            other.is_loose() || may_run && !may_copy
+        };
+        if self.ids_for(ticket.sweep, ticket.task, is_in_the_way).iter().all(|&other| other == id)
+            && !self.is_fenced(ticket.sweep, ticket.task)
+        {
+            let lease = self.first_lease(&ticket, now);
+            self.amend(id, |ticket| (ticket.stage, ticket.lease) = (Stage::Queued, lease));
             self.commands.push_back(Command::Send(id, ticket.urgency));
+        }
+    }
+
+    /// Sends the orders for that ticket's task that it was holding up.
+    pub(super) fn send_those_waiting(&mut self, ticket: &Ticket, now: Seconds) {
+        for other in self.ids_for(ticket.sweep, ticket.task, |other| other.stage == Stage::Staged) {
+            self.send_if_clear(other, now);
         }
     }
 
@@ -43,18 +59,24 @@ impl Dispatcher {
         while let Some(tenant) = self.tenants.get_mut(&sweep)
             && let Some(engine) = &mut tenant.engine
         {
-            let (attempt, wish): (_, fn(_) -> _) = match (engine.poll_cancel(), engine) {
-                (Some(loser), _) => (loser, Instruction::Stop),
-                (None, engine) => match engine.poll_evict() {
-                    Some(mover) => (mover, Instruction::Evict),
-                    None => return,
-                },
-            };
-            tenant.attempts.get(&attempt).copied().into_iter().for_each(|id| self.ask(id, wish, now));
+            if let Some(unwanted) = engine.poll_cancel() {
+                if let Some(&id) = tenant.attempts.get(&unwanted) {
+                    self.dismiss(id, now);
+                }
+            } else if let Some(leaving) = engine.poll_evict() {
+                if let Some(&id) = tenant.attempts.get(&leaving) {
+                    self.ask(id, Instruction::Evict, now);
+                }
+            } else {
+                return;
+            }
         }
     }
 
     pub(super) fn start(&mut self, sweep: SweepId, attempt: Attempt, now: Seconds) {
+        if self.hold_if_fenced(sweep, &attempt, now) {
+            return;
+        }
         let Some(mut ticket) = self.ticket_for(sweep, attempt.task, attempt.host, now) else { return };
         (ticket.urgency, ticket.grip) = (Urgency::Now, Grip::Attempt(attempt.id));
         let mut loose = self.ids_for(sweep, attempt.task, Ticket::is_loose);

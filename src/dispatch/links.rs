@@ -46,6 +46,8 @@ impl Dispatcher {
         let station = self.stations.entry(id).or_default();
         (station.link, station.last_free) = (Some(Link { works_alone }), now);
         (station.is_unreachable, station.has_strays) = (false, false);
+        station.is_given_up = false;
+        station.next_review = now;
         self.changed.insert(id);
         self.reconcile_grants(id, inventory);
         for &stranger in inventory.keys() {
@@ -54,6 +56,7 @@ impl Dispatcher {
             }
         }
         for attempt in self.ids_at(id) {
+            self.amend(attempt, |ticket| ticket.lease.forget_unconfirmed());
             let Some(&ticket) = self.tickets.get(&attempt) else { continue };
             match (ticket.stage, inventory.get(&attempt)) {
                 (Stage::Collecting(_), phase) => self.amend(attempt, |ticket| ticket.is_gone = phase.is_none()),
@@ -104,6 +107,11 @@ impl Dispatcher {
                     self.amend(attempt, |ticket| ticket.is_gone = !link.works_alone)
                 }
                 Some(ticket) if link.works_alone && ticket.is_sent() => self.follow_up(attempt, now),
+                // Without an agent, the queue was the service's own, so this one never reached the host.
+                Some(Ticket { stage: Stage::Queued, .. }) => {
+                    self.amend(attempt, |ticket| ticket.stage = Stage::Staged);
+                    self.abandon(attempt, now);
+                }
                 _ => self.abandon(attempt, now),
             }
         }
@@ -114,24 +122,28 @@ impl Dispatcher {
     pub(crate) fn handle_unreachable(&mut self, id: StationId, now: Seconds) {
         let Some(station) = self.stations.get_mut(&id) else { return };
         station.is_unreachable = station.link.is_none();
-        let (away, lease) = (now - station.disconnected, station.lease);
-        if away >= GRACE.min(lease) {
-            self.write_off(id, away >= lease, now);
+        let is_given_up = std::mem::take(&mut station.is_given_up);
+        if is_given_up || now - station.disconnected >= GRACE.min(station.lease) {
+            self.write_off(id, is_given_up, now);
         }
         self.ids_at(id).into_iter().for_each(|attempt| self.follow_up(attempt, now));
     }
 
-    /// Lets other hosts have the tasks that a disconnected station holds: all, or those that may be copied.
+    /// Lets other hosts have the tasks that a disconnected station holds, if they may be copied or their leases are over.
+    ///
+    /// With `is_lost`, the user says that nothing runs there, which frees all of them. That waits until a try to reach
+    /// the station has failed, since a service that has just started has yet to connect to hosts that are well.
     pub(crate) fn write_off(&mut self, id: StationId, is_lost: bool, now: Seconds) {
-        for attempt in if self.is_connected(id) { Vec::new() } else { self.ids_at(id) } {
+        let Some(station) = self.stations.get_mut(&id).filter(|station| station.link.is_none()) else { return };
+        station.is_given_up |= is_lost && !station.is_unreachable;
+        let is_lost = is_lost && station.is_unreachable;
+        for attempt in self.ids_at(id) {
             let Some(&ticket) = self.tickets.get(&attempt) else { continue };
-            let may_copy = self
-                .tenants
-                .get(&ticket.sweep)
-                .is_some_and(|tenant| tenant.workload.demand(ticket.task).needs.may_copy);
-            if (is_lost || may_copy) && !ticket.is_written_off() && !matches!(ticket.stage, Stage::Collecting(_)) {
+            let is_free = is_lost || self.may_copy(&ticket) || self.held_until(&ticket).is_some_and(|end| end <= now);
+            if is_free && !ticket.is_written_off() && !matches!(ticket.stage, Stage::Collecting(_)) {
                 self.amend(attempt, |ticket| ticket.grip = Grip::WrittenOff);
                 self.let_go(&ticket, Ending::Lost, now);
+                self.send_those_waiting(&ticket, now);
             }
         }
     }

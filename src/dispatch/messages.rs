@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::AttemptId;
+use crate::domain::{AttemptId, Seconds};
 
 /// When a queued attempt is to start. Sooner comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,6 +26,15 @@ pub(crate) enum Instruction {
     Evict(AttemptId),
     /// Nothing is known of it, so end it and remove all trace. The agent says when that is done.
     Discard(AttemptId),
+    /// Give it another lease. The agent confirms that with the renewal's number.
+    Renew(AttemptId, Renewal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Renewal {
+    pub(crate) serial: u32,
+    /// The attempt is dropped or ended once the service has been silent for this long.
+    pub(crate) length: Seconds,
 }
 
 /// Where an attempt is, as its agent reports.

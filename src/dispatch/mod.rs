@@ -4,10 +4,12 @@
 //! Commands are to be stored before anything is sent, so that a host never holds what a restart would not know of.
 
 mod docket;
+mod fences;
 mod files;
 mod following;
 mod grants;
 mod issuing;
+mod leases;
 mod links;
 mod messages;
 mod outlook;
@@ -26,15 +28,17 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub(crate) use docket::{Claim, Docket};
+pub(crate) use fences::Identify;
 pub(crate) use grants::Grant;
-pub(crate) use messages::{Instruction, Phase, Urgency, Verdict};
+pub(crate) use leases::Locality;
+pub(crate) use messages::{Instruction, Phase, Renewal, Urgency, Verdict};
 pub(crate) use quarantine::Trust;
 pub(crate) use results::Collected;
 pub(crate) use standings::{Standing, Standings};
 pub(crate) use sweeps::Footing;
 pub(crate) use ticket::{Outcome, Stage, Ticket};
 
-use crate::domain::{AttemptId, HostId, Market, Seconds, SweepId, TaskId, Workload};
+use crate::domain::{AttemptId, HostId, Market, Needs, Seconds, SweepId, TaskId, Workload};
 use crate::engine::Engine;
 use crate::predict::Capacity;
 use crate::queue::{Ledger, Reservation};
@@ -63,6 +67,8 @@ pub(crate) enum Command {
     Release(AttemptId),
     /// The sweep's trust in a host has changed, and with it perhaps the standing of tasks that failed there.
     Judge(SweepId, HostId),
+    /// Record that none of the sweep's attempts has a longer lease than this, for `handle_stored` after a restart.
+    StoreLease(SweepId, Seconds),
 }
 
 pub(crate) struct Dispatcher {
@@ -79,6 +85,8 @@ pub(crate) struct Dispatcher {
     changed: BTreeSet<StationId>,
     /// Where the last round of stocking ran out of its allowance.
     last_stocked: StationId,
+    /// When to see whether the stored leases could be shorter.
+    next_stored_review: Seconds,
 }
 
 /// A sweep that is not over.
@@ -99,6 +107,11 @@ struct Tenant {
     held: u32,
     /// A host has come that the plan has no work for.
     has_newcomer: bool,
+    identify: Identify,
+    /// The tasks that the engine is holding back for a fence, each with that fence's name.
+    fenced: BTreeMap<TaskId, String>,
+    /// What the latest `StoreLease` said.
+    stored_lease: Seconds,
 }
 
 /// One host of one sweep.
@@ -119,7 +132,14 @@ struct Station {
     is_unreachable: bool,
     /// Its agent may be at work on attempts that were closed without its hearing.
     has_strays: bool,
+    /// The user has said that it is gone, which counts once a try to reach it has failed.
+    is_given_up: bool,
+    /// The longest lease that an attempt there is given.
     lease: Seconds,
+    locality: Locality,
+    /// About how long it would need for all that it holds, and when its attempts' leases are next reviewed.
+    queue_time: Seconds,
+    next_review: Seconds,
     /// For all sweeps together.
     slots: u32,
     /// Those that no owner is using.
@@ -158,6 +178,7 @@ impl Dispatcher {
             commands,
             changed,
             last_stocked: StationId(0),
+            next_stored_review: Seconds::ZERO,
         }
     }
 
@@ -169,7 +190,11 @@ impl Dispatcher {
             Command::Stage(id) | Command::Hurry(id) | Command::Send(id, _) | Command::Collect(id) => {
                 self.tickets.contains_key(id)
             }
-            Command::Tell(..) | Command::Close(..) | Command::Release(_) | Command::Judge(..) => true,
+            Command::Tell(..)
+            | Command::Close(..)
+            | Command::Release(_)
+            | Command::Judge(..)
+            | Command::StoreLease(..) => true,
         };
         self.commands.drain(..).filter(is_current).collect()
     }
@@ -186,6 +211,8 @@ impl Dispatcher {
         self.clear_reserved(now);
         self.collect_again(now);
         self.release_lapsed(now);
+        self.lift_fences(now);
+        self.review_leases(now);
         self.restock(now);
     }
 
@@ -236,6 +263,14 @@ impl Dispatcher {
 
     fn berth_mut(&mut self, sweep: SweepId, host: HostId) -> Option<&mut Berth> {
         self.tenants.get_mut(&sweep)?.berths.get_mut(host.index())
+    }
+
+    fn needs(&self, ticket: &Ticket) -> Option<&Needs> {
+        Some(&self.tenants.get(&ticket.sweep)?.workload.demand(ticket.task).needs)
+    }
+
+    fn may_copy(&self, ticket: &Ticket) -> bool {
+        self.needs(ticket).is_some_and(|needs| needs.may_copy)
     }
 
     fn is_connected(&self, station: StationId) -> bool {

@@ -84,6 +84,7 @@ impl Dispatcher {
             self.note_failure(&ticket, now);
         }
         self.follow_up_on(ticket.sweep, ticket.task, now);
+        self.send_those_waiting(&ticket, now);
     }
 
     /// A task's attempts are collected one at a time, so only one can be published.

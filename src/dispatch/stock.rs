@@ -52,6 +52,7 @@ impl Dispatcher {
         let is_at_hand = |ticket: &Ticket| ticket.host == host && ticket.grip == Grip::Loose && ticket.wish.is_none();
         let is_free = |&task: &TaskId| {
             !tenant.workload.is_rationed(task)
+                && !self.is_fenced(sweep, task)
                 && tenant.tickets_for(task).all(|id| self.tickets.get(&id).is_some_and(is_at_hand))
         };
         for task in Vec::from_iter(engine.next_up(host).take(4 * wanted).filter(is_free).take(wanted - ahead)) {
@@ -124,8 +125,10 @@ impl Dispatcher {
             .iter()
             .filter_map(|&id| Some((id, self.tickets.get(&id).filter(|ticket| ticket.sweep == sweep)?)));
         let is_staging = own.clone().any(|(_, ticket)| ticket.stage == Stage::Staging);
-        let is_lacking =
-            |&task: &TaskId| tenant.tickets_for(task).all(|id| self.ticket(id).is_some_and(Ticket::is_written_off));
+        let is_lacking = |&task: &TaskId| {
+            tenant.tickets_for(task).all(|id| self.ticket(id).is_some_and(Ticket::is_written_off))
+                && !self.is_fenced(sweep, task)
+        };
         let lacking = wanted.iter().copied().filter(is_lacking).take(if is_staging { 0 } else { ISSUED_A_HOST });
         let fresh = Vec::from_iter(lacking.filter_map(|task| self.ticket_for(sweep, task, host, now)));
         let wanted = BTreeSet::from_iter(wanted);

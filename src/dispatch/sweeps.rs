@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::leases::Lease;
 use super::ticket::Grip;
 use super::{
-    Berth, Command, Dispatcher, Instruction, Outcome, Record, Stage, Standing, Standings, StationId, Tenant, Ticket,
-    Trust, Urgency,
+    Berth, Command, Dispatcher, Identify, Instruction, Outcome, Record, Stage, Standing, Standings, StationId, Tenant,
+    Ticket, Trust, Urgency,
 };
 use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId, Workload};
 use crate::engine::Engine;
@@ -19,6 +20,7 @@ pub(crate) struct Footing {
     pub(crate) standings: Standings,
     /// By host id, and no two the same.
     pub(crate) stations: Vec<StationId>,
+    pub(crate) identify: Identify,
 }
 
 impl Dispatcher {
@@ -36,13 +38,19 @@ impl Dispatcher {
         }
         self.tenants.entry(sweep).and_modify(|tenant| tenant.engine = None);
         self.ask_all(self.ids_of(sweep), Instruction::Recall, now);
+        // An attempt that has no place in the new form goes on until its agent has heard, and its task must wait for that.
+        for (id, ticket) in Vec::from_iter(self.tickets_of(sweep).map(|(id, ticket)| (id, *ticket))) {
+            if renumber(ticket.task).is_none() || !footing.stations.contains(&ticket.station) {
+                self.fence(id, &ticket);
+            }
+        }
         let tickets = Vec::from_iter(self.ids_of(sweep).into_iter().filter_map(|id| Some((id, self.unfile(id)?))));
         let (mut known, is_paused) =
             self.remove_tenant(sweep).map(|tenant| (tenant.berths, tenant.is_paused)).unwrap_or_default();
         known.iter_mut().for_each(|berth| berth.record.renumber(&renumber));
         let mut known = BTreeMap::from_iter(known.into_iter().map(|berth| (berth.station, berth)));
 
-        let Footing { workload, standings, stations } = footing;
+        let Footing { workload, standings, stations, identify } = footing;
         for (host, &station) in stations.iter().enumerate() {
             self.stations.entry(station).or_default().users.insert((sweep, HostId::new(host)));
         }
@@ -60,6 +68,9 @@ impl Dispatcher {
             is_paused,
             held: 0,
             has_newcomer: false,
+            identify,
+            fenced: BTreeMap::new(),
+            stored_lease: Seconds::ZERO,
         };
         self.tenants.insert(sweep, tenant);
         for (id, old) in tickets {
@@ -77,23 +88,25 @@ impl Dispatcher {
         }
     }
 
-    /// An attempt that was stored and never closed. Its agent will say what became of it.
+    /// An attempt that was stored and never closed. Its agent will say what became of it. `lease` is what the sweep's
+    /// latest `StoreLease` said, if there was one.
     pub(crate) fn handle_stored(
         &mut self,
         id: AttemptId,
         sweep: SweepId,
-        task: TaskId,
-        host: HostId,
-        slots: u32,
+        (task, host, slots): (TaskId, HostId, u32),
+        lease: Option<Seconds>,
         now: Seconds,
     ) {
         let Some(&Berth { station, .. }) = self.berth(sweep, host) else { return };
         // Its agent may have heard from the service until a moment ago.
-        self.stations.entry(station).and_modify(|station| station.disconnected = now);
+        let known = self.stations.entry(station).or_default();
+        known.disconnected = now;
+        let lease = Lease::at_most(lease.unwrap_or(known.lease));
         let is_urgent = self.is_urgent(sweep);
         self.file(
             id,
-            Ticket { stage: Stage::Queued, slots, is_urgent, ..Ticket::new(sweep, task, host, station, now) },
+            Ticket { stage: Stage::Queued, slots, is_urgent, lease, ..Ticket::new(sweep, task, host, station, now) },
         );
         self.follow_up(id, now);
     }

@@ -1,5 +1,6 @@
 //! One attempt as the dispatcher follows it, from being issued until it is closed.
 
+use super::leases::Lease;
 use super::{Command, Dispatcher, Instruction, Standing, StationId, Urgency, Verdict};
 use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
 use crate::engine::{Ending, Fate};
@@ -22,6 +23,7 @@ pub(crate) struct Ticket {
     pub(super) wish: Option<Instruction>,
     /// Its agent was found not to have it while it was being collected.
     pub(super) is_gone: bool,
+    pub(super) lease: Lease,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,6 +81,7 @@ impl Ticket {
             grip,
             wish: None,
             is_gone: false,
+            lease: Lease::default(),
         }
     }
 
@@ -88,6 +91,11 @@ impl Ticket {
 
     pub(crate) fn is_written_off(&self) -> bool {
         self.grip == Grip::WrittenOff
+    }
+
+    /// It has been asked to save its checkpoint, if it has one, and to end.
+    pub(crate) fn is_leaving(&self) -> bool {
+        matches!(self.wish, Some(Instruction::Evict(_)))
     }
 
     pub(super) fn has_result(&self) -> bool {
@@ -139,6 +147,7 @@ impl Dispatcher {
         if ticket.stands_by() { &mut station.standby } else { &mut station.active }.insert(id);
         self.changed.insert(ticket.station);
         self.tickets.insert(id, ticket);
+        self.lengthen_stored_lease(&ticket);
     }
 
     pub(super) fn unfile(&mut self, id: AttemptId) -> Option<Ticket> {
@@ -182,6 +191,9 @@ impl Dispatcher {
     pub(super) fn abandon(&mut self, id: AttemptId, now: Seconds) {
         let Some(ticket) = self.unfile(id) else { return };
         self.let_go(&ticket, Ending::Lost, now);
+        if !self.is_connected(ticket.station) {
+            self.fence(id, &ticket);
+        }
         self.wind_up_grant(id, &ticket);
         if let Some(station) = self.stations.get_mut(&ticket.station) {
             station.has_strays |= ticket.is_sent() && station.is_unreachable;
@@ -193,7 +205,7 @@ impl Dispatcher {
             _ => Outcome::Cancelled,
         };
         self.commands.push_back(Command::Close(id, ticket, outcome));
-        self.ids_for(ticket.sweep, ticket.task, |_| true).into_iter().for_each(|other| self.send_if_clear(other));
+        self.send_those_waiting(&ticket, now);
     }
 
     /// Asks the ticket's agent for that. One that no agent has yet is just closed.
@@ -212,6 +224,15 @@ impl Dispatcher {
             self.amend(id, |ticket| ticket.wish = Some(wish(id)));
             self.tell(ticket.station, wish(id));
         }
+    }
+
+    /// Ends an attempt whose task no longer needs it. A cancelled task may run again, so it saves its checkpoint first.
+    pub(super) fn dismiss(&mut self, id: AttemptId, now: Seconds) {
+        let saves = self.tickets.get(&id).is_some_and(|ticket| {
+            self.standing(ticket) == Standing::Cancelled
+                && self.needs(ticket).is_some_and(|needs| needs.checkpoint_grace.is_some())
+        });
+        self.ask(id, if saves { Instruction::Evict } else { Instruction::Stop }, now);
     }
 
     pub(super) fn ask_all(&mut self, ids: Vec<AttemptId>, wish: fn(AttemptId) -> Instruction, now: Seconds) {

@@ -98,7 +98,8 @@ impl Engine {
 
     /// The host as a task of about `idle` seconds meets it. One that can escape never waits out a long owner job.
     pub(super) fn as_met(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Capacity {
-        let can_escape = self.workload.demand(task).needs.can_escape() && self.attention.slots > capacity.slots as usize;
+        let can_escape =
+            self.workload.demand(task).needs.can_escape() && self.attention.slots > capacity.slots as usize;
         Capacity {
             queue: if can_escape { capacity.queue.cut_short(idle * RESCUE) } else { capacity.queue },
             ..*capacity

@@ -77,7 +77,10 @@ impl Engine {
             self.pool.usable().map(|(host, _)| host).filter(|&host| self.is_at_leisure(host)).collect();
         self.attention.has_seen_leisure = !hosts.is_empty();
         let has_candidate = || self.contending().any(|attempt| self.workload.demand(attempt.task).needs.may_copy);
-        if hosts.is_empty() || !has_candidate() || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots) {
+        if hosts.is_empty()
+            || !has_candidate()
+            || !self.attention.affords(TASKS_CONSIDERED * hosts.len() + 4 * self.attention.slots)
+        {
             return;
         }
         let (caution, mut ends) = (self.caution(now), self.running_ends(1.0, now));

@@ -12,7 +12,9 @@ use super::{Attempt, Engine, Fate};
 use crate::domain::{AttemptId, HostId, Seconds, TaskId};
 
 fn k(name: &str, d: f64) -> f64 {
-    static M: std::sync::LazyLock<std::collections::BTreeMap<String, f64>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(a, b)| Some((a.strip_prefix("K_")?.to_owned(), b.parse().ok()?))).collect());
+    static M: std::sync::LazyLock<std::collections::BTreeMap<String, f64>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(a, b)| Some((a.strip_prefix("K_")?.to_owned(), b.parse().ok()?))).collect()
+    });
     M.get(name).copied().unwrap_or(d)
 }
 /// An attempt is being starved while it gets less than this share of the CPU time that it wants.
@@ -133,9 +135,10 @@ impl Engine {
             Some((*attempt, afresh, host))
         };
         // The sweep cannot end before this, whatever is restarted.
-        let soonest = ends.iter().take(TASKS_CONSIDERED).map(|&(end, task)| {
-            best_offer(self, task, &hosts).map_or(end, |(_, afresh, _)| afresh.mean)
-        });
+        let soonest = ends
+            .iter()
+            .take(TASKS_CONSIDERED)
+            .map(|&(end, task)| best_offer(self, task, &hosts).map_or(end, |(_, afresh, _)| afresh.mean));
         let others_end = soonest.chain(self.longest_backlog(now)).max().unwrap_or_default();
 
         for &(_, task) in ends.iter().take(TASKS_CONSIDERED) {

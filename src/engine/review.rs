@@ -160,9 +160,9 @@ impl Engine {
         let has_choice = || {
             self.has_waiting_work()
                 || self.timetable.timeout().is_some()
-                || self.contending().any(|attempt| {
-                    self.may_copy(attempt.task) || self.may_move(attempt) || self.may_restart(attempt)
-                })
+                || self
+                    .contending()
+                    .any(|attempt| self.may_copy(attempt.task) || self.may_move(attempt) || self.may_restart(attempt))
         };
         let is_shared = || self.pool.usable().nth(1).is_some() || self.pool.slots() > 1 && self.has_waiting_work();
         (self.is_near_the_end() || self.spared.is_some()) && has_choice() && is_shared()

@@ -28,10 +28,7 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
             let needs = &situation.workload.demand(task).needs;
             let can_be_starved = || engine.is_adaptive() && !capacity.is_certain();
             let can_escape = (needs.may_copy || needs.may_restart && can_be_starved()) && has_other_host();
-            if engine.conduct() != Conduct::Fixed && (can_move || can_escape)
-                || run.width > 1
-                || capacity.doubt > 0.0
-            {
+            if engine.conduct() != Conduct::Fixed && (can_move || can_escape) || run.width > 1 || capacity.doubt > 0.0 {
                 return None;
             }
             (fixed, idle) = (fixed + capacity.launch, idle + run.idle);

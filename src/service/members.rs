@@ -126,6 +126,7 @@ impl Core {
     }
 
     pub(super) fn tend_members(&mut self, sweep: SweepId) {
+        self.tell_of_fences(sweep);
         let members = self.sweeps.get(&sweep).into_iter().flat_map(|live| live.members.iter().enumerate());
         let due =
             members.filter(|(_, member)| matches!(member.admission, Admission::Refused(_, again) if again <= now()));

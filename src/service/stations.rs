@@ -12,8 +12,8 @@ use super::logbook::Logbook;
 use super::now;
 use super::staging::ROOM_AHEAD;
 use crate::actuators::{Connection, Fault, Outlook};
-use crate::dispatch::StationId;
-use crate::domain::{Host, HostId, Moment, Seconds, Span, SweepId};
+use crate::dispatch::{Locality, StationId};
+use crate::domain::{Access, Host, HostId, Moment, Seconds, Span, SweepId};
 use crate::protocol::{Closure, FromAgent, Holding, Request, Terms, ToAgent};
 use crate::spec::Environment;
 
@@ -182,6 +182,12 @@ impl Core {
         let (lease, start) = (hosts.iter().map(|host| host.lease.unwrap_or(USUAL_LEASE)).max()?, now());
         let granted = station.link.as_ref().and_then(|link| Some(link.allocation.as_ref()?.status.cpus));
         self.dispatcher.handle_terms(id, slots.min(granted.unwrap_or(slots)), lease);
+        let locality = match latest.access {
+            _ if latest.batch.is_some() => Locality::Batch,
+            Access::Local => Locality::Local,
+            _ => Locality::Remote,
+        };
+        self.dispatcher.handle_locality(id, locality);
 
         let ahead = Span { start, end: start + (lease + Seconds::DAY * 7.0).min(FURTHEST_HOURS) };
         let hours = hosts.iter().filter_map(|host| host.hours.as_ref());
@@ -195,6 +201,14 @@ impl Core {
         (link.slots, link.terms_sent) = (slots, start);
         link.connection.worker.tell(ToAgent::Terms(terms));
         Some(())
+    }
+
+    /// Keeps the longest lease of the sweep's attempts, which a restarted service takes each of them to have.
+    pub(super) fn store_lease(&mut self, sweep: SweepId, lease: Seconds) {
+        if let Some(live) = self.sweeps.get_mut(&sweep) {
+            live.record.longest_lease = Some(lease);
+            self.batch.sweep(&live.record);
+        }
     }
 
     pub(super) fn connected(&mut self, id: StationId, connection: Arc<Connection>, holdings: Vec<Holding>) {
@@ -270,6 +284,7 @@ impl Core {
             FromAgent::Fleet(status) => _ = self.hear_of_fleet(id, status),
             FromAgent::Gpus(gpus) => self.dispatcher.handle_gpus(id, gpus, self.clock()),
             FromAgent::Discarded(attempt) => self.dispatcher.handle_discarded(attempt),
+            FromAgent::Renewed(attempt, serial) => self.dispatcher.handle_renewed(attempt, serial),
             FromAgent::Hello(_) | FromAgent::Holding(_) | FromAgent::Answer(..) => {}
         }
     }

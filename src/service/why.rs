@@ -146,14 +146,12 @@ impl Core {
             of_hosts.extend(self.explain_pilots(member.station, name));
             of_hosts.extend((!rivals.is_empty()).then(|| format!("{name} is shared with {}.", rivals.join(", "))));
             if self.connection(member.station).is_none() {
-                let held = self
-                    .dispatcher
-                    .tickets_of(id)
-                    .filter(|(_, ticket)| ticket.station == member.station && !ticket.is_written_off())
-                    .count();
-                of_hosts.extend((held > 0).then(|| {
-                    format!("{name} holds {}, {}.", count(held, "task"), self.explain_absence(member.station, name))
-                }));
+                let tickets = self.dispatcher.tickets_of(id).map(|(_, ticket)| ticket);
+                let held = Vec::from_iter(tickets.filter(|it| it.station == member.station && !it.is_written_off()));
+                if let Some(last) = held.iter().max_by_key(|ticket| self.dispatcher.held_until(ticket)) {
+                    let absence = self.explain_absence(last, name);
+                    of_hosts.push(format!("{name} holds {}, {absence}.", count(held.len(), "task")));
+                }
             }
         }
         reasons.extend(of_hosts.into_iter().take(MOST_HOSTS));
@@ -162,6 +160,7 @@ impl Core {
             (has_homeless && status.state == SweepState::Running)
                 .then(|| format!("Some tasks cannot start: {}.", self.lack_of_hosts(id))),
         );
+        reasons.extend(self.explain_fences(id).map(|sentence| sentence + "."));
         reasons.extend(self.explain_rations(id));
         let chance = status.forecast.as_ref().and_then(|forecast| forecast.deadline_probability);
         reasons.extend(
@@ -181,10 +180,11 @@ impl Core {
         }
     }
 
-    fn explain_absence(&self, station: StationId, name: &str) -> String {
-        let left = self.dispatcher.lease_end(station).map_or(Seconds::ZERO, |end| end - self.clock());
+    fn explain_absence(&self, ticket: &Ticket, name: &str) -> String {
+        let left =
+            self.dispatcher.held_until(ticket).map_or(Seconds::ZERO, |end| end - self.clock()).max(Seconds::ZERO);
         format!(
-            "and may be at work out of reach; what may not run twice at once waits up to {left} for it, or until `gleaner host drain --now {name}`"
+            "and may be at work out of reach; what may not run twice at once waits up to {left} for it; if you know that nothing runs there, `gleaner host drain --now {name}` ends the wait"
         )
     }
 
@@ -203,6 +203,9 @@ impl Core {
                 said
             });
         };
+        if let Some(fence) = self.explain_fence(id, task) {
+            return Some(vec![fence]);
+        }
         let (needs, hosts) = (&sweep.workload.demand(task).needs, || (0..sweep.hosts.len()).map(HostId::new));
         let is_homeless = engine.homeless().any(|other| other == task);
         let shortages = if is_homeless { Vec::new() } else { self.explain_shortages(id, task) };
@@ -259,7 +262,10 @@ impl Core {
         let underway = self.attempts.get(&id);
         Some(match (ticket.stage, underway.and_then(|underway| underway.began)) {
             _ if self.connection(ticket.station).is_none() => {
-                format!("is with {host}, which is disconnected {}", self.explain_absence(ticket.station, host))
+                format!("is with {host}, which is disconnected {}", self.explain_absence(ticket, host))
+            }
+            (Stage::Running, _) if ticket.is_leaving() => {
+                format!("has been asked to end on {host}, and runs nowhere else until it has")
             }
             (Stage::Running, Some(began)) => {
                 let held = underway?

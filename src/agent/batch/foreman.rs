@@ -9,15 +9,16 @@ use std::time::Instant;
 use super::dialects::Office;
 use super::fleet::Fleet;
 use super::glidein::{LAST_CHECKPOINTS, variables};
-use super::mail::ToGlidein;
+use super::mail::{LONGEST_REST, ToGlidein};
 use super::timekeeper::allowed_for;
 use super::{clerk, courier};
 use crate::agent::clock::uptime;
 use crate::agent::files::remove;
-use crate::agent::guests::GLANCE;
+use crate::agent::guests::{GLANCE, GRACE};
 use crate::agent::house::{House, State};
 use crate::agent::line::{News, Outgoing};
 use crate::agent::priority;
+use crate::agent::remains::Record;
 use crate::dispatch::Instruction;
 use crate::domain::{AttemptId, Backlog, BatchQueue, Seconds, Size, SweepId};
 use crate::protocol::{Admission, Demand, Exit, Report};
@@ -36,18 +37,28 @@ pub(in crate::agent) struct Foreman {
 }
 
 impl Foreman {
+    /// Sends away the pilot jobs of an earlier agent that was killed, which leave when they find their folders gone.
+    /// It waits for their tasks to end, as the service starts those again once it hears that this agent lacks them.
+    pub(in crate::agent) fn dismiss_orphans(record: &Record) {
+        let bases = record.folders.values().filter_map(|folder| base_for(folder));
+        let left_behind = Vec::from_iter(bases.filter(|base| base.exists()));
+        for base in &left_behind {
+            remove(base).ok();
+        }
+        if !left_behind.is_empty() {
+            thread::sleep(2 * LONGEST_REST + GRACE);
+        }
+    }
+
     /// From now on, no task runs on this machine.
     pub(in crate::agent) fn appoint(house: &Arc<House>, state: &mut State, queue: &BatchQueue) -> io::Result<()> {
         let ((courier, calls), office) = (mpsc::channel(), Office::new(queue.clone(), &state.record.session));
-        let left_behind = Vec::from_iter(state.record.folders.values().filter_map(|folder| base_for(folder)));
         let (for_courier, for_clerk, own_office) = (house.clone(), house.clone(), office.clone());
         let fleet = Fleet::new(queue.clone(), uptime());
         state.foreman = Some(Self { fleet, office, base: None, told: Demand::default(), courier });
         thread::Builder::new().spawn(move || courier::run(&for_courier, &calls))?;
         thread::Builder::new().spawn(move || {
             priority::rejoin_the_owners();
-            // An earlier agent's glideins leave when they find their folders gone.
-            left_behind.iter().for_each(|base| drop(remove(base)));
             clerk::run(&for_clerk, &own_office);
         })?;
         Ok(())
@@ -102,6 +113,7 @@ impl Foreman {
 
     /// Gives jobs the attempts that they have room for. The service hears of them together with `news`.
     pub(in crate::agent) fn hand_out(house: &House, state: &mut State, mut news: Vec<(AttemptId, News)>) {
+        house.enforce_leases(state);
         let (is_alone, now) = (state.is_alone(), uptime());
         while state.closure.is_none()
             && !state.is_ending

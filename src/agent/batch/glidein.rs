@@ -43,6 +43,8 @@ struct Glidein {
     running: usize,
     is_signalled: Arc<AtomicBool>,
     is_dismissed: bool,
+    /// Its folder has been removed, as by the successor of an agent that was killed.
+    is_orphaned: bool,
     fault: Option<String>,
     heard: Seconds,
     pulsed: Seconds,
@@ -73,6 +75,7 @@ pub(crate) fn glide_in(walltime: Seconds) -> io::Result<()> {
         running: 0,
         is_signalled,
         is_dismissed: false,
+        is_orphaned: false,
         fault: None,
         heard: uptime(),
         pulsed: uptime(),
@@ -85,7 +88,12 @@ pub(crate) fn glide_in(walltime: Seconds) -> io::Result<()> {
             None => glidein.write_mail(glidein.mailbox.rest()),
         }
     };
-    let grace = if reason == OUT_OF_TIME { (walltime - usable(walltime)) * 0.8 } else { LAST_CHECKPOINTS };
+    let grace = match reason {
+        OUT_OF_TIME => (walltime - usable(walltime)) * 0.8,
+        // No agent is left to take a checkpoint, and the tasks are about to start elsewhere.
+        _ if glidein.is_orphaned => Seconds::ZERO,
+        _ => LAST_CHECKPOINTS,
+    };
     glidein.leave(reason, grace)
 }
 
@@ -103,11 +111,11 @@ impl Glidein {
 
     fn read_mail(&mut self) {
         let letters = self.mailbox.receive().unwrap_or_else(|error| {
-            self.is_dismissed |= matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
+            self.is_orphaned |= matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
             Vec::new()
         });
         // A job that was suspended may find orders that have since gone to others.
-        self.is_dismissed |= letters.iter().any(|letter| matches!(letter, ToGlidein::Leave));
+        self.is_dismissed |= self.is_orphaned || letters.iter().any(|letter| matches!(letter, ToGlidein::Leave));
         for letter in letters {
             self.heard = uptime();
             match letter {

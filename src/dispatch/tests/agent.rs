@@ -34,7 +34,7 @@ pub(super) struct Agent {
     pub(super) gpus: u32,
     /// The GPUs that owners are using.
     pub(super) owned: BTreeSet<u32>,
-    /// Discarded attempts that still hold their licences.
+    /// Discarded attempts that have yet to end.
     pub(super) dying: BTreeSet<AttemptId>,
     /// One way.
     pub(super) latency: Seconds,
@@ -50,6 +50,8 @@ pub(super) struct Agent {
     pub(super) busy_until: Seconds,
     pub(super) away_until: Seconds,
     pub(super) silent_since: Option<Seconds>,
+    /// When it is to wake for the end of an attempt's lease.
+    pub(super) alarm: Option<Seconds>,
     /// As the service has stored them.
     pub(super) reservations: Vec<Reservation>,
     /// When each running attempt ends, and since when those that are displaced have been.
@@ -92,7 +94,7 @@ impl Agent {
 
 impl World {
     pub(super) fn obey(&mut self, at: usize, order: Order) {
-        use Instruction::{Discard, Evict, Recall, Requeue, Stop};
+        use Instruction::{Discard, Evict, Recall, Renew, Requeue, Stop};
         let agent = &mut self.agents[at];
         match order {
             Order::Run(id, job, urgency) => {
@@ -101,19 +103,23 @@ impl World {
                 }
             }
             Order::Tell(Requeue(id, urgency)) => agent.docket.requeue(id, urgency),
+            Order::Tell(Renew(id, renewal)) => {
+                agent.docket.renew(id, renewal.length);
+                self.report(at, Report::Renewed(id, renewal.serial));
+            }
             Order::Tell(Recall(id) | Stop(id) | Evict(id)) if agent.docket.recall(id) => {
                 agent.jobs.remove(&id);
                 self.report(at, Report::Phase(id, Phase::Dropped));
             }
             Order::Tell(Recall(_)) => {}
-            Order::Tell(Stop(id)) => self.finish(at, id, Verdict::Stopped),
-            Order::Tell(Evict(id)) => self.evict(at, id),
+            Order::Tell(Stop(id)) => self.end_slowly(at, id, Verdict::Stopped),
+            Order::Tell(Evict(id)) => self.evict_slowly(at, id),
             Order::Tell(Discard(id)) | Order::Forget(id) => {
                 self.check_discarding(at, id);
-                if self.agents[at].running().any(|(other, job)| other == id && !self.wish(job.name).uses.is_empty()) {
+                if self.agents[at].running().any(|(other, _)| other == id) {
                     self.agents[at].dying.insert(id);
                     self.unwanted.insert(id);
-                    return self.after(TIME_TO_DIE, Event::Exit(at, id));
+                    return self.after(TIME_TO_DIE, Event::Death(at, id, Verdict::Stopped));
                 }
                 self.agents[at].forget(id);
                 if matches!(order, Order::Tell(_)) && self.grants.contains_key(&id) {
@@ -121,6 +127,24 @@ impl World {
                 }
             }
         }
+        self.work(at);
+    }
+
+    /// The attempt goes on running for a while, in which its task must start nowhere else.
+    fn end_slowly(&mut self, at: usize, id: AttemptId, verdict: Verdict) {
+        let time = if self.is_unlucky() { TIME_TO_DIE } else { Seconds::ZERO };
+        self.after(time, Event::Death(at, id, verdict));
+    }
+
+    fn evict_slowly(&mut self, at: usize, id: AttemptId) {
+        if let Some(&Job { name, .. }) = self.agents[at].jobs.get(&id) {
+            let has_checkpoint = self.task(name).needs.may_move;
+            self.end_slowly(at, id, Verdict::Evicted { has_checkpoint });
+        }
+    }
+
+    pub(super) fn die(&mut self, at: usize, id: AttemptId, verdict: Verdict) {
+        self.finish(at, id, verdict);
         self.work(at);
     }
 
@@ -166,12 +190,29 @@ impl World {
             agent.lose(agent.works_alone);
             return self.cut(at);
         }
+        self.enforce_leases(at);
         while !self.agents[at].is_closed
             && let Some(id) = self.agents[at].docket.start(is_alone)
         {
             self.begin(at, id);
         }
         self.suspend_displaced(at);
+    }
+
+    fn enforce_leases(&mut self, at: usize) {
+        let Some(since) = self.agents[at].silent_since else { return };
+        while let Some(id) = self.agents[at].docket.pop_lapsed(self.now - since + Seconds(1e-6)) {
+            if self.agents[at].docket.recall(id) {
+                self.agents[at].jobs.remove(&id);
+                self.report(at, Report::Phase(id, Phase::Dropped));
+            } else {
+                self.evict_slowly(at, id);
+            }
+        }
+        let next = self.agents[at].docket.shortest_lease().map(|length| since + length);
+        if let Some(next) = next.filter(|&next| self.agents[at].alarm.replace(next) != Some(next)) {
+            self.at(next, Event::Wake(at));
+        }
     }
 
     fn suspend_displaced(&mut self, at: usize) {

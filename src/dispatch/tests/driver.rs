@@ -39,6 +39,7 @@ pub(super) enum Report {
     Closed(bool),
     Gpus(u32),
     Discarded(AttemptId),
+    Renewed(AttemptId, u32),
 }
 
 /// From a user.
@@ -104,7 +105,8 @@ impl World {
             dispatcher.handle_sharing(sweep_id(index), sweep.terms.clone(), Seconds::ZERO, now);
             dispatcher.handle_sweep(sweep_id(index), sweep.footing(), Some, now);
             for (&id, row) in self.rows.iter().filter(|(_, row)| row.name.0 == index) {
-                dispatcher.handle_stored(id, sweep_id(index), sweep.id(row.name.1), row.host, row.slots, now);
+                let placed = (sweep.id(row.name.1), row.host, row.slots);
+                dispatcher.handle_stored(id, sweep_id(index), placed, sweep.longest_lease, now);
             }
             dispatcher.handle_pause(sweep_id(index), sweep.is_paused, now);
         }
@@ -153,6 +155,7 @@ impl World {
             }
             Notice::Report(agent, Report::Gpus(gpus)) => self.dispatcher().handle_gpus(station(agent), gpus, now),
             Notice::Report(_, Report::Discarded(id)) => self.dispatcher().handle_discarded(id),
+            Notice::Report(_, Report::Renewed(id, serial)) => self.dispatcher().handle_renewed(id, serial),
             Notice::Staged(id, staged) => self.dispatcher().handle_staged(id, staged, now),
             Notice::Fetched(agent, id) => {
                 let collected = self.fetch(agent, id);
@@ -314,6 +317,8 @@ impl World {
             }
             Command::Release(id) => _ = self.grants.remove(&id),
             Command::Close(id, ticket, outcome) => {
+                let grant = self.dispatcher().grant(id).cloned();
+                self.grants.extend(grant.map(|grant| (id, grant)));
                 let Some(Row { name, .. }) = self.rows.remove(&id) else { return };
                 let sweep = &mut self.sweeps[name.0];
                 match outcome {
@@ -324,6 +329,7 @@ impl World {
                 sweep.tasks[name.1].is_recorded |= outcome == Outcome::Done;
                 self.unwanted.extend((sweep.standing(name.1) != Standing::Open).then_some(id));
             }
+            Command::StoreLease(sweep, lease) => self.sweeps[sweep.0 as usize].longest_lease = Some(lease),
             Command::Judge(sweep, _) => self.store_standings(sweep),
             _ => {}
         }
@@ -347,9 +353,15 @@ impl World {
             }
             Command::Send(id, urgency) => {
                 let (at, name) = self.whereabouts(id);
-                let Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
-                let claim =
-                    Claim { sweep, slots, limit: self.sweeps[name.0].limit, is_urgent, gpus: self.wish(name).gpus };
+                let ticket @ Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
+                let claim = Claim {
+                    sweep,
+                    slots,
+                    limit: self.sweeps[name.0].limit,
+                    is_urgent,
+                    gpus: self.wish(name).gpus,
+                    lease: Some(ticket.lease()),
+                };
                 self.order(at, Order::Run(id, Job { name, claim, course: None }, urgency));
             }
             Command::Tell(station, instruction) => self.order(station.0 as usize, Order::Tell(instruction)),
@@ -358,7 +370,11 @@ impl World {
                 let delay = self.agents[at].latency * self.random.random_range(2.0..200.0 * self.noise + 2.1);
                 self.remind(delay, Notice::Fetched(at, id));
             }
-            Command::Hurry(_) | Command::Release(_) | Command::Close(..) | Command::Judge(..) => {}
+            Command::Hurry(_)
+            | Command::Release(_)
+            | Command::Close(..)
+            | Command::Judge(..)
+            | Command::StoreLease(..) => {}
         }
     }
 

@@ -192,11 +192,15 @@ impl Dice {
     fn task(&mut self, earlier: usize, scales: &[f64]) -> Task {
         let flaw =
             if self.fails(0.12) { self.pick(&[Flaw::FailsOnce, Flaw::Fails, Flaw::LacksOutput]) } else { Flaw::None };
+        let replicate = self.pick(&[Some(true), None, None, Some(false)]);
+        let may_move = self.fails(0.2);
         let needs = Needs {
             cpus: self.pick(&[1, 1, 1, 1, 1, 2]),
             retries: self.pick(&[0, 0, 1]).max(u32::from(flaw == Flaw::FailsOnce)),
-            may_copy: self.random.random_bool(0.5),
-            may_move: self.fails(0.2),
+            may_copy: replicate == Some(true),
+            may_restart: replicate.is_none(),
+            may_move,
+            checkpoint_grace: may_move.then_some(Seconds(2.0)),
             ..Needs::default()
         };
         let after = (0..earlier).filter(|_| self.random.random_bool(0.5 / earlier as f64)).collect();

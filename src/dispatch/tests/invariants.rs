@@ -24,13 +24,13 @@ impl World {
         }
     }
 
-    /// An agent kills what runs when its lease ends, so there is no need to ask whether that holds.
+    /// Never at once unless copies are allowed. Every process counts, even one whose attempt was cancelled or closed.
     pub(super) fn check_beginning(&self, id: AttemptId, name: Name) {
         let tasks = &self.sweeps[name.0].tasks;
         assert!(tasks[name.1].after.iter().all(|&first| tasks[first].is_recorded), "{name:?} begins too soon");
         let running = self.agents.iter().flat_map(|agent| agent.running());
-        let wanted = running.filter(|(id, job)| job.name == name && !self.unwanted.contains(id));
-        assert!(tasks[name.1].needs.may_copy || wanted.count() <= 1, "{name:?} runs twice at once, as {id:?}");
+        let own = running.filter(|(_, job)| job.name == name);
+        assert!(tasks[name.1].needs.may_copy || own.count() <= 1, "{name:?} runs twice at once, as {id:?}");
     }
 
     pub(super) fn check_discarding(&self, at: usize, id: AttemptId) {
@@ -119,11 +119,11 @@ impl World {
         }
     }
 
-    /// The engine may choose to copy the others.
+    /// The engine may choose to copy or restart the others.
     pub(super) fn check_that_nothing_ran_twice(&self) {
         let mut seen = BTreeSet::new();
         for name in self.runs.iter().map(|run| run.name) {
-            assert!(seen.insert(name) || self.sweeps[name.0].tasks[name.1].needs.may_copy, "{name:?} ran twice");
+            assert!(seen.insert(name) || self.sweeps[name.0].tasks[name.1].needs.can_escape(), "{name:?} ran twice");
         }
     }
 }

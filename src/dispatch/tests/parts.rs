@@ -31,7 +31,7 @@ fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
     for (id, &(sweep, slots, urgency)) in (0..).zip(attempts) {
         docket.add(
             AttemptId(id),
-            Claim { sweep: SweepId(sweep), slots, limit: 2, is_urgent: sweep < 0, gpus: Gpus::NONE },
+            Claim { sweep: SweepId(sweep), slots, limit: 2, is_urgent: sweep < 0, gpus: Gpus::NONE, lease: None },
             Phase::Queued(urgency),
         );
     }
@@ -75,7 +75,7 @@ fn nothing_takes_an_attempt_that_has_begun_back_into_the_queue() {
     docket.requeue(id, Next);
     assert!(!docket.add(
         id,
-        Claim { sweep: SweepId(0), slots: 1, limit: 2, is_urgent: false, gpus: Gpus::NONE },
+        Claim { sweep: SweepId(0), slots: 1, limit: 2, is_urgent: false, gpus: Gpus::NONE, lease: None },
         Phase::Queued(Now)
     ));
     assert_eq!([id, AttemptId(1)].map(|id| docket.recall(id)), [false, true]);

@@ -50,6 +50,9 @@ pub(super) struct Sweep {
     pub(super) workload: Arc<Workload>,
     pub(super) standings: Standings,
     pub(super) is_paused: bool,
+    /// It sets its tasks apart from those of other sweeps.
+    pub(super) key: usize,
+    pub(super) longest_lease: Option<Seconds>,
 }
 
 impl Sweep {
@@ -65,6 +68,8 @@ impl Sweep {
             workload,
             standings,
             is_paused,
+            key: 0,
+            longest_lease: None,
         };
         sweep.add(tasks);
         sweep
@@ -109,6 +114,8 @@ impl Sweep {
 
     pub(super) fn footing(&self) -> Footing {
         let stations = self.agents.iter().map(|&agent| StationId(agent as u32)).collect();
-        Footing { workload: self.workload.clone(), standings: self.standings.clone(), stations }
+        let (key, last) = (self.key, self.tasks.len() - 1);
+        let identify = Arc::new(move |task: TaskId| format!("{key} {}", last - task.index()));
+        Footing { workload: self.workload.clone(), standings: self.standings.clone(), stations, identify }
     }
 }

@@ -8,13 +8,13 @@ use super::agent::{Agent, Order};
 use super::driver::{Notice, Report, Request, Row, Service};
 use super::faults::Fault;
 use super::sweep::{Name, Sweep, Task};
-use crate::dispatch::Grant;
+use crate::dispatch::{Grant, Verdict};
 use crate::domain::{AttemptId, Seconds};
 use crate::predict::Random;
 use crate::queue::Quota;
 
 /// Far longer than any world needs.
-const PATIENCE: Seconds = Seconds(1500.0);
+const PATIENCE: Seconds = Seconds(5000.0);
 
 #[derive(Clone, Debug)]
 pub(super) enum Event {
@@ -25,6 +25,8 @@ pub(super) enum Event {
     Restart,
     Order(usize, Order),
     Exit(usize, AttemptId),
+    /// An attempt that was told to end does so.
+    Death(usize, AttemptId, Verdict),
     /// The agent looks at its clock.
     Wake(usize),
 }
@@ -62,7 +64,10 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn new(agents: Vec<Agent>, sweeps: Vec<Sweep>) -> Self {
+    pub(super) fn new(agents: Vec<Agent>, mut sweeps: Vec<Sweep>) -> Self {
+        for (key, sweep) in sweeps.iter_mut().enumerate() {
+            sweep.key = key;
+        }
         Self {
             now: Seconds::ZERO,
             random: Random::seed_from_u64(0),
@@ -141,6 +146,7 @@ impl World {
             Event::Restart => self.restart(),
             Event::Order(agent, order) => self.obey(agent, order),
             Event::Exit(agent, id) => self.exit(agent, id),
+            Event::Death(agent, id, verdict) => self.die(agent, id, verdict),
             Event::Wake(agent) => self.work(agent),
         }
         self.check_agents();
