@@ -104,7 +104,7 @@ async fn shells_hello(shell: &mut Shell) -> io::Result<Hello> {
     };
     let system = shell.line().await?;
     let (os, arch) = system.split_once(' ').unwrap_or_default();
-    let platform = Platform { os: os.into(), arch: arch.into(), gpus: Vec::new() };
+    let platform = Platform { os: os.into(), arch: arch.into(), ..Platform::default() };
     Ok(Hello {
         machine,
         platform,

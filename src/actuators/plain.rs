@@ -16,7 +16,7 @@ use super::{Trouble, Worker};
 use crate::dispatch::{Docket, Instruction, Phase};
 use crate::domain::{AttemptId, SweepId};
 use crate::protocol::shell::call;
-use crate::protocol::{Admission, FromAgent, Keep, MOST_DATA, Notice, Order, Request, ToAgent};
+use crate::protocol::{Admission, FromAgent, Keep, MOST_DATA, Notice, Order, Request, ToAgent, VISIBLE_GPUS};
 
 /// What such a host lacks, for telling the user.
 pub(super) const LACKS: &str = "its load is not measured, its owners are protected by priority alone, its tasks end with the connection, \
@@ -208,7 +208,7 @@ impl Worker for Plain {
         match message {
             ToAgent::Terms(terms) => {
                 state.docket.slots = terms.slots;
-                state.docket.gpus.set_open(0..terms.gpus);
+                state.docket.gpus.set_open(terms.gpus);
                 state.send(FromAgent::Gpus(terms.gpus));
             }
             ToAgent::Queue(order, urgency)
@@ -252,6 +252,11 @@ impl Worker for Plain {
                     call("missing_programs", [admission.setup.clone().unwrap_or_default()].into_iter().chain(programs));
                 self.state().admissions.insert(admission.sweep, admission);
                 script
+            }
+            Request::VisibleGpus(sweep) => {
+                let setup = self.state().admissions.get(&sweep).and_then(|admission| admission.setup.clone());
+                let print = format!("[ -z \"${{{VISIBLE_GPUS}+set}}\" ] || printf '%s\\n' \"${VISIBLE_GPUS}\"");
+                call("after_setup", [&setup.unwrap_or_default(), "sh", "-c", &print])
             }
             Request::Release(sweep) => {
                 drop(self.tidying.write().await);

@@ -102,6 +102,7 @@ fn call(house: &Arc<House>, request: Request, data: Vec<u8>, reply: impl FnOnce(
     let slow: Box<dyn FnOnce() -> Result<Vec<String>, String> + Send> = match request {
         Request::Execute(script) => Box::new(move || execute(&script, None).map(lines)),
         Request::Admit(admission) => Box::new(move || admit(&own, admission)),
+        Request::VisibleGpus(sweep) => Box::new(move || Ok(super::gpus::list_of(&own, sweep))),
         Request::Release(sweep) => Box::new(move || release(&own, sweep)),
         Request::Claim(parcel) => Box::new(move || super::cache::claim(&parcel)),
         Request::Seal(parcel) => Box::new(move || super::cache::seal(&parcel)),

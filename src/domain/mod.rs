@@ -30,7 +30,7 @@ pub(crate) use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, Sweep
 pub(crate) use load::{History, Owners, Sample, ServiceTime};
 pub(crate) use load::{Monitor, Recording, Source, Span};
 pub(crate) use matching::{Attributes, Clause, Expression, Formula, Kind, Operator, Term, Value};
-pub(crate) use matching::{Devices, Gpu, GpuGrant, Gpus, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
+pub(crate) use matching::{Devices, Gpu, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
 pub(crate) use matching::{Market, Mismatch, Offer, Resource, Supply, Wish};
 pub(crate) use plan::{Bar, Plan, Shipment, Verdict};
 pub(crate) use storage::{Link, Spot, Storage};

@@ -19,7 +19,7 @@ pub(crate) use parcel::{Parcel, SPOILED};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};
-use crate::domain::{AttemptId, BatchQueue, Bytes, Platform, Seconds, SweepId};
+use crate::domain::{AttemptId, BatchQueue, Bytes, GpuGrant, GpuSet, Platform, Seconds, SweepId};
 use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
@@ -44,8 +44,8 @@ pub(crate) enum ToAgent {
 pub(crate) struct Terms {
     /// For all sweeps together.
     pub(crate) slots: u32,
-    /// How many guests may use, which is none while no sweep asks for any.
-    pub(crate) gpus: u32,
+    /// The GPUs that some sweep may use, which is none while no sweep asks for any.
+    pub(crate) gpus: GpuSet,
     /// The agent ends its tasks and itself if it hears nothing for this long.
     pub(crate) lease: Seconds,
     /// When guests are not welcome, counted from now and in order. Clocks differ, so these are not times of day.
@@ -69,6 +69,8 @@ pub(crate) enum Request {
     Execute(String),
     /// Answered with those of the programs that the host lacks.
     Admit(Admission),
+    /// Answered with the `CUDA_VISIBLE_DEVICES` that an admitted sweep's `setup` leaves, or with no line if it is unset.
+    VisibleGpus(SweepId),
     /// Ends all that is left of the sweep, and removes its folder.
     Release(SweepId),
     /// Pins a sound copy, if the disk has one. If not, it is answered with the length of the part.
@@ -123,8 +125,10 @@ pub(crate) enum FromAgent {
     Closure(Option<Closure>),
     /// A batch host sends this in place of `Load`.
     Fleet(FleetStatus),
-    /// How many of the GPUs in the terms no owner is using. It follows new terms, and any change.
-    Gpus(u32),
+    /// Those of the GPUs in the terms that no owner is using. It follows new terms, and any change.
+    Gpus(GpuSet),
+    /// The GPUs that a running attempt has. It is sent when the attempt begins, and again after new terms.
+    GpuGrant(AttemptId, GpuGrant),
     /// Nothing runs any more of an attempt that was to be discarded.
     Discarded(AttemptId),
     /// The attempt has the lease that the renewal of this number gave it.

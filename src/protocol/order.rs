@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::report::{Entry, Harvest, Kind};
 use crate::dispatch::Claim;
-use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Seconds, SweepId, normalize};
+use crate::domain::{AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, GpuSet, Gpus, Seconds, SweepId, normalize};
 
 /// It is empty for a task that was granted none.
-pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+pub(crate) const VISIBLE_GPUS: &str = GpuSet::VARIABLE;
 const GPU_ORDER: &str = "CUDA_DEVICE_ORDER";
 const STRAYS_NAMED: usize = 5;
 /// Each of these libraries starts a thread for every core unless told otherwise.
@@ -56,6 +56,9 @@ pub(crate) struct Order {
     pub(crate) cpus: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gpus: Option<Gpus>,
+    /// The GPUs that it may be granted, if it takes any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) allowed_gpus: Option<GpuSet>,
     /// As declared, or zero.
     pub(crate) memory: Bytes,
     pub(crate) checkpoint: Option<Checkpoint>,
@@ -89,6 +92,7 @@ impl Order {
             limit: self.limit,
             is_urgent: self.is_urgent,
             gpus: self.gpus.unwrap_or_default(),
+            allowed_gpus: self.allowed_gpus.unwrap_or_default(),
             lease: self.lease,
         }
     }

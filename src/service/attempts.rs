@@ -107,7 +107,9 @@ impl Core {
                 let &Ticket { sweep, task, host, station, .. } = self.dispatcher.ticket(id)?;
                 let expected = self.dispatcher.engine(sweep).and_then(|engine| engine.known_time(task, host));
                 let lease = Some(self.dispatcher.ticket(id)?.lease());
-                let order = Order { expected, lease, ..Order::clone(self.attempts.get(&id)?.order.as_ref()?) };
+                let allowed_gpus = Some(self.dispatcher.allowed_gpus(self.dispatcher.ticket(id)?));
+                let order =
+                    Order { expected, lease, allowed_gpus, ..Order::clone(self.attempts.get(&id)?.order.as_ref()?) };
                 self.send(station, ToAgent::Queue(order.into(), urgency));
             }
             Command::Tell(station, instruction) => self.send(station, ToAgent::Instruct(instruction)),

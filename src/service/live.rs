@@ -85,6 +85,7 @@ impl Core {
             Member {
                 station,
                 admission: Admission::Pending,
+                gpu_lists: Vec::new(),
                 appraiser: Appraiser::new(edition.most_guests, strategy.model),
                 appraisal: None,
                 was_used: before.map_or(tallies.contains_key(&host.name), |before| before.was_used),

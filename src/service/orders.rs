@@ -111,6 +111,7 @@ impl Site<'_> {
             lease: None,
             cpus: needs.cpus,
             gpus: Some(sweep.workload.gpus(ticket.task)).filter(|&gpus| gpus != Gpus::NONE),
+            allowed_gpus: None,
             memory: needs.memory,
             checkpoint: task.checkpoint.clone(),
             digest,

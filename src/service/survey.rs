@@ -94,7 +94,8 @@ async fn measure(
             _ => {}
         }
     }
-    let measured = logbook.measured.clone();
+    let mut measured = logbook.measured.clone();
+    measured.platform.gpu_lists = super::matching::gpu_lists(connection, SweepId::default(), host, environment).await?;
     logbook.save(store);
     connection.worker.ask(Request::Release(SweepId::default())).await?;
     let closed = closure.map(|closure| format!("it takes no work just now: {}", closure.reason));

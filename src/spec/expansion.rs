@@ -32,7 +32,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
             let task = block.form.fill(position, &values, problems);
             let (cost, mut needs) = demand(&block.form, &values, &hosts, problems);
             keep_near_copies(sweep, &task, &block.form, &mut needs, papers, problems);
-            needs.wish = block.form.wish.as_ref().and_then(|form| wishes.add(form, &values, problems));
+            needs.wish = block.form.wish.as_ref().and_then(|form| wishes.add(form, &values, &task, problems));
             if let Some(acceptance) = &mut acceptance {
                 let applicant = Applicant::of(&task, cost, &needs, wishes.gpus(needs.wish));
                 acceptance.narrow(applicant, &mut needs, &block.form.place, problems);

@@ -56,7 +56,10 @@ fn is_relative_path(program: &str) -> bool {
 
 fn is_heeded(param: &str, scope: &Scope) -> bool {
     let (hole, children) = (format!("{{{param}}}"), scope[0].children.iter().filter(|child| child.name != "env"));
-    let mut attributes = scope.iter().copied().chain(children).flat_map(|element| &element.attributes);
+    // This one variable limits where a task can run.
+    let variables = scope.iter().flat_map(|element| element.children_named("env"));
+    let gpu_lists = variables.filter(|env| env.attributes.iter().any(|it| it.value == crate::domain::GpuSet::VARIABLE));
+    let mut attributes = scope.iter().copied().chain(children).chain(gpu_lists).flat_map(|element| &element.attributes);
     attributes.any(|it| !["arguments", "shell"].contains(&it.name.as_str()) && it.value.contains(&hole))
 }
 

@@ -7,7 +7,7 @@ use super::fields::{Fields, Setting};
 use super::reader::find;
 use super::template::Template;
 use super::{Place, Problem, Problems, quantity};
-use crate::domain::{Attributes, Gpus, Host, Market, Resource, Wish, WishId};
+use crate::domain::{Attributes, GpuSet, Gpus, Host, Market, Resource, Task, Wish, WishId};
 
 /// Each is evaluated for every host.
 const MOST_WISHES: usize = 10_000;
@@ -41,8 +41,8 @@ fn gpus(text: &str) -> Result<Gpus, Problem> {
     Ok(Gpus((number * f64::from(Gpus::ONE.0) + 1e-6) as u32))
 }
 
-/// Each expression's text and data, the GPUs, and the resources.
-type Likeness<'a> = ([Option<(&'a str, Vec<String>)>; 2], Gpus, Vec<(usize, u32)>);
+/// Each expression's text and data, the GPUs, the resources, and the GPUs that it may have.
+type Likeness<'a> = ([Option<(&'a str, Vec<String>)>; 2], Gpus, Vec<(usize, u32)>, Option<String>);
 
 pub(super) struct Wishes<'a> {
     hosts: &'a [Host],
@@ -64,10 +64,21 @@ impl<'a> Wishes<'a> {
     }
 
     /// `None` if it comes to nothing.
-    pub(super) fn add(&mut self, form: &'a WishForm, values: &[String], problems: &mut Problems) -> Option<WishId> {
+    pub(super) fn add(
+        &mut self,
+        form: &'a WishForm,
+        values: &[String],
+        task: &Task,
+        problems: &mut Problems,
+    ) -> Option<WishId> {
         let filled = |form: &'a Option<ExpressionForm>| form.as_ref().map(|it| (&*it.source.value, it.data(values)));
         let gpus = form.gpus.get(values, problems).unwrap_or_default();
-        let likeness = (form.expressions.each_ref().map(filled), gpus, self.uses(form, values, problems));
+        let gpu_list = task
+            .env
+            .iter()
+            .rfind(|(name, _)| name == GpuSet::VARIABLE && gpus != Gpus::NONE)
+            .map(|(_, list)| list.clone());
+        let likeness = (form.expressions.each_ref().map(filled), gpus, self.uses(form, values, problems), gpu_list);
         if likeness == Likeness::default() {
             return None;
         } else if let Some(&known) = self.known.get(&likeness) {
@@ -82,7 +93,7 @@ impl<'a> Wishes<'a> {
             form.check_names(&self.declared, problems);
             Some(form.formula(data, problems))
         });
-        self.wishes.push(Wish { requires, rank, gpus, uses: likeness.2.clone() });
+        self.wishes.push(Wish { requires, rank, gpus, gpu_list: likeness.3.clone(), uses: likeness.2.clone() });
         Some(*self.known.entry(likeness).or_insert(WishId::new(self.wishes.len() - 1)))
     }
 

@@ -44,6 +44,7 @@ impl Order {
             lease: None,
             cpus: 1,
             gpus: None,
+            allowed_gpus: None,
             memory: crate::domain::Bytes(0),
             checkpoint: None,
             digest: String::new(),
