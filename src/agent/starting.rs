@@ -12,7 +12,7 @@ use super::setting::Setting;
 use super::watch::Nudge;
 use super::{attempt, excuse, priority};
 use crate::domain::AttemptId;
-use crate::protocol::{Exit, Order, Report};
+use crate::protocol::{Exit, FromAgent, Order, Report};
 
 impl House {
     /// Starts what there is room for.
@@ -41,7 +41,11 @@ impl House {
             };
             job.began = Some(Instant::now());
             state.docket.start(is_alone);
-            let order = order.clone().granted(state.docket.gpu_grant(order.attempt));
+            let grant = state.docket.gpu_grant(order.attempt);
+            if let Some(grant) = grant {
+                state.send(Outgoing::Message(FromAgent::GpuGrant(order.attempt, grant)));
+            }
+            let order = order.granted(grant);
             news.push((order.attempt, News::Began));
             match promised {
                 Ok(promised) => {

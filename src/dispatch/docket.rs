@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Phase, Urgency, Verdict};
-use crate::domain::{AttemptId, Devices, GpuGrant, Gpus, Seconds, SweepId};
+use crate::domain::{AttemptId, Devices, GpuGrant, GpuSet, Gpus, Seconds, SweepId};
 
 /// What an attempt takes.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,8 @@ pub(crate) struct Claim {
     /// It may take the slots of those that are not.
     pub(crate) is_urgent: bool,
     pub(crate) gpus: Gpus,
+    /// Those that it may be granted.
+    pub(crate) allowed_gpus: GpuSet,
     /// The attempt's own lease, if it has one.
     pub(crate) lease: Option<Seconds>,
 }
@@ -102,8 +104,10 @@ impl Docket {
     /// The attempt to start next. A wide one holds up those behind it, and one that lacks GPUs does not.
     pub(crate) fn next(&self, is_alone: bool) -> Option<AttemptId> {
         let fits = |claim: &Claim| self.busy(claim) == 0 || self.busy(claim) + claim.slots <= self.slots;
-        let (id, _) =
-            self.due(is_alone).find(|(_, claim)| self.gpus.has(claim.gpus)).filter(|(_, claim)| fits(claim))?;
+        let (id, _) = self
+            .due(is_alone)
+            .find(|(_, claim)| self.gpus.has(claim.gpus, claim.allowed_gpus))
+            .filter(|(_, claim)| fits(claim))?;
         Some(id)
     }
 
@@ -181,8 +185,12 @@ impl Docket {
             Phase::Running => {
                 self.taken_urgently += urgently;
                 *self.taken.entry(claim.sweep).or_default() += claim.slots;
-                self.gpu_grants
-                    .extend(self.gpus.take(claim.gpus).filter(|_| claim.gpus != Gpus::NONE).map(|grant| (id, grant)));
+                self.gpu_grants.extend(
+                    self.gpus
+                        .take(claim.gpus, claim.allowed_gpus)
+                        .filter(|_| claim.gpus != Gpus::NONE)
+                        .map(|grant| (id, grant)),
+                );
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }

@@ -38,7 +38,7 @@ pub(crate) use standings::{Standing, Standings};
 pub(crate) use sweeps::Footing;
 pub(crate) use ticket::{Outcome, Stage, Ticket};
 
-use crate::domain::{AttemptId, HostId, Market, Needs, Seconds, SweepId, TaskId, Workload};
+use crate::domain::{AttemptId, GpuSet, HostId, Market, Needs, Seconds, SweepId, TaskId, Workload};
 use crate::engine::Engine;
 use crate::predict::Capacity;
 use crate::queue::{Ledger, Reservation};
@@ -143,7 +143,7 @@ struct Station {
     /// For all sweeps together.
     slots: u32,
     /// Those that no owner is using.
-    gpus: u32,
+    gpus: GpuSet,
     /// It starts nothing for now, as outside its hours.
     is_closed: bool,
     users: BTreeSet<(SweepId, HostId)>,

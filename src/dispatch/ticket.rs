@@ -2,7 +2,7 @@
 
 use super::leases::Lease;
 use super::{Command, Dispatcher, Instruction, Standing, StationId, Urgency, Verdict};
-use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
+use crate::domain::{AttemptId, GpuGrant, HostId, Seconds, SweepId, TaskId};
 use crate::engine::{Ending, Fate};
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,8 @@ pub(crate) struct Ticket {
     /// Its agent was found not to have it while it was being collected.
     pub(super) is_gone: bool,
     pub(super) lease: Lease,
+    /// The GPUs that its agent has given it, once that has said so.
+    pub(super) gpu_grant: Option<GpuGrant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,6 +84,7 @@ impl Ticket {
             wish: None,
             is_gone: false,
             lease: Lease::default(),
+            gpu_grant: None,
         }
     }
 

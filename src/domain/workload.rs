@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Bytes, Freight, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId, Work,
+    Bytes, Freight, GpuSet, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId,
+    Work,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -153,6 +154,11 @@ impl Workload {
         self.wish(task).map_or(Gpus::NONE, |wish| wish.gpus)
     }
 
+    /// The GPUs of the host that the task may be granted.
+    pub(crate) fn allowed_gpus(&self, task: TaskId, host: HostId) -> GpuSet {
+        self.demand(task).needs.wish.map_or(GpuSet::default(), |wish| self.market.allowed_gpus(wish, host))
+    }
+
     pub(crate) fn uses_resources(&self, task: TaskId) -> bool {
         self.wish(task).is_some_and(|wish| !wish.uses.is_empty())
     }
@@ -169,7 +175,7 @@ impl Workload {
     /// How many such tasks the host's GPUs can take at once.
     pub(crate) fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
         let gpus = |wish: WishId| self.market.wishes[wish.index()].gpus;
-        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.offers[host.index()].gpus))
+        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.allowed_gpus(wish, host).count()))
     }
 
     /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.

@@ -35,7 +35,7 @@ impl Engine {
         let capacity = self.pool.0[host.index()];
         self.handle_host(host, None, now);
         Arc::make_mut(&mut self.workload).market.offers[host.index()] = offer.clone();
-        self.rations.own.gpus[host.index()].set_open(0..offer.gpus);
+        self.rations.own.gpus[host.index()].set_open(offer.gpus);
         self.handle_host(host, capacity, now);
     }
 
@@ -47,7 +47,7 @@ impl Engine {
         for (host, devices) in gpus {
             if outside.gpus[host.index()] != devices {
                 // Other hosts may have to take what waits for a GPU that an owner has taken.
-                concerns_all |= devices.open() < outside.gpus[host.index()].open();
+                concerns_all |= devices.open() | outside.gpus[host.index()].open() != devices.open();
                 outside.gpus[host.index()] = devices;
                 self.stirred.insert(host);
             }
@@ -61,7 +61,8 @@ impl Engine {
     /// Whether all that the task takes there besides slots is free.
     pub(super) fn is_supplied(&self, task: TaskId, host: HostId) -> bool {
         let Some(wish) = self.workload.wish(task) else { return true };
-        [&self.rations.own].into_iter().chain(&self.rations.outside).all(|supply| supply.covers(wish, host))
+        let allowed = self.workload.allowed_gpus(task, host);
+        [&self.rations.own].into_iter().chain(&self.rations.outside).all(|supply| supply.covers(wish, host, allowed))
     }
 
     /// No more tasks than this that use counted resources could start now.
@@ -81,9 +82,10 @@ impl Engine {
     /// One that a host has begun unasked takes what it uses even if none is left.
     pub(super) fn take_rations(&mut self, id: AttemptId, task: TaskId, host: HostId) {
         let Some(wish) = self.workload.wish(task).filter(|wish| wish.is_rationed()) else { return };
+        let allowed = self.workload.allowed_gpus(task, host);
         let Rations { own, held, .. } = &mut self.rations;
         wish.uses.iter().for_each(|&(resource, count)| own.counts[resource] -= i64::from(count));
-        held.insert(id, (task, host, own.gpus[host.index()].take(wish.gpus).unwrap_or_default()));
+        held.insert(id, (task, host, own.gpus[host.index()].take(wish.gpus, allowed).unwrap_or_default()));
     }
 
     pub(super) fn return_rations(&mut self, id: AttemptId) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{Bar, Gpus, HostId, Market, Seconds, Wish};
+use crate::domain::{Bar, GpuSet, Gpus, HostId, Market, Seconds, Wish};
 
 #[derive(Clone)]
 pub(super) struct Rations {
-    /// By host, a stack of thousandths for each GPU.
+    /// By host, a stack of thousandths for each GPU, by its index.
     gpus: Vec<Vec<Stack>>,
     resources: Vec<Stack>,
 }
@@ -49,34 +49,36 @@ impl Stack {
 
 impl Rations {
     pub(super) fn new(market: &Market) -> Self {
+        let stacks =
+            |gpus: GpuSet| vec![Stack::of(Gpus::ONE.0); gpus.indexes().last().map_or(0, |last| last as usize + 1)];
         Self {
-            gpus: market.offers.iter().map(|offer| vec![Stack::of(Gpus::ONE.0); offer.gpus as usize]).collect(),
+            gpus: market.offers.iter().map(|offer| stacks(offer.gpus)).collect(),
             resources: market.resources.iter().map(|resource| Stack::of(resource.count)).collect(),
         }
     }
 
-    /// The host's GPUs by when they have room.
-    fn gpu_openings(&self, gpus: Gpus, host: HostId) -> Vec<(Seconds, usize)> {
-        let stacks = self.gpus[host.index()].iter().filter(|_| gpus != Gpus::NONE);
-        let mut openings = Vec::from_iter(stacks.map(|stack| stack.opening(gpus.share())).zip(0..));
+    /// The allowed GPUs of the host, by when they have room.
+    fn gpu_openings(&self, gpus: Gpus, host: HostId, allowed: GpuSet) -> Vec<(Seconds, usize)> {
+        let indexes = allowed.indexes().map(|index| index as usize).filter(|_| gpus != Gpus::NONE);
+        let mut openings = Vec::from_iter(indexes.map(|gpu| (self.gpus[host.index()][gpu].opening(gpus.share()), gpu)));
         openings.sort();
         openings
     }
 
     /// When all that the wish takes is free.
-    pub(super) fn opening(&self, wish: &Wish, host: HostId) -> Seconds {
+    pub(super) fn opening(&self, wish: &Wish, host: HostId, allowed: GpuSet) -> Seconds {
         let gpus = match wish.gpus.devices() as usize {
             0 => None,
-            1 => self.gpus[host.index()].iter().map(|stack| stack.opening(wish.gpus.share())).min(),
-            several => self.gpu_openings(wish.gpus, host).get(several - 1).map(|&(time, _)| time),
+            1 => allowed.indexes().map(|gpu| self.gpus[host.index()][gpu as usize].opening(wish.gpus.share())).min(),
+            several => self.gpu_openings(wish.gpus, host, allowed).get(several - 1).map(|&(time, _)| time),
         };
         let counted = wish.uses.iter().map(|&(resource, count)| self.resources[resource].opening(count));
         counted.chain(gpus).max().unwrap_or_default()
     }
 
-    pub(super) fn book(&mut self, wish: &Wish, bar: &Bar) {
+    pub(super) fn book(&mut self, wish: &Wish, bar: &Bar, allowed: GpuSet) {
         wish.uses.iter().for_each(|&(resource, count)| self.resources[resource].take(count, bar));
-        let mut free = self.gpu_openings(wish.gpus, bar.host);
+        let mut free = self.gpu_openings(wish.gpus, bar.host, allowed);
         free.retain(|&(time, _)| time <= bar.start);
         // A share goes where there is least room, as it will on the host.
         let room =

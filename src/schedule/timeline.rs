@@ -87,8 +87,8 @@ impl<'a> Timeline<'a> {
 
     /// When the GPUs and the counted resources that the task takes there are free.
     pub(super) fn rationed(&self, task: TaskId, host: HostId) -> Seconds {
-        let rations = self.rations.as_ref().and_then(|rations| Some(rations.opening(self.workload.wish(task)?, host)));
-        rations.unwrap_or_default()
+        let (Some(rations), Some(wish)) = (&self.rations, self.workload.wish(task)) else { return Seconds::ZERO };
+        rations.opening(wish, host, self.workload.allowed_gpus(task, host))
     }
 
     /// The slot for a task and when that is free, and when the task could start in it if it were.
@@ -143,7 +143,7 @@ impl<'a> Timeline<'a> {
         if let Some(rations) = &mut self.rations
             && let Some(wish) = self.workload.wish(bar.task)
         {
-            rations.book(wish, bar);
+            rations.book(wish, bar, self.workload.allowed_gpus(bar.task, bar.host));
         }
         let ready = self.traffic().map(|_| self.ready(bar.task));
         let done = self.traffic.as_mut().zip(ready).map_or(bar.end, |(traffic, ready)| traffic.book(bar, ready));

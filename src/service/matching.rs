@@ -4,16 +4,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::core::Core;
+use crate::actuators::{Connection, Trouble};
 use crate::dispatch::StationId;
 use crate::documents::count;
-use crate::domain::{Attributes, Gpus, Host, HostId, Market, Mismatch, Resource, SweepId, TaskId, Workload};
+use crate::domain::{
+    Access, Attributes, GpuSet, Gpus, Host, HostId, Market, Mismatch, Platform, Resource, SweepId, TaskId, Workload,
+};
 use crate::predict::Measured;
-use crate::spec::Sweep;
+use crate::protocol::{Request, VISIBLE_GPUS};
+use crate::spec::{Environment, Sweep};
 
 const MOST_HOSTS_NAMED: usize = 5;
 
 pub(super) fn attributes(host: &Host, measured: Option<&Measured>) -> Attributes {
     measured.map_or_else(|| Attributes::of(host, None), |measured| measured.attributes(host))
+}
+
+/// The values of `CUDA_VISIBLE_DEVICES` that hold for an admitted sweep on a host: what its tasks would inherit there,
+/// and what its `setup` makes of that.
+pub(super) async fn gpu_lists(
+    connection: &Connection,
+    sweep: SweepId,
+    host: &Host,
+    environment: &Environment,
+) -> Result<Vec<String>, Trouble> {
+    // This machine's agent has the variables of whoever started it, and they say nothing of this sweep.
+    let mut lists = match host.access {
+        Access::Local => Vec::from_iter(environment.get(VISIBLE_GPUS).cloned()),
+        _ => connection.hello.platform.gpu_lists.clone(),
+    };
+    if host.gpus.is_some() || !connection.hello.platform.gpus.is_empty() {
+        lists.extend(connection.worker.ask(Request::VisibleGpus(sweep)).await?);
+    }
+    Ok(lists)
 }
 
 /// With what was measured of each host, by its position.
@@ -37,7 +60,13 @@ pub(super) fn mismatch(sweep: &Sweep, task: TaskId, host: HostId, attributes: Op
         let (wish, attributes) = (sweep.workload.wish(task)?, attributes?);
         Some(match sweep.workload.market.mismatch(wish, attributes)? {
             Mismatch::Clause(formula, clause) => format!("the task requires {}", formula.cite(clause, attributes)),
-            Mismatch::Gpus { has } => format!("the task needs {}, and it has {has}", called(wish.gpus)),
+            Mismatch::Gpus { has, allowed } if allowed < has => {
+                format!(
+                    "the task needs {}, and {VISIBLE_GPUS} allows it {allowed} of the host's {has}",
+                    called(wish.gpus)
+                )
+            }
+            Mismatch::Gpus { has, .. } => format!("the task needs {}, and it has {has}", called(wish.gpus)),
             Mismatch::NotValid(resource) => format!("`{}` is not valid there", resource.name),
         })
     })
@@ -63,8 +92,10 @@ impl Core {
     /// `None` unless the host is connected.
     pub(super) fn attributes(&self, sweep: SweepId, host: HostId) -> Option<Attributes> {
         let live = self.sweeps.get(&sweep)?;
-        let link = self.stations.get(&live.members.get(host.index())?.station)?.link.as_ref()?;
-        Some(link.logbook.measured.attributes(&live.edition.sweep.hosts[host.index()]))
+        let member = live.members.get(host.index())?;
+        let measured = &self.stations.get(&member.station)?.link.as_ref()?.logbook.measured;
+        let platform = Platform { gpu_lists: member.gpu_lists.clone(), ..measured.platform.clone() };
+        Some(Attributes::of(&live.edition.sweep.hosts[host.index()], Some((&measured.machine, &platform))))
     }
 
     pub(super) fn show_attributes(&mut self, sweep: SweepId, host: HostId) -> Option<()> {
@@ -72,11 +103,12 @@ impl Core {
         Some(())
     }
 
-    /// The most that any sweep which asks for GPUs may use there.
-    pub(super) fn gpus_wanted_at(&self, station: StationId) -> u32 {
+    /// The GPUs that any sweep which asks for some may use there.
+    pub(super) fn gpus_wanted_at(&self, station: StationId) -> GpuSet {
         let askers = self.users_of(station).into_iter();
         let askers = askers.filter(|&(sweep, _)| self.dispatcher.market(sweep).is_some_and(Market::wants_gpus));
-        askers.filter_map(|(sweep, host)| Some(self.attributes(sweep, host)?.gpus)).max().unwrap_or(0)
+        let allowed = askers.filter_map(|(sweep, host)| Some(self.attributes(sweep, host)?.gpus));
+        allowed.fold(GpuSet::default(), |all, more| all | more)
     }
 
     /// What a task that has a host waits for besides a slot. Each completes a sentence about the task.
@@ -91,9 +123,16 @@ impl Core {
         });
         let hosts = situation.pool.usable().map(|(host, _)| host).filter(|&host| situation.run(task, host).is_some());
         let station = |host: HostId| live.members[host.index()].station;
-        let lacks_gpus = !hosts.clone().any(|host| self.dispatcher.gpus_left(station(host)).has(wish.gpus));
+        let allowed = |host| situation.workload.allowed_gpus(task, host);
+        let lacks_gpus =
+            !hosts.clone().any(|host| self.dispatcher.gpus_left(station(host)).has(wish.gpus, allowed(host)));
         let gpus = hosts.filter(|_| lacks_gpus).take(MOST_HOSTS_NAMED).map(|host| {
-            let taken = self.owners_gpus(id, host).unwrap_or("other tasks have its GPUs".into());
+            let taken = self.owners_gpus(id, host, allowed(host)).unwrap_or_else(|| {
+                match self.limit_on_gpus(id, host, allowed(host)) {
+                    Some(limit) => format!("other tasks have {limit}"),
+                    None => "other tasks have its GPUs".into(),
+                }
+            });
             format!("waits for {} on {}: {taken}", called(wish.gpus), live.edition.sweep.hosts[host.index()].name)
         });
         short.chain(gpus).collect()
@@ -107,17 +146,27 @@ impl Core {
         let used = used.filter(|resource| self.dispatcher.granted(&resource.name) > 0);
         let gpus = live.edition.sweep.hosts.iter().enumerate().filter(|_| market.wants_gpus());
         let gpus = gpus.filter_map(|(index, host)| {
-            Some(format!("On {}, {}.", host.name, self.owners_gpus(id, HostId::new(index))?))
+            let allowed = market.offers[index].gpus;
+            Some(format!("On {}, {}.", host.name, self.owners_gpus(id, HostId::new(index), allowed)?))
         });
         let counts = used.map(|resource| format!("Of `{}`, {}.", resource.name, self.holders(resource)));
         counts.chain(gpus.take(MOST_HOSTS_NAMED)).collect()
     }
 
-    /// `None` if they have none.
-    fn owners_gpus(&self, sweep: SweepId, host: HostId) -> Option<String> {
+    /// `None` if they have none of the allowed ones.
+    fn owners_gpus(&self, sweep: SweepId, host: HostId, allowed: GpuSet) -> Option<String> {
         let station = self.sweeps.get(&sweep)?.members.get(host.index())?.station;
-        let (all, open) = (self.attributes(sweep, host)?.gpus, self.dispatcher.gpus_at(station));
-        (open < all).then(|| format!("owners are using {} of its {}", all - open, count(all as usize, "GPU")))
+        self.connection(station)?;
+        let taken = allowed.count() - (allowed & self.dispatcher.gpus_at(station)).count();
+        let all = self.limit_on_gpus(sweep, host, allowed);
+        let all = all.unwrap_or_else(|| format!("its {}", count(allowed.count() as usize, "GPU")));
+        (taken > 0).then(|| format!("owners are using {taken} of {all}"))
+    }
+
+    /// Names the allowed GPUs, if the host would have more to offer without `CUDA_VISIBLE_DEVICES`.
+    fn limit_on_gpus(&self, sweep: SweepId, host: HostId, allowed: GpuSet) -> Option<String> {
+        let is_limited = allowed.count() < self.attributes(sweep, host)?.gpus_unlimited;
+        is_limited.then(|| format!("the {} that {VISIBLE_GPUS} allows", count(allowed.count() as usize, "GPU")))
     }
 
     fn holders(&self, resource: &Resource) -> String {

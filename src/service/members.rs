@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::core::Core;
+use super::matching::gpu_lists;
 use super::now;
 use crate::actuators::{Trouble, Workspace};
 use crate::dispatch::{StationId, Trust};
 use crate::documents::HostState;
-use crate::domain::{Bytes, HostId, Moment, Seconds, SweepId};
+use crate::domain::{Bytes, HostId, Market, Moment, Seconds, SweepId};
 use crate::predict::{Appraisal, Appraiser};
 
 /// History as recent as this stands in for a probe.
@@ -18,6 +19,8 @@ const ADMIT_AGAIN_AFTER: Seconds = Seconds(60.0);
 pub(super) struct Member {
     pub(super) station: StationId,
     pub(super) admission: Admission,
+    /// The values of `CUDA_VISIBLE_DEVICES` that hold for the sweep there, once it has been admitted.
+    pub(super) gpu_lists: Vec<String>,
     pub(super) appraiser: Appraiser,
     /// While it is in use.
     pub(super) appraisal: Option<Appraisal>,
@@ -53,7 +56,12 @@ impl Core {
         self.member(sweep, host).into_iter().for_each(|member| member.admission = Admission::Pending);
         tokio::spawn(async move {
             let (description, programs) = (&edition.sweep.hosts[host.index()], edition.programs.0.clone());
-            let admitting = connection.admit((sweep, &edition.run), description, &edition.environment, programs);
+            let admitting = async {
+                let environment = &edition.environment;
+                let (workspace, missing) =
+                    connection.admit((sweep, &edition.run), description, environment, programs).await?;
+                Ok((workspace, missing, gpu_lists(&connection, sweep, description, environment).await?))
+            };
             let admitted = tokio::time::timeout(LONGEST_SETUP.duration(), admitting).await;
             let admitted =
                 admitted.unwrap_or_else(|_| Err(Trouble::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
@@ -82,7 +90,7 @@ impl Core {
         &mut self,
         sweep: SweepId,
         host: HostId,
-        admitted: Result<(Workspace, Vec<String>), Trouble>,
+        admitted: Result<(Workspace, Vec<String>, Vec<String>), Trouble>,
         mut remarks: Vec<String>,
     ) -> Option<()> {
         const FIX: &str =
@@ -95,10 +103,11 @@ impl Core {
         member.admission = match admitted {
             Err(Trouble::Lost) => return None,
             Err(Trouble::Failed(reason)) => Admission::Refused(reason, now() + ADMIT_AGAIN_AFTER),
-            Ok((_, missing)) if *are_all && missing.len() == programs.len() => {
+            Ok((_, missing, _)) if *are_all && missing.len() == programs.len() => {
                 Admission::Refused(format!("{} ({FIX})", lack(&missing)), now() + ADMIT_AGAIN_AFTER * 10.0)
             }
-            Ok((workspace, missing)) => {
+            Ok((workspace, missing, gpu_lists)) => {
+                member.gpu_lists = gpu_lists;
                 remarks.extend((!missing.is_empty()).then(|| lack(&missing)));
                 // The sweep's folder may have gone while no host of that disk was connected.
                 live.edition.pins.doubt(&workspace.disk);
@@ -109,12 +118,16 @@ impl Core {
                 Admission::Granted(workspace.into())
             }
         };
+        let station = member.station;
         if matches!(member.admission, Admission::Granted(_)) && !member.was_used {
             let name = live.edition.sweep.hosts[host.index()].name.clone();
             remarks.into_iter().for_each(|remark| self.note(sweep, format!("{name}: {remark}")));
         }
         self.show_disks(sweep);
         self.show_attributes(sweep, host);
+        if self.dispatcher.market(sweep).is_some_and(Market::wants_gpus) {
+            self.send_terms(station);
+        }
         self.refresh(sweep, host)
     }
 

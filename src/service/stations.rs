@@ -283,6 +283,7 @@ impl Core {
             }
             FromAgent::Fleet(status) => _ = self.hear_of_fleet(id, status),
             FromAgent::Gpus(gpus) => self.dispatcher.handle_gpus(id, gpus, self.clock()),
+            FromAgent::GpuGrant(attempt, grant) => self.dispatcher.handle_gpu_grant(attempt, grant),
             FromAgent::Discarded(attempt) => self.dispatcher.handle_discarded(attempt),
             FromAgent::Renewed(attempt, serial) => self.dispatcher.handle_renewed(attempt, serial),
             FromAgent::Hello(_) | FromAgent::Holding(_) | FromAgent::Answer(..) => {}

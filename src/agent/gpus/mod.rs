@@ -3,14 +3,15 @@
 mod smi;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::house::House;
 use super::line::Outgoing;
-use crate::domain::{AttemptId, Platform};
-use crate::protocol::FromAgent;
+use crate::domain::{AttemptId, GpuSet, Platform, SweepId};
+use crate::protocol::{FromAgent, VISIBLE_GPUS};
 use smi::Card;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -26,24 +27,35 @@ pub(super) fn platform() -> Platform {
         os: system.sysname().to_string_lossy().into_owned(),
         arch: system.machine().to_string_lossy().into_owned(),
         gpus: cards.into_iter().map(|card| card.gpu).collect(),
+        gpu_lists: Vec::from_iter(env::var_os(VISIBLE_GPUS).map(|list| list.to_string_lossy().into_owned())),
     }
+}
+
+/// The value that the sweep's `setup` leaves `CUDA_VISIBLE_DEVICES` with, or nothing if it is unset.
+pub(super) fn list_of(house: &House, sweep: SweepId) -> Vec<String> {
+    let list = house.state().settings.get(&sweep).and_then(|setting| setting.variable(VISIBLE_GPUS));
+    Vec::from_iter(list.map(|list| list.to_string_lossy().into_owned()))
 }
 
 /// Opens and closes GPUs for as long as the terms give guests any. `terms` says when new ones have come.
 pub(super) fn watch(house: &Arc<House>, has_cards: bool, terms: &Receiver<()>) {
-    let (mut watcher, mut wanted) = (Watcher::default(), 0);
+    let (mut watcher, mut wanted) = (Watcher::default(), GpuSet::default());
     loop {
-        let has_terms = match terms.recv_timeout(if wanted > 0 && has_cards { LOOK_EVERY } else { Duration::MAX }) {
-            Err(RecvTimeoutError::Disconnected) => return,
-            heard => heard.is_ok(),
-        };
+        let has_terms =
+            match terms.recv_timeout(if wanted.count() > 0 && has_cards { LOOK_EVERY } else { Duration::MAX }) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                heard => heard.is_ok(),
+            };
         terms.try_iter().for_each(drop);
         wanted = house.state().terms.0.gpus;
-        let open = if wanted > 0 && has_cards { watcher.look(house, wanted) } else { (0..wanted).collect() };
+        let open = if wanted.count() > 0 && has_cards { watcher.look(house, wanted) } else { wanted };
         let mut state = house.state();
         let before = state.docket.gpus.open();
         state.docket.gpus.set_open(open);
-        if state.docket.gpus.open() != before || has_terms && wanted > 0 {
+        if state.docket.gpus.open() != before || has_terms && wanted.count() > 0 {
+            for (id, grant) in state.docket.gpu_grants() {
+                state.send(Outgoing::Message(FromAgent::GpuGrant(id, grant)));
+            }
             state.send(Outgoing::Message(FromAgent::Gpus(state.docket.gpus.open())));
         }
         house.start_due(&mut state);
@@ -58,16 +70,16 @@ struct Watcher {
 }
 
 impl Watcher {
-    /// Gives those of the first `wanted` that guests may have. Without an answer, that is none, but guests stay.
-    fn look(&mut self, house: &House, wanted: u32) -> Vec<u32> {
+    /// Gives those of the `wanted` GPUs that guests may have. Without an answer, that is none, but guests stay.
+    fn look(&mut self, house: &House, wanted: GpuSet) -> GpuSet {
         // A guest's process may begin or end while the program runs.
         let mut holders = BTreeMap::new();
         note_holders(house, &mut holders);
         let cards = smi::cards_with_processes().unwrap_or_default();
         note_holders(house, &mut holders);
-        let (open, evicted) = self.judge(cards.iter().take(wanted as usize), &holders);
+        let (open, evicted) = self.judge(cards.iter().filter(|card| wanted.contains(card.gpu.index)), &holders);
         evicted.into_iter().for_each(|id| house.guests.evict(id, "an owner is using its GPU", Duration::MAX));
-        open
+        open.into_iter().collect()
     }
 
     /// The GPUs that are open, and the guests that have to leave.
@@ -115,7 +127,7 @@ mod tests {
 
     /// Of one GPU, whose guest has the process 10: whether it is open, and how many are evicted.
     fn look(watcher: &mut Watcher, has_guest: bool, utilization: f64, pids: &[i32]) -> (bool, usize) {
-        let mut cards = smi::read_cards(&format!("0, GPU-a, 1, {utilization}, X"), None);
+        let mut cards = smi::read_cards(&format!("0, GPU-a, 1, {utilization}, X"));
         cards[0].pids = pids.to_vec();
         let holders = BTreeMap::from_iter(has_guest.then(|| (0, [(AttemptId(1), [10].into())].into())));
         let (open, evicted) = watcher.judge(cards.iter(), &holders);

@@ -2,13 +2,12 @@
 
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use crate::agent::guests::GLANCE;
 use crate::agent::setting::scratch;
 use crate::domain::{Bytes, Gpu};
-use crate::protocol::VISIBLE_GPUS;
 
 /// Waking a GPU can take seconds, and a broken driver makes the program hang.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -16,17 +15,16 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Card {
     pub(super) gpu: Gpu,
-    uuid: String,
     /// The percentage of the last moment in which it computed.
     pub(super) utilization: f64,
     /// Those that have a compute context on it.
     pub(super) pids: Vec<i32>,
 }
 
-/// Those that the agent's own environment leaves it, as in a batch job. `None` if there is no answer.
+/// All of them, as each sweep has its own say in which it may use. `None` if there is no answer.
 pub(super) fn cards() -> Option<Vec<Card>> {
     let listed = query("--query-gpu=index,uuid,memory.total,utilization.gpu,name")?;
-    Some(read_cards(&listed, env::var(VISIBLE_GPUS).ok().as_deref()))
+    Some(read_cards(&listed))
 }
 
 pub(super) fn cards_with_processes() -> Option<Vec<Card>> {
@@ -55,16 +53,14 @@ fn query(what: &str) -> Option<String> {
 }
 
 /// A figure that a GPU does not give is `[N/A]` or `[Not Supported]`. Memory is in MiB.
-pub(super) fn read_cards(text: &str, visible: Option<&str>) -> Vec<Card> {
+pub(super) fn read_cards(text: &str) -> Vec<Card> {
     let card = |line: &str| {
         let &[index, uuid, memory, utilization, model] = &Vec::from_iter(line.splitn(5, ',').map(str::trim))[..] else {
             return None;
         };
-        let is_named = |entry: &str| entry == index || entry.starts_with("GPU-") && uuid.starts_with(entry);
-        visible.is_none_or(|list| list.split(',').map(str::trim).any(is_named)).then_some(())?;
         let memory = memory.parse::<u32>().ok().map(|size| Bytes(u64::from(size) << 20));
-        let gpu = Gpu { index: index.parse().ok()?, model: model.into(), memory };
-        Some(Card { gpu, uuid: uuid.into(), utilization: utilization.parse().unwrap_or(0.0), pids: Vec::new() })
+        let gpu = Gpu { index: index.parse().ok()?, uuid: uuid.into(), model: model.into(), memory };
+        Some(Card { gpu, utilization: utilization.parse().unwrap_or(0.0), pids: Vec::new() })
     };
     text.lines().filter_map(card).collect()
 }
@@ -73,7 +69,7 @@ fn add_processes(cards: &mut [Card], text: &str) {
     for (uuid, pid) in text.lines().filter_map(|line| line.split_once(',')) {
         // A process whose number is withheld is still somebody's.
         let pid = pid.trim().parse().unwrap_or(0);
-        cards.iter_mut().filter(|card| card.uuid == uuid.trim()).for_each(|card| card.pids.push(pid));
+        cards.iter_mut().filter(|card| card.gpu.uuid == uuid.trim()).for_each(|card| card.pids.push(pid));
     }
 }
 
@@ -87,7 +83,7 @@ mod tests {
 
     #[test]
     fn gaps_in_the_figures_and_stray_lines_are_passed_over() {
-        let mut cards = read_cards(LISTED, None);
+        let mut cards = read_cards(LISTED);
         add_processes(&mut cards, "GPU-bb22, 41\nGPU-bb22, [N/A]\nGPU-cc33, 7\n");
         let seen = cards.iter().map(|it| (it.gpu.index, it.gpu.memory, &*it.gpu.model, it.utilization, &it.pids[..]));
         assert_eq!(
@@ -97,11 +93,5 @@ mod tests {
                 (2, None, "Quadro, old", 0.0, &[41, 0])
             ]
         );
-    }
-
-    #[test]
-    fn the_agents_own_list_limits_them_by_index_or_by_uuid() {
-        let indexes = |list| Vec::from_iter(read_cards(LISTED, Some(list)).iter().map(|card| card.gpu.index));
-        assert_eq!(["2", "GPU-aa", "2, 0", "", "-1"].map(indexes), [vec![2], vec![0], vec![0, 2], vec![], vec![]]);
     }
 }

@@ -238,6 +238,9 @@ impl World {
         let time = if defect.is_some() { Seconds(0.01) } else { task.takes * slowness };
         self.agents[at].jobs.entry(id).and_modify(|job| job.course = Some((self.now, verdict)));
         self.runs.push(Run { name, agent: at, at: self.now });
+        if let Some(grant) = self.agents[at].docket.gpu_grant(id) {
+            self.report(at, Report::GpuGrant(id, grant));
+        }
         self.report(at, Report::Phase(id, Phase::Running));
         self.agents[at].ends.insert(id, self.now + time);
         self.after(time, Event::Exit(at, id));

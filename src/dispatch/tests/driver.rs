@@ -9,7 +9,7 @@ use super::faults::CrashPoint;
 use super::sweep::{Flaw, Name, Task};
 use super::world::{Event, World};
 use crate::dispatch::{Claim, Collected, Command, Dispatcher, Outcome, Phase, Standing, StationId, Ticket, Verdict};
-use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
+use crate::domain::{AttemptId, GpuGrant, GpuSet, HostId, Seconds, SweepId, TaskId};
 use crate::engine::{Engine, Tactics};
 use crate::predict::{Capacity, Costs};
 use crate::queue::Terms;
@@ -37,7 +37,8 @@ pub(super) enum Notice {
 pub(super) enum Report {
     Phase(AttemptId, Phase),
     Closed(bool),
-    Gpus(u32),
+    Gpus(GpuSet),
+    GpuGrant(AttemptId, GpuGrant),
     Discarded(AttemptId),
     Renewed(AttemptId, u32),
 }
@@ -154,6 +155,7 @@ impl World {
                 self.dispatcher().handle_closed(station(agent), is_closed, now)
             }
             Notice::Report(agent, Report::Gpus(gpus)) => self.dispatcher().handle_gpus(station(agent), gpus, now),
+            Notice::Report(_, Report::GpuGrant(id, grant)) => self.dispatcher().handle_gpu_grant(id, grant),
             Notice::Report(_, Report::Discarded(id)) => self.dispatcher().handle_discarded(id),
             Notice::Report(_, Report::Renewed(id, serial)) => self.dispatcher().handle_renewed(id, serial),
             Notice::Staged(id, staged) => self.dispatcher().handle_staged(id, staged, now),
@@ -360,6 +362,7 @@ impl World {
                     limit: self.sweeps[name.0].limit,
                     is_urgent,
                     gpus: self.wish(name).gpus,
+                    allowed_gpus: self.dispatcher().allowed_gpus(&ticket),
                     lease: Some(ticket.lease()),
                 };
                 self.order(at, Order::Run(id, Job { name, claim, course: None }, urgency));

@@ -3,7 +3,7 @@
 use crate::dispatch::Standing::{Blocked, Cancelled, Done, Failed, Open, Postponed, Reused};
 use crate::dispatch::Urgency::{IfAlone, Next, Now};
 use crate::dispatch::{Claim, Docket, Phase, Standings, Urgency, Verdict};
-use crate::domain::{AttemptId, Gpus, HostId, Needs, Seconds, SweepId, TaskId};
+use crate::domain::{AttemptId, GpuSet, Gpus, HostId, Needs, Seconds, SweepId, TaskId};
 use crate::scenario::{Scenario, host};
 
 #[test]
@@ -31,7 +31,15 @@ fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
     for (id, &(sweep, slots, urgency)) in (0..).zip(attempts) {
         docket.add(
             AttemptId(id),
-            Claim { sweep: SweepId(sweep), slots, limit: 2, is_urgent: sweep < 0, gpus: Gpus::NONE, lease: None },
+            Claim {
+                sweep: SweepId(sweep),
+                slots,
+                limit: 2,
+                is_urgent: sweep < 0,
+                allowed_gpus: GpuSet::ALL,
+                gpus: Gpus::NONE,
+                lease: None,
+            },
             Phase::Queued(urgency),
         );
     }
@@ -75,7 +83,15 @@ fn nothing_takes_an_attempt_that_has_begun_back_into_the_queue() {
     docket.requeue(id, Next);
     assert!(!docket.add(
         id,
-        Claim { sweep: SweepId(0), slots: 1, limit: 2, is_urgent: false, gpus: Gpus::NONE, lease: None },
+        Claim {
+            sweep: SweepId(0),
+            slots: 1,
+            limit: 2,
+            is_urgent: false,
+            allowed_gpus: GpuSet::ALL,
+            gpus: Gpus::NONE,
+            lease: None
+        },
         Phase::Queued(Now)
     ));
     assert_eq!([id, AttemptId(1)].map(|id| docket.recall(id)), [false, true]);

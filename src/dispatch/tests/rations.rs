@@ -19,6 +19,9 @@ impl World {
         let wish = |gpus, uses: &[_]| Wish { gpus: Gpus(gpus), uses: uses.to_vec(), ..Wish::default() };
         let mut wishes = Vec::from([300, 500, 1000, 2000].map(|gpus| wish(gpus, &[])));
         wishes.extend([wish(0, &[(0, 1)]), wish(0, &[(0, 2)]), wish(0, &[(1, 1)]), wish(1000, &[(0, 1), (1, 1)])]);
+        wishes.extend(
+            [(500, "0"), (1000, "1,2")].map(|(gpus, list)| Wish { gpu_list: Some(list.into()), ..wish(gpus, &[]) }),
+        );
         let resources = Vec::from(LICENCES.map(|(name, count)| Resource { name: name.into(), count }));
         for sweep in &mut self.sweeps {
             // What hosts have comes out only on contact.
@@ -33,7 +36,7 @@ impl World {
         for at in 0..self.agents.len() {
             let gpus = self.random.random_range(if at == 0 { 2..4 } else { 0..3 });
             self.agents[at].gpus = gpus;
-            self.agents[at].docket.gpus.set_open(0..gpus);
+            self.agents[at].docket.gpus.set_open((0..gpus).collect());
             for gpu in 0..gpus {
                 let [from, length] = [30.0, 10.0].map(|most| Seconds(self.random.random_range(0.0..most)));
                 self.at(from, Event::Fault(Fault::UseGpu(at, gpu, true)));
@@ -55,7 +58,7 @@ impl World {
     pub(super) fn attributes(&self, at: usize) -> Attributes {
         let valid = LICENCES.iter().take(if at.is_multiple_of(2) { 2 } else { 1 });
         let resources = valid.map(|(name, _)| (*name).into()).collect();
-        Attributes { gpus: self.agents[at].gpus, resources, ..Attributes::default() }
+        Attributes { gpus: (0..self.agents[at].gpus).collect(), resources, ..Attributes::default() }
     }
 
     pub(super) fn wish(&self, Name(sweep, place): Name) -> Wish {
@@ -66,7 +69,7 @@ impl World {
     pub(super) fn use_gpu(&mut self, at: usize, gpu: u32, is_used: bool) {
         let agent = &mut self.agents[at];
         let _ = if is_used { agent.owned.insert(gpu) } else { agent.owned.remove(&gpu) };
-        agent.docket.gpus.set_open((0..agent.gpus).filter(|gpu| !agent.owned.contains(gpu)));
+        agent.docket.gpus.set_open((0..agent.gpus).filter(|gpu| !agent.owned.contains(gpu)).collect());
         let guests = agent.docket.gpu_grants().filter(|(_, grant)| is_used && grant.indexes().any(|it| it == gpu));
         Vec::from_iter(guests).into_iter().for_each(|(id, _)| self.evict(at, id));
         self.report_gpus(at);
@@ -85,6 +88,8 @@ impl World {
             for (id, job) in agent.running() {
                 let (wish, grant) = (self.wish(job.name), agent.docket.gpu_grant(id).unwrap_or_default());
                 assert_eq!(grant.indexes().count() as u32, wish.gpus.devices(), "the GPUs of {id:?}");
+                let is_allowed = |gpu: u32| wish.gpu_list.as_ref().is_none_or(|list| list.contains(&gpu.to_string()));
+                assert!(grant.indexes().all(is_allowed), "{id:?} has a GPU that it may not use");
                 grant.indexes().for_each(|gpu| *shares.entry(gpu).or_default() += wish.gpus.share());
                 for (licence, count) in wish.uses {
                     assert!(licence == 0 || at.is_multiple_of(2), "{id:?} runs where its licence is not valid");

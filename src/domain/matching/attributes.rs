@@ -6,7 +6,7 @@ use gleaner_collectors::Machine;
 use serde::{Deserialize, Serialize};
 
 use super::Kind::{Number, Text, Truth};
-use super::{Gpus, Kind, Value};
+use super::{GpuSet, Kind, Value};
 use crate::domain::{Bytes, Host};
 
 /// For `requires` and `rank`. These names are a lasting promise.
@@ -43,11 +43,15 @@ pub(crate) struct Platform {
     pub(crate) os: String,
     pub(crate) arch: String,
     pub(crate) gpus: Vec<Gpu>,
+    /// The values of `CUDA_VISIBLE_DEVICES` that hold there. Guests may use only the GPUs that all of them name.
+    pub(crate) gpu_lists: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Gpu {
     pub(crate) index: u32,
+    #[serde(default)]
+    pub(crate) uuid: String,
     pub(crate) model: String,
     pub(crate) memory: Option<Bytes>,
 }
@@ -55,8 +59,10 @@ pub(crate) struct Gpu {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Attributes {
     pub(crate) values: BTreeMap<String, Value>,
-    /// How many guests may use.
-    pub(crate) gpus: u32,
+    /// Those that guests may use, how many that would be without `CUDA_VISIBLE_DEVICES`, and all that were found.
+    pub(crate) gpus: GpuSet,
+    pub(crate) gpus_unlimited: u32,
+    pub(crate) detected_gpus: Vec<Gpu>,
     /// Those that are valid there.
     pub(crate) resources: BTreeSet<String>,
 }
@@ -66,9 +72,13 @@ impl Attributes {
     pub(crate) fn of(host: &Host, found: Option<(&Machine, &Platform)>) -> Self {
         let (machine, platform) = found.unzip();
         let detected = platform.map_or(&[][..], |platform| &platform.gpus);
-        let most = if detected.is_empty() { Gpus::MOST } else { detected.len() as u32 };
-        let gpus = host.gpus.unwrap_or(detected.len() as u32).min(most);
-        let usable = || detected.iter().take(gpus as usize);
+        // Where none is found, the host is taken to have as many as it declares, under any indexes.
+        let present = if detected.is_empty() { GpuSet::ALL } else { detected.iter().map(|gpu| gpu.index).collect() };
+        let gpus_unlimited = host.gpus.unwrap_or(detected.len() as u32).min(present.count());
+        let lists = platform.into_iter().flat_map(|platform| &platform.gpu_lists);
+        let allowed = lists.fold(present, |allowed, list| allowed & GpuSet::named_by(list, detected));
+        let gpus = GpuSet::from_iter(allowed.indexes().take(gpus_unlimited as usize));
+        let usable = || detected.iter().filter(|gpu| gpus.contains(gpu.index));
         let models = Vec::from_iter(BTreeSet::from_iter(usable().map(|gpu| gpu.model.as_str()))).join(", ");
         let text = |text: &str| (!text.is_empty()).then(|| Value::text(text));
         let knows_cpus = machine.is_some() || host.cpus.or(host.cores).is_some();
@@ -80,14 +90,15 @@ impl Attributes {
             ("cores", host.cores.or(machine.map(|machine| machine.cores)).map(Value::number)),
             ("memory", host.memory.or(machine.and_then(|machine| machine.memory).map(Bytes)).map(Value::size)),
             ("speed", host.speed.map(|speed| speed.0).or(machine.map(|machine| machine.speed)).map(Value::number)),
-            ("gpus", Some(Value::number(gpus))),
+            ("gpus", Some(Value::number(gpus.count()))),
             ("gpu_memory", usable().map(|gpu| gpu.memory).min().flatten().map(Value::size)),
             ("gpu_model", text(&models)),
         ];
         let unknown = found.is_none().then_some(Value::Unknown);
         let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.or(unknown.clone())?)));
         let resources = host.resources.iter().map(|resource| resource.name.clone()).collect();
-        Self { values: own.chain(host.attributes.clone()).collect(), gpus, resources }
+        let values = own.chain(host.attributes.clone()).collect();
+        Self { values, gpus, gpus_unlimited, detected_gpus: detected.to_vec(), resources }
     }
 
     pub(crate) fn get(&self, name: &str) -> Value {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use attributes::{Attributes, Gpu, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
 pub(crate) use expression::{Clause, Expression, Formula, Kind, Operator, Term, Value};
-pub(crate) use gpus::{Devices, GpuGrant, Gpus};
+pub(crate) use gpus::{Devices, GpuGrant, GpuSet, Gpus};
 pub(crate) use supply::Supply;
 
 use super::{HostId, WishId};
@@ -28,6 +28,8 @@ pub(crate) struct Wish {
     pub(crate) requires: Option<Formula>,
     pub(crate) rank: Option<Formula>,
     pub(crate) gpus: Gpus,
+    /// The task's own `CUDA_VISIBLE_DEVICES`, which limits the GPUs that it can be granted.
+    pub(crate) gpu_list: Option<String>,
     /// How many of each resource, by its place in the market.
     pub(crate) uses: Vec<(usize, u32)>,
 }
@@ -35,7 +37,9 @@ pub(crate) struct Wish {
 /// What one host can do for each wish.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Offer {
-    pub(crate) gpus: u32,
+    /// The GPUs that the sweep may use there, and those of them that each wish may.
+    pub(crate) gpus: GpuSet,
+    pub(crate) gpus_by_wish: Vec<GpuSet>,
     /// By wish, and `None` where it is not met.
     pub(crate) ranks: Vec<Option<f64>>,
 }
@@ -54,7 +58,11 @@ pub(crate) struct Market {
 #[derive(Debug)]
 pub(crate) enum Mismatch<'a> {
     Clause(&'a Formula, &'a Clause),
-    Gpus { has: u32 },
+    /// The host has too few GPUs, or `CUDA_VISIBLE_DEVICES` allows too few of them.
+    Gpus {
+        has: u32,
+        allowed: u32,
+    },
     NotValid(&'a Resource),
 }
 
@@ -62,6 +70,10 @@ impl Wish {
     /// Its tasks can have to wait for more than a slot.
     pub(crate) fn is_rationed(&self) -> bool {
         self.gpus != Gpus::NONE || !self.uses.is_empty()
+    }
+
+    fn allowed_gpus(&self, host: &Attributes) -> GpuSet {
+        self.gpu_list.as_ref().map_or(host.gpus, |list| host.gpus & GpuSet::named_by(list, &host.detected_gpus))
     }
 }
 
@@ -85,15 +97,21 @@ impl Market {
     pub(crate) fn assess(&self, host: &Attributes) -> Option<Arc<Offer>> {
         let rank = |wish: &Wish| wish.rank.as_ref().map_or(0.0, |rank| rank.number(host));
         let ranks = self.wishes.iter().map(|wish| self.mismatch(wish, host).is_none().then(|| rank(wish)));
-        (!self.wishes.is_empty()).then(|| Offer { gpus: host.gpus, ranks: ranks.collect() }.into())
+        let gpus_by_wish = self.wishes.iter().map(|wish| wish.allowed_gpus(host)).collect();
+        (!self.wishes.is_empty()).then(|| Offer { gpus: host.gpus, gpus_by_wish, ranks: ranks.collect() }.into())
     }
 
     pub(crate) fn mismatch<'a>(&'a self, wish: &'a Wish, host: &Attributes) -> Option<Mismatch<'a>> {
         let unmet = |formula: &'a Formula| Some(Mismatch::Clause(formula, formula.unmet(host)?));
         let mut used = wish.uses.iter().map(|&(resource, _)| &self.resources[resource]);
+        let allowed = wish.allowed_gpus(host).count();
         (wish.requires.as_ref().and_then(unmet))
-            .or_else(|| (wish.gpus.devices() > host.gpus).then_some(Mismatch::Gpus { has: host.gpus }))
+            .or_else(|| (wish.gpus.devices() > allowed).then_some(Mismatch::Gpus { has: host.gpus_unlimited, allowed }))
             .or_else(|| used.find(|resource| !host.resources.contains(&resource.name)).map(Mismatch::NotValid))
+    }
+
+    pub(crate) fn allowed_gpus(&self, wish: WishId, host: HostId) -> GpuSet {
+        self.offers[host.index()].gpus_by_wish[wish.index()]
     }
 
     /// `None` if the host does not meet the wish.

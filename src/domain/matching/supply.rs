@@ -1,6 +1,6 @@
 //! The GPUs and counted resources that are not in use.
 
-use super::{Devices, Market, Wish};
+use super::{Devices, GpuSet, Market, Wish};
 use crate::domain::HostId;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,7 +14,7 @@ pub(crate) struct Supply {
 impl Supply {
     pub(crate) fn whole(market: &Market) -> Self {
         Self {
-            gpus: market.offers.iter().map(|offer| Devices::numbered(offer.gpus)).collect(),
+            gpus: market.offers.iter().map(|offer| Devices::of(offer.gpus)).collect(),
             counts: market.resources.iter().map(|resource| resource.count.into()).collect(),
         }
     }
@@ -24,7 +24,7 @@ impl Supply {
         wish.uses.iter().find(|&&(resource, count)| self.counts[resource] < count.into()).map(|&(resource, _)| resource)
     }
 
-    pub(crate) fn covers(&self, wish: &Wish, host: HostId) -> bool {
-        self.shortage(wish).is_none() && self.gpus[host.index()].has(wish.gpus)
+    pub(crate) fn covers(&self, wish: &Wish, host: HostId, allowed: GpuSet) -> bool {
+        self.shortage(wish).is_none() && self.gpus[host.index()].has(wish.gpus, allowed)
     }
 }

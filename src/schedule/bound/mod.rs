@@ -100,7 +100,8 @@ fn in_whole_tasks(count: usize, runs: &[Option<Run>], slots: &[f64]) -> f64 {
 /// The time that the GPUs, or the scarcest resource, need if they are never idle and each task is on its quickest host.
 fn in_rations(survey: &Survey, hosts: &[HostId], quickest: &[Option<(f64, f64)>]) -> f64 {
     let (workload, market) = (survey.situation.workload, &survey.situation.workload.market);
-    let gpus = hosts.iter().filter_map(|host| market.offers.get(host.index())).map(|offer| offer.gpus).sum::<u32>();
+    let gpus =
+        hosts.iter().filter_map(|host| market.offers.get(host.index())).map(|offer| offer.gpus.count()).sum::<u32>();
     let (mut for_gpus, mut for_resources) = (0.0, vec![0.0; market.resources.len()]);
     for (family, quickest) in survey.families.iter().zip(quickest) {
         let Some((wish, (shortest, longest))) = workload.wish(family.shortest).zip(*quickest) else { continue };

@@ -30,7 +30,7 @@ fn check(workload: &Workload, bars: &[Bar], policy: &str) {
         assert!(workload.allows(&workload.demand(bar.task).needs, bar.host), "{policy}");
         let running = || bars.iter().filter(|other| other.start <= bar.start && bar.start < other.end);
         let gpus: u32 = running().filter(|other| other.host == bar.host).map(|it| workload.gpus(it.task).0).sum();
-        assert!(gpus <= workload.market.offers[bar.host.index()].gpus * Gpus::ONE.0, "{policy}");
+        assert!(gpus <= workload.market.offers[bar.host.index()].gpus.count() * Gpus::ONE.0, "{policy}");
         let licences: u32 = running().filter_map(|it| Some(workload.wish(it.task)?.uses.first()?.1)).sum();
         assert!(licences <= workload.market.resources[0].count, "{policy}");
     }
