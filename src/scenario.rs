@@ -168,6 +168,7 @@ pub(crate) fn scenarios() -> impl Strategy<Value = Scenario> {
                 hosts: pinned.map(|_| vec![HostId::new(home)]),
                 retries,
                 may_copy: index % 3 > 0,
+                may_restart: index % 6 == 0,
                 ..Needs::default()
             };
             scenario.task(
