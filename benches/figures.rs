@@ -39,6 +39,10 @@ pub fn described(hosts: &[(f64, String)]) -> String {
 
 /// Tasks of these costs in seconds, which may be copied.
 pub fn tasks(costs: impl IntoIterator<Item = f64>) -> String {
+    tasks_with("replicate='yes'", costs)
+}
+
+pub fn tasks_with(attributes: &str, costs: impl IntoIterator<Item = f64>) -> String {
     let tasks = costs.into_iter().map(|cost| format!("<task cost='{cost}s'/>"));
-    format!("<tasks executable='sim' replicate='yes'>{}</tasks>", String::from_iter(tasks))
+    format!("<tasks executable='sim' {attributes}>{}</tasks>", String::from_iter(tasks))
 }

@@ -6,10 +6,18 @@ use std::path::{Path, PathBuf};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::figures::{Random, described, each, mean, number, tasks};
+use crate::figures::{Random, described, each, mean, number, tasks_with};
 use crate::support::Lab;
 
-const POLICIES: [&str; 4] = ["auto", "workqueue-replicated", "workqueue", "ghs"];
+/// Each policy, with the attribute that its tasks have.
+const CONTENDERS: [(&str, &str); 6] = [
+    ("auto", ""),
+    ("auto", "replicate='yes'"),
+    ("workqueue-replicated", "replicate='yes'"),
+    ("auto", "replicate='no'"),
+    ("workqueue", ""),
+    ("ghs", ""),
+];
 /// Hosts, tasks, and the least and most cost.
 const SHAPES: [(usize, usize, f64, f64); 3] =
     [(20, 40, 3600.0, 14400.0), (20, 100, 1800.0, 14400.0), (40, 200, 600.0, 7200.0)];
@@ -25,14 +33,16 @@ pub fn measure(folder: &Path) -> bool {
     let [exact, wrong] = ["0", "0.5"].map(|error| {
         println!("with a cost error of {error}");
         let runs = each(POOLS, |seed| once(&traces, error, seed));
-        std::array::from_fn::<_, 4, _>(|policy| {
+        std::array::from_fn::<_, { CONTENDERS.len() }, _>(|policy| {
             let (time, waste) =
                 (mean(runs.iter().map(|run| run[policy].0.ln())).exp(), mean(runs.iter().map(|run| run[policy].1)));
-            println!("  {:<21} {time:.3} of the bound, {:.1}% wasted", POLICIES[policy], 100.0 * waste);
+            let (name, attribute) = CONTENDERS[policy];
+            println!("  {name:<21} {attribute:<16} {time:.3} of the bound, {:.1}% wasted", 100.0 * waste);
             (time, waste)
         })
     });
-    exact[0].0 <= 0.9 * exact[1].0 && exact[0].1 <= exact[1].1 / 2.0 && wrong[0].0 <= wrong[1].0
+    let copies_pay = exact[1].0 <= 0.9 * exact[2].0 && exact[1].1 <= exact[2].1 / 2.0 && wrong[1].0 <= wrong[2].0;
+    exact[0].0 <= 1.15 && copies_pay
 }
 
 pub fn read_all(folder: &Path) -> Vec<Trace> {
@@ -49,7 +59,7 @@ fn read(path: PathBuf) -> Option<Trace> {
 }
 
 /// Each policy's makespan over the bound for the stated costs, and its waste.
-fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); 4] {
+fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); CONTENDERS.len()] {
     let (lab, random) = (Lab::new(), &mut Random::seed_from_u64(seed));
     let (hosts, count, least, most) = SHAPES[seed as usize % SHAPES.len()];
     let pool = Vec::from_iter(
@@ -59,18 +69,6 @@ fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); 4] {
     let start = (traces[0].1[0].0 + DAY * random.random_range(7.0..18.0)).round();
     let hosts =
         Vec::from_iter(pool.iter().map(|(speed, (path, _))| (*speed, format!("trace file='{}'", path.display()))));
-    lab.sweep(&(described(&hosts) + &tasks(costs.iter().copied())));
-    let flags = [
-        "--at",
-        &start.to_string(),
-        "--cost-error",
-        error,
-        "--seed",
-        &seed.to_string(),
-        "--compare",
-        &POLICIES.join(","),
-    ];
-    let run = lab.run(&[&["simulate", "s.xml"], &flags[..]].concat()).exits(0);
 
     let work_by = |end: f64| {
         let spare = |rows: &[(f64, f64)]| {
@@ -84,7 +82,11 @@ fn once(traces: &[Trace], error: &str, seed: u64) -> [(f64, f64); 4] {
         middle if work_by(start + middle) < costs.iter().sum() => (middle, high),
         middle => (low, middle),
     });
-    std::array::from_fn(|policy| {
-        (number(&run["policies"][policy]["makespan"]) / bound, number(&run["policies"][policy]["waste"]))
+    CONTENDERS.map(|(policy, attribute)| {
+        lab.sweep(&(described(&hosts) + &tasks_with(attribute, costs.iter().copied())));
+        let flags =
+            ["--at", &start.to_string(), "--cost-error", error, "--seed", &seed.to_string(), "--policy", policy];
+        let run = lab.run(&[&["simulate", "s.xml"], &flags[..]].concat()).exits(0);
+        (number(&run["makespan"]) / bound, number(&run["waste"]))
     })
 }

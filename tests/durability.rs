@@ -174,6 +174,53 @@ fn a_host_that_vanishes_keeps_its_task_and_rejoins_by_itself() {
 }
 
 #[test]
+fn a_task_that_was_cancelled_out_of_reach_starts_again_only_once_its_host_has_ended_it() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+    let config = fs::read_to_string(pool.config()).unwrap();
+    gated(&lab, &pool.compute(&[""]), 1, "");
+    hand_out(&lab, 1, 1);
+    fs::write(pool.config(), format!("Port 1\n{config}")).unwrap();
+    lab.connections().into_iter().for_each(|ssh| signal(ssh, Signal::KILL));
+    wait_until("it says why", || lab.printed(&["why"]).contains("Connection refused"));
+    lab.run(&["cancel"]).exits(0);
+    lab.run(&["shutdown"]).exits(0);
+
+    gated(&lab, "", 1, "");
+    lab.run(&["submit", "s.xml"]).exits(0);
+    wait_until("it says why", || lab.printed(&["why"]).contains("may still be running on h0, which is out of reach"));
+    assert_eq!(begun(&lab), 1);
+    fs::write(pool.config(), config).unwrap();
+    lab.write("other.xml", &format!("<apst>{}<tasks><task shell='true'/></tasks></apst>", pool.compute(&[""])));
+    lab.run(&["run", "other.xml"]).exits(0);
+    wait_until("it begins again", || begun(&lab) == 2);
+    lab.write("go", "");
+}
+
+#[test]
+fn a_host_that_is_out_of_reach_holds_a_short_task_for_a_quarter_of_an_hour_even_after_a_restart() {
+    let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
+    let config = fs::read_to_string(pool.config()).unwrap();
+    gated(&lab, &pool.compute(&["cpus='1'"; 2]), 1, "cost='1m'");
+    hand_out(&lab, 1, 1);
+    fs::write(pool.config(), format!("Port 1\n{config}")).unwrap();
+    for is_restarted in [false, true] {
+        if is_restarted {
+            signal(lab.service().unwrap(), Signal::KILL);
+            wait_until("the service is gone", || lab.service().is_none());
+        } else {
+            lab.connections().into_iter().for_each(|ssh| signal(ssh, Signal::KILL));
+        }
+        wait_until("it says how long", || {
+            let said = lab.printed(&["why", "s", "task#1"]);
+            said.contains("waits up to 15m") || said.contains("waits up to 14m")
+        });
+    }
+    lab.write("go", "");
+    fs::write(pool.config(), config).unwrap();
+    assert_eq!((counts(&lab.run(&["wait"]).exits(0)), begun(&lab)), ([1, 0, 0, 0], 1));
+}
+
+#[test]
 fn a_broken_host_is_quarantined_and_costs_no_task() {
     let lab = Lab::new();
     lab.sweep(

@@ -6,7 +6,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use crate::support::{Finished, Lab, contents, wait_until};
-use crate::{counts, signal, text};
+use crate::{counts, number, signal, text};
 
 /// Two GPUs. Each file in `apps` is a line of its list of processes.
 const NVIDIA_SMI: &str = r#"#!/bin/sh
@@ -37,9 +37,15 @@ fn lab() -> Lab {
 
 /// With the stand-in on the PATH of the service, which this has to be the one to start.
 fn with_gpus(lab: &Lab, arguments: &[&str]) -> Finished {
+    allowing(lab, None, arguments)
+}
+
+/// The same with that as `CUDA_VISIBLE_DEVICES`.
+fn allowing(lab: &Lab, list: Option<&str>, arguments: &[&str]) -> Finished {
     let path = format!("{}:{}", lab.folder.display(), std::env::var("PATH").unwrap());
     let mut command = lab.command(&[&["--json"], arguments].concat());
-    Finished::of(command.env("PATH", path).env_remove("CUDA_VISIBLE_DEVICES").spawn().unwrap())
+    command.env("PATH", path).env_remove("CUDA_VISIBLE_DEVICES").envs(list.map(|list| ("CUDA_VISIBLE_DEVICES", list)));
+    Finished::of(command.spawn().unwrap())
 }
 
 fn begun(lab: &Lab, count: usize) -> Vec<String> {
@@ -89,6 +95,62 @@ fn a_gpu_is_left_alone_while_an_owner_uses_it() {
     assert_eq!(begun(&lab, 2)[1], "guest#1:0");
     lab.write("go", "");
     lab.run(&["wait", "--timeout", "100s"]).exits(0);
+}
+
+#[test]
+fn sweeps_on_one_agent_each_keep_to_the_gpus_that_their_submitters_allow() {
+    let lab = lab();
+    for (name, list, running) in [("first", "1", 1), ("second", "GPU-0", 2)] {
+        let tasks = format!("<task id='{name}1'/><task id='{name}2'/>");
+        let sweep =
+            format!("<compute><host id='h' cpus='4'/></compute><tasks executable='./guest' gpus='1'>{tasks}</tasks>");
+        lab.write(&format!("{name}.xml"), &format!("<apst>{sweep}</apst>"));
+        allowing(&lab, Some(list), &["submit", &format!("{name}.xml")]).exits(0);
+        begun(&lab, running);
+        let waits = "waits for 1 GPU on h: other tasks have the 1 GPU that CUDA_VISIBLE_DEVICES allows";
+        wait_to_hear(&lab, &[name, &format!("{name}1"), &format!("{name}2")], waits);
+    }
+    lab.write("go", "");
+    let mut begun = begun(&lab, 4);
+    begun.sort();
+    assert_eq!(begun, ["first1:1", "first2:1", "second1:0", "second2:0"]);
+}
+
+#[test]
+fn gpus_are_limited_by_a_setup_a_login_or_a_tasks_own_variable_in_runs_and_in_plans() {
+    let login = "<command prefix=\"env XDG_CACHE_HOME='${LAB}/cache' CUDA_VISIBLE_DEVICES=GPU-1\"/>";
+    let plain = "gpus='2' agent='misfit' setup='export CUDA_VISIBLE_DEVICES=1'";
+    for (attributes, access, env) in [
+        ("setup='export CUDA_VISIBLE_DEVICES=1'", "", ""),
+        ("", login, ""),
+        ("", "", "<env name='CUDA_VISIBLE_DEVICES' value='1'/>"),
+        (plain, "<command prefix=\"env XDG_CACHE_HOME='${LAB}/cache'\"/>", ""),
+    ] {
+        let lab = lab();
+        lab.write("misfit", "#!/bin/sh\nexit 1\n");
+        lab.sweep(&format!(
+            "<compute><host id='h' cpus='2' {attributes}>{access}</host></compute><tasks>{env}<sweep><param name='n' range='1..2'/>
+            <task shell='sleep 0.2; echo $CUDA_VISIBLE_DEVICES' gpus='1' cost='1h' stdout='out/{{n}}'/></sweep></tasks>"
+        ));
+        let plan = with_gpus(&lab, &["plan", "s.xml"]).exits(0);
+        let bars = plan["tasks"].as_array().unwrap();
+        assert!(number(&bars[1]["start"]) >= number(&bars[0]["end"]) - 1.0, "{attributes}{access}{env}: {plan}");
+        with_gpus(&lab, &["run", "s.xml"]).exits(0);
+        assert_eq!([lab.read("out/1"), lab.read("out/2")], ["1\n"; 2], "{attributes}{access}{env}");
+    }
+}
+
+#[test]
+fn a_parameter_can_choose_each_tasks_gpu_and_an_empty_list_allows_none() {
+    let lab = lab();
+    lab.sweep(
+        "<tasks><sweep><param name='g' values='1 0'/><env name='CUDA_VISIBLE_DEVICES' value='{g}'/>
+        <task shell='echo {g}:$CUDA_VISIBLE_DEVICES >>\"$LAB/begun\"' gpus='0.5'/></sweep></tasks>",
+    );
+    let refused = allowing(&lab, Some(""), &["run", "s.xml"]);
+    assert!(format!("{}{}", refused.json, refused.stderr).contains("CUDA_VISIBLE_DEVICES allows it 0 of the host's 2"));
+    with_gpus(&lab, &["run", "s.xml"]).exits(0);
+    assert_eq!(BTreeSet::from_iter(begun(&lab, 2)), ["0:0", "1:1"].map(String::from).into());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod closures;
+mod restarts;
 mod yielding;
 
 use std::fs;

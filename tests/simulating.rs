@@ -37,6 +37,22 @@ fn modelled_pool(lab: &Lab) {
 }
 
 #[test]
+fn replicate_says_what_becomes_of_a_starved_task_in_a_simulation() {
+    let lab = Lab::new();
+    lab.write("a.csv", &trace(999, |_| 0.5));
+    lab.write("b.csv", &trace(999, |hour| if (50..150).contains(&hour) { 1.0 } else { 0.0 }));
+    let fate = |attributes: &str| {
+        two_traced_hosts(&lab, &format!("cost='50m' output='o{{x}}' {attributes}"));
+        let run = lab.run(&["simulate", "s.xml", "--at", &at(48)]).exits(0);
+        let mut outcomes = run["attempts"].as_array().unwrap().iter().map(|attempt| text(&attempt["outcome"]));
+        (outcomes.find(|&outcome| outcome != "done").map(String::from), number(&run["makespan"]) < 12.0 * 3600.0)
+    };
+    assert_eq!(fate("replicate='yes'"), (Some("cancelled".into()), true));
+    assert_eq!(fate(""), (Some("stopped".into()), true));
+    assert_eq!([fate("replicate='no'"), fate("wd='.'")], [(None, false), (None, false)]);
+}
+
+#[test]
 fn a_trace_is_played_back_and_decisions_do_not_see_its_future() {
     let lab = Lab::new();
     two_traced_hosts(&lab, "cost='50m' replicate='yes'");

@@ -6,6 +6,7 @@ mod agent;
 mod driver;
 mod faults;
 mod invariants;
+mod leases;
 mod parts;
 mod races;
 mod rations;
@@ -63,6 +64,11 @@ fn no_licence_or_gpu_is_granted_twice_when_the_service_hosts_and_connections_fai
 #[test]
 fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
     simulate_in(1100..1200, Weather::Everything, world::World::ration_and_cancel);
+}
+
+#[test]
+fn no_task_runs_twice_at_once_when_attempts_have_leases_of_their_own() {
+    simulate_in(1340..1380, Weather::Everything, world::World::stretch);
 }
 
 #[test]

@@ -11,12 +11,6 @@ use super::lane::Seat;
 use super::{Attempt, Engine, Fate};
 use crate::domain::{AttemptId, HostId, Seconds, TaskId};
 
-fn k(name: &str, d: f64) -> f64 {
-    static M: std::sync::LazyLock<std::collections::BTreeMap<String, f64>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(a, b)| Some((a.strip_prefix("K_")?.to_owned(), b.parse().ok()?))).collect()
-    });
-    M.get(name).copied().unwrap_or(d)
-}
 /// An attempt is being starved while it gets less than this share of the CPU time that it wants.
 const STARVED_BELOW: f64 = 0.8;
 /// A spell of starvation counts once it has cost the attempt this long, and this share of the work that a restart
@@ -45,10 +39,11 @@ impl Starvation {
     /// Takes in a report that came `interval` after the one before, and shows `advance` more idle seconds done.
     pub(super) fn note(&mut self, ran: Seconds, interval: Seconds, advance: Seconds) {
         // A report can be read long after it was sent, as when the service was asleep, so the host's clock counts too.
-        let span = if ran > self.ran { interval.min(ran - self.ran) } else { interval };
-        if ran == self.ran {
+        let span = if ran >= self.ran { interval.min(ran - self.ran) } else { interval };
+        if span == Seconds::ZERO {
             return;
-        } else if advance < span * k("SB", STARVED_BELOW) {
+        }
+        if advance < span * STARVED_BELOW {
             self.length += span;
             self.lost += span - advance.max(Seconds::ZERO);
         } else {
@@ -65,7 +60,7 @@ impl Starvation {
 
 impl Attempt {
     pub(super) fn is_starved(&self) -> bool {
-        self.starvation.lost >= LEAST_LOSS.max(self.done * k("SL", LEAST_SHARE_LOST))
+        self.starvation.lost >= LEAST_LOSS.max(self.done * LEAST_SHARE_LOST)
     }
 }
 
@@ -78,7 +73,7 @@ impl Engine {
             && !attempt.has_exited
             && !attempt.is_leaving
             && self.pool.get(attempt.host).is_some()
-            && self.restarts.get(&attempt.task).is_none_or(|&count| count < k("MR", MOST_RESTARTS as f64) as u32)
+            && self.restarts.get(&attempt.task).is_none_or(|&count| count < MOST_RESTARTS)
     }
 
     /// The task's attempt, if that is starved and may be stopped.
@@ -102,8 +97,8 @@ impl Engine {
         let afresh = Estimate { mean: afresh.mean + self.soonest_free(host, now)?, ..afresh };
         // The forecast may take a task that mostly waits for one that computes, which its measured pace shows up.
         let at_its_pace = idle_left * attempt.starvation.pace().recip();
-        let staying = self.time_left(attempt, now).mean.min(at_its_pace * k("AP", 1.0));
-        (afresh.mean < staying * (1.0 - k("SG", LEAST_SHARE_GAINED))).then_some(afresh)
+        let staying = self.time_left(attempt, now).mean.min(at_its_pace);
+        (afresh.mean < staying * (1.0 - LEAST_SHARE_GAINED)).then_some(afresh)
     }
 
     /// For a restart that the endgame's plan has put first in a free slot.
@@ -142,7 +137,7 @@ impl Engine {
         let others_end = soonest.chain(self.longest_backlog(now)).max().unwrap_or_default();
 
         for &(_, task) in ends.iter().take(TASKS_CONSIDERED) {
-            if self.attention.copies_planned.contains(&task) && k("CP", 1.0) > 0.0 {
+            if self.attention.copies_planned.contains(&task) {
                 continue;
             }
             let Some((attempt, afresh, host)) = best_offer(self, task, &hosts) else { continue };
@@ -151,7 +146,7 @@ impl Engine {
             let delay = |time: Estimate| Seconds(time.law().excess(matters_after.0));
             let gain = delay(self.time_left(&attempt, now)) - delay(afresh);
             let free = self.lanes[host.index()].iter().position(|lane| lane.running.is_none() && !lane.is_promised);
-            if let Some(slot) = free.filter(|_| gain > self.price_of_copy(task, Seconds::ZERO, now) * k("PR", 1.0)) {
+            if let Some(slot) = free.filter(|_| gain > self.price_of_copy(task, Seconds::ZERO, now)) {
                 self.restart(attempt.id, Seat { host, slot: slot as u32 });
                 hosts.retain(|&other| self.is_at_leisure(other));
             }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use rand::SeedableRng;
 
 use super::*;
-use crate::domain::{Needs, TaskId};
+use crate::domain::{HostId, Needs, TaskId};
 use crate::forecast::what_if::Case;
 use crate::predict::Course;
 use crate::scenario::{Scenario, host, scenarios, seeded, volatile};
@@ -15,6 +15,10 @@ use crate::schedule::POLICIES;
 
 fn copyable() -> Needs {
     Needs { may_copy: true, ..Needs::default() }
+}
+
+fn restartable() -> Needs {
+    Needs { may_restart: true, ..Needs::default() }
 }
 
 #[derive(Default)]
@@ -64,6 +68,47 @@ fn a_task_on_a_host_that_is_taken_is_copied_only_if_that_is_safe() {
     assert_eq!(makespan(copyable(), "workqueue-replicated"), 800.0);
     assert_eq!([makespan(Needs::default(), "auto"), makespan(copyable(), "workqueue")], [86450.0; 2]);
     assert_eq!(makespan(copyable(), "ghs"), 86650.0);
+}
+
+#[test]
+fn a_starved_task_begins_again_elsewhere_once_it_has_been_stopped() {
+    let run = |policy| {
+        taken(1, 250.0).run(&many(Scenario::on([host(1, 1.0, 0.0); 2]), 10, 100.0, &restartable()).case(policy))
+    };
+    let ledger = run("auto");
+    let entries = ledger.attempts.as_ref().unwrap();
+    let [stopped] = Vec::from_iter(entries.iter().filter(|entry| entry.outcome != Outcome::Done))[..] else {
+        panic!("{entries:?}")
+    };
+    let again = entries.iter().rfind(|entry| entry.task == stopped.task).unwrap();
+    assert_eq!((stopped.outcome, stopped.host.index(), again.host.index()), (Outcome::Stopped, 1, 0));
+    assert!(again.start >= stopped.end);
+    assert_eq!((ledger.makespan.0, ledger.wasted.0.round()), (800.0, 50.0));
+    assert_eq!(run("workqueue-replicated").makespan.0, 86450.0);
+}
+
+#[test]
+fn a_task_that_is_not_starved_stays_even_if_a_faster_host_falls_idle() {
+    let only_first = Needs { hosts: Some(vec![HostId::new(0)]), priority: 1, ..restartable() };
+    let scenario = Scenario::on([host(1, 10.0, 0.0), host(1, 1.0, 0.0)]).task(1000.0, only_first, &[]);
+    for policy in ["auto", "workqueue"] {
+        let case = many(scenario.clone(), 30, 100.0, &restartable()).case(policy);
+        for seed in 0..10 {
+            let ledger = Conditions { cost_error: 1.0, seed, ..Conditions::default() }.run(&case);
+            assert_eq!(ledger.wasted.0, 0.0, "{policy} with seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn no_task_is_stopped_over_and_over_among_hosts_that_all_starve_it() {
+    let case = many(Scenario::on([volatile(0.9, 3000.0); 12]), 2, 1000.0, &restartable()).case("auto");
+    let most_stops = |seed| {
+        let entries = Conditions { seed, ..Conditions::default() }.run(&case).attempts.unwrap();
+        let stops = |task| entries.iter().filter(|it| it.task == task && it.outcome == Outcome::Stopped).count();
+        case.workload.tasks().map(stops).max().unwrap()
+    };
+    assert_eq!((0..40).map(most_stops).max(), Some(3));
 }
 
 #[test]

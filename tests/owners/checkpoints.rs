@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::{Owner, attempts, host, noted, outcomes, submit};
 use crate::signal;
-use crate::support::{Lab, contents, wait_until};
+use crate::support::{Finished, Lab, contents, wait_until};
 
 /// It ends at once if it finds a checkpoint or is told to. `on_signal` is its handler. A shell stands round it, which
 /// the signal would kill.
@@ -117,13 +117,50 @@ fn a_checkpoint_outlasts_its_sweep_until_it_is_used_or_given_up() {
         let lab = Lab::new();
         submit(&lab, "", &task(&lab, "echo saved >state; exit 0", ""));
         noted(&lab, "begun");
-        lab.run(&["pause", "--now"]).exits(0);
-        wait_until("it has left", || outcomes(&lab) == ["evicted"]);
         lab.run(&["cancel"]).exits(0);
         lab.write("go", "");
         commands.iter().for_each(|command| drop(lab.run(command).exits(0)));
         lab.run(&["wait", "--timeout", "100s"]).exits(0);
         assert_eq!(lab.read("out"), expected, "{commands:?}");
         wait_until("it is removed", || contents(&lab.state().join("checkpoints")).is_empty());
+    }
+}
+
+#[test]
+fn a_task_that_is_cancelled_alone_keeps_its_checkpoint() {
+    let lab = Lab::new();
+    let other = r#"<task id='other' shell='until [ -e "$LAB/go" ]; do sleep 0.1; done'/>"#;
+    submit(&lab, "<host id='h' cpus='2'/>", &(task(&lab, "echo saved >state; exit 0", "") + other));
+    noted(&lab, "begun");
+    lab.run(&["cancel", "s", "t"]).exits(0);
+    wait_until("it has left", || outcomes(&lab) == ["cancelled"]);
+    lab.write("go", "");
+    lab.run(&["retry"]).exits(0);
+    lab.run(&["wait", "--timeout", "100s"]).exits(0);
+    assert_eq!(lab.read("out"), "saved\n");
+}
+
+#[test]
+fn an_interrupted_run_goes_on_from_its_checkpoint_even_if_it_did_not_wait_for_that() {
+    for is_impatient in [false, true] {
+        let lab = Lab::new();
+        let slow_save =
+            r#"echo >"$LAB/saving"; until [ -e "$LAB/save" ]; do sleep 0.05; done; echo saved >state; exit 0"#;
+        lab.sweep(&format!("<tasks>{}</tasks>", task(&lab, slow_save, "")));
+        let mut run = lab.start(&["run", "s.xml"]);
+        noted(&lab, "begun");
+        signal(run.id(), Signal::INT);
+        noted(&lab, "saving");
+        if is_impatient {
+            signal(run.id(), Signal::INT);
+            assert_eq!(run.wait().unwrap().code(), Some(130));
+            lab.write("save", "");
+        } else {
+            lab.write("save", "");
+            Finished::of(run).exits(130);
+        }
+        lab.write("go", "");
+        lab.run(&["run", "s.xml"]).exits(0);
+        assert_eq!(lab.read("out"), "saved\n");
     }
 }

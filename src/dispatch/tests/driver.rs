@@ -16,7 +16,7 @@ use crate::queue::Terms;
 use crate::scenario::host;
 use crate::schedule::Steps;
 
-const TICK: Seconds = Seconds(0.2);
+const FIRST_REDIAL_AFTER: Seconds = Seconds(0.2);
 const REDIAL_AFTER: Seconds = Seconds(1.5);
 const TIME_TO_PLAN: Seconds = Seconds(0.05);
 
@@ -113,7 +113,7 @@ impl World {
         }
         self.grants.iter().for_each(|(&id, grant)| dispatcher.handle_stored_grant(id, grant.clone(), now));
         self.service = Some(Service { dispatcher, frozen_until, doom, published, heard, planning });
-        self.remind(TICK, Notice::Tick);
+        self.remind(self.tick, Notice::Tick);
         for agent in 0..self.agents.len() {
             let delay = self.agents[agent].latency * self.random.random_range(2.0..20.0);
             self.remind(delay, Notice::Dial(agent));
@@ -131,20 +131,20 @@ impl World {
             Notice::Tick => {
                 self.follow_progress();
                 self.dispatcher().handle_tick(now);
-                self.remind(TICK, Notice::Tick);
+                self.remind(self.tick, Notice::Tick);
             }
             Notice::Thawed => {
                 self.agents.iter_mut().filter(|agent| agent.is_connected).for_each(|agent| agent.silent_since = None)
             }
             Notice::Dial(agent) if now < self.agents[agent].away_until => {
                 self.dispatcher().handle_unreachable(station(agent), now);
-                self.remind(REDIAL_AFTER, notice);
+                self.remind(REDIAL_AFTER.max(self.tick), notice);
             }
             Notice::Dial(agent) => self.connect(agent),
             Notice::Broken(agent) => {
                 self.service().heard.retain(|&(other, _)| other != agent);
                 self.dispatcher().handle_disconnect(station(agent), now);
-                self.remind(TICK, Notice::Dial(agent));
+                self.remind(FIRST_REDIAL_AFTER, Notice::Dial(agent));
             }
             Notice::Measured(agent) => (0..self.sweeps.len()).for_each(|sweep| self.measure(sweep, agent)),
             Notice::Report(agent, Report::Phase(id, phase)) => {

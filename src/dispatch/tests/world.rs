@@ -14,7 +14,8 @@ use crate::predict::Random;
 use crate::queue::Quota;
 
 /// Far longer than any world needs.
-const PATIENCE: Seconds = Seconds(5000.0);
+const PATIENCE: Seconds = Seconds(80_000.0);
+const MOST_TICKS: f64 = 15_000.0;
 
 #[derive(Clone, Debug)]
 pub(super) enum Event {
@@ -56,6 +57,8 @@ pub(super) struct World {
     pub(super) disk_full_until: Seconds,
     /// The chance that a message is late, that it is repeated, and that the service is slow to poll.
     pub(super) noise: f64,
+    /// Between the service's ticks.
+    pub(super) tick: Seconds,
     pub(super) is_traced: bool,
     /// The service is checked after every batch.
     pub(super) is_checked: bool,
@@ -82,6 +85,7 @@ impl World {
             runs: Vec::new(),
             disk_full_until: Seconds::ZERO,
             noise: 0.0,
+            tick: Seconds(0.2),
             is_traced: false,
             is_checked: true,
             events: [((Seconds::ZERO, 0), Event::Restart)].into(),
@@ -105,7 +109,7 @@ impl World {
     /// Until every sweep is over and every agent has been cleared.
     pub(super) fn run(&mut self) {
         while !self.is_quiet() {
-            assert!(self.now < PATIENCE, "it never ends: {}", self.describe());
+            assert!(self.now < PATIENCE.min(self.tick * MOST_TICKS), "it never ends: {}", self.describe());
             self.step();
         }
         self.check_the_end();

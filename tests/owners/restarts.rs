@@ -1,0 +1,45 @@
+//! Without `replicate`, a starved task is stopped and begins again elsewhere.
+
+use super::{Owner, attempts, host, noted, outcomes, submit};
+use crate::support::{Lab, wait_until};
+
+#[test]
+fn a_starved_task_begins_again_after_it_has_ended_and_one_that_sleeps_or_is_pinned_stays() {
+    let lab = Lab::new();
+    // On `a`, it runs its argument until `go` exists, and takes a second to end when it is told to.
+    let script = r#"#!/bin/sh
+        echo "$GLEANER_TASK began on $GLEANER_HOST" >>"$LAB/log"
+        trap 'sleep 1; echo "$GLEANER_TASK ended on $GLEANER_HOST" >>"$LAB/log"; exit 1' TERM
+        echo >"$LAB/$GLEANER_TASK"
+        until [ "$GLEANER_HOST" = b ] || [ -e "$LAB/go" ]; do $1; done
+        "#;
+    lab.write("task", script);
+    let program = lab.folder.join("task");
+    let tasks =
+        [("t", ":", ""), ("sleeper", "\"sleep 2\"", ""), ("pinned", ":", "replicate='no'"), ("placed", ":", "wd='.'")];
+    let tasks = tasks.map(|(id, step, attributes)| {
+        format!("<task id='{id}' executable='{}' arguments='{step}' cost='10m' {attributes}/>", program.display())
+    });
+    // Both hosts are this machine, so one is declared to be idle, and is added once the tasks run on the other.
+    submit(&lab, &host(&lab, "a", "cpus='4' speed='1'", ""), &tasks.concat());
+    for id in ["t", "sleeper", "pinned", "placed"] {
+        noted(&lab, id);
+    }
+    let owner = Owner::of_every_cpu();
+    let idle = host(&lab, "b", "cpus='4' speed='1'", "");
+    lab.write(
+        "b.xml",
+        &format!("<apst><compute>{idle}</compute><gridinfo><mg1 host='b' utilization='0'/></gridinfo></apst>"),
+    );
+    lab.run(&["host", "add", "b.xml", "--sweep", "s"]).exits(0);
+    wait_until("it has left", || outcomes(&lab)[0] == "evicted");
+    drop(owner);
+    wait_until("it is done", || outcomes(&lab) == ["evicted", "done"]);
+    lab.write("go", "");
+    let run = lab.run(&["wait", "--timeout", "100s"]).exits(0);
+    assert_eq!((&attempts(&lab)[1]["host"], &run["copies"]), (&"b".into(), &0.into()));
+    let log = lab.read("log");
+    let later = Vec::from_iter(log.lines().skip(4));
+    // A starved task may be killed before it has had the time to note its end.
+    assert!(later == ["t ended on a", "t began on b"] || later == ["t began on b"], "{log}");
+}
