@@ -118,7 +118,9 @@ impl Outcome {
         for folder in ["parts", "tree"] {
             names.extend(contents(&project.join(folder)).iter().map(|name| format!("{folder}/{name}")));
         }
-        let read = |name: String| (name.clone(), fs::read_to_string(project.join(name)).unwrap_or_else(|error| error.to_string()));
+        let read = |name: String| {
+            (name.clone(), fs::read_to_string(project.join(name)).unwrap_or_else(|error| error.to_string()))
+        };
         let mut printed = Vec::from_iter(printed.lines().map(String::from));
         printed.sort();
         Self { printed, files: names.into_iter().map(read).collect() }
@@ -220,7 +222,8 @@ impl History<'_> {
             self.known.insert(self.sources.clone(), outcome);
         }
         self.comparisons += 1;
-        let (found, expected) = (Outcome::of(&self.sources, &self.project, printed.unwrap_or_default()), &self.known[&self.sources]);
+        let (found, expected) =
+            (Outcome::of(&self.sources, &self.project, printed.unwrap_or_default()), &self.known[&self.sources]);
         match found.files == expected.files && (printed.is_none() || found.printed == expected.printed) {
             true => Ok(()),
             false => Err(format!("it gave\n{found:#?}\nand a run from nothing gives\n{expected:#?}")),
@@ -228,8 +231,15 @@ impl History<'_> {
     }
 
     fn run_flags(&mut self) -> &'static [&'static str] {
-        let flags: [&[&str]; 7] =
-            [&[], &[], &["--rerun-changed"], &["--rerun-changed"], &["--rerun-changed", "--force"], &["--force"], &["--rerun"]];
+        let flags: [&[&str]; 7] = [
+            &[],
+            &[],
+            &["--rerun-changed"],
+            &["--rerun-changed"],
+            &["--rerun-changed", "--force"],
+            &["--force"],
+            &["--rerun"],
+        ];
         flags.choose(&mut self.random).unwrap()
     }
 
@@ -249,7 +259,10 @@ impl History<'_> {
     /// One thing that a user does to files.
     fn meddle(&mut self) {
         let outputs = ["out", "parts", "tree"].into_iter().flat_map(|folder| {
-            contents(&self.project.join(folder)).into_iter().map(move |name| format!("{folder}/{name}")).chain([folder.into()])
+            contents(&self.project.join(folder))
+                .into_iter()
+                .map(move |name| format!("{folder}/{name}"))
+                .chain([folder.into()])
         });
         let outputs = Vec::from_iter(outputs.chain(["sum".into()]));
         let name = outputs.choose(&mut self.random).unwrap();
@@ -262,7 +275,11 @@ impl History<'_> {
             2 if path.is_file() && (name != "sum" || !self.sources.keeps_sum_remote) => {
                 // Its size and time stay, as with `cp -p` from an older result.
                 let (Ok(old), Ok(text)) = (fs::metadata(&path), fs::read_to_string(&path)) else { return };
-                let text = if self.random.random() { text.replace(char::is_numeric, "9") } else { text[..text.len() / 2].into() };
+                let text = if self.random.random() {
+                    text.replace(char::is_numeric, "9")
+                } else {
+                    text[..text.len() / 2].into()
+                };
                 fs::write(&path, text).ok();
                 fs::File::open(&path).and_then(|file| file.set_modified(old.modified()?)).ok();
                 format!("replace {name}")
@@ -341,7 +358,10 @@ impl History<'_> {
         let flags = self.run_flags();
         let flags = Vec::from_iter(flags.iter().copied().filter(|&flag| flag != "--rerun"));
         // A retry has the environment that the sweep was submitted with.
-        if self.gleaner(&[&["retry"], &flags[..]].concat()).0 == 0 && self.gleaner(&["wait"]).0 == 0 && variable == self.sources.variable {
+        if self.gleaner(&[&["retry"], &flags[..]].concat()).0 == 0
+            && self.gleaner(&["wait"]).0 == 0
+            && variable == self.sources.variable
+        {
             self.compare(None)?;
         }
         Ok(())
@@ -426,7 +446,8 @@ fn every_exit_with_0_is_what_a_run_from_nothing_gives() {
         }
     });
     let outcomes = outcomes.into_inner().unwrap();
-    let (comparisons, faults) = (outcomes.iter().flatten().sum::<usize>(), outcomes.iter().filter(|it| it.is_none()).count());
+    let (comparisons, faults) =
+        (outcomes.iter().flatten().sum::<usize>(), outcomes.iter().filter(|it| it.is_none()).count());
     eprintln!("{} histories, {comparisons} exits compared, {faults} with a fault", outcomes.len());
     assert_eq!(faults, 0);
 }

@@ -135,8 +135,11 @@ fn earlier_readers_are_outdated_only_by_a_file_that_comes_out_different() {
         meshing(&lab, maker, 1);
         lab.run(&["run", "s.xml"]).exits(0);
         meshing(&lab, maker, 2);
-        assert_eq!(lab.run(&["run", "s.xml"]).exits(0)["outdated"], outdated);
-        lab.run(&["run", "s.xml"]).exits(if outdated == json!([]) { 0 } else { 2 });
+        let is_random = outdated != json!([]);
+        assert_eq!(lab.run(&["run", "s.xml"]).exits(if is_random { 4 } else { 0 })["outdated"], outdated);
+        lab.run(&["run", "s.xml"]).exits(if is_random { 2 } else { 0 });
+        lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+        assert_eq!(lab.read("1"), lab.read("2"));
     }
 }
 
@@ -151,11 +154,11 @@ fn a_retry_uses_a_file_that_is_still_there_and_one_that_is_wanted_here_is_made_a
         is_removed.then(|| fs::remove_dir_all(lab.state().join("local/files")).unwrap());
         lab.write("go", "");
         lab.run(&["retry"]).exits(0);
-        assert_eq!(lab.run(&["wait"]).exits(0)["outdated"], outdated);
+        assert_eq!(lab.run(&["wait"]).exits(if is_removed { 4 } else { 0 })["outdated"], outdated);
         assert_eq!(lab.read("1") != lab.read("2"), is_removed);
 
         lab.write("s.xml", &lab.read("s.xml").replace("download='no'", ""));
-        lab.run(&["run", "s.xml"]).exits(0);
-        assert!(lab.folder.join("mesh").exists());
+        lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+        assert_eq!([lab.read("1"), lab.read("2")], [lab.read("mesh"), lab.read("mesh")]);
     }
 }

@@ -22,6 +22,8 @@ mod owners;
 mod planning;
 mod predicting;
 mod processes;
+mod provenance;
+mod publishing;
 mod rerun;
 mod resubmitting;
 mod results;
@@ -31,6 +33,7 @@ mod simulating;
 mod ssh;
 mod support;
 mod terminal;
+mod upgrading;
 mod whole_outputs;
 mod workflows;
 

@@ -33,8 +33,8 @@ fn only_new_lost_and_changed_tasks_run_again() {
     assert_eq!((run(&["--rerun-changed"]), lab.read("all").as_str()), ([2, 2, 0, 0], "10\n20\n30\n"));
 
     lab.write("factor", "7");
-    assert!(refusal(&lab).contains("inputs have changed"));
-    assert_eq!(run(&["--keep"]), [0, 4, 0, 0]);
+    assert!(refusal(&lab).contains("the input `factor` has changed (3 tasks)"));
+    assert_eq!([run(&["--keep"]), run(&[])], [[0, 4, 0, 0]; 2]);
     assert_eq!((run(&["--rerun-changed"]), lab.read("all").as_str()), ([4, 0, 0, 0], "7\n14\n21\n"));
     assert_eq!(run(&["--rerun"]), [4, 0, 0, 0]);
 }
@@ -65,9 +65,19 @@ fn a_file_that_gleaner_did_not_write_is_replaced_only_by_force() {
 #[test]
 fn a_file_that_appears_during_the_run_is_safe_too_and_so_is_the_result() {
     let lab = Lab::new();
-    let run = lab.run(&["run", "--stdout", "out", "--shell", "echo mine >\"$LAB/out\"; echo result"]).exits(1);
+    let run = [
+        "run",
+        "--force",
+        "--stdout",
+        "out",
+        "--shell",
+        "echo mine >\"$LAB/out\"; echo ran >>\"$LAB/ran\"; echo result",
+    ];
+    assert!(text(&lab.run(&run).exits(3)["reason"]).contains("out is in the way"));
+    lab.run(&["retry"]).exits(3);
     assert_eq!(lab.read("out"), "mine\n");
-    assert_eq!(fs::read_to_string(format!("{}/task/out", text(&run["failures"][0]["kept"]))).unwrap(), "result\n");
+    assert_eq!(counts(&lab.run(&run).exits(0)), [0, 1, 0, 0]);
+    assert_eq!([lab.read("out"), lab.read("ran")], ["result\n", "ran\n"]);
 }
 
 #[test]
@@ -78,8 +88,11 @@ fn a_reader_is_named_when_a_lost_input_comes_out_different() {
     );
     lab.run(&["run", "s.xml"]).exits(0);
     fs::remove_file(lab.folder.join("a")).unwrap();
-    assert_eq!(lab.run(&["run", "s.xml"]).exits(0)["outdated"][0], "reader");
+    assert_eq!(lab.run(&["run", "s.xml"]).exits(4)["outdated"][0], "reader");
     lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+    assert_eq!(lab.read("a"), lab.read("b"));
+    fs::remove_file(lab.folder.join("a")).unwrap();
+    assert_eq!(counts(&lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0)), [2, 0, 0, 0]);
     assert_eq!(lab.read("a"), lab.read("b"));
 }
 

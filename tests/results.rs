@@ -26,12 +26,14 @@ fn done_failed_and_reused_tasks_have_their_parameters_figures_and_values() {
     run("seed=1..3").exits(1);
 
     let all = sheet(&lab, &["--value", "loss"]);
-    assert_eq!(all[0].join(" "), "task seed id outcome host started elapsed cpu peak_memory exit_code loss");
+    assert_eq!(all[0].join(" "), "task seed id outcome host started elapsed cpu peak_memory exit_code version loss");
     assert_eq!(column(&all, "id"), ["007"; 3]);
     assert_eq!(column(&all, "outcome"), ["reused", "done", "failed"]);
     assert_eq!(column(&all, "exit_code"), ["0", "0", "1"]);
     assert_eq!(column(&all, "loss"), ["-1.50", "-2.50", "-3.50"]);
-    assert!(all.iter().flatten().all(|cell| !cell.is_empty()), "{all:?}");
+    let versions = column(&all, "version");
+    assert!(versions[0] == versions[1] && versions[2].is_empty(), "{versions:?}");
+    assert_eq!(all.iter().flatten().filter(|cell| cell.is_empty()).count(), 1, "{all:?}");
     assert_eq!(column(&sheet(&lab, &["--where", "seed=2"]), "seed"), ["2"]);
     assert_eq!(column(&sheet(&lab, &["1"]), "outcome"), ["done"]);
 
@@ -43,7 +45,7 @@ fn done_failed_and_reused_tasks_have_their_parameters_figures_and_values() {
 }
 
 #[test]
-fn values_come_from_files_that_are_still_the_tasks_own() {
+fn values_come_from_files_as_they_were_when_they_were_published() {
     let lab = Lab::new();
     lab.write(
         "fit",
@@ -58,11 +60,11 @@ echo step=5 >&2
     lab.sweep("<tasks><task executable='./fit' output='out/fit-*' stdout='z.txt' stderr='zz.txt'/></tasks>");
     lab.run(&["run", "s.xml"]).exits(0);
     let values = sheet(&lab, &["--value", "test,step,best"]);
-    assert_eq!(values[0][8..], ["test.loss", "test.n", "step", "best"]);
-    assert_eq!(values[1][8..], ["NaN", "12345678901234567890123", "4", "file"]);
+    assert_eq!(values[0][9..], ["test.loss", "test.n", "step", "best"]);
+    assert_eq!(values[1][9..], ["NaN", "12345678901234567890123", "4", "file"]);
 
     lab.run(&["run", "--stdout", "z.txt", "--", "echo", "step=6"]).exits(0);
-    assert_eq!(column(&sheet(&lab, &["1", "--value", "step"]), "step"), [""]);
+    assert_eq!(column(&sheet(&lab, &["1", "--value", "step"]), "step"), ["4"]);
 }
 
 #[test]
@@ -87,10 +89,10 @@ fn no_cell_is_a_formula_and_no_column_hides_another() {
 #[test]
 fn a_value_that_is_missing_is_explained() {
     let lab = Lab::new();
-    lab.run(&["run", "--shell", "echo early=1; seq 20000; echo accuracy=1"]).exits(0);
+    lab.run(&["run", "--shell", "echo early=1; seq 700000; echo accuracy=1"]).exits(0);
     let done = lab.run(&["results", "--value", "acuracy"]);
     assert!(done.stderr.contains("did you mean `accuracy`?"), "{}", done.stderr);
-    assert!(text(&done.exits(0)["warnings"][1]["message"]).contains("of its standard output is kept"));
+    assert!(text(&done.exits(0)["warnings"][1]["message"]).contains("of its standard output was read"));
     assert_eq!(lab.run(&["results", "--value", "accuracy"]).exits(0)["warnings"], json!([]));
     lab.run(&["results", "--csv"]).exits(2);
 

@@ -16,7 +16,7 @@ use super::{Trouble, Worker};
 use crate::dispatch::{Docket, Instruction, Phase};
 use crate::domain::{AttemptId, SweepId};
 use crate::protocol::shell::call;
-use crate::protocol::{Admission, FromAgent, Keep, MOST_DATA, Notice, Order, Request, ToAgent};
+use crate::protocol::{Admission, FromAgent, Keep, MOST_DATA, Notice, Order, Request, ToAgent, VISIBLE_GPUS};
 
 /// What such a host lacks, for telling the user.
 pub(super) const LACKS: &str = "its load is not measured, its owners are protected by priority alone, its tasks end with the connection, \
@@ -208,7 +208,7 @@ impl Worker for Plain {
         match message {
             ToAgent::Terms(terms) => {
                 state.docket.slots = terms.slots;
-                state.docket.gpus.set_open(0..terms.gpus);
+                state.docket.gpus.set_open(terms.gpus);
                 state.send(FromAgent::Gpus(terms.gpus));
             }
             ToAgent::Queue(order, urgency)
@@ -234,7 +234,7 @@ impl Worker for Plain {
             }
             ToAgent::Forget(id, keep) => _ = self.forget(&mut state, id, keep),
             ToAgent::Queue(..)
-            | ToAgent::Instruct(Instruction::Recall(_))
+            | ToAgent::Instruct(Instruction::Recall(_) | Instruction::Renew(..))
             | ToAgent::Pulse
             | ToAgent::Demand(_)
             | ToAgent::Call(..) => {}
@@ -256,6 +256,11 @@ impl Worker for Plain {
             Request::Inspect(admission, subjects) => {
                 let observations = self.observe(&subjects, &admission.setup.unwrap_or_default()).await?;
                 return Ok(observations.iter().map(|seen| serde_json::json!(seen).to_string()).collect());
+            }
+            Request::VisibleGpus(sweep) => {
+                let setup = self.state().admissions.get(&sweep).and_then(|admission| admission.setup.clone());
+                let print = format!("[ -z \"${{{VISIBLE_GPUS}+set}}\" ] || printf '%s\\n' \"${VISIBLE_GPUS}\"");
+                call("after_setup", [&setup.unwrap_or_default(), "sh", "-c", &print])
             }
             Request::Release(sweep) => {
                 drop(self.tidying.write().await);

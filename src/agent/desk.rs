@@ -12,6 +12,7 @@ use super::door::Caller;
 use super::files::{self, Answer};
 use super::guests::{GLANCE, GRACE};
 use super::house::{House, State};
+use super::lease::Contact;
 use super::line::{Line, Outbox, Outgoing};
 use super::remains;
 use super::setting::{Setting, execute};
@@ -60,7 +61,7 @@ fn listen(house: &Arc<House>, number: u64, input: File) {
             return;
         };
         let Ok(Frame { message, data }) = frame else { return hang_up(house, &mut state) };
-        state.heard = Instant::now();
+        state.heard = Contact::now();
         match message {
             ToAgent::Pulse => {}
             ToAgent::Demand(demand) => state.foreman.iter_mut().for_each(|foreman| foreman.expect(demand)),
@@ -102,6 +103,7 @@ fn call(house: &Arc<House>, request: Request, data: Vec<u8>, reply: impl FnOnce(
         Request::Execute(script) => Box::new(move || execute(&script, None).map(lines)),
         Request::Admit(admission) => Box::new(move || admit(&own, admission)),
         Request::Inspect(admission, subjects) => Box::new(move || inspect(&own, &admission, &subjects)),
+        Request::VisibleGpus(sweep) => Box::new(move || Ok(super::gpus::list_of(&own, sweep))),
         Request::Release(sweep) => Box::new(move || release(&own, sweep)),
         Request::Claim(parcel) => Box::new(move || super::cache::claim(&parcel)),
         Request::Seal(parcel) => Box::new(move || super::cache::seal(&parcel)),

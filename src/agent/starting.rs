@@ -12,7 +12,7 @@ use super::setting::Setting;
 use super::watch::Nudge;
 use super::{attempt, excuse, priority};
 use crate::domain::AttemptId;
-use crate::protocol::{Exit, Order, Report};
+use crate::protocol::{Exit, FromAgent, Order, Report};
 
 impl House {
     /// Starts what there is room for.
@@ -25,9 +25,11 @@ impl House {
 
     /// The service hears of them together with `news`, so it never sees a slot as free that is not.
     fn take_due(&self, state: &mut State, mut news: Vec<(AttemptId, News)>) -> Vec<(Arc<Order>, Arc<Setting>)> {
+        self.enforce_leases(state);
         let (is_alone, mut due) = (state.is_alone(), Vec::new());
         while state.closure.is_none()
             && !state.is_ending
+            && !state.silence.is_in_doubt()
             && state.disks.full.is_none()
             && let Some(job) = state.docket.next(is_alone).and_then(|id| state.jobs.get_mut(&id))
         {
@@ -39,7 +41,11 @@ impl House {
             };
             job.began = Some(Instant::now());
             state.docket.start(is_alone);
-            let order = order.clone().granted(state.docket.gpu_grant(order.attempt));
+            let grant = state.docket.gpu_grant(order.attempt);
+            if let Some(grant) = grant {
+                state.send(Outgoing::Message(FromAgent::GpuGrant(order.attempt, grant)));
+            }
+            let order = order.granted(grant);
             news.push((order.attempt, News::Began));
             match promised {
                 Ok(promised) => {

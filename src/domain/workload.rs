@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Bytes, Freight, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId, Work,
+    Bytes, Freight, GpuSet, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId,
+    Work,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -45,8 +46,12 @@ pub(crate) struct Needs {
     pub(crate) retries: u32,
     /// Whether two attempts may run side by side.
     pub(crate) may_copy: bool,
-    /// It saves a checkpoint when asked.
+    /// Whether a starved attempt may be stopped, so that the task begins again on another host.
+    pub(crate) may_restart: bool,
+    /// Whether it can go on from a checkpoint on another host.
     pub(crate) may_move: bool,
+    /// How long it may take to save a checkpoint, if it saves one.
+    pub(crate) checkpoint_grace: Option<Seconds>,
 }
 
 /// How much a task's stated cost says.
@@ -73,7 +78,9 @@ impl Default for Needs {
             priority: 0,
             retries: 0,
             may_copy: false,
+            may_restart: false,
             may_move: false,
+            checkpoint_grace: None,
         }
     }
 }
@@ -86,6 +93,11 @@ impl Needs {
     pub(crate) fn cost_on(&self, host: HostId) -> Option<Seconds> {
         let found = self.host_costs.binary_search_by_key(&host, |&(host, _)| host).ok()?;
         Some(self.host_costs[found].1)
+    }
+
+    /// Whether the task can get away from a host whose owners starve it, by a copy or by a restart.
+    pub(crate) fn can_escape(&self) -> bool {
+        self.may_copy || self.may_restart
     }
 
     /// Any one slot of any host will do, and only its speed matters.
@@ -142,6 +154,11 @@ impl Workload {
         self.wish(task).map_or(Gpus::NONE, |wish| wish.gpus)
     }
 
+    /// The GPUs of the host that the task may be granted.
+    pub(crate) fn allowed_gpus(&self, task: TaskId, host: HostId) -> GpuSet {
+        self.demand(task).needs.wish.map_or(GpuSet::default(), |wish| self.market.allowed_gpus(wish, host))
+    }
+
     pub(crate) fn uses_resources(&self, task: TaskId) -> bool {
         self.wish(task).is_some_and(|wish| !wish.uses.is_empty())
     }
@@ -158,7 +175,7 @@ impl Workload {
     /// How many such tasks the host's GPUs can take at once.
     pub(crate) fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
         let gpus = |wish: WishId| self.market.wishes[wish.index()].gpus;
-        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.offers[host.index()].gpus))
+        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.allowed_gpus(wish, host).count()))
     }
 
     /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.

@@ -5,9 +5,9 @@ mod files;
 mod fleet;
 mod frame;
 mod hashing;
-mod observing;
 mod leftovers;
 mod listing;
+mod observing;
 mod order;
 mod parcel;
 mod report;
@@ -21,15 +21,15 @@ pub(crate) use files::{bring, hash_of};
 pub(crate) use fleet::{Demand, FleetStatus};
 pub(crate) use frame::{Frame, MOST_DATA};
 pub(crate) use hashing::{FileVersion, content_of};
-pub(crate) use observing::{Watch, find_program, may_be_written, observe};
 pub(crate) use leftovers::{Leftovers, Look};
 pub(crate) use listing::{FileStatus, Listing, nanoseconds};
+pub(crate) use observing::{Watch, find_program, may_be_written, observe};
 pub(crate) use order::{Input, Order, Source, VISIBLE_GPUS};
 pub(crate) use parcel::{Parcel, SPOILED};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
 
 use crate::dispatch::{Instruction, Phase, Urgency};
-use crate::domain::{AttemptId, BatchQueue, Bytes, Platform, Seconds, Subject, SweepId};
+use crate::domain::{AttemptId, BatchQueue, Bytes, GpuGrant, GpuSet, Platform, Seconds, Subject, SweepId};
 use crate::spec::Environment;
 
 /// An agent's first line. The number changes with any change to the messages.
@@ -54,8 +54,8 @@ pub(crate) enum ToAgent {
 pub(crate) struct Terms {
     /// For all sweeps together.
     pub(crate) slots: u32,
-    /// How many guests may use, which is none while no sweep asks for any.
-    pub(crate) gpus: u32,
+    /// The GPUs that some sweep may use, which is none while no sweep asks for any.
+    pub(crate) gpus: GpuSet,
     /// The agent ends its tasks and itself if it hears nothing for this long.
     pub(crate) lease: Seconds,
     /// When guests are not welcome, counted from now and in order. Clocks differ, so these are not times of day.
@@ -82,6 +82,8 @@ pub(crate) enum Request {
     /// Answered with each subject's `Option<Observation>` as JSON. If the sweep has not been admitted, its `setup` is
     /// run for this alone.
     Inspect(Admission, Vec<Subject>),
+    /// Answered with the `CUDA_VISIBLE_DEVICES` that an admitted sweep's `setup` leaves, or with no line if it is unset.
+    VisibleGpus(SweepId),
     /// Ends all that is left of the sweep, and removes its folder.
     Release(SweepId),
     /// Pins a sound copy, if the disk has one. If not, it is answered with the length of the part.
@@ -136,10 +138,14 @@ pub(crate) enum FromAgent {
     Closure(Option<Closure>),
     /// A batch host sends this in place of `Load`.
     Fleet(FleetStatus),
-    /// How many of the GPUs in the terms no owner is using. It follows new terms, and any change.
-    Gpus(u32),
+    /// Those of the GPUs in the terms that no owner is using. It follows new terms, and any change.
+    Gpus(GpuSet),
+    /// The GPUs that a running attempt has. It is sent when the attempt begins, and again after new terms.
+    GpuGrant(AttemptId, GpuGrant),
     /// Nothing runs any more of an attempt that was to be discarded.
     Discarded(AttemptId),
+    /// The attempt has the lease that the renewal of this number gave it.
+    Renewed(AttemptId, u32),
     Answer(u64, Result<Vec<String>, String>),
 }
 

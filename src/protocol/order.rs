@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::report::{Entry, Harvest, Kind};
 use crate::dispatch::Claim;
 use crate::domain::{
-    AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, Gpus, Provenance, Seconds, Subject, SweepId, normalize,
+    AttemptId, Bytes, Checkpoint, FileRef, GpuGrant, GpuSet, Gpus, Provenance, Seconds, Subject, SweepId, normalize,
 };
 
 /// It is empty for a task that was granted none.
-pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+pub(crate) const VISIBLE_GPUS: &str = GpuSet::VARIABLE;
 const GPU_ORDER: &str = "CUDA_DEVICE_ORDER";
 /// These variables can differ between the attempts of one task.
 const OF_THE_ATTEMPT: [&str; 5] = [VISIBLE_GPUS, GPU_ORDER, "GLEANER_HOST", "GLEANER_CPUS", "GLEANER_TASK"];
@@ -57,9 +57,15 @@ pub(crate) struct Order {
     pub(crate) timeout: Option<Seconds>,
     /// How long it should take, if that was known when it was sent.
     pub(crate) expected: Option<Seconds>,
+    /// The agent drops or ends it once the service has been silent for this long.
+    #[serde(default)]
+    pub(crate) lease: Option<Seconds>,
     pub(crate) cpus: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gpus: Option<Gpus>,
+    /// The GPUs that it may be granted, if it takes any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) allowed_gpus: Option<GpuSet>,
     /// As declared, or zero.
     pub(crate) memory: Bytes,
     pub(crate) checkpoint: Option<Checkpoint>,
@@ -104,6 +110,8 @@ impl Order {
             limit: self.limit,
             is_urgent: self.is_urgent,
             gpus: self.gpus.unwrap_or_default(),
+            allowed_gpus: self.allowed_gpus.unwrap_or_default(),
+            lease: self.lease,
         }
     }
 

@@ -17,8 +17,9 @@ use super::revision::{Former, Intent};
 use super::scratch::Scratch;
 use super::{Service, ServiceError, blocking};
 use crate::domain::{SweepId, normalize};
+use crate::protocol::nanoseconds;
 use crate::spec::Sweep;
-use crate::store::{Digest, Store, StoreError, nanoseconds};
+use crate::store::{Digest, Store, StoreError};
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
@@ -26,7 +27,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 pub(super) fn mark_of(folder: &Path) -> Option<(i64, i64)> {
     let metadata = fs::metadata(folder).ok()?;
     let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
-    Some((metadata.ino().cast_signed(), nanoseconds(born.as_secs().cast_signed(), born.subsec_nanos().into())))
+    Some((metadata.ino().cast_signed(), nanoseconds(born.as_secs().cast_signed(), born.subsec_nanos().into())?))
 }
 
 /// The commit that the git repository round the folder is at, if there is one.

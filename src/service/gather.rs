@@ -71,8 +71,8 @@ impl Reader<'_> {
             Ok(inside) => Path::new(input.root()).join(inside).to_string_lossy().trim_end_matches('/').to_owned(),
             Err(_) => input.root().to_owned(),
         };
-        let fixed = input.path.split(['*', '?', '[']).next().filter(|_| input.is_glob).unwrap_or(&input.path);
-        let mut written = self.store.written_from(&normalize(&task.base.join(fixed)).to_string_lossy())?;
+        let mut written =
+            self.store.written_from(&normalize(&task.base.join(input.fixed_start())).to_string_lossy())?;
         written.retain(|file| whole.covers(&file.stamp.path));
         let own = identities.of(self.id);
         let is_supplier = |maker: &Digest| *maker != own && identities.contains(maker);

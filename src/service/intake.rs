@@ -130,6 +130,7 @@ fn draft(
             is_in_doubt: false,
             promise: None,
             usage: None,
+            longest_lease: None,
             end: None,
             results_as_of: 0,
             commit: None,

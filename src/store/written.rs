@@ -13,6 +13,7 @@ use super::batch::{from_json, to_json};
 use super::results::{self, Heir};
 use super::{Batch, Digest, Store, StoreError};
 use crate::domain::SweepId;
+use crate::protocol::nanoseconds;
 
 const COLUMNS: &str = "path, size, modified, task, content, changed, output, stage";
 
@@ -49,10 +50,6 @@ pub(crate) enum Stage {
     Kept = 2,
 }
 
-pub(crate) fn nanoseconds(seconds: i64, nanoseconds: i64) -> i64 {
-    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds)
-}
-
 impl Stamp {
     pub(crate) fn new(path: String, metadata: &Metadata) -> Self {
         match metadata.is_dir() {
@@ -60,7 +57,7 @@ impl Stamp {
             false => Self {
                 path,
                 size: metadata.len().cast_signed(),
-                modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+                modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()).unwrap_or(i64::MAX),
             },
         }
     }
@@ -83,7 +80,7 @@ impl Written {
     /// The same record with the size and times that the file has now.
     pub(crate) fn restamped(&self, metadata: &Metadata) -> Self {
         let stamp = Stamp::new(self.stamp.path.clone(), metadata);
-        Self { stamp, changed: Some(nanoseconds(metadata.ctime(), metadata.ctime_nsec())), ..self.clone() }
+        Self { stamp, changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()), ..self.clone() }
     }
 }
 

@@ -9,14 +9,14 @@ use super::faults::CrashPoint;
 use super::sweep::{Flaw, Name, Task};
 use super::world::{Event, World};
 use crate::dispatch::{Claim, Collected, Command, Dispatcher, Outcome, Phase, Standing, StationId, Ticket, Verdict};
-use crate::domain::{AttemptId, HostId, Seconds, SweepId, TaskId};
+use crate::domain::{AttemptId, GpuGrant, GpuSet, HostId, Seconds, SweepId, TaskId};
 use crate::engine::{Engine, Tactics};
 use crate::predict::{Capacity, Costs};
 use crate::queue::Terms;
 use crate::scenario::host;
 use crate::schedule::Steps;
 
-const TICK: Seconds = Seconds(0.2);
+const FIRST_REDIAL_AFTER: Seconds = Seconds(0.2);
 const REDIAL_AFTER: Seconds = Seconds(1.5);
 const TIME_TO_PLAN: Seconds = Seconds(0.05);
 
@@ -37,8 +37,10 @@ pub(super) enum Notice {
 pub(super) enum Report {
     Phase(AttemptId, Phase),
     Closed(bool),
-    Gpus(u32),
+    Gpus(GpuSet),
+    GpuGrant(AttemptId, GpuGrant),
     Discarded(AttemptId),
+    Renewed(AttemptId, u32),
 }
 
 /// From a user.
@@ -104,13 +106,14 @@ impl World {
             dispatcher.handle_sharing(sweep_id(index), sweep.terms.clone(), Seconds::ZERO, now);
             dispatcher.handle_sweep(sweep_id(index), sweep.footing(), Some, now);
             for (&id, row) in self.rows.iter().filter(|(_, row)| row.name.0 == index) {
-                dispatcher.handle_stored(id, sweep_id(index), sweep.id(row.name.1), row.host, row.slots, now);
+                let placed = (sweep.id(row.name.1), row.host, row.slots);
+                dispatcher.handle_stored(id, sweep_id(index), placed, sweep.longest_lease, now);
             }
             dispatcher.handle_pause(sweep_id(index), sweep.is_paused, now);
         }
         self.grants.iter().for_each(|(&id, grant)| dispatcher.handle_stored_grant(id, grant.clone(), now));
         self.service = Some(Service { dispatcher, frozen_until, doom, published, heard, planning });
-        self.remind(TICK, Notice::Tick);
+        self.remind(self.tick, Notice::Tick);
         for agent in 0..self.agents.len() {
             let delay = self.agents[agent].latency * self.random.random_range(2.0..20.0);
             self.remind(delay, Notice::Dial(agent));
@@ -128,20 +131,20 @@ impl World {
             Notice::Tick => {
                 self.follow_progress();
                 self.dispatcher().handle_tick(now);
-                self.remind(TICK, Notice::Tick);
+                self.remind(self.tick, Notice::Tick);
             }
             Notice::Thawed => {
                 self.agents.iter_mut().filter(|agent| agent.is_connected).for_each(|agent| agent.silent_since = None)
             }
             Notice::Dial(agent) if now < self.agents[agent].away_until => {
                 self.dispatcher().handle_unreachable(station(agent), now);
-                self.remind(REDIAL_AFTER, notice);
+                self.remind(REDIAL_AFTER.max(self.tick), notice);
             }
             Notice::Dial(agent) => self.connect(agent),
             Notice::Broken(agent) => {
                 self.service().heard.retain(|&(other, _)| other != agent);
                 self.dispatcher().handle_disconnect(station(agent), now);
-                self.remind(TICK, Notice::Dial(agent));
+                self.remind(FIRST_REDIAL_AFTER, Notice::Dial(agent));
             }
             Notice::Measured(agent) => (0..self.sweeps.len()).for_each(|sweep| self.measure(sweep, agent)),
             Notice::Report(agent, Report::Phase(id, phase)) => {
@@ -152,7 +155,9 @@ impl World {
                 self.dispatcher().handle_closed(station(agent), is_closed, now)
             }
             Notice::Report(agent, Report::Gpus(gpus)) => self.dispatcher().handle_gpus(station(agent), gpus, now),
+            Notice::Report(_, Report::GpuGrant(id, grant)) => self.dispatcher().handle_gpu_grant(id, grant),
             Notice::Report(_, Report::Discarded(id)) => self.dispatcher().handle_discarded(id),
+            Notice::Report(_, Report::Renewed(id, serial)) => self.dispatcher().handle_renewed(id, serial),
             Notice::Staged(id, staged) => self.dispatcher().handle_staged(id, staged, now),
             Notice::Fetched(agent, id) => {
                 let collected = self.fetch(agent, id);
@@ -314,6 +319,8 @@ impl World {
             }
             Command::Release(id) => _ = self.grants.remove(&id),
             Command::Close(id, ticket, outcome) => {
+                let grant = self.dispatcher().grant(id).cloned();
+                self.grants.extend(grant.map(|grant| (id, grant)));
                 let Some(Row { name, .. }) = self.rows.remove(&id) else { return };
                 let sweep = &mut self.sweeps[name.0];
                 match outcome {
@@ -324,6 +331,7 @@ impl World {
                 sweep.tasks[name.1].is_recorded |= outcome == Outcome::Done;
                 self.unwanted.extend((sweep.standing(name.1) != Standing::Open).then_some(id));
             }
+            Command::StoreLease(sweep, lease) => self.sweeps[sweep.0 as usize].longest_lease = Some(lease),
             Command::Judge(sweep, _) => self.store_standings(sweep),
             _ => {}
         }
@@ -347,9 +355,16 @@ impl World {
             }
             Command::Send(id, urgency) => {
                 let (at, name) = self.whereabouts(id);
-                let Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
-                let claim =
-                    Claim { sweep, slots, limit: self.sweeps[name.0].limit, is_urgent, gpus: self.wish(name).gpus };
+                let ticket @ Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
+                let claim = Claim {
+                    sweep,
+                    slots,
+                    limit: self.sweeps[name.0].limit,
+                    is_urgent,
+                    gpus: self.wish(name).gpus,
+                    allowed_gpus: self.dispatcher().allowed_gpus(&ticket),
+                    lease: Some(ticket.lease()),
+                };
                 self.order(at, Order::Run(id, Job { name, claim, course: None }, urgency));
             }
             Command::Tell(station, instruction) => self.order(station.0 as usize, Order::Tell(instruction)),
@@ -358,7 +373,11 @@ impl World {
                 let delay = self.agents[at].latency * self.random.random_range(2.0..200.0 * self.noise + 2.1);
                 self.remind(delay, Notice::Fetched(at, id));
             }
-            Command::Hurry(_) | Command::Release(_) | Command::Close(..) | Command::Judge(..) => {}
+            Command::Hurry(_)
+            | Command::Release(_)
+            | Command::Close(..)
+            | Command::Judge(..)
+            | Command::StoreLease(..) => {}
         }
     }
 

@@ -8,13 +8,14 @@ use super::agent::{Agent, Order};
 use super::driver::{Notice, Report, Request, Row, Service};
 use super::faults::Fault;
 use super::sweep::{Name, Sweep, Task};
-use crate::dispatch::Grant;
+use crate::dispatch::{Grant, Verdict};
 use crate::domain::{AttemptId, Seconds};
 use crate::predict::Random;
 use crate::queue::Quota;
 
 /// Far longer than any world needs.
-const PATIENCE: Seconds = Seconds(1500.0);
+const PATIENCE: Seconds = Seconds(80_000.0);
+const MOST_TICKS: f64 = 15_000.0;
 
 #[derive(Clone, Debug)]
 pub(super) enum Event {
@@ -25,6 +26,8 @@ pub(super) enum Event {
     Restart,
     Order(usize, Order),
     Exit(usize, AttemptId),
+    /// An attempt that was told to end does so.
+    Death(usize, AttemptId, Verdict),
     /// The agent looks at its clock.
     Wake(usize),
 }
@@ -54,6 +57,8 @@ pub(super) struct World {
     pub(super) disk_full_until: Seconds,
     /// The chance that a message is late, that it is repeated, and that the service is slow to poll.
     pub(super) noise: f64,
+    /// Between the service's ticks.
+    pub(super) tick: Seconds,
     pub(super) is_traced: bool,
     /// The service is checked after every batch.
     pub(super) is_checked: bool,
@@ -62,7 +67,10 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn new(agents: Vec<Agent>, sweeps: Vec<Sweep>) -> Self {
+    pub(super) fn new(agents: Vec<Agent>, mut sweeps: Vec<Sweep>) -> Self {
+        for (key, sweep) in sweeps.iter_mut().enumerate() {
+            sweep.key = key;
+        }
         Self {
             now: Seconds::ZERO,
             random: Random::seed_from_u64(0),
@@ -77,6 +85,7 @@ impl World {
             runs: Vec::new(),
             disk_full_until: Seconds::ZERO,
             noise: 0.0,
+            tick: Seconds(0.2),
             is_traced: false,
             is_checked: true,
             events: [((Seconds::ZERO, 0), Event::Restart)].into(),
@@ -100,7 +109,7 @@ impl World {
     /// Until every sweep is over and every agent has been cleared.
     pub(super) fn run(&mut self) {
         while !self.is_quiet() {
-            assert!(self.now < PATIENCE, "it never ends: {}", self.describe());
+            assert!(self.now < PATIENCE.min(self.tick * MOST_TICKS), "it never ends: {}", self.describe());
             self.step();
         }
         self.check_the_end();
@@ -141,6 +150,7 @@ impl World {
             Event::Restart => self.restart(),
             Event::Order(agent, order) => self.obey(agent, order),
             Event::Exit(agent, id) => self.exit(agent, id),
+            Event::Death(agent, id, verdict) => self.die(agent, id, verdict),
             Event::Wake(agent) => self.work(agent),
         }
         self.check_agents();
