@@ -49,6 +49,9 @@ impl Order {
             memory: crate::domain::Bytes(0),
             checkpoint: None,
             digest: String::new(),
+            provenance: None,
+            commit: None,
+            subjects: Vec::new(),
         }
     }
 }
