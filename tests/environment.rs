@@ -49,6 +49,10 @@ fn without_bash(lab: &Lab) -> String {
     for name in String::from_utf8(names).unwrap().lines() {
         symlink(&busybox, tools.join(name)).unwrap();
     }
+    // Debian builds BusyBox without these.
+    for name in ["cksum", "nice"].into_iter().filter(|name| !tools.join(name).exists()) {
+        symlink(program(name), tools.join(name)).unwrap();
+    }
     tools.display().to_string()
 }
 

@@ -165,6 +165,15 @@ fn a_task_that_goes_on_from_a_checkpoint_in_its_wd_keeps_its_earlier_outputs() {
 }
 
 #[test]
+fn a_task_does_not_add_to_a_stream_that_was_cut_short_before_its_checkpoint() {
+    let lab = Lab::new();
+    lab.write("place/task", "#!/bin/sh\n[ -e state ] || { echo saved >state; seq 100000; }\n");
+    let task = "<task wd='place' shell='./task' stdout='log' checkpoint='state log' retries='1'/>";
+    let run = run(&lab, "setup='ulimit -f 100'", task).exits(1);
+    assert!(reasons(&run)[0].contains("before its checkpoint was cut short"), "{run}");
+}
+
+#[test]
 fn inputs_keep_their_times_also_when_a_large_copy_is_used_again() {
     for agent in AGENT_OR_NONE {
         let lab = Lab::new();

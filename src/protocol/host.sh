@@ -243,11 +243,19 @@ run_task() {
     echo ready
     (after_setup "$setup" "$@") <"$stdin" >&4 2>&6 3<&- 4>&- 5>&- 6>&- &
     task=$!
-    (exec 4>&- 5>&- 6>&-; read -r _ <&3; signal_task TERM; sleep 2 && signal_task KILL) >/dev/null 2>&1 &
+    (exec 4>&- 5>&- 6>&-; read -r _ <&3; end_task) >/dev/null 2>&1 &
     watcher=$!
     wait "$task" 2>/dev/null
     echo "$?"
     exec 4>&- 5>&- 6>&-
+}
+
+# The pause before KILL ends when its caller does.
+end_task() {
+    signal_task TERM
+    sleep 2 &
+    trap 'kill $!; exit' TERM
+    wait $! && signal_task KILL
 }
 
 signal_task() {
