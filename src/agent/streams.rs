@@ -18,8 +18,8 @@ use crate::protocol::{Baseline, Exit, Order};
 
 /// The capacity of a pipe on Linux.
 const CHUNK: usize = 64 << 10;
-/// The usual soft limit is 1,024 descriptors. It is looked at once half of that is in use.
-const MANY_DESCRIPTORS: u64 = 512;
+/// The soft limit on descriptors is looked at once so many are in use. It is 256 on macOS, and mostly 1,024 on Linux.
+const MANY_DESCRIPTORS: u64 = 128;
 
 /// To write past this limit would kill the agent.
 static OWN_SIZE_LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| getrlimit(Resource::Fsize).current);

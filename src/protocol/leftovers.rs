@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::baseline::Baseline;
-use super::listing::Listing;
+use super::listing::{FileStatus, Listing};
 use super::order::Order;
 use super::report::Exit;
 
@@ -95,8 +95,13 @@ impl<'a> Leftovers<'a> {
 
     /// Once the leftovers have been ended, with the `files` as they are now: the task's exit if that cost it its result.
     pub(crate) fn fault(&self, files: &Listing) -> Option<Exit> {
-        // A process that saves as it is ended had not finished either.
-        let is_saved_late = |path: &String| self.order.is_output(path) && !self.order.is_stream(path);
+        // A process that saves as it is ended had not finished either. A folder's own time shows nothing that its files do
+        // not, and changes when its disk is tried.
+        let is_saved_late = |path: &String| {
+            self.order.is_output(path)
+                && !self.order.is_stream(path)
+                && !files.get(path).is_some_and(FileStatus::is_folder)
+        };
         let path = self.unfinished().or_else(|| self.changed_in(files).into_iter().rfind(is_saved_late));
         let path = path.filter(|_| self.has_succeeded)?;
         let output = match self.order.is_output(&path) {
