@@ -57,7 +57,7 @@ impl Sources {
         let xml = format!(
             "<apst><compute {setup}><host id='here' cpus='2'/></compute>{files}<tasks>
             <sweep><param name='x' range='{first}..{last}'/>
-              <task id='s{{x}}' shell='./sim {{x}} w{word} {}; s=$?; tool; exit $s' input='sim factor lib/' stdout='out/{{x}}.txt'/></sweep>
+              <task id='s{{x}}' shell='./sim {{x}} w{word} {} &amp;&amp; tool' input='sim factor lib/' stdout='out/{{x}}.txt'/></sweep>
             <task id='gather' shell='cat out/*' input='out/*.txt' stdout='sum'/>
             <task id='split' shell='mkdir -p parts; split -l 2 sum parts/w{word}-' input='sum' output='parts/*'/>
             <task id='tree' shell='for p in parts/*; do mkdir -p tree/$p; cp $p tree/$p/$(cat factor); done' input='parts/ factor' output='tree'/>
@@ -114,7 +114,11 @@ impl Outcome {
     fn of(sources: &Sources, project: &Path, printed: &str) -> Self {
         let (first, last) = sources.range;
         let mut names = Vec::from_iter((first..=last).map(|x| format!("out/{x}.txt")));
-        names.push("sum".into());
+        // A copy that was downloaded earlier may stay, but only while it is right.
+        let sum = String::from_iter(names.iter().filter_map(|name| fs::read_to_string(project.join(name)).ok()));
+        if !sources.keeps_sum_remote || fs::read_to_string(project.join("sum")).is_ok_and(|here| here != sum) {
+            names.push("sum".into());
+        }
         for folder in ["parts", "tree"] {
             names.extend(contents(&project.join(folder)).iter().map(|name| format!("{folder}/{name}")));
         }
@@ -200,7 +204,12 @@ impl History<'_> {
     fn finish(&mut self, child: Child) -> (i32, String, String) {
         let done = child.wait_with_output().unwrap();
         let [stdout, stderr] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        self.story.push(format!("  {}: {}", done.status, stderr.trim().replace('\n', "\n    ")));
+        let is_news = |line: &&str| !["Forecast:", "Basis:", "Spread:"].iter().any(|start| line.starts_with(start));
+        self.story.push(format!(
+            "  {}: {}",
+            done.status,
+            Vec::from_iter(stderr.lines().filter(is_news)).join("\n    ")
+        ));
         (done.status.code().unwrap(), stdout, stderr)
     }
 
@@ -224,10 +233,18 @@ impl History<'_> {
         self.comparisons += 1;
         let (found, expected) =
             (Outcome::of(&self.sources, &self.project, printed.unwrap_or_default()), &self.known[&self.sources]);
-        match found.files == expected.files && (printed.is_none() || found.printed == expected.printed) {
-            true => Ok(()),
-            false => Err(format!("it gave\n{found:#?}\nand a run from nothing gives\n{expected:#?}")),
+        let names = std::collections::BTreeSet::from_iter(found.files.keys().chain(expected.files.keys()));
+        if let Some(name) = names.into_iter().find(|&name| found.files.get(name) != expected.files.get(name)) {
+            return Err(format!(
+                "{name} is {:?}, and from nothing {:?}",
+                found.files.get(name),
+                expected.files.get(name)
+            ));
         }
+        if printed.is_some() && found.printed != expected.printed {
+            return Err(format!("it printed {:?}, and from nothing {:?}", found.printed, expected.printed));
+        }
+        Ok(())
     }
 
     fn run_flags(&mut self) -> &'static [&'static str] {

@@ -170,6 +170,7 @@ pub(super) async fn wait(Wait { sweep, timeout }: Wait, output: Output) -> Resul
     // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
     Ok(match status(&summary) {
         Status::OutOfDate if !summary.mixed => Status::Done,
+        Status::Interrupted if summary.state == SweepState::Done => Status::Done,
         status => status,
     })
 }
@@ -179,6 +180,8 @@ pub(super) fn status(summary: &Summary) -> Status {
         SweepState::Cancelled => Status::Interrupted,
         SweepState::Failed => Status::TaskFailed,
         SweepState::Done if summary.changes.is_some() => Status::OutOfDate,
+        // The outputs of a cancelled task are missing, or old.
+        SweepState::Done if summary.interrupted > 0 => Status::Interrupted,
         SweepState::Done => Status::Done,
         _ => Status::CouldNotRun,
     }

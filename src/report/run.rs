@@ -20,7 +20,9 @@ pub(crate) fn text(summary: &Summary) -> String {
     if summary.undeclared.iter().chain(&summary.failures).any(|trouble| trouble.kept.is_some()) {
         text += "`gleaner clean` removes the kept folders.\n";
     }
-    text.extend(summary.reason.iter().map(|reason| format!("\nIt ended early: {reason}.\n")));
+    if let Some(reason) = summary.reason.as_ref().filter(|_| summary.changes.is_none()) {
+        text += &format!("\nIt is not complete: {reason}.\n");
+    }
     if let Some(changes) = &summary.changes {
         let tasks = count(summary.outdated.len(), "finished task");
         text += &format!(

@@ -68,7 +68,7 @@ impl Core {
         fetched: Result<T, Snag>,
         keep: impl FnOnce(&mut Self, T) -> Option<Collected>,
     ) {
-        let Some(&Ticket { sweep, .. }) = self.dispatcher.ticket(id) else { return };
+        let Some(&Ticket { sweep, task, .. }) = self.dispatcher.ticket(id) else { return };
         let collected = match fetched {
             Ok(fetched) => keep(self, fetched).unwrap_or(Collected::Later),
             Err(Snag::Trouble(Trouble::Lost)) => Collected::Later,
@@ -76,7 +76,9 @@ impl Core {
                 self.mind_the_disk(sweep, id, Some(format!("there is no room for its outputs ({trouble})")));
                 Collected::Later
             }
-            Err(Snag::InTheWay(complaint)) => {
+            Err(Snag::InTheWay(complaint))
+                if self.dispatcher.standings(sweep).is_some_and(|it| it.of(task) == Standing::Open) =>
+            {
                 self.mind_the_disk(sweep, id, Some(complaint));
                 Collected::Later
             }
@@ -84,7 +86,7 @@ impl Core {
                 self.look_for_folder(sweep, whereabouts);
                 Collected::Later
             }
-            Err(Snag::Trouble(Trouble::Failed(reason))) => {
+            Err(Snag::Trouble(Trouble::Failed(reason)) | Snag::InTheWay(reason)) => {
                 self.attempts.entry(id).and_modify(|underway| underway.fault = Some(reason));
                 Collected::Failed
             }

@@ -83,7 +83,7 @@ impl Service {
     ) -> Result<Accepted, ServiceError> {
         let environment = check_environment(environment)?;
         self.in_turn(async move |service| {
-            service.follow_folders(None).await?;
+            service.follow_folders(Vec::new()).await?;
             let account = record.settings.terms.account.clone();
             service.call(move |core| core.check_account(account.as_deref())).await?;
             let roll = service.roll(record.clone()).await?;

@@ -12,7 +12,7 @@ use super::edition::Loaded;
 use super::ending::Check;
 use super::inputs::{Snapshot, held_path};
 use super::intermediates::Intermediate;
-use super::provenance::carry_over_from;
+use super::provenance::{carry_over_files, carry_over_from};
 use super::revision::{Former, Intent};
 use super::scratch::Scratch;
 use super::{Service, ServiceError, blocking};
@@ -106,7 +106,7 @@ impl Core {
         let service = self.service.clone();
         tokio::spawn(async move {
             while service
-                .in_turn(async move |service| service.follow_folder(id, None).await)
+                .in_turn(async move |service| service.follow_folder(id, Vec::new()).await)
                 .await
                 .is_ok_and(|is_found| !is_found)
             {
@@ -121,8 +121,8 @@ pub(super) fn advice_for(gone: &Path) -> String {
 }
 
 impl Service {
-    /// Lets the live sweeps follow their folders, one of which may now be `here`. It is to be called in turn.
-    pub(super) async fn follow_folders(&self, here: Option<PathBuf>) -> Result<(), ServiceError> {
+    /// Lets the live sweeps follow their folders, which may now be among those `here`. It is to be called in turn.
+    pub(super) async fn follow_folders(&self, here: Vec<PathBuf>) -> Result<(), ServiceError> {
         for id in self.call(|core| Ok(Vec::from_iter(core.sweeps.keys().copied()))).await? {
             self.follow_folder(id, here.clone()).await?;
         }
@@ -130,7 +130,7 @@ impl Service {
     }
 
     /// False while the sweep is live and its folder is gone. It is to be called in turn.
-    async fn follow_folder(&self, id: SweepId, here: Option<PathBuf>) -> Result<bool, ServiceError> {
+    async fn follow_folder(&self, id: SweepId, here: Vec<PathBuf>) -> Result<bool, ServiceError> {
         let look = move |core: &mut Core| {
             let live = core.sweeps.get(&id).filter(|live| !live.is_ending);
             Ok(live.map(|live| (live.edition.clone(), live.whereabouts != Whereabouts::InPlace)))
@@ -140,11 +140,14 @@ impl Service {
         let whereabouts = blocking(move || -> Result<_, StoreError> {
             let whereabouts = edition.folders.whereabouts();
             // A service that has been restarted holds nothing open, but the store knows the folder by its mark.
-            if let (Whereabouts::Gone(from), Some(to)) = (&whereabouts, here)
-                && let Some(mark) = mark_of(&to)
-                && store.folders()?.contains(&(from.display().to_string(), Some(mark)))
-            {
-                return Ok(Whereabouts::Moved { from: from.clone(), to });
+            if let Whereabouts::Gone(from) = &whereabouts {
+                let known = store.folders()?;
+                let is_it = |to: &PathBuf| {
+                    mark_of(to).is_some_and(|mark| known.contains(&(from.display().to_string(), Some(mark))))
+                };
+                if let Some(to) = here.iter().filter_map(|folder| folder.canonicalize().ok()).find(is_it) {
+                    return Ok(Whereabouts::Moved { from: from.clone(), to });
+                }
             }
             Ok(whereabouts)
         })
@@ -190,6 +193,8 @@ pub(super) fn move_belongings(
     renamed: &mut Vec<(Digest, Digest)>,
 ) -> Result<Snapshot, StoreError> {
     let number = former.record.id;
+    carry_over_files(route, true, store)?;
+    store.move_replaceable(number, &route.0.to_string_lossy(), &route.1.to_string_lossy())?;
     for folder in former.loaded.sweep.folders() {
         if let Some(to) = moved(&folder, route) {
             carry_over_from(loaded, (&folder, &to), true, store, renamed)?;

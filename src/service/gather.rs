@@ -85,6 +85,8 @@ impl Reader<'_> {
             remote.retain(|(path, _, maker)| {
                 (whole.covers(path) || whole.reaches_into(path) || root.starts_with(path))
                     && maker.as_ref().is_none_or(is_supplier)
+                    // Its latest result may have been downloaded, before `<files>` was changed.
+                    && !supplied.iter().any(|file| Path::new(&file.stamp.path).starts_with(path))
                     && self.loaded.sweep.custody(task, &FileRef::literal(path)).is_some_and(|file| !file.download)
             });
         }

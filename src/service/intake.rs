@@ -1,5 +1,6 @@
 //! Taking in a submission: as a new sweep, or as more tasks for a live one.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::core::Core;
@@ -37,7 +38,9 @@ impl Service {
     /// `None` if the sweep that it was to join has ended meanwhile.
     async fn try_to_submit(&self, submission: Submission) -> Result<Option<Accepted>, ServiceError> {
         // The submission may come from the new place of a live sweep's folder.
-        self.follow_folders(submission.sweep.folder.as_ref().map(Into::into)).await?;
+        let folder = PathBuf::from(submission.sweep.folder.as_deref().unwrap_or("/"));
+        let of_files = submission.sweep.files.iter().filter_map(|file| Some(folder.join(file).parent()?.to_owned()));
+        self.follow_folders(of_files.chain([folder.clone()]).collect()).await?;
         let account = submission.sharing.account.clone();
         let look = move |core: &mut Core| {
             core.check_store().and(core.check_account(account.as_deref())).map(|()| (core.formers(), core.pool.clone()))

@@ -169,6 +169,10 @@ impl Publisher {
             writers.extend(self.store.written_at(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)));
         }
         for output in &delivery.outputs {
+            // An output that now stays on its host may have been downloaded before.
+            if delivery.files.iter().any(|file| !file.stamp.is_local() && file.output.as_ref() == Some(&output.path)) {
+                writers.extend(self.store.written_at(&output.path)?.into_iter().map(|old| (old.task, old.stamp.path)));
+            }
             for writer in self.store.writers_of(&output.path)? {
                 writers.entry(writer).or_insert_with(|| output.path.clone());
             }

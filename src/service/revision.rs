@@ -326,13 +326,17 @@ impl Core {
         // If this is cut short, a later sweep must not go back to results that the user has given up.
         renamed.into_iter().for_each(|(from, to)| self.pass_on_checkpoint(&from, to));
         given_up.iter().for_each(|task| self.discard_checkpoint(task));
-        self.batch.withdraw(given_up);
+        self.batch.withdraw(given_up.clone());
         if let Some((live, present)) = self.sweeps.get(&id).zip(self.dispatcher.standings(id)) {
             let SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record;
             record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
             let moved = renumber.iter().enumerate().filter_map(|(old, &new)| Some((TaskId::new(old), new?)));
             let since =
                 moved.filter(|&(old, _)| present.of(old) != before.of(old) && present.of(old) != Standing::Blocked);
+            // A task that has finished meanwhile stays open if that very result has been given up.
+            let given_up = BTreeSet::from_iter(given_up);
+            let is_given_up = |new| !given_up.is_empty() && given_up.contains(&edition.identities.of(new));
+            let since = since.filter(|&(old, new)| present.of(old) != Standing::Done || !is_given_up(new));
             since.for_each(|(old, new)| standings.set(new, present.of(old)));
             standings.reconsider(&edition.sweep.workload);
         }

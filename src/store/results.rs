@@ -125,6 +125,16 @@ impl Store {
         self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
     }
 
+    /// Gives `to` the latest result of `from`, for its name alone: it is not current.
+    pub(crate) fn share_name(&self, from: &Digest, to: &Digest) -> Result<(), StoreError> {
+        let query = format!(
+            "INSERT INTO results (id, task, is_current, name, inputs, host, finished, elapsed, stdout, stderr, has_log)
+            SELECT {NEXT_ID}, ?, 0, name, inputs, host, finished, elapsed, '', '', 0
+            FROM results WHERE task = ? ORDER BY id DESC LIMIT 1"
+        );
+        self.write(|db| db.prepare_cached(&query)?.execute([to, from]).map(drop))
+    }
+
     /// Whether any result is of a task with columns that it does not use.
     pub(crate) fn has_bare_tasks(&self) -> Result<bool, StoreError> {
         self.with(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))

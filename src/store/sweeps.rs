@@ -101,7 +101,8 @@ impl SweepEnd {
                  and `gleaner retry` or the same command puts them in place without running anything again"
             )
         });
-        self.fault.as_ref().map(|(fault, _)| fault.clone()).or(parked)
+        let outdated = || Some(format!("some results are out of date: {}", self.flaws.changes.as_ref()?));
+        self.fault.as_ref().map(|(fault, _)| fault.clone()).or(parked).or_else(outdated)
     }
 }
 

@@ -231,6 +231,13 @@ impl Store {
         })
     }
 
+    /// The sweep's folder has been moved.
+    pub(crate) fn move_replaceable(&self, sweep: SweepId, from: &str, to: &str) -> Result<(), StoreError> {
+        let query = "UPDATE OR REPLACE replaceable SET path = ?3 || substr(path, length(?2) + 1)
+            WHERE sweep = ?1 AND path > ?2 || '/' AND path < ?2 || '0'";
+        self.write(|db| db.execute(query, params![sweep.0, from, to]).map(drop))
+    }
+
     /// For a sweep that was refused, whose number the next one gets.
     pub(crate) fn forbid_replacing(&self, sweep: SweepId) -> Result<(), StoreError> {
         self.write(|db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]).map(drop))

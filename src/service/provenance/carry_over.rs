@@ -25,6 +25,11 @@ pub(super) fn carry_over(
     let mut has_past = store.knows_any(&families)?;
     for folder in loaded.sweep.folders() {
         let mark = mark_of(&folder);
+        // It was in this place when a sweep last used it.
+        let is_settled = known
+            .iter()
+            .find(|(path, other)| *other == mark && (mark.is_some() || *folder == *Path::new(path)))
+            .is_some_and(|(path, _)| *folder == *Path::new(path));
         for (position, (earlier, earlier_mark)) in known.iter().enumerate() {
             let is_the_same_folder = mark.is_some() && mark == *earlier_mark;
             if *folder == *Path::new(earlier) || !is_the_same_folder && position >= MOST_FOLDERS_TRIED {
@@ -34,15 +39,49 @@ pub(super) fn carry_over(
             let there = families
                 .iter()
                 .filter_map(|family| Some(format!("{earlier}\n{}", family.strip_prefix(&*here)?.strip_prefix('\n')?)));
-            if store.knows_any(&there.collect())? && (is_the_same_folder || !Path::new(earlier).exists()) {
-                has_past |= carry_over_from(loaded, (earlier.as_ref(), &folder), is_the_same_folder, store, renamed)?;
+            let has_such_tasks = store.knows_any(&there.collect())?;
+            if !is_the_same_folder && (!has_such_tasks || Path::new(earlier).exists()) {
+                continue;
             }
+            let route = (Path::new(earlier), &*folder);
+            if !is_settled {
+                carry_over_files(route, is_the_same_folder, store)?;
+            }
+            has_past |= has_such_tasks && carry_over_from(loaded, route, is_the_same_folder, store, renamed)?;
         }
     }
     if has_past && (loaded.sweep.related_families() != loaded.sweep.families() || store.has_bare_tasks()?) {
         carry_over_columns(loaded, store)?;
     }
     Ok(has_past)
+}
+
+/// Makes all that gleaner wrote in the folder `from` known as its own in `to`, whichever sweep it was of. Otherwise a
+/// leftover would pass for a file of the user's there. Unless it is `certain` that this is the same folder, a file has
+/// to be as it was written.
+pub(in crate::service) fn carry_over_files(
+    (from, to): (&Path, &Path),
+    certain: bool,
+    store: &Store,
+) -> Result<(), StoreError> {
+    let moved = Move { from, to };
+    let mut named = BTreeSet::new();
+    for old in store.written_from(&format!("{}/", from.display()))? {
+        // The identity that its task would have there is not known, so it gets one that no task has.
+        let file = moved.file(&old, blake3::keyed_hash(&old.task, to.as_os_str().as_encoded_bytes()).into());
+        let known = store.written_at(&file.stamp.path)?;
+        if (is_in_place(&file) || certain && known.is_empty()) && !known.iter().any(is_in_place) {
+            store.rewrite(&file)?;
+            if named.insert(old.task) {
+                store.share_name(&old.task, &file.task)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_in_place(file: &Written) -> bool {
+    matches!(condition(file, std::fs::metadata(&file.stamp.path).ok().as_ref()), Condition::Same | Condition::Unchanged)
 }
 
 /// Gives the tasks in the folder `to` the results that they had in `from`. Unless it is `certain` that this is the same
@@ -75,12 +114,17 @@ pub(in crate::service) fn carry_over_from(
         let files = Vec::from_iter(store.written_by(&earlier)?.iter().map(|file| moved.file(file, identity)));
         let parked =
             store.parked_of::<Delivery>(&earlier)?.map(|delivery| moved.delivery(&delivery, identity, &sweep.task(id)));
-        let is_here = |file: &Written| {
-            let found = std::fs::metadata(&file.stamp.path).ok();
-            matches!(condition(file, found.as_ref()), Condition::Same | Condition::Unchanged)
-        };
-        let mut local = files.iter().filter(|file| file.stamp.is_local()).peekable();
-        if certain || local.peek().is_some() && local.all(is_here) {
+        let (mut has_any_here, mut has_all_here, mut is_replaced) = (false, true, false);
+        for file in files.iter().filter(|file| file.stamp.is_local()) {
+            if is_in_place(file) {
+                has_any_here = true;
+            } else {
+                has_all_here = false;
+                is_replaced |= store.written_at(&file.stamp.path)?.iter().any(is_in_place);
+            }
+        }
+        let is_carried = if certain { !is_replaced } else { has_any_here && has_all_here };
+        if is_carried {
             store.carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
             for output in sweep.task(id).outputs.iter().filter(|_| sweep.keeps_files_remote()) {
                 let path = output.under(from).path;

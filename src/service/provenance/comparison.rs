@@ -12,6 +12,8 @@ const FILES_NAMED: usize = 5;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Input,
+    /// An input that tasks of the sweep write.
+    Product,
     /// A program or file on a host that is no longer there.
     Vanished,
     /// An output was replaced or edited.

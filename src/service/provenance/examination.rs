@@ -292,7 +292,16 @@ impl<'a> Examination<'a> {
         for subject in differing(recorded, kept, &present) {
             let states = (recorded.of(subject), present.of(subject));
             if !matches!(subject, Subject::Column(_)) || self.may_read_column(reader, recorded, states) {
-                finding.differences.extend(describe(subject, states, remote, reader.store)?);
+                let is_it = |input: &&FileRef| matches!(subject, Subject::Input(path) if *path == input.path);
+                let is_product =
+                    reader.task.inputs.iter().find(is_it).is_some_and(|input| sweep.is_product(reader.task, input));
+                for difference in describe(subject, states, remote, reader.store)? {
+                    finding.differences.push(if is_product {
+                        Difference { kind: Kind::Product, ..difference }
+                    } else {
+                        difference
+                    });
+                }
                 has_changed = true;
             }
         }

@@ -26,11 +26,15 @@ pub(in crate::service) fn final_check(
     for id in tasks {
         let mut clauses = Vec::new();
         match examination.result(id, rerun_changed != Some(true))? {
-            None => clauses.push("another sweep has replaced its result".into()),
+            None => {
+                clauses.push("another command has withdrawn its result".into());
+                flaws.is_mixed = true;
+            }
             Some(mut finding) => {
                 // A later task may well have removed a file that an earlier one read, and a host may have gone since.
                 finding.differences.retain(|it| !matches!(it.kind, Kind::Vanished | Kind::Unknown));
-                let has_other_inputs = finding.differences.iter().all(|it| it.kind == Kind::Input);
+                let has_other_inputs =
+                    finding.differences.iter().all(|it| matches!(it.kind, Kind::Input | Kind::Product));
                 if rerun_changed == Some(false) && has_other_inputs && !finding.differences.is_empty() {
                     examination.keep(id, &finding)?;
                     finding.differences.clear();

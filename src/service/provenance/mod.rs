@@ -12,13 +12,14 @@ mod examination;
 mod final_check;
 mod format_2;
 mod inspection;
+mod leftovers;
 mod outputs;
 mod parts;
 mod review;
 mod shell_words;
 mod subjects;
 
-pub(super) use carry_over::carry_over_from;
+pub(super) use carry_over::{carry_over_files, carry_over_from};
 pub(super) use clashes::{allow_replacing, refuse_shared_outputs};
 pub(super) use comparison::oldest_of;
 pub(super) use examination::{Examiner, Unfinished};

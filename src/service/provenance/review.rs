@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::IgnoredAny;
 
 use super::carry_over::carry_over;
-use super::causes::{Causes, some_of};
+use super::causes::Causes;
 use super::clashes::check_outputs;
 use super::comparison::Kind;
 use super::examination::{Examination, Examiner, Unfinished};
+use super::leftovers::leftovers;
 use crate::documents::count;
 use crate::domain::{GateId, SweepId, TaskId};
-use crate::service::gather::Reader;
-use crate::service::inputs::sendable;
 use crate::service::publish::Publisher;
 use crate::service::{ServiceError, parking};
 use crate::spec::{Problem, Sweep};
@@ -173,14 +172,14 @@ impl Review<'_> {
         let Some(finding) = examination.result(id, changed != Some(true))? else { return Ok(()) };
         let supplier = self.renewing_supplier(id);
         let (edits, others): (Vec<_>, Vec<_>) = finding.differences.iter().partition(|it| it.kind == Kind::Output);
-        let mut clauses = Vec::from_iter(others.iter().map(|it| it.clause.clone()));
+        // What a supplier has yet to write cannot be compared.
+        let own = others.iter().filter(|it| supplier.is_none() || it.kind != Kind::Product);
+        let mut clauses = Vec::from_iter(own.map(|it| it.clause.clone()));
         if supplier.is_some() && clauses.is_empty() {
-            clauses.push("a task that they read from is new or has changed".into());
+            clauses.push("an input comes from a task that is new or has changed".into());
         }
         let is_changed = !clauses.is_empty();
-        self.has_random_supplier |= supplier.is_none()
-            && !self.sweep.supply().awaited_by(id).is_empty()
-            && others.iter().any(|it| it.kind == Kind::Input);
+        self.has_random_supplier |= supplier.is_none() && others.iter().any(|it| it.kind == Kind::Product);
         clauses.extend(edits.iter().map(|it| it.clause.clone()));
         self.verdicts[id.index()] = if is_changed { Verdict::Changed } else { Verdict::Again };
         match (&finding.loss, changed) {
@@ -277,33 +276,4 @@ impl Review<'_> {
 fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
     let task = sweep.task(id);
     task.outputs.iter().any(|output| sweep.custody(&task, output).is_some_and(|file| !file.download && file.transfer))
-}
-
-/// A sentence for the first of the tasks with an input that covers files which other sweeps left, and which stay.
-fn leftovers(Examiner { loaded, store, inputs, .. }: Examiner, tasks: &[TaskId]) -> Option<String> {
-    let sweep = &loaded.sweep;
-    // The tasks that one `<task>` stands for are alike in this, so the first of each speaks for the others.
-    let firsts = sweep.runs().filter_map(|run| {
-        tasks.get(tasks.partition_point(|id| id.index() < run.start)).filter(|id| run.contains(&id.index()))
-    });
-    firsts.filter(|&&id| !sweep.supply().awaited_by(id).is_empty()).find_map(|&id| {
-        let task = sweep.task(id);
-        let inputs = &inputs.as_hashed();
-        let reader = Reader { loaded, store, inputs, id, task: &task };
-        let gathered = sendable(sweep, &task).filter_map(|input| reader.gather(input).ok());
-        let mut names = Vec::from_iter(gathered.flat_map(|gathered| gathered.leftovers.clone()));
-        if !names.is_empty() {
-            let outputs = Vec::from_iter(sweep.suppliers(id).iter().flat_map(|&it| sweep.task(it).outputs));
-            let (globs, plain): (Vec<_>, Vec<_>) = outputs.iter().partition(|output| output.is_glob);
-            let plain = BTreeSet::from_iter(plain.into_iter().map(|output| std::path::Path::new(&output.path)));
-            names.retain(|name| {
-                !std::path::Path::new(name).ancestors().any(|path| plain.contains(path)) && !globs.iter().any(|glob| glob.covers(name))
-            });
-        }
-        let label = task.label();
-        (!names.is_empty()).then(|| {
-            let names = some_of(names.into_iter());
-            format!("{label} is not given {names}, which no task of this sweep writes; it gets such a file only as an input of its own")
-        })
-    })
 }

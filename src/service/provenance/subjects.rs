@@ -96,7 +96,9 @@ pub(in crate::service) fn named_by(task: &Task, setup: Option<&str>) -> Named {
         let mut search = Search { folder: Some("${HOME}".into()), ..Search::default() };
         search.text(setup);
         // Its programs only prepare the task's own, which are looked for afterwards.
-        named.on_host.extend(search.finish().on_host.into_iter().filter(|it| matches!(it, Subject::File(_))));
+        named.on_host.extend(
+            search.finish().on_host.into_iter().filter(|it| matches!(it, Subject::File(_) | Subject::Variable(_))),
+        );
     }
     named
 }
