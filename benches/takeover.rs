@@ -33,7 +33,7 @@ fn once(policy: Option<&str>) -> f64 {
     let mut command = match policy {
         Some(policy) => {
             let task = format!(
-                "<task executable='sh' arguments='task.sh' input='task.sh' stdout='{{x}}.out' cost='{TASK_SECONDS}s'/>"
+                "<task executable='sh' arguments='task.sh' input='task.sh' stdout='{{x}}.out' cost='{TASK_SECONDS}s' replicate='yes'/>"
             );
             lab.sweep(&format!(
                 "{}<tasks><sweep><param name='x' range='1..{TASKS}'/>{task}</sweep></tasks>",

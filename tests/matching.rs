@@ -129,11 +129,11 @@ fn gpus_are_limited_by_a_setup_a_login_or_a_tasks_own_variable_in_runs_and_in_pl
         let lab = lab();
         lab.write("misfit", "#!/bin/sh\nexit 1\n");
         lab.sweep(&format!(
-            "<compute><host id='h' cpus='2' {attributes}>{access}</host></compute><tasks>{env}<sweep><param name='n' range='1..2'/>
+            "<compute><host id='h' cpus='2' speed='1' {attributes}>{access}</host></compute><tasks>{env}<sweep><param name='n' range='1..2'/>
             <task shell='sleep 0.2; echo $CUDA_VISIBLE_DEVICES' gpus='1' cost='1h' stdout='out/{{n}}'/></sweep></tasks>"
         ));
         let plan = with_gpus(&lab, &["plan", "s.xml"]).exits(0);
-        let bars = plan["tasks"].as_array().unwrap();
+        let bars = plan["assignments"].as_array().unwrap();
         assert!(number(&bars[1]["start"]) >= number(&bars[0]["end"]) - 1.0, "{attributes}{access}{env}: {plan}");
         with_gpus(&lab, &["run", "s.xml"]).exits(0);
         assert_eq!([lab.read("out/1"), lab.read("out/2")], ["1\n"; 2], "{attributes}{access}{env}");

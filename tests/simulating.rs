@@ -120,6 +120,7 @@ fn a_seed_repeats_a_run_with_failures_and_another_seed_does_not() {
 fn policies_are_compared_over_many_runs_and_the_forecast_agrees() {
     let lab = Lab::new();
     modelled_pool(&lab);
+    lab.write("s.xml", &lab.read("s.xml").replace("<tasks>", "<tasks replicate='yes'>"));
     let document =
         lab.run(&["simulate", "s.xml", "--runs", "200", "--compare", "auto,min-min,workqueue-replicated"]).exits(0);
     let figure = |policy: usize, name: &str| number(&document["policies"][policy][name]);

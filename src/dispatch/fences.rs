@@ -1,4 +1,5 @@
-//! Attempts that were closed while they may still be running, as when a sweep is cancelled with a host out of reach.
+//! Attempts that their sweep has given up and that may still be running: a cancelled one that is saving its
+//! checkpoint, or one that was closed with its host out of reach.
 //!
 //! Such an attempt leaves a fence, which keeps its task from starting anywhere, in any sweep. A fence is a grant of a
 //! resource that is named after the task, so it is stored like any grant, and ends when the attempt is known not to run.
@@ -6,7 +7,7 @@
 use std::sync::Arc;
 
 use super::ticket::Grip;
-use super::{Dispatcher, Grant, Stage, Ticket};
+use super::{Dispatcher, Grant, Stage, Standing, StationId, Ticket};
 use crate::domain::{AttemptId, Seconds, SweepId, TaskId};
 use crate::engine::{Attempt, Ending};
 
@@ -20,18 +21,33 @@ impl Dispatcher {
     /// For a ticket that is being closed without word from its agent. Its sweep must still be as the ticket knows it.
     pub(super) fn fence(&mut self, id: AttemptId, ticket: &Ticket) {
         let may_be_running = matches!(ticket.stage, Stage::Queued | Stage::Running) && !ticket.is_written_off();
-        if may_be_running && let Some(name) = self.fence_name(ticket.sweep, ticket.task) {
-            self.extend_grant(
-                id,
-                Grant { station: ticket.station, counts: vec![(name, 1)], lease: self.time_alone(ticket) },
-            );
+        if may_be_running
+            && !self.may_copy(ticket)
+            && let Some(name) = self.fence_name(ticket.sweep, ticket.task)
+        {
+            let lease = self.time_alone(ticket);
+            self.extend_grant(id, Grant { station: ticket.station, counts: vec![(name, 1)], lease });
         }
     }
 
-    /// `None` for a task that may run twice at once.
+    /// For an open ticket of a cancelled task. Another sweep must wait until it has ended and its checkpoint is kept.
+    /// This fence is not stored, as a restarted service makes it again from the ticket.
+    pub(super) fn fence_while_open(&mut self, id: AttemptId, ticket: &Ticket) {
+        if ticket.is_sent()
+            && !self.cancelled.contains_key(&id)
+            && let Some(name) = self.fence_name(ticket.sweep, ticket.task)
+        {
+            self.grants.add(&name, 1);
+            self.cancelled.insert(id, name);
+        }
+    }
+
+    /// `None` for a task that need never wait: it may run twice at once, and saves no checkpoint.
     fn fence_name(&self, sweep: SweepId, task: TaskId) -> Option<String> {
-        let tenant = self.tenants.get(&sweep).filter(|tenant| !tenant.workload.demand(task).needs.may_copy)?;
-        Some(format!("{FENCE_PREFIX}{}", (tenant.identify)(task)))
+        let tenant = self.tenants.get(&sweep)?;
+        let needs = &tenant.workload.demand(task).needs;
+        (!needs.may_copy || needs.checkpoint_grace.is_some())
+            .then(|| format!("{FENCE_PREFIX}{}", (tenant.identify)(task)))
     }
 
     /// The name of the fence that holds the task back, if one does. Naming a task is slow, and fences are rare.
@@ -46,10 +62,16 @@ impl Dispatcher {
         self.fence_on(sweep, task).is_some()
     }
 
-    /// The grant of the closed attempt that the task is waiting for, if there is one.
-    pub(crate) fn fenced_by(&self, sweep: SweepId, task: TaskId) -> Option<&Grant> {
+    /// The station of the earlier attempt that the task is waiting for, and when that will have ended if the station
+    /// is out of reach and stays so.
+    pub(crate) fn fenced_by(&self, sweep: SweepId, task: TaskId) -> Option<(StationId, Option<Seconds>)> {
         let name = self.fence_on(sweep, task)?;
-        self.grants().map(|(_, grant)| grant).find(|grant| grant.counts.iter().any(|(other, _)| *other == name))
+        if let Some((_, grant)) = self.grants().find(|(_, grant)| grant.counts.iter().any(|(other, _)| *other == name))
+        {
+            return Some((grant.station, self.lapse(grant)));
+        }
+        let (&id, _) = self.cancelled.iter().find(|(_, other)| **other == name)?;
+        Some((self.ticket(id)?.station, None))
     }
 
     /// The sweep's tasks that would have started but for a fence.
@@ -71,6 +93,12 @@ impl Dispatcher {
 
     /// Lets the tasks go whose fences have ended.
     pub(super) fn lift_fences(&mut self, now: Seconds) {
+        let is_over = |id| self.ticket(id).is_none_or(|ticket| self.standing(ticket) != Standing::Cancelled);
+        for id in Vec::from_iter(self.cancelled.keys().copied().filter(|&id| is_over(id))) {
+            if let Some(name) = self.cancelled.remove(&id) {
+                self.grants.add(&name, -1);
+            }
+        }
         if !std::mem::take(&mut self.grants.has_fence_ended) {
             return;
         }

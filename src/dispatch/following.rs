@@ -47,6 +47,9 @@ impl Dispatcher {
     pub(super) fn follow_up(&mut self, id: AttemptId, now: Seconds) {
         let Some(&ticket) = self.tickets.get(&id) else { return };
         let (standing, is_connected) = (self.standing(&ticket), self.is_connected(ticket.station));
+        if standing == Standing::Cancelled {
+            self.fence_while_open(id, &ticket);
+        }
         match (standing, ticket.stage) {
             (Standing::Open, _) if ticket.is_written_off() && !is_connected => {}
             (Standing::Open, Stage::Queued) if ticket.grip == Grip::Loose && !is_connected => self.hold(id, now),

@@ -27,7 +27,7 @@ pub(super) struct Grants {
     totals: BTreeMap<String, i64>,
     /// Since the engines were last told.
     pub(super) have_changed: bool,
-    /// How many of the grants are fences, and whether one has ended since tasks were last let go.
+    /// How many fences there are, and whether one has ended since tasks were last let go.
     pub(super) fences: i64,
     pub(super) has_fence_ended: bool,
 }
@@ -35,16 +35,22 @@ pub(super) struct Grants {
 impl Grants {
     fn count(&mut self, grant: &Grant, sign: i64) {
         for (name, count) in &grant.counts {
-            *self.totals.entry(name.clone()).or_default() += sign * i64::from(*count);
-            if name.starts_with(FENCE_PREFIX) {
-                self.fences += sign;
-                self.has_fence_ended |= sign < 0;
-            }
-            if self.totals[name] == 0 {
-                self.totals.remove(name);
-            }
+            self.add(name, sign * i64::from(*count));
         }
         self.have_changed = true;
+    }
+
+    /// Changes how much of the resource is granted.
+    pub(super) fn add(&mut self, name: &str, change: i64) {
+        let total = self.totals.entry(name.into()).or_default();
+        *total += change;
+        if *total == 0 {
+            self.totals.remove(name);
+        }
+        if name.starts_with(FENCE_PREFIX) {
+            self.fences += change;
+            self.has_fence_ended |= change < 0;
+        }
     }
 }
 

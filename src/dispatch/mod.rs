@@ -76,6 +76,8 @@ pub(crate) struct Dispatcher {
     stations: BTreeMap<StationId, Station>,
     tickets: BTreeMap<AttemptId, Ticket>,
     grants: Grants,
+    /// The open tickets of cancelled tasks, each with the name of its fence.
+    cancelled: BTreeMap<AttemptId, String>,
     next_attempt: u64,
     ledger: Ledger,
     /// No reservation that the engines have yet to meet begins before this.
@@ -172,6 +174,7 @@ impl Dispatcher {
             stations,
             tickets,
             grants: Grants::default(),
+            cancelled: BTreeMap::new(),
             next_attempt: first_attempt,
             ledger: Ledger::default(),
             next_reservation: None,

@@ -14,11 +14,11 @@ pub(super) fn identify(edition: &Edition) -> Identify {
 }
 
 impl Core {
-    /// It completes a sentence about the task. `None` unless an attempt that was closed holds the task back.
+    /// It completes a sentence about the task. `None` unless an earlier attempt holds the task back.
     pub(super) fn explain_fence(&self, sweep: SweepId, task: TaskId) -> Option<String> {
-        let grant = self.dispatcher.fenced_by(sweep, task)?;
-        let name = self.station_name(grant.station)?;
-        Some(match self.dispatcher.lapse(grant) {
+        let (station, lapse) = self.dispatcher.fenced_by(sweep, task)?;
+        let name = self.station_name(station)?;
+        Some(match lapse {
             Some(lapse) => format!(
                 "may still be running on {name}, which is out of reach, and waits up to {} for that to end; \
                  if you know that nothing runs there, `gleaner host drain --now {name}` lets it go",

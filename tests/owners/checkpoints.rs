@@ -15,6 +15,8 @@ fn task(lab: &Lab, on_signal: &str, attributes: &str) -> String {
         r#"#!/bin/sh
         if [ -e state ] || [ -e "$LAB/go" ]; then cat state >out 2>&1 || echo afresh >out; exit; fi
         trap '{on_signal}' USR1
+        # This gives a starved agent the time to note that the task has begun.
+        sleep 0.2
         echo unfinished >out; echo "$WHERE" >"$LAB/begun"
         while :; do :; done
         "#
@@ -144,8 +146,7 @@ fn a_task_that_is_cancelled_alone_keeps_its_checkpoint() {
 fn an_interrupted_run_goes_on_from_its_checkpoint_even_if_it_did_not_wait_for_that() {
     for is_impatient in [false, true] {
         let lab = Lab::new();
-        let slow_save =
-            r#"echo >"$LAB/saving"; until [ -e "$LAB/save" ]; do sleep 0.05; done; echo saved >state; exit 0"#;
+        let slow_save = r#"echo >"$LAB/saving"; until [ -e "$LAB/save" ]; do :; done; echo saved >state; exit 0"#;
         lab.sweep(&format!("<tasks>{}</tasks>", task(&lab, slow_save, "")));
         let mut run = lab.start(&["run", "s.xml"]);
         noted(&lab, "begun");
@@ -154,6 +155,8 @@ fn an_interrupted_run_goes_on_from_its_checkpoint_even_if_it_did_not_wait_for_th
         if is_impatient {
             signal(run.id(), Signal::INT);
             assert_eq!(run.wait().unwrap().code(), Some(130));
+            lab.run(&["submit", "s.xml"]).exits(0);
+            wait_until("it waits", || lab.printed(&["why"]).contains("waits for an earlier attempt on local to end"));
             lab.write("save", "");
         } else {
             lab.write("save", "");
