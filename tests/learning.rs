@@ -54,7 +54,7 @@ fn a_copy_that_wins_gives_the_one_result_and_the_loser_is_ended() {
     let script = "if mkdir \"$1/first\"; then echo loser > result; sleep 600; fi; echo winner > result";
     lab.write("task.sh", script);
     lab.sweep(&format!(
-        "{}<tasks><task executable='sh' arguments='task.sh \"${{LAB}}\"' input='task.sh' output='result'><env name='MARK' value='${{LAB}}'/></task></tasks>",
+        "{}<tasks><task executable='sh' arguments='task.sh \"${{LAB}}\"' input='task.sh' output='result' replicate='yes'><env name='MARK' value='${{LAB}}'/></task></tasks>",
         pool.compute(&[""; 2])
     ));
     let run = lab.run(&["run", "s.xml", "--policy", "workqueue-replicated"]).exits(0);
