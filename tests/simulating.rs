@@ -117,6 +117,20 @@ fn a_seed_repeats_a_run_with_failures_and_another_seed_does_not() {
 }
 
 #[test]
+fn a_forecast_counts_on_restarts_just_as_simulations_make_them() {
+    let lab = Lab::new();
+    let p90 = |attribute: &str| {
+        modelled_pool(&lab);
+        lab.write("s.xml", &lab.read("s.xml").replace("<tasks>", &format!("<tasks {attribute}>")));
+        let simulated = lab.run(&["simulate", "s.xml", "--runs", "400"]).exits(0);
+        [simulated, lab.run(&["forecast", "s.xml"]).exits(0)].map(|document| number(&document["seconds"]["p90"]))
+    };
+    let [simulated, forecast] = p90("");
+    let [_, pinned] = p90("replicate='no'");
+    assert!((forecast / simulated - 1.0).abs() < 0.07 && forecast < 0.9 * pinned, "{simulated} {forecast} {pinned}");
+}
+
+#[test]
 fn policies_are_compared_over_many_runs_and_the_forecast_agrees() {
     let lab = Lab::new();
     modelled_pool(&lab);
