@@ -105,7 +105,13 @@ fn a_refusal_is_shown_in_slurms_words() {
     // Only a real job shows this.
     with(&slurm(&partition, "walltime='1m' jobs='1'").replace("<host ", "<host setup='echo no such module; false' "));
     let run = lab.run(&["run", "s.xml"]);
-    assert!(run.code == 3 && run.stderr.contains("in a pilot job, no such module; setup failed"), "{}", run.stderr);
+    assert!(
+        run.code == 3
+            && run.stderr.contains("in a pilot job, setup failed at `false`")
+            && run.stderr.contains("no such module"),
+        "{}",
+        run.stderr
+    );
     assert_eq!((partition.jobs("", "%i"), starts(&lab)), (vec![], vec![]));
 }
 

@@ -433,7 +433,7 @@ fn play(seed: u64, reference: &Served) -> Result<usize, String> {
             setup: 0,
             notes: 0,
             range: (1, 3),
-            keeps_sum_remote: seed % 3 == 0,
+            keeps_sum_remote: seed.is_multiple_of(3),
         },
         story: Vec::new(),
         comparisons: 0,

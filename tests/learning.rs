@@ -36,8 +36,8 @@ fn a_pilot_keeps_its_results_and_the_next_sweep_has_a_forecast_that_owners_do_no
     assert_eq!(counts(&lab.run(&["run", "s.xml", "idle.xml"]).exits(0)), [6, 6, 0, 0]);
 
     sweep("10..29");
-    let [idle, busy] =
-        ["idle.xml", "busy.xml"].map(|load| number(&lab.run(&["forecast", "s.xml", load]).exits(0)["seconds"]["p50"]));
+    let [idle, busy] = ["idle.xml", "busy.xml"]
+        .map(|load| number(&lab.run(&["forecast", "s.xml", load, "--rerun"]).exits(0)["seconds"]["p50"]));
     assert!(idle > 1.8 && busy < 1.5 * idle, "{idle} and {busy}");
 
     let runs = &lab.run(&["backtest"]).exits(0)["runs"];

@@ -97,7 +97,8 @@ fn inputs_are_snapshotted_on_submission() {
     lab.sweep(
         r#"<tasks><task id="edit" shell="echo after >&quot;$LAB/in&quot;"/><task after="edit" executable="cat" stdin="in" stdout="out"/></tasks>"#,
     );
-    lab.run(&["run", "s.xml"]).exits(0);
+    lab.run(&["submit", "s.xml"]).exits(0);
+    lab.run(&["wait"]).exits(0);
     assert_eq!(lab.read("out"), "before");
 }
 

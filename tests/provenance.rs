@@ -127,6 +127,59 @@ fn caches_and_files_that_tasks_write_are_no_change() {
 }
 
 #[test]
+fn a_named_file_counts_if_it_comes_later_or_is_edited_under_its_only_task_but_not_if_the_task_made_it() {
+    let lab = Lab::new();
+    lab.write("sim", &format!("#!/bin/sh\ncat \"$1\"; echo $$ >\"$2\"; {UNTIL_GO}\n"));
+    let [options, made] = ["options", "made"].map(|name| lab.folder.join(name).display().to_string());
+    let command = ["run", "--stdout", "o", "--", "./sim", &options, &made];
+    lab.write("go", "");
+    lab.run(&command).exits(0);
+    lab.run(&with(&command, "--rerun")).exits(0);
+    lab.write("options", "first");
+    assert!(question(lab.run(&command)).contains("options is new"));
+    ["go", "begun", "o"].iter().for_each(|name| fs::remove_file(lab.folder.join(name)).unwrap());
+    let run = lab.start(&command);
+    wait_until("it runs", || lab.folder.join("begun").exists());
+    lab.write("options", "other");
+    lab.write("go", "");
+    assert!(text(&Finished::of(run).exits(4)["changes"]).ends_with("options has changed"));
+    lab.run(&with(&command, "--rerun-changed")).exits(0);
+    assert_eq!(lab.read("o"), "other");
+}
+
+#[test]
+fn a_run_that_waited_for_another_notices_an_edit_from_that_time() {
+    let (lab, script) = (Lab::new(), format!("{UNTIL_GO}; cat in"));
+    let start =
+        |verb, values| lab.start(&[verb, "--param", values, "--input", "in", "--stdout", "o{x}", "--shell", &script]);
+    lab.write("in", "old");
+    Finished::of(start("submit", "x=1,2")).exits(0);
+    let run = start("run", "x=1");
+    wait_until("it waits", || lab.run(&["status", "2"]).json["state"] == "waiting");
+    lab.write("in", "new");
+    lab.write("go", "");
+    Finished::of(run).exits(4);
+}
+
+#[test]
+fn a_checkpoint_is_dropped_for_an_edit_only_if_that_is_asked_for() {
+    for (flag, expected) in [("--keep", "saved\n"), ("--rerun-changed", "")] {
+        let lab = Lab::new();
+        let script = format!("#!/bin/sh\ncat state; trap 'echo saved >state; exit' USR1; {UNTIL_GO}\n");
+        lab.write("sim", &script);
+        lab.run(&["submit", "--checkpoint", "state USR1", "--stdout", "o", "--", "./sim"]).exits(0);
+        wait_until("it runs", || lab.folder.join("begun").exists());
+        lab.run(&["cancel"]).exits(0);
+        lab.write("sim", &(script + "# mended\n"));
+        lab.write("go", "");
+        assert!(question(lab.run(&["retry"])).contains("since a checkpoint was saved"));
+        lab.run(&["retry", flag]).exits(0);
+        lab.run(&["wait"]).exits(0);
+        assert_eq!(lab.read("o"), expected);
+    }
+}
+
+#[test]
 fn an_output_that_was_replaced_is_noticed_and_is_never_lost_without_force() {
     let lab = Lab::new();
     lab.sweep("<tasks><task shell='echo 111' stdout='o'/><task shell='cat o' input='o' stdout='copy'/></tasks>");
@@ -141,7 +194,7 @@ fn an_output_that_was_replaced_is_noticed_and_is_never_lost_without_force() {
     lab.run(&["run", "s.xml", "--keep"]).exits(0);
     assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [0, 2, 0, 0]);
     lab.run(&["run", "s.xml", "--rerun"]).exits(2);
-    lab.run(&["run", "s.xml", "--rerun", "--force"]).exits(0);
+    lab.run(&["run", "s.xml", "--rerun-changed", "--force"]).exits(0);
     assert_eq!(lab.read("o"), "111\n");
 }
 

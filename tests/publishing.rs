@@ -29,6 +29,9 @@ fn a_gather_sees_no_leftovers_but_does_see_the_users_files() {
         assert!(run.stderr.contains("all is not given `out/3/r`"), "{}", run.stderr);
         assert_eq!((counts(&run.exits(0)), lab.read("all").as_str()), ([1, 2, 0, 0], "out/1 out/2 out/notes\n"));
         assert_eq!(lab.read("out/3/r"), "3\n");
+        lab.write("out/3/r", "mine");
+        lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+        assert_eq!(lab.read("all"), "out/1 out/2 out/3 out/notes\n");
     }
 }
 
@@ -62,6 +65,9 @@ fn a_glob_or_a_folder_replaces_all_of_its_earlier_result() {
     assert_eq!(run("p", "mkdir a; touch a/f b"), ["a", "a/f", "b"]);
     assert_eq!(run("p", "mkdir b; touch a b/f"), ["a", "b", "b/f"]);
     assert_eq!(run("p/a/f", "mkdir -p a; touch a/f"), ["a", "a/f", "b", "b/f"]);
+    run("p", "touch c");
+    lab.write("p/notes", "mine");
+    assert_eq!(run("p", "touch d"), ["d", "notes"]);
 }
 
 #[test]
@@ -175,6 +181,22 @@ fn a_folder_that_was_moved_while_the_service_was_away_is_not_made_anew() {
         ("datadata2\n", 4, false)
     );
     assert_eq!(lab.run(&["status", "1"]).json["state"], "done");
+}
+
+#[test]
+fn a_task_that_runs_in_its_folder_can_fail_be_moved_and_still_be_judged_rightly() {
+    let lab = Lab::new();
+    lab.write("p/s.xml", "<apst><tasks><task wd='.' shell='./sim >o' output='o'/></tasks></apst>");
+    lab.write("p/sim", "#!/bin/sh\necho part; exit 1\n");
+    lab.run(&["run", "p/s.xml"]).exits(1);
+    lab.write("p/sim", "#!/bin/sh\necho old\n");
+    lab.run(&["run", "p/s.xml"]).exits(0);
+    fs::rename(lab.folder.join("p"), lab.folder.join("q")).unwrap();
+    lab.write("p/sim", "#!/bin/sh\necho old\n");
+    assert!(lab.run(&["plan", "q/s.xml"]).stderr.contains("every task is done already"));
+    assert_eq!(counts(&lab.run(&["run", "q/s.xml"]).exits(0)), [0, 1, 0, 0]);
+    lab.write("q/sim", "#!/bin/sh\necho new\n");
+    assert!(lab.run(&["run", "q/s.xml"]).stderr.contains("q/sim has changed"));
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_submitted_sweep_is_watched_explained_retried_and_forgotten() {
 
     lab.run(&["shutdown"]).exits(0);
     lab.write("sim", "#!/bin/sh\necho mended\n");
-    lab.run(&["retry"]).exits(0);
+    lab.run(&["retry", "--keep"]).exits(0);
     assert_eq!(
         (counts(&lab.run(&["wait", "s"]).exits(0)), lab.printed(&["logs", "sim/0.2"])),
         ([3, 0, 0, 0], "mended\n".into())

@@ -4,9 +4,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Trouble;
 use super::plain::Plain;
-use crate::domain::{Observation, Part, Subject};
+use crate::domain::{Meanwhile, Observation, Part, Subject};
 use crate::protocol::shell::call;
-use crate::protocol::{Exit, Order, Report, may_be_written};
+use crate::protocol::{Exit, Order, Report};
 
 const FUNCTIONS: &str = include_str!("plain_observing.sh");
 /// One argument of a command holds at most 128K on Linux.
@@ -31,7 +31,7 @@ impl Plain {
                     _ => Some(Observation {
                         path: Some(path.into()),
                         reads_parameters: !mentions.is_empty(),
-                        ..Observation::of(state)
+                        ..Observation::of(format!("{}{state}", Observation::CHECKSUM))
                     }),
                 });
             }
@@ -61,15 +61,25 @@ impl Plain {
         before: Vec<Option<Observation>>,
         setup: &str,
     ) -> Result<Vec<Part>, Trouble> {
-        let found = subjects
-            .iter()
-            .zip(before)
-            .filter_map(|(subject, seen)| Some(Part { subject: subject.clone(), seen: seen? }));
-        let mut parts = Vec::from_iter(found);
-        let writable = Vec::from_iter(parts.iter_mut().filter(|part| may_be_written(part)));
-        let after = self.observe(&Vec::from_iter(writable.iter().map(|part| part.subject.clone())), setup).await?;
-        for (part, after) in writable.into_iter().zip(after) {
-            part.seen.changed_meanwhile = after.is_none_or(|after| !after.is_same_as(&part.seen));
+        let part = |(subject, seen): (&Subject, Option<Observation>)| {
+            Some(Part {
+                subject: subject.clone(),
+                seen: seen.or_else(|| subject.counts_if_absent().then(Observation::default))?,
+            })
+        };
+        let mut parts = Vec::from_iter(subjects.iter().zip(before).filter_map(part));
+        let files =
+            Vec::from_iter(parts.iter_mut().filter(|it| matches!(it.subject, Subject::File(_) | Subject::Matches(_))));
+        let after = self.observe(&Vec::from_iter(files.iter().map(|part| part.subject.clone())), setup).await?;
+        // A checksum ends with the file's size.
+        let size = |seen: &Observation| seen.state.rsplit(' ').next().and_then(|size| size.parse::<u64>().ok());
+        for (part, after) in files.into_iter().zip(after) {
+            let after = after.unwrap_or_default();
+            if !after.is_same_as(&part.seen) {
+                let is_written =
+                    part.is_absent() || after.path.is_none() || !part.is_source() && size(&after) > size(&part.seen);
+                part.seen.meanwhile = if is_written { Meanwhile::Written } else { Meanwhile::Rewritten };
+            }
         }
         Ok(parts)
     }

@@ -31,7 +31,7 @@ file() {
     /dev/shm/*) ;;
     /proc/* | /sys/* | /dev/* | [!/]*) say && return ;;
     esac
-    if [ ! -f "$1" ]; then
+    if [ ! -f "$1" ] || [ ! -s "$1" ]; then
         say
     elif [ -n "$(find -L "$1" -size +32768)" ]; then
         resident "$1"

@@ -43,12 +43,29 @@ pub(crate) struct Observation {
     /// Where the program or the files were found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) path: Option<String>,
-    /// The file changed while the attempt ran, so the task may be what writes it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) changed_meanwhile: bool,
+    #[serde(default, skip_serializing_if = "Meanwhile::is_unchanged")]
+    pub(crate) meanwhile: Meanwhile,
     /// The file may hold code that reads parameters from the environment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) reads_parameters: bool,
+}
+
+/// What became of a named file while the attempt ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Meanwhile {
+    #[default]
+    Unchanged,
+    /// It changed as it does when a task writes it: it was made, added to or removed, or it is a database.
+    Written,
+    /// It got other contents, from the task or from somebody's editor.
+    Rewritten,
+}
+
+impl Meanwhile {
+    pub(crate) fn is_unchanged(&self) -> bool {
+        *self == Self::Unchanged
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +82,15 @@ impl Subject {
     /// Whether only a host can tell its state. The submitter knows that of the others.
     pub(crate) fn is_on_host(&self) -> bool {
         !matches!(self, Self::Input(_) | Self::Location(_) | Self::Setup | Self::Column(_))
+    }
+
+    /// Whether it counts that it was absent. Under a `wd` any word could name a file, but a number hardly does.
+    pub(crate) fn counts_if_absent(&self) -> bool {
+        match self {
+            Self::File(path) => path.rsplit('/').next().is_some_and(|name| name.parse::<f64>().is_err()),
+            Self::Matches(_) => true,
+            _ => false,
+        }
     }
 
     /// Host text that stands for just these letters.
@@ -91,6 +117,9 @@ impl Subject {
 }
 
 impl Observation {
+    /// What the state of a file begins with on a host with no agent.
+    pub(crate) const CHECKSUM: &str = "cksum ";
+
     pub(crate) fn of(state: impl Into<String>) -> Self {
         Self { state: state.into(), ..Self::default() }
     }
@@ -100,12 +129,39 @@ impl Observation {
         Self::of(&blake3::hash(text).to_hex()[..16])
     }
 
+    /// A host with no agent has checksums in place of hashes, which say nothing of one another.
+    pub(crate) fn is_comparable_with(&self, other: &Self) -> bool {
+        self.path.is_none()
+            || other.path.is_none()
+            || self.state.starts_with(Self::CHECKSUM) == other.state.starts_with(Self::CHECKSUM)
+    }
+
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.state == other.state && self.path == other.path
     }
 }
 
 impl Part {
+    /// A file that the command names, and that was not there or was empty.
+    pub(crate) fn is_absent(&self) -> bool {
+        matches!(self.subject, Subject::File(_) | Subject::Matches(_)) && self.seen.path.is_none()
+    }
+
+    /// Whether it is the same for tasks that run alike. Unused columns and files that tasks write are not.
+    pub(crate) fn is_of_the_version(&self) -> bool {
+        !matches!(self.subject, Subject::Column(_)) && self.seen.meanwhile.is_unchanged() && !self.is_absent()
+    }
+
+    /// Whether its name says that it is a script or settings, which people edit and tasks do not write.
+    pub(crate) fn is_source(&self) -> bool {
+        const ENDINGS: [&str; 22] = [
+            "awk", "bash", "cfg", "conf", "do", "ini", "ipynb", "jar", "jl", "js", "lua", "m", "nml", "pl", "py", "r",
+            "rb", "sh", "sql", "toml", "yaml", "yml",
+        ];
+        let ending = self.seen.path.as_deref().and_then(|path| Path::new(path).extension()?.to_str());
+        ending.is_some_and(|ending| ENDINGS.contains(&&*ending.to_lowercase()))
+    }
+
     /// A program or file of the host's own system, which each host has its own copy of.
     pub(crate) fn is_of_the_system(&self) -> bool {
         const SYSTEM: [&str; 7] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc"];
@@ -118,14 +174,11 @@ impl Provenance {
         self.0.iter().find(|part| part.subject == *subject).map(|part| &part.seen)
     }
 
-    /// A short name that all results with these parts share. Unused columns and files that the task writes are no
-    /// part of it, as they differ from task to task.
+    /// A short name that all results with these parts share.
     pub(crate) fn version(&self) -> String {
         let mut hasher = blake3::Hasher::new();
-        for Part { subject, seen } in &self.0 {
-            if !matches!(subject, Subject::Column(_)) && !seen.changed_meanwhile {
-                hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path)).unwrap_or_default());
-            }
+        for Part { subject, seen } in self.0.iter().filter(|part| part.is_of_the_version()) {
+            hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path)).unwrap_or_default());
         }
         // A letter comes first, so that no spreadsheet takes it for a number.
         format!("v{}", &hasher.finalize().to_hex()[..7])

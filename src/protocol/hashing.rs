@@ -45,6 +45,14 @@ impl FileVersion {
         }
     }
 
+    pub(super) fn size(self) -> u64 {
+        self.size
+    }
+
+    pub(super) fn has_grown_from(self, before: Self) -> bool {
+        (self.device, self.inode) == (before.device, before.inode) && self.size > before.size
+    }
+
     /// File systems keep times coarsely, so a second write within one tick of their clock would go unseen.
     pub(crate) fn is_settled(self) -> bool {
         let (seconds, nanoseconds) = self.changed;

@@ -23,7 +23,7 @@ pub(crate) use frame::{Frame, MOST_DATA};
 pub(crate) use hashing::{FileVersion, content_of};
 pub(crate) use leftovers::{Leftovers, Look};
 pub(crate) use listing::{FileStatus, Listing, nanoseconds};
-pub(crate) use observing::{Watch, find_program, may_be_written, observe};
+pub(crate) use observing::{Watch, find_program, observe};
 pub(crate) use order::{Input, Order, Source, VISIBLE_GPUS};
 pub(crate) use parcel::{Parcel, SPOILED};
 pub(crate) use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};

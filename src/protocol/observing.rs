@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -12,16 +13,11 @@ use rustix::fs::Access;
 use walkdir::WalkDir;
 
 use super::hashing::{FileVersion, content_of};
-use crate::domain::{FileRef, Observation, Part, Subject, is_cache};
+use crate::domain::{FileRef, Meanwhile, Observation, Part, Subject, is_cache};
 
 /// A larger file is known by its size and time, as reading it could take longer than the task.
 const LARGEST_FILE_HASHED: u64 = 16 << 20;
 const LARGEST_PROGRAM_HASHED: u64 = 1 << 30;
-/// Tasks read files with these endings and do not write them, so a change during an attempt is somebody's edit.
-const SOURCE_ENDINGS: [&str; 22] = [
-    "awk", "bash", "cfg", "conf", "do", "ini", "ipynb", "jar", "jl", "js", "lua", "m", "nml", "pl", "py", "r", "rb",
-    "sh", "sql", "toml", "yaml", "yml",
-];
 /// What a look through a resident folder found serves attempts for this many times as long as the look took.
 const REUSE_OF_A_WALK: u32 = 100;
 
@@ -30,16 +26,17 @@ static WALKS: Mutex<BTreeMap<PathBuf, (Instant, Observation)>> = Mutex::new(BTre
 /// Gives the value of a variable as the host's tasks have it.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-/// What an attempt's subjects were when it began.
+/// What an attempt's subjects were when it began, each with the versions of its files.
 pub(crate) struct Watch(Vec<(Part, Vec<FileVersion>)>);
 
 impl Watch {
     pub(crate) fn begin(subjects: &[Subject], variables: Variables) -> Self {
         let look = |subject: &Subject| {
-            let (seen, versions) = match subject {
-                Subject::Resident(path) => (recent_walk(expand(path, variables).into())?, Vec::new()),
-                _ => look_at(subject, variables)?,
+            let found = match subject {
+                Subject::Resident(path) => recent_walk(expand(path, variables).into()).map(|seen| (seen, Vec::new())),
+                _ => look_at(subject, variables),
             };
+            let (seen, versions) = found.or_else(|| subject.counts_if_absent().then(Default::default))?;
             Some((Part { subject: subject.clone(), seen }, versions))
         };
         Self(subjects.iter().filter_map(look).collect())
@@ -49,8 +46,17 @@ impl Watch {
     pub(crate) fn end(self, variables: Variables) -> Vec<Part> {
         let mut parts = Vec::new();
         for (mut part, before) in self.0 {
-            if may_be_written(&part) {
-                part.seen.changed_meanwhile = look_at(&part.subject, variables).is_none_or(|(_, now)| now != before);
+            let now = match &part.subject {
+                Subject::File(path) => {
+                    Vec::from_iter(data_file(expand(path, variables).as_ref()).as_ref().map(FileVersion::of))
+                }
+                Subject::Matches(_) => look_at(&part.subject, variables).map(|(_, now)| now).unwrap_or_default(),
+                _ => Vec::new(),
+            };
+            if now != before {
+                let is_written =
+                    now.is_empty() || before.iter().all(|file| now.contains(file)) || is_added_to(&part, &before, &now);
+                part.seen.meanwhile = if is_written { Meanwhile::Written } else { Meanwhile::Rewritten };
             }
             parts.push(part);
         }
@@ -58,11 +64,29 @@ impl Watch {
     }
 }
 
-/// Whether this is the kind of file that a task may write without declaring it, such as a log or a database.
-pub(crate) fn may_be_written(part: &Part) -> bool {
-    let ending = part.seen.path.as_deref().and_then(|path| Path::new(path).extension()?.to_str());
-    matches!(part.subject, Subject::File(_) | Subject::Matches(_))
-        && !ending.is_some_and(|ending| SOURCE_ENDINGS.contains(&&*ending.to_lowercase()))
+/// Whether the one file that the part is about has grown at its end, as a log does, or is an SQLite database.
+fn is_added_to(part: &Part, before: &[FileVersion], now: &[FileVersion]) -> bool {
+    let (Subject::File(_), Some(path), [before], [now]) = (&part.subject, &part.seen.path, before, now) else {
+        return false;
+    };
+    let Ok(file) = File::open(path) else { return false };
+    let mut start = [0; 16];
+    let length = file.read_at(&mut start, 0).unwrap_or(0);
+    if part.is_source() || start[..length].starts_with(b"#!") {
+        return false;
+    }
+    let has_its_old_start = || match blake3::Hash::from_hex(&part.seen.state) {
+        Ok(hash) => {
+            blake3::Hasher::new().update_reader((&file).take(before.size())).is_ok_and(|own| own.finalize() == hash)
+        }
+        Err(_) => true,
+    };
+    start == *b"SQLite format 3\0" || now.has_grown_from(*before) && has_its_old_start()
+}
+
+/// An empty file holds nothing to depend on, and is mostly a lock or a signal.
+fn data_file(path: &Path) -> Option<Metadata> {
+    fs::metadata(path).ok().filter(|found| found.is_file() && found.len() > 0 && holds_data(path))
 }
 
 /// `None` if there is no such program or file.
@@ -97,7 +121,7 @@ fn look_at(subject: &Subject, variables: Variables) -> Option<(Observation, Vec<
         }
         Subject::File(path) => {
             let path = PathBuf::from(expand(path, variables));
-            let metadata = fs::metadata(&path).ok().filter(|found| found.is_file() && holds_data(&path))?;
+            let metadata = data_file(&path)?;
             Some((file(&path, &metadata, LARGEST_FILE_HASHED), vec![FileVersion::of(&metadata)]))
         }
         Subject::Matches(pattern) => {
@@ -126,7 +150,7 @@ fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Observation {
     Observation {
         state: content.map_or_else(|| size_and_time(metadata), |content| content.hash.to_string()),
         path: Some(path.display().to_string()),
-        changed_meanwhile: false,
+        meanwhile: Meanwhile::Unchanged,
         reads_parameters: content.is_some_and(|content| content.reads_parameters),
     }
 }
@@ -139,9 +163,12 @@ fn size_and_time(file: &Metadata) -> String {
 fn listing(name: &str, paths: impl Iterator<Item = PathBuf>) -> Option<(Observation, Vec<FileVersion>)> {
     let mut hasher = blake3::Hasher::new();
     let mut versions = Vec::new();
+    // Names count from here on, so that the state outlasts a move of the folder.
+    let pattern = FileRef { path: name.into(), is_glob: true };
     for path in paths {
         if let Some(file) = fs::metadata(&path).ok().filter(Metadata::is_file) {
-            hasher.update(format!("{}\0{}\0", path.display(), size_and_time(&file)).as_bytes());
+            let inside = path.strip_prefix(pattern.root()).unwrap_or(&path);
+            hasher.update(format!("{}\0{}\0", inside.display(), size_and_time(&file)).as_bytes());
             versions.push(FileVersion::of(&file));
         }
     }

@@ -8,8 +8,8 @@ use super::staging::Staging;
 use crate::dispatch::{Command, Outcome, Phase, StationId, Ticket, Urgency};
 use crate::documents::AttemptState;
 use crate::domain::{AttemptId, Moment, Seconds};
-use crate::protocol::{Exit, Holding, Keep, Notice, Order, Report, Source, Stride, ToAgent};
-use crate::store::{AttemptRow, TicketRow};
+use crate::protocol::{Entry, Exit, Holding, Keep, Kind, Notice, Order, Report, Source, Stride, ToAgent};
+use crate::store::{AttemptRow, Stamp, TicketRow};
 
 /// What the service knows of an attempt beyond its ticket.
 #[derive(Default)]
@@ -167,6 +167,24 @@ impl Core {
         self.dispatcher.handle_progress(stride.attempt, stride.ran - stride.held, stride.ran, self.clock());
     }
 
+    /// A task that runs in place may be writing into the sweep's own folder, where what it leaves would be in its way.
+    fn note_unfinished_outputs(&mut self, ticket: &Ticket, underway: &Underway) {
+        let (Some(order), Some(report), Some(live)) =
+            (&underway.order, &underway.report, self.sweeps.get(&ticket.sweep))
+        else {
+            return;
+        };
+        if underway.is_published || !order.is_in_place() {
+            return;
+        }
+        let stamp = |entry: &Entry| match entry.kind {
+            Kind::File { size, modified, .. } => Some(Stamp::of_file(order.locate(&entry.path), size.0, modified?)),
+            Kind::Folder => None,
+        };
+        let files = report.harvest.outputs.iter().filter_map(stamp).collect();
+        self.batch.left_behind(live.edition.identities.of(ticket.task), files);
+    }
+
     fn close(&mut self, id: AttemptId, ticket: &Ticket, outcome: Outcome) -> Option<()> {
         let underway = self.attempts.remove(&id).unwrap_or_default();
         let link = self.stations.get(&ticket.station).and_then(|station| station.link.as_ref());
@@ -184,6 +202,7 @@ impl Core {
             return None;
         }
         *self.ended.entry(state_of(outcome).to_string()).or_default() += 1;
+        self.note_unfinished_outputs(ticket, &underway);
         if underway.is_published {
             self.member(ticket.sweep, ticket.host)?.done += 1;
         }

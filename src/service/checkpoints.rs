@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::core::Core;
 use super::fetch::Fetch;
 use super::inputs::Item;
-use super::provenance::oldest_of;
+use super::provenance::{inputs_digest, oldest_of};
 use crate::dispatch::Collected;
 use crate::domain::{AttemptId, Provenance, SweepId, Work};
 use crate::protocol::{Order, Report};
@@ -31,6 +31,9 @@ pub(super) struct Saved {
     pub(super) provenance: Option<Provenance>,
     #[serde(default)]
     pub(super) host: String,
+    /// Its task's identity without the columns that it does not use, if it has any.
+    #[serde(default)]
+    pub(super) bare_task: Option<Digest>,
 }
 
 /// Holds the files that the attempt saved, each under its hash.
@@ -75,6 +78,7 @@ impl Core {
             work,
             provenance,
             host,
+            bare_task: edition.identities.bare(ticket.task),
         };
         self.batch.checkpoint(task, &saved);
         self.checkpoints.insert(task, saved);
@@ -90,6 +94,14 @@ impl Core {
             None => report.observed.clone(),
         });
         Some(provenance)
+    }
+
+    /// The task is to go on from its checkpoint as if that had been made from this.
+    pub(super) fn keep_checkpoint(&mut self, task: Digest, provenance: Provenance) {
+        if let Some(saved) = self.checkpoints.get_mut(&task) {
+            (saved.digest, saved.provenance) = (inputs_digest(&provenance), Some(provenance));
+            self.batch.checkpoint(task, saved);
+        }
     }
 
     /// The task has another identity now.

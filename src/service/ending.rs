@@ -21,7 +21,7 @@ use crate::protocol::Request;
 use crate::store::{Flaws, Promise, StoreError, SweepEnd, SweepRecord};
 
 /// With --rerun-changed, what the final check finds out of date runs again, but only so many times over.
-const MOST_EXTRA_ROUNDS: u32 = 4;
+const MOST_EXTRA_ROUNDS: usize = 4;
 const TIME_TO_TIDY: Duration = Duration::from_secs(20);
 const SILENT: &str = "it was not ready before the sweep ended";
 
@@ -76,8 +76,6 @@ impl Core {
     fn begin_check(&mut self, id: SweepId, has_no_fault: bool) -> Option<()> {
         let (live, standings) = (self.sweeps.get(&id)?, self.dispatcher.standings(id)?.clone());
         let ends_well = has_no_fault && !live.record.is_cancelled && standings.count(Standing::Failed) == 0;
-        // Results that were all reused have only just been looked at.
-        let is_worth_it = ends_well && standings.count(Standing::Done) > 0;
         let connection = |(host, member): (usize, &Member)| {
             Some((HostId::new(host), member.workspace().and(self.connection(member.station))?.clone()))
         };
@@ -87,7 +85,7 @@ impl Core {
             dialer: None,
         };
         let (edition, publisher, service) = (live.edition.clone(), self.publisher(live), self.service.clone());
-        let rerun_changed = live.record.settings.rerun_changed;
+        let (rerun_changed, is_a_repeat) = (live.record.settings.rerun_changed, !live.extra_rounds.is_empty());
         self.sweeps.get_mut(&id)?.check = Check::Running;
         tokio::spawn(async move {
             service.stored().await;
@@ -100,8 +98,8 @@ impl Core {
                 let parked = parking::deliver(&loaded, standings.tasks(Standing::Done), &publisher)?;
                 let inputs = &checked.inputs.as_hashed();
                 let examiner = Examiner { loaded: &loaded, store: &publisher.store, inputs, inspector: &inspector };
-                let mut flaws = match is_worth_it && parked.is_empty() {
-                    true => final_check(examiner, &standings, rerun_changed)?,
+                let mut flaws = match ends_well && parked.is_empty() {
+                    true => final_check(examiner, &standings, rerun_changed, is_a_repeat)?,
                     false => Flaws::default(),
                 };
                 flaws.parked =
@@ -129,12 +127,15 @@ impl Core {
                 ..Flaws::default()
             },
         };
-        let runs_again = live.record.settings.rerun_changed == Some(true) && live.extra_rounds < MOST_EXTRA_ROUNDS;
+        let runs_again =
+            live.record.settings.rerun_changed == Some(true) && live.extra_rounds.len() < MOST_EXTRA_ROUNDS;
+        // What a round has not mended, another would not.
+        let runs_again = runs_again && !live.extra_rounds.contains(&flaws.changes);
         if !(flaws.is_mixed && runs_again) {
             live.check = Check::Done(flaws);
             return;
         }
-        live.extra_rounds += 1;
+        live.extra_rounds.push(flaws.changes.clone());
         let (service, edition) = (self.service.clone(), edition.clone());
         tokio::spawn(async move {
             let again =

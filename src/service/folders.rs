@@ -19,12 +19,11 @@ use super::{Service, ServiceError, blocking};
 use crate::domain::{SweepId, normalize};
 use crate::protocol::nanoseconds;
 use crate::spec::Sweep;
-use crate::store::{Digest, Store, StoreError};
+use crate::store::{Digest, FolderMark, Store, StoreError};
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
-/// A folder's inode and time of birth, which stay the same when it is renamed. An inode alone is soon used again.
-pub(super) fn mark_of(folder: &Path) -> Option<(i64, i64)> {
+pub(super) fn mark_of(folder: &Path) -> Option<FolderMark> {
     let metadata = fs::metadata(folder).ok()?;
     let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
     Some((metadata.ino().cast_signed(), nanoseconds(born.as_secs().cast_signed(), born.subsec_nanos().into())?))

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use super::edition::Loaded;
 use super::inputs::{Found, Inputs, Item, held_path, not_outputs, search};
+use super::provenance::is_in_place;
 use crate::domain::{Bytes, FileRef, Task, TaskId, is_cache, normalize};
 use crate::protocol::Kind;
 use crate::store::{Digest, Stage, Store, StoreError, Written};
@@ -93,9 +94,11 @@ impl Reader<'_> {
 
         // A file of the user's inside a supplier's folder or glob would pass for part of that.
         let mut claims = Claims::default();
-        claims
-            .paths
-            .extend(written.iter().filter(|file| !file.is_folder()).map(|file| PathBuf::from(&file.stamp.path)));
+        // A file that has been replaced since another task wrote it is the user's.
+        let is_a_tasks = |file: &&Written| is_supplier(&file.task) || file.stage != Stage::Kept && is_in_place(file);
+        for file in written.iter().filter(|file| !file.is_folder()).filter(is_a_tasks) {
+            claims.paths.insert(PathBuf::from(&file.stamp.path));
+        }
         claims.paths.extend(remote.iter().map(|(path, ..)| path.into()));
         supplied.iter().for_each(|file| claims.add_output_of(file));
         let is_the_users = |path: &Path| {
@@ -108,10 +111,9 @@ impl Reader<'_> {
             let item = self.supplied(file, name(&file.stamp.path))?;
             items.insert(item.path.clone(), item);
         }
-        let others = Vec::from_iter(others.iter().filter(|file| {
-            file.task != own && !items.contains_key(&name(&file.stamp.path))
-                || file.is_folder() && !is_supplier(&file.task)
-        }));
+        let is_left_out =
+            |file: &&&Written| file.task != own && (file.is_folder() || !items.contains_key(&name(&file.stamp.path)));
+        let others = Vec::from_iter(others.iter().filter(|file| !is_supplier(&file.task)).filter(is_left_out));
         for file in others.iter().rev() {
             drop_folders_left_empty(&mut items, &name(&file.stamp.path), input.root());
         }

@@ -46,8 +46,8 @@ pub(super) struct Live {
     /// Suppliers that run again, after readers may have been given their earlier outputs.
     pub(super) remade: BTreeSet<TaskId>,
     pub(super) check: Check,
-    /// How often its final check has found tasks to run again.
-    pub(super) extra_rounds: u32,
+    /// What its final check found changed, each time that it had tasks run again.
+    pub(super) extra_rounds: Vec<Option<String>>,
     /// Why it has to end with tasks open, and whether the fault lies with the input.
     pub(super) fault: Option<(String, bool)>,
     first_host: Option<Instant>,
@@ -108,7 +108,7 @@ impl Core {
             }
         });
         let members = members.collect();
-        let extra_rounds = former.as_ref().map_or(0, |former| former.extra_rounds);
+        let extra_rounds = former.as_ref().map(|former| former.extra_rounds.clone()).unwrap_or_default();
         let unfetched = former.map(|former| former.unfetched).unwrap_or_default();
         let live = Live {
             needs_probe: is_worth_a_probe(&edition) || !strategy.policy.conduct.takes_latecomers(),

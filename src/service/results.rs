@@ -104,7 +104,7 @@ impl Roll {
         };
         let provenance = self.store.provenance(&hash)?;
         (row.version, row.commit) = (Some(provenance.version()), result.commit);
-        row.provenance = provenance.0.into_iter().filter_map(shown).collect();
+        row.provenance = provenance.0.into_iter().filter(Part::is_of_the_version).map(shown).collect();
         Ok(())
     }
 
@@ -131,11 +131,9 @@ impl Roll {
     }
 }
 
-/// `None` for what is no part of a version.
-fn shown(Part { subject, seen }: Part) -> Option<ProvenancePart> {
+fn shown(Part { subject, seen }: Part) -> ProvenancePart {
     let (kind, name) = match subject {
-        Subject::Column(_) => return None,
-        _ if seen.changed_meanwhile => return None,
+        Subject::Column(name) => ("column", name),
         Subject::Input(path) => ("input", path),
         Subject::Location(path) => ("copy", path),
         Subject::Setup => ("setup", String::new()),
@@ -143,7 +141,7 @@ fn shown(Part { subject, seen }: Part) -> Option<ProvenancePart> {
         Subject::File(path) | Subject::Matches(path) | Subject::Resident(path) => ("file", path),
         Subject::Variable(name) => ("variable", name),
     };
-    Some(ProvenancePart { kind: kind.into(), name, path: seen.path, state: seen.state })
+    ProvenancePart { kind: kind.into(), name, path: seen.path, state: seen.state }
 }
 
 fn read_printed(run: &Run, store: &Store) -> Reading {

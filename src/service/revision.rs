@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::checkpoints::Saved;
 use super::core::Core;
 use super::edition::{Edition, Loaded};
+use super::ending::Check;
 use super::folders::{git_commit, mark_of, move_belongings};
 use super::gather::Reader;
 use super::inputs::Inputs;
@@ -21,7 +22,7 @@ use crate::dispatch::{Standing, Standings};
 use crate::documents::SweepStatus;
 use crate::domain::{AttemptId, SweepId, TaskId};
 use crate::spec::{Environment, Problem, Source};
-use crate::store::{Digest, Store, SweepRecord};
+use crate::store::{Digest, Flaws, Store, SweepRecord};
 
 /// A sweep as it was a moment ago.
 #[derive(Clone)]
@@ -119,6 +120,7 @@ struct Prepared {
     description: [String; 3],
     /// Attempts that run on other inputs than its own are to begin again.
     is_strict: bool,
+    has_new_inputs: bool,
 }
 
 impl Service {
@@ -175,7 +177,8 @@ impl Revision {
             }
             _ => None,
         };
-        if kept.is_none() {
+        let has_new_inputs = kept.is_none();
+        if has_new_inputs {
             self.record.commit = git_commit(self.record.folder.as_ref());
         }
         let inputs = Inputs::snapshotted(&scratch, kept.unwrap_or_default());
@@ -199,7 +202,10 @@ impl Revision {
                 let running = former.iter().flat_map(|former| &former.running);
                 let running =
                     running.filter_map(|work| Some(Unfinished { task: renumber[work.task.index()]?, ..work.clone() }));
-                left = review(examiner, Some(&publisher), redo, (&Vec::from_iter(running), &self.checkpoints(store)?))?;
+                let mut renamed = Vec::new();
+                let saved = self.checkpoints(store, &mut renamed)?;
+                left = review(examiner, Some(&publisher), redo, (&Vec::from_iter(running), &saved))?;
+                left.renamed.extend(renamed);
                 self.standings(&before, &renumber, &left.tasks, redo)
             }
             None => {
@@ -229,6 +235,7 @@ impl Revision {
             renumber,
             before,
             left,
+            has_new_inputs,
             is_strict: matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) if redo.changed != Some(false)),
             description: [source?, environment?, snapshot?],
         })
@@ -246,16 +253,30 @@ impl Revision {
         }
     }
 
-    /// Its tasks' checkpoints, as far as their provenance is known.
-    fn checkpoints(&self, store: &Store) -> Result<Vec<Unfinished>, ServiceError> {
+    /// Its tasks' checkpoints, as far as their provenance is known. Those that were saved before an unused column was
+    /// edited are added to `renamed`.
+    fn checkpoints(&self, store: &Store, renamed: &mut Vec<(Digest, Digest)>) -> Result<Vec<Unfinished>, ServiceError> {
         let Loaded { sweep, identities } = &self.loaded;
         let mut saved = if sweep.has_checkpoints() { store.checkpoints::<Saved>()? } else { BTreeMap::new() };
-        let tasks = sweep.workload.tasks().take(if saved.is_empty() { 0 } else { usize::MAX });
-        let of = |task| {
-            let Saved { provenance, host, .. } = saved.remove(&identities.of(task))?;
-            Some(Unfinished { task, host, provenance: provenance? })
-        };
-        Ok(tasks.filter_map(of).collect())
+        let strays = saved.iter().filter(|(task, _)| !identities.contains(task));
+        let mut strays = BTreeMap::from_iter(strays.map(|(&task, saved)| (saved.bare_task.unwrap_or(task), task)));
+        let mut found = Vec::new();
+        for task in sweep.workload.tasks() {
+            if saved.is_empty() {
+                break;
+            }
+            let mut identity = identities.of(task);
+            if !saved.contains_key(&identity)
+                && let Some(earlier) = strays.remove(&identities.bare(task).unwrap_or(identity))
+            {
+                renamed.push((earlier, identity));
+                identity = earlier;
+            }
+            if let Some(Saved { provenance: Some(provenance), host, .. }) = saved.remove(&identity) {
+                found.push(Unfinished { task, host, provenance });
+            }
+        }
+        Ok(found)
     }
 
     /// `left` are the tasks that have no valid result.
@@ -319,12 +340,23 @@ impl Core {
     }
 
     fn open(&mut self, prepared: Prepared) -> Option<(SweepStatus, Vec<String>)> {
-        let Prepared { mut record, edition, mut standings, renumber, before, left, description, is_strict } = prepared;
-        let Left { given_up, renamed, notes, .. } = left;
+        let Prepared {
+            mut record,
+            edition,
+            mut standings,
+            renumber,
+            before,
+            left,
+            description,
+            is_strict,
+            has_new_inputs,
+        } = prepared;
+        let Left { given_up, renamed, kept_checkpoints, notes, .. } = left;
         let id = record.id;
         self.obey();
         // If this is cut short, a later sweep must not go back to results that the user has given up.
         renamed.into_iter().for_each(|(from, to)| self.pass_on_checkpoint(&from, to));
+        kept_checkpoints.into_iter().for_each(|(task, provenance)| self.keep_checkpoint(task, provenance));
         given_up.iter().for_each(|task| self.discard_checkpoint(task));
         self.batch.withdraw(given_up.clone());
         if let Some((live, present)) = self.sweeps.get(&id).zip(self.dispatcher.standings(id)) {
@@ -351,6 +383,15 @@ impl Core {
         self.batch.standings(id, standings.encode());
         self.recalled.take_if(|(recalled, _)| *recalled == id);
         self.take_up(record, edition, standings, Some(&renumber));
+        if let Some(live) = self.sweeps.get_mut(&id).filter(|_| has_new_inputs) {
+            live.extra_rounds.clear();
+        }
+        // Results that are all reused have only just been looked at.
+        let is_checked =
+            has_new_inputs && self.dispatcher.standings(id).is_some_and(|it| it.count(Standing::Reused) == it.len());
+        if let Some(live) = self.sweeps.get_mut(&id).filter(|_| is_checked) {
+            live.check = Check::Done(Flaws::default());
+        }
         if is_strict {
             self.evict_outdated(id);
         }

@@ -170,7 +170,8 @@ impl TaskForm {
             groups: self.groups.iter().map(|group| group.fill(values)).collect(),
             checkpoint: self.checkpoint.as_ref().map(|form| form.fill(values, problems)),
             argv,
-            is_shell: matches!(self.command, Command::Shell(_)),
+            // A stored sweep may have a value that bash could run, which `sh` is then left to take as data.
+            is_shell: matches!(&self.command, Command::Shell(script) if !values.iter().enumerate().any(|(param, value)| script.could_run(param, value))),
             stdin,
             stdout,
             stderr,
@@ -205,7 +206,7 @@ impl TaskForm {
                             "bash could run the command in `{value}`, a value of `{}`, as the `shell` text has arithmetic, subscripts or the like",
                             self.params[param]
                         ));
-                        problems.errors.add(problem.suggest("give the value to an `executable` as an argument"));
+                        problems.obstacles.add(problem.suggest("give the value to an `executable` as an argument"));
                     }
                 }
                 vec!["sh".into(), "-c".into(), script.text.clone()]

@@ -35,7 +35,7 @@ pub(crate) use results::{Current, Digest, Finished, Heir, Log};
 pub(crate) use runs::{PastResult, Run, Version};
 pub(crate) use sharing::{AccountRecord, Booking, Usage};
 pub(crate) use sweeps::{Description, Flaws, Settings, SweepEnd, SweepRecord};
-pub(crate) use written::{Stage, Stamp, Written};
+pub(crate) use written::{FolderMark, Stage, Stamp, Written};
 
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;

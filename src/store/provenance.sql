@@ -64,6 +64,9 @@ INSERT INTO unread_sweeps SELECT id FROM sweeps;
 -- Lists of parts as JSON, each under its hash.
 CREATE TABLE provenances (hash BLOB PRIMARY KEY, parts TEXT NOT NULL) STRICT, WITHOUT ROWID;
 
+-- Files that commands name and that tasks have been seen to write, such as logs and databases. Each is a subject as JSON.
+CREATE TABLE side_files (subject TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
 -- The files of an input that is a folder or a glob, as JSON, under the input's state.
 CREATE TABLE listings (state TEXT PRIMARY KEY, files TEXT NOT NULL) STRICT;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::batch::{from_json, to_json};
 use super::{Batch, Store, StoreError};
-use crate::domain::{AttemptId, Moment, Provenance, SweepId};
+use crate::domain::{AttemptId, Meanwhile, Moment, Provenance, Subject, SweepId};
 use crate::protocol::Report;
 
 pub(crate) type Digest = [u8; 32];
@@ -71,6 +71,10 @@ fn add_provenance(db: &Connection, provenance: &Provenance) -> rusqlite::Result<
     let hash: Digest = blake3::hash(parts.as_bytes()).into();
     db.prepare_cached("INSERT OR IGNORE INTO provenances VALUES (?, ?)")?.execute(params![hash, parts])?;
     Ok(hash)
+}
+
+fn add_side_file(db: &Connection, subject: &Subject) -> rusqlite::Result<usize> {
+    db.prepare_cached("INSERT OR IGNORE INTO side_files VALUES (?)")?.execute([to_json(subject)])
 }
 
 pub(super) fn withdraw(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
@@ -187,6 +191,36 @@ impl Store {
         })
     }
 
+    /// Replaces the provenance of the task's current result, and what it was kept for.
+    pub(crate) fn restate(
+        &self,
+        task: &Digest,
+        provenance: &Provenance,
+        kept_for: Option<&Provenance>,
+    ) -> Result<(), StoreError> {
+        self.write(|db| {
+            let hashes = (add_provenance(db, provenance)?, kept_for.map(|kept| add_provenance(db, kept)).transpose()?);
+            let query = "UPDATE results SET provenance = ?, kept_for = ? WHERE task = ? AND is_current";
+            db.prepare_cached(query)?.execute(params![hashes.0, hashes.1, task]).map(drop)
+        })
+    }
+
+    /// Whether some task has been seen to write this file that its command names.
+    pub(crate) fn is_side_file(&self, subject: &Subject) -> Result<bool, StoreError> {
+        self.with(|db| db.prepare_cached("SELECT 1 FROM side_files WHERE subject = ?")?.exists([to_json(subject)]))
+    }
+
+    pub(crate) fn add_side_file(&self, subject: &Subject) -> Result<(), StoreError> {
+        self.write(|db| add_side_file(db, subject).map(drop))
+    }
+
+    /// Tasks of these families may have results from now on.
+    pub(crate) fn add_families(&self, families: BTreeSet<String>) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        batch.families(families);
+        self.commit(&mut batch)
+    }
+
     /// `files` gives the hash of each by its path.
     pub(crate) fn add_listing(&self, state: &str, files: &impl Serialize) -> Result<(), StoreError> {
         if self.with(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
@@ -257,6 +291,9 @@ impl Batch {
         self.add(move |db| {
             withdraw(db, &result.task)?;
             let report = &result.report;
+            for part in report.observed.iter().filter(|part| part.seen.meanwhile == Meanwhile::Written) {
+                add_side_file(db, &part.subject)?;
+            }
             db.prepare_cached(&query)?.execute(params![
                 result.task,
                 result.name,

@@ -15,6 +15,9 @@ use super::{Batch, Digest, Store, StoreError};
 use crate::domain::SweepId;
 use crate::protocol::nanoseconds;
 
+/// A folder's inode and time of birth, which stay the same when it is renamed. An inode alone is soon used again.
+pub(crate) type FolderMark = (i64, i64);
+
 const COLUMNS: &str = "path, size, modified, task, content, changed, output, stage";
 
 /// A file's name, size and time.
@@ -60,6 +63,10 @@ impl Stamp {
                 modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()).unwrap_or(i64::MAX),
             },
         }
+    }
+
+    pub(crate) fn of_file(path: String, size: u64, modified: i64) -> Self {
+        Self { path, size: size.cast_signed(), modified }
     }
 
     /// For a folder, or a file on a host, which is known by its name alone.
@@ -248,8 +255,8 @@ impl Store {
         self.with(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
     }
 
-    /// The folders that have had tasks, the latest first, each with its inode and time of birth if those are known.
-    pub(crate) fn folders(&self) -> Result<Vec<(String, Option<(i64, i64)>)>, StoreError> {
+    /// The folders that have had tasks, the latest first, each with its mark if that is known.
+    pub(crate) fn folders(&self) -> Result<Vec<(String, Option<FolderMark>)>, StoreError> {
         let query = "SELECT path, inode, born FROM folders ORDER BY rowid DESC";
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Option<i64>>(1)?.zip(row.get(2)?)));
         self.with(|db| db.prepare_cached(query)?.query_map([], read)?.collect())
@@ -262,12 +269,20 @@ impl Batch {
         self.add(move |db| take_over(db, &task, &files));
     }
 
+    /// An attempt that gave no result has written these, so they are gleaner's to replace.
+    pub(crate) fn left_behind(&mut self, task: Digest, files: Vec<Stamp>) {
+        let record =
+            |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: Stage::Arriving };
+        let files = Vec::from_iter(files.into_iter().map(record));
+        self.add(move |db| files.iter().map(|file| insert(db, file, Stage::Arriving)).sum());
+    }
+
     pub(crate) fn park(&mut self, task: Digest, delivery: &impl Serialize) {
         let delivery = to_json(delivery);
         self.add(move |db| park(db, &task, &delivery));
     }
 
-    pub(crate) fn folder(&mut self, path: &Path, mark: Option<(i64, i64)>) {
+    pub(crate) fn folder(&mut self, path: &Path, mark: Option<FolderMark>) {
         let (path, (inode, born)) = (path.display().to_string(), mark.unzip());
         self.add(move |db| {
             db.execute("DELETE FROM folders WHERE path = ? AND (inode IS ? OR inode IS NULL)", params![path, inode])?;

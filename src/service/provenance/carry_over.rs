@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::outputs::{Condition, condition};
-use crate::domain::{FileRef, Task, TaskId, normalize};
+use super::named_by;
+use super::outputs::is_in_place;
+use crate::domain::{FileRef, Part, Provenance, Subject, Task, TaskId, normalize};
 use crate::service::edition::Loaded;
 use crate::service::folders::mark_of;
 use crate::service::publish::Delivery;
@@ -80,10 +81,6 @@ pub(in crate::service) fn carry_over_files(
     Ok(())
 }
 
-fn is_in_place(file: &Written) -> bool {
-    matches!(condition(file, std::fs::metadata(&file.stamp.path).ok().as_ref()), Condition::Same | Condition::Unchanged)
-}
-
 /// Gives the tasks in the folder `to` the results that they had in `from`. Unless it is `certain` that this is the same
 /// folder, a task gets one only if its outputs have come along. Says whether there were any. Checkpoints are
 /// the running service's to pass on, so their old and new identities are added to `renamed`.
@@ -125,7 +122,15 @@ pub(in crate::service) fn carry_over_from(
         }
         let is_carried = if certain { !is_replaced } else { has_any_here && has_all_here };
         if is_carried {
+            if !has_any {
+                store.add_families(sweep.related_families())?;
+            }
             store.carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
+            if let Some(hash) = result.provenance {
+                let named = named_by(&sweep.task(id), None).on_host;
+                let restated = |hash| store.provenance(&hash).map(|provenance| moved.provenance(provenance, &named));
+                store.restate(&identity, &restated(hash)?, result.kept_for.map(restated).transpose()?.as_ref())?;
+            }
             for output in sweep.task(id).outputs.iter().filter(|_| sweep.keeps_files_remote()) {
                 let path = output.under(from).path;
                 if let Some((_, hash, _)) = store.fingerprints_at(&path)?.into_iter().find(|(other, ..)| *other == path)
@@ -195,10 +200,43 @@ impl Move<'_> {
         self.from.ancestors().enumerate().find_map(inside).map_or(old.into(), |path| normalize(&self.to.join(path)))
     }
 
+    /// The same for text that may be a path inside the old folder.
+    fn inside(&self, text: &str) -> Option<String> {
+        Path::new(text)
+            .strip_prefix(self.from)
+            .ok()
+            .map(|inside| normalize(&self.to.join(inside)).display().to_string())
+    }
+
+    /// What was found through the task's folder is now found through the new one. `named` is what the task names now,
+    /// which still has the old path if its command spells that out.
+    fn provenance(&self, mut provenance: Provenance, named: &BTreeSet<Subject>) -> Provenance {
+        for Part { subject, seen } in provenance.0.iter_mut().filter(|part| !named.contains(&part.subject)) {
+            let path = match subject {
+                Subject::Program { name: path, .. }
+                | Subject::File(path)
+                | Subject::Matches(path)
+                | Subject::Resident(path) => path,
+                Subject::Location(_) => &mut seen.state,
+                _ => continue,
+            };
+            if let Some(new) = self.inside(path) {
+                *path = new;
+                seen.path = seen.path.take().map(|old| self.inside(&old).unwrap_or(old));
+            }
+        }
+        provenance
+    }
+
     fn file(&self, old: &Written, task: Digest) -> Written {
         let mut file = Written { task, ..old.clone() };
         if file.stamp.is_local() {
             file.stamp.path = self.path(old.stamp.path.as_ref()).display().to_string();
+        } else if let Some((disk, place)) = old.stamp.path.split_once(':')
+            && let Some(place) = self.inside(place).filter(|place| Path::new(place).exists())
+        {
+            // A disk on this machine can be inside the folder.
+            file.stamp.path = format!("{disk}:{place}");
         }
         let is_glob = |output: &String| old.stamp.is_local() && !Path::new(&old.stamp.path).starts_with(output);
         file.output = old.output.as_ref().map(|output| match is_glob(output) {

@@ -59,7 +59,14 @@ pub(super) fn check_outputs(
         for Occupant { output, name, path, metadata } in occupants(sweep, &task) {
             let is_hidden =
                 name != output.path && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
-            if !is_hidden && !may_replace(&path, &metadata, number, store)? {
+            // Publishing leaves the user's own files in a folder that gleaner made, and stops for any that is in the way.
+            let is_beside_outputs = || -> Result<bool, StoreError> {
+                let is_in_our_folder = task.wd.is_none()
+                    && !output.is_glob
+                    && store.written_at(&output.under(&task.base).path)?.iter().any(Written::is_folder);
+                Ok(is_in_our_folder && store.written_at(&path.to_string_lossy())?.is_empty())
+            };
+            if !is_hidden && !may_replace(&path, &metadata, number, store)? && !is_beside_outputs()? {
                 foreign.push((id, name));
                 continue;
             }

@@ -14,8 +14,8 @@ pub(super) enum Kind {
     Input,
     /// An input that tasks of the sweep write.
     Product,
-    /// A program or file on a host that is no longer there.
-    Vanished,
+    /// A program or file on a host has gone, or has come.
+    Presence,
     /// An output was replaced or edited.
     Output,
     /// A host that would know could not be asked.
@@ -66,7 +66,10 @@ pub(super) fn describe(
             (Kind::Other, format!("the column `{name}` has changed, which tasks may read from their environment"))
         }
         (Subject::Variable(name), ..) => (Kind::Other, format!("the variable ${name} has changed{on}")),
-        (.., None) => (Kind::Vanished, format!("{path} is gone{on}")),
+        (_, Some(Observation { path: None, .. }), Some(Observation { path: Some(new), .. })) => {
+            (Kind::Presence, format!("{new} is new{on}"))
+        }
+        (.., None | Some(Observation { path: None, .. })) => (Kind::Presence, format!("{path} is gone{on}")),
         (Subject::Program { name, .. }, _, Some(Observation { path: Some(new), .. })) if new != path => {
             (Kind::Other, format!("the program `{name}` is now {new}{on}, and was {path}"))
         }
@@ -97,12 +100,15 @@ fn changed_files(input: &str, states: [&str; 2], store: &Store) -> Result<Vec<St
 /// `newer`, but with the state that `older` had of each subject that a host observes. A result that went on from a
 /// checkpoint is as old as that.
 pub(in crate::service) fn oldest_of(older: &Provenance, newer: Vec<Part>) -> Vec<Part> {
-    let older_state = |part: Part| match older.of(&part.subject) {
-        Some(then) if !then.changed_meanwhile && !part.seen.changed_meanwhile && !part.is_of_the_system() => {
-            Part { seen: if then.path == part.seen.path { then.clone() } else { part.seen }, ..part }
+    let older_state = |part: Part| {
+        let is_a_file = matches!(part.subject, Subject::Program { .. } | Subject::File(_)) && !part.is_of_the_system();
+        let is_alike = |then: &&Observation| then.path == part.seen.path && then.is_comparable_with(&part.seen);
+        match older.of(&part.subject).filter(is_alike) {
+            Some(then) if is_a_file && then.meanwhile.is_unchanged() && part.seen.meanwhile.is_unchanged() => {
+                Part { seen: then.clone(), ..part }
+            }
+            _ => part,
         }
-        _ => part,
     };
-    let is_a_file = |part: &Part| matches!(part.subject, Subject::Program { .. } | Subject::File(_));
-    newer.into_iter().map(|part| if is_a_file(&part) { older_state(part) } else { part }).collect()
+    newer.into_iter().map(older_state).collect()
 }

@@ -1,21 +1,22 @@
 //! Compares results with the present: their provenance, part by part, and their outputs.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
+use super::columns::UnusedColumns;
 use super::comparison::{Difference, Kind, describe, differing};
 use super::inspection::{Answer, Answers, Inspector, Question, StandIn};
 use super::outputs::{Condition, as_it_is, condition};
 use super::parts::{known_parts, settings};
-use super::{format_2, named_by};
+use super::side_files::SideFiles;
+use super::{Redo, format_2, named_by};
 use crate::domain::{Access, FileRef, Host, HostId, Observation, Part, ProgramId, Provenance, Subject, Task, TaskId};
-use crate::protocol::content_of;
 use crate::service::edition::Loaded;
 use crate::service::gather::{Lack, Reader};
-use crate::service::inputs::{Inputs, sendable};
+use crate::service::inputs::Inputs;
 use crate::service::scratch::log_file;
 use crate::store::{Current, Digest, Log, Stage, Store, StoreError, Written};
 
@@ -46,7 +47,7 @@ pub(super) struct Finding {
     pub(super) loss: Option<String>,
     pub(super) differences: Vec<Difference>,
     /// What the store has to be told if the user keeps the result all the same.
-    present: Option<Provenance>,
+    pub(super) present: Option<Provenance>,
     edits: Vec<Written>,
 }
 
@@ -55,11 +56,9 @@ pub(super) struct Examination<'a> {
     pub(super) examiner: Examiner<'a>,
     hosts: BTreeMap<&'a str, HostId>,
     answers: Answers,
-    /// For each file that some program's attempts saw change: how many more saw that than did not.
-    changes_seen: BTreeMap<(ProgramId, Subject), i64>,
+    pub(super) side_files: SideFiles,
+    columns: UnusedColumns,
     provenances: RefCell<BTreeMap<Digest, Rc<Provenance>>>,
-    /// The tasks that differ from another only in unused columns, by what they have in common.
-    alike: OnceCell<BTreeSet<Digest>>,
 }
 
 impl<'a> Examination<'a> {
@@ -71,9 +70,9 @@ impl<'a> Examination<'a> {
             examiner,
             hosts: hosts.collect(),
             answers: Answers::default(),
-            changes_seen: BTreeMap::new(),
+            side_files: SideFiles::default(),
+            columns: UnusedColumns::default(),
             provenances: RefCell::default(),
-            alike: OnceCell::new(),
         };
         let mut questions = BTreeSet::new();
         let mut alike_results = BTreeMap::<(Digest, String, ProgramId), i64>::new();
@@ -86,8 +85,9 @@ impl<'a> Examination<'a> {
             }
             match result.provenance {
                 Some(hash) => {
-                    *alike_results.entry((hash, result.host, sweep.workload.demand(id).needs.program)).or_default() +=
-                        1;
+                    // What a result of format 2 says of a file was seen long after its attempt.
+                    let key = (hash, result.host, sweep.workload.demand(id).needs.program);
+                    *alike_results.entry(key).or_default() += i64::from(result.id > 0);
                 }
                 None => questions.extend(this.about_format_2(&sweep.task(id), &result.host)),
             }
@@ -96,20 +96,19 @@ impl<'a> Examination<'a> {
         for ((hash, host, program), results) in &alike_results {
             let provenance = this.provenance(hash)?;
             questions.extend(provenance.0.iter().filter_map(|part| this.about(part, host, &provenance)));
-            for Part { subject, seen } in &provenance.0 {
-                if seen.changed_meanwhile {
-                    *this.changes_seen.entry((*program, subject.clone())).or_default() += results;
-                } else if matches!(subject, Subject::Variable(_)) {
-                    variables.insert((subject.clone(), seen.state.clone()));
+            for part in &provenance.0 {
+                if !part.seen.meanwhile.is_unchanged() {
+                    this.side_files.count(*program, part, *results);
+                } else if matches!(part.subject, Subject::Variable(_)) {
+                    variables.insert((part.subject.clone(), part.seen.state.clone()));
                 }
             }
         }
-        for ((hash, _, program), results) in alike_results.iter().filter(|_| !questions.is_empty()) {
-            if this.changes_seen.is_empty() {
-                break;
-            }
-            for part in this.provenance(hash)?.0.iter().filter(|part| !part.seen.changed_meanwhile) {
-                this.changes_seen.entry((*program, part.subject.clone())).and_modify(|balance| *balance -= results);
+        if this.side_files.has_seen_changes() {
+            for ((hash, _, program), results) in &alike_results {
+                for part in this.provenance(hash)?.0.iter().filter(|part| part.seen.meanwhile.is_unchanged()) {
+                    this.side_files.count(*program, part, *results);
+                }
             }
         }
         for Unfinished { host, provenance, .. } in unfinished {
@@ -147,7 +146,7 @@ impl<'a> Examination<'a> {
                 let disk = self.host(host).and_then(|host| host.disk.as_ref());
                 disk.map_or(StandIn::AnyHost, |disk| StandIn::OnDisk(disk.name.clone()))
             }
-            _ if part.is_of_the_system() => StandIn::Needless,
+            _ if part.is_of_the_system() || part.is_absent() => StandIn::Needless,
             _ => StandIn::AnyHost,
         };
         Some(Question { host: self.hosts.get(host).copied(), subject: part.subject.clone(), stand_in })
@@ -172,16 +171,21 @@ impl<'a> Examination<'a> {
         subjects.into_iter().map(move |subject| Question { host, subject, stand_in: StandIn::Needless })
     }
 
-    /// `None` if the task has no result. Its suppliers have to be examined before it. Unless `heeds_keep`, a change
-    /// counts even if the user has kept the result in spite of it.
-    pub(super) fn result(&self, id: TaskId, heeds_keep: bool) -> Result<Option<Finding>, StoreError> {
+    /// `None` if the task has no result. Its suppliers have to be examined before it. With --rerun-changed, a
+    /// change counts even if the user has kept the result in spite of it, and with --force too, so does a kept edit.
+    pub(super) fn result(&self, id: TaskId, redo: Redo) -> Result<Option<Finding>, StoreError> {
+        let heeds_keep = redo.changed != Some(true);
         let Examiner { loaded, store, inputs, .. } = self.examiner;
         let identity = loaded.identities.of(id);
         let Some(result) = store.result(&identity)? else { return Ok(None) };
         let task = loaded.sweep.task(id);
         let mut finding = Finding::default();
         if !task.outputs.is_empty() && store.parked_of::<serde::de::IgnoredAny>(&identity)?.is_none() {
-            self.examine_outputs(id, &task, &store.written_by(&identity)?, &result.host, &mut finding)?;
+            let files = store.written_by(&identity)?;
+            self.examine_outputs(id, &task, &files, &result.host, &mut finding)?;
+            if !heeds_keep && redo.force && files.iter().any(|file| file.stage == Stage::Kept) {
+                finding.differences.push(Difference { kind: Kind::Output, clause: "an output was edited".into() });
+            }
         }
         let is_log_there =
             |log| matches!(log, Log::Of(sweep, attempt) if log_file(store.home(), sweep, attempt).exists());
@@ -205,12 +209,12 @@ impl<'a> Examination<'a> {
     }
 
     /// How a running attempt or a checkpoint differs from the present.
-    pub(super) fn unfinished(&self, work: &Unfinished) -> Result<Vec<Difference>, StoreError> {
+    pub(super) fn unfinished(&self, work: &Unfinished) -> Result<Finding, StoreError> {
         let Examiner { loaded, store, inputs, .. } = self.examiner;
         let reader = Reader { loaded, store, inputs, id: work.task, task: &loaded.sweep.task(work.task) };
         let mut finding = Finding::default();
         self.compare(&reader, &work.host, &work.provenance, None, &mut finding)?;
-        Ok(finding.differences)
+        Ok(finding)
     }
 
     /// Remembers that the user wants the result in spite of just these differences.
@@ -261,29 +265,16 @@ impl<'a> Examination<'a> {
                 return Ok(());
             }
         };
-        let program = sweep.workload.demand(reader.id).needs.program;
         for part in &recorded.0 {
             let Some(question) = self.about(part, host, recorded) else { continue };
-            // A file that most of a program's attempts saw change is one that it writes, such as a log or a database.
-            let is_written = match self.changes_seen.is_empty() {
-                true => part.seen.changed_meanwhile,
-                false => self
-                    .changes_seen
-                    .get(&(program, question.subject.clone()))
-                    .map_or(part.seen.changed_meanwhile, |&balance| balance > 0),
-            };
-            match if is_written { Answer::Unimportant } else { self.answers.to(&question) } {
-                Answer::Found(seen) => present.0.push(Part { subject: question.subject, seen: seen.clone() }),
-                Answer::Absent => {}
-                Answer::Unimportant => present.0.push(part.clone()),
-                Answer::Unknown(reason) => {
+            match self.present_state(part, &question, reader)? {
+                Ok(seen) => present.0.extend(seen.map(|seen| Part { subject: question.subject, seen })),
+                Err(reason) => {
                     let path = part.seen.path.as_deref().unwrap_or_default();
                     let clause = format!("{path} cannot be checked on {host}, as {reason}");
                     finding.differences.push(Difference { kind: Kind::Unknown, clause });
-                    present.0.push(Part {
-                        seen: kept.and_then(|kept| kept.of(&part.subject)).unwrap_or(&part.seen).clone(),
-                        ..part.clone()
-                    });
+                    let seen = kept.and_then(|kept| kept.of(&part.subject)).unwrap_or(&part.seen).clone();
+                    present.0.push(Part { subject: question.subject, seen });
                 }
             }
         }
@@ -291,7 +282,7 @@ impl<'a> Examination<'a> {
         let mut has_changed = false;
         for subject in differing(recorded, kept, &present) {
             let states = (recorded.of(subject), present.of(subject));
-            if !matches!(subject, Subject::Column(_)) || self.may_read_column(reader, recorded, states) {
+            if !matches!(subject, Subject::Column(_)) || self.columns.may_be_read(reader, recorded, states) {
                 let is_it = |input: &&FileRef| matches!(subject, Subject::Input(path) if *path == input.path);
                 let is_product =
                     reader.task.inputs.iter().find(is_it).is_some_and(|input| sweep.is_product(reader.task, input));
@@ -309,35 +300,36 @@ impl<'a> Examination<'a> {
         Ok(())
     }
 
-    /// Whether anything suggests that the task reads a column from its environment, where it has every parameter.
-    fn may_read_column(
+    /// What the recorded part is to be compared with: `None` if it is gone, or else why that cannot be told.
+    fn present_state(
         &self,
+        part: &Part,
+        question: &Question,
         reader: &Reader,
-        recorded: &Provenance,
-        states: (Option<&Observation>, Option<&Observation>),
-    ) -> bool {
-        let Reader { loaded: Loaded { sweep, identities }, id, task, .. } = *reader;
-        let alike = self.alike.get_or_init(|| {
-            let mut seen = BTreeSet::new();
-            sweep.workload.tasks().filter_map(|id| identities.bare(id)).filter(|&bare| !seen.insert(bare)).collect()
-        });
-        let is_number = |seen: &Observation| seen.state.parse::<f64>().is_ok();
-        let is_mentioned =
-            |text: &String| text.matches("GLEANER_PARAM").count() > text.matches("${GLEANER_PARAM_").count();
-        let is_mentioned_in = |path: &Path| {
-            fs::metadata(path).and_then(|found| content_of(path, &found)).is_ok_and(|it| it.reads_parameters)
+    ) -> Result<Result<Option<Observation>, &str>, StoreError> {
+        let unchanged = Ok(Some(part.seen.clone()));
+        let answer = self.answers.to(question);
+        let is_as_it_was = match answer {
+            Answer::Found(seen) => seen.is_same_as(&part.seen),
+            Answer::Absent => part.is_absent(),
+            Answer::Unimportant => true,
+            Answer::Unknown(_) => false,
         };
-        let has_mention = |input: &FileRef| {
-            reader
-                .gather(input)
-                .is_ok_and(|found| found.items.iter().any(|item| is_mentioned_in(&task.base.join(&item.path))))
-        };
-        identities.bare(id).is_some_and(|bare| alike.contains(&bare))
-            || matches!(states, (Some(then), Some(now)) if is_number(then) && is_number(now))
-            || task.argv.iter().chain(task.env.iter().map(|(_, value)| value)).any(is_mentioned)
-            || named_by(task, None).lists_environment
-            || recorded.0.iter().any(|part| part.seen.reads_parameters)
-            || sendable(sweep, task).any(has_mention)
+        let program = reader.loaded.sweep.workload.demand(reader.id).needs.program;
+        if is_as_it_was || self.side_files.is_written(program, part, reader.store)? {
+            return Ok(unchanged);
+        }
+        Ok(match answer {
+            Answer::Found(seen) if seen.is_comparable_with(&part.seen) => Ok(Some(seen.clone())),
+            Answer::Found(_) if question.stand_in == StandIn::Needless => unchanged,
+            Answer::Found(_) => Err("only one of then and now had an agent to look at it"),
+            // An output that has been removed is made again, and is compared when the sweep ends.
+            Answer::Absent if !reader.store.written_at(part.seen.path.as_deref().unwrap_or_default())?.is_empty() => {
+                unchanged
+            }
+            Answer::Absent | Answer::Unimportant => Ok(None),
+            Answer::Unknown(reason) => Err(reason),
+        })
     }
 
     fn examine_outputs(
@@ -373,7 +365,13 @@ impl<'a> Examination<'a> {
                         let now = Written { content: Some(seen.state.clone()), ..file.clone() };
                         match &file.content {
                             None => store.rewrite(&now)?,
-                            Some(state) if *state != seen.state => edited(name, Written { stage: Stage::Kept, ..now }),
+                            Some(state)
+                                if *state != seen.state
+                                    && Observation { state: state.clone(), ..seen.clone() }
+                                        .is_comparable_with(seen) =>
+                            {
+                                edited(name, Written { stage: Stage::Kept, ..now })
+                            }
                             Some(_) => {}
                         }
                     }

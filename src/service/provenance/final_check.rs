@@ -1,5 +1,6 @@
 //! The last look at a sweep's results, as things can change while it runs.
 
+use super::Redo;
 use super::causes::Causes;
 use super::comparison::Kind;
 use super::examination::{Examination, Examiner};
@@ -9,30 +10,35 @@ use crate::service::gather::Reader;
 use crate::service::inputs::{Inputs, sendable};
 use crate::store::{Flaws, StoreError};
 
-/// `examiner` has the inputs as they were submitted. `rerun_changed` is what the user said of changes.
+/// `examiner` has the inputs as they were submitted. `rerun_changed` is what the user said of changes. The
+/// check `is_a_repeat` if an earlier one has had tasks run again.
 pub(in crate::service) fn final_check(
     examiner: Examiner,
     standings: &Standings,
     rerun_changed: Option<bool>,
+    is_a_repeat: bool,
 ) -> Result<Flaws, StoreError> {
     let loaded = examiner.loaded;
     let sweep = &loaded.sweep;
     let mut tasks = sweep.workload.in_order();
     tasks.retain(|&id| matches!(standings.of(id), Standing::Done | Standing::Reused));
     let examination = Examination::of(examiner, &tasks, &[])?;
+    if is_a_repeat {
+        examination.side_files.learn_from_a_repeat(examiner.store)?;
+    }
     let latest = Inputs::hashed();
     let mut causes = Causes::default();
     let mut flaws = Flaws::default();
     for id in tasks {
         let mut clauses = Vec::new();
-        match examination.result(id, rerun_changed != Some(true))? {
+        match examination.result(id, Redo { changed: rerun_changed, ..Redo::default() })? {
             None => {
                 clauses.push("another command has withdrawn its result".into());
                 flaws.is_mixed = true;
             }
             Some(mut finding) => {
-                // A later task may well have removed a file that an earlier one read, and a host may have gone since.
-                finding.differences.retain(|it| !matches!(it.kind, Kind::Vanished | Kind::Unknown));
+                // A later task may well have made or removed a file that an earlier one names, and a host may have gone since.
+                finding.differences.retain(|it| !matches!(it.kind, Kind::Presence | Kind::Unknown));
                 let has_other_inputs =
                     finding.differences.iter().all(|it| matches!(it.kind, Kind::Input | Kind::Product));
                 if rerun_changed == Some(false) && has_other_inputs && !finding.differences.is_empty() {

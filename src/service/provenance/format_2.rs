@@ -14,8 +14,11 @@ use crate::service::recovery::reload;
 use crate::service::results::read_in_place;
 use crate::store::{Digest, Store, Version};
 
+/// The path of a file that a task left on a host, and the hash of its content.
+type Fingerprint = (String, Digest);
+
 /// What format 2 gave a task for an input: all that was on the disk, and the hashes of what tasks left on hosts.
-fn found(reader: &Reader, input: &FileRef) -> Result<(Vec<Item>, Vec<(String, Digest)>), Lack> {
+fn found(reader: &Reader, input: &FileRef) -> Result<(Vec<Item>, Vec<Fingerprint>), Lack> {
     let Reader { loaded: Loaded { sweep, .. }, task, store, .. } = *reader;
     if !sweep.is_product(task, input) {
         return Ok((reader.gather(input)?.items.to_vec(), Vec::new()));

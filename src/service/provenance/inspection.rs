@@ -142,7 +142,7 @@ impl Inspector {
         let mut host = hosts[id.index()].clone();
         host.setup = host.setup.filter(|_| !subjects.iter().all(is_plain_path));
         let host = &host;
-        if host.access == Access::Local && host.setup.is_none() {
+        if host.access == Access::Local && host.setup.is_none() && host.agent.is_none() {
             let look = |subject: &Subject| observe(subject, &|name| self.environment.get(name).map(Into::into));
             return Ok(subjects.iter().map(|subject| (subject.clone(), look(subject))).collect());
         }

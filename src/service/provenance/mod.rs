@@ -7,6 +7,7 @@
 mod carry_over;
 mod causes;
 mod clashes;
+mod columns;
 mod comparison;
 mod examination;
 mod final_check;
@@ -17,6 +18,7 @@ mod outputs;
 mod parts;
 mod review;
 mod shell_words;
+mod side_files;
 mod subjects;
 
 pub(super) use carry_over::{carry_over_files, carry_over_from};
@@ -26,7 +28,7 @@ pub(super) use examination::{Examiner, Unfinished};
 pub(super) use final_check::final_check;
 pub(super) use format_2::{digest_of_format_2, store_old_values};
 pub(super) use inspection::Inspector;
-pub(super) use outputs::may_replace;
+pub(super) use outputs::{is_in_place, may_replace};
 pub(super) use parts::{inputs_digest, known_parts};
 pub(crate) use review::Redo;
 pub(super) use review::{Left, review};

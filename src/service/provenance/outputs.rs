@@ -39,6 +39,10 @@ pub(super) fn condition(file: &Written, found: Option<&Metadata>) -> Condition {
     }
 }
 
+pub(in crate::service) fn is_in_place(file: &Written) -> bool {
+    matches!(condition(file, std::fs::metadata(&file.stamp.path).ok().as_ref()), Condition::Same | Condition::Unchanged)
+}
+
 /// The record of the file as it is now, at that stage.
 pub(super) fn as_it_is(file: &Written, found: &Metadata, stage: Stage) -> Written {
     let is_known = file.content.is_some() && stage == file.stage && stage != Stage::Kept;

@@ -8,10 +8,10 @@ use super::carry_over::carry_over;
 use super::causes::Causes;
 use super::clashes::check_outputs;
 use super::comparison::Kind;
-use super::examination::{Examination, Examiner, Unfinished};
+use super::examination::{Examination, Examiner, Finding, Unfinished};
 use super::leftovers::leftovers;
 use crate::documents::count;
-use crate::domain::{GateId, SweepId, TaskId};
+use crate::domain::{GateId, Provenance, SweepId, TaskId};
 use crate::service::publish::Publisher;
 use crate::service::{ServiceError, parking};
 use crate::spec::{Problem, Sweep};
@@ -37,6 +37,8 @@ pub(in crate::service) struct Left {
     pub(in crate::service) given_up: Vec<Digest>,
     /// Tasks whose checkpoints are under another identity: that one, and their own.
     pub(in crate::service) renamed: Vec<(Digest, Digest)>,
+    /// Checkpoints that tasks are to go on from in spite of a change, each with the provenance that it now counts as having.
+    pub(in crate::service) kept_checkpoints: Vec<(Digest, Provenance)>,
     /// Sentences that say why tasks run again, and what they are not given.
     pub(in crate::service) notes: Vec<String>,
     /// For a forecast, what a run would stop and ask about.
@@ -110,12 +112,7 @@ pub(in crate::service) fn review(
             review.judge(id, &examination, publisher.is_some())?;
         }
         review.judge_running(running, &examination)?;
-        for work in saved.iter().filter(|work| review.verdicts[work.task.index()] == Verdict::New).collect::<Vec<_>>() {
-            if let Some(change) = examination.unfinished(work)?.iter().find(|it| it.kind != Kind::Unknown) {
-                left.given_up.push(loaded.identities.of(work.task));
-                review.reasons.add([format!("a checkpoint is dropped, as {}", change.clause)]);
-            }
-        }
+        review.judge_checkpoints(saved, &examination, &mut left)?;
         review.remake_intermediates(&order, examiner, publisher.map(|publisher| publisher.sweep))?;
     }
     left.question = review.question();
@@ -169,7 +166,7 @@ impl Review<'_> {
     /// Its suppliers have been judged.
     fn judge(&mut self, id: TaskId, examination: &Examination, remembers: bool) -> Result<(), StoreError> {
         let Redo { changed, force, .. } = self.redo;
-        let Some(finding) = examination.result(id, changed != Some(true))? else { return Ok(()) };
+        let Some(finding) = examination.result(id, self.redo)? else { return Ok(()) };
         let supplier = self.renewing_supplier(id);
         let (edits, others): (Vec<_>, Vec<_>) = finding.differences.iter().partition(|it| it.kind == Kind::Output);
         // What a supplier has yet to write cannot be compared.
@@ -201,15 +198,50 @@ impl Review<'_> {
         Ok(())
     }
 
-    /// An attempt that runs on what has changed since is like a result, except that it costs less to give up.
+    /// How a running attempt or a checkpoint differs from the present, unless its task is judged otherwise anyway.
+    fn examine_unfinished(&self, work: &Unfinished, examination: &Examination) -> Result<Finding, StoreError> {
+        let is_new = self.verdicts[work.task.index()] != Verdict::Valid;
+        let has_all_inputs =
+            self.sweep.suppliers(work.task).iter().all(|it| self.verdicts[it.index()] == Verdict::Valid);
+        let mut finding = if is_new && has_all_inputs { examination.unfinished(work)? } else { Finding::default() };
+        finding.differences.retain(|it| it.kind != Kind::Unknown);
+        Ok(finding)
+    }
+
+    /// An attempt that runs on what has changed since is like a result. Whether it goes on is seen to later.
     fn judge_running(&mut self, running: &[Unfinished], examination: &Examination) -> Result<(), StoreError> {
-        for work in running.iter().filter(|_| self.redo.changed.is_none()) {
-            let has_all_inputs =
-                self.sweep.suppliers(work.task).iter().all(|it| self.verdicts[it.index()] == Verdict::Valid);
-            let differences = if has_all_inputs { examination.unfinished(work)? } else { Vec::new() };
+        for work in if self.redo.changed.is_none() { running } else { &[] } {
+            let differences = self.examine_unfinished(work, examination)?.differences;
             if !differences.is_empty() {
                 self.first_changed.get_or_insert(work.task);
                 self.changes.add(differences.into_iter().map(|it| it.clause));
+            }
+        }
+        Ok(())
+    }
+
+    /// A checkpoint can hold days of work, so it too goes only if the user says so.
+    fn judge_checkpoints(
+        &mut self,
+        saved: &[Unfinished],
+        examination: &Examination,
+        left: &mut Left,
+    ) -> Result<(), StoreError> {
+        for work in saved {
+            let Finding { differences, present, .. } = self.examine_unfinished(work, examination)?;
+            let identity = examination.examiner.loaded.identities.of(work.task);
+            let clauses = differences.iter().map(|it| format!("{} since a checkpoint was saved", it.clause));
+            match self.redo.changed {
+                _ if differences.is_empty() => {}
+                Some(false) => left.kept_checkpoints.extend(present.map(|present| (identity, present))),
+                Some(true) => {
+                    left.given_up.push(identity);
+                    self.reasons.add(clauses);
+                }
+                None => {
+                    self.first_changed.get_or_insert(work.task);
+                    self.changes.add(clauses);
+                }
             }
         }
         Ok(())

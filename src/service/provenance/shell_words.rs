@@ -7,6 +7,9 @@ use std::str::Chars;
 /// Deeper substitutions are not followed, so that no text can use up the stack.
 const DEEPEST: usize = 32;
 
+/// The commands that stand for the beginning and the end of a subshell.
+pub(super) const SUBSHELL: [&str; 2] = ["(", ")"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Piece {
     Text(String),
@@ -43,6 +46,17 @@ impl Word {
             Some(Piece::Text(text)) => text.push(letter),
             _ => self.pieces.push(Piece::Text(letter.into())),
         }
+    }
+
+    /// As the text for another shell, which then expands the same variables.
+    pub(super) fn as_text(&self) -> String {
+        let text = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Variable(name) => format!("${{{name}}}"),
+            Piece::Wildcard(wildcard) => wildcard.to_string(),
+            Piece::Unknown => "$()".into(),
+        };
+        self.pieces.iter().map(text).collect()
     }
 
     /// The part of it before any expansion.
@@ -89,6 +103,7 @@ impl Scanner<'_> {
             return;
         }
         self.depth += 1;
+        self.commands.push(vec![Word::literal(SUBSHELL[0])]);
         let mut command = Vec::new();
         let mut word = Word::default();
         while let Some(letter) = self.letters.next().filter(|&letter| Some(letter) != closer) {
@@ -120,6 +135,7 @@ impl Scanner<'_> {
         }
         command.extend((!word.pieces.is_empty()).then_some(word));
         self.commands.push(command);
+        self.commands.push(vec![Word::literal(SUBSHELL[1])]);
         self.depth -= 1;
     }
 
@@ -157,7 +173,11 @@ impl Scanner<'_> {
                 word.pieces.push(Piece::Unknown);
             }
             '$' if self.letters.next_if_eq(&'(').is_some() => {
+                let (is_arithmetic, known) = (self.letters.peek() == Some(&'('), self.commands.len());
                 self.list(Some(')'));
+                if is_arithmetic {
+                    self.commands.truncate(known);
+                }
                 word.pieces.push(Piece::Unknown);
             }
             '$' => {

@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::shell_words::{self, Piece, Role, Word};
-use crate::domain::{Subject, Task};
+use super::shell_words::{self, Piece, Role, SUBSHELL, Word};
+use crate::domain::{FileRef, Subject, Task};
 
 const LONGEST_PATH: usize = 4096;
 /// Shell text that is given to a shell inside shell text is followed this deep.
 const MOST_NESTED_SHELLS: usize = 3;
+const MOST_LOOP_VALUES: usize = 32;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 /// A command follows each of these.
 const KEYWORDS: [&str; 10] = ["if", "then", "else", "elif", "do", "while", "until", "!", "{", "time"];
@@ -22,6 +23,9 @@ const BUILTINS: [&str; 26] = [
 ];
 /// Programs that do not read the files which their arguments name.
 const WRITERS: [&str; 10] = ["touch", "rm", "mkdir", "rmdir", "tee", "chmod", "sleep", "basename", "dirname", "mkfifo"];
+/// What follows one of these is a file that the program writes.
+const OUTPUT_FLAGS: [&str; 9] =
+    ["-o", "--out", "--output", "--outfile", "--output-file", "--log", "--logfile", "--log-file", "--save"];
 /// Programs that run a program which one of their arguments names.
 const LAUNCHERS: [&str; 24] = [
     "env",
@@ -78,7 +82,8 @@ pub(in crate::service) fn named_by(task: &Task, setup: Option<&str>) -> Named {
     };
     let saved = task.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
     for file in task.outputs.iter().chain(saved) {
-        search.written.extend(search.absolute(&Subject::host_text(&file.path)));
+        let path = search.absolute(&Subject::host_text(&file.path));
+        search.declared.extend(path.map(|path| FileRef { path, ..*file }));
     }
     for (_, value) in &task.env {
         search.file(&Word::literal(value));
@@ -117,7 +122,15 @@ struct Search {
     variables: BTreeMap<String, Option<String>>,
     /// The working folder, unless it is a fresh one or unknown.
     folder: Option<String>,
-    /// Paths that the command is seen to write.
+    /// Those that `cd -`, `popd` and the end of a subshell go back to.
+    previous_folder: Option<String>,
+    pushed_folders: Vec<Option<String>>,
+    outer_folders: Vec<Option<String>>,
+    /// The variable of the latest `for`, with its values.
+    loop_variable: Option<(String, Vec<String>)>,
+    /// The task's outputs and checkpoint.
+    declared: Vec<FileRef>,
+    /// Other paths that the command is seen to write.
     written: BTreeSet<String>,
     nested_shells: usize,
 }
@@ -125,7 +138,9 @@ struct Search {
 impl Search {
     fn finish(mut self) -> Named {
         self.named.on_host.retain(|subject| match subject {
-            Subject::File(path) | Subject::Program { name: path, .. } => !self.written.contains(path),
+            Subject::File(path) | Subject::Matches(path) | Subject::Program { name: path, .. } => {
+                !self.written.contains(path) && !self.declared.iter().any(|file| file.covers(path))
+            }
             _ => true,
         });
         self.named
@@ -140,7 +155,17 @@ impl Search {
             }
         }
         for command in shell_words::commands(text) {
-            self.command(command);
+            let mentions =
+                |name: &String| command.iter().any(|word| word.pieces.contains(&Piece::Variable(name.clone())));
+            match self.loop_variable.clone().filter(|(name, _)| mentions(name)) {
+                Some((name, values)) => {
+                    for value in values.into_iter().map(Some).chain([None]) {
+                        self.variables.insert(name.clone(), value);
+                        self.command(command.clone());
+                    }
+                }
+                None => self.command(command),
+            }
         }
     }
 
@@ -157,9 +182,17 @@ impl Search {
         }
         let [first, arguments @ ..] = words else { return };
         match first.start() {
-            "cd" | "pushd" => {
-                let target = arguments.first().map_or(Some("${HOME}".into()), |word| self.host_text(word));
-                self.folder = target.and_then(|target| self.absolute(&target));
+            opening if opening == SUBSHELL[0] => self.outer_folders.push(self.folder.clone()),
+            closing if closing == SUBSHELL[1] => self.folder = self.outer_folders.pop().flatten(),
+            "cd" if arguments.first().is_some_and(|word| word.start() == "-") => {
+                std::mem::swap(&mut self.folder, &mut self.previous_folder);
+            }
+            "popd" => self.folder = self.pushed_folders.pop().flatten(),
+            verb @ ("cd" | "pushd") => {
+                let target = arguments.last().map_or(Some("${HOME}".into()), |word| self.host_text(word));
+                let target = target.and_then(|target| self.absolute(&target));
+                self.previous_folder = std::mem::replace(&mut self.folder, target);
+                self.pushed_folders.extend((verb == "pushd").then(|| self.previous_folder.clone()));
             }
             "export" | "declare" | "set" if arguments.iter().all(|word| word.start() == "-p") => {
                 self.named.lists_environment = true;
@@ -169,7 +202,12 @@ impl Search {
                 self.note_relative(arguments.first());
                 arguments.iter().for_each(|word| self.file(word));
             }
-            "for" => arguments.iter().skip(2).for_each(|word| self.file(word)),
+            "for" => {
+                let values = arguments.get(2..).unwrap_or_default();
+                values.iter().for_each(|word| self.file(word));
+                let values = values.iter().take(MOST_LOOP_VALUES).filter_map(|word| self.host_text(word)).collect();
+                self.loop_variable = arguments.first().map(|name| (name.start().into(), values));
+            }
             builtin if BUILTINS.contains(&builtin) || first.pieces[0] == Piece::Wildcard('[') => {}
             _ => self.run(words),
         }
@@ -189,9 +227,9 @@ impl Search {
                 arguments.iter().take_while(|word| !word.start().contains(['/', '.'])).position(is_flag_for_text)
             && let [text, rest @ ..] = &arguments[flag + 1..]
         {
-            if self.nested_shells < MOST_NESTED_SHELLS && text.pieces.len() == 1 {
+            if self.nested_shells < MOST_NESTED_SHELLS {
                 self.nested_shells += 1;
-                self.text(text.start());
+                self.text(&text.as_text());
                 self.nested_shells -= 1;
             }
             return rest.iter().for_each(|word| self.file(word));
@@ -200,11 +238,19 @@ impl Search {
         if WRITERS.contains(&name) || BUILTINS.contains(&name) {
             return;
         }
-        for (before, word) in words.iter().zip(arguments) {
-            if before.start() == "-o" {
+        let edits_in_place = name == "sed" && arguments.iter().any(|word| word.start().starts_with("-i"));
+        for (position, word) in arguments.iter().enumerate() {
+            if edits_in_place || OUTPUT_FLAGS.contains(&words[position].start()) {
                 self.note_written(word);
-            } else if LAUNCHERS.contains(&name) && word.start().starts_with(char::is_alphabetic) {
-                self.program(word);
+            } else if word.start().split_once('=').is_some_and(|(flag, _)| OUTPUT_FLAGS.contains(&flag)) {
+                continue;
+            } else if LAUNCHERS.contains(&name) {
+                if SHELLS.contains(&word.start().rsplit('/').next().unwrap_or_default()) {
+                    return self.run(&arguments[position..]);
+                }
+                if word.start().starts_with(char::is_alphabetic) {
+                    self.program(word);
+                }
             }
             self.file(word);
         }
@@ -333,6 +379,10 @@ mod tests {
                 "run:cat run:wc ${HOME}/b /p/*.csv /p/a glob:/p/*.csv",
             ),
             ("executable='bash' arguments='-ec \". /p/env; sim\"'", "run:sim /p/env"),
+            ("wd='/w' shell='(cd a; ./x); cd b; ./y; cd -; pushd /c; popd; ./z'", "run:/w/a/x run:/w/b/y run:/w/z"),
+            ("shell='timeout 9 sh -c \"/p/sim $X\"'", "run:/p/sim run:timeout ${X} $X"),
+            ("shell='for n in a b; do cat /p/$n; done'", "run:cat /p/a /p/b $n"),
+            ("wd='/w' executable='sim' arguments='out/r.yml --log=/l --save /s' output='out'", "run:sim"),
         ] {
             assert_eq!(named(attributes), expected, "{attributes}");
         }

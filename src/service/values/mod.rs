@@ -74,12 +74,14 @@ impl Reading {
 
     /// For the store. Where there is too much, the shortest values are kept.
     pub(super) fn into_json(mut self) -> String {
-        let size = |(name, value): (&String, &Box<serde_json::value::RawValue>)| name.len() + value.get().len();
-        if self.values.iter().map(size).sum::<usize>() > LONGEST_READ.0 as usize {
+        let size = |name: &str, value: &serde_json::value::RawValue| name.len() + value.get().len();
+        if self.values.iter().map(|(name, value)| size(name, value)).sum::<usize>() > LONGEST_READ.0 as usize {
             let mut values = Vec::from_iter(std::mem::take(&mut self.values));
-            values.sort_by_key(|(name, value)| size((name, value)));
+            values.sort_by_key(|(name, value)| size(name, value));
             let mut room = LONGEST_READ.0 as usize;
-            let fits = |(name, value): &(_, _)| room.checked_sub(size((name, value))).map(|left| room = left).is_some();
+            let fits = |(name, value): &(String, Box<_>)| {
+                room.checked_sub(size(name, value)).map(|left| room = left).is_some()
+            };
             self.values = values.into_iter().take_while(fits).collect();
             self.unread = Some(format!("only {LONGEST_READ} of its values are kept"));
         }
