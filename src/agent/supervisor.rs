@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::{Process, Snapshot};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, getpid, kill_process_group};
 
 use super::checkpoint::exit_of;
@@ -24,6 +25,8 @@ use crate::protocol::{Baseline, Exit, FileStatus, Leftovers, Listing, Look, Orde
 /// Where something has to be looked for again and again, the pauses double from the first of these to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// For so long after its start, what a task prints waits in its pipes.
+const BRIEF_TASK: Timespec = Timespec { tv_sec: 0, tv_nsec: 4_000_000 };
 /// A process that outlives KILL for so long is stuck in the kernel.
 const UNKILLABLE: Duration = Duration::from_secs(10);
 
@@ -87,7 +90,10 @@ impl<'a> Supervisor<'a> {
             }
             return;
         };
-        while !self.pump(Some(&exit), Duration::MAX) {}
+        // A process closes its pipes one by one as it exits, and each would wake this thread, which a brief task would feel.
+        if !becomes_readable(&exit, BRIEF_TASK) {
+            while !self.pump(Some(&exit), Duration::MAX) {}
+        }
     }
 
     /// Waits for the leftovers to finish, and ends those that do not. The attempt is still on the register as one that runs,
@@ -245,6 +251,10 @@ fn open_for_writing(process: &Process) -> BTreeSet<(u64, u64)> {
     // The link's own mode says how the file is open.
     let written = links.filter(|link| link.metadata().is_ok_and(|link| link.mode() & 0o200 != 0));
     written.filter_map(|link| fs::metadata(link.path()).ok()).map(|file| (file.dev(), file.ino())).collect()
+}
+
+fn becomes_readable(descriptor: &OwnedFd, within: Timespec) -> bool {
+    poll(&mut [PollFd::new(descriptor, PollFlags::IN)], Some(&within)) == Ok(1)
 }
 
 /// A descriptor that becomes readable when the process exits. Linux has these from version 5.3.
