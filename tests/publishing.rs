@@ -29,10 +29,59 @@ fn a_gather_sees_no_leftovers_but_does_see_the_users_files() {
         assert!(run.stderr.contains("all is not given `out/3/r`"), "{}", run.stderr);
         assert_eq!((counts(&run.exits(0)), lab.read("all").as_str()), ([1, 2, 0, 0], "out/1 out/2 out/notes\n"));
         assert_eq!(lab.read("out/3/r"), "3\n");
-        lab.write("out/3/r", "mine");
-        lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
-        assert_eq!(lab.read("all"), "out/1 out/2 out/3 out/notes\n");
+        lab.write("out/3/r", "edited");
+        lab.run(&["run", "s.xml", "--rerun"]).exits(0);
+        assert_eq!(lab.read("all"), "out/1 out/2 out/notes\n");
     }
+}
+
+#[test]
+fn a_copy_of_a_project_has_its_results_and_its_leftovers_are_no_inputs() {
+    let lab = Lab::new();
+    let describe = |folder: &str, last: u32| {
+        let xml = format!(
+            "<apst><tasks><sweep><param name='x' range='1..{last}'/><task shell='echo {{x}}' stdout='out/{{x}}'/></sweep>
+            <task shell='cat out/*' input='out/*' stdout='all'/></tasks></apst>"
+        );
+        lab.write(&format!("{folder}/s.xml"), &xml);
+    };
+    describe("p", 3);
+    lab.run(&["run", "p/s.xml"]).exits(0);
+    assert!(Command::new("cp").args(["-r", "p", "q"]).current_dir(&lab.folder).status().unwrap().success());
+    describe("q", 2);
+    assert_eq!(counts(&lab.run(&["run", "q/s.xml", "--rerun-changed"]).exits(0)), [1, 2, 0, 0]);
+    assert_eq!([lab.read("q/all"), lab.read("p/all")], ["1\n2\n", "1\n2\n3\n"]);
+    assert_eq!(counts(&lab.run(&["run", "p/s.xml"]).exits(0)), [0, 4, 0, 0]);
+}
+
+#[test]
+fn a_row_whose_notes_were_edited_prints_in_its_first_place() {
+    let lab = Lab::new();
+    let command = ["run", "--hosts", "1/local", "--table", "t.csv", "--", "echo", "{x}"];
+    lab.write("t.csv", "x,notes\n1,a\n2,b\n3,c\n");
+    assert_eq!(lab.printed(&command), "1\n2\n3\n");
+    lab.write("t.csv", "x,notes\n1,z\n2,b\n3,c\n");
+    assert_eq!(lab.printed(&command), "1\n2\n3\n");
+}
+
+#[test]
+fn a_run_says_what_it_keeps_in_spite_of_a_change() {
+    let lab = Lab::new();
+    lab.sweep("<tasks><task shell='cat in' input='in' stdout='a'/><task shell='echo b' stdout='b'/></tasks>");
+    let said = |flags: &[&str]| {
+        let run = lab.run(&[&["run", "s.xml"], flags].concat());
+        assert_eq!(run.code, 0, "{}", run.stderr);
+        ["1 result is out of date", "the output `b` is kept as it was edited"].map(|words| run.stderr.contains(words))
+    };
+    lab.write("in", "old");
+    assert_eq!(said(&[]), [false, false]);
+    lab.write("in", "new");
+    lab.write("b", "mine");
+    said(&["--keep"]);
+    assert_eq!(said(&[]), [true, true]);
+    assert_eq!(said(&["--rerun-changed"]), [false, true]);
+    assert_eq!(said(&["--rerun-changed", "--force"]), [false, false]);
+    assert_eq!([lab.read("a"), lab.read("b")], ["new", "b\n"]);
 }
 
 #[test]

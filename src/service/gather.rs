@@ -94,8 +94,8 @@ impl Reader<'_> {
 
         // A file of the user's inside a supplier's folder or glob would pass for part of that.
         let mut claims = Claims::default();
-        // A file that has been replaced since another task wrote it is the user's.
-        let is_a_tasks = |file: &&Written| is_supplier(&file.task) || file.stage != Stage::Kept && is_in_place(file);
+        // A leftover that has been edited is still one, as a run from nothing would not have it.
+        let is_a_tasks = |file: &&Written| file.task != own || file.stage != Stage::Kept && is_in_place(file);
         for file in written.iter().filter(|file| !file.is_folder()).filter(is_a_tasks) {
             claims.paths.insert(PathBuf::from(&file.stamp.path));
         }

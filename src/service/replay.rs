@@ -27,7 +27,7 @@ impl Roll {
         let mut printers = Vec::new();
         for id in self.standings.tasks(Standing::Reused) {
             let result = result_of(id)?.filter(|result| !result.run.stdout.is_empty() || !result.run.stderr.is_empty());
-            printers.extend(result.map(|result| (result.id, id)));
+            printers.extend(result.map(|result| (result.first_id, id)));
         }
         printers.sort();
         for (_, id) in printers {

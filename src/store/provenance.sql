@@ -33,7 +33,9 @@ CREATE TABLE results (
     -- As JSON, the values in its files and its log. It is NULL if `stdout` holds them all, or they have yet to be read.
     reading TEXT,
     -- Its folder on the host, if that holds the only files that it made.
-    only_product TEXT
+    only_product TEXT,
+    -- If it was carried over from another task, the id that it had at first.
+    first_id INTEGER
 ) STRICT;
 
 CREATE INDEX results_by_task ON results (task);

@@ -85,8 +85,8 @@ pub(super) fn withdraw(db: &Connection, task: &Digest) -> rusqlite::Result<usize
 pub(super) fn copy(db: &Connection, from: &Digest, to: &Heir) -> rusqlite::Result<usize> {
     withdraw(db, &to.task)?;
     let query = format!(
-        "INSERT INTO results (id, task, is_current, name, bare_task, {LASTING})
-        SELECT {NEXT_ID}, ?, 1, ?, ?, {LASTING} FROM results WHERE task = ? AND is_current"
+        "INSERT INTO results (id, task, is_current, name, bare_task, first_id, {LASTING})
+        SELECT {NEXT_ID}, ?, 1, ?, ?, coalesce(first_id, id), {LASTING} FROM results WHERE task = ? AND is_current"
     );
     db.prepare_cached(&query)?.execute(params![to.task, to.name, to.bare_task, from])
 }

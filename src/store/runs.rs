@@ -28,6 +28,8 @@ pub(crate) struct Run {
 /// A result, whether or not it is current.
 pub(crate) struct PastResult {
     pub(crate) id: i64,
+    /// Its place among results in the order of their ends, which carrying it over does not change.
+    pub(crate) first_id: i64,
     pub(crate) run: Run,
     /// The hash of its inputs.
     pub(crate) inputs: Digest,
@@ -88,12 +90,13 @@ impl Store {
         };
         let query = format!(
             "SELECT id, host, finished - elapsed, elapsed, cpu, peak_memory, 0, NULL, stdout, stderr, attempt, has_log,
-                sweep, provenance, git_commit, reading, inputs
+                sweep, provenance, git_commit, reading, inputs, coalesce(first_id, id)
             FROM results WHERE task = ? AND {condition} ORDER BY id DESC LIMIT 1"
         );
         let read = |row: &Row| {
             let (provenance, commit, reading) = (row.get(13)?, row.get(14)?, row.get(15)?);
-            Ok(PastResult { id: row.get(0)?, run: run(row)?, provenance, commit, reading, inputs: row.get(16)? })
+            let (id, first_id) = (row.get(0)?, row.get(17)?);
+            Ok(PastResult { id, first_id, run: run(row)?, provenance, commit, reading, inputs: row.get(16)? })
         };
         let values: [&dyn ToSql; 2] = [task, &value];
         self.read(|db| db.prepare_cached(&query)?.query_map(values, read)?.next().transpose())

@@ -1,5 +1,5 @@
-//! Results that a task has under another identity: from before its folder was moved, or before a column that it does not
-//! use was edited. Each is copied to the task as it is now, and is then examined like any other.
+//! Results that a task has under another identity: from before its folder was moved or copied, or before a column that it
+//! does not use was edited. Each is copied to the task as it is now, and is then examined like any other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::service::folders::mark_of;
 use crate::service::publish::Delivery;
 use crate::store::{Digest, Heir, Store, StoreError, Written};
 
-/// So many of the folders that were used last are looked for, as one of them may have been moved to another disk.
+/// So many of the folders that were used last are looked for, as one of them may have been copied, or moved to another disk.
 const MOST_FOLDERS_TRIED: usize = 50;
 
 /// Says whether any task of the sweep may have a result. `renamed` is as for `carry_over_from`.
@@ -41,14 +41,14 @@ pub(super) fn carry_over(
                 .iter()
                 .filter_map(|family| Some(format!("{earlier}\n{}", family.strip_prefix(&*here)?.strip_prefix('\n')?)));
             let has_such_tasks = store.knows_any(&there.collect())?;
-            if !is_the_same_folder && (!has_such_tasks || Path::new(earlier).exists()) {
+            if !is_the_same_folder && !has_such_tasks {
                 continue;
             }
             let route = (Path::new(earlier), &*folder);
-            if !is_settled {
-                carry_over_files(route, is_the_same_folder, store)?;
+            let is_a_new_copy = !is_settled && carry_over_files(route, is_the_same_folder, store)?;
+            if has_such_tasks && (is_the_same_folder || is_a_new_copy || !Path::new(earlier).exists()) {
+                has_past |= carry_over_from(loaded, route, is_the_same_folder, store, renamed)?;
             }
-            has_past |= has_such_tasks && carry_over_from(loaded, route, is_the_same_folder, store, renamed)?;
         }
     }
     if has_past && (loaded.sweep.related_families() != loaded.sweep.families() || store.has_bare_tasks()?) {
@@ -59,26 +59,29 @@ pub(super) fn carry_over(
 
 /// Makes all that gleaner wrote in the folder `from` known as its own in `to`, whichever sweep it was of. Otherwise a
 /// leftover would pass for a file of the user's there. Unless it is `certain` that this is the same folder, a file has
-/// to be as it was written.
+/// to be as it was written. Says whether any is.
 pub(in crate::service) fn carry_over_files(
     (from, to): (&Path, &Path),
     certain: bool,
     store: &Store,
-) -> Result<(), StoreError> {
+) -> Result<bool, StoreError> {
     let moved = Move { from, to };
     let mut named = BTreeSet::new();
+    let mut has_any = false;
     for old in store.written_from(&format!("{}/", from.display()))? {
         // The identity that its task would have there is not known, so it gets one that no task has.
         let file = moved.file(&old, blake3::keyed_hash(&old.task, to.as_os_str().as_encoded_bytes()).into());
         let known = store.written_at(&file.stamp.path)?;
-        if (is_in_place(&file) || certain && known.is_empty()) && !known.iter().any(is_in_place) {
+        let has_come_along = is_in_place(&file);
+        has_any |= has_come_along;
+        if (has_come_along || certain && known.is_empty()) && !known.iter().any(is_in_place) {
             store.rewrite(&file)?;
             if named.insert(old.task) {
                 store.share_name(&old.task, &file.task)?;
             }
         }
     }
-    Ok(())
+    Ok(has_any)
 }
 
 /// Gives the tasks in the folder `to` the results that they had in `from`. Unless it is `certain` that this is the same

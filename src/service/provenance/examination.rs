@@ -49,6 +49,10 @@ pub(super) struct Finding {
     /// What the store has to be told if the user keeps the result all the same.
     pub(super) present: Option<Provenance>,
     edits: Vec<Written>,
+    /// It would differ, had the user not kept it.
+    pub(super) is_kept: bool,
+    /// An output that the user has edited and kept.
+    pub(super) kept_output: Option<String>,
 }
 
 /// It holds what hosts have said of some tasks' results, and is then asked about each.
@@ -183,8 +187,14 @@ impl<'a> Examination<'a> {
         if !task.outputs.is_empty() && store.parked_of::<serde::de::IgnoredAny>(&identity)?.is_none() {
             let files = store.written_by(&identity)?;
             self.examine_outputs(id, &task, &files, &result.host, &mut finding)?;
-            if !heeds_keep && redo.force && files.iter().any(|file| file.stage == Stage::Kept) {
-                finding.differences.push(Difference { kind: Kind::Output, clause: "an output was edited".into() });
+            if let Some(file) = files.iter().find(|file| file.stage == Stage::Kept) {
+                let path = Path::new(&file.stamp.path);
+                let name = format!("`{}`", path.strip_prefix(&task.base).unwrap_or(path).display());
+                if !heeds_keep && redo.force {
+                    let clause = format!("the output {name} was replaced or edited");
+                    finding.differences.push(Difference { kind: Kind::Output, clause });
+                }
+                finding.kept_output = Some(name);
             }
         }
         let is_log_there =
@@ -201,7 +211,7 @@ impl<'a> Examination<'a> {
                 let clause = format_2::changed_inputs(&task);
                 finding.differences.push(Difference { kind: Kind::Input, clause });
             }
-            return Ok(Some(Finding { present, ..finding }));
+            return Ok(Some(Finding { present, is_kept: is_kept.is_some(), ..finding }));
         };
         let kept = result.kept_for.filter(|_| heeds_keep).map(|hash| self.provenance(&hash)).transpose()?;
         self.compare(&reader, &result.host, &*self.provenance(&recorded)?, kept.as_deref(), &mut finding)?;
@@ -296,6 +306,7 @@ impl<'a> Examination<'a> {
                 has_changed = true;
             }
         }
+        finding.is_kept = kept.is_some() && differing(recorded, None, &present).next().is_some();
         finding.present = has_changed.then_some(present);
         Ok(())
     }

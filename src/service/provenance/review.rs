@@ -72,6 +72,11 @@ struct Review<'a> {
     has_edits: bool,
     /// Why tasks run again.
     reasons: Causes,
+    /// How many results are reused only because of an earlier --keep, and the edited outputs that are.
+    kept: usize,
+    kept_outputs: Causes,
+    /// The first supplier that was found to outdate a reader's result.
+    first_renewer: Option<TaskId>,
     /// Some task's input came out different although nothing had changed for its supplier.
     has_random_supplier: bool,
     /// For each gate that has been looked through, a supplier there whose outputs will be new.
@@ -98,6 +103,9 @@ pub(in crate::service) fn review(
         first_changed: None,
         has_edits: false,
         reasons: Causes::default(),
+        kept: 0,
+        kept_outputs: Causes::default(),
+        first_renewer: None,
         has_random_supplier: false,
         renewers: BTreeMap::new(),
     };
@@ -137,11 +145,11 @@ pub(in crate::service) fn review(
     for (_, name) in
         replacing.into_iter().filter(|(id, _)| review.verdicts[id.index()] == Verdict::New && !redo.everything)
     {
-        review.reasons.add([format!("`{name}` came from another command, or other parameters")]);
+        review.reasons.add([format!("`{name}` came from another command, other parameters or another folder")]);
     }
     let again =
         review.reasons.text().map(|text| format!("Running {} again: {text}", count(review.reasons.tasks(), "task")));
-    left.notes = again.into_iter().chain(leftovers(examiner, &left.tasks)).collect();
+    left.notes = again.into_iter().chain(review.reminders()).chain(leftovers(examiner, &left.tasks)).collect();
     Ok(left)
 }
 
@@ -172,8 +180,9 @@ impl Review<'_> {
         // What a supplier has yet to write cannot be compared.
         let own = others.iter().filter(|it| supplier.is_none() || it.kind != Kind::Product);
         let mut clauses = Vec::from_iter(own.map(|it| it.clause.clone()));
-        if supplier.is_some() && clauses.is_empty() {
-            clauses.push("an input comes from a task that is new or has changed".into());
+        if let Some(supplier) = supplier.filter(|_| clauses.is_empty()) {
+            let example = self.sweep.task(*self.first_renewer.get_or_insert(supplier)).label();
+            clauses.push(format!("an input comes from a task that is new or has changed, such as `{example}`"));
         }
         let is_changed = !clauses.is_empty();
         self.has_random_supplier |= supplier.is_none() && others.iter().any(|it| it.kind == Kind::Product);
@@ -181,7 +190,13 @@ impl Review<'_> {
         self.verdicts[id.index()] = if is_changed { Verdict::Changed } else { Verdict::Again };
         match (&finding.loss, changed) {
             (Some(loss), _) => self.reasons.add([loss.clone()]),
-            _ if clauses.is_empty() => self.verdicts[id.index()] = Verdict::Valid,
+            _ if clauses.is_empty() => {
+                self.verdicts[id.index()] = Verdict::Valid;
+                self.kept += usize::from(finding.is_kept);
+                if let Some(name) = &finding.kept_output {
+                    self.kept_outputs.add([format!("the output {name} is kept as it was edited")]);
+                }
+            }
             (None, Some(false)) => {
                 self.verdicts[id.index()] = Verdict::Valid;
                 if remembers {
@@ -291,6 +306,18 @@ impl Review<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An exit with 0 promises less after --keep, so every later run says what was kept.
+    fn reminders(&self) -> impl Iterator<Item = String> {
+        let results = (self.kept > 0).then(|| {
+            let (results, verb) = (count(self.kept, "result"), if self.kept == 1 { "is" } else { "are" });
+            format!("Since --keep, {results} {verb} out of date; --rerun-changed undoes that")
+        });
+        let outputs = self.kept_outputs.text();
+        results
+            .into_iter()
+            .chain(outputs.map(|text| format!("Since --keep, {text}; --rerun-changed --force undoes that")))
     }
 
     fn question(&self) -> Option<Problem> {
