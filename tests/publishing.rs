@@ -265,6 +265,24 @@ fn force_covers_only_the_files_that_were_there_when_it_was_given() {
 }
 
 #[test]
+fn force_covers_an_edited_copy_of_an_output_that_now_stays_on_its_host() {
+    let lab = Lab::new();
+    let describe = |files: &str, word: &str| {
+        lab.sweep(&format!(
+            "{files}<tasks><task shell='echo {word}' stdout='sum'/><task shell='cat sum' input='sum' stdout='o'/></tasks>"
+        ));
+    };
+    describe("", "old");
+    lab.run(&["run", "s.xml"]).exits(0);
+    lab.write("sum", "mine");
+    describe("<files><file id='sum' download='no'/></files>", "new");
+    assert!(lab.run(&["run", "s.xml", "--rerun-changed"]).exits(2).to_string().contains("`sum`"));
+    assert_eq!(lab.read("sum"), "mine");
+    lab.run(&["run", "s.xml", "--rerun-changed", "--force"]).exits(0);
+    assert_eq!((lab.read("o").as_str(), lab.folder.join("sum").exists()), ("new\n", false));
+}
+
+#[test]
 fn a_task_whose_only_product_was_cleaned_away_is_not_done() {
     let lab = Lab::new();
     lab.sweep("<tasks><task shell='touch undeclared'/><task shell='touch undeclared o' output='o'/></tasks>");

@@ -23,9 +23,8 @@ struct Occupant<'a> {
     metadata: Metadata,
 }
 
-fn occupants<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<Item = Occupant<'a>> {
-    let downloaded = task.outputs.iter().filter(|output| sweep.custody(task, output).is_none_or(|file| file.download));
-    downloaded.flat_map(|output| {
+fn occupants(task: &Task) -> impl Iterator<Item = Occupant<'_>> {
+    task.outputs.iter().flat_map(|output| {
         files_of(output, &task.base).unwrap_or_default().into_iter().filter_map(move |(name, path)| {
             let metadata = fs::metadata(&path).ok().filter(|metadata| !metadata.is_dir())?;
             Some(Occupant { output, name, path, metadata })
@@ -38,7 +37,7 @@ pub(in crate::service) fn allow_replacing(sweep: &Sweep, number: SweepId, store:
     let mut files = Vec::new();
     for id in sweep.workload.tasks().filter(|&id| sweep.has_outputs(id)) {
         let task = sweep.task(id);
-        files.extend(occupants(sweep, &task).map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
+        files.extend(occupants(&task).map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
     }
     store.allow_replacing(number, &files)
 }
@@ -56,7 +55,12 @@ pub(super) fn check_outputs(
     for &id in tasks.iter().filter(|&&id| sweep.has_outputs(id)) {
         let task = sweep.task(id);
         let mut replaced = None;
-        for Occupant { output, name, path, metadata } in occupants(sweep, &task) {
+        for Occupant { output, name, path, metadata } in occupants(&task) {
+            // An output that stays on its host replaces only a copy that was downloaded before `<files>` said so.
+            let stays_on_host = sweep.custody(&task, output).is_some_and(|file| !file.download);
+            if stays_on_host && store.written_at(&path.to_string_lossy())?.is_empty() {
+                continue;
+            }
             let is_hidden =
                 name != output.path && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
             // Publishing leaves the user's own files in a folder that gleaner made, and stops for any that is in the way.
