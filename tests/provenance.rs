@@ -148,6 +148,29 @@ fn a_named_file_counts_if_it_comes_later_or_is_edited_under_its_only_task_but_no
 }
 
 #[test]
+fn an_edit_that_a_task_may_have_read_counts_even_after_it_is_undone() {
+    for edited in ["options", "tool"] {
+        let lab = Lab::new();
+        let write = |name: &str, word: &str| lab.write(name, &format!("#!/bin/sh\necho {word}\n"));
+        ["options", "tool"].iter().for_each(|name| write(name, "old"));
+        let [options, tool] = ["options", "tool"].map(|name| format!("'{}/{name}'", lab.folder.display()));
+        let script = format!("chmod a+r {options}; {UNTIL_GO}; tail -n1 {options}; {tool}");
+        let command = ["run", "--stdout", "o", "--shell", &script];
+        let run = lab.start(&command);
+        wait_until("it runs", || lab.folder.join("begun").exists());
+        write(edited, "new");
+        lab.write("go", "");
+        Finished::of(run).exits(4);
+        write(edited, "old");
+        assert!(question(lab.run(&command)).contains(&format!("{edited} was edited while the task ran")));
+        lab.run(&with(&command, "--keep")).exits(0);
+        assert_eq!(counts(&lab.run(&command).exits(0)), [0, 1, 0, 0]);
+        lab.run(&with(&command, "--rerun-changed")).exits(0);
+        assert_eq!(lab.read("o"), "echo old\nold\n");
+    }
+}
+
+#[test]
 fn a_run_that_waited_for_another_notices_an_edit_from_that_time() {
     let (lab, script) = (Lab::new(), format!("{UNTIL_GO}; cat in"));
     let start =

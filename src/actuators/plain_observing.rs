@@ -68,8 +68,10 @@ impl Plain {
             })
         };
         let mut parts = Vec::from_iter(subjects.iter().zip(before).filter_map(part));
-        let files =
-            Vec::from_iter(parts.iter_mut().filter(|it| matches!(it.subject, Subject::File(_) | Subject::Matches(_))));
+        let is_watched = |part: &&mut Part| {
+            matches!(part.subject, Subject::File(_) | Subject::Matches(_)) || part.is_the_users_program()
+        };
+        let files = Vec::from_iter(parts.iter_mut().filter(is_watched));
         let after = self.observe(&Vec::from_iter(files.iter().map(|part| part.subject.clone())), setup).await?;
         // A checksum ends with the file's size.
         let size = |seen: &Observation| seen.state.rsplit(' ').next().and_then(|size| size.parse::<u64>().ok());
@@ -78,7 +80,8 @@ impl Plain {
             if !after.is_same_as(&part.seen) {
                 let is_written =
                     part.is_absent() || after.path.is_none() || !part.is_source() && size(&after) > size(&part.seen);
-                part.seen.meanwhile = if is_written { Meanwhile::Written } else { Meanwhile::Rewritten };
+                part.seen.meanwhile =
+                    if is_written && !part.is_the_users_program() { Meanwhile::Written } else { Meanwhile::Rewritten };
             }
         }
         Ok(parts)

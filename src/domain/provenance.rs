@@ -50,7 +50,7 @@ pub(crate) struct Observation {
     pub(crate) reads_parameters: bool,
 }
 
-/// What became of a named file while the attempt ran.
+/// What became of a program or a named file while the attempt ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Meanwhile {
@@ -150,6 +150,10 @@ impl Part {
     /// Whether it is the same for tasks that run alike. Unused columns and files that tasks write are not.
     pub(crate) fn is_of_the_version(&self) -> bool {
         !matches!(self.subject, Subject::Column(_)) && self.seen.meanwhile.is_unchanged() && !self.is_absent()
+    }
+
+    pub(crate) fn is_the_users_program(&self) -> bool {
+        matches!(self.subject, Subject::Program { .. }) && !self.is_of_the_system()
     }
 
     /// Whether its name says that it is a script or settings, which people edit and tasks do not write.

@@ -53,7 +53,11 @@ impl Watch {
                 Subject::Matches(_) => look_at(&part.subject, variables).map(|(_, now)| now).unwrap_or_default(),
                 _ => Vec::new(),
             };
-            if now != before {
+            // A file whose mode was set, or that was written again with the same bytes, has not changed.
+            let differs = || !observe(&part.subject, variables).unwrap_or_default().is_same_as(&part.seen);
+            if part.is_the_users_program() && differs() {
+                part.seen.meanwhile = Meanwhile::Rewritten;
+            } else if now != before && differs() {
                 let is_written =
                     now.is_empty() || before.iter().all(|file| now.contains(file)) || is_added_to(&part, &before, &now);
                 part.seen.meanwhile = if is_written { Meanwhile::Written } else { Meanwhile::Rewritten };

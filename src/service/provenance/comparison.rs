@@ -37,7 +37,8 @@ pub(super) fn differing<'a>(
     let subjects = BTreeSet::from_iter(recorded.0.iter().chain(&present.0).map(|part| &part.subject));
     subjects.into_iter().filter(move |&subject| {
         let is_as_in = |other: &Provenance| match (other.of(subject), present.of(subject)) {
-            (Some(then), Some(now)) => then.is_same_as(now),
+            // An attempt may have read an edit that was made while it ran, even if that has been undone since.
+            (Some(then), Some(now)) => then.is_same_as(now) && then.meanwhile == now.meanwhile,
             (None, None) => true,
             // Whether a host has a copy or is sent the file makes no difference.
             _ => matches!(subject, Subject::Location(_)),
@@ -70,6 +71,9 @@ pub(super) fn describe(
             (Kind::Presence, format!("{new} is new{on}"))
         }
         (.., None | Some(Observation { path: None, .. })) => (Kind::Presence, format!("{path} is gone{on}")),
+        (_, Some(then), Some(now)) if then.is_same_as(now) => {
+            (Kind::Other, format!("{path} was edited{on} while the task ran"))
+        }
         (Subject::Program { name, .. }, _, Some(Observation { path: Some(new), .. })) if new != path => {
             (Kind::Other, format!("the program `{name}` is now {new}{on}, and was {path}"))
         }

@@ -321,7 +321,7 @@ impl<'a> Examination<'a> {
         let unchanged = Ok(Some(part.seen.clone()));
         let answer = self.answers.to(question);
         let is_as_it_was = match answer {
-            Answer::Found(seen) => seen.is_same_as(&part.seen),
+            Answer::Found(seen) => seen.is_same_as(&part.seen) && part.seen.meanwhile.is_unchanged(),
             Answer::Absent => part.is_absent(),
             Answer::Unimportant => true,
             Answer::Unknown(_) => false,

@@ -33,7 +33,7 @@ impl SideFiles {
         if !part.seen.meanwhile.is_unchanged() {
             let sightings = self.0.entry(key).or_default();
             sightings.balance += results;
-            sightings.is_source |= part.is_source();
+            sightings.is_source |= part.is_source() || part.is_the_users_program();
             if sightings.states.len() < STATES_OF_A_BUSY_FILE {
                 sightings.states.insert(part.seen.state.clone());
             }
