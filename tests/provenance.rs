@@ -188,7 +188,7 @@ fn a_run_that_waited_for_another_notices_an_edit_from_that_time() {
 fn a_checkpoint_is_dropped_for_an_edit_only_if_that_is_asked_for() {
     for (flag, expected) in [("--keep", "saved\n"), ("--rerun-changed", "")] {
         let lab = Lab::new();
-        let script = format!("#!/bin/sh\ncat state; trap 'echo saved >state; exit' USR1; {UNTIL_GO}\n");
+        let script = format!("#!/bin/sh\ncat state; trap 'echo saved >state; exit 0' USR1; {UNTIL_GO}\n");
         lab.write("sim", &script);
         lab.run(&["submit", "--checkpoint", "state USR1", "--stdout", "o", "--", "./sim"]).exits(0);
         wait_until("it runs", || lab.folder.join("begun").exists());

@@ -2,14 +2,17 @@
 //!
 //! Eviction is `trim_cache` in `host.sh`.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io;
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, thread};
 
 use super::files::rename;
 use crate::protocol::{Parcel, SPOILED, hash_of};
+
+/// A child that takes longer than this to begin its program is no longer waited for.
+const LONGEST_START: Duration = Duration::from_secs(10);
 
 type Answer = Result<Vec<String>, String>;
 
@@ -49,15 +52,37 @@ pub(super) fn sums(paths: &[String]) -> Answer {
 }
 
 /// It is the copy that is checked, as the original can change meanwhile. A file system that can will share their blocks.
-pub(super) fn copy(pin: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn copy(pin: &Path, to: &Path, is_executable: bool) -> io::Result<()> {
     if pin.exists() {
-        fs::copy(pin, to)?;
+        if is_executable {
+            let mut written = File::create(to)?;
+            io::copy(&mut File::open(pin)?, &mut written)?;
+            close_everywhere(written, to)?;
+        } else {
+            fs::copy(pin, to)?;
+        }
         if pin.ends_with(hash_of(to)?) {
             return Ok(());
         }
         fs::remove_file(to)?;
     }
     Err(io::Error::other(SPOILED))
+}
+
+/// Linux refuses to run a file that is open for writing, and a child that another thread is starting has each of the agent's
+/// files open for a moment. A lock lasts until the last of those descriptors is closed, and so shows when that is.
+fn close_everywhere(written: File, path: &Path) -> io::Result<()> {
+    if written.try_lock().is_err() {
+        return Ok(());
+    }
+    drop(written);
+    let (file, began) = (File::open(path)?, Instant::now());
+    while matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) && began.elapsed() < LONGEST_START {
+        thread::sleep(Duration::from_millis(1));
+    }
+    // A child may have this descriptor too by now.
+    file.unlock().ok();
+    Ok(())
 }
 
 fn is_sound(path: &str, sum: &str) -> bool {
@@ -69,5 +94,29 @@ fn enter(Parcel { pin, entry, .. }: &Parcel) {
     if let Some(entry) = entry {
         File::open(pin).and_then(|file| file.set_modified(SystemTime::now())).ok();
         fs::hard_link(pin, entry).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn a_program_is_not_ready_while_an_inherited_descriptor_is_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("program");
+        let written = File::create(&path).unwrap();
+        let (inherited, is_closing) = (written.try_clone().unwrap(), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(Duration::from_millis(50));
+                is_closing.store(true, Ordering::SeqCst);
+                drop(inherited);
+            });
+            close_everywhere(written, &path).unwrap();
+            assert!(is_closing.load(Ordering::SeqCst));
+        });
     }
 }

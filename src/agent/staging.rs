@@ -79,7 +79,7 @@ fn place(input: &Input, order: &Order) -> io::Result<()> {
             // Other attempts share a folder where tasks run in place, and must not see half a file.
             let partial = target.with_file_name(format!(".gleaner-{}-{}", std::process::id(), order.attempt.0));
             if !spares::take(order, from.as_ref(), &partial) {
-                cache::copy(from.as_ref(), &partial)?;
+                cache::copy(from.as_ref(), &partial, *executable)?;
             }
             fs::set_permissions(&partial, Permissions::from_mode(if *executable { 0o755 } else { 0o644 }))?;
             File::open(&partial)?.set_modified(modified.map_or_else(SystemTime::now, time_of))?;
