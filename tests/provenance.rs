@@ -222,6 +222,17 @@ fn an_output_that_was_replaced_is_noticed_and_is_never_lost_without_force() {
 }
 
 #[test]
+fn a_changed_command_is_explained_once_for_all_of_its_outputs() {
+    let lab = Lab::new();
+    let run = |word| lab.run(&["run", "--param", "x=1..5", "--stdout", "out/{x}", "--", "echo", word, "{x}"]);
+    run("old").exits(0);
+    let again = run("new");
+    let reason = "outputs such as `out/1` came from another command, other parameters or another folder";
+    assert!(again.stderr.contains(&format!("Running 5 tasks again: {reason}\n")), "{}", again.stderr);
+    assert_eq!((again.code, lab.read("out/5").as_str()), (0, "new 5\n"));
+}
+
+#[test]
 fn a_missing_output_hides_no_change_above_or_below_it() {
     let lab = Lab::new();
     lab.sweep(

@@ -141,11 +141,14 @@ pub(in crate::service) fn review(
     left.tasks = review.tasks(|verdict| verdict != Verdict::Valid);
     let given_up = review.tasks(|verdict| verdict == Verdict::Changed || redo.everything && has_past);
     left.given_up.extend(given_up.into_iter().map(|id| loaded.identities.of(id)));
-    let replacing = check_outputs(loaded, &left.tasks, publisher.sweep, store)?;
-    for (_, name) in
-        replacing.into_iter().filter(|(id, _)| review.verdicts[id.index()] == Verdict::New && !redo.everything)
-    {
-        review.reasons.add([format!("`{name}` came from another command, other parameters or another folder")]);
+    let mut replacing = check_outputs(loaded, &left.tasks, publisher.sweep, store)?;
+    replacing.retain(|(id, _)| review.verdicts[id.index()] == Verdict::New && !redo.everything);
+    if let Some((_, example)) = replacing.first() {
+        let outputs =
+            if replacing.len() == 1 { format!("`{example}`") } else { format!("outputs such as `{example}`") };
+        for _ in &replacing {
+            review.reasons.add([format!("{outputs} came from another command, other parameters or another folder")]);
+        }
     }
     let again =
         review.reasons.text().map(|text| format!("Running {} again: {text}", count(review.reasons.tasks(), "task")));
