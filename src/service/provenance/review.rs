@@ -146,8 +146,9 @@ pub(in crate::service) fn review(
     if let Some((_, example)) = replacing.first() {
         let outputs =
             if replacing.len() == 1 { format!("`{example}`") } else { format!("outputs such as `{example}`") };
+        let reason = format!("{outputs} came from another command, other parameters or another folder");
         for _ in &replacing {
-            review.reasons.add([format!("{outputs} came from another command, other parameters or another folder")]);
+            review.reasons.add([reason.clone()]);
         }
     }
     let again =
