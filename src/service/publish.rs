@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,9 @@ use super::provenance::may_replace;
 use crate::domain::{FileRef, SweepId, Task};
 use crate::protocol::{bring, hash_of};
 use crate::store::{Digest, Stage, Stamp, Store, StoreError, SweepRecord, Written};
+
+/// Held from looking for a path's other writers until the store lists the new one, so that two results cannot both find it free.
+static CLAIMING_PATHS: Mutex<()> = Mutex::new(());
 
 /// A result's outputs on their way into place. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -109,6 +112,7 @@ impl Publisher {
     /// Nothing is put in place unless everything may be. Returns all the result's files, as they are now. If it fails
     /// half way, it can be called again.
     pub(super) fn publish(&self, delivery: &Delivery) -> Result<Vec<Written>, PublishError> {
+        let claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
         let mut replaced = self.earlier_writers(delivery)?;
         let mut stale = BTreeSet::new();
         for file in delivery.local_files() {
@@ -137,6 +141,7 @@ impl Publisher {
             replaced.insert(delivery.task);
         }
         self.store.will_write(&Vec::from_iter(delivery.local_files().cloned()), &replaced)?;
+        drop(claiming);
         for path in stale.iter().rev() {
             // A folder stays if the user keeps something in it.
             if fs::remove_dir(path).is_err() && fs::symlink_metadata(path).is_ok_and(|found| !found.is_dir()) {
