@@ -82,6 +82,59 @@ fn a_program_on_a_host_is_checked_there_with_or_without_an_agent() {
 }
 
 #[test]
+fn a_module_that_a_script_loads_counts_and_its_neighbour_does_not() {
+    for (agent, command) in [("", "sim.py"), ("", "-m sim"), ("agent='/bin/false'", "sim.py")] {
+        let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+        fs::create_dir(pool.home(0).join("lib")).unwrap();
+        let write = |name: &str, text: &str| fs::write(pool.home(0).join(name), text).unwrap();
+        write("sim.py", "import model\nprint(model.WORD)\n");
+        write("model.py", "from lib.words import WORD\n");
+        write("lib/words.py", "WORD = 'old'\n");
+        let task = format!("<task wd='~' executable='python3' arguments='{command}' stdout='o'/>");
+        lab.sweep(&format!("{}<tasks>{task}</tasks>", pool.compute(&[agent])));
+        lab.run(&["run", "s.xml"]).exits(0);
+        write("plot.py", "import model\n");
+        assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [0, 1, 0, 0], "{agent}");
+        write("lib/words.py", "WORD = 'newer'\n");
+        assert!(question(lab.run(&["run", "s.xml"])).contains("`lib/words.py`, which"), "{agent}");
+        lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+        assert_eq!(lab.read("o"), "newer\n");
+    }
+}
+
+#[test]
+fn a_folder_that_an_argument_names_counts_unless_tasks_write_in_it() {
+    for (agent, other_files) in [("", 0), ("", 1001), ("agent='/bin/false'", 0)] {
+        let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet]));
+        let write = |name: &str, text: &str| fs::write(pool.home(0).join(name), text).unwrap();
+        for folder in ["data", "traces"] {
+            fs::create_dir(pool.home(0).join(folder)).unwrap();
+            (0..other_files).for_each(|number| write(&format!("{folder}/{number}"), ""));
+        }
+        write("data/a", "old");
+        lab.write("sim", "#!/bin/sh\ncat \"$1/a\"; sleep 0.05; echo $$ >\"$2/of-$3\"\n");
+        let task = "<task shell='./sim ~/data ~/traces {x}' input='sim' stdout='o{x}'/>";
+        let compute = pool.compute(&[agent]);
+        lab.sweep(&format!("{compute}<tasks><sweep><param name='x' values='1 2'/>{task}</sweep></tasks>"));
+        lab.run(&["run", "s.xml"]).exits(0);
+        assert_eq!(counts(&lab.run(&["run", "s.xml"]).exits(0)), [0, 2, 0, 0], "{agent}");
+        write("data/a", "new");
+        let said = question(lab.run(&["run", "s.xml"]));
+        assert!(
+            said.contains("/data has changed on h0; add") && !said.contains("traces"),
+            "{agent} {other_files}: {said}"
+        );
+        lab.run(&["run", "s.xml", "--rerun-changed"]).exits(0);
+        assert_eq!(lab.read("o1"), "new");
+    }
+    let lab = Lab::new();
+    lab.write("out/notes", "mine");
+    let command = ["run", "--stdout", "out/o", "--shell", "ls \"$LAB\" \"$LAB/out\""];
+    lab.run(&command).exits(0);
+    assert_eq!(counts(&lab.run(&command).exits(0)), [0, 1, 0, 0]);
+}
+
+#[test]
 fn a_file_on_a_host_that_cannot_be_asked_is_not_taken_on_trust() {
     let lab = Lab::new();
     lab.write("via", "#!/bin/sh\n[ ! -e \"$LAB/down\" ] && HOME=$LAB/home exec \"$@\"\n");

@@ -40,6 +40,25 @@ file() {
     fi
 }
 
+folder() {
+    case $1 in
+    /dev/shm/*) ;;
+    /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | [!/]*) say && return ;;
+    esac
+    if [ -d "$1" ] && [ ! -k "$1" ]; then resident "$1"; else say; fi
+}
+
+# Prints the start of the file, $2 bytes at most, in place of whether it mentions parameters.
+module() {
+    if [ -f "$1" ]; then say "$1" "$(cksum <"$1")" "$(head -c "$2" "$1" | tr -d '\000')"; else say; fi
+} 2>/dev/null
+
+# The same for what a link leads to. Unless $3 says that its name is a script's, it has to begin like one.
+script() {
+    [ ! -L "$1" ] || set -- "$(readlink -f "$1")" "$2" "$3"
+    if [ "$3" = true ] || [ "$(head -c 2 "$1")" = '#!' ]; then module "$1" "$2"; else say; fi
+} 2>/dev/null
+
 matches() {
     # shellcheck disable=SC2086
     listed=$(IFS= && find -L $1 -prune -type f -exec sh -c "$sizes_and_times" sh {} + 2>/dev/null)

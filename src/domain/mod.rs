@@ -35,7 +35,9 @@ pub(crate) use matching::{Attributes, Clause, Expression, Formula, Kind, Operato
 pub(crate) use matching::{Devices, Gpu, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
 pub(crate) use matching::{Market, Mismatch, Offer, Resource, Supply, Wish};
 pub(crate) use plan::{Bar, Plan, Shipment, Verdict};
-pub(crate) use provenance::{Meanwhile, Observation, Part, Provenance, Subject, is_cache};
+pub(crate) use provenance::{
+    Meanwhile, Observation, Part, Provenance, Subject, code_ending, is_cache, is_of_the_system,
+};
 pub(crate) use storage::{Link, Spot, Storage};
 pub(crate) use task::{Checkpoint, Task, Took};
 pub(crate) use units::{Bytes, Moment, Probability, Seconds, Speed, Work};

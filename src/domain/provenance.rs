@@ -1,5 +1,6 @@
 //! What a result was made from, in named parts. These types are a stored format.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub(crate) enum Subject {
     },
     /// A file on the host that the command names, by its absolute path.
     File(String),
+    /// A folder on the host that an argument names, by its absolute path.
+    Folder(String),
     /// The files on the host that a pattern in the command matches.
     Matches(String),
     /// A declared file or folder that stays on the host, by its absolute path there.
@@ -48,6 +51,9 @@ pub(crate) struct Observation {
     /// The file may hold code that reads parameters from the environment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) reads_parameters: bool,
+    /// The state of each file of code that a script loads, by its path from the script's folder.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) modules: BTreeMap<String, String>,
 }
 
 /// What became of a program or a named file while the attempt ran.
@@ -137,7 +143,7 @@ impl Observation {
     }
 
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.state == other.state && self.path == other.path
+        self.state == other.state && self.path == other.path && self.modules == other.modules
     }
 }
 
@@ -158,19 +164,30 @@ impl Part {
 
     /// Whether its name says that it is a script or settings, which people edit and tasks do not write.
     pub(crate) fn is_source(&self) -> bool {
-        const ENDINGS: [&str; 22] = [
-            "awk", "bash", "cfg", "conf", "do", "ini", "ipynb", "jar", "jl", "js", "lua", "m", "nml", "pl", "py", "r",
-            "rb", "sh", "sql", "toml", "yaml", "yml",
-        ];
-        let ending = self.seen.path.as_deref().and_then(|path| Path::new(path).extension()?.to_str());
-        ending.is_some_and(|ending| ENDINGS.contains(&&*ending.to_lowercase()))
+        const OTHER_ENDINGS: [&str; 9] = ["cfg", "conf", "ini", "ipynb", "jar", "nml", "toml", "yaml", "yml"];
+        let path = self.seen.path.as_deref().map(Path::new);
+        path.is_some_and(|path| code_ending(path).or(ending_among(path, &OTHER_ENDINGS)).is_some())
     }
 
-    /// A program or file of the host's own system, which each host has its own copy of.
     pub(crate) fn is_of_the_system(&self) -> bool {
-        const SYSTEM: [&str; 7] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc"];
-        self.seen.path.as_deref().is_some_and(|path| SYSTEM.iter().any(|folder| Path::new(path).starts_with(folder)))
+        self.seen.path.as_deref().is_some_and(|path| is_of_the_system(path.as_ref()))
     }
+}
+
+/// A program or file of the host's own system, which each host has its own copy of.
+pub(crate) fn is_of_the_system(path: &Path) -> bool {
+    const SYSTEM: [&str; 7] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc"];
+    SYSTEM.iter().any(|folder| path.starts_with(folder))
+}
+
+/// The file's ending in lower case, if that is a scripting language's.
+pub(crate) fn code_ending(path: &Path) -> Option<&'static str> {
+    ending_among(path, &["awk", "bash", "do", "jl", "js", "lua", "m", "pl", "pm", "py", "r", "rb", "sh", "sql"])
+}
+
+fn ending_among(path: &Path, endings: &[&'static str]) -> Option<&'static str> {
+    let own = path.extension()?;
+    endings.iter().copied().find(|ending| own.eq_ignore_ascii_case(ending))
 }
 
 impl Provenance {
@@ -182,7 +199,7 @@ impl Provenance {
     pub(crate) fn version(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         for Part { subject, seen } in self.0.iter().filter(|part| part.is_of_the_version()) {
-            hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path)).unwrap_or_default());
+            hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path, &seen.modules)).unwrap_or_default());
         }
         // A letter comes first, so that no spreadsheet takes it for a number.
         format!("v{}", &hasher.finalize().to_hex()[..7])

@@ -4,24 +4,21 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::Read;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
 
 use rustix::fs::Access;
-use walkdir::WalkDir;
 
 use super::hashing::{FileVersion, content_of};
-use crate::domain::{FileRef, Meanwhile, Observation, Part, Subject, is_cache};
+use super::modules::{MOST_SCRIPT_BYTES, ModuleSearch};
+use super::walking::{
+    folder_meanwhile, holds_data, inspect_folder, listing, recent_walk, size_and_time, walk, watch_folder,
+};
+use crate::domain::{FileRef, Meanwhile, Observation, Part, Subject, code_ending, is_of_the_system};
 
 /// A larger file is known by its size and time, as reading it could take longer than the task.
 const LARGEST_FILE_HASHED: u64 = 16 << 20;
 const LARGEST_PROGRAM_HASHED: u64 = 1 << 30;
-/// What a look through a resident folder found serves attempts for this many times as long as the look took.
-const REUSE_OF_A_WALK: u32 = 100;
-
-static WALKS: Mutex<BTreeMap<PathBuf, (Instant, Observation)>> = Mutex::new(BTreeMap::new());
 
 /// Gives the value of a variable as the host's tasks have it.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -33,7 +30,8 @@ impl Watch {
     pub(crate) fn begin(subjects: &[Subject], variables: Variables) -> Self {
         let look = |subject: &Subject| {
             let found = match subject {
-                Subject::Resident(path) => recent_walk(expand(path, variables).into()).map(|seen| (seen, Vec::new())),
+                Subject::Resident(path) => recent_walk(expand(path, variables).as_ref()).map(|seen| (seen, Vec::new())),
+                Subject::Folder(path) => watch_folder(expand(path, variables).as_ref()),
                 _ => look_at(subject, variables),
             };
             let (seen, versions) = found.or_else(|| subject.counts_if_absent().then(Default::default))?;
@@ -55,7 +53,9 @@ impl Watch {
             };
             // A file whose mode was set, or that was written again with the same bytes, has not changed.
             let differs = || !observe(&part.subject, variables).unwrap_or_default().is_same_as(&part.seen);
-            if part.is_the_users_program() && differs() {
+            if let Subject::Folder(path) = &part.subject {
+                part.seen.meanwhile = folder_meanwhile(expand(path, variables).as_ref(), &part.seen, &before);
+            } else if (part.is_the_users_program() || !part.seen.modules.is_empty()) && differs() {
                 part.seen.meanwhile = Meanwhile::Rewritten;
             } else if now != before && differs() {
                 let is_written =
@@ -121,13 +121,16 @@ fn look_at(subject: &Subject, variables: Variables) -> Option<(Observation, Vec<
         Subject::Program { name, search } => {
             let search = search.as_ref().map(|search| expand(search, variables).into()).or_else(|| variables("PATH"));
             let path = find_program(&expand(name, variables), Path::new("/"), search)?;
-            Some((file(&path, &fs::metadata(&path).ok()?, LARGEST_PROGRAM_HASHED), Vec::new()))
+            let seen = file(&path, &fs::metadata(&path).ok()?, LARGEST_PROGRAM_HASHED);
+            Some((with_modules(&path, seen), Vec::new()))
         }
         Subject::File(path) => {
             let path = PathBuf::from(expand(path, variables));
             let metadata = data_file(&path)?;
-            Some((file(&path, &metadata, LARGEST_FILE_HASHED), vec![FileVersion::of(&metadata)]))
+            let seen = file(&path, &metadata, LARGEST_FILE_HASHED);
+            Some((with_modules(&path, seen), vec![FileVersion::of(&metadata)]))
         }
+        Subject::Folder(path) => Some((inspect_folder(expand(path, variables).as_ref())?, Vec::new())),
         Subject::Matches(pattern) => {
             let value_of = |name: &str| glob::Pattern::escape(&variables(name).unwrap_or_default().to_string_lossy());
             let pattern = Subject::expand(pattern, str::to_owned, value_of);
@@ -143,12 +146,6 @@ fn expand(text: &str, variables: Variables) -> String {
     Subject::expand(text, str::to_owned, |name| variables(name).unwrap_or_default().to_string_lossy().into_owned())
 }
 
-/// The kernel's own files change by themselves, and a relative path would depend on who looks.
-fn holds_data(path: &Path) -> bool {
-    let is_the_kernels = ["/proc", "/sys", "/dev"].iter().any(|folder| path.starts_with(folder));
-    path.is_absolute() && (!is_the_kernels || path.starts_with("/dev/shm"))
-}
-
 fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Observation {
     let content = if metadata.len() <= largest_hashed { content_of(path, metadata).ok() } else { None };
     Observation {
@@ -156,55 +153,35 @@ fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Observation {
         path: Some(path.display().to_string()),
         meanwhile: Meanwhile::Unchanged,
         reads_parameters: content.is_some_and(|content| content.reads_parameters),
+        modules: BTreeMap::new(),
     }
 }
 
-fn size_and_time(file: &Metadata) -> String {
-    format!("{} bytes at {}.{:09}", file.len(), file.mtime(), file.mtime_nsec())
-}
-
-/// The names, sizes and times of those of the paths that are files. `None` if none is.
-fn listing(name: &str, paths: impl Iterator<Item = PathBuf>) -> Option<(Observation, Vec<FileVersion>)> {
-    let mut hasher = blake3::Hasher::new();
-    let mut versions = Vec::new();
-    // Names count from here on, so that the state outlasts a move of the folder.
-    let pattern = FileRef { path: name.into(), is_glob: true };
-    for path in paths {
-        if let Some(file) = fs::metadata(&path).ok().filter(Metadata::is_file) {
-            let inside = path.strip_prefix(pattern.root()).unwrap_or(&path);
-            hasher.update(format!("{}\0{}\0", inside.display(), size_and_time(&file)).as_bytes());
-            versions.push(FileVersion::of(&file));
+/// Adds the modules of the file at `path`, if it is a script of the user's.
+fn with_modules(path: &Path, mut seen: Observation) -> Observation {
+    if is_of_the_system(path) {
+        return seen;
+    }
+    let script = if path.is_symlink() { fs::canonicalize(path).unwrap_or_default() } else { path.into() };
+    if code_ending(&script).is_none() && text_of(&script, 2) != "#!" {
+        return seen;
+    }
+    let mut search = ModuleSearch::new(&script, &text_of(&script, MOST_SCRIPT_BYTES));
+    while let Some(module) = search.take_candidates(1).pop() {
+        if let Some(metadata) = fs::metadata(&module).ok().filter(Metadata::is_file) {
+            let own = file(&module, &metadata, LARGEST_FILE_HASHED);
+            seen.reads_parameters |= own.reads_parameters;
+            search.found(&module, own.state, &text_of(&module, MOST_SCRIPT_BYTES));
         }
     }
-    let seen = Observation { path: Some(name.into()), ..Observation::of(hasher.finalize().to_string()) };
-    (!versions.is_empty()).then_some((seen, versions))
+    Observation { modules: search.finish(), ..seen }
 }
 
-fn walk(root: &Path) -> Option<Observation> {
-    let metadata = fs::metadata(root).ok()?;
-    let name = root.display().to_string();
-    if !metadata.is_dir() {
-        return Some(Observation { path: Some(name), ..Observation::of(size_and_time(&metadata)) });
+/// The start of a file. One that cannot be read is empty, as the task cannot load anything through it either.
+fn text_of(path: &Path, most_bytes: u64) -> String {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(most_bytes).read_to_end(&mut bytes)) {
+        Ok(_) => String::from_utf8_lossy(&bytes).into_owned(),
+        Err(_) => String::new(),
     }
-    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    let entries = entries.filter_entry(|entry| !entry.path().strip_prefix(root).is_ok_and(is_cache));
-    let found = listing(&name, entries.flatten().map(walkdir::DirEntry::into_path));
-    Some(found.map_or_else(|| Observation { path: Some(name), ..Observation::of("empty") }, |(seen, _)| seen))
-}
-
-/// A data set of a million files cannot be looked through for each task. An old look errs on the safe side: the
-/// result then counts as made from the older data.
-fn recent_walk(root: PathBuf) -> Option<Observation> {
-    if !root.is_dir() {
-        return walk(&root);
-    }
-    let mut walks = WALKS.lock().unwrap_or_else(PoisonError::into_inner);
-    let began = Instant::now();
-    walks.retain(|_, (until, _)| *until > began);
-    if let Some((_, seen)) = walks.get(&root) {
-        return Some(seen.clone());
-    }
-    let seen = walk(&root)?;
-    walks.insert(root, (Instant::now() + began.elapsed() * REUSE_OF_A_WALK, seen.clone()));
-    Some(seen)
 }

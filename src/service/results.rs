@@ -138,7 +138,9 @@ fn shown(Part { subject, seen }: Part) -> ProvenancePart {
         Subject::Location(path) => ("copy", path),
         Subject::Setup => ("setup", String::new()),
         Subject::Program { name, .. } => ("program", name),
-        Subject::File(path) | Subject::Matches(path) | Subject::Resident(path) => ("file", path),
+        Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
+            ("file", path)
+        }
         Subject::Variable(name) => ("variable", name),
     };
     ProvenancePart { kind: kind.into(), name, path: seen.path, state: seen.state }

@@ -218,6 +218,7 @@ impl Move<'_> {
             let path = match subject {
                 Subject::Program { name: path, .. }
                 | Subject::File(path)
+                | Subject::Folder(path)
                 | Subject::Matches(path)
                 | Subject::Resident(path) => path,
                 Subject::Location(_) => &mut seen.state,

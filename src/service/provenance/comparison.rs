@@ -77,6 +77,14 @@ pub(super) fn describe(
         (Subject::Program { name, .. }, _, Some(Observation { path: Some(new), .. })) if new != path => {
             (Kind::Other, format!("the program `{name}` is now {new}{on}, and was {path}"))
         }
+        (_, Some(then), Some(now)) if then.state == now.state && then.modules != now.modules => {
+            let names = BTreeSet::from_iter(then.modules.keys().chain(now.modules.keys()));
+            let changed = names.into_iter().filter(|&name| then.modules.get(name) != now.modules.get(name));
+            let clauses =
+                changed.take(FILES_NAMED).map(|name| format!("`{name}`, which {path} loads, has changed{on}"));
+            return Ok(clauses.map(|clause| Difference { kind: Kind::Other, clause }).collect());
+        }
+        (Subject::Folder(_), ..) => (Kind::Other, format!("the folder {path} has changed{on}")),
         (Subject::Program { .. }, ..) => (Kind::Other, format!("the program {path} has changed{on}")),
         (Subject::Matches(_), ..) => (Kind::Other, format!("the files {path} have changed{on}")),
         (Subject::File(_) | Subject::Resident(_), ..) => (Kind::Other, format!("{path} has changed{on}")),
@@ -105,7 +113,8 @@ fn changed_files(input: &str, states: [&str; 2], store: &Store) -> Result<Vec<St
 /// checkpoint is as old as that.
 pub(in crate::service) fn oldest_of(older: &Provenance, newer: Vec<Part>) -> Vec<Part> {
     let older_state = |part: Part| {
-        let is_a_file = matches!(part.subject, Subject::Program { .. } | Subject::File(_)) && !part.is_of_the_system();
+        let is_a_file = matches!(part.subject, Subject::Program { .. } | Subject::File(_) | Subject::Folder(_))
+            && !part.is_of_the_system();
         let is_alike = |then: &&Observation| then.path == part.seen.path && then.is_comparable_with(&part.seen);
         match older.of(&part.subject).filter(is_alike) {
             Some(then) if is_a_file && then.meanwhile.is_unchanged() && part.seen.meanwhile.is_unchanged() => {

@@ -327,7 +327,7 @@ impl<'a> Examination<'a> {
             Answer::Unknown(_) => false,
         };
         let program = reader.loaded.sweep.workload.demand(reader.id).needs.program;
-        if is_as_it_was || self.side_files.is_written(program, part, reader.store)? {
+        if is_as_it_was || holds_own_files(part, reader) || self.side_files.is_written(program, part, reader.store)? {
             return Ok(unchanged);
         }
         Ok(match answer {
@@ -414,4 +414,14 @@ impl<'a> Examination<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether gleaner itself writes in the folder that the part is about. If the command names it through a variable, that
+/// shows only once a host has found it.
+fn holds_own_files(part: &Part, Reader { task, store, .. }: &Reader) -> bool {
+    let (Subject::Folder(_), Some(folder)) = (&part.subject, &part.seen.path) else { return false };
+    let mut outputs = task.outputs.iter().map(|output| output.under(&task.base).path);
+    task.base.starts_with(folder)
+        || store.home().starts_with(folder)
+        || outputs.any(|output| Path::new(&output).starts_with(folder))
 }

@@ -135,7 +135,9 @@ impl Inspector {
     ) -> Result<Observations, String> {
         let subjects = Vec::from_iter(subjects.into_iter().cloned());
         let is_plain_path = |subject: &Subject| match subject {
-            Subject::File(path) | Subject::Matches(path) | Subject::Resident(path) => !path.contains('$'),
+            Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
+                !path.contains('$')
+            }
             Subject::Program { name, .. } => name.starts_with('/') && !name.contains('$'),
             _ => false,
         };

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::shell_words::{self, Piece, Role, SUBSHELL, Word};
-use crate::domain::{FileRef, Subject, Task};
+use crate::domain::{FileRef, Subject, Task, normalize};
 
 const LONGEST_PATH: usize = 4096;
 /// Shell text that is given to a shell inside shell text is followed this deep.
@@ -26,6 +26,8 @@ const WRITERS: [&str; 10] = ["touch", "rm", "mkdir", "rmdir", "tee", "chmod", "s
 /// What follows one of these is a file that the program writes.
 const OUTPUT_FLAGS: [&str; 9] =
     ["-o", "--out", "--output", "--outfile", "--output-file", "--log", "--logfile", "--log-file", "--save"];
+/// A flag with one of these words in its name, as in `--out-dir` or `--logdir`, is given a folder that the program writes in.
+const WRITTEN_FOLDERS: [&str; 9] = ["o", "out", "output", "log", "save", "tmp", "temp", "scratch", "cache"];
 /// Programs that run a program which one of their arguments names.
 const LAUNCHERS: [&str; 24] = [
     "env",
@@ -72,12 +74,11 @@ pub(in crate::service) struct Named {
 pub(in crate::service) fn named_by(task: &Task, setup: Option<&str>) -> Named {
     let own = task.params.iter().map(|(name, value)| (Task::variable_for(name), value));
     let own = own.chain(task.env.iter().map(|(name, value)| (name.clone(), value)));
+    let wd = task.wd.as_ref();
+    let wd = wd.map(|wd| from_home(wd).unwrap_or_else(|| Subject::host_text(&task.base.join(wd).to_string_lossy())));
     let mut search = Search {
         variables: own.map(|(name, value)| (name, Some(Subject::host_text(value)))).collect(),
-        folder: task
-            .wd
-            .as_ref()
-            .map(|wd| from_home(wd).unwrap_or_else(|| Subject::host_text(&task.base.join(wd).to_string_lossy()))),
+        folder: wd.clone(),
         ..Search::default()
     };
     let saved = task.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
@@ -96,7 +97,13 @@ pub(in crate::service) fn named_by(task: &Task, setup: Option<&str>) -> Named {
         words[0].pieces = vec![Piece::Variable("HOME".into()), Piece::Text(format!("/{rest}"))];
     }
     search.run(&words);
+    // A folder changes by itself if it holds the project, the task's own files or gleaner's, which are in the home.
+    let mut changing = vec![Subject::host_text(&task.base.to_string_lossy()), "${HOME}".into()];
+    changing.extend(search.declared.iter().map(|file| file.path.clone()).chain(search.written.iter().cloned()));
+    changing.extend(wd);
     let mut named = search.finish();
+    let holds_one = |folder: &str| changing.iter().any(|path| Path::new(path).starts_with(normalize(folder.as_ref())));
+    named.on_host.retain(|subject| !matches!(subject, Subject::Folder(folder) if holds_one(folder)));
     if let Some(setup) = setup {
         let mut search = Search { folder: Some("${HOME}".into()), ..Search::default() };
         search.text(setup);
@@ -138,7 +145,10 @@ struct Search {
 impl Search {
     fn finish(mut self) -> Named {
         self.named.on_host.retain(|subject| match subject {
-            Subject::File(path) | Subject::Matches(path) | Subject::Program { name: path, .. } => {
+            Subject::File(path)
+            | Subject::Folder(path)
+            | Subject::Matches(path)
+            | Subject::Program { name: path, .. } => {
                 !self.written.contains(path) && !self.declared.iter().any(|file| file.covers(path))
             }
             _ => true,
@@ -253,6 +263,27 @@ impl Search {
                 }
             }
             self.file(word);
+            self.folder_argument(word, words[position].start());
+        }
+    }
+
+    /// The argument may name a folder that the program reads. `previous` is the word before it.
+    fn folder_argument(&mut self, word: &Word, previous: &str) {
+        let Some(text) = self.host_text(word) else { return };
+        let (flag, path) = match text.split_once('=') {
+            Some((flag, path)) if !flag.contains('/') => (flag, path),
+            _ if previous.starts_with('-') => (previous, &*text),
+            _ => ("", &*text),
+        };
+        if flag == "-m" && path.starts_with(char::is_alphabetic) {
+            // Python runs this module from the working folder.
+            for ending in [".py", "/__main__.py"] {
+                self.file(&Word::literal(&(path.replace('.', "/") + ending)));
+            }
+        }
+        let is_written = flag.split(['-', '_']).any(|word| WRITTEN_FOLDERS.contains(&word.trim_end_matches("dir")));
+        if !is_written && !path.is_empty() && !path.starts_with('-') {
+            self.named.on_host.extend(self.absolute(path).map(Subject::Folder));
         }
     }
 
@@ -359,7 +390,17 @@ mod tests {
             Subject::Variable(name) => format!("${name}"),
             other => panic!("{other:?}"),
         };
-        Vec::from_iter(named_by(&task(attributes), None).on_host.into_iter().map(word)).join(" ")
+        let subjects = named_by(&task(attributes), None).on_host.into_iter();
+        Vec::from_iter(subjects.filter(|it| !matches!(it, Subject::Folder(_))).map(word)).join(" ")
+    }
+
+    #[test]
+    fn an_argument_may_be_a_folder_unless_the_task_or_gleaner_writes_there() {
+        let task = task(
+            "wd='/w/x' output='o/r' shell='sim /d/r=1 --layout=e -o /f --tmp-dir /g --outdir=/h . .. o ~ /i > /i/log'",
+        );
+        let folders = named_by(&task, None).on_host.into_iter().filter(|it| matches!(it, Subject::Folder(_)));
+        assert_eq!(Vec::from_iter(folders), ["/d/r=1", "/w/x/e"].map(|path| Subject::Folder(path.into())));
     }
 
     #[test]
