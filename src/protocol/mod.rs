@@ -12,6 +12,7 @@ mod observing;
 mod order;
 mod parcel;
 mod report;
+mod scripts;
 pub(crate) mod shell;
 mod walking;
 

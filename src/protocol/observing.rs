@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 
 use super::hashing::{FileVersion, content_of};
-use super::modules::{MOST_SCRIPT_BYTES, ModuleSearch};
+use super::scripts::with_modules;
 use super::walking::{
     folder_meanwhile, holds_data, inspect_folder, listing, recent_walk, size_and_time, walk, watch_folder,
 };
-use crate::domain::{FileRef, Meanwhile, Observation, Part, Subject, code_ending, is_of_the_system};
+use crate::domain::{FileRef, Meanwhile, Observation, Part, Subject};
 
 /// A larger file is known by its size and time, as reading it could take longer than the task.
-const LARGEST_FILE_HASHED: u64 = 16 << 20;
+pub(super) const LARGEST_FILE_HASHED: u64 = 16 << 20;
 const LARGEST_PROGRAM_HASHED: u64 = 1 << 30;
 
 /// Gives the value of a variable as the host's tasks have it.
@@ -146,7 +146,7 @@ fn expand(text: &str, variables: Variables) -> String {
     Subject::expand(text, str::to_owned, |name| variables(name).unwrap_or_default().to_string_lossy().into_owned())
 }
 
-fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Observation {
+pub(super) fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Observation {
     let content = if metadata.len() <= largest_hashed { content_of(path, metadata).ok() } else { None };
     Observation {
         state: content.map_or_else(|| size_and_time(metadata), |content| content.hash.to_string()),
@@ -154,34 +154,5 @@ fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Observation {
         meanwhile: Meanwhile::Unchanged,
         reads_parameters: content.is_some_and(|content| content.reads_parameters),
         modules: BTreeMap::new(),
-    }
-}
-
-/// Adds the modules of the file at `path`, if it is a script of the user's.
-fn with_modules(path: &Path, mut seen: Observation) -> Observation {
-    if is_of_the_system(path) {
-        return seen;
-    }
-    let script = if path.is_symlink() { fs::canonicalize(path).unwrap_or_default() } else { path.into() };
-    if code_ending(&script).is_none() && text_of(&script, 2) != "#!" {
-        return seen;
-    }
-    let mut search = ModuleSearch::new(&script, &text_of(&script, MOST_SCRIPT_BYTES));
-    while let Some(module) = search.take_candidates(1).pop() {
-        if let Some(metadata) = fs::metadata(&module).ok().filter(Metadata::is_file) {
-            let own = file(&module, &metadata, LARGEST_FILE_HASHED);
-            seen.reads_parameters |= own.reads_parameters;
-            search.found(&module, own.state, &text_of(&module, MOST_SCRIPT_BYTES));
-        }
-    }
-    Observation { modules: search.finish(), ..seen }
-}
-
-/// The start of a file. One that cannot be read is empty, as the task cannot load anything through it either.
-fn text_of(path: &Path, most_bytes: u64) -> String {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(most_bytes).read_to_end(&mut bytes)) {
-        Ok(_) => String::from_utf8_lossy(&bytes).into_owned(),
-        Err(_) => String::new(),
     }
 }
