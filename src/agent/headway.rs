@@ -27,7 +27,11 @@ impl Sighting {
 pub(super) struct Headway {
     /// Up to the latest sample.
     pub(super) ran: Seconds,
+    /// An estimate that is right on average: a sample that finds the task runnable stands for its whole interval.
     pub(super) held: Seconds,
+    /// The part of `held` between two samples that both found the task runnable. Samples can be five seconds apart, so
+    /// one alone may have caught a sleeper as it woke, which is no reason to stop or copy it.
+    pub(super) surely_held: Seconds,
     latest: Sighting,
     /// The share of the time in which it can have been held up then.
     contention: f64,
@@ -45,7 +49,12 @@ impl Headway {
         let (interval, used) =
             ((ran - self.ran).max(Seconds::ZERO), (sighting.cpu - self.latest.cpu) * (1.0 / f64::from(cpus)));
         if sighting.is_runnable {
-            self.held += (interval - used).clamp(Seconds::ZERO, interval * contention);
+            let held = (interval - used).clamp(Seconds::ZERO, interval * contention);
+            self.held += held;
+            // A task is runnable when it starts.
+            if self.samples == 0 || self.latest.is_runnable {
+                self.surely_held += held;
+            }
         }
         let has_slept = self.has_slept || !sighting.is_runnable;
         *self = Self { ran, latest: sighting, contention, samples: self.samples + 1, has_slept, ..*self };
@@ -75,5 +84,19 @@ mod tests {
         };
         assert_eq!([held(true, 1.0), held(true, 0.5), held(true, 0.0), held(false, 1.0)], [4.0, 3.0, 0.0, 0.0]);
         assert_eq!(Headway::default().finish(Seconds(1.0), Seconds(1.0), 1), None);
+    }
+
+    #[test]
+    fn a_sleeper_that_is_caught_waking_is_not_surely_held_up() {
+        let held = |samples: [bool; 4]| {
+            let mut headway = Headway::default();
+            for is_runnable in samples {
+                headway.note(headway.ran + Seconds(5.0), Sighting { cpu: Seconds::ZERO, is_runnable }, 1, 1.0);
+            }
+            (headway.held.0, headway.surely_held.0)
+        };
+        assert_eq!(held([false, true, false, true]), (10.0, 0.0));
+        assert_eq!(held([false, true, true, false]), (10.0, 5.0));
+        assert_eq!(held([true; 4]), (20.0, 20.0));
     }
 }

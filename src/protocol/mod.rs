@@ -185,7 +185,7 @@ impl Closure {
 pub(crate) struct Stride {
     pub(crate) attempt: AttemptId,
     pub(crate) ran: Seconds,
-    /// The part of that in which it waited for a CPU.
+    /// The part of `ran` in which the attempt is known to have waited for a CPU, or was paused.
     pub(crate) held: Seconds,
     /// It is stopped just now, to make way for an owner.
     pub(crate) is_yielding: bool,

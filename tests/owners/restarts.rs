@@ -1,5 +1,9 @@
 //! Without `replicate`, a starved task is stopped and begins again elsewhere.
 
+use std::fs::File;
+use std::io::Write;
+use std::process::Command;
+
 use super::{Owner, attempts, host, noted, outcomes, submit};
 use crate::support::{Lab, wait_until};
 
@@ -10,13 +14,17 @@ fn a_starved_task_begins_again_after_it_has_ended_and_one_that_sleeps_or_is_pinn
     let script = r#"#!/bin/sh
         echo "$GLEANER_TASK began on $GLEANER_HOST" >>"$LAB/log"
         trap 'sleep 1; echo "$GLEANER_TASK ended on $GLEANER_HOST" >>"$LAB/log"; exit 1' TERM
+        doze() { read -r _ <"$LAB/bell"; }
         echo >"$LAB/$GLEANER_TASK"
         until [ "$GLEANER_HOST" = b ] || [ -e "$LAB/go" ]; do $1; done
         "#;
     lab.write("task", script);
+    // The sleeper waits on a pipe. A loop around `sleep` would wait for a CPU for seconds at each turn, and so starve.
+    let bell = lab.folder.join("bell");
+    assert!(Command::new("mkfifo").arg(&bell).status().unwrap().success());
+    let mut bell = File::options().read(true).write(true).open(bell).unwrap();
     let program = lab.folder.join("task");
-    let tasks =
-        [("t", ":", ""), ("sleeper", "\"sleep 2\"", ""), ("pinned", ":", "replicate='no'"), ("placed", ":", "wd='.'")];
+    let tasks = [("t", ":", ""), ("sleeper", "doze", ""), ("pinned", ":", "replicate='no'"), ("placed", ":", "wd='.'")];
     let tasks = tasks.map(|(id, step, attributes)| {
         format!("<task id='{id}' executable='{}' arguments='{step}' cost='10m' {attributes}/>", program.display())
     });
@@ -36,6 +44,7 @@ fn a_starved_task_begins_again_after_it_has_ended_and_one_that_sleeps_or_is_pinn
     drop(owner);
     wait_until("it is done", || outcomes(&lab) == ["evicted", "done"]);
     lab.write("go", "");
+    writeln!(bell).unwrap();
     let run = lab.run(&["wait", "--timeout", "100s"]).exits(0);
     assert_eq!((&attempts(&lab)[1]["host"], &run["copies"]), (&"b".into(), &0.into()));
     let log = lab.read("log");

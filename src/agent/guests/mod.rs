@@ -198,8 +198,9 @@ impl Guests {
 
     pub(super) fn strides(&self) -> Vec<Stride> {
         let stride = |(&attempt, guest): (_, &Guest)| {
-            let (Headway { ran, held, .. }, paused) = (guest.headway, guest.paused_for().into());
-            Stride { attempt, ran: ran + paused, held: held + paused, is_yielding: guest.pause.is_some() }
+            let Headway { ran, surely_held, .. } = guest.headway;
+            let paused = guest.paused_for().into();
+            Stride { attempt, ran: ran + paused, held: surely_held + paused, is_yielding: guest.pause.is_some() }
         };
         self.register().iter().map(stride).filter(|stride| stride.ran > Seconds::ZERO).collect()
     }
