@@ -15,8 +15,8 @@ fn task(lab: &Lab, on_signal: &str, attributes: &str) -> String {
         r#"#!/bin/sh
         if [ -e state ] || [ -e "$LAB/go" ]; then cat state >out 2>&1 || echo afresh >out; exit; fi
         trap '{on_signal}' USR1
-        # This gives a starved agent the time to note that the task has begun.
-        sleep 0.2
+        # A starved agent can take seconds to note that the task has begun, and until then it asks for no checkpoint.
+        until grep -qs "^Pid:.$PPID\$" /proc/"$(cat "$LAB/agent")"/fdinfo/*; do sleep 0.05; done
         echo unfinished >out; echo "$WHERE" >"$LAB/begun"
         while :; do :; done
         "#
