@@ -4,10 +4,10 @@ import globals from 'globals';
 const markup = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'];
 
 export default [
-  { ignores: ['target', 'src/web/vendor'] },
+  { ignores: ['target', 'crates/http/src/web/vendor'] },
   js.configs.recommended,
   {
-    files: ['src/web/**/*.js', 'tests/**/*.js', 'benches/**/*.js'],
+    files: ['crates/http/src/web/**/*.js', 'tests/**/*.js', 'benches/**/*.js'],
     languageOptions: { globals: { ...globals.browser, uPlot: 'readonly' } },
     rules: {
       eqeqeq: ['error', 'smart'],
@@ -17,7 +17,7 @@ export default [
         'error',
         {
           selector: 'ImportDeclaration[source.loc.start.column<10], ImportDefaultSpecifier, ImportNamespaceSpecifier',
-          message: 'src/web/mod.rs joins modules by dropping import lines: import plain names, on one line.',
+          message: 'crates/http/src/web/mod.rs joins modules by dropping import lines: import plain names, on one line.',
         },
       ],
     },

@@ -4,8 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::figures::median;
-use crate::support::Wire;
-use crate::support::{Lab, Login, Pool};
+use crate::support::{Lab, Login, Pool, Wire};
 
 const TASKS: usize = 5000;
 const ROUNDS: usize = 5;

@@ -13,7 +13,6 @@ mod histories;
 mod init;
 mod input;
 mod intermediates;
-mod layers;
 mod learning;
 mod local;
 mod matching;
@@ -39,7 +38,6 @@ mod workflows;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-
 use support::processes_with;
 
 /// Values that would be split, expanded or run if they ever met a shell unquoted.

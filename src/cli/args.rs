@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use gleaner_model::Probability;
 
 use super::flags::{Hosts, Input, Planning, Predict};
 use super::steer::Target;
 use super::values::{chance, pilot};
-use crate::domain::Probability;
 
 /// Runs parameter sweeps on the spare cycles of shared machines, and says when they will finish.
 #[derive(Parser)]

@@ -3,17 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use gleaner_model::{History, Seconds};
+use gleaner_report::{self as report, Clock};
+use gleaner_scheduler::forecast::backtest::{Settings, backtest};
+use gleaner_service::now;
+use gleaner_spec::{self as spec, Problem};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::chart::Chart;
 use super::output::{self, Output, Refusal, Status};
 use super::{open_store, values};
-use crate::domain::{History, Seconds};
-use crate::forecast::backtest::{Settings, backtest};
-use crate::report::{self, Clock};
-use crate::service::now;
-use crate::spec::{self, Problem};
 
 const ALL_HISTORY: Seconds = Seconds(3650.0 * Seconds::DAY.0);
 /// Fewer forecasts than this would give figures that mean nothing.

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use gleaner_spec::Problem;
+
 use super::output::{Output, Refusal};
-use crate::spec::Problem;
 
 pub(super) enum Chart {
     Unwanted,

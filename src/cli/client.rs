@@ -4,7 +4,12 @@ use std::io::{Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use gleaner_api::documents::{Errors, Health, Shutdown};
 use gleaner_collectors::monitoring::http_client;
+use gleaner_home::{Quarters, private_file};
+use gleaner_http::{PREFIX, SSH_AGENT_HEADER};
+use gleaner_service::SSH_AGENT;
+use gleaner_spec::Problem;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Serialize;
@@ -14,11 +19,6 @@ use tokio::time::sleep;
 
 use super::output::{Refusal, Status};
 use super::state_folder;
-use crate::api::{PREFIX, Quarters, SSH_AGENT_HEADER};
-use crate::documents::{Errors, Health, Shutdown};
-use crate::service::SSH_AGENT;
-use crate::spec::Problem;
-use crate::store::private_file;
 
 const GLANCE: Duration = Duration::from_millis(2);
 /// A service that is killed under a request is started again, but not for ever.

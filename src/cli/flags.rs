@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use gleaner_api::documents::Submission;
+use gleaner_model::{Moment, Seconds};
+use gleaner_predict::Model;
+use gleaner_scheduler::policies::{POLICIES, Policy};
+use gleaner_service::Strategy;
+use gleaner_spec::{CommandLine, deadline};
 use jiff::tz::TimeZone;
 
 use super::output::Refusal;
 use super::values::{duration, models, policies};
-use crate::documents::Submission;
-use crate::domain::{Moment, Seconds};
-use crate::predict::Model;
-use crate::schedule::{POLICIES, Policy};
-use crate::service::Strategy;
-use crate::spec::{CommandLine, deadline};
 
 #[derive(Args)]
 pub(super) struct Predict {

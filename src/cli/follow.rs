@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gleaner_api::documents::{AttemptEvent, AttemptState, Errors, Note, SweepStatus};
 use reqwest::Method;
 use tokio::time::sleep;
 
@@ -9,7 +10,6 @@ use super::client::Client;
 use super::output::Refusal;
 use super::progress::Display;
 use super::replay::pass_on_log;
-use crate::documents::{AttemptEvent, AttemptState, Errors, Note, SweepStatus};
 
 /// A service that has stopped may be making way for another.
 const TIME_TO_RESTART: Duration = Duration::from_secs(3);

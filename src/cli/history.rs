@@ -4,15 +4,16 @@ mod import;
 
 use std::collections::BTreeMap;
 
+use gleaner_model::{Access, History, Host, Seconds};
+use gleaner_report as report;
+use gleaner_service::now;
+use gleaner_spec::Problem;
+use gleaner_store::KnownHost;
+
 use super::flags::Hosts;
 use super::output::{self, Output, Refusal, Status};
 use super::values::duration;
 use super::{load, open_store};
-use crate::domain::{Access, History, Host, Seconds};
-use crate::report;
-use crate::service::now;
-use crate::spec::Problem;
-use crate::store::KnownHost;
 
 const IMPORT_EXAMPLES: &str = "\
 A FILE is a sweep's XML, CSV with `time` and `busy`, the output of `sadf -d`, or Ganglia's XML.

@@ -1,16 +1,17 @@
 //! `gleaner host list` and `gleaner host doctor`.
 
+use gleaner_api::documents::HostList;
+use gleaner_model::{History, Host};
+use gleaner_predict::{Capacity, Measured, Model};
+use gleaner_report as report;
+use gleaner_report::hosts::Entry;
+use gleaner_service::{self as service, Finding, now};
+use gleaner_store::Store;
+
 use super::client::Client;
 use super::flags::Hosts;
 use super::output::{self, Output, Refusal, Status};
 use super::{load, open_store};
-use crate::documents::HostList;
-use crate::domain::{History, Host};
-use crate::predict::{Capacity, Measured, Model};
-use crate::report;
-use crate::report::hosts::Entry;
-use crate::service::{self, Finding, now};
-use crate::store::Store;
 
 pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Refusal> {
     let store = open_store()?;

@@ -6,13 +6,13 @@ use std::io::{ErrorKind, Write};
 use std::path::{self, Path, PathBuf};
 
 use clap::Args;
+use gleaner_report::{self as report, starter};
+use gleaner_service::now;
+use gleaner_spec::Problem;
 use serde_json::json;
 
 use super::output::{self, Output, Refusal, Status};
 use super::ssh_config::Config;
-use crate::report::{self, starter};
-use crate::service::now;
-use crate::spec::Problem;
 
 #[derive(Args)]
 pub(super) struct Arguments {

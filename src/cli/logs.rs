@@ -3,6 +3,9 @@
 use std::io::{self, ErrorKind, Write};
 
 use clap::Args;
+use gleaner_api::documents::TaskState;
+use gleaner_report::{self as report, printable};
+use gleaner_service::now;
 use reqwest::Method;
 use serde_json::json;
 
@@ -10,9 +13,6 @@ use super::client::Client;
 use super::output::{Output, Refusal, Status, to_stderr};
 use super::status::tasks;
 use super::steer::{Target, query};
-use crate::documents::TaskState;
-use crate::report::{self, printable};
-use crate::service::now;
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -6,12 +6,12 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
+use gleaner_report as report;
+use gleaner_service::now;
 use serde_json::json;
 
 use super::examples::grammar;
 use super::output::{Output, Refusal, Status};
-use crate::report;
-use crate::service::now;
 
 pub(super) fn completions(shell: Shell, output: Output) -> Result<Status, Refusal> {
     // Hidden commands would be offered too.

@@ -35,15 +35,17 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::FromArgMatches;
-
-use crate::documents::Origin;
-use crate::service::own_environment;
-use crate::spec::{CommandLine, Part, Problem, Source, Sweep};
-use crate::store::Store;
-use crate::{agent, protocol, report, service};
 use args::{AgentCommand, Cli, Command, HostCommand};
+use clap::FromArgMatches;
 use flags::Input;
+use gleaner_agent as agent;
+use gleaner_api::documents::Origin;
+use gleaner_protocol as protocol;
+use gleaner_report as report;
+use gleaner_service as service;
+use gleaner_service::own_environment;
+use gleaner_spec::{CommandLine, Part, Problem, Source, Sweep};
+use gleaner_store::Store;
 use output::{Output, Refusal, Status};
 
 pub(crate) fn main() -> ExitCode {
@@ -137,7 +139,7 @@ fn be_agent(command: AgentCommand) -> Result<Status, Refusal> {
         AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
         AgentCommand::Attach { session } => agent::attach(&session),
         AgentCommand::Live { session } => agent::live(&session),
-        AgentCommand::GlideIn { walltime } => agent::glide_in(crate::domain::Seconds(walltime)),
+        AgentCommand::GlideIn { walltime } => agent::glide_in(gleaner_model::Seconds(walltime)),
         AgentCommand::Guard => agent::keep_guard(),
         AgentCommand::Describe => agent::describe(),
     };
@@ -218,5 +220,5 @@ fn state_folder() -> Result<PathBuf, Refusal> {
     let home = variable("GLEANER_HOME").or_else(|| Some(state()?.join("gleaner")));
     let home = home.ok_or_else(|| Refusal::could_not_run("there is no home folder; set GLEANER_HOME"))?;
     let home = std::path::absolute(home).map_err(Refusal::could_not_run)?;
-    Ok(crate::domain::normalize(&home))
+    Ok(gleaner_model::normalize(&home))
 }

@@ -3,12 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
+use gleaner_report::{self as report, count, problems};
+use gleaner_service::{ServiceError, now};
+use gleaner_spec::Problem;
 use serde::Serialize;
 use serde_json::json;
-
-use crate::report::{self, count, problems};
-use crate::service::{ServiceError, now};
-use crate::spec::Problem;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Status {

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use gleaner_api::documents::{Drain, HostList, HostState, HostsToAdd};
+use gleaner_report::{printable, sweeps};
+use gleaner_spec::CommandLine;
 use reqwest::Method;
 
 use super::args::HostsToChange;
 use super::client::Client;
 use super::origin;
 use super::output::{Output, Refusal, Status};
-use crate::documents::{Drain, HostList, HostState, HostsToAdd};
-use crate::report::{printable, sweeps};
-use crate::spec::CommandLine;
 
 /// How long `host add` waits to say how the new hosts have answered.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(15);

@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use gleaner_model::Probability;
+use gleaner_report::prediction::{self, Form};
+use gleaner_spec::Problem;
 use reqwest::Method;
 
 use super::args::{Forecast, Reuse};
@@ -10,9 +13,6 @@ use super::client::Client;
 use super::flags::Predict;
 use super::output::{Output, Refusal, Status, columns};
 use super::{existing_store, study};
-use crate::domain::Probability;
-use crate::report::prediction::{self, Form};
-use crate::spec::Problem;
 
 impl Output {
     fn form(self) -> Form {

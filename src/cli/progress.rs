@@ -5,12 +5,12 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use gleaner_api::documents::{AttemptEvent, AttemptState, SweepState, SweepStatus};
+use gleaner_report::{printable, sweeps};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 
 use super::output::{Output, to_stderr};
-use crate::documents::{AttemptEvent, AttemptState, SweepState, SweepStatus};
-use crate::report::{printable, sweeps};
 
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(5);
 /// After this many, failures wait for the summary.

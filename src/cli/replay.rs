@@ -1,11 +1,11 @@
 //! Passing on what tasks printed: as they end, and again for those that a sweep reuses.
 
+use gleaner_api::documents::{Printed, count};
 use reqwest::Method;
 
 use super::client::Client;
 use super::output::Refusal;
 use super::progress::Display;
-use crate::documents::{Printed, count};
 
 /// Prints what the sweep's reused tasks printed when they ran.
 pub(super) async fn replay(client: &Client, sweep: &str, display: &mut Display) -> Result<(), Refusal> {

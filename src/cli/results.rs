@@ -2,14 +2,14 @@
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use gleaner_api::documents::{Message, ResultPage};
+use gleaner_report::results::Sheet;
+use gleaner_spec::Problem;
 use serde::Serialize;
 
 use super::client::Client;
 use super::output::{self, Output, Refusal, Status};
 use super::steer::{Target, query};
-use crate::documents::{Message, ResultPage};
-use crate::report::results::Sheet;
-use crate::spec::Problem;
 
 #[derive(Args)]
 pub(super) struct Arguments {

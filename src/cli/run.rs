@@ -3,6 +3,11 @@
 use std::io;
 
 use clap::Args;
+use gleaner_api::documents::{Accepted, Counts, Selection, Submission, Summary, SweepState, SweepStatus, count};
+use gleaner_model::Seconds;
+use gleaner_report::prediction::{self, Form};
+use gleaner_report::{self as report, printable};
+use gleaner_spec::Problem;
 use indicatif::ProgressBar;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -16,11 +21,6 @@ use super::progress::Display;
 use super::replay::replay;
 use super::steer::pick;
 use super::{origin, study};
-use crate::documents::{Accepted, Counts, Selection, Submission, Summary, SweepState, SweepStatus, count};
-use crate::domain::Seconds;
-use crate::report::prediction::{self, Form};
-use crate::report::{self, printable};
-use crate::spec::Problem;
 
 #[derive(Args)]
 pub(super) struct Wait {

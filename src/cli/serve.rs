@@ -3,16 +3,17 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use clap::Args;
+use gleaner_api::documents::{SweepList, count};
+use gleaner_home::Quarters;
+use gleaner_http::{self as http, Tcp};
+use gleaner_report as report;
+use gleaner_service::{Tenure, now};
+use gleaner_spec::Problem;
 use serde_json::json;
 
 use super::client::Client;
 use super::output::{Output, Refusal, Status, to_stderr};
 use super::{block_on, state_folder};
-use crate::api::{self, Quarters, Tcp};
-use crate::documents::{SweepList, count};
-use crate::report;
-use crate::service::{Tenure, now};
-use crate::spec::Problem;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -65,7 +66,7 @@ pub(super) fn serve(arguments: Arguments, output: Output) -> Result<Status, Refu
         listen.map(|address| Tcp { address, names: allow_host }),
     );
     block_on(async {
-        Ok(api::serve(&quarters, tenure, tcp, |address| {
+        Ok(http::serve(&quarters, tenure, tcp, |address| {
             if !on_demand {
                 announce(address)
             }

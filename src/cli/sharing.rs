@@ -2,16 +2,16 @@
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gleaner_api::documents::{AccountChange, Queue, Reserve, SharingChange, SweepStatus, Urgent};
+use gleaner_report::sharing;
+use gleaner_service::now;
+use gleaner_spec::{Problem, deadline};
 use jiff::tz::TimeZone;
 use reqwest::Method;
 
 use super::client::Client;
 use super::output::{Output, Refusal, Status};
 use super::steer::pick;
-use crate::documents::{AccountChange, Queue, Reserve, SharingChange, SweepStatus, Urgent};
-use crate::report::sharing;
-use crate::service::now;
-use crate::spec::{Problem, deadline};
 
 const HEADING: &str = "Among other sweeps";
 

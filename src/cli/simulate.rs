@@ -3,24 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use gleaner_model::{Probability, Seconds};
+use gleaner_predict::{Appraiser, Costs, Random};
+use gleaner_report as report;
+use gleaner_scheduler::engine::Tactics;
+use gleaner_scheduler::fairshare::replay::{Queue, Score};
+use gleaner_scheduler::forecast::trial::{Setting, Trial};
+use gleaner_scheduler::forecast::what_if::Case;
+use gleaner_scheduler::policies::{POLICIES, Policy};
+use gleaner_scheduler::simulate::{Beliefs, Detail, Failures, Recording, World};
+use gleaner_service::{most_guests, now};
+use gleaner_spec::{Problem, swf};
 use rand::SeedableRng;
 
 use super::chart::Chart;
 use super::flags::Predict;
 use super::output::{self, Output, Refusal, Status, columns};
-use super::study;
-use super::values;
-use crate::domain::{Probability, Seconds};
-use crate::engine::Tactics;
-use crate::forecast::trial::{Setting, Trial};
-use crate::forecast::what_if::Case;
-use crate::predict::{Appraiser, Costs, Random};
-use crate::queue::replay::{Queue, Score};
-use crate::report;
-use crate::schedule::{POLICIES, Policy};
-use crate::service::{most_guests, now};
-use crate::simulate::{Beliefs, Detail, Failures, Recording, World};
-use crate::spec::{Problem, swf};
+use super::{study, values};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use gleaner_report::starter::Alias;
+use gleaner_spec::{Problem, read_text, ssh_word};
 use glob::Pattern;
-
-use crate::report::starter::Alias;
-use crate::spec::{Problem, read_text, ssh_word};
 
 const CODE_USERS: [&str; 3] = ["git", "hg", "aur"];
 const CODE_HOSTS: [&str; 7] =
@@ -99,6 +98,6 @@ impl Config {
 fn included(pattern: &str, home: &Path) -> Vec<PathBuf> {
     let home = PathBuf::from(Pattern::escape(&home.to_string_lossy()));
     let pattern = pattern.strip_prefix("~/").map_or_else(|| home.join(".ssh").join(pattern), |rest| home.join(rest));
-    let found = glob::glob_with(&pattern.to_string_lossy(), crate::domain::FileRef::GLOBBING);
+    let found = glob::glob_with(&pattern.to_string_lossy(), gleaner_model::FileRef::GLOBBING);
     found.into_iter().flatten().flatten().filter(|file| file.is_file()).collect()
 }

@@ -1,6 +1,9 @@
 //! `gleaner status` and `gleaner why`.
 
 use clap::Args;
+use gleaner_api::documents::{Head, SweepList, SweepStatus, TaskPage, TaskStatus, Why};
+use gleaner_model::Seconds;
+use gleaner_report::{printable, sweeps};
 use jiff::tz::TimeZone;
 
 use super::client::Client;
@@ -8,9 +11,6 @@ use super::output::{Output, Refusal, Status};
 use super::steer::{Target, query};
 use super::values::positive_duration;
 use super::watch::watch;
-use crate::documents::{Head, SweepList, SweepStatus, TaskPage, TaskStatus, Why};
-use crate::domain::Seconds;
-use crate::report::{printable, sweeps};
 
 const STATES: [&str; 8] = ["waiting", "running", "done", "reused", "failed", "blocked", "cancelled", "postponed"];
 

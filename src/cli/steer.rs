@@ -1,6 +1,10 @@
 //! `gleaner pause`, `resume`, `cancel`, `retry` and `clean`, and how commands name a sweep and its tasks.
 
 use clap::Args;
+use gleaner_api::documents::{Accepted, Clean, Cleaned, Pause, Retry, Selection, SweepList, SweepStatus, count};
+use gleaner_report::{printable, sweeps};
+use gleaner_service::own_environment;
+use gleaner_spec::Problem;
 use jiff::tz::TimeZone;
 use reqwest::Method;
 
@@ -8,10 +12,6 @@ use super::client::Client;
 use super::follow::follow;
 use super::output::{Output, Refusal, Status, to_stderr};
 use super::progress::Display;
-use crate::documents::{Accepted, Clean, Cleaned, Pause, Retry, Selection, SweepList, SweepStatus, count};
-use crate::report::{printable, sweeps};
-use crate::service::own_environment;
-use crate::spec::Problem;
 
 /// A sweep, and some of its tasks.
 #[derive(Args)]

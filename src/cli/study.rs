@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use gleaner_api::documents::{Origin, Submission};
+use gleaner_model::{Moment, TaskId};
+use gleaner_report::{Clock, count};
+use gleaner_service::{self as service, Redo, Study, needs_visit, own_environment};
+use gleaner_spec::{Problem, Sweep, quantity};
 use jiff::tz::TimeZone;
 
 use super::args::Reuse;
 use super::flags::{Planning, Predict};
 use super::output::{self, Output, Refusal, Status};
 use super::{existing_store, load_tasks, open_store, run};
-use crate::documents::{Origin, Submission};
-use crate::domain::{Moment, TaskId};
-use crate::report::{Clock, count};
-use crate::service::{self, Redo, Study, needs_visit, own_environment};
-use crate::spec::{Problem, Sweep, quantity};
 
 /// With `pilot`, that many tasks are run first.
 pub(super) async fn make(arguments: &Predict, pilot: Option<usize>, reuse: Reuse) -> Result<(Study, Clock), Refusal> {

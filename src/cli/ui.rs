@@ -6,17 +6,17 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use clap::Args;
+use gleaner_api::documents::SweepStatus;
+use gleaner_api::documents::charts::{Dashboard, DashboardWanted};
+use gleaner_home::private_file;
+use gleaner_report as report;
+use gleaner_service::now;
 use reqwest::{Method, Url};
 use serde_json::json;
 
 use super::client::Client;
 use super::output::{Output, Refusal, Status, to_stderr};
 use super::steer::pick;
-use crate::documents::SweepStatus;
-use crate::documents::charts::{Dashboard, DashboardWanted};
-use crate::report;
-use crate::service::now;
-use crate::store::private_file;
 
 #[derive(Args)]
 pub(super) struct Ui {

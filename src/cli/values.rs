@@ -1,12 +1,11 @@
 //! How the values of flags are read.
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-
-use crate::domain::{Probability, Seconds};
-use crate::predict::Model;
-use crate::queue::replay::Queue;
-use crate::schedule::{POLICIES, Policy};
-use crate::spec::quantity;
+use gleaner_model::{Probability, Seconds};
+use gleaner_predict::Model;
+use gleaner_scheduler::fairshare::replay::Queue;
+use gleaner_scheduler::policies::{POLICIES, Policy};
+use gleaner_spec::quantity;
 
 pub(super) fn policies() -> impl TypedValueParser<Value = Policy> {
     let names = PossibleValuesParser::new(POLICIES.map(|policy| PossibleValue::new(policy.name).help(policy.summary)));

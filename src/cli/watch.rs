@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use console::{Term, truncate_str};
+use gleaner_model::Seconds;
 use tokio::time::sleep;
 
 use super::client::Client;
@@ -10,7 +11,6 @@ use super::existing_store;
 use super::follow::wait_for_another;
 use super::output::{Output, Refusal, Status, to_stdout};
 use super::status::View;
-use crate::domain::Seconds;
 
 const ON_SCREEN: Duration = Duration::from_secs(1);
 const IN_A_LOG: Duration = Duration::from_secs(10);

@@ -16,11 +16,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-use tempfile::TempDir;
-
 pub use browser::Browser;
+use serde_json::Value;
 pub use sshd::{Login, Pool};
+use tempfile::TempDir;
 pub use wire::Wire;
 
 /// A user's working folder, with a state folder of its own beside it.

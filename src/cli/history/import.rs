@@ -4,18 +4,18 @@ use std::env;
 use std::sync::Arc;
 
 use gleaner_collectors::monitoring::candidates;
+use gleaner_model::{Access, Host, Monitor, Recording, Seconds, Source};
+use gleaner_report as report;
+use gleaner_service::monitoring::{self, Depth};
+use gleaner_service::now;
+use gleaner_spec::{self as spec, Problem, sources};
+use gleaner_store::KnownHost;
 use jiff::tz::TimeZone;
 
 use super::{duration, recall};
 use crate::cli::flags::Hosts;
 use crate::cli::output::{self, Output, Refusal, Status};
 use crate::cli::{load, open_store};
-use crate::domain::{Access, Host, Monitor, Recording, Seconds, Source};
-use crate::report;
-use crate::service::monitoring::{self, Depth};
-use crate::service::now;
-use crate::spec::{self, Problem, sources};
-use crate::store::KnownHost;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {

@@ -1,0 +1,67 @@
+//! Slurm. `sacct` is often switched off and `squeue -j` fails on a forgotten job, so jobs are listed by name.
+
+use gleaner_protocol::shell::call;
+
+use super::{Dialect, LOG, Listed, Request, SCRIPT, Standing, number};
+
+/// Reasons for which a job waits for ever. Limits on one job have `PerJob` in their names.
+const HOPELESS: [&str; 9] = [
+    "PartitionTimeLimit",
+    "PartitionConfig",
+    "BadConstraints",
+    "InvalidAccount",
+    "InvalidQOS",
+    "NotAllowed",
+    "NeverSatisfied",
+    "PerJob",
+    "launch failed",
+];
+
+pub(super) struct Slurm;
+
+fn sbatch(request: &Request, mode: &str) -> String {
+    let Request { queue, name, size } = request;
+    let fixed = [mode, "--no-requeue", "--nodes=1", "--ntasks=1", "--open-mode=append"].map(|word| Some(word.into()));
+    let own = [
+        queue.name.as_ref().map(|name| format!("--partition={name}")),
+        queue.account.as_ref().map(|account| format!("--account={account}")),
+        request.megabytes(size.cpus).map(|megabytes| format!("--mem={megabytes}M")),
+        Some(format!("--cpus-per-task={}", size.cpus)),
+        Some(format!("--time={}", request.walltime())),
+        Some(format!("--job-name={name}")),
+        Some(format!("--output={LOG}")),
+        Some(SCRIPT.into()),
+    ];
+    call("sbatch", request.words(fixed.into_iter().chain(own)))
+}
+
+impl Dialect for Slurm {
+    fn submit(&self, request: &Request) -> String {
+        sbatch(request, "--parsable")
+    }
+
+    fn try_out(&self, request: &Request) -> String {
+        sbatch(request, "--test-only")
+    }
+
+    fn list(&self, name: &str) -> String {
+        // The user's own defaults could hide jobs.
+        let unset = "unset SQUEUE_STATES SQUEUE_PARTITION SQUEUE_ACCOUNT SQUEUE_QOS SQUEUE_LICENSES SQUEUE_FORMAT2";
+        let options = ["--noheader", "--all", &format!("--name={name}"), "--format=%i|%j|%T|%r"];
+        format!("{unset}; {} --user=\"$(id -u)\"", call("squeue", options))
+    }
+
+    fn read(&self, line: &str, name: &str) -> Option<Listed> {
+        let [id, own_name, state, reason] = Vec::from_iter(line.trim().splitn(4, '|'))[..] else { return None };
+        let standing = match state {
+            "PENDING" if HOPELESS.iter().any(|sign| reason.contains(sign)) => Standing::Stuck(reason.into()),
+            "PENDING" => Standing::Waiting((reason != "None").then(|| reason.into())),
+            _ => Standing::Started,
+        };
+        Some(Listed { id: number(id).filter(|_| own_name == name)?, standing })
+    }
+
+    fn cancel(&self, ids: &[String]) -> String {
+        format!("unset SCANCEL_INTERACTIVE SCANCEL_STATE SCANCEL_PARTITION SCANCEL_BATCH; {}", call("scancel", ids))
+    }
+}

@@ -1,0 +1,75 @@
+//! How much of a job's wall time a task needs before it may start.
+
+use std::collections::BTreeMap;
+
+use gleaner_model::{BatchQueue, Seconds, Size, SweepId, usable};
+use gleaner_protocol::{Exit, Order, Report};
+
+pub(super) const OUT_OF_TIME: &str = "its pilot job ran out of wall time";
+const ALLOWANCE: f64 = 1.2;
+/// As shares of a job's usable time: the most that is asked for, what counts as having had all of it, and the stretch
+/// that is worth starting for a task that saves checkpoints.
+const MOST: f64 = 0.9;
+const ALL: f64 = 0.8;
+const STRETCH: f64 = 0.25;
+
+/// What a task that should take `expected` needs of a job.
+pub(super) fn allowed_for(expected: Seconds, queue: &BatchQueue) -> Seconds {
+    queue.walltime.map_or(expected * ALLOWANCE, |walltime| (expected * ALLOWANCE).min(usable(walltime) * MOST))
+}
+
+#[derive(Default)]
+pub(super) struct Timekeeper {
+    /// Each sweep's longest success, which stands in where an order gives no time.
+    longest: BTreeMap<SweepId, Seconds>,
+    /// For how long tasks had run when their jobs ran out of time, and they had saved nothing.
+    overruns: BTreeMap<(SweepId, u64), Seconds>,
+}
+
+impl Timekeeper {
+    pub(super) fn expected(&self, order: &Order) -> Option<Seconds> {
+        order.expected.or(self.longest.get(&order.sweep).copied())
+    }
+
+    pub(super) fn need(&self, order: &Order, queue: &BatchQueue) -> Size {
+        let stretch = order.checkpoint.as_ref().map(|_| usable(queue.usual_walltime()) * STRETCH);
+        let time =
+            [stretch, order.timeout].into_iter().flatten().fold(self.expected(order).unwrap_or_default(), Ord::min);
+        Size::of_task(order.slots, order.memory, allowed_for(time.max(self.overrun(order) * 2.0), queue))
+    }
+
+    /// Why no job is long enough for it, if none is.
+    pub(super) fn objection(&self, order: &Order, queue: &BatchQueue) -> Option<String> {
+        let (walltime, overrun) = (queue.walltime?, self.overrun(order));
+        let expected = order.expected.filter(|_| order.checkpoint.is_none()).unwrap_or_default();
+        let cause = if overrun >= usable(walltime) * ALL {
+            format!("it was not done after {overrun}")
+        } else if order.timeout.unwrap_or(expected).min(expected) > usable(walltime) {
+            format!("it should take {expected}")
+        } else {
+            return None;
+        };
+        Some(format!(
+            "{cause}, and a pilot job has {} for tasks; raise `walltime`, or give the task a `checkpoint`",
+            usable(walltime)
+        ))
+    }
+
+    pub(super) fn note(&mut self, order: &Order, report: &Report) {
+        if report.fault().is_none() {
+            let longest = self.longest.entry(order.sweep).or_default();
+            *longest = report.elapsed.max(*longest);
+        } else if report.exit == Exit::Evicted(OUT_OF_TIME.into()) && report.harvest.saved.is_empty() {
+            self.overruns.insert((order.sweep, order.task_key()), report.elapsed.max(self.overrun(order)));
+        }
+    }
+
+    pub(super) fn forget(&mut self, sweep: SweepId) {
+        self.longest.remove(&sweep);
+        self.overruns.retain(|task, _| task.0 != sweep);
+    }
+
+    fn overrun(&self, order: &Order) -> Seconds {
+        self.overruns.get(&(order.sweep, order.task_key())).copied().unwrap_or_default()
+    }
+}

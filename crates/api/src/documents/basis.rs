@@ -1,0 +1,104 @@
+//! What a forecast rests on, and where its spread comes from.
+
+use gleaner_model::Seconds;
+use gleaner_predict::{Basis, Evidence, Source};
+use gleaner_scheduler::forecast::{Forecast, Method};
+
+use super::count;
+
+/// With less history than this, the user should know that it is a first estimate.
+const SHORT_HISTORY: Seconds = Seconds(600.0);
+/// One source dominates when it gives this share of the variance.
+const MOSTLY: f64 = 2.0 / 3.0;
+
+pub fn basis(forecast: &Forecast) -> String {
+    let method = match forecast.method {
+        Method::Formula => "the exact M/G/1 distribution of a fixed plan".into(),
+        Method::Fluid { runs } => format!("{runs} draws, with the work taken as divisible"),
+        Method::Replay { runs } => format!("{runs} simulated runs"),
+    };
+    let mut sources: Vec<&str> = forecast.loads.iter().filter_map(|&evidence| load(evidence)).collect();
+    sources.sort_unstable();
+    let loads = sources
+        .chunk_by(|one, next| one == next)
+        .map(|alike| format!("load on {} is {}", count(alike.len(), "host"), alike[0]));
+    let waits = forecast
+        .loads
+        .iter()
+        .filter_map(|&evidence| queue_wait(evidence))
+        .map(|wait| format!("a batch queue's wait is {wait}"));
+    let running =
+        (forecast.running > 0).then(|| format!("the progress of {} counts", count(forecast.running, "running task")));
+    [method]
+        .into_iter()
+        .chain(loads)
+        .chain(waits)
+        .chain(costs(&forecast.costs))
+        .chain(running)
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+/// `None` unless it is of a batch host.
+pub fn queue_wait(evidence: Evidence) -> Option<String> {
+    match evidence {
+        Evidence::Queued { waits: 0, wait } => Some(format!("guessed at {wait}")),
+        Evidence::Queued { waits, wait } => Some(format!("about {wait}, judging by {}", count(waits, "pilot job"))),
+        _ => None,
+    }
+}
+
+fn load(evidence: Evidence) -> Option<&'static str> {
+    Some(match evidence {
+        Evidence::Queued { .. } => return None,
+        Evidence::Declared => "declared",
+        Evidence::Watched { age, .. } if age > Seconds::DAY => "from history over a day old",
+        Evidence::Watched { span, .. } if span < SHORT_HISTORY => "a first estimate from a short probe",
+        Evidence::Watched { basis, .. } => match basis {
+            Basis::DailyCycle => "predicted from its present state and its daily cycle",
+            Basis::WeeklyCycle => "predicted from its present state and its weekly cycle",
+            Basis::History => "predicted from past moments like the present",
+            Basis::LastDay => "the mean of its last day",
+            Basis::BestPerformer => "from the simple predictor that has done best lately",
+            _ => "predicted from under two days of history",
+        },
+        Evidence::Nothing => "a guess, for lack of history",
+    })
+}
+
+fn costs(sources: &[Source]) -> Option<String> {
+    let learned = sources.iter().filter_map(|source| {
+        if let Source::Learned { finished, recalled } = *source { Some((finished, recalled)) } else { None }
+    });
+    let learned = learned.reduce(|one, other| (one.0 + other.0, one.1 + other.1)).map(|counts| match counts {
+        (0, 0) => "judged by running tasks".into(),
+        (finished, 0) => format!("learned from {}", count(finished, "finished task")),
+        (0, recalled) => format!("learned from {} of earlier runs", count(recalled, "task")),
+        (finished, recalled) => {
+            format!("learned from {} and {recalled} of earlier runs", count(finished, "finished task"))
+        }
+    });
+    let others = [
+        (Source::Stated, "as stated"),
+        (Source::Guessed, "guessed ranges"),
+        (Source::Others, "judged by other programs"),
+    ];
+    let kinds = others.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, words)| words.to_owned());
+    Some(Vec::from_iter(kinds.chain(learned)))
+        .filter(|kinds| !kinds.is_empty())
+        .map(|kinds| format!("costs are {}", kinds.join(", or ")))
+}
+
+/// A word for programs, and words for people. `None` if the time is certain.
+pub fn dominant(cost_share: Option<f64>) -> Option<(&'static str, &'static str)> {
+    Some(match cost_share? {
+        MOSTLY.. => ("cost", "mostly task cost"),
+        share if share <= 1.0 - MOSTLY => ("load", "mostly owner load"),
+        _ => ("both", "owner load and task cost alike"),
+    })
+}
+
+pub fn lines(basis: &str, cost_share: Option<f64>) -> String {
+    let spread = dominant(cost_share).map(|(_, words)| format!("Spread: {words}.\n"));
+    format!("Basis: {basis}.\n{}", spread.unwrap_or_default())
+}

@@ -1,0 +1,122 @@
+//! What clients send.
+
+use std::collections::BTreeMap;
+
+use gleaner_spec::CommandLine;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::SharingChange;
+
+/// Tasks and hosts: XML, XML files and flags, which merge.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Origin {
+    pub xml: Option<String>,
+    /// XML files, relative to `folder`.
+    pub files: Vec<String>,
+    pub flags: CommandLine,
+    /// Where paths are relative to, and outputs go: an absolute path on the service's machine, or the name of an uploaded folder.
+    pub folder: Option<String>,
+    /// Texts that stand in for files, by path.
+    pub texts: BTreeMap<String, String>,
+    /// For `${NAME}`, ssh, and tasks on the service's machine. By default, the service's own.
+    pub environment: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    pub sweep: Origin,
+    /// If a live sweep has this name, the tasks are added to it.
+    pub name: Option<String>,
+    pub policy: Option<String>,
+    pub model: Option<String>,
+    /// Seconds of search for a plan.
+    #[schema(minimum = 0, maximum = 600)]
+    pub budget: Option<f64>,
+    pub seed: Option<u64>,
+    /// Such as `8h`, `fri 17:00` or ISO 8601.
+    pub deadline: Option<String>,
+    pub frugal: bool,
+    pub sharing: SharingChange,
+    /// Run tasks again even if they are done.
+    pub rerun: bool,
+    /// Whether finished tasks run again if what they ran with has changed. Without it, such a change is an error.
+    pub rerun_changed: Option<bool>,
+    /// Outputs may replace the files that are in their way now, even if gleaner did not write them.
+    pub force: bool,
+    /// Run only so many tasks, spread over the parameters.
+    pub pilot: Option<u32>,
+    /// End the sweep when no host can run what is left, and do not wait for one.
+    pub attended: bool,
+    /// Shell text to run when the sweep ends or its deadline comes into doubt.
+    pub notify: Option<String>,
+    /// A URL to post to on those occasions.
+    pub webhook: Option<String>,
+}
+
+/// A task has to match each part that is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selection {
+    /// Any of these ids.
+    pub tasks: Vec<String>,
+    /// Each is `NAME=VALUE`. Values for one name are alternatives.
+    pub r#where: Vec<String>,
+    /// Any of these.
+    pub groups: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    pub select: Selection,
+    /// In place of the one that the sweep was submitted with.
+    pub environment: Option<BTreeMap<String, String>>,
+    /// These two are as in a submission.
+    pub rerun_changed: Option<bool>,
+    pub force: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pause {
+    /// Also end the running attempts, with a checkpoint where they can give one.
+    pub now: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Drain {
+    /// Also move its running tasks, or give them up if it is out of reach.
+    pub now: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HostsToAdd {
+    pub hosts: Origin,
+    /// Give them to this live sweep alone, and not to the pool.
+    pub sweep: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Clean {
+    /// Only what this sweep has kept.
+    pub sweep: Option<String>,
+    /// Also empty each disk's cache of inputs. Live sweeps keep what they have.
+    pub cache: bool,
+    /// Also remove the long logs of tasks that count as done. Those that declare no output then have to run again.
+    pub logs: bool,
+    /// For ssh. By default, the service's own.
+    pub environment: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Shutdown {
+    /// Only if the service was started on demand, and has nothing to do.
+    pub if_idle: bool,
+}

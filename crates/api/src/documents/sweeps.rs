@@ -1,0 +1,193 @@
+//! How a sweep stands.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Head, HostState, Message, Sharing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum SweepState {
+    Starting,
+    Running,
+    /// For a host, for another sweep, or for its turn.
+    Waiting,
+    Paused,
+    Stopping,
+    Done,
+    Failed,
+    Cancelled,
+    /// It ended with tasks that no host could run.
+    Stranded,
+}
+
+/// Every task is in exactly one count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub total: usize,
+    pub waiting: usize,
+    pub running: usize,
+    pub done: usize,
+    pub reused: usize,
+    pub failed: usize,
+    pub blocked: usize,
+    pub cancelled: usize,
+    pub postponed: usize,
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let &Self { waiting, running, done, reused, failed, blocked, cancelled, postponed, .. } = self;
+        let others = [
+            (reused, "reused"),
+            (running, "running"),
+            (waiting, "waiting"),
+            (failed, "failed"),
+            (blocked, "blocked"),
+            (cancelled, "cancelled"),
+            (postponed, "postponed"),
+        ];
+        write!(out, "{done} done")?;
+        others.into_iter().filter(|&(count, _)| count > 0).try_for_each(|(count, what)| write!(out, ", {count} {what}"))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SweepStatus {
+    #[serde(flatten)]
+    pub head: Head,
+    /// It names this sweep for good. A name stands for the latest sweep that has it.
+    pub number: i64,
+    pub name: String,
+    pub state: SweepState,
+    /// Why it is in that state, where that is not plain.
+    pub reason: Option<String>,
+    pub folder: String,
+    pub policy: String,
+    pub submitted: f64,
+    pub ended: Option<f64>,
+    pub deadline: Option<f64>,
+    pub sharing: Sharing,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub forecast: Option<Outlook>,
+    /// Why there is no forecast.
+    pub no_forecast: Option<String>,
+    pub hosts: Vec<SweepHost>,
+}
+
+/// When a live sweep will end.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Outlook {
+    pub made: f64,
+    pub seconds: Quantiles,
+    pub deadline_probability: Option<f64>,
+    pub basis: String,
+    /// The share of its variance that is from tasks' costs, and not from owners.
+    pub cost_share: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Quantiles {
+    pub mean: f64,
+    pub sd: f64,
+    pub p10: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SweepHost {
+    pub id: String,
+    /// `null` once the sweep is over.
+    pub state: Option<HostState>,
+    /// Why it is out of use.
+    pub problem: Option<String>,
+    pub slots: u32,
+    pub running: usize,
+    pub done: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SweepList {
+    #[serde(flatten)]
+    pub head: Head,
+    /// Oldest first, and without their hosts.
+    pub sweeps: Vec<SweepStatus>,
+}
+
+/// A sweep that has been stored.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Accepted {
+    #[serde(flatten)]
+    pub sweep: SweepStatus,
+    /// The tasks joined a sweep that was live already.
+    pub joined: bool,
+    /// Why tasks run again, and the like. They are also among the sweep's events.
+    pub notes: Vec<String>,
+    pub warnings: Vec<Message>,
+}
+
+/// Something that the user should know.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Note {
+    #[serde(flatten)]
+    pub head: Head,
+    pub text: String,
+}
+
+/// How a sweep went. `at` is when it was submitted.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub head: Head,
+    pub number: i64,
+    pub name: String,
+    pub state: SweepState,
+    pub reason: Option<String>,
+    /// The reason lies with the input.
+    pub bad_input: bool,
+    pub done: usize,
+    pub reused: usize,
+    pub failed: usize,
+    /// Tasks that wait for one that failed, or for a host.
+    pub blocked: usize,
+    pub interrupted: usize,
+    pub postponed: usize,
+    /// Attempts that began beside another of the same task.
+    pub copies: usize,
+    pub elapsed: f64,
+    pub first_forecast: Option<f64>,
+    pub first_forecast_p10: Option<f64>,
+    pub first_forecast_p90: Option<f64>,
+    /// Finished tasks whose results were out of date when the sweep ended, and what had changed for them.
+    pub outdated: Vec<String>,
+    pub changes: Option<String>,
+    /// Some were out of date even by the inputs as they were submitted.
+    pub mixed: bool,
+    /// Tasks that are done, but whose outputs could not be put in place and wait in the state folder.
+    pub parked: usize,
+    pub failures: Vec<Trouble>,
+    /// Tasks that succeeded, and wrote files that they did not declare.
+    pub undeclared: Vec<Trouble>,
+    pub hosts: Vec<SweepHost>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Trouble {
+    pub task: String,
+    /// Its id, with its parameters where that does not show them.
+    pub label: String,
+    pub host: String,
+    pub reason: Option<String>,
+    /// The last lines.
+    pub stderr: String,
+    /// The first few undeclared ones.
+    pub files: Vec<String>,
+    /// The attempt's folder on its host.
+    pub kept: Option<String>,
+}

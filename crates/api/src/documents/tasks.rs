@@ -1,0 +1,143 @@
+//! Tasks and their attempts. In these documents, `at` is when the sweep was submitted.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Head;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display, derive_more::FromStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum TaskState {
+    Waiting,
+    Running,
+    Done,
+    /// An earlier sweep did it.
+    Reused,
+    Failed,
+    /// It waits for one that failed or was cancelled.
+    Blocked,
+    Cancelled,
+    /// A pilot left it for later.
+    Postponed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum AttemptState {
+    Running,
+    Done,
+    /// Its task has no tries left.
+    Failed,
+    /// It failed, and its task ran again.
+    Retried,
+    /// Another attempt settled its task.
+    Beaten,
+    Cancelled,
+    Evicted,
+    Lost,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    pub number: u64,
+    pub host: String,
+    pub slots: u32,
+    pub outcome: AttemptState,
+    pub reason: Option<String>,
+    pub exit_code: Option<i32>,
+    /// It began beside another attempt of its task.
+    pub copy: bool,
+    /// When it got its slot. Its inputs were sent between this and `start`.
+    pub assigned: f64,
+    pub start: f64,
+    pub end: Option<f64>,
+    /// When its outputs had been fetched.
+    pub collected: Option<f64>,
+    /// Seconds in which it made way for owners.
+    pub yielded: Option<f64>,
+    pub cpu: Option<f64>,
+    /// Bytes.
+    pub peak_memory: Option<u64>,
+    /// Its folder on the host, if that was kept.
+    pub kept: Option<String>,
+}
+
+/// An attempt that has ended.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct AttemptEvent {
+    #[serde(flatten)]
+    pub head: Head,
+    pub task: String,
+    pub label: String,
+    #[serde(flatten)]
+    pub attempt: Attempt,
+    /// The ends of the streams that did not go to files.
+    pub stdout: String,
+    pub stderr: String,
+    /// The whole of `stdout` is longer or is not text, and can be had from the task's log.
+    pub stdout_cut: bool,
+    /// The task declares no output, so what it prints is its result.
+    pub only_prints: bool,
+}
+
+/// What a reused task printed when it ran.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Printed {
+    pub task: String,
+    pub label: String,
+    /// The ends of the streams that did not go to files.
+    pub stdout: String,
+    pub stderr: String,
+    /// The whole of `stdout` is longer or is not text, and can be had from the task's log.
+    pub stdout_cut: bool,
+    /// That log has been removed.
+    pub stdout_removed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskStatus {
+    pub id: String,
+    /// Its id, with its parameters where that does not show them.
+    pub label: String,
+    pub state: TaskState,
+    pub params: BTreeMap<String, String>,
+    pub groups: Vec<String>,
+    pub argv: Vec<String>,
+    pub outputs: Vec<String>,
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskDocument {
+    #[serde(flatten)]
+    pub head: Head,
+    #[serde(flatten)]
+    pub task: TaskStatus,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskPage {
+    #[serde(flatten)]
+    pub head: Head,
+    /// How many match.
+    pub total: usize,
+    /// The `offset` of the next page, if there is one.
+    pub next: Option<usize>,
+    pub tasks: Vec<TaskStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Why {
+    #[serde(flatten)]
+    pub head: Head,
+    pub sweep: String,
+    /// Sentences, the most important first.
+    pub reasons: Vec<String>,
+}

@@ -1,0 +1,3 @@
+//! The HTTP API as its clients see it.
+
+pub mod documents;

@@ -1,0 +1,60 @@
+//! The state folder, which the command and the service share: where things are in it, and how they stay private.
+//!
+//! Start at [`Quarters`].
+
+mod paths;
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+pub use paths::Quarters;
+
+/// Opens a file that only its user can read, and makes it if need be.
+pub fn private_file(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn this_machine() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+#[cfg(target_os = "linux")]
+pub fn is_on_network(folder: &Path) -> bool {
+    // NFS, SMB, CIFS, SMB2, AFS, kAFS, Lustre, GPFS, Ceph, BeeGFS, 9P and FUSE.
+    const NETWORKED: [u32; 12] = [
+        0x6969,
+        0x517b,
+        0xff53_4d42,
+        0xfe53_4d42,
+        0x5346_414f,
+        0x6b41_4653,
+        0x0bd0_0bd0,
+        0x4750_4653,
+        0x00c3_6400,
+        0x1983_0326,
+        0x0102_1997,
+        0x6573_5546,
+    ];
+    rustix::fs::statfs(folder).is_ok_and(|stats| NETWORKED.contains(&(stats.f_type as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn is_on_network(folder: &Path) -> bool {
+    rustix::fs::statfs(folder).is_ok_and(|stats| stats.f_flags as u64 & libc::MNT_LOCAL as u64 == 0)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the system gives no random numbers: {0}")]
+pub struct NoRandomness(getrandom::Error);
+
+pub fn secret() -> Result<String, NoRandomness> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(NoRandomness)?;
+    Ok(blake3::Hash::from(bytes).to_string())
+}

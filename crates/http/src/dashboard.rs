@@ -1,0 +1,93 @@
+//! The dashboard: a loopback port that is opened on request, and the page that it serves.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
+use axum::response::{Html, IntoResponse};
+use axum::{Extension, Json, Router};
+use gleaner_api::documents::Head;
+use gleaner_api::documents::charts::{Dashboard, DashboardWanted};
+use gleaner_service::{Service, now};
+use serde::Deserialize;
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+use utoipa::IntoParams;
+
+use super::doors::Turnstile;
+use super::extract::{Asked, Given};
+use super::failure::{Failure, Reply};
+use super::guard::{Guard, admit};
+use crate::web;
+
+/// An on-demand service waits this long for the page, as an ssh tunnel may have to be made first.
+const TIME_TO_OPEN: Duration = Duration::from_secs(600);
+
+/// Only requests on the Unix socket carry this.
+pub(super) struct Ports {
+    routes: Router,
+    /// Each with its key.
+    open: Mutex<Vec<(u16, String)>>,
+}
+
+impl Ports {
+    pub(super) fn serving(routes: Router) -> Extension<Arc<Self>> {
+        Extension(Arc::new(Self { routes, open: Mutex::default() }))
+    }
+
+    async fn open(&self, wanted: Option<u16>, service: &Service) -> Result<(u16, String), Failure> {
+        let mut open = self.open.lock().await;
+        if let Some(found) = open.iter().find(|(port, _)| wanted.is_none_or(|wanted| wanted == *port)) {
+            return Ok(found.clone());
+        }
+        let wanted = wanted.unwrap_or(0);
+        let taken = |error| Failure::new(StatusCode::CONFLICT, format!("cannot listen on port {wanted}: {error}"));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await.map_err(taken)?;
+        let (port, key) = (listener.local_addr().map_err(taken)?.port(), gleaner_home::secret()?);
+        let routes = self.routes.clone().layer(from_fn_with_state(Arc::new(Guard::for_browser(&key, port)), admit));
+        let server = axum::serve(Turnstile::new(listener), routes)
+            .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
+        tokio::spawn(server.into_future());
+        open.push((port, key.clone()));
+        Ok((port, key))
+    }
+}
+
+/// Serve the dashboard on a loopback port. This route is only on the Unix socket.
+#[utoipa::path(post, path = "/dashboard", operation_id = "dashboard", request_body = Option<DashboardWanted>, responses((status = 200, description = "Where it is", body = Dashboard)))]
+pub(super) async fn open(
+    State(service): State<Service>,
+    ports: Option<Extension<Arc<Ports>>>,
+    Given(wanted): Given<DashboardWanted>,
+) -> Reply<Dashboard> {
+    let ports =
+        ports.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "ask on the Unix socket, as `gleaner ui` does"))?;
+    let ((port, key), presence) = (ports.open(wanted.port, &service).await?, service.presence());
+    tokio::spawn(async move {
+        sleep(TIME_TO_OPEN).await;
+        drop(presence);
+    });
+    Ok(Json(Dashboard { head: Head::at(now()), port, url: format!("http://127.0.0.1:{port}/?key={key}") }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Staying {
+    seconds: Option<u16>,
+}
+
+/// Answer only after so many seconds. A service that was started on demand stays while a request waits.
+#[utoipa::path(get, path = "/presence", params(Staying), responses((status = 204, description = "The time is up, or the service stops")))]
+pub(super) async fn presence(State(service): State<Service>, Asked(staying): Asked<Staying>) -> StatusCode {
+    service.stopping.run_until_cancelled(sleep(Duration::from_secs(staying.seconds.unwrap_or(0).into()))).await;
+    StatusCode::NO_CONTENT
+}
+
+pub(super) async fn page() -> Result<impl IntoResponse, Failure> {
+    // The page holds the rest of its policy, but a page cannot say this for itself.
+    Ok(([(header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'")], Html(web::dashboard()?)))
+}

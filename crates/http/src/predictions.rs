@@ -1,0 +1,170 @@
+//! Routes that check, forecast and plan. They give what the commands of those names print.
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use gleaner_api::documents::Submission;
+use gleaner_model::Probability;
+use gleaner_report::prediction::{self, Form};
+use gleaner_report::{self as report, Clock};
+use gleaner_service::{Service, Study, blocking, now, read};
+use gleaner_spec::{deadline, zone_named};
+use gleaner_store::SweepRecord;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::{Asked, BesideXml, Submitted, TheSweep};
+use super::failure::Failure;
+
+/// More tasks than this are not listed by `check`, as the answer would be too large.
+const MOST_TASKS_LISTED: usize = 100_000;
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Format {
+    Json,
+    Text,
+    /// For a plan.
+    Svg,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Showing {
+    format: Option<Format>,
+    /// For text.
+    #[param(minimum = 20, maximum = 1000)]
+    columns: Option<u16>,
+    /// For times of day, as the variable `TZ` would name it.
+    zone: Option<String>,
+    /// For a forecast: also give the what-if answers, with this confidence.
+    #[param(exclusive_minimum = 0, exclusive_maximum = 1)]
+    confidence: Option<f64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Aim {
+    /// In place of the sweep's own.
+    deadline: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Listed {
+    /// List no more tasks than this.
+    limit: Option<usize>,
+}
+
+impl Showing {
+    async fn show(self, study: Study, is_plan: bool) -> Result<Response, Failure> {
+        let (form, kind) = match self.format {
+            None | Some(Format::Json) => (Form::Json, "application/json"),
+            Some(Format::Text) => {
+                (Form::Text(self.columns.unwrap_or(100).clamp(20, 1000).into()), "text/plain; charset=utf-8")
+            }
+            Some(Format::Svg) if is_plan => (Form::Svg, "image/svg+xml"),
+            Some(Format::Svg) => return Err(Failure::bad_request("only a plan can be had as SVG")),
+        };
+        if self.confidence.is_some_and(|confidence| !(confidence > 0.0 && confidence < 1.0)) {
+            return Err(Failure::bad_request("the confidence is not above 0 and below 1"));
+        }
+        let clock = Clock { now: study.at, zone: zone_named(self.zone.as_deref()) };
+        blocking(move || {
+            let scheme = study.scheme()?;
+            let shown = match is_plan {
+                true => prediction::plan(&study, &scheme, &clock, form),
+                false => prediction::forecast(&study, &scheme, self.confidence.map(Probability::new), &clock, form),
+            };
+            Ok(([(header::CONTENT_TYPE, kind)], shown).into_response())
+        })
+        .await
+    }
+
+    async fn show_live(
+        self,
+        service: Service,
+        sweep: SweepRecord,
+        aim: Aim,
+        is_plan: bool,
+    ) -> Result<Response, Failure> {
+        let deadline =
+            aim.deadline.map(|text| deadline::parse(&text, now(), &zone_named(self.zone.as_deref()))).transpose()?;
+        self.show(service.study_live(sweep, deadline.map(|deadline| now() + deadline)).await?, is_plan).await
+    }
+}
+
+/// Validate and expand a sweep. It contacts nothing.
+#[utoipa::path(
+    post, path = "/check", params(BesideXml, Listed),
+    request_body(content((Submission = "application/json"), (String = "application/xml"))),
+    responses((status = 200, description = "As `gleaner check --json`, with at most 100,000 tasks listed", body = Object)),
+)]
+pub(super) async fn check(
+    State(service): State<Service>,
+    Asked(Listed { limit }): Asked<Listed>,
+    Submitted(submission): Submitted,
+) -> Result<Response, Failure> {
+    blocking(move || {
+        let (sweep, _) = read(submission.sweep, &service.store)?;
+        Ok(axum::Json(report::check::json(&sweep, None, limit.unwrap_or(usize::MAX).min(MOST_TASKS_LISTED), now()))
+            .into_response())
+    })
+    .await
+}
+
+/// Say when a sweep would finish, without submitting it. Hosts whose load is not described are measured.
+#[utoipa::path(
+    post, path = "/forecast", params(BesideXml, Showing),
+    request_body(content((Submission = "application/json"), (String = "application/xml"))),
+    responses((status = 200, description = "As `gleaner forecast`", content((Object = "application/json"), (String = "text/plain")))),
+)]
+pub(super) async fn forecast(
+    State(service): State<Service>,
+    Asked(showing): Asked<Showing>,
+    Submitted(submission): Submitted,
+) -> Result<Response, Failure> {
+    showing.show(service.study(submission).await?, false).await
+}
+
+/// Say which tasks would run where, without submitting the sweep.
+#[utoipa::path(
+    post, path = "/plan", params(BesideXml, Showing),
+    request_body(content((Submission = "application/json"), (String = "application/xml"))),
+    responses((status = 200, description = "As `gleaner plan`", content((Object = "application/json"), (String = "text/plain"), (String = "image/svg+xml")))),
+)]
+pub(super) async fn plan(
+    State(service): State<Service>,
+    Asked(showing): Asked<Showing>,
+    Submitted(submission): Submitted,
+) -> Result<Response, Failure> {
+    showing.show(service.study(submission).await?, true).await
+}
+
+/// Say when a live sweep will finish, with more care than its status does.
+#[utoipa::path(
+    get, path = "/sweeps/{sweep}/forecast", params(TheSweep, Aim, Showing),
+    responses((status = 200, description = "As `gleaner forecast`", content((Object = "application/json"), (String = "text/plain")))),
+)]
+pub(super) async fn live_forecast(
+    State(service): State<Service>,
+    TheSweep(sweep): TheSweep,
+    Asked(aim): Asked<Aim>,
+    Asked(showing): Asked<Showing>,
+) -> Result<Response, Failure> {
+    showing.show_live(service, sweep, aim, false).await
+}
+
+/// How a live sweep would go on from now.
+#[utoipa::path(
+    get, path = "/sweeps/{sweep}/plan", params(TheSweep, Aim, Showing),
+    responses((status = 200, description = "As `gleaner plan`", content((Object = "application/json"), (String = "text/plain"), (String = "image/svg+xml")))),
+)]
+pub(super) async fn live_plan(
+    State(service): State<Service>,
+    TheSweep(sweep): TheSweep,
+    Asked(aim): Asked<Aim>,
+    Asked(showing): Asked<Showing>,
+) -> Result<Response, Failure> {
+    showing.show_live(service, sweep, aim, true).await
+}

@@ -1,0 +1,130 @@
+//! A batch system's queue as the user described it, and the work that waits for it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, Seconds};
+
+/// Short jobs are let in soonest, and most queues allow this much.
+const USUAL_WALLTIME: Seconds = Seconds::HOUR;
+/// The end of a job is kept for checkpoints, and for the time that the system counted before the job's script began.
+const MARGIN_SHARE: f64 = 0.1;
+const LONGEST_MARGIN: Seconds = Seconds(300.0);
+
+/// The part of a wall time in which tasks run.
+pub fn usable(walltime: Seconds) -> Seconds {
+    walltime - (walltime * MARGIN_SHARE).min(LONGEST_MARGIN)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "lowercase")]
+pub enum BatchSystem {
+    Slurm,
+    #[display("HTCondor")]
+    Condor,
+    #[display("Grid Engine")]
+    Sge,
+    #[display("PBS")]
+    Pbs,
+}
+
+/// Where pilot jobs are submitted, and what each asks for. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BatchQueue {
+    pub system: BatchSystem,
+    pub name: Option<String>,
+    pub account: Option<String>,
+    /// Without one, jobs are made long enough for their tasks.
+    pub walltime: Option<Seconds>,
+    pub cpus: u32,
+    pub memory: Option<Bytes>,
+    /// The most that may be in the queue at once, running or not.
+    pub jobs: u32,
+    /// How long a job is kept that has nothing to do.
+    pub idle: Seconds,
+    /// Grid Engine's name for CPUs that share a node.
+    pub parallel_environment: Option<String>,
+    pub options: Vec<String>,
+    /// Shell text that makes the system's commands work on the login host.
+    pub setup: Option<String>,
+}
+
+impl BatchQueue {
+    pub fn usual_walltime(&self) -> Seconds {
+        self.walltime.unwrap_or(USUAL_WALLTIME)
+    }
+
+    pub fn memory_a_cpu(&self) -> Option<Bytes> {
+        self.memory.map(|memory| Bytes(memory.0.div_ceil(self.cpus.max(1).into())))
+    }
+}
+
+/// What a task needs, or a pilot job has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Size {
+    pub cpus: u32,
+    /// Zero if nothing was said.
+    pub memory_a_cpu: Bytes,
+    pub time: Seconds,
+}
+
+impl Size {
+    pub fn of_task(slots: u32, memory: Bytes, time: Seconds) -> Self {
+        Self { cpus: slots, memory_a_cpu: Bytes(memory.0 / u64::from(slots.max(1))), time }
+    }
+
+    pub fn holds(self, other: Self) -> bool {
+        self.with(other) == self
+    }
+
+    /// The least that holds both.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            cpus: self.cpus.max(other.cpus),
+            memory_a_cpu: self.memory_a_cpu.max(other.memory_a_cpu),
+            time: self.time.max(other.time),
+        }
+    }
+}
+
+/// Tasks that a batch host could start if it had the CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backlog {
+    /// What they would take if all ran at once.
+    pub slots: f64,
+    /// Seconds of one slot, for those whose cost is known.
+    pub work: Seconds,
+    pub has_unknown_costs: bool,
+    pub largest: Size,
+}
+
+impl Backlog {
+    /// So many tasks that need `size` to start, and should take `time`.
+    pub fn of(count: f64, size: Size, time: Option<Seconds>) -> Self {
+        let slots = count * f64::from(size.cpus);
+        Self { slots, work: time.unwrap_or_default() * slots, has_unknown_costs: time.is_none(), largest: size }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            slots: self.slots + other.slots,
+            work: self.work + other.work,
+            has_unknown_costs: self.has_unknown_costs || other.has_unknown_costs,
+            largest: self.largest.with(other.largest),
+        }
+    }
+
+    /// The same work, if no more than so many slots may be used for it.
+    pub fn within(self, slots: f64) -> Self {
+        if slots > 0.0 { Self { slots: self.slots.min(slots), ..self } } else { Self::default() }
+    }
+
+    /// After a task of so many slots has started.
+    pub fn less(self, slots: u32) -> Self {
+        let left = self.slots - f64::from(slots);
+        if left > 0.0 { Self { slots: left, work: self.work * (left / self.slots), ..self } } else { Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots <= 0.0
+    }
+}

@@ -1,0 +1,39 @@
+//! Ids are positions in one sweep's lists. Those change when a sweep does, so none names a task for good.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! position {
+    ($name:ident) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+        pub struct $name(u32);
+
+        impl $name {
+            pub const fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+position!(TaskId);
+position!(HostId);
+position!(GateId);
+position!(FileId);
+position!(DiskId);
+position!(WishId);
+
+/// Tasks that run one program share what is learned about its cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ProgramId(pub u32);
+
+/// A sweep's number in the store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SweepId(pub i64);
+
+/// One run of a task, numbered in order of starting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AttemptId(pub u64);

@@ -1,0 +1,71 @@
+//! Where a host's history can be had without watching it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use gleaner_collectors::monitoring::{Gmond, Instance, Prometheus, Reading, Series};
+
+use super::{History, Sample};
+use crate::{Moment, Seconds};
+
+/// A source that may know a host. Hosts that share a source share the `Arc`, so it is asked once.
+#[derive(Clone, Debug)]
+pub struct Monitor {
+    pub source: Arc<Source>,
+    /// What the source calls the host, if the user said.
+    pub instance: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Prometheus { server: Prometheus, timeout: Seconds },
+    Ganglia { server: Gmond, timeout: Seconds },
+    File { name: String, recordings: Vec<Recording> },
+}
+
+impl Source {
+    /// A file about one machine, given for one host, is about that host whatever it calls it.
+    pub fn sole_instance(&self) -> Option<String> {
+        match self {
+            Self::File { recordings, .. } if recordings.len() == 1 => Some(recordings[0].instance.name.clone()),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Prometheus { server, .. } => write!(out, "Prometheus at {server}"),
+            Self::Ganglia { server, .. } => write!(out, "Ganglia at {server}"),
+            Self::File { name, .. } => out.write_str(name),
+        }
+    }
+}
+
+/// One machine's samples, as they came: in any order, and perhaps overlapping.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub instance: Instance,
+    /// If not, `instance` is only a guess from the name of a file.
+    pub is_named: bool,
+    pub samples: Vec<Sample>,
+}
+
+impl Recording {
+    pub fn of(name: &str, history: History) -> Self {
+        Self { instance: Instance::named(name), is_named: true, samples: history.0 }
+    }
+}
+
+impl From<Series> for Recording {
+    fn from(Series { instance, readings }: Series) -> Self {
+        Self { instance, is_named: true, samples: readings.into_iter().map(Sample::from).collect() }
+    }
+}
+
+impl From<Reading> for Sample {
+    fn from(Reading { end, usage }: Reading) -> Self {
+        Self { end: Moment(end), usage }
+    }
+}

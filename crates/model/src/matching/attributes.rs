@@ -1,0 +1,107 @@
+//! What expressions can ask about a host or a task.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_collectors::Machine;
+use serde::{Deserialize, Serialize};
+
+use super::Kind::{Number, Text, Truth};
+use super::{GpuSet, Kind, Value};
+use crate::{Bytes, Host};
+
+/// For `requires` and `rank`. These names are a lasting promise.
+pub const HOST_ATTRIBUTES: [(&str, Kind); 10] = [
+    ("name", Text),
+    ("arch", Text),
+    ("os", Text),
+    ("cpus", Number),
+    ("cores", Number),
+    ("memory", Number),
+    ("speed", Number),
+    ("gpus", Number),
+    ("gpu_memory", Number),
+    ("gpu_model", Text),
+];
+
+/// For `accepts`, and just as lasting.
+pub const TASK_ATTRIBUTES: [(&str, Kind); 8] = [
+    ("program", Text),
+    ("cpus", Number),
+    ("memory", Number),
+    ("gpus", Number),
+    ("cost", Number),
+    ("timeout", Number),
+    ("priority", Number),
+    ("checkpoint", Truth),
+];
+
+/// What a host says of itself, apart from its size and speed. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Platform {
+    /// As `uname -s` and `uname -m` print them.
+    pub os: String,
+    pub arch: String,
+    pub gpus: Vec<Gpu>,
+    /// The values of `CUDA_VISIBLE_DEVICES` that hold there. Guests may use only the GPUs that all of them name.
+    pub gpu_lists: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    pub index: u32,
+    #[serde(default)]
+    pub uuid: String,
+    pub model: String,
+    pub memory: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Attributes {
+    pub values: BTreeMap<String, Value>,
+    /// Those that guests may use, how many that would be without `CUDA_VISIBLE_DEVICES`, and all that were found.
+    pub gpus: GpuSet,
+    pub gpus_unlimited: u32,
+    pub detected_gpus: Vec<Gpu>,
+    /// Those that are valid there.
+    pub resources: BTreeSet<String>,
+}
+
+impl Attributes {
+    /// What was declared wins over what was `found`. Without contact, the rest is unknown.
+    pub fn of(host: &Host, found: Option<(&Machine, &Platform)>) -> Self {
+        let (machine, platform) = found.unzip();
+        let detected = platform.map_or(&[][..], |platform| &platform.gpus);
+        // Where none is found, the host is taken to have as many as it declares, under any indexes.
+        let present = if detected.is_empty() { GpuSet::ALL } else { detected.iter().map(|gpu| gpu.index).collect() };
+        let gpus_unlimited = host.gpus.unwrap_or(detected.len() as u32).min(present.count());
+        let lists = platform.into_iter().flat_map(|platform| &platform.gpu_lists);
+        let allowed = lists.fold(present, |allowed, list| allowed & GpuSet::named_by(list, detected));
+        let gpus = GpuSet::from_iter(allowed.indexes().take(gpus_unlimited as usize));
+        let usable = || detected.iter().filter(|gpu| gpus.contains(gpu.index));
+        let models = Vec::from_iter(BTreeSet::from_iter(usable().map(|gpu| gpu.model.as_str()))).join(", ");
+        let text = |text: &str| (!text.is_empty()).then(|| Value::text(text));
+        let knows_cpus = machine.is_some() || host.cpus.or(host.cores).is_some();
+        let own = [
+            ("name", text(&host.name)),
+            ("arch", platform.and_then(|platform| text(&platform.arch))),
+            ("os", platform.and_then(|platform| text(&platform.os.to_lowercase()))),
+            ("cpus", knows_cpus.then(|| Value::number(host.slots(machine.map(|machine| machine.usable_cpus))))),
+            ("cores", host.cores.or(machine.map(|machine| machine.cores)).map(Value::number)),
+            ("memory", host.memory.or(machine.and_then(|machine| machine.memory).map(Bytes)).map(Value::size)),
+            ("speed", host.speed.map(|speed| speed.0).or(machine.map(|machine| machine.speed)).map(Value::number)),
+            ("gpus", Some(Value::number(gpus.count()))),
+            ("gpu_memory", usable().map(|gpu| gpu.memory).min().flatten().map(Value::size)),
+            ("gpu_model", text(&models)),
+        ];
+        let unknown = found.is_none().then_some(Value::Unknown);
+        let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.or(unknown.clone())?)));
+        let resources = host.resources.iter().map(|resource| resource.name.clone()).collect();
+        let values = own.chain(host.attributes.clone()).collect();
+        Self { values, gpus, gpus_unlimited, detected_gpus: detected.to_vec(), resources }
+    }
+
+    pub fn get(&self, name: &str) -> Value {
+        self.values.get(name).cloned().unwrap_or(Value::Absent)
+    }
+}

@@ -1,0 +1,88 @@
+//! The Gantt plan.
+
+use super::{HostId, Seconds, TaskId, Transfer, Workload};
+
+/// Who runs what, and when. Its times are means.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// One for each task, after those that it waits for, and in order of time on any one slot.
+    pub bars: Vec<Bar>,
+    /// Tasks that run once more beside a reader, in place of a transfer.
+    pub duplicates: Vec<Bar>,
+    /// In order of time.
+    pub shipments: Vec<Shipment>,
+    /// With dependencies or transfers: the order in which tasks were placed, which is also their order on links.
+    pub turns: Vec<TaskId>,
+    /// One for each host, by id.
+    pub verdicts: Vec<Verdict>,
+    /// No plan for these tasks and hosts ends sooner at mean load.
+    pub lower_bound: Seconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bar {
+    pub task: TaskId,
+    pub host: HostId,
+    /// The first of `width` neighbouring slots.
+    pub slot: u32,
+    pub width: u32,
+    pub start: Seconds,
+    pub end: Seconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shipment {
+    pub transfer: Transfer,
+    /// When it has its link.
+    pub start: Seconds,
+    pub end: Seconds,
+    pub arrival: Seconds,
+}
+
+/// Why a host is in the plan, or is not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// Some task can run nowhere else.
+    Needed,
+    /// The policy gave it tasks, without weighing the pool with it against the pool without.
+    Used,
+    /// The policy gave it none, though some task might end sooner there.
+    Unused,
+    /// The expected makespan with it, and without it where the search tried that.
+    Helps { with: Seconds, without: Option<Seconds> },
+    /// Its owners are so unpredictable that the expected makespan is no shorter with it.
+    Hinders { with: Option<Seconds>, without: Seconds },
+    /// Every task ends at least as soon somewhere else.
+    Outrun,
+    /// No task is allowed on it, or fits in it.
+    Unsuitable,
+    /// Hosts of a higher `rank` have room for every task.
+    Outranked,
+    /// It cannot be used now.
+    Absent,
+}
+
+impl Plan {
+    /// When the last task has ended, and the last output is back.
+    pub fn makespan(&self) -> Seconds {
+        let arrivals = self.shipments.iter().map(|shipment| shipment.arrival);
+        self.bars.iter().map(|bar| bar.end).chain(arrivals).max().unwrap_or_default()
+    }
+
+    /// The chain that leads to the task which ends last. Each of its tasks is the last to end of those that the next
+    /// waits for. It is empty if no task waits for another.
+    pub fn critical_path(&self, workload: &Workload) -> Vec<TaskId> {
+        if !workload.has_dependencies() {
+            return Vec::new();
+        }
+        let mut ends = vec![None; workload.len()];
+        self.bars.iter().enumerate().for_each(|(position, bar)| ends[bar.task.index()] = Some((bar.end, position)));
+        let last = |tasks: &mut dyn Iterator<Item = TaskId>| {
+            tasks.filter_map(|task| Some((ends[task.index()]?, task))).max().map(|(_, task)| task)
+        };
+        let back = |&task: &TaskId| last(&mut workload.before(task).iter().copied());
+        let mut path = Vec::from_iter(std::iter::successors(last(&mut workload.tasks()), back));
+        path.reverse();
+        path
+    }
+}

@@ -1,0 +1,11 @@
+//! Settings that the property tests of every crate share.
+
+/// Property tests draw the same cases every time.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

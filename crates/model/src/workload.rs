@@ -1,0 +1,248 @@
+//! Tasks as a scheduler sees them: costs, constraints and dependencies, in a few bytes each.
+
+use std::sync::Arc;
+
+use super::{
+    Bytes, Freight, GpuSet, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId,
+    Work,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Workload {
+    demands: Vec<Demand>,
+    pub graph: Graph,
+    pub freight: Freight,
+    pub market: Market,
+    /// By task, or empty: none starts sooner, as it waits for a task that is running.
+    pub releases: Vec<Seconds>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Demand {
+    /// The mean cost. When that is relative, only its ratio to other tasks' means anything.
+    pub cost: Work,
+    /// Its number in its grid.
+    pub point: u32,
+    /// Shared between neighbours, as a sweep's tasks seldom differ in it.
+    pub needs: Arc<Needs>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Needs {
+    pub program: ProgramId,
+    /// The same for all tasks of a program.
+    pub grid: Option<Arc<Grid>>,
+    pub certainty: Certainty,
+    pub cpus: u32,
+    pub memory: Bytes,
+    /// The allowed hosts, sorted; `None` allows all.
+    pub hosts: Option<Vec<HostId>>,
+    /// What else it asks of a host.
+    pub wish: Option<WishId>,
+    /// Idle time on particular hosts, whatever their speed; sorted by host.
+    pub host_costs: Vec<(HostId, Seconds)>,
+    /// Higher runs first.
+    pub priority: i32,
+    pub retries: u32,
+    /// Whether two attempts may run side by side.
+    pub may_copy: bool,
+    /// Whether a starved attempt may be stopped, so that the task begins again on another host.
+    pub may_restart: bool,
+    /// Whether it can go on from a checkpoint on another host.
+    pub may_move: bool,
+    /// How long it may take to save a checkpoint, if it saves one.
+    pub checkpoint_grace: Option<Seconds>,
+}
+
+/// How much a task's stated cost says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Certainty {
+    Exact,
+    /// Lognormal, with this deviation of its logarithm.
+    Guess(f64),
+    /// Its scale has to be learned.
+    Relative,
+}
+
+impl Default for Needs {
+    fn default() -> Self {
+        Self {
+            program: ProgramId::default(),
+            grid: None,
+            certainty: Certainty::Exact,
+            cpus: 1,
+            memory: Bytes(0),
+            hosts: None,
+            wish: None,
+            host_costs: Vec::new(),
+            priority: 0,
+            retries: 0,
+            may_copy: false,
+            may_restart: false,
+            may_move: false,
+            checkpoint_grace: None,
+        }
+    }
+}
+
+impl Needs {
+    pub fn allows(&self, host: HostId) -> bool {
+        self.hosts.as_ref().is_none_or(|hosts| hosts.binary_search(&host).is_ok())
+    }
+
+    pub fn cost_on(&self, host: HostId) -> Option<Seconds> {
+        let found = self.host_costs.binary_search_by_key(&host, |&(host, _)| host).ok()?;
+        Some(self.host_costs[found].1)
+    }
+
+    /// Whether the task can get away from a host whose owners starve it, by a copy or by a restart.
+    pub fn can_escape(&self) -> bool {
+        self.may_copy || self.may_restart
+    }
+
+    /// Any one slot of any host will do, and only its speed matters.
+    pub fn is_plain(&self) -> bool {
+        self.cpus == 1
+            && self.memory.0 == 0
+            && self.hosts.is_none()
+            && self.wish.is_none()
+            && self.host_costs.is_empty()
+    }
+}
+
+impl Workload {
+    #[cfg(any(test, feature = "testing"))]
+    pub fn push(&mut self, cost: Work, needs: Needs) -> TaskId {
+        self.push_at(0, cost, needs)
+    }
+
+    pub fn push_at(&mut self, point: u32, cost: Work, needs: Needs) -> TaskId {
+        let shared = self.demands.last().map(|last| &last.needs).filter(|last| ***last == needs).cloned();
+        self.demands.push(Demand { cost, point, needs: shared.unwrap_or_else(|| Arc::new(needs)) });
+        TaskId::new(self.demands.len() - 1)
+    }
+
+    pub fn push_like(&mut self, model: TaskId, point: u32) {
+        self.demands.push(Demand { point, ..self.demand(model).clone() });
+    }
+
+    pub fn len(&self) -> usize {
+        self.demands.len()
+    }
+
+    pub fn tasks(&self) -> impl DoubleEndedIterator<Item = TaskId> + ExactSizeIterator + use<> {
+        (0..self.len()).map(TaskId::new)
+    }
+
+    pub fn demand(&self, task: TaskId) -> &Demand {
+        &self.demands[task.index()]
+    }
+
+    pub fn demands(&self) -> &[Demand] {
+        &self.demands
+    }
+
+    pub fn set_needs(&mut self, task: TaskId, needs: Arc<Needs>) {
+        self.demands[task.index()].needs = needs;
+    }
+
+    pub fn wish(&self, task: TaskId) -> Option<&Wish> {
+        self.demand(task).needs.wish.map(|wish| &self.market.wishes[wish.index()])
+    }
+
+    pub fn gpus(&self, task: TaskId) -> Gpus {
+        self.wish(task).map_or(Gpus::NONE, |wish| wish.gpus)
+    }
+
+    /// The GPUs of the host that the task may be granted.
+    pub fn allowed_gpus(&self, task: TaskId, host: HostId) -> GpuSet {
+        self.demand(task).needs.wish.map_or(GpuSet::default(), |wish| self.market.allowed_gpus(wish, host))
+    }
+
+    pub fn uses_resources(&self, task: TaskId) -> bool {
+        self.wish(task).is_some_and(|wish| !wish.uses.is_empty())
+    }
+
+    pub fn is_rationed(&self, task: TaskId) -> bool {
+        self.wish(task).is_some_and(Wish::is_rationed)
+    }
+
+    /// The host is among those allowed, and meets the wish.
+    pub fn allows(&self, needs: &Needs, host: HostId) -> bool {
+        needs.allows(host) && needs.wish.is_none_or(|wish| self.market.rank(wish, host).is_some())
+    }
+
+    /// How many such tasks the host's GPUs can take at once.
+    pub fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
+        let gpus = |wish: WishId| self.market.wishes[wish.index()].gpus;
+        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.allowed_gpus(wish, host).count()))
+    }
+
+    /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.
+    pub fn before(&self, task: TaskId) -> Neighbours<'_> {
+        self.graph.before(task)
+    }
+
+    pub fn after(&self, task: TaskId) -> Neighbours<'_> {
+        self.graph.after(task)
+    }
+
+    pub fn has_dependencies(&self) -> bool {
+        !self.graph.gates().is_empty()
+    }
+
+    /// Whether a task may have to wait for anything but a slot.
+    pub fn has_waits(&self) -> bool {
+        self.has_dependencies() || !self.releases.is_empty() || self.freight.takes_time() || self.market.is_rationed()
+    }
+
+    /// With every dependency turned round, and no files.
+    pub fn reversed(&self) -> Self {
+        Self {
+            demands: self.demands.clone(),
+            graph: self.graph.reversed(),
+            market: self.market.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The program's tasks need at least this much.
+    pub fn raise_memory(&mut self, program: ProgramId, memory: Bytes) {
+        for alike in self.demands.chunk_by_mut(|one, next| Arc::ptr_eq(&one.needs, &next.needs)) {
+            if alike[0].needs.program == program && alike[0].needs.memory < memory {
+                let needs = Arc::new(Needs { memory, ..Needs::clone(&alike[0].needs) });
+                alike.iter_mut().for_each(|demand| demand.needs = needs.clone());
+            }
+        }
+    }
+
+    /// As if no cost had been stated.
+    pub fn without_costs(&self) -> Self {
+        let mut blank = Self {
+            graph: self.graph.clone(),
+            freight: self.freight.clone(),
+            market: self.market.clone(),
+            ..Self::default()
+        };
+        for Demand { point, needs, .. } in &self.demands {
+            blank.push_at(
+                *point,
+                Work(1.0),
+                Needs { certainty: Certainty::Relative, host_costs: Vec::new(), ..Needs::clone(needs) },
+            );
+        }
+        blank
+    }
+
+    /// Only `tasks`, which are sorted, numbered anew. The others count as done.
+    pub fn subset(&self, tasks: &[TaskId]) -> Self {
+        let demands = tasks.iter().map(|&task| self.demand(task).clone()).collect();
+        Self {
+            demands,
+            graph: self.graph.subset(tasks),
+            freight: self.freight.subset(tasks),
+            market: self.market.clone(),
+            releases: Vec::new(),
+        }
+    }
+}

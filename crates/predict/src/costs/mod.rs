@@ -1,0 +1,230 @@
+//! What tasks cost: as stated, and then as tasks of the same program have shown.
+
+mod features;
+mod profile;
+mod recall;
+mod regression;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use features::Features;
+use gleaner_model::{Certainty, Demand, HostId, Needs, ProgramId, Seconds, Speed, Took, Work, Workload};
+use profile::{Law, Observation, Profile, at_speed};
+pub use recall::Record;
+
+use super::{Capacity, Lognormal};
+
+/// For a program that has not run, judged by those that have.
+const DOUBT_IF_UNSEEN: f64 = 1.2;
+/// A task that has outrun all that was believed is taken to need this share of its overrun again.
+const OVERDUE_SHARE: f64 = 0.4;
+/// This many tasks stand for all of a program's.
+const TASKS_SAMPLED: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct Costs {
+    profiles: BTreeMap<ProgramId, Arc<Profile>>,
+    /// Of tasks whose cost has been learned: those that had no unit, and the others, each of which counts as stating 1.
+    relative: Yardstick,
+    timed: Yardstick,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Yardstick {
+    stated: f64,
+    actual: f64,
+}
+
+/// A task's cost is its mean cost times two lognormal factors of mean 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Belief {
+    /// The deviation of the log factor that is the task's own.
+    pub spread: f64,
+    /// The deviation of the log factor that the tasks of a program share.
+    pub doubt: f64,
+}
+
+/// What a program's costs rest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Stated,
+    Guessed,
+    /// It has not run, so other programs stand in for it.
+    Others,
+    /// Tasks that finished in this sweep and in earlier ones. With none, those that are running.
+    Learned {
+        finished: usize,
+        recalled: usize,
+    },
+}
+
+/// A task on a host.
+#[derive(Clone, Copy)]
+pub struct Placed<'a> {
+    pub demand: &'a Demand,
+    pub host: HostId,
+    pub capacity: &'a Capacity,
+}
+
+impl Costs {
+    /// `records` gives what a program did in earlier sweeps, from the position of one of its tasks.
+    pub fn recall(workload: &Workload, mut records: impl FnMut(usize) -> Vec<Record>) -> Self {
+        let mut programs: BTreeMap<ProgramId, (Vec<Record>, Vec<&Demand>)> = BTreeMap::new();
+        for (position, demand) in workload.demands().iter().enumerate() {
+            let (past, demands) =
+                programs.entry(demand.needs.program).or_insert_with(|| (records(position), Vec::new()));
+            if !past.is_empty() && demands.last().is_none_or(|last| last.cost != demand.cost) {
+                demands.push(demand);
+            }
+        }
+        let profiles = programs.into_iter().filter_map(|(program, (past, demands))| {
+            let mut profile = recall::profile(&demands, past)?;
+            profile.fit(&[]);
+            Some((program, Arc::new(profile)))
+        });
+        let mut costs = Self { profiles: profiles.collect(), ..Self::default() };
+        let known = workload.demands().iter().filter(|demand| costs.law(&demand.needs).is_some()).take(TASKS_SAMPLED);
+        let known = Vec::from_iter(known.map(|demand| (demand, costs.work(demand))));
+        known.into_iter().for_each(|(demand, work)| costs.measure(demand, work));
+        costs
+    }
+
+    fn law(&self, needs: &Needs) -> Option<(&Law, &Features)> {
+        let profile = self.profiles.get(&needs.program)?;
+        Some((profile.law.as_ref()?, &profile.features))
+    }
+
+    /// `None` if nothing gives the cost a scale.
+    pub fn source(&self, needs: &Needs) -> Option<Source> {
+        match (self.profiles.get(&needs.program).filter(|profile| profile.law.is_some()), needs.certainty) {
+            (Some(profile), _) => Some(Source::Learned { finished: profile.finished, recalled: profile.recalled }),
+            (None, Certainty::Exact) => Some(Source::Stated),
+            (None, Certainty::Guess(_)) => Some(Source::Guessed),
+            (None, Certainty::Relative) => self.yardstick().and(Some(Source::Others)),
+        }
+    }
+
+    /// Whether every task's cost is a time, and not only a proportion.
+    pub fn cover(&self, workload: &Workload) -> bool {
+        workload.demands().iter().all(|demand| self.source(&demand.needs).is_some())
+    }
+
+    /// For some tasks of one program, taken together.
+    pub fn belief(&self, demands: &[&Demand]) -> Belief {
+        let Some(needs) = demands.first().map(|demand| &demand.needs) else { return Belief::default() };
+        let Some((law, features)) = self.law(needs) else { return unlearned(needs.certainty) };
+        let sampled = demands.iter().step_by(demands.len().div_ceil(TASKS_SAMPLED) | 1);
+        let terms = |demand: &Demand| features.terms(|parameter| Some(parameter.at(demand.point)));
+        law.belief(&Vec::from_iter(sampled.map(|demand| (terms(demand), self.work(demand)))))
+    }
+
+    /// The mean cost. One with no scale yet is read as seconds.
+    pub fn work(&self, demand: &Demand) -> Work {
+        demand.cost
+            * self
+                .law(&demand.needs)
+                .map_or_else(|| self.borrowed_scale(&demand.needs), |(law, features)| law.scale(features, demand.point))
+    }
+
+    /// The mean time on that host if it were idle.
+    pub fn idle_time(&self, demand: &Demand, host: HostId, capacity: &Capacity) -> Seconds {
+        let (cost, speed) = Placed { demand, host, capacity }.stated();
+        match self.law(&demand.needs) {
+            Some((law, features)) => {
+                at_speed(cost, speed, law.waiting) * (law.scale(features, demand.point) * law.slowness(host))
+            }
+            None => cost / speed * self.borrowed_scale(&demand.needs),
+        }
+    }
+
+    /// The share of that time in which it needs no CPU, so that owners do not hold it up.
+    pub fn waiting(&self, needs: &Needs, capacity: &Capacity) -> f64 {
+        self.law(needs).map_or(0.0, |(law, _)| law.waiting / at_speed(Work(1.0), capacity.speed, law.waiting).0)
+    }
+
+    /// The mean idle time of a task that has had `done` of it, when `mean` was expected.
+    pub fn given_progress(&self, needs: &Needs, mean: Seconds, done: Seconds) -> Seconds {
+        let unlearned = || unlearned(needs.certainty);
+        let spread = self.law(needs).map_or_else(|| unlearned().spread.hypot(unlearned().doubt), |(law, _)| law.spread);
+        Seconds(Lognormal { mean: mean.0, spread }.mean_above(done.0)).max(done + (done - mean) * OVERDUE_SHARE)
+    }
+
+    fn borrowed_scale(&self, needs: &Needs) -> f64 {
+        self.yardstick().filter(|_| needs.certainty == Certainty::Relative).unwrap_or(1.0)
+    }
+
+    /// The work that a cost of 1 has stood for.
+    fn yardstick(&self) -> Option<f64> {
+        [self.relative, self.timed].into_iter().find(|sums| sums.stated > 0.0).map(|sums| sums.actual / sums.stated)
+    }
+
+    fn measure(&mut self, demand: &Demand, work: Work) {
+        let is_relative = demand.needs.certainty == Certainty::Relative;
+        let (sums, stated) = if is_relative { (&mut self.relative, demand.cost.0) } else { (&mut self.timed, 1.0) };
+        (sums.stated, sums.actual) = (sums.stated + stated, sums.actual + work.0);
+    }
+
+    /// Notes what a finished task took. Returns whether its program should be fitted again.
+    pub fn learn(&mut self, task: Placed, took: Took) -> bool {
+        self.measure(task.demand, Work(took.waiting.0 + (took.idle - took.waiting).0 * task.capacity.speed.0));
+        let profile = self.profile(&task.demand.needs);
+        task.observed(&profile.features, took).is_some_and(|observation| profile.add(observation))
+    }
+
+    /// Fits a program again. Its `running` tasks, each with the idle time that it has had, will take longer
+    /// than that: the first to finish are the short ones.
+    pub fn refit(&mut self, needs: &Needs, running: &[(Placed, Seconds)]) {
+        let profile = self.profile(needs);
+        let sampled = running.iter().filter(|(_, done)| done.0 > 0.0);
+        let so_far =
+            |&(task, idle): &(Placed, Seconds)| task.observed(&profile.features, Took { idle, waiting: Seconds::ZERO });
+        let running: Vec<Observation> = sampled.filter_map(so_far).collect();
+        profile.fit(&running);
+    }
+
+    fn profile(&mut self, needs: &Needs) -> &mut Profile {
+        let features = || Features::new(needs.grid.clone(), |_| Vec::new());
+        let new = || Arc::new(Profile::new(features(), needs.certainty, Vec::new(), recall::DRIFT));
+        Arc::make_mut(self.profiles.entry(needs.program).or_insert_with(new))
+    }
+}
+
+impl Placed<'_> {
+    /// Its stated cost there, and the speed that goes with it.
+    pub fn stated(&self) -> (Work, Speed) {
+        self.demand
+            .needs
+            .cost_on(self.host)
+            .map_or((self.demand.cost, self.capacity.speed), |time| (Work(time.0), Speed(1.0)))
+    }
+
+    /// `None` if it was said to cost nothing, as no factor mends that.
+    fn observed(&self, features: &Features, Took { idle, waiting }: Took) -> Option<Observation> {
+        let ((stated, speed), terms) =
+            (self.stated(), features.terms(|parameter| Some(parameter.at(self.demand.point))));
+        (stated.0 > 0.0).then_some(Observation { terms, host: Some(self.host), stated, speed, idle, waiting })
+    }
+}
+
+/// The deviation of a task's log cost, until tasks show their own.
+fn assumed_spread(certainty: Certainty) -> f64 {
+    match certainty {
+        Certainty::Exact => 0.15,
+        // A guess is partly about how tasks differ, and partly not knowing the program.
+        Certainty::Guess(width) => (width / 2_f64.sqrt()).max(0.01),
+        Certainty::Relative => 0.5,
+    }
+}
+
+fn unlearned(certainty: Certainty) -> Belief {
+    let spread = assumed_spread(certainty);
+    match certainty {
+        Certainty::Exact => Belief::default(),
+        Certainty::Guess(_) => Belief { spread, doubt: spread },
+        Certainty::Relative => Belief { spread, doubt: DOUBT_IF_UNSEEN },
+    }
+}
+
+#[cfg(test)]
+mod tests;

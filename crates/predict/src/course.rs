@@ -1,0 +1,162 @@
+//! One way that a host's load runs over time: as a trace recorded it, or as a prediction draws it.
+
+use std::sync::Arc;
+
+use gleaner_model::Seconds;
+
+use super::{Queue, Random};
+
+/// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
+pub const BUSIEST: f64 = 0.98;
+
+/// The owners' share of a guest's CPU, as steps. Times count from the start of the course.
+#[derive(Clone, Debug)]
+pub struct Course {
+    /// Each step's end, and the spare seconds up to then. The first is where it begins.
+    knots: Vec<(f64, f64)>,
+    /// The load after the last step, for ever.
+    beyond: f64,
+    /// The jobs that make up the load, where they make it vary within a step.
+    jobs: Option<Queue>,
+    /// Its spare seconds are those in which the host is open. The knots' times count only those.
+    hours: Option<Arc<Course>>,
+}
+
+impl Course {
+    /// Each step is its end and its load, from 0 to 1. Ends rise.
+    pub fn new(steps: impl IntoIterator<Item = (Seconds, f64)>, beyond: f64, jobs: Option<Queue>) -> Self {
+        let knots = steps.into_iter().scan((0.0, 0.0), |(time, spare), (end, load)| {
+            (*spare, *time) = (*spare + (end.0 - *time) * (1.0 - load), end.0);
+            Some((*time, *spare))
+        });
+        Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs, hours: None }
+    }
+
+    pub fn steady(queue: Queue) -> Self {
+        Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue), hours: None }
+    }
+
+    /// The same load on a host that does no work outside those hours.
+    pub fn within(mut self, hours: Option<Arc<Self>>) -> Self {
+        let Some(open) = &hours else { return self };
+        let mut knots = vec![(0.0, 0.0)];
+        for next in 1..self.knots.len() {
+            let (end, (from, spare)) = (open.spare_by(Seconds(self.knots[next].0)).0, knots[knots.len() - 1]);
+            knots.extend((end > from).then(|| (end, spare + (end - from) * self.share_before(next))));
+        }
+        (self.knots, self.hours) = (knots, hours);
+        self
+    }
+
+    pub fn hours(&self) -> Option<&Arc<Self>> {
+        self.hours.as_ref()
+    }
+
+    /// For how long the host has been open by `time`.
+    pub fn open_by(&self, time: Seconds) -> Seconds {
+        self.hours.as_ref().map_or(time, |hours| hours.spare_by(time))
+    }
+
+    fn when_open_for(&self, open: Seconds) -> Seconds {
+        self.hours.as_ref().map_or(open, |hours| hours.end(Seconds::ZERO, open))
+    }
+
+    pub(super) fn turns_after(&self, time: Seconds) -> impl Iterator<Item = Seconds> {
+        self.knots.iter().map(|&(end, _)| Seconds(end)).filter(move |&end| end > time)
+    }
+
+    pub(super) fn usual_share(&self) -> f64 {
+        1.0 - self.beyond
+    }
+
+    /// Adds a step of that much open time, in which owners leave `spare` seconds.
+    pub fn push(&mut self, length: Seconds, spare: Seconds) {
+        let (end, before) = self.knots[self.knots.len() - 1];
+        if end + length.0 > end {
+            self.knots.push((end + length.0, before + spare.0));
+        }
+    }
+
+    /// It will not be asked about earlier times again.
+    pub fn forget_before(&mut self, time: Seconds) {
+        let time = self.open_by(time);
+        let past = self.knots.partition_point(|&(end, _)| end <= time.0).saturating_sub(1);
+        if 2 * past > self.knots.len() {
+            self.knots.drain(..past);
+        }
+    }
+
+    /// The same course, with times counted from `delay`.
+    pub fn after(mut self, delay: Seconds) -> Self {
+        if delay > Seconds::ZERO {
+            let (before, open) = (self.spare_by(delay).0, self.open_by(delay));
+            self.hours = self.hours.map(|hours| Arc::unwrap_or_clone(hours).after(delay).into());
+            let later =
+                self.knots.iter().filter(|(end, _)| *end > open.0).map(|(end, spare)| (end - open.0, spare - before));
+            self.knots = [(0.0, 0.0)].into_iter().chain(later).collect();
+        }
+        self
+    }
+
+    /// When its last step ends.
+    pub fn extent(&self) -> Seconds {
+        self.when_open_for(Seconds(self.knots[self.knots.len() - 1].0))
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.jobs.is_some_and(|jobs| jobs.utilization() > 0.0)
+    }
+
+    /// The seconds of a CPU that owners leave up to `time`, on average over their jobs.
+    pub fn spare_by(&self, time: Seconds) -> Seconds {
+        let time = self.open_by(time);
+        let next = self.knots.partition_point(|&(end, _)| end <= time.0).max(1);
+        Seconds(self.knots[next - 1].1 + (time.0 - self.knots[next - 1].0) * self.share_before(next))
+    }
+
+    /// When a guest that begins at `start` has had `idle` seconds of a CPU, on average over the jobs.
+    pub fn end(&self, start: Seconds, idle: Seconds) -> Seconds {
+        let goal = (self.spare_by(start) + idle).0;
+        let next = self.knots.partition_point(|&(_, spare)| spare < goal);
+        let Some(&(from, spare)) = next.checked_sub(1).map(|last| &self.knots[last]) else { return start };
+        self.when_open_for(Seconds(from + (goal - spare) / self.share_before(next))).max(start)
+    }
+
+    /// The same, with the jobs drawn: an M/G/1 queue at the mean load of that stretch.
+    pub fn draw_end(&self, start: Seconds, idle: Seconds, random: &mut Random) -> Seconds {
+        let end = self.end(start, idle);
+        let load = 1.0 - idle / (self.open_by(end) - self.open_by(start));
+        match self.jobs.filter(|_| load > 1e-12) {
+            Some(jobs) => self.when_open_for(self.open_by(start) + jobs.at_utilization(load).draw(idle, random)),
+            None => end,
+        }
+    }
+
+    /// Draws the jobs' work that a guest finds ahead of it at `time`, long after the start.
+    pub fn draw_backlog(&self, time: Seconds, random: &mut Random) -> Seconds {
+        let time = self.open_by(time);
+        let load = 1.0 - self.share_before(self.knots.partition_point(|&(end, _)| end <= time.0).max(1));
+        self.jobs
+            .filter(|_| load > 0.0)
+            .map_or(Seconds::ZERO, |jobs| jobs.at_utilization(load).draw_backlog(random).min(time))
+    }
+
+    fn share_before(&self, knot: usize) -> f64 {
+        let (from, spare) = self.knots[knot - 1];
+        self.knots.get(knot).map_or(1.0 - self.beyond, |(end, later)| (later - spare) / (end - from))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_waits_out_a_saturated_step_and_goes_on_past_the_last() {
+        let course = Course::new([(Seconds(10.0), 0.5), (Seconds(20.0), 1.0), (Seconds(30.0), 0.0)], 0.75, None);
+        let ends = [(0.0, 5.0), (4.0, 4.0), (12.0, 0.0), (25.0, 6.0)]
+            .map(|(at, idle)| course.end(Seconds(at), Seconds(idle)).0);
+        assert_eq!(ends, [10.0, 21.0, 12.0, 34.0]);
+        assert_eq!(course.spare_by(Seconds(34.0)), Seconds(16.0));
+    }
+}

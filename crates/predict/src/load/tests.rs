@@ -1,0 +1,254 @@
+//! The models on generated histories.
+
+use gleaner_collectors::Usage;
+use gleaner_model::{Probability, Seconds};
+use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::{Course, Distribution, Random};
+
+pub(super) const ALONE: Crowding = Crowding { cores: 1, guests: 1 };
+const HOUR: Seconds = Seconds::HOUR;
+/// In rows of five minutes.
+const DAY: usize = 288;
+
+pub(super) fn series(seconds: f64, loads: impl IntoIterator<Item = f64>) -> Vec<Sample> {
+    let sample = |(index, busy)| Sample {
+        end: Moment(seconds * (index + 1) as f64),
+        usage: Usage { seconds, busy: busy * seconds, ..Usage::default() },
+    };
+    loads.into_iter().enumerate().map(sample).collect()
+}
+
+/// Five-minute rows of `load`, with a little noise.
+fn noisy(rows: usize, load: impl Fn(usize) -> f64) -> Vec<Sample> {
+    let mut random = Random::seed_from_u64(1);
+    series(300.0, (0..rows).map(|row| load(row) + random.random_range(0.0..0.04)))
+}
+
+/// Busy from nine to five on the first five days of each week.
+fn office(row: usize) -> f64 {
+    if row / DAY % 7 < 5 && (9..17).contains(&(row % DAY / 12)) { 0.8 } else { 0.05 }
+}
+
+/// Busy and free by turns, for two hours on average.
+fn spells(rows: usize, seed: u64) -> Vec<Sample> {
+    let (mut random, mut is_busy) = (Random::seed_from_u64(seed), false);
+    let mut next = |_| {
+        is_busy ^= random.random_bool(1.0 / 24.0);
+        if is_busy { 0.9 } else { 0.1 }
+    };
+    series(300.0, (0..rows).map(&mut next))
+}
+
+fn after(history: &[Sample], wait: Seconds, model: Model) -> Prospect {
+    let now = history.last().map_or(Moment(0.0), |last| last.end) + wait;
+    Habits::learn(history, None, ALONE, model, now).prospect(history, now)
+}
+
+fn auto(history: &[Sample]) -> Prospect {
+    after(history, Seconds::ZERO, Model::Auto)
+}
+
+fn futures(hosts: &[Prospect], horizon: Seconds) -> impl Iterator<Item = Vec<Course>> {
+    let (prospects, mut random) = (Prospects::new(hosts.iter().cloned().map(Some).collect()), Random::seed_from_u64(2));
+    (0..400).map(move |_| prospects.draw(horizon, &mut random).into_iter().flatten().collect())
+}
+
+/// Of the pool's mean spare time.
+fn spare(hosts: &[Prospect], horizon: Seconds) -> Distribution {
+    let mean = |courses: Vec<Course>| {
+        courses.iter().map(|course| course.spare_by(horizon)).sum::<Seconds>() * (1.0 / courses.len() as f64)
+    };
+    Distribution::of_samples(futures(hosts, horizon).map(mean).collect())
+}
+
+fn median_load(prospect: &Prospect, horizon: Seconds) -> f64 {
+    1.0 - spare(std::slice::from_ref(prospect), horizon).quantile(Probability::P50) / horizon
+}
+
+#[track_caller]
+fn expect(prospect: &Prospect, horizon: Seconds, load: f64) {
+    let found = [prospect.load(horizon), median_load(prospect, horizon)];
+    assert!(found.iter().all(|found| (found - load).abs() < 0.12), "{found:?} is not {load}");
+}
+
+#[test]
+fn a_first_busy_spell_is_expected_to_last_about_as_long_again_by_plans_and_by_futures() {
+    let (prospect, horizon) = (auto(&noisy(2 * DAY, |row| if row < 2 * DAY - 60 { 0.1 } else { 0.95 })), HOUR * 10.0);
+    let (planned, drawn) =
+        (prospect.load(horizon), 1.0 - spare(std::slice::from_ref(&prospect), horizon).mean() / horizon);
+    assert!(
+        prospect.load(HOUR) > 0.7 && (0.4..0.75).contains(&planned) && (drawn - planned).abs() < 0.15,
+        "{planned} and {drawn}"
+    );
+}
+
+#[test]
+fn the_working_day_is_foreseen_while_the_host_is_still_idle() {
+    let prospect = auto(&noisy(4 * DAY + 8 * 12, office));
+    assert_eq!(prospect.basis(), Basis::DailyCycle);
+    expect(&prospect, HOUR * 0.5, 0.07);
+    expect(&prospect, HOUR * 8.0, 0.7);
+}
+
+#[test]
+fn the_weekend_is_foreseen_on_friday_evening_and_its_end_on_sunday() {
+    let evening = |day: usize| auto(&noisy(day * DAY + 20 * 12, office));
+    assert_eq!(evening(25).basis(), Basis::WeeklyCycle);
+    expect(&evening(25), HOUR * 48.0, 0.07);
+    expect(&evening(27), HOUR * 48.0, 0.32);
+}
+
+#[test]
+fn a_new_level_is_followed_at_once_and_trusted_more_as_it_lasts() {
+    let history = noisy(15 * DAY, |row| if row < 14 * DAY { 0.1 } else { 0.7 });
+    let habits = Habits::learn(&history[..14 * DAY], None, ALONE, Model::Auto, history[14 * DAY - 1].end);
+    let prospect = |rows: usize| habits.prospect(&history[..14 * DAY + rows], history[14 * DAY + rows - 1].end);
+    assert!(prospect(1).load(Seconds::MINUTE) > 0.5);
+    assert!(prospect(1).load(HOUR) + 0.2 < prospect(72).load(HOUR));
+    expect(&auto(&history), HOUR * 6.0, 0.7);
+}
+
+#[test]
+fn a_minute_of_short_samples_is_enough_to_see_a_host_turn_busy() {
+    let mut history = spells(14 * DAY, 3);
+    history.truncate(history.iter().rposition(|sample| sample.usage.utilization() < 0.5).unwrap() + 1);
+    let (before, end) = (auto(&history), history[history.len() - 1].end);
+    history.extend(series(1.5, [0.9; 40]).iter().map(|sample| Sample { end: end + Seconds(sample.end.0), ..*sample }));
+    expect(&before, Seconds::MINUTE * 5.0, 0.12);
+    expect(&auto(&history), Seconds::MINUTE * 5.0, 0.88);
+}
+
+#[test]
+fn a_spell_that_nears_its_usual_length_is_expected_to_end() {
+    // Seven hours keep to no day.
+    let into_spell =
+        |rows: usize| auto(&noisy(40 * 84 + rows, |row| if row % 84 < 36 { 0.9 } else { 0.1 })).load(HOUR * 2.0);
+    assert!(into_spell(6) > into_spell(30) + 0.15, "{} {}", into_spell(6), into_spell(30));
+}
+
+#[test]
+fn a_gap_is_not_idle_time() {
+    let mut history = noisy(10 * DAY, |_| 0.6);
+    history.retain(|sample| sample.end.0 % Seconds::DAY.0 < 4.0 * HOUR.0);
+    expect(&auto(&history), Seconds::DAY, 0.6);
+    expect(&auto(&history[history.len() - 60..]), HOUR * 2.0, 0.6);
+}
+
+#[test]
+fn stale_history_keeps_to_the_clock_and_grows_doubtful() {
+    let history = noisy(21 * DAY + 2 * 12, office);
+    let later = |hours: f64| after(&history, HOUR * hours, Model::Auto);
+    expect(&later(0.0), HOUR * 2.0, 0.07);
+    assert!(median_load(&later(33.0), HOUR * 2.0) > 0.7);
+    assert!(later(24.0 * 70.0).doubt(HOUR) > 2.0 * later(0.0).doubt(HOUR));
+}
+
+#[test]
+fn doubt_narrows_as_history_grows() {
+    let probe = series(1.5, [0.3; 2]);
+    let histories = [probe, series(1.5, [0.3; 40]), series(60.0, [0.3; 60]), series(60.0, [0.3; 14400])];
+    let doubts = histories.each_ref().map(|history| auto(history).doubt(HOUR));
+    assert!(doubts.is_sorted_by(|wide, narrow| wide > narrow) && doubts[0] > 0.2 && doubts[3] < 0.06, "{doubts:?}");
+    let bases = histories.each_ref().map(|history| auto(history).basis());
+    assert_eq!(bases, [Basis::Probe, Basis::ShortHistory, Basis::ShortHistory, Basis::History]);
+    assert_eq!(auto(&[]).basis(), Basis::Nothing);
+}
+
+#[test]
+fn a_probe_is_wide_and_heeds_the_boot_counters() {
+    let (history, now) = (series(1.0, [0.0, 0.0]), Moment(2.0));
+    let probe = |boot| Habits::learn(&history, Some(boot), ALONE, Model::Auto, now).prospect(&history, now);
+    assert!(probe(0.0).doubt(HOUR) > 0.05);
+    assert!(probe(0.8).load(HOUR) > probe(0.0).load(HOUR) + 0.1);
+}
+
+#[test]
+fn spare_cores_absorb_each_sample_on_its_own() {
+    let (history, now) = (series(300.0, (0..DAY * 4).map(|row| (row % 2) as f64)), Moment(4.0 * Seconds::DAY.0));
+    let habits = Habits::learn(&history, None, Crowding { cores: 2, guests: 1 }, Model::Auto, now);
+    expect(&habits.prospect(&history, now), HOUR * 4.0, 0.5);
+}
+
+#[test]
+fn hosts_that_moved_together_widen_the_pool() {
+    let deviation = |seed: fn(u64) -> u64| {
+        let hosts: Vec<Prospect> = (0..40).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
+        spare(&hosts, HOUR * 6.0).deviation()
+    };
+    assert!(deviation(|_| 1) > deviation(|host| host) * 2.0);
+}
+
+#[test]
+fn intervals_hold_about_four_outcomes_in_five() {
+    let history = spells(40 * DAY, 5);
+    let holds = |&row: &usize| {
+        let outcome = Seconds(history[row..row + 48].iter().map(|sample| 300.0 - sample.usage.busy).sum());
+        let predicted = spare(&[auto(&history[row - 10 * DAY..row])], HOUR * 4.0);
+        (predicted.quantile(Probability::P10)..=predicted.quantile(Probability::P90)).contains(&outcome)
+    };
+    let held = (0..150).map(|case| 10 * DAY + 55 * case).filter(holds).count();
+    assert!((108..=135).contains(&held), "{held} of 150");
+}
+
+#[test]
+fn measured_jobs_vary_short_tasks_and_are_not_counted_twice_in_long_ones() {
+    let unmeasured = noisy(4 * DAY, |_| 0.3);
+    let jobs = |sample: &Sample| {
+        let usage = Usage { jobs: 9.0, job_seconds: 90.0, job_squares: 1800.0, ..sample.usage };
+        Sample { usage, ..*sample }
+    };
+    let measured: Vec<Sample> = unmeasured.iter().map(jobs).collect();
+    let deviation = |history: &[Sample], idle: Seconds| {
+        let (hosts, mut random) = ([auto(history)], Random::seed_from_u64(3));
+        let ends = futures(&hosts, idle).map(|courses| courses[0].draw_end(Seconds::ZERO, idle, &mut random));
+        let ends = Distribution::of_samples(ends.collect());
+        (ends.quantile(Probability::P90) - ends.quantile(Probability::P10)) / idle
+    };
+    assert!(deviation(&measured, Seconds(30.0)) > 5.0 * deviation(&unmeasured, Seconds(30.0)));
+    assert!(deviation(&measured, HOUR * 4.0) < deviation(&unmeasured, HOUR * 4.0) + 0.03);
+}
+
+#[test]
+fn mg1_is_exact_and_nws_follows_its_best_predictor() {
+    let stepped = noisy(2 * DAY, |row| if row < 2 * DAY - 12 { 0.1 } else { 0.7 });
+    let mg1 = after(&stepped, Seconds::ZERO, Model::Mg1);
+    assert!((mg1.load(HOUR) - 0.145).abs() < 0.005 && mg1.doubt(HOUR) == 0.0);
+    expect(&after(&stepped, Seconds::ZERO, Model::Nws), HOUR, 0.72);
+
+    let flickering = after(&noisy(2 * DAY, |row| 0.2 + 0.4 * (row % 2) as f64), Seconds::ZERO, Model::Nws);
+    assert!((flickering.load(HOUR) - 0.42).abs() < 0.02 && (flickering.doubt(HOUR) - 0.2).abs() < 0.02);
+}
+
+fn odd_time() -> impl Strategy<Value = f64> {
+    prop::sample::select(vec![0.0, 1e-9, 1.5, 60.0, 300.0, 3600.0, 1e6, 1e13])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn odd_histories_give_sound_figures(
+        runs in prop::collection::vec((odd_time(), odd_time(), 0..3_u8, 1..150_usize), 0..5),
+        wait in odd_time(),
+        horizon in prop_oneof![odd_time(), Just(f64::INFINITY)],
+        model in prop::sample::select(Model::ALL.to_vec()),
+    ) {
+        let (mut history, mut end) = (Vec::new(), Moment(1.7e9));
+        for (seconds, spacing, halves, rows) in runs {
+            let usage = Usage { seconds, busy: seconds * f64::from(halves) / 2.0, ..Usage::default() };
+            for _ in 0..rows {
+                end = end + Seconds(spacing);
+                history.push(Sample { end, usage });
+            }
+        }
+        let (prospect, horizon) = (after(&history, Seconds(wait), model), Seconds(horizon));
+        prop_assert!((0.0..1.0).contains(&prospect.load(horizon)) && (0.0..1.0).contains(&prospect.doubt(horizon)));
+        for courses in futures(&[prospect], horizon).take(10) {
+            let end = courses[0].end(Seconds::ZERO, HOUR);
+            prop_assert!(end.0.is_finite() && end > HOUR * 0.999, "{end:?}");
+        }
+    }
+}

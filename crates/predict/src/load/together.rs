@@ -1,0 +1,142 @@
+//! Joint futures of a pool, in which hosts that have moved together do so again.
+
+use gleaner_model::{Moment, Seconds};
+use nalgebra::SVector;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::Prospect;
+use super::cycles::CELLS_AN_HOUR;
+use super::future::Luck;
+use super::grid::Grid;
+use super::prospect::Ranking;
+use crate::{Course, Random};
+
+/// Hosts are compared on the last 16 days, in blocks of three hours.
+const BLOCKS: usize = 128;
+const BLOCKS_A_DAY: usize = 8;
+/// Hosts of one pool share people, jobs and holidays, and so surprises that their past does not show.
+/// This much of each host's chance is common to all in the long run, and half as much over `SHARING_TAKES`.
+const SHARED: f64 = 0.6;
+const SHARING_TAKES: Seconds = Seconds(7200.0);
+/// That holds in full for a mean correlation of this much, and for a few hosts, whose independence may be chance.
+const CLEAR_CORRELATION: f64 = 0.05;
+const FEW_HOSTS: usize = 8;
+/// With this many blocks, half of a host's own chance is taken from them.
+const FEW_BLOCKS: f64 = 8.0;
+
+/// A host's changes of load from block to block, beyond what the time of day explains.
+///
+/// Blocks are numbered from the epoch, so that all hosts' line up. The scalar product of two hosts' swings is their
+/// correlation, so one random weight for each block gives every pair its own, at a cost linear in hosts.
+#[derive(Debug)]
+pub(super) struct Swings {
+    by_block: [f32; BLOCKS],
+    /// The share of the variance that they do not speak for.
+    unknown: f64,
+}
+
+impl Swings {
+    const NONE: Self = Self { by_block: [0.0; BLOCKS], unknown: 1.0 };
+
+    pub(super) fn of(grid: &Grid, now: Moment) -> Self {
+        if !grid.keeps_time {
+            return Self::NONE;
+        }
+        let cells = 24 / BLOCKS_A_DAY * CELLS_AN_HOUR;
+        let length = grid.cell * cells as f64;
+        let load = |block: f64| {
+            let start = grid.len() as f64 + (Moment(block * length.0) - grid.end) / grid.cell;
+            (0.0..grid.len() as f64)
+                .contains(&start)
+                .then(|| grid.known_mean(start as usize, start as usize + cells))?
+        };
+        let mut changes = [None; BLOCKS];
+        for block in (1..=BLOCKS).map(|ago| (now.0 / length.0).floor() - ago as f64) {
+            let change = load(block).zip(load(block - 1.0)).map(|(load, before)| load - before);
+            changes[block.rem_euclid(BLOCKS as f64) as usize % BLOCKS] = change;
+        }
+        let swings: [f64; BLOCKS] = std::array::from_fn(|block| {
+            let alike = || changes.iter().skip(block % BLOCKS_A_DAY).step_by(BLOCKS_A_DAY).flatten();
+            let usual = alike().sum::<f64>() / (alike().count() + 1) as f64;
+            // The root keeps one big swing from deciding everything.
+            changes[block].map_or(0.0, |change| (change - usual).abs().sqrt().copysign(change - usual))
+        });
+        let size = swings.iter().map(|swing| swing * swing).sum::<f64>();
+        if size < 1e-6 {
+            return Self::NONE;
+        }
+        let unknown = FEW_BLOCKS / (FEW_BLOCKS + changes.iter().flatten().count() as f64);
+        Self { by_block: swings.map(|swing| (swing * ((1.0 - unknown) / size).sqrt()) as f32), unknown }
+    }
+}
+
+/// How far hosts have shown that they belong together, up to 1.
+fn kinship(hosts: &[&Swings]) -> f64 {
+    if hosts.len() <= FEW_HOSTS {
+        return 1.0;
+    }
+    let vectors = || hosts.iter().map(|swings| SVector::from(swings.by_block));
+    let alone: f32 = vectors().map(|vector| vector.norm_squared()).sum();
+    let together = vectors().sum::<SVector<f32, BLOCKS>>().norm_squared();
+    let correlation = f64::from(together / alone - 1.0) / (hosts.len() - 1) as f64;
+    (correlation / CLEAR_CORRELATION).clamp(FEW_HOSTS as f64 / hosts.len() as f64, 1.0)
+}
+
+/// The chances that all hosts of one future share.
+struct Weather {
+    by_block: [f32; BLOCKS],
+    common: f64,
+    /// The share of the variance that `common` has.
+    shared: f64,
+}
+
+impl Weather {
+    fn draw(pool: &Prospects, horizon: Seconds, random: &mut Random) -> Self {
+        let by_block =
+            if pool.has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
+        let shared = SHARED * pool.kinship * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
+        Self { by_block, common: random.sample(StandardNormal), shared }
+    }
+
+    /// A standard normal score for a host.
+    fn score(&self, swings: &Swings, random: &mut Random) -> f64 {
+        let known = f64::from(SVector::from(self.by_block).dot(&SVector::from(swings.by_block)));
+        let own = known + swings.unknown.sqrt() * random.sample::<f64, _>(StandardNormal);
+        self.shared.sqrt() * self.common + (1.0 - self.shared).sqrt() * own
+    }
+}
+
+/// The prospects of a pool's hosts, and how they move together.
+#[derive(Clone, Debug)]
+pub struct Prospects {
+    hosts: Vec<Option<(Prospect, Ranking)>>,
+    has_swings: bool,
+    kinship: f64,
+}
+
+impl Prospects {
+    /// By host id, with `None` for a host that is not in use. Each was made at the same moment.
+    pub fn new(hosts: Vec<Option<Prospect>>) -> Self {
+        let swings =
+            Vec::from_iter(hosts.iter().flatten().filter_map(Prospect::swings).filter(|swings| swings.unknown < 1.0));
+        let (has_swings, kinship) = (!swings.is_empty(), kinship(&swings));
+        let ranked = |prospect: Prospect| {
+            let ranking = prospect.ranking();
+            (prospect, ranking)
+        };
+        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_swings, kinship }
+    }
+
+    /// One future for each host, in detail until about `horizon`.
+    pub fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<Course>> {
+        let [load, pace] = [(); 2].map(|()| Weather::draw(self, horizon, random));
+        let mut draw = |(prospect, ranking): &(Prospect, Ranking)| {
+            let swings = prospect.swings().unwrap_or(&Swings::NONE);
+            let luck =
+                |random: &mut Random| Luck { load: load.score(swings, random), pace: pace.score(swings, random) };
+            prospect.draw(ranking, luck, horizon, random).within(prospect.draw_hours(random))
+        };
+        self.hosts.iter().map(|host| host.as_ref().map(&mut draw)).collect()
+    }
+}

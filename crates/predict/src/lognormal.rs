@@ -1,0 +1,112 @@
+//! A positive quantity of which only the mean and the spread are known.
+
+use std::f64::consts::{PI, SQRT_2};
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use statrs::distribution::{ContinuousCDF, Normal};
+use statrs::function::erf::erfc;
+
+use super::Random;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lognormal {
+    pub mean: f64,
+    /// The deviation of its logarithm.
+    pub spread: f64,
+}
+
+impl Lognormal {
+    pub fn factor(spread: f64) -> Self {
+        Self { mean: 1.0, spread }
+    }
+
+    pub fn with_moments(mean: f64, deviation: f64) -> Self {
+        Self { mean, spread: if mean > 0.0 { (deviation / mean).powi(2).ln_1p().sqrt() } else { 0.0 } }
+    }
+
+    pub fn deviation(self) -> f64 {
+        self.mean * self.spread.powi(2).exp_m1().sqrt()
+    }
+
+    /// The mean of `count` independent ones.
+    pub fn averaged(self, count: f64) -> Self {
+        Self::with_moments(self.mean, self.deviation() / count.max(1.0).sqrt())
+    }
+
+    pub fn chance_above(self, bound: f64) -> f64 {
+        if self.spread == 0.0 || bound <= 0.0 { f64::from(self.mean > bound) } else { above(self.score(bound)) }
+    }
+
+    /// The mean of its excess over `bound`, which is zero where it is below.
+    pub fn excess(self, bound: f64) -> f64 {
+        if self.spread == 0.0 || bound <= 0.0 {
+            return (self.mean - bound).max(0.0);
+        }
+        (self.mean * above(self.score(bound) - self.spread) - bound * above(self.score(bound))).max(0.0)
+    }
+
+    /// Its mean, given that it is above `bound`.
+    pub fn mean_above(self, bound: f64) -> f64 {
+        if self.spread == 0.0 || bound <= 0.0 || self.mean <= 0.0 {
+            return self.mean.max(bound);
+        }
+        match self.score(bound) {
+            score if score < 0.0 => self.mean * above(score - self.spread) / above(score),
+            score => bound * hazard(score) / hazard(score - self.spread),
+        }
+    }
+
+    pub fn draw(self, random: &mut Random) -> f64 {
+        if self.spread == 0.0 { self.mean } else { self.at(random.sample(StandardNormal)) }
+    }
+
+    /// A draw, given that it is above `bound`.
+    pub fn draw_above(self, bound: f64, random: &mut Random) -> f64 {
+        let chance = self.chance_above(bound) * (1.0 - random.random::<f64>());
+        if self.spread == 0.0 || chance < 1e-300 {
+            return self.mean.max(bound);
+        }
+        self.at(-Normal::standard().inverse_cdf(chance.min(1.0 - 1e-12))).max(bound)
+    }
+
+    fn at(self, score: f64) -> f64 {
+        self.mean * (self.spread * (score - self.spread / 2.0)).exp()
+    }
+
+    fn score(self, value: f64) -> f64 {
+        (value / self.mean).ln() / self.spread + self.spread / 2.0
+    }
+}
+
+/// The chance that a standard normal is above `score`.
+pub(super) fn above(score: f64) -> f64 {
+    erfc(score / SQRT_2) / 2.0
+}
+
+/// The mean of a standard normal, given that it is above `score`.
+pub(super) fn hazard(score: f64) -> f64 {
+    // Further out, the density and the chance both round to zero.
+    if score > 25.0 { score + 1.0 / score } else { (-score * score / 2.0).exp() / (2.0 * PI).sqrt() / above(score) }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    #[test]
+    fn the_formulas_match_draws() {
+        let (law, random) = (Lognormal::with_moments(10.0, 6.0), &mut Random::seed_from_u64(1));
+        let mut mean = |draw: &dyn Fn(&mut Random) -> f64| (0..40_000).map(|_| draw(random)).sum::<f64>() / 40_000.0;
+        for bound in [4.0, 15.0] {
+            let pairs = [
+                (law.chance_above(bound), mean(&|random| f64::from(law.draw(random) > bound))),
+                (law.excess(bound), mean(&|random| (law.draw(random) - bound).max(0.0))),
+                (law.mean_above(bound), mean(&|random| law.draw_above(bound, random))),
+            ];
+            assert!(pairs.iter().all(|(exact, drawn)| (drawn / exact - 1.0).abs() < 0.04), "{pairs:?}");
+        }
+    }
+}

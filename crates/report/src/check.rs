@@ -1,0 +1,88 @@
+//! A sweep, expanded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_model::{FileRef, Gate, Moment, TaskId};
+use gleaner_spec::Sweep;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::{count, document, printable, problems};
+
+const TASKS_SHOWN: usize = 3;
+/// With more pairs than this, a gate is listed once, and not in the `after` of each of its tasks.
+const MOST_PAIRS: usize = 100_000;
+
+pub fn text(sweep: &Sweep) -> String {
+    let total = sweep.workload.len();
+    let names: Vec<&str> = sweep.hosts.iter().take(8).map(|host| host.name.as_str()).collect();
+    let more = if sweep.hosts.len() > names.len() { ", ..." } else { "" };
+    let mut text =
+        format!("{} on {} ({}{more})\n", count(total, "task"), count(sweep.hosts.len(), "host"), names.join(", "));
+    for id in sweep.workload.tasks().filter(|id| id.index() < TASKS_SHOWN || id.index() + 1 == total) {
+        if id.index() > TASKS_SHOWN {
+            text += "  ...\n";
+        }
+        let task = sweep.task(id);
+        let command = shlex::try_join(task.argv.iter().map(String::as_str)).unwrap_or_default();
+        let outputs =
+            if task.outputs.is_empty() { String::new() } else { format!("  -> {}", paths(&task.outputs).join(" ")) };
+        text += &format!("  {}: {command}{outputs}\n", task.label());
+    }
+    printable(&text)
+}
+
+fn paths(files: &[FileRef]) -> Vec<&str> {
+    files.iter().map(|file| file.path.as_str()).collect()
+}
+
+/// It lists the first so many tasks.
+pub fn json<'a>(sweep: &'a Sweep, dot: Option<&str>, most: usize, at: Moment) -> impl Serialize + use<'a> {
+    /// Written one task at a time, as a million of them would not fit in memory as values.
+    struct Tasks<'a>(&'a Sweep, usize);
+
+    impl Serialize for Tasks<'_> {
+        fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+            out.collect_seq(self.0.workload.tasks().take(self.1).map(|id| task(self.0, id)))
+        }
+    }
+
+    #[derive(Serialize)]
+    struct Check<'a> {
+        #[serde(flatten)]
+        rest: Value,
+        tasks: Tasks<'a>,
+    }
+
+    let hosts: Vec<Value> = sweep.hosts.iter().map(|host| json!({ "id": host.name })).collect();
+    let warnings: Vec<Value> =
+        sweep.notes.warnings.iter().chain(sweep.notes.obstacles.iter()).map(problems::json).collect();
+    let names = |tasks: &[TaskId]| Vec::from_iter(tasks.iter().map(|&task| sweep.name(task)));
+    let gathers = sweep.workload.graph.gates().iter().filter(|gate| is_gather(gate));
+    let gathers =
+        Vec::from_iter(gathers.map(|gate| json!({ "tasks": names(&gate.later), "after": names(&gate.earlier) })));
+    let mut rest = document(
+        at,
+        json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings, "gathers": gathers }),
+    );
+    dot.into_iter().for_each(|dot| rest["dot"] = json!(dot));
+    Check { rest, tasks: Tasks(sweep, most) }
+}
+
+fn is_gather(gate: &Gate) -> bool {
+    gate.later.len() > 1 && gate.earlier.len() * gate.later.len() > MOST_PAIRS
+}
+
+fn task(sweep: &Sweep, id: TaskId) -> Value {
+    let (task, graph) = (sweep.task(id), &sweep.workload.graph);
+    let gates = graph.awaited_by(id).iter().map(|&gate| graph.gate(gate)).filter(|gate| !is_gather(gate));
+    let earlier = BTreeSet::from_iter(gates.flat_map(|gate| &gate.earlier));
+    json!({
+        "id": task.name,
+        "argv": task.argv,
+        "params": BTreeMap::from_iter(task.params.iter().cloned()),
+        "inputs": paths(&task.inputs),
+        "outputs": paths(&task.outputs),
+        "after": Vec::from_iter(earlier.into_iter().map(|&earlier| sweep.name(earlier))),
+    })
+}

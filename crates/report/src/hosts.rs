@@ -1,0 +1,233 @@
+//! Hosts: what was measured, and what is wrong.
+
+use std::collections::BTreeSet;
+
+use gleaner_api::documents::basis::queue_wait;
+use gleaner_api::documents::{HostState, HostStatus, count};
+use gleaner_model::{Access, Attributes, BatchQueue, Host, Moment, Seconds};
+use gleaner_predict::{Capacity, Evidence};
+use gleaner_service::Visit;
+use gleaner_transport::Fault;
+use serde_json::{Value, json};
+
+use super::text::{percent, table};
+use super::{document, printable};
+
+const IN_COLUMNS: [&str; 5] = ["name", "cpus", "cores", "memory", "speed"];
+
+/// What is known about one host.
+pub struct Entry<'a> {
+    pub host: &'a Host,
+    pub cores: Option<u32>,
+    /// `None` unless it has been contacted.
+    pub attributes: Option<Attributes>,
+    /// If not, only its load is known, from imported history.
+    pub is_measured: bool,
+    /// `None` if it could not be reached.
+    pub capacity: Option<Capacity>,
+    /// `None` if it was not contacted.
+    pub finding: Option<&'a Result<Visit, Fault>>,
+}
+
+impl Entry<'_> {
+    fn fault(&self) -> Option<&Fault> {
+        self.finding?.as_ref().err()
+    }
+
+    fn visit(&self) -> Option<&Visit> {
+        self.finding?.as_ref().ok()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let Some(visit) = self.visit() else { return Vec::new() };
+        let missing = visit.missing_programs.iter().map(|program| format!("`{program}` is not installed there"));
+        visit.fallback.iter().chain(&visit.discourtesies).cloned().chain(missing).collect()
+    }
+
+    /// Those that have no column of their own, as an expression would name them.
+    fn attributes(&self) -> Option<String> {
+        let attributes = self.attributes.as_ref().filter(|_| self.is_measured)?;
+        let shown = attributes.values.iter().filter(|(name, _)| !IN_COLUMNS.contains(&name.as_str()));
+        let values = shown.map(|(name, value)| format!("{name} = {value}"));
+        let resources = self.host.resources.iter().map(|it| format!("resource {} ({})", it.name, it.count));
+        Some(Vec::from_iter(values.chain(resources)).join(", "))
+    }
+
+    /// Its owners' utilization, arrivals a second, mean job and its deviation, and what those rest on.
+    fn load(capacity: &Capacity) -> [String; 5] {
+        let queue = capacity.queue;
+        let of_jobs = |figure: String| if queue.utilization() > 0.0 { figure } else { "-".into() };
+        let history = match capacity.evidence {
+            Evidence::Declared => "declared".into(),
+            Evidence::Watched { span, age, .. } if age < Seconds::MINUTE => span.to_string(),
+            Evidence::Watched { span, age, .. } => format!("{span}, {age} ago"),
+            Evidence::Nothing => "none".into(),
+            queued @ Evidence::Queued { .. } => {
+                let wait = format!("queue wait {}", queue_wait(queued).unwrap_or_default());
+                return ["-", "-", "-", "-", &wait].map(String::from);
+            }
+        };
+        let rate = if queue.arrival_rate() < 0.01 {
+            format!("{:.1}/h", queue.arrival_rate() * 3600.0)
+        } else {
+            format!("{:.2}/s", queue.arrival_rate())
+        };
+        [
+            percent(queue.utilization()),
+            of_jobs(rate),
+            of_jobs(queue.service_mean().to_string()),
+            of_jobs(queue.service_deviation().to_string()),
+            history,
+        ]
+    }
+}
+
+pub fn list(entries: &[Entry]) -> String {
+    let rows = entries.iter().map(|entry| {
+        let mut row = vec![entry.host.name.clone()];
+        match &entry.capacity {
+            Some(capacity) if !entry.is_measured => {
+                row.extend(["-"; 4].map(String::from).into_iter().chain(Entry::load(capacity)))
+            }
+            Some(capacity) => {
+                let or_dash = |figure: Option<String>| figure.unwrap_or_else(|| "-".into());
+                row.extend([capacity.slots.to_string(), or_dash(entry.cores.map(|cores| cores.to_string()))]);
+                row.extend([
+                    or_dash(capacity.memory.map(|memory| memory.to_string())),
+                    format!("{:.2}", capacity.speed.0),
+                ]);
+                row.extend(Entry::load(capacity));
+            }
+            None => row.extend(["-"; 8].map(String::from).into_iter().chain(["unreachable".into()])),
+        }
+        row
+    });
+    let attributes =
+        entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.attributes()?))));
+    let faults =
+        entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.fault()?))));
+    table(
+        &["host", "slots", "cores", "memory", "speed", "owners", "arrivals", "mean job", "deviation", "history"],
+        rows,
+    ) + &attributes.chain(faults).collect::<String>()
+}
+
+pub fn doctor(entries: &[Entry]) -> String {
+    let mut text = String::new();
+    for entry in entries {
+        let system = entry.host.batch.as_ref().map(|queue| format!("{} on ", queue.system)).unwrap_or_default();
+        text += &format!("{} ({system}{})\n", entry.host.name, way_in(&entry.host.access));
+        if let Some(Fault { reason, fix, .. }) = entry.fault() {
+            text += &format!("  FAILED   {reason}\n");
+            text.extend(fix.iter().map(|fix| format!("  fix      {fix}\n")));
+        }
+        if let (Some(visit), Some(capacity), Some(queue)) = (entry.visit(), &entry.capacity, &entry.host.batch) {
+            text += &batch_host(visit, capacity, queue);
+        } else if let (Some(visit), Some(capacity)) = (entry.visit(), &entry.capacity) {
+            let machine = visit.measured.machine;
+            let memory = capacity.memory.map_or_else(|| "unknown".into(), |memory| memory.to_string());
+            let [utilization, rate, mean, deviation, history] = Entry::load(capacity);
+            let shares = |other: &&Entry| {
+                other.host.name != entry.host.name && other.visit().is_some_and(|other| other.disk == visit.disk)
+            };
+            let sharers: Vec<&str> = entries.iter().filter(shares).map(|other| other.host.name.as_str()).collect();
+            text += &format!("  ok       connected; starting a task takes {}\n", visit.measured.launch);
+            text += &format!(
+                "  machine  {} cores, {} for guests, memory {memory}, speed {:.2}\n",
+                machine.cores, capacity.slots, capacity.speed.0
+            );
+            text.extend(entry.attributes().map(|attributes| format!("  offers   {attributes}\n")));
+            text += &format!(
+                "  owners   {utilization} busy; arrivals {rate}, mean job {mean}, deviation {deviation} (history: {history})\n"
+            );
+            text += &format!(
+                "  files    {}{}{}\n",
+                visit.folder,
+                if sharers.is_empty() { "" } else { ", shared with " },
+                sharers.join(", ")
+            );
+            if visit.fallback.is_none() && visit.discourtesies.is_empty() {
+                text += "  ok       the agent runs, and guests get idle priority\n";
+            }
+        }
+        text.extend(entry.warnings().iter().map(|warning| format!("  WARNING  {warning}\n")));
+    }
+    printable(&text)
+}
+
+fn batch_host(visit: &Visit, capacity: &Capacity, queue: &BatchQueue) -> String {
+    let (jobs, cpus) = (count(queue.jobs as usize, "pilot job"), count(queue.cpus as usize, "CPU"));
+    let lines = [
+        format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
+        format!("jobs     up to {jobs} of {cpus} and {}, with {} CPUs in all", queue.usual_walltime(), capacity.slots),
+        format!("wait     {}", queue_wait(capacity.evidence).unwrap_or_default()),
+        format!("files    {}, which the nodes must see under the same path", visit.folder),
+    ];
+    lines.map(|line| format!("  {line}\n")).concat()
+}
+
+fn way_in(access: &Access) -> String {
+    match access {
+        Access::Local => "this machine".into(),
+        Access::Ssh(ssh) => format!("ssh {}", ssh.server),
+        Access::Command { prefix } => prefix.join(" "),
+    }
+}
+
+pub(super) fn capacity_fields(capacity: &Capacity) -> Value {
+    let Capacity { slots, speed, memory, queue, doubt, evidence, .. } = capacity;
+    json!({
+        "slots": slots,
+        "speed": speed,
+        "memory": memory,
+        "utilization": queue.utilization(),
+        "utilization_sd": doubt,
+        "arrival_rate": queue.arrival_rate(),
+        "service_mean": queue.service_mean(),
+        "service_deviation": queue.service_deviation(),
+        "queue_wait": if let Evidence::Queued { wait, .. } = evidence { Some(wait) } else { None },
+        "history": if let Evidence::Watched { span, .. } = evidence { *span } else { Seconds::ZERO },
+    })
+}
+
+/// Adds what the service says of each host, and the hosts that only it knows.
+pub fn with_states(mut document: Value, watched: &[HostStatus], drained: &BTreeSet<String>) -> Value {
+    let Some(hosts) = document["hosts"].as_array_mut() else { return document };
+    let strangers = Vec::from_iter(
+        watched
+            .iter()
+            .filter(|live| hosts.iter().all(|host| host["id"] != live.id))
+            .map(|live| json!({ "id": live.id })),
+    );
+    hosts.extend(strangers);
+    for host in hosts {
+        let (live, is_drained) =
+            (watched.iter().find(|live| host["id"] == live.id), drained.iter().any(|name| host["id"] == *name));
+        host["state"] = json!(live.map(|live| live.state).or(is_drained.then_some(HostState::Drained)));
+        if let Some(HostStatus { problem, pooled, running, pilots, .. }) = live {
+            host["pilots"] = json!(pilots);
+            (host["problem"], host["pooled"], host["running"]) = (json!(problem), json!(pooled), json!(running));
+        }
+    }
+    document
+}
+
+pub fn json(entries: &[Entry], at: Moment) -> Value {
+    let hosts = entries.iter().map(|entry| {
+        let mut fields = entry.capacity.as_ref().map_or_else(|| json!({}), capacity_fields);
+        fields["id"] = json!(entry.host.name);
+        fields["cores"] = json!(entry.cores);
+        if !entry.is_measured {
+            ["slots", "cores", "speed"].into_iter().for_each(|unknown| fields[unknown] = Value::Null);
+        }
+        let attributes = entry.attributes.iter().filter(|_| entry.is_measured).flat_map(|it| &it.values);
+        let attributes =
+            attributes.map(|(name, it)| (name, it.as_number().map_or(json!(it.to_string()), |it| json!(it))));
+        fields["attributes"] = Value::from_iter(attributes);
+        fields["agent"] = json!(entry.visit().map(|visit| visit.fallback.is_none()));
+        fields["problem"] = json!(entry.fault().map(Fault::to_string));
+        fields["warnings"] = json!(entry.warnings());
+        fields
+    });
+    document(at, json!({ "hosts": Vec::from_iter(hosts) }))
+}

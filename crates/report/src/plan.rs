@@ -1,0 +1,185 @@
+//! A plan: its Gantt chart in the terminal, why each host is in or out, and its JSON.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use gleaner_model::{Bar, Freight, HostId, Plan, Probability, Seconds, Verdict};
+use gleaner_predict::Pool;
+use gleaner_service::Strategy;
+use gleaner_spec::Sweep;
+use serde_json::{Value, json};
+
+use super::gantt::{Gantt, Mark};
+use super::text::{percent, table};
+use super::{Clock, count, document};
+
+/// A plan and what it was made from.
+pub struct Planned<'a> {
+    pub sweep: &'a Sweep,
+    pub pool: &'a Pool,
+    pub plan: &'a Plan,
+    /// Where the plan's transfers find their files.
+    pub freight: &'a Freight,
+    pub strategy: Strategy,
+    /// Why each host that is not in the pool is not, by id.
+    pub absences: &'a [Option<String>],
+    /// If not, its times are only in proportion.
+    pub costs_are_known: bool,
+}
+
+impl Planned<'_> {
+    fn task_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.sweep.hosts.len()];
+        self.plan.bars.iter().chain(&self.plan.duplicates).for_each(|bar| counts[bar.host.index()] += 1);
+        counts
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let (all, used) = (self.sweep.hosts.len(), self.task_counts().iter().filter(|&&tasks| tasks > 0).count());
+        let hosts = if used == all { count(all, "host") } else { format!("{used} of {}", count(all, "host")) };
+        format!("{} on {hosts}, policy {}", count(self.plan.bars.len(), "task"), self.strategy.policy.name)
+    }
+
+    fn gantt(&self) -> Gantt<'_> {
+        let (path, plan) = (BTreeSet::from_iter(self.critical_path()), self.plan);
+        let own = plan.bars.iter().map(|bar| if path.contains(&bar.task) { Mark::Critical } else { Mark::Plain });
+        let marks = own.chain(plan.duplicates.iter().map(|_| Mark::Duplicate)).collect();
+        let bars: Cow<[Bar]> = if plan.duplicates.is_empty() {
+            plan.bars[..].into()
+        } else {
+            [&plan.bars[..], &plan.duplicates].concat().into()
+        };
+        Gantt { sweep: self.sweep, pool: self.pool, bars, marks, is_timed: self.costs_are_known }
+    }
+
+    pub(super) fn bound(&self) -> String {
+        let bound = self.plan.lower_bound;
+        match self.plan.makespan() / bound - 1.0 {
+            excess if excess.is_finite() && excess >= 5e-5 => {
+                format!("The plan is {:.2}% over the lower bound of {}.", excess * 100.0, self.gantt().time(bound))
+            }
+            _ => format!("The lower bound is {}.", self.gantt().time(bound)),
+        }
+    }
+
+    pub(super) fn why(&self, host: HostId) -> String {
+        let compared = |with: Seconds, without: Seconds| match (with.to_string(), without.to_string()) {
+            (with, without) if with == without => format!("the expected end is about {with} with it or without"),
+            (with, without) => format!("the expected end is {with} with it and {without} without"),
+        };
+        match self.plan.verdicts[host.index()] {
+            Verdict::Needed => "used: some tasks can run nowhere else".into(),
+            Verdict::Used => "used: the policy gave it tasks".into(),
+            Verdict::Unused => "left out: the policy gave it no task".into(),
+            Verdict::Helps { with, without: Some(without) } => format!("used: {}", compared(with, without)),
+            Verdict::Helps { .. } => "used: its tasks would end later on any other".into(),
+            Verdict::Hinders { with: Some(with), without } => {
+                format!("left out: its owners are too unpredictable; {}", compared(with, without))
+            }
+            Verdict::Hinders { .. } => "left out: its owners are too unpredictable for the work that it adds".into(),
+            Verdict::Outrun => "left out: every task ends as soon on another host".into(),
+            Verdict::Unsuitable if self.plan.bars.is_empty() => "left out: no task is left".into(),
+            Verdict::Unsuitable => "left out: no task is allowed on it, or fits what it has".into(),
+            Verdict::Outranked => "left out: hosts of a higher rank have room for every task".into(),
+            Verdict::Absent => {
+                format!("left out: {}", self.absences[host.index()].as_deref().unwrap_or("it cannot be used"))
+            }
+        }
+    }
+
+    /// What the documents of a plan and of a forecast share.
+    pub(super) fn fields(&self) -> Value {
+        let hosts = self.sweep.hosts.iter().zip(self.task_counts()).enumerate().map(|(index, (host, tasks))| {
+            let id = HostId::new(index);
+            let mut fields = self.pool.get(id).map_or_else(|| json!({}), super::hosts::capacity_fields);
+            fields["id"] = json!(host.name);
+            fields["used"] = json!(tasks > 0);
+            fields["tasks"] = json!(tasks);
+            fields["reason"] = json!(self.why(id));
+            fields
+        });
+        let Strategy { policy, model, .. } = self.strategy;
+        json!({ "policy": policy.name, "model": model.name(), "task_count": self.plan.bars.len(), "hosts": Vec::from_iter(hosts) })
+    }
+}
+
+pub fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
+    let makespan = planned.plan.makespan();
+    let end = match planned.costs_are_known {
+        true => format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan)),
+        false => "Some costs have no unit, so lengths are only in proportion.".into(),
+    };
+    let rows = planned.sweep.hosts.iter().zip(planned.task_counts()).enumerate().map(|(index, (host, tasks))| {
+        let figures = planned.pool.get(HostId::new(index)).map_or_else(
+            || ["-"; 3].map(String::from),
+            |capacity| {
+                let owners = if capacity.is_batch() { "-".into() } else { percent(capacity.queue.utilization()) };
+                [capacity.slots.to_string(), format!("{:.2}", capacity.speed.0), owners]
+            },
+        );
+        [host.name.clone()]
+            .into_iter()
+            .chain(figures)
+            .chain([tasks.to_string(), planned.why(HostId::new(index))])
+            .collect()
+    });
+    let hosts = table(&["host", "slots", "speed", "owners", "tasks", "why"], rows);
+    let note = match hosts.contains("expected end") {
+        true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
+        false => "",
+    };
+    let hours = match planned.sweep.hosts.iter().any(|host| host.hours.is_some()) {
+        true => "\nA plan may count closed hours as load that is spread evenly. `gleaner forecast` does not.\n",
+        false => "",
+    };
+    let graph = String::from_iter(planned.graph_notes().into_iter().map(|note| note + "\n"));
+    format!(
+        "{}. {end}\n{}\n{graph}\n{}\n{hosts}{note}{hours}",
+        planned.headline(),
+        planned.bound(),
+        planned.gantt().text(columns)
+    )
+}
+
+pub fn svg(planned: &Planned) -> String {
+    let end = match planned.costs_are_known {
+        true => format!("At mean load it ends in {}", planned.plan.makespan()),
+        false => "Lengths are only in proportion".into(),
+    };
+    let reasons = planned
+        .sweep
+        .hosts
+        .iter()
+        .enumerate()
+        .map(|(id, host)| format!("{} is {}", host.name, planned.why(HostId::new(id))));
+    super::svg::gantt(
+        &planned.gantt(),
+        &planned.headline(),
+        &format!("{end}. {}", planned.bound()),
+        &Vec::from_iter(planned.graph_notes().into_iter().chain(reasons)),
+    )
+}
+
+pub fn json(planned: &Planned, deadline_chance: Option<Probability>, clock: &Clock) -> Value {
+    let gantt = planned.gantt();
+    let assignments = gantt.bars.iter().zip(&gantt.marks).map(|(bar, mark)| {
+        let (task, host) = (planned.sweep.name(bar.task), &planned.sweep.hosts[bar.host.index()].name);
+        let mut fields = json!({ "task": task, "host": host, "slot": bar.slot, "slots": bar.width, "start": bar.start, "end": bar.end });
+        match mark {
+            Mark::Critical => fields["critical"] = json!(true),
+            Mark::Duplicate => fields["duplicate"] = json!(true),
+            _ => {}
+        }
+        fields
+    });
+    let mut fields = planned.fields();
+    fields["makespan"] = json!(planned.plan.makespan());
+    fields["lower_bound"] = json!(planned.plan.lower_bound);
+    fields["relative"] = json!(!planned.costs_are_known);
+    fields["assignments"] = assignments.collect();
+    planned.add_graph_fields(&mut fields);
+    if let Some(chance) = deadline_chance {
+        fields["deadline_probability"] = json!(chance);
+    }
+    document(clock.now, fields)
+}

@@ -1,0 +1,19 @@
+//! Errors and warnings.
+
+use gleaner_api::documents::Message;
+use gleaner_spec::Problem;
+use serde_json::{Value, json};
+
+use super::{colour, printable};
+
+/// For standard error, in the form that editors can jump from.
+pub fn text(problem: &Problem, severity: &str) -> String {
+    let place = problem.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+    let suggestion =
+        problem.suggestion.as_ref().map(|suggestion| format!("  help: {suggestion}\n")).unwrap_or_default();
+    printable(&place) + &colour::severity(severity) + &printable(&format!(": {}\n{suggestion}", problem.message))
+}
+
+pub fn json(problem: &Problem) -> Value {
+    json!(Message::from(problem))
+}

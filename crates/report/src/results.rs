@@ -1,0 +1,137 @@
+//! Results as a table and as CSV.
+
+use std::collections::BTreeSet;
+
+use gleaner_api::documents::{ResultPage, TaskResult, TaskState};
+use gleaner_model::{Bytes, Seconds};
+use gleaner_spec::Problem;
+use jiff::Timestamp;
+use serde_json::value::RawValue;
+
+use super::text::table_of_states;
+use super::{count, csv};
+
+/// gleaner's own columns, of which the first goes before the parameters.
+const OWN: [&str; 9] = ["task", "outcome", "host", "started", "elapsed", "cpu", "peak_memory", "exit_code", "version"];
+
+pub struct Sheet<'a> {
+    page: &'a ResultPage,
+    asked: &'a [String],
+    wants_all: bool,
+    /// Those asked for, in that order, and then the rest.
+    values: Vec<&'a str>,
+    has_more_values: bool,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(page: &'a ResultPage, asked: &'a [String], wants_all: bool) -> Self {
+        let names = page.results.iter().flat_map(|result| result.values.keys().map(String::as_str));
+        let (mut found, mut values) = (BTreeSet::new(), Vec::new());
+        found.extend(names);
+        for asked in asked {
+            let within = Vec::from_iter(found.iter().filter(|name| ResultPage::covers(asked, name)));
+            values.extend(within.iter().copied().copied().chain(within.is_empty().then_some(asked.as_str())));
+        }
+        let mut seen = BTreeSet::new();
+        values.extend(found);
+        values.retain(|&name| seen.insert(name));
+        let has_more_values = values.len() > ResultPage::MOST_VALUES;
+        values.truncate(ResultPage::MOST_VALUES);
+        Self { page, asked, wants_all, values, has_more_values }
+    }
+
+    /// For people, so it rounds, and leaves out the start and the exit code.
+    pub fn table(&self) -> String {
+        if self.page.results.is_empty() {
+            return "No task matches.\n".into();
+        }
+        let rows = self.page.results.iter().map(|result| {
+            let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| Seconds(time).to_string()));
+            let memory = result.peak_memory.map(|memory| Bytes(memory).to_string());
+            self.row(result, [elapsed, cpu, memory, result.version.clone()])
+        });
+        let own = Vec::from_iter(OWN.into_iter().filter(|name| !["started", "exit_code"].contains(name)));
+        let header = self.header(&own);
+        table_of_states(&Vec::from_iter(header.iter().map(String::as_str)), 1 + self.page.param_names.len(), rows)
+    }
+
+    pub fn csv(&self) -> String {
+        let rows = self.page.results.iter().map(|result| {
+            let started =
+                result.start.and_then(|start| Timestamp::from_second((self.page.head.at + start) as i64).ok());
+            let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| format!("{time:.3}")));
+            let (memory, code) =
+                (result.peak_memory.map(|bytes| bytes.to_string()), result.exit_code.map(|code| code.to_string()));
+            self.row(
+                result,
+                [started.map(|stamp| stamp.to_string()), elapsed, cpu, memory, code, result.version.clone()],
+            )
+        });
+        [self.header(&OWN)].into_iter().chain(rows).map(|cells| csv::line(&cells)).collect()
+    }
+
+    /// A name goes to a parameter first, then to gleaner's own column, and then to a value. The others get a prefix.
+    fn header(&self, own: &[&str]) -> Vec<String> {
+        let params = &self.page.param_names;
+        let names = params.iter().map(String::as_str).chain(OWN).chain(self.values.iter().copied());
+        let mut taken = BTreeSet::from_iter(names.map(String::from));
+        let mut heading = |name: &str, prefix: &str, is_beaten: bool| {
+            let mut name = name.to_owned();
+            while is_beaten && !taken.insert(name.clone()) {
+                name.insert_str(0, prefix);
+            }
+            name
+        };
+        let is_param = |name: &str| params.iter().any(|param| param == name);
+        let mut header = Vec::from_iter(own.iter().map(|name| heading(name, "gleaner.", is_param(name))));
+        header.splice(1..1, params.iter().cloned());
+        header.extend(self.values.iter().map(|name| heading(name, "value.", is_param(name) || OWN.contains(name))));
+        header
+    }
+
+    fn row(&self, result: &TaskResult, figures: impl IntoIterator<Item = Option<String>>) -> Vec<String> {
+        let params = self.page.param_names.iter().map(|name| result.params.get(name).cloned());
+        let values = self.values.iter().map(|&name| result.values.get(name).map(|value| plain(value)));
+        let cells = [Some(result.task.clone())].into_iter().chain(params);
+        let cells = cells.chain([Some(result.outcome.to_string()), result.host.clone()]).chain(figures).chain(values);
+        cells.map(Option::unwrap_or_default).collect()
+    }
+
+    /// Why cells are empty, where that may come as a surprise.
+    pub fn warnings(&self) -> Vec<Problem> {
+        let (results, known) = (&self.page.results, &self.page.value_names);
+        let has = |result: &TaskResult, asked| result.values.keys().any(|name| ResultPage::covers(asked, name));
+        let has_ended =
+            |result: &TaskResult| matches!(result.outcome, TaskState::Done | TaskState::Reused | TaskState::Failed);
+        let advice = match results.iter().any(has_ended) {
+            true => "have each task print JSON or NAME=VALUE, or write that to one of its outputs",
+            false => "none of these tasks has finished",
+        };
+        let absent = self.asked.iter().filter(|asked| !results.iter().any(|result| has(result, asked)));
+        let mut warnings =
+            Vec::from_iter(absent.map(|asked| match Problem::new(format!("no task has a value `{asked}`")) {
+                problem if known.is_empty() => problem.suggest(advice),
+                problem => problem.suggest_among(asked, known.iter().map(String::as_str)),
+            }));
+        if self.wants_all && self.asked.is_empty() && known.is_empty() {
+            warnings.push(Problem::new("no task has any value").suggest(advice));
+        }
+        let may_lack = |result: &&TaskResult| self.wants_all || !self.asked.iter().all(|asked| has(result, asked));
+        let mut unread =
+            results.iter().filter(may_lack).filter_map(|result| Some((&result.task, result.unread.as_ref()?)));
+        if let Some((task, reason)) = unread.next() {
+            let tasks = count(1 + unread.count(), "task");
+            warnings.push(Problem::new(format!("values may be missing for {tasks}, such as {task}: {reason}")));
+        }
+        if self.has_more_values {
+            let problem = Problem::new(format!("only {} values get a column", ResultPage::MOST_VALUES));
+            warnings.push(problem.suggest("choose some with --value"));
+        }
+        warnings
+    }
+}
+
+/// A string without its quotes, nothing for `null`, and the rest as it was written.
+fn plain(value: &RawValue) -> String {
+    serde_json::from_str(value.get()).map_or_else(|_| value.get().into(), Option::unwrap_or_default)
+}

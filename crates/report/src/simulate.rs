@@ -1,0 +1,240 @@
+//! Simulated runs: one in full, the distribution of many, or policies side by side.
+
+use gleaner_model::{Bar, Bytes, HostId, Probability, Seconds};
+use gleaner_predict::Pool;
+use gleaner_scheduler::forecast::trial::{Run, Trial};
+use gleaner_scheduler::simulate::{Entry, Ledger, Outcome};
+use gleaner_spec::{Problem, Sweep};
+use serde_json::{Value, json};
+
+use super::forecast::{chart, seconds};
+use super::gantt::{Gantt, Mark};
+use super::text::{percent, ruler, table};
+use super::{Clock, count, document, problems, svg};
+
+const BAR_WIDTH: usize = 50;
+const LEVELS: [Probability; 3] = [Probability::P10, Probability::P50, Probability::P90];
+
+pub struct Simulated<'a> {
+    pub sweep: &'a Sweep,
+    pub pool: &'a Pool,
+    /// Never empty.
+    pub trials: &'a [Trial],
+    /// Hosts whose trace said nothing from some time on.
+    pub outrun: &'a [(HostId, Seconds)],
+    pub is_comparison: bool,
+    pub costs_are_known: bool,
+    pub deadline: Option<Seconds>,
+    pub clock: &'a Clock,
+}
+
+impl Simulated<'_> {
+    fn first(&self) -> &Ledger {
+        &self.trials[0].runs[0].ledger
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let mut entries = self.first().attempts.clone().unwrap_or_default();
+        entries.sort_by_key(|entry| (entry.start, entry.host, entry.slot, entry.end));
+        entries
+    }
+
+    fn headline(&self) -> String {
+        let policy =
+            if self.is_comparison { String::new() } else { format!(", policy {}", self.trials[0].policy.name) };
+        let (tasks, hosts) = (count(self.sweep.workload.len(), "task"), count(self.pool.usable().count(), "host"));
+        format!("{tasks} on {hosts}{policy}, {}", count(self.trials[0].runs.len(), "simulated run"))
+    }
+
+    fn is_single(&self) -> bool {
+        !self.is_comparison && self.trials[0].runs.len() == 1
+    }
+
+    pub fn warnings(&self) -> Vec<Problem> {
+        let relative = (!self.costs_are_known)
+            .then(|| Problem::new("some costs have no unit, and are simulated as that many seconds"));
+        relative.into_iter().chain(self.outrun_warning()).collect()
+    }
+
+    fn outrun_warning(&self) -> Option<Problem> {
+        let &(first, silent) = self.outrun.iter().min_by_key(|(_, silent)| *silent)?;
+        let host = &self.sweep.hosts[first.index()];
+        let rows = &host.trace.as_ref()?.0;
+        let [from, to] =
+            [rows.first()?, rows.last()?].map(|row| self.clock.at(row.end - self.clock.now, Seconds::DAY * 365.0));
+        let others = Some(self.outrun.len() - 1)
+            .filter(|&others| others > 0)
+            .map(|others| format!(" and {}", count(others, "other host")));
+        let when = if silent > Seconds::ZERO { format!("after {silent}") } else { "from the start".into() };
+        let cause = if rows.last()?.end - self.clock.now > silent { "has no rows for that time" } else { "ends" };
+        let message = format!(
+            "the simulation outruns the trace of {}{} {when}, so load there is made up",
+            host.name,
+            others.unwrap_or_default()
+        );
+        Some(
+            Problem::new(message)
+                .suggest(format!("that trace {cause}; it runs from {from} to {to}, and --at chooses where to begin")),
+        )
+    }
+
+    pub fn text(&self, columns: usize) -> String {
+        let trial = &self.trials[0];
+        let body = if self.is_single() {
+            let verdict = self.deadline.map(|deadline| {
+                format!("The deadline is {}.\n", if self.first().makespan <= deadline { "met" } else { "missed" })
+            });
+            self.gantt().text(columns) + "\n" + &self.table() + &verdict.unwrap_or_default()
+        } else if self.is_comparison {
+            self.table() + "\n" + &self.bar_chart()
+        } else {
+            let runs = trial.runs.len();
+            let deadline = self
+                .on_time(trial)
+                .map(|share| format!("\nThe deadline is met in {:.0} of {runs} runs.\n", share * runs as f64));
+            self.table()
+                + &deadline.unwrap_or_default()
+                + &chart(&trial.makespans(), self.deadline, self.clock).unwrap_or_default()
+        };
+        format!("{}\n\n{body}{}", self.headline(), self.trials.iter().filter_map(forecasts).collect::<String>())
+    }
+
+    fn gantt(&self) -> Gantt<'_> {
+        let bar = |Entry { task, host, slot, start, end, outcome }| {
+            let mark = match outcome {
+                Outcome::Done | Outcome::Moved => Mark::Plain,
+                Outcome::Duplicate => Mark::Duplicate,
+                Outcome::Cancelled | Outcome::Stopped | Outcome::Lost => Mark::Dropped,
+            };
+            (Bar { task, host, slot, width: 1, start, end }, mark)
+        };
+        let (bars, marks): (Vec<Bar>, _) = self.entries().into_iter().map(bar).unzip();
+        Gantt { sweep: self.sweep, pool: self.pool, bars: bars.into(), marks, is_timed: true }
+    }
+
+    fn table(&self) -> String {
+        let is_spread = self.trials[0].runs.len() > 1;
+        let mut header = vec!["policy", if is_spread { "mean makespan" } else { "makespan" }];
+        header.extend(["p10", "p50", "p90"].iter().filter(|_| is_spread));
+        header.extend(["hosts used", "wasted work", "bytes moved"]);
+        header.extend(self.deadline.filter(|_| self.is_comparison).map(|_| "on time"));
+        let rows = self.trials.iter().map(|trial| {
+            let mut row = vec![trial.policy.name.into(), Seconds(trial.mean(|run| run.makespan.0)).to_string()];
+            row.extend(LEVELS.iter().filter(|_| is_spread).map(|&level| trial.makespans().quantile(level).to_string()));
+            row.push(((trial.mean(|run| run.hosts.len() as f64) * 10.0).round() / 10.0).to_string());
+            row.push(format!("{:.1}%", trial.mean(Ledger::waste) * 100.0));
+            row.push(Bytes(trial.mean(|run| run.moved.0 as f64) as u64).to_string());
+            row.extend(self.on_time(trial).filter(|_| self.is_comparison).map(percent));
+            row
+        });
+        table(&header, rows)
+    }
+
+    fn on_time(&self, trial: &Trial) -> Option<f64> {
+        self.deadline.map(|deadline| trial.mean(|run| f64::from(run.makespan <= deadline)))
+    }
+
+    /// Each policy's name, and its p10, p50 and p90.
+    fn ranges(&self) -> Vec<(&str, [Seconds; 3])> {
+        self.trials
+            .iter()
+            .map(|trial| (trial.policy.name, LEVELS.map(|level| trial.makespans().quantile(level))))
+            .collect()
+    }
+
+    fn bar_chart(&self) -> String {
+        let ranges = self.ranges();
+        let longest = ranges.iter().map(|(_, [.., p90])| *p90).max().unwrap_or_default().max(Seconds(1e-9));
+        let margin = ranges.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+        let cells = |time: Seconds| (time / longest * BAR_WIDTH as f64).round() as usize;
+        let bars = ranges.iter().map(|&(name, [_, p50, p90])| {
+            format!("{name:margin$} {}{}\n", "█".repeat(cells(p50)), "░".repeat(cells(p90) - cells(p50)))
+        });
+        let scale =
+            super::text::indented(&ruler(BAR_WIDTH, |share| (longest * share).to_string()), &" ".repeat(margin + 1));
+        bars.collect::<String>()
+            + &scale
+            + if self.trials[0].runs.len() > 1 { "Each bar is solid up to p50, and light up to p90.\n" } else { "" }
+    }
+
+    pub fn svg(&self) -> String {
+        if self.is_single() {
+            let ending = format!("It ends after {}. Grey attempts were cancelled or lost.", self.first().makespan);
+            return svg::gantt(&self.gantt(), &self.headline(), &ending, &[]);
+        }
+        svg::ranges(&self.headline(), &self.ranges(), self.deadline)
+    }
+
+    pub fn json(&self) -> Value {
+        let attempts = self.entries().into_iter().map(|Entry { task, host, slot, start, end, outcome }| {
+            json!({ "task": self.sweep.name(task), "host": self.sweep.hosts[host.index()].name, "slot": slot, "start": start, "end": end, "outcome": outcome })
+        });
+        let outrun = self
+            .outrun
+            .iter()
+            .map(|(host, after)| json!({ "host": self.sweep.hosts[host.index()].name, "after": after }));
+        let (mut fields, summary) = (run_fields(&self.trials[0].runs[0]), self.summary(&self.trials[0]));
+        ["policy", "seconds", "runs", "deadline_probability"]
+            .into_iter()
+            .for_each(|name| fields[name] = summary[name].clone());
+        fields["attempts"] = attempts.collect();
+        fields["outrun"] = outrun.collect();
+        fields["relative"] = json!(!self.costs_are_known);
+        fields["warnings"] = self.warnings().iter().map(problems::json).collect();
+        if self.is_comparison {
+            fields["policies"] = self.trials.iter().map(|trial| self.summary(trial)).collect();
+        }
+        document(self.clock.now, fields)
+    }
+
+    fn summary(&self, trial: &Trial) -> Value {
+        let mut fields = figures(|figure| trial.mean(figure));
+        fields["policy"] = json!(trial.policy.name);
+        fields["seconds"] = seconds(&trial.makespans());
+        fields["deadline_probability"] = json!(self.on_time(trial));
+        fields["runs"] = trial.runs.iter().map(run_fields).collect();
+        fields
+    }
+}
+
+fn figures(of: impl Fn(fn(&Ledger) -> f64) -> f64) -> Value {
+    let number = |figure| {
+        Some(of(figure)).filter(|number| number.fract() == 0.0).map_or(json!(of(figure)), |whole| json!(whole as u64))
+    };
+    json!({
+        "makespan": of(|run| run.makespan.0),
+        "hosts_used": number(|run| run.hosts.len() as f64),
+        "wasted_work": of(|run| run.wasted.0),
+        "waste": of(Ledger::waste),
+        "bytes_moved": number(|run| run.moved.0 as f64),
+        "lost": number(|run| run.lost as f64),
+    })
+}
+
+fn run_fields(run: &Run) -> Value {
+    let mut fields = figures(|figure| figure(&run.ledger));
+    if let Some(midway) = &run.midway {
+        fields["forecast"] =
+            json!({ "made": midway.made, "done": midway.done, "seconds": seconds(&midway.distribution) });
+    }
+    fields
+}
+
+/// How the live forecasts fared, if there were any.
+fn forecasts(trial: &Trial) -> Option<String> {
+    let judged = trial.runs.iter().filter_map(|run| {
+        let midway = run.midway.as_ref()?;
+        let (left, [p10, p50, p90]) =
+            (run.ledger.makespan - midway.made, LEVELS.map(|level| midway.distribution.quantile(level)));
+        Some((((p50 - left).0 / left.0.max(1e-9)).abs(), (p10 * 0.999..=p90 * 1.001).contains(&left)))
+    });
+    let (mut errors, held): (Vec<f64>, Vec<bool>) = judged.unzip();
+    errors.sort_by(f64::total_cmp);
+    let (error, inside) = (errors.get(errors.len() / 2)?, held.iter().filter(|&&held| held).count());
+    Some(format!(
+        "\nUnder {}, the live forecast's median error is {:.1}% of the time left, and p10 to p90 holds {inside} of {}.\n",
+        trial.policy.name,
+        error * 100.0,
+        count(held.len(), "run")
+    ))
+}

@@ -1,0 +1,56 @@
+//! Orders of events that are too rare for seeds to meet. The world leads up to each, and then it is played by hand.
+
+use gleaner_model::{AttemptId, Instruction, Needs, Phase, RunVerdict, Urgency};
+
+use super::agent::Agent;
+use super::driver::sweep_id;
+use super::sweep::{Sweep, Task};
+use super::world::World;
+use crate::dispatch::{Command, Stage, Standing, Ticket};
+
+fn one_task_on_two_hosts() -> World {
+    let task = Task { needs: Needs { may_copy: true, ..Needs::default() }, ..Task::of(100.0) };
+    World::new(vec![Agent::new(1), Agent::new(1)], vec![Sweep::new([0, 1], vec![task])])
+}
+
+impl World {
+    fn wait_for(&mut self, which: impl Fn(&Ticket) -> bool) -> (AttemptId, Ticket) {
+        loop {
+            assert!(self.now.0 < 100.0);
+            self.step();
+            if let Some((id, ticket)) = self.dispatcher().tickets_of(sweep_id(0)).find(|(_, ticket)| which(ticket)) {
+                return (id, *ticket);
+            }
+        }
+    }
+}
+
+#[test]
+fn an_attempt_that_was_written_off_may_finish_before_it_is_recalled() {
+    let mut world = one_task_on_two_hosts();
+    let (id, Ticket { station, .. }) =
+        world.wait_for(|ticket| ticket.stage == Stage::Queued && ticket.urgency == Urgency::Now);
+    let (now, dispatcher) = (world.now, world.dispatcher());
+    dispatcher.handle_disconnect(station, now);
+    dispatcher.write_off(station, false, now);
+    dispatcher.handle_connect(station, &[(id, Phase::Queued(Urgency::Now))].into(), true, now);
+    dispatcher.handle_phase(id, Phase::Ended(RunVerdict::Succeeded), now);
+    let commands = dispatcher.poll(now);
+    assert!(matches!(commands[..], [Command::Tell(_, Instruction::Recall(_)), Command::Collect(_)]), "{commands:?}");
+}
+
+#[test]
+fn a_loser_that_finishes_before_it_is_stopped_outweighs_its_rivals_failure() {
+    let mut world = one_task_on_two_hosts();
+    let (loser, Ticket { host, .. }) = world.wait_for(|ticket| ticket.stage == Stage::Running);
+    world.agents[host.index()].slowness = 1000.0;
+    world.wait_for(|ticket| ticket.wish == Some(Instruction::Stop(loser)));
+    let (rival, _) = world.dispatcher().tickets_of(sweep_id(0)).find(|&(id, _)| id != loser).unwrap();
+    let (now, dispatcher) = (world.now, world.dispatcher());
+    dispatcher.handle_staged(rival, Ok(()), now);
+    dispatcher.handle_phase(rival, Phase::Running, now);
+    dispatcher.handle_phase(loser, Phase::Ended(RunVerdict::Succeeded), now);
+    dispatcher.handle_phase(rival, Phase::Ended(RunVerdict::Failed), now);
+    assert_eq!(dispatcher.standings(sweep_id(0)).unwrap().count(Standing::Open), 1);
+    assert!(!dispatcher.poll(now).iter().any(|command| matches!(command, Command::Stage(_))));
+}

@@ -1,0 +1,20 @@
+//! Who goes first where several want the same slots.
+//!
+//! The ledger puts sweeps in order, and a promise keeps slots for the first in line while others pass it.
+//! The dispatcher works by both, and a batch system's log can be replayed through the promises.
+
+mod backfill;
+mod ledger;
+mod projection;
+pub mod replay;
+mod tab;
+mod terms;
+
+pub use backfill::{Job, Promise, Room};
+pub use ledger::{Ledger, Place, RISE_EVERY};
+pub use projection::{Appetite, Contender, Projection, Seat};
+pub use tab::{Tab, faded};
+pub use terms::{Preemption, Quota, Reservation, Terms};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,96 @@
+//! The processors and the clock of a replay. It keeps from the queues how long a job will really run.
+
+use std::collections::BTreeSet;
+
+use gleaner_model::{BatchLog, LoggedJob, Seconds};
+
+use super::Rule;
+use crate::fairshare::{Job, Promise};
+
+/// All that is known of a job when it arrives.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub(super) submitted: Seconds,
+    pub(super) user: i64,
+    pub(super) width: u32,
+    pub(super) limit: Option<Seconds>,
+}
+
+pub(super) struct Machine<'a> {
+    pub(super) now: Seconds,
+    pub(super) free: u32,
+    jobs: &'a [LoggedJob],
+    starts: Vec<Seconds>,
+    ends: BTreeSet<(Seconds, usize)>,
+}
+
+impl<'a> Machine<'a> {
+    /// When each job starts.
+    pub(super) fn run(BatchLog { processors, jobs }: &'a BatchLog, mut rule: impl Rule) -> Vec<Seconds> {
+        let starts = vec![Seconds::ZERO; jobs.len()];
+        let mut machine = Self { now: Seconds::ZERO, free: *processors, jobs, starts, ends: BTreeSet::new() };
+        let mut arrivals = jobs.iter().map(|job| job.submitted).zip(0..).peekable();
+        while let Some(&(now, _)) = arrivals.peek().into_iter().chain(machine.ends.first()).min() {
+            machine.now = now;
+            while let Some(&(_, job)) = machine.ends.first().filter(|(end, _)| *end <= now) {
+                machine.ends.pop_first();
+                machine.free += jobs[job].width;
+                rule.handle_end(job, &machine);
+            }
+            while let Some((_, job)) = arrivals.next_if(|&(submitted, _)| submitted <= now) {
+                rule.handle_arrival(job, &machine);
+            }
+            if machine.free > 0 {
+                rule.start_jobs(&mut machine);
+            }
+        }
+        machine.starts
+    }
+
+    /// False if there is no room.
+    pub(super) fn start(&mut self, job: usize) -> bool {
+        let Some(free) = self.free.checked_sub(self.width(job)) else { return false };
+        (self.free, self.starts[job]) = (free, self.now);
+        self.ends.insert((self.now + self.jobs[job].ran, job))
+    }
+
+    /// Starts those of the `others` that the promise leaves room for, and says which.
+    pub(super) fn backfill(
+        &mut self,
+        promise: &mut Promise,
+        mut running: Vec<Job>,
+        others: Vec<(usize, Job)>,
+    ) -> Vec<usize> {
+        let (mut room, mut passed) = (promise.room(self.free, &running, self.now), Vec::new());
+        for (position, job) in others {
+            if room.admits(job) && self.start(position) {
+                passed.push(position);
+                running.push(Job { since: self.now, ..job });
+                room = promise.room(self.free, &running, self.now);
+            }
+        }
+        passed
+    }
+
+    pub(super) fn running(&self) -> impl Iterator<Item = usize> {
+        self.ends.iter().map(|&(_, job)| job)
+    }
+
+    pub(super) fn started(&self, job: usize) -> Seconds {
+        self.starts[job]
+    }
+
+    pub(super) fn width(&self, job: usize) -> u32 {
+        self.jobs[job].width
+    }
+
+    pub(super) fn request(&self, job: usize) -> Request {
+        let LoggedJob { submitted, user, width, requested, .. } = self.jobs[job];
+        Request { submitted, user, width, limit: requested }
+    }
+
+    /// For the queues that cannot do without a requested time. Where the log has none, they are told the true one.
+    pub(super) fn time_allowed(&self, job: usize) -> Seconds {
+        self.jobs[job].requested.unwrap_or(self.jobs[job].ran)
+    }
+}

@@ -1,0 +1,146 @@
+//! How good each model's forecasts would have been, at many past moments that each see only their own past.
+
+mod record;
+mod score;
+
+use gleaner_model::{History, Moment, Seconds};
+use gleaner_predict::{Course, Crowding, Distribution, Habits, Model, Prospect, Prospects, Random};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use record::Record;
+pub use score::{LEVELS, Score};
+
+/// Guests use every CPU, so they feel all of the owners' load.
+const WHOLE_HOST: Crowding = Crowding { cores: 1, guests: 1 };
+const FUTURES: usize = 250;
+/// Moments are shared out among the hosts, within these bounds for each.
+const MOMENTS: usize = 2400;
+const MOMENTS_A_HOST: (usize, usize) = (10, 300);
+const POOLS: usize = 300;
+const LARGEST_POOL: usize = 8;
+/// The default task lengths are the longest three of these that fit `LENGTHS_IN_HISTORY` times into a history.
+const LENGTHS: [f64; 7] = [10.0, 60.0, 300.0, 1200.0, 3600.0, 14400.0, 43200.0];
+const LENGTHS_IN_HISTORY: f64 = 12.0;
+
+pub struct Settings {
+    /// Tasks' times on an idle host. If there are none, they are chosen to suit the histories.
+    pub lengths: Vec<Seconds>,
+    /// The most history that a forecast sees.
+    pub memory: Option<Seconds>,
+    pub seed: u64,
+}
+
+pub struct Backtest {
+    pub lengths: Vec<Seconds>,
+    /// How many forecasts each history gave on its own.
+    pub cases: Vec<usize>,
+    pub hosts: Scores,
+    /// Empty if no histories overlap.
+    pub pools: Scores,
+}
+
+/// For each task length, each model's score in the order of `Model::ALL`.
+pub struct Scores(Vec<[Score; Model::ALL.len()]>);
+
+impl Scores {
+    /// For the task length of that index, or for all.
+    pub fn of(&self, model: Model, length: Option<usize>) -> Score {
+        let rows = self.0.iter().enumerate().filter(|(index, _)| length.is_none_or(|length| length == *index));
+        let scores = rows.flat_map(|(_, scores)| Model::ALL.into_iter().zip(scores));
+        scores.filter(|(other, _)| *other == model).map(|(_, score)| score).sum()
+    }
+
+    pub fn cases(&self) -> usize {
+        self.of(Model::default(), None).cases
+    }
+}
+
+pub fn backtest(histories: &[History], settings: &Settings) -> Backtest {
+    let records: Vec<Record> = histories.iter().map(Record::of).collect();
+    let lengths = if settings.lengths.is_empty() { suitable_lengths(&records) } else { settings.lengths.clone() };
+    let mut judge = Judge { lengths: &lengths, memory: settings.memory, random: Random::seed_from_u64(settings.seed) };
+    let [mut hosts, mut pools] = [(); 2].map(|()| Scores(vec![Default::default(); lengths.len()]));
+
+    let moments = (MOMENTS / records.len().max(1)).clamp(MOMENTS_A_HOST.0, MOMENTS_A_HOST.1);
+    let mut cases = Vec::new();
+    for record in &records {
+        let before = hosts.cases();
+        for now in record.moments(moments, &mut judge.random) {
+            judge.case(&[record], now, &mut hosts);
+        }
+        cases.push(hosts.cases() - before);
+    }
+    for _ in 0..POOLS {
+        if let Some((pool, now)) = draw_pool(&records, &mut judge.random) {
+            judge.case(&pool, now, &mut pools);
+        }
+    }
+    Backtest { lengths, cases, hosts, pools }
+}
+
+fn suitable_lengths(records: &[Record]) -> Vec<Seconds> {
+    let mut spans: Vec<Seconds> = records.iter().map(Record::longest_stretch).collect();
+    spans.sort();
+    let usual = spans.get(spans.len() / 2).copied().unwrap_or_default();
+    let fitting = LENGTHS.iter().filter(|&&length| length * LENGTHS_IN_HISTORY <= usual.0).count().max(1);
+    LENGTHS[fitting.saturating_sub(3)..fitting].iter().copied().map(Seconds).collect()
+}
+
+/// A moment, and two or more of the hosts that were being watched then.
+fn draw_pool<'a>(records: &'a [Record<'a>], random: &mut Random) -> Option<(Vec<&'a Record<'a>>, Moment)> {
+    let now = records.choose(random)?.moments(1, random).pop()?;
+    let watched: Vec<&Record> = records.iter().filter(|record| record.can_judge(now)).collect();
+    (watched.len() > 1).then(|| (watched.sample(random, LARGEST_POOL).copied().collect(), now))
+}
+
+struct Judge<'a> {
+    lengths: &'a [Seconds],
+    memory: Option<Seconds>,
+    random: Random,
+}
+
+impl Judge<'_> {
+    /// Scores every model on each length of work that was seen to its end. Each host of a pool adds that much work.
+    fn case(&mut self, pool: &[&Record], now: Moment, scores: &mut Scores) {
+        let outcomes: Vec<Option<Seconds>> =
+            self.lengths.iter().map(|&idle| record::outcome(pool, now, idle)).collect();
+        for (column, model) in Model::ALL.into_iter().enumerate() {
+            let hosts: Vec<Prospect> = pool.iter().map(|record| self.prospect(record, model, now)).collect();
+            let prospects = Prospects::new(hosts.iter().cloned().map(Some).collect());
+            for ((&idle, outcome), row) in self.lengths.iter().zip(&outcomes).zip(&mut scores.0) {
+                let Some(outcome) = *outcome else { continue };
+                let load = hosts.iter().map(|host| host.load(idle)).sum::<f64>() / hosts.len() as f64;
+                let ends = (0..FUTURES).map(|_| {
+                    let courses = prospects.draw(idle * (1.0 / (1.0 - load)), &mut self.random);
+                    draw_end(&Vec::from_iter(courses.into_iter().flatten()), idle, &mut self.random)
+                });
+                row[column].add(&Distribution::of_samples(ends.collect()), outcome, self.random.random());
+            }
+        }
+    }
+
+    fn prospect(&self, record: &Record, model: Model, now: Moment) -> Prospect {
+        let past = record.history.until(now);
+        let past = &past[self.memory.map_or(0, |memory| past.partition_point(|sample| sample.end <= now - memory))..];
+        Habits::learn(past, None, WHOLE_HOST, model, now).prospect(past, now)
+    }
+}
+
+/// When hosts that share their work freely have each done `idle` of it, on average.
+fn draw_end(courses: &[Course], idle: Seconds, random: &mut Random) -> Seconds {
+    if let [course] = courses {
+        return course.draw_end(Seconds::ZERO, idle, random);
+    }
+    let spare_by = |time| courses.iter().map(|course| course.spare_by(time)).sum();
+    let end = record::time_to_reach(idle * courses.len() as f64, idle, spare_by);
+    // Each host's jobs bring it to its share of the work early or late, and the pool evens that out.
+    let mut late = |course: &Course| {
+        let share = course.spare_by(end);
+        course.spare_by(course.draw_end(Seconds::ZERO, share, random)) - share
+    };
+    let shortfall: Seconds = courses.iter().filter(|course| course.has_jobs()).map(&mut late).sum();
+    (end * (1.0 + shortfall / idle / courses.len() as f64)).max(idle)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,172 @@
+//! The same sweep on fewer hosts, on one more, or begun at another time.
+
+use std::sync::Arc;
+
+use gleaner_model::{HostId, Plan, Probability, Seconds, Workload};
+use gleaner_predict::{Appraisal, Costs, Distribution, Pool, Prospects};
+
+use super::{Care, forecast};
+use crate::engine::{Engine, Tactics};
+use crate::policies::TooManyHosts;
+
+/// Starting times that are tried, evenly spaced.
+const STARTS: u32 = 24;
+/// Together they get the care of this many forecasts.
+const CARE_FOR_STARTS: usize = 4;
+/// A later start is not worth naming unless the sweep would be this much shorter.
+const WORTH_WAITING: f64 = 0.97;
+
+/// A sweep that has not begun.
+#[derive(Clone)]
+pub struct Case {
+    pub workload: Arc<Workload>,
+    pub costs: Costs,
+    /// By id, with `None` for a host that cannot be used.
+    pub hosts: Vec<Option<Appraisal>>,
+    pub tactics: Tactics,
+}
+
+#[derive(Debug)]
+pub struct WhatIf {
+    pub confidence: Probability,
+    /// With a deadline: the fewest hosts that meet it with that confidence, if any do.
+    pub fewest: Option<(Vec<HostId>, Distribution)>,
+    /// On all hosts, whether the sweep is frugal or not.
+    pub all: Distribution,
+    /// With another host like this one, which is in the middle of the pool.
+    pub one_more: Option<(HostId, Distribution)>,
+    /// The delay after which the sweep is shortest, within a day or while the deadline can be met, and its length then.
+    pub best_start: (Seconds, Distribution),
+    /// With a deadline: the longest delay after which it is still met with that confidence.
+    pub latest_start: Option<Seconds>,
+}
+
+impl Case {
+    pub fn pool(&self) -> Pool {
+        Pool(self.hosts.iter().map(|host| host.as_ref().map(|host| host.capacity)).collect())
+    }
+
+    pub fn prospects(&self) -> Prospects {
+        Prospects::new(self.hosts.iter().map(|host| host.as_ref().map(|host| host.prospect.clone())).collect())
+    }
+
+    pub fn engine(&self) -> Result<(Engine, Plan), TooManyHosts> {
+        Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.tactics, Seconds::ZERO)
+    }
+
+    fn time(&self, care: Care) -> Option<Distribution> {
+        Some(forecast(self.engine().ok()?.0, &self.prospects(), Seconds::ZERO, care).ok()?.distribution)
+    }
+
+    /// `None` if there is no forecast at all.
+    pub fn what_if(&self, confidence: Probability, care: Care) -> Option<WhatIf> {
+        let case = Self { tactics: Tactics { is_frugal: false, ..self.tactics }, ..self.clone() };
+        let (engine, all) = (case.engine().ok()?.0, case.time(care)?);
+        let ranked = engine.hosts_by_merit(self.tactics.deadline.unwrap_or(engine.horizon()).max(Seconds::MINUTE));
+        let typical = *ranked.get(ranked.len() / 2)?;
+        let mut larger =
+            Self { hosts: [&case.hosts[..], &case.hosts[typical.index()..][..1]].concat(), ..case.clone() };
+        if let Some(&disk) = case.workload.freight.storage.disks.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).freight.storage.disks.push(disk);
+        }
+        if let Some(offer) = case.workload.market.offers.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).market.offers.push(offer.clone());
+        }
+        let (best_start, latest_start) = case.starts(
+            &engine,
+            &all,
+            confidence,
+            Care { effort: care.effort * CARE_FOR_STARTS / STARTS as usize, ..care },
+        );
+        Some(WhatIf {
+            confidence,
+            fewest: case.fewest(&ranked, &all, confidence, care),
+            one_more: larger.time(care).map(|time| (typical, time)),
+            best_start,
+            latest_start,
+            all,
+        })
+    }
+
+    /// Bisects on how many of the best hosts are used.
+    fn fewest(
+        &self,
+        ranked: &[HostId],
+        all: &Distribution,
+        confidence: Probability,
+        care: Care,
+    ) -> Option<(Vec<HostId>, Distribution)> {
+        let deadline = self.tactics.deadline.filter(|&deadline| all.chance_by(deadline) >= confidence)?;
+        let (mut too_few, mut enough) = (0, (ranked.len(), all.clone()));
+        while enough.0 - too_few > 1 {
+            let (count, mut fewer) = (too_few.midpoint(enough.0), self.clone());
+            ranked[count..]
+                .iter()
+                .filter(|&&host| !self.needs(host, &ranked[..count]))
+                .for_each(|host| fewer.hosts[host.index()] = None);
+            match fewer.time(care).filter(|time| time.chance_by(deadline) >= confidence) {
+                Some(time) => enough = (count, time),
+                None => too_few = count,
+            }
+        }
+        let (chosen, others) = ranked.split_at(enough.0);
+        let mut hosts: Vec<HostId> =
+            chosen.iter().chain(others.iter().filter(|&&host| self.needs(host, chosen))).copied().collect();
+        hosts.sort();
+        Some((hosts, enough.1))
+    }
+
+    /// Whether some task may run on `host`, and on none of the `chosen`.
+    fn needs(&self, host: HostId, chosen: &[HostId]) -> bool {
+        let kinds = self
+            .workload
+            .demands()
+            .chunk_by(|one, next| Arc::ptr_eq(&one.needs, &next.needs))
+            .map(|alike| &alike[0].needs);
+        kinds.filter(|needs| !needs.is_plain()).any(|needs| {
+            let fits = |host: &HostId| {
+                self.hosts[host.index()]
+                    .as_ref()
+                    .is_some_and(|it| self.workload.allows(needs, *host) && it.capacity.width(needs).is_some())
+            };
+            fits(&host) && !chosen.iter().any(fits)
+        })
+    }
+
+    fn starts(
+        &self,
+        engine: &Engine,
+        now: &Distribution,
+        confidence: Probability,
+        care: Care,
+    ) -> ((Seconds, Distribution), Option<Seconds>) {
+        let (deadline, prospects) = (self.tactics.deadline, self.prospects());
+        let is_in_time = |delay: Seconds, time: &Distribution| {
+            deadline.is_none_or(|deadline| time.chance_by(deadline - delay) >= confidence)
+        };
+        if !is_in_time(Seconds::ZERO, now) {
+            return ((Seconds::ZERO, now.clone()), None);
+        }
+        if self.pool().usable().all(|(_, capacity)| capacity.trend.is_none()) {
+            return ((Seconds::ZERO, now.clone()), deadline.map(|deadline| deadline - now.quantile(confidence)));
+        }
+        let span = deadline.map_or(Seconds::DAY, |deadline| deadline - now.quantile(Probability::new(0.01)));
+        let delays = (0..STARTS).map(|step| span * (f64::from(step) / f64::from(STARTS)));
+        let tried = delays.filter_map(|delay| {
+            Some((
+                delay,
+                forecast(engine.clone(), &prospects, Seconds::ZERO, Care { delay, ..care }).ok()?.distribution,
+            ))
+        });
+        let in_time: Vec<(Seconds, Distribution)> =
+            tried.filter(|(delay, time)| *delay == Seconds::ZERO || is_in_time(*delay, time)).collect();
+        let latest = deadline.and(in_time.last()).map(|(delay, _)| *delay);
+        let length = |(_, time): &(Seconds, Distribution)| time.quantile(Probability::P50) + time.quantile(confidence);
+        let shortest = in_time.iter().map(length).min().unwrap_or_default();
+        let soonest = in_time
+            .into_iter()
+            .find(|start| length(start) * WORTH_WAITING <= shortest)
+            .filter(|(delay, _)| *delay > Seconds::ZERO);
+        (soonest.unwrap_or((Seconds::ZERO, now.clone())), latest)
+    }
+}

@@ -1,0 +1,67 @@
+//! What happened in a simulated run.
+
+use std::collections::BTreeSet;
+
+use gleaner_model::{Bytes, HostId, Seconds, TaskId, Work};
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    /// When the last task's outputs were back.
+    pub makespan: Seconds,
+    /// In the order in which they ended, if they were asked for.
+    pub attempts: Option<Vec<Entry>>,
+    pub hosts: BTreeSet<HostId>,
+    /// The work of the attempts that served a purpose, and of the others.
+    pub useful: Work,
+    pub wasted: Work,
+    pub lost: usize,
+    pub moved: Bytes,
+    /// Tasks that never finished, as when hosts fail too often.
+    pub unfinished: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Entry {
+    pub task: TaskId,
+    pub host: HostId,
+    pub slot: u32,
+    /// Of its process, so without the time for moving files.
+    pub start: Seconds,
+    pub end: Seconds,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Done,
+    Cancelled,
+    /// Its host failed.
+    Lost,
+    /// It saved a checkpoint, from which the task went on elsewhere.
+    Moved,
+    /// It was starved, and its task began again elsewhere.
+    Stopped,
+    /// It ran only to save a transfer.
+    Duplicate,
+}
+
+impl Ledger {
+    pub(super) fn note(&mut self, entry: Entry, work: Work, now: Seconds) {
+        if let Some(attempts) = &mut self.attempts {
+            attempts.push(entry);
+        }
+        self.hosts.insert(entry.host);
+        self.lost += usize::from(entry.outcome == Outcome::Lost);
+        match entry.outcome {
+            Outcome::Done => (self.useful, self.makespan) = (self.useful + work, now),
+            Outcome::Moved | Outcome::Duplicate => self.useful += work,
+            Outcome::Cancelled | Outcome::Stopped | Outcome::Lost => self.wasted += work,
+        }
+    }
+
+    /// Wasted work as a share of the useful.
+    pub fn waste(&self) -> f64 {
+        if self.useful.0 > 0.0 { self.wasted / self.useful } else { 0.0 }
+    }
+}

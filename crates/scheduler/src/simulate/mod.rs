@@ -1,0 +1,175 @@
+//! Virtual hosts and virtual time round the engine.
+
+mod attempts;
+mod job;
+mod ledger;
+mod network;
+mod path;
+mod recording;
+mod site;
+mod sites;
+mod truth;
+mod world;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use gleaner_model::{AttemptId, HostId, Seconds, Transfer};
+use gleaner_predict::{Appraisal, Prospects, Random};
+use job::{Job, Phase};
+pub use ledger::{Entry, Ledger, Outcome};
+pub use recording::Recording;
+use site::Site;
+pub use truth::Beliefs;
+use truth::Truth;
+pub use world::{Detail, Failures, World};
+
+use crate::engine::Engine;
+
+/// A run is given up when this many attempts have been lost for each task that it has finished, and for one more.
+const MOST_LOSSES: usize = 2000;
+
+pub struct Simulation<'a> {
+    engine: Engine,
+    /// The engine's time when the simulation's own clock began, and that clock.
+    origin: Seconds,
+    now: Seconds,
+    agenda: BinaryHeap<Reverse<(Seconds, Event)>>,
+    jobs: BTreeMap<AttemptId, Job>,
+    sites: Vec<Option<Site<'a>>>,
+    truth: Truth<'a>,
+    world: &'a World<'a>,
+    /// The jobs that wait for files.
+    waiting: BTreeSet<AttemptId>,
+    /// Each host's failures have their own draws.
+    mishaps: Vec<Random>,
+    ledger: Ledger,
+}
+
+/// At one instant, they happen in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// A job's phase ends, unless it has been given another time since.
+    Due(AttemptId),
+    /// A file has left its link, and then is where it was going.
+    Carried(Transfer),
+    Arrival(Transfer),
+    /// A host fails, or comes back.
+    Mishap(HostId),
+    /// A row of a trace ends.
+    Row(HostId),
+    /// The agents report.
+    Watch,
+}
+
+impl<'a> Simulation<'a> {
+    fn new(
+        engine: Engine,
+        origin: Seconds,
+        sites: Vec<Option<Site<'a>>>,
+        truth: Truth<'a>,
+        world: &'a World<'a>,
+        seeds: &mut Random,
+    ) -> Self {
+        let (agenda, jobs, waiting, mishaps, ledger) = Default::default();
+        let mut simulation =
+            Self { engine, origin, now: Seconds::ZERO, agenda, jobs, sites, truth, world, waiting, mishaps, ledger };
+        simulation.set_clocks(seeds);
+        simulation.take_over_transfers();
+        for attempt in Vec::from_iter(simulation.engine.attempts().copied()) {
+            simulation.take_over(attempt);
+        }
+        simulation
+    }
+
+    /// The engine, and the time on its clock.
+    pub fn engine(&self) -> (&Engine, Seconds) {
+        (&self.engine, self.origin + self.now)
+    }
+
+    /// Makes the ledger list every attempt.
+    pub fn list_attempts(&mut self) {
+        self.ledger.attempts = Some(Vec::new());
+    }
+
+    /// What would be predicted now, for hosts that were appraised like this at the start.
+    pub fn prospects(&self, hosts: &[Option<Appraisal>]) -> Prospects {
+        let prospect = |(site, host): (&Option<Site>, &Option<Appraisal>)| {
+            site.as_ref()?.prospect.clone().or_else(|| Some(host.as_ref()?.prospect.clone()))
+        };
+        Prospects::new(self.sites.iter().zip(hosts).map(prospect).collect())
+    }
+
+    pub fn finish(mut self) -> Ledger {
+        self.run_until(|_| false);
+        Ledger { unfinished: self.engine.tally().left, ..self.ledger }
+    }
+
+    /// Runs until that holds after some event, or nothing more can be done.
+    pub fn run_until(&mut self, mut holds: impl FnMut(&Engine) -> bool) {
+        loop {
+            self.obey();
+            let is_stuck = self.jobs.is_empty()
+                && !self.sites.iter().flatten().any(|site| site.is_down)
+                && self.engine.is_at_rest();
+            let is_hopeless = self.ledger.lost > MOST_LOSSES * (self.engine.tally().done + 1);
+            if holds(&self.engine) || self.engine.tally().left == 0 || is_stuck || is_hopeless {
+                return;
+            }
+            let next = self.agenda.peek().map(|Reverse((time, _))| *time);
+            if let Some(timeout) =
+                self.engine.poll_timeout().filter(|&timeout| next.is_none_or(|next| timeout - self.origin < next))
+            {
+                // Rounding must not leave the engine's clock short of its timeout.
+                self.now = self.now.max(timeout - self.origin + timeout * 1e-15);
+                self.watch();
+                continue;
+            }
+            let Some(next) = next else { return };
+            self.now = self.now.max(next);
+            while let Some(&Reverse((time, event))) = self.agenda.peek().filter(|Reverse((time, _))| *time <= next) {
+                self.agenda.pop();
+                self.happen(event, time);
+            }
+        }
+    }
+
+    fn obey(&mut self) {
+        loop {
+            if let Some(id) = self.engine.poll_cancel() {
+                self.end(id, Outcome::Cancelled);
+            } else if let Some(attempt) = self.engine.poll_start(self.origin + self.now) {
+                self.stage(attempt, None);
+            } else if let Some(id) = self.engine.poll_cancel() {
+                self.end(id, Outcome::Cancelled);
+            } else if let Some(id) = self.engine.poll_evict() {
+                self.evict(id);
+            } else if let Some(transfer) = self.engine.poll_transfer(self.origin + self.now) {
+                self.carry(transfer);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn happen(&mut self, event: Event, time: Seconds) {
+        match event {
+            Event::Due(id) => match self.jobs.get(&id).filter(|job| job.due == time).map(|job| job.phase) {
+                Some(Phase::Staging) => self.begin(id),
+                Some(Phase::Running) => self.exit(id),
+                Some(Phase::Fetching(_)) | None => {}
+            },
+            Event::Carried(transfer) => self.engine.handle_link_free(transfer),
+            Event::Arrival(transfer) => {
+                self.engine.handle_transfer(transfer, true, self.origin + self.now);
+                self.wake();
+            }
+            Event::Mishap(host) => self.fail_or_recover(host),
+            Event::Row(host) => self.read_row(host),
+            Event::Watch => self.watch_and_wait(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

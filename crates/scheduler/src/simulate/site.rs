@@ -1,0 +1,98 @@
+//! One virtual host: its true load, and what the engine is told of it.
+
+use gleaner_model::Seconds;
+use gleaner_predict::{Capacity, Course, Prospect, Random};
+use rand::SeedableRng;
+
+use super::path::Path;
+use super::recording::Recording;
+
+/// The engine is told a host's load over this much of the past.
+const RECENT: Seconds = Seconds::MINUTE;
+
+pub(super) struct Site<'a> {
+    /// As the engine was last told.
+    pub(super) capacity: Capacity,
+    /// What its trace has said since the start, if it has.
+    pub(super) prospect: Option<Prospect>,
+    pub(super) is_down: bool,
+    /// The CPUs that guests are using.
+    pub(super) guests: u32,
+    pub(super) load: Load<'a>,
+}
+
+pub(super) enum Load<'a> {
+    /// With a path for each slot, if the course has jobs.
+    Drawn(Course, Vec<Path>),
+    Recorded(Box<Recording<'a>>),
+}
+
+impl<'a> Site<'a> {
+    /// Its jobs are drawn in pieces of `grain` idle seconds.
+    pub(super) fn drawn(capacity: Capacity, course: Course, grain: Seconds, seeds: &mut Random) -> Self {
+        let paths = (0..capacity.slots)
+            .filter(|_| course.has_jobs())
+            .map(|_| Path::new(grain, Random::from_rng(seeds)))
+            .collect();
+        Self { capacity, prospect: None, is_down: false, guests: 0, load: Load::Drawn(course, paths) }
+    }
+
+    pub(super) fn recorded(capacity: Capacity, recording: Recording<'a>) -> Self {
+        Self { capacity, prospect: None, is_down: false, guests: 0, load: Load::Recorded(Box::new(recording)) }
+    }
+
+    /// A slot's course, good for `idle` seconds of work from `start`.
+    fn course(&mut self, slot: u32, start: Seconds, idle: Seconds) -> &Course {
+        match &mut self.load {
+            Load::Recorded(recording) => recording.course(self.guests),
+            Load::Drawn(course, paths) => match paths.get_mut(slot as usize) {
+                Some(path) => {
+                    path.cover(course, start, idle);
+                    &path.drawn
+                }
+                None => course,
+            },
+        }
+    }
+
+    /// When a guest that begins at `start` has had `idle` seconds of the slot. The past is forgotten.
+    pub(super) fn end(&mut self, slot: u32, start: Seconds, idle: Seconds) -> Seconds {
+        if let Load::Drawn(_, paths) = &mut self.load {
+            paths.get_mut(slot as usize).into_iter().for_each(|path| path.drawn.forget_before(start - RECENT));
+        }
+        self.course(slot, start, idle).end(start, idle)
+    }
+
+    pub(super) fn spare(&mut self, slot: u32, from: Seconds, until: Seconds) -> Seconds {
+        let course = self.course(slot, until, Seconds::ZERO);
+        course.spare_by(until) - course.spare_by(from)
+    }
+
+    /// Whether a guest's pace depends on how many others there are.
+    pub(super) fn is_crowdable(&self) -> bool {
+        matches!(self.load, Load::Recorded(_)) && self.capacity.slots > 1
+    }
+
+    /// While a trace goes on, all that is known of its host comes with its rows.
+    pub(super) fn next_row(&self, now: Seconds) -> Option<Seconds> {
+        if let Load::Recorded(recording) = &self.load { recording.next_row(now) } else { None }
+    }
+
+    /// Brings `capacity` up to date.
+    pub(super) fn observe(&mut self, now: Seconds) {
+        if let Load::Recorded(recording) = &mut self.load {
+            let appraisal = recording.appraise(now);
+            (self.capacity, self.prospect) = (appraisal.capacity, Some(appraisal.prospect));
+        } else if now > Seconds::ZERO {
+            let (from, slots) = ((now - RECENT).max(Seconds::ZERO), self.capacity.slots);
+            let spare: Seconds = (0..slots).map(|slot| self.spare(slot, from, now)).sum();
+            let present = (1.0 - spare / ((now - from) * f64::from(slots))).clamp(0.0, 1.0);
+            let (trend, usual) = (self.capacity.trend, self.capacity.queue.utilization());
+            let trend = trend.map(|trend| match self.course(0, now, Seconds::ZERO).hours() {
+                Some(hours) => trend.seeing_within(hours, from..now, present),
+                None => trend.seeing(present, usual),
+            });
+            self.capacity = Capacity { present: Some(present), trend, ..self.capacity };
+        }
+    }
+}

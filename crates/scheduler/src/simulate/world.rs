@@ -1,0 +1,85 @@
+//! What a simulation is made from: the things that are known, and the laws of those that are not.
+
+use gleaner_model::{Host, HostId, Seconds, Work};
+use gleaner_predict::{Course, Pool, Prospects, Random, horizon};
+use rand::SeedableRng;
+
+use super::Simulation;
+use super::recording::Recording;
+use super::site::Site;
+use super::truth::{Beliefs, Truth};
+use crate::engine::Engine;
+
+/// Pieces into which a typical task's time is cut, in a close look and in a quick one.
+const FINE: f64 = 8.0;
+const COARSE: f64 = 2.0;
+
+pub struct World<'a> {
+    beliefs: Beliefs<'a>,
+    prospects: &'a Prospects,
+    /// The mean task, and how long the sweep should take.
+    pub(super) scale: (Work, Seconds),
+    /// `None` for a quick replay, in which the engine learns nothing and hears only what it asks for.
+    pub(super) detail: Option<Detail<'a>>,
+}
+
+pub struct Detail<'a> {
+    /// By host id. A host without one has its load drawn.
+    pub recordings: Vec<Option<Recording<'a>>>,
+    pub failures: Option<Failures>,
+}
+
+/// The means of exponential times.
+#[derive(Clone, Copy, Debug)]
+pub struct Failures {
+    pub up: Seconds,
+    pub down: Seconds,
+}
+
+impl<'a> World<'a> {
+    pub fn new(beliefs: Beliefs<'a>, prospects: &'a Prospects, pool: &Pool, detail: Option<Detail<'a>>) -> Self {
+        let works = beliefs.works();
+        let typical = works.iter().copied().sum::<Work>() * (1.0 / works.len().max(1) as f64);
+        Self {
+            scale: (typical, horizon(works.into_iter(), pool.usable().map(|(_, capacity)| capacity))),
+            beliefs,
+            prospects,
+            detail,
+        }
+    }
+
+    /// One way that a sweep could turn out. With one seed, every engine meets the same owners, costs and failures.
+    pub fn draw(&'a self, engine: Engine, seeds: &mut Random) -> Simulation<'a> {
+        let seeds = &mut Random::from_rng(seeds);
+        self.with_courses(engine, Seconds::ZERO, self.prospects.draw(self.scale.1, seeds), seeds)
+    }
+
+    /// The hosts whose trace falls silent before `end`, and when.
+    pub fn outrun(&self, hosts: &[Host], end: Seconds) -> Vec<(HostId, Seconds)> {
+        let recording = |host: usize| self.detail.as_ref()?.recordings[host].as_ref();
+        let traced = (0..hosts.len()).filter(|&host| hosts[host].trace.is_some() && hosts[host].unusable.is_none());
+        let ends =
+            traced.map(|host| (HostId::new(host), recording(host).map_or(Seconds::ZERO, Recording::covers_until)));
+        ends.filter(|&(_, covered)| covered < end).collect()
+    }
+
+    /// The courses count from `now`.
+    pub fn with_courses(
+        &'a self,
+        engine: Engine,
+        now: Seconds,
+        courses: Vec<Option<Course>>,
+        seeds: &mut Random,
+    ) -> Simulation<'a> {
+        let grain = (self.scale.0 * (1.0 / if self.detail.is_some() { FINE } else { COARSE })).max(Work(1e-3));
+        let sites = engine.situation().pool.0.iter().zip(courses).enumerate().map(|(host, (capacity, course))| {
+            let (capacity, seeds) = ((*capacity)?, &mut Random::from_rng(seeds));
+            match self.detail.as_ref().and_then(|detail| detail.recordings.get(host)?.clone()) {
+                Some(recording) => Some(Site::recorded(capacity, recording)),
+                None => Some(Site::drawn(capacity, course?, grain / capacity.speed, seeds)),
+            }
+        });
+        let sites = sites.collect();
+        Simulation::new(engine, now, sites, Truth::draw(&self.beliefs, seeds), self, seeds)
+    }
+}

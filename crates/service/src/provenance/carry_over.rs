@@ -1,0 +1,261 @@
+//! Results that a task has under another identity: from before its folder was moved or copied, or before a column that it
+//! does not use was edited. Each is copied to the task as it is now, and is then examined like any other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use gleaner_model::{FileRef, Part, Provenance, Subject, Task, TaskId, normalize};
+use gleaner_store::{Digest, Heir, Store, StoreError, Written};
+
+use super::named_by;
+use super::outputs::is_in_place;
+use crate::edition::Loaded;
+use crate::folders::mark_of;
+use crate::publish::Delivery;
+
+/// So many of the folders that were used last are looked for, as one of them may have been copied, or moved to another disk.
+const MOST_FOLDERS_TRIED: usize = 50;
+
+/// Says whether any task of the sweep may have a result. `renamed` is as for `carry_over_from`.
+pub(super) fn carry_over(
+    loaded: &Loaded,
+    store: &Store,
+    renamed: &mut Vec<(Digest, Digest)>,
+) -> Result<bool, StoreError> {
+    let families = loaded.sweep.related_families();
+    let known = store.folders()?;
+    let mut has_past = store.knows_any(&families)?;
+    for folder in loaded.sweep.folders() {
+        let mark = mark_of(&folder);
+        // It was in this place when a sweep last used it.
+        let is_settled = known
+            .iter()
+            .find(|(path, other)| *other == mark && (mark.is_some() || *folder == *Path::new(path)))
+            .is_some_and(|(path, _)| *folder == *Path::new(path));
+        for (position, (earlier, earlier_mark)) in known.iter().enumerate() {
+            let is_the_same_folder = mark.is_some() && mark == *earlier_mark;
+            if *folder == *Path::new(earlier) || !is_the_same_folder && position >= MOST_FOLDERS_TRIED {
+                continue;
+            }
+            let here = folder.to_string_lossy();
+            let there = families
+                .iter()
+                .filter_map(|family| Some(format!("{earlier}\n{}", family.strip_prefix(&*here)?.strip_prefix('\n')?)));
+            let has_such_tasks = store.knows_any(&there.collect())?;
+            if !is_the_same_folder && !has_such_tasks {
+                continue;
+            }
+            let route = (Path::new(earlier), &*folder);
+            let is_a_new_copy = !is_settled && carry_over_files(route, is_the_same_folder, store)?;
+            if has_such_tasks && (is_the_same_folder || is_a_new_copy || !Path::new(earlier).exists()) {
+                has_past |= carry_over_from(loaded, route, is_the_same_folder, store, renamed)?;
+            }
+        }
+    }
+    if has_past && (loaded.sweep.related_families() != loaded.sweep.families() || store.has_bare_tasks()?) {
+        carry_over_columns(loaded, store)?;
+    }
+    Ok(has_past)
+}
+
+/// Makes all that gleaner wrote in the folder `from` known as its own in `to`, whichever sweep it was of. Otherwise a
+/// leftover would pass for a file of the user's there. Unless it is `certain` that this is the same folder, a file has
+/// to be as it was written. Says whether any is.
+pub(crate) fn carry_over_files((from, to): (&Path, &Path), certain: bool, store: &Store) -> Result<bool, StoreError> {
+    let moved = Move { from, to };
+    let mut named = BTreeSet::new();
+    let mut has_any = false;
+    for old in store.written_from(&format!("{}/", from.display()))? {
+        // The identity that its task would have there is not known, so it gets one that no task has.
+        let file = moved.file(&old, blake3::keyed_hash(&old.task, to.as_os_str().as_encoded_bytes()).into());
+        let known = store.written_at(&file.stamp.path)?;
+        let has_come_along = is_in_place(&file);
+        has_any |= has_come_along;
+        if (has_come_along || certain && known.is_empty()) && !known.iter().any(is_in_place) {
+            store.rewrite(&file)?;
+            if named.insert(old.task) {
+                store.share_name(&old.task, &file.task)?;
+            }
+        }
+    }
+    Ok(has_any)
+}
+
+/// Gives the tasks in the folder `to` the results that they had in `from`. Unless it is `certain` that this is the same
+/// folder, a task gets one only if its outputs have come along. Says whether there were any. Checkpoints are
+/// the running service's to pass on, so their old and new identities are added to `renamed`.
+pub(crate) fn carry_over_from(
+    loaded: &Loaded,
+    (from, to): (&Path, &Path),
+    certain: bool,
+    store: &Store,
+    renamed: &mut Vec<(Digest, Digest)>,
+) -> Result<bool, StoreError> {
+    let Loaded { sweep, identities } = loaded;
+    let saved = if certain && sweep.has_checkpoints() {
+        store.checkpoints::<serde::de::IgnoredAny>()?
+    } else {
+        BTreeMap::new()
+    };
+    let earlier = identities.altered(|task| if *task.base == *to { Task { base: from.into(), ..task } } else { task });
+    let moved = Move { from, to };
+    let mut has_any = false;
+    for (id, earlier) in sweep.workload.tasks().zip(earlier) {
+        let identity = identities.of(id);
+        renamed.extend((earlier != identity && saved.contains_key(&earlier)).then_some((earlier, identity)));
+        let Some(result) = store.result(&earlier)?.filter(|_| earlier != identity) else { continue };
+        // A folder can be moved back, and its tasks then have older results of their own.
+        if store.latest_result(&identity)?.is_some_and(|own| own > result.id) {
+            continue;
+        }
+        let files = Vec::from_iter(store.written_by(&earlier)?.iter().map(|file| moved.file(file, identity)));
+        let parked =
+            store.parked_of::<Delivery>(&earlier)?.map(|delivery| moved.delivery(&delivery, identity, &sweep.task(id)));
+        let (mut has_any_here, mut has_all_here, mut is_replaced) = (false, true, false);
+        for file in files.iter().filter(|file| file.stamp.is_local()) {
+            if is_in_place(file) {
+                has_any_here = true;
+            } else {
+                has_all_here = false;
+                is_replaced |= store.written_at(&file.stamp.path)?.iter().any(is_in_place);
+            }
+        }
+        let is_carried = if certain { !is_replaced } else { has_any_here && has_all_here };
+        if is_carried {
+            if !has_any {
+                store.add_families(sweep.related_families())?;
+            }
+            store.carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
+            if let Some(hash) = result.provenance {
+                let named = named_by(&sweep.task(id), None).on_host;
+                let restated = |hash| store.provenance(&hash).map(|provenance| moved.provenance(provenance, &named));
+                store.restate(&identity, &restated(hash)?, result.kept_for.map(restated).transpose()?.as_ref())?;
+            }
+            for output in sweep.task(id).outputs.iter().filter(|_| sweep.keeps_files_remote()) {
+                let path = output.under(from).path;
+                if let Some((_, hash, _)) = store.fingerprints_at(&path)?.into_iter().find(|(other, ..)| *other == path)
+                {
+                    store.set_fingerprint(&output.under(to).path, &hash, &identity)?;
+                }
+            }
+            has_any = true;
+        }
+    }
+    Ok(has_any)
+}
+
+fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> {
+    let Loaded { sweep, identities } = loaded;
+    // Rows that differ only in unused columns take what is there in turn.
+    let mut spare = BTreeMap::<Digest, Vec<Digest>>::new();
+    let mut taken = BTreeSet::new();
+    for id in sweep.workload.tasks() {
+        let identity = identities.of(id);
+        if store.result(&identity)?.is_some() {
+            continue;
+        }
+        let bare = identities.bare(id).unwrap_or(identity);
+        let mut candidates = match spare.remove(&bare) {
+            Some(rest) => rest,
+            None => store.done_alike(&bare)?.into_iter().rev().collect(),
+        };
+        let had_several = candidates.len() > 1;
+        if let Some(earlier) =
+            std::iter::from_fn(|| candidates.pop()).find(|it| !identities.contains(it) && taken.insert(*it))
+        {
+            let task = sweep.task(id);
+            let unmoved = Move { from: &task.base, to: &task.base };
+            let files = Vec::from_iter(
+                store.written_by(&earlier)?.iter().map(|file| Written { task: identity, ..file.clone() }),
+            );
+            let parked =
+                store.parked_of::<Delivery>(&earlier)?.map(|delivery| unmoved.delivery(&delivery, identity, &task));
+            store.carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
+            for output in task.outputs.iter().filter(|_| sweep.keeps_files_remote()) {
+                store.pass_on_fingerprints(&earlier, &identity, &output.under(&task.base).path)?;
+            }
+        }
+        if had_several {
+            spare.insert(bare, candidates);
+        }
+    }
+    Ok(())
+}
+
+fn heir(Loaded { sweep, identities }: &Loaded, id: TaskId) -> Heir {
+    Heir { task: identities.of(id), bare_task: identities.bare(id), name: sweep.name(id) }
+}
+
+struct Move<'a> {
+    from: &'a Path,
+    to: &'a Path,
+}
+
+impl Move<'_> {
+    /// Where a path is now that was reached from the old folder, perhaps through `..`.
+    fn path(&self, old: &Path) -> PathBuf {
+        let inside = |(climbs, holder): (usize, &Path)| {
+            Some(Path::new(&"../".repeat(climbs)).join(old.strip_prefix(holder).ok()?))
+        };
+        self.from.ancestors().enumerate().find_map(inside).map_or(old.into(), |path| normalize(&self.to.join(path)))
+    }
+
+    /// The same for text that may be a path inside the old folder.
+    fn inside(&self, text: &str) -> Option<String> {
+        Path::new(text)
+            .strip_prefix(self.from)
+            .ok()
+            .map(|inside| normalize(&self.to.join(inside)).display().to_string())
+    }
+
+    /// What was found through the task's folder is now found through the new one. `named` is what the task names now,
+    /// which still has the old path if its command spells that out.
+    fn provenance(&self, mut provenance: Provenance, named: &BTreeSet<Subject>) -> Provenance {
+        for Part { subject, seen } in provenance.0.iter_mut().filter(|part| !named.contains(&part.subject)) {
+            let path = match subject {
+                Subject::Program { name: path, .. }
+                | Subject::File(path)
+                | Subject::Folder(path)
+                | Subject::Matches(path)
+                | Subject::Resident(path) => path,
+                Subject::Location(_) => &mut seen.state,
+                _ => continue,
+            };
+            if let Some(new) = self.inside(path) {
+                *path = new;
+                seen.path = seen.path.take().map(|old| self.inside(&old).unwrap_or(old));
+            }
+        }
+        provenance
+    }
+
+    fn file(&self, old: &Written, task: Digest) -> Written {
+        let mut file = Written { task, ..old.clone() };
+        if file.stamp.is_local() {
+            file.stamp.path = self.path(old.stamp.path.as_ref()).display().to_string();
+        } else if let Some((disk, place)) = old.stamp.path.split_once(':')
+            && let Some(place) = self.inside(place).filter(|place| Path::new(place).exists())
+        {
+            // A disk on this machine can be inside the folder.
+            file.stamp.path = format!("{disk}:{place}");
+        }
+        let is_glob = |output: &String| old.stamp.is_local() && !Path::new(&old.stamp.path).starts_with(output);
+        file.output = old.output.as_ref().map(|output| match is_glob(output) {
+            true => {
+                let [from, to] =
+                    [self.from, self.to].map(|base| FileRef { path: String::new(), is_glob: true }.under(base).path);
+                Move { from: from.as_ref(), to: to.as_ref() }.path(output.as_ref()).display().to_string()
+            }
+            false => self.path(output.as_ref()).display().to_string(),
+        });
+        file
+    }
+
+    fn delivery(&self, old: &Delivery, identity: Digest, task: &Task) -> Delivery {
+        Delivery {
+            pieces: old.pieces.iter().map(|(name, target)| (name.clone(), self.path(target))).collect(),
+            files: old.files.iter().map(|file| self.file(file, identity)).collect(),
+            ..Delivery::new(identity, task, old.folder.clone())
+        }
+    }
+}

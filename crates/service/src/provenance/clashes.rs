@@ -1,0 +1,115 @@
+//! What stands where a sweep's outputs are to go: the user's files, earlier results, and live sweeps' outputs.
+
+use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use gleaner_model::{FileRef, SweepId, Task, TaskId};
+use gleaner_scheduler::dispatch::Standing;
+use gleaner_spec::{Problem, Sweep};
+use gleaner_store::{Stamp, Store, StoreError, Written};
+
+use super::causes::some_of;
+use super::may_replace;
+use crate::ServiceError;
+use crate::edition::Loaded;
+use crate::inputs::files_of;
+use crate::revision::{Former, Roster};
+
+/// A file that one of a task's outputs covers.
+struct Occupant<'a> {
+    output: &'a FileRef,
+    name: String,
+    path: PathBuf,
+    metadata: Metadata,
+}
+
+fn occupants(task: &Task) -> impl Iterator<Item = Occupant<'_>> {
+    task.outputs.iter().flat_map(|output| {
+        files_of(output, &task.base).unwrap_or_default().into_iter().filter_map(move |(name, path)| {
+            let metadata = fs::metadata(&path).ok().filter(|metadata| !metadata.is_dir())?;
+            Some(Occupant { output, name, path, metadata })
+        })
+    })
+}
+
+/// Lets the sweep replace the files that are in its outputs' places now, but no later version of them.
+pub(crate) fn allow_replacing(sweep: &Sweep, number: SweepId, store: &Store) -> Result<(), StoreError> {
+    let mut files = Vec::new();
+    for id in sweep.workload.tasks().filter(|&id| sweep.has_outputs(id)) {
+        let task = sweep.task(id);
+        files.extend(occupants(&task).map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
+    }
+    store.allow_replacing(number, &files)
+}
+
+/// Refuses the tasks if they would replace a file of the user's. Gives those that will replace another task's
+/// result, each with one of its files.
+pub(super) fn check_outputs(
+    Loaded { sweep, identities }: &Loaded,
+    tasks: &[TaskId],
+    number: SweepId,
+    store: &Store,
+) -> Result<Vec<(TaskId, String)>, ServiceError> {
+    let mut foreign = Vec::new();
+    let mut replacing = Vec::new();
+    for &id in tasks.iter().filter(|&&id| sweep.has_outputs(id)) {
+        let task = sweep.task(id);
+        let mut replaced = None;
+        for Occupant { output, name, path, metadata } in occupants(&task) {
+            // An output that stays on its host replaces only a copy that was downloaded before `<files>` said so.
+            let stays_on_host = sweep.custody(&task, output).is_some_and(|file| !file.download);
+            if stays_on_host && store.written_at(&path.to_string_lossy())?.is_empty() {
+                continue;
+            }
+            let is_hidden =
+                name != output.path && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+            // Publishing leaves the user's own files in a folder that gleaner made, and stops for any that is in the way.
+            let is_beside_outputs = || -> Result<bool, StoreError> {
+                let is_in_our_folder = task.wd.is_none()
+                    && !output.is_glob
+                    && store.written_at(&output.under(&task.base).path)?.iter().any(Written::is_folder);
+                Ok(is_in_our_folder && store.written_at(&path.to_string_lossy())?.is_empty())
+            };
+            if !is_hidden && !may_replace(&path, &metadata, number, store)? && !is_beside_outputs()? {
+                foreign.push((id, name));
+                continue;
+            }
+            let declared = Some(output.under(&task.base).path);
+            for file in store.written_at(&path.to_string_lossy())?.into_iter().filter(|it| it.task != identities.of(id))
+            {
+                // An earlier result under the task's own id is replaced whole, even if its outputs were declared otherwise.
+                let is_namesake = task.is_named && store.name_of(&file.task)?.is_some_and(|name| name == task.name);
+                if name == output.path || file.output == declared || is_namesake {
+                    replaced.get_or_insert_with(|| name.clone());
+                    if file.output != declared && name != output.path {
+                        store.rewrite(&Written { output: declared.clone(), ..file })?;
+                    }
+                }
+            }
+        }
+        replacing.extend(replaced.map(|name| (id, name)));
+    }
+    let Some(&(first, _)) = foreign.first() else { return Ok(replacing) };
+    let names = some_of(foreign.into_iter().map(|(_, name)| name));
+    let problem = format!("outputs would replace files that gleaner did not write, or that were edited since: {names}");
+    Err(sweep.place(first).problem(problem).suggest("move them away, or add --force to replace them").into())
+}
+
+/// Whichever task ended later would replace the other's result, or the input of a task that has yet to read it.
+pub(crate) fn refuse_shared_outputs(sweep: &Sweep, roster: &Roster, live: &Former) -> Result<(), ServiceError> {
+    if live.standings.count(Standing::Open) == 0 {
+        return Ok(());
+    }
+    let theirs = [Standing::Open, Standing::Done, Standing::Reused].into_iter().flat_map(|it| live.standings.tasks(it));
+    let theirs = theirs.filter(|&task| live.loaded.sweep.has_outputs(task) && !roster.has(&live.loaded, task));
+    let Some((shared, task)) = sweep.output_shared_with(&live.loaded.sweep, theirs) else { return Ok(()) };
+    let name = &live.record.name;
+    let problem = Problem::new(match live.standings.of(task) {
+        Standing::Open => format!("the sweep {name} has yet to write {shared}, which this one writes too"),
+        _ => format!("the sweep {name} is not over, and has written {shared}, which this one writes too"),
+    });
+    Err(ServiceError::Conflict(
+        problem.suggest(format!("`gleaner cancel {name}` first, wait for it, or name other outputs")),
+    ))
+}

@@ -1,0 +1,54 @@
+//! Whether a task may read a column that its command does not use, from its environment, where it has every parameter.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use gleaner_model::{FileRef, Observation, Provenance};
+use gleaner_protocol::content_of;
+use gleaner_store::Digest;
+
+use super::named_by;
+use crate::edition::Loaded;
+use crate::gather::Reader;
+use crate::inputs::sendable;
+
+#[derive(Default)]
+pub(super) struct UnusedColumns {
+    /// The tasks that differ from another only in unused columns, by what they have in common.
+    alike: OnceCell<BTreeSet<Digest>>,
+}
+
+impl UnusedColumns {
+    /// `states` are the column's value then and now.
+    pub(super) fn may_be_read(
+        &self,
+        reader: &Reader,
+        recorded: &Provenance,
+        states: (Option<&Observation>, Option<&Observation>),
+    ) -> bool {
+        let Reader { loaded: Loaded { sweep, identities }, id, task, .. } = *reader;
+        let alike = self.alike.get_or_init(|| {
+            let mut seen = BTreeSet::new();
+            sweep.workload.tasks().filter_map(|id| identities.bare(id)).filter(|&bare| !seen.insert(bare)).collect()
+        });
+        let is_number = |seen: &Observation| seen.state.parse::<f64>().is_ok();
+        let is_mentioned =
+            |text: &String| text.matches("GLEANER_PARAM").count() > text.matches("${GLEANER_PARAM_").count();
+        let is_mentioned_in = |path: &Path| {
+            fs::metadata(path).and_then(|found| content_of(path, &found)).is_ok_and(|it| it.reads_parameters)
+        };
+        let has_mention = |input: &FileRef| {
+            reader
+                .gather(input)
+                .is_ok_and(|found| found.items.iter().any(|item| is_mentioned_in(&task.base.join(&item.path))))
+        };
+        identities.bare(id).is_some_and(|bare| alike.contains(&bare))
+            || matches!(states, (Some(then), Some(now)) if is_number(then) && is_number(now))
+            || task.argv.iter().chain(task.env.iter().map(|(_, value)| value)).any(is_mentioned)
+            || named_by(task, None).lists_environment
+            || recorded.0.iter().any(|part| part.seen.reads_parameters)
+            || sendable(sweep, task).any(has_mention)
+    }
+}

@@ -1,0 +1,185 @@
+//! Asking hosts how the programs, files and variables that results depend on are now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use gleaner_model::{Access, Environment, Host, HostId, Observation, Subject, SweepId};
+use gleaner_protocol::observe;
+use gleaner_transport::{Connection, Dialer, Inbox, Trouble};
+use tokio::runtime::Handle;
+
+use crate::survey::visit;
+
+/// For logging in, a `setup`, and a look at many files.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// So many hosts are tried in place of one that cannot be asked.
+const MOST_STAND_INS: usize = 3;
+
+/// Which other hosts can answer for the one where a task ran.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum StandIn {
+    /// None can, and nothing is lost by that: each host has its own system and its own variables.
+    Needless,
+    /// Any, as a run from nothing would find the file there.
+    AnyHost,
+    /// Those on the disk of this name.
+    OnDisk(String),
+    Impossible,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Question {
+    /// `None` if the sweep no longer has that host.
+    pub(super) host: Option<HostId>,
+    pub(super) subject: Subject,
+    pub(super) stand_in: StandIn,
+}
+
+pub(super) enum Answer<'a> {
+    Found(&'a Observation),
+    Absent,
+    /// It cannot be told, and does not matter.
+    Unimportant,
+    /// It cannot be told, for this reason.
+    Unknown(&'a str),
+}
+
+type Observations = BTreeMap<Subject, Option<Observation>>;
+
+#[derive(Default)]
+pub(super) struct Answers {
+    own: BTreeMap<HostId, Result<Observations, String>>,
+    stand_ins: BTreeMap<StandIn, Observations>,
+}
+
+impl Answers {
+    pub(super) fn to(&self, Question { host, subject, stand_in }: &Question) -> Answer<'_> {
+        let own = host.and_then(|host| self.own.get(&host));
+        let observations = own.and_then(|own| own.as_ref().ok()).or(self.stand_ins.get(stand_in));
+        match (observations.map(|all| all.get(subject)), own) {
+            (Some(Some(Some(seen))), _) => Answer::Found(seen),
+            (Some(Some(None)), _) => Answer::Absent,
+            (Some(None), _) => Answer::Unimportant,
+            _ if *stand_in == StandIn::Needless => Answer::Unimportant,
+            (None, Some(Err(reason))) => Answer::Unknown(reason),
+            (None, _) => Answer::Unknown("the sweep no longer has that host"),
+        }
+    }
+}
+
+pub(crate) struct Inspector {
+    pub(crate) environment: Arc<Environment>,
+    /// A live sweep and its connections, where its `setup` has run already.
+    pub(crate) admitted: Option<(SweepId, BTreeMap<HostId, Arc<Connection>>)>,
+    /// With one, a host that is not connected is visited.
+    pub(crate) dialer: Option<Arc<Dialer>>,
+}
+
+impl Inspector {
+    /// It waits for the network, so it is for a thread that may block. `is_expected` says whether an observation is one
+    /// that some result has.
+    pub(super) fn answer(
+        &self,
+        hosts: &[Host],
+        questions: &BTreeSet<Question>,
+        is_expected: impl Fn(&Subject, &Observation) -> bool,
+    ) -> Answers {
+        let mut by_host = BTreeMap::<HostId, BTreeSet<&Subject>>::new();
+        for question in questions {
+            let Some(host) = question.host else { continue };
+            // A login host has another system than its nodes.
+            if question.stand_in != StandIn::Needless || hosts[host.index()].batch.is_none() {
+                by_host.entry(host).or_default().insert(&question.subject);
+            }
+        }
+        let is_expected = &is_expected;
+        let asked = by_host
+            .into_iter()
+            .map(async |(host, subjects)| (host, self.ask(host, hosts, subjects, is_expected).await));
+        let own = BTreeMap::from_iter(Handle::current().block_on(join_all(asked)));
+
+        let mut unanswered = BTreeMap::<&StandIn, BTreeSet<&Subject>>::new();
+        for question in
+            questions.iter().filter(|it| it.host.is_none_or(|host| own.get(&host).is_some_and(Result::is_err)))
+        {
+            unanswered.entry(&question.stand_in).or_default().insert(&question.subject);
+        }
+        let mut stand_ins = BTreeMap::new();
+        for (stand_in, subjects) in unanswered {
+            let fits = |host: &HostId| match stand_in {
+                StandIn::AnyHost => true,
+                StandIn::OnDisk(name) => hosts[host.index()].disk.as_ref().is_some_and(|disk| disk.name == *name),
+                StandIn::Needless | StandIn::Impossible => false,
+            };
+            let mut candidates = Vec::from_iter((0..hosts.len()).map(HostId::new).filter(fits));
+            candidates.retain(|host| own.get(host).is_none_or(Result::is_ok));
+            candidates.sort_by_key(|host| !own.contains_key(host));
+            let ask =
+                |&host: &HostId| Handle::current().block_on(self.ask(host, hosts, subjects.clone(), is_expected)).ok();
+            if let Some(observations) = candidates.iter().take(MOST_STAND_INS).find_map(ask) {
+                stand_ins.insert(stand_in.clone(), observations);
+            }
+        }
+        Answers { own, stand_ins }
+    }
+
+    async fn ask(
+        &self,
+        id: HostId,
+        hosts: &[Host],
+        subjects: BTreeSet<&Subject>,
+        is_expected: &impl Fn(&Subject, &Observation) -> bool,
+    ) -> Result<Observations, String> {
+        let subjects = Vec::from_iter(subjects.into_iter().cloned());
+        let is_plain_path = |subject: &Subject| match subject {
+            Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
+                !path.contains('$')
+            }
+            Subject::Program { name, .. } => name.starts_with('/') && !name.contains('$'),
+            _ => false,
+        };
+        let mut host = hosts[id.index()].clone();
+        host.setup = host.setup.filter(|_| !subjects.iter().all(is_plain_path));
+        let host = &host;
+        if host.access == Access::Local && host.setup.is_none() && host.agent.is_none() {
+            let look = |subject: &Subject| observe(subject, &|name| self.environment.get(name).map(Into::into));
+            return Ok(subjects.iter().map(|subject| (subject.clone(), look(subject))).collect());
+        }
+        let inspect = async |connection: &Connection, sweep: SweepId| {
+            let seen = connection.inspect(sweep, host, &self.environment, subjects.clone()).await?;
+            let mut observations = Observations::from_iter(subjects.iter().cloned().zip(seen));
+            // A `setup` can give a variable a new value each time, such as a temporary folder. That is no change.
+            let is_new = |(subject, seen): &(&Subject, &Option<Observation>)| {
+                matches!(subject, Subject::Variable(_)) && seen.as_ref().is_some_and(|seen| !is_expected(subject, seen))
+            };
+            let new = Vec::from_iter(observations.iter().filter(is_new).map(|(subject, _)| subject.clone()));
+            if host.setup.is_some() && !new.is_empty() {
+                let again = connection.inspect(SweepId::default(), host, &self.environment, new.clone()).await?;
+                for (subject, seen) in new.iter().zip(again) {
+                    if observations.get(subject) != Some(&seen) {
+                        observations.remove(subject);
+                    }
+                }
+            }
+            Ok::<_, Trouble>(observations)
+        };
+        let asking = async {
+            let admitted =
+                self.admitted.as_ref().and_then(|(sweep, connections)| Some((*sweep, connections.get(&id)?)));
+            match (admitted, &self.dialer) {
+                (Some((sweep, connection)), _) => {
+                    inspect(connection, sweep).await.map_err(|trouble| trouble.to_string())
+                }
+                (None, Some(dialer)) => {
+                    let errand =
+                        async |connection: &Connection, _: &mut Inbox| inspect(connection, SweepId::default()).await;
+                    visit(host, dialer, self.environment.clone(), errand).await.map_err(|fault| fault.reason)
+                }
+                (None, None) => Err("it is not connected".into()),
+            }
+        };
+        tokio::time::timeout(PATIENCE, asking).await.unwrap_or_else(|_| Err("it does not answer".into()))
+    }
+}

@@ -1,0 +1,107 @@
+//! What charts are drawn from: first plans and forecasts, and attempts without their texts.
+
+use gleaner_model::{AttemptId, Moment, Seconds, SweepId, TaskId};
+use gleaner_scheduler::dispatch::Outcome;
+use rusqlite::{OptionalExtension, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::attempts::outcome_named;
+use super::batch::{from_json, to_json};
+use super::{Batch, Store, StoreError};
+
+/// Where and when an attempt ran.
+pub struct Stay<'a> {
+    /// Its place in the order of ending.
+    pub id: i64,
+    pub attempt: AttemptId,
+    pub task: TaskId,
+    pub host: &'a str,
+    pub slots: u32,
+    pub outcome: Outcome,
+    pub is_copy: bool,
+    /// It got its slot, began, exited, and had been collected.
+    pub times: [Moment; 4],
+    pub yielded: Seconds,
+}
+
+impl Batch {
+    /// A plan names tasks by position, so it goes if any has moved.
+    pub fn revise_chart(&mut self, sweep: SweepId, renumber: &[Option<TaskId>]) {
+        let have_moved = renumber.iter().enumerate().any(|(old, &new)| new != Some(TaskId::new(old)));
+        let query = "INSERT INTO charts (sweep) VALUES (?)
+                     ON CONFLICT DO UPDATE SET revision = revision + 1, plan = iif(?, NULL, plan)";
+        self.add(move |db| db.execute(query, params![sweep.0, have_moved]));
+    }
+
+    /// It does nothing if the sweep has one.
+    pub fn first_plan(&mut self, sweep: SweepId, json: String) {
+        let query = "UPDATE charts SET plan = ?, revision = revision + 1 WHERE sweep = ? AND plan IS NULL";
+        self.add(move |db| db.execute(query, params![json, sweep.0]));
+    }
+
+    pub fn first_curve(&mut self, sweep: SweepId, curve: &impl Serialize) {
+        let curve = to_json(curve);
+        self.add(move |db| db.execute("UPDATE charts SET curve = ? WHERE sweep = ?", params![curve, sweep.0]));
+    }
+}
+
+impl Store {
+    /// The revision, and the first forecast's curve.
+    pub fn chart<C: DeserializeOwned>(&self, sweep: SweepId) -> Result<(i64, Option<C>), StoreError> {
+        self.read(|db| {
+            let mut select = db.prepare_cached("SELECT revision, curve FROM charts WHERE sweep = ?")?;
+            let row = select.query_row([sweep.0], |row| row.try_into()).optional()?;
+            let (revision, curve): (i64, Option<String>) = row.unwrap_or_default();
+            Ok((revision, curve.map(from_json).transpose()?))
+        })
+    }
+
+    pub fn first_plan<P: DeserializeOwned>(&self, sweep: SweepId) -> Result<Option<P>, StoreError> {
+        let query = "SELECT plan FROM charts WHERE sweep = ? AND plan NOT NULL";
+        let json = self.read(|db| db.query_row(query, [sweep.0], |row| row.get(0)).optional())?;
+        json.map(from_json).transpose().map_err(|error| self.explain(error))
+    }
+
+    /// Visits up to `most` of the sweep's attempts that ended after that one, in order.
+    pub fn stays(&self, sweep: SweepId, after: i64, most: u32, visit: impl FnMut(Stay)) -> Result<(), StoreError> {
+        self.visit_stays("sweep = ? AND id > ? ORDER BY id LIMIT ?", params![sweep.0, after, most], visit)
+    }
+
+    /// Visits every sweep's attempts that ended after `since`, on one host or all.
+    pub fn stays_since(&self, since: Moment, host: Option<&str>, visit: impl FnMut(Stay)) -> Result<(), StoreError> {
+        let condition = "exited > ?1 AND (?2 IS NULL OR host = ?2)
+                         AND sweep IN (SELECT id FROM sweeps WHERE NOT is_over OR record ->> '$.end.at' > ?1)";
+        self.visit_stays(condition, params![since.0, host], visit)
+    }
+
+    fn visit_stays(
+        &self,
+        condition: &str,
+        values: impl rusqlite::Params,
+        mut visit: impl FnMut(Stay),
+    ) -> Result<(), StoreError> {
+        let query = format!(
+            "SELECT id, attempt, task, host, slots, outcome, is_copy, wanted, began, exited, closed, yielded
+             FROM attempts WHERE task NOT NULL AND {condition}"
+        );
+        self.read_by(&self.scanner, |db| {
+            let mut select = db.prepare_cached(&query)?;
+            let mut rows = select.query(values)?;
+            while let Some(row) = rows.next()? {
+                visit(Stay {
+                    id: row.get(0)?,
+                    attempt: AttemptId(row.get::<_, i64>(1)?.cast_unsigned()),
+                    task: TaskId::new(row.get::<_, u32>(2)? as usize),
+                    host: row.get_ref(3)?.as_str()?,
+                    slots: row.get(4)?,
+                    outcome: outcome_named(row.get_ref(5)?.as_str()?),
+                    is_copy: row.get(6)?,
+                    times: [row.get(7)?, row.get(8)?, row.get(9)?, row.get(10)?].map(Moment),
+                    yielded: Seconds(row.get::<_, Option<f64>>(11)?.unwrap_or(0.0)),
+                });
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! What programs' tasks took, and how forecasts fared.
+
+use gleaner_model::{Moment, Seconds, Speed, Took, Work};
+use gleaner_predict::Record;
+use gleaner_spec::Program;
+use rusqlite::{Row, params};
+
+use super::{Store, StoreError};
+
+/// For each command. A year after their last use they go too.
+const RECORDS_KEPT: u32 = 400;
+const AGE_KEPT: Seconds = Seconds(365.0 * Seconds::DAY.0);
+const FORECASTS_KEPT: u32 = 1000;
+
+/// A run's first forecast, and its outcome. Times count from `began`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Promise {
+    pub began: Moment,
+    pub command: String,
+    pub tasks: u32,
+    pub made: Seconds,
+    /// At p10, p50 and p90.
+    pub quantiles: [Seconds; 3],
+    /// `None` unless every task succeeded.
+    pub elapsed: Option<Seconds>,
+}
+
+impl Store {
+    /// Each record comes with its host's name.
+    pub fn add_costs(&self, program: &Program, records: &[(Record, String)], now: Moment) -> Result<(), StoreError> {
+        let Program { folder, command, script, version } = program;
+        self.write(|db| {
+            let mut insert =
+                db.prepare_cached("INSERT INTO costs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+            for (Record { params, stated, had_unit, speed, took, .. }, host) in records {
+                let params = serde_json::to_string(params).unwrap_or_default();
+                insert.execute(params![
+                    folder,
+                    command,
+                    script,
+                    version,
+                    now.0,
+                    params,
+                    host,
+                    speed.0,
+                    stated.0,
+                    had_unit,
+                    took.idle.0,
+                    took.waiting.0
+                ])?;
+            }
+            let surplus = "DELETE FROM costs WHERE id IN
+                           (SELECT id FROM costs WHERE command = ? AND folder = ? ORDER BY id DESC LIMIT -1 OFFSET ?)";
+            db.prepare_cached(surplus)?.execute(params![command, folder, RECORDS_KEPT])?;
+            db.prepare_cached("DELETE FROM costs WHERE finished < ?")?.execute([(now - AGE_KEPT).0]).map(drop)
+        })
+    }
+
+    /// Of this program, or else of those like it, as they were known at `now`.
+    pub fn costs(&self, program: &Program, now: Moment) -> Result<Vec<(Record, String)>, StoreError> {
+        let read = |row: &Row| {
+            let (params, host, speed, stated, had_unit, idle, waiting, is_same): (String, _, _, _, _, _, _, _) =
+                row.try_into()?;
+            let (params, took) = (
+                serde_json::from_str(&params).unwrap_or_default(),
+                Took { idle: Seconds(idle), waiting: Seconds(waiting) },
+            );
+            Ok((
+                Record { params, host: None, stated: Work(stated), had_unit, speed: Speed(speed), took, is_same },
+                host,
+            ))
+        };
+        let query = "SELECT params, host, speed, stated, had_unit, idle, waiting, (folder, command, version) = (?1, ?2, ?4) AS same
+                     FROM costs WHERE (command = ?2 OR script = ?3) AND finished <= ?5 ORDER BY same DESC, id DESC LIMIT ?6";
+        let Program { folder, command, script, version } = program;
+        self.with(|db| {
+            db.prepare_cached(query)?
+                .query_map(params![folder, command, script, version, now.0, RECORDS_KEPT], read)?
+                .collect()
+        })
+    }
+
+    pub fn add_promise(&self, promise: &Promise) -> Result<(), StoreError> {
+        let Promise { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed } = promise;
+        self.write(|db| {
+            let values =
+                params![began.0, command, tasks, made.0, p10.0, p50.0, p90.0, elapsed.map(|elapsed| elapsed.0)];
+            db.execute("INSERT INTO forecasts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+            db.execute("DELETE FROM forecasts WHERE id <= last_insert_rowid() - ?", [FORECASTS_KEPT]).map(drop)
+        })
+    }
+
+    /// Oldest first.
+    pub fn promises(&self) -> Result<Vec<Promise>, StoreError> {
+        let read = |row: &Row| {
+            let (began, command, tasks, made, p10, p50, p90, elapsed): (_, _, _, _, _, _, _, Option<f64>) =
+                row.try_into()?;
+            Ok(Promise {
+                began: Moment(began),
+                command,
+                tasks,
+                made: Seconds(made),
+                quantiles: [p10, p50, p90].map(Seconds),
+                elapsed: elapsed.map(Seconds),
+            })
+        };
+        let query = "SELECT began, command, tasks, made, p10, p50, p90, elapsed FROM forecasts ORDER BY id";
+        self.with(|db| db.prepare(query)?.query_map([], read)?.collect())
+    }
+}

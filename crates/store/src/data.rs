@@ -1,0 +1,94 @@
+//! Where sweeps' intermediate files are, and how fast files reach each host.
+
+use std::path::Path;
+
+use gleaner_model::{Access, Bytes, Link, Seconds, SweepId};
+use rusqlite::{OptionalExtension, Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::batch::{from_json, to_json};
+use super::{Batch, Digest, Store, StoreError};
+
+impl Store {
+    pub fn add_intermediate(
+        &self,
+        sweep: SweepId,
+        path: &str,
+        maker: &Digest,
+        record: &impl Serialize,
+    ) -> Result<(), StoreError> {
+        let query = "INSERT OR REPLACE INTO intermediates VALUES (?, ?, ?, ?)";
+        self.write(|db| db.prepare_cached(query)?.execute(params![sweep.0, path, maker, to_json(record)]).map(drop))
+    }
+
+    pub fn set_fingerprint(&self, path: &str, hash: &Digest, task: &Digest) -> Result<(), StoreError> {
+        let query = "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?)";
+        self.write(|db| db.prepare_cached(query)?.execute(params![path, hash, task]).map(drop))
+    }
+
+    /// The task that made some has another identity now.
+    pub fn pass_on_fingerprints(&self, from: &Digest, to: &Digest, path: &str) -> Result<(), StoreError> {
+        let query = "UPDATE fingerprints SET task = ? WHERE path = ? AND task = ?";
+        self.write(|db| db.prepare_cached(query)?.execute(params![to, path, from]).map(drop))
+    }
+
+    /// Each with its path, and with the task that made it unless that was in format 2.
+    pub fn fingerprints_at(&self, path: &str) -> Result<Vec<(String, Digest, Option<Digest>)>, StoreError> {
+        self.near("SELECT path, hash, task FROM fingerprints WHERE", path, |row| row.try_into())
+    }
+
+    pub fn intermediates_of<T: DeserializeOwned>(&self, sweep: SweepId, maker: &Digest) -> Result<Vec<T>, StoreError> {
+        let query = "SELECT record FROM intermediates WHERE sweep = ? AND maker = ?";
+        self.with(|db| {
+            db.prepare_cached(query)?.query_map(params![sweep.0, maker], |row| from_json(row.get(0)?))?.collect()
+        })
+    }
+
+    pub fn intermediates_at<T: DeserializeOwned>(&self, sweep: SweepId, path: &str) -> Result<Vec<T>, StoreError> {
+        let select = format!("SELECT record FROM intermediates WHERE sweep = {} AND", sweep.0);
+        self.near(&select, path, |row| from_json(row.get(0)?))
+    }
+
+    /// The rows whose paths are inside this one, are it, or hold it. `select` is to be followed by a condition.
+    fn near<T>(
+        &self,
+        select: &str,
+        path: &str,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        self.with(|db| {
+            // `0` comes just after `/`.
+            let mut inside =
+                db.prepare_cached(&format!("{select} path > ?1 || '/' AND path < ?1 || '0' ORDER BY path"))?;
+            let mut found = inside.query_map([path], &read)?.collect::<Result<Vec<_>, _>>()?;
+            let mut same = db.prepare_cached(&format!("{select} path = ?"))?;
+            for holder in Path::new(path).ancestors().filter_map(Path::to_str) {
+                found.extend(same.query_row([holder], &read).optional()?);
+            }
+            Ok(found)
+        })
+    }
+
+    pub fn link(&self, access: &Access) -> Result<Option<Link>, StoreError> {
+        let link = |(bandwidth, latency): (f64, f64)| Link {
+            bandwidth: Some(Bytes(bandwidth as u64)),
+            latency: Seconds(latency),
+            ..Link::default()
+        };
+        self.with(|db| {
+            let mut query = db.prepare_cached("SELECT bandwidth, latency FROM links WHERE access = ?")?;
+            query.query_row([to_json(access)], |row| row.try_into().map(link)).optional()
+        })
+    }
+}
+
+impl Batch {
+    /// The latest measurement counts as much as all before it.
+    pub fn link(&mut self, access: &Access, link: Link) {
+        let query = "INSERT INTO links VALUES (?1, ?2, ?3)
+            ON CONFLICT DO UPDATE SET (bandwidth, latency) = ((bandwidth + ?2) / 2, (latency + ?3) / 2)";
+        let values = (to_json(access), link.bandwidth.unwrap_or_default().0 as f64, link.latency.0);
+        self.add(move |db| db.execute(query, values.clone()));
+    }
+}

@@ -1,0 +1,137 @@
+//! Each host's owner load, measured or imported. No time is covered twice, and measured time wins.
+
+mod asked;
+
+use std::collections::BTreeMap;
+
+use gleaner_collectors::Usage;
+use gleaner_model::{History, Moment, Sample, Seconds, Span};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::{HostKey, Store, StoreError};
+
+/// For each host. Thinning leaves under half of this, unless gaps keep samples from being joined.
+const MOST_SAMPLES: usize = 50_000;
+const SELECT: &str = "SELECT end, seconds, busy, jobs, job_seconds, job_squares, imported FROM samples WHERE host = ?1";
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stored {
+    sample: Sample,
+    is_imported: bool,
+}
+
+/// What became of the time that an import covered.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Imported {
+    pub added: Seconds,
+    pub known: Seconds,
+    pub too_old: Seconds,
+}
+
+impl Store {
+    /// Time that was measured already, as when two runs watch one host, is not counted again.
+    pub fn add_sample(&self, host: HostKey, sample: &Sample) -> Result<(), StoreError> {
+        self.write(|db| {
+            let query = "SELECT end FROM samples WHERE host = ? AND NOT imported ORDER BY end DESC LIMIT 1";
+            let last = Moment(db.query_row(query, [host.0], |row| row.get(0)).optional()?.unwrap_or(f64::MIN));
+            let Some(fresh) = sample.span().within(Span { start: last, end: sample.end }) else { return Ok(()) };
+            // Monitoring counts guests as load, and the agent does not.
+            let later = select(db, "AND end > ?2 AND imported", params![host.0, fresh.start.0])?;
+            for Stored { sample, .. } in later.iter().filter(|old| old.sample.span().within(fresh).is_some()) {
+                delete(db, host, sample)?;
+                let mut rest = sample.outside(&[fresh]);
+                rest.try_for_each(|sample| insert(db, host, &Stored { sample, is_imported: true }))?;
+            }
+            insert(db, host, &Stored { sample: sample.over(fresh), is_imported: false })?;
+            let hour = |moment: Moment| (moment.0 / Seconds::HOUR.0).floor();
+            if hour(last) == hour(sample.end) {
+                return Ok(());
+            }
+            let stored = select(db, "", [host.0])?;
+            replace(db, host, &stored, &thinned(&stored))
+        })
+    }
+
+    /// Adds the time that is not covered yet. The samples may be in any order, and may overlap.
+    pub fn import(&self, host: HostKey, mut samples: Vec<Sample>) -> Result<Imported, StoreError> {
+        samples.sort_by(|one, other| one.end.0.total_cmp(&other.end.0));
+        let mut reached = Moment(f64::MIN);
+        let samples = Vec::from_iter(samples.iter().filter_map(|sample| {
+            let rest = sample.span().within(Span { start: reached, end: sample.end })?;
+            reached = sample.end;
+            Some(sample.over(rest))
+        }));
+        self.write(|db| {
+            let before = select(db, "", [host.0])?;
+            let covered = Vec::from_iter(before.iter().map(|old| old.sample.span()));
+            let fresh = Vec::from_iter(samples.iter().flat_map(|sample| sample.outside(&covered)));
+            if fresh.is_empty() {
+                return Ok(Imported { known: length(&samples), ..Imported::default() });
+            }
+            let mut all = before.clone();
+            all.extend(fresh.iter().map(|&sample| Stored { sample, is_imported: true }));
+            all.sort_by(|one, other| one.sample.end.0.total_cmp(&other.sample.end.0));
+            let after = thinned(&all);
+            replace(db, host, &before, &after)?;
+            let is_dropped =
+                |sample: &Sample| after.first().is_none_or(|first| sample.end <= first.sample.span().start);
+            let (dropped, added) = fresh.split_at(fresh.partition_point(is_dropped));
+            let known = (length(&samples) - length(&fresh)).max(Seconds::ZERO);
+            Ok(Imported { added: length(added), known, too_old: length(dropped) })
+        })
+    }
+
+    /// The last `span` up to its newest sample.
+    pub fn history(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
+        let recent = "AND end > (SELECT max(end) FROM samples WHERE host = ?1) - ?2";
+        let stored = self.with(|db| select(db, recent, params![host.0, span.0]))?;
+        Ok(History(stored.into_iter().map(|stored| stored.sample).collect()))
+    }
+}
+
+fn length(samples: &[Sample]) -> Seconds {
+    Seconds(samples.iter().fold(0.0, |sum, sample| sum + sample.usage.seconds))
+}
+
+/// Ages count from the newest sample, so an old recording keeps its detail until something newer comes.
+fn thinned(stored: &[Stored]) -> Vec<Stored> {
+    let Some(newest) = stored.last().map(|last| last.sample.end) else { return Vec::new() };
+    let runs = stored.chunk_by(|one, next| one.is_imported == next.is_imported);
+    let mut thinned = Vec::from_iter(runs.flat_map(|run| {
+        let history = History::thinned(run.iter().map(|stored| stored.sample), newest);
+        history.0.into_iter().map(|sample| Stored { sample, is_imported: run[0].is_imported })
+    }));
+    thinned.split_off(thinned.len().saturating_sub(MOST_SAMPLES))
+}
+
+/// Writes only what differs.
+fn replace(db: &Connection, host: HostKey, before: &[Stored], after: &[Stored]) -> rusqlite::Result<()> {
+    let key = |stored: &Stored| stored.sample.end.0.to_bits();
+    let mut gone: BTreeMap<u64, &Stored> = before.iter().map(|old| (key(old), old)).collect();
+    after.iter().filter(|&new| gone.remove(&key(new)) != Some(new)).try_for_each(|new| insert(db, host, new))?;
+    gone.values().try_for_each(|old| delete(db, host, &old.sample))
+}
+
+fn select(db: &Connection, condition: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<Stored>> {
+    let read = |row: &Row| {
+        let (end, seconds, busy, jobs, job_seconds, job_squares, is_imported) = row.try_into()?;
+        let usage = Usage { seconds, busy, jobs, job_seconds, job_squares };
+        Ok(Stored { sample: Sample { end: Moment(end), usage }, is_imported })
+    };
+    db.prepare(&format!("{SELECT} {condition} ORDER BY end"))?.query_map(values, read)?.collect()
+}
+
+fn insert(db: &Connection, host: HostKey, Stored { sample, is_imported }: &Stored) -> rusqlite::Result<()> {
+    let Usage { seconds, busy, jobs, job_seconds, job_squares } = sample.usage;
+    let values = params![host.0, sample.end.0, seconds, busy, jobs, job_seconds, job_squares, is_imported];
+    db.prepare_cached("INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values).map(drop)
+}
+
+fn delete(db: &Connection, host: HostKey, sample: &Sample) -> rusqlite::Result<()> {
+    db.prepare_cached("DELETE FROM samples WHERE host = ? AND end = ?")?
+        .execute(params![host.0, sample.end.0])
+        .map(drop)
+}
+
+#[cfg(test)]
+mod tests;

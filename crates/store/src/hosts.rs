@@ -1,0 +1,197 @@
+//! Hosts that have been contacted or have imported history: what they are, and folders kept on them.
+
+use gleaner_collectors::Machine;
+use gleaner_model::{Access, BatchQueue, History, Host, Moment, Platform, Seconds};
+use gleaner_predict::{Measured, Queueing};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::batch::{from_json, to_json};
+use super::{Batch, Store, StoreError};
+
+/// Logarithms of speed that are this close.
+const SAME_MACHINE: f64 = 0.3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HostKey(pub(super) i64);
+
+pub struct KnownHost {
+    pub key: HostKey,
+    /// Only its name and its way in.
+    pub host: Host,
+    /// With no history.
+    pub measured: Measured,
+    /// If not, `measured` is only a stand-in: one core of speed 1.
+    pub was_contacted: bool,
+}
+
+/// The `access` column. A batch queue is another host than its login host.
+#[derive(Serialize, Deserialize)]
+struct Way {
+    #[serde(flatten)]
+    access: Access,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<BatchQueue>,
+}
+
+/// `local` is another machine for each submitter that shares this store's folder.
+fn submitter(access: &Access) -> String {
+    if *access == Access::Local { gleaner_home::this_machine() } else { String::new() }
+}
+
+fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
+    let json = |access, batch| serde_json::to_string(&Way { access, batch }).unwrap_or_default();
+    let (access, submitter) = (json(host.access.clone(), host.batch.clone()), submitter(&host.access));
+    // History that was imported under a bare name waits for the first host to come by that name.
+    let adopt = "UPDATE OR IGNORE hosts SET (access, submitter, name) = (?, ?, ?) WHERE seen IS NULL AND access = ?";
+    for name in host.names() {
+        db.execute(adopt, params![access, submitter, host.name, json(Access::ssh(&name), None)])?;
+    }
+    let insert = "INSERT INTO hosts (access, submitter, name) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
+    db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
+}
+
+impl Batch {
+    pub fn keep(&mut self, host: HostKey, folder: String) {
+        self.add(move |db| {
+            db.prepare_cached("INSERT OR IGNORE INTO kept VALUES (?, ?)")?.execute(params![host.0, folder])
+        });
+    }
+}
+
+impl Store {
+    /// The host's key, whether or not it has been contacted.
+    pub fn enrol(&self, host: &Host) -> Result<HostKey, StoreError> {
+        self.write(|db| enrol(db, host))
+    }
+
+    /// The speed that a host has been known by, unless `measured` is so different that the machine has changed.
+    /// Each measurement has its noise, and profiles are relative to it.
+    pub fn settled_speed(&self, host: &Host, measured: f64) -> Result<f64, StoreError> {
+        Ok(self.known_speed(host)?.filter(|known| (measured / known).ln().abs() < SAME_MACHINE).unwrap_or(measured))
+    }
+
+    pub fn known_speed(&self, host: &Host) -> Result<Option<f64>, StoreError> {
+        let query = "SELECT speed FROM hosts WHERE id = ? AND seen IS NOT NULL";
+        self.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())
+    }
+
+    pub fn meet(
+        &self,
+        host: &Host,
+        machine: &Machine,
+        platform: &Platform,
+        launch: Seconds,
+        now: Moment,
+    ) -> Result<HostKey, StoreError> {
+        let Machine { cores, usable_cpus, memory, speed, busy_since_boot } = *machine;
+        self.write(|db| {
+            let key = enrol(db, host)?;
+            db.execute(
+                "UPDATE hosts SET (name, cores, usable_cpus, memory, speed, busy_since_boot, launch, seen)
+                 = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                params![
+                    host.name,
+                    cores,
+                    usable_cpus,
+                    memory.map(u64::cast_signed),
+                    speed,
+                    busy_since_boot,
+                    launch.0,
+                    now.0,
+                    key.0
+                ],
+            )?;
+            db.execute("INSERT OR REPLACE INTO platforms VALUES (?, ?)", params![key.0, to_json(platform)])?;
+            Ok(key)
+        })
+    }
+
+    pub fn known_hosts(&self) -> Result<Vec<KnownHost>, StoreError> {
+        let read = |row: &Row| {
+            let access = serde_json::from_str(&row.get::<_, String>("access")?);
+            let machine = Machine {
+                cores: row.get("cores")?,
+                usable_cpus: row.get("usable_cpus")?,
+                memory: row.get::<_, Option<i64>>("memory")?.map(i64::cast_unsigned),
+                speed: row.get("speed")?,
+                busy_since_boot: row.get("busy_since_boot")?,
+            };
+            let platform = row.get::<_, Option<String>>("platform")?.map(from_json).transpose()?;
+            let Way { access, batch } =
+                access.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+            Ok(KnownHost {
+                key: HostKey(row.get("id")?),
+                host: Host { name: row.get("name")?, access, batch, ..Host::default() },
+                measured: Measured {
+                    machine,
+                    platform: platform.unwrap_or_default(),
+                    history: History::default(),
+                    launch: Seconds(row.get("launch")?),
+                    queueing: Queueing::default(),
+                },
+                was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
+            })
+        };
+        let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
+                     AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
+        self.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
+    }
+
+    pub fn kept(&self, host: HostKey) -> Result<Vec<String>, StoreError> {
+        self.with(|db| {
+            db.prepare("SELECT folder FROM kept WHERE host = ?")?.query_map([host.0], |row| row.get(0))?.collect()
+        })
+    }
+
+    pub fn forget_kept(&self, host: HostKey, folders: &[String]) -> Result<(), StoreError> {
+        self.write(|db| {
+            let mut delete = db.prepare("DELETE FROM kept WHERE host = ? AND folder = ?")?;
+            folders.iter().try_for_each(|folder| delete.execute(params![host.0, folder]).map(drop))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_collectors::Usage;
+    use gleaner_model::Sample;
+
+    use super::*;
+
+    #[test]
+    fn history_outlasts_the_connection_and_overlaps_count_once() {
+        let home = tempfile::tempdir().unwrap();
+        let machine = Machine { cores: 4, usable_cpus: 4, memory: Some(1 << 33), speed: 1.5, busy_since_boot: None };
+        let meet = |store: &Store, name: &str| {
+            store
+                .meet(
+                    &Host { name: name.into(), ..Host::default() },
+                    &machine,
+                    &Platform::default(),
+                    Seconds::ZERO,
+                    Moment(0.0),
+                )
+                .unwrap()
+        };
+        let store = Store::open(home.path()).unwrap();
+        let key = meet(&store, "here");
+        for end in [60.0, 90.0, 80.0] {
+            store
+                .add_sample(
+                    key,
+                    &Sample { end: Moment(end), usage: Usage { seconds: 60.0, busy: 30.0, ..Usage::default() } },
+                )
+                .unwrap();
+        }
+
+        let store = Store::open(home.path()).unwrap();
+        assert_eq!(meet(&store, "renamed"), key);
+        let history = store.history(key, Seconds::DAY).unwrap();
+        assert_eq!(
+            Vec::from_iter(history.0.iter().map(|sample| (sample.usage.seconds, sample.usage.busy))),
+            [(60.0, 30.0), (30.0, 15.0)]
+        );
+        assert_eq!(store.known_hosts().unwrap()[0].measured.machine, machine);
+    }
+}

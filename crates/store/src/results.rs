@@ -1,0 +1,332 @@
+//! Tasks' results, with their provenance. A result never changes, except that it stops being current.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_model::{AttemptId, Meanwhile, Moment, Provenance, Subject, SweepId};
+use gleaner_protocol::Report;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::Serialize;
+
+use super::batch::{from_json, to_json};
+use super::{Batch, Store, StoreError};
+
+pub type Digest = [u8; 32];
+
+/// The number that the next result gets. Those of format 2 have negative ones.
+const NEXT_ID: &str = "(SELECT 1 + max(0, coalesce(max(id), 0)) FROM results)";
+/// The columns that a result keeps when it is carried over to another task.
+const LASTING: &str = "sweep, attempt, inputs, provenance, kept_for, git_commit, host, finished, elapsed, cpu, \
+    peak_memory, stdout, stderr, has_log, reading, only_product";
+
+/// A result that is about to be stored.
+pub struct Finished {
+    pub task: Digest,
+    pub bare_task: Option<Digest>,
+    pub name: String,
+    pub sweep: SweepId,
+    pub attempt: AttemptId,
+    pub inputs: Digest,
+    /// `None` if the attempt was ordered before stores kept one.
+    pub provenance: Option<Provenance>,
+    pub commit: Option<String>,
+    pub host: String,
+    pub at: Moment,
+    pub report: std::sync::Arc<Report>,
+    /// As JSON.
+    pub reading: Option<String>,
+    pub only_product: Option<String>,
+}
+
+/// What decides whether a task's current result is still valid.
+#[derive(Clone)]
+pub struct Current {
+    pub id: i64,
+    pub sweep: Option<SweepId>,
+    pub inputs: Digest,
+    pub provenance: Option<Digest>,
+    pub kept_for: Option<Digest>,
+    pub host: String,
+    /// Where all of its standard output is, if that was too long for the store.
+    pub log: Option<Log>,
+}
+
+/// A file in the `logs` folder.
+#[derive(Clone, Copy)]
+pub enum Log {
+    Of(SweepId, AttemptId),
+    /// Format 2 did not always keep it.
+    Lost,
+}
+
+pub(super) fn log(row: &Row) -> rusqlite::Result<Option<Log>> {
+    Ok(match (row.get("has_log")?, row.get("sweep")?, row.get::<_, Option<i64>>("attempt")?) {
+        (false, ..) => None,
+        (true, Some(sweep), Some(attempt)) => Some(Log::Of(SweepId(sweep), AttemptId(attempt.cast_unsigned()))),
+        (true, ..) => Some(Log::Lost),
+    })
+}
+
+fn add_provenance(db: &Connection, provenance: &Provenance) -> rusqlite::Result<Digest> {
+    let parts = to_json(provenance);
+    let hash: Digest = blake3::hash(parts.as_bytes()).into();
+    db.prepare_cached("INSERT OR IGNORE INTO provenances VALUES (?, ?)")?.execute(params![hash, parts])?;
+    Ok(hash)
+}
+
+fn add_side_file(db: &Connection, subject: &Subject) -> rusqlite::Result<usize> {
+    db.prepare_cached("INSERT OR IGNORE INTO side_files VALUES (?)")?.execute([to_json(subject)])
+}
+
+pub(super) fn withdraw(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
+    db.prepare_cached("UPDATE results SET is_current = 0 WHERE task = ? AND is_current")?.execute([task])
+}
+
+/// Makes a copy of the current result of `from` the current result of `to`.
+pub(super) fn copy(db: &Connection, from: &Digest, to: &Heir) -> rusqlite::Result<usize> {
+    withdraw(db, &to.task)?;
+    let query = format!(
+        "INSERT INTO results (id, task, is_current, name, bare_task, first_id, {LASTING})
+        SELECT {NEXT_ID}, ?, 1, ?, ?, coalesce(first_id, id), {LASTING} FROM results WHERE task = ? AND is_current"
+    );
+    db.prepare_cached(&query)?.execute(params![to.task, to.name, to.bare_task, from])
+}
+
+/// The task that a result is carried over to.
+pub struct Heir {
+    pub task: Digest,
+    pub bare_task: Option<Digest>,
+    pub name: String,
+}
+
+impl Store {
+    /// `None` unless the task counts as done.
+    pub fn result(&self, task: &Digest) -> Result<Option<Current>, StoreError> {
+        let query = "SELECT id, sweep, inputs, provenance, kept_for, host, has_log, attempt
+            FROM results WHERE task = ? AND is_current";
+        let read = |row: &Row| {
+            Ok(Current {
+                id: row.get(0)?,
+                sweep: row.get::<_, Option<i64>>(1)?.map(SweepId),
+                inputs: row.get(2)?,
+                provenance: row.get(3)?,
+                kept_for: row.get(4)?,
+                host: row.get(5)?,
+                log: if row.get(6)? { log(row)? } else { None },
+            })
+        };
+        self.with(|db| db.prepare_cached(query)?.query_row([task], read).optional())
+    }
+
+    /// The id of the task's latest result, whether or not that is current.
+    pub fn latest_result(&self, task: &Digest) -> Result<Option<i64>, StoreError> {
+        let query = "SELECT max(id) FROM results WHERE task = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)))
+    }
+
+    /// What the task was called when it last succeeded.
+    pub fn name_of(&self, task: &Digest) -> Result<Option<String>, StoreError> {
+        let query = "SELECT name FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";
+        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
+    }
+
+    /// Gives `to` the latest result of `from`, for its name alone: it is not current.
+    pub fn share_name(&self, from: &Digest, to: &Digest) -> Result<(), StoreError> {
+        let query = format!(
+            "INSERT INTO results (id, task, is_current, name, inputs, host, finished, elapsed, stdout, stderr, has_log)
+            SELECT {NEXT_ID}, ?, 0, name, inputs, host, finished, elapsed, '', '', 0
+            FROM results WHERE task = ? ORDER BY id DESC LIMIT 1"
+        );
+        self.write(|db| db.prepare_cached(&query)?.execute([to, from]).map(drop))
+    }
+
+    /// Whether any result is of a task with columns that it does not use.
+    pub fn has_bare_tasks(&self) -> Result<bool, StoreError> {
+        self.with(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))
+    }
+
+    /// The id of the latest result of any task. A sweep shows the results that its reused tasks had at such a point.
+    pub fn results_so_far(&self) -> Result<i64, StoreError> {
+        self.with(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
+    }
+
+    /// The tasks that count as done and are this one, but for columns that they do not use. The oldest comes first.
+    pub fn done_alike(&self, bare_task: &Digest) -> Result<Vec<Digest>, StoreError> {
+        let query = "SELECT task, id FROM results WHERE bare_task = ?1 AND is_current
+            UNION SELECT task, id FROM results WHERE task = ?1 AND is_current ORDER BY id";
+        self.with(|db| db.prepare_cached(query)?.query_map([bare_task], |row| row.get(0))?.collect())
+    }
+
+    /// If not, no task of those families has a result.
+    pub fn knows_any(&self, families: &BTreeSet<String>) -> Result<bool, StoreError> {
+        self.with(|db| {
+            let mut query = db.prepare_cached("SELECT 1 FROM families WHERE family IN (?, '')")?;
+            families.iter().try_fold(false, |is_known, family| Ok(is_known || query.exists([family])?))
+        })
+    }
+
+    pub fn provenance(&self, hash: &Digest) -> Result<Provenance, StoreError> {
+        let query = "SELECT parts FROM provenances WHERE hash = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
+    }
+
+    /// For a result of format 2, which has none. Gives its hash.
+    pub fn give_provenance(
+        &self,
+        result: i64,
+        bare_task: Option<Digest>,
+        provenance: &Provenance,
+    ) -> Result<Digest, StoreError> {
+        self.write(|db| {
+            let hash = add_provenance(db, provenance)?;
+            let query = "UPDATE results SET provenance = ?, bare_task = ? WHERE id = ?";
+            db.prepare_cached(query)?.execute(params![hash, bare_task, result]).map(|_| hash)
+        })
+    }
+
+    /// The user keeps the task's result although its provenance would now be this one.
+    pub fn keep_for(&self, task: &Digest, provenance: &Provenance) -> Result<(), StoreError> {
+        self.write(|db| {
+            let query = "UPDATE results SET kept_for = ? WHERE task = ? AND is_current";
+            db.prepare_cached(query)?.execute(params![add_provenance(db, provenance)?, task]).map(drop)
+        })
+    }
+
+    /// Replaces the provenance of the task's current result, and what it was kept for.
+    pub fn restate(
+        &self,
+        task: &Digest,
+        provenance: &Provenance,
+        kept_for: Option<&Provenance>,
+    ) -> Result<(), StoreError> {
+        self.write(|db| {
+            let hashes = (add_provenance(db, provenance)?, kept_for.map(|kept| add_provenance(db, kept)).transpose()?);
+            let query = "UPDATE results SET provenance = ?, kept_for = ? WHERE task = ? AND is_current";
+            db.prepare_cached(query)?.execute(params![hashes.0, hashes.1, task]).map(drop)
+        })
+    }
+
+    /// Whether some task has been seen to write this file that its command names.
+    pub fn is_side_file(&self, subject: &Subject) -> Result<bool, StoreError> {
+        self.with(|db| db.prepare_cached("SELECT 1 FROM side_files WHERE subject = ?")?.exists([to_json(subject)]))
+    }
+
+    pub fn add_side_file(&self, subject: &Subject) -> Result<(), StoreError> {
+        self.write(|db| add_side_file(db, subject).map(drop))
+    }
+
+    /// Tasks of these families may have results from now on.
+    pub fn add_families(&self, families: BTreeSet<String>) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        batch.families(families);
+        self.commit(&mut batch)
+    }
+
+    /// `files` gives the hash of each by its path.
+    pub fn add_listing(&self, state: &str, files: &impl Serialize) -> Result<(), StoreError> {
+        if self.with(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
+            return Ok(());
+        }
+        let query = "INSERT OR IGNORE INTO listings VALUES (?, ?)";
+        self.write(|db| db.prepare_cached(query)?.execute(params![state, to_json(files)]).map(drop))
+    }
+
+    pub fn listing(&self, state: &str) -> Result<Option<BTreeMap<String, String>>, StoreError> {
+        let query = "SELECT files FROM listings WHERE state = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([state], |row| from_json(row.get(0)?)).optional())
+    }
+
+    /// The tasks whose only products are in that folder on a host stop counting as done. Gives how many.
+    pub fn withdraw_products_in(&self, folder: &str) -> Result<usize, StoreError> {
+        let query = "UPDATE results SET is_current = 0
+            WHERE only_product > ?1 || '/' AND only_product < ?1 || '0' AND is_current";
+        self.write(|db| db.execute(query, [folder]))
+    }
+
+    /// The attempts of the sweep whose long logs are what a task that counts as done printed.
+    pub fn logs_in_use(&self) -> Result<BTreeSet<(SweepId, AttemptId)>, StoreError> {
+        let query = "SELECT sweep, attempt FROM results WHERE has_log AND is_current AND attempt NOT NULL";
+        let read = |row: &Row| Ok((SweepId(row.get(0)?), AttemptId(row.get::<_, i64>(1)?.cast_unsigned())));
+        self.read_by(&self.scanner, |db| db.prepare(query)?.query_map([], read)?.collect())
+    }
+
+    /// The sweeps of format 2 whose results' values have yet to be stored.
+    pub fn unread_sweeps(&self) -> Result<Vec<SweepId>, StoreError> {
+        let query = "SELECT sweep FROM unread_sweeps ORDER BY sweep DESC";
+        self.read(|db| db.prepare(query)?.query_map([], |row| row.get(0).map(SweepId))?.collect())
+    }
+
+    /// For a result of format 2, which has none. `reading` is JSON.
+    pub fn give_reading(&self, result: i64, reading: &str) -> Result<(), StoreError> {
+        let query = "UPDATE results SET reading = ? WHERE id = ? AND reading IS NULL";
+        self.write(|db| db.prepare_cached(query)?.execute(params![reading, result]).map(drop))
+    }
+
+    pub fn mark_read(&self, sweep: SweepId) -> Result<(), StoreError> {
+        self.write(|db| db.execute("DELETE FROM unread_sweeps WHERE sweep = ?", [sweep.0]).map(drop))
+    }
+}
+
+impl Batch {
+    pub fn families(&mut self, families: BTreeSet<String>) {
+        let insert = "INSERT OR IGNORE INTO families VALUES (?)";
+        self.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
+    }
+
+    /// Makes tasks count as not done. Their files are still known as gleaner's.
+    pub fn withdraw(&mut self, tasks: Vec<Digest>) {
+        self.add(move |db| {
+            for task in &tasks {
+                withdraw(db, task)?;
+                super::written::unpark(db, task)?;
+            }
+            Ok(tasks.len())
+        });
+    }
+
+    pub fn finish(&mut self, result: Finished) {
+        let query = format!(
+            "INSERT INTO results (id, task, is_current, name, bare_task, {LASTING})
+            VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        );
+        self.add(move |db| {
+            withdraw(db, &result.task)?;
+            let report = &result.report;
+            for part in report.observed.iter().filter(|part| part.seen.meanwhile == Meanwhile::Written) {
+                add_side_file(db, &part.subject)?;
+            }
+            db.prepare_cached(&query)?.execute(params![
+                result.task,
+                result.name,
+                result.bare_task,
+                result.sweep.0,
+                result.attempt.0.cast_signed(),
+                result.inputs,
+                result.provenance.as_ref().map(|provenance| add_provenance(db, provenance)).transpose()?,
+                result.commit,
+                result.host,
+                result.at.0,
+                report.elapsed.0,
+                report.cpu.map(|cpu| cpu.0),
+                report.peak_memory.map(|memory| memory.0.cast_signed()),
+                report.stdout.text,
+                report.stderr.text,
+                report.stdout.is_partial,
+                result.reading,
+                result.only_product,
+            ])
+        });
+    }
+
+    /// Removes the results that are not current, and that are too old for any remaining sweep to show.
+    pub fn drop_unused_results(&mut self) {
+        let query = "DELETE FROM results WHERE NOT is_current AND coalesce(sweep, 0) NOT IN (SELECT id FROM sweeps)
+            AND id < (SELECT max(id) FROM results)
+            AND NOT EXISTS (
+                SELECT 1 FROM (SELECT coalesce(record ->> 'results_as_of', 0) AS as_of FROM sweeps)
+                WHERE (as_of >= results.id OR results.id < 0) AND (results.id < 0 OR NOT EXISTS (
+                    SELECT 1 FROM results AS later WHERE later.task = results.task AND later.id > results.id AND later.id <= as_of
+                ))
+            )";
+        self.add(move |db| db.execute(query, []));
+    }
+}

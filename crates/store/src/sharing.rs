@@ -1,0 +1,62 @@
+//! Accounts, and hosts' reservations.
+
+use gleaner_model::{Moment, Seconds};
+use gleaner_scheduler::fairshare::{Quota, Reservation, faded};
+use rusqlite::params;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{from_json, to_json};
+use super::{Batch, Store, StoreError};
+
+/// Slot-seconds as they stood at a time. This is a stored format.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Usage(pub Seconds, pub Moment);
+
+impl Usage {
+    pub fn at(self, now: Moment) -> Seconds {
+        faded(self.0, now - self.1)
+    }
+}
+
+/// This is a stored format.
+#[derive(Serialize, Deserialize)]
+pub struct AccountRecord {
+    pub quota: Quota,
+    pub usage: Usage,
+}
+
+/// With the name of its host.
+pub type Booking = (String, Reservation<Moment>);
+
+impl Batch {
+    /// `None` removes it.
+    pub fn account(&mut self, name: String, record: Option<AccountRecord>) {
+        let record = record.as_ref().map(to_json);
+        self.add(move |db| match &record {
+            Some(record) => db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", params![name, record]),
+            None => db.execute("DELETE FROM accounts WHERE name = ?", [&name]),
+        });
+    }
+
+    pub fn bookings(&mut self, bookings: &[Booking]) {
+        self.add(|db| db.execute("DELETE FROM reservations", []));
+        for (host, record) in bookings.iter().map(|(host, reservation)| (host.clone(), to_json(reservation))) {
+            self.add(move |db| db.execute("INSERT INTO reservations VALUES (?, ?)", params![host, record]));
+        }
+    }
+}
+
+impl Store {
+    pub fn accounts(&self) -> Result<Vec<(String, AccountRecord)>, StoreError> {
+        self.named_records("SELECT name, record FROM accounts")
+    }
+
+    pub fn bookings(&self) -> Result<Vec<Booking>, StoreError> {
+        self.named_records("SELECT host, record FROM reservations ORDER BY rowid")
+    }
+
+    fn named_records<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<(String, T)>, StoreError> {
+        self.read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
+    }
+}

@@ -1,0 +1,264 @@
+//! Sweeps: what they are, how they stand, and what was noted of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gleaner_model::{Environment, Moment, Seconds, SweepId, TaskId};
+use gleaner_scheduler::fairshare::Terms;
+use gleaner_spec::Source;
+use rusqlite::{OptionalExtension, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{from_json, to_json};
+use super::{Batch, Digest, Store, StoreError, Usage};
+
+/// This is a stored format, as are its parts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SweepRecord {
+    pub id: SweepId,
+    pub name: String,
+    pub folder: String,
+    pub submitted: Moment,
+    pub tasks: usize,
+    pub settings: Settings,
+    pub is_paused: bool,
+    pub is_cancelled: bool,
+    /// It waits for this sweep, which has some of the same tasks.
+    pub behind: Option<SweepId>,
+    /// The user has been told that the deadline is in doubt.
+    pub is_in_doubt: bool,
+    /// When its first forecast was made, and that forecast's p10, p50 and p90.
+    pub promise: Option<(Moment, [Moment; 3])>,
+    pub usage: Option<Usage>,
+    /// None of its attempts that other hosts would have to wait for has a longer lease.
+    #[serde(default)]
+    pub longest_lease: Option<Seconds>,
+    pub end: Option<SweepEnd>,
+    /// The id of the latest result of any task when it last looked for results to reuse.
+    #[serde(default)]
+    pub results_as_of: i64,
+    /// The git commit that its folder was at when its inputs were last taken.
+    #[serde(default)]
+    pub commit: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub policy: String,
+    pub model: String,
+    pub budget: Seconds,
+    pub seed: u64,
+    pub deadline: Option<Moment>,
+    pub is_frugal: bool,
+    /// When it was last given --force.
+    #[serde(default)]
+    pub forced: Option<Moment>,
+    /// Whether finished tasks run again if their provenance has changed, where the user said.
+    pub rerun_changed: Option<bool>,
+    /// Somebody sits waiting, so it ends when no host can run what is left.
+    pub is_attended: bool,
+    pub notify: Option<String>,
+    pub webhook: Option<String>,
+    #[serde(default)]
+    pub terms: Terms,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SweepEnd {
+    pub at: Moment,
+    /// Why tasks were left open, and whether the fault lay with the input.
+    pub fault: Option<(String, bool)>,
+    /// Each host's name, with why it was out of use.
+    pub hosts: Vec<(String, Option<String>)>,
+    #[serde(flatten)]
+    pub flaws: Flaws,
+}
+
+/// Why a sweep's outputs were not, at its end, what a run from nothing would have given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flaws {
+    /// The finished tasks whose results were out of date, and what had changed for them.
+    pub outdated: Vec<String>,
+    pub changes: Option<String>,
+    /// Some were out of date even by the inputs as they were submitted.
+    pub is_mixed: bool,
+    /// The tasks whose outputs could not be put in place, each with the reason.
+    pub parked: Vec<(String, String)>,
+}
+
+impl SweepEnd {
+    /// Why the sweep is not all that was asked for, unless that is because tasks failed.
+    pub fn reason(&self) -> Option<String> {
+        let parked = self.flaws.parked.first().map(|(task, reason)| {
+            let others = match self.flaws.parked.len() - 1 {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            format!(
+                "the outputs of {task}{others} could not be put in place: {reason}. They wait in the state folder, \
+                 and `gleaner retry` or the same command puts them in place without running anything again"
+            )
+        });
+        let outdated = || Some(format!("some results are out of date: {}", self.flaws.changes.as_ref()?));
+        self.fault.as_ref().map(|(fault, _)| fault.clone()).or(parked).or_else(outdated)
+    }
+}
+
+impl Flaws {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_none() && self.parked.is_empty()
+    }
+}
+
+pub struct Description<S> {
+    pub source: Source,
+    pub environment: Environment,
+    pub snapshot: S,
+}
+
+pub struct Note {
+    pub id: i64,
+    pub at: Moment,
+    pub text: String,
+}
+
+impl Batch {
+    pub fn sweep(&mut self, record: &SweepRecord) {
+        let (id, name, is_over, record) = (record.id.0, record.name.clone(), record.end.is_some(), to_json(record));
+        let query = "INSERT INTO sweeps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET (name, is_over, record) = (?2, ?3, ?4)";
+        self.add(move |db| db.execute(query, params![id, name, is_over, record]));
+    }
+
+    /// The three are as JSON.
+    pub fn describe(&mut self, sweep: SweepId, [source, environment, snapshot]: [String; 3]) {
+        self.add(move |db| {
+            db.execute(
+                "INSERT OR REPLACE INTO descriptions VALUES (?, ?, ?, ?)",
+                params![sweep.0, source, environment, snapshot],
+            )
+        });
+    }
+
+    /// What only running needs, and may hold secrets.
+    pub fn shed(&mut self, sweep: SweepId, may_be_retried: bool) {
+        let query = "UPDATE descriptions SET snapshot = '[]', environment = iif(?, environment, '{}') WHERE sweep = ?";
+        self.add(move |db| db.execute(query, params![may_be_retried, sweep.0]));
+        self.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
+        // Those with no items were held here, in a folder that goes with the sweep.
+        let query =
+            "DELETE FROM intermediates WHERE sweep = ? AND NOT (? AND json_array_length(record, '$.items') > 0)";
+        self.add(move |db| db.execute(query, params![sweep.0, may_be_retried]));
+    }
+
+    /// They take in every attempt that has been stored so far.
+    pub fn standings(&mut self, sweep: SweepId, encoded: String) {
+        let query = "INSERT OR REPLACE INTO standings VALUES (?, ?, (SELECT coalesce(max(id), 0) FROM attempts))";
+        self.add(move |db| db.execute(query, params![sweep.0, encoded]));
+    }
+
+    /// `new` gives each task's new position by its old one.
+    pub fn renumber(&mut self, sweep: SweepId, new: Arc<[Option<TaskId>]>) {
+        for (table, key) in [("attempts", "id"), ("tickets", "attempt")] {
+            let new = new.clone();
+            self.add(move |db| {
+                let mut select =
+                    db.prepare(&format!("SELECT {key}, task FROM {table} WHERE sweep = ? AND task NOT NULL"))?;
+                let rows: Vec<(i64, u32)> =
+                    select.query_map([sweep.0], |row| row.try_into())?.collect::<Result<_, _>>()?;
+                let mut update = db.prepare(&format!("UPDATE {table} SET task = ? WHERE {key} = ?"))?;
+                let moved = rows.into_iter().map(|(row, old)| {
+                    (row, old, new.get(old as usize).copied().flatten().map(|task| task.index() as u32))
+                });
+                moved
+                    .filter(|&(_, old, new)| new != Some(old))
+                    .map(|(row, _, new)| update.execute(params![new, row]))
+                    .sum()
+            });
+        }
+    }
+
+    pub fn checkpoint(&mut self, task: Digest, saved: &impl Serialize) {
+        let saved = to_json(saved);
+        self.add(move |db| db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", params![task, saved]));
+    }
+
+    pub fn forget_checkpoint(&mut self, task: Digest) {
+        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE task = ?", [task]));
+    }
+
+    pub fn note(&mut self, sweep: SweepId, at: Moment, text: String) {
+        self.add(move |db| {
+            db.execute("INSERT INTO notes SELECT NULL, id, ?, ? FROM sweeps WHERE id = ?", params![at.0, text, sweep.0])
+        });
+    }
+
+    pub fn forget_sweep(&mut self, sweep: SweepId) {
+        self.add(move |db| db.execute("DELETE FROM sweeps WHERE id = ?", [sweep.0]));
+        self.add(move |db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]));
+        self.add(move |db| db.execute("UPDATE identity SET last_forgotten = max(last_forgotten, ?)", [sweep.0]));
+    }
+}
+
+impl Store {
+    pub fn identity(&self) -> Result<String, StoreError> {
+        self.read(|db| db.query_row("SELECT name FROM identity", [], |row| row.get(0)))
+    }
+
+    /// No number is used twice, as scripts and hosts' folders may still refer to it.
+    pub fn next_sweep(&self) -> Result<SweepId, StoreError> {
+        let query = "SELECT 1 + max(last_forgotten, (SELECT coalesce(max(id), 0) FROM sweeps)) FROM identity";
+        self.read(|db| db.query_row(query, [], |row| row.get(0).map(SweepId)))
+    }
+
+    /// Those that are not over, and the latest so many others. Oldest first.
+    pub fn sweeps(&self, over: usize) -> Result<Vec<SweepRecord>, StoreError> {
+        let query = "SELECT record FROM sweeps WHERE NOT is_over OR id IN (SELECT id FROM sweeps WHERE is_over ORDER BY id DESC LIMIT ?) ORDER BY id";
+        self.read(|db| {
+            db.prepare_cached(query)?
+                .query_map([over.min(u32::MAX as usize) as u32], |row| from_json(row.get(0)?))?
+                .collect()
+        })
+    }
+
+    /// By its number, or the latest of that name, or with none given the latest of all.
+    pub fn find_sweep(&self, name: Option<&str>) -> Result<Option<SweepRecord>, StoreError> {
+        let query = "SELECT record FROM sweeps WHERE ?1 IS NULL OR name = ?1 OR id = ?2 ORDER BY is_over AND ?1 NOT NULL, id DESC LIMIT 1";
+        let number = name.and_then(|name| name.parse::<i64>().ok());
+        self.read(|db| {
+            db.prepare_cached(query)?.query_row(params![name, number], |row| from_json(row.get(0)?)).optional()
+        })
+    }
+
+    pub fn description<S: DeserializeOwned>(&self, sweep: SweepId) -> Result<Description<S>, StoreError> {
+        self.read(|db| {
+            db.query_row("SELECT source, environment, snapshot FROM descriptions WHERE sweep = ?", [sweep.0], |row| {
+                Ok(Description {
+                    source: from_json(row.get(0)?)?,
+                    environment: from_json(row.get(1)?)?,
+                    snapshot: from_json(row.get(2)?)?,
+                })
+            })
+        })
+    }
+
+    /// As they were encoded, and the last attempt that they take in.
+    pub fn standings(&self, sweep: SweepId) -> Result<(String, i64), StoreError> {
+        self.read(|db| {
+            db.prepare_cached("SELECT tasks, last_attempt FROM standings WHERE sweep = ?")?
+                .query_row([sweep.0], |row| row.try_into())
+        })
+    }
+
+    pub fn checkpoints<T: DeserializeOwned>(&self) -> Result<BTreeMap<Digest, T>, StoreError> {
+        let query = "SELECT task, saved FROM checkpoints";
+        self.read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
+    }
+
+    pub fn notes(&self, sweep: SweepId, after: i64) -> Result<Vec<Note>, StoreError> {
+        let query = "SELECT id, at, text FROM notes WHERE sweep = ? AND id > ? ORDER BY id";
+        let read = |row: &rusqlite::Row| row.try_into().map(|(id, at, text)| Note { id, at: Moment(at), text });
+        self.read(|db| db.prepare_cached(query)?.query_map([sweep.0, after], read)?.collect())
+    }
+}

@@ -1,0 +1,292 @@
+//! The files that gleaner has put in place, those that it may replace, and those that wait to be put in place.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use gleaner_model::SweepId;
+use gleaner_protocol::nanoseconds;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{from_json, to_json};
+use super::results::{self, Heir};
+use super::{Batch, Digest, Store, StoreError};
+
+/// A folder's inode and time of birth, which stay the same when it is renamed. An inode alone is soon used again.
+pub type FolderMark = (i64, i64);
+
+const COLUMNS: &str = "path, size, modified, task, content, changed, output, stage";
+
+/// A file's name, size and time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// Absolute, or `disk:path` for a file that stays on a host.
+    pub path: String,
+    pub size: i64,
+    modified: i64,
+}
+
+/// A file or folder of a task's result. This is a stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Written {
+    pub stamp: Stamp,
+    pub task: Digest,
+    /// Its hash, or its size and time if it stays on a host. A folder has none, and nor has a file of format 2.
+    pub content: Option<String>,
+    /// When its inode last changed.
+    pub changed: Option<i64>,
+    /// The declared output that it is, or is part of, by its absolute path or glob on the submitter.
+    pub output: Option<String>,
+    pub stage: Stage,
+}
+
+/// The numbers are a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    Published = 0,
+    /// It is being put in place, or was when the service stopped.
+    Arriving = 1,
+    /// The user has edited it, and has chosen to keep that. It counts as the result, but is not gleaner's to replace.
+    Kept = 2,
+}
+
+impl Stamp {
+    pub fn new(path: String, metadata: &Metadata) -> Self {
+        match metadata.is_dir() {
+            true => Self::of_name(path),
+            false => Self {
+                path,
+                size: metadata.len().cast_signed(),
+                modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()).unwrap_or(i64::MAX),
+            },
+        }
+    }
+
+    pub fn of_file(path: String, size: u64, modified: i64) -> Self {
+        Self { path, size: size.cast_signed(), modified }
+    }
+
+    /// For a folder, or a file on a host, which is known by its name alone.
+    pub fn of_name(path: String) -> Self {
+        Self { path, size: 0, modified: 0 }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.path.starts_with('/')
+    }
+}
+
+impl Written {
+    pub fn is_folder(&self) -> bool {
+        self.stamp.is_local() && self.content.is_none() && (self.stamp.size, self.stamp.modified) == (0, 0)
+    }
+
+    /// The same record with the size and times that the file has now.
+    pub fn restamped(&self, metadata: &Metadata) -> Self {
+        let stamp = Stamp::new(self.stamp.path.clone(), metadata);
+        Self { stamp, changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()), ..self.clone() }
+    }
+}
+
+fn written(row: &Row) -> rusqlite::Result<Written> {
+    let (path, size, modified, task, content, changed, output) = row.try_into()?;
+    let stage: i64 = row.get("stage")?;
+    let stage = [Stage::Arriving, Stage::Kept].into_iter().find(|&known| known as i64 == stage);
+    let stamp = Stamp { path, size, modified };
+    Ok(Written { stamp, task, content, changed, output, stage: stage.unwrap_or(Stage::Published) })
+}
+
+fn insert(db: &Connection, file: &Written, stage: Stage) -> rusqlite::Result<usize> {
+    let Written { stamp: Stamp { path, size, modified }, task, content, changed, output, .. } = file;
+    db.prepare_cached("INSERT OR REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
+        path,
+        size,
+        modified,
+        task,
+        content,
+        changed,
+        output,
+        stage as i64
+    ])
+}
+
+/// Whatever was known of those paths goes, and no result that had one of them is current any more.
+fn take_over(db: &Connection, task: &Digest, files: &[Written]) -> rusqlite::Result<usize> {
+    db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
+    for file in files {
+        withdraw_writers(db, &file.stamp.path, task)?;
+        db.prepare_cached("DELETE FROM written WHERE path = ?")?.execute([&file.stamp.path])?;
+        insert(db, file, file.stage)?;
+    }
+    unpark(db, task)
+}
+
+fn withdraw_writers(db: &Connection, path: &str, except: &Digest) -> rusqlite::Result<usize> {
+    let query = "UPDATE results SET is_current = 0
+        WHERE task IN (SELECT task FROM written WHERE path = ? AND task != ?) AND is_current";
+    db.prepare_cached(query)?.execute(params![path, except])
+}
+
+pub(super) fn unpark(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
+    db.prepare_cached("DELETE FROM parked WHERE task = ?")?.execute([task])
+}
+
+fn park(db: &Connection, task: &Digest, delivery: &str) -> rusqlite::Result<usize> {
+    db.prepare_cached("INSERT OR REPLACE INTO parked VALUES (?, ?)")?.execute(params![task, delivery])
+}
+
+impl Store {
+    fn written_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Written>, StoreError> {
+        let query = format!("SELECT {COLUMNS} FROM written WHERE {condition} ORDER BY path");
+        self.with(|db| db.prepare_cached(&query)?.query_map(values, written)?.collect())
+    }
+
+    pub fn written_by(&self, task: &Digest) -> Result<Vec<Written>, StoreError> {
+        self.written_where("task = ?", [task])
+    }
+
+    /// There are several while one replaces another.
+    pub fn written_at(&self, path: &str) -> Result<Vec<Written>, StoreError> {
+        self.written_where("path = ?", [path])
+    }
+
+    /// Those whose paths begin with this text.
+    pub fn written_from(&self, start: &str) -> Result<Vec<Written>, StoreError> {
+        self.written_where("path >= ?1 AND path < ?1 || char(1114111)", [start])
+    }
+
+    /// The tasks that have written files for this glob or folder.
+    pub fn writers_of(&self, output: &str) -> Result<BTreeSet<Digest>, StoreError> {
+        let query = "SELECT DISTINCT task FROM written WHERE output = ? AND output != path";
+        self.with(|db| db.prepare_cached(query)?.query_map([output], |row| row.get(0))?.collect())
+    }
+
+    /// Comes before files are put in place or removed, so that after a crash they are still known as gleaner's, and
+    /// none of the `replaced` results is believed.
+    pub fn will_write(&self, files: &[Written], replaced: &BTreeSet<Digest>) -> Result<(), StoreError> {
+        self.write(|db| {
+            replaced.iter().try_for_each(|task| results::withdraw(db, task).map(drop))?;
+            files.iter().try_for_each(|file| insert(db, file, Stage::Arriving).map(drop))
+        })
+    }
+
+    /// For files that have been removed.
+    pub fn forget_written(&self, paths: &[&str]) -> Result<(), StoreError> {
+        self.write(|db| {
+            let mut delete = db.prepare_cached("DELETE FROM written WHERE path = ?")?;
+            paths.iter().try_for_each(|path| delete.execute([path]).map(drop))
+        })
+    }
+
+    /// Replaces what is known of one of a task's files.
+    pub fn rewrite(&self, file: &Written) -> Result<(), StoreError> {
+        self.write(|db| {
+            let query = "DELETE FROM written WHERE path = ? AND task = ?";
+            db.prepare_cached(query)?.execute(params![file.stamp.path, file.task])?;
+            insert(db, file, file.stage).map(drop)
+        })
+    }
+
+    /// The task's parked outputs are now in place.
+    pub fn delivered(&self, task: &Digest, files: &[Written]) -> Result<(), StoreError> {
+        self.write(|db| take_over(db, task, files).map(drop))
+    }
+
+    /// Gives `to` a copy of the current result of `from`, with those files, or with that delivery if it is parked.
+    pub fn carry_over(
+        &self,
+        from: &Digest,
+        to: &Heir,
+        files: &[Written],
+        parked: Option<&impl Serialize>,
+    ) -> Result<(), StoreError> {
+        self.write(|db| {
+            results::copy(db, from, to)?;
+            take_over(db, &to.task, files)?;
+            if let Some(delivery) = parked {
+                // Its files can be put in only one place.
+                results::withdraw(db, from)?;
+                unpark(db, from)?;
+                park(db, &to.task, &to_json(delivery))?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn has_parked(&self) -> Result<bool, StoreError> {
+        self.with(|db| db.prepare_cached("SELECT 1 FROM parked")?.exists([]))
+    }
+
+    pub fn parked<T: DeserializeOwned>(&self) -> Result<Vec<T>, StoreError> {
+        let query = "SELECT delivery FROM parked ORDER BY rowid";
+        self.with(|db| db.prepare_cached(query)?.query_map([], |row| from_json(row.get(0)?))?.collect())
+    }
+
+    pub fn parked_of<T: DeserializeOwned>(&self, task: &Digest) -> Result<Option<T>, StoreError> {
+        let query = "SELECT delivery FROM parked WHERE task = ?";
+        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
+    }
+
+    /// Lets the sweep replace just these versions of those files.
+    pub fn allow_replacing(&self, sweep: SweepId, files: &[Stamp]) -> Result<(), StoreError> {
+        self.write(|db| {
+            let mut insert = db.prepare_cached("INSERT OR REPLACE INTO replaceable VALUES (?, ?, ?, ?)")?;
+            files.iter().try_for_each(|it| insert.execute(params![sweep.0, it.path, it.size, it.modified]).map(drop))
+        })
+    }
+
+    /// The sweep's folder has been moved.
+    pub fn move_replaceable(&self, sweep: SweepId, from: &str, to: &str) -> Result<(), StoreError> {
+        let query = "UPDATE OR REPLACE replaceable SET path = ?3 || substr(path, length(?2) + 1)
+            WHERE sweep = ?1 AND path > ?2 || '/' AND path < ?2 || '0'";
+        self.write(|db| db.execute(query, params![sweep.0, from, to]).map(drop))
+    }
+
+    /// For a sweep that was refused, whose number the next one gets.
+    pub fn forbid_replacing(&self, sweep: SweepId) -> Result<(), StoreError> {
+        self.write(|db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]).map(drop))
+    }
+
+    pub fn may_replace(&self, sweep: SweepId, file: &Stamp) -> Result<bool, StoreError> {
+        let query = "SELECT 1 FROM replaceable WHERE sweep = ? AND path = ? AND size = ? AND modified = ?";
+        self.with(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
+    }
+
+    /// The folders that have had tasks, the latest first, each with its mark if that is known.
+    pub fn folders(&self) -> Result<Vec<(String, Option<FolderMark>)>, StoreError> {
+        let query = "SELECT path, inode, born FROM folders ORDER BY rowid DESC";
+        let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Option<i64>>(1)?.zip(row.get(2)?)));
+        self.with(|db| db.prepare_cached(query)?.query_map([], read)?.collect())
+    }
+}
+
+impl Batch {
+    /// These are all the files of the task's result.
+    pub fn written(&mut self, task: Digest, files: Vec<Written>) {
+        self.add(move |db| take_over(db, &task, &files));
+    }
+
+    /// An attempt that gave no result has written these, so they are gleaner's to replace.
+    pub fn left_behind(&mut self, task: Digest, files: Vec<Stamp>) {
+        let record =
+            |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: Stage::Arriving };
+        let files = Vec::from_iter(files.into_iter().map(record));
+        self.add(move |db| files.iter().map(|file| insert(db, file, Stage::Arriving)).sum());
+    }
+
+    pub fn park(&mut self, task: Digest, delivery: &impl Serialize) {
+        let delivery = to_json(delivery);
+        self.add(move |db| park(db, &task, &delivery));
+    }
+
+    pub fn folder(&mut self, path: &Path, mark: Option<FolderMark>) {
+        let (path, (inode, born)) = (path.display().to_string(), mark.unzip());
+        self.add(move |db| {
+            db.execute("DELETE FROM folders WHERE path = ? AND (inode IS ? OR inode IS NULL)", params![path, inode])?;
+            db.execute("INSERT INTO folders VALUES (?, ?, ?)", params![path, inode, born])
+        });
+    }
+}

@@ -1,0 +1,71 @@
+//! Getting an agent onto a host. It is this very program, cached there under its hash.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gleaner_model::{Access, Host};
+use gleaner_protocol::GREETING;
+use gleaner_protocol::shell::call;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Mutex;
+
+use super::shell::{Shell, entropy};
+
+struct Binary {
+    bytes: Vec<u8>,
+    hash: String,
+}
+
+/// Each binary is read once, however many hosts need it.
+#[derive(Default)]
+pub(super) struct Binaries(Mutex<BTreeMap<PathBuf, Arc<Binary>>>);
+
+impl Binaries {
+    async fn read(&self, path: &Path) -> Result<Arc<Binary>, String> {
+        let mut known = self.0.lock().await;
+        if let Some(binary) = known.get(path) {
+            return Ok(binary.clone());
+        }
+        let bytes = tokio::fs::read(path).await.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let binary = Arc::new(Binary { hash: blake3::hash(&bytes).to_hex()[..16].into(), bytes });
+        Ok(known.entry(path.into()).or_insert(binary).clone())
+    }
+
+    /// Leaves the shell knowing where a working agent is, or says why there is none.
+    pub(super) async fn provide(&self, shell: &mut Shell, host: &Host) -> io::Result<Result<(), String>> {
+        let path = host.agent.clone().map_or_else(std::env::current_exe, Ok)?;
+        if host.access == Access::Local {
+            shell.say(&call("try_agent", [path.to_string_lossy()])).await?;
+            return Ok(trial(shell).await?.1);
+        }
+        let binary = match self.read(&path).await {
+            Ok(binary) => binary,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        shell.say(&call("try_agent", [&binary.hash])).await?;
+        let (system, cached) = trial(shell).await?;
+        if cached.is_ok() {
+            return Ok(cached);
+        }
+        let own = rustix::system::uname();
+        let own = format!("{} {}", own.sysname().to_string_lossy(), own.machine().to_string_lossy());
+        if host.agent.is_none() && system != own {
+            return Ok(Err(format!("it is {system}, and this gleaner is built for {own}")));
+        }
+        shell
+            .say(&call("install_agent", [binary.hash.clone(), binary.bytes.len().to_string(), entropy().to_string()]))
+            .await?;
+        shell.line().await?;
+        shell.input.write_all(&binary.bytes).await?;
+        Ok(trial(shell).await?.1)
+    }
+}
+
+/// The host's system, and whether the agent ran there.
+async fn trial(shell: &mut Shell) -> io::Result<(String, Result<(), String>)> {
+    let (system, said) = (shell.line().await?, shell.line().await?);
+    let verdict = if said == GREETING { Ok(()) } else { Err(format!("trying it gave `{said}`")) };
+    Ok((system, verdict))
+}

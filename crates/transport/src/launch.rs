@@ -1,0 +1,123 @@
+//! Ways to get a POSIX shell on a host.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use gleaner_model::{Access, Environment, Host, Ssh};
+use gleaner_protocol::shell::last_words;
+use tokio::process::Command;
+
+use super::ssh::{Client, Gateways};
+use super::transfer::{Copy, Scp};
+use super::{Fault, Outlook, Transfer};
+
+#[async_trait]
+pub(super) trait Launch: Send + Sync {
+    /// A command that runs `sh` on the host, reading commands from its standard input.
+    async fn shell(&self) -> Result<Command, Fault>;
+
+    /// A quicker way than the session to move large files, if there is one.
+    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+        None
+    }
+
+    /// What went wrong, from what the command printed on stderr.
+    fn explain(&self, stderr: &str) -> Fault {
+        Fault::new(last_words(stderr), Outlook::Passing)
+    }
+}
+
+/// A way in, with the environment of the user who named the host, which has their keys and their `PATH`.
+#[derive(Clone)]
+pub(super) struct Launcher {
+    pub(super) way: Arc<dyn Launch>,
+    environment: Arc<Environment>,
+}
+
+impl Launcher {
+    pub(super) fn new(host: &Host, environment: Arc<Environment>, gateways: &Arc<Gateways>) -> Self {
+        Self { way: for_host(host, &environment, gateways), environment }
+    }
+
+    pub(super) async fn shell(&self) -> Result<Command, Fault> {
+        Ok(in_environment(self.way.shell().await?, &self.environment))
+    }
+
+    pub(super) fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+        self.way.bulk_transfer()
+    }
+}
+
+/// What the command sets itself still holds.
+pub(super) fn in_environment(mut command: Command, environment: &Environment) -> Command {
+    let own = Vec::from_iter(
+        command.as_std().get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))),
+    );
+    command.env_clear().envs(environment).envs(own);
+    command
+}
+
+fn for_host(host: &Host, environment: &Arc<Environment>, gateways: &Arc<Gateways>) -> Arc<dyn Launch> {
+    match &host.access {
+        Access::Local => Arc::new(Local),
+        Access::Command { prefix } => Arc::new(Prefix(prefix.clone())),
+        Access::Ssh(login) => {
+            let scp = host.disk.as_ref().and_then(|disk| disk.scp.clone());
+            // A disk that names this host's own server is reached with the host's account and port.
+            let files = scp
+                .filter(|scp| *scp != Ssh { server: login.server.clone(), ..Ssh::default() })
+                .unwrap_or_else(|| login.clone());
+            let files = Ssh { config: files.config.or_else(|| login.config.clone()), ..files };
+            let client = |ssh| Client::new(ssh, host.names(), environment.clone(), gateways.clone());
+            Arc::new(Secure { login: client(login.clone()), files: client(files).into() })
+        }
+    }
+}
+
+struct Local;
+
+#[async_trait]
+impl Launch for Local {
+    async fn shell(&self) -> Result<Command, Fault> {
+        Ok(Command::new("sh"))
+    }
+
+    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+        Some(Box::new(Copy))
+    }
+}
+
+/// The user's own actuator, such as `kubectl exec -i pod --`. Never empty.
+struct Prefix(Vec<String>);
+
+#[async_trait]
+impl Launch for Prefix {
+    async fn shell(&self) -> Result<Command, Fault> {
+        let mut command = Command::new(self.0.first().map_or("env", String::as_str));
+        command.args(self.0.iter().skip(1)).arg("sh");
+        Ok(command)
+    }
+}
+
+struct Secure {
+    login: Client,
+    files: Arc<Client>,
+}
+
+#[async_trait]
+impl Launch for Secure {
+    async fn shell(&self) -> Result<Command, Fault> {
+        // The remote command is one word, which every login shell reads alike.
+        let mut command = self.login.command("ssh").await?;
+        command.args(["-T", "--", &self.login.ssh.server, "sh"]);
+        Ok(command)
+    }
+
+    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+        Some(Box::new(Scp(self.files.clone())))
+    }
+
+    fn explain(&self, stderr: &str) -> Fault {
+        self.login.explain(stderr)
+    }
+}

@@ -1,0 +1,129 @@
+//! A conversation with `sh` on a host, which has been given the functions in `host.sh`.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use gleaner_protocol::shell::{call, functions};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::launch::Launcher;
+use super::{Fault, Outlook};
+
+const MARK: &str = "gleaner: the login is over";
+const LOGIN_TIME: Duration = Duration::from_secs(45);
+/// Long enough for an agent to end stubborn guests, and for its folder to be removed.
+const CLOSING_TIME: Duration = Duration::from_secs(20);
+const LONGEST_LINE: u64 = 1 << 16;
+const STDERR_KEPT: usize = 4096;
+
+/// Many hosts can sit behind one jump host, whose sshd turns away bursts.
+static LOGINS: Semaphore = Semaphore::const_new(24);
+
+pub(super) struct Shell {
+    pub(super) input: ChildStdin,
+    pub(super) output: BufReader<ChildStdout>,
+    pub(super) process: ShellProcess,
+}
+
+pub(super) struct ShellProcess {
+    launch: Launcher,
+    child: Child,
+    stderr: JoinHandle<String>,
+}
+
+impl Shell {
+    pub(super) async fn open(launch: &Launcher) -> Result<Self, Fault> {
+        let mut pause = Duration::from_millis(200);
+        loop {
+            match Self::try_to_open(launch).await {
+                Err(fault) if fault.outlook == Outlook::Momentary && pause.as_secs() < 3 => {
+                    sleep(jittered(pause)).await
+                }
+                result => return result,
+            }
+            pause *= 2;
+        }
+    }
+
+    async fn try_to_open(launch: &Launcher) -> Result<Self, Fault> {
+        let mut command = launch.shell().await?;
+        let _turn = LOGINS.acquire().await;
+        // Its own process group keeps Ctrl-C from cutting the connection before tasks are stopped.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+        let program = command.as_std().get_program().display().to_string();
+        let cannot_run = |error| Fault::new(format!("cannot run `{program}`: {error}"), Outlook::Lasting);
+        let mut child = command.spawn().map_err(cannot_run)?;
+        let (Some(input), Some(output), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(cannot_run(io::ErrorKind::BrokenPipe.into()));
+        };
+        let process = ShellProcess { launch: launch.clone(), child, stderr: tokio::spawn(tail(stderr)) };
+        let mut shell = Self { input, output: BufReader::new(output), process };
+        let login = async {
+            shell.say(&(functions() + &call("mark", [MARK]))).await?;
+            while shell.line().await? != MARK {}
+            io::Result::Ok(())
+        };
+        match timeout(LOGIN_TIME, login).await {
+            Ok(Ok(())) => Ok(shell),
+            Ok(Err(_)) => Err(shell.fault().await),
+            Err(_) => Err(Fault::new(
+                format!("no shell answered within {LOGIN_TIME:?}; does a login script wait for input?"),
+                Outlook::Passing,
+            )),
+        }
+    }
+
+    pub(super) async fn say(&mut self, line: &str) -> io::Result<()> {
+        self.input.write_all(format!("{line}\n").as_bytes()).await
+    }
+
+    pub(super) async fn line(&mut self) -> io::Result<String> {
+        let mut line = Vec::new();
+        if (&mut self.output).take(LONGEST_LINE).read_until(b'\n', &mut line).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line)).into_owned())
+    }
+
+    /// Ends the conversation, and says why it broke down.
+    pub(super) async fn fault(self) -> Fault {
+        drop((self.input, self.output));
+        self.process.finish().await.1
+    }
+}
+
+impl ShellProcess {
+    /// Waits for the shell, whose input has been closed. Gives its exit code, and what its stderr suggests.
+    pub(super) async fn finish(mut self) -> (Option<i32>, Fault) {
+        let status = timeout(CLOSING_TIME, self.child.wait()).await;
+        // Something that a login started may keep the pipe open.
+        let stderr = timeout(Duration::from_millis(300), &mut self.stderr).await;
+        self.stderr.abort();
+        let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
+        (status.ok().and_then(|status| status.ok()?.code()), self.launch.way.explain(&stderr))
+    }
+}
+
+async fn tail(mut stderr: ChildStderr) -> String {
+    let mut kept = Vec::new();
+    while stderr.read_buf(&mut kept).await.is_ok_and(|length| length > 0) {
+        kept.drain(..kept.len().saturating_sub(STDERR_KEPT));
+    }
+    String::from_utf8_lossy(&kept).into_owned()
+}
+
+/// From half to one and a half times `pause`, so that hosts which failed together do not retry together.
+pub fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(0.5 + (entropy() % 1000) as f64 / 1000.0)
+}
+
+/// Different on every call, and in every process.
+pub fn entropy() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
+}
