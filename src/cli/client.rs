@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gleaner_api::documents::{Errors, Health, Shutdown};
 use gleaner_collectors::monitoring::http_client;
-use gleaner_home::{Quarters, private_file};
+use gleaner_home::{StatePaths, private_file};
 use gleaner_http::{PREFIX, SSH_AGENT_HEADER};
 use gleaner_service::SSH_AGENT;
 use gleaner_spec::Problem;
@@ -26,14 +26,14 @@ const TRIES: u32 = 20;
 const LONGEST_LOG: u64 = 1 << 20;
 
 pub(super) struct Client {
-    pub(super) quarters: Quarters,
+    pub(super) quarters: StatePaths,
     http: reqwest::Client,
 }
 
 impl Client {
     pub(super) fn new() -> Result<Self, Refusal> {
         let home = state_folder()?;
-        let quarters = Quarters::of(&home)
+        let quarters = StatePaths::of(&home)
             .map_err(|error| Refusal::could_not_run(format!("cannot use {}: {error}", home.display())))?;
         let http = http_client(false)
             .no_proxy()
@@ -135,7 +135,7 @@ impl Client {
 
     /// Returns once it has gone, if it goes. Says whether it did.
     pub(super) async fn shut_down(&self, if_idle: bool) -> bool {
-        let before = self.quarters.tenant().ok().flatten().map(|tenant| tenant.pid);
+        let before = self.quarters.lock_holder().ok().flatten().map(|tenant| tenant.pid);
         let request = self
             .request(Method::POST, &["shutdown"])
             .body(serde_json::to_vec(&Shutdown { if_idle }).unwrap_or_default());
@@ -145,7 +145,7 @@ impl Client {
         let began = Instant::now();
         while stops
             && began.elapsed() < Duration::from_secs(60)
-            && self.quarters.tenant().ok().flatten().is_some_and(|tenant| Some(tenant.pid) == before)
+            && self.quarters.lock_holder().ok().flatten().is_some_and(|tenant| Some(tenant.pid) == before)
         {
             sleep(GLANCE).await;
         }

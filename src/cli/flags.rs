@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use gleaner_api::documents::Submission;
 use gleaner_model::{Moment, Seconds};
-use gleaner_predict::Model;
+use gleaner_predict::Predictor;
 use gleaner_scheduler::policies::{POLICIES, Policy};
 use gleaner_service::Strategy;
 use gleaner_spec::{CommandLine, deadline};
@@ -38,7 +38,7 @@ pub(super) struct Planning {
     pub(super) policy: Option<Policy>,
     /// How owners' load is predicted; auto by default
     #[arg(long, value_name = "NAME", value_parser = models())]
-    model: Option<Model>,
+    model: Option<Predictor>,
     /// About how long to search for the best plan; 0.5s by default
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Seconds>,

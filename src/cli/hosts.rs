@@ -2,10 +2,10 @@
 
 use gleaner_api::documents::HostList;
 use gleaner_model::{History, Host};
-use gleaner_predict::{Capacity, Measured, Model};
+use gleaner_predict::{Capacity, Measured, Predictor};
 use gleaner_report as report;
 use gleaner_report::hosts::Entry;
-use gleaner_service::{self as service, Finding, now};
+use gleaner_service::{self as service, ProbeResult, now};
 use gleaner_store::Store;
 
 use super::client::Client;
@@ -80,10 +80,10 @@ async fn visit(
 }
 
 /// The plain fit for the whole machine, so that the figures are what was measured.
-fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Finding>) -> Entry<'a> {
+fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a ProbeResult>) -> Entry<'a> {
     let capacity = measured.map(|measured| {
         let whole = Host { cpus: Some(host.cores.unwrap_or(measured.machine.cores)), ..host.clone() };
-        let of = |host| Capacity::of(host, Some(measured), u32::MAX, Model::Mg1, now());
+        let of = |host| Capacity::of(host, Some(measured), u32::MAX, Predictor::Mg1, now());
         if host.batch.is_some() { of(host) } else { Capacity { slots: of(host).slots, ..of(&whole) } }
     });
     Entry {

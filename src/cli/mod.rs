@@ -44,7 +44,7 @@ use gleaner_protocol as protocol;
 use gleaner_report as report;
 use gleaner_service as service;
 use gleaner_service::own_environment;
-use gleaner_spec::{CommandLine, Part, Problem, Source, Sweep};
+use gleaner_spec::{CommandLine, Problem, SourcePart, Sweep, SweepSource};
 use gleaner_store::Store;
 use output::{Output, Refusal, Status};
 
@@ -158,10 +158,10 @@ fn check(input: &Input, dot: bool, output: Output) -> Result<Status, Refusal> {
     Ok(Status::Done)
 }
 
-fn part(files: &[PathBuf], flags: CommandLine) -> Result<Part, Refusal> {
+fn part(files: &[PathBuf], flags: CommandLine) -> Result<SourcePart, Refusal> {
     let folder = env::current_dir()
         .map_err(|error| Refusal::could_not_run(format!("cannot use the working folder: {error}")))?;
-    Ok(Part { folder, files: files.to_vec(), flags })
+    Ok(SourcePart { folder, files: files.to_vec(), flags })
 }
 
 /// For the service, which reads the files itself, but cannot read this command's standard input.
@@ -173,7 +173,7 @@ fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, Refusal> {
             .ok_or_else(|| Refusal::bad_input([Problem::new(format!("the name of {} is not UTF-8", path.display()))]))
     };
     let (texts, files) =
-        (Source::private_texts(&part, &environment), part.files.iter().map(text).collect::<Result<_, _>>()?);
+        (SweepSource::private_texts(&part, &environment), part.files.iter().map(text).collect::<Result<_, _>>()?);
     Ok(Origin {
         xml: None,
         folder: Some(text(&part.folder)?),
@@ -186,7 +186,7 @@ fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, Refusal> {
 
 /// With no host named, it has the pool's.
 fn load(files: &[PathBuf], line: &CommandLine) -> Result<Sweep, Refusal> {
-    let (mut source, environment) = (Source::of(part(files, line.clone())?), own_environment());
+    let (mut source, environment) = (SweepSource::of(part(files, line.clone())?), own_environment());
     source
         .borrow(existing_store().ok().flatten().and_then(|store| store.pool().ok()).unwrap_or_default(), &environment);
     let loaded = source.load(&environment);

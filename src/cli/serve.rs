@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use clap::Args;
 use gleaner_api::documents::{SweepList, count};
-use gleaner_home::Quarters;
+use gleaner_home::StatePaths;
 use gleaner_http::{self as http, Tcp};
 use gleaner_report as report;
-use gleaner_service::{Tenure, now};
+use gleaner_service::{ServiceMode, now};
 use gleaner_spec::Problem;
 use serde_json::json;
 
@@ -50,7 +50,7 @@ pub(super) fn serve(arguments: Arguments, output: Output) -> Result<Status, Refu
     if on_demand {
         leave_the_terminal();
     }
-    let quarters = Quarters::of(&state_folder()?).map_err(Refusal::could_not_run)?;
+    let quarters = StatePaths::of(&state_folder()?).map_err(Refusal::could_not_run)?;
     let announce = |address: Option<SocketAddr>| {
         let (url, token) = (address.map(|address| format!("http://{address}")), quarters.token_file());
         to_stderr(&format!("Serving on {}\n", quarters.socket.display()));
@@ -62,7 +62,7 @@ pub(super) fn serve(arguments: Arguments, output: Output) -> Result<Status, Refu
             .ok();
     };
     let (tenure, tcp) = (
-        if on_demand { Tenure::OnDemand } else { Tenure::Standing },
+        if on_demand { ServiceMode::OnDemand } else { ServiceMode::Standing },
         listen.map(|address| Tcp { address, names: allow_host }),
     );
     block_on(async {

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use gleaner_model::{Probability, Seconds};
-use gleaner_predict::{Appraiser, Costs, Random};
+use gleaner_predict::{CapacityEstimator, Costs, Random};
 use gleaner_report as report;
-use gleaner_scheduler::engine::Tactics;
-use gleaner_scheduler::fairshare::replay::{Queue, Score};
-use gleaner_scheduler::forecast::trial::{Setting, Trial};
-use gleaner_scheduler::forecast::what_if::Case;
+use gleaner_scheduler::engine::SchedulerConfig;
+use gleaner_scheduler::fairshare::replay::{Discipline, Score};
+use gleaner_scheduler::forecast::trial::{Trial, TrialOptions};
+use gleaner_scheduler::forecast::what_if::SweepModel;
 use gleaner_scheduler::policies::{POLICIES, Policy};
-use gleaner_scheduler::simulate::{Beliefs, Detail, Failures, Recording, World};
+use gleaner_scheduler::simulate::{Beliefs, Detail, Failures, TraceReplay, World};
 use gleaner_service::{most_guests, now};
 use gleaner_spec::{Problem, swf};
 use rand::SeedableRng;
@@ -75,7 +75,7 @@ pub(super) struct Arguments {
     swf: Option<PathBuf>,
     /// The queue that the log goes through; auto by default
     #[arg(long, value_name = "NAME", value_parser = values::queues(), requires = "swf", conflicts_with_all = NOT_FOR_LOGS)]
-    queue: Option<Queue>,
+    queue: Option<Discipline>,
     #[command(flatten)]
     predict: Predict,
 }
@@ -89,7 +89,7 @@ fn deviation(text: &str) -> Result<f64, String> {
 
 pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Status, Refusal> {
     if let Some(file) = &arguments.swf {
-        return replay(file, arguments.queue.unwrap_or(Queue::Auto), output);
+        return replay(file, arguments.queue.unwrap_or(Discipline::Auto), output);
     }
     // In `--compare sweep.xml` the word is not a policy.
     if let Some(names) = arguments.compare.as_mut().filter(|names| names.contains(['.', '/'])) {
@@ -110,13 +110,13 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
     let chart = Chart::of(arguments.svg.clone(), output)?;
     let whole = super::args::Reuse { rerun: true, ..Default::default() };
     let (mut study, clock) = study::make(&arguments.predict, None, whole).await?;
-    if study.case.workload.freight.files.is_empty() {
+    if study.case.workload.file_graph.files.is_empty() {
         // Files are counted, and can be lost, even where they take no time.
         study.case.workload = study.sweep.laden(true);
     }
     let (case, prospects) = (&study.case, study.case.prospects());
-    let appraiser = Appraiser::new(most_guests(&case.workload), study.strategy.model);
-    let recordings = study.sweep.hosts.iter().map(|host| Recording::of(host, appraiser.clone(), clock.now)).collect();
+    let appraiser = CapacityEstimator::new(most_guests(&case.workload), study.strategy.model);
+    let recordings = study.sweep.hosts.iter().map(|host| TraceReplay::of(host, appraiser.clone(), clock.now)).collect();
     let failures = arguments.fail_every.map(|up| Failures { up, down: arguments.repair });
     let world = World::new(
         Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(arguments.cost_error),
@@ -126,13 +126,13 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
     );
 
     let told = match arguments.hide_costs {
-        true => Case { workload: case.workload.without_costs().into(), costs: Costs::default(), ..case.clone() },
+        true => SweepModel { workload: case.workload.without_costs().into(), costs: Costs::default(), ..case.clone() },
         false => case.clone(),
     };
-    let setting = Setting { runs: arguments.runs as usize, forecast_at: arguments.forecast_at };
+    let setting = TrialOptions { runs: arguments.runs as usize, forecast_at: arguments.forecast_at };
     let trial = |policy: Policy| {
-        let case = Case { tactics: Tactics { policy, ..told.tactics }, ..told.clone() };
-        Trial::run(&case, &world, setting, &mut Random::seed_from_u64(told.tactics.seed))
+        let case = SweepModel { config: SchedulerConfig { policy, ..told.config }, ..told.clone() };
+        Trial::run(&case, &world, setting, &mut Random::seed_from_u64(told.config.seed))
     };
     // One that cannot take this pool is left out, unless it was asked for.
     let trials =
@@ -161,7 +161,7 @@ pub(super) async fn run(mut arguments: Arguments, output: Output) -> Result<Stat
     Ok(Status::Done)
 }
 
-fn replay(file: &Path, queue: Queue, output: Output) -> Result<Status, Refusal> {
+fn replay(file: &Path, queue: Discipline, output: Output) -> Result<Status, Refusal> {
     let (log, warnings) = swf::load(file).map_err(Refusal::bad_input)?;
     output::warn(warnings.iter());
     let score = Score::of(&log, &queue.replay(&log));

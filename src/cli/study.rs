@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gleaner_api::documents::{Origin, Submission};
 use gleaner_model::{Moment, TaskId};
 use gleaner_report::{Clock, count};
-use gleaner_service::{self as service, Redo, Study, needs_visit, own_environment};
+use gleaner_service::{self as service, RerunPolicy, SweepPreview, needs_visit, own_environment};
 use gleaner_spec::{Problem, Sweep, quantity};
 use jiff::tz::TimeZone;
 
@@ -16,7 +16,11 @@ use super::output::{self, Output, Refusal, Status};
 use super::{existing_store, load_tasks, open_store, run};
 
 /// With `pilot`, that many tasks are run first.
-pub(super) async fn make(arguments: &Predict, pilot: Option<usize>, reuse: Reuse) -> Result<(Study, Clock), Refusal> {
+pub(super) async fn make(
+    arguments: &Predict,
+    pilot: Option<usize>,
+    reuse: Reuse,
+) -> Result<(SweepPreview, Clock), Refusal> {
     let Predict { at, planning, input } = arguments;
     let at = at.as_deref().map(|text| quantity::moment(text, &TimeZone::system())).transpose();
     let at = at.map_err(|problem| {
@@ -31,7 +35,7 @@ pub(super) async fn make(arguments: &Predict, pilot: Option<usize>, reuse: Reuse
         let Some(store) = existing_store()?.filter(|_| !reuse.rerun && at.is_none()) else {
             return of(sweep, None, planning, at).await;
         };
-        let redo = Redo { changed: rerun_changed, ..Redo::default() };
+        let redo = RerunPolicy { changed: rerun_changed, ..RerunPolicy::default() };
         let (left, remarks) = service::tasks_left(sweep.clone(), store.into(), own_environment(), redo).await?;
         output::warn(remarks.iter());
         return of(sweep, left, planning, at).await;
@@ -54,7 +58,7 @@ pub(super) async fn after_pilot(
     postponed: &[String],
     planning: &Planning,
     at: Option<Moment>,
-) -> Result<(Study, Clock), Refusal> {
+) -> Result<(SweepPreview, Clock), Refusal> {
     let (sweep, postponed) = (service::read(origin, &open_store()?)?.0, BTreeSet::from_iter(postponed));
     let left = sweep.workload.tasks().filter(|&task| postponed.contains(&sweep.name(task))).collect();
     of(sweep.into(), Some(left), planning, at).await
@@ -65,7 +69,7 @@ async fn of(
     left: Option<Vec<TaskId>>,
     planning: &Planning,
     at: Option<Moment>,
-) -> Result<(Study, Clock), Refusal> {
+) -> Result<(SweepPreview, Clock), Refusal> {
     let mut findings = Vec::new();
     if let hosts @ 1.. = sweep.hosts.iter().filter(|host| needs_visit(host)).count() {
         output::to_stderr(&format!("Measuring {}...\n", count(hosts, "host")));
@@ -75,6 +79,6 @@ async fn of(
     }
     let clock = Clock { now: at.unwrap_or_else(service::now), zone: TimeZone::system() };
     let study =
-        Study::of(sweep, left, planning.strategy(clock.now)?, &findings, existing_store()?.as_ref(), clock.now)?;
+        SweepPreview::of(sweep, left, planning.strategy(clock.now)?, &findings, existing_store()?.as_ref(), clock.now)?;
     Ok((study, clock))
 }

@@ -2,8 +2,8 @@
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use gleaner_model::{Probability, Seconds};
-use gleaner_predict::Model;
-use gleaner_scheduler::fairshare::replay::Queue;
+use gleaner_predict::Predictor;
+use gleaner_scheduler::fairshare::replay::Discipline;
 use gleaner_scheduler::policies::{POLICIES, Policy};
 use gleaner_spec::quantity;
 
@@ -12,15 +12,15 @@ pub(super) fn policies() -> impl TypedValueParser<Value = Policy> {
     names.map(|name| POLICIES.into_iter().find(|policy| policy.name == name).unwrap_or(POLICIES[0]))
 }
 
-pub(super) fn queues() -> impl TypedValueParser<Value = Queue> {
+pub(super) fn queues() -> impl TypedValueParser<Value = Discipline> {
     let names =
-        PossibleValuesParser::new(Queue::ALL.map(|queue| PossibleValue::new(queue.name()).help(queue.summary())));
-    names.map(|name| Queue::ALL.into_iter().find(|queue| queue.name() == name).unwrap_or(Queue::Auto))
+        PossibleValuesParser::new(Discipline::ALL.map(|queue| PossibleValue::new(queue.name()).help(queue.summary())));
+    names.map(|name| Discipline::ALL.into_iter().find(|queue| queue.name() == name).unwrap_or(Discipline::Auto))
 }
 
-pub(super) fn models() -> impl TypedValueParser<Value = Model> {
-    PossibleValuesParser::new(Model::ALL.map(Model::name))
-        .map(|name| Model::ALL.into_iter().find(|model| model.name() == name).unwrap_or_default())
+pub(super) fn models() -> impl TypedValueParser<Value = Predictor> {
+    PossibleValuesParser::new(Predictor::ALL.map(Predictor::name))
+        .map(|name| Predictor::ALL.into_iter().find(|model| model.name() == name).unwrap_or_default())
 }
 
 pub(super) fn duration(text: &str) -> Result<Seconds, String> {

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use gleaner_collectors::Snapshot;
 use gleaner_model::{Bytes, Seconds};
-use gleaner_protocol::{Baseline, Exit, Order, Report, VISIBLE_GPUS, Watch, find_program};
+use gleaner_protocol::{AttemptReport, Baseline, Exit, Order, SubjectWatch, VISIBLE_GPUS, find_program};
 use rustix::io::Errno;
 use rustix::process::Pid;
 
@@ -30,15 +30,17 @@ use super::watch::Nudge;
 
 const SHELL: &str = "/bin/sh";
 
-pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> Report {
+pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Sender<Nudge>) -> AttemptReport {
     let variables = |name: &str| setting.variable(name);
     let laid_out = staging::lay_out(order);
-    let watch = Watch::begin(&order.subjects, &variables);
+    let watch = SubjectWatch::begin(&order.subjects, &variables);
     let started = laid_out.and_then(|baseline| Ok((start(order, &baseline, setting, guests)?, baseline)));
     let ((leader, began, streams), baseline) = match started {
         Ok(started) => started,
         Err(reason) => {
-            return Report::unstarted(guests.dismiss(order.attempt, || ()).0.stopped.unwrap_or(Exit::Refused(reason)));
+            return AttemptReport::unstarted(
+                guests.dismiss(order.attempt, || ()).0.stopped.unwrap_or(Exit::Refused(reason)),
+            );
         }
     };
     if order.timeout.is_some() {
@@ -64,7 +66,7 @@ pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Se
         harvest.saved.clear();
     }
     let own_exit = status.signal().map_or(Exit::Code(status.code().unwrap_or(-1)), Exit::Signal);
-    let report = Report {
+    let report = AttemptReport {
         notes: ending.note.into_iter().chain(left_out.filter(|_| stopped.is_none())).collect(),
         exit: stopped.or(ending.fault).unwrap_or(own_exit),
         elapsed,
@@ -73,7 +75,7 @@ pub(super) fn run(order: &Order, setting: &Setting, guests: &Guests, nudges: &Se
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         harvest,
         observed: watch.end(&variables),
-        ..Report::unstarted(Exit::Stopped)
+        ..AttemptReport::unstarted(Exit::Stopped)
     };
     staging::settle_baseline(order, report.fault().is_none(), are_cut);
     report

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
-use gleaner_protocol::{Parcel, SPOILED, hash_of};
+use gleaner_protocol::{CachedFile, SPOILED, hash_of};
 
 use super::files::rename;
 
@@ -17,8 +17,8 @@ const LONGEST_START: Duration = Duration::from_secs(10);
 
 type Answer = Result<Vec<String>, String>;
 
-pub(super) fn claim(parcel: &Parcel) -> Answer {
-    let Parcel { pin, entry, origin, part, sum } = parcel;
+pub(super) fn claim(parcel: &CachedFile) -> Answer {
+    let CachedFile { pin, entry, origin, part, sum } = parcel;
     for folder in [pin, part].into_iter().filter_map(|path| Path::new(path).parent()) {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         made.map_err(|error| format!("{}: {error}", folder.display()))?;
@@ -35,8 +35,8 @@ pub(super) fn claim(parcel: &Parcel) -> Answer {
     Ok(vec![fs::metadata(part).map_or(0, |part| part.len()).to_string()])
 }
 
-pub(super) fn seal(parcel: &Parcel) -> Answer {
-    let Parcel { pin, part, sum, .. } = parcel;
+pub(super) fn seal(parcel: &CachedFile) -> Answer {
+    let CachedFile { pin, part, sum, .. } = parcel;
     if !is_sound(part, sum) {
         fs::remove_file(part).ok();
         return Ok(vec![0.to_string()]);
@@ -91,7 +91,7 @@ fn is_sound(path: &str, sum: &str) -> bool {
 }
 
 /// An entry's time is that of its last use. A disk with no hard links keeps nothing beyond the sweep.
-fn enter(Parcel { pin, entry, .. }: &Parcel) {
+fn enter(CachedFile { pin, entry, .. }: &CachedFile) {
     if let Some(entry) = entry {
         File::open(pin).and_then(|file| file.set_modified(SystemTime::now())).ok();
         fs::hard_link(pin, entry).ok();

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use gleaner_model::{Seconds, Subject, SweepId};
-use gleaner_protocol::{Admission, Frame, FromAgent, Hello, Request, ToAgent, observe};
+use gleaner_protocol::{Frame, FromAgent, Hello, Request, SweepSetup, ToAgent, observe};
 
 use super::batch::Foreman;
 use super::clock::uptime;
@@ -114,7 +114,7 @@ fn call(house: &Arc<House>, request: Request, data: Vec<u8>, reply: impl FnOnce(
     thread::Builder::new().spawn(move || reply(slow().map(|lines| (lines, Vec::new())))).ok();
 }
 
-fn admit(house: &House, admission: Admission) -> Result<Vec<String>, String> {
+fn admit(house: &House, admission: SweepSetup) -> Result<Vec<String>, String> {
     let noted = {
         let mut state = house.state();
         state.record.folders.insert(admission.sweep, admission.folder.clone());
@@ -130,7 +130,7 @@ fn admit(house: &House, admission: Admission) -> Result<Vec<String>, String> {
     Ok(missing)
 }
 
-fn inspect(house: &House, admission: &Admission, subjects: &[Subject]) -> Result<Vec<String>, String> {
+fn inspect(house: &House, admission: &SweepSetup, subjects: &[Subject]) -> Result<Vec<String>, String> {
     let admitted = house.state().settings.get(&admission.sweep).cloned();
     let setting = admitted.map_or_else(|| Setting::of(admission).map(Arc::new), Ok)?;
     let observations = subjects.iter().map(|subject| observe(subject, &|name| setting.variable(name)));

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use gleaner_protocol::{Exit, Order, Report};
+use gleaner_protocol::{AttemptReport, Exit, Order};
 
 use super::disk;
 use super::house::House;
 
 /// Turns a failure for want of disk space or memory into an eviction, unless the task keeps causing that itself.
-pub(super) fn review(house: &House, order: &Order, mut report: Report) -> Report {
+pub(super) fn review(house: &House, order: &Order, mut report: AttemptReport) -> AttemptReport {
     if report.fault().is_none() || matches!(report.exit, Exit::Stopped | Exit::TimedOut) {
         return report;
     }

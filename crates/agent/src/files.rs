@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
-use gleaner_protocol::{Keep, MOST_DATA, Request, bring};
+use gleaner_protocol::{KeptFolder, MOST_DATA, Request, bring};
 
 pub(super) type Answer = Result<(Vec<String>, Vec<u8>), String>;
 
@@ -28,8 +28,8 @@ pub(super) fn answer(request: Request, data: &[u8]) -> Answer {
 }
 
 /// Removes an attempt's folder, or moves what is worth keeping of it. No link is followed out of it.
-pub(super) fn clear_away(folder: &str, keep: Option<Keep>) {
-    let Some(Keep { to, without }) = keep else { return drop(remove(Path::new(folder))) };
+pub(super) fn clear_away(folder: &str, keep: Option<KeptFolder>) {
+    let Some(KeptFolder { to, without }) = keep else { return drop(remove(Path::new(folder))) };
     let is_inside =
         |path: &&Path| !path.ancestors().skip(1).take_while(|parent| parent.starts_with(folder)).any(Path::is_symlink);
     without.iter().map(Path::new).filter(is_inside).for_each(|path| drop(remove(path)));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use gleaner_model::{AttemptId, Instruction, Phase, Seconds, SweepId, Urgency};
-use gleaner_protocol::{Closure, Docket, Exit, FromAgent, Keep, Order, Report, Terms};
+use gleaner_protocol::{AgentQueue, AttemptReport, Exit, FromAgent, KeptFolder, Order, Unavailability, WorkerConfig};
 
 use super::batch::Foreman;
 use super::budget::Budget;
@@ -47,7 +47,7 @@ pub(super) struct House {
 }
 
 pub(super) struct State {
-    pub(super) docket: Docket,
+    pub(super) docket: AgentQueue,
     pub(super) jobs: BTreeMap<AttemptId, Job>,
     pub(super) settings: BTreeMap<SweepId, Arc<Setting>>,
     pub(super) record: Record,
@@ -57,11 +57,11 @@ pub(super) struct State {
     pub(super) heard: Contact,
     pub(super) silence: Silence,
     /// With the uptime at which they came.
-    pub(super) terms: (Arc<Terms>, Seconds),
+    pub(super) terms: (Arc<WorkerConfig>, Seconds),
     pub(super) budget: Budget,
     pub(super) disks: Disks,
     pub(super) kills: Kills,
-    pub(super) closure: Option<Closure>,
+    pub(super) closure: Option<Unavailability>,
     /// Only on the login host of a batch queue, where it has every attempt run in a job.
     pub(super) foreman: Option<Foreman>,
     pub(super) is_ending: bool,
@@ -106,7 +106,7 @@ impl House {
     ) -> io::Result<Arc<Self>> {
         let (chores, due) = mpsc::channel::<Chore>();
         thread::Builder::new().spawn(move || due.into_iter().for_each(|chore| chore()))?;
-        let (mut docket, mut jobs) = (Docket::default(), BTreeMap::new());
+        let (mut docket, mut jobs) = (AgentQueue::default(), BTreeMap::new());
         for finished in spooled {
             let order = finished.order.clone();
             docket.add(order.attempt, order.claim(), Phase::Ended(finished.report.verdict()));
@@ -115,7 +115,8 @@ impl House {
                 Job { order, began: None, finished: Some(finished.into()), is_spooled: true, is_forgotten: false },
             );
         }
-        let (heard, terms) = (Contact::now(), (Terms { lease: FIRST_LEASE, ..Terms::default() }.into(), uptime()));
+        let (heard, terms) =
+            (Contact::now(), (WorkerConfig { lease: FIRST_LEASE, ..WorkerConfig::default() }.into(), uptime()));
         let state = State {
             docket,
             jobs,
@@ -183,7 +184,7 @@ impl House {
         }
     }
 
-    pub(super) fn forget(&self, state: &mut State, id: AttemptId, keep: Option<Keep>) {
+    pub(super) fn forget(&self, state: &mut State, id: AttemptId, keep: Option<KeptFolder>) {
         if state.docket.phase(id) == Some(Phase::Running) {
             state.jobs.entry(id).and_modify(|job| job.is_forgotten = true);
             state.foreman.iter_mut().for_each(|foreman| foreman.pass_on(Instruction::Stop(id)));
@@ -201,7 +202,7 @@ impl House {
     }
 
     /// While it is closed, no attempt starts.
-    pub(super) fn set_closure(self: &Arc<Self>, state: &mut State, closure: Option<Closure>) {
+    pub(super) fn set_closure(self: &Arc<Self>, state: &mut State, closure: Option<Unavailability>) {
         if state.closure != closure {
             state.closure = closure.clone();
             state.send(Outgoing::Message(FromAgent::Closure(closure)));
@@ -209,7 +210,12 @@ impl House {
         self.start_due(state);
     }
 
-    pub(super) fn note_end(&self, state: &mut State, order: Arc<Order>, report: Report) -> Vec<(AttemptId, News)> {
+    pub(super) fn note_end(
+        &self,
+        state: &mut State,
+        order: Arc<Order>,
+        report: AttemptReport,
+    ) -> Vec<(AttemptId, News)> {
         let (id, verdict) = (order.attempt, report.verdict());
         // A task that the agent's own end has killed is lost, and has not failed. If asked to end, it may also exit with 0.
         let is_lost = state.is_ending && !matches!(report.exit, Exit::Evicted(_));

@@ -9,7 +9,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use gleaner_model::{AttemptId, Phase, Seconds};
-use gleaner_protocol::{Excerpt, Frame, FromAgent, GREETING, Holding, Notice, Order, Report};
+use gleaner_protocol::{AttemptReport, AttemptUpdate, Excerpt, Frame, FromAgent, GREETING, HeldAttempt, Order};
 
 use super::door::Caller;
 use super::files::Answer;
@@ -93,16 +93,16 @@ impl Outbox {
 
 fn encode(outgoing: Outgoing) -> Vec<u8> {
     let notice = |(id, news)| match news {
-        News::Began => (id, Notice::Began),
-        News::Dropped => (id, Notice::Dropped),
-        News::Ended(finished) => (id, Notice::Ended(Box::new(told(&finished)))),
+        News::Began => (id, AttemptUpdate::Began),
+        News::Dropped => (id, AttemptUpdate::Dropped),
+        News::Ended(finished) => (id, AttemptUpdate::Ended(Box::new(told(&finished)))),
     };
     let message = match outgoing {
         Outgoing::Answer(id, Ok((lines, data))) => return Frame::encode(&FromAgent::Answer(id, Ok(lines)), &data),
         Outgoing::Answer(id, Err(reason)) => FromAgent::Answer(id, Err(reason)),
         Outgoing::Message(message) => message,
         Outgoing::Notices(news) => FromAgent::Notices(news.into_iter().map(notice).collect()),
-        Outgoing::Holding(order, phase, ran, finished) => FromAgent::Holding(Box::new(Holding {
+        Outgoing::Holding(order, phase, ran, finished) => FromAgent::Holding(Box::new(HeldAttempt {
             order: Order::clone(&order),
             phase,
             ran,
@@ -112,11 +112,16 @@ fn encode(outgoing: Outgoing) -> Vec<u8> {
     Frame::encode(&message, &[])
 }
 
-fn told(finished: &Finished) -> Report {
+fn told(finished: &Finished) -> AttemptReport {
     let Finished { order, report, .. } = finished;
     let is_published = order.stdout.is_some() && report.fault().is_none();
     let stdout = if is_published { Excerpt::default() } else { excerpt(&order.stdout_file()).unwrap_or_default() };
-    Report { age: finished.age(), stdout, stderr: excerpt(&order.stderr_file()).unwrap_or_default(), ..report.clone() }
+    AttemptReport {
+        age: finished.age(),
+        stdout,
+        stderr: excerpt(&order.stderr_file()).unwrap_or_default(),
+        ..report.clone()
+    }
 }
 
 fn excerpt(path: &str) -> io::Result<Excerpt> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use gleaner_protocol::shell::{call, functions, last_words};
-use gleaner_protocol::{Admission, find_program};
+use gleaner_protocol::{SweepSetup, find_program};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use serde::{Deserialize, Serialize};
@@ -84,7 +84,7 @@ pub(super) fn scratch() -> io::Result<std::fs::File> {
 }
 
 impl Setting {
-    pub(super) fn of(admission: &Admission) -> Result<Self, String> {
+    pub(super) fn of(admission: &SweepSetup) -> Result<Self, String> {
         let variables = match &admission.environment {
             Some(given) => given.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             None => env::vars_os().collect(),

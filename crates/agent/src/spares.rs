@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use gleaner_protocol::{FileStatus, Order, Source};
+use gleaner_protocol::{FileStatus, InputSource, Order};
 
 const WORTH_KEEPING: u64 = 4 << 20;
 /// The most by which a file system rounds a time, in nanoseconds.
@@ -49,7 +49,7 @@ pub(super) fn keep(order: &Order, wanted: impl Iterator<Item = String>) -> Optio
         is_alone(file) && size >= WORTH_KEEPING && is_unwritten && !wanted.contains(&inode)
     };
     let copies = Vec::from_iter(order.inputs.iter().filter_map(|input| {
-        let Source::Copy { from, modified, .. } = &input.source else { return None };
+        let InputSource::Copy { from, modified, .. } = &input.source else { return None };
         let path = order.locate(&input.path);
         let is_spare = fs::symlink_metadata(&path).is_ok_and(|file| is_untouched(&file, *modified));
         is_spare.then_some((Path::new(from).file_name()?, path))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use gleaner_model::Seconds;
-use gleaner_protocol::{Order, Report};
+use gleaner_protocol::{AttemptReport, Order};
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "result.json";
@@ -18,13 +18,13 @@ const VERSION: u32 = 1;
 pub(super) struct Finished {
     version: u32,
     pub(super) order: Arc<Order>,
-    pub(super) report: Report,
+    pub(super) report: AttemptReport,
     /// On this host's clock, and only ever compared with that.
     ended: SystemTime,
 }
 
 impl Finished {
-    pub(super) fn new(order: Arc<Order>, report: Report) -> Self {
+    pub(super) fn new(order: Arc<Order>, report: AttemptReport) -> Self {
         Self { version: VERSION, order, report, ended: SystemTime::now() }
     }
 

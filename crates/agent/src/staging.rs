@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{io, thread};
 
-use gleaner_protocol::{Baseline, FileStatus, Harvest, Input, Listing, Order, Source, hash_of};
+use gleaner_protocol::{Baseline, FileStatus, Input, InputSource, Listing, Order, ProducedFiles, hash_of};
 use walkdir::WalkDir;
 
 use super::{cache, spares};
@@ -64,18 +64,18 @@ pub(super) fn settle_baseline(order: &Order, has_succeeded: bool, are_cut: bool)
 fn place(input: &Input, order: &Order) -> io::Result<()> {
     let target = PathBuf::from(order.locate(&input.path));
     match &input.source {
-        Source::Folder => Ok(()),
-        Source::Link(_) if target.exists() => Ok(()),
-        Source::Link(original) if Path::new(original).exists() => symlink(original, target),
-        Source::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist"))),
-        Source::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash_of(&target)?) {
+        InputSource::Folder => Ok(()),
+        InputSource::Link(_) if target.exists() => Ok(()),
+        InputSource::Link(original) if Path::new(original).exists() => symlink(original, target),
+        InputSource::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist"))),
+        InputSource::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash_of(&target)?) {
             true => Ok(()),
             false => Err(io::Error::other(format!(
                 "{} is there already and differs; remove it to have the new one sent",
                 target.display()
             ))),
         },
-        Source::Copy { from, executable, modified } => {
+        InputSource::Copy { from, executable, modified } => {
             // Other attempts share a folder where tasks run in place, and must not see half a file.
             let partial = target.with_file_name(format!(".gleaner-{}-{}", std::process::id(), order.attempt.0));
             if !spares::take(order, from.as_ref(), &partial) {
@@ -96,7 +96,7 @@ fn time_of(nanoseconds: i64) -> SystemTime {
 
 /// What the task wrote, and a note on old files that are left out. Inputs that it left as they were may go on to the next
 /// attempt.
-pub(super) fn harvest(order: &Order, baseline: &Baseline) -> (Harvest, Option<String>) {
+pub(super) fn harvest(order: &Order, baseline: &Baseline) -> (ProducedFiles, Option<String>) {
     let (harvest, left_out) = baseline.harvest(order, &survey(order, order.search_roots()));
     spares::keep(order, harvest.outputs.iter().chain(&harvest.saved).map(|entry| order.locate(&entry.path)));
     (harvest, left_out)
@@ -104,7 +104,7 @@ pub(super) fn harvest(order: &Order, baseline: &Baseline) -> (Harvest, Option<St
 
 /// Every file and folder at or under `roots`, but for the inputs that live on the host.
 pub(super) fn survey(order: &Order, roots: BTreeSet<String>) -> Listing {
-    let links = order.inputs.iter().filter(|input| matches!(input.source, Source::Link(_)));
+    let links = order.inputs.iter().filter(|input| matches!(input.source, InputSource::Link(_)));
     let resident: Vec<PathBuf> = links.map(|input| order.locate(&input.path).into()).collect();
     let walk = move |root: String| {
         let resident = resident.clone();

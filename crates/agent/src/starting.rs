@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Instant;
 
 use gleaner_model::AttemptId;
-use gleaner_protocol::{Exit, FromAgent, Order, Report};
+use gleaner_protocol::{AttemptReport, Exit, FromAgent, Order};
 
 use super::batch::Foreman;
 use super::budget::Fit;
@@ -37,7 +37,7 @@ impl House {
             let order = job.order.clone();
             let promised = match state.budget.fit(&order, || self.guests.unclaimed_memory()) {
                 Fit::Now(promised) => Ok(promised),
-                Fit::Never(reason) => Err(Report::unstarted(Exit::Refused(reason))),
+                Fit::Never(reason) => Err(AttemptReport::unstarted(Exit::Refused(reason))),
                 Fit::Later => break,
             };
             job.began = Some(Instant::now());
@@ -69,7 +69,7 @@ impl House {
             let news = self.note_end(
                 state,
                 order,
-                Report::unstarted(Exit::Refused(format!("cannot start a thread: {error}"))),
+                AttemptReport::unstarted(Exit::Refused(format!("cannot start a thread: {error}"))),
             );
             state.send(Outgoing::Notices(news));
         }

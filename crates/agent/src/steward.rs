@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gleaner_collectors::{Banner, Lookout, Snapshot};
 use gleaner_model::Seconds;
-use gleaner_protocol::{Closure, Exit};
+use gleaner_protocol::{Exit, Unavailability};
 
 use super::away::Requests;
 use super::clock::{thread_time, uptime};
@@ -147,12 +147,12 @@ fn closure(
     is_out_of_hours: bool,
     limit: Option<u32>,
     has_guests: bool,
-) -> Option<Closure> {
-    let expected = |reason: &str| Closure { reason: reason.into(), is_scheduled: true };
-    let sudden = |reason| Closure { reason, is_scheduled: false };
+) -> Option<Unavailability> {
+    let expected = |reason: &str| Unavailability { reason: reason.into(), is_scheduled: true };
+    let sudden = |reason| Unavailability { reason, is_scheduled: false };
     let want = || state.disks.full.as_deref().map(disk::complaint).or_else(|| state.budget.want(has_guests));
     (request.map(sudden))
-        .or_else(|| is_out_of_hours.then(|| expected(Closure::OUT_OF_HOURS)))
+        .or_else(|| is_out_of_hours.then(|| expected(Unavailability::OUT_OF_HOURS)))
         .or_else(|| want().map(sudden))
         // The service then takes back what is queued here, and may find it another host.
         .or_else(|| (limit == Some(0) && !has_guests).then(|| expected("its owners need every CPU")))

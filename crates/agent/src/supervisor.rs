@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use gleaner_collectors::{Process, Snapshot};
-use gleaner_protocol::{Baseline, Exit, FileStatus, Leftovers, Listing, Look, Order};
+use gleaner_protocol::{Baseline, Exit, FileStatus, LeftoverScan, Leftovers, Listing, Order};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, getpid, kill_process_group};
 
@@ -189,9 +189,9 @@ impl<'a> Supervisor<'a> {
         all.filter(|process| !process.zombie || process.threads > 1).copied().collect()
     }
 
-    fn look(&self, processes: &[Process]) -> Look {
+    fn look(&self, processes: &[Process]) -> LeftoverScan {
         let name = |process: &Process| fs::read_to_string(format!("/proc/{}/comm", process.pid)).ok();
-        Look {
+        LeftoverScan {
             programs: processes.iter().filter_map(name).map(|name| name.trim_end().to_owned()).collect(),
             is_runnable: Sighting::of(processes).is_runnable,
             open_files: processes.iter().flat_map(open_for_writing).collect(),

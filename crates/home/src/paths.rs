@@ -15,21 +15,21 @@ const LONGEST_SOCKET_PATH: usize = 100;
 const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Clone)]
-pub struct Quarters {
+pub struct StatePaths {
     pub home: PathBuf,
     pub socket: PathBuf,
 }
 
 /// What the lock's file says of the service that has it.
 #[derive(Serialize, Deserialize)]
-pub struct Tenant {
+pub struct LockHolder {
     pub pid: u32,
     pub machine: String,
     pub on_demand: bool,
     socket: PathBuf,
 }
 
-impl Quarters {
+impl StatePaths {
     pub fn of(home: &Path) -> io::Result<Self> {
         private_folder(home)?;
         let mut socket = home.join("service.sock");
@@ -44,7 +44,7 @@ impl Quarters {
         }
         let own = Self { home: home.into(), socket };
         // It may know the folder by a longer or a shorter path.
-        Ok(own.tenant()?.map_or(own.clone(), |tenant| Self { socket: tenant.socket, ..own }))
+        Ok(own.lock_holder()?.map_or(own.clone(), |tenant| Self { socket: tenant.socket, ..own }))
     }
 
     pub fn log(&self) -> PathBuf {
@@ -63,7 +63,7 @@ impl Quarters {
             locked => locked.map_err(io::Error::from)?,
         }
         // Padded and not truncated, so that a full disk cannot keep the service from starting again.
-        let tenant = serde_json::to_string(&Tenant {
+        let tenant = serde_json::to_string(&LockHolder {
             pid: std::process::id(),
             machine: this_machine(),
             on_demand,
@@ -74,7 +74,7 @@ impl Quarters {
     }
 
     /// The service that is running, starting or stopping.
-    pub fn tenant(&self) -> io::Result<Option<Tenant>> {
+    pub fn lock_holder(&self) -> io::Result<Option<LockHolder>> {
         let lock = self.lock()?;
         Ok(lock.try_lock_shared().is_err().then(|| serde_json::from_reader(io::BufReader::new(&lock)).ok()).flatten())
     }

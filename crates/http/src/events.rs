@@ -9,7 +9,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{Stream, stream};
 use gleaner_api::documents::{Head, Health, Note};
 use gleaner_service::{Service, ServiceError, now};
-use gleaner_store::{SweepRecord, Which};
+use gleaner_store::{AttemptFilter, SweepRecord};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::time::{Instant, sleep};
@@ -119,7 +119,7 @@ impl Follower {
         }
         loop {
             let (so_far, which) =
-                (store.attempts_so_far()?, if self.is_notable { Which::Notable } else { Which::After });
+                (store.attempts_so_far()?, if self.is_notable { AttemptFilter::Notable } else { AttemptFilter::After });
             let rows = store.attempts(self.record.id, which(self.cursor.0, ATTEMPTS_AT_ONCE))?;
             let is_all = rows.len() < ATTEMPTS_AT_ONCE as usize;
             if !rows.is_empty() {

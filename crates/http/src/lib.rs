@@ -25,7 +25,7 @@ use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
 pub use doors::SSH_AGENT_HEADER;
 use failure::Failure;
-use gleaner_home::Quarters;
+use gleaner_home::StatePaths;
 use gleaner_service::Service;
 pub use listen::{Tcp, serve};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use axum::middleware::from_fn_with_state;
 use gleaner_home::this_machine;
-use gleaner_service::{Service, ServiceError, Tenure};
+use gleaner_service::{Service, ServiceError, ServiceMode};
 use gleaner_store::Store;
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::dashboard::Ports;
 use super::doors::{Private, Turnstile, note_login};
 use super::guard::{Guard, admit, attend};
-use super::{Quarters, router};
+use super::{StatePaths, router};
 
 /// The one before may be waiting for hosts to tidy up.
 const TIME_TO_MOVE_IN: Duration = Duration::from_secs(40);
@@ -32,8 +32,8 @@ pub struct Tcp {
 
 /// Serves until it is shut down or signalled. `announce` is given the TCP address once all is ready.
 pub async fn serve(
-    quarters: &Quarters,
-    tenure: Tenure,
+    quarters: &StatePaths,
+    tenure: ServiceMode,
     tcp: Option<Tcp>,
     announce: impl FnOnce(Option<SocketAddr>),
 ) -> Result<(), ServiceError> {
@@ -82,21 +82,21 @@ pub async fn serve(
 }
 
 /// Takes the lock. A service on demand gives way to any other, and one that is to stand takes over from it.
-async fn move_in(quarters: &Quarters, tenure: Tenure) -> io::Result<Option<File>> {
+async fn move_in(quarters: &StatePaths, tenure: ServiceMode) -> io::Result<Option<File>> {
     let began = Instant::now();
     loop {
-        if let Some(lock) = quarters.claim(tenure == Tenure::OnDemand)? {
+        if let Some(lock) = quarters.claim(tenure == ServiceMode::OnDemand)? {
             return Ok(Some(lock));
         }
         let answers = UnixStream::connect(&quarters.socket).await.is_ok();
-        match quarters.tenant()? {
+        match quarters.lock_holder()? {
             Some(other) if other.machine != this_machine() => {
                 return Err(io::Error::other(format!(
                     "its service runs on {}; use gleaner there, or set GLEANER_HOME to a local folder",
                     other.machine
                 )));
             }
-            Some(_) if answers && tenure == Tenure::OnDemand => return Ok(None),
+            Some(_) if answers && tenure == ServiceMode::OnDemand => return Ok(None),
             Some(other) if answers && other.on_demand => {
                 rustix::process::Pid::from_raw(other.pid.cast_signed())
                     .map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));

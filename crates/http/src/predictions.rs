@@ -7,7 +7,7 @@ use gleaner_api::documents::Submission;
 use gleaner_model::Probability;
 use gleaner_report::prediction::{self, Form};
 use gleaner_report::{self as report, Clock};
-use gleaner_service::{Service, Study, blocking, now, read};
+use gleaner_service::{Service, SweepPreview, blocking, now, read};
 use gleaner_spec::{deadline, zone_named};
 use gleaner_store::SweepRecord;
 use serde::Deserialize;
@@ -57,7 +57,7 @@ pub(super) struct Listed {
 }
 
 impl Showing {
-    async fn show(self, study: Study, is_plan: bool) -> Result<Response, Failure> {
+    async fn show(self, study: SweepPreview, is_plan: bool) -> Result<Response, Failure> {
         let (form, kind) = match self.format {
             None | Some(Format::Json) => (Form::Json, "application/json"),
             Some(Format::Text) => {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use gleaner_api::documents::ResultPage;
-use gleaner_service::{Service, Wanted};
+use gleaner_service::{Service, ValueQuery};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -35,6 +35,6 @@ pub(super) async fn page(
     Asked(AllValues { all_values }): Asked<AllValues>,
     Asked(pairs): Asked<Vec<(String, String)>>,
 ) -> Reply<ResultPage> {
-    let wanted = Wanted { names: values_of(&pairs, "value"), all: all_values.unwrap_or(false) };
+    let wanted = ValueQuery { names: values_of(&pairs, "value"), all: all_values.unwrap_or(false) };
     Ok(Json(service.results(sweep, selected.selection(), wanted, paging.bounds()?).await?))
 }

@@ -9,7 +9,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use gleaner_api::documents::{TaskDocument, TaskPage, TaskState, Why};
-use gleaner_service::{Reading, Service, blocking};
+use gleaner_service::{LogQuery, Service, blocking};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -73,14 +73,14 @@ pub(super) async fn task(
 
 /// What a task has printed.
 #[utoipa::path(
-    get, path = "/sweeps/{sweep}/tasks/{task}/log", params(TheSweep, ("task" = String, Path), Reading),
+    get, path = "/sweeps/{sweep}/tasks/{task}/log", params(TheSweep, ("task" = String, Path), LogQuery),
     responses((status = 200, description = "The bytes, which need not be text", body = String, content_type = "text/plain")),
 )]
 pub(super) async fn log(
     State(service): State<Service>,
     TheSweep(sweep): TheSweep,
     named: Named,
-    Asked(reading): Asked<Reading>,
+    Asked(reading): Asked<LogQuery>,
 ) -> Result<Response, Failure> {
     let roll = service.roll(sweep).await?;
     let (task, roll) = blocking(move || roll.find(&named.get("task")).map(|task| (task, roll))).await?;

@@ -60,14 +60,14 @@ impl BatchQueue {
 
 /// What a task needs, or a pilot job has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Size {
+pub struct PilotSize {
     pub cpus: u32,
     /// Zero if nothing was said.
     pub memory_a_cpu: Bytes,
     pub time: Seconds,
 }
 
-impl Size {
+impl PilotSize {
     pub fn of_task(slots: u32, memory: Bytes, time: Seconds) -> Self {
         Self { cpus: slots, memory_a_cpu: Bytes(memory.0 / u64::from(slots.max(1))), time }
     }
@@ -88,18 +88,18 @@ impl Size {
 
 /// Tasks that a batch host could start if it had the CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Backlog {
+pub struct BatchBacklog {
     /// What they would take if all ran at once.
     pub slots: f64,
     /// Seconds of one slot, for those whose cost is known.
     pub work: Seconds,
     pub has_unknown_costs: bool,
-    pub largest: Size,
+    pub largest: PilotSize,
 }
 
-impl Backlog {
+impl BatchBacklog {
     /// So many tasks that need `size` to start, and should take `time`.
-    pub fn of(count: f64, size: Size, time: Option<Seconds>) -> Self {
+    pub fn of(count: f64, size: PilotSize, time: Option<Seconds>) -> Self {
         let slots = count * f64::from(size.cpus);
         Self { slots, work: time.unwrap_or_default() * slots, has_unknown_costs: time.is_none(), largest: size }
     }

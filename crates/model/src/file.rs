@@ -92,7 +92,7 @@ impl FileRef {
 
 /// What a `<file>` element says about where a file is kept.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Custody {
+pub struct FilePlacement {
     pub size: Option<Bytes>,
     pub transfer: bool,
     pub download: bool,
@@ -100,7 +100,7 @@ pub struct Custody {
     pub copies: Vec<(String, String)>,
 }
 
-impl Custody {
+impl FilePlacement {
     /// It is no real file, and only makes one task wait for another.
     pub fn only_orders(&self) -> bool {
         !self.transfer && !self.download && self.copies.is_empty()

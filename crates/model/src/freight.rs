@@ -6,11 +6,11 @@ use super::{Bytes, DiskId, FileId, Seconds, Storage, TaskId};
 
 /// Empty unless some file has a size, or stays where it was made.
 #[derive(Clone, Debug, Default)]
-pub struct Freight {
+pub struct FileGraph {
     /// By id.
-    pub files: Arc<[File]>,
+    pub files: Arc<[DataFile]>,
     /// By task, up to the last that has any.
-    pub luggage: Vec<Luggage>,
+    pub task_files: Vec<TaskFiles>,
     /// An input that is nowhere and that no task here makes is the submitter's once its reader is ready.
     pub storage: Storage,
     /// No task is to run a second time in place of a transfer.
@@ -18,7 +18,7 @@ pub struct Freight {
 }
 
 #[derive(Clone, Debug)]
-pub struct File {
+pub struct DataFile {
     /// Absolute. It may name a folder or a glob.
     pub path: String,
     pub size: Bytes,
@@ -27,7 +27,7 @@ pub struct File {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Luggage {
+pub struct TaskFiles {
     pub inputs: Vec<FileId>,
     pub outputs: Vec<FileId>,
 }
@@ -36,39 +36,39 @@ pub struct Luggage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Transfer {
     pub file: FileId,
-    pub way: Way,
+    pub way: Direction,
     pub disk: DiskId,
 }
 
 /// As the submitter sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Way {
+pub enum Direction {
     Fetch,
     Send,
 }
 
 impl Transfer {
     pub fn source(self) -> Option<DiskId> {
-        (self.way == Way::Fetch).then_some(self.disk)
+        (self.way == Direction::Fetch).then_some(self.disk)
     }
 
     pub fn target(self) -> Option<DiskId> {
-        (self.way == Way::Send).then_some(self.disk)
+        (self.way == Direction::Send).then_some(self.disk)
     }
 }
 
-impl Freight {
-    pub fn file(&self, file: FileId) -> &File {
+impl FileGraph {
+    pub fn file(&self, file: FileId) -> &DataFile {
         &self.files[file.index()]
     }
 
     pub fn inputs(&self, task: TaskId) -> &[FileId] {
-        self.luggage.get(task.index()).map_or(&[], |luggage| &luggage.inputs)
+        self.task_files.get(task.index()).map_or(&[], |luggage| &luggage.inputs)
     }
 
     pub fn outputs(&self, task: TaskId) -> &[FileId] {
-        self.luggage.get(task.index()).map_or(&[], |luggage| &luggage.outputs)
+        self.task_files.get(task.index()).map_or(&[], |luggage| &luggage.outputs)
     }
 
     pub fn downloads(&self, task: TaskId) -> impl Iterator<Item = FileId> {
@@ -78,7 +78,7 @@ impl Freight {
     /// By file.
     pub fn makers(&self) -> Vec<Option<TaskId>> {
         let mut makers = vec![None; self.files.len()];
-        for (task, luggage) in self.luggage.iter().enumerate() {
+        for (task, luggage) in self.task_files.iter().enumerate() {
             luggage.outputs.iter().for_each(|file| makers[file.index()] = Some(TaskId::new(task)));
         }
         makers
@@ -98,10 +98,10 @@ impl Freight {
 
     /// Only `tasks`, numbered anew.
     pub(super) fn subset(&self, tasks: &[TaskId]) -> Self {
-        let luggage = tasks.iter().map_while(|task| self.luggage.get(task.index()).cloned()).collect();
+        let luggage = tasks.iter().map_while(|task| self.task_files.get(task.index()).cloned()).collect();
         Self {
             files: self.files.clone(),
-            luggage,
+            task_files: luggage,
             storage: self.storage.clone(),
             bars_duplicates: self.bars_duplicates,
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BatchQueue, Bytes, Formula, History, Hours, Link, Monitor, Owners, Resource, Seconds, Speed, Value};
+use super::{BatchQueue, Bytes, Formula, History, Hours, Link, Monitor, OwnerLoad, Resource, Seconds, Speed, Value};
 
 /// A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ pub struct Host {
     pub reserve: Option<Bytes>,
     /// An agent binary built for this host.
     pub agent: Option<PathBuf>,
-    pub owners: Option<Owners>,
+    pub owners: Option<OwnerLoad>,
     pub trace: Option<History>,
     /// Sources of its history. Such a host is still contacted, for its size and speed.
     pub monitors: Vec<Monitor>,

@@ -7,13 +7,13 @@ use super::{Moment, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hours {
-    pub openings: Vec<Opening>,
+    pub openings: Vec<WeeklyWindow>,
     pub zone: TimeZone,
 }
 
 /// Minutes count from that day's midnight, and may run into the next day.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Opening {
+pub struct WeeklyWindow {
     /// Monday is 0.
     pub day: u8,
     pub from: u16,

@@ -24,7 +24,7 @@ position!(HostId);
 position!(GateId);
 position!(FileId);
 position!(DiskId);
-position!(WishId);
+position!(RequirementsId);
 
 /// Tasks that run one program share what is learned about its cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

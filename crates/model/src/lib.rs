@@ -23,28 +23,30 @@ mod units;
 mod walks;
 mod workload;
 
-pub use batch::{Backlog, BatchQueue, BatchSystem, Size, usable};
+pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable};
 pub use batch_log::{BatchLog, LoggedJob};
-pub use file::{Custody, FileRef, normalize};
-pub use freight::{File, Freight, Luggage, Transfer, Way};
+pub use file::{FilePlacement, FileRef, normalize};
+pub use freight::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
 pub use graph::{Gate, Graph, Neighbours};
 pub use grid::{Grid, Parameter, Values, scatter};
 pub use host::{Access, Disk, Host, Ssh};
-pub use hours::{Hours, Opening};
-pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, SweepId, TaskId, WishId};
+pub use hours::{Hours, WeeklyWindow};
+pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, RequirementsId, SweepId, TaskId};
 pub use instruction::{Instruction, Phase, Renewal, RunVerdict, Urgency};
-pub use load::{History, Monitor, Owners, Recording, Sample, ServiceTime, Source, Span};
+pub use load::{History, LoadRecording, LoadSource, Monitor, OwnerLoad, Sample, ServiceTime, Span};
 pub use matching::{
-    Attributes, Clause, Devices, Expression, Formula, Gpu, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES, Kind, Market,
-    Mismatch, Offer, Operator, Platform, Resource, Supply, TASK_ATTRIBUTES, Term, Value, Wish,
+    Attributes, Clause, Expression, Formula, Gpu, GpuAllocator, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES, HostMatch,
+    MatchTable, Mismatch, Operator, Platform, Requirements, Resource, Supply, TASK_ATTRIBUTES, Term, Value, ValueKind,
 };
-pub use plan::{Bar, Plan, Shipment, Verdict};
-pub use provenance::{Meanwhile, Observation, Part, Provenance, Subject, code_ending, is_cache, is_of_the_system};
-pub use storage::{Link, Spot, Storage};
-pub use task::{Checkpoint, Task, Took};
+pub use plan::{Bar, HostSelection, Plan, Shipment};
+pub use provenance::{
+    ChangeDuringRun, Observation, Provenance, ProvenanceEntry, Subject, code_ending, is_cache, is_of_the_system,
+};
+pub use storage::{Link, Location, Storage};
+pub use task::{Checkpoint, ResourceUsage, Task};
 pub use units::{Bytes, Moment, Probability, Seconds, Speed, Work};
 pub use walks::Frontier;
-pub use workload::{Certainty, Demand, Needs, Workload};
+pub use workload::{Certainty, Needs, TaskDemand, Workload};
 
 /// Environment variables by name.
 pub type Environment = std::collections::BTreeMap<String, String>;

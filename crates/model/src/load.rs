@@ -5,14 +5,14 @@ mod span;
 mod thinning;
 
 use gleaner_collectors::Usage;
-pub use source::{Monitor, Recording, Source};
+pub use source::{LoadRecording, LoadSource, Monitor};
 pub use span::Span;
 
 use super::{Moment, Seconds};
 
 /// The owner jobs of one CPU: an M/G/1 queue that pre-empts guests.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Owners {
+pub struct OwnerLoad {
     /// From 0 to below 1.
     pub utilization: f64,
     pub service: ServiceTime,
@@ -26,7 +26,7 @@ pub enum ServiceTime {
     Pareto { shape: f64, min: Seconds, max: Seconds },
 }
 
-impl Owners {
+impl OwnerLoad {
     pub const NONE: Self =
         Self { utilization: 0.0, service: ServiceTime::Gamma { mean: Seconds(1.0), deviation: Seconds::ZERO } };
 }

@@ -14,7 +14,7 @@ pub struct Plan {
     /// With dependencies or transfers: the order in which tasks were placed, which is also their order on links.
     pub turns: Vec<TaskId>,
     /// One for each host, by id.
-    pub verdicts: Vec<Verdict>,
+    pub selections: Vec<HostSelection>,
     /// No plan for these tasks and hosts ends sooner at mean load.
     pub lower_bound: Seconds,
 }
@@ -41,7 +41,7 @@ pub struct Shipment {
 
 /// Why a host is in the plan, or is not.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum HostSelection {
     /// Some task can run nowhere else.
     Needed,
     /// The policy gave it tasks, without weighing the pool with it against the pool without.

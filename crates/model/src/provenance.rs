@@ -46,8 +46,8 @@ pub struct Observation {
     /// Where the program or the files were found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    #[serde(default, skip_serializing_if = "Meanwhile::is_unchanged")]
-    pub meanwhile: Meanwhile,
+    #[serde(default, skip_serializing_if = "ChangeDuringRun::is_unchanged")]
+    pub meanwhile: ChangeDuringRun,
     /// The file may hold code that reads parameters from the environment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reads_parameters: bool,
@@ -59,7 +59,7 @@ pub struct Observation {
 /// What became of a program or a named file while the attempt ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Meanwhile {
+pub enum ChangeDuringRun {
     #[default]
     Unchanged,
     /// It changed as it does when a task writes it: it was made, added to or removed, or it is a database.
@@ -68,21 +68,21 @@ pub enum Meanwhile {
     Rewritten,
 }
 
-impl Meanwhile {
+impl ChangeDuringRun {
     pub fn is_unchanged(&self) -> bool {
         *self == Self::Unchanged
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub struct ProvenanceEntry {
     pub subject: Subject,
     #[serde(flatten)]
     pub seen: Observation,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Provenance(pub Vec<Part>);
+pub struct Provenance(pub Vec<ProvenanceEntry>);
 
 impl Subject {
     /// Whether only a host can tell its state. The submitter knows that of the others.
@@ -147,7 +147,7 @@ impl Observation {
     }
 }
 
-impl Part {
+impl ProvenanceEntry {
     /// A file that the command names, and that was not there or was empty.
     pub fn is_absent(&self) -> bool {
         matches!(self.subject, Subject::File(_) | Subject::Matches(_)) && self.seen.path.is_none()
@@ -198,7 +198,7 @@ impl Provenance {
     /// A short name that all results with these parts share.
     pub fn version(&self) -> String {
         let mut hasher = blake3::Hasher::new();
-        for Part { subject, seen } in self.0.iter().filter(|part| part.is_of_the_version()) {
+        for ProvenanceEntry { subject, seen } in self.0.iter().filter(|part| part.is_of_the_version()) {
             hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path, &seen.modules)).unwrap_or_default());
         }
         // A letter comes first, so that no spreadsheet takes it for a number.

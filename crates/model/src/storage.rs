@@ -9,11 +9,11 @@ pub struct Storage {
     /// By disk.
     pub links: Vec<Link>,
     /// By file, up to the last that is anywhere, and sorted.
-    copies: Vec<Vec<(Spot, Seconds)>>,
+    copies: Vec<Vec<(Location, Seconds)>>,
 }
 
 /// A disk, or with `None` the submitter.
-pub type Spot = Option<DiskId>;
+pub type Location = Option<DiskId>;
 
 /// It carries one file at a time, either way, so transfers share its speed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,21 +53,21 @@ impl Storage {
     }
 
     /// Where the file is or will be, and from when.
-    pub fn copies(&self, file: FileId) -> &[(Spot, Seconds)] {
+    pub fn copies(&self, file: FileId) -> &[(Location, Seconds)] {
         self.copies.get(file.index()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn since(&self, file: FileId, spot: Spot) -> Option<Seconds> {
+    pub fn since(&self, file: FileId, spot: Location) -> Option<Seconds> {
         let copies = self.copies(file);
         copies.binary_search_by_key(&spot, |&(spot, _)| spot).ok().map(|found| copies[found].1)
     }
 
-    pub fn has(&self, file: FileId, spot: Spot) -> bool {
+    pub fn has(&self, file: FileId, spot: Location) -> bool {
         self.since(file, spot).is_some()
     }
 
     /// The submitter if it has the file, and else the disk that had it first.
-    pub fn source(&self, file: FileId) -> Option<(Spot, Seconds)> {
+    pub fn source(&self, file: FileId) -> Option<(Location, Seconds)> {
         let copies = self.copies(file);
         copies
             .first()
@@ -77,7 +77,7 @@ impl Storage {
     }
 
     /// It is there from that time, if not sooner.
-    pub fn put(&mut self, file: FileId, spot: Spot, time: Seconds) {
+    pub fn put(&mut self, file: FileId, spot: Location, time: Seconds) {
         self.copies.resize_with(self.copies.len().max(file.index() + 1), Vec::new);
         let copies = &mut self.copies[file.index()];
         match copies.binary_search_by_key(&spot, |&(spot, _)| spot) {
@@ -86,7 +86,7 @@ impl Storage {
         }
     }
 
-    pub fn remove(&mut self, file: FileId, spot: Spot) {
+    pub fn remove(&mut self, file: FileId, spot: Location) {
         self.copies.get_mut(file.index()).into_iter().for_each(|copies| copies.retain(|&(other, _)| other != spot));
     }
 }

@@ -52,7 +52,7 @@ impl Checkpoint {
 
 /// What a finished task took.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Took {
+pub struct ResourceUsage {
     /// Its time on that host, less what owners held it up.
     pub idle: Seconds,
     /// The part of that in which it slept, or waited for a disk or a network.

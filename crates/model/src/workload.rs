@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use super::{
-    Bytes, Freight, GpuSet, Gpus, Graph, Grid, HostId, Market, Neighbours, ProgramId, Seconds, TaskId, Wish, WishId,
-    Work,
+    Bytes, FileGraph, GpuSet, Gpus, Graph, Grid, HostId, MatchTable, Neighbours, ProgramId, Requirements,
+    RequirementsId, Seconds, TaskId, Work,
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
-    demands: Vec<Demand>,
+    demands: Vec<TaskDemand>,
     pub graph: Graph,
-    pub freight: Freight,
-    pub market: Market,
+    pub file_graph: FileGraph,
+    pub matches: MatchTable,
     /// By task, or empty: none starts sooner, as it waits for a task that is running.
     pub releases: Vec<Seconds>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Demand {
+pub struct TaskDemand {
     /// The mean cost. When that is relative, only its ratio to other tasks' means anything.
     pub cost: Work,
     /// Its number in its grid.
@@ -38,7 +38,7 @@ pub struct Needs {
     /// The allowed hosts, sorted; `None` allows all.
     pub hosts: Option<Vec<HostId>>,
     /// What else it asks of a host.
-    pub wish: Option<WishId>,
+    pub wish: Option<RequirementsId>,
     /// Idle time on particular hosts, whatever their speed; sorted by host.
     pub host_costs: Vec<(HostId, Seconds)>,
     /// Higher runs first.
@@ -118,12 +118,12 @@ impl Workload {
 
     pub fn push_at(&mut self, point: u32, cost: Work, needs: Needs) -> TaskId {
         let shared = self.demands.last().map(|last| &last.needs).filter(|last| ***last == needs).cloned();
-        self.demands.push(Demand { cost, point, needs: shared.unwrap_or_else(|| Arc::new(needs)) });
+        self.demands.push(TaskDemand { cost, point, needs: shared.unwrap_or_else(|| Arc::new(needs)) });
         TaskId::new(self.demands.len() - 1)
     }
 
     pub fn push_like(&mut self, model: TaskId, point: u32) {
-        self.demands.push(Demand { point, ..self.demand(model).clone() });
+        self.demands.push(TaskDemand { point, ..self.demand(model).clone() });
     }
 
     pub fn len(&self) -> usize {
@@ -134,11 +134,11 @@ impl Workload {
         (0..self.len()).map(TaskId::new)
     }
 
-    pub fn demand(&self, task: TaskId) -> &Demand {
+    pub fn demand(&self, task: TaskId) -> &TaskDemand {
         &self.demands[task.index()]
     }
 
-    pub fn demands(&self) -> &[Demand] {
+    pub fn demands(&self) -> &[TaskDemand] {
         &self.demands
     }
 
@@ -146,8 +146,8 @@ impl Workload {
         self.demands[task.index()].needs = needs;
     }
 
-    pub fn wish(&self, task: TaskId) -> Option<&Wish> {
-        self.demand(task).needs.wish.map(|wish| &self.market.wishes[wish.index()])
+    pub fn wish(&self, task: TaskId) -> Option<&Requirements> {
+        self.demand(task).needs.wish.map(|wish| &self.matches.wishes[wish.index()])
     }
 
     pub fn gpus(&self, task: TaskId) -> Gpus {
@@ -156,7 +156,7 @@ impl Workload {
 
     /// The GPUs of the host that the task may be granted.
     pub fn allowed_gpus(&self, task: TaskId, host: HostId) -> GpuSet {
-        self.demand(task).needs.wish.map_or(GpuSet::default(), |wish| self.market.allowed_gpus(wish, host))
+        self.demand(task).needs.wish.map_or(GpuSet::default(), |wish| self.matches.allowed_gpus(wish, host))
     }
 
     pub fn uses_resources(&self, task: TaskId) -> bool {
@@ -164,18 +164,18 @@ impl Workload {
     }
 
     pub fn is_rationed(&self, task: TaskId) -> bool {
-        self.wish(task).is_some_and(Wish::is_rationed)
+        self.wish(task).is_some_and(Requirements::is_rationed)
     }
 
     /// The host is among those allowed, and meets the wish.
     pub fn allows(&self, needs: &Needs, host: HostId) -> bool {
-        needs.allows(host) && needs.wish.is_none_or(|wish| self.market.rank(wish, host).is_some())
+        needs.allows(host) && needs.wish.is_none_or(|wish| self.matches.rank(wish, host).is_some())
     }
 
     /// How many such tasks the host's GPUs can take at once.
     pub fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
-        let gpus = |wish: WishId| self.market.wishes[wish.index()].gpus;
-        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.market.allowed_gpus(wish, host).count()))
+        let gpus = |wish: RequirementsId| self.matches.wishes[wish.index()].gpus;
+        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.matches.allowed_gpus(wish, host).count()))
     }
 
     /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.
@@ -193,7 +193,10 @@ impl Workload {
 
     /// Whether a task may have to wait for anything but a slot.
     pub fn has_waits(&self) -> bool {
-        self.has_dependencies() || !self.releases.is_empty() || self.freight.takes_time() || self.market.is_rationed()
+        self.has_dependencies()
+            || !self.releases.is_empty()
+            || self.file_graph.takes_time()
+            || self.matches.is_rationed()
     }
 
     /// With every dependency turned round, and no files.
@@ -201,7 +204,7 @@ impl Workload {
         Self {
             demands: self.demands.clone(),
             graph: self.graph.reversed(),
-            market: self.market.clone(),
+            matches: self.matches.clone(),
             ..Self::default()
         }
     }
@@ -220,11 +223,11 @@ impl Workload {
     pub fn without_costs(&self) -> Self {
         let mut blank = Self {
             graph: self.graph.clone(),
-            freight: self.freight.clone(),
-            market: self.market.clone(),
+            file_graph: self.file_graph.clone(),
+            matches: self.matches.clone(),
             ..Self::default()
         };
-        for Demand { point, needs, .. } in &self.demands {
+        for TaskDemand { point, needs, .. } in &self.demands {
             blank.push_at(
                 *point,
                 Work(1.0),
@@ -240,8 +243,8 @@ impl Workload {
         Self {
             demands,
             graph: self.graph.subset(tasks),
-            freight: self.freight.subset(tasks),
-            market: self.market.clone(),
+            file_graph: self.file_graph.subset(tasks),
+            matches: self.matches.clone(),
             releases: Vec::new(),
         }
     }

@@ -4,7 +4,7 @@ use gleaner_collectors::Machine;
 use gleaner_model::{Attributes, BatchQueue, Bytes, History, Host, Moment, Platform, Sample, Seconds, Speed, usable};
 
 use super::load::{latest, total};
-use super::{Capacity, Crowding, Evidence, Habits, Model, Prospect, Queueing, Trend, open_time};
+use super::{BatchWaits, Capacity, Crowding, Evidence, LoadForecast, LoadModel, Predictor, Trend, open_time};
 
 /// The load of the last seconds says how a task that starts now would fare.
 const PRESENT: Seconds = Seconds(6.0);
@@ -21,7 +21,7 @@ pub struct Measured {
     /// From deciding to start a task until it runs, and from its end until that is known.
     pub launch: Seconds,
     /// Empty unless it is a batch host.
-    pub queueing: Queueing,
+    pub queueing: BatchWaits,
 }
 
 impl Measured {
@@ -31,23 +31,23 @@ impl Measured {
 }
 
 #[derive(Clone, Debug)]
-pub struct Appraisal {
+pub struct CapacityEstimate {
     pub capacity: Capacity,
-    pub prospect: Prospect,
+    pub load_forecast: LoadForecast,
 }
 
 /// Appraises one host again and again, as its history grows.
 #[derive(Clone, Debug)]
-pub struct Appraiser {
+pub struct CapacityEstimator {
     /// How many CPUs the sweep could keep busy at once.
     most_guests: u32,
-    model: Model,
+    model: Predictor,
     /// With when they are due to be learned again, and how much history there was.
-    habits: Option<(Habits, Moment, Seconds)>,
+    habits: Option<(LoadModel, Moment, Seconds)>,
 }
 
-impl Appraiser {
-    pub fn new(most_guests: u32, model: Model) -> Self {
+impl CapacityEstimator {
+    pub fn new(most_guests: u32, model: Predictor) -> Self {
         Self { most_guests, model, habits: None }
     }
 
@@ -59,7 +59,7 @@ impl Appraiser {
     }
 
     /// It uses nothing that was measured after `now`.
-    pub fn appraise(&mut self, host: &Host, measured: Option<&Measured>, now: Moment) -> Appraisal {
+    pub fn appraise(&mut self, host: &Host, measured: Option<&Measured>, now: Moment) -> CapacityEstimate {
         let machine = measured.map(|measured| measured.machine);
         let (slots, crowding) = self.crowding(host, machine);
         let watched = measured.map_or(&[][..], |measured| measured.history.until(now));
@@ -69,9 +69,9 @@ impl Appraiser {
             (Some(queue), _) => {
                 let queueing = measured.map(|measured| measured.queueing.clone()).unwrap_or_default();
                 let evidence = Evidence::Queued { waits: queueing.waits.len(), wait: queueing.left() };
-                (Prospect::queued(queueing.openings(queue.usual_walltime())), evidence)
+                (LoadForecast::queued(queueing.openings(queue.usual_walltime())), evidence)
             }
-            (None, Some(owners)) => (Prospect::declared(owners), Evidence::Declared),
+            (None, Some(owners)) => (LoadForecast::declared(owners), Evidence::Declared),
             (None, None) => self.predict(history, machine.and_then(|machine| machine.busy_since_boot), crowding, now),
         };
         let prospect = prospect.within(host.hours.as_ref().and_then(|hours| open_time(hours, now)));
@@ -93,7 +93,7 @@ impl Appraiser {
             longest: host.batch.as_ref().and_then(|queue| queue.walltime).map(usable),
             evidence,
         };
-        Appraisal { capacity, prospect }
+        CapacityEstimate { capacity, load_forecast: prospect }
     }
 
     fn predict(
@@ -102,12 +102,12 @@ impl Appraiser {
         since_boot: Option<f64>,
         crowding: Crowding,
         now: Moment,
-    ) -> (Prospect, Evidence) {
+    ) -> (LoadForecast, Evidence) {
         self.habits.take_if(|(_, due, _)| *due <= now);
         let (habits, _, span) = self.habits.get_or_insert_with(|| {
             let span = Seconds(total(history).seconds);
             let due = now + (span * RELEARN_SHARE).min(RELEARN_AFTER);
-            (Habits::learn(history, since_boot, crowding, self.model, now), due, span)
+            (LoadModel::learn(history, since_boot, crowding, self.model, now), due, span)
         });
         let prospect = habits.prospect(history, now);
         let watched = |last: &Sample| Evidence::Watched { span: *span, age: now - last.end, basis: prospect.basis() };

@@ -2,7 +2,7 @@
 
 use gleaner_model::{Bytes, Host, HostId, Moment, Needs, Seconds, Speed, Work};
 
-use super::{Appraiser, BUSIEST, Basis, Measured, Model, Queue, Stint, Trend};
+use super::{BUSIEST, CapacityEstimator, ForecastBasis, Measured, OwnerQueue, Predictor, Trend, WorkShare};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
@@ -10,7 +10,7 @@ pub struct Capacity {
     pub speed: Speed,
     pub memory: Option<Bytes>,
     /// The owners as each slot feels them, over the time that is being planned.
-    pub queue: Queue,
+    pub queue: OwnerQueue,
     /// The deviation of the true utilization round the queue's.
     pub doubt: f64,
     /// How those two change with that time, unless the queue is stationary.
@@ -31,7 +31,7 @@ pub enum Evidence {
     Watched {
         span: Seconds,
         age: Seconds,
-        basis: Basis,
+        basis: ForecastBasis,
     },
     /// A batch host has no owners. So many of its jobs' waits are known, and more CPUs are expected after `wait`.
     Queued {
@@ -43,8 +43,8 @@ pub enum Evidence {
 
 impl Capacity {
     /// `most_guests` is how many CPUs the sweep could keep busy at once.
-    pub fn of(host: &Host, measured: Option<&Measured>, most_guests: u32, model: Model, now: Moment) -> Self {
-        Appraiser::new(most_guests, model).appraise(host, measured, now).capacity
+    pub fn of(host: &Host, measured: Option<&Measured>, most_guests: u32, model: Predictor, now: Moment) -> Self {
+        CapacityEstimator::new(most_guests, model).appraise(host, measured, now).capacity
     }
 
     /// For planning from now until `horizon`.
@@ -108,8 +108,8 @@ impl Capacity {
         1.0 - self.trend.as_ref().map_or(self.queue.utilization(), |trend| trend.load(Seconds::MINUTE))
     }
 
-    pub fn stint(&self, fixed: Seconds, idle: Seconds) -> Stint {
-        Stint { queue: self.queue, fixed, idle, doubt: self.doubt, copies: 1 }
+    pub fn stint(&self, fixed: Seconds, idle: Seconds) -> WorkShare {
+        WorkShare { queue: self.queue, fixed, idle, doubt: self.doubt, copies: 1 }
     }
 }
 

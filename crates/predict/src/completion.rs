@@ -6,7 +6,7 @@ use gleaner_model::Seconds;
 use num_complex::Complex64;
 use statrs::function::factorial::ln_factorial;
 
-use super::Queue;
+use super::OwnerQueue;
 
 /// Inversion has an aliasing error of `exp(-DAMPING)`, and magnifies rounding by `exp(DAMPING/2)`.
 const DAMPING: f64 = 16.0;
@@ -22,7 +22,7 @@ const ORIGIN_BELOW: f64 = 9.0;
 const MOST_STEPS: u64 = 20_000;
 
 pub(super) struct Completion {
-    queue: Queue,
+    queue: OwnerQueue,
     idle: f64,
     mean_delay: f64,
     deviation: f64,
@@ -31,7 +31,7 @@ pub(super) struct Completion {
 }
 
 impl Completion {
-    pub(super) fn new(queue: Queue, idle: Seconds) -> Self {
+    pub(super) fn new(queue: OwnerQueue, idle: Seconds) -> Self {
         let (mean_delay, deviation) = ((queue.mean(idle) - idle).0, queue.deviation(idle).0);
         let steps = queue.constant_service().filter(|_| deviation > 0.0);
         let steps = steps.and_then(|length| Some((length, borel_tanner(queue.arrival_rate(), idle.0, length)?)));

@@ -4,27 +4,27 @@ use std::sync::Arc;
 
 use gleaner_model::Seconds;
 
-use super::{Queue, Random};
+use super::{OwnerQueue, Random};
 
 /// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
 pub const BUSIEST: f64 = 0.98;
 
 /// The owners' share of a guest's CPU, as steps. Times count from the start of the course.
 #[derive(Clone, Debug)]
-pub struct Course {
+pub struct LoadPath {
     /// Each step's end, and the spare seconds up to then. The first is where it begins.
     knots: Vec<(f64, f64)>,
     /// The load after the last step, for ever.
     beyond: f64,
     /// The jobs that make up the load, where they make it vary within a step.
-    jobs: Option<Queue>,
+    jobs: Option<OwnerQueue>,
     /// Its spare seconds are those in which the host is open. The knots' times count only those.
-    hours: Option<Arc<Course>>,
+    hours: Option<Arc<LoadPath>>,
 }
 
-impl Course {
+impl LoadPath {
     /// Each step is its end and its load, from 0 to 1. Ends rise.
-    pub fn new(steps: impl IntoIterator<Item = (Seconds, f64)>, beyond: f64, jobs: Option<Queue>) -> Self {
+    pub fn new(steps: impl IntoIterator<Item = (Seconds, f64)>, beyond: f64, jobs: Option<OwnerQueue>) -> Self {
         let knots = steps.into_iter().scan((0.0, 0.0), |(time, spare), (end, load)| {
             (*spare, *time) = (*spare + (end.0 - *time) * (1.0 - load), end.0);
             Some((*time, *spare))
@@ -32,7 +32,7 @@ impl Course {
         Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs, hours: None }
     }
 
-    pub fn steady(queue: Queue) -> Self {
+    pub fn steady(queue: OwnerQueue) -> Self {
         Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue), hours: None }
     }
 
@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn work_waits_out_a_saturated_step_and_goes_on_past_the_last() {
-        let course = Course::new([(Seconds(10.0), 0.5), (Seconds(20.0), 1.0), (Seconds(30.0), 0.0)], 0.75, None);
+        let course = LoadPath::new([(Seconds(10.0), 0.5), (Seconds(20.0), 1.0), (Seconds(30.0), 0.0)], 0.75, None);
         let ends = [(0.0, 5.0), (4.0, 4.0), (12.0, 0.0), (25.0, 6.0)]
             .map(|(at, idle)| course.end(Seconds(at), Seconds(idle)).0);
         assert_eq!(ends, [10.0, 21.0, 12.0, 34.0]);

@@ -18,18 +18,18 @@ pub mod testing;
 mod trend;
 mod waits;
 
-pub use appraisal::{Appraisal, Appraiser, Measured};
+pub use appraisal::{CapacityEstimate, CapacityEstimator, Measured};
 pub use capacity::{Capacity, Evidence, Pool, horizon};
-pub use costs::{Belief, Costs, Placed, Record, Source};
-pub use course::{BUSIEST, Course};
+pub use costs::{CostBelief, CostSource, Costs, PastRun, Placed};
+pub use course::{BUSIEST, LoadPath};
 pub use distribution::Distribution;
-pub use load::{Basis, Crowding, Habits, Model, Prospect, Prospects, latest};
+pub use load::{Crowding, ForecastBasis, LoadForecast, LoadModel, PoolForecast, Predictor, latest};
 pub use lognormal::Lognormal;
-pub use makespan::Stint;
-pub use queue::Queue;
+pub use makespan::WorkShare;
+pub use queue::OwnerQueue;
 pub use shifts::open_time;
 pub use trend::Trend;
-pub use waits::Queueing;
+pub use waits::BatchWaits;
 
 /// Always seeded, so that every result can be repeated.
 pub type Random = rand_pcg::Pcg64Mcg;

@@ -4,15 +4,15 @@ use gleaner_model::Seconds;
 use statrs::function::gamma::gamma_lr;
 
 use super::completion::Completion;
-use super::{Distribution, Queue};
+use super::{Distribution, OwnerQueue};
 
 /// Points at which the quick estimate looks at each stint.
 const GRID: i32 = 32;
 
 /// A fixed amount of work on each of `copies` CPUs.
 #[derive(Clone, Copy, Debug)]
-pub struct Stint {
-    pub queue: Queue,
+pub struct WorkShare {
+    pub queue: OwnerQueue,
     /// Time that owners cannot lengthen.
     pub fixed: Seconds,
     /// Time on an idle CPU.
@@ -22,7 +22,7 @@ pub struct Stint {
     pub copies: u32,
 }
 
-impl Stint {
+impl WorkShare {
     pub const QUICK_STEPS: u64 = 16 * GRID as u64;
 
     fn mean(&self) -> Seconds {
@@ -101,28 +101,28 @@ impl Stint {
 
 #[cfg(test)]
 mod tests {
-    use gleaner_model::{Owners, Probability, ServiceTime};
+    use gleaner_model::{OwnerLoad, Probability, ServiceTime};
     use rand::{RngExt, SeedableRng};
     use rand_distr::{Distribution as _, Exp, Gamma};
 
     use super::*;
     use crate::Random;
 
-    fn gamma(utilization: f64, mean: f64, deviation: f64) -> Owners {
-        Owners { utilization, service: ServiceTime::Gamma { mean: Seconds(mean), deviation: Seconds(deviation) } }
+    fn gamma(utilization: f64, mean: f64, deviation: f64) -> OwnerLoad {
+        OwnerLoad { utilization, service: ServiceTime::Gamma { mean: Seconds(mean), deviation: Seconds(deviation) } }
     }
 
-    fn pareto(utilization: f64) -> Owners {
-        Owners { utilization, service: ServiceTime::Pareto { shape: 1.3, min: Seconds(1.0), max: Seconds(500.0) } }
+    fn pareto(utilization: f64) -> OwnerLoad {
+        OwnerLoad { utilization, service: ServiceTime::Pareto { shape: 1.3, min: Seconds(1.0), max: Seconds(500.0) } }
     }
 
-    fn stint(owners: Owners, idle: f64) -> Stint {
-        Stint { queue: Queue::new(owners), fixed: Seconds::ZERO, idle: Seconds(idle), doubt: 0.0, copies: 1 }
+    fn stint(owners: OwnerLoad, idle: f64) -> WorkShare {
+        WorkShare { queue: OwnerQueue::new(owners), fixed: Seconds::ZERO, idle: Seconds(idle), doubt: 0.0, copies: 1 }
     }
 
     /// Job by job, sharing nothing with the code under test but the arrival rate.
-    fn simulate(owners: Owners, idle: f64, random: &mut Random) -> Seconds {
-        let gaps = Exp::new(Queue::new(owners).arrival_rate()).unwrap();
+    fn simulate(owners: OwnerLoad, idle: f64, random: &mut Random) -> Seconds {
+        let gaps = Exp::new(OwnerQueue::new(owners).arrival_rate()).unwrap();
         let (mut end, mut arrival) = (idle, gaps.sample(random));
         while arrival < end {
             end += match owners.service {
@@ -164,9 +164,10 @@ mod tests {
         ];
         for (owners, idle) in cases {
             let simulated = Distribution::of_samples((0..20_000).map(|_| simulate(owners, idle, random)).collect());
-            let drawn =
-                Distribution::of_samples((0..20_000).map(|_| Queue::new(owners).draw(Seconds(idle), random)).collect());
-            let exact = Stint::makespan(&[stint(owners, idle)]);
+            let drawn = Distribution::of_samples(
+                (0..20_000).map(|_| OwnerQueue::new(owners).draw(Seconds(idle), random)).collect(),
+            );
+            let exact = WorkShare::makespan(&[stint(owners, idle)]);
             assert!(distance(&exact, &simulated) < 0.012, "law of {owners:?}");
             assert!(distance(&exact, &drawn) < 0.012, "sampler of {owners:?}");
         }
@@ -184,7 +185,7 @@ mod tests {
             for idle in [1.0, 300.0, 1e5, 1e8] {
                 // A second, empty stint makes the moments come from the table.
                 let alone = stint(owners, idle);
-                let table = Stint::makespan(&[alone, stint(Owners::NONE, 0.0)]);
+                let table = WorkShare::makespan(&[alone, stint(OwnerLoad::NONE, 0.0)]);
                 assert!((table.mean() / alone.mean() - 1.0).abs() < 0.003, "mean of {owners:?} for {idle}");
                 assert!(
                     (table.deviation() / alone.deviation() - 1.0).abs() < 0.02,
@@ -196,7 +197,7 @@ mod tests {
 
     #[test]
     fn an_undisturbed_run_has_its_own_chance() {
-        let law = Stint::makespan(&[Stint { fixed: Seconds(0.1), ..stint(gamma(0.2, 100.0, 100.0), 60.0) }]);
+        let law = WorkShare::makespan(&[WorkShare { fixed: Seconds(0.1), ..stint(gamma(0.2, 100.0, 100.0), 60.0) }]);
         assert_eq!(law.quantile(Probability::P50), Seconds(60.1));
         assert_eq!(law.chance_by(Seconds(60.0)).value(), 0.0);
         assert!((law.chance_by(Seconds(60.1)).value() - (-0.002_f64 * 60.0).exp()).abs() < 1e-9);
@@ -204,10 +205,10 @@ mod tests {
 
     #[test]
     fn several_cpus_multiply_and_the_quick_mean_is_near() {
-        let stints = [Stint { copies: 3, ..stint(gamma(0.3, 60.0, 60.0), 600.0) }, stint(pareto(0.4), 500.0)];
-        let chance = |stints: &[Stint]| Stint::makespan(stints).chance_by(Seconds(1000.0)).value();
-        let product = chance(&[Stint { copies: 1, ..stints[0] }]).powi(3) * chance(&stints[1..]);
+        let stints = [WorkShare { copies: 3, ..stint(gamma(0.3, 60.0, 60.0), 600.0) }, stint(pareto(0.4), 500.0)];
+        let chance = |stints: &[WorkShare]| WorkShare::makespan(stints).chance_by(Seconds(1000.0)).value();
+        let product = chance(&[WorkShare { copies: 1, ..stints[0] }]).powi(3) * chance(&stints[1..]);
         assert!((chance(&stints) - product).abs() < 1e-3);
-        assert!((Stint::quick_mean_makespan(&stints) / Stint::makespan(&stints).mean() - 1.0).abs() < 0.01);
+        assert!((WorkShare::quick_mean_makespan(&stints) / WorkShare::makespan(&stints).mean() - 1.0).abs() < 0.01);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A guest that needs `w` idle seconds is delayed by Poisson(λw) busy periods.
 
-use gleaner_model::{Owners, Seconds, ServiceTime};
+use gleaner_model::{OwnerLoad, Seconds, ServiceTime};
 use num_complex::Complex64;
 use rand::RngExt;
 
@@ -11,7 +11,7 @@ use super::service::Service;
 use super::{BUSIEST, Lognormal, Random};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Queue {
+pub struct OwnerQueue {
     utilization: f64,
     rate: f64,
     service: Service,
@@ -19,8 +19,8 @@ pub struct Queue {
     moments: (f64, f64),
 }
 
-impl Queue {
-    pub fn new(owners: Owners) -> Self {
+impl OwnerQueue {
+    pub fn new(owners: OwnerLoad) -> Self {
         let service = match owners.service {
             ServiceTime::Gamma { mean, deviation } if deviation.0 < 1e-4 * mean.0 => Service::Constant(mean.0),
             ServiceTime::Gamma { mean, deviation } => {
@@ -90,7 +90,7 @@ impl Queue {
         let (mean, square) = (mean * spare, square.min(mean * longest.0) * spare.powi(3));
         let service =
             ServiceTime::Gamma { mean: Seconds(mean), deviation: Seconds((square - mean * mean).max(0.0).sqrt()) };
-        Self::new(Owners { utilization: 1.0 - spare, service })
+        Self::new(OwnerLoad { utilization: 1.0 - spare, service })
     }
 
     /// Draws the time to get `idle` seconds of the CPU. The jobs that arrive during some time bring

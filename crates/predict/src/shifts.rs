@@ -2,7 +2,7 @@
 
 use gleaner_model::{Hours, Moment, Seconds, Span};
 
-use super::Course;
+use super::LoadPath;
 
 /// Hours are followed for this long. After that, a host is open for its usual share of every moment.
 const FOLLOWED: Seconds = Seconds(8.0 * 7.0 * 86400.0);
@@ -10,12 +10,12 @@ const FOLLOWED: Seconds = Seconds(8.0 * 7.0 * 86400.0);
 const TURNS: usize = 12;
 
 /// A course in which the spare seconds are the open ones. `None` if the host never closes.
-pub fn open_time(hours: &Hours, now: Moment) -> Option<Course> {
+pub fn open_time(hours: &Hours, now: Moment) -> Option<LoadPath> {
     let closed = hours.closed_within(Span { start: now, end: now + FOLLOWED });
     let share = closed.iter().map(|span| span.length()).sum::<Seconds>() / FOLLOWED;
     let steps = closed.iter().flat_map(|span| [(span.start - now, 0.0), (span.end - now, 1.0)]);
     let steps = steps.filter(|&(end, _)| end > Seconds::ZERO);
-    (!closed.is_empty()).then(|| Course::new(steps, share, None))
+    (!closed.is_empty()).then(|| LoadPath::new(steps, share, None))
 }
 
 /// The next few turns of that clock, in a form that is quick to copy.
@@ -27,7 +27,7 @@ pub(super) struct Shifts {
 }
 
 impl Shifts {
-    pub(super) fn of(open: &Course, now: Seconds) -> Self {
+    pub(super) fn of(open: &LoadPath, now: Seconds) -> Self {
         let (mut times, mut last) = (open.turns_after(now), now);
         let turns = std::array::from_fn(|_| {
             last = times.next().unwrap_or(last);
@@ -62,17 +62,17 @@ impl Shifts {
 
 #[cfg(test)]
 mod tests {
-    use gleaner_model::Opening;
+    use gleaner_model::WeeklyWindow;
 
     use super::*;
 
     #[test]
     fn work_waits_for_the_night_and_the_quick_form_agrees_with_the_exact_one() {
-        let nights = (0..7).map(|day| Opening { day, from: 18 * 60, to: 30 * 60 }).collect();
+        let nights = (0..7).map(|day| WeeklyWindow { day, from: 18 * 60, to: 30 * 60 }).collect();
         let open =
             open_time(&Hours { openings: nights, zone: jiff::tz::TimeZone::UTC }, Moment(12.0 * 3600.0)).unwrap();
         let hours = |count: f64| Seconds::HOUR * count;
-        let half_busy = Course::new([(hours(9.0), 0.5)], 0.0, None).within(Some(open.clone().into()));
+        let half_busy = LoadPath::new([(hours(9.0), 0.5)], 0.0, None).within(Some(open.clone().into()));
         assert_eq!([1.0, 10.5, 11.5].map(|idle| half_busy.end(hours(1.0), hours(idle))), [8.0, 18.0, 31.0].map(hours));
         assert_eq!(half_busy.after(hours(20.0)).end(Seconds::ZERO, hours(1.0)), hours(11.0));
 

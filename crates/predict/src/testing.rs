@@ -1,8 +1,8 @@
 //! Hosts for the tests of this crate and of those above it.
 
-use gleaner_model::{Owners, Seconds, ServiceTime, Speed};
+use gleaner_model::{OwnerLoad, Seconds, ServiceTime, Speed};
 
-use crate::{Capacity, Evidence, Queue};
+use crate::{Capacity, Evidence, OwnerQueue};
 
 /// With owner jobs of about ten seconds.
 pub fn host(slots: u32, speed: f64, utilization: f64) -> Capacity {
@@ -11,8 +11,10 @@ pub fn host(slots: u32, speed: f64, utilization: f64) -> Capacity {
 
 /// One slot of speed 1, with exponential owner jobs of that mean length.
 pub fn volatile(utilization: f64, job: f64) -> Capacity {
-    let queue =
-        Queue::new(Owners { utilization, service: ServiceTime::Gamma { mean: Seconds(job), deviation: Seconds(job) } });
+    let queue = OwnerQueue::new(OwnerLoad {
+        utilization,
+        service: ServiceTime::Gamma { mean: Seconds(job), deviation: Seconds(job) },
+    });
     Capacity {
         slots: 1,
         speed: Speed(1.0),

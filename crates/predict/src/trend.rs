@@ -5,7 +5,7 @@ use std::ops::Range;
 use gleaner_model::Seconds;
 
 use super::shifts::Shifts;
-use super::{BUSIEST, Course, Prospect};
+use super::{BUSIEST, LoadForecast, LoadPath};
 
 const HORIZONS: [f64; 11] = [20.0, 60.0, 180.0, 600.0, 1800.0, 4500.0, 1e4, 2e4, 4e4, 86400.0, 604_800.0];
 /// A departure from the usual load is taken to have faded by half, on average, over three times this.
@@ -24,7 +24,7 @@ pub struct Trend {
 
 impl Trend {
     /// `None` if the prospect is a stationary queue.
-    pub fn of(prospect: &Prospect) -> Option<Self> {
+    pub fn of(prospect: &LoadForecast) -> Option<Self> {
         let doubts = HORIZONS.map(|horizon| prospect.doubt(Seconds(horizon)) as f32);
         let loads = HORIZONS.map(|horizon| prospect.load(Seconds(horizon)).clamp(0.0, BUSIEST) as f32);
         let shifts = prospect.hours().map(|hours| Shifts::of(hours, Seconds::ZERO));
@@ -38,7 +38,7 @@ impl Trend {
     }
 
     /// The same for a host with hours, at the end of the `recent` time in which its load was `present`.
-    pub fn seeing_within(&self, hours: &Course, recent: Range<Seconds>, present: f64) -> Self {
+    pub fn seeing_within(&self, hours: &LoadPath, recent: Range<Seconds>, present: f64) -> Self {
         let was_open = hours.spare_by(recent.end) - hours.spare_by(recent.start) > (recent.end - recent.start) * 0.99;
         let seen = if was_open { self.seeing(present, self.loads[HORIZONS.len() - 1].into()) } else { *self };
         Self { shifts: Some(Shifts::of(hours, recent.end)), ..seen }

@@ -2,7 +2,7 @@
 
 use gleaner_model::{Seconds, usable};
 
-use super::Course;
+use super::LoadPath;
 
 /// For a queue that has never been waited in.
 const FIRST_GUESS: Seconds = Seconds::MINUTE;
@@ -12,7 +12,7 @@ const SHORTEST: Seconds = Seconds(0.01);
 
 /// What is known of a host's batch queue.
 #[derive(Clone, Debug, Default)]
-pub struct Queueing {
+pub struct BatchWaits {
     /// The latest jobs' waits.
     pub waits: Vec<Seconds>,
     /// How long the oldest job that is waiting now has done so.
@@ -21,7 +21,7 @@ pub struct Queueing {
     pub granted: f64,
 }
 
-impl Queueing {
+impl BatchWaits {
     /// The typical wait of a job that is submitted now.
     pub fn usual(&self) -> Seconds {
         median(self.waits.clone()).unwrap_or(FIRST_GUESS).max(SHORTEST)
@@ -40,12 +40,12 @@ impl Queueing {
     }
 
     /// When the host is open: typically, and in each outcome.
-    pub(super) fn openings(&self, walltime: Seconds) -> (Course, Vec<Course>) {
+    pub(super) fn openings(&self, walltime: Seconds) -> (LoadPath, Vec<LoadPath>) {
         // Each job's successor waits its turn too.
         let renewing = 1.0 - usable(walltime) / (self.usual() + walltime);
         let opening = |wait: Seconds| {
             let wait = wait.max(SHORTEST);
-            Course::new([(wait, 1.0 - self.granted), (wait + usable(walltime), 0.0)], renewing, None)
+            LoadPath::new([(wait, 1.0 - self.granted), (wait + usable(walltime), 0.0)], renewing, None)
         };
         (opening(self.left()), self.outcomes().into_iter().map(opening).collect())
     }
@@ -62,12 +62,13 @@ mod tests {
 
     #[test]
     fn a_wait_shrinks_as_it_is_served_and_grows_once_it_is_overdue() {
-        let after = |waited| Queueing { waits: vec![Seconds(600.0); 9], waited: Seconds(waited), granted: 0.0 };
+        let after = |waited| BatchWaits { waits: vec![Seconds(600.0); 9], waited: Seconds(waited), granted: 0.0 };
         assert_eq!([0.0, 500.0, 2000.0].map(|waited| after(waited).left().0), [600.0, 100.0, 2000.0]);
 
-        let done =
-            |queueing: Queueing, work| queueing.openings(Seconds(2000.0)).0.end(Seconds::ZERO, Seconds(work)).0.round();
+        let done = |queueing: BatchWaits, work| {
+            queueing.openings(Seconds(2000.0)).0.end(Seconds::ZERO, Seconds(work)).0.round()
+        };
         assert_eq!([60.0, 3600.0].map(|work| done(after(0.0), work)), [660.0, 5000.0]);
-        assert_eq!(done(Queueing { granted: 0.5, ..after(0.0) }, 60.0), 120.0);
+        assert_eq!(done(BatchWaits { granted: 0.5, ..after(0.0) }, 60.0), 120.0);
     }
 }

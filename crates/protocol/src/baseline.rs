@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::listing::{FileStatus, Listing, NANOSECONDS};
 use super::order::Order;
-use super::report::Harvest;
+use super::report::ProducedFiles;
 
 /// gleaner's own files in a `wd` have names that begin like this.
 const OWN_PREFIX: &str = ".gleaner-";
@@ -107,7 +107,7 @@ impl Baseline {
     }
 
     /// What the task wrote, of all that was `found` under the order's search roots, and a note on what is left out.
-    pub fn harvest(&self, order: &Order, found: &Listing) -> (Harvest, Option<String>) {
+    pub fn harvest(&self, order: &Order, found: &Listing) -> (ProducedFiles, Option<String>) {
         let entry = |(path, file): (&String, &FileStatus)| (path.into(), file.kind());
         if !order.is_in_place() {
             return (order.harvest(found.iter().map(entry)), None);

@@ -1,12 +1,12 @@
 //! What the service and the agent of a batch host tell each other about pilot jobs.
 
-use gleaner_model::{Backlog, Seconds};
+use gleaner_model::{BatchBacklog, Seconds};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Demand {
+pub struct PilotDemand {
     /// Without the attempts that have been given a slot.
-    pub backlog: Backlog,
+    pub backlog: BatchBacklog,
     /// The slots of those among them whose inputs are still on their way.
     pub in_transit: u32,
     /// What to expect of a new job.
@@ -14,7 +14,7 @@ pub struct Demand {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FleetStatus {
+pub struct PilotStatus {
     /// The jobs that take tasks, and their CPUs.
     pub running: u32,
     pub cpus: u32,

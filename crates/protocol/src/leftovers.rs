@@ -24,7 +24,7 @@ const MOST_NAMED: usize = 5;
 
 /// What a host sees of a task's leftovers at one moment.
 #[derive(Default)]
-pub struct Look {
+pub struct LeftoverScan {
     /// The names of their programs.
     pub programs: BTreeSet<String>,
     pub is_runnable: bool,
@@ -42,7 +42,7 @@ pub struct Leftovers<'a> {
     has_succeeded: bool,
     bound: Duration,
     /// The latest look, and how long the wait had lasted then.
-    latest: Option<Look>,
+    latest: Option<LeftoverScan>,
     waited: Duration,
     /// A bit for each of the last eight looks, set if a process wanted a CPU.
     runnable: u8,
@@ -68,7 +68,7 @@ impl<'a> Leftovers<'a> {
     }
 
     /// Takes in a look, made when the wait has lasted for `waited`, and says whether to end the leftovers now.
-    pub fn are_due(&mut self, look: Look, waited: Duration) -> bool {
+    pub fn are_due(&mut self, look: LeftoverScan, waited: Duration) -> bool {
         self.waited = waited;
         self.runnable = self.runnable << 1 | u8::from(look.is_runnable);
         let changed = self.changed_in(&look.files);

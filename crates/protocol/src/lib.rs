@@ -19,7 +19,7 @@ mod walking;
 
 pub use baseline::Baseline;
 pub use files::{bring, hash_of};
-pub use fleet::{Demand, FleetStatus};
+pub use fleet::{PilotDemand, PilotStatus};
 pub use frame::{Frame, MOST_DATA};
 use gleaner_collectors::{Machine, Usage};
 use gleaner_model::{
@@ -27,14 +27,14 @@ use gleaner_model::{
     SweepId, Urgency,
 };
 pub use hashing::{FileVersion, content_of};
-pub use leftovers::{Leftovers, Look};
+pub use leftovers::{LeftoverScan, Leftovers};
 pub use listing::{FileStatus, Listing, nanoseconds};
 pub use modules::{MOST_SCRIPT_BYTES, ModuleSearch};
-pub use observing::{Watch, find_program, observe};
-pub use order::{Input, Order, Source, VISIBLE_GPUS};
-pub use parcel::{Parcel, SPOILED};
-pub use queue::{Claim, Docket};
-pub use report::{Entry, Excerpt, Exit, Harvest, Kind, Report};
+pub use observing::{SubjectWatch, find_program, observe};
+pub use order::{Input, InputSource, Order, VISIBLE_GPUS};
+pub use parcel::{CachedFile, SPOILED};
+pub use queue::{AgentQueue, Claim};
+pub use report::{AttemptReport, EntryKind, Excerpt, Exit, OutputEntry, ProducedFiles};
 use serde::{Deserialize, Serialize};
 
 /// An agent's first line. The number changes with any change to the messages.
@@ -46,17 +46,17 @@ pub enum ToAgent {
     Call(u64, Request),
     /// The service is still there.
     Pulse,
-    Terms(Terms),
+    Terms(WorkerConfig),
     /// Only for a batch host.
-    Demand(Demand),
+    Demand(PilotDemand),
     Queue(Box<Order>, Urgency),
     Instruct(Instruction),
     /// The attempt's end is on record, so it and its folder can go.
-    Forget(AttemptId, Option<Keep>),
+    Forget(AttemptId, Option<KeptFolder>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct WorkerConfig {
     /// For all sweeps together.
     pub slots: u32,
     /// The GPUs that some sweep may use, which is none while no sweep asks for any.
@@ -73,7 +73,7 @@ pub struct Terms {
 
 /// Where an attempt's folder is to stay, and the paths in it that are not worth keeping.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Keep {
+pub struct KeptFolder {
     pub to: String,
     pub without: Vec<String>,
 }
@@ -83,18 +83,18 @@ pub enum Request {
     /// Runs shell text, which may call the functions in `host.sh`. Answered with the lines that it prints.
     Execute(String),
     /// Answered with those of the programs that the host lacks.
-    Admit(Admission),
+    Admit(SweepSetup),
     /// Answered with each subject's `Option<Observation>` as JSON. If the sweep has not been admitted, its `setup` is
     /// run for this alone.
-    Inspect(Admission, Vec<Subject>),
+    Inspect(SweepSetup, Vec<Subject>),
     /// Answered with the `CUDA_VISIBLE_DEVICES` that an admitted sweep's `setup` leaves, or with no line if it is unset.
     VisibleGpus(SweepId),
     /// Ends all that is left of the sweep, and removes its folder.
     Release(SweepId),
     /// Pins a sound copy, if the disk has one. If not, it is answered with the length of the part.
-    Claim(Parcel),
+    Claim(CachedFile),
     /// Makes the part the disk's copy. If it is not sound, it is removed, and the answer is its new length.
-    Seal(Parcel),
+    Seal(CachedFile),
     /// Answered with each file's hash or, where there is no agent, with what `cksum` says of it.
     Sums(Vec<String>),
     /// Writes the frame's data. Offset 0 begins a new file.
@@ -118,7 +118,7 @@ pub enum Request {
 
 /// What a sweep's attempts have in common on a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Admission {
+pub struct SweepSetup {
     pub sweep: SweepId,
     /// It holds their folders, each under its number.
     pub folder: String,
@@ -132,17 +132,17 @@ pub struct Admission {
 pub enum FromAgent {
     /// Comes once, first, followed by a `Holding` for each attempt.
     Hello(Hello),
-    Holding(Box<Holding>),
+    Holding(Box<HeldAttempt>),
     /// What happened at one instant, as when one attempt ends and the next begins.
-    Notices(Vec<(AttemptId, Notice)>),
+    Notices(Vec<(AttemptId, AttemptUpdate)>),
     /// How far the attempts have come. It is sent just before `Load`.
-    Strides(Vec<Stride>),
+    Strides(Vec<AttemptProgress>),
     /// What owners did since the previous one.
     Load(Usage),
     /// Why no attempt starts for now, or `None` once they do again.
-    Closure(Option<Closure>),
+    Closure(Option<Unavailability>),
     /// A batch host sends this in place of `Load`.
-    Fleet(FleetStatus),
+    Fleet(PilotStatus),
     /// Those of the GPUs in the terms that no owner is using. It follows new terms, and any change.
     Gpus(GpuSet),
     /// The GPUs that a running attempt has. It is sent when the attempt begins, and again after new terms.
@@ -155,35 +155,35 @@ pub enum FromAgent {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Notice {
+pub enum AttemptUpdate {
     Began,
     Dropped,
-    Ended(Box<Report>),
+    Ended(Box<AttemptReport>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Holding {
+pub struct HeldAttempt {
     pub order: Order,
     pub phase: Phase,
     /// For how long, if it is running.
     pub ran: Seconds,
-    pub report: Option<Report>,
+    pub report: Option<AttemptReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Closure {
+pub struct Unavailability {
     /// It completes "the host takes no work because".
     pub reason: String,
     /// Its hours or its load foretell this, so plans can go on counting on the host.
     pub is_scheduled: bool,
 }
 
-impl Closure {
+impl Unavailability {
     pub const OUT_OF_HOURS: &str = "it is outside its available hours";
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Stride {
+pub struct AttemptProgress {
     pub attempt: AttemptId,
     pub ran: Seconds,
     /// The part of `ran` in which the attempt is known to have waited for a CPU, or was paused.
@@ -200,13 +200,13 @@ pub struct Hello {
     pub measures: bool,
     /// What the user should know, such as ways in which guests here could still hold up an owner.
     pub discourtesies: Vec<String>,
-    pub closure: Option<Closure>,
+    pub closure: Option<Unavailability>,
     /// Those that have a folder here.
     pub sweeps: Vec<SweepId>,
     pub holdings: usize,
 }
 
-impl Notice {
+impl AttemptUpdate {
     pub fn phase(&self) -> Phase {
         match self {
             Self::Began => Phase::Running,

@@ -8,7 +8,7 @@ use gleaner_model::Bytes;
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
-use super::report::Kind;
+use super::report::EntryKind;
 
 pub const NANOSECONDS: i64 = 1_000_000_000;
 
@@ -56,11 +56,11 @@ impl FileStatus {
         self.file_type() == FileType::Directory
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> EntryKind {
         if self.is_folder() {
-            return Kind::Folder;
+            return EntryKind::Folder;
         }
-        Kind::File { size: Bytes(self.size), executable: self.mode & 0o100 != 0, modified: self.modified }
+        EntryKind::File { size: Bytes(self.size), executable: self.mode & 0o100 != 0, modified: self.modified }
     }
 
     /// `cp -p` can write a file and leave only its change time different. `chmod` and `ln` change that time too, and

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{FileRef, Meanwhile, Observation, Part, Subject};
+use gleaner_model::{ChangeDuringRun, FileRef, Observation, ProvenanceEntry, Subject};
 use rustix::fs::Access;
 
 use super::hashing::{FileVersion, content_of};
@@ -24,9 +24,9 @@ const LARGEST_PROGRAM_HASHED: u64 = 1 << 30;
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// What an attempt's subjects were when it began, each with the versions of its files.
-pub struct Watch(Vec<(Part, Vec<FileVersion>)>);
+pub struct SubjectWatch(Vec<(ProvenanceEntry, Vec<FileVersion>)>);
 
-impl Watch {
+impl SubjectWatch {
     pub fn begin(subjects: &[Subject], variables: Variables) -> Self {
         let look = |subject: &Subject| {
             let found = match subject {
@@ -35,13 +35,13 @@ impl Watch {
                 _ => look_at(subject, variables),
             };
             let (seen, versions) = found.or_else(|| subject.counts_if_absent().then(Default::default))?;
-            Some((Part { subject: subject.clone(), seen }, versions))
+            Some((ProvenanceEntry { subject: subject.clone(), seen }, versions))
         };
         Self(subjects.iter().filter_map(look).collect())
     }
 
     /// The parts of the attempt's provenance, now that it has ended.
-    pub fn end(self, variables: Variables) -> Vec<Part> {
+    pub fn end(self, variables: Variables) -> Vec<ProvenanceEntry> {
         let mut parts = Vec::new();
         for (mut part, before) in self.0 {
             let now = match &part.subject {
@@ -56,11 +56,11 @@ impl Watch {
             if let Subject::Folder(path) = &part.subject {
                 part.seen.meanwhile = folder_meanwhile(expand(path, variables).as_ref(), &part.seen, &before);
             } else if (part.is_the_users_program() || !part.seen.modules.is_empty()) && differs() {
-                part.seen.meanwhile = Meanwhile::Rewritten;
+                part.seen.meanwhile = ChangeDuringRun::Rewritten;
             } else if now != before && differs() {
                 let is_written =
                     now.is_empty() || before.iter().all(|file| now.contains(file)) || is_added_to(&part, &before, &now);
-                part.seen.meanwhile = if is_written { Meanwhile::Written } else { Meanwhile::Rewritten };
+                part.seen.meanwhile = if is_written { ChangeDuringRun::Written } else { ChangeDuringRun::Rewritten };
             }
             parts.push(part);
         }
@@ -69,7 +69,7 @@ impl Watch {
 }
 
 /// Whether the one file that the part is about has grown at its end, as a log does, or is an SQLite database.
-fn is_added_to(part: &Part, before: &[FileVersion], now: &[FileVersion]) -> bool {
+fn is_added_to(part: &ProvenanceEntry, before: &[FileVersion], now: &[FileVersion]) -> bool {
     let (Subject::File(_), Some(path), [before], [now]) = (&part.subject, &part.seen.path, before, now) else {
         return false;
     };
@@ -151,7 +151,7 @@ pub(super) fn file(path: &Path, metadata: &Metadata, largest_hashed: u64) -> Obs
     Observation {
         state: content.map_or_else(|| size_and_time(metadata), |content| content.hash.to_string()),
         path: Some(path.display().to_string()),
-        meanwhile: Meanwhile::Unchanged,
+        meanwhile: ChangeDuringRun::Unchanged,
         reads_parameters: content.is_some_and(|content| content.reads_parameters),
         modules: BTreeMap::new(),
     }

@@ -10,7 +10,7 @@ use gleaner_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::report::{Entry, Harvest, Kind};
+use super::report::{EntryKind, OutputEntry, ProducedFiles};
 use crate::Claim;
 
 /// It is empty for a task that was granted none.
@@ -84,11 +84,11 @@ pub struct Order {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub path: String,
-    pub source: Source,
+    pub source: InputSource,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Source {
+pub enum InputSource {
     Folder,
     /// Copied, so that no task can spoil it for the next.
     Copy {
@@ -210,7 +210,7 @@ impl Order {
         let inputs = self
             .inputs
             .iter()
-            .map(|input| if input.source == Source::Folder { input.path.clone() } else { parent(&input.path) });
+            .map(|input| if input.source == InputSource::Folder { input.path.clone() } else { parent(&input.path) });
         let saved = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
         let outputs = self
             .outputs
@@ -234,24 +234,24 @@ impl Order {
     }
 
     /// Sorts what was found under `search_roots` into outputs and strays.
-    pub(super) fn harvest(&self, found: impl Iterator<Item = (PathBuf, Kind)>) -> Harvest {
+    pub(super) fn harvest(&self, found: impl Iterator<Item = (PathBuf, EntryKind)>) -> ProducedFiles {
         let cwd = Path::new(&self.cwd);
         let declared: Vec<FileRef> = self.outputs.iter().map(|output| output.under(cwd)).collect();
         let inputs: BTreeSet<String> = self.inputs.iter().map(|input| self.locate(&input.path)).collect();
-        let mut harvest = Harvest::default();
+        let mut harvest = ProducedFiles::default();
         let mut is_there = vec![false; declared.len()];
         for (path, kind) in found {
             let path = path.to_string_lossy();
             let covering: Vec<usize> = (0..declared.len()).filter(|&index| declared[index].covers(&path)).collect();
             let is_saved = self.saves(&path);
             let is_input = inputs.contains(&*path) && !is_saved;
-            harvest.saved.extend(is_saved.then(|| Entry { path: relative(Path::new(&*path), cwd), kind }));
-            if !covering.is_empty() && (!is_input || kind == Kind::Folder) {
+            harvest.saved.extend(is_saved.then(|| OutputEntry { path: relative(Path::new(&*path), cwd), kind }));
+            if !covering.is_empty() && (!is_input || kind == EntryKind::Folder) {
                 covering.into_iter().for_each(|index| is_there[index] = true);
-                harvest.outputs.push(Entry { path: relative(Path::new(&*path), cwd), kind });
+                harvest.outputs.push(OutputEntry { path: relative(Path::new(&*path), cwd), kind });
             } else if !is_input
                 && !is_saved
-                && kind != Kind::Folder
+                && kind != EntryKind::Folder
                 && !self.is_in_place()
                 && !is_byproduct(&path)
                 && harvest.strays.len() < STRAYS_NAMED

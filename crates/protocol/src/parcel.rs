@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const SPOILED: &str = "the disk's copy is damaged or gone";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct CachedFile {
     /// Its place in the sweep's folder. That is a second name for the cache's entry, which eviction therefore cannot take.
     pub pin: String,
     /// Its name in the cache, if it is to last.

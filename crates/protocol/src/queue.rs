@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{AttemptId, Devices, GpuGrant, GpuSet, Gpus, Phase, RunVerdict, Seconds, SweepId, Urgency};
+use gleaner_model::{AttemptId, GpuAllocator, GpuGrant, GpuSet, Gpus, Phase, RunVerdict, Seconds, SweepId, Urgency};
 
 /// What an attempt takes.
 #[derive(Clone, Copy, Debug)]
@@ -22,10 +22,10 @@ pub struct Claim {
 }
 
 #[derive(Default)]
-pub struct Docket {
+pub struct AgentQueue {
     /// For all sweeps together.
     pub slots: u32,
-    pub gpus: Devices,
+    pub gpus: GpuAllocator,
     /// Of the running attempts that have any.
     gpu_grants: BTreeMap<AttemptId, GpuGrant>,
     entries: BTreeMap<AttemptId, (Claim, Phase)>,
@@ -37,7 +37,7 @@ pub struct Docket {
     leases: BTreeSet<(Seconds, AttemptId)>,
 }
 
-impl Docket {
+impl AgentQueue {
     /// False if it is known already.
     pub fn add(&mut self, id: AttemptId, claim: Claim, phase: Phase) -> bool {
         let is_new = !self.entries.contains_key(&id);

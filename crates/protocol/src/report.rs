@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::Metadata;
 
-use gleaner_model::{Bytes, Part, RunVerdict, Seconds, Took};
+use gleaner_model::{Bytes, ProvenanceEntry, ResourceUsage, RunVerdict, Seconds};
 use serde::{Deserialize, Serialize};
 
 use super::listing::FileStatus;
@@ -12,7 +12,7 @@ use super::listing::FileStatus;
 const COMMAND_NOT_FOUND: i32 = 127;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Report {
+pub struct AttemptReport {
     pub exit: Exit,
     pub elapsed: Seconds,
     /// How long it has waited on the host to be told.
@@ -21,12 +21,12 @@ pub struct Report {
     /// For how long it waited for a CPU, if it ran long enough to be sampled.
     pub held: Option<Seconds>,
     pub peak_memory: Option<Bytes>,
-    pub harvest: Harvest,
+    pub harvest: ProducedFiles,
     pub stdout: Excerpt,
     pub stderr: Excerpt,
     /// Those of the order's subjects that were there when it began.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub observed: Vec<Part>,
+    pub observed: Vec<ProvenanceEntry>,
     /// What the user should hear even if it succeeded, such as which of its processes were ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -60,10 +60,10 @@ pub struct Excerpt {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Harvest {
-    pub outputs: Vec<Entry>,
+pub struct ProducedFiles {
+    pub outputs: Vec<OutputEntry>,
     /// The files of its checkpoint.
-    pub saved: Vec<Entry>,
+    pub saved: Vec<OutputEntry>,
     /// Declared outputs that are not there.
     pub missing: Vec<String>,
     /// The first few files that the task wrote without declaring them.
@@ -71,13 +71,13 @@ pub struct Harvest {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct OutputEntry {
     pub path: String,
-    pub kind: Kind,
+    pub kind: EntryKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum EntryKind {
     Folder,
     File {
         size: Bytes,
@@ -88,7 +88,7 @@ pub enum Kind {
     },
 }
 
-impl Kind {
+impl EntryKind {
     pub fn of_file(metadata: &Metadata) -> Self {
         FileStatus::of(metadata).kind()
     }
@@ -104,7 +104,7 @@ impl Excerpt {
     }
 }
 
-impl Report {
+impl AttemptReport {
     pub fn unstarted(exit: Exit) -> Self {
         let (harvest, stdout, stderr) = Default::default();
         Self {
@@ -152,12 +152,12 @@ impl Report {
 
     /// What it would have taken without owners. `spare` is the share of a CPU that they are leaving, which
     /// has to do where nothing better was measured.
-    pub fn took(&self, cpus: u32, spare: f64) -> Took {
-        let Some(cpu) = self.cpu else { return Took { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
+    pub fn took(&self, cpus: u32, spare: f64) -> ResourceUsage {
+        let Some(cpu) = self.cpu else { return ResourceUsage { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
         let computing = (cpu * (1.0 / f64::from(cpus))).min(self.elapsed);
         let held = self.held.unwrap_or(computing * (1.0 / spare - 1.0));
         let waiting = (self.elapsed - held - computing).max(Seconds::ZERO);
-        Took { idle: computing + waiting, waiting }
+        ResourceUsage { idle: computing + waiting, waiting }
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use gleaner_model::{FileRef, Meanwhile, Observation, is_cache, is_of_the_system};
+use gleaner_model::{ChangeDuringRun, FileRef, Observation, is_cache, is_of_the_system};
 use walkdir::WalkDir;
 
 use super::hashing::FileVersion;
@@ -20,7 +20,7 @@ const STICKY: u32 = 0o1000;
 
 static WALKS: RecentLooks<Observation> = RecentLooks::new();
 /// What became of each large folder under a recent attempt. Attempts that end soon after are taken to be alike.
-static CHANGES: RecentLooks<Meanwhile> = RecentLooks::new();
+static CHANGES: RecentLooks<ChangeDuringRun> = RecentLooks::new();
 
 /// What was found in each folder, with the time until which it serves.
 struct RecentLooks<T>(Mutex<BTreeMap<PathBuf, (Instant, T)>>);
@@ -69,22 +69,23 @@ pub(super) fn watch_folder(root: &Path) -> Option<(Observation, Vec<FileVersion>
 }
 
 /// Tasks add files to a folder, or add to its files. `seen` and `before` are from `watch_folder`.
-pub(super) fn folder_meanwhile(root: &Path, seen: &Observation, before: &[FileVersion]) -> Meanwhile {
-    let Some(folder) = data_folder(root) else { return Meanwhile::Written };
+pub(super) fn folder_meanwhile(root: &Path, seen: &Observation, before: &[FileVersion]) -> ChangeDuringRun {
+    let Some(folder) = data_folder(root) else { return ChangeDuringRun::Written };
     let Some((seen_now, now)) = small_listing(root) else {
         if before.first() != Some(&FileVersion::of(&folder)) {
-            return Meanwhile::Written;
+            return ChangeDuringRun::Written;
         }
-        let look = || Some(if walk(root)?.is_same_as(seen) { Meanwhile::Unchanged } else { Meanwhile::Rewritten });
+        let look =
+            || Some(if walk(root)?.is_same_as(seen) { ChangeDuringRun::Unchanged } else { ChangeDuringRun::Rewritten });
         return CHANGES.get_or(root, look).unwrap_or_default();
     };
     let remains = |old: &FileVersion| now.iter().any(|file| file == old || file.has_grown_from(*old));
     if seen_now.is_same_as(seen) {
-        Meanwhile::Unchanged
+        ChangeDuringRun::Unchanged
     } else if before.iter().skip(1).all(remains) {
-        Meanwhile::Written
+        ChangeDuringRun::Written
     } else {
-        Meanwhile::Rewritten
+        ChangeDuringRun::Rewritten
     }
 }
 

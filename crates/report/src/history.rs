@@ -1,7 +1,7 @@
 //! What an import brought in, and history as CSV.
 
 use gleaner_model::{History, Moment, Seconds};
-use gleaner_service::monitoring::{Harvest, Intake};
+use gleaner_service::monitoring::{ImportReport, SourceImport};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use super::csv::cell;
 use super::text::table;
 use super::{document, problems};
 
-pub fn imported(harvest: &Harvest, zone: &TimeZone) -> String {
+pub fn imported(harvest: &ImportReport, zone: &TimeZone) -> String {
     if harvest.intakes.is_empty() {
         return "Nothing was imported.\n".into();
     }
@@ -21,7 +21,7 @@ pub fn imported(harvest: &Harvest, zone: &TimeZone) -> String {
     let has_too_old = harvest.intakes.iter().any(|intake| intake.imported.too_old > Seconds::ZERO);
     let header = ["host", "source", "instance", "from", "to", "added", "had already", "too old to keep"];
     let width = header.len() - usize::from(!has_too_old);
-    let rows = harvest.intakes.iter().map(|Intake { host, source, instance, span, imported }| {
+    let rows = harvest.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
         let names = [host.clone(), source.clone(), instance.clone(), date(span.start), date(span.end)];
         let times = [imported.added, imported.known, imported.too_old].map(|time| time.to_string());
         names.into_iter().chain(times).take(width).collect()
@@ -29,8 +29,8 @@ pub fn imported(harvest: &Harvest, zone: &TimeZone) -> String {
     table(&header[..width], rows)
 }
 
-pub fn imported_json(harvest: &Harvest, at: Moment) -> Value {
-    let imports = harvest.intakes.iter().map(|Intake { host, source, instance, span, imported }| {
+pub fn imported_json(harvest: &ImportReport, at: Moment) -> Value {
+    let imports = harvest.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
         json!({
             "host": host,
             "source": source,

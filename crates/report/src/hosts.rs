@@ -6,8 +6,8 @@ use gleaner_api::documents::basis::queue_wait;
 use gleaner_api::documents::{HostState, HostStatus, count};
 use gleaner_model::{Access, Attributes, BatchQueue, Host, Moment, Seconds};
 use gleaner_predict::{Capacity, Evidence};
-use gleaner_service::Visit;
-use gleaner_transport::Fault;
+use gleaner_service::HostProbe;
+use gleaner_transport::ConnectError;
 use serde_json::{Value, json};
 
 use super::text::{percent, table};
@@ -26,15 +26,15 @@ pub struct Entry<'a> {
     /// `None` if it could not be reached.
     pub capacity: Option<Capacity>,
     /// `None` if it was not contacted.
-    pub finding: Option<&'a Result<Visit, Fault>>,
+    pub finding: Option<&'a Result<HostProbe, ConnectError>>,
 }
 
 impl Entry<'_> {
-    fn fault(&self) -> Option<&Fault> {
+    fn fault(&self) -> Option<&ConnectError> {
         self.finding?.as_ref().err()
     }
 
-    fn visit(&self) -> Option<&Visit> {
+    fn visit(&self) -> Option<&HostProbe> {
         self.finding?.as_ref().ok()
     }
 
@@ -117,7 +117,7 @@ pub fn doctor(entries: &[Entry]) -> String {
     for entry in entries {
         let system = entry.host.batch.as_ref().map(|queue| format!("{} on ", queue.system)).unwrap_or_default();
         text += &format!("{} ({system}{})\n", entry.host.name, way_in(&entry.host.access));
-        if let Some(Fault { reason, fix, .. }) = entry.fault() {
+        if let Some(ConnectError { reason, fix, .. }) = entry.fault() {
             text += &format!("  FAILED   {reason}\n");
             text.extend(fix.iter().map(|fix| format!("  fix      {fix}\n")));
         }
@@ -155,7 +155,7 @@ pub fn doctor(entries: &[Entry]) -> String {
     printable(&text)
 }
 
-fn batch_host(visit: &Visit, capacity: &Capacity, queue: &BatchQueue) -> String {
+fn batch_host(visit: &HostProbe, capacity: &Capacity, queue: &BatchQueue) -> String {
     let (jobs, cpus) = (count(queue.jobs as usize, "pilot job"), count(queue.cpus as usize, "CPU"));
     let lines = [
         format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
@@ -225,7 +225,7 @@ pub fn json(entries: &[Entry], at: Moment) -> Value {
             attributes.map(|(name, it)| (name, it.as_number().map_or(json!(it.to_string()), |it| json!(it))));
         fields["attributes"] = Value::from_iter(attributes);
         fields["agent"] = json!(entry.visit().map(|visit| visit.fallback.is_none()));
-        fields["problem"] = json!(entry.fault().map(Fault::to_string));
+        fields["problem"] = json!(entry.fault().map(ConnectError::to_string));
         fields["warnings"] = json!(entry.warnings());
         fields
     });

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use gleaner_model::{Bar, Freight, HostId, Plan, Probability, Seconds, Verdict};
+use gleaner_model::{Bar, FileGraph, HostId, HostSelection, Plan, Probability, Seconds};
 use gleaner_predict::Pool;
 use gleaner_service::Strategy;
 use gleaner_spec::Sweep;
@@ -19,7 +19,7 @@ pub struct Planned<'a> {
     pub pool: &'a Pool,
     pub plan: &'a Plan,
     /// Where the plan's transfers find their files.
-    pub freight: &'a Freight,
+    pub freight: &'a FileGraph,
     pub strategy: Strategy,
     /// Why each host that is not in the pool is not, by id.
     pub absences: &'a [Option<String>],
@@ -67,21 +67,23 @@ impl Planned<'_> {
             (with, without) if with == without => format!("the expected end is about {with} with it or without"),
             (with, without) => format!("the expected end is {with} with it and {without} without"),
         };
-        match self.plan.verdicts[host.index()] {
-            Verdict::Needed => "used: some tasks can run nowhere else".into(),
-            Verdict::Used => "used: the policy gave it tasks".into(),
-            Verdict::Unused => "left out: the policy gave it no task".into(),
-            Verdict::Helps { with, without: Some(without) } => format!("used: {}", compared(with, without)),
-            Verdict::Helps { .. } => "used: its tasks would end later on any other".into(),
-            Verdict::Hinders { with: Some(with), without } => {
+        match self.plan.selections[host.index()] {
+            HostSelection::Needed => "used: some tasks can run nowhere else".into(),
+            HostSelection::Used => "used: the policy gave it tasks".into(),
+            HostSelection::Unused => "left out: the policy gave it no task".into(),
+            HostSelection::Helps { with, without: Some(without) } => format!("used: {}", compared(with, without)),
+            HostSelection::Helps { .. } => "used: its tasks would end later on any other".into(),
+            HostSelection::Hinders { with: Some(with), without } => {
                 format!("left out: its owners are too unpredictable; {}", compared(with, without))
             }
-            Verdict::Hinders { .. } => "left out: its owners are too unpredictable for the work that it adds".into(),
-            Verdict::Outrun => "left out: every task ends as soon on another host".into(),
-            Verdict::Unsuitable if self.plan.bars.is_empty() => "left out: no task is left".into(),
-            Verdict::Unsuitable => "left out: no task is allowed on it, or fits what it has".into(),
-            Verdict::Outranked => "left out: hosts of a higher rank have room for every task".into(),
-            Verdict::Absent => {
+            HostSelection::Hinders { .. } => {
+                "left out: its owners are too unpredictable for the work that it adds".into()
+            }
+            HostSelection::Outrun => "left out: every task ends as soon on another host".into(),
+            HostSelection::Unsuitable if self.plan.bars.is_empty() => "left out: no task is left".into(),
+            HostSelection::Unsuitable => "left out: no task is allowed on it, or fits what it has".into(),
+            HostSelection::Outranked => "left out: hosts of a higher rank have room for every task".into(),
+            HostSelection::Absent => {
                 format!("left out: {}", self.absences[host.index()].as_deref().unwrap_or("it cannot be used"))
             }
         }

@@ -1,7 +1,7 @@
 //! A study's forecast or plan in the form that was asked for, the same from a command and from the API.
 
 use gleaner_model::Probability;
-use gleaner_service::{Scheme, Study};
+use gleaner_service::{PlannedSweep, SweepPreview};
 
 use super::plan::Planned;
 use super::{Clock, forecast, plan, what_if};
@@ -15,13 +15,13 @@ pub enum Form {
     Svg,
 }
 
-fn planned<'a>(study: &'a Study, scheme: &'a Scheme) -> Planned<'a> {
-    let Scheme { pool, plan, absences, .. } = scheme;
+fn planned<'a>(study: &'a SweepPreview, scheme: &'a PlannedSweep) -> Planned<'a> {
+    let PlannedSweep { pool, plan, absences, .. } = scheme;
     Planned {
         sweep: &study.sweep,
         pool,
         plan,
-        freight: &study.case.workload.freight,
+        freight: &study.case.workload.file_graph,
         strategy: study.strategy,
         absences,
         costs_are_known: scheme.knows_costs(),
@@ -29,7 +29,13 @@ fn planned<'a>(study: &'a Study, scheme: &'a Scheme) -> Planned<'a> {
 }
 
 /// With a `confidence`, the what-if answers follow.
-pub fn forecast(study: &Study, scheme: &Scheme, confidence: Option<Probability>, clock: &Clock, form: Form) -> String {
+pub fn forecast(
+    study: &SweepPreview,
+    scheme: &PlannedSweep,
+    confidence: Option<Probability>,
+    clock: &Clock,
+    form: Form,
+) -> String {
     let (planned, forecast, deadline) = (planned(study, scheme), study.forecast(scheme), study.deadline());
     let answers = confidence
         .filter(|_| !scheme.plan.bars.is_empty())
@@ -45,7 +51,7 @@ pub fn forecast(study: &Study, scheme: &Scheme, confidence: Option<Probability>,
     format!("{document}\n")
 }
 
-pub fn plan(study: &Study, scheme: &Scheme, clock: &Clock, form: Form) -> String {
+pub fn plan(study: &SweepPreview, scheme: &PlannedSweep, clock: &Clock, form: Form) -> String {
     let (planned, outlook) = (planned(study, scheme), || {
         study.deadline().and_then(|deadline| Some((study.forecast(scheme).ok()?.distribution, deadline)))
     });

@@ -1,7 +1,7 @@
 //! Real runs' first forecasts, beside what happened.
 
 use gleaner_model::Seconds;
-use gleaner_store::Promise;
+use gleaner_store::FirstForecast;
 use serde_json::{Value, json};
 
 use super::text::table;
@@ -11,11 +11,11 @@ const RUNS_SHOWN: usize = 10;
 const LONGEST_COMMAND: usize = 32;
 
 /// The error of p50 as a share of the outcome, if the run finished.
-fn error(promise: &Promise) -> Option<f64> {
+fn error(promise: &FirstForecast) -> Option<f64> {
     Some(promise.quantiles[1] / promise.elapsed?.max(Seconds(1e-9)) - 1.0)
 }
 
-pub fn text(promises: &[Promise], clock: &Clock) -> String {
+pub fn text(promises: &[FirstForecast], clock: &Clock) -> String {
     if promises.is_empty() {
         return String::new();
     }
@@ -29,7 +29,7 @@ pub fn text(promises: &[Promise], clock: &Clock) -> String {
     });
     let mut errors = Vec::from_iter(promises.iter().filter_map(error).map(f64::abs));
     errors.sort_by(f64::total_cmp);
-    let is_held = |promise: &&Promise| {
+    let is_held = |promise: &&FirstForecast| {
         promise.elapsed.is_some_and(|elapsed| (promise.quantiles[0]..=promise.quantiles[2]).contains(&elapsed))
     };
     let summary = errors.get(errors.len() / 2).map(|median| {
@@ -40,8 +40,8 @@ pub fn text(promises: &[Promise], clock: &Clock) -> String {
     format!("First forecasts of real runs\n{}{}", table(&header, rows), summary.unwrap_or_default())
 }
 
-pub fn json(promises: &[Promise], clock: &Clock) -> Value {
-    let runs = promises.iter().map(|Promise { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed }| {
+pub fn json(promises: &[FirstForecast], clock: &Clock) -> Value {
+    let runs = promises.iter().map(|FirstForecast { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed }| {
         json!({ "began": *began - clock.now, "command": command, "tasks": tasks, "made": made, "p10": p10, "p50": p50, "p90": p90, "elapsed": elapsed })
     });
     runs.collect()

@@ -1,13 +1,13 @@
 //! How a batch system's log fares under a queue.
 
 use gleaner_model::Moment;
-use gleaner_scheduler::fairshare::replay::{Queue, Score};
+use gleaner_scheduler::fairshare::replay::{Discipline, Score};
 use serde_json::{Value, json};
 
 use super::text::table;
 use super::{count, document};
 
-pub fn text(queue: Queue, score: &Score) -> String {
+pub fn text(queue: Discipline, score: &Score) -> String {
     let rows = [
         ("Mean wait", score.mean_wait.to_string()),
         ("Longest wait", score.max_wait.to_string()),
@@ -22,7 +22,7 @@ pub fn text(queue: Queue, score: &Score) -> String {
     format!("{jobs} on {processors}, over {}\n\n{figures}", score.makespan)
 }
 
-pub fn json(queue: Queue, score: &Score, at: Moment) -> Value {
+pub fn json(queue: Discipline, score: &Score, at: Moment) -> Value {
     let mut fields = json!(score);
     fields["queue"] = json!(queue.name());
     document(at, fields)

@@ -2,8 +2,8 @@
 
 use gleaner_model::{Bar, Bytes, HostId, Probability, Seconds};
 use gleaner_predict::Pool;
-use gleaner_scheduler::forecast::trial::{Run, Trial};
-use gleaner_scheduler::simulate::{Entry, Ledger, Outcome};
+use gleaner_scheduler::forecast::trial::{Trial, TrialRun};
+use gleaner_scheduler::simulate::{SimulatedAttempt, SimulatedOutcome, SimulationLog};
 use gleaner_spec::{Problem, Sweep};
 use serde_json::{Value, json};
 
@@ -29,11 +29,11 @@ pub struct Simulated<'a> {
 }
 
 impl Simulated<'_> {
-    fn first(&self) -> &Ledger {
+    fn first(&self) -> &SimulationLog {
         &self.trials[0].runs[0].ledger
     }
 
-    fn entries(&self) -> Vec<Entry> {
+    fn entries(&self) -> Vec<SimulatedAttempt> {
         let mut entries = self.first().attempts.clone().unwrap_or_default();
         entries.sort_by_key(|entry| (entry.start, entry.host, entry.slot, entry.end));
         entries
@@ -100,11 +100,11 @@ impl Simulated<'_> {
     }
 
     fn gantt(&self) -> Gantt<'_> {
-        let bar = |Entry { task, host, slot, start, end, outcome }| {
+        let bar = |SimulatedAttempt { task, host, slot, start, end, outcome }| {
             let mark = match outcome {
-                Outcome::Done | Outcome::Moved => Mark::Plain,
-                Outcome::Duplicate => Mark::Duplicate,
-                Outcome::Cancelled | Outcome::Stopped | Outcome::Lost => Mark::Dropped,
+                SimulatedOutcome::Done | SimulatedOutcome::Moved => Mark::Plain,
+                SimulatedOutcome::Duplicate => Mark::Duplicate,
+                SimulatedOutcome::Cancelled | SimulatedOutcome::Stopped | SimulatedOutcome::Lost => Mark::Dropped,
             };
             (Bar { task, host, slot, width: 1, start, end }, mark)
         };
@@ -122,7 +122,7 @@ impl Simulated<'_> {
             let mut row = vec![trial.policy.name.into(), Seconds(trial.mean(|run| run.makespan.0)).to_string()];
             row.extend(LEVELS.iter().filter(|_| is_spread).map(|&level| trial.makespans().quantile(level).to_string()));
             row.push(((trial.mean(|run| run.hosts.len() as f64) * 10.0).round() / 10.0).to_string());
-            row.push(format!("{:.1}%", trial.mean(Ledger::waste) * 100.0));
+            row.push(format!("{:.1}%", trial.mean(SimulationLog::waste) * 100.0));
             row.push(Bytes(trial.mean(|run| run.moved.0 as f64) as u64).to_string());
             row.extend(self.on_time(trial).filter(|_| self.is_comparison).map(percent));
             row
@@ -166,7 +166,7 @@ impl Simulated<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let attempts = self.entries().into_iter().map(|Entry { task, host, slot, start, end, outcome }| {
+        let attempts = self.entries().into_iter().map(|SimulatedAttempt { task, host, slot, start, end, outcome }| {
             json!({ "task": self.sweep.name(task), "host": self.sweep.hosts[host.index()].name, "slot": slot, "start": start, "end": end, "outcome": outcome })
         });
         let outrun = self
@@ -197,7 +197,7 @@ impl Simulated<'_> {
     }
 }
 
-fn figures(of: impl Fn(fn(&Ledger) -> f64) -> f64) -> Value {
+fn figures(of: impl Fn(fn(&SimulationLog) -> f64) -> f64) -> Value {
     let number = |figure| {
         Some(of(figure)).filter(|number| number.fract() == 0.0).map_or(json!(of(figure)), |whole| json!(whole as u64))
     };
@@ -205,13 +205,13 @@ fn figures(of: impl Fn(fn(&Ledger) -> f64) -> f64) -> Value {
         "makespan": of(|run| run.makespan.0),
         "hosts_used": number(|run| run.hosts.len() as f64),
         "wasted_work": of(|run| run.wasted.0),
-        "waste": of(Ledger::waste),
+        "waste": of(SimulationLog::waste),
         "bytes_moved": number(|run| run.moved.0 as f64),
         "lost": number(|run| run.lost as f64),
     })
 }
 
-fn run_fields(run: &Run) -> Value {
+fn run_fields(run: &TrialRun) -> Value {
     let mut fields = figures(|figure| figure(&run.ledger));
     if let Some(midway) = &run.midway {
         fields["forecast"] =

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use gleaner_model::{
-    Bytes, DiskId, File, FileId, HostId, Link, Luggage, Needs, Owners, Plan, Seconds, ServiceTime, TaskId, Work,
-    Workload,
+    Bytes, DataFile, DiskId, FileId, HostId, Link, Needs, OwnerLoad, Plan, Seconds, ServiceTime, TaskFiles, TaskId,
+    Work, Workload,
 };
 pub use gleaner_predict::testing::{host, volatile};
-use gleaner_predict::{Appraisal, Capacity, Costs, Pool, Prospect, Random};
+use gleaner_predict::{Capacity, CapacityEstimate, Costs, LoadForecast, Pool, Random};
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 
-use crate::engine::{Engine, Tactics};
-use crate::forecast::what_if::Case;
-use crate::policies::{Effort, POLICIES, Policy, Situation, Steps};
+use crate::engine::{Engine, SchedulerConfig};
+use crate::forecast::what_if::SweepModel;
+use crate::policies::{POLICIES, PlanningInput, Policy, SearchBudget, Steps};
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -38,7 +38,7 @@ impl Scenario {
 
     /// Each host's disk, and each disk's bytes a second.
     pub fn disks(mut self, disks: &[usize], bandwidths: &[u64]) -> Self {
-        let storage = &mut self.workload.freight.storage;
+        let storage = &mut self.workload.file_graph.storage;
         storage.disks = disks.iter().copied().map(DiskId::new).collect();
         storage.links =
             bandwidths.iter().map(|&bytes| Link { bandwidth: Some(Bytes(bytes)), ..Link::default() }).collect();
@@ -48,53 +48,53 @@ impl Scenario {
     /// Files are numbered in the order in which they are added. The submitter has this one.
     pub fn given(mut self, size: u64) -> Self {
         let file = self.add_file(size, false);
-        self.workload.freight.storage.put(file, None, Seconds::ZERO);
+        self.workload.file_graph.storage.put(file, None, Seconds::ZERO);
         self
     }
 
     /// A task that may be copied, which reads those files, and writes one for each size. It says whether that is downloaded.
     pub fn stage(mut self, cost: f64, inputs: &[usize], outputs: &[(u64, bool)]) -> Self {
-        let makers = self.workload.freight.makers();
+        let makers = self.workload.file_graph.makers();
         let after =
             std::collections::BTreeSet::from_iter(inputs.iter().filter_map(|&file| Some(makers[file]?.index())));
         let outputs = outputs.iter().map(|&(size, is_downloaded)| self.add_file(size, is_downloaded)).collect();
-        self.workload.freight.luggage.resize(self.workload.demands().len(), Luggage::default());
+        self.workload.file_graph.task_files.resize(self.workload.demands().len(), TaskFiles::default());
         self.workload
-            .freight
-            .luggage
-            .push(Luggage { inputs: inputs.iter().copied().map(FileId::new).collect(), outputs });
+            .file_graph
+            .task_files
+            .push(TaskFiles { inputs: inputs.iter().copied().map(FileId::new).collect(), outputs });
         self.task(cost, Needs { may_copy: true, ..Needs::default() }, &Vec::from_iter(after))
     }
 
     fn add_file(&mut self, size: u64, is_downloaded: bool) -> FileId {
-        let files = &mut self.workload.freight.files;
+        let files = &mut self.workload.file_graph.files;
         *files =
-            files.iter().cloned().chain([File { path: String::new(), size: Bytes(size), is_downloaded }]).collect();
+            files.iter().cloned().chain([DataFile { path: String::new(), size: Bytes(size), is_downloaded }]).collect();
         FileId::new(files.len() - 1)
     }
 
     pub fn plan(&self, name: &str) -> Plan {
         let situation =
-            Situation { workload: &self.workload, pool: &self.pool, costs: &Costs::default(), running: &[] };
-        (policy(name).plan)(&situation, Effort { steps: Steps(20_000_000), seed: 0 }).unwrap()
+            PlanningInput { workload: &self.workload, pool: &self.pool, costs: &Costs::default(), running: &[] };
+        (policy(name).plan)(&situation, SearchBudget { steps: Steps(20_000_000), seed: 0 }).unwrap()
     }
 
-    pub fn case(&self, name: &str) -> Case {
+    pub fn case(&self, name: &str) -> SweepModel {
         let appraise = |capacity: Capacity| {
             let service = ServiceTime::Gamma {
                 mean: capacity.queue.service_mean(),
                 deviation: capacity.queue.service_deviation(),
             };
-            Appraisal {
+            CapacityEstimate {
                 capacity,
-                prospect: Prospect::declared(Owners { utilization: capacity.queue.utilization(), service }),
+                load_forecast: LoadForecast::declared(OwnerLoad { utilization: capacity.queue.utilization(), service }),
             }
         };
-        Case {
+        SweepModel {
             workload: Arc::new(self.workload.clone()),
             costs: Costs::default(),
             hosts: self.pool.0.iter().map(|capacity| capacity.map(appraise)).collect(),
-            tactics: Tactics {
+            config: SchedulerConfig {
                 policy: policy(name),
                 budget: Steps(200_000),
                 seed: 0,
@@ -150,9 +150,9 @@ pub fn workflow(seed: u64, utilization: f64) -> Scenario {
     );
     let disks = Vec::from_iter(hosts.iter().map(|_| random.random_range(0..3)));
     let mut scenario = Scenario::on(hosts).disks(&disks, &[5, 20, 100]).given(900).given(200);
-    scenario.workload.freight.storage.links[1].latency = Seconds(0.7);
+    scenario.workload.file_graph.storage.links[1].latency = Seconds(0.7);
     for _ in 0..random.random_range(1..20) {
-        let files = scenario.workload.freight.files.len();
+        let files = scenario.workload.file_graph.files.len();
         let inputs = Vec::from_iter((0..files).filter(|_| random.random_ratio(2, files as u32 + 2)));
         let outputs = Vec::from_iter(
             (0..random.random_range(0..3)).map(|_| (random.random_range(0..1500), random.random_bool(0.3))),

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use gleaner_api::documents::AttemptState;
 use gleaner_model::{AttemptId, Moment, Phase, Seconds, Urgency};
-use gleaner_protocol::{Entry, Exit, Holding, Keep, Kind, Notice, Order, Report, Source, Stride, ToAgent};
-use gleaner_scheduler::dispatch::{Command, Outcome, StationId, Ticket};
-use gleaner_store::{AttemptRow, Stamp, TicketRow};
+use gleaner_protocol::{
+    AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder, Order,
+    OutputEntry, ToAgent,
+};
+use gleaner_scheduler::dispatch::{Assignment, Command, Outcome, WorkerId};
+use gleaner_store::{AssignmentRow, AttemptRow, Stamp};
 
 use super::core::Core;
 use super::now;
@@ -16,13 +19,13 @@ use super::staging::Staging;
 #[derive(Default)]
 pub(super) struct Underway {
     pub(super) order: Option<Arc<Order>>,
-    pub(super) report: Option<Arc<Report>>,
+    pub(super) report: Option<Arc<AttemptReport>>,
     pub(super) staging: Option<Staging>,
     /// It got its slot, began, and exited.
     pub(super) wanted: Option<Moment>,
     pub(super) began: Option<Moment>,
     exited: Option<Moment>,
-    pub(super) stride: Option<Stride>,
+    pub(super) stride: Option<AttemptProgress>,
     pub(super) is_copy: bool,
     /// Why it failed here, and not on its host.
     pub(super) fault: Option<String>,
@@ -35,7 +38,7 @@ impl Underway {
         self.stride.is_some_and(|stride| stride.is_yielding)
     }
 
-    fn end(&mut self, report: Report) {
+    fn end(&mut self, report: AttemptReport) {
         let exited = now() - report.age;
         (self.began, self.exited, self.report) = (Some(exited - report.elapsed), Some(exited), Some(report.into()));
     }
@@ -54,16 +57,16 @@ impl Underway {
     }
 
     /// Its folder stays if it failed or left something, but without its inputs and what was fetched.
-    fn keep(&self, outcome: Outcome) -> Option<Keep> {
+    fn keep(&self, outcome: Outcome) -> Option<KeptFolder> {
         let (order, report) = (self.order.as_ref()?, self.report.as_ref()?);
         let fetched = match outcome {
             Outcome::Done if !self.undeclared().is_empty() => &report.harvest.outputs[..],
             Outcome::Failed | Outcome::Retried if !matches!(report.exit, Exit::Refused(_)) => &[],
             _ => return None,
         };
-        let inputs = order.inputs.iter().filter(|input| input.source != Source::Folder).map(|input| &input.path);
+        let inputs = order.inputs.iter().filter(|input| input.source != InputSource::Folder).map(|input| &input.path);
         let spare = inputs.chain(fetched.iter().map(|entry| &entry.path)).filter(|_| !order.is_in_place());
-        Some(Keep {
+        Some(KeptFolder {
             to: format!("{}/{}", order.kept_folder()?, order.attempt.0),
             without: spare.map(|path| order.locate(path)).collect(),
         })
@@ -93,7 +96,7 @@ impl Core {
     fn carry_out(&mut self, command: &Command) -> Option<()> {
         match *command {
             Command::Stage(id) => {
-                let ticket = *self.dispatcher.ticket(id)?;
+                let ticket = *self.dispatcher.assignment(id)?;
                 self.batch.issue(self.ticket_row(id, &ticket)?);
                 self.store_grant(id, None);
                 self.attempts.entry(id).or_default().wanted = (ticket.urgency == Urgency::Now).then(now);
@@ -105,16 +108,16 @@ impl Core {
                 underway.staging.as_ref()?.hurry();
             }
             Command::Send(id, urgency) => {
-                let &Ticket { sweep, task, host, station, .. } = self.dispatcher.ticket(id)?;
+                let &Assignment { sweep, task, host, worker: station, .. } = self.dispatcher.assignment(id)?;
                 let expected = self.dispatcher.engine(sweep).and_then(|engine| engine.known_time(task, host));
-                let lease = Some(self.dispatcher.ticket(id)?.lease());
-                let allowed_gpus = Some(self.dispatcher.allowed_gpus(self.dispatcher.ticket(id)?));
+                let lease = Some(self.dispatcher.assignment(id)?.lease());
+                let allowed_gpus = Some(self.dispatcher.allowed_gpus(self.dispatcher.assignment(id)?));
                 let order =
                     Order { expected, lease, allowed_gpus, ..Order::clone(self.attempts.get(&id)?.order.as_ref()?) };
                 self.send(station, ToAgent::Queue(order.into(), urgency));
             }
             Command::Tell(station, instruction) => self.send(station, ToAgent::Instruct(instruction)),
-            Command::Collect(id) => self.collect(id, *self.dispatcher.ticket(id)?),
+            Command::Collect(id) => self.collect(id, *self.dispatcher.assignment(id)?),
             Command::Close(id, ticket, outcome) => self.close(id, &ticket, outcome)?,
             Command::Release(id) => self.batch.release(id),
             Command::StoreLease(sweep, lease) => self.store_lease(sweep, lease),
@@ -126,19 +129,26 @@ impl Core {
         Some(())
     }
 
-    fn send(&mut self, station: StationId, message: ToAgent) {
+    fn send(&mut self, station: WorkerId, message: ToAgent) {
         self.outbox.extend(self.connection(station).cloned().map(|connection| (connection, message)));
     }
 
-    fn ticket_row(&self, attempt: AttemptId, &Ticket { sweep, task, host, slots, .. }: &Ticket) -> Option<TicketRow> {
+    fn ticket_row(
+        &self,
+        attempt: AttemptId,
+        &Assignment { sweep, task, host, slots, .. }: &Assignment,
+    ) -> Option<AssignmentRow> {
         let host = self.sweeps.get(&sweep)?.edition.sweep.hosts.get(host.index())?.name.clone();
-        Some(TicketRow { attempt, sweep, task, host, slots })
+        Some(AssignmentRow { attempt, sweep, task, host, slots })
     }
 
     /// Learns again what a restart has forgotten.
-    pub(super) fn take_note_of(&mut self, Holding { order, phase, ran, report }: Holding) -> (AttemptId, Phase) {
+    pub(super) fn take_note_of(
+        &mut self,
+        HeldAttempt { order, phase, ran, report }: HeldAttempt,
+    ) -> (AttemptId, Phase) {
         let id = order.attempt;
-        if self.dispatcher.ticket(id).is_some() {
+        if self.dispatcher.assignment(id).is_some() {
             let underway = self.attempts.entry(id).or_default();
             (underway.order, underway.began) = (Some(order.into()), (phase == Phase::Running).then(|| now() - ran));
             report.into_iter().for_each(|report| underway.end(report));
@@ -146,30 +156,30 @@ impl Core {
         (id, phase)
     }
 
-    pub(super) fn notice(&mut self, id: AttemptId, notice: Notice) {
-        let (Some(ticket), phase) = (self.dispatcher.ticket(id), notice.phase()) else { return };
+    pub(super) fn notice(&mut self, id: AttemptId, notice: AttemptUpdate) {
+        let (Some(ticket), phase) = (self.dispatcher.assignment(id), notice.phase()) else { return };
         let is_beside =
-            |(other, rival): (AttemptId, &Ticket)| other != id && rival.has_begun() && !rival.is_written_off();
+            |(other, rival): (AttemptId, &Assignment)| other != id && rival.has_begun() && !rival.is_written_off();
         let underway = self.attempts.entry(id).or_default();
         underway.staging = None;
         match notice {
-            Notice::Began => {
+            AttemptUpdate::Began => {
                 (underway.began, underway.is_copy) =
                     (Some(now()), self.dispatcher.tickets_for(ticket.sweep, ticket.task).any(is_beside))
             }
-            Notice::Ended(report) => underway.end(*report),
-            Notice::Dropped => {}
+            AttemptUpdate::Ended(report) => underway.end(*report),
+            AttemptUpdate::Dropped => {}
         }
         self.dispatcher.handle_phase(id, phase, self.clock());
     }
 
-    pub(super) fn stride(&mut self, stride: Stride) {
+    pub(super) fn stride(&mut self, stride: AttemptProgress) {
         self.attempts.entry(stride.attempt).and_modify(|underway| underway.stride = Some(stride));
         self.dispatcher.handle_progress(stride.attempt, stride.ran - stride.held, stride.ran, self.clock());
     }
 
     /// A task that runs in place may be writing into the sweep's own folder, where what it leaves would be in its way.
-    fn note_unfinished_outputs(&mut self, ticket: &Ticket, underway: &Underway) {
+    fn note_unfinished_outputs(&mut self, ticket: &Assignment, underway: &Underway) {
         let (Some(order), Some(report), Some(live)) =
             (&underway.order, &underway.report, self.sweeps.get(&ticket.sweep))
         else {
@@ -178,17 +188,19 @@ impl Core {
         if underway.is_published || !order.is_in_place() {
             return;
         }
-        let stamp = |entry: &Entry| match entry.kind {
-            Kind::File { size, modified, .. } => Some(Stamp::of_file(order.locate(&entry.path), size.0, modified?)),
-            Kind::Folder => None,
+        let stamp = |entry: &OutputEntry| match entry.kind {
+            EntryKind::File { size, modified, .. } => {
+                Some(Stamp::of_file(order.locate(&entry.path), size.0, modified?))
+            }
+            EntryKind::Folder => None,
         };
         let files = report.harvest.outputs.iter().filter_map(stamp).collect();
         self.batch.left_behind(live.edition.identities.of(ticket.task), files);
     }
 
-    fn close(&mut self, id: AttemptId, ticket: &Ticket, outcome: Outcome) -> Option<()> {
+    fn close(&mut self, id: AttemptId, ticket: &Assignment, outcome: Outcome) -> Option<()> {
         let underway = self.attempts.remove(&id).unwrap_or_default();
-        let link = self.stations.get(&ticket.station).and_then(|station| station.link.as_ref());
+        let link = self.stations.get(&ticket.worker).and_then(|station| station.link.as_ref());
         let (key, keep) = link.and_then(|link| Some((link.logbook.key, underway.keep(outcome)?))).unzip();
         let kept = keep.as_ref().map(|keep| keep.to.clone());
         key.zip(underway.order.as_ref().and_then(|order| order.kept_folder()))
@@ -196,7 +208,7 @@ impl Core {
             .for_each(|(key, folder)| self.batch.keep(key, folder));
         self.batch.close(id);
         self.store_grant(id, Some(now()));
-        self.send(ticket.station, ToAgent::Forget(id, keep));
+        self.send(ticket.worker, ToAgent::Forget(id, keep));
         self.mind_the_disk(ticket.sweep, id, None);
         self.review_files(ticket, underway.report.as_deref(), outcome);
         if outcome == Outcome::Dropped {
@@ -217,7 +229,7 @@ impl Core {
         let began = underway.began.unwrap_or(closed);
         self.batch.attempt(AttemptRow {
             id: 0,
-            ticket: self.ticket_row(id, ticket)?,
+            assignment: self.ticket_row(id, ticket)?,
             outcome,
             is_copy: underway.is_copy,
             wanted: underway.wanted.filter(|&wanted| wanted < began).unwrap_or(began),
@@ -231,7 +243,7 @@ impl Core {
             cpu: report.and_then(|report| report.cpu),
             peak_memory: report.and_then(|report| report.peak_memory),
             exit_code: report.and_then(|report| if let Exit::Code(code) = report.exit { Some(code) } else { None }),
-            reason: underway.fault.clone().or(report.and_then(Report::fault)),
+            reason: underway.fault.clone().or(report.and_then(AttemptReport::fault)),
             kept,
             undeclared: if outcome == Outcome::Done { underway.undeclared() } else { Vec::new() },
             stdout: report.map(|report| report.stdout.clone()).unwrap_or_default(),

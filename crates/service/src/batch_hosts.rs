@@ -1,10 +1,10 @@
 //! The service's side of batch hosts: it says what work waits for them, and learns how long their queues make it wait.
 
 use gleaner_api::documents::{Pilots, count};
-use gleaner_model::{Backlog, Moment, Seconds};
-use gleaner_protocol::{Demand, FleetStatus, ToAgent};
-use gleaner_scheduler::dispatch::StationId;
-use gleaner_store::Booking;
+use gleaner_model::{BatchBacklog, Moment, Seconds};
+use gleaner_protocol::{PilotDemand, PilotStatus, ToAgent};
+use gleaner_scheduler::dispatch::WorkerId;
+use gleaner_store::ReservationRecord;
 
 use super::core::Core;
 use super::live::Live;
@@ -16,8 +16,8 @@ const WORTH_A_WORD: Seconds = Seconds(10.0);
 /// A connected batch host's pilot jobs, and the work that it was last told of.
 #[derive(Default)]
 pub(super) struct Allocation {
-    pub(super) status: FleetStatus,
-    demand: Demand,
+    pub(super) status: PilotStatus,
+    demand: PilotDemand,
     told: Option<Moment>,
 }
 
@@ -29,8 +29,8 @@ impl Allocation {
 }
 
 /// What somebody who follows the sweep should hear of a change.
-fn remark(before: &FleetStatus, status: &FleetStatus) -> Option<String> {
-    let is_long = |status: &FleetStatus| status.running == 0 && status.waited >= WORTH_A_WORD;
+fn remark(before: &PilotStatus, status: &PilotStatus) -> Option<String> {
+    let is_long = |status: &PilotStatus| status.running == 0 && status.waited >= WORTH_A_WORD;
     match (&before.trouble, &status.trouble) {
         (None, Some(trouble)) => Some(format!("{trouble}; it will be tried again")),
         _ if is_long(status) && !is_long(before) => {
@@ -43,11 +43,12 @@ fn remark(before: &FleetStatus, status: &FleetStatus) -> Option<String> {
 
 impl Core {
     /// Tells a batch host what it could start if it had more CPUs.
-    pub(super) fn send_demand(&mut self, id: StationId) -> Option<()> {
+    pub(super) fn send_demand(&mut self, id: WorkerId) -> Option<()> {
         let station = self.stations.get_mut(&id)?;
         let link = station.link.as_mut()?;
         let allocation = link.allocation.as_mut().filter(|it| it.told.is_none_or(|told| now() - told >= TELL_EVERY))?;
-        let is_in_force = |(name, it): &&Booking| station.names.contains(name) && it.from <= now() && now() < it.until;
+        let is_in_force =
+            |(name, it): &&ReservationRecord| station.names.contains(name) && it.from <= now() && now() < it.until;
         let reservations = Vec::from_iter(self.bookings.iter().filter(is_in_force).map(|(_, it)| it));
         let queueing = &link.logbook.measured.queueing;
         let backlogs = station.users.iter().filter_map(|&(sweep, host)| {
@@ -55,20 +56,20 @@ impl Core {
             let live = self.sweeps.get(&sweep).filter(|live| !live.is_held() && !is_barred(live))?;
             let backlog =
                 self.dispatcher.engine(sweep)?.backlog_for(host, queueing.left(), &live.edition.sweep.workload);
-            Some(self.dispatcher.ledger().allowances(sweep).into_iter().fold(backlog, Backlog::within))
+            Some(self.dispatcher.ledger().allowances(sweep).into_iter().fold(backlog, BatchBacklog::within))
         });
-        let backlog = backlogs.fold(Backlog::default(), Backlog::and);
+        let backlog = backlogs.fold(BatchBacklog::default(), BatchBacklog::and);
         let in_transit = self.dispatcher.active_at(id).filter(|(_, it)| !it.is_sent()).map(|(_, it)| it.slots).sum();
-        let demand = Demand { backlog, in_transit, wait: queueing.usual() };
+        let demand = PilotDemand { backlog, in_transit, wait: queueing.usual() };
         // The agent counts a backlog down as tasks start, so one that is not empty is worth telling again.
         if demand != allocation.demand || !backlog.is_empty() {
-            link.connection.worker.tell(ToAgent::Demand(demand));
+            link.connection.executor.tell(ToAgent::Demand(demand));
         }
         (allocation.demand, allocation.told) = (demand, Some(now()));
         Some(())
     }
 
-    pub(super) fn hear_of_fleet(&mut self, id: StationId, status: FleetStatus) -> Option<()> {
+    pub(super) fn hear_of_fleet(&mut self, id: WorkerId, status: PilotStatus) -> Option<()> {
         let busy: u32 = self.dispatcher.active_at(id).map(|(_, ticket)| ticket.slots).sum();
         let station = self.stations.get_mut(&id)?;
         let (host, link) = (station.host(), station.link.as_mut()?);
@@ -84,10 +85,10 @@ impl Core {
         Some(())
     }
 
-    pub(super) fn pilots(&self, id: StationId) -> Option<Pilots> {
+    pub(super) fn pilots(&self, id: WorkerId) -> Option<Pilots> {
         let station = self.stations.get(&id)?;
         let link = station.link.as_ref()?;
-        let (FleetStatus { running, cpus, queued, waited, reason, trouble, .. }, queueing) =
+        let (PilotStatus { running, cpus, queued, waited, reason, trouble, .. }, queueing) =
             (link.allocation.as_ref()?.status.clone(), &link.logbook.measured.queueing);
         Some(Pilots {
             system: station.host().batch?.system.to_string(),
@@ -103,7 +104,7 @@ impl Core {
     }
 
     /// What `why` says of a batch host.
-    pub(super) fn explain_pilots(&self, id: StationId, name: &str) -> Option<String> {
+    pub(super) fn explain_pilots(&self, id: WorkerId, name: &str) -> Option<String> {
         let pilots = self.pilots(id)?;
         let mut said = format!("On {name}, {} has {pilots}", pilots.system);
         if pilots.queued > 0 {

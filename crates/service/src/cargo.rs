@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use gleaner_model::Bytes;
-use gleaner_protocol::Parcel;
+use gleaner_protocol::CachedFile;
 use gleaner_store::Digest;
-use gleaner_transport::{Connection, Trouble, Workspace};
+use gleaner_transport::{Connection, RequestError, Workspace};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Service;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::folders::Whereabouts;
 use super::intermediates::Intermediate;
 
@@ -31,7 +31,7 @@ pub(super) struct Piece {
 
 /// Why a piece did not arrive.
 pub(super) enum Hitch {
-    Trouble(Trouble),
+    Trouble(RequestError),
     Gone(Arc<Intermediate>),
     /// What this task wrote here has been removed, and is told in these words.
     Removed(Digest, String),
@@ -39,8 +39,8 @@ pub(super) enum Hitch {
     Folder(Whereabouts),
 }
 
-impl From<Trouble> for Hitch {
-    fn from(trouble: Trouble) -> Self {
+impl From<RequestError> for Hitch {
+    fn from(trouble: RequestError) -> Self {
         Self::Trouble(trouble)
     }
 }
@@ -85,7 +85,7 @@ impl Service {
     pub(super) async fn send(
         &self,
         (name, piece): (String, Piece),
-        edition: &Edition,
+        edition: &SweepVersion,
         connection: &Connection,
         to: &Workspace,
     ) -> Result<(), Hitch> {
@@ -97,7 +97,7 @@ impl Service {
             format!("{}/{}", to.cache, piece.hash),
             piece.is_lasting && to.limit.is_none_or(|limit| piece.size < limit),
         );
-        let parcel = Parcel {
+        let parcel = CachedFile {
             pin: format!("{}/{name}", to.inputs),
             // Another submitter may be sending the same file.
             part: format!("{entry}.{}.part", edition.run.split('-').next().unwrap_or_default()),
@@ -107,7 +107,7 @@ impl Service {
         };
         let near = piece.remote.as_ref().filter(|(whole, _)| whole.disk == to.disk && connection.has_agent());
         let origin = near.map(|(_, path)| path.clone());
-        if origin.is_none() || connection.claim(&Parcel { origin, ..parcel.clone() }).await?.is_some() {
+        if origin.is_none() || connection.claim(&CachedFile { origin, ..parcel.clone() }).await?.is_some() {
             self.relay(&piece, edition).await?;
             connection.put(&piece.local, parcel, piece.size, to).await?;
         }

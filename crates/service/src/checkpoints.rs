@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gleaner_model::{AttemptId, Provenance, SweepId, Work};
-use gleaner_protocol::{Order, Report};
+use gleaner_protocol::{AttemptReport, Order};
 use gleaner_scheduler::dispatch::Collected;
 use gleaner_store::{Digest, StoreError};
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,7 @@ impl Core {
     }
 
     /// All that an attempt's work was made from. One that went on from a checkpoint is as old as that.
-    pub(super) fn provenance_of(&self, task: &Digest, order: &Order, report: &Report) -> Option<Provenance> {
+    pub(super) fn provenance_of(&self, task: &Digest, order: &Order, report: &AttemptReport) -> Option<Provenance> {
         let saved = self.checkpoints.get(task).filter(|saved| saved.digest == order.digest);
         let mut provenance = order.provenance.clone()?;
         provenance.0.extend(match saved.and_then(|saved| saved.provenance.as_ref()) {

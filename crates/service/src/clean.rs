@@ -49,12 +49,12 @@ impl Service {
         let remove = async |connection: &Connection, _: &mut Inbox| {
             // A cache also holds its disk's marker, and what is on its way to live sweeps.
             for cache in caches {
-                connection.worker.ask(Request::Execute(call("trim_cache", [cache, "0".into(), "0".into()]))).await?;
+                connection.executor.ask(Request::Execute(call("trim_cache", [cache, "0".into(), "0".into()]))).await?;
             }
             for folder in &folders {
                 undone += self.store.withdraw_products_in(folder).map_err(failed)?;
             }
-            connection.worker.ask(Request::Remove(folders.clone())).await
+            connection.executor.ask(Request::Remove(folders.clone())).await
         };
         let removed = visit(&known.host, &self.dialer, environment, remove).await.map_err(|fault| fault.to_string());
         let problem =

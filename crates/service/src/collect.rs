@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use gleaner_model::{AttemptId, RunVerdict, SweepId};
 use gleaner_predict::Placed;
-use gleaner_scheduler::dispatch::{Collected, Standing, Ticket};
+use gleaner_scheduler::dispatch::{Assignment, Collected, Standing};
 use gleaner_store::Finished;
-use gleaner_transport::Trouble;
+use gleaner_transport::RequestError;
 
 use super::core::Core;
 use super::fetch::{Fetch, Fetched, Snag};
@@ -16,7 +16,7 @@ use super::now;
 use super::publish::Publisher;
 
 impl Core {
-    pub(super) fn collect(&mut self, id: AttemptId, ticket: Ticket) {
+    pub(super) fn collect(&mut self, id: AttemptId, ticket: Assignment) {
         let Some(fetch) = self.fetch_for(id, ticket) else {
             return self.dispatcher.handle_collected(id, Collected::Later, self.clock());
         };
@@ -35,10 +35,10 @@ impl Core {
         });
     }
 
-    fn fetch_for(&self, id: AttemptId, ticket: Ticket) -> Option<Fetch> {
+    fn fetch_for(&self, id: AttemptId, ticket: Assignment) -> Option<Fetch> {
         let (live, underway) = (self.sweeps.get(&ticket.sweep)?, self.attempts.get(&id)?);
         let (order, report, connection) =
-            (underway.order.clone()?, underway.report.clone()?, self.connection(ticket.station)?.clone());
+            (underway.order.clone()?, underway.report.clone()?, self.connection(ticket.worker)?.clone());
         Some(Fetch {
             edition: live.edition.clone(),
             store: self.service.store.clone(),
@@ -69,10 +69,10 @@ impl Core {
         fetched: Result<T, Snag>,
         keep: impl FnOnce(&mut Self, T) -> Option<Collected>,
     ) {
-        let Some(&Ticket { sweep, task, .. }) = self.dispatcher.ticket(id) else { return };
+        let Some(&Assignment { sweep, task, .. }) = self.dispatcher.assignment(id) else { return };
         let collected = match fetched {
             Ok(fetched) => keep(self, fetched).unwrap_or(Collected::Later),
-            Err(Snag::Trouble(Trouble::Lost)) => Collected::Later,
+            Err(Snag::Trouble(RequestError::Lost)) => Collected::Later,
             Err(Snag::Trouble(trouble)) if trouble.is_full_disk() => {
                 self.mind_the_disk(sweep, id, Some(format!("there is no room for its outputs ({trouble})")));
                 Collected::Later
@@ -87,7 +87,7 @@ impl Core {
                 self.look_for_folder(sweep, whereabouts);
                 Collected::Later
             }
-            Err(Snag::Trouble(Trouble::Failed(reason)) | Snag::InTheWay(reason)) => {
+            Err(Snag::Trouble(RequestError::Failed(reason)) | Snag::InTheWay(reason)) => {
                 self.attempts.entry(id).and_modify(|underway| underway.fault = Some(reason));
                 Collected::Failed
             }

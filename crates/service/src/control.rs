@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gleaner_api::documents::{Accepted, Message, Retry, Selection, SweepStatus};
 use gleaner_model::{Environment, SweepId, TaskId};
 use gleaner_scheduler::dispatch::Standing;
-use gleaner_spec::{Loan, Problem};
+use gleaner_spec::{ImportedHosts, Problem};
 use gleaner_store::{Description, SweepRecord};
 
 use super::core::Core;
@@ -13,7 +13,7 @@ use super::edition::Loaded;
 use super::folders::advice_for;
 use super::intake::{free_name, runnable};
 use super::origin::check_environment;
-use super::provenance::{Redo, refuse_shared_outputs};
+use super::provenance::{RerunPolicy, refuse_shared_outputs};
 use super::recovery::{reload, stored_standings};
 use super::revision::{Former, Intent, Revision, Roster};
 use super::{Service, ServiceError, blocking, now};
@@ -95,7 +95,7 @@ impl Service {
                         .suggest("`gleaner run --rerun` runs finished tasks again"),
                 ));
             }
-            let redo = Redo { changed: rerun_changed, force, ..Redo::default() };
+            let redo = RerunPolicy { changed: rerun_changed, force, ..RerunPolicy::default() };
             let retried = service.reopen(record.id, || Intent::Retry(chosen.clone(), redo), environment, Vec::new());
             let (sweep, notes) = retried.await?;
             Ok(Accepted { sweep, joined: record.end.is_none(), notes, warnings: Vec::new() })
@@ -109,7 +109,7 @@ impl Service {
         id: SweepId,
         intent: impl Fn() -> Intent,
         environment: Option<Environment>,
-        loans: Vec<Loan>,
+        loans: Vec<ImportedHosts>,
     ) -> Result<(SweepStatus, Vec<String>), ServiceError> {
         let mut changes = self.changes.clone();
         loop {

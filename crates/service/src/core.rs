@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use gleaner_model::{AttemptId, Moment, Seconds, SweepId};
 use gleaner_protocol::{Request, ToAgent};
-use gleaner_scheduler::dispatch::{Dispatcher, StationId};
-use gleaner_spec::{Loan, Sweep};
-use gleaner_store::{Batch, Booking, Digest, StoreError};
+use gleaner_scheduler::dispatch::{Dispatcher, WorkerId};
+use gleaner_spec::{ImportedHosts, Sweep};
+use gleaner_store::{Digest, ReservationRecord, StoreError, WriteBatch};
 use gleaner_transport::Connection;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::attempts::Underway;
 use super::checkpoints::Saved;
-use super::lifetime::Tenure;
+use super::lifetime::ServiceMode;
 use super::live::Live;
 use super::stations::Station;
 use super::{Job, Service, ServiceError, now};
@@ -28,29 +28,29 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 
 pub(super) struct Core {
     pub(super) service: Service,
-    pub(super) tenure: Tenure,
+    pub(super) tenure: ServiceMode,
     /// It begins the names of this store's agents and folders on hosts.
     pub(super) identity: String,
     pub(super) dispatcher: Dispatcher,
     pub(super) sweeps: BTreeMap<SweepId, Live>,
-    pub(super) stations: BTreeMap<StationId, Station>,
+    pub(super) stations: BTreeMap<WorkerId, Station>,
     /// By session: stations that no sweep has named since the restart, and that may hold counted resources.
-    pub(super) absentees: BTreeMap<String, (StationId, String)>,
+    pub(super) absentees: BTreeMap<String, (WorkerId, String)>,
     /// One for each station, and for each that is still hanging up.
     pub(super) keepers: JoinSet<()>,
     pub(super) attempts: BTreeMap<AttemptId, Underway>,
     /// By task.
     pub(super) checkpoints: BTreeMap<Digest, Saved>,
-    pub(super) pool: Vec<Loan>,
+    pub(super) pool: Vec<ImportedHosts>,
     pub(super) drained: BTreeSet<String>,
     /// In order of time.
-    pub(super) bookings: Vec<Booking>,
+    pub(super) bookings: Vec<ReservationRecord>,
     /// Rises whenever a sweep's terms, an account or a reservation changes.
     pub(super) terms_changed: u64,
     pub(super) usage_saved: Seconds,
     /// The sweep that was last looked at after its end.
     pub(super) recalled: Option<(SweepId, Arc<Sweep>)>,
-    pub(super) batch: Batch,
+    pub(super) batch: WriteBatch,
     /// Sent once the batch is stored.
     pub(super) outbox: Vec<(Arc<Connection>, ToAgent)>,
     /// Folders that can go once it is.
@@ -70,7 +70,7 @@ pub(super) struct Core {
 }
 
 impl Core {
-    pub(super) fn new(service: Service, tenure: Tenure, changes: watch::Sender<()>) -> Result<Self, StoreError> {
+    pub(super) fn new(service: Service, tenure: ServiceMode, changes: watch::Sender<()>) -> Result<Self, StoreError> {
         let (store, origin) = (&service.store, now());
         // A power cut can take the last tickets with it while hosts hold them, so numbers follow the clock too.
         let first_attempt = (store.last_attempt()? + 1).max((origin.0 * 1e5) as u64);
@@ -176,11 +176,11 @@ impl Core {
             self.changes.send_replace(());
         }
         if self.trouble.is_none() {
-            self.outbox.drain(..).for_each(|(connection, message)| connection.worker.tell(message));
+            self.outbox.drain(..).for_each(|(connection, message)| connection.executor.tell(message));
             self.obsolete.drain(..).for_each(|folder| self.service.discard(folder));
             for (connection, paths) in self.obsolete_on_hosts.drain(..) {
                 let presence = self.service.presence();
-                tokio::spawn(async move { (connection.worker.ask(Request::Remove(paths)).await, presence) });
+                tokio::spawn(async move { (connection.executor.ask(Request::Remove(paths)).await, presence) });
             }
         }
     }

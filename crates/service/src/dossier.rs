@@ -2,7 +2,7 @@
 
 use gleaner_api::documents::charts::Dossier;
 use gleaner_scheduler::dispatch::{Outcome, Standing};
-use gleaner_store::{SweepRecord, Which};
+use gleaner_store::{AttemptFilter, SweepRecord};
 
 use super::{Service, ServiceError, blocking};
 
@@ -15,7 +15,7 @@ impl Service {
         let (timeline, roll) = (self.timeline(record.clone(), 0).await?, self.roll(record).await?);
         blocking(move || {
             let with_logs = |task| -> Result<_, ServiceError> {
-                let rows = roll.store.attempts(roll.record.id, Which::Of(task))?;
+                let rows = roll.store.attempts(roll.record.id, AttemptFilter::Of(task))?;
                 let last = rows.into_iter().rfind(|row| row.outcome == Outcome::Failed);
                 let (stdout, stderr) = last.map(|row| (row.stdout.text, row.stderr.text)).unwrap_or_default();
                 Ok((task.index(), (roll.task(task)?, stdout, stderr)))

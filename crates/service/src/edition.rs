@@ -17,7 +17,7 @@ use super::profiles::recall;
 use super::scratch::Scratch;
 use super::survey::programs;
 
-pub(super) struct Edition {
+pub(super) struct SweepVersion {
     pub(super) id: SweepId,
     /// The name of its folders on hosts.
     pub(super) run: String,
@@ -55,7 +55,7 @@ impl Loaded {
     }
 }
 
-impl Edition {
+impl SweepVersion {
     pub(super) fn new(
         record: &SweepRecord,
         loaded: Loaded,

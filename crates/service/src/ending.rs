@@ -8,11 +8,11 @@ use gleaner_api::documents::count;
 use gleaner_model::{Host, HostId, SweepId, TaskId};
 use gleaner_protocol::Request;
 use gleaner_scheduler::dispatch::{Standing, Standings};
-use gleaner_store::{Flaws, Promise, StoreError, SweepEnd, SweepRecord};
+use gleaner_store::{FirstForecast, Flaws, StoreError, SweepEnd, SweepRecord};
 use tokio::time::timeout;
 
 use super::core::Core;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::folders::Whereabouts;
 use super::members::Member;
 use super::notify::Occasion;
@@ -65,7 +65,7 @@ impl Core {
         // By the time that this runs, the last results are stored and hosts have been told to forget them.
         tokio::spawn(async move {
             service.stored().await;
-            let releases = connections.iter().map(|connection| connection.worker.ask(Request::Release(id)));
+            let releases = connections.iter().map(|connection| connection.executor.ask(Request::Release(id)));
             timeout(TIME_TO_TIDY, join_all(Vec::from_iter(releases))).await.ok();
             service.post(move |core| _ = core.end(id, SweepEnd { at: now(), fault, hosts, flaws }));
         });
@@ -112,7 +112,7 @@ impl Core {
         None
     }
 
-    fn checked(&mut self, edition: &Arc<Edition>, found: Result<(Flaws, Whereabouts), StoreError>) {
+    fn checked(&mut self, edition: &Arc<SweepVersion>, found: Result<(Flaws, Whereabouts), StoreError>) {
         let id = edition.id;
         let Some(live) = self.sweeps.get_mut(&id).filter(|live| Arc::ptr_eq(&live.edition, edition)) else { return };
         let flaws = match found {
@@ -214,11 +214,11 @@ impl Core {
 }
 
 /// The first forecast beside the outcome.
-fn promise(record: &SweepRecord, edition: &Edition, standings: &Standings) -> Option<Promise> {
+fn promise(record: &SweepRecord, edition: &SweepVersion, standings: &Standings) -> Option<FirstForecast> {
     let ((made, quantiles), began) = (record.promise?, record.submitted);
     let is_own = |&task: &TaskId| !matches!(standings.of(task), Standing::Reused | Standing::Postponed);
     let tasks = edition.sweep.workload.tasks().filter(is_own).count();
-    Some(Promise {
+    Some(FirstForecast {
         began,
         command: edition.sweep.program(edition.sweep.workload.tasks().find(is_own)?).command,
         tasks: tasks as u32,

@@ -6,10 +6,10 @@ use gleaner_model::{SweepId, TaskId};
 use gleaner_scheduler::dispatch::Identify;
 
 use super::core::Core;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 
 /// Names the edition's tasks by their identities.
-pub(super) fn identify(edition: &Edition) -> Identify {
+pub(super) fn identify(edition: &SweepVersion) -> Identify {
     let identities = edition.identities.clone();
     Arc::new(move |task| blake3::Hash::from(identities.of(task)).to_string())
 }

@@ -11,14 +11,14 @@ use std::time::{Duration, UNIX_EPOCH};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gleaner_home::private_folder;
 use gleaner_model::{Bytes, FileRef, Moment, normalize};
-use gleaner_protocol::{Entry, Kind, Order, Report, Request, hash_of};
-use gleaner_scheduler::dispatch::Ticket;
+use gleaner_protocol::{AttemptReport, EntryKind, Order, OutputEntry, Request, hash_of};
+use gleaner_scheduler::dispatch::Assignment;
 use gleaner_store::{Store, Written};
-use gleaner_transport::{Connection, Trouble};
+use gleaner_transport::{Connection, RequestError};
 use tokio::fs;
 use walkdir::WalkDir;
 
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::flush::flush;
 use super::folders::Whereabouts;
 use super::inputs::{Item, held_path};
@@ -31,13 +31,13 @@ use super::{blocking, checkpoints, parking};
 
 #[derive(Clone)]
 pub(super) struct Fetch {
-    pub(super) edition: Arc<Edition>,
+    pub(super) edition: Arc<SweepVersion>,
     pub(super) store: Arc<Store>,
     pub(super) publisher: Publisher,
     pub(super) connection: Arc<Connection>,
-    pub(super) ticket: Ticket,
+    pub(super) ticket: Assignment,
     pub(super) order: Arc<Order>,
-    pub(super) report: Arc<Report>,
+    pub(super) report: Arc<AttemptReport>,
     /// When the sweep was last given --force.
     pub(super) forced: Option<Moment>,
     /// The marker of its disk, if the host has been admitted.
@@ -57,21 +57,21 @@ pub(super) struct Fetched {
 
 /// Why an attempt's files were not collected.
 pub(super) enum Snag {
-    Trouble(Trouble),
+    Trouble(RequestError),
     /// They have to wait on their host until the user has seen to this.
     InTheWay(String),
     /// They have to wait until the sweep has followed its folder.
     FolderMoved(Whereabouts),
 }
 
-impl From<Trouble> for Snag {
-    fn from(trouble: Trouble) -> Self {
+impl From<RequestError> for Snag {
+    fn from(trouble: RequestError) -> Self {
         Self::Trouble(trouble)
     }
 }
 
-pub(super) fn failed(error: impl ToString) -> Trouble {
-    Trouble::Failed(error.to_string())
+pub(super) fn failed(error: impl ToString) -> RequestError {
+    RequestError::Failed(error.to_string())
 }
 
 impl Fetch {
@@ -84,7 +84,7 @@ impl Fetch {
         let incoming = self.edition.scratch.incoming(self.order.attempt);
         let published = self.outputs_through(&incoming).await;
         // After a break it goes on from what has arrived.
-        if !matches!(published, Err(Snag::Trouble(Trouble::Lost) | Snag::InTheWay(_) | Snag::FolderMoved(_))) {
+        if !matches!(published, Err(Snag::Trouble(RequestError::Lost) | Snag::InTheWay(_) | Snag::FolderMoved(_))) {
             fs::remove_dir_all(incoming).await.ok();
         }
         published
@@ -118,7 +118,9 @@ impl Fetch {
                 let fetch = async |from: &str| self.fetch(&top, &entries, from, &fetched).await;
                 match (fetch(&order.locate(&top)).await, &place) {
                     // A collection that was cut short may have moved it.
-                    (Err(Trouble::Failed(_)), Some(place)) if self.has_moved(&top, place).await => fetch(place).await?,
+                    (Err(RequestError::Failed(_)), Some(place)) if self.has_moved(&top, place).await => {
+                        fetch(place).await?
+                    }
                     (fetched, _) => fetched?,
                 }
             }
@@ -137,7 +139,7 @@ impl Fetch {
                         place,
                     };
                     if may_wait_there {
-                        let files = file.items.iter().filter(|item| item.kind != Kind::Folder);
+                        let files = file.items.iter().filter(|item| item.kind != EntryKind::Folder);
                         self.fingerprint(&target, files.map(|item| item.hash.clone()).collect())?;
                     }
                     self.store.add_intermediate(edition.id, &file.path, &identity, &file).map_err(failed)?;
@@ -195,7 +197,7 @@ impl Fetch {
     }
 
     /// It stands for an output that is not downloaded in its readers' provenance.
-    fn fingerprint(&self, output: &Path, mut hashes: Vec<String>) -> Result<(), Trouble> {
+    fn fingerprint(&self, output: &Path, mut hashes: Vec<String>) -> Result<(), RequestError> {
         hashes.sort();
         let fingerprint = blake3::hash(hashes.concat().as_bytes()).into();
         let task = self.edition.identities.of(self.ticket.task);
@@ -203,16 +205,16 @@ impl Fetch {
     }
 
     /// The entries under `top`, which is now at `place`, with their hashes.
-    async fn describe(&self, top: &str, entries: &[&Entry], place: &str) -> Result<Vec<Item>, Trouble> {
+    async fn describe(&self, top: &str, entries: &[&OutputEntry], place: &str) -> Result<Vec<Item>, RequestError> {
         let item =
-            |entry: &&Entry| Item { path: entry.path[top.len()..].into(), kind: entry.kind, hash: String::new() };
+            |entry: &&OutputEntry| Item { path: entry.path[top.len()..].into(), kind: entry.kind, hash: String::new() };
         let mut items = Vec::from_iter(entries.iter().map(item));
-        let files = Vec::from_iter(items.iter_mut().filter(|item| item.kind != Kind::Folder));
+        let files = Vec::from_iter(items.iter_mut().filter(|item| item.kind != EntryKind::Folder));
         if !files.is_empty() {
             let paths = files.iter().map(|file| format!("{place}{}", file.path)).collect();
             // A link that the move has broken leaves them with no hash. They then count as lost, and are fetched next time.
-            let hashes = match self.connection.worker.ask(Request::Sums(paths)).await {
-                Err(Trouble::Failed(_)) => Vec::new(),
+            let hashes = match self.connection.executor.ask(Request::Sums(paths)).await {
+                Err(RequestError::Failed(_)) => Vec::new(),
                 hashes => hashes?,
             };
             let mut hashes = hashes.into_iter().map(|hash| blake3::Hash::from_hex(hash).ok());
@@ -224,14 +226,14 @@ impl Fetch {
     }
 
     /// Keeps each file under its hash.
-    pub(super) async fn checkpoint(&self) -> Result<Vec<Item>, Trouble> {
+    pub(super) async fn checkpoint(&self) -> Result<Vec<Item>, RequestError> {
         let (folder, saved) = (checkpoints::folder(self.store.home(), self.order.attempt), &self.report.harvest.saved);
         by_top(saved, self.order.checkpoint.as_ref().map_or(&[], |checkpoint| &checkpoint.files))?;
         private_folder(&folder).map_err(failed)?;
         let mut items = Vec::new();
-        for Entry { path, kind } in saved.iter().cloned() {
+        for OutputEntry { path, kind } in saved.iter().cloned() {
             let mut hash = String::new();
-            if let Kind::File { size, .. } = kind {
+            if let EntryKind::File { size, .. } = kind {
                 let part = folder.join("part");
                 self.connection.get(&self.order.locate(&path), &part, size).await?;
                 hash = blocking(move || {
@@ -245,13 +247,13 @@ impl Fetch {
         Ok(items)
     }
 
-    async fn fetch(&self, top: &str, entries: &[&Entry], from: &str, into: &Path) -> Result<(), Trouble> {
-        let fetch = |Entry { path, kind }: Entry| async move {
+    async fn fetch(&self, top: &str, entries: &[&OutputEntry], from: &str, into: &Path) -> Result<(), RequestError> {
+        let fetch = |OutputEntry { path, kind }: OutputEntry| async move {
             let local: PathBuf =
                 into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
             let unwritable =
-                |error| Trouble::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
-            let Kind::File { size, executable, modified } = kind else {
+                |error| RequestError::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
+            let EntryKind::File { size, executable, modified } = kind else {
                 return fs::create_dir_all(&local).await.map_err(unwritable);
             };
             fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;
@@ -269,7 +271,7 @@ impl Fetch {
             }
             Ok(())
         };
-        let entries: Vec<Entry> = entries.iter().map(|&entry| entry.clone()).collect();
+        let entries: Vec<OutputEntry> = entries.iter().map(|&entry| entry.clone()).collect();
         stream::iter(entries).map(fetch).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
     }
 }
@@ -281,8 +283,11 @@ fn hashes_under(path: &Path) -> io::Result<Vec<String>> {
 
 /// Groups entries under the outermost one that holds them. A host's word is not taken for where a
 /// file belongs: each must be one that the task declared.
-fn by_top<'a>(entries: &'a [Entry], declared: &[FileRef]) -> Result<BTreeMap<String, Vec<&'a Entry>>, Trouble> {
-    let mut groups: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
+fn by_top<'a>(
+    entries: &'a [OutputEntry],
+    declared: &[FileRef],
+) -> Result<BTreeMap<String, Vec<&'a OutputEntry>>, RequestError> {
+    let mut groups: BTreeMap<String, Vec<&OutputEntry>> = BTreeMap::new();
     for entry in entries {
         let is_declared = |path: &&str| declared.iter().any(|output| output.covers(path));
         let is_normal = normalize(Path::new(&entry.path)).to_str() == Some(&entry.path);
@@ -293,7 +298,7 @@ fn by_top<'a>(entries: &'a [Entry], declared: &[FileRef]) -> Result<BTreeMap<Str
             .last()
             .filter(|_| is_normal);
         let top =
-            top.ok_or_else(|| Trouble::Failed(format!("the host offered `{}`, which is no output", entry.path)))?;
+            top.ok_or_else(|| RequestError::Failed(format!("the host offered `{}`, which is no output", entry.path)))?;
         groups.entry(top.into()).or_default().push(entry);
     }
     Ok(groups)

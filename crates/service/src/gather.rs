@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gleaner_model::{Bytes, FileRef, Task, TaskId, is_cache, normalize};
-use gleaner_protocol::Kind;
-use gleaner_store::{Digest, Stage, Store, StoreError, Written};
+use gleaner_protocol::EntryKind;
+use gleaner_store::{Digest, PublishStage, Store, StoreError, Written};
 
 use super::edition::Loaded;
 use super::inputs::{Found, Inputs, Item, held_path, not_outputs, search};
@@ -79,7 +79,7 @@ impl Reader<'_> {
         let own = identities.of(self.id);
         let is_supplier = |maker: &Digest| *maker != own && identities.contains(maker);
         let (supplied, others): (Vec<_>, Vec<_>) =
-            written.iter().partition(|file| file.stage != Stage::Arriving && is_supplier(&file.task));
+            written.iter().partition(|file| file.stage != PublishStage::Arriving && is_supplier(&file.task));
 
         let mut remote = Vec::new();
         if self.loaded.sweep.keeps_files_remote() {
@@ -96,7 +96,7 @@ impl Reader<'_> {
         // A file of the user's inside a supplier's folder or glob would pass for part of that.
         let mut claims = Claims::default();
         // A leftover that has been edited is still one, as a run from nothing would not have it.
-        let is_a_tasks = |file: &&Written| file.task != own || file.stage != Stage::Kept && is_in_place(file);
+        let is_a_tasks = |file: &&Written| file.task != own || file.stage != PublishStage::Kept && is_in_place(file);
         for file in written.iter().filter(|file| !file.is_folder()).filter(is_a_tasks) {
             claims.paths.insert(PathBuf::from(&file.stamp.path));
         }
@@ -141,10 +141,11 @@ impl Reader<'_> {
     /// Where no copy is wanted, the file counts as it was written, whatever has become of it.
     fn supplied(&self, file: &Written, path: String) -> Result<Item, Lack> {
         if file.is_folder() {
-            return Ok(Item { path, kind: Kind::Folder, hash: String::new() });
+            return Ok(Item { path, kind: EntryKind::Folder, hash: String::new() });
         }
         if let (None, Some(hash)) = (self.inputs.held(), &file.content) {
-            let kind = Kind::File { size: Bytes(file.stamp.size.cast_unsigned()), executable: false, modified: None };
+            let kind =
+                EntryKind::File { size: Bytes(file.stamp.size.cast_unsigned()), executable: false, modified: None };
             return Ok(Item { path, kind, hash: hash.clone() });
         }
         match self.inputs.take(&path, file.stamp.path.as_ref()) {
@@ -175,7 +176,7 @@ impl Reader<'_> {
     /// The files behind a state that stands for several are stored, so that a change can be told by name.
     pub(super) fn state_of(&self, input: &FileRef, items: &[Item], more: &[(String, String)]) -> Result<String, Lack> {
         let counts = |item: &&Item| {
-            item.kind != Kind::Folder && !Path::new(&item.path).strip_prefix(input.root()).is_ok_and(is_cache)
+            item.kind != EntryKind::Folder && !Path::new(&item.path).strip_prefix(input.root()).is_ok_and(is_cache)
         };
         let files = not_outputs(items, self.task).filter(counts).map(|item| (&item.path, &item.hash));
         let files = BTreeMap::from_iter(files.chain(more.iter().map(|(path, hash)| (path, hash))));
@@ -227,7 +228,7 @@ fn drop_folders_left_empty(items: &mut BTreeMap<String, Item>, leftover: &str, r
     for folder in Path::new(leftover).ancestors().filter_map(Path::to_str).take_while(|&folder| folder != root) {
         let inside = format!("{folder}/");
         let is_empty = items.range(inside.clone()..).next().is_none_or(|(path, _)| !path.starts_with(&inside));
-        if is_empty && items.get(folder).is_some_and(|item| item.kind == Kind::Folder) {
+        if is_empty && items.get(folder).is_some_and(|item| item.kind == EntryKind::Folder) {
             items.remove(folder);
         }
     }

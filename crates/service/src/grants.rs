@@ -1,7 +1,7 @@
 //! Keeping the ledger of counted resources across restarts.
 
 use gleaner_model::{AttemptId, Moment, Seconds};
-use gleaner_scheduler::dispatch::{Grant, StationId};
+use gleaner_scheduler::dispatch::{Grant, WorkerId};
 use gleaner_store::{GrantRow, StoreError};
 
 use super::core::Core;
@@ -23,7 +23,7 @@ impl Core {
             let known = self.stations.iter().find(|(_, station)| station.session == session).map(|(&id, _)| id);
             let station = known.unwrap_or_else(|| {
                 self.next_station += 1;
-                self.absentees.entry(session).or_insert((StationId(self.next_station - 1), host)).0
+                self.absentees.entry(session).or_insert((WorkerId(self.next_station - 1), host)).0
             });
             let lease = lease - closed.map_or(Seconds::ZERO, |closed| (now() - closed).max(Seconds::ZERO));
             self.dispatcher.handle_stored_grant(attempt, Grant { station, counts, lease }, self.clock());
@@ -31,7 +31,7 @@ impl Core {
         Ok(())
     }
 
-    pub(super) fn station_name(&self, id: StationId) -> Option<String> {
+    pub(super) fn station_name(&self, id: WorkerId) -> Option<String> {
         let absent = || self.absentees.values().find(|(other, _)| *other == id).map(|(_, name)| name.clone());
         self.stations.get(&id).map(|station| station.host().name).or_else(absent)
     }

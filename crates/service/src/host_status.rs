@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gleaner_api::documents::{Head, HostList, HostState, HostStatus, SweepStatus};
-use gleaner_scheduler::dispatch::{Stage, StationId};
+use gleaner_scheduler::dispatch::{Stage, WorkerId};
 
 use super::core::Core;
 use super::{Service, ServiceError, now};
@@ -38,7 +38,7 @@ impl Service {
 
 impl Core {
     /// With why it is out of use, if it is.
-    pub(super) fn station_state(&self, id: StationId) -> Option<(HostState, Option<String>)> {
+    pub(super) fn station_state(&self, id: WorkerId) -> Option<(HostState, Option<String>)> {
         let station = self.stations.get(&id)?;
         let holds_work = || self.dispatcher.standby_at(id) > 0 || self.dispatcher.active_at(id).next().is_some();
         let is_leased =
@@ -69,7 +69,7 @@ impl Core {
         HostList { head: Head::at(now()), hosts }
     }
 
-    fn host_status(&self, id: StationId) -> Option<HostStatus> {
+    fn host_status(&self, id: WorkerId) -> Option<HostStatus> {
         let station = self.stations.get(&id)?;
         let mut uses = station.users.iter().filter_map(|&(sweep, host)| self.host_state(sweep, host));
         let (state, problem) = uses.find(|(state, _)| *state == HostState::Quarantined).or(self.station_state(id))?;

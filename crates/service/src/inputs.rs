@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gleaner_model::{FileRef, Task, TaskId};
-use gleaner_protocol::{FileVersion, Kind, content_of, hash_of};
+use gleaner_protocol::{EntryKind, FileVersion, content_of, hash_of};
 use gleaner_spec::{Problem, Sweep};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -20,7 +20,7 @@ use super::virtual_environments;
 pub(super) struct Item {
     /// Relative to the task's folder.
     pub(super) path: String,
-    pub(super) kind: Kind,
+    pub(super) kind: EntryKind,
     /// Empty for a folder.
     pub(super) hash: String,
 }
@@ -147,7 +147,11 @@ impl Inputs {
     pub(super) fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
         let metadata = fs::metadata(file)?;
         if !metadata.is_file() {
-            return Ok(metadata.is_dir().then(|| Item { path: path.into(), kind: Kind::Folder, hash: String::new() }));
+            return Ok(metadata.is_dir().then(|| Item {
+                path: path.into(),
+                kind: EntryKind::Folder,
+                hash: String::new(),
+            }));
         }
         let mut hash = content_of(file, &metadata)?.hash.to_string();
         if let Some(snapshots) = self.scratch.as_ref().map(Scratch::snapshots) {
@@ -160,7 +164,7 @@ impl Inputs {
             }
             copy.persist(snapshots.join(&hash))?;
         }
-        Ok(Some(Item { path: path.into(), kind: Kind::of_file(&metadata), hash }))
+        Ok(Some(Item { path: path.into(), kind: EntryKind::of_file(&metadata), hash }))
     }
 }
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use gleaner_api::documents::{Accepted, Message, Submission, count};
 use gleaner_model::TaskId;
 use gleaner_scheduler::dispatch::Standing;
-use gleaner_spec::{Loan, Problem, Sweep};
+use gleaner_spec::{ImportedHosts, Problem, Sweep};
 use gleaner_store::{Description, Store, SweepRecord};
 
 use super::core::Core;
 use super::edition::Loaded;
 use super::monitoring::consult;
 use super::origin::{Given, check_name, settings, usual_name};
-use super::provenance::{Redo, refuse_shared_outputs};
+use super::provenance::{RerunPolicy, refuse_shared_outputs};
 use super::revision::{Former, Intent, Revision, Roster};
 use super::{Service, ServiceError, apart, blocking, now};
 
@@ -62,7 +62,7 @@ impl Service {
 fn draft(
     submission: &Submission,
     lives: Vec<Former>,
-    pool: Vec<Loan>,
+    pool: Vec<ImportedHosts>,
     store: &Store,
 ) -> Result<Revision, ServiceError> {
     let name = submission.name.as_deref();
@@ -99,7 +99,7 @@ fn draft(
         let is_dropped = |name: &String| loaded.sweep.hosts.iter().all(|host| host.name != *name);
         let names = Vec::from_iter(former.loaded.sweep.hosts.iter().map(|host| host.name.clone()).filter(is_dropped));
         if !names.is_empty() {
-            source.loans.push(Loan { source: source_of(former)?, names });
+            source.loans.push(ImportedHosts { source: source_of(former)?, names });
             loaded.sweep = source.load(&given.environment)?.into();
         }
     }
@@ -113,7 +113,7 @@ fn draft(
     let mut strangers = lives.iter().filter(is_other).filter(|live| roster.shared(live, Standing::Open) == 0);
     strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, &roster, live))?;
     let settings = settings(submission, &given.environment, former.as_ref().map(|former| &former.record.settings))?;
-    let redo = Redo {
+    let redo = RerunPolicy {
         everything: submission.rerun,
         changed: submission.rerun_changed,
         force: submission.force,

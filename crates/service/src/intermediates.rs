@@ -10,7 +10,7 @@ use gleaner_transport::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::core::Core;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::inputs::Item;
 
 /// A declared output. Its record outlasts it, so that a late reader knows what to have made again. This is a stored format.
@@ -34,7 +34,7 @@ pub(super) struct Intermediate {
 pub(super) fn find(
     input: &FileRef,
     task: &Task,
-    edition: &Edition,
+    edition: &SweepVersion,
     store: &Store,
 ) -> Result<Vec<(Item, Arc<Intermediate>, String)>, StoreError> {
     if !edition.sweep.keeps_files_remote() || !edition.sweep.is_product(task, input) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_model::{Environment, Host};
-use gleaner_scheduler::dispatch::StationId;
-use gleaner_transport::{Fault, Inbox, Outlook, jittered};
+use gleaner_scheduler::dispatch::WorkerId;
+use gleaner_transport::{ConnectError, Inbox, Retryability, jittered};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -26,7 +26,7 @@ const STEADY: Duration = Duration::from_secs(5);
 /// How to reach the station. Sending it again cuts a pause short, and dropping the sender ends the keeper.
 pub(super) type Directions = watch::Receiver<(Host, Arc<Environment>)>;
 
-pub(super) async fn keep(service: Service, id: StationId, session: String, mut directions: Directions) {
+pub(super) async fn keep(service: Service, id: WorkerId, session: String, mut directions: Directions) {
     let mut pause = FIRST_PAUSE;
     let mut agents = AgentChoice::new(&service);
     loop {
@@ -49,18 +49,18 @@ pub(super) async fn keep(service: Service, id: StationId, session: String, mut d
                 }
                 connection.close();
                 service.post(move |core| core.disconnected(id));
-                end.await.unwrap_or_else(|error| Fault::new(error.to_string(), Outlook::Passing))
+                end.await.unwrap_or_else(|error| ConnectError::new(error.to_string(), Retryability::Passing))
             }
             Err(fault) => fault,
         };
         pause = if was_reached && began.elapsed() > STEADY { FIRST_PAUSE } else { pause };
-        let rests = match fault.outlook {
-            Outlook::Lasting => vec![LONGEST_PAUSE_AWAITED, PAUSE_WHEN_REFUSED],
-            Outlook::HeldBack => vec![jittered(pause.max(SHORTEST_PAUSE_HELD_BACK))],
-            Outlook::Momentary | Outlook::Passing => vec![jittered(pause)],
+        let rests = match fault.retryability {
+            Retryability::Lasting => vec![LONGEST_PAUSE_AWAITED, PAUSE_WHEN_REFUSED],
+            Retryability::HeldBack => vec![jittered(pause.max(SHORTEST_PAUSE_HELD_BACK))],
+            Retryability::Momentary | Retryability::Passing => vec![jittered(pause)],
         };
-        let is_held_back = fault.outlook == Outlook::HeldBack;
-        let is_refused = is_held_back || fault.outlook == Outlook::Lasting;
+        let is_held_back = fault.retryability == Retryability::HeldBack;
+        let is_refused = is_held_back || fault.retryability == Retryability::Lasting;
         let is_awaited = !is_refused && pause <= LONGEST_PAUSE_AWAITED;
         pause = (pause * 2).min(LONGEST_PAUSE);
         for rest in rests {

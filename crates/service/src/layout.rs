@@ -8,16 +8,16 @@ use gleaner_model::{Parameter, Plan, Seconds, Values, Workload};
 use gleaner_spec::Sweep;
 
 use super::core::Core;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::timeline::brief;
-use super::{Roll, ServiceError, blocking, now};
+use super::{ServiceError, TaskList, blocking, now};
 
 /// A larger plan is not worth its room in the store.
 const MOST_BARS: usize = 250_000;
 
 impl Core {
     /// The store ignores it if the sweep has had a plan before.
-    pub(super) fn keep_plan(&self, edition: &Arc<Edition>, plan: Plan, knows_costs: bool) -> Option<()> {
+    pub(super) fn keep_plan(&self, edition: &Arc<SweepVersion>, plan: Plan, knows_costs: bool) -> Option<()> {
         let live = self.sweeps.get(&edition.id).filter(|_| plan.bars.len() <= MOST_BARS)?;
         let (id, sweep, service) = (edition.id, edition.sweep.clone(), self.service.clone());
         let (made, presence) = (now() - live.record.submitted, service.presence());
@@ -50,7 +50,7 @@ fn in_columns(plan: &Plan, sweep: &Sweep, made: Seconds, knows_costs: bool) -> F
     }
 }
 
-impl Roll {
+impl TaskList {
     pub fn layout(&self) -> Result<Layout, ServiceError> {
         let (revision, _) = self.store.chart::<Curve>(self.record.id)?;
         let plan = self.store.first_plan(self.record.id)?;

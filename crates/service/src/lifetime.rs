@@ -20,14 +20,14 @@ const LARGEST_CHECKED: u64 = 256 << 20;
 const TIME_TO_HANG_UP: Duration = Duration::from_secs(25);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Tenure {
+pub enum ServiceMode {
     /// It runs until it is stopped.
     Standing,
     /// It leaves when it has nothing to do.
     OnDemand,
 }
 
-impl Tenure {
+impl ServiceMode {
     /// For how long a sweep's hosts are measured after its end.
     pub(super) fn watch_after(self, is_attended: bool) -> Seconds {
         match self {
@@ -49,7 +49,7 @@ impl Drop for Presence {
 
 impl Service {
     /// Takes up the sweeps that are not over. Gives the service, and the work that it does until it stops.
-    pub async fn start(store: Store, tenure: Tenure) -> Result<(Self, impl Future<Output = ()>), ServiceError> {
+    pub async fn start(store: Store, tenure: ServiceMode) -> Result<(Self, impl Future<Output = ()>), ServiceError> {
         let store = Arc::new(store);
         if Store::file_in(store.home()).metadata().is_ok_and(|file| file.len() < LARGEST_CHECKED) {
             let store = store.clone();
@@ -113,7 +113,10 @@ impl Service {
 
 impl Core {
     fn is_idle(&self) -> bool {
-        self.tenure == Tenure::OnDemand && self.sweeps.is_empty() && self.stations.is_empty() && self.batch.is_empty()
+        self.tenure == ServiceMode::OnDemand
+            && self.sweeps.is_empty()
+            && self.stations.is_empty()
+            && self.batch.is_empty()
     }
 
     pub(super) fn leave_if_idle(&mut self) {

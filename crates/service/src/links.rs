@@ -18,10 +18,10 @@ pub(super) fn laden(sweep: &Sweep, store: Option<&Store>) -> Arc<Workload> {
         Vec::from_iter(sweep.hosts.iter().map(|host| store?.link(&host.access).ok()?.filter(|_| is_measured(host))));
     let Some(&slowest) = measured.iter().flatten().min_by_key(|link| link.bandwidth) else { return sweep.laden(false) };
     let mut workload = sweep.laden(true);
-    if workload.freight.files.is_empty() {
+    if workload.file_graph.files.is_empty() {
         return workload;
     }
-    let freight = &mut Arc::make_mut(&mut workload).freight;
+    let freight = &mut Arc::make_mut(&mut workload).file_graph;
     let (is_declared, all) = (freight.takes_time(), freight.files.iter().map(|file| file.size).sum());
     let guessed = sweep.hosts.iter().map(|host| is_measured(host).then_some(slowest));
     for (host, link) in measured.into_iter().enumerate().chain(guessed.enumerate()) {
@@ -34,8 +34,8 @@ pub(super) fn laden(sweep: &Sweep, store: Option<&Store>) -> Arc<Workload> {
 /// The same for a real run, which runs each task once.
 pub(super) fn laden_for_running(sweep: &Sweep, store: &Store) -> Arc<Workload> {
     let mut workload = laden(sweep, Some(store));
-    if !workload.freight.files.is_empty() {
-        Arc::make_mut(&mut workload).freight.bars_duplicates = true;
+    if !workload.file_graph.files.is_empty() {
+        Arc::make_mut(&mut workload).file_graph.bars_duplicates = true;
     }
     workload
 }

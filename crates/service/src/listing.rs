@@ -9,7 +9,7 @@ use gleaner_spec::Sweep;
 use gleaner_store::Digest;
 
 use super::identity::Identities;
-use super::{Roll, ServiceError};
+use super::{ServiceError, TaskList};
 
 pub(super) struct Listing {
     sweep: Weak<Sweep>,
@@ -19,7 +19,7 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn identity(&self, roll: &Roll, task: TaskId) -> Digest {
+    pub(super) fn identity(&self, roll: &TaskList, task: TaskId) -> Digest {
         self.identities.get_or_init(|| Identities::new(roll.sweep.clone())).of(task)
     }
 }
@@ -32,7 +32,7 @@ pub(super) struct LatestListing {
 }
 
 impl LatestListing {
-    pub(super) fn of(&self, roll: &Roll, selection: Selection) -> Result<Arc<Listing>, ServiceError> {
+    pub(super) fn of(&self, roll: &TaskList, selection: Selection) -> Result<Arc<Listing>, ServiceError> {
         let (mut latest, sweep) =
             (self.listing.lock().unwrap_or_else(PoisonError::into_inner), Arc::downgrade(&roll.sweep));
         if let Some(same) = latest.as_ref().filter(|known| known.sweep.ptr_eq(&sweep) && known.selection == selection) {

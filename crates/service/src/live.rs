@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use gleaner_api::documents::count;
 use gleaner_model::{AttemptId, HostId, Plan, SweepId, TaskId, Work};
-use gleaner_predict::Appraiser;
+use gleaner_predict::CapacityEstimator;
 use gleaner_scheduler::dispatch::{Footing, Standing, Standings};
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::policies::TooManyHosts;
 use gleaner_store::SweepRecord;
 
 use super::core::Core;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::ending::Check;
 use super::folders::Whereabouts;
 use super::matching::with_market;
@@ -29,7 +29,7 @@ const WORTH_A_PROBE: Work = Work(15.0);
 
 pub(super) struct Live {
     pub(super) record: SweepRecord,
-    pub(super) edition: Arc<Edition>,
+    pub(super) edition: Arc<SweepVersion>,
     /// By host id.
     pub(super) members: Vec<Member>,
     /// Whether the plan depends on load, and so is worth a probe's delay.
@@ -70,7 +70,7 @@ impl Live {
     }
 }
 
-fn is_worth_a_probe(Edition { sweep, costs, .. }: &Edition) -> bool {
+fn is_worth_a_probe(SweepVersion { sweep, costs, .. }: &SweepVersion) -> bool {
     let work = || sweep.workload.demands().iter().map(|demand| costs.work(demand)).sum::<Work>();
     costs.cover(&sweep.workload) && work() >= WORTH_A_PROBE
 }
@@ -80,7 +80,7 @@ impl Core {
     pub(super) fn take_up(
         &mut self,
         record: SweepRecord,
-        edition: Edition,
+        edition: SweepVersion,
         standings: Standings,
         renumber: Option<&[Option<TaskId>]>,
     ) {
@@ -101,7 +101,7 @@ impl Core {
                 station,
                 admission: Admission::Pending,
                 gpu_lists: Vec::new(),
-                appraiser: Appraiser::new(edition.most_guests, strategy.model),
+                appraiser: CapacityEstimator::new(edition.most_guests, strategy.model),
                 appraisal: None,
                 was_used: before.map_or(tallies.contains_key(&host.name), |before| before.was_used),
                 told: before.and_then(|before| before.told),
@@ -112,7 +112,7 @@ impl Core {
         let extra_rounds = former.as_ref().map(|former| former.extra_rounds.clone()).unwrap_or_default();
         let unfetched = former.map(|former| former.unfetched).unwrap_or_default();
         let live = Live {
-            needs_probe: is_worth_a_probe(&edition) || !strategy.policy.conduct.takes_latecomers(),
+            needs_probe: is_worth_a_probe(&edition) || !strategy.policy.mode.takes_latecomers(),
             outlook: Outlook::default(),
             recorder: Recorder::new(&edition.sweep.workload),
             edition: edition.clone(),
@@ -162,7 +162,7 @@ impl Core {
             .filter(|standings| self.dispatcher.engine(id).is_none() && standings.count(Standing::Open) > 0)?;
         let (pool, strategy) =
             (Some(self.dispatcher.pool(id)).filter(|pool| pool.slots() > 0)?, Strategy::of(&live.record.settings));
-        let has_waited = strategy.policy.conduct.takes_latecomers()
+        let has_waited = strategy.policy.mode.takes_latecomers()
             && live.first_host.is_some_and(|first| first.elapsed() >= HEAD_START);
         let (is_ready, clock, tactics) =
             (has_waited || !self.awaits(id, true), self.clock(), strategy.tactics(self.origin));
@@ -187,7 +187,7 @@ impl Core {
 
     fn planned(
         &mut self,
-        edition: &Arc<Edition>,
+        edition: &Arc<SweepVersion>,
         changes: u64,
         made: Result<(Engine, Plan), TooManyHosts>,
     ) -> Option<()> {
@@ -199,7 +199,7 @@ impl Core {
             Ok(made) => made,
             Err(error) => {
                 live.fault = Some((error.to_string(), true));
-                let held = self.dispatcher.tickets_of(id).map(|(_, ticket)| ticket.task).collect();
+                let held = self.dispatcher.assignments_of(id).map(|(_, ticket)| ticket.task).collect();
                 self.dispatcher.handle_cancel(id, held, self.clock());
                 return None;
             }
@@ -215,7 +215,7 @@ impl Core {
                 .into_iter()
                 .for_each(|saved| engine.handle_checkpoint(task, saved.work));
         }
-        let pool = engine.situation().pool;
+        let pool = engine.planning_input().pool;
         let (tasks, hosts) = (count(standings.count(Standing::Open), "task"), count(pool.usable().count(), "host"));
         self.note(id, format!("Running {tasks} on {hosts} ({})", count(pool.slots(), "slot")));
         self.keep_plan(edition, plan, engine.knows_costs());

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use gleaner_api::documents::Head;
 use gleaner_api::documents::load::{Fit, HostLoad, LoadList, PastForecast};
 use gleaner_model::{History, Host, Moment, Seconds, Span};
-use gleaner_predict::{Capacity, Measured, Model};
+use gleaner_predict::{Capacity, Measured, Predictor};
 use gleaner_spec::Problem;
-use gleaner_store::{KnownHost, Promise, Store, StoreError};
+use gleaner_store::{FirstForecast, KnownHost, Store, StoreError};
 
 use super::core::Core;
 use super::series::Series;
@@ -129,7 +129,7 @@ fn recall(known: &mut KnownHost, span: Seconds, store: &Store) -> Result<(), Sto
 fn fit(KnownHost { host, measured, .. }: &KnownHost, cores: u32, at: Moment) -> Option<Fit> {
     (host.is_described() || !measured.history.0.is_empty()).then_some(())?;
     let whole = Host { cpus: Some(cores), ..host.clone() };
-    let queue = Capacity::of(&whole, Some(measured), u32::MAX, Model::Mg1, at).queue;
+    let queue = Capacity::of(&whole, Some(measured), u32::MAX, Predictor::Mg1, at).queue;
     Some(Fit {
         declared: host.owners.is_some(),
         utilization: queue.utilization(),
@@ -139,7 +139,7 @@ fn fit(KnownHost { host, measured, .. }: &KnownHost, cores: u32, at: Moment) -> 
     })
 }
 
-fn past(promise: &Promise, at: Moment) -> PastForecast {
+fn past(promise: &FirstForecast, at: Moment) -> PastForecast {
     let ([p10, p50, p90], elapsed) = (promise.quantiles.map(|time| time.0), promise.elapsed.map(|time| time.0));
     let (began, command) = ((promise.began - at).0, promise.command.clone());
     PastForecast { began, command, tasks: promise.tasks, p10, p50, p90, elapsed }

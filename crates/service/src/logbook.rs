@@ -2,8 +2,8 @@
 
 use gleaner_collectors::{Machine, Usage};
 use gleaner_model::{History, Host, Sample, Seconds};
-use gleaner_predict::{Measured, Queueing};
-use gleaner_protocol::FleetStatus;
+use gleaner_predict::{BatchWaits, Measured};
+use gleaner_protocol::PilotStatus;
 use gleaner_store::{HostKey, Store, StoreError};
 use gleaner_transport::Connection;
 
@@ -33,12 +33,12 @@ impl Logbook {
         let platform = connection.hello.platform.clone();
         let key = store.meet(host, &machine, &platform, launch, now())?;
         let history = store.history(key, History::RECALLED)?;
-        let queueing = Queueing { waits: store.waits(key)?, ..Queueing::default() };
+        let queueing = BatchWaits { waits: store.waits(key)?, ..BatchWaits::default() };
         Ok(Self { key, stored: history.0.len(), measured: Measured { machine, platform, history, launch, queueing } })
     }
 
     /// Takes in the waits of a batch host's jobs, and the speed of their nodes. Losing those is no reason to stop work.
-    pub(super) fn note_fleet(&mut self, host: &Host, status: &FleetStatus, granted: f64, store: &Store) {
+    pub(super) fn note_fleet(&mut self, host: &Host, status: &PilotStatus, granted: f64, store: &Store) {
         let Measured { machine, platform, launch, queueing, .. } = &mut self.measured;
         (queueing.waited, queueing.granted) = (status.waited, granted);
         if !status.waits.is_empty() {

@@ -8,7 +8,7 @@ use gleaner_api::documents::Selection;
 use gleaner_model::{AttemptId, SweepId, TaskId};
 use gleaner_protocol::MOST_DATA;
 use gleaner_scheduler::dispatch::{Outcome, Standing};
-use gleaner_store::{AttemptRow, Log, Run, Version, Which};
+use gleaner_store::{AttemptFilter, AttemptRow, Log, ResultVersion, RunRecord};
 use gleaner_transport::Connection;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
@@ -17,7 +17,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::core::Core;
 use super::scratch::log_file;
-use super::{Roll, Service, blocking};
+use super::{Service, TaskList, blocking};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -31,7 +31,7 @@ pub enum Stream {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Reading {
+pub struct LogQuery {
     stream: Option<Stream>,
     /// By default, the one that runs or that settled the task.
     attempt: Option<u64>,
@@ -45,7 +45,7 @@ pub struct Reading {
 type Tap = (AttemptId, Option<(Arc<Connection>, String)>);
 
 struct Pour {
-    roll: Arc<Roll>,
+    roll: Arc<TaskList>,
     task: TaskId,
     stream: Stream,
     last: u64,
@@ -53,7 +53,7 @@ struct Pour {
 }
 
 impl Service {
-    pub fn log(&self, roll: Roll, task: TaskId, reading: Reading) -> Receiver<Vec<u8>> {
+    pub fn log(&self, roll: TaskList, task: TaskId, reading: LogQuery) -> Receiver<Vec<u8>> {
         let (service, (pieces, poured)) = (self.clone(), mpsc::channel(2));
         let (stream, last) = (reading.stream.unwrap_or_default(), reading.last.unwrap_or(u64::MAX));
         let (attempt, follow) = (reading.attempt.map(AttemptId), reading.follow.unwrap_or(false));
@@ -74,7 +74,7 @@ impl Core {
             let order = self.attempts.get(&id).and_then(|underway| underway.order.as_ref());
             let path =
                 order.map(|order| if stream == Stream::Stdout { order.stdout_file() } else { order.stderr_file() });
-            (id, self.connection(ticket.station).cloned().zip(path))
+            (id, self.connection(ticket.worker).cloned().zip(path))
         });
         (tap, self.dispatcher.standings(sweep).is_some_and(|standings| standings.of(task) == Standing::Open))
     }
@@ -87,13 +87,13 @@ impl Pour {
         let (mut followed, mut offset, mut poured) = (asked, 0, None);
         loop {
             let (tap, is_open) = service.call(move |core| Ok(core.tap(sweep, task, followed, stream))).await.ok()?;
-            let rows = || self.roll.store.attempts(sweep, Which::Of(task)).unwrap_or_default();
+            let rows = || self.roll.store.attempts(sweep, AttemptFilter::Of(task)).unwrap_or_default();
             match (tap, followed) {
                 (Some((id, file)), _) => {
                     followed = Some(id);
                     while let Some((connection, path)) = &file
                         && let Some(piece) =
-                            connection.worker.read(path, offset).await.ok().filter(|piece| !piece.is_empty())
+                            connection.executor.read(path, offset).await.ok().filter(|piece| !piece.is_empty())
                     {
                         offset += piece.len() as u64;
                         self.pieces.send(piece).await.ok()?;
@@ -101,7 +101,7 @@ impl Pour {
                     follow.then_some(())?;
                 }
                 (None, Some(id)) => {
-                    if let Some(row) = rows().into_iter().find(|row| row.ticket.attempt == id) {
+                    if let Some(row) = rows().into_iter().find(|row| row.assignment.attempt == id) {
                         self.pour_ended(&row, offset).await?;
                     }
                     (follow && asked.is_none()).then_some(())?;
@@ -114,7 +114,7 @@ impl Pour {
                         .into_iter()
                         .max_by_key(|row| (row.outcome == Outcome::Done, row.outcome != Outcome::Beaten, row.id));
                     return match last {
-                        Some(row) if Some(row.ticket.attempt) == poured => None,
+                        Some(row) if Some(row.assignment.attempt) == poured => None,
                         Some(row) => self.pour_ended(&row, 0).await,
                         None => self.pour_reused().await,
                     };
@@ -125,7 +125,7 @@ impl Pour {
     }
 
     async fn pour_ended(&self, row: &AttemptRow, offset: u64) -> Option<()> {
-        let log = log_file(self.roll.store.home(), self.roll.record.id, row.ticket.attempt);
+        let log = log_file(self.roll.store.home(), self.roll.record.id, row.assignment.attempt);
         let file = self
             .published()
             .filter(|_| row.outcome == Outcome::Done)
@@ -148,8 +148,8 @@ impl Pour {
         }
         let (roll, task) = (self.roll.clone(), self.task);
         let identity = blocking(move || Some(roll.listing.of(&roll, Selection::default()).ok()?.identity(&roll, task)));
-        let version = Version::AsOf(self.roll.record.results_as_of);
-        let Run { stdout, stderr, log, .. } = self.roll.store.past_result(&identity.await?, version).ok()??.run;
+        let version = ResultVersion::AsOf(self.roll.record.results_as_of);
+        let RunRecord { stdout, stderr, log, .. } = self.roll.store.past_result(&identity.await?, version).ok()??.run;
         if let (Some(Log::Of(sweep, attempt)), Stream::Stdout) = (log, self.stream)
             && let Some(file) = Some(log_file(self.roll.store.home(), sweep, attempt)).filter(|file| file.is_file())
         {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use gleaner_api::documents::count;
 use gleaner_model::{
-    Access, Attributes, Environment, GpuSet, Gpus, Host, HostId, Market, Mismatch, Platform, Resource, SweepId, TaskId,
-    Workload,
+    Access, Attributes, Environment, GpuSet, Gpus, Host, HostId, MatchTable, Mismatch, Platform, Resource, SweepId,
+    TaskId, Workload,
 };
 use gleaner_predict::Measured;
 use gleaner_protocol::{Request, VISIBLE_GPUS};
-use gleaner_scheduler::dispatch::StationId;
+use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_spec::Sweep;
-use gleaner_transport::{Connection, Trouble};
+use gleaner_transport::{Connection, RequestError};
 
 use super::core::Core;
 
@@ -29,29 +29,29 @@ pub(super) async fn gpu_lists(
     sweep: SweepId,
     host: &Host,
     environment: &Environment,
-) -> Result<Vec<String>, Trouble> {
+) -> Result<Vec<String>, RequestError> {
     // This machine's agent has the variables of whoever started it, and they say nothing of this sweep.
     let mut lists = match host.access {
         Access::Local => Vec::from_iter(environment.get(VISIBLE_GPUS).cloned()),
         _ => connection.hello.platform.gpu_lists.clone(),
     };
     if host.gpus.is_some() || !connection.hello.platform.gpus.is_empty() {
-        lists.extend(connection.worker.ask(Request::VisibleGpus(sweep)).await?);
+        lists.extend(connection.executor.ask(Request::VisibleGpus(sweep)).await?);
     }
     Ok(lists)
 }
 
 /// With what was measured of each host, by its position.
-pub(super) fn market_of<'a>(sweep: &Sweep, measured: impl Fn(usize) -> Option<&'a Measured>) -> Market {
-    let mut market = sweep.workload.market.clone();
+pub(super) fn market_of<'a>(sweep: &Sweep, measured: impl Fn(usize) -> Option<&'a Measured>) -> MatchTable {
+    let mut market = sweep.workload.matches.clone();
     let assess = |(index, _)| market.assess(&attributes(&sweep.hosts[index], measured(index)));
     market.offers = market.offers.iter().enumerate().filter_map(assess).collect();
     market
 }
 
-pub(super) fn with_market(mut workload: Arc<Workload>, market: Market) -> Arc<Workload> {
-    if workload.market.offers != market.offers {
-        Arc::make_mut(&mut workload).market = market;
+pub(super) fn with_market(mut workload: Arc<Workload>, market: MatchTable) -> Arc<Workload> {
+    if workload.matches.offers != market.offers {
+        Arc::make_mut(&mut workload).matches = market;
     }
     workload
 }
@@ -60,7 +60,7 @@ pub(super) fn with_market(mut workload: Arc<Workload>, market: Market) -> Arc<Wo
 pub(super) fn mismatch(sweep: &Sweep, task: TaskId, host: HostId, attributes: Option<&Attributes>) -> Option<String> {
     sweep.refusal(task, host).or_else(|| {
         let (wish, attributes) = (sweep.workload.wish(task)?, attributes?);
-        Some(match sweep.workload.market.mismatch(wish, attributes)? {
+        Some(match sweep.workload.matches.mismatch(wish, attributes)? {
             Mismatch::Clause(formula, clause) => format!("the task requires {}", formula.cite(clause, attributes)),
             Mismatch::Gpus { has, allowed } if allowed < has => {
                 format!(
@@ -106,9 +106,9 @@ impl Core {
     }
 
     /// The GPUs that any sweep which asks for some may use there.
-    pub(super) fn gpus_wanted_at(&self, station: StationId) -> GpuSet {
+    pub(super) fn gpus_wanted_at(&self, station: WorkerId) -> GpuSet {
         let askers = self.users_of(station).into_iter();
-        let askers = askers.filter(|&(sweep, _)| self.dispatcher.market(sweep).is_some_and(Market::wants_gpus));
+        let askers = askers.filter(|&(sweep, _)| self.dispatcher.market(sweep).is_some_and(MatchTable::wants_gpus));
         let allowed = askers.filter_map(|(sweep, host)| Some(self.attributes(sweep, host)?.gpus));
         allowed.fold(GpuSet::default(), |all, more| all | more)
     }
@@ -116,10 +116,10 @@ impl Core {
     /// What a task that has a host waits for besides a slot. Each completes a sentence about the task.
     pub(super) fn explain_shortages(&self, id: SweepId, task: TaskId) -> Vec<String> {
         let (Some(engine), Some(live)) = (self.dispatcher.engine(id), self.sweeps.get(&id)) else { return Vec::new() };
-        let situation = engine.situation();
+        let situation = engine.planning_input();
         let Some(wish) = situation.workload.wish(task) else { return Vec::new() };
         let short = wish.uses.iter().filter_map(|&(resource, wanted)| {
-            let resource = &situation.workload.market.resources[resource];
+            let resource = &situation.workload.matches.resources[resource];
             let is_short = self.dispatcher.granted(&resource.name) + i64::from(wanted) > resource.count.into();
             is_short.then(|| format!("waits for {wanted} of `{}`: {}", resource.name, self.holders(resource)))
         });

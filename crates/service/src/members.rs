@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use gleaner_api::documents::HostState;
-use gleaner_model::{Bytes, HostId, Market, Moment, Seconds, SweepId};
-use gleaner_predict::{Appraisal, Appraiser};
-use gleaner_scheduler::dispatch::{StationId, Trust};
-use gleaner_transport::{Trouble, Workspace};
+use gleaner_model::{Bytes, HostId, MatchTable, Moment, Seconds, SweepId};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator};
+use gleaner_scheduler::dispatch::{Trust, WorkerId};
+use gleaner_transport::{RequestError, Workspace};
 
 use super::core::Core;
 use super::matching::gpu_lists;
@@ -18,13 +18,13 @@ const LONGEST_SETUP: Seconds = Seconds(300.0);
 const ADMIT_AGAIN_AFTER: Seconds = Seconds(60.0);
 
 pub(super) struct Member {
-    pub(super) station: StationId,
+    pub(super) station: WorkerId,
     pub(super) admission: Admission,
     /// The values of `CUDA_VISIBLE_DEVICES` that hold for the sweep there, once it has been admitted.
     pub(super) gpu_lists: Vec<String>,
-    pub(super) appraiser: Appraiser,
+    pub(super) appraiser: CapacityEstimator,
     /// While it is in use.
-    pub(super) appraisal: Option<Appraisal>,
+    pub(super) appraisal: Option<CapacityEstimate>,
     pub(super) was_used: bool,
     /// What the user was last told keeps it out of use.
     pub(super) told: Option<HostState>,
@@ -64,10 +64,10 @@ impl Core {
                 Ok((workspace, missing, gpu_lists(&connection, sweep, description, environment).await?))
             };
             let admitted = tokio::time::timeout(LONGEST_SETUP.duration(), admitting).await;
-            let admitted =
-                admitted.unwrap_or_else(|_| Err(Trouble::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
+            let admitted = admitted
+                .unwrap_or_else(|_| Err(RequestError::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
             // A plain shell can fail to log in again while its first login lasts.
-            if matches!(admitted, Err(Trouble::Lost)) {
+            if matches!(admitted, Err(RequestError::Lost)) {
                 connection.close();
             }
             service.post(move |core| {
@@ -91,7 +91,7 @@ impl Core {
         &mut self,
         sweep: SweepId,
         host: HostId,
-        admitted: Result<(Workspace, Vec<String>, Vec<String>), Trouble>,
+        admitted: Result<(Workspace, Vec<String>, Vec<String>), RequestError>,
         mut remarks: Vec<String>,
     ) -> Option<()> {
         const FIX: &str =
@@ -102,8 +102,8 @@ impl Core {
             format!("`{}` {} not installed there", missing.join("`, `"), if missing.len() == 1 { "is" } else { "are" })
         };
         member.admission = match admitted {
-            Err(Trouble::Lost) => return None,
-            Err(Trouble::Failed(reason)) => Admission::Refused(reason, now() + ADMIT_AGAIN_AFTER),
+            Err(RequestError::Lost) => return None,
+            Err(RequestError::Failed(reason)) => Admission::Refused(reason, now() + ADMIT_AGAIN_AFTER),
             Ok((_, missing, _)) if *are_all && missing.len() == programs.len() => {
                 Admission::Refused(format!("{} ({FIX})", lack(&missing)), now() + ADMIT_AGAIN_AFTER * 10.0)
             }
@@ -126,7 +126,7 @@ impl Core {
         }
         self.show_disks(sweep);
         self.show_attributes(sweep, host);
-        if self.dispatcher.market(sweep).is_some_and(Market::wants_gpus) {
+        if self.dispatcher.market(sweep).is_some_and(MatchTable::wants_gpus) {
             self.send_terms(station);
         }
         self.refresh(sweep, host)

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use fetch::names;
 use fetch::{Answer, Catch, Wanted, fetch};
 use futures_util::future::join_all;
-use gleaner_model::{Host, Moment, Sample, Seconds, Source, Span};
+use gleaner_model::{Host, LoadSource, Moment, Sample, Seconds, Span};
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Imported, Store, StoreError};
 
@@ -28,7 +28,7 @@ pub enum Depth {
 }
 
 /// What one source gave for one host.
-pub struct Intake {
+pub struct SourceImport {
     pub host: String,
     pub source: String,
     pub instance: String,
@@ -37,8 +37,8 @@ pub struct Intake {
 }
 
 #[derive(Default)]
-pub struct Harvest {
-    pub intakes: Vec<Intake>,
+pub struct ImportReport {
+    pub intakes: Vec<SourceImport>,
     pub warnings: Vec<Problem>,
     /// Some source failed, or gave nothing for any host.
     pub is_incomplete: bool,
@@ -54,8 +54,8 @@ pub async fn consult(sweep: &Sweep, store: &Store) -> Vec<Problem> {
 }
 
 /// Asks all the hosts' sources at once, and stores what they give.
-pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<Harvest, StoreError> {
-    let mut sources: Vec<(&Arc<Source>, Vec<Wanted>)> = Vec::new();
+pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<ImportReport, StoreError> {
+    let mut sources: Vec<(&Arc<LoadSource>, Vec<Wanted>)> = Vec::new();
     for (host, monitor) in hosts.iter().flat_map(|&host| host.monitors.iter().map(move |monitor| (host, monitor))) {
         let wanted = Wanted { host, instance: monitor.instance.as_deref() };
         match sources.iter_mut().find(|(source, _)| Arc::ptr_eq(source, &monitor.source)) {
@@ -65,7 +65,7 @@ pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<Harv
     }
     let answers = join_all(sources.iter().map(|(source, wanted)| fetch(source, wanted, store, depth))).await;
 
-    let (mut harvest, mut known) = (Harvest::default(), BTreeSet::new());
+    let (mut harvest, mut known) = (ImportReport::default(), BTreeSet::new());
     let mut strangers: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for ((source, _), answer) in sources.iter().zip(answers) {
         let (Answer { catches, unknown, ambiguous, failure }, intakes) = (answer?, harvest.intakes.len());
@@ -92,8 +92,8 @@ pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<Harv
     Ok(harvest)
 }
 
-impl Harvest {
-    fn keep(&mut self, catch: Catch, source: &Source, store: &Store) -> Result<(), StoreError> {
+impl ImportReport {
+    fn keep(&mut self, catch: Catch, source: &LoadSource, store: &Store) -> Result<(), StoreError> {
         let (Catch { host, instance, mut samples, asked, .. }, now) = (catch, now());
         let ahead = samples.iter().map(|sample| sample.end - now).max().filter(|&ahead| ahead > SKEW);
         self.warnings.extend(ahead.map(|ahead| {
@@ -104,7 +104,7 @@ impl Harvest {
         let (key, span) = (store.enrol(host)?, extent(&samples));
         if let Some(span) = span {
             let imported = store.import(key, samples)?;
-            self.intakes.push(Intake {
+            self.intakes.push(SourceImport {
                 host: host.name.clone(),
                 source: source.to_string(),
                 instance: instance.clone(),

@@ -7,7 +7,7 @@ use gleaner_api::documents::SweepStatus;
 use gleaner_collectors::monitoring::http_client;
 use gleaner_model::{Environment, SweepId};
 use gleaner_protocol::shell::last_words;
-use gleaner_store::Settings;
+use gleaner_store::SweepSettings;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -51,7 +51,7 @@ impl Core {
 
     pub(super) fn notify_with(
         &mut self,
-        settings: Settings,
+        settings: SweepSettings,
         environment: &Environment,
         occasion: Occasion,
         status: SweepStatus,

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, Custody, FileRef, Gpus, Host, Subject, Task, normalize};
-use gleaner_protocol::{Input, Kind, Order, Source};
-use gleaner_scheduler::dispatch::Ticket;
+use gleaner_model::{AttemptId, FilePlacement, FileRef, Gpus, Host, Subject, Task, normalize};
+use gleaner_protocol::{EntryKind, Input, InputSource, Order};
+use gleaner_scheduler::dispatch::Assignment;
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use gleaner_transport::Workspace;
 
 use super::cargo::{Cargo, Piece};
 use super::checkpoints::{self, Saved};
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::gather::{Lack, Reader};
 use super::inputs::{Item, not_outputs};
 use super::intermediates::{self, Intermediate};
@@ -29,7 +29,7 @@ pub(super) struct Site<'a> {
 
 /// What an attempt is given, by its path in the task's folder, and what its host is to look at.
 struct Load {
-    sources: BTreeMap<String, Source>,
+    sources: BTreeMap<String, InputSource>,
     cargo: Cargo,
     subjects: BTreeSet<Subject>,
 }
@@ -38,9 +38,9 @@ impl Site<'_> {
     pub(super) fn order(
         &self,
         attempt: AttemptId,
-        ticket: &Ticket,
+        ticket: &Assignment,
         task: &Task,
-        edition: &Edition,
+        edition: &SweepVersion,
         saved: Option<&Saved>,
     ) -> Result<(Order, Cargo), Lack> {
         let (sweep, loaded) = (&edition.sweep, edition.loaded());
@@ -50,7 +50,7 @@ impl Site<'_> {
         let digest = inputs_digest(&provenance);
         let named = named_by(task, self.host.setup.as_deref());
         let mut load = Load { sources: BTreeMap::new(), cargo: Cargo::new(), subjects: named.on_host };
-        let is_real = |file: &&FileRef| !sweep.custody(task, file).is_some_and(Custody::only_orders);
+        let is_real = |file: &&FileRef| !sweep.custody(task, file).is_some_and(FilePlacement::only_orders);
         for input in task.inputs.iter().filter(is_real) {
             self.load_input(input, &reader, edition, &mut load)?;
         }
@@ -59,7 +59,7 @@ impl Site<'_> {
                 let whole = |path: &str| normalize(&task.base.join(path)).display().to_string();
                 load.subjects.insert(Subject::Program { name: Subject::host_text(&whole(program)), search: None });
                 load.sources.retain(|path, _| !Path::new(path).starts_with(&root));
-                load.sources.insert(root.clone(), Source::Link(whole(&root)));
+                load.sources.insert(root.clone(), InputSource::Link(whole(&root)));
             }
         }
         // A checkpoint that was made from other inputs is of no use.
@@ -124,12 +124,18 @@ impl Site<'_> {
         Ok((order, load.cargo))
     }
 
-    fn load_input(&self, input: &FileRef, reader: &Reader, edition: &Edition, load: &mut Load) -> Result<(), Lack> {
-        let (Edition { sweep, scratch, identities, .. }, task) = (edition, reader.task);
+    fn load_input(
+        &self,
+        input: &FileRef,
+        reader: &Reader,
+        edition: &SweepVersion,
+        load: &mut Load,
+    ) -> Result<(), Lack> {
+        let (SweepVersion { sweep, scratch, identities, .. }, task) = (edition, reader.task);
         let datadir = self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home);
         if let Some(copy) = linked_copy(sweep, task, input, self.host, datadir) {
             load.subjects.insert(Subject::Resident(Subject::host_text(&copy)));
-            load.sources.insert(input.path.clone(), Source::Link(copy));
+            load.sources.insert(input.path.clone(), InputSource::Link(copy));
             return Ok(());
         }
         if virtual_environments::holding(sweep, task, &input.path).is_some() {
@@ -181,13 +187,13 @@ impl Site<'_> {
         remote: Option<(Arc<Intermediate>, String)>,
         load: &mut Load,
     ) {
-        let Kind::File { size, executable, modified } = item.kind else {
-            return drop(load.sources.insert(item.path.clone(), Source::Folder));
+        let EntryKind::File { size, executable, modified } = item.kind else {
+            return drop(load.sources.insert(item.path.clone(), InputSource::Folder));
         };
         // What an attempt has made has a folder of its own, so that it can go before the sweep ends.
         let folder = maker.map(|maker| format!("{}/", maker.0)).unwrap_or_default();
         let (name, hash) = (folder + &item.hash, item.hash.clone());
-        let source = Source::Copy { from: format!("{}/{name}", self.workspace.inputs), executable, modified };
+        let source = InputSource::Copy { from: format!("{}/{name}", self.workspace.inputs), executable, modified };
         load.cargo.insert(name, Piece { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
         load.sources.insert(item.path.clone(), source);
     }
@@ -209,7 +215,7 @@ impl Site<'_> {
 }
 
 /// Where the file's `<copy>` on this host's disk is, if the user keeps files in `folder` there.
-pub(super) fn copy_of(file: &Custody, host: &Host, folder: &str) -> Option<String> {
+pub(super) fn copy_of(file: &FilePlacement, host: &Host, folder: &str) -> Option<String> {
     let path = file.copy_on(&host.disk.as_ref()?.name)?;
     Some(normalize(&Path::new(folder).join(path)).display().to_string())
 }

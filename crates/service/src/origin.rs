@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use gleaner_api::documents::{Origin, Submission};
 use gleaner_home::private_folder;
 use gleaner_model::{Environment, Seconds, TaskId, normalize};
-use gleaner_predict::Model;
-use gleaner_scheduler::fairshare::Terms;
+use gleaner_predict::Predictor;
+use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::policies::POLICIES;
-use gleaner_spec::{Part, Problem, Source, Sweep, deadline, zone_named};
-use gleaner_store::Settings;
+use gleaner_spec::{Problem, SourcePart, Sweep, SweepSource, deadline, zone_named};
+use gleaner_store::SweepSettings;
 
 use super::sharing::changed_terms;
 use super::{ServiceError, Strategy, now};
@@ -20,7 +20,7 @@ const USUAL_FOLDER: &str = "default";
 
 /// What one request gave.
 pub(super) struct Given {
-    part: Part,
+    part: SourcePart,
     texts: Vec<(String, String)>,
     pub(super) environment: Environment,
 }
@@ -96,15 +96,15 @@ impl Given {
             .map(|(path, text)| (folder.join(path).display().to_string(), text))
             .collect();
         Ok(Self {
-            part: Part { folder, files, flags },
+            part: SourcePart { folder, files, flags },
             texts,
             environment: check_environment(environment)?.unwrap_or_else(own_environment),
         })
     }
 
     /// A sweep has one value for each variable and one text for each pipe, so more tasks cannot bring others.
-    pub(super) fn check_against(&self, live: &Source) -> Result<(), Problem> {
-        let mut alone = self.add_to(Source::default())?;
+    pub(super) fn check_against(&self, live: &SweepSource) -> Result<(), Problem> {
+        let mut alone = self.add_to(SweepSource::default())?;
         alone.load(&self.environment).ok();
         live.papers.contradiction(&alone.papers).map_or(Ok(()), |what| {
             let problem = Problem::new(format!("{what} is not what it was when the sweep was submitted"));
@@ -112,7 +112,7 @@ impl Given {
         })
     }
 
-    pub(super) fn add_to(&self, mut source: Source) -> Result<Source, Problem> {
+    pub(super) fn add_to(&self, mut source: SweepSource) -> Result<SweepSource, Problem> {
         source.add(self.part.clone());
         self.texts.iter().try_for_each(|(path, text)| source.papers.give(path, text)).map(|()| source)
     }
@@ -122,8 +122,8 @@ impl Given {
 pub(super) fn settings(
     submission: &Submission,
     environment: &Environment,
-    former: Option<&Settings>,
-) -> Result<Settings, Problem> {
+    former: Option<&SweepSettings>,
+) -> Result<SweepSettings, Problem> {
     let choose = |what: &str, given: &Option<String>, known: &[&str], former: Option<&String>| match given {
         Some(name) if !known.contains(&name.as_str()) => {
             Err(Problem::new(format!("there is no {what} `{name}`")).suggest_among(name, known.iter().copied()))
@@ -142,14 +142,19 @@ pub(super) fn settings(
         (!submission.webhook.iter().all(is_web), "the webhook is not an http or https URL"),
     ];
     slips.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, slip)| Err(Problem::new(slip)))?;
-    Ok(Settings {
+    Ok(SweepSettings {
         policy: choose(
             "policy",
             &submission.policy,
             &POLICIES.map(|policy| policy.name),
             former.map(|former| &former.policy),
         )?,
-        model: choose("model", &submission.model, &Model::ALL.map(Model::name), former.map(|former| &former.model))?,
+        model: choose(
+            "model",
+            &submission.model,
+            &Predictor::ALL.map(Predictor::name),
+            former.map(|former| &former.model),
+        )?,
         budget: Seconds(budget),
         seed: submission.seed.or(former.map(|former| former.seed)).unwrap_or_default(),
         deadline,
@@ -159,6 +164,6 @@ pub(super) fn settings(
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),
-        terms: changed_terms(former.map_or(&Terms::default(), |former| &former.terms), &submission.sharing)?,
+        terms: changed_terms(former.map_or(&SharePolicy::default(), |former| &former.terms), &submission.sharing)?,
     })
 }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use gleaner_api::documents::charts::Curve;
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
-use gleaner_predict::Prospects;
+use gleaner_predict::PoolForecast;
 use gleaner_scheduler::dispatch::Standing;
-use gleaner_scheduler::fairshare::Appetite;
-use gleaner_scheduler::forecast::{Care, Forecast, Underway, Unknown};
+use gleaner_scheduler::fairshare::SlotDemand;
+use gleaner_scheduler::forecast::{Forecast, ForecastOptions, RunningForecast, Unknown};
 
 use super::core::Core;
 use super::notify::Occasion;
@@ -34,7 +34,7 @@ pub(super) struct Outlook {
     done: usize,
     /// What it had to do with the other sweeps when the latest was begun.
     company: Company,
-    pub(super) appetite: Option<Appetite>,
+    pub(super) appetite: Option<SlotDemand>,
     /// With when it was made.
     pub(super) latest: Option<(Result<Forecast, Unknown>, Moment)>,
 }
@@ -73,15 +73,21 @@ impl Core {
         live.recorder.save(&live.edition.sweep, &self.service.store);
         let underway = live.outlook.is_due(done, &company).then(|| self.underway(id))??;
         let live = self.sweeps.get_mut(&id)?;
-        let prospects = live.members.iter().map(|member| Some(member.appraisal.as_ref()?.prospect.clone())).collect();
+        let prospects =
+            live.members.iter().map(|member| Some(member.appraisal.as_ref()?.load_forecast.clone())).collect();
         (live.outlook.is_busy, live.outlook.done) = (true, done);
-        let (care, edition, service, made, began) =
-            (Care::live(live.record.settings.seed), live.edition.clone(), self.service.clone(), now(), Instant::now());
+        let (care, edition, service, made, began) = (
+            ForecastOptions::live(live.record.settings.seed),
+            live.edition.clone(),
+            self.service.clone(),
+            now(),
+            Instant::now(),
+        );
         tokio::spawn(async move {
             let (forecast, appetite) = blocking(move || {
                 let effort =
                     ((underway.engine.horizon().0 * EFFORT_A_SECOND) as usize).clamp(care.effort / 12, care.effort);
-                underway.forecast(&Prospects::new(prospects), Care { effort, ..care })
+                underway.forecast(&PoolForecast::new(prospects), ForecastOptions { effort, ..care })
             })
             .await;
             service.post(move |core| {
@@ -108,12 +114,12 @@ impl Core {
         Some(())
     }
 
-    pub(super) fn underway(&self, id: SweepId) -> Option<Underway> {
+    pub(super) fn underway(&self, id: SweepId) -> Option<RunningForecast> {
         let appetite = |sweep| {
             let Outlook { appetite, latest, .. } = &self.sweeps.get(&sweep)?.outlook;
-            let (Appetite { time, slots }, held) = ((*appetite)?, self.dispatcher.ledger().place(sweep)?.tab.held);
+            let (SlotDemand { time, slots }, held) = ((*appetite)?, self.dispatcher.ledger().place(sweep)?.tab.held);
             let since = (now() - latest.as_ref()?.1) * (held / slots).min(1.0);
-            Some(Appetite { time: (time - since).max(Seconds::ZERO), slots })
+            Some(SlotDemand { time: (time - since).max(Seconds::ZERO), slots })
         };
         self.dispatcher.underway(id, appetite, self.clock())
     }

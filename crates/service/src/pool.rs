@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use gleaner_api::documents::{HostList, HostsToAdd};
 use gleaner_model::Environment;
-use gleaner_scheduler::dispatch::StationId;
-use gleaner_spec::{Loan, Problem, Source};
+use gleaner_scheduler::dispatch::WorkerId;
+use gleaner_spec::{ImportedHosts, Problem, SweepSource};
 
 use super::core::Core;
 use super::members::Admission;
@@ -20,11 +20,15 @@ impl Service {
             let (only, store) = (sweep.map(|name| service.find(Some(&name))).transpose()?, service.store.clone());
             let (loan, environment) = blocking(move || -> Result<_, ServiceError> {
                 let given = Given::of(hosts, None, store.home())?;
-                let mut source = given.add_to(Source::default())?;
+                let mut source = given.add_to(SweepSource::default())?;
                 let names = source.hosts(&given.environment)?.into_iter().map(|host| host.name).collect();
                 let none =
                     || Problem::new("no host is named").suggest("give ssh names, or an XML file that has <compute>");
-                if source.is_local { Err(none().into()) } else { Ok((Loan { source, names }, given.environment)) }
+                if source.is_local {
+                    Err(none().into())
+                } else {
+                    Ok((ImportedHosts { source, names }, given.environment))
+                }
             })
             .await?;
             let (added, is_for_all) = (loan.clone(), only.is_none());
@@ -80,7 +84,7 @@ impl Service {
             core.batch.drain(name.clone(), true);
             core.drained.insert(name);
             stations.iter().for_each(|&station| core.refresh_users(station));
-            core.dispatcher.handle_evict(|ticket| now && stations.contains(&ticket.station), clock);
+            core.dispatcher.handle_evict(|ticket| now && stations.contains(&ticket.worker), clock);
             for &station in stations.iter().filter(|_| now) {
                 core.dispatcher.write_off(station, true, clock);
                 core.dispatcher.handle_forfeit(station);
@@ -123,7 +127,7 @@ impl Service {
 
 impl Core {
     /// None, for a host that is known and not in use.
-    pub(super) fn stations_called(&self, name: &str) -> Result<Vec<StationId>, ServiceError> {
+    pub(super) fn stations_called(&self, name: &str) -> Result<Vec<WorkerId>, ServiceError> {
         let named = self.stations.iter().filter(|(_, station)| station.names.contains(name)).map(|(&id, _)| id);
         let absent = self.absentees.values().filter(|(_, host)| host == name).map(|&(id, _)| id);
         let stations = Vec::from_iter(named.chain(absent));
@@ -137,7 +141,7 @@ impl Core {
         if known.contains(name) { Ok(stations) } else { Err(ServiceError::Unknown(unknown())) }
     }
 
-    fn change_pool(&mut self, removed: &[String], added: Option<Loan>) {
+    fn change_pool(&mut self, removed: &[String], added: Option<ImportedHosts>) {
         self.pool.iter_mut().for_each(|loan| loan.names.retain(|name| !removed.contains(name)));
         self.pool.retain(|loan| !loan.names.is_empty());
         self.pool.extend(added);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Certainty, HostId, Moment, ProgramId, TaskId, Took, Workload, scatter};
-use gleaner_predict::{Costs, Placed, Record};
+use gleaner_model::{Certainty, HostId, Moment, ProgramId, ResourceUsage, TaskId, Workload, scatter};
+use gleaner_predict::{Costs, PastRun, Placed};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
 
@@ -24,14 +24,17 @@ pub(super) fn recall(
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
     Costs::recall(workload, |example| {
         let records = store.costs(&sweep.program(original(example)), now).unwrap_or_default();
-        records.into_iter().map(|(record, host)| Record { host: hosts.get(host.as_str()).copied(), ..record }).collect()
+        records
+            .into_iter()
+            .map(|(record, host)| PastRun { host: hosts.get(host.as_str()).copied(), ..record })
+            .collect()
     })
 }
 
 /// Gathers records, to store many at once.
 pub(super) struct Recorder {
     sizes: BTreeMap<ProgramId, f64>,
-    unsaved: BTreeMap<ProgramId, (TaskId, Vec<(Record, String)>)>,
+    unsaved: BTreeMap<ProgramId, (TaskId, Vec<(PastRun, String)>)>,
 }
 
 impl Recorder {
@@ -41,7 +44,7 @@ impl Recorder {
         Self { sizes, unsaved: BTreeMap::new() }
     }
 
-    pub(super) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: Placed, took: Took) {
+    pub(super) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: Placed, took: ResourceUsage) {
         let needs = &placed.demand.needs;
         let number = if needs.grid.is_some() { placed.demand.point } else { task.index() as u32 };
         if self
@@ -51,7 +54,7 @@ impl Recorder {
         {
             let ((stated, speed), had_unit) = (placed.stated(), needs.certainty != Certainty::Relative);
             let record =
-                Record { params: sweep.task(task).params, host: None, stated, had_unit, speed, took, is_same: true };
+                PastRun { params: sweep.task(task).params, host: None, stated, had_unit, speed, took, is_same: true };
             self.unsaved
                 .entry(needs.program)
                 .or_insert((task, Vec::new()))

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use gleaner_model::{FileRef, SweepId, Task};
 use gleaner_protocol::{bring, hash_of};
-use gleaner_store::{Digest, Stage, Stamp, Store, StoreError, SweepRecord, Written};
+use gleaner_store::{Digest, PublishStage, Stamp, Store, StoreError, SweepRecord, Written};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -71,7 +71,7 @@ impl Delivery {
                     content: metadata.is_file().then(|| hash_of(entry.path())).transpose()?,
                     changed: None,
                     output: output.map(|output| output.path.clone()),
-                    stage: Stage::Published,
+                    stage: PublishStage::Published,
                 });
             }
         }

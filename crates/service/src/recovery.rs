@@ -9,7 +9,7 @@ use gleaner_spec::Sweep;
 use gleaner_store::{Description, Flaws, Store, StoreError, SweepEnd, SweepRecord};
 
 use super::core::Core;
-use super::edition::{Edition, Loaded};
+use super::edition::{Loaded, SweepVersion};
 use super::inputs::{Inputs, Snapshot};
 use super::notify::Occasion;
 use super::scratch::Scratch;
@@ -84,7 +84,7 @@ impl Core {
         let (scratch, tickets) = (Scratch::of(store.home(), id), store.tickets(id)?);
         scratch.make()?;
         let inputs = Inputs::snapshotted(&scratch, snapshot).into();
-        let edition = Edition::new(&record, Loaded::of(sweep.clone()), &standings, inputs, environment, store)?;
+        let edition = SweepVersion::new(&record, Loaded::of(sweep.clone()), &standings, inputs, environment, store)?;
         let lease = record.longest_lease;
         self.take_up(record, edition, standings, None);
         let hosts: BTreeMap<&String, HostId> =

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use gleaner_model::Seconds;
 use gleaner_protocol::hash_of;
-use gleaner_transport::Trouble;
+use gleaner_transport::RequestError;
 use tokio::fs;
 
 use super::cargo::{Hitch, Piece};
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::intermediates::Intermediate;
 use super::{Service, blocking};
 
@@ -20,7 +20,7 @@ const FULL_DISK_PAUSE: Duration = Duration::from_secs(5);
 
 impl Service {
     /// Makes sure that this machine has the piece.
-    pub(super) async fn relay(&self, piece: &Piece, edition: &Edition) -> Result<(), Hitch> {
+    pub(super) async fn relay(&self, piece: &Piece, edition: &SweepVersion) -> Result<(), Hitch> {
         let Some((whole, remote)) = &piece.remote else { return Ok(()) };
         let _turn = self.turns.take(piece.local.display().to_string()).await;
         let lease = edition.sweep.hosts.iter().find(|host| host.name == whole.host).and_then(|host| host.lease);
@@ -56,19 +56,19 @@ impl Service {
         piece: &Piece,
         whole: &Arc<Intermediate>,
         remote: &str,
-        edition: &Edition,
-    ) -> Result<bool, Trouble> {
+        edition: &SweepVersion,
+    ) -> Result<bool, RequestError> {
         let (sweep, file, part) = (edition.id, whole.clone(), piece.local.with_extension("part"));
         let Ok(Some(holder)) = self.call(move |core| Ok(core.holder(sweep, &file))).await else { return Ok(false) };
-        let failed = |error: std::io::Error| Trouble::Failed(error.to_string());
+        let failed = |error: std::io::Error| RequestError::Failed(error.to_string());
         fs::create_dir_all(edition.scratch.relayed(whole.attempt)).await.map_err(failed)?;
         match holder.get(remote, &part, piece.size).await {
-            Err(Trouble::Lost) => return Ok(true),
+            Err(RequestError::Lost) => return Ok(true),
             fetched => fetched?,
         }
         let fetched = part.clone();
         if blocking(move || hash_of(&fetched)).await.map_err(failed)? != piece.hash {
-            return Err(Trouble::Failed(format!("{remote} has changed since it was made")));
+            return Err(RequestError::Failed(format!("{remote} has changed since it was made")));
         }
         fs::rename(part, &piece.local).await.map(|()| true).map_err(failed)
     }

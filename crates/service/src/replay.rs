@@ -2,14 +2,14 @@
 
 use gleaner_api::documents::Printed;
 use gleaner_scheduler::dispatch::Standing;
-use gleaner_store::{Log, Version};
+use gleaner_store::{Log, ResultVersion};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::identity::Identities;
 use super::scratch::log_file;
-use super::{Roll, ServiceError};
+use super::{ServiceError, TaskList};
 
-impl Roll {
+impl TaskList {
     /// In the order in which they ended, and so in which they were first printed.
     pub fn replay(self) -> Receiver<Result<Printed, ServiceError>> {
         let (sender, receiver) = mpsc::channel(16);
@@ -23,7 +23,7 @@ impl Roll {
 
     fn send_printed(&self, to: &Sender<Result<Printed, ServiceError>>) -> Result<(), ServiceError> {
         let identities = Identities::new(self.sweep.clone());
-        let result_of = |id| self.store.past_result(&identities.of(id), Version::AsOf(self.record.results_as_of));
+        let result_of = |id| self.store.past_result(&identities.of(id), ResultVersion::AsOf(self.record.results_as_of));
         let mut printers = Vec::new();
         for id in self.standings.tasks(Standing::Reused) {
             let result = result_of(id)?.filter(|result| !result.run.stdout.is_empty() || !result.run.stderr.is_empty());

@@ -3,7 +3,7 @@
 use gleaner_api::documents::{NO_ACCOUNT, Queue, Reserve};
 use gleaner_scheduler::fairshare::Reservation;
 use gleaner_spec::{Problem, deadline};
-use gleaner_store::Booking;
+use gleaner_store::ReservationRecord;
 use jiff::tz::TimeZone;
 
 use super::control::is_over;
@@ -25,7 +25,8 @@ impl Service {
             }
             let (names, new) =
                 (core.aliases(&host)?, Reservation { from, until, sweep: record.map(|it| it.id), account });
-            let overlaps = |(other, old): &Booking| names.contains(other) && old.from < until && from < old.until;
+            let overlaps =
+                |(other, old): &ReservationRecord| names.contains(other) && old.from < until && from < old.until;
             if core.bookings.iter().any(overlaps) {
                 let problem = Problem::new(format!("{host} is reserved for some of that time already"));
                 return Err(ServiceError::Conflict(
@@ -65,7 +66,7 @@ impl Core {
 
     /// A reservation ends with its period, or with its sweep.
     pub(super) fn tend_bookings(&mut self) {
-        let is_over = |(_, Reservation { until, sweep, .. }): &mut Booking| {
+        let is_over = |(_, Reservation { until, sweep, .. }): &mut ReservationRecord| {
             *until <= now() || sweep.is_some_and(|sweep| !self.sweeps.contains_key(&sweep))
         };
         if self.bookings.extract_if(.., is_over).count() > 0 {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use gleaner_model::{Custody, Environment, Host, Subject, SweepId, normalize};
+use gleaner_model::{Environment, FilePlacement, Host, Subject, SweepId, normalize};
 use gleaner_protocol::Request;
 use gleaner_protocol::shell::call;
-use gleaner_store::{Stage, Stamp, Written};
-use gleaner_transport::Trouble;
+use gleaner_store::{PublishStage, Stamp, Written};
+use gleaner_transport::RequestError;
 
 use super::fetch::{Fetch, Snag, failed};
 use super::now;
@@ -19,7 +19,7 @@ impl Fetch {
     }
 
     /// An output's lasting place on the host's disk, if it has one there.
-    pub(super) fn place_on_disk(&self, path: &str, custody: &Custody, target: &Path) -> Option<String> {
+    pub(super) fn place_on_disk(&self, path: &str, custody: &FilePlacement, target: &Path) -> Option<String> {
         if self.order.is_in_place() {
             return (!custody.download).then(|| self.order.locate(path));
         }
@@ -39,9 +39,9 @@ impl Fetch {
         !self.order.is_in_place() && self.move_to(path, place, false).await.is_ok()
     }
 
-    async fn move_to(&self, path: &str, place: &str, replace: bool) -> Result<(), Trouble> {
+    async fn move_to(&self, path: &str, place: &str, replace: bool) -> Result<(), RequestError> {
         self.connection
-            .worker
+            .executor
             .ask(Request::Move { from: self.order.locate(path), to: place.into(), replace })
             .await
             .map(drop)
@@ -55,7 +55,7 @@ impl Fetch {
             content: None,
             changed: None,
             output: Some(output.into()),
-            stage: Stage::Published,
+            stage: PublishStage::Published,
         };
         let earlier = self.store.written_at(&file.stamp.path).map_err(failed)?;
         let will_write = || {
@@ -64,10 +64,10 @@ impl Fetch {
         };
         match if self.order.is_in_place() { Ok(()) } else { self.move_to(path, place, false).await } {
             Ok(()) => will_write()?,
-            Err(Trouble::Failed(reason)) => {
+            Err(RequestError::Failed(reason)) => {
                 let state = self.state_of(place).await?;
                 let is_ours =
-                    |old: &Written| old.stage != Stage::Kept && (old.content.is_none() || old.content == state);
+                    |old: &Written| old.stage != PublishStage::Kept && (old.content.is_none() || old.content == state);
                 if state.is_none() || !earlier.iter().any(is_ours) && !self.was_there_when_forced(place).await? {
                     let (host, advice) = (&self.host().name, "move it away, or submit the sweep again with --force");
                     return Err(Snag::InTheWay(match state {
@@ -90,7 +90,7 @@ impl Fetch {
     }
 
     /// `None` if there is nothing at that path on the host.
-    async fn state_of(&self, place: &str) -> Result<Option<String>, Trouble> {
+    async fn state_of(&self, place: &str) -> Result<Option<String>, RequestError> {
         let host = Host { setup: None, ..self.host().clone() };
         let subjects = vec![Subject::Resident(Subject::host_text(place))];
         let seen = self.connection.inspect(SweepId::default(), &host, &Environment::new(), subjects).await?;
@@ -98,12 +98,17 @@ impl Fetch {
     }
 
     /// It goes by the file's age, as the host's clock may differ from this machine's.
-    async fn was_there_when_forced(&self, place: &str) -> Result<bool, Trouble> {
+    async fn was_there_when_forced(&self, place: &str) -> Result<bool, RequestError> {
         let Some(forced) = self.forced else { return Ok(false) };
         let minutes = (now() - forced).0 / 60.0;
         // Only GNU's `find` takes a fraction.
         let [exact, rounded] = [format!("-{minutes:.5}"), format!("-{}", minutes.ceil())]
             .map(|age| call("find", [place, "-type", "f", "-cmin", &age]));
-        Ok(self.connection.worker.ask(Request::Execute(format!("{exact} 2>/dev/null || {rounded}"))).await?.is_empty())
+        Ok(self
+            .connection
+            .executor
+            .ask(Request::Execute(format!("{exact} 2>/dev/null || {rounded}")))
+            .await?
+            .is_empty())
     }
 }

@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use gleaner_api::documents::{ProvenancePart, ResultPage, Selection, TaskResult, TaskState};
-use gleaner_model::{Part, Subject, Task, TaskId};
-use gleaner_store::{Digest, Log, PastResult, Run, Store, StoreError, SweepRecord, Version};
+use gleaner_model::{ProvenanceEntry, Subject, Task, TaskId};
+use gleaner_store::{Digest, Log, PastResult, ResultVersion, RunRecord, Store, StoreError, SweepRecord};
 
 use super::listing::Listing;
 use super::scratch::log_file;
 use super::values::Reading;
-use super::{Roll, Service, ServiceError, blocking};
+use super::{Service, ServiceError, TaskList, blocking};
 
 /// Tasks in one query. Each may bring 64K of what it printed.
 const BATCH: usize = 250;
 
 /// Which values to read from tasks' output.
-pub struct Wanted {
+pub struct ValueQuery {
     pub names: Vec<String>,
     pub all: bool,
 }
@@ -25,7 +25,7 @@ impl Service {
         &self,
         sweep: SweepRecord,
         selection: Selection,
-        wanted: Wanted,
+        wanted: ValueQuery,
         (offset, limit): (usize, usize),
     ) -> Result<ResultPage, ServiceError> {
         let roll = self.roll(sweep).await?;
@@ -49,12 +49,12 @@ impl Service {
     }
 }
 
-impl Roll {
+impl TaskList {
     fn add_results(
         &self,
         listing: &Listing,
         ids: &[TaskId],
-        wanted: &Wanted,
+        wanted: &ValueQuery,
         page: &mut ResultPage,
     ) -> Result<(), ServiceError> {
         let wants_values = wanted.all || !wanted.names.is_empty();
@@ -65,8 +65,8 @@ impl Roll {
                 .remove(&id)
                 .filter(|_| matches!(state, TaskState::Done | TaskState::Failed | TaskState::Cancelled));
             let version = match state {
-                TaskState::Reused => Some(Version::AsOf(self.record.results_as_of)),
-                TaskState::Done => run.as_ref().and_then(|run| run.attempt).map(Version::From),
+                TaskState::Reused => Some(ResultVersion::AsOf(self.record.results_as_of)),
+                TaskState::Done => run.as_ref().and_then(|run| run.attempt).map(ResultVersion::From),
                 _ => None,
             };
             let identity = version.map(|version| (listing.identity(self, id), version));
@@ -105,11 +105,17 @@ impl Roll {
         };
         let provenance = self.store.provenance(&hash)?;
         (row.version, row.commit) = (Some(provenance.version()), result.commit);
-        row.provenance = provenance.0.into_iter().filter(Part::is_of_the_version).map(shown).collect();
+        row.provenance = provenance.0.into_iter().filter(ProvenanceEntry::is_of_the_version).map(shown).collect();
         Ok(())
     }
 
-    fn result(&self, id: TaskId, task: Task, run: Option<&Run>, Reading { values, unread }: Reading) -> TaskResult {
+    fn result(
+        &self,
+        id: TaskId,
+        task: Task,
+        run: Option<&RunRecord>,
+        Reading { values, unread }: Reading,
+    ) -> TaskResult {
         let outcome = self.state(id);
         let running = self.running.get(&id).and_then(|attempts| attempts.first());
         TaskResult {
@@ -132,7 +138,7 @@ impl Roll {
     }
 }
 
-fn shown(Part { subject, seen }: Part) -> ProvenancePart {
+fn shown(ProvenanceEntry { subject, seen }: ProvenanceEntry) -> ProvenancePart {
     let (kind, name) = match subject {
         Subject::Column(name) => ("column", name),
         Subject::Input(path) => ("input", path),
@@ -147,7 +153,7 @@ fn shown(Part { subject, seen }: Part) -> ProvenancePart {
     ProvenancePart { kind: kind.into(), name, path: seen.path, state: seen.state }
 }
 
-fn read_printed(run: &Run, store: &Store) -> Reading {
+fn read_printed(run: &RunRecord, store: &Store) -> Reading {
     let mut reading = Reading::default();
     let log =
         if let Some(Log::Of(sweep, attempt)) = run.log { Some(log_file(store.home(), sweep, attempt)) } else { None };
@@ -156,7 +162,12 @@ fn read_printed(run: &Run, store: &Store) -> Reading {
 }
 
 /// The values of a result that has none stored: those that it printed and, in format 2, those that its files have now.
-pub(super) fn read_in_place(task: &Task, identity: &Digest, run: &Run, store: &Store) -> Result<Reading, StoreError> {
+pub(super) fn read_in_place(
+    task: &Task,
+    identity: &Digest,
+    run: &RunRecord,
+    store: &Store,
+) -> Result<Reading, StoreError> {
     let mut reading = read_printed(run, store);
     if !task.outputs.is_empty() {
         let written = store.written_by(identity)?;

@@ -7,19 +7,19 @@ use std::sync::Arc;
 use gleaner_api::documents::SweepStatus;
 use gleaner_model::{AttemptId, Environment, SweepId, TaskId};
 use gleaner_scheduler::dispatch::{Standing, Standings};
-use gleaner_spec::{Problem, Source};
+use gleaner_spec::{Problem, SweepSource};
 use gleaner_store::{Digest, Flaws, Store, SweepRecord};
 use gleaner_transport::Dialer;
 
 use super::checkpoints::Saved;
 use super::core::Core;
-use super::edition::{Edition, Loaded};
+use super::edition::{Loaded, SweepVersion};
 use super::ending::Check;
 use super::folders::{git_commit, mark_of, move_belongings};
 use super::gather::Reader;
 use super::inputs::Inputs;
 use super::provenance::{
-    Examiner, Inspector, Left, Redo, Unfinished, allow_replacing, digest_of_format_2, known_parts, review,
+    Examiner, Inspector, Left, RerunPolicy, Unfinished, allow_replacing, digest_of_format_2, known_parts, review,
 };
 use super::publish::Publisher;
 use super::scratch::Scratch;
@@ -38,11 +38,11 @@ pub(super) struct Former {
 }
 
 pub(super) enum Intent {
-    Run(Redo),
+    Run(RerunPolicy),
     /// More tasks for a live sweep. Those that it has given up stay so.
-    Add(Redo),
+    Add(RerunPolicy),
     /// These tasks get another try, and so do those that its files have gained. Both have the inputs as they are now.
-    Retry(Vec<TaskId>, Redo),
+    Retry(Vec<TaskId>, RerunPolicy),
     /// The sweep that it waited for is over, or its own final check has found tasks to run again.
     Release,
     /// Its folder is back, or has been moved from the first path to the second.
@@ -53,7 +53,7 @@ pub(super) enum Intent {
 
 pub(super) struct Revision {
     pub(super) record: SweepRecord,
-    pub(super) source: Source,
+    pub(super) source: SweepSource,
     pub(super) environment: Environment,
     pub(super) loaded: Loaded,
     pub(super) former: Option<Former>,
@@ -112,7 +112,7 @@ impl Roster {
 
 struct Prepared {
     record: SweepRecord,
-    edition: Edition,
+    edition: SweepVersion,
     standings: Standings,
     /// Each former task's new position, and how it stood.
     renumber: Arc<[Option<TaskId>]>,
@@ -227,7 +227,7 @@ impl Revision {
         ];
         let unstorable = |error| ServiceError::from(Problem::new(format!("the sweep cannot be stored: {error}")));
         let [source, environment, snapshot] = description.map(|json| json.map_err(unstorable));
-        let edition = Edition::new(&self.record, self.loaded, &standings, inputs.into(), self.environment, store)?;
+        let edition = SweepVersion::new(&self.record, self.loaded, &standings, inputs.into(), self.environment, store)?;
         let record = SweepRecord { tasks: standings.len(), ..self.record };
         Ok(Prepared {
             record,
@@ -243,13 +243,17 @@ impl Revision {
     }
 
     /// `None` if its results are not to be looked at again.
-    fn redo(&self) -> Option<Redo> {
+    fn redo(&self) -> Option<RerunPolicy> {
         match self.intent {
             Intent::Hosts | Intent::Follow(_) => None,
             Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) => Some(redo),
             Intent::Release => {
                 let settings = &self.record.settings;
-                Some(Redo { changed: settings.rerun_changed, force: settings.forced.is_some(), ..Redo::default() })
+                Some(RerunPolicy {
+                    changed: settings.rerun_changed,
+                    force: settings.forced.is_some(),
+                    ..RerunPolicy::default()
+                })
             }
         }
     }
@@ -281,7 +285,13 @@ impl Revision {
     }
 
     /// `left` are the tasks that have no valid result.
-    fn standings(&self, before: &Standings, renumber: &[Option<TaskId>], left: &[TaskId], redo: Redo) -> Standings {
+    fn standings(
+        &self,
+        before: &Standings,
+        renumber: &[Option<TaskId>],
+        left: &[TaskId],
+        redo: RerunPolicy,
+    ) -> Standings {
         let sweep = &self.loaded.sweep;
         let mut standings: Standings = sweep.workload.tasks().map(|_| Standing::Reused).collect();
         left.iter().for_each(|&task| {
@@ -302,7 +312,7 @@ impl Revision {
             let Some(new) = new.or_else(|| namesake(old)) else { continue };
             let stays = match (before.of(old), standings.of(new), &self.intent) {
                 (Standing::Done, Standing::Reused, _) => true,
-                (_, _, Intent::Run(_) | Intent::Add(Redo { everything: true, .. })) => false,
+                (_, _, Intent::Run(_) | Intent::Add(RerunPolicy { everything: true, .. })) => false,
                 (Standing::Postponed, _, Intent::Add(_)) => false,
                 (_, _, Intent::Retry(chosen, _)) if chosen.binary_search(&old).is_ok() => false,
                 (was, now, _) => {
@@ -326,7 +336,7 @@ impl Core {
     /// `None` unless it is live, and has not begun to end.
     pub(super) fn former(&self, id: SweepId) -> Option<Former> {
         let (live, standings) = (self.sweeps.get(&id)?, self.dispatcher.standings(id)?.clone());
-        let begun = self.dispatcher.tickets_of(id).filter(|(_, ticket)| ticket.has_begun());
+        let begun = self.dispatcher.assignments_of(id).filter(|(_, ticket)| ticket.has_begun());
         let running =
             begun.filter(|(_, ticket)| standings.of(ticket.task) == Standing::Open).filter_map(|(attempt, ticket)| {
                 let provenance = self.attempts.get(&attempt)?.order.as_ref()?.provenance.clone()?;
@@ -404,7 +414,7 @@ impl Core {
     /// An input that is being made again must not be looked at yet, and the engine stops its readers anyway.
     fn evict_outdated(&self, id: SweepId) -> Option<()> {
         let (edition, standings) = (self.sweeps.get(&id)?.edition.clone(), self.dispatcher.standings(id)?.clone());
-        let running = self.dispatcher.tickets_of(id).filter(|(_, ticket)| ticket.has_begun());
+        let running = self.dispatcher.assignments_of(id).filter(|(_, ticket)| ticket.has_begun());
         let running = running.filter_map(|(attempt, it)| Some((*it, self.attempts.get(&attempt)?.order.clone()?)));
         let (running, service, store) = (Vec::from_iter(running), self.service.clone(), self.service.store.clone());
         tokio::spawn(async move {
@@ -427,7 +437,7 @@ impl Core {
             })
             .await;
             service.post(move |core| {
-                let tickets = outdated.iter().filter_map(|&attempt| core.dispatcher.ticket(attempt));
+                let tickets = outdated.iter().filter_map(|&attempt| core.dispatcher.assignment(attempt));
                 let tasks = BTreeSet::from_iter(tickets.map(|ticket| ticket.task));
                 core.dispatcher.handle_evict(|ticket| ticket.sweep == id && tasks.contains(&ticket.task), core.clock());
             });

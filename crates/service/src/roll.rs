@@ -7,7 +7,7 @@ use gleaner_api::documents::{Attempt, AttemptEvent, AttemptState, Head, Selectio
 use gleaner_model::{Moment, SweepId, TaskId};
 use gleaner_scheduler::dispatch::{Outcome, Standing, Standings};
 use gleaner_spec::Sweep;
-use gleaner_store::{AttemptRow, Store, SweepRecord, Which};
+use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
 
 use super::attempts::state_of;
 use super::core::Core;
@@ -15,7 +15,7 @@ use super::listing::LatestListing;
 use super::recovery::{reload, stored_standings};
 use super::{Service, ServiceError, blocking};
 
-pub struct Roll {
+pub struct TaskList {
     pub record: SweepRecord,
     pub sweep: Arc<Sweep>,
     pub(super) standings: Standings,
@@ -25,7 +25,7 @@ pub struct Roll {
 }
 
 impl Service {
-    pub async fn roll(&self, record: SweepRecord) -> Result<Roll, ServiceError> {
+    pub async fn roll(&self, record: SweepRecord) -> Result<TaskList, ServiceError> {
         let id = record.id;
         let (live, recalled) = self
             .call(move |core| Ok((core.roll(id), core.recalled.clone().filter(|(recalled, _)| *recalled == id))))
@@ -37,7 +37,7 @@ impl Service {
         let roll = blocking(move || -> Result<_, ServiceError> {
             let sweep =
                 recalled.map_or_else(|| reload(&record, &store).map(|(sweep, _)| sweep), |(_, sweep)| Ok(sweep))?;
-            Ok(Roll {
+            Ok(TaskList {
                 standings: stored_standings(&record, &store)?.0,
                 running: BTreeMap::new(),
                 record,
@@ -54,7 +54,7 @@ impl Service {
 }
 
 impl Core {
-    pub(super) fn roll(&self, id: SweepId) -> Option<Roll> {
+    pub(super) fn roll(&self, id: SweepId) -> Option<TaskList> {
         let (live, mut running) = (self.sweeps.get(&id)?, BTreeMap::<_, Vec<_>>::new());
         let active = live.members.iter().flat_map(|member| self.dispatcher.active_at(member.station));
         for (number, ticket) in active.filter(|(_, ticket)| ticket.sweep == id && !ticket.is_written_off()) {
@@ -70,7 +70,7 @@ impl Core {
                 outcome: AttemptState::Running,
                 reason: underway
                     .is_yielding()
-                    .then(|| format!("it is stopped while {}", self.cause_of_stop(ticket.station))),
+                    .then(|| format!("it is stopped while {}", self.cause_of_stop(ticket.worker))),
                 exit_code: None,
                 copy: underway.is_copy,
                 assigned: (underway.wanted.filter(|&wanted| wanted < began).unwrap_or(began) - live.record.submitted).0,
@@ -84,7 +84,7 @@ impl Core {
             });
         }
         let (record, sweep, store) = (live.record.clone(), live.edition.sweep.clone(), self.service.store.clone());
-        Some(Roll {
+        Some(TaskList {
             record,
             sweep,
             standings: self.standings(id)?.clone(),
@@ -95,7 +95,7 @@ impl Core {
     }
 }
 
-impl Roll {
+impl TaskList {
     pub fn head(&self) -> Head {
         Head::at(self.record.submitted)
     }
@@ -130,8 +130,8 @@ impl Roll {
     }
 
     pub fn task(&self, id: TaskId) -> Result<TaskStatus, ServiceError> {
-        let (task, ended) = (self.sweep.task(id), self.store.attempts(self.record.id, Which::Of(id))?);
-        let is_still_running = |attempt: &&Attempt| ended.iter().all(|row| row.ticket.attempt.0 != attempt.number);
+        let (task, ended) = (self.sweep.task(id), self.store.attempts(self.record.id, AttemptFilter::Of(id))?);
+        let is_still_running = |attempt: &&Attempt| ended.iter().all(|row| row.assignment.attempt.0 != attempt.number);
         let running = self.running.get(&id).into_iter().flatten().filter(is_still_running).cloned();
         Ok(TaskStatus {
             label: task.label(),
@@ -148,9 +148,9 @@ impl Roll {
     pub fn attempt(&self, row: &AttemptRow) -> Attempt {
         let after = |moment: Moment| (moment - self.record.submitted).0;
         Attempt {
-            number: row.ticket.attempt.0,
-            host: row.ticket.host.clone(),
-            slots: row.ticket.slots,
+            number: row.assignment.attempt.0,
+            host: row.assignment.host.clone(),
+            slots: row.assignment.slots,
             outcome: state_of(row.outcome),
             reason: row.reason.clone(),
             exit_code: row.exit_code,
@@ -168,10 +168,11 @@ impl Roll {
 
     /// `None` if its task was added after this roll was taken.
     pub fn event(&self, row: AttemptRow) -> Option<AttemptEvent> {
-        let task = (row.ticket.task.index() < self.standings.len()).then(|| self.sweep.task(row.ticket.task))?;
+        let task =
+            (row.assignment.task.index() < self.standings.len()).then(|| self.sweep.task(row.assignment.task))?;
         let (attempt, is_published) = (self.attempt(&row), row.outcome == Outcome::Done && task.stderr.is_some());
         // What it printed is no result any more while the task runs again.
-        let is_withdrawn = row.outcome == Outcome::Done && self.standings.of(row.ticket.task) == Standing::Open;
+        let is_withdrawn = row.outcome == Outcome::Done && self.standings.of(row.assignment.task) == Standing::Open;
         let stderr = if is_published || is_withdrawn { String::new() } else { row.stderr.text };
         Some(AttemptEvent {
             head: self.head(),

@@ -7,7 +7,7 @@ use gleaner_api::documents::Selection;
 use gleaner_model::TaskId;
 use gleaner_spec::Problem;
 
-use super::{Roll, ServiceError};
+use super::{ServiceError, TaskList};
 
 /// `0.10` is `0.1`, and `7` is `007`.
 fn is_same(one: &str, other: &str) -> bool {
@@ -20,7 +20,7 @@ fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String> +
     )
 }
 
-impl Roll {
+impl TaskList {
     pub fn find(&self, name: &str) -> Result<TaskId, ServiceError> {
         let tasks = || self.sweep.workload.tasks();
         // A made-up id ends with its position.

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use gleaner_api::documents::{AccountChange, NO_ACCOUNT, Queue, SharingChange, SweepStatus, Urgent};
 use gleaner_model::{Seconds, SweepId};
-use gleaner_scheduler::fairshare::{Preemption, Quota, Terms};
+use gleaner_scheduler::fairshare::{Preemption, Quota, SharePolicy};
 use gleaner_spec::Problem;
-use gleaner_store::{AccountRecord, StoreError, SweepRecord, Usage};
+use gleaner_store::{AccountRecord, StoreError, SweepRecord, UsageRecord};
 
 use super::control::is_over;
 use super::core::Core;
@@ -18,12 +18,12 @@ const SHARES: RangeInclusive<f64> = 0.001..=1e6;
 /// A crash loses at most this much of the usage.
 const SAVE_EVERY: Seconds = Seconds(10.0);
 
-pub(super) fn changed_terms(old: &Terms, change: &SharingChange) -> Result<Terms, Problem> {
+pub(super) fn changed_terms(old: &SharePolicy, change: &SharingChange) -> Result<SharePolicy, Problem> {
     let priority = change.priority.unwrap_or(old.priority);
     if !PRIORITIES.contains(&priority) {
         return Err(Problem::new(format!("the priority {priority} is out of range")).suggest("give -1000 to 1000"));
     }
-    Ok(Terms {
+    Ok(SharePolicy {
         priority,
         quota: changed_quota(old.quota, change.share, change.limit)?,
         account: change.account.as_ref().or(old.account.as_ref()).filter(|&name| name != NO_ACCOUNT).cloned(),
@@ -138,11 +138,13 @@ impl Core {
     pub(super) fn save_usage(&mut self) {
         let (ledger, at) = (self.dispatcher.ledger(), now());
         for (name, account) in ledger.accounts() {
-            self.batch
-                .account(name.clone(), Some(AccountRecord { quota: account.quota, usage: Usage(account.usage, at) }));
+            self.batch.account(
+                name.clone(),
+                Some(AccountRecord { quota: account.quota, usage: UsageRecord(account.usage, at) }),
+            );
         }
         for (place, live) in self.sweeps.iter_mut().filter_map(|(&id, live)| Some((ledger.place(id)?, live))) {
-            live.record.usage = Some(Usage(place.tab.usage, at));
+            live.record.usage = Some(UsageRecord(place.tab.usage, at));
             self.batch.sweep(&live.record);
         }
         self.usage_saved = self.clock();

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gleaner_model::{AttemptId, RunVerdict, Seconds, Task, Urgency};
-use gleaner_protocol::{Order, Report};
-use gleaner_scheduler::dispatch::{Outcome, Ticket};
-use gleaner_transport::{Connection, Trouble, Workspace};
+use gleaner_protocol::{AttemptReport, Order};
+use gleaner_scheduler::dispatch::{Assignment, Outcome};
+use gleaner_transport::{Connection, RequestError, Workspace};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cargo::{Cargo, Hitch};
 use super::checkpoints::Saved;
 use super::core::Core;
-use super::edition::Edition;
+use super::edition::SweepVersion;
 use super::folders::Whereabouts;
 use super::gather::Lack;
 use super::members::Admission;
@@ -44,9 +44,9 @@ impl Staging {
 struct Shipment {
     service: Service,
     id: AttemptId,
-    ticket: Ticket,
+    ticket: Assignment,
     limit: u32,
-    edition: Arc<Edition>,
+    edition: Arc<SweepVersion>,
     workspace: Arc<Workspace>,
     saved: Option<Saved>,
     /// For the parked results of the task's suppliers, if it has any suppliers.
@@ -56,7 +56,7 @@ struct Shipment {
 type Staged = Result<(Order, Option<OwnedSemaphorePermit>), (Hitch, RunVerdict)>;
 
 impl Core {
-    pub(super) fn stage(&mut self, id: AttemptId, ticket: Ticket) -> Option<()> {
+    pub(super) fn stage(&mut self, id: AttemptId, ticket: Assignment) -> Option<()> {
         let live = self.sweeps.get(&ticket.sweep)?;
         let (member, edition) = (&live.members[ticket.host.index()], live.edition.clone());
         let Admission::Granted(workspace) = &member.admission else {
@@ -74,7 +74,7 @@ impl Core {
             return self.staged(id, shipment.order(&task).map(|(order, _)| (order, None)));
         }
         let (connection, ahead) =
-            (self.connection(ticket.station)?.clone(), self.stations.get(&ticket.station)?.ahead.clone());
+            (self.connection(ticket.worker)?.clone(), self.stations.get(&ticket.worker)?.ahead.clone());
         let (stop, hurry, service) = (CancellationToken::new(), CancellationToken::new(), self.service.clone());
         let staging = Staging { hurry: hurry.clone(), _stop: stop.clone().drop_guard(), room: None };
         if ticket.urgency != Urgency::IfAlone {
@@ -89,10 +89,15 @@ impl Core {
     }
 
     /// Takes what the attempt's end says of the files on its disk.
-    pub(super) fn review_files(&mut self, ticket: &Ticket, report: Option<&Report>, outcome: Outcome) -> Option<()> {
+    pub(super) fn review_files(
+        &mut self,
+        ticket: &Assignment,
+        report: Option<&AttemptReport>,
+        outcome: Outcome,
+    ) -> Option<()> {
         let live = self.sweeps.get(&ticket.sweep)?;
         if let Some(workspace) = live.members.get(ticket.host.index())?.workspace()
-            && report.is_some_and(Report::lacks_input)
+            && report.is_some_and(AttemptReport::lacks_input)
         {
             live.edition.pins.doubt(&workspace.disk);
         }
@@ -106,7 +111,7 @@ impl Core {
     }
 
     fn staged(&mut self, id: AttemptId, staged: Staged) -> Option<()> {
-        let &Ticket { station, sweep, task, host, .. } = self.dispatcher.ticket(id)?;
+        let &Assignment { worker: station, sweep, task, host, .. } = self.dispatcher.assignment(id)?;
         self.note_link(sweep, host);
         let underway = self.attempts.get_mut(&id)?;
         match staged {
@@ -134,7 +139,7 @@ impl Core {
                 self.dispatcher.handle_staged(id, Err(verdict), self.clock());
             }
             // Either way the host goes out of use, and its attempts are taken back.
-            Err((Hitch::Trouble(Trouble::Lost), _)) => self.connection(station)?.close(),
+            Err((Hitch::Trouble(RequestError::Lost), _)) => self.connection(station)?.close(),
             Err((Hitch::Trouble(trouble), _)) if trouble.is_full_disk() => {
                 self.stations.get_mut(&station)?.full =
                     Some((format!("its disk is full ({trouble})"), now() + FULL_DISK_REST));
@@ -156,7 +161,7 @@ impl Shipment {
             workspace: &self.workspace,
             store: &self.service.store,
         };
-        let failure = |reason: String| (Trouble::Failed(reason).into(), RunVerdict::Failed);
+        let failure = |reason: String| (RequestError::Failed(reason).into(), RunVerdict::Failed);
         if let Some(publisher) = &self.publisher {
             let whereabouts = self.edition.folders.whereabouts();
             if whereabouts != Whereabouts::InPlace {
@@ -199,8 +204,8 @@ impl Shipment {
         let send = |piece| self.service.send(piece, &self.edition, connection, &self.workspace);
         match stream::iter(cargo).map(send).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await {
             Ok(()) => Ok((order, room)),
-            Err(Hitch::Trouble(Trouble::Failed(reason))) => {
-                Err((Trouble::Failed(format!("cannot send its inputs: {reason}")).into(), RunVerdict::Refused))
+            Err(Hitch::Trouble(RequestError::Failed(reason))) => {
+                Err((RequestError::Failed(format!("cannot send its inputs: {reason}")).into(), RunVerdict::Refused))
             }
             Err(hitch) => Err((hitch, RunVerdict::Failed)),
         }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gleaner_model::{Access, Environment, Host, HostId, Moment, Seconds, Span, SweepId};
-use gleaner_protocol::{Closure, FromAgent, Holding, Request, Terms, ToAgent};
-use gleaner_scheduler::dispatch::{Locality, StationId};
-use gleaner_transport::{Connection, Fault, Outlook};
+use gleaner_protocol::{FromAgent, HeldAttempt, Request, ToAgent, Unavailability, WorkerConfig};
+use gleaner_scheduler::dispatch::{Locality, WorkerId};
+use gleaner_transport::{ConnectError, Connection, Retryability};
 use tokio::sync::{Semaphore, watch};
 
 use super::batch_hosts::Allocation;
@@ -32,7 +32,7 @@ pub(super) struct Station {
     /// It is measured until then even if nothing uses it.
     pub(super) watched_until: Moment,
     pub(super) link: Option<Link>,
-    pub(super) fault: Option<Fault>,
+    pub(super) fault: Option<ConnectError>,
     /// It is not connected, and is expected soon.
     pub(super) is_awaited: bool,
     pub(super) was_up: bool,
@@ -45,7 +45,7 @@ pub(super) struct Station {
 pub(super) struct Link {
     pub(super) connection: Arc<Connection>,
     pub(super) logbook: Logbook,
-    pub(super) closure: Option<Closure>,
+    pub(super) closure: Option<Unavailability>,
     /// Only for a batch host.
     pub(super) allocation: Option<Allocation>,
     pub(super) has_load: bool,
@@ -73,7 +73,7 @@ impl Station {
 
 impl Core {
     /// A station for each host. Two hosts of one list are never the same station, as the user meant them as two.
-    pub(super) fn stations_for(&mut self, hosts: &[Host], environment: &Arc<Environment>) -> Vec<StationId> {
+    pub(super) fn stations_for(&mut self, hosts: &[Host], environment: &Arc<Environment>) -> Vec<WorkerId> {
         let mut known = BTreeMap::from_iter(self.stations.iter().map(|(&id, station)| (station.session.clone(), id)));
         let mut repeats: BTreeMap<String, u32> = BTreeMap::new();
         let station = |host: &Host| {
@@ -104,8 +104,8 @@ impl Core {
         hosts.iter().map(station).collect()
     }
 
-    fn add_station(&mut self, session: String, host: &Host, environment: &Arc<Environment>) -> StationId {
-        let id = self.absentees.remove(&session).map_or(StationId(self.next_station), |(id, _)| id);
+    fn add_station(&mut self, session: String, host: &Host, environment: &Arc<Environment>) -> WorkerId {
+        let id = self.absentees.remove(&session).map_or(WorkerId(self.next_station), |(id, _)| id);
         let (directions, followed) = watch::channel((host.clone(), environment.clone()));
         self.next_station += 1;
         while self.keepers.try_join_next().is_some() {}
@@ -113,7 +113,7 @@ impl Core {
             self.keepers.spawn(keep(self.service.clone(), id, session.clone(), followed));
         }
         let station = Station {
-            fault: host.unusable.as_ref().map(|reason| Fault::new(reason, Outlook::Lasting)),
+            fault: host.unusable.as_ref().map(|reason| ConnectError::new(reason, Retryability::Lasting)),
             session,
             directions,
             names: BTreeSet::new(),
@@ -131,14 +131,14 @@ impl Core {
     }
 
     /// Ends its session.
-    pub(super) fn retire(&mut self, id: StationId) {
+    pub(super) fn retire(&mut self, id: WorkerId) {
         let Some(station) = self.stations.remove(&id) else { return };
         station.link.into_iter().for_each(|mut link| link.logbook.save(&self.service.store));
         self.dispatcher.handle_disconnect(id, self.clock());
     }
 
     pub(super) fn retire_unwanted(&mut self) {
-        let is_unwanted = |(id, station): &(&StationId, &Station)| {
+        let is_unwanted = |(id, station): &(&WorkerId, &Station)| {
             station.users.is_empty()
                 && !station.is_pooled
                 && !self.dispatcher.has_strays(**id, self.clock())
@@ -168,7 +168,7 @@ impl Core {
     }
 
     /// The most slots and the longest lease that any sweep gives it, and the hours and the reserve that all allow.
-    pub(super) fn send_terms(&mut self, id: StationId) -> Option<()> {
+    pub(super) fn send_terms(&mut self, id: WorkerId) -> Option<()> {
         let gpus = self.gpus_wanted_at(id);
         let station = self.stations.get_mut(&id)?;
         let hosts = station
@@ -195,10 +195,10 @@ impl Core {
         });
         let closed = ahead.without(&open).into_iter().map(|span| (span.start - start, span.end - start)).collect();
         let reserve = hosts.iter().filter_map(|host| host.reserve).max();
-        let terms = Terms { slots, gpus, lease, closed, reserve, batch: latest.batch.clone().map(Box::new) };
+        let terms = WorkerConfig { slots, gpus, lease, closed, reserve, batch: latest.batch.clone().map(Box::new) };
         let link = station.link.as_mut()?;
         (link.slots, link.terms_sent) = (slots, start);
-        link.connection.worker.tell(ToAgent::Terms(terms));
+        link.connection.executor.tell(ToAgent::Terms(terms));
         Some(())
     }
 
@@ -210,11 +210,11 @@ impl Core {
         }
     }
 
-    pub(super) fn connected(&mut self, id: StationId, connection: Arc<Connection>, holdings: Vec<Holding>) {
+    pub(super) fn connected(&mut self, id: WorkerId, connection: Arc<Connection>, holdings: Vec<HeldAttempt>) {
         self.obey();
         let Some(station) = self.stations.get_mut(&id) else { return };
         let Ok(logbook) = Logbook::open(&station.host(), &connection, &self.service.store).inspect_err(|error| {
-            station.fault = Some(Fault::new(error.to_string(), Outlook::Passing));
+            station.fault = Some(ConnectError::new(error.to_string(), Retryability::Passing));
         }) else {
             return connection.close();
         };
@@ -232,7 +232,7 @@ impl Core {
         let is_stale = |sweep: &SweepId| !station.users.iter().any(|user| user.0 == *sweep);
         for sweep in connection.hello.sweeps.iter().copied().filter(is_stale) {
             let (connection, presence) = (connection.clone(), self.service.presence());
-            tokio::spawn(async move { (connection.worker.ask(Request::Release(sweep)).await, presence) });
+            tokio::spawn(async move { (connection.executor.ask(Request::Release(sweep)).await, presence) });
         }
         self.send_terms(id);
         let inventory = holdings.into_iter().map(|holding| self.take_note_of(holding)).collect();
@@ -241,7 +241,7 @@ impl Core {
         self.users_of(id).into_iter().for_each(|(sweep, host)| self.admit(sweep, host));
     }
 
-    pub(super) fn disconnected(&mut self, id: StationId) {
+    pub(super) fn disconnected(&mut self, id: WorkerId) {
         self.obey();
         let Some(station) = self.stations.get_mut(&id) else { return };
         station.link.take().into_iter().for_each(|mut link| link.logbook.save(&self.service.store));
@@ -251,7 +251,7 @@ impl Core {
     }
 
     /// A try to connect has failed or, with `was_reached`, a session has ended.
-    pub(super) fn faulted(&mut self, id: StationId, fault: Fault, is_awaited: bool, was_reached: bool) {
+    pub(super) fn faulted(&mut self, id: WorkerId, fault: ConnectError, is_awaited: bool, was_reached: bool) {
         let Some(station) = self.stations.get_mut(&id) else { return };
         (station.fault, station.is_awaited) = (Some(fault), is_awaited && station.was_up);
         if !was_reached {
@@ -260,7 +260,7 @@ impl Core {
         self.refresh_users(id);
     }
 
-    pub(super) fn hear(&mut self, id: StationId, message: FromAgent) {
+    pub(super) fn hear(&mut self, id: WorkerId, message: FromAgent) {
         let Some(link) = self.stations.get_mut(&id).and_then(|station| station.link.as_mut()) else { return };
         match message {
             FromAgent::Notices(notices) => {
@@ -289,15 +289,15 @@ impl Core {
         }
     }
 
-    pub(super) fn users_of(&self, id: StationId) -> Vec<(SweepId, HostId)> {
+    pub(super) fn users_of(&self, id: WorkerId) -> Vec<(SweepId, HostId)> {
         self.stations.get(&id).into_iter().flat_map(|station| &station.users).copied().collect()
     }
 
-    pub(super) fn refresh_users(&mut self, id: StationId) {
+    pub(super) fn refresh_users(&mut self, id: WorkerId) {
         self.users_of(id).into_iter().for_each(|(sweep, host)| _ = self.refresh(sweep, host));
     }
 
-    pub(super) fn connection(&self, id: StationId) -> Option<&Arc<Connection>> {
+    pub(super) fn connection(&self, id: WorkerId) -> Option<&Arc<Connection>> {
         Some(&self.stations.get(&id)?.link.as_ref()?.connection)
     }
 }

@@ -223,8 +223,8 @@ impl Core {
             _ if is_stuck()
                 && self
                     .dispatcher
-                    .tickets_of(id)
-                    .all(|(_, ticket)| !ticket.has_begun() || self.connection(ticket.station).is_none()) =>
+                    .assignments_of(id)
+                    .all(|(_, ticket)| !ticket.has_begun() || self.connection(ticket.worker).is_none()) =>
             {
                 (SweepState::Waiting, Some(self.lack_of_hosts(id)))
             }

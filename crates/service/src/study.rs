@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use gleaner_api::documents::{Origin, Submission, SweepState, count};
 use gleaner_model::{Environment, Host, HostId, Moment, Plan, Seconds, SweepId, TaskId};
-use gleaner_predict::{Appraiser, Costs, Measured, Pool};
+use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
 use gleaner_scheduler::dispatch::Standing;
 use gleaner_scheduler::engine::Engine;
-use gleaner_scheduler::forecast::what_if::Case;
-use gleaner_scheduler::forecast::{Care, Forecast, Underway, Unknown, forecast_from};
-use gleaner_scheduler::policies::Situation;
-use gleaner_spec::{Problem, Source, Sweep};
+use gleaner_scheduler::forecast::what_if::SweepModel;
+use gleaner_scheduler::forecast::{Forecast, ForecastOptions, RunningForecast, Unknown, forecast_from};
+use gleaner_scheduler::policies::PlanningInput;
+use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::Dialer;
 
@@ -23,16 +23,16 @@ use super::matching::{advice, attributes, market_of, with_market};
 use super::monitoring::consult;
 use super::origin::{Given, settings};
 use super::profiles::recall;
-use super::provenance::{Examiner, Inspector, Left, Redo, review};
-use super::survey::{Finding, most_guests, survey};
+use super::provenance::{Examiner, Inspector, Left, RerunPolicy, review};
+use super::survey::{ProbeResult, most_guests, survey};
 use super::{Service, ServiceError, Strategy, apart, blocking, now};
 
 /// About half a second of simulation.
 const EFFORT: usize = 600_000;
 
-pub struct Study {
+pub struct SweepPreview {
     pub sweep: Arc<Sweep>,
-    pub case: Case,
+    pub case: SweepModel,
     pub strategy: Strategy,
     /// What is taken as now.
     pub at: Moment,
@@ -40,11 +40,11 @@ pub struct Study {
     left: Option<Vec<TaskId>>,
     absences: Vec<Option<String>>,
     /// For a live sweep.
-    under_way: Option<Underway>,
+    under_way: Option<RunningForecast>,
 }
 
 /// A study with its plan.
-pub struct Scheme {
+pub struct PlannedSweep {
     engine: Engine,
     pub plan: Plan,
     pub pool: Pool,
@@ -61,11 +61,11 @@ pub async fn visit_undescribed(
     sweep: &Sweep,
     store: &Store,
     environment: Environment,
-) -> (Vec<Option<Finding>>, Vec<Problem>) {
+) -> (Vec<Option<ProbeResult>>, Vec<Problem>) {
     let (hosts, mut warnings) =
         (Vec::from_iter(sweep.hosts.iter().filter(|host| needs_visit(host))), consult(sweep, store).await);
     let findings = survey(&hosts, sweep, store, environment.into()).await;
-    let left_out = |(host, finding): (&&Host, &Finding)| {
+    let left_out = |(host, finding): (&&Host, &ProbeResult)| {
         Some(Problem::new(format!("{} is left out: {}", host.name, finding.as_ref().err()?)))
     };
     warnings.extend(hosts.iter().zip(&findings).filter_map(left_out));
@@ -73,13 +73,13 @@ pub async fn visit_undescribed(
     (sweep.hosts.iter().map(|host| if needs_visit(host) { findings.next() } else { None }).collect(), warnings)
 }
 
-impl Study {
+impl SweepPreview {
     /// A host past the end of `findings` was not visited.
     pub fn of(
         sweep: Arc<Sweep>,
         left: Option<Vec<TaskId>>,
         strategy: Strategy,
-        findings: &[Option<Finding>],
+        findings: &[Option<ProbeResult>],
         store: Option<&Store>,
         at: Moment,
     ) -> Result<Self, ServiceError> {
@@ -99,24 +99,24 @@ impl Study {
         let appraise = |(index, host): (usize, &Host)| {
             absences[index]
                 .is_none()
-                .then(|| Appraiser::new(guests, strategy.model).appraise(host, measured(index), at))
+                .then(|| CapacityEstimator::new(guests, strategy.model).appraise(host, measured(index), at))
         };
-        let case = Case {
+        let case = SweepModel {
             workload,
             costs,
             hosts: sweep.hosts.iter().enumerate().map(appraise).collect(),
-            tactics: strategy.tactics(at),
+            config: strategy.tactics(at),
         };
         refuse_if_stranded(&sweep, &case, original, measured)?;
         Ok(Self { sweep, case, strategy, at, left, absences, under_way: None })
     }
 
     pub fn deadline(&self) -> Option<Seconds> {
-        self.case.tactics.deadline
+        self.case.config.deadline
     }
 
     /// Its plan has the sweep's own ids.
-    pub fn scheme(&self) -> Result<Scheme, ServiceError> {
+    pub fn scheme(&self) -> Result<PlannedSweep, ServiceError> {
         let (engine, mut plan) = match &self.under_way {
             Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
             None => self.case.engine()?,
@@ -124,7 +124,7 @@ impl Study {
         // Moving bars host by host would put some before those that they wait for.
         if self.under_way.is_none() && plan.turns.is_empty() {
             for bar in &mut plan.bars {
-                let Some(host) = engine.situation().pool.get(bar.host).filter(|host| host.has_hours()) else {
+                let Some(host) = engine.planning_input().pool.get(bar.host).filter(|host| host.has_hours()) else {
                     continue;
                 };
                 // A bar that would begin just as its host closes begins when that opens.
@@ -137,22 +137,22 @@ impl Study {
         }
         if self.strategy.is_frugal {
             // The policy was shown only the hosts in use.
-            plan.verdicts
+            plan.selections
                 .iter_mut()
-                .filter(|verdict| **verdict == gleaner_model::Verdict::Needed)
-                .for_each(|verdict| *verdict = gleaner_model::Verdict::Used);
+                .filter(|verdict| **verdict == gleaner_model::HostSelection::Needed)
+                .for_each(|verdict| *verdict = gleaner_model::HostSelection::Used);
         }
         let spared = |host| engine.is_spared(HostId::new(host)).then(|| "the deadline can be met without it".into());
         let absences =
             self.absences.iter().enumerate().map(|(host, absence)| absence.clone().or_else(|| spared(host))).collect();
-        Ok(Scheme { pool: engine.situation().pool.clone(), engine, plan, absences })
+        Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences })
     }
 
-    pub fn care(&self) -> Care {
-        Care { effort: EFFORT, seed: self.case.tactics.seed, delay: Seconds::ZERO }
+    pub fn care(&self) -> ForecastOptions {
+        ForecastOptions { effort: EFFORT, seed: self.case.config.seed, delay: Seconds::ZERO }
     }
 
-    pub fn forecast(&self, scheme: &Scheme) -> Result<Forecast, Unknown> {
+    pub fn forecast(&self, scheme: &PlannedSweep) -> Result<Forecast, Unknown> {
         match self.under_way.clone() {
             Some(under_way) => under_way.forecast(&self.case.prospects(), self.care()).0,
             None => forecast_from(Cow::Borrowed(&scheme.engine), &self.case.prospects(), Seconds::ZERO, self.care()),
@@ -160,7 +160,7 @@ impl Study {
     }
 }
 
-impl Scheme {
+impl PlannedSweep {
     /// If not, its times are only in proportion.
     pub fn knows_costs(&self) -> bool {
         self.engine.knows_costs()
@@ -169,11 +169,11 @@ impl Scheme {
 
 fn refuse_if_stranded<'a>(
     sweep: &Sweep,
-    case: &Case,
+    case: &SweepModel,
     original: impl Fn(usize) -> TaskId,
     measured: impl Fn(usize) -> Option<&'a Measured>,
 ) -> Result<(), ServiceError> {
-    let situation = Situation { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
+    let situation = PlanningInput { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
     if situation.pool.slots() == 0 {
         return Err(ServiceError::Conflict(Problem::new("no host can be used")));
     }
@@ -191,7 +191,7 @@ fn refuse_if_stranded<'a>(
 /// Reads a sweep as a submission would, and contacts nothing.
 pub fn read(origin: Origin, store: &Store) -> Result<(Sweep, Environment), ServiceError> {
     let given = Given::of(origin, None, store.home())?;
-    let mut source = given.add_to(Source::default())?;
+    let mut source = given.add_to(SweepSource::default())?;
     source.borrow(store.pool()?, &given.environment);
     let sweep = Some(source.load(&given.environment)?).filter(|sweep| sweep.workload.len() > 0).ok_or_else(no_tasks)?;
     Ok((sweep, given.environment))
@@ -202,7 +202,7 @@ pub async fn tasks_left(
     sweep: Arc<Sweep>,
     store: Arc<Store>,
     environment: Environment,
-    redo: Redo,
+    redo: RerunPolicy,
 ) -> Result<(Option<Vec<TaskId>>, Vec<Problem>), ServiceError> {
     blocking(move || {
         let dialer = Some(Dialer::new(store.home()).into());
@@ -231,11 +231,11 @@ pub async fn tasks_left(
 
 impl Service {
     /// Of a sweep that is not submitted.
-    pub async fn study(&self, submission: Submission) -> Result<Study, ServiceError> {
+    pub async fn study(&self, submission: Submission) -> Result<SweepPreview, ServiceError> {
         let (origin, store) = (submission.sweep.clone(), self.store.clone());
         let (sweep, environment) = blocking(move || read(origin, &store)).await?;
         let (strategy, store) = (Strategy::of(&settings(&submission, &environment, None)?), self.store.clone());
-        let redo = Redo {
+        let redo = RerunPolicy {
             everything: submission.rerun,
             changed: submission.rerun_changed,
             force: submission.force,
@@ -245,13 +245,17 @@ impl Service {
         let (left, _) = tasks_left(sweep.clone(), store.clone(), environment.clone(), redo).await?;
         apart(async move || {
             let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
-            Study::of(sweep, left, strategy, &findings, Some(&store), now())
+            SweepPreview::of(sweep, left, strategy, &findings, Some(&store), now())
         })
         .await
     }
 
     /// Of what a live sweep has left to do, with `deadline` in place of its own.
-    pub async fn study_live(&self, record: SweepRecord, deadline: Option<Moment>) -> Result<Study, ServiceError> {
+    pub async fn study_live(
+        &self,
+        record: SweepRecord,
+        deadline: Option<Moment>,
+    ) -> Result<SweepPreview, ServiceError> {
         let (id, mut changes) = (record.id, self.changes.clone());
         loop {
             let (study, status) = self.call(move |core| Ok((core.study(id, deadline), core.status(id)))).await?;
@@ -274,22 +278,22 @@ impl Service {
 }
 
 impl Core {
-    fn study(&self, id: SweepId, deadline: Option<Moment>) -> Option<Study> {
+    fn study(&self, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
         let live = self.sweeps.get(&id)?;
         let (under_way, sweep, at) = (self.underway(id)?, live.edition.sweep.clone(), now());
         let strategy =
             Strategy { deadline: deadline.or(live.record.settings.deadline), ..Strategy::of(&live.record.settings) };
         let left = Vec::from_iter(self.dispatcher.standings(id)?.tasks(Standing::Open));
         let hosts = live.members.iter().map(|member| member.appraisal.clone()).collect();
-        let case = Case {
-            workload: under_way.engine.situation().workload.subset(&left).into(),
-            costs: under_way.engine.situation().costs.clone(),
+        let case = SweepModel {
+            workload: under_way.engine.planning_input().workload.subset(&left).into(),
+            costs: under_way.engine.planning_input().costs.clone(),
             hosts,
-            tactics: strategy.tactics(at),
+            config: strategy.tactics(at),
         };
         let absences = (0..sweep.hosts.len())
             .map(|host| self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem))
             .collect();
-        Some(Study { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(under_way) })
+        Some(SweepPreview { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(under_way) })
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::{Summary, SweepStatus, Trouble};
 use gleaner_scheduler::dispatch::{Outcome, Standing};
-use gleaner_store::{AttemptRow, SweepRecord, Which};
+use gleaner_store::{AttemptFilter, AttemptRow, SweepRecord};
 
-use super::{Roll, Service, ServiceError, blocking};
+use super::{Service, ServiceError, TaskList, blocking};
 
 const STDERR_LINES_KEPT: usize = 10;
 
@@ -17,14 +17,14 @@ impl Service {
     }
 }
 
-impl Roll {
+impl TaskList {
     fn summary(&self, status: SweepStatus) -> Result<Summary, ServiceError> {
         let (record, counts, rows) =
-            (&self.record, status.counts, self.store.attempts(self.record.id, Which::Troubled)?);
+            (&self.record, status.counts, self.store.attempts(self.record.id, AttemptFilter::Troubled)?);
         let latest = |outcome, standing| {
             let rows =
-                rows.iter().filter(|row| row.outcome == outcome && self.standings.of(row.ticket.task) == standing);
-            BTreeMap::from_iter(rows.map(|row| (row.ticket.task, row)))
+                rows.iter().filter(|row| row.outcome == outcome && self.standings.of(row.assignment.task) == standing);
+            BTreeMap::from_iter(rows.map(|row| (row.assignment.task, row)))
                 .into_values()
                 .map(|row| self.trouble(row))
                 .collect()
@@ -64,13 +64,13 @@ impl Roll {
     }
 
     fn trouble(&self, row: &AttemptRow) -> Trouble {
-        let task = self.sweep.task(row.ticket.task);
+        let task = self.sweep.task(row.assignment.task);
         let lines: Vec<&str> = row.stderr.text.trim_end().lines().collect();
         let tail = lines[lines.len().saturating_sub(STDERR_LINES_KEPT)..].join("\n");
         Trouble {
             label: task.label(),
             task: task.name,
-            host: row.ticket.host.clone(),
+            host: row.assignment.host.clone(),
             reason: row.reason.clone(),
             stderr: tail[tail.floor_char_boundary(tail.len().saturating_sub(4096))..].to_owned(),
             files: row.undeclared.clone(),

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use gleaner_model::{Environment, Host, Seconds, SweepId, TaskId, Workload};
 use gleaner_predict::Measured;
-use gleaner_protocol::{FromAgent, Request, Terms, ToAgent};
+use gleaner_protocol::{FromAgent, Request, ToAgent, WorkerConfig};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
-use gleaner_transport::{Connection, Dialer, Fault, Inbox, Outlook, Trouble, entropy};
+use gleaner_transport::{ConnectError, Connection, Dialer, Inbox, RequestError, Retryability, entropy};
 
 use super::logbook::Logbook;
 
@@ -18,7 +18,7 @@ const PROBE_SAMPLES: usize = 2;
 /// A sweep of many different programs is not worth checking for in advance.
 const MOST_PROGRAMS_CHECKED: usize = 50;
 
-pub struct Visit {
+pub struct HostProbe {
     pub measured: Measured,
     pub fallback: Option<String>,
     pub discourtesies: Vec<String>,
@@ -29,10 +29,10 @@ pub struct Visit {
     pub disk: String,
 }
 
-pub type Finding = Result<Visit, Fault>;
+pub type ProbeResult = Result<HostProbe, ConnectError>;
 
 /// Visits the hosts all at once, and adds what it sees to their history.
-pub async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store, environment: Arc<Environment>) -> Vec<Finding> {
+pub async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store, environment: Arc<Environment>) -> Vec<ProbeResult> {
     let (dialer, run, (programs, _)) =
         (Dialer::new(store.home()), visit_name(), programs(sweep, sweep.workload.tasks()));
     let visits = hosts.iter().map(|&host| async {
@@ -53,15 +53,15 @@ pub(super) async fn visit<T>(
     host: &Host,
     dialer: &Dialer,
     environment: Arc<Environment>,
-    errand: impl AsyncFnOnce(&Connection, &mut Inbox) -> Result<T, Trouble>,
-) -> Result<T, Fault> {
-    host.unusable.as_ref().map_or(Ok(()), |reason| Err(Fault::new(reason, Outlook::Lasting)))?;
+    errand: impl AsyncFnOnce(&Connection, &mut Inbox) -> Result<T, RequestError>,
+) -> Result<T, ConnectError> {
+    host.unusable.as_ref().map_or(Ok(()), |reason| Err(ConnectError::new(reason, Retryability::Lasting)))?;
     let (connection, mut inbox) = dialer.connect(host, &visit_name(), environment).await?;
     let done = errand(&connection, &mut inbox).await;
     connection.close();
     match (done, inbox.end.await) {
-        (Err(Trouble::Lost), Ok(fault)) => Err(fault),
-        (done, _) => done.map_err(|trouble| Fault::new(trouble.to_string(), Outlook::Passing)),
+        (Err(RequestError::Lost), Ok(fault)) => Err(fault),
+        (done, _) => done.map_err(|trouble| ConnectError::new(trouble.to_string(), Retryability::Passing)),
     }
 }
 
@@ -71,16 +71,22 @@ async fn measure(
     inbox: &mut Inbox,
     (run, programs, environment): (&str, &[String], &Environment),
     store: &Store,
-) -> Result<Visit, Trouble> {
-    let mut logbook = Logbook::open(host, connection, store).map_err(|error| Trouble::Failed(error.to_string()))?;
+) -> Result<HostProbe, RequestError> {
+    let mut logbook =
+        Logbook::open(host, connection, store).map_err(|error| RequestError::Failed(error.to_string()))?;
     let (reserve, batch) = (host.reserve, host.batch.clone().map(Box::new));
-    connection.worker.tell(ToAgent::Terms(Terms { lease: Seconds::HOUR, reserve, batch, ..Terms::default() }));
+    connection.executor.tell(ToAgent::Terms(WorkerConfig {
+        lease: Seconds::HOUR,
+        reserve,
+        batch,
+        ..WorkerConfig::default()
+    }));
     let (workspace, missing_programs) =
         connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
     let (mut samples, mut closure) =
         (if connection.hello.measures { PROBE_SAMPLES } else { 0 }, connection.hello.closure.clone());
     while samples > 0 {
-        match inbox.messages.recv().await.ok_or(Trouble::Lost)? {
+        match inbox.messages.recv().await.ok_or(RequestError::Lost)? {
             FromAgent::Load(usage) => {
                 logbook.add(usage, store);
                 samples -= 1;
@@ -92,10 +98,10 @@ async fn measure(
     let mut measured = logbook.measured.clone();
     measured.platform.gpu_lists = super::matching::gpu_lists(connection, SweepId::default(), host, environment).await?;
     logbook.save(store);
-    connection.worker.ask(Request::Release(SweepId::default())).await?;
+    connection.executor.ask(Request::Release(SweepId::default())).await?;
     let closed = closure.map(|closure| format!("it takes no work just now: {}", closure.reason));
     let discourtesies = connection.hello.discourtesies.iter().cloned().chain(closed).collect();
-    Ok(Visit {
+    Ok(HostProbe {
         measured,
         fallback: connection.fallback.clone(),
         discourtesies,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use gleaner_api::documents::{Account, Head, HostReservation, Queue, QueuedSweep, Sharing, Urgent, count};
 use gleaner_model::{Moment, Seconds, SweepId};
-use gleaner_scheduler::fairshare::{Place, Preemption, RISE_EVERY, Reservation, Tab, Terms};
+use gleaner_scheduler::fairshare::{Preemption, QueuePosition, RISE_EVERY, Reservation, SharePolicy, UsageAccount};
 use gleaner_store::SweepRecord;
 
 use super::core::Core;
@@ -23,13 +23,13 @@ impl Service {
 }
 
 /// One that is over has no place.
-pub(super) fn sharing(record: &SweepRecord, place: Option<&Place>) -> Sharing {
-    let Terms { priority, quota, account, preemption } = record.settings.terms.clone();
+pub(super) fn sharing(record: &SweepRecord, place: Option<&QueuePosition>) -> Sharing {
+    let SharePolicy { priority, quota, account, preemption } = record.settings.terms.clone();
     Sharing {
         priority,
-        risen_priority: place.map_or(priority, Place::risen_priority),
+        risen_priority: place.map_or(priority, QueuePosition::risen_priority),
         share: quota.share,
-        deadline_factor: 1.0 + place.map_or(0.0, Place::haste),
+        deadline_factor: 1.0 + place.map_or(0.0, QueuePosition::haste),
         limit: quota.limit,
         account,
         urgent: match preemption {
@@ -51,7 +51,7 @@ impl Core {
             sharing: sharing(&live.record, ledger.place(id)),
         }));
         sweeps.sort_by_key(|QueuedSweep { sharing, .. }| (sharing.urgent == Urgent::No, Reverse(sharing.priority)));
-        let accounts = ledger.accounts().iter().map(|(name, Tab { quota, usage, held, .. })| Account {
+        let accounts = ledger.accounts().iter().map(|(name, UsageAccount { quota, usage, held, .. })| Account {
             name: name.clone(),
             share: quota.share,
             limit: quota.limit,
@@ -115,7 +115,7 @@ impl Core {
         self.explain_limit(id, place).into_iter().chain(outranked).chain(reserved).chain(pledged).collect()
     }
 
-    fn explain_limit(&self, id: SweepId, Place { terms, .. }: &Place) -> Option<String> {
+    fn explain_limit(&self, id: SweepId, QueuePosition { terms, .. }: &QueuePosition) -> Option<String> {
         let ledger = self.dispatcher.ledger();
         let slots = |limit: Option<u32>| Some(count(limit? as usize, "slot"));
         match (ledger.allowances(id), &terms.account) {
@@ -128,7 +128,7 @@ impl Core {
         }
     }
 
-    fn explain_rank(&self, place: &Place, rival: SweepId) -> Option<String> {
+    fn explain_rank(&self, place: &QueuePosition, rival: SweepId) -> Option<String> {
         let (own, other, name) = (&place.terms, &self.dispatcher.ledger().place(rival)?.terms, self.name_of(rival));
         match (own.preemption, other.preemption) {
             (None, Some(_)) => Some(format!("the sweep {name} is urgent, and takes the slots that it needs")),

@@ -4,13 +4,13 @@ use gleaner_api::documents::{
     AttemptState, Head, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count,
 };
 use gleaner_model::{AttemptId, HostId, Probability, Seconds, SweepId, TaskId, Urgency};
-use gleaner_protocol::Closure;
-use gleaner_scheduler::dispatch::{Stage, Standing, StationId, Ticket};
+use gleaner_protocol::Unavailability;
+use gleaner_scheduler::dispatch::{Assignment, Stage, Standing, WorkerId};
 use gleaner_store::SweepRecord;
 
 use super::core::Core;
 use super::matching::mismatch;
-use super::{Roll, Service, ServiceError, blocking, now};
+use super::{Service, ServiceError, TaskList, blocking, now};
 
 const MOST_TASKS: usize = 10;
 const MOST_HOSTS: usize = 20;
@@ -50,7 +50,7 @@ impl Service {
     }
 }
 
-impl Roll {
+impl TaskList {
     /// Empty if it takes a look at the hosts to say.
     fn explain(&self, id: TaskId) -> Result<Vec<String>, ServiceError> {
         let attempts = self.task(id)?.attempts;
@@ -149,8 +149,8 @@ impl Core {
             of_hosts.extend(self.explain_pilots(member.station, name));
             of_hosts.extend((!rivals.is_empty()).then(|| format!("{name} is shared with {}.", rivals.join(", "))));
             if self.connection(member.station).is_none() {
-                let tickets = self.dispatcher.tickets_of(id).map(|(_, ticket)| ticket);
-                let held = Vec::from_iter(tickets.filter(|it| it.station == member.station && !it.is_written_off()));
+                let tickets = self.dispatcher.assignments_of(id).map(|(_, ticket)| ticket);
+                let held = Vec::from_iter(tickets.filter(|it| it.worker == member.station && !it.is_written_off()));
                 if let Some(last) = held.iter().max_by_key(|ticket| self.dispatcher.held_until(ticket)) {
                     let absence = self.explain_absence(last, name);
                     of_hosts.push(format!("{name} holds {}, {absence}.", count(held.len(), "task")));
@@ -173,17 +173,17 @@ impl Core {
     }
 
     /// It completes "tasks are stopped there while".
-    pub(super) fn cause_of_stop(&self, station: StationId) -> &'static str {
+    pub(super) fn cause_of_stop(&self, station: WorkerId) -> &'static str {
         let has_urgent = self.dispatcher.active_at(station).any(|(_, ticket)| ticket.is_urgent && ticket.holds_slots());
         let closure = self.stations.get(&station).and_then(|station| station.link.as_ref()?.closure.as_ref());
         match closure {
-            Some(closure) if closure.reason == Closure::OUT_OF_HOURS => "the host is outside its hours",
+            Some(closure) if closure.reason == Unavailability::OUT_OF_HOURS => "the host is outside its hours",
             _ if has_urgent => "an urgent sweep needs the CPUs",
             _ => "an owner needs the CPUs",
         }
     }
 
-    fn explain_absence(&self, ticket: &Ticket, name: &str) -> String {
+    fn explain_absence(&self, ticket: &Assignment, name: &str) -> String {
         let left =
             self.dispatcher.held_until(ticket).map_or(Seconds::ZERO, |end| end - self.clock()).max(Seconds::ZERO);
         format!(
@@ -235,7 +235,7 @@ impl Core {
         let obstacle = |host: HostId| {
             let attributes = self.attributes(id, host);
             let said = mismatch(sweep, task, host, attributes.as_ref()).unwrap_or_else(|| {
-                match engine.situation().pool.get(host) {
+                match engine.planning_input().pool.get(host) {
                     _ if !needs.allows(host) => {
                         "it is not among the task's hosts, or has no copy of a file that cannot be sent".into()
                     }
@@ -261,10 +261,10 @@ impl Core {
     }
 
     /// `None` if it only stands by.
-    fn explain_attempt(&self, id: AttemptId, ticket: &Ticket, host: &str) -> Option<String> {
+    fn explain_attempt(&self, id: AttemptId, ticket: &Assignment, host: &str) -> Option<String> {
         let underway = self.attempts.get(&id);
         Some(match (ticket.stage, underway.and_then(|underway| underway.began)) {
-            _ if self.connection(ticket.station).is_none() => {
+            _ if self.connection(ticket.worker).is_none() => {
                 format!("is with {host}, which is disconnected {}", self.explain_absence(ticket, host))
             }
             (Stage::Running, _) if ticket.is_leaving() => {
@@ -278,7 +278,7 @@ impl Core {
                     .map(|held| format!(", and has made way for owners for {held}"));
                 let stopped = underway?
                     .is_yielding()
-                    .then(|| format!("; it is stopped while {}", self.cause_of_stop(ticket.station)));
+                    .then(|| format!("; it is stopped while {}", self.cause_of_stop(ticket.worker)));
                 format!(
                     "has been running on {host} for {}{}{}",
                     now() - began,

@@ -6,7 +6,7 @@ use gleaner_model::{
     Attributes, Bytes, Certainty, Formula, Gpus, Host, HostId, Needs, Seconds, Task, TaskId, Value, Work,
 };
 
-use super::{Place, Problems, Sweep};
+use super::{Position, Problems, Sweep};
 
 /// Tasks whose costs all differ would otherwise each leave an answer behind.
 const MOST_REMEMBERED: usize = 10_000;
@@ -72,7 +72,13 @@ impl<'a> Acceptance<'a> {
     }
 
     /// Leaves the task only those of its hosts that accept it.
-    pub(super) fn narrow(&mut self, applicant: Applicant, needs: &mut Needs, place: &Place, problems: &mut Problems) {
+    pub(super) fn narrow(
+        &mut self,
+        applicant: Applicant,
+        needs: &mut Needs,
+        place: &Position,
+        problems: &mut Problems,
+    ) {
         if self.known.len() == MOST_REMEMBERED {
             self.known.clear();
         }

@@ -12,7 +12,7 @@ use super::sheet::{Remark, Sheet};
 use super::source::Rules;
 use super::template::{self, Template, is_name_letter};
 use super::xml::{Attribute, Element};
-use super::{Place, Problem, Problems, names, quantity, table_checks, value_list};
+use super::{Position, Problem, Problems, names, quantity, table_checks, value_list};
 
 /// Parameters that take their values in step. Its columns are equally long.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub(super) struct Axis {
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub(super) name: String,
-    pub(super) place: Place,
+    pub(super) place: Position,
     pub(super) is_of_a_table: bool,
     values: Values,
 }
@@ -183,7 +183,7 @@ fn lines(text: &str, name: &str, rules: Rules, problems: &mut Problems) -> Vec<S
     let mut values = Vec::new();
     let mut has_warned = false;
     for (mut value, line) in text.lines().zip(1..).filter(|(value, _)| !value.trim().is_empty()) {
-        let place = |column| Place { line, column, ..Place::whole(name) };
+        let place = |column| Position { line, column, ..Position::whole(name) };
         match Remark::of(value).filter(|_| rules.are_strict()) {
             Some(Remark::Certain) => continue,
             Some(Remark::Doubtful) => {

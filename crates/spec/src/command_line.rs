@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::source::Rules;
 use super::value_list::{self, Item};
 use super::xml::{Attribute, Element};
-use super::{Place, Problems};
+use super::{Position, Problems};
 
 /// The flags of `gleaner run` that stand for XML, each as it would be typed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -105,7 +105,7 @@ impl CommandLine {
                 is_used = true;
             }
             if !is_used {
-                let problem = Place::whole("--encoding").problem("there is no --table and no --param NAME=@FILE");
+                let problem = Position::whole("--encoding").problem("there is no --table and no --param NAME=@FILE");
                 problems.errors.add(problem.suggest("in XML, give `encoding` to the <table>, <param> or <trace>"));
             }
         }
@@ -126,7 +126,7 @@ impl CommandLine {
 
 fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
     let flag = &format!("--param {text}");
-    let malformed = || Place::whole(flag).problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
+    let malformed = || Position::whole(flag).problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
     let (name, values) = problems.keep(text.split_once('=').ok_or_else(malformed))?;
     let mut param = element("param", flag, [("name", name)]);
     let mut set = |name, value: &str| param.attributes.push(attribute(flag, name, value));
@@ -140,7 +140,7 @@ fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
             [Item { text, is_quoted: false }] if text.contains(['*', '?']) => Ok(("glob", text.to_owned())),
             _ => Ok(("values", join(value_list::expand(&items)?))),
         });
-        let list = problems.keep(list.map_err(|problem| problem.at(&Place::whole(flag))));
+        let list = problems.keep(list.map_err(|problem| problem.at(&Position::whole(flag))));
         // The parameter stays, with no values, so that its tasks can still be checked.
         let (source, value) = list.unwrap_or(("values", String::new()));
         set(source, &value);
@@ -154,13 +154,13 @@ fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
 
 fn element<const N: usize>(name: &str, flag: &str, attributes: [(&str, &str); N]) -> Element {
     let attributes = attributes.iter().map(|(name, value)| attribute(flag, name, value)).collect();
-    Element { attributes, ..Element::new(name, Place::whole(flag)) }
+    Element { attributes, ..Element::new(name, Position::whole(flag)) }
 }
 
 /// The user's shell has expanded what it should, so a `${` that is left is meant literally.
 fn attribute(flag: &str, name: &str, value: &str) -> Attribute {
     let value = if name == "shell" { value.into() } else { value.replace("${", "$${") };
-    Attribute { name: name.into(), value, place: Place::whole(flag), written: None }
+    Attribute { name: name.into(), value, place: Position::whole(flag), written: None }
 }
 
 fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {

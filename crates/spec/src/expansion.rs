@@ -75,7 +75,7 @@ pub(super) fn expand(sweep: &mut Sweep, papers: &mut Papers, problems: &mut Prob
     names.add_outputs(|path| links.has_output_at(path));
     papers.matches.insert(EXISTING_NAMES.into(), names.found.iter().cloned().collect());
     sweep.existing_names = names;
-    workload.market = wishes.into_market();
+    workload.matches = wishes.into_market();
     sweep.flow = links.connect(sweep, &mut workload, problems);
     sweep.workload = workload.into();
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Custody, FileRef};
+use gleaner_model::{FilePlacement, FileRef};
 
 use super::hosts::{Disks, disk_named};
 use super::reader::Reader;
 use super::{Document, quantity, within};
 
 /// Keyed by absolute path.
-pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -> BTreeMap<String, Custody> {
+pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -> BTreeMap<String, FilePlacement> {
     let mut files = BTreeMap::new();
     for (element, section, base) in within(documents, "files").filter(|(element, ..)| element.name == "file") {
         let size = reader.optional(&[element], "size", quantity::size);
@@ -21,7 +21,7 @@ pub(super) fn read(documents: &[Document], disks: &Disks, reader: &mut Reader) -
             let path = reader.optional(&[copy], "file", quantity::name).unwrap_or_else(|| id.clone());
             Some((disk_named(&[copy], disks, reader)?.name.clone(), path))
         });
-        let custody = Custody { size, transfer, download, copies: copies.collect() };
+        let custody = FilePlacement { size, transfer, download, copies: copies.collect() };
         let path = FileRef::literal(id).under(base).path;
         if reader.claim(element, &path) {
             files.insert(path, custody);

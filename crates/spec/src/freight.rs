@@ -16,7 +16,7 @@ impl Sweep {
         let is_wanted = regardless || self.hosts.iter().flat_map(|host| &host.disk).any(|disk| disk.link.takes_time());
         let freight = is_wanted.then(|| packer::pack(self)).filter(|freight| !freight.files.is_empty());
         let mut workload = self.workload.clone();
-        freight.into_iter().for_each(|freight| Arc::make_mut(&mut workload).freight = freight);
+        freight.into_iter().for_each(|freight| Arc::make_mut(&mut workload).file_graph = freight);
         workload
     }
 

@@ -6,7 +6,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Part, Problems, Rules, Source, deadline, trace};
+use super::{Problems, Rules, SourcePart, SweepSource, deadline, trace};
 
 const SWEEP: &str = r#"<?xml version="1.0"?><!DOCTYPE apst SYSTEM "apst.dtd"><apst xmlns="urn:x">
 <storage><disk id="d" datadir="~/s" bandwidth="10M" latency="5ms"><scp server="a"/></disk></storage>
@@ -74,7 +74,8 @@ fn survive<T>(input: &[u8], read: impl FnOnce() -> T + std::panic::UnwindSafe) -
 /// Whether it was accepted.
 fn expands(files: [(&str, &str); 3]) -> bool {
     let folder = std::path::Path::new("/nonexistent");
-    let mut source = Source::of(Part { folder: folder.into(), files: vec![files[0].0.into()], ..Part::default() });
+    let mut source =
+        SweepSource::of(SourcePart { folder: folder.into(), files: vec![files[0].0.into()], ..SourcePart::default() });
     if files.iter().any(|(name, text)| source.papers.give(&folder.join(name).to_string_lossy(), text).is_err()) {
         return false;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Host, Monitor, Owners, Seconds, ServiceTime};
+use gleaner_model::{Host, Monitor, OwnerLoad, Seconds, ServiceTime};
 
 use super::reader::Reader;
 use super::schema::retirement;
@@ -71,7 +71,7 @@ fn describe(element: &Element, base: &Path, host: Option<&mut Host>, reader: &mu
         recorded.and_then(|(recordings, file)| reader.problems.keep(trace::pick(recordings, &host.names(), &file)));
 }
 
-fn owners(element: &Element, reader: &mut Reader) -> Option<Owners> {
+fn owners(element: &Element, reader: &mut Reader) -> Option<OwnerLoad> {
     let utilization = reader.required(element, "utilization", utilization);
     let is_pareto = match element.attribute("service") {
         Some(_) => reader.optional(&[element], "service", is_pareto)?,
@@ -88,10 +88,10 @@ fn owners(element: &Element, reader: &mut Reader) -> Option<Owners> {
     if utilization == Some(0.0) {
         reader.optional(&[element], "arrival-rate", quantity::number);
         reader.optional(&[element], "service-deviation", quantity::duration);
-        return Some(Owners::NONE);
+        return Some(OwnerLoad::NONE);
     }
     let service = if is_pareto { pareto(element, reader) } else { gamma(element, utilization, reader) };
-    Some(Owners { utilization: utilization?, service: service? })
+    Some(OwnerLoad { utilization: utilization?, service: service? })
 }
 
 fn gamma(element: &Element, utilization: Option<f64>, reader: &mut Reader) -> Option<ServiceTime> {

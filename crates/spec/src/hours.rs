@@ -1,13 +1,13 @@
 //! `available`: days and times of day, such as `Mon-Fri 19:00-07:00, Sat-Sun`.
 
-use gleaner_model::Opening;
+use gleaner_model::WeeklyWindow;
 
 use super::Problem;
 
 pub(super) const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const MINUTES_A_DAY: u16 = 24 * 60;
 
-pub(super) fn parse(text: &str) -> Result<Vec<Opening>, Problem> {
+pub(super) fn parse(text: &str) -> Result<Vec<WeeklyWindow>, Problem> {
     let text = text.to_lowercase().replace(['\u{2013}', '\u{2014}'], "-");
     let text = Vec::from_iter(text.split('-').map(str::trim)).join("-");
     let (mut openings, mut days) = (Vec::new(), Vec::new());
@@ -28,7 +28,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Opening>, Problem> {
         }
         let times = times.into_iter().map(stretch).collect::<Option<Vec<_>>>().ok_or_else(unclear)?;
         for (from, to) in if times.is_empty() { vec![(0, MINUTES_A_DAY)] } else { times } {
-            openings.extend(days.iter().map(|&day| Opening { day, from, to }));
+            openings.extend(days.iter().map(|&day| WeeklyWindow { day, from, to }));
         }
     }
     Ok(openings)

@@ -143,7 +143,7 @@ fn a_source_stored_before_rules_were_recorded_keeps_its_tasks_until_it_is_read_a
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("r[12].in"), "").unwrap();
     let path = |name| folder.path().join(name).display().to_string();
-    let stored = |params: &[&str], tables: &[&str]| -> Source {
+    let stored = |params: &[&str], tables: &[&str]| -> SweepSource {
         let flags = serde_json::json!({
             "params": params, "tables": tables, "inputs": ["r[12].in"], "outputs": ["o[1]{x}.txt"], "command": ["e", "{x}"],
         });
@@ -177,7 +177,7 @@ fn a_source_stored_before_rules_were_recorded_keeps_its_tasks_until_it_is_read_a
     assert_eq!(outcome(source.load(&Environment::new())), "(1,2)");
 
     std::fs::remove_file(folder.path().join("r[12].in")).unwrap();
-    let mut source: Source = serde_json::from_str(&serde_json::to_string(&source).unwrap()).unwrap();
+    let mut source: SweepSource = serde_json::from_str(&serde_json::to_string(&source).unwrap()).unwrap();
     assert_eq!(source.load(&Environment::new()).unwrap().task(TaskId::new(0)).inputs, [FileRef::literal("r[12].in")]);
 }
 

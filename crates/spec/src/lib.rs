@@ -61,12 +61,12 @@ use std::sync::Arc;
 pub use command_line::CommandLine;
 use gleaner_model::{Host, normalize};
 pub use hosts::ssh_word;
-pub use problem::{Place, Problem, Problems};
+pub use problem::{Position, Problem, Problems};
 pub use program::Program;
 use reader::{Reader, Surroundings};
 pub use recordings::load_recordings;
 use source::Rules;
-pub use source::{Loan, Part, Source, zone_named};
+pub use source::{ImportedHosts, SourcePart, SweepSource, zone_named};
 pub use sweep::Sweep;
 use text::Charset;
 pub use text::{decode_lossy as decode_text, decode_xml, read_lossy as read_text};
@@ -84,7 +84,7 @@ struct Document {
 }
 
 /// Merges the files and flags into one sweep.
-fn assemble(source: &mut Source, lent: Vec<Host>, surroundings: &Surroundings) -> Result<Sweep, Problems> {
+fn assemble(source: &mut SweepSource, lent: Vec<Host>, surroundings: &Surroundings) -> Result<Sweep, Problems> {
     let (sweep, mut problems) = read(source, lent, surroundings);
     let Some(mut sweep) = sweep else { return Err(problems) };
     expansion::expand(&mut sweep, &mut source.papers, &mut problems);
@@ -96,11 +96,11 @@ fn assemble(source: &mut Source, lent: Vec<Host>, surroundings: &Surroundings) -
 }
 
 /// A sweep whose tasks have yet to be checked.
-fn read(source: &mut Source, mut lent: Vec<Host>, surroundings: &Surroundings) -> (Option<Sweep>, Problems) {
+fn read(source: &mut SweepSource, mut lent: Vec<Host>, surroundings: &Surroundings) -> (Option<Sweep>, Problems) {
     let mut reader = Reader::new(surroundings, &mut source.papers);
     let mut documents = Vec::new();
     let mut is_whole = true;
-    for (number, Part { folder, files, flags }) in source.parts.iter().enumerate() {
+    for (number, SourcePart { folder, files, flags }) in source.parts.iter().enumerate() {
         let addition = source.first_addition.filter(|&first| number >= first).map(|_| number);
         for file in files {
             let (path, name) = (folder.join(file), file.display().to_string());

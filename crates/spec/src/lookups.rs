@@ -8,14 +8,14 @@ use gleaner_model::{FileRef, Task, normalize};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
-use super::{Place, Problem, Problems};
+use super::{Position, Problem, Problems};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', ']'];
 
 /// Where one parameter or table takes its values from. Its paths are absolute.
 #[derive(Debug)]
 pub(super) struct Lookup {
-    place: Place,
+    place: Position,
     /// As the user wrote it.
     written: String,
     file: FileRef,
@@ -31,13 +31,13 @@ struct Glob {
 }
 
 impl Lookup {
-    pub(super) fn of_file(place: &Place, written: &str, path: &Path) -> Self {
+    pub(super) fn of_file(place: &Position, written: &str, path: &Path) -> Self {
         let file = FileRef::literal(path.display().to_string());
         Self { place: place.clone(), written: written.into(), file, glob: None }
     }
 
     /// `pattern` and `matches` are spelled from `base`.
-    pub(super) fn of_glob(place: &Place, written: &str, pattern: &FileRef, matches: &[String], base: &Path) -> Self {
+    pub(super) fn of_glob(place: &Position, written: &str, pattern: &FileRef, matches: &[String], base: &Path) -> Self {
         let file = pattern.under(base);
         let text = if file.is_glob { file.path.clone() } else { Pattern::escape(&file.path) };
         let parts = text.split('/').map(|part| Pattern::new(part).ok().filter(|_| part != "**")).collect();

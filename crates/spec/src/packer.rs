@@ -2,26 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Bytes, DiskId, File, FileId, FileRef, Freight, Luggage, Seconds, Storage, Task, TaskId};
+use gleaner_model::{Bytes, DataFile, DiskId, FileGraph, FileId, FileRef, Seconds, Storage, Task, TaskFiles, TaskId};
 
 use super::Sweep;
 
 /// An input that many read, and that more tasks than this write, counts as one file which the submitter puts together.
 const MOST_SHARED_PARTS: usize = 64;
 
-pub(super) fn pack(sweep: &Sweep) -> Freight {
+pub(super) fn pack(sweep: &Sweep) -> FileGraph {
     let mut packer = Packer::new(sweep);
     let with_files = || sweep.workload.tasks().filter(|&id| sweep.names_files(id));
     with_files().for_each(|id| packer.add_outputs(id, &sweep.task(id)));
     with_files().for_each(|id| packer.add_inputs(id, &sweep.task(id)));
-    Freight { files: packer.files.into(), luggage: packer.luggage, storage: packer.storage, bars_duplicates: false }
+    FileGraph {
+        files: packer.files.into(),
+        task_files: packer.luggage,
+        storage: packer.storage,
+        bars_duplicates: false,
+    }
 }
 
 struct Packer<'a> {
     sweep: &'a Sweep,
     disks: BTreeMap<&'a str, DiskId>,
-    files: Vec<File>,
-    luggage: Vec<Luggage>,
+    files: Vec<DataFile>,
+    luggage: Vec<TaskFiles>,
     storage: Storage,
     /// By absolute path.
     outputs: BTreeMap<FileRef, FileId>,
@@ -41,13 +46,13 @@ impl<'a> Packer<'a> {
         Self { sweep, disks, files, luggage, storage, outputs, inputs }
     }
 
-    fn add(&mut self, file: File) -> FileId {
+    fn add(&mut self, file: DataFile) -> FileId {
         self.files.push(file);
         FileId::new(self.files.len() - 1)
     }
 
-    fn luggage(&mut self, id: TaskId) -> &mut Luggage {
-        self.luggage.resize_with(self.luggage.len().max(id.index() + 1), Luggage::default);
+    fn luggage(&mut self, id: TaskId) -> &mut TaskFiles {
+        self.luggage.resize_with(self.luggage.len().max(id.index() + 1), TaskFiles::default);
         &mut self.luggage[id.index()]
     }
 
@@ -59,7 +64,7 @@ impl<'a> Packer<'a> {
             let size = self.sweep.size(task, output).or((!is_downloaded).then_some(Bytes(0)));
             if let Some(size) = size.filter(|_| is_downloaded || is_moved) {
                 let whole = output.under(&task.base);
-                let file = self.add(File { path: whole.path.clone(), size, is_downloaded });
+                let file = self.add(DataFile { path: whole.path.clone(), size, is_downloaded });
                 self.outputs.insert(whole, file);
                 self.luggage(id).outputs.push(file);
             }
@@ -88,7 +93,7 @@ impl<'a> Packer<'a> {
 
     fn add_given(&mut self, task: &Task, input: &FileRef) -> Option<FileId> {
         let size = self.sweep.size(task, input)?;
-        let file = self.add(File { path: input.under(&task.base).path, size, is_downloaded: false });
+        let file = self.add(DataFile { path: input.under(&task.base).path, size, is_downloaded: false });
         let copies = self.sweep.custody(task, input).into_iter().flat_map(|custody| &custody.copies);
         for spot in copies.filter_map(|(disk, _)| self.disks.get(disk.as_str())).map(|&disk| Some(disk)).chain([None]) {
             self.storage.put(file, spot, Seconds::ZERO);
@@ -119,6 +124,6 @@ impl<'a> Packer<'a> {
             _ => return parts,
         };
         parts.iter().for_each(|part| self.files[part.index()].is_downloaded = true);
-        Vec::from_iter(size.map(|size| self.add(File { path: whole.path, size, is_downloaded: false })))
+        Vec::from_iter(size.map(|size| self.add(DataFile { path: whole.path, size, is_downloaded: false })))
     }
 }

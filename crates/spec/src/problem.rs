@@ -9,13 +9,13 @@ const MOST_FOR_ONE_PLACE: usize = 3;
 
 /// Lines and columns count from 1. Line 0 is a file as a whole, or a command-line flag.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Position {
     pub source: Arc<str>,
     pub line: u32,
     pub column: u32,
 }
 
-impl Place {
+impl Position {
     pub(super) fn whole(source: &str) -> Self {
         Self { source: source.into(), line: 0, column: 0 }
     }
@@ -29,7 +29,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Position {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.line {
             0 => write!(out, "{}", self.source),
@@ -40,7 +40,7 @@ impl fmt::Display for Place {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    pub place: Option<Place>,
+    pub place: Option<Position>,
     pub message: String,
     pub suggestion: Option<String>,
 }
@@ -54,7 +54,7 @@ impl Problem {
         Self { suggestion: Some(suggestion.into()), ..self }
     }
 
-    pub(super) fn at(self, place: &Place) -> Self {
+    pub(super) fn at(self, place: &Position) -> Self {
         Self { place: self.place.or_else(|| Some(place.clone())), ..self }
     }
 
@@ -105,7 +105,7 @@ impl Problems {
 
 /// Problems in order of place, without repeats.
 #[derive(Clone, Debug, Default)]
-pub struct Findings(BTreeMap<Option<Place>, Vec<Problem>>);
+pub struct Findings(BTreeMap<Option<Position>, Vec<Problem>>);
 
 impl Findings {
     pub(super) fn add(&mut self, problem: Problem) {
@@ -116,16 +116,16 @@ impl Findings {
     }
 
     /// Nothing more would be recorded for this place, so a costly message need not be made.
-    pub(super) fn has_enough_on(&self, place: &Place) -> bool {
+    pub(super) fn has_enough_on(&self, place: &Position) -> bool {
         self.0.get(&Some(place.clone())).is_some_and(|here| here.len() >= MOST_FOR_ONE_PLACE)
     }
 
-    pub(super) fn has_any_on(&self, place: &Place) -> bool {
+    pub(super) fn has_any_on(&self, place: &Position) -> bool {
         self.0.contains_key(&Some(place.clone()))
     }
 
     /// Says whether there were any.
-    pub(super) fn remove_on(&mut self, place: &Place) -> bool {
+    pub(super) fn remove_on(&mut self, place: &Position) -> bool {
         self.0.remove(&Some(place.clone())).is_some()
     }
 

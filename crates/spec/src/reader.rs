@@ -11,7 +11,7 @@ use super::source::Papers;
 use super::template::Template;
 use super::text::{self, Charset};
 use super::xml::{Attribute, Element};
-use super::{Place, Problem, Problems};
+use super::{Position, Problem, Problems};
 
 /// What reading needs to know about the submitter.
 pub(super) struct Surroundings {
@@ -37,7 +37,7 @@ pub(super) struct Reader<'a> {
     pub(super) problems: Problems,
     /// Where parameters took their values from.
     pub(super) lookups: Vec<Lookup>,
-    ids: BTreeMap<(String, String), Place>,
+    ids: BTreeMap<(String, String), Position>,
 }
 
 impl<'a> Reader<'a> {

@@ -4,17 +4,17 @@ use std::path::Path;
 
 use gleaner_collectors::monitoring::ganglia;
 use gleaner_collectors::monitoring::sadf::{self, Cause, Flaw};
-use gleaner_model::{Recording, Source};
+use gleaner_model::{LoadRecording, LoadSource};
 use jiff::tz::TimeZone;
 
 use super::source::Rules;
 use super::text::Charset;
-use super::{Place, Problem, Problems, quantity, text, trace};
+use super::{Position, Problem, Problems, quantity, text, trace};
 
 const SADF_ADVICE: &str = "give what `sadf -d` prints for sysstat's file, with its header";
 
 /// `-` is standard input. `None` if the file is other XML, and so a sweep.
-pub fn load_recordings(file: &Path, zone: &TimeZone) -> Result<Option<Source>, Problems> {
+pub fn load_recordings(file: &Path, zone: &TimeZone) -> Result<Option<LoadSource>, Problems> {
     let (path, name) = match file == Path::new("-") {
         true => (Path::new("/dev/stdin"), "standard input".into()),
         false => (file, file.display().to_string()),
@@ -32,11 +32,11 @@ pub fn load_recordings(file: &Path, zone: &TimeZone) -> Result<Option<Source>, P
         None => None,
     };
     let recordings = recordings.filter(|_| problems.errors.is_empty()).ok_or(problems)?;
-    Ok(Some(Source::File { name, recordings }))
+    Ok(Some(LoadSource::File { name, recordings }))
 }
 
-pub(super) fn from_sadf(text: &str, name: &str, zone: &TimeZone) -> Result<Vec<Recording>, Problem> {
-    let place = |line| Place { line, column: 1, ..Place::whole(name) };
+pub(super) fn from_sadf(text: &str, name: &str, zone: &TimeZone) -> Result<Vec<LoadRecording>, Problem> {
+    let place = |line| Position { line, column: 1, ..Position::whole(name) };
     if !sadf::recognizes(text) && !text.trim().is_empty() {
         return Err(place(1).problem("this is not the output of `sadf -d`").suggest(SADF_ADVICE));
     }
@@ -45,10 +45,10 @@ pub(super) fn from_sadf(text: &str, name: &str, zone: &TimeZone) -> Result<Vec<R
         Cause::Time(problem) => problem.at(&place(line as u32)),
         Cause::Other(cause) => place(line as u32).problem(cause).suggest("run `sadf -d` again, or remove the row"),
     })?;
-    Ok(series.into_iter().map(Recording::from).collect())
+    Ok(series.into_iter().map(LoadRecording::from).collect())
 }
 
-fn from_ganglia(text: &str, name: &str) -> Result<Vec<Recording>, Problem> {
+fn from_ganglia(text: &str, name: &str) -> Result<Vec<LoadRecording>, Problem> {
     let series = ganglia::parse(text, None).map_err(|failure| Problem::new(format!("{name} {failure}")))?;
-    Ok(series.into_iter().map(Recording::from).collect())
+    Ok(series.into_iter().map(LoadRecording::from).collect())
 }

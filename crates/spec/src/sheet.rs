@@ -6,16 +6,16 @@ use std::io::{Cursor, SeekFrom};
 use std::ops::Range;
 use std::rc::Rc;
 
-use csv::{Position, ReaderBuilder, StringRecord};
+use csv::{ReaderBuilder, StringRecord};
 
 use super::source::Rules;
-use super::{Place, Problem};
+use super::{Position, Problem};
 
 /// The delimiter and the header are chosen by looking this far.
 const ROWS_SAMPLED: usize = 50;
 
 pub(super) struct Sheet {
-    source: Place,
+    source: Position,
     delimiter: u8,
     pub(super) header: Row,
     pub(super) rows: Vec<Row>,
@@ -60,7 +60,7 @@ impl Row {
 
 impl Sheet {
     pub(super) fn parse(text: &str, name: &str, rules: Rules) -> Result<Self, Problem> {
-        let source = Place { line: 1, column: 1, ..Place::whole(name) };
+        let source = Position { line: 1, column: 1, ..Position::whole(name) };
         let sample = |delimiter| rows(text, delimiter, ROWS_SAMPLED, rules);
         // A decimal comma splits data rows but not the header, so the right delimiter is the one that
         // gives the most rows as wide as the header.
@@ -97,8 +97,8 @@ impl Sheet {
         Ok(sheet)
     }
 
-    pub(super) fn place(&self, row: &Row) -> Place {
-        Place { line: row.line, ..self.source.clone() }
+    pub(super) fn place(&self, row: &Row) -> Position {
+        Position { line: row.line, ..self.source.clone() }
     }
 
     /// A first row with words where all others have numbers, or a last row that says "total".
@@ -154,7 +154,7 @@ fn rows(text: &str, delimiter: u8, most: usize, rules: Rules) -> Vec<Row> {
         let remark = Remark::of(written).filter(|_| rules.are_strict());
         if remark == Some(Remark::Certain) {
             // A quote in a comment must not take in the rows after it.
-            let mut next = Position::new();
+            let mut next = csv::Position::new();
             next.set_byte((start + written.len()) as u64).set_line(line);
             if reader.seek_raw(SeekFrom::Start(next.byte()), next).is_err() {
                 break;

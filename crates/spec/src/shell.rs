@@ -6,7 +6,7 @@
 use gleaner_model::Task;
 
 use super::template::{Braces, braces};
-use super::{Place, Problem, Problems};
+use super::{Position, Problem, Problems};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Script {
@@ -74,7 +74,7 @@ enum Context {
     },
 }
 
-pub(super) fn translate(source: &str, params: &[String], place: &Place, problems: &mut Problems) -> Script {
+pub(super) fn translate(source: &str, params: &[String], place: &Position, problems: &mut Problems) -> Script {
     let mut scanner = Scanner { contexts: Vec::new(), documents: Vec::new(), previous: '\n' };
     let mut script = Script::default();
     let mut rest = source;
@@ -223,7 +223,7 @@ mod tests {
 
     fn script(source: &str) -> (Script, Problems) {
         let mut problems = Problems::default();
-        (translate(source, &["x".into()], &Place::whole("test"), &mut problems), problems)
+        (translate(source, &["x".into()], &Position::whole("test"), &mut problems), problems)
     }
 
     fn output(source: &str, value: &str) -> String {

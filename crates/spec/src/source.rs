@@ -11,10 +11,10 @@ use super::text::Charset;
 use super::{CommandLine, Problem, Problems, Surroundings, Sweep, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Source {
-    pub parts: Vec<Part>,
+pub struct SweepSource {
+    pub parts: Vec<SourcePart>,
     /// Hosts that came from the pool.
-    pub loans: Vec<Loan>,
+    pub loans: Vec<ImportedHosts>,
     /// It named no host when there were none to lend, so it has this machine whatever is lent later.
     pub is_local: bool,
     pub papers: Papers,
@@ -25,7 +25,7 @@ pub struct Source {
 
 /// What one command gave.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub struct SourcePart {
     /// Absolute. Files and flags are relative to it.
     pub folder: PathBuf,
     pub files: Vec<PathBuf>,
@@ -33,8 +33,8 @@ pub struct Part {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Loan {
-    pub source: Source,
+pub struct ImportedHosts {
+    pub source: SweepSource,
     /// Those of its hosts that are lent.
     pub names: Vec<String>,
 }
@@ -74,8 +74,8 @@ impl Rules {
     }
 }
 
-impl Source {
-    pub fn of(part: Part) -> Self {
+impl SweepSource {
+    pub fn of(part: SourcePart) -> Self {
         Self { parts: vec![part], ..Self::default() }
     }
 
@@ -93,18 +93,18 @@ impl Source {
     }
 
     /// Takes the pool's hosts if it names none of its own.
-    pub fn borrow(&mut self, pool: Vec<Loan>, environment: &Environment) {
+    pub fn borrow(&mut self, pool: Vec<ImportedHosts>, environment: &Environment) {
         if !pool.is_empty() && self.hosts(environment).is_ok() && self.is_local {
             (self.loans, self.is_local) = (pool, false);
         }
     }
 
     fn lent(&mut self) -> Result<Vec<Host>, Problems> {
-        Ok(self.loans.iter_mut().map(Loan::hosts).collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(self.loans.iter_mut().map(ImportedHosts::hosts).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// The texts that only this process can read, such as its standard input.
-    pub fn private_texts(part: &Part, environment: &Environment) -> BTreeMap<String, String> {
+    pub fn private_texts(part: &SourcePart, environment: &Environment) -> BTreeMap<String, String> {
         let mut source = Self::of(part.clone());
         let surroundings = source.surroundings(environment);
         super::read(&mut source, Vec::new(), &surroundings);
@@ -176,13 +176,13 @@ impl Source {
     }
 
     /// A file that is named again is read only once.
-    pub fn add(&mut self, mut part: Part) {
-        let whole = |part: &Part, file: &PathBuf| gleaner_model::normalize(&part.folder.join(file));
+    pub fn add(&mut self, mut part: SourcePart) {
+        let whole = |part: &SourcePart, file: &PathBuf| gleaner_model::normalize(&part.folder.join(file));
         let known = Vec::from_iter(self.parts.iter().flat_map(|old| old.files.iter().map(|file| whole(old, file))));
         part.files = part.files.iter().filter(|file| !known.contains(&whole(&part, file))).cloned().collect();
         part.flags.hosts.retain(|host| !self.parts.iter().any(|old| old.flags.hosts.contains(host)));
         let without_hosts =
-            |part: &Part| (part.folder.clone(), CommandLine { hosts: Vec::new(), ..part.flags.clone() });
+            |part: &SourcePart| (part.folder.clone(), CommandLine { hosts: Vec::new(), ..part.flags.clone() });
         if self.parts.iter().any(|old| without_hosts(old) == without_hosts(&part)) {
             let CommandLine { hosts, ssh_config, setup, .. } = part.flags;
             part.flags = CommandLine { hosts, ssh_config, setup, ..CommandLine::default() };
@@ -212,7 +212,7 @@ fn is_lasting(path: &Path) -> bool {
     !is_stream(path) && path.is_file()
 }
 
-impl Loan {
+impl ImportedHosts {
     pub fn hosts(&mut self) -> Result<Vec<Host>, Problems> {
         let mut hosts = self.source.hosts(&Environment::new())?;
         hosts.retain(|host| self.names.contains(&host.name));
@@ -271,12 +271,15 @@ mod tests {
         for (name, text) in [("s.xml", xml), ("a.in", ""), ("l.txt", "one\n")] {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let mut source =
-            Source::of(Part { folder: folder.path().into(), files: vec!["s.xml".into()], ..Part::default() });
+        let mut source = SweepSource::of(SourcePart {
+            folder: folder.path().into(),
+            files: vec!["s.xml".into()],
+            ..SourcePart::default()
+        });
         let commands = |sweep: Sweep| Vec::from_iter(sweep.workload.tasks().map(|id| sweep.task(id).argv.join(" ")));
         assert_eq!(commands(source.load(&[("WHO".into(), "me".into())].into()).unwrap()), ["sim a.in one me"]);
 
-        let mut stored: Source = serde_json::from_str(&serde_json::to_string(&source).unwrap()).unwrap();
+        let mut stored: SweepSource = serde_json::from_str(&serde_json::to_string(&source).unwrap()).unwrap();
         fs::write(folder.path().join("b.in"), "").unwrap();
         fs::remove_file(folder.path().join("l.txt")).unwrap();
         assert_eq!(commands(stored.load(&Environment::new()).unwrap()), ["sim a.in one me"]);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gleaner_collectors::monitoring::{Credentials, Gmond, Prometheus};
-use gleaner_model::{Seconds, Source};
+use gleaner_model::{LoadSource, Seconds};
 
 use super::reader::{Reader, about};
 use super::xml::Element;
@@ -12,7 +12,7 @@ use super::{Problem, quantity, recordings};
 /// A forecast waits for its sources, so not for long.
 const USUAL_TIMEOUT: Seconds = Seconds(10.0);
 
-pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Option<Source> {
+pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Option<LoadSource> {
     let timeout = reader.optional(&[element], "timeout", quantity::positive_duration).unwrap_or(USUAL_TIMEOUT);
     match element.name.as_str() {
         "prometheus" => {
@@ -23,13 +23,13 @@ pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Optio
             let server = prometheus(&reader.required(element, "server", quantity::name)?, credentials);
             let attribute = element.attribute("server")?;
             let server = reader.problems.keep(server.map_err(|problem| about(attribute, problem)))?;
-            Some(Source::Prometheus { server, timeout })
+            Some(LoadSource::Prometheus { server, timeout })
         }
-        "ganglia" => Some(Source::Ganglia { server: reader.required(element, "server", ganglia)?, timeout }),
+        "ganglia" => Some(LoadSource::Ganglia { server: reader.required(element, "server", ganglia)?, timeout }),
         _ => {
             let (text, name) = reader.named_file(element, "file", base)?;
             let recordings = reader.problems.keep(recordings::from_sadf(&text, &name, &reader.surroundings.zone))?;
-            Some(Source::File { name, recordings })
+            Some(LoadSource::File { name, recordings })
         }
     }
 }

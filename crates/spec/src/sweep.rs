@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Custody, FileRef, GateId, Graph, Host, Neighbours, Task, TaskId, Workload};
+use gleaner_model::{FilePlacement, FileRef, GateId, Graph, Host, Neighbours, Task, TaskId, Workload};
 
 use super::block::Block;
 use super::lookups::Lookup;
 use super::names::ExistingNames;
-use super::{Place, Problems};
+use super::{Position, Problems};
 
 #[derive(Debug)]
 pub struct Sweep {
@@ -19,7 +19,7 @@ pub struct Sweep {
     /// Warnings and obstacles; there are no errors.
     pub notes: Problems,
     pub(super) blocks: Vec<Block>,
-    pub(super) custody: BTreeMap<String, Custody>,
+    pub(super) custody: BTreeMap<String, FilePlacement>,
     has_remote_files: bool,
     pub(super) flow: Flow,
     pub(super) lookups: Vec<Lookup>,
@@ -37,7 +37,7 @@ pub(super) struct Flow {
 impl Sweep {
     pub(super) fn new(
         hosts: Vec<Host>,
-        custody: BTreeMap<String, Custody>,
+        custody: BTreeMap<String, FilePlacement>,
         blocks: Vec<Block>,
         lookups: Vec<Lookup>,
     ) -> Self {
@@ -68,7 +68,7 @@ impl Sweep {
         self.task(id).name
     }
 
-    pub fn place(&self, id: TaskId) -> &Place {
+    pub fn place(&self, id: TaskId) -> &Position {
         &self.block(id).form.place
     }
 
@@ -108,7 +108,7 @@ impl Sweep {
 
     /// Whether this output, by its absolute path, stays on a host only until its last reader is done.
     pub fn is_temporary(&self, path: &str) -> bool {
-        let is_passed_on = |file: &Custody| !file.download && file.transfer && file.copies.is_empty();
+        let is_passed_on = |file: &FilePlacement| !file.download && file.transfer && file.copies.is_empty();
         self.custody.get(path).is_some_and(is_passed_on) && self.is_read_whole(path)
     }
 
@@ -120,7 +120,7 @@ impl Sweep {
     }
 
     /// What `<files>` says about one of a task's files.
-    pub fn custody(&self, task: &Task, file: &FileRef) -> Option<&Custody> {
+    pub fn custody(&self, task: &Task, file: &FileRef) -> Option<&FilePlacement> {
         if self.custody.is_empty() { None } else { self.custody.get(&file.under(&task.base).path) }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gleaner_model::{BatchLog, LoggedJob, Seconds};
 
-use super::{Place, Problem, Problems, text};
+use super::{Position, Problem, Problems, text};
 
 const FIELDS: [&str; 18] = [
     "job number",
@@ -36,7 +36,7 @@ const LONGEST: f64 = 1e12;
 pub fn load(file: &Path) -> Result<(BatchLog, Vec<Problem>), Vec<Problem>> {
     let name = file.display().to_string();
     if file.extension().is_some_and(|extension| extension == "gz") {
-        return Err(vec![Place::whole(&name).problem("it is compressed").suggest("unpack it with gunzip")]);
+        return Err(vec![Position::whole(&name).problem("it is compressed").suggest("unpack it with gunzip")]);
     }
     let mut problems = Problems::default();
     let log = problems.keep(text::read_lossy(file, &name)).and_then(|text| parse(&text, &name, &mut problems));
@@ -45,9 +45,9 @@ pub fn load(file: &Path) -> Result<(BatchLog, Vec<Problem>), Vec<Problem>> {
 }
 
 fn parse(text: &str, name: &str, problems: &mut Problems) -> Option<BatchLog> {
-    let (whole, mut sizes, mut records) = (Place::whole(name), BTreeMap::new(), Vec::new());
+    let (whole, mut sizes, mut records) = (Position::whole(name), BTreeMap::new(), Vec::new());
     for (line, number) in text.lines().zip(1..) {
-        let place = Place { line: number, column: 1, ..whole.clone() };
+        let place = Position { line: number, column: 1, ..whole.clone() };
         let (fields, comment) = line.split_once(';').unwrap_or((line, ""));
         if fields.trim().is_empty() {
             sizes.extend(problems.keep(machine_size(comment, &place)).flatten());
@@ -88,7 +88,7 @@ fn parse(text: &str, name: &str, problems: &mut Problems) -> Option<BatchLog> {
 }
 
 /// `None` for any other comment.
-fn machine_size(comment: &str, place: &Place) -> Result<Option<(&'static str, u32)>, Problem> {
+fn machine_size(comment: &str, place: &Position) -> Result<Option<(&'static str, u32)>, Problem> {
     let (label, value) = comment.split_once(':').unwrap_or_default();
     let known = ["maxprocs", "maxnodes"].into_iter().find(|known| label.trim().eq_ignore_ascii_case(known));
     // The sizes of partitions may follow in brackets.
@@ -101,7 +101,7 @@ fn machine_size(comment: &str, place: &Place) -> Result<Option<(&'static str, u3
 }
 
 /// The inner error says why a line that is well formed cannot be replayed.
-fn record(line: &str, place: &Place) -> Result<Result<LoggedJob, &'static str>, Problem> {
+fn record(line: &str, place: &Position) -> Result<Result<LoggedJob, &'static str>, Problem> {
     let words = Vec::from_iter(line.split_whitespace());
     if words.len() != FIELDS.len() {
         let problem = place.problem(format!("a job has {} fields, and this line has {}", FIELDS.len(), words.len()));
@@ -109,7 +109,7 @@ fn record(line: &str, place: &Place) -> Result<Result<LoggedJob, &'static str>, 
     }
     let fault = |field: usize, advice: &str| {
         let before = &line[..words[field].as_ptr().addr() - line.as_ptr().addr()];
-        let place = Place { column: before.chars().count() as u32 + 1, ..place.clone() };
+        let place = Position { column: before.chars().count() as u32 + 1, ..place.clone() };
         place.problem(format!("the {} is `{}`", FIELDS[field], words[field])).suggest(advice)
     };
     let number = |field: usize| match words[field].parse::<f64>() {

@@ -12,11 +12,11 @@ use super::program::command_of;
 use super::reader::{Reader, Scope};
 use super::template::Template;
 use super::wishes::WishForm;
-use super::{Place, Problems, quantity};
+use super::{Position, Problems, quantity};
 
 #[derive(Debug)]
 pub(super) struct TaskForm {
-    pub(super) place: Place,
+    pub(super) place: Position,
     /// Tasks that agree in this are taken to run one program.
     pub(super) program: String,
     pub(super) base: Arc<Path>,

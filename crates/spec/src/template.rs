@@ -8,12 +8,12 @@ use super::problem::nearest;
 use super::reader::Reader;
 use super::source::Rules;
 use super::xml::Attribute;
-use super::{Place, Problem, Problems};
+use super::{Position, Problem, Problems};
 
 #[derive(Clone, Debug)]
 pub(super) struct Template {
     pieces: Vec<Piece>,
-    pub(super) place: Place,
+    pub(super) place: Position,
     /// Whether it is a pattern, where it names files.
     is_glob: bool,
 }
@@ -37,7 +37,7 @@ pub(super) enum Braces<'a> {
 pub(super) fn braces<'a>(
     text: &'a str,
     params: &[String],
-    place: &Place,
+    place: &Position,
     problems: &mut Problems,
 ) -> (Braces<'a>, &'a str) {
     let position = |name: &str| params.iter().position(|param| param == name);
@@ -76,7 +76,7 @@ pub(super) fn split(text: &str) -> Result<Vec<String>, Problem> {
 }
 
 impl Template {
-    pub(super) fn parse(text: &str, place: &Place, params: &[String], reader: &mut Reader) -> Option<Self> {
+    pub(super) fn parse(text: &str, place: &Position, params: &[String], reader: &mut Reader) -> Option<Self> {
         let mut template = Self { pieces: Vec::new(), place: place.clone(), is_glob: false };
         let mut rest = text;
         while let Some(special) = rest.find(['$', '{']) {

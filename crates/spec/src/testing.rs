@@ -1,6 +1,6 @@
 //! Builders for tests, in this crate and above it, that need a sweep read from XML.
 
-use super::{CommandLine, Part, Problems, Source, Sweep};
+use super::{CommandLine, Problems, SourcePart, Sweep, SweepSource};
 
 /// Reads `s.xml` with that inside `<apst>`, from a folder that also holds `files`.
 pub fn load(inside: &str, files: &[(&str, &str)], line: &CommandLine) -> Result<Sweep, Problems> {
@@ -13,7 +13,7 @@ pub fn load(inside: &str, files: &[(&str, &str)], line: &CommandLine) -> Result<
     let sweeps = ["s.xml"].into_iter().chain(files.iter().map(|(name, _)| *name)).filter(|name| name.ends_with(".xml"));
     let environment = [("USER".to_owned(), "a b".to_owned())].into();
     let (folder, files) = (folder.path().canonicalize().unwrap(), sweeps.map(Into::into).collect());
-    Source::of(Part { folder, files, flags: line.clone() }).load(&environment)
+    SweepSource::of(SourcePart { folder, files, flags: line.clone() }).load(&environment)
 }
 
 pub fn sweep(inside: &str) -> Sweep {

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use gleaner_model::Bytes;
 use quick_xml::events::Event;
 
-use super::{Place, Problem};
+use super::{Position, Problem};
 
 const LARGEST_FILE: Bytes = Bytes(512 << 20);
 
@@ -118,21 +118,21 @@ pub(super) fn normalized(text: &str, name: &str) -> Result<String, Problem> {
 pub(super) struct Lines<'a> {
     text: &'a str,
     offset: usize,
-    place: Place,
+    place: Position,
 }
 
 impl<'a> Lines<'a> {
     pub(super) fn new(text: &'a str, name: &str) -> Self {
-        Self { text, offset: 0, place: Place { line: 1, column: 1, ..Place::whole(name) } }
+        Self { text, offset: 0, place: Position { line: 1, column: 1, ..Position::whole(name) } }
     }
 
-    pub(super) fn place(&mut self, offset: usize) -> Place {
+    pub(super) fn place(&mut self, offset: usize) -> Position {
         let offset = self.text.floor_char_boundary(offset);
         if offset < self.offset {
             (self.offset, self.place.line, self.place.column) = (0, 1, 1);
         }
         for letter in self.text[self.offset..offset].chars() {
-            let Place { line, column, .. } = &mut self.place;
+            let Position { line, column, .. } = &mut self.place;
             (*line, *column) = if letter == '\n' { (*line + 1, 1) } else { (*line, *column + 1) };
         }
         self.offset = offset;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gleaner_collectors::monitoring::candidates;
-use gleaner_model::{History, Recording};
+use gleaner_model::{History, LoadRecording};
 use jiff::tz::TimeZone;
 
 use super::dates::{self, Order};
@@ -12,7 +12,7 @@ use super::moment::moment_in_order;
 use super::sheet::{Row, Sheet, with_point};
 use super::source::Rules;
 use super::spacing::{self, Point};
-use super::{Place, Problem, Problems, quantity};
+use super::{Position, Problem, Problems, quantity};
 
 const MOST_ERRORS: usize = 10;
 /// A spreadsheet takes a cell that begins with one of these for a formula, unless a `'` comes first.
@@ -25,7 +25,7 @@ pub(super) fn parse(
     zone: &TimeZone,
     rules: Rules,
     problems: &mut Problems,
-) -> Option<Vec<Recording>> {
+) -> Option<Vec<LoadRecording>> {
     let mut sheet = problems.keep(Sheet::parse(text, name, rules))?;
     // No time and no share begins with `#`, so here such a row can only be a comment.
     sheet.rows.retain(|row| !row.may_be_comment);
@@ -47,20 +47,20 @@ pub(super) fn parse(
         problems.errors.add(problem.suggest("format the column as a date and time, and save it again"));
     }
     let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
-    let recording = |(host, points): (Option<&str>, _)| Recording {
+    let recording = |(host, points): (Option<&str>, _)| LoadRecording {
         is_named: host.is_some(),
-        ..Recording::of(host.unwrap_or(&stem), spacing::history(points))
+        ..LoadRecording::of(host.unwrap_or(&stem), spacing::history(points))
     };
     (!hosts.is_empty()).then(|| hosts.into_iter().map(recording).collect())
 }
 
 /// The file's only history, or else that of the host with one of these names.
-pub(super) fn pick(mut recordings: Vec<Recording>, names: &[String], file: &str) -> Result<History, Problem> {
+pub(super) fn pick(mut recordings: Vec<LoadRecording>, names: &[String], file: &str) -> Result<History, Problem> {
     let instances = Vec::from_iter(recordings.iter().map(|recording| &recording.instance));
     let fits = if instances.len() == 1 { vec![0] } else { candidates(names, &instances) };
     let [position] = fits[..] else {
         let name = names.first().map_or("", String::as_str);
-        let problem = Place::whole(file).problem(format!("it holds several hosts, and not exactly one `{name}`"));
+        let problem = Position::whole(file).problem(format!("it holds several hosts, and not exactly one `{name}`"));
         return Err(problem.suggest_among(name, instances.iter().map(|instance| instance.name.as_str())));
     };
     Ok(History(recordings.swap_remove(position).samples))

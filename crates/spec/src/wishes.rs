@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{Attributes, GpuSet, Gpus, Host, Market, Resource, Task, Wish, WishId};
+use gleaner_model::{Attributes, GpuSet, Gpus, Host, MatchTable, Requirements, RequirementsId, Resource, Task};
 
 use super::expression::{ExpressionForm, Role};
 use super::fields::{Fields, Setting};
 use super::reader::find;
 use super::template::Template;
-use super::{Place, Problem, Problems, quantity};
+use super::{Position, Problem, Problems, quantity};
 
 /// Each is evaluated for every host.
 const MOST_WISHES: usize = 10_000;
 
 #[derive(Debug)]
 pub(super) struct WishForm {
-    place: Place,
+    place: Position,
     /// `requires` and `rank`.
     expressions: [Option<ExpressionForm>; 2],
     gpus: Setting<Gpus>,
@@ -50,8 +50,8 @@ pub(super) struct Wishes<'a> {
     declared: BTreeSet<&'a str>,
     /// Sorted.
     resources: Vec<Resource>,
-    known: BTreeMap<Likeness<'a>, WishId>,
-    wishes: Vec<Wish>,
+    known: BTreeMap<Likeness<'a>, RequirementsId>,
+    wishes: Vec<Requirements>,
 }
 
 impl<'a> Wishes<'a> {
@@ -71,7 +71,7 @@ impl<'a> Wishes<'a> {
         values: &[String],
         task: &Task,
         problems: &mut Problems,
-    ) -> Option<WishId> {
+    ) -> Option<RequirementsId> {
         let filled = |form: &'a Option<ExpressionForm>| form.as_ref().map(|it| (&*it.source.value, it.data(values)));
         let gpus = form.gpus.get(values, problems).unwrap_or_default();
         let gpu_list = task
@@ -94,8 +94,8 @@ impl<'a> Wishes<'a> {
             form.check_names(&self.declared, problems);
             Some(form.formula(data, problems))
         });
-        self.wishes.push(Wish { requires, rank, gpus, gpu_list: likeness.3.clone(), uses: likeness.2.clone() });
-        Some(*self.known.entry(likeness).or_insert(WishId::new(self.wishes.len() - 1)))
+        self.wishes.push(Requirements { requires, rank, gpus, gpu_list: likeness.3.clone(), uses: likeness.2.clone() });
+        Some(*self.known.entry(likeness).or_insert(RequirementsId::new(self.wishes.len() - 1)))
     }
 
     /// Each word is a resource's name, with an optional `=COUNT`.
@@ -127,15 +127,15 @@ impl<'a> Wishes<'a> {
         })
     }
 
-    pub(super) fn gpus(&self, wish: Option<WishId>) -> Gpus {
+    pub(super) fn gpus(&self, wish: Option<RequirementsId>) -> Gpus {
         wish.map_or(Gpus::NONE, |wish| self.wishes[wish.index()].gpus)
     }
 
     /// With each host as it is declared.
-    pub(super) fn into_market(self) -> Market {
+    pub(super) fn into_market(self) -> MatchTable {
         if self.wishes.is_empty() {
-            return Market::default();
+            return MatchTable::default();
         }
-        Market::new(self.wishes, self.resources, self.hosts.iter().map(|host| Attributes::of(host, None)))
+        MatchTable::new(self.wishes, self.resources, self.hosts.iter().map(|host| Attributes::of(host, None)))
     }
 }

@@ -6,7 +6,7 @@ use quick_xml::events::attributes::AttrError;
 use quick_xml::events::{BytesStart, Event};
 
 use super::text::Lines;
-use super::{Place, Problem, Problems};
+use super::{Position, Problem, Problems};
 
 const DEEPEST: usize = 32;
 /// Only in such a file does text between tags mean anything.
@@ -15,7 +15,7 @@ pub(super) const DAX_ROOT: &str = "adag";
 #[derive(Clone, Debug)]
 pub(super) struct Element {
     pub(super) name: String,
-    pub(super) place: Place,
+    pub(super) place: Position,
     pub(super) attributes: Vec<Attribute>,
     pub(super) children: Vec<Element>,
     pub(super) text: String,
@@ -25,14 +25,14 @@ pub(super) struct Element {
 pub(super) struct Attribute {
     pub(super) name: String,
     pub(super) value: String,
-    pub(super) place: Place,
+    pub(super) place: Position,
     /// From its name to the end of its value as they stand in the file, unless that is just `name="value`.
     pub(super) written: Option<Box<str>>,
 }
 
 impl Attribute {
     /// Where the letter at this offset in its value stands.
-    pub(super) fn place_of(&self, offset: usize) -> Place {
+    pub(super) fn place_of(&self, offset: usize) -> Position {
         let plain = format!("{}=\"{}", self.name, self.value);
         let written = self.written.as_deref().unwrap_or(&plain);
         let mut at = written.find(['"', '\'']).map_or(0, |quote| quote + 1);
@@ -40,17 +40,17 @@ impl Attribute {
             let entity = written[at..].strip_prefix('&').filter(|_| self.written.is_some());
             at = entity.and_then(|rest| Some(at + rest.find(';')? + 2)).unwrap_or(written.ceil_char_boundary(at + 1));
         }
-        let (Place { line, column, .. }, own) = (Lines::new(written, "").place(at), self.place.clone());
+        let (Position { line, column, .. }, own) = (Lines::new(written, "").place(at), self.place.clone());
         match line {
             _ if own.line == 0 => own,
-            1 => Place { column: own.column + column - 1, ..own },
-            _ => Place { line: own.line + line - 1, column, ..own },
+            1 => Position { column: own.column + column - 1, ..own },
+            _ => Position { line: own.line + line - 1, column, ..own },
         }
     }
 }
 
 impl Element {
-    pub(super) fn new(name: &str, place: Place) -> Self {
+    pub(super) fn new(name: &str, place: Position) -> Self {
         Self { name: name.into(), place, attributes: Vec::new(), children: Vec::new(), text: String::new() }
     }
 
@@ -116,7 +116,7 @@ fn root(mut open: Vec<Element>) -> Result<Element, Problem> {
     children.pop().ok_or_else(|| place.problem("there is no XML here").suggest("a sweep file starts with <apst>"))
 }
 
-fn malformed(error: &Error, place: &Place, open: &[Element]) -> Problem {
+fn malformed(error: &Error, place: &Position, open: &[Element]) -> Problem {
     match (error, open.last()) {
         (Error::IllFormed(IllFormedError::MismatchedEndTag { expected, found }), Some(inner)) => place
             .problem(format!("</{found}> comes while <{expected}> from line {} is still open", inner.place.line))

@@ -8,7 +8,7 @@ use gleaner_scheduler::dispatch::Outcome;
 use rusqlite::{Row, params};
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
 /// These are a stored format.
 const OUTCOMES: [(Outcome, &str); 7] = [
@@ -29,7 +29,7 @@ const NOTABLE: &str =
 ))";
 
 #[derive(Clone, Debug)]
-pub struct TicketRow {
+pub struct AssignmentRow {
     pub attempt: AttemptId,
     pub sweep: SweepId,
     pub task: TaskId,
@@ -41,7 +41,7 @@ pub struct TicketRow {
 pub struct AttemptRow {
     /// Its place in the order of ending, once it is stored.
     pub id: i64,
-    pub ticket: TicketRow,
+    pub assignment: AssignmentRow,
     pub outcome: Outcome,
     pub is_copy: bool,
     pub wanted: Moment,
@@ -62,7 +62,7 @@ pub struct AttemptRow {
 
 /// Which of a sweep's attempts are wanted.
 #[derive(Clone, Copy)]
-pub enum Which {
+pub enum AttemptFilter {
     /// Up to so many of those that ended after this one.
     After(i64, u32),
     /// The same, but only those that failed or printed something.
@@ -72,8 +72,8 @@ pub enum Which {
     Troubled,
 }
 
-fn ticket(row: &Row) -> rusqlite::Result<TicketRow> {
-    Ok(TicketRow {
+fn ticket(row: &Row) -> rusqlite::Result<AssignmentRow> {
+    Ok(AssignmentRow {
         attempt: AttemptId(row.get::<_, i64>("attempt")?.cast_unsigned()),
         sweep: SweepId(row.get("sweep")?),
         task: TaskId::new(row.get::<_, u32>("task")? as usize),
@@ -99,7 +99,7 @@ fn attempt(row: &Row) -> rusqlite::Result<AttemptRow> {
     };
     Ok(AttemptRow {
         id: row.get("id")?,
-        ticket: ticket(row)?,
+        assignment: ticket(row)?,
         outcome: outcome(row)?,
         is_copy: row.get("is_copy")?,
         wanted: moment("wanted")?,
@@ -119,9 +119,9 @@ fn attempt(row: &Row) -> rusqlite::Result<AttemptRow> {
     })
 }
 
-impl Batch {
-    pub fn issue(&mut self, ticket: TicketRow) {
-        let TicketRow { attempt, sweep, task, host, slots } = ticket;
+impl WriteBatch {
+    pub fn issue(&mut self, ticket: AssignmentRow) {
+        let AssignmentRow { attempt, sweep, task, host, slots } = ticket;
         self.add(move |db| {
             db.prepare_cached("INSERT OR REPLACE INTO tickets VALUES (?, ?, ?, ?, ?)")?.execute(params![
                 attempt.0.cast_signed(),
@@ -144,11 +144,11 @@ impl Batch {
             "INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.add(move |db| {
             db.prepare_cached(query)?.execute(params![
-                row.ticket.sweep.0,
-                row.ticket.task.index() as u32,
-                row.ticket.attempt.0.cast_signed(),
-                row.ticket.host,
-                row.ticket.slots,
+                row.assignment.sweep.0,
+                row.assignment.task.index() as u32,
+                row.assignment.attempt.0.cast_signed(),
+                row.assignment.host,
+                row.assignment.slots,
                 OUTCOMES.iter().find(|(outcome, _)| *outcome == row.outcome).map(|(_, name)| name),
                 row.is_copy,
                 row.wanted.0,
@@ -173,7 +173,7 @@ impl Batch {
 }
 
 impl Store {
-    pub fn tickets(&self, sweep: SweepId) -> Result<Vec<TicketRow>, StoreError> {
+    pub fn tickets(&self, sweep: SweepId) -> Result<Vec<AssignmentRow>, StoreError> {
         self.read(|db| {
             db.prepare("SELECT * FROM tickets WHERE sweep = ? AND task NOT NULL")?
                 .query_map([sweep.0], ticket)?
@@ -188,12 +188,12 @@ impl Store {
     }
 
     /// In the order in which they ended.
-    pub fn attempts(&self, sweep: SweepId, which: Which) -> Result<Vec<AttemptRow>, StoreError> {
+    pub fn attempts(&self, sweep: SweepId, which: AttemptFilter) -> Result<Vec<AttemptRow>, StoreError> {
         let (condition, value, most) = match which {
-            Which::After(id, most) => ("id > ?2", id, most),
-            Which::Notable(id, most) => (NOTABLE, id, most),
-            Which::Of(task) => ("task = ?2", task.index() as i64, u32::MAX),
-            Which::Troubled => ("id > ?2 AND (outcome = 'failed' OR undeclared NOT NULL)", 0, u32::MAX),
+            AttemptFilter::After(id, most) => ("id > ?2", id, most),
+            AttemptFilter::Notable(id, most) => (NOTABLE, id, most),
+            AttemptFilter::Of(task) => ("task = ?2", task.index() as i64, u32::MAX),
+            AttemptFilter::Troubled => ("id > ?2 AND (outcome = 'failed' OR undeclared NOT NULL)", 0, u32::MAX),
         };
         let query =
             format!("SELECT * FROM attempts WHERE sweep = ?1 AND task NOT NULL AND {condition} ORDER BY id LIMIT ?3");

@@ -10,13 +10,13 @@ use super::{Store, StoreError};
 type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<usize> + Send>;
 
 #[derive(Default)]
-pub struct Batch {
+pub struct WriteBatch {
     changes: Vec<Change>,
     /// It holds something that a user is told is safe, so it has to outlast a power cut too.
     pub is_precious: bool,
 }
 
-impl Batch {
+impl WriteBatch {
     pub(super) fn add(&mut self, change: impl Fn(&Connection) -> rusqlite::Result<usize> + Send + 'static) {
         self.changes.push(Box::new(change));
     }
@@ -28,14 +28,14 @@ impl Batch {
 
 impl Store {
     /// Empties the batch if it succeeds.
-    pub fn commit(&self, batch: &mut Batch) -> Result<(), StoreError> {
+    pub fn commit(&self, batch: &mut WriteBatch) -> Result<(), StoreError> {
         let sync = |level| {
             if batch.is_precious { self.with(|db| db.pragma_update(None, "synchronous", level)) } else { Ok(()) }
         };
         sync("full")?;
         let written = self.write(|db| batch.changes.iter().try_for_each(|change| change(db).map(drop)));
         sync("normal").and(written)?;
-        *batch = Batch::default();
+        *batch = WriteBatch::default();
         Ok(())
     }
 }

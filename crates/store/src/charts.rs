@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::attempts::outcome_named;
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
 /// Where and when an attempt ran.
 pub struct Stay<'a> {
@@ -25,7 +25,7 @@ pub struct Stay<'a> {
     pub yielded: Seconds,
 }
 
-impl Batch {
+impl WriteBatch {
     /// A plan names tasks by position, so it goes if any has moved.
     pub fn revise_chart(&mut self, sweep: SweepId, renumber: &[Option<TaskId>]) {
         let have_moved = renumber.iter().enumerate().any(|(old, &new)| new != Some(TaskId::new(old)));

@@ -1,7 +1,7 @@
 //! What programs' tasks took, and how forecasts fared.
 
-use gleaner_model::{Moment, Seconds, Speed, Took, Work};
-use gleaner_predict::Record;
+use gleaner_model::{Moment, ResourceUsage, Seconds, Speed, Work};
+use gleaner_predict::PastRun;
 use gleaner_spec::Program;
 use rusqlite::{Row, params};
 
@@ -14,7 +14,7 @@ const FORECASTS_KEPT: u32 = 1000;
 
 /// A run's first forecast, and its outcome. Times count from `began`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Promise {
+pub struct FirstForecast {
     pub began: Moment,
     pub command: String,
     pub tasks: u32,
@@ -27,12 +27,12 @@ pub struct Promise {
 
 impl Store {
     /// Each record comes with its host's name.
-    pub fn add_costs(&self, program: &Program, records: &[(Record, String)], now: Moment) -> Result<(), StoreError> {
+    pub fn add_costs(&self, program: &Program, records: &[(PastRun, String)], now: Moment) -> Result<(), StoreError> {
         let Program { folder, command, script, version } = program;
         self.write(|db| {
             let mut insert =
                 db.prepare_cached("INSERT INTO costs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-            for (Record { params, stated, had_unit, speed, took, .. }, host) in records {
+            for (PastRun { params, stated, had_unit, speed, took, .. }, host) in records {
                 let params = serde_json::to_string(params).unwrap_or_default();
                 insert.execute(params![
                     folder,
@@ -57,16 +57,16 @@ impl Store {
     }
 
     /// Of this program, or else of those like it, as they were known at `now`.
-    pub fn costs(&self, program: &Program, now: Moment) -> Result<Vec<(Record, String)>, StoreError> {
+    pub fn costs(&self, program: &Program, now: Moment) -> Result<Vec<(PastRun, String)>, StoreError> {
         let read = |row: &Row| {
             let (params, host, speed, stated, had_unit, idle, waiting, is_same): (String, _, _, _, _, _, _, _) =
                 row.try_into()?;
             let (params, took) = (
                 serde_json::from_str(&params).unwrap_or_default(),
-                Took { idle: Seconds(idle), waiting: Seconds(waiting) },
+                ResourceUsage { idle: Seconds(idle), waiting: Seconds(waiting) },
             );
             Ok((
-                Record { params, host: None, stated: Work(stated), had_unit, speed: Speed(speed), took, is_same },
+                PastRun { params, host: None, stated: Work(stated), had_unit, speed: Speed(speed), took, is_same },
                 host,
             ))
         };
@@ -80,8 +80,8 @@ impl Store {
         })
     }
 
-    pub fn add_promise(&self, promise: &Promise) -> Result<(), StoreError> {
-        let Promise { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed } = promise;
+    pub fn add_promise(&self, promise: &FirstForecast) -> Result<(), StoreError> {
+        let FirstForecast { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed } = promise;
         self.write(|db| {
             let values =
                 params![began.0, command, tasks, made.0, p10.0, p50.0, p90.0, elapsed.map(|elapsed| elapsed.0)];
@@ -91,11 +91,11 @@ impl Store {
     }
 
     /// Oldest first.
-    pub fn promises(&self) -> Result<Vec<Promise>, StoreError> {
+    pub fn promises(&self) -> Result<Vec<FirstForecast>, StoreError> {
         let read = |row: &Row| {
             let (began, command, tasks, made, p10, p50, p90, elapsed): (_, _, _, _, _, _, _, Option<f64>) =
                 row.try_into()?;
-            Ok(Promise {
+            Ok(FirstForecast {
                 began: Moment(began),
                 command,
                 tasks,

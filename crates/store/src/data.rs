@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Digest, Store, StoreError};
+use super::{Digest, Store, StoreError, WriteBatch};
 
 impl Store {
     pub fn add_intermediate(
@@ -83,7 +83,7 @@ impl Store {
     }
 }
 
-impl Batch {
+impl WriteBatch {
     /// The latest measurement counts as much as all before it.
     pub fn link(&mut self, access: &Access, link: Link) {
         let query = "INSERT INTO links VALUES (?1, ?2, ?3)

@@ -4,7 +4,7 @@ use gleaner_model::{AttemptId, Moment, Seconds};
 use rusqlite::params;
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
 pub struct GrantRow {
     pub attempt: AttemptId,
@@ -17,7 +17,7 @@ pub struct GrantRow {
     pub closed: Option<Moment>,
 }
 
-impl Batch {
+impl WriteBatch {
     pub fn grant(&mut self, GrantRow { attempt, session, host, counts, lease, closed }: GrantRow) {
         let (attempt, counts, closed) = (attempt.0.cast_signed(), to_json(&counts), closed.map(|closed| closed.0));
         self.add(move |db| {

@@ -2,12 +2,12 @@
 
 use gleaner_collectors::Machine;
 use gleaner_model::{Access, BatchQueue, History, Host, Moment, Platform, Seconds};
-use gleaner_predict::{Measured, Queueing};
+use gleaner_predict::{BatchWaits, Measured};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
 /// Logarithms of speed that are this close.
 const SAME_MACHINE: f64 = 0.3;
@@ -51,7 +51,7 @@ fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
     db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
 }
 
-impl Batch {
+impl WriteBatch {
     pub fn keep(&mut self, host: HostKey, folder: String) {
         self.add(move |db| {
             db.prepare_cached("INSERT OR IGNORE INTO kept VALUES (?, ?)")?.execute(params![host.0, folder])
@@ -128,7 +128,7 @@ impl Store {
                     platform: platform.unwrap_or_default(),
                     history: History::default(),
                     launch: Seconds(row.get("launch")?),
-                    queueing: Queueing::default(),
+                    queueing: BatchWaits::default(),
                 },
                 was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })

@@ -16,25 +16,25 @@ mod sweeps;
 mod waits;
 mod written;
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-pub use attempts::{AttemptRow, TicketRow, Which};
-pub use batch::Batch;
-pub use costs::Promise;
+pub use attempts::{AssignmentRow, AttemptFilter, AttemptRow};
+pub use batch::WriteBatch;
+pub use costs::FirstForecast;
 use gleaner_home::{is_on_network, private_file, private_folder, this_machine};
 pub use grants::GrantRow;
 pub use history::Imported;
 pub use hosts::{HostKey, KnownHost};
 pub use results::{Current, Digest, Finished, Heir, Log};
-pub use runs::{PastResult, Run, Version};
+pub use runs::{PastResult, ResultVersion, RunRecord};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
-pub use sharing::{AccountRecord, Booking, Usage};
-pub use sweeps::{Description, Flaws, Settings, SweepEnd, SweepRecord};
-pub use written::{FolderMark, Stage, Stamp, Written};
+pub use sharing::{AccountRecord, ReservationRecord, UsageRecord};
+pub use sweeps::{Description, Flaws, SweepEnd, SweepRecord, SweepSettings};
+pub use written::{FolderMark, PublishStage, Stamp, Written};
 
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;

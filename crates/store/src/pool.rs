@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_spec::Loan;
+use gleaner_spec::ImportedHosts;
 use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
-impl Batch {
-    pub fn pool(&mut self, loans: &[Loan]) {
+impl WriteBatch {
+    pub fn pool(&mut self, loans: &[ImportedHosts]) {
         self.add(|db| db.execute("DELETE FROM pool", []));
         for loan in loans.iter().map(to_json) {
             self.add(move |db| db.execute("INSERT INTO pool VALUES (NULL, ?)", [&loan]));
@@ -35,7 +35,7 @@ impl Batch {
 }
 
 impl Store {
-    pub fn pool(&self) -> Result<Vec<Loan>, StoreError> {
+    pub fn pool(&self) -> Result<Vec<ImportedHosts>, StoreError> {
         self.read(|db| {
             db.prepare("SELECT loan FROM pool ORDER BY id")?.query_map([], |row| from_json(row.get(0)?))?.collect()
         })

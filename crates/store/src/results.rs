@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{AttemptId, Meanwhile, Moment, Provenance, Subject, SweepId};
-use gleaner_protocol::Report;
+use gleaner_model::{AttemptId, ChangeDuringRun, Moment, Provenance, Subject, SweepId};
+use gleaner_protocol::AttemptReport;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
 pub type Digest = [u8; 32];
 
@@ -31,7 +31,7 @@ pub struct Finished {
     pub commit: Option<String>,
     pub host: String,
     pub at: Moment,
-    pub report: std::sync::Arc<Report>,
+    pub report: std::sync::Arc<AttemptReport>,
     /// As JSON.
     pub reading: Option<String>,
     pub only_product: Option<String>,
@@ -216,7 +216,7 @@ impl Store {
 
     /// Tasks of these families may have results from now on.
     pub fn add_families(&self, families: BTreeSet<String>) -> Result<(), StoreError> {
-        let mut batch = Batch::default();
+        let mut batch = WriteBatch::default();
         batch.families(families);
         self.commit(&mut batch)
     }
@@ -266,7 +266,7 @@ impl Store {
     }
 }
 
-impl Batch {
+impl WriteBatch {
     pub fn families(&mut self, families: BTreeSet<String>) {
         let insert = "INSERT OR IGNORE INTO families VALUES (?)";
         self.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
@@ -291,7 +291,7 @@ impl Batch {
         self.add(move |db| {
             withdraw(db, &result.task)?;
             let report = &result.report;
-            for part in report.observed.iter().filter(|part| part.seen.meanwhile == Meanwhile::Written) {
+            for part in report.observed.iter().filter(|part| part.seen.meanwhile == ChangeDuringRun::Written) {
                 add_side_file(db, &part.subject)?;
             }
             db.prepare_cached(&query)?.execute(params![

@@ -9,7 +9,7 @@ use super::results::{Log, log};
 use super::{Digest, Store, StoreError};
 
 /// What an attempt and a result have in common.
-pub struct Run {
+pub struct RunRecord {
     pub host: String,
     pub began: Moment,
     pub elapsed: f64,
@@ -30,7 +30,7 @@ pub struct PastResult {
     pub id: i64,
     /// Its place among results in the order of their ends, which carrying it over does not change.
     pub first_id: i64,
-    pub run: Run,
+    pub run: RunRecord,
     /// The hash of its inputs.
     pub inputs: Digest,
     pub provenance: Option<Digest>,
@@ -41,16 +41,16 @@ pub struct PastResult {
 
 /// Which of a task's results is wanted.
 #[derive(Clone, Copy)]
-pub enum Version {
+pub enum ResultVersion {
     /// The one that it had when this many were stored.
     AsOf(i64),
     /// The one that this attempt gave.
     From(AttemptId),
 }
 
-fn run(row: &Row) -> rusqlite::Result<Run> {
+fn run(row: &Row) -> rusqlite::Result<RunRecord> {
     let unsigned = |column| row.get::<_, Option<i64>>(column).map(|number| number.map(i64::cast_unsigned));
-    Ok(Run {
+    Ok(RunRecord {
         host: row.get(1)?,
         began: Moment(row.get(2)?),
         elapsed: row.get(3)?,
@@ -67,7 +67,7 @@ fn run(row: &Row) -> rusqlite::Result<Run> {
 
 impl Store {
     /// For each task, the attempt that succeeded, or else the last that counted.
-    pub fn runs(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, Run>, StoreError> {
+    pub fn runs(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, RunRecord>, StoreError> {
         let query = format!(
             "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, reason, stdout, '', attempt, has_log, sweep
             FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN ({})
@@ -77,16 +77,16 @@ impl Store {
         );
         let positions = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
         let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), run(row)?));
-        let rows: Vec<(TaskId, Run)> =
+        let rows: Vec<(TaskId, RunRecord)> =
             self.read(|db| db.prepare(&query)?.query_map(params_from_iter(positions), read)?.collect())?;
         Ok(rows.into_iter().collect())
     }
 
     /// An attempt of format 2 is not named in its result, which is then the task's only one from that format.
-    pub fn past_result(&self, task: &Digest, version: Version) -> Result<Option<PastResult>, StoreError> {
+    pub fn past_result(&self, task: &Digest, version: ResultVersion) -> Result<Option<PastResult>, StoreError> {
         let (condition, value) = match version {
-            Version::AsOf(id) => ("id <= ?", id),
-            Version::From(attempt) => ("(attempt = ? OR id < 0)", attempt.0.cast_signed()),
+            ResultVersion::AsOf(id) => ("id <= ?", id),
+            ResultVersion::From(attempt) => ("(attempt = ? OR id < 0)", attempt.0.cast_signed()),
         };
         let query = format!(
             "SELECT id, host, finished - elapsed, elapsed, cpu, peak_memory, 0, NULL, stdout, stderr, attempt, has_log,

@@ -7,13 +7,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Store, StoreError};
+use super::{Store, StoreError, WriteBatch};
 
 /// Slot-seconds as they stood at a time. This is a stored format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Usage(pub Seconds, pub Moment);
+pub struct UsageRecord(pub Seconds, pub Moment);
 
-impl Usage {
+impl UsageRecord {
     pub fn at(self, now: Moment) -> Seconds {
         faded(self.0, now - self.1)
     }
@@ -23,13 +23,13 @@ impl Usage {
 #[derive(Serialize, Deserialize)]
 pub struct AccountRecord {
     pub quota: Quota,
-    pub usage: Usage,
+    pub usage: UsageRecord,
 }
 
 /// With the name of its host.
-pub type Booking = (String, Reservation<Moment>);
+pub type ReservationRecord = (String, Reservation<Moment>);
 
-impl Batch {
+impl WriteBatch {
     /// `None` removes it.
     pub fn account(&mut self, name: String, record: Option<AccountRecord>) {
         let record = record.as_ref().map(to_json);
@@ -39,7 +39,7 @@ impl Batch {
         });
     }
 
-    pub fn bookings(&mut self, bookings: &[Booking]) {
+    pub fn bookings(&mut self, bookings: &[ReservationRecord]) {
         self.add(|db| db.execute("DELETE FROM reservations", []));
         for (host, record) in bookings.iter().map(|(host, reservation)| (host.clone(), to_json(reservation))) {
             self.add(move |db| db.execute("INSERT INTO reservations VALUES (?, ?)", params![host, record]));
@@ -52,7 +52,7 @@ impl Store {
         self.named_records("SELECT name, record FROM accounts")
     }
 
-    pub fn bookings(&self) -> Result<Vec<Booking>, StoreError> {
+    pub fn bookings(&self) -> Result<Vec<ReservationRecord>, StoreError> {
         self.named_records("SELECT host, record FROM reservations ORDER BY rowid")
     }
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_model::{Environment, Moment, Seconds, SweepId, TaskId};
-use gleaner_scheduler::fairshare::Terms;
-use gleaner_spec::Source;
+use gleaner_scheduler::fairshare::SharePolicy;
+use gleaner_spec::SweepSource;
 use rusqlite::{OptionalExtension, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{from_json, to_json};
-use super::{Batch, Digest, Store, StoreError, Usage};
+use super::{Digest, Store, StoreError, UsageRecord, WriteBatch};
 
 /// This is a stored format, as are its parts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub struct SweepRecord {
     pub folder: String,
     pub submitted: Moment,
     pub tasks: usize,
-    pub settings: Settings,
+    pub settings: SweepSettings,
     pub is_paused: bool,
     pub is_cancelled: bool,
     /// It waits for this sweep, which has some of the same tasks.
@@ -30,7 +30,7 @@ pub struct SweepRecord {
     pub is_in_doubt: bool,
     /// When its first forecast was made, and that forecast's p10, p50 and p90.
     pub promise: Option<(Moment, [Moment; 3])>,
-    pub usage: Option<Usage>,
+    pub usage: Option<UsageRecord>,
     /// None of its attempts that other hosts would have to wait for has a longer lease.
     #[serde(default)]
     pub longest_lease: Option<Seconds>,
@@ -44,7 +44,7 @@ pub struct SweepRecord {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
+pub struct SweepSettings {
     pub policy: String,
     pub model: String,
     pub budget: Seconds,
@@ -61,7 +61,7 @@ pub struct Settings {
     pub notify: Option<String>,
     pub webhook: Option<String>,
     #[serde(default)]
-    pub terms: Terms,
+    pub terms: SharePolicy,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -113,7 +113,7 @@ impl Flaws {
 }
 
 pub struct Description<S> {
-    pub source: Source,
+    pub source: SweepSource,
     pub environment: Environment,
     pub snapshot: S,
 }
@@ -124,7 +124,7 @@ pub struct Note {
     pub text: String,
 }
 
-impl Batch {
+impl WriteBatch {
     pub fn sweep(&mut self, record: &SweepRecord) {
         let (id, name, is_over, record) = (record.id.0, record.name.clone(), record.end.is_some(), to_json(record));
         let query = "INSERT INTO sweeps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET (name, is_over, record) = (?2, ?3, ?4)";

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{from_json, to_json};
 use super::results::{self, Heir};
-use super::{Batch, Digest, Store, StoreError};
+use super::{Digest, Store, StoreError, WriteBatch};
 
 /// A folder's inode and time of birth, which stay the same when it is renamed. An inode alone is soon used again.
 pub type FolderMark = (i64, i64);
@@ -40,12 +40,12 @@ pub struct Written {
     pub changed: Option<i64>,
     /// The declared output that it is, or is part of, by its absolute path or glob on the submitter.
     pub output: Option<String>,
-    pub stage: Stage,
+    pub stage: PublishStage,
 }
 
 /// The numbers are a stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Stage {
+pub enum PublishStage {
     Published = 0,
     /// It is being put in place, or was when the service stopped.
     Arriving = 1,
@@ -94,12 +94,12 @@ impl Written {
 fn written(row: &Row) -> rusqlite::Result<Written> {
     let (path, size, modified, task, content, changed, output) = row.try_into()?;
     let stage: i64 = row.get("stage")?;
-    let stage = [Stage::Arriving, Stage::Kept].into_iter().find(|&known| known as i64 == stage);
+    let stage = [PublishStage::Arriving, PublishStage::Kept].into_iter().find(|&known| known as i64 == stage);
     let stamp = Stamp { path, size, modified };
-    Ok(Written { stamp, task, content, changed, output, stage: stage.unwrap_or(Stage::Published) })
+    Ok(Written { stamp, task, content, changed, output, stage: stage.unwrap_or(PublishStage::Published) })
 }
 
-fn insert(db: &Connection, file: &Written, stage: Stage) -> rusqlite::Result<usize> {
+fn insert(db: &Connection, file: &Written, stage: PublishStage) -> rusqlite::Result<usize> {
     let Written { stamp: Stamp { path, size, modified }, task, content, changed, output, .. } = file;
     db.prepare_cached("INSERT OR REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
         path,
@@ -169,7 +169,7 @@ impl Store {
     pub fn will_write(&self, files: &[Written], replaced: &BTreeSet<Digest>) -> Result<(), StoreError> {
         self.write(|db| {
             replaced.iter().try_for_each(|task| results::withdraw(db, task).map(drop))?;
-            files.iter().try_for_each(|file| insert(db, file, Stage::Arriving).map(drop))
+            files.iter().try_for_each(|file| insert(db, file, PublishStage::Arriving).map(drop))
         })
     }
 
@@ -263,7 +263,7 @@ impl Store {
     }
 }
 
-impl Batch {
+impl WriteBatch {
     /// These are all the files of the task's result.
     pub fn written(&mut self, task: Digest, files: Vec<Written>) {
         self.add(move |db| take_over(db, &task, &files));
@@ -272,9 +272,9 @@ impl Batch {
     /// An attempt that gave no result has written these, so they are gleaner's to replace.
     pub fn left_behind(&mut self, task: Digest, files: Vec<Stamp>) {
         let record =
-            |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: Stage::Arriving };
+            |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: PublishStage::Arriving };
         let files = Vec::from_iter(files.into_iter().map(record));
-        self.add(move |db| files.iter().map(|file| insert(db, file, Stage::Arriving)).sum());
+        self.add(move |db| files.iter().map(|file| insert(db, file, PublishStage::Arriving)).sum());
     }
 
     pub fn park(&mut self, task: Digest, delivery: &impl Serialize) {

@@ -14,13 +14,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::transfer::{local_trouble, read_from, write_from};
-use super::{Trouble, Worker};
+use super::{Executor, RequestError};
 
 const PULSE: Duration = Duration::from_secs(1);
 /// A host that says nothing during this many has hung. Unlike time, pulses stand still while the service does.
 const UNANSWERED_PULSES: u32 = 90;
 
-type Reply = Result<(Vec<String>, Vec<u8>), Trouble>;
+type Reply = Result<(Vec<String>, Vec<u8>), RequestError>;
 
 pub(super) struct AgentLink {
     outgoing: mpsc::UnboundedSender<Vec<u8>>,
@@ -81,22 +81,22 @@ impl AgentLink {
     fn deliver(&self, frame: Frame<FromAgent>, inbox: &mpsc::UnboundedSender<FromAgent>) {
         let FromAgent::Answer(id, answer) = frame.message else { return drop(inbox.send(frame.message)) };
         if let Some(caller) = self.waiting().as_mut().and_then(|waiting| waiting.remove(&id)) {
-            caller.send(answer.map(|answer| (answer, frame.data)).map_err(Trouble::Failed)).ok();
+            caller.send(answer.map(|answer| (answer, frame.data)).map_err(RequestError::Failed)).ok();
         }
     }
 
     async fn call(&self, request: Request, data: &[u8]) -> Reply {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (caller, reply) = oneshot::channel();
-        self.waiting().as_mut().ok_or(Trouble::Lost)?.insert(id, caller);
-        self.outgoing.send(Frame::encode(&ToAgent::Call(id, request), data)).map_err(|_| Trouble::Lost)?;
-        reply.await.unwrap_or(Err(Trouble::Lost))
+        self.waiting().as_mut().ok_or(RequestError::Lost)?.insert(id, caller);
+        self.outgoing.send(Frame::encode(&ToAgent::Call(id, request), data)).map_err(|_| RequestError::Lost)?;
+        reply.await.unwrap_or(Err(RequestError::Lost))
     }
 }
 
 #[async_trait]
-impl Worker for AgentLink {
-    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), Trouble> {
+impl Executor for AgentLink {
+    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), RequestError> {
         let mut file = read_from(local, offset).await?;
         for offset in (offset..).step_by(MOST_DATA) {
             let mut piece = Vec::new();
@@ -109,7 +109,7 @@ impl Worker for AgentLink {
         Ok(())
     }
 
-    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), Trouble> {
+    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), RequestError> {
         let mut file = write_from(local, offset).await?;
         for offset in (offset..).step_by(MOST_DATA) {
             let piece = self.read(remote, offset).await?;
@@ -125,11 +125,11 @@ impl Worker for AgentLink {
         self.outgoing.send(Frame::encode(&message, &[])).ok();
     }
 
-    async fn ask(&self, request: Request) -> Result<Vec<String>, Trouble> {
+    async fn ask(&self, request: Request) -> Result<Vec<String>, RequestError> {
         Ok(self.call(request, &[]).await?.0)
     }
 
-    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, Trouble> {
+    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, RequestError> {
         Ok(self.call(Request::Read { path: path.into(), offset }, &[]).await?.1)
     }
 }

@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use gleaner_model::{Bytes, Link};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{MOST_DATA, Parcel, Request, hash_of};
+use gleaner_protocol::{CachedFile, MOST_DATA, Request, hash_of};
 use tokio::fs;
 use tokio::process::Command;
 
 use super::transfer::{local_trouble, read_from};
-use super::{Connection, Transfer, Trouble, Workspace};
+use super::{Connection, RequestError, Transfer, Workspace};
 
 /// Below this, a second login costs more than it saves, and a transfer's time says little of the link.
 const BULK_FROM: Bytes = Bytes(4 << 20);
@@ -21,13 +21,19 @@ const TRIES: usize = 2;
 
 impl Connection {
     /// Pins the parcel if the disk has it. If not, it gives how much of it has arrived.
-    pub async fn claim(&self, parcel: &Parcel) -> Result<Option<u64>, Trouble> {
-        let answer = self.worker.ask(Request::Claim(parcel.clone())).await?;
+    pub async fn claim(&self, parcel: &CachedFile) -> Result<Option<u64>, RequestError> {
+        let answer = self.executor.ask(Request::Claim(parcel.clone())).await?;
         Ok(answer.first().map(|length| length.parse().unwrap_or(0)))
     }
 
     /// Sends what the disk lacks of the file. The parcel's sum is its hash.
-    pub async fn put(&self, local: &Path, mut parcel: Parcel, size: Bytes, to: &Workspace) -> Result<(), Trouble> {
+    pub async fn put(
+        &self,
+        local: &Path,
+        mut parcel: CachedFile,
+        size: Bytes,
+        to: &Workspace,
+    ) -> Result<(), RequestError> {
         if !self.has_agent() {
             parcel.sum = cksum(local).await?;
         }
@@ -35,7 +41,7 @@ impl Connection {
             let Some(mut arrived) = self.claim(&parcel).await? else { return Ok(()) };
             if size >= BULK_FROM {
                 let room = [to.cache.clone(), to.limit_as_word(), size.0.to_string()];
-                self.worker.ask(Request::Execute(call("trim_cache", room))).await?;
+                self.executor.ask(Request::Execute(call("trim_cache", room))).await?;
             }
             let (began, lacking) = (Instant::now(), size.0.saturating_sub(arrived));
             if arrived > 0 || !self.in_bulk(size, |way| way.put(local, &parcel.part)).await? {
@@ -43,24 +49,24 @@ impl Connection {
                     arrived = self.claim(&parcel).await?.unwrap_or(0);
                 }
                 if arrived == 0 || arrived < size.0 {
-                    self.worker.put(local, &parcel.part, arrived).await?;
+                    self.executor.put(local, &parcel.part, arrived).await?;
                 }
             }
             self.note(lacking, began);
-            if self.worker.ask(Request::Seal(parcel.clone())).await?.is_empty() {
+            if self.executor.ask(Request::Seal(parcel.clone())).await?.is_empty() {
                 return Ok(());
             }
         }
-        Err(Trouble::Failed(format!("{} keeps arriving damaged", parcel.pin)))
+        Err(RequestError::Failed(format!("{} keeps arriving damaged", parcel.pin)))
     }
 
     /// What is at `local` already is taken for the start of the file.
-    pub async fn get(&self, remote: &str, local: &Path, size: Bytes) -> Result<(), Trouble> {
+    pub async fn get(&self, remote: &str, local: &Path, size: Bytes) -> Result<(), RequestError> {
         let length = async || fs::metadata(local).await.map_or(0, |file| file.len());
         for _ in 0..TRIES {
             let (began, before) = (Instant::now(), length().await);
             if before > 0 || !self.in_bulk(size, |way| way.get(remote, local)).await? {
-                self.worker.get(remote, local, length().await).await?;
+                self.executor.get(remote, local, length().await).await?;
             }
             let whole = length().await;
             self.note(whole.saturating_sub(before), began);
@@ -69,13 +75,13 @@ impl Connection {
                 return Ok(());
             }
             let (theirs, ours) =
-                tokio::try_join!(self.worker.ask(Request::Sums(vec![remote.into()])), self.sum(local))?;
+                tokio::try_join!(self.executor.ask(Request::Sums(vec![remote.into()])), self.sum(local))?;
             if theirs == [ours] {
                 return Ok(());
             }
             fs::remove_file(local).await.map_err(local_trouble(local))?;
         }
-        Err(Trouble::Failed(format!("{remote} keeps arriving damaged")))
+        Err(RequestError::Failed(format!("{remote} keeps arriving damaged")))
     }
 
     /// As the transfers since the last call found it.
@@ -91,30 +97,30 @@ impl Connection {
     }
 
     /// Whether the file was moved. A chatty login script breaks scp, so the session takes over whatever that fails to move.
-    async fn in_bulk<'a, F>(&'a self, size: Bytes, send: impl Fn(&'a dyn Transfer) -> F) -> Result<bool, Trouble>
+    async fn in_bulk<'a, F>(&'a self, size: Bytes, send: impl Fn(&'a dyn Transfer) -> F) -> Result<bool, RequestError>
     where
-        F: Future<Output = Result<(), Trouble>>,
+        F: Future<Output = Result<(), RequestError>>,
     {
         let is_fit = size >= BULK_FROM && !self.bulk_is_broken.load(Ordering::Relaxed);
         let Some(bulk) = self.bulk.as_deref().filter(|_| is_fit) else { return Ok(false) };
-        let is_moved = self.closing.run_until_cancelled(send(bulk)).await.ok_or(Trouble::Lost)?.is_ok();
+        let is_moved = self.closing.run_until_cancelled(send(bulk)).await.ok_or(RequestError::Lost)?.is_ok();
         self.bulk_is_broken.fetch_or(!is_moved, Ordering::Relaxed);
         Ok(is_moved)
     }
 
     /// Of the kind that the host gives.
-    async fn sum(&self, local: &Path) -> Result<String, Trouble> {
+    async fn sum(&self, local: &Path) -> Result<String, RequestError> {
         if !self.has_agent() {
             return cksum(local).await;
         }
         let path = local.to_owned();
         let hashed = tokio::task::spawn_blocking(move || hash_of(&path)).await;
-        hashed.map_err(|_| Trouble::Lost)?.map_err(local_trouble(local))
+        hashed.map_err(|_| RequestError::Lost)?.map_err(local_trouble(local))
     }
 }
 
 /// The one checksum that every host has.
-async fn cksum(local: &Path) -> Result<String, Trouble> {
+async fn cksum(local: &Path) -> Result<String, RequestError> {
     let file = read_from(local, 0).await?.into_std().await;
     let printed = Command::new("cksum").stdin(file).kill_on_drop(true).output().await;
     Ok(String::from_utf8_lossy(&printed.map_err(local_trouble(Path::new("cksum")))?.stdout).trim_end().into())

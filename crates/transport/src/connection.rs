@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use gleaner_model::{Access, Bytes, Environment, Host, Observation, Seconds, Subject, SweepId, normalize};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{Admission, FromAgent, Hello, Holding, Request};
+use gleaner_protocol::{FromAgent, HeldAttempt, Hello, Request, SweepSetup};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -17,10 +17,10 @@ use super::launch::Launcher;
 use super::meter::Meter;
 use super::plain::{LACKS, Plain};
 use super::shell::{Shell, entropy};
-use super::{Fault, Transfer, Trouble, Worker};
+use super::{ConnectError, Executor, RequestError, Transfer};
 
 pub struct Connection {
-    pub worker: Arc<dyn Worker>,
+    pub executor: Arc<dyn Executor>,
     pub hello: Hello,
     /// Why there is no agent, and what the host lacks for that.
     pub fallback: Option<String>,
@@ -35,9 +35,9 @@ pub struct Connection {
 /// What the host says unasked. `messages` runs dry when the session ends, and `end` then says why.
 pub struct Inbox {
     /// What its agent held when the session began.
-    pub holdings: Vec<Holding>,
+    pub holdings: Vec<HeldAttempt>,
     pub messages: mpsc::UnboundedReceiver<FromAgent>,
-    pub end: JoinHandle<Fault>,
+    pub end: JoinHandle<ConnectError>,
 }
 
 /// Where a session is on its host.
@@ -70,7 +70,7 @@ pub struct Workspace {
 pub(super) struct Handshake {
     pub(super) address: Address,
     pub(super) hello: Hello,
-    pub(super) holdings: Vec<Holding>,
+    pub(super) holdings: Vec<HeldAttempt>,
     /// Why no agent can run there, if none can.
     pub(super) no_agent: Option<String>,
 }
@@ -81,7 +81,7 @@ impl Connection {
         let Handshake { address, hello, holdings, no_agent } = handshake;
         let Shell { input, output, process } = shell;
         let ((inbox, messages), closing) = (mpsc::unbounded_channel(), CancellationToken::new());
-        let (worker, carry): (Arc<dyn Worker>, _) = if no_agent.is_none() {
+        let (worker, carry): (Arc<dyn Executor>, _) = if no_agent.is_none() {
             let (link, carry) = AgentLink::new(input, output, inbox, closing.clone());
             (link, tokio::spawn(carry))
         } else {
@@ -101,7 +101,7 @@ impl Connection {
         let (bulk, bulk_is_broken) = (launch.bulk_transfer(), AtomicBool::new(false));
         (
             Self {
-                worker,
+                executor: worker,
                 hello,
                 fallback,
                 round_trip,
@@ -123,7 +123,7 @@ impl Connection {
         host: &Host,
         environment: &Environment,
         programs: Vec<String>,
-    ) -> Result<(Workspace, Vec<String>), Trouble> {
+    ) -> Result<(Workspace, Vec<String>), RequestError> {
         let Address { home, cache, name } = &self.address;
         let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or_default();
         // This machine has the originals.
@@ -131,9 +131,9 @@ impl Connection {
         let limit = host.disk.as_ref().and_then(|disk| disk.cache).or(usual);
         let script =
             call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy()), &as_word(limit)]);
-        let lines = self.worker.ask(Request::Execute(script)).await?;
-        let [datadir, root, disk] =
-            <[String; 3]>::try_from(lines).map_err(|_| Trouble::Failed("its folders have no usable names".into()))?;
+        let lines = self.executor.ask(Request::Execute(script)).await?;
+        let [datadir, root, disk] = <[String; 3]>::try_from(lines)
+            .map_err(|_| RequestError::Failed("its folders have no usable names".into()))?;
         let [datadir, root] = [datadir, root].map(|path| normalize(Path::new(&path)).display().to_string());
         let workspace = Workspace {
             home: home.clone(),
@@ -149,8 +149,8 @@ impl Connection {
         // On this machine, tasks see what the user's own shell had.
         let environment = (host.access == Access::Local).then(|| environment.clone());
         let admission =
-            Admission { sweep, folder: workspace.session.clone(), setup: host.setup.clone(), environment, programs };
-        Ok((workspace, self.worker.ask(Request::Admit(admission)).await?))
+            SweepSetup { sweep, folder: workspace.session.clone(), setup: host.setup.clone(), environment, programs };
+        Ok((workspace, self.executor.ask(Request::Admit(admission)).await?))
     }
 
     /// How the sweep's tasks would find each subject on this host. `None` is a program or file that is not there.
@@ -160,14 +160,16 @@ impl Connection {
         host: &Host,
         environment: &Environment,
         subjects: Vec<Subject>,
-    ) -> Result<Vec<Option<Observation>>, Trouble> {
+    ) -> Result<Vec<Option<Observation>>, RequestError> {
         let environment = (host.access == Access::Local).then(|| environment.clone());
         let admission =
-            Admission { sweep, folder: String::new(), setup: host.setup.clone(), environment, programs: Vec::new() };
+            SweepSetup { sweep, folder: String::new(), setup: host.setup.clone(), environment, programs: Vec::new() };
         let count = subjects.len();
-        let lines = self.worker.ask(Request::Inspect(admission, subjects)).await?;
+        let lines = self.executor.ask(Request::Inspect(admission, subjects)).await?;
         let observations = lines.iter().map(|line| serde_json::from_str(line).ok()).collect::<Option<Vec<_>>>();
-        observations.filter(|all| all.len() == count).ok_or_else(|| Trouble::Failed("its answer is garbled".into()))
+        observations
+            .filter(|all| all.len() == count)
+            .ok_or_else(|| RequestError::Failed("its answer is garbled".into()))
     }
 
     pub fn home(&self) -> &str {

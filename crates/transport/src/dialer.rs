@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gleaner_collectors::{Machine, busy_since_boot};
 use gleaner_model::{Access, Environment, Host, Platform, Seconds, normalize};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{FromAgent, GREETING, Hello, Holding};
+use gleaner_protocol::{FromAgent, GREETING, HeldAttempt, Hello};
 use tokio::sync::watch;
 
 use super::agent_binary::Binaries;
@@ -17,7 +17,7 @@ use super::connection::{Address, Handshake};
 use super::launch::Launcher;
 use super::shell::Shell;
 use super::ssh::Gateways;
-use super::{Connection, Fault, Inbox, Outlook};
+use super::{ConnectError, Connection, Inbox, Retryability};
 
 /// Room for uploading the agent over a slow line.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(300);
@@ -60,21 +60,24 @@ impl Dialer {
         host: &Host,
         session: &str,
         environment: Arc<Environment>,
-    ) -> Result<(Connection, Inbox), Fault> {
+    ) -> Result<(Connection, Inbox), ConnectError> {
         let launch = Launcher::new(host, environment, &self.gateways);
         let began = Instant::now();
         let mut shell = Shell::open(&launch).await?;
         let login = Seconds::from(began.elapsed());
         match tokio::time::timeout(HANDSHAKE_TIME, self.handshake(&mut shell, host, session)).await {
             // Plain `sh` would run the tasks on the login host.
-            Ok(Ok(Handshake { no_agent: Some(reason), .. })) if host.batch.is_some() => Err(Fault {
+            Ok(Ok(Handshake { no_agent: Some(reason), .. })) if host.batch.is_some() => Err(ConnectError {
                 reason: format!("a batch host needs an agent, and none can run there: {reason}"),
                 fix: Some("build gleaner for that machine, and name it in the host's `agent`".into()),
-                outlook: Outlook::Lasting,
+                retryability: Retryability::Lasting,
             }),
             Ok(Ok(handshake)) => Ok(Connection::over(shell, launch, handshake, login).await),
             Ok(Err(_)) => Err(shell.fault().await),
-            Err(_) => Err(Fault::new(format!("starting the agent took over {HANDSHAKE_TIME:?}"), Outlook::Passing)),
+            Err(_) => Err(ConnectError::new(
+                format!("starting the agent took over {HANDSHAKE_TIME:?}"),
+                Retryability::Passing,
+            )),
         }
     }
 
@@ -98,7 +101,7 @@ impl Dialer {
     }
 }
 
-async fn agents_hello(shell: &mut Shell) -> io::Result<(Hello, Vec<Holding>)> {
+async fn agents_hello(shell: &mut Shell) -> io::Result<(Hello, Vec<HeldAttempt>)> {
     while shell.line().await? != GREETING {}
     let FromAgent::Hello(hello) = read_frame(&mut shell.output).await?.message else {
         return Err(io::ErrorKind::InvalidData.into());

@@ -9,12 +9,12 @@ use tokio::process::Command;
 
 use super::ssh::{Client, Gateways};
 use super::transfer::{Copy, Scp};
-use super::{Fault, Outlook, Transfer};
+use super::{ConnectError, Retryability, Transfer};
 
 #[async_trait]
 pub(super) trait Launch: Send + Sync {
     /// A command that runs `sh` on the host, reading commands from its standard input.
-    async fn shell(&self) -> Result<Command, Fault>;
+    async fn shell(&self) -> Result<Command, ConnectError>;
 
     /// A quicker way than the session to move large files, if there is one.
     fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
@@ -22,8 +22,8 @@ pub(super) trait Launch: Send + Sync {
     }
 
     /// What went wrong, from what the command printed on stderr.
-    fn explain(&self, stderr: &str) -> Fault {
-        Fault::new(last_words(stderr), Outlook::Passing)
+    fn explain(&self, stderr: &str) -> ConnectError {
+        ConnectError::new(last_words(stderr), Retryability::Passing)
     }
 }
 
@@ -39,7 +39,7 @@ impl Launcher {
         Self { way: for_host(host, &environment, gateways), environment }
     }
 
-    pub(super) async fn shell(&self) -> Result<Command, Fault> {
+    pub(super) async fn shell(&self) -> Result<Command, ConnectError> {
         Ok(in_environment(self.way.shell().await?, &self.environment))
     }
 
@@ -78,7 +78,7 @@ struct Local;
 
 #[async_trait]
 impl Launch for Local {
-    async fn shell(&self) -> Result<Command, Fault> {
+    async fn shell(&self) -> Result<Command, ConnectError> {
         Ok(Command::new("sh"))
     }
 
@@ -92,7 +92,7 @@ struct Prefix(Vec<String>);
 
 #[async_trait]
 impl Launch for Prefix {
-    async fn shell(&self) -> Result<Command, Fault> {
+    async fn shell(&self) -> Result<Command, ConnectError> {
         let mut command = Command::new(self.0.first().map_or("env", String::as_str));
         command.args(self.0.iter().skip(1)).arg("sh");
         Ok(command)
@@ -106,7 +106,7 @@ struct Secure {
 
 #[async_trait]
 impl Launch for Secure {
-    async fn shell(&self) -> Result<Command, Fault> {
+    async fn shell(&self) -> Result<Command, ConnectError> {
         // The remote command is one word, which every login shell reads alike.
         let mut command = self.login.command("ssh").await?;
         command.args(["-T", "--", &self.login.ssh.server, "sh"]);
@@ -117,7 +117,7 @@ impl Launch for Secure {
         Some(Box::new(Scp(self.files.clone())))
     }
 
-    fn explain(&self, stderr: &str) -> Fault {
+    fn explain(&self, stderr: &str) -> ConnectError {
         self.login.explain(stderr)
     }
 }

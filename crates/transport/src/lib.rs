@@ -26,30 +26,30 @@ pub use transfer::Transfer;
 
 /// What runs attempts on a host: the agent, or plain `sh` where no agent can run.
 #[async_trait]
-pub trait Worker: Send + Sync {
+pub trait Executor: Send + Sync {
     /// Messages arrive in order, or from some point on not at all.
     fn tell(&self, message: ToAgent);
 
-    async fn ask(&self, request: Request) -> Result<Vec<String>, Trouble>;
+    async fn ask(&self, request: Request) -> Result<Vec<String>, RequestError>;
 
     /// These two move the rest of a file whose first `offset` bytes have arrived.
-    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), Trouble>;
-    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), Trouble>;
+    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), RequestError>;
+    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), RequestError>;
 
     /// A piece of a file from `offset` on, which is empty at its end.
-    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, Trouble>;
+    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, RequestError>;
 }
 
 /// Why something asked of a connected host was not done.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum RequestError {
     #[error("the connection was lost")]
     Lost,
     #[error("{0}")]
     Failed(String),
 }
 
-impl Trouble {
+impl RequestError {
     /// Errors reach here as text, from this machine's system, an agent's, a shell or SQLite, which has no word for a quota.
     pub fn is_full_disk(&self) -> bool {
         let signs = [
@@ -66,14 +66,14 @@ impl Trouble {
 /// Why a host could not be reached, or is no longer connected.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}{}", .fix.as_ref().map(|fix| format!(" ({fix})")).unwrap_or_default())]
-pub struct Fault {
+pub struct ConnectError {
     pub reason: String,
     pub fix: Option<String>,
-    pub outlook: Outlook,
+    pub retryability: Retryability,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outlook {
+pub enum Retryability {
     /// A busy server turned the connection away, so trying again at once may work.
     Momentary,
     /// The host may come back by itself.
@@ -84,8 +84,8 @@ pub enum Outlook {
     HeldBack,
 }
 
-impl Fault {
-    pub fn new(reason: impl Into<String>, outlook: Outlook) -> Self {
-        Self { reason: reason.into(), fix: None, outlook }
+impl ConnectError {
+    pub fn new(reason: impl Into<String>, outlook: Retryability) -> Self {
+        Self { reason: reason.into(), fix: None, retryability: outlook }
     }
 }

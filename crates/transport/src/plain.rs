@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use async_trait::async_trait;
 use gleaner_model::{AttemptId, Instruction, Phase, SweepId};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{Admission, Docket, FromAgent, Keep, MOST_DATA, Notice, Order, Request, ToAgent, VISIBLE_GPUS};
+use gleaner_protocol::{
+    AgentQueue, AttemptUpdate, FromAgent, KeptFolder, MOST_DATA, Order, Request, SweepSetup, ToAgent, VISIBLE_GPUS,
+};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{RwLock, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -15,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::launch::Launcher;
 use super::shell::Shell;
 use super::transfer::{local_trouble, read_from, write_from};
-use super::{Trouble, Worker};
+use super::{Executor, RequestError};
 
 /// What such a host lacks, for telling the user.
 pub(super) const LACKS: &str = "its load is not measured, its owners are protected by priority alone, its tasks end with the connection, \
@@ -41,15 +43,15 @@ pub(super) struct Plain {
 }
 
 struct State {
-    docket: Docket,
+    docket: AgentQueue,
     jobs: BTreeMap<AttemptId, (Arc<Order>, CancellationToken)>,
-    admissions: BTreeMap<SweepId, Admission>,
+    admissions: BTreeMap<SweepId, SweepSetup>,
     /// `None` once the session has ended.
     inbox: Option<mpsc::UnboundedSender<FromAgent>>,
 }
 
 impl State {
-    fn notify(&self, id: AttemptId, notice: Notice) {
+    fn notify(&self, id: AttemptId, notice: AttemptUpdate) {
         self.send(FromAgent::Notices(vec![(id, notice)]));
     }
 
@@ -72,7 +74,7 @@ impl Plain {
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let (opened, mut folders) = mpsc::unbounded_channel::<String>();
         let state = Mutex::new(State {
-            docket: Docket::default(),
+            docket: AgentQueue::default(),
             jobs: BTreeMap::new(),
             admissions: BTreeMap::new(),
             inbox: Some(inbox),
@@ -114,12 +116,12 @@ impl Plain {
             let setup =
                 state.admissions.get(&order.sweep).and_then(|admission| admission.setup.clone()).unwrap_or_default();
             let plain = self.itself.upgrade()?;
-            state.notify(order.attempt, Notice::Began);
+            state.notify(order.attempt, AttemptUpdate::Began);
             tokio::spawn(async move {
                 let Ok(report) = plain.run_observed(&order, setup, &stop).await else { return plain.closing.cancel() };
                 let mut state = plain.state();
                 state.docket.end(order.attempt, report.verdict());
-                state.notify(order.attempt, Notice::Ended(report.into()));
+                state.notify(order.attempt, AttemptUpdate::Ended(report.into()));
                 if !state.jobs.contains_key(&order.attempt) {
                     state.docket.forget(order.attempt);
                     state.send(FromAgent::Discarded(order.attempt));
@@ -129,7 +131,7 @@ impl Plain {
         }
     }
 
-    fn forget(&self, state: &mut State, id: AttemptId, keep: Option<Keep>) -> Option<()> {
+    fn forget(&self, state: &mut State, id: AttemptId, keep: Option<KeptFolder>) -> Option<()> {
         // One that runs keeps its slots and GPUs until it has ended.
         if state.docket.phase(id) != Some(Phase::Running) {
             state.docket.forget(id);
@@ -137,7 +139,7 @@ impl Plain {
         let (order, stop) = state.jobs.remove(&id)?;
         stop.cancel();
         let script = match keep {
-            Some(Keep { to, without }) => {
+            Some(KeptFolder { to, without }) => {
                 format!(
                     "{}; {}",
                     call("prune", [&order.folder].into_iter().chain(&without)),
@@ -151,28 +153,28 @@ impl Plain {
         Some(())
     }
 
-    pub(super) async fn begin(&self, script: &str) -> Result<Shell, Trouble> {
+    pub(super) async fn begin(&self, script: &str) -> Result<Shell, RequestError> {
         let _turn = self.logins.acquire().await;
-        let mut shell = Shell::open(&self.launch).await.map_err(|_| Trouble::Lost)?;
-        shell.say(&format!("( {script} ) || exit {STEP_FAILED}; exit")).await.map_err(|_| Trouble::Lost)?;
+        let mut shell = Shell::open(&self.launch).await.map_err(|_| RequestError::Lost)?;
+        shell.say(&format!("( {script} ) || exit {STEP_FAILED}; exit")).await.map_err(|_| RequestError::Lost)?;
         Ok(shell)
     }
 
     /// Copies the rest of what the shell prints to `sink`, and says how the script ended.
-    pub(super) async fn end(shell: Shell, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), Trouble> {
+    pub(super) async fn end(shell: Shell, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), RequestError> {
         let Shell { input, mut output, process } = shell;
         drop(input);
         let copied = tokio::io::copy(&mut output, sink).await;
         drop(output);
         match (process.finish().await, copied) {
-            (_, Err(error)) => Err(Trouble::Failed(error.to_string())),
+            (_, Err(error)) => Err(RequestError::Failed(error.to_string())),
             ((Some(0), _), _) => Ok(()),
-            ((Some(STEP_FAILED), fault), _) => Err(Trouble::Failed(fault.reason)),
-            _ => Err(Trouble::Lost),
+            ((Some(STEP_FAILED), fault), _) => Err(RequestError::Failed(fault.reason)),
+            _ => Err(RequestError::Lost),
         }
     }
 
-    pub(super) async fn execute(&self, script: &str) -> Result<Vec<u8>, Trouble> {
+    pub(super) async fn execute(&self, script: &str) -> Result<Vec<u8>, RequestError> {
         let mut printed = Vec::new();
         Self::end(self.begin(script).await?, &mut printed).await?;
         Ok(printed)
@@ -184,8 +186,8 @@ impl Plain {
 }
 
 #[async_trait]
-impl Worker for Plain {
-    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), Trouble> {
+impl Executor for Plain {
+    async fn put(&self, local: &Path, remote: &str, offset: u64) -> Result<(), RequestError> {
         let mut file = read_from(local, offset).await?;
         let mut shell = self.begin(&call("receive", [remote, &offset.to_string()])).await?;
         let sent = async {
@@ -197,7 +199,7 @@ impl Worker for Plain {
         Self::end(shell, &mut tokio::io::sink()).await.and(sent)
     }
 
-    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), Trouble> {
+    async fn get(&self, remote: &str, local: &Path, offset: u64) -> Result<(), RequestError> {
         let mut file = write_from(local, offset).await?;
         Self::end(self.begin(&call("tail -c", [&format!("+{}", offset + 1), remote])).await?, &mut file).await
     }
@@ -220,7 +222,7 @@ impl Worker for Plain {
                 if state.docket.recall(id) =>
             {
                 state.jobs.remove(&id);
-                state.notify(id, Notice::Dropped);
+                state.notify(id, AttemptUpdate::Dropped);
             }
             ToAgent::Instruct(Instruction::Stop(id) | Instruction::Evict(id)) => {
                 state.jobs.get(&id).iter().for_each(|(_, stop)| stop.cancel())
@@ -241,7 +243,7 @@ impl Worker for Plain {
         self.start_due(&mut state);
     }
 
-    async fn ask(&self, request: Request) -> Result<Vec<String>, Trouble> {
+    async fn ask(&self, request: Request) -> Result<Vec<String>, RequestError> {
         let script = match request {
             Request::Execute(script) => script,
             Request::Admit(admission) => {
@@ -272,13 +274,13 @@ impl Worker for Plain {
             Request::Move { from, to, replace } => call("move", [from, to, replace.to_string()]),
             Request::Remove(paths) => call("remove", paths),
             Request::Read { .. } | Request::Write { .. } => {
-                return Err(Trouble::Failed("files go whole to such a host".into()));
+                return Err(RequestError::Failed("files go whole to such a host".into()));
             }
         };
         Ok(String::from_utf8_lossy(&self.execute(&script).await?).lines().map(String::from).collect())
     }
 
-    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, Trouble> {
+    async fn read(&self, path: &str, offset: u64) -> Result<Vec<u8>, RequestError> {
         self.execute(&format!("{} | head -c {MOST_DATA}", call("tail -c", [&format!("+{}", offset + 1), path]))).await
     }
 }

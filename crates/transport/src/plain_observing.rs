@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use gleaner_model::{Meanwhile, Observation, Part, Subject, code_ending, is_of_the_system};
+use gleaner_model::{ChangeDuringRun, Observation, ProvenanceEntry, Subject, code_ending, is_of_the_system};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{Exit, MOST_SCRIPT_BYTES, ModuleSearch, Order, Report};
+use gleaner_protocol::{AttemptReport, Exit, MOST_SCRIPT_BYTES, ModuleSearch, Order};
 use tokio_util::sync::CancellationToken;
 
-use super::Trouble;
+use super::RequestError;
 use super::plain::Plain;
 
 const FUNCTIONS: &str = include_str!("plain_observing.sh");
@@ -16,7 +16,11 @@ const SUBJECTS_AT_ONCE: usize = 100;
 
 impl Plain {
     /// How each subject is after `setup`, or `None` where there is no such program or file.
-    pub(super) async fn observe(&self, subjects: &[Subject], setup: &str) -> Result<Vec<Option<Observation>>, Trouble> {
+    pub(super) async fn observe(
+        &self,
+        subjects: &[Subject],
+        setup: &str,
+    ) -> Result<Vec<Option<Observation>>, RequestError> {
         let mut observations = Vec::new();
         for subjects in subjects.chunks(SUBJECTS_AT_ONCE) {
             let answers = self.take_steps(subjects.iter().map(step).collect(), setup).await?;
@@ -43,7 +47,7 @@ impl Plain {
     }
 
     /// Does nothing unless the observation is of a script of the user's.
-    async fn add_modules(&self, seen: &mut Observation) -> Result<(), Trouble> {
+    async fn add_modules(&self, seen: &mut Observation) -> Result<(), RequestError> {
         let Some(path) = seen.path.clone().filter(|path| !is_of_the_system(path.as_ref())) else { return Ok(()) };
         let most_bytes = MOST_SCRIPT_BYTES.to_string();
         let is_code = code_ending(path.as_ref()).is_some().to_string();
@@ -67,7 +71,7 @@ impl Plain {
     }
 
     /// Runs lines of shell in one login, and gives the three fields that each prints.
-    async fn take_steps(&self, steps: Vec<String>, setup: &str) -> Result<Vec<[String; 3]>, Trouble> {
+    async fn take_steps(&self, steps: Vec<String>, setup: &str) -> Result<Vec<[String; 3]>, RequestError> {
         let script = FUNCTIONS.to_owned() + &steps.join("\n");
         let printed = self.execute(&call("after_setup", [setup, "sh", "-c", &script])).await?;
         let printed = String::from_utf8_lossy(&printed);
@@ -81,13 +85,13 @@ impl Plain {
         order: &Order,
         setup: String,
         stop: &CancellationToken,
-    ) -> Result<Report, Trouble> {
+    ) -> Result<AttemptReport, RequestError> {
         let before = match self.observe(&order.subjects, &setup).await {
-            Err(Trouble::Failed(reason)) => return Ok(Report::unstarted(Exit::Refused(reason))),
+            Err(RequestError::Failed(reason)) => return Ok(AttemptReport::unstarted(Exit::Refused(reason))),
             observed => observed?,
         };
         let report = self.run(order, setup.clone(), stop).await?;
-        Ok(Report { observed: self.parts(&order.subjects, before, &setup).await?, ..report })
+        Ok(AttemptReport { observed: self.parts(&order.subjects, before, &setup).await?, ..report })
     }
 
     /// The parts of an attempt's provenance, from what its subjects were `before` it ran.
@@ -96,15 +100,15 @@ impl Plain {
         subjects: &[Subject],
         before: Vec<Option<Observation>>,
         setup: &str,
-    ) -> Result<Vec<Part>, Trouble> {
+    ) -> Result<Vec<ProvenanceEntry>, RequestError> {
         let part = |(subject, seen): (&Subject, Option<Observation>)| {
-            Some(Part {
+            Some(ProvenanceEntry {
                 subject: subject.clone(),
                 seen: seen.or_else(|| subject.counts_if_absent().then(Observation::default))?,
             })
         };
         let mut parts = Vec::from_iter(subjects.iter().zip(before).filter_map(part));
-        let is_watched = |part: &&mut Part| {
+        let is_watched = |part: &&mut ProvenanceEntry| {
             matches!(part.subject, Subject::File(_) | Subject::Folder(_) | Subject::Matches(_))
                 || part.is_the_users_program()
         };
@@ -117,8 +121,11 @@ impl Plain {
             if !after.is_same_as(&part.seen) {
                 let is_written =
                     part.is_absent() || after.path.is_none() || !part.is_source() && size(&after) > size(&part.seen);
-                part.seen.meanwhile =
-                    if is_written && !part.is_the_users_program() { Meanwhile::Written } else { Meanwhile::Rewritten };
+                part.seen.meanwhile = if is_written && !part.is_the_users_program() {
+                    ChangeDuringRun::Written
+                } else {
+                    ChangeDuringRun::Rewritten
+                };
             }
         }
         Ok(parts)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gleaner_protocol::{FileStatus, Listing, Look, nanoseconds};
+use gleaner_protocol::{FileStatus, LeftoverScan, Listing, nanoseconds};
 use rustix::fs::FileType;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
@@ -26,8 +26,8 @@ pub(super) fn listing_of(printed: &[u8]) -> Listing {
 }
 
 /// What one round of `follow_leftovers` has printed.
-pub(super) fn look_of<'a>(records: impl IntoIterator<Item = &'a str>) -> Look {
-    let mut look = Look::default();
+pub(super) fn look_of<'a>(records: impl IntoIterator<Item = &'a str>) -> LeftoverScan {
+    let mut look = LeftoverScan::default();
     let mut links = BTreeMap::new();
     for record in records {
         match record.split_once(' ').unwrap_or((record, "")) {

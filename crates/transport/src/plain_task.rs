@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use gleaner_model::{RunVerdict, Seconds};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{Baseline, Excerpt, Exit, Leftovers, Order, Report, Source, VISIBLE_GPUS};
+use gleaner_protocol::{AttemptReport, Baseline, Excerpt, Exit, InputSource, Leftovers, Order, VISIBLE_GPUS};
 use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 
-use super::Trouble;
+use super::RequestError;
 use super::plain::Plain;
 use super::plain_records::{listing_of, look_of, read_record};
 use super::shell::Shell;
@@ -21,20 +21,30 @@ const RUN_SHELL_TEXT: &str = r#"! command -v bash >/dev/null || exec bash --norc
 const OVER: &str = "over";
 
 impl Plain {
-    pub(super) async fn run(&self, order: &Order, setup: String, stop: &CancellationToken) -> Result<Report, Trouble> {
+    pub(super) async fn run(
+        &self,
+        order: &Order,
+        setup: String,
+        stop: &CancellationToken,
+    ) -> Result<AttemptReport, RequestError> {
         match self.try_to_run(order, setup, stop).await {
-            Err(Trouble::Failed(reason)) => Ok(Report::unstarted(Exit::Refused(reason))),
+            Err(RequestError::Failed(reason)) => Ok(AttemptReport::unstarted(Exit::Refused(reason))),
             result => result,
         }
     }
 
-    async fn try_to_run(&self, order: &Order, setup: String, stop: &CancellationToken) -> Result<Report, Trouble> {
+    async fn try_to_run(
+        &self,
+        order: &Order,
+        setup: String,
+        stop: &CancellationToken,
+    ) -> Result<AttemptReport, RequestError> {
         let baseline = self.take_baseline(order).await?;
         let mut shell = self.begin(&self.script(order, &baseline, setup)).await?;
         let followed = follow(&mut shell, order, &baseline, stop).await;
         let mut printed = Vec::new();
         Self::end(shell, &mut printed).await?;
-        let (mut report, ended) = followed.map_err(|_| Trouble::Lost)?;
+        let (mut report, ended) = followed.map_err(|_| RequestError::Lost)?;
 
         let files = listing_of(&printed);
         if let Some(leftovers) = ended {
@@ -56,7 +66,7 @@ impl Plain {
         Ok(report)
     }
 
-    async fn take_baseline(&self, order: &Order) -> Result<Baseline, Trouble> {
+    async fn take_baseline(&self, order: &Order) -> Result<Baseline, RequestError> {
         let roots = Baseline::roots(order);
         if roots.is_empty() {
             return Ok(Baseline::default());
@@ -64,12 +74,12 @@ impl Plain {
         let found = listing_of(&self.execute(&call("survey", roots)).await?);
         let record = match Baseline::record_path(order) {
             Some(path) => match self.execute(&call("cat", [path])).await {
-                Err(Trouble::Failed(_)) => None,
+                Err(RequestError::Failed(_)) => None,
                 read => Some(read?),
             },
             None => None,
         };
-        let baseline = Baseline::new(order, found, record.as_deref()).map_err(Trouble::Failed)?;
+        let baseline = Baseline::new(order, found, record.as_deref()).map_err(RequestError::Failed)?;
         tokio::time::sleep(baseline.settling_time()).await;
         Ok(baseline)
     }
@@ -83,15 +93,15 @@ impl Plain {
         for input in &order.inputs {
             let target = order.locate(&input.path);
             let step = match &input.source {
-                Source::Folder => continue,
-                Source::Copy { from, executable, modified } => {
+                InputSource::Folder => continue,
+                InputSource::Copy { from, executable, modified } => {
                     let [exact, rounded] = modified.map(times_for_touch).unwrap_or_default();
                     call(
                         "copy_input",
                         [from.as_str(), &target, if *executable { "755" } else { "644" }, &exact, &rounded],
                     )
                 }
-                Source::Link(original) => call("link_input", [original, &target]),
+                InputSource::Link(original) => call("link_input", [original, &target]),
             };
             steps.push(match baseline.keeps(order, &target) {
                 true => format!("{{ {} || {step}; }}", call("test -e", [&target])),
@@ -128,7 +138,7 @@ impl Plain {
             order
                 .inputs
                 .iter()
-                .filter(|input| !order.is_in_place() && matches!(input.source, Source::Link(_)))
+                .filter(|input| !order.is_in_place() && matches!(input.source, InputSource::Link(_)))
                 .map(|link| call("rm -f", [order.locate(&link.path)])),
         );
         steps.push(call("survey", order.search_roots()));
@@ -148,7 +158,7 @@ async fn follow<'a>(
     order: &'a Order,
     baseline: &'a Baseline,
     stop: &CancellationToken,
-) -> io::Result<(Report, Option<Leftovers<'a>>)> {
+) -> io::Result<(AttemptReport, Option<Leftovers<'a>>)> {
     shell.line().await?;
     let began = Instant::now();
     let timeout = order.timeout.map_or(Duration::MAX, Seconds::duration);
@@ -193,7 +203,7 @@ async fn follow<'a>(
     let elapsed = began.elapsed().into();
     let (stdout, stderr) = (excerpt(shell).await?, excerpt(shell).await?);
     let exit = stopped.or(fault).unwrap_or(Exit::Code(code));
-    Ok((Report { elapsed, stdout, stderr, ..Report::unstarted(exit) }, are_ended.then_some(leftovers)))
+    Ok((AttemptReport { elapsed, stdout, stderr, ..AttemptReport::unstarted(exit) }, are_ended.then_some(leftovers)))
 }
 
 async fn excerpt(shell: &mut Shell) -> io::Result<Excerpt> {

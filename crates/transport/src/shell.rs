@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::launch::Launcher;
-use super::{Fault, Outlook};
+use super::{ConnectError, Retryability};
 
 const MARK: &str = "gleaner: the login is over";
 const LOGIN_TIME: Duration = Duration::from_secs(45);
@@ -37,11 +37,11 @@ pub(super) struct ShellProcess {
 }
 
 impl Shell {
-    pub(super) async fn open(launch: &Launcher) -> Result<Self, Fault> {
+    pub(super) async fn open(launch: &Launcher) -> Result<Self, ConnectError> {
         let mut pause = Duration::from_millis(200);
         loop {
             match Self::try_to_open(launch).await {
-                Err(fault) if fault.outlook == Outlook::Momentary && pause.as_secs() < 3 => {
+                Err(fault) if fault.retryability == Retryability::Momentary && pause.as_secs() < 3 => {
                     sleep(jittered(pause)).await
                 }
                 result => return result,
@@ -50,13 +50,13 @@ impl Shell {
         }
     }
 
-    async fn try_to_open(launch: &Launcher) -> Result<Self, Fault> {
+    async fn try_to_open(launch: &Launcher) -> Result<Self, ConnectError> {
         let mut command = launch.shell().await?;
         let _turn = LOGINS.acquire().await;
         // Its own process group keeps Ctrl-C from cutting the connection before tasks are stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
-        let cannot_run = |error| Fault::new(format!("cannot run `{program}`: {error}"), Outlook::Lasting);
+        let cannot_run = |error| ConnectError::new(format!("cannot run `{program}`: {error}"), Retryability::Lasting);
         let mut child = command.spawn().map_err(cannot_run)?;
         let (Some(input), Some(output), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -72,9 +72,9 @@ impl Shell {
         match timeout(LOGIN_TIME, login).await {
             Ok(Ok(())) => Ok(shell),
             Ok(Err(_)) => Err(shell.fault().await),
-            Err(_) => Err(Fault::new(
+            Err(_) => Err(ConnectError::new(
                 format!("no shell answered within {LOGIN_TIME:?}; does a login script wait for input?"),
-                Outlook::Passing,
+                Retryability::Passing,
             )),
         }
     }
@@ -92,7 +92,7 @@ impl Shell {
     }
 
     /// Ends the conversation, and says why it broke down.
-    pub(super) async fn fault(self) -> Fault {
+    pub(super) async fn fault(self) -> ConnectError {
         drop((self.input, self.output));
         self.process.finish().await.1
     }
@@ -100,7 +100,7 @@ impl Shell {
 
 impl ShellProcess {
     /// Waits for the shell, whose input has been closed. Gives its exit code, and what its stderr suggests.
-    pub(super) async fn finish(mut self) -> (Option<i32>, Fault) {
+    pub(super) async fn finish(mut self) -> (Option<i32>, ConnectError) {
         let status = timeout(CLOSING_TIME, self.child.wait()).await;
         // Something that a login started may keep the pipe open.
         let stderr = timeout(Duration::from_millis(300), &mut self.stderr).await;

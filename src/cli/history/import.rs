@@ -4,7 +4,7 @@ use std::env;
 use std::sync::Arc;
 
 use gleaner_collectors::monitoring::candidates;
-use gleaner_model::{Access, Host, Monitor, Recording, Seconds, Source};
+use gleaner_model::{Access, Host, LoadRecording, LoadSource, Monitor, Seconds};
 use gleaner_report as report;
 use gleaner_service::monitoring::{self, Depth};
 use gleaner_service::now;
@@ -85,7 +85,7 @@ fn refuse(problem: Problem) -> Refusal {
 }
 
 impl Arguments {
-    fn servers(&self) -> Result<Vec<Source>, Problem> {
+    fn servers(&self) -> Result<Vec<LoadSource>, Problem> {
         let about =
             |flag: &str, problem: Problem| Problem { message: format!("{flag}: {}", problem.message), ..problem };
         let prometheus = self.prometheus.iter().map(|server| {
@@ -96,11 +96,11 @@ impl Arguments {
                 None => sources::credentials(None, None, secret("GLEANER_PROMETHEUS_TOKEN")),
             };
             let server = sources::prometheus(server, credentials?).map_err(|problem| about("--prometheus", problem))?;
-            Ok(Source::Prometheus { server, timeout: self.timeout })
+            Ok(LoadSource::Prometheus { server, timeout: self.timeout })
         });
         let ganglia = self.ganglia.iter().map(|server| {
             let server = sources::ganglia(server).map_err(|problem| about("--ganglia", problem))?;
-            Ok(Source::Ganglia { server, timeout: self.timeout })
+            Ok(LoadSource::Ganglia { server, timeout: self.timeout })
         });
         prometheus.chain(ganglia).collect()
     }
@@ -108,13 +108,13 @@ impl Arguments {
 
 fn add_trace(host: &mut Host) {
     let Some(trace) = host.trace.take() else { return };
-    let source = Source::File { name: "<trace>".into(), recordings: vec![Recording::of(&host.name, trace)] };
+    let source = LoadSource::File { name: "<trace>".into(), recordings: vec![LoadRecording::of(&host.name, trace)] };
     host.monitors.push(Monitor { source: source.into(), instance: None });
 }
 
 /// These take the place of the hosts' own sources.
-fn assign(sources: Vec<Source>, hosts: &mut [Host], instance: Option<&String>) {
-    let monitor = |source: Source| Monitor {
+fn assign(sources: Vec<LoadSource>, hosts: &mut [Host], instance: Option<&String>) {
+    let monitor = |source: LoadSource| Monitor {
         instance: instance.cloned().or_else(|| source.sole_instance().filter(|_| hosts.len() == 1)),
         source: source.into(),
     };
@@ -123,14 +123,14 @@ fn assign(sources: Vec<Source>, hosts: &mut [Host], instance: Option<&String>) {
 }
 
 /// Servers are asked about the known hosts. Each machine in a file is a known host, or becomes one.
-fn whoever_is_meant(sources: Vec<Source>, known: &[KnownHost]) -> Result<Vec<Host>, Problem> {
+fn whoever_is_meant(sources: Vec<LoadSource>, known: &[KnownHost]) -> Result<Vec<Host>, Problem> {
     let mut hosts = Vec::from_iter(known.iter().map(|known| known.host.clone()));
     if !hosts.iter().any(|host| host.access == Access::Local) {
         hosts.push(Host::local());
     }
     let whose = |what: String| Problem::new(what).suggest("say which with --hosts NAME, or --hosts local");
     for source in sources.into_iter().map(Arc::new) {
-        let Source::File { recordings, .. } = &*source else {
+        let LoadSource::File { recordings, .. } = &*source else {
             if known.is_empty() {
                 return Err(whose(format!("gleaner knows no host yet to ask {source} about")));
             }
@@ -144,7 +144,7 @@ fn whoever_is_meant(sources: Vec<Source>, known: &[KnownHost]) -> Result<Vec<Hos
         }
         let instances = Vec::from_iter(recordings.iter().map(|recording| &recording.instance));
         let fits = Vec::from_iter(hosts.iter().map(|host| candidates(&monitoring::names(host), &instances)));
-        for (position, Recording { instance, is_named, .. }) in recordings.iter().enumerate() {
+        for (position, LoadRecording { instance, is_named, .. }) in recordings.iter().enumerate() {
             let name = &instance.name;
             let monitors = vec![Monitor { source: source.clone(), instance: Some(name.clone()) }];
             let mut owners = Vec::from_iter((0..fits.len()).filter(|&host| fits[host] == [position]));

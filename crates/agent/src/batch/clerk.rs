@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
 
-use gleaner_model::Size;
+use gleaner_model::PilotSize;
 use gleaner_protocol::shell::call;
 
 use super::Foreman;
@@ -68,7 +68,7 @@ fn next_errand(house: &House) -> Option<Errand> {
 }
 
 /// Asks whether the batch system would take such a job, from a folder in `within`.
-pub(super) fn try_out(office: &Office, size: Size, within: &Path) -> Result<(), String> {
+pub(super) fn try_out(office: &Office, size: PilotSize, within: &Path) -> Result<(), String> {
     let folder = tempfile::tempdir_in(within).and_then(|folder| write_script(folder.path(), "").map(|()| folder));
     office.try_out(size, folder.map_err(|error| format!("{}: {error}", within.display()))?.path())
 }
@@ -89,7 +89,7 @@ fn make_base(house: &House) -> io::Result<PathBuf> {
     Ok(base)
 }
 
-fn lay_out(base: &Path, number: u32, size: Size) -> io::Result<PathBuf> {
+fn lay_out(base: &Path, number: u32, size: PilotSize) -> io::Result<PathBuf> {
     let folder = base.join(number.to_string());
     fs::create_dir(&folder)?;
     Mailbox::of_login_host(&folder).create()?;

@@ -9,7 +9,7 @@ use std::sync::mpsc::Receiver;
 
 use gleaner_model::Seconds;
 use gleaner_protocol::shell::last_words;
-use gleaner_protocol::{FleetStatus, FromAgent, Order};
+use gleaner_protocol::{FromAgent, Order, PilotStatus};
 
 use super::Foreman;
 use super::dialects::LOG;
@@ -37,7 +37,7 @@ struct Stop {
 struct Courier {
     mailboxes: BTreeMap<u32, Mailbox<ToGlidein, FromGlidein>>,
     /// What the service was last told, over which connection, and when.
-    told: (FleetStatus, u64, Seconds),
+    told: (PilotStatus, u64, Seconds),
 }
 
 pub(super) fn run(house: &House, calls: &Receiver<()>) {
@@ -113,9 +113,9 @@ impl Courier {
         let (is_alone, now) = (state.is_alone(), uptime());
         let Some(foreman) = state.foreman.as_mut().filter(|_| !is_alone) else { return };
         let status = foreman.fleet.status(now);
-        let (gist, (told, connection, time)) = (FleetStatus { waited: Seconds::ZERO, ..status.clone() }, &self.told);
+        let (gist, (told, connection, time)) = (PilotStatus { waited: Seconds::ZERO, ..status.clone() }, &self.told);
         if gist != *told || state.connections != *connection || now - *time >= REPORT_EVERY {
-            self.told = (FleetStatus { waits: Vec::new(), ..gist }, state.connections, now);
+            self.told = (PilotStatus { waits: Vec::new(), ..gist }, state.connections, now);
             state.send(Outgoing::Message(FromAgent::Fleet(status)));
         }
     }

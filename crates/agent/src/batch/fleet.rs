@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gleaner_model::{BatchQueue, Seconds, Size, SweepId, usable};
-use gleaner_protocol::{Admission, Exit, FleetStatus, Order, Report};
+use gleaner_model::{BatchQueue, PilotSize, Seconds, SweepId, usable};
+use gleaner_protocol::{AttemptReport, Exit, Order, PilotStatus, SweepSetup};
 
 use super::dialects::{Listed, Standing};
 use super::glidein::{ENDED_BY_THE_SYSTEM, ORPHANED_BUSY};
@@ -19,13 +19,13 @@ const LONGEST_PAUSE: Seconds = Seconds(600.0);
 /// By then a glidein that is alive has given up its tasks.
 const SILENCE: Seconds = Seconds(ORPHANED_BUSY.0 + 30.0);
 
-pub(super) type End = (Arc<Order>, Report);
+pub(super) type End = (Arc<Order>, AttemptReport);
 
 pub(super) struct Fleet {
     pub(super) queue: BatchQueue,
     /// By a number of our own, which names each one's folder.
     pub(super) jobs: BTreeMap<u32, Job>,
-    pub(super) sweeps: BTreeMap<SweepId, Arc<Admission>>,
+    pub(super) sweeps: BTreeMap<SweepId, Arc<SweepSetup>>,
     pub(super) timekeeper: Timekeeper,
     /// Jobs of this host's name that are not among `jobs`, as after a crash. `None` until the queue has been listed.
     pub(super) strays: Option<Vec<String>>,
@@ -67,7 +67,7 @@ impl Fleet {
     }
 
     /// A new submission may have mended what was wrong, so it gets a new start.
-    pub(super) fn admit(&mut self, admission: Admission, now: Seconds) {
+    pub(super) fn admit(&mut self, admission: SweepSetup, now: Seconds) {
         if self.sweeps.get(&admission.sweep).is_none_or(|known| **known != admission) {
             self.jobs.values_mut().for_each(|job| _ = job.sweeps.remove(&admission.sweep));
             self.sweeps.insert(admission.sweep, admission.into());
@@ -86,7 +86,7 @@ impl Fleet {
     }
 
     /// Its submission began at `since`, and gave its id or the system's refusal.
-    pub(super) fn submitted(&mut self, number: u32, size: Size, id: Result<String, String>, since: Seconds) {
+    pub(super) fn submitted(&mut self, number: u32, size: PilotSize, id: Result<String, String>, since: Seconds) {
         (self.stirred, self.is_submitting) = (since, false);
         match id {
             Ok(id) => _ = self.jobs.insert(number, Job::new(id, size, Stage::Queued { since, reason: None })),
@@ -119,7 +119,7 @@ impl Fleet {
             }
         }
         self.strays = Some(listing.into_keys().collect());
-        if let Some((Size { cpus, time, .. }, said)) = stuck {
+        if let Some((PilotSize { cpus, time, .. }, said)) = stuck {
             self.set_back(format!("{system} will not start a job with cpus={cpus} and walltime={time}: {said}"), now);
         }
     }
@@ -214,14 +214,14 @@ impl Fleet {
     }
 
     /// Each wait is told once.
-    pub(super) fn status(&mut self, now: Seconds) -> FleetStatus {
+    pub(super) fn status(&mut self, now: Seconds) -> PilotStatus {
         let open = Vec::from_iter(self.jobs.values().filter_map(|job| Some((job.size.cpus, job.shift()?.speed))));
         let queued = Vec::from_iter(self.jobs.values().filter(|job| job.queued_since().is_some()));
         let (waited, reason) = match queued.first().map(|job| &job.stage) {
             Some(Stage::Queued { since, reason }) => (now - *since, reason.clone()),
             _ => (Seconds::ZERO, None),
         };
-        FleetStatus {
+        PilotStatus {
             running: open.len() as u32,
             cpus: open.iter().map(|job| job.0).sum(),
             queued: queued.len() as u32,
@@ -237,6 +237,6 @@ impl Fleet {
 
 /// An eviction uses up no retry.
 fn give_up(job: &mut Job, fate: &str) -> Vec<End> {
-    let evicted = Report::unstarted(Exit::Evicted(format!("its pilot job {} {fate}", job.id)));
+    let evicted = AttemptReport::unstarted(Exit::Evicted(format!("its pilot job {} {fate}", job.id)));
     std::mem::take(&mut job.attempts).into_values().map(|(order, _)| (order, evicted.clone())).collect()
 }

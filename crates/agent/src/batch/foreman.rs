@@ -5,8 +5,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 use std::{io, thread};
 
-use gleaner_model::{AttemptId, Backlog, BatchQueue, Instruction, Seconds, Size, SweepId};
-use gleaner_protocol::{Admission, Demand, Exit, Report};
+use gleaner_model::{AttemptId, BatchBacklog, BatchQueue, Instruction, PilotSize, Seconds, SweepId};
+use gleaner_protocol::{AttemptReport, Exit, PilotDemand, SweepSetup};
 
 use super::dialects::Office;
 use super::fleet::Fleet;
@@ -31,7 +31,7 @@ pub(crate) struct Foreman {
     /// Holds the agent's binary and each job's folder, while there are jobs. It is on the disk of a sweep.
     pub(super) base: Option<PathBuf>,
     /// As the service last said, less what has started since.
-    told: Demand,
+    told: PilotDemand,
     pub(super) courier: mpsc::Sender<()>,
 }
 
@@ -54,7 +54,7 @@ impl Foreman {
         let ((courier, calls), office) = (mpsc::channel(), Office::new(queue.clone(), &state.record.session));
         let (for_courier, for_clerk, own_office) = (house.clone(), house.clone(), office.clone());
         let fleet = Fleet::new(queue.clone(), uptime());
-        state.foreman = Some(Self { fleet, office, base: None, told: Demand::default(), courier });
+        state.foreman = Some(Self { fleet, office, base: None, told: PilotDemand::default(), courier });
         thread::Builder::new().spawn(move || courier::run(&for_courier, &calls))?;
         thread::Builder::new().spawn(move || {
             priority::rejoin_the_owners();
@@ -63,7 +63,7 @@ impl Foreman {
         Ok(())
     }
 
-    pub(crate) fn expect(&mut self, demand: Demand) {
+    pub(crate) fn expect(&mut self, demand: PilotDemand) {
         self.told = demand;
         self.told.backlog.largest.time = allowed_for(demand.backlog.largest.time, &self.fleet.queue);
     }
@@ -79,13 +79,13 @@ impl Foreman {
     }
 
     /// Checks that the batch system would take a job. The sweep's `setup` and programs are for the nodes alone.
-    pub(crate) fn admit(house: &House, mut admission: Admission) -> Result<(), String> {
+    pub(crate) fn admit(house: &House, mut admission: SweepSetup) -> Result<(), String> {
         let trial = house
             .state()
             .foreman
             .as_ref()
             .filter(|foreman| foreman.fleet.jobs.is_empty())
-            .map(|foreman| (foreman.office.clone(), foreman.fleet.job_for(Size::default())));
+            .map(|foreman| (foreman.office.clone(), foreman.fleet.job_for(PilotSize::default())));
         trial.map(|(office, size)| clerk::try_out(&office, size, admission.folder.as_ref())).transpose()?;
         // Some systems start a job with next to no variables.
         admission.environment.get_or_insert_with(|| variables().collect());
@@ -128,7 +128,9 @@ impl Foreman {
             foreman.courier.send(()).ok();
             match placement {
                 Ok(job) => foreman.fleet.start(job, order, now),
-                Err(reason) => news.extend(house.note_end(state, order, Report::unstarted(Exit::Refused(reason)))),
+                Err(reason) => {
+                    news.extend(house.note_end(state, order, AttemptReport::unstarted(Exit::Refused(reason))))
+                }
             }
         }
         if !news.is_empty() {
@@ -137,17 +139,19 @@ impl Foreman {
     }
 
     /// The service knows of more work than it has sent. While it is away, what it has sent is all that there is.
-    pub(super) fn demand(&self, state: &State) -> Demand {
+    pub(super) fn demand(&self, state: &State) -> PilotDemand {
         let (Fleet { timekeeper, queue, .. }, is_alone) = (&self.fleet, state.is_alone());
         let orders = state.docket.waiting(is_alone).filter_map(|id| Some(&state.jobs.get(&id)?.order));
-        let held = orders.map(|order| Backlog::of(1.0, timekeeper.need(order, queue), timekeeper.expected(order)));
-        let held = held.fold(Backlog::default(), Backlog::and);
+        let held = orders.map(|order| BatchBacklog::of(1.0, timekeeper.need(order, queue), timekeeper.expected(order)));
+        let held = held.fold(BatchBacklog::default(), BatchBacklog::and);
         // What it last said may include orders that have come since.
-        let told = if is_alone { Backlog::default() } else { self.told.backlog };
-        let backlog =
-            Backlog { largest: told.largest.with(held.largest), ..if told.slots > held.slots { told } else { held } };
-        Demand {
-            backlog: if state.closure.is_some() { Backlog::default() } else { backlog },
+        let told = if is_alone { BatchBacklog::default() } else { self.told.backlog };
+        let backlog = BatchBacklog {
+            largest: told.largest.with(held.largest),
+            ..if told.slots > held.slots { told } else { held }
+        };
+        PilotDemand {
+            backlog: if state.closure.is_some() { BatchBacklog::default() } else { backlog },
             in_transit: if is_alone { 0 } else { self.told.in_transit },
             wait: self.told.wait,
         }

@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use gleaner_collectors::{Machine, Snapshot, Usage};
 use gleaner_model::{Seconds, SweepId, usable};
-use gleaner_protocol::{Admission, Exit, Order, Report, VISIBLE_GPUS};
+use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::mail::{FromGlidein, Mailbox, PULSE, ToGlidein};
@@ -32,7 +32,7 @@ const OF_THE_JOB: [&str; 11] =
     ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
 
 /// A sweep, and its setting once the first task has needed that.
-type Preparation = Arc<(Arc<Admission>, OnceLock<Result<Setting, String>>)>;
+type Preparation = Arc<(Arc<SweepSetup>, OnceLock<Result<Setting, String>>)>;
 
 struct Glidein {
     mailbox: Mailbox<FromGlidein, ToGlidein>,
@@ -182,14 +182,14 @@ impl Glidein {
     }
 }
 
-fn setting_in_this_job(admission: &Admission) -> Result<Setting, String> {
+fn setting_in_this_job(admission: &SweepSetup) -> Result<Setting, String> {
     let mut environment = admission.environment.clone().unwrap_or_default();
     for (name, value) in variables() {
         if !environment.contains_key(&name) || OF_THE_JOB.iter().any(|start| name.starts_with(start)) {
             environment.insert(name, value);
         }
     }
-    Setting::of(&Admission { environment: Some(environment), ..admission.clone() })
+    Setting::of(&SweepSetup { environment: Some(environment), ..admission.clone() })
 }
 
 /// Those of this process that are text.
@@ -197,7 +197,7 @@ pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
     env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
-fn run(order: &Order, setting: &Setting, guests: &Guests, is_signalled: &AtomicBool) -> Report {
+fn run(order: &Order, setting: &Setting, guests: &Guests, is_signalled: &AtomicBool) -> AttemptReport {
     // The job's GPUs are its tasks', as the batch system has set them aside.
     let gpus = env::var(VISIBLE_GPUS).ok().map(|gpus| (VISIBLE_GPUS.into(), gpus));
     let order = &Order { env: gpus.into_iter().chain(order.env.clone()).collect(), ..order.clone() };
@@ -209,5 +209,5 @@ fn run(order: &Order, setting: &Setting, guests: &Guests, is_signalled: &AtomicB
     if is_signalled.load(Ordering::SeqCst) && !matches!(report.exit, Exit::Evicted(_)) {
         (report.exit, report.harvest) = (Exit::Evicted(ENDED_BY_THE_SYSTEM.into()), Default::default());
     }
-    Report { held: Some(Seconds::ZERO), ..report }
+    AttemptReport { held: Some(Seconds::ZERO), ..report }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, Seconds, Size, SweepId, usable};
+use gleaner_model::{AttemptId, PilotSize, Seconds, SweepId, usable};
 use gleaner_protocol::Order;
 
 use super::glidein::LAST_CHECKPOINTS;
@@ -18,7 +18,7 @@ pub(super) struct Job {
     /// The batch system's.
     pub(super) id: String,
     /// As it was asked for.
-    pub(super) size: Size,
+    pub(super) size: PilotSize,
     pub(super) stage: Stage,
     /// With when each began.
     pub(super) attempts: BTreeMap<AttemptId, (Arc<Order>, Seconds)>,
@@ -49,7 +49,7 @@ pub(super) struct Shift {
 }
 
 impl Job {
-    pub(super) fn new(id: String, size: Size, stage: Stage) -> Self {
+    pub(super) fn new(id: String, size: PilotSize, stage: Stage) -> Self {
         let (attempts, outbox, sweeps) = Default::default();
         Self { id, size, stage, attempts, outbox, sweeps, is_proven: false, is_gone: false }
     }
@@ -67,7 +67,7 @@ impl Job {
     }
 
     /// Whether it could run such a task, once it has started and enough of its CPUs are free.
-    pub(super) fn holds(&self, need: Size, now: Seconds) -> bool {
+    pub(super) fn holds(&self, need: PilotSize, now: Seconds) -> bool {
         let time = match &self.stage {
             Stage::Leaving { .. } => return false,
             Stage::Queued { .. } => usable(self.size.time),
@@ -75,7 +75,7 @@ impl Job {
             Stage::Open(shift) if shift.is_fresh => shift.until - shift.freed.max(now - HANDOVER),
             Stage::Open(shift) => shift.until - now,
         };
-        !self.is_gone && Size { time, ..self.size }.holds(need)
+        !self.is_gone && PilotSize { time, ..self.size }.holds(need)
     }
 
     pub(super) fn dismiss(&mut self, now: Seconds) {

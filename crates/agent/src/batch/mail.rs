@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_model::{AttemptId, Seconds};
-use gleaner_protocol::{Admission, Order, Report, Stride};
+use gleaner_protocol::{AttemptProgress, AttemptReport, Order, SweepSetup};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ const TURN_OVER: &[u8] = b"over\n";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum ToGlidein {
-    Admit(Arc<Admission>),
+    Admit(Arc<SweepSetup>),
     Start(Arc<Order>),
     Stop(AttemptId),
     Evict(AttemptId),
@@ -42,8 +42,8 @@ pub(super) enum FromGlidein {
     Hello {
         speed: f64,
     },
-    Strides(Vec<Stride>),
-    Ended(AttemptId, Box<Report>),
+    Strides(Vec<AttemptProgress>),
+    Ended(AttemptId, Box<AttemptReport>),
     /// With what keeps it from running tasks, if that is why it leaves.
     Farewell(Option<String>),
 }

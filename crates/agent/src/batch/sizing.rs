@@ -1,7 +1,7 @@
 //! How many jobs to have, and so what to ask of the batch system next.
 
-use gleaner_model::{Seconds, Size};
-use gleaner_protocol::Demand;
+use gleaner_model::{PilotSize, Seconds};
+use gleaner_protocol::PilotDemand;
 
 use super::fleet::Fleet;
 use super::job::{HANDOVER, Job, Stage};
@@ -18,14 +18,14 @@ const LISTINGS: (Seconds, Seconds) = (Seconds(0.5), Seconds(60.0));
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Errand {
-    Submit(Size),
+    Submit(PilotSize),
     Cancel(Vec<String>),
     List,
 }
 
 impl Fleet {
     /// `limit` is in CPUs. With none, all jobs go.
-    pub(super) fn errand(&mut self, demand: Demand, limit: u32, now: Seconds) -> Option<Errand> {
+    pub(super) fn errand(&mut self, demand: PilotDemand, limit: u32, now: Seconds) -> Option<Errand> {
         self.shrink(demand, limit, now);
         let mut doomed = Vec::new();
         for job in self.jobs.values_mut().filter(|job| !job.is_gone) {
@@ -51,13 +51,14 @@ impl Fleet {
     }
 
     /// The job to ask for a task of that size.
-    pub(super) fn job_for(&self, need: Size) -> Size {
+    pub(super) fn job_for(&self, need: PilotSize) -> PilotSize {
         let time = self.queue.walltime.unwrap_or_else(|| self.queue.usual_walltime().max(need.time * ROOM));
-        let usual = Size { cpus: self.queue.cpus, memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(), time };
-        Size { time, ..usual.with(need) }
+        let usual =
+            PilotSize { cpus: self.queue.cpus, memory_a_cpu: self.queue.memory_a_cpu().unwrap_or_default(), time };
+        PilotSize { time, ..usual.with(need) }
     }
 
-    fn growth(&self, Demand { backlog, wait, .. }: Demand, limit: u32, now: Seconds) -> Option<Size> {
+    fn growth(&self, PilotDemand { backlog, wait, .. }: PilotDemand, limit: u32, now: Seconds) -> Option<PilotSize> {
         let room = limit.saturating_sub(self.jobs.values().map(|job| job.size.cpus).sum());
         if backlog.is_empty() || room < backlog.largest.cpus.max(1) || self.jobs.len() >= self.queue.jobs as usize {
             return None;
@@ -72,7 +73,7 @@ impl Fleet {
         };
         let is_lacking = !self.jobs.values().any(|job| job.holds(backlog.largest, now));
         let size = self.job_for(backlog.largest);
-        (is_lacking || useful > f64::from(self.coming())).then_some(Size { cpus: size.cpus.min(room), ..size })
+        (is_lacking || useful > f64::from(self.coming())).then_some(PilotSize { cpus: size.cpus.min(room), ..size })
     }
 
     /// The waiting work that a running job will have taken on by the time that a new one starts.
@@ -91,7 +92,7 @@ impl Fleet {
     }
 
     /// A place in the queue is hard to get back, so waiting jobs are given up only once there has long been no task for them.
-    fn shrink(&mut self, Demand { backlog, mut in_transit, wait }: Demand, limit: u32, now: Seconds) {
+    fn shrink(&mut self, PilotDemand { backlog, mut in_transit, wait }: PilotDemand, limit: u32, now: Seconds) {
         let (mut asked, mut surplus, mut unwanted) = (0.0, Vec::new(), Vec::new());
         for (&number, job) in &self.jobs {
             let idle = job.shift().filter(|_| job.attempts.is_empty() && in_transit == 0).map(|it| now - it.freed);

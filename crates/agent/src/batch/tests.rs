@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, Backlog, BatchQueue, RunVerdict, Seconds, Size};
-use gleaner_protocol::{Demand, Exit, Order, Report};
+use gleaner_model::{AttemptId, BatchBacklog, BatchQueue, PilotSize, RunVerdict, Seconds};
+use gleaner_protocol::{AttemptReport, Exit, Order, PilotDemand};
 
 use super::dialects::{Listed, Standing};
 use super::fleet::Fleet;
@@ -21,8 +21,12 @@ struct Site {
     now: Seconds,
 }
 
-fn tasks(count: u32, seconds: f64) -> Backlog {
-    Backlog::of(count.into(), Size { cpus: 1, time: Seconds(seconds), ..Size::default() }, Some(Seconds(seconds)))
+fn tasks(count: u32, seconds: f64) -> BatchBacklog {
+    BatchBacklog::of(
+        count.into(),
+        PilotSize { cpus: 1, time: Seconds(seconds), ..PilotSize::default() },
+        Some(Seconds(seconds)),
+    )
 }
 
 fn order(number: u64, expected: Option<f64>) -> Arc<Order> {
@@ -42,10 +46,10 @@ impl Site {
     }
 
     /// Runs errands for so many seconds, while a job is expected to wait for 100. Gives the length of the queue.
-    fn work(&mut self, backlog: Backlog, seconds: u32) -> usize {
+    fn work(&mut self, backlog: BatchBacklog, seconds: u32) -> usize {
         for _ in 0..seconds {
             self.now += Seconds(1.0);
-            let demand = Demand { backlog, in_transit: self.in_transit, wait: Seconds(100.0) };
+            let demand = PilotDemand { backlog, in_transit: self.in_transit, wait: Seconds(100.0) };
             while let Some(errand) = self.fleet.errand(demand, 6, self.now) {
                 match errand {
                     Errand::Submit(size) => {
@@ -83,7 +87,7 @@ impl Site {
 fn jobs_are_asked_for_only_for_work_that_will_be_left_when_they_start() {
     let jobs = |backlog| Site::new(crate::examples::batch_queue()).work(backlog, 5);
     assert_eq!([tasks(0, 50.0), tasks(3, 50.0), tasks(900, 50.0), tasks(900, 0.01)].map(jobs), [0, 3, 6, 1]);
-    assert_eq!(jobs(Backlog { has_unknown_costs: true, ..tasks(900, 0.0) }), 6);
+    assert_eq!(jobs(BatchBacklog { has_unknown_costs: true, ..tasks(900, 0.0) }), 6);
 
     let beside_one = |backlog| Site::with_one_job(crate::examples::batch_queue()).work(backlog, 1);
     assert_eq!([tasks(10, 9.0), tasks(10, 12.0), tasks(10, 90.0)].map(beside_one), [1, 3, 6]);
@@ -127,7 +131,8 @@ fn a_task_that_ran_out_of_time_needs_more_and_is_refused_once_it_has_had_all() {
     let overrun = |walltime, seconds| {
         let mut site = Site::with_one_job(BatchQueue { walltime, ..crate::examples::batch_queue() });
         site.fleet.start(1, order(1, None), site.now);
-        let report = Report { elapsed: Seconds(seconds), ..Report::unstarted(Exit::Evicted(OUT_OF_TIME.into())) };
+        let report =
+            AttemptReport { elapsed: Seconds(seconds), ..AttemptReport::unstarted(Exit::Evicted(OUT_OF_TIME.into())) };
         site.fleet.hear(1, FromGlidein::Ended(AttemptId(1), report.into()), site.now);
         let need = site.fleet.timekeeper.need(&order(1, None), &site.fleet.queue);
         (site.next(&[order(1, None)], 500.0).map(|(_, place)| place.is_ok()), site.fleet.job_for(need).time.0)

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{BatchQueue, Seconds, Size, SweepId, usable};
-use gleaner_protocol::{Exit, Order, Report};
+use gleaner_model::{BatchQueue, PilotSize, Seconds, SweepId, usable};
+use gleaner_protocol::{AttemptReport, Exit, Order};
 
 pub(super) const OUT_OF_TIME: &str = "its pilot job ran out of wall time";
 const ALLOWANCE: f64 = 1.2;
@@ -31,11 +31,11 @@ impl Timekeeper {
         order.expected.or(self.longest.get(&order.sweep).copied())
     }
 
-    pub(super) fn need(&self, order: &Order, queue: &BatchQueue) -> Size {
+    pub(super) fn need(&self, order: &Order, queue: &BatchQueue) -> PilotSize {
         let stretch = order.checkpoint.as_ref().map(|_| usable(queue.usual_walltime()) * STRETCH);
         let time =
             [stretch, order.timeout].into_iter().flatten().fold(self.expected(order).unwrap_or_default(), Ord::min);
-        Size::of_task(order.slots, order.memory, allowed_for(time.max(self.overrun(order) * 2.0), queue))
+        PilotSize::of_task(order.slots, order.memory, allowed_for(time.max(self.overrun(order) * 2.0), queue))
     }
 
     /// Why no job is long enough for it, if none is.
@@ -55,7 +55,7 @@ impl Timekeeper {
         ))
     }
 
-    pub(super) fn note(&mut self, order: &Order, report: &Report) {
+    pub(super) fn note(&mut self, order: &Order, report: &AttemptReport) {
         if report.fault().is_none() {
             let longest = self.longest.entry(order.sweep).or_default();
             *longest = report.elapsed.max(*longest);

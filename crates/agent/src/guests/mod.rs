@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use gleaner_collectors::{Process, Snapshot, Usage};
 use gleaner_model::{AttemptId, Seconds};
-use gleaner_protocol::{Exit, Order, Stride};
+use gleaner_protocol::{AttemptProgress, Exit, Order};
 use pausing::Pause;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process_group, waitpid};
 
@@ -196,11 +196,16 @@ impl Guests {
         });
     }
 
-    pub(super) fn strides(&self) -> Vec<Stride> {
+    pub(super) fn strides(&self) -> Vec<AttemptProgress> {
         let stride = |(&attempt, guest): (_, &Guest)| {
             let Headway { ran, surely_held, .. } = guest.headway;
             let paused = guest.paused_for().into();
-            Stride { attempt, ran: ran + paused, held: surely_held + paused, is_yielding: guest.pause.is_some() }
+            AttemptProgress {
+                attempt,
+                ran: ran + paused,
+                held: surely_held + paused,
+                is_yielding: guest.pause.is_some(),
+            }
         };
         self.register().iter().map(stride).filter(|stride| stride.ran > Seconds::ZERO).collect()
     }

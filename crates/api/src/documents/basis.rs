@@ -1,7 +1,7 @@
 //! What a forecast rests on, and where its spread comes from.
 
 use gleaner_model::Seconds;
-use gleaner_predict::{Basis, Evidence, Source};
+use gleaner_predict::{CostSource, Evidence, ForecastBasis};
 use gleaner_scheduler::forecast::{Forecast, Method};
 
 use super::count;
@@ -55,20 +55,20 @@ fn load(evidence: Evidence) -> Option<&'static str> {
         Evidence::Watched { age, .. } if age > Seconds::DAY => "from history over a day old",
         Evidence::Watched { span, .. } if span < SHORT_HISTORY => "a first estimate from a short probe",
         Evidence::Watched { basis, .. } => match basis {
-            Basis::DailyCycle => "predicted from its present state and its daily cycle",
-            Basis::WeeklyCycle => "predicted from its present state and its weekly cycle",
-            Basis::History => "predicted from past moments like the present",
-            Basis::LastDay => "the mean of its last day",
-            Basis::BestPerformer => "from the simple predictor that has done best lately",
+            ForecastBasis::DailyCycle => "predicted from its present state and its daily cycle",
+            ForecastBasis::WeeklyCycle => "predicted from its present state and its weekly cycle",
+            ForecastBasis::History => "predicted from past moments like the present",
+            ForecastBasis::LastDay => "the mean of its last day",
+            ForecastBasis::BestPerformer => "from the simple predictor that has done best lately",
             _ => "predicted from under two days of history",
         },
         Evidence::Nothing => "a guess, for lack of history",
     })
 }
 
-fn costs(sources: &[Source]) -> Option<String> {
+fn costs(sources: &[CostSource]) -> Option<String> {
     let learned = sources.iter().filter_map(|source| {
-        if let Source::Learned { finished, recalled } = *source { Some((finished, recalled)) } else { None }
+        if let CostSource::Learned { finished, recalled } = *source { Some((finished, recalled)) } else { None }
     });
     let learned = learned.reduce(|one, other| (one.0 + other.0, one.1 + other.1)).map(|counts| match counts {
         (0, 0) => "judged by running tasks".into(),
@@ -79,9 +79,9 @@ fn costs(sources: &[Source]) -> Option<String> {
         }
     });
     let others = [
-        (Source::Stated, "as stated"),
-        (Source::Guessed, "guessed ranges"),
-        (Source::Others, "judged by other programs"),
+        (CostSource::Stated, "as stated"),
+        (CostSource::Guessed, "guessed ranges"),
+        (CostSource::Others, "judged by other programs"),
     ];
     let kinds = others.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, words)| words.to_owned());
     Some(Vec::from_iter(kinds.chain(learned)))

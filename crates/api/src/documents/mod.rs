@@ -13,7 +13,7 @@ mod sweeps;
 mod tasks;
 
 use gleaner_model::Moment;
-use gleaner_spec::{Place, Problem};
+use gleaner_spec::{Position, Problem};
 pub use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
 pub use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
 pub use results::{ProvenancePart, ResultPage, TaskResult, Values};
@@ -103,7 +103,7 @@ impl From<&Problem> for Message {
 impl From<&Message> for Problem {
     fn from(Message { message, suggestion, file, line, column }: &Message) -> Self {
         let bare = suggestion.as_ref().and_then(|suggestion| message.strip_suffix(suggestion)?.strip_suffix("; "));
-        let place = file.as_deref().map(|file| Place {
+        let place = file.as_deref().map(|file| Position {
             source: file.into(),
             line: line.unwrap_or(0),
             column: column.unwrap_or(0),

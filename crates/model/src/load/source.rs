@@ -11,19 +11,19 @@ use crate::{Moment, Seconds};
 /// A source that may know a host. Hosts that share a source share the `Arc`, so it is asked once.
 #[derive(Clone, Debug)]
 pub struct Monitor {
-    pub source: Arc<Source>,
+    pub source: Arc<LoadSource>,
     /// What the source calls the host, if the user said.
     pub instance: Option<String>,
 }
 
 #[derive(Debug)]
-pub enum Source {
+pub enum LoadSource {
     Prometheus { server: Prometheus, timeout: Seconds },
     Ganglia { server: Gmond, timeout: Seconds },
-    File { name: String, recordings: Vec<Recording> },
+    File { name: String, recordings: Vec<LoadRecording> },
 }
 
-impl Source {
+impl LoadSource {
     /// A file about one machine, given for one host, is about that host whatever it calls it.
     pub fn sole_instance(&self) -> Option<String> {
         match self {
@@ -33,7 +33,7 @@ impl Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for LoadSource {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Prometheus { server, .. } => write!(out, "Prometheus at {server}"),
@@ -45,20 +45,20 @@ impl fmt::Display for Source {
 
 /// One machine's samples, as they came: in any order, and perhaps overlapping.
 #[derive(Clone, Debug)]
-pub struct Recording {
+pub struct LoadRecording {
     pub instance: Instance,
     /// If not, `instance` is only a guess from the name of a file.
     pub is_named: bool,
     pub samples: Vec<Sample>,
 }
 
-impl Recording {
+impl LoadRecording {
     pub fn of(name: &str, history: History) -> Self {
         Self { instance: Instance::named(name), is_named: true, samples: history.0 }
     }
 }
 
-impl From<Series> for Recording {
+impl From<Series> for LoadRecording {
     fn from(Series { instance, readings }: Series) -> Self {
         Self { instance, is_named: true, samples: readings.into_iter().map(Sample::from).collect() }
     }

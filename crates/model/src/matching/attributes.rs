@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use gleaner_collectors::Machine;
 use serde::{Deserialize, Serialize};
 
-use super::Kind::{Number, Text, Truth};
-use super::{GpuSet, Kind, Value};
+use super::ValueKind::{Number, Text, Truth};
+use super::{GpuSet, Value, ValueKind};
 use crate::{Bytes, Host};
 
 /// For `requires` and `rank`. These names are a lasting promise.
-pub const HOST_ATTRIBUTES: [(&str, Kind); 10] = [
+pub const HOST_ATTRIBUTES: [(&str, ValueKind); 10] = [
     ("name", Text),
     ("arch", Text),
     ("os", Text),
@@ -24,7 +24,7 @@ pub const HOST_ATTRIBUTES: [(&str, Kind); 10] = [
 ];
 
 /// For `accepts`, and just as lasting.
-pub const TASK_ATTRIBUTES: [(&str, Kind); 8] = [
+pub const TASK_ATTRIBUTES: [(&str, ValueKind); 8] = [
     ("program", Text),
     ("cpus", Number),
     ("memory", Number),

@@ -8,7 +8,7 @@ use super::Attributes;
 use crate::Bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum ValueKind {
     Number,
     Text,
     Truth,

@@ -112,13 +112,13 @@ impl GpuGrant {
 
 /// Which of a host's GPUs guests may have, and how much of each is granted.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Devices {
+pub struct GpuAllocator {
     open: GpuSet,
     /// By index, in thousandths.
     granted: Vec<u32>,
 }
 
-impl Devices {
+impl GpuAllocator {
     pub fn of(open: GpuSet) -> Self {
         let mut devices = Self::default();
         devices.set_open(open);
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn shares_gather_on_one_gpu_and_whole_ones_come_all_or_not_at_all() {
-        let mut devices = Devices::of(GpuSet::from_iter([5, 1, 3, 200]));
+        let mut devices = GpuAllocator::of(GpuSet::from_iter([5, 1, 3, 200]));
         let mut take = |gpus| devices.take(Gpus(gpus), GpuSet::ALL).map(|grant| Vec::from_iter(grant.indexes()));
         assert_eq!([take(500), take(3000), take(300)], [Some(vec![1]), None, Some(vec![1])]);
         assert_eq!([take(2000), take(300), take(200)], [Some(vec![3, 5]), None, Some(vec![1])]);
@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_gpu_that_closes_and_opens_again_is_still_granted() {
-        let mut devices = Devices::of(GpuSet(1));
+        let mut devices = GpuAllocator::of(GpuSet(1));
         let grant = devices.take(Gpus::ONE, GpuSet::ALL).unwrap();
         devices.set_open(GpuSet(0));
         devices.set_open(GpuSet(1));

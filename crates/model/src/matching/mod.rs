@@ -10,11 +10,11 @@ mod supply;
 use std::sync::Arc;
 
 pub use attributes::{Attributes, Gpu, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
-pub use expression::{Clause, Expression, Formula, Kind, Operator, Term, Value};
-pub use gpus::{Devices, GpuGrant, GpuSet, Gpus};
+pub use expression::{Clause, Expression, Formula, Operator, Term, Value, ValueKind};
+pub use gpus::{GpuAllocator, GpuGrant, GpuSet, Gpus};
 pub use supply::Supply;
 
-use super::{HostId, WishId};
+use super::{HostId, RequirementsId};
 
 /// Something counted that tasks hold while they run, such as licences. Sweeps that use one name share it.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +24,7 @@ pub struct Resource {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Wish {
+pub struct Requirements {
     pub requires: Option<Formula>,
     pub rank: Option<Formula>,
     pub gpus: Gpus,
@@ -36,7 +36,7 @@ pub struct Wish {
 
 /// What one host can do for each wish.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Offer {
+pub struct HostMatch {
     /// The GPUs that the sweep may use there, and those of them that each wish may.
     pub gpus: GpuSet,
     pub gpus_by_wish: Vec<GpuSet>,
@@ -46,11 +46,11 @@ pub struct Offer {
 
 /// Empty for a sweep that has no wish.
 #[derive(Clone, Debug, Default)]
-pub struct Market {
-    pub wishes: Arc<[Wish]>,
+pub struct MatchTable {
+    pub wishes: Arc<[Requirements]>,
     pub resources: Arc<[Resource]>,
     /// By host.
-    pub offers: Vec<Arc<Offer>>,
+    pub offers: Vec<Arc<HostMatch>>,
     is_rationed: bool,
 }
 
@@ -66,7 +66,7 @@ pub enum Mismatch<'a> {
     NotValid(&'a Resource),
 }
 
-impl Wish {
+impl Requirements {
     /// Its tasks can have to wait for more than a slot.
     pub fn is_rationed(&self) -> bool {
         self.gpus != Gpus::NONE || !self.uses.is_empty()
@@ -77,9 +77,9 @@ impl Wish {
     }
 }
 
-impl Market {
-    pub fn new(wishes: Vec<Wish>, resources: Vec<Resource>, hosts: impl Iterator<Item = Attributes>) -> Self {
-        let is_rationed = wishes.iter().any(Wish::is_rationed);
+impl MatchTable {
+    pub fn new(wishes: Vec<Requirements>, resources: Vec<Resource>, hosts: impl Iterator<Item = Attributes>) -> Self {
+        let is_rationed = wishes.iter().any(Requirements::is_rationed);
         let mut market = Self { wishes: wishes.into(), resources: resources.into(), offers: Vec::new(), is_rationed };
         market.offers = hosts.filter_map(|host| market.assess(&host)).collect();
         market
@@ -94,14 +94,14 @@ impl Market {
     }
 
     /// `None` if there is nothing to assess.
-    pub fn assess(&self, host: &Attributes) -> Option<Arc<Offer>> {
-        let rank = |wish: &Wish| wish.rank.as_ref().map_or(0.0, |rank| rank.number(host));
+    pub fn assess(&self, host: &Attributes) -> Option<Arc<HostMatch>> {
+        let rank = |wish: &Requirements| wish.rank.as_ref().map_or(0.0, |rank| rank.number(host));
         let ranks = self.wishes.iter().map(|wish| self.mismatch(wish, host).is_none().then(|| rank(wish)));
         let gpus_by_wish = self.wishes.iter().map(|wish| wish.allowed_gpus(host)).collect();
-        (!self.wishes.is_empty()).then(|| Offer { gpus: host.gpus, gpus_by_wish, ranks: ranks.collect() }.into())
+        (!self.wishes.is_empty()).then(|| HostMatch { gpus: host.gpus, gpus_by_wish, ranks: ranks.collect() }.into())
     }
 
-    pub fn mismatch<'a>(&'a self, wish: &'a Wish, host: &Attributes) -> Option<Mismatch<'a>> {
+    pub fn mismatch<'a>(&'a self, wish: &'a Requirements, host: &Attributes) -> Option<Mismatch<'a>> {
         let unmet = |formula: &'a Formula| Some(Mismatch::Clause(formula, formula.unmet(host)?));
         let mut used = wish.uses.iter().map(|&(resource, _)| &self.resources[resource]);
         let allowed = wish.allowed_gpus(host).count();
@@ -110,12 +110,12 @@ impl Market {
             .or_else(|| used.find(|resource| !host.resources.contains(&resource.name)).map(Mismatch::NotValid))
     }
 
-    pub fn allowed_gpus(&self, wish: WishId, host: HostId) -> GpuSet {
+    pub fn allowed_gpus(&self, wish: RequirementsId, host: HostId) -> GpuSet {
         self.offers[host.index()].gpus_by_wish[wish.index()]
     }
 
     /// `None` if the host does not meet the wish.
-    pub fn rank(&self, wish: WishId, host: HostId) -> Option<f64> {
+    pub fn rank(&self, wish: RequirementsId, host: HostId) -> Option<f64> {
         self.offers[host.index()].ranks[wish.index()]
     }
 }

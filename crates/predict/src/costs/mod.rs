@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use features::Features;
-use gleaner_model::{Certainty, Demand, HostId, Needs, ProgramId, Seconds, Speed, Took, Work, Workload};
+use gleaner_model::{Certainty, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, Work, Workload};
 use profile::{Law, Observation, Profile, at_speed};
-pub use recall::Record;
+pub use recall::PastRun;
 
 use super::{Capacity, Lognormal};
 
@@ -38,7 +38,7 @@ struct Yardstick {
 
 /// A task's cost is its mean cost times two lognormal factors of mean 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Belief {
+pub struct CostBelief {
     /// The deviation of the log factor that is the task's own.
     pub spread: f64,
     /// The deviation of the log factor that the tasks of a program share.
@@ -47,7 +47,7 @@ pub struct Belief {
 
 /// What a program's costs rest on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum CostSource {
     Stated,
     Guessed,
     /// It has not run, so other programs stand in for it.
@@ -62,15 +62,15 @@ pub enum Source {
 /// A task on a host.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
-    pub demand: &'a Demand,
+    pub demand: &'a TaskDemand,
     pub host: HostId,
     pub capacity: &'a Capacity,
 }
 
 impl Costs {
     /// `records` gives what a program did in earlier sweeps, from the position of one of its tasks.
-    pub fn recall(workload: &Workload, mut records: impl FnMut(usize) -> Vec<Record>) -> Self {
-        let mut programs: BTreeMap<ProgramId, (Vec<Record>, Vec<&Demand>)> = BTreeMap::new();
+    pub fn recall(workload: &Workload, mut records: impl FnMut(usize) -> Vec<PastRun>) -> Self {
+        let mut programs: BTreeMap<ProgramId, (Vec<PastRun>, Vec<&TaskDemand>)> = BTreeMap::new();
         for (position, demand) in workload.demands().iter().enumerate() {
             let (past, demands) =
                 programs.entry(demand.needs.program).or_insert_with(|| (records(position), Vec::new()));
@@ -96,12 +96,12 @@ impl Costs {
     }
 
     /// `None` if nothing gives the cost a scale.
-    pub fn source(&self, needs: &Needs) -> Option<Source> {
+    pub fn source(&self, needs: &Needs) -> Option<CostSource> {
         match (self.profiles.get(&needs.program).filter(|profile| profile.law.is_some()), needs.certainty) {
-            (Some(profile), _) => Some(Source::Learned { finished: profile.finished, recalled: profile.recalled }),
-            (None, Certainty::Exact) => Some(Source::Stated),
-            (None, Certainty::Guess(_)) => Some(Source::Guessed),
-            (None, Certainty::Relative) => self.yardstick().and(Some(Source::Others)),
+            (Some(profile), _) => Some(CostSource::Learned { finished: profile.finished, recalled: profile.recalled }),
+            (None, Certainty::Exact) => Some(CostSource::Stated),
+            (None, Certainty::Guess(_)) => Some(CostSource::Guessed),
+            (None, Certainty::Relative) => self.yardstick().and(Some(CostSource::Others)),
         }
     }
 
@@ -111,16 +111,16 @@ impl Costs {
     }
 
     /// For some tasks of one program, taken together.
-    pub fn belief(&self, demands: &[&Demand]) -> Belief {
-        let Some(needs) = demands.first().map(|demand| &demand.needs) else { return Belief::default() };
+    pub fn belief(&self, demands: &[&TaskDemand]) -> CostBelief {
+        let Some(needs) = demands.first().map(|demand| &demand.needs) else { return CostBelief::default() };
         let Some((law, features)) = self.law(needs) else { return unlearned(needs.certainty) };
         let sampled = demands.iter().step_by(demands.len().div_ceil(TASKS_SAMPLED) | 1);
-        let terms = |demand: &Demand| features.terms(|parameter| Some(parameter.at(demand.point)));
+        let terms = |demand: &TaskDemand| features.terms(|parameter| Some(parameter.at(demand.point)));
         law.belief(&Vec::from_iter(sampled.map(|demand| (terms(demand), self.work(demand)))))
     }
 
     /// The mean cost. One with no scale yet is read as seconds.
-    pub fn work(&self, demand: &Demand) -> Work {
+    pub fn work(&self, demand: &TaskDemand) -> Work {
         demand.cost
             * self
                 .law(&demand.needs)
@@ -128,7 +128,7 @@ impl Costs {
     }
 
     /// The mean time on that host if it were idle.
-    pub fn idle_time(&self, demand: &Demand, host: HostId, capacity: &Capacity) -> Seconds {
+    pub fn idle_time(&self, demand: &TaskDemand, host: HostId, capacity: &Capacity) -> Seconds {
         let (cost, speed) = Placed { demand, host, capacity }.stated();
         match self.law(&demand.needs) {
             Some((law, features)) => {
@@ -159,14 +159,14 @@ impl Costs {
         [self.relative, self.timed].into_iter().find(|sums| sums.stated > 0.0).map(|sums| sums.actual / sums.stated)
     }
 
-    fn measure(&mut self, demand: &Demand, work: Work) {
+    fn measure(&mut self, demand: &TaskDemand, work: Work) {
         let is_relative = demand.needs.certainty == Certainty::Relative;
         let (sums, stated) = if is_relative { (&mut self.relative, demand.cost.0) } else { (&mut self.timed, 1.0) };
         (sums.stated, sums.actual) = (sums.stated + stated, sums.actual + work.0);
     }
 
     /// Notes what a finished task took. Returns whether its program should be fitted again.
-    pub fn learn(&mut self, task: Placed, took: Took) -> bool {
+    pub fn learn(&mut self, task: Placed, took: ResourceUsage) -> bool {
         self.measure(task.demand, Work(took.waiting.0 + (took.idle - took.waiting).0 * task.capacity.speed.0));
         let profile = self.profile(&task.demand.needs);
         task.observed(&profile.features, took).is_some_and(|observation| profile.add(observation))
@@ -177,8 +177,9 @@ impl Costs {
     pub fn refit(&mut self, needs: &Needs, running: &[(Placed, Seconds)]) {
         let profile = self.profile(needs);
         let sampled = running.iter().filter(|(_, done)| done.0 > 0.0);
-        let so_far =
-            |&(task, idle): &(Placed, Seconds)| task.observed(&profile.features, Took { idle, waiting: Seconds::ZERO });
+        let so_far = |&(task, idle): &(Placed, Seconds)| {
+            task.observed(&profile.features, ResourceUsage { idle, waiting: Seconds::ZERO })
+        };
         let running: Vec<Observation> = sampled.filter_map(so_far).collect();
         profile.fit(&running);
     }
@@ -200,7 +201,7 @@ impl Placed<'_> {
     }
 
     /// `None` if it was said to cost nothing, as no factor mends that.
-    fn observed(&self, features: &Features, Took { idle, waiting }: Took) -> Option<Observation> {
+    fn observed(&self, features: &Features, ResourceUsage { idle, waiting }: ResourceUsage) -> Option<Observation> {
         let ((stated, speed), terms) =
             (self.stated(), features.terms(|parameter| Some(parameter.at(self.demand.point))));
         (stated.0 > 0.0).then_some(Observation { terms, host: Some(self.host), stated, speed, idle, waiting })
@@ -217,12 +218,12 @@ fn assumed_spread(certainty: Certainty) -> f64 {
     }
 }
 
-fn unlearned(certainty: Certainty) -> Belief {
+fn unlearned(certainty: Certainty) -> CostBelief {
     let spread = assumed_spread(certainty);
     match certainty {
-        Certainty::Exact => Belief::default(),
-        Certainty::Guess(_) => Belief { spread, doubt: spread },
-        Certainty::Relative => Belief { spread, doubt: DOUBT_IF_UNSEEN },
+        Certainty::Exact => CostBelief::default(),
+        Certainty::Guess(_) => CostBelief { spread, doubt: spread },
+        Certainty::Relative => CostBelief { spread, doubt: DOUBT_IF_UNSEEN },
     }
 }
 

@@ -5,7 +5,7 @@ use nalgebra::DVector;
 
 use super::features::{Features, Group};
 use super::regression::{Prior, Regression, Row};
-use super::{Belief, assumed_spread};
+use super::{CostBelief, assumed_spread};
 use crate::Lognormal;
 
 /// The first quarter are kept for good, as they are the ones that were spread over the parameters.
@@ -141,7 +141,7 @@ impl Law {
     }
 
     /// For tasks with these terms, each with its mean cost.
-    pub(super) fn belief(&self, tasks: &[(Vec<f64>, Work)]) -> Belief {
+    pub(super) fn belief(&self, tasks: &[(Vec<f64>, Work)]) -> CostBelief {
         let Regression { covariance, noise, freedom, .. } = &self.regression;
         let variance = |terms: &DVector<f64>| (covariance * terms).dot(terms).max(0.0) * (self.spread / noise).powi(2);
         let total = tasks.iter().map(|(_, work)| work.0).sum::<f64>().max(1e-300);
@@ -153,7 +153,7 @@ impl Law {
         }
         // The spread is itself an estimate, and the mean depends on it.
         let shared = variance(&centre) * (OVERFIT + 1.0 / freedom) + self.spread.powi(4) / (2.0 * (freedom + 2.0));
-        Belief { spread: (self.spread.powi(2) + (each - variance(&centre)).max(0.0)).sqrt(), doubt: shared.sqrt() }
+        CostBelief { spread: (self.spread.powi(2) + (each - variance(&centre)).max(0.0)).sqrt(), doubt: shared.sqrt() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What earlier sweeps of a program have to say about this one.
 
-use gleaner_model::{Certainty, Demand, HostId, Parameter, Speed, Took, Work};
+use gleaner_model::{Certainty, HostId, Parameter, ResourceUsage, Speed, TaskDemand, Work};
 
 use super::features::Features;
 use super::profile::{Observation, Profile};
@@ -11,20 +11,20 @@ const DRIFT_IF_ALIKE: f64 = 0.6;
 
 /// A task that finished in an earlier sweep.
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct PastRun {
     pub params: Vec<(String, String)>,
     /// Its host's id in this sweep, if it is in it.
     pub host: Option<HostId>,
     pub stated: Work,
     pub had_unit: bool,
     pub speed: Speed,
-    pub took: Took,
+    pub took: ResourceUsage,
     /// It ran this very command in this folder, and not just one like it.
     pub is_same: bool,
 }
 
 /// `demands` are the program's tasks in this sweep, or one of each cost. `None` if no record applies to them.
-pub(super) fn profile(demands: &[&Demand], mut records: Vec<Record>) -> Option<Profile> {
+pub(super) fn profile(demands: &[&TaskDemand], mut records: Vec<PastRun>) -> Option<Profile> {
     let needs = &demands.first()?.needs;
     let mut costs: Vec<Work> = demands.iter().map(|demand| demand.cost).collect();
     costs.sort();
@@ -44,7 +44,7 @@ pub(super) fn profile(demands: &[&Demand], mut records: Vec<Record>) -> Option<P
     }
     records.retain(|record| record.stated.0 > 0.0);
 
-    let value = |record: &Record, parameter: &Parameter| {
+    let value = |record: &PastRun, parameter: &Parameter| {
         parameter.read(&record.params.iter().find(|(name, _)| *name == parameter.name)?.1)
     };
     let values = |parameter: &Parameter| records.iter().filter_map(|record| value(record, parameter)).collect();
@@ -52,7 +52,7 @@ pub(super) fn profile(demands: &[&Demand], mut records: Vec<Record>) -> Option<P
     let observations = records.iter().map(|record| {
         let mut terms = features.terms(|parameter| value(record, parameter));
         terms[Features::EARLIER] = 1.0;
-        let Record { host, stated, speed, took: Took { idle, waiting }, .. } = *record;
+        let PastRun { host, stated, speed, took: ResourceUsage { idle, waiting }, .. } = *record;
         Observation { terms, host, stated, speed, idle, waiting }
     });
     let observations: Vec<Observation> = observations.collect();

@@ -12,12 +12,12 @@ fn workload(params: &str, cost: &str) -> Workload {
     sweep(&format!("<tasks><sweep>{params}<task executable='sim' {cost}/></sweep></tasks>")).workload.as_ref().clone()
 }
 
-fn busy(seconds: f64) -> Took {
-    Took { idle: Seconds(seconds), waiting: Seconds::ZERO }
+fn busy(seconds: f64) -> ResourceUsage {
+    ResourceUsage { idle: Seconds(seconds), waiting: Seconds::ZERO }
 }
 
 /// After the first `count` scattered tasks, each of which takes `time` of its position on two hosts in turn.
-fn after(workload: &Workload, count: usize, mut time: impl FnMut(usize, usize) -> Took) -> Costs {
+fn after(workload: &Workload, count: usize, mut time: impl FnMut(usize, usize) -> ResourceUsage) -> Costs {
     let (mut costs, capacity) = (Costs::default(), host(1, 1.0, 0.0));
     let mut tasks = Vec::from_iter(0..workload.len());
     tasks.sort_by_key(|&task| scatter(task as u32));
@@ -79,7 +79,7 @@ fn tasks_that_are_still_running_undo_the_bias_of_those_that_finish_first() {
 #[test]
 fn a_fast_host_does_not_shorten_a_wait() {
     let workload = workload("<param name='seed' range='1..99'/>", "");
-    let costs = after(&workload, 30, |_, _| Took { idle: Seconds(10.0), waiting: Seconds(8.0) });
+    let costs = after(&workload, 30, |_, _| ResourceUsage { idle: Seconds(10.0), waiting: Seconds(8.0) });
     let (demand, fast) = (&workload.demands()[50], host(1, 2.0, 0.0));
     assert_near(costs.idle_time(demand, HERE, &fast).0, 9.0, 0.02);
     assert_near(costs.waiting(&demand.needs, &fast), 8.0 / 9.0, 1e-6);
@@ -99,7 +99,7 @@ fn a_stated_time_is_exact_until_tasks_say_otherwise() {
 
 #[test]
 fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
-    let record = |n: u32| Record {
+    let record = |n: u32| PastRun {
         params: vec![("n".into(), n.to_string())],
         host: None,
         stated: Work(5.0),

@@ -24,12 +24,12 @@ use gleaner_model::{Moment, Sample};
 use guess::Guess;
 use memory::Memory;
 use nws::Performer;
-pub use prospect::{Basis, Prospect};
+pub use prospect::{ForecastBasis, LoadForecast};
 pub use samples::{Crowding, latest, total};
-pub use together::Prospects;
+pub use together::PoolForecast;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Model {
+pub enum Predictor {
     /// What followed the past moments that were most like the present.
     #[default]
     Auto,
@@ -39,7 +39,7 @@ pub enum Model {
     Nws,
 }
 
-impl Model {
+impl Predictor {
     pub const ALL: [Self; 3] = [Self::Auto, Self::Mg1, Self::Nws];
 
     pub fn name(self) -> &'static str {
@@ -53,7 +53,7 @@ impl Model {
 
 /// What a host's history teaches. It is slow to learn, and stays good for hours.
 #[derive(Clone, Debug)]
-pub struct Habits {
+pub struct LoadModel {
     busy_since_boot: Option<f64>,
     crowding: Crowding,
     lesson: Lesson,
@@ -69,36 +69,36 @@ enum Lesson {
     Nothing,
 }
 
-impl Habits {
+impl LoadModel {
     /// No sample ends after `now`.
     pub fn learn(
         history: &[Sample],
         busy_since_boot: Option<f64>,
         crowding: Crowding,
-        model: Model,
+        model: Predictor,
         now: Moment,
     ) -> Self {
         let lesson = match model {
-            Model::Auto => Memory::of(history, crowding, now).map(Arc::new).map(Lesson::Memory),
-            Model::Mg1 => Some(Lesson::Stationary),
-            Model::Nws => Performer::best(history, crowding).map(Lesson::Performer),
+            Predictor::Auto => Memory::of(history, crowding, now).map(Arc::new).map(Lesson::Memory),
+            Predictor::Mg1 => Some(Lesson::Stationary),
+            Predictor::Nws => Performer::best(history, crowding).map(Lesson::Performer),
         };
         Self { busy_since_boot, crowding, lesson: lesson.unwrap_or(Lesson::Nothing) }
     }
 
     /// Quick enough for every new sample. `history` may have grown since it was learned from.
-    pub fn prospect(&self, history: &[Sample], now: Moment) -> Prospect {
+    pub fn prospect(&self, history: &[Sample], now: Moment) -> LoadForecast {
         let long_run = stationary::long_run(self.busy_since_boot, self.crowding);
         let fit = || stationary::fit(history, self.busy_since_boot, self.crowding);
         let learned = match &self.lesson {
-            Lesson::Memory(memory) => Analogues::find(memory, history, long_run, now).map(Prospect::by_analogy),
+            Lesson::Memory(memory) => Analogues::find(memory, history, long_run, now).map(LoadForecast::by_analogy),
             Lesson::Performer(performer) => performer.prospect(history),
-            Lesson::Stationary => Some(Prospect::exact(fit(), Basis::LastDay)),
+            Lesson::Stationary => Some(LoadForecast::exact(fit(), ForecastBasis::LastDay)),
             Lesson::Nothing => None,
         };
         learned.unwrap_or_else(|| {
-            let basis = if history.is_empty() { Basis::Nothing } else { Basis::Probe };
-            Prospect::guessed(Guess::from_probe(history, long_run, self.crowding), fit().service, basis)
+            let basis = if history.is_empty() { ForecastBasis::Nothing } else { ForecastBasis::Probe };
+            LoadForecast::guessed(Guess::from_probe(history, long_run, self.crowding), fit().service, basis)
         })
     }
 }

@@ -4,7 +4,7 @@ use gleaner_model::{Sample, Seconds, ServiceTime};
 
 use super::grid::{self, Grid};
 use super::prospect::LEAST_DOUBT;
-use super::{Basis, Crowding, Prospect, latest, stationary};
+use super::{Crowding, ForecastBasis, LoadForecast, latest, stationary};
 use crate::BUSIEST;
 
 /// Predictors see this many cells, and are judged on as many.
@@ -75,11 +75,11 @@ impl Performer {
         Some(Self { predictor, error, cell: grid.cell, crowding, jobs })
     }
 
-    pub(super) fn prospect(&self, history: &[Sample]) -> Option<Prospect> {
+    pub(super) fn prospect(&self, history: &[Sample]) -> Option<LoadForecast> {
         let loads: Vec<f64> = grid::cells(history, self.crowding, self.cell, RECENT).into_iter().flatten().collect();
         let utilization = (!loads.is_empty()).then(|| self.predictor.predict(&loads))?.clamp(LEAST_DOUBT, BUSIEST);
         // No level between 0 and 1 can vary by as much as the root.
         let doubt = self.error.min(0.9 * (utilization * (1.0 - utilization)).sqrt()).max(LEAST_DOUBT);
-        Some(Prospect::level(utilization, doubt, self.jobs, Basis::BestPerformer))
+        Some(LoadForecast::level(utilization, doubt, self.jobs, ForecastBasis::BestPerformer))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{Owners, Seconds, ServiceTime};
+use gleaner_model::{OwnerLoad, Seconds, ServiceTime};
 use rand::RngExt;
 use rand_distr::{Beta, Distribution};
 
@@ -12,7 +12,7 @@ use super::future::{self, Luck};
 use super::guess::{Guess, chance_below};
 use super::memory::ANALOGUES;
 use super::together::Swings;
-use crate::{BUSIEST, Course, Queue, Random};
+use crate::{BUSIEST, LoadPath, OwnerQueue, Random};
 
 /// Where no jobs were measured, all variation is in the doubt, and the queue's jobs are too short to add any.
 const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
@@ -23,7 +23,7 @@ const CLEAR_CYCLE: f64 = 0.2;
 
 /// What a prospect rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Basis {
+pub enum ForecastBasis {
     Declared,
     /// What is usual, and the counters since boot if there are any.
     Nothing,
@@ -43,25 +43,25 @@ pub enum Basis {
 
 /// A host's load from now on, as guests will feel it.
 #[derive(Clone, Debug)]
-pub struct Prospect {
+pub struct LoadForecast {
     law: Law,
-    basis: Basis,
+    basis: ForecastBasis,
     /// When the host is open, if not always. `load` and `queue` are of its owners alone.
-    hours: Option<Arc<Course>>,
+    hours: Option<Arc<LoadPath>>,
     /// Where those hours are only typical, as behind a batch queue: those that may come, all equally likely.
-    openings: Vec<Arc<Course>>,
+    openings: Vec<Arc<LoadPath>>,
 }
 
 #[derive(Clone, Debug)]
 enum Law {
-    Exact(Queue),
+    Exact(OwnerQueue),
     /// A level that lasts, with a Beta distribution of that deviation round the queue's.
     Level {
-        queue: Queue,
+        queue: OwnerQueue,
         doubt: f64,
         has_jobs: bool,
     },
-    Guessed(Queue, Guess),
+    Guessed(OwnerQueue, Guess),
     Analogues(Arc<Analogues>),
 }
 
@@ -69,29 +69,29 @@ enum Law {
 #[derive(Clone, Debug)]
 pub(super) struct Ranking(Vec<[u8; ANALOGUES]>);
 
-impl Prospect {
-    pub fn declared(owners: Owners) -> Self {
-        Self::exact(owners, Basis::Declared)
+impl LoadForecast {
+    pub fn declared(owners: OwnerLoad) -> Self {
+        Self::exact(owners, ForecastBasis::Declared)
     }
 
     /// No owners, but a queue to wait in.
-    pub(crate) fn queued((typical, openings): (Course, Vec<Course>)) -> Self {
-        let idle = Self::declared(Owners { utilization: 0.0, service: UNSEEN_JOBS });
+    pub(crate) fn queued((typical, openings): (LoadPath, Vec<LoadPath>)) -> Self {
+        let idle = Self::declared(OwnerLoad { utilization: 0.0, service: UNSEEN_JOBS });
         Self { hours: Some(typical.into()), openings: openings.into_iter().map(Arc::new).collect(), ..idle }
     }
 
-    pub(super) fn exact(owners: Owners, basis: Basis) -> Self {
-        Self { law: Law::Exact(Queue::new(owners)), basis, hours: None, openings: Vec::new() }
+    pub(super) fn exact(owners: OwnerLoad, basis: ForecastBasis) -> Self {
+        Self { law: Law::Exact(OwnerQueue::new(owners)), basis, hours: None, openings: Vec::new() }
     }
 
-    pub(super) fn level(utilization: f64, doubt: f64, jobs: Option<ServiceTime>, basis: Basis) -> Self {
-        let queue = Queue::new(Owners { utilization, service: jobs.unwrap_or(UNSEEN_JOBS) });
+    pub(super) fn level(utilization: f64, doubt: f64, jobs: Option<ServiceTime>, basis: ForecastBasis) -> Self {
+        let queue = OwnerQueue::new(OwnerLoad { utilization, service: jobs.unwrap_or(UNSEEN_JOBS) });
         Self { law: Law::Level { queue, doubt, has_jobs: jobs.is_some() }, basis, hours: None, openings: Vec::new() }
     }
 
-    pub(super) fn guessed(guess: Guess, service: ServiceTime, basis: Basis) -> Self {
+    pub(super) fn guessed(guess: Guess, service: ServiceTime, basis: ForecastBasis) -> Self {
         Self {
-            law: Law::Guessed(Queue::new(Owners { utilization: guess.mean, service }), guess),
+            law: Law::Guessed(OwnerQueue::new(OwnerLoad { utilization: guess.mean, service }), guess),
             basis,
             hours: None,
             openings: Vec::new(),
@@ -101,28 +101,28 @@ impl Prospect {
     pub(super) fn by_analogy(analogues: Analogues) -> Self {
         let memory = &analogues.memory;
         let basis = match memory.cycles {
-            cycles if cycles.weekly > CLEAR_CYCLE => Basis::WeeklyCycle,
-            cycles if cycles.daily > CLEAR_CYCLE => Basis::DailyCycle,
-            _ if memory.grid.cell * memory.watched < Seconds::DAY * 2.0 => Basis::ShortHistory,
-            _ => Basis::History,
+            cycles if cycles.weekly > CLEAR_CYCLE => ForecastBasis::WeeklyCycle,
+            cycles if cycles.daily > CLEAR_CYCLE => ForecastBasis::DailyCycle,
+            _ if memory.grid.cell * memory.watched < Seconds::DAY * 2.0 => ForecastBasis::ShortHistory,
+            _ => ForecastBasis::History,
         };
         Self { law: Law::Analogues(Arc::new(analogues)), basis, hours: None, openings: Vec::new() }
     }
 
-    pub(crate) fn within(self, hours: Option<Course>) -> Self {
+    pub(crate) fn within(self, hours: Option<LoadPath>) -> Self {
         Self { hours: hours.map(Arc::new).or(self.hours), ..self }
     }
 
-    pub(crate) fn hours(&self) -> Option<&Arc<Course>> {
+    pub(crate) fn hours(&self) -> Option<&Arc<LoadPath>> {
         self.hours.as_ref()
     }
 
-    pub(super) fn draw_hours(&self, random: &mut Random) -> Option<Arc<Course>> {
+    pub(super) fn draw_hours(&self, random: &mut Random) -> Option<Arc<LoadPath>> {
         let drawn = (!self.openings.is_empty()).then(|| &self.openings[random.random_range(0..self.openings.len())]);
         drawn.or(self.hours()).cloned()
     }
 
-    pub fn basis(&self) -> Basis {
+    pub fn basis(&self) -> ForecastBasis {
         self.basis
     }
 
@@ -156,12 +156,12 @@ impl Prospect {
     }
 
     /// The M/G/1 queue that stands for the owners until `horizon`.
-    pub fn queue(&self, horizon: Seconds) -> Queue {
+    pub fn queue(&self, horizon: Seconds) -> OwnerQueue {
         match &self.law {
             Law::Exact(queue) | Law::Level { queue, .. } | Law::Guessed(queue, _) => *queue,
             Law::Analogues(analogues) => {
                 let service = analogues.memory.jobs.unwrap_or(UNSEEN_JOBS);
-                Queue::new(Owners { utilization: self.load(horizon), service })
+                OwnerQueue::new(OwnerLoad { utilization: self.load(horizon), service })
             }
         }
     }
@@ -188,16 +188,16 @@ impl Prospect {
         luck: impl FnOnce(&mut Random) -> Luck,
         horizon: Seconds,
         random: &mut Random,
-    ) -> Course {
+    ) -> LoadPath {
         match &self.law {
-            Law::Exact(queue) => Course::steady(*queue),
+            Law::Exact(queue) => LoadPath::steady(*queue),
             Law::Level { queue, doubt, has_jobs } => {
                 let mean = queue.utilization();
                 let weight = mean * (1.0 - mean) / doubt.powi(2) - 1.0;
                 let level = Beta::new(mean * weight, (1.0 - mean) * weight).map_or(mean, |beta| beta.sample(random));
-                Course::new([], level, has_jobs.then_some(*queue))
+                LoadPath::new([], level, has_jobs.then_some(*queue))
             }
-            Law::Guessed(queue, guess) => Course::steady(queue.at_utilization(guess.level(luck(random).load))),
+            Law::Guessed(queue, guess) => LoadPath::steady(queue.at_utilization(guess.level(luck(random).load))),
             Law::Analogues(analogues) => {
                 let (luck, cell) = (luck(random), analogues.memory.grid.cell);
                 let rank = ((chance_below(luck.load) * ANALOGUES as f64) as usize).min(ANALOGUES - 1);
@@ -206,9 +206,9 @@ impl Prospect {
                 let stepped = future.steps.last().map_or(Seconds::ZERO, |step| step.0);
                 let jobs = analogues.memory.jobs.map(|jobs| {
                     let service = shortened(jobs, share_unseen(cell, stepped, horizon));
-                    Queue::new(Owners { utilization: analogues.guess.mean, service })
+                    OwnerQueue::new(OwnerLoad { utilization: analogues.guess.mean, service })
                 });
-                Course::new(future.steps, future.beyond, jobs)
+                LoadPath::new(future.steps, future.beyond, jobs)
             }
         }
     }

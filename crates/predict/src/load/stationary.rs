@@ -1,6 +1,6 @@
 //! Model `mg1`: the stationary queue that fits the last day.
 
-use gleaner_model::{Owners, Sample, Seconds, ServiceTime};
+use gleaner_model::{OwnerLoad, Sample, Seconds, ServiceTime};
 
 use super::{Crowding, latest, total};
 use crate::BUSIEST;
@@ -11,11 +11,11 @@ const USUAL_JOB: Seconds = Seconds::MINUTE;
 /// Fewer jobs than this say too little about their lengths.
 const ENOUGH_JOBS: f64 = 5.0;
 
-pub(super) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: Crowding) -> Owners {
+pub(super) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: Crowding) -> OwnerLoad {
     let day = latest(history, Seconds::DAY);
     let mean = crowding.felt_over(day).unwrap_or_else(|| long_run(busy_since_boot, crowding));
     let service = measured_jobs(day, crowding).unwrap_or_else(|| fitted_jobs(day, mean, crowding));
-    Owners { utilization: mean.min(BUSIEST), service }
+    OwnerLoad { utilization: mean.min(BUSIEST), service }
 }
 
 /// The load to expect with no samples.
@@ -56,12 +56,12 @@ mod tests {
 
     use super::super::tests::{ALONE, series};
     use super::*;
-    use crate::Queue;
+    use crate::OwnerQueue;
 
     #[test]
     fn a_series_gives_the_last_days_mean_and_its_variance() {
         let loads = (0..48).map(|hour| if hour < 24 { 0.9 } else { 0.2 + 0.2 * f64::from(hour % 2) });
-        let queue = Queue::new(fit(&series(3600.0, loads), None, ALONE));
+        let queue = OwnerQueue::new(fit(&series(3600.0, loads), None, ALONE));
         assert!((queue.utilization() - 0.3).abs() < 1e-9);
         let variance_rate = queue.deviation(Seconds(1.0)).0.powi(2) * 0.7_f64.powi(3);
         assert!((variance_rate - 0.01 * 3600.0 * 24.0 / 23.0).abs() < 1e-6);
@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn measured_jobs_give_the_service_time() {
         let usage = Usage { seconds: 100.0, busy: 20.0, jobs: 10.0, job_seconds: 20.0, job_squares: 50.0 };
-        let queue = Queue::new(fit(&[Sample { end: Moment(100.0), usage }], None, ALONE));
+        let queue = OwnerQueue::new(fit(&[Sample { end: Moment(100.0), usage }], None, ALONE));
         assert!((queue.arrival_rate() - 0.1).abs() < 1e-9);
         assert_eq!(queue.service_deviation(), Seconds(1.0));
     }

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::{Course, Distribution, Random};
+use crate::{Distribution, LoadPath, Random};
 
 pub(super) const ALONE: Crowding = Crowding { cores: 1, guests: 1 };
 const HOUR: Seconds = Seconds::HOUR;
@@ -42,34 +42,35 @@ fn spells(rows: usize, seed: u64) -> Vec<Sample> {
     series(300.0, (0..rows).map(&mut next))
 }
 
-fn after(history: &[Sample], wait: Seconds, model: Model) -> Prospect {
+fn after(history: &[Sample], wait: Seconds, model: Predictor) -> LoadForecast {
     let now = history.last().map_or(Moment(0.0), |last| last.end) + wait;
-    Habits::learn(history, None, ALONE, model, now).prospect(history, now)
+    LoadModel::learn(history, None, ALONE, model, now).prospect(history, now)
 }
 
-fn auto(history: &[Sample]) -> Prospect {
-    after(history, Seconds::ZERO, Model::Auto)
+fn auto(history: &[Sample]) -> LoadForecast {
+    after(history, Seconds::ZERO, Predictor::Auto)
 }
 
-fn futures(hosts: &[Prospect], horizon: Seconds) -> impl Iterator<Item = Vec<Course>> {
-    let (prospects, mut random) = (Prospects::new(hosts.iter().cloned().map(Some).collect()), Random::seed_from_u64(2));
+fn futures(hosts: &[LoadForecast], horizon: Seconds) -> impl Iterator<Item = Vec<LoadPath>> {
+    let (prospects, mut random) =
+        (PoolForecast::new(hosts.iter().cloned().map(Some).collect()), Random::seed_from_u64(2));
     (0..400).map(move |_| prospects.draw(horizon, &mut random).into_iter().flatten().collect())
 }
 
 /// Of the pool's mean spare time.
-fn spare(hosts: &[Prospect], horizon: Seconds) -> Distribution {
-    let mean = |courses: Vec<Course>| {
+fn spare(hosts: &[LoadForecast], horizon: Seconds) -> Distribution {
+    let mean = |courses: Vec<LoadPath>| {
         courses.iter().map(|course| course.spare_by(horizon)).sum::<Seconds>() * (1.0 / courses.len() as f64)
     };
     Distribution::of_samples(futures(hosts, horizon).map(mean).collect())
 }
 
-fn median_load(prospect: &Prospect, horizon: Seconds) -> f64 {
+fn median_load(prospect: &LoadForecast, horizon: Seconds) -> f64 {
     1.0 - spare(std::slice::from_ref(prospect), horizon).quantile(Probability::P50) / horizon
 }
 
 #[track_caller]
-fn expect(prospect: &Prospect, horizon: Seconds, load: f64) {
+fn expect(prospect: &LoadForecast, horizon: Seconds, load: f64) {
     let found = [prospect.load(horizon), median_load(prospect, horizon)];
     assert!(found.iter().all(|found| (found - load).abs() < 0.12), "{found:?} is not {load}");
 }
@@ -88,7 +89,7 @@ fn a_first_busy_spell_is_expected_to_last_about_as_long_again_by_plans_and_by_fu
 #[test]
 fn the_working_day_is_foreseen_while_the_host_is_still_idle() {
     let prospect = auto(&noisy(4 * DAY + 8 * 12, office));
-    assert_eq!(prospect.basis(), Basis::DailyCycle);
+    assert_eq!(prospect.basis(), ForecastBasis::DailyCycle);
     expect(&prospect, HOUR * 0.5, 0.07);
     expect(&prospect, HOUR * 8.0, 0.7);
 }
@@ -96,7 +97,7 @@ fn the_working_day_is_foreseen_while_the_host_is_still_idle() {
 #[test]
 fn the_weekend_is_foreseen_on_friday_evening_and_its_end_on_sunday() {
     let evening = |day: usize| auto(&noisy(day * DAY + 20 * 12, office));
-    assert_eq!(evening(25).basis(), Basis::WeeklyCycle);
+    assert_eq!(evening(25).basis(), ForecastBasis::WeeklyCycle);
     expect(&evening(25), HOUR * 48.0, 0.07);
     expect(&evening(27), HOUR * 48.0, 0.32);
 }
@@ -104,7 +105,7 @@ fn the_weekend_is_foreseen_on_friday_evening_and_its_end_on_sunday() {
 #[test]
 fn a_new_level_is_followed_at_once_and_trusted_more_as_it_lasts() {
     let history = noisy(15 * DAY, |row| if row < 14 * DAY { 0.1 } else { 0.7 });
-    let habits = Habits::learn(&history[..14 * DAY], None, ALONE, Model::Auto, history[14 * DAY - 1].end);
+    let habits = LoadModel::learn(&history[..14 * DAY], None, ALONE, Predictor::Auto, history[14 * DAY - 1].end);
     let prospect = |rows: usize| habits.prospect(&history[..14 * DAY + rows], history[14 * DAY + rows - 1].end);
     assert!(prospect(1).load(Seconds::MINUTE) > 0.5);
     assert!(prospect(1).load(HOUR) + 0.2 < prospect(72).load(HOUR));
@@ -140,7 +141,7 @@ fn a_gap_is_not_idle_time() {
 #[test]
 fn stale_history_keeps_to_the_clock_and_grows_doubtful() {
     let history = noisy(21 * DAY + 2 * 12, office);
-    let later = |hours: f64| after(&history, HOUR * hours, Model::Auto);
+    let later = |hours: f64| after(&history, HOUR * hours, Predictor::Auto);
     expect(&later(0.0), HOUR * 2.0, 0.07);
     assert!(median_load(&later(33.0), HOUR * 2.0) > 0.7);
     assert!(later(24.0 * 70.0).doubt(HOUR) > 2.0 * later(0.0).doubt(HOUR));
@@ -153,14 +154,17 @@ fn doubt_narrows_as_history_grows() {
     let doubts = histories.each_ref().map(|history| auto(history).doubt(HOUR));
     assert!(doubts.is_sorted_by(|wide, narrow| wide > narrow) && doubts[0] > 0.2 && doubts[3] < 0.06, "{doubts:?}");
     let bases = histories.each_ref().map(|history| auto(history).basis());
-    assert_eq!(bases, [Basis::Probe, Basis::ShortHistory, Basis::ShortHistory, Basis::History]);
-    assert_eq!(auto(&[]).basis(), Basis::Nothing);
+    assert_eq!(
+        bases,
+        [ForecastBasis::Probe, ForecastBasis::ShortHistory, ForecastBasis::ShortHistory, ForecastBasis::History]
+    );
+    assert_eq!(auto(&[]).basis(), ForecastBasis::Nothing);
 }
 
 #[test]
 fn a_probe_is_wide_and_heeds_the_boot_counters() {
     let (history, now) = (series(1.0, [0.0, 0.0]), Moment(2.0));
-    let probe = |boot| Habits::learn(&history, Some(boot), ALONE, Model::Auto, now).prospect(&history, now);
+    let probe = |boot| LoadModel::learn(&history, Some(boot), ALONE, Predictor::Auto, now).prospect(&history, now);
     assert!(probe(0.0).doubt(HOUR) > 0.05);
     assert!(probe(0.8).load(HOUR) > probe(0.0).load(HOUR) + 0.1);
 }
@@ -168,14 +172,14 @@ fn a_probe_is_wide_and_heeds_the_boot_counters() {
 #[test]
 fn spare_cores_absorb_each_sample_on_its_own() {
     let (history, now) = (series(300.0, (0..DAY * 4).map(|row| (row % 2) as f64)), Moment(4.0 * Seconds::DAY.0));
-    let habits = Habits::learn(&history, None, Crowding { cores: 2, guests: 1 }, Model::Auto, now);
+    let habits = LoadModel::learn(&history, None, Crowding { cores: 2, guests: 1 }, Predictor::Auto, now);
     expect(&habits.prospect(&history, now), HOUR * 4.0, 0.5);
 }
 
 #[test]
 fn hosts_that_moved_together_widen_the_pool() {
     let deviation = |seed: fn(u64) -> u64| {
-        let hosts: Vec<Prospect> = (0..40).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
+        let hosts: Vec<LoadForecast> = (0..40).map(|host| auto(&spells(14 * DAY, seed(host)))).collect();
         spare(&hosts, HOUR * 6.0).deviation()
     };
     assert!(deviation(|_| 1) > deviation(|host| host) * 2.0);
@@ -214,11 +218,11 @@ fn measured_jobs_vary_short_tasks_and_are_not_counted_twice_in_long_ones() {
 #[test]
 fn mg1_is_exact_and_nws_follows_its_best_predictor() {
     let stepped = noisy(2 * DAY, |row| if row < 2 * DAY - 12 { 0.1 } else { 0.7 });
-    let mg1 = after(&stepped, Seconds::ZERO, Model::Mg1);
+    let mg1 = after(&stepped, Seconds::ZERO, Predictor::Mg1);
     assert!((mg1.load(HOUR) - 0.145).abs() < 0.005 && mg1.doubt(HOUR) == 0.0);
-    expect(&after(&stepped, Seconds::ZERO, Model::Nws), HOUR, 0.72);
+    expect(&after(&stepped, Seconds::ZERO, Predictor::Nws), HOUR, 0.72);
 
-    let flickering = after(&noisy(2 * DAY, |row| 0.2 + 0.4 * (row % 2) as f64), Seconds::ZERO, Model::Nws);
+    let flickering = after(&noisy(2 * DAY, |row| 0.2 + 0.4 * (row % 2) as f64), Seconds::ZERO, Predictor::Nws);
     assert!((flickering.load(HOUR) - 0.42).abs() < 0.02 && (flickering.doubt(HOUR) - 0.2).abs() < 0.02);
 }
 
@@ -234,7 +238,7 @@ proptest! {
         runs in prop::collection::vec((odd_time(), odd_time(), 0..3_u8, 1..150_usize), 0..5),
         wait in odd_time(),
         horizon in prop_oneof![odd_time(), Just(f64::INFINITY)],
-        model in prop::sample::select(Model::ALL.to_vec()),
+        model in prop::sample::select(Predictor::ALL.to_vec()),
     ) {
         let (mut history, mut end) = (Vec::new(), Moment(1.7e9));
         for (seconds, spacing, halves, rows) in runs {

@@ -5,12 +5,12 @@ use nalgebra::SVector;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::Prospect;
+use super::LoadForecast;
 use super::cycles::CELLS_AN_HOUR;
 use super::future::Luck;
 use super::grid::Grid;
 use super::prospect::Ranking;
-use crate::{Course, Random};
+use crate::{LoadPath, Random};
 
 /// Hosts are compared on the last 16 days, in blocks of three hours.
 const BLOCKS: usize = 128;
@@ -92,7 +92,7 @@ struct Weather {
 }
 
 impl Weather {
-    fn draw(pool: &Prospects, horizon: Seconds, random: &mut Random) -> Self {
+    fn draw(pool: &PoolForecast, horizon: Seconds, random: &mut Random) -> Self {
         let by_block =
             if pool.has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
         let shared = SHARED * pool.kinship * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
@@ -109,19 +109,20 @@ impl Weather {
 
 /// The prospects of a pool's hosts, and how they move together.
 #[derive(Clone, Debug)]
-pub struct Prospects {
-    hosts: Vec<Option<(Prospect, Ranking)>>,
+pub struct PoolForecast {
+    hosts: Vec<Option<(LoadForecast, Ranking)>>,
     has_swings: bool,
     kinship: f64,
 }
 
-impl Prospects {
+impl PoolForecast {
     /// By host id, with `None` for a host that is not in use. Each was made at the same moment.
-    pub fn new(hosts: Vec<Option<Prospect>>) -> Self {
-        let swings =
-            Vec::from_iter(hosts.iter().flatten().filter_map(Prospect::swings).filter(|swings| swings.unknown < 1.0));
+    pub fn new(hosts: Vec<Option<LoadForecast>>) -> Self {
+        let swings = Vec::from_iter(
+            hosts.iter().flatten().filter_map(LoadForecast::swings).filter(|swings| swings.unknown < 1.0),
+        );
         let (has_swings, kinship) = (!swings.is_empty(), kinship(&swings));
-        let ranked = |prospect: Prospect| {
+        let ranked = |prospect: LoadForecast| {
             let ranking = prospect.ranking();
             (prospect, ranking)
         };
@@ -129,9 +130,9 @@ impl Prospects {
     }
 
     /// One future for each host, in detail until about `horizon`.
-    pub fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<Course>> {
+    pub fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<LoadPath>> {
         let [load, pace] = [(); 2].map(|()| Weather::draw(self, horizon, random));
-        let mut draw = |(prospect, ranking): &(Prospect, Ranking)| {
+        let mut draw = |(prospect, ranking): &(LoadForecast, Ranking)| {
             let swings = prospect.swings().unwrap_or(&Swings::NONE);
             let luck =
                 |random: &mut Random| Luck { load: load.score(swings, random), pace: pace.score(swings, random) };

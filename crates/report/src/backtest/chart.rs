@@ -1,6 +1,6 @@
 //! The calibration chart, in the terminal.
 
-use gleaner_predict::Model;
+use gleaner_predict::Predictor;
 use gleaner_scheduler::forecast::backtest::{Backtest, Scores};
 
 use super::groups;
@@ -18,18 +18,18 @@ pub(super) fn calibration(backtest: &Backtest) -> String {
         let parts = panels.iter().map(|panel| format!("{:<1$}", panel[line], MARGIN + COLUMNS + 3));
         parts.collect::<String>().trim_end().to_owned() + "\n"
     });
-    let key = Model::ALL.map(|model| format!("{} {}", mark(model), model.name())).join("   ");
+    let key = Predictor::ALL.map(|model| format!("{} {}", mark(model), model.name())).join("   ");
     format!(
         "How often work was done (up) by a time of stated chance (across)\n{}{key}   · ideal\n",
         String::from_iter(lines)
     )
 }
 
-fn mark(model: Model) -> char {
+fn mark(model: Predictor) -> char {
     match model {
-        Model::Auto => '●',
-        Model::Mg1 => 'm',
-        Model::Nws => 'n',
+        Predictor::Auto => '●',
+        Predictor::Mg1 => 'm',
+        Predictor::Nws => 'n',
     }
 }
 
@@ -38,7 +38,7 @@ fn panel(title: &str, scores: &Scores) -> Vec<String> {
     let (top, right) = (ROWS - 1, COLUMNS - 1);
     (0..ROWS).for_each(|row| cells[row][row * right / top] = '·');
     // The default model takes the ideal's column, and the others stand on either side of it.
-    for (model, aside) in Model::ALL.into_iter().zip([0, -1, 1]) {
+    for (model, aside) in Predictor::ALL.into_iter().zip([0, -1, 1]) {
         let score = scores.of(model, None);
         for tenth in 1..top {
             let row = (score.observed(tenth as f64 / top as f64) * top as f64).round() as usize;

@@ -4,7 +4,7 @@ mod chart;
 mod svg;
 
 use gleaner_model::Moment;
-use gleaner_predict::Model;
+use gleaner_predict::Predictor;
 use gleaner_scheduler::forecast::backtest::{Backtest, LEVELS, Score, Scores};
 use serde_json::{Value, json};
 pub use svg::calibration as svg;
@@ -12,7 +12,7 @@ pub use svg::calibration as svg;
 use super::text::{percent, table};
 use super::{count, document};
 
-const BASELINE: Model = Model::Mg1;
+const BASELINE: Predictor = Predictor::Mg1;
 
 /// Each group that has cases, with its title.
 fn groups(backtest: &Backtest) -> impl Iterator<Item = (&'static str, &Scores)> {
@@ -35,7 +35,7 @@ pub fn text(backtest: &Backtest) -> String {
 }
 
 fn figures(backtest: &Backtest, scores: &Scores) -> String {
-    let row = |model: Model, length: Option<usize>| {
+    let row = |model: Predictor, length: Option<usize>| {
         let score = scores.of(model, length);
         let ratio = score.ratio_to(&scores.of(BASELINE, length));
         (score.cases > 0).then(|| {
@@ -52,15 +52,15 @@ fn figures(backtest: &Backtest, scores: &Scores) -> String {
         })
     };
     let lengths = (0..backtest.lengths.len()).filter(|_| backtest.lengths.len() > 1);
-    let rows = Model::ALL.map(|model| row(model, None)).into_iter();
-    let rows = rows.chain(lengths.map(|index| row(Model::default(), Some(index))));
+    let rows = Predictor::ALL.map(|model| row(model, None)).into_iter();
+    let rows = rows.chain(lengths.map(|index| row(Predictor::default(), Some(index))));
     table(&["model", "work", "loss", "of mg1's", "in p10..p90", "by p90", "by p99", "median error"], rows.flatten())
 }
 
 /// `names` are those of the histories, in order.
 pub fn json(backtest: &Backtest, names: &[String], now: Moment) -> Value {
     let group = |scores: &Scores| {
-        let models = Model::ALL.map(|model| {
+        let models = Predictor::ALL.map(|model| {
             let of = |length| score_fields(&scores.of(model, length), &scores.of(BASELINE, length));
             let by_work =
                 backtest.lengths.iter().enumerate().filter(|(index, _)| scores.of(model, Some(*index)).cases > 0);

@@ -1,6 +1,6 @@
 //! The calibration chart, as one SVG file. It holds no text from the user.
 
-use gleaner_predict::Model;
+use gleaner_predict::Predictor;
 use gleaner_scheduler::forecast::backtest::{Backtest, LEVELS, Scores};
 
 use super::{BASELINE, groups, headline};
@@ -14,7 +14,7 @@ const PANEL: f64 = LEFT + SIDE + 30.0;
 const HEIGHT: f64 = TOP + SIDE + 130.0;
 const GREY: &str = "fill=\"#5a6472\"";
 /// A colour and dashes for each model, so that they differ in print too.
-const STYLES: [(&str, &str); Model::ALL.len()] = [("#2f6db0", "none"), ("#b3611c", "7 3"), ("#2c8463", "2 3")];
+const STYLES: [(&str, &str); Predictor::ALL.len()] = [("#2f6db0", "none"), ("#b3611c", "7 3"), ("#2c8463", "2 3")];
 
 pub fn calibration(backtest: &Backtest) -> String {
     let panels = groups(backtest).zip(0_u8..).map(|((title, scores), index)| {
@@ -44,7 +44,7 @@ pub fn calibration(backtest: &Backtest) -> String {
 fn panel(title: &str, scores: &Scores) -> String {
     let title = format!("{title}, {}", count(scores.cases(), "forecast"));
     let mut svg = label(0.0, -14.0, "font-size=\"14\" font-weight=\"600\"", &title) + &axes();
-    for ((model, (colour, dashes)), row) in Model::ALL.into_iter().zip(STYLES).zip(0_u8..) {
+    for ((model, (colour, dashes)), row) in Predictor::ALL.into_iter().zip(STYLES).zip(0_u8..) {
         let score = scores.of(model, None);
         let points = LEVELS.map(|stated| (stated, score.observed(stated)));
         let line = points.map(|(stated, observed)| format!("{:.1},{:.1}", SIDE * stated, SIDE * (1.0 - observed)));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use gleaner_model::{AttemptId, Seconds, SweepId, TaskId};
 
 use super::ticket::Grip;
-use super::{Dispatcher, Grant, Stage, Standing, StationId, Ticket};
+use super::{Assignment, Dispatcher, Grant, Stage, Standing, WorkerId};
 use crate::engine::{Attempt, Ending};
 
 /// No user's resource has a space in its name. This is a stored format.
@@ -20,20 +20,20 @@ pub type Identify = Arc<dyn Fn(TaskId) -> String + Send + Sync>;
 
 impl Dispatcher {
     /// For a ticket that is being closed without word from its agent. Its sweep must still be as the ticket knows it.
-    pub(super) fn fence(&mut self, id: AttemptId, ticket: &Ticket) {
+    pub(super) fn fence(&mut self, id: AttemptId, ticket: &Assignment) {
         let may_be_running = matches!(ticket.stage, Stage::Queued | Stage::Running) && !ticket.is_written_off();
         if may_be_running
             && !self.may_copy(ticket)
             && let Some(name) = self.fence_name(ticket.sweep, ticket.task)
         {
             let lease = self.time_alone(ticket);
-            self.extend_grant(id, Grant { station: ticket.station, counts: vec![(name, 1)], lease });
+            self.extend_grant(id, Grant { station: ticket.worker, counts: vec![(name, 1)], lease });
         }
     }
 
     /// For an open ticket of a cancelled task. Another sweep must wait until it has ended and its checkpoint is kept.
     /// This fence is not stored, as a restarted service makes it again from the ticket.
-    pub(super) fn fence_while_open(&mut self, id: AttemptId, ticket: &Ticket) {
+    pub(super) fn fence_while_open(&mut self, id: AttemptId, ticket: &Assignment) {
         if ticket.is_sent()
             && !self.cancelled.contains_key(&id)
             && let Some(name) = self.fence_name(ticket.sweep, ticket.task)
@@ -65,14 +65,14 @@ impl Dispatcher {
 
     /// The station of the earlier attempt that the task is waiting for, and when that will have ended if the station
     /// is out of reach and stays so.
-    pub fn fenced_by(&self, sweep: SweepId, task: TaskId) -> Option<(StationId, Option<Seconds>)> {
+    pub fn fenced_by(&self, sweep: SweepId, task: TaskId) -> Option<(WorkerId, Option<Seconds>)> {
         let name = self.fence_on(sweep, task)?;
         if let Some((_, grant)) = self.grants().find(|(_, grant)| grant.counts.iter().any(|(other, _)| *other == name))
         {
             return Some((grant.station, self.lapse(grant)));
         }
         let (&id, _) = self.cancelled.iter().find(|(_, other)| **other == name)?;
-        Some((self.ticket(id)?.station, None))
+        Some((self.assignment(id)?.worker, None))
     }
 
     /// The sweep's tasks that would have started but for a fence.
@@ -94,7 +94,7 @@ impl Dispatcher {
 
     /// Lets the tasks go whose fences have ended.
     pub(super) fn lift_fences(&mut self, now: Seconds) {
-        let is_over = |id| self.ticket(id).is_none_or(|ticket| self.standing(ticket) != Standing::Cancelled);
+        let is_over = |id| self.assignment(id).is_none_or(|ticket| self.standing(ticket) != Standing::Cancelled);
         for id in Vec::from_iter(self.cancelled.keys().copied().filter(|&id| is_over(id))) {
             if let Some(name) = self.cancelled.remove(&id) {
                 self.grants.add(&name, -1);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gleaner_model::{Bytes, HostId, Instruction, Link, Seconds, SweepId, TaskId};
 
-use super::{Dispatcher, Standing, Ticket};
+use super::{Assignment, Dispatcher, Standing};
 
 impl Dispatcher {
     /// A reader cannot get what the task made, so that runs again. False unless it was done.
@@ -16,15 +16,15 @@ impl Dispatcher {
         tenant.standings.set(task, Standing::Open);
         tenant.engine.iter_mut().for_each(|engine| engine.handle_lack(task, now));
         let readers = BTreeSet::from_iter(tenant.workload.after(task).iter().copied());
-        let theirs = self.tickets_of(sweep).filter(|(_, ticket)| readers.contains(&ticket.task));
+        let theirs = self.assignments_of(sweep).filter(|(_, ticket)| readers.contains(&ticket.task));
         self.ask_all(theirs.map(|(id, _)| id).collect(), Instruction::Recall, now);
         true
     }
 
     /// The most that the attempt held.
-    pub fn handle_memory(&mut self, ticket: &Ticket, peak: Bytes, now: Seconds) {
+    pub fn handle_memory(&mut self, ticket: &Assignment, peak: Bytes, now: Seconds) {
         if let Some(engine) = self.engine_mut(ticket.sweep) {
-            engine.handle_memory(engine.situation().workload.demand(ticket.task).needs.program, peak, now);
+            engine.handle_memory(engine.planning_input().workload.demand(ticket.task).needs.program, peak, now);
         }
     }
 

@@ -3,7 +3,7 @@
 use gleaner_model::{AttemptId, Instruction, Phase, RunVerdict, Seconds, SweepId, TaskId};
 
 use super::ticket::Grip;
-use super::{Dispatcher, Stage, Standing, StationId, Ticket};
+use super::{Assignment, Dispatcher, Stage, Standing, WorkerId};
 use crate::engine::Ending;
 
 impl Dispatcher {
@@ -22,7 +22,7 @@ impl Dispatcher {
 
     /// The attempt had been running for `ran`, and would have come as far in `done` on an idle host.
     pub fn handle_progress(&mut self, id: AttemptId, done: Seconds, ran: Seconds, now: Seconds) {
-        if let Some(&Ticket { sweep, grip: Grip::Attempt(attempt), .. }) = self.tickets.get(&id) {
+        if let Some(&Assignment { sweep, grip: Grip::Attempt(attempt), .. }) = self.tickets.get(&id) {
             self.engine_mut(sweep).into_iter().for_each(|engine| engine.handle_progress(attempt, done, ran, now));
         }
     }
@@ -35,7 +35,7 @@ impl Dispatcher {
     fn advance(&mut self, id: AttemptId, stage: Stage, now: Seconds) {
         self.amend(id, |ticket| ticket.stage = stage);
         if let Some(ticket) = self.tickets.get(&id) {
-            self.stations.entry(ticket.station).and_modify(|station| station.last_free = now);
+            self.stations.entry(ticket.worker).and_modify(|station| station.last_free = now);
         }
         self.follow_up(id, now);
     }
@@ -47,7 +47,7 @@ impl Dispatcher {
     /// Takes a ticket as far as it can go for now. It does no harm to call this again.
     pub(super) fn follow_up(&mut self, id: AttemptId, now: Seconds) {
         let Some(&ticket) = self.tickets.get(&id) else { return };
-        let (standing, is_connected) = (self.standing(&ticket), self.is_connected(ticket.station));
+        let (standing, is_connected) = (self.standing(&ticket), self.is_connected(ticket.worker));
         if standing == Standing::Cancelled {
             self.fence_while_open(id, &ticket);
         }
@@ -69,12 +69,12 @@ impl Dispatcher {
             ) if is_connected => self.collect(id, verdict),
             (_, Stage::Queued | Stage::Running) if is_connected => self.dismiss(id, now),
             // A service that has just started has yet to hear what its hosts have done.
-            (Standing::Cancelled, _) if ticket.is_sent() && self.is_expected(ticket.station) => {}
+            (Standing::Cancelled, _) if ticket.is_sent() && self.is_expected(ticket.worker) => {}
             _ => self.abandon(id, now),
         }
     }
 
-    fn is_expected(&self, station: StationId) -> bool {
+    fn is_expected(&self, station: WorkerId) -> bool {
         self.stations.get(&station).is_some_and(|station| station.link.is_none() && !station.is_unreachable)
     }
 
@@ -101,14 +101,14 @@ impl Dispatcher {
 
     /// Makes it one of the engine's attempts, or else gets rid of it.
     fn take_in(&mut self, id: AttemptId, now: Seconds) -> Option<AttemptId> {
-        let ticket @ Ticket { sweep, task, host, .. } = *self.tickets.get(&id)?;
+        let ticket @ Assignment { sweep, task, host, .. } = *self.tickets.get(&id)?;
         self.drop_unsent(&ticket, now);
         let engine = self.engine_mut(sweep)?;
         if let Grip::Attempt(given_up) = ticket.grip {
             engine.handle_end(given_up, Ending::Lost, now);
         }
         // One that comes back after it was written off yields to its successor, unless it has the result.
-        let may_join = engine.situation().workload.demand(task).needs.may_copy && !ticket.is_written_off();
+        let may_join = engine.planning_input().workload.demand(task).needs.may_copy && !ticket.is_written_off();
         let is_welcome = may_join || ticket.has_result() || engine.contenders_of(task).next().is_none();
         let attempt = is_welcome.then(|| engine.handle_start(task, host, now)).flatten();
         match attempt {
@@ -134,7 +134,7 @@ impl Dispatcher {
     }
 
     /// Closes the task's tickets that no agent has yet.
-    fn drop_unsent(&mut self, like: &Ticket, now: Seconds) {
+    fn drop_unsent(&mut self, like: &Assignment, now: Seconds) {
         let unsent = self.ids_for(like.sweep, like.task, |other| !other.is_sent());
         unsent.into_iter().for_each(|other| self.abandon(other, now));
     }

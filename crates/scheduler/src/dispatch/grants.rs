@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use gleaner_model::{AttemptId, Instruction, Phase, Seconds};
 
 use super::fences::FENCE_PREFIX;
-use super::{Command, Dispatcher, Stage, StationId, Ticket};
+use super::{Assignment, Command, Dispatcher, Stage, WorkerId};
 
 /// When its lease has ended, an agent still lets its tasks save their checkpoints.
 const LAST_RITES: Seconds = Seconds(60.0);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grant {
-    pub station: StationId,
+    pub station: WorkerId,
     /// By the resource's name.
     pub counts: Vec<(String, u32)>,
     /// The longest that its agent may have been told to go on alone.
@@ -83,23 +83,23 @@ impl Dispatcher {
     }
 
     /// Nothing runs there any more, as its tasks end with the connection or the user says so.
-    pub fn handle_forfeit(&mut self, station: StationId) {
+    pub fn handle_forfeit(&mut self, station: WorkerId) {
         if !self.is_connected(station) {
             self.granted_at(station).into_iter().for_each(|id| self.release(id));
         }
     }
 
     /// Whether the ticket's task uses any.
-    pub(super) fn needs_grant(&self, ticket: &Ticket) -> bool {
+    pub(super) fn needs_grant(&self, ticket: &Assignment) -> bool {
         self.tenants.get(&ticket.sweep).is_some_and(|tenant| tenant.workload.uses_resources(ticket.task))
     }
 
-    pub(super) fn make_grant(&mut self, id: AttemptId, ticket: &Ticket) -> Option<()> {
+    pub(super) fn make_grant(&mut self, id: AttemptId, ticket: &Assignment) -> Option<()> {
         let workload = &self.tenants.get(&ticket.sweep)?.workload;
         let uses = workload.wish(ticket.task).map(|wish| &wish.uses).filter(|uses| !uses.is_empty())?;
-        let counts = uses.iter().map(|&(resource, count)| (workload.market.resources[resource].name.clone(), count));
-        let lease = self.stations.get(&ticket.station)?.lease;
-        self.enter_grant(id, Grant { station: ticket.station, counts: counts.collect(), lease });
+        let counts = uses.iter().map(|&(resource, count)| (workload.matches.resources[resource].name.clone(), count));
+        let lease = self.stations.get(&ticket.worker)?.lease;
+        self.enter_grant(id, Grant { station: ticket.worker, counts: counts.collect(), lease });
         Some(())
     }
 
@@ -126,23 +126,23 @@ impl Dispatcher {
     }
 
     /// The ticket is being closed. If its agent may yet run it, that has to say when it no longer does.
-    pub(super) fn wind_up_grant(&mut self, id: AttemptId, ticket: &Ticket) {
+    pub(super) fn wind_up_grant(&mut self, id: AttemptId, ticket: &Assignment) {
         match ticket.stage {
             Stage::Queued | Stage::Running if self.grant(id).is_some() => {
-                self.tell(ticket.station, Instruction::Discard(id))
+                self.tell(ticket.worker, Instruction::Discard(id))
             }
             _ => self.release(id),
         }
     }
 
     /// `inventory` is all that the station's agent holds.
-    pub(super) fn reconcile_grants(&mut self, station: StationId, inventory: &BTreeMap<AttemptId, Phase>) {
+    pub(super) fn reconcile_grants(&mut self, station: WorkerId, inventory: &BTreeMap<AttemptId, Phase>) {
         let may_run = |id: &AttemptId| matches!(inventory.get(id), Some(Phase::Queued(_) | Phase::Running));
         self.granted_at(station).into_iter().filter(|id| !may_run(id)).for_each(|id| self.release(id));
     }
 
     /// A shorter lease may never reach the agent, and one that it does hear of comes with the end of closed tickets.
-    pub(super) fn lengthen_leases(&mut self, station: StationId, lease: Seconds) {
+    pub(super) fn lengthen_leases(&mut self, station: WorkerId, lease: Seconds) {
         let open =
             self.grants.by_attempt.iter_mut().filter(|(id, it)| it.station == station && self.tickets.contains_key(id));
         open.for_each(|(_, grant)| grant.lease = grant.lease.max(lease));
@@ -159,7 +159,7 @@ impl Dispatcher {
         Vec::from_iter(lapsed.map(|(id, _)| id)).into_iter().for_each(|id| self.release(id));
     }
 
-    fn granted_at(&self, station: StationId) -> Vec<AttemptId> {
+    fn granted_at(&self, station: WorkerId) -> Vec<AttemptId> {
         self.grants().filter(|(_, grant)| grant.station == station).map(|(id, _)| id).collect()
     }
 }

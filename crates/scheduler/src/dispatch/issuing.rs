@@ -3,7 +3,7 @@
 use gleaner_model::{AttemptId, Instruction, RunVerdict, Seconds, SweepId, Urgency};
 
 use super::ticket::Grip;
-use super::{Command, Dispatcher, Stage, StationId, Ticket};
+use super::{Assignment, Command, Dispatcher, Stage, WorkerId};
 use crate::engine::Attempt;
 
 /// Slots are not refilled while this many attempts wait to be fetched, so that the host's disk does not fill.
@@ -12,7 +12,7 @@ const MOST_UNCOLLECTED: usize = 128;
 impl Dispatcher {
     /// The attempt's inputs are on its host, or could not be put there.
     pub fn handle_staged(&mut self, id: AttemptId, staged: Result<(), RunVerdict>, now: Seconds) {
-        if let Some(&Ticket { sweep, task, host, stage: Stage::Staging, .. }) = self.tickets.get(&id) {
+        if let Some(&Assignment { sweep, task, host, stage: Stage::Staging, .. }) = self.tickets.get(&id) {
             match staged {
                 Ok(()) => {
                     self.engine_mut(sweep).into_iter().for_each(|engine| engine.handle_supplied(task, host));
@@ -29,7 +29,7 @@ impl Dispatcher {
     pub(super) fn send_if_clear(&mut self, id: AttemptId, now: Seconds) {
         let Some(&ticket) = self.tickets.get(&id).filter(|ticket| ticket.stage == Stage::Staged) else { return };
         let may_copy = self.may_copy(&ticket);
-        let is_in_the_way = |other: &Ticket| {
+        let is_in_the_way = |other: &Assignment| {
             let may_run = matches!(other.stage, Stage::Queued | Stage::Running) && !other.is_written_off();
             other.is_loose() || may_run && !may_copy
         };
@@ -43,7 +43,7 @@ impl Dispatcher {
     }
 
     /// Sends the orders for that ticket's task that it was holding up.
-    pub(super) fn send_those_waiting(&mut self, ticket: &Ticket, now: Seconds) {
+    pub(super) fn send_those_waiting(&mut self, ticket: &Assignment, now: Seconds) {
         for other in self.ids_for(ticket.sweep, ticket.task, |other| other.stage == Stage::Staged) {
             self.send_if_clear(other, now);
         }
@@ -80,7 +80,7 @@ impl Dispatcher {
         }
         let Some(mut ticket) = self.ticket_for(sweep, attempt.task, attempt.host, now) else { return };
         (ticket.urgency, ticket.grip) = (Urgency::Now, Grip::Attempt(attempt.id));
-        let mut loose = self.ids_for(sweep, attempt.task, Ticket::is_loose);
+        let mut loose = self.ids_for(sweep, attempt.task, Assignment::is_loose);
         // Counted resources are granted only with a new ticket.
         let is_at_hand = |id: &AttemptId| {
             self.tickets.get(id).is_some_and(|old| old.host == ticket.host && old.wish.is_none())
@@ -91,18 +91,18 @@ impl Dispatcher {
             None => self.issue(ticket),
         }
         self.ask_all(loose, Instruction::Recall, now);
-        self.make_way(sweep, ticket.station, now);
+        self.make_way(sweep, ticket.worker, now);
     }
 
     pub(super) fn requeue(&mut self, id: AttemptId, urgency: Urgency, grip: Grip) {
         self.amend(id, |ticket| (ticket.urgency, ticket.grip) = (urgency, grip));
         match self.tickets.get(&id) {
-            Some(ticket) if ticket.is_sent() => self.tell(ticket.station, Instruction::Requeue(id, urgency)),
+            Some(ticket) if ticket.is_sent() => self.tell(ticket.worker, Instruction::Requeue(id, urgency)),
             _ => self.commands.extend((urgency < Urgency::IfAlone).then_some(Command::Hurry(id))),
         }
     }
 
-    pub(super) fn is_backed_up(&self, station: StationId) -> bool {
+    pub(super) fn is_backed_up(&self, station: WorkerId) -> bool {
         let ended = self.active_at(station).filter(|(_, ticket)| ticket.has_begun() && ticket.stage != Stage::Running);
         ended.count() >= MOST_UNCOLLECTED
     }

@@ -10,7 +10,7 @@
 use gleaner_model::{AttemptId, Instruction, Renewal, Seconds, SweepId};
 
 use super::ticket::Grip;
-use super::{Command, Dispatcher, Stage, Station, StationId, Ticket};
+use super::{Assignment, Command, Dispatcher, Stage, Station, WorkerId};
 
 /// A lease is this many times as long as its attempt should need to end, but not under the shortest.
 const LEASE_FACTOR: f64 = 2.0;
@@ -66,7 +66,7 @@ impl Lease {
     }
 }
 
-impl Ticket {
+impl Assignment {
     /// The lease that goes with its order.
     pub fn lease(&self) -> Seconds {
         self.lease.told
@@ -81,7 +81,7 @@ impl Station {
 }
 
 impl Dispatcher {
-    pub fn handle_locality(&mut self, id: StationId, locality: Locality) {
+    pub fn handle_locality(&mut self, id: WorkerId, locality: Locality) {
         self.stations.entry(id).or_default().locality = locality;
     }
 
@@ -96,15 +96,15 @@ impl Dispatcher {
     }
 
     /// From when the attempt cannot be running, if its station stays out of reach. `None` while that is connected.
-    pub fn held_until(&self, ticket: &Ticket) -> Option<Seconds> {
-        let station = self.stations.get(&ticket.station).filter(|station| station.link.is_none())?;
+    pub fn held_until(&self, ticket: &Assignment) -> Option<Seconds> {
+        let station = self.stations.get(&ticket.worker).filter(|station| station.link.is_none())?;
         Some(station.disconnected + self.time_alone(ticket))
     }
 
     /// The longest that the attempt's processes can outlast the agent's last contact with the service.
-    pub(super) fn time_alone(&self, ticket: &Ticket) -> Seconds {
+    pub(super) fn time_alone(&self, ticket: &Assignment) -> Seconds {
         let grace = self.needs(ticket).and_then(|needs| needs.checkpoint_grace).unwrap_or_default();
-        let lease = match self.stations.get(&ticket.station) {
+        let lease = match self.stations.get(&ticket.worker) {
             Some(station @ Station { locality: Locality::Local, .. }) => ticket.lease.longest.max(station.lease),
             Some(Station { locality: Locality::Batch, .. }) => ticket.lease.longest + TIME_FOR_PILOTS,
             _ => ticket.lease.longest,
@@ -113,10 +113,10 @@ impl Dispatcher {
     }
 
     /// The lease for a ticket that is about to be sent.
-    pub(super) fn first_lease(&mut self, ticket: &Ticket, now: Seconds) -> Lease {
+    pub(super) fn first_lease(&mut self, ticket: &Assignment, now: Seconds) -> Lease {
         let (time, share) = self.time_needed(ticket, now);
         let needs_own_lease = self.needs_own_lease(ticket);
-        let station = self.stations.entry(ticket.station).or_default();
+        let station = self.stations.entry(ticket.worker).or_default();
         let wait = if ticket.stands_by() { station.queue_time } else { Seconds::ZERO };
         station.queue_time += time * share;
         let length = station.lease_for(if needs_own_lease { wait + time } else { UNKNOWN }, HEADROOM);
@@ -138,7 +138,7 @@ impl Dispatcher {
     }
 
     /// Goes through the station's attempts in the order in which it would run them alone.
-    fn review_leases_at(&mut self, id: StationId, now: Seconds) {
+    fn review_leases_at(&mut self, id: WorkerId, now: Seconds) {
         let ids = self.ids_at(id);
         let mut queue_time = Seconds::ZERO;
         for &attempt in &ids {
@@ -161,8 +161,8 @@ impl Dispatcher {
     }
 
     /// Tells the agent a new lease, unless the present one suits an attempt that should be over after `end`.
-    fn renew(&mut self, id: AttemptId, ticket: &Ticket, end: Seconds) {
-        let Some(station) = self.stations.get(&ticket.station) else { return };
+    fn renew(&mut self, id: AttemptId, ticket: &Assignment, end: Seconds) {
+        let Some(station) = self.stations.get(&ticket.worker) else { return };
         if (station.lease_for(end, 1.0)..=station.lease_for(end, TOO_LONG)).contains(&ticket.lease.told) {
             return;
         }
@@ -170,27 +170,27 @@ impl Dispatcher {
         let serial = ticket.lease.serial.wrapping_add(1);
         let lease = Lease { told: length, longest: ticket.lease.longest.max(length), serial, is_in_doubt: true };
         self.amend(id, |ticket| ticket.lease = lease);
-        self.tell(ticket.station, Instruction::Renew(id, Renewal { serial, length }));
+        self.tell(ticket.worker, Instruction::Renew(id, Renewal { serial, length }));
     }
 
     /// A short lease can cost work, so an attempt has one only where that could free its task for another host.
-    fn needs_own_lease(&self, ticket: &Ticket) -> bool {
+    fn needs_own_lease(&self, ticket: &Assignment) -> bool {
         let has_other_host = self.tenants.get(&ticket.sweep).is_some_and(|tenant| tenant.berths.len() > 1);
         has_other_host && self.waits_for_lease(ticket)
     }
 
     /// Whether the ticket's task would have to wait for the ticket's lease, were its station out of reach.
-    fn waits_for_lease(&self, ticket: &Ticket) -> bool {
-        !self.is_local(ticket.station) && !self.may_copy(ticket) && !ticket.is_written_off()
+    fn waits_for_lease(&self, ticket: &Assignment) -> bool {
+        !self.is_local(ticket.worker) && !self.may_copy(ticket) && !ticket.is_written_off()
     }
 
-    fn is_local(&self, id: StationId) -> bool {
+    fn is_local(&self, id: WorkerId) -> bool {
         self.stations.get(&id).is_some_and(|station| station.locality == Locality::Local)
     }
 
     /// How long the attempt should still take once it runs, and the share of its host's slots that it takes.
-    fn time_needed(&self, ticket: &Ticket, now: Seconds) -> (Seconds, f64) {
-        if self.is_local(ticket.station) {
+    fn time_needed(&self, ticket: &Assignment, now: Seconds) -> (Seconds, f64) {
+        if self.is_local(ticket.worker) {
             return (UNKNOWN, 1.0);
         }
         let attempt = if let Grip::Attempt(attempt) = ticket.grip { Some(attempt) } else { None };
@@ -202,7 +202,7 @@ impl Dispatcher {
     }
 
     /// A restarted service knows only the longest of each sweep's leases, so that is stored before any passes it.
-    pub(super) fn lengthen_stored_lease(&mut self, ticket: &Ticket) {
+    pub(super) fn lengthen_stored_lease(&mut self, ticket: &Assignment) {
         let is_longer =
             self.tenants.get(&ticket.sweep).is_some_and(|tenant| ticket.lease.longest > tenant.stored_lease);
         if is_longer && self.waits_for_lease(ticket) {
@@ -211,7 +211,7 @@ impl Dispatcher {
     }
 
     fn shorten_stored_lease(&mut self, sweep: SweepId) {
-        let waiting = self.tickets_of(sweep).filter(|(_, ticket)| self.waits_for_lease(ticket));
+        let waiting = self.assignments_of(sweep).filter(|(_, ticket)| self.waits_for_lease(ticket));
         let longest = waiting.map(|(_, ticket)| ticket.lease.longest).max().unwrap_or_default();
         if self.tenants.get(&sweep).is_some_and(|tenant| tenant.stored_lease > longest * TOO_LONG) {
             self.store_lease(sweep, longest);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gleaner_model::{AttemptId, Instruction, Phase, Seconds, SweepId, Urgency};
 
 use super::ticket::Grip;
-use super::{Dispatcher, Link, Stage, StationId, Ticket};
+use super::{Assignment, Dispatcher, Link, Stage, WorkerId};
 use crate::engine::Ending;
 
 /// Tasks that may be copied wait this long for their host. A laptop that wakes needs a moment to find the network.
@@ -13,7 +13,7 @@ const GRACE: Seconds = Seconds(15.0);
 
 impl Dispatcher {
     /// What the station may take from all sweeps together, and for how long it works on without a connection.
-    pub fn handle_terms(&mut self, id: StationId, slots: u32, lease: Seconds) {
+    pub fn handle_terms(&mut self, id: WorkerId, slots: u32, lease: Seconds) {
         let station = self.stations.entry(id).or_default();
         (station.slots, station.lease) = (slots, lease);
         self.lengthen_leases(id, lease);
@@ -21,7 +21,7 @@ impl Dispatcher {
     }
 
     /// A batch host's slots come and go with its jobs. What was sent for those that have gone is taken back.
-    pub fn handle_slots(&mut self, id: StationId, slots: u32, now: Seconds) {
+    pub fn handle_slots(&mut self, id: WorkerId, slots: u32, now: Seconds) {
         let before = std::mem::replace(&mut self.stations.entry(id).or_default().slots, slots);
         self.changed.insert(id);
         let due = Vec::from_iter(self.active_at(id).filter(|_| slots < before).map(|(id, _)| id));
@@ -29,7 +29,7 @@ impl Dispatcher {
     }
 
     /// While it is closed it starts nothing, and keeps only what stands by.
-    pub fn handle_closed(&mut self, id: StationId, is_closed: bool, now: Seconds) {
+    pub fn handle_closed(&mut self, id: WorkerId, is_closed: bool, now: Seconds) {
         self.stations.entry(id).or_default().is_closed = is_closed;
         self.changed.insert(id);
         let due = Vec::from_iter(self.active_at(id).filter(|_| is_closed).map(|(id, _)| id));
@@ -39,7 +39,7 @@ impl Dispatcher {
     /// `inventory` is all that its agent holds.
     pub fn handle_connect(
         &mut self,
-        id: StationId,
+        id: WorkerId,
         inventory: &BTreeMap<AttemptId, Phase>,
         works_alone: bool,
         now: Seconds,
@@ -52,7 +52,7 @@ impl Dispatcher {
         self.changed.insert(id);
         self.reconcile_grants(id, inventory);
         for &stranger in inventory.keys() {
-            if self.tickets.get(&stranger).is_none_or(|ticket| ticket.station != id) {
+            if self.tickets.get(&stranger).is_none_or(|ticket| ticket.worker != id) {
                 self.tell(id, Instruction::Discard(stranger));
             }
         }
@@ -90,11 +90,11 @@ impl Dispatcher {
             self.let_go(&before, Ending::Lost, now);
         }
         let requeue = (ticket.urgency != urgency).then_some(Instruction::Requeue(id, ticket.urgency));
-        ticket.wish.or(requeue).into_iter().for_each(|instruction| self.tell(ticket.station, instruction));
+        ticket.wish.or(requeue).into_iter().for_each(|instruction| self.tell(ticket.worker, instruction));
         self.follow_up(id, now);
     }
 
-    pub fn handle_disconnect(&mut self, id: StationId, now: Seconds) {
+    pub fn handle_disconnect(&mut self, id: WorkerId, now: Seconds) {
         let Some(station) = self.stations.get_mut(&id) else { return };
         let Some(link) = station.link.take() else { return };
         station.disconnected = now;
@@ -104,12 +104,12 @@ impl Dispatcher {
         }
         for attempt in self.ids_at(id) {
             match self.tickets.get(&attempt) {
-                Some(Ticket { stage: Stage::Collecting(_), .. }) => {
+                Some(Assignment { stage: Stage::Collecting(_), .. }) => {
                     self.amend(attempt, |ticket| ticket.is_gone = !link.works_alone)
                 }
                 Some(ticket) if link.works_alone && ticket.is_sent() => self.follow_up(attempt, now),
                 // Without an agent, the queue was the service's own, so this one never reached the host.
-                Some(Ticket { stage: Stage::Queued, .. }) => {
+                Some(Assignment { stage: Stage::Queued, .. }) => {
                     self.amend(attempt, |ticket| ticket.stage = Stage::Staged);
                     self.abandon(attempt, now);
                 }
@@ -120,7 +120,7 @@ impl Dispatcher {
     }
 
     /// Another try to reach it has failed. Only that makes it give up tasks, so results that can be had are never lost.
-    pub fn handle_unreachable(&mut self, id: StationId, now: Seconds) {
+    pub fn handle_unreachable(&mut self, id: WorkerId, now: Seconds) {
         let Some(station) = self.stations.get_mut(&id) else { return };
         station.is_unreachable = station.link.is_none();
         let is_given_up = std::mem::take(&mut station.is_given_up);
@@ -134,7 +134,7 @@ impl Dispatcher {
     ///
     /// With `is_lost`, the user says that nothing runs there, which frees all of them. That waits until a try to reach
     /// the station has failed, since a service that has just started has yet to connect to hosts that are well.
-    pub fn write_off(&mut self, id: StationId, is_lost: bool, now: Seconds) {
+    pub fn write_off(&mut self, id: WorkerId, is_lost: bool, now: Seconds) {
         let Some(station) = self.stations.get_mut(&id).filter(|station| station.link.is_none()) else { return };
         station.is_given_up |= is_lost && !station.is_unreachable;
         let is_lost = is_lost && station.is_unreachable;
@@ -150,19 +150,19 @@ impl Dispatcher {
     }
 
     /// It has to be reached again, to be told of what it need no longer do.
-    pub fn has_strays(&self, id: StationId, now: Seconds) -> bool {
+    pub fn has_strays(&self, id: WorkerId, now: Seconds) -> bool {
         self.stations.get(&id).is_some_and(|station| station.has_strays) && self.lease_end(id) > Some(now)
             || self.grants().any(|(_, grant)| grant.station == id)
     }
 
     /// Some of the sweep's attempts may yet come to something.
     pub fn has_hope(&self, sweep: SweepId, now: Seconds) -> bool {
-        let is_lost = |ticket: &Ticket| self.lease_end(ticket.station).is_some_and(|end| end <= now);
-        self.tickets_of(sweep).any(|(_, ticket)| !(ticket.is_written_off() && is_lost(ticket)))
+        let is_lost = |ticket: &Assignment| self.lease_end(ticket.worker).is_some_and(|end| end <= now);
+        self.assignments_of(sweep).any(|(_, ticket)| !(ticket.is_written_off() && is_lost(ticket)))
     }
 
     /// When the lease of a disconnected station ends.
-    pub fn lease_end(&self, id: StationId) -> Option<Seconds> {
+    pub fn lease_end(&self, id: WorkerId) -> Option<Seconds> {
         self.stations
             .get(&id)
             .filter(|station| station.link.is_none())

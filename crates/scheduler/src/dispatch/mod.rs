@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub use fences::Identify;
 use gleaner_model::{
-    AttemptId, GpuSet, HostId, Instruction, Market, Needs, Seconds, SweepId, TaskId, Urgency, Workload,
+    AttemptId, GpuSet, HostId, Instruction, MatchTable, Needs, Seconds, SweepId, TaskId, Urgency, Workload,
 };
 use gleaner_predict::Capacity;
 pub use grants::Grant;
@@ -39,14 +39,14 @@ pub use results::Collected;
 use rooms::Pledge;
 pub use standings::{Standing, Standings};
 pub use sweeps::Footing;
-pub use ticket::{Outcome, Stage, Ticket};
+pub use ticket::{Assignment, Outcome, Stage};
 
 use crate::engine::Engine;
-use crate::fairshare::{Ledger, Reservation};
+use crate::fairshare::{FairShare, Reservation};
 
 /// One agent, which the hosts of several sweeps can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StationId(pub u32);
+pub struct WorkerId(pub u32);
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -56,11 +56,11 @@ pub enum Command {
     Hurry(AttemptId),
     /// Give the agent the attempt's order.
     Send(AttemptId, Urgency),
-    Tell(StationId, Instruction),
+    Tell(WorkerId, Instruction),
     /// Bring back what the attempt made, and then call `handle_collected`.
     Collect(AttemptId),
     /// Record its end. After that its agent may forget it.
-    Close(AttemptId, Ticket, Outcome),
+    Close(AttemptId, Assignment, Outcome),
     /// Record that the attempt no longer holds its counted resources. Those are recorded with `Stage`.
     Release(AttemptId),
     /// The sweep's trust in a host has changed, and with it perhaps the standing of tasks that failed there.
@@ -71,20 +71,20 @@ pub enum Command {
 
 pub struct Dispatcher {
     tenants: BTreeMap<SweepId, Tenant>,
-    stations: BTreeMap<StationId, Station>,
-    tickets: BTreeMap<AttemptId, Ticket>,
+    stations: BTreeMap<WorkerId, Station>,
+    tickets: BTreeMap<AttemptId, Assignment>,
     grants: Grants,
     /// The open tickets of cancelled tasks, each with the name of its fence.
     cancelled: BTreeMap<AttemptId, String>,
     next_attempt: u64,
-    ledger: Ledger,
+    ledger: FairShare,
     /// No reservation that the engines have yet to meet begins before this.
     next_reservation: Option<Seconds>,
     commands: VecDeque<Command>,
     /// Stations whose free slots have to be counted again.
-    changed: BTreeSet<StationId>,
+    changed: BTreeSet<WorkerId>,
     /// Where the last round of stocking ran out of its allowance.
-    last_stocked: StationId,
+    last_stocked: WorkerId,
     /// When to see whether the stored leases could be shorter.
     next_stored_review: Seconds,
 }
@@ -93,7 +93,7 @@ pub struct Dispatcher {
 struct Tenant {
     workload: Arc<Workload>,
     /// The workload's, with what its hosts have shown since.
-    market: Market,
+    market: MatchTable,
     standings: Standings,
     /// `None` until there are hosts to plan for.
     engine: Option<Engine>,
@@ -116,7 +116,7 @@ struct Tenant {
 
 /// One host of one sweep.
 struct Berth {
-    station: StationId,
+    station: WorkerId,
     capacity: Option<Capacity>,
     /// How long its latest tasks took.
     pace: Option<Seconds>,
@@ -174,11 +174,11 @@ impl Dispatcher {
             grants: Grants::default(),
             cancelled: BTreeMap::new(),
             next_attempt: first_attempt,
-            ledger: Ledger::default(),
+            ledger: FairShare::default(),
             next_reservation: None,
             commands,
             changed,
-            last_stocked: StationId(0),
+            last_stocked: WorkerId(0),
             next_stored_review: Seconds::ZERO,
         }
     }
@@ -217,30 +217,30 @@ impl Dispatcher {
         self.restock(now);
     }
 
-    pub fn ticket(&self, id: AttemptId) -> Option<&Ticket> {
+    pub fn assignment(&self, id: AttemptId) -> Option<&Assignment> {
         self.tickets.get(&id)
     }
 
-    pub fn tickets_of(&self, sweep: SweepId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
+    pub fn assignments_of(&self, sweep: SweepId) -> impl Iterator<Item = (AttemptId, &Assignment)> {
         let ids = self.tenants.get(&sweep).into_iter().flat_map(|tenant| &tenant.tickets);
         ids.filter_map(|&(_, id)| Some((id, self.tickets.get(&id)?)))
     }
 
     /// Its attempts, but for those that only stand by.
-    pub fn active_at(&self, station: StationId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
+    pub fn active_at(&self, station: WorkerId) -> impl Iterator<Item = (AttemptId, &Assignment)> {
         let ids = self.stations.get(&station).into_iter().flat_map(|station| &station.active);
         ids.filter_map(|&id| Some((id, self.tickets.get(&id)?)))
     }
 
-    pub fn tickets_for(&self, sweep: SweepId, task: TaskId) -> impl Iterator<Item = (AttemptId, &Ticket)> {
-        self.ids_for(sweep, task, |_| true).into_iter().filter_map(|id| Some((id, self.ticket(id)?)))
+    pub fn tickets_for(&self, sweep: SweepId, task: TaskId) -> impl Iterator<Item = (AttemptId, &Assignment)> {
+        self.ids_for(sweep, task, |_| true).into_iter().filter_map(|id| Some((id, self.assignment(id)?)))
     }
 
-    pub fn standby_at(&self, station: StationId) -> usize {
+    pub fn standby_at(&self, station: WorkerId) -> usize {
         self.stations.get(&station).map_or(0, |station| station.standby.len())
     }
 
-    fn ids_at(&self, station: StationId) -> Vec<AttemptId> {
+    fn ids_at(&self, station: WorkerId) -> Vec<AttemptId> {
         self.stations
             .get(&station)
             .into_iter()
@@ -250,10 +250,10 @@ impl Dispatcher {
     }
 
     fn ids_of(&self, sweep: SweepId) -> Vec<AttemptId> {
-        self.tickets_of(sweep).map(|(id, _)| id).collect()
+        self.assignments_of(sweep).map(|(id, _)| id).collect()
     }
 
-    fn ids_for(&self, sweep: SweepId, task: TaskId, which: impl Fn(&Ticket) -> bool) -> Vec<AttemptId> {
+    fn ids_for(&self, sweep: SweepId, task: TaskId, which: impl Fn(&Assignment) -> bool) -> Vec<AttemptId> {
         let ids = self.tenants.get(&sweep).into_iter().flat_map(|tenant| tenant.tickets_for(task));
         ids.filter(|id| self.tickets.get(id).is_some_and(&which)).collect()
     }
@@ -266,15 +266,15 @@ impl Dispatcher {
         self.tenants.get_mut(&sweep)?.berths.get_mut(host.index())
     }
 
-    fn needs(&self, ticket: &Ticket) -> Option<&Needs> {
+    fn needs(&self, ticket: &Assignment) -> Option<&Needs> {
         Some(&self.tenants.get(&ticket.sweep)?.workload.demand(ticket.task).needs)
     }
 
-    fn may_copy(&self, ticket: &Ticket) -> bool {
+    fn may_copy(&self, ticket: &Assignment) -> bool {
         self.needs(ticket).is_some_and(|needs| needs.may_copy)
     }
 
-    fn is_connected(&self, station: StationId) -> bool {
+    fn is_connected(&self, station: WorkerId) -> bool {
         self.stations.get(&station).is_some_and(|station| station.link.is_some())
     }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use gleaner_model::{HostId, Seconds, SweepId};
 
-use super::{Dispatcher, StationId, Tenant};
-use crate::fairshare::{Appetite, Contender, Projection, Seat};
-use crate::forecast::Underway;
+use super::{Dispatcher, Tenant, WorkerId};
+use crate::fairshare::{Contender, HostShare, Projection, SlotDemand};
+use crate::forecast::RunningForecast;
 
 impl Dispatcher {
     /// The other sweeps that want the station's slots.
-    pub fn rivals(&self, sweep: SweepId, station: StationId) -> impl Iterator<Item = SweepId> {
+    pub fn rivals(&self, sweep: SweepId, station: WorkerId) -> impl Iterator<Item = SweepId> {
         let users = self.stations.get(&station).into_iter().flat_map(|station| &station.users);
         let is_at_work = |&(other, host): &(SweepId, HostId)| {
             self.tenants.get(&other).is_some_and(|tenant| !tenant.is_paused)
@@ -23,18 +23,18 @@ impl Dispatcher {
     pub fn underway(
         &self,
         sweep: SweepId,
-        appetite: impl Fn(SweepId) -> Option<Appetite>,
+        appetite: impl Fn(SweepId) -> Option<SlotDemand>,
         now: Seconds,
-    ) -> Option<Underway> {
+    ) -> Option<RunningForecast> {
         let engine = self.engine(sweep)?.left_alone(now);
-        Some(Underway { sweep, engine, projection: self.projection(sweep, appetite, now), now })
+        Some(RunningForecast { sweep, engine, projection: self.projection(sweep, appetite, now), now })
     }
 
     /// `None` if there is no rival, limit or reservation to slow the sweep.
     fn projection(
         &self,
         sweep: SweepId,
-        appetite: impl Fn(SweepId) -> Option<Appetite>,
+        appetite: impl Fn(SweepId) -> Option<SlotDemand>,
         now: Seconds,
     ) -> Option<Projection> {
         let is_contested = |id| {
@@ -61,17 +61,23 @@ impl Dispatcher {
 
     /// The mean time that its running tasks have left.
     fn turnover(&self, sweep: SweepId, now: Seconds) -> Seconds {
-        let holding = self.tickets_of(sweep).filter(|(_, ticket)| ticket.holds_slots());
+        let holding = self.assignments_of(sweep).filter(|(_, ticket)| ticket.holds_slots());
         let times = Vec::from_iter(holding.filter_map(|(_, ticket)| self.job_left(ticket, now)?.predicted));
         times.iter().copied().sum::<Seconds>() * (times.len().max(1) as f64).recip()
     }
 
-    fn seats(&self, sweep: SweepId, tenant: &Tenant, machines: &BTreeMap<StationId, usize>, now: Seconds) -> Vec<Seat> {
-        let seat = |(host, id): (HostId, StationId)| {
+    fn seats(
+        &self,
+        sweep: SweepId,
+        tenant: &Tenant,
+        machines: &BTreeMap<WorkerId, usize>,
+        now: Seconds,
+    ) -> Vec<HostShare> {
+        let seat = |(host, id): (HostId, WorkerId)| {
             let is_spared = tenant.engine.as_ref().is_some_and(|engine| engine.is_spared(host));
             let (station, capacity) = (self.stations.get(&id)?, self.usable(sweep, host).filter(|_| !is_spared)?);
             let own = self.active_at(id).filter(|(_, ticket)| ticket.sweep == sweep && ticket.holds_slots());
-            let seat = Seat {
+            let seat = HostShare {
                 machine: *machines.get(&id)?,
                 slots: capacity.slots,
                 held: own.map(|(_, ticket)| ticket.slots).sum(),

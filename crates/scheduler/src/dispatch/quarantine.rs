@@ -2,7 +2,7 @@
 
 use gleaner_model::{HostId, Seconds, SweepId, TaskId};
 
-use super::{Command, Dispatcher, Standing, Ticket};
+use super::{Assignment, Command, Dispatcher, Standing};
 
 /// So many failures in a row raise suspicion. It takes twice as many each time that the host was not to blame.
 const FIRST_PATIENCE: usize = 5;
@@ -53,14 +53,18 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn note_failure(&mut self, &Ticket { sweep, task, host, .. }: &Ticket, now: Seconds) -> Option<()> {
+    pub(super) fn note_failure(
+        &mut self,
+        &Assignment { sweep, task, host, .. }: &Assignment,
+        now: Seconds,
+    ) -> Option<()> {
         self.suspects(sweep, task, host).into_iter().for_each(|suspect| self.handle_pardon(sweep, suspect, now));
         let tenant = self.tenants.get_mut(&sweep)?;
         let (engine, record) = (tenant.engine.as_ref()?, &mut tenant.berths.get_mut(host.index())?.record);
         record.streak.extend((!record.streak.contains(&task)).then_some(task));
         match record.trust {
             Trust::Trusted if record.streak.len() >= FIRST_PATIENCE << record.acquittals.min(8) => {
-                let situation = engine.situation();
+                let situation = engine.planning_input();
                 if situation.pool.usable().any(|(other, _)| other != host && situation.run(task, other).is_some()) {
                     self.judge(sweep, host, now, |_| Trust::Suspect(task));
                     self.reopen(sweep, vec![task], now);
@@ -75,7 +79,7 @@ impl Dispatcher {
         Some(())
     }
 
-    pub(super) fn note_success(&mut self, &Ticket { sweep, task, host, .. }: &Ticket, now: Seconds) {
+    pub(super) fn note_success(&mut self, &Assignment { sweep, task, host, .. }: &Assignment, now: Seconds) {
         if let Some(record) = self.record(sweep, host).filter(|record| record.trust == Trust::Trusted) {
             record.streak.clear();
         }

@@ -1,9 +1,9 @@
 //! What follows from an attempt's end: collecting what it made, and settling its task.
 
-use gleaner_model::{AttemptId, RunVerdict, Seconds, Took, Work};
+use gleaner_model::{AttemptId, ResourceUsage, RunVerdict, Seconds, Work};
 
 use super::ticket::Grip;
-use super::{Berth, Command, Dispatcher, Outcome, Stage, Standing, Ticket};
+use super::{Assignment, Berth, Command, Dispatcher, Outcome, Stage, Standing};
 use crate::engine::{Ending, Fate};
 
 const COLLECT_AGAIN_AFTER: Seconds = Seconds(2.0);
@@ -14,7 +14,7 @@ const PACE_WEIGHT: f64 = 0.2;
 pub enum Collected {
     /// Its outputs are in place.
     Published {
-        took: Option<Took>,
+        took: Option<ResourceUsage>,
         elapsed: Seconds,
     },
     /// Its checkpoint is kept, and holds this much work.
@@ -26,12 +26,14 @@ pub enum Collected {
 
 impl Dispatcher {
     pub fn handle_collected(&mut self, id: AttemptId, collected: Collected, now: Seconds) {
-        let Some(&ticket @ Ticket { stage: Stage::Collecting(verdict), .. }) = self.tickets.get(&id) else { return };
+        let Some(&ticket @ Assignment { stage: Stage::Collecting(verdict), .. }) = self.tickets.get(&id) else {
+            return;
+        };
         self.amend(id, |ticket| (ticket.stage, ticket.since) = (Stage::Ended(verdict), now));
         match collected {
             Collected::Published { took, elapsed } => self.succeed(id, took, elapsed, now),
             Collected::Later if ticket.is_gone => self.abandon(id, now),
-            Collected::Later if self.is_connected(ticket.station) => return,
+            Collected::Later if self.is_connected(ticket.worker) => return,
             Collected::Later => self.follow_up(id, now),
             Collected::Failed if verdict == RunVerdict::Succeeded => self.end(id, RunVerdict::Failed, now),
             Collected::Saved(_) | Collected::Failed => {
@@ -47,7 +49,7 @@ impl Dispatcher {
     pub(super) fn collect_again(&mut self, now: Seconds) {
         let active = self.stations.values().flat_map(|station| &station.active);
         let is_due =
-            |ticket: &Ticket| matches!(ticket.stage, Stage::Ended(_)) && now - ticket.since > COLLECT_AGAIN_AFTER;
+            |ticket: &Assignment| matches!(ticket.stage, Stage::Ended(_)) && now - ticket.since > COLLECT_AGAIN_AFTER;
         let due = Vec::from_iter(active.copied().filter(|id| self.tickets.get(id).is_some_and(is_due)));
         for id in due {
             self.follow_up(id, now);
@@ -92,13 +94,13 @@ impl Dispatcher {
     pub(super) fn collect(&mut self, id: AttemptId, verdict: RunVerdict) {
         let Some(&ticket) = self.tickets.get(&id) else { return };
         let collecting = self.ids_for(ticket.sweep, ticket.task, |other| matches!(other.stage, Stage::Collecting(_)));
-        if self.is_connected(ticket.station) && collecting.is_empty() {
+        if self.is_connected(ticket.worker) && collecting.is_empty() {
             self.amend(id, |ticket| ticket.stage = Stage::Collecting(verdict));
             self.commands.push_back(Command::Collect(id));
         }
     }
 
-    fn succeed(&mut self, id: AttemptId, took: Option<Took>, elapsed: Seconds, now: Seconds) {
+    fn succeed(&mut self, id: AttemptId, took: Option<ResourceUsage>, elapsed: Seconds, now: Seconds) {
         let Some(mut ticket) = self.unfile(id) else { return };
         let Some(tenant) = self.tenants.get_mut(&ticket.sweep) else { return };
         let was_open = tenant.standings.of(ticket.task) == Standing::Open;

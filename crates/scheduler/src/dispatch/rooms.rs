@@ -3,15 +3,15 @@
 use gleaner_model::{HostId, Seconds, SweepId, TaskId};
 
 use super::ticket::Grip;
-use super::{Dispatcher, Station, StationId, Ticket};
-use crate::fairshare::{Job, Promise, Room};
+use super::{Assignment, Dispatcher, Station, WorkerId};
+use crate::fairshare::{AvailableSlots, BackfillJob, BackfillReservation};
 
 /// Slots are being kept for this task.
 #[derive(Clone, Copy, Debug)]
 pub struct Pledge {
     pub sweep: SweepId,
     pub task: TaskId,
-    pub promise: Promise,
+    pub promise: BackfillReservation,
     host: HostId,
 }
 
@@ -20,17 +20,17 @@ pub struct Pledge {
 pub(super) struct Tier {
     pub(super) free: u32,
     /// For all but the sweep whose task fits its pledge.
-    room: Room,
+    room: AvailableSlots,
     due: Option<SweepId>,
 }
 
 impl Dispatcher {
     /// Also drops a pledge that is no longer needed.
-    pub(super) fn tier(&mut self, id: StationId, is_urgent: bool, now: Seconds) -> Tier {
+    pub(super) fn tier(&mut self, id: WorkerId, is_urgent: bool, now: Seconds) -> Tier {
         let is_open = self.stations.get(&id).filter(|station| !station.is_closed && !self.is_backed_up(id));
         let taken = self.takers(id, is_urgent).map(|ticket| ticket.slots).sum();
         let free = is_open.map_or(0, |station| station.slots.saturating_sub(taken));
-        let mut tier = Tier { free, room: Room::of(free), due: None };
+        let mut tier = Tier { free, room: AvailableSlots::of(free), due: None };
         let Some(mut pledge) = self.stations.get_mut(&id).and_then(|station| station.pledges.remove(&is_urgent)) else {
             return tier;
         };
@@ -47,38 +47,44 @@ impl Dispatcher {
         tier
     }
 
-    fn takers(&self, id: StationId, is_urgent: bool) -> impl Iterator<Item = &Ticket> {
+    fn takers(&self, id: WorkerId, is_urgent: bool) -> impl Iterator<Item = &Assignment> {
         let tickets = self.active_at(id).map(|(_, ticket)| ticket);
         tickets.filter(move |ticket| ticket.needs_slots() && (ticket.is_urgent || !is_urgent))
     }
 
     /// `None` unless its engine follows it.
-    pub(super) fn job_left(&self, ticket: &Ticket, now: Seconds) -> Option<Job> {
+    pub(super) fn job_left(&self, ticket: &Assignment, now: Seconds) -> Option<BackfillJob> {
         let Grip::Attempt(attempt) = ticket.grip else { return None };
-        Some(Job { width: ticket.slots, ..self.engine(ticket.sweep)?.job_left(attempt, now)? })
+        Some(BackfillJob { width: ticket.slots, ..self.engine(ticket.sweep)?.job_left(attempt, now)? })
     }
 
     /// With when the slots beyond it are expected.
-    pub(super) fn room_for(&self, sweep: SweepId, station: &Station, tier: Tier, now: Seconds) -> (Room, Seconds) {
-        let room = if tier.due == Some(sweep) { Room::of(tier.free) } else { tier.room };
+    pub(super) fn room_for(
+        &self,
+        sweep: SweepId,
+        station: &Station,
+        tier: Tier,
+        now: Seconds,
+    ) -> (AvailableSlots, Seconds) {
+        let room = if tier.due == Some(sweep) { AvailableSlots::of(tier.free) } else { tier.room };
         // What has lasted so long may well last as long again.
         let until = now + (now - station.last_free);
         match self.next_bar(sweep, station, now) {
-            Some((from, end)) if from <= now => (Room::of(0), end),
+            Some((from, end)) if from <= now => (AvailableSlots::of(0), end),
             Some((from, _)) => (room.closing(from - now), until),
             None => (room, until),
         }
     }
 
     /// The sweep has had its turn, and started nothing. `None` unless slots are now kept for a task of its.
-    pub(super) fn pledge(&mut self, sweep: SweepId, id: StationId, now: Seconds) -> Option<()> {
+    pub(super) fn pledge(&mut self, sweep: SweepId, id: WorkerId, now: Seconds) -> Option<()> {
         let (is_urgent, engine) = (self.is_urgent(sweep), self.engine(sweep)?);
         let station = self.stations.get(&id).filter(|station| !station.pledges.contains_key(&is_urgent))?;
         let &(_, host) = station.users.range((sweep, HostId::new(0))..).next().filter(|user| user.0 == sweep)?;
         // Whose turn it is has no meaning until there is a slot to give.
         let task = engine.has_room(host).then(|| engine.held_up(host))??;
         // Tasks that began earlier in this round have not passed it.
-        let promise = Promise::new(engine.job(task, host, now), Seconds(now.0.next_up()));
+        let promise = BackfillReservation::new(engine.job(task, host, now), Seconds(now.0.next_up()));
         let pledge = Pledge { sweep, task, host, promise };
         self.could_keep(&pledge, id, now)?;
         self.stations.get_mut(&id)?.pledges.insert(is_urgent, pledge);
@@ -87,16 +93,16 @@ impl Dispatcher {
     }
 
     /// Nothing but the lack of slots keeps its task from starting there.
-    fn could_keep(&self, &Pledge { sweep, task, host, promise }: &Pledge, id: StationId, now: Seconds) -> Option<()> {
+    fn could_keep(&self, &Pledge { sweep, task, host, promise }: &Pledge, id: WorkerId, now: Seconds) -> Option<()> {
         let (tenant, station) = (self.tenants.get(&sweep).filter(|tenant| !tenant.is_paused)?, self.stations.get(&id)?);
         let engine = tenant.engine.as_ref().filter(|engine| engine.awaits(task, host))?;
         let job = engine.job(task, host, now);
-        let empty = Tier { free: station.slots, room: Room::of(station.slots), due: None };
+        let empty = Tier { free: station.slots, room: AvailableSlots::of(station.slots), due: None };
         let fits = self.room_for(sweep, station, empty, now).0.admits(job) && job.width <= self.ledger.widest(sweep);
         (fits && job.width == promise.width()).then_some(())
     }
 
-    pub fn pledges_at(&self, station: StationId) -> impl Iterator<Item = &Pledge> {
+    pub fn pledges_at(&self, station: WorkerId) -> impl Iterator<Item = &Pledge> {
         self.stations.get(&station).into_iter().flat_map(|station| station.pledges.values())
     }
 

@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 
 use gleaner_model::{Instruction, Seconds, SweepId};
 
-use super::{Dispatcher, Station, StationId, Ticket};
-use crate::fairshare::{Ledger, Preemption, Quota, Reservation, Terms};
+use super::{Assignment, Dispatcher, Station, WorkerId};
+use crate::fairshare::{FairShare, Preemption, Quota, Reservation, SharePolicy};
 
 impl Dispatcher {
-    pub fn ledger(&self) -> &Ledger {
+    pub fn ledger(&self) -> &FairShare {
         &self.ledger
     }
 
     /// Sets a sweep's terms, at any time until it is removed. `usage` is what one that is new here has had before.
-    pub fn handle_sharing(&mut self, sweep: SweepId, terms: Terms, usage: Seconds, now: Seconds) {
+    pub fn handle_sharing(&mut self, sweep: SweepId, terms: SharePolicy, usage: Seconds, now: Seconds) {
         if self.ledger.place(sweep).is_none_or(|place| place.terms != terms) {
             self.change_ledger(|ledger| ledger.enter(sweep, terms, usage), now);
             self.drop_pledges(sweep);
@@ -30,12 +30,12 @@ impl Dispatcher {
         self.ask_all(unbidden.map(|(&id, _)| id).collect(), Instruction::Recall, now);
     }
 
-    pub fn change_ledger(&mut self, change: impl FnOnce(&mut Ledger), now: Seconds) {
+    pub fn change_ledger(&mut self, change: impl FnOnce(&mut FairShare), now: Seconds) {
         self.settle_accounts(now);
         change(&mut self.ledger);
     }
 
-    pub fn handle_reservations(&mut self, id: StationId, reservations: Vec<Reservation>) {
+    pub fn handle_reservations(&mut self, id: WorkerId, reservations: Vec<Reservation>) {
         self.next_reservation = reservations.iter().map(|it| it.from).chain(self.next_reservation).min();
         self.stations.entry(id).or_default().reservations = reservations;
         self.changed.insert(id);
@@ -78,8 +78,9 @@ impl Dispatcher {
     pub(super) fn clear_reserved(&mut self, now: Seconds) {
         let mut barred = Vec::new();
         for (&id, station) in self.stations.iter().filter(|(_, station)| !station.reservations.is_empty()) {
-            let is_barred = |ticket: &Ticket| self.next_bar(ticket.sweep, station, now).is_some_and(|bar| bar.0 <= now);
-            barred.extend(self.ids_at(id).into_iter().filter(|&id| self.ticket(id).is_some_and(is_barred)));
+            let is_barred =
+                |ticket: &Assignment| self.next_bar(ticket.sweep, station, now).is_some_and(|bar| bar.0 <= now);
+            barred.extend(self.ids_at(id).into_iter().filter(|&id| self.assignment(id).is_some_and(is_barred)));
         }
         self.ask_all(barred, Instruction::Evict, now);
     }
@@ -89,11 +90,12 @@ impl Dispatcher {
     }
 
     /// An urgent sweep has been given slots there. An agent suspends what no longer fits, so this only has to evict.
-    pub(super) fn make_way(&mut self, sweep: SweepId, id: StationId, now: Seconds) -> Option<()> {
+    pub(super) fn make_way(&mut self, sweep: SweepId, id: WorkerId, now: Seconds) -> Option<()> {
         let (preemption, station) = (self.ledger.place(sweep)?.terms.preemption?, self.stations.get(&id)?);
         let has_agent = station.link?.works_alone;
         (preemption == Preemption::Evict || !has_agent).then_some(())?;
-        let is_staying = |ticket: &Ticket| !matches!(ticket.wish, Some(Instruction::Evict(_) | Instruction::Stop(_)));
+        let is_staying =
+            |ticket: &Assignment| !matches!(ticket.wish, Some(Instruction::Evict(_) | Instruction::Stop(_)));
         let mut staying = Vec::from_iter(self.active_at(id).filter(|(_, it)| it.needs_slots() && is_staying(it)));
         let mut taken: u32 = staying.iter().map(|(_, ticket)| ticket.slots).sum();
         // Those go first that matter least, and then those that lose least.
@@ -104,7 +106,7 @@ impl Dispatcher {
                 self.tenants.get(&ticket.sweep).map(|tenant| tenant.workload.demand(ticket.task).needs.may_move);
             (ticket.has_begun(), priority, Reverse(saves), Reverse(self.job_left(ticket, now).map(|job| job.since)))
         });
-        let is_needed = |(_, ticket): &(_, &Ticket)| {
+        let is_needed = |(_, ticket): &(_, &Assignment)| {
             taken -= ticket.slots;
             taken + ticket.slots > station.slots
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gleaner_model::{HostId, Instruction, Seconds, SweepId, TaskId, Urgency};
 
 use super::ticket::Grip;
-use super::{Dispatcher, Stage, StationId, Ticket};
+use super::{Assignment, Dispatcher, Stage, WorkerId};
 use crate::engine::Ending;
 
 /// Tasks are sent ahead when a launch would be more than this share of their time.
@@ -30,27 +30,29 @@ const STALE_AFTER: Seconds = Seconds(3.0);
 
 impl Dispatcher {
     /// `None` if the sweep has no engine.
-    pub(super) fn ticket_for(&self, sweep: SweepId, task: TaskId, host: HostId, now: Seconds) -> Option<Ticket> {
-        let ticket = Ticket::new(sweep, task, host, self.berth(sweep, host)?.station, now);
-        Some(Ticket { slots: self.engine(sweep)?.width(task, host), is_urgent: self.is_urgent(sweep), ..ticket })
+    pub(super) fn ticket_for(&self, sweep: SweepId, task: TaskId, host: HostId, now: Seconds) -> Option<Assignment> {
+        let ticket = Assignment::new(sweep, task, host, self.berth(sweep, host)?.station, now);
+        Some(Assignment { slots: self.engine(sweep)?.width(task, host), is_urgent: self.is_urgent(sweep), ..ticket })
     }
 
     /// Sends short tasks ahead to a station that one sweep has to itself. Those of several have to take turns.
-    pub(super) fn feed(&mut self, id: StationId, now: Seconds) -> Option<()> {
+    pub(super) fn feed(&mut self, id: WorkerId, now: Seconds) -> Option<()> {
         let station = self.stations.get(&id).filter(|station| station.link.is_some() && !station.is_closed)?;
         let mut users =
             station.users.iter().filter(|(sweep, _)| self.tenants.get(sweep).is_some_and(|tenant| !tenant.is_paused));
         let &(sweep, host) = users.next().filter(|_| users.next().is_none())?;
         let tenant = self.tenants.get(&sweep).filter(|_| self.free_rein(sweep, station, now) > FED_FOR)?;
         let (engine, pace) = (tenant.engine.as_ref()?, self.berth(sweep, host)?.pace?);
-        let capacity = engine.situation().pool.get(host).filter(|capacity| capacity.launch > pace * LAUNCH_SHARE)?;
+        let capacity =
+            engine.planning_input().pool.get(host).filter(|capacity| capacity.launch > pace * LAUNCH_SHARE)?;
         let wanted =
             ((capacity.launch * 2.0 + LAG) / pace).ceil().min(MOST_AHEAD_A_SLOT) as usize * capacity.slots as usize;
         let ahead = self.active_at(id).filter(|(_, ticket)| ticket.grip == Grip::Held).count();
         if 2 * ahead > wanted || self.is_backed_up(id) {
             return None;
         }
-        let is_at_hand = |ticket: &Ticket| ticket.host == host && ticket.grip == Grip::Loose && ticket.wish.is_none();
+        let is_at_hand =
+            |ticket: &Assignment| ticket.host == host && ticket.grip == Grip::Loose && ticket.wish.is_none();
         let is_free = |&task: &TaskId| {
             !tenant.workload.is_rationed(task)
                 && !self.is_fenced(sweep, task)
@@ -59,7 +61,7 @@ impl Dispatcher {
         for task in Vec::from_iter(engine.next_up(host).take(4 * wanted).filter(is_free).take(wanted - ahead)) {
             self.engine_mut(sweep)?.handle_hold(task);
             let ticket =
-                Ticket { urgency: Urgency::Next, grip: Grip::Held, ..self.ticket_for(sweep, task, host, now)? };
+                Assignment { urgency: Urgency::Next, grip: Grip::Held, ..self.ticket_for(sweep, task, host, now)? };
             match self.ids_for(sweep, task, |_| true).first() {
                 Some(&id) => self.requeue(id, ticket.urgency, ticket.grip),
                 None => self.issue(ticket),
@@ -92,7 +94,7 @@ impl Dispatcher {
     }
 
     /// Tasks that were sent ahead must not wait behind one that turned out long.
-    fn unstick(&mut self, id: StationId, now: Seconds) {
+    fn unstick(&mut self, id: WorkerId, now: Seconds) {
         let waited = self.stations.get(&id).map_or(Seconds::ZERO, |station| now - station.last_free);
         let ahead = self.active_at(id).filter(|(_, ticket)| ticket.grip == Grip::Held && !ticket.has_begun());
         for (id, ticket) in Vec::from_iter(ahead.map(|(id, ticket)| (id, *ticket))) {
@@ -110,7 +112,7 @@ impl Dispatcher {
     fn stock(&mut self, sweep: SweepId, host: HostId, most: usize, now: Seconds) -> Option<()> {
         let tenant = self.tenants.get(&sweep).filter(|tenant| !tenant.is_paused)?;
         let (engine, station) = (tenant.engine.as_ref()?, self.stations.get(&self.berth(sweep, host)?.station)?);
-        let slots = engine.situation().pool.get(host).map_or(0, |capacity| capacity.slots as usize);
+        let slots = engine.planning_input().pool.get(host).map_or(0, |capacity| capacity.slots as usize);
         let mut time_left = station.lease.min(self.free_rein(sweep, station, now)) * slots as f64;
         let is_within_lease = |&task: &TaskId| {
             let had_time = time_left > Seconds::ZERO;
@@ -127,7 +129,7 @@ impl Dispatcher {
             .filter_map(|&id| Some((id, self.tickets.get(&id).filter(|ticket| ticket.sweep == sweep)?)));
         let is_staging = own.clone().any(|(_, ticket)| ticket.stage == Stage::Staging);
         let is_lacking = |&task: &TaskId| {
-            tenant.tickets_for(task).all(|id| self.ticket(id).is_some_and(Ticket::is_written_off))
+            tenant.tickets_for(task).all(|id| self.assignment(id).is_some_and(Assignment::is_written_off))
                 && !self.is_fenced(sweep, task)
         };
         let lacking = wanted.iter().copied().filter(is_lacking).take(if is_staging { 0 } else { ISSUED_A_HOST });

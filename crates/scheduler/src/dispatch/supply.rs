@@ -5,10 +5,11 @@
 use std::cmp::Reverse;
 
 use gleaner_model::{
-    AttemptId, Attributes, Devices, GpuGrant, GpuSet, Gpus, HostId, Instruction, Market, Resource, Seconds, SweepId,
+    AttemptId, Attributes, GpuAllocator, GpuGrant, GpuSet, Gpus, HostId, Instruction, MatchTable, Resource, Seconds,
+    SweepId,
 };
 
-use super::{Dispatcher, Stage, StationId, Ticket};
+use super::{Assignment, Dispatcher, Stage, WorkerId};
 
 impl Dispatcher {
     /// What contact with the host has shown.
@@ -19,21 +20,22 @@ impl Dispatcher {
         let before = std::mem::replace(&mut tenant.market.offers[host.index()], offer.clone());
         // An order that is queued there may allow a GPU that the sweep no longer may use.
         if before.gpus | offer.gpus != offer.gpus {
-            let outdated = self.tickets_of(sweep).filter(|(_, it)| it.host == host && self.gpus_of(it) != Gpus::NONE);
+            let outdated =
+                self.assignments_of(sweep).filter(|(_, it)| it.host == host && self.gpus_of(it) != Gpus::NONE);
             self.ask_all(outdated.map(|(id, _)| id).collect(), Instruction::Recall, now);
         }
     }
 
     /// With all that its hosts have shown so far.
-    pub fn market(&self, sweep: SweepId) -> Option<&Market> {
+    pub fn market(&self, sweep: SweepId) -> Option<&MatchTable> {
         self.tenants.get(&sweep).map(|tenant| &tenant.market)
     }
 
     /// These of the station's GPUs are for guests just now.
-    pub fn handle_gpus(&mut self, id: StationId, gpus: GpuSet, now: Seconds) {
+    pub fn handle_gpus(&mut self, id: WorkerId, gpus: GpuSet, now: Seconds) {
         let before = std::mem::replace(&mut self.stations.entry(id).or_default().gpus, gpus);
         self.changed.insert(id);
-        let has_lost_one = |ticket: &Ticket| {
+        let has_lost_one = |ticket: &Assignment| {
             let had = before & self.allowed_gpus(ticket);
             self.gpus_of(ticket) != Gpus::NONE && had & gpus != had
         };
@@ -45,25 +47,25 @@ impl Dispatcher {
         self.amend(id, |ticket| ticket.gpu_grant = Some(grant));
     }
 
-    pub fn gpus_at(&self, id: StationId) -> GpuSet {
+    pub fn gpus_at(&self, id: WorkerId) -> GpuSet {
         self.stations.get(&id).map(|station| station.gpus).unwrap_or_default()
     }
 
     /// The GPUs that the ticket's agent may grant it.
-    pub fn allowed_gpus(&self, ticket: &Ticket) -> GpuSet {
+    pub fn allowed_gpus(&self, ticket: &Assignment) -> GpuSet {
         let Some(tenant) = self.tenants.get(&ticket.sweep) else { return GpuSet::default() };
         let wish = tenant.workload.demand(ticket.task).needs.wish;
         wish.map(|wish| tenant.market.allowed_gpus(wish, ticket.host)).unwrap_or_default()
     }
 
-    fn gpus_of(&self, ticket: &Ticket) -> Gpus {
+    fn gpus_of(&self, ticket: &Assignment) -> Gpus {
         self.tenants.get(&ticket.sweep).map_or(Gpus::NONE, |tenant| tenant.workload.gpus(ticket.task))
     }
 
     /// What its tickets leave of the station's GPUs, if those that have none yet are packed tightly.
-    pub fn gpus_left(&self, id: StationId) -> Devices {
+    pub fn gpus_left(&self, id: WorkerId) -> GpuAllocator {
         let due = self.active_at(id).filter(|(_, ticket)| !ticket.has_begun() || ticket.stage == Stage::Running);
-        let mut devices = Devices::of(self.gpus_at(id));
+        let mut devices = GpuAllocator::of(self.gpus_at(id));
         let mut asked = Vec::new();
         for (_, ticket) in due {
             match ticket.gpu_grant {

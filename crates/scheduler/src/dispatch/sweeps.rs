@@ -9,17 +9,18 @@ use gleaner_predict::{Capacity, Pool};
 use super::leases::Lease;
 use super::ticket::Grip;
 use super::{
-    Berth, Command, Dispatcher, Identify, Outcome, Record, Stage, Standing, Standings, StationId, Tenant, Ticket, Trust,
+    Assignment, Berth, Command, Dispatcher, Identify, Outcome, Record, Stage, Standing, Standings, Tenant, Trust,
+    WorkerId,
 };
 use crate::engine::Engine;
-use crate::fairshare::Terms;
+use crate::fairshare::SharePolicy;
 
 /// What a sweep consists of.
 pub struct Footing {
     pub workload: Arc<Workload>,
     pub standings: Standings,
     /// By host id, and no two the same.
-    pub stations: Vec<StationId>,
+    pub stations: Vec<WorkerId>,
     pub identify: Identify,
 }
 
@@ -34,13 +35,13 @@ impl Dispatcher {
         now: Seconds,
     ) {
         if self.ledger.place(sweep).is_none() {
-            self.handle_sharing(sweep, Terms::default(), Seconds::ZERO, now);
+            self.handle_sharing(sweep, SharePolicy::default(), Seconds::ZERO, now);
         }
         self.tenants.entry(sweep).and_modify(|tenant| tenant.engine = None);
         self.ask_all(self.ids_of(sweep), Instruction::Recall, now);
         // An attempt that has no place in the new form goes on until its agent has heard, and its task must wait for that.
-        for (id, ticket) in Vec::from_iter(self.tickets_of(sweep).map(|(id, ticket)| (id, *ticket))) {
-            if renumber(ticket.task).is_none() || !footing.stations.contains(&ticket.station) {
+        for (id, ticket) in Vec::from_iter(self.assignments_of(sweep).map(|(id, ticket)| (id, *ticket))) {
+            if renumber(ticket.task).is_none() || !footing.stations.contains(&ticket.worker) {
                 self.fence(id, &ticket);
             }
         }
@@ -58,7 +59,7 @@ impl Dispatcher {
         let berths = stations.iter().map(|&station| known.remove(&station).unwrap_or(unknown(station))).collect();
         let (tickets_by_task, attempts) = Default::default();
         let tenant = Tenant {
-            market: workload.market.clone(),
+            market: workload.matches.clone(),
             workload,
             standings,
             engine: None,
@@ -75,12 +76,12 @@ impl Dispatcher {
         self.tenants.insert(sweep, tenant);
         for (id, old) in tickets {
             let grip = if old.is_written_off() { old.grip } else { Grip::Loose };
-            match (renumber(old.task), stations.iter().position(|&station| station == old.station)) {
+            match (renumber(old.task), stations.iter().position(|&station| station == old.worker)) {
                 (Some(task), Some(host)) => {
-                    self.file(id, Ticket { task, host: HostId::new(host), grip, urgency: Urgency::IfAlone, ..old })
+                    self.file(id, Assignment { task, host: HostId::new(host), grip, urgency: Urgency::IfAlone, ..old })
                 }
                 _ => {
-                    self.tell(old.station, Instruction::Discard(id));
+                    self.tell(old.worker, Instruction::Discard(id));
                     self.wind_up_grant(id, &old);
                     self.commands.push_back(Command::Close(id, old, Outcome::Dropped));
                 }
@@ -106,7 +107,13 @@ impl Dispatcher {
         let is_urgent = self.is_urgent(sweep);
         self.file(
             id,
-            Ticket { stage: Stage::Queued, slots, is_urgent, lease, ..Ticket::new(sweep, task, host, station, now) },
+            Assignment {
+                stage: Stage::Queued,
+                slots,
+                is_urgent,
+                lease,
+                ..Assignment::new(sweep, task, host, station, now)
+            },
         );
         self.follow_up(id, now);
     }
@@ -120,7 +127,7 @@ impl Dispatcher {
         tenant.engine = Some(engine);
         (0..tenant.berths.len()).for_each(|host| self.show_host(sweep, HostId::new(host), now));
         // Those that have begun come first, as they decide what becomes of the others.
-        let mut ids = Vec::from_iter(self.tickets_of(sweep).map(|(id, ticket)| (!ticket.has_begun(), id)));
+        let mut ids = Vec::from_iter(self.assignments_of(sweep).map(|(id, ticket)| (!ticket.has_begun(), id)));
         ids.sort();
         ids.into_iter().for_each(|(_, id)| self.follow_up(id, now));
     }
@@ -140,12 +147,12 @@ impl Dispatcher {
         let (Some(engine), Some(&Berth { station, .. })) = (&mut tenant.engine, tenant.berths.get(host.index())) else {
             return;
         };
-        let was_usable = engine.situation().pool.get(host).is_some();
+        let was_usable = engine.planning_input().pool.get(host).is_some();
         engine.handle_host(host, capacity, now);
         tenant.has_newcomer |= capacity.is_some() && !was_usable;
         self.changed.insert(station);
         if was_usable && capacity.is_none() && self.is_connected(station) {
-            let own = self.tickets_of(sweep).filter(|(_, ticket)| ticket.host == host);
+            let own = self.assignments_of(sweep).filter(|(_, ticket)| ticket.host == host);
             self.ask_all(own.map(|(id, _)| id).collect(), Instruction::Recall, now);
         }
     }
@@ -169,7 +176,7 @@ impl Dispatcher {
     }
 
     /// Ends attempts, with a checkpoint where they can give one. Their tasks run again.
-    pub fn handle_evict(&mut self, which: impl Fn(&Ticket) -> bool, now: Seconds) {
+    pub fn handle_evict(&mut self, which: impl Fn(&Assignment) -> bool, now: Seconds) {
         let ids = Vec::from_iter(self.tickets.iter().filter(|(_, ticket)| which(ticket)).map(|(&id, _)| id));
         self.ask_all(ids, Instruction::Evict, now);
     }

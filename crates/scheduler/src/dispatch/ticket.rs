@@ -3,15 +3,15 @@
 use gleaner_model::{AttemptId, GpuGrant, HostId, Instruction, RunVerdict, Seconds, SweepId, TaskId, Urgency};
 
 use super::leases::Lease;
-use super::{Command, Dispatcher, Standing, StationId};
+use super::{Command, Dispatcher, Standing, WorkerId};
 use crate::engine::{Ending, Fate};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Ticket {
+pub struct Assignment {
     pub sweep: SweepId,
     pub task: TaskId,
     pub host: HostId,
-    pub station: StationId,
+    pub worker: WorkerId,
     pub slots: u32,
     pub stage: Stage,
     pub urgency: Urgency,
@@ -68,14 +68,14 @@ pub enum Outcome {
     Dropped,
 }
 
-impl Ticket {
-    pub(super) fn new(sweep: SweepId, task: TaskId, host: HostId, station: StationId, now: Seconds) -> Self {
+impl Assignment {
+    pub(super) fn new(sweep: SweepId, task: TaskId, host: HostId, station: WorkerId, now: Seconds) -> Self {
         let (stage, urgency, grip) = (Stage::Staging, Urgency::IfAlone, Grip::Loose);
         Self {
             sweep,
             task,
             host,
-            station,
+            worker: station,
             slots: 1,
             stage,
             urgency,
@@ -131,7 +131,7 @@ impl Ticket {
 }
 
 impl Dispatcher {
-    pub(super) fn issue(&mut self, ticket: Ticket) {
+    pub(super) fn issue(&mut self, ticket: Assignment) {
         let id = AttemptId(self.next_attempt);
         self.next_attempt += 1;
         self.file(id, ticket);
@@ -140,34 +140,34 @@ impl Dispatcher {
     }
 
     /// Every change to a ticket goes through here or `unfile`, which keep the indexes in step.
-    pub(super) fn file(&mut self, id: AttemptId, ticket: Ticket) {
+    pub(super) fn file(&mut self, id: AttemptId, ticket: Assignment) {
         let Some(tenant) = self.tenants.get_mut(&ticket.sweep) else { return };
         tenant.tickets.insert((ticket.task, id));
         tenant.held += ticket.slots * u32::from(ticket.holds_slots());
         if let Grip::Attempt(attempt) = ticket.grip {
             tenant.attempts.insert(attempt, id);
         }
-        let station = self.stations.entry(ticket.station).or_default();
+        let station = self.stations.entry(ticket.worker).or_default();
         if ticket.stands_by() { &mut station.standby } else { &mut station.active }.insert(id);
-        self.changed.insert(ticket.station);
+        self.changed.insert(ticket.worker);
         self.tickets.insert(id, ticket);
         self.lengthen_stored_lease(&ticket);
     }
 
-    pub(super) fn unfile(&mut self, id: AttemptId) -> Option<Ticket> {
+    pub(super) fn unfile(&mut self, id: AttemptId) -> Option<Assignment> {
         let ticket = self.tickets.remove(&id)?;
-        let (tenant, station) = (self.tenants.get_mut(&ticket.sweep)?, self.stations.get_mut(&ticket.station)?);
+        let (tenant, station) = (self.tenants.get_mut(&ticket.sweep)?, self.stations.get_mut(&ticket.worker)?);
         tenant.tickets.remove(&(ticket.task, id));
         tenant.held -= ticket.slots * u32::from(ticket.holds_slots());
         if let Grip::Attempt(attempt) = ticket.grip {
             tenant.attempts.remove(&attempt);
         }
         if ticket.stands_by() { &mut station.standby } else { &mut station.active }.remove(&id);
-        self.changed.insert(ticket.station);
+        self.changed.insert(ticket.worker);
         Some(ticket)
     }
 
-    pub(super) fn amend(&mut self, id: AttemptId, change: impl FnOnce(&mut Ticket)) {
+    pub(super) fn amend(&mut self, id: AttemptId, change: impl FnOnce(&mut Assignment)) {
         if let Some(mut ticket) = self.unfile(id) {
             change(&mut ticket);
             self.file(id, ticket);
@@ -175,7 +175,7 @@ impl Dispatcher {
     }
 
     /// Tells the engine of a grip that the ticket had: its attempt is over, or it no longer holds its task.
-    pub(super) fn let_go(&mut self, ticket: &Ticket, ending: Ending, now: Seconds) -> Option<Fate> {
+    pub(super) fn let_go(&mut self, ticket: &Assignment, ending: Ending, now: Seconds) -> Option<Fate> {
         let holders = self.ids_for(ticket.sweep, ticket.task, |other| other.grip == Grip::Held);
         let engine = self.engine_mut(ticket.sweep)?;
         let mut fate = None;
@@ -195,11 +195,11 @@ impl Dispatcher {
     pub(super) fn abandon(&mut self, id: AttemptId, now: Seconds) {
         let Some(ticket) = self.unfile(id) else { return };
         self.let_go(&ticket, Ending::Lost, now);
-        if !self.is_connected(ticket.station) {
+        if !self.is_connected(ticket.worker) {
             self.fence(id, &ticket);
         }
         self.wind_up_grant(id, &ticket);
-        if let Some(station) = self.stations.get_mut(&ticket.station) {
+        if let Some(station) = self.stations.get_mut(&ticket.worker) {
             station.has_strays |= ticket.is_sent() && station.is_unreachable;
         }
         let outcome = match self.standing(&ticket) {
@@ -226,7 +226,7 @@ impl Dispatcher {
             self.abandon(id, now);
         } else if is_news && matches!(ticket.stage, Stage::Queued | Stage::Running) {
             self.amend(id, |ticket| ticket.wish = Some(wish(id)));
-            self.tell(ticket.station, wish(id));
+            self.tell(ticket.worker, wish(id));
         }
     }
 
@@ -243,13 +243,13 @@ impl Dispatcher {
         ids.into_iter().for_each(|id| self.ask(id, wish, now));
     }
 
-    pub(super) fn tell(&mut self, station: StationId, instruction: Instruction) {
+    pub(super) fn tell(&mut self, station: WorkerId, instruction: Instruction) {
         if self.is_connected(station) {
             self.commands.push_back(Command::Tell(station, instruction));
         }
     }
 
-    pub(super) fn standing(&self, ticket: &Ticket) -> Standing {
+    pub(super) fn standing(&self, ticket: &Assignment) -> Standing {
         self.tenants.get(&ticket.sweep).map_or(Standing::Cancelled, |tenant| tenant.standings.of(ticket.task))
     }
 }

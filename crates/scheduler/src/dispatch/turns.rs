@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_model::{HostId, Seconds, SweepId};
 
-use super::{Dispatcher, StationId};
+use super::{Dispatcher, WorkerId};
 
 /// The sweeps that have had their turn, and are waiting for a wide task to fit their account's limit, with its width.
 type Earmarks = BTreeMap<SweepId, u32>;
 
 impl Dispatcher {
     /// Asks the sweep that is first for an attempt until none has any. Gives the stations that have changed.
-    pub(super) fn take_turns(&mut self, now: Seconds) -> BTreeSet<StationId> {
+    pub(super) fn take_turns(&mut self, now: Seconds) -> BTreeSet<WorkerId> {
         self.settle_accounts(now);
         self.mind_reservations(now);
         let working = self.tenants.iter().filter(|(_, tenant)| tenant.is_working());

@@ -1,7 +1,7 @@
 //! For sending hosts their work ahead of time.
 
 use gleaner_model::{AttemptId, HostId, Seconds, TaskId};
-use gleaner_predict::Source;
+use gleaner_predict::CostSource;
 
 use super::Engine;
 use super::planning::{MOST_TASKS_PLANNED_AGAIN, PLANNING_A_TASK};
@@ -31,7 +31,7 @@ impl Engine {
         now: Seconds,
     ) -> Option<Seconds> {
         let demand = self.workload.demand(task);
-        self.costs.source(&demand.needs).filter(|source| !matches!(source, Source::Others))?;
+        self.costs.source(&demand.needs).filter(|source| !matches!(source, CostSource::Others))?;
         let capacity = self.pool.get(host)?;
         let belief = self.costs.belief(&[demand]);
         let margin = belief.spread.hypot(belief.doubt).exp();
@@ -49,6 +49,6 @@ impl Engine {
     /// How long the task would take there, if its cost has a scale.
     pub fn known_time(&self, task: TaskId, host: HostId) -> Option<Seconds> {
         self.costs.source(&self.workload.demand(task).needs)?;
-        Some(self.situation().run(task, host)?.idle)
+        Some(self.planning_input().run(task, host)?.idle)
     }
 }

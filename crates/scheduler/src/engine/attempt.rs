@@ -4,7 +4,7 @@ use gleaner_model::{AttemptId, HostId, Seconds, TaskId, Work};
 use gleaner_predict::{Capacity, Lognormal};
 
 use super::Engine;
-use super::lane::Seat;
+use super::lane::Slot;
 use super::restarts::Starvation;
 
 /// Noticing a stall and doing the task again elsewhere loses about this many times its length.
@@ -33,7 +33,7 @@ pub struct Attempt {
     /// It has been asked to end, so that its task can go on from a checkpoint or begin again elsewhere.
     pub is_leaving: bool,
     /// The slot that is kept for its task to begin again in.
-    pub(super) destination: Option<Seat>,
+    pub(super) destination: Option<Slot>,
     /// The idle seconds that a checkpoint spares it.
     pub head_start: Seconds,
     /// The idle seconds that it had had when it was last heard of, and when that was.

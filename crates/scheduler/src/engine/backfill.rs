@@ -2,10 +2,10 @@
 
 use gleaner_model::{AttemptId, HostId, Seconds, TaskId};
 
-use super::lane::Lane;
+use super::lane::SlotQueue;
 use super::{Engine, State};
-use crate::fairshare::Job;
-use crate::policies::Conduct;
+use crate::fairshare::BackfillJob;
+use crate::policies::ExecutionMode;
 
 /// A line of the shared queue is judged by this many tasks from its short end.
 const GLANCE: usize = 8;
@@ -41,17 +41,22 @@ impl Engine {
     }
 
     /// The task as a queue sees it, were it to start now.
-    pub fn job(&self, task: TaskId, host: HostId, now: Seconds) -> Job {
+    pub fn job(&self, task: TaskId, host: HostId, now: Seconds) -> BackfillJob {
         let run = self.run(task, host).filter(|_| self.knows_cost(task));
         let predicted = run.map(|run| run.mean + self.wait_for_inputs(task, host));
-        Job { width: self.width(task, host), since: now, predicted, limit: None }
+        BackfillJob { width: self.width(task, host), since: now, predicted, limit: None }
     }
 
     /// What is left of an attempt. Owners can hold it up for any time, so not even its timeout is a limit.
-    pub fn job_left(&self, id: AttemptId, now: Seconds) -> Option<Job> {
+    pub fn job_left(&self, id: AttemptId, now: Seconds) -> Option<BackfillJob> {
         let attempt = self.attempts.get(&id)?;
         let predicted = self.knows_cost(attempt.task).then(|| self.time_left(attempt, now).mean);
-        Some(Job { width: self.width(attempt.task, attempt.host), since: attempt.started, predicted, limit: None })
+        Some(BackfillJob {
+            width: self.width(attempt.task, attempt.host),
+            since: attempt.started,
+            predicted,
+            limit: None,
+        })
     }
 
     pub(super) fn knows_cost(&self, task: TaskId) -> bool {
@@ -76,14 +81,14 @@ impl Engine {
             let is_too_long = next.is_some_and(|task| self.width(task, host) <= self.free_slots(host));
             self.rooms[host.index()].is_promised() || is_too_long
         };
-        due.or_else(|| (self.conduct() != Conduct::Fixed && may_pass()).then(|| self.filler(host))?)
+        due.or_else(|| (self.mode() != ExecutionMode::Fixed && may_pass()).then(|| self.filler(host))?)
     }
 
     /// The shortest task in sight that has room.
     fn filler(&self, host: HostId) -> Option<TaskId> {
         let lines = self.shared.lines(|task| self.width(task, host) <= self.free_slots(host));
         let shared = lines.flat_map(|line| line.iter().rev().take(GLANCE)).map(|&(_, task)| task);
-        let waiting = self.lanes[host.index()].iter().flat_map(Lane::glance).chain(shared);
+        let waiting = self.lanes[host.index()].iter().flat_map(SlotQueue::glance).chain(shared);
         let fitting = waiting.filter(|&task| self.has_room_for(task, host) && !self.shuns(task, host));
         fitting.filter_map(|task| Some((self.run(task, host)?.mean, task))).min().map(|(_, task)| task)
     }

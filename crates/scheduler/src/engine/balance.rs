@@ -3,7 +3,7 @@
 use gleaner_model::{HostId, Seconds, TaskId};
 
 use super::Engine;
-use super::lane::Seat;
+use super::lane::Slot;
 
 /// A host that the plan left out must win by this many deviations.
 const RESERVE_MARGIN: f64 = 2.0;
@@ -16,7 +16,7 @@ const RANKING_LASTS: f64 = 0.01;
 /// near the end of a sweep every slot asks.
 #[derive(Clone, Debug)]
 pub(super) struct Ranking {
-    ends: Vec<(Seconds, Seat)>,
+    ends: Vec<(Seconds, Slot)>,
     expires: Seconds,
 }
 

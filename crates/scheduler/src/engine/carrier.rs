@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{Bytes, DiskId, File, FileId, Freight, Seconds, Spot, Storage, TaskId, Transfer, Way};
+use gleaner_model::{
+    Bytes, DataFile, Direction, DiskId, FileGraph, FileId, Location, Seconds, Storage, TaskId, Transfer,
+};
 
 /// Times that should be equal may differ by this much, through rounding.
 const ROUNDING: Seconds = Seconds(1e-6);
-const FIRST: Transfer = Transfer { file: FileId::new(0), way: Way::Fetch, disk: DiskId::new(0) };
+const FIRST: Transfer = Transfer { file: FileId::new(0), way: Direction::Fetch, disk: DiskId::new(0) };
 
 #[derive(Clone, Debug)]
-pub(super) struct Carrier {
+pub(super) struct TransferScheduler {
     /// Only what has arrived is in it.
     pub(super) storage: Storage,
     pub(super) makers: Arc<[Option<TaskId>]>,
-    files: Arc<[File]>,
+    files: Arc<[DataFile]>,
     wanted: BTreeMap<Transfer, Turn>,
     /// With the time at which each should arrive.
     pub(super) under_way: BTreeMap<Transfer, Seconds>,
@@ -42,8 +44,8 @@ struct Line {
     carrying: Option<Transfer>,
 }
 
-impl Carrier {
-    pub(super) fn new(freight: &Freight) -> Self {
+impl TransferScheduler {
+    pub(super) fn new(freight: &FileGraph) -> Self {
         let (storage, makers, files) = (freight.storage.clone(), freight.makers().into(), freight.files.clone());
         let (lines, (wanted, under_way, stirred, kept)) =
             (vec![Line::default(); storage.links.len()], Default::default());
@@ -101,7 +103,7 @@ impl Carrier {
     }
 
     /// The file has come to that spot, or gone from it.
-    pub(super) fn note(&mut self, file: FileId, spot: Spot, is_there: bool) {
+    pub(super) fn note(&mut self, file: FileId, spot: Location, is_there: bool) {
         if self.storage.has(file, spot) != is_there {
             if is_there {
                 self.storage.put(file, spot, Seconds::ZERO)
@@ -120,10 +122,10 @@ impl Carrier {
     pub(super) fn find_source(&mut self, file: FileId) {
         let Some((Some(disk), _)) = self.storage.source(file) else { return };
         let Some(turn) = self.wanted_of(file).map(|(_, turn)| turn).min() else { return };
-        let fetch = |disk| Transfer { file, way: Way::Fetch, disk };
+        let fetch = |disk| Transfer { file, way: Direction::Fetch, disk };
         let mut holders = self.storage.copies(file).iter().filter_map(|&(spot, _)| spot.map(fetch));
         if !holders.any(|fetch| self.wanted.contains_key(&fetch) || self.under_way.contains_key(&fetch)) {
-            let vain = Vec::from_iter(self.wanted_of(file).filter(|(transfer, _)| transfer.way == Way::Fetch));
+            let vain = Vec::from_iter(self.wanted_of(file).filter(|(transfer, _)| transfer.way == Direction::Fetch));
             vain.into_iter().for_each(|(transfer, _)| _ = self.unwant(transfer));
             self.want(fetch(disk), turn);
         }

@@ -114,7 +114,7 @@ impl Engine {
             let matters_after = if self.workload.after(task).is_empty() { others_end.max(slack) } else { slack };
             let gain = Seconds(own.law().excess(copy.cautious(caution).max(matters_after).0));
             let rescue = self
-                .tactics
+                .config
                 .deadline
                 .map(|deadline| (deadline - now).0)
                 .map_or(0.0, |left| own.law().chance_above(left) * (1.0 - copy.law().chance_above(left)));

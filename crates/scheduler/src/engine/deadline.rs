@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{Demand, HostId, ProgramId, Seconds, TaskId, Work};
+use gleaner_model::{HostId, ProgramId, Seconds, TaskDemand, TaskId, Work};
 use gleaner_predict::Capacity;
 
 use super::Engine;
@@ -38,7 +38,7 @@ impl Engine {
 
     /// It could still be met, and could still be missed.
     pub(super) fn is_deadline_at_stake(&self, now: Seconds) -> bool {
-        self.tactics.deadline.is_some_and(|deadline| now < deadline)
+        self.config.deadline.is_some_and(|deadline| now < deadline)
             && self.attention.slack.is_some_and(|slack| (-2.0..4.0).contains(&slack))
     }
 
@@ -61,7 +61,7 @@ impl Engine {
     /// once, when costs are first known.
     pub(super) fn mind_the_deadline(&mut self, now: Seconds) {
         let Some(left) =
-            self.tactics.deadline.map(|deadline| deadline - now).filter(|_| self.attention.next_check <= now)
+            self.config.deadline.map(|deadline| deadline - now).filter(|_| self.attention.next_check <= now)
         else {
             return;
         };
@@ -70,7 +70,7 @@ impl Engine {
         let mut hosts = self.hosts_by_merit(left.max(Seconds::MINUTE));
         hosts.sort_by_key(|&host| self.is_spared(host));
         let mut used = hosts.iter().filter(|&&host| !self.is_spared(host)).count();
-        if self.tactics.is_frugal {
+        if self.config.is_frugal {
             let fewest = if self.spared.is_some() { used.max(1) } else { 1 };
             let counts = Vec::from_iter(fewest..hosts.len());
             used = fewest
@@ -117,7 +117,7 @@ impl Engine {
     /// `None` while some cost is unknown.
     fn burden(&self, now: Seconds) -> Option<Burden> {
         self.unfinished().try_for_each(|task| self.costs.source(&self.workload.demand(task).needs).map(drop))?;
-        let mut programs: BTreeMap<ProgramId, (Vec<&Demand>, Work)> = BTreeMap::new();
+        let mut programs: BTreeMap<ProgramId, (Vec<&TaskDemand>, Work)> = BTreeMap::new();
         let chains = self.workload.forwards(|task, earlier: Option<Work>| {
             if !self.is_unfinished(task) {
                 return Work(0.0);

@@ -2,10 +2,10 @@
 
 use gleaner_model::{AttemptId, HostId, Seconds, TaskId};
 
-use super::lane::Seat;
+use super::lane::Slot;
 use super::restarts::Starvation;
 use super::{Attempt, Engine, State};
-use crate::policies::Conduct;
+use crate::policies::ExecutionMode;
 
 impl Engine {
     /// The next attempt to start. Call it until it gives `None`, after every event and at `poll_timeout`.
@@ -39,14 +39,14 @@ impl Engine {
 
     fn others_work(&mut self, now: Seconds) -> Option<(TaskId, HostId)> {
         while let Some(&host) = self.idle.first() {
-            let task = match self.conduct() {
+            let task = match self.mode() {
                 _ if !self.is_at_leisure(host) => None,
-                Conduct::Adaptive if !self.attention.is_endgame_planned => {
+                ExecutionMode::Adaptive if !self.attention.is_endgame_planned => {
                     let task = self.work_to_take(host, now);
                     self.attention.has_seen_leisure |= task.is_none();
                     task
                 }
-                Conduct::Queue { copies } => self.least_copied(host, copies),
+                ExecutionMode::Queue { copies } => self.least_copied(host, copies),
                 _ => None,
             };
             if let Some(task) = task {
@@ -77,7 +77,7 @@ impl Engine {
         let mut free = self.lanes[host.index()].iter().filter(|lane| lane.running.is_none()).peekable();
         if free.peek().is_some() && self.has_one_queue() {
             let is_welcome = |&&(_, task): &&(u32, TaskId)| self.run(task, host).is_some() && !self.shuns(task, host);
-            let fits = |task| self.situation().run(task, host).is_some() && self.is_supplied(task, host);
+            let fits = |task| self.planning_input().run(task, host).is_some() && self.is_supplied(task, host);
             let lines = self.shared.lines(|task| fits(task) && !self.is_spared(host));
             return lines.filter_map(|line| line.iter().find(is_welcome)).min().map(|&(_, task)| task);
         }
@@ -117,7 +117,7 @@ impl Engine {
                 self.head_start(task, capacity, self.costs.idle_time(self.workload.demand(task), host, capacity))
             });
 
-        let taken = Seat { host, slot: free.first().map_or(0, |&slot| slot as u32) };
+        let taken = Slot { host, slot: free.first().map_or(0, |&slot| slot as u32) };
         let attempt =
             Attempt { head_start, done: head_start, ..self.attempt(task, self.tasks[task.index()].rank, taken, now) };
         self.attempts.insert(id, attempt);
@@ -129,14 +129,14 @@ impl Engine {
         self.drop_overtaken(&attempt, now);
         self.supply(&attempt, now);
         self.attention.reward();
-        if matches!(self.conduct(), Conduct::Queue { copies: 2.. }) && self.shared.is_empty() {
+        if matches!(self.mode(), ExecutionMode::Queue { copies: 2.. }) && self.shared.is_empty() {
             self.stir_all();
         }
         attempt
     }
 
     /// With the next id.
-    pub(super) fn attempt(&mut self, task: TaskId, rank: u32, Seat { host, slot }: Seat, now: Seconds) -> Attempt {
+    pub(super) fn attempt(&mut self, task: TaskId, rank: u32, Slot { host, slot }: Slot, now: Seconds) -> Attempt {
         self.next_attempt += 1;
         Attempt {
             id: AttemptId(self.next_attempt - 1),

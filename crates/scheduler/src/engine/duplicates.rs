@@ -2,22 +2,22 @@
 
 use gleaner_model::{FileId, HostId, Seconds, TaskId};
 
-use super::lane::Seat;
+use super::lane::Slot;
 use super::{Attempt, Engine};
 
 impl Engine {
     /// The rank, task and seat of one that is next in a free lane of the host, and can start.
-    pub(super) fn duplicate_due(&self, host: HostId) -> Option<(u32, TaskId, Seat)> {
+    pub(super) fn duplicate_due(&self, host: HostId) -> Option<(u32, TaskId, Slot)> {
         let lanes = self.lanes[host.index()].iter().zip(0..).filter(|_| !self.duplicates.is_empty());
         let mut heads = lanes.filter_map(|(lane, slot)| {
             let &(rank, task) = lane.duplicates.first().filter(|_| lane.running.is_none())?;
             let is_next = lane.queue.first().is_none_or(|&(other, _)| rank < other) && !lane.is_kept_from(rank);
-            (is_next && self.waits_of(task) == 0).then_some((rank, task, Seat { host, slot }))
+            (is_next && self.waits_of(task) == 0).then_some((rank, task, Slot { host, slot }))
         });
         heads.next().filter(|&(_, task, _)| self.has_room_for(task, host))
     }
 
-    pub(super) fn start_duplicate(&mut self, (rank, task, seat): (u32, TaskId, Seat), now: Seconds) -> Attempt {
+    pub(super) fn start_duplicate(&mut self, (rank, task, seat): (u32, TaskId, Slot), now: Seconds) -> Attempt {
         self.forget_duplicate(rank, task, seat);
         let attempt = Attempt { is_duplicate: true, ..self.attempt(task, rank, seat, now) };
         self.lanes[seat.host.index()][seat.slot as usize].running = Some(attempt.id);
@@ -50,7 +50,7 @@ impl Engine {
         let lanes =
             self.lanes[attempt.host.index()].iter().zip(0..).filter(|(lane, _)| lane.running == Some(attempt.id));
         let overtaken = Vec::from_iter(lanes.flat_map(|(lane, slot)| {
-            let seat = Seat { host: attempt.host, slot };
+            let seat = Slot { host: attempt.host, slot };
             lane.duplicates
                 .iter()
                 .take_while(|(rank, _)| *rank <= attempt.rank)
@@ -71,7 +71,7 @@ impl Engine {
         Vec::from_iter(staging.map(|attempt| attempt.id)).into_iter().for_each(|id| self.cancel(id));
     }
 
-    fn forget_duplicate(&mut self, rank: u32, task: TaskId, seat: Seat) {
+    fn forget_duplicate(&mut self, rank: u32, task: TaskId, seat: Slot) {
         self.duplicates.remove(&(task, rank));
         self.lanes[seat.host.index()][seat.slot as usize].duplicates.remove(&(rank, task));
         self.lift_appointment(rank);

@@ -5,7 +5,7 @@
 use gleaner_model::{Seconds, TaskId};
 
 use super::Engine;
-use super::lane::Seat;
+use super::lane::Slot;
 use super::layout::{Item, Layout};
 use super::packing::{Packing, Shelf};
 
@@ -35,11 +35,11 @@ impl Engine {
             (self.tally.left.saturating_sub(self.contenders.len()) + 2 * MOST_COPIES_PLANNED) * self.attention.slots;
         let is_full = || self.seats().all(|(seat, lane)| lane.running.is_some() || self.is_spared(seat.host));
         let has_waits =
-            || self.workload.has_dependencies() || self.do_files_take_time() || self.workload.market.is_rationed();
+            || self.workload.has_dependencies() || self.do_files_take_time() || self.workload.matches.is_rationed();
         if !self.has_few_left() || has_waits() || is_full() || !self.attention.affords(steps) {
             return false;
         }
-        let seats: Vec<Seat> = self.seats().map(|(seat, _)| seat).filter(|seat| !self.is_spared(seat.host)).collect();
+        let seats: Vec<Slot> = self.seats().map(|(seat, _)| seat).filter(|seat| !self.is_spared(seat.host)).collect();
         let waiting: Vec<TaskId> = seats.iter().flat_map(|&seat| self.lane(seat).waiting()).collect();
         let is_known = |&task: &TaskId| self.costs.source(&self.workload.demand(task).needs).is_some();
         if !waiting.iter().all(is_known) {
@@ -73,7 +73,7 @@ impl Engine {
     }
 
     /// The best of the plans with no copy, with one, with two and so on. `None` if some task fits nowhere.
-    fn pack(&self, layout: &Layout, seats: &[Seat], now: Seconds) -> Option<Packing> {
+    fn pack(&self, layout: &Layout, seats: &[Slot], now: Seconds) -> Option<Packing> {
         let Layout { items, times, empty, ends } = layout;
         let with_copies =
             |count| (0..items.len()).filter(move |&item| items[item].straggler.is_none_or(|rank| rank < count));

@@ -1,9 +1,9 @@
 //! What the engine is told: attempts exit and end, and hosts come, change and go.
 
-use gleaner_model::{AttemptId, HostId, Seconds, TaskId, Took};
+use gleaner_model::{AttemptId, HostId, ResourceUsage, Seconds, TaskId};
 use gleaner_predict::{Capacity, Placed};
 
-use super::lane::Lane;
+use super::lane::SlotQueue;
 use super::{Attempt, Engine, State};
 
 /// A host whose load has changed by this much is looked at at once, and not at the next review.
@@ -12,7 +12,7 @@ const SURPRISE: f64 = 0.15;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     /// With what it took, if there is something to learn from that.
-    Done(Option<Took>),
+    Done(Option<ResourceUsage>),
     Failed,
     /// The host cannot run it, as when the program is missing there. Other hosts are tried without using up retries.
     Refused,
@@ -81,9 +81,9 @@ impl Engine {
         Some(match ending {
             // A result is a result, even from an attempt that was being stopped.
             Ending::Done(took) if is_open => {
-                self.workload.freight.downloads(task).for_each(|file| self.carrier.note(file, None, true));
+                self.workload.file_graph.downloads(task).for_each(|file| self.carrier.note(file, None, true));
                 self.succeed(task, now);
-                let whole = took.map(|took| Took { idle: took.idle + attempt.head_start, ..took });
+                let whole = took.map(|took| ResourceUsage { idle: took.idle + attempt.head_start, ..took });
                 whole.into_iter().for_each(|took| self.learn(&attempt, took, now));
                 Fate::Done
             }
@@ -109,15 +109,16 @@ impl Engine {
         self.drop_duplicates();
         self.supply_all(now);
         self.timetable.stray();
-        let old = std::mem::replace(&mut self.lanes[host.index()], Lane::for_each_slot(&capacity));
+        let old = std::mem::replace(&mut self.lanes[host.index()], SlotQueue::for_each_slot(&capacity));
         let running = self.attempts.values().filter(|attempt| attempt.host == host && !attempt.has_exited);
         self.unhoused.extend(running.map(|attempt| (host, attempt.id)));
         self.house(host);
         self.copies.retain(|&(_, to)| to != host);
-        old.iter().flat_map(Lane::waiting).for_each(|task| self.tasks[task.index()].seat = None);
+        old.iter().flat_map(SlotQueue::waiting).for_each(|task| self.tasks[task.index()].seat = None);
         self.spare_if_frugal(host, now);
         // What waits in the shared queue stays there, unless this was the last host for it.
-        let stranded = self.shared.lines(|task| !self.situation().has_host_for(task)).flatten().map(|&(_, task)| task);
+        let stranded =
+            self.shared.lines(|task| !self.planning_input().has_host_for(task)).flatten().map(|&(_, task)| task);
         let refused = self
             .refusals
             .keys()
@@ -127,7 +128,7 @@ impl Engine {
         displaced.sort();
         displaced.dedup();
         displaced.iter().for_each(|&task| _ = self.unseat(task));
-        displaced.extend(old.iter().flat_map(Lane::waiting));
+        displaced.extend(old.iter().flat_map(SlotQueue::waiting));
         self.seat_anew(displaced, now);
         self.apply_peaks(now);
         self.stir_all();
@@ -174,13 +175,13 @@ impl Engine {
         let refusers = self.refusals.remove(&task).into_iter().flatten().filter(has_no_limit);
         self.lacking.extend(refusers.map(|host| (host, program)));
         // A file may have gone while the others were on their way back.
-        if self.workload.freight.outputs(task).iter().any(|&file| self.storage().source(file).is_none()) {
+        if self.workload.file_graph.outputs(task).iter().any(|&file| self.storage().source(file).is_none()) {
             self.note_loss(task);
         }
         self.make_ready(ready, now);
     }
 
-    fn learn(&mut self, attempt: &Attempt, took: Took, now: Seconds) {
+    fn learn(&mut self, attempt: &Attempt, took: ResourceUsage, now: Seconds) {
         let Some(capacity) = self.pool.get(attempt.host) else { return };
         let demand = self.workload.demand(attempt.task);
         if self.costs.learn(Placed { demand, host: attempt.host, capacity }, took) {

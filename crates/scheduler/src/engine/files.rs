@@ -3,7 +3,7 @@
 //! An attempt holds its slot from `poll_start` on, and begins once no input is missing. Inputs that the plan foresaw are
 //! sent ahead, while other tasks run.
 
-use gleaner_model::{AttemptId, DiskId, FileId, HostId, Link, Seconds, Storage, TaskId, Transfer, Way};
+use gleaner_model::{AttemptId, Direction, DiskId, FileId, HostId, Link, Seconds, Storage, TaskId, Transfer};
 
 use super::carrier::Turn;
 use super::{Attempt, Engine};
@@ -33,7 +33,7 @@ impl Engine {
     /// For a driver that moves files on demand, and polls no transfers: the task's inputs are on the host's disk.
     pub fn handle_supplied(&mut self, task: TaskId, host: HostId) {
         for file in Vec::from_iter(self.missing(task, host)) {
-            let send = Transfer { file, way: Way::Send, disk: self.storage().disk(host) };
+            let send = Transfer { file, way: Direction::Send, disk: self.storage().disk(host) };
             if !self.carrier.is_wanted(send) {
                 self.timetable.stray();
             }
@@ -54,7 +54,7 @@ impl Engine {
 
     /// The host turns out to use the other's disk.
     pub fn handle_disk(&mut self, host: HostId, other: HostId, now: Seconds) {
-        if !self.workload.freight.files.is_empty() && self.storage().disk(host) != self.storage().disk(other) {
+        if !self.workload.file_graph.files.is_empty() && self.storage().disk(host) != self.storage().disk(other) {
             self.carrier.storage.disks[host.index()] = self.storage().disk(other);
             self.timetable.stray();
             self.supply_all(now);
@@ -77,10 +77,10 @@ impl Engine {
             self.check_punctuality(attempt.task, now);
             self.infer_load(&attempt, now);
         }
-        if self.workload.freight.files.is_empty() {
+        if self.workload.file_graph.files.is_empty() {
             return;
         }
-        for &file in self.workload.freight.outputs(attempt.task) {
+        for &file in self.workload.file_graph.outputs(attempt.task) {
             self.carrier.note(file, Some(self.carrier.storage.disk(attempt.host)), true);
             if !attempt.is_duplicate {
                 self.carrier.find_source(file);
@@ -101,23 +101,24 @@ impl Engine {
 
     /// The position among its inputs of the first that is not on its disk, of those `from` there on.
     pub fn first_missing(&self, attempt: &Attempt, from: usize) -> Option<usize> {
-        let inputs = self.workload.freight.inputs(attempt.task);
+        let inputs = self.workload.file_graph.inputs(attempt.task);
         (from..inputs.len()).find(|&input| !self.storage().has(inputs[input], Some(self.storage().disk(attempt.host))))
     }
 
     /// Whether the submitter has all of its outputs that are downloaded.
     pub fn has_delivered(&self, attempt: &Attempt) -> bool {
-        attempt.is_duplicate || self.workload.freight.downloads(attempt.task).all(|file| self.storage().has(file, None))
+        attempt.is_duplicate
+            || self.workload.file_graph.downloads(attempt.task).all(|file| self.storage().has(file, None))
     }
 
     fn missing(&self, task: TaskId, host: HostId) -> impl Iterator<Item = FileId> {
-        let inputs = self.workload.freight.inputs(task).iter().copied();
+        let inputs = self.workload.file_graph.inputs(task).iter().copied();
         inputs.filter(move |&file| !self.storage().has(file, Some(self.storage().disk(host))))
     }
 
     /// The inputs of a ready task all exist, so the submitter has those that are not known to be anywhere.
     pub(super) fn locate_inputs(&mut self, task: TaskId) {
-        for &file in self.workload.freight.inputs(task) {
+        for &file in self.workload.file_graph.inputs(task) {
             if self.carrier.storage.copies(file).is_empty() {
                 self.carrier.note(file, None, true);
             }
@@ -127,13 +128,13 @@ impl Engine {
     /// Asks for the transfers that the attempt waits for.
     pub(super) fn supply(&mut self, attempt: &Attempt, now: Seconds) {
         let (way, files) = match attempt {
-            _ if attempt.is_cancelled || self.workload.freight.files.is_empty() => return,
+            _ if attempt.is_cancelled || self.workload.file_graph.files.is_empty() => return,
             Attempt { has_outputs: true, is_duplicate: false, .. } => {
-                (Way::Fetch, Vec::from_iter(self.workload.freight.downloads(attempt.task)))
+                (Direction::Fetch, Vec::from_iter(self.workload.file_graph.downloads(attempt.task)))
             }
             Attempt { has_begun: false, .. } => {
                 let missing = self.missing(attempt.task, attempt.host);
-                (Way::Send, missing.filter(|&file| !self.is_duplicated_for(attempt, file)).collect())
+                (Direction::Send, missing.filter(|&file| !self.is_duplicated_for(attempt, file)).collect())
             }
             _ => return,
         };
@@ -144,7 +145,7 @@ impl Engine {
     }
 
     pub(super) fn supply_all(&mut self, now: Seconds) {
-        if !self.workload.freight.files.is_empty() {
+        if !self.workload.file_graph.files.is_empty() {
             Vec::from_iter(self.attempts.values().copied()).iter().for_each(|attempt| self.supply(attempt, now));
         }
     }
@@ -154,7 +155,7 @@ impl Engine {
         let (now, storage) = (self.attention.now, self.storage());
         let (mut queued, mut last) = (Seconds::ZERO, now);
         for file in self.missing(task, host) {
-            let send = Transfer { file, way: Way::Send, disk: storage.disk(host) };
+            let send = Transfer { file, way: Direction::Send, disk: storage.disk(host) };
             let link = storage.link(send.disk);
             last = last.max(self.carrier.under_way.get(&send).copied().unwrap_or_else(|| {
                 let source = storage.source(file).and_then(|(spot, _)| spot);
@@ -168,6 +169,6 @@ impl Engine {
     }
 
     pub fn do_files_take_time(&self) -> bool {
-        !self.workload.freight.files.is_empty() && self.storage().links.iter().any(Link::takes_time)
+        !self.workload.file_graph.files.is_empty() && self.storage().links.iter().any(Link::takes_time)
     }
 }

@@ -9,13 +9,13 @@ use gleaner_predict::Capacity;
 const GLANCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Seat {
+pub(super) struct Slot {
     pub(super) host: HostId,
     pub(super) slot: u32,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Lane {
+pub(super) struct SlotQueue {
     /// By rank in the plan.
     pub(super) queue: BTreeSet<(u32, TaskId)>,
     /// The ranks of tasks that the plan starts here, and that are not overdue.
@@ -30,7 +30,7 @@ pub(super) struct Lane {
     pub(super) is_promised: bool,
 }
 
-impl Lane {
+impl SlotQueue {
     pub(super) fn for_each_slot(capacity: &Option<Capacity>) -> Vec<Self> {
         vec![Self::default(); capacity.map_or(0, |capacity| capacity.slots as usize)]
     }

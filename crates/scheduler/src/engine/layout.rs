@@ -9,7 +9,7 @@ use gleaner_model::{HostId, Needs, Seconds, Speed, TaskId, Work};
 use super::Engine;
 use super::attempt::Estimate;
 use super::endgame::MOST_COPIES_PLANNED;
-use super::lane::Seat;
+use super::lane::Slot;
 use super::packing::{Packing, Shelf, Times};
 
 /// A long task on an unpredictable host has more time to be caught by an owner, and more to lose. One
@@ -49,7 +49,7 @@ pub(super) struct Layout {
 
 impl Engine {
     /// `None` if some task needs several slots.
-    pub(super) fn lay_out(&self, seats: &[Seat], waiting: &[TaskId], now: Seconds) -> Option<Layout> {
+    pub(super) fn lay_out(&self, seats: &[Slot], waiting: &[TaskId], now: Seconds) -> Option<Layout> {
         let ends = self.running_ends(0.0, now);
         let may_run_again = |task| self.may_copy(task) || self.restartable(task).is_some();
         let stragglers = ends.iter().take(MOST_COPIES_PLANNED).take_while(|(_, task)| may_run_again(*task));
@@ -69,7 +69,7 @@ impl Engine {
         hosts.dedup();
         // A copy that loses is cancelled when the winner ends.
         let winners = BTreeMap::from_iter(ends.iter().map(|&(end, task)| (task, end)));
-        let shelf = |&seat: &Seat| {
+        let shelf = |&seat: &Slot| {
             let lane = self.lane(seat);
             let winner = lane
                 .running
@@ -83,7 +83,7 @@ impl Engine {
     }
 
     /// About when the pool will be through.
-    fn time_to_drain(&self, seats: &[Seat], empty: &Packing, items: &[Item]) -> Seconds {
+    fn time_to_drain(&self, seats: &[Slot], empty: &Packing, items: &[Item]) -> Seconds {
         let work = |item: &Item| item.work;
         let waiting: Work = items.iter().filter(|item| item.straggler.is_none()).map(work).sum();
         let longest = items.first().map(work).unwrap_or_default();
@@ -129,7 +129,7 @@ impl Engine {
 
     fn terms(&self, item: &Item, host: HostId, horizon: Seconds, caution: f64) -> Option<Terms> {
         let (run, capacity, demand) =
-            (self.situation().run(item.task, host)?, self.pool.get(host)?, self.workload.demand(item.task));
+            (self.planning_input().run(item.task, host)?, self.pool.get(host)?, self.workload.demand(item.task));
         let met = self.as_met(item.task, capacity, run.idle);
         let idle = horizon * (1.0 - met.over(horizon).queue.utilization());
         let (estimate, waiting) = (Estimate::of(idle, 0.0, &met), self.costs.waiting(&demand.needs, capacity));

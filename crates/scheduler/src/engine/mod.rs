@@ -40,25 +40,27 @@ use std::sync::Arc;
 
 pub use attempt::Attempt;
 use balance::Ranking;
-use carrier::Carrier;
+use carrier::TransferScheduler;
 pub use events::{Ending, Fate};
 use gates::Latch;
-use gleaner_model::{AttemptId, Bytes, GateId, HostId, Plan, ProgramId, Seconds, TaskId, Verdict, Work, Workload};
+use gleaner_model::{
+    AttemptId, Bytes, GateId, HostId, HostSelection, Plan, ProgramId, Seconds, TaskId, Work, Workload,
+};
 use gleaner_predict::{Costs, Pool};
-use lane::{Lane, Seat};
+use lane::{Slot, SlotQueue};
 pub use moves::TIME_TO_MOVE;
-use rations::Rations;
+use rations::ConsumableResources;
 use review::Attention;
 use shared::Shared;
 use timetable::Timetable;
 pub use view::Tally;
 
-use crate::fairshare::Room;
+use crate::fairshare::AvailableSlots;
 use crate::policies::{Policy, Steps, TooManyHosts};
 
 /// How a sweep is to be scheduled.
 #[derive(Clone, Copy, Debug)]
-pub struct Tactics {
+pub struct SchedulerConfig {
     pub policy: Policy,
     /// For the first plan.
     pub budget: Steps,
@@ -74,20 +76,20 @@ pub struct Engine {
     workload: Arc<Workload>,
     pool: Pool,
     costs: Costs,
-    tactics: Tactics,
+    config: SchedulerConfig,
     tasks: Vec<Progress>,
     /// By gate.
     latches: Vec<Latch>,
     timetable: Timetable,
-    carrier: Carrier,
+    carrier: TransferScheduler,
     /// Those that have yet to start, by task and rank.
-    duplicates: BTreeMap<(TaskId, u32), Seat>,
+    duplicates: BTreeMap<(TaskId, u32), Slot>,
     /// Finished tasks whose output is gone, and has not been needed since, under each gate that they hold.
     lost: BTreeSet<(GateId, TaskId)>,
     /// The most memory that each program was seen to use.
     peaks: BTreeMap<ProgramId, Bytes>,
     /// One lane for each slot of each host.
-    lanes: Vec<Vec<Lane>>,
+    lanes: Vec<Vec<SlotQueue>>,
     /// Ready tasks that wait for any slot, under a policy with one queue.
     shared: Shared,
     /// Ready tasks that no connected host can run.
@@ -95,11 +97,11 @@ pub struct Engine {
     /// Ready tasks that some host has in hand. They count as waiting.
     held: BTreeSet<TaskId>,
     /// What more it may start on each host, and the widest task that its limits allow.
-    rooms: Vec<Room>,
+    rooms: Vec<AvailableSlots>,
     allowance: u32,
     /// Wide tasks that hosts are keeping slots for.
     promised: BTreeMap<HostId, TaskId>,
-    rations: Rations,
+    rations: ConsumableResources,
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Running attempts that lack some of their lanes.
     unhoused: BTreeSet<(HostId, AttemptId)>,
@@ -141,7 +143,7 @@ struct Progress {
     /// Its position in the latest plan.
     rank: u32,
     /// Where it waits, or will once it is ready.
-    seat: Option<Seat>,
+    seat: Option<Slot>,
     failures: u32,
 }
 
@@ -163,7 +165,7 @@ impl Engine {
         workload: Arc<Workload>,
         pool: Pool,
         costs: Costs,
-        tactics: Tactics,
+        tactics: SchedulerConfig,
         now: Seconds,
     ) -> Result<(Self, Plan), TooManyHosts> {
         Self::resume(workload, pool, costs, tactics, |_| None, now)
@@ -174,7 +176,7 @@ impl Engine {
         workload: Arc<Workload>,
         pool: Pool,
         costs: Costs,
-        tactics: Tactics,
+        tactics: SchedulerConfig,
         success: impl Fn(TaskId) -> Option<bool>,
         now: Seconds,
     ) -> Result<(Self, Plan), TooManyHosts> {
@@ -193,20 +195,20 @@ impl Engine {
                 .map(|gate| Latch { undone: gate.earlier.len() as u32, given_up: 0 })
                 .collect(),
             timetable: Timetable::default(),
-            carrier: Carrier::new(&workload.freight),
+            carrier: TransferScheduler::new(&workload.file_graph),
             duplicates: BTreeMap::new(),
             lost: BTreeSet::new(),
             peaks: BTreeMap::new(),
-            lanes: pool.0.iter().map(Lane::for_each_slot).collect(),
+            lanes: pool.0.iter().map(SlotQueue::for_each_slot).collect(),
             tally: Tally { left: workload.len(), ..Tally::default() },
             attention: Attention::new(&tactics, now),
             shared: Shared::default(),
             homeless: BTreeSet::new(),
             held: BTreeSet::new(),
-            rooms: vec![Room::of(u32::MAX); pool.0.len()],
+            rooms: vec![AvailableSlots::of(u32::MAX); pool.0.len()],
             allowance: u32::MAX,
             promised: BTreeMap::new(),
-            rations: Rations::new(&workload.market),
+            rations: ConsumableResources::new(&workload.matches),
             attempts: BTreeMap::new(),
             unhoused: BTreeSet::new(),
             saved: BTreeMap::new(),
@@ -228,7 +230,7 @@ impl Engine {
             workload,
             pool,
             costs,
-            tactics,
+            config: tactics,
         };
         engine.workload.tasks().filter(|&task| success(task) == Some(true)).for_each(|task| _ = engine.finish(task));
         engine
@@ -237,9 +239,10 @@ impl Engine {
             .filter(|&task| success(task) == Some(false))
             .for_each(|task| engine.handle_cancel(task));
         let plan = engine.plan_first(now)?;
-        let is_reserve =
-            |(host, verdict): (usize, &Verdict)| matches!(verdict, Verdict::Hinders { .. }).then(|| HostId::new(host));
-        engine.reserves = plan.verdicts.iter().enumerate().filter_map(is_reserve).collect();
+        let is_reserve = |(host, verdict): (usize, &HostSelection)| {
+            matches!(verdict, HostSelection::Hinders { .. }).then(|| HostId::new(host))
+        };
+        engine.reserves = plan.selections.iter().enumerate().filter_map(is_reserve).collect();
         let ready =
             engine.workload.tasks().filter(|task| engine.tasks[task.index()].state == State::Waiting(0)).collect();
         engine.make_ready(ready, now);

@@ -1,9 +1,9 @@
 //! What a later plan starts from: slots, links and files, as the running tasks leave them.
 
-use gleaner_model::{Bar, Seconds, Storage, TaskId, Transfer, Way, Workload};
+use gleaner_model::{Bar, Direction, Seconds, Storage, TaskId, Transfer, Workload};
 
 use super::carrier::Turn;
-use super::lane::Seat;
+use super::lane::Slot;
 use super::{Attempt, Engine};
 
 impl Engine {
@@ -17,8 +17,12 @@ impl Engine {
 
     /// `storage` knows better when its inputs come, as it counts other attempts' on the same link.
     fn end_of(&self, attempt: &Attempt, storage: &Storage, now: Seconds) -> Seconds {
-        let inputs =
-            self.workload.freight.inputs(attempt.task).iter().filter(|_| !attempt.has_begun && !attempt.is_cancelled);
+        let inputs = self
+            .workload
+            .file_graph
+            .inputs(attempt.task)
+            .iter()
+            .filter(|_| !attempt.has_begun && !attempt.is_cancelled);
         let supplied = inputs.filter_map(|&file| storage.since(file, Some(storage.disk(attempt.host)))).max();
         let delay = supplied.map(|supplied| supplied - self.wait_for_inputs(attempt.task, attempt.host));
         self.time_left(attempt, now).mean + delay.unwrap_or_default().max(Seconds::ZERO)
@@ -55,7 +59,7 @@ impl Engine {
             let release = |&task: &TaskId| graph.awaited_by(task).iter().map(|gate| gates[gate.index()]).max();
             rest.releases = tasks.iter().map(|task| release(task).unwrap_or_default()).collect();
         }
-        rest.freight.storage = storage;
+        rest.file_graph.storage = storage;
         (rest, taken)
     }
 
@@ -80,12 +84,12 @@ impl Engine {
 
     /// Of an attempt whose process ends at `end`. Returns when it is done.
     fn foresee_outputs(&self, attempt: &Attempt, end: Seconds, storage: &mut Storage) -> Seconds {
-        let (freight, mut sent, mut done) = (&self.workload.freight, end, end);
+        let (freight, mut sent, mut done) = (&self.workload.file_graph, end, end);
         for &file in freight.outputs(attempt.task) {
             let disk = storage.disk(attempt.host);
             storage.put(file, Some(disk), end);
             if freight.file(file).is_downloaded && !attempt.is_duplicate {
-                sent += self.carrier.time_for(Transfer { file, way: Way::Fetch, disk });
+                sent += self.carrier.time_for(Transfer { file, way: Direction::Fetch, disk });
                 let arrival = storage.since(file, None).unwrap_or(sent + storage.link(disk).latency);
                 storage.put(file, None, arrival);
                 done = done.max(arrival);
@@ -95,6 +99,6 @@ impl Engine {
     }
 }
 
-fn taken(Seat { host, slot }: Seat, task: TaskId, end: Seconds) -> Bar {
+fn taken(Slot { host, slot }: Slot, task: TaskId, end: Seconds) -> Bar {
     Bar { task, host, slot, width: 1, start: Seconds::ZERO, end }
 }

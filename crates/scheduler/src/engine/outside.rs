@@ -3,7 +3,7 @@
 use gleaner_model::{AttemptId, HostId, Seconds, TaskId};
 
 use super::{Engine, State};
-use crate::fairshare::Room;
+use crate::fairshare::AvailableSlots;
 
 impl Engine {
     /// The host has begun the task unasked. `None` if the task is not one that could run now.
@@ -31,7 +31,7 @@ impl Engine {
     }
 
     /// It may take only so much more of the host. The slots beyond are not expected before `until`.
-    pub fn handle_room(&mut self, host: HostId, room: Room, until: Seconds) {
+    pub fn handle_room(&mut self, host: HostId, room: AvailableSlots, until: Seconds) {
         let (before, old) = (self.free_slots(host), std::mem::replace(&mut self.rooms[host.index()], room));
         if room.slots > old.slots {
             self.attention.alert();
@@ -73,7 +73,8 @@ impl Engine {
     pub fn left_alone(&self, now: Seconds) -> Self {
         let mut engine = Self { promised: Default::default(), ..self.clone() };
         engine.handle_allowance(u32::MAX);
-        (0..engine.rooms.len()).for_each(|host| engine.handle_room(HostId::new(host), Room::of(u32::MAX), now));
+        (0..engine.rooms.len())
+            .for_each(|host| engine.handle_room(HostId::new(host), AvailableSlots::of(u32::MAX), now));
         engine.rations.outside = None;
         engine.handle_release(Vec::from_iter(self.held.iter().copied()), now);
         engine

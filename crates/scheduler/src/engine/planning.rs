@@ -1,11 +1,11 @@
 //! Asking the policy for a plan: at the start, and again for the tasks that have not begun.
 
 use gleaner_model::{Bar, HostId, Plan, Seconds, TaskId, Workload};
-use gleaner_predict::{Capacity, Pool, Source, horizon};
+use gleaner_predict::{Capacity, CostSource, Pool, horizon};
 
 use super::preference::plan_by_rank;
 use super::{Engine, State};
-use crate::policies::{Conduct, Effort, Situation, Steps, TooManyHosts};
+use crate::policies::{ExecutionMode, PlanningInput, SearchBudget, Steps, TooManyHosts};
 
 /// A later plan is made while hosts are working, so it has to be quick.
 const STEPS_TO_PLAN_AGAIN: u64 = 1_000_000;
@@ -26,8 +26,8 @@ impl Engine {
         self.pool.0.iter_mut().flatten().for_each(|capacity| *capacity = capacity.over(horizon));
         self.mind_the_deadline(now);
         let plan = match self.tally.left == self.workload.len() {
-            true => self.plan(&self.workload, &[], |situation| self.ask(situation, self.tactics.budget))?,
-            false => self.plan_the_rest(now, |situation, _| self.ask(situation, self.tactics.budget))?,
+            true => self.plan(&self.workload, &[], |situation| self.ask(situation, self.config.budget))?,
+            false => self.plan_the_rest(now, |situation, _| self.ask(situation, self.config.budget))?,
         };
         self.adopt(&plan, now);
         Ok(plan)
@@ -35,22 +35,22 @@ impl Engine {
 
     /// How the sweep would go on from now, running tasks first. It changes nothing.
     pub fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
-        let plan = self.plan_the_rest(now, |situation, _| self.ask(situation, self.tactics.budget))?;
+        let plan = self.plan_the_rest(now, |situation, _| self.ask(situation, self.config.budget))?;
         Ok(Plan {
             bars: self.running_bars(&self.storage_ahead(now), now).into_iter().chain(plan.bars).collect(),
             ..plan
         })
     }
 
-    fn ask(&self, situation: &Situation, steps: Steps) -> Result<Plan, TooManyHosts> {
-        (self.tactics.policy.plan)(situation, Effort { steps, seed: self.tactics.seed })
+    fn ask(&self, situation: &PlanningInput, steps: Steps) -> Result<Plan, TooManyHosts> {
+        (self.config.policy.plan)(situation, SearchBudget { steps, seed: self.config.seed })
     }
 
     /// For the tasks that have not begun. The `planner` knows each by its position among them.
     fn plan_the_rest(
         &self,
         now: Seconds,
-        planner: impl FnOnce(&Situation, &[TaskId]) -> Result<Plan, TooManyHosts>,
+        planner: impl FnOnce(&PlanningInput, &[TaskId]) -> Result<Plan, TooManyHosts>,
     ) -> Result<Plan, TooManyHosts> {
         let tasks = Vec::from_iter(self.unfinished().filter(|task| self.tasks[task.index()].state != State::Running));
         let (rest, taken) = self.outset(&tasks, now);
@@ -67,7 +67,7 @@ impl Engine {
         }
         self.attention.next_lesson = 3 * self.tally.done;
         let is_learned =
-            |task| matches!(self.costs.source(&self.workload.demand(task).needs), Some(Source::Learned { .. }));
+            |task| matches!(self.costs.source(&self.workload.demand(task).needs), Some(CostSource::Learned { .. }));
         // A better order saves no more than the longest task takes.
         let planning = PLANNING_A_TASK * self.tally.left as f64;
         let is_long = |task| Seconds(self.costs.work(self.workload.demand(task)).0) > planning;
@@ -80,7 +80,7 @@ impl Engine {
     }
 
     pub(super) fn plan_again(&mut self, now: Seconds) {
-        let budget = Steps(if self.is_adaptive() { self.tactics.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 });
+        let budget = Steps(if self.is_adaptive() { self.config.budget.0.min(STEPS_TO_PLAN_AGAIN) } else { 0 });
         self.replace_plan(now, |engine, situation, _| engine.ask(situation, budget));
         self.attention.steps_spent += 50 * self.tally.left as u64;
     }
@@ -89,7 +89,7 @@ impl Engine {
     pub(super) fn replace_plan(
         &mut self,
         now: Seconds,
-        planner: impl FnOnce(&Self, &Situation, &[TaskId]) -> Result<Plan, TooManyHosts>,
+        planner: impl FnOnce(&Self, &PlanningInput, &[TaskId]) -> Result<Plan, TooManyHosts>,
     ) {
         self.drop_duplicates();
         self.attempts.values_mut().for_each(|attempt| attempt.rank = u32::from(!attempt.is_duplicate));
@@ -110,17 +110,17 @@ impl Engine {
         &self,
         workload: &Workload,
         running: &[Bar],
-        planner: impl FnOnce(&Situation) -> Result<Plan, TooManyHosts>,
+        planner: impl FnOnce(&PlanningInput) -> Result<Plan, TooManyHosts>,
     ) -> Result<Plan, TooManyHosts> {
         let horizon = self.horizon();
         let view = |(index, capacity): (usize, &Option<Capacity>)| {
             let (host, capacity) = (HostId::new(index), (*capacity)?);
-            let is_myopic = matches!(self.conduct(), Conduct::Replanned { .. });
+            let is_myopic = matches!(self.mode(), ExecutionMode::Replanned { .. });
             (!self.is_spared(host))
                 .then(|| if is_myopic { self.as_it_looks(host, capacity) } else { capacity.over(horizon) })
         };
         let pool = Pool(self.pool.0.iter().enumerate().map(view).collect());
-        plan_by_rank(&Situation { workload, pool: &pool, costs: &self.costs, running }, planner)
+        plan_by_rank(&PlanningInput { workload, pool: &pool, costs: &self.costs, running }, planner)
     }
 
     /// As the Network Weather Service sees a host: a new process shares a CPU with all that is there, guests included.

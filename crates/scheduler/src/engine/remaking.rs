@@ -29,7 +29,7 @@ impl Engine {
     /// A reader has failed to get what the finished task made, so that runs again whatever is known of its files.
     pub fn handle_lack(&mut self, task: TaskId, now: Seconds) {
         if self.tasks[task.index()].state == State::Done {
-            for &file in self.workload.freight.outputs(task) {
+            for &file in self.workload.file_graph.outputs(task) {
                 let copies = self.carrier.storage.copies(file).to_vec();
                 copies.into_iter().for_each(|(spot, _)| self.carrier.note(file, spot, false));
             }
@@ -81,7 +81,7 @@ impl Engine {
     }
 
     fn misses(&self, reader: TaskId, maker: TaskId) -> bool {
-        let freight = &self.workload.freight;
+        let freight = &self.workload.file_graph;
         let mut gone =
             freight.outputs(maker).iter().filter(|&&file| self.carrier.storage.source(file).is_none()).peekable();
         gone.peek().is_none() || gone.any(|file| freight.inputs(reader).binary_search(file).is_ok())

@@ -9,7 +9,7 @@ use gleaner_model::{AttemptId, HostId, Seconds, TaskId};
 
 use super::attempt::Estimate;
 use super::copies::TASKS_CONSIDERED;
-use super::lane::Seat;
+use super::lane::Slot;
 use super::{Attempt, Engine, Fate};
 
 /// An attempt is being starved while it gets less than this share of the CPU time that it wants.
@@ -103,7 +103,7 @@ impl Engine {
     }
 
     /// For a restart that the endgame's plan has put first in a free slot.
-    pub(super) fn restart_if_sooner(&mut self, task: TaskId, seat: Seat, now: Seconds) {
+    pub(super) fn restart_if_sooner(&mut self, task: TaskId, seat: Slot, now: Seconds) {
         if let Some(attempt) = self.restartable(task)
             && self.offer_to_restart(attempt, seat.host, now).is_some()
         {
@@ -148,14 +148,14 @@ impl Engine {
             let gain = delay(self.time_left(&attempt, now)) - delay(afresh);
             let free = self.lanes[host.index()].iter().position(|lane| lane.running.is_none() && !lane.is_promised);
             if let Some(slot) = free.filter(|_| gain > self.price_of_copy(task, Seconds::ZERO, now)) {
-                self.restart(attempt.id, Seat { host, slot: slot as u32 });
+                self.restart(attempt.id, Slot { host, slot: slot as u32 });
                 hosts.retain(|&other| self.is_at_leisure(other));
             }
         }
     }
 
     /// Asks the attempt to end, and keeps that slot, and as many more as the task needs there, until it has.
-    fn restart(&mut self, id: AttemptId, seat: Seat) {
+    fn restart(&mut self, id: AttemptId, seat: Slot) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         attempt.is_leaving = true;
         attempt.destination = Some(seat);

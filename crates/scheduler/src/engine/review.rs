@@ -2,8 +2,8 @@
 
 use gleaner_model::{Seconds, TaskId};
 
-use super::{Engine, Tactics};
-use crate::policies::{Conduct, Steps};
+use super::{Engine, SchedulerConfig};
+use crate::policies::{ExecutionMode, Steps};
 
 /// Hosts fall behind without any event, so the engine looks again after this share of a running task's
 /// time: its expected time, or its time so far if that is longer.
@@ -48,12 +48,16 @@ pub(super) struct Attention {
 }
 
 impl Attention {
-    pub(super) fn new(tactics: &Tactics, now: Seconds) -> Self {
+    pub(super) fn new(tactics: &SchedulerConfig, now: Seconds) -> Self {
         Self {
             now,
             steps_to_revise: None,
             next_review: None,
-            next_plan: if let Conduct::Replanned { every } = tactics.policy.conduct { Some(now + every) } else { None },
+            next_plan: if let ExecutionMode::Replanned { every } = tactics.policy.mode {
+                Some(now + every)
+            } else {
+                None
+            },
             next_welcome: now,
             next_lesson: 0,
             is_alerted: true,
@@ -99,7 +103,7 @@ impl Engine {
 
     /// For an engine that is replayed many times: it learns nothing, and each event pays for less thought.
     pub fn hurry(&mut self, steps_an_event: u64) {
-        (self.attention.next_lesson, self.tactics.budget) = (usize::MAX, Steps(0));
+        (self.attention.next_lesson, self.config.budget) = (usize::MAX, Steps(0));
         self.attention.steps_an_event = steps_an_event.min(STEPS_AN_EVENT);
         self.attention.steps_saved = self.attention.steps_saved.min(10 * steps_an_event);
     }
@@ -112,8 +116,8 @@ impl Engine {
     pub(super) fn think(&mut self, now: Seconds) {
         self.attention.now = now;
         self.lift_overdue_appointments(now);
-        if let (Conduct::Replanned { every }, Some(_)) =
-            (self.conduct(), self.attention.next_plan.take_if(|due| *due <= now))
+        if let (ExecutionMode::Replanned { every }, Some(_)) =
+            (self.mode(), self.attention.next_plan.take_if(|due| *due <= now))
         {
             self.attention.next_plan = Some(now + every);
             self.plan_again(now);

@@ -1,11 +1,11 @@
 //! `auto` on a graph: when the run departs from the plan, what has not begun is planned again.
 
 use gleaner_model::{HostId, Seconds, TaskId};
-use gleaner_predict::{Belief, Capacity};
+use gleaner_predict::{Capacity, CostBelief};
 
 use super::timetable::Timetable;
 use super::{Attempt, Engine};
-use crate::policies::{self, Effort, Steps};
+use crate::policies::{self, SearchBudget, Steps};
 
 /// For the search that follows, if so many have been saved up.
 const STEPS_TO_SEARCH: u64 = 60_000;
@@ -31,14 +31,14 @@ impl Engine {
             return false;
         }
         let share = self.tally.left as f64 / self.workload.len() as f64;
-        let whole = self.attention.steps_to_revise.unwrap_or_else(|| policies::steps_to_revise(&self.situation()));
+        let whole = self.attention.steps_to_revise.unwrap_or_else(|| policies::steps_to_revise(&self.planning_input()));
         self.attention.steps_to_revise = Some(whole);
         if !self.attention.affords((whole as f64 * (0.1 + 0.9 * share)) as usize) {
             return false;
         }
         let search =
-            Some(self.tactics.budget.0.min(STEPS_TO_SEARCH)).filter(|&steps| self.attention.affords(steps as usize));
-        let effort = Effort { steps: Steps(search.unwrap_or(0)), seed: self.tactics.seed ^ self.next_attempt };
+            Some(self.config.budget.0.min(STEPS_TO_SEARCH)).filter(|&steps| self.attention.affords(steps as usize));
+        let effort = SearchBudget { steps: Steps(search.unwrap_or(0)), seed: self.config.seed ^ self.next_attempt };
         self.replace_plan(now, |engine, situation, tasks| {
             Ok(policies::revise(situation, &engine.as_planned(tasks), effort))
         });
@@ -77,7 +77,7 @@ impl Engine {
             && attempt.done == Seconds::ZERO
             && !attempt.has_exited;
         let Some(capacity) = self.pool.get(attempt.host).filter(|_| is_news && elapsed >= Seconds(1.0)) else { return };
-        let is_exact = self.costs.belief(&[demand]) == Belief::default();
+        let is_exact = self.costs.belief(&[demand]) == CostBelief::default();
         let Some(trend) = capacity.trend.filter(|_| is_exact) else { return };
         let present = (1.0 - self.costs.idle_time(demand, attempt.host, capacity) / elapsed).max(0.0);
         let trend = Some(trend.seeing(present, capacity.queue.utilization()));

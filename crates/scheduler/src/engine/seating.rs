@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use gleaner_model::{HostId, Seconds, TaskId};
 
 use super::attempt::Estimate;
-use super::lane::{Lane, Seat};
+use super::lane::{Slot, SlotQueue};
 use super::{Engine, State};
-use crate::policies::{Conduct, Run};
+use crate::policies::{ExecutionMode, RunEstimate};
 
 /// Among many tasks and slots, each task tries only the slots that are free soonest.
 const PAIRS_TRIED: usize = 20_000;
@@ -15,27 +15,27 @@ const SOONEST_FREE: usize = 4;
 
 impl Engine {
     /// Unless it cannot run there, or was refused there.
-    pub(super) fn may_run(&self, task: TaskId, host: HostId) -> Option<Run> {
+    pub(super) fn may_run(&self, task: TaskId, host: HostId) -> Option<RunEstimate> {
         let is_refused = self.refusals.get(&task).is_some_and(|hosts| hosts.contains(&host));
-        self.situation().run(task, host).filter(|_| !is_refused)
+        self.planning_input().run(task, host).filter(|_| !is_refused)
     }
 
     /// How a task would run if it began now, on a host that is in use.
-    pub(super) fn run(&self, task: TaskId, host: HostId) -> Option<Run> {
+    pub(super) fn run(&self, task: TaskId, host: HostId) -> Option<RunEstimate> {
         let (run, capacity) = (self.may_run(task, host).filter(|_| !self.is_spared(host))?, self.pool.get(host)?);
         let idle = run.idle - self.head_start(task, capacity, run.idle);
         let computing = idle * (1.0 - self.costs.waiting(&self.workload.demand(task).needs, capacity));
-        Some(Run { mean: capacity.launch + idle - computing + capacity.time_for(computing), ..run })
+        Some(RunEstimate { mean: capacity.launch + idle - computing + capacity.time_for(computing), ..run })
     }
 
     /// The same with its deviation, for `overrun` times its expected cost, where it fits in the free slots.
     pub(super) fn estimate(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
-        let fits = |_: &Run| self.has_room_for(task, host) && !self.shuns(task, host) && !self.is_spared(host);
+        let fits = |_: &RunEstimate| self.has_room_for(task, host) && !self.shuns(task, host) && !self.is_spared(host);
         self.estimate_run(task, host, self.may_run(task, host).filter(fits)?, overrun)
     }
 
     /// The same whether or not the host has room now.
-    pub(super) fn estimate_run(&self, task: TaskId, host: HostId, run: Run, overrun: f64) -> Option<Estimate> {
+    pub(super) fn estimate_run(&self, task: TaskId, host: HostId, run: RunEstimate, overrun: f64) -> Option<Estimate> {
         let capacity = self.pool.get(host)?;
         let idle = run.idle * overrun;
         let (idle, waiting) = (
@@ -66,7 +66,7 @@ impl Engine {
     pub(super) fn make_ready(&mut self, tasks: Vec<TaskId>, now: Seconds) {
         let mut unseated = Vec::new();
         for task in self.admit(tasks) {
-            let exists = |seat: &Seat| {
+            let exists = |seat: &Slot| {
                 (seat.slot as usize) < self.lanes[seat.host.index()].len()
                     && !self.is_spared(seat.host)
                     && self.may_run(task, seat.host).is_some()
@@ -128,7 +128,7 @@ impl Engine {
         self.stir_all();
     }
 
-    pub(super) fn enqueue(&mut self, task: TaskId, seat: Seat) {
+    pub(super) fn enqueue(&mut self, task: TaskId, seat: Slot) {
         let rank = self.mark_ready(task, Some(seat));
         self.lanes[seat.host.index()][seat.slot as usize].queue.insert((rank, task));
         self.stirred.insert(seat.host);
@@ -137,7 +137,7 @@ impl Engine {
     }
 
     /// Returns its rank.
-    fn mark_ready(&mut self, task: TaskId, seat: Option<Seat>) -> u32 {
+    fn mark_ready(&mut self, task: TaskId, seat: Option<Slot>) -> u32 {
         self.locate_inputs(task);
         self.stir_duplicates(task);
         let progress = &mut self.tasks[task.index()];
@@ -146,13 +146,13 @@ impl Engine {
     }
 
     /// Takes a task out of whatever queue it is in, and gives the seat that it had.
-    pub(super) fn unseat(&mut self, task: TaskId) -> Option<Seat> {
+    pub(super) fn unseat(&mut self, task: TaskId) -> Option<Slot> {
         let progress = self.tasks[task.index()];
         if progress.state != State::Ready {
             return None;
         }
         match self.tasks[task.index()].seat.take() {
-            Some(Seat { host, slot }) => {
+            Some(Slot { host, slot }) => {
                 _ = self.lanes[host.index()][slot as usize].queue.remove(&(progress.rank, task))
             }
             None => {
@@ -164,7 +164,7 @@ impl Engine {
     }
 
     /// The time until a lane is through with all that it holds.
-    pub(super) fn backlog(&self, host: HostId, lane: &Lane, now: Seconds) -> Seconds {
+    pub(super) fn backlog(&self, host: HostId, lane: &SlotQueue, now: Seconds) -> Seconds {
         let time = |task| self.run(task, host).map_or(Seconds::ZERO, |run| run.mean);
         let (seen, total) =
             lane.glance().fold((0.0, Seconds::ZERO), |(seen, total), task| (seen + 1.0, total + time(task)));
@@ -172,7 +172,7 @@ impl Engine {
     }
 
     /// The time until a lane could get on with a task.
-    pub(super) fn free_after(&self, lane: &Lane, now: Seconds) -> Estimate {
+    pub(super) fn free_after(&self, lane: &SlotQueue, now: Seconds) -> Estimate {
         let held = || Estimate {
             mean: (lane.held_until.max(lane.taken_until) - now).max(Seconds::ZERO),
             deviation: Seconds::ZERO,
@@ -186,22 +186,22 @@ impl Engine {
     }
 
     pub(super) fn has_one_queue(&self) -> bool {
-        matches!(self.conduct(), Conduct::Queue { .. })
+        matches!(self.mode(), ExecutionMode::Queue { .. })
     }
 
     pub(super) fn stir_all(&mut self) {
-        let has_room = |lanes: &Vec<Lane>| lanes.iter().any(|lane| lane.running.is_none());
+        let has_room = |lanes: &Vec<SlotQueue>| lanes.iter().any(|lane| lane.running.is_none());
         let hosts = self.lanes.iter().enumerate().filter(|(_, lanes)| has_room(lanes));
         self.stirred.extend(hosts.map(|(host, _)| HostId::new(host)));
     }
 
-    pub(super) fn lane(&self, seat: Seat) -> &Lane {
+    pub(super) fn lane(&self, seat: Slot) -> &SlotQueue {
         &self.lanes[seat.host.index()][seat.slot as usize]
     }
 
-    pub(super) fn seats(&self) -> impl Iterator<Item = (Seat, &Lane)> {
+    pub(super) fn seats(&self) -> impl Iterator<Item = (Slot, &SlotQueue)> {
         self.lanes.iter().enumerate().flat_map(|(host, lanes)| {
-            lanes.iter().zip(0..).map(move |(lane, slot)| (Seat { host: HostId::new(host), slot }, lane))
+            lanes.iter().zip(0..).map(move |(lane, slot)| (Slot { host: HostId::new(host), slot }, lane))
         })
     }
 }

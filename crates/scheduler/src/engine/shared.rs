@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{Bytes, HostId, Needs, TaskId, WishId};
+use gleaner_model::{Bytes, HostId, Needs, RequirementsId, TaskId};
 
 /// All that decides which hosts a task fits.
-type Fit = (u32, Bytes, Option<Vec<HostId>>, Option<WishId>);
+type Fit = (u32, Bytes, Option<Vec<HostId>>, Option<RequirementsId>);
 
 /// Tasks by rank, in a line for each way of fitting hosts, so that a host passes over a whole line at a glance.
 #[derive(Clone, Debug, Default)]

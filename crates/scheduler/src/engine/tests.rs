@@ -1,5 +1,5 @@
 use gleaner_model::testing::seeded;
-use gleaner_model::{Needs, Took};
+use gleaner_model::{Needs, ResourceUsage};
 use gleaner_predict::{Capacity, Evidence};
 use proptest::prelude::*;
 
@@ -212,7 +212,7 @@ proptest! {
                 engine.handle_host(host, scenario.pool.0[host.index()], now);
                 continue;
             }
-            let ending = [Ending::Lost, Ending::Failed, Ending::Refused].get(mishap as usize - 1).copied().unwrap_or(Ending::Done(Some(Took { idle: now, waiting: Seconds::ZERO })));
+            let ending = [Ending::Lost, Ending::Failed, Ending::Refused].get(mishap as usize - 1).copied().unwrap_or(Ending::Done(Some(ResourceUsage { idle: now, waiting: Seconds::ZERO })));
             if matches!(engine.handle_end(id, ending, now), Some(Fate::Done | Fate::Failed)) {
                 prop_assert!(settled.insert(task));
             }

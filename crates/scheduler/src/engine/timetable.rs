@@ -6,7 +6,7 @@ use std::ops::Range;
 use gleaner_model::{Bar, HostId, Plan, Seconds, TaskId};
 
 use super::carrier::Turn;
-use super::lane::Seat;
+use super::lane::Slot;
 use super::{Engine, State};
 
 /// With more tasks than this, no one task matters enough.
@@ -74,7 +74,7 @@ impl Engine {
             let duplicate =
                 duplicates.next_if(|it| bars.peek().is_none_or(|bar| (it.start, it.end) < (bar.start, bar.end)));
             let Some(bar) = duplicate.or_else(|| bars.next()) else { break };
-            let seat = Seat { host: bar.host, slot: bar.slot };
+            let seat = Slot { host: bar.host, slot: bar.slot };
             if duplicate.is_some() {
                 self.duplicates.insert((bar.task, rank), seat);
                 self.lanes[bar.host.index()][bar.slot as usize].duplicates.insert((rank, bar.task));

@@ -3,7 +3,7 @@
 use gleaner_model::{HostId, Seconds, TaskId};
 
 use super::{Attempt, Engine, State};
-use crate::policies::{Conduct, Situation};
+use crate::policies::{ExecutionMode, PlanningInput};
 
 /// Every task is in exactly one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,24 +15,24 @@ pub struct Tally {
 }
 
 impl Engine {
-    pub fn situation(&self) -> Situation<'_> {
-        Situation { workload: &self.workload, pool: &self.pool, costs: &self.costs, running: &[] }
+    pub fn planning_input(&self) -> PlanningInput<'_> {
+        PlanningInput { workload: &self.workload, pool: &self.pool, costs: &self.costs, running: &[] }
     }
 
     pub fn tally(&self) -> Tally {
         self.tally
     }
 
-    pub fn conduct(&self) -> Conduct {
-        self.tactics.policy.conduct
+    pub fn mode(&self) -> ExecutionMode {
+        self.config.policy.mode
     }
 
     pub fn is_adaptive(&self) -> bool {
-        self.conduct() == Conduct::Adaptive
+        self.mode() == ExecutionMode::Adaptive
     }
 
     pub fn deadline(&self) -> Option<Seconds> {
-        self.tactics.deadline
+        self.config.deadline
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
@@ -104,7 +104,7 @@ impl Engine {
             assert!(is_done || attempt.has_begun || attempt.is_cancelled, "started too soon");
             assert!(self.workload.demand(attempt.task).needs.allows(attempt.host));
             if let Some(run) = self
-                .situation()
+                .planning_input()
                 .run(attempt.task, attempt.host)
                 .filter(|_| !attempt.has_exited && !self.unhoused.contains(&(attempt.host, attempt.id)))
             {

@@ -13,7 +13,7 @@ const GRACE_WITH_LIMITS: Seconds = Seconds::HOUR;
 
 /// For one that runs, the times are what is left.
 #[derive(Clone, Copy, Debug)]
-pub struct Job {
+pub struct BackfillJob {
     pub width: u32,
     /// When it began to wait, or to run.
     pub since: Seconds,
@@ -24,7 +24,7 @@ pub struct Job {
 
 /// What may start on a machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Room {
+pub struct AvailableSlots {
     pub slots: u32,
     /// A job that takes more slots than this has to be over `within` that time.
     spare: u32,
@@ -35,7 +35,7 @@ pub struct Room {
     closes: Seconds,
 }
 
-impl Room {
+impl AvailableSlots {
     pub fn of(slots: u32) -> Self {
         Self { slots, spare: u32::MAX, within: NEVER, is_firm: false, closes: NEVER }
     }
@@ -54,7 +54,7 @@ impl Room {
     }
 
     /// A job of unknown length never passes another, but may try its luck before the machine closes.
-    pub fn admits(&self, job: Job) -> bool {
+    pub fn admits(&self, job: BackfillJob) -> bool {
         let time = if self.is_firm { job.limit } else { job.predicted };
         job.width <= self.slots
             && (job.width <= self.spare || time.is_some_and(|time| time <= self.within))
@@ -65,21 +65,21 @@ impl Room {
 /// To the first in line. Others pass it on the strength of predictions, until they alone have held it up for a while.
 /// From then on nothing starts that could delay it, so it starts however wrong the predictions are.
 #[derive(Clone, Copy, Debug)]
-pub struct Promise {
-    first: Job,
+pub struct BackfillReservation {
+    first: BackfillJob,
     made: Seconds,
     /// When it would have started had nothing passed it, once that time has come.
     due: Option<Seconds>,
     is_firm: bool,
 }
 
-impl Promise {
-    pub fn new(first: Job, now: Seconds) -> Self {
+impl BackfillReservation {
+    pub fn new(first: BackfillJob, now: Seconds) -> Self {
         Self { first, made: now, due: None, is_firm: false }
     }
 
     /// One that trusts no prediction, which is EASY backfilling.
-    pub(super) fn firm(first: Job, now: Seconds) -> Self {
+    pub(super) fn firm(first: BackfillJob, now: Seconds) -> Self {
         Self { is_firm: true, ..Self::new(first, now) }
     }
 
@@ -88,8 +88,8 @@ impl Promise {
     }
 
     /// What is left for the others.
-    pub fn room(&mut self, free: u32, running: &[Job], now: Seconds) -> Room {
-        let Job { width, since, predicted, limit } = self.first;
+    pub fn room(&mut self, free: u32, running: &[BackfillJob], now: Seconds) -> AvailableSlots {
+        let BackfillJob { width, since, predicted, limit } = self.first;
         let lent: u32 = running.iter().filter(|job| job.since >= self.made).map(|job| job.width).sum();
         self.due = self.due.or((free + lent >= width).then_some(now));
         let late = self.due.map_or(Seconds::ZERO, |due| now - due);
@@ -98,10 +98,10 @@ impl Promise {
         let is_firm = self.is_firm;
         let Some((wait, spare)) = opening(width, free, running, |job| if is_firm { job.limit } else { job.predicted })
         else {
-            return Room::of(0);
+            return AvailableSlots::of(0);
         };
         let slack = if is_firm { Seconds::ZERO } else { ((response + wait) * SLACK - late).max(Seconds::ZERO) };
-        Room { spare, within: wait + slack, is_firm, ..Room::of(free) }
+        AvailableSlots { spare, within: wait + slack, is_firm, ..AvailableSlots::of(free) }
     }
 }
 
@@ -109,8 +109,8 @@ impl Promise {
 fn opening(
     width: u32,
     mut free: u32,
-    running: &[Job],
-    left: impl Fn(&Job) -> Option<Seconds>,
+    running: &[BackfillJob],
+    left: impl Fn(&BackfillJob) -> Option<Seconds>,
 ) -> Option<(Seconds, u32)> {
     let mut ends = Vec::from_iter(running.iter().filter_map(|job| Some((left(job)?, job.width))));
     ends.sort_unstable();

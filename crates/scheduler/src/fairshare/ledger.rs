@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use gleaner_model::{Seconds, SweepId};
 
-use super::{Quota, Tab, Terms};
+use super::{Quota, SharePolicy, UsageAccount};
 
 /// While a sweep holds no slot, its priority rises by one in this time.
 pub const RISE_EVERY: Seconds = Seconds(600.0);
@@ -20,18 +20,18 @@ const STINTS: f64 = 3.0;
 const SHORTEST_STINT: Seconds = Seconds(0.001);
 
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
-    sweeps: BTreeMap<SweepId, Place>,
-    accounts: BTreeMap<String, Tab>,
+pub struct FairShare {
+    sweeps: BTreeMap<SweepId, QueuePosition>,
+    accounts: BTreeMap<String, UsageAccount>,
     /// Tabs are up to date as of this.
     now: Seconds,
 }
 
 /// One sweep's.
 #[derive(Clone, Debug, Default)]
-pub struct Place {
-    pub terms: Terms,
-    pub tab: Tab,
+pub struct QueuePosition {
+    pub terms: SharePolicy,
+    pub tab: UsageAccount,
     /// Since it last held a slot, or had no use for one.
     pub waited: Seconds,
     /// It has no use for one, as in a pause.
@@ -41,7 +41,7 @@ pub struct Place {
     spent: Seconds,
 }
 
-impl Place {
+impl QueuePosition {
     pub fn risen_priority(&self) -> i32 {
         self.terms.priority.saturating_add((self.waited / RISE_EVERY) as i32)
     }
@@ -60,20 +60,23 @@ impl Place {
     }
 }
 
-impl Ledger {
-    pub fn place(&self, sweep: SweepId) -> Option<&Place> {
+impl FairShare {
+    pub fn place(&self, sweep: SweepId) -> Option<&QueuePosition> {
         self.sweeps.get(&sweep)
     }
 
-    pub fn accounts(&self) -> &BTreeMap<String, Tab> {
+    pub fn accounts(&self) -> &BTreeMap<String, UsageAccount> {
         &self.accounts
     }
 
     /// Takes in a sweep, or changes its terms. `usage` is what one that is taken in has had before.
-    pub fn enter(&mut self, sweep: SweepId, terms: Terms, usage: Seconds) {
+    pub fn enter(&mut self, sweep: SweepId, terms: SharePolicy, usage: Seconds) {
         let old = self.sweeps.remove(&sweep);
-        let mut place =
-            old.unwrap_or(Place { tab: Tab { usage, ..Tab::default() }, is_idle: true, ..Place::default() });
+        let mut place = old.unwrap_or(QueuePosition {
+            tab: UsageAccount { usage, ..UsageAccount::default() },
+            is_idle: true,
+            ..QueuePosition::default()
+        });
         (place.tab.quota, place.terms) = (terms.quota, terms);
         // It starts level with those that it competes with.
         let least = |leads: &mut dyn Iterator<Item = f64>| leads.reduce(f64::min).unwrap_or_default();
@@ -96,7 +99,7 @@ impl Ledger {
 
     /// `usage` is what an account that is new here has had before.
     pub fn open_account(&mut self, name: String, quota: Quota, usage: Seconds) {
-        self.accounts.entry(name).or_insert(Tab { usage, ..Tab::default() }).quota = quota;
+        self.accounts.entry(name).or_insert(UsageAccount { usage, ..UsageAccount::default() }).quota = quota;
     }
 
     /// No sweep may be in it.
@@ -106,7 +109,7 @@ impl Ledger {
 
     /// The sweep is forecast to need this many times the time that it has left. Zero takes its haste away.
     pub fn hasten(&mut self, sweep: SweepId, lateness: f64) {
-        if let Some(Place { tab, .. }) = self.sweeps.get_mut(&sweep) {
+        if let Some(QueuePosition { tab, .. }) = self.sweeps.get_mut(&sweep) {
             // Its pace grows more slowly than its weight, but a power of 2 could swing to and fro for ever.
             tab.haste = ((1.0 + tab.haste) * (lateness * MARGIN).powf(1.5) - 1.0).clamp(0.0, MOST_HASTE);
         }
@@ -115,7 +118,7 @@ impl Ledger {
 
     fn add_up(&mut self) {
         self.accounts.values_mut().for_each(|account| (account.held, account.haste) = (0.0, 0.0));
-        for Place { terms, tab, .. } in self.sweeps.values() {
+        for QueuePosition { terms, tab, .. } in self.sweeps.values() {
             if let Some(account) = terms.account.as_ref().and_then(|name| self.accounts.get_mut(name)) {
                 (account.held, account.haste) = (account.held + tab.held, account.haste.max(tab.haste));
             }
@@ -159,7 +162,7 @@ impl Ledger {
             places().map(|(_, place)| place.spent * place.taken.max(1.0).recip()).fold(SHORTEST_STINT, Ord::max)
                 * STINTS;
         let level = places().filter(|(_, place)| place.class().0 == is_urgent && place.risen_priority() >= top);
-        let rank = |(_, place): &(_, &Place)| {
+        let rank = |(_, place): &(_, &QueuePosition)| {
             (self.party(place).lead_after(stint), place.tab.lead_after(stint), Reverse(place.waited))
         };
         level.min_by_key(rank).map(|(sweep, _)| sweep)
@@ -172,7 +175,7 @@ impl Ledger {
         let Some(place) = self.sweeps.get(&sweep).filter(|_| self.sweeps.len() > 1) else { return };
         let (outer, inner) = (self.party(place).lead, place.tab.lead);
         let (class, account) = (place.class(), place.terms.account.clone());
-        let is_owed = |other: SweepId, place: &Place| place.class() == class && waiting(other);
+        let is_owed = |other: SweepId, place: &QueuePosition| place.class() == class && waiting(other);
         for (name, tab) in &mut self.accounts {
             let mut members = self.sweeps.iter().filter(|(_, place)| place.terms.account.as_ref() == Some(name));
             if !members.any(|(&other, place)| is_owed(other, place)) {
@@ -190,7 +193,9 @@ impl Ledger {
 
     /// How many more slots its own limit leaves it, and its account's.
     pub fn allowances(&self, sweep: SweepId) -> [f64; 2] {
-        let own = |place: &Place| [place.tab.allowance(), self.account(place).map_or(f64::INFINITY, Tab::allowance)];
+        let own = |place: &QueuePosition| {
+            [place.tab.allowance(), self.account(place).map_or(f64::INFINITY, UsageAccount::allowance)]
+        };
         self.place(sweep).map_or([f64::INFINITY; 2], own)
     }
 
@@ -212,12 +217,12 @@ impl Ledger {
         self.accounts.values_mut().for_each(|account| (account.lead, account.held) = (0.0, 0.0));
     }
 
-    fn account(&self, place: &Place) -> Option<&Tab> {
+    fn account(&self, place: &QueuePosition) -> Option<&UsageAccount> {
         self.accounts.get(place.terms.account.as_ref()?)
     }
 
     /// A sweep with no account competes with accounts as if it were one.
-    fn party<'a>(&'a self, place: &'a Place) -> &'a Tab {
+    fn party<'a>(&'a self, place: &'a QueuePosition) -> &'a UsageAccount {
         self.account(place).unwrap_or(&place.tab)
     }
 }

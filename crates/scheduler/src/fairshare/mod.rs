@@ -10,11 +10,11 @@ pub mod replay;
 mod tab;
 mod terms;
 
-pub use backfill::{Job, Promise, Room};
-pub use ledger::{Ledger, Place, RISE_EVERY};
-pub use projection::{Appetite, Contender, Projection, Seat};
-pub use tab::{Tab, faded};
-pub use terms::{Preemption, Quota, Reservation, Terms};
+pub use backfill::{AvailableSlots, BackfillJob, BackfillReservation};
+pub use ledger::{FairShare, QueuePosition, RISE_EVERY};
+pub use projection::{Contender, HostShare, Projection, SlotDemand};
+pub use tab::{UsageAccount, faded};
+pub use terms::{Preemption, Quota, Reservation, SharePolicy};
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gleaner_model::{Seconds, SweepId};
 
-use super::Ledger;
+use super::FairShare;
 
 /// Slots are dealt out in about this many portions.
 const PORTIONS: f64 = 400.0;
@@ -16,7 +16,7 @@ const CRUMB: f64 = 1e-9;
 
 /// What a sweep would take with its hosts to itself.
 #[derive(Clone, Copy, Debug)]
-pub struct Appetite {
+pub struct SlotDemand {
     pub time: Seconds,
     /// On average over that time.
     pub slots: f64,
@@ -24,7 +24,7 @@ pub struct Appetite {
 
 /// A sweep's hold on one machine.
 #[derive(Clone, Debug)]
-pub struct Seat {
+pub struct HostShare {
     /// Its position in the projection's list.
     pub machine: usize,
     pub slots: u32,
@@ -37,17 +37,17 @@ pub struct Seat {
 #[derive(Clone, Debug)]
 pub struct Contender {
     /// Without one, it is taken to want all its slots for ever.
-    pub appetite: Option<Appetite>,
+    pub appetite: Option<SlotDemand>,
     /// How long its running tasks should keep their slots.
     pub turnover: Seconds,
     /// Those that are least sought after come first.
-    pub seats: Vec<Seat>,
+    pub seats: Vec<HostShare>,
 }
 
 /// Its times count from `now`.
 #[derive(Clone, Debug)]
 pub struct Projection {
-    pub ledger: Ledger,
+    pub ledger: FairShare,
     pub now: Seconds,
     /// The slots of each.
     pub machines: Vec<u32>,
@@ -117,8 +117,8 @@ impl Projection {
     /// Works out what each holds at that time. Only an urgent sweep can have the slots of tasks that still run.
     fn deal(&mut self, time: Seconds) {
         self.ledger.start_afresh();
-        let is_open = |seat: &&Seat| seat.barred.iter().all(|&(from, until)| !(from..until).contains(&time));
-        let hand = |contender: &Contender, slots: fn(&Seat) -> u32| Hand {
+        let is_open = |seat: &&HostShare| seat.barred.iter().all(|&(from, until)| !(from..until).contains(&time));
+        let hand = |contender: &Contender, slots: fn(&HostShare) -> u32| Hand {
             wanted: contender.wanted(),
             seats: contender
                 .seats
@@ -151,7 +151,7 @@ struct Hand {
 }
 
 fn share_out(
-    ledger: &mut Ledger,
+    ledger: &mut FairShare,
     mut hungry: Vec<SweepId>,
     hands: &mut BTreeMap<SweepId, Hand>,
     free: &mut [f64],

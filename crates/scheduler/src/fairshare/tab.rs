@@ -14,7 +14,7 @@ pub fn faded(usage: Seconds, time: Seconds) -> Seconds {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tab {
+pub struct UsageAccount {
     pub quota: Quota,
     /// In slot-seconds, which fade.
     pub usage: Seconds,
@@ -26,7 +26,7 @@ pub struct Tab {
     pub(super) lead: f64,
 }
 
-impl Tab {
+impl UsageAccount {
     /// Those whose usage is in proportion to their shares are weighed by those alone, so that is where they settle.
     /// The root lets one that has had much go on slowly, and not wait until a newcomer has caught up.
     fn weight(&self) -> f64 {

@@ -19,7 +19,7 @@ impl Default for Quota {
 
 /// Of a sweep.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct SharePolicy {
     pub priority: i32,
     pub quota: Quota,
     pub account: Option<String>,
@@ -43,7 +43,7 @@ pub struct Reservation<Time = Seconds> {
 }
 
 impl<Time> Reservation<Time> {
-    pub fn bars(&self, sweep: SweepId, terms: &Terms) -> bool {
+    pub fn bars(&self, sweep: SweepId, terms: &SharePolicy) -> bool {
         self.sweep != Some(sweep) && (self.account.is_none() || self.account != terms.account)
     }
 }

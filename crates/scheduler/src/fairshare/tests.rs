@@ -1,17 +1,17 @@
 use gleaner_model::{Seconds, SweepId};
 
-use super::{Job, Ledger, Promise, Quota, Terms};
+use super::{BackfillJob, BackfillReservation, FairShare, Quota, SharePolicy};
 
 const SWEEPS: [SweepId; 2] = [SweepId(0), SweepId(1)];
 
-fn ledger(usages: [Seconds; 2]) -> Ledger {
-    let mut ledger = Ledger::default();
-    SWEEPS.into_iter().zip(usages).for_each(|(sweep, usage)| ledger.enter(sweep, Terms::default(), usage));
+fn ledger(usages: [Seconds; 2]) -> FairShare {
+    let mut ledger = FairShare::default();
+    SWEEPS.into_iter().zip(usages).for_each(|(sweep, usage)| ledger.enter(sweep, SharePolicy::default(), usage));
     ledger
 }
 
 /// Gives a hundred slots out anew every ten minutes, and says what part the first sweep had on that day.
-fn first_part(ledger: &mut Ledger, day: u32) -> f64 {
+fn first_part(ledger: &mut FairShare, day: u32) -> f64 {
     let mut had = 0.0;
     for step in 1..=144 {
         SWEEPS.into_iter().for_each(|sweep| ledger.hold(sweep, 0.0, false));
@@ -43,7 +43,7 @@ fn usage_halves_in_a_day() {
 fn a_deadline_gets_the_share_that_it_needs_and_gives_it_back() {
     let mut ledger = ledger([Seconds::ZERO; 2]);
     let mut part_for = |needed: f64| {
-        let part = |ledger: &Ledger| 1.0 - 1.0 / (2.0 + ledger.place(SWEEPS[0]).unwrap().haste());
+        let part = |ledger: &FairShare| 1.0 - 1.0 / (2.0 + ledger.place(SWEEPS[0]).unwrap().haste());
         (0..20).for_each(|_| ledger.hasten(SWEEPS[0], needed / part(&ledger)));
         part(&ledger)
     };
@@ -53,8 +53,12 @@ fn a_deadline_gets_the_share_that_it_needs_and_gives_it_back() {
 
 #[test]
 fn a_task_that_is_wider_than_the_limit_may_run_alone() {
-    let mut ledger = Ledger::default();
-    ledger.enter(SWEEPS[0], Terms { quota: Quota { share: 1.0, limit: Some(3) }, ..Terms::default() }, Seconds::ZERO);
+    let mut ledger = FairShare::default();
+    ledger.enter(
+        SWEEPS[0],
+        SharePolicy { quota: Quota { share: 1.0, limit: Some(3) }, ..SharePolicy::default() },
+        Seconds::ZERO,
+    );
     let widest = [0.0, 1.0, 8.0].map(|held| {
         ledger.hold(SWEEPS[0], held, false);
         ledger.widest(SWEEPS[0])
@@ -64,9 +68,10 @@ fn a_task_that_is_wider_than_the_limit_may_run_alone() {
 
 #[test]
 fn predictions_are_trusted_until_jobs_that_passed_have_held_up_the_first_for_a_while() {
-    let job = |width, since, time| Job { width, since: Seconds(since), predicted: Some(Seconds(time)), limit: None };
-    let mut promise = Promise::new(job(2, 10.0, 100.0), Seconds(10.0));
-    let mut admits = |running: Job, now| promise.room(1, &[running], Seconds(now)).admits(job(1, now, 5.0));
+    let job =
+        |width, since, time| BackfillJob { width, since: Seconds(since), predicted: Some(Seconds(time)), limit: None };
+    let mut promise = BackfillReservation::new(job(2, 10.0, 100.0), Seconds(10.0));
+    let mut admits = |running: BackfillJob, now| promise.room(1, &[running], Seconds(now)).admits(job(1, now, 5.0));
     assert!(!admits(job(1, 0.0, 3.0), 10.0), "it would delay the first");
     assert!(admits(job(1, 0.0, 6.0), 500.0), "an earlier job is the cause");
     assert!(admits(job(1, 500.0, 6.0), 510.0));

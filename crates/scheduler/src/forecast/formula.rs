@@ -1,19 +1,19 @@
 //! The exact forecast, for when each slot's work is fixed and only the owners' jobs are left to chance.
 
 use gleaner_model::Seconds;
-use gleaner_predict::{Distribution, Stint};
+use gleaner_predict::{Distribution, WorkShare};
 
 use crate::engine::Engine;
-use crate::policies::Conduct;
+use crate::policies::ExecutionMode;
 
 /// Takes costs as exact.
 pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
-    let situation = engine.situation();
+    let situation = engine.planning_input();
     if engine.attempts().next().is_some()
         || situation.workload.has_dependencies()
-        || situation.workload.market.is_rationed()
+        || situation.workload.matches.is_rationed()
         || engine.do_files_take_time()
-        || matches!(engine.conduct(), Conduct::Queue { .. })
+        || matches!(engine.mode(), ExecutionMode::Queue { .. })
     {
         return None;
     }
@@ -29,7 +29,10 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
             let needs = &situation.workload.demand(task).needs;
             let can_be_starved = || engine.is_adaptive() && !capacity.is_certain();
             let can_escape = (needs.may_copy || needs.may_restart && can_be_starved()) && has_other_host();
-            if engine.conduct() != Conduct::Fixed && (can_move || can_escape) || run.width > 1 || capacity.doubt > 0.0 {
+            if engine.mode() != ExecutionMode::Fixed && (can_move || can_escape)
+                || run.width > 1
+                || capacity.doubt > 0.0
+            {
                 return None;
             }
             (fixed, idle) = (fixed + capacity.launch, idle + run.idle);
@@ -39,8 +42,8 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     lanes.sort();
     let stints = lanes.chunk_by(|one, next| one == next).filter_map(|alike| {
         let (host, fixed, idle) = alike[0];
-        let stint = Stint { copies: alike.len() as u32, ..situation.pool.get(host)?.stint(fixed, idle) };
+        let stint = WorkShare { copies: alike.len() as u32, ..situation.pool.get(host)?.stint(fixed, idle) };
         (fixed + idle > Seconds::ZERO).then_some(stint)
     });
-    Some(Stint::makespan(&stints.collect::<Vec<_>>()))
+    Some(WorkShare::makespan(&stints.collect::<Vec<_>>()))
 }

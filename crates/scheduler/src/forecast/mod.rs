@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 
 use fluid::Fluid;
 use gleaner_model::{Probability, Seconds};
-use gleaner_predict::{Course, Distribution, Evidence, Prospects, Random, Source};
+use gleaner_predict::{CostSource, Distribution, Evidence, LoadPath, PoolForecast, Random};
 use rand::SeedableRng;
-pub use sharing::Underway;
+pub use sharing::RunningForecast;
 
 use crate::engine::Engine;
 use crate::simulate::{Beliefs, World};
@@ -39,7 +39,7 @@ pub struct Forecast {
     /// What the load of each host in use rests on.
     pub loads: Vec<Evidence>,
     /// What each program's costs rest on.
-    pub costs: Vec<Source>,
+    pub costs: Vec<CostSource>,
     /// The running tasks whose progress it counts.
     pub running: usize,
     /// The share of its variance that is from tasks' costs. The rest is from owners. `None` if it has none.
@@ -68,7 +68,7 @@ pub enum Unknown {
 
 /// How a forecast is made.
 #[derive(Clone, Copy, Debug)]
-pub struct Care {
+pub struct ForecastOptions {
     /// About how many attempts may be simulated in all.
     pub effort: usize,
     pub seed: u64,
@@ -76,7 +76,7 @@ pub struct Care {
     pub delay: Seconds,
 }
 
-impl Care {
+impl ForecastOptions {
     /// For a forecast that is made again and again while a sweep runs.
     pub fn live(seed: u64) -> Self {
         Self { effort: 60_000, seed, delay: Seconds::ZERO }
@@ -84,21 +84,26 @@ impl Care {
 }
 
 /// The `prospects` count from `now`.
-pub fn forecast(engine: Engine, prospects: &Prospects, now: Seconds, care: Care) -> Result<Forecast, Unknown> {
+pub fn forecast(
+    engine: Engine,
+    prospects: &PoolForecast,
+    now: Seconds,
+    care: ForecastOptions,
+) -> Result<Forecast, Unknown> {
     forecast_from(Cow::Owned(engine), prospects, now, care)
 }
 
 /// The same from an engine that is still wanted, and is large enough not to copy without need.
 pub fn forecast_from(
     mut engine: Cow<Engine>,
-    prospects: &Prospects,
+    prospects: &PoolForecast,
     now: Seconds,
-    care: Care,
+    care: ForecastOptions,
 ) -> Result<Forecast, Unknown> {
     if engine.contending().next().is_some() {
         engine.to_mut().refit_running(now);
     }
-    let situation = engine.situation();
+    let situation = engine.planning_input();
     let needs = || engine.unfinished().map(|task| &situation.workload.demand(task).needs);
     if let unknown @ 1.. = needs().filter(|needs| situation.costs.source(needs).is_none()).count() {
         return Err(Unknown::Cost(unknown));
@@ -116,7 +121,7 @@ pub fn forecast_from(
         Some(distribution) => (distribution, Method::Formula, None),
         None => {
             let (distribution, method) = sampled(&engine, prospects, beliefs.clone(), now, care);
-            let glance = Care { effort: care.effort / 4, ..care };
+            let glance = ForecastOptions { effort: care.effort / 4, ..care };
             let load_alone =
                 (!beliefs.are_exact()).then(|| sampled(&engine, prospects, beliefs.without_doubt(), now, glance).0);
             (distribution, method, load_alone)
@@ -137,20 +142,20 @@ fn variance(distribution: &Distribution) -> f64 {
 
 fn sampled(
     engine: &Engine,
-    prospects: &Prospects,
+    prospects: &PoolForecast,
     beliefs: Beliefs,
     now: Seconds,
-    care: Care,
+    care: ForecastOptions,
 ) -> (Distribution, Method) {
-    let (situation, tasks, horizon) = (engine.situation(), engine.tally().left, engine.horizon());
-    let courses = |seeds: &mut Random| -> Vec<Option<Course>> {
+    let (situation, tasks, horizon) = (engine.planning_input(), engine.tally().left, engine.horizon());
+    let courses = |seeds: &mut Random| -> Vec<Option<LoadPath>> {
         let drawn = prospects.draw(care.delay + horizon, seeds).into_iter();
         drawn.map(|course| course.map(|course| course.after(care.delay))).collect()
     };
     let (seeds, slots) = (&mut Random::seed_from_u64(care.seed), situation.pool.slots());
     // Near the end, every slot is looked at again and again, and the last tasks are planned many times.
     let last = if engine.is_adaptive() { tasks.min(8 * slots) } else { 0 };
-    let plain = tasks + situation.workload.freight.files.len() + 6 * last + slots + 1;
+    let plain = tasks + situation.workload.file_graph.files.len() + 6 * last + slots + 1;
     let thought = (last * last * slots / 2).min(STEPS_A_REPLAY as usize) / STEPS_AN_ATTEMPT;
     let largest_share = match care.effort / (plain + thought) {
         ENOUGH_RUNS.. => None,

@@ -1,16 +1,16 @@
 //! A sweep's forecast among others: the one that it would have alone, stretched by the pace that it is left.
 
 use gleaner_model::{Plan, Probability, Seconds, SweepId};
-use gleaner_predict::Prospects;
+use gleaner_predict::PoolForecast;
 
-use super::{Care, Forecast, Unknown, forecast};
+use super::{Forecast, ForecastOptions, Unknown, forecast};
 use crate::engine::Engine;
-use crate::fairshare::{Appetite, Projection};
+use crate::fairshare::{Projection, SlotDemand};
 use crate::policies::TooManyHosts;
 
 /// A live sweep with its hosts to itself, and what keeps it from having them.
 #[derive(Clone)]
-pub struct Underway {
+pub struct RunningForecast {
     pub sweep: SweepId,
     pub engine: Engine,
     pub projection: Option<Projection>,
@@ -18,7 +18,7 @@ pub struct Underway {
     pub now: Seconds,
 }
 
-impl Underway {
+impl RunningForecast {
     /// Its bars are stretched too, as if each task had a part of its slots.
     pub fn plan(&self) -> Result<Plan, TooManyHosts> {
         let mut plan = self.engine.plan_ahead(self.now)?;
@@ -31,7 +31,11 @@ impl Underway {
     }
 
     /// With the sweep's appetite, for the others' forecasts.
-    pub fn forecast(self, prospects: &Prospects, care: Care) -> (Result<Forecast, Unknown>, Option<Appetite>) {
+    pub fn forecast(
+        self,
+        prospects: &PoolForecast,
+        care: ForecastOptions,
+    ) -> (Result<Forecast, Unknown>, Option<SlotDemand>) {
         let Self { sweep, engine, projection, now } = self;
         let slot_time = slot_time(&engine, now);
         let alone = match forecast(engine, prospects, now, care) {
@@ -39,7 +43,7 @@ impl Underway {
             unknown => return (unknown, None),
         };
         let time = alone.distribution.quantile(Probability::P50).max(Seconds(1e-3));
-        let appetite = Some(Appetite { time, slots: (slot_time / time).max(1.0) });
+        let appetite = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
         let Some(mut projection) = projection else { return (Ok(alone), appetite) };
         projection.contenders.entry(sweep).and_modify(|own| own.appetite = appetite);
         let stretched = projection.pace(sweep).map(|pace| alone.distribution.stretched(|time| pace.delay(time)));
@@ -49,7 +53,7 @@ impl Underway {
 
 /// The slot-seconds that its tasks have yet to take, on a slot of mean speed.
 fn slot_time(engine: &Engine, now: Seconds) -> Seconds {
-    let (pool, horizon) = (engine.situation().pool, engine.horizon());
+    let (pool, horizon) = (engine.planning_input().pool, engine.horizon());
     let hosts = || pool.usable().filter(|(host, _)| !engine.is_spared(*host));
     let (mut slots, mut rate, mut launch) = (1e-9, 1e-9, Seconds::ZERO);
     for (_, capacity) in hosts() {

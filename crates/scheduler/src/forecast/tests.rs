@@ -1,11 +1,11 @@
-use gleaner_model::{Certainty, HostId, Needs, Took};
+use gleaner_model::{Certainty, HostId, Needs, ResourceUsage};
 
-use super::what_if::Case;
+use super::what_if::SweepModel;
 use super::*;
 use crate::engine::Ending;
 use crate::scenario::{Scenario, host, volatile};
 
-const CARE: Care = Care { effort: 100_000, seed: 0, delay: Seconds::ZERO };
+const CARE: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO };
 
 #[track_caller]
 fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
@@ -16,7 +16,7 @@ fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
 }
 
 /// By fluid, and by replay.
-fn both_ways(case: &Case) -> [Distribution; 2] {
+fn both_ways(case: &SweepModel) -> [Distribution; 2] {
     let (engine, prospects, seeds) = (case.engine().unwrap().0, case.prospects(), &mut Random::seed_from_u64(1));
     let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks());
     let fluid = Fluid::of(&engine, &beliefs, 0.1, Seconds::ZERO).unwrap();
@@ -26,7 +26,7 @@ fn both_ways(case: &Case) -> [Distribution; 2] {
         .map(Distribution::of_samples)
 }
 
-fn at_start(case: &Case) -> Result<Forecast, Unknown> {
+fn at_start(case: &SweepModel) -> Result<Forecast, Unknown> {
     forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, CARE)
 }
 
@@ -95,9 +95,14 @@ fn a_cost_without_a_unit_has_no_forecast_until_a_task_has_finished_and_then_it_n
     let widths = (1..=20).map(|done| {
         let (attempt, now) =
             (engine.poll_start(Seconds(30.0 * f64::from(done - 1))).unwrap(), Seconds(30.0 * f64::from(done)));
-        engine.handle_end(attempt.id, Ending::Done(Some(Took { idle: Seconds(30.0), waiting: Seconds::ZERO })), now);
-        let time =
-            forecast(engine.clone(), &case.prospects(), now, Care { effort: 10_000, ..CARE }).unwrap().distribution;
+        engine.handle_end(
+            attempt.id,
+            Ending::Done(Some(ResourceUsage { idle: Seconds(30.0), waiting: Seconds::ZERO })),
+            now,
+        );
+        let time = forecast(engine.clone(), &case.prospects(), now, ForecastOptions { effort: 10_000, ..CARE })
+            .unwrap()
+            .distribution;
         assert!((time.quantile(Probability::P50).0 / (900.0 - now.0) - 1.0).abs() < 0.2, "after {done}");
         time.quantile(Probability::P90) / time.quantile(Probability::P10)
     });
@@ -120,7 +125,7 @@ fn the_progress_of_a_running_task_counts() {
 #[test]
 fn what_if_finds_the_fewest_hosts_what_one_more_buys_and_the_latest_start() {
     let mut case = Scenario::on([1.0, 3.0, 2.0, 4.0].map(|speed| host(1, speed, 0.0))).tasks([12.0; 100]).case("auto");
-    case.tactics.deadline = Some(Seconds(180.0));
+    case.config.deadline = Some(Seconds(180.0));
     let answer = case.what_if(Probability::P90, CARE).unwrap();
     let median = |time: &Distribution| time.quantile(Probability::P50).0;
     assert_eq!(answer.fewest.unwrap().0, [1, 3].map(HostId::new));
@@ -128,6 +133,6 @@ fn what_if_finds_the_fewest_hosts_what_one_more_buys_and_the_latest_start() {
     assert!(like.index() == 2 && (median(&larger) / median(&answer.all) - 10.0 / 12.0).abs() < 0.03);
     assert!(answer.best_start.0 == Seconds::ZERO && (answer.latest_start.unwrap().0 - 60.0).abs() < 5.0);
 
-    case.tactics.deadline = Some(Seconds(100.0));
+    case.config.deadline = Some(Seconds(100.0));
     assert!(case.what_if(Probability::P90, CARE).unwrap().fewest.is_none());
 }

@@ -3,13 +3,13 @@
 use gleaner_model::{Probability, Seconds};
 use gleaner_predict::{Distribution, Random};
 
-use super::what_if::Case;
-use super::{Care, forecast};
+use super::what_if::SweepModel;
+use super::{ForecastOptions, forecast};
 use crate::policies::{Policy, TooManyHosts};
-use crate::simulate::{Ledger, Simulation, World};
+use crate::simulate::{Simulation, SimulationLog, World};
 
 #[derive(Clone, Copy)]
-pub struct Setting {
+pub struct TrialOptions {
     pub runs: usize,
     /// The share of the tasks that is done when the forecast is made.
     pub forecast_at: Option<Probability>,
@@ -18,11 +18,11 @@ pub struct Setting {
 pub struct Trial {
     pub policy: Policy,
     /// Never empty. Only the first lists its attempts.
-    pub runs: Vec<Run>,
+    pub runs: Vec<TrialRun>,
 }
 
-pub struct Run {
-    pub ledger: Ledger,
+pub struct TrialRun {
+    pub ledger: SimulationLog,
     pub midway: Option<Midway>,
 }
 
@@ -34,7 +34,12 @@ pub struct Midway {
 }
 
 impl Trial {
-    pub fn run(case: &Case, world: &World, setting: Setting, seeds: &mut Random) -> Result<Self, TooManyHosts> {
+    pub fn run(
+        case: &SweepModel,
+        world: &World,
+        setting: TrialOptions,
+        seeds: &mut Random,
+    ) -> Result<Self, TooManyHosts> {
         let (engine, _) = case.engine()?;
         let runs = (0..setting.runs.max(1)).map(|index| {
             let mut simulation = world.draw(engine.clone(), seeds);
@@ -42,9 +47,9 @@ impl Trial {
                 simulation.list_attempts();
             }
             let midway = setting.forecast_at.and_then(|share| midway(&mut simulation, case, share));
-            Run { ledger: simulation.finish(), midway }
+            TrialRun { ledger: simulation.finish(), midway }
         });
-        Ok(Self { policy: case.tactics.policy, runs: runs.collect() })
+        Ok(Self { policy: case.config.policy, runs: runs.collect() })
     }
 
     pub fn makespans(&self) -> Distribution {
@@ -55,16 +60,17 @@ impl Trial {
         self.runs.iter().map(|run| run.ledger.makespan).max().unwrap_or_default()
     }
 
-    pub fn mean(&self, figure: impl Fn(&Ledger) -> f64) -> f64 {
+    pub fn mean(&self, figure: impl Fn(&SimulationLog) -> f64) -> f64 {
         self.runs.iter().map(|run| figure(&run.ledger)).sum::<f64>() / self.runs.len() as f64
     }
 }
 
-fn midway(simulation: &mut Simulation, case: &Case, share: Probability) -> Option<Midway> {
+fn midway(simulation: &mut Simulation, case: &SweepModel, share: Probability) -> Option<Midway> {
     let wanted = (case.workload.len() as f64 * share.value()).round() as usize;
     simulation.run_until(|engine| engine.tally().done >= wanted);
     let (prospects, (engine, made)) = (simulation.prospects(&case.hosts), simulation.engine());
     (engine.tally().left > 0).then_some(())?;
-    let distribution = forecast(engine.clone(), &prospects, made, Care::live(case.tactics.seed)).ok()?.distribution;
+    let distribution =
+        forecast(engine.clone(), &prospects, made, ForecastOptions::live(case.config.seed)).ok()?.distribution;
     Some(Midway { made, done: engine.tally().done, distribution })
 }

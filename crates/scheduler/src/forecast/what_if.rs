@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use gleaner_model::{HostId, Plan, Probability, Seconds, Workload};
-use gleaner_predict::{Appraisal, Costs, Distribution, Pool, Prospects};
+use gleaner_predict::{CapacityEstimate, Costs, Distribution, Pool, PoolForecast};
 
-use super::{Care, forecast};
-use crate::engine::{Engine, Tactics};
+use super::{ForecastOptions, forecast};
+use crate::engine::{Engine, SchedulerConfig};
 use crate::policies::TooManyHosts;
 
 /// Starting times that are tried, evenly spaced.
@@ -18,12 +18,12 @@ const WORTH_WAITING: f64 = 0.97;
 
 /// A sweep that has not begun.
 #[derive(Clone)]
-pub struct Case {
+pub struct SweepModel {
     pub workload: Arc<Workload>,
     pub costs: Costs,
     /// By id, with `None` for a host that cannot be used.
-    pub hosts: Vec<Option<Appraisal>>,
-    pub tactics: Tactics,
+    pub hosts: Vec<Option<CapacityEstimate>>,
+    pub config: SchedulerConfig,
 }
 
 #[derive(Debug)]
@@ -41,42 +41,42 @@ pub struct WhatIf {
     pub latest_start: Option<Seconds>,
 }
 
-impl Case {
+impl SweepModel {
     pub fn pool(&self) -> Pool {
         Pool(self.hosts.iter().map(|host| host.as_ref().map(|host| host.capacity)).collect())
     }
 
-    pub fn prospects(&self) -> Prospects {
-        Prospects::new(self.hosts.iter().map(|host| host.as_ref().map(|host| host.prospect.clone())).collect())
+    pub fn prospects(&self) -> PoolForecast {
+        PoolForecast::new(self.hosts.iter().map(|host| host.as_ref().map(|host| host.load_forecast.clone())).collect())
     }
 
     pub fn engine(&self) -> Result<(Engine, Plan), TooManyHosts> {
-        Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.tactics, Seconds::ZERO)
+        Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.config, Seconds::ZERO)
     }
 
-    fn time(&self, care: Care) -> Option<Distribution> {
+    fn time(&self, care: ForecastOptions) -> Option<Distribution> {
         Some(forecast(self.engine().ok()?.0, &self.prospects(), Seconds::ZERO, care).ok()?.distribution)
     }
 
     /// `None` if there is no forecast at all.
-    pub fn what_if(&self, confidence: Probability, care: Care) -> Option<WhatIf> {
-        let case = Self { tactics: Tactics { is_frugal: false, ..self.tactics }, ..self.clone() };
+    pub fn what_if(&self, confidence: Probability, care: ForecastOptions) -> Option<WhatIf> {
+        let case = Self { config: SchedulerConfig { is_frugal: false, ..self.config }, ..self.clone() };
         let (engine, all) = (case.engine().ok()?.0, case.time(care)?);
-        let ranked = engine.hosts_by_merit(self.tactics.deadline.unwrap_or(engine.horizon()).max(Seconds::MINUTE));
+        let ranked = engine.hosts_by_merit(self.config.deadline.unwrap_or(engine.horizon()).max(Seconds::MINUTE));
         let typical = *ranked.get(ranked.len() / 2)?;
         let mut larger =
             Self { hosts: [&case.hosts[..], &case.hosts[typical.index()..][..1]].concat(), ..case.clone() };
-        if let Some(&disk) = case.workload.freight.storage.disks.get(typical.index()) {
-            Arc::make_mut(&mut larger.workload).freight.storage.disks.push(disk);
+        if let Some(&disk) = case.workload.file_graph.storage.disks.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).file_graph.storage.disks.push(disk);
         }
-        if let Some(offer) = case.workload.market.offers.get(typical.index()) {
-            Arc::make_mut(&mut larger.workload).market.offers.push(offer.clone());
+        if let Some(offer) = case.workload.matches.offers.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).matches.offers.push(offer.clone());
         }
         let (best_start, latest_start) = case.starts(
             &engine,
             &all,
             confidence,
-            Care { effort: care.effort * CARE_FOR_STARTS / STARTS as usize, ..care },
+            ForecastOptions { effort: care.effort * CARE_FOR_STARTS / STARTS as usize, ..care },
         );
         Some(WhatIf {
             confidence,
@@ -94,9 +94,9 @@ impl Case {
         ranked: &[HostId],
         all: &Distribution,
         confidence: Probability,
-        care: Care,
+        care: ForecastOptions,
     ) -> Option<(Vec<HostId>, Distribution)> {
-        let deadline = self.tactics.deadline.filter(|&deadline| all.chance_by(deadline) >= confidence)?;
+        let deadline = self.config.deadline.filter(|&deadline| all.chance_by(deadline) >= confidence)?;
         let (mut too_few, mut enough) = (0, (ranked.len(), all.clone()));
         while enough.0 - too_few > 1 {
             let (count, mut fewer) = (too_few.midpoint(enough.0), self.clone());
@@ -138,9 +138,9 @@ impl Case {
         engine: &Engine,
         now: &Distribution,
         confidence: Probability,
-        care: Care,
+        care: ForecastOptions,
     ) -> ((Seconds, Distribution), Option<Seconds>) {
-        let (deadline, prospects) = (self.tactics.deadline, self.prospects());
+        let (deadline, prospects) = (self.config.deadline, self.prospects());
         let is_in_time = |delay: Seconds, time: &Distribution| {
             deadline.is_none_or(|deadline| time.chance_by(deadline - delay) >= confidence)
         };
@@ -155,7 +155,9 @@ impl Case {
         let tried = delays.filter_map(|delay| {
             Some((
                 delay,
-                forecast(engine.clone(), &prospects, Seconds::ZERO, Care { delay, ..care }).ok()?.distribution,
+                forecast(engine.clone(), &prospects, Seconds::ZERO, ForecastOptions { delay, ..care })
+                    .ok()?
+                    .distribution,
             ))
         });
         let in_time: Vec<(Seconds, Distribution)> =

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::trials::{self, Trial, Trials};
-use super::{Conduct, Policy};
+use super::{ExecutionMode, Policy};
 
 /// Temperatures, as shares of the best plan's distance from the bound, over the root of the number of tasks.
 const HOTTEST: f64 = 0.5;
@@ -13,7 +13,7 @@ const COLDEST: f64 = 0.02;
 pub(super) const POLICY: Policy = Policy {
     name: "annealing",
     summary: "a fixed plan, improved by simulated annealing for as long as --budget allows",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(trials::plan(situation, effort, anneal)),
 };
 

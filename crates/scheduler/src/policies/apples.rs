@@ -2,11 +2,11 @@
 
 use gleaner_model::Seconds;
 
-use super::{Conduct, Policy, min_min};
+use super::{ExecutionMode, Policy, min_min};
 
 pub(super) const POLICY: Policy = Policy {
     name: "apples",
     summary: "min-min, planned again every 500 s from each host's load just then",
-    conduct: Conduct::Replanned { every: Seconds(500.0) },
+    mode: ExecutionMode::Replanned { every: Seconds(500.0) },
     plan: min_min::POLICY.plan,
 };

@@ -9,7 +9,7 @@ use super::optimizer::optimize;
 use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
-use super::{Conduct, Effort, Policy, Situation, Steps, ghs};
+use super::{ExecutionMode, PlanningInput, Policy, SearchBudget, Steps, ghs};
 
 /// Not a share of the budget, so that a longer search only continues a shorter one.
 const MOST_STEPS_ON_SETS: u64 = 8_000_000;
@@ -18,11 +18,11 @@ const MOST_RATIONED_SEARCHED: usize = 1000;
 pub(super) const POLICY: Policy = Policy {
     name: "auto",
     summary: "an optimized mean-time plan; work moves, restarts or is copied as hosts depart from their forecasts",
-    conduct: Conduct::Adaptive,
+    mode: ExecutionMode::Adaptive,
     plan: |situation, effort| Ok(plan(situation, effort)),
 };
 
-fn plan(situation: &Situation, effort: Effort) -> Plan {
+fn plan(situation: &PlanningInput, effort: SearchBudget) -> Plan {
     let survey = Survey::of(situation);
     let demands = situation.workload.demands();
     let is_independent = !situation.workload.has_waits();
@@ -35,9 +35,9 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
     let can_escape = demands.iter().all(|demand| demand.needs.can_escape());
     // Each of many tasks that only take turns at GPUs or resources matters too little for a search.
     let only_take_turns = situation.workload.len() > MOST_RATIONED_SEARCHED
-        && situation.workload.market.is_rationed()
+        && situation.workload.matches.is_rationed()
         && !situation.workload.has_dependencies()
-        && !situation.workload.freight.takes_time();
+        && !situation.workload.file_graph.takes_time();
     let choice = if can_escape
         || only_take_turns
         || !is_independent && is_certain
@@ -53,7 +53,7 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
         // Costs with no unit are too rough a guess to search on.
         let steps =
             if situation.costs.cover(situation.workload) { effort.steps.0.saturating_sub(choice.steps) } else { 0 };
-        let effort = Effort { steps: Steps(steps), ..effort };
+        let effort = SearchBudget { steps: Steps(steps), ..effort };
         let best = graph::best(&Lister::new(&survey, &choice.hosts), choice.bars.clone(), bound.time, effort);
         let better = (best != choice.bars).then_some(best);
         return choice.plan(&survey, &bound, better);
@@ -64,6 +64,6 @@ fn plan(situation: &Situation, effort: Effort) -> Plan {
     let narrower = (choice.hosts != survey.suitable).then(|| Bound::of(&survey, &choice.hosts, effort.steps));
     let guide = narrower.as_ref().unwrap_or(&bound);
     let steps = Steps(effort.steps.0.saturating_sub(choice.steps + guide.steps));
-    let better = optimize(&survey, &choice.hosts, &choice.bars, guide, Effort { steps, ..effort });
+    let better = optimize(&survey, &choice.hosts, &choice.bars, guide, SearchBudget { steps, ..effort });
     choice.plan(&survey, &bound, better)
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use gleaner_model::{Bar, HostId, Seconds, TaskId};
 
 use super::timeline::Timeline;
-use super::{Run, Situation};
+use super::{PlanningInput, RunEstimate};
 
 const SOONEST_FREE: usize = 4;
 /// A list of allowed hosts this short is quicker to try whole than to look for among those free soonest.
 const FEW_HOSTS: usize = 32;
 
 pub(super) struct Board<'a> {
-    situation: Situation<'a>,
+    situation: PlanningInput<'a>,
     /// Sorted.
     hosts: &'a [HostId],
     /// How many tasks at each end of the plan try every host. Those decide the makespan.
@@ -25,7 +25,7 @@ pub(super) struct Board<'a> {
 
 impl<'a> Board<'a> {
     /// With more than `most_pairs` of task and host, most tasks try only a shortlist.
-    pub(super) fn new(situation: &Situation<'a>, hosts: &'a [HostId], most_pairs: usize) -> Self {
+    pub(super) fn new(situation: &PlanningInput<'a>, hosts: &'a [HostId], most_pairs: usize) -> Self {
         let (timeline, tasks) = (Timeline::new(situation), situation.workload.len());
         let is_large = tasks * hosts.len() > most_pairs && hosts.len() > SOONEST_FREE;
         let by_free = is_large.then(|| hosts.iter().map(|&host| (timeline.free(host), host)).collect());
@@ -38,7 +38,7 @@ impl<'a> Board<'a> {
     }
 
     /// How the task would run on each host that is worth trying now. Empty only if it fits none.
-    pub(super) fn runs(&self, task: TaskId) -> Vec<(HostId, Run)> {
+    pub(super) fn runs(&self, task: TaskId) -> Vec<(HostId, RunEstimate)> {
         let run = |host: HostId| Some((host, self.situation.run(task, host)?));
         let in_set = |host: &HostId| self.hosts.binary_search(host).is_ok();
         let (workload, placed) = (self.situation.workload, self.bars.len());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Bar, HostId, Plan, Seconds, Verdict};
+use gleaner_model::{Bar, HostId, HostSelection, Plan, Seconds};
 
 use super::bound::Bound;
 use super::survey::Survey;
@@ -24,13 +24,15 @@ impl Choice {
         let is_partition = better.is_none();
         let mut plan = survey.plan(better.unwrap_or(self.bars), bound);
         let score = self.scores.get(&self.hosts).copied().flatten().unwrap_or(plan.makespan());
-        for (index, verdict) in plan.verdicts.iter_mut().enumerate() {
+        for (index, verdict) in plan.selections.iter_mut().enumerate() {
             let host = HostId::new(index);
             let other = self.scores.get(&toggled(&self.hosts, host)).copied().flatten();
             *verdict = match *verdict {
-                Verdict::Used if is_partition || other.is_some() => Verdict::Helps { with: score, without: other },
-                Verdict::Unused if other != Some(score) && !self.hosts.contains(&host) => {
-                    Verdict::Hinders { with: other, without: score }
+                HostSelection::Used if is_partition || other.is_some() => {
+                    HostSelection::Helps { with: score, without: other }
+                }
+                HostSelection::Unused if other != Some(score) && !self.hosts.contains(&host) => {
+                    HostSelection::Hinders { with: other, without: score }
                 }
                 verdict => verdict,
             };

@@ -1,10 +1,10 @@
 //! Dominant sequence clustering (Yang and Gerasoulis, 1994).
 
-use super::{Conduct, Policy, graph};
+use super::{ExecutionMode, Policy, graph};
 
 pub(super) const POLICY: Policy = Policy {
     name: "dsc",
     summary: "a fixed plan that keeps chains of tasks together, and merges those clusters onto the hosts",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(graph::plan(situation, effort, graph::clustered)),
 };

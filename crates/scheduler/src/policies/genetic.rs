@@ -9,7 +9,7 @@ use super::graph::{self, Lister, Nursery, Specimen};
 use super::partition::partition;
 use super::survey::Survey;
 use super::trials::{self, Trial, Trials};
-use super::{Conduct, Effort, Policy, Situation};
+use super::{ExecutionMode, PlanningInput, Policy, SearchBudget};
 
 const POPULATION: usize = 16;
 /// The share of children that have two parents. The others are mutants of one.
@@ -18,11 +18,11 @@ const CROSSED: f64 = 0.3;
 pub(super) const POLICY: Policy = Policy {
     name: "genetic",
     summary: "a fixed plan, bred by a genetic algorithm for as long as --budget allows",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(plan(situation, effort)),
 };
 
-fn plan(situation: &Situation, effort: Effort) -> Plan {
+fn plan(situation: &PlanningInput, effort: SearchBudget) -> Plan {
     if !situation.workload.has_waits() {
         return trials::plan(situation, effort, breed);
     }

@@ -8,12 +8,12 @@ use super::graph::{Draft, Lister, grouped};
 use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
-use super::{Conduct, Effort, Policy, Steps};
+use super::{ExecutionMode, Policy, SearchBudget, Steps};
 
 pub(super) const POLICY: Policy = Policy {
     name: "ghs",
     summary: "a fixed mean-time plan, on the set of hosts that a heuristic search finds best",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| {
         let survey = Survey::of(situation);
         Ok(plan(&survey, choose(&survey, Exposure::WholeQueue, effort.steps), effort))
@@ -21,8 +21,8 @@ pub(super) const POLICY: Policy = Policy {
 };
 
 /// Tasks that share an input are grouped, unless the plain partition ends sooner.
-pub(super) fn plan(survey: &Survey, choice: Choice, effort: Effort) -> Plan {
-    let has_transfers = survey.situation.workload.freight.takes_time();
+pub(super) fn plan(survey: &Survey, choice: Choice, effort: SearchBudget) -> Plan {
+    let has_transfers = survey.situation.workload.file_graph.takes_time();
     let grouped = has_transfers.then(|| grouped(&Lister::new(survey, &choice.hosts))).flatten();
     let better =
         grouped.filter(|(_, draft)| draft.standing() <= Draft::of(&survey.situation, choice.bars.clone()).standing());

@@ -5,18 +5,18 @@ use gleaner_model::{HostId, Plan};
 use super::score::Exposure;
 use super::search::Search;
 use super::survey::Survey;
-use super::{Conduct, Effort, Policy, Situation, TooManyHosts, ghs};
+use super::{ExecutionMode, PlanningInput, Policy, SearchBudget, TooManyHosts, ghs};
 
 const MOST_HOSTS: usize = 14;
 
 pub(super) const POLICY: Policy = Policy {
     name: "ghs-optimal",
     summary: "a fixed mean-time plan, on the best of all sets of up to 14 hosts",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan,
 };
 
-fn plan(situation: &Situation, effort: Effort) -> Result<Plan, TooManyHosts> {
+fn plan(situation: &PlanningInput, effort: SearchBudget) -> Result<Plan, TooManyHosts> {
     let survey = Survey::of(situation);
     let (mut search, hosts) = (Search::new(&survey, Exposure::WholeQueue), &survey.suitable);
     if hosts.len() > MOST_HOSTS {

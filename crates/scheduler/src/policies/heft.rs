@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use super::graph::{self, Lister, Recipe};
-use super::{Conduct, Policy};
+use super::{ExecutionMode, Policy};
 
 pub(super) const POLICY: Policy = Policy {
     name: "heft",
     summary: "a fixed plan that places next the task with the longest way ahead of it, where it ends first",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(graph::plan(situation, effort, recipe)),
 };
 

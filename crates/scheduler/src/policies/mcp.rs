@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use gleaner_model::Seconds;
 
 use super::graph::{self, Lister, Recipe};
-use super::{Conduct, Policy};
+use super::{ExecutionMode, Policy};
 
 pub(super) const POLICY: Policy = Policy {
     name: "mcp",
     summary: "a fixed plan that places next the task that must start soonest, where it starts first",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(graph::plan(situation, effort, recipe)),
 };
 

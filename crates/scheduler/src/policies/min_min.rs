@@ -1,13 +1,13 @@
 //! Min-min (Ibarra and Kim, 1977).
 
 use super::greedy::{self, Favours, Rule};
-use super::{Conduct, Policy};
+use super::{ExecutionMode, Policy};
 
 pub(super) const RULE: Rule = Rule { merit: |best, _| best * -1.0, favours: Favours::Early, compares_disks: false };
 
 pub(super) const POLICY: Policy = Policy {
     name: "min-min",
     summary: "a fixed plan that places next the task that can end soonest",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(greedy::plan(situation, RULE, effort)),
 };

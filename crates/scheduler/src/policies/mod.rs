@@ -64,14 +64,14 @@ pub const POLICIES: [Policy; 15] = [
 pub struct Policy {
     pub name: &'static str,
     pub summary: &'static str,
-    pub conduct: Conduct,
+    pub mode: ExecutionMode,
     /// Tasks that fit no usable host are left out of the plan.
-    pub plan: fn(&Situation, Effort) -> Result<Plan, TooManyHosts>,
+    pub plan: fn(&PlanningInput, SearchBudget) -> Result<Plan, TooManyHosts>,
 }
 
 /// What the engine does with a plan once tasks are running.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Conduct {
+pub enum ExecutionMode {
     /// Each slot follows the plan to the letter.
     Fixed,
     /// A free slot takes the next task in the plan's order, whichever host it was meant for. When none
@@ -83,7 +83,7 @@ pub enum Conduct {
     Adaptive,
 }
 
-impl Conduct {
+impl ExecutionMode {
     /// Whether a host that joins late soon gets work.
     pub fn takes_latecomers(self) -> bool {
         matches!(self, Self::Adaptive | Self::Queue { .. })
@@ -95,7 +95,7 @@ impl Conduct {
 pub struct Steps(pub u64);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Effort {
+pub struct SearchBudget {
     pub steps: Steps,
     pub seed: u64,
 }
@@ -109,7 +109,7 @@ pub struct TooManyHosts {
 
 /// All that a policy knows.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct PlanningInput<'a> {
     pub workload: &'a Workload,
     pub pool: &'a Pool,
     pub costs: &'a Costs,
@@ -119,20 +119,24 @@ pub struct Situation<'a> {
 
 /// How a task would run on a host.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct RunEstimate {
     pub width: u32,
     pub idle: Seconds,
     pub mean: Seconds,
 }
 
-impl Situation<'_> {
+impl PlanningInput<'_> {
     /// `None` if the task may not or cannot run there.
-    pub fn run(&self, task: TaskId, host: HostId) -> Option<Run> {
+    pub fn run(&self, task: TaskId, host: HostId) -> Option<RunEstimate> {
         let demand = self.workload.demand(task);
         let capacity = self.pool.get(host).filter(|_| self.workload.allows(&demand.needs, host))?;
         let idle = self.costs.idle_time(demand, host, capacity);
         let waiting = idle * self.costs.waiting(&demand.needs, capacity);
-        Some(Run { width: capacity.width(&demand.needs)?, idle, mean: waiting + capacity.mean_time(idle - waiting) })
+        Some(RunEstimate {
+            width: capacity.width(&demand.needs)?,
+            idle,
+            mean: waiting + capacity.mean_time(idle - waiting),
+        })
     }
 
     /// What one call of `run` costs.

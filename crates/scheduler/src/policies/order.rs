@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use gleaner_model::{Frontier, TaskId, Work, Workload, scatter};
 
-use super::Situation;
+use super::PlanningInput;
 
 /// Fewer tasks keep their order, as they are over before much is learned.
 const SPREAD_FROM: usize = 10;
@@ -18,14 +18,14 @@ pub(super) fn priorities(workload: &Workload) -> Vec<i32> {
 /// Each task comes after those that it waits for. Among those that are ready: higher priority first,
 /// then those that take GPUs or counted resources, then those with fewer hosts to choose from, then those at the head
 /// of the longest chain of work. Equals are spread over their parameters, so that the first to finish tell most about the rest.
-pub(super) fn placing_order(situation: &Situation) -> Vec<TaskId> {
+pub(super) fn placing_order(situation: &PlanningInput) -> Vec<TaskId> {
     let (workload, priorities) = (situation.workload, priorities(situation.workload));
     let chains: Vec<Work> =
         workload.backwards(|task, later| situation.costs.work(workload.demand(task)) + later.unwrap_or_default());
     let turn = |task| if workload.len() >= SPREAD_FROM { scatter(workload.demand(task).point) } else { 0 };
-    let offers = &workload.market.offers;
+    let offers = &workload.matches.offers;
     let suitors = |wish| offers.iter().filter(|offer| offer.ranks.get(wish).is_some_and(Option::is_some)).count();
-    let suitors = Vec::from_iter((0..workload.market.wishes.len()).map(suitors));
+    let suitors = Vec::from_iter((0..workload.matches.wishes.len()).map(suitors));
     let key = |task: TaskId| {
         let needs = &workload.demand(task).needs;
         let (priority, chain) = (priorities[task.index()], chains[task.index()]);

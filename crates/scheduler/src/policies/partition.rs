@@ -4,7 +4,7 @@
 
 use gleaner_model::{Bar, HostId, TaskId};
 
-use super::Situation;
+use super::PlanningInput;
 use super::board::Board;
 use super::refine::refine;
 
@@ -19,7 +19,7 @@ pub(super) struct Partition {
 }
 
 /// `hosts` is sorted.
-pub(super) fn partition(situation: &Situation, order: &[TaskId], hosts: &[HostId]) -> Partition {
+pub(super) fn partition(situation: &PlanningInput, order: &[TaskId], hosts: &[HostId]) -> Partition {
     let pairs = if situation.running.is_empty() { PAIRS_TRIED_IN_FULL } else { PAIRS_TRIED_MEANWHILE };
     let mut board = Board::new(situation, hosts, pairs);
     let mut steps = 0;

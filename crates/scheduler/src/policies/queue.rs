@@ -9,13 +9,13 @@ use super::bound::Bound;
 use super::order::priorities;
 use super::survey::Survey;
 use super::timeline::Timeline;
-use super::{Effort, Run, Situation};
+use super::{PlanningInput, RunEstimate, SearchBudget};
 
 /// Greater for the task that goes first.
 type Place = (i32, Work, Reverse<TaskId>);
 
 /// Tasks go by priority, then by the greatest `precedence` of their work, then as listed.
-pub(super) fn plan(situation: &Situation, precedence: fn(Work) -> Work, effort: Effort) -> Plan {
+pub(super) fn plan(situation: &PlanningInput, precedence: fn(Work) -> Work, effort: SearchBudget) -> Plan {
     let (survey, priorities) = (Survey::of(situation), priorities(situation.workload));
     let (mut frontier, ready) = Frontier::new(situation.workload);
     let (mut timeline, mut queue) = (Timeline::new(situation), Queue::new(&survey));
@@ -81,12 +81,12 @@ impl<'a> Queue<'a> {
         self.change(place.2.0, |line| line.push(place));
     }
 
-    fn heads_for(&self, host: HostId) -> impl Iterator<Item = (TaskId, Run)> {
+    fn heads_for(&self, host: HostId) -> impl Iterator<Item = (TaskId, RunEstimate)> {
         let heads = self.heads.iter().rev().map(|&(.., Reverse(task))| task);
         heads.filter_map(move |task| Some((task, self.survey.situation.run(task, host)?)))
     }
 
-    fn take(&mut self, host: HostId, can_start: impl Fn(TaskId) -> bool) -> Option<(TaskId, Run)> {
+    fn take(&mut self, host: HostId, can_start: impl Fn(TaskId) -> bool) -> Option<(TaskId, RunEstimate)> {
         let (task, run) = self.heads_for(host).find(|&(task, _)| can_start(task))?;
         self.change(task, |line| _ = line.pop());
         Some((task, run))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Bar, GpuSet, Gpus, HostId, Market, Seconds, Wish};
+use gleaner_model::{Bar, GpuSet, Gpus, HostId, MatchTable, Requirements, Seconds};
 
 #[derive(Clone)]
 pub(super) struct Rations {
@@ -48,7 +48,7 @@ impl Stack {
 }
 
 impl Rations {
-    pub(super) fn new(market: &Market) -> Self {
+    pub(super) fn new(market: &MatchTable) -> Self {
         let stacks =
             |gpus: GpuSet| vec![Stack::of(Gpus::ONE.0); gpus.indexes().last().map_or(0, |last| last as usize + 1)];
         Self {
@@ -66,7 +66,7 @@ impl Rations {
     }
 
     /// When all that the wish takes is free.
-    pub(super) fn opening(&self, wish: &Wish, host: HostId, allowed: GpuSet) -> Seconds {
+    pub(super) fn opening(&self, wish: &Requirements, host: HostId, allowed: GpuSet) -> Seconds {
         let gpus = match wish.gpus.devices() as usize {
             0 => None,
             1 => allowed.indexes().map(|gpu| self.gpus[host.index()][gpu as usize].opening(wish.gpus.share())).min(),
@@ -76,7 +76,7 @@ impl Rations {
         counted.chain(gpus).max().unwrap_or_default()
     }
 
-    pub(super) fn book(&mut self, wish: &Wish, bar: &Bar, allowed: GpuSet) {
+    pub(super) fn book(&mut self, wish: &Requirements, bar: &Bar, allowed: GpuSet) {
         wish.uses.iter().for_each(|&(resource, count)| self.resources[resource].take(count, bar));
         let mut free = self.gpu_openings(wish.gpus, bar.host, allowed);
         free.retain(|&(time, _)| time <= bar.start);

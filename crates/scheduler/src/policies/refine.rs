@@ -2,7 +2,7 @@
 
 use gleaner_model::{Bar, HostId, Seconds};
 
-use super::Situation;
+use super::PlanningInput;
 use super::timeline::Timeline;
 
 struct Lane {
@@ -24,7 +24,7 @@ struct Trade {
 }
 
 /// Returns the steps used, which are about `most_steps` at the most.
-pub(super) fn refine(situation: &Situation, hosts: &[HostId], bars: &mut [Bar], most_steps: u64) -> u64 {
+pub(super) fn refine(situation: &PlanningInput, hosts: &[HostId], bars: &mut [Bar], most_steps: u64) -> u64 {
     let mut lanes = lanes(situation, hosts, bars);
     let time =
         |bar: usize, host: HostId| situation.run(bars[bar].task, host).filter(|run| run.width == 1).map(|run| run.mean);
@@ -56,7 +56,7 @@ pub(super) fn refine(situation: &Situation, hosts: &[HostId], bars: &mut [Bar], 
 }
 
 /// `hosts` is sorted, and so are the lanes.
-fn lanes(situation: &Situation, hosts: &[HostId], bars: &[Bar]) -> Vec<Lane> {
+fn lanes(situation: &PlanningInput, hosts: &[HostId], bars: &[Bar]) -> Vec<Lane> {
     let timeline = Timeline::new(situation);
     let empty = |host| {
         timeline.slots(host).iter().zip(0..).map(move |(&opens, slot)| Lane {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use gleaner_model::{Bar, HostId, Seconds, Work};
-use gleaner_predict::Stint;
+use gleaner_predict::WorkShare;
 
-use super::Situation;
+use super::PlanningInput;
 
 /// The work that a busy owner can hold up.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +15,7 @@ pub(super) enum Exposure {
     LastTask,
 }
 
-pub(super) fn stints_of(situation: &Situation, bars: &[Bar], exposure: Exposure) -> Vec<Stint> {
+pub(super) fn stints_of(situation: &PlanningInput, bars: &[Bar], exposure: Exposure) -> Vec<WorkShare> {
     let mut lanes: BTreeMap<(HostId, u32), (Seconds, Seconds)> = BTreeMap::new();
     for bar in bars {
         let idle = situation.run(bar.task, bar.host).map_or(Seconds::ZERO, |run| run.idle);
@@ -28,18 +28,18 @@ pub(super) fn stints_of(situation: &Situation, bars: &[Bar], exposure: Exposure)
     let stints = alike.filter_map(|lanes| {
         let &(host, end, exposed) = lanes.last()?;
         let capacity = situation.pool.get(host)?;
-        Some(Stint { copies: lanes.len() as u32, ..capacity.stint(end - capacity.queue.mean(exposed), exposed) })
+        Some(WorkShare { copies: lanes.len() as u32, ..capacity.stint(end - capacity.queue.mean(exposed), exposed) })
     });
     stints.collect()
 }
 
 /// The same for `work` in pieces so small that every slot ends at one mean time.
 pub(super) fn stints_if_divisible(
-    situation: &Situation,
+    situation: &PlanningInput,
     hosts: &[HostId],
     work: Work,
     exposure: Exposure,
-) -> Vec<Stint> {
+) -> Vec<WorkShare> {
     let capacities = hosts.iter().filter_map(|&host| situation.pool.get(host));
     let task = work * (1.0 / situation.workload.len() as f64);
     let tasks_a_second: f64 =
@@ -48,7 +48,7 @@ pub(super) fn stints_if_divisible(
     let stints = capacities.map(|capacity| {
         let idle = task / capacity.speed;
         let exposed = if exposure == Exposure::WholeQueue { idle * (horizon / capacity.mean_time(idle)) } else { idle };
-        Stint { copies: capacity.slots, ..capacity.stint(horizon - capacity.queue.mean(exposed), exposed) }
+        WorkShare { copies: capacity.slots, ..capacity.stint(horizon - capacity.queue.mean(exposed), exposed) }
     });
     stints.collect()
 }

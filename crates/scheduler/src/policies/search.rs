@@ -5,14 +5,14 @@
 use std::collections::BTreeMap;
 
 use gleaner_model::{HostId, Seconds, TaskId, Work};
-use gleaner_predict::Stint;
+use gleaner_predict::WorkShare;
 
 use super::choice::{Choice, Set, toggled};
 use super::order::placing_order;
 use super::partition::{Partition, partition};
 use super::score::{Exposure, stints_if_divisible, stints_of};
 use super::survey::Survey;
-use super::{Situation, Steps};
+use super::{PlanningInput, Steps};
 
 /// With this many plain tasks to a slot, sets are compared as if work were divisible.
 const DIVISIBLE_FROM: usize = 50;
@@ -26,7 +26,7 @@ const MOST_STINTS_COMPARED_EXACTLY: usize = 16;
 const STEPS_ON_EVERY_SIZE: u64 = 3_000_000;
 
 pub(super) struct Search<'a> {
-    situation: &'a Situation<'a>,
+    situation: &'a PlanningInput<'a>,
     exposure: Exposure,
     order: Vec<TaskId>,
     suitable: &'a [HostId],
@@ -40,7 +40,7 @@ pub(super) struct Search<'a> {
 impl<'a> Search<'a> {
     pub(super) fn new(survey: &'a Survey<'a>, exposure: Exposure) -> Self {
         let situation = &survey.situation;
-        let Situation { workload, pool, running, .. } = *situation;
+        let PlanningInput { workload, pool, running, .. } = *situation;
         let many = if exposure == Exposure::WholeQueue { DIVISIBLE_FROM } else { DIVISIBLE_IF_MOVED_FROM };
         let is_divisible = workload.len() >= many * pool.slots()
             && running.is_empty()
@@ -66,13 +66,13 @@ impl<'a> Search<'a> {
             return known;
         }
         let stints = self.stints(set);
-        self.steps += set.len() as u64 + Stint::QUICK_STEPS * stints.as_ref().map_or(0, Vec::len) as u64;
-        let score = stints.map(|stints| Stint::quick_mean_makespan(&stints));
+        self.steps += set.len() as u64 + WorkShare::QUICK_STEPS * stints.as_ref().map_or(0, Vec::len) as u64;
+        let score = stints.map(|stints| WorkShare::quick_mean_makespan(&stints));
         self.scores.insert(set.to_vec(), score);
         score
     }
 
-    fn stints(&mut self, set: &[HostId]) -> Option<Vec<Stint>> {
+    fn stints(&mut self, set: &[HostId]) -> Option<Vec<WorkShare>> {
         if let Some(work) = self.divisible {
             return (!set.is_empty()).then(|| stints_if_divisible(self.situation, set, work, self.exposure));
         }
@@ -147,10 +147,10 @@ impl<'a> Search<'a> {
         finalists.truncate(FINALISTS);
         let is_fixed_plan = self.exposure == Exposure::WholeQueue;
         let mut exact_mean = |set: &Set| {
-            let is_exact = |stints: &Vec<Stint>| {
+            let is_exact = |stints: &Vec<WorkShare>| {
                 stints.len() <= MOST_STINTS_COMPARED_EXACTLY && stints.iter().all(|stint| stint.doubt == 0.0)
             };
-            self.stints(set).filter(is_exact).map(|stints| Stint::makespan(&stints).mean())
+            self.stints(set).filter(is_exact).map(|stints| WorkShare::makespan(&stints).mean())
         };
         if finalists.len() > 1
             && is_fixed_plan

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use gleaner_model::{Certainty, HostId, Needs, TaskId, Work};
 
-use super::Situation;
+use super::PlanningInput;
 
 pub(super) struct Survey<'a> {
-    pub(super) situation: Situation<'a>,
+    pub(super) situation: PlanningInput<'a>,
     pub(super) families: Vec<Family>,
     /// Hosts that can run at least one task, sorted.
     pub(super) suitable: Vec<HostId>,
@@ -34,8 +34,8 @@ pub(super) enum Homes {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn of(situation: &Situation<'a>) -> Self {
-        let Situation { workload, pool, costs, .. } = *situation;
+    pub(super) fn of(situation: &PlanningInput<'a>) -> Self {
+        let PlanningInput { workload, pool, costs, .. } = *situation;
         let (mut families, mut tasks) = (Vec::new(), Vec::<(usize, Work)>::with_capacity(workload.len()));
         let (mut numbers, mut previous) = (BTreeMap::new(), None);
         for (task, demand) in workload.tasks().zip(workload.demands()) {
@@ -88,7 +88,7 @@ fn likeness(needs: &Needs) -> impl Ord {
     )
 }
 
-fn homes(situation: &Situation, task: TaskId) -> Homes {
+fn homes(situation: &PlanningInput, task: TaskId) -> Homes {
     let mut homes = situation.pool.usable().map(|(host, _)| host).filter(|&host| situation.run(task, host).is_some());
     match (homes.next(), homes.next()) {
         (None, _) => Homes::None,

@@ -3,12 +3,12 @@ mod library;
 mod properties;
 mod searches;
 
-use gleaner_model::{Needs, Verdict};
+use gleaner_model::{HostSelection, Needs};
 use gleaner_predict::Random;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::forecast::{Care, forecast};
+use crate::forecast::{ForecastOptions, forecast};
 use crate::scenario::{Scenario, host, volatile};
 
 /// A task for each row, with that time on each of as many idle hosts.
@@ -28,13 +28,13 @@ fn random_matrix(tasks: usize, hosts: usize, seed: u64) -> Scenario {
     matrix(&Vec::from_iter((0..tasks).map(|_| row())))
 }
 
-fn within<T>(scenario: &Scenario, running: &[Bar], look: impl FnOnce(&Situation) -> T) -> T {
-    look(&Situation { workload: &scenario.workload, pool: &scenario.pool, costs: &Costs::default(), running })
+fn within<T>(scenario: &Scenario, running: &[Bar], look: impl FnOnce(&PlanningInput) -> T) -> T {
+    look(&PlanningInput { workload: &scenario.workload, pool: &scenario.pool, costs: &Costs::default(), running })
 }
 
 fn plan_with(scenario: &Scenario, name: &str, running: &[Bar], steps: u64, seed: u64) -> Plan {
     let policy = POLICIES.iter().find(|policy| policy.name == name).unwrap();
-    within(scenario, running, |situation| (policy.plan)(situation, Effort { steps: Steps(steps), seed }).unwrap())
+    within(scenario, running, |situation| (policy.plan)(situation, SearchBudget { steps: Steps(steps), seed }).unwrap())
 }
 
 fn taken(host: usize, slot: u32, until: f64) -> Bar {
@@ -43,7 +43,7 @@ fn taken(host: usize, slot: u32, until: f64) -> Bar {
 }
 
 fn counts(plan: &Plan) -> Vec<usize> {
-    (0..plan.verdicts.len()).map(|host| plan.bars.iter().filter(|bar| bar.host.index() == host).count()).collect()
+    (0..plan.selections.len()).map(|host| plan.bars.iter().filter(|bar| bar.host.index() == host).count()).collect()
 }
 
 #[test]
@@ -65,11 +65,11 @@ fn a_volatile_host_is_left_out_of_a_fixed_plan() {
     for policy in ["ghs", "ghs-optimal"] {
         let plan = scenario.plan(policy);
         assert!(
-            matches!(plan.verdicts[3], Verdict::Hinders { with: Some(with), without } if with > without),
+            matches!(plan.selections[3], HostSelection::Hinders { with: Some(with), without } if with > without),
             "{policy}"
         );
         assert!(
-            matches!(plan.verdicts[0], Verdict::Helps { with, without: Some(without) } if with < without),
+            matches!(plan.selections[0], HostSelection::Helps { with, without: Some(without) } if with < without),
             "{policy}"
         );
         assert_eq!(counts(&plan)[3], 0);
@@ -83,11 +83,17 @@ fn each_host_gets_its_reason() {
     let mut scenario =
         Scenario::on([host(1, 1.0, 0.0), host(2, 1.0, 0.0), host(2, 0.01, 0.0), host(1, 9.0, 0.0), host(1, 1.0, 0.0)]);
     scenario.pool.0[4] = None;
-    let verdicts = scenario.task(10.0, only_on(0), &[]).task(10.0, wide, &[]).plan("ghs").verdicts;
+    let verdicts = scenario.task(10.0, only_on(0), &[]).task(10.0, wide, &[]).plan("ghs").selections;
     assert!(
         matches!(
             verdicts[..],
-            [Verdict::Needed, Verdict::Helps { .. }, Verdict::Outrun, Verdict::Unsuitable, Verdict::Absent]
+            [
+                HostSelection::Needed,
+                HostSelection::Helps { .. },
+                HostSelection::Outrun,
+                HostSelection::Unsuitable,
+                HostSelection::Absent
+            ]
         ),
         "{verdicts:?}"
     );
@@ -109,8 +115,8 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
         let scenario = Scenario::on(hosts).tasks((0..30).map(|task| f64::from(20 + (task * 37 + seed) % 180)));
         let mean = |policy| {
             let mut case = scenario.case(policy);
-            case.tactics.budget = Steps(20_000_000);
-            let care = Care { effort: 0, seed: 0, delay: Seconds::ZERO };
+            case.config.budget = Steps(20_000_000);
+            let care = ForecastOptions { effort: 0, seed: 0, delay: Seconds::ZERO };
             forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, care).unwrap().distribution.mean()
         };
         assert!((0.999..1.03).contains(&(mean("ghs") / mean("ghs-optimal"))), "seed {seed}");
@@ -122,8 +128,8 @@ fn the_exhaustive_search_refuses_a_large_pool() {
     let Scenario { workload, pool } = Scenario::on([host(1, 1.0, 0.0); 15]).tasks([1.0]);
     assert!(
         (ghs_optimal::POLICY.plan)(
-            &Situation { workload: &workload, pool: &pool, costs: &Costs::default(), running: &[] },
-            Effort { steps: Steps(0), seed: 0 }
+            &PlanningInput { workload: &workload, pool: &pool, costs: &Costs::default(), running: &[] },
+            SearchBudget { steps: Steps(0), seed: 0 }
         )
         .is_err()
     );

@@ -5,7 +5,7 @@ use gleaner_model::{Bar, HostId, Seconds, Shipment, TaskId, Workload};
 use super::calendar::Calendar;
 use super::rations::Rations;
 use super::traffic::Traffic;
-use super::{Run, Situation};
+use super::{PlanningInput, RunEstimate};
 
 #[derive(Clone)]
 pub(super) struct Timeline<'a> {
@@ -30,8 +30,8 @@ struct Slots {
 
 impl<'a> Timeline<'a> {
     /// With only what is running.
-    pub(super) fn new(situation: &Situation<'a>) -> Self {
-        let Situation { workload, pool, running, .. } = *situation;
+    pub(super) fn new(situation: &PlanningInput<'a>) -> Self {
+        let PlanningInput { workload, pool, running, .. } = *situation;
         let empty = |slots: u32| Slots {
             free: vec![Seconds::ZERO; slots as usize],
             soonest: (0, Seconds::ZERO),
@@ -40,8 +40,8 @@ impl<'a> Timeline<'a> {
         let mut hosts = Vec::from_iter(pool.0.iter().map(|host| empty(host.map_or(0, |capacity| capacity.slots))));
         running.iter().for_each(|bar| hosts[bar.host.index()].occupy(bar));
         let gates = vec![Seconds::ZERO; workload.graph.gates().len()];
-        let traffic = workload.freight.takes_time().then(|| Traffic::new(&workload.freight, workload.len()));
-        let rations = workload.market.is_rationed().then(|| Rations::new(&workload.market).into());
+        let traffic = workload.file_graph.takes_time().then(|| Traffic::new(&workload.file_graph, workload.len()));
+        let rations = workload.matches.is_rationed().then(|| Rations::new(&workload.matches).into());
         Self { workload, hosts, gates, traffic, rations, end: Seconds::ZERO }
     }
 
@@ -115,13 +115,13 @@ impl<'a> Timeline<'a> {
 
     /// The same, or one in a gap, and the idle time that it leaves before it.
     #[inline]
-    pub(super) fn fit(&self, task: TaskId, ready: Seconds, host: HostId, run: Run) -> (Bar, Seconds) {
+    pub(super) fn fit(&self, task: TaskId, ready: Seconds, host: HostId, run: RunEstimate) -> (Bar, Seconds) {
         self.gap_for(task, self.supplied(task, ready, host), host, run)
     }
 
     /// The same, whether or not its inputs are there. A wide task goes after all others.
     #[inline]
-    pub(super) fn gap_for(&self, task: TaskId, ready: Seconds, host: HostId, run: Run) -> (Bar, Seconds) {
+    pub(super) fn gap_for(&self, task: TaskId, ready: Seconds, host: HostId, run: RunEstimate) -> (Bar, Seconds) {
         let slots = &self.hosts[host.index()];
         let ((mut slot, free), ready) = self.opening(task, ready, host, run.width);
         let (mut start, mut idle) = if free.0 > ready.0 { (free, Seconds::ZERO) } else { (ready, ready - free) };

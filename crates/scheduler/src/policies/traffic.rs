@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 
-use gleaner_model::{Bar, DiskId, FileId, Freight, HostId, Seconds, Shipment, Storage, TaskId, Transfer, Way};
+use gleaner_model::{Bar, Direction, DiskId, FileGraph, FileId, HostId, Seconds, Shipment, Storage, TaskId, Transfer};
 
 use super::calendar::Calendar;
 
 #[derive(Clone)]
 pub(super) struct Traffic<'a> {
-    freight: &'a Freight,
+    freight: &'a FileGraph,
     storage: Storage,
     links: Vec<Calendar>,
     /// When each task that has been booked is done.
@@ -27,7 +27,7 @@ pub(super) struct Arrival {
 }
 
 impl<'a> Traffic<'a> {
-    pub(super) fn new(freight: &'a Freight, tasks: usize) -> Self {
+    pub(super) fn new(freight: &'a FileGraph, tasks: usize) -> Self {
         let storage = freight.storage.clone();
         let links = Vec::from_iter(storage.links.iter().map(|link| Calendar::free_from(link.free)));
         let answers = vec![Cell::new(None); links.len()];
@@ -74,7 +74,7 @@ impl<'a> Traffic<'a> {
         freight.outputs(bar.task).iter().for_each(|&file| self.storage.put(file, Some(disk), bar.end));
         let mut done = bar.end;
         for file in freight.downloads(bar.task) {
-            let shipment = self.carry(Transfer { file, way: Way::Fetch, disk }, bar.end);
+            let shipment = self.carry(Transfer { file, way: Direction::Fetch, disk }, bar.end);
             done = done.max(shipment.arrival);
             self.take(shipment);
         }
@@ -101,7 +101,7 @@ impl<'a> Traffic<'a> {
             let mut free = Seconds::ZERO;
             for ((spot, time), file) in from_one_disk {
                 let Some(disk) = spot.take() else { break };
-                let shipment = self.carry(Transfer { file: *file, way: Way::Fetch, disk }, free.max(*time));
+                let shipment = self.carry(Transfer { file: *file, way: Direction::Fetch, disk }, free.max(*time));
                 (free, *time) = (shipment.end, shipment.arrival);
                 note(shipment);
             }
@@ -109,7 +109,7 @@ impl<'a> Traffic<'a> {
         missing.sort_unstable();
         let mut free = Seconds::ZERO;
         for ((_, time), file) in missing {
-            let shipment = self.carry(Transfer { file, way: Way::Send, disk }, free.max(time));
+            let shipment = self.carry(Transfer { file, way: Direction::Send, disk }, free.max(time));
             (free, arrival) = (shipment.end, Arrival { time: arrival.time.max(shipment.arrival), last: Some(file) });
             note(shipment);
         }

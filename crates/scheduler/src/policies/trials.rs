@@ -12,7 +12,7 @@ use super::progress::Progress;
 use super::survey::Survey;
 use super::table::Table;
 use super::timeline::Timeline;
-use super::{Effort, Situation, Steps, greedy, min_min};
+use super::{PlanningInput, SearchBudget, Steps, greedy, min_min};
 
 /// How many trials for each task may bring nothing.
 const PATIENCE: u64 = 600;
@@ -46,7 +46,7 @@ pub(super) struct Trials<'a> {
 }
 
 /// The best plan that `search` tries. It starts from min-min's and the mean-time partition's, best first.
-pub(super) fn plan(situation: &Situation, effort: Effort, search: fn(&mut Trials, [Trial; 2])) -> Plan {
+pub(super) fn plan(situation: &PlanningInput, effort: SearchBudget, search: fn(&mut Trials, [Trial; 2])) -> Plan {
     let survey = Survey::of(situation);
     let (hosts, bound) = (&survey.suitable, Bound::of(&survey, &survey.suitable, effort.steps));
     let order = Vec::from_iter(placing_order(situation).into_iter().filter(|&task| survey.has_host_for(task)));
@@ -55,7 +55,7 @@ pub(super) fn plan(situation: &Situation, effort: Effort, search: fn(&mut Trials
     let end = |bars: &Vec<Bar>| Draft::of(situation, bars.clone()).end;
     starts.sort_by_cached_key(end);
 
-    let freight = &situation.workload.freight;
+    let freight = &situation.workload.file_graph;
     let files = order.iter().filter(|_| freight.takes_time()).map(|&task| 1 + freight.inputs(task).len());
     let links = situation.workload.graph.size() / 2 + 4 * files.sum::<usize>();
     let slots = situation.pool.slots();

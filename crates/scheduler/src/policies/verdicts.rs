@@ -1,6 +1,6 @@
 //! Makes a plan of its bars, by saying why each host is in it or not.
 
-use gleaner_model::{Bar, HostId, Plan, Verdict};
+use gleaner_model::{Bar, HostId, HostSelection, Plan};
 
 use super::bound::Bound;
 use super::graph::Draft;
@@ -14,24 +14,25 @@ const MOST_PAIRS: usize = 2_000_000;
 impl Survey<'_> {
     pub(super) fn plan(&self, bars: Vec<Bar>, bound: &Bound) -> Plan {
         let pool = self.situation.pool;
-        let mut verdicts = vec![Verdict::Absent; pool.0.len()];
-        pool.usable().for_each(|(host, _)| verdicts[host.index()] = Verdict::Unsuitable);
-        self.suitable.iter().for_each(|host| verdicts[host.index()] = Verdict::Unused);
-        bars.iter().for_each(|bar| verdicts[bar.host.index()] = Verdict::Used);
+        let mut verdicts = vec![HostSelection::Absent; pool.0.len()];
+        pool.usable().for_each(|(host, _)| verdicts[host.index()] = HostSelection::Unsuitable);
+        self.suitable.iter().for_each(|host| verdicts[host.index()] = HostSelection::Unused);
+        bars.iter().for_each(|bar| verdicts[bar.host.index()] = HostSelection::Used);
         for family in &self.families {
             if let Homes::Only(host) = family.homes {
-                verdicts[host.index()] = Verdict::Needed;
+                verdicts[host.index()] = HostSelection::Needed;
             }
         }
-        let unused =
-            Vec::from_iter(self.suitable.iter().copied().filter(|host| verdicts[host.index()] == Verdict::Unused));
+        let unused = Vec::from_iter(
+            self.suitable.iter().copied().filter(|host| verdicts[host.index()] == HostSelection::Unused),
+        );
         if !unused.is_empty() {
-            self.outrun(unused, &bars).into_iter().for_each(|host| verdicts[host.index()] = Verdict::Outrun);
+            self.outrun(unused, &bars).into_iter().for_each(|host| verdicts[host.index()] = HostSelection::Outrun);
         }
         let plan =
             if self.situation.workload.has_waits() { self.in_time(bars) } else { Plan { bars, ..Plan::default() } };
         // Sums taken in another order can put a tight bound a rounding error too high.
-        Plan { lower_bound: bound.time.min(plan.makespan()), verdicts, ..plan }
+        Plan { lower_bound: bound.time.min(plan.makespan()), selections: verdicts, ..plan }
     }
 
     /// From the order of placing to the order of time, with the transfers and duplicates.

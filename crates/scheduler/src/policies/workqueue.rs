@@ -2,11 +2,11 @@
 
 use gleaner_model::Work;
 
-use super::{Conduct, Policy, queue};
+use super::{ExecutionMode, Policy, queue};
 
 pub(super) const POLICY: Policy = Policy {
     name: "workqueue",
     summary: "a free slot takes the next task, in the order in which they were listed",
-    conduct: Conduct::Queue { copies: 1 },
+    mode: ExecutionMode::Queue { copies: 1 },
     plan: |situation, effort| Ok(queue::plan(situation, |_| Work(0.0), effort)),
 };

@@ -1,10 +1,10 @@
 //! Workqueue with replication (da Silva, Cirne and Brasileiro, 2003), longest task first.
 
-use super::{Conduct, Policy, queue};
+use super::{ExecutionMode, Policy, queue};
 
 pub(super) const POLICY: Policy = Policy {
     name: "workqueue-replicated",
     summary: "a free slot takes the longest task that waits, or else copies a running one",
-    conduct: Conduct::Queue { copies: 4 },
+    mode: ExecutionMode::Queue { copies: 4 },
     plan: |situation, effort| Ok(queue::plan(situation, |work| work, effort)),
 };

@@ -2,13 +2,13 @@
 //! host says little of what a task would lose.
 
 use super::greedy::{self, Rule};
-use super::{Conduct, Policy, sufferage};
+use super::{ExecutionMode, Policy, sufferage};
 
 pub(super) const RULE: Rule = Rule { compares_disks: true, ..sufferage::RULE };
 
 pub(super) const POLICY: Policy = Policy {
     name: "xsufferage",
     summary: "a fixed plan that places next the task that would lose most without its best disk",
-    conduct: Conduct::Fixed,
+    mode: ExecutionMode::Fixed,
     plan: |situation, effort| Ok(greedy::plan(situation, RULE, effort)),
 };

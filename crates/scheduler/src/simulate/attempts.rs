@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use gleaner_model::{AttemptId, Seconds, Took, Work};
+use gleaner_model::{AttemptId, ResourceUsage, Seconds, Work};
 
 use super::job::{Job, Phase};
-use super::{Entry, Event, Outcome, Simulation};
+use super::{Event, SimulatedAttempt, SimulatedOutcome, Simulation};
 use crate::engine::{Attempt, Ending, Fate, TIME_TO_MOVE};
 
 impl Simulation<'_> {
@@ -34,7 +34,7 @@ impl Simulation<'_> {
             return;
         };
         let took = self.truth.took(task, host, &site.capacity, done.unwrap_or_default());
-        let cpus = self.engine.situation().workload.demand(task).needs.cpus;
+        let cpus = self.engine.planning_input().workload.demand(task).needs.cpus;
         let (never, mark) = (Seconds(f64::INFINITY), (done.unwrap_or(head_start).min(took.idle), self.now));
         self.jobs.insert(
             id,
@@ -76,11 +76,11 @@ impl Simulation<'_> {
     /// Ends an attempt whose task is to run elsewhere, from its checkpoint if it can.
     pub(super) fn evict(&mut self, id: AttemptId) {
         let Some(job) = self.jobs.get(&id) else { return };
-        let may_move = self.engine.situation().workload.demand(job.attempt.task).needs.may_move;
-        self.end(id, if may_move { Outcome::Moved } else { Outcome::Stopped });
+        let may_move = self.engine.planning_input().workload.demand(job.attempt.task).needs.may_move;
+        self.end(id, if may_move { SimulatedOutcome::Moved } else { SimulatedOutcome::Stopped });
     }
 
-    pub(super) fn end(&mut self, id: AttemptId, outcome: Outcome) {
+    pub(super) fn end(&mut self, id: AttemptId, outcome: SimulatedOutcome) {
         let Some((job, site)) =
             self.jobs.get(&id).and_then(|job| Some((job, self.sites[job.attempt.host.index()].as_mut()?)))
         else {
@@ -91,25 +91,25 @@ impl Simulation<'_> {
         let (start, end) =
             (job.began.min(self.now), if let Phase::Fetching(exited) = job.phase { exited } else { self.now });
         let ending = match outcome {
-            Outcome::Done => {
+            SimulatedOutcome::Done => {
                 let idle = (job.took.idle - head_start).max(Seconds::ZERO);
-                Ending::Done(self.world.detail.as_ref().map(|_| Took { idle, ..job.took }))
+                Ending::Done(self.world.detail.as_ref().map(|_| ResourceUsage { idle, ..job.took }))
             }
-            Outcome::Moved => {
+            SimulatedOutcome::Moved => {
                 self.engine.handle_checkpoint(task, Work(job.done_by(site, self.now).0 * site.capacity.speed.0));
                 Ending::Evicted
             }
-            Outcome::Stopped => Ending::Evicted,
+            SimulatedOutcome::Stopped => Ending::Evicted,
             _ => Ending::Lost,
         };
         self.change_phase(id, Phase::Staging);
         self.jobs.remove(&id);
         self.waiting.remove(&id);
         let outcome = match (outcome, self.engine.handle_end(id, ending, self.origin + self.now)) {
-            (Outcome::Done, _) if is_duplicate => Outcome::Duplicate,
-            (Outcome::Done, Some(Fate::Moot)) => Outcome::Cancelled,
+            (SimulatedOutcome::Done, _) if is_duplicate => SimulatedOutcome::Duplicate,
+            (SimulatedOutcome::Done, Some(Fate::Moot)) => SimulatedOutcome::Cancelled,
             _ => outcome,
         };
-        self.ledger.note(Entry { task, host, slot, start, end, outcome }, work, self.now);
+        self.ledger.note(SimulatedAttempt { task, host, slot, start, end, outcome }, work, self.now);
     }
 }

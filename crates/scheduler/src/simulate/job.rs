@@ -1,6 +1,6 @@
 //! An attempt as its virtual host sees it.
 
-use gleaner_model::{Seconds, Took, Work};
+use gleaner_model::{ResourceUsage, Seconds, Work};
 
 use super::site::Site;
 use crate::engine::Attempt;
@@ -9,7 +9,7 @@ use crate::engine::Attempt;
 pub(super) struct Job {
     pub(super) attempt: Attempt,
     pub(super) cpus: u32,
-    pub(super) took: Took,
+    pub(super) took: ResourceUsage,
     pub(super) phase: Phase,
     /// So many of its inputs are known to be there.
     pub(super) supplied: usize,

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use gleaner_model::{Bytes, HostId, Seconds, TaskId, Work};
 
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
+pub struct SimulationLog {
     /// When the last task's outputs were back.
     pub makespan: Seconds,
     /// In the order in which they ended, if they were asked for.
-    pub attempts: Option<Vec<Entry>>,
+    pub attempts: Option<Vec<SimulatedAttempt>>,
     pub hosts: BTreeSet<HostId>,
     /// The work of the attempts that served a purpose, and of the others.
     pub useful: Work,
@@ -21,19 +21,19 @@ pub struct Ledger {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Entry {
+pub struct SimulatedAttempt {
     pub task: TaskId,
     pub host: HostId,
     pub slot: u32,
     /// Of its process, so without the time for moving files.
     pub start: Seconds,
     pub end: Seconds,
-    pub outcome: Outcome,
+    pub outcome: SimulatedOutcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum SimulatedOutcome {
     Done,
     Cancelled,
     /// Its host failed.
@@ -46,17 +46,17 @@ pub enum Outcome {
     Duplicate,
 }
 
-impl Ledger {
-    pub(super) fn note(&mut self, entry: Entry, work: Work, now: Seconds) {
+impl SimulationLog {
+    pub(super) fn note(&mut self, entry: SimulatedAttempt, work: Work, now: Seconds) {
         if let Some(attempts) = &mut self.attempts {
             attempts.push(entry);
         }
         self.hosts.insert(entry.host);
-        self.lost += usize::from(entry.outcome == Outcome::Lost);
+        self.lost += usize::from(entry.outcome == SimulatedOutcome::Lost);
         match entry.outcome {
-            Outcome::Done => (self.useful, self.makespan) = (self.useful + work, now),
-            Outcome::Moved | Outcome::Duplicate => self.useful += work,
-            Outcome::Cancelled | Outcome::Stopped | Outcome::Lost => self.wasted += work,
+            SimulatedOutcome::Done => (self.useful, self.makespan) = (self.useful + work, now),
+            SimulatedOutcome::Moved | SimulatedOutcome::Duplicate => self.useful += work,
+            SimulatedOutcome::Cancelled | SimulatedOutcome::Stopped | SimulatedOutcome::Lost => self.wasted += work,
         }
     }
 

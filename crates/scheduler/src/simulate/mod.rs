@@ -15,10 +15,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use gleaner_model::{AttemptId, HostId, Seconds, Transfer};
-use gleaner_predict::{Appraisal, Prospects, Random};
+use gleaner_predict::{CapacityEstimate, PoolForecast, Random};
 use job::{Job, Phase};
-pub use ledger::{Entry, Ledger, Outcome};
-pub use recording::Recording;
+pub use ledger::{SimulatedAttempt, SimulatedOutcome, SimulationLog};
+pub use recording::TraceReplay;
 use site::Site;
 pub use truth::Beliefs;
 use truth::Truth;
@@ -43,7 +43,7 @@ pub struct Simulation<'a> {
     waiting: BTreeSet<AttemptId>,
     /// Each host's failures have their own draws.
     mishaps: Vec<Random>,
-    ledger: Ledger,
+    ledger: SimulationLog,
 }
 
 /// At one instant, they happen in this order.
@@ -93,16 +93,16 @@ impl<'a> Simulation<'a> {
     }
 
     /// What would be predicted now, for hosts that were appraised like this at the start.
-    pub fn prospects(&self, hosts: &[Option<Appraisal>]) -> Prospects {
-        let prospect = |(site, host): (&Option<Site>, &Option<Appraisal>)| {
-            site.as_ref()?.prospect.clone().or_else(|| Some(host.as_ref()?.prospect.clone()))
+    pub fn prospects(&self, hosts: &[Option<CapacityEstimate>]) -> PoolForecast {
+        let prospect = |(site, host): (&Option<Site>, &Option<CapacityEstimate>)| {
+            site.as_ref()?.prospect.clone().or_else(|| Some(host.as_ref()?.load_forecast.clone()))
         };
-        Prospects::new(self.sites.iter().zip(hosts).map(prospect).collect())
+        PoolForecast::new(self.sites.iter().zip(hosts).map(prospect).collect())
     }
 
-    pub fn finish(mut self) -> Ledger {
+    pub fn finish(mut self) -> SimulationLog {
         self.run_until(|_| false);
-        Ledger { unfinished: self.engine.tally().left, ..self.ledger }
+        SimulationLog { unfinished: self.engine.tally().left, ..self.ledger }
     }
 
     /// Runs until that holds after some event, or nothing more can be done.
@@ -137,11 +137,11 @@ impl<'a> Simulation<'a> {
     fn obey(&mut self) {
         loop {
             if let Some(id) = self.engine.poll_cancel() {
-                self.end(id, Outcome::Cancelled);
+                self.end(id, SimulatedOutcome::Cancelled);
             } else if let Some(attempt) = self.engine.poll_start(self.origin + self.now) {
                 self.stage(attempt, None);
             } else if let Some(id) = self.engine.poll_cancel() {
-                self.end(id, Outcome::Cancelled);
+                self.end(id, SimulatedOutcome::Cancelled);
             } else if let Some(id) = self.engine.poll_evict() {
                 self.evict(id);
             } else if let Some(transfer) = self.engine.poll_transfer(self.origin + self.now) {

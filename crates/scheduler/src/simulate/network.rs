@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use gleaner_model::{AttemptId, FileId, HostId, Transfer};
 
 use super::job::Phase;
-use super::{Event, Outcome, Simulation};
+use super::{Event, SimulatedOutcome, Simulation};
 
 impl Simulation<'_> {
     pub(super) fn carry(&mut self, transfer: Transfer) {
-        let size = self.engine.situation().workload.freight.file(transfer.file).size;
+        let size = self.engine.planning_input().workload.file_graph.file(transfer.file).size;
         let link = self.engine.storage().link(transfer.disk);
         self.ledger.moved.0 = self.ledger.moved.0.saturating_add(size.0);
         let end = self.now + link.time_for(size);
@@ -39,14 +39,14 @@ impl Simulation<'_> {
         job.supplied = missing.unwrap_or(usize::MAX);
         match job.phase {
             Phase::Staging if missing.is_none() => self.launch(id),
-            Phase::Fetching(_) if self.engine.has_delivered(&job.attempt) => self.end(id, Outcome::Done),
+            Phase::Fetching(_) if self.engine.has_delivered(&job.attempt) => self.end(id, SimulatedOutcome::Done),
             _ => _ = self.waiting.insert(id),
         }
     }
 
     /// What tasks made on the host's disk is gone once all of that disk's hosts are down.
     pub(super) fn lose_disk_of(&mut self, host: HostId) {
-        let (storage, freight) = (self.engine.storage(), &self.engine.situation().workload.freight);
+        let (storage, freight) = (self.engine.storage(), &self.engine.planning_input().workload.file_graph);
         let Some(&disk) = storage.disks.get(host.index()) else { return };
         if self
             .sites
@@ -54,7 +54,7 @@ impl Simulation<'_> {
             .zip(&storage.disks)
             .all(|(site, &it)| it != disk || site.as_ref().is_none_or(|site| site.is_down))
         {
-            let made = freight.luggage.iter().flat_map(|luggage| &luggage.outputs).copied();
+            let made = freight.task_files.iter().flat_map(|luggage| &luggage.outputs).copied();
             let gone: Vec<FileId> = made.filter(|&file| storage.has(file, Some(disk))).collect();
             gone.into_iter().for_each(|file| self.engine.handle_file_gone(file, disk, self.origin + self.now));
         }

@@ -1,7 +1,7 @@
 //! What the owners' jobs leave of one CPU, drawn as it is needed.
 
 use gleaner_model::Seconds;
-use gleaner_predict::{Course, Random};
+use gleaner_predict::{LoadPath, Random};
 use rand::RngExt;
 
 /// A long task, or a long rest, is drawn in at most this many pieces.
@@ -9,7 +9,7 @@ const MOST_PIECES: f64 = 64.0;
 
 #[derive(Clone)]
 pub(super) struct Path {
-    pub(super) drawn: Course,
+    pub(super) drawn: LoadPath,
     /// The idle seconds in one piece. Jobs that arrive within a piece come as one stall.
     grain: Seconds,
     random: Random,
@@ -17,11 +17,11 @@ pub(super) struct Path {
 
 impl Path {
     pub(super) fn new(grain: Seconds, random: Random) -> Self {
-        Self { drawn: Course::new([], 0.0, None), grain, random }
+        Self { drawn: LoadPath::new([], 0.0, None), grain, random }
     }
 
     /// Draws on, until a guest that begins at `start` has had `idle` seconds.
-    pub(super) fn cover(&mut self, course: &Course, start: Seconds, idle: Seconds) {
+    pub(super) fn cover(&mut self, course: &LoadPath, start: Seconds, idle: Seconds) {
         if self.drawn.hours().is_none() && course.hours().is_some() {
             self.drawn = self.drawn.clone().within(course.hours().cloned());
         }
@@ -37,7 +37,7 @@ impl Path {
     }
 
     /// As much delay as usual is spread over the piece, and the rest comes at once.
-    fn extend(&mut self, course: &Course, piece: Seconds) {
+    fn extend(&mut self, course: &LoadPath, piece: Seconds) {
         let from = self.drawn.extent();
         let ends = [course.end(from, piece), course.draw_end(from, piece, &mut self.random)];
         let [usual, drawn] = ends.map(|end| course.open_by(end) - course.open_by(from));

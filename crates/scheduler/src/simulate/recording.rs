@@ -3,30 +3,30 @@
 use std::cell::OnceCell;
 
 use gleaner_model::{History, Host, Moment, Sample, Seconds};
-use gleaner_predict::{Appraisal, Appraiser, Course, Crowding, latest, open_time};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator, Crowding, LoadPath, latest, open_time};
 
 #[derive(Clone)]
-pub struct Recording<'a> {
+pub struct TraceReplay<'a> {
     host: &'a Host,
     trace: &'a History,
     /// What the virtual clock's zero is in the trace.
     start: Moment,
-    appraiser: Appraiser,
+    appraiser: CapacityEstimator,
     crowding: Crowding,
     /// For one guest, two guests and so on.
-    courses: Vec<OnceCell<Course>>,
+    courses: Vec<OnceCell<LoadPath>>,
 }
 
-impl<'a> Recording<'a> {
+impl<'a> TraceReplay<'a> {
     /// `None` unless the host has a trace that goes on after `start`.
-    pub fn of(host: &'a Host, appraiser: Appraiser, start: Moment) -> Option<Self> {
+    pub fn of(host: &'a Host, appraiser: CapacityEstimator, start: Moment) -> Option<Self> {
         let trace = host.trace.as_ref().filter(|trace| trace.until(start).len() < trace.0.len())?;
         let (slots, crowding) = appraiser.crowding(host, None);
         Some(Self { host, trace, start, appraiser, crowding, courses: vec![OnceCell::new(); slots as usize] })
     }
 
     /// Where the trace says nothing, the load is the mean of the day before.
-    pub(super) fn course(&self, guests: u32) -> &Course {
+    pub(super) fn course(&self, guests: u32) -> &LoadPath {
         let guests = guests.clamp(1, self.courses.len() as u32);
         self.courses[guests as usize - 1].get_or_init(|| {
             let (crowding, samples) = (Crowding { guests, ..self.crowding }, &self.trace.0);
@@ -38,7 +38,7 @@ impl<'a> Recording<'a> {
                 steps.push((covered, crowding.felt(sample.usage.utilization())));
             }
             let hours = self.host.hours.as_ref().and_then(|hours| open_time(hours, self.start));
-            Course::new(steps, usual(samples.len()), None).within(hours.map(Into::into))
+            LoadPath::new(steps, usual(samples.len()), None).within(hours.map(Into::into))
         })
     }
 
@@ -66,7 +66,7 @@ impl<'a> Recording<'a> {
     }
 
     /// What the rows up to the one that ends at `now` say of the host.
-    pub(super) fn appraise(&mut self, now: Seconds) -> Appraisal {
+    pub(super) fn appraise(&mut self, now: Seconds) -> CapacityEstimate {
         let seen = &self.trace.0[..self.trace.0.partition_point(|sample| sample.end - self.start <= now)];
         let moment = seen.last().map_or(self.start, |last| last.end);
         let present = self.crowding.felt_over(&seen[seen.len().saturating_sub(1)..]);

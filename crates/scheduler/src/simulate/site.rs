@@ -1,11 +1,11 @@
 //! One virtual host: its true load, and what the engine is told of it.
 
 use gleaner_model::Seconds;
-use gleaner_predict::{Capacity, Course, Prospect, Random};
+use gleaner_predict::{Capacity, LoadForecast, LoadPath, Random};
 use rand::SeedableRng;
 
 use super::path::Path;
-use super::recording::Recording;
+use super::recording::TraceReplay;
 
 /// The engine is told a host's load over this much of the past.
 const RECENT: Seconds = Seconds::MINUTE;
@@ -14,7 +14,7 @@ pub(super) struct Site<'a> {
     /// As the engine was last told.
     pub(super) capacity: Capacity,
     /// What its trace has said since the start, if it has.
-    pub(super) prospect: Option<Prospect>,
+    pub(super) prospect: Option<LoadForecast>,
     pub(super) is_down: bool,
     /// The CPUs that guests are using.
     pub(super) guests: u32,
@@ -23,13 +23,13 @@ pub(super) struct Site<'a> {
 
 pub(super) enum Load<'a> {
     /// With a path for each slot, if the course has jobs.
-    Drawn(Course, Vec<Path>),
-    Recorded(Box<Recording<'a>>),
+    Drawn(LoadPath, Vec<Path>),
+    Recorded(Box<TraceReplay<'a>>),
 }
 
 impl<'a> Site<'a> {
     /// Its jobs are drawn in pieces of `grain` idle seconds.
-    pub(super) fn drawn(capacity: Capacity, course: Course, grain: Seconds, seeds: &mut Random) -> Self {
+    pub(super) fn drawn(capacity: Capacity, course: LoadPath, grain: Seconds, seeds: &mut Random) -> Self {
         let paths = (0..capacity.slots)
             .filter(|_| course.has_jobs())
             .map(|_| Path::new(grain, Random::from_rng(seeds)))
@@ -37,12 +37,12 @@ impl<'a> Site<'a> {
         Self { capacity, prospect: None, is_down: false, guests: 0, load: Load::Drawn(course, paths) }
     }
 
-    pub(super) fn recorded(capacity: Capacity, recording: Recording<'a>) -> Self {
+    pub(super) fn recorded(capacity: Capacity, recording: TraceReplay<'a>) -> Self {
         Self { capacity, prospect: None, is_down: false, guests: 0, load: Load::Recorded(Box::new(recording)) }
     }
 
     /// A slot's course, good for `idle` seconds of work from `start`.
-    fn course(&mut self, slot: u32, start: Seconds, idle: Seconds) -> &Course {
+    fn course(&mut self, slot: u32, start: Seconds, idle: Seconds) -> &LoadPath {
         match &mut self.load {
             Load::Recorded(recording) => recording.course(self.guests),
             Load::Drawn(course, paths) => match paths.get_mut(slot as usize) {
@@ -82,7 +82,7 @@ impl<'a> Site<'a> {
     pub(super) fn observe(&mut self, now: Seconds) {
         if let Load::Recorded(recording) = &mut self.load {
             let appraisal = recording.appraise(now);
-            (self.capacity, self.prospect) = (appraisal.capacity, Some(appraisal.prospect));
+            (self.capacity, self.prospect) = (appraisal.capacity, Some(appraisal.load_forecast));
         } else if now > Seconds::ZERO {
             let (from, slots) = ((now - RECENT).max(Seconds::ZERO), self.capacity.slots);
             let spare: Seconds = (0..slots).map(|slot| self.spare(slot, from, now)).sum();

@@ -8,8 +8,8 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 
 use super::job::Phase;
-use super::{Event, Outcome, Simulation};
-use crate::policies::Conduct;
+use super::{Event, SimulatedOutcome, Simulation};
+use crate::policies::ExecutionMode;
 
 /// Agents report this often in a typical task's time.
 const WATCHES_A_TASK: f64 = 8.0;
@@ -56,7 +56,7 @@ impl Simulation<'_> {
         let wait = if site.is_down { failures.down } else { failures.up };
         self.engine.handle_host(host, (!site.is_down).then_some(site.capacity), self.origin + self.now);
         let lost = self.jobs.values().filter(|job| job.attempt.host == host).map(|job| job.attempt.id);
-        Vec::from_iter(lost).into_iter().for_each(|id| self.end(id, Outcome::Lost));
+        Vec::from_iter(lost).into_iter().for_each(|id| self.end(id, SimulatedOutcome::Lost));
         self.lose_disk_of(host);
         self.await_mishap(host, wait);
     }
@@ -87,7 +87,7 @@ impl Simulation<'_> {
 
     /// Tells the engine of every host that it would not hear of from a trace's rows.
     pub(super) fn watch(&mut self) {
-        let (now, is_myopic) = (self.now, matches!(self.engine.conduct(), Conduct::Replanned { .. }));
+        let (now, is_myopic) = (self.now, matches!(self.engine.mode(), ExecutionMode::Replanned { .. }));
         for host in (0..self.sites.len()).map(HostId::new) {
             let is_news =
                 |site: &super::Site| site.next_row(now).is_none() && (is_myopic || site.capacity.trend.is_some());

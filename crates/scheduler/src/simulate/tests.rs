@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use gleaner_model::testing::seeded;
 use gleaner_model::{HostId, Needs, TaskId};
-use gleaner_predict::Course;
+use gleaner_predict::LoadPath;
 use proptest::prelude::*;
 use rand::SeedableRng;
 
 use super::*;
-use crate::forecast::what_if::Case;
+use crate::forecast::what_if::SweepModel;
 use crate::policies::POLICIES;
 use crate::scenario::{Scenario, host, scenarios, volatile};
 
@@ -33,14 +33,14 @@ struct Conditions {
 
 impl Conditions {
     /// Checks the engine after every event.
-    fn run(self, case: &Case) -> Ledger {
+    fn run(self, case: &SweepModel) -> SimulationLog {
         let (prospects, seeds) = (case.prospects(), &mut Random::seed_from_u64(self.seed));
         let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(self.cost_error);
         let detail = Detail { recordings: Vec::new(), failures: self.failures };
         let (world, mut courses) =
             (World::new(beliefs, &prospects, &case.pool(), Some(detail)), prospects.draw(Seconds::HOUR, seeds));
         if let Some((host, time)) = self.takeover {
-            courses[host] = Some(Course::new([(Seconds(time), 0.0), (Seconds::DAY, 1.0)], 0.0, None));
+            courses[host] = Some(LoadPath::new([(Seconds(time), 0.0), (Seconds::DAY, 1.0)], 0.0, None));
         }
         let mut simulation = world.with_courses(case.engine().unwrap().0, Seconds::ZERO, courses, seeds);
         simulation.list_attempts();
@@ -78,11 +78,11 @@ fn a_starved_task_begins_again_elsewhere_once_it_has_been_stopped() {
     };
     let ledger = run("auto");
     let entries = ledger.attempts.as_ref().unwrap();
-    let [stopped] = Vec::from_iter(entries.iter().filter(|entry| entry.outcome != Outcome::Done))[..] else {
+    let [stopped] = Vec::from_iter(entries.iter().filter(|entry| entry.outcome != SimulatedOutcome::Done))[..] else {
         panic!("{entries:?}")
     };
     let again = entries.iter().rfind(|entry| entry.task == stopped.task).unwrap();
-    assert_eq!((stopped.outcome, stopped.host.index(), again.host.index()), (Outcome::Stopped, 1, 0));
+    assert_eq!((stopped.outcome, stopped.host.index(), again.host.index()), (SimulatedOutcome::Stopped, 1, 0));
     assert!(again.start >= stopped.end);
     assert_eq!((ledger.makespan.0, ledger.wasted.0.round()), (800.0, 50.0));
     assert_eq!(run("workqueue-replicated").makespan.0, 86450.0);
@@ -106,7 +106,8 @@ fn no_task_is_stopped_over_and_over_among_hosts_that_all_starve_it() {
     let case = many(Scenario::on([volatile(0.9, 3000.0); 12]), 2, 1000.0, &restartable()).case("auto");
     let most_stops = |seed| {
         let entries = Conditions { seed, ..Conditions::default() }.run(&case).attempts.unwrap();
-        let stops = |task| entries.iter().filter(|it| it.task == task && it.outcome == Outcome::Stopped).count();
+        let stops =
+            |task| entries.iter().filter(|it| it.task == task && it.outcome == SimulatedOutcome::Stopped).count();
         case.workload.tasks().map(stops).max().unwrap()
     };
     assert_eq!((0..40).map(most_stops).max(), Some(3));
@@ -143,7 +144,7 @@ fn apples_moves_waiting_work_only_when_it_plans_again() {
 #[test]
 fn a_frugal_sweep_uses_few_hosts_and_calls_up_more_when_one_is_taken() {
     let mut case = many(Scenario::on([host(1, 1.0, 0.0); 8]), 60, 100.0, &copyable()).case("auto");
-    (case.tactics.deadline, case.tactics.is_frugal) = (Some(Seconds(2300.0)), true);
+    (case.config.deadline, case.config.is_frugal) = (Some(Seconds(2300.0)), true);
     let [calm, troubled] = [Conditions::default(), taken(0, 350.0)].map(|conditions| conditions.run(&case));
     assert_eq!((calm.hosts.len(), calm.makespan.0), (3, 2000.0));
     assert!((4..=5).contains(&troubled.hosts.len()) && troubled.makespan.0 <= 2300.0, "{troubled:?}");
@@ -154,7 +155,7 @@ fn a_deadline_is_met_more_often_when_it_is_aimed_at() {
     let scenario = many(Scenario::on([volatile(0.1, 100.0); 8]), 5, 100.0, &copyable());
     let on_time = |deadline| {
         let mut case = scenario.case("auto");
-        case.tactics.deadline = deadline;
+        case.config.deadline = deadline;
         (0..300).filter(|&seed| Conditions { seed, ..Conditions::default() }.run(&case).makespan.0 <= 120.0).count()
     };
     let (aimed, unaimed) = (on_time(Some(Seconds(120.0))), on_time(None));
@@ -170,10 +171,10 @@ fn a_starved_task_goes_on_elsewhere_from_its_checkpoint_only_if_that_pays() {
         (Vec::from_iter(ledger.attempts.iter().flatten().map(|entry| (entry.host.index(), entry.outcome))), ledger)
     };
     let (attempts, ledger) = run(0.8);
-    assert_eq!(attempts, [(0, Outcome::Moved), (1, Outcome::Done)]);
+    assert_eq!(attempts, [(0, SimulatedOutcome::Moved), (1, SimulatedOutcome::Done)]);
     let second = ledger.attempts.as_ref().unwrap()[1];
     assert_eq!(((second.end - second.start).0.round(), ledger.useful.0.round(), ledger.waste()), (500.0, 1000.0, 0.0));
-    assert_eq!(run(0.002).0, [(0, Outcome::Done)]);
+    assert_eq!(run(0.002).0, [(0, SimulatedOutcome::Done)]);
 }
 
 #[test]
@@ -196,10 +197,10 @@ proptest! {
     ) {
         for policy in POLICIES {
             let mut case = scenario.case(policy.name);
-            (case.tactics.deadline, case.tactics.is_frugal) = (deadline.map(|(time, _)| Seconds(time)), deadline.is_some_and(|(_, is_frugal)| is_frugal));
+            (case.config.deadline, case.config.is_frugal) = (deadline.map(|(time, _)| Seconds(time)), deadline.is_some_and(|(_, is_frugal)| is_frugal));
             let failures = fails.then_some(Failures { up: Seconds(400.0), down: Seconds(60.0) });
             let entries = Conditions { failures, cost_error: 0.5, seed, ..Conditions::default() }.run(&case).attempts.unwrap();
-            let done = Vec::from_iter(entries.iter().filter(|entry| entry.outcome == Outcome::Done));
+            let done = Vec::from_iter(entries.iter().filter(|entry| entry.outcome == SimulatedOutcome::Done));
             prop_assert_eq!(done.len(), case.workload.len(), "{}", policy.name);
             prop_assert_eq!(BTreeSet::from_iter(done.iter().map(|entry| entry.task)).len(), done.len());
             for entry in &entries {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gleaner_model::{Demand, HostId, ProgramId, Seconds, TaskId, Took, Work, Workload};
-use gleaner_predict::{Belief, Capacity, Costs, Lognormal, Random};
+use gleaner_model::{HostId, ProgramId, ResourceUsage, Seconds, TaskDemand, TaskId, Work, Workload};
+use gleaner_predict::{Capacity, CostBelief, Costs, Lognormal, Random};
 use rand::{RngExt, SeedableRng};
 
 /// What is believed of some tasks' costs, and how far off that may be.
@@ -13,20 +13,21 @@ pub struct Beliefs<'a> {
     workload: &'a Workload,
     costs: &'a Costs,
     tasks: Arc<[TaskId]>,
-    programs: BTreeMap<ProgramId, Belief>,
+    programs: BTreeMap<ProgramId, CostBelief>,
 }
 
 impl<'a> Beliefs<'a> {
     pub fn of(workload: &'a Workload, costs: &'a Costs, tasks: impl Iterator<Item = TaskId>) -> Self {
-        let mut programs: BTreeMap<ProgramId, Vec<&Demand>> = BTreeMap::new();
+        let mut programs: BTreeMap<ProgramId, Vec<&TaskDemand>> = BTreeMap::new();
         let tasks: Arc<[TaskId]> = tasks.collect();
         tasks
             .iter()
             .map(|&task| workload.demand(task))
             .for_each(|demand| programs.entry(demand.needs.program).or_default().push(demand));
         // A proportion that nothing gives a scale to is simulated as that many seconds.
-        let belief =
-            |demands: Vec<&Demand>| costs.source(&demands[0].needs).map(|_| costs.belief(&demands)).unwrap_or_default();
+        let belief = |demands: Vec<&TaskDemand>| {
+            costs.source(&demands[0].needs).map(|_| costs.belief(&demands)).unwrap_or_default()
+        };
         Self {
             workload,
             costs,
@@ -35,7 +36,7 @@ impl<'a> Beliefs<'a> {
         }
     }
 
-    pub fn get(&self, program: ProgramId) -> Belief {
+    pub fn get(&self, program: ProgramId) -> CostBelief {
         self.programs.get(&program).copied().unwrap_or_default()
     }
 
@@ -44,7 +45,7 @@ impl<'a> Beliefs<'a> {
     }
 
     pub fn are_exact(&self) -> bool {
-        self.programs.values().all(|belief| *belief == Belief::default())
+        self.programs.values().all(|belief| *belief == CostBelief::default())
     }
 
     /// With every cost at its mean.
@@ -73,7 +74,7 @@ impl<'a> Truth<'a> {
     }
 
     /// What the task takes on that host, given that it takes more than `done`.
-    pub(super) fn took(&mut self, task: TaskId, host: HostId, capacity: &Capacity, done: Seconds) -> Took {
+    pub(super) fn took(&mut self, task: TaskId, host: HostId, capacity: &Capacity, done: Seconds) -> ResourceUsage {
         let Beliefs { workload, costs, .. } = self.beliefs;
         let demand = workload.demand(task);
         let (mean, belief) = (costs.idle_time(demand, host, capacity), self.beliefs.get(demand.needs.program));
@@ -84,7 +85,7 @@ impl<'a> Truth<'a> {
             (Lognormal { mean: shared, spread: belief.spread }, random(task.index() as u64))
         };
         let factor = match self.begun.get(&task) {
-            _ if belief == Belief::default() => 1.0,
+            _ if belief == CostBelief::default() => 1.0,
             Some(&factor) => factor,
             None if done > Seconds::ZERO => {
                 let (law, mut random) = own();
@@ -96,6 +97,6 @@ impl<'a> Truth<'a> {
             }
         };
         let idle = (mean * factor).max(done);
-        Took { idle, waiting: idle * costs.waiting(&demand.needs, capacity) }
+        ResourceUsage { idle, waiting: idle * costs.waiting(&demand.needs, capacity) }
     }
 }

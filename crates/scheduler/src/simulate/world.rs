@@ -1,11 +1,11 @@
 //! What a simulation is made from: the things that are known, and the laws of those that are not.
 
 use gleaner_model::{Host, HostId, Seconds, Work};
-use gleaner_predict::{Course, Pool, Prospects, Random, horizon};
+use gleaner_predict::{LoadPath, Pool, PoolForecast, Random, horizon};
 use rand::SeedableRng;
 
 use super::Simulation;
-use super::recording::Recording;
+use super::recording::TraceReplay;
 use super::site::Site;
 use super::truth::{Beliefs, Truth};
 use crate::engine::Engine;
@@ -16,7 +16,7 @@ const COARSE: f64 = 2.0;
 
 pub struct World<'a> {
     beliefs: Beliefs<'a>,
-    prospects: &'a Prospects,
+    prospects: &'a PoolForecast,
     /// The mean task, and how long the sweep should take.
     pub(super) scale: (Work, Seconds),
     /// `None` for a quick replay, in which the engine learns nothing and hears only what it asks for.
@@ -25,7 +25,7 @@ pub struct World<'a> {
 
 pub struct Detail<'a> {
     /// By host id. A host without one has its load drawn.
-    pub recordings: Vec<Option<Recording<'a>>>,
+    pub recordings: Vec<Option<TraceReplay<'a>>>,
     pub failures: Option<Failures>,
 }
 
@@ -37,7 +37,7 @@ pub struct Failures {
 }
 
 impl<'a> World<'a> {
-    pub fn new(beliefs: Beliefs<'a>, prospects: &'a Prospects, pool: &Pool, detail: Option<Detail<'a>>) -> Self {
+    pub fn new(beliefs: Beliefs<'a>, prospects: &'a PoolForecast, pool: &Pool, detail: Option<Detail<'a>>) -> Self {
         let works = beliefs.works();
         let typical = works.iter().copied().sum::<Work>() * (1.0 / works.len().max(1) as f64);
         Self {
@@ -59,7 +59,7 @@ impl<'a> World<'a> {
         let recording = |host: usize| self.detail.as_ref()?.recordings[host].as_ref();
         let traced = (0..hosts.len()).filter(|&host| hosts[host].trace.is_some() && hosts[host].unusable.is_none());
         let ends =
-            traced.map(|host| (HostId::new(host), recording(host).map_or(Seconds::ZERO, Recording::covers_until)));
+            traced.map(|host| (HostId::new(host), recording(host).map_or(Seconds::ZERO, TraceReplay::covers_until)));
         ends.filter(|&(_, covered)| covered < end).collect()
     }
 
@@ -68,11 +68,11 @@ impl<'a> World<'a> {
         &'a self,
         engine: Engine,
         now: Seconds,
-        courses: Vec<Option<Course>>,
+        courses: Vec<Option<LoadPath>>,
         seeds: &mut Random,
     ) -> Simulation<'a> {
         let grain = (self.scale.0 * (1.0 / if self.detail.is_some() { FINE } else { COARSE })).max(Work(1e-3));
-        let sites = engine.situation().pool.0.iter().zip(courses).enumerate().map(|(host, (capacity, course))| {
+        let sites = engine.planning_input().pool.0.iter().zip(courses).enumerate().map(|(host, (capacity, course))| {
             let (capacity, seeds) = ((*capacity)?, &mut Random::from_rng(seeds));
             match self.detail.as_ref().and_then(|detail| detail.recordings.get(host)?.clone()) {
                 Some(recording) => Some(Site::recorded(capacity, recording)),

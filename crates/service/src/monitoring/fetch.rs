@@ -1,7 +1,7 @@
 //! Asking one source about its hosts, within a time limit.
 
 use gleaner_collectors::monitoring::{Failure, Instance, candidates};
-use gleaner_model::{Access, Host, Recording, Sample, Seconds, Source, Span};
+use gleaner_model::{Access, Host, LoadRecording, LoadSource, Sample, Seconds, Span};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, StoreError};
 use tokio::time::{Instant, timeout_at};
@@ -35,21 +35,21 @@ pub(super) struct Answer<'a> {
 }
 
 pub(super) async fn fetch<'a>(
-    source: &Source,
+    source: &LoadSource,
     wanted: &[Wanted<'a>],
     store: &Store,
     depth: Depth,
 ) -> Result<Answer<'a>, StoreError> {
     let limit = |timeout| Limit::new(source, if let Depth::Thorough(patience) = depth { patience } else { timeout });
     Ok(match source {
-        Source::File { recordings, .. } => Answer::from_recordings(source, wanted, recordings),
-        Source::Ganglia { server, timeout } => match limit(*timeout).on(server.ask(|| now().0)).await {
+        LoadSource::File { recordings, .. } => Answer::from_recordings(source, wanted, recordings),
+        LoadSource::Ganglia { server, timeout } => match limit(*timeout).on(server.ask(|| now().0)).await {
             Ok(series) => {
-                Answer::from_recordings(source, wanted, &Vec::from_iter(series.into_iter().map(Recording::from)))
+                Answer::from_recordings(source, wanted, &Vec::from_iter(series.into_iter().map(LoadRecording::from)))
             }
             Err(problem) => Answer::failed(problem),
         },
-        Source::Prometheus { server, timeout } => {
+        LoadSource::Prometheus { server, timeout } => {
             prometheus::fetch(server, &limit(*timeout), wanted, store, depth).await?
         }
     })
@@ -60,23 +60,23 @@ impl<'a> Answer<'a> {
         Self { failure: Some(problem), ..Self::default() }
     }
 
-    fn from_recordings(source: &Source, wanted: &[Wanted<'a>], recordings: &[Recording]) -> Self {
+    fn from_recordings(source: &LoadSource, wanted: &[Wanted<'a>], recordings: &[LoadRecording]) -> Self {
         let instances = Vec::from_iter(recordings.iter().map(|recording| &recording.instance));
         Self::matching(source, wanted, &instances, |position| recordings[position].samples.clone())
     }
 
     /// Finds each host among the instances. `samples` gives those of an instance, by its position.
     pub(super) fn matching(
-        source: &Source,
+        source: &LoadSource,
         wanted: &[Wanted<'a>],
         instances: &[&Instance],
         samples: impl Fn(usize) -> Vec<Sample>,
     ) -> Self {
         if instances.is_empty() {
             return Self::failed(Problem::new(format!("{source} holds no CPU load")).suggest(match source {
-                Source::Prometheus { .. } => "gleaner reads node_cpu_seconds_total, from node_exporter",
-                Source::Ganglia { .. } => "ask a gmond that is not `deaf`, or gmetad",
-                Source::File { .. } => "gleaner reads the total of all CPUs, as from `sadf -d -- -u`",
+                LoadSource::Prometheus { .. } => "gleaner reads node_cpu_seconds_total, from node_exporter",
+                LoadSource::Ganglia { .. } => "ask a gmond that is not `deaf`, or gmetad",
+                LoadSource::File { .. } => "gleaner reads the total of all CPUs, as from `sadf -d -- -u`",
             }));
         }
         let mut answer = Self::default();
@@ -112,13 +112,13 @@ pub fn names(host: &Host) -> Vec<String> {
 
 /// One deadline for all that is asked of a source.
 pub(super) struct Limit<'a> {
-    pub(super) source: &'a Source,
+    pub(super) source: &'a LoadSource,
     patience: Seconds,
     deadline: Instant,
 }
 
 impl<'a> Limit<'a> {
-    fn new(source: &'a Source, patience: Seconds) -> Self {
+    fn new(source: &'a LoadSource, patience: Seconds) -> Self {
         Self { source, patience, deadline: Instant::now() + patience.duration() }
     }
 

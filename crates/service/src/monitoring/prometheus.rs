@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use futures_util::{StreamExt, stream};
 use gleaner_collectors::monitoring::Prometheus;
 use gleaner_collectors::monitoring::prometheus::Page;
-use gleaner_model::{History, Moment, Sample, Seconds, Source, Span};
+use gleaner_model::{History, LoadSource, Moment, Sample, Seconds, Span};
 use gleaner_store::{Store, StoreError};
 
 use super::Depth;
@@ -18,7 +18,7 @@ const QUERIES_AT_ONCE: usize = 4;
 const UNSETTLED: Seconds = Seconds(900.0);
 
 /// What the store remembers having asked about.
-pub(super) fn topic(source: &Source, instance: &str) -> String {
+pub(super) fn topic(source: &LoadSource, instance: &str) -> String {
     format!("{source} {instance}")
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{FileRef, Part, Provenance, Subject, Task, TaskId, normalize};
+use gleaner_model::{FileRef, Provenance, ProvenanceEntry, Subject, Task, TaskId, normalize};
 use gleaner_store::{Digest, Heir, Store, StoreError, Written};
 
 use super::named_by;
@@ -211,7 +211,7 @@ impl Move<'_> {
     /// What was found through the task's folder is now found through the new one. `named` is what the task names now,
     /// which still has the old path if its command spells that out.
     fn provenance(&self, mut provenance: Provenance, named: &BTreeSet<Subject>) -> Provenance {
-        for Part { subject, seen } in provenance.0.iter_mut().filter(|part| !named.contains(&part.subject)) {
+        for ProvenanceEntry { subject, seen } in provenance.0.iter_mut().filter(|part| !named.contains(&part.subject)) {
             let path = match subject {
                 Subject::Program { name: path, .. }
                 | Subject::File(path)

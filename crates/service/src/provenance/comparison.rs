@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_model::{Observation, Part, Provenance, Subject};
+use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject};
 use gleaner_store::{Store, StoreError};
 
 use crate::gather::ABSENT;
@@ -112,14 +112,14 @@ fn changed_files(input: &str, states: [&str; 2], store: &Store) -> Result<Vec<St
 
 /// `newer`, but with the state that `older` had of each subject that a host observes. A result that went on from a
 /// checkpoint is as old as that.
-pub(crate) fn oldest_of(older: &Provenance, newer: Vec<Part>) -> Vec<Part> {
-    let older_state = |part: Part| {
+pub(crate) fn oldest_of(older: &Provenance, newer: Vec<ProvenanceEntry>) -> Vec<ProvenanceEntry> {
+    let older_state = |part: ProvenanceEntry| {
         let is_a_file = matches!(part.subject, Subject::Program { .. } | Subject::File(_) | Subject::Folder(_))
             && !part.is_of_the_system();
         let is_alike = |then: &&Observation| then.path == part.seen.path && then.is_comparable_with(&part.seen);
         match older.of(&part.subject).filter(is_alike) {
             Some(then) if is_a_file && then.meanwhile.is_unchanged() && part.seen.meanwhile.is_unchanged() => {
-                Part { seen: then.clone(), ..part }
+                ProvenanceEntry { seen: then.clone(), ..part }
             }
             _ => part,
         }

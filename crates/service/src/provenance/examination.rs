@@ -6,8 +6,10 @@ use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
-use gleaner_model::{Access, FileRef, Host, HostId, Observation, Part, ProgramId, Provenance, Subject, Task, TaskId};
-use gleaner_store::{Current, Digest, Log, Stage, Store, StoreError, Written};
+use gleaner_model::{
+    Access, FileRef, Host, HostId, Observation, ProgramId, Provenance, ProvenanceEntry, Subject, Task, TaskId,
+};
+use gleaner_store::{Current, Digest, Log, PublishStage, Store, StoreError, Written};
 
 use super::columns::UnusedColumns;
 use super::comparison::{Difference, Kind, describe, differing};
@@ -15,7 +17,7 @@ use super::inspection::{Answer, Answers, Inspector, Question, StandIn};
 use super::outputs::{Condition, as_it_is, condition};
 use super::parts::{known_parts, settings};
 use super::side_files::SideFiles;
-use super::{Redo, format_2, named_by};
+use super::{RerunPolicy, format_2, named_by};
 use crate::edition::Loaded;
 use crate::gather::{Lack, Reader};
 use crate::inputs::Inputs;
@@ -143,7 +145,7 @@ impl<'a> Examination<'a> {
     }
 
     /// `None` if the submitter knows the part.
-    fn about(&self, part: &Part, host: &str, provenance: &Provenance) -> Option<Question> {
+    fn about(&self, part: &ProvenanceEntry, host: &str, provenance: &Provenance) -> Option<Question> {
         let stand_in = match &part.subject {
             subject if !subject.is_on_host() => return None,
             Subject::Variable(_) => StandIn::Needless,
@@ -178,7 +180,7 @@ impl<'a> Examination<'a> {
 
     /// `None` if the task has no result. Its suppliers have to be examined before it. With --rerun-changed, a
     /// change counts even if the user has kept the result in spite of it, and with --force too, so does a kept edit.
-    pub(super) fn result(&self, id: TaskId, redo: Redo) -> Result<Option<Finding>, StoreError> {
+    pub(super) fn result(&self, id: TaskId, redo: RerunPolicy) -> Result<Option<Finding>, StoreError> {
         let heeds_keep = redo.changed != Some(true);
         let Examiner { loaded, store, inputs, .. } = self.examiner;
         let identity = loaded.identities.of(id);
@@ -188,7 +190,7 @@ impl<'a> Examination<'a> {
         if !task.outputs.is_empty() && store.parked_of::<serde::de::IgnoredAny>(&identity)?.is_none() {
             let files = store.written_by(&identity)?;
             self.examine_outputs(id, &task, &files, &result.host, &mut finding)?;
-            if let Some(file) = files.iter().find(|file| file.stage == Stage::Kept) {
+            if let Some(file) = files.iter().find(|file| file.stage == PublishStage::Kept) {
                 let path = Path::new(&file.stamp.path);
                 let name = format!("`{}`", path.strip_prefix(&task.base).unwrap_or(path).display());
                 if !heeds_keep && redo.force {
@@ -245,7 +247,7 @@ impl<'a> Examination<'a> {
         parts.extend(settings(reader, self.host(&result.host).unwrap_or(&loaded.sweep.hosts[0])));
         for question in self.about_format_2(reader.task, &result.host) {
             if let Answer::Found(seen) = self.answers.to(&question) {
-                parts.push(Part { subject: question.subject, seen: seen.clone() });
+                parts.push(ProvenanceEntry { subject: question.subject, seen: seen.clone() });
             }
         }
         store.give_provenance(result.id, loaded.identities.bare(reader.id), &Provenance(parts)).map(Some)
@@ -279,13 +281,13 @@ impl<'a> Examination<'a> {
         for part in &recorded.0 {
             let Some(question) = self.about(part, host, recorded) else { continue };
             match self.present_state(part, &question, reader)? {
-                Ok(seen) => present.0.extend(seen.map(|seen| Part { subject: question.subject, seen })),
+                Ok(seen) => present.0.extend(seen.map(|seen| ProvenanceEntry { subject: question.subject, seen })),
                 Err(reason) => {
                     let path = part.seen.path.as_deref().unwrap_or_default();
                     let clause = format!("{path} cannot be checked on {host}, as {reason}");
                     finding.differences.push(Difference { kind: Kind::Unknown, clause });
                     let seen = kept.and_then(|kept| kept.of(&part.subject)).unwrap_or(&part.seen).clone();
-                    present.0.push(Part { subject: question.subject, seen });
+                    present.0.push(ProvenanceEntry { subject: question.subject, seen });
                 }
             }
         }
@@ -315,7 +317,7 @@ impl<'a> Examination<'a> {
     /// What the recorded part is to be compared with: `None` if it is gone, or else why that cannot be told.
     fn present_state(
         &self,
-        part: &Part,
+        part: &ProvenanceEntry,
         question: &Question,
         reader: &Reader,
     ) -> Result<Result<Option<Observation>, &str>, StoreError> {
@@ -359,7 +361,7 @@ impl<'a> Examination<'a> {
             finding.edits.push(file);
         };
         let mut unknown = Vec::new();
-        for file in files.iter().filter(|file| file.stage != Stage::Arriving) {
+        for file in files.iter().filter(|file| file.stage != PublishStage::Arriving) {
             if file.stamp.is_local() {
                 let path = Path::new(&file.stamp.path);
                 let name = || format!("`{}`", path.strip_prefix(&task.base).unwrap_or(path).display());
@@ -367,7 +369,7 @@ impl<'a> Examination<'a> {
                 match (condition(file, found.as_ref()), &found) {
                     (Condition::Unchanged, _) => {}
                     (Condition::Same, Some(found)) => store.rewrite(&as_it_is(file, found, file.stage))?,
-                    (Condition::Edited, Some(found)) => edited(name(), as_it_is(file, found, Stage::Kept)),
+                    (Condition::Edited, Some(found)) => edited(name(), as_it_is(file, found, PublishStage::Kept)),
                     _ => finding.loss = finding.loss.take().or_else(|| Some(format!("the output {} is gone", name()))),
                 }
             } else if let Some(question) = self.about_output(id, file, host) {
@@ -382,7 +384,7 @@ impl<'a> Examination<'a> {
                                     && Observation { state: state.clone(), ..seen.clone() }
                                         .is_comparable_with(seen) =>
                             {
-                                edited(name, Written { stage: Stage::Kept, ..now })
+                                edited(name, Written { stage: PublishStage::Kept, ..now })
                             }
                             Some(_) => {}
                         }
@@ -419,7 +421,7 @@ impl<'a> Examination<'a> {
 
 /// Whether gleaner itself writes in the folder that the part is about. If the command names it through a variable, that
 /// shows only once a host has found it.
-fn holds_own_files(part: &Part, Reader { task, store, .. }: &Reader) -> bool {
+fn holds_own_files(part: &ProvenanceEntry, Reader { task, store, .. }: &Reader) -> bool {
     let (Subject::Folder(_), Some(folder)) = (&part.subject, &part.seen.path) else { return false };
     let mut outputs = task.outputs.iter().map(|output| output.under(&task.base).path);
     task.base.starts_with(folder)

@@ -4,7 +4,7 @@ use gleaner_model::{Subject, TaskId};
 use gleaner_scheduler::dispatch::{Standing, Standings};
 use gleaner_store::{Flaws, StoreError};
 
-use super::Redo;
+use super::RerunPolicy;
 use super::causes::Causes;
 use super::comparison::Kind;
 use super::examination::{Examination, Examiner};
@@ -32,7 +32,7 @@ pub(crate) fn final_check(
     let mut flaws = Flaws::default();
     for id in tasks {
         let mut clauses = Vec::new();
-        match examination.result(id, Redo { changed: rerun_changed, ..Redo::default() })? {
+        match examination.result(id, RerunPolicy { changed: rerun_changed, ..RerunPolicy::default() })? {
             None => {
                 clauses.push("another command has withdrawn its result".into());
                 flaws.is_mixed = true;

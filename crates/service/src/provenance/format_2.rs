@@ -3,9 +3,9 @@
 
 use std::path::Path;
 
-use gleaner_model::{FileRef, Observation, Part, Subject, Task, is_cache};
-use gleaner_protocol::Kind;
-use gleaner_store::{Digest, Store, Version};
+use gleaner_model::{FileRef, Observation, ProvenanceEntry, Subject, Task, is_cache};
+use gleaner_protocol::EntryKind;
+use gleaner_store::{Digest, ResultVersion, Store};
 
 use super::causes::some_of;
 use crate::ServiceError;
@@ -43,7 +43,7 @@ fn digest(reader: &Reader, counts: impl Fn(&Item) -> bool) -> Result<Digest, Lac
     let mut hasher = blake3::Hasher::new();
     for input in task.inputs.iter().filter(|input| sweep.custody(task, input).is_none_or(|file| file.transfer)) {
         let (items, fingerprints) = found(reader, input)?;
-        for item in not_outputs(&items, task).filter(|item| item.kind != Kind::Folder && counts(item)) {
+        for item in not_outputs(&items, task).filter(|item| item.kind != EntryKind::Folder && counts(item)) {
             hasher.update(item.path.as_bytes()).update(b"\0").update(item.hash.as_bytes());
         }
         for (path, hash) in fingerprints {
@@ -59,7 +59,7 @@ pub(crate) fn digest_of_format_2(reader: &Reader, is_it: impl Fn(Digest) -> bool
 }
 
 /// The parts for the inputs that a result with that hash had, if those are still here.
-pub(super) fn inputs_as_they_were(reader: &Reader, hash: &Digest) -> Option<Vec<Part>> {
+pub(super) fn inputs_as_they_were(reader: &Reader, hash: &Digest) -> Option<Vec<ProvenanceEntry>> {
     if !digest_of_format_2(reader, |own| own == *hash) {
         return None;
     }
@@ -67,7 +67,7 @@ pub(super) fn inputs_as_they_were(reader: &Reader, hash: &Digest) -> Option<Vec<
         let (items, fingerprints) = found(reader, input)?;
         // What other sweeps had left was among them, so the result is out of date if there is any such.
         let state = if fingerprints.is_empty() { reader.state_of(input, &items, &[]) } else { reader.state(input) };
-        state.map(|state| Part { subject: Subject::Input(input.path.clone()), seen: Observation::of(state) })
+        state.map(|state| ProvenanceEntry { subject: Subject::Input(input.path.clone()), seen: Observation::of(state) })
     };
     sendable(&reader.loaded.sweep, reader.task).map(part).collect::<Result<_, _>>().ok()
 }
@@ -90,7 +90,8 @@ pub(crate) fn store_old_values(store: &Store) -> Result<(), ServiceError> {
             let Loaded { sweep, identities } = Loaded::of(sweep);
             for id in sweep.workload.tasks() {
                 let identity = identities.of(id);
-                if let Some(result) = store.past_result(&identity, Version::AsOf(0))?.filter(|it| it.reading.is_none())
+                if let Some(result) =
+                    store.past_result(&identity, ResultVersion::AsOf(0))?.filter(|it| it.reading.is_none())
                     && (sweep.has_outputs(id) || result.run.log.is_some())
                 {
                     store.give_reading(

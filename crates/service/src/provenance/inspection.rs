@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use gleaner_model::{Access, Environment, Host, HostId, Observation, Subject, SweepId};
 use gleaner_protocol::observe;
-use gleaner_transport::{Connection, Dialer, Inbox, Trouble};
+use gleaner_transport::{Connection, Dialer, Inbox, RequestError};
 use tokio::runtime::Handle;
 
 use crate::survey::visit;
@@ -163,7 +163,7 @@ impl Inspector {
                     }
                 }
             }
-            Ok::<_, Trouble>(observations)
+            Ok::<_, RequestError>(observations)
         };
         let asking = async {
             let admitted =

@@ -30,6 +30,6 @@ pub(super) use format_2::{digest_of_format_2, store_old_values};
 pub(super) use inspection::Inspector;
 pub(super) use outputs::{is_in_place, may_replace};
 pub(super) use parts::{inputs_digest, known_parts};
-pub use review::Redo;
+pub use review::RerunPolicy;
 pub(super) use review::{Left, review};
 pub(super) use subjects::named_by;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gleaner_model::SweepId;
 use gleaner_protocol::hash_of;
-use gleaner_store::{Stage, Stamp, Store, StoreError, Written};
+use gleaner_store::{PublishStage, Stamp, Store, StoreError, Written};
 
 #[derive(PartialEq)]
 pub(super) enum Condition {
@@ -44,8 +44,8 @@ pub(crate) fn is_in_place(file: &Written) -> bool {
 }
 
 /// The record of the file as it is now, at that stage.
-pub(super) fn as_it_is(file: &Written, found: &Metadata, stage: Stage) -> Written {
-    let is_known = file.content.is_some() && stage == file.stage && stage != Stage::Kept;
+pub(super) fn as_it_is(file: &Written, found: &Metadata, stage: PublishStage) -> Written {
+    let is_known = file.content.is_some() && stage == file.stage && stage != PublishStage::Kept;
     let content = if is_known { file.content.clone() } else { hash_of(file.stamp.path.as_ref()).ok() };
     Written { content, stage, ..file.restamped(found) }
 }
@@ -56,7 +56,7 @@ pub(crate) fn may_replace(path: &Path, found: &Metadata, sweep: SweepId, store: 
     let is_ours = |file: &Written| {
         !file.is_folder()
             && found.is_file()
-            && file.stage != Stage::Kept
+            && file.stage != PublishStage::Kept
             && condition(file, Some(found)) != Condition::Edited
     };
     Ok(store.written_at(&stamp.path)?.iter().any(is_ours) || store.may_replace(sweep, &stamp)?)

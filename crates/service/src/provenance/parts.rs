@@ -1,6 +1,6 @@
 //! The parts of a task's provenance that the submitter knows without asking a host.
 
-use gleaner_model::{Host, Observation, Part, Provenance, Subject};
+use gleaner_model::{Host, Observation, Provenance, ProvenanceEntry, Subject};
 
 use crate::gather::{Lack, Reader};
 use crate::inputs::sendable;
@@ -10,27 +10,30 @@ use crate::orders::linked_copy;
 pub(crate) fn known_parts(reader: &Reader, host: &Host) -> Result<Provenance, Lack> {
     let mut parts = Vec::new();
     for input in sendable(&reader.loaded.sweep, reader.task) {
-        parts.push(Part { subject: Subject::Input(input.path.clone()), seen: Observation::of(reader.state(input)?) });
+        parts.push(ProvenanceEntry {
+            subject: Subject::Input(input.path.clone()),
+            seen: Observation::of(reader.state(input)?),
+        });
     }
     parts.extend(settings(reader, host));
     Ok(Provenance(parts))
 }
 
 /// The same without the inputs: what the sweep's description says.
-pub(super) fn settings(Reader { loaded, id, task, .. }: &Reader, host: &Host) -> Vec<Part> {
+pub(super) fn settings(Reader { loaded, id, task, .. }: &Reader, host: &Host) -> Vec<ProvenanceEntry> {
     let mut parts = Vec::new();
     let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or("~");
     for input in &task.inputs {
         if let Some(copy) = linked_copy(&loaded.sweep, task, input, host, datadir) {
-            parts.push(Part { subject: Subject::Location(input.path.clone()), seen: Observation::of(copy) });
+            parts.push(ProvenanceEntry { subject: Subject::Location(input.path.clone()), seen: Observation::of(copy) });
         }
     }
     if let Some(setup) = &host.setup {
-        parts.push(Part { subject: Subject::Setup, seen: Observation::of_secret(setup.as_bytes()) });
+        parts.push(ProvenanceEntry { subject: Subject::Setup, seen: Observation::of_secret(setup.as_bytes()) });
     }
     let unused = loaded.sweep.unused_columns(*id);
     for (name, value) in task.params.iter().filter(|(name, _)| unused.contains(name)) {
-        parts.push(Part { subject: Subject::Column(name.clone()), seen: Observation::of(value) });
+        parts.push(ProvenanceEntry { subject: Subject::Column(name.clone()), seen: Observation::of(value) });
     }
     parts
 }
@@ -38,7 +41,7 @@ pub(super) fn settings(Reader { loaded, id, task, .. }: &Reader, host: &Host) ->
 /// A hash of the inputs alone, which is the same on every host.
 pub(crate) fn inputs_digest(provenance: &Provenance) -> String {
     let mut hasher = blake3::Hasher::new();
-    for Part { subject, seen } in &provenance.0 {
+    for ProvenanceEntry { subject, seen } in &provenance.0 {
         if let Subject::Input(path) = subject {
             hasher.update(path.as_bytes()).update(b"\0").update(seen.state.as_bytes());
         }

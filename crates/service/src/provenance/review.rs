@@ -19,7 +19,7 @@ use crate::{ServiceError, parking};
 
 /// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Redo {
+pub struct RerunPolicy {
     pub everything: bool,
     /// Tasks whose provenance has changed. With `None`, the run stops and asks.
     pub changed: Option<bool>,
@@ -64,7 +64,7 @@ impl RunVerdict {
 
 struct Review<'a> {
     sweep: &'a Sweep,
-    redo: Redo,
+    redo: RerunPolicy,
     verdicts: Vec<RunVerdict>,
     /// What the user has to decide on, with the first task that it holds for.
     changes: Causes,
@@ -88,7 +88,7 @@ struct Review<'a> {
 pub(crate) fn review(
     examiner: Examiner,
     publisher: Option<&Publisher>,
-    redo: Redo,
+    redo: RerunPolicy,
     (running, saved): (&[Unfinished], &[Unfinished]),
 ) -> Result<Left, ServiceError> {
     let Examiner { loaded, store, .. } = examiner;
@@ -177,7 +177,7 @@ impl Review<'_> {
 
     /// Its suppliers have been judged.
     fn judge(&mut self, id: TaskId, examination: &Examination, remembers: bool) -> Result<(), StoreError> {
-        let Redo { changed, force, .. } = self.redo;
+        let RerunPolicy { changed, force, .. } = self.redo;
         let Some(finding) = examination.result(id, self.redo)? else { return Ok(()) };
         let supplier = self.renewing_supplier(id);
         let (edits, others): (Vec<_>, Vec<_>) = finding.differences.iter().partition(|it| it.kind == Kind::Output);

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{Meanwhile, Part, ProgramId, Subject};
+use gleaner_model::{ChangeDuringRun, ProgramId, ProvenanceEntry, Subject};
 use gleaner_store::{Store, StoreError};
 
 /// A file that attempts found in so many states, and that changed under each, is not being edited by hand.
@@ -28,7 +28,7 @@ impl SideFiles {
     }
 
     /// So many of the program's results have this part. All that changed are to be counted before any that did not.
-    pub(super) fn count(&mut self, program: ProgramId, part: &Part, results: i64) {
+    pub(super) fn count(&mut self, program: ProgramId, part: &ProvenanceEntry, results: i64) {
         let key = (program, part.subject.clone());
         if !part.seen.meanwhile.is_unchanged() {
             let sightings = self.0.entry(key).or_default();
@@ -43,7 +43,12 @@ impl SideFiles {
     }
 
     /// Whether the program's tasks write the file that this part of one of their results is about.
-    pub(super) fn is_written(&self, program: ProgramId, part: &Part, store: &Store) -> Result<bool, StoreError> {
+    pub(super) fn is_written(
+        &self,
+        program: ProgramId,
+        part: &ProvenanceEntry,
+        store: &Store,
+    ) -> Result<bool, StoreError> {
         let sightings = if self.0.is_empty() { None } else { self.0.get(&(program, part.subject.clone())) };
         match sightings {
             _ if part.is_absent() => store.is_side_file(&part.subject),
@@ -52,7 +57,7 @@ impl SideFiles {
             }
             Some(_) => Ok(false),
             // A checkpoint's attempt is not counted.
-            None => Ok(part.seen.meanwhile == Meanwhile::Written),
+            None => Ok(part.seen.meanwhile == ChangeDuringRun::Written),
         }
     }
 

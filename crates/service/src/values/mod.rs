@@ -16,7 +16,7 @@ use gleaner_spec::decode_text;
 use gleaner_store::Written;
 use serde::{Deserialize, Serialize};
 
-use super::results::Wanted;
+use super::results::ValueQuery;
 
 /// Of a longer file, only the end is read.
 const LONGEST_READ: Bytes = Bytes(4 << 20);
@@ -88,7 +88,7 @@ impl Reading {
         serde_json::to_string(&self).unwrap_or_default()
     }
 
-    pub(super) fn keep(mut self, wanted: &Wanted) -> Self {
+    pub(super) fn keep(mut self, wanted: &ValueQuery) -> Self {
         let (found, mut room) = (self.values.len(), if wanted.all { ResultPage::MOST_VALUES } else { 0 });
         self.values.retain(|name, value| {
             let fits = room > 0 && name.len() + value.get().len() <= LONGEST_UNASKED;

@@ -6,13 +6,13 @@ mod tokens;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gleaner_model::{Expression, Formula, HOST_ATTRIBUTES, Kind, TASK_ATTRIBUTES, Value};
+use gleaner_model::{Expression, Formula, HOST_ATTRIBUTES, TASK_ATTRIBUTES, Value, ValueKind};
 
 use super::problem::nearest;
 use super::reader::{Reader, about};
 use super::template::Template;
 use super::xml::Attribute;
-use super::{Place, Problem, Problems, quantity};
+use super::{Position, Problem, Problems, quantity};
 
 /// With its offset in the text.
 type Fault = (usize, Problem);
@@ -45,7 +45,7 @@ pub(super) struct ExpressionForm {
 }
 
 impl Role {
-    fn built_in(self) -> &'static [(&'static str, Kind)] {
+    fn built_in(self) -> &'static [(&'static str, ValueKind)] {
         if self == Self::Accepts { &TASK_ATTRIBUTES } else { &HOST_ATTRIBUTES }
     }
 
@@ -90,7 +90,7 @@ impl ExpressionForm {
         let parsed = reader.problems.keep(parser::parse(text, role).map_err(|fault| placed(source, fault)))?;
         let written = parsed.holes.iter().map(|hole| hole.text.clone()).collect();
         let with_template = |hole: Hole| {
-            let place: Place = source.place_of(hole.offset);
+            let place: Position = source.place_of(hole.offset);
             let template = Template::parse(&hole.text, &place, params, reader)?;
             if !hole.is_quoted && !template.varies() && template.fill(&[]) == hole.text {
                 let problem = Problem::new(format!("`{}` is not a parameter", hole.text));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gleaner_model::{Clause, Kind, Operator, Term, Value};
+use gleaner_model::{Clause, Operator, Term, Value, ValueKind};
 
 use super::tokens::{Token, split};
 use super::{Fault, Hole, Role, datum};
@@ -38,7 +38,7 @@ pub(super) struct Parsed {
 struct Part {
     term: Term,
     /// `None` if only a host or a parameter can tell.
-    kind: Option<Kind>,
+    kind: Option<ValueKind>,
     span: Range<usize>,
     /// What it joins, if it is an `and`.
     clauses: Vec<Clause>,
@@ -59,7 +59,7 @@ pub(super) fn parse(text: &str, role: Role) -> Result<Parsed, Fault> {
     if parser.next < parser.tokens.len() {
         return Err(parser.expected("an operator such as `and`"));
     }
-    parser.want(&whole, if role == Role::Rank { Kind::Number } else { Kind::Truth })?;
+    parser.want(&whole, if role == Role::Rank { ValueKind::Number } else { ValueKind::Truth })?;
     Ok(Parsed { clauses: parser.clauses(&whole), ..parser.parsed })
 }
 
@@ -85,7 +85,7 @@ impl Parser<'_> {
     }
 
     /// It ends with the token that was read last.
-    fn part(&self, term: Term, kind: Option<Kind>, start: usize) -> Part {
+    fn part(&self, term: Term, kind: Option<ValueKind>, start: usize) -> Part {
         Part { term, kind, span: start..self.tokens[self.next - 1].1.end, clauses: Vec::new() }
     }
 
@@ -95,21 +95,22 @@ impl Parser<'_> {
     }
 
     /// A condition also counts as the number 1 or 0.
-    fn want(&self, part: &Part, wanted: Kind) -> Result<(), Fault> {
-        let Some(kind) = part.kind.filter(|&kind| kind != wanted && (kind, wanted) != (Kind::Truth, Kind::Number))
+    fn want(&self, part: &Part, wanted: ValueKind) -> Result<(), Fault> {
+        let Some(kind) =
+            part.kind.filter(|&kind| kind != wanted && (kind, wanted) != (ValueKind::Truth, ValueKind::Number))
         else {
             return Ok(());
         };
         let called = |kind| match kind {
-            Kind::Number => "a number",
-            Kind::Text => "text",
-            Kind::Truth => "a condition",
+            ValueKind::Number => "a number",
+            ValueKind::Text => "text",
+            ValueKind::Truth => "a condition",
         };
         let message = format!("{} is {}, where {} is needed", self.cite(&part.span), called(kind), called(wanted));
         let hint = match wanted {
-            Kind::Number => "numbers have no quotes, and text is compared with `==`, `in` or `like`",
-            Kind::Text => "put text in single quotes",
-            Kind::Truth => "compare it with something",
+            ValueKind::Number => "numbers have no quotes, and text is compared with `==`, `in` or `like`",
+            ValueKind::Text => "put text in single quotes",
+            ValueKind::Truth => "compare it with something",
         };
         Err((part.span.start, Problem::new(message).suggest(hint)))
     }
@@ -134,8 +135,8 @@ impl Parser<'_> {
         let Some(operators) = LEVELS.get(level) else { return self.operand() };
         if level == COMPARISONS && self.eat("not") {
             let inner = self.nested(level)?;
-            self.want(&inner, Kind::Truth)?;
-            return Ok(self.part(Term::Not(inner.term.into()), Some(Kind::Truth), start));
+            self.want(&inner, ValueKind::Truth)?;
+            return Ok(self.part(Term::Not(inner.term.into()), Some(ValueKind::Truth), start));
         }
         let mut left = self.level(level + 1)?;
         if level == COMPARISONS && self.eat("not") {
@@ -157,11 +158,15 @@ impl Parser<'_> {
 
     fn join(&mut self, left: Part, operator: Operator, right: Part) -> Result<Part, Fault> {
         let (takes, gives) = match operator {
-            Operator::Or | Operator::And => (Some(Kind::Truth), Kind::Truth),
-            Operator::Equal | Operator::Unequal => (None, Kind::Truth),
-            Operator::Less | Operator::AtMost | Operator::More | Operator::AtLeast => (Some(Kind::Number), Kind::Truth),
-            Operator::Like => (Some(Kind::Text), Kind::Truth),
-            Operator::Plus | Operator::Minus | Operator::Times | Operator::Over => (Some(Kind::Number), Kind::Number),
+            Operator::Or | Operator::And => (Some(ValueKind::Truth), ValueKind::Truth),
+            Operator::Equal | Operator::Unequal => (None, ValueKind::Truth),
+            Operator::Less | Operator::AtMost | Operator::More | Operator::AtLeast => {
+                (Some(ValueKind::Number), ValueKind::Truth)
+            }
+            Operator::Like => (Some(ValueKind::Text), ValueKind::Truth),
+            Operator::Plus | Operator::Minus | Operator::Times | Operator::Over => {
+                (Some(ValueKind::Number), ValueKind::Number)
+            }
         };
         match takes {
             Some(kind) => self.want(&left, kind).and_then(|()| self.want(&right, kind))?,
@@ -169,7 +174,7 @@ impl Parser<'_> {
         }
         for side in [&left, &right] {
             let Term::Datum(place) = side.term else { continue };
-            self.parsed.holes[place].is_number = takes == Some(Kind::Number);
+            self.parsed.holes[place].is_number = takes == Some(ValueKind::Number);
         }
         match (operator, &right.term) {
             (Operator::Like, &Term::Datum(place)) => self.parsed.holes[place].is_pattern = true,
@@ -196,7 +201,7 @@ impl Parser<'_> {
         if others.is_empty() || !self.eat(")") {
             return Err(self.expected(if others.is_empty() { "a list in parentheses" } else { "`,` or `)`" }));
         }
-        Ok(self.part(Term::Among(one.term.into(), others), Some(Kind::Truth), one.span.start))
+        Ok(self.part(Term::Among(one.term.into(), others), Some(ValueKind::Truth), one.span.start))
     }
 
     fn operand(&mut self) -> Result<Part, Fault> {
@@ -212,18 +217,18 @@ impl Parser<'_> {
         }
         let (term, kind) = match self.tokens.get(self.next).map(|&(token, _)| token) {
             Some(Token::Sign(truth @ ("true" | "false"))) => {
-                (Term::Constant(Value::truth(truth == "true")), Some(Kind::Truth))
+                (Term::Constant(Value::truth(truth == "true")), Some(ValueKind::Truth))
             }
             Some(Token::Name(name)) => {
                 let kind = self.role.built_in().iter().find(|(own, _)| *own == name).map(|&(_, kind)| kind);
                 self.parsed.names.extend(kind.is_none().then(|| (start, name.into())));
                 (Term::Attribute(name.into()), kind)
             }
-            Some(Token::Quoted(text)) if text.contains('{') => (self.hole(text, true), Some(Kind::Text)),
-            Some(Token::Quoted(text)) => (Term::Constant(Value::text(text)), Some(Kind::Text)),
+            Some(Token::Quoted(text)) if text.contains('{') => (self.hole(text, true), Some(ValueKind::Text)),
+            Some(Token::Quoted(text)) => (Term::Constant(Value::text(text)), Some(ValueKind::Text)),
             Some(Token::Word(word)) if word.contains('{') => (self.hole(word, false), None),
             Some(Token::Word(word)) if datum(word).as_number().is_some() => {
-                (Term::Constant(datum(word)), Some(Kind::Number))
+                (Term::Constant(datum(word)), Some(ValueKind::Number))
             }
             Some(Token::Word(word)) => {
                 let problem = Problem::new(format!("`{word}` is not a number, a size or a duration"));

@@ -78,7 +78,7 @@ fn tasks_that_ask_for_the_same_share_a_wish() {
         "{HOSTS}<tasks requires='memory > {{size}}'><sweep><param name='n' range='1..500'/><param name='size' values='1G 9G'/>
          <task id='a{{n}}{{size}}' shell='true'/><task shell='false'/><task shell='date' requires='' gpus='0'/></sweep></tasks>"
     ));
-    assert_eq!(sweep.workload.market.wishes.len(), 2);
+    assert_eq!(sweep.workload.matches.wishes.len(), 2);
     assert!(sweep.workload.wish(TaskId::new(2000)).is_none());
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Job, at_least_zero};
 use crate::xml::Element;
-use crate::{Place, Problems, quantity};
+use crate::{Position, Problems, quantity};
 
 pub(super) fn read(root: &Element, problems: &mut Problems) -> Vec<Job> {
     for inner in root.children.iter().filter(|child| ["dax", "dag"].contains(&child.name.as_str())) {
@@ -75,7 +75,7 @@ fn required(element: &Element, names: &[&str], problems: &mut Problems) -> Optio
     problems.keep(found.map(String::from).ok_or_else(missing))
 }
 
-fn amount(text: &str, name: &str, place: &Place, problems: &mut Problems) -> Option<f64> {
+fn amount(text: &str, name: &str, place: &Position, problems: &mut Problems) -> Option<f64> {
     let (sign, digits) = text.trim().strip_prefix('-').map_or((1.0, text), |digits| (-1.0, digits));
     let wrong = |_| {
         place.problem(format!("`{name}`: `{}` is not a plain number", text.trim())).suggest("write it as 12 or 12.5")

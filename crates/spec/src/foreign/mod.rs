@@ -7,11 +7,11 @@ mod wfformat;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::xml::{self, Attribute, Element};
-use super::{Place, Problem, Problems};
+use super::{Position, Problem, Problems};
 
 /// A task as the workflow gives it.
 struct Job {
-    place: Place,
+    place: Position,
     id: String,
     program: String,
     seconds: Option<f64>,
@@ -33,14 +33,14 @@ pub(super) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<(
             root => return Ok((root, false)),
         }
     };
-    let place = Place::whole(name);
+    let place = Position::whole(name);
     let problem = place.problem(format!("a {format} workflow cannot be run, as it holds no programs and no data"));
     problems.obstacles.add(problem.suggest("study it with check, plan, forecast or simulate"));
     Ok((document(&jobs, place), true))
 }
 
 /// A file that some task reads stays where it was made, and the others come back.
-fn document(jobs: &[Job], place: Place) -> Element {
+fn document(jobs: &[Job], place: Position) -> Element {
     let mut writers = BTreeMap::<&str, BTreeMap<&str, f64>>::new();
     for (job, (file, size)) in jobs.iter().flat_map(|job| job.outputs.iter().map(move |output| (job, output))) {
         writers.entry(file).or_default().insert(&job.id, *size);
@@ -50,7 +50,7 @@ fn document(jobs: &[Job], place: Place) -> Element {
         1 => plain(file),
         _ => format!("{}/{}", plain(writer), plain(file)),
     };
-    let (mut files, mut read) = (BTreeMap::<String, (f64, &Place, bool)>::new(), BTreeSet::new());
+    let (mut files, mut read) = (BTreeMap::<String, (f64, &Position, bool)>::new(), BTreeSet::new());
     let mut tasks = Element::new("tasks", place.clone());
     for job in jobs {
         let mut inputs = Vec::new();
@@ -106,7 +106,7 @@ fn task(job: &Job, inputs: &[String], outputs: &[String]) -> Element {
     element("task", &job.place, attributes)
 }
 
-fn element<const N: usize>(name: &str, place: &Place, attributes: [(&str, Option<String>); N]) -> Element {
+fn element<const N: usize>(name: &str, place: &Position, attributes: [(&str, Option<String>); N]) -> Element {
     let attribute = |(name, value): (&str, Option<String>)| {
         Some(Attribute { name: name.into(), value: value?, place: place.clone(), written: None })
     };
@@ -124,9 +124,9 @@ fn plain(name: &str) -> String {
 }
 
 /// Generators of workflows are known to draw times and sizes below zero.
-fn at_least_zero(amount: f64, what: &str, place: &Place, problems: &mut Problems) -> f64 {
+fn at_least_zero(amount: f64, what: &str, place: &Position, problems: &mut Problems) -> f64 {
     if amount < 0.0 {
-        problems.warnings.add(Place::whole(&place.source).problem(format!("a `{what}` below zero counts as zero")));
+        problems.warnings.add(Position::whole(&place.source).problem(format!("a `{what}` below zero counts as zero")));
     }
     amount.max(0.0)
 }

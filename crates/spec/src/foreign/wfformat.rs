@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Job, at_least_zero};
 use crate::text::Lines;
-use crate::{Place, Problem, Problems};
+use crate::{Position, Problem, Problems};
 
 #[derive(Deserialize)]
 #[serde(expecting = "a WfFormat instance")]
@@ -81,9 +81,9 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
             .suggest("convert it with WfFormat's wfcommons-migrate-instance.py"),
         None => start.problem("`workflow` has no `specification`"),
     })?;
-    let tasks: Vec<(Task, Place)> = entries(&specification.tasks, text, &mut lines, problems);
-    let files: Vec<(File, Place)> = entries(&specification.files.unwrap_or_default(), text, &mut lines, problems);
-    let runs: Vec<(Run, Place)> = entries(&workflow.execution.unwrap_or_default().tasks, text, &mut lines, problems);
+    let tasks: Vec<(Task, Position)> = entries(&specification.tasks, text, &mut lines, problems);
+    let files: Vec<(File, Position)> = entries(&specification.files.unwrap_or_default(), text, &mut lines, problems);
+    let runs: Vec<(Run, Position)> = entries(&workflow.execution.unwrap_or_default().tasks, text, &mut lines, problems);
     let is_whole = tasks.len() == specification.tasks.len();
 
     let sizes = BTreeMap::from_iter(
@@ -111,7 +111,7 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
     }));
     let positions =
         BTreeMap::from_iter(tasks.iter().enumerate().map(|(position, (task, _))| (task.id.as_str(), position)));
-    let position = |id: &str, place: &Place, problems: &mut Problems| {
+    let position = |id: &str, place: &Position, problems: &mut Problems| {
         let found = positions.get(id).copied();
         if found.is_none() && is_whole {
             problems
@@ -143,7 +143,7 @@ fn entries<'a, T: Deserialize<'a>>(
     text: &str,
     lines: &mut Lines,
     problems: &mut Problems,
-) -> Vec<(T, Place)> {
+) -> Vec<(T, Position)> {
     let entry = |raw: &&'a RawValue| {
         let place = lines.place(raw.get().as_ptr().addr() - text.as_ptr().addr());
         Some((problems.keep(serde_json::from_str(raw.get()).map_err(|error| misread(&error, &place)))?, place))
@@ -152,9 +152,9 @@ fn entries<'a, T: Deserialize<'a>>(
 }
 
 /// Of JSON that begins at `start`.
-fn misread(error: &serde_json::Error, start: &Place) -> Problem {
+fn misread(error: &serde_json::Error, start: &Position) -> Problem {
     let (line, column) = (error.line().max(1) as u32 - 1, error.column().max(1) as u32);
-    let place = Place {
+    let place = Position {
         line: start.line + line,
         column: if line == 0 { start.column + column - 1 } else { column },
         ..start.clone()

@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use super::refusals::{Refusal, Refusals};
 use super::route::Gateway;
 use super::{credentials, explain, is_refusal};
-use crate::{Fault, Outlook};
+use crate::{ConnectError, Retryability};
 
 /// Logins that are wanted this soon after a gateway has let one in go ahead without another probe.
 const TRUSTED: Duration = Duration::from_secs(3);
@@ -22,7 +22,7 @@ const MOST_STDERR: u64 = 1 << 16;
 /// How the latest probe of a gateway ended.
 struct RunVerdict {
     at: Instant,
-    result: Result<(), Fault>,
+    result: Result<(), ConnectError>,
 }
 
 /// Whoever holds the lock is finding out.
@@ -52,7 +52,12 @@ impl Gateways {
     }
 
     /// Returns once a login may pass through the gateway. It is for the host with these names, and was wanted at `asked`.
-    pub(super) async fn admit(&self, gateway: &Gateway<'_>, names: &[String], asked: Instant) -> Result<(), Fault> {
+    pub(super) async fn admit(
+        &self,
+        gateway: &Gateway<'_>,
+        names: &[String],
+        asked: Instant,
+    ) -> Result<(), ConnectError> {
         let key = (gateway.identity.clone(), gateway.route.environment.get("SSH_AUTH_SOCK").cloned());
         let shared = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         let mut verdict = shared.lock().await;
@@ -62,8 +67,9 @@ impl Gateways {
             _ => {}
         }
         // A refusal that could not be remembered would be repeated for every host, so all that wait share this fault.
-        let unwritable =
-            |error| Fault::new(format!("cannot write to {}: {error}", self.folder.display()), Outlook::Passing);
+        let unwritable = |error| {
+            ConnectError::new(format!("cannot write to {}: {error}", self.folder.display()), Retryability::Passing)
+        };
         let credentials = credentials::digest(gateway).await;
         let turn = self.refusals.turn(&gateway.identity, credentials).await.map_err(unwritable)?;
         let mut refusal = match turn.refusal() {
@@ -80,7 +86,8 @@ impl Gateways {
         if names.iter().any(|name| !refusal.hosts.contains(name)) {
             refusal.hosts.extend(names.iter().cloned());
             if let Err(error) = turn.record(&refusal) {
-                let fault = Fault { outlook: Outlook::Lasting, fix: Some(unwritable(error).reason), ..fault };
+                let fault =
+                    ConnectError { retryability: Retryability::Lasting, fix: Some(unwritable(error).reason), ..fault };
                 *verdict = Some(RunVerdict { at: Instant::now(), result: Err(fault.clone()) });
                 return Err(fault);
             }
@@ -89,7 +96,7 @@ impl Gateways {
     }
 }
 
-fn held_back(gateway: &Gateway, refusal: &Refusal, names: &[String]) -> Fault {
+fn held_back(gateway: &Gateway, refusal: &Refusal, names: &[String]) -> ConnectError {
     let (which, key) = match gateway.is_opaque {
         true => ("the jump host in its ProxyCommand".to_owned(), "install a key there".to_owned()),
         false => (
@@ -98,19 +105,19 @@ fn held_back(gateway: &Gateway, refusal: &Refusal, names: &[String]) -> Fault {
         ),
     };
     let name = names.first().map_or("HOST", String::as_str);
-    Fault {
+    ConnectError {
         reason: format!("{which} refused a login, so no host behind it is tried for an hour: {}", refusal.reason),
         fix: Some(format!(
             "gleaner never prompts; load a key with `ssh-add`, or {key} and then `gleaner host enable {name}`"
         )),
-        outlook: Outlook::HeldBack,
+        retryability: Retryability::HeldBack,
     }
 }
 
 enum Probed {
     /// With what ssh said.
     Refused(String),
-    Other(Result<(), Fault>),
+    Other(Result<(), ConnectError>),
 }
 
 async fn probe(gateway: &Gateway<'_>) -> Probed {
@@ -132,7 +139,7 @@ async fn probe(gateway: &Gateway<'_>) -> Probed {
     }
     let fault = explain(&stderr, &gateway.target());
     let reason = format!("at its jump host {}: {}", gateway.hop().invocation.destination, fault.reason);
-    Probed::Other(Err(Fault { reason, ..fault }))
+    Probed::Other(Err(ConnectError { reason, ..fault }))
 }
 
 /// `None` if the login succeeded, or else what ssh printed.

@@ -20,7 +20,7 @@ use route::Route;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::{Fault, Outlook};
+use super::{ConnectError, Retryability};
 
 /// For every ssh that runs for gleaner, also at jump hosts. Host-key checking stays as the user has it.
 const OPTIONS: [&str; 13] = [
@@ -57,7 +57,7 @@ impl Client {
     }
 
     /// `ssh` or `scp` with its options, once the gateways on the way are known to let the user in.
-    pub(super) async fn command(&self, program: &str) -> Result<Command, Fault> {
+    pub(super) async fn command(&self, program: &str) -> Result<Command, ConnectError> {
         let asked = Instant::now();
         let find = || Route::find(&self.ssh, self.environment.clone(), self.gateways.folder());
         let route = self.route.get_or_try_init(find).await?;
@@ -67,7 +67,7 @@ impl Client {
         Ok(route.command(program))
     }
 
-    pub(super) fn explain(&self, stderr: &str) -> Fault {
+    pub(super) fn explain(&self, stderr: &str) -> ConnectError {
         let Ssh { server, account, port, config } = &self.ssh;
         let options = [
             config.as_ref().map(|config| format!("-F {} ", config.display())),
@@ -87,30 +87,30 @@ fn is_refusal(stderr: &str) -> bool {
 }
 
 /// What went wrong, from what ssh printed. `target` is what the user would type after `ssh` to get there.
-fn explain(stderr: &str, target: &str) -> Fault {
+fn explain(stderr: &str, target: &str) -> ConnectError {
     let said = |words: &str| stderr.contains(words);
     let (outlook, fix) = if said("IDENTIFICATION HAS CHANGED") {
         (
-            Outlook::Lasting,
+            Retryability::Lasting,
             Some(format!("its host key has changed; run `ssh {target}` for details, and ask its administrator")),
         )
     } else if said("Host key verification failed") {
-        (Outlook::Lasting, Some(format!("run `ssh {target}` once, to check and accept its host key")))
+        (Retryability::Lasting, Some(format!("run `ssh {target}` once, to check and accept its host key")))
     } else if is_refusal(stderr) {
         (
-            Outlook::Lasting,
+            Retryability::Lasting,
             Some(format!(
                 "gleaner never prompts; set up a key with `ssh-copy-id {target}`, or load one with `ssh-add`"
             )),
         )
     } else if said("Could not resolve hostname") {
-        (Outlook::Passing, Some("check the name, or the alias in your ssh config".into()))
+        (Retryability::Passing, Some("check the name, or the alias in your ssh config".into()))
     } else if said("Connection refused") || said("timed out") || said("No route to host") {
-        (Outlook::Passing, Some(format!("check that the host is up, and that `ssh {target}` works")))
+        (Retryability::Passing, Some(format!("check that the host is up, and that `ssh {target}` works")))
     } else if said("kex_exchange_identification") || said("Connection reset") {
-        (Outlook::Momentary, None)
+        (Retryability::Momentary, None)
     } else {
-        (Outlook::Passing, None)
+        (Retryability::Passing, None)
     };
-    Fault { reason: last_words(stderr), fix, outlook }
+    ConnectError { reason: last_words(stderr), fix, retryability: outlook }
 }

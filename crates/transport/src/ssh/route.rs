@@ -12,7 +12,7 @@ use tokio::process::Command;
 use super::OPTIONS;
 use super::proxy::{Invocation, Tokens, write_guards};
 use crate::launch::in_environment;
-use crate::{Fault, Outlook};
+use crate::{ConnectError, Retryability};
 
 /// More can only be a loop, as when `Host *` gives the jump host a jump host too.
 const MOST_HOPS: usize = 8;
@@ -82,7 +82,7 @@ pub(super) struct Gateway<'a> {
 
 impl Route {
     /// `folder` is where programs that the route needs may be kept.
-    pub(super) async fn find(ssh: &Ssh, environment: Arc<Environment>, folder: &Path) -> Result<Self, Fault> {
+    pub(super) async fn find(ssh: &Ssh, environment: Arc<Environment>, folder: &Path) -> Result<Self, ConnectError> {
         let given = [
             ("-F", ssh.config.as_ref().map(|config| config.display().to_string())),
             ("-o", ssh.account.as_ref().map(|account| format!("User={account}"))),
@@ -96,36 +96,43 @@ impl Route {
         while let Some(invocation) = next {
             if route.hops.len() == MOST_HOPS {
                 let fix = format!("in your ssh config, give {} `ProxyJump none`", invocation.destination);
-                return Err(Fault { fix: Some(fix), ..Fault::new("its jump hosts form a loop", Outlook::Lasting) });
+                return Err(ConnectError {
+                    fix: Some(fix),
+                    ..ConnectError::new("its jump hosts form a loop", Retryability::Lasting)
+                });
             }
             let hop = route.resolve(invocation).await?;
             next = hop.proxy(&route.environment);
             route.hops.push(hop);
         }
         if route.opaque_proxy(route.hops.len() - 1).is_some() {
-            let cannot = |error| Fault::new(format!("cannot write to {}: {error}", folder.display()), Outlook::Passing);
+            let cannot = |error| {
+                ConnectError::new(format!("cannot write to {}: {error}", folder.display()), Retryability::Passing)
+            };
             write_guards(&route.guards).map_err(cannot)?;
         }
         Ok(route)
     }
 
-    async fn resolve(&self, invocation: Invocation) -> Result<Hop, Fault> {
+    async fn resolve(&self, invocation: Invocation) -> Result<Hop, ConnectError> {
         let output = self.query(asking(&invocation, &["-G"])).await?;
         if !output.status.success() {
-            return Err(Fault::new(last_words(&String::from_utf8_lossy(&output.stderr)), Outlook::Passing));
+            return Err(ConnectError::new(last_words(&String::from_utf8_lossy(&output.stderr)), Retryability::Passing));
         }
         Ok(Hop { invocation, settings: String::from_utf8_lossy(&output.stdout).into_owned() })
     }
 
     /// Runs a command that contacts no server.
-    pub(super) async fn query(&self, command: Command) -> Result<Output, Fault> {
+    pub(super) async fn query(&self, command: Command) -> Result<Output, ConnectError> {
         let mut command = in_environment(command, &self.environment);
         let program = command.as_std().get_program().display().to_string();
         let output = command.stdin(Stdio::null()).process_group(0).kill_on_drop(true).output();
         match tokio::time::timeout(QUERY_TIME, output).await {
             Ok(Ok(output)) => Ok(output),
-            Ok(Err(error)) => Err(Fault::new(format!("cannot run `{program}`: {error}"), Outlook::Lasting)),
-            Err(_) => Err(Fault::new(format!("`{program}` took over {QUERY_TIME:?} to start"), Outlook::Passing)),
+            Ok(Err(error)) => Err(ConnectError::new(format!("cannot run `{program}`: {error}"), Retryability::Lasting)),
+            Err(_) => {
+                Err(ConnectError::new(format!("`{program}` took over {QUERY_TIME:?} to start"), Retryability::Passing))
+            }
         }
     }
 

@@ -7,7 +7,7 @@ mod slurm;
 
 use std::path::Path;
 
-use gleaner_model::{BatchQueue, BatchSystem, Size};
+use gleaner_model::{BatchQueue, BatchSystem, PilotSize};
 use gleaner_protocol::shell::call;
 
 use crate::setting::execute;
@@ -33,7 +33,7 @@ trait Dialect {
 struct Request<'a> {
     queue: &'a BatchQueue,
     name: &'a str,
-    size: Size,
+    size: PilotSize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,12 +65,12 @@ impl Office {
     }
 
     /// Gives the job's id.
-    pub(super) fn submit(&self, size: Size, folder: &Path) -> Result<String, String> {
+    pub(super) fn submit(&self, size: PilotSize, folder: &Path) -> Result<String, String> {
         let printed = self.run(&self.dialect().submit(&self.request(size)), folder)?;
         printed.lines().rev().find_map(number).ok_or_else(|| format!("it gave no job id: {}", in_one_line(&printed)))
     }
 
-    pub(super) fn try_out(&self, size: Size, folder: &Path) -> Result<(), String> {
+    pub(super) fn try_out(&self, size: PilotSize, folder: &Path) -> Result<(), String> {
         let tried = self.run(&self.dialect().try_out(&self.request(size)), folder).and_then(|_| self.list());
         tried.map(drop).map_err(|said| format!("{} refuses the job: {said}", self.queue.system))
     }
@@ -93,7 +93,7 @@ impl Office {
         }
     }
 
-    fn request(&self, size: Size) -> Request<'_> {
+    fn request(&self, size: PilotSize) -> Request<'_> {
         Request { queue: &self.queue, name: &self.name, size }
     }
 

@@ -36,7 +36,7 @@ fn each_kind_of_pbs_is_asked_in_its_own_way() {
         let queue = BatchQueue { system: BatchSystem::Pbs, ..crate::examples::batch_queue() };
         let (office, size) = (
             Office::new(queue, folder.path()),
-            Size { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(90_061.0) },
+            PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(90_061.0) },
         );
         office.run(&format!("{setup}; {}", pbs::Pbs.submit(&office.request(size))), folder.path()).unwrap()
     };

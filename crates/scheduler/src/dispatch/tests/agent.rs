@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_model::{AttemptId, Instruction, Phase, RunVerdict, Seconds, Urgency};
-use gleaner_protocol::{Claim, Docket};
+use gleaner_protocol::{AgentQueue, Claim};
 
 use super::driver::Report;
 use super::sweep::{Flaw, Name};
@@ -30,7 +30,7 @@ pub(super) struct Job {
 
 #[derive(Default)]
 pub(super) struct Agent {
-    pub(super) docket: Docket,
+    pub(super) docket: AgentQueue,
     pub(super) jobs: BTreeMap<AttemptId, Job>,
     pub(super) gpus: u32,
     /// The GPUs that owners are using.

@@ -11,9 +11,9 @@ use super::agent::{Job, Order};
 use super::faults::CrashPoint;
 use super::sweep::{Flaw, Name, Task};
 use super::world::{Event, World};
-use crate::dispatch::{Collected, Command, Dispatcher, Outcome, Standing, StationId, Ticket};
-use crate::engine::{Engine, Tactics};
-use crate::fairshare::Terms;
+use crate::dispatch::{Assignment, Collected, Command, Dispatcher, Outcome, Standing, WorkerId};
+use crate::engine::{Engine, SchedulerConfig};
+use crate::fairshare::SharePolicy;
 use crate::policies::Steps;
 use crate::scenario::host;
 
@@ -53,7 +53,7 @@ pub(super) enum Request {
     Retry(usize),
     Add(usize, Vec<Task>),
     Drain(usize),
-    Terms(usize, Terms),
+    Terms(usize, SharePolicy),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,8 +80,8 @@ pub(super) fn sweep_id(sweep: usize) -> SweepId {
     SweepId(sweep as i64)
 }
 
-pub(super) fn station(agent: usize) -> StationId {
-    StationId(agent as u32)
+pub(super) fn station(agent: usize) -> WorkerId {
+    WorkerId(agent as u32)
 }
 
 impl World {
@@ -222,7 +222,7 @@ impl World {
                     self.dispatcher().handle_sharing(sweep_id(sweep), terms, Seconds::ZERO, now);
                 }
             }
-            Request::Drain(agent) => self.dispatcher().handle_evict(|ticket| ticket.station == station(agent), now),
+            Request::Drain(agent) => self.dispatcher().handle_evict(|ticket| ticket.worker == station(agent), now),
         }
         self.carry_out();
     }
@@ -300,7 +300,7 @@ impl World {
         commands.iter().for_each(|command| self.send(command));
         for command in &commands {
             if let Command::Close(id, ticket, _) = *command {
-                self.order(ticket.station.0 as usize, Order::Forget(id));
+                self.order(ticket.worker.0 as usize, Order::Forget(id));
             }
         }
         if self.is_checked {
@@ -312,7 +312,7 @@ impl World {
     fn store(&mut self, command: &Command) {
         match *command {
             Command::Stage(id) => {
-                let ticket = *self.dispatcher().ticket(id).unwrap();
+                let ticket = *self.dispatcher().assignment(id).unwrap();
                 self.rows.insert(id, Row { name: self.name(&ticket), host: ticket.host, slots: ticket.slots });
                 self.next_attempt = id.0 + 1;
                 let grant = self.dispatcher().grant(id).cloned();
@@ -356,7 +356,7 @@ impl World {
             }
             Command::Send(id, urgency) => {
                 let (at, name) = self.whereabouts(id);
-                let ticket @ Ticket { sweep, slots, is_urgent, .. } = *self.dispatcher().ticket(id).unwrap();
+                let ticket @ Assignment { sweep, slots, is_urgent, .. } = *self.dispatcher().assignment(id).unwrap();
                 let claim = Claim {
                     sweep,
                     slots,
@@ -399,7 +399,7 @@ impl World {
         let pool = dispatcher.pool(id);
         if pool.usable().next().is_some() {
             let tactics =
-                Tactics { policy: sweep.policy, budget: Steps(500), seed: 0, deadline: None, is_frugal: false };
+                SchedulerConfig { policy: sweep.policy, budget: Steps(500), seed: 0, deadline: None, is_frugal: false };
             let success = |task| standings.of(task).success();
             let made = Engine::resume(sweep.workload.clone(), pool, Costs::default(), tactics, success, self.now);
             planning.insert(index, (made.unwrap().0, standings.changes));

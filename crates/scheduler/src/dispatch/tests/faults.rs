@@ -9,7 +9,7 @@ use super::driver::{Notice, Report, Request};
 use super::sweep::{Flaw, Sweep, Task};
 use super::world::{Event, World};
 use crate::dispatch::{Command, Outcome};
-use crate::fairshare::{Preemption, Quota, Reservation, Terms};
+use crate::fairshare::{Preemption, Quota, Reservation, SharePolicy};
 use crate::policies::POLICIES;
 
 /// A little more than tasks that may be copied wait for their host.
@@ -174,8 +174,8 @@ impl Dice {
         Sweep { limit: self.pick(&[2, 3, 3]), policy, ..Sweep::new(own, tasks) }
     }
 
-    fn terms(&mut self) -> Terms {
-        Terms {
+    fn terms(&mut self) -> SharePolicy {
+        SharePolicy {
             priority: self.pick(&[0, 0, 1]),
             quota: Quota { share: self.pick(&[1.0, 3.0]), limit: self.pick(&[None, None, Some(1), Some(3)]) },
             account: self.pick(&[None, Some("lab")]).map(String::from),

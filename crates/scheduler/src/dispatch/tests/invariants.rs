@@ -8,11 +8,11 @@ use super::driver::sweep_id;
 use super::sweep::{Flaw, Name};
 use super::world::World;
 use crate::dispatch::ticket::Grip;
-use crate::dispatch::{Command, Dispatcher, Stage, Standing, Ticket};
-use crate::fairshare::Terms;
+use crate::dispatch::{Assignment, Command, Dispatcher, Stage, Standing};
+use crate::fairshare::SharePolicy;
 
 impl World {
-    pub(super) fn name(&self, ticket: &Ticket) -> Name {
+    pub(super) fn name(&self, ticket: &Assignment) -> Name {
         Name(ticket.sweep.0 as usize, self.sweeps[ticket.sweep.0 as usize].place(ticket.task))
     }
 
@@ -49,29 +49,30 @@ impl World {
 
     pub(super) fn check_command(&self, command: &Command) {
         let (service, &Command::Stage(id)) = (self.service.as_ref().unwrap(), command) else { return };
-        let ticket = service.dispatcher.ticket(id).unwrap();
+        let ticket = service.dispatcher.assignment(id).unwrap();
         let name = self.name(ticket);
         let is_its_result = |&(at, other): &(usize, AttemptId)| {
-            service.dispatcher.ticket(other).is_some()
+            service.dispatcher.assignment(other).is_some()
                 && self.agents[at].jobs.get(&other).is_some_and(|job| job.name == name)
         };
         assert!(!service.heard.iter().any(is_its_result), "{name:?} is begun again as {id:?}");
         assert_eq!(service.dispatcher.standing(ticket), Standing::Open, "{id:?} is not needed");
         assert!(!self.sweeps[name.0].is_paused, "{id:?} is issued in a pause");
-        let reservations = self.agents[ticket.station.0 as usize].reservations.iter();
+        let reservations = self.agents[ticket.worker.0 as usize].reservations.iter();
         let mut present =
             reservations.filter(|reservation| (reservation.from..reservation.until).contains(&ticket.since));
         assert!(!present.any(|it| it.bars(ticket.sweep, &self.sweeps[name.0].terms)), "{id:?} is on a reserved host");
         if ticket.urgency == Urgency::Now {
-            let is_due =
-                |other: &Ticket| other.stage == Stage::Running || !other.has_begun() && other.urgency == Urgency::Now;
+            let is_due = |other: &Assignment| {
+                other.stage == Stage::Running || !other.has_begun() && other.urgency == Urgency::Now
+            };
             let due = service
                 .dispatcher
-                .active_at(ticket.station)
+                .active_at(ticket.worker)
                 .filter(|(_, other)| is_due(other) && other.is_urgent >= ticket.is_urgent);
-            let slots = self.agents[ticket.station.0 as usize].docket.slots;
+            let slots = self.agents[ticket.worker.0 as usize].docket.slots;
             assert!(due.map(|(_, other)| other.slots).sum::<u32>() <= slots, "{id:?} has no slot");
-            let Terms { quota, account, .. } = &self.sweeps[name.0].terms;
+            let SharePolicy { quota, account, .. } = &self.sweeps[name.0].terms;
             let is_within = |limit: Option<u32>, counts: &dyn Fn(usize) -> bool| {
                 let holding = service.dispatcher.tickets.values().filter(|other| other.holds_slots());
                 let held: u32 = holding.filter(|other| counts(self.name(other).0)).map(|other| other.slots).sum();
@@ -132,7 +133,7 @@ impl World {
 impl Dispatcher {
     fn check_indexes(&self) {
         for (&id, ticket) in &self.tickets {
-            let (tenant, station) = (&self.tenants[&ticket.sweep], &self.stations[&ticket.station]);
+            let (tenant, station) = (&self.tenants[&ticket.sweep], &self.stations[&ticket.worker]);
             assert!(tenant.tickets.contains(&(ticket.task, id)));
             assert!(if ticket.stands_by() { &station.standby } else { &station.active }.contains(&id));
             assert!(station.users.contains(&(ticket.sweep, ticket.host)));
@@ -141,7 +142,7 @@ impl Dispatcher {
             }
         }
         for (&sweep, tenant) in &self.tenants {
-            let holding = self.tickets_of(sweep).filter(|(_, ticket)| ticket.holds_slots());
+            let holding = self.assignments_of(sweep).filter(|(_, ticket)| ticket.holds_slots());
             assert_eq!(tenant.held, holding.map(|(_, ticket)| ticket.slots).sum::<u32>());
         }
         let by_task: usize = self.tenants.values().map(|tenant| tenant.tickets.len()).sum();

@@ -1,7 +1,7 @@
 //! Standings, dockets and engines on their own.
 
 use gleaner_model::{AttemptId, GpuSet, Gpus, HostId, Needs, Phase, RunVerdict, Seconds, SweepId, TaskId, Urgency};
-use gleaner_protocol::{Claim, Docket};
+use gleaner_protocol::{AgentQueue, Claim};
 
 use crate::dispatch::Standing::{Blocked, Cancelled, Done, Failed, Open, Postponed, Reused};
 use crate::dispatch::Standings;
@@ -27,8 +27,8 @@ fn damaged_standings_are_refused() {
 
 /// Attempts are numbered in order, and given as sweep, slots and urgency. A sweep may have two slots, and is
 /// urgent if its number is negative.
-fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
-    let mut docket = Docket::default();
+fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> AgentQueue {
+    let mut docket = AgentQueue::default();
     docket.slots = slots;
     for (id, &(sweep, slots, urgency)) in (0..).zip(attempts) {
         docket.add(
@@ -48,7 +48,7 @@ fn docket(slots: u32, attempts: &[(i64, u32, Urgency)]) -> Docket {
     docket
 }
 
-fn starts(docket: &mut Docket, is_alone: bool) -> Vec<u64> {
+fn starts(docket: &mut AgentQueue, is_alone: bool) -> Vec<u64> {
     std::iter::from_fn(|| docket.start(is_alone)).map(|id| id.0).collect()
 }
 

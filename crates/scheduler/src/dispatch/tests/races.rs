@@ -6,7 +6,7 @@ use super::agent::Agent;
 use super::driver::sweep_id;
 use super::sweep::{Sweep, Task};
 use super::world::World;
-use crate::dispatch::{Command, Stage, Standing, Ticket};
+use crate::dispatch::{Assignment, Command, Stage, Standing};
 
 fn one_task_on_two_hosts() -> World {
     let task = Task { needs: Needs { may_copy: true, ..Needs::default() }, ..Task::of(100.0) };
@@ -14,11 +14,12 @@ fn one_task_on_two_hosts() -> World {
 }
 
 impl World {
-    fn wait_for(&mut self, which: impl Fn(&Ticket) -> bool) -> (AttemptId, Ticket) {
+    fn wait_for(&mut self, which: impl Fn(&Assignment) -> bool) -> (AttemptId, Assignment) {
         loop {
             assert!(self.now.0 < 100.0);
             self.step();
-            if let Some((id, ticket)) = self.dispatcher().tickets_of(sweep_id(0)).find(|(_, ticket)| which(ticket)) {
+            if let Some((id, ticket)) = self.dispatcher().assignments_of(sweep_id(0)).find(|(_, ticket)| which(ticket))
+            {
                 return (id, *ticket);
             }
         }
@@ -28,7 +29,7 @@ impl World {
 #[test]
 fn an_attempt_that_was_written_off_may_finish_before_it_is_recalled() {
     let mut world = one_task_on_two_hosts();
-    let (id, Ticket { station, .. }) =
+    let (id, Assignment { worker: station, .. }) =
         world.wait_for(|ticket| ticket.stage == Stage::Queued && ticket.urgency == Urgency::Now);
     let (now, dispatcher) = (world.now, world.dispatcher());
     dispatcher.handle_disconnect(station, now);
@@ -42,10 +43,10 @@ fn an_attempt_that_was_written_off_may_finish_before_it_is_recalled() {
 #[test]
 fn a_loser_that_finishes_before_it_is_stopped_outweighs_its_rivals_failure() {
     let mut world = one_task_on_two_hosts();
-    let (loser, Ticket { host, .. }) = world.wait_for(|ticket| ticket.stage == Stage::Running);
+    let (loser, Assignment { host, .. }) = world.wait_for(|ticket| ticket.stage == Stage::Running);
     world.agents[host.index()].slowness = 1000.0;
     world.wait_for(|ticket| ticket.wish == Some(Instruction::Stop(loser)));
-    let (rival, _) = world.dispatcher().tickets_of(sweep_id(0)).find(|&(id, _)| id != loser).unwrap();
+    let (rival, _) = world.dispatcher().assignments_of(sweep_id(0)).find(|&(id, _)| id != loser).unwrap();
     let (now, dispatcher) = (world.now, world.dispatcher());
     dispatcher.handle_staged(rival, Ok(()), now);
     dispatcher.handle_phase(rival, Phase::Running, now);

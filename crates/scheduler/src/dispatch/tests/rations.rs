@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{Attributes, Gpus, Market, Resource, Seconds, Wish, WishId};
+use gleaner_model::{Attributes, Gpus, MatchTable, Requirements, RequirementsId, Resource, Seconds};
 use rand::RngExt;
 
 use super::driver::{Report, Request};
@@ -16,19 +16,20 @@ const LICENCES: [(&str, u32); 2] = [("anywhere", 3), ("even", 1)];
 impl World {
     /// Agent 0 can still run any task.
     pub(super) fn ration(&mut self) {
-        let wish = |gpus, uses: &[_]| Wish { gpus: Gpus(gpus), uses: uses.to_vec(), ..Wish::default() };
+        let wish = |gpus, uses: &[_]| Requirements { gpus: Gpus(gpus), uses: uses.to_vec(), ..Requirements::default() };
         let mut wishes = Vec::from([300, 500, 1000, 2000].map(|gpus| wish(gpus, &[])));
         wishes.extend([wish(0, &[(0, 1)]), wish(0, &[(0, 2)]), wish(0, &[(1, 1)]), wish(1000, &[(0, 1), (1, 1)])]);
         wishes.extend(
-            [(500, "0"), (1000, "1,2")].map(|(gpus, list)| Wish { gpu_list: Some(list.into()), ..wish(gpus, &[]) }),
+            [(500, "0"), (1000, "1,2")]
+                .map(|(gpus, list)| Requirements { gpu_list: Some(list.into()), ..wish(gpus, &[]) }),
         );
         let resources = Vec::from(LICENCES.map(|(name, count)| Resource { name: name.into(), count }));
         for sweep in &mut self.sweeps {
             // What hosts have comes out only on contact.
             let unknown = sweep.agents.iter().map(|_| Attributes::default());
-            sweep.market = Market::new(wishes.clone(), resources.clone(), unknown);
+            sweep.market = MatchTable::new(wishes.clone(), resources.clone(), unknown);
             for task in &mut sweep.tasks {
-                let wish = WishId::new(self.random.random_range(0..wishes.len()));
+                let wish = RequirementsId::new(self.random.random_range(0..wishes.len()));
                 task.needs.wish = self.random.random_bool(0.7).then_some(wish);
             }
             sweep.add(Vec::new());
@@ -61,7 +62,7 @@ impl World {
         Attributes { gpus: (0..self.agents[at].gpus).collect(), resources, ..Attributes::default() }
     }
 
-    pub(super) fn wish(&self, Name(sweep, place): Name) -> Wish {
+    pub(super) fn wish(&self, Name(sweep, place): Name) -> Requirements {
         let sweep = &self.sweeps[sweep];
         sweep.workload.wish(sweep.id(place)).cloned().unwrap_or_default()
     }

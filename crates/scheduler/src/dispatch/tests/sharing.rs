@@ -10,8 +10,8 @@ use super::agent::Agent;
 use super::driver::{Request, sweep_id};
 use super::sweep::{Sweep, Task};
 use super::world::{Event, Run, World};
-use crate::fairshare::{Preemption, Quota, RISE_EVERY, Reservation, Terms};
-use crate::forecast::Care;
+use crate::fairshare::{Preemption, Quota, RISE_EVERY, Reservation, SharePolicy};
+use crate::forecast::ForecastOptions;
 use crate::policies::POLICIES;
 use crate::scenario::{Scenario, host};
 
@@ -29,16 +29,16 @@ fn wide(cpus: u32, seconds: f64) -> Task {
     Task { needs: Needs { cpus, ..Needs::default() }, ..Task::of(seconds) }
 }
 
-fn quota(share: f64, limit: Option<u32>) -> Terms {
-    Terms { quota: Quota { share, limit }, ..Terms::default() }
+fn quota(share: f64, limit: Option<u32>) -> SharePolicy {
+    SharePolicy { quota: Quota { share, limit }, ..SharePolicy::default() }
 }
 
-fn in_lab(terms: Terms) -> Terms {
-    Terms { account: Some("lab".into()), ..terms }
+fn in_lab(terms: SharePolicy) -> SharePolicy {
+    SharePolicy { account: Some("lab".into()), ..terms }
 }
 
 /// Every sweep has every agent. The fault simulations check the invariants, which would take most of the time here.
-fn world(slots: &[u32], sweeps: impl IntoIterator<Item = (Terms, Vec<Task>)>) -> World {
+fn world(slots: &[u32], sweeps: impl IntoIterator<Item = (SharePolicy, Vec<Task>)>) -> World {
     let sweep = |(terms, tasks)| Sweep { terms, ..Sweep::new(0..slots.len(), tasks) };
     let mut world =
         World::new(slots.iter().copied().map(Agent::new).collect(), sweeps.into_iter().map(sweep).collect());
@@ -87,7 +87,8 @@ impl World {
         let idle = Scenario::on(self.agents.iter().map(|_| host(1, 1.0, 0.0))).case("auto").prospects();
         for sweep in (0..2).flat_map(|_| 0..self.sweeps.len()).collect::<Vec<_>>() {
             let underway = self.dispatcher().underway(sweep_id(sweep), |other| known[other.0 as usize].1, now).unwrap();
-            let (forecast, appetite) = underway.forecast(&idle, Care { effort: 100, ..Care::live(0) });
+            let (forecast, appetite) =
+                underway.forecast(&idle, ForecastOptions { effort: 100, ..ForecastOptions::live(0) });
             known[sweep] =
                 (now + forecast.map_or(Seconds::DAY, |it| it.distribution.quantile(Probability::P50)), appetite);
         }
@@ -97,7 +98,7 @@ impl World {
 
 #[test]
 fn an_account_has_its_share_however_many_sweeps_it_has() {
-    let terms = [in_lab(quota(2.0, None)), in_lab(Terms::default()), Terms::default()];
+    let terms = [in_lab(quota(2.0, None)), in_lab(SharePolicy::default()), SharePolicy::default()];
     let mut world = world(&[4], terms.map(|terms| (terms, uneven(250, 1.0, 0)))).without_standby();
     world.run_until(90.0);
     for (sweep, expected) in [120.0, 60.0, 180.0].into_iter().enumerate() {
@@ -107,8 +108,8 @@ fn an_account_has_its_share_however_many_sweeps_it_has() {
 
 #[test]
 fn a_low_priority_waits_until_it_has_risen() {
-    let high = Terms { priority: 1, ..Terms::default() };
-    let mut world = world(&[2], [(high, tasks(160, 10.0)), (Terms::default(), tasks(5, 10.0))]).without_standby();
+    let high = SharePolicy { priority: 1, ..SharePolicy::default() };
+    let mut world = world(&[2], [(high, tasks(160, 10.0)), (SharePolicy::default(), tasks(5, 10.0))]).without_standby();
     world.run_until(RISE_EVERY.0 + 100.0);
     let starts = Vec::from_iter(world.runs_of(1).map(|(run, _)| run.at - RISE_EVERY));
     assert!(matches!(starts[..], [Seconds(0.0..11.0)]), "{starts:?}");
@@ -117,7 +118,7 @@ fn a_low_priority_waits_until_it_has_risen() {
 #[test]
 fn short_tasks_fill_the_gap_before_a_wide_one_and_long_ones_do_not() {
     let sweeps = [tasks(1, 20.0), vec![wide(3, 5.0)], tasks(3, 30.0), tasks(30, 2.0)];
-    let mut world = world(&[3], sweeps.map(|tasks| (Terms::default(), tasks)));
+    let mut world = world(&[3], sweeps.map(|tasks| (SharePolicy::default(), tasks)));
     [(1, 1.0), (2, 2.0), (3, 2.0)].into_iter().for_each(|(sweep, time)| world.arrives(sweep, time));
     world.run_until(21.0);
     assert_eq!([1, 2, 3].map(|sweep| world.runs_of(sweep).count()), [1, 0, 18]);
@@ -125,7 +126,8 @@ fn short_tasks_fill_the_gap_before_a_wide_one_and_long_ones_do_not() {
 
 #[test]
 fn a_sweep_fills_the_gap_before_its_own_wide_task() {
-    let mut world = world(&[2], [(Terms::default(), [tasks(5, 3.0), vec![wide(2, 10.0), Task::of(20.0)]].concat())]);
+    let mut world =
+        world(&[2], [(SharePolicy::default(), [tasks(5, 3.0), vec![wide(2, 10.0), Task::of(20.0)]].concat())]);
     world.use_policy("workqueue");
     world.run();
     assert!(world.end_of(0) < Seconds(31.0), "{}", world.end_of(0));
@@ -133,7 +135,7 @@ fn a_sweep_fills_the_gap_before_its_own_wide_task() {
 
 #[test]
 fn a_task_that_outlasts_its_prediction_is_evicted_when_a_reservation_begins() {
-    let mut world = world(&[1], [(Terms::default(), vec![Task { takes: Seconds(10.0), ..Task::of(1.0) }])]);
+    let mut world = world(&[1], [(SharePolicy::default(), vec![Task { takes: Seconds(10.0), ..Task::of(1.0) }])]);
     world.agents[0].reservations.push(Reservation {
         from: Seconds(5.0),
         until: Seconds(8.0),
@@ -147,9 +149,11 @@ fn a_task_that_outlasts_its_prediction_is_evicted_when_a_reservation_begins() {
 #[test]
 fn an_urgent_sweep_suspends_or_evicts_only_as_much_as_it_needs() {
     for (preemption, runs) in [(Preemption::Suspend, 3), (Preemption::Evict, 5)] {
-        let urgent = Terms { preemption: Some(preemption), ..Terms::default() };
-        let mut world =
-            world(&[3], [(Terms { priority: 9, ..Terms::default() }, tasks(3, 20.0)), (urgent, tasks(2, 5.0))]);
+        let urgent = SharePolicy { preemption: Some(preemption), ..SharePolicy::default() };
+        let mut world = world(
+            &[3],
+            [(SharePolicy { priority: 9, ..SharePolicy::default() }, tasks(3, 20.0)), (urgent, tasks(2, 5.0))],
+        );
         world.arrives(1, 2.0);
         world.run_until(3.0);
         assert_eq!([0, 1].map(|sweep| world.slots_of(sweep)), [1, 2]);
@@ -161,14 +165,15 @@ fn an_urgent_sweep_suspends_or_evicts_only_as_much_as_it_needs() {
 #[test]
 fn forecasts_count_the_others_terms_and_ends() {
     let (high, urgent) = (
-        Terms { priority: 1, ..Terms::default() },
-        Terms { preemption: Some(Preemption::Suspend), ..Terms::default() },
+        SharePolicy { priority: 1, ..SharePolicy::default() },
+        SharePolicy { preemption: Some(Preemption::Suspend), ..SharePolicy::default() },
     );
-    for (terms, is_reserved) in [Terms::default(), quota(3.0, None), quota(1.0, Some(1)), high, urgent]
+    for (terms, is_reserved) in [SharePolicy::default(), quota(3.0, None), quota(1.0, Some(1)), high, urgent]
         .into_iter()
         .zip([true, false, false, false, false])
     {
-        let mut world = world(&[2, 2], [(terms.clone(), uneven(60, 1.0, 1)), (Terms::default(), uneven(100, 1.5, 2))]);
+        let mut world =
+            world(&[2, 2], [(terms.clone(), uneven(60, 1.0, 1)), (SharePolicy::default(), uneven(100, 1.5, 2))]);
         let reservation = Reservation { from: Seconds(10.0), until: Seconds(30.0), sweep: None, account: None };
         world.agents[0].reservations.extend(is_reserved.then_some(reservation));
         world.run_until(3.0);
@@ -183,7 +188,7 @@ fn forecasts_count_the_others_terms_and_ends() {
 
 #[test]
 fn a_deadline_is_met_with_no_more_of_a_shared_host_than_it_needs() {
-    let mut world = world(&[4], [0, 1].map(|seed| (Terms::default(), uneven(120, 1.0, seed)))).without_standby();
+    let mut world = world(&[4], [0, 1].map(|seed| (SharePolicy::default(), uneven(120, 1.0, seed)))).without_standby();
     let deadline = Seconds(42.0);
     for time in (1..20).map(|step| f64::from(step) * 2.0) {
         world.run_until(time);

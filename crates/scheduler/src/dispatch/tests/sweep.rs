@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{Market, Needs, Seconds, TaskId, Work, Workload};
+use gleaner_model::{MatchTable, Needs, Seconds, TaskId, Work, Workload};
 
-use crate::dispatch::{Footing, Standing, Standings, StationId};
-use crate::fairshare::Terms;
+use crate::dispatch::{Footing, Standing, Standings, WorkerId};
+use crate::fairshare::SharePolicy;
 use crate::policies::{POLICIES, Policy};
 
 /// A task's sweep and its place there, which outlast revisions.
@@ -46,8 +46,8 @@ pub(super) struct Sweep {
     /// How many slots it may have on one host.
     pub(super) limit: u32,
     pub(super) policy: Policy,
-    pub(super) terms: Terms,
-    pub(super) market: Market,
+    pub(super) terms: SharePolicy,
+    pub(super) market: MatchTable,
     pub(super) workload: Arc<Workload>,
     pub(super) standings: Standings,
     pub(super) is_paused: bool,
@@ -65,7 +65,7 @@ impl Sweep {
             limit: u32::MAX,
             policy: POLICIES[0],
             terms,
-            market: Market::default(),
+            market: MatchTable::default(),
             workload,
             standings,
             is_paused,
@@ -94,7 +94,7 @@ impl Sweep {
         self.standings = tasks.iter().map(|_| Standing::Open).chain(old).collect();
         self.tasks.extend(tasks);
         let mut workload = Workload::default();
-        workload.market = self.market.clone();
+        workload.matches = self.market.clone();
         for task in self.tasks.iter().rev() {
             let id = workload.push(task.cost, task.needs.clone());
             workload.graph.wait_for(id, task.after.iter().map(|&first| self.id(first)).collect());
@@ -114,7 +114,7 @@ impl Sweep {
     }
 
     pub(super) fn footing(&self) -> Footing {
-        let stations = self.agents.iter().map(|&agent| StationId(agent as u32)).collect();
+        let stations = self.agents.iter().map(|&agent| WorkerId(agent as u32)).collect();
         let (key, last) = (self.key, self.tasks.len() - 1);
         let identify = Arc::new(move |task: TaskId| format!("{key} {}", last - task.index()));
         Footing { workload: self.workload.clone(), standings: self.standings.clone(), stations, identify }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use gleaner_model::Seconds;
 
 use super::machine::Request;
-use crate::fairshare::Job;
+use crate::fairshare::BackfillJob;
 
 const REMEMBERED: usize = 32;
 /// An earlier job counts this much less for each that has ended since, if it asked for another time, and if it had
@@ -21,7 +21,7 @@ pub(super) struct Habits(BTreeMap<i64, VecDeque<(Request, Seconds)>>);
 /// How long one job may take.
 pub(super) struct Guess {
     /// Before it starts.
-    pub(super) fresh: Job,
+    pub(super) fresh: BackfillJob,
     /// Rising times, with their weights.
     times: Vec<(Seconds, f64)>,
 }
@@ -41,13 +41,13 @@ impl Habits {
         };
         let mut times = Vec::from_iter(self.0.get(&user).into_iter().flatten().zip(0..).map(weigh));
         times.sort_by_key(|&(time, _)| time);
-        Guess { fresh: Job { width, since: submitted, predicted: median(&times).or(limit), limit }, times }
+        Guess { fresh: BackfillJob { width, since: submitted, predicted: median(&times).or(limit), limit }, times }
     }
 }
 
 impl Guess {
     /// What is left of it while it runs. One that has outlasted all like it should last as long again.
-    pub(super) fn left(&self, since: Seconds, now: Seconds) -> Job {
+    pub(super) fn left(&self, since: Seconds, now: Seconds) -> BackfillJob {
         let ran = now - since;
         let longer = &self.times[self.times.partition_point(|&(time, _)| time <= ran)..];
         let limit = self.fresh.limit.map(|limit| limit - ran);
@@ -56,7 +56,7 @@ impl Guess {
             None if self.times.is_empty() && limit.is_some() => limit,
             None => Some(limit.unwrap_or(ran).min(ran)),
         };
-        Job { since, predicted, limit, ..self.fresh }
+        BackfillJob { since, predicted, limit, ..self.fresh }
     }
 }
 

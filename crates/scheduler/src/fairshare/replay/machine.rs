@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gleaner_model::{BatchLog, LoggedJob, Seconds};
 
 use super::Rule;
-use crate::fairshare::{Job, Promise};
+use crate::fairshare::{BackfillJob, BackfillReservation};
 
 /// All that is known of a job when it arrives.
 #[derive(Clone, Copy)]
@@ -57,15 +57,15 @@ impl<'a> Machine<'a> {
     /// Starts those of the `others` that the promise leaves room for, and says which.
     pub(super) fn backfill(
         &mut self,
-        promise: &mut Promise,
-        mut running: Vec<Job>,
-        others: Vec<(usize, Job)>,
+        promise: &mut BackfillReservation,
+        mut running: Vec<BackfillJob>,
+        others: Vec<(usize, BackfillJob)>,
     ) -> Vec<usize> {
         let (mut room, mut passed) = (promise.room(self.free, &running, self.now), Vec::new());
         for (position, job) in others {
             if room.admits(job) && self.start(position) {
                 passed.push(position);
-                running.push(Job { since: self.now, ..job });
+                running.push(BackfillJob { since: self.now, ..job });
                 room = promise.room(self.free, &running, self.now);
             }
         }

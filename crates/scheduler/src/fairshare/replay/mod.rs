@@ -14,10 +14,10 @@ use habits::{Guess, Habits};
 use machine::Machine;
 pub use score::Score;
 
-use super::{Job, Promise};
+use super::{BackfillJob, BackfillReservation};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Queue {
+pub enum Discipline {
     Auto,
     Fcfs,
     Sjf,
@@ -26,7 +26,7 @@ pub enum Queue {
     Conservative,
 }
 
-impl Queue {
+impl Discipline {
     pub const ALL: [Self; 6] = [Self::Auto, Self::Fcfs, Self::Sjf, Self::Ljf, Self::Easy, Self::Conservative];
 
     pub fn name(self) -> &'static str {
@@ -106,7 +106,7 @@ impl Rule for Easy {
             self.line.pop_first();
         }
         let Some(&first) = self.line.first() else { return };
-        let left = |job, since| Job {
+        let left = |job, since| BackfillJob {
             width: machine.width(job),
             since,
             predicted: None,
@@ -114,7 +114,7 @@ impl Rule for Easy {
         };
         let running = Vec::from_iter(machine.running().map(|job| left(job, machine.started(job))));
         let others = Vec::from_iter(self.line.iter().skip(1).map(|&job| (job, left(job, machine.now))));
-        let mut promise = Promise::firm(left(first, machine.now), machine.now);
+        let mut promise = BackfillReservation::firm(left(first, machine.now), machine.now);
         for passed in machine.backfill(&mut promise, running, others) {
             self.line.remove(&passed);
         }
@@ -128,7 +128,7 @@ struct Auto {
     line: BTreeMap<usize, Guess>,
     running: BTreeMap<usize, Guess>,
     /// To the first in line.
-    promise: Option<Promise>,
+    promise: Option<BackfillReservation>,
 }
 
 impl Rule for Auto {
@@ -149,7 +149,7 @@ impl Rule for Auto {
         while let Some((&first, guess)) = self.line.first_key_value() {
             let running = self.running.iter().map(|(&job, guess)| guess.left(machine.started(job), machine.now));
             let (running, promise) =
-                (running.collect(), self.promise.get_or_insert(Promise::new(guess.fresh, machine.now)));
+                (running.collect(), self.promise.get_or_insert(BackfillReservation::new(guess.fresh, machine.now)));
             let others = self.line.iter().skip(1).filter(|(_, guess)| guess.fresh.width <= machine.free);
             let mut others = Vec::from_iter(others.map(|(&job, guess)| (job, guess.fresh)));
             others.sort_by_key(|(_, job)| (job.predicted.is_none(), job.predicted));

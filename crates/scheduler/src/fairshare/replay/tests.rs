@@ -2,8 +2,8 @@ use gleaner_model::testing::seeded;
 use gleaner_model::{BatchLog, LoggedJob, Seconds};
 use proptest::prelude::*;
 
-use super::Queue::{Auto, Conservative, Easy, Fcfs, Ljf, Sjf};
-use super::{Queue, Score};
+use super::Discipline::{Auto, Conservative, Easy, Fcfs, Ljf, Sjf};
+use super::{Discipline, Score};
 
 /// Each is when it is submitted, its width, its run time and its requested time.
 fn log(processors: u32, jobs: &[(u32, u32, u32, u32)]) -> BatchLog {
@@ -17,7 +17,7 @@ fn log(processors: u32, jobs: &[(u32, u32, u32, u32)]) -> BatchLog {
     BatchLog { processors, jobs: jobs.iter().map(job).collect() }
 }
 
-fn starts(queue: Queue, log: &BatchLog) -> Vec<u32> {
+fn starts(queue: Discipline, log: &BatchLog) -> Vec<u32> {
     queue.replay(log).into_iter().map(|start| start.0 as u32).collect()
 }
 
@@ -79,7 +79,7 @@ proptest! {
 
     #[test]
     fn every_job_runs_after_its_arrival_and_no_processor_is_given_twice(log in logs()) {
-        for queue in Queue::ALL {
+        for queue in Discipline::ALL {
             let runs = Vec::from_iter(log.jobs.iter().zip(queue.replay(&log)));
             for &(job, start) in &runs {
                 let running = runs.iter().filter(|(other, from)| (*from..*from + other.ran).contains(&start));

@@ -4,7 +4,7 @@ mod record;
 mod score;
 
 use gleaner_model::{History, Moment, Seconds};
-use gleaner_predict::{Course, Crowding, Distribution, Habits, Model, Prospect, Prospects, Random};
+use gleaner_predict::{Crowding, Distribution, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, Random};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use record::Record;
@@ -40,18 +40,18 @@ pub struct Backtest {
 }
 
 /// For each task length, each model's score in the order of `Model::ALL`.
-pub struct Scores(Vec<[Score; Model::ALL.len()]>);
+pub struct Scores(Vec<[Score; Predictor::ALL.len()]>);
 
 impl Scores {
     /// For the task length of that index, or for all.
-    pub fn of(&self, model: Model, length: Option<usize>) -> Score {
+    pub fn of(&self, model: Predictor, length: Option<usize>) -> Score {
         let rows = self.0.iter().enumerate().filter(|(index, _)| length.is_none_or(|length| length == *index));
-        let scores = rows.flat_map(|(_, scores)| Model::ALL.into_iter().zip(scores));
+        let scores = rows.flat_map(|(_, scores)| Predictor::ALL.into_iter().zip(scores));
         scores.filter(|(other, _)| *other == model).map(|(_, score)| score).sum()
     }
 
     pub fn cases(&self) -> usize {
-        self.of(Model::default(), None).cases
+        self.of(Predictor::default(), None).cases
     }
 }
 
@@ -104,9 +104,9 @@ impl Judge<'_> {
     fn case(&mut self, pool: &[&Record], now: Moment, scores: &mut Scores) {
         let outcomes: Vec<Option<Seconds>> =
             self.lengths.iter().map(|&idle| record::outcome(pool, now, idle)).collect();
-        for (column, model) in Model::ALL.into_iter().enumerate() {
-            let hosts: Vec<Prospect> = pool.iter().map(|record| self.prospect(record, model, now)).collect();
-            let prospects = Prospects::new(hosts.iter().cloned().map(Some).collect());
+        for (column, model) in Predictor::ALL.into_iter().enumerate() {
+            let hosts: Vec<LoadForecast> = pool.iter().map(|record| self.prospect(record, model, now)).collect();
+            let prospects = PoolForecast::new(hosts.iter().cloned().map(Some).collect());
             for ((&idle, outcome), row) in self.lengths.iter().zip(&outcomes).zip(&mut scores.0) {
                 let Some(outcome) = *outcome else { continue };
                 let load = hosts.iter().map(|host| host.load(idle)).sum::<f64>() / hosts.len() as f64;
@@ -119,22 +119,22 @@ impl Judge<'_> {
         }
     }
 
-    fn prospect(&self, record: &Record, model: Model, now: Moment) -> Prospect {
+    fn prospect(&self, record: &Record, model: Predictor, now: Moment) -> LoadForecast {
         let past = record.history.until(now);
         let past = &past[self.memory.map_or(0, |memory| past.partition_point(|sample| sample.end <= now - memory))..];
-        Habits::learn(past, None, WHOLE_HOST, model, now).prospect(past, now)
+        LoadModel::learn(past, None, WHOLE_HOST, model, now).prospect(past, now)
     }
 }
 
 /// When hosts that share their work freely have each done `idle` of it, on average.
-fn draw_end(courses: &[Course], idle: Seconds, random: &mut Random) -> Seconds {
+fn draw_end(courses: &[LoadPath], idle: Seconds, random: &mut Random) -> Seconds {
     if let [course] = courses {
         return course.draw_end(Seconds::ZERO, idle, random);
     }
     let spare_by = |time| courses.iter().map(|course| course.spare_by(time)).sum();
     let end = record::time_to_reach(idle * courses.len() as f64, idle, spare_by);
     // Each host's jobs bring it to its share of the work early or late, and the pool evens that out.
-    let mut late = |course: &Course| {
+    let mut late = |course: &LoadPath| {
         let share = course.spare_by(end);
         course.spare_by(course.draw_end(Seconds::ZERO, share, random)) - share
     };

@@ -1,7 +1,7 @@
 //! What really happened on a host.
 
 use gleaner_model::{History, Moment, Sample, Seconds};
-use gleaner_predict::{Course, Random};
+use gleaner_predict::{LoadPath, Random};
 use rand::RngExt;
 
 /// Forecasts begin after this share of the time watched, or after `LONGEST_WARM_UP`.
@@ -20,7 +20,7 @@ pub(super) struct Record<'a> {
 /// Time that was watched without a break.
 struct Stretch {
     start: Moment,
-    course: Course,
+    course: LoadPath,
 }
 
 impl<'a> Record<'a> {
@@ -29,7 +29,7 @@ impl<'a> Record<'a> {
         let stretches = history.0.chunk_by(|one, next| start(next) - one.end <= SLACK).map(|samples| {
             let start = start(&samples[0]);
             let steps = samples.iter().map(|sample| (sample.end - start, sample.usage.utilization()));
-            Stretch { start, course: Course::new(steps, 0.0, None) }
+            Stretch { start, course: LoadPath::new(steps, 0.0, None) }
         });
         let watched: f64 = history.0.iter().map(|sample| sample.usage.seconds).sum();
         let mut left = (watched * WARM_UP).min(LONGEST_WARM_UP.0);

@@ -39,7 +39,7 @@ fn a_score_is_of_log_time_and_counts_what_was_held() {
 fn no_forecast_sees_the_future() {
     let histories = [0.2, 0.9].map(|later| minutes((0..600).map(|row| Some(if row < 300 { 0.2 } else { later }))));
     let judge = Judge { lengths: &[], memory: None, random: Random::seed_from_u64(0) };
-    for model in Model::ALL {
+    for model in Predictor::ALL {
         let prospects =
             histories.each_ref().map(|history| judge.prospect(&Record::of(history), model, Moment(18030.0)));
         let [calm, stormy] = prospects.map(|prospect| (prospect.load(Seconds::HOUR), prospect.doubt(Seconds::HOUR)));

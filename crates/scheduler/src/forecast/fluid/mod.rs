@@ -5,12 +5,12 @@ mod shared;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gleaner_model::{Demand, HostId, ProgramId, Seconds, TaskId, Work};
-use gleaner_predict::{Belief, Capacity, Course, Lognormal, Random};
+use gleaner_model::{HostId, ProgramId, Seconds, TaskDemand, TaskId, Work};
+use gleaner_predict::{Capacity, CostBelief, LoadPath, Lognormal, Random};
 use shared::{Shared, Worker};
 
 use crate::engine::Engine;
-use crate::policies::Conduct;
+use crate::policies::ExecutionMode;
 use crate::simulate::Beliefs;
 
 /// Each program is drawn for each slot, so many different ones are better replayed.
@@ -22,7 +22,7 @@ pub(super) struct Fluid<'a> {
     /// With their slots all together if work is shared, and else one at a time.
     crews: Vec<Crew<'a>>,
     shared: Option<Shared>,
-    beliefs: Vec<Belief>,
+    beliefs: Vec<CostBelief>,
 }
 
 /// Slots of one host.
@@ -44,9 +44,9 @@ struct Batch {
 
 /// How many such tasks each host runs at once. Where a resource limits them, the fastest hosts get it.
 fn places(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
-    let (situation, workload) = (engine.situation(), engine.situation().workload);
+    let (situation, workload) = (engine.planning_input(), engine.planning_input().workload);
     let uses = workload.wish(example).into_iter().flat_map(|wish| &wish.uses);
-    let most = uses.map(|&(resource, count)| workload.market.resources[resource].count / count).min();
+    let most = uses.map(|&(resource, count)| workload.matches.resources[resource].count / count).min();
     let (mut hosts, mut left) = (Vec::from_iter(situation.pool.usable()), most.unwrap_or(u32::MAX));
     if most.is_some() {
         hosts.sort_by_key(|(host, capacity)| (engine.is_spared(*host), std::cmp::Reverse(capacity.rate())));
@@ -63,14 +63,14 @@ fn places(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
 impl<'a> Fluid<'a> {
     /// `None` if tasks differ in where they fit, or one is more than `largest_share` of a slot's work.
     pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, largest_share: f64, now: Seconds) -> Option<Self> {
-        let situation = engine.situation();
+        let situation = engine.planning_input();
         let (workload, example) = (situation.workload, engine.unfinished().next()?);
         let first = &workload.demand(example).needs;
         // Lanes may have to take turns.
-        (!workload.is_rationed(example) || engine.conduct() != Conduct::Fixed).then_some(())?;
+        (!workload.is_rationed(example) || engine.mode() != ExecutionMode::Fixed).then_some(())?;
         let places = places(engine, example);
         let slots: u32 = places.iter().map(|&(_, places)| places).sum();
-        let (mut examples, mut works) = (BTreeMap::<ProgramId, &Demand>::new(), Vec::new());
+        let (mut examples, mut works) = (BTreeMap::<ProgramId, &TaskDemand>::new(), Vec::new());
         for demand in engine.unfinished().map(|task| situation.workload.demand(task)) {
             let needs = &demand.needs;
             ((Arc::ptr_eq(needs, first) || (&needs.hosts, needs.wish) == (&first.hosts, first.wish))
@@ -86,7 +86,7 @@ impl<'a> Fluid<'a> {
         let (total, count) = (works.iter().copied().sum::<Work>(), works.len());
         let is_divisible = *works.iter().max()? * f64::from(slots) < total * largest_share;
         // A fluid knows nothing of links.
-        (!engine.do_files_take_time() || situation.workload.freight.most_time() <= engine.horizon() * NEGLIGIBLE)
+        (!engine.do_files_take_time() || situation.workload.file_graph.most_time() <= engine.horizon() * NEGLIGIBLE)
             .then_some(())?;
         (is_divisible && examples.len() <= MOST_PROGRAMS && !situation.workload.has_dependencies()).then_some(())?;
 
@@ -111,7 +111,7 @@ impl<'a> Fluid<'a> {
             Some(Crew { host, capacity, slots, is_spared: engine.is_spared(host), batches: batches.collect() })
         };
         let beliefs = examples.keys().map(|&program| beliefs.get(program)).collect();
-        if engine.conduct() == Conduct::Fixed {
+        if engine.mode() == ExecutionMode::Fixed {
             let crews = engine
                 .lanes()
                 .filter_map(|(host, running, queue)| crew(host, 1, &tally(&mut running.into_iter().chain(queue))));
@@ -120,11 +120,15 @@ impl<'a> Fluid<'a> {
         let (all, adapts) = (tally(&mut engine.unfinished()), engine.is_adaptive());
         let small = *works.select_nth_unstable((slots as usize / 2).min(count - 1)).1;
         let shared = Shared {
-            last: if engine.conduct() == (Conduct::Queue { copies: 1 }) { 1.0 } else { small / total * count as f64 },
+            last: if engine.mode() == (ExecutionMode::Queue { copies: 1 }) {
+                1.0
+            } else {
+                small / total * count as f64
+            },
             avoids_slow_hosts: adapts,
-            can_escape: examples.values().all(|example| match engine.conduct() {
-                Conduct::Adaptive => example.needs.can_escape(),
-                Conduct::Queue { copies: 2.. } => example.needs.may_copy,
+            can_escape: examples.values().all(|example| match engine.mode() {
+                ExecutionMode::Adaptive => example.needs.can_escape(),
+                ExecutionMode::Queue { copies: 2.. } => example.needs.may_copy,
                 _ => false,
             }),
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
@@ -133,7 +137,7 @@ impl<'a> Fluid<'a> {
         Some(Self { crews, shared: Some(shared), beliefs })
     }
 
-    pub(super) fn draw(&self, courses: &[Option<Course>], random: &mut Random) -> Seconds {
+    pub(super) fn draw(&self, courses: &[Option<LoadPath>], random: &mut Random) -> Seconds {
         let errors: Vec<f64> = self.beliefs.iter().map(|belief| Lognormal::factor(belief.doubt).draw(random)).collect();
         let factors = |crew: &Crew, random: &mut Random| -> Vec<f64> {
             let own = self

@@ -1,7 +1,7 @@
 //! When a load that all slots share runs out, and when its last task ends.
 
 use gleaner_model::Seconds;
-use gleaner_predict::{Course, Lognormal, Random};
+use gleaner_predict::{LoadPath, Lognormal, Random};
 use rand::RngExt;
 
 use super::{Batch, Crew};
@@ -26,7 +26,7 @@ pub(super) struct Shared {
 /// A crew in one draw.
 pub(super) struct Worker<'a> {
     pub(super) crew: &'a Crew<'a>,
-    pub(super) course: &'a Course,
+    pub(super) course: &'a LoadPath,
     pub(super) all: Batch,
     /// The ratio of what its owners' jobs left to what they leave on average.
     pub(super) luck: f64,

@@ -7,7 +7,7 @@ use relaxation::Relaxation;
 
 use super::survey::{Family, Survey};
 use super::timeline::Timeline;
-use super::{Effort, Run, Steps};
+use super::{RunEstimate, SearchBudget, Steps};
 
 /// With more pairs of a family and a host, only some families count. That is still a bound, but a weak one.
 const MOST_PAIRS: usize = 2_000_000;
@@ -27,7 +27,7 @@ pub(super) struct Bound {
 
 impl Bound {
     /// For a plan that does not need it, and should not wait long for it.
-    pub(super) fn beside(survey: &Survey, effort: Effort) -> Self {
+    pub(super) fn beside(survey: &Survey, effort: SearchBudget) -> Self {
         Self::of(survey, &survey.suitable, Steps(effort.steps.0 / 4))
     }
 
@@ -52,11 +52,12 @@ impl Bound {
             let long = length(survey, family, family.work.0 / family.count as f64) * family.count as f64;
             let longest = longest.as_ref().unwrap_or(&shortest);
             for (runs, count) in [(&shortest, family.count as f64 - long), (longest, long)] {
-                let slot_seconds = |run: Run| run.mean.0 * f64::from(run.width) * count;
+                let slot_seconds = |run: RunEstimate| run.mean.0 * f64::from(run.width) * count;
                 lots.extend(runs.iter().filter(|_| count > 0.0).map(|run| run.map_or(f64::INFINITY, slot_seconds)));
             }
-            let least =
-                |runs: &[Option<Run>]| runs.iter().flatten().map(|run| run.mean.0).fold(f64::INFINITY, f64::min);
+            let least = |runs: &[Option<RunEstimate>]| {
+                runs.iter().flatten().map(|run| run.mean.0).fold(f64::INFINITY, f64::min)
+            };
             *quickest = Some((least(&shortest), least(longest)));
             time = time.max(in_whole_tasks(family.count, &shortest, &slots));
         }
@@ -83,7 +84,7 @@ fn length(survey: &Survey, family: &Family, work: f64) -> f64 {
 }
 
 /// The time that hosts need to finish `count` such tasks, none of them split.
-fn in_whole_tasks(count: usize, runs: &[Option<Run>], slots: &[f64]) -> f64 {
+fn in_whole_tasks(count: usize, runs: &[Option<RunEstimate>], slots: &[f64]) -> f64 {
     let lanes = runs
         .iter()
         .zip(slots)
@@ -100,7 +101,7 @@ fn in_whole_tasks(count: usize, runs: &[Option<Run>], slots: &[f64]) -> f64 {
 
 /// The time that the GPUs, or the scarcest resource, need if they are never idle and each task is on its quickest host.
 fn in_rations(survey: &Survey, hosts: &[HostId], quickest: &[Option<(f64, f64)>]) -> f64 {
-    let (workload, market) = (survey.situation.workload, &survey.situation.workload.market);
+    let (workload, market) = (survey.situation.workload, &survey.situation.workload.matches);
     let gpus =
         hosts.iter().filter_map(|host| market.offers.get(host.index())).map(|offer| offer.gpus.count()).sum::<u32>();
     let (mut for_gpus, mut for_resources) = (0.0, vec![0.0; market.resources.len()]);

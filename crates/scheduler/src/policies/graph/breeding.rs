@@ -9,7 +9,7 @@ use super::mutation::Record;
 use super::recipe::Recipe;
 use crate::policies::progress::Progress;
 use crate::policies::survey::Survey;
-use crate::policies::{Effort, Situation, Steps};
+use crate::policies::{PlanningInput, SearchBudget, Steps};
 
 /// How many drafts for each task may bring nothing.
 const PATIENCE: u64 = 120;
@@ -41,7 +41,7 @@ impl Nursery<'_> {
         lister: &Lister,
         mut founders: Vec<(Recipe, Draft)>,
         bound: Seconds,
-        effort: Effort,
+        effort: SearchBudget,
         search: fn(&mut Nursery, Vec<Specimen>),
     ) -> Draft {
         founders.sort_by_key(|(_, draft)| draft.standing());
@@ -53,7 +53,7 @@ impl Nursery<'_> {
             return best;
         }
         let turned: Workload = situation.workload.reversed();
-        let survey = Survey::of(&Situation { workload: &turned, running: &[], ..situation });
+        let survey = Survey::of(&PlanningInput { workload: &turned, running: &[], ..situation });
         let (mirror, random) = (&Lister::new(&survey, lister.hosts), Random::seed_from_u64(effort.seed));
         let mut nursery = Nursery { progress, random, lister, mirror, steps_a_draft, record: Record::default(), best };
         let mut founders = Vec::from_iter(founders.into_iter().map(|(recipe, _)| nursery.judge(recipe)));
@@ -91,9 +91,9 @@ impl Nursery<'_> {
     }
 }
 
-pub(super) fn steps_a_draft(situation: &Situation) -> u64 {
-    let (workload, freight) = (situation.workload, &situation.workload.freight);
-    let files: usize = freight.luggage.iter().map(|luggage| luggage.inputs.len() + luggage.outputs.len()).sum();
+pub(super) fn steps_a_draft(situation: &PlanningInput) -> u64 {
+    let (workload, freight) = (situation.workload, &situation.workload.file_graph);
+    let files: usize = freight.task_files.iter().map(|luggage| luggage.inputs.len() + luggage.outputs.len()).sum();
     let traffic =
         if freight.takes_time() { files * (4 + freight.storage.links.len()) + freight.files.len() } else { 0 };
     (workload.len() * (5 + situation.pool.slots() / 2) + workload.graph.size() / 6 + traffic + 20) as u64

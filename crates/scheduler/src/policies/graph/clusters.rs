@@ -28,7 +28,7 @@ pub(in crate::policies) fn clustered(lister: &Lister) -> Recipe {
         let capacity = situation.pool.get(host)?;
         Some((host, capacity.rate(), BinaryHeap::from(vec![Reverse(Seconds::ZERO); capacity.slots as usize])))
     }));
-    let (freight, mut sent) = (&situation.workload.freight, BTreeSet::new());
+    let (freight, mut sent) = (&situation.workload.file_graph, BTreeSet::new());
     let mut links = Vec::from_iter(freight.storage.links.iter().filter(|_| freight.takes_time()).map(|link| link.free));
     for Cluster { tasks, .. } in &clusters {
         let inputs = tasks.iter().flat_map(|&task| freight.inputs(task)).copied();

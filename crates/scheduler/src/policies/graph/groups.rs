@@ -22,7 +22,7 @@ struct Site {
 
 /// `None` if no tasks share an input that takes time to send.
 pub(in crate::policies) fn grouped(lister: &Lister) -> Option<(Recipe, Draft)> {
-    let (situation, freight) = (&lister.survey.situation, &lister.workload().freight);
+    let (situation, freight) = (&lister.survey.situation, &lister.workload().file_graph);
     let mut order = freight.takes_time().then(|| lister.order())?;
     let mut readers = vec![0_usize; freight.files.len()];
     order.iter().flat_map(|&task| freight.inputs(task)).for_each(|file| readers[file.index()] += 1);
@@ -66,7 +66,7 @@ fn share_out(
     horizon: Seconds,
     places: &mut [Place],
 ) {
-    let freight = &lister.workload().freight;
+    let freight = &lister.workload().file_graph;
     for (file, tasks) in groups {
         let mut openings = Vec::from_iter(sites.iter_mut().map(|(&disk, site)| {
             let sending = freight.storage.link(disk).time_for(freight.file(*file).size);

@@ -12,7 +12,7 @@ use crate::policies::board::Board;
 use crate::policies::order::{placing_order, priorities};
 use crate::policies::survey::Survey;
 use crate::policies::timeline::Timeline;
-use crate::policies::{Run, Situation};
+use crate::policies::{PlanningInput, RunEstimate};
 
 const PAIRS_TRIED_IN_FULL: usize = 5_000_000;
 const MOST_PAIRS_KEPT: usize = 500_000;
@@ -27,7 +27,7 @@ pub(in crate::policies) struct Lister<'a> {
     priorities: Vec<i32>,
     makers: Vec<Option<TaskId>>,
     /// By task. Empty if there would be too many.
-    runs: Vec<Vec<(HostId, Run)>>,
+    runs: Vec<Vec<(HostId, RunEstimate)>>,
 }
 
 #[derive(Clone)]
@@ -46,7 +46,7 @@ impl Draft {
     }
 
     /// Of bars that were placed in some other way.
-    pub(in crate::policies) fn of(situation: &Situation, bars: Vec<Bar>) -> Self {
+    pub(in crate::policies) fn of(situation: &PlanningInput, bars: Vec<Bar>) -> Self {
         let mut timeline = Timeline::new(situation);
         bars.iter().for_each(|bar| timeline.book(bar));
         Self { bars, end: timeline.end(), shipments: timeline.into_shipments() }
@@ -55,7 +55,7 @@ impl Draft {
 
 impl<'a> Lister<'a> {
     pub(in crate::policies) fn new(survey: &'a Survey<'a>, hosts: &'a [HostId]) -> Self {
-        let (situation, makers) = (&survey.situation, survey.situation.workload.freight.makers());
+        let (situation, makers) = (&survey.situation, survey.situation.workload.file_graph.makers());
         let runs = |task| hosts.iter().filter_map(|&host| Some((host, situation.run(task, host)?))).collect();
         let is_small = situation.workload.len() * hosts.len() <= MOST_PAIRS_KEPT;
         let runs = situation.workload.tasks().filter(|_| is_small).map(runs).collect();
@@ -81,7 +81,7 @@ impl<'a> Lister<'a> {
     pub(in crate::policies) fn with_duplicates_if_better(&self, recipe: Recipe) -> (Recipe, Draft) {
         let draft = self.draft(&recipe);
         let has_feeds =
-            self.workload().freight.takes_time() && self.weights.feeds.iter().any(|feeds| !feeds.is_empty());
+            self.workload().file_graph.takes_time() && self.weights.feeds.iter().any(|feeds| !feeds.is_empty());
         let other = has_feeds.then(|| Recipe { duplicates: true, ..recipe.clone() });
         let other = other.map(|other| (self.draft(&other), other)).filter(|(other, _)| other.end < draft.end);
         other.map_or((recipe, draft), |(draft, recipe)| (recipe, draft))
@@ -103,7 +103,7 @@ impl<'a> Lister<'a> {
     }
 
     fn place(&self, task: TaskId, recipe: &Recipe, board: &mut Board) {
-        let (freight, place) = (&self.workload().freight, recipe.places[task.index()]);
+        let (freight, place) = (&self.workload().file_graph, recipe.places[task.index()]);
         let runs = match (self.runs.get(task.index()), place) {
             (Some(runs), _) => Cow::Borrowed(runs.as_slice()),
             (None, Place::Anywhere) => Cow::Owned(board.runs(task)),
@@ -120,7 +120,7 @@ impl<'a> Lister<'a> {
         let wished = || runs.iter().filter(|&&(host, _)| self.is_at(place, host) && !is_banned(host));
         let (timeline, ready) = (&board.timeline, board.timeline.ready(task));
         // Of equal offers, the one that leaves the least idle time before it.
-        let offer = |&(host, run): &(HostId, Run)| {
+        let offer = |&(host, run): &(HostId, RunEstimate)| {
             let (bar, idle) = timeline.fit(task, ready, host, run);
             let done = bar.end + timeline.traffic().map_or(Seconds::ZERO, |traffic| traffic.return_time(task, host));
             (if recipe.is_eager { (bar.start.0, done.0) } else { (done.0, idle.0) }, bar)
@@ -128,7 +128,7 @@ impl<'a> Lister<'a> {
         let better = |best: ((f64, f64), Bar), next: ((f64, f64), Bar)| if next.0 < best.0 { next } else { best };
         let best = wished().map(offer).reduce(better).or_else(|| runs.iter().map(offer).reduce(better));
         let Some((_, mut bar)) = best else { return };
-        let may_duplicate = recipe.duplicates && !self.workload().freight.bars_duplicates;
+        let may_duplicate = recipe.duplicates && !self.workload().file_graph.bars_duplicates;
         let mut hosts = if may_duplicate { Vec::from_iter(wished().copied()) } else { Vec::new() };
         while let Some((duplicate, run)) = self.best_duplicate(&bar, &hosts, &board.timeline) {
             board.book(duplicate);
@@ -141,13 +141,18 @@ impl<'a> Lister<'a> {
     fn is_at(&self, place: Place, host: HostId) -> bool {
         match place {
             Place::Anywhere => true,
-            Place::Disk(disk) => self.workload().freight.storage.disk(host) == disk,
+            Place::Disk(disk) => self.workload().file_graph.storage.disk(host) == disk,
             Place::Host(wished) => host == wished,
         }
     }
 
     /// A bar that makes the reader's last input again on one of the hosts, if the reader would then end sooner there.
-    fn best_duplicate(&self, reader: &Bar, hosts: &[(HostId, Run)], timeline: &Timeline) -> Option<(Bar, Run)> {
+    fn best_duplicate(
+        &self,
+        reader: &Bar,
+        hosts: &[(HostId, RunEstimate)],
+        timeline: &Timeline,
+    ) -> Option<(Bar, RunEstimate)> {
         let (situation, traffic) = (&self.survey.situation, timeline.traffic().filter(|_| !hosts.is_empty())?);
         let ready = timeline.ready(reader.task);
         let offers = hosts.iter().filter(|(_, run)| ready + run.mean < reader.end).filter_map(|&(host, run)| {
@@ -156,7 +161,8 @@ impl<'a> Lister<'a> {
             let again = situation.run(maker, host).filter(|again| may_copy && again.width == 1)?;
             let (duplicate, _) = timeline.fit(maker, timeline.ready(maker), host, again);
             (duplicate.end + run.mean < reader.end).then_some(())?;
-            let others = traffic.arrival_without(reader.task, host, ready, situation.workload.freight.outputs(maker));
+            let others =
+                traffic.arrival_without(reader.task, host, ready, situation.workload.file_graph.outputs(maker));
             let (bar, _) = timeline.gap_for(reader.task, ready.max(others.time).max(duplicate.end), host, run);
             Some((bar.end + again.mean * LEAST_GAIN, duplicate, run))
         });

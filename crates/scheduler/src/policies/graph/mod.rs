@@ -20,10 +20,10 @@ pub(super) use recipe::Recipe;
 
 use super::bound::Bound;
 use super::survey::Survey;
-use super::{Effort, Situation};
+use super::{PlanningInput, SearchBudget};
 
 /// For a policy that is only a recipe.
-pub(super) fn plan(situation: &Situation, effort: Effort, recipe: fn(&Lister) -> Recipe) -> Plan {
+pub(super) fn plan(situation: &PlanningInput, effort: SearchBudget, recipe: fn(&Lister) -> Recipe) -> Plan {
     let survey = Survey::of(situation);
     let lister = Lister::new(&survey, &survey.suitable);
     survey.plan(lister.with_duplicates_if_better(recipe(&lister)).1.bars, &Bound::beside(&survey, effort))

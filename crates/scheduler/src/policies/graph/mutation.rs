@@ -1,6 +1,6 @@
 //! Small changes to a recipe. Those that have helped on this graph are tried more often.
 
-use gleaner_model::{Bar, Seconds, TaskId, Way};
+use gleaner_model::{Bar, Direction, Seconds, TaskId};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -43,7 +43,7 @@ pub(super) struct Record([(f64, f64); CHANGES.len()]);
 
 impl Nursery<'_> {
     pub(in crate::policies) fn mutate(&mut self, parent: &Specimen) -> Specimen {
-        let usable = &CHANGES[..CHANGES.len() - if self.lister.workload().freight.takes_time() { 0 } else { 2 }];
+        let usable = &CHANGES[..CHANGES.len() - if self.lister.workload().file_graph.takes_time() { 0 } else { 2 }];
         let promise = |&change: &Change| {
             let (helped, tried) = self.record.0[change as usize];
             (helped + 1.0) / (tried + 2.0)
@@ -96,7 +96,8 @@ impl Nursery<'_> {
                 others.into_iter().chain([&bar]).for_each(|bar| recipe.places[bar.task.index()] = Place::Anywhere);
             }
             Change::Replicate => {
-                let sent = Vec::from_iter(parent.draft.shipments.iter().filter(|it| it.transfer.way == Way::Send));
+                let sent =
+                    Vec::from_iter(parent.draft.shipments.iter().filter(|it| it.transfer.way == Direction::Send));
                 let lifted = Vec::from_iter(&parent.recipe.bans).choose(&mut self.random).copied();
                 match (lifted, sent.choose_weighted(&mut self.random, |it| (it.arrival - it.start).0)) {
                     (Some(ban), _) if self.random.random_bool(0.3) => _ = recipe.bans.remove(ban),

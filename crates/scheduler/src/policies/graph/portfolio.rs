@@ -10,7 +10,7 @@ use super::recipe::Recipe;
 use super::{clustered, grouped};
 use crate::policies::bound::Bound;
 use crate::policies::survey::Survey;
-use crate::policies::{Effort, Situation, Steps, greedy, heft, max_min, mcp, min_min, sufferage, xsufferage};
+use crate::policies::{PlanningInput, SearchBudget, Steps, greedy, heft, max_min, mcp, min_min, sufferage, xsufferage};
 
 /// With more tasks² × hosts than this, the greedy rules take too long to be tried in passing.
 const MOST_OFFERS: usize = 100_000_000;
@@ -34,12 +34,17 @@ pub(in crate::policies) fn founders(lister: &Lister, partition: Vec<Bar>) -> Vec
     placed.chain(listed).chain(grouped(lister)).collect()
 }
 
-pub(in crate::policies) fn best(lister: &Lister, partition: Vec<Bar>, bound: Seconds, effort: Effort) -> Vec<Bar> {
+pub(in crate::policies) fn best(
+    lister: &Lister,
+    partition: Vec<Bar>,
+    bound: Seconds,
+    effort: SearchBudget,
+) -> Vec<Bar> {
     Nursery::run(lister, founders(lister, partition), bound, effort, anneal).bars
 }
 
 /// A quick plan for a sweep that is under way. `old` gives the order and the hosts of the plan so far.
-pub fn revise(situation: &Situation, old: &[(TaskId, HostId)], effort: Effort) -> Plan {
+pub fn revise(situation: &PlanningInput, old: &[(TaskId, HostId)], effort: SearchBudget) -> Plan {
     let survey = Survey::of(situation);
     let (lister, bound) = (Lister::new(&survey, &survey.suitable), Bound::of(&survey, &survey.suitable, Steps(0)));
     let kept = Recipe { duplicates: true, ..Recipe::repeating(situation.workload.len(), old) };
@@ -52,7 +57,7 @@ pub fn revise(situation: &Situation, old: &[(TaskId, HostId)], effort: Effort) -
 }
 
 /// What `revise` takes before it searches.
-pub fn steps_to_revise(situation: &Situation) -> u64 {
+pub fn steps_to_revise(situation: &PlanningInput) -> u64 {
     6 * steps_a_draft(situation)
 }
 

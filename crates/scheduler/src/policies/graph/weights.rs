@@ -19,7 +19,7 @@ pub(in crate::policies) struct Weights {
 
 impl Weights {
     pub(super) fn of(survey: &Survey, hosts: &[HostId], makers: &[Option<TaskId>]) -> Self {
-        let (workload, freight) = (survey.situation.workload, &survey.situation.workload.freight);
+        let (workload, freight) = (survey.situation.workload, &survey.situation.workload.file_graph);
         let sampled = Vec::from_iter(hosts.iter().copied().step_by(hosts.len().div_ceil(HOSTS_SAMPLED).max(1)));
         let longest = |family: &Family| {
             let runs = sampled.iter().filter_map(|&host| survey.situation.run(family.longest, host));
@@ -32,7 +32,7 @@ impl Weights {
         }));
 
         let links = || sampled.iter().map(|&host| freight.storage.link(freight.storage.disk(host)));
-        let feeds = Vec::from_iter(workload.tasks().take(freight.luggage.len()).map(|task| {
+        let feeds = Vec::from_iter(workload.tasks().take(freight.task_files.len()).map(|task| {
             let mut feeds = BTreeMap::<TaskId, Seconds>::new();
             for &file in freight.inputs(task) {
                 let Some(maker) = makers[file.index()] else { continue };

@@ -51,7 +51,7 @@ impl<'a> Lines<'a> {
         tasks.sort_unstable();
         // Tasks are alike only if they wait for the same files.
         let inputs = |&(_, Reverse(task)): &Rank| {
-            timeline.traffic().map(|_| self.survey.situation.workload.freight.inputs(task))
+            timeline.traffic().map(|_| self.survey.situation.workload.file_graph.inputs(task))
         };
         if timeline.traffic().is_some() {
             tasks.sort_by_key(|(kin, rank)| (*kin, inputs(rank)));

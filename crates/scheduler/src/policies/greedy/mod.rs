@@ -11,7 +11,7 @@ use super::board::Board;
 use super::bound::Bound;
 use super::survey::Survey;
 use super::timeline::Timeline;
-use super::{Effort, Run, Situation};
+use super::{PlanningInput, RunEstimate, SearchBudget};
 
 const PAIRS_TRIED_IN_FULL: usize = 20_000_000;
 /// Limits on tasks × tasks compared at once × hosts: to compare them all, and otherwise.
@@ -44,7 +44,7 @@ pub(super) enum Favours {
 /// The task at the head of a line.
 struct Candidate {
     line: Line,
-    runs: Vec<(HostId, Run)>,
+    runs: Vec<(HostId, RunEstimate)>,
     /// `None` if it fits no host.
     best: Option<Bar>,
     merit: Seconds,
@@ -53,7 +53,7 @@ struct Candidate {
     is_stale: bool,
 }
 
-pub(super) fn plan(situation: &Situation, rule: Rule, effort: Effort) -> Plan {
+pub(super) fn plan(situation: &PlanningInput, rule: Rule, effort: SearchBudget) -> Plan {
     let survey = Survey::of(situation);
     survey.plan(place(&survey, rule), &Bound::beside(&survey, effort))
 }
@@ -68,8 +68,8 @@ pub(super) fn place(survey: &Survey, rule: Rule) -> Vec<Bar> {
         tasks if tasks <= MOST_OFFERS_IF_EXACT / offers => tasks,
         _ => (MOST_OFFERS / offers).max(1),
     };
-    let inputs = || workload.tasks().map(|task| workload.freight.inputs(task).len() + 2).sum::<usize>();
-    let routes = board.timeline.traffic().map(|_| (inputs() * workload.freight.storage.links.len()).max(1));
+    let inputs = || workload.tasks().map(|task| workload.file_graph.inputs(task).len() + 2).sum::<usize>();
+    let routes = board.timeline.traffic().map(|_| (inputs() * workload.file_graph.storage.links.len()).max(1));
     let room = routes.map_or(room, |routes| room.min(MOST_ROUTES / routes).max(1));
     let (mut frontier, ready) = Frontier::new(workload);
     let mut lines = Lines::new(survey, rule.favours);
@@ -118,7 +118,7 @@ fn pick(window: &mut [Candidate], rule: Rule, timeline: &Timeline) -> Option<usi
 impl Candidate {
     fn appraise(&mut self, rule: Rule, timeline: &Timeline) {
         let (task, ready) = (self.line.head(), self.line.ready);
-        let offer = |&(host, run): &(HostId, Run)| timeline.offer(task, ready, host, run.width, run.mean);
+        let offer = |&(host, run): &(HostId, RunEstimate)| timeline.offer(task, ready, host, run.width, run.mean);
         let [mut best, mut second] = [(f64::INFINITY, None); 2];
         for run in &self.runs {
             let end = offer(run).end.0;

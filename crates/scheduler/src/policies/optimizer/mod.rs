@@ -21,7 +21,7 @@ use super::progress::Progress;
 use super::survey::Survey;
 use super::table::Table;
 use super::timeline::Timeline;
-use super::{Effort, Steps, makespan};
+use super::{SearchBudget, Steps, makespan};
 
 /// Steps that may bring nothing, for each offer. A large case gets more, as it has more to find.
 const PATIENCE: u64 = 1000;
@@ -32,7 +32,7 @@ pub(super) fn optimize(
     hosts: &[HostId],
     bars: &[Bar],
     bound: &Bound,
-    effort: Effort,
+    effort: SearchBudget,
 ) -> Option<Vec<Bar>> {
     let progress = |patience| Progress::new(makespan(bars), bound.time, effort.steps, Steps(patience));
     let table = progress(0).goes_on().then(|| Table::of(survey, hosts))??;

@@ -1,7 +1,7 @@
 //! Plans with dependencies and transfers.
 
 use gleaner_model::testing::seeded;
-use gleaner_model::{DiskId, FileId, Way};
+use gleaner_model::{Direction, DiskId, FileId};
 use proptest::prelude::*;
 
 use super::*;
@@ -12,7 +12,7 @@ fn idle(count: usize) -> Scenario {
 }
 
 fn sent(plan: &Plan) -> usize {
-    plan.shipments.iter().filter(|shipment| shipment.transfer.way == Way::Send).count()
+    plan.shipments.iter().filter(|shipment| shipment.transfer.way == Direction::Send).count()
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_task_is_duplicated_only_where_that_beats_the_transfer_and_is_safe() {
         Needs::default(),
         &[0],
     );
-    unsafe_to_copy.workload.freight = fork(100).workload.freight;
+    unsafe_to_copy.workload.file_graph = fork(100).workload.file_graph;
     assert_eq!(unsafe_to_copy.plan("auto").makespan(), Seconds(105.0));
     assert!(idle(2).stage(5.0, &[], &[]).tasks([9.0]).plan("heft").duplicates.is_empty());
 }
@@ -74,7 +74,7 @@ fn tasks_that_share_an_input_are_kept_on_one_disk() {
 #[test]
 fn xsufferage_gives_a_disk_first_to_the_tasks_whose_file_is_there() {
     let mut scenario = idle(4).disks(&[0, 0, 1, 1], &[1, 1]).given(100).stage(30.0, &[], &[]).stage(30.0, &[], &[]);
-    scenario.workload.freight.storage.put(FileId::new(0), Some(DiskId::new(0)), Seconds::ZERO);
+    scenario.workload.file_graph.storage.put(FileId::new(0), Some(DiskId::new(0)), Seconds::ZERO);
     let scenario = scenario.stage(30.0, &[0], &[]).stage(30.0, &[0], &[]);
     assert_eq!(["xsufferage", "sufferage"].map(|name| scenario.plan(name).makespan().0), [30.0, 60.0]);
 }
@@ -86,7 +86,7 @@ fn auto_finds_the_order_that_the_critical_path_misses() {
 }
 
 fn check_files(scenario: &Scenario, plan: &Plan) {
-    let (freight, all) = (&scenario.workload.freight, || plan.bars.iter().chain(&plan.duplicates));
+    let (freight, all) = (&scenario.workload.file_graph, || plan.bars.iter().chain(&plan.duplicates));
     let disk = |bar: &Bar| Some(freight.storage.disk(bar.host));
     let has = |file, spot, time| {
         freight.storage.has(file, spot)

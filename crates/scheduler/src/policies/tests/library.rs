@@ -53,8 +53,14 @@ fn every_policy_plans_round_what_is_running() {
 #[test]
 fn an_unused_host_is_outrun_only_if_no_task_would_end_sooner_there() {
     let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, 0.5, 0.0), host(1, 2.0, 0.0)]).tasks([8.0]);
-    assert_eq!(scenario.plan("workqueue").verdicts, [Verdict::Used, Verdict::Outrun, Verdict::Unused]);
-    assert_eq!(scenario.plan("min-min").verdicts, [Verdict::Outrun, Verdict::Outrun, Verdict::Used]);
+    assert_eq!(
+        scenario.plan("workqueue").selections,
+        [HostSelection::Used, HostSelection::Outrun, HostSelection::Unused]
+    );
+    assert_eq!(
+        scenario.plan("min-min").selections,
+        [HostSelection::Outrun, HostSelection::Outrun, HostSelection::Used]
+    );
 }
 
 #[test]
@@ -74,7 +80,7 @@ fn no_policy_minds_costs_of_nothing_or_beyond_counting_or_an_empty_pool() {
             assert_eq!(scenario.plan(policy.name).bars.len(), costs.len(), "{} {costs:?}", policy.name);
             scenario.pool.0.fill(None);
             let plan = scenario.plan(policy.name);
-            assert_eq!((plan.bars, plan.verdicts), (vec![], vec![Verdict::Absent; 2]), "{}", policy.name);
+            assert_eq!((plan.bars, plan.selections), (vec![], vec![HostSelection::Absent; 2]), "{}", policy.name);
         }
     }
 }

@@ -51,7 +51,7 @@ fn generate(seed: u64, most_tasks: usize, most_slots: u32) -> (Scenario, Vec<Bar
     (scenario, running)
 }
 
-pub(super) fn check(situation: &Situation, plan: &Plan) {
+pub(super) fn check(situation: &PlanningInput, plan: &Plan) {
     let workload = situation.workload;
     let mut tasks = Vec::from_iter(plan.bars.iter().map(|bar| bar.task));
     tasks.sort();
@@ -70,24 +70,24 @@ pub(super) fn check(situation: &Situation, plan: &Plan) {
             assert!(!is_awaited || (other.end <= bar.start && other_position < position));
         }
     }
-    for (index, verdict) in plan.verdicts.iter().enumerate() {
+    for (index, verdict) in plan.selections.iter().enumerate() {
         let host = HostId::new(index);
         let is_used = plan.bars.iter().chain(&plan.duplicates).any(|bar| bar.host == host);
         let fits = |task, host| situation.run(task, host).is_some();
         let is_only_home = |task| situation.pool.usable().all(|(other, _)| fits(task, other) == (other == host));
         let holds = match verdict {
-            Verdict::Needed => is_used && workload.tasks().any(is_only_home),
-            Verdict::Used | Verdict::Helps { .. } => is_used,
-            Verdict::Unused | Verdict::Hinders { .. } | Verdict::Outrun => !is_used,
-            Verdict::Outranked | Verdict::Unsuitable => !workload.tasks().any(|task| fits(task, host)),
-            Verdict::Absent => situation.pool.get(host).is_none(),
+            HostSelection::Needed => is_used && workload.tasks().any(is_only_home),
+            HostSelection::Used | HostSelection::Helps { .. } => is_used,
+            HostSelection::Unused | HostSelection::Hinders { .. } | HostSelection::Outrun => !is_used,
+            HostSelection::Outranked | HostSelection::Unsuitable => !workload.tasks().any(|task| fits(task, host)),
+            HostSelection::Absent => situation.pool.get(host).is_none(),
         };
         assert!(holds, "{verdict:?}");
     }
 }
 
 /// The tasks that can be placed after `done`, and each one's offers.
-fn choices(situation: &Situation, timeline: &Timeline, done: &[TaskId]) -> Vec<(TaskId, Vec<Bar>)> {
+fn choices(situation: &PlanningInput, timeline: &Timeline, done: &[TaskId]) -> Vec<(TaskId, Vec<Bar>)> {
     let workload = situation.workload;
     let is_ready =
         |task: &TaskId| !done.contains(task) && workload.before(*task).iter().all(|first| done.contains(first));
@@ -99,7 +99,7 @@ fn choices(situation: &Situation, timeline: &Timeline, done: &[TaskId]) -> Vec<(
 }
 
 /// The published loop, which looks at every task on every host in every round.
-fn textbook(situation: &Situation, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
+fn textbook(situation: &PlanningInput, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
     let (mut timeline, priorities) = (Timeline::new(situation), priorities(situation.workload));
     let (mut done, mut bars) = (Vec::new(), Vec::new());
     loop {
@@ -116,7 +116,7 @@ fn textbook(situation: &Situation, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
 }
 
 /// The shortest makespan over every order and every choice of hosts.
-fn optimum(situation: &Situation, timeline: &Timeline, done: &[TaskId]) -> Seconds {
+fn optimum(situation: &PlanningInput, timeline: &Timeline, done: &[TaskId]) -> Seconds {
     let ends = choices(situation, timeline, done).into_iter().flat_map(|(task, offers)| {
         let done = [done, &[task]].concat();
         let after = |bar: &Bar| {
@@ -130,7 +130,7 @@ fn optimum(situation: &Situation, timeline: &Timeline, done: &[TaskId]) -> Secon
 }
 
 /// As it is before a plan caps it at its own makespan.
-fn bound(situation: &Situation) -> Seconds {
+fn bound(situation: &PlanningInput) -> Seconds {
     let survey = Survey::of(situation);
     Bound::of(&survey, &survey.suitable, Steps(u64::MAX)).time * (1.0 - 1e-9)
 }

@@ -3,17 +3,17 @@
 use gleaner_model::Bytes;
 
 use super::*;
-use crate::policies::Conduct;
+use crate::policies::ExecutionMode;
 use crate::scenario::workflow;
 
-fn starts(ledger: &Ledger) -> Vec<f64> {
+fn starts(ledger: &SimulationLog) -> Vec<f64> {
     ledger.attempts.iter().flatten().map(|entry| entry.start.0).collect()
 }
 
 #[test]
 fn a_shared_input_is_sent_once_to_each_disk_and_a_slot_is_free_while_outputs_come_back() {
     let mut scenario = Scenario::on([host(1, 1.0, 0.0); 2]).disks(&[0, 0], &[10]).given(200);
-    scenario.workload.freight.storage.links[0].latency = Seconds(1.0);
+    scenario.workload.file_graph.storage.links[0].latency = Seconds(1.0);
     let case = (0..4).fold(scenario, |scenario, _| scenario.stage(100.0, &[0], &[(30, true)])).case("ghs");
     let ledger = Conditions::default().run(&case);
     assert_eq!(
@@ -59,7 +59,7 @@ fn a_file_that_is_lost_with_its_host_is_made_again() {
             .attempts
             .unwrap()
             .iter()
-            .filter(|entry| entry.task.index() == 0 && entry.outcome == Outcome::Done)
+            .filter(|entry| entry.task.index() == 0 && entry.outcome == SimulatedOutcome::Done)
             .count()
     };
     assert!(made(false) > 2 && made(true) == 1);
@@ -80,7 +80,7 @@ proptest! {
     #[test]
     fn on_idle_hosts_a_run_is_its_plan(seed: u64) {
         let scenario = workflow(seed, 0.0);
-        for policy in POLICIES.iter().filter(|policy| matches!(policy.conduct, Conduct::Fixed | Conduct::Adaptive)) {
+        for policy in POLICIES.iter().filter(|policy| matches!(policy.mode, ExecutionMode::Fixed | ExecutionMode::Adaptive)) {
             let case = scenario.case(policy.name);
             let (plan, ledger) = (case.engine().unwrap().1, Conditions::default().run(&case));
             prop_assert!((ledger.makespan - plan.makespan()).0.abs() < 1e-3, "{} {:?} {:?}", policy.name, ledger, plan);
@@ -93,11 +93,11 @@ proptest! {
         let scenario = workflow(seed, 0.4);
         for policy in POLICIES {
             let mut case = scenario.case(policy.name);
-            case.tactics.budget.0 = 20_000;
+            case.config.budget.0 = 20_000;
             let failures = fails.then_some(Failures { up: Seconds(1500.0), down: Seconds(60.0) });
             let ledger = Conditions { failures, cost_error: 0.5, seed, ..Conditions::default() }.run(&case);
             let entries = ledger.attempts.unwrap();
-            let done_by = |task: TaskId, time| entries.iter().any(|it| (it.task, it.outcome) == (task, Outcome::Done) && it.end <= time);
+            let done_by = |task: TaskId, time| entries.iter().any(|it| (it.task, it.outcome) == (task, SimulatedOutcome::Done) && it.end <= time);
             prop_assert!(ledger.unfinished == 0 && case.workload.tasks().all(|task| done_by(task, ledger.makespan)), "{}", policy.name);
             prop_assert!(entries.iter().all(|entry| case.workload.before(entry.task).iter().all(|&it| done_by(it, entry.start))));
         }

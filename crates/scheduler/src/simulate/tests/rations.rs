@@ -5,7 +5,7 @@ use gleaner_spec::testing::sweep;
 use rand::RngExt;
 
 use super::*;
-use crate::forecast::{Care, forecast};
+use crate::forecast::{ForecastOptions, forecast};
 
 /// On idle hosts of speed 1, each with its number of slots and its further attributes.
 fn scenario(hosts: &[(u32, &str)], resources: &str, tasks: &str) -> Scenario {
@@ -19,9 +19,15 @@ fn tasks(count: usize, attributes: &str) -> String {
     format!("<sweep><param name='n' range='1..{count}'/><task shell='true' {attributes}/></sweep>")
 }
 
-fn attempts(ledger: &Ledger) -> Vec<Bar> {
-    let bar =
-        |it: &ledger::Entry| Bar { task: it.task, host: it.host, slot: 0, width: 1, start: it.start, end: it.end };
+fn attempts(ledger: &SimulationLog) -> Vec<Bar> {
+    let bar = |it: &ledger::SimulatedAttempt| Bar {
+        task: it.task,
+        host: it.host,
+        slot: 0,
+        width: 1,
+        start: it.start,
+        end: it.end,
+    };
     ledger.attempts.iter().flatten().map(bar).collect()
 }
 
@@ -30,9 +36,9 @@ fn check(workload: &Workload, bars: &[Bar], policy: &str) {
         assert!(workload.allows(&workload.demand(bar.task).needs, bar.host), "{policy}");
         let running = || bars.iter().filter(|other| other.start <= bar.start && bar.start < other.end);
         let gpus: u32 = running().filter(|other| other.host == bar.host).map(|it| workload.gpus(it.task).0).sum();
-        assert!(gpus <= workload.market.offers[bar.host.index()].gpus.count() * Gpus::ONE.0, "{policy}");
+        assert!(gpus <= workload.matches.offers[bar.host.index()].gpus.count() * Gpus::ONE.0, "{policy}");
         let licences: u32 = running().filter_map(|it| Some(workload.wish(it.task)?.uses.first()?.1)).sum();
-        assert!(licences <= workload.market.resources[0].count, "{policy}");
+        assert!(licences <= workload.matches.resources[0].count, "{policy}");
     }
 }
 
@@ -79,7 +85,12 @@ fn plans_and_forecasts_agree_on_what_is_scarce() {
         for policy in ["auto", "workqueue", "ghs"] {
             let case = scenario.case(policy);
             let (engine, plan) = case.engine().unwrap();
-            let forecast = forecast(engine, &case.prospects(), Seconds::ZERO, Care { effort: 2000, ..Care::live(0) });
+            let forecast = forecast(
+                engine,
+                &case.prospects(),
+                Seconds::ZERO,
+                ForecastOptions { effort: 2000, ..ForecastOptions::live(0) },
+            );
             let expected = forecast.unwrap().distribution.mean();
             assert!(plan.lower_bound > plan.makespan() * 0.8, "{} for {tasks}", plan.lower_bound);
             for time in [plan.makespan(), expected] {

@@ -35,7 +35,7 @@ proptest! {
     fn limits_are_reached_and_never_passed(
         slots in pools(), own in 1..=3_u32, common in 1..=4_u32, policy in policies(), seed: u64,
     ) {
-        let terms = [in_lab(quota(1.0, Some(own))), in_lab(Terms::default())];
+        let terms = [in_lab(quota(1.0, Some(own))), in_lab(SharePolicy::default())];
         let mut world = world(&[slots, vec![4]].concat(), terms.map(|terms| (terms, uneven(30, 0.2, seed))));
         world.accounts.push(("lab".into(), Quota { share: 1.0, limit: Some(common) }));
         world.use_policy(policy);
@@ -55,7 +55,7 @@ proptest! {
         slots in 2..=6_u32, overrun in 0.5..4.0, is_limited: bool, policy in policies(), seed: u64,
     ) {
         let small = uneven(400, 0.5, seed).into_iter().map(|task| Task { takes: task.takes * overrun, ..task }).collect();
-        let sweeps = [(in_lab(quota(10.0, None)), small), (in_lab(Terms::default()), vec![wide(slots, 1.0)])];
+        let sweeps = [(in_lab(quota(10.0, None)), small), (in_lab(SharePolicy::default()), vec![wide(slots, 1.0)])];
         let mut world = world(&[slots + 2 * u32::from(is_limited)], sweeps).without_standby();
         world.accounts.push(("lab".into(), Quota { share: 1.0, limit: is_limited.then_some(slots) }));
         world.use_policy(policy);
@@ -68,7 +68,7 @@ proptest! {
     fn a_reserved_host_runs_only_its_holders_tasks_and_nothing_is_cut_short(
         from in 1.0..6.0, length in 1.0..6.0, is_for_lab: bool, policy in policies(), seed: u64,
     ) {
-        let sweeps = [Terms::default(), in_lab(Terms::default())].map(|terms| (terms, uneven(60, 1.0, seed)));
+        let sweeps = [SharePolicy::default(), in_lab(SharePolicy::default())].map(|terms| (terms, uneven(60, 1.0, seed)));
         let (mut world, period) = (world(&[2, 2], sweeps), Seconds(from)..Seconds(from + length));
         let account = is_for_lab.then(|| "lab".into());
         world.agents[0].reservations.push(Reservation { from: period.start, until: period.end, sweep: None, account });
