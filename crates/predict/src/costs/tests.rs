@@ -89,7 +89,7 @@ fn a_fast_host_does_not_shorten_a_wait() {
 fn a_stated_time_is_exact_until_tasks_say_otherwise() {
     let workload = workload("<param name='seed' range='1..99'/>", "cost='10s'");
     let demand = &workload.demands()[50];
-    assert_eq!(after(&workload, 9, |_, _| busy(10.0)).source(&demand.needs), Some(Source::Stated));
+    assert_eq!(after(&workload, 9, |_, _| busy(10.0)).source(&demand.needs), Some(CostSource::Stated));
     assert_near(after(&workload, 3, |_, _| busy(300.0)).work(demand).0, 300.0, 0.1);
 
     let mut costs = Costs::default();
