@@ -48,7 +48,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<Status, Refus
     let chart = Chart::of(arguments.svg.clone(), output)?;
     let clock = Clock { now: now(), zone: TimeZone::system() };
     let promises = match arguments.sources.is_empty() {
-        true => open_store()?.promises().map_err(Refusal::could_not_run)?,
+        true => open_store()?.costs().first_forecasts().map_err(Refusal::could_not_run)?,
         false => Vec::new(),
     };
     let (names, histories): (Vec<String>, Vec<History>) = read(&arguments.sources)?.into_iter().unzip();
@@ -129,7 +129,7 @@ fn traces_in(path: &Path) -> Result<Vec<PathBuf>, Problem> {
 /// The hosts of those names, or all if there are no names.
 fn stored(names: &[&PathBuf], problems: &mut Vec<Problem>) -> Result<Vec<(String, History)>, Refusal> {
     let store = open_store()?;
-    let known = store.known_hosts().map_err(Refusal::could_not_run)?;
+    let known = store.hosts().known().map_err(Refusal::could_not_run)?;
     let choices: Vec<&str> = known.iter().take(MOST_NAMES_SUGGESTED).map(|known| known.host.name.as_str()).collect();
     for name in names.iter().filter(|name| !known.iter().any(|known| name.as_os_str() == &*known.host.name)) {
         let problem = Problem::new(format!("there is no file, folder or known host `{}`", name.display()));
@@ -141,7 +141,7 @@ fn stored(names: &[&PathBuf], problems: &mut Vec<Problem>) -> Result<Vec<(String
     let is_wanted = |host: &str| names.is_empty() || names.iter().any(|name| name.as_os_str() == host);
     let wanted = known.into_iter().filter(|known| is_wanted(&known.host.name));
     wanted
-        .map(|known| Ok((known.host.name, store.history(known.key, ALL_HISTORY).map_err(Refusal::could_not_run)?)))
+        .map(|known| Ok((known.host.name, store.history().of(known.key, ALL_HISTORY).map_err(Refusal::could_not_run)?)))
         .collect()
 }
 

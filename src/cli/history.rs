@@ -58,7 +58,7 @@ pub(super) async fn run(command: Command, output: Output) -> Result<Status, Refu
 
 fn export(arguments: &Hosts, span: Seconds, output: Output) -> Result<Status, Refusal> {
     let store = open_store()?;
-    let known = store.known_hosts().map_err(Refusal::could_not_run)?;
+    let known = store.hosts().known().map_err(Refusal::could_not_run)?;
     let wanted: Vec<(String, Option<&KnownHost>)> = match arguments.files.is_empty() && arguments.hosts.is_empty() {
         true => known.iter().map(|known| (known.host.name.clone(), Some(known))).collect(),
         false => {
@@ -68,7 +68,8 @@ fn export(arguments: &Hosts, span: Seconds, output: Output) -> Result<Status, Re
     };
     let (mut histories, mut warnings, mut uses) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (name, known) in wanted {
-        let history = known.map(|known| store.history(known.key, span)).transpose().map_err(Refusal::could_not_run)?;
+        let history =
+            known.map(|known| store.history().of(known.key, span)).transpose().map_err(Refusal::could_not_run)?;
         let Some(history) = history.filter(|history| !history.0.is_empty()) else {
             warnings.push(Problem::new(format!("there is no history of {name}")));
             continue;

@@ -16,13 +16,13 @@ use super::{load, open_store};
 pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Refusal> {
     let store = open_store()?;
     let mut known =
-        if names_none(&arguments) { store.known_hosts().map_err(Refusal::could_not_run)? } else { Vec::new() };
+        if names_none(&arguments) { store.hosts().known().map_err(Refusal::could_not_run)? } else { Vec::new() };
     if known.is_empty() {
         return visit(&arguments, &store, output, report::hosts::list).await.map(|_| Status::Done);
     }
     for host in &mut known {
-        host.measured.queueing.waits = store.waits(host.key).map_err(Refusal::could_not_run)?;
-        host.measured.history = store.history(host.key, History::RECALLED).map_err(Refusal::could_not_run)?;
+        host.measured.queueing.waits = store.waits().of(host.key).map_err(Refusal::could_not_run)?;
+        host.measured.history = store.history().of(host.key, History::RECALLED).map_err(Refusal::could_not_run)?;
     }
     let entries: Vec<Entry> = known
         .iter()
@@ -31,7 +31,7 @@ pub(super) async fn list(arguments: Hosts, output: Output) -> Result<Status, Ref
     let client = Client::new()?;
     let watched =
         if client.is_running().await { client.get::<HostList>(&["hosts"], &[]).await?.hosts } else { Vec::new() };
-    let drained = store.drained().map_err(Refusal::could_not_run)?;
+    let drained = store.pool().drained().map_err(Refusal::could_not_run)?;
     let text = || {
         let idle = drained
             .iter()
@@ -63,7 +63,7 @@ async fn visit(
 ) -> Result<bool, Refusal> {
     let sweep = load(&arguments.files, &arguments.command_line())?;
     let mut known =
-        if names_none(arguments) { store.known_hosts().map_err(Refusal::could_not_run)? } else { Vec::new() };
+        if names_none(arguments) { store.hosts().known().map_err(Refusal::could_not_run)? } else { Vec::new() };
     // A name from an imported file is not a machine that the user has asked to log in to.
     known.retain(|known| known.was_contacted);
     output::warn(service::monitoring::consult(&sweep, store).await.iter());

@@ -187,8 +187,10 @@ fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, Refusal> {
 /// With no host named, it has the pool's.
 fn load(files: &[PathBuf], line: &CommandLine) -> Result<Sweep, Refusal> {
     let (mut source, environment) = (SweepSource::of(part(files, line.clone())?), own_environment());
-    source
-        .borrow(existing_store().ok().flatten().and_then(|store| store.pool().ok()).unwrap_or_default(), &environment);
+    source.borrow(
+        existing_store().ok().flatten().and_then(|store| store.pool().hosts().ok()).unwrap_or_default(),
+        &environment,
+    );
     let loaded = source.load(&environment);
     let notes = loaded.as_ref().map_or_else(|problems| problems, |sweep| &sweep.notes);
     output::warn(notes.warnings.iter());

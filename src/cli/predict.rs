@@ -25,7 +25,7 @@ fn named_sweep(Predict { input, at, planning }: &Predict, pilot: Option<usize>) 
     let ([word], true) = (&input.hosts.files[..], input.command_line().is_empty()) else { return Ok(None) };
     let store = if word.exists() && !word.is_dir() { None } else { existing_store()? };
     let record = store
-        .map(|store| store.find_sweep(word.to_str().or(Some(""))))
+        .map(|store| store.sweeps().find(word.to_str().or(Some(""))))
         .transpose()
         .map_err(Refusal::could_not_run)?
         .flatten();

@@ -53,7 +53,7 @@ async fn respect_shutdown(client: &Client) -> Result<(), Refusal> {
     if client.is_running().await {
         return Ok(());
     }
-    let live = existing_store()?.map(|store| store.sweeps(0)).transpose().map_err(Refusal::could_not_run)?;
+    let live = existing_store()?.map(|store| store.sweeps().list(0)).transpose().map_err(Refusal::could_not_run)?;
     if live.is_none_or(|live| live.is_empty()) { Ok(()) } else { wait_for_another(client).await }
 }
 

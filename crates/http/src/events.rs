@@ -55,9 +55,10 @@ pub(super) async fn follow(
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Failure> {
     let cursor = match headers.get("last-event-id").and_then(|id| id.to_str().ok()).or(following.after.as_deref()) {
         None => (0, 0),
-        Some("now") => {
-            (service.store.attempts_so_far()?, service.store.notes(record.id, 0)?.last().map_or(0, |note| note.id))
-        }
+        Some("now") => (
+            service.store.attempts().so_far()?,
+            service.store.sweeps().notes(record.id, 0)?.last().map_or(0, |note| note.id),
+        ),
         Some(id) => {
             let cursor = id.split_once('.').and_then(|(attempt, note)| attempt.parse().ok().zip(note.parse().ok()));
             cursor.ok_or_else(|| Failure::bad_request(format!("`{id}` is not the id of an event")))?
@@ -113,14 +114,16 @@ impl Follower {
 
     async fn catch_up(&mut self) -> Result<(), ServiceError> {
         let store = self.service.store.clone();
-        for note in store.notes(self.record.id, self.cursor.1)? {
+        for note in store.sweeps().notes(self.record.id, self.cursor.1)? {
             self.cursor.1 = note.id;
             self.send("note", Note { head: Head::at(note.at), text: note.text }).await;
         }
         loop {
-            let (so_far, which) =
-                (store.attempts_so_far()?, if self.is_notable { AttemptFilter::Notable } else { AttemptFilter::After });
-            let rows = store.attempts(self.record.id, which(self.cursor.0, ATTEMPTS_AT_ONCE))?;
+            let (so_far, which) = (
+                store.attempts().so_far()?,
+                if self.is_notable { AttemptFilter::Notable } else { AttemptFilter::After },
+            );
+            let rows = store.attempts().list(self.record.id, which(self.cursor.0, ATTEMPTS_AT_ONCE))?;
             let is_all = rows.len() < ATTEMPTS_AT_ONCE as usize;
             if !rows.is_empty() {
                 let roll = self.service.roll(self.record.clone()).await?;

@@ -135,7 +135,8 @@ pub(super) async fn list(State(service): State<Service>, named: Named) -> Reply<
 #[utoipa::path(delete, path = "/folders/{folder}", operation_id = "remove_folder", params(("folder" = String, Path)), responses((status = 204, description = "It is gone")))]
 pub(super) async fn remove(State(service): State<Service>, named: Named) -> Result<StatusCode, Failure> {
     let folder = folder(&service, &named)?.canonicalize().map_err(refuse)?;
-    if let Some(live) = service.store.sweeps(0)?.iter().find(|live| Path::new(&live.folder).starts_with(&folder)) {
+    if let Some(live) = service.store.sweeps().list(0)?.iter().find(|live| Path::new(&live.folder).starts_with(&folder))
+    {
         return Err(Failure::new(StatusCode::CONFLICT, format!("the sweep {} is using that folder", live.name)));
     }
     tokio::fs::remove_dir_all(folder).await.map(|()| StatusCode::NO_CONTENT).map_err(refuse)

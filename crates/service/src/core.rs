@@ -16,71 +16,71 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
-use super::attempts::Underway;
-use super::checkpoints::Saved;
-use super::lifetime::ServiceMode;
-use super::live::Live;
-use super::stations::Station;
-use super::{Job, Service, ServiceError, now};
+use crate::attempts::checkpoints::Saved;
+use crate::attempts::records::Underway;
+use crate::lifetime::ServiceMode;
+use crate::sweeps::live::Live;
+use crate::workers::stations::Station;
+use crate::{Job, Service, ServiceError, now};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE_TICK: Duration = Duration::from_secs(1);
 
-pub(super) struct Core {
-    pub(super) service: Service,
-    pub(super) tenure: ServiceMode,
+pub(crate) struct Core {
+    pub(crate) service: Service,
+    pub(crate) tenure: ServiceMode,
     /// It begins the names of this store's agents and folders on hosts.
-    pub(super) identity: String,
-    pub(super) dispatcher: Dispatcher,
-    pub(super) sweeps: BTreeMap<SweepId, Live>,
-    pub(super) stations: BTreeMap<WorkerId, Station>,
+    pub(crate) identity: String,
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) sweeps: BTreeMap<SweepId, Live>,
+    pub(crate) stations: BTreeMap<WorkerId, Station>,
     /// By session: stations that no sweep has named since the restart, and that may hold counted resources.
-    pub(super) absentees: BTreeMap<String, (WorkerId, String)>,
+    pub(crate) absentees: BTreeMap<String, (WorkerId, String)>,
     /// One for each station, and for each that is still hanging up.
-    pub(super) keepers: JoinSet<()>,
-    pub(super) attempts: BTreeMap<AttemptId, Underway>,
+    pub(crate) keepers: JoinSet<()>,
+    pub(crate) attempts: BTreeMap<AttemptId, Underway>,
     /// By task.
-    pub(super) checkpoints: BTreeMap<Digest, Saved>,
-    pub(super) pool: Vec<ImportedHosts>,
-    pub(super) drained: BTreeSet<String>,
+    pub(crate) checkpoints: BTreeMap<Digest, Saved>,
+    pub(crate) pool: Vec<ImportedHosts>,
+    pub(crate) drained: BTreeSet<String>,
     /// In order of time.
-    pub(super) bookings: Vec<ReservationRecord>,
+    pub(crate) bookings: Vec<ReservationRecord>,
     /// Rises whenever a sweep's terms, an account or a reservation changes.
-    pub(super) terms_changed: u64,
-    pub(super) usage_saved: Seconds,
+    pub(crate) terms_changed: u64,
+    pub(crate) usage_saved: Seconds,
     /// The sweep that was last looked at after its end.
-    pub(super) recalled: Option<(SweepId, Arc<Sweep>)>,
-    pub(super) batch: WriteBatch,
+    pub(crate) recalled: Option<(SweepId, Arc<Sweep>)>,
+    pub(crate) batch: WriteBatch,
     /// Sent once the batch is stored.
-    pub(super) outbox: Vec<(Arc<Connection>, ToAgent)>,
+    pub(crate) outbox: Vec<(Arc<Connection>, ToAgent)>,
     /// Folders that can go once it is.
-    pub(super) obsolete: Vec<PathBuf>,
-    pub(super) obsolete_on_hosts: Vec<(Arc<Connection>, Vec<String>)>,
+    pub(crate) obsolete: Vec<PathBuf>,
+    pub(crate) obsolete_on_hosts: Vec<(Arc<Connection>, Vec<String>)>,
     /// Why the batch cannot be stored.
-    pub(super) trouble: Option<String>,
+    pub(crate) trouble: Option<String>,
     /// How many attempts have ended in each way since the service began.
-    pub(super) ended: BTreeMap<String, u64>,
-    pub(super) next_station: u32,
-    pub(super) next_call: i64,
-    pub(super) idle_since: Instant,
+    pub(crate) ended: BTreeMap<String, u64>,
+    pub(crate) next_station: u32,
+    pub(crate) next_call: i64,
+    pub(crate) idle_since: Instant,
     /// When the dispatcher's clock began, and its last reading.
-    pub(super) origin: Moment,
+    pub(crate) origin: Moment,
     clock: Cell<Seconds>,
     changes: watch::Sender<()>,
 }
 
 impl Core {
-    pub(super) fn new(service: Service, tenure: ServiceMode, changes: watch::Sender<()>) -> Result<Self, StoreError> {
+    pub(crate) fn new(service: Service, tenure: ServiceMode, changes: watch::Sender<()>) -> Result<Self, StoreError> {
         let (store, origin) = (&service.store, now());
         // A power cut can take the last tickets with it while hosts hold them, so numbers follow the clock too.
-        let first_attempt = (store.last_attempt()? + 1).max((origin.0 * 1e5) as u64);
+        let first_attempt = (store.attempts().last_id()? + 1).max((origin.0 * 1e5) as u64);
         let (sweeps, stations, attempts, batch, outbox, ended) = Default::default();
         Ok(Self {
-            identity: store.identity()?,
+            identity: store.sweeps().identity()?,
             dispatcher: Dispatcher::new(first_attempt),
-            pool: store.pool()?,
-            drained: store.drained()?,
-            bookings: store.bookings()?,
+            pool: store.pool().hosts()?,
+            drained: store.pool().drained()?,
+            bookings: store.sharing().reservations()?,
             terms_changed: 0,
             usage_saved: Seconds::ZERO,
             absentees: BTreeMap::new(),
@@ -108,13 +108,13 @@ impl Core {
     }
 
     /// It goes on while a laptop sleeps, as hosts do, but never backwards.
-    pub(super) fn clock(&self) -> Seconds {
+    pub(crate) fn clock(&self) -> Seconds {
         self.clock.set(self.clock.get().max(now() - self.origin));
         self.clock.get()
     }
 
     /// Returns when the service is to stop.
-    pub(super) async fn work(&mut self, jobs: &mut mpsc::UnboundedReceiver<Job>) {
+    pub(crate) async fn work(&mut self, jobs: &mut mpsc::UnboundedReceiver<Job>) {
         let (stopping, mut next_tick) = (self.service.stopping.clone(), Instant::now());
         while !stopping.is_cancelled() {
             let review = self
@@ -154,7 +154,7 @@ impl Core {
     }
 
     /// Carries out all that follows from what has happened.
-    pub(super) fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         self.obey();
         for sweep in Vec::from_iter(self.sweeps.keys().copied()) {
             self.plan_if_ready(sweep);
@@ -185,12 +185,12 @@ impl Core {
         }
     }
 
-    pub(super) fn check_store(&self) -> Result<(), ServiceError> {
+    pub(crate) fn check_store(&self) -> Result<(), ServiceError> {
         self.trouble.clone().map_or(Ok(()), |trouble| Err(ServiceError::Unstored(trouble)))
     }
 
     /// For whoever follows the sweep.
-    pub(super) fn note(&mut self, sweep: SweepId, text: String) {
-        self.batch.note(sweep, now(), text);
+    pub(crate) fn note(&mut self, sweep: SweepId, text: String) {
+        self.batch.sweeps().note(sweep, now(), text);
     }
 }

@@ -3,74 +3,15 @@
 //! One `Core` owns all that changes, and waits only for the store. Whatever takes time is a task that reports back to it.
 
 mod attempts;
-mod batch_hosts;
-mod cargo;
-mod checkpoints;
-mod clean;
-mod collect;
-mod control;
 mod core;
-mod dossier;
-mod edition;
-mod ending;
-mod fences;
-mod fetch;
-mod flush;
-mod folders;
-mod gather;
-mod grants;
-mod host_status;
-mod identity;
-mod inputs;
-mod intake;
-mod intermediates;
-mod keeper;
-mod layout;
+mod data;
 mod lifetime;
-mod links;
-mod listing;
-mod live;
-mod load;
-mod logbook;
-mod login;
-mod logs;
-mod matching;
-mod members;
-pub mod monitoring;
-mod notify;
-mod orders;
-mod origin;
-mod outlook;
-mod parking;
-mod pilot;
-mod pool;
-mod profiles;
 mod provenance;
-mod publish;
-mod recovery;
-mod relay;
-mod replay;
-mod reservations;
-mod residents;
-mod results;
-mod revision;
-mod roll;
-mod scratch;
-mod selection;
-mod series;
+mod queries;
 mod sharing;
-mod staging;
-mod stations;
-mod status;
-mod strategy;
-mod study;
-mod summary;
-mod survey;
-mod timeline;
-mod turn;
-mod values;
-mod virtual_environments;
-mod why;
+mod submit;
+mod sweeps;
+mod workers;
 
 use std::io;
 use std::path::PathBuf;
@@ -81,20 +22,21 @@ use gleaner_scheduler::policies::TooManyHosts;
 use gleaner_spec::{Problem, Problems};
 use gleaner_store::{Store, StoreError};
 use gleaner_transport::Dialer;
-pub use host_status::Metrics;
-pub use intake::no_tasks;
 pub use lifetime::ServiceMode;
-pub use login::SSH_AGENT;
-pub use logs::{LogQuery, Stream};
-pub use origin::{own_environment, uploaded_folder};
 pub use provenance::RerunPolicy;
-pub use results::ValueQuery;
-pub use roll::TaskList;
-pub use strategy::Strategy;
-pub use study::{PlannedSweep, SweepPreview, needs_visit, read, tasks_left, visit_undescribed};
-pub use survey::{HostProbe, ProbeResult, most_guests, survey};
+pub use queries::host_status::Metrics;
+pub use queries::logs::{LogQuery, Stream};
+pub use queries::preview::{PlannedSweep, SweepPreview, needs_visit, read, tasks_left, visit_undescribed};
+pub use queries::results::ValueQuery;
+pub use queries::task_list::TaskList;
+pub use submit::intake::no_tasks;
+pub use submit::origin::{own_environment, uploaded_folder};
+pub use submit::strategy::Strategy;
 use tokio::sync::{Mutex, RwLock, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
+pub use workers::login::SSH_AGENT;
+pub use workers::monitoring;
+pub use workers::probe::{HostProbe, ProbeResult, most_guests, survey};
 
 use self::core::Core;
 
@@ -115,9 +57,9 @@ pub struct Service {
     presences: Arc<watch::Sender<usize>>,
     /// Read-locked while a folder is being removed.
     discarding: Arc<RwLock<()>>,
-    turns: Arc<cargo::Turns>,
+    turns: Arc<data::host_cache::Turns>,
     ssh_agent: Arc<watch::Sender<Option<String>>>,
-    listing: listing::LatestListing,
+    listing: queries::listing::LatestListing,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -63,7 +63,7 @@ impl Service {
             Self { jobs, store, dialer, intake, changes, stopping, presences, discarding, listing, ssh_agent, turns };
         let mut core = Core::new(service.clone(), tenure, changed)?;
         core.recover()?;
-        if !service.store.unread_sweeps()?.is_empty() {
+        if !service.store.results().unread_sweeps()?.is_empty() {
             // Nothing is taken in meanwhile, so no new result replaces a file before it has been read.
             let (turn, presence) = (service.intake.clone().lock_owned().await, service.presence());
             let store = service.store.clone();

@@ -119,10 +119,15 @@ fn attempt(row: &Row) -> rusqlite::Result<AttemptRow> {
     })
 }
 
-impl WriteBatch {
+/// Adds changes of attempts, from their assignment to their end to a batch.
+pub struct AttemptWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl AttemptWrites<'_> {
     pub fn issue(&mut self, ticket: AssignmentRow) {
         let AssignmentRow { attempt, sweep, task, host, slots } = ticket;
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.prepare_cached("INSERT OR REPLACE INTO tickets VALUES (?, ?, ?, ?, ?)")?.execute(params![
                 attempt.0.cast_signed(),
                 sweep.0,
@@ -134,15 +139,15 @@ impl WriteBatch {
     }
 
     pub fn close(&mut self, attempt: AttemptId) {
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.prepare_cached("DELETE FROM tickets WHERE attempt = ?")?.execute([attempt.0.cast_signed()])
         });
     }
 
-    pub fn attempt(&mut self, row: AttemptRow) {
+    pub fn record(&mut self, row: AttemptRow) {
         let query =
             "INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.prepare_cached(query)?.execute(params![
                 row.assignment.sweep.0,
                 row.assignment.task.index() as u32,
@@ -172,9 +177,14 @@ impl WriteBatch {
     }
 }
 
-impl Store {
-    pub fn tickets(&self, sweep: SweepId) -> Result<Vec<AssignmentRow>, StoreError> {
-        self.read(|db| {
+/// The tables of attempts, from their assignment to their end.
+pub struct AttemptTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl AttemptTables<'_> {
+    pub fn open(&self, sweep: SweepId) -> Result<Vec<AssignmentRow>, StoreError> {
+        self.store.read(|db| {
             db.prepare("SELECT * FROM tickets WHERE sweep = ? AND task NOT NULL")?
                 .query_map([sweep.0], ticket)?
                 .collect()
@@ -182,13 +192,13 @@ impl Store {
     }
 
     /// The highest number that any stored attempt has.
-    pub fn last_attempt(&self) -> Result<u64, StoreError> {
+    pub fn last_id(&self) -> Result<u64, StoreError> {
         let query = "SELECT max((SELECT coalesce(max(attempt), 0) FROM tickets), (SELECT coalesce(max(attempt), 0) FROM attempts))";
-        self.read(|db| db.query_row(query, [], |row| row.get(0)).map(i64::cast_unsigned))
+        self.store.read(|db| db.query_row(query, [], |row| row.get(0)).map(i64::cast_unsigned))
     }
 
     /// In the order in which they ended.
-    pub fn attempts(&self, sweep: SweepId, which: AttemptFilter) -> Result<Vec<AttemptRow>, StoreError> {
+    pub fn list(&self, sweep: SweepId, which: AttemptFilter) -> Result<Vec<AttemptRow>, StoreError> {
         let (condition, value, most) = match which {
             AttemptFilter::After(id, most) => ("id > ?2", id, most),
             AttemptFilter::Notable(id, most) => (NOTABLE, id, most),
@@ -197,24 +207,25 @@ impl Store {
         };
         let query =
             format!("SELECT * FROM attempts WHERE sweep = ?1 AND task NOT NULL AND {condition} ORDER BY id LIMIT ?3");
-        self.read(|db| db.prepare_cached(&query)?.query_map(params![sweep.0, value, most], attempt)?.collect())
+        self.store.read(|db| db.prepare_cached(&query)?.query_map(params![sweep.0, value, most], attempt)?.collect())
     }
 
     /// The place of the latest attempt of any sweep in the order of ending.
-    pub fn attempts_so_far(&self) -> Result<i64, StoreError> {
-        self.read(|db| db.prepare_cached("SELECT coalesce(max(id), 0) FROM attempts")?.query_row([], |row| row.get(0)))
+    pub fn so_far(&self) -> Result<i64, StoreError> {
+        self.store
+            .read(|db| db.prepare_cached("SELECT coalesce(max(id), 0) FROM attempts")?.query_row([], |row| row.get(0)))
     }
 
     /// How the attempts after that one ended, in order.
     pub fn outcomes(&self, sweep: SweepId, after: i64) -> Result<Vec<(TaskId, Outcome)>, StoreError> {
         let query = "SELECT task, outcome FROM attempts WHERE sweep = ? AND id > ? AND task NOT NULL ORDER BY id";
         let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), outcome(row)?));
-        self.read(|db| db.prepare(query)?.query_map([sweep.0, after], read)?.collect())
+        self.store.read(|db| db.prepare(query)?.query_map([sweep.0, after], read)?.collect())
     }
 
     /// For each host that has had an attempt, the tasks that it has done.
     pub fn tallies(&self, sweep: SweepId) -> Result<BTreeMap<String, usize>, StoreError> {
-        self.read(|db| {
+        self.store.read(|db| {
             // To group them, SQLite would sort them all first.
             let mut select = db.prepare_cached("SELECT host, outcome = 'done' FROM attempts WHERE sweep = ?")?;
             let (mut rows, mut tallies) = (select.query([sweep.0])?, BTreeMap::new());
@@ -232,6 +243,6 @@ impl Store {
     /// How many attempts began beside another.
     pub fn copies(&self, sweep: SweepId) -> Result<usize, StoreError> {
         let query = "SELECT count(*) FROM attempts WHERE sweep = ? AND is_copy";
-        self.read(|db| db.query_row(query, [sweep.0], |row| Ok(row.get::<_, u32>(0)? as usize)))
+        self.store.read(|db| db.query_row(query, [sweep.0], |row| Ok(row.get::<_, u32>(0)? as usize)))
     }
 }

@@ -25,31 +25,41 @@ pub struct Stay<'a> {
     pub yielded: Seconds,
 }
 
-impl WriteBatch {
+/// Adds changes of what a sweep's charts are drawn from to a batch.
+pub struct ChartWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl ChartWrites<'_> {
     /// A plan names tasks by position, so it goes if any has moved.
-    pub fn revise_chart(&mut self, sweep: SweepId, renumber: &[Option<TaskId>]) {
+    pub fn revise(&mut self, sweep: SweepId, renumber: &[Option<TaskId>]) {
         let have_moved = renumber.iter().enumerate().any(|(old, &new)| new != Some(TaskId::new(old)));
         let query = "INSERT INTO charts (sweep) VALUES (?)
                      ON CONFLICT DO UPDATE SET revision = revision + 1, plan = iif(?, NULL, plan)";
-        self.add(move |db| db.execute(query, params![sweep.0, have_moved]));
+        self.batch.add(move |db| db.execute(query, params![sweep.0, have_moved]));
     }
 
     /// It does nothing if the sweep has one.
     pub fn first_plan(&mut self, sweep: SweepId, json: String) {
         let query = "UPDATE charts SET plan = ?, revision = revision + 1 WHERE sweep = ? AND plan IS NULL";
-        self.add(move |db| db.execute(query, params![json, sweep.0]));
+        self.batch.add(move |db| db.execute(query, params![json, sweep.0]));
     }
 
     pub fn first_curve(&mut self, sweep: SweepId, curve: &impl Serialize) {
         let curve = to_json(curve);
-        self.add(move |db| db.execute("UPDATE charts SET curve = ? WHERE sweep = ?", params![curve, sweep.0]));
+        self.batch.add(move |db| db.execute("UPDATE charts SET curve = ? WHERE sweep = ?", params![curve, sweep.0]));
     }
 }
 
-impl Store {
+/// The tables of what a sweep's charts are drawn from.
+pub struct ChartTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl ChartTables<'_> {
     /// The revision, and the first forecast's curve.
-    pub fn chart<C: DeserializeOwned>(&self, sweep: SweepId) -> Result<(i64, Option<C>), StoreError> {
-        self.read(|db| {
+    pub fn get<C: DeserializeOwned>(&self, sweep: SweepId) -> Result<(i64, Option<C>), StoreError> {
+        self.store.read(|db| {
             let mut select = db.prepare_cached("SELECT revision, curve FROM charts WHERE sweep = ?")?;
             let row = select.query_row([sweep.0], |row| row.try_into()).optional()?;
             let (revision, curve): (i64, Option<String>) = row.unwrap_or_default();
@@ -59,8 +69,8 @@ impl Store {
 
     pub fn first_plan<P: DeserializeOwned>(&self, sweep: SweepId) -> Result<Option<P>, StoreError> {
         let query = "SELECT plan FROM charts WHERE sweep = ? AND plan NOT NULL";
-        let json = self.read(|db| db.query_row(query, [sweep.0], |row| row.get(0)).optional())?;
-        json.map(from_json).transpose().map_err(|error| self.explain(error))
+        let json = self.store.read(|db| db.query_row(query, [sweep.0], |row| row.get(0)).optional())?;
+        json.map(from_json).transpose().map_err(|error| self.store.explain(error))
     }
 
     /// Visits up to `most` of the sweep's attempts that ended after that one, in order.
@@ -85,7 +95,7 @@ impl Store {
             "SELECT id, attempt, task, host, slots, outcome, is_copy, wanted, began, exited, closed, yielded
              FROM attempts WHERE task NOT NULL AND {condition}"
         );
-        self.read_by(&self.scanner, |db| {
+        self.store.read_by(&self.store.scanner, |db| {
             let mut select = db.prepare_cached(&query)?;
             let mut rows = select.query(values)?;
             while let Some(row) = rows.next()? {

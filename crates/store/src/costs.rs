@@ -25,11 +25,16 @@ pub struct FirstForecast {
     pub elapsed: Option<Seconds>,
 }
 
-impl Store {
+/// The tables of programs' costs and first forecasts.
+pub struct CostTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl CostTables<'_> {
     /// Each record comes with its host's name.
-    pub fn add_costs(&self, program: &Program, records: &[(PastRun, String)], now: Moment) -> Result<(), StoreError> {
+    pub fn add(&self, program: &Program, records: &[(PastRun, String)], now: Moment) -> Result<(), StoreError> {
         let Program { folder, command, script, version } = program;
-        self.write(|db| {
+        self.store.write(|db| {
             let mut insert =
                 db.prepare_cached("INSERT INTO costs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
             for (PastRun { params, stated, had_unit, speed, took, .. }, host) in records {
@@ -57,7 +62,7 @@ impl Store {
     }
 
     /// Of this program, or else of those like it, as they were known at `now`.
-    pub fn costs(&self, program: &Program, now: Moment) -> Result<Vec<(PastRun, String)>, StoreError> {
+    pub fn past_runs(&self, program: &Program, now: Moment) -> Result<Vec<(PastRun, String)>, StoreError> {
         let read = |row: &Row| {
             let (params, host, speed, stated, had_unit, idle, waiting, is_same): (String, _, _, _, _, _, _, _) =
                 row.try_into()?;
@@ -73,16 +78,16 @@ impl Store {
         let query = "SELECT params, host, speed, stated, had_unit, idle, waiting, (folder, command, version) = (?1, ?2, ?4) AS same
                      FROM costs WHERE (command = ?2 OR script = ?3) AND finished <= ?5 ORDER BY same DESC, id DESC LIMIT ?6";
         let Program { folder, command, script, version } = program;
-        self.with(|db| {
+        self.store.with(|db| {
             db.prepare_cached(query)?
                 .query_map(params![folder, command, script, version, now.0, RECORDS_KEPT], read)?
                 .collect()
         })
     }
 
-    pub fn add_promise(&self, promise: &FirstForecast) -> Result<(), StoreError> {
+    pub fn add_first_forecast(&self, promise: &FirstForecast) -> Result<(), StoreError> {
         let FirstForecast { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed } = promise;
-        self.write(|db| {
+        self.store.write(|db| {
             let values =
                 params![began.0, command, tasks, made.0, p10.0, p50.0, p90.0, elapsed.map(|elapsed| elapsed.0)];
             db.execute("INSERT INTO forecasts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
@@ -91,7 +96,7 @@ impl Store {
     }
 
     /// Oldest first.
-    pub fn promises(&self) -> Result<Vec<FirstForecast>, StoreError> {
+    pub fn first_forecasts(&self) -> Result<Vec<FirstForecast>, StoreError> {
         let read = |row: &Row| {
             let (began, command, tasks, made, p10, p50, p90, elapsed): (_, _, _, _, _, _, _, Option<f64>) =
                 row.try_into()?;
@@ -105,6 +110,6 @@ impl Store {
             })
         };
         let query = "SELECT began, command, tasks, made, p10, p50, p90, elapsed FROM forecasts ORDER BY id";
-        self.with(|db| db.prepare(query)?.query_map([], read)?.collect())
+        self.store.with(|db| db.prepare(query)?.query_map([], read)?.collect())
     }
 }

@@ -10,27 +10,27 @@ use serde::de::DeserializeOwned;
 use super::batch::{from_json, to_json};
 use super::{Digest, Store, StoreError, WriteBatch};
 
-impl Store {
-    pub fn add_intermediate(
-        &self,
-        sweep: SweepId,
-        path: &str,
-        maker: &Digest,
-        record: &impl Serialize,
-    ) -> Result<(), StoreError> {
+/// The tables of intermediate files and the speeds of disks' links.
+pub struct IntermediateTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl IntermediateTables<'_> {
+    pub fn add(&self, sweep: SweepId, path: &str, maker: &Digest, record: &impl Serialize) -> Result<(), StoreError> {
         let query = "INSERT OR REPLACE INTO intermediates VALUES (?, ?, ?, ?)";
-        self.write(|db| db.prepare_cached(query)?.execute(params![sweep.0, path, maker, to_json(record)]).map(drop))
+        self.store
+            .write(|db| db.prepare_cached(query)?.execute(params![sweep.0, path, maker, to_json(record)]).map(drop))
     }
 
     pub fn set_fingerprint(&self, path: &str, hash: &Digest, task: &Digest) -> Result<(), StoreError> {
         let query = "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?)";
-        self.write(|db| db.prepare_cached(query)?.execute(params![path, hash, task]).map(drop))
+        self.store.write(|db| db.prepare_cached(query)?.execute(params![path, hash, task]).map(drop))
     }
 
     /// The task that made some has another identity now.
     pub fn pass_on_fingerprints(&self, from: &Digest, to: &Digest, path: &str) -> Result<(), StoreError> {
         let query = "UPDATE fingerprints SET task = ? WHERE path = ? AND task = ?";
-        self.write(|db| db.prepare_cached(query)?.execute(params![to, path, from]).map(drop))
+        self.store.write(|db| db.prepare_cached(query)?.execute(params![to, path, from]).map(drop))
     }
 
     /// Each with its path, and with the task that made it unless that was in format 2.
@@ -38,14 +38,14 @@ impl Store {
         self.near("SELECT path, hash, task FROM fingerprints WHERE", path, |row| row.try_into())
     }
 
-    pub fn intermediates_of<T: DeserializeOwned>(&self, sweep: SweepId, maker: &Digest) -> Result<Vec<T>, StoreError> {
+    pub fn of<T: DeserializeOwned>(&self, sweep: SweepId, maker: &Digest) -> Result<Vec<T>, StoreError> {
         let query = "SELECT record FROM intermediates WHERE sweep = ? AND maker = ?";
-        self.with(|db| {
+        self.store.with(|db| {
             db.prepare_cached(query)?.query_map(params![sweep.0, maker], |row| from_json(row.get(0)?))?.collect()
         })
     }
 
-    pub fn intermediates_at<T: DeserializeOwned>(&self, sweep: SweepId, path: &str) -> Result<Vec<T>, StoreError> {
+    pub fn at<T: DeserializeOwned>(&self, sweep: SweepId, path: &str) -> Result<Vec<T>, StoreError> {
         let select = format!("SELECT record FROM intermediates WHERE sweep = {} AND", sweep.0);
         self.near(&select, path, |row| from_json(row.get(0)?))
     }
@@ -57,7 +57,7 @@ impl Store {
         path: &str,
         read: impl Fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, StoreError> {
-        self.with(|db| {
+        self.store.with(|db| {
             // `0` comes just after `/`.
             let mut inside =
                 db.prepare_cached(&format!("{select} path > ?1 || '/' AND path < ?1 || '0' ORDER BY path"))?;
@@ -76,19 +76,24 @@ impl Store {
             latency: Seconds(latency),
             ..Link::default()
         };
-        self.with(|db| {
+        self.store.with(|db| {
             let mut query = db.prepare_cached("SELECT bandwidth, latency FROM links WHERE access = ?")?;
             query.query_row([to_json(access)], |row| row.try_into().map(link)).optional()
         })
     }
 }
 
-impl WriteBatch {
+/// Adds changes of intermediate files and the speeds of disks' links to a batch.
+pub struct IntermediateWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl IntermediateWrites<'_> {
     /// The latest measurement counts as much as all before it.
     pub fn link(&mut self, access: &Access, link: Link) {
         let query = "INSERT INTO links VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET (bandwidth, latency) = ((bandwidth + ?2) / 2, (latency + ?3) / 2)";
         let values = (to_json(access), link.bandwidth.unwrap_or_default().0 as f64, link.latency.0);
-        self.add(move |db| db.execute(query, values.clone()));
+        self.batch.add(move |db| db.execute(query, values.clone()));
     }
 }

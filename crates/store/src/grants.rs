@@ -17,24 +17,34 @@ pub struct GrantRow {
     pub closed: Option<Moment>,
 }
 
-impl WriteBatch {
-    pub fn grant(&mut self, GrantRow { attempt, session, host, counts, lease, closed }: GrantRow) {
+/// Adds changes of grants of counted resources to a batch.
+pub struct GrantWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl GrantWrites<'_> {
+    pub fn put(&mut self, GrantRow { attempt, session, host, counts, lease, closed }: GrantRow) {
         let (attempt, counts, closed) = (attempt.0.cast_signed(), to_json(&counts), closed.map(|closed| closed.0));
-        self.add(move |db| {
+        self.batch.add(move |db| {
             let mut insert = db.prepare_cached("INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?)")?;
             insert.execute(params![attempt, session, host, counts, lease.0, closed])
         });
     }
 
     pub fn release(&mut self, attempt: AttemptId) {
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.prepare_cached("DELETE FROM grants WHERE attempt = ?")?.execute([attempt.0.cast_signed()])
         });
     }
 }
 
-impl Store {
-    pub fn grants(&self) -> Result<Vec<GrantRow>, StoreError> {
+/// The tables of grants of counted resources.
+pub struct GrantTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl GrantTables<'_> {
+    pub fn all(&self) -> Result<Vec<GrantRow>, StoreError> {
         let read = |row: &rusqlite::Row| {
             Ok(GrantRow {
                 attempt: AttemptId(row.get::<_, i64>("attempt")?.cast_unsigned()),
@@ -45,6 +55,6 @@ impl Store {
                 closed: row.get::<_, Option<f64>>("closed")?.map(Moment),
             })
         };
-        self.with(|db| db.prepare("SELECT * FROM grants")?.query_map([], read)?.collect())
+        self.store.with(|db| db.prepare("SELECT * FROM grants")?.query_map([], read)?.collect())
     }
 }

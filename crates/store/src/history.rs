@@ -28,10 +28,15 @@ pub struct Imported {
     pub too_old: Seconds,
 }
 
-impl Store {
+/// The tables of hosts' load history.
+pub struct HistoryTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl HistoryTables<'_> {
     /// Time that was measured already, as when two runs watch one host, is not counted again.
     pub fn add_sample(&self, host: HostKey, sample: &Sample) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let query = "SELECT end FROM samples WHERE host = ? AND NOT imported ORDER BY end DESC LIMIT 1";
             let last = Moment(db.query_row(query, [host.0], |row| row.get(0)).optional()?.unwrap_or(f64::MIN));
             let Some(fresh) = sample.span().within(Span { start: last, end: sample.end }) else { return Ok(()) };
@@ -61,7 +66,7 @@ impl Store {
             reached = sample.end;
             Some(sample.over(rest))
         }));
-        self.write(|db| {
+        self.store.write(|db| {
             let before = select(db, "", [host.0])?;
             let covered = Vec::from_iter(before.iter().map(|old| old.sample.span()));
             let fresh = Vec::from_iter(samples.iter().flat_map(|sample| sample.outside(&covered)));
@@ -82,9 +87,9 @@ impl Store {
     }
 
     /// The last `span` up to its newest sample.
-    pub fn history(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
+    pub fn of(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
         let recent = "AND end > (SELECT max(end) FROM samples WHERE host = ?1) - ?2";
-        let stored = self.with(|db| select(db, recent, params![host.0, span.0]))?;
+        let stored = self.store.with(|db| select(db, recent, params![host.0, span.0]))?;
         Ok(History(stored.into_iter().map(|stored| stored.sample).collect()))
     }
 }

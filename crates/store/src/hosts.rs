@@ -51,18 +51,28 @@ fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
     db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
 }
 
-impl WriteBatch {
+/// Adds changes of known hosts and the folders kept on them to a batch.
+pub struct HostWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl HostWrites<'_> {
     pub fn keep(&mut self, host: HostKey, folder: String) {
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.prepare_cached("INSERT OR IGNORE INTO kept VALUES (?, ?)")?.execute(params![host.0, folder])
         });
     }
 }
 
-impl Store {
+/// The tables of known hosts and the folders kept on them.
+pub struct HostTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl HostTables<'_> {
     /// The host's key, whether or not it has been contacted.
     pub fn enrol(&self, host: &Host) -> Result<HostKey, StoreError> {
-        self.write(|db| enrol(db, host))
+        self.store.write(|db| enrol(db, host))
     }
 
     /// The speed that a host has been known by, unless `measured` is so different that the machine has changed.
@@ -73,7 +83,7 @@ impl Store {
 
     pub fn known_speed(&self, host: &Host) -> Result<Option<f64>, StoreError> {
         let query = "SELECT speed FROM hosts WHERE id = ? AND seen IS NOT NULL";
-        self.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())
+        self.store.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())
     }
 
     pub fn meet(
@@ -85,7 +95,7 @@ impl Store {
         now: Moment,
     ) -> Result<HostKey, StoreError> {
         let Machine { cores, usable_cpus, memory, speed, busy_since_boot } = *machine;
-        self.write(|db| {
+        self.store.write(|db| {
             let key = enrol(db, host)?;
             db.execute(
                 "UPDATE hosts SET (name, cores, usable_cpus, memory, speed, busy_since_boot, launch, seen)
@@ -107,7 +117,7 @@ impl Store {
         })
     }
 
-    pub fn known_hosts(&self) -> Result<Vec<KnownHost>, StoreError> {
+    pub fn known(&self) -> Result<Vec<KnownHost>, StoreError> {
         let read = |row: &Row| {
             let access = serde_json::from_str(&row.get::<_, String>("access")?);
             let machine = Machine {
@@ -135,17 +145,17 @@ impl Store {
         };
         let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
                      AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
-        self.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
+        self.store.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
     }
 
     pub fn kept(&self, host: HostKey) -> Result<Vec<String>, StoreError> {
-        self.with(|db| {
+        self.store.with(|db| {
             db.prepare("SELECT folder FROM kept WHERE host = ?")?.query_map([host.0], |row| row.get(0))?.collect()
         })
     }
 
     pub fn forget_kept(&self, host: HostKey, folders: &[String]) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let mut delete = db.prepare("DELETE FROM kept WHERE host = ? AND folder = ?")?;
             folders.iter().try_for_each(|folder| delete.execute(params![host.0, folder]).map(drop))
         })
@@ -165,6 +175,7 @@ mod tests {
         let machine = Machine { cores: 4, usable_cpus: 4, memory: Some(1 << 33), speed: 1.5, busy_since_boot: None };
         let meet = |store: &Store, name: &str| {
             store
+                .hosts()
                 .meet(
                     &Host { name: name.into(), ..Host::default() },
                     &machine,
@@ -178,6 +189,7 @@ mod tests {
         let key = meet(&store, "here");
         for end in [60.0, 90.0, 80.0] {
             store
+                .history()
                 .add_sample(
                     key,
                     &Sample { end: Moment(end), usage: Usage { seconds: 60.0, busy: 30.0, ..Usage::default() } },
@@ -187,11 +199,11 @@ mod tests {
 
         let store = Store::open(home.path()).unwrap();
         assert_eq!(meet(&store, "renamed"), key);
-        let history = store.history(key, Seconds::DAY).unwrap();
+        let history = store.history().of(key, Seconds::DAY).unwrap();
         assert_eq!(
             Vec::from_iter(history.0.iter().map(|sample| (sample.usage.seconds, sample.usage.busy))),
             [(60.0, 30.0), (30.0, 15.0)]
         );
-        assert_eq!(store.known_hosts().unwrap()[0].measured.machine, machine);
+        assert_eq!(store.hosts().known().unwrap()[0].measured.machine, machine);
     }
 }

@@ -13,6 +13,7 @@ mod results;
 mod runs;
 mod sharing;
 mod sweeps;
+mod tables;
 mod waits;
 mod written;
 
@@ -220,7 +221,7 @@ mod tests {
             drop(old);
             let store = Store::open(home.path()).unwrap();
             assert_eq!(
-                (store.result(&[1; 32]).unwrap().map(|it| it.inputs), store.sweeps(9).unwrap().len()),
+                (store.results().current(&[1; 32]).unwrap().map(|it| it.inputs), store.sweeps().list(9).unwrap().len()),
                 (Some([2; 32]), 0)
             );
         }

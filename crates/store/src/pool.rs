@@ -10,43 +10,53 @@ use serde::de::DeserializeOwned;
 use super::batch::{from_json, to_json};
 use super::{Store, StoreError, WriteBatch};
 
-impl WriteBatch {
-    pub fn pool(&mut self, loans: &[ImportedHosts]) {
-        self.add(|db| db.execute("DELETE FROM pool", []));
+/// Adds changes of the host pool and owed notifications to a batch.
+pub struct PoolWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl PoolWrites<'_> {
+    pub fn put(&mut self, loans: &[ImportedHosts]) {
+        self.batch.add(|db| db.execute("DELETE FROM pool", []));
         for loan in loans.iter().map(to_json) {
-            self.add(move |db| db.execute("INSERT INTO pool VALUES (NULL, ?)", [&loan]));
+            self.batch.add(move |db| db.execute("INSERT INTO pool VALUES (NULL, ?)", [&loan]));
         }
     }
 
     pub fn drain(&mut self, name: String, is_drained: bool) {
         let query =
             if is_drained { "INSERT OR IGNORE INTO drained VALUES (?)" } else { "DELETE FROM drained WHERE name = ?" };
-        self.add(move |db| db.execute(query, [&name]));
+        self.batch.add(move |db| db.execute(query, [&name]));
     }
 
     pub fn owe(&mut self, id: i64, call: &impl Serialize) {
         let call = to_json(call);
-        self.add(move |db| db.execute("INSERT OR REPLACE INTO notifications VALUES (?, ?)", params![id, call]));
+        self.batch.add(move |db| db.execute("INSERT OR REPLACE INTO notifications VALUES (?, ?)", params![id, call]));
     }
 
     pub fn settle(&mut self, id: i64) {
-        self.add(move |db| db.execute("DELETE FROM notifications WHERE id = ?", [id]));
+        self.batch.add(move |db| db.execute("DELETE FROM notifications WHERE id = ?", [id]));
     }
 }
 
-impl Store {
-    pub fn pool(&self) -> Result<Vec<ImportedHosts>, StoreError> {
-        self.read(|db| {
+/// The tables of the host pool and owed notifications.
+pub struct PoolTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl PoolTables<'_> {
+    pub fn hosts(&self) -> Result<Vec<ImportedHosts>, StoreError> {
+        self.store.read(|db| {
             db.prepare("SELECT loan FROM pool ORDER BY id")?.query_map([], |row| from_json(row.get(0)?))?.collect()
         })
     }
 
     pub fn drained(&self) -> Result<BTreeSet<String>, StoreError> {
-        self.read(|db| db.prepare("SELECT name FROM drained")?.query_map([], |row| row.get(0))?.collect())
+        self.store.read(|db| db.prepare("SELECT name FROM drained")?.query_map([], |row| row.get(0))?.collect())
     }
 
     pub fn owed<T: DeserializeOwned>(&self) -> Result<Vec<(i64, T)>, StoreError> {
-        self.read(|db| {
+        self.store.read(|db| {
             db.prepare("SELECT id, call FROM notifications")?
                 .query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?
                 .collect()

@@ -98,9 +98,14 @@ pub struct Heir {
     pub name: String,
 }
 
-impl Store {
+/// The tables of tasks' results and their provenance.
+pub struct ResultTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl ResultTables<'_> {
     /// `None` unless the task counts as done.
-    pub fn result(&self, task: &Digest) -> Result<Option<Current>, StoreError> {
+    pub fn current(&self, task: &Digest) -> Result<Option<Current>, StoreError> {
         let query = "SELECT id, sweep, inputs, provenance, kept_for, host, has_log, attempt
             FROM results WHERE task = ? AND is_current";
         let read = |row: &Row| {
@@ -114,19 +119,19 @@ impl Store {
                 log: if row.get(6)? { log(row)? } else { None },
             })
         };
-        self.with(|db| db.prepare_cached(query)?.query_row([task], read).optional())
+        self.store.with(|db| db.prepare_cached(query)?.query_row([task], read).optional())
     }
 
     /// The id of the task's latest result, whether or not that is current.
-    pub fn latest_result(&self, task: &Digest) -> Result<Option<i64>, StoreError> {
+    pub fn latest(&self, task: &Digest) -> Result<Option<i64>, StoreError> {
         let query = "SELECT max(id) FROM results WHERE task = ?";
-        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)))
+        self.store.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)))
     }
 
     /// What the task was called when it last succeeded.
     pub fn name_of(&self, task: &Digest) -> Result<Option<String>, StoreError> {
         let query = "SELECT name FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";
-        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
+        self.store.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
     }
 
     /// Gives `to` the latest result of `from`, for its name alone: it is not current.
@@ -136,29 +141,29 @@ impl Store {
             SELECT {NEXT_ID}, ?, 0, name, inputs, host, finished, elapsed, '', '', 0
             FROM results WHERE task = ? ORDER BY id DESC LIMIT 1"
         );
-        self.write(|db| db.prepare_cached(&query)?.execute([to, from]).map(drop))
+        self.store.write(|db| db.prepare_cached(&query)?.execute([to, from]).map(drop))
     }
 
     /// Whether any result is of a task with columns that it does not use.
     pub fn has_bare_tasks(&self) -> Result<bool, StoreError> {
-        self.with(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))
+        self.store.with(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))
     }
 
     /// The id of the latest result of any task. A sweep shows the results that its reused tasks had at such a point.
-    pub fn results_so_far(&self) -> Result<i64, StoreError> {
-        self.with(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
+    pub fn so_far(&self) -> Result<i64, StoreError> {
+        self.store.with(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
     }
 
     /// The tasks that count as done and are this one, but for columns that they do not use. The oldest comes first.
     pub fn done_alike(&self, bare_task: &Digest) -> Result<Vec<Digest>, StoreError> {
         let query = "SELECT task, id FROM results WHERE bare_task = ?1 AND is_current
             UNION SELECT task, id FROM results WHERE task = ?1 AND is_current ORDER BY id";
-        self.with(|db| db.prepare_cached(query)?.query_map([bare_task], |row| row.get(0))?.collect())
+        self.store.with(|db| db.prepare_cached(query)?.query_map([bare_task], |row| row.get(0))?.collect())
     }
 
     /// If not, no task of those families has a result.
     pub fn knows_any(&self, families: &BTreeSet<String>) -> Result<bool, StoreError> {
-        self.with(|db| {
+        self.store.with(|db| {
             let mut query = db.prepare_cached("SELECT 1 FROM families WHERE family IN (?, '')")?;
             families.iter().try_fold(false, |is_known, family| Ok(is_known || query.exists([family])?))
         })
@@ -166,7 +171,7 @@ impl Store {
 
     pub fn provenance(&self, hash: &Digest) -> Result<Provenance, StoreError> {
         let query = "SELECT parts FROM provenances WHERE hash = ?";
-        self.with(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
+        self.store.with(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
     }
 
     /// For a result of format 2, which has none. Gives its hash.
@@ -176,7 +181,7 @@ impl Store {
         bare_task: Option<Digest>,
         provenance: &Provenance,
     ) -> Result<Digest, StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let hash = add_provenance(db, provenance)?;
             let query = "UPDATE results SET provenance = ?, bare_task = ? WHERE id = ?";
             db.prepare_cached(query)?.execute(params![hash, bare_task, result]).map(|_| hash)
@@ -185,7 +190,7 @@ impl Store {
 
     /// The user keeps the task's result although its provenance would now be this one.
     pub fn keep_for(&self, task: &Digest, provenance: &Provenance) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let query = "UPDATE results SET kept_for = ? WHERE task = ? AND is_current";
             db.prepare_cached(query)?.execute(params![add_provenance(db, provenance)?, task]).map(drop)
         })
@@ -198,7 +203,7 @@ impl Store {
         provenance: &Provenance,
         kept_for: Option<&Provenance>,
     ) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let hashes = (add_provenance(db, provenance)?, kept_for.map(|kept| add_provenance(db, kept)).transpose()?);
             let query = "UPDATE results SET provenance = ?, kept_for = ? WHERE task = ? AND is_current";
             db.prepare_cached(query)?.execute(params![hashes.0, hashes.1, task]).map(drop)
@@ -207,74 +212,80 @@ impl Store {
 
     /// Whether some task has been seen to write this file that its command names.
     pub fn is_side_file(&self, subject: &Subject) -> Result<bool, StoreError> {
-        self.with(|db| db.prepare_cached("SELECT 1 FROM side_files WHERE subject = ?")?.exists([to_json(subject)]))
+        self.store
+            .with(|db| db.prepare_cached("SELECT 1 FROM side_files WHERE subject = ?")?.exists([to_json(subject)]))
     }
 
     pub fn add_side_file(&self, subject: &Subject) -> Result<(), StoreError> {
-        self.write(|db| add_side_file(db, subject).map(drop))
+        self.store.write(|db| add_side_file(db, subject).map(drop))
     }
 
     /// Tasks of these families may have results from now on.
     pub fn add_families(&self, families: BTreeSet<String>) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
-        batch.families(families);
-        self.commit(&mut batch)
+        batch.results().families(families);
+        self.store.commit(&mut batch)
     }
 
     /// `files` gives the hash of each by its path.
     pub fn add_listing(&self, state: &str, files: &impl Serialize) -> Result<(), StoreError> {
-        if self.with(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
+        if self.store.with(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
             return Ok(());
         }
         let query = "INSERT OR IGNORE INTO listings VALUES (?, ?)";
-        self.write(|db| db.prepare_cached(query)?.execute(params![state, to_json(files)]).map(drop))
+        self.store.write(|db| db.prepare_cached(query)?.execute(params![state, to_json(files)]).map(drop))
     }
 
     pub fn listing(&self, state: &str) -> Result<Option<BTreeMap<String, String>>, StoreError> {
         let query = "SELECT files FROM listings WHERE state = ?";
-        self.with(|db| db.prepare_cached(query)?.query_row([state], |row| from_json(row.get(0)?)).optional())
+        self.store.with(|db| db.prepare_cached(query)?.query_row([state], |row| from_json(row.get(0)?)).optional())
     }
 
     /// The tasks whose only products are in that folder on a host stop counting as done. Gives how many.
     pub fn withdraw_products_in(&self, folder: &str) -> Result<usize, StoreError> {
         let query = "UPDATE results SET is_current = 0
             WHERE only_product > ?1 || '/' AND only_product < ?1 || '0' AND is_current";
-        self.write(|db| db.execute(query, [folder]))
+        self.store.write(|db| db.execute(query, [folder]))
     }
 
     /// The attempts of the sweep whose long logs are what a task that counts as done printed.
     pub fn logs_in_use(&self) -> Result<BTreeSet<(SweepId, AttemptId)>, StoreError> {
         let query = "SELECT sweep, attempt FROM results WHERE has_log AND is_current AND attempt NOT NULL";
         let read = |row: &Row| Ok((SweepId(row.get(0)?), AttemptId(row.get::<_, i64>(1)?.cast_unsigned())));
-        self.read_by(&self.scanner, |db| db.prepare(query)?.query_map([], read)?.collect())
+        self.store.read_by(&self.store.scanner, |db| db.prepare(query)?.query_map([], read)?.collect())
     }
 
     /// The sweeps of format 2 whose results' values have yet to be stored.
     pub fn unread_sweeps(&self) -> Result<Vec<SweepId>, StoreError> {
         let query = "SELECT sweep FROM unread_sweeps ORDER BY sweep DESC";
-        self.read(|db| db.prepare(query)?.query_map([], |row| row.get(0).map(SweepId))?.collect())
+        self.store.read(|db| db.prepare(query)?.query_map([], |row| row.get(0).map(SweepId))?.collect())
     }
 
     /// For a result of format 2, which has none. `reading` is JSON.
     pub fn give_reading(&self, result: i64, reading: &str) -> Result<(), StoreError> {
         let query = "UPDATE results SET reading = ? WHERE id = ? AND reading IS NULL";
-        self.write(|db| db.prepare_cached(query)?.execute(params![reading, result]).map(drop))
+        self.store.write(|db| db.prepare_cached(query)?.execute(params![reading, result]).map(drop))
     }
 
     pub fn mark_read(&self, sweep: SweepId) -> Result<(), StoreError> {
-        self.write(|db| db.execute("DELETE FROM unread_sweeps WHERE sweep = ?", [sweep.0]).map(drop))
+        self.store.write(|db| db.execute("DELETE FROM unread_sweeps WHERE sweep = ?", [sweep.0]).map(drop))
     }
 }
 
-impl WriteBatch {
+/// Adds changes of tasks' results and their provenance to a batch.
+pub struct ResultWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl ResultWrites<'_> {
     pub fn families(&mut self, families: BTreeSet<String>) {
         let insert = "INSERT OR IGNORE INTO families VALUES (?)";
-        self.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
+        self.batch.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
     }
 
     /// Makes tasks count as not done. Their files are still known as gleaner's.
     pub fn withdraw(&mut self, tasks: Vec<Digest>) {
-        self.add(move |db| {
+        self.batch.add(move |db| {
             for task in &tasks {
                 withdraw(db, task)?;
                 super::written::unpark(db, task)?;
@@ -288,7 +299,7 @@ impl WriteBatch {
             "INSERT INTO results (id, task, is_current, name, bare_task, {LASTING})
             VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         );
-        self.add(move |db| {
+        self.batch.add(move |db| {
             withdraw(db, &result.task)?;
             let report = &result.report;
             for part in report.observed.iter().filter(|part| part.seen.meanwhile == ChangeDuringRun::Written) {
@@ -327,6 +338,6 @@ impl WriteBatch {
                     SELECT 1 FROM results AS later WHERE later.task = results.task AND later.id > results.id AND later.id <= as_of
                 ))
             )";
-        self.add(move |db| db.execute(query, []));
+        self.batch.add(move |db| db.execute(query, []));
     }
 }

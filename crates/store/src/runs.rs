@@ -65,9 +65,14 @@ fn run(row: &Row) -> rusqlite::Result<RunRecord> {
     })
 }
 
-impl Store {
+/// The tables of what attempts and results ran and printed.
+pub struct RunTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl RunTables<'_> {
     /// For each task, the attempt that succeeded, or else the last that counted.
-    pub fn runs(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, RunRecord>, StoreError> {
+    pub fn list(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, RunRecord>, StoreError> {
         let query = format!(
             "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, reason, stdout, '', attempt, has_log, sweep
             FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN ({})
@@ -78,7 +83,7 @@ impl Store {
         let positions = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
         let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), run(row)?));
         let rows: Vec<(TaskId, RunRecord)> =
-            self.read(|db| db.prepare(&query)?.query_map(params_from_iter(positions), read)?.collect())?;
+            self.store.read(|db| db.prepare(&query)?.query_map(params_from_iter(positions), read)?.collect())?;
         Ok(rows.into_iter().collect())
     }
 
@@ -99,6 +104,6 @@ impl Store {
             Ok(PastResult { id, first_id, run: run(row)?, provenance, commit, reading, inputs: row.get(16)? })
         };
         let values: [&dyn ToSql; 2] = [task, &value];
-        self.read(|db| db.prepare_cached(&query)?.query_map(values, read)?.next().transpose())
+        self.store.read(|db| db.prepare_cached(&query)?.query_map(values, read)?.next().transpose())
     }
 }

@@ -29,34 +29,45 @@ pub struct AccountRecord {
 /// With the name of its host.
 pub type ReservationRecord = (String, Reservation<Moment>);
 
-impl WriteBatch {
+/// Adds changes of accounts and reservations to a batch.
+pub struct SharingWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl SharingWrites<'_> {
     /// `None` removes it.
-    pub fn account(&mut self, name: String, record: Option<AccountRecord>) {
+    pub fn put_account(&mut self, name: String, record: Option<AccountRecord>) {
         let record = record.as_ref().map(to_json);
-        self.add(move |db| match &record {
+        self.batch.add(move |db| match &record {
             Some(record) => db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", params![name, record]),
             None => db.execute("DELETE FROM accounts WHERE name = ?", [&name]),
         });
     }
 
-    pub fn bookings(&mut self, bookings: &[ReservationRecord]) {
-        self.add(|db| db.execute("DELETE FROM reservations", []));
+    pub fn put_reservations(&mut self, bookings: &[ReservationRecord]) {
+        self.batch.add(|db| db.execute("DELETE FROM reservations", []));
         for (host, record) in bookings.iter().map(|(host, reservation)| (host.clone(), to_json(reservation))) {
-            self.add(move |db| db.execute("INSERT INTO reservations VALUES (?, ?)", params![host, record]));
+            self.batch.add(move |db| db.execute("INSERT INTO reservations VALUES (?, ?)", params![host, record]));
         }
     }
 }
 
-impl Store {
+/// The tables of accounts and reservations.
+pub struct SharingTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl SharingTables<'_> {
     pub fn accounts(&self) -> Result<Vec<(String, AccountRecord)>, StoreError> {
         self.named_records("SELECT name, record FROM accounts")
     }
 
-    pub fn bookings(&self) -> Result<Vec<ReservationRecord>, StoreError> {
+    pub fn reservations(&self) -> Result<Vec<ReservationRecord>, StoreError> {
         self.named_records("SELECT host, record FROM reservations ORDER BY rowid")
     }
 
     fn named_records<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<(String, T)>, StoreError> {
-        self.read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
+        self.store
+            .read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
     }
 }

@@ -124,16 +124,21 @@ pub struct Note {
     pub text: String,
 }
 
-impl WriteBatch {
-    pub fn sweep(&mut self, record: &SweepRecord) {
+/// Adds changes of sweeps, their notes and their checkpoints to a batch.
+pub struct SweepWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl SweepWrites<'_> {
+    pub fn put(&mut self, record: &SweepRecord) {
         let (id, name, is_over, record) = (record.id.0, record.name.clone(), record.end.is_some(), to_json(record));
         let query = "INSERT INTO sweeps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET (name, is_over, record) = (?2, ?3, ?4)";
-        self.add(move |db| db.execute(query, params![id, name, is_over, record]));
+        self.batch.add(move |db| db.execute(query, params![id, name, is_over, record]));
     }
 
     /// The three are as JSON.
     pub fn describe(&mut self, sweep: SweepId, [source, environment, snapshot]: [String; 3]) {
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.execute(
                 "INSERT OR REPLACE INTO descriptions VALUES (?, ?, ?, ?)",
                 params![sweep.0, source, environment, snapshot],
@@ -144,25 +149,25 @@ impl WriteBatch {
     /// What only running needs, and may hold secrets.
     pub fn shed(&mut self, sweep: SweepId, may_be_retried: bool) {
         let query = "UPDATE descriptions SET snapshot = '[]', environment = iif(?, environment, '{}') WHERE sweep = ?";
-        self.add(move |db| db.execute(query, params![may_be_retried, sweep.0]));
-        self.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
+        self.batch.add(move |db| db.execute(query, params![may_be_retried, sweep.0]));
+        self.batch.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
         // Those with no items were held here, in a folder that goes with the sweep.
         let query =
             "DELETE FROM intermediates WHERE sweep = ? AND NOT (? AND json_array_length(record, '$.items') > 0)";
-        self.add(move |db| db.execute(query, params![sweep.0, may_be_retried]));
+        self.batch.add(move |db| db.execute(query, params![sweep.0, may_be_retried]));
     }
 
     /// They take in every attempt that has been stored so far.
     pub fn standings(&mut self, sweep: SweepId, encoded: String) {
         let query = "INSERT OR REPLACE INTO standings VALUES (?, ?, (SELECT coalesce(max(id), 0) FROM attempts))";
-        self.add(move |db| db.execute(query, params![sweep.0, encoded]));
+        self.batch.add(move |db| db.execute(query, params![sweep.0, encoded]));
     }
 
     /// `new` gives each task's new position by its old one.
     pub fn renumber(&mut self, sweep: SweepId, new: Arc<[Option<TaskId>]>) {
         for (table, key) in [("attempts", "id"), ("tickets", "attempt")] {
             let new = new.clone();
-            self.add(move |db| {
+            self.batch.add(move |db| {
                 let mut select =
                     db.prepare(&format!("SELECT {key}, task FROM {table} WHERE sweep = ? AND task NOT NULL"))?;
                 let rows: Vec<(i64, u32)> =
@@ -181,41 +186,46 @@ impl WriteBatch {
 
     pub fn checkpoint(&mut self, task: Digest, saved: &impl Serialize) {
         let saved = to_json(saved);
-        self.add(move |db| db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", params![task, saved]));
+        self.batch.add(move |db| db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", params![task, saved]));
     }
 
     pub fn forget_checkpoint(&mut self, task: Digest) {
-        self.add(move |db| db.execute("DELETE FROM checkpoints WHERE task = ?", [task]));
+        self.batch.add(move |db| db.execute("DELETE FROM checkpoints WHERE task = ?", [task]));
     }
 
     pub fn note(&mut self, sweep: SweepId, at: Moment, text: String) {
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.execute("INSERT INTO notes SELECT NULL, id, ?, ? FROM sweeps WHERE id = ?", params![at.0, text, sweep.0])
         });
     }
 
-    pub fn forget_sweep(&mut self, sweep: SweepId) {
-        self.add(move |db| db.execute("DELETE FROM sweeps WHERE id = ?", [sweep.0]));
-        self.add(move |db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]));
-        self.add(move |db| db.execute("UPDATE identity SET last_forgotten = max(last_forgotten, ?)", [sweep.0]));
+    pub fn forget(&mut self, sweep: SweepId) {
+        self.batch.add(move |db| db.execute("DELETE FROM sweeps WHERE id = ?", [sweep.0]));
+        self.batch.add(move |db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]));
+        self.batch.add(move |db| db.execute("UPDATE identity SET last_forgotten = max(last_forgotten, ?)", [sweep.0]));
     }
 }
 
-impl Store {
+/// The tables of sweeps, their notes and their checkpoints.
+pub struct SweepTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl SweepTables<'_> {
     pub fn identity(&self) -> Result<String, StoreError> {
-        self.read(|db| db.query_row("SELECT name FROM identity", [], |row| row.get(0)))
+        self.store.read(|db| db.query_row("SELECT name FROM identity", [], |row| row.get(0)))
     }
 
     /// No number is used twice, as scripts and hosts' folders may still refer to it.
-    pub fn next_sweep(&self) -> Result<SweepId, StoreError> {
+    pub fn next_id(&self) -> Result<SweepId, StoreError> {
         let query = "SELECT 1 + max(last_forgotten, (SELECT coalesce(max(id), 0) FROM sweeps)) FROM identity";
-        self.read(|db| db.query_row(query, [], |row| row.get(0).map(SweepId)))
+        self.store.read(|db| db.query_row(query, [], |row| row.get(0).map(SweepId)))
     }
 
     /// Those that are not over, and the latest so many others. Oldest first.
-    pub fn sweeps(&self, over: usize) -> Result<Vec<SweepRecord>, StoreError> {
+    pub fn list(&self, over: usize) -> Result<Vec<SweepRecord>, StoreError> {
         let query = "SELECT record FROM sweeps WHERE NOT is_over OR id IN (SELECT id FROM sweeps WHERE is_over ORDER BY id DESC LIMIT ?) ORDER BY id";
-        self.read(|db| {
+        self.store.read(|db| {
             db.prepare_cached(query)?
                 .query_map([over.min(u32::MAX as usize) as u32], |row| from_json(row.get(0)?))?
                 .collect()
@@ -223,16 +233,16 @@ impl Store {
     }
 
     /// By its number, or the latest of that name, or with none given the latest of all.
-    pub fn find_sweep(&self, name: Option<&str>) -> Result<Option<SweepRecord>, StoreError> {
+    pub fn find(&self, name: Option<&str>) -> Result<Option<SweepRecord>, StoreError> {
         let query = "SELECT record FROM sweeps WHERE ?1 IS NULL OR name = ?1 OR id = ?2 ORDER BY is_over AND ?1 NOT NULL, id DESC LIMIT 1";
         let number = name.and_then(|name| name.parse::<i64>().ok());
-        self.read(|db| {
+        self.store.read(|db| {
             db.prepare_cached(query)?.query_row(params![name, number], |row| from_json(row.get(0)?)).optional()
         })
     }
 
     pub fn description<S: DeserializeOwned>(&self, sweep: SweepId) -> Result<Description<S>, StoreError> {
-        self.read(|db| {
+        self.store.read(|db| {
             db.query_row("SELECT source, environment, snapshot FROM descriptions WHERE sweep = ?", [sweep.0], |row| {
                 Ok(Description {
                     source: from_json(row.get(0)?)?,
@@ -245,7 +255,7 @@ impl Store {
 
     /// As they were encoded, and the last attempt that they take in.
     pub fn standings(&self, sweep: SweepId) -> Result<(String, i64), StoreError> {
-        self.read(|db| {
+        self.store.read(|db| {
             db.prepare_cached("SELECT tasks, last_attempt FROM standings WHERE sweep = ?")?
                 .query_row([sweep.0], |row| row.try_into())
         })
@@ -253,12 +263,13 @@ impl Store {
 
     pub fn checkpoints<T: DeserializeOwned>(&self) -> Result<BTreeMap<Digest, T>, StoreError> {
         let query = "SELECT task, saved FROM checkpoints";
-        self.read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
+        self.store
+            .read(|db| db.prepare(query)?.query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?.collect())
     }
 
     pub fn notes(&self, sweep: SweepId, after: i64) -> Result<Vec<Note>, StoreError> {
         let query = "SELECT id, at, text FROM notes WHERE sweep = ? AND id > ? ORDER BY id";
         let read = |row: &rusqlite::Row| row.try_into().map(|(id, at, text)| Note { id, at: Moment(at), text });
-        self.read(|db| db.prepare_cached(query)?.query_map([sweep.0, after], read)?.collect())
+        self.store.read(|db| db.prepare_cached(query)?.query_map([sweep.0, after], read)?.collect())
     }
 }

@@ -8,9 +8,14 @@ use super::{HostKey, Store, StoreError};
 /// A cluster's load changes, so only the latest count.
 const KEPT: i64 = 30;
 
-impl Store {
-    pub fn add_waits(&self, host: HostKey, waits: &[Seconds]) -> Result<(), StoreError> {
-        self.write(|db| {
+/// The tables of the waits in batch queues.
+pub struct WaitTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl WaitTables<'_> {
+    pub fn add(&self, host: HostKey, waits: &[Seconds]) -> Result<(), StoreError> {
+        self.store.write(|db| {
             for wait in waits {
                 db.execute("INSERT INTO waits (host, seconds) VALUES (?, ?)", params![host.0, wait.0])?;
             }
@@ -19,8 +24,8 @@ impl Store {
         })
     }
 
-    pub fn waits(&self, host: HostKey) -> Result<Vec<Seconds>, StoreError> {
+    pub fn of(&self, host: HostKey) -> Result<Vec<Seconds>, StoreError> {
         let query = "SELECT seconds FROM waits WHERE host = ?";
-        self.with(|db| db.prepare_cached(query)?.query_map([host.0], |row| row.get(0).map(Seconds))?.collect())
+        self.store.with(|db| db.prepare_cached(query)?.query_map([host.0], |row| row.get(0).map(Seconds))?.collect())
     }
 }

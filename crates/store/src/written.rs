@@ -138,44 +138,49 @@ fn park(db: &Connection, task: &Digest, delivery: &str) -> rusqlite::Result<usiz
     db.prepare_cached("INSERT OR REPLACE INTO parked VALUES (?, ?)")?.execute(params![task, delivery])
 }
 
-impl Store {
+/// The tables of the files that results have written.
+pub struct WrittenTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl WrittenTables<'_> {
     fn written_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Written>, StoreError> {
         let query = format!("SELECT {COLUMNS} FROM written WHERE {condition} ORDER BY path");
-        self.with(|db| db.prepare_cached(&query)?.query_map(values, written)?.collect())
+        self.store.with(|db| db.prepare_cached(&query)?.query_map(values, written)?.collect())
     }
 
-    pub fn written_by(&self, task: &Digest) -> Result<Vec<Written>, StoreError> {
+    pub fn by(&self, task: &Digest) -> Result<Vec<Written>, StoreError> {
         self.written_where("task = ?", [task])
     }
 
     /// There are several while one replaces another.
-    pub fn written_at(&self, path: &str) -> Result<Vec<Written>, StoreError> {
+    pub fn at(&self, path: &str) -> Result<Vec<Written>, StoreError> {
         self.written_where("path = ?", [path])
     }
 
     /// Those whose paths begin with this text.
-    pub fn written_from(&self, start: &str) -> Result<Vec<Written>, StoreError> {
+    pub fn from(&self, start: &str) -> Result<Vec<Written>, StoreError> {
         self.written_where("path >= ?1 AND path < ?1 || char(1114111)", [start])
     }
 
     /// The tasks that have written files for this glob or folder.
     pub fn writers_of(&self, output: &str) -> Result<BTreeSet<Digest>, StoreError> {
         let query = "SELECT DISTINCT task FROM written WHERE output = ? AND output != path";
-        self.with(|db| db.prepare_cached(query)?.query_map([output], |row| row.get(0))?.collect())
+        self.store.with(|db| db.prepare_cached(query)?.query_map([output], |row| row.get(0))?.collect())
     }
 
     /// Comes before files are put in place or removed, so that after a crash they are still known as gleaner's, and
     /// none of the `replaced` results is believed.
     pub fn will_write(&self, files: &[Written], replaced: &BTreeSet<Digest>) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             replaced.iter().try_for_each(|task| results::withdraw(db, task).map(drop))?;
             files.iter().try_for_each(|file| insert(db, file, PublishStage::Arriving).map(drop))
         })
     }
 
     /// For files that have been removed.
-    pub fn forget_written(&self, paths: &[&str]) -> Result<(), StoreError> {
-        self.write(|db| {
+    pub fn forget(&self, paths: &[&str]) -> Result<(), StoreError> {
+        self.store.write(|db| {
             let mut delete = db.prepare_cached("DELETE FROM written WHERE path = ?")?;
             paths.iter().try_for_each(|path| delete.execute([path]).map(drop))
         })
@@ -183,7 +188,7 @@ impl Store {
 
     /// Replaces what is known of one of a task's files.
     pub fn rewrite(&self, file: &Written) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let query = "DELETE FROM written WHERE path = ? AND task = ?";
             db.prepare_cached(query)?.execute(params![file.stamp.path, file.task])?;
             insert(db, file, file.stage).map(drop)
@@ -192,7 +197,7 @@ impl Store {
 
     /// The task's parked outputs are now in place.
     pub fn delivered(&self, task: &Digest, files: &[Written]) -> Result<(), StoreError> {
-        self.write(|db| take_over(db, task, files).map(drop))
+        self.store.write(|db| take_over(db, task, files).map(drop))
     }
 
     /// Gives `to` a copy of the current result of `from`, with those files, or with that delivery if it is parked.
@@ -203,7 +208,7 @@ impl Store {
         files: &[Written],
         parked: Option<&impl Serialize>,
     ) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             results::copy(db, from, to)?;
             take_over(db, &to.task, files)?;
             if let Some(delivery) = parked {
@@ -217,22 +222,22 @@ impl Store {
     }
 
     pub fn has_parked(&self) -> Result<bool, StoreError> {
-        self.with(|db| db.prepare_cached("SELECT 1 FROM parked")?.exists([]))
+        self.store.with(|db| db.prepare_cached("SELECT 1 FROM parked")?.exists([]))
     }
 
     pub fn parked<T: DeserializeOwned>(&self) -> Result<Vec<T>, StoreError> {
         let query = "SELECT delivery FROM parked ORDER BY rowid";
-        self.with(|db| db.prepare_cached(query)?.query_map([], |row| from_json(row.get(0)?))?.collect())
+        self.store.with(|db| db.prepare_cached(query)?.query_map([], |row| from_json(row.get(0)?))?.collect())
     }
 
     pub fn parked_of<T: DeserializeOwned>(&self, task: &Digest) -> Result<Option<T>, StoreError> {
         let query = "SELECT delivery FROM parked WHERE task = ?";
-        self.with(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
+        self.store.with(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
     }
 
     /// Lets the sweep replace just these versions of those files.
     pub fn allow_replacing(&self, sweep: SweepId, files: &[Stamp]) -> Result<(), StoreError> {
-        self.write(|db| {
+        self.store.write(|db| {
             let mut insert = db.prepare_cached("INSERT OR REPLACE INTO replaceable VALUES (?, ?, ?, ?)")?;
             files.iter().try_for_each(|it| insert.execute(params![sweep.0, it.path, it.size, it.modified]).map(drop))
         })
@@ -242,31 +247,36 @@ impl Store {
     pub fn move_replaceable(&self, sweep: SweepId, from: &str, to: &str) -> Result<(), StoreError> {
         let query = "UPDATE OR REPLACE replaceable SET path = ?3 || substr(path, length(?2) + 1)
             WHERE sweep = ?1 AND path > ?2 || '/' AND path < ?2 || '0'";
-        self.write(|db| db.execute(query, params![sweep.0, from, to]).map(drop))
+        self.store.write(|db| db.execute(query, params![sweep.0, from, to]).map(drop))
     }
 
     /// For a sweep that was refused, whose number the next one gets.
     pub fn forbid_replacing(&self, sweep: SweepId) -> Result<(), StoreError> {
-        self.write(|db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]).map(drop))
+        self.store.write(|db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]).map(drop))
     }
 
     pub fn may_replace(&self, sweep: SweepId, file: &Stamp) -> Result<bool, StoreError> {
         let query = "SELECT 1 FROM replaceable WHERE sweep = ? AND path = ? AND size = ? AND modified = ?";
-        self.with(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
+        self.store.with(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
     }
 
     /// The folders that have had tasks, the latest first, each with its mark if that is known.
     pub fn folders(&self) -> Result<Vec<(String, Option<FolderMark>)>, StoreError> {
         let query = "SELECT path, inode, born FROM folders ORDER BY rowid DESC";
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Option<i64>>(1)?.zip(row.get(2)?)));
-        self.with(|db| db.prepare_cached(query)?.query_map([], read)?.collect())
+        self.store.with(|db| db.prepare_cached(query)?.query_map([], read)?.collect())
     }
 }
 
-impl WriteBatch {
+/// Adds changes of the files that results have written to a batch.
+pub struct WrittenWrites<'a> {
+    pub(crate) batch: &'a mut WriteBatch,
+}
+
+impl WrittenWrites<'_> {
     /// These are all the files of the task's result.
-    pub fn written(&mut self, task: Digest, files: Vec<Written>) {
-        self.add(move |db| take_over(db, &task, &files));
+    pub fn put(&mut self, task: Digest, files: Vec<Written>) {
+        self.batch.add(move |db| take_over(db, &task, &files));
     }
 
     /// An attempt that gave no result has written these, so they are gleaner's to replace.
@@ -274,17 +284,17 @@ impl WriteBatch {
         let record =
             |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: PublishStage::Arriving };
         let files = Vec::from_iter(files.into_iter().map(record));
-        self.add(move |db| files.iter().map(|file| insert(db, file, PublishStage::Arriving)).sum());
+        self.batch.add(move |db| files.iter().map(|file| insert(db, file, PublishStage::Arriving)).sum());
     }
 
     pub fn park(&mut self, task: Digest, delivery: &impl Serialize) {
         let delivery = to_json(delivery);
-        self.add(move |db| park(db, &task, &delivery));
+        self.batch.add(move |db| park(db, &task, &delivery));
     }
 
     pub fn folder(&mut self, path: &Path, mark: Option<FolderMark>) {
         let (path, (inode, born)) = (path.display().to_string(), mark.unzip());
-        self.add(move |db| {
+        self.batch.add(move |db| {
             db.execute("DELETE FROM folders WHERE path = ? AND (inode IS ? OR inode IS NULL)", params![path, inode])?;
             db.execute("INSERT INTO folders VALUES (?, ?, ?)", params![path, inode, born])
         });

@@ -47,6 +47,18 @@ pub enum RequestError {
     Lost,
     #[error("{0}")]
     Failed(String),
+    /// A disk or a quota is full, here or on the host. The request may succeed once there is room.
+    #[error("{0}")]
+    DiskFull(String),
+}
+
+impl From<std::io::Error> for RequestError {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => Self::DiskFull(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
 }
 
 impl RequestError {
@@ -59,7 +71,8 @@ impl RequestError {
             "database or disk is full",
             "disk I/O error",
         ];
-        matches!(self, Self::Failed(reason) if signs.iter().any(|sign| reason.contains(sign)))
+        matches!(self, Self::DiskFull(_))
+            || matches!(self, Self::Failed(reason) if signs.iter().any(|sign| reason.contains(sign)))
     }
 }
 

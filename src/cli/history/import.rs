@@ -52,7 +52,7 @@ pub(super) async fn run(arguments: Arguments, output: Output) -> Result<Status, 
         return Err(Refusal::bad_input(errors));
     }
     let store = open_store()?;
-    let known = store.known_hosts().map_err(Refusal::could_not_run)?;
+    let known = store.hosts().known().map_err(Refusal::could_not_run)?;
     let are_named = !sweeps.is_empty() || !arguments.hosts.hosts.is_empty();
     let mut hosts = if are_named { load(&sweeps, &arguments.hosts.command_line())?.hosts } else { Vec::new() };
     for host in hosts.iter_mut().filter(|host| host.access == Access::ssh(&host.name)) {

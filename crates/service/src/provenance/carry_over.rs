@@ -9,9 +9,9 @@ use gleaner_store::{Digest, Heir, Store, StoreError, Written};
 
 use super::named_by;
 use super::outputs::is_in_place;
-use crate::edition::Loaded;
-use crate::folders::mark_of;
-use crate::publish::Delivery;
+use crate::data::publish::Delivery;
+use crate::submit::version::Loaded;
+use crate::sweeps::folders::mark_of;
 
 /// So many of the folders that were used last are looked for, as one of them may have been copied, or moved to another disk.
 const MOST_FOLDERS_TRIED: usize = 50;
@@ -23,8 +23,8 @@ pub(super) fn carry_over(
     renamed: &mut Vec<(Digest, Digest)>,
 ) -> Result<bool, StoreError> {
     let families = loaded.sweep.related_families();
-    let known = store.folders()?;
-    let mut has_past = store.knows_any(&families)?;
+    let known = store.written().folders()?;
+    let mut has_past = store.results().knows_any(&families)?;
     for folder in loaded.sweep.folders() {
         let mark = mark_of(&folder);
         // It was in this place when a sweep last used it.
@@ -41,7 +41,7 @@ pub(super) fn carry_over(
             let there = families
                 .iter()
                 .filter_map(|family| Some(format!("{earlier}\n{}", family.strip_prefix(&*here)?.strip_prefix('\n')?)));
-            let has_such_tasks = store.knows_any(&there.collect())?;
+            let has_such_tasks = store.results().knows_any(&there.collect())?;
             if !is_the_same_folder && !has_such_tasks {
                 continue;
             }
@@ -52,7 +52,7 @@ pub(super) fn carry_over(
             }
         }
     }
-    if has_past && (loaded.sweep.related_families() != loaded.sweep.families() || store.has_bare_tasks()?) {
+    if has_past && (loaded.sweep.related_families() != loaded.sweep.families() || store.results().has_bare_tasks()?) {
         carry_over_columns(loaded, store)?;
     }
     Ok(has_past)
@@ -65,16 +65,16 @@ pub(crate) fn carry_over_files((from, to): (&Path, &Path), certain: bool, store:
     let moved = Move { from, to };
     let mut named = BTreeSet::new();
     let mut has_any = false;
-    for old in store.written_from(&format!("{}/", from.display()))? {
+    for old in store.written().from(&format!("{}/", from.display()))? {
         // The identity that its task would have there is not known, so it gets one that no task has.
         let file = moved.file(&old, blake3::keyed_hash(&old.task, to.as_os_str().as_encoded_bytes()).into());
-        let known = store.written_at(&file.stamp.path)?;
+        let known = store.written().at(&file.stamp.path)?;
         let has_come_along = is_in_place(&file);
         has_any |= has_come_along;
         if (has_come_along || certain && known.is_empty()) && !known.iter().any(is_in_place) {
-            store.rewrite(&file)?;
+            store.written().rewrite(&file)?;
             if named.insert(old.task) {
-                store.share_name(&old.task, &file.task)?;
+                store.results().share_name(&old.task, &file.task)?;
             }
         }
     }
@@ -93,7 +93,7 @@ pub(crate) fn carry_over_from(
 ) -> Result<bool, StoreError> {
     let Loaded { sweep, identities } = loaded;
     let saved = if certain && sweep.has_checkpoints() {
-        store.checkpoints::<serde::de::IgnoredAny>()?
+        store.sweeps().checkpoints::<serde::de::IgnoredAny>()?
     } else {
         BTreeMap::new()
     };
@@ -103,39 +103,47 @@ pub(crate) fn carry_over_from(
     for (id, earlier) in sweep.workload.tasks().zip(earlier) {
         let identity = identities.of(id);
         renamed.extend((earlier != identity && saved.contains_key(&earlier)).then_some((earlier, identity)));
-        let Some(result) = store.result(&earlier)?.filter(|_| earlier != identity) else { continue };
+        let Some(result) = store.results().current(&earlier)?.filter(|_| earlier != identity) else { continue };
         // A folder can be moved back, and its tasks then have older results of their own.
-        if store.latest_result(&identity)?.is_some_and(|own| own > result.id) {
+        if store.results().latest(&identity)?.is_some_and(|own| own > result.id) {
             continue;
         }
-        let files = Vec::from_iter(store.written_by(&earlier)?.iter().map(|file| moved.file(file, identity)));
-        let parked =
-            store.parked_of::<Delivery>(&earlier)?.map(|delivery| moved.delivery(&delivery, identity, &sweep.task(id)));
+        let files = Vec::from_iter(store.written().by(&earlier)?.iter().map(|file| moved.file(file, identity)));
+        let parked = store
+            .written()
+            .parked_of::<Delivery>(&earlier)?
+            .map(|delivery| moved.delivery(&delivery, identity, &sweep.task(id)));
         let (mut has_any_here, mut has_all_here, mut is_replaced) = (false, true, false);
         for file in files.iter().filter(|file| file.stamp.is_local()) {
             if is_in_place(file) {
                 has_any_here = true;
             } else {
                 has_all_here = false;
-                is_replaced |= store.written_at(&file.stamp.path)?.iter().any(is_in_place);
+                is_replaced |= store.written().at(&file.stamp.path)?.iter().any(is_in_place);
             }
         }
         let is_carried = if certain { !is_replaced } else { has_any_here && has_all_here };
         if is_carried {
             if !has_any {
-                store.add_families(sweep.related_families())?;
+                store.results().add_families(sweep.related_families())?;
             }
-            store.carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
+            store.written().carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
             if let Some(hash) = result.provenance {
                 let named = named_by(&sweep.task(id), None).on_host;
-                let restated = |hash| store.provenance(&hash).map(|provenance| moved.provenance(provenance, &named));
-                store.restate(&identity, &restated(hash)?, result.kept_for.map(restated).transpose()?.as_ref())?;
+                let restated =
+                    |hash| store.results().provenance(&hash).map(|provenance| moved.provenance(provenance, &named));
+                store.results().restate(
+                    &identity,
+                    &restated(hash)?,
+                    result.kept_for.map(restated).transpose()?.as_ref(),
+                )?;
             }
             for output in sweep.task(id).outputs.iter().filter(|_| sweep.keeps_files_remote()) {
                 let path = output.under(from).path;
-                if let Some((_, hash, _)) = store.fingerprints_at(&path)?.into_iter().find(|(other, ..)| *other == path)
+                if let Some((_, hash, _)) =
+                    store.intermediates().fingerprints_at(&path)?.into_iter().find(|(other, ..)| *other == path)
                 {
-                    store.set_fingerprint(&output.under(to).path, &hash, &identity)?;
+                    store.intermediates().set_fingerprint(&output.under(to).path, &hash, &identity)?;
                 }
             }
             has_any = true;
@@ -151,13 +159,13 @@ fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> 
     let mut taken = BTreeSet::new();
     for id in sweep.workload.tasks() {
         let identity = identities.of(id);
-        if store.result(&identity)?.is_some() {
+        if store.results().current(&identity)?.is_some() {
             continue;
         }
         let bare = identities.bare(id).unwrap_or(identity);
         let mut candidates = match spare.remove(&bare) {
             Some(rest) => rest,
-            None => store.done_alike(&bare)?.into_iter().rev().collect(),
+            None => store.results().done_alike(&bare)?.into_iter().rev().collect(),
         };
         let had_several = candidates.len() > 1;
         if let Some(earlier) =
@@ -166,13 +174,15 @@ fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> 
             let task = sweep.task(id);
             let unmoved = Move { from: &task.base, to: &task.base };
             let files = Vec::from_iter(
-                store.written_by(&earlier)?.iter().map(|file| Written { task: identity, ..file.clone() }),
+                store.written().by(&earlier)?.iter().map(|file| Written { task: identity, ..file.clone() }),
             );
-            let parked =
-                store.parked_of::<Delivery>(&earlier)?.map(|delivery| unmoved.delivery(&delivery, identity, &task));
-            store.carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
+            let parked = store
+                .written()
+                .parked_of::<Delivery>(&earlier)?
+                .map(|delivery| unmoved.delivery(&delivery, identity, &task));
+            store.written().carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
             for output in task.outputs.iter().filter(|_| sweep.keeps_files_remote()) {
-                store.pass_on_fingerprints(&earlier, &identity, &output.under(&task.base).path)?;
+                store.intermediates().pass_on_fingerprints(&earlier, &identity, &output.under(&task.base).path)?;
             }
         }
         if had_several {

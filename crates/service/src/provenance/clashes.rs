@@ -12,9 +12,9 @@ use gleaner_store::{Stamp, Store, StoreError, Written};
 use super::causes::some_of;
 use super::may_replace;
 use crate::ServiceError;
-use crate::edition::Loaded;
-use crate::inputs::files_of;
-use crate::revision::{Former, Roster};
+use crate::data::inputs::files_of;
+use crate::submit::revision::{Former, Roster};
+use crate::submit::version::Loaded;
 
 /// A file that one of a task's outputs covers.
 struct Occupant<'a> {
@@ -40,7 +40,7 @@ pub(crate) fn allow_replacing(sweep: &Sweep, number: SweepId, store: &Store) -> 
         let task = sweep.task(id);
         files.extend(occupants(&task).map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
     }
-    store.allow_replacing(number, &files)
+    store.written().allow_replacing(number, &files)
 }
 
 /// Refuses the tasks if they would replace a file of the user's. Gives those that will replace another task's
@@ -59,7 +59,7 @@ pub(super) fn check_outputs(
         for Occupant { output, name, path, metadata } in occupants(&task) {
             // An output that stays on its host replaces only a copy that was downloaded before `<files>` said so.
             let stays_on_host = sweep.custody(&task, output).is_some_and(|file| !file.download);
-            if stays_on_host && store.written_at(&path.to_string_lossy())?.is_empty() {
+            if stays_on_host && store.written().at(&path.to_string_lossy())?.is_empty() {
                 continue;
             }
             let is_hidden =
@@ -68,22 +68,24 @@ pub(super) fn check_outputs(
             let is_beside_outputs = || -> Result<bool, StoreError> {
                 let is_in_our_folder = task.wd.is_none()
                     && !output.is_glob
-                    && store.written_at(&output.under(&task.base).path)?.iter().any(Written::is_folder);
-                Ok(is_in_our_folder && store.written_at(&path.to_string_lossy())?.is_empty())
+                    && store.written().at(&output.under(&task.base).path)?.iter().any(Written::is_folder);
+                Ok(is_in_our_folder && store.written().at(&path.to_string_lossy())?.is_empty())
             };
             if !is_hidden && !may_replace(&path, &metadata, number, store)? && !is_beside_outputs()? {
                 foreign.push((id, name));
                 continue;
             }
             let declared = Some(output.under(&task.base).path);
-            for file in store.written_at(&path.to_string_lossy())?.into_iter().filter(|it| it.task != identities.of(id))
+            for file in
+                store.written().at(&path.to_string_lossy())?.into_iter().filter(|it| it.task != identities.of(id))
             {
                 // An earlier result under the task's own id is replaced whole, even if its outputs were declared otherwise.
-                let is_namesake = task.is_named && store.name_of(&file.task)?.is_some_and(|name| name == task.name);
+                let is_namesake =
+                    task.is_named && store.results().name_of(&file.task)?.is_some_and(|name| name == task.name);
                 if name == output.path || file.output == declared || is_namesake {
                     replaced.get_or_insert_with(|| name.clone());
                     if file.output != declared && name != output.path {
-                        store.rewrite(&Written { output: declared.clone(), ..file })?;
+                        store.written().rewrite(&Written { output: declared.clone(), ..file })?;
                     }
                 }
             }

@@ -10,9 +10,9 @@ use gleaner_protocol::content_of;
 use gleaner_store::Digest;
 
 use super::named_by;
-use crate::edition::Loaded;
-use crate::gather::Reader;
-use crate::inputs::sendable;
+use crate::data::gather::Reader;
+use crate::data::inputs::sendable;
+use crate::submit::version::Loaded;
 
 #[derive(Default)]
 pub(super) struct UnusedColumns {

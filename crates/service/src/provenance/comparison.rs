@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject};
 use gleaner_store::{Store, StoreError};
 
-use crate::gather::ABSENT;
+use crate::data::gather::ABSENT;
 
 /// An input with many changed files is told by the first few.
 const FILES_NAMED: usize = 5;
@@ -97,7 +97,7 @@ pub(super) fn describe(
 fn changed_files(input: &str, states: [&str; 2], store: &Store) -> Result<Vec<String>, StoreError> {
     let files = |state: &str| match state {
         ABSENT => Ok(Default::default()),
-        _ => store.listing(state).map(|files| files.unwrap_or_else(|| [(input.into(), state.into())].into())),
+        _ => store.results().listing(state).map(|files| files.unwrap_or_else(|| [(input.into(), state.into())].into())),
     };
     let (then, now) = (files(states[0])?, files(states[1])?);
     let clause = |path: &String| match (then.get(path), now.get(path)) {

@@ -18,10 +18,10 @@ use super::outputs::{Condition, as_it_is, condition};
 use super::parts::{known_parts, settings};
 use super::side_files::SideFiles;
 use super::{RerunPolicy, format_2, named_by};
-use crate::edition::Loaded;
-use crate::gather::{Lack, Reader};
-use crate::inputs::Inputs;
-use crate::scratch::log_file;
+use crate::data::gather::{Lack, Reader};
+use crate::data::inputs::Inputs;
+use crate::data::scratch::log_file;
+use crate::submit::version::Loaded;
 
 /// So many provenances are kept as they were read. Tasks that share one mostly stand together.
 const MOST_PROVENANCES_KEPT: usize = 4096;
@@ -85,9 +85,9 @@ impl<'a> Examination<'a> {
         let mut alike_results = BTreeMap::<(Digest, String, ProgramId), i64>::new();
         for &id in tasks {
             let identity = identities.of(id);
-            let Some(result) = store.result(&identity)? else { continue };
+            let Some(result) = store.results().current(&identity)? else { continue };
             if sweep.has_outputs(id) && sweep.describes_files() {
-                let files = store.written_by(&identity)?;
+                let files = store.written().by(&identity)?;
                 questions.extend(files.iter().filter_map(|file| this.about_output(id, file, &result.host)));
             }
             match result.provenance {
@@ -137,7 +137,7 @@ impl<'a> Examination<'a> {
         if known.len() == MOST_PROVENANCES_KEPT {
             known.clear();
         }
-        Ok(known.entry(*hash).or_insert(self.examiner.store.provenance(hash)?.into()).clone())
+        Ok(known.entry(*hash).or_insert(self.examiner.store.results().provenance(hash)?.into()).clone())
     }
 
     fn host(&self, name: &str) -> Option<&'a Host> {
@@ -184,11 +184,11 @@ impl<'a> Examination<'a> {
         let heeds_keep = redo.changed != Some(true);
         let Examiner { loaded, store, inputs, .. } = self.examiner;
         let identity = loaded.identities.of(id);
-        let Some(result) = store.result(&identity)? else { return Ok(None) };
+        let Some(result) = store.results().current(&identity)? else { return Ok(None) };
         let task = loaded.sweep.task(id);
         let mut finding = Finding::default();
-        if !task.outputs.is_empty() && store.parked_of::<serde::de::IgnoredAny>(&identity)?.is_none() {
-            let files = store.written_by(&identity)?;
+        if !task.outputs.is_empty() && store.written().parked_of::<serde::de::IgnoredAny>(&identity)?.is_none() {
+            let files = store.written().by(&identity)?;
             self.examine_outputs(id, &task, &files, &result.host, &mut finding)?;
             if let Some(file) = files.iter().find(|file| file.stage == PublishStage::Kept) {
                 let path = Path::new(&file.stamp.path);
@@ -234,9 +234,9 @@ impl<'a> Examination<'a> {
     pub(super) fn keep(&self, id: TaskId, finding: &Finding) -> Result<(), StoreError> {
         let Examiner { loaded, store, .. } = self.examiner;
         if let Some(present) = &finding.present {
-            store.keep_for(&loaded.identities.of(id), present)?;
+            store.results().keep_for(&loaded.identities.of(id), present)?;
         }
-        finding.edits.iter().try_for_each(|file| store.rewrite(file))
+        finding.edits.iter().try_for_each(|file| store.written().rewrite(file))
     }
 
     /// Gives a result of format 2 its provenance. `None` if its inputs have changed, so that it is not known.
@@ -250,7 +250,7 @@ impl<'a> Examination<'a> {
                 parts.push(ProvenanceEntry { subject: question.subject, seen: seen.clone() });
             }
         }
-        store.give_provenance(result.id, loaded.identities.bare(reader.id), &Provenance(parts)).map(Some)
+        store.results().give_provenance(result.id, loaded.identities.bare(reader.id), &Provenance(parts)).map(Some)
     }
 
     fn compare(
@@ -338,7 +338,7 @@ impl<'a> Examination<'a> {
             Answer::Found(_) if question.stand_in == StandIn::Needless => unchanged,
             Answer::Found(_) => Err("only one of then and now had an agent to look at it"),
             // An output that has been removed is made again, and is compared when the sweep ends.
-            Answer::Absent if !reader.store.written_at(part.seen.path.as_deref().unwrap_or_default())?.is_empty() => {
+            Answer::Absent if !reader.store.written().at(part.seen.path.as_deref().unwrap_or_default())?.is_empty() => {
                 unchanged
             }
             Answer::Absent | Answer::Unimportant => Ok(None),
@@ -368,7 +368,7 @@ impl<'a> Examination<'a> {
                 let found = fs::metadata(path).ok();
                 match (condition(file, found.as_ref()), &found) {
                     (Condition::Unchanged, _) => {}
-                    (Condition::Same, Some(found)) => store.rewrite(&as_it_is(file, found, file.stage))?,
+                    (Condition::Same, Some(found)) => store.written().rewrite(&as_it_is(file, found, file.stage))?,
                     (Condition::Edited, Some(found)) => edited(name(), as_it_is(file, found, PublishStage::Kept)),
                     _ => finding.loss = finding.loss.take().or_else(|| Some(format!("the output {} is gone", name()))),
                 }
@@ -378,7 +378,7 @@ impl<'a> Examination<'a> {
                     Answer::Found(seen) => {
                         let now = Written { content: Some(seen.state.clone()), ..file.clone() };
                         match &file.content {
-                            None => store.rewrite(&now)?,
+                            None => store.written().rewrite(&now)?,
                             Some(state)
                                 if *state != seen.state
                                     && Observation { state: state.clone(), ..seen.clone() }

@@ -8,8 +8,8 @@ use super::RerunPolicy;
 use super::causes::Causes;
 use super::comparison::Kind;
 use super::examination::{Examination, Examiner};
-use crate::gather::Reader;
-use crate::inputs::{Inputs, sendable};
+use crate::data::gather::Reader;
+use crate::data::inputs::{Inputs, sendable};
 
 /// `examiner` has the inputs as they were submitted. `rerun_changed` is what the user said of changes. The
 /// check `is_a_repeat` if an earlier one has had tasks run again.

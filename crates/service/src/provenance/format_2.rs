@@ -9,11 +9,11 @@ use gleaner_store::{Digest, ResultVersion, Store};
 
 use super::causes::some_of;
 use crate::ServiceError;
-use crate::edition::Loaded;
-use crate::gather::{Lack, Reader};
-use crate::inputs::{Inputs, Item, not_outputs, sendable};
-use crate::recovery::reload;
-use crate::results::read_in_place;
+use crate::data::gather::{Lack, Reader};
+use crate::data::inputs::{Inputs, Item, not_outputs, sendable};
+use crate::queries::results::read_in_place;
+use crate::submit::version::Loaded;
+use crate::sweeps::recovery::reload;
 
 /// The path of a file that a task left on a host, and the hash of its content.
 type Fingerprint = (String, Digest);
@@ -31,7 +31,8 @@ fn found(reader: &Reader, input: &FileRef) -> Result<(Vec<Item>, Vec<Fingerprint
         (whole.covers(path) || whole.reaches_into(path) || Path::new(&root).starts_with(path))
             && !task.outputs.iter().any(|output| output.under(&task.base).covers(path))
     };
-    let fingerprints = if sweep.keeps_files_remote() { store.fingerprints_at(&root)? } else { Vec::new() };
+    let fingerprints =
+        if sweep.keeps_files_remote() { store.intermediates().fingerprints_at(&root)? } else { Vec::new() };
     Ok((
         items,
         fingerprints.into_iter().filter(|(path, ..)| is_read(path)).map(|(path, hash, _)| (path, hash)).collect(),
@@ -83,25 +84,25 @@ pub(super) fn changed_inputs(task: &Task) -> String {
 
 /// Stores the values of the results that sweeps of format 2 show, before anything can replace their files.
 pub(crate) fn store_old_values(store: &Store) -> Result<(), ServiceError> {
-    for number in store.unread_sweeps()? {
-        let record = store.find_sweep(Some(&number.0.to_string()))?;
+    for number in store.results().unread_sweeps()? {
+        let record = store.sweeps().find(Some(&number.0.to_string()))?;
         // A sweep that cannot be read has no table to show either.
         if let Some((sweep, _)) = record.and_then(|record| reload(&record, store).ok()) {
             let Loaded { sweep, identities } = Loaded::of(sweep);
             for id in sweep.workload.tasks() {
                 let identity = identities.of(id);
                 if let Some(result) =
-                    store.past_result(&identity, ResultVersion::AsOf(0))?.filter(|it| it.reading.is_none())
+                    store.runs().past_result(&identity, ResultVersion::AsOf(0))?.filter(|it| it.reading.is_none())
                     && (sweep.has_outputs(id) || result.run.log.is_some())
                 {
-                    store.give_reading(
+                    store.results().give_reading(
                         result.id,
                         &read_in_place(&sweep.task(id), &identity, &result.run, store)?.into_json(),
                     )?;
                 }
             }
         }
-        store.mark_read(number)?;
+        store.results().mark_read(number)?;
     }
     Ok(())
 }

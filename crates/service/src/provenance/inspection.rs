@@ -10,7 +10,7 @@ use gleaner_protocol::observe;
 use gleaner_transport::{Connection, Dialer, Inbox, RequestError};
 use tokio::runtime::Handle;
 
-use crate::survey::visit;
+use crate::workers::probe::visit;
 
 /// For logging in, a `setup`, and a look at many files.
 const PATIENCE: Duration = Duration::from_secs(300);

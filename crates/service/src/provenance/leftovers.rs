@@ -7,8 +7,8 @@ use gleaner_model::{FileRef, TaskId};
 
 use super::causes::some_of;
 use super::examination::Examiner;
-use crate::gather::Reader;
-use crate::inputs::sendable;
+use crate::data::gather::Reader;
+use crate::data::inputs::sendable;
 
 /// So many `<task>` elements are looked at, as one example is enough.
 const MOST_READERS: usize = 100;

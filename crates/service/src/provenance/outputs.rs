@@ -59,5 +59,5 @@ pub(crate) fn may_replace(path: &Path, found: &Metadata, sweep: SweepId, store: 
             && file.stage != PublishStage::Kept
             && condition(file, Some(found)) != Condition::Edited
     };
-    Ok(store.written_at(&stamp.path)?.iter().any(is_ours) || store.may_replace(sweep, &stamp)?)
+    Ok(store.written().at(&stamp.path)?.iter().any(is_ours) || store.written().may_replace(sweep, &stamp)?)
 }

@@ -2,9 +2,9 @@
 
 use gleaner_model::{Host, Observation, Provenance, ProvenanceEntry, Subject};
 
-use crate::gather::{Lack, Reader};
-use crate::inputs::sendable;
-use crate::orders::linked_copy;
+use crate::attempts::orders::linked_copy;
+use crate::data::gather::{Lack, Reader};
+use crate::data::inputs::sendable;
 
 /// Those that the task would have on that host now.
 pub(crate) fn known_parts(reader: &Reader, host: &Host) -> Result<Provenance, Lack> {

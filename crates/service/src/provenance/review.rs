@@ -14,8 +14,9 @@ use super::clashes::check_outputs;
 use super::comparison::Kind;
 use super::examination::{Examination, Examiner, Finding, Unfinished};
 use super::leftovers::leftovers;
-use crate::publish::Publisher;
-use crate::{ServiceError, parking};
+use crate::ServiceError;
+use crate::data::parking;
+use crate::data::publish::Publisher;
 
 /// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
@@ -277,7 +278,8 @@ impl Review<'_> {
         let is_at_hand = |id| match number {
             Some(number) => examiner
                 .store
-                .intermediates_of::<IgnoredAny>(number, &examiner.loaded.identities.of(id))
+                .intermediates()
+                .of::<IgnoredAny>(number, &examiner.loaded.identities.of(id))
                 .map(|it| !it.is_empty()),
             None => Ok(false),
         };

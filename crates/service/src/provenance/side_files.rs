@@ -51,10 +51,9 @@ impl SideFiles {
     ) -> Result<bool, StoreError> {
         let sightings = if self.0.is_empty() { None } else { self.0.get(&(program, part.subject.clone())) };
         match sightings {
-            _ if part.is_absent() => store.is_side_file(&part.subject),
-            Some(it) if it.balance > 0 => {
-                Ok(it.states.len() == STATES_OF_A_BUSY_FILE && !it.is_source || store.is_side_file(&part.subject)?)
-            }
+            _ if part.is_absent() => store.results().is_side_file(&part.subject),
+            Some(it) if it.balance > 0 => Ok(it.states.len() == STATES_OF_A_BUSY_FILE && !it.is_source
+                || store.results().is_side_file(&part.subject)?),
             Some(_) => Ok(false),
             // A checkpoint's attempt is not counted.
             None => Ok(part.seen.meanwhile == ChangeDuringRun::Written),
@@ -64,6 +63,6 @@ impl SideFiles {
     /// The tasks have just run again because files had changed under them. Those that did so once more are theirs.
     pub(super) fn learn_from_a_repeat(&self, store: &Store) -> Result<(), StoreError> {
         let mut theirs = self.0.iter().filter(|(_, sightings)| sightings.balance > 0 && !sightings.is_source);
-        theirs.try_for_each(|((_, subject), _)| store.add_side_file(subject))
+        theirs.try_for_each(|((_, subject), _)| store.results().add_side_file(subject))
     }
 }

@@ -8,7 +8,7 @@ use super::*;
 fn fresh_store() -> (TempDir, Store, HostKey) {
     let home = tempfile::tempdir().unwrap();
     let store = Store::open(home.path()).unwrap();
-    let key = store.enrol(&Host::local()).unwrap();
+    let key = store.hosts().enrol(&Host::local()).unwrap();
     (home, store, key)
 }
 
@@ -17,7 +17,7 @@ fn sample(start: f64, end: f64, busy: f64) -> Sample {
 }
 
 fn all(store: &Store, key: HostKey) -> Vec<Sample> {
-    store.history(key, Seconds(f64::MAX)).unwrap().0
+    store.history().of(key, Seconds(f64::MAX)).unwrap().0
 }
 
 #[test]
@@ -26,10 +26,10 @@ fn measured_time_wins_whichever_comes_first() {
     for is_measured_first in [true, false] {
         let (_home, store, key) = fresh_store();
         if is_measured_first {
-            store.add_sample(key, &measured).unwrap();
+            store.history().add_sample(key, &measured).unwrap();
         }
-        store.import(key, vec![monitored]).unwrap();
-        store.add_sample(key, &measured).unwrap();
+        store.history().import(key, vec![monitored]).unwrap();
+        store.history().add_sample(key, &measured).unwrap();
         assert_eq!(all(&store, key), [sample(0.0, 120.0, 1.0), measured, sample(180.0, 600.0, 1.0)]);
     }
 }
@@ -38,12 +38,12 @@ fn measured_time_wins_whichever_comes_first() {
 fn measuring_thins_and_drops_what_has_grown_old() {
     let (_home, store, key) = fresh_store();
     let minute = |index: f64| sample(index * 60.0, (index + 1.0) * 60.0, 0.5);
-    (0..60).for_each(|index| store.add_sample(key, &minute(index.into())).unwrap());
+    (0..60).for_each(|index| store.history().add_sample(key, &minute(index.into())).unwrap());
     for (day, count) in [(3.0, 12 + 1), (50.0, 1 + 2), (402.0, 3)] {
-        store.add_sample(key, &minute(day * 1440.0)).unwrap();
+        store.history().add_sample(key, &minute(day * 1440.0)).unwrap();
         assert_eq!(all(&store, key).len(), count);
     }
-    let imported = store.import(key, vec![minute(0.0), minute(3.0 * 1440.0), minute(99.0 * 1440.0)]).unwrap();
+    let imported = store.history().import(key, vec![minute(0.0), minute(3.0 * 1440.0), minute(99.0 * 1440.0)]).unwrap();
     assert_eq!(imported, Imported { added: Seconds::MINUTE, known: Seconds::MINUTE, too_old: Seconds::MINUTE });
 }
 
@@ -51,7 +51,7 @@ fn measuring_thins_and_drops_what_has_grown_old() {
 fn samples_that_cannot_be_joined_are_bounded_too() {
     let (_home, store, key) = fresh_store();
     let glimpses = (0..MOST_SAMPLES + 7).map(|index| sample(index as f64 * 60.0, index as f64 * 60.0 + 20.0, 0.5));
-    assert_eq!(store.import(key, glimpses.collect()).unwrap().too_old, Seconds(7.0 * 20.0));
+    assert_eq!(store.history().import(key, glimpses.collect()).unwrap().too_old, Seconds(7.0 * 20.0));
     assert_eq!(all(&store, key).len(), MOST_SAMPLES);
 }
 
@@ -76,12 +76,12 @@ proptest! {
         for (start, length, busy, is_measured) in rows {
             let start: f64 = start + 1.8e9 - 2.0 * Seconds::DAY.0 - 2000.0;
             let sample = sample(start, start + length, busy);
-            if is_measured { store.add_sample(key, &sample).unwrap() } else { imports.push(sample) }
+            if is_measured { store.history().add_sample(key, &sample).unwrap() } else { imports.push(sample) }
         }
-        store.import(key, imports.clone()).unwrap();
+        store.history().import(key, imports.clone()).unwrap();
         let first = all(&store, key);
         prop_assert!(first.windows(2).all(|pair| pair[1].span().start.0 > pair[0].end.0 - 1e-3));
-        prop_assert_eq!(store.import(key, imports).unwrap().added, Seconds::ZERO);
+        prop_assert_eq!(store.history().import(key, imports).unwrap().added, Seconds::ZERO);
         prop_assert_eq!(all(&store, key), first);
     }
 }

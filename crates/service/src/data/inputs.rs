@@ -1,0 +1,226 @@
+//! The submitter's side of inputs: finding, hashing and snapshotting them, once each.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use gleaner_model::{FileRef, Task, TaskId};
+use gleaner_protocol::{EntryKind, FileVersion, content_of, hash_of};
+use gleaner_spec::{Problem, Sweep};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::data::scratch::Scratch;
+use crate::data::virtual_environments;
+
+/// A file or folder among a task's inputs. This is a stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Item {
+    /// Relative to the task's folder.
+    pub(crate) path: String,
+    pub(crate) kind: EntryKind,
+    /// Empty for a folder.
+    pub(crate) hash: String,
+}
+
+/// A folder, an input, and the task's own outputs inside that input. A task with such outputs looks
+/// before they exist, so what it finds is of no use to those that wait for them.
+pub(crate) type Search = (Arc<Path>, FileRef, Vec<FileRef>);
+pub(crate) type Found = Arc<[Item]>;
+/// What the inputs were when they were taken.
+pub(crate) type Snapshot = Vec<(Search, Found)>;
+
+/// Something for each search, which is worked out once.
+pub(crate) struct Memo<T>(Mutex<BTreeMap<Search, T>>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Memo<T> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<Search, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Inputs {
+    /// The sweep's folders, if a copy of each file is to be kept there.
+    scratch: Option<Scratch>,
+    /// The user's own files.
+    found: Memo<Found>,
+    /// For inputs that tasks write: those files together with the user's, and the state of each input with many files.
+    pub(crate) gathered: Memo<Arc<crate::data::gather::Gathered>>,
+    pub(crate) states: Memo<String>,
+}
+
+pub(crate) fn search(task: &Task, input: &FileRef) -> Search {
+    let is_inside = |output: &&FileRef| {
+        input.covers(&output.path) || output.is_glob && Path::new(output.root()).starts_with(input.root())
+    };
+    (task.base.clone(), input.clone(), task.outputs.iter().filter(is_inside).cloned().collect())
+}
+
+impl Inputs {
+    /// Files as they are now, of which no copies are made.
+    pub(crate) fn hashed() -> Self {
+        Self::of(None, Vec::new())
+    }
+
+    pub(crate) fn snapshotted(scratch: &Scratch, taken: Snapshot) -> Self {
+        Self::of(Some(scratch.clone()), taken)
+    }
+
+    /// The user's files as this has found them so far, and the others as they are now. It makes no copies.
+    pub(crate) fn as_hashed(&self) -> Self {
+        Self::of(None, self.snapshot())
+    }
+
+    fn of(scratch: Option<Scratch>, taken: Snapshot) -> Self {
+        let found = Memo(Mutex::new(taken.into_iter().collect()));
+        Self { scratch, found, gathered: Memo::default(), states: Memo::default() }
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        self.found.lock().clone().into_iter().collect()
+    }
+
+    /// Where outputs that are not downloaded wait for their readers, if this makes copies for tasks.
+    pub(crate) fn held(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(Scratch::held)
+    }
+
+    /// Copies those inputs of the tasks that no task makes, and gives all that it has.
+    pub(crate) fn take_all(&self, sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> Result<Snapshot, Problem> {
+        for id in tasks.filter(|&id| sweep.has_inputs(id)) {
+            let task = sweep.task(id);
+            for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
+                self.find(&task, input, |_| true).map_err(|reason| sweep.place(id).problem(reason))?;
+            }
+        }
+        Ok(self.snapshot())
+    }
+
+    /// What `input` named when it was first asked for, as far as `is_wanted` held of their full paths.
+    pub(crate) fn find(
+        &self,
+        task: &Task,
+        input: &FileRef,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Found, String> {
+        let mut known = self.found.lock();
+        let key = search(task, input);
+        if let Some(found) = known.get(&key) {
+            return Ok(found.clone());
+        }
+        let items = self.take_from(input, &task.base, is_wanted)?;
+        Ok(known.entry(key).or_insert(items.into()).clone())
+    }
+
+    /// What `input` names from `base` just now, sorted by path.
+    pub(crate) fn take_from(
+        &self,
+        input: &FileRef,
+        base: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<Item>, String> {
+        let mut files =
+            files_of(input, base).map_err(|error| format!("cannot read the input `{}`: {error}", input.path))?;
+        files.sort();
+        let mut items = Vec::new();
+        for (path, file) in files.into_iter().filter(|(_, file)| is_wanted(file)) {
+            items.extend(self.take(&path, &file).map_err(|error| format!("cannot read the input `{path}`: {error}"))?);
+        }
+        Ok(items)
+    }
+
+    /// Some task's outputs have been made again, so what tasks have written has to be looked for again.
+    pub(crate) fn forget_products(&self) {
+        self.gathered.lock().clear();
+        self.states.lock().clear();
+    }
+
+    /// `None` for a socket or the like.
+    pub(crate) fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
+        let metadata = fs::metadata(file)?;
+        if !metadata.is_file() {
+            return Ok(metadata.is_dir().then(|| Item {
+                path: path.into(),
+                kind: EntryKind::Folder,
+                hash: String::new(),
+            }));
+        }
+        let mut hash = content_of(file, &metadata)?.hash.to_string();
+        if let Some(snapshots) = self.scratch.as_ref().map(Scratch::snapshots) {
+            let mut copy = tempfile::NamedTempFile::new_in(&snapshots)?;
+            io::copy(&mut File::open(file)?, copy.as_file_mut())?;
+            let version = FileVersion::of(&metadata);
+            // The original can change while it is read.
+            if !version.is_settled() || version != FileVersion::of(&fs::metadata(file)?) {
+                hash = hash_of(copy.path())?;
+            }
+            copy.persist(snapshots.join(&hash))?;
+        }
+        Ok(Some(Item { path: path.into(), kind: EntryKind::of_file(&metadata), hash }))
+    }
+}
+
+/// The task's inputs that go from here to a host which has no copy of them.
+pub(crate) fn sendable<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<Item = &'a FileRef> {
+    task.inputs.iter().filter(|input| {
+        sweep.custody(task, input).is_none_or(|file| file.transfer)
+            && virtual_environments::holding(sweep, task, &input.path).is_none()
+    })
+}
+
+/// A task may write into a folder that it reads, but its own earlier result is no input.
+pub(crate) fn not_outputs<'a>(items: &'a [Item], task: &'a Task) -> impl Iterator<Item = &'a Item> {
+    items.iter().filter(|item| !task.outputs.iter().any(|output| output.covers(&item.path)))
+}
+
+/// Where `path`, which is absolute, is mirrored under `held`.
+pub(crate) fn held_path(held: &Path, path: &Path) -> PathBuf {
+    held.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// Everything that exists of `file`, each by its path from `base` and by its full path.
+pub(crate) fn files_of(file: &FileRef, base: &Path) -> io::Result<Vec<(String, PathBuf)>> {
+    let root = PathBuf::from(FileRef::literal(file.root()).under(base).path);
+    if !root.exists() {
+        return Ok(Vec::new());
+    }
+    let name = |path: &Path| {
+        let inside = path.strip_prefix(&root).unwrap_or(path);
+        Some(Path::new(file.root()).join(inside).to_str()?.trim_end_matches('/').to_owned())
+    };
+    // Below a glob's depth, only what it has matched is worth entering.
+    let depth = if file.path.contains("**") {
+        usize::MAX
+    } else {
+        file.path[file.root().len()..].trim_matches('/').split('/').count()
+    };
+    let is_worth_entering =
+        |entry: &walkdir::DirEntry| entry.depth() < depth || name(entry.path()).is_none_or(|path| file.covers(&path));
+    let mut files = Vec::new();
+    for entry in WalkDir::new(&root).follow_links(true).into_iter().filter_entry(is_worth_entering) {
+        let full = match entry {
+            Ok(entry) => entry.into_path(),
+            Err(error) if error.path().and_then(name).is_some_and(|path| !file.covers(&path)) => continue,
+            // Editors leave links to nowhere as locks.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists()) => continue,
+            Err(error) => {
+                let cause = error.io_error().map_or_else(|| "its links form a loop".into(), io::Error::to_string);
+                return Err(io::Error::other(format!("{}: {cause}", error.path().unwrap_or(&root).display())));
+            }
+        };
+        let path =
+            name(&full).ok_or_else(|| io::Error::other(format!("the name of {} is not UTF-8", full.display())))?;
+        if file.covers(&path) {
+            files.push((path, full));
+        }
+    }
+    Ok(files)
+}

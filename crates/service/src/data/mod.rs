@@ -1,0 +1,16 @@
+//! Moves tasks' inputs to hosts and their outputs back.
+
+pub(crate) mod clean;
+pub(crate) mod fetch;
+pub(crate) mod flush;
+pub(crate) mod gather;
+pub(crate) mod host_cache;
+pub(crate) mod inputs;
+pub(crate) mod intermediates;
+pub(crate) mod links;
+pub(crate) mod parking;
+pub(crate) mod publish;
+pub(crate) mod relay;
+pub(crate) mod residents;
+pub(crate) mod scratch;
+pub(crate) mod virtual_environments;

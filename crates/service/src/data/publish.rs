@@ -1,0 +1,242 @@
+//! Putting fetched outputs in place, so that each appears whole or not at all, and replaces all of its earlier result.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, io};
+
+use gleaner_model::{FileRef, SweepId, Task};
+use gleaner_protocol::{bring, hash_of};
+use gleaner_store::{Digest, PublishStage, Stamp, Store, StoreError, SweepRecord, Written};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::data::flush::flush;
+use crate::provenance::may_replace;
+use crate::submit::identity::Identities;
+
+/// Held from looking for a path's other writers until the store lists the new one, so that two results cannot both find it free.
+static CLAIMING_PATHS: Mutex<()> = Mutex::new(());
+
+/// A result's outputs on their way into place. This is a stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub(crate) task: Digest,
+    /// The task's folder, and what it declares by absolute path.
+    pub(crate) base: PathBuf,
+    pub(crate) outputs: Vec<FileRef>,
+    /// Where the outputs have been fetched to.
+    pub(crate) folder: PathBuf,
+    /// Each declared file or folder, or match of a glob: its name in that folder, and where it belongs.
+    pub(crate) pieces: Vec<(String, PathBuf)>,
+    /// Every file and folder of the result, with those that stay on its host.
+    pub(crate) files: Vec<Written>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PublishError {
+    #[error("{0} is in the way, and gleaner did not write it as it is; move it away, or add --force")]
+    Foreign(PathBuf),
+    #[error("its output {0} is also the output of another task, in this sweep or in one that ran beside it")]
+    Overlap(String),
+    #[error("cannot write {0}: {1}")]
+    Io(PathBuf, io::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+fn at(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> PublishError {
+    move |error| PublishError::Io(path.as_ref().into(), error)
+}
+
+impl Delivery {
+    pub(crate) fn new(identity: Digest, task: &Task, folder: PathBuf) -> Self {
+        let outputs = task.outputs.iter().map(|output| output.under(&task.base)).collect();
+        Self { task: identity, base: task.base.to_path_buf(), outputs, folder, pieces: Vec::new(), files: Vec::new() }
+    }
+
+    /// Lists and hashes what has been fetched for the pieces.
+    pub(crate) fn take_stock(&mut self) -> io::Result<()> {
+        for (name, target) in &self.pieces {
+            let fetched = self.folder.join(name);
+            let output = self.outputs.iter().find(|output| output.covers(&target.to_string_lossy()));
+            for entry in WalkDir::new(&fetched) {
+                let entry = entry?;
+                let inside = entry.path().strip_prefix(&fetched).unwrap_or(Path::new(""));
+                let path = PathBuf::from_iter(target.components().chain(inside.components()));
+                let metadata = fs::metadata(entry.path())?;
+                self.files.push(Written {
+                    stamp: Stamp::new(path.display().to_string(), &metadata),
+                    task: self.task,
+                    content: metadata.is_file().then(|| hash_of(entry.path())).transpose()?,
+                    changed: None,
+                    output: output.map(|output| output.path.clone()),
+                    stage: PublishStage::Published,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn local_files(&self) -> impl Iterator<Item = &Written> {
+        self.files.iter().filter(|file| file.stamp.is_local())
+    }
+
+    /// Where the file that belongs at `path` has been fetched to.
+    pub(crate) fn fetched(&self, path: &str) -> Option<PathBuf> {
+        self.pieces.iter().find_map(|(name, target)| {
+            let inside = Path::new(path).strip_prefix(target).ok()?;
+            Some(PathBuf::from_iter(self.folder.join(name).components().chain(inside.components())))
+        })
+    }
+}
+
+/// Puts one sweep's outputs in place.
+#[derive(Clone)]
+pub(crate) struct Publisher {
+    pub(crate) sweep: SweepId,
+    /// The tasks of this sweep and of the others that are at work, whose outputs it must not replace.
+    live: Vec<Arc<Identities>>,
+    /// A result with a higher id came while this sweep was at work.
+    results_as_of: i64,
+    is_forced: bool,
+    pub(crate) store: Arc<Store>,
+}
+
+impl Publisher {
+    pub(crate) fn new(record: &SweepRecord, live: Vec<Arc<Identities>>, store: Arc<Store>) -> Self {
+        let is_forced = record.settings.forced.is_some();
+        Self { sweep: record.id, live, results_as_of: record.results_as_of, is_forced, store }
+    }
+
+    /// Nothing is put in place unless everything may be. Returns all the result's files, as they are now. If it fails
+    /// half way, it can be called again.
+    pub(crate) fn publish(&self, delivery: &Delivery) -> Result<Vec<Written>, PublishError> {
+        let claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replaced = self.earlier_writers(delivery)?;
+        let mut stale = BTreeSet::new();
+        for file in delivery.local_files() {
+            self.find_obstacles(file, &mut stale)?;
+        }
+        for path in &stale {
+            replaced.extend(self.store.written().at(&path.to_string_lossy())?.iter().map(|old| old.task));
+        }
+        // What is left of the results that this one replaces would pass for part of it.
+        let new = BTreeSet::from_iter(delivery.local_files().map(|file| &file.stamp.path));
+        let mut forgotten = Vec::new();
+        for task in replaced.iter().chain([&delivery.task]) {
+            let is_covered = |path: &String| delivery.outputs.iter().any(|output| output.covers(path));
+            for old in self.store.written().by(task)?.into_iter().map(|old| old.stamp.path) {
+                if !new.contains(&old) && is_covered(&old) {
+                    self.check_replaceable(old.as_ref(), None)?;
+                    stale.insert(PathBuf::from(&old));
+                    forgotten.push(old);
+                }
+            }
+        }
+        // A parked result is current already, and is delivered again after a crash.
+        if self.store.written().parked_of::<serde::de::IgnoredAny>(&delivery.task)?.is_some() {
+            replaced.remove(&delivery.task);
+        } else {
+            replaced.insert(delivery.task);
+        }
+        self.store.written().will_write(&Vec::from_iter(delivery.local_files().cloned()), &replaced)?;
+        drop(claiming);
+        for path in stale.iter().rev() {
+            // A folder stays if the user keeps something in it.
+            if fs::remove_dir(path).is_err() && fs::symlink_metadata(path).is_ok_and(|found| !found.is_dir()) {
+                fs::remove_file(path).map_err(at(path))?;
+            }
+        }
+        if !forgotten.is_empty() {
+            self.store.written().forget(&Vec::from_iter(forgotten.iter().map(String::as_str)))?;
+        }
+        for (name, target) in &delivery.pieces {
+            let fetched = delivery.folder.join(name);
+            if fetched.exists() {
+                place(&fetched, target).map_err(at(target))?;
+            }
+        }
+        flush(delivery.local_files().map(|file| Path::new(&file.stamp.path)), &delivery.base)
+            .map_err(at(&delivery.base))?;
+        // Some file systems round times, so what counts from now on is what is there.
+        let as_it_is = |file: &Written| match file.stamp.is_local() {
+            true => fs::metadata(&file.stamp.path).map(|found| file.restamped(&found)).map_err(at(&file.stamp.path)),
+            false => Ok(file.clone()),
+        };
+        delivery.files.iter().map(as_it_is).collect()
+    }
+
+    /// The other tasks whose results this one replaces: they wrote one of its paths, or the same glob or folder.
+    fn earlier_writers(&self, delivery: &Delivery) -> Result<BTreeSet<Digest>, PublishError> {
+        let mut writers = BTreeMap::new();
+        for file in delivery.local_files() {
+            writers
+                .extend(self.store.written().at(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)));
+        }
+        for output in &delivery.outputs {
+            // An output that now stays on its host may have been downloaded before.
+            if delivery.files.iter().any(|file| !file.stamp.is_local() && file.output.as_ref() == Some(&output.path)) {
+                writers
+                    .extend(self.store.written().at(&output.path)?.into_iter().map(|old| (old.task, old.stamp.path)));
+            }
+            for writer in self.store.written().writers_of(&output.path)? {
+                writers.entry(writer).or_insert_with(|| output.path.clone());
+            }
+        }
+        writers.remove(&delivery.task);
+        for (writer, path) in &writers {
+            let result = self.store.results().current(writer)?;
+            let is_newer = result.is_some_and(|it| it.id > self.results_as_of && it.sweep != Some(self.sweep));
+            // Only globs can meet without a submission seeing it.
+            if is_newer || self.live.iter().any(|sweep| sweep.contains(writer)) {
+                return Err(PublishError::Overlap(path.clone()));
+            }
+        }
+        Ok(writers.into_keys().collect())
+    }
+
+    /// Adds what has to go before the file or folder can take its place: a folder where a file is to be, or the reverse.
+    fn find_obstacles(&self, file: &Written, obstacles: &mut BTreeSet<PathBuf>) -> Result<(), PublishError> {
+        let target = Path::new(&file.stamp.path);
+        let Some(nearest) = target.ancestors().find(|path| fs::symlink_metadata(path).is_ok()) else { return Ok(()) };
+        match (nearest.is_dir(), nearest == target && !file.is_folder()) {
+            (true, false) => {}
+            (false, true) => self.check_replaceable(target, file.content.as_ref())?,
+            _ if nearest.is_dir() && nearest.is_symlink() => return Err(PublishError::Foreign(nearest.into())),
+            _ => {
+                for entry in WalkDir::new(nearest).follow_root_links(false) {
+                    let path = entry.map_err(|error| at(nearest)(error.into()))?.into_path();
+                    self.check_replaceable(&path, None)?;
+                    obstacles.insert(path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `hash` is that of the file which is to take its place.
+    fn check_replaceable(&self, path: &Path, hash: Option<&String>) -> Result<(), PublishError> {
+        let is_replaceable = match fs::metadata(path) {
+            Ok(found) if found.is_dir() => true,
+            // A task that ran in place on this machine has written the very file.
+            Ok(found) => {
+                may_replace(path, &found, self.sweep, &self.store)?
+                    || found.is_file() && hash.is_some_and(|hash| hash_of(path).is_ok_and(|own| own == *hash))
+            }
+            Err(_) => self.is_forced || !path.is_symlink(),
+        };
+        if is_replaceable { Ok(()) } else { Err(PublishError::Foreign(path.into())) }
+    }
+}
+
+/// One rename, unless a folder is there already, which is then filled file by file.
+pub(crate) fn place(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_dir() && to.is_dir() {
+        return fs::read_dir(from)?
+            .try_for_each(|entry| entry.and_then(|entry| place(&entry.path(), &to.join(entry.file_name()))));
+    }
+    // An empty folder in the way holds nothing to lose.
+    fs::remove_dir(to).ok();
+    bring(from, to)
+}

@@ -1,0 +1,299 @@
+//! What forecasts, plans and simulations are made from: a sweep, its hosts as they are, and what is known of its costs.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use gleaner_api::documents::{Origin, Submission, SweepState, count};
+use gleaner_model::{Environment, Host, HostId, Moment, Plan, Seconds, SweepId, TaskId};
+use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
+use gleaner_scheduler::dispatch::Standing;
+use gleaner_scheduler::engine::Engine;
+use gleaner_scheduler::forecast::what_if::SweepModel;
+use gleaner_scheduler::forecast::{Forecast, ForecastOptions, RunningForecast, Unknown, forecast_from};
+use gleaner_scheduler::policies::PlanningInput;
+use gleaner_spec::{Problem, Sweep, SweepSource};
+use gleaner_store::{Store, SweepRecord};
+use gleaner_transport::Dialer;
+
+use crate::core::Core;
+use crate::data::inputs::Inputs;
+use crate::provenance::{Examiner, Inspector, Left, RerunPolicy, review};
+use crate::submit::intake::no_tasks;
+use crate::submit::origin::{Given, settings};
+use crate::submit::version::Loaded;
+use crate::sweeps::matching::{advice, attributes, market_of, with_market};
+use crate::sweeps::profiles::recall;
+use crate::workers::monitoring::consult;
+use crate::workers::probe::{ProbeResult, most_guests, survey};
+use crate::{Service, ServiceError, Strategy, apart, blocking, now};
+
+/// About half a second of simulation.
+const EFFORT: usize = 600_000;
+
+pub struct SweepPreview {
+    pub sweep: Arc<Sweep>,
+    pub case: SweepModel,
+    pub strategy: Strategy,
+    /// What is taken as now.
+    pub at: Moment,
+    /// If it is only about some tasks, the case knows each by its position here.
+    left: Option<Vec<TaskId>>,
+    absences: Vec<Option<String>>,
+    /// For a live sweep.
+    under_way: Option<RunningForecast>,
+}
+
+/// A study with its plan.
+pub struct PlannedSweep {
+    engine: Engine,
+    pub plan: Plan,
+    pub pool: Pool,
+    /// Why each host that is not in the pool is not.
+    pub absences: Vec<Option<String>>,
+}
+
+pub fn needs_visit(host: &Host) -> bool {
+    !host.is_described() && host.unusable.is_none()
+}
+
+/// A finding for each host, which is `None` for one that needs no visit, and warnings.
+pub async fn visit_undescribed(
+    sweep: &Sweep,
+    store: &Store,
+    environment: Environment,
+) -> (Vec<Option<ProbeResult>>, Vec<Problem>) {
+    let (hosts, mut warnings) =
+        (Vec::from_iter(sweep.hosts.iter().filter(|host| needs_visit(host))), consult(sweep, store).await);
+    let findings = survey(&hosts, sweep, store, environment.into()).await;
+    let left_out = |(host, finding): (&&Host, &ProbeResult)| {
+        Some(Problem::new(format!("{} is left out: {}", host.name, finding.as_ref().err()?)))
+    };
+    warnings.extend(hosts.iter().zip(&findings).filter_map(left_out));
+    let mut findings = findings.into_iter();
+    (sweep.hosts.iter().map(|host| if needs_visit(host) { findings.next() } else { None }).collect(), warnings)
+}
+
+impl SweepPreview {
+    /// A host past the end of `findings` was not visited.
+    pub fn of(
+        sweep: Arc<Sweep>,
+        left: Option<Vec<TaskId>>,
+        strategy: Strategy,
+        findings: &[Option<ProbeResult>],
+        store: Option<&Store>,
+        at: Moment,
+    ) -> Result<Self, ServiceError> {
+        let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
+        let measured = |host: usize| finding(host).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
+        let whole = with_market(crate::data::links::laden(&sweep, store), market_of(&sweep, measured));
+        let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
+        let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
+        // What a pilot has just measured counts, whatever is taken as now.
+        let known_by = if left.is_some() { now() } else { at };
+        let costs = store.map_or_else(Costs::default, |store| recall(&sweep, &workload, original, store, known_by));
+        let guests = most_guests(&workload);
+        let absence = |(index, host): (usize, &Host)| {
+            host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))
+        };
+        let absences = Vec::from_iter(sweep.hosts.iter().enumerate().map(absence));
+        let appraise = |(index, host): (usize, &Host)| {
+            absences[index]
+                .is_none()
+                .then(|| CapacityEstimator::new(guests, strategy.model).appraise(host, measured(index), at))
+        };
+        let case = SweepModel {
+            workload,
+            costs,
+            hosts: sweep.hosts.iter().enumerate().map(appraise).collect(),
+            config: strategy.tactics(at),
+        };
+        refuse_if_stranded(&sweep, &case, original, measured)?;
+        Ok(Self { sweep, case, strategy, at, left, absences, under_way: None })
+    }
+
+    pub fn deadline(&self) -> Option<Seconds> {
+        self.case.config.deadline
+    }
+
+    /// Its plan has the sweep's own ids.
+    pub fn scheme(&self) -> Result<PlannedSweep, ServiceError> {
+        let (engine, mut plan) = match &self.under_way {
+            Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
+            None => self.case.engine()?,
+        };
+        // Moving bars host by host would put some before those that they wait for.
+        if self.under_way.is_none() && plan.turns.is_empty() {
+            for bar in &mut plan.bars {
+                let Some(host) = engine.planning_input().pool.get(bar.host).filter(|host| host.has_hours()) else {
+                    continue;
+                };
+                // A bar that would begin just as its host closes begins when that opens.
+                let start = bar.start + (bar.end - bar.start) * 1e-6;
+                (bar.start, bar.end) = (host.on_the_clock(start), host.on_the_clock(bar.end));
+            }
+        }
+        if let Some(left) = self.left.as_ref().filter(|_| self.under_way.is_none()) {
+            plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = left[bar.task.index()]);
+        }
+        if self.strategy.is_frugal {
+            // The policy was shown only the hosts in use.
+            plan.selections
+                .iter_mut()
+                .filter(|verdict| **verdict == gleaner_model::HostSelection::Needed)
+                .for_each(|verdict| *verdict = gleaner_model::HostSelection::Used);
+        }
+        let spared = |host| engine.is_spared(HostId::new(host)).then(|| "the deadline can be met without it".into());
+        let absences =
+            self.absences.iter().enumerate().map(|(host, absence)| absence.clone().or_else(|| spared(host))).collect();
+        Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences })
+    }
+
+    pub fn care(&self) -> ForecastOptions {
+        ForecastOptions { effort: EFFORT, seed: self.case.config.seed, delay: Seconds::ZERO }
+    }
+
+    pub fn forecast(&self, scheme: &PlannedSweep) -> Result<Forecast, Unknown> {
+        match self.under_way.clone() {
+            Some(under_way) => under_way.forecast(&self.case.prospects(), self.care()).0,
+            None => forecast_from(Cow::Borrowed(&scheme.engine), &self.case.prospects(), Seconds::ZERO, self.care()),
+        }
+    }
+}
+
+impl PlannedSweep {
+    /// If not, its times are only in proportion.
+    pub fn knows_costs(&self) -> bool {
+        self.engine.knows_costs()
+    }
+}
+
+fn refuse_if_stranded<'a>(
+    sweep: &Sweep,
+    case: &SweepModel,
+    original: impl Fn(usize) -> TaskId,
+    measured: impl Fn(usize) -> Option<&'a Measured>,
+) -> Result<(), ServiceError> {
+    let situation = PlanningInput { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
+    if situation.pool.slots() == 0 {
+        return Err(ServiceError::Conflict(Problem::new("no host can be used")));
+    }
+    let Some(task) =
+        case.workload.tasks().find(|&task| !situation.has_host_for(task)).map(|task| original(task.index()))
+    else {
+        return Ok(());
+    };
+    let problem = sweep.place(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
+    Err(ServiceError::Conflict(problem.suggest(advice(sweep, task, |host| {
+        situation.pool.get(host).map(|_| attributes(&sweep.hosts[host.index()], measured(host.index())))
+    }))))
+}
+
+/// Reads a sweep as a submission would, and contacts nothing.
+pub fn read(origin: Origin, store: &Store) -> Result<(Sweep, Environment), ServiceError> {
+    let given = Given::of(origin, None, store.home())?;
+    let mut source = given.add_to(SweepSource::default())?;
+    source.borrow(store.pool().hosts()?, &given.environment);
+    let sweep = Some(source.load(&given.environment)?).filter(|sweep| sweep.workload.len() > 0).ok_or_else(no_tasks)?;
+    Ok((sweep, given.environment))
+}
+
+/// The tasks that a run of the sweep would have to do, unless that is all of them, and what the user should know of that.
+pub async fn tasks_left(
+    sweep: Arc<Sweep>,
+    store: Arc<Store>,
+    environment: Environment,
+    redo: RerunPolicy,
+) -> Result<(Option<Vec<TaskId>>, Vec<Problem>), ServiceError> {
+    blocking(move || {
+        let dialer = Some(Dialer::new(store.home()).into());
+        let inspector = Inspector { environment: environment.into(), admitted: None, dialer };
+        let examiner = Examiner {
+            loaded: &Loaded::of(sweep.clone()),
+            store: &store,
+            inputs: &Inputs::hashed(),
+            inspector: &inspector,
+        };
+        let Left { tasks, question, .. } = review(examiner, None, redo, (&[], &[]))?;
+        let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
+        let mut remarks = Vec::from_iter(question.map(|question| question.suggest(advice)));
+        let done = sweep.workload.len() - tasks.len();
+        if tasks.is_empty() {
+            remarks.push(Problem::new("every task is done already, so this is for running them again with --rerun"));
+        } else if done > 0 {
+            let remark =
+                Problem::new(format!("this leaves out {} that a run would reuse", count(done, "finished task")));
+            remarks.push(remark.suggest("--rerun counts them too"));
+        }
+        Ok((Some(tasks).filter(|tasks| !tasks.is_empty() && done > 0), remarks))
+    })
+    .await
+}
+
+impl Service {
+    /// Of a sweep that is not submitted.
+    pub async fn study(&self, submission: Submission) -> Result<SweepPreview, ServiceError> {
+        let (origin, store) = (submission.sweep.clone(), self.store.clone());
+        let (sweep, environment) = blocking(move || read(origin, &store)).await?;
+        let (strategy, store) = (Strategy::of(&settings(&submission, &environment, None)?), self.store.clone());
+        let redo = RerunPolicy {
+            everything: submission.rerun,
+            changed: submission.rerun_changed,
+            force: submission.force,
+            pilot: None,
+        };
+        let sweep = Arc::new(sweep);
+        let (left, _) = tasks_left(sweep.clone(), store.clone(), environment.clone(), redo).await?;
+        apart(async move || {
+            let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
+            SweepPreview::of(sweep, left, strategy, &findings, Some(&store), now())
+        })
+        .await
+    }
+
+    /// Of what a live sweep has left to do, with `deadline` in place of its own.
+    pub async fn study_live(
+        &self,
+        record: SweepRecord,
+        deadline: Option<Moment>,
+    ) -> Result<SweepPreview, ServiceError> {
+        let (id, mut changes) = (record.id, self.changes.clone());
+        loop {
+            let (study, status) = self.call(move |core| Ok((core.study(id, deadline), core.status(id)))).await?;
+            match (study, status) {
+                (Some(study), _) => return Ok(study),
+                (None, Some(status)) if status.state == SweepState::Starting => {
+                    changes.changed().await.map_err(|_| ServiceError::Stopping)?
+                }
+                (None, Some(status)) if status.reason.is_some() => {
+                    return Err(ServiceError::Conflict(Problem::new(format!(
+                        "the sweep {} has no plan yet: {}",
+                        status.name,
+                        status.reason.unwrap_or_default()
+                    ))));
+                }
+                (None, _) => return Err(crate::sweeps::control::is_over(&record)),
+            }
+        }
+    }
+}
+
+impl Core {
+    fn study(&self, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
+        let live = self.sweeps.get(&id)?;
+        let (under_way, sweep, at) = (self.underway(id)?, live.edition.sweep.clone(), now());
+        let strategy =
+            Strategy { deadline: deadline.or(live.record.settings.deadline), ..Strategy::of(&live.record.settings) };
+        let left = Vec::from_iter(self.dispatcher.standings(id)?.tasks(Standing::Open));
+        let hosts = live.members.iter().map(|member| member.appraisal.clone()).collect();
+        let case = SweepModel {
+            workload: under_way.engine.planning_input().workload.subset(&left).into(),
+            costs: under_way.engine.planning_input().costs.clone(),
+            hosts,
+            config: strategy.tactics(at),
+        };
+        let absences = (0..sweep.hosts.len())
+            .map(|host| self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem))
+            .collect();
+        Some(SweepPreview { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(under_way) })
+    }
+}

@@ -1,0 +1,52 @@
+//! What a sweep's reused tasks printed when they ran, so that the same command again prints the same.
+
+use gleaner_api::documents::Printed;
+use gleaner_scheduler::dispatch::Standing;
+use gleaner_store::{Log, ResultVersion};
+use tokio::sync::mpsc::{self, Receiver, Sender};
+
+use crate::data::scratch::log_file;
+use crate::submit::identity::Identities;
+use crate::{ServiceError, TaskList};
+
+impl TaskList {
+    /// In the order in which they ended, and so in which they were first printed.
+    pub fn replay(self) -> Receiver<Result<Printed, ServiceError>> {
+        let (sender, receiver) = mpsc::channel(16);
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = self.send_printed(&sender) {
+                sender.blocking_send(Err(error)).ok();
+            }
+        });
+        receiver
+    }
+
+    fn send_printed(&self, to: &Sender<Result<Printed, ServiceError>>) -> Result<(), ServiceError> {
+        let identities = Identities::new(self.sweep.clone());
+        let result_of =
+            |id| self.store.runs().past_result(&identities.of(id), ResultVersion::AsOf(self.record.results_as_of));
+        let mut printers = Vec::new();
+        for id in self.standings.tasks(Standing::Reused) {
+            let result = result_of(id)?.filter(|result| !result.run.stdout.is_empty() || !result.run.stderr.is_empty());
+            printers.extend(result.map(|result| (result.first_id, id)));
+        }
+        printers.sort();
+        for (_, id) in printers {
+            let (Some(result), task) = (result_of(id)?, self.sweep.task(id)) else { continue };
+            let is_kept =
+                |log| matches!(log, Log::Of(sweep, attempt) if log_file(self.store.home(), sweep, attempt).exists());
+            let printed = Printed {
+                label: task.label(),
+                stderr: if task.stderr.is_some() { String::new() } else { result.run.stderr },
+                stdout: result.run.stdout,
+                stdout_cut: result.run.log.is_some(),
+                stdout_removed: result.run.log.is_some_and(|log| !is_kept(log)),
+                task: task.name,
+            };
+            if to.blocking_send(Ok(printed)).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! A row for each task: its parameters, how it ran, and the values that it gave.
+
+use std::collections::BTreeSet;
+
+use gleaner_api::documents::{ProvenancePart, ResultPage, Selection, TaskResult, TaskState};
+use gleaner_model::{ProvenanceEntry, Subject, Task, TaskId};
+use gleaner_store::{Digest, Log, PastResult, ResultVersion, RunRecord, Store, StoreError, SweepRecord};
+
+use crate::data::scratch::log_file;
+use crate::queries::listing::Listing;
+use crate::queries::values::Reading;
+use crate::{Service, ServiceError, TaskList, blocking};
+
+/// Tasks in one query. Each may bring 64K of what it printed.
+const BATCH: usize = 250;
+
+/// Which values to read from tasks' output.
+pub struct ValueQuery {
+    pub names: Vec<String>,
+    pub all: bool,
+}
+
+impl Service {
+    pub async fn results(
+        &self,
+        sweep: SweepRecord,
+        selection: Selection,
+        wanted: ValueQuery,
+        (offset, limit): (usize, usize),
+    ) -> Result<ResultPage, ServiceError> {
+        let roll = self.roll(sweep).await?;
+        blocking(move || {
+            let listing = roll.listing.of(&roll, selection)?;
+            let (total, end) = (listing.tasks.len(), offset.saturating_add(limit).min(listing.tasks.len()));
+            let mut page = ResultPage {
+                head: roll.head(),
+                total,
+                next: (end < total).then_some(end),
+                param_names: Vec::new(),
+                value_names: BTreeSet::new(),
+                results: Vec::new(),
+            };
+            for tasks in listing.tasks.get(offset..end).unwrap_or_default().chunks(BATCH) {
+                roll.add_results(&listing, tasks, &wanted, &mut page)?;
+            }
+            Ok(page)
+        })
+        .await
+    }
+}
+
+impl TaskList {
+    fn add_results(
+        &self,
+        listing: &Listing,
+        ids: &[TaskId],
+        wanted: &ValueQuery,
+        page: &mut ResultPage,
+    ) -> Result<(), ServiceError> {
+        let wants_values = wanted.all || !wanted.names.is_empty();
+        let mut runs = self.store.runs().list(self.record.id, ids)?;
+        for &id in ids {
+            let (task, state) = (self.sweep.task(id), self.state(id));
+            let run = runs
+                .remove(&id)
+                .filter(|_| matches!(state, TaskState::Done | TaskState::Failed | TaskState::Cancelled));
+            let version = match state {
+                TaskState::Reused => Some(ResultVersion::AsOf(self.record.results_as_of)),
+                TaskState::Done => run.as_ref().and_then(|run| run.attempt).map(ResultVersion::From),
+                _ => None,
+            };
+            let identity = version.map(|version| (listing.identity(self, id), version));
+            let result = identity
+                .map(|(identity, version)| self.store.runs().past_result(&identity, version))
+                .transpose()?
+                .flatten();
+            let mut reading = Reading::default();
+            if let Some(run) = run.as_ref().or(result.as_ref().map(|result| &result.run)).filter(|_| wants_values) {
+                // In format 2, the result that a task has may be a later sweep's, and only its files are shared.
+                let is_own =
+                    |result: &&PastResult| result.id > 0 || !task.outputs.is_empty() || result.run.stdout == run.stdout;
+                let stored = result.as_ref().filter(is_own).and_then(|result| result.reading.as_ref());
+                reading = match (stored.and_then(|json| serde_json::from_str(json).ok()), identity) {
+                    (Some(stored), _) => stored,
+                    (None, Some((identity, _))) => read_in_place(&task, &identity, run, &self.store)?,
+                    (None, None) => read_printed(run, &self.store),
+                };
+            }
+            let room = ResultPage::MOST_VALUES - page.value_names.len();
+            page.value_names.extend(reading.values.keys().take(room).cloned());
+            task.params.iter().for_each(|(name, _)| page.note_param(name));
+            let mut row =
+                self.result(id, task, run.as_ref().or(result.as_ref().map(|it| &it.run)), reading.keep(wanted));
+            if let Some(result) = result {
+                self.add_provenance(&mut row, result)?;
+            }
+            page.results.push(row);
+        }
+        Ok(())
+    }
+
+    fn add_provenance(&self, row: &mut TaskResult, result: PastResult) -> Result<(), StoreError> {
+        // The provenance of a result of format 2 is only assumed, and may be given to it later.
+        let Some(hash) = result.provenance.filter(|_| result.id > 0) else {
+            row.version = Some(format!("v{}", &blake3::Hash::from(result.inputs).to_hex()[..7]));
+            return Ok(());
+        };
+        let provenance = self.store.results().provenance(&hash)?;
+        (row.version, row.commit) = (Some(provenance.version()), result.commit);
+        row.provenance = provenance.0.into_iter().filter(ProvenanceEntry::is_of_the_version).map(shown).collect();
+        Ok(())
+    }
+
+    fn result(
+        &self,
+        id: TaskId,
+        task: Task,
+        run: Option<&RunRecord>,
+        Reading { values, unread }: Reading,
+    ) -> TaskResult {
+        let outcome = self.state(id);
+        let running = self.running.get(&id).and_then(|attempts| attempts.first());
+        TaskResult {
+            task: task.name,
+            params: task.params.into_iter().collect(),
+            outcome,
+            host: run.map(|run| &run.host).or(running.map(|attempt| &attempt.host)).cloned(),
+            start: run.map(|run| (run.began - self.record.submitted).0).or(running.map(|attempt| attempt.start)),
+            elapsed: run.map(|run| run.elapsed),
+            cpu: run.and_then(|run| run.cpu),
+            peak_memory: run.and_then(|run| run.peak_memory),
+            exit_code: run.and_then(|run| run.exit_code),
+            reason: run.and_then(|run| run.reason.clone()),
+            version: None,
+            commit: None,
+            provenance: Vec::new(),
+            values,
+            unread,
+        }
+    }
+}
+
+fn shown(ProvenanceEntry { subject, seen }: ProvenanceEntry) -> ProvenancePart {
+    let (kind, name) = match subject {
+        Subject::Column(name) => ("column", name),
+        Subject::Input(path) => ("input", path),
+        Subject::Location(path) => ("copy", path),
+        Subject::Setup => ("setup", String::new()),
+        Subject::Program { name, .. } => ("program", name),
+        Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
+            ("file", path)
+        }
+        Subject::Variable(name) => ("variable", name),
+    };
+    ProvenancePart { kind: kind.into(), name, path: seen.path, state: seen.state }
+}
+
+fn read_printed(run: &RunRecord, store: &Store) -> Reading {
+    let mut reading = Reading::default();
+    let log =
+        if let Some(Log::Of(sweep, attempt)) = run.log { Some(log_file(store.home(), sweep, attempt)) } else { None };
+    reading.printed(&run.stdout, log);
+    reading
+}
+
+/// The values of a result that has none stored: those that it printed and, in format 2, those that its files have now.
+pub(crate) fn read_in_place(
+    task: &Task,
+    identity: &Digest,
+    run: &RunRecord,
+    store: &Store,
+) -> Result<Reading, StoreError> {
+    let mut reading = read_printed(run, store);
+    if !task.outputs.is_empty() {
+        let written = store.written().by(identity)?;
+        reading.outputs(task, &written, |path| Some(path.into()));
+        if written.is_empty() {
+            reading.unread = Some("another task has replaced its outputs".into());
+        }
+    }
+    Ok(reading)
+}

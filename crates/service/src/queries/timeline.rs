@@ -1,0 +1,109 @@
+//! A sweep's attempts in columns. No task is filled in for it, so it is quick however many there are.
+
+use std::collections::BTreeMap;
+
+use gleaner_api::documents::charts::{AttemptColumns, Curve, Timeline};
+use gleaner_api::documents::{AttemptState, Head};
+use gleaner_model::{Seconds, TaskId};
+use gleaner_store::SweepRecord;
+
+use crate::attempts::records::state_of;
+use crate::{Service, ServiceError, blocking, now};
+
+const MOST_ATTEMPTS_AT_ONCE: u32 = 500_000;
+
+struct Row {
+    task: TaskId,
+    host: usize,
+    slots: u32,
+    outcome: AttemptState,
+    is_copy: bool,
+    times: [f64; 4],
+    yielded: f64,
+}
+
+/// Gives each name a number.
+#[derive(Default)]
+struct Names(BTreeMap<String, usize>);
+
+impl Service {
+    pub async fn timeline(&self, record: SweepRecord, after: i64) -> Result<Timeline, ServiceError> {
+        let (id, submitted, store) = (record.id, record.submitted, self.store.clone());
+        let live = self
+            .call(move |core| {
+                let latest = core.sweeps.get(&id).and_then(|live| live.outlook.forecast());
+                let curve = latest.map(|(forecast, made)| Curve::of(&forecast.distribution, made - submitted));
+                Ok(core.roll(id).map(|roll| (roll.running, curve)))
+            })
+            .await?;
+        blocking(move || {
+            let (revision, first) = store.charts().get(id)?;
+            let (running, forecast) = live.unwrap_or((BTreeMap::new(), first));
+            let running = running.iter().flat_map(|(&task, all)| all.iter().map(move |one| (one.number, (task, one))));
+            let mut running = BTreeMap::from_iter(running);
+            let (mut names, mut ended, mut next) = (Names::default(), AttemptColumns::default(), after);
+            store.charts().stays(id, after, MOST_ATTEMPTS_AT_ONCE, |stay| {
+                running.remove(&stay.attempt.0);
+                next = stay.id;
+                let row = Row {
+                    task: stay.task,
+                    host: names.number(stay.host),
+                    slots: stay.slots,
+                    outcome: state_of(stay.outcome),
+                    is_copy: stay.is_copy,
+                    times: stay.times.map(|time| (time - submitted).0),
+                    yielded: stay.yielded.0,
+                };
+                row.add_to(&mut ended);
+            })?;
+            let (mut columns, present) = (AttemptColumns::default(), (now() - submitted).0);
+            for (task, attempt) in running.into_values() {
+                let row = Row {
+                    task,
+                    host: names.number(&attempt.host),
+                    slots: attempt.slots,
+                    outcome: attempt.outcome,
+                    is_copy: attempt.copy,
+                    times: [attempt.assigned, attempt.start, present, present],
+                    yielded: attempt.yielded.unwrap_or(0.0),
+                };
+                row.add_to(&mut columns);
+            }
+            let (head, more) = (Head::at(submitted), ended.task.len() == MOST_ATTEMPTS_AT_ONCE as usize);
+            Ok(Timeline { head, revision, next, more, hosts: names.in_order(), ended, running: columns, forecast })
+        })
+        .await
+    }
+}
+
+impl Row {
+    fn add_to(self, columns: &mut AttemptColumns) {
+        let [assigned, start, end, collected] = self.times.map(|time| brief(Seconds(time)));
+        columns.task.push(self.task.index());
+        columns.host.push(self.host);
+        columns.slots.push(self.slots);
+        columns.outcome.push(self.outcome);
+        columns.copy.push(self.is_copy);
+        columns.assigned.push(assigned);
+        columns.start.push(start);
+        columns.end.push(end);
+        columns.collected.push(collected);
+        columns.yielded.push(brief(Seconds(self.yielded)));
+    }
+}
+
+impl Names {
+    fn number(&mut self, name: &str) -> usize {
+        let next = self.0.len();
+        self.0.get(name).copied().unwrap_or_else(|| *self.0.entry(name.into()).or_insert(next))
+    }
+
+    fn in_order(self) -> Vec<String> {
+        BTreeMap::from_iter(self.0.into_iter().map(|(name, number)| (number, name))).into_values().collect()
+    }
+}
+
+/// To the millisecond, which halves its length as JSON.
+pub(crate) fn brief(time: Seconds) -> f64 {
+    (time.0 * 1e3).round() / 1e3
+}

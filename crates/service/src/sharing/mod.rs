@@ -1,0 +1,4 @@
+//! Priorities, accounts and reservations.
+
+pub(crate) mod accounts;
+pub(crate) mod reservations;

@@ -1,0 +1,169 @@
+//! From what a client sent to a source and settings.
+
+use std::path::{Path, PathBuf};
+
+use gleaner_api::documents::{Origin, Submission};
+use gleaner_home::private_folder;
+use gleaner_model::{Environment, Seconds, TaskId, normalize};
+use gleaner_predict::Predictor;
+use gleaner_scheduler::fairshare::SharePolicy;
+use gleaner_scheduler::policies::POLICIES;
+use gleaner_spec::{Problem, SourcePart, Sweep, SweepSource, deadline, zone_named};
+use gleaner_store::SweepSettings;
+
+use crate::sharing::accounts::changed_terms;
+use crate::{ServiceError, Strategy, now};
+
+const LONGEST_BUDGET: f64 = 600.0;
+const LONGEST_NAME: usize = 64;
+const USUAL_FOLDER: &str = "default";
+
+/// What one request gave.
+pub(crate) struct Given {
+    part: SourcePart,
+    texts: Vec<(String, String)>,
+    pub(crate) environment: Environment,
+}
+
+pub fn own_environment() -> Environment {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// Where a client on another machine keeps a sweep's files.
+pub fn uploaded_folder(home: &Path, name: &str) -> Result<PathBuf, Problem> {
+    check_name(name).map(|()| home.join("folders").join(name))
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), Problem> {
+    let is_word = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter));
+    if is_word && name.len() <= LONGEST_NAME && name.parse::<i64>().is_err() {
+        return Ok(());
+    }
+    let advice =
+        format!("use up to {LONGEST_NAME} letters, digits, dots, dashes and underscores, and not digits alone");
+    Err(Problem::new(format!("`{name}` cannot be a name")).suggest(advice))
+}
+
+pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Option<Environment>, Problem> {
+    let is_odd =
+        |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+    match environment.iter().flatten().find(is_odd) {
+        Some((name, _)) => {
+            Err(Problem::new(format!("`{name}` cannot be an environment variable, or cannot have that value")))
+        }
+        None => Ok(environment),
+    }
+}
+
+/// After the file that has its first task, or else after its program.
+pub(crate) fn usual_name(sweep: &Sweep) -> String {
+    let (place, task) = (sweep.place(TaskId::new(0)), sweep.task(TaskId::new(0)));
+    let program = || match &task.argv[..] {
+        [shell, flag, text] if shell == "sh" && flag == "-c" => text.split_whitespace().next().unwrap_or_default(),
+        argv => &argv[0],
+    };
+    let stem = Path::new(if place.is_flag() { program() } else { &place.source })
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let name: String = stem.chars().take(LONGEST_NAME / 2).collect();
+    if check_name(&name).is_ok() { name } else { "sweep".into() }
+}
+
+impl Given {
+    /// `name` is the folder's, where none is given.
+    pub(crate) fn of(origin: Origin, name: Option<&str>, home: &Path) -> Result<Self, ServiceError> {
+        let Origin { xml, files, flags, folder, texts, environment } = origin;
+        let folder = match folder.as_deref().or(name).unwrap_or(USUAL_FOLDER) {
+            whole if whole.starts_with('/') => Some(normalize(Path::new(whole)))
+                .filter(|folder| folder.is_dir())
+                .ok_or_else(|| Problem::new(format!("there is no folder {whole}")))?,
+            name => {
+                let folder = uploaded_folder(home, name)?;
+                private_folder(&folder).map_err(|error| ServiceError::Folder(folder.clone(), error))?;
+                folder
+            }
+        };
+        // The same text given again is then the same file.
+        let inline = xml.map(|xml| (format!("(xml {})", &blake3::hash(xml.as_bytes()).to_hex()[..6]), xml));
+        let files = files.into_iter().chain(inline.as_ref().map(|(name, _)| name.clone())).map(PathBuf::from).collect();
+        let texts = texts
+            .into_iter()
+            .chain(inline)
+            .map(|(path, text)| (folder.join(path).display().to_string(), text))
+            .collect();
+        Ok(Self {
+            part: SourcePart { folder, files, flags },
+            texts,
+            environment: check_environment(environment)?.unwrap_or_else(own_environment),
+        })
+    }
+
+    /// A sweep has one value for each variable and one text for each pipe, so more tasks cannot bring others.
+    pub(crate) fn check_against(&self, live: &SweepSource) -> Result<(), Problem> {
+        let mut alone = self.add_to(SweepSource::default())?;
+        alone.load(&self.environment).ok();
+        live.papers.contradiction(&alone.papers).map_or(Ok(()), |what| {
+            let problem = Problem::new(format!("{what} is not what it was when the sweep was submitted"));
+            Err(problem.suggest("write it into a file, or submit under another name"))
+        })
+    }
+
+    pub(crate) fn add_to(&self, mut source: SweepSource) -> Result<SweepSource, Problem> {
+        source.add(self.part.clone());
+        self.texts.iter().try_for_each(|(path, text)| source.papers.give(path, text)).map(|()| source)
+    }
+}
+
+/// What the submission does not say stays as in `former`.
+pub(crate) fn settings(
+    submission: &Submission,
+    environment: &Environment,
+    former: Option<&SweepSettings>,
+) -> Result<SweepSettings, Problem> {
+    let choose = |what: &str, given: &Option<String>, known: &[&str], former: Option<&String>| match given {
+        Some(name) if !known.contains(&name.as_str()) => {
+            Err(Problem::new(format!("there is no {what} `{name}`")).suggest_among(name, known.iter().copied()))
+        }
+        given => Ok(given.as_ref().or(former).map_or("auto", String::as_str).to_owned()),
+    };
+    let zone = zone_named(environment.get("TZ").map(String::as_str));
+    let deadline = submission.deadline.as_deref().map(|text| deadline::parse(text, now(), &zone)).transpose()?;
+    let deadline = deadline.map(|deadline| now() + deadline).or(former.and_then(|former| former.deadline));
+    let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::USUAL_BUDGET.0);
+    let is_web = |url: &String| reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+    let slips = [
+        (!(0.0..=LONGEST_BUDGET).contains(&budget), "the budget is not between 0 and 10 minutes"),
+        (submission.frugal && deadline.is_none(), "a frugal sweep needs a deadline"),
+        (submission.pilot == Some(0), "a pilot needs at least one task"),
+        (!submission.webhook.iter().all(is_web), "the webhook is not an http or https URL"),
+    ];
+    slips.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, slip)| Err(Problem::new(slip)))?;
+    Ok(SweepSettings {
+        policy: choose(
+            "policy",
+            &submission.policy,
+            &POLICIES.map(|policy| policy.name),
+            former.map(|former| &former.policy),
+        )?,
+        model: choose(
+            "model",
+            &submission.model,
+            &Predictor::ALL.map(Predictor::name),
+            former.map(|former| &former.model),
+        )?,
+        budget: Seconds(budget),
+        seed: submission.seed.or(former.map(|former| former.seed)).unwrap_or_default(),
+        deadline,
+        is_frugal: submission.frugal || former.is_some_and(|former| former.is_frugal),
+        forced: submission.force.then(now).or(former.and_then(|former| former.forced)),
+        rerun_changed: submission.rerun.then_some(true).or(submission.rerun_changed),
+        is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
+        notify: submission.notify.clone().or_else(|| former?.notify.clone()),
+        webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),
+        terms: changed_terms(former.map_or(&SharePolicy::default(), |former| &former.terms), &submission.sharing)?,
+    })
+}

@@ -1,0 +1,89 @@
+//! A sweep in one form: all that its attempts share, and that stays the same until tasks or hosts are added.
+
+use std::sync::Arc;
+
+use gleaner_model::{Environment, SweepId, TaskId};
+use gleaner_predict::Costs;
+use gleaner_scheduler::dispatch::{Standing, Standings};
+use gleaner_spec::Sweep;
+use gleaner_store::{Store, StoreError, SweepRecord};
+
+use crate::data::host_cache::Pins;
+use crate::data::inputs::Inputs;
+use crate::data::scratch::Scratch;
+use crate::now;
+use crate::submit::identity::Identities;
+use crate::sweeps::folders::Folders;
+use crate::sweeps::profiles::recall;
+use crate::workers::probe::programs;
+
+pub(crate) struct SweepVersion {
+    pub(crate) id: SweepId,
+    /// The name of its folders on hosts.
+    pub(crate) run: String,
+    pub(crate) sweep: Arc<Sweep>,
+    pub(crate) identities: Arc<Identities>,
+    pub(crate) inputs: Arc<Inputs>,
+    pub(crate) folders: Folders,
+    /// The git commit that its inputs were taken at.
+    pub(crate) commit: Option<String>,
+    pub(crate) scratch: Scratch,
+    pub(crate) environment: Arc<Environment>,
+    /// What earlier sweeps have shown.
+    pub(crate) costs: Costs,
+    /// Programs that hosts should have, and whether those are all that the tasks use.
+    pub(crate) programs: (Vec<String>, bool),
+    /// How many CPUs its open tasks could keep busy at once.
+    pub(crate) most_guests: u32,
+    pub(crate) pins: Pins,
+}
+
+pub(crate) fn run_name(identity: &str, sweep: SweepId) -> String {
+    format!("{identity}-{}", sweep.0)
+}
+
+/// A loaded sweep, with each task's identity.
+#[derive(Clone)]
+pub(crate) struct Loaded {
+    pub(crate) sweep: Arc<Sweep>,
+    pub(crate) identities: Arc<Identities>,
+}
+
+impl Loaded {
+    pub(crate) fn of(sweep: Arc<Sweep>) -> Self {
+        Self { identities: Identities::new(sweep.clone()).into(), sweep }
+    }
+}
+
+impl SweepVersion {
+    pub(crate) fn new(
+        record: &SweepRecord,
+        loaded: Loaded,
+        standings: &Standings,
+        inputs: Arc<Inputs>,
+        environment: Environment,
+        store: &Store,
+    ) -> Result<Self, StoreError> {
+        let (Loaded { sweep, identities }, open) = (loaded, || standings.tasks(Standing::Open));
+        let id = record.id;
+        Ok(Self {
+            id,
+            folders: Folders::of(&sweep),
+            commit: record.commit.clone(),
+            run: run_name(&store.sweeps().identity()?, id),
+            scratch: Scratch::of(store.home(), id),
+            environment: environment.into(),
+            costs: recall(&sweep, &sweep.workload, TaskId::new, store, now()),
+            programs: programs(&sweep, open()),
+            most_guests: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
+            pins: Pins::default(),
+            sweep,
+            identities,
+            inputs,
+        })
+    }
+
+    pub(crate) fn loaded(&self) -> Loaded {
+        Loaded { sweep: self.sweep.clone(), identities: self.identities.clone() }
+    }
+}

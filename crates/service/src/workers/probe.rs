@@ -1,0 +1,136 @@
+//! A short visit to each host, to measure it without running anything.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use gleaner_model::{Environment, Host, Seconds, SweepId, TaskId, Workload};
+use gleaner_predict::Measured;
+use gleaner_protocol::{FromAgent, Request, ToAgent, WorkerConfig};
+use gleaner_spec::Sweep;
+use gleaner_store::Store;
+use gleaner_transport::{ConnectError, Connection, Dialer, Inbox, RequestError, Retryability, entropy};
+
+use crate::workers::logbook::Logbook;
+
+/// About three seconds.
+const PROBE_SAMPLES: usize = 2;
+/// A sweep of many different programs is not worth checking for in advance.
+const MOST_PROGRAMS_CHECKED: usize = 50;
+
+pub struct HostProbe {
+    pub measured: Measured,
+    pub fallback: Option<String>,
+    pub discourtesies: Vec<String>,
+    pub missing_programs: Vec<String>,
+    /// Where its scratch folders go.
+    pub folder: String,
+    /// The same for hosts that share files.
+    pub disk: String,
+}
+
+pub type ProbeResult = Result<HostProbe, ConnectError>;
+
+/// Visits the hosts all at once, and adds what it sees to their history.
+pub async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store, environment: Arc<Environment>) -> Vec<ProbeResult> {
+    let (dialer, run, (programs, _)) =
+        (Dialer::new(store.home()), visit_name(), programs(sweep, sweep.workload.tasks()));
+    let visits = hosts.iter().map(|&host| async {
+        let measure = async |connection: &Connection, inbox: &mut Inbox| {
+            measure(host, connection, inbox, (&run, &programs, &environment), store).await
+        };
+        visit(host, &dialer, environment.clone(), measure).await
+    });
+    join_all(Vec::from_iter(visits)).await
+}
+
+fn visit_name() -> String {
+    format!("visit-{:012x}", entropy() >> 16)
+}
+
+/// Does that in a session of its own, and waits until the host has tidied up.
+pub(crate) async fn visit<T>(
+    host: &Host,
+    dialer: &Dialer,
+    environment: Arc<Environment>,
+    errand: impl AsyncFnOnce(&Connection, &mut Inbox) -> Result<T, RequestError>,
+) -> Result<T, ConnectError> {
+    host.unusable.as_ref().map_or(Ok(()), |reason| Err(ConnectError::new(reason, Retryability::Lasting)))?;
+    let (connection, mut inbox) = dialer.connect(host, &visit_name(), environment).await?;
+    let done = errand(&connection, &mut inbox).await;
+    connection.close();
+    match (done, inbox.end.await) {
+        (Err(RequestError::Lost), Ok(fault)) => Err(fault),
+        (done, _) => done.map_err(|trouble| ConnectError::new(trouble.to_string(), Retryability::Passing)),
+    }
+}
+
+async fn measure(
+    host: &Host,
+    connection: &Connection,
+    inbox: &mut Inbox,
+    (run, programs, environment): (&str, &[String], &Environment),
+    store: &Store,
+) -> Result<HostProbe, RequestError> {
+    let mut logbook =
+        Logbook::open(host, connection, store).map_err(|error| RequestError::Failed(error.to_string()))?;
+    let (reserve, batch) = (host.reserve, host.batch.clone().map(Box::new));
+    connection.executor.tell(ToAgent::Terms(WorkerConfig {
+        lease: Seconds::HOUR,
+        reserve,
+        batch,
+        ..WorkerConfig::default()
+    }));
+    let (workspace, missing_programs) =
+        connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
+    let (mut samples, mut closure) =
+        (if connection.hello.measures { PROBE_SAMPLES } else { 0 }, connection.hello.closure.clone());
+    while samples > 0 {
+        match inbox.messages.recv().await.ok_or(RequestError::Lost)? {
+            FromAgent::Load(usage) => {
+                logbook.add(usage, store);
+                samples -= 1;
+            }
+            FromAgent::Closure(news) => closure = news,
+            _ => {}
+        }
+    }
+    let mut measured = logbook.measured.clone();
+    measured.platform.gpu_lists =
+        crate::sweeps::matching::gpu_lists(connection, SweepId::default(), host, environment).await?;
+    logbook.save(store);
+    connection.executor.ask(Request::Release(SweepId::default())).await?;
+    let closed = closure.map(|closure| format!("it takes no work just now: {}", closure.reason));
+    let discourtesies = connection.hello.discourtesies.iter().cloned().chain(closed).collect();
+    Ok(HostProbe {
+        measured,
+        fallback: connection.fallback.clone(),
+        discourtesies,
+        missing_programs,
+        folder: workspace.root,
+        disk: workspace.disk,
+    })
+}
+
+/// The programs that these tasks expect hosts to have, and whether every task runs one of them.
+pub(crate) fn programs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> (Vec<String>, bool) {
+    let mut seen = BTreeSet::new();
+    let examples = tasks.filter(|&task| seen.insert(sweep.workload.demand(task).needs.program));
+    let mut examples = examples.map(|task| sweep.task(task));
+    let (mut programs, mut are_all) = (BTreeSet::new(), true);
+    for task in examples.by_ref().take(MOST_PROGRAMS_CHECKED) {
+        let program = &task.argv[0];
+        let is_sent = program.contains('/') && !program.starts_with(['/', '~']);
+        if is_sent || task.env.iter().any(|(name, _)| name == "PATH") {
+            are_all = false;
+        } else {
+            programs.insert(program.clone());
+        }
+    }
+    (Vec::from_iter(programs), are_all && examples.next().is_none())
+}
+
+/// How many CPUs the tasks could keep busy at once.
+pub fn most_guests(workload: &Workload) -> u32 {
+    workload.demands().iter().fold(0, |cpus, demand| demand.needs.cpus.saturating_add(cpus))
+}

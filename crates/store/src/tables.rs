@@ -1,0 +1,106 @@
+//! The way to each group of tables: `store.sweeps().find(..)` reads, and `batch.sweeps().put(..)` adds to a commit.
+
+use crate::{
+    Store, WriteBatch, attempts, charts, costs, data, grants, history, hosts, pool, results, runs, sharing, sweeps,
+    waits, written,
+};
+
+impl Store {
+    pub fn attempts(&self) -> attempts::AttemptTables<'_> {
+        attempts::AttemptTables { store: self }
+    }
+
+    pub fn charts(&self) -> charts::ChartTables<'_> {
+        charts::ChartTables { store: self }
+    }
+
+    pub fn costs(&self) -> costs::CostTables<'_> {
+        costs::CostTables { store: self }
+    }
+
+    pub fn intermediates(&self) -> data::IntermediateTables<'_> {
+        data::IntermediateTables { store: self }
+    }
+
+    pub fn grants(&self) -> grants::GrantTables<'_> {
+        grants::GrantTables { store: self }
+    }
+
+    pub fn history(&self) -> history::HistoryTables<'_> {
+        history::HistoryTables { store: self }
+    }
+
+    pub fn hosts(&self) -> hosts::HostTables<'_> {
+        hosts::HostTables { store: self }
+    }
+
+    pub fn pool(&self) -> pool::PoolTables<'_> {
+        pool::PoolTables { store: self }
+    }
+
+    pub fn results(&self) -> results::ResultTables<'_> {
+        results::ResultTables { store: self }
+    }
+
+    pub fn runs(&self) -> runs::RunTables<'_> {
+        runs::RunTables { store: self }
+    }
+
+    pub fn sharing(&self) -> sharing::SharingTables<'_> {
+        sharing::SharingTables { store: self }
+    }
+
+    pub fn sweeps(&self) -> sweeps::SweepTables<'_> {
+        sweeps::SweepTables { store: self }
+    }
+
+    pub fn waits(&self) -> waits::WaitTables<'_> {
+        waits::WaitTables { store: self }
+    }
+
+    pub fn written(&self) -> written::WrittenTables<'_> {
+        written::WrittenTables { store: self }
+    }
+}
+
+impl WriteBatch {
+    pub fn attempts(&mut self) -> attempts::AttemptWrites<'_> {
+        attempts::AttemptWrites { batch: self }
+    }
+
+    pub fn charts(&mut self) -> charts::ChartWrites<'_> {
+        charts::ChartWrites { batch: self }
+    }
+
+    pub fn intermediates(&mut self) -> data::IntermediateWrites<'_> {
+        data::IntermediateWrites { batch: self }
+    }
+
+    pub fn grants(&mut self) -> grants::GrantWrites<'_> {
+        grants::GrantWrites { batch: self }
+    }
+
+    pub fn hosts(&mut self) -> hosts::HostWrites<'_> {
+        hosts::HostWrites { batch: self }
+    }
+
+    pub fn pool(&mut self) -> pool::PoolWrites<'_> {
+        pool::PoolWrites { batch: self }
+    }
+
+    pub fn results(&mut self) -> results::ResultWrites<'_> {
+        results::ResultWrites { batch: self }
+    }
+
+    pub fn sharing(&mut self) -> sharing::SharingWrites<'_> {
+        sharing::SharingWrites { batch: self }
+    }
+
+    pub fn sweeps(&mut self) -> sweeps::SweepWrites<'_> {
+        sweeps::SweepWrites { batch: self }
+    }
+
+    pub fn written(&mut self) -> written::WrittenWrites<'_> {
+        written::WrittenWrites { batch: self }
+    }
+}
