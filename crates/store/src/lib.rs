@@ -5,6 +5,7 @@ mod batch;
 mod charts;
 mod costs;
 mod data;
+mod error;
 mod grants;
 mod history;
 mod hosts;
@@ -26,13 +27,14 @@ use std::time::Duration;
 pub use attempts::{AssignmentRow, AttemptFilter, AttemptRow};
 pub use batch::WriteBatch;
 pub use costs::FirstForecast;
+pub use error::StoreError;
 use gleaner_home::{is_on_network, private_file, private_folder, this_machine};
 pub use grants::GrantRow;
 pub use history::Imported;
 pub use hosts::{HostKey, KnownHost};
 pub use results::{Current, Digest, Finished, Heir, Log};
 pub use runs::{PastResult, ResultVersion, RunRecord};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior};
 pub use sharing::{AccountRecord, ReservationRecord, UsageRecord};
 pub use sweeps::{Description, Flaws, SweepEnd, SweepRecord, SweepSettings};
 pub use written::{FolderMark, PublishStage, Stamp, Written};
@@ -45,24 +47,6 @@ const MIGRATIONS: [&str; 3] = [
     include_str!("sweeps.sql"),
     include_str!("provenance.sql"),
 ];
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("cannot use {0}: {1}")]
-    Folder(PathBuf, io::Error),
-    #[error("cannot use {0}: {1}")]
-    Database(PathBuf, rusqlite::Error),
-    #[error("{0} has format {1}, which is newer than this gleaner; upgrade it, or set GLEANER_HOME to another folder")]
-    Newer(PathBuf, i64),
-    #[error("{0} is another program's database; move it, or set GLEANER_HOME to another folder")]
-    Foreign(PathBuf),
-    #[error("{0} is damaged ({1}), and is left as it is; restore it from a backup, or move it away to start afresh")]
-    Damaged(PathBuf, String),
-    #[error(
-        "{0} is on a network file system, and in use on {1}; use gleaner there, or set GLEANER_HOME to a local folder"
-    )]
-    InUse(PathBuf, String),
-}
 
 pub struct Store {
     home: PathBuf,
@@ -186,12 +170,7 @@ impl Store {
     }
 
     fn explain(&self, error: rusqlite::Error) -> StoreError {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                StoreError::Damaged(self.path.clone(), error.to_string())
-            }
-            _ => StoreError::Database(self.path.clone(), error),
-        }
+        StoreError::from_sqlite(&self.path, error)
     }
 
     /// All of `work` is stored, or none of it.
