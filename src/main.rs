@@ -4,6 +4,7 @@
 //! `docs/architecture.md` describes the crates below it.
 
 mod cli;
+mod logging;
 
 fn main() -> std::process::ExitCode {
     cli::main()

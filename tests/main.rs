@@ -15,6 +15,7 @@ mod input;
 mod intermediates;
 mod learning;
 mod local;
+mod logging;
 mod matching;
 mod monitoring;
 mod owners;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgAction, Args, Parser, Subcommand};
 use gleaner_model::Probability;
 
 use super::flags::{Hosts, Input, Planning, Predict};
@@ -16,6 +16,9 @@ pub(super) struct Cli {
     /// Print one JSON document on stdout, and everything else on stderr
     #[arg(long, global = true)]
     pub(super) json: bool,
+    /// Log details, on stderr and in the log of a service that this starts; -vv for all of them
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub(super) verbose: u8,
     #[command(subcommand)]
     pub(super) command: Command,
 }

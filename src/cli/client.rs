@@ -1,12 +1,13 @@
 //! The commands' way to the service, which is started when it is needed.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use gleaner_api::documents::{Errors, Health, Shutdown};
 use gleaner_collectors::monitoring::http_client;
-use gleaner_home::{StatePaths, private_file};
+use gleaner_home::{StatePaths, private_log};
 use gleaner_http::{PREFIX, SSH_AGENT_HEADER};
 use gleaner_service::SSH_AGENT;
 use gleaner_spec::Problem;
@@ -23,7 +24,8 @@ use super::state_folder;
 const GLANCE: Duration = Duration::from_millis(2);
 /// A service that is killed under a request is started again, but not for ever.
 const TRIES: u32 = 20;
-const LONGEST_LOG: u64 = 1 << 20;
+/// The count of `-v`, which a service that this command starts gets too.
+pub(super) static VERBOSITY: AtomicU8 = AtomicU8::new(0);
 
 pub(super) struct Client {
     pub(super) quarters: StatePaths,
@@ -82,7 +84,15 @@ impl Client {
         for tries in 0..TRIES {
             self.start().await?;
             let Some(request) = request.try_clone() else { break };
-            match request.send().await {
+            let answer = request.send().await;
+            if let Ok(response) = &answer {
+                tracing::debug!(
+                    path = response.url().path(),
+                    status = response.status().as_u16(),
+                    "the service answered"
+                );
+            }
+            match answer {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) if response.status() != StatusCode::SERVICE_UNAVAILABLE => {
                     return Err(refusal(response).await);
@@ -107,12 +117,11 @@ impl Client {
             return Ok(());
         }
         let cannot = |error| Refusal::could_not_run(format!("cannot start the service: {error}"));
-        let mut log = private_file(&self.quarters.log()).map_err(cannot)?;
-        if log.seek(SeekFrom::End(0)).map_err(cannot)? > LONGEST_LOG {
-            log.set_len(0).and_then(|()| log.rewind()).map_err(cannot)?;
-        }
+        tracing::debug!(log = %self.quarters.log().display(), "starting the service");
+        let log = private_log(&self.quarters.log()).map_err(cannot)?;
         let mut service = Command::new(std::env::current_exe().map_err(cannot)?);
         service.args(["serve", "--on-demand"]).env("GLEANER_HOME", &self.quarters.home).current_dir("/");
+        service.args(std::iter::repeat_n("-v", VERBOSITY.load(Ordering::Relaxed).into()));
         // It says on its standard output why it cannot start, which a full disk would keep from the log.
         let mut service =
             service.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).arg("--json").spawn().map_err(cannot)?;

@@ -48,12 +48,14 @@ use gleaner_spec::{CommandLine, Problem, SourcePart, Sweep, SweepSource};
 use gleaner_store::Store;
 use output::{Output, Refusal, Status};
 
+use crate::logging::Logging;
+
 pub(crate) fn main() -> ExitCode {
     let (output, result) =
         match examples::grammar().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
             Ok(cli) => {
                 let output = Output { is_json: cli.json };
-                (output, dispatch(cli.command, output))
+                (output, start(cli, output))
             }
             Err(error) => {
                 let is_json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
@@ -76,6 +78,20 @@ pub(crate) fn main() -> ExitCode {
     ExitCode::from(result.unwrap_or_else(|refusal| output.refuse(&refusal)) as u8)
 }
 
+fn start(cli: Cli, output: Output) -> Result<Status, Refusal> {
+    // An agent gets its environment from a host's login, where a bad GLEANER_LOG must not stop it.
+    if let Command::Agent(command) = cli.command {
+        return be_agent(command);
+    }
+    let logging = Logging::from_environment(cli.verbose).map_err(|problem| Refusal::bad_input([problem]))?;
+    if let Command::Serve(arguments) = cli.command {
+        return serve::serve(arguments, logging, output);
+    }
+    logging.start_in_command();
+    client::VERBOSITY.store(cli.verbose, std::sync::atomic::Ordering::Relaxed);
+    dispatch(cli.command, output)
+}
+
 fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
     match command {
         Command::Agent(command) => be_agent(command),
@@ -96,7 +112,7 @@ fn dispatch(command: Command, output: Output) -> Result<Status, Refusal> {
         Command::Queue => block_on(sharing::queue(output)),
         Command::Set(arguments) => block_on(sharing::set(arguments, output)),
         Command::Account(arguments) => block_on(sharing::account(arguments, output)),
-        Command::Serve(arguments) => serve::serve(arguments, output),
+        Command::Serve(_) => Ok(Status::Done),
         Command::Shutdown => block_on(serve::shutdown(output)),
         Command::Init(arguments) => init::init(arguments, output),
         Command::Completions { shell } => manual::completions(shell, output),

@@ -14,6 +14,7 @@ use serde_json::json;
 use super::client::Client;
 use super::output::{Output, Refusal, Status, to_stderr};
 use super::{block_on, state_folder};
+use crate::logging::Logging;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -38,7 +39,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| "write it like 8642 or 127.0.0.1:8642".into())
 }
 
-pub(super) fn serve(arguments: Arguments, output: Output) -> Result<Status, Refusal> {
+pub(super) fn serve(arguments: Arguments, logging: Logging, output: Output) -> Result<Status, Refusal> {
     let Arguments { listen, allow_remote, allow_host, on_demand } = arguments;
     if let Some(address) = listen.filter(|address| !address.ip().is_loopback() && !allow_remote) {
         let problem =
@@ -51,6 +52,11 @@ pub(super) fn serve(arguments: Arguments, output: Output) -> Result<Status, Refu
         leave_the_terminal();
     }
     let quarters = StatePaths::of(&state_folder()?).map_err(Refusal::could_not_run)?;
+    if on_demand {
+        logging.start_in_background_service(quarters.log());
+    } else {
+        logging.start_in_foreground_service(quarters.log());
+    }
     let announce = |address: Option<SocketAddr>| {
         let (url, token) = (address.map(|address| format!("http://{address}")), quarters.token_file());
         to_stderr(&format!("Serving on {}\n", quarters.socket.display()));
@@ -66,13 +72,24 @@ pub(super) fn serve(arguments: Arguments, output: Output) -> Result<Status, Refu
         listen.map(|address| Tcp { address, names: allow_host }),
     );
     block_on(async {
-        Ok(http::serve(&quarters, tenure, tcp, |address| {
+        let mut has_started = false;
+        let served = http::serve(&quarters, tenure, tcp, |address| {
+            has_started = true;
+            let version = env!("CARGO_PKG_VERSION");
+            let tcp = address.map(tracing::field::display);
+            tracing::info!(version, pid = std::process::id(), on_demand, tcp, "service started");
             if !on_demand {
                 announce(address)
             }
         })
-        .await
-        .map(|()| Status::Done)?)
+        .await;
+        match &served {
+            Err(error) => tracing::error!(%error, "service could not start"),
+            Ok(()) if has_started => tracing::info!(pid = std::process::id(), "service stopped"),
+            Ok(()) => tracing::debug!("another service is running, so this one gives way"),
+        }
+        served?;
+        Ok(Status::Done)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
@@ -85,7 +85,11 @@ impl Guard {
 }
 
 pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match (guard.check(&request).map_err(Failure::into_response), guard.pass_for(&request)) {
+    let checked = guard.check(&request).map_err(Failure::into_response);
+    if let Err(refusal) = &checked {
+        tracing::debug!(method = %request.method(), status = refusal.status().as_u16(), "request refused");
+    }
+    let mut response = match (checked, guard.pass_for(&request)) {
         (Ok(()), None) => next.run(request).await,
         // A strict cookie would be left out when a page that was reached from a file is loaded again.
         (Ok(()), Some(pass)) => {
@@ -106,6 +110,15 @@ pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, nex
     for (name, value) in always.into_iter().chain(challenge) {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
+    response
+}
+
+/// Logs the route's pattern and not the request's path, query or headers, which can hold secrets.
+pub(super) async fn log_request(route: Option<MatchedPath>, request: Request, next: Next) -> Response {
+    let method = request.method().clone();
+    let response = next.run(request).await;
+    let route = route.as_ref().map(MatchedPath::as_str);
+    tracing::debug!(%method, route, status = response.status().as_u16(), "request");
     response
 }
 

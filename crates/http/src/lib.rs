@@ -138,5 +138,6 @@ fn router(service: Service) -> Router {
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
+        .layer(axum::middleware::from_fn(guard::log_request))
         .with_state(service)
 }
