@@ -12,9 +12,9 @@ const SHORTEST_REST: f64 = 0.03;
 /// The correction for a server's hidden jobs grows without bound towards full duty, and so does its error.
 const HIGHEST_DUTY: f64 = 0.7;
 
-/// How a process stands at the end of an interval.
+/// What a process is doing at the end of an interval.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Stance {
+pub(crate) enum Activity {
     Resting,
     Running,
     /// Running, while other owners left it less than a CPU.
@@ -33,23 +33,23 @@ pub(crate) struct Bursts {
 #[derive(Clone, Copy)]
 struct Burst {
     cpu: f64,
-    /// The most CPUs that it has used at once. It stands for that many jobs.
+    /// The most CPUs that the burst has used at once. The burst stands for that many jobs.
     width: f64,
-    /// The share of time that its process was busy before.
+    /// The share of time that the burst's process was busy before it.
     duty: f64,
 }
 
 impl Bursts {
     /// Adds `cpu` seconds used in the last `seconds` to `total`'s job sums.
-    pub(crate) fn record(&mut self, cpu: f64, seconds: f64, stance: Stance, total: &mut Usage) {
+    pub(crate) fn record(&mut self, cpu: f64, seconds: f64, activity: Activity, total: &mut Usage) {
         let missed_some = seconds - cpu > SHORTEST_REST + 0.1 * seconds;
-        // One that is known to rest, and is busy at both ends, has rested in between.
-        if self.has_rested && self.is_open() && stance == Stance::Running && missed_some {
+        // A process that is known to rest, and is busy at both ends, has rested in between.
+        if self.has_rested && self.is_open() && activity == Activity::Running && missed_some {
             self.add(cpu / 2.0, seconds / 2.0, false, total);
             self.add(cpu / 2.0, seconds / 2.0, true, total);
         } else {
             // A process's state is that of its first thread, which may sleep while the others work.
-            self.add(cpu, seconds, stance != Stance::Resting || !missed_some, total);
+            self.add(cpu, seconds, activity != Activity::Resting || !missed_some, total);
         }
     }
 
@@ -65,7 +65,9 @@ impl Bursts {
         }
         self.cpu += cpu;
         self.watched += seconds;
-        self.has_rested |= self.open.take_if(|_| !goes_on).is_some_and(|burst| burst.cpu >= SHORTEST_JOB);
+        if !goes_on && let Some(ended) = self.open.take() {
+            self.has_rested |= ended.cpu >= SHORTEST_JOB;
+        }
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::snapshot::{Identity, Process, Snapshot};
+use crate::snapshot::{Process, ProcessKey, Snapshot};
 
 #[derive(Default)]
 pub(crate) struct Guests {
-    known: BTreeMap<Identity, Process>,
+    known: BTreeMap<ProcessKey, Process>,
     /// Time already counted for guests that have exited, which has yet to show in their parents.
     unsettled: f64,
 }
@@ -19,12 +19,12 @@ impl Guests {
         self.advance_under(snapshot, |process| process.gleaner)
     }
 
-    /// The same, for the processes that `is_root` picks and their descendants.
+    /// CPU seconds used since the previous snapshot by the processes that `is_root` picks, and by their descendants.
     pub(crate) fn advance_under(&mut self, snapshot: &Snapshot, is_root: impl Fn(&Process) -> bool) -> f64 {
         let guests = snapshot.trees(is_root);
         let (mut own, mut reaped) = (0.0, 0.0);
         for guest in &guests {
-            let before = self.known.remove(&guest.identity()).unwrap_or_default();
+            let before = self.known.remove(&guest.key()).unwrap_or_default();
             own += guest.own - before.own;
             reaped += guest.reaped - before.reaped;
         }
@@ -33,11 +33,11 @@ impl Guests {
         let exited: f64 = self.known.values().map(|gone| gone.own + gone.reaped).sum();
         let fresh = reaped - self.unsettled - exited;
         self.unsettled = (-fresh).clamp(0.0, exited);
-        self.known = guests.into_iter().map(|guest| (guest.identity(), *guest)).collect();
+        self.known = guests.into_iter().map(|guest| (guest.key(), *guest)).collect();
         own + fresh.max(0.0)
     }
 
-    pub(crate) fn include(&self, process: &Process) -> bool {
-        self.known.contains_key(&process.identity())
+    pub(crate) fn contains(&self, process: &Process) -> bool {
+        self.known.contains_key(&process.key())
     }
 }

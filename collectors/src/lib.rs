@@ -4,27 +4,27 @@
 //! [`Usage`], and a [`Pace`] says when to take the next one. Only the reading touches the system,
 //! so the estimator is tested on recordings.
 //!
-//! A [`Lookout`] says whether owners get the CPUs that they want.
+//! A [`Lookout`] says whether owners get the CPUs that they want, or contend with guests for them.
 //!
 //! [`monitoring`] reads the same from what Prometheus, Ganglia and sysstat have recorded.
 //!
 //! This crate is internal to `gleaner` and has no stable interface.
 
-mod banner;
+mod announcement;
 mod bursts;
+mod contention;
 mod guests;
-mod lookout;
 mod machine;
 mod meter;
 pub mod monitoring;
-mod pace;
+mod sampling;
 mod snapshot;
 mod usage;
 
-pub use banner::Banner;
-pub use lookout::{Contest, Lookout, Sight};
+pub use announcement::Banner;
+pub use contention::{Contest, Lookout, Sight};
 pub use machine::{Machine, busy_since_boot};
 pub use meter::Meter;
-pub use pace::Pace;
+pub use sampling::Pace;
 pub use snapshot::{Process, Snapshot};
 pub use usage::Usage;

@@ -18,7 +18,7 @@ pub struct Machine {
     pub cores: u32,
     /// The CPUs that this account may use: fewer than `cores` under an affinity mask or a quota.
     pub usable_cpus: u32,
-    /// Bytes.
+    /// The machine's memory in bytes, if it is known.
     pub memory: Option<u64>,
     pub speed: f64,
     /// The owners' share of the machine since it booted.
@@ -26,8 +26,9 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Takes about 20 ms of CPU time.
+    /// Measures this machine, which takes about 20 ms of CPU time.
     pub fn measure() -> Self {
+        // Without `/proc`, the usable CPUs stand for the cores, and past load is unknown.
         let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
         let usable_cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32);
         Self {

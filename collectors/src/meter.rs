@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::bursts::{Bursts, Stance};
+use crate::bursts::{Activity, Bursts};
 use crate::guests::Guests;
-use crate::snapshot::{Identity, Snapshot};
+use crate::snapshot::{ProcessKey, Snapshot};
 use crate::usage::Usage;
 
 /// Counters are read one after another and rounded, so a sample can come out below zero. That
@@ -16,7 +16,7 @@ pub struct Meter {
     idle: f64,
     carried: f64,
     guests: Guests,
-    owners: BTreeMap<Identity, Owner>,
+    owners: BTreeMap<ProcessKey, Owner>,
     /// Processes that came and went between two snapshots, or that `hidepid` hides.
     unseen: Bursts,
 }
@@ -24,7 +24,7 @@ pub struct Meter {
 #[derive(Default)]
 struct Owner {
     cpu: f64,
-    /// `None` until it first uses CPU time.
+    /// The process's bursts, or `None` until it first uses CPU time.
     bursts: Option<Bursts>,
 }
 
@@ -32,8 +32,8 @@ impl Meter {
     pub fn new(first: &Snapshot) -> Self {
         let mut guests = Guests::default();
         guests.advance(first);
-        let owners = first.processes.iter().filter(|process| !guests.include(process));
-        let owners = owners.map(|owner| (owner.identity(), Owner { cpu: owner.own, bursts: None })).collect();
+        let owners = first.processes.iter().filter(|process| !guests.contains(process));
+        let owners = owners.map(|owner| (owner.key(), Owner { cpu: owner.own, bursts: None })).collect();
         Self { at: first.at, idle: first.idle, carried: 0.0, guests, owners, unseen: Bursts::default() }
     }
 
@@ -63,21 +63,21 @@ impl Meter {
         let mut jobs = Usage::default();
         let mut unexplained = busy;
         let mut exited = std::mem::take(&mut self.owners);
-        for process in snapshot.processes.iter().filter(|process| !self.guests.include(process)) {
-            let mut owner = exited.remove(&process.identity()).unwrap_or_default();
+        for process in snapshot.processes.iter().filter(|process| !self.guests.contains(process)) {
+            let mut owner = exited.remove(&process.key()).unwrap_or_default();
             // A task that outlives its agent turns up here with all its past, so bound the step.
             let cpu = (process.own - owner.cpu).clamp(0.0, f64::from(snapshot.cores) * seconds);
             if cpu > 0.0 || owner.bursts.is_some() {
-                let stance = match process.runnable {
-                    false => Stance::Resting,
-                    true if busy - cpu > (f64::from(snapshot.cores) - 0.9) * seconds => Stance::Crowded,
-                    true => Stance::Running,
+                let activity = match process.runnable {
+                    false => Activity::Resting,
+                    true if busy - cpu > (f64::from(snapshot.cores) - 0.9) * seconds => Activity::Crowded,
+                    true => Activity::Running,
                 };
-                owner.bursts.get_or_insert_default().record(cpu, seconds, stance, &mut jobs);
+                owner.bursts.get_or_insert_default().record(cpu, seconds, activity, &mut jobs);
             }
             unexplained -= cpu;
             owner.cpu = process.own;
-            self.owners.insert(process.identity(), owner);
+            self.owners.insert(process.key(), owner);
         }
 
         // A job that exited took its last counters with it: its share is in the machine's total.
@@ -85,10 +85,10 @@ impl Meter {
             exited.into_values().filter_map(|owner| owner.bursts).filter(Bursts::is_open).collect();
         let each = (unexplained / cut_short.len().max(1) as f64).clamp(0.0, seconds);
         for bursts in &mut cut_short {
-            bursts.record(each, seconds, Stance::Resting, &mut jobs);
+            bursts.record(each, seconds, Activity::Resting, &mut jobs);
             unexplained -= each;
         }
-        self.unseen.record(unexplained.max(0.0), seconds, Stance::Resting, &mut jobs);
+        self.unseen.record(unexplained.max(0.0), seconds, Activity::Resting, &mut jobs);
         jobs
     }
 }

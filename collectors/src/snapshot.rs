@@ -29,7 +29,7 @@ pub struct Process {
     pub started: u64,
     pub runnable: bool,
     pub zombie: bool,
-    /// It is gleaner itself, whoever runs it.
+    /// Whether the process is gleaner itself, whoever runs it.
     pub gleaner: bool,
     /// CPU seconds of its own threads.
     pub own: f64,
@@ -41,11 +41,10 @@ pub struct Process {
 }
 
 impl Snapshot {
-    /// Fails where there is no Linux `/proc`.
+    /// Reads the counters of the machine and of every process. Fails where there is no Linux `/proc`.
     pub fn take() -> io::Result<Self> {
         let at = seconds_on(ClockId::Monotonic);
-        let stat = fs::read_to_string("/proc/stat")?;
-        let ticks = CpuTicks::parse(&stat).ok_or_else(|| io::Error::other("/proc/stat has no cpu line"))?;
+        let (_, ticks) = CpuTicks::read()?;
         let processes = pids()?.filter_map(Process::read).collect();
         Ok(Self { at, cores: ticks.cores, idle: ticks.idle / ticks_per_second(), processes })
     }
@@ -71,7 +70,7 @@ impl Snapshot {
 }
 
 impl Process {
-    /// `None` if the process has gone.
+    /// Reads one process's counters. `None` if the process has gone.
     pub fn read(pid: i32) -> Option<Self> {
         let mut process = Self::read_from(&format!("/proc/{pid}/stat"))?;
         process.gleaner |= pid.cast_unsigned() == std::process::id();
@@ -85,18 +84,21 @@ impl Process {
         Self::parse(&String::from_utf8_lossy(&buffer[..length]), ticks_per_second())
     }
 
-    /// A process shows only the state of its main thread, which may just be waiting for the others.
+    /// How many of the process's threads are runnable. Its own state is only its main thread's, which may just be
+    /// waiting for the others.
     pub fn runnable_threads(&self) -> u32 {
         if self.threads <= 1 {
             return self.runnable.into();
         }
+        // A process or a thread that has gone is not runnable.
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
         let threads =
             threads.take(MOST_THREADS_READ).filter_map(|thread| Self::read_from(thread.path().join("stat").to_str()?));
         threads.filter(|thread| thread.runnable).count() as u32
     }
 
-    /// The bytes that its end would free: files' pages are left out, and pages that it shares count in part.
+    /// The bytes that the process's end would free: files' pages are left out, and pages that it shares count in part.
+    /// Where the kernel does not say, this is its resident size.
     pub fn own_memory(&self) -> u64 {
         let sums = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).unwrap_or_default();
         let kilobytes = |name: &str| {
@@ -128,7 +130,7 @@ impl Process {
         })
     }
 
-    pub(crate) fn identity(&self) -> Identity {
+    pub(crate) fn key(&self) -> ProcessKey {
         (self.pid, self.started)
     }
 }
@@ -137,7 +139,8 @@ pub(crate) fn pids() -> io::Result<impl Iterator<Item = i32>> {
     Ok(fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()))
 }
 
-pub(crate) type Identity = (i32, u64);
+/// A pid and a start time, which together name a process for good.
+pub(crate) type ProcessKey = (i32, u64);
 
 /// The machine-wide line of `/proc/stat`.
 pub(crate) struct CpuTicks {
@@ -148,6 +151,13 @@ pub(crate) struct CpuTicks {
 }
 
 impl CpuTicks {
+    /// The text of `/proc/stat`, and its machine-wide line.
+    pub(crate) fn read() -> io::Result<(String, Self)> {
+        let stat = fs::read_to_string("/proc/stat")?;
+        let ticks = Self::parse(&stat).ok_or_else(|| io::Error::other("/proc/stat has no cpu line"))?;
+        Ok((stat, ticks))
+    }
+
     pub(crate) fn parse(stat: &str) -> Option<Self> {
         let mut lines = stat.lines().take_while(|line| line.starts_with("cpu"));
         // The fields after the eighth repeat time that the first two hold.

@@ -16,7 +16,7 @@ pub struct Usage {
     pub jobs: f64,
     /// The sum of the jobs' service times.
     pub job_seconds: f64,
-    /// The sum of their squares.
+    /// The sum of the squares of the jobs' service times.
     pub job_squares: f64,
 }
 

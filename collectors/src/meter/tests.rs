@@ -122,8 +122,11 @@ fn replay(recording: &str) -> Usage {
         let head = rows.next().unwrap();
         Snapshot { at: head[0], cores: head[1] as u32, idle: head[2], processes: rows.map(process).collect() }
     });
-    let (mut meter, mut total) = (Meter::new(&snapshots.next().unwrap()), Usage::default());
-    snapshots.for_each(|snapshot| total += meter.advance(&snapshot));
+    let mut meter = Meter::new(&snapshots.next().unwrap());
+    let mut total = Usage::default();
+    for snapshot in snapshots {
+        total += meter.advance(&snapshot);
+    }
     total
 }
 

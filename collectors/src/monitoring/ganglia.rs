@@ -23,7 +23,8 @@ pub fn decode(bytes: &[u8]) -> String {
 /// or else from the time that the document gives.
 pub fn parse(text: &str, now: Option<f64>) -> Result<Vec<Series>, Failure> {
     let mut events = quick_xml::Reader::from_str(text);
-    let (mut hosts, mut written) = (Vec::<Host>::new(), None);
+    let mut hosts = Vec::<GangliaHost>::new();
+    let mut written = None;
     loop {
         let garbled = |cause: String, at: u64| {
             let line = text.bytes().take(at as usize).filter(|&byte| byte == b'\n').count() + 1;
@@ -32,8 +33,8 @@ pub fn parse(text: &str, now: Option<f64>) -> Result<Vec<Series>, Failure> {
         match events.read_event().map_err(|error| garbled(error.to_string(), events.error_position()))? {
             Event::Start(tag) | Event::Empty(tag) => match (tag.local_name().into_inner(), hosts.last_mut()) {
                 ("GRID" | "CLUSTER", _) => written = number(&tag, "LOCALTIME").or(written),
-                ("HOST", _) => hosts.push(Host::new(&tag, now.or(written))),
-                ("METRIC", Some(host)) => host.note(&tag),
+                ("HOST", _) => hosts.push(GangliaHost::new(&tag, now.or(written))),
+                ("METRIC", Some(host)) => host.add_metric(&tag),
                 _ => {}
             },
             Event::End(tag) if tag.local_name().into_inner() == "GANGLIA_XML" => break,
@@ -44,25 +45,27 @@ pub fn parse(text: &str, now: Option<f64>) -> Result<Vec<Series>, Failure> {
             _ => {}
         }
     }
-    Ok(hosts.into_iter().map(Host::series).collect())
+    Ok(hosts.into_iter().map(GangliaHost::series).collect())
 }
 
-struct Host {
+struct GangliaHost {
     instance: Instance,
-    /// What its ages count back from. `None` if it is dead.
+    /// The time that the host's ages count back from, or `None` if the host is dead.
     now: Option<f64>,
-    /// A percentage, and its age.
+    /// The percentage of idle time, and that value's age.
     idle: Option<(f64, f64)>,
+    /// The percentage of time spent waiting for I/O.
     waiting: f64,
 }
 
-impl Host {
+impl GangliaHost {
     fn new(tag: &BytesStart, now: Option<f64>) -> Self {
-        let (name, aliases) = (attribute(tag, "NAME").unwrap_or_default(), Vec::from_iter(attribute(tag, "IP")));
+        let name = attribute(tag, "NAME").unwrap_or_default();
+        let aliases = Vec::from_iter(attribute(tag, "IP"));
         Self { instance: Instance { name, aliases }, now: age(tag).and(now), idle: None, waiting: 0.0 }
     }
 
-    fn note(&mut self, metric: &BytesStart) {
+    fn add_metric(&mut self, metric: &BytesStart) {
         let value = || number(metric, "VAL").filter(|&percent| percent <= 105.0).zip(age(metric));
         match attribute(metric, "NAME").as_deref() {
             Some("cpu_idle") => self.idle = value(),
@@ -79,7 +82,7 @@ impl Host {
     }
 }
 
-/// `None` if it is overdue.
+/// The age of a host's or a metric's last report, or `None` if the next is overdue.
 fn age(tag: &BytesStart) -> Option<f64> {
     number(tag, "TN").filter(|&age| number(tag, "TMAX").is_none_or(|most| age <= OVERDUE * most))
 }

@@ -16,14 +16,14 @@ pub struct Gmond {
 }
 
 impl Gmond {
-    /// From `HOST` or `HOST:PORT`.
+    /// The server at `HOST` or `HOST:PORT`, or `None` if the text is neither.
     pub fn at(server: &str) -> Option<Self> {
         let url =
             Url::parse(&format!("tcp://{}", server.trim())).ok().filter(|_| !server.contains(['/', '@', '?', '#']))?;
         Some(Self { address: format!("{}:{}", url.host_str()?, url.port().unwrap_or(USUAL_PORT)) })
     }
 
-    /// The caller limits the wait.
+    /// Reads all that the server knows. The caller limits the wait.
     pub async fn ask(&self, now: impl FnOnce() -> f64) -> Result<Vec<Series>, Failure> {
         let mut bytes = Vec::new();
         let read = async {

@@ -17,7 +17,7 @@ pub use prometheus_client::{Credentials, Prometheus, Session, http_client};
 
 use crate::Usage;
 
-/// Bytes. Ganglia describes a host in about 15K.
+/// The most bytes that are read of one answer. Ganglia describes a host in about 15K.
 #[cfg(feature = "network")]
 const LARGEST_ANSWER: usize = 64 << 20;
 

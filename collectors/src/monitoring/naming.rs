@@ -6,7 +6,7 @@ use std::net::IpAddr;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instance {
     pub name: String,
-    /// Its address, or what it calls itself.
+    /// The machine's address, or what it calls itself.
     pub aliases: Vec<String>,
 }
 
@@ -16,7 +16,7 @@ impl Instance {
     }
 }
 
-/// The positions of the instances that fit best. An earlier one of `names` wins, and then a closer likeness.
+/// The indexes of the instances that fit best. An earlier one of `names` wins, and then a closer likeness.
 pub fn candidates(names: &[String], instances: &[&Instance]) -> Vec<usize> {
     let likenesses: [fn(&str, &Instance) -> bool; 4] = [
         |name, instance| instance.name == name,

@@ -24,7 +24,7 @@ pub struct Page {
 }
 
 impl Page {
-    /// Neighbours share an end, so that no difference is lost between them.
+    /// The pages from `start` to `end`. Neighbours share an end, so that no difference is lost between them.
     pub fn covering(start: f64, end: f64, step: f64) -> impl Iterator<Item = Self> {
         let (first, last, step) = ((start / step).floor() as i64, (end / step).ceil() as i64, step as i64);
         let page = move |from: i64| Self { start: from * step, end: (from + STEPS_A_PAGE).min(last) * step, step };
@@ -32,7 +32,8 @@ impl Page {
     }
 }
 
-/// For each job that scrapes the instance: the seconds that an average CPU has been free, and when that was so.
+/// PromQL that gives, for each job that scrapes the instance, the seconds that an average CPU has been free, and when
+/// that was so.
 pub fn query(instance: &str) -> String {
     // JSON's escapes are all PromQL's too.
     let instance = serde_json::Value::from(instance);
@@ -45,28 +46,28 @@ pub fn query(instance: &str) -> String {
 type Labels = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
-struct Answer<T> {
+struct Envelope<T> {
     data: Option<T>,
     error: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Matrix {
-    result: Vec<Row>,
+    result: Vec<MatrixRow>,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct MatrixRow {
     metric: Labels,
     values: Vec<(f64, String)>,
 }
 
-impl Row {
+impl MatrixRow {
     fn label(&self, name: &str) -> &str {
         self.metric.get(name).map_or("", String::as_str)
     }
 
-    /// By the time of the step, without those that are `NaN` or infinite.
+    /// The row's values, each with the time of its step, without those that are `NaN` or infinite.
     fn numbers(&self) -> impl Iterator<Item = (i64, f64)> {
         let number = |text: &str| text.parse().ok().filter(|number| (0.0..1e11).contains(number));
         self.values.iter().filter_map(move |(time, text)| Some((*time as i64, number(text)?)))
@@ -75,11 +76,11 @@ impl Row {
 
 /// What an answer says is wrong with the request, if it is Prometheus that answered.
 pub fn complaint(body: &[u8]) -> Option<String> {
-    serde_json::from_slice::<Answer<()>>(body).ok()?.error.map(|error| error.chars().take(300).collect())
+    serde_json::from_slice::<Envelope<()>>(body).ok()?.error.map(|error| error.chars().take(300).collect())
 }
 
 fn data<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    let data = serde_json::from_slice::<Answer<T>>(body).ok().and_then(|answer| answer.data);
+    let data = serde_json::from_slice::<Envelope<T>>(body).ok().and_then(|answer| answer.data);
     data.ok_or_else(|| {
         complaint(body).map_or_else(|| Failure::Garbled("it is not Prometheus's JSON".into()), Failure::Refused)
     })
@@ -103,14 +104,17 @@ pub fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, Failure> {
     let mut readings = Vec::new();
     for free in part("free") {
         let scraped = part("scraped").filter(|row| row.label("job") == free.label("job"));
-        let scraped: BTreeMap<i64, f64> = scraped.flat_map(Row::numbers).collect();
+        let scraped: BTreeMap<i64, f64> = scraped.flat_map(MatrixRow::numbers).collect();
         let points = Vec::from_iter(free.numbers().filter_map(|(time, free)| Some((time, *scraped.get(&time)?, free))));
-        readings.extend(points.iter().zip(points.iter().skip(1)).filter_map(|(before, &(time, scraped, free))| {
-            let (seconds, freed) = (scraped - before.1, free - before.2);
+        for (&(last_time, last_scraped, last_free), &(time, scraped, free)) in points.iter().zip(points.iter().skip(1))
+        {
+            let seconds = scraped - last_scraped;
+            let free_share = (free - last_free) / seconds;
             // A missing step is a gap. A counter that falls or outruns the clock was reset, or CPUs came or went.
-            let is_sound = time.checked_sub(before.0) == Some(step) && (-0.01..1.2).contains(&(freed / seconds));
-            (is_sound && seconds > 0.0).then(|| Reading::new(scraped, seconds, freed / seconds))
-        }));
+            if time.checked_sub(last_time) == Some(step) && seconds > 0.0 && (-0.01..1.2).contains(&free_share) {
+                readings.push(Reading::new(scraped, seconds, free_share));
+            }
+        }
     }
     Ok(readings)
 }

@@ -16,7 +16,7 @@ pub enum Credentials {
     Bearer(String),
 }
 
-/// A server. It is shown without its credentials or query string.
+/// A Prometheus server. It is shown without its credentials or query string.
 #[derive(Clone)]
 pub struct Prometheus {
     url: Url,
@@ -24,17 +24,17 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// From a URL, which may have a path and credentials, or from `HOST` or `HOST:PORT`.
+    /// The server at a URL, which may have a path and credentials, or at `HOST` or `HOST:PORT`.
     pub fn at(server: &str, credentials: Option<Credentials>) -> Option<Self> {
         let server = server.trim();
-        let mut url = match server.contains("://") {
-            true => Url::parse(server).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?,
-            false => {
-                // Under http, port 80 would look the same as none.
-                let port = Url::parse(&format!("tcp://{server}")).ok()?.port().unwrap_or(USUAL_PORT);
-                let mut url = Url::parse(&format!("http://{server}")).ok()?;
-                url.set_port(Some(port)).ok().map(|()| url)?
-            }
+        let mut url = if server.contains("://") {
+            Url::parse(server).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?
+        } else {
+            // Under http, port 80 would look the same as none.
+            let port = Url::parse(&format!("tcp://{server}")).ok()?.port().unwrap_or(USUAL_PORT);
+            let mut url = Url::parse(&format!("http://{server}")).ok()?;
+            url.set_port(Some(port)).ok()?;
+            url
         };
         // An unescaped `/`, `?` or `#` in a password would turn its beginning into the host and port.
         if url.as_str().matches('@').count() > usize::from(url.authority().contains('@')) {
@@ -53,7 +53,7 @@ impl Prometheus {
     }
 }
 
-/// Plain HTTP must work on a machine that has no certificates.
+/// An HTTP client. Unless it `is_secure` it loads no certificates, as plain HTTP must work on a machine that has none.
 pub fn http_client(is_secure: bool) -> reqwest::ClientBuilder {
     // This fails only if it was done before.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
@@ -74,7 +74,7 @@ impl fmt::Debug for Prometheus {
     }
 }
 
-/// The caller limits each wait.
+/// A client for queries to one server. The caller limits each wait.
 pub struct Session<'a> {
     server: &'a Prometheus,
     client: Client,
@@ -124,7 +124,7 @@ impl Session<'_> {
     }
 }
 
-/// The innermost cause is the one that says something.
+/// Describes a failed request by its innermost cause, which is the one that says something.
 fn unreachable(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());

@@ -17,9 +17,9 @@ pub enum Cause<E> {
     Other(String),
 }
 
-/// Where a block of CPU figures keeps them. `sadf -- -u` and `-u ALL` share these names and few others.
+/// The columns in which a block of CPU figures keeps them. `sadf -- -u` and `-u ALL` share these names and few others.
 #[derive(Clone, Copy)]
-struct Columns {
+struct CpuColumns {
     cpu: usize,
     iowait: usize,
     idle: usize,
@@ -35,16 +35,17 @@ pub fn parse<E>(text: &str, time: impl Fn(&str) -> Result<f64, E>) -> Result<Vec
     let mut block = None;
     for (line, fields) in (1..).zip(text.lines().map(fields)) {
         if is_header(&fields) {
-            block = Columns::of(&fields);
-        } else if let Some(columns) = block.filter(|_| !fields[0].starts_with('#') && fields.concat() != "") {
-            let reading = columns.read(&fields, &time).map_err(|cause| Flaw { line, cause })?;
-            reading.into_iter().for_each(|reading| hosts.entry(fields[0]).or_default().push(reading));
+            block = CpuColumns::of(&fields);
+        } else if let Some(columns) = block.filter(|_| !fields[0].starts_with('#') && fields.concat() != "")
+            && let Some(reading) = columns.read(&fields, &time).map_err(|cause| Flaw { line, cause })?
+        {
+            hosts.entry(fields[0]).or_default().push(reading);
         }
     }
     Ok(hosts.into_iter().map(|(name, readings)| Series { instance: Instance::named(name), readings }).collect())
 }
 
-/// There is always at least one.
+/// A line's fields. There is always at least one.
 fn fields(line: &str) -> Vec<&str> {
     line.split(';').map(|field| field.trim().trim_matches('"')).collect()
 }
@@ -53,14 +54,14 @@ fn is_header(fields: &[&str]) -> bool {
     matches!(fields, [host, "interval", "timestamp", ..] if host.trim_start_matches(['#', ' ']) == "hostname")
 }
 
-impl Columns {
+impl CpuColumns {
     fn of(header: &[&str]) -> Option<Self> {
         // With -h, the mark says that the group is repeated for each CPU, after the total.
         let find = |name: &str| header.iter().position(|field| field.trim_end_matches("[...]") == name);
         Some(Self { cpu: find("CPU")?, iowait: find("%iowait")?, idle: find("%idle")? })
     }
 
-    /// `None` for a restart, a comment or a single CPU.
+    /// The row's reading, or `None` for a restart, a comment or a single CPU.
     fn read<E>(self, row: &[&str], time: impl Fn(&str) -> Result<f64, E>) -> Result<Option<Reading>, Cause<E>> {
         let field = |at: usize| row.get(at).copied().ok_or_else(|| Cause::Other("this row is cut short".into()));
         let number = |at: usize, least: f64, most: f64, what: &str| {

@@ -5,7 +5,7 @@ use super::Seconds;
 #[derive(Clone, Debug)]
 pub struct BatchLog {
     pub processors: u32,
-    /// In order of submission, and none wider than the machine.
+    /// The jobs in order of submission. None is wider than the machine.
     pub jobs: Vec<LoggedJob>,
 }
 
@@ -13,7 +13,7 @@ pub struct BatchLog {
 pub struct LoggedJob {
     pub submitted: Seconds,
     pub width: u32,
-    /// Never more than it requested.
+    /// The job's run time, cut off at the time that it requested.
     pub ran: Seconds,
     pub requested: Option<Seconds>,
     pub user: i64,

@@ -32,7 +32,7 @@ impl FileRef {
         }
     }
 
-    /// The text before the first wildcard.
+    /// The path's text before its first wildcard.
     pub fn fixed_start(&self) -> &str {
         self.path.split(['*', '?', '[']).next().filter(|_| self.is_glob).unwrap_or(&self.path)
     }
@@ -82,7 +82,7 @@ impl FileRef {
         self.is_glob && leads.any(|lead| lead.matches_with(folder, Self::GLOBBING))
     }
 
-    /// The same files, named from the root of the file system.
+    /// The same files, named by an absolute path. `base` is the folder that this path is relative to.
     pub fn under(&self, base: &Path) -> Self {
         let base = base.to_string_lossy();
         let base = if self.is_glob { Pattern::escape(&base) } else { base.into_owned() };
@@ -96,12 +96,12 @@ pub struct FilePlacement {
     pub size: Option<Bytes>,
     pub transfer: bool,
     pub download: bool,
-    /// Disks that hold it already, each with its path under the disk's `datadir`.
+    /// The disks that hold the file already, each with the file's path under the disk's `datadir`.
     pub copies: Vec<(String, String)>,
 }
 
 impl FilePlacement {
-    /// It is no real file, and only makes one task wait for another.
+    /// Whether this is no real file, and only makes one task wait for another.
     pub fn only_orders(&self) -> bool {
         !self.transfer && !self.download && self.copies.is_empty()
     }
@@ -115,7 +115,7 @@ impl FilePlacement {
 pub fn normalize(path: &Path) -> PathBuf {
     let text = path.as_os_str().as_encoded_bytes();
     let mut parts = text.strip_prefix(b"/").unwrap_or(text).split(|&byte| byte == b'/');
-    // Most paths are, and a sweep can have millions.
+    // Most paths are normal already, and a sweep can have millions.
     let is_normal = parts.all(|part| !matches!(part, b"" | b"." | b".."));
     if is_normal {
         return path.into();
@@ -124,7 +124,9 @@ pub fn normalize(path: &Path) -> PathBuf {
     for part in path.components() {
         match (part, normal.components().next_back()) {
             (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => drop(normal.pop()),
+            (Component::ParentDir, Some(Component::Normal(_))) => {
+                normal.pop();
+            }
             _ => normal.push(part),
         }
     }

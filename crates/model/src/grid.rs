@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// The parameters of a run of tasks. A task is a point in it, by its number.
+/// The parameters of the tasks that one `<task>` stands for. Each of those tasks is a numbered point in the grid.
 #[derive(Debug)]
 pub struct Grid(pub Vec<Parameter>);
 
@@ -21,7 +21,7 @@ pub struct Parameter {
     pub values: Values,
 }
 
-/// Never empty.
+/// The values of a parameter. There is at least one.
 #[derive(Debug)]
 pub enum Values {
     Steps {
@@ -30,7 +30,7 @@ pub enum Values {
         count: u32,
     },
     Numbers(Vec<f64>),
-    /// Each value's number among the distinct ones, and those by name.
+    /// Each value's number among the distinct labels, and the number of each distinct label.
     Labels(Vec<u32>, BTreeMap<String, u32>),
 }
 
@@ -49,7 +49,7 @@ impl Values {
 }
 
 impl Parameter {
-    /// Its value at a point: a number, or a label's number.
+    /// The parameter's value at a point of the grid: a number, or a label's number.
     pub fn at(&self, point: u32) -> f64 {
         let index = point / self.stride;
         match &self.values {
@@ -59,7 +59,7 @@ impl Parameter {
         }
     }
 
-    /// The same for a value as it is written, which may come from another sweep.
+    /// What [`Self::at`] gives for a value that is written so. The value may come from another sweep.
     pub fn read(&self, text: &str) -> Option<f64> {
         match &self.values {
             Values::Labels(_, names) => names.get(text).copied().map(f64::from),

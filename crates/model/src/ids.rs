@@ -1,8 +1,8 @@
-//! Ids are positions in one sweep's lists. Those change when a sweep does, so none names a task for good.
+//! Ids are indexes into one sweep's lists. Those change when a sweep does, so no id names a task for good.
 
 use serde::{Deserialize, Serialize};
 
-macro_rules! position {
+macro_rules! index_id {
     ($name:ident) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
         pub struct $name(u32);
@@ -19,12 +19,12 @@ macro_rules! position {
     };
 }
 
-position!(TaskId);
-position!(HostId);
-position!(GateId);
-position!(FileId);
-position!(DiskId);
-position!(RequirementsId);
+index_id!(TaskId);
+index_id!(HostId);
+index_id!(GateId);
+index_id!(FileId);
+index_id!(DiskId);
+index_id!(RequirementsId);
 
 /// Tasks that run one program share what is learned about its cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,14 +1,15 @@
-//! The vocabulary: ids, units, hosts, tasks, owner load and the Gantt plan.
+//! The types that every layer shares: ids, units, hosts, tasks, owner load and the Gantt plan. Nothing here does I/O.
+//!
+//! Start with [`Task`] (what to run) and [`Host`] (where). A scheduler sees tasks only as a [`Workload`], and answers
+//! with a [`Plan`]. [`MatchTable`] says which hosts meet which tasks' requirements, and [`Provenance`] what a result
+//! was made from.
 
-mod batch;
 mod batch_log;
 mod file;
-mod freight;
+mod file_graph;
 mod graph;
 mod grid;
 mod host;
-mod hours;
-mod identity;
 mod ids;
 mod instruction;
 mod load;
@@ -23,14 +24,14 @@ mod units;
 mod walks;
 mod workload;
 
-pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable};
 pub use batch_log::{BatchLog, LoggedJob};
 pub use file::{FilePlacement, FileRef, normalize};
-pub use freight::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
+pub use file_graph::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
 pub use graph::{Gate, Graph, Neighbours};
 pub use grid::{Grid, Parameter, Values, scatter};
-pub use host::{Access, Disk, Host, Ssh};
-pub use hours::{Hours, WeeklyWindow};
+pub use host::{
+    Access, BatchBacklog, BatchQueue, BatchSystem, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, usable,
+};
 pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, RequirementsId, SweepId, TaskId};
 pub use instruction::{Instruction, Phase, Renewal, RunVerdict, Urgency};
 pub use load::{History, LoadRecording, LoadSource, Monitor, OwnerLoad, Sample, ServiceTime, Span};

@@ -2,23 +2,24 @@
 
 use super::{HostId, Seconds, TaskId, Transfer, Workload};
 
-/// Who runs what, and when. Its times are means.
+/// Which host runs which task, and when. The plan's times are means.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// One for each task, after those that it waits for, and in order of time on any one slot.
+    /// One bar for each task. A bar comes after those that it waits for, and after earlier ones on its slot.
     pub bars: Vec<Bar>,
     /// Tasks that run once more beside a reader, in place of a transfer.
     pub duplicates: Vec<Bar>,
-    /// In order of time.
+    /// The transfers, in order of time.
     pub shipments: Vec<Shipment>,
     /// With dependencies or transfers: the order in which tasks were placed, which is also their order on links.
     pub turns: Vec<TaskId>,
-    /// One for each host, by id.
+    /// Why each host is used or left out, indexed by `HostId`.
     pub selections: Vec<HostSelection>,
     /// No plan for these tasks and hosts ends sooner at mean load.
     pub lower_bound: Seconds,
 }
 
+/// One task's run in the Gantt chart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bar {
     pub task: TaskId,
@@ -33,7 +34,7 @@ pub struct Bar {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shipment {
     pub transfer: Transfer,
-    /// When it has its link.
+    /// The transfer has its link from `start` to `end`, and the file arrives one latency later.
     pub start: Seconds,
     pub end: Seconds,
     pub arrival: Seconds,
@@ -44,21 +45,21 @@ pub struct Shipment {
 pub enum HostSelection {
     /// Some task can run nowhere else.
     Needed,
-    /// The policy gave it tasks, without weighing the pool with it against the pool without.
+    /// The policy gave the host tasks, without weighing the pool with it against the pool without.
     Used,
-    /// The policy gave it none, though some task might end sooner there.
+    /// The policy gave the host no task, though some task might end sooner there.
     Unused,
-    /// The expected makespan with it, and without it where the search tried that.
+    /// The expected makespan with the host, and without it where the search tried that.
     Helps { with: Seconds, without: Option<Seconds> },
-    /// Its owners are so unpredictable that the expected makespan is no shorter with it.
+    /// The host's owners are so unpredictable that the expected makespan is no shorter with it.
     Hinders { with: Option<Seconds>, without: Seconds },
     /// Every task ends at least as soon somewhere else.
     Outrun,
-    /// No task is allowed on it, or fits in it.
+    /// No task is allowed on the host, or fits in it.
     Unsuitable,
     /// Hosts of a higher `rank` have room for every task.
     Outranked,
-    /// It cannot be used now.
+    /// The host cannot be used now.
     Absent,
 }
 
@@ -76,7 +77,9 @@ impl Plan {
             return Vec::new();
         }
         let mut ends = vec![None; workload.len()];
-        self.bars.iter().enumerate().for_each(|(position, bar)| ends[bar.task.index()] = Some((bar.end, position)));
+        for (index, bar) in self.bars.iter().enumerate() {
+            ends[bar.task.index()] = Some((bar.end, index));
+        }
         let last = |tasks: &mut dyn Iterator<Item = TaskId>| {
             tasks.filter_map(|task| Some((ends[task.index()]?, task))).max().map(|(_, task)| task)
         };

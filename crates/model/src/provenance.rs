@@ -38,7 +38,7 @@ pub enum Subject {
     Variable(String),
 }
 
-/// How a subject was found.
+/// The state in which a subject was found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     /// A hash, or a size and a time. It is only ever compared.
@@ -48,7 +48,7 @@ pub struct Observation {
     pub path: Option<String>,
     #[serde(default, skip_serializing_if = "ChangeDuringRun::is_unchanged")]
     pub meanwhile: ChangeDuringRun,
-    /// The file may hold code that reads parameters from the environment.
+    /// Whether the file may hold code that reads parameters from the environment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reads_parameters: bool,
     /// The state of each file of code that a script loads, by its path from the script's folder.
@@ -62,9 +62,9 @@ pub struct Observation {
 pub enum ChangeDuringRun {
     #[default]
     Unchanged,
-    /// It changed as it does when a task writes it: it was made, added to or removed, or it is a database.
+    /// The file changed as it does when a task writes it: it was made, added to or removed, or it is a database.
     Written,
-    /// It got other contents, from the task or from somebody's editor.
+    /// The file got other contents, from the task or from somebody's editor.
     Rewritten,
 }
 
@@ -85,12 +85,12 @@ pub struct ProvenanceEntry {
 pub struct Provenance(pub Vec<ProvenanceEntry>);
 
 impl Subject {
-    /// Whether only a host can tell its state. The submitter knows that of the others.
+    /// Whether only a host can tell the subject's state. The submitter knows that of the others.
     pub fn is_on_host(&self) -> bool {
         !matches!(self, Self::Input(_) | Self::Location(_) | Self::Setup | Self::Column(_))
     }
 
-    /// Whether it counts that it was absent. Under a `wd` any word could name a file, but a number hardly does.
+    /// Whether the subject's absence is recorded. Under a `wd` any word could name a file, but a number hardly does.
     pub fn counts_if_absent(&self) -> bool {
         match self {
             Self::File(path) => path.rsplit('/').next().is_some_and(|name| name.parse::<f64>().is_err()),
@@ -130,12 +130,12 @@ impl Observation {
         Self { state: state.into(), ..Self::default() }
     }
 
-    /// For text that is not to be stored itself, such as a variable that holds a password.
+    /// An observation of text that is not to be stored itself, such as a variable that holds a password.
     pub fn of_secret(text: &[u8]) -> Self {
         Self::of(&blake3::hash(text).to_hex()[..16])
     }
 
-    /// A host with no agent has checksums in place of hashes, which say nothing of one another.
+    /// Whether the two states can be compared. A host with no agent gives checksums, which say nothing of hashes.
     pub fn is_comparable_with(&self, other: &Self) -> bool {
         self.path.is_none()
             || other.path.is_none()
@@ -148,12 +148,12 @@ impl Observation {
 }
 
 impl ProvenanceEntry {
-    /// A file that the command names, and that was not there or was empty.
+    /// Whether this is a file that the command names, and that was not there or was empty.
     pub fn is_absent(&self) -> bool {
         matches!(self.subject, Subject::File(_) | Subject::Matches(_)) && self.seen.path.is_none()
     }
 
-    /// Whether it is the same for tasks that run alike. Unused columns and files that tasks write are not.
+    /// Whether the entry is the same for tasks that run alike. Unused columns and files that tasks write are not.
     pub fn is_of_the_version(&self) -> bool {
         !matches!(self.subject, Subject::Column(_)) && self.seen.meanwhile.is_unchanged() && !self.is_absent()
     }
@@ -162,7 +162,7 @@ impl ProvenanceEntry {
         matches!(self.subject, Subject::Program { .. }) && !self.is_of_the_system()
     }
 
-    /// Whether its name says that it is a script or settings, which people edit and tasks do not write.
+    /// Whether the file's name says that it is a script or settings, which people edit and tasks do not write.
     pub fn is_source(&self) -> bool {
         const OTHER_ENDINGS: [&str; 9] = ["cfg", "conf", "ini", "ipynb", "jar", "nml", "toml", "yaml", "yml"];
         let path = self.seen.path.as_deref().map(Path::new);
@@ -174,7 +174,7 @@ impl ProvenanceEntry {
     }
 }
 
-/// A program or file of the host's own system, which each host has its own copy of.
+/// Whether the path is a program or file of the host's own system, which each host has its own copy of.
 pub fn is_of_the_system(path: &Path) -> bool {
     const SYSTEM: [&str; 7] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc"];
     SYSTEM.iter().any(|folder| path.starts_with(folder))
@@ -199,6 +199,7 @@ impl Provenance {
     pub fn version(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         for ProvenanceEntry { subject, seen } in self.0.iter().filter(|part| part.is_of_the_version()) {
+            // Strings and maps with string keys always serialize.
             hasher.update(&serde_json::to_vec(&(subject, &seen.state, &seen.path, &seen.modules)).unwrap_or_default());
         }
         // A letter comes first, so that no spreadsheet takes it for a number.

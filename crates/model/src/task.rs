@@ -1,5 +1,6 @@
 //! A task in full: what to run, and on which files.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,25 +14,25 @@ pub struct Task {
     pub name: String,
     /// Whether `name` is the user's. A made-up one is no part of the task's identity.
     pub is_named: bool,
-    /// The folder of the file that describes it. Its paths are relative to this.
+    /// The folder of the file that describes the task. The task's paths are relative to this.
     pub base: Arc<Path>,
-    /// Never empty.
+    /// The program and its arguments. It is never empty.
     pub argv: Vec<String>,
     /// Whether `argv` is `sh -c` with the task's `shell` text, and not a program that the user named.
     pub is_shell: bool,
     pub params: Vec<(String, String)>,
     pub env: Vec<(String, String)>,
-    /// These include `stdin`, and a program given by a relative path.
+    /// The files that the task reads, including `stdin` and a program given by a relative path.
     pub inputs: Vec<FileRef>,
-    /// These include `stdout` and `stderr`.
+    /// The files that the task writes, including `stdout` and `stderr`.
     pub outputs: Vec<FileRef>,
     pub stdin: Option<String>,
     pub stdout: Option<String>,
     pub stderr: Option<String>,
-    /// Run in this folder on the host, not in a fresh one.
+    /// The folder on the host to run in, in place of a fresh one.
     pub wd: Option<String>,
     pub timeout: Option<Seconds>,
-    /// Labels for selecting it.
+    /// Labels by which `after` and commands select the task.
     pub groups: Vec<String>,
     pub checkpoint: Option<Checkpoint>,
 }
@@ -42,7 +43,7 @@ pub struct Checkpoint {
     pub files: Vec<FileRef>,
     /// One of `SIGNALS`. Their numbers differ between systems.
     pub signal: String,
-    /// How long it may take to save.
+    /// How long the task may take to save.
     pub grace: Seconds,
 }
 
@@ -50,12 +51,12 @@ impl Checkpoint {
     pub const SIGNALS: [&str; 8] = ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU"];
 }
 
-/// What a finished task took.
+/// The time that a finished task took.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ResourceUsage {
-    /// Its time on that host, less what owners held it up.
+    /// The task's time on its host, less the time for which owners held it up.
     pub idle: Seconds,
-    /// The part of that in which it slept, or waited for a disk or a network.
+    /// The part of `idle` in which the task slept, or waited for a disk or a network.
     pub waiting: Seconds,
 }
 
@@ -65,12 +66,42 @@ impl Task {
         format!("GLEANER_PARAM_{}", param.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"))
     }
 
-    /// Its name, with its parameters where the name does not show them.
+    /// The task's name, with its parameters where the name does not show them.
     pub fn label(&self) -> String {
         if self.is_named || self.params.is_empty() {
             return self.name.clone();
         }
         let params: Vec<String> = self.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
         format!("{} ({})", self.name, params.join(" "))
+    }
+
+    /// What makes this the same task in another sweep: a hash of its id if it has one, its folder, command, variables,
+    /// parameters and outputs. This is a stored format: changing it would forget every result.
+    pub fn identity(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.base.as_os_str().as_encoded_bytes());
+        let mut add = |field: &str, text: &str| {
+            hasher.update(b"\0").update(field.as_bytes()).update(b"\0").update(text.as_bytes());
+        };
+        add("id", if self.is_named { &self.name } else { "" });
+        for word in &self.argv {
+            add("argument", word);
+        }
+        for (field, pairs) in [("parameter", &self.params), ("variable", &self.env)] {
+            let by_name: BTreeMap<&String, &String> = pairs.iter().map(|(name, value)| (name, value)).collect();
+            for (name, value) in by_name {
+                add(field, &format!("{name}={value}"));
+            }
+        }
+        for output in &self.outputs {
+            add("output", &output.path);
+        }
+        let paths = [("stdin", &self.stdin), ("stdout", &self.stdout), ("stderr", &self.stderr), ("wd", &self.wd)];
+        for (field, path) in paths {
+            if let Some(path) = path {
+                add(field, path);
+            }
+        }
+        hasher.finalize().into()
     }
 }

@@ -1,6 +1,6 @@
 //! Settings that the property tests of every crate share.
 
-/// Property tests draw the same cases every time.
+/// Settings under which a property test draws the same cases every time.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         cases,

@@ -70,7 +70,7 @@ impl Seconds {
     pub const HOUR: Self = Self(3600.0);
     pub const DAY: Self = Self(86400.0);
 
-    /// Saturates at zero and at a century, which a clock can still add.
+    /// The same time as a `Duration`. It saturates at zero and at a century, which a clock can still add.
     pub fn duration(self) -> Duration {
         Duration::try_from_secs_f64(self.0.min(36500.0 * Self::DAY.0)).unwrap_or_default()
     }

@@ -1,17 +1,18 @@
-//! Ways through a workload's dependencies. Each passes a gate once, and so takes linear time.
+//! Walks through a workload's dependencies. Each passes a gate once, and so takes linear time.
 
 use super::{GateId, Graph, TaskId, Workload};
 
 /// Tells which tasks are ready: those that wait for none that is still to be passed.
 pub struct Frontier<'a> {
     graph: &'a Graph,
-    /// How many tasks keep each gate shut, and how many gates each task.
+    /// How many tasks each gate still waits for.
     gates: Vec<u32>,
+    /// How many gates each task still waits at.
     tasks: Vec<u32>,
 }
 
 impl<'a> Frontier<'a> {
-    /// With the tasks that are ready at first.
+    /// A frontier before any task is passed, and the tasks that are ready then.
     pub fn new(workload: &'a Workload) -> (Self, Vec<TaskId>) {
         let graph = &workload.graph;
         let gates = graph.gates().iter().map(|gate| gate.earlier.len() as u32).collect();
@@ -20,7 +21,7 @@ impl<'a> Frontier<'a> {
         (Self { graph, gates, tasks }, ready)
     }
 
-    /// The tasks that waited only for this one.
+    /// Counts the task as done, and returns the tasks that waited only for it.
     pub fn pass(&mut self, task: TaskId) -> Vec<TaskId> {
         let is_last = |count: &mut u32| {
             *count -= 1;
@@ -46,12 +47,12 @@ impl Workload {
         order
     }
 
-    /// A value for each task, from the greatest among those that it waits for.
+    /// Computes a value for each task from the greatest value among the tasks that it waits for.
     pub fn forwards<T: Copy + Ord + Default>(&self, value: impl FnMut(TaskId, Option<T>) -> T) -> Vec<T> {
         self.spread(self.in_order().into_iter(), [Graph::awaited_by, Graph::held_by], value)
     }
 
-    /// The same from those that wait for it.
+    /// Computes a value for each task from the greatest value among the tasks that wait for it.
     pub fn backwards<T: Copy + Ord + Default>(&self, value: impl FnMut(TaskId, Option<T>) -> T) -> Vec<T> {
         self.spread(self.in_order().into_iter().rev(), [Graph::held_by, Graph::awaited_by], value)
     }
@@ -62,10 +63,13 @@ impl Workload {
         [from, to]: [fn(&Graph, TaskId) -> &[GateId]; 2],
         mut value: impl FnMut(TaskId, Option<T>) -> T,
     ) -> Vec<T> {
-        let (mut values, mut gates) = (vec![T::default(); self.len()], vec![None; self.graph.gates().len()]);
+        let mut values = vec![T::default(); self.len()];
+        let mut gates = vec![None; self.graph.gates().len()];
         for task in order {
             let own = value(task, from(&self.graph, task).iter().filter_map(|gate| gates[gate.index()]).max());
-            to(&self.graph, task).iter().for_each(|gate| gates[gate.index()] = gates[gate.index()].max(Some(own)));
+            for gate in to(&self.graph, task) {
+                gates[gate.index()] = gates[gate.index()].max(Some(own));
+            }
             values[task.index()] = own;
         }
         values

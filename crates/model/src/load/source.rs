@@ -8,7 +8,7 @@ use gleaner_collectors::monitoring::{Gmond, Instance, Prometheus, Reading, Serie
 use super::{History, Sample};
 use crate::{Moment, Seconds};
 
-/// A source that may know a host. Hosts that share a source share the `Arc`, so it is asked once.
+/// A source that may have a host's history. Hosts that share a source share the `Arc`, so it is asked once.
 #[derive(Clone, Debug)]
 pub struct Monitor {
     pub source: Arc<LoadSource>,
@@ -47,7 +47,7 @@ impl fmt::Display for LoadSource {
 #[derive(Clone, Debug)]
 pub struct LoadRecording {
     pub instance: Instance,
-    /// If not, `instance` is only a guess from the name of a file.
+    /// Whether the source named the machine. If not, `instance` is only a guess from the name of a file.
     pub is_named: bool,
     pub samples: Vec<Sample>,
 }

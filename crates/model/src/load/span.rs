@@ -18,7 +18,7 @@ impl Span {
         (start < end).then_some(Self { start, end })
     }
 
-    /// The parts that none of `others` covers. Those are in order of time.
+    /// The span's parts that lie outside all of `others`, which must be in order of time.
     pub fn without(mut self, others: &[Self]) -> Vec<Self> {
         let mut parts = Vec::new();
         let first = others.partition_point(|other| other.end <= self.start);

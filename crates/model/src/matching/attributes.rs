@@ -9,7 +9,7 @@ use super::ValueKind::{Number, Text, Truth};
 use super::{GpuSet, Value, ValueKind};
 use crate::{Bytes, Host};
 
-/// For `requires` and `rank`. These names are a lasting promise.
+/// The built-in attributes of a host, for `requires` and `rank`. Users' files hold these names, so they never change.
 pub const HOST_ATTRIBUTES: [(&str, ValueKind); 10] = [
     ("name", Text),
     ("arch", Text),
@@ -23,7 +23,7 @@ pub const HOST_ATTRIBUTES: [(&str, ValueKind); 10] = [
     ("gpu_model", Text),
 ];
 
-/// For `accepts`, and just as lasting.
+/// The attributes of a task, for `accepts`. These names never change either.
 pub const TASK_ATTRIBUTES: [(&str, ValueKind); 8] = [
     ("program", Text),
     ("cpus", Number),
@@ -39,7 +39,7 @@ pub const TASK_ATTRIBUTES: [(&str, ValueKind); 8] = [
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Platform {
-    /// As `uname -s` and `uname -m` print them.
+    /// The system and the architecture, as `uname -s` and `uname -m` print them.
     pub os: String,
     pub arch: String,
     pub gpus: Vec<Gpu>,
@@ -56,19 +56,21 @@ pub struct Gpu {
     pub memory: Option<Bytes>,
 }
 
+/// What an expression is evaluated against: the attributes of one host, or of one task.
 #[derive(Clone, Debug, Default)]
 pub struct Attributes {
     pub values: BTreeMap<String, Value>,
-    /// Those that guests may use, how many that would be without `CUDA_VISIBLE_DEVICES`, and all that were found.
+    /// The GPUs that guests may use.
     pub gpus: GpuSet,
+    /// How many GPUs guests could use without `CUDA_VISIBLE_DEVICES`.
     pub gpus_unlimited: u32,
     pub detected_gpus: Vec<Gpu>,
-    /// Those that are valid there.
+    /// The names of the counted resources that are valid on the host.
     pub resources: BTreeSet<String>,
 }
 
 impl Attributes {
-    /// What was declared wins over what was `found`. Without contact, the rest is unknown.
+    /// A host's attributes. What was declared wins over what was `found`. Without contact, the rest is unknown.
     pub fn of(host: &Host, found: Option<(&Machine, &Platform)>) -> Self {
         let (machine, platform) = found.unzip();
         let detected = platform.map_or(&[][..], |platform| &platform.gpus);

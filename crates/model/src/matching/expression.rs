@@ -1,4 +1,4 @@
-//! Expressions over attributes, and what they come to. Evaluation cannot fail.
+//! Expressions over attributes, and their evaluation, which cannot fail.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -16,7 +16,7 @@ pub enum ValueKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
-    /// As it is shown, and the number that this stands for, if any. Yes and no are 1 and 0.
+    /// The value as it is shown, and the number that this stands for, if any. Yes and no are 1 and 0.
     Known(Arc<str>, Option<f64>),
     /// There is no such attribute. It equals nothing, and is neither less nor more than anything.
     Absent,
@@ -45,7 +45,7 @@ pub enum Operator {
 pub enum Term {
     Constant(Value),
     Attribute(String),
-    /// A parameter's or a variable's value, by its place in the formula's data.
+    /// A parameter's or a variable's value, by its index in [`Formula::data`].
     Datum(usize),
     Not(Box<Term>),
     Among(Box<Term>, Vec<Term>),
@@ -61,9 +61,9 @@ pub struct Clause {
 
 #[derive(Debug)]
 pub struct Expression {
-    /// Never empty.
+    /// The clauses that must all hold. There is at least one.
     pub clauses: Vec<Clause>,
-    /// How each datum was written.
+    /// How each datum was written, such as `{size}G`.
     pub holes: Vec<String>,
 }
 
@@ -100,7 +100,7 @@ impl Value {
         if let Self::Known(_, number) = self { *number } else { None }
     }
 
-    /// `None` if that is unknown.
+    /// Whether the value counts as true, or `None` if that is unknown.
     fn holds(&self) -> Option<bool> {
         (*self != Self::Unknown).then(|| self.as_number().is_some_and(|number| number != 0.0))
     }
@@ -127,8 +127,9 @@ impl fmt::Display for Value {
 
 impl Operator {
     fn apply(self, left: &Value, right: &Value) -> Value {
-        let (order, truths) = (left.compare(right), [left.holds(), right.holds()]);
-        let reckon = |operation: fn(f64, f64) -> f64| {
+        let order = left.compare(right);
+        let truths = [left.holds(), right.holds()];
+        let arithmetic = |operation: fn(f64, f64) -> f64| {
             let numbers = left.as_number().zip(right.as_number());
             numbers.map_or(Value::Absent, |(left, right)| Value::number(operation(left, right)))
         };
@@ -150,16 +151,16 @@ impl Operator {
                 }
                 _ => false,
             }),
-            Self::Plus => reckon(|left, right| left + right),
-            Self::Minus => reckon(|left, right| left - right),
-            Self::Times => reckon(|left, right| left * right),
-            Self::Over => reckon(|left, right| left / right),
+            Self::Plus => arithmetic(|left, right| left + right),
+            Self::Minus => arithmetic(|left, right| left - right),
+            Self::Times => arithmetic(|left, right| left * right),
+            Self::Over => arithmetic(|left, right| left / right),
         }
     }
 }
 
 impl Term {
-    /// Its constants, attributes and data, from the left.
+    /// The term's constants, attributes and data, from the left.
     fn leaves(&self) -> Vec<&Self> {
         match self {
             Self::Constant(_) | Self::Attribute(_) | Self::Datum(_) => vec![self],
@@ -175,7 +176,7 @@ impl Formula {
         match term {
             Term::Constant(value) => value.clone(),
             Term::Attribute(name) => of.get(name),
-            Term::Datum(place) => self.data[*place].clone(),
+            Term::Datum(index) => self.data[*index].clone(),
             Term::Not(inner) => self.value(inner, of).holds().map_or(Value::Unknown, |holds| Value::truth(!holds)),
             Term::Among(one, others) => {
                 let one = self.value(one, of);
@@ -191,7 +192,7 @@ impl Formula {
         self.expression.clauses.iter().find(|clause| self.value(&clause.term, of).holds() == Some(false))
     }
 
-    /// Zero if it comes to none.
+    /// The formula's value as a number, or zero if it has none.
     pub fn number(&self, of: &Attributes) -> f64 {
         let values = self.expression.clauses.iter().map(|clause| self.value(&clause.term, of));
         let value = values.reduce(|all, next| Operator::And.apply(&all, &next));
@@ -204,15 +205,18 @@ impl Formula {
         for leaf in clause.term.leaves() {
             let name = match leaf {
                 Term::Attribute(name) => name,
-                Term::Datum(place) => &self.expression.holes[*place],
+                Term::Datum(index) => &self.expression.holes[*index],
                 _ => continue,
             };
             let fact = format!("{name} is {}", self.value(leaf, of));
-            facts.extend((!facts.contains(&fact)).then_some(fact));
+            if !facts.contains(&fact) {
+                facts.push(fact);
+            }
         }
-        match facts.is_empty() {
-            true => format!("`{}`", clause.text),
-            false => format!("`{}` ({})", clause.text, facts.join(", ")),
+        if facts.is_empty() {
+            format!("`{}`", clause.text)
+        } else {
+            format!("`{}` ({})", clause.text, facts.join(", "))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Whole and shared GPUs, and the ledger of one host's.
+//! Whole and shared GPUs, and the allocation of one host's GPUs to tasks.
 
 use std::fmt;
 use std::ops::{BitAnd, BitOr};
@@ -14,20 +14,20 @@ pub struct Gpus(pub u32);
 impl Gpus {
     pub const NONE: Self = Self(0);
     pub const ONE: Self = Self(1000);
-    /// On one host.
+    /// The most GPUs that one host can have.
     pub const MOST: u32 = u64::BITS;
 
-    /// How many it is spread over.
+    /// How many devices this amount is spread over.
     pub fn devices(self) -> u32 {
         self.0.div_ceil(Self::ONE.0)
     }
 
-    /// What it takes of each.
+    /// The thousandths that this amount takes of each of its devices.
     pub fn share(self) -> u32 {
         self.0.min(Self::ONE.0)
     }
 
-    /// How many such fit on a host with so many GPUs.
+    /// How many tasks that each need this amount fit on a host with `gpus` GPUs.
     pub fn places(self, gpus: u32) -> u32 {
         gpus.checked_div(self.devices()).map_or(u32::MAX, |sets| sets * (Self::ONE.0 / self.share()))
     }
@@ -48,8 +48,8 @@ impl GpuSet {
     /// The environment variable that lists the GPUs which a process may use.
     pub const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 
-    /// Those that a value of `CUDA_VISIBLE_DEVICES` names, by index or by the beginning of a UUID. As in CUDA, the list
-    /// ends at the first entry that is neither, so that an empty value and `-1` both mean none.
+    /// The GPUs that a value of `CUDA_VISIBLE_DEVICES` names, by index or by the beginning of a UUID. As in CUDA, the
+    /// list ends at the first entry that is neither, so that an empty value and `-1` both mean none.
     pub fn named_by(list: &str, detected: &[Gpu]) -> Self {
         let index_of = |entry: &str| {
             if !entry.starts_with("GPU-") {
@@ -98,6 +98,7 @@ impl BitOr for GpuSet {
     }
 }
 
+/// The GPUs that one task was given, and the thousandths that it has of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GpuGrant {
     devices: GpuSet,
@@ -114,18 +115,18 @@ impl GpuGrant {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GpuAllocator {
     open: GpuSet,
-    /// By index, in thousandths.
+    /// The thousandths that are granted of each GPU, by its index.
     granted: Vec<u32>,
 }
 
 impl GpuAllocator {
     pub fn of(open: GpuSet) -> Self {
-        let mut devices = Self::default();
-        devices.set_open(open);
-        devices
+        let mut allocator = Self::default();
+        allocator.set_open(open);
+        allocator
     }
 
-    /// What is granted of the others stays so.
+    /// Sets which GPUs guests may have. Grants on the other GPUs stay.
     pub fn set_open(&mut self, open: GpuSet) {
         self.open = open;
         self.make_room_for(open);
@@ -148,7 +149,7 @@ impl GpuAllocator {
         gpus == Gpus::NONE || self.with_room(gpus, allowed).nth(gpus.devices() as usize - 1).is_some()
     }
 
-    /// All or nothing. A share goes to the fullest GPU that has room, which keeps the others whole.
+    /// Grants all of `gpus`, or nothing. A share goes to the fullest GPU that has room, which keeps the others whole.
     pub fn take(&mut self, gpus: Gpus, allowed: GpuSet) -> Option<GpuGrant> {
         if gpus == Gpus::NONE {
             return Some(GpuGrant::default());
@@ -161,14 +162,18 @@ impl GpuAllocator {
         Some(grant)
     }
 
-    /// Counts a grant, which another ledger may have made.
+    /// Counts a grant, which another allocator may have made.
     pub fn enter(&mut self, grant: GpuGrant) {
         self.make_room_for(grant.devices);
-        grant.indexes().for_each(|index| self.granted[index as usize] += grant.share);
+        for index in grant.indexes() {
+            self.granted[index as usize] += grant.share;
+        }
     }
 
     pub fn give_back(&mut self, grant: GpuGrant) {
-        grant.indexes().for_each(|index| self.granted[index as usize] -= grant.share);
+        for index in grant.indexes() {
+            self.granted[index as usize] -= grant.share;
+        }
     }
 }
 

@@ -1,18 +1,19 @@
-//! What tasks ask of hosts, and what each host can offer them.
+//! Matchmaking: what tasks require of hosts, and which hosts meet that. Start with [`MatchTable`].
 //!
-//! Tasks that ask for the same share one `Wish`, so an expression is evaluated once for each host and not for each task.
+//! Tasks that ask for the same share one [`Requirements`], so an expression is evaluated once for each host and not for
+//! each task.
 
 mod attributes;
 mod expression;
+mod free;
 mod gpus;
-mod supply;
 
 use std::sync::Arc;
 
 pub use attributes::{Attributes, Gpu, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
 pub use expression::{Clause, Expression, Formula, Operator, Term, Value, ValueKind};
+pub use free::Supply;
 pub use gpus::{GpuAllocator, GpuGrant, GpuSet, Gpus};
-pub use supply::Supply;
 
 use super::{HostId, RequirementsId};
 
@@ -23,6 +24,7 @@ pub struct Resource {
     pub count: u32,
 }
 
+/// What a task asks of a host, beyond CPUs and memory.
 #[derive(Clone, Debug, Default)]
 pub struct Requirements {
     pub requires: Option<Formula>,
@@ -30,31 +32,33 @@ pub struct Requirements {
     pub gpus: Gpus,
     /// The task's own `CUDA_VISIBLE_DEVICES`, which limits the GPUs that it can be granted.
     pub gpu_list: Option<String>,
-    /// How many of each resource, by its place in the market.
+    /// How many of each resource the task holds, by the resource's index in [`MatchTable::resources`].
     pub uses: Vec<(usize, u32)>,
 }
 
-/// What one host can do for each wish.
+/// How one host meets each of a sweep's requirements.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HostMatch {
-    /// The GPUs that the sweep may use there, and those of them that each wish may.
+    /// The GPUs that the sweep may use on the host.
     pub gpus: GpuSet,
+    /// The GPUs that tasks may be granted on the host, indexed by `RequirementsId`.
     pub gpus_by_wish: Vec<GpuSet>,
-    /// By wish, and `None` where it is not met.
+    /// The host's rank, indexed by `RequirementsId`. It is `None` where the host does not meet the requirements.
     pub ranks: Vec<Option<f64>>,
 }
 
-/// Empty for a sweep that has no wish.
+/// Each of a sweep's distinct requirements against each of its hosts. The table is empty if no task has any.
 #[derive(Clone, Debug, Default)]
 pub struct MatchTable {
+    /// The requirements, indexed by `RequirementsId`.
     pub wishes: Arc<[Requirements]>,
     pub resources: Arc<[Resource]>,
-    /// By host.
+    /// Each host's match, indexed by `HostId`.
     pub offers: Vec<Arc<HostMatch>>,
     is_rationed: bool,
 }
 
-/// Why a host does not meet a wish.
+/// Why a host does not meet a task's requirements.
 #[derive(Debug)]
 pub enum Mismatch<'a> {
     Clause(&'a Formula, &'a Clause),
@@ -67,7 +71,7 @@ pub enum Mismatch<'a> {
 }
 
 impl Requirements {
-    /// Its tasks can have to wait for more than a slot.
+    /// Whether such tasks need GPUs or counted resources, and so can have to wait for more than a slot.
     pub fn is_rationed(&self) -> bool {
         self.gpus != Gpus::NONE || !self.uses.is_empty()
     }
@@ -78,11 +82,16 @@ impl Requirements {
 }
 
 impl MatchTable {
-    pub fn new(wishes: Vec<Requirements>, resources: Vec<Resource>, hosts: impl Iterator<Item = Attributes>) -> Self {
-        let is_rationed = wishes.iter().any(Requirements::is_rationed);
-        let mut market = Self { wishes: wishes.into(), resources: resources.into(), offers: Vec::new(), is_rationed };
-        market.offers = hosts.filter_map(|host| market.assess(&host)).collect();
-        market
+    pub fn new(
+        requirements: Vec<Requirements>,
+        resources: Vec<Resource>,
+        hosts: impl Iterator<Item = Attributes>,
+    ) -> Self {
+        let is_rationed = requirements.iter().any(Requirements::is_rationed);
+        let mut table =
+            Self { wishes: requirements.into(), resources: resources.into(), offers: Vec::new(), is_rationed };
+        table.offers = hosts.filter_map(|host| table.assess(&host)).collect();
+        table
     }
 
     pub fn is_rationed(&self) -> bool {
@@ -90,32 +99,46 @@ impl MatchTable {
     }
 
     pub fn wants_gpus(&self) -> bool {
-        self.wishes.iter().any(|wish| wish.gpus != Gpus::NONE)
+        self.wishes.iter().any(|required| required.gpus != Gpus::NONE)
     }
 
-    /// `None` if there is nothing to assess.
+    /// Matches a host against all requirements. `None` if the table has none.
     pub fn assess(&self, host: &Attributes) -> Option<Arc<HostMatch>> {
-        let rank = |wish: &Requirements| wish.rank.as_ref().map_or(0.0, |rank| rank.number(host));
-        let ranks = self.wishes.iter().map(|wish| self.mismatch(wish, host).is_none().then(|| rank(wish)));
-        let gpus_by_wish = self.wishes.iter().map(|wish| wish.allowed_gpus(host)).collect();
-        (!self.wishes.is_empty()).then(|| HostMatch { gpus: host.gpus, gpus_by_wish, ranks: ranks.collect() }.into())
+        if self.wishes.is_empty() {
+            return None;
+        }
+        let rank = |required: &Requirements| match self.mismatch(required, host) {
+            Some(_) => None,
+            None => Some(required.rank.as_ref().map_or(0.0, |rank| rank.number(host))),
+        };
+        Some(Arc::new(HostMatch {
+            gpus: host.gpus,
+            gpus_by_wish: self.wishes.iter().map(|required| required.allowed_gpus(host)).collect(),
+            ranks: self.wishes.iter().map(rank).collect(),
+        }))
     }
 
-    pub fn mismatch<'a>(&'a self, wish: &'a Requirements, host: &Attributes) -> Option<Mismatch<'a>> {
-        let unmet = |formula: &'a Formula| Some(Mismatch::Clause(formula, formula.unmet(host)?));
-        let mut used = wish.uses.iter().map(|&(resource, _)| &self.resources[resource]);
-        let allowed = wish.allowed_gpus(host).count();
-        (wish.requires.as_ref().and_then(unmet))
-            .or_else(|| (wish.gpus.devices() > allowed).then_some(Mismatch::Gpus { has: host.gpus_unlimited, allowed }))
-            .or_else(|| used.find(|resource| !host.resources.contains(&resource.name)).map(Mismatch::NotValid))
+    /// The first reason why the host does not meet the requirements, if there is one.
+    pub fn mismatch<'a>(&'a self, required: &'a Requirements, host: &Attributes) -> Option<Mismatch<'a>> {
+        if let Some(formula) = &required.requires
+            && let Some(clause) = formula.unmet(host)
+        {
+            return Some(Mismatch::Clause(formula, clause));
+        }
+        let allowed = required.allowed_gpus(host).count();
+        if required.gpus.devices() > allowed {
+            return Some(Mismatch::Gpus { has: host.gpus_unlimited, allowed });
+        }
+        let mut used = required.uses.iter().map(|&(resource, _)| &self.resources[resource]);
+        used.find(|resource| !host.resources.contains(&resource.name)).map(Mismatch::NotValid)
     }
 
-    pub fn allowed_gpus(&self, wish: RequirementsId, host: HostId) -> GpuSet {
-        self.offers[host.index()].gpus_by_wish[wish.index()]
+    pub fn allowed_gpus(&self, required: RequirementsId, host: HostId) -> GpuSet {
+        self.offers[host.index()].gpus_by_wish[required.index()]
     }
 
-    /// `None` if the host does not meet the wish.
-    pub fn rank(&self, wish: RequirementsId, host: HostId) -> Option<f64> {
-        self.offers[host.index()].ranks[wish.index()]
+    /// The host's rank for such tasks, or `None` if it does not meet their requirements.
+    pub fn rank(&self, required: RequirementsId, host: HostId) -> Option<f64> {
+        self.offers[host.index()].ranks[required.index()]
     }
 }

@@ -1,6 +1,6 @@
 //! Whether owners get the CPUs that they want.
 //!
-//! It reads only the machine's totals and gleaner's own processes, so it is cheap enough to do several times a
+//! This reads only the machine's totals and gleaner's own processes, so it is cheap enough to do several times a
 //! second, and works where `hidepid` hides the owners.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,14 +8,14 @@ use std::{fs, io};
 
 use rustix::time::ClockId;
 
-use crate::banner::hidden_threads;
+use crate::announcement::hidden_threads;
 use crate::guests::Guests;
 use crate::snapshot::{CpuTicks, Process, Snapshot, pids, seconds_on, ticks_per_second};
 
 /// Niced time beyond that of visible guests, in CPUs, that is more than rounding.
 const SOME_HIDDEN_WORK: f64 = 0.15;
 
-/// How the CPUs were shared between two looks. Uses are in CPUs.
+/// How the CPUs were shared between two samples.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Contest {
     pub seconds: f64,
@@ -23,64 +23,82 @@ pub struct Contest {
     pub cpus: u32,
     /// The owners' threads that were runnable at the end, up to one for each core.
     pub wanted: u32,
+    /// The CPUs that owners used.
     pub owners: f64,
-    /// By this process and its descendants.
+    /// The CPUs that this process and its descendants used.
     pub ours: f64,
-    /// Left idle, of `cpus`.
+    /// How many of `cpus` were left idle.
     pub spare: f64,
 }
 
 pub struct Sight {
-    /// Of every gleaner's processes, and no others.
+    /// A snapshot of every gleaner's processes, and no others.
     pub guests: Snapshot,
-    /// Runnable threads, by pid.
+    /// How many runnable threads each guest has, by pid.
     pub runnable: BTreeMap<i32, u32>,
-    /// `None` at the first look.
+    /// How the CPUs were shared since the previous sample. `None` for a first sample.
     pub contest: Option<Contest>,
 }
 
 #[derive(Default)]
 pub struct Lookout {
-    /// Known not to be guests, and so not read again.
-    strangers: BTreeSet<i32>,
+    /// The processes that are known not to be guests, and so are not read again.
+    non_guests: BTreeSet<i32>,
     all: Guests,
     ours: Guests,
-    /// The time, the idle seconds of all CPUs and of ours, and the niced seconds.
-    last: Option<[f64; 4]>,
+    last: Option<Counters>,
+}
+
+/// The machine's clocks at one sample, in seconds.
+#[derive(Clone, Copy)]
+struct Counters {
+    at: f64,
+    /// The idle time of all CPUs.
+    idle: f64,
+    /// The idle time of the CPUs that this process may run on.
+    spare: f64,
+    niced: f64,
 }
 
 impl Lookout {
-    /// False if every runnable thread but the caller can have one of so many CPUs. It costs next to nothing.
+    /// False if every runnable thread but the caller can have one of so many CPUs, or if that is unknown. This check
+    /// costs next to nothing.
     pub fn is_anyone_waiting(cpus: u32) -> bool {
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
         let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<u32>().ok());
         runnable.is_some_and(|runnable| runnable.saturating_sub(1) > cpus)
     }
 
-    /// The next look is a first one.
+    /// Forgets the last sample, so that the next is a first one.
     pub fn rest(&mut self) {
         self.last = None;
     }
 
     pub fn look(&mut self) -> io::Result<Sight> {
-        let (at, stat) = (seconds_on(ClockId::Monotonic), fs::read_to_string("/proc/stat")?);
-        let ticks = CpuTicks::parse(&stat).ok_or_else(|| io::Error::other("/proc/stat has no cpu line"))?;
-        let (known, unknown): (BTreeSet<i32>, _) = pids()?.partition(|pid| self.strangers.contains(pid));
+        let at = seconds_on(ClockId::Monotonic);
+        let (stat, ticks) = CpuTicks::read()?;
+        let (known, unknown): (BTreeSet<i32>, _) = pids()?.partition(|pid| self.non_guests.contains(pid));
         let processes = unknown.iter().copied().filter_map(Process::read).collect();
         let mut guests = Snapshot { at, cores: ticks.cores, idle: ticks.idle / ticks_per_second(), processes };
         guests.processes = guests.trees(|process| process.gleaner).into_iter().copied().collect();
         let runnable = BTreeMap::from_iter(guests.processes.iter().map(|guest| (guest.pid, guest.runnable_threads())));
-        self.strangers = known.into_iter().chain(unknown).filter(|pid| !runnable.contains_key(pid)).collect();
+        self.non_guests = known.into_iter().chain(unknown).filter(|pid| !runnable.contains_key(pid)).collect();
 
         let all = self.all.advance(&guests);
         let ours = self.ours.advance_under(&guests, |process| process.pid.cast_unsigned() == std::process::id());
         let (cpus, spare) = idle_ticks_of(&stat, &fs::read_to_string("/proc/self/status")?);
-        let now = [at, guests.idle, spare / ticks_per_second(), ticks.nice / ticks_per_second()];
+        let now = Counters {
+            at,
+            idle: guests.idle,
+            spare: spare / ticks_per_second(),
+            niced: ticks.nice / ticks_per_second(),
+        };
         let everyone = stat.lines().find_map(|line| line.strip_prefix("procs_running ")?.parse::<u32>().ok());
-        let contest = self.last.replace(now).filter(|last| last[0] < at).map(|last| {
-            let [seconds, idle, spare, niced] = [0, 1, 2, 3].map(|field| now[field] - last[field]);
+        let contention = self.last.replace(now).filter(|last| last.at < at).map(|last| {
+            let seconds = now.at - last.at;
+            let idle = now.idle - last.idle;
             // Another user's guests may be hidden. They are niced, and have to be at work to count.
-            let niced = (niced - all) / seconds;
+            let niced = (now.niced - last.niced - all) / seconds;
             let may_hide = niced > SOME_HIDDEN_WORK && Process::read(1).is_none();
             let hidden = if may_hide { hidden_threads(|pid| runnable.contains_key(&pid)) } else { 0 };
             let guests = hidden.saturating_add(runnable.values().sum());
@@ -90,10 +108,10 @@ impl Lookout {
                 wanted: everyone.unwrap_or(0).saturating_sub(guests).min(ticks.cores),
                 owners: f64::from(ticks.cores) - (idle + all) / seconds - niced.clamp(0.0, hidden.into()),
                 ours: ours / seconds,
-                spare: spare / seconds,
+                spare: (now.spare - last.spare) / seconds,
             }
         });
-        Ok(Sight { guests, runnable, contest })
+        Ok(Sight { guests, runnable, contest: contention })
     }
 }
 
@@ -107,7 +125,8 @@ fn idle_ticks_of(stat: &str, status: &str) -> (u32, f64) {
     let allowed = Vec::from_iter(list.trim().split(',').filter_map(range));
     let idle = |line: &str| {
         let cpu = line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()?;
-        (allowed.is_empty() || allowed.iter().any(|range| range.contains(&cpu))).then(|| CpuTicks::parse(line))?
+        let is_allowed = allowed.is_empty() || allowed.iter().any(|range| range.contains(&cpu));
+        if is_allowed { CpuTicks::parse(line) } else { None }
     };
     stat.lines().filter_map(idle).fold((0, 0.0), |(cpus, sum), ticks| (cpus + 1, sum + ticks.idle))
 }

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Moment, Span};
+use crate::{Moment, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hours {
@@ -11,7 +11,8 @@ pub struct Hours {
     pub zone: TimeZone,
 }
 
-/// Minutes count from that day's midnight, and may run into the next day.
+/// A period in one day of the week. `from` and `to` are minutes after that day's midnight, and may run into the next
+/// day.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WeeklyWindow {
     /// Monday is 0.
@@ -33,16 +34,18 @@ impl Hours {
                 let time = day.at(0, 0, 0, 0).checked_add(SignedDuration::from_mins(minutes.into())).ok()?;
                 Some(Moment(self.zone.to_timestamp(time).ok()?.as_second() as f64))
             };
-            let today =
-                self.openings.iter().filter(|opening| opening.day as i8 == day.weekday().to_monday_zero_offset());
-            open.extend(today.filter_map(|opening| Some(Span { start: at(opening.from)?, end: at(opening.to)? })));
+            let weekday = day.weekday().to_monday_zero_offset();
+            let today = self.openings.iter().filter(|window| window.day as i8 == weekday);
+            open.extend(today.filter_map(|window| Some(Span { start: at(window.from)?, end: at(window.to)? })));
         }
         open.sort_by(|one, other| one.start.0.total_cmp(&other.start.0));
-        open.dedup_by(|next, last| {
-            let overlaps = next.start <= last.end;
-            last.end = Moment(if overlaps { last.end.0.max(next.end.0) } else { last.end.0 });
-            overlaps
-        });
-        span.without(&open)
+        let mut merged: Vec<Span> = Vec::new();
+        for next in open {
+            match merged.last_mut() {
+                Some(last) if next.start <= last.end => last.end = Moment(last.end.0.max(next.end.0)),
+                _ => merged.push(next),
+            }
+        }
+        span.without(&merged)
     }
 }

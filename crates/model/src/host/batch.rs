@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Seconds};
+use crate::{Bytes, Seconds};
 
 /// Short jobs are let in soonest, and most queues allow this much.
 const USUAL_WALLTIME: Seconds = Seconds::HOUR;
@@ -37,7 +37,7 @@ pub struct BatchQueue {
     pub walltime: Option<Seconds>,
     pub cpus: u32,
     pub memory: Option<Bytes>,
-    /// The most that may be in the queue at once, running or not.
+    /// The most jobs that may be in the queue at once, running or not.
     pub jobs: u32,
     /// How long a job is kept that has nothing to do.
     pub idle: Seconds,
@@ -58,11 +58,11 @@ impl BatchQueue {
     }
 }
 
-/// What a task needs, or a pilot job has.
+/// The CPUs, memory and time that a task needs, or that a pilot job has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PilotSize {
     pub cpus: u32,
-    /// Zero if nothing was said.
+    /// The memory for each CPU, or zero if none was stated.
     pub memory_a_cpu: Bytes,
     pub time: Seconds,
 }
@@ -76,7 +76,7 @@ impl PilotSize {
         self.with(other) == self
     }
 
-    /// The least that holds both.
+    /// The smallest size that holds both this one and `other`.
     pub fn with(self, other: Self) -> Self {
         Self {
             cpus: self.cpus.max(other.cpus),
@@ -89,16 +89,16 @@ impl PilotSize {
 /// Tasks that a batch host could start if it had the CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BatchBacklog {
-    /// What they would take if all ran at once.
+    /// The slots that the tasks would take if all ran at once.
     pub slots: f64,
-    /// Seconds of one slot, for those whose cost is known.
+    /// The seconds of one slot that the tasks of known cost would take.
     pub work: Seconds,
     pub has_unknown_costs: bool,
     pub largest: PilotSize,
 }
 
 impl BatchBacklog {
-    /// So many tasks that need `size` to start, and should take `time`.
+    /// The backlog of `count` tasks that each need `size` to start, and should take `time`.
     pub fn of(count: f64, size: PilotSize, time: Option<Seconds>) -> Self {
         let slots = count * f64::from(size.cpus);
         Self { slots, work: time.unwrap_or_default() * slots, has_unknown_costs: time.is_none(), largest: size }
@@ -113,12 +113,12 @@ impl BatchBacklog {
         }
     }
 
-    /// The same work, if no more than so many slots may be used for it.
+    /// The same backlog, if at most `slots` slots may be used for it.
     pub fn within(self, slots: f64) -> Self {
         if slots > 0.0 { Self { slots: self.slots.min(slots), ..self } } else { Self::default() }
     }
 
-    /// After a task of so many slots has started.
+    /// The backlog after a task that takes `slots` slots has started.
     pub fn less(self, slots: u32) -> Self {
         let left = self.slots - f64::from(slots);
         if left > 0.0 { Self { slots: left, work: self.work * (left / self.slots), ..self } } else { Self::default() }

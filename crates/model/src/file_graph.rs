@@ -1,28 +1,29 @@
-//! The files that tasks need moved.
+//! The files that tasks read and write, as a scheduler sees them: their sizes, and the transfers that they need.
 
 use std::sync::Arc;
 
 use super::{Bytes, DiskId, FileId, Seconds, Storage, TaskId};
 
-/// Empty unless some file has a size, or stays where it was made.
+/// Which task reads and writes which file. The graph is empty unless some file has a size, or stays where it was made.
 #[derive(Clone, Debug, Default)]
 pub struct FileGraph {
-    /// By id.
+    /// The files, indexed by `FileId`.
     pub files: Arc<[DataFile]>,
-    /// By task, up to the last that has any.
+    /// Each task's files, indexed by `TaskId`, up to the last task that has any.
     pub task_files: Vec<TaskFiles>,
-    /// An input that is nowhere and that no task here makes is the submitter's once its reader is ready.
+    /// Where each file is. An input that is nowhere and that no task here makes is the submitter's once its reader is
+    /// ready.
     pub storage: Storage,
-    /// No task is to run a second time in place of a transfer.
+    /// Whether it is forbidden to run a task a second time in place of a transfer.
     pub bars_duplicates: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct DataFile {
-    /// Absolute. It may name a folder or a glob.
+    /// The absolute path, which may name a folder or a glob.
     pub path: String,
     pub size: Bytes,
-    /// The task that makes it is not done until the submitter has it.
+    /// Whether the submitter must have the file before the task that makes it is done.
     pub is_downloaded: bool,
 }
 
@@ -40,7 +41,7 @@ pub struct Transfer {
     pub disk: DiskId,
 }
 
-/// As the submitter sees it.
+/// The direction of a transfer, as the submitter sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
@@ -64,44 +65,46 @@ impl FileGraph {
     }
 
     pub fn inputs(&self, task: TaskId) -> &[FileId] {
-        self.task_files.get(task.index()).map_or(&[], |luggage| &luggage.inputs)
+        self.task_files.get(task.index()).map_or(&[], |files| &files.inputs)
     }
 
     pub fn outputs(&self, task: TaskId) -> &[FileId] {
-        self.task_files.get(task.index()).map_or(&[], |luggage| &luggage.outputs)
+        self.task_files.get(task.index()).map_or(&[], |files| &files.outputs)
     }
 
     pub fn downloads(&self, task: TaskId) -> impl Iterator<Item = FileId> {
         self.outputs(task).iter().copied().filter(|&file| self.file(file).is_downloaded)
     }
 
-    /// By file.
+    /// The task that writes each file, indexed by `FileId`.
     pub fn makers(&self) -> Vec<Option<TaskId>> {
-        let mut makers = vec![None; self.files.len()];
-        for (task, luggage) in self.task_files.iter().enumerate() {
-            luggage.outputs.iter().for_each(|file| makers[file.index()] = Some(TaskId::new(task)));
+        let mut producers = vec![None; self.files.len()];
+        for (task, files) in self.task_files.iter().enumerate() {
+            for file in &files.outputs {
+                producers[file.index()] = Some(TaskId::new(task));
+            }
         }
-        makers
+        producers
     }
 
-    /// If not, a plan need not think of files.
+    /// Whether any transfer can take time. If none can, a plan need not think of files.
     pub fn takes_time(&self) -> bool {
         !self.files.is_empty() && self.storage.links.iter().any(|link| link.takes_time())
     }
 
-    /// No link is busy for longer than this, as a file crosses each at most once.
+    /// The longest that any link can be busy, as a file crosses each link at most once.
     pub fn most_time(&self) -> Seconds {
         let all = self.files.iter().map(|file| file.size).sum();
         let links = self.storage.links.iter().filter(|_| !self.files.is_empty());
         links.map(|link| link.time_for(all) + link.latency * self.files.len() as f64).max().unwrap_or_default()
     }
 
-    /// Only `tasks`, numbered anew.
+    /// The graph of only `tasks`, which are numbered anew.
     pub(super) fn subset(&self, tasks: &[TaskId]) -> Self {
-        let luggage = tasks.iter().map_while(|task| self.task_files.get(task.index()).cloned()).collect();
+        let task_files = tasks.iter().map_while(|task| self.task_files.get(task.index()).cloned()).collect();
         Self {
             files: self.files.clone(),
-            task_files: luggage,
+            task_files,
             storage: self.storage.clone(),
             bars_duplicates: self.bars_duplicates,
         }

@@ -1,35 +1,40 @@
 //! Hosts and disks, as the user described them.
 
+mod batch;
+mod hours;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable};
+pub use hours::{Hours, WeeklyWindow};
 use serde::{Deserialize, Serialize};
 
-use super::{BatchQueue, Bytes, Formula, History, Hours, Link, Monitor, OwnerLoad, Resource, Seconds, Speed, Value};
+use crate::{Bytes, Formula, History, Link, Monitor, OwnerLoad, Resource, Seconds, Speed, Value};
 
-/// A declared value wins over a measured one, so each is `None` unless the user gave it.
+/// A host as it was declared. A declared value wins over a measured one, so each is `None` unless the user gave it.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub name: String,
     pub access: Access,
-    /// With one, `access` leads to a login host, and tasks run only in the queue's jobs.
+    /// The host's batch queue. With one, `access` leads to a login host, and tasks run only in the queue's jobs.
     pub batch: Option<BatchQueue>,
     pub disk: Option<Disk>,
     pub cpus: Option<u32>,
     pub cores: Option<u32>,
     pub speed: Option<Speed>,
     pub memory: Option<Bytes>,
-    /// How many guests may use.
+    /// How many GPUs guests may use.
     pub gpus: Option<u32>,
     pub attributes: BTreeMap<String, Value>,
-    /// The tasks that it takes, if not all.
+    /// Which tasks the host takes, if not all.
     pub accepts: Option<Formula>,
-    /// Those that are valid on it.
+    /// The counted resources that are valid on this host.
     pub resources: Vec<Resource>,
     /// Shell text that prepares the tasks' environment.
     pub setup: Option<String>,
     pub lease: Option<Seconds>,
-    /// When it takes guests, if not always.
+    /// When the host takes guests, if not always.
     pub hours: Option<Hours>,
     /// Memory that guests must leave available.
     pub reserve: Option<Bytes>,
@@ -37,7 +42,7 @@ pub struct Host {
     pub agent: Option<PathBuf>,
     pub owners: Option<OwnerLoad>,
     pub trace: Option<History>,
-    /// Sources of its history. Such a host is still contacted, for its size and speed.
+    /// The sources of the host's load history. A host that has some is still contacted, for its size and speed.
     pub monitors: Vec<Monitor>,
     /// Why gleaner cannot use this host as it is described.
     pub unusable: Option<String>,
@@ -48,7 +53,8 @@ impl Host {
         Self { name: "local".into(), ..Self::default() }
     }
 
-    /// Its id, and then the name of its ssh server, unless that is only a login host.
+    /// The names that monitoring may know the host by: its id, and then its ssh server, unless that is only a login
+    /// host.
     pub fn names(&self) -> Vec<String> {
         let server = match &self.access {
             Access::Ssh(ssh) if self.batch.is_none() => ssh.server.rsplit('@').next(),
@@ -57,12 +63,12 @@ impl Host {
         [self.name.as_str()].into_iter().chain(server).map(String::from).collect()
     }
 
-    /// How many CPUs guests may use, where so many were found usable.
+    /// How many CPUs guests may use. `usable` is how many the host was found to have for this account.
     pub fn slots(&self, usable: Option<u32>) -> u32 {
         self.cpus.or(self.cores).or(usable).unwrap_or(1).max(1)
     }
 
-    /// Its load is given, so forecasts and plans need not contact it.
+    /// Whether the host's load is given, so that forecasts and plans need not contact it.
     pub fn is_described(&self) -> bool {
         self.owners.is_some() || self.trace.is_some()
     }
@@ -81,7 +87,7 @@ pub enum Access {
 }
 
 impl Access {
-    /// As `--hosts` gives it, with no options.
+    /// Access to a server with no options, as `--hosts` gives it.
     pub fn ssh(server: &str) -> Self {
         Self::Ssh(Ssh { server: server.into(), ..Ssh::default() })
     }
@@ -103,6 +109,6 @@ pub struct Disk {
     /// Where to send large files, if not to the host that needs them.
     pub scp: Option<Ssh>,
     pub link: Link,
-    /// The most that its cache keeps.
+    /// The most that the disk's cache of inputs keeps.
     pub cache: Option<Bytes>,
 }

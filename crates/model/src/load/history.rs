@@ -1,35 +1,80 @@
-//! The older history is, the coarser it is kept.
+//! Measured owner load. The older a history's samples are, the more coarsely they are kept.
 
-use super::{History, Sample, Span};
+use gleaner_collectors::Usage;
+
+use super::Span;
 use crate::{Moment, Seconds};
 
 /// Up to each age, the length that samples are added up to. Anything older is dropped.
-const GRAINS: [(Seconds, Seconds); 3] =
+const RESOLUTIONS: [(Seconds, Seconds); 3] =
     [(days(2.0), Seconds::MINUTE), (days(42.0), Seconds(300.0)), (History::KEPT, Seconds::HOUR)];
 
 const fn days(count: f64) -> Seconds {
     Seconds(count * Seconds::DAY.0)
 }
 
+/// Owner usage during the interval that ends at `end`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub end: Moment,
+    pub usage: Usage,
+}
+
+impl Sample {
+    /// A gap this short comes from clocks and rounding.
+    const JITTER: Seconds = Seconds(2.0);
+    /// A time shorter than this is lost in the precision of a `Moment`.
+    const SHORTEST: Seconds = Seconds(1e-3);
+
+    pub fn span(&self) -> Span {
+        Span { start: self.end - Seconds(self.usage.seconds), end: self.end }
+    }
+
+    /// A sample with the same load, during `span`.
+    pub fn over(&self, span: Span) -> Self {
+        let Usage { busy, jobs, job_seconds, job_squares, .. } = self.usage;
+        let seconds = span.length().0;
+        let scale = if self.usage.seconds > 0.0 { seconds / self.usage.seconds } else { 0.0 };
+        let [busy, jobs, job_seconds, job_squares] = [busy, jobs, job_seconds, job_squares].map(|sum| sum * scale);
+        Self { end: span.end, usage: Usage { seconds, busy, jobs, job_seconds, job_squares } }
+    }
+
+    /// The sample's parts that lie outside all of `covered`, without slivers. `covered` must be in order of time.
+    pub fn outside(&self, covered: &[Span]) -> impl Iterator<Item = Self> + use<'_> {
+        let sliver = (self.span().length() * 0.5).clamp(Self::SHORTEST, Self::JITTER);
+        self.span().without(covered).into_iter().filter(move |part| part.length() > sliver).map(|part| self.over(part))
+    }
+}
+
+/// Samples in order of time. Time that no sample covers is unknown, not idle.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History(pub Vec<Sample>);
+
 impl History {
-    /// How much load prediction looks at.
+    /// The samples known at `now`. Every decision looks at history through this.
+    pub fn until(&self, now: Moment) -> &[Sample] {
+        &self.0[..self.0.partition_point(|sample| sample.end <= now)]
+    }
+
+    /// How far back load prediction looks.
     pub const RECALLED: Seconds = days(35.0);
+    /// How far back samples are stored.
     pub const KEPT: Seconds = days(400.0);
 
-    /// Each stretch before `newest` with the length of its samples, the latest first.
+    /// Each period before `newest` with the length that its samples are kept at, the latest period first.
     pub fn grains(newest: Moment) -> [(Span, Seconds); 3] {
         let mut start = newest;
-        GRAINS.map(|(age, grain)| {
+        RESOLUTIONS.map(|(age, resolution)| {
             let end = std::mem::replace(&mut start, newest - age);
-            (Span { start, end }, grain)
+            (Span { start, end }, resolution)
         })
     }
 
     /// Joins neighbours that end in the same minute, five minutes or hour, but never across a gap.
     pub fn thinned(samples: impl IntoIterator<Item = Sample>, newest: Moment) -> Self {
         let slot = |sample: &Sample| {
-            let (_, grain) = GRAINS.iter().find(|(age, _)| newest - sample.end < *age)?;
-            Some((*grain, (sample.end.0 / grain.0).ceil()))
+            let (_, resolution) = RESOLUTIONS.iter().find(|(age, _)| newest - sample.end < *age)?;
+            Some((*resolution, (sample.end.0 / resolution.0).ceil()))
         };
         let mut thinned: Vec<Sample> = Vec::new();
         for sample in samples.into_iter().filter(|sample| slot(sample).is_some()) {
@@ -48,8 +93,6 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use gleaner_collectors::Usage;
-
     use super::*;
 
     fn minutes(ends: impl IntoIterator<Item = u32>) -> Vec<Sample> {
