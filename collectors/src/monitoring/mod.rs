@@ -1,25 +1,22 @@
 //! Load that other monitoring has recorded. As for the agent, a CPU that waits for I/O is free.
+//!
+//! [`ganglia`], [`prometheus`] and [`sadf`] each turn one system's format into [`Reading`]s. `client` asks the
+//! `servers`, and [`candidates`] finds a host among the names that they use.
 
-pub mod ganglia;
 #[cfg(feature = "network")]
-mod gmond;
+mod client;
+pub mod ganglia;
 mod naming;
 pub mod prometheus;
-#[cfg(feature = "network")]
-mod prometheus_client;
 pub mod sadf;
+mod servers;
 
 #[cfg(feature = "network")]
-pub use gmond::Gmond;
+pub use client::{Session, http_client};
 pub use naming::{Instance, candidates};
-#[cfg(feature = "network")]
-pub use prometheus_client::{Credentials, Prometheus, Session, http_client};
+pub use servers::{Credentials, Gmond, Prometheus};
 
 use crate::Usage;
-
-/// The most bytes that are read of one answer. Ganglia describes a host in about 15K.
-#[cfg(feature = "network")]
-const LARGEST_ANSWER: usize = 64 << 20;
 
 /// Usage during the interval that ends at `end`, in Unix seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]

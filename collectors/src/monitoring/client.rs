@@ -1,51 +1,35 @@
-//! Asking Prometheus over HTTP, with no secret in any message.
+//! Asking gmond and Prometheus, with no secret in any message. Only this module needs the `network` feature.
 
 use std::error::Error;
-use std::fmt;
 
-use reqwest::{Client, StatusCode, Url, redirect};
+use reqwest::{Client, StatusCode, redirect};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 
 use super::prometheus::{self, MACHINES, Page};
-use super::{Failure, Instance, LARGEST_ANSWER, Reading};
+use super::{Credentials, Failure, Gmond, Instance, Prometheus, Reading, Series, ganglia};
 
-const USUAL_PORT: u16 = 9090;
+/// The most bytes that are read of one answer. Ganglia describes a host in about 15K.
+const LARGEST_ANSWER: usize = 64 << 20;
 
-#[derive(Clone)]
-pub enum Credentials {
-    Basic { user: String, password: Option<String> },
-    Bearer(String),
-}
-
-/// A Prometheus server. It is shown without its credentials or query string.
-#[derive(Clone)]
-pub struct Prometheus {
-    url: Url,
-    credentials: Option<Credentials>,
+impl Gmond {
+    /// Reads all that the server knows. The caller limits the wait.
+    pub async fn ask(&self, now: impl FnOnce() -> f64) -> Result<Vec<Series>, Failure> {
+        let mut bytes = Vec::new();
+        let read = async {
+            TcpStream::connect(self.to_string()).await?.take(LARGEST_ANSWER as u64 + 1).read_to_end(&mut bytes).await
+        };
+        read.await.map_err(|error| Failure::Unreachable(error.to_string()))?;
+        match bytes[..] {
+            [] => Err(Failure::Refused("it hung up, as it does on machines that it does not trust".into())),
+            [0x1f, 0x8b, ..] => Err(Failure::Garbled("it is compressed; use a port without `gzip_output`".into())),
+            _ if bytes.len() > LARGEST_ANSWER => Err(Failure::TooLarge(LARGEST_ANSWER >> 20)),
+            _ => ganglia::parse(&ganglia::decode(&bytes), Some(now())),
+        }
+    }
 }
 
 impl Prometheus {
-    /// The server at a URL, which may have a path and credentials, or at `HOST` or `HOST:PORT`.
-    pub fn at(server: &str, credentials: Option<Credentials>) -> Option<Self> {
-        let server = server.trim();
-        let mut url = if server.contains("://") {
-            Url::parse(server).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?
-        } else {
-            // Under http, port 80 would look the same as none.
-            let port = Url::parse(&format!("tcp://{server}")).ok()?.port().unwrap_or(USUAL_PORT);
-            let mut url = Url::parse(&format!("http://{server}")).ok()?;
-            url.set_port(Some(port)).ok()?;
-            url
-        };
-        // An unescaped `/`, `?` or `#` in a password would turn its beginning into the host and port.
-        if url.as_str().matches('@').count() > usize::from(url.authority().contains('@')) {
-            return None;
-        }
-        if credentials.is_some() {
-            url.set_username("").and(url.set_password(None)).ok()?;
-        }
-        Some(Self { url, credentials })
-    }
-
     pub fn session(&self) -> Result<Session<'_>, Failure> {
         // A redirect is to a login page, or to a server that the user did not name.
         let client = http_client(self.url.scheme() != "http").redirect(redirect::Policy::none());
@@ -60,18 +44,6 @@ pub fn http_client(is_secure: bool) -> reqwest::ClientBuilder {
     rustls::crypto::ring::default_provider().install_default().ok();
     let client = Client::builder().user_agent("gleaner");
     if is_secure { client } else { client.tls_certs_only([]) }
-}
-
-impl fmt::Display for Prometheus {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'))
-    }
-}
-
-impl fmt::Debug for Prometheus {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, out)
-    }
 }
 
 /// A client for queries to one server. The caller limits each wait.
@@ -129,23 +101,4 @@ fn unreachable(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
     Failure::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_server_is_shown_without_secrets() {
-        let shown = |server| Prometheus::at(server, None).map(|server| format!("{server:?}"));
-        for (server, expected) in [
-            ("monitor", "http://monitor:9090"),
-            ("monitor:80/prom", "http://monitor/prom"),
-            ("me:secret@[::1]:81", "http://[::1]:81"),
-            ("https://me:se@cret@monitor/prom/?key=secret", "https://monitor/prom"),
-        ] {
-            assert_eq!(shown(server).unwrap(), expected);
-        }
-        assert_eq!(["", "ftp://monitor", "a b", "http://me:12/34@monitor"].map(shown), [const { None }; 4]);
-    }
 }
