@@ -5,19 +5,34 @@ use std::fmt;
 use std::sync::Arc;
 
 /// One bad attribute in a sweep is wrong for every task; a few of them make the point.
-const MOST_FOR_ONE_PLACE: usize = 3;
+const MOST_FOR_ONE_POSITION: usize = 3;
+/// A suggestion lists no more names than this.
+const MOST_NAMES_LISTED: usize = 25;
 
 /// Lines and columns count from 1. Line 0 is a file as a whole, or a command-line flag.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
+    /// The name of the file or of the flag.
     pub source: Arc<str>,
     pub line: u32,
     pub column: u32,
 }
 
 impl Position {
-    pub(super) fn whole(source: &str) -> Self {
+    /// A file as a whole, or a flag.
+    pub(crate) fn whole(source: &str) -> Self {
         Self { source: source.into(), line: 0, column: 0 }
+    }
+
+    /// The start of a line in a file.
+    pub(crate) fn of_line(source: &str, line: u32) -> Self {
+        Self { source: source.into(), line, column: 1 }
+    }
+
+    /// The position of `line` and `column` in a piece of text that begins here. Both count from 1.
+    pub(crate) fn advanced_by(&self, line: u32, column: u32) -> Self {
+        let column = if line == 1 { self.column + column - 1 } else { column };
+        Self { source: self.source.clone(), line: self.line + line - 1, column }
     }
 
     pub fn is_flag(&self) -> bool {
@@ -54,8 +69,9 @@ impl Problem {
         Self { suggestion: Some(suggestion.into()), ..self }
     }
 
-    pub(super) fn at(self, place: &Position) -> Self {
-        Self { place: self.place.or_else(|| Some(place.clone())), ..self }
+    /// Gives the problem a position, unless it has one.
+    pub(crate) fn at(self, position: &Position) -> Self {
+        Self { place: self.place.or_else(|| Some(position.clone())), ..self }
     }
 
     /// Suggests the known name nearest to `wrong`, or else lists some.
@@ -63,10 +79,10 @@ impl Problem {
         if let Some(near) = nearest(wrong, known.clone()) {
             return self.suggest(format!("did you mean `{near}`?"));
         }
-        let mut some: Vec<&str> = known.take(25).collect();
+        let mut some: Vec<&str> = known.take(MOST_NAMES_LISTED).collect();
         match some.len() {
             0 => return self.suggest("there are none to choose from here"),
-            25 => some[24] = "...",
+            MOST_NAMES_LISTED => some[MOST_NAMES_LISTED - 1] = "...",
             _ => {}
         }
         self.suggest(format!("choose from: {}", some.join(", ")))
@@ -74,7 +90,7 @@ impl Problem {
 }
 
 /// The name that `wrong` is most likely a slip for.
-pub(super) fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
     let allowed = (wrong.chars().count() / 3).clamp(1, 4);
     let distance = |name: &str| match name.to_lowercase() {
@@ -88,45 +104,64 @@ pub(super) fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> 
     scored.min_by_key(|&(distance, _)| distance).filter(|&(distance, _)| distance <= allowed).map(|(_, name)| name)
 }
 
+/// All that reading found wrong.
 #[derive(Clone, Debug, Default)]
 pub struct Problems {
-    pub errors: Findings,
-    pub warnings: Findings,
-    /// Harmless to a check or a forecast, but the sweep cannot run with them.
-    pub obstacles: Findings,
+    pub errors: ProblemSet,
+    pub warnings: ProblemSet,
+    /// Problems that are harmless to a check or a forecast, but with which the sweep cannot run.
+    pub obstacles: ProblemSet,
 }
 
 impl Problems {
-    /// Records the error, if it is one, so that reading can go on.
-    pub(super) fn keep<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.errors.add(problem)).ok()
+    pub(crate) fn error(&mut self, problem: Problem) {
+        self.errors.insert(problem);
+    }
+
+    pub(crate) fn warn(&mut self, problem: Problem) {
+        self.warnings.insert(problem);
+    }
+
+    pub(crate) fn obstacle(&mut self, problem: Problem) {
+        self.obstacles.insert(problem);
+    }
+
+    /// The result's value. If it is an error, that is recorded, so that reading can go on.
+    pub(crate) fn record<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(problem) => {
+                self.error(problem);
+                None
+            }
+        }
     }
 }
 
-/// Problems in order of place, without repeats.
+/// Problems in order of position, without repeats.
 #[derive(Clone, Debug, Default)]
-pub struct Findings(BTreeMap<Option<Position>, Vec<Problem>>);
+pub struct ProblemSet(BTreeMap<Option<Position>, Vec<Problem>>);
 
-impl Findings {
-    pub(super) fn add(&mut self, problem: Problem) {
+impl ProblemSet {
+    fn insert(&mut self, problem: Problem) {
         let here = self.0.entry(problem.place.clone()).or_default();
-        if here.len() < MOST_FOR_ONE_PLACE && !here.contains(&problem) {
+        if here.len() < MOST_FOR_ONE_POSITION && !here.contains(&problem) {
             here.push(problem);
         }
     }
 
-    /// Nothing more would be recorded for this place, so a costly message need not be made.
-    pub(super) fn has_enough_on(&self, place: &Position) -> bool {
-        self.0.get(&Some(place.clone())).is_some_and(|here| here.len() >= MOST_FOR_ONE_PLACE)
+    /// Whether nothing more would be recorded for this position, so that a costly message need not be made.
+    pub(crate) fn has_enough_on(&self, position: &Position) -> bool {
+        self.0.get(&Some(position.clone())).is_some_and(|here| here.len() >= MOST_FOR_ONE_POSITION)
     }
 
-    pub(super) fn has_any_on(&self, place: &Position) -> bool {
-        self.0.contains_key(&Some(place.clone()))
+    pub(crate) fn has_any_on(&self, position: &Position) -> bool {
+        self.0.contains_key(&Some(position.clone()))
     }
 
-    /// Says whether there were any.
-    pub(super) fn remove_on(&mut self, place: &Position) -> bool {
-        self.0.remove(&Some(place.clone())).is_some()
+    /// Removes the problems at this position, and says whether there were any.
+    pub(crate) fn remove_on(&mut self, position: &Position) -> bool {
+        self.0.remove(&Some(position.clone())).is_some()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,180 +1,234 @@
-//! A checked sweep. Tasks are made on demand, so its size hardly depends on what they hold.
+//! A checked sweep, which is what the rest of gleaner asks about tasks and their files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{FilePlacement, FileRef, GateId, Graph, Host, Neighbours, Task, TaskId, Workload};
+use gleaner_model::{FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Task, TaskId, Workload};
 
-use super::block::Block;
-use super::lookups::Lookup;
-use super::names::ExistingNames;
-use super::{Position, Problems};
+use crate::dependencies::{FileFlow, Writers};
+use crate::files::{self, Placements};
+use crate::matching::acceptance::TaskFacts;
+use crate::params::value_source::ValueSource;
+use crate::source::RecordedLookups;
+use crate::tasks::form::TaskForm;
+use crate::tasks::{TaskSet, expansion};
+use crate::{Position, Problems, Program};
 
+/// A sweep as its documents describe it, before its tasks are filled in and checked.
+pub(crate) struct Description {
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) placements: Placements,
+    pub(crate) tasks: TaskSet,
+    /// The files and globs that parameters took their values from.
+    pub(crate) value_sources: Vec<ValueSource>,
+}
+
+/// Tasks are made on demand, so a sweep's size in memory hardly depends on what they hold.
 #[derive(Debug)]
 pub struct Sweep {
     pub hosts: Vec<Host>,
+    /// The tasks as a scheduler sees them.
     pub workload: Arc<Workload>,
-    /// Warnings and obstacles; there are no errors.
+    /// The warnings and obstacles that reading found. There are no errors.
     pub notes: Problems,
-    pub(super) blocks: Vec<Block>,
-    pub(super) custody: BTreeMap<String, FilePlacement>,
-    has_remote_files: bool,
-    pub(super) flow: Flow,
-    pub(super) lookups: Vec<Lookup>,
-    pub(super) existing_names: ExistingNames,
-}
-
-/// How files pass from task to task.
-#[derive(Debug, Default)]
-pub(super) struct Flow {
-    pub(super) suppliers: Graph,
-    /// Inputs that some task writes, by absolute path.
-    pub(super) products: BTreeSet<FileRef>,
+    tasks: TaskSet,
+    placements: Placements,
+    flow: FileFlow,
 }
 
 impl Sweep {
-    pub(super) fn new(
-        hosts: Vec<Host>,
-        custody: BTreeMap<String, FilePlacement>,
-        blocks: Vec<Block>,
-        lookups: Vec<Lookup>,
-    ) -> Self {
-        let (workload, notes, flow) = Default::default();
-        let has_remote_files = custody.values().any(|file| !file.download && file.transfer);
-        Self {
-            hosts,
-            workload,
-            notes,
-            blocks,
-            custody,
-            has_remote_files,
-            flow,
-            lookups,
-            existing_names: ExistingNames::default(),
+    /// Checks every task. Fails if that finds an error, or if `problems` holds one already.
+    pub(crate) fn check(
+        mut description: Description,
+        lookups: &mut RecordedLookups,
+        mut problems: Problems,
+    ) -> Result<Self, Problems> {
+        let (workload, flow) = expansion::expand(&mut description, lookups, &mut problems);
+        if !problems.errors.is_empty() {
+            return Err(problems);
         }
+        let Description { hosts, placements, tasks, .. } = description;
+        Ok(Self { hosts, workload: Arc::new(workload), notes: problems, tasks, placements, flow })
     }
 
+    // One task.
+
     pub fn task(&self, id: TaskId) -> Task {
-        let block = self.block(id);
-        // Every task was filled in once while checking, so there is nothing new to report.
-        let mut task = block.form.fill(id.index(), &block.values(id.index()), &mut Problems::default());
-        self.existing_names.apply_to(&mut task);
-        task
+        self.tasks.task(id)
     }
 
     pub fn name(&self, id: TaskId) -> String {
         self.task(id).name
     }
 
+    /// The position of the task's `<task>` element.
     pub fn place(&self, id: TaskId) -> &Position {
-        &self.block(id).form.place
+        self.tasks.form(id).position()
     }
 
-    /// False only if it has no input and no output.
+    /// False only if the task has no input and no output. This is cheaper than making the task.
     pub fn names_files(&self, id: TaskId) -> bool {
-        self.block(id).form.names_files()
+        self.tasks.form(id).names_files()
     }
 
-    /// False only if it has none.
+    /// False only if the task has no input.
     pub fn has_inputs(&self, id: TaskId) -> bool {
-        self.block(id).form.has_inputs()
+        self.tasks.form(id).has_inputs()
     }
 
-    /// False only if it has none.
+    /// False only if the task has no output.
     pub fn has_outputs(&self, id: TaskId) -> bool {
-        self.block(id).form.has_outputs()
+        self.tasks.form(id).has_outputs()
+    }
+
+    /// The columns of its tables that the task does not use. It still has them in its environment.
+    pub fn unused_columns(&self, id: TaskId) -> &[String] {
+        self.tasks.array(id).unused_columns()
+    }
+
+    /// The program that the task is a run of. This looks at the program's file.
+    pub fn program(&self, id: TaskId) -> Program {
+        Program::of(&self.task(id), self.tasks.form(id).program())
+    }
+
+    /// Why the host's `accepts` keeps the task out, if it does.
+    pub fn refusal(&self, task: TaskId, host: HostId) -> Option<String> {
+        let accepts = self.hosts[host.index()].accepts.as_ref()?;
+        let demand = self.workload.demand(task);
+        TaskFacts::of(&self.task(task), demand.cost, &demand.needs, self.workload.gpus(task)).refusal(accepts)
+    }
+
+    // All tasks.
+
+    /// The indexes of the tasks that each `<task>` stands for, in order.
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.tasks.arrays().iter().map(|array| array.indexes())
     }
 
     pub fn has_checkpoints(&self) -> bool {
-        self.blocks.iter().any(|block| block.form.checkpoint.is_some())
+        self.tasks.forms().any(TaskForm::has_checkpoint)
     }
 
-    /// Tasks of different families are never the same task. This is a stored format.
+    /// The families of the sweep's tasks. A family is a folder and the names of some parameters, so tasks of different
+    /// families are never the same task. This is a stored format.
     pub fn families(&self) -> BTreeSet<String> {
-        self.blocks.iter().map(|block| block.form.family()).collect()
+        self.tasks.forms().map(TaskForm::family).collect()
     }
 
-    /// The folders that its tasks' paths are relative to.
+    /// The sweep's families, and those that it would have without its unused columns. Only a sweep that had one of them
+    /// can have left a result for this one.
+    pub fn related_families(&self) -> BTreeSet<String> {
+        let bare = self.tasks.arrays().iter().map(|array| array.form().family_without(array.unused_columns()));
+        bare.chain(self.families()).collect()
+    }
+
+    /// The folders that the tasks' paths are relative to.
     pub fn folders(&self) -> BTreeSet<Arc<Path>> {
-        self.blocks.iter().filter(|block| !block.is_foreign).map(|block| block.form.base.clone()).collect()
+        let own = self.tasks.arrays().iter().filter(|array| !array.is_foreign());
+        own.map(|array| array.form().base().clone()).collect()
     }
 
-    /// Whether it has a `<file>`.
+    /// False only if no two tasks are alike in all but their indexes.
+    pub fn may_repeat_a_task(&self) -> bool {
+        let is_nameless = |form: &TaskForm| form.id().is_none() && !form.has_outputs();
+        let nameless = Vec::from_iter(self.tasks.arrays().iter().filter(|array| is_nameless(array.form())));
+        nameless.len() > 1 || nameless.iter().any(|array| array.may_repeat_values())
+    }
+
+    /// One of this sweep's outputs that one of those `tasks` of the `other` sweep writes too, with that task.
+    pub fn output_shared_with(&self, other: &Self, tasks: impl Iterator<Item = TaskId>) -> Option<(String, TaskId)> {
+        let mut writers = Writers::default();
+        for id in tasks {
+            let task = other.task(id);
+            for output in &task.outputs {
+                writers.insert(output.under(&task.base), id);
+            }
+        }
+        if writers.is_empty() {
+            return None;
+        }
+        for id in self.workload.tasks().filter(|&id| self.has_outputs(id)) {
+            let task = self.task(id);
+            for file in task.outputs.iter().map(|output| output.under(&task.base)) {
+                if let Some(&writer) = writers.of(&file).first() {
+                    return Some((file.path, writer));
+                }
+            }
+        }
+        None
+    }
+
+    // Where files are kept.
+
+    /// Whether the sweep has a `<file>`.
     pub fn describes_files(&self) -> bool {
-        !self.custody.is_empty()
+        !self.placements.is_empty()
+    }
+
+    /// What `<files>` says about one of a task's files.
+    pub fn custody(&self, task: &Task, file: &FileRef) -> Option<&FilePlacement> {
+        self.placements.of(task, file)
+    }
+
+    /// Whether `<files>` has a file that is not downloaded, and that may go to its readers.
+    pub fn keeps_files_remote(&self) -> bool {
+        self.placements.has_remote_files()
     }
 
     /// Whether this output, by its absolute path, stays on a host only until its last reader is done.
     pub fn is_temporary(&self, path: &str) -> bool {
         let is_passed_on = |file: &FilePlacement| !file.download && file.transfer && file.copies.is_empty();
-        self.custody.get(path).is_some_and(is_passed_on) && self.is_read_whole(path)
+        self.placements.at(path).is_some_and(is_passed_on) && self.flow.is_read_whole(path)
     }
 
-    /// False only if no two tasks are alike in all but their positions.
-    pub fn may_repeat_a_task(&self) -> bool {
-        let nameless =
-            Vec::from_iter(self.blocks.iter().filter(|block| block.form.id.is_none() && !block.form.has_outputs()));
-        nameless.len() > 1 || nameless.iter().any(|block| block.may_repeat_values())
+    /// The names of the disks, indexed by `DiskId`. A host that names no disk has one of its own, under its own name.
+    pub fn disk_names(&self) -> Vec<&str> {
+        let mut seen = BTreeSet::new();
+        let mut names = Vec::new();
+        for host in &self.hosts {
+            match &host.disk {
+                Some(disk) if seen.insert(&disk.name) => names.push(disk.name.as_str()),
+                Some(_) => {}
+                None => names.push(host.name.as_str()),
+            }
+        }
+        names
     }
 
-    /// What `<files>` says about one of a task's files.
-    pub fn custody(&self, task: &Task, file: &FileRef) -> Option<&FilePlacement> {
-        if self.custody.is_empty() { None } else { self.custody.get(&file.under(&task.base).path) }
+    /// The workload with its file graph. To build that takes a look at every file, so it is left out if no link takes
+    /// time, unless it is wanted `regardless`.
+    pub fn laden(&self, regardless: bool) -> Arc<Workload> {
+        let mut workload = self.workload.clone();
+        if regardless || self.hosts.iter().flat_map(|host| &host.disk).any(|disk| disk.link.takes_time()) {
+            let file_graph = files::graph::build(self);
+            if !file_graph.files.is_empty() {
+                Arc::make_mut(&mut workload).file_graph = file_graph;
+            }
+        }
+        workload
     }
+
+    // How files pass from task to task.
 
     /// The tasks whose outputs this one reads.
     pub fn suppliers(&self, id: TaskId) -> Neighbours<'_> {
-        self.flow.suppliers.before(id)
+        self.flow.suppliers().before(id)
     }
 
-    /// The same for all tasks, by gates.
+    /// The graph of which tasks read which tasks' outputs. Unlike the workload's, it leaves out `after`.
     pub fn supply(&self) -> &Graph {
-        &self.flow.suppliers
-    }
-
-    /// Whether another task writes this input, or a part of it.
-    pub fn is_product(&self, task: &Task, input: &FileRef) -> bool {
-        self.flow.products.contains(&input.under(&task.base))
-    }
-
-    /// Whether `<files>` has any that is not downloaded, and that may go to its readers.
-    pub fn keeps_files_remote(&self) -> bool {
-        self.has_remote_files
-    }
-
-    /// Whether some task reads all of this output, by its absolute path.
-    fn is_read_whole(&self, path: &str) -> bool {
-        let (products, mut holders) = (&self.flow.products, Path::new(path).ancestors().filter_map(Path::to_str));
-        // A glob that covers it begins as it does, up to the first wildcard.
-        let leads = (0..=path.len()).filter_map(|length| path.get(..length));
-        let mut globs =
-            leads.flat_map(|lead| ['*', '?', '['].map(|wildcard| format!("{lead}{wildcard}"))).flat_map(|start| {
-                products.range(FileRef::literal(&start)..).take_while(move |input| input.path.starts_with(&start))
-            });
-        holders.any(|holder| products.contains(&FileRef::literal(holder)))
-            || globs.any(|input| input.is_glob && input.covers(path))
+        self.flow.suppliers()
     }
 
     /// Those of the task's suppliers whose readers are all done.
     pub fn spent_suppliers(&self, id: TaskId, is_done: impl Fn(TaskId) -> bool) -> BTreeSet<TaskId> {
-        let (graph, mut known) = (&self.flow.suppliers, BTreeMap::new());
-        // The last are the likeliest to be left.
-        let mut is_passed = |gate: &GateId| {
-            *known.entry(*gate).or_insert_with(|| graph.gate(*gate).later.iter().rev().all(|&it| is_done(it)))
-        };
-        let passed = Vec::from_iter(graph.awaited_by(id).iter().filter(|gate| is_passed(gate)));
-        let makers = passed.into_iter().flat_map(|&gate| &graph.gate(gate).earlier).copied();
-        makers.filter(|&maker| graph.held_by(maker).iter().all(&mut is_passed)).collect()
+        self.flow.spent_suppliers(id, is_done)
     }
 
-    /// The positions of the tasks that each `<task>` stands for, in order.
-    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        self.blocks.iter().map(|block| block.first..block.first + block.len)
-    }
-
-    pub(super) fn block(&self, id: TaskId) -> &Block {
-        &self.blocks[self.blocks.partition_point(|block| block.first + block.len <= id.index())]
+    /// Whether another task writes this input, or a part of it.
+    pub fn is_product(&self, task: &Task, input: &FileRef) -> bool {
+        self.flow.is_product(&input.under(&task.base))
     }
 }

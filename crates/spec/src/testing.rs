@@ -1,6 +1,6 @@
 //! Builders for tests, in this crate and above it, that need a sweep read from XML.
 
-use super::{CommandLine, Problems, SourcePart, Sweep, SweepSource};
+use crate::{CommandLine, Problems, SourcePart, Sweep, SweepSource};
 
 /// Reads `s.xml` with that inside `<apst>`, from a folder that also holds `files`.
 pub fn load(inside: &str, files: &[(&str, &str)], line: &CommandLine) -> Result<Sweep, Problems> {

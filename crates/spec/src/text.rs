@@ -8,23 +8,23 @@ use encoding_rs::{Encoding, UTF_8};
 use gleaner_model::Bytes;
 use quick_xml::events::Event;
 
-use super::{Position, Problem};
+use crate::{Position, Problem};
 
 const LARGEST_FILE: Bytes = Bytes(512 << 20);
 
 /// What is known of a file's encoding. A byte-order mark overrides it.
 #[derive(Clone, Copy)]
-pub(super) enum Charset {
-    /// The user named it.
+pub(crate) enum Charset {
+    /// The user named the encoding.
     Named(&'static Encoding),
-    /// The user could have named it, and did not.
+    /// The user could have named the encoding, and did not.
     Unnamed,
     /// Only the file can say, by an XML declaration.
     Declared,
 }
 
 /// Parses the value of `encoding`.
-pub(super) fn charset(label: &str) -> Result<Charset, Problem> {
+pub(crate) fn charset(label: &str) -> Result<Charset, Problem> {
     encoding_named(label).map(Charset::Named)
 }
 
@@ -51,16 +51,16 @@ fn read_bytes(path: &Path, name: &str) -> Result<Vec<u8>, Problem> {
 }
 
 /// The file's text with `\n` line ends. `name` is what messages call it.
-pub(super) fn read(path: &Path, name: &str, charset: Charset) -> Result<String, Problem> {
+pub(crate) fn read(path: &Path, name: &str, charset: Charset) -> Result<String, Problem> {
     decode(&read_bytes(path, name)?, name, charset)
 }
 
-/// For files of other programs, such as an ssh config, whose comments may hold any bytes. See `decode_lossy`.
+/// Reads another program's file, such as an ssh config, whose comments may hold any bytes. See `decode_lossy`.
 pub fn read_lossy(path: &Path, name: &str) -> Result<String, Problem> {
     decode_lossy(&read_bytes(path, name)?, name)
 }
 
-/// For what tasks wrote, where one stray byte must not hide the rest. Such a byte becomes U+FFFD.
+/// Decodes what a task wrote, where one stray byte must not hide the rest. Such a byte becomes U+FFFD.
 pub fn decode_lossy(bytes: &[u8], name: &str) -> Result<String, Problem> {
     normalized(&UTF_8.decode(bytes).0, name)
 }
@@ -80,8 +80,8 @@ fn decode(bytes: &[u8], name: &str, charset: Charset) -> Result<String, Problem>
     if !is_damaged {
         return Ok(text);
     }
-    let place = Lines::new(&text, name).place(text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
-    Err(place.problem(format!("the bytes here are not {}", used.name())).suggest(match charset {
+    let position = LineCounter::new(&text, name).position(text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
+    Err(position.problem(format!("the bytes here are not {}", used.name())).suggest(match charset {
         Charset::Declared if text.trim_start().starts_with('<') => {
             "save the file as UTF-8, or name its encoding on its first line: <?xml version=\"1.0\" encoding=\"latin1\"?>"
         }
@@ -97,46 +97,52 @@ fn declared_encoding(bytes: &[u8], name: &str) -> Result<&'static Encoding, Prob
         return Ok(UTF_8);
     };
     let Some(Ok(label)) = declaration.encoding() else { return Ok(UTF_8) };
-    let encoding = encoding_named(&label).map_err(|problem| problem.at(&Lines::new("", name).place(0)))?;
+    let encoding = encoding_named(&label).map_err(|problem| problem.at(&LineCounter::new("", name).position(0)))?;
     // A declaration that could be read byte by byte is not in UTF-16, whatever it says.
     Ok(encoding.output_encoding())
 }
 
 /// Text that is decoded already, with `\n` line ends and no byte-order mark.
-pub(super) fn normalized(text: &str, name: &str) -> Result<String, Problem> {
+pub(crate) fn normalized(text: &str, name: &str) -> Result<String, Problem> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     match text.find('\0') {
-        Some(offset) => Err(Lines::new(&text, name)
-            .place(offset)
+        Some(offset) => Err(LineCounter::new(&text, name)
+            .position(offset)
             .problem("this is not text, or it is UTF-16 without a byte-order mark")
             .suggest("save it as UTF-8; if it is a spreadsheet, save it as CSV")),
         None => Ok(text),
     }
 }
 
-/// Turns byte offsets into places. Asking in rising order takes linear time in all.
-pub(super) struct Lines<'a> {
+/// Turns byte offsets into lines and columns. Asking in rising order takes linear time in all.
+pub(crate) struct LineCounter<'a> {
     text: &'a str,
     offset: usize,
-    place: Position,
+    position: Position,
 }
 
-impl<'a> Lines<'a> {
-    pub(super) fn new(text: &'a str, name: &str) -> Self {
-        Self { text, offset: 0, place: Position { line: 1, column: 1, ..Position::whole(name) } }
+impl<'a> LineCounter<'a> {
+    pub(crate) fn new(text: &'a str, name: &str) -> Self {
+        Self { text, offset: 0, position: Position { line: 1, column: 1, ..Position::whole(name) } }
     }
 
-    pub(super) fn place(&mut self, offset: usize) -> Position {
+    pub(crate) fn position(&mut self, offset: usize) -> Position {
         let offset = self.text.floor_char_boundary(offset);
         if offset < self.offset {
-            (self.offset, self.place.line, self.place.column) = (0, 1, 1);
+            self.offset = 0;
+            self.position.line = 1;
+            self.position.column = 1;
         }
         for letter in self.text[self.offset..offset].chars() {
-            let Position { line, column, .. } = &mut self.place;
-            (*line, *column) = if letter == '\n' { (*line + 1, 1) } else { (*line, *column + 1) };
+            if letter == '\n' {
+                self.position.line += 1;
+                self.position.column = 1;
+            } else {
+                self.position.column += 1;
+            }
         }
         self.offset = offset;
-        self.place.clone()
+        self.position.clone()
     }
 }
 
@@ -173,14 +179,14 @@ mod tests {
     }
 
     #[test]
-    fn other_bytes_are_refused_with_their_place_and_the_cause() {
-        for (bytes, place, cause) in [
+    fn other_bytes_are_refused_with_their_position_and_the_cause() {
+        for (bytes, position, cause) in [
             (&b"one\r\ntw\xe9"[..], "f:2:3", "not UTF-8"),
             (b"one\ntw\0o", "f:2:3", "not text"),
             (&utf16("né"), "f:1:2", "UTF-16 without"),
         ] {
             let problem = decode(bytes, "f", Charset::Unnamed).unwrap_err();
-            assert!(problem.place.unwrap().to_string() == place && problem.message.contains(cause), "{cause}");
+            assert!(problem.place.unwrap().to_string() == position && problem.message.contains(cause), "{cause}");
         }
     }
 

@@ -1,17 +1,18 @@
 //! Other systems' workflows, which can be studied but not run. Each becomes a document of gleaner's own, and is then
-//! checked like any other.
+//! checked like any other. Start at [`parse`].
 
 mod dax;
 mod wfformat;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::xml::{self, Attribute, Element};
-use super::{Position, Problem, Problems};
+use crate::xml::template::{escape_variables, join};
+use crate::xml::{self, Attribute, Element};
+use crate::{Position, Problem, Problems};
 
 /// A task as the workflow gives it.
-struct Job {
-    place: Position,
+struct WorkflowJob {
+    position: Position,
     id: String,
     program: String,
     seconds: Option<f64>,
@@ -24,7 +25,7 @@ struct Job {
 }
 
 /// A file's tree, and whether the file is another system's.
-pub(super) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<(Element, bool), Problem> {
+pub(crate) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<(Element, bool), Problem> {
     let (format, jobs) = if name.ends_with(".json") || text.trim_start().starts_with(['{', '[']) {
         ("WfFormat", wfformat::read(text, name, problems)?)
     } else {
@@ -33,84 +34,103 @@ pub(super) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<(
             root => return Ok((root, false)),
         }
     };
-    let place = Position::whole(name);
-    let problem = place.problem(format!("a {format} workflow cannot be run, as it holds no programs and no data"));
-    problems.obstacles.add(problem.suggest("study it with check, plan, forecast or simulate"));
-    Ok((document(&jobs, place), true))
+    let position = Position::whole(name);
+    let problem = position.problem(format!("a {format} workflow cannot be run, as it holds no programs and no data"));
+    problems.obstacle(problem.suggest("study it with check, plan, forecast or simulate"));
+    Ok((document(&jobs, position), true))
 }
 
-/// A file that some task reads stays where it was made, and the others come back.
-fn document(jobs: &[Job], place: Position) -> Element {
-    let mut writers = BTreeMap::<&str, BTreeMap<&str, f64>>::new();
-    for (job, (file, size)) in jobs.iter().flat_map(|job| job.outputs.iter().map(move |output| (job, output))) {
-        writers.entry(file).or_default().insert(&job.id, *size);
+/// The size of each file that the jobs write, by its name and then by its writer's id.
+type Writers<'a> = BTreeMap<&'a str, BTreeMap<&'a str, f64>>;
+
+/// What a `<file>` element will say.
+struct WorkflowFile<'a> {
+    size: f64,
+    /// The position of a job that names the file.
+    position: &'a Position,
+    is_output: bool,
+}
+
+/// The jobs as an `<apst>` element. An output that some task reads stays where it was made, and the others come back.
+fn document(jobs: &[WorkflowJob], position: Position) -> Element {
+    let mut writers = Writers::new();
+    for job in jobs {
+        for (file, size) in &job.outputs {
+            writers.entry(file).or_default().insert(&job.id, *size);
+        }
     }
     // Several tasks may write files of one name, each in a folder of its own.
-    let path = |file: &str, writer: &str| match writers[file].len() {
+    let output_path = |file: &str, writer: &str| match writers[file].len() {
         1 => plain(file),
         _ => format!("{}/{}", plain(writer), plain(file)),
     };
-    let (mut files, mut read) = (BTreeMap::<String, (f64, &Position, bool)>::new(), BTreeSet::new());
-    let mut tasks = Element::new("tasks", place.clone());
+    let mut files = BTreeMap::<String, WorkflowFile>::new();
+    let mut read = BTreeSet::new();
+    let mut tasks = Element::new("tasks", position.clone());
     for job in jobs {
         let mut inputs = Vec::new();
-        for (file, size) in &job.inputs {
-            let makers = writers.get(file.as_str());
-            let made: Vec<&str> = match makers {
-                Some(makers) if makers.len() == 1 => makers.keys().copied().filter(|&maker| maker != job.id).collect(),
-                Some(makers) => job.parents.iter().map(String::as_str).filter(|it| makers.contains_key(it)).collect(),
-                None => Vec::new(),
-            };
-            inputs.extend(made.iter().map(|maker| path(file, maker)));
-            if made.is_empty() {
-                // Its first version, if tasks write it too.
-                inputs.push(plain(file) + if makers.is_some() { "%" } else { "" });
-                let known = files.entry(inputs[inputs.len() - 1].clone()).or_insert((*size, &job.place, false));
-                known.0 = known.0.max(*size);
+        for &(ref file, size) in &job.inputs {
+            let suppliers = suppliers(job, file, &writers);
+            inputs.extend(suppliers.iter().map(|supplier| output_path(file, supplier)));
+            if suppliers.is_empty() {
+                // If tasks write the file too, a `%` marks this as its first version.
+                let path = plain(file) + if writers.contains_key(file.as_str()) { "%" } else { "" };
+                let given = WorkflowFile { size, position: &job.position, is_output: false };
+                let known = files.entry(path.clone()).or_insert(given);
+                known.size = known.size.max(size);
+                inputs.push(path);
             }
         }
-        let outputs = Vec::from_iter(job.outputs.iter().map(|(file, _)| path(file, &job.id)));
-        files.extend(
-            outputs.iter().zip(&job.outputs).map(|(path, (_, size))| (path.clone(), (*size, &job.place, true))),
-        );
+        let mut outputs = Vec::new();
+        for &(ref file, size) in &job.outputs {
+            let path = output_path(file, &job.id);
+            files.insert(path.clone(), WorkflowFile { size, position: &job.position, is_output: true });
+            outputs.push(path);
+        }
         tasks.children.push(task(job, &inputs, &outputs));
         read.extend(inputs);
     }
-    let mut root = Element::new("apst", place.clone());
-    let files = files.into_iter().map(|(path, (size, place, is_made))| {
-        let download = if is_made && read.contains(&path) { "no" } else { "yes" };
-        element(
-            "file",
-            place,
-            [("id", Some(path)), ("size", Some(size.to_string())), ("download", Some(download.into()))],
-        )
-    });
-    root.children = vec![Element { children: files.collect(), ..Element::new("files", place) }, tasks];
-    root
+    let mut section = Element::new("files", position.clone());
+    for (path, file) in files {
+        let download = if file.is_output && read.contains(&path) { "no" } else { "yes" };
+        let attributes =
+            [("id", Some(path)), ("size", Some(file.size.to_string())), ("download", Some(download.into()))];
+        section.children.push(element("file", file.position, attributes));
+    }
+    Element { children: vec![section, tasks], ..Element::new("apst", position) }
 }
 
-fn task(job: &Job, inputs: &[String], outputs: &[String]) -> Element {
-    let literal = |text: &str| text.replace("${", "$${");
-    let parents = job.parents.iter().map(|parent| format!("'{}'", literal(parent).replace('\'', r"'\''")));
+/// The ids of the jobs whose version of `file` the job reads: its only writer, or else those of its writers that are
+/// the job's parents.
+fn suppliers<'a>(job: &'a WorkflowJob, file: &str, writers: &Writers<'a>) -> Vec<&'a str> {
+    match writers.get(file) {
+        Some(writers) if writers.len() == 1 => writers.keys().copied().filter(|&writer| writer != job.id).collect(),
+        Some(writers) => job.parents.iter().map(String::as_str).filter(|parent| writers.contains_key(parent)).collect(),
+        None => Vec::new(),
+    }
+}
+
+fn task(job: &WorkflowJob, inputs: &[String], outputs: &[String]) -> Element {
     let attributes = [
-        ("id", Some(literal(&job.id))),
+        ("id", Some(escape_variables(&job.id))),
         ("executable", Some(plain(job.program.rsplit('/').find(|part| !part.is_empty()).unwrap_or("task")))),
         ("cost", job.seconds.map(|seconds| format!("{seconds}s"))),
         ("cpus", job.cpus.map(|cpus| cpus.ceil().max(1.0).to_string())),
         ("memory", job.memory.map(|bytes| bytes.to_string())),
-        ("after", Some(Vec::from_iter(parents).join(" "))),
+        ("after", Some(join(job.parents.iter().map(|parent| escape_variables(parent))))),
         ("input", Some(inputs.join(" "))),
         ("output", Some(outputs.join(" "))),
         ("replicate", Some("yes".into())),
     ];
-    element("task", &job.place, attributes)
+    element("task", &job.position, attributes)
 }
 
-fn element<const N: usize>(name: &str, place: &Position, attributes: [(&str, Option<String>); N]) -> Element {
-    let attribute = |(name, value): (&str, Option<String>)| {
-        Some(Attribute { name: name.into(), value: value?, place: place.clone(), written: None })
-    };
-    Element { attributes: attributes.into_iter().filter_map(attribute).collect(), ..Element::new(name, place.clone()) }
+fn element<const N: usize>(name: &str, position: &Position, attributes: [(&str, Option<String>); N]) -> Element {
+    let attribute = |(name, value): (&str, Option<String>)| Some(Attribute::new(name, value?, position.clone()));
+    Element {
+        attributes: attributes.into_iter().filter_map(attribute).collect(),
+        ..Element::new(name, position.clone())
+    }
 }
 
 /// A name as one part of a path that no rule of quoting, globbing or substitution touches.
@@ -123,10 +143,10 @@ fn plain(name: &str) -> String {
     if name.is_empty() { "%00".into() } else { letters.collect() }
 }
 
-/// Generators of workflows are known to draw times and sizes below zero.
-fn at_least_zero(amount: f64, what: &str, place: &Position, problems: &mut Problems) -> f64 {
+/// The amount, or zero with a warning. Generators of workflows are known to draw times and sizes below zero.
+fn at_least_zero(amount: f64, what: &str, position: &Position, problems: &mut Problems) -> f64 {
     if amount < 0.0 {
-        problems.warnings.add(Position::whole(&place.source).problem(format!("a `{what}` below zero counts as zero")));
+        problems.warn(Position::whole(&position.source).problem(format!("a `{what}` below zero counts as zero")));
     }
     amount.max(0.0)
 }

@@ -1,0 +1,216 @@
+//! Which tasks wait for which, by their files and by `after`.
+//!
+//! Expansion declares each task to a [`DependencyBuilder`], which then connects them all. `writers` finds the tasks
+//! that write a path, `gates` keeps the graph small, and [`FileFlow`] is what the sweep keeps about its files.
+
+mod flow;
+mod gates;
+mod writers;
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+pub(crate) use flow::FileFlow;
+use gates::{GateBuilder, WaitKey};
+use gleaner_model::{FileRef, Task, TaskId, Workload};
+pub(crate) use writers::Writers;
+
+use crate::params::value_source::ValueSourceCheck;
+use crate::sweep::Description;
+use crate::tasks::TaskSet;
+use crate::{Problem, Problems};
+
+/// With gathers counted once, this many is a mistake, not a workflow.
+const MOST_DEPENDENCIES: usize = 50_000_000;
+
+pub(crate) struct DependencyBuilder {
+    /// The tasks that have an `id`, by that.
+    ids: BTreeMap<String, TaskId>,
+    /// The tasks of each group. `None` if no task has an `after`, as groups are then not needed.
+    groups: Option<BTreeMap<String, Vec<TaskId>>>,
+    writers: Writers,
+    /// The tasks that have inputs or an `after`.
+    readers: Vec<TaskId>,
+    value_source_check: ValueSourceCheck,
+}
+
+impl DependencyBuilder {
+    pub(crate) fn new(tasks: &TaskSet) -> Self {
+        Self {
+            ids: BTreeMap::new(),
+            groups: tasks.forms().any(|form| !form.after().is_empty()).then(BTreeMap::new),
+            writers: Writers::default(),
+            readers: Vec::new(),
+            value_source_check: ValueSourceCheck::default(),
+        }
+    }
+
+    /// Notes the task's id, groups and outputs. An id or an output that another task has is an error.
+    pub(crate) fn declare(&mut self, sweep: &Description, id: TaskId, task: &Task, problems: &mut Problems) {
+        let form = sweep.tasks.form(id);
+        if let Some(written) = form.id() {
+            match self.ids.entry(task.name.clone()) {
+                Entry::Vacant(entry) => {
+                    entry.insert(id);
+                }
+                Entry::Occupied(first) => {
+                    let first = sweep.tasks.form(*first.get()).position();
+                    let message = format!("task `{}` is defined twice; the first is at {first}", task.name);
+                    problems
+                        .error(written.position.problem(message).suggest("in a sweep, put every parameter in the id"));
+                }
+            }
+        }
+        if let Some(groups) = &mut self.groups {
+            for group in &task.groups {
+                groups.entry(group.clone()).or_default().push(id);
+            }
+        }
+        for output in &task.outputs {
+            let file = output.under(&task.base);
+            self.value_source_check.add_output(&sweep.value_sources, task, output, &file);
+            if let Some(other) = self.writers.of(&file).into_iter().find(|&writer| writer != id)
+                && !problems.errors.has_enough_on(form.position())
+            {
+                let (other, this) = (sweep.tasks.task(other).label(), task.label());
+                let problem =
+                    form.position().problem(format!("two tasks write `{}`: `{other}` and `{this}`", output.path));
+                problems
+                    .error(problem.suggest("give each task an output of its own, with every parameter in its name"));
+            }
+            self.writers.insert(file, id);
+        }
+        if !task.inputs.is_empty() || !form.after().is_empty() {
+            self.readers.push(id);
+        }
+    }
+
+    /// Whether a declared output that is no glob has this very path, or lies inside it.
+    pub(crate) fn has_output_at(&self, path: &str) -> bool {
+        self.writers.has_output_at(path)
+    }
+
+    /// Adds the dependencies to `workload`, and returns how files pass between its tasks. Call this once every task is
+    /// declared.
+    pub(crate) fn connect(&self, sweep: &Description, workload: &mut Workload, problems: &mut Problems) -> FileFlow {
+        let is_output = |path: &Path| !self.writers.of(&FileRef::literal(path.to_string_lossy())).is_empty();
+        self.value_source_check.report(&sweep.value_sources, is_output, problems);
+
+        // `suppliers` has only those of `all` dependencies along which a real file passes.
+        let mut all = GateBuilder::default();
+        let mut suppliers = GateBuilder::default();
+        let mut products = BTreeSet::new();
+        let mut looked_for = BTreeSet::new();
+        for &id in &self.readers {
+            let task = sweep.tasks.task(id);
+            let array = sweep.tasks.array(id);
+            let position = array.form().position();
+            self.add_named_in_after(&sweep.tasks, id, &mut all, problems);
+            for input in &task.inputs {
+                let file = input.under(&task.base);
+                let placement = sweep.placements.of(&task, input);
+                let writers = || BTreeSet::from_iter(self.writers.of(&file));
+                let is_product = all.add(id, WaitKey::File(file.clone()), writers);
+                if is_product && placement.is_none_or(|file| !file.only_orders()) {
+                    suppliers.add(id, WaitKey::File(file.clone()), writers);
+                }
+                if task.outputs.iter().any(|output| output.covers(&input.path) || output == input) {
+                    let problem =
+                        position.problem(format!("`{}` is both an input and an output of one task", input.path));
+                    problems.error(problem.suggest("write the result under another name, or narrow the output"));
+                }
+                let may_be_elsewhere = task.wd.is_some()
+                    || array.is_foreign()
+                    || placement.is_some_and(|file| !file.transfer || !file.copies.is_empty());
+                if is_product {
+                    products.insert(file);
+                } else if !may_be_elsewhere && looked_for.insert(file.clone()) && !exists(&file) {
+                    let problem =
+                        position.problem(format!("the input `{}` does not exist, and no task writes it", input.path));
+                    problems.obstacle(problem.suggest(format!("it is looked for in {}", task.base.display())));
+                }
+            }
+            all.finish_task(id);
+            suppliers.finish_task(id);
+            if all.size() > MOST_DEPENDENCIES {
+                let problem = position.problem(format!("this makes more than {MOST_DEPENDENCIES} dependencies"));
+                problems.error(problem.suggest("let each task read only the files that it needs"));
+                return FileFlow::default();
+            }
+        }
+        workload.graph = all.into_graph();
+        if let Some(cycle) = find_cycle(workload) {
+            problems.error(describe_cycle(&sweep.tasks, &cycle));
+        }
+        FileFlow::new(suppliers.into_graph(), products)
+    }
+
+    fn add_named_in_after(&self, tasks: &TaskSet, id: TaskId, gates: &mut GateBuilder, problems: &mut Problems) {
+        let Some(groups) = &self.groups else { return };
+        let array = tasks.array(id);
+        let values = array.values(id.index());
+        for word in array.form().after() {
+            let name = word.fill(&values);
+            let named =
+                || self.ids.get(&name).into_iter().chain(groups.get(&name).into_iter().flatten()).copied().collect();
+            let is_known = gates.add(id, WaitKey::Name(name.clone()), named);
+            // A sweep whose parameters are faulty has no tasks, and so lacks ids through no fault of `after`.
+            if !is_known
+                && !problems.errors.has_enough_on(&word.position)
+                && tasks.arrays().iter().all(|array| !array.indexes().is_empty())
+            {
+                let problem = word.position.problem(format!("there is no task or group `{name}`"));
+                problems.error(problem.suggest_among(&name, groups.keys().chain(self.ids.keys()).map(String::as_str)));
+            }
+        }
+    }
+}
+
+fn exists(file: &FileRef) -> bool {
+    if file.is_glob {
+        glob::glob(&file.path).is_ok_and(|mut found| found.next().is_some())
+    } else {
+        Path::new(&file.path).exists()
+    }
+}
+
+/// Tasks of which each waits for the next. The last is the first again, so there are at least two.
+fn find_cycle(workload: &Workload) -> Option<Vec<TaskId>> {
+    if !workload.has_dependencies() {
+        return None;
+    }
+    let mut is_stuck = vec![true; workload.len()];
+    for task in workload.in_order() {
+        is_stuck[task.index()] = false;
+    }
+    // Each stuck task waits for another stuck one, so walking back must come round.
+    let mut task = workload.tasks().find(|task| is_stuck[task.index()])?;
+    let mut walk = Vec::new();
+    let mut seen = BTreeSet::new();
+    while seen.insert(task) {
+        walk.push(task);
+        task = *workload.before(task).iter().find(|earlier| is_stuck[earlier.index()])?;
+    }
+    Some(walk.into_iter().skip_while(|&step| step != task).chain([task]).collect())
+}
+
+fn describe_cycle(tasks: &TaskSet, cycle: &[TaskId]) -> Problem {
+    let mut names: Vec<String> = cycle.iter().map(|&step| tasks.task(step).name).collect();
+    if names.len() > 20 {
+        names.splice(10..names.len() - 5, ["...".into()]);
+    }
+    let position = tasks.form(cycle[0]).position();
+    let problem = position.problem(format!("tasks wait for each other in a cycle: {}", names.join(" -> ")));
+    let reader = tasks.task(cycle[0]);
+    let writer = tasks.task(cycle[1]);
+    let mut pairs = reader.inputs.iter().flat_map(|input| writer.outputs.iter().map(move |output| (input, output)));
+    let link = pairs.find(|(input, output)| input.under(&reader.base).covers(&output.under(&writer.base).path));
+    problem.suggest(match link {
+        Some((input, output)) => format!(
+            "the first one's input `{}` takes in the next one's output `{}`; keep them apart",
+            input.path, output.path
+        ),
+        None => "each waits for the next, by `after` or by a file; remove one link".into(),
+    })
+}

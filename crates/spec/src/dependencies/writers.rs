@@ -1,0 +1,69 @@
+//! An index of outputs, which finds the tasks that write a file, a folder or a glob without a look at each output.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use gleaner_model::{FileRef, TaskId};
+
+/// Its paths are absolute, as tasks from several files can share them.
+#[derive(Default)]
+pub(crate) struct Writers {
+    /// The writer of each output that is no glob.
+    literals: BTreeMap<String, TaskId>,
+    /// The outputs that are globs, with their writers, by the text before the first wildcard.
+    globs: BTreeMap<String, Vec<(FileRef, TaskId)>>,
+}
+
+impl Writers {
+    pub(crate) fn insert(&mut self, output: FileRef, writer: TaskId) {
+        if output.is_glob {
+            self.globs.entry(output.fixed_start().into()).or_default().push((output, writer));
+        } else {
+            self.literals.insert(output.path, writer);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.literals.is_empty() && self.globs.is_empty()
+    }
+
+    /// Whether an output that is no glob has this very path, or lies inside it.
+    pub(super) fn has_output_at(&self, path: &str) -> bool {
+        self.literals.contains_key(path) || with_prefix(&self.literals, &format!("{path}/")).next().is_some()
+    }
+
+    /// The tasks that write `file`, something inside it, or a folder that holds it.
+    pub(crate) fn of(&self, file: &FileRef) -> Vec<TaskId> {
+        let root = file.root();
+        let holders = Path::new(root).ancestors().filter_map(|folder| self.literals.get(folder.to_str()?));
+        let mut writers = Vec::from_iter(holders.copied());
+
+        let prefix = if file.is_glob { file.fixed_start().to_owned() } else { format!("{root}/") };
+        for (path, &writer) in with_prefix(&self.literals, &prefix) {
+            if file.covers(path) || may_be_folder(path) && file.reaches_into(path) {
+                writers.push(writer);
+            }
+        }
+
+        if !self.globs.is_empty() {
+            let start = file.fixed_start();
+            let shorter = (0..=start.len()).filter_map(|length| self.globs.get(start.get(..length)?));
+            let longer = with_prefix(&self.globs, &prefix).map(|(_, globs)| globs);
+            for (glob, writer) in shorter.chain(longer).flatten() {
+                if glob == file || glob.covers(&file.path) || file.covers(&glob.path) {
+                    writers.push(*writer);
+                }
+            }
+        }
+        writers
+    }
+}
+
+/// Nothing says whether an output is a folder, but one that ends like `.csv` hardly is.
+fn may_be_folder(path: &str) -> bool {
+    Path::new(path).extension().is_none_or(|ending| !ending.to_string_lossy().starts_with(char::is_alphabetic))
+}
+
+fn with_prefix<'a, T>(paths: &'a BTreeMap<String, T>, prefix: &'a str) -> impl Iterator<Item = (&'a String, &'a T)> {
+    paths.range(prefix.to_owned()..).take_while(move |(path, _)| path.starts_with(prefix))
+}

@@ -1,0 +1,198 @@
+//! The tasks that one `<task>` stands for. They are kept as a form and its axes, never as a list.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gleaner_model::{Grid, Task};
+
+use super::form::TaskForm;
+use crate::Problems;
+use crate::params::{self, Axis, Column};
+use crate::source::Document;
+use crate::xml::reader::{Reader, Scope};
+
+const MOST_TASKS: u64 = 20_000_000;
+
+/// One task for each point in the cross product of the axes. The last axis changes fastest.
+///
+/// A task's *index* counts from the start of the sweep, and its *point* from the start of the cross product.
+#[derive(Debug)]
+pub(crate) struct TaskArray {
+    /// The index of the array's first task.
+    first: usize,
+    len: usize,
+    axes: Vec<Arc<Axis>>,
+    form: TaskForm,
+    /// As in [`Document`].
+    is_foreign: bool,
+    addition: Option<usize>,
+    /// The points that the array has tasks for, unless that is all of them.
+    points: Option<Vec<u32>>,
+    unused_columns: Vec<String>,
+}
+
+impl TaskArray {
+    pub(crate) fn indexes(&self) -> Range<usize> {
+        self.first..self.first + self.len
+    }
+
+    pub(crate) fn form(&self) -> &TaskForm {
+        &self.form
+    }
+
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.is_foreign
+    }
+
+    pub(super) fn addition(&self) -> Option<usize> {
+        self.addition
+    }
+
+    pub(crate) fn unused_columns(&self) -> &[String] {
+        &self.unused_columns
+    }
+
+    pub(super) fn start_at(&mut self, first: usize) {
+        self.first = first;
+    }
+
+    pub(super) fn keep_only(&mut self, points: Vec<u32>) {
+        if points.len() < self.len {
+            self.len = points.len();
+            self.points = Some(points);
+        }
+    }
+
+    /// The task at this index. Its problems are dropped, as expansion fills in every task once and reports them.
+    pub(super) fn task(&self, index: usize) -> Task {
+        self.form.fill(index, &self.values(index), &mut Problems::default())
+    }
+
+    /// The point of the task at this index.
+    pub(super) fn point(&self, index: usize) -> u64 {
+        let offset = index - self.first;
+        self.points.as_ref().map_or(offset as u64, |points| points[offset].into())
+    }
+
+    /// Each axis, with the number of neighbouring points that share one of its values. An empty array has none.
+    fn strides(&self) -> impl Iterator<Item = (&Axis, u64)> {
+        let mut stride = match self.points {
+            Some(_) => self.axes.iter().map(|axis| axis.len()).product(),
+            None => self.len as u64,
+        };
+        let axes = if stride == 0 { &[] } else { self.axes.as_slice() };
+        axes.iter().map(move |axis| {
+            stride /= axis.len();
+            (&**axis, stride)
+        })
+    }
+
+    /// The parameters' values for the task at this index.
+    pub(crate) fn values(&self, index: usize) -> Vec<String> {
+        let point = self.point(index);
+        let mut values = Vec::new();
+        for (axis, stride) in self.strides() {
+            let row = point / stride % axis.len();
+            values.extend(axis.columns().iter().map(|column| column.value(row)));
+        }
+        values
+    }
+
+    /// A function from a task's index to that of the first task which is the same to the checks and to a scheduler.
+    /// Only that one has to be filled in, which is what makes a sweep of millions of tasks quick to read.
+    pub(super) fn first_alike(&self) -> impl Fn(usize) -> usize {
+        // The stride and the length of each axis that has a parameter which matters.
+        let mut relevant = Vec::new();
+        let mut first_param = 0;
+        for (axis, stride) in self.strides() {
+            let mut params = first_param..first_param + axis.columns().len();
+            first_param = params.end;
+            if params.any(|param| self.form.is_relevant(param)) {
+                relevant.push((stride as usize, axis.len() as usize));
+            }
+        }
+        let is_each_unique = self.form.may_have_dependencies() || self.points.is_some();
+        move |index| {
+            if is_each_unique {
+                return index;
+            }
+            let point = index - self.first;
+            self.first + relevant.iter().map(|(stride, length)| point / stride % length * stride).sum::<usize>()
+        }
+    }
+
+    /// Whether two of the tasks may have the same values for all their parameters.
+    pub(crate) fn may_repeat_values(&self) -> bool {
+        self.axes.iter().any(|axis| axis.columns().iter().all(Column::has_repeats))
+    }
+
+    /// The parameters as cost prediction takes them. `None` if the array has no parameters, or its cross product no
+    /// points.
+    pub(super) fn grid(&self) -> Option<Arc<Grid>> {
+        let mut parameters = Vec::new();
+        for (axis, stride) in self.strides() {
+            parameters.extend(axis.columns().iter().map(|column| column.parameter(stride as u32)));
+        }
+        (!parameters.is_empty()).then(|| Arc::new(Grid(parameters)))
+    }
+}
+
+pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<TaskArray> {
+    let mut arrays = Vec::new();
+    for document in documents {
+        for tasks in document.root.children_named("tasks") {
+            read_group(&[tasks], Vec::new(), document, &mut arrays, reader);
+        }
+    }
+    arrays
+}
+
+/// Reads the `<tasks>` or `<sweep>` that `scope` begins with. `axes` are those of the sweeps round it.
+fn read_group(
+    scope: &Scope,
+    mut axes: Vec<Arc<Axis>>,
+    document: &Document,
+    arrays: &mut Vec<TaskArray>,
+    reader: &mut Reader,
+) {
+    let group = scope[0];
+    let base = &document.base;
+    if group.name == "sweep" {
+        axes.extend(group.children.iter().filter_map(|child| Axis::read(child, group, base, reader)).map(Arc::new));
+        if !group.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
+            reader.problems.error(group.position.problem("<sweep> has no <task>").suggest("put the <task> inside it"));
+        }
+    }
+    let names = params::names(&axes, &mut reader.problems);
+    for child in &group.children {
+        let inner = [&[child], scope].concat();
+        if child.name == "sweep" {
+            read_group(&inner, axes.clone(), document, arrays, reader);
+        } else if child.name == "task" {
+            let form = TaskForm::read(&inner, names.clone(), base, reader);
+            let first = arrays.last().map_or(0, |last| last.indexes().end);
+            let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
+            if len > MOST_TASKS - first as u64 {
+                let problem = child.position.problem(format!("this makes more than {MOST_TASKS} tasks"));
+                reader.problems.error(problem.suggest("check the ranges, or let each task do several values"));
+                len = 0;
+            }
+            arrays.push(TaskArray {
+                first,
+                len: len as usize,
+                axes: axes.clone(),
+                form,
+                is_foreign: document.is_foreign,
+                addition: document.addition,
+                points: None,
+                unused_columns: unused_columns(&axes, &inner),
+            });
+        }
+    }
+}
+
+/// The columns of tables that cannot change what the task gives, such as a sheet's notes.
+fn unused_columns(axes: &[Arc<Axis>], scope: &Scope) -> Vec<String> {
+    let columns = axes.iter().flat_map(|axis| axis.columns()).filter(|column| column.is_of_a_table());
+    columns.map(Column::name).filter(|name| !super::form::affects_result(name, scope)).map(String::from).collect()
+}

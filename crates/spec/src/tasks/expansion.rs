@@ -1,0 +1,183 @@
+//! One pass over every task: checks it, and notes what a scheduler needs to know.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use gleaner_model::{Certainty, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Workload, normalize};
+
+use super::array::TaskArray;
+use crate::dependencies::{DependencyBuilder, FileFlow};
+use crate::files::names::ExistingNames;
+use crate::hosts::HostIds;
+use crate::matching::acceptance::{Acceptance, TaskFacts};
+use crate::matching::requirements::RequirementsBuilder;
+use crate::source::RecordedLookups;
+use crate::sweep::Description;
+use crate::{Position, Problems};
+
+/// Fills in and checks each task, and then connects the tasks to each other.
+pub(crate) fn expand(
+    sweep: &mut Description,
+    lookups: &mut RecordedLookups,
+    problems: &mut Problems,
+) -> (Workload, FileFlow) {
+    let mut expander = Expander::new(sweep, lookups, problems);
+    for array in sweep.tasks.arrays() {
+        expander.add_array(array);
+    }
+    let Expander { mut workload, requirements, dependencies, mut names, .. } = expander;
+    workload.matches = requirements.into_table();
+
+    names.add_outputs(|path| dependencies.has_output_at(path));
+    lookups.set_existing_names(names.to_vec());
+    sweep.tasks.set_existing_names(names);
+
+    let flow = dependencies.connect(sweep, &mut workload, problems);
+    (workload, flow)
+}
+
+/// Tasks that agree in all of this share what is learned about their cost.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ProgramKey<'a> {
+    /// The first index of the tasks' array, if that has parameters: one law of cost needs one set of them.
+    array: Option<usize>,
+    /// One law of cost also needs one kind of stated cost.
+    has_relative_cost: bool,
+    command: &'a str,
+    executable: String,
+}
+
+struct Expander<'a> {
+    sweep: &'a Description,
+    lookups: &'a mut RecordedLookups,
+    problems: &'a mut Problems,
+    host_ids: HostIds,
+    workload: Workload,
+    programs: BTreeMap<ProgramKey<'a>, ProgramId>,
+    requirements: RequirementsBuilder<'a>,
+    /// `None` if every host accepts every task.
+    acceptance: Option<Acceptance<'a>>,
+    dependencies: DependencyBuilder,
+    names: ExistingNames,
+    /// Whether `names` are still to be looked for. A stored sweep has them already.
+    looks_for_names: bool,
+}
+
+impl<'a> Expander<'a> {
+    fn new(sweep: &'a Description, lookups: &'a mut RecordedLookups, problems: &'a mut Problems) -> Self {
+        Self {
+            host_ids: HostIds::of(&sweep.hosts),
+            workload: Workload::default(),
+            programs: BTreeMap::new(),
+            requirements: RequirementsBuilder::new(&sweep.hosts),
+            acceptance: Acceptance::of(&sweep.hosts),
+            dependencies: DependencyBuilder::new(&sweep.tasks),
+            names: ExistingNames::of(lookups.existing_names().unwrap_or_default()),
+            looks_for_names: lookups.existing_names().is_none() && lookups.rules().are_strict(),
+            sweep,
+            lookups,
+            problems,
+        }
+    }
+
+    fn add_array(&mut self, array: &'a TaskArray) {
+        let grid = array.grid();
+        let first_alike = array.first_alike();
+        for index in array.indexes() {
+            let alike = first_alike(index);
+            if alike < index {
+                self.workload.push_like(TaskId::new(alike), array.point(index) as u32);
+            } else {
+                self.add_task(array, index, grid.clone());
+            }
+        }
+    }
+
+    fn add_task(&mut self, array: &'a TaskArray, index: usize, grid: Option<Arc<Grid>>) {
+        let form = array.form();
+        let values = array.values(index);
+        let mut task = form.fill(index, &values, self.problems);
+        if self.looks_for_names {
+            self.names.look_for(&task);
+        }
+        self.names.apply_to(&mut task);
+
+        let (cost, mut needs) = form.demand(&task, &values, &self.host_ids, self.problems);
+        self.keep_near_copies(&task, form.position(), &mut needs);
+        if let Some(requirements) = form.requirements() {
+            needs.wish = self.requirements.add(requirements, &values, &task, self.problems);
+        }
+        if let Some(acceptance) = &mut self.acceptance {
+            let facts = TaskFacts::of(&task, cost, &needs, self.requirements.gpus(needs.wish));
+            acceptance.narrow(facts, &mut needs, form.position(), self.problems);
+        }
+        if index == array.indexes().start {
+            warn_of_unsent_file(&task, form.position(), self.problems);
+            warn_of_shell_word(&task, form.position(), self.problems);
+        }
+
+        let key = ProgramKey {
+            array: grid.is_some().then_some(array.indexes().start),
+            has_relative_cost: needs.certainty == Certainty::Relative,
+            command: form.program(),
+            executable: task.argv[0].clone(),
+        };
+        let next = ProgramId(self.programs.len() as u32);
+        needs.program = *self.programs.entry(key).or_insert(next);
+        needs.grid = grid;
+        let id = self.workload.push_at(array.point(index) as u32, cost, needs);
+        self.dependencies.declare(self.sweep, id, &task, self.problems);
+    }
+
+    /// A task that uses a file which cannot be sent runs only on hosts whose disk has a copy.
+    fn keep_near_copies(&mut self, task: &Task, position: &Position, needs: &mut Needs) {
+        let Description { hosts, placements, .. } = self.sweep;
+        let files = task.inputs.iter().map(|file| (file, true)).chain(task.outputs.iter().map(|file| (file, false)));
+        for (file, is_input) in files {
+            let Some(placement) = placements.of(task, file).filter(|it| !it.only_orders()) else { continue };
+            let has_copies = !placement.copies.is_empty();
+            let is_bound_to_copies = if is_input {
+                let is_only_there = has_copies && !self.lookups.exists(&task.base.join(&file.path));
+                is_only_there || !placement.transfer
+            } else {
+                has_copies && !placement.transfer
+            };
+            if !is_bound_to_copies {
+                continue;
+            }
+            let has_copy = |host: &Host| host.disk.as_ref().is_some_and(|disk| placement.copy_on(&disk.name).is_some());
+            let is_near = |id: &HostId| needs.allows(*id) && has_copy(&hosts[id.index()]);
+            let near = Vec::from_iter((0..hosts.len()).map(HostId::new).filter(is_near));
+            if near.is_empty() {
+                let message = format!("`{}` cannot be sent, and no host that this task may use has a copy", file.path);
+                self.problems
+                    .error(position.problem(message).suggest("give its <file> a <copy> on such a host's disk"));
+            }
+            needs.hosts = Some(near);
+        }
+    }
+}
+
+/// The commonest first mistake is `python sim.py` without `sim.py` among the inputs.
+fn warn_of_unsent_file(task: &Task, position: &Position, problems: &mut Problems) {
+    let is_unsent = |word: &&String| {
+        let path = normalize(Path::new(word));
+        let is_declared = task.inputs.iter().chain(&task.outputs).any(|file| file.covers(&path.to_string_lossy()));
+        path.is_relative() && !is_declared && task.base.join(path).is_file()
+    };
+    if task.wd.is_none()
+        && let Some(word) = task.argv[1..].iter().find(is_unsent)
+    {
+        let problem =
+            position.problem(format!("`{word}` is a file here, but tasks will not find it, as it is not an input"));
+        problems.warn(problem.suggest("if they read it, add it to `input` or --input"));
+    }
+}
+
+fn warn_of_shell_word(task: &Task, position: &Position, problems: &mut Problems) {
+    if let Some(word) = task.argv[1..].iter().find(|word| [">", ">>", "2>", "<", "|", "&&"].contains(&word.as_str())) {
+        let problem = position.problem(format!("`{word}` is passed to the program, as no shell reads the arguments"));
+        problems.warn(problem.suggest("use `stdout` or --stdout, or give the whole line as `shell` or --shell"));
+    }
+}

@@ -1,0 +1,399 @@
+//! A `<task>` with its defaults applied and its parameters still to be filled in.
+//!
+//! To add an attribute, give it a row in [`ATTRIBUTES`], a field in [`TaskForm`] and a line in [`TaskForm::read`]. Then
+//! pass it on in [`TaskForm::fill`] if whoever runs the task needs it, or in [`TaskForm::demand`] if a scheduler does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, Work};
+
+use super::checkpoint::CheckpointForm;
+use super::fields::{CommandForm, Fields, Setting};
+use super::program::command_of;
+use super::shell::Script;
+use crate::hosts::HostIds;
+use crate::matching::requirements::RequirementsForm;
+use crate::xml::Element;
+use crate::xml::reader::{Reader, Scope};
+use crate::xml::template::Template;
+use crate::{Position, Problems, quantity};
+
+/// What an attribute's value can change.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    /// What the task gives. The value is only passed to the program, so tasks that differ in nothing else are checked
+    /// and scheduled as one.
+    PassedOn,
+    /// What the task gives. The value is checked for each task.
+    Result,
+    /// Only when and where the task runs. A table's column that is used for nothing else may be edited, and results
+    /// stand.
+    Scheduling,
+}
+
+/// Every attribute of `<task>`, in the order in which messages list them. `<sweep>` and `<tasks>` take them as
+/// defaults.
+const ATTRIBUTES: &[(&str, Effect)] = &[
+    ("id", Effect::Result),
+    ("executable", Effect::Result),
+    ("arguments", Effect::PassedOn),
+    ("shell", Effect::PassedOn),
+    ("input", Effect::Result),
+    ("output", Effect::Result),
+    ("stdin", Effect::Result),
+    ("stdout", Effect::Result),
+    ("stderr", Effect::Result),
+    ("wd", Effect::Result),
+    ("cost", Effect::Scheduling),
+    ("host", Effect::Scheduling),
+    ("after", Effect::Scheduling),
+    ("groups", Effect::Scheduling),
+    ("priority", Effect::Scheduling),
+    ("cpus", Effect::Result),
+    ("memory", Effect::Result),
+    ("gpus", Effect::Result),
+    ("timeout", Effect::Scheduling),
+    ("retries", Effect::Scheduling),
+    ("replicate", Effect::Scheduling),
+    ("checkpoint", Effect::Result),
+    ("checkpoint-signal", Effect::Result),
+    ("checkpoint-grace", Effect::Result),
+    ("requires", Effect::Scheduling),
+    ("rank", Effect::Scheduling),
+    ("uses", Effect::Scheduling),
+];
+
+pub(crate) fn attribute_names() -> impl Iterator<Item = &'static str> + Clone {
+    ATTRIBUTES.iter().map(|&(name, _)| name)
+}
+
+/// The attributes of a task's children, such as an `<env>`'s `value`, are not listed, and count as `Result`.
+fn effect_of(attribute: &str) -> Effect {
+    ATTRIBUTES.iter().find(|&&(name, _)| name == attribute).map_or(Effect::Result, |&(_, effect)| effect)
+}
+
+#[derive(Debug)]
+pub(crate) struct TaskForm {
+    position: Position,
+    /// The folder that the task's paths are relative to.
+    base: Arc<Path>,
+    /// The names of the parameters. Wherever `values` are passed, they are in this order.
+    params: Arc<[String]>,
+    /// For each parameter, whether it stands in an attribute that is checked for each task.
+    is_checked: Vec<bool>,
+    /// The command as it was written. Tasks that agree in this are taken to run one program.
+    program: String,
+
+    id: Option<Template>,
+    command: CommandForm,
+    env: Vec<(String, Template)>,
+    inputs: Vec<Template>,
+    outputs: Vec<Template>,
+    stdin: Option<Template>,
+    stdout: Option<Template>,
+    stderr: Option<Template>,
+    wd: Option<Template>,
+    timeout: Setting<Seconds>,
+    groups: Vec<Template>,
+    checkpoint: Option<CheckpointForm>,
+    hosts: Vec<Template>,
+    after: Vec<Template>,
+    cost: Setting<(Work, Certainty)>,
+    host_costs: Vec<(Template, Setting<Seconds>)>,
+    cpus: Setting<u32>,
+    memory: Setting<Bytes>,
+    requirements: Option<Box<RequirementsForm>>,
+    priority: Setting<i32>,
+    retries: Setting<u32>,
+    replicate: Setting<bool>,
+}
+
+impl TaskForm {
+    /// Reads the `<task>` that `scope` begins with.
+    pub(super) fn read(scope: &Scope, params: Arc<[String]>, base: &Arc<Path>, reader: &mut Reader) -> Self {
+        // An `id` with no parameter in it cannot be all of a sweep's tasks', so it is the sweep's own, and a group.
+        let (named_sweeps, others): (Vec<_>, Vec<_>) = scope.iter().copied().partition(|element| {
+            element.name == "sweep" && element.attribute("id").is_some_and(|id| !id.value.contains('{'))
+        });
+        let mut id_in = |scope: &Scope| Fields::new(scope, &params, reader).text("id");
+        let id = id_in(&others);
+        let sweep_ids = Vec::from_iter(named_sweeps.into_iter().filter_map(|sweep| id_in(&[sweep])));
+
+        let mut fields = Fields::new(scope, &params, reader);
+        Self {
+            position: scope[0].position.clone(),
+            base: base.clone(),
+            params: params.clone(),
+            is_checked: params.iter().map(|param| is_checked(param, scope)).collect(),
+            program: command_of(scope, &params),
+            id,
+            command: fields.command(),
+            env: fields.env(),
+            inputs: fields.list("input"),
+            outputs: fields.list("output"),
+            stdin: fields.text("stdin"),
+            stdout: fields.text("stdout"),
+            stderr: fields.text("stderr"),
+            wd: fields.text("wd"),
+            timeout: fields.setting("timeout", quantity::positive_duration),
+            groups: [fields.list("groups"), sweep_ids].concat(),
+            checkpoint: CheckpointForm::read(&mut fields),
+            hosts: fields.list("host"),
+            after: fields.list("after"),
+            cost: fields.setting("cost", quantity::cost),
+            host_costs: fields.host_costs(),
+            cpus: fields.setting("cpus", quantity::cpus),
+            memory: fields.setting("memory", quantity::size),
+            requirements: RequirementsForm::read(&mut fields),
+            priority: fields.setting("priority", quantity::integer),
+            retries: fields.setting("retries", quantity::count),
+            replicate: fields.setting("replicate", quantity::yes_or_no),
+        }
+    }
+
+    /// The task at `index` in the sweep, with these values for its parameters.
+    pub(super) fn fill(&self, index: usize, values: &[String], problems: &mut Problems) -> Task {
+        let argv = self.argv(values, problems);
+        let mut one_file = |template: &Option<Template>| problems.record(template.as_ref()?.file(values));
+        let stdin = one_file(&self.stdin);
+        let stdout = one_file(&self.stdout);
+        let stderr = one_file(&self.stderr);
+        let program = match &self.command {
+            CommandForm::Program(words) if is_relative_path(&argv[0]) => problems.record(words[0].file(values)),
+            _ => None,
+        };
+        let is_shell = match &self.command {
+            // A stored sweep may have a value that bash could run, which `sh` is then left to take as data.
+            CommandForm::Shell(script) => {
+                !values.iter().enumerate().any(|(param, value)| script.could_run(param, value))
+            }
+            CommandForm::Program(_) => false,
+        };
+        let made_up_name = || format!("{}#{}", argv[0].rsplit('/').next().unwrap_or_default(), index + 1);
+        Task {
+            name: self.id.as_ref().map_or_else(made_up_name, |id| id.fill(values)),
+            is_named: self.id.is_some(),
+            base: self.base.clone(),
+            params: self.params.iter().cloned().zip(values.iter().cloned()).collect(),
+            env: self.env.iter().map(|(name, value)| (name.clone(), value.fill(values))).collect(),
+            inputs: files(&self.inputs, [&stdin, &program], values, problems),
+            outputs: files(&self.outputs, [&stdout, &stderr], values, problems),
+            wd: self.wd.as_ref().map(|wd| wd.fill(values)),
+            timeout: self.timeout.get(values, problems),
+            groups: self.groups.iter().map(|group| group.fill(values)).collect(),
+            checkpoint: self.checkpoint.as_ref().map(|form| form.fill(values, problems)),
+            argv,
+            is_shell,
+            stdin,
+            stdout,
+            stderr,
+        }
+    }
+
+    /// The cost and the needs of the `task` that [`Self::fill`] made from these values. What depends on other tasks or
+    /// on hosts' attributes is left for expansion to add.
+    pub(super) fn demand(
+        &self,
+        task: &Task,
+        values: &[String],
+        hosts: &HostIds,
+        problems: &mut Problems,
+    ) -> (Work, Needs) {
+        let allowed = BTreeSet::from_iter(self.hosts.iter().filter_map(|word| hosts.named_by(word, values, problems)));
+        let host_costs = self.host_costs(values, hosts, problems);
+        let (cost, certainty) = match self.cost.get(values, problems) {
+            // A bare number has no scale to set beside times, so the times stand alone.
+            None | Some((_, Certainty::Relative)) if !host_costs.is_empty() => {
+                let total: Work = host_costs.iter().map(|(_, time)| Work(time.0)).sum();
+                (total * (1.0 / host_costs.len() as f64), Certainty::Exact)
+            }
+            None => (Work(1.0), Certainty::Relative),
+            Some(stated) => stated,
+        };
+        let replicate = self.replicate.get(values, problems);
+        let needs = Needs {
+            certainty,
+            host_costs,
+            hosts: (!self.hosts.is_empty()).then(|| Vec::from_iter(allowed)),
+            cpus: self.cpus.get(values, problems).unwrap_or(1),
+            memory: self.memory.get(values, problems).unwrap_or_default(),
+            priority: self.priority.get(values, problems).unwrap_or(0),
+            retries: self.retries.get(values, problems).unwrap_or(0),
+            may_copy: replicate == Some(true),
+            // A task that runs in place would find the files that its stopped attempt left half written.
+            may_restart: replicate.is_none() && task.wd.is_none(),
+            may_move: task.checkpoint.is_some() && task.wd.is_none(),
+            checkpoint_grace: task.checkpoint.as_ref().map(|checkpoint| checkpoint.grace),
+            ..Needs::default()
+        };
+        (cost, needs)
+    }
+
+    /// The times that `<cost>` elements give, sorted by host. Of two for one host, the later holds.
+    fn host_costs(&self, values: &[String], hosts: &HostIds, problems: &mut Problems) -> Vec<(HostId, Seconds)> {
+        let mut costs = BTreeMap::new();
+        for (host, cost) in &self.host_costs {
+            if let Some(host) = hosts.named_by(host, values, problems)
+                && let Some(cost) = cost.get(values, problems)
+            {
+                costs.insert(host, cost);
+            }
+        }
+        Vec::from_iter(costs)
+    }
+
+    fn argv(&self, values: &[String], problems: &mut Problems) -> Vec<String> {
+        match &self.command {
+            CommandForm::Program(words) => {
+                let argv: Vec<String> = words.iter().map(|word| word.fill(values)).collect();
+                if argv[0].trim().is_empty() {
+                    problems.error(words[0].position.problem("`executable` is empty").suggest("name a program"));
+                } else if argv[0].contains(' ') && !argv[0].contains('/') {
+                    let problem = words[0].position.problem("the program's name has a space in it");
+                    problems
+                        .warn(problem.suggest("give arguments separately, or the whole line as `shell` or --shell"));
+                }
+                argv
+            }
+            CommandForm::Shell(script) => {
+                self.check_values_are_data(script, values, problems);
+                vec!["sh".into(), "-c".into(), script.text.clone()]
+            }
+        }
+    }
+
+    /// Refuses values that a shell could take for code where the script uses them.
+    fn check_values_are_data(&self, script: &Script, values: &[String], problems: &mut Problems) {
+        for &param in script.in_arithmetic.iter().filter(|&&param| !is_plain_integer(&values[param])) {
+            let (name, value) = (&self.params[param], &values[param]);
+            let problem = self.position.problem(format!(
+                "`{{{name}}}` stands in shell arithmetic, but `{value}` is not a whole number without leading zeros"
+            ));
+            problems.error(problem.suggest("compute with expr or awk instead"));
+        }
+        for (param, value) in values.iter().enumerate() {
+            if script.could_run(param, value) && !script.in_arithmetic.contains(&param) {
+                let problem = self.position.problem(format!(
+                    "bash could run the command in `{value}`, a value of `{}`, as the `shell` text has arithmetic, \
+                     subscripts or the like",
+                    self.params[param]
+                ));
+                problems.obstacle(problem.suggest("give the value to an `executable` as an argument"));
+            }
+        }
+    }
+
+    pub(crate) fn position(&self) -> &Position {
+        &self.position
+    }
+
+    pub(crate) fn base(&self) -> &Arc<Path> {
+        &self.base
+    }
+
+    pub(crate) fn program(&self) -> &str {
+        &self.program
+    }
+
+    pub(crate) fn id(&self) -> Option<&Template> {
+        self.id.as_ref()
+    }
+
+    pub(crate) fn after(&self) -> &[Template] {
+        &self.after
+    }
+
+    pub(super) fn requirements(&self) -> Option<&RequirementsForm> {
+        self.requirements.as_deref()
+    }
+
+    pub(crate) fn has_checkpoint(&self) -> bool {
+        self.checkpoint.is_some()
+    }
+
+    /// False only if none of the form's tasks has an input or an output.
+    pub(crate) fn names_files(&self) -> bool {
+        self.has_inputs() || self.has_outputs()
+    }
+
+    pub(crate) fn has_inputs(&self) -> bool {
+        let is_sent = |program: &Template| program.varies() || is_relative_path(&program.fill(&[]));
+        matches!(&self.command, CommandForm::Program(words) if is_sent(&words[0]))
+            || !self.inputs.is_empty()
+            || self.stdin.is_some()
+    }
+
+    pub(crate) fn has_outputs(&self) -> bool {
+        !self.outputs.is_empty() || self.stdout.is_some() || self.stderr.is_some()
+    }
+
+    /// Whether the form's tasks can wait for others, or be waited for.
+    pub(super) fn may_have_dependencies(&self) -> bool {
+        self.names_files() || self.id.is_some() || !self.after.is_empty() || !self.groups.is_empty()
+    }
+
+    /// False only if the parameter's value is just passed on, and so can be neither wrong nor of use to a scheduler.
+    pub(super) fn is_relevant(&self, param: usize) -> bool {
+        let is_evaluated = matches!(&self.command, CommandForm::Shell(script) if script.evaluated.contains(&param));
+        is_evaluated || self.is_checked[param]
+    }
+
+    /// The form's folder and the sorted names of its parameters. This is a stored format.
+    pub(crate) fn family(&self) -> String {
+        self.family_without(&[])
+    }
+
+    pub(crate) fn family_without(&self, left_out: &[String]) -> String {
+        let names = BTreeSet::from_iter(self.params.iter().filter(|it| !left_out.contains(it)).map(String::as_str));
+        format!("{}\n{}", self.base.display(), Vec::from_iter(names).join(" "))
+    }
+}
+
+/// The files that the templates name and those that other attributes imply, sorted and without repeats.
+fn files(
+    templates: &[Template],
+    implied: [&Option<String>; 2],
+    values: &[String],
+    problems: &mut Problems,
+) -> Vec<FileRef> {
+    let mut files = Vec::from_iter(templates.iter().filter_map(|word| problems.record(word.files(values))));
+    files.extend(implied.into_iter().flatten().map(FileRef::literal));
+    files.sort();
+    files.dedup();
+    files
+}
+
+/// A shell reads a leading zero as octal.
+fn is_plain_integer(value: &str) -> bool {
+    value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
+}
+
+fn is_relative_path(program: &str) -> bool {
+    program.contains('/') && !program.starts_with(['/', '~'])
+}
+
+fn env_elements<'a>(scope: &Scope<'a>) -> impl Iterator<Item = &'a Element> {
+    scope.iter().flat_map(|element| element.children_named("env"))
+}
+
+/// Whether the parameter stands in an attribute whose value is more than passed on.
+fn is_checked(param: &str, scope: &Scope) -> bool {
+    let hole = format!("{{{param}}}");
+    let children = scope[0].children.iter().filter(|child| child.name != "env");
+    // Of all variables, only this one limits where a task can run.
+    let gpu_lists = env_elements(scope).filter(|env| env.attributes.iter().any(|it| it.value == GpuSet::VARIABLE));
+    let mut attributes = scope.iter().copied().chain(children).chain(gpu_lists).flat_map(|element| &element.attributes);
+    attributes.any(|it| it.value.contains(&hole) && effect_of(&it.name) != Effect::PassedOn)
+}
+
+/// Whether the parameter, or the variable that carries it, stands in an attribute that can change what the task gives.
+pub(super) fn affects_result(param: &str, scope: &Scope) -> bool {
+    let hole = format!("{{{param}}}");
+    let variable = Task::variable_for(param);
+    let mut attributes = scope.iter().copied().chain(env_elements(scope)).flat_map(|element| &element.attributes);
+    attributes.any(|it| {
+        (it.value.contains(&hole) || it.value.contains(&variable)) && effect_of(&it.name) != Effect::Scheduling
+    })
+}

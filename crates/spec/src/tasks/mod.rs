@@ -1,0 +1,97 @@
+//! `<tasks>`, `<sweep>` and `<task>`.
+//!
+//! Each `<task>` is read into a [`TaskForm`] (start there), whose attributes have holes for parameters. An `array` is
+//! a form with the values of those parameters, and the [`TaskSet`] is all of a sweep's arrays. `expansion` fills in
+//! every task once to check it. After that, a task is made again whenever it is asked for.
+
+mod array;
+mod checkpoint;
+pub(crate) mod expansion;
+pub(crate) mod fields;
+pub(crate) mod form;
+mod program;
+mod shell;
+
+use std::collections::BTreeSet;
+
+use array::TaskArray;
+use form::TaskForm;
+use gleaner_model::{Task, TaskId};
+pub use program::Program;
+
+use crate::files::names::ExistingNames;
+use crate::source::Document;
+use crate::xml::reader::Reader;
+
+/// All of a sweep's tasks. A `TaskId` is an index that runs on from one array to the next.
+#[derive(Debug)]
+pub(crate) struct TaskSet {
+    arrays: Vec<TaskArray>,
+    existing_names: ExistingNames,
+}
+
+impl TaskSet {
+    pub(crate) fn read(documents: &[Document], reader: &mut Reader) -> Self {
+        let mut tasks = Self { arrays: array::read(documents, reader), existing_names: ExistingNames::default() };
+        tasks.leave_out_repeats();
+        tasks
+    }
+
+    /// Leaves out those of the tasks added to a live sweep that it has already, so that each runs once.
+    fn leave_out_repeats(&mut self) {
+        let added = self.arrays.iter().filter(|array| array.addition().is_some());
+        let families = BTreeSet::from_iter(added.map(|array| array.form().family()));
+        if families.is_empty() {
+            return;
+        }
+        // A command that one submission gives twice is meant to run twice, so only earlier submissions count.
+        let mut earlier = BTreeSet::new();
+        let mut first = 0;
+        for submission in self.arrays.chunk_by_mut(|one, next| one.addition() == next.addition()) {
+            let mut own = Vec::new();
+            for array in submission {
+                if families.contains(&array.form().family()) {
+                    let mut points = Vec::new();
+                    for (point, index) in (0..).zip(array.indexes()) {
+                        let identity = array.task(index).identity();
+                        if !earlier.contains(&identity) {
+                            own.push(identity);
+                            points.push(point);
+                        }
+                    }
+                    array.keep_only(points);
+                }
+                array.start_at(first);
+                first = array.indexes().end;
+            }
+            earlier.extend(own);
+        }
+    }
+
+    pub(crate) fn task(&self, id: TaskId) -> Task {
+        let mut task = self.array(id).task(id.index());
+        self.existing_names.apply_to(&mut task);
+        task
+    }
+
+    /// The array that holds the task.
+    pub(crate) fn array(&self, id: TaskId) -> &TaskArray {
+        &self.arrays[self.arrays.partition_point(|array| array.indexes().end <= id.index())]
+    }
+
+    pub(crate) fn form(&self, id: TaskId) -> &TaskForm {
+        self.array(id).form()
+    }
+
+    pub(crate) fn arrays(&self) -> &[TaskArray] {
+        &self.arrays
+    }
+
+    pub(crate) fn forms(&self) -> impl Iterator<Item = &TaskForm> {
+        self.arrays.iter().map(TaskArray::form)
+    }
+
+    fn set_existing_names(&mut self, names: ExistingNames) {
+        self.existing_names = names;
+    }
+}

@@ -1,0 +1,125 @@
+//! Typed attribute values, with defaults from enclosing elements.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use gleaner_model::normalize;
+use jiff::tz::TimeZone;
+
+use super::template::Template;
+use super::{Attribute, Element};
+use crate::params::value_source::ValueSource;
+use crate::source::RecordedLookups;
+use crate::text::{self, Charset};
+use crate::{Position, Problem, Problems};
+
+/// What reading needs to know about the submitter.
+pub(crate) struct SubmitContext {
+    /// The working folder, absolute.
+    pub(crate) folder: PathBuf,
+    pub(crate) environment: BTreeMap<String, String>,
+    /// For times that name no offset.
+    pub(crate) zone: TimeZone,
+}
+
+/// Parses an attribute's text. The caller adds the position to the problem.
+pub(crate) type Parse<T> = fn(&str) -> Result<T, Problem>;
+
+/// An element, followed by those that give it defaults, innermost first.
+pub(crate) type Scope<'a> = [&'a Element];
+
+/// The innermost attribute of that name.
+pub(crate) fn find<'a>(scope: &Scope<'a>, name: &str) -> Option<&'a Attribute> {
+    scope.iter().find_map(|element| element.attribute(name))
+}
+
+/// The state that reading all of a source's documents shares.
+pub(crate) struct Reader<'a> {
+    pub(crate) context: &'a SubmitContext,
+    pub(crate) lookups: &'a mut RecordedLookups,
+    pub(crate) problems: Problems,
+    /// Where parameters took their values from.
+    pub(crate) value_sources: Vec<ValueSource>,
+    /// Where each id was first defined, by the element's name and the id.
+    ids: BTreeMap<(String, String), Position>,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(context: &'a SubmitContext, lookups: &'a mut RecordedLookups) -> Self {
+        Self { context, lookups, problems: Problems::default(), value_sources: Vec::new(), ids: BTreeMap::new() }
+    }
+
+    /// An attribute's value, with its variables filled in. `None` if it is absent, or wrong, which is then recorded.
+    pub(crate) fn optional<T>(&mut self, scope: &Scope, name: &str, parse: Parse<T>) -> Option<T> {
+        let attribute = find(scope, name)?;
+        let text = Template::parse(&attribute.value, &attribute.position, &[], self)?.fill(&[]);
+        self.problems.record(parse(&text).map_err(|problem| about(attribute, problem)))
+    }
+
+    /// As [`Self::optional`], but an attribute that is absent is an error.
+    pub(crate) fn required<T>(&mut self, element: &Element, name: &str, parse: Parse<T>) -> Option<T> {
+        self.expect(element, name)?;
+        self.optional(&[element], name, parse)
+    }
+
+    /// An attribute's words, with their variables filled in.
+    pub(crate) fn words(&mut self, attribute: &Attribute) -> Vec<String> {
+        Template::list(attribute, &[], self).iter().map(|word| word.fill(&[])).collect()
+    }
+
+    /// The attribute as it was written. That it is absent is an error.
+    pub(crate) fn expect<'e>(&mut self, element: &'e Element, name: &str) -> Option<&'e Attribute> {
+        let missing = || element.position.problem(format!("<{}> needs `{name}`", element.name));
+        self.problems.record(element.attribute(name).ok_or_else(|| missing().suggest(format!("add {name}=\"...\""))))
+    }
+
+    /// Whether this is the first element of its kind with that id, in any file. A later one is an error.
+    pub(crate) fn claim(&mut self, element: &Element, id: &str) -> bool {
+        let key = (element.name.clone(), id.to_owned());
+        let Some(first) = self.ids.get(&key) else {
+            self.ids.insert(key, element.position.clone());
+            return true;
+        };
+        let problem =
+            element.position.problem(format!("{} `{id}` is defined twice; the first is at {first}", element.name));
+        self.problems.error(problem.suggest("rename or remove one"));
+        false
+    }
+
+    pub(crate) fn variable(&mut self, name: &str) -> Option<String> {
+        self.lookups.variable(name, &self.context.environment)
+    }
+
+    /// A path on the submitter's machine.
+    pub(crate) fn path(&mut self, base: &Path, written: &str) -> PathBuf {
+        match (written.strip_prefix("~/"), self.variable("HOME")) {
+            (Some(rest), Some(home)) => Path::new(&home).join(rest),
+            _ => normalize(&base.join(written)),
+        }
+    }
+
+    /// The text of the file that an attribute names, and what messages should call that file.
+    pub(crate) fn named_file(&mut self, element: &Element, name: &str, base: &Path) -> Option<(String, String)> {
+        let written = self.required(element, name, crate::quantity::name)?;
+        let path = self.path(base, &written);
+        let shown = path.strip_prefix(&self.context.folder).unwrap_or(&path).display().to_string();
+        let position = &element.attribute(name)?.position;
+        if matches!(element.name.as_str(), "param" | "table") {
+            self.value_sources.push(ValueSource::of_file(position, &written, &path));
+        }
+        let charset = match element.attribute("encoding") {
+            Some(_) => self.optional(&[element], "encoding", text::charset)?,
+            None if element.name == "sadf" => Charset::Declared,
+            None => Charset::Unnamed,
+        };
+        let text =
+            self.problems.record(self.lookups.text(&path, &shown, charset).map_err(|problem| problem.at(position)))?;
+        Some((text, shown))
+    }
+}
+
+/// Gives a parser's problem the attribute's position, and says which attribute it is about.
+pub(crate) fn about(attribute: &Attribute, problem: Problem) -> Problem {
+    let name = if attribute.position.is_flag() { String::new() } else { format!("`{}`: ", attribute.name) };
+    Problem { message: format!("{name}{}", problem.message), ..problem }.at(&attribute.position)
+}
