@@ -4,9 +4,19 @@ use gleaner_model::{AttemptId, BatchQueue, BatchSystem, Seconds};
 use gleaner_protocol::Order;
 
 pub(crate) fn batch_queue() -> BatchQueue {
-    let (name, account, memory, parallel_environment, options, setup) = Default::default();
-    let (system, walltime, cpus, jobs, idle) = (BatchSystem::Slurm, Some(Seconds(1000.0)), 1, 8, Seconds(60.0));
-    BatchQueue { system, name, account, walltime, cpus, memory, jobs, idle, parallel_environment, options, setup }
+    BatchQueue {
+        system: BatchSystem::Slurm,
+        name: None,
+        account: None,
+        walltime: Some(Seconds(1000.0)),
+        cpus: 1,
+        memory: None,
+        jobs: 8,
+        idle: Seconds(60.0),
+        parallel_environment: None,
+        options: Vec::new(),
+        setup: None,
+    }
 }
 
 pub(crate) fn order(number: u64) -> Order {

@@ -1,99 +1,80 @@
-//! The agent: gleaner itself, run on each host. It outlives its connection for as long as it has work.
+//! The agent: gleaner itself, run on each host. It runs the attempts that the service queues, protects the host's
+//! owners from them, and outlives its connection for as long as it has work. A running attempt is called a *guest*.
 //!
-//! It uses plain threads. Priority belongs to a thread on Linux, so each attempt's thread lowers its
-//! own and the task inherits it, while the threads that sample and answer stay responsive.
+//! Start reading at [`live`], and then at `agent` and `state`.
+//!
+//! - `agent`, `state`: all that the agent holds, under one lock, and when attempts start.
+//! - `main_loop`: timers for samples, timeouts and leases.
+//! - `session`: the connection to the service, and what is kept on disk for a later agent.
+//! - `run`: one attempt's processes, from their start to its report.
+//! - `owners`: how much CPU, memory and GPU guests may have.
+//! - `files`: inputs, outputs and full disks.
+//! - `batch`: pilot jobs, on the login host of a batch system.
+//! - `platform`: what the operating system is asked.
+//!
+//! The agent uses plain threads. Priority belongs to a thread on Linux, so each attempt's thread lowers its own and the
+//! task inherits it, while the threads that sample and answer stay responsive.
 
-mod attempt;
-mod away;
+mod agent;
 mod batch;
-mod budget;
-mod cache;
-mod cgroup;
-mod checkpoint;
-mod clock;
-mod desk;
-mod disk;
-mod door;
+mod diagnostics;
 #[cfg(test)]
 mod examples;
-mod excuse;
-mod family;
 mod files;
-mod gpus;
-mod guard;
-mod guests;
-mod headway;
-mod house;
-mod husks;
-mod invocation;
-mod lease;
-mod line;
-mod logout;
-mod memory;
-mod priority;
-mod remains;
-mod setting;
-mod spares;
-mod spool;
-mod staging;
-mod starting;
-mod steward;
-mod streams;
-mod supervisor;
-mod watch;
-mod yielding;
+mod main_loop;
+mod owners;
+mod platform;
+mod run;
+mod session;
+mod state;
 
+use std::io;
 use std::path::Path;
 use std::sync::mpsc;
-use std::{io, thread};
 
+use agent::Agent;
 pub use batch::glide_in;
-use door::Door;
-pub use door::attach;
 use gleaner_collectors::{Machine, Snapshot};
 use gleaner_protocol::Hello;
-pub use guard::keep_guard;
-use house::House;
-pub use setting::describe;
+use owners::{LoadSampler, OwnerGuard, gpus};
+use platform::{logind, priority};
+pub use run::{describe, keep_guard};
+pub use session::attach;
+use session::{AgentRecord, Listener};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use steward::Steward;
 
-/// Serves until it has neither a connection nor work, its lease runs out or a signal comes. Then it ends
+/// Runs the agent of the session with this folder, unless it has one already.
+///
+/// The agent serves until it has neither a connection nor work, its lease runs out or a signal comes. Then it ends
 /// every guest, and leaves only results that nobody has collected.
 pub fn live(session: &Path) -> io::Result<()> {
-    let Some(door) = Door::open(session)? else { return Ok(()) };
-    let (has_priority, mut discourtesies) = priority::leave_the_owners_session();
-    discourtesies.extend(logout::warning());
-    let (record, spooled) = remains::take_over(session)?;
-    batch::Foreman::dismiss_orphans(&record);
-    let (machine, first) = (Machine::measure(), Snapshot::take().ok());
-    let platform = gpus::platform();
-    let has_cards = !platform.gpus.is_empty();
-    let hello = Hello {
-        machine,
-        platform,
-        measures: first.is_some(),
-        discourtesies,
-        closure: None,
-        sweeps: Vec::new(),
-        holdings: 0,
-    };
+    let Some(listener) = Listener::bind(session)? else { return Ok(()) };
+    let (has_priority, mut warnings) = priority::lower_session();
+    warnings.extend(logind::warning());
+    let (record, spooled) = AgentRecord::take_over(session)?;
+    batch::dismiss_orphaned_jobs(&record);
+    let machine = Machine::measure();
+    // Where no snapshot can be taken, `Hello::measures` tells the service so.
+    let sampler = Snapshot::take().ok().map(|first| LoadSampler::new(&first));
+    let platform = platform::identify();
+    let has_gpus = !platform.gpus.is_empty();
+    let hello = Hello { measures: sampler.is_some(), discourtesies: warnings, ..Hello::new(machine, platform) };
 
-    let ((nudges, nudged), (gpu_nudges, gpus_nudged)) = (mpsc::channel(), mpsc::channel());
-    let house = House::new(record, spooled, nudges, gpu_nudges)?;
+    let (wake_main_loop, wakeups) = mpsc::channel();
+    let (wake_gpu_watcher, new_configs) = mpsc::channel();
+    let agent = Agent::new(record, spooled, wake_main_loop, wake_gpu_watcher)?;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let (for_signals, for_door, for_gpus) = (house.clone(), house.clone(), house.clone());
-    thread::Builder::new().spawn(move || gpus::watch(&for_gpus, has_cards, &gpus_nudged))?;
-    thread::Builder::new().spawn(move || {
+    agent.spawn(move |agent| gpus::watch(agent, has_gpus, &new_configs))?;
+    agent.spawn(move |agent| {
         signals.forever().next();
-        for_signals.end();
+        agent.begin_shutdown();
     })?;
-    thread::Builder::new().spawn(move || door.admit_callers(&for_door, &hello))?;
+    agent.spawn(move |agent| listener.accept_clients(agent, &hello))?;
 
-    let farewell = watch::run(first, Steward::new(has_priority), &house, &nudged);
-    batch::Foreman::see_off(&house);
-    house.close_down(farewell);
-    priority::tidy_up();
+    let shutdown = main_loop::run(&agent, sampler, OwnerGuard::new(has_priority), &wakeups);
+    batch::await_last_jobs(&agent);
+    agent.shut_down(shutdown);
+    priority::remove_idle_group();
     Ok(())
 }

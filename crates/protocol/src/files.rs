@@ -1,4 +1,4 @@
-//! What both ends do with files.
+//! Hashing and moving files, as both the service and the agent do.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-/// Inputs are kept under this name.
+/// The hash of a file's bytes, which is its name in a cache of inputs.
 pub fn hash_of(file: &Path) -> io::Result<String> {
     Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
 }
 
-/// A file or folder appears whole or not at all, even on another file system. In that case the original stays.
+/// Moves a file or folder so that it appears whole or not at all. Across file systems it is copied, and the original
+/// stays.
 pub fn bring(from: &Path, to: &Path) -> io::Result<()> {
     let folder = to.parent().unwrap_or(to);
     fs::create_dir_all(folder)?;

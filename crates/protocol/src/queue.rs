@@ -1,44 +1,47 @@
-//! An agent's side: the attempts that it holds, and which of them starts next.
+//! The attempts that a host holds, and which of them starts next. The agent, the plain `sh` executor and the
+//! scheduler's simulations all use this queue.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_model::{AttemptId, GpuAllocator, GpuGrant, GpuSet, Gpus, Phase, RunVerdict, Seconds, SweepId, Urgency};
 
-/// What an attempt takes.
+/// What an attempt takes of its host.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub sweep: SweepId,
     pub slots: u32,
     /// The slots that its sweep may have here.
     pub limit: u32,
-    /// It may take the slots of those that are not.
+    /// An urgent attempt may take the slots of those that are not.
     pub is_urgent: bool,
     pub gpus: Gpus,
-    /// Those that it may be granted.
+    /// The GPUs that the attempt may be granted.
     pub allowed_gpus: GpuSet,
     /// The attempt's own lease, if it has one.
     pub lease: Option<Seconds>,
 }
 
+/// In its methods, `is_alone` says that the service is away, so that attempts queued with `Urgency::IfAlone` may start.
 #[derive(Default)]
 pub struct AgentQueue {
-    /// For all sweeps together.
+    /// The slots that all sweeps together may fill.
     pub slots: u32,
     pub gpus: GpuAllocator,
-    /// Of the running attempts that have any.
+    /// The GPUs of each running attempt that has any.
     gpu_grants: BTreeMap<AttemptId, GpuGrant>,
     entries: BTreeMap<AttemptId, (Claim, Phase)>,
-    /// With whether each is urgent, as those come first.
+    /// The queued attempts in the order in which they start. Within one urgency, urgent claims come first.
     waiting: BTreeSet<(Urgency, Reverse<bool>, AttemptId)>,
+    /// The slots that each sweep's running attempts fill, and those that urgent attempts fill.
     taken: BTreeMap<SweepId, u32>,
     taken_urgently: u32,
-    /// Those of the attempts that are queued or running, shortest first.
+    /// The leases of the attempts that are queued or running, shortest first.
     leases: BTreeSet<(Seconds, AttemptId)>,
 }
 
 impl AgentQueue {
-    /// False if it is known already.
+    /// Adds an attempt. Returns false, and changes nothing, if the attempt is known already.
     pub fn add(&mut self, id: AttemptId, claim: Claim, phase: Phase) -> bool {
         let is_new = !self.entries.contains_key(&id);
         if is_new {
@@ -56,8 +59,8 @@ impl AgentQueue {
         self.entries.iter().map(|(&id, &(_, phase))| (id, phase))
     }
 
-    /// It has enough to start that the service need not hear at once of each end.
-    pub fn is_well_stocked(&self) -> bool {
+    /// Whether so much is queued that the service need not hear at once of each end.
+    pub fn has_long_backlog(&self) -> bool {
         self.waiting.iter().nth(4 * self.slots as usize).is_some_and(|&(urgency, ..)| urgency < Urgency::IfAlone)
     }
 
@@ -86,7 +89,7 @@ impl AgentQueue {
         self.leases.pop_first().map(|(_, id)| id)
     }
 
-    /// False unless it was waiting.
+    /// Removes the attempt if it has not started, and says whether it did.
     pub fn recall(&mut self, id: AttemptId) -> bool {
         let is_waiting = matches!(self.phase(id), Some(Phase::Queued(_)));
         if is_waiting {
@@ -95,9 +98,11 @@ impl AgentQueue {
         is_waiting
     }
 
-    /// The next attempt then counts as running.
+    /// Gives the attempt to start next, which then counts as running.
     pub fn start(&mut self, is_alone: bool) -> Option<AttemptId> {
-        self.next(is_alone).inspect(|&id| self.change(id, Phase::Running))
+        let id = self.next(is_alone)?;
+        self.begin(id);
+        Some(id)
     }
 
     /// The attempt to start next. A wide one holds up those behind it, and one that lacks GPUs does not.
@@ -110,17 +115,17 @@ impl AgentQueue {
         Some(id)
     }
 
-    /// The slots that it cannot have.
+    /// The slots that an attempt with this claim cannot have.
     fn busy(&self, claim: &Claim) -> u32 {
         if claim.is_urgent { self.taken_urgently } else { self.taken.values().sum() }
     }
 
-    /// Those that are to start as slots allow, in order.
+    /// The attempts that are to start as slots allow, in order.
     pub fn waiting(&self, is_alone: bool) -> impl Iterator<Item = AttemptId> {
         self.waiting.iter().take_while(move |(urgency, ..)| is_alone || *urgency < Urgency::IfAlone).map(|&(.., id)| id)
     }
 
-    /// Those of them whose sweeps are within their limits, if any slot is free.
+    /// The waiting attempts whose sweeps are within their limits, if any slot is free.
     pub fn due(&self, is_alone: bool) -> impl Iterator<Item = (AttemptId, Claim)> {
         let claims = self.waiting(is_alone).filter_map(|id| Some((id, self.entries.get(&id)?.0)));
         claims
@@ -128,19 +133,27 @@ impl AgentQueue {
             .filter(|(_, claim)| self.taken.get(&claim.sweep).is_none_or(|taken| taken + claim.slots <= claim.limit))
     }
 
-    /// For an attempt that starts out of turn.
+    /// Makes an attempt count as running, even out of turn.
     pub fn begin(&mut self, id: AttemptId) {
         self.change(id, Phase::Running);
     }
 
     /// The running attempts that are to be suspended, as urgent ones have taken their part of so many slots.
     pub fn displaced(&self, slots: u32) -> Vec<AttemptId> {
+        let mut displaced = Vec::new();
+        if self.taken_urgently == 0 {
+            return displaced;
+        }
         let mut left = slots.saturating_sub(self.taken_urgently);
-        let entries = self.entries.iter().take_while(|_| self.taken_urgently > 0);
-        let others = entries.filter(|(_, (claim, phase))| *phase == Phase::Running && !claim.is_urgent);
-        let lacks_room =
-            |(_, (claim, _)): &(_, &(Claim, _))| left.checked_sub(claim.slots).map(|rest| left = rest).is_none();
-        others.filter(lacks_room).map(|(&id, _)| id).collect()
+        for (&id, (claim, phase)) in &self.entries {
+            if *phase == Phase::Running && !claim.is_urgent {
+                match left.checked_sub(claim.slots) {
+                    Some(rest) => left = rest,
+                    None => displaced.push(id),
+                }
+            }
+        }
+        displaced
     }
 
     pub fn gpu_grant(&self, id: AttemptId) -> Option<GpuGrant> {
@@ -160,36 +173,47 @@ impl AgentQueue {
         self.entries.remove(&id);
     }
 
+    /// Every change of phase passes through here, which keeps the indexes and the counts in step with `entries`.
     fn change(&mut self, id: AttemptId, to: Phase) {
         let Some((claim, phase)) = self.entries.get_mut(&id) else { return };
-        let (place, urgently) =
-            (|urgency| (urgency, Reverse(claim.is_urgent), id), claim.slots * u32::from(claim.is_urgent));
-        match (claim.lease, *phase, to) {
-            (Some(length), Phase::Dropped, Phase::Queued(_)) => _ = self.leases.insert((length, id)),
-            (Some(length), _, Phase::Ended(_) | Phase::Dropped) => _ = self.leases.remove(&(length, id)),
-            _ => {}
+        let from = std::mem::replace(phase, to);
+        let position = |urgency| (urgency, Reverse(claim.is_urgent), id);
+        let urgent_slots = if claim.is_urgent { claim.slots } else { 0 };
+        if let Some(length) = claim.lease {
+            if matches!((from, to), (Phase::Dropped, Phase::Queued(_))) {
+                self.leases.insert((length, id));
+            } else if matches!(to, Phase::Ended(_) | Phase::Dropped) {
+                self.leases.remove(&(length, id));
+            }
         }
-        match std::mem::replace(phase, to) {
-            Phase::Queued(urgency) => _ = self.waiting.remove(&place(urgency)),
+        match from {
+            Phase::Queued(urgency) => {
+                self.waiting.remove(&position(urgency));
+            }
             Phase::Running => {
-                self.taken_urgently -= urgently;
-                self.taken.entry(claim.sweep).and_modify(|taken| *taken -= claim.slots);
+                self.taken_urgently -= urgent_slots;
+                if let Some(taken) = self.taken.get_mut(&claim.sweep) {
+                    *taken -= claim.slots;
+                }
                 self.taken.retain(|_, taken| *taken > 0);
-                self.gpu_grants.remove(&id).into_iter().for_each(|grant| self.gpus.give_back(grant));
+                if let Some(grant) = self.gpu_grants.remove(&id) {
+                    self.gpus.give_back(grant);
+                }
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }
         match to {
-            Phase::Queued(urgency) => _ = self.waiting.insert(place(urgency)),
+            Phase::Queued(urgency) => {
+                self.waiting.insert(position(urgency));
+            }
             Phase::Running => {
-                self.taken_urgently += urgently;
+                self.taken_urgently += urgent_slots;
                 *self.taken.entry(claim.sweep).or_default() += claim.slots;
-                self.gpu_grants.extend(
-                    self.gpus
-                        .take(claim.gpus, claim.allowed_gpus)
-                        .filter(|_| claim.gpus != Gpus::NONE)
-                        .map(|grant| (id, grant)),
-                );
+                if let Some(grant) = self.gpus.take(claim.gpus, claim.allowed_gpus)
+                    && claim.gpus != Gpus::NONE
+                {
+                    self.gpu_grants.insert(id, grant);
+                }
             }
             Phase::Ended(_) | Phase::Dropped => {}
         }

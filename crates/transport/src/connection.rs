@@ -1,50 +1,51 @@
-//! One session with a host: a worker there, and a workspace for each sweep.
+//! One session with a host: an executor there, and a workspace for each sweep.
 
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
-use gleaner_model::{Access, Bytes, Environment, Host, Observation, Seconds, Subject, SweepId, normalize};
+use gleaner_model::{Access, Bytes, Environment, Host, Link, Observation, Seconds, Subject, SweepId, normalize};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{FromAgent, HeldAttempt, Hello, Request, SweepSetup};
+use gleaner_protocol::{CachedFile, FromAgent, HeldAttempt, Hello, Request, SweepSetup};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tracing::{debug, warn};
 
-use super::agent_link::AgentLink;
-use super::launch::Launcher;
-use super::meter::Meter;
-use super::plain::{LACKS, Plain};
-use super::shell::{Shell, entropy};
-use super::{ConnectError, Executor, RequestError, Transfer};
+use crate::agent::AgentLink;
+use crate::launch::Launcher;
+use crate::plain::{LIMITATIONS, PlainExecutor};
+use crate::shell::{Shell, entropy};
+use crate::transfer::Transfers;
+use crate::{ConnectError, Executor, RequestError};
 
+/// An open session with a host. Dropping it ends the session.
 pub struct Connection {
     pub executor: Arc<dyn Executor>,
     pub hello: Hello,
     /// Why there is no agent, and what the host lacks for that.
     pub fallback: Option<String>,
     pub round_trip: Seconds,
-    address: Address,
-    pub(super) bulk: Option<Box<dyn Transfer>>,
-    pub(super) bulk_is_broken: AtomicBool,
-    pub(super) meter: Mutex<Meter>,
-    pub(super) closing: CancellationToken,
+    paths: SessionPaths,
+    transfers: Transfers,
+    closing: CancellationToken,
 }
 
 /// What the host says unasked. `messages` runs dry when the session ends, and `end` then says why.
 pub struct Inbox {
-    /// What its agent held when the session began.
+    /// The attempts that the agent held when the session began.
     pub holdings: Vec<HeldAttempt>,
     pub messages: mpsc::UnboundedReceiver<FromAgent>,
     pub end: JoinHandle<ConnectError>,
 }
 
 /// Where a session is on its host.
-pub(super) struct Address {
-    pub(super) home: String,
-    pub(super) cache: String,
-    pub(super) name: String,
+pub(crate) struct SessionPaths {
+    pub(crate) home: String,
+    /// gleaner's cache folder on the host.
+    pub(crate) cache: String,
+    /// The name of the session's folders, which includes the machine's.
+    pub(crate) name: String,
 }
 
 /// A sweep's folders on a host, by absolute paths.
@@ -55,64 +56,60 @@ pub struct Workspace {
     pub datadir: Option<String>,
     /// gleaner's own folder on this disk.
     pub root: String,
-    /// The same for all hosts that share its files.
+    /// A name for the disk, which is the same for all hosts that share its files.
     pub disk: String,
-    /// Inputs of any sweep, each under its hash, and how much they may take if the usual does not hold.
+    /// The cache of all sweeps' inputs, each under its hash, and how much it may take if the usual limit does not hold.
     pub cache: String,
     pub limit: Option<Bytes>,
-    /// The sweep's inputs, each under its hash.
+    /// The folder of this sweep's inputs, each under its hash.
     pub inputs: String,
-    /// Holds its attempts on this host.
+    /// The folder of the sweep's attempts on this host.
     pub session: String,
 }
 
 /// What was settled while the session was still a conversation with `sh`.
-pub(super) struct Handshake {
-    pub(super) address: Address,
-    pub(super) hello: Hello,
-    pub(super) holdings: Vec<HeldAttempt>,
-    /// Why no agent can run there, if none can.
-    pub(super) no_agent: Option<String>,
+pub(crate) struct Handshake {
+    pub(crate) paths: SessionPaths,
+    pub(crate) hello: Hello,
+    pub(crate) held: Vec<HeldAttempt>,
+    /// Why no agent can run on the host, if none can.
+    pub(crate) no_agent: Option<String>,
 }
 
 impl Connection {
-    /// Hands the shell's streams to a worker. `login` is how long the shell took to open.
-    pub(super) async fn over(shell: Shell, launch: Launcher, handshake: Handshake, login: Seconds) -> (Self, Inbox) {
-        let Handshake { address, hello, holdings, no_agent } = handshake;
-        let Shell { input, output, process } = shell;
-        let ((inbox, messages), closing) = (mpsc::unbounded_channel(), CancellationToken::new());
-        let (worker, carry): (Arc<dyn Executor>, _) = if no_agent.is_none() {
-            let (link, carry) = AgentLink::new(input, output, inbox, closing.clone());
+    /// Hands the shell's streams to an executor. `login` is how long the shell took to open.
+    pub(crate) async fn over(shell: Shell, launcher: Launcher, handshake: Handshake, login: Seconds) -> (Self, Inbox) {
+        let Handshake { paths, hello, held, no_agent } = handshake;
+        let host = launcher.host().to_owned();
+        let has_agent = no_agent.is_none();
+        let bulk = launcher.bulk_transfer();
+        let (input, output, process) = shell.into_parts();
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let closing = CancellationToken::new();
+        let (executor, session): (Arc<dyn Executor>, _) = if has_agent {
+            let (link, carry) = AgentLink::new(host.clone(), input, output, inbox, closing.clone());
             (link, tokio::spawn(carry))
         } else {
-            let (plain, hold) = Plain::new(input, output, launch.clone(), address.home.clone(), inbox, closing.clone());
+            let (plain, hold) = PlainExecutor::new(input, output, launcher, paths.home.clone(), inbox, closing.clone());
             (plain, tokio::spawn(hold))
         };
-        let end = tokio::spawn(async {
-            carry.await.ok();
-            process.finish().await.1
+        let transfers = Transfers::new(host.clone(), executor.clone(), has_agent, bulk, closing.clone());
+        let end = tokio::spawn(async move {
+            if let Err(error) = session.await {
+                warn!(%host, %error, "the task that carried the session failed");
+            }
+            let (code, why) = process.finish().await;
+            debug!(%host, code, reason = why.reason, "the session ended");
+            why
         });
-        let (began, mut round_trip) = (Instant::now(), login);
-        if no_agent.is_none() && worker.ask(Request::Remove(Vec::new())).await.is_ok() {
-            round_trip = began.elapsed().into();
-        }
+        // A request that does nothing measures the round trip. Through plain `sh`, each request costs a login.
+        let began = Instant::now();
+        let is_measured = has_agent && executor.ask(Request::Remove(Vec::new())).await.is_ok();
+        let round_trip = if is_measured { began.elapsed().into() } else { login };
         let fallback =
-            no_agent.map(|reason| format!("no agent can run there ({reason}), so plain sh is used: {LACKS}"));
-        let (bulk, bulk_is_broken) = (launch.bulk_transfer(), AtomicBool::new(false));
-        (
-            Self {
-                executor: worker,
-                hello,
-                fallback,
-                round_trip,
-                address,
-                bulk,
-                bulk_is_broken,
-                meter: Mutex::default(),
-                closing,
-            },
-            Inbox { holdings, messages, end },
-        )
+            no_agent.map(|reason| format!("no agent can run there ({reason}), so plain sh is used: {LIMITATIONS}"));
+        let connection = Self { executor, hello, fallback, round_trip, paths, transfers, closing };
+        (connection, Inbox { holdings: held, messages, end })
     }
 
     /// Makes the sweep's folders, which are called `run` on every host, and runs the host's `setup`.
@@ -124,13 +121,13 @@ impl Connection {
         environment: &Environment,
         programs: Vec<String>,
     ) -> Result<(Workspace, Vec<String>), RequestError> {
-        let Address { home, cache, name } = &self.address;
+        let SessionPaths { home, cache, name } = &self.paths;
         let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or_default();
-        // This machine has the originals.
+        // This machine has the original inputs, so by default it keeps no copies.
         let usual = (host.access == Access::Local).then_some(Bytes(0));
         let limit = host.disk.as_ref().and_then(|disk| disk.cache).or(usual);
         let script =
-            call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy()), &as_word(limit)]);
+            call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy()), &limit_as_word(limit)]);
         let lines = self.executor.ask(Request::Execute(script)).await?;
         let [datadir, root, disk] = <[String; 3]>::try_from(lines)
             .map_err(|_| RequestError::Failed("its folders have no usable names".into()))?;
@@ -148,9 +145,9 @@ impl Connection {
         };
         // On this machine, tasks see what the user's own shell had.
         let environment = (host.access == Access::Local).then(|| environment.clone());
-        let admission =
+        let setup =
             SweepSetup { sweep, folder: workspace.session.clone(), setup: host.setup.clone(), environment, programs };
-        Ok((workspace, self.executor.ask(Request::Admit(admission)).await?))
+        Ok((workspace, self.executor.ask(Request::Admit(setup)).await?))
     }
 
     /// How the sweep's tasks would find each subject on this host. `None` is a program or file that is not there.
@@ -162,18 +159,40 @@ impl Connection {
         subjects: Vec<Subject>,
     ) -> Result<Vec<Option<Observation>>, RequestError> {
         let environment = (host.access == Access::Local).then(|| environment.clone());
-        let admission =
+        let setup =
             SweepSetup { sweep, folder: String::new(), setup: host.setup.clone(), environment, programs: Vec::new() };
         let count = subjects.len();
-        let lines = self.executor.ask(Request::Inspect(admission, subjects)).await?;
+        let lines = self.executor.ask(Request::Inspect(setup, subjects)).await?;
         let observations = lines.iter().map(|line| serde_json::from_str(line).ok()).collect::<Option<Vec<_>>>();
         observations
             .filter(|all| all.len() == count)
             .ok_or_else(|| RequestError::Failed("its answer is garbled".into()))
     }
 
+    /// Pins the file if the host's disk has it. If not, this gives how many of its bytes have arrived.
+    pub async fn claim(&self, file: &CachedFile) -> Result<Option<u64>, RequestError> {
+        self.transfers.claim(file).await
+    }
+
+    /// Sends what the host's disk lacks of a file. `file.sum` is its hash.
+    pub async fn put(&self, local: &Path, file: CachedFile, size: Bytes, to: &Workspace) -> Result<(), RequestError> {
+        self.transfers.put(local, file, size, to).await
+    }
+
+    /// Fetches a file. What is at `local` already is taken for its start.
+    pub async fn get(&self, remote: &str, local: &Path, size: Bytes) -> Result<(), RequestError> {
+        self.transfers.get(remote, local, size).await
+    }
+
+    /// The link to the host as the transfers since the last call found it, if there were large ones.
+    pub fn measured_link(&self) -> Option<Link> {
+        let bandwidth = self.transfers.take_bandwidth()?;
+        Some(Link { bandwidth: Some(bandwidth), latency: self.round_trip, ..Link::default() })
+    }
+
+    /// The user's home folder on the host.
     pub fn home(&self) -> &str {
-        &self.address.home
+        &self.paths.home
     }
 
     /// Ends the session. An agent that has work goes on with it.
@@ -186,14 +205,8 @@ impl Connection {
     }
 }
 
-impl Workspace {
-    /// As `host.sh` takes it.
-    pub(super) fn limit_as_word(&self) -> String {
-        as_word(self.limit)
-    }
-}
-
-fn as_word(limit: Option<Bytes>) -> String {
+/// The limit of a cache as `host.sh` takes it, which is empty for the usual one.
+pub(crate) fn limit_as_word(limit: Option<Bytes>) -> String {
     limit.map(|limit| limit.0.to_string()).unwrap_or_default()
 }
 

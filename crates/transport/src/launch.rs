@@ -8,16 +8,16 @@ use gleaner_protocol::shell::last_words;
 use tokio::process::Command;
 
 use super::ssh::{Client, Gateways};
-use super::transfer::{Copy, Scp};
-use super::{ConnectError, Retryability, Transfer};
+use super::transfer::{BulkTransfer, LocalCopy, Scp};
+use super::{ConnectError, Retryability};
 
 #[async_trait]
-pub(super) trait Launch: Send + Sync {
+trait AccessMethod: Send + Sync {
     /// A command that runs `sh` on the host, reading commands from its standard input.
     async fn shell(&self) -> Result<Command, ConnectError>;
 
-    /// A quicker way than the session to move large files, if there is one.
-    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
+    /// A quicker method than the session to move large files, if there is one.
+    fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
         None
     }
 
@@ -27,28 +27,38 @@ pub(super) trait Launch: Send + Sync {
     }
 }
 
-/// A way in, with the environment of the user who named the host, which has their keys and their `PATH`.
+/// Starts shells on one host. It has the environment of the user who named the host, with their keys and their `PATH`.
 #[derive(Clone)]
 pub(super) struct Launcher {
-    pub(super) way: Arc<dyn Launch>,
+    host: Arc<str>,
+    method: Arc<dyn AccessMethod>,
     environment: Arc<Environment>,
 }
 
 impl Launcher {
     pub(super) fn new(host: &Host, environment: Arc<Environment>, gateways: &Arc<Gateways>) -> Self {
-        Self { way: for_host(host, &environment, gateways), environment }
+        Self { host: host.name.as_str().into(), method: for_host(host, &environment, gateways), environment }
+    }
+
+    /// The host's name, for the log.
+    pub(super) fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub(super) fn explain(&self, stderr: &str) -> ConnectError {
+        self.method.explain(stderr)
     }
 
     pub(super) async fn shell(&self) -> Result<Command, ConnectError> {
-        Ok(in_environment(self.way.shell().await?, &self.environment))
+        Ok(in_environment(self.method.shell().await?, &self.environment))
     }
 
-    pub(super) fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
-        self.way.bulk_transfer()
+    pub(super) fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
+        self.method.bulk_transfer()
     }
 }
 
-/// What the command sets itself still holds.
+/// Gives the command this environment alone, but for the variables that it sets itself.
 pub(super) fn in_environment(mut command: Command, environment: &Environment) -> Command {
     let own = Vec::from_iter(
         command.as_std().get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))),
@@ -57,10 +67,10 @@ pub(super) fn in_environment(mut command: Command, environment: &Environment) ->
     command
 }
 
-fn for_host(host: &Host, environment: &Arc<Environment>, gateways: &Arc<Gateways>) -> Arc<dyn Launch> {
+fn for_host(host: &Host, environment: &Arc<Environment>, gateways: &Arc<Gateways>) -> Arc<dyn AccessMethod> {
     match &host.access {
         Access::Local => Arc::new(Local),
-        Access::Command { prefix } => Arc::new(Prefix(prefix.clone())),
+        Access::Command { prefix } => Arc::new(CommandPrefix(prefix.clone())),
         Access::Ssh(login) => {
             let scp = host.disk.as_ref().and_then(|disk| disk.scp.clone());
             // A disk that names this host's own server is reached with the host's account and port.
@@ -69,7 +79,7 @@ fn for_host(host: &Host, environment: &Arc<Environment>, gateways: &Arc<Gateways
                 .unwrap_or_else(|| login.clone());
             let files = Ssh { config: files.config.or_else(|| login.config.clone()), ..files };
             let client = |ssh| Client::new(ssh, host.names(), environment.clone(), gateways.clone());
-            Arc::new(Secure { login: client(login.clone()), files: client(files).into() })
+            Arc::new(OverSsh { login: client(login.clone()), files: client(files).into() })
         }
     }
 }
@@ -77,21 +87,21 @@ fn for_host(host: &Host, environment: &Arc<Environment>, gateways: &Arc<Gateways
 struct Local;
 
 #[async_trait]
-impl Launch for Local {
+impl AccessMethod for Local {
     async fn shell(&self) -> Result<Command, ConnectError> {
         Ok(Command::new("sh"))
     }
 
-    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
-        Some(Box::new(Copy))
+    fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
+        Some(Box::new(LocalCopy))
     }
 }
 
-/// The user's own actuator, such as `kubectl exec -i pod --`. Never empty.
-struct Prefix(Vec<String>);
+/// The user's own command, such as `kubectl exec -i pod --`, to which `sh` is added. It is never empty.
+struct CommandPrefix(Vec<String>);
 
 #[async_trait]
-impl Launch for Prefix {
+impl AccessMethod for CommandPrefix {
     async fn shell(&self) -> Result<Command, ConnectError> {
         let mut command = Command::new(self.0.first().map_or("env", String::as_str));
         command.args(self.0.iter().skip(1)).arg("sh");
@@ -99,22 +109,22 @@ impl Launch for Prefix {
     }
 }
 
-struct Secure {
+struct OverSsh {
     login: Client,
     files: Arc<Client>,
 }
 
 #[async_trait]
-impl Launch for Secure {
+impl AccessMethod for OverSsh {
     async fn shell(&self) -> Result<Command, ConnectError> {
         // The remote command is one word, which every login shell reads alike.
         let mut command = self.login.command("ssh").await?;
-        command.args(["-T", "--", &self.login.ssh.server, "sh"]);
+        command.args(["-T", "--", self.login.server(), "sh"]);
         Ok(command)
     }
 
-    fn bulk_transfer(&self) -> Option<Box<dyn Transfer>> {
-        Some(Box::new(Scp(self.files.clone())))
+    fn bulk_transfer(&self) -> Option<Box<dyn BulkTransfer>> {
+        Some(Box::new(Scp::new(self.files.clone())))
     }
 
     fn explain(&self, stderr: &str) -> ConnectError {

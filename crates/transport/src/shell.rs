@@ -10,39 +10,41 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tracing::debug;
 
 use super::launch::Launcher;
 use super::{ConnectError, Retryability};
 
 const MARK: &str = "gleaner: the login is over";
 const LOGIN_TIME: Duration = Duration::from_secs(45);
-/// Long enough for an agent to end stubborn guests, and for its folder to be removed.
+/// How long a shell may take to close: enough for an agent to end stubborn guests, and for its folder to be removed.
 const CLOSING_TIME: Duration = Duration::from_secs(20);
 const LONGEST_LINE: u64 = 1 << 16;
 const STDERR_KEPT: usize = 4096;
 
-/// Many hosts can sit behind one jump host, whose sshd turns away bursts.
+/// Limits the logins under way, as many hosts can sit behind one jump host, whose sshd turns away bursts.
 static LOGINS: Semaphore = Semaphore::const_new(24);
 
 pub(super) struct Shell {
-    pub(super) input: ChildStdin,
-    pub(super) output: BufReader<ChildStdout>,
-    pub(super) process: ShellProcess,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    process: ShellProcess,
 }
 
 pub(super) struct ShellProcess {
-    launch: Launcher,
+    launcher: Launcher,
     child: Child,
     stderr: JoinHandle<String>,
 }
 
 impl Shell {
-    pub(super) async fn open(launch: &Launcher) -> Result<Self, ConnectError> {
+    pub(super) async fn open(launcher: &Launcher) -> Result<Self, ConnectError> {
         let mut pause = Duration::from_millis(200);
         loop {
-            match Self::try_to_open(launch).await {
-                Err(fault) if fault.retryability == Retryability::Momentary && pause.as_secs() < 3 => {
-                    sleep(jittered(pause)).await
+            match Self::try_to_open(launcher).await {
+                Err(error) if error.retryability == Retryability::Momentary && pause.as_secs() < 3 => {
+                    debug!(host = %launcher.host(), %error, "the server turned a login away; trying again");
+                    sleep(jittered(pause)).await;
                 }
                 result => return result,
             }
@@ -50,19 +52,19 @@ impl Shell {
         }
     }
 
-    async fn try_to_open(launch: &Launcher) -> Result<Self, ConnectError> {
-        let mut command = launch.shell().await?;
+    async fn try_to_open(launcher: &Launcher) -> Result<Self, ConnectError> {
+        let mut command = launcher.shell().await?;
         let _turn = LOGINS.acquire().await;
-        // Its own process group keeps Ctrl-C from cutting the connection before tasks are stopped.
+        // A process group of its own keeps Ctrl-C from cutting the shell's connection before tasks are stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
-        let cannot_run = |error| ConnectError::new(format!("cannot run `{program}`: {error}"), Retryability::Lasting);
+        let cannot_run = |error| ConnectError::cannot_run(&program, &error);
         let mut child = command.spawn().map_err(cannot_run)?;
         let (Some(input), Some(output), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(cannot_run(io::ErrorKind::BrokenPipe.into()));
         };
-        let process = ShellProcess { launch: launch.clone(), child, stderr: tokio::spawn(tail(stderr)) };
+        let process = ShellProcess { launcher: launcher.clone(), child, stderr: tokio::spawn(tail(stderr)) };
         let mut shell = Self { input, output: BufReader::new(output), process };
         let login = async {
             shell.say(&(functions() + &call("mark", [MARK]))).await?;
@@ -71,7 +73,7 @@ impl Shell {
         };
         match timeout(LOGIN_TIME, login).await {
             Ok(Ok(())) => Ok(shell),
-            Ok(Err(_)) => Err(shell.fault().await),
+            Ok(Err(error)) => Err(shell.fail(&error).await),
             Err(_) => Err(ConnectError::new(
                 format!("no shell answered within {LOGIN_TIME:?}; does a login script wait for input?"),
                 Retryability::Passing,
@@ -91,8 +93,23 @@ impl Shell {
         Ok(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line)).into_owned())
     }
 
-    /// Ends the conversation, and says why it broke down.
-    pub(super) async fn fault(self) -> ConnectError {
+    /// The shell's standard input, for data that is not a line.
+    pub(super) fn input(&mut self) -> &mut ChildStdin {
+        &mut self.input
+    }
+
+    /// The shell's standard output, for data that is not a line.
+    pub(super) fn output(&mut self) -> &mut BufReader<ChildStdout> {
+        &mut self.output
+    }
+
+    pub(super) fn into_parts(self) -> (ChildStdin, BufReader<ChildStdout>, ShellProcess) {
+        (self.input, self.output, self.process)
+    }
+
+    /// Ends a conversation that broke down with `error`. That is mostly a closed pipe, so the cause is taken from stderr.
+    pub(super) async fn fail(self, error: &io::Error) -> ConnectError {
+        debug!(host = %self.process.launcher.host(), %error, "the conversation with sh broke down");
         drop((self.input, self.output));
         self.process.finish().await.1
     }
@@ -106,7 +123,7 @@ impl ShellProcess {
         let stderr = timeout(Duration::from_millis(300), &mut self.stderr).await;
         self.stderr.abort();
         let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
-        (status.ok().and_then(|status| status.ok()?.code()), self.launch.way.explain(&stderr))
+        (status.ok().and_then(|status| status.ok()?.code()), self.launcher.explain(&stderr))
     }
 }
 
@@ -118,12 +135,12 @@ async fn tail(mut stderr: ChildStderr) -> String {
     String::from_utf8_lossy(&kept).into_owned()
 }
 
-/// From half to one and a half times `pause`, so that hosts which failed together do not retry together.
+/// A random time from half to one and a half times `pause`, so that hosts which failed together do not retry together.
 pub fn jittered(pause: Duration) -> Duration {
     pause.mul_f64(0.5 + (entropy() % 1000) as f64 / 1000.0)
 }
 
-/// Different on every call, and in every process.
+/// A random number, which is different on every call and in every process.
 pub fn entropy() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
 }

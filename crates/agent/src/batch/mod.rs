@@ -1,23 +1,81 @@
 //! Batch hosts. The agent on the login host holds the queue, the files and the results as on any host, but hands each
-//! attempt to one of its *glideins*: pilot jobs, in which this program runs tasks until its wall time is up.
+//! attempt to a *pilot job*: a job of the batch system in which this program runs tasks until its wall time is up.
 //!
-//! `Fleet` is the state, and knows no clock, file or command. The courier carries its mail, and the clerk runs the batch
-//! system's commands.
+//! Start reading at `pool`, which decides about jobs and knows no clock, file or command. The [`PilotManager`] holds it
+//! within the agent's state. `command_thread` runs the batch system's commands in its `dialects`, and `mail_thread`
+//! exchanges messages with each job's `pilot` through a `mailbox`.
+//!
+//! The functions in this file wait for those threads, so their callers must not hold the agent's lock.
 
-mod clerk;
-mod courier;
+mod command_thread;
 mod dialects;
-mod fleet;
-mod foreman;
-mod glidein;
-mod job;
-mod mail;
-mod placing;
-mod sizing;
-mod timekeeper;
+mod mail_thread;
+mod mailbox;
+mod manager;
+mod pilot;
+mod pool;
 
-pub(super) use foreman::Foreman;
-pub use glidein::glide_in;
+use std::thread;
 
-#[cfg(test)]
-mod tests;
+use gleaner_model::{Seconds, SweepId};
+use gleaner_protocol::{RemoteError, SweepSetup};
+pub(crate) use manager::PilotManager;
+pub use pilot::glide_in;
+pub(crate) use pool::BatchCommand;
+
+use crate::agent::Agent;
+use crate::files::remove_or_warn;
+use crate::platform::clock::uptime;
+use crate::platform::{KILL_GRACE, POLL_INTERVAL};
+use crate::session::AgentRecord;
+
+/// How long the end of the last sweep waits for the queue to empty. The service waits a little longer.
+const TIME_TO_EMPTY: Seconds = Seconds(12.0);
+
+/// Sends away the pilot jobs of an earlier agent that was killed, which leave when they find their folders gone.
+/// This waits for their tasks to end, as the service starts those again once it hears that this agent lacks them.
+pub(crate) fn dismiss_orphaned_jobs(record: &AgentRecord) {
+    let left_behind = Vec::from_iter(record.folders().filter_map(manager::jobs_folder_for).filter(|it| it.exists()));
+    for folder in &left_behind {
+        remove_or_warn(folder);
+    }
+    if !left_behind.is_empty() {
+        thread::sleep(2 * mailbox::LONGEST_POLL_INTERVAL + KILL_GRACE);
+    }
+}
+
+/// Admits a sweep on a login host, once the batch system would take a job. The sweep's `setup` and programs are for
+/// the nodes alone.
+pub(crate) fn admit(agent: &Agent, mut setup: SweepSetup) -> Result<(), RemoteError> {
+    let trial = agent.state().pilots_mut().and_then(|pilots| pilots.trial_job());
+    if let Some((client, size)) = trial {
+        command_thread::dry_run(&client, size, setup.folder.as_ref())?;
+    }
+    // Some systems start a job with next to no variables.
+    setup.environment.get_or_insert_with(|| pilot::text_variables().collect());
+    if let Some(pilots) = agent.state().pilots_mut() {
+        pilots.pool_mut().add_sweep(setup, uptime());
+    }
+    Ok(())
+}
+
+/// Takes a sweep away from the pilot jobs, if there are any. If it was the last, this waits for the queue to empty.
+pub(crate) fn release(agent: &Agent, sweep: SweepId) {
+    if let Some(pilots) = agent.state().pilots_mut() {
+        pilots.pool_mut().remove_sweep(sweep);
+    }
+    wait_until(agent, TIME_TO_EMPTY, |pilots| pilots.pool().has_sweeps() || pilots.has_left_nothing());
+}
+
+/// Waits for the jobs of an agent that is shutting down, which have therefore been told to leave.
+pub(crate) fn await_last_jobs(agent: &Agent) {
+    wait_until(agent, pilot::TIME_FOR_LAST_CHECKPOINTS + TIME_TO_EMPTY, PilotManager::has_left_nothing);
+}
+
+/// Returns at once on a host that has no pilot jobs.
+fn wait_until(agent: &Agent, limit: Seconds, holds: impl Fn(&PilotManager) -> bool) {
+    let end = uptime() + limit;
+    while agent.state().pilots_mut().is_some_and(|pilots| !holds(pilots)) && uptime() < end {
+        thread::sleep(POLL_INTERVAL);
+    }
+}

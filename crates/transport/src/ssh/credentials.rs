@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tokio::process::Command;
 
-use super::route::Gateway;
+use super::route::{Gateway, query};
 
 const KEY_FILES: [&str; 2] = ["identityfile", "certificatefile"];
 const METHODS: [&str; 7] = [
@@ -18,7 +18,8 @@ const METHODS: [&str; 7] = [
 ];
 
 pub(super) async fn digest(gateway: &Gateway<'_>) -> blake3::Hash {
-    let (hop, environment) = (gateway.hop(), &gateway.route.environment);
+    let hop = gateway.hop();
+    let environment = gateway.environment();
     let home = environment.get("HOME").map_or("", String::as_str);
     let at_home = |path: &str| match path.strip_prefix('~').or(path.strip_prefix("%d")) {
         Some(rest) => format!("{home}{rest}"),
@@ -29,9 +30,9 @@ pub(super) async fn digest(gateway: &Gateway<'_>) -> blake3::Hash {
         hasher.update(format!("{:?}\n", hop.setting(keyword)).as_bytes());
     }
     let mut files = Vec::from_iter(KEY_FILES.into_iter().flat_map(|keyword| hop.settings(keyword)));
-    if gateway.is_opaque {
+    if gateway.is_opaque() {
         // The hop's settings are not those of the ssh inside its ProxyCommand, so any edit may be the cure.
-        files.push(hop.invocation.config().unwrap_or("~/.ssh/config"));
+        files.push(hop.config_file().unwrap_or("~/.ssh/config"));
     }
     for file in files {
         if let Ok(metadata) = Path::new(&at_home(file)).metadata() {
@@ -46,10 +47,13 @@ pub(super) async fn digest(gateway: &Gateway<'_>) -> blake3::Hash {
         let variable = agent.strip_prefix('$').and_then(|name| environment.get(name));
         agent_keys.env("SSH_AUTH_SOCK", variable.cloned().unwrap_or_else(|| at_home(agent)));
     }
-    let tickets = (hop.setting("gssapiauthentication") == Some("yes")).then(|| Command::new("klist"));
-    for listing in [agent_keys].into_iter().chain(tickets) {
+    let mut listings = vec![agent_keys];
+    if hop.setting("gssapiauthentication") == Some("yes") {
+        listings.push(Command::new("klist"));
+    }
+    for listing in listings {
         // With no agent, no key or no Kerberos, the listing fails, and there is nothing to count.
-        if let Ok(output) = gateway.route.query(listing).await
+        if let Ok(output) = query(environment, listing).await
             && output.status.success()
         {
             hasher.update(&output.stdout);

@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tracing::debug;
 
-use super::refusals::{Refusal, Refusals};
+use super::refusals::{LoginRefusal, RefusalStore};
 use super::route::Gateway;
 use super::{credentials, explain, is_refusal};
 use crate::{ConnectError, Retryability};
@@ -20,26 +21,26 @@ const PROBE_TIME: Duration = Duration::from_secs(45);
 const MOST_STDERR: u64 = 1 << 16;
 
 /// How the latest probe of a gateway ended.
-struct RunVerdict {
+struct ProbeRecord {
     at: Instant,
     result: Result<(), ConnectError>,
 }
 
-/// Whoever holds the lock is finding out.
-type SharedVerdict = Arc<tokio::sync::Mutex<Option<RunVerdict>>>;
+/// The latest probe of one gateway. Whoever holds the lock is making a new one.
+type SharedProbe = Arc<tokio::sync::Mutex<Option<ProbeRecord>>>;
 
 pub(crate) struct Gateways {
     folder: PathBuf,
-    refusals: Refusals,
-    /// By gateway and by ssh agent, since sweeps from different logins have different keys.
-    verdicts: Mutex<BTreeMap<(String, Option<String>), SharedVerdict>>,
+    refusals: RefusalStore,
+    /// The probes by gateway and by ssh agent, since sweeps from different logins have different keys.
+    probes: Mutex<BTreeMap<(String, Option<String>), SharedProbe>>,
 }
 
 impl Gateways {
     /// `home` is the state folder.
     pub(crate) fn new(home: &Path) -> Self {
         let folder = home.join("ssh");
-        Self { refusals: Refusals(folder.join("gateways")), folder, verdicts: Mutex::default() }
+        Self { refusals: RefusalStore::new(folder.join("gateways")), folder, probes: Mutex::default() }
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -47,7 +48,7 @@ impl Gateways {
     }
 
     /// Lets the gateways that hold back this host be tried again. Says whether there were any.
-    pub(crate) fn pardon(&self, host: &str) -> io::Result<bool> {
+    pub(crate) fn clear_refusals(&self, host: &str) -> io::Result<bool> {
         self.refusals.forget(host)
     }
 
@@ -58,51 +59,52 @@ impl Gateways {
         names: &[String],
         asked: Instant,
     ) -> Result<(), ConnectError> {
-        let key = (gateway.identity.clone(), gateway.route.environment.get("SSH_AUTH_SOCK").cloned());
-        let shared = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        let mut verdict = shared.lock().await;
-        match &*verdict {
-            Some(RunVerdict { at, result: Ok(()) }) if asked < *at + TRUSTED => return Ok(()),
-            Some(RunVerdict { at, result: Err(fault) }) if asked < *at => return Err(fault.clone()),
+        let key = (gateway.identity().to_owned(), gateway.environment().get("SSH_AUTH_SOCK").cloned());
+        let shared = self.probes.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let mut latest = shared.lock().await;
+        match &*latest {
+            Some(ProbeRecord { at, result: Ok(()) }) if asked < *at + TRUSTED => return Ok(()),
+            Some(ProbeRecord { at, result: Err(failure) }) if asked < *at => return Err(failure.clone()),
             _ => {}
         }
-        // A refusal that could not be remembered would be repeated for every host, so all that wait share this fault.
-        let unwritable = |error| {
-            ConnectError::new(format!("cannot write to {}: {error}", self.folder.display()), Retryability::Passing)
-        };
+        // A refusal that could not be remembered would be repeated for every host, so all that wait share this failure.
+        let unwritable = |error| ConnectError::cannot_write(&self.folder, &error);
         let credentials = credentials::digest(gateway).await;
-        let turn = self.refusals.turn(&gateway.identity, credentials).await.map_err(unwritable)?;
-        let mut refusal = match turn.refusal() {
+        let lock = self.refusals.lock(gateway.identity(), credentials).await.map_err(unwritable)?;
+        let mut refusal = match lock.refusal() {
             Some(refusal) => refusal,
             None => match probe(gateway).await {
-                Probed::Refused(reason) => Refusal { at: SystemTime::now(), reason, hosts: [].into() },
+                Probed::Refused(reason) => {
+                    debug!(host = names.first(), gateway = gateway.name(), reason, "a gateway refused a login");
+                    LoginRefusal { at: SystemTime::now(), reason, hosts: [].into() }
+                }
                 Probed::Other(result) => {
-                    *verdict = Some(RunVerdict { at: Instant::now(), result: result.clone() });
+                    *latest = Some(ProbeRecord { at: Instant::now(), result: result.clone() });
                     return result;
                 }
             },
         };
-        let fault = held_back(gateway, &refusal, names);
+        let failure = held_back(gateway, &refusal, names);
         if names.iter().any(|name| !refusal.hosts.contains(name)) {
             refusal.hosts.extend(names.iter().cloned());
-            if let Err(error) = turn.record(&refusal) {
-                let fault =
-                    ConnectError { retryability: Retryability::Lasting, fix: Some(unwritable(error).reason), ..fault };
-                *verdict = Some(RunVerdict { at: Instant::now(), result: Err(fault.clone()) });
-                return Err(fault);
+            if let Err(error) = lock.record(&refusal) {
+                let failure = ConnectError {
+                    retryability: Retryability::Lasting,
+                    fix: Some(unwritable(error).reason),
+                    ..failure
+                };
+                *latest = Some(ProbeRecord { at: Instant::now(), result: Err(failure.clone()) });
+                return Err(failure);
             }
         }
-        Err(fault)
+        Err(failure)
     }
 }
 
-fn held_back(gateway: &Gateway, refusal: &Refusal, names: &[String]) -> ConnectError {
-    let (which, key) = match gateway.is_opaque {
+fn held_back(gateway: &Gateway, refusal: &LoginRefusal, names: &[String]) -> ConnectError {
+    let (which, key) = match gateway.is_opaque() {
         true => ("the jump host in its ProxyCommand".to_owned(), "install a key there".to_owned()),
-        false => (
-            format!("its jump host {}", gateway.hop().invocation.destination),
-            format!("run `ssh-copy-id {}`", gateway.target()),
-        ),
+        false => (format!("its jump host {}", gateway.name()), format!("run `ssh-copy-id {}`", gateway.target())),
     };
     let name = names.first().map_or("HOST", String::as_str);
     ConnectError {
@@ -115,7 +117,7 @@ fn held_back(gateway: &Gateway, refusal: &Refusal, names: &[String]) -> ConnectE
 }
 
 enum Probed {
-    /// With what ssh said.
+    /// The gateway refused the login, and this is what ssh said.
     Refused(String),
     Other(Result<(), ConnectError>),
 }
@@ -129,20 +131,20 @@ async fn probe(gateway: &Gateway<'_>) -> Probed {
     };
     // An ssh whose proxy was refused never hears from its own server.
     let has_lost_its_proxy = stderr.contains("_exchange_identification") || stderr.contains("closed by UNKNOWN");
-    let refused = stderr.lines().find(|line| is_refusal(line)).filter(|_| !gateway.is_opaque || has_lost_its_proxy);
+    let refused = stderr.lines().find(|line| is_refusal(line)).filter(|_| !gateway.is_opaque() || has_lost_its_proxy);
     if let Some(line) = refused {
         return Probed::Refused(line.trim().into());
     }
-    if gateway.is_opaque {
+    if gateway.is_opaque() {
         // The trouble may be that one host's alone, so each finds out for itself.
         return Probed::Other(Ok(()));
     }
-    let fault = explain(&stderr, &gateway.target());
-    let reason = format!("at its jump host {}: {}", gateway.hop().invocation.destination, fault.reason);
-    Probed::Other(Err(ConnectError { reason, ..fault }))
+    let failure = explain(&stderr, &gateway.target());
+    let reason = format!("at its jump host {}: {}", gateway.name(), failure.reason);
+    Probed::Other(Err(ConnectError { reason, ..failure }))
 }
 
-/// `None` if the login succeeded, or else what ssh printed.
+/// Logs in to the gateway. Gives `None` if that succeeded, or else what ssh printed.
 async fn try_login(gateway: &Gateway<'_>) -> io::Result<Option<String>> {
     let mut command = gateway.probe();
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);

@@ -1,4 +1,7 @@
 //! The system's `ssh` and `scp`, run so that they never prompt and leave the user's own connections alone.
+//!
+//! Start reading at [`Client::command`]. `route` finds the jump hosts on the way to a server, and `gateways` tries each
+//! of them once for all the hosts behind it.
 
 mod credentials;
 mod gateways;
@@ -22,7 +25,7 @@ use tokio::sync::OnceCell;
 
 use super::{ConnectError, Retryability};
 
-/// For every ssh that runs for gleaner, also at jump hosts. Host-key checking stays as the user has it.
+/// The options of every ssh that runs for gleaner, also at jump hosts. Host-key checking stays as the user has it.
 const OPTIONS: [&str; 13] = [
     "BatchMode=yes",
     "ConnectTimeout=10",
@@ -43,8 +46,8 @@ const OPTIONS: [&str; 13] = [
 
 /// One server, as reached with one environment.
 pub(super) struct Client {
-    pub(super) ssh: Ssh,
-    /// Those of the host that it serves, by which `host enable` lifts a refusal.
+    ssh: Ssh,
+    /// The names of the host that the client serves, by which `host enable` lifts a refusal.
     names: Vec<String>,
     environment: Arc<Environment>,
     gateways: Arc<Gateways>,
@@ -54,6 +57,10 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn new(ssh: Ssh, names: Vec<String>, environment: Arc<Environment>, gateways: Arc<Gateways>) -> Self {
         Self { ssh, names, environment, gateways, route: OnceCell::new() }
+    }
+
+    pub(super) fn server(&self) -> &str {
+        &self.ssh.server
     }
 
     /// `ssh` or `scp` with its options, once the gateways on the way are known to let the user in.
@@ -86,10 +93,11 @@ fn is_refusal(stderr: &str) -> bool {
     stderr.contains("Permission denied (") || stderr.contains("Too many authentication failures")
 }
 
-/// What went wrong, from what ssh printed. `target` is what the user would type after `ssh` to get there.
+/// What went wrong, from what ssh printed, as its exit code is 255 for every failure. `target` is what the user would
+/// type after `ssh` to get there.
 fn explain(stderr: &str, target: &str) -> ConnectError {
     let said = |words: &str| stderr.contains(words);
-    let (outlook, fix) = if said("IDENTIFICATION HAS CHANGED") {
+    let (retryability, fix) = if said("IDENTIFICATION HAS CHANGED") {
         (
             Retryability::Lasting,
             Some(format!("its host key has changed; run `ssh {target}` for details, and ask its administrator")),
@@ -112,5 +120,5 @@ fn explain(stderr: &str, target: &str) -> ConnectError {
     } else {
         (Retryability::Passing, None)
     };
-    ConnectError { reason: last_words(stderr), fix, retryability: outlook }
+    ConnectError { reason: last_words(stderr), fix, retryability }
 }

@@ -14,9 +14,9 @@ const DROPPED: &str = "AEfMqtvwXYy";
 
 /// One run of ssh, taken apart.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Invocation {
+pub(super) struct SshCommandLine {
     pub(super) program: String,
-    /// All but `-J` and `-W`.
+    /// All options but `-J` and `-W`.
     pub(super) options: Vec<String>,
     /// The value of `-J`.
     pub(super) jumps: Option<String>,
@@ -27,7 +27,7 @@ pub(super) struct Invocation {
 }
 
 /// What the `%` tokens of a `ProxyCommand` stand for.
-pub(super) struct Tokens<'a> {
+pub(super) struct ProxyTokens<'a> {
     pub(super) hostname: &'a str,
     pub(super) port: &'a str,
     pub(super) user: &'a str,
@@ -35,8 +35,8 @@ pub(super) struct Tokens<'a> {
     pub(super) home: Option<&'a str>,
 }
 
-impl Tokens<'_> {
-    /// `None` if the word has another token.
+impl ProxyTokens<'_> {
+    /// The word with its tokens replaced, or `None` if it has an unknown one.
     fn expand(&self, word: &str) -> Option<String> {
         let mut expanded = String::new();
         let mut rest = word;
@@ -60,9 +60,9 @@ impl Tokens<'_> {
     }
 }
 
-impl Invocation {
+impl SshCommandLine {
     /// The ssh that `self` would run for a `ProxyJump` of `[user@]host[:port],...`, as `ssh -G` prints it.
-    pub(super) fn jump(&self, jumps: &str, tokens: &Tokens) -> Self {
+    pub(super) fn jump(&self, jumps: &str, tokens: &ProxyTokens) -> Self {
         let (earlier, last) = jumps.rsplit_once(',').map_or((None, jumps), |(earlier, last)| (Some(earlier), last));
         let last = tokens.expand(last).unwrap_or_else(|| last.into());
         let mut options = Vec::new();
@@ -88,8 +88,8 @@ impl Invocation {
         }
     }
 
-    /// `None` unless the `ProxyCommand` is one run of ssh, with nothing in it that only a shell could work out.
-    pub(super) fn parse(proxy_command: &str, tokens: &Tokens) -> Option<Self> {
+    /// Takes a `ProxyCommand` apart, if it is one run of ssh with nothing in it that only a shell could work out.
+    pub(super) fn parse(proxy_command: &str, tokens: &ProxyTokens) -> Option<Self> {
         let text = proxy_command.trim_end();
         let text = text.strip_suffix("2>/dev/null").or(text.strip_suffix("2> /dev/null")).unwrap_or(text);
         if text.contains(['$', '`', '|', ';', '&', '<', '>', '(', '*', '?']) {
@@ -98,29 +98,36 @@ impl Invocation {
         let words: Vec<String> = shlex::split(text)?.iter().map(|word| tokens.expand(word)).collect::<Option<_>>()?;
         let mut words = words.into_iter();
         let program = words.next().filter(|program| program == "ssh" || program.ends_with("/ssh"))?;
-        let mut invocation = Self { program, ..Self::default() };
+        let mut command_line = Self { program, ..Self::default() };
         let mut are_flags_over = false;
         // ssh takes flags both before and after the destination, up to the first word of the command.
         while let Some(word) = words.next() {
             match word.strip_prefix('-').filter(|_| !are_flags_over) {
                 Some("-") => are_flags_over = true,
-                Some(flags) => invocation.add_flags(flags, &mut words)?,
-                None if invocation.destination.is_empty() => invocation.destination = word,
+                Some(flags) => {
+                    if !command_line.add_flags(flags, &mut words) {
+                        return None;
+                    }
+                }
+                None if command_line.destination.is_empty() => command_line.destination = word,
                 None => {
-                    invocation.command.push(word);
+                    command_line.command.push(word);
                     are_flags_over = true;
                 }
             }
         }
-        Some(invocation).filter(|invocation| !invocation.destination.is_empty())
+        Some(command_line).filter(|command_line| !command_line.destination.is_empty())
     }
 
-    /// `flags` is a word without its `-`, such as `qW`. `None` if the last one lacks its value.
-    fn add_flags(&mut self, flags: &str, words: &mut impl Iterator<Item = String>) -> Option<()> {
+    /// Takes in a word of flags without its `-`, such as `qW`. Returns false if the last flag lacks its value.
+    fn add_flags(&mut self, flags: &str, words: &mut impl Iterator<Item = String>) -> bool {
         for (offset, flag) in flags.char_indices() {
             let value = match &flags[offset + flag.len_utf8()..] {
                 _ if !TAKE_VALUES.contains(flag) => None,
-                "" => Some(words.next()?),
+                "" => match words.next() {
+                    None => return false,
+                    word => word,
+                },
                 attached => Some(attached.to_owned()),
             };
             let is_last = value.is_some();
@@ -134,7 +141,7 @@ impl Invocation {
                 break;
             }
         }
-        Some(())
+        true
     }
 
     /// The value of `-F`.
@@ -166,10 +173,11 @@ pub(super) fn write_guards(folder: &Path) -> io::Result<()> {
 mod tests {
     use super::*;
 
-    const TOKENS: Tokens = Tokens { hostname: "n1.lab", port: "22", user: "me", alias: "n1", home: Some("/home/me") };
+    const TOKENS: ProxyTokens =
+        ProxyTokens { hostname: "n1.lab", port: "22", user: "me", alias: "n1", home: Some("/home/me") };
 
-    fn shown(invocation: &Invocation) -> String {
-        let Invocation { options, jumps, forward, destination, command, .. } = invocation;
+    fn shown(command_line: &SshCommandLine) -> String {
+        let SshCommandLine { options, jumps, forward, destination, command, .. } = command_line;
         let (jumps, forward) = (jumps.as_deref().unwrap_or_default(), forward.as_deref().unwrap_or_default());
         [&options.join(" "), jumps, forward, destination, &command.join(" ")].join("|")
     }
@@ -181,18 +189,19 @@ mod tests {
             ("/usr/bin/ssh gw -p2222 -J a,b -i ~/key -W '[%n]:%p'", "-p 2222 -i /home/me/key|a,b|[n1]:22|gw|"),
             ("ssh -C -- gw nc -q 0 %h %p", "-C|||gw|nc -q 0 n1.lab 22"),
         ] {
-            assert_eq!(shown(&Invocation::parse(command, &TOKENS).unwrap()), parts);
+            assert_eq!(shown(&SshCommandLine::parse(command, &TOKENS).unwrap()), parts);
         }
         for command in
             ["nc -x proxy %h %p", "ssh $GW -W %h:%p", "sh -c 'ssh gw'", "ssh gw -W", "ssh -W %k:22 gw", "ssh"]
         {
-            assert_eq!(Invocation::parse(command, &TOKENS), None, "{command}");
+            assert_eq!(SshCommandLine::parse(command, &TOKENS), None, "{command}");
         }
     }
 
     #[test]
     fn the_last_jump_is_reached_through_the_others_with_the_same_config() {
-        let outer = Invocation { options: ["-F", "c", "-p", "1"].map(String::from).into(), ..Invocation::default() };
+        let outer =
+            SshCommandLine { options: ["-F", "c", "-p", "1"].map(String::from).into(), ..SshCommandLine::default() };
         assert_eq!(shown(&outer.jump("a,b:2,me@x@[::1]:3", &TOKENS)), "-F c -l me@x -p 3|a,b:2|[n1.lab]:22|::1|");
         assert_eq!(shown(&outer.jump("[::1]", &TOKENS)), "-F c||[n1.lab]:22|::1|");
     }

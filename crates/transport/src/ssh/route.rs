@@ -10,13 +10,13 @@ use gleaner_protocol::shell::{call, last_words};
 use tokio::process::Command;
 
 use super::OPTIONS;
-use super::proxy::{Invocation, Tokens, write_guards};
+use super::proxy::{ProxyTokens, SshCommandLine, write_guards};
 use crate::launch::in_environment;
 use crate::{ConnectError, Retryability};
 
 /// More can only be a loop, as when `Host *` gives the jump host a jump host too.
 const MOST_HOPS: usize = 8;
-/// For commands that contact no server, though a `Match exec` may take a moment.
+/// The time limit for commands that contact no server, though a `Match exec` may take a moment.
 const QUERY_TIME: Duration = Duration::from_secs(30);
 /// Settings that would break a session, each with its harmless value. An older ssh refuses to be given them, so they
 /// are given only where it prints another value.
@@ -25,7 +25,7 @@ const NEWER_OPTIONS: [(&str, &str); 3] =
 
 /// One login on the way.
 pub(super) struct Hop {
-    pub(super) invocation: Invocation,
+    command_line: SshCommandLine,
     /// What `ssh -G` prints: a keyword in lower case and its value, on each line.
     settings: String,
 }
@@ -39,6 +39,11 @@ impl Hop {
         self.settings(keyword).next().filter(|&value| value != "none" || keyword == "sessiontype")
     }
 
+    /// The config file that is named with `-F`, if one is.
+    pub(super) fn config_file(&self) -> Option<&str> {
+        self.command_line.config()
+    }
+
     /// The account and the server, whatever alias led to them.
     fn address(&self) -> String {
         let [user, hostname, port] = ["user", "hostname", "port"].map(|it| self.setting(it).unwrap_or_default());
@@ -46,9 +51,9 @@ impl Hop {
     }
 
     /// The ssh that this one is reached through, if it has a proxy that can be taken apart.
-    fn proxy(&self, environment: &Environment) -> Option<Invocation> {
-        let destination = &self.invocation.destination;
-        let tokens = Tokens {
+    fn proxy(&self, environment: &Environment) -> Option<SshCommandLine> {
+        let destination = &self.command_line.destination;
+        let tokens = ProxyTokens {
             hostname: self.setting("hostname")?,
             port: self.setting("port")?,
             user: self.setting("user")?,
@@ -56,8 +61,8 @@ impl Hop {
             home: environment.get("HOME").map(String::as_str),
         };
         match self.setting("proxyjump") {
-            Some(jumps) => Some(self.invocation.jump(jumps, &tokens)),
-            None => Invocation::parse(self.setting("proxycommand")?, &tokens),
+            Some(jumps) => Some(self.command_line.jump(jumps, &tokens)),
+            None => SshCommandLine::parse(self.setting("proxycommand")?, &tokens),
         }
     }
 }
@@ -65,19 +70,19 @@ impl Hop {
 pub(super) struct Route {
     /// The server comes first, and each is reached through the next. The last may have an opaque `ProxyCommand`.
     hops: Vec<Hop>,
-    pub(super) environment: Arc<Environment>,
+    environment: Arc<Environment>,
     /// The folder of `write_guards`.
     guards: PathBuf,
 }
 
 /// A login that other hosts' routes may share.
 pub(super) struct Gateway<'a> {
-    pub(super) route: &'a Route,
-    /// The same for all routes that pass through it.
-    pub(super) identity: String,
+    route: &'a Route,
+    /// A name that is the same in all routes that pass through the gateway.
+    identity: String,
     position: usize,
-    /// It is somewhere inside the `ProxyCommand` of that hop, and can be tried only by logging in to the hop.
-    pub(super) is_opaque: bool,
+    /// The gateway is somewhere inside the `ProxyCommand` of its hop, and can be tried only by logging in to the hop.
+    is_opaque: bool,
 }
 
 impl Route {
@@ -89,58 +94,45 @@ impl Route {
             ("-o", ssh.port.map(|port| format!("Port={port}"))),
         ];
         let options = given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect();
-        let server =
-            Invocation { program: "ssh".into(), options, destination: ssh.server.clone(), ..Invocation::default() };
+        let server = SshCommandLine {
+            program: "ssh".into(),
+            options,
+            destination: ssh.server.clone(),
+            ..SshCommandLine::default()
+        };
         let mut route = Self { hops: Vec::new(), environment, guards: folder.join("bin") };
         let mut next = Some(server);
-        while let Some(invocation) = next {
+        while let Some(command_line) = next {
             if route.hops.len() == MOST_HOPS {
-                let fix = format!("in your ssh config, give {} `ProxyJump none`", invocation.destination);
+                let fix = format!("in your ssh config, give {} `ProxyJump none`", command_line.destination);
                 return Err(ConnectError {
                     fix: Some(fix),
                     ..ConnectError::new("its jump hosts form a loop", Retryability::Lasting)
                 });
             }
-            let hop = route.resolve(invocation).await?;
+            let hop = route.resolve(command_line).await?;
             next = hop.proxy(&route.environment);
             route.hops.push(hop);
         }
         if route.opaque_proxy(route.hops.len() - 1).is_some() {
-            let cannot = |error| {
-                ConnectError::new(format!("cannot write to {}: {error}", folder.display()), Retryability::Passing)
-            };
-            write_guards(&route.guards).map_err(cannot)?;
+            write_guards(&route.guards).map_err(|error| ConnectError::cannot_write(folder, &error))?;
         }
         Ok(route)
     }
 
-    async fn resolve(&self, invocation: Invocation) -> Result<Hop, ConnectError> {
-        let output = self.query(asking(&invocation, &["-G"])).await?;
+    async fn resolve(&self, command_line: SshCommandLine) -> Result<Hop, ConnectError> {
+        let output = query(&self.environment, asking(&command_line, &["-G"])).await?;
         if !output.status.success() {
             return Err(ConnectError::new(last_words(&String::from_utf8_lossy(&output.stderr)), Retryability::Passing));
         }
-        Ok(Hop { invocation, settings: String::from_utf8_lossy(&output.stdout).into_owned() })
-    }
-
-    /// Runs a command that contacts no server.
-    pub(super) async fn query(&self, command: Command) -> Result<Output, ConnectError> {
-        let mut command = in_environment(command, &self.environment);
-        let program = command.as_std().get_program().display().to_string();
-        let output = command.stdin(Stdio::null()).process_group(0).kill_on_drop(true).output();
-        match tokio::time::timeout(QUERY_TIME, output).await {
-            Ok(Ok(output)) => Ok(output),
-            Ok(Err(error)) => Err(ConnectError::new(format!("cannot run `{program}`: {error}"), Retryability::Lasting)),
-            Err(_) => {
-                Err(ConnectError::new(format!("`{program}` took over {QUERY_TIME:?} to start"), Retryability::Passing))
-            }
-        }
+        Ok(Hop { command_line, settings: String::from_utf8_lossy(&output.stdout).into_owned() })
     }
 
     fn opaque_proxy(&self, position: usize) -> Option<&str> {
         self.hops[position].setting("proxycommand").filter(|_| position + 1 == self.hops.len())
     }
 
-    /// Those that a login would pass just now, the nearest to this machine first. A hop to which the user has a
+    /// The gateways that a login would pass just now, the nearest to this machine first. A hop to which the user has a
     /// master connection needs no login, and neither do those that lead to it.
     pub(super) async fn gateways(&self) -> Vec<Gateway<'_>> {
         let mut gateways = Vec::new();
@@ -163,7 +155,9 @@ impl Route {
 
     async fn has_master(&self, hop: &Hop) -> bool {
         hop.setting("controlpath").is_some()
-            && self.query(asking(&hop.invocation, &["-O", "check"])).await.is_ok_and(|output| output.status.success())
+            && query(&self.environment, asking(&hop.command_line, &["-O", "check"]))
+                .await
+                .is_ok_and(|output| output.status.success())
     }
 
     /// `ssh` or `scp` with the options for the server, which the caller has yet to name.
@@ -175,10 +169,12 @@ impl Route {
         command.args(self.options(position));
         // Each proxy's command is in a variable, and so needs no quoting for the user's shell or for the hops around it.
         for (position, hop) in self.hops.iter().enumerate().skip(position + 1) {
-            let Invocation { program, forward, destination, command: remote, .. } = &hop.invocation;
+            let SshCommandLine { program, forward, destination, command: remote, .. } = &hop.command_line;
             let mut words = vec![program.clone()];
             words.extend(self.options(position));
-            words.extend(forward.iter().flat_map(|forward| ["-W".into(), forward.clone()]));
+            if let Some(forward) = forward {
+                words.extend(["-W".into(), forward.clone()]);
+            }
             words.extend(["--".into(), destination.clone()]);
             words.extend(remote.iter().cloned());
             command.env(proxy_variable(position), call("exec", words));
@@ -209,7 +205,20 @@ impl Route {
             options.extend(hop.setting("controlpath").map(|path| format!(r#"ControlPath="{path}""#)));
         }
         let own = options.into_iter().flat_map(|option| ["-o".into(), option]);
-        own.chain(hop.invocation.options.iter().cloned()).collect()
+        own.chain(hop.command_line.options.iter().cloned()).collect()
+    }
+}
+
+/// Runs a command that contacts no server.
+pub(super) async fn query(environment: &Environment, command: Command) -> Result<Output, ConnectError> {
+    let mut command = in_environment(command, environment);
+    let program = command.as_std().get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).process_group(0).kill_on_drop(true).output();
+    match tokio::time::timeout(QUERY_TIME, output).await {
+        Ok(output) => output.map_err(|error| ConnectError::cannot_run(&program, &error)),
+        Err(_) => {
+            Err(ConnectError::new(format!("`{program}` took over {QUERY_TIME:?} to start"), Retryability::Passing))
+        }
     }
 }
 
@@ -217,33 +226,50 @@ fn proxy_variable(position: usize) -> String {
     format!("GLEANER_PROXY_{position}")
 }
 
-/// The invocation as the user's config has it, with flags that make ssh answer a question instead of logging in.
-fn asking(invocation: &Invocation, question: &[&str]) -> Command {
-    let mut command = Command::new(&invocation.program);
-    command.args(question).args(["-o", "RemoteCommand=none"]).args(&invocation.options);
-    if let Some(jumps) = &invocation.jumps {
+/// The command as the user's config has it, with flags that make ssh answer a question instead of logging in.
+fn asking(command_line: &SshCommandLine, question: &[&str]) -> Command {
+    let mut command = Command::new(&command_line.program);
+    command.args(question).args(["-o", "RemoteCommand=none"]).args(&command_line.options);
+    if let Some(jumps) = &command_line.jumps {
         command.args(["-J", jumps]);
     }
     // Nothing is run, but with `ForkAfterAuthentication` ssh insists on a command.
-    command.args(["--", &invocation.destination, "true"]);
+    command.args(["--", &command_line.destination, "true"]);
     command
 }
 
 impl Gateway<'_> {
+    pub(super) fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    pub(super) fn is_opaque(&self) -> bool {
+        self.is_opaque
+    }
+
+    pub(super) fn environment(&self) -> &Environment {
+        &self.route.environment
+    }
+
+    /// The hop's name as the user's config has it.
+    pub(super) fn name(&self) -> &str {
+        &self.hop().command_line.destination
+    }
+
     pub(super) fn hop(&self) -> &Hop {
         &self.route.hops[self.position]
     }
 
     /// What the user would type after `ssh` to log in to the hop.
     pub(super) fn target(&self) -> String {
-        let Invocation { options, jumps, destination, .. } = &self.hop().invocation;
+        let SshCommandLine { options, jumps, destination, .. } = &self.hop().command_line;
         let jumps = jumps.iter().map(|jumps| format!("-J {jumps}"));
         Vec::from_iter(options.iter().cloned().chain(jumps).chain([destination.clone()])).join(" ")
     }
 
     /// Logs in to the hop and runs nothing. It prints `Authenticated to` on stderr once it is in.
     pub(super) fn probe(&self) -> Command {
-        let Invocation { program, destination, .. } = &self.hop().invocation;
+        let SshCommandLine { program, destination, .. } = &self.hop().command_line;
         let mut command = Command::new(program);
         command.args(["-o", "LogLevel=VERBOSE"]);
         let mut command = self.route.command_to(self.position, command);

@@ -2,13 +2,13 @@
 
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, Listed, Request, SCRIPT, Standing, number};
+use super::{Dialect, JobRequest, JobState, ListedJob, SCRIPT, number};
 
 pub(super) struct Condor;
 
 /// Each of the user's options is one line of the submit description.
-fn condor_submit(request: &Request, mode: &str) -> String {
-    let Request { queue, name, size } = request;
+fn condor_submit(request: &JobRequest, mode: &str) -> String {
+    let JobRequest { queue, name, size } = request;
     let fixed = ["should_transfer_files = NO", "transfer_executable = false", "notification = never"];
     let own = [
         queue.account.as_ref().map(|account| format!("accounting_group = {account}")),
@@ -23,11 +23,11 @@ fn condor_submit(request: &Request, mode: &str) -> String {
 }
 
 impl Dialect for Condor {
-    fn submit(&self, request: &Request) -> String {
+    fn submit(&self, request: &JobRequest) -> String {
         condor_submit(request, "-terse")
     }
 
-    fn try_out(&self, request: &Request) -> String {
+    fn dry_run(&self, request: &JobRequest) -> String {
         condor_submit(request, "-dry-run /dev/null")
     }
 
@@ -36,15 +36,15 @@ impl Dialect for Condor {
         call("condor_q", ["-constraint", &constraint, "-af", "ClusterId", "JobBatchName", "JobStatus", "HoldReason"])
     }
 
-    fn read(&self, line: &str, name: &str) -> Option<Listed> {
+    fn read(&self, line: &str, name: &str) -> Option<ListedJob> {
         let [id, own_name, status, reason] = Vec::from_iter(line.trim().splitn(4, ' '))[..] else { return None };
-        let standing = match status {
-            "1" => Standing::Waiting(None),
+        let state = match status {
+            "1" => JobState::Waiting(None),
             "4" => return None,
-            "5" => Standing::Stuck(reason.into()),
-            _ => Standing::Started,
+            "5" => JobState::Stuck(reason.into()),
+            _ => JobState::Started,
         };
-        Some(Listed { id: number(id).filter(|_| own_name == name)?, standing })
+        Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
     fn cancel(&self, ids: &[String]) -> String {

@@ -1,4 +1,5 @@
-//! Speaking to each batch system through its own commands.
+//! Speaks to each batch system through its own commands. A new system needs a [`Dialect`] in a file of its own, and an arm
+//! in `BatchClient::dialect`.
 
 mod condor;
 mod pbs;
@@ -10,77 +11,79 @@ use std::path::Path;
 use gleaner_model::{BatchQueue, BatchSystem, PilotSize};
 use gleaner_protocol::shell::call;
 
-use crate::setting::execute;
+use crate::platform::shell::execute;
 
 /// Files in a job's folder. Commands run there, so that no path has to get past a batch system's own quoting.
 pub(super) const SCRIPT: &str = "job.sh";
 pub(super) const LOG: &str = "log";
 const LONGEST_MESSAGE: usize = 600;
 
-/// Each method but `read` gives shell text.
+/// How one batch system is spoken to. Each method but `read` gives shell text.
 trait Dialect {
-    /// It prints the job's number at the start of a line.
-    fn submit(&self, request: &Request) -> String;
-    /// It submits nothing, and fails if the job would be refused, as far as the system can tell.
-    fn try_out(&self, request: &Request) -> String;
-    /// It prints a line for each of this user's jobs of that name, and perhaps others.
+    /// Text that submits the job, and prints its number at the start of a line.
+    fn submit(&self, request: &JobRequest) -> String;
+    /// Text that submits nothing, and fails if the job would be refused, as far as the system can tell.
+    fn dry_run(&self, request: &JobRequest) -> String;
+    /// Text that prints a line for each of this user's jobs of that name, and perhaps others.
     fn list(&self, name: &str) -> String;
-    /// `None` unless the line is of an unfinished job of that name.
-    fn read(&self, line: &str, name: &str) -> Option<Listed>;
+    /// The job in one line of the listing, if that is an unfinished job of that name.
+    fn read(&self, line: &str, name: &str) -> Option<ListedJob>;
     fn cancel(&self, ids: &[String]) -> String;
 }
 
-struct Request<'a> {
+/// A job to be submitted.
+struct JobRequest<'a> {
     queue: &'a BatchQueue,
     name: &'a str,
     size: PilotSize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Listed {
+pub(super) struct ListedJob {
     pub(super) id: String,
-    pub(super) standing: Standing,
+    pub(super) state: JobState,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Standing {
-    /// With the system's reason, if it gives one.
+pub(super) enum JobState {
+    /// The job waits in the queue, with the system's reason if it gives one.
     Waiting(Option<String>),
-    /// It will not start unless somebody acts.
+    /// The job will not start unless somebody acts.
     Stuck(String),
     Started,
 }
 
-/// One host's dealings with its batch system.
+/// Runs the batch system's commands for one host. An error is what the system said, to be shown to the user.
 #[derive(Clone)]
-pub(super) struct Office {
+pub(super) struct BatchClient {
     queue: BatchQueue,
-    /// All its jobs have this name, by which a later agent finds them too. Some listings show only ten letters.
+    /// The name of all this host's jobs, by which a later agent finds them too. Some listings show only ten letters.
     name: String,
 }
 
-impl Office {
+impl BatchClient {
     pub(super) fn new(queue: BatchQueue, session: &Path) -> Self {
         Self { queue, name: format!("gln{}", &blake3::hash(session.as_os_str().as_encoded_bytes()).to_hex()[..7]) }
     }
 
-    /// Gives the job's id.
+    /// Submits the script in `folder`, and gives the job's id.
     pub(super) fn submit(&self, size: PilotSize, folder: &Path) -> Result<String, String> {
         let printed = self.run(&self.dialect().submit(&self.request(size)), folder)?;
         printed.lines().rev().find_map(number).ok_or_else(|| format!("it gave no job id: {}", in_one_line(&printed)))
     }
 
-    pub(super) fn try_out(&self, size: PilotSize, folder: &Path) -> Result<(), String> {
-        let tried = self.run(&self.dialect().try_out(&self.request(size)), folder).and_then(|_| self.list());
+    pub(super) fn dry_run(&self, size: PilotSize, folder: &Path) -> Result<(), String> {
+        let tried = self.run(&self.dialect().dry_run(&self.request(size)), folder).and_then(|_| self.list());
         tried.map(drop).map_err(|said| format!("{} refuses the job: {said}", self.queue.system))
     }
 
-    pub(super) fn list(&self) -> Result<Vec<Listed>, String> {
+    pub(super) fn list(&self) -> Result<Vec<ListedJob>, String> {
         let printed = self.run(&self.dialect().list(&self.name), Path::new("/"))?;
         Ok(printed.lines().filter_map(|line| self.dialect().read(line, &self.name)).collect())
     }
 
     pub(super) fn cancel(&self, ids: &[String]) {
+        // This fails for a job that has just left. Whether it worked shows in the next listing.
         self.run(&self.dialect().cancel(ids), Path::new("/")).ok();
     }
 
@@ -93,16 +96,16 @@ impl Office {
         }
     }
 
-    fn request(&self, size: PilotSize) -> Request<'_> {
-        Request { queue: &self.queue, name: &self.name, size }
+    fn request(&self, size: PilotSize) -> JobRequest<'_> {
+        JobRequest { queue: &self.queue, name: &self.name, size }
     }
 
     /// Gives what the text prints on both streams, as some systems refuse on the one and some on the other.
     fn run(&self, text: &str, folder: &Path) -> Result<String, String> {
         let text = format!("{} && {{ {text}\n}}", call("cd", [folder.to_string_lossy()]));
         let command = call("after_setup", [self.queue.setup.as_deref().unwrap_or_default(), "sh", "-c", &text]);
-        let printed =
-            String::from_utf8_lossy(&execute(&format!("({command}) 2>&1; printf '\\n%s' $?"), None)?).into_owned();
+        let printed = execute(&format!("({command}) 2>&1; printf '\\n%s' $?"), None).map_err(|error| error.message)?;
+        let printed = String::from_utf8_lossy(&printed);
         match printed.rsplit_once('\n').unwrap_or_default() {
             (said, "0") => Ok(said.into()),
             (said, "127") => Err(format!("{} (the queue's `setup` can put it on the PATH)", in_one_line(said))),
@@ -112,18 +115,23 @@ impl Office {
     }
 }
 
-impl Request<'_> {
-    /// The user's options come first, so that they cannot replace those that gleaner relies on.
+impl JobRequest<'_> {
+    /// The user's options and then gleaner's own, so that the user's cannot replace those that gleaner relies on.
     fn words(&self, own: impl IntoIterator<Item = Option<String>>) -> Vec<String> {
         self.queue.options.iter().cloned().chain(own.into_iter().flatten()).collect()
     }
 
-    /// For so many CPUs, unless nothing is known of memory.
+    /// As `words`, where each of gleaner's own options is several words. They hold plain names only, so they can be split.
+    fn split_words(&self, own: &[Option<String>]) -> Vec<String> {
+        self.words(own.iter().flatten().flat_map(|words| words.split(' ')).map(|word| Some(word.into())))
+    }
+
+    /// The memory to ask for so many CPUs, unless nothing is known of memory.
     fn megabytes(&self, cpus: u32) -> Option<u64> {
         Some(self.size.memory_a_cpu.0.saturating_mul(cpus.into()).div_ceil(1 << 20)).filter(|&size| size > 0)
     }
 
-    /// As `hours:minutes:seconds`.
+    /// The job's wall time as `hours:minutes:seconds`.
     fn walltime(&self) -> String {
         let seconds = self.size.time.0.ceil() as u64;
         format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)

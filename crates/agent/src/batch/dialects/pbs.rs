@@ -2,26 +2,25 @@
 
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, Listed, Request, SCRIPT, Standing, number};
+use super::{Dialect, JobRequest, JobState, ListedJob, SCRIPT, number};
 
 pub(super) struct Pbs;
 
 /// PBS copies a job's output only after its end, when the folder may be gone, so the script keeps its own log.
-fn qsub(request: &Request, resources: &str) -> String {
-    let Request { queue, name, .. } = request;
-    // These hold plain names only, so they can be split into words.
+fn qsub(request: &JobRequest, resources: &str) -> String {
+    let JobRequest { queue, name, .. } = request;
     let own = [
         Some(format!("-r n -m n -j oe -o /dev/null -N {name} -l {resources},walltime={}", request.walltime())),
         queue.name.as_ref().map(|name| format!("-q {name}")),
         queue.account.as_ref().map(|account| format!("-A {account}")),
         Some(SCRIPT.into()),
     ];
-    call("qsub", request.words(own.iter().flatten().flat_map(|words| words.split(' ')).map(|word| Some(word.into()))))
+    call("qsub", request.split_words(&own))
 }
 
 impl Dialect for Pbs {
     /// Torque has another way to ask for CPUs, and is told apart by how it gives its version.
-    fn submit(&self, request: &Request) -> String {
+    fn submit(&self, request: &JobRequest) -> String {
         let cpus = request.size.cpus;
         let memory = |joint| request.megabytes(cpus).map(|size| format!("{joint}mem={size}mb")).unwrap_or_default();
         let select = qsub(request, &format!("select=1:ncpus={cpus}{}", memory(':')));
@@ -30,7 +29,7 @@ impl Dialect for Pbs {
     }
 
     /// There is no dry run, so this only looks for the queue.
-    fn try_out(&self, request: &Request) -> String {
+    fn dry_run(&self, request: &JobRequest) -> String {
         call("qstat -Q", &request.queue.name)
     }
 
@@ -38,18 +37,18 @@ impl Dialect for Pbs {
         "qstat -u \"$(id -un)\"".into()
     }
 
-    fn read(&self, line: &str, name: &str) -> Option<Listed> {
+    fn read(&self, line: &str, name: &str) -> Option<ListedJob> {
         let [id, _user, _queue, own_name, .., state, _elapsed] = Vec::from_iter(line.split_whitespace())[..] else {
             return None;
         };
-        let standing = match state {
+        let state = match state {
             "C" | "F" | "X" => return None,
-            "Q" | "W" | "T" => Standing::Waiting(None),
+            "Q" | "W" | "T" => JobState::Waiting(None),
             // The server holds a job that it has failed to start.
-            "H" => Standing::Stuck("it is held".into()),
-            _ => Standing::Started,
+            "H" => JobState::Stuck("it is held".into()),
+            _ => JobState::Started,
         };
-        Some(Listed { id: number(id).filter(|_| own_name == name)?, standing })
+        Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
     fn cancel(&self, ids: &[String]) -> String {

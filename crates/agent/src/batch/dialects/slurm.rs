@@ -2,7 +2,7 @@
 
 use gleaner_protocol::shell::call;
 
-use super::{Dialect, LOG, Listed, Request, SCRIPT, Standing, number};
+use super::{Dialect, JobRequest, JobState, LOG, ListedJob, SCRIPT, number};
 
 /// Reasons for which a job waits for ever. Limits on one job have `PerJob` in their names.
 const HOPELESS: [&str; 9] = [
@@ -19,8 +19,8 @@ const HOPELESS: [&str; 9] = [
 
 pub(super) struct Slurm;
 
-fn sbatch(request: &Request, mode: &str) -> String {
-    let Request { queue, name, size } = request;
+fn sbatch(request: &JobRequest, mode: &str) -> String {
+    let JobRequest { queue, name, size } = request;
     let fixed = [mode, "--no-requeue", "--nodes=1", "--ntasks=1", "--open-mode=append"].map(|word| Some(word.into()));
     let own = [
         queue.name.as_ref().map(|name| format!("--partition={name}")),
@@ -36,11 +36,11 @@ fn sbatch(request: &Request, mode: &str) -> String {
 }
 
 impl Dialect for Slurm {
-    fn submit(&self, request: &Request) -> String {
+    fn submit(&self, request: &JobRequest) -> String {
         sbatch(request, "--parsable")
     }
 
-    fn try_out(&self, request: &Request) -> String {
+    fn dry_run(&self, request: &JobRequest) -> String {
         sbatch(request, "--test-only")
     }
 
@@ -51,14 +51,14 @@ impl Dialect for Slurm {
         format!("{unset}; {} --user=\"$(id -u)\"", call("squeue", options))
     }
 
-    fn read(&self, line: &str, name: &str) -> Option<Listed> {
+    fn read(&self, line: &str, name: &str) -> Option<ListedJob> {
         let [id, own_name, state, reason] = Vec::from_iter(line.trim().splitn(4, '|'))[..] else { return None };
-        let standing = match state {
-            "PENDING" if HOPELESS.iter().any(|sign| reason.contains(sign)) => Standing::Stuck(reason.into()),
-            "PENDING" => Standing::Waiting((reason != "None").then(|| reason.into())),
-            _ => Standing::Started,
+        let state = match state {
+            "PENDING" if HOPELESS.iter().any(|sign| reason.contains(sign)) => JobState::Stuck(reason.into()),
+            "PENDING" => JobState::Waiting((reason != "None").then(|| reason.into())),
+            _ => JobState::Started,
         };
-        Some(Listed { id: number(id).filter(|_| own_name == name)?, standing })
+        Some(ListedJob { id: number(id).filter(|_| own_name == name)?, state })
     }
 
     fn cancel(&self, ids: &[String]) -> String {

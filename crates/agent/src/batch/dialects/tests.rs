@@ -2,15 +2,15 @@ use gleaner_model::{Bytes, Seconds};
 
 use super::*;
 
-fn read(dialect: &dyn Dialect, listing: &str) -> Vec<(String, Standing)> {
-    listing.lines().filter_map(|line| dialect.read(line, "glnabc")).map(|job| (job.id, job.standing)).collect()
+fn read(dialect: &dyn Dialect, listing: &str) -> Vec<(String, JobState)> {
+    listing.lines().filter_map(|line| dialect.read(line, "glnabc")).map(|job| (job.id, job.state)).collect()
 }
 
 #[test]
 fn listings_give_this_hosts_unfinished_jobs_and_those_that_are_stuck() {
     let expected = |stuck: &str| {
-        [("1", Standing::Started), ("2", Standing::Waiting(None)), ("3", Standing::Stuck(stuck.into()))]
-            .map(|(id, standing)| (id.to_owned(), standing))
+        [("1", JobState::Started), ("2", JobState::Waiting(None)), ("3", JobState::Stuck(stuck.into()))]
+            .map(|(id, state)| (id.to_owned(), state))
     };
     let slurm = "squeue: warning: x\n1|glnabc|COMPLETING|None\n2|glnabc|PENDING|None\n3|glnabc|PENDING|QOSMaxWallDurationPerJobLimit\n4|mine|RUNNING|None";
     assert_eq!(read(&slurm::Slurm, slurm), expected("QOSMaxWallDurationPerJobLimit"));
@@ -34,11 +34,11 @@ fn each_kind_of_pbs_is_asked_in_its_own_way() {
         let folder = tempfile::tempdir().unwrap();
         let setup = format!("qstat() {{ echo '{version}'; }}; qsub() {{ echo \"$@\"; }}");
         let queue = BatchQueue { system: BatchSystem::Pbs, ..crate::examples::batch_queue() };
-        let (office, size) = (
-            Office::new(queue, folder.path()),
+        let (client, size) = (
+            BatchClient::new(queue, folder.path()),
             PilotSize { cpus: 4, memory_a_cpu: Bytes(1 << 30), time: Seconds(90_061.0) },
         );
-        office.run(&format!("{setup}; {}", pbs::Pbs.submit(&office.request(size))), folder.path()).unwrap()
+        client.run(&format!("{setup}; {}", pbs::Pbs.submit(&client.request(size))), folder.path()).unwrap()
     };
     assert!(asked("pbs_version = 23.06.06").contains(" -l select=1:ncpus=4:mem=4096mb,walltime=25:01:01 job.sh"));
     assert!(asked("Version: 6.1.3").contains(" -l nodes=1:ppn=4,mem=4096mb,walltime=25:01:01 job.sh"));

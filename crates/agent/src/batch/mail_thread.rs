@@ -1,0 +1,150 @@
+//! The thread that carries messages to and from pilot jobs, and tells the service how the jobs stand.
+//!
+//! It never holds the agent's lock while it touches a file, as a file server can hang.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use gleaner_model::Seconds;
+use gleaner_protocol::shell::last_words;
+use gleaner_protocol::{FromAgent, Order, PilotStatus};
+
+use super::dialects::LOG;
+use super::mailbox::{FromPilot, LONGEST_POLL_INTERVAL, Mailbox, ToPilot};
+use super::pool::{EndedAttempt, JobMail};
+use crate::agent::Agent;
+use crate::diagnostics::{warn, warn_of, warn_on_error};
+use crate::files::remove_or_warn;
+use crate::main_loop::Wakeup;
+use crate::platform::clock::uptime;
+use crate::state::AgentState;
+
+/// The status is sent this often even with no news, so that forecasts follow a wait as it goes on.
+const STATUS_INTERVAL: Seconds = Seconds(2.0);
+
+pub(super) fn run(agent: &Agent, wakeups: &Receiver<()>) {
+    let mut mailboxes = JobMailboxes::default();
+    let mut status = StatusReporter::default();
+    loop {
+        let mut ended = Vec::new();
+        for (order, report) in mailboxes.exchange_all(agent) {
+            refresh_folders(&order);
+            let report = agent.attribute_failure(&order, report);
+            ended.push((order, report));
+        }
+        let mut state = agent.state();
+        let Some(pilots) = state.pilots_mut() else { return };
+        ended.extend(pilots.pool_mut().check_heartbeats(uptime()));
+        // The service must know that CPUs have gone before it hears that their tasks have.
+        status.send_if_due(&mut state);
+        let updates = Vec::from_iter(ended.into_iter().filter_map(|(order, report)| state.end_attempt(order, report)));
+        if !updates.is_empty() && state.link().is_away() {
+            agent.wake(Wakeup::Recheck);
+        }
+        state.start_due_in_pilots(updates);
+        drop(state);
+        if wakeups.recv_timeout(mailboxes.time_until_poll()) == Err(RecvTimeoutError::Disconnected) {
+            return;
+        }
+        while wakeups.try_recv().is_ok() {}
+    }
+}
+
+/// NFS remembers names as missing, as after `logs` has looked too early, until their folder is opened again.
+fn refresh_folders(order: &Order) {
+    let own = order.folders();
+    for folder in Path::new(&order.folder).parent().into_iter().chain(own.iter().map(Path::new)) {
+        // A folder that cannot be opened has no names to refresh.
+        fs::read_dir(folder).ok();
+    }
+}
+
+/// The login host's end of each job's mailbox, by the job's number.
+#[derive(Default)]
+struct JobMailboxes(BTreeMap<u32, Mailbox<ToPilot, FromPilot>>);
+
+impl JobMailboxes {
+    /// Writes to each job and reads from it. Gives the attempts that are found to have ended.
+    fn exchange_all(&mut self, agent: &Agent) -> Vec<EndedAttempt> {
+        let mut state = agent.state();
+        let Some(pilots) = state.pilots_mut() else { return Vec::new() };
+        let Some(jobs_folder) = pilots.jobs_folder().map(Path::to_owned) else { return Vec::new() };
+        let mail = pilots.pool_mut().take_mail();
+        drop(state);
+        mail.into_iter().flat_map(|mail| self.exchange(agent, &jobs_folder, mail)).collect()
+    }
+
+    fn exchange(&mut self, agent: &Agent, jobs_folder: &Path, mail: JobMail) -> Vec<EndedAttempt> {
+        let JobMail { number, messages, is_gone } = mail;
+        let folder = jobs_folder.join(number.to_string());
+        let mailbox = self.0.entry(number).or_insert_with(|| Mailbox::of_login_host(&folder));
+        if messages.iter().any(|message| !matches!(message, ToPilot::Heartbeat)) {
+            mailbox.note_activity();
+        }
+        warn_on_error(mailbox.send(messages), format_args!("cannot write to the pilot job in {}", folder.display()));
+        let mut received = Vec::new();
+        if is_gone || mailbox.time_until_poll().is_zero() {
+            match mailbox.receive() {
+                Ok(messages) => received = messages,
+                Err(error) => warn_of(format_args!("cannot read the pilot job in {}", folder.display()), &error),
+            }
+        }
+        let mut ended = Vec::new();
+        for message in received {
+            let mut state = agent.state();
+            match &message {
+                FromPilot::Progress(progress) if !state.link().is_away() => {
+                    state.link().send(FromAgent::Strides(progress.clone()));
+                }
+                FromPilot::Warning(warning) => warn(warning.clone()),
+                _ => {}
+            }
+            if let Some(pilots) = state.pilots_mut() {
+                ended.extend(pilots.pool_mut().handle_message(number, message, uptime()));
+            }
+        }
+        if is_gone {
+            // A job that never started has no log.
+            let printed = fs::read_to_string(folder.join(LOG)).ok().filter(|printed| !printed.trim().is_empty());
+            self.0.remove(&number);
+            remove_or_warn(&folder);
+            if let Some(pilots) = agent.state().pilots_mut() {
+                ended.extend(pilots.pool_mut().remove_job(number, printed.as_deref().map(last_words), uptime()));
+            }
+        }
+        ended
+    }
+
+    fn time_until_poll(&self) -> Duration {
+        self.0.values().map(Mailbox::time_until_poll).min().unwrap_or(LONGEST_POLL_INTERVAL)
+    }
+}
+
+/// What the service was last told of the jobs, over which connection, and when.
+#[derive(Default)]
+struct StatusReporter {
+    told: PilotStatus,
+    connection: u64,
+    time: Seconds,
+}
+
+impl StatusReporter {
+    fn send_if_due(&mut self, state: &mut AgentState) {
+        if state.link().is_away() {
+            return;
+        }
+        let Some(pilots) = state.pilots_mut() else { return };
+        let now = uptime();
+        let status = pilots.pool_mut().take_status(now);
+        // That a wait has grown longer is no news.
+        let news = PilotStatus { waited: Seconds::ZERO, ..status.clone() };
+        let connection = state.link().connection_number();
+        if news != self.told || connection != self.connection || now - self.time >= STATUS_INTERVAL {
+            *self = Self { told: PilotStatus { waits: Vec::new(), ..news }, connection, time: now };
+            state.link().send(FromAgent::Fleet(status));
+        }
+    }
+}

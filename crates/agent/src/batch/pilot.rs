@@ -1,0 +1,276 @@
+//! The inside of a pilot job. It runs what it is sent at full priority, as the batch system has given it the CPUs.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+use std::{env, thread};
+
+use gleaner_collectors::{Machine, Snapshot, Usage};
+use gleaner_model::{AttemptId, Seconds, SweepId, usable};
+use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+
+use super::mailbox::{FromPilot, HEARTBEAT_INTERVAL, Mailbox, ToPilot};
+use crate::diagnostics::{self, warn_of, warn_on_error};
+use crate::platform::clock::uptime;
+use crate::platform::{KILL_GRACE, SHUTDOWN_LAG, processes};
+use crate::run::{Guests, TaskEnvironment, run_attempt};
+
+/// A pilot leaves after this long without a message. With tasks to lose, it sits out a file server's restart.
+const PATIENCE_WHILE_IDLE: Seconds = Seconds(20.0);
+pub(super) const PATIENCE_WHILE_BUSY: Seconds = Seconds(300.0);
+/// Batch systems kill a job about half a minute after telling it to end.
+pub(super) const TIME_FOR_LAST_CHECKPOINTS: Seconds = Seconds(20.0);
+/// Variables that begin like this describe the job, so they replace the submitter's.
+const JOB_VARIABLES: [&str; 11] =
+    ["SLURM", "PBS_", "SGE_", "_CONDOR_", "JOB_ID", "NSLOTS", "NCPUS", "TMP", "TEMP", "HOSTNAME", "ROCR_VISIBLE"];
+
+/// Why a pilot leaves, and so evicts its tasks.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LeaveReason {
+    EndedBySystem,
+    Dismissed,
+    OutOfWalltime,
+    LostContact,
+}
+
+impl LeaveReason {
+    fn text(self) -> &'static str {
+        match self {
+            Self::EndedBySystem => "the batch system ended its pilot job",
+            Self::Dismissed => "its pilot job had to leave",
+            Self::OutOfWalltime => "its pilot job ran out of wall time",
+            Self::LostContact => "its pilot job lost touch with the login host",
+        }
+    }
+
+    /// The exit of an attempt that was evicted for this reason.
+    pub(super) fn exit(self) -> Exit {
+        Exit::Evicted(self.text().into())
+    }
+}
+
+/// A sweep, and its tasks' environment once the first of them has needed that.
+struct AdmittedSweep {
+    setup: Arc<SweepSetup>,
+    environment: OnceLock<Result<TaskEnvironment, RemoteError>>,
+}
+
+/// What an attempt's thread ends with: the attempt's report, or the failure of its sweep's `setup`.
+type Completion = Result<(AttemptId, Box<AttemptReport>), RemoteError>;
+
+struct Pilot {
+    mailbox: Mailbox<FromPilot, ToPilot>,
+    guests: Arc<Guests>,
+    sweeps: BTreeMap<SweepId, Arc<AdmittedSweep>>,
+    completions: mpsc::Receiver<Completion>,
+    completion_sender: mpsc::Sender<Completion>,
+    /// The attempts whose completions are still to come.
+    running: usize,
+    is_signalled: Arc<AtomicBool>,
+    is_dismissed: bool,
+    /// The job's folder has been removed, as by the successor of an agent that was killed.
+    is_orphaned: bool,
+    /// What keeps the pilot from running tasks.
+    fault: Option<String>,
+    last_heard: Seconds,
+    last_heartbeat: Seconds,
+}
+
+/// Runs a pilot job: serves the login host's agent through the working folder, and leaves before `walltime` is up.
+pub fn glide_in(walltime: Seconds) -> io::Result<()> {
+    let folder = env::current_dir()?;
+    let closing_time = uptime() + usable(walltime);
+    match File::create_new(folder.join("started")) {
+        Ok(_) => {}
+        // HTCondor starts a pre-empted job again, and its orders have gone to others by then.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
+        Err(error) => return Err(error),
+    }
+    let is_signalled = Arc::new(AtomicBool::new(false));
+    // Grid Engine announces a kill with USR2, and a suspension with USR1.
+    for signal in [SIGTERM, SIGINT, SIGHUP, SIGUSR2] {
+        signal_hook::flag::register(signal, is_signalled.clone())?;
+    }
+    signal_hook::flag::register(SIGUSR1, Arc::default())?;
+    // Where that is refused, the batch system ends what tasks leave behind.
+    processes::adopt_orphans();
+
+    let mut pilot = Pilot::new(Mailbox::of_pilot(&folder), is_signalled);
+    let reason = pilot.serve(closing_time)?;
+    let grace = match reason {
+        LeaveReason::OutOfWalltime => (walltime - usable(walltime)) * 0.8,
+        // No agent is left to take a checkpoint, and the tasks are about to start elsewhere.
+        _ if pilot.is_orphaned => Seconds::ZERO,
+        _ => TIME_FOR_LAST_CHECKPOINTS,
+    };
+    pilot.leave(reason, grace)
+}
+
+impl Pilot {
+    fn new(mailbox: Mailbox<FromPilot, ToPilot>, is_signalled: Arc<AtomicBool>) -> Self {
+        let (completion_sender, completions) = mpsc::channel();
+        Self {
+            mailbox,
+            guests: Arc::default(),
+            sweeps: BTreeMap::new(),
+            completions,
+            completion_sender,
+            running: 0,
+            is_signalled,
+            is_dismissed: false,
+            is_orphaned: false,
+            fault: None,
+            last_heard: uptime(),
+            last_heartbeat: uptime(),
+        }
+    }
+
+    /// Runs what the login host sends, until there is a reason to leave.
+    fn serve(&mut self, closing_time: Seconds) -> io::Result<LeaveReason> {
+        self.mailbox.send([FromPilot::Hello { speed: Machine::measure().speed }])?;
+        loop {
+            self.read_mail();
+            if let Some(reason) = self.reason_to_leave(closing_time) {
+                return Ok(reason);
+            }
+            self.write_mail(self.mailbox.time_until_poll());
+        }
+    }
+
+    fn reason_to_leave(&self, closing_time: Seconds) -> Option<LeaveReason> {
+        let patience = if self.running > 0 { PATIENCE_WHILE_BUSY } else { PATIENCE_WHILE_IDLE };
+        if self.is_signalled.load(Ordering::SeqCst) {
+            Some(LeaveReason::EndedBySystem)
+        } else if self.is_dismissed || self.fault.is_some() {
+            Some(LeaveReason::Dismissed)
+        } else if uptime() >= closing_time {
+            Some(LeaveReason::OutOfWalltime)
+        } else if uptime() - self.last_heard > patience {
+            Some(LeaveReason::LostContact)
+        } else {
+            None
+        }
+    }
+
+    fn read_mail(&mut self) {
+        let messages = self.mailbox.receive().unwrap_or_else(|error| {
+            self.is_orphaned |= matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
+            warn_of("a pilot job cannot read its orders", &error);
+            Vec::new()
+        });
+        // A job that was suspended may find orders that have since gone to others.
+        self.is_dismissed |= self.is_orphaned || messages.iter().any(|message| matches!(message, ToPilot::Leave));
+        for message in messages {
+            self.last_heard = uptime();
+            match message {
+                ToPilot::Admit(setup) => {
+                    self.sweeps.insert(setup.sweep, Arc::new(AdmittedSweep { setup, environment: OnceLock::new() }));
+                }
+                ToPilot::Start(order) if !self.is_dismissed => self.start(order),
+                ToPilot::Stop(id) => self.guests.stop(id, Exit::Stopped),
+                ToPilot::Evict(id) => self.guests.evict_as_told(id),
+                ToPilot::Start(_) | ToPilot::Heartbeat | ToPilot::Leave => {}
+            }
+        }
+    }
+
+    fn start(&mut self, order: Arc<Order>) {
+        let Some(sweep) = self.sweeps.get(&order.sweep).cloned() else { return };
+        let guests = self.guests.clone();
+        let completions = self.completion_sender.clone();
+        let is_signalled = self.is_signalled.clone();
+        guests.add(&order, 0);
+        let work = move || {
+            let completion = match sweep.environment.get_or_init(|| environment_in_this_job(&sweep.setup)) {
+                Ok(environment) => Ok((order.attempt, run_in_job(&order, environment, &guests, &is_signalled).into())),
+                Err(error) => Err(error.clone()),
+            };
+            // This fails only once the pilot has left, and the login host then counts the attempt as evicted.
+            completions.send(completion).ok();
+        };
+        match thread::Builder::new().spawn(work) {
+            Ok(_) => self.running += 1,
+            Err(error) => self.fault = Some(format!("cannot start a thread: {error}")),
+        }
+        self.mailbox.note_activity();
+    }
+
+    /// Waits up to that long for an attempt to end, and then writes what there is to say.
+    fn write_mail(&mut self, wait: Duration) {
+        let mut messages = Vec::new();
+        for completion in self.completions.recv_timeout(wait).into_iter().chain(self.completions.try_iter()) {
+            self.running -= 1;
+            self.mailbox.note_activity();
+            match completion {
+                Ok((id, report)) => messages.push(FromPilot::Ended(id, report)),
+                Err(error) => self.fault = Some(error.message),
+            }
+        }
+        self.guests.stop_overdue();
+        if uptime() - self.last_heartbeat >= HEARTBEAT_INTERVAL {
+            if let Ok(snapshot) = Snapshot::take() {
+                self.guests.sample(&snapshot, &Usage::default());
+                self.guests.reap_orphans(&snapshot);
+            }
+            self.last_heartbeat = uptime();
+            messages.push(FromPilot::Progress(self.guests.progress()));
+            messages.extend(diagnostics::take_unsent().into_iter().map(FromPilot::Warning));
+        }
+        warn_on_error(self.mailbox.send(messages), "a pilot job cannot write its reports");
+    }
+
+    /// Evicts all tasks, which have `grace` for their checkpoints.
+    fn leave(mut self, reason: LeaveReason, grace: Seconds) -> io::Result<()> {
+        self.guests.evict_all(|_| true, reason.text(), grace.duration());
+        let limit = uptime() + grace + (2 * KILL_GRACE).into();
+        while self.running > 0 && uptime() < limit {
+            self.write_mail(KILL_GRACE / 10);
+        }
+        self.guests.end_all();
+        self.mailbox.send([FromPilot::Leaving(self.fault)])
+    }
+}
+
+/// Runs the sweep's `setup` with the submitter's variables and this job's.
+fn environment_in_this_job(setup: &SweepSetup) -> Result<TaskEnvironment, RemoteError> {
+    let mut variables = setup.environment.clone().unwrap_or_default();
+    for (name, value) in text_variables() {
+        if !variables.contains_key(&name) || JOB_VARIABLES.iter().any(|start| name.starts_with(start)) {
+            variables.insert(name, value);
+        }
+    }
+    TaskEnvironment::after_setup(&SweepSetup { environment: Some(variables), ..setup.clone() })
+}
+
+/// The variables of this process that are text.
+pub(super) fn text_variables() -> impl Iterator<Item = (String, String)> {
+    env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
+fn run_in_job(
+    order: &Order,
+    environment: &TaskEnvironment,
+    guests: &Guests,
+    is_signalled: &AtomicBool,
+) -> AttemptReport {
+    let mut order = order.clone();
+    // The job's GPUs are its tasks', as the batch system has set them aside.
+    if let Ok(gpus) = env::var(VISIBLE_GPUS) {
+        order.env.insert(0, (VISIBLE_GPUS.into(), gpus));
+    }
+    // The pilot looks for timeouts whenever it polls, so it needs no word of a new one.
+    let mut report = run_attempt(&order, environment, guests, || ());
+    // The batch system signals every process of a job, in any order, and a task may answer that with any exit code.
+    if matches!(report.exit, Exit::Signal(_) | Exit::Code(129..)) {
+        thread::sleep(SHUTDOWN_LAG);
+    }
+    if is_signalled.load(Ordering::SeqCst) && !matches!(report.exit, Exit::Evicted(_)) {
+        report.exit = LeaveReason::EndedBySystem.exit();
+        report.harvest = ProducedFiles::default();
+    }
+    AttemptReport { held: Some(Seconds::ZERO), ..report }
+}

@@ -1,0 +1,265 @@
+//! One pilot job as the login host knows it: queued, then running, then leaving.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use gleaner_model::{AttemptId, PilotSize, Seconds, SweepId, usable};
+use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup};
+
+use super::EndedAttempt;
+use crate::batch::mailbox::{HEARTBEAT_INTERVAL, ToPilot};
+use crate::batch::pilot::{PATIENCE_WHILE_BUSY, TIME_FOR_LAST_CHECKPOINTS};
+
+/// A job that leaves by itself counts as completed, so it has this long to do that before it is cancelled.
+const TIME_TO_LEAVE: Seconds = Seconds(3.0);
+const CANCEL_AGAIN_AFTER: Seconds = Seconds(10.0);
+/// A job that is to get a task has it within this time.
+pub(super) const HANDOVER: Seconds = Seconds(2.0);
+/// After this long without contact, a pilot that is alive has given up its tasks.
+const LONGEST_SILENCE: Seconds = Seconds(PATIENCE_WHILE_BUSY.0 + 30.0);
+
+pub(super) struct PilotJob {
+    /// The batch system's id for the job.
+    id: String,
+    /// The size that was asked for.
+    size: PilotSize,
+    stage: Stage,
+    /// The attempts that the job runs, with when each began.
+    attempts: BTreeMap<AttemptId, (Arc<Order>, Seconds)>,
+    outbox: Vec<ToPilot>,
+    /// The sweeps that the pilot has been told of.
+    sweeps: BTreeSet<SweepId>,
+    /// A task has ended in the job, so there is nothing wrong with such jobs.
+    is_proven: bool,
+    /// The job is no longer in the queue, but its last messages may be unread.
+    is_gone: bool,
+}
+
+enum Stage {
+    Queued { since: Seconds, reason: Option<String> },
+    Running(Running),
+    Leaving { cancel_at: Seconds },
+}
+
+struct Running {
+    /// The speed of the job's node.
+    speed: f64,
+    /// When the pilot stops running tasks.
+    until: Seconds,
+    last_heard: Seconds,
+    last_heartbeat: Seconds,
+    /// When the job started, or a task last ended in it.
+    freed: Seconds,
+    /// The job has had no task yet.
+    is_fresh: bool,
+}
+
+impl PilotJob {
+    pub(super) fn queued(id: String, size: PilotSize, since: Seconds) -> Self {
+        Self {
+            id,
+            size,
+            stage: Stage::Queued { since, reason: None },
+            attempts: BTreeMap::new(),
+            outbox: Vec::new(),
+            sweeps: BTreeSet::new(),
+            is_proven: false,
+            is_gone: false,
+        }
+    }
+
+    pub(super) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(super) fn size(&self) -> PilotSize {
+        self.size
+    }
+
+    pub(super) fn is_proven(&self) -> bool {
+        self.is_proven
+    }
+
+    pub(super) fn is_gone(&self) -> bool {
+        self.is_gone
+    }
+
+    /// Whether the pilot has yet to say that it has started, and has not been dismissed. The job may be gone.
+    pub(super) fn is_unheard(&self) -> bool {
+        matches!(self.stage, Stage::Queued { .. })
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        matches!(self.stage, Stage::Leaving { .. })
+    }
+
+    /// Since when the job has waited in the queue and the batch system's reason, if it still waits.
+    pub(super) fn waiting(&self) -> Option<(Seconds, Option<&str>)> {
+        match &self.stage {
+            Stage::Queued { since, reason } if !self.is_gone => Some((*since, reason.as_deref())),
+            _ => None,
+        }
+    }
+
+    fn running(&self) -> Option<&Running> {
+        match &self.stage {
+            Stage::Running(running) if !self.is_gone => Some(running),
+            _ => None,
+        }
+    }
+
+    /// The speed of the job's node, if the job is running.
+    pub(super) fn speed(&self) -> Option<f64> {
+        self.running().map(|running| running.speed)
+    }
+
+    /// For how long the job goes on running tasks, if it is running.
+    pub(super) fn time_left(&self, now: Seconds) -> Option<Seconds> {
+        self.running().map(|running| running.until - now)
+    }
+
+    /// For how long the job has been running without a task, if it is.
+    pub(super) fn idle_time(&self, now: Seconds) -> Option<Seconds> {
+        self.running().filter(|_| self.attempts.is_empty()).map(|running| now - running.freed)
+    }
+
+    /// The CPUs that could take a task now, which is none unless the job is running.
+    pub(super) fn free_cpus(&self) -> u32 {
+        let taken = self.attempts.values().map(|(order, _)| order.slots).sum();
+        if self.running().is_some() { self.size.cpus.saturating_sub(taken) } else { 0 }
+    }
+
+    /// Whether the job could run such a task, once it has started and enough of its CPUs are free.
+    pub(super) fn can_hold(&self, need: PilotSize, now: Seconds) -> bool {
+        let time = match &self.stage {
+            Stage::Leaving { .. } => return false,
+            Stage::Queued { .. } => usable(self.size.time),
+            // Otherwise a task that needs all of a short job's time could miss every job by a moment.
+            Stage::Running(running) if running.is_fresh => running.until - running.freed.max(now - HANDOVER),
+            Stage::Running(running) => running.until - now,
+        };
+        !self.is_gone && PilotSize { time, ..self.size }.holds(need)
+    }
+
+    /// The orders that the job runs, with when each began.
+    pub(super) fn attempts(&self) -> impl Iterator<Item = &(Arc<Order>, Seconds)> {
+        self.attempts.values()
+    }
+
+    pub(super) fn runs(&self, attempt: AttemptId) -> bool {
+        self.attempts.contains_key(&attempt)
+    }
+
+    pub(super) fn send(&mut self, message: ToPilot) {
+        self.outbox.push(message);
+    }
+
+    pub(super) fn has_mail(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub(super) fn take_mail(&mut self) -> Vec<ToPilot> {
+        std::mem::take(&mut self.outbox)
+    }
+
+    pub(super) fn mark_gone(&mut self) {
+        self.is_gone = true;
+    }
+
+    pub(super) fn set_waiting_reason(&mut self, said: Option<String>) {
+        if let Stage::Queued { reason, .. } = &mut self.stage {
+            *reason = said;
+        }
+    }
+
+    /// Notes that the pilot has started. Gives how long the job waited, unless it had been dismissed by then.
+    pub(super) fn mark_running(&mut self, speed: f64, now: Seconds) -> Option<Seconds> {
+        let Stage::Queued { since, .. } = self.stage else { return None };
+        let until = now + usable(self.size.time);
+        self.stage =
+            Stage::Running(Running { speed, until, last_heard: now, last_heartbeat: now, freed: now, is_fresh: true });
+        Some(now - since)
+    }
+
+    pub(super) fn mark_heard(&mut self, now: Seconds) {
+        if let Stage::Running(running) = &mut self.stage {
+            running.last_heard = now;
+        }
+    }
+
+    pub(super) fn has_fallen_silent(&self, now: Seconds) -> bool {
+        matches!(&self.stage, Stage::Running(running) if now - running.last_heard > LONGEST_SILENCE)
+    }
+
+    pub(super) fn send_heartbeat_if_due(&mut self, now: Seconds) {
+        if let Stage::Running(running) = &mut self.stage
+            && now - running.last_heartbeat >= HEARTBEAT_INTERVAL
+        {
+            running.last_heartbeat = now;
+            self.outbox.push(ToPilot::Heartbeat);
+        }
+    }
+
+    /// The pilot is told of the sweep again before its next task, as the sweep's setup has changed.
+    pub(super) fn forget_sweep(&mut self, sweep: SweepId) {
+        self.sweeps.remove(&sweep);
+    }
+
+    /// Sends the pilot an order, after its sweep's `setup` if that is new to it.
+    pub(super) fn start_attempt(&mut self, order: Arc<Order>, setup: Option<&Arc<SweepSetup>>, now: Seconds) {
+        if let Some(setup) = setup
+            && self.sweeps.insert(order.sweep)
+        {
+            self.outbox.push(ToPilot::Admit(setup.clone()));
+        }
+        if let Stage::Running(running) = &mut self.stage {
+            running.is_fresh = false;
+        }
+        self.attempts.insert(order.attempt, (order.clone(), now));
+        self.outbox.push(ToPilot::Start(order));
+    }
+
+    /// Frees the attempt's CPUs. Gives its order, unless it had been given up already.
+    pub(super) fn end_attempt(&mut self, attempt: AttemptId, now: Seconds) -> Option<Arc<Order>> {
+        if let Stage::Running(running) = &mut self.stage {
+            running.freed = now;
+        }
+        let (order, _) = self.attempts.remove(&attempt)?;
+        self.is_proven = true;
+        Some(order)
+    }
+
+    /// Gives up the job's attempts as evicted, which uses up no retry. `fate` completes "its pilot job".
+    pub(super) fn evict_attempts(&mut self, fate: &str) -> Vec<EndedAttempt> {
+        let evicted = AttemptReport::unstarted(Exit::Evicted(format!("its pilot job {} {fate}", self.id)));
+        std::mem::take(&mut self.attempts).into_values().map(|(order, _)| (order, evicted.clone())).collect()
+    }
+
+    /// Tells the pilot to leave. The job is cancelled if it has not done so in time.
+    pub(super) fn dismiss(&mut self, now: Seconds) {
+        let notice = match self.stage {
+            Stage::Leaving { .. } => return,
+            Stage::Queued { .. } => Seconds::ZERO,
+            Stage::Running(_) if self.attempts.is_empty() => TIME_TO_LEAVE,
+            Stage::Running(_) => TIME_TO_LEAVE + TIME_FOR_LAST_CHECKPOINTS,
+        };
+        self.outbox.push(ToPilot::Leave);
+        self.stage = Stage::Leaving { cancel_at: now + notice };
+    }
+
+    /// Notes that the pilot has said that it leaves.
+    pub(super) fn mark_leaving(&mut self, now: Seconds) {
+        self.stage = Stage::Leaving { cancel_at: now + TIME_TO_LEAVE };
+    }
+
+    /// Says whether to cancel the job now. If it stays in the queue, that is due again later.
+    pub(super) fn take_due_cancellation(&mut self, now: Seconds) -> bool {
+        match &mut self.stage {
+            Stage::Leaving { cancel_at } if *cancel_at <= now && !self.is_gone => {
+                *cancel_at = now + CANCEL_AGAIN_AFTER;
+                true
+            }
+            _ => false,
+        }
+    }
+}

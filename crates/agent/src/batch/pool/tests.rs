@@ -1,0 +1,178 @@
+//! The pool in virtual time.
+
+use gleaner_model::{BatchBacklog, RunVerdict};
+
+use super::*;
+
+/// A pool, with a batch system that takes every job or gives one refusal.
+struct Site {
+    pool: PilotPool,
+    queue: Vec<String>,
+    submitted: u32,
+    in_transit: u32,
+    refusal: Option<String>,
+    now: Seconds,
+}
+
+fn tasks(count: u32, seconds: f64) -> BatchBacklog {
+    BatchBacklog::of(
+        count.into(),
+        PilotSize { cpus: 1, time: Seconds(seconds), ..PilotSize::default() },
+        Some(Seconds(seconds)),
+    )
+}
+
+fn order(number: u64, expected: Option<f64>) -> Arc<Order> {
+    Order { expected: expected.map(Seconds), ..crate::examples::order(number) }.into()
+}
+
+impl Site {
+    fn new(queue: BatchQueue) -> Self {
+        Self {
+            pool: PilotPool::new(queue, Seconds::ZERO),
+            queue: Vec::new(),
+            submitted: 0,
+            in_transit: 0,
+            refusal: None,
+            now: Seconds::ZERO,
+        }
+    }
+
+    /// Runs commands for so many seconds, while a job is expected to wait for 100. Gives the length of the queue.
+    fn work(&mut self, backlog: BatchBacklog, seconds: u32) -> usize {
+        for _ in 0..seconds {
+            self.now += Seconds(1.0);
+            let demand = PilotDemand { backlog, in_transit: self.in_transit, wait: Seconds(100.0) };
+            while let Some(command) = self.pool.next_command(demand, 6, self.now) {
+                match command {
+                    BatchCommand::Submit(size) => {
+                        self.submitted += 1;
+                        let id = self.refusal.clone().map_or(Ok(self.submitted.to_string()), Err);
+                        self.queue.extend(id.clone());
+                        self.pool.handle_submission(self.submitted, size, id, self.now);
+                    }
+                    BatchCommand::Cancel(ids) => self.queue.retain(|id| !ids.contains(id)),
+                    BatchCommand::List => {
+                        let listed = |id: &String| ListedJob { id: id.clone(), state: JobState::Started };
+                        self.pool.handle_listing(Ok(self.queue.iter().map(listed).collect()), self.now);
+                    }
+                }
+            }
+            let gone =
+                Vec::from_iter(self.pool.jobs.iter().filter(|(_, job)| job.is_gone()).map(|(&number, _)| number));
+            for number in gone {
+                self.pool.remove_job(number, None, self.now);
+            }
+        }
+        self.queue.len()
+    }
+
+    fn with_one_job(queue: BatchQueue) -> Self {
+        let mut site = Self::new(queue);
+        site.work(tasks(1, 50.0), 1);
+        site.pool.handle_message(1, FromPilot::Hello { speed: 1.0 }, site.now);
+        site
+    }
+
+    fn next(&self, orders: &[Arc<Order>], later: f64) -> Option<(u64, Result<u32, String>)> {
+        self.pool.place_next(orders.iter(), self.now + Seconds(later)).map(|(order, place)| (order.attempt.0, place))
+    }
+}
+
+#[test]
+fn jobs_are_asked_for_only_for_work_that_will_be_left_when_they_start() {
+    let jobs = |backlog| Site::new(crate::examples::batch_queue()).work(backlog, 5);
+    assert_eq!([tasks(0, 50.0), tasks(3, 50.0), tasks(900, 50.0), tasks(900, 0.01)].map(jobs), [0, 3, 6, 1]);
+    assert_eq!(jobs(BatchBacklog { has_unknown_costs: true, ..tasks(900, 0.0) }), 6);
+
+    let beside_one = |backlog| Site::with_one_job(crate::examples::batch_queue()).work(backlog, 1);
+    assert_eq!([tasks(10, 9.0), tasks(10, 12.0), tasks(10, 90.0)].map(beside_one), [1, 3, 6]);
+}
+
+#[test]
+fn a_waiting_job_keeps_its_place_through_a_lull_and_a_stray_is_cancelled() {
+    let mut site = Site::new(crate::examples::batch_queue());
+    site.queue.push("77".into());
+    assert_eq!(site.work(tasks(4, 50.0), 100), 4);
+    assert_eq!([site.work(tasks(1, 50.0), 50), site.work(tasks(1, 50.0), 20)], [4, 1]);
+    assert_eq!(site.queue, ["1"]);
+    assert_eq!(site.pool.take_status(site.now).waits.len(), 3);
+}
+
+#[test]
+fn an_idle_job_stays_for_a_task_whose_inputs_are_on_their_way() {
+    let jobs_left =
+        |in_transit| Site { in_transit, ..Site::with_one_job(crate::examples::batch_queue()) }.work(tasks(0, 0.0), 99);
+    assert_eq!([0, 1].map(jobs_left), [0, 1]);
+}
+
+#[test]
+fn a_task_starts_only_where_it_has_time_and_shorter_ones_go_ahead() {
+    let site = Site::with_one_job(crate::examples::batch_queue());
+    let orders = [order(1, Some(600.0)), order(2, Some(100.0))];
+    assert_eq!([0.0, 400.0, 800.0].map(|later| site.next(&orders, later)), [Some((1, Ok(1))), Some((2, Ok(1))), None]);
+    assert!(site.next(&[order(3, Some(950.0))], 0.0).unwrap().1.unwrap_err().contains("should take 15m50s"));
+}
+
+#[test]
+fn a_wide_task_keeps_a_job_from_those_behind_it() {
+    let mut site = Site::with_one_job(BatchQueue { cpus: 2, ..crate::examples::batch_queue() });
+    site.pool.start(1, order(1, None), site.now);
+    let wide = |slots| Arc::new(Order { slots, ..crate::examples::order(2) });
+    assert_eq!([2, 3].map(|slots| site.next(&[wide(slots), order(3, None)], 0.0)), [None, Some((3, Ok(1)))]);
+}
+
+#[test]
+fn a_task_that_ran_out_of_time_needs_more_and_is_refused_once_it_has_had_all() {
+    let overrun = |walltime, seconds| {
+        let mut site = Site::with_one_job(BatchQueue { walltime, ..crate::examples::batch_queue() });
+        site.pool.start(1, order(1, None), site.now);
+        let report =
+            AttemptReport { elapsed: Seconds(seconds), ..AttemptReport::unstarted(LeaveReason::OutOfWalltime.exit()) };
+        site.pool.handle_message(1, FromPilot::Ended(AttemptId(1), report.into()), site.now);
+        let need = site.pool.walltimes.need(&order(1, None));
+        (site.next(&[order(1, None)], 500.0).map(|(_, place)| place.is_ok()), site.pool.job_for(need).time.0)
+    };
+    let outcomes = [100.0, 300.0, 890.0].map(|seconds| overrun(Some(Seconds(1000.0)), seconds).0);
+    assert_eq!(outcomes, [Some(true), None, Some(false)]);
+    assert_eq!(overrun(None, 3300.0), (None, 11880.0));
+}
+
+#[test]
+fn the_tasks_of_a_job_that_vanishes_or_falls_silent_are_evicted() {
+    for is_silent in [false, true] {
+        let mut site = Site::with_one_job(crate::examples::batch_queue());
+        site.pool.start(1, order(1, None), site.now);
+        assert!(site.pool.check_heartbeats(Seconds(200.0)).is_empty());
+        let ends = if is_silent {
+            site.pool.check_heartbeats(Seconds(400.0))
+        } else {
+            site.pool.remove_job(1, None, site.now)
+        };
+        let verdicts = Vec::from_iter(ends.iter().map(|(_, report)| report.verdict()));
+        assert_eq!(
+            (verdicts, site.pool.take_status(site.now).cpus),
+            (vec![RunVerdict::Evicted { has_checkpoint: false }], 0)
+        );
+    }
+}
+
+#[test]
+fn a_job_that_ends_unheard_shows_what_it_printed() {
+    let mut site = Site::new(crate::examples::batch_queue());
+    site.work(tasks(1, 50.0), 1);
+    site.pool.remove_job(1, Some("Exec format error".into()), site.now);
+    assert!(site.pool.take_status(site.now).trouble.unwrap().ends_with("heard from: Exec format error"));
+}
+
+#[test]
+fn a_system_that_refuses_is_asked_less_and_less_often() {
+    let mut site = Site { refusal: Some("no such account".into()), ..Site::new(crate::examples::batch_queue()) };
+    site.work(tasks(5, 50.0), 30);
+    let status = site.pool.take_status(site.now);
+    assert_eq!((status.has_given_up, status.trouble.unwrap()), (true, "Slurm refuses the job: no such account".into()));
+    site.work(tasks(5, 50.0), 3600);
+    assert!(site.submitted < 15);
+    site.refusal = None;
+    assert_eq!(site.work(tasks(5, 50.0), 700), 5);
+}

@@ -1,0 +1,115 @@
+//! How much of a task's time was its own, and how much went in waiting for a CPU that owners had.
+
+use gleaner_collectors::{Process, Usage};
+use gleaner_model::Seconds;
+
+/// A task that was runnable in this many samples, and in every one, is taken never to wait.
+const SAMPLES_TO_TELL: u32 = 3;
+
+/// A task's processes in one snapshot.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CpuSample {
+    pub(super) cpu: Seconds,
+    pub(super) is_runnable: bool,
+}
+
+impl CpuSample {
+    pub(super) fn of(members: &[Process]) -> Self {
+        Self {
+            cpu: Seconds(members.iter().map(|process| process.own + process.reaped).sum()),
+            is_runnable: members.iter().any(|process| process.runnable || process.runnable_threads() > 0),
+        }
+    }
+}
+
+/// Estimates from samples for how long one task has waited for a CPU.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CpuWait {
+    /// The task's running time up to the latest sample.
+    ran: Seconds,
+    /// The time for which the task was held up. This estimate is right on average: a sample that finds the task
+    /// runnable stands for its whole interval.
+    held: Seconds,
+    /// The part of `held` between two samples that both found the task runnable. Samples can be five seconds apart, so
+    /// one alone may have caught a sleeper as it woke, which is no reason to stop or copy it.
+    surely_held: Seconds,
+    latest: CpuSample,
+    /// The share of the time in which the task can have been held up, at the latest sample.
+    contention: f64,
+    samples: u32,
+    has_slept: bool,
+}
+
+impl CpuWait {
+    pub(super) fn ran(&self) -> Seconds {
+        self.ran
+    }
+
+    pub(super) fn held(&self) -> Seconds {
+        self.held
+    }
+
+    pub(super) fn surely_held(&self) -> Seconds {
+        self.surely_held
+    }
+
+    /// The share of the time in which a guest can have been held up, when guests want `wanted` CPUs.
+    pub(super) fn contention(owners: &Usage, cores: u32, wanted: u32) -> f64 {
+        (owners.utilization() * f64::from(cores) + f64::from(wanted.saturating_sub(cores))).min(1.0)
+    }
+
+    pub(super) fn note(&mut self, ran: Seconds, sample: CpuSample, cpus: u32, contention: f64) {
+        let interval = (ran - self.ran).max(Seconds::ZERO);
+        let used = (sample.cpu - self.latest.cpu) * (1.0 / f64::from(cpus));
+        if sample.is_runnable {
+            let held = (interval - used).clamp(Seconds::ZERO, interval * contention);
+            self.held += held;
+            // A task is runnable when it starts.
+            if self.samples == 0 || self.latest.is_runnable {
+                self.surely_held += held;
+            }
+        }
+        let has_slept = self.has_slept || !sample.is_runnable;
+        *self = Self { ran, latest: sample, contention, samples: self.samples + 1, has_slept, ..*self };
+    }
+
+    /// For how long the task was held up in all, if it was ever sampled.
+    pub(super) fn finish(mut self, elapsed: Seconds, cpu: Seconds, cpus: u32) -> Option<Seconds> {
+        if self.samples >= SAMPLES_TO_TELL && !self.has_slept && cpus == 1 {
+            return Some((elapsed - cpu).max(Seconds::ZERO));
+        }
+        let was_sampled = self.samples > 0;
+        self.note(elapsed, CpuSample { cpu, ..self.latest }, cpus, self.contention);
+        was_sampled.then_some(self.held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_task_that_wants_a_cpu_which_owners_use_is_held_up() {
+        let held = |is_runnable, contention| {
+            let mut cpu_wait = CpuWait::default();
+            cpu_wait.note(Seconds(4.0), CpuSample { cpu: Seconds(1.0), is_runnable }, 1, contention);
+            cpu_wait.finish(Seconds(6.0), Seconds(2.0), 1).unwrap().0
+        };
+        assert_eq!([held(true, 1.0), held(true, 0.5), held(true, 0.0), held(false, 1.0)], [4.0, 3.0, 0.0, 0.0]);
+        assert_eq!(CpuWait::default().finish(Seconds(1.0), Seconds(1.0), 1), None);
+    }
+
+    #[test]
+    fn a_sleeper_that_is_caught_waking_is_not_surely_held_up() {
+        let held = |samples: [bool; 4]| {
+            let mut cpu_wait = CpuWait::default();
+            for is_runnable in samples {
+                cpu_wait.note(cpu_wait.ran + Seconds(5.0), CpuSample { cpu: Seconds::ZERO, is_runnable }, 1, 1.0);
+            }
+            (cpu_wait.held.0, cpu_wait.surely_held.0)
+        };
+        assert_eq!(held([false, true, false, true]), (10.0, 0.0));
+        assert_eq!(held([false, true, true, false]), (10.0, 5.0));
+        assert_eq!(held([true; 4]), (20.0, 20.0));
+    }
+}

@@ -1,0 +1,199 @@
+//! Runs one attempt on this machine, from an empty folder to its report. Start reading at [`run_attempt`].
+//!
+//! `spawn` starts the task in the `environment` that its sweep's `setup` left, and the `supervisor` copies its `streams`
+//! until its last process has gone. Other threads reach a running task only through [`Guests`].
+
+mod checkpoint;
+mod cpu_wait;
+mod environment;
+mod guests;
+mod spawn;
+mod streams;
+mod supervisor;
+mod watchdog;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::thread;
+use std::time::Instant;
+
+use checkpoint::CheckpointFiles;
+use environment::ProcessLimits;
+pub(crate) use environment::TaskEnvironment;
+pub use environment::describe;
+use gleaner_collectors::Snapshot;
+use gleaner_model::{Bytes, Seconds};
+use gleaner_protocol::{AttemptReport, Baseline, Exit, Order, SubjectWatch, VISIBLE_GPUS, find_program};
+use guests::GuestOutcome;
+pub(crate) use guests::{GuestMemory, Guests};
+use rustix::io::Errno;
+use rustix::process::Pid;
+use spawn::ProcessSpec;
+use streams::Streams;
+use supervisor::TaskSupervisor;
+pub(crate) use watchdog::Watchdog;
+pub use watchdog::keep_guard;
+
+use crate::files::staging;
+use crate::platform::POLL_INTERVAL;
+use crate::platform::processes::{ATTEMPT_VARIABLE, TaskProcesses};
+use crate::session::SESSION_VARIABLE;
+
+const SHELL: &str = "/bin/sh";
+
+/// A task whose first process has started.
+struct Started {
+    processes: TaskProcesses,
+    began: Instant,
+    streams: Streams,
+}
+
+/// Runs an attempt that has been added to `guests`, and removes it from there. `on_new_deadline` is called once a task
+/// that has a timeout has started.
+pub(crate) fn run_attempt(
+    order: &Order,
+    environment: &TaskEnvironment,
+    guests: &Guests,
+    on_new_deadline: impl FnOnce(),
+) -> AttemptReport {
+    let variables = |name: &str| environment.variable(name);
+    let laid_out = staging::lay_out(order);
+    let watch = SubjectWatch::begin(&order.subjects, &variables);
+    let started = laid_out.and_then(|baseline| Ok((start(order, &baseline, environment, guests)?, baseline)));
+    let (Started { processes, began, streams }, baseline) = match started {
+        Ok(started) => started,
+        Err(reason) => {
+            let (outcome, ()) = guests.remove(order.attempt, || ());
+            return AttemptReport::unstarted(outcome.stopped.unwrap_or(Exit::Refused(reason)));
+        }
+    };
+    if order.timeout.is_some() {
+        on_new_deadline();
+    }
+    let ending = TaskSupervisor::new(order, &baseline, guests, processes, streams).supervise();
+    let whole_checkpoint = guests.await_checkpoint(order.attempt);
+    let elapsed: Seconds = began.elapsed().into();
+    let (outcome, (status, usage)) = guests.remove(order.attempt, || reap(processes.leader()));
+    let GuestOutcome { stopped, cpu_wait, paused } = outcome;
+    if ending.had_leftovers
+        && let Ok(snapshot) = Snapshot::take()
+    {
+        guests.reap_orphans(&snapshot);
+    }
+
+    let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
+    let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+    let held = cpu_wait.finish(elapsed - paused, cpu, order.cpus.max(1));
+    let (mut produced, left_out) = staging::produced_files(order, &baseline);
+    let are_cut = ending.fault.is_some();
+    if are_cut || whole_checkpoint.is_none_or(|whole| whole != CheckpointFiles::of(order)) {
+        produced.saved.clear();
+    }
+    let mut notes = Vec::from_iter(ending.note);
+    if stopped.is_none() {
+        notes.extend(left_out);
+    }
+    let own_exit = status.signal().map_or(Exit::Code(status.code().unwrap_or(-1)), Exit::Signal);
+    let report = AttemptReport {
+        notes,
+        elapsed,
+        cpu: Some(cpu),
+        held: if paused > Seconds::ZERO { Some(held.unwrap_or_default() + paused) } else { held },
+        peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
+        harvest: produced,
+        observed: watch.end(&variables),
+        ..AttemptReport::unstarted(stopped.or(ending.fault).unwrap_or(own_exit))
+    };
+    staging::settle_baseline(order, report.fault().is_none(), are_cut);
+    report
+}
+
+/// Starts the task's first process, or says why the host refuses the attempt.
+fn start(
+    order: &Order,
+    baseline: &Baseline,
+    environment: &TaskEnvironment,
+    guests: &Guests,
+) -> Result<Started, String> {
+    let name = order.argv.first().ok_or("it has no command")?;
+    let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
+    let search = own_path.or_else(|| environment.variable("PATH"));
+    let find = |name: &str| find_program(name, Path::new(&order.cwd), search.clone());
+    let bash = if order.is_shell { find("bash") } else { None };
+    let mut argv = Vec::from_iter(order.argv.iter().map(OsStr::new));
+    if bash.is_some() {
+        // Where its variables show that sshd started it, bash would read `~/.bashrc`.
+        argv.splice(..1, ["bash", "--norc"].map(OsStr::new));
+    }
+    let program = bash.or_else(|| find(name)).ok_or_else(|| format!("the program `{name}` was not found"))?;
+    let (streams, ends) = Streams::open(order, baseline, environment.limits().and_then(ProcessLimits::file_size))
+        .map_err(|error| format!("cannot open its standard streams: {error}"))?;
+    let defaults = Vec::from_iter(order.default_env());
+    let attempt = order.attempt.0.to_string();
+    let session = Path::new(&order.folder).parent().and_then(Path::file_name).unwrap_or_default();
+    // Of two values for one name, the later wins.
+    let mut variables = BTreeMap::from_iter(defaults.iter().map(|(name, value)| (name.as_ref(), value.as_ref())));
+    variables.extend(environment.variables());
+    variables.insert(VISIBLE_GPUS.as_ref(), "".as_ref());
+    variables.extend(order.env.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
+    let own = [("PWD", order.cwd.as_ref()), (SESSION_VARIABLE, session), (ATTEMPT_VARIABLE, attempt.as_ref())];
+    variables.extend(own.map(|(name, value)| (name.as_ref(), value)));
+    let cwd = order.cwd.as_ref();
+    let mut spec = ProcessSpec {
+        program: &program,
+        argv,
+        variables: &variables,
+        cwd,
+        streams: &ends,
+        limits: environment.limits(),
+    };
+    let mut tries = 0;
+    loop {
+        let began = Instant::now();
+        let error = match guests.start(order.attempt, &spec) {
+            Ok(processes) => return Ok(Started { processes, began, streams }),
+            Err(error) => error,
+        };
+        tries += 1;
+        match Errno::from_io_error(&error) {
+            // A child that another thread is starting can hold the fresh copy open for a moment.
+            Some(Errno::TXTBSY) if tries < 500 => thread::sleep(POLL_INTERVAL),
+            Some(Errno::NOEXEC) if spec.program == program && is_text(&program) => {
+                spec.program = SHELL.as_ref();
+                spec.argv.splice(..1, [SHELL.as_ref(), program.as_os_str()]);
+            }
+            Some(Errno::NOENT) => {
+                return Err(format!(
+                    "the interpreter or loader that `{name}` names was not found; CRLF line ends also cause this"
+                ));
+            }
+            Some(Errno::ACCESS) => return Err(format!("`{name}` may not be run; does it need `chmod +x`?")),
+            _ => return Err(format!("cannot run `{name}`: {error}")),
+        }
+    }
+}
+
+/// Whether the file is text. A shell runs text with no `#!` line as a script, so users expect that.
+fn is_text(path: &Path) -> bool {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok() && !start.contains(&0)
+}
+
+/// Waits for the leader, and gives what it and the children that it waited for have used.
+fn reap(leader: Pid) -> (ExitStatus, libc::rusage) {
+    // The status stays an exit code of 255 if the call fails, so that a failure never looks like success.
+    let mut status = 0xff00;
+    // SAFETY: a zeroed `rusage` is valid, and both pointers outlive the call.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(leader.as_raw_pid(), &raw mut status, 0, &raw mut usage);
+        usage
+    };
+    (ExitStatus::from_raw(status), usage)
+}

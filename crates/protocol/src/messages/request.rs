@@ -1,0 +1,73 @@
+//! What the service can ask of a host and wait for.
+
+use gleaner_model::{Environment, Subject, SweepId};
+use serde::{Deserialize, Serialize};
+
+/// An answer is a list of lines. It is empty unless the request says otherwise.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// Runs shell text, which may call the functions in `host.sh`. Answered with the lines that it prints.
+    Execute(String),
+    /// Prepares the host for a sweep's attempts. Answered with those of its programs that the host lacks.
+    Admit(SweepSetup),
+    /// Answered with each subject's `Option<Observation>` as JSON. If the sweep has not been admitted, its `setup` is
+    /// run for this alone.
+    Inspect(SweepSetup, Vec<Subject>),
+    /// Answered with the `CUDA_VISIBLE_DEVICES` that an admitted sweep's `setup` leaves, or with no line if it is unset.
+    VisibleGpus(SweepId),
+    /// Ends all that is left of the sweep, and removes its folder.
+    Release(SweepId),
+    /// Pins a sound copy of the file, if the disk has one. If not, it is answered with the length of the part.
+    Claim(CachedFile),
+    /// Makes the part the disk's copy. If the part is not sound, it is removed, and the answer is its new length.
+    Seal(CachedFile),
+    /// Answered with each file's hash or, where there is no agent, with what `cksum` says of it.
+    Sums(Vec<String>),
+    /// Writes the frame's data. Offset 0 begins a new file.
+    Write {
+        path: String,
+        offset: u64,
+    },
+    /// Answered with up to `MOST_DATA` bytes as the frame's data.
+    Read {
+        path: String,
+        offset: u64,
+    },
+    /// Moves a file or folder. The move counts as done if `from` is gone and `to` is there.
+    Move {
+        from: String,
+        to: String,
+        replace: bool,
+    },
+    Remove(Vec<String>),
+}
+
+/// What a sweep's attempts have in common on a host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SweepSetup {
+    pub sweep: SweepId,
+    /// The folder that holds the attempts' folders, each under its number.
+    pub folder: String,
+    /// The host's `setup` text.
+    pub setup: Option<String>,
+    /// The variables that tasks get in place of the login's.
+    pub environment: Option<Environment>,
+    /// The programs that the host is to look for.
+    pub programs: Vec<String>,
+}
+
+/// The paths of one input on its way to a host's disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CachedFile {
+    /// The file's path in the sweep's folder. That is a second name for the cache's entry, which eviction therefore
+    /// cannot take.
+    pub pin: String,
+    /// The file's path in the cache, if it is to outlast the sweep.
+    pub entry: Option<String>,
+    /// Where a task left the file, if that was on this disk.
+    pub origin: Option<String>,
+    /// Where the file is gathered until it is whole.
+    pub part: String,
+    /// What [`Request::Sums`] has to give for the file.
+    pub sum: String,
+}

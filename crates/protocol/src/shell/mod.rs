@@ -1,0 +1,23 @@
+//! The part of the protocol that is spoken by a host's `sh`.
+
+/// The shell text that defines the functions of `host.sh`.
+pub fn functions() -> String {
+    format!("setup_runner={}\n{}", quote(include_str!("setup.bash")), include_str!("host.sh"))
+}
+
+/// One line of shell that calls a function. Every argument stays one word, whatever it holds.
+pub fn call(function: &str, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = arguments.into_iter().map(|argument| format!(" {}", quote(argument.as_ref())));
+    function.to_owned() + &quoted.collect::<String>()
+}
+
+/// The word as a shell reads it back, whatever it holds.
+pub fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// What to show of a command's stderr.
+pub fn last_words(stderr: &str) -> String {
+    let lines: Vec<&str> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if lines.is_empty() { "the connection closed".into() } else { lines[lines.len().saturating_sub(2)..].join("; ") }
+}
