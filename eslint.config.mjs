@@ -13,13 +13,6 @@ export default [
       eqeqeq: ['error', 'smart'],
       'prefer-const': 'error',
       'no-restricted-properties': ['error', ...markup.map((property) => ({ property, message: 'Text stays text.' }))],
-      'no-restricted-syntax': [
-        'error',
-        {
-          selector: 'ImportDeclaration[source.loc.start.column<10], ImportDefaultSpecifier, ImportNamespaceSpecifier',
-          message: 'crates/http/src/web/mod.rs joins modules by dropping import lines: import plain names, on one line.',
-        },
-      ],
     },
   },
 ];

@@ -1,11 +1,49 @@
 //! gleaner runs parameter sweeps on the spare cycles of shared machines.
 //!
-//! This crate is the command: its arguments, its terminal output and its exit status. Start at `cli::main`.
-//! `docs/architecture.md` describes the crates below it.
+//! This crate is the command, where the environment and the terminal come in. `args` is its grammar, `commands` carries
+//! each command out, and `terminal` prints. Start at [`commands::run`]. `docs/architecture.md` describes the crates below.
 
-mod cli;
+mod args;
+mod commands;
+mod context;
+mod exit;
 mod logging;
+mod terminal;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+use std::env;
+use std::process::ExitCode;
+
+use args::Cli;
+use clap::FromArgMatches;
+use context::Context;
+use exit::CommandError;
+use gleaner_spec::Problem;
+use terminal::Output;
+
+fn main() -> ExitCode {
+    let status = match args::grammar().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(Cli { json, verbose, command }) => {
+            let output = Output { is_json: json };
+            commands::run(command, Context { output, verbosity: verbose }).unwrap_or_else(|error| output.fail(&error))
+        }
+        Err(error) if error.use_stderr() && asks_for_json() => Output { is_json: true }.fail(&usage_error(&error)),
+        Err(error) => error.exit(),
+    };
+    ExitCode::from(status as u8)
+}
+
+/// Whether a command line that does not parse has `--json` before the user's own command.
+fn asks_for_json() -> bool {
+    env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
+}
+
+/// clap's message without the usage that follows it.
+fn usage_error(error: &clap::Error) -> CommandError {
+    let mut message = error.to_string();
+    for trailer in ["\n  [subcommands", "\n\nUsage"] {
+        if let Some(start) = message.find(trailer) {
+            message.truncate(start);
+        }
+    }
+    Problem::new(message.trim_start_matches("error: ").trim()).into()
 }

@@ -173,8 +173,19 @@ fn a_bad_or_large_request_gets_an_error_document() {
         r#"{"name": "../x"}"#,
         r#"{"policy": "best", "sweep": {"flags": {"command": ["true"]}}}"#,
     ] {
-        assert!(served.json("POST", "/sweeps", body, 400)["errors"][0]["message"].is_string());
+        let error = &served.json("POST", "/sweeps", body, 400)["errors"][0];
+        assert!(error["message"].is_string() && error["code"] == "bad_input", "{error}");
     }
+    for (method, path, status, code) in [
+        ("GET", "/sweeps/none", 404, "not_found"),
+        ("GET", "/folders/none", 404, "not_found"),
+        ("GET", "/nowhere", 404, "no_such_route"),
+        ("PUT", "/sweeps", 405, "method_not_allowed"),
+        ("POST", "/dashboard", 403, "forbidden"),
+    ] {
+        assert_eq!(served.json(method, path, "", status)["errors"][0]["code"], code, "{method} {path}");
+    }
+    assert!(served.ask_with("", "GET", "/api/v1/sweeps", "").1.contains(r#""code":"unauthorized""#));
     let mut stream = TcpStream::connect(&served.address).unwrap();
     write!(stream, "POST /api/v1/sweeps HTTP/1.1\r\n{}Content-Length: 99999999999\r\n\r\n", served.pass).unwrap();
     assert!(BufReader::new(stream).lines().next().unwrap().unwrap().contains("413"));

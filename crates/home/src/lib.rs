@@ -1,6 +1,6 @@
 //! The state folder, which the command and the service share: where things are in it, and how they stay private.
 //!
-//! Start at [`Quarters`].
+//! Start at [`StatePaths`].
 
 mod paths;
 
@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-pub use paths::StatePaths;
+pub use paths::{LockHolder, StatePaths};
 
 /// Opens a file that only its user can read, and makes it if need be.
 pub fn private_file(path: &Path) -> io::Result<File> {
@@ -21,14 +21,17 @@ pub fn private_log(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o600).open(path)
 }
 
+/// Makes a folder, and those above it, that only their user can enter. Those that exist stay as they are.
 pub fn private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// This machine's host name.
 pub fn this_machine() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// Whether a folder is on a network file system, where sockets and shared memory do not work.
 #[cfg(target_os = "linux")]
 pub fn is_on_network(folder: &Path) -> bool {
     // NFS, SMB, CIFS, SMB2, AFS, kAFS, Lustre, GPFS, Ceph, BeeGFS, 9P and FUSE.
@@ -58,6 +61,7 @@ pub fn is_on_network(folder: &Path) -> bool {
 #[error("the system gives no random numbers: {0}")]
 pub struct NoRandomness(getrandom::Error);
 
+/// 256 random bits in hexadecimal, for a token, a key or a nonce.
 pub fn secret() -> Result<String, NoRandomness> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(NoRandomness)?;

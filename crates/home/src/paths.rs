@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{is_on_network, private_file, private_folder, this_machine};
 
-/// Systems allow a little over 100 bytes.
+/// Systems allow a little over 100 bytes in the path of a socket.
 const LONGEST_SOCKET_PATH: usize = 100;
 const SHORTEST_TOKEN: usize = 16;
 
@@ -30,78 +30,87 @@ pub struct LockHolder {
 }
 
 impl StatePaths {
+    /// Makes the state folder if there is none.
     pub fn of(home: &Path) -> io::Result<Self> {
         private_folder(home)?;
         let mut socket = home.join("service.sock");
         if socket.as_os_str().len() > LONGEST_SOCKET_PATH || is_on_network(home) {
-            let folder = PathBuf::from(format!("/tmp/gleaner-{}", geteuid().as_raw()));
-            private_folder(&folder)?;
-            let metadata = fs::symlink_metadata(&folder)?;
-            if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o077 != 0 {
-                return Err(io::Error::other(format!("{} is not this user's alone; remove it", folder.display())));
-            }
-            socket = folder.join(&blake3::hash(home.canonicalize()?.as_os_str().as_encoded_bytes()).to_hex()[..16]);
+            socket = socket_in_tmp(home)?;
         }
-        let own = Self { home: home.into(), socket };
-        // It may know the folder by a longer or a shorter path.
-        Ok(own.lock_holder()?.map_or(own.clone(), |tenant| Self { socket: tenant.socket, ..own }))
+        let mut paths = Self { home: home.into(), socket };
+        // A running service may know the folder by a longer or a shorter path, and so have its socket elsewhere.
+        if let Some(holder) = paths.lock_holder()? {
+            paths.socket = holder.socket;
+        }
+        Ok(paths)
     }
 
     pub fn log(&self) -> PathBuf {
         self.home.join("service.log")
     }
 
-    fn lock(&self) -> io::Result<File> {
+    fn open_lock(&self) -> io::Result<File> {
         private_file(&self.home.join("service.lock"))
     }
 
-    /// `None` if another has the lock, if only for a glance.
+    /// Takes the service's lock, which is held while the file is open. `None` if another process has it, which may be
+    /// a command that is only in [`Self::lock_holder`].
     pub fn claim(&self, on_demand: bool) -> io::Result<Option<File>> {
-        let mut lock = self.lock()?;
+        let mut lock = self.open_lock()?;
         match lock.try_lock() {
+            Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(None),
-            locked => locked.map_err(io::Error::from)?,
+            Err(TryLockError::Error(error)) => return Err(error),
         }
-        // Padded and not truncated, so that a full disk cannot keep the service from starting again.
-        let tenant = serde_json::to_string(&LockHolder {
-            pid: std::process::id(),
-            machine: this_machine(),
-            on_demand,
-            socket: self.socket.clone(),
-        })?;
-        lock.write_all(format!("{tenant:400}\n").as_bytes())?;
+        let holder =
+            LockHolder { pid: std::process::id(), machine: this_machine(), on_demand, socket: self.socket.clone() };
+        // The file is padded and not truncated, so that a full disk cannot keep the service from starting again.
+        lock.write_all(format!("{:400}\n", serde_json::to_string(&holder)?).as_bytes())?;
         Ok(Some(lock))
     }
 
     /// The service that is running, starting or stopping.
     pub fn lock_holder(&self) -> io::Result<Option<LockHolder>> {
-        let lock = self.lock()?;
-        Ok(lock.try_lock_shared().is_err().then(|| serde_json::from_reader(io::BufReader::new(&lock)).ok()).flatten())
+        let lock = self.open_lock()?;
+        if lock.try_lock_shared().is_ok() {
+            return Ok(None);
+        }
+        // A service that has only just taken the lock may not have written the file yet.
+        Ok(serde_json::from_reader(io::BufReader::new(&lock)).ok())
     }
 
     pub fn token_file(&self) -> PathBuf {
         self.home.join("token")
     }
 
-    /// It is made on first use.
+    /// The token that clients give over TCP. It is made on first use.
     pub fn token(&self) -> io::Result<String> {
-        let (mut file, mut token) = (private_file(&self.token_file())?, String::new());
+        let path = self.token_file();
+        let name = path.display();
+        let mut file = private_file(&path)?;
         if file.metadata()?.mode() & 0o077 != 0 {
-            return Err(io::Error::other(format!(
-                "others can read {}; remove it to have a new token made",
-                self.token_file().display()
-            )));
+            return Err(io::Error::other(format!("others can read {name}; remove it to have a new token made")));
         }
+        let mut token = String::new();
         if file.read_to_string(&mut token)? == 0 {
             token = crate::secret().map_err(io::Error::other)?;
             writeln!(file, "{token}")?;
         }
-        let too_short = || {
-            io::Error::other(format!(
-                "the token in {} has fewer than {SHORTEST_TOKEN} characters",
-                self.token_file().display()
-            ))
-        };
-        Some(token.trim().to_owned()).filter(|token| token.len() >= SHORTEST_TOKEN).ok_or_else(too_short)
+        if token.trim().len() < SHORTEST_TOKEN {
+            return Err(io::Error::other(format!("the token in {name} has fewer than {SHORTEST_TOKEN} characters")));
+        }
+        Ok(token.trim().into())
     }
+}
+
+/// A short and local path for the socket of a state folder that cannot hold one.
+fn socket_in_tmp(home: &Path) -> io::Result<PathBuf> {
+    let user = geteuid().as_raw();
+    let folder = PathBuf::from(format!("/tmp/gleaner-{user}"));
+    private_folder(&folder)?;
+    let metadata = fs::symlink_metadata(&folder)?;
+    if !metadata.is_dir() || metadata.uid() != user || metadata.mode() & 0o077 != 0 {
+        return Err(io::Error::other(format!("{} is not this user's alone; remove it", folder.display())));
+    }
+    Ok(folder.join(&blake3::hash(home.canonicalize()?.as_os_str().as_encoded_bytes()).to_hex()[..16]))
 }

@@ -9,8 +9,8 @@ use axum::http::{StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::{Html, IntoResponse};
 use axum::{Extension, Json, Router};
-use gleaner_api::documents::Head;
 use gleaner_api::documents::charts::{Dashboard, DashboardWanted};
+use gleaner_api::documents::{ErrorCode, Head};
 use gleaner_service::{Service, now};
 use serde::Deserialize;
 use tokio::net::TcpListener;
@@ -18,40 +18,43 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use utoipa::IntoParams;
 
-use super::doors::Turnstile;
-use super::extract::{Asked, Given};
-use super::failure::{Failure, Reply};
-use super::guard::{Guard, admit};
+use crate::doors::Turnstile;
+use crate::error::{ApiError, Reply};
+use crate::extract::{JsonBody, QueryParams};
+use crate::guard::{Guard, admit};
 use crate::web;
 
 /// An on-demand service waits this long for the page, as an ssh tunnel may have to be made first.
 const TIME_TO_OPEN: Duration = Duration::from_secs(600);
 
-/// Only requests on the Unix socket carry this.
-pub(super) struct Ports {
+/// The ports that have been opened for the dashboard. Only requests on the Unix socket carry this, so only they can
+/// open one.
+pub(crate) struct Ports {
     routes: Router,
-    /// Each with its key.
+    /// The number and the key of each port.
     open: Mutex<Vec<(u16, String)>>,
 }
 
 impl Ports {
-    pub(super) fn serving(routes: Router) -> Extension<Arc<Self>> {
+    pub(crate) fn serving(routes: Router) -> Extension<Arc<Self>> {
         Extension(Arc::new(Self { routes, open: Mutex::default() }))
     }
 
-    async fn open(&self, wanted: Option<u16>, service: &Service) -> Result<(u16, String), Failure> {
+    async fn open(&self, wanted: Option<u16>, service: &Service) -> Result<(u16, String), ApiError> {
         let mut open = self.open.lock().await;
         if let Some(found) = open.iter().find(|(port, _)| wanted.is_none_or(|wanted| wanted == *port)) {
             return Ok(found.clone());
         }
         let wanted = wanted.unwrap_or(0);
-        let taken = |error| Failure::new(StatusCode::CONFLICT, format!("cannot listen on port {wanted}: {error}"));
+        let taken = |error| ApiError::new(ErrorCode::Conflict, format!("cannot listen on port {wanted}: {error}"));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await.map_err(taken)?;
-        let (port, key) = (listener.local_addr().map_err(taken)?.port(), gleaner_home::secret()?);
+        let port = listener.local_addr().map_err(taken)?.port();
+        let key = gleaner_home::secret()?;
         let routes = self.routes.clone().layer(from_fn_with_state(Arc::new(Guard::for_browser(&key, port)), admit));
         let server = axum::serve(Turnstile::new(listener), routes)
             .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
         tokio::spawn(server.into_future());
+        tracing::info!(port, "dashboard opened");
         open.push((port, key.clone()));
         Ok((port, key))
     }
@@ -59,14 +62,15 @@ impl Ports {
 
 /// Serve the dashboard on a loopback port. This route is only on the Unix socket.
 #[utoipa::path(post, path = "/dashboard", operation_id = "dashboard", request_body = Option<DashboardWanted>, responses((status = 200, description = "Where it is", body = Dashboard)))]
-pub(super) async fn open(
+pub(crate) async fn open(
     State(service): State<Service>,
     ports: Option<Extension<Arc<Ports>>>,
-    Given(wanted): Given<DashboardWanted>,
+    JsonBody(wanted): JsonBody<DashboardWanted>,
 ) -> Reply<Dashboard> {
     let ports =
-        ports.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "ask on the Unix socket, as `gleaner ui` does"))?;
-    let ((port, key), presence) = (ports.open(wanted.port, &service).await?, service.presence());
+        ports.ok_or_else(|| ApiError::new(ErrorCode::Forbidden, "ask on the Unix socket, as `gleaner ui` does"))?;
+    let (port, key) = ports.open(wanted.port, &service).await?;
+    let presence = service.presence();
     tokio::spawn(async move {
         sleep(TIME_TO_OPEN).await;
         drop(presence);
@@ -76,18 +80,21 @@ pub(super) async fn open(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Staying {
+pub(crate) struct PresenceQuery {
     seconds: Option<u16>,
 }
 
 /// Answer only after so many seconds. A service that was started on demand stays while a request waits.
-#[utoipa::path(get, path = "/presence", params(Staying), responses((status = 204, description = "The time is up, or the service stops")))]
-pub(super) async fn presence(State(service): State<Service>, Asked(staying): Asked<Staying>) -> StatusCode {
-    service.stopping.run_until_cancelled(sleep(Duration::from_secs(staying.seconds.unwrap_or(0).into()))).await;
+#[utoipa::path(get, path = "/presence", params(PresenceQuery), responses((status = 204, description = "The time is up, or the service stops")))]
+pub(crate) async fn presence(
+    State(service): State<Service>,
+    QueryParams(query): QueryParams<PresenceQuery>,
+) -> StatusCode {
+    service.stopping.run_until_cancelled(sleep(Duration::from_secs(query.seconds.unwrap_or(0).into()))).await;
     StatusCode::NO_CONTENT
 }
 
-pub(super) async fn page() -> Result<impl IntoResponse, Failure> {
-    // The page holds the rest of its policy, but a page cannot say this for itself.
+pub(crate) async fn page() -> Result<impl IntoResponse, ApiError> {
+    // The rest of the policy is in the page, but browsers take this part only from a header.
     Ok(([(header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'")], Html(web::dashboard()?)))
 }

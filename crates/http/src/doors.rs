@@ -1,4 +1,4 @@
-//! Who gets a connection at all.
+//! Which connections are accepted: on the Unix socket only this user's, and over TCP a limited number at once.
 
 use std::io;
 use std::pin::Pin;
@@ -9,13 +9,12 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::Listener;
+use gleaner_api::SSH_AGENT_HEADER;
 use gleaner_service::Service;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// In it a command names its ssh agent.
-pub const SSH_AGENT_HEADER: &str = "gleaner-ssh-agent";
 /// Anybody can connect, and must not use up the files that the service may have open.
 const MOST_CONNECTIONS: usize = 128;
 
@@ -29,8 +28,10 @@ impl Listener for Private {
     async fn accept(&mut self) -> (UnixStream, ()) {
         loop {
             let (stream, _) = Listener::accept(&mut self.0).await;
-            if stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw()) {
-                return (stream, ());
+            match stream.peer_cred() {
+                Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => return (stream, ()),
+                Ok(peer) => tracing::warn!(uid = peer.uid(), "refused a connection from another user"),
+                Err(error) => tracing::debug!(%error, "refused a connection whose user is not known"),
             }
         }
     }
@@ -40,33 +41,40 @@ impl Listener for Private {
     }
 }
 
+/// Tells the service of the ssh agent that a command on this machine has named.
 pub(super) async fn note_login(State(service): State<Service>, request: Request, next: Next) -> Response {
-    let socket = request.headers().get(SSH_AGENT_HEADER).and_then(|socket| socket.to_str().ok());
-    socket.into_iter().for_each(|socket| service.take_note_of_login(socket));
+    if let Some(socket) = request.headers().get(SSH_AGENT_HEADER).and_then(|socket| socket.to_str().ok()) {
+        service.take_note_of_login(socket);
+    }
     next.run(request).await
 }
 
-/// Lets in a limited number at once. The others wait their turn.
-pub(super) struct Turnstile(TcpListener, Arc<Semaphore>);
+/// Accepts a limited number of connections at once. The others wait their turn.
+pub(super) struct Turnstile {
+    listener: TcpListener,
+    permits: Arc<Semaphore>,
+}
 
-pub(super) struct Counted {
+/// A connection that holds one of its listener's permits until it is dropped.
+pub(super) struct CountedStream {
     stream: TcpStream,
-    _place: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Turnstile {
     pub(super) fn new(listener: TcpListener) -> Self {
-        Self(listener, Semaphore::new(MOST_CONNECTIONS).into())
+        Self { listener, permits: Semaphore::new(MOST_CONNECTIONS).into() }
     }
 }
 
 impl Listener for Turnstile {
-    type Io = Counted;
+    type Io = CountedStream;
     type Addr = ();
 
-    async fn accept(&mut self) -> (Counted, ()) {
-        let _place = self.1.clone().acquire_owned().await.ok();
-        (Counted { stream: Listener::accept(&mut self.0).await.0, _place }, ())
+    async fn accept(&mut self) -> (CountedStream, ()) {
+        // This fails only for a semaphore that is closed, and nothing closes this one.
+        let _permit = self.permits.clone().acquire_owned().await.ok();
+        (CountedStream { stream: Listener::accept(&mut self.listener).await.0, _permit }, ())
     }
 
     fn local_addr(&self) -> io::Result<()> {
@@ -74,13 +82,13 @@ impl Listener for Turnstile {
     }
 }
 
-impl AsyncRead for Counted {
+impl AsyncRead for CountedStream {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, into: &mut ReadBuf) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(context, into)
     }
 }
 
-impl AsyncWrite for Counted {
+impl AsyncWrite for CountedStream {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }

@@ -11,35 +11,30 @@ const SHORT_HISTORY: Seconds = Seconds(600.0);
 /// One source dominates when it gives this share of the variance.
 const MOSTLY: f64 = 2.0 / 3.0;
 
+/// The method and the evidence of a forecast, as one sentence.
 pub fn basis(forecast: &Forecast) -> String {
     let method = match forecast.method {
         Method::Formula => "the exact M/G/1 distribution of a fixed plan".into(),
         Method::Fluid { runs } => format!("{runs} draws, with the work taken as divisible"),
         Method::Replay { runs } => format!("{runs} simulated runs"),
     };
-    let mut sources: Vec<&str> = forecast.loads.iter().filter_map(|&evidence| load(evidence)).collect();
-    sources.sort_unstable();
-    let loads = sources
-        .chunk_by(|one, next| one == next)
-        .map(|alike| format!("load on {} is {}", count(alike.len(), "host"), alike[0]));
-    let waits = forecast
-        .loads
-        .iter()
-        .filter_map(|&evidence| queue_wait(evidence))
-        .map(|wait| format!("a batch queue's wait is {wait}"));
-    let running =
-        (forecast.running > 0).then(|| format!("the progress of {} counts", count(forecast.running, "running task")));
-    [method]
-        .into_iter()
-        .chain(loads)
-        .chain(waits)
-        .chain(costs(&forecast.costs))
-        .chain(running)
-        .collect::<Vec<_>>()
-        .join("; ")
+    let mut clauses = vec![method];
+    let mut load_sources: Vec<&str> = forecast.loads.iter().filter_map(|&evidence| load(evidence)).collect();
+    load_sources.sort_unstable();
+    for alike in load_sources.chunk_by(|one, next| one == next) {
+        clauses.push(format!("load on {} is {}", count(alike.len(), "host"), alike[0]));
+    }
+    for wait in forecast.loads.iter().filter_map(|&evidence| queue_wait(evidence)) {
+        clauses.push(format!("a batch queue's wait is {wait}"));
+    }
+    clauses.extend(costs(&forecast.costs));
+    if forecast.running > 0 {
+        clauses.push(format!("the progress of {} counts", count(forecast.running, "running task")));
+    }
+    clauses.join("; ")
 }
 
-/// `None` unless it is of a batch host.
+/// What is known of a batch queue's wait. `None` for other hosts.
 pub fn queue_wait(evidence: Evidence) -> Option<String> {
     match evidence {
         Evidence::Queued { waits: 0, wait } => Some(format!("guessed at {wait}")),
@@ -84,12 +79,11 @@ fn costs(sources: &[CostSource]) -> Option<String> {
         (CostSource::Others, "judged by other programs"),
     ];
     let kinds = others.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, words)| words.to_owned());
-    Some(Vec::from_iter(kinds.chain(learned)))
-        .filter(|kinds| !kinds.is_empty())
-        .map(|kinds| format!("costs are {}", kinds.join(", or ")))
+    let kinds = Vec::from_iter(kinds.chain(learned));
+    (!kinds.is_empty()).then(|| format!("costs are {}", kinds.join(", or ")))
 }
 
-/// A word for programs, and words for people. `None` if the time is certain.
+/// Where most of a forecast's spread comes from: a word for programs, and words for people. `None` if the time is certain.
 pub fn dominant(cost_share: Option<f64>) -> Option<(&'static str, &'static str)> {
     Some(match cost_share? {
         MOSTLY.. => ("cost", "mostly task cost"),

@@ -76,7 +76,10 @@ impl std::fmt::Display for Pilots {
         if self.queued > 0 {
             write!(out, " and {} queued for {}", self.queued, Seconds(self.waited))?;
         }
-        self.reason.iter().try_for_each(|reason| write!(out, " ({reason})"))
+        if let Some(reason) = &self.reason {
+            write!(out, " ({reason})")?;
+        }
+        Ok(())
     }
 }
 

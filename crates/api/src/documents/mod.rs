@@ -1,9 +1,10 @@
 //! What the API takes and gives. Users' programs rely on these, so fields are only ever added.
 //!
-//! Their doc comments are the descriptions in the OpenAPI document.
+//! Their names and doc comments are those of the OpenAPI document. Start at [`Submission`] and [`SweepStatus`].
 
 pub mod basis;
 pub mod charts;
+mod errors;
 mod hosts;
 pub mod load;
 mod requests;
@@ -12,8 +13,8 @@ mod sharing;
 mod sweeps;
 mod tasks;
 
+pub use errors::{ErrorCode, Errors, Message};
 use gleaner_model::Moment;
-use gleaner_spec::{Position, Problem};
 pub use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
 pub use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
 pub use results::{ProvenancePart, ResultPage, TaskResult, Values};
@@ -42,33 +43,21 @@ impl Head {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Errors {
-    #[serde(flatten)]
-    pub head: Head,
-    pub errors: Vec<Message>,
-}
-
-/// An error or a warning.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Message {
-    /// It ends with the suggestion, for programs that show nothing else.
-    pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub suggestion: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub column: Option<u32>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Health {
     #[serde(flatten)]
     pub head: Head,
     /// `ok`, `troubled` if nothing can be stored, or `stopping`.
     pub status: String,
+}
+
+impl Health {
+    pub const OK: &str = "ok";
+    pub const TROUBLED: &str = "troubled";
+    pub const STOPPING: &str = "stopping";
+
+    pub fn new(at: Moment, status: &str) -> Self {
+        Self { head: Head::at(at), status: status.into() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -85,33 +74,7 @@ pub struct ListedFile {
     pub size: u64,
 }
 
-impl From<&Problem> for Message {
-    fn from(problem: &Problem) -> Self {
-        let place = problem.place.as_ref().filter(|place| place.line > 0);
-        let whole = problem.place.iter().filter(|place| place.line == 0).map(|whole| format!("{whole}: "));
-        let suggestion = problem.suggestion.iter().map(|suggestion| format!("; {suggestion}"));
-        Self {
-            message: whole.chain([problem.message.clone()]).chain(suggestion).collect(),
-            suggestion: problem.suggestion.clone(),
-            file: place.map(|place| place.source.to_string()),
-            line: place.map(|place| place.line),
-            column: place.map(|place| place.column),
-        }
-    }
-}
-
-impl From<&Message> for Problem {
-    fn from(Message { message, suggestion, file, line, column }: &Message) -> Self {
-        let bare = suggestion.as_ref().and_then(|suggestion| message.strip_suffix(suggestion)?.strip_suffix("; "));
-        let place = file.as_deref().map(|file| Position {
-            source: file.into(),
-            line: line.unwrap_or(0),
-            column: column.unwrap_or(0),
-        });
-        Self { place, message: bare.unwrap_or(message).into(), suggestion: suggestion.clone() }
-    }
-}
-
+/// Such as "1 task" or "3 tasks".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

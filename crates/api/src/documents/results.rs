@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Head, TaskState};
 
-/// They stay JSON text, so that numbers keep every digit.
+/// A task's values by name. They stay JSON text, so that numbers keep every digit.
 pub type Values = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -80,5 +80,16 @@ impl ResultPage {
         if !self.param_names.contains(name) {
             self.param_names.push(name.clone());
         }
+    }
+
+    /// Adds the page that follows this one.
+    pub(crate) fn append(&mut self, page: Self) {
+        for name in &page.param_names {
+            self.note_param(name);
+        }
+        self.value_names.extend(page.value_names);
+        self.results.extend(page.results);
+        self.total = page.total;
+        self.next = page.next;
     }
 }

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::Head;
 
-/// In place of an account's name.
+/// Given in place of an account's name, this takes a sweep out of its account.
 pub const NO_ACCOUNT: &str = "none";
 
 /// Whether a sweep takes slots that others' tasks hold, and what becomes of those.

@@ -51,7 +51,10 @@ impl fmt::Display for Counts {
             (postponed, "postponed"),
         ];
         write!(out, "{done} done")?;
-        others.into_iter().filter(|&(count, _)| count > 0).try_for_each(|(count, what)| write!(out, ", {count} {what}"))
+        for (count, state) in others.into_iter().filter(|&(count, _)| count > 0) {
+            write!(out, ", {count} {state}")?;
+        }
+        Ok(())
     }
 }
 

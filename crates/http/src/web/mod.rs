@@ -1,9 +1,16 @@
 //! The dashboard and the report. Each is one HTML file with the same code inside it.
+//!
+//! The code is in `page/`, and starts at `dashboard.js` or `report.js`. The browser's own loader joins the modules: an
+//! import map gives each `page/NAME.js` a `data:` URL that holds it.
 
 use std::borrow::Cow;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use gleaner_api::documents::charts::Dossier;
-use gleaner_home::{NoRandomness, secret};
+use gleaner_home::secret;
+use serde_json::{Map, json};
+
+use crate::error::ApiError;
 
 /// A debug build reads the file afresh, so that a change to it needs no new build.
 macro_rules! asset {
@@ -16,32 +23,52 @@ macro_rules! asset {
     }};
 }
 
+/// The name that a module is imported by, and its code.
+type Module = (&'static str, Cow<'static, str>);
+
 macro_rules! modules {
-    ($($name:literal)+) => { [$(asset!("page/", $name, ".js")),+] };
+    ($($name:literal)+) => { [$((concat!("page/", $name, ".js"), asset!("page/", $name, ".js"))),+] };
 }
 
-pub fn dashboard() -> Result<String, NoRandomness> {
-    let own = modules!("api" "sweeps" "load" "heat" "fared" "hosts" "host" "preview" "submit" "dashboard");
-    page("'self'", "", &own)
-}
-
-pub fn report(dossier: &Dossier) -> Result<String, NoRandomness> {
-    // With no `<`, no text in it can end its element or begin a comment.
-    let data = serde_json::to_string(dossier).unwrap_or_default().replace('<', "\\u003c");
-    page("'none'", &format!(r#"<script type="application/json" id="dossier">{data}</script>"#), &modules!("report"))
-}
-
-/// The modules are joined into one without their imports, so no two may give one name to different things.
-fn page(may_reach: &str, data: &str, own: &[Cow<str>]) -> Result<String, NoRandomness> {
-    let shared = modules!(
-        "dom" "format" "parts" "plot" "progress" "chance" "scatter" "bars" "lanes" "paint" "gantt" "ledger" "task" "failures" "heading"
-        "sweep"
+/// The modules that show one sweep, which both pages do.
+fn shared_modules() -> impl Iterator<Item = Module> {
+    let modules = modules!(
+        "attempts" "bars" "chance" "dom" "failures" "format" "gantt" "heading" "lanes" "paint" "parts" "plot" "progress"
+        "scatter" "sweep" "task"
     );
-    let lines = shared.iter().chain(own).flat_map(|module| module.split_inclusive('\n'));
-    let code: String = lines.filter(|line| !line.starts_with("import ")).collect();
-    let (plot_licence, plot_code, plot_style) =
-        (asset!("vendor/uPlot.LICENSE"), asset!("vendor/uPlot.iife.min.js"), asset!("vendor/uPlot.min.css"));
-    let (style, nonce) = (asset!("page/style.css"), secret()?);
+    modules.into_iter()
+}
+
+pub(crate) fn dashboard() -> Result<String, ApiError> {
+    let own = modules!("accuracy" "api" "dashboard" "heat" "host" "hosts" "load" "preview" "submit" "sweeps");
+    page(shared_modules().chain(own), "'self'", "")
+}
+
+pub(crate) fn report(data: &Dossier) -> Result<String, ApiError> {
+    // With no `<`, no text in the data can end its element or begin a comment.
+    let data = serde_json::to_string(data).map_err(ApiError::internal)?.replace('<', "\\u003c");
+    let data = format!(r#"<script type="application/json" id="report-data">{data}</script>"#);
+    page(shared_modules().chain(modules!("report")), "'none'", &data)
+}
+
+/// `may_reach` is the policy's `connect-src`, and `data` is markup for the body.
+fn page(modules: impl Iterator<Item = Module>, may_reach: &str, data: &str) -> Result<String, ApiError> {
+    let mut urls = Map::new();
+    let mut imports = String::new();
+    for (name, code) in modules {
+        // The comment names the module in stack traces and in the debugger.
+        let code = BASE64_STANDARD.encode(format!("{code}//# sourceURL={name}\n"));
+        urls.insert(name.into(), format!("data:text/javascript;base64,{code}").into());
+        // Importing every module at once spares the browser from finding them level by level.
+        imports += &format!("import '{name}';");
+    }
+    let import_map = json!({ "imports": urls });
+    let plot_licence = asset!("vendor/uPlot.LICENSE");
+    let plot_code = asset!("vendor/uPlot.iife.min.js");
+    let plot_style = asset!("vendor/uPlot.min.css");
+    let style = asset!("page/style.css");
+    // A module inherits the nonce of the script that imports it, so the policy need not allow `data:` scripts.
+    let nonce = secret()?;
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src {may_reach}; \
          img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
@@ -60,7 +87,8 @@ fn page(may_reach: &str, data: &str, own: &[Cow<str>]) -> Result<String, NoRando
 <noscript>This page draws its charts with JavaScript, which is switched off.</noscript>
 {data}
 <script nonce="{nonce}">/* uPlot: {plot_licence} */{plot_code}</script>
-<script nonce="{nonce}" type="module">{code}</script>
+<script nonce="{nonce}" type="importmap">{import_map}</script>
+<script nonce="{nonce}" type="module">{imports}</script>
 "#
     ))
 }

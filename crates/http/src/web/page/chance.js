@@ -1,8 +1,8 @@
 // The chance of being done against time, with a deadline that can be moved.
 
-import { colour, h, patch } from './dom.js';
-import { clamp, clock, firstWhere, odds, percent } from './format.js';
-import { area, axis, chart, clockAxis, flag, trace } from './plot.js';
+import { colour, h, patch } from 'page/dom.js';
+import { clamp, clock, firstWhere, odds, percent } from 'page/format.js';
+import { area, axis, chart, clockAxis, flag, trace } from 'page/plot.js';
 
 const SLIDER_STEPS = 200;
 

@@ -1,14 +1,14 @@
 // The dashboard's frame: which view the address names, and keeping that view fresh.
 
-import { Refusal, keepKey, liveSource, stayPresent } from './api.js';
-import { h, leaveView, patch, viewSignal } from './dom.js';
-import { sentence } from './format.js';
-import { hostView } from './host.js';
-import { hostsView } from './hosts.js';
-import { complaint, empty, prose } from './parts.js';
-import { submitView } from './submit.js';
-import { sweepView } from './sweep.js';
-import { sweepsView } from './sweeps.js';
+import { Refusal, keepKey, liveSource, stayPresent } from 'page/api.js';
+import { h, leaveView, patch, viewSignal } from 'page/dom.js';
+import { sentence } from 'page/format.js';
+import { hostView } from 'page/host.js';
+import { hostsView } from 'page/hosts.js';
+import { complaint, empty, prose } from 'page/parts.js';
+import { submitView } from 'page/submit.js';
+import { sweepView } from 'page/sweep.js';
+import { sweepsView } from 'page/sweeps.js';
 
 const SECTIONS = { sweeps: 'Sweeps', hosts: 'Hosts', new: 'New sweep' };
 const SECONDS_BETWEEN_TRIES = 2;

@@ -88,7 +88,7 @@ interface Attempt {
 }
 type Task = { id: string; label: string; state: string; argv: string[]; attempts: Attempt[] };
 
-interface Dossier {
+interface ReportData {
   status: SweepStatus;
   summary: Summary;
   timeline: Timeline;

@@ -1,8 +1,8 @@
 // Failed tasks, grouped by what went wrong.
 
-import { h } from './dom.js';
-import { counted, figure } from './format.js';
-import { action, prose } from './parts.js';
+import { h } from 'page/dom.js';
+import { counted, figure } from 'page/format.js';
+import { action, prose } from 'page/parts.js';
 
 const TASKS_NAMED = 24;
 

@@ -1,12 +1,12 @@
 // The Gantt chart's controls: zooming, panning, and choosing a bar by pointer or by key.
 
-import { h, keepDrawn } from './dom.js';
-import { clamp, counted, duration, firstWhere } from './format.js';
-import { stack } from './lanes.js';
-import { RULER, paint } from './paint.js';
-import { legend, showTip, switcher } from './parts.js';
+import { h, keepDrawn } from 'page/dom.js';
+import { clamp, counted, duration, firstWhere } from 'page/format.js';
+import { stack } from 'page/lanes.js';
+import { RULER, paint } from 'page/paint.js';
+import { legend, showTip, switcher } from 'page/parts.js';
 
-/** @typedef {import('./lanes.js').Lane} Lane */
+/** @typedef {import('page/lanes.js').Lane} Lane */
 
 const [TALLEST, SHORTEST_SPAN, ZOOM_STEP] = [520, 0.05, 1.6];
 const MEANINGS = {
@@ -37,7 +37,7 @@ function describeBar({ host, outcome, copy, assigned, start, end, collected, yie
  * @param {(task: number) => Promise<string>} labelOf @param {(task: number) => void} [open]
  */
 export function ganttChart(labelOf, open) {
-  /** @type {import('./paint.js').Scene} */
+  /** @type {import('page/paint.js').Scene} */
   const scene = {
     stacked: stack([], 'both'),
     from: 0,
@@ -49,9 +49,9 @@ export function ganttChart(labelOf, open) {
     critical: new Set(),
     chosen: -1,
   };
-  /** @type {import('./lanes.js').Showing} */
+  /** @type {import('page/lanes.js').Showing} */
   let showing = open ? 'both' : 'planned';
-  /** @type {import('./lanes.js').Band[]} */
+  /** @type {import('page/lanes.js').Band[]} */
   let bands = [];
   /** @type {{ lane: number, bar: Bar } | null} */
   let choice = null;
@@ -206,8 +206,8 @@ export function ganttChart(labelOf, open) {
   }
 
   /**
-   * @param {import('./lanes.js').Band[]} fresh @param {number} attempts
-   * @param {Pick<import('./paint.js').Scene, 'origin' | 'now' | 'critical'>} setting
+   * @param {import('page/lanes.js').Band[]} fresh @param {number} attempts
+   * @param {Pick<import('page/paint.js').Scene, 'origin' | 'now' | 'critical'>} setting
    */
   function update(fresh, attempts, setting) {
     bands = fresh;
@@ -220,7 +220,7 @@ export function ganttChart(labelOf, open) {
   /** @param {string} text @param {string} name @param {number} factor */
   const zoomer = (text, name, factor) =>
     h('button', { type: 'button', 'aria-label': name, title: name, onclick: () => zoom(factor) }, text);
-  /** @type {Record<string, import('./lanes.js').Showing>} */
+  /** @type {Record<string, import('page/lanes.js').Showing>} */
   const showings = { Both: 'both', Actual: 'actual', Plan: 'planned' };
   const controls = h(
     'div',

@@ -1,8 +1,8 @@
 // The top of a sweep's view: its name, what can be done to it, and its main figures.
 
-import { h } from './dom.js';
-import { clock, counted, dayOf, duration, figure, odds, percent, sentence, timeOfDay } from './format.js';
-import { action, badge, countsInWords, meter, modal, prose, tile } from './parts.js';
+import { h } from 'page/dom.js';
+import { clock, counted, dayOf, duration, figure, odds, percent, sentence, timeOfDay } from 'page/format.js';
+import { action, badge, countsInWords, meter, modal, prose, tile } from 'page/parts.js';
 
 /** @param {SweepStatus} status @param {Source} source */
 function sweepActions(status, { steer, saveReport }) {

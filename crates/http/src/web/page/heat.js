@@ -1,7 +1,7 @@
 // Owners' load by weekday and hour, in the reader's time zone.
 
-import { h } from './dom.js';
-import { percent } from './format.js';
+import { h } from 'page/dom.js';
+import { percent } from 'page/format.js';
 
 const WEEKDAYS = ['Mon', 'Tue', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun'];
 const HOURS = Array.from({ length: 24 }, (_, hour) => `${hour}`.padStart(2, '0'));

@@ -1,13 +1,13 @@
 // One host.
 
-import { Refusal, ask } from './api.js';
-import { h, patch } from './dom.js';
-import { backtestScores } from './fared.js';
-import { DAY, HOUR, bytes, counted, duration, percent, sentence } from './format.js';
-import { heatMap } from './heat.js';
-import { LOAD_LASTS_MS, arrivals, standing, watchedHosts } from './hosts.js';
-import { LOAD_MEANINGS, loadChart } from './load.js';
-import { action, badge, card, empty, legend, prose, switcher, tile } from './parts.js';
+import { Refusal, ask } from 'page/api.js';
+import { h, patch } from 'page/dom.js';
+import { backtestScores } from 'page/accuracy.js';
+import { DAY, HOUR, bytes, counted, duration, percent, sentence } from 'page/format.js';
+import { heatMap } from 'page/heat.js';
+import { LOAD_LASTS_MS, arrivals, standing, watchedHosts } from 'page/hosts.js';
+import { LOAD_MEANINGS, loadChart } from 'page/load.js';
+import { action, badge, card, empty, legend, prose, switcher, tile } from 'page/parts.js';
 
 const WEEKS_FOLDED = 5;
 

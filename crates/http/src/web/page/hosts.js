@@ -1,11 +1,11 @@
 // The list of hosts.
 
-import { ask } from './api.js';
-import { h, patch } from './dom.js';
-import { pastForecasts } from './fared.js';
-import { HOUR, counted, duration, percent } from './format.js';
-import { LOAD_MEANINGS, sparkline } from './load.js';
-import { badge, card, empty, legend, prose, table } from './parts.js';
+import { ask } from 'page/api.js';
+import { h, patch } from 'page/dom.js';
+import { pastForecasts } from 'page/accuracy.js';
+import { HOUR, counted, duration, percent } from 'page/format.js';
+import { LOAD_MEANINGS, sparkline } from 'page/load.js';
+import { badge, card, empty, legend, prose, table } from 'page/parts.js';
 
 /** Load is stored by the minute, and takes longer to read than states do. */
 export const LOAD_LASTS_MS = 15_000;

@@ -1,7 +1,7 @@
 // Laying bars out: a band for each host, and in it a lane for each slot.
 
-import { PlannedBar } from './bars.js';
-import { clamp } from './format.js';
+import { PlannedBar } from 'page/bars.js';
+import { clamp } from 'page/format.js';
 
 /** @typedef {{ name: string, actual: Bar[][], planned: Bar[][] }} Band */
 /** @typedef {{ bars: Bar[], top: number, height: number }} Lane */

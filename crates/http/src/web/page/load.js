@@ -1,8 +1,8 @@
 // Owner and guest load over time. Guests lie on top of owners, in the room that those leave.
 
-import { svg } from './dom.js';
-import { HOUR, clock, percent } from './format.js';
-import { area, axis, chart, clockAxis } from './plot.js';
+import { svg } from 'page/dom.js';
+import { HOUR, clock, percent } from 'page/format.js';
+import { area, axis, chart, clockAxis } from 'page/plot.js';
 
 export const LOAD_MEANINGS = { owners: 'owner', guests: 'done' };
 

@@ -1,14 +1,14 @@
 // Drawing the Gantt chart. Each lane is one row of pixels, copied down, so a frame costs little however many bars it has.
 
-import { colour } from './dom.js';
-import { TIME_STEPS, clockMark, firstWhere } from './format.js';
-import { AXIS_FONT } from './plot.js';
+import { colour } from 'page/dom.js';
+import { TIME_STEPS, clockMark, firstWhere } from 'page/format.js';
+import { AXIS_FONT } from 'page/plot.js';
 
 export const RULER = 22;
 
 /**
  * @typedef {object} Scene
- * @property {ReturnType<typeof import('./lanes.js').stack>} stacked
+ * @property {ReturnType<typeof import('page/lanes.js').stack>} stacked
  * @property {number} from @property {number} to Seconds after `origin`.
  * @property {number | null} origin Unix seconds, or null if times are only in proportion.
  * @property {number | null} now

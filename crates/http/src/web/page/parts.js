@@ -1,9 +1,9 @@
 // The pieces that views are made of.
 
-import { h, viewSignal } from './dom.js';
-import { figure } from './format.js';
+import { h, viewSignal } from 'page/dom.js';
+import { figure } from 'page/format.js';
 
-/** @typedef {import('./dom.js').Child | import('./dom.js').Child[]} Content */
+/** @typedef {import('page/dom.js').Child | import('page/dom.js').Child[]} Content */
 
 /** @param {string} title @param {Content} aside @param {Content[]} body */
 export const card = (title, aside, ...body) =>

@@ -1,8 +1,8 @@
 // uPlot, in the page's colours and at its parent's width.
 
-import { colour, h, keepDrawn, viewSignal } from './dom.js';
-import { TIME_STEPS, clockMark } from './format.js';
-import { showTip } from './parts.js';
+import { colour, h, keepDrawn, viewSignal } from 'page/dom.js';
+import { TIME_STEPS, clockMark } from 'page/format.js';
+import { showTip } from 'page/parts.js';
 
 export const AXIS_FONT = '11px system-ui, sans-serif';
 

@@ -1,12 +1,12 @@
 // The forecast and plan of a sweep that is not submitted.
 
-import { chanceChart } from './chance.js';
-import { h, patch } from './dom.js';
-import { figure, sentence } from './format.js';
-import { ganttChart } from './gantt.js';
-import { forecastTiles } from './heading.js';
-import { plannedLanes } from './lanes.js';
-import { card, empty, prose, table, tile } from './parts.js';
+import { chanceChart } from 'page/chance.js';
+import { h, patch } from 'page/dom.js';
+import { figure, sentence } from 'page/format.js';
+import { ganttChart } from 'page/gantt.js';
+import { forecastTiles } from 'page/heading.js';
+import { plannedLanes } from 'page/lanes.js';
+import { card, empty, prose, table, tile } from 'page/parts.js';
 
 /** A task is known by the position of its bar. @param {Plan} plan @param {string[]} hosts */
 function previewBands({ assignments: bars, relative }, hosts) {

@@ -1,8 +1,8 @@
 // Tasks settled so far, and the forecast fanning out ahead.
 
-import { colour } from './dom.js';
-import { clock, figure, firstWhere } from './format.js';
-import { area, axis, chart, clockAxis, dash, flag, trace } from './plot.js';
+import { colour } from 'page/dom.js';
+import { clock, figure, firstWhere } from 'page/format.js';
+import { area, axis, chart, clockAxis, dash, flag, trace } from 'page/plot.js';
 
 const PROGRESS_POINTS = 400;
 /** Pairs of percentiles, each shaded over the one before. */
@@ -42,10 +42,10 @@ export function progressChart() {
     { overlay, describe: ({ data }, at) => `${figure(data[1][at] ?? 0)} by ${clock(data[0][at], last - first)}` },
   );
 
-  /** @param {SweepStatus} status @param {import('./ledger.js').Ledger} ledger @param {Curve | null} curve */
-  function update(status, ledger, curve) {
-    const [ends, now] = [ledger.settlings(), status.at + (status.ended ?? 0)];
-    [first, total] = [ledger.origin, status.total];
+  /** @param {SweepStatus} status @param {import('page/attempts.js').AttemptLog} attemptLog @param {Curve | null} curve */
+  function update(status, attemptLog, curve) {
+    const [ends, now] = [attemptLog.settlings(), status.at + (status.ended ?? 0)];
+    [first, total] = [attemptLog.origin, status.total];
     /** @param {number} moment */
     const settledBy = (moment) => Math.min(total, status.reused + firstWhere(ends, (end) => first + end > moment));
     const from = status.ended === null ? now : first + (curve?.made ?? 0);

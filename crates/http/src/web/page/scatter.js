@@ -1,8 +1,8 @@
 // Run time against each parameter.
 
-import { colour, h } from './dom.js';
-import { TIME_STEPS, counted, duration, figure, firstWhere } from './format.js';
-import { axis, chart } from './plot.js';
+import { colour, h } from 'page/dom.js';
+import { TIME_STEPS, counted, duration, figure, firstWhere } from 'page/format.js';
+import { axis, chart } from 'page/plot.js';
 
 const MOST_MEDIANS = 24;
 /** Of the points in a square of this side, only one is drawn. */

@@ -1,10 +1,10 @@
 // Paste or drop XML, see its errors, forecast and plan, and submit it.
 
-import { Refusal, ask } from './api.js';
-import { h, patch } from './dom.js';
-import { counted } from './format.js';
-import { action, card, complaint, prose } from './parts.js';
-import { previewPanel } from './preview.js';
+import { Refusal, ask } from 'page/api.js';
+import { h, patch } from 'page/dom.js';
+import { counted } from 'page/format.js';
+import { action, card, complaint, prose } from 'page/parts.js';
+import { previewPanel } from 'page/preview.js';
 
 const TYPING_MS = 400;
 const EXAMPLE = `<apst>

@@ -1,16 +1,16 @@
 // One sweep, in the dashboard or in a report.
 
-import { chanceChart } from './chance.js';
-import { h, patch } from './dom.js';
-import { failureGroups } from './failures.js';
-import { figure, sentence } from './format.js';
-import { ganttChart } from './gantt.js';
-import { sweepHeading } from './heading.js';
-import { badge, card, complaint, empty, legend, modal, prose, table } from './parts.js';
-import { progressChart } from './progress.js';
-import { Ledger } from './ledger.js';
-import { scatterCharts } from './scatter.js';
-import { showTask } from './task.js';
+import { chanceChart } from 'page/chance.js';
+import { h, patch } from 'page/dom.js';
+import { failureGroups } from 'page/failures.js';
+import { figure, sentence } from 'page/format.js';
+import { ganttChart } from 'page/gantt.js';
+import { sweepHeading } from 'page/heading.js';
+import { badge, card, complaint, empty, legend, modal, prose, table } from 'page/parts.js';
+import { progressChart } from 'page/progress.js';
+import { AttemptLog } from 'page/attempts.js';
+import { scatterCharts } from 'page/scatter.js';
+import { showTask } from 'page/task.js';
 
 /** The pointer has to rest this long on a bar before its task is looked up. */
 const HOVER_MS = 80;
@@ -39,7 +39,7 @@ function sweepHosts({ hosts }, hasLinks) {
 
 /** @param {Source} source @returns {View} */
 export function sweepView(source) {
-  let [ledger, hovered, failuresOf, scattered] = [new Ledger(), -1, '', -1];
+  let [attemptLog, hovered, failuresOf, scattered] = [new AttemptLog(), -1, '', -1];
   /** @type {Layout | null} */
   let layout = null;
   /** @type {ReturnType<typeof scatterCharts>} */
@@ -49,7 +49,7 @@ export function sweepView(source) {
 
   /** @param {number | string} task */
   const open = (task) =>
-    showTask(source, task, ledger.origin).catch((error) =>
+    showTask(source, task, attemptLog.origin).catch((error) =>
       modal('The task cannot be shown', h('p', {}, complaint(error))),
     );
   /** @param {number} task */
@@ -90,23 +90,28 @@ export function sweepView(source) {
 
   async function catchUp() {
     for (let more = true; more;) {
-      const timeline = await source.timeline(ledger.next);
-      more = timeline.more || !ledger.accepts(timeline);
-      if (ledger.accepts(timeline)) ledger.add(timeline);
-      else ledger = new Ledger();
+      const timeline = await source.timeline(attemptLog.next);
+      more = timeline.more || !attemptLog.accepts(timeline);
+      if (attemptLog.accepts(timeline)) attemptLog.add(timeline);
+      else attemptLog = new AttemptLog();
     }
   }
 
   /** @param {SweepStatus} status */
   function drawFigures(status) {
     const [isOver, { at, deadline, ended, forecast }] = [status.ended !== null, status];
-    const curve = isOver || forecast ? ledger.curve : null;
+    const curve = isOver || forecast ? attemptLog.curve : null;
     document.title = `${status.name} · ${isOver ? status.state : `${figure(status.done + status.reused)}/${figure(status.total)}`} · gleaner`;
     patch(heading, sweepHeading(status, curve, source));
-    progress.update(status, ledger, curve);
+    progress.update(status, attemptLog, curve);
     chance.node.hidden = !curve;
     if (curve)
-      chance.update(curve, ledger.origin, deadline === null ? null : at + deadline, ended === null ? null : at + ended);
+      chance.update(
+        curve,
+        attemptLog.origin,
+        deadline === null ? null : at + deadline,
+        ended === null ? null : at + ended,
+      );
     patch(
       noCurve,
       !curve &&
@@ -121,11 +126,15 @@ export function sweepView(source) {
 
   /** @param {SweepStatus} status */
   function drawGantt(status) {
-    const plan = layout?.revision === ledger.revision ? layout.plan : null;
-    const [bands, now] = [ledger.bands(plan), status.ended === null ? status.at - ledger.origin : null];
+    const plan = layout?.revision === attemptLog.revision ? layout.plan : null;
+    const [bands, now] = [attemptLog.bands(plan), status.ended === null ? status.at - attemptLog.origin : null];
     gantt.node.hidden = gantt.controls.hidden = !bands.length;
     nothingRun.hidden = bands.length > 0;
-    gantt.update(bands, ledger.attempts, { origin: ledger.origin, now, critical: new Set(plan?.critical_path) });
+    gantt.update(bands, attemptLog.attempts, {
+      origin: attemptLog.origin,
+      now,
+      critical: new Set(plan?.critical_path),
+    });
     patch(planNote, plan?.relative && 'Costs had no unit, so the plan is scaled to the tasks that have finished.');
   }
 
@@ -140,14 +149,14 @@ export function sweepView(source) {
       labels.clear();
       drawGantt(status);
     }
-    scatterCard.hidden = !scatters.length || !ledger.done.length;
-    if (scattered !== ledger.done.length) scatters.forEach((scatter) => scatter.update(ledger.done));
-    scattered = ledger.done.length;
+    scatterCard.hidden = !scatters.length || !attemptLog.done.length;
+    if (scattered !== attemptLog.done.length) scatters.forEach((scatter) => scatter.update(attemptLog.done));
+    scattered = attemptLog.done.length;
   }
 
   /** @param {SweepStatus} status */
   async function drawFailures({ failed }) {
-    const version = `${ledger.revision} ${failed}`;
+    const version = `${attemptLog.revision} ${failed}`;
     if (failuresOf !== version)
       patch(causes, failed > 0 && failureGroups((await source.summary()).failures, source, open));
     [failuresOf, failureCard.hidden] = [version, !failed];
@@ -160,7 +169,7 @@ export function sweepView(source) {
     const drawCharts = async () => {
       drawFigures(status);
       drawGantt(status);
-      drawLayout(status, layout?.revision !== ledger.revision && ((await early) ?? (await source.layout())));
+      drawLayout(status, layout?.revision !== attemptLog.revision && ((await early) ?? (await source.layout())));
     };
     // The service gathers the failures while the rest is drawn.
     await Promise.all([drawFailures(status), drawCharts()]);

@@ -1,9 +1,9 @@
 // The list of sweeps.
 
-import { ask } from './api.js';
-import { h, patch } from './dom.js';
-import { clock, counted, duration, odds } from './format.js';
-import { action, badge, card, countsInWords, empty, meter, prose } from './parts.js';
+import { ask } from 'page/api.js';
+import { h, patch } from 'page/dom.js';
+import { clock, counted, duration, odds } from 'page/format.js';
+import { action, badge, card, countsInWords, empty, meter, prose } from 'page/parts.js';
 
 /** @param {string} name @param {string} value @param {string} detail */
 const sweepFact = (name, value, detail) =>

@@ -1,8 +1,8 @@
 // One task: its attempts, and what they printed.
 
-import { h, patch } from './dom.js';
-import { bytes, clock, duration } from './format.js';
-import { action, badge, complaint, modal, prose, switcher, table } from './parts.js';
+import { h, patch } from 'page/dom.js';
+import { bytes, clock, duration } from 'page/format.js';
+import { action, badge, complaint, modal, prose, switcher, table } from 'page/parts.js';
 
 /** As a shell would need it. @param {string} word */
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);

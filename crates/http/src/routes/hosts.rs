@@ -1,0 +1,43 @@
+//! Routes about hosts.
+
+use axum::Json;
+use axum::extract::State;
+use gleaner_api::documents::{Drain, HostList, HostsToAdd};
+use gleaner_service::Service;
+
+use crate::error::Reply;
+use crate::extract::{JsonBody, PathParams};
+
+/// The hosts that the service is watching.
+#[utoipa::path(get, path = "/hosts", operation_id = "hosts", responses((status = 200, description = "The hosts", body = HostList)))]
+pub(crate) async fn list(State(service): State<Service>) -> Reply<HostList> {
+    Ok(Json(service.hosts().await?))
+}
+
+/// Give hosts to every live sweep, and to later ones that name none.
+#[utoipa::path(post, path = "/hosts", operation_id = "add_hosts", request_body = HostsToAdd, responses((status = 200, description = "The hosts", body = HostList)))]
+pub(crate) async fn add(State(service): State<Service>, JsonBody(hosts): JsonBody<HostsToAdd>) -> Reply<HostList> {
+    Ok(Json(service.add_hosts(hosts).await?))
+}
+
+/// Take a host out of the pool. Live sweeps keep it.
+#[utoipa::path(delete, path = "/hosts/{host}", operation_id = "remove_host", params(("host" = String, Path)), responses((status = 200, description = "The hosts", body = HostList)))]
+pub(crate) async fn remove(State(service): State<Service>, params: PathParams) -> Reply<HostList> {
+    Ok(Json(service.remove_host(params.get("host")).await?))
+}
+
+/// Give a host no new work from any sweep.
+#[utoipa::path(post, path = "/hosts/{host}/drain", params(("host" = String, Path)), request_body = Option<Drain>, responses((status = 200, description = "The hosts", body = HostList)))]
+pub(crate) async fn drain(
+    State(service): State<Service>,
+    params: PathParams,
+    JsonBody(drain): JsonBody<Drain>,
+) -> Reply<HostList> {
+    Ok(Json(service.drain(params.get("host"), drain.now).await?))
+}
+
+/// End a drain or a quarantine, and try the host again at once.
+#[utoipa::path(post, path = "/hosts/{host}/enable", params(("host" = String, Path)), responses((status = 200, description = "The hosts", body = HostList)))]
+pub(crate) async fn enable(State(service): State<Service>, params: PathParams) -> Reply<HostList> {
+    Ok(Json(service.enable(params.get("host")).await?))
+}

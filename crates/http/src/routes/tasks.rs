@@ -1,0 +1,114 @@
+//! Routes about a sweep's tasks.
+
+use std::convert::Infallible;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures_util::stream;
+use gleaner_api::LARGEST_PAGE;
+use gleaner_api::documents::{TaskDocument, TaskPage, TaskState, Why};
+use gleaner_service::{LogQuery, Service, blocking};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::error::{ApiError, Reply};
+use crate::extract::{PathParams, QueryParams, SelectionQuery, SweepInPath, values_of};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct PageQuery {
+    offset: Option<u32>,
+    /// 100 by default.
+    #[param(minimum = 1, maximum = 10_000)]
+    limit: Option<u32>,
+}
+
+impl PageQuery {
+    /// The offset and the limit.
+    pub(crate) fn bounds(&self) -> Result<(usize, usize), ApiError> {
+        let limit = self.limit.unwrap_or(100);
+        if !(1..=LARGEST_PAGE).contains(&limit) {
+            return Err(ApiError::bad_input(format!("the limit is not between 1 and {LARGEST_PAGE}")));
+        }
+        Ok((self.offset.unwrap_or(0) as usize, limit as usize))
+    }
+}
+
+/// A page of the tasks that are selected, in the order of the sweep, each with its attempts.
+#[utoipa::path(
+    get, path = "/sweeps/{sweep}/tasks", operation_id = "tasks",
+    params(SweepInPath, SelectionQuery, PageQuery, ("state" = Option<Vec<TaskState>>, Query)),
+    responses((status = 200, description = "The page", body = TaskPage)),
+)]
+pub(crate) async fn page(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+    selected: SelectionQuery,
+    QueryParams(paging): QueryParams<PageQuery>,
+    QueryParams(pairs): QueryParams<Vec<(String, String)>>,
+) -> Reply<TaskPage> {
+    let state =
+        |name: String| name.parse().map_err(|_| ApiError::bad_input(format!("`{name}` is not a state of a task")));
+    let states: Vec<TaskState> = values_of(&pairs, "state").into_iter().map(state).collect::<Result<_, _>>()?;
+    let (offset, limit) = paging.bounds()?;
+    let tasks = service.roll(sweep).await?;
+    Ok(Json(blocking(move || tasks.page(selected.selection(), &states, offset, limit)).await?))
+}
+
+/// One task, with its attempts.
+#[utoipa::path(get, path = "/sweeps/{sweep}/tasks/{task}", params(SweepInPath, ("task" = String, Path)), responses((status = 200, description = "The task", body = TaskDocument)))]
+pub(crate) async fn task(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+    params: PathParams,
+) -> Reply<TaskDocument> {
+    let tasks = service.roll(sweep).await?;
+    blocking(move || Ok(Json(TaskDocument { head: tasks.head(), task: tasks.task(tasks.find(&params.get("task"))?)? })))
+        .await
+}
+
+/// What a task has printed.
+#[utoipa::path(
+    get, path = "/sweeps/{sweep}/tasks/{task}/log", params(SweepInPath, ("task" = String, Path), LogQuery),
+    responses((status = 200, description = "The bytes, which need not be text", body = String, content_type = "text/plain")),
+)]
+pub(crate) async fn log(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+    params: PathParams,
+    QueryParams(query): QueryParams<LogQuery>,
+) -> Result<Response, ApiError> {
+    let tasks = service.roll(sweep).await?;
+    let (task, tasks) = blocking(move || tasks.find(&params.get("task")).map(|task| (task, tasks))).await?;
+    let mut pieces = service.log(tasks, task, query);
+    let body = stream::poll_fn(move |context| pieces.poll_recv(context).map(|piece| piece.map(Ok::<_, Infallible>)));
+    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(body)).into_response())
+}
+
+/// What the sweep's reused tasks printed when they ran, in that order.
+#[utoipa::path(
+    get, path = "/sweeps/{sweep}/reused", params(SweepInPath),
+    responses((status = 200, description = "A line of JSON (Printed) for each that printed anything", body = String, content_type = "application/x-ndjson")),
+)]
+pub(crate) async fn reused(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+) -> Result<Response, ApiError> {
+    let mut printed = service.roll(sweep).await?.replay();
+    let line = |printed| serde_json::json!(printed).to_string() + "\n";
+    let body = stream::poll_fn(move |context| printed.poll_recv(context).map(|next| next.map(|next| next.map(line))));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response())
+}
+
+/// Why the sweep, or the tasks that are selected, are where they are.
+#[utoipa::path(get, path = "/sweeps/{sweep}/why", params(SweepInPath, SelectionQuery), responses((status = 200, description = "The reasons", body = Why)))]
+pub(crate) async fn why(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+    selected: SelectionQuery,
+) -> Reply<Why> {
+    Ok(Json(service.why(sweep, selected.selection()).await?))
+}

@@ -1,0 +1,143 @@
+//! The command line's grammar. Doc comments on commands and flags are the text of `--help` and of the manual page.
+//!
+//! [`Command`] lists the commands. A command's own flags stand beside its code in `commands`, and those that several
+//! share are in this folder.
+
+mod examples;
+mod planning;
+mod selection;
+mod sweep;
+pub(crate) mod values;
+
+use clap::{ArgAction, Parser, Subcommand};
+pub(crate) use examples::grammar;
+pub(crate) use planning::{ChangeArgs, PlanningArgs, PredictionArgs, ReuseArgs};
+pub(crate) use selection::{DefaultSweep, SelectionArgs, resolve_sweep};
+pub(crate) use sweep::{HostArgs, SweepArgs, load_sweep, origin};
+
+use crate::commands::hosts::{history, pool, reservations};
+use crate::commands::planning::{backtest, check, forecast, simulate};
+use crate::commands::setup::init;
+use crate::commands::sweeps::{clean, control, logs, results, run, sharing, status};
+use crate::commands::{agent, dashboard, service};
+
+/// Runs parameter sweeps on the spare cycles of shared machines, and says when they will finish.
+#[derive(Parser)]
+#[command(name = "gleaner", version, max_term_width = 110)]
+pub(crate) struct Cli {
+    /// Print one JSON document on stdout, and everything else on stderr
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Log details, on stderr and in the log of a service that this starts; -vv for all of them
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub(crate) verbose: u8,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Measure, forecast, plan, run and fetch. Run again, it does only what is left
+    Run(run::RunArgs),
+    /// Validate and expand a sweep, without contacting any host
+    Check(check::CheckArgs),
+    /// Say when a sweep would finish, or when a live one will
+    Forecast(forecast::ForecastArgs),
+    /// Show which tasks would run where, and why each host is used or left out
+    Plan(forecast::PlanArgs),
+    /// Run a sweep in virtual time, under recorded or modelled load, and compare policies
+    Simulate(simulate::SimulateArgs),
+    /// Hand a sweep to the service and return, or add tasks to a live one
+    Submit(run::SubmitArgs),
+    /// Show the sweeps, or one sweep, or its tasks
+    Status(status::StatusArgs),
+    /// Follow a sweep to its end, and exit as `run` would
+    Wait(run::WaitArgs),
+    /// Print what tasks have printed
+    Logs(logs::LogsArgs),
+    /// Give a row for each task: its parameters, how it ran, and values from its output
+    Results(results::ResultsArgs),
+    /// Say why a sweep or a task is where it is
+    Why(SelectionArgs),
+    /// Open the dashboard in a browser
+    Ui(dashboard::UiArgs),
+    /// Write a sweep's charts and failures to one HTML file, to send to a colleague
+    Report(dashboard::ReportArgs),
+    /// Start no more of a sweep's tasks
+    Pause(control::PauseArgs),
+    /// Let a paused sweep go on
+    Resume {
+        /// Its name or number; by default the one that is live
+        sweep: Option<String>,
+    },
+    /// Give up a sweep, or some of its tasks. What is done stays
+    Cancel(SelectionArgs),
+    /// Run failed and cancelled tasks again, with the sweep's files and inputs as they are now
+    Retry(control::RetryArgs),
+    /// Show the live sweeps' priorities, shares and usage, with accounts and reservations
+    Queue,
+    /// Change a live sweep's priority, share, limit, account or urgency
+    Set(sharing::SetArgs),
+    /// List, open, change or close accounts, whose sweeps have a share and a limit together
+    Account(sharing::AccountArgs),
+    /// Look at hosts, and change which are used
+    #[command(subcommand)]
+    Host(HostCommand),
+    /// Bring in hosts' load history from existing monitoring, or write it out
+    #[command(subcommand)]
+    History(history::HistoryCommand),
+    /// Replay load history, and say how good each model's forecasts would have been
+    Backtest(backtest::BacktestArgs),
+    /// Remove the folders that sweeps have kept on hosts, their long logs and their checkpoints
+    Clean(clean::CleanArgs),
+    /// Run the service in the foreground. Other commands start one by themselves when they need it
+    Serve(service::ServeArgs),
+    /// Stop the service. Hosts go on with what they hold
+    Shutdown,
+    /// Write a commented sweep to begin from, with your ssh aliases as hosts to choose among
+    Init(init::InitArgs),
+    /// Print a script that completes gleaner's commands and flags in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+    #[command(subcommand, hide = true)]
+    Agent(agent::AgentCommand),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum HostCommand {
+    /// Measure the hosts given, or show what is known of all hosts used so far
+    List(HostArgs),
+    /// Connect to the hosts given, or to all used so far, and say what is wrong with them
+    Doctor(HostArgs),
+    /// Give hosts to every live sweep and to later ones that name none, and keep measuring them
+    Add(pool::AddHostsArgs),
+    /// Take hosts out of the pool that `add` makes
+    Remove {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+    },
+    /// Give hosts no new work from any sweep
+    Drain {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+        /// Also move their running tasks, or give those up if a host is out of reach
+        #[arg(long)]
+        now: bool,
+    },
+    /// Keep hosts for a period: for one sweep or account, or else free of all sweeps
+    Reserve(reservations::ReserveArgs),
+    /// End hosts' reservations
+    Release {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+    },
+    /// End a drain or a quarantine, and try the hosts again at once
+    Enable {
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+    },
+}

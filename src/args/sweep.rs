@@ -1,0 +1,190 @@
+//! The files and flags that describe a sweep's hosts and tasks, and reading a sweep from them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use gleaner_api::documents::Origin;
+use gleaner_service::{no_tasks, own_environment};
+use gleaner_spec::{CommandLine, Problem, SourcePart, Sweep, SweepSource};
+
+use crate::context::existing_store;
+use crate::exit::CommandError;
+use crate::terminal;
+
+#[derive(Args)]
+pub(crate) struct HostArgs {
+    /// XML files, which merge into one sweep
+    #[arg(value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+    /// ssh servers or aliases, or `local`; 4/NAME gives it 4 slots
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Without XML")]
+    pub(crate) hosts: Vec<String>,
+    /// An ssh config file for --hosts, as with ssh -F
+    #[arg(long, value_name = "FILE", requires = "hosts", help_heading = "Without XML")]
+    ssh_config: Option<String>,
+    /// Shell text that prepares the environment on each of --hosts
+    #[arg(long, value_name = "TEXT", requires = "hosts", help_heading = "Without XML")]
+    setup: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct SweepArgs {
+    #[command(flatten)]
+    pub(crate) hosts: HostArgs,
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Without XML")]
+struct TaskArgs {
+    /// A parameter: x=1..9, x=0.1..0.5:0.1, x=a,b,c, x='data/*.csv' or x=@lines.txt. Commas inside
+    /// brackets or quotes do not split a value
+    #[arg(long, value_name = "NAME=VALUES")]
+    param: Vec<String>,
+    /// A CSV file with a column for each parameter
+    #[arg(long, value_name = "FILE")]
+    table: Vec<String>,
+    /// The encoding of --table and @ files that are not Unicode, such as latin1
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// A file, folder or glob that each task reads
+    #[arg(long, value_name = "PATH")]
+    input: Vec<String>,
+    /// A file, folder or glob that each task writes
+    #[arg(long, value_name = "PATH")]
+    output: Vec<String>,
+    /// Where each task's standard output goes, instead of the terminal
+    #[arg(long, value_name = "PATH")]
+    stdout: Option<String>,
+    /// A task's time on an idle host: 90s, or a guess such as 5m..3h
+    #[arg(long, value_name = "TIME")]
+    cost: Option<String>,
+    /// End an attempt that takes longer
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    /// How many more attempts a failing task gets
+    #[arg(long, value_name = "N")]
+    retries: Option<String>,
+    /// How many GPUs each task gets, or a share of one such as 0.5
+    #[arg(long, value_name = "N")]
+    gpus: Option<String>,
+    /// What a host must be like: "memory >= 16G and arch == 'x86_64'"
+    #[arg(long, value_name = "EXPRESSION")]
+    requires: Option<String>,
+    /// The files that a task saves when asked, and the signal that asks: 'state.bin SIGUSR1'
+    #[arg(long, value_name = "FILES")]
+    checkpoint: Option<String>,
+    /// Let copies of a slow task run side by side; safe only if tasks write nothing but their outputs
+    #[arg(long)]
+    replicate: bool,
+    /// Run this with sh, in place of a command
+    #[arg(long, value_name = "TEXT", conflicts_with = "command")]
+    shell: Option<String>,
+    /// The program and its arguments; {NAME} is a parameter
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+impl HostArgs {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.hosts.is_empty()
+    }
+
+    pub(crate) fn command_line(&self) -> CommandLine {
+        CommandLine {
+            hosts: self.hosts.clone(),
+            ssh_config: self.ssh_config.clone(),
+            setup: self.setup.clone(),
+            ..CommandLine::default()
+        }
+    }
+
+    pub(crate) fn load(&self) -> Result<Sweep, CommandError> {
+        load_sweep(&self.files, self.command_line())
+    }
+}
+
+impl SweepArgs {
+    pub(crate) fn command_line(&self) -> CommandLine {
+        let task = self.task.clone();
+        CommandLine {
+            params: task.param,
+            tables: task.table,
+            encoding: task.encoding,
+            inputs: task.input,
+            outputs: task.output,
+            stdout: task.stdout,
+            cost: task.cost,
+            timeout: task.timeout,
+            retries: task.retries,
+            gpus: task.gpus,
+            requires: task.requires,
+            checkpoint: task.checkpoint,
+            replicate: task.replicate,
+            shell: task.shell,
+            command: task.command,
+            ..self.hosts.command_line()
+        }
+    }
+
+    pub(crate) fn origin(&self) -> Result<Origin, CommandError> {
+        origin(&self.hosts.files, self.command_line())
+    }
+
+    pub(crate) fn load(&self) -> Result<Sweep, CommandError> {
+        load_sweep(&self.hosts.files, self.command_line())
+    }
+
+    /// For commands that would have nothing to do without tasks.
+    pub(crate) fn load_with_tasks(&self) -> Result<Sweep, CommandError> {
+        let sweep = self.load()?;
+        if sweep.workload.len() == 0 { Err(no_tasks().into()) } else { Ok(sweep) }
+    }
+}
+
+/// Reads a sweep in this process, and prints its warnings. A sweep that names no host gets the pool's.
+pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep, CommandError> {
+    let environment = own_environment();
+    let mut source = SweepSource::of(source_part(files, flags)?);
+    // A store that cannot be read must not keep a user from checking their files.
+    let pool = existing_store().and_then(|store| Ok(store.map(|store| store.pool().hosts()).transpose()?));
+    let pool = pool.unwrap_or_else(|error| {
+        tracing::warn!(problems = ?error.problems, "cannot read the pool's hosts");
+        None
+    });
+    source.borrow(pool.unwrap_or_default(), &environment);
+    let loaded = source.load(&environment);
+    let notes = match &loaded {
+        Ok(sweep) => &sweep.notes,
+        Err(problems) => problems,
+    };
+    terminal::warn(notes.warnings.iter());
+    Ok(loaded?)
+}
+
+/// Describes a sweep to the service. That reads the files itself, but gets the text of any that only this command can
+/// read, such as its standard input.
+pub(crate) fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, CommandError> {
+    let environment = own_environment();
+    let part = source_part(files, flags)?;
+    Ok(Origin {
+        xml: None,
+        texts: SweepSource::private_texts(&part, &environment),
+        files: part.files.iter().map(|file| utf8(file)).collect::<Result<_, _>>()?,
+        folder: Some(utf8(&part.folder)?),
+        flags: part.flags,
+        environment: Some(environment),
+    })
+}
+
+fn source_part(files: &[PathBuf], flags: CommandLine) -> Result<SourcePart, CommandError> {
+    let folder = env::current_dir()
+        .map_err(|error| CommandError::could_not_run(format!("cannot use the working folder: {error}")))?;
+    Ok(SourcePart { folder, files: files.to_vec(), flags })
+}
+
+fn utf8(path: &Path) -> Result<String, Problem> {
+    path.to_str().map(String::from).ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())))
+}

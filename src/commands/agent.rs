@@ -1,0 +1,43 @@
+//! `gleaner agent`: the hidden commands by which the service runs this same program on hosts. None uses tokio.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use gleaner_agent as agent;
+use gleaner_model::Seconds;
+use gleaner_protocol as protocol;
+
+use crate::exit::{CommandError, CommandResult, ExitStatus};
+
+/// Called only by gleaner itself.
+#[derive(Subcommand)]
+pub(crate) enum AgentCommand {
+    Greet,
+    Attach {
+        session: PathBuf,
+    },
+    Live {
+        session: PathBuf,
+    },
+    /// Run tasks inside a batch job that lasts for so many seconds
+    GlideIn {
+        walltime: f64,
+    },
+    /// End the processes named on stdin, once that closes
+    Guard,
+    Describe,
+}
+
+pub(super) fn run(command: AgentCommand) -> CommandResult {
+    let done = match command {
+        AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
+        AgentCommand::Attach { session } => agent::attach(&session),
+        AgentCommand::Live { session } => agent::live(&session),
+        AgentCommand::GlideIn { walltime } => agent::glide_in(Seconds(walltime)),
+        AgentCommand::Guard => agent::keep_guard(),
+        AgentCommand::Describe => agent::describe(),
+    };
+    done.map_err(CommandError::could_not_run)?;
+    Ok(ExitStatus::Done)
+}

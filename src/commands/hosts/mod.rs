@@ -1,0 +1,6 @@
+//! `gleaner host` and `gleaner history`.
+
+pub(crate) mod history;
+pub(crate) mod inspect;
+pub(crate) mod pool;
+pub(crate) mod reservations;

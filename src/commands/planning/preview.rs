@@ -1,0 +1,91 @@
+//! From the arguments of `forecast`, `plan` and `simulate` to a [`SweepPreview`]: the tasks that are left, on hosts that
+//! have been measured.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use gleaner_api::documents::{Origin, Submission};
+use gleaner_model::{Moment, TaskId};
+use gleaner_report::{Clock, count};
+use gleaner_service::{self as service, RerunPolicy, SweepPreview, needs_visit, own_environment};
+use gleaner_spec::{Problem, Sweep, quantity};
+use jiff::tz::TimeZone;
+
+use crate::args::values::about_flag;
+use crate::args::{PlanningArgs, PredictionArgs, ReuseArgs};
+use crate::commands::sweeps::run::{exit_status, run_to_end};
+use crate::context::{Context, existing_store, open_store};
+use crate::exit::{CommandError, ExitStatus};
+use crate::terminal::{self, Output};
+
+/// With `pilot`, that many tasks are run first.
+pub(super) async fn of_arguments(
+    args: &PredictionArgs,
+    pilot: Option<u32>,
+    reuse: ReuseArgs,
+    context: Context,
+) -> Result<(SweepPreview, Clock), CommandError> {
+    let at = args.at.as_deref().map(|text| quantity::moment(text, &TimeZone::system()));
+    let at = at.transpose().map_err(about_flag("--at"))?;
+    // A slip in the deadline is reported before any host is measured.
+    args.planning.strategy(at.unwrap_or_else(service::now))?;
+    let rerun_changed = reuse.changes.rerun_changed();
+
+    if pilot.is_some() {
+        let submission =
+            Submission { rerun: reuse.rerun, rerun_changed, pilot, ..args.planning.submission(&args.sweep)? };
+        // The forecast is this command's result, so what tasks print goes to standard error, as with --json.
+        let run = run_to_end(submission.clone(), Context { output: Output { is_json: true }, ..context }).await?;
+        return match exit_status(&run.summary) {
+            ExitStatus::Done => after_pilot(submission.sweep, &run.postponed, &args.planning, at).await,
+            status => {
+                Err(CommandError::new(status, Problem::new("the pilot did not succeed, so there is no forecast")))
+            }
+        };
+    }
+    let sweep = Arc::new(args.sweep.load_with_tasks()?);
+    // Results that exist now say nothing of another time.
+    let reuses_results = !reuse.rerun && at.is_none();
+    let mut tasks_left = None;
+    if let Some(store) = existing_store()?.filter(|_| reuses_results) {
+        let policy = RerunPolicy { changed: rerun_changed, ..RerunPolicy::default() };
+        let (left, warnings) = service::tasks_left(sweep.clone(), store.into(), own_environment(), policy).await?;
+        terminal::warn(warnings.iter());
+        tasks_left = left;
+    }
+    measure_hosts(sweep, tasks_left, &args.planning, at).await
+}
+
+/// A preview of the tasks that a pilot has postponed, which are given by their ids.
+pub(crate) async fn after_pilot(
+    origin: Origin,
+    postponed: &[String],
+    planning: &PlanningArgs,
+    at: Option<Moment>,
+) -> Result<(SweepPreview, Clock), CommandError> {
+    let (sweep, _) = service::read(origin, &open_store()?)?;
+    let postponed = BTreeSet::from_iter(postponed);
+    let tasks_left = sweep.workload.tasks().filter(|&task| postponed.contains(&sweep.name(task))).collect();
+    measure_hosts(sweep.into(), Some(tasks_left), planning, at).await
+}
+
+/// Probes the hosts whose load is not described, and makes the preview. Without `tasks_left`, every task counts.
+async fn measure_hosts(
+    sweep: Arc<Sweep>,
+    tasks_left: Option<Vec<TaskId>>,
+    planning: &PlanningArgs,
+    at: Option<Moment>,
+) -> Result<(SweepPreview, Clock), CommandError> {
+    let mut probes = Vec::new();
+    let undescribed = sweep.hosts.iter().filter(|host| needs_visit(host)).count();
+    if undescribed > 0 {
+        terminal::say(&format!("Measuring {}...", count(undescribed, "host")));
+        let (results, warnings) = service::visit_undescribed(&sweep, &open_store()?, own_environment()).await;
+        terminal::warn(warnings.iter());
+        probes = results;
+    }
+    let clock = Clock { now: at.unwrap_or_else(service::now), zone: TimeZone::system() };
+    let strategy = planning.strategy(clock.now)?;
+    let preview = SweepPreview::of(sweep, tasks_left, strategy, &probes, existing_store()?.as_ref(), clock.now)?;
+    Ok((preview, clock))
+}

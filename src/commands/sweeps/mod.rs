@@ -1,0 +1,10 @@
+//! Commands that hand sweeps to the service, show them and control them. Start at [`run::run`].
+
+pub(crate) mod clean;
+pub(crate) mod control;
+pub(crate) mod logs;
+pub(crate) mod results;
+pub(crate) mod run;
+pub(crate) mod sharing;
+pub(crate) mod status;
+mod watch;

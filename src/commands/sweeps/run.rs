@@ -1,0 +1,252 @@
+//! `gleaner run`, `gleaner submit` and `gleaner wait`. The first is the other two in one.
+
+use std::io;
+
+use clap::Args;
+use gleaner_api::client::Client;
+use gleaner_api::documents::{
+    Accepted, Counts, Selection, Submission, Summary, SweepState, SweepStatus, TaskState, count,
+};
+use gleaner_model::Seconds;
+use gleaner_report as report;
+use gleaner_report::prediction::{self, Form};
+use gleaner_spec::Problem;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::sharing::SharingArgs;
+use crate::args::values::{self, pilot_size};
+use crate::args::{ChangeArgs, DefaultSweep, PlanningArgs, SweepArgs, resolve_sweep};
+use crate::commands::planning::preview;
+use crate::context::Context;
+use crate::exit::{CommandError, CommandResult, ExitStatus};
+use crate::terminal::{self, Follower, Output, say, to_stderr};
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// Leave the sweep running in the service, as `submit` does
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    submit: SubmitArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct SubmitArgs {
+    /// What to call the sweep. If a live one has this name, the tasks are added to it
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+    /// Shell text to run when the sweep ends or its deadline comes into doubt
+    #[arg(long, value_name = "TEXT")]
+    notify: Option<String>,
+    /// A URL to post JSON to on those occasions
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+    /// Run every task again, even those that are done
+    #[arg(long, conflicts_with = "keep")]
+    rerun: bool,
+    #[command(flatten)]
+    changes: ChangeArgs,
+    /// Let outputs replace the files that are in their way now, even if gleaner did not write them
+    #[arg(long)]
+    force: bool,
+    /// Run only this many tasks, spread over the parameters, and forecast the rest from what they took
+    #[arg(long, value_name = "N", value_parser = pilot_size())]
+    pilot: Option<u32>,
+    #[command(flatten)]
+    sharing: SharingArgs,
+    #[command(flatten)]
+    planning: PlanningArgs,
+    #[command(flatten)]
+    sweep: SweepArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct WaitArgs {
+    /// Its name or number; by default the latest
+    sweep: Option<String>,
+    /// Give up after this long, with status 3. The sweep goes on
+    #[arg(long, value_name = "TIME", value_parser = values::positive_duration)]
+    timeout: Option<Seconds>,
+}
+
+impl SubmitArgs {
+    fn submission(&self) -> Result<Submission, CommandError> {
+        Ok(Submission {
+            name: self.name.clone(),
+            rerun: self.rerun,
+            rerun_changed: self.changes.rerun_changed(),
+            force: self.force,
+            pilot: self.pilot,
+            notify: self.notify.clone(),
+            webhook: self.webhook.clone(),
+            sharing: self.sharing.change(),
+            ..self.planning.submission(&self.sweep)?
+        })
+    }
+}
+
+pub(crate) async fn run(RunArgs { detach, submit: args }: RunArgs, context: Context) -> CommandResult {
+    if detach {
+        return submit(args, context).await;
+    }
+    let submission = args.submission()?;
+    let EndedRun { summary, postponed } = run_to_end(submission.clone(), context).await?;
+    let status = exit_status(&summary);
+    let mut document = serde_json::json!(summary);
+    if status == ExitStatus::Done && !postponed.is_empty() {
+        let (rest, clock) = preview::after_pilot(submission.sweep, &postponed, &args.planning, None).await?;
+        let planned = rest.scheme()?;
+        let forecast = |form| prediction::forecast(&rest, &planned, None, &clock, form);
+        to_stderr(&format!("\n{}", forecast(Form::Text(0))));
+        if context.output.is_json {
+            document["forecast"] = serde_json::from_str(&forecast(Form::Json)).map_err(CommandError::could_not_run)?;
+        }
+    }
+    context.output.show(String::new, || document)?;
+    Ok(status)
+}
+
+pub(crate) async fn submit(args: SubmitArgs, context: Context) -> CommandResult {
+    let submission = args.submission()?;
+    let accepted = submit_and_warn(&context.client()?, &submission).await?;
+    for note in &accepted.notes {
+        say(note);
+    }
+    let SweepStatus { name, counts, .. } = &accepted.sweep;
+    let verb = if accepted.joined { "Joined" } else { "Submitted" };
+    let to_do = count(counts.waiting + counts.running, "task");
+    say(&format!("{verb} {name}, with {to_do} to do. `gleaner status {name}` shows how it goes."));
+    context.output.show(|| format!("{name}\n"), || &accepted)
+}
+
+pub(crate) async fn wait(WaitArgs { sweep, timeout }: WaitArgs, context: Context) -> CommandResult {
+    let client = context.client()?;
+    let mut follower = Follower::new(&client, context.output);
+    let sweep = resolve_sweep(&client, sweep, DefaultSweep::Latest).await?;
+    let timeout = timeout.unwrap_or(Seconds(f64::MAX));
+    let followed = tokio::time::timeout(timeout.duration(), follower.wait(&sweep)).await;
+    // This clears the bar.
+    drop(follower);
+    followed.map_err(|_| CommandError::could_not_run(format!("the sweep is not over after {timeout}")))??;
+    let summary = show_summary(&client, &sweep).await?;
+    context.output.show(String::new, || &summary)?;
+    // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
+    Ok(match exit_status(&summary) {
+        ExitStatus::OutOfDate if !summary.mixed => ExitStatus::Done,
+        ExitStatus::Interrupted if summary.state == SweepState::Done => ExitStatus::Done,
+        status => status,
+    })
+}
+
+pub(crate) struct EndedRun {
+    pub(crate) summary: Summary,
+    /// The ids of the tasks that a pilot has left for later.
+    pub(crate) postponed: Vec<String>,
+}
+
+/// Runs the sweep, shows it as it goes, and sums it up on standard error. A service that has no other work then stops.
+pub(crate) async fn run_to_end(mut submission: Submission, context: Context) -> Result<EndedRun, CommandError> {
+    submission.attended = true;
+    // A deadline is for the whole sweep, and not for its pilot.
+    if submission.pilot.is_some() {
+        submission.deadline = None;
+        submission.frugal = false;
+    }
+    let client = context.client()?;
+    let ended = submit_and_follow(&client, &submission, context.output).await;
+    client.shut_down_if_idle().await;
+    ended
+}
+
+async fn submit_and_follow(client: &Client, submission: &Submission, output: Output) -> Result<EndedRun, CommandError> {
+    let mut follower = Follower::new(client, output);
+    let interrupt = on_interrupt(follower.announcer()).map_err(CommandError::could_not_run)?;
+    let accepted = submit_and_warn(client, submission).await?;
+    let sweep = accepted.sweep.number.to_string();
+    let Counts { reused, waiting, .. } = accepted.sweep.counts;
+    if accepted.joined {
+        follower.say(&format!("Joining {}, which is under way", accepted.sweep.name));
+    } else if reused > 0 && waiting > 0 {
+        follower.say(&format!("{} done already, {waiting} to run now", count(reused, "task")));
+    }
+    // This ends only if it fails. A cancelled sweep is followed to its end like any other.
+    let cancel_on_interrupt = async {
+        interrupt.cancelled().await;
+        client.cancel(&sweep, &Selection::default()).await?;
+        std::future::pending().await
+    };
+    tokio::select! { followed = follower.relay(&sweep) => followed, failed = cancel_on_interrupt => failed }?;
+    // A reused result can turn out to need running again, so it is printed only now.
+    if !interrupt.is_cancelled() {
+        follower.relay_reused(&sweep).await?;
+    }
+    let (printed_twice, written) = follower.finish();
+    let mut summary = show_summary(client, &sweep).await?;
+    if let Some(task) = printed_twice.filter(|_| summary.changes.is_none()) {
+        let changes =
+            format!("{task} ran again, so what it printed first is out of date; run again to print only what is valid");
+        say(&format!("{changes}."));
+        summary.changes = Some(changes);
+    }
+    if let Err(error) = written {
+        let reason = format!("what the tasks printed could not be written: {error}; `gleaner logs` prints it again");
+        return Err(CommandError::could_not_run(reason));
+    }
+    let mut postponed = Vec::new();
+    if summary.postponed > 0 {
+        let page = client.tasks(&sweep, &Selection::default(), &[TaskState::Postponed]).await?;
+        postponed.extend(page.tasks.into_iter().map(|task| task.id));
+    }
+    Ok(EndedRun { summary, postponed })
+}
+
+async fn submit_and_warn(client: &Client, submission: &Submission) -> Result<Accepted, CommandError> {
+    let accepted = client.submit(submission).await?;
+    terminal::warn(&Vec::from_iter(accepted.warnings.iter().map(Problem::from)));
+    Ok(accepted)
+}
+
+/// Prints how the sweep went on standard error. One that never got as far as a task is an error instead.
+async fn show_summary(client: &Client, sweep: &str) -> Result<Summary, CommandError> {
+    let summary = client.summary(sweep).await?;
+    if let Some(reason) = &summary.reason {
+        if summary.bad_input {
+            return Err(Problem::new(reason).into());
+        }
+        if summary.done + summary.failed == 0 && summary.hosts.iter().all(|host| host.problem.is_some()) {
+            return Err(CommandError::could_not_run(reason));
+        }
+    }
+    to_stderr(&report::run::text(&summary));
+    Ok(summary)
+}
+
+pub(crate) fn exit_status(summary: &Summary) -> ExitStatus {
+    match summary.state {
+        SweepState::Cancelled => ExitStatus::Interrupted,
+        SweepState::Failed => ExitStatus::TaskFailed,
+        SweepState::Done if summary.changes.is_some() => ExitStatus::OutOfDate,
+        // The outputs of a cancelled task are missing, or old.
+        SweepState::Done if summary.interrupted > 0 => ExitStatus::Interrupted,
+        SweepState::Done => ExitStatus::Done,
+        _ => ExitStatus::CouldNotRun,
+    }
+}
+
+/// The first signal cancels the token. A second Ctrl-C leaves at once, and the service sees to the rest.
+fn on_interrupt(announce: impl Fn(&str) + Send + 'static) -> io::Result<CancellationToken> {
+    // SIGHUP is left alone, so a sweep goes on when its terminal closes.
+    let mut keyboard = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let interrupt = CancellationToken::new();
+    let token = interrupt.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = keyboard.recv() => {} _ = terminate.recv() => {} }
+        announce("Stopping the tasks; Ctrl-C again leaves without waiting");
+        token.cancel();
+        keyboard.recv().await;
+        std::process::exit(ExitStatus::Interrupted as i32);
+    });
+    Ok(interrupt)
+}

@@ -1,0 +1,138 @@
+//! A sweep as it goes: a bar on a terminal, and a line now and then elsewhere.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use gleaner_api::documents::{AttemptEvent, AttemptState, SweepState, SweepStatus};
+use gleaner_report::sweeps;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::tz::TimeZone;
+
+use super::{Output, say, to_stderr};
+
+const FIRST_LINE_AFTER: Duration = Duration::from_secs(5);
+/// After this many, failures wait for the summary.
+const FAILURES_ANNOUNCED: usize = 10;
+
+/// Everything that is printed while the bar is up goes through this, so that the two do not overwrite each other.
+pub(super) struct Progress {
+    output: Output,
+    zone: TimeZone,
+    bar: ProgressBar,
+    began: Instant,
+    /// Without a bar, how long after `began` the next line of progress is due.
+    next_line: Duration,
+    failures: usize,
+    has_shown_forecast: bool,
+    /// The reason for the sweep's state that was last shown.
+    shown_reason: Option<String>,
+    /// What a task printed last did not end its line.
+    is_mid_line: bool,
+    /// The first failure to write what a task printed.
+    write_error: Option<io::Error>,
+}
+
+impl Progress {
+    pub(super) fn new(output: Output) -> Self {
+        let style = ProgressStyle::with_template("{bar:14} {pos}/{len} {wide_msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self {
+            output,
+            zone: TimeZone::system(),
+            bar: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),
+            began: Instant::now(),
+            next_line: FIRST_LINE_AFTER,
+            failures: 0,
+            has_shown_forecast: false,
+            shown_reason: None,
+            is_mid_line: false,
+            write_error: None,
+        }
+    }
+
+    pub(super) fn say(&self, line: &str) {
+        self.bar.suspend(|| say(line));
+    }
+
+    /// A way to [`Self::say`] a line from another tokio task.
+    pub(super) fn announcer(&self) -> impl Fn(&str) + Send + use<> {
+        let bar = self.bar.clone();
+        move |line| bar.suspend(|| say(line))
+    }
+
+    pub(super) fn show_failure(&mut self, AttemptEvent { label, attempt, .. }: &AttemptEvent) {
+        self.failures += 1;
+        if self.failures <= FAILURES_ANNOUNCED {
+            let again = if attempt.outcome == AttemptState::Retried { "; trying again" } else { "" };
+            self.say(&format!("{label} on {}: {}{again}", attempt.host, attempt.reason.as_deref().unwrap_or_default()));
+        }
+    }
+
+    /// Prints a piece of a task's standard output, of which more is to come.
+    pub(super) fn relay_piece(&mut self, stdout: &[u8]) {
+        self.relay(stdout, "", false);
+    }
+
+    /// Prints the rest of what a task printed. Under a bar it ends any open line, as the bar would overwrite that.
+    pub(super) fn relay_rest(&mut self, stdout: &[u8], stderr: &str) {
+        self.relay(stdout, stderr, !self.bar.is_hidden());
+        self.is_mid_line = false;
+    }
+
+    fn relay(&mut self, stdout: &[u8], stderr: &str, ends_lines: bool) {
+        if let Some(&last) = stdout.last() {
+            self.is_mid_line = last != b'\n';
+        }
+        let shares_terminal = self.output.is_json || io::stdout().is_terminal();
+        let line_end = |is_open: bool| if is_open && ends_lines { "\n" } else { "" };
+        let write_stdout = |to: &mut dyn Write| {
+            to.write_all(stdout)?;
+            to.write_all(line_end(self.is_mid_line && shares_terminal).as_bytes())?;
+            to.flush()
+        };
+        let written = self.bar.suspend(|| {
+            // With --json, standard output is for the document alone.
+            let written =
+                if self.output.is_json { write_stdout(&mut io::stderr()) } else { write_stdout(&mut io::stdout()) };
+            to_stderr(&format!("{stderr}{}", line_end(!stderr.is_empty() && !stderr.ends_with('\n'))));
+            written
+        });
+        if let Err(error) = written {
+            self.write_error.get_or_insert(error);
+        }
+    }
+
+    pub(super) fn update(&mut self, status: &SweepStatus) {
+        if status.forecast.is_some() && !self.has_shown_forecast {
+            self.has_shown_forecast = true;
+            self.say(sweeps::forecast_lines(status, &self.zone).trim_end());
+        }
+        // In a sweep's first seconds, most reasons pass too soon to be worth a line.
+        let is_lasting = status.state == SweepState::Paused || self.began.elapsed() >= FIRST_LINE_AFTER;
+        if is_lasting && self.shown_reason != status.reason {
+            self.shown_reason = status.reason.clone();
+            if let Some(reason) = &status.reason {
+                self.say(&format!("The sweep is {}: {reason}", status.state));
+            }
+        }
+        let counts = status.counts;
+        let total = counts.total - counts.reused - counts.postponed;
+        let over = total - counts.waiting - counts.running;
+        let failed = if counts.failed > 0 { format!(", {} failed", counts.failed) } else { String::new() };
+        let message = format!("{}; {} running{failed}", sweeps::outlook(status, &self.zone), counts.running);
+        // Lines in a log come less often as a sweep goes on.
+        if self.bar.is_hidden() && self.began.elapsed() >= self.next_line {
+            self.next_line = self.began.elapsed().mul_f64(1.1) + 2 * FIRST_LINE_AFTER;
+            self.say(&format!("{over}/{total} {message}"));
+        }
+        self.bar.set_length(total as u64);
+        self.bar.set_position(over as u64);
+        self.bar.set_message(message);
+    }
+
+    /// Clears the bar, and says whether all that tasks printed could be written.
+    pub(super) fn finish(self) -> io::Result<()> {
+        self.bar.finish_and_clear();
+        self.write_error.map_or(Ok(()), Err)
+    }
+}
