@@ -244,7 +244,7 @@ fn outputs_wait_on_their_host_while_the_disk_is_full() {
     let done = inside.current_dir(&lab.folder).env("GLEANER_HOME", lab.state()).output().unwrap();
     let [said, complained] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     if complained.starts_with("unshare:") {
-        return eprintln!("this test cannot run without user namespaces: {complained}");
+        return crate::support::cannot_run(&format!("user namespaces: {complained}"));
     }
     assert!(said.contains("no room for its outputs") && said.contains("\n20000\n"), "{said}{complained}");
 }

@@ -2,22 +2,13 @@
 
 mod checkpoints;
 mod closures;
-mod restarts;
-mod yielding;
+mod contention;
 
 use std::fs;
-use std::io::{self, Write};
-use std::process::{Child, Command};
 
 use serde_json::Value;
 
 use crate::support::{Lab, wait_until};
-
-/// Written past the test harness, which would hide it.
-fn cannot_run(without: &str) {
-    let test = std::thread::current();
-    writeln!(io::stderr(), "NOT RUN: {} needs {without}", test.name().unwrap_or_default()).ok();
-}
 
 /// A host on this machine, whose login first runs `arrival`.
 fn host(lab: &Lab, id: &str, attributes: &str, arrival: &str) -> String {
@@ -51,20 +42,4 @@ fn attempts(lab: &Lab) -> Vec<Value> {
 
 fn outcomes(lab: &Lab) -> Vec<String> {
     attempts(lab).iter().map(|attempt| crate::text(&attempt["outcome"]).into()).collect()
-}
-
-/// Busy processes in this test's own session and cgroup.
-struct Owner(Vec<Child>);
-
-impl Owner {
-    fn of_every_cpu() -> Self {
-        let burn = |_| Command::new("sh").args(["-c", "while :; do :; done"]).spawn().unwrap();
-        Self((0..std::thread::available_parallelism().unwrap().get()).map(burn).collect())
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        self.0.iter_mut().for_each(|burner| drop(burner.kill().and_then(|()| burner.wait())));
-    }
 }

@@ -48,7 +48,7 @@ fn writing_to_a_stream_by_name_loses_nothing() {
 #[test]
 fn output_that_a_full_disk_cut_short_is_no_result() {
     if !Command::new("unshare").args(["--map-root-user", "--mount", "true"]).status().unwrap().success() {
-        return eprintln!("this test cannot run without user namespaces");
+        return crate::support::cannot_run("user namespaces");
     }
     let cases = [
         ("", "stdout='out' shell='seq 2000000; true'"),

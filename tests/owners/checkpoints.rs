@@ -4,13 +4,13 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::{Owner, attempts, host, noted, outcomes, submit};
+use super::{attempts, host, noted, outcomes, submit};
 use crate::signal;
 use crate::support::{Finished, Lab, contents, wait_until};
 
 /// It ends at once if it finds a checkpoint or is told to. `on_signal` is its handler. A shell stands round it, which
 /// the signal would kill.
-fn task(lab: &Lab, on_signal: &str, attributes: &str) -> String {
+pub(super) fn task(lab: &Lab, on_signal: &str, attributes: &str) -> String {
     let script = format!(
         r#"#!/bin/sh
         if [ -e state ] || [ -e "$LAB/go" ]; then cat state >out 2>&1 || echo afresh >out; exit; fi
@@ -26,7 +26,7 @@ fn task(lab: &Lab, on_signal: &str, attributes: &str) -> String {
     format!("<task id='t' shell='{shell}' input='task' output='out' checkpoint='state USR1' {attributes}/>")
 }
 
-fn result(lab: &Lab) -> String {
+pub(super) fn result(lab: &Lab) -> String {
     lab.run(&["wait", "--timeout", "100s"]).exits(0);
     assert_eq!(outcomes(lab), ["evicted", "done"]);
     lab.read("out")
@@ -71,24 +71,6 @@ fn a_task_moves_when_its_host_is_drained_or_its_owner_says_so() {
         assert_eq!(result(&lab), "saved\n");
         assert_ne!(attempts(&lab)[1]["host"], *first);
     }
-}
-
-#[test]
-fn a_starved_task_moves_by_itself() {
-    let lab = Lab::new();
-    // Both hosts are this machine, so one is declared to be idle, and is added once the task runs on the other.
-    let (busy, idle) = (host(&lab, "a", "cpus='1' speed='1'", ""), host(&lab, "b", "cpus='1' speed='1'", ""));
-    submit(&lab, &busy, &task(&lab, "echo saved >state; exit 0", "cost='10m' replicate='no'"));
-    noted(&lab, "begun");
-    let owner = Owner::of_every_cpu();
-    lab.write(
-        "b.xml",
-        &format!("<apst><compute>{idle}</compute><gridinfo><mg1 host='b' utilization='0'/></gridinfo></apst>"),
-    );
-    lab.run(&["host", "add", "b.xml", "--sweep", "s"]).exits(0);
-    wait_until("it has left", || outcomes(&lab)[0] == "evicted");
-    drop(owner);
-    assert_eq!((result(&lab), &attempts(&lab)[1]["host"]), ("saved\n".into(), &"b".into()));
 }
 
 #[test]

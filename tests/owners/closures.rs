@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use super::{attempts, cannot_run, host, noted, outcomes, submit, wait_to_hear};
+use super::{attempts, host, noted, outcomes, submit, wait_to_hear};
 use crate::support::cgroup::Cgroup;
-use crate::support::{Lab, wait_until};
+use crate::support::{Lab, cannot_run, wait_until};
 use crate::{number, text};
 
 const WAITS: &str = r#"<task id='t' shell='echo $$ >>"$LAB/begun"; until [ -e "$LAB/go" ]; do sleep 0.1; done'/>"#;

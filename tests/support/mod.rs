@@ -170,10 +170,19 @@ impl Finished {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
+    let mut asked = began;
     while !holds() {
         assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // A check that runs a command must leave CPU time over, since tasks get only what nothing else wants.
+        std::thread::sleep((4 * asked.elapsed()).clamp(Duration::from_millis(10), Duration::from_millis(100)));
+        asked = Instant::now();
     }
+}
+
+/// Says that a test has been passed over. This is written past the test harness, which would hide it.
+pub fn cannot_run(without: &str) {
+    let test = std::thread::current();
+    writeln!(std::io::stderr(), "NOT RUN: {} needs {without}", test.name().unwrap_or_default()).ok();
 }
 
 /// Every file and folder under `folder`, by its path from there.

@@ -159,11 +159,11 @@ impl Drop for Partition {
     fn drop(&mut self) {
         self.cluster.command("scancel").args(["-p", &self.name]).output().ok();
         let queue = || self.cluster.command("squeue").args(["-h", "-p", &self.name]).output();
-        (0..200).find(|_| {
-            queue().is_ok_and(|queue| queue.stdout.is_empty()) || {
-                std::thread::sleep(std::time::Duration::from_millis(200));
-                false
+        for _ in 0..200 {
+            if queue().is_ok_and(|queue| queue.stdout.is_empty()) {
+                break;
             }
-        });
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::{Owner, attempts, cannot_run, host, noted, submit, wait_to_hear};
+use super::Owner;
+use crate::owners::{attempts, host, noted, submit, wait_to_hear};
 use crate::support::cgroup::Cgroup;
-use crate::support::{Lab, wait_until};
+use crate::support::{Lab, cannot_run, wait_until};
 use crate::{number, signal};
 
 /// It has one process that has left both its session and its tree.

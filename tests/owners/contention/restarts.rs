@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
-use super::{Owner, attempts, host, noted, outcomes, submit};
+use super::starve_until_evicted;
+use crate::owners::{attempts, host, noted, outcomes, submit};
 use crate::support::{Lab, wait_until};
 
 #[test]
@@ -28,20 +29,11 @@ fn a_starved_task_begins_again_after_it_has_ended_and_one_that_sleeps_or_is_pinn
     let tasks = tasks.map(|(id, step, attributes)| {
         format!("<task id='{id}' executable='{}' arguments='{step}' cost='10m' {attributes}/>", program.display())
     });
-    // Both hosts are this machine, so one is declared to be idle, and is added once the tasks run on the other.
     submit(&lab, &host(&lab, "a", "cpus='4' speed='1'", ""), &tasks.concat());
     for id in ["t", "sleeper", "pinned", "placed"] {
         noted(&lab, id);
     }
-    let owner = Owner::of_every_cpu();
-    let idle = host(&lab, "b", "cpus='4' speed='1'", "");
-    lab.write(
-        "b.xml",
-        &format!("<apst><compute>{idle}</compute><gridinfo><mg1 host='b' utilization='0'/></gridinfo></apst>"),
-    );
-    lab.run(&["host", "add", "b.xml", "--sweep", "s"]).exits(0);
-    wait_until("it has left", || outcomes(&lab)[0] == "evicted");
-    drop(owner);
+    starve_until_evicted(&lab, 4);
     wait_until("it is done", || outcomes(&lab) == ["evicted", "done"]);
     lab.write("go", "");
     writeln!(bell).unwrap();
