@@ -1,35 +1,31 @@
-//! A host's future load, a task's cost, and the completion time of a fixed assignment.
+//! Predicts a host's future load, a task's cost, and the completion time of a fixed assignment.
+//!
+//! Start with [`Capacity`], which is all that the scheduler knows of a host, and [`CapacityEstimator`], which makes
+//! one. The crate does no I/O and reads no clock, and its random draws are seeded.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `load` | From a host's history to a [`LoadForecast`], and to sampled [`LoadPath`]s |
+//! | `capacity` | From that forecast, open hours and batch queues to a [`Capacity`] |
+//! | `costs` | From stated costs and finished tasks to [`Costs`] |
+//! | `completion` | The [`Distribution`] of the time that given work takes among an [`OwnerQueue`] |
+//!
+//! An *owner* is a host's own user, and a *guest* is a task of ours, which runs only when owners leave a CPU idle.
+//! *Doubt* is the standard deviation of an estimate.
 
-mod appraisal;
 mod capacity;
 mod completion;
 mod costs;
-mod course;
-mod distribution;
 mod load;
-mod lognormal;
-mod makespan;
-mod pareto;
-mod queue;
-mod service;
-mod shifts;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
-mod trend;
-mod waits;
 
-pub use appraisal::{CapacityEstimate, CapacityEstimator, Measured};
-pub use capacity::{Capacity, Evidence, Pool, horizon};
+pub use capacity::{
+    BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,
+};
+pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare};
 pub use costs::{CostBelief, CostSource, Costs, PastRun, Placed};
-pub use course::{BUSIEST, LoadPath};
-pub use distribution::Distribution;
-pub use load::{Crowding, ForecastBasis, LoadForecast, LoadModel, PoolForecast, Predictor, latest};
-pub use lognormal::Lognormal;
-pub use makespan::WorkShare;
-pub use queue::OwnerQueue;
-pub use shifts::open_time;
-pub use trend::Trend;
-pub use waits::BatchWaits;
+pub use load::{BUSIEST, Crowding, ForecastBasis, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, latest};
 
-/// Always seeded, so that every result can be repeated.
+/// The one random generator. It is always seeded, so that every result can be repeated.
 pub type Random = rand_pcg::Pcg64Mcg;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use gleaner_model::{Grid, Parameter, Values};
 
-/// Local bends that a numeric parameter gets, beside its power law and its exponential.
-const BENDS: usize = 5;
+/// The knots of the piecewise linear term that a numeric parameter gets, beside its power law and its exponential.
+const KNOTS: usize = 5;
 /// A parameter with more labels, such as a file's name, has too few tasks for each to learn from.
 const MOST_LABELS: usize = 24;
 const MOST_TERMS: usize = 96;
 
 /// Terms that are shrunk towards zero together, and how large they are expected to be.
-pub(super) struct Group {
+pub(super) struct TermGroup {
     pub(super) terms: Range<usize>,
     pub(super) deviation: f64,
 }
@@ -21,7 +21,7 @@ pub(super) struct Group {
 #[derive(Clone, Debug)]
 pub(super) struct Features {
     grid: Option<Arc<Grid>>,
-    /// Each with its parameter's position in the grid, and its first term.
+    /// For each parameter that has terms: its position in the grid, its first term, and its shape.
     shapes: Vec<(usize, usize, Shape)>,
     len: usize,
 }
@@ -40,9 +40,10 @@ impl Features {
     pub(super) const CONSTANT: usize = 0;
     pub(super) const EARLIER: usize = 1;
 
-    /// `earlier` gives the values that a parameter had in earlier sweeps.
+    /// The features of a grid. `earlier` gives the values that a parameter had in earlier sweeps.
     pub(super) fn new(grid: Option<Arc<Grid>>, earlier: impl Fn(&Parameter) -> Vec<f64>) -> Self {
-        let (mut shapes, mut len) = (Vec::new(), 2);
+        let mut shapes = Vec::new();
+        let mut len = 2;
         for (position, parameter) in grid.iter().flat_map(|grid| &grid.0).enumerate() {
             let widen = |(least, most): (f64, f64), value: f64| (least.min(value), most.max(value));
             let (least, most) = earlier(parameter).into_iter().fold(parameter.extremes(), widen);
@@ -66,15 +67,15 @@ impl Features {
         self.len
     }
 
-    pub(super) fn groups(&self) -> Vec<Group> {
+    pub(super) fn groups(&self) -> Vec<TermGroup> {
         let groups = self.shapes.iter().flat_map(|&(_, first, shape)| {
             let parts = match shape {
-                Shape::Number { .. } => vec![(0..1, 0.5), (1..2, 0.25), (2..2 + BENDS, 0.15)],
+                Shape::Number { .. } => vec![(0..1, 0.5), (1..2, 0.25), (2..2 + KNOTS, 0.15)],
                 Shape::Labels(count) => vec![(0..count, 0.5)],
             };
             parts
                 .into_iter()
-                .map(move |(part, deviation)| Group { terms: first + part.start..first + part.end, deviation })
+                .map(move |(part, deviation)| TermGroup { terms: first + part.start..first + part.end, deviation })
         });
         groups.collect()
     }
@@ -102,12 +103,13 @@ impl Features {
             match shape {
                 Shape::Labels(_) => visit(first + value as usize, 1.0),
                 Shape::Number { range, logs } => {
-                    let (plain, log) = (within(value, range), logs.map(|logs| within(value.ln(), logs)));
+                    let plain = within(value, range);
+                    let log = logs.map(|logs| within(value.ln(), logs));
                     visit(first, log.map_or(0.0, |log| 2.0 * log - 1.0));
                     visit(first + 1, 2.0 * plain - 1.0);
-                    // Halfway between the two scales, so that bends fall among even steps and among powers of ten.
-                    let place = log.map_or(plain, |log| (log + plain) / 2.0) * (BENDS - 1) as f64;
-                    let below = (place as usize).min(BENDS - 2);
+                    // Halfway between the two scales, so that knots fall among even steps and among powers of ten.
+                    let place = log.map_or(plain, |log| (log + plain) / 2.0) * (KNOTS - 1) as f64;
+                    let below = (place as usize).min(KNOTS - 2);
                     visit(first + 2 + below, 1.0 - (place - below as f64));
                     visit(first + 3 + below, place - below as f64);
                 }
@@ -119,7 +121,7 @@ impl Features {
 impl Shape {
     fn len(self) -> usize {
         match self {
-            Self::Number { .. } => 2 + BENDS,
+            Self::Number { .. } => 2 + KNOTS,
             Self::Labels(count) => count,
         }
     }

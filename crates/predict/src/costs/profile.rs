@@ -1,14 +1,15 @@
-//! What is known of one program: the tasks that it has run, and the law that is fitted to them.
+//! What is known of one program: the tasks that it has run, and the cost model that is fitted to them.
 
 use gleaner_model::{Certainty, HostId, Seconds, Speed, Work, scatter};
 use nalgebra::DVector;
 
-use super::features::{Features, Group};
-use super::regression::{Prior, Regression, Row};
-use super::{CostBelief, assumed_spread};
+use super::features::{Features, TermGroup};
+use super::regression::{Prior, Regression, RegressionRow};
+use super::{CostBelief, CostSource, assumed_spread};
 use crate::Lognormal;
 
-/// The first quarter are kept for good, as they are the ones that were spread over the parameters.
+/// The most observations kept. The first quarter stay for good, as they are the ones that were spread over the
+/// parameters.
 const MOST_OBSERVATIONS: usize = 800;
 /// A program is fitted again when it has finished this many times as many tasks.
 const GROWTH: f64 = 1.15;
@@ -22,48 +23,65 @@ const SHAPE_FROM: f64 = 10.0;
 /// The covariance takes the hosts' effects and the sizes of the terms as known, though the same tasks chose them.
 const OVERFIT: f64 = 1.3;
 
+/// One task's run, finished or not.
 #[derive(Clone, Debug)]
 pub(super) struct Observation {
     pub(super) terms: Vec<f64>,
     pub(super) host: Option<HostId>,
     pub(super) stated: Work,
     pub(super) speed: Speed,
-    /// Its time without owners, and the part of that which needed no CPU.
+    /// The task's time without owners, and the part of that which needed no CPU.
     pub(super) idle: Seconds,
     pub(super) waiting: Seconds,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Profile {
-    pub(super) features: Features,
+    features: Features,
     certainty: Certainty,
     /// How far this sweep's costs are expected to be from earlier ones'.
     drift: f64,
     observations: Vec<Observation>,
-    /// Tasks of earlier sweeps, and of this one.
-    pub(super) recalled: usize,
-    pub(super) finished: usize,
+    /// How many tasks of earlier sweeps it began with.
+    recalled: usize,
+    /// How many tasks of this sweep have finished, and how many had at the last fit.
+    finished: usize,
     fitted_at: usize,
-    pub(super) law: Option<Law>,
+    model: Option<CostModel>,
 }
 
+/// The distribution of a program's cost, as fitted to its profile.
 #[derive(Clone, Debug)]
-pub(super) struct Law {
+pub(super) struct CostModel {
     regression: Regression,
-    /// From the exponential of the fitted logarithm to the mean.
+    /// The factor from the exponential of the fitted logarithm to the mean: a blend of the lognormal correction and the
+    /// mean of the residual ratios.
     to_mean: f64,
-    pub(super) spread: f64,
-    /// The share of its time at speed 1 that a task spends waiting.
-    pub(super) waiting: f64,
+    spread: f64,
+    waiting: f64,
 }
 
 impl Profile {
     pub(super) fn new(features: Features, certainty: Certainty, earlier: Vec<Observation>, drift: f64) -> Self {
         let recalled = earlier.len();
-        Self { features, certainty, drift, observations: earlier, recalled, finished: 0, fitted_at: 0, law: None }
+        Self { features, certainty, drift, observations: earlier, recalled, finished: 0, fitted_at: 0, model: None }
     }
 
-    /// Returns whether it is time to fit again.
+    pub(super) fn features(&self) -> &Features {
+        &self.features
+    }
+
+    /// The fitted model. `None` while no task has shown anything that was not stated.
+    pub(super) fn model(&self) -> Option<&CostModel> {
+        self.model.as_ref()
+    }
+
+    /// What the fitted model rests on, if there is one.
+    pub(super) fn source(&self) -> Option<CostSource> {
+        self.model.is_some().then_some(CostSource::Learned { finished: self.finished, recalled: self.recalled })
+    }
+
+    /// Adds a finished task. Returns whether it is time to fit again.
     pub(super) fn add(&mut self, observation: Observation) -> bool {
         self.finished += 1;
         let passing = MOST_OBSERVATIONS * 3 / 4;
@@ -74,7 +92,7 @@ impl Profile {
         self.finished as f64 >= (self.fitted_at as f64 * GROWTH).min((self.fitted_at + MOST_OBSERVATIONS) as f64)
     }
 
-    /// `running` tasks have taken at least their `idle`.
+    /// Fits the model. The `running` tasks are censored observations: each takes at least its `idle`.
     pub(super) fn fit(&mut self, running: &[Observation]) {
         self.fitted_at = self.finished;
         let total = |part: fn(&Observation) -> f64| self.observations.iter().map(part).sum::<f64>();
@@ -87,17 +105,17 @@ impl Profile {
         let all = self.observations.iter().step_by(step).map(|seen| (seen, false)).chain(running);
         let rows = all.map(|(seen, is_censored)| {
             let value = (seen.idle.max(SHORTEST) / at_speed(seen.stated, seen.speed, waiting)).ln();
-            Row { terms: &seen.terms, host: seen.host, value, is_censored }
+            RegressionRow { terms: &seen.terms, host: seen.host, value, is_censored }
         });
-        let rows: Vec<Row> = rows.collect();
-        let agrees = |row: &Row| row.value < 1e-6 && (row.is_censored || row.value > -1e-6);
+        let rows: Vec<RegressionRow> = rows.collect();
+        let agrees = |row: &RegressionRow| row.value < 1e-6 && (row.is_censored || row.value > -1e-6);
         let has_news = match self.certainty {
             Certainty::Exact => !rows.iter().all(agrees) || waiting > 0.0,
             Certainty::Guess(_) => !rows.is_empty(),
             Certainty::Relative => !self.observations.is_empty(),
         };
-        let regression = has_news.then(|| Regression::fit(&rows, self.features.len(), &self.prior())).flatten();
-        self.law = regression.map(|regression| Law::new(regression, &rows, waiting));
+        let regression = if has_news { Regression::fit(&rows, self.features.len(), &self.prior()) } else { None };
+        self.model = regression.map(|regression| CostModel::new(regression, &rows, waiting));
     }
 
     fn prior(&self) -> Prior {
@@ -107,15 +125,15 @@ impl Profile {
             Certainty::Guess(width) => (-width * width / 2.0, noise),
             Certainty::Relative => (0.0, DOUBT_IF_RELATIVE),
         };
-        let single = |term: usize, deviation| Group { terms: term..term + 1, deviation };
+        let single = |term: usize, deviation| TermGroup { terms: term..term + 1, deviation };
         let firm = vec![single(Features::CONSTANT, doubt), single(Features::EARLIER, self.drift)];
         Prior { level, firm, groups: self.features.groups(), noise }
     }
 }
 
-impl Law {
-    fn new(regression: Regression, rows: &[Row], waiting: f64) -> Self {
-        let ratio = |row: &Row| (row.value - regression.predict(row)).exp();
+impl CostModel {
+    fn new(regression: Regression, rows: &[RegressionRow], waiting: f64) -> Self {
+        let ratio = |row: &RegressionRow| (row.value - regression.predict(row)).exp();
         let finished: Vec<f64> = rows.iter().filter(|row| !row.is_censored).map(ratio).collect();
         let trust = finished.len() as f64 / (finished.len() as f64 + SHAPE_FROM);
         // A few tasks that end at once widen the logarithms, though they hardly matter to a total.
@@ -130,6 +148,16 @@ impl Law {
         Self { to_mean: assumed.mean + trust * (seen - assumed.mean), spread, waiting, regression }
     }
 
+    /// The deviation of a task's log cost round its prediction.
+    pub(super) fn spread(&self) -> f64 {
+        self.spread
+    }
+
+    /// The share of its time at speed 1 that a task spends waiting.
+    pub(super) fn waiting(&self) -> f64 {
+        self.waiting
+    }
+
     /// The ratio of a task's mean cost to its stated one, on a typical host.
     pub(super) fn scale(&self, features: &Features, point: u32) -> f64 {
         features.weigh(point, self.regression.weights.as_slice()).clamp(-40.0, 40.0).exp() * self.to_mean
@@ -140,12 +168,13 @@ impl Law {
         self.regression.hosts.get(&host).map_or(1.0, |effect| effect.exp())
     }
 
-    /// For tasks with these terms, each with its mean cost.
+    /// The uncertainty in the cost of tasks with these terms, each given with its mean cost.
     pub(super) fn belief(&self, tasks: &[(Vec<f64>, Work)]) -> CostBelief {
         let Regression { covariance, noise, freedom, .. } = &self.regression;
         let variance = |terms: &DVector<f64>| (covariance * terms).dot(terms).max(0.0) * (self.spread / noise).powi(2);
         let total = tasks.iter().map(|(_, work)| work.0).sum::<f64>().max(1e-300);
-        let (mut centre, mut each) = (DVector::zeros(covariance.nrows()), 0.0);
+        let mut centre = DVector::zeros(covariance.nrows());
+        let mut each = 0.0;
         for (terms, work) in tasks {
             let terms = DVector::from_column_slice(terms);
             each += variance(&terms) * work.0 / total;
@@ -157,7 +186,7 @@ impl Law {
     }
 }
 
-/// A faster CPU does not shorten a wait.
+/// The time for `work` at `speed`. The share `waiting` of it needs no CPU, so a faster one does not shorten that.
 pub(super) fn at_speed(work: Work, speed: Speed, waiting: f64) -> Seconds {
     work * (1.0 - waiting) / speed + Seconds(work.0 * waiting)
 }

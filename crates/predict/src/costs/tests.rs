@@ -18,7 +18,8 @@ fn busy(seconds: f64) -> ResourceUsage {
 
 /// After the first `count` scattered tasks, each of which takes `time` of its position on two hosts in turn.
 fn after(workload: &Workload, count: usize, mut time: impl FnMut(usize, usize) -> ResourceUsage) -> Costs {
-    let (mut costs, capacity) = (Costs::default(), host(1, 1.0, 0.0));
+    let mut costs = Costs::default();
+    let capacity = host(1, 1.0, 0.0);
     let mut tasks = Vec::from_iter(0..workload.len());
     tasks.sort_by_key(|&task| scatter(task as u32));
     for (turn, &task) in tasks[..count].iter().enumerate() {
@@ -38,13 +39,12 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
 fn cost_is_learned_from_numbers_and_labels_and_a_seed_drops_out() {
     let params = "<param name='n' range='10..100' step='10'/><param name='method' values='exact fast'/><param name='seed' range='1..25'/>";
     let truth = |task: usize| ((task / 50 + 1) as f64).powi(2) * if (task / 25).is_multiple_of(2) { 4.0 } else { 1.0 };
-    let (workload, random) = (workload(params, ""), &mut Random::seed_from_u64(1));
+    let workload = workload(params, "");
+    let random = &mut Random::seed_from_u64(1);
     let costs = after(&workload, 40, |task, _| busy(truth(task) * Lognormal::factor(0.1).draw(random)));
-    workload
-        .demands()
-        .iter()
-        .enumerate()
-        .for_each(|(task, demand)| assert_near(costs.work(demand).0, truth(task), 0.15));
+    for (task, demand) in workload.demands().iter().enumerate() {
+        assert_near(costs.work(demand).0, truth(task), 0.15);
+    }
     assert_near(costs.belief(&Vec::from_iter(workload.demands())).spread, 0.12, 0.35);
 }
 
@@ -59,12 +59,17 @@ fn each_host_has_its_own_speed_for_a_program() {
 
 #[test]
 fn tasks_that_are_still_running_undo_the_bias_of_those_that_finish_first() {
-    let (workload, capacity) = (workload("<param name='seed' range='1..400'/>", ""), host(1, 1.0, 0.0));
-    let (mut costs, mut running, random) = (Costs::default(), Vec::new(), &mut Random::seed_from_u64(3));
+    let workload = workload("<param name='seed' range='1..400'/>", "");
+    let capacity = host(1, 1.0, 0.0);
+    let mut costs = Costs::default();
+    let mut running = Vec::new();
+    let random = &mut Random::seed_from_u64(3);
     for demand in &workload.demands()[..180] {
         let placed = Placed { demand, host: HERE, capacity: &capacity };
         match (Lognormal { mean: 100.0, spread: 0.6 }).draw(random) {
-            time @ ..80.0 => _ = costs.learn(placed, busy(time)),
+            time @ ..80.0 => {
+                costs.learn(placed, busy(time));
+            }
             _ => running.push((placed, Seconds(80.0))),
         }
     }
@@ -80,7 +85,8 @@ fn tasks_that_are_still_running_undo_the_bias_of_those_that_finish_first() {
 fn a_fast_host_does_not_shorten_a_wait() {
     let workload = workload("<param name='seed' range='1..99'/>", "");
     let costs = after(&workload, 30, |_, _| ResourceUsage { idle: Seconds(10.0), waiting: Seconds(8.0) });
-    let (demand, fast) = (&workload.demands()[50], host(1, 2.0, 0.0));
+    let demand = &workload.demands()[50];
+    let fast = host(1, 2.0, 0.0);
     assert_near(costs.idle_time(demand, HERE, &fast).0, 9.0, 0.02);
     assert_near(costs.waiting(&demand.needs, &fast), 8.0 / 9.0, 1e-6);
 }
@@ -99,7 +105,7 @@ fn a_stated_time_is_exact_until_tasks_say_otherwise() {
 
 #[test]
 fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
-    let record = |n: u32| PastRun {
+    let run = |n: u32| PastRun {
         params: vec![("n".into(), n.to_string())],
         host: None,
         stated: Work(5.0),
@@ -110,8 +116,10 @@ fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
     };
     let last_cost = |cost| {
         let workload = workload("<param name='n' range='20..40'/>", cost);
-        Costs::recall(&workload, |_| (1..=20).map(record).collect()).work(workload.demand(TaskId::new(20))).0
+        Costs::recall(&workload, |_| (1..=20).map(run).collect()).work(workload.demand(TaskId::new(20))).0
     };
-    ["", "cost='5s'", "cost='1s..1h'"].into_iter().for_each(|cost| assert_near(last_cost(cost), 1600.0, 0.2));
+    for cost in ["", "cost='5s'", "cost='1s..1h'"] {
+        assert_near(last_cost(cost), 1600.0, 0.2);
+    }
     assert_eq!(last_cost("cost='7s'"), 7.0);
 }

@@ -11,26 +11,28 @@ const FEWEST_CELLS: usize = 6;
 /// Older history is forgotten.
 const REMEMBERED: Seconds = Seconds(35.0 * Seconds::DAY.0);
 pub(super) const CELLS_A_DAY: usize = (Seconds::DAY.0 / LENGTHS[0]) as usize;
+pub(super) const CELLS_AN_HOUR: usize = CELLS_A_DAY / 24;
 
 /// The load that guests would have felt, up to the last sample. Positions count cells from the start.
 #[derive(Debug)]
 pub(super) struct Grid {
-    pub(super) cell: Seconds,
-    pub(super) end: Moment,
-    /// Unknown cells hold a stand-in, so that a future can run through them.
-    pub(super) loads: Vec<f64>,
-    pub(super) is_known: Vec<bool>,
+    cell: Seconds,
+    end: Moment,
+    /// Each cell's load. Unknown cells hold a stand-in, so that a future can run through them.
+    loads: Vec<f64>,
+    is_known: Vec<bool>,
     /// The sum of the loads before each position.
     sums: Vec<f64>,
-    /// Whether a position tells the time of day. History too short to show a cycle has its gaps cut out instead.
-    pub(super) keeps_time: bool,
+    keeps_time: bool,
 }
 
 impl Grid {
-    /// `None` if there is too little history.
+    /// The grid of the last five weeks. `None` if there is too little history.
     pub(super) fn of(history: &[Sample], crowding: Crowding) -> Option<Self> {
         let samples = latest(history, REMEMBERED);
-        let (first, last, watched) = (samples.first()?, samples.last()?, total(samples).seconds);
+        let first = samples.first()?;
+        let last = samples.last()?;
+        let watched = total(samples).seconds;
         let finest = watched / samples.len() as f64 / 2.0;
         let cell = LENGTHS.windows(2).find(|pair| watched >= ENOUGH_CELLS * pair[0] || pair[1] < finest);
         let cell = Seconds(cell.map_or(LENGTHS[3], |pair| pair[0]));
@@ -47,6 +49,30 @@ impl Grid {
             let is_known = cells.iter().map(Option::is_some).collect();
             Self { cell, end: last.end, sums: running_sums(&loads), loads, is_known, keeps_time }
         })
+    }
+
+    /// The length of a cell.
+    pub(super) fn cell(&self) -> Seconds {
+        self.cell
+    }
+
+    /// When the last cell ends.
+    pub(super) fn end(&self) -> Moment {
+        self.end
+    }
+
+    /// Whether a position tells the time of day. History too short to show a cycle has its gaps cut out instead.
+    pub(super) fn keeps_time(&self) -> bool {
+        self.keeps_time
+    }
+
+    pub(super) fn loads(&self) -> &[f64] {
+        &self.loads
+    }
+
+    /// Whether any sample touches that cell.
+    pub(super) fn is_known(&self, cell: usize) -> bool {
+        self.is_known[cell]
     }
 
     pub(super) fn len(&self) -> usize {
@@ -79,7 +105,8 @@ impl Grid {
 }
 
 pub(super) fn running_sums(loads: &[f64]) -> Vec<f64> {
-    let (mut sums, mut sum) = (Vec::with_capacity(loads.len() + 1), 0.0);
+    let mut sums = Vec::with_capacity(loads.len() + 1);
+    let mut sum = 0.0;
     sums.push(sum);
     sums.extend(loads.iter().map(|load| {
         sum += load;
@@ -91,7 +118,8 @@ pub(super) fn running_sums(loads: &[f64]) -> Vec<f64> {
 /// The `count` cells that end with the last sample, oldest first. A cell that no sample touches is `None`.
 pub(super) fn cells(samples: &[Sample], crowding: Crowding, cell: Seconds, count: usize) -> Vec<Option<f64>> {
     let Some(last) = samples.last() else { return vec![None; count] };
-    let (mut sums, per_second) = (vec![(0.0, 0.0); count], 1.0 / cell.0);
+    let mut sums = vec![(0.0, 0.0); count];
+    let per_second = 1.0 / cell.0;
     for sample in latest(samples, cell * count as f64) {
         let to = count as f64 - (last.end - sample.end).0 * per_second;
         let from = (to - sample.usage.seconds * per_second).max(0.0);
@@ -99,7 +127,8 @@ pub(super) fn cells(samples: &[Sample], crowding: Crowding, cell: Seconds, count
         for index in (from as u32..count as u32).take_while(|&index| f64::from(index) < to) {
             let share = to.min(f64::from(index + 1)) - from.max(f64::from(index));
             let (covered, lost) = &mut sums[index as usize];
-            (*covered, *lost) = (*covered + share, *lost + share * load);
+            *covered += share;
+            *lost += share * load;
         }
     }
     sums.into_iter().map(|(covered, lost)| (covered > 1e-6).then(|| lost / covered)).collect()
@@ -113,7 +142,8 @@ fn without_gaps(samples: &[Sample]) -> Vec<Sample> {
     joined.collect()
 }
 
-/// A gap is taken to be like the same time of another week, or else of another day, or else like any known time.
+/// The cells with their gaps filled. A gap is taken to be like the same time of another week, or else of another day,
+/// or else like any known time.
 fn filled(cells: &[Option<f64>], known: &[f64]) -> Vec<f64> {
     let mut any = known.iter().copied().cycle();
     let mut stand_in = |index: usize| {

@@ -1,33 +1,32 @@
 //! From a host's history to what its owners will do.
 //!
-//! Model `auto` finds the past moments most like the present (`memory`), and takes what followed them as the possible
-//! futures (`analogues`). Sooner or later, and sooner the less history there is, a `guess` takes over.
+//! Start with [`LoadModel`], which learns from history and makes a `forecast`. Its predictors are `analogues` (the
+//! default), `mg1` and `nws`. With little history, and far ahead, a `prior` takes over. `pool` draws a `path` of load
+//! for each of many hosts at once.
 
 mod analogues;
-mod carry;
-mod cycles;
-mod future;
+mod forecast;
 mod grid;
-mod guess;
-mod memory;
+mod mg1;
 mod nws;
-mod prospect;
+mod path;
+mod pool;
+mod prior;
 mod samples;
-mod state;
-mod stationary;
-mod together;
 
 use std::sync::Arc;
 
-use analogues::Analogues;
+use analogues::{AnalogueLibrary, Analogues};
+pub use forecast::{ForecastBasis, LoadForecast};
 use gleaner_model::{Moment, Sample};
-use guess::Guess;
-use memory::Memory;
-use nws::Performer;
-pub use prospect::{ForecastBasis, LoadForecast};
-pub use samples::{Crowding, latest, total};
-pub use together::PoolForecast;
+use nws::BestPredictor;
+pub use path::{BUSIEST, LoadPath};
+pub use pool::PoolForecast;
+use prior::LevelPrior;
+pub(crate) use samples::total;
+pub use samples::{Crowding, latest};
 
+/// A method of predicting load, as `--model` names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Predictor {
     /// What followed the past moments that were most like the present.
@@ -51,54 +50,57 @@ impl Predictor {
     }
 }
 
-/// What a host's history teaches. It is slow to learn, and stays good for hours.
+/// What a predictor has learned from a host's history. It is slow to learn, and stays good for hours.
 #[derive(Clone, Debug)]
 pub struct LoadModel {
     busy_since_boot: Option<f64>,
     crowding: Crowding,
-    lesson: Lesson,
+    fitted: Fitted,
 }
 
+/// What each predictor keeps of a history.
 #[derive(Clone, Debug)]
-enum Lesson {
-    Memory(Arc<Memory>),
-    Performer(Performer),
+enum Fitted {
+    Analogues(Arc<AnalogueLibrary>),
+    Nws(BestPredictor),
     /// The queue is fitted afresh each time.
-    Stationary,
+    Mg1,
     /// There was too little history to learn from.
     Nothing,
 }
 
 impl LoadModel {
-    /// No sample ends after `now`.
+    /// Fits a predictor to `history`, in which no sample ends after `now`.
     pub fn learn(
         history: &[Sample],
         busy_since_boot: Option<f64>,
         crowding: Crowding,
-        model: Predictor,
+        predictor: Predictor,
         now: Moment,
     ) -> Self {
-        let lesson = match model {
-            Predictor::Auto => Memory::of(history, crowding, now).map(Arc::new).map(Lesson::Memory),
-            Predictor::Mg1 => Some(Lesson::Stationary),
-            Predictor::Nws => Performer::best(history, crowding).map(Lesson::Performer),
+        let fitted = match predictor {
+            Predictor::Auto => AnalogueLibrary::of(history, crowding, now).map(Arc::new).map(Fitted::Analogues),
+            Predictor::Mg1 => Some(Fitted::Mg1),
+            Predictor::Nws => BestPredictor::best(history, crowding).map(Fitted::Nws),
         };
-        Self { busy_since_boot, crowding, lesson: lesson.unwrap_or(Lesson::Nothing) }
+        Self { busy_since_boot, crowding, fitted: fitted.unwrap_or(Fitted::Nothing) }
     }
 
-    /// Quick enough for every new sample. `history` may have grown since it was learned from.
+    /// The forecast from `now` on. It is quick enough for every new sample, and `history` may have grown since `learn`.
     pub fn prospect(&self, history: &[Sample], now: Moment) -> LoadForecast {
-        let long_run = stationary::long_run(self.busy_since_boot, self.crowding);
-        let fit = || stationary::fit(history, self.busy_since_boot, self.crowding);
-        let learned = match &self.lesson {
-            Lesson::Memory(memory) => Analogues::find(memory, history, long_run, now).map(LoadForecast::by_analogy),
-            Lesson::Performer(performer) => performer.prospect(history),
-            Lesson::Stationary => Some(LoadForecast::exact(fit(), ForecastBasis::LastDay)),
-            Lesson::Nothing => None,
+        let long_run = mg1::long_run(self.busy_since_boot, self.crowding);
+        let fit = || mg1::fit(history, self.busy_since_boot, self.crowding);
+        let learned = match &self.fitted {
+            Fitted::Analogues(library) => {
+                Analogues::find(library, history, long_run, now).map(LoadForecast::by_analogy)
+            }
+            Fitted::Nws(best) => best.forecast(history),
+            Fitted::Mg1 => Some(LoadForecast::exact(fit(), ForecastBasis::LastDay)),
+            Fitted::Nothing => None,
         };
         learned.unwrap_or_else(|| {
             let basis = if history.is_empty() { ForecastBasis::Nothing } else { ForecastBasis::Probe };
-            LoadForecast::guessed(Guess::from_probe(history, long_run, self.crowding), fit().service, basis)
+            LoadForecast::from_prior(LevelPrior::from_probe(history, long_run, self.crowding), fit().service, basis)
         })
     }
 }

@@ -1,39 +1,40 @@
-//! Model `nws`: of several simple predictors, the one that has best told each next value lately.
+//! Predictor `nws`, after the Network Weather Service: of several simple predictors, the one that has best told each
+//! next value lately.
 
 use gleaner_model::{Sample, Seconds, ServiceTime};
 
-use super::grid::{self, Grid};
-use super::prospect::LEAST_DOUBT;
-use super::{Crowding, ForecastBasis, LoadForecast, latest, stationary};
+use super::forecast::LEAST_DOUBT;
+use super::grid::Grid;
+use super::{Crowding, ForecastBasis, LoadForecast, grid, latest, mg1};
 use crate::BUSIEST;
 
 /// Predictors see this many cells, and are judged on as many.
 const RECENT: usize = 144;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Predictor {
-    /// Of so many of the last values. One is the last value, and `RECENT` the running mean.
+enum SimplePredictor {
+    /// The mean of so many of the last values. One is the last value, and `RECENT` the running mean.
     Mean(usize),
     Median(usize),
-    /// Exponential, with this weight on the newest value.
+    /// Exponential smoothing, with this weight on the newest value.
     Smoothed(f64),
 }
 
-const PREDICTORS: [Predictor; 10] = [
-    Predictor::Mean(1),
-    Predictor::Mean(5),
-    Predictor::Mean(20),
-    Predictor::Mean(RECENT),
-    Predictor::Median(5),
-    Predictor::Median(21),
-    Predictor::Smoothed(0.05),
-    Predictor::Smoothed(0.2),
-    Predictor::Smoothed(0.5),
-    Predictor::Smoothed(0.75),
+const PREDICTORS: [SimplePredictor; 10] = [
+    SimplePredictor::Mean(1),
+    SimplePredictor::Mean(5),
+    SimplePredictor::Mean(20),
+    SimplePredictor::Mean(RECENT),
+    SimplePredictor::Median(5),
+    SimplePredictor::Median(21),
+    SimplePredictor::Smoothed(0.05),
+    SimplePredictor::Smoothed(0.2),
+    SimplePredictor::Smoothed(0.5),
+    SimplePredictor::Smoothed(0.75),
 ];
 
-impl Predictor {
-    /// `loads` is not empty.
+impl SimplePredictor {
+    /// The next value after `loads`, which is not empty.
     fn predict(self, loads: &[f64]) -> f64 {
         let last = |count: usize| &loads[loads.len().saturating_sub(count)..];
         match self {
@@ -50,18 +51,19 @@ impl Predictor {
     }
 }
 
+/// The simple predictor that has done best on one host.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Performer {
-    predictor: Predictor,
-    /// The root of its mean squared error.
+pub(super) struct BestPredictor {
+    predictor: SimplePredictor,
+    /// The predictor's root mean squared error.
     error: f64,
     cell: Seconds,
     crowding: Crowding,
     jobs: Option<ServiceTime>,
 }
 
-impl Performer {
-    /// `None` if there is too little history.
+impl BestPredictor {
+    /// Tries every simple predictor on `history`. `None` if there is too little of it.
     pub(super) fn best(history: &[Sample], crowding: Crowding) -> Option<Self> {
         let grid = Grid::of(history, crowding)?;
         let loads: Vec<f64> = grid.known().collect();
@@ -71,13 +73,16 @@ impl Performer {
             (predictor, (squares.sum::<f64>() / judged.len() as f64).sqrt())
         });
         let (predictor, error) = scored.into_iter().min_by(|one, other| one.1.total_cmp(&other.1))?;
-        let jobs = stationary::measured_jobs(latest(history, Seconds::DAY), crowding);
-        Some(Self { predictor, error, cell: grid.cell, crowding, jobs })
+        let jobs = mg1::measured_jobs(latest(history, Seconds::DAY), crowding);
+        Some(Self { predictor, error, cell: grid.cell(), crowding, jobs })
     }
 
-    pub(super) fn prospect(&self, history: &[Sample]) -> Option<LoadForecast> {
+    pub(super) fn forecast(&self, history: &[Sample]) -> Option<LoadForecast> {
         let loads: Vec<f64> = grid::cells(history, self.crowding, self.cell, RECENT).into_iter().flatten().collect();
-        let utilization = (!loads.is_empty()).then(|| self.predictor.predict(&loads))?.clamp(LEAST_DOUBT, BUSIEST);
+        if loads.is_empty() {
+            return None;
+        }
+        let utilization = self.predictor.predict(&loads).clamp(LEAST_DOUBT, BUSIEST);
         // No level between 0 and 1 can vary by as much as the root.
         let doubt = self.error.min(0.9 * (utilization * (1.0 - utilization)).sqrt()).max(LEAST_DOUBT);
         Some(LoadForecast::level(utilization, doubt, self.jobs, ForecastBasis::BestPerformer))

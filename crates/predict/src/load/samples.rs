@@ -11,6 +11,7 @@ pub struct Crowding {
 }
 
 impl Crowding {
+    /// The share of a CPU that each guest loses when owners keep that share of the machine `busy`.
     pub fn felt(self, busy: f64) -> f64 {
         (1.0 - f64::from(self.cores) * (1.0 - busy) / f64::from(self.guests)).clamp(0.0, 1.0)
     }
@@ -29,8 +30,10 @@ pub fn latest(samples: &[Sample], span: Seconds) -> &[Sample] {
     &samples[samples.partition_point(|sample| sample.end <= last.end - span)..]
 }
 
-pub fn total(samples: &[Sample]) -> Usage {
+pub(crate) fn total(samples: &[Sample]) -> Usage {
     let mut total = Usage::default();
-    samples.iter().for_each(|sample| total += sample.usage);
+    for sample in samples.iter() {
+        total += sample.usage;
+    }
     total
 }

@@ -10,7 +10,7 @@ use crate::{Distribution, LoadPath, Random};
 
 pub(super) const ALONE: Crowding = Crowding { cores: 1, guests: 1 };
 const HOUR: Seconds = Seconds::HOUR;
-/// In rows of five minutes.
+/// A day, in rows of five minutes.
 const DAY: usize = 288;
 
 pub(super) fn series(seconds: f64, loads: impl IntoIterator<Item = f64>) -> Vec<Sample> {
@@ -34,7 +34,8 @@ fn office(row: usize) -> f64 {
 
 /// Busy and free by turns, for two hours on average.
 fn spells(rows: usize, seed: u64) -> Vec<Sample> {
-    let (mut random, mut is_busy) = (Random::seed_from_u64(seed), false);
+    let mut random = Random::seed_from_u64(seed);
+    let mut is_busy = false;
     let mut next = |_| {
         is_busy ^= random.random_bool(1.0 / 24.0);
         if is_busy { 0.9 } else { 0.1 }
@@ -42,9 +43,9 @@ fn spells(rows: usize, seed: u64) -> Vec<Sample> {
     series(300.0, (0..rows).map(&mut next))
 }
 
-fn after(history: &[Sample], wait: Seconds, model: Predictor) -> LoadForecast {
+fn after(history: &[Sample], wait: Seconds, predictor: Predictor) -> LoadForecast {
     let now = history.last().map_or(Moment(0.0), |last| last.end) + wait;
-    LoadModel::learn(history, None, ALONE, model, now).prospect(history, now)
+    LoadModel::learn(history, None, ALONE, predictor, now).prospect(history, now)
 }
 
 fn auto(history: &[Sample]) -> LoadForecast {
@@ -52,46 +53,47 @@ fn auto(history: &[Sample]) -> LoadForecast {
 }
 
 fn futures(hosts: &[LoadForecast], horizon: Seconds) -> impl Iterator<Item = Vec<LoadPath>> {
-    let (prospects, mut random) =
-        (PoolForecast::new(hosts.iter().cloned().map(Some).collect()), Random::seed_from_u64(2));
-    (0..400).map(move |_| prospects.draw(horizon, &mut random).into_iter().flatten().collect())
+    let pool = PoolForecast::new(hosts.iter().cloned().map(Some).collect());
+    let mut random = Random::seed_from_u64(2);
+    (0..400).map(move |_| pool.draw(horizon, &mut random).into_iter().flatten().collect())
 }
 
-/// Of the pool's mean spare time.
+/// The distribution of the pool's mean spare time.
 fn spare(hosts: &[LoadForecast], horizon: Seconds) -> Distribution {
-    let mean = |courses: Vec<LoadPath>| {
-        courses.iter().map(|course| course.spare_by(horizon)).sum::<Seconds>() * (1.0 / courses.len() as f64)
+    let mean = |paths: Vec<LoadPath>| {
+        paths.iter().map(|path| path.spare_by(horizon)).sum::<Seconds>() * (1.0 / paths.len() as f64)
     };
     Distribution::of_samples(futures(hosts, horizon).map(mean).collect())
 }
 
-fn median_load(prospect: &LoadForecast, horizon: Seconds) -> f64 {
-    1.0 - spare(std::slice::from_ref(prospect), horizon).quantile(Probability::P50) / horizon
+fn median_load(forecast: &LoadForecast, horizon: Seconds) -> f64 {
+    1.0 - spare(std::slice::from_ref(forecast), horizon).quantile(Probability::P50) / horizon
 }
 
 #[track_caller]
-fn expect(prospect: &LoadForecast, horizon: Seconds, load: f64) {
-    let found = [prospect.load(horizon), median_load(prospect, horizon)];
+fn expect(forecast: &LoadForecast, horizon: Seconds, load: f64) {
+    let found = [forecast.load(horizon), median_load(forecast, horizon)];
     assert!(found.iter().all(|found| (found - load).abs() < 0.12), "{found:?} is not {load}");
 }
 
 #[test]
 fn a_first_busy_spell_is_expected_to_last_about_as_long_again_by_plans_and_by_futures() {
-    let (prospect, horizon) = (auto(&noisy(2 * DAY, |row| if row < 2 * DAY - 60 { 0.1 } else { 0.95 })), HOUR * 10.0);
-    let (planned, drawn) =
-        (prospect.load(horizon), 1.0 - spare(std::slice::from_ref(&prospect), horizon).mean() / horizon);
+    let forecast = auto(&noisy(2 * DAY, |row| if row < 2 * DAY - 60 { 0.1 } else { 0.95 }));
+    let horizon = HOUR * 10.0;
+    let planned = forecast.load(horizon);
+    let drawn = 1.0 - spare(std::slice::from_ref(&forecast), horizon).mean() / horizon;
     assert!(
-        prospect.load(HOUR) > 0.7 && (0.4..0.75).contains(&planned) && (drawn - planned).abs() < 0.15,
+        forecast.load(HOUR) > 0.7 && (0.4..0.75).contains(&planned) && (drawn - planned).abs() < 0.15,
         "{planned} and {drawn}"
     );
 }
 
 #[test]
 fn the_working_day_is_foreseen_while_the_host_is_still_idle() {
-    let prospect = auto(&noisy(4 * DAY + 8 * 12, office));
-    assert_eq!(prospect.basis(), ForecastBasis::DailyCycle);
-    expect(&prospect, HOUR * 0.5, 0.07);
-    expect(&prospect, HOUR * 8.0, 0.7);
+    let forecast = auto(&noisy(4 * DAY + 8 * 12, office));
+    assert_eq!(forecast.basis(), ForecastBasis::DailyCycle);
+    expect(&forecast, HOUR * 0.5, 0.07);
+    expect(&forecast, HOUR * 8.0, 0.7);
 }
 
 #[test]
@@ -105,10 +107,10 @@ fn the_weekend_is_foreseen_on_friday_evening_and_its_end_on_sunday() {
 #[test]
 fn a_new_level_is_followed_at_once_and_trusted_more_as_it_lasts() {
     let history = noisy(15 * DAY, |row| if row < 14 * DAY { 0.1 } else { 0.7 });
-    let habits = LoadModel::learn(&history[..14 * DAY], None, ALONE, Predictor::Auto, history[14 * DAY - 1].end);
-    let prospect = |rows: usize| habits.prospect(&history[..14 * DAY + rows], history[14 * DAY + rows - 1].end);
-    assert!(prospect(1).load(Seconds::MINUTE) > 0.5);
-    assert!(prospect(1).load(HOUR) + 0.2 < prospect(72).load(HOUR));
+    let model = LoadModel::learn(&history[..14 * DAY], None, ALONE, Predictor::Auto, history[14 * DAY - 1].end);
+    let forecast = |rows: usize| model.prospect(&history[..14 * DAY + rows], history[14 * DAY + rows - 1].end);
+    assert!(forecast(1).load(Seconds::MINUTE) > 0.5);
+    assert!(forecast(1).load(HOUR) + 0.2 < forecast(72).load(HOUR));
     expect(&auto(&history), HOUR * 6.0, 0.7);
 }
 
@@ -116,7 +118,8 @@ fn a_new_level_is_followed_at_once_and_trusted_more_as_it_lasts() {
 fn a_minute_of_short_samples_is_enough_to_see_a_host_turn_busy() {
     let mut history = spells(14 * DAY, 3);
     history.truncate(history.iter().rposition(|sample| sample.usage.utilization() < 0.5).unwrap() + 1);
-    let (before, end) = (auto(&history), history[history.len() - 1].end);
+    let before = auto(&history);
+    let end = history[history.len() - 1].end;
     history.extend(series(1.5, [0.9; 40]).iter().map(|sample| Sample { end: end + Seconds(sample.end.0), ..*sample }));
     expect(&before, Seconds::MINUTE * 5.0, 0.12);
     expect(&auto(&history), Seconds::MINUTE * 5.0, 0.88);
@@ -163,7 +166,8 @@ fn doubt_narrows_as_history_grows() {
 
 #[test]
 fn a_probe_is_wide_and_heeds_the_boot_counters() {
-    let (history, now) = (series(1.0, [0.0, 0.0]), Moment(2.0));
+    let history = series(1.0, [0.0, 0.0]);
+    let now = Moment(2.0);
     let probe = |boot| LoadModel::learn(&history, Some(boot), ALONE, Predictor::Auto, now).prospect(&history, now);
     assert!(probe(0.0).doubt(HOUR) > 0.05);
     assert!(probe(0.8).load(HOUR) > probe(0.0).load(HOUR) + 0.1);
@@ -171,9 +175,10 @@ fn a_probe_is_wide_and_heeds_the_boot_counters() {
 
 #[test]
 fn spare_cores_absorb_each_sample_on_its_own() {
-    let (history, now) = (series(300.0, (0..DAY * 4).map(|row| (row % 2) as f64)), Moment(4.0 * Seconds::DAY.0));
-    let habits = LoadModel::learn(&history, None, Crowding { cores: 2, guests: 1 }, Predictor::Auto, now);
-    expect(&habits.prospect(&history, now), HOUR * 4.0, 0.5);
+    let history = series(300.0, (0..DAY * 4).map(|row| (row % 2) as f64));
+    let now = Moment(4.0 * Seconds::DAY.0);
+    let model = LoadModel::learn(&history, None, Crowding { cores: 2, guests: 1 }, Predictor::Auto, now);
+    expect(&model.prospect(&history, now), HOUR * 4.0, 0.5);
 }
 
 #[test]
@@ -206,8 +211,9 @@ fn measured_jobs_vary_short_tasks_and_are_not_counted_twice_in_long_ones() {
     };
     let measured: Vec<Sample> = unmeasured.iter().map(jobs).collect();
     let deviation = |history: &[Sample], idle: Seconds| {
-        let (hosts, mut random) = ([auto(history)], Random::seed_from_u64(3));
-        let ends = futures(&hosts, idle).map(|courses| courses[0].draw_end(Seconds::ZERO, idle, &mut random));
+        let hosts = [auto(history)];
+        let mut random = Random::seed_from_u64(3);
+        let ends = futures(&hosts, idle).map(|paths| paths[0].draw_end(Seconds::ZERO, idle, &mut random));
         let ends = Distribution::of_samples(ends.collect());
         (ends.quantile(Probability::P90) - ends.quantile(Probability::P10)) / idle
     };
@@ -238,9 +244,10 @@ proptest! {
         runs in prop::collection::vec((odd_time(), odd_time(), 0..3_u8, 1..150_usize), 0..5),
         wait in odd_time(),
         horizon in prop_oneof![odd_time(), Just(f64::INFINITY)],
-        model in prop::sample::select(Predictor::ALL.to_vec()),
+        predictor in prop::sample::select(Predictor::ALL.to_vec()),
     ) {
-        let (mut history, mut end) = (Vec::new(), Moment(1.7e9));
+        let mut history = Vec::new();
+        let mut end = Moment(1.7e9);
         for (seconds, spacing, halves, rows) in runs {
             let usage = Usage { seconds, busy: seconds * f64::from(halves) / 2.0, ..Usage::default() };
             for _ in 0..rows {
@@ -248,10 +255,11 @@ proptest! {
                 history.push(Sample { end, usage });
             }
         }
-        let (prospect, horizon) = (after(&history, Seconds(wait), model), Seconds(horizon));
-        prop_assert!((0.0..1.0).contains(&prospect.load(horizon)) && (0.0..1.0).contains(&prospect.doubt(horizon)));
-        for courses in futures(&[prospect], horizon).take(10) {
-            let end = courses[0].end(Seconds::ZERO, HOUR);
+        let forecast = after(&history, Seconds(wait), predictor);
+        let horizon = Seconds(horizon);
+        prop_assert!((0.0..1.0).contains(&forecast.load(horizon)) && (0.0..1.0).contains(&forecast.doubt(horizon)));
+        for paths in futures(&[forecast], horizon).take(10) {
+            let end = paths[0].end(Seconds::ZERO, HOUR);
             prop_assert!(end.0.is_finite() && end > HOUR * 0.999, "{end:?}");
         }
     }

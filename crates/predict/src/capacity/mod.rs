@@ -1,9 +1,22 @@
 //! What a host can be expected to do for guests.
+//!
+//! Start with [`Capacity`]. `estimator` makes one from what is known of a host. `trend` holds the load forecast in a
+//! form that is quick to copy. `open_hours` and `batch_waits` say when a host's slots can be used at all.
 
+mod batch_waits;
+mod estimator;
+mod open_hours;
+mod trend;
+
+pub use batch_waits::BatchWaits;
+pub use estimator::{CapacityEstimate, CapacityEstimator, Measured};
 use gleaner_model::{Bytes, Host, HostId, Moment, Needs, Seconds, Speed, Work};
+pub use open_hours::open_time;
+pub use trend::Trend;
 
-use super::{BUSIEST, CapacityEstimator, ForecastBasis, Measured, OwnerQueue, Predictor, Trend, WorkShare};
+use crate::{BUSIEST, ForecastBasis, OwnerQueue, Predictor, WorkShare};
 
+/// All that the scheduler knows of a host's ability to do work.
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     pub slots: u32,
@@ -13,19 +26,21 @@ pub struct Capacity {
     pub queue: OwnerQueue,
     /// The deviation of the true utilization round the queue's.
     pub doubt: f64,
-    /// How those two change with that time, unless the queue is stationary.
+    /// How `queue` and `doubt` change with the time that is being planned. `None` if the queue is stationary.
     pub trend: Option<Trend>,
     /// The utilization just now, on a host that is being watched.
     pub present: Option<f64>,
+    /// What each task takes besides its own run: from the decision to start it, and until its end is known.
     pub launch: Seconds,
     /// The longest that a task can run at a stretch, where a batch job's wall time limits that.
     pub longest: Option<Seconds>,
     pub evidence: Evidence,
 }
 
-/// What a host's queue rests on.
+/// What a host's load forecast rests on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
+    /// The sweep file states the owners' load.
     Declared,
     /// This much history, whose last sample is `age` old.
     Watched {
@@ -42,12 +57,13 @@ pub enum Evidence {
 }
 
 impl Capacity {
-    /// `most_guests` is how many CPUs the sweep could keep busy at once.
-    pub fn of(host: &Host, measured: Option<&Measured>, most_guests: u32, model: Predictor, now: Moment) -> Self {
-        CapacityEstimator::new(most_guests, model).appraise(host, measured, now).capacity
+    /// A single estimate, for a caller that keeps no estimator. `most_guests` is how many CPUs the sweep could keep
+    /// busy at once.
+    pub fn of(host: &Host, measured: Option<&Measured>, most_guests: u32, predictor: Predictor, now: Moment) -> Self {
+        CapacityEstimator::new(most_guests, predictor).appraise(host, measured, now).capacity
     }
 
-    /// For planning from now until `horizon`.
+    /// The capacity with the load that is expected from now until `horizon`.
     pub fn over(self, horizon: Seconds) -> Self {
         let Some(trend) = self.trend else { return self };
         Self { queue: self.queue.at_utilization(trend.load(horizon)), doubt: trend.doubt(horizon), ..self }
@@ -57,6 +73,7 @@ impl Capacity {
         matches!(self.evidence, Evidence::Queued { .. })
     }
 
+    /// Whether the host is closed to guests at times.
     pub fn has_hours(&self) -> bool {
         self.trend.as_ref().is_some_and(Trend::has_hours)
     }
@@ -71,6 +88,7 @@ impl Capacity {
         self.trend.as_ref().map_or_else(|| self.queue.mean(idle), |trend| trend.time_for(idle))
     }
 
+    /// The standard deviation of `time_for`.
     pub fn deviation_for(&self, idle: Seconds) -> Seconds {
         self.over(self.time_for(idle)).stint(Seconds::ZERO, idle).deviation()
     }
@@ -84,7 +102,7 @@ impl Capacity {
         Some(needs.cpus.max(for_memory)).filter(|&width| width <= self.slots)
     }
 
-    /// No owner is expected to hold anything up.
+    /// Whether no owner is expected to hold anything up.
     pub fn is_certain(&self) -> bool {
         self.stint(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0
     }
@@ -94,6 +112,7 @@ impl Capacity {
         self.speed * (1.0 - self.queue.utilization())
     }
 
+    /// The mean time of a task that needs `idle` seconds of a CPU, with its launch.
     pub fn mean_time(&self, idle: Seconds) -> Seconds {
         self.launch + self.queue.mean(idle)
     }
@@ -103,11 +122,12 @@ impl Capacity {
         self.present.map_or_else(|| self.spare_soon(), |present| 1.0 - present.min(BUSIEST))
     }
 
-    /// The share that is predicted for the next minute.
+    /// The share of a CPU that a guest is predicted to get in the next minute.
     pub fn spare_soon(&self) -> f64 {
         1.0 - self.trend.as_ref().map_or(self.queue.utilization(), |trend| trend.load(Seconds::MINUTE))
     }
 
+    /// The work of one slot here: `idle` seconds of a CPU, and `fixed` time that owners cannot lengthen.
     pub fn stint(&self, fixed: Seconds, idle: Seconds) -> WorkShare {
         WorkShare { queue: self.queue, fixed, idle, doubt: self.doubt, copies: 1 }
     }
@@ -145,9 +165,15 @@ pub fn horizon<'a>(works: impl Iterator<Item = Work>, hosts: impl Iterator<Item 
         return within(within(Seconds::HOUR));
     }
     // Rates jump when hosts open, so that repeating would not settle. This bisects between a second and years.
-    let halve = |(short, long): (Seconds, Seconds), _| {
+    let mut short = Seconds(1.0);
+    let mut long = Seconds(1e9);
+    for _ in 0..20 {
         let middle = Seconds((short.0 * long.0).sqrt());
-        if within(middle) > middle { (middle, long) } else { (short, middle) }
-    };
-    (0..20).fold((Seconds(1.0), Seconds(1e9)), halve).1
+        if within(middle) > middle {
+            short = middle;
+        } else {
+            long = middle;
+        }
+    }
+    long
 }

@@ -4,8 +4,8 @@
 
 use nalgebra::{SMatrix, SVector};
 
-use super::grid::Grid;
-use super::state::{State, WINDOWS};
+use super::state::{LoadState, WINDOWS};
+use crate::load::grid::Grid;
 
 /// The future is cut into bands that begin this many cells ahead. The last has no end.
 pub(super) const BANDS: [usize; 6] = [0, 2, 6, 18, 54, 162];
@@ -16,13 +16,13 @@ type Means = SVector<f64, { WINDOWS.len() }>;
 /// A change of load for each band.
 pub(super) type Shifts = [f64; BANDS.len()];
 
-/// The regression of each band's load on the windows' means.
+/// The ridge regression of each band's load on the windows' means.
 #[derive(Debug)]
-pub(super) struct Carry(SMatrix<f64, { WINDOWS.len() }, { BANDS.len() }>);
+pub(super) struct Adjustment(SMatrix<f64, { WINDOWS.len() }, { BANDS.len() }>);
 
-impl Carry {
-    /// Each moment is a position before the end of the grid, and the state there.
-    pub(super) fn fit(grid: &Grid, mean: f64, moments: &[(usize, State)]) -> Self {
+impl Adjustment {
+    /// Fits the regression. Each moment is a position before the end of the grid, and the state there.
+    pub(super) fn fit(grid: &Grid, mean: f64, moments: &[(usize, LoadState)]) -> Self {
         let mut squares = SMatrix::<f64, { WINDOWS.len() }, { WINDOWS.len() }>::zeros();
         let mut products = SMatrix::zeros();
         for (position, state) in moments {
@@ -39,7 +39,7 @@ impl Carry {
     }
 
     /// What a state adds to the load in each band. Only differences between states have meaning.
-    pub(super) fn of(&self, state: &State) -> Shifts {
+    pub(super) fn of(&self, state: &LoadState) -> Shifts {
         self.0.tr_mul(&Means::from(state.means)).into()
     }
 }

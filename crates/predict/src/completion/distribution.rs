@@ -9,7 +9,7 @@ const NOISE: f64 = 1e-10;
 const TOLERANCE: f64 = 4e-4;
 const MOST_SPLITS: u32 = 18;
 
-/// Times that rise, each with the chance of having finished by then. It is linear between them.
+/// A distribution function: rising times, each with the chance of having finished by then. It is linear between them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Distribution {
     points: Vec<(f64, f64)>,
@@ -33,8 +33,10 @@ impl Distribution {
     pub(super) fn of_survival(earliest: Seconds, scale: Seconds, survival: impl Fn(Seconds) -> f64) -> Self {
         let point = |time: f64| (time, survival(Seconds(time)));
         let mut left = point(earliest.0);
-        let (mut done, mut width) = (vec![left], (scale.0 / 4.0).max(earliest.0 * 1e-12));
-        let (delayed, tail) = (left.1, (left.1 * TAIL).max(NOISE));
+        let mut done = vec![left];
+        let mut width = (scale.0 / 4.0).max(earliest.0 * 1e-12);
+        let delayed = left.1;
+        let tail = (left.1 * TAIL).max(NOISE);
         for _ in 0..200 {
             if left.1 < tail {
                 break;
@@ -63,21 +65,24 @@ impl Distribution {
     fn of_points(points: Vec<(f64, f64)>) -> Self {
         // Moments about the first time, so that a narrow peak far from zero loses no digits.
         let origin = points[0].0;
-        let (mut first, mut second) = (0.0, 0.0);
+        let mut first = 0.0;
+        let mut second = 0.0;
         for pair in points.windows(2) {
-            let (from, to, chance) = (pair[0].0 - origin, pair[1].0 - origin, pair[1].1 - pair[0].1);
+            let from = pair[0].0 - origin;
+            let to = pair[1].0 - origin;
+            let chance = pair[1].1 - pair[0].1;
             first += chance * (from + to) / 2.0;
             second += chance * (from * from + from * to + to * to) / 3.0;
         }
         Self { points, mean: Seconds(origin + first), deviation: Seconds((second - first * first).max(0.0).sqrt()) }
     }
 
-    /// For when they are known in closed form.
+    /// Replaces the table's moments, for when they are known in closed form.
     pub(super) fn with_moments(self, mean: Seconds, deviation: Seconds) -> Self {
         Self { mean, deviation, ..self }
     }
 
-    /// With each time changed by a function that never falls.
+    /// The distribution with each time changed by `stretch`, which must never fall.
     pub fn stretched(&self, stretch: impl Fn(Seconds) -> Seconds) -> Self {
         Self::of_points(self.points.iter().map(|&(time, chance)| (stretch(Seconds(time)).0, chance)).collect())
     }

@@ -1,11 +1,11 @@
-//! Model `mg1`: the stationary queue that fits the last day.
+//! Predictor `mg1`: the stationary M/G/1 queue that fits the last day.
 
 use gleaner_model::{OwnerLoad, Sample, Seconds, ServiceTime};
 
 use super::{Crowding, latest, total};
 use crate::BUSIEST;
 
-/// Assumed of a shared machine about which nothing is known.
+/// The utilization and the job length that are assumed of a shared machine about which nothing is known.
 pub(super) const USUAL_UTILIZATION: f64 = 0.15;
 const USUAL_JOB: Seconds = Seconds::MINUTE;
 /// Fewer jobs than this say too little about their lengths.
@@ -23,6 +23,7 @@ pub(super) fn long_run(busy_since_boot: Option<f64>, crowding: Crowding) -> f64 
     busy_since_boot.map_or(USUAL_UTILIZATION, |busy| crowding.felt(busy))
 }
 
+/// The owners' job lengths, if the samples saw enough jobs.
 pub(super) fn measured_jobs(samples: &[Sample], crowding: Crowding) -> Option<ServiceTime> {
     let usage = total(samples);
     let (mean, deviation) = usage.service_time().filter(|_| usage.jobs * f64::from(crowding.cores) >= ENOUGH_JOBS)?;

@@ -3,10 +3,10 @@
 use gleaner_model::Seconds;
 use statrs::function::gamma::gamma_lr;
 
-use super::completion::Completion;
+use super::one_cpu::CompletionTime;
 use super::{Distribution, OwnerQueue};
 
-/// Points at which the quick estimate looks at each stint.
+/// Points at which the quick estimate looks at each share of work.
 const GRID: i32 = 32;
 
 /// A fixed amount of work on each of `copies` CPUs.
@@ -23,6 +23,7 @@ pub struct WorkShare {
 }
 
 impl WorkShare {
+    /// The search steps that `quick_mean_makespan` is charged for each share.
     pub const QUICK_STEPS: u64 = 16 * GRID as u64;
 
     fn mean(&self) -> Seconds {
@@ -35,22 +36,27 @@ impl WorkShare {
     }
 
     /// The exact distribution of the latest end. It takes no account of `doubt`.
-    pub fn makespan(stints: &[Self]) -> Distribution {
-        let laws: Vec<Completion> = stints.iter().map(|stint| Completion::new(stint.queue, stint.idle)).collect();
-        let earliest =
-            stints.iter().zip(&laws).map(|(stint, law)| stint.fixed + law.earliest()).max().unwrap_or_default();
-        let scale = stints.iter().map(Self::deviation).max().unwrap_or_default();
+    pub fn makespan(shares: &[Self]) -> Distribution {
+        let times: Vec<CompletionTime> =
+            shares.iter().map(|share| CompletionTime::new(share.queue, share.idle)).collect();
+        let earliest = shares
+            .iter()
+            .zip(&times)
+            .map(|(share, completion)| share.fixed + completion.earliest())
+            .max()
+            .unwrap_or_default();
+        let scale = shares.iter().map(Self::deviation).max().unwrap_or_default();
         if scale == Seconds::ZERO {
             return Distribution::certain(earliest);
         }
         let distribution = Distribution::of_survival(earliest, scale, |time| {
             // The latest floor is `earliest` itself, which subtracting can miss by a rounding error.
-            let finished = stints.iter().zip(&laws).map(|(stint, law)| {
-                (1.0 - law.survival((time - stint.fixed).max(law.earliest()))).powi(stint.copies as i32)
+            let finished = shares.iter().zip(&times).map(|(share, completion)| {
+                (1.0 - completion.survival((time - share.fixed).max(completion.earliest()))).powi(share.copies as i32)
             });
             1.0 - finished.product::<f64>()
         });
-        match stints {
+        match shares {
             [only] if only.copies == 1 => distribution.with_moments(only.mean(), only.deviation()),
             _ => distribution,
         }
@@ -58,20 +64,20 @@ impl WorkShare {
 
     /// The mean of the latest end, with each delay taken as Gamma with the right two moments. That is
     /// poor for quantiles of heavy tails, but quick, and good enough to rank sets of hosts.
-    pub fn quick_mean_makespan(stints: &[Self]) -> Seconds {
+    pub fn quick_mean_makespan(shares: &[Self]) -> Seconds {
         struct Delay {
             floor: f64,
             mean: f64,
             deviation: f64,
             copies: i32,
         }
-        let delays = stints.iter().map(|stint| {
-            let floor = stint.fixed + stint.idle;
+        let delays = shares.iter().map(|share| {
+            let floor = share.fixed + share.idle;
             Delay {
                 floor: floor.0,
-                mean: (stint.mean() - floor).0,
-                deviation: stint.deviation().0,
-                copies: stint.copies as i32,
+                mean: (share.mean() - floor).0,
+                deviation: share.deviation().0,
+                copies: share.copies as i32,
             }
         });
         let mut delays: Vec<Delay> = delays.collect();
@@ -116,14 +122,15 @@ mod tests {
         OwnerLoad { utilization, service: ServiceTime::Pareto { shape: 1.3, min: Seconds(1.0), max: Seconds(500.0) } }
     }
 
-    fn stint(owners: OwnerLoad, idle: f64) -> WorkShare {
+    fn share(owners: OwnerLoad, idle: f64) -> WorkShare {
         WorkShare { queue: OwnerQueue::new(owners), fixed: Seconds::ZERO, idle: Seconds(idle), doubt: 0.0, copies: 1 }
     }
 
     /// Job by job, sharing nothing with the code under test but the arrival rate.
     fn simulate(owners: OwnerLoad, idle: f64, random: &mut Random) -> Seconds {
         let gaps = Exp::new(OwnerQueue::new(owners).arrival_rate()).unwrap();
-        let (mut end, mut arrival) = (idle, gaps.sample(random));
+        let mut end = idle;
+        let mut arrival = gaps.sample(random);
         while arrival < end {
             end += match owners.service {
                 ServiceTime::Gamma { mean, deviation } => {
@@ -167,7 +174,7 @@ mod tests {
             let drawn = Distribution::of_samples(
                 (0..20_000).map(|_| OwnerQueue::new(owners).draw(Seconds(idle), random)).collect(),
             );
-            let exact = WorkShare::makespan(&[stint(owners, idle)]);
+            let exact = WorkShare::makespan(&[share(owners, idle)]);
             assert!(distance(&exact, &simulated) < 0.012, "law of {owners:?}");
             assert!(distance(&exact, &drawn) < 0.012, "sampler of {owners:?}");
         }
@@ -183,9 +190,9 @@ mod tests {
             pareto(0.6),
         ] {
             for idle in [1.0, 300.0, 1e5, 1e8] {
-                // A second, empty stint makes the moments come from the table.
-                let alone = stint(owners, idle);
-                let table = WorkShare::makespan(&[alone, stint(OwnerLoad::NONE, 0.0)]);
+                // A second, empty share makes the moments come from the table.
+                let alone = share(owners, idle);
+                let table = WorkShare::makespan(&[alone, share(OwnerLoad::NONE, 0.0)]);
                 assert!((table.mean() / alone.mean() - 1.0).abs() < 0.003, "mean of {owners:?} for {idle}");
                 assert!(
                     (table.deviation() / alone.deviation() - 1.0).abs() < 0.02,
@@ -197,18 +204,19 @@ mod tests {
 
     #[test]
     fn an_undisturbed_run_has_its_own_chance() {
-        let law = WorkShare::makespan(&[WorkShare { fixed: Seconds(0.1), ..stint(gamma(0.2, 100.0, 100.0), 60.0) }]);
-        assert_eq!(law.quantile(Probability::P50), Seconds(60.1));
-        assert_eq!(law.chance_by(Seconds(60.0)).value(), 0.0);
-        assert!((law.chance_by(Seconds(60.1)).value() - (-0.002_f64 * 60.0).exp()).abs() < 1e-9);
+        let completion =
+            WorkShare::makespan(&[WorkShare { fixed: Seconds(0.1), ..share(gamma(0.2, 100.0, 100.0), 60.0) }]);
+        assert_eq!(completion.quantile(Probability::P50), Seconds(60.1));
+        assert_eq!(completion.chance_by(Seconds(60.0)).value(), 0.0);
+        assert!((completion.chance_by(Seconds(60.1)).value() - (-0.002_f64 * 60.0).exp()).abs() < 1e-9);
     }
 
     #[test]
     fn several_cpus_multiply_and_the_quick_mean_is_near() {
-        let stints = [WorkShare { copies: 3, ..stint(gamma(0.3, 60.0, 60.0), 600.0) }, stint(pareto(0.4), 500.0)];
-        let chance = |stints: &[WorkShare]| WorkShare::makespan(stints).chance_by(Seconds(1000.0)).value();
-        let product = chance(&[WorkShare { copies: 1, ..stints[0] }]).powi(3) * chance(&stints[1..]);
-        assert!((chance(&stints) - product).abs() < 1e-3);
-        assert!((WorkShare::quick_mean_makespan(&stints) / WorkShare::makespan(&stints).mean() - 1.0).abs() < 0.01);
+        let shares = [WorkShare { copies: 3, ..share(gamma(0.3, 60.0, 60.0), 600.0) }, share(pareto(0.4), 500.0)];
+        let chance = |shares: &[WorkShare]| WorkShare::makespan(shares).chance_by(Seconds(1000.0)).value();
+        let product = chance(&[WorkShare { copies: 1, ..shares[0] }]).powi(3) * chance(&shares[1..]);
+        assert!((chance(&shares) - product).abs() < 1e-3);
+        assert!((WorkShare::quick_mean_makespan(&shares) / WorkShare::makespan(&shares).mean() - 1.0).abs() < 0.01);
     }
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use gleaner_model::Seconds;
 
-use super::shifts::Shifts;
-use super::{BUSIEST, LoadForecast, LoadPath};
+use super::open_hours::OpenHours;
+use crate::{BUSIEST, LoadForecast, LoadPath};
 
 const HORIZONS: [f64; 11] = [20.0, 60.0, 180.0, 600.0, 1800.0, 4500.0, 1e4, 2e4, 4e4, 86400.0, 604_800.0];
 /// A departure from the usual load is taken to have faded by half, on average, over three times this.
@@ -18,17 +18,17 @@ const CLOSED: f64 = 0.9999;
 pub struct Trend {
     loads: [f32; HORIZONS.len()],
     doubts: [f32; HORIZONS.len()],
-    /// Those two are of owners alone. The methods count closed hours as load too.
-    shifts: Option<Shifts>,
+    /// When the host is open. `loads` and `doubts` are of owners alone, but the methods count closed hours as load too.
+    hours: Option<OpenHours>,
 }
 
 impl Trend {
-    /// `None` if the prospect is a stationary queue.
-    pub fn of(prospect: &LoadForecast) -> Option<Self> {
-        let doubts = HORIZONS.map(|horizon| prospect.doubt(Seconds(horizon)) as f32);
-        let loads = HORIZONS.map(|horizon| prospect.load(Seconds(horizon)).clamp(0.0, BUSIEST) as f32);
-        let shifts = prospect.hours().map(|hours| Shifts::of(hours, Seconds::ZERO));
-        doubts.iter().any(|&doubt| doubt > 0.0).then_some(Self { loads, doubts, shifts })
+    /// Summarizes a forecast. `None` if it is a stationary queue.
+    pub fn of(forecast: &LoadForecast) -> Option<Self> {
+        let doubts = HORIZONS.map(|horizon| forecast.doubt(Seconds(horizon)) as f32);
+        let loads = HORIZONS.map(|horizon| forecast.load(Seconds(horizon)).clamp(0.0, BUSIEST) as f32);
+        let hours = forecast.hours().map(|hours| OpenHours::of(hours, Seconds::ZERO));
+        doubts.iter().any(|&doubt| doubt > 0.0).then_some(Self { loads, doubts, hours })
     }
 
     /// A stand-in for predicting afresh, where that would be too slow: the load is `present`, and returns to `usual`.
@@ -37,40 +37,44 @@ impl Trend {
         Self { loads: HORIZONS.map(|horizon| load(horizon).min(BUSIEST) as f32), ..*self }
     }
 
-    /// The same for a host with hours, at the end of the `recent` time in which its load was `present`.
+    /// Like `seeing`, for a host with hours, at the end of the `recent` time in which its load was `present`.
     pub fn seeing_within(&self, hours: &LoadPath, recent: Range<Seconds>, present: f64) -> Self {
         let was_open = hours.spare_by(recent.end) - hours.spare_by(recent.start) > (recent.end - recent.start) * 0.99;
         let seen = if was_open { self.seeing(present, self.loads[HORIZONS.len() - 1].into()) } else { *self };
-        Self { shifts: Some(Shifts::of(hours, recent.end)), ..seen }
+        Self { hours: Some(OpenHours::of(hours, recent.end)), ..seen }
     }
 
     pub fn has_hours(&self) -> bool {
-        self.shifts.is_some()
+        self.hours.is_some()
     }
 
+    /// The expected mean load from now until `horizon`.
     pub fn load(&self, horizon: Seconds) -> f64 {
         let owners = mean_until(&self.loads, horizon.0);
-        self.shifts.map_or(owners, |shifts| (1.0 - (1.0 - owners) * shifts.share(horizon)).min(CLOSED))
+        self.hours.map_or(owners, |hours| (1.0 - (1.0 - owners) * hours.share(horizon)).min(CLOSED))
     }
 
+    /// The standard deviation of the mean load until `horizon`.
     pub fn doubt(&self, horizon: Seconds) -> f64 {
-        mean_until(&self.doubts, horizon.0) * self.shifts.map_or(1.0, |shifts| shifts.share(horizon).max(1.0 - CLOSED))
+        mean_until(&self.doubts, horizon.0) * self.hours.map_or(1.0, |hours| hours.share(horizon).max(1.0 - CLOSED))
     }
 
     /// The expected time to get `idle` seconds of a CPU.
     pub fn time_for(&self, idle: Seconds) -> Seconds {
         let open = self.open_time_for(idle);
-        self.shifts.map_or(open, |shifts| shifts.time_for(open))
+        self.hours.map_or(open, |hours| hours.time_for(open))
     }
 
     fn open_time_for(&self, idle: Seconds) -> Seconds {
-        let (mut time, mut spare) = (0.0, 0.0);
+        let mut time = 0.0;
+        let mut spare = 0.0;
         for (horizon, load) in HORIZONS.into_iter().zip(self.loads) {
             let by_then = horizon * (1.0 - f64::from(load));
             if by_then > idle.0 {
                 return Seconds(time + (horizon - time) * (idle.0 - spare) / (by_then - spare));
             }
-            (time, spare) = (horizon, by_then);
+            time = horizon;
+            spare = by_then;
         }
         idle * (time / spare)
     }
@@ -93,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_busy_spell_slows_short_tasks_most_and_time_agrees_with_load() {
-        let trend = Trend { loads: [0.0; _], doubts: [0.1; _], shifts: None }.seeing(0.9, 0.2);
+        let trend = Trend { loads: [0.0; _], doubts: [0.1; _], hours: None }.seeing(0.9, 0.2);
         let stretches = [10.0, 1e3, 1e6].map(|idle| {
             let time = trend.time_for(Seconds(idle));
             assert!((time.0 * (1.0 - trend.load(time)) / idle - 1.0).abs() < 1e-9);

@@ -7,16 +7,17 @@ use rand_distr::StandardNormal;
 use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::erf::erfc;
 
-use super::Random;
+use crate::Random;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lognormal {
     pub mean: f64,
-    /// The deviation of its logarithm.
+    /// The standard deviation of the logarithm.
     pub spread: f64,
 }
 
 impl Lognormal {
+    /// A factor of mean 1.
     pub fn factor(spread: f64) -> Self {
         Self { mean: 1.0, spread }
     }
@@ -29,7 +30,7 @@ impl Lognormal {
         self.mean * self.spread.powi(2).exp_m1().sqrt()
     }
 
-    /// The mean of `count` independent ones.
+    /// The mean of `count` independent draws, as the lognormal with the same two moments (Fenton and Wilkinson).
     pub fn averaged(self, count: f64) -> Self {
         Self::with_moments(self.mean, self.deviation() / count.max(1.0).sqrt())
     }
@@ -38,7 +39,7 @@ impl Lognormal {
         if self.spread == 0.0 || bound <= 0.0 { f64::from(self.mean > bound) } else { above(self.score(bound)) }
     }
 
-    /// The mean of its excess over `bound`, which is zero where it is below.
+    /// The mean excess over `bound`, which counts as zero below it.
     pub fn excess(self, bound: f64) -> f64 {
         if self.spread == 0.0 || bound <= 0.0 {
             return (self.mean - bound).max(0.0);
@@ -46,7 +47,7 @@ impl Lognormal {
         (self.mean * above(self.score(bound) - self.spread) - bound * above(self.score(bound))).max(0.0)
     }
 
-    /// Its mean, given that it is above `bound`.
+    /// The mean, given that the value is above `bound`.
     pub fn mean_above(self, bound: f64) -> f64 {
         if self.spread == 0.0 || bound <= 0.0 || self.mean <= 0.0 {
             return self.mean.max(bound);
@@ -80,12 +81,12 @@ impl Lognormal {
 }
 
 /// The chance that a standard normal is above `score`.
-pub(super) fn above(score: f64) -> f64 {
+pub(crate) fn above(score: f64) -> f64 {
     erfc(score / SQRT_2) / 2.0
 }
 
 /// The mean of a standard normal, given that it is above `score`.
-pub(super) fn hazard(score: f64) -> f64 {
+pub(crate) fn hazard(score: f64) -> f64 {
     // Further out, the density and the chance both round to zero.
     if score > 25.0 { score + 1.0 / score } else { (-score * score / 2.0).exp() / (2.0 * PI).sqrt() / above(score) }
 }
@@ -98,7 +99,8 @@ mod tests {
 
     #[test]
     fn the_formulas_match_draws() {
-        let (law, random) = (Lognormal::with_moments(10.0, 6.0), &mut Random::seed_from_u64(1));
+        let law = Lognormal::with_moments(10.0, 6.0);
+        let random = &mut Random::seed_from_u64(1);
         let mut mean = |draw: &dyn Fn(&mut Random) -> f64| (0..40_000).map(|_| draw(random)).sum::<f64>() / 40_000.0;
         for bound in [4.0, 15.0] {
             let pairs = [

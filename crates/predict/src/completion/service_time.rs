@@ -1,23 +1,23 @@
-//! The law of an owner job's length.
+//! The distribution of an owner job's length.
 
 use num_complex::Complex64;
 use rand::RngExt;
 use rand_distr::{Distribution, Gamma, Poisson};
 
-use super::Random;
 use super::pareto::Pareto;
+use crate::Random;
 
 /// In a sum of Pareto jobs, about this many of the longest are drawn one by one.
 const DRAWN_SINGLY: f64 = 12.0;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Service {
+pub(super) enum JobLength {
     Constant(f64),
     Gamma { shape: f64, scale: f64 },
     Pareto(Pareto),
 }
 
-impl Service {
+impl JobLength {
     /// `E[S]` and `E[S²]`.
     pub(super) fn moments(&self) -> (f64, f64) {
         match *self {
@@ -27,6 +27,7 @@ impl Service {
         }
     }
 
+    /// `1 - E[exp(-zS)]`, without the cancellation that subtracting would bring for small `z`.
     pub(super) fn transform_complement(&self, z: Complex64) -> Complex64 {
         match *self {
             Self::Constant(length) => -exp_m1(-z * length),
@@ -78,7 +79,8 @@ fn gamma(shape: f64, scale: f64, random: &mut Random) -> f64 {
 
 fn exp_m1(z: Complex64) -> Complex64 {
     let (sin, cos) = (z.im / 2.0).sin_cos();
-    let (growth, versine) = (z.re.exp_m1(), 2.0 * sin * sin);
+    let growth = z.re.exp_m1();
+    let versine = 2.0 * sin * sin;
     Complex64::new(growth * (1.0 - versine) - versine, (growth + 1.0) * 2.0 * sin * cos)
 }
 

@@ -26,7 +26,8 @@ impl Pareto {
     /// `1 - E[exp(-zS)]`, without the cancellation that subtracting would bring for small `z`.
     pub(super) fn transform_complement(&self, z: Complex64) -> Complex64 {
         // In units of `min`, this is the integral of (1 - exp(-zx)) x^(-shape-1) from 1 to `top`.
-        let (z, top) = (z * self.min, self.max / self.min);
+        let z = z * self.min;
+        let top = self.max / self.min;
         let split = (SERIES_LIMIT / z.norm()).clamp(1.0, top);
         let mut sum = Complex64::ZERO;
         if split > 1.0 {

@@ -6,27 +6,29 @@ use gleaner_model::{OwnerLoad, Seconds, ServiceTime};
 use num_complex::Complex64;
 use rand::RngExt;
 
+use super::Lognormal;
 use super::pareto::Pareto;
-use super::service::Service;
-use super::{BUSIEST, Lognormal, Random};
+use super::service_time::JobLength;
+use crate::{BUSIEST, Random};
 
+/// The owners of one CPU: jobs that arrive as a Poisson process, and preempt any guest.
 #[derive(Clone, Copy, Debug)]
 pub struct OwnerQueue {
     utilization: f64,
     rate: f64,
-    service: Service,
-    /// The service time's, kept because they are slow to work out.
+    service: JobLength,
+    /// `E[S]` and `E[S²]` of the service time, kept because they are slow to work out.
     moments: (f64, f64),
 }
 
 impl OwnerQueue {
     pub fn new(owners: OwnerLoad) -> Self {
         let service = match owners.service {
-            ServiceTime::Gamma { mean, deviation } if deviation.0 < 1e-4 * mean.0 => Service::Constant(mean.0),
+            ServiceTime::Gamma { mean, deviation } if deviation.0 < 1e-4 * mean.0 => JobLength::Constant(mean.0),
             ServiceTime::Gamma { mean, deviation } => {
-                Service::Gamma { shape: (mean / deviation).powi(2), scale: deviation.0.powi(2) / mean.0 }
+                JobLength::Gamma { shape: (mean / deviation).powi(2), scale: deviation.0.powi(2) / mean.0 }
             }
-            ServiceTime::Pareto { shape, min, max } => Service::Pareto(Pareto { shape, min: min.0, max: max.0 }),
+            ServiceTime::Pareto { shape, min, max } => JobLength::Pareto(Pareto { shape, min: min.0, max: max.0 }),
         };
         let rate = if owners.utilization > 0.0 { owners.utilization / service.moments().0 } else { 0.0 };
         Self { utilization: owners.utilization, rate, service, moments: service.moments() }
@@ -56,7 +58,7 @@ impl OwnerQueue {
     }
 
     pub(super) fn constant_service(&self) -> Option<f64> {
-        if let Service::Constant(length) = self.service { Some(length) } else { None }
+        if let JobLength::Constant(length) = self.service { Some(length) } else { None }
     }
 
     /// The mean time to get `idle` seconds of the CPU.
@@ -64,6 +66,7 @@ impl OwnerQueue {
         idle * (1.0 / (1.0 - self.utilization))
     }
 
+    /// The standard deviation of the time to get `idle` seconds of the CPU.
     pub fn deviation(&self, idle: Seconds) -> Seconds {
         Seconds((self.rate * idle.0 * self.moments.1 / (1.0 - self.utilization).powi(3)).sqrt())
     }
@@ -79,7 +82,7 @@ impl OwnerQueue {
         Lognormal::with_moments(mean, (square - mean * mean).max(0.0).sqrt())
     }
 
-    /// As a guest feels it who escapes any busy period after `longest`.
+    /// The queue as a guest feels it who leaves any busy period after `longest`.
     pub fn cut_short(&self, longest: Seconds) -> Self {
         let (mean, square) = self.busy_moments();
         if self.rate == 0.0 || longest.0 <= 0.0 || square < 0.1 * mean * longest.0 {
@@ -96,7 +99,8 @@ impl OwnerQueue {
     /// Draws the time to get `idle` seconds of the CPU. The jobs that arrive during some time bring
     /// more time, in which more arrive, until none do.
     pub fn draw(&self, idle: Seconds, random: &mut Random) -> Seconds {
-        let (mut total, mut generation) = (0.0, idle.0);
+        let mut total = 0.0;
+        let mut generation = idle.0;
         // Near full utilization generations shrink very slowly, so the far ones count at their mean.
         for _ in 0..2000 {
             total += generation;
@@ -122,12 +126,14 @@ impl OwnerQueue {
     /// equation `φ = λ(1 - E[exp(-(s+φ)S)])` by secants from `guess`.
     pub(super) fn delay_exponent(&self, s: Complex64, guess: Complex64) -> Complex64 {
         let residual = |phi: Complex64| self.rate * self.service.transform_complement(s + phi) - phi;
-        let (mut before, mut residual_before) = (guess, residual(guess));
+        let mut before = guess;
+        let mut residual_before = residual(guess);
         let mut phi = before + residual_before;
         for _ in 0..200 {
             let here = residual(phi);
             let secant = phi - here * (phi - before).fdiv(here - residual_before);
-            (before, residual_before) = (phi, here);
+            before = phi;
+            residual_before = here;
             // Plain iteration is slow but always converges, and the root has no negative real part.
             phi = if secant.is_finite() && secant.re >= 0.0 { secant } else { phi + here };
             if here.norm_sqr() <= 1e-22 * phi.norm_sqr() {

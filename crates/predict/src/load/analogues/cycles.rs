@@ -1,21 +1,19 @@
 //! How closely a host keeps to the clock and the calendar.
 
-use super::grid::{CELLS_A_DAY, Grid};
+use crate::load::grid::{CELLS_AN_HOUR, Grid};
 
-pub(super) const CELLS_AN_HOUR: usize = CELLS_A_DAY / 24;
-
-/// Each is from 0, for no sign of that cycle, to 1 for one that repeats exactly.
+/// The strength of each cycle, from 0 for no sign of it to 1 for one that repeats exactly.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cycles {
     /// How much better an hour is told by the same hour yesterday than by those six hours before and after that.
     pub(super) daily: f64,
-    /// How much better it is told by the same hour last week than by the same hour some days ago.
+    /// How much better an hour is told by the same hour last week than by the same hour some days ago.
     pub(super) weekly: f64,
 }
 
 impl Cycles {
     pub(super) fn of(grid: &Grid) -> Self {
-        if !grid.keeps_time {
+        if !grid.keeps_time() {
             return Self::default();
         }
         let starts = (0..grid.len()).step_by(CELLS_AN_HOUR);

@@ -4,34 +4,36 @@ use std::sync::Arc;
 
 use gleaner_model::Seconds;
 
-use super::{OwnerQueue, Random};
+use crate::{OwnerQueue, Random};
 
 /// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
 pub const BUSIEST: f64 = 0.98;
 
-/// The owners' share of a guest's CPU, as steps. Times count from the start of the course.
+/// The owners' share of a guest's CPU, as a step function. Times count from the start of the path.
 #[derive(Clone, Debug)]
 pub struct LoadPath {
-    /// Each step's end, and the spare seconds up to then. The first is where it begins.
+    /// Each step's end, and the spare seconds up to then. The first knot is where the path begins.
     knots: Vec<(f64, f64)>,
     /// The load after the last step, for ever.
     beyond: f64,
     /// The jobs that make up the load, where they make it vary within a step.
     jobs: Option<OwnerQueue>,
-    /// Its spare seconds are those in which the host is open. The knots' times count only those.
+    /// When the host is open, as a path whose spare seconds are the open ones. The knots' times count only those.
     hours: Option<Arc<LoadPath>>,
 }
 
 impl LoadPath {
-    /// Each step is its end and its load, from 0 to 1. Ends rise.
+    /// A path of `steps`, each given as its end and its load from 0 to 1. The ends must rise.
     pub fn new(steps: impl IntoIterator<Item = (Seconds, f64)>, beyond: f64, jobs: Option<OwnerQueue>) -> Self {
         let knots = steps.into_iter().scan((0.0, 0.0), |(time, spare), (end, load)| {
-            (*spare, *time) = (*spare + (end.0 - *time) * (1.0 - load), end.0);
+            *spare += (end.0 - *time) * (1.0 - load);
+            *time = end.0;
             Some((*time, *spare))
         });
         Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs, hours: None }
     }
 
+    /// The path of a stationary queue.
     pub fn steady(queue: OwnerQueue) -> Self {
         Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue), hours: None }
     }
@@ -41,10 +43,14 @@ impl LoadPath {
         let Some(open) = &hours else { return self };
         let mut knots = vec![(0.0, 0.0)];
         for next in 1..self.knots.len() {
-            let (end, (from, spare)) = (open.spare_by(Seconds(self.knots[next].0)).0, knots[knots.len() - 1]);
-            knots.extend((end > from).then(|| (end, spare + (end - from) * self.share_before(next))));
+            let end = open.spare_by(Seconds(self.knots[next].0)).0;
+            let (from, spare) = knots[knots.len() - 1];
+            if end > from {
+                knots.push((end, spare + (end - from) * self.share_before(next)));
+            }
         }
-        (self.knots, self.hours) = (knots, hours);
+        self.knots = knots;
+        self.hours = hours;
         self
     }
 
@@ -61,11 +67,13 @@ impl LoadPath {
         self.hours.as_ref().map_or(open, |hours| hours.end(Seconds::ZERO, open))
     }
 
-    pub(super) fn turns_after(&self, time: Seconds) -> impl Iterator<Item = Seconds> {
+    /// The ends of the steps after `time`.
+    pub(crate) fn step_ends_after(&self, time: Seconds) -> impl Iterator<Item = Seconds> {
         self.knots.iter().map(|&(end, _)| Seconds(end)).filter(move |&end| end > time)
     }
 
-    pub(super) fn usual_share(&self) -> f64 {
+    /// The spare share after the last step.
+    pub(crate) fn usual_share(&self) -> f64 {
         1.0 - self.beyond
     }
 
@@ -77,7 +85,7 @@ impl LoadPath {
         }
     }
 
-    /// It will not be asked about earlier times again.
+    /// Frees the steps before `time`. The path must not be asked about earlier times again.
     pub fn forget_before(&mut self, time: Seconds) {
         let time = self.open_by(time);
         let past = self.knots.partition_point(|&(end, _)| end <= time.0).saturating_sub(1);
@@ -86,10 +94,11 @@ impl LoadPath {
         }
     }
 
-    /// The same course, with times counted from `delay`.
+    /// The same path, with times counted from `delay`.
     pub fn after(mut self, delay: Seconds) -> Self {
         if delay > Seconds::ZERO {
-            let (before, open) = (self.spare_by(delay).0, self.open_by(delay));
+            let before = self.spare_by(delay).0;
+            let open = self.open_by(delay);
             self.hours = self.hours.map(|hours| Arc::unwrap_or_clone(hours).after(delay).into());
             let later =
                 self.knots.iter().filter(|(end, _)| *end > open.0).map(|(end, spare)| (end - open.0, spare - before));
@@ -98,7 +107,7 @@ impl LoadPath {
         self
     }
 
-    /// When its last step ends.
+    /// When the last step ends.
     pub fn extent(&self) -> Seconds {
         self.when_open_for(Seconds(self.knots[self.knots.len() - 1].0))
     }
@@ -122,7 +131,7 @@ impl LoadPath {
         self.when_open_for(Seconds(from + (goal - spare) / self.share_before(next))).max(start)
     }
 
-    /// The same, with the jobs drawn: an M/G/1 queue at the mean load of that stretch.
+    /// Like `end`, but with the owners' jobs drawn: an M/G/1 queue at the mean load of that stretch.
     pub fn draw_end(&self, start: Seconds, idle: Seconds, random: &mut Random) -> Seconds {
         let end = self.end(start, idle);
         let load = 1.0 - idle / (self.open_by(end) - self.open_by(start));
@@ -141,6 +150,7 @@ impl LoadPath {
             .map_or(Seconds::ZERO, |jobs| jobs.at_utilization(load).draw_backlog(random).min(time))
     }
 
+    /// The spare share in the step that ends at that knot.
     fn share_before(&self, knot: usize) -> f64 {
         let (from, spare) = self.knots[knot - 1];
         self.knots.get(knot).map_or(1.0 - self.beyond, |(end, later)| (later - spare) / (end - from))
@@ -153,10 +163,10 @@ mod tests {
 
     #[test]
     fn work_waits_out_a_saturated_step_and_goes_on_past_the_last() {
-        let course = LoadPath::new([(Seconds(10.0), 0.5), (Seconds(20.0), 1.0), (Seconds(30.0), 0.0)], 0.75, None);
-        let ends = [(0.0, 5.0), (4.0, 4.0), (12.0, 0.0), (25.0, 6.0)]
-            .map(|(at, idle)| course.end(Seconds(at), Seconds(idle)).0);
+        let path = LoadPath::new([(Seconds(10.0), 0.5), (Seconds(20.0), 1.0), (Seconds(30.0), 0.0)], 0.75, None);
+        let ends =
+            [(0.0, 5.0), (4.0, 4.0), (12.0, 0.0), (25.0, 6.0)].map(|(at, idle)| path.end(Seconds(at), Seconds(idle)).0);
         assert_eq!(ends, [10.0, 21.0, 12.0, 34.0]);
-        assert_eq!(course.spare_by(Seconds(34.0)), Seconds(16.0));
+        assert_eq!(path.spare_by(Seconds(34.0)), Seconds(16.0));
     }
 }

@@ -1,14 +1,15 @@
-//! A level of load about which little is known: for a host just met, or beyond the reach of its history.
+//! The prior on a host's level of load: for a host just met, or beyond the reach of its history. The level is
+//! probit-normal, so that it lies between 0 and 1.
 
 use std::f64::consts::SQRT_2;
 
 use gleaner_model::{Sample, Seconds};
 use statrs::function::erf::erfc_inv;
 
-use super::stationary::USUAL_UTILIZATION;
+use super::mg1::USUAL_UTILIZATION;
 use super::{Crowding, latest, total};
 use crate::BUSIEST;
-use crate::lognormal::above;
+use crate::completion::lognormal::above;
 
 /// History of this length counts as one independent look at a host's level of load.
 const ONE_LOOK: Seconds = Seconds(600.0);
@@ -16,14 +17,14 @@ const ONE_LOOK: Seconds = Seconds(600.0);
 const SPREAD: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Guess {
+pub(super) struct LevelPrior {
     pub(super) mean: f64,
     /// The normal score of the median level.
     centre: f64,
 }
 
-impl Guess {
-    /// From the mean and the last of the loads seen in `watched`, and the load since boot.
+impl LevelPrior {
+    /// The prior from the mean and the last of the loads seen in `watched`, and from the load since boot.
     pub(super) fn new(mean: f64, present: f64, watched: Seconds, long_run: f64) -> Self {
         let seen = (2.0 * mean + present) / 3.0;
         // The counters since boot, and what is usual, are worth half a look each; a probe is worth two.
@@ -43,7 +44,7 @@ impl Guess {
         chance_below(self.centre + SPREAD * score).min(BUSIEST)
     }
 
-    /// By three-point Gauss-Hermite quadrature.
+    /// The level's standard deviation, by three-point Gauss-Hermite quadrature.
     pub(super) fn deviation(self) -> f64 {
         let far = 3_f64.sqrt();
         let square = |score| (self.level(score) - self.mean).powi(2);

@@ -2,9 +2,9 @@
 
 use gleaner_model::{Seconds, usable};
 
-use super::LoadPath;
+use crate::LoadPath;
 
-/// For a queue that has never been waited in.
+/// The wait that is assumed of a queue that has never been waited in.
 const FIRST_GUESS: Seconds = Seconds::MINUTE;
 /// The next wait may be unlike any so far. These multiples of the usual one stand for that.
 const SURPRISES: [f64; 3] = [0.3, 1.0, 3.0];
@@ -65,8 +65,8 @@ mod tests {
         let after = |waited| BatchWaits { waits: vec![Seconds(600.0); 9], waited: Seconds(waited), granted: 0.0 };
         assert_eq!([0.0, 500.0, 2000.0].map(|waited| after(waited).left().0), [600.0, 100.0, 2000.0]);
 
-        let done = |queueing: BatchWaits, work| {
-            queueing.openings(Seconds(2000.0)).0.end(Seconds::ZERO, Seconds(work)).0.round()
+        let done = |batch_waits: BatchWaits, work| {
+            batch_waits.openings(Seconds(2000.0)).0.end(Seconds::ZERO, Seconds(work)).0.round()
         };
         assert_eq!([60.0, 3600.0].map(|work| done(after(0.0), work)), [660.0, 5000.0]);
         assert_eq!(done(BatchWaits { granted: 0.5, ..after(0.0) }, 60.0), 120.0);

@@ -2,14 +2,14 @@
 
 use gleaner_model::{Hours, Moment, Seconds, Span};
 
-use super::LoadPath;
+use crate::LoadPath;
 
 /// Hours are followed for this long. After that, a host is open for its usual share of every moment.
 const FOLLOWED: Seconds = Seconds(8.0 * 7.0 * 86400.0);
 /// The openings and closings that planning knows of.
-const TURNS: usize = 12;
+const CHANGES: usize = 12;
 
-/// A course in which the spare seconds are the open ones. `None` if the host never closes.
+/// A path in which the spare seconds are the open ones. `None` if the host never closes.
 pub fn open_time(hours: &Hours, now: Moment) -> Option<LoadPath> {
     let closed = hours.closed_within(Span { start: now, end: now + FOLLOWED });
     let share = closed.iter().map(|span| span.length()).sum::<Seconds>() / FOLLOWED;
@@ -18,22 +18,23 @@ pub fn open_time(hours: &Hours, now: Moment) -> Option<LoadPath> {
     (!closed.is_empty()).then(|| LoadPath::new(steps, share, None))
 }
 
-/// The next few turns of that clock, in a form that is quick to copy.
+/// The next few openings and closings of a host, in a form that is quick to copy.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shifts {
+pub(super) struct OpenHours {
     /// Times from now, each with the open seconds up to then.
-    turns: [(f32, f32); TURNS],
+    changes: [(f32, f32); CHANGES],
     usual_share: f32,
 }
 
-impl Shifts {
+impl OpenHours {
     pub(super) fn of(open: &LoadPath, now: Seconds) -> Self {
-        let (mut times, mut last) = (open.turns_after(now), now);
-        let turns = std::array::from_fn(|_| {
+        let mut times = open.step_ends_after(now);
+        let mut last = now;
+        let changes = std::array::from_fn(|_| {
             last = times.next().unwrap_or(last);
             ((last - now).0 as f32, (open.spare_by(last) - open.spare_by(now)).0 as f32)
         });
-        Self { turns, usual_share: open.usual_share() as f32 }
+        Self { changes, usual_share: open.usual_share() as f32 }
     }
 
     /// The share of the time until `horizon` in which the host is open.
@@ -47,10 +48,10 @@ impl Shifts {
         Seconds(self.follow(open.0, |(time, open)| (open, time), 1.0 / f64::from(self.usual_share)))
     }
 
-    /// The first `y` at `x`, with turns seen as `(x, y)`, and `slope` after the last.
+    /// The first `y` at `x`, with the changes seen as points `(x, y)`, and `slope` after the last.
     fn follow(&self, x: f64, view: fn((f64, f64)) -> (f64, f64), slope: f64) -> f64 {
         let mut from = (0.0, 0.0);
-        for to in self.turns.map(|(time, open)| view((time.into(), open.into()))) {
+        for to in self.changes.map(|(time, open)| view((time.into(), open.into()))) {
             if x <= to.0 {
                 return if to.0 > from.0 { from.1 + (to.1 - from.1) * (x - from.0) / (to.0 - from.0) } else { from.1 };
             }
@@ -76,9 +77,9 @@ mod tests {
         assert_eq!([1.0, 10.5, 11.5].map(|idle| half_busy.end(hours(1.0), hours(idle))), [8.0, 18.0, 31.0].map(hours));
         assert_eq!(half_busy.after(hours(20.0)).end(Seconds::ZERO, hours(1.0)), hours(11.0));
 
-        let shifts = Shifts::of(&open, hours(7.0));
-        assert_eq!([0.0, 11.0, 12.0].map(|open| shifts.time_for(hours(open))), [0.0, 11.0, 24.0].map(hours));
-        assert_eq!([1.0, 22.0].map(|horizon| shifts.share(hours(horizon))), [1.0, 0.5]);
-        assert!((shifts.share(hours(2400.0)) - 0.5).abs() < 0.01);
+        let quick = OpenHours::of(&open, hours(7.0));
+        assert_eq!([0.0, 11.0, 12.0].map(|open| quick.time_for(hours(open))), [0.0, 11.0, 24.0].map(hours));
+        assert_eq!([1.0, 22.0].map(|horizon| quick.share(hours(horizon))), [1.0, 0.5]);
+        assert!((quick.share(hours(2400.0)) - 0.5).abs() < 0.01);
     }
 }

@@ -6,10 +6,8 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::LoadForecast;
-use super::cycles::CELLS_AN_HOUR;
-use super::future::Luck;
-use super::grid::Grid;
-use super::prospect::Ranking;
+use super::analogues::{NormalScores, Ranking};
+use super::grid::{CELLS_AN_HOUR, Grid};
 use crate::{LoadPath, Random};
 
 /// Hosts are compared on the last 16 days, in blocks of three hours.
@@ -19,7 +17,7 @@ const BLOCKS_A_DAY: usize = 8;
 /// This much of each host's chance is common to all in the long run, and half as much over `SHARING_TAKES`.
 const SHARED: f64 = 0.6;
 const SHARING_TAKES: Seconds = Seconds(7200.0);
-/// That holds in full for a mean correlation of this much, and for a few hosts, whose independence may be chance.
+/// `SHARED` holds in full for a mean correlation of this much, and for a few hosts, whose independence may be chance.
 const CLEAR_CORRELATION: f64 = 0.05;
 const FEW_HOSTS: usize = 8;
 /// With this many blocks, half of a host's own chance is taken from them.
@@ -27,116 +25,120 @@ const FEW_BLOCKS: f64 = 8.0;
 
 /// A host's changes of load from block to block, beyond what the time of day explains.
 ///
-/// Blocks are numbered from the epoch, so that all hosts' line up. The scalar product of two hosts' swings is their
+/// Blocks are numbered from the epoch, so that all hosts' line up. The scalar product of two hosts' changes is their
 /// correlation, so one random weight for each block gives every pair its own, at a cost linear in hosts.
 #[derive(Debug)]
-pub(super) struct Swings {
+pub(super) struct LoadChanges {
     by_block: [f32; BLOCKS],
-    /// The share of the variance that they do not speak for.
+    /// The share of the variance that the blocks do not account for.
     unknown: f64,
 }
 
-impl Swings {
+impl LoadChanges {
     const NONE: Self = Self { by_block: [0.0; BLOCKS], unknown: 1.0 };
 
     pub(super) fn of(grid: &Grid, now: Moment) -> Self {
-        if !grid.keeps_time {
+        if !grid.keeps_time() {
             return Self::NONE;
         }
         let cells = 24 / BLOCKS_A_DAY * CELLS_AN_HOUR;
-        let length = grid.cell * cells as f64;
+        let length = grid.cell() * cells as f64;
         let load = |block: f64| {
-            let start = grid.len() as f64 + (Moment(block * length.0) - grid.end) / grid.cell;
-            (0.0..grid.len() as f64)
-                .contains(&start)
-                .then(|| grid.known_mean(start as usize, start as usize + cells))?
+            let start = grid.len() as f64 + (Moment(block * length.0) - grid.end()) / grid.cell();
+            if !(0.0..grid.len() as f64).contains(&start) {
+                return None;
+            }
+            grid.known_mean(start as usize, start as usize + cells)
         };
         let mut changes = [None; BLOCKS];
         for block in (1..=BLOCKS).map(|ago| (now.0 / length.0).floor() - ago as f64) {
             let change = load(block).zip(load(block - 1.0)).map(|(load, before)| load - before);
             changes[block.rem_euclid(BLOCKS as f64) as usize % BLOCKS] = change;
         }
-        let swings: [f64; BLOCKS] = std::array::from_fn(|block| {
+        let residuals: [f64; BLOCKS] = std::array::from_fn(|block| {
             let alike = || changes.iter().skip(block % BLOCKS_A_DAY).step_by(BLOCKS_A_DAY).flatten();
             let usual = alike().sum::<f64>() / (alike().count() + 1) as f64;
-            // The root keeps one big swing from deciding everything.
+            // The root keeps one big change from deciding everything.
             changes[block].map_or(0.0, |change| (change - usual).abs().sqrt().copysign(change - usual))
         });
-        let size = swings.iter().map(|swing| swing * swing).sum::<f64>();
+        let size = residuals.iter().map(|change| change * change).sum::<f64>();
         if size < 1e-6 {
             return Self::NONE;
         }
         let unknown = FEW_BLOCKS / (FEW_BLOCKS + changes.iter().flatten().count() as f64);
-        Self { by_block: swings.map(|swing| (swing * ((1.0 - unknown) / size).sqrt()) as f32), unknown }
+        Self { by_block: residuals.map(|change| (change * ((1.0 - unknown) / size).sqrt()) as f32), unknown }
     }
 }
 
-/// How far hosts have shown that they belong together, up to 1.
-fn kinship(hosts: &[&Swings]) -> f64 {
+/// How strongly the hosts have moved together, up to 1.
+fn cohesion(hosts: &[&LoadChanges]) -> f64 {
     if hosts.len() <= FEW_HOSTS {
         return 1.0;
     }
-    let vectors = || hosts.iter().map(|swings| SVector::from(swings.by_block));
+    let vectors = || hosts.iter().map(|changes| SVector::from(changes.by_block));
     let alone: f32 = vectors().map(|vector| vector.norm_squared()).sum();
     let together = vectors().sum::<SVector<f32, BLOCKS>>().norm_squared();
     let correlation = f64::from(together / alone - 1.0) / (hosts.len() - 1) as f64;
     (correlation / CLEAR_CORRELATION).clamp(FEW_HOSTS as f64 / hosts.len() as f64, 1.0)
 }
 
-/// The chances that all hosts of one future share.
-struct Weather {
+/// The random factors that all hosts of one future share.
+struct CommonFactors {
     by_block: [f32; BLOCKS],
     common: f64,
     /// The share of the variance that `common` has.
     shared: f64,
 }
 
-impl Weather {
+impl CommonFactors {
     fn draw(pool: &PoolForecast, horizon: Seconds, random: &mut Random) -> Self {
         let by_block =
-            if pool.has_swings { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
-        let shared = SHARED * pool.kinship * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
+            if pool.has_changes { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
+        let shared = SHARED * pool.cohesion * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
         Self { by_block, common: random.sample(StandardNormal), shared }
     }
 
     /// A standard normal score for a host.
-    fn score(&self, swings: &Swings, random: &mut Random) -> f64 {
-        let known = f64::from(SVector::from(self.by_block).dot(&SVector::from(swings.by_block)));
-        let own = known + swings.unknown.sqrt() * random.sample::<f64, _>(StandardNormal);
+    fn score(&self, changes: &LoadChanges, random: &mut Random) -> f64 {
+        let known = f64::from(SVector::from(self.by_block).dot(&SVector::from(changes.by_block)));
+        let own = known + changes.unknown.sqrt() * random.sample::<f64, _>(StandardNormal);
         self.shared.sqrt() * self.common + (1.0 - self.shared).sqrt() * own
     }
 }
 
-/// The prospects of a pool's hosts, and how they move together.
+/// The load forecasts of a pool's hosts, and how they move together.
 #[derive(Clone, Debug)]
 pub struct PoolForecast {
     hosts: Vec<Option<(LoadForecast, Ranking)>>,
-    has_swings: bool,
-    kinship: f64,
+    has_changes: bool,
+    cohesion: f64,
 }
 
 impl PoolForecast {
-    /// By host id, with `None` for a host that is not in use. Each was made at the same moment.
+    /// Takes each host's forecast by id, with `None` for a host that is not in use. All were made at the same moment.
     pub fn new(hosts: Vec<Option<LoadForecast>>) -> Self {
-        let swings = Vec::from_iter(
-            hosts.iter().flatten().filter_map(LoadForecast::swings).filter(|swings| swings.unknown < 1.0),
+        let changes = Vec::from_iter(
+            hosts.iter().flatten().filter_map(LoadForecast::changes).filter(|changes| changes.unknown < 1.0),
         );
-        let (has_swings, kinship) = (!swings.is_empty(), kinship(&swings));
-        let ranked = |prospect: LoadForecast| {
-            let ranking = prospect.ranking();
-            (prospect, ranking)
+        let has_changes = !changes.is_empty();
+        let cohesion = cohesion(&changes);
+        let ranked = |forecast: LoadForecast| {
+            let ranking = forecast.ranking();
+            (forecast, ranking)
         };
-        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_swings, kinship }
+        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_changes, cohesion }
     }
 
     /// One future for each host, in detail until about `horizon`.
     pub fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<LoadPath>> {
-        let [load, pace] = [(); 2].map(|()| Weather::draw(self, horizon, random));
-        let mut draw = |(prospect, ranking): &(LoadForecast, Ranking)| {
-            let swings = prospect.swings().unwrap_or(&Swings::NONE);
-            let luck =
-                |random: &mut Random| Luck { load: load.score(swings, random), pace: pace.score(swings, random) };
-            prospect.draw(ranking, luck, horizon, random).within(prospect.draw_hours(random))
+        let [load, pace] = [(); 2].map(|()| CommonFactors::draw(self, horizon, random));
+        let mut draw = |(forecast, ranking): &(LoadForecast, Ranking)| {
+            let changes = forecast.changes().unwrap_or(&LoadChanges::NONE);
+            let scores = |random: &mut Random| NormalScores {
+                load: load.score(changes, random),
+                pace: pace.score(changes, random),
+            };
+            forecast.draw(ranking, scores, horizon, random).within(forecast.draw_hours(random))
         };
         self.hosts.iter().map(|host| host.as_ref().map(&mut draw)).collect()
     }

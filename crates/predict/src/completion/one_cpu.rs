@@ -1,4 +1,5 @@
-//! The exact distribution of the time that one CPU takes to give a guest its idle seconds.
+//! The exact distribution of the time that one CPU takes to give a guest its idle seconds, by numerical inversion of
+//! its Laplace transform.
 
 use std::f64::consts::PI;
 
@@ -21,7 +22,7 @@ const NEVER_BELOW: f64 = 5.5;
 const ORIGIN_BELOW: f64 = 9.0;
 const MOST_STEPS: u64 = 20_000;
 
-pub(super) struct Completion {
+pub(super) struct CompletionTime {
     queue: OwnerQueue,
     idle: f64,
     mean_delay: f64,
@@ -30,15 +31,16 @@ pub(super) struct Completion {
     steps: Option<(f64, Vec<f64>)>,
 }
 
-impl Completion {
+impl CompletionTime {
     pub(super) fn new(queue: OwnerQueue, idle: Seconds) -> Self {
-        let (mean_delay, deviation) = ((queue.mean(idle) - idle).0, queue.deviation(idle).0);
+        let mean_delay = (queue.mean(idle) - idle).0;
+        let deviation = queue.deviation(idle).0;
         let steps = queue.constant_service().filter(|_| deviation > 0.0);
         let steps = steps.and_then(|length| Some((length, borel_tanner(queue.arrival_rate(), idle.0, length)?)));
         Self { queue, idle: idle.0, mean_delay, deviation, steps }
     }
 
-    /// The chance of finishing before this is too small to count.
+    /// The time before which the chance of finishing is too small to count.
     pub(super) fn earliest(&self) -> Seconds {
         Seconds(self.idle + (self.mean_delay - NEVER_BELOW * self.deviation).max(0.0))
     }
@@ -66,7 +68,9 @@ impl Completion {
         let is_bumpy = self.queue.service_deviation() < self.queue.service_mean() * 0.2;
         let terms = if is_bumpy { TERMS_WHEN_BUMPY } else { TERMS };
 
-        let (mut phi, mut sum, mut average) = (Complex64::ZERO, 0.0, 0.0);
+        let mut phi = Complex64::ZERO;
+        let mut sum = 0.0;
+        let mut average = 0.0;
         let mut weight = 0.5_f64.powi(AVERAGED as i32);
         for k in 0..=terms + AVERAGED {
             let s = Complex64::new(DAMPING / 2.0, PI * k as f64) / time;
@@ -91,7 +95,8 @@ impl Completion {
 /// The Borel-Tanner law: `n` jobs are served with chance `(w/t) Poisson(n; λt)`, at `t = w + nS`.
 /// `None` if there are so many steps that the distribution is as good as smooth.
 fn borel_tanner(rate: f64, idle: f64, length: f64) -> Option<Vec<f64>> {
-    let (mut more_than, mut left) = (Vec::new(), 1.0);
+    let mut more_than = Vec::new();
+    let mut left = 1.0;
     for jobs in 0..MOST_STEPS {
         let time = idle + jobs as f64 * length;
         left -= idle / time * (jobs as f64 * (rate * time).ln() - rate * time - ln_factorial(jobs)).exp();
