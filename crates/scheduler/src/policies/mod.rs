@@ -1,71 +1,49 @@
-//! Planning: one file for each policy, and the parts that they share.
+//! Scheduling policies: each turns a workload and a pool of hosts into a static plan at mean load.
+//!
+//! Start with [`Policy`], and then with any file of `catalogue`, which has one for each name that `--policy` takes. The
+//! other modules are what the policies are made of:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `placement` | A plan under construction: when slots, GPUs and links are free, and where a task fits |
+//! | `greedy` | The loop of min-min, max-min and sufferage |
+//! | `queue` | The plan that self-scheduling from one queue would follow |
+//! | `graph` | List scheduling for dependencies and transfers, and local search over its priority lists |
+//! | `host_set` | Mean-time partition, and the search for the set of hosts with the shortest expected makespan |
+//! | `optimizer` | The annealer of `auto` for independent tasks, guided by the prices of `bound` |
+//! | `mapping` | The search space of `genetic` and `annealing` for independent tasks |
+//! | `bound` | A lower bound on the makespan |
+//! | `progress` | When a search stops |
+//!
+//! A *bar* is one task on neighbouring slots of one host, from its start to its end, as in a Gantt chart. To *book* a
+//! bar is to add it to a plan. A *family* is a set of tasks that differ only in work. A *step* is the unit of search
+//! effort, counted so that a plan does not depend on the speed of the machine that makes it.
 
-mod annealing;
-mod apples;
-mod auto;
-mod board;
 mod bound;
-mod calendar;
-mod choice;
-mod dsc;
-mod genetic;
-mod ghs;
-mod ghs_optimal;
+mod catalogue;
 mod graph;
 mod greedy;
-mod heft;
-mod max_min;
-mod mcp;
-mod min_min;
+mod host_set;
+mod mapping;
 mod optimizer;
-mod order;
-mod partition;
+mod placement;
 mod progress;
 mod queue;
-mod rations;
-mod refine;
-mod score;
-mod search;
-mod sufferage;
-mod survey;
-mod table;
-mod timeline;
-mod traffic;
-mod trials;
-mod verdicts;
-mod workqueue;
-mod workqueue_replicated;
-mod xsufferage;
 
+pub use catalogue::POLICIES;
 use gleaner_model::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use gleaner_predict::{Costs, Pool};
 pub use graph::{revise, steps_to_revise};
 
-/// The first is the default.
-pub const POLICIES: [Policy; 15] = [
-    auto::POLICY,
-    ghs::POLICY,
-    ghs_optimal::POLICY,
-    min_min::POLICY,
-    max_min::POLICY,
-    sufferage::POLICY,
-    xsufferage::POLICY,
-    workqueue::POLICY,
-    workqueue_replicated::POLICY,
-    apples::POLICY,
-    genetic::POLICY,
-    annealing::POLICY,
-    heft::POLICY,
-    mcp::POLICY,
-    dsc::POLICY,
-];
-
+/// A way to make a plan, and what the engine does with that plan during a run.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
+    /// What `--policy` takes.
     pub name: &'static str,
+    /// One line for `--help`.
     pub summary: &'static str,
     pub mode: ExecutionMode,
-    /// Tasks that fit no usable host are left out of the plan.
+    /// Makes the plan. Tasks that fit no usable host are left out of it.
     pub plan: fn(&PlanningInput, SearchBudget) -> Result<Plan, TooManyHosts>,
 }
 
@@ -84,7 +62,7 @@ pub enum ExecutionMode {
 }
 
 impl ExecutionMode {
-    /// Whether a host that joins late soon gets work.
+    /// Whether a host that joins during a run soon gets work.
     pub fn takes_latecomers(self) -> bool {
         matches!(self, Self::Adaptive | Self::Queue { .. })
     }
@@ -94,6 +72,7 @@ impl ExecutionMode {
 #[derive(Clone, Copy, Debug)]
 pub struct Steps(pub u64);
 
+/// How long a policy may search, and the seed of its random draws.
 #[derive(Clone, Copy, Debug)]
 pub struct SearchBudget {
     pub steps: Steps,
@@ -120,13 +99,16 @@ pub struct PlanningInput<'a> {
 /// How a task would run on a host.
 #[derive(Clone, Copy, Debug)]
 pub struct RunEstimate {
+    /// How many slots the task takes.
     pub width: u32,
+    /// The task's time if the host had no other load.
     pub idle: Seconds,
+    /// The task's expected time under the host's owner load.
     pub mean: Seconds,
 }
 
 impl PlanningInput<'_> {
-    /// `None` if the task may not or cannot run there.
+    /// How `task` would run on `host`, or `None` if it may not or cannot run there.
     pub fn run(&self, task: TaskId, host: HostId) -> Option<RunEstimate> {
         let demand = self.workload.demand(task);
         let capacity = self.pool.get(host).filter(|_| self.workload.allows(&demand.needs, host))?;
@@ -139,11 +121,12 @@ impl PlanningInput<'_> {
         })
     }
 
-    /// What one call of `run` costs.
-    fn steps_a_run(&self, task: TaskId) -> u64 {
+    /// The search steps that one call of `run` is charged.
+    fn steps_per_run(&self, task: TaskId) -> u64 {
         if self.workload.demand(task).needs.host_costs.is_empty() { 1 } else { 3 }
     }
 
+    /// Whether any usable host can run the task.
     pub fn has_host_for(&self, task: TaskId) -> bool {
         self.pool.usable().any(|(host, _)| self.run(task, host).is_some())
     }

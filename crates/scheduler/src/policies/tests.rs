@@ -34,11 +34,12 @@ fn within<T>(scenario: &Scenario, running: &[Bar], look: impl FnOnce(&PlanningIn
 
 fn plan_with(scenario: &Scenario, name: &str, running: &[Bar], steps: u64, seed: u64) -> Plan {
     let policy = POLICIES.iter().find(|policy| policy.name == name).unwrap();
-    within(scenario, running, |situation| (policy.plan)(situation, SearchBudget { steps: Steps(steps), seed }).unwrap())
+    within(scenario, running, |input| (policy.plan)(input, SearchBudget { steps: Steps(steps), seed }).unwrap())
 }
 
 fn taken(host: usize, slot: u32, until: f64) -> Bar {
-    let (task, host) = (TaskId::default(), HostId::new(host));
+    let task = TaskId::default();
+    let host = HostId::new(host);
     Bar { task, host, slot, width: 1, start: Seconds::ZERO, end: Seconds(until) }
 }
 
@@ -83,10 +84,10 @@ fn each_host_gets_its_reason() {
     let mut scenario =
         Scenario::on([host(1, 1.0, 0.0), host(2, 1.0, 0.0), host(2, 0.01, 0.0), host(1, 9.0, 0.0), host(1, 1.0, 0.0)]);
     scenario.pool.0[4] = None;
-    let verdicts = scenario.task(10.0, only_on(0), &[]).task(10.0, wide, &[]).plan("ghs").selections;
+    let selections = scenario.task(10.0, only_on(0), &[]).task(10.0, wide, &[]).plan("ghs").selections;
     assert!(
         matches!(
-            verdicts[..],
+            selections[..],
             [
                 HostSelection::Needed,
                 HostSelection::Helps { .. },
@@ -95,7 +96,7 @@ fn each_host_gets_its_reason() {
                 HostSelection::Absent
             ]
         ),
-        "{verdicts:?}"
+        "{selections:?}"
     );
 }
 
@@ -116,8 +117,8 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
         let mean = |policy| {
             let mut case = scenario.case(policy);
             case.config.budget = Steps(20_000_000);
-            let care = ForecastOptions { effort: 0, seed: 0, delay: Seconds::ZERO };
-            forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, care).unwrap().distribution.mean()
+            let options = ForecastOptions { effort: 0, seed: 0, delay: Seconds::ZERO };
+            forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, options).unwrap().distribution.mean()
         };
         assert!((0.999..1.03).contains(&(mean("ghs") / mean("ghs-optimal"))), "seed {seed}");
     }
@@ -127,7 +128,7 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
 fn the_exhaustive_search_refuses_a_large_pool() {
     let Scenario { workload, pool } = Scenario::on([host(1, 1.0, 0.0); 15]).tasks([1.0]);
     assert!(
-        (ghs_optimal::POLICY.plan)(
+        (POLICIES.iter().find(|policy| policy.name == "ghs-optimal").unwrap().plan)(
             &PlanningInput { workload: &workload, pool: &pool, costs: &Costs::default(), running: &[] },
             SearchBudget { steps: Steps(0), seed: 0 }
         )

@@ -1,16 +1,19 @@
 //! The linear relaxation, in which a task may be split between hosts, solved through its Lagrangian dual.
 //!
-//! Give each host a price for a second of one slot. Every task costs at least its cheapest offer, and the pool
-//! must be open long enough to earn the sum. Any prices give a bound, and the best give the relaxation's optimum.
+//! Each host gets a price for a second of one slot. Every task costs at least what it would on its cheapest host, and
+//! the makespan is at least the time in which the pool's priced slots supply that sum. Any prices give a bound, and the
+//! best give the relaxation's optimum. They are found by multiplicative subgradient steps with smoothing.
 
-/// Offers within this share of the cheapest split a task. It narrows from round to round, as the steps do.
-const FIRST_BLUR: f64 = 0.4;
-const LAST_BLUR: f64 = 0.001;
+/// A task is split between the hosts whose cost is within this share of its cheapest. The share is also the size of a
+/// step in price, and narrows from round to round.
+const FIRST_SMOOTHING: f64 = 0.4;
+const LAST_SMOOTHING: f64 = 0.001;
 
-/// Hosts are numbered by their place in `slots`.
+/// The linear program. Hosts are numbered by their position in `slots`.
 pub(super) struct Relaxation {
+    /// How many slots each host has.
     pub(super) slots: Vec<f64>,
-    /// A row for each lot of tasks: the slot-seconds that it takes on each host, or infinity.
+    /// A row for each lot of like tasks: the slot-seconds that it takes on each host, or infinity.
     pub(super) lots: Vec<f64>,
     /// When each slot that is taken comes free, and its host; soonest first.
     pub(super) taken: Vec<(f64, usize)>,
@@ -22,26 +25,28 @@ impl Relaxation {
         let mut prices = self.first_prices();
         let mut best = (0.0, prices.clone());
         for round in 0..rounds {
-            let blur = FIRST_BLUR * (LAST_BLUR / FIRST_BLUR).powf(round as f64 / rounds as f64);
-            let (bill, mut loads) = self.shop(&prices, blur);
-            let bound = self.time_to_earn(bill, &prices);
+            let smoothing = FIRST_SMOOTHING * (LAST_SMOOTHING / FIRST_SMOOTHING).powf(round as f64 / rounds as f64);
+            let (total_cost, mut loads) = self.assign(&prices, smoothing);
+            let bound = self.time_to_supply(total_cost, &prices);
             if !bound.is_normal() {
                 break;
             }
             if bound > best.0 {
                 best = (bound, prices.clone());
             }
-            self.taken.iter().for_each(|&(free, host)| loads[host] += free.min(bound));
+            for &(free, host) in &self.taken {
+                loads[host] += free.min(bound);
+            }
             let sum = |amounts: &[f64]| amounts.iter().zip(&prices).map(|(amount, price)| amount * price).sum::<f64>();
             let level = sum(&loads) / sum(&self.slots);
             for ((price, load), slots) in prices.iter_mut().zip(loads).zip(&self.slots) {
-                *price *= 1.0 + blur * (load / slots / level - 1.0).min(1.0) * 0.5;
+                *price *= 1.0 + smoothing * (load / slots / level - 1.0).min(1.0) * 0.5;
             }
         }
         best
     }
 
-    /// In proportion to speed, which is the answer if hosts differ in nothing else.
+    /// Prices in proportion to speed, which are optimal if hosts differ in nothing else.
     fn first_prices(&self) -> Vec<f64> {
         let mut sums = vec![(0.0, 0.0); self.slots.len()];
         for lot in self.lots.chunks(self.slots.len()) {
@@ -55,33 +60,40 @@ impl Relaxation {
             .collect()
     }
 
-    /// The sum of the cheapest offers, and each host's load if lots are shared between nearly cheapest ones.
-    fn shop(&self, prices: &[f64], blur: f64) -> (f64, Vec<f64>) {
-        let (mut bill, mut loads, mut shares) = (0.0, vec![0.0; prices.len()], Vec::new());
+    /// The sum of each lot's least cost, and each host's load if lots are shared between their nearly cheapest hosts.
+    fn assign(&self, prices: &[f64], smoothing: f64) -> (f64, Vec<f64>) {
+        let mut total_cost = 0.0;
+        let mut loads = vec![0.0; prices.len()];
+        let mut shares = Vec::new();
         for lot in self.lots.chunks(prices.len()) {
-            let offers = lot.iter().zip(prices).map(|(time, price)| time * price);
-            let cheapest = offers.clone().fold(f64::INFINITY, |least, offer| if offer < least { offer } else { least });
-            bill += cheapest;
-            let dearest = cheapest * (1.0 + blur);
-            let near = offers.enumerate().filter(|&(_, offer)| offer < dearest);
-            shares.extend(near.map(|(host, offer)| (host, (dearest - offer) * prices[host] * self.slots[host])));
+            let costs = lot.iter().zip(prices).map(|(time, price)| time * price);
+            let cheapest = costs.clone().fold(f64::INFINITY, |least, cost| if cost < least { cost } else { least });
+            total_cost += cheapest;
+            let dearest = cheapest * (1.0 + smoothing);
+            let near = costs.enumerate().filter(|&(_, cost)| cost < dearest);
+            shares.extend(near.map(|(host, cost)| (host, (dearest - cost) * prices[host] * self.slots[host])));
             let whole: f64 = shares.iter().map(|(_, share)| share).sum();
-            shares.drain(..).for_each(|(host, share)| loads[host] += lot[host] * (share / whole));
+            for (host, share) in shares.drain(..) {
+                loads[host] += lot[host] * (share / whole);
+            }
         }
-        (bill, loads)
+        (total_cost, loads)
     }
 
-    fn time_to_earn(&self, mut bill: f64, prices: &[f64]) -> f64 {
+    /// When the slots, each from the time at which it comes free, have supplied time that is worth `total_cost`.
+    fn time_to_supply(&self, mut total_cost: f64, prices: &[f64]) -> f64 {
         let mut open = self.slots.clone();
-        self.taken.iter().for_each(|&(_, host)| open[host] -= 1.0);
-        let mut income: f64 = open.iter().zip(prices).map(|(slots, price)| slots * price).sum();
+        for &(_, host) in &self.taken {
+            open[host] -= 1.0;
+        }
+        let mut supply: f64 = open.iter().zip(prices).map(|(slots, price)| slots * price).sum();
         for &(free, host) in &self.taken {
-            if bill <= income * free {
+            if total_cost <= supply * free {
                 break;
             }
-            bill += prices[host] * free;
-            income += prices[host];
+            total_cost += prices[host] * free;
+            supply += prices[host];
         }
-        bill / income
+        total_cost / supply
     }
 }

@@ -1,30 +1,33 @@
-//! Planning for tasks that wait for each other or for files: a list scheduler, and searches over what it is told.
+//! Planning for tasks that wait for each other or for files.
+//!
+//! Start with `list_scheduler`, which turns a `priority_list` into a schedule. `heft`, `mcp`, `clusters` and `groups`
+//! each make one list. `search` mutates lists, and `portfolio` starts it from the plans of all the other policies.
 
-mod breeding;
 mod clusters;
 mod groups;
-mod lister;
-mod mutation;
+mod list_scheduler;
 mod portfolio;
-mod recipe;
+mod priority_list;
+mod search;
 mod weights;
 
-pub(super) use breeding::{Nursery, Specimen};
 pub(super) use clusters::clustered;
 use gleaner_model::Plan;
 pub(super) use groups::grouped;
-pub(super) use lister::{Draft, Lister};
-pub(super) use portfolio::{best, founders};
+pub(super) use list_scheduler::{ListScheduler, Schedule};
+pub(super) use portfolio::{best, initial_schedules};
 pub use portfolio::{revise, steps_to_revise};
-pub(super) use recipe::Recipe;
+pub(super) use priority_list::PriorityList;
+pub(super) use search::{ListSearch, Solution};
 
-use super::bound::Bound;
-use super::survey::Survey;
-use super::{PlanningInput, SearchBudget};
+use crate::policies::bound::Bound;
+use crate::policies::placement::PlanningContext;
+use crate::policies::{PlanningInput, SearchBudget};
 
-/// For a policy that is only a recipe.
-pub(super) fn plan(situation: &PlanningInput, effort: SearchBudget, recipe: fn(&Lister) -> Recipe) -> Plan {
-    let survey = Survey::of(situation);
-    let lister = Lister::new(&survey, &survey.suitable);
-    survey.plan(lister.with_duplicates_if_better(recipe(&lister)).1.bars, &Bound::beside(&survey, effort))
+/// The plan of a policy that consists of one priority list.
+pub(super) fn plan(input: &PlanningInput, budget: SearchBudget, make_list: fn(&ListScheduler) -> PriorityList) -> Plan {
+    let context = PlanningContext::of(input);
+    let scheduler = ListScheduler::new(&context, context.suitable());
+    let (_, schedule) = scheduler.with_duplicates_if_better(make_list(&scheduler));
+    context.plan(schedule.bars, &Bound::quick(&context, budget))
 }

@@ -86,19 +86,20 @@ fn auto_finds_the_order_that_the_critical_path_misses() {
 }
 
 fn check_files(scenario: &Scenario, plan: &Plan) {
-    let (freight, all) = (&scenario.workload.file_graph, || plan.bars.iter().chain(&plan.duplicates));
-    let disk = |bar: &Bar| Some(freight.storage.disk(bar.host));
-    let has = |file, spot, time| {
-        freight.storage.has(file, spot)
-            || all().any(|bar| disk(bar) == spot && bar.end <= time && freight.outputs(bar.task).contains(&file))
+    let file_graph = &scenario.workload.file_graph;
+    let all = || plan.bars.iter().chain(&plan.duplicates);
+    let disk = |bar: &Bar| Some(file_graph.storage.disk(bar.host));
+    let has = |file, location, time| {
+        file_graph.storage.has(file, location)
+            || all().any(|bar| disk(bar) == location && bar.end <= time && file_graph.outputs(bar.task).contains(&file))
             || plan
                 .shipments
                 .iter()
-                .any(|it| (it.transfer.file, it.transfer.target()) == (file, spot) && it.arrival <= time)
+                .any(|it| (it.transfer.file, it.transfer.target()) == (file, location) && it.arrival <= time)
     };
     for bar in all() {
-        assert!(freight.inputs(bar.task).iter().all(|&file| has(file, disk(bar), bar.start)));
-        assert!(freight.downloads(bar.task).all(|file| has(file, None, plan.makespan())));
+        assert!(file_graph.inputs(bar.task).iter().all(|&file| has(file, disk(bar), bar.start)));
+        assert!(file_graph.downloads(bar.task).all(|file| has(file, None, plan.makespan())));
         let overlaps = |other: &&Bar| {
             (other.host, other.slot) == (bar.host, bar.slot) && other.start < bar.end && bar.start < other.end
         };
@@ -113,8 +114,9 @@ fn check_files(scenario: &Scenario, plan: &Plan) {
     for duplicate in &plan.duplicates {
         let is_sent =
             |file| plan.shipments.iter().any(|it| (it.transfer.file, it.transfer.target()) == (file, disk(duplicate)));
-        let is_read = |file| all().any(|bar| disk(bar) == disk(duplicate) && freight.inputs(bar.task).contains(&file));
-        assert!(freight.outputs(duplicate.task).iter().any(|&file| is_read(file) && !is_sent(file)));
+        let is_read =
+            |file| all().any(|bar| disk(bar) == disk(duplicate) && file_graph.inputs(bar.task).contains(&file));
+        assert!(file_graph.outputs(duplicate.task).iter().any(|&file| is_read(file) && !is_sent(file)));
     }
 }
 
@@ -127,7 +129,7 @@ proptest! {
         let auto = plan_with(&scenario, "auto", &[], 0, 0).makespan();
         for policy in POLICIES {
             let plan = plan_with(&scenario, policy.name, &[], 60_000, seed);
-            within(&scenario, &[], |situation| properties::check(situation, &plan));
+            within(&scenario, &[], |input| properties::check(input, &plan));
             check_files(&scenario, &plan);
             let is_rule = ["heft", "mcp", "dsc", "min-min", "max-min", "sufferage", "xsufferage"].contains(&policy.name);
             prop_assert!(!is_rule || auto <= plan.makespan(), "{}", policy.name);

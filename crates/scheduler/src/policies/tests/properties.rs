@@ -5,11 +5,9 @@ use gleaner_model::testing::seeded;
 use gleaner_predict::Capacity;
 use proptest::prelude::*;
 
-use super::super::bound::Bound;
-use super::super::order::priorities;
-use super::super::survey::Survey;
-use super::super::timeline::Timeline;
 use super::*;
+use crate::policies::bound::Bound;
+use crate::policies::placement::{PlanningContext, Timeline, priorities};
 
 /// A scenario and what is running. Each kind of constraint is in only some, so that the plain paths are tried too.
 fn generate(seed: u64, most_tasks: usize, most_slots: u32) -> (Scenario, Vec<Bar>) {
@@ -34,7 +32,9 @@ fn generate(seed: u64, most_tasks: usize, most_slots: u32) -> (Scenario, Vec<Bar
     }
     for index in 0..random.random_range(1..=most_tasks) {
         let mut some = |count, chance| Vec::from_iter((0..count).filter(|_| random.random_bool(chance)));
-        let (allowed, named, after) = (some(hosts, 0.6), some(hosts, 2.0 * costed), some(index, linked / 2.0));
+        let allowed = some(hosts, 0.6);
+        let named = some(hosts, 2.0 * costed);
+        let after = some(index, linked / 2.0);
         let needs = Needs {
             cpus: if random.random_bool(wide) { random.random_range(1..=3) } else { 1 },
             memory: Bytes(if random.random_bool(wide) { random.random_range(1..7) } else { 0 }),
@@ -51,60 +51,64 @@ fn generate(seed: u64, most_tasks: usize, most_slots: u32) -> (Scenario, Vec<Bar
     (scenario, running)
 }
 
-pub(super) fn check(situation: &PlanningInput, plan: &Plan) {
-    let workload = situation.workload;
+pub(super) fn check(input: &PlanningInput, plan: &Plan) {
+    let workload = input.workload;
     let mut tasks = Vec::from_iter(plan.bars.iter().map(|bar| bar.task));
     tasks.sort();
-    assert!(tasks.into_iter().eq(workload.tasks().filter(|&task| situation.has_host_for(task))));
+    assert!(tasks.into_iter().eq(workload.tasks().filter(|&task| input.has_host_for(task))));
     for (position, bar) in plan.bars.iter().enumerate() {
-        let run = situation.run(bar.task, bar.host).unwrap();
+        let run = input.run(bar.task, bar.host).unwrap();
         assert!(bar.width == run.width && bar.end == bar.start + run.mean && bar.start >= Seconds::ZERO);
-        assert!(bar.slot + bar.width <= situation.pool.get(bar.host).unwrap().slots);
+        assert!(bar.slot + bar.width <= input.pool.get(bar.host).unwrap().slots);
         let shares_a_slot = |other: &&Bar| {
             other.host == bar.host && other.slot < bar.slot + bar.width && bar.slot < other.slot + other.width
         };
-        let mut earlier = situation.running.iter().chain(&plan.bars[..position]).filter(shares_a_slot);
+        let mut earlier = input.running.iter().chain(&plan.bars[..position]).filter(shares_a_slot);
         assert!(earlier.all(|other| other.end <= bar.start));
         for (other_position, other) in plan.bars.iter().enumerate() {
             let is_awaited = workload.before(bar.task).iter().any(|&task| task == other.task);
             assert!(!is_awaited || (other.end <= bar.start && other_position < position));
         }
     }
-    for (index, verdict) in plan.selections.iter().enumerate() {
+    for (index, selection) in plan.selections.iter().enumerate() {
         let host = HostId::new(index);
         let is_used = plan.bars.iter().chain(&plan.duplicates).any(|bar| bar.host == host);
-        let fits = |task, host| situation.run(task, host).is_some();
-        let is_only_home = |task| situation.pool.usable().all(|(other, _)| fits(task, other) == (other == host));
-        let holds = match verdict {
-            HostSelection::Needed => is_used && workload.tasks().any(is_only_home),
+        let fits = |task, host| input.run(task, host).is_some();
+        let is_only_host = |task| input.pool.usable().all(|(other, _)| fits(task, other) == (other == host));
+        let holds = match selection {
+            HostSelection::Needed => is_used && workload.tasks().any(is_only_host),
             HostSelection::Used | HostSelection::Helps { .. } => is_used,
             HostSelection::Unused | HostSelection::Hinders { .. } | HostSelection::Outrun => !is_used,
             HostSelection::Outranked | HostSelection::Unsuitable => !workload.tasks().any(|task| fits(task, host)),
-            HostSelection::Absent => situation.pool.get(host).is_none(),
+            HostSelection::Absent => input.pool.get(host).is_none(),
         };
-        assert!(holds, "{verdict:?}");
+        assert!(holds, "{selection:?}");
     }
 }
 
 /// The tasks that can be placed after `done`, and each one's offers.
-fn choices(situation: &PlanningInput, timeline: &Timeline, done: &[TaskId]) -> Vec<(TaskId, Vec<Bar>)> {
-    let workload = situation.workload;
+fn choices(input: &PlanningInput, timeline: &Timeline, done: &[TaskId]) -> Vec<(TaskId, Vec<Bar>)> {
+    let workload = input.workload;
     let is_ready =
         |task: &TaskId| !done.contains(task) && workload.before(*task).iter().all(|first| done.contains(first));
     let offers = |task| {
-        let runs = situation.pool.usable().filter_map(|(host, _)| Some((host, situation.run(task, host)?)));
-        runs.map(|(host, run)| timeline.offer(task, timeline.ready(task), host, run.width, run.mean)).collect()
+        let runs = input.pool.usable().filter_map(|(host, _)| Some((host, input.run(task, host)?)));
+        runs.map(|(host, run)| timeline.earliest_bar(task, timeline.ready(task), host, run.width, run.mean)).collect()
     };
     workload.tasks().filter(is_ready).map(|task| (task, offers(task))).collect()
 }
 
 /// The published loop, which looks at every task on every host in every round.
-fn textbook(situation: &PlanningInput, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
-    let (mut timeline, priorities) = (Timeline::new(situation), priorities(situation.workload));
-    let (mut done, mut bars) = (Vec::new(), Vec::new());
+fn textbook(input: &PlanningInput, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
+    let mut timeline = Timeline::new(input);
+    let priorities = priorities(input.workload);
+    let mut done = Vec::new();
+    let mut bars = Vec::new();
     loop {
-        let mut choices = choices(situation, &timeline, &done);
-        choices.iter_mut().for_each(|(_, offers)| offers.sort_by_key(|bar| bar.end));
+        let mut choices = choices(input, &timeline, &done);
+        for (_, offers) in &mut choices {
+            offers.sort_by_key(|bar| bar.end);
+        }
         let chosen = choices.into_iter().rev().max_by_key(|(task, offers)| {
             let [best, second] = [0, 1].map(|rank| offers.get(rank).map_or(f64::INFINITY, |bar| bar.end.0));
             (priorities[task.index()], Seconds(merit(best, second)))
@@ -116,23 +120,23 @@ fn textbook(situation: &PlanningInput, merit: fn(f64, f64) -> f64) -> Vec<Bar> {
 }
 
 /// The shortest makespan over every order and every choice of hosts.
-fn optimum(situation: &PlanningInput, timeline: &Timeline, done: &[TaskId]) -> Seconds {
-    let ends = choices(situation, timeline, done).into_iter().flat_map(|(task, offers)| {
+fn optimum(input: &PlanningInput, timeline: &Timeline, done: &[TaskId]) -> Seconds {
+    let ends = choices(input, timeline, done).into_iter().flat_map(|(task, offers)| {
         let done = [done, &[task]].concat();
         let after = |bar: &Bar| {
             let mut timeline = timeline.clone();
             timeline.book(bar);
-            bar.end.max(optimum(situation, &timeline, &done))
+            bar.end.max(optimum(input, &timeline, &done))
         };
-        if offers.is_empty() { vec![optimum(situation, timeline, &done)] } else { offers.iter().map(after).collect() }
+        if offers.is_empty() { vec![optimum(input, timeline, &done)] } else { offers.iter().map(after).collect() }
     });
     ends.min().unwrap_or_default()
 }
 
 /// As it is before a plan caps it at its own makespan.
-fn bound(situation: &PlanningInput) -> Seconds {
-    let survey = Survey::of(situation);
-    Bound::of(&survey, &survey.suitable, Steps(u64::MAX)).time * (1.0 - 1e-9)
+fn bound(input: &PlanningInput) -> Seconds {
+    let context = PlanningContext::of(input);
+    Bound::of(&context, context.suitable(), Steps(u64::MAX)).time * (1.0 - 1e-9)
 }
 
 proptest! {
@@ -144,7 +148,7 @@ proptest! {
         let bound = within(&scenario, &running, bound);
         for policy in POLICIES {
             let plan = plan_with(&scenario, policy.name, &running, 120_000, seed);
-            within(&scenario, &running, |situation| check(situation, &plan));
+            within(&scenario, &running, |input| check(input, &plan));
             prop_assert!(bound <= plan.makespan(), "{}", policy.name);
         }
     }
@@ -154,7 +158,7 @@ proptest! {
         let (scenario, running) = generate(seed, 30, 3);
         let merits: [fn(f64, f64) -> f64; 3] = [|best, _| -best, |best, _| best, |best, second| second - best];
         for (name, merit) in ["min-min", "max-min", "sufferage"].into_iter().zip(merits) {
-            let mut expected = within(&scenario, &running, |situation| textbook(situation, merit));
+            let mut expected = within(&scenario, &running, |input| textbook(input, merit));
             if scenario.workload.has_waits() {
                 expected.sort_by_key(|bar| (bar.start, bar.end));
             }
@@ -165,7 +169,7 @@ proptest! {
     #[test]
     fn the_bound_is_never_above_the_optimum(seed: u64) {
         let (scenario, running) = generate(seed, 5, 2);
-        let optimum = within(&scenario, &running, |situation| optimum(situation, &Timeline::new(situation), &[]));
+        let optimum = within(&scenario, &running, |input| optimum(input, &Timeline::new(input), &[]));
         prop_assert!(within(&scenario, &running, bound) <= optimum);
     }
 }

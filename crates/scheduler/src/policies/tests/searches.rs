@@ -1,7 +1,7 @@
 //! The optimizer, the two randomized searches, and the bound.
 
-use super::super::progress::Progress;
 use super::*;
+use crate::policies::progress::SearchProgress;
 
 const SEARCHES: [&str; 3] = ["auto", "genetic", "annealing"];
 
@@ -39,14 +39,14 @@ fn the_optimizer_finds_an_even_split_that_trades_of_two_tasks_miss() {
 
 #[test]
 fn a_search_stops_near_the_bound_or_when_it_has_long_gained_nothing() {
-    let mut progress = Progress::new(Seconds(110.0), Seconds(100.0), Steps(u64::MAX), Steps(1000));
+    let mut progress = SearchProgress::new(Seconds(110.0), Seconds(100.0), Steps(u64::MAX), Steps(1000));
     progress.spend(500);
     assert!(progress.record(105.0));
     progress.spend(3000);
-    assert!(progress.goes_on());
+    assert!(progress.should_continue());
     progress.spend(1000);
-    assert!(!progress.goes_on());
-    assert!(!Progress::new(Seconds(100.01), Seconds(100.0), Steps(u64::MAX), Steps(1000)).goes_on());
+    assert!(!progress.should_continue());
+    assert!(!SearchProgress::new(Seconds(100.01), Seconds(100.0), Steps(u64::MAX), Steps(1000)).should_continue());
 }
 
 #[test]
