@@ -1,4 +1,4 @@
-//! Keeping slots for the job that is first in line, and filling the gaps round it.
+//! Backfilling: slots are reserved for the job that is first in line, and others fill the gaps round it.
 
 use gleaner_model::Seconds;
 
@@ -11,14 +11,14 @@ const GRACE: f64 = 0.5;
 /// Where jobs have limits, others can go on passing by those, so little is lost by distrusting predictions soon.
 const GRACE_WITH_LIMITS: Seconds = Seconds::HOUR;
 
-/// For one that runs, the times are what is left.
+/// A job as backfilling sees it. For one that runs, the times are what is left.
 #[derive(Clone, Copy, Debug)]
 pub struct BackfillJob {
     pub width: u32,
-    /// When it began to wait, or to run.
+    /// When the job began to wait, or to run.
     pub since: Seconds,
     pub predicted: Option<Seconds>,
-    /// It is sure to be over by then.
+    /// The time by which the job is sure to be over.
     pub limit: Option<Seconds>,
 }
 
@@ -29,31 +29,34 @@ pub struct AvailableSlots {
     /// A job that takes more slots than this has to be over `within` that time.
     spare: u32,
     within: Seconds,
-    /// Its limit has to say so, and not just a prediction.
+    /// Whether a job's limit has to say so, and not just a prediction.
     is_firm: bool,
-    /// The machine is another's after this long.
+    /// The time after which the machine is reserved for another.
     closes: Seconds,
 }
 
 impl AvailableSlots {
+    /// That many slots, with no conditions.
     pub fn of(slots: u32) -> Self {
         Self { slots, spare: u32::MAX, within: NEVER, is_firm: false, closes: NEVER }
     }
 
+    /// The same slots, until the machine is another's after `closes`.
     pub fn closing(self, closes: Seconds) -> Self {
         Self { closes, ..self }
     }
 
+    /// Whether a backfill reservation holds some of the slots.
     pub fn is_promised(&self) -> bool {
         self.spare < u32::MAX
     }
 
-    /// A job may fit its slots, and still not be admitted.
+    /// Whether a job may fit the slots, and still not be admitted.
     pub fn is_conditional(&self) -> bool {
         self.is_promised() || self.closes < NEVER
     }
 
-    /// A job of unknown length never passes another, but may try its luck before the machine closes.
+    /// Whether the job may start. One of unknown length never passes another, but may start before the machine closes.
     pub fn admits(&self, job: BackfillJob) -> bool {
         let time = if self.is_firm { job.limit } else { job.predicted };
         job.width <= self.slots
@@ -62,13 +65,14 @@ impl AvailableSlots {
     }
 }
 
-/// To the first in line. Others pass it on the strength of predictions, until they alone have held it up for a while.
-/// From then on nothing starts that could delay it, so it starts however wrong the predictions are.
+/// The slots that are kept for the job that is first in line. Others pass it on the strength of predictions, until they
+/// alone have held it up for a while. From then on nothing starts that could delay it, so it starts however wrong the
+/// predictions are.
 #[derive(Clone, Copy, Debug)]
 pub struct BackfillReservation {
     first: BackfillJob,
     made: Seconds,
-    /// When it would have started had nothing passed it, once that time has come.
+    /// When the first job would have started had nothing passed it, once that time has come.
     due: Option<Seconds>,
     is_firm: bool,
 }
@@ -78,7 +82,7 @@ impl BackfillReservation {
         Self { first, made: now, due: None, is_firm: false }
     }
 
-    /// One that trusts no prediction, which is EASY backfilling.
+    /// A reservation that trusts no prediction, which is EASY backfilling.
     pub(super) fn firm(first: BackfillJob, now: Seconds) -> Self {
         Self { is_firm: true, ..Self::new(first, now) }
     }
@@ -87,7 +91,7 @@ impl BackfillReservation {
         self.first.width
     }
 
-    /// What is left for the others.
+    /// The slots that the reservation leaves for other jobs, of the `free` ones.
     pub fn room(&mut self, free: u32, running: &[BackfillJob], now: Seconds) -> AvailableSlots {
         let BackfillJob { width, since, predicted, limit } = self.first;
         let lent: u32 = running.iter().filter(|job| job.since >= self.made).map(|job| job.width).sum();
@@ -105,7 +109,8 @@ impl BackfillReservation {
     }
 }
 
-/// How long until `width` slots are free, and how many more are free by then. `None` if there is no telling.
+/// The shadow time and the extra slots: how long until `width` slots are free, and how many more are free by then.
+/// `None` if there is no telling.
 fn opening(
     width: u32,
     mut free: u32,
@@ -119,7 +124,8 @@ fn opening(
         if free >= width && end > wait {
             break;
         }
-        (wait, free) = (end, free + slots);
+        wait = end;
+        free += slots;
     }
     Some((wait, free.checked_sub(width)?))
 }

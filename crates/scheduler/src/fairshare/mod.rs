@@ -1,20 +1,19 @@
 //! Who goes first where several want the same slots.
 //!
-//! The ledger puts sweeps in order, and a promise keeps slots for the first in line while others pass it.
-//! The dispatcher works by both, and a batch system's log can be replayed through the promises.
+//! Start with `shares`, where [`FairShare`] puts sweeps in order. `backfill` reserves slots for the first in line while
+//! others pass it. The dispatcher works by both. `projection` runs the shares forward for forecasts, `replay` tries the
+//! backfilling on a batch system's log, and `policy` holds what users set.
 
 mod backfill;
-mod ledger;
+mod policy;
 mod projection;
 pub mod replay;
-mod tab;
-mod terms;
+mod shares;
 
 pub use backfill::{AvailableSlots, BackfillJob, BackfillReservation};
-pub use ledger::{FairShare, QueuePosition, RISE_EVERY};
+pub use policy::{Preemption, Quota, Reservation, SharePolicy};
 pub use projection::{Contender, HostShare, Projection, SlotDemand};
-pub use tab::{UsageAccount, faded};
-pub use terms::{Preemption, Quota, Reservation, SharePolicy};
+pub use shares::{FairShare, QueuePosition, RISE_EVERY, UsageAccount, faded};
 
 #[cfg(test)]
 mod tests;

@@ -4,48 +4,54 @@ use super::{BackfillJob, BackfillReservation, FairShare, Quota, SharePolicy};
 
 const SWEEPS: [SweepId; 2] = [SweepId(0), SweepId(1)];
 
-fn ledger(usages: [Seconds; 2]) -> FairShare {
-    let mut ledger = FairShare::default();
-    SWEEPS.into_iter().zip(usages).for_each(|(sweep, usage)| ledger.enter(sweep, SharePolicy::default(), usage));
-    ledger
+fn shares(usages: [Seconds; 2]) -> FairShare {
+    let mut shares = FairShare::default();
+    for (sweep, usage) in SWEEPS.into_iter().zip(usages) {
+        shares.enter(sweep, SharePolicy::default(), usage);
+    }
+    shares
 }
 
 /// Gives a hundred slots out anew every ten minutes, and says what part the first sweep had on that day.
-fn first_part(ledger: &mut FairShare, day: u32) -> f64 {
+fn first_part(shares: &mut FairShare, day: u32) -> f64 {
     let mut had = 0.0;
     for step in 1..=144 {
-        SWEEPS.into_iter().for_each(|sweep| ledger.hold(sweep, 0.0, false));
-        for _ in 0..100 {
-            let sweep = ledger.first(&SWEEPS).unwrap();
-            ledger.serve(sweep, ledger.place(sweep).unwrap().tab.held + 1.0, |_| true);
+        for sweep in SWEEPS {
+            shares.hold(sweep, 0.0, false);
         }
-        had += ledger.place(SWEEPS[0]).unwrap().tab.held;
-        ledger.advance(Seconds(600.0) * f64::from(day * 144 + step));
+        for _ in 0..100 {
+            let sweep = shares.first(&SWEEPS).unwrap();
+            shares.serve(sweep, shares.place(sweep).unwrap().tab.held + 1.0, |_| true);
+        }
+        had += shares.place(SWEEPS[0]).unwrap().tab.held;
+        shares.advance(Seconds(600.0) * f64::from(day * 144 + step));
     }
     had / 14400.0
 }
 
 #[test]
 fn past_usage_costs_a_sweep_slots_until_it_has_faded() {
-    let mut ledger = ledger([Seconds::DAY * 200.0, Seconds::ZERO]);
-    let parts = [0, 1, 2, 3, 4].map(|day| first_part(&mut ledger, day));
+    let mut shares = shares([Seconds::DAY * 200.0, Seconds::ZERO]);
+    let parts = [0, 1, 2, 3, 4].map(|day| first_part(&mut shares, day));
     assert!((0.1..0.35).contains(&parts[0]) && parts.is_sorted() && (0.48..0.505).contains(&parts[4]), "{parts:?}");
 }
 
 #[test]
 fn usage_halves_in_a_day() {
-    let mut ledger = ledger([Seconds::HOUR, Seconds::ZERO]);
-    ledger.advance(Seconds::DAY);
-    assert_eq!(ledger.place(SWEEPS[0]).unwrap().tab.usage, Seconds::HOUR * 0.5);
+    let mut shares = shares([Seconds::HOUR, Seconds::ZERO]);
+    shares.advance(Seconds::DAY);
+    assert_eq!(shares.place(SWEEPS[0]).unwrap().tab.usage, Seconds::HOUR * 0.5);
 }
 
 #[test]
 fn a_deadline_gets_the_share_that_it_needs_and_gives_it_back() {
-    let mut ledger = ledger([Seconds::ZERO; 2]);
+    let mut shares = shares([Seconds::ZERO; 2]);
     let mut part_for = |needed: f64| {
-        let part = |ledger: &FairShare| 1.0 - 1.0 / (2.0 + ledger.place(SWEEPS[0]).unwrap().haste());
-        (0..20).for_each(|_| ledger.hasten(SWEEPS[0], needed / part(&ledger)));
-        part(&ledger)
+        let part = |shares: &FairShare| 1.0 - 1.0 / (2.0 + shares.place(SWEEPS[0]).unwrap().haste());
+        for _ in 0..20 {
+            shares.hasten(SWEEPS[0], needed / part(&shares));
+        }
+        part(&shares)
     };
     assert!((0.7..0.75).contains(&part_for(0.7)));
     assert_eq!([part_for(2.0), part_for(0.3)], [1.0 - 1.0 / 17.0, 0.5]);
@@ -53,15 +59,15 @@ fn a_deadline_gets_the_share_that_it_needs_and_gives_it_back() {
 
 #[test]
 fn a_task_that_is_wider_than_the_limit_may_run_alone() {
-    let mut ledger = FairShare::default();
-    ledger.enter(
+    let mut shares = FairShare::default();
+    shares.enter(
         SWEEPS[0],
         SharePolicy { quota: Quota { share: 1.0, limit: Some(3) }, ..SharePolicy::default() },
         Seconds::ZERO,
     );
     let widest = [0.0, 1.0, 8.0].map(|held| {
-        ledger.hold(SWEEPS[0], held, false);
-        ledger.widest(SWEEPS[0])
+        shares.hold(SWEEPS[0], held, false);
+        shares.widest(SWEEPS[0])
     });
     assert_eq!(widest, [u32::MAX, 2, 0]);
 }
@@ -70,8 +76,8 @@ fn a_task_that_is_wider_than_the_limit_may_run_alone() {
 fn predictions_are_trusted_until_jobs_that_passed_have_held_up_the_first_for_a_while() {
     let job =
         |width, since, time| BackfillJob { width, since: Seconds(since), predicted: Some(Seconds(time)), limit: None };
-    let mut promise = BackfillReservation::new(job(2, 10.0, 100.0), Seconds(10.0));
-    let mut admits = |running: BackfillJob, now| promise.room(1, &[running], Seconds(now)).admits(job(1, now, 5.0));
+    let mut reservation = BackfillReservation::new(job(2, 10.0, 100.0), Seconds(10.0));
+    let mut admits = |running: BackfillJob, now| reservation.room(1, &[running], Seconds(now)).admits(job(1, now, 5.0));
     assert!(!admits(job(1, 0.0, 3.0), 10.0), "it would delay the first");
     assert!(admits(job(1, 0.0, 6.0), 500.0), "an earlier job is the cause");
     assert!(admits(job(1, 500.0, 6.0), 510.0));

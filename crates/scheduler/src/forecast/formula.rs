@@ -6,27 +6,29 @@ use gleaner_predict::{Distribution, WorkShare};
 use crate::engine::Engine;
 use crate::policies::ExecutionMode;
 
-/// Takes costs as exact.
+/// The distribution of the makespan with costs taken as exact, or `None` if anything but the owners' jobs could change
+/// it.
 pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
-    let situation = engine.planning_input();
+    let input = engine.planning_input();
     if engine.attempts().next().is_some()
-        || situation.workload.has_dependencies()
-        || situation.workload.matches.is_rationed()
+        || input.workload.has_dependencies()
+        || input.workload.matches.is_rationed()
         || engine.do_files_take_time()
         || matches!(engine.mode(), ExecutionMode::Queue { .. })
     {
         return None;
     }
-    let mut lanes = Vec::new();
+    let mut slots = Vec::new();
     for (host, _, queue) in engine.lanes() {
-        let capacity = situation.pool.get(host)?;
-        let (mut fixed, mut idle) = (Seconds::ZERO, Seconds::ZERO);
+        let capacity = input.pool.get(host)?;
+        let mut fixed = Seconds::ZERO;
+        let mut idle = Seconds::ZERO;
         for (position, task) in queue.enumerate() {
-            let run = situation.run(task, host)?;
+            let run = input.run(task, host)?;
             let has_other_host =
-                || situation.pool.usable().any(|(other, _)| other != host && situation.run(task, other).is_some());
+                || input.pool.usable().any(|(other, _)| other != host && input.run(task, other).is_some());
             let can_move = position > 0 && (capacity.slots > 1 || has_other_host());
-            let needs = &situation.workload.demand(task).needs;
+            let needs = &input.workload.demand(task).needs;
             let can_be_starved = || engine.is_adaptive() && !capacity.is_certain();
             let can_escape = (needs.may_copy || needs.may_restart && can_be_starved()) && has_other_host();
             if engine.mode() != ExecutionMode::Fixed && (can_move || can_escape)
@@ -35,15 +37,16 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
             {
                 return None;
             }
-            (fixed, idle) = (fixed + capacity.launch, idle + run.idle);
+            fixed += capacity.launch;
+            idle += run.idle;
         }
-        lanes.push((host, fixed, idle));
+        slots.push((host, fixed, idle));
     }
-    lanes.sort();
-    let stints = lanes.chunk_by(|one, next| one == next).filter_map(|alike| {
+    slots.sort();
+    let shares = slots.chunk_by(|one, next| one == next).filter_map(|alike| {
         let (host, fixed, idle) = alike[0];
-        let stint = WorkShare { copies: alike.len() as u32, ..situation.pool.get(host)?.stint(fixed, idle) };
-        (fixed + idle > Seconds::ZERO).then_some(stint)
+        let share = WorkShare { copies: alike.len() as u32, ..input.pool.get(host)?.stint(fixed, idle) };
+        (fixed + idle > Seconds::ZERO).then_some(share)
     });
-    Some(WorkShare::makespan(&stints.collect::<Vec<_>>()))
+    Some(WorkShare::makespan(&shares.collect::<Vec<_>>()))
 }

@@ -1,4 +1,8 @@
 //! When a whole sweep will finish, under the policy that will run it.
+//!
+//! Start with [`forecast`]. It takes the exact `formula` where there is one. Otherwise it samples: by replaying the
+//! engine in virtual time, or as a `fluid` where tasks are too many for that. `sharing` allows for other sweeps.
+//! `what_if` and `trial` forecast and simulate sweeps that have not begun, and `backtest` scores the load predictors.
 
 pub mod backtest;
 mod fluid;
@@ -23,32 +27,35 @@ const MOST_RUNS: usize = 2000;
 /// With fewer replays than this in the budget, a fluid is the better estimate where it applies.
 const ENOUGH_RUNS: usize = 200;
 const FEWEST_RUNS: usize = 10;
-/// It applies when no task is more than this share of a slot's work, and will have to do up to the second.
+/// A fluid applies when no task is more than this share of a slot's work. If hardly any replays fit the budget, the
+/// second limit holds.
 const FINE_SHARE: f64 = 0.1;
 const COARSE_SHARE: f64 = 0.25;
-/// The engine's steps of thought that take as long as simulating one attempt.
-const STEPS_AN_ATTEMPT: usize = 60;
+/// The engine's planning steps that take as long as simulating one attempt.
+const STEPS_PER_ATTEMPT: usize = 60;
 /// On a large pool, replays plan their last tasks less often than a real run would.
-const STEPS_A_REPLAY: u64 = 1_500_000;
+const STEPS_PER_REPLAY: u64 = 1_500_000;
 
+/// When a sweep will finish, and what that rests on.
 #[derive(Clone, Debug)]
 pub struct Forecast {
-    /// Of the time from now until the last task ends.
+    /// The distribution of the time from now until the last task ends.
     pub distribution: Distribution,
     pub method: Method,
     /// What the load of each host in use rests on.
     pub loads: Vec<Evidence>,
     /// What each program's costs rest on.
     pub costs: Vec<CostSource>,
-    /// The running tasks whose progress it counts.
+    /// How many running tasks' progress is counted.
     pub running: usize,
-    /// The share of its variance that is from tasks' costs. The rest is from owners. `None` if it has none.
+    /// The share of the variance that is from tasks' costs. The rest is from owners. `None` if there is no variance.
     pub cost_share: Option<f64>,
 }
 
+/// How a forecast was worked out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
-    /// The exact law of a fixed assignment.
+    /// The exact distribution of a fixed assignment.
     Formula,
     /// Random draws, with work treated as divisible.
     Fluid { runs: usize },
@@ -56,6 +63,7 @@ pub enum Method {
     Replay { runs: usize },
 }
 
+/// Why a sweep has no forecast.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Unknown {
     #[error("the cost of {0} of the tasks has no unit, and none of them has run")]
@@ -77,107 +85,115 @@ pub struct ForecastOptions {
 }
 
 impl ForecastOptions {
-    /// For a forecast that is made again and again while a sweep runs.
+    /// The options for a forecast that is made again and again while a sweep runs.
     pub fn live(seed: u64) -> Self {
         Self { effort: 60_000, seed, delay: Seconds::ZERO }
     }
 }
 
-/// The `prospects` count from `now`.
+/// Forecasts the rest of the engine's sweep. The times of `load_forecasts` count from `now`.
 pub fn forecast(
     engine: Engine,
-    prospects: &PoolForecast,
+    load_forecasts: &PoolForecast,
     now: Seconds,
-    care: ForecastOptions,
+    options: ForecastOptions,
 ) -> Result<Forecast, Unknown> {
-    forecast_from(Cow::Owned(engine), prospects, now, care)
+    forecast_from(Cow::Owned(engine), load_forecasts, now, options)
 }
 
-/// The same from an engine that is still wanted, and is large enough not to copy without need.
+/// Like [`forecast`], for an engine that is still wanted, and is too large to copy without need.
 pub fn forecast_from(
     mut engine: Cow<Engine>,
-    prospects: &PoolForecast,
+    load_forecasts: &PoolForecast,
     now: Seconds,
-    care: ForecastOptions,
+    options: ForecastOptions,
 ) -> Result<Forecast, Unknown> {
     if engine.contending().next().is_some() {
         engine.to_mut().refit_running(now);
     }
-    let situation = engine.planning_input();
-    let needs = || engine.unfinished().map(|task| &situation.workload.demand(task).needs);
-    if let unknown @ 1.. = needs().filter(|needs| situation.costs.source(needs).is_none()).count() {
+    let input = engine.planning_input();
+    let needs = || engine.unfinished().map(|task| &input.workload.demand(task).needs);
+    if let unknown @ 1.. = needs().filter(|needs| input.costs.source(needs).is_none()).count() {
         return Err(Unknown::Cost(unknown));
     }
-    if engine.unfinished().any(|task| !situation.has_host_for(task)) {
+    if engine.unfinished().any(|task| !input.has_host_for(task)) {
         return Err(Unknown::NoHost);
     }
     let mut sources = BTreeMap::new();
-    needs().for_each(|needs| _ = sources.entry(needs.program).or_insert_with(|| situation.costs.source(needs)));
-    let (costs, running) =
-        (sources.into_values().flatten().collect(), engine.contending().filter(|attempt| !attempt.has_exited).count());
+    for needs in needs() {
+        sources.entry(needs.program).or_insert_with(|| input.costs.source(needs));
+    }
+    let costs = sources.into_values().flatten().collect();
+    let running = engine.contending().filter(|attempt| !attempt.has_exited).count();
 
-    let beliefs = Beliefs::of(situation.workload, situation.costs, engine.unfinished());
+    let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
     let (distribution, method, load_alone) = match formula::exact(&engine).filter(|_| beliefs.are_exact()) {
         Some(distribution) => (distribution, Method::Formula, None),
         None => {
-            let (distribution, method) = sampled(&engine, prospects, beliefs.clone(), now, care);
-            let glance = ForecastOptions { effort: care.effort / 4, ..care };
-            let load_alone =
-                (!beliefs.are_exact()).then(|| sampled(&engine, prospects, beliefs.without_doubt(), now, glance).0);
+            let (distribution, method) = sampled(&engine, load_forecasts, beliefs.clone(), now, options);
+            // A smaller forecast with exact costs shows how much of the variance is the owners'.
+            let smaller = ForecastOptions { effort: options.effort / 4, ..options };
+            let load_alone = (!beliefs.are_exact())
+                .then(|| sampled(&engine, load_forecasts, beliefs.without_doubt(), now, smaller).0);
             (distribution, method, load_alone)
         }
     };
     let whole = variance(&distribution);
     let cost_share = (whole > 1e-12).then(|| load_alone.map_or(0.0, |load| (1.0 - variance(&load) / whole).max(0.0)));
     let loads =
-        situation.pool.usable().filter(|(host, _)| !engine.is_spared(*host)).map(|(_, host)| host.evidence).collect();
+        input.pool.usable().filter(|(host, _)| !engine.is_spared(*host)).map(|(_, host)| host.evidence).collect();
     Ok(Forecast { distribution, method, loads, costs, running, cost_share })
 }
 
-/// Of the logarithm, judged by quantiles, which a few wild draws cannot move.
+/// A measure of the variance of the logarithm, from quantiles, which a few wild draws cannot move.
 fn variance(distribution: &Distribution) -> f64 {
     let [low, high] = [0.05, 0.95].map(|level| distribution.quantile(Probability::new(level)).0.max(1e-9));
     (high / low).ln().powi(2)
 }
 
+/// The forecast by random draws: of a fluid if replays would be too few, and otherwise of the engine itself.
 fn sampled(
     engine: &Engine,
-    prospects: &PoolForecast,
+    load_forecasts: &PoolForecast,
     beliefs: Beliefs,
     now: Seconds,
-    care: ForecastOptions,
+    options: ForecastOptions,
 ) -> (Distribution, Method) {
-    let (situation, tasks, horizon) = (engine.planning_input(), engine.tally().left, engine.horizon());
-    let courses = |seeds: &mut Random| -> Vec<Option<LoadPath>> {
-        let drawn = prospects.draw(care.delay + horizon, seeds).into_iter();
-        drawn.map(|course| course.map(|course| course.after(care.delay))).collect()
+    let input = engine.planning_input();
+    let tasks = engine.tally().left;
+    let horizon = engine.horizon();
+    let paths = |seeds: &mut Random| -> Vec<Option<LoadPath>> {
+        let drawn = load_forecasts.draw(options.delay + horizon, seeds).into_iter();
+        drawn.map(|path| path.map(|path| path.after(options.delay))).collect()
     };
-    let (seeds, slots) = (&mut Random::seed_from_u64(care.seed), situation.pool.slots());
+    let seeds = &mut Random::seed_from_u64(options.seed);
+    let slots = input.pool.slots();
     // Near the end, every slot is looked at again and again, and the last tasks are planned many times.
     let last = if engine.is_adaptive() { tasks.min(8 * slots) } else { 0 };
-    let plain = tasks + situation.workload.file_graph.files.len() + 6 * last + slots + 1;
-    let thought = (last * last * slots / 2).min(STEPS_A_REPLAY as usize) / STEPS_AN_ATTEMPT;
-    let largest_share = match care.effort / (plain + thought) {
+    let plain = tasks + input.workload.file_graph.files.len() + 6 * last + slots + 1;
+    let planning = (last * last * slots / 2).min(STEPS_PER_REPLAY as usize) / STEPS_PER_ATTEMPT;
+    let largest_share = match options.effort / (plain + planning) {
         ENOUGH_RUNS.. => None,
         FEWEST_RUNS.. => Some(FINE_SHARE),
         _ => Some(COARSE_SHARE),
     };
     if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, share, now)) {
-        let runs = (care.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
-        let times = (0..runs).map(|_| fluid.draw(&courses(seeds), seeds));
+        let runs = (options.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
+        let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds));
         return (Distribution::of_samples(times.collect()), Method::Fluid { runs });
     }
 
-    let world = World::new(beliefs, prospects, situation.pool, None);
+    let world = World::new(beliefs, load_forecasts, input.pool, None);
     let mut engine = engine.clone();
     // A graph may be planned again at any start, and other sweeps only at their last few.
-    let starts = if situation.workload.has_waits() { tasks } else { tasks.min(8 * slots) };
-    engine.hurry(STEPS_A_REPLAY / starts.max(1) as u64);
-    let (mut times, mut spent) = (Vec::new(), 0);
-    while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < care.effort {
-        let mut simulation = world.with_courses(engine.clone(), now, courses(seeds), seeds);
+    let starts = if input.workload.has_waits() { tasks } else { tasks.min(8 * slots) };
+    engine.hurry(STEPS_PER_REPLAY / starts.max(1) as u64);
+    let mut times = Vec::new();
+    let mut spent = 0;
+    while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
+        let mut simulation = world.with_courses(engine.clone(), now, paths(seeds), seeds);
         simulation.run_until(|_| false);
-        spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_AN_ATTEMPT;
+        spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_PER_ATTEMPT;
         times.push(simulation.finish().makespan);
     }
     let runs = times.len();

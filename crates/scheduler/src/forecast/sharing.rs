@@ -8,58 +8,66 @@ use crate::engine::Engine;
 use crate::fairshare::{Projection, SlotDemand};
 use crate::policies::TooManyHosts;
 
-/// A live sweep with its hosts to itself, and what keeps it from having them.
+/// A live sweep with its hosts to itself, and the other sweeps that keep it from having them.
 #[derive(Clone)]
 pub struct RunningForecast {
     pub sweep: SweepId,
     pub engine: Engine,
     pub projection: Option<Projection>,
-    /// On the engine's clock.
+    /// The present time on the engine's clock.
     pub now: Seconds,
 }
 
 impl RunningForecast {
-    /// Its bars are stretched too, as if each task had a part of its slots.
+    /// The plan of what is left. Its bars are stretched by the sweep's pace, as if each task had a part of its slots.
     pub fn plan(&self) -> Result<Plan, TooManyHosts> {
         let mut plan = self.engine.plan_ahead(self.now)?;
         if let Some(pace) = self.projection.clone().and_then(|projection| projection.pace(self.sweep)) {
             let bars = plan.bars.iter_mut().chain(&mut plan.duplicates).flat_map(|bar| [&mut bar.start, &mut bar.end]);
             let shipments = plan.shipments.iter_mut().flat_map(|it| [&mut it.start, &mut it.end, &mut it.arrival]);
-            bars.chain(shipments).for_each(|time| *time = pace.delay(*time));
+            for time in bars.chain(shipments) {
+                *time = pace.delay(*time);
+            }
         }
         Ok(plan)
     }
 
-    /// With the sweep's appetite, for the others' forecasts.
+    /// The sweep's forecast, and its demand for slots, which the other sweeps' forecasts need.
     pub fn forecast(
         self,
-        prospects: &PoolForecast,
-        care: ForecastOptions,
+        load_forecasts: &PoolForecast,
+        options: ForecastOptions,
     ) -> (Result<Forecast, Unknown>, Option<SlotDemand>) {
         let Self { sweep, engine, projection, now } = self;
         let slot_time = slot_time(&engine, now);
-        let alone = match forecast(engine, prospects, now, care) {
+        let alone = match forecast(engine, load_forecasts, now, options) {
             Ok(alone) => alone,
             unknown => return (unknown, None),
         };
         let time = alone.distribution.quantile(Probability::P50).max(Seconds(1e-3));
-        let appetite = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
-        let Some(mut projection) = projection else { return (Ok(alone), appetite) };
-        projection.contenders.entry(sweep).and_modify(|own| own.appetite = appetite);
+        let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
+        let Some(mut projection) = projection else { return (Ok(alone), demand) };
+        if let Some(own) = projection.contenders.get_mut(&sweep) {
+            own.appetite = demand;
+        }
         let stretched = projection.pace(sweep).map(|pace| alone.distribution.stretched(|time| pace.delay(time)));
-        (stretched.map(|distribution| Forecast { distribution, ..alone }).ok_or(Unknown::Turn), appetite)
+        (stretched.map(|distribution| Forecast { distribution, ..alone }).ok_or(Unknown::Turn), demand)
     }
 }
 
-/// The slot-seconds that its tasks have yet to take, on a slot of mean speed.
+/// The slot-seconds that the sweep's tasks have yet to take, on a slot of mean speed.
 fn slot_time(engine: &Engine, now: Seconds) -> Seconds {
-    let (pool, horizon) = (engine.planning_input().pool, engine.horizon());
+    let pool = engine.planning_input().pool;
+    let horizon = engine.horizon();
     let hosts = || pool.usable().filter(|(host, _)| !engine.is_spared(*host));
-    let (mut slots, mut rate, mut launch) = (1e-9, 1e-9, Seconds::ZERO);
+    let mut slots = 1e-9;
+    let mut rate = 1e-9;
+    let mut launch = Seconds::ZERO;
     for (_, capacity) in hosts() {
         let width = f64::from(capacity.slots);
-        (slots, rate, launch) =
-            (slots + width, rate + capacity.over(horizon).rate().0 * width, launch + capacity.launch * width);
+        slots += width;
+        rate += capacity.over(horizon).rate().0 * width;
+        launch += capacity.launch * width;
     }
     let Some((largest, _)) = hosts().max_by_key(|(_, capacity)| capacity.slots) else { return Seconds::ZERO };
     let time = |task| Seconds(engine.work_left(task, now).0 * slots / rate) + launch * slots.recip();

@@ -5,29 +5,32 @@ use super::*;
 use crate::engine::Ending;
 use crate::scenario::{Scenario, host, volatile};
 
-const CARE: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO };
+const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO };
 
 #[track_caller]
 fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
     for level in [Probability::P10, Probability::P50, Probability::P90] {
-        let (one, other) = (one.quantile(level), other.quantile(level));
+        let one = one.quantile(level);
+        let other = other.quantile(level);
         assert!((one / other - 1.0).abs() < tolerance, "{level:?}: {one:?} against {other:?}");
     }
 }
 
-/// By fluid, and by replay.
-fn both_ways(case: &SweepModel) -> [Distribution; 2] {
-    let (engine, prospects, seeds) = (case.engine().unwrap().0, case.prospects(), &mut Random::seed_from_u64(1));
-    let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks());
+/// The forecast by a fluid, and by replays.
+fn both_ways(model: &SweepModel) -> [Distribution; 2] {
+    let engine = model.engine().unwrap().0;
+    let load_forecasts = model.prospects();
+    let seeds = &mut Random::seed_from_u64(1);
+    let beliefs = Beliefs::of(&model.workload, &model.costs, model.workload.tasks());
     let fluid = Fluid::of(&engine, &beliefs, 0.1, Seconds::ZERO).unwrap();
-    let drawn = Vec::from_iter((0..2000).map(|_| fluid.draw(&prospects.draw(Seconds::HOUR, seeds), seeds)));
-    let world = World::new(beliefs, &prospects, &case.pool(), None);
+    let drawn = Vec::from_iter((0..2000).map(|_| fluid.draw(&load_forecasts.draw(Seconds::HOUR, seeds), seeds)));
+    let world = World::new(beliefs, &load_forecasts, &model.pool(), None);
     [drawn, (0..600).map(|_| world.draw(engine.clone(), seeds).finish().makespan).collect()]
         .map(Distribution::of_samples)
 }
 
-fn at_start(case: &SweepModel) -> Result<Forecast, Unknown> {
-    forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, CARE)
+fn at_start(model: &SweepModel) -> Result<Forecast, Unknown> {
+    forecast(model.engine().unwrap().0, &model.prospects(), Seconds::ZERO, OPTIONS)
 }
 
 fn many(scenario: Scenario, count: usize, cost: f64, certainty: Certainty) -> Scenario {
@@ -36,10 +39,12 @@ fn many(scenario: Scenario, count: usize, cost: f64, certainty: Certainty) -> Sc
 
 #[test]
 fn formula_fluid_and_replay_agree_on_a_fixed_plan() {
-    let case = Scenario::on([volatile(0.3, 40.0), host(2, 2.0, 0.5)]).tasks([20.0; 200]).case("ghs");
-    let exact = at_start(&case).unwrap();
+    let model = Scenario::on([volatile(0.3, 40.0), host(2, 2.0, 0.5)]).tasks([20.0; 200]).case("ghs");
+    let exact = at_start(&model).unwrap();
     assert_eq!(exact.method, Method::Formula);
-    both_ways(&case).iter().for_each(|sampled| assert_agree(&exact.distribution, sampled, 0.03));
+    for sampled in both_ways(&model).iter() {
+        assert_agree(&exact.distribution, sampled, 0.03);
+    }
 }
 
 #[test]
@@ -72,8 +77,8 @@ fn a_chain_on_idle_hosts_takes_its_length() {
 
 #[test]
 fn a_guess_comes_back_as_its_own_range() {
-    let case = many(Scenario::on([host(1, 1.0, 0.0)]), 1, 100.0 * 0.125_f64.exp(), Certainty::Guess(0.5)).case("auto");
-    let distribution = at_start(&case).unwrap().distribution;
+    let model = many(Scenario::on([host(1, 1.0, 0.0)]), 1, 100.0 * 0.125_f64.exp(), Certainty::Guess(0.5)).case("auto");
+    let distribution = at_start(&model).unwrap().distribution;
     assert!((distribution.quantile(Probability::P90).0 / (100.0 * (0.5 * 1.2816_f64).exp()) - 1.0).abs() < 0.05);
 }
 
@@ -89,18 +94,18 @@ fn it_says_whether_load_or_cost_spreads_it() {
 
 #[test]
 fn a_cost_without_a_unit_has_no_forecast_until_a_task_has_finished_and_then_it_narrows() {
-    let case = many(Scenario::on([host(1, 1.0, 0.0)]), 30, 1.0, Certainty::Relative).case("auto");
-    assert_eq!(at_start(&case).err(), Some(Unknown::Cost(30)));
-    let mut engine = case.engine().unwrap().0;
+    let model = many(Scenario::on([host(1, 1.0, 0.0)]), 30, 1.0, Certainty::Relative).case("auto");
+    assert_eq!(at_start(&model).err(), Some(Unknown::Cost(30)));
+    let mut engine = model.engine().unwrap().0;
     let widths = (1..=20).map(|done| {
-        let (attempt, now) =
-            (engine.poll_start(Seconds(30.0 * f64::from(done - 1))).unwrap(), Seconds(30.0 * f64::from(done)));
+        let attempt = engine.poll_start(Seconds(30.0 * f64::from(done - 1))).unwrap();
+        let now = Seconds(30.0 * f64::from(done));
         engine.handle_end(
             attempt.id,
             Ending::Done(Some(ResourceUsage { idle: Seconds(30.0), waiting: Seconds::ZERO })),
             now,
         );
-        let time = forecast(engine.clone(), &case.prospects(), now, ForecastOptions { effort: 10_000, ..CARE })
+        let time = forecast(engine.clone(), &model.prospects(), now, ForecastOptions { effort: 10_000, ..OPTIONS })
             .unwrap()
             .distribution;
         assert!((time.quantile(Probability::P50).0 / (900.0 - now.0) - 1.0).abs() < 0.2, "after {done}");
@@ -112,27 +117,27 @@ fn a_cost_without_a_unit_has_no_forecast_until_a_task_has_finished_and_then_it_n
 
 #[test]
 fn the_progress_of_a_running_task_counts() {
-    let case = Scenario::on([host(1, 1.0, 0.0)]).tasks([100.0]).case("auto");
+    let model = Scenario::on([host(1, 1.0, 0.0)]).tasks([100.0]).case("auto");
     let left_after = |done| {
-        let mut engine = case.engine().unwrap().0;
+        let mut engine = model.engine().unwrap().0;
         let attempt = engine.poll_start(Seconds::ZERO).unwrap();
         engine.handle_progress(attempt.id, Seconds(done), Seconds(80.0), Seconds(80.0));
-        forecast(engine, &case.prospects(), Seconds(80.0), CARE).unwrap().distribution.mean().0
+        forecast(engine, &model.prospects(), Seconds(80.0), OPTIONS).unwrap().distribution.mean().0
     };
     assert_eq!([80.0, 40.0].map(left_after), [20.0, 60.0]);
 }
 
 #[test]
 fn what_if_finds_the_fewest_hosts_what_one_more_buys_and_the_latest_start() {
-    let mut case = Scenario::on([1.0, 3.0, 2.0, 4.0].map(|speed| host(1, speed, 0.0))).tasks([12.0; 100]).case("auto");
-    case.config.deadline = Some(Seconds(180.0));
-    let answer = case.what_if(Probability::P90, CARE).unwrap();
+    let mut model = Scenario::on([1.0, 3.0, 2.0, 4.0].map(|speed| host(1, speed, 0.0))).tasks([12.0; 100]).case("auto");
+    model.config.deadline = Some(Seconds(180.0));
+    let answer = model.what_if(Probability::P90, OPTIONS).unwrap();
     let median = |time: &Distribution| time.quantile(Probability::P50).0;
     assert_eq!(answer.fewest.unwrap().0, [1, 3].map(HostId::new));
     let (like, larger) = answer.one_more.unwrap();
     assert!(like.index() == 2 && (median(&larger) / median(&answer.all) - 10.0 / 12.0).abs() < 0.03);
     assert!(answer.best_start.0 == Seconds::ZERO && (answer.latest_start.unwrap().0 - 60.0).abs() < 5.0);
 
-    case.config.deadline = Some(Seconds(100.0));
-    assert!(case.what_if(Probability::P90, CARE).unwrap().fewest.is_none());
+    model.config.deadline = Some(Seconds(100.0));
+    assert!(model.what_if(Probability::P90, OPTIONS).unwrap().fewest.is_none());
 }

@@ -15,9 +15,10 @@ pub struct TrialOptions {
     pub forecast_at: Option<Probability>,
 }
 
+/// The simulated runs of one policy.
 pub struct Trial {
     pub policy: Policy,
-    /// Never empty. Only the first lists its attempts.
+    /// The runs, of which there is at least one. Only the first lists its attempts.
     pub runs: Vec<TrialRun>,
 }
 
@@ -26,30 +27,31 @@ pub struct TrialRun {
     pub midway: Option<Midway>,
 }
 
+/// A forecast that was made partway through a simulated run.
 pub struct Midway {
     pub made: Seconds,
     pub done: usize,
-    /// Of the time from then on.
+    /// The distribution of the time from `made` until the end.
     pub distribution: Distribution,
 }
 
 impl Trial {
     pub fn run(
-        case: &SweepModel,
+        model: &SweepModel,
         world: &World,
-        setting: TrialOptions,
+        options: TrialOptions,
         seeds: &mut Random,
     ) -> Result<Self, TooManyHosts> {
-        let (engine, _) = case.engine()?;
-        let runs = (0..setting.runs.max(1)).map(|index| {
+        let (engine, _) = model.engine()?;
+        let runs = (0..options.runs.max(1)).map(|index| {
             let mut simulation = world.draw(engine.clone(), seeds);
             if index == 0 {
                 simulation.list_attempts();
             }
-            let midway = setting.forecast_at.and_then(|share| midway(&mut simulation, case, share));
+            let midway = options.forecast_at.and_then(|share| midway(&mut simulation, model, share));
             TrialRun { ledger: simulation.finish(), midway }
         });
-        Ok(Self { policy: case.config.policy, runs: runs.collect() })
+        Ok(Self { policy: model.config.policy, runs: runs.collect() })
     }
 
     pub fn makespans(&self) -> Distribution {
@@ -65,12 +67,17 @@ impl Trial {
     }
 }
 
-fn midway(simulation: &mut Simulation, case: &SweepModel, share: Probability) -> Option<Midway> {
-    let wanted = (case.workload.len() as f64 * share.value()).round() as usize;
+/// Runs the simulation until that share of the tasks is done, and forecasts the rest. `None` if nothing is left or
+/// there is no forecast.
+fn midway(simulation: &mut Simulation, model: &SweepModel, share: Probability) -> Option<Midway> {
+    let wanted = (model.workload.len() as f64 * share.value()).round() as usize;
     simulation.run_until(|engine| engine.tally().done >= wanted);
-    let (prospects, (engine, made)) = (simulation.prospects(&case.hosts), simulation.engine());
-    (engine.tally().left > 0).then_some(())?;
+    let load_forecasts = simulation.prospects(&model.hosts);
+    let (engine, made) = simulation.engine();
+    if engine.tally().left == 0 {
+        return None;
+    }
     let distribution =
-        forecast(engine.clone(), &prospects, made, ForecastOptions::live(case.config.seed)).ok()?.distribution;
+        forecast(engine.clone(), &load_forecasts, made, ForecastOptions::live(model.config.seed)).ok()?.distribution;
     Some(Midway { made, done: engine.tally().done, distribution })
 }

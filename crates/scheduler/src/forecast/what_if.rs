@@ -11,8 +11,8 @@ use crate::policies::TooManyHosts;
 
 /// Starting times that are tried, evenly spaced.
 const STARTS: u32 = 24;
-/// Together they get the care of this many forecasts.
-const CARE_FOR_STARTS: usize = 4;
+/// Together the starting times get the effort of this many forecasts.
+const EFFORT_FOR_STARTS: usize = 4;
 /// A later start is not worth naming unless the sweep would be this much shorter.
 const WORTH_WAITING: f64 = 0.97;
 
@@ -21,19 +21,20 @@ const WORTH_WAITING: f64 = 0.97;
 pub struct SweepModel {
     pub workload: Arc<Workload>,
     pub costs: Costs,
-    /// By id, with `None` for a host that cannot be used.
+    /// Each host's capacity by id, with `None` for a host that cannot be used.
     pub hosts: Vec<Option<CapacityEstimate>>,
     pub config: SchedulerConfig,
 }
 
+/// A sweep's forecast under other choices of hosts and starting time.
 #[derive(Debug)]
 pub struct WhatIf {
     pub confidence: Probability,
     /// With a deadline: the fewest hosts that meet it with that confidence, if any do.
     pub fewest: Option<(Vec<HostId>, Distribution)>,
-    /// On all hosts, whether the sweep is frugal or not.
+    /// The forecast on all hosts, whether the sweep is frugal or not.
     pub all: Distribution,
-    /// With another host like this one, which is in the middle of the pool.
+    /// The forecast with another host like this one, which is in the middle of the pool by merit.
     pub one_more: Option<(HostId, Distribution)>,
     /// The delay after which the sweep is shortest, within a day or while the deadline can be met, and its length then.
     pub best_start: (Seconds, Distribution),
@@ -54,57 +55,62 @@ impl SweepModel {
         Engine::new(self.workload.clone(), self.pool(), self.costs.clone(), self.config, Seconds::ZERO)
     }
 
-    fn time(&self, care: ForecastOptions) -> Option<Distribution> {
-        Some(forecast(self.engine().ok()?.0, &self.prospects(), Seconds::ZERO, care).ok()?.distribution)
+    /// The forecast, or `None` if the sweep cannot be planned or forecast, which `gleaner forecast` explains.
+    fn time(&self, options: ForecastOptions) -> Option<Distribution> {
+        Some(forecast(self.engine().ok()?.0, &self.prospects(), Seconds::ZERO, options).ok()?.distribution)
     }
 
-    /// `None` if there is no forecast at all.
-    pub fn what_if(&self, confidence: Probability, care: ForecastOptions) -> Option<WhatIf> {
-        let case = Self { config: SchedulerConfig { is_frugal: false, ..self.config }, ..self.clone() };
-        let (engine, all) = (case.engine().ok()?.0, case.time(care)?);
+    /// Works out the alternatives. `None` if there is no forecast at all.
+    pub fn what_if(&self, confidence: Probability, options: ForecastOptions) -> Option<WhatIf> {
+        let model = Self { config: SchedulerConfig { is_frugal: false, ..self.config }, ..self.clone() };
+        let engine = model.engine().ok()?.0;
+        let all = model.time(options)?;
         let ranked = engine.hosts_by_merit(self.config.deadline.unwrap_or(engine.horizon()).max(Seconds::MINUTE));
         let typical = *ranked.get(ranked.len() / 2)?;
         let mut larger =
-            Self { hosts: [&case.hosts[..], &case.hosts[typical.index()..][..1]].concat(), ..case.clone() };
-        if let Some(&disk) = case.workload.file_graph.storage.disks.get(typical.index()) {
+            Self { hosts: [&model.hosts[..], &model.hosts[typical.index()..][..1]].concat(), ..model.clone() };
+        if let Some(&disk) = model.workload.file_graph.storage.disks.get(typical.index()) {
             Arc::make_mut(&mut larger.workload).file_graph.storage.disks.push(disk);
         }
-        if let Some(offer) = case.workload.matches.offers.get(typical.index()) {
-            Arc::make_mut(&mut larger.workload).matches.offers.push(offer.clone());
+        if let Some(host_match) = model.workload.matches.offers.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).matches.offers.push(host_match.clone());
         }
-        let (best_start, latest_start) = case.starts(
+        let (best_start, latest_start) = model.starts(
             &engine,
             &all,
             confidence,
-            ForecastOptions { effort: care.effort * CARE_FOR_STARTS / STARTS as usize, ..care },
+            ForecastOptions { effort: options.effort * EFFORT_FOR_STARTS / STARTS as usize, ..options },
         );
         Some(WhatIf {
             confidence,
-            fewest: case.fewest(&ranked, &all, confidence, care),
-            one_more: larger.time(care).map(|time| (typical, time)),
+            fewest: model.fewest(&ranked, &all, confidence, options),
+            one_more: larger.time(options).map(|time| (typical, time)),
             best_start,
             latest_start,
             all,
         })
     }
 
-    /// Bisects on how many of the best hosts are used.
+    /// The fewest hosts that meet the deadline, by bisection on how many of the best are used.
     fn fewest(
         &self,
         ranked: &[HostId],
         all: &Distribution,
         confidence: Probability,
-        care: ForecastOptions,
+        options: ForecastOptions,
     ) -> Option<(Vec<HostId>, Distribution)> {
         let deadline = self.config.deadline.filter(|&deadline| all.chance_by(deadline) >= confidence)?;
-        let (mut too_few, mut enough) = (0, (ranked.len(), all.clone()));
+        let mut too_few = 0;
+        let mut enough = (ranked.len(), all.clone());
         while enough.0 - too_few > 1 {
-            let (count, mut fewer) = (too_few.midpoint(enough.0), self.clone());
-            ranked[count..]
-                .iter()
-                .filter(|&&host| !self.needs(host, &ranked[..count]))
-                .for_each(|host| fewer.hosts[host.index()] = None);
-            match fewer.time(care).filter(|time| time.chance_by(deadline) >= confidence) {
+            let count = too_few.midpoint(enough.0);
+            let mut fewer = self.clone();
+            for &host in &ranked[count..] {
+                if !self.needs(host, &ranked[..count]) {
+                    fewer.hosts[host.index()] = None;
+                }
+            }
+            match fewer.time(options).filter(|time| time.chance_by(deadline) >= confidence) {
                 Some(time) => enough = (count, time),
                 None => too_few = count,
             }
@@ -133,14 +139,16 @@ impl SweepModel {
         })
     }
 
+    /// The best start, and the latest that meets the deadline. `now` is the forecast for a start at once.
     fn starts(
         &self,
         engine: &Engine,
         now: &Distribution,
         confidence: Probability,
-        care: ForecastOptions,
+        options: ForecastOptions,
     ) -> ((Seconds, Distribution), Option<Seconds>) {
-        let (deadline, prospects) = (self.config.deadline, self.prospects());
+        let deadline = self.config.deadline;
+        let load_forecasts = self.prospects();
         let is_in_time = |delay: Seconds, time: &Distribution| {
             deadline.is_none_or(|deadline| time.chance_by(deadline - delay) >= confidence)
         };
@@ -153,12 +161,9 @@ impl SweepModel {
         let span = deadline.map_or(Seconds::DAY, |deadline| deadline - now.quantile(Probability::new(0.01)));
         let delays = (0..STARTS).map(|step| span * (f64::from(step) / f64::from(STARTS)));
         let tried = delays.filter_map(|delay| {
-            Some((
-                delay,
-                forecast(engine.clone(), &prospects, Seconds::ZERO, ForecastOptions { delay, ..care })
-                    .ok()?
-                    .distribution,
-            ))
+            let delayed =
+                forecast(engine.clone(), &load_forecasts, Seconds::ZERO, ForecastOptions { delay, ..options }).ok()?;
+            Some((delay, delayed.distribution))
         });
         let in_time: Vec<(Seconds, Distribution)> =
             tried.filter(|(delay, time)| *delay == Seconds::ZERO || is_in_time(*delay, time)).collect();

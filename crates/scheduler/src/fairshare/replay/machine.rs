@@ -9,14 +9,14 @@ use crate::fairshare::{BackfillJob, BackfillReservation};
 
 /// All that is known of a job when it arrives.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+pub(super) struct JobRequest {
     pub(super) submitted: Seconds,
     pub(super) user: i64,
     pub(super) width: u32,
     pub(super) limit: Option<Seconds>,
 }
 
-pub(super) struct Machine<'a> {
+pub(super) struct ReplayMachine<'a> {
     pub(super) now: Seconds,
     pub(super) free: u32,
     jobs: &'a [LoggedJob],
@@ -24,8 +24,8 @@ pub(super) struct Machine<'a> {
     ends: BTreeSet<(Seconds, usize)>,
 }
 
-impl<'a> Machine<'a> {
-    /// When each job starts.
+impl<'a> ReplayMachine<'a> {
+    /// Replays the log under `rule`, and returns when each job starts.
     pub(super) fn run(BatchLog { processors, jobs }: &'a BatchLog, mut rule: impl Rule) -> Vec<Seconds> {
         let starts = vec![Seconds::ZERO; jobs.len()];
         let mut machine = Self { now: Seconds::ZERO, free: *processors, jobs, starts, ends: BTreeSet::new() };
@@ -47,26 +47,28 @@ impl<'a> Machine<'a> {
         machine.starts
     }
 
-    /// False if there is no room.
+    /// Starts the job, or returns false if too few processors are free.
     pub(super) fn start(&mut self, job: usize) -> bool {
         let Some(free) = self.free.checked_sub(self.width(job)) else { return false };
-        (self.free, self.starts[job]) = (free, self.now);
+        self.free = free;
+        self.starts[job] = self.now;
         self.ends.insert((self.now + self.jobs[job].ran, job))
     }
 
-    /// Starts those of the `others` that the promise leaves room for, and says which.
+    /// Starts those of the `others` that the reservation leaves slots for, and says which.
     pub(super) fn backfill(
         &mut self,
-        promise: &mut BackfillReservation,
+        reservation: &mut BackfillReservation,
         mut running: Vec<BackfillJob>,
         others: Vec<(usize, BackfillJob)>,
     ) -> Vec<usize> {
-        let (mut room, mut passed) = (promise.room(self.free, &running, self.now), Vec::new());
+        let mut available = reservation.room(self.free, &running, self.now);
+        let mut passed = Vec::new();
         for (position, job) in others {
-            if room.admits(job) && self.start(position) {
+            if available.admits(job) && self.start(position) {
                 passed.push(position);
                 running.push(BackfillJob { since: self.now, ..job });
-                room = promise.room(self.free, &running, self.now);
+                available = reservation.room(self.free, &running, self.now);
             }
         }
         passed
@@ -84,12 +86,13 @@ impl<'a> Machine<'a> {
         self.jobs[job].width
     }
 
-    pub(super) fn request(&self, job: usize) -> Request {
+    pub(super) fn request(&self, job: usize) -> JobRequest {
         let LoggedJob { submitted, user, width, requested, .. } = self.jobs[job];
-        Request { submitted, user, width, limit: requested }
+        JobRequest { submitted, user, width, limit: requested }
     }
 
-    /// For the queues that cannot do without a requested time. Where the log has none, they are told the true one.
+    /// The job's requested time, for the disciplines that cannot do without one. Where the log has none, they are told
+    /// the true time.
     pub(super) fn time_allowed(&self, job: usize) -> Seconds {
         self.jobs[job].requested.unwrap_or(self.jobs[job].ran)
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 const SLOWDOWN_BOUND: Seconds = Seconds(10.0);
 const EXPANSION_BOUND: Seconds = Seconds(1.0);
 
-/// Users' programs rely on these names.
+/// The usual measures of a batch schedule. Users' programs rely on these names.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Score {
     pub jobs: usize,
@@ -15,11 +15,11 @@ pub struct Score {
     pub mean_wait: Seconds,
     pub max_wait: Seconds,
     pub mean_response: Seconds,
-    /// By each job's processors times its run time.
+    /// The mean response time, weighted by each job's processors times its run time.
     pub weighted_response_time: Seconds,
     pub mean_bounded_slowdown: f64,
     pub expansion_factor: f64,
-    /// From the first submission to the last end.
+    /// The time from the first submission to the last end.
     pub makespan: Seconds,
     pub utilization: f64,
 }

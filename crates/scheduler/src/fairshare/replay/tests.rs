@@ -69,7 +69,9 @@ fn scores_follow_their_definitions() {
 fn logs() -> impl Strategy<Value = BatchLog> {
     prop::collection::vec((0..2000_u32, 1..=8_u32, 0..400_u32, 0..5_u32), 1..60).prop_map(|mut jobs| {
         jobs.sort();
-        jobs.iter_mut().for_each(|job| job.3 *= job.2);
+        for job in jobs.iter_mut() {
+            job.3 *= job.2;
+        }
         log(8, &jobs)
     })
 }
@@ -91,9 +93,11 @@ proptest! {
 
     #[test]
     fn auto_does_not_know_how_long_a_job_will_run(log in logs(), chosen: prop::sample::Index) {
-        let (mut changed, chosen) = (log.clone(), chosen.index(log.jobs.len()));
+        let mut changed = log.clone();
+        let chosen = chosen.index(log.jobs.len());
         changed.jobs[chosen].ran = log.jobs[chosen].ran * 0.5;
-        let (before, after) = (Auto.replay(&log), Auto.replay(&changed));
+        let before = Auto.replay(&log);
+        let after = Auto.replay(&changed);
         let revealed = before[chosen] + changed.jobs[chosen].ran;
         for (before, after) in before.into_iter().zip(after) {
             prop_assert_eq!(before.min(revealed), after.min(revealed));

@@ -1,13 +1,15 @@
-//! How good each model's forecasts would have been, at many past moments that each see only their own past.
+//! How good each load predictor's forecasts would have been, at many past moments that each see only their own past.
+//!
+//! Start with [`backtest`]. `recorded` says what really happened, and `score` compares a forecast with that.
 
-mod record;
+mod recorded;
 mod score;
 
 use gleaner_model::{History, Moment, Seconds};
 use gleaner_predict::{Crowding, Distribution, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, Random};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use record::Record;
+use recorded::RecordedLoad;
 pub use score::{LEVELS, Score};
 
 /// Guests use every CPU, so they feel all of the owners' load.
@@ -35,19 +37,19 @@ pub struct Backtest {
     /// How many forecasts each history gave on its own.
     pub cases: Vec<usize>,
     pub hosts: Scores,
-    /// Empty if no histories overlap.
+    /// The scores of forecasts for several hosts at once. Empty if no histories overlap.
     pub pools: Scores,
 }
 
-/// For each task length, each model's score in the order of `Model::ALL`.
+/// For each task length, each predictor's score in the order of [`Predictor::ALL`].
 pub struct Scores(Vec<[Score; Predictor::ALL.len()]>);
 
 impl Scores {
-    /// For the task length of that index, or for all.
-    pub fn of(&self, model: Predictor, length: Option<usize>) -> Score {
+    /// The predictor's score for the task length of that index, or for all lengths.
+    pub fn of(&self, predictor: Predictor, length: Option<usize>) -> Score {
         let rows = self.0.iter().enumerate().filter(|(index, _)| length.is_none_or(|length| length == *index));
         let scores = rows.flat_map(|(_, scores)| Predictor::ALL.into_iter().zip(scores));
-        scores.filter(|(other, _)| *other == model).map(|(_, score)| score).sum()
+        scores.filter(|(other, _)| *other == predictor).map(|(_, score)| score).sum()
     }
 
     pub fn cases(&self) -> usize {
@@ -56,30 +58,31 @@ impl Scores {
 }
 
 pub fn backtest(histories: &[History], settings: &Settings) -> Backtest {
-    let records: Vec<Record> = histories.iter().map(Record::of).collect();
+    let records: Vec<RecordedLoad> = histories.iter().map(RecordedLoad::of).collect();
     let lengths = if settings.lengths.is_empty() { suitable_lengths(&records) } else { settings.lengths.clone() };
-    let mut judge = Judge { lengths: &lengths, memory: settings.memory, random: Random::seed_from_u64(settings.seed) };
+    let mut scorer =
+        Scorer { lengths: &lengths, memory: settings.memory, random: Random::seed_from_u64(settings.seed) };
     let [mut hosts, mut pools] = [(); 2].map(|()| Scores(vec![Default::default(); lengths.len()]));
 
     let moments = (MOMENTS / records.len().max(1)).clamp(MOMENTS_A_HOST.0, MOMENTS_A_HOST.1);
     let mut cases = Vec::new();
     for record in &records {
         let before = hosts.cases();
-        for now in record.moments(moments, &mut judge.random) {
-            judge.case(&[record], now, &mut hosts);
+        for now in record.moments(moments, &mut scorer.random) {
+            scorer.score_moment(&[record], now, &mut hosts);
         }
         cases.push(hosts.cases() - before);
     }
     for _ in 0..POOLS {
-        if let Some((pool, now)) = draw_pool(&records, &mut judge.random) {
-            judge.case(&pool, now, &mut pools);
+        if let Some((pool, now)) = draw_pool(&records, &mut scorer.random) {
+            scorer.score_moment(&pool, now, &mut pools);
         }
     }
     Backtest { lengths, cases, hosts, pools }
 }
 
-fn suitable_lengths(records: &[Record]) -> Vec<Seconds> {
-    let mut spans: Vec<Seconds> = records.iter().map(Record::longest_stretch).collect();
+fn suitable_lengths(records: &[RecordedLoad]) -> Vec<Seconds> {
+    let mut spans: Vec<Seconds> = records.iter().map(RecordedLoad::longest_stretch).collect();
     spans.sort();
     let usual = spans.get(spans.len() / 2).copied().unwrap_or_default();
     let fitting = LENGTHS.iter().filter(|&&length| length * LENGTHS_IN_HISTORY <= usual.0).count().max(1);
@@ -87,59 +90,60 @@ fn suitable_lengths(records: &[Record]) -> Vec<Seconds> {
 }
 
 /// A moment, and two or more of the hosts that were being watched then.
-fn draw_pool<'a>(records: &'a [Record<'a>], random: &mut Random) -> Option<(Vec<&'a Record<'a>>, Moment)> {
+fn draw_pool<'a>(records: &'a [RecordedLoad<'a>], random: &mut Random) -> Option<(Vec<&'a RecordedLoad<'a>>, Moment)> {
     let now = records.choose(random)?.moments(1, random).pop()?;
-    let watched: Vec<&Record> = records.iter().filter(|record| record.can_judge(now)).collect();
+    let watched: Vec<&RecordedLoad> = records.iter().filter(|record| record.can_judge(now)).collect();
     (watched.len() > 1).then(|| (watched.sample(random, LARGEST_POOL).copied().collect(), now))
 }
 
-struct Judge<'a> {
+struct Scorer<'a> {
     lengths: &'a [Seconds],
     memory: Option<Seconds>,
     random: Random,
 }
 
-impl Judge<'_> {
-    /// Scores every model on each length of work that was seen to its end. Each host of a pool adds that much work.
-    fn case(&mut self, pool: &[&Record], now: Moment, scores: &mut Scores) {
+impl Scorer<'_> {
+    /// Scores every predictor on each length of work that was seen to its end. Each host of a pool adds that much work.
+    fn score_moment(&mut self, pool: &[&RecordedLoad], now: Moment, scores: &mut Scores) {
         let outcomes: Vec<Option<Seconds>> =
-            self.lengths.iter().map(|&idle| record::outcome(pool, now, idle)).collect();
-        for (column, model) in Predictor::ALL.into_iter().enumerate() {
-            let hosts: Vec<LoadForecast> = pool.iter().map(|record| self.prospect(record, model, now)).collect();
-            let prospects = PoolForecast::new(hosts.iter().cloned().map(Some).collect());
+            self.lengths.iter().map(|&idle| recorded::outcome(pool, now, idle)).collect();
+        for (column, predictor) in Predictor::ALL.into_iter().enumerate() {
+            let hosts: Vec<LoadForecast> =
+                pool.iter().map(|record| self.load_forecast(record, predictor, now)).collect();
+            let load_forecasts = PoolForecast::new(hosts.iter().cloned().map(Some).collect());
             for ((&idle, outcome), row) in self.lengths.iter().zip(&outcomes).zip(&mut scores.0) {
                 let Some(outcome) = *outcome else { continue };
                 let load = hosts.iter().map(|host| host.load(idle)).sum::<f64>() / hosts.len() as f64;
                 let ends = (0..FUTURES).map(|_| {
-                    let courses = prospects.draw(idle * (1.0 / (1.0 - load)), &mut self.random);
-                    draw_end(&Vec::from_iter(courses.into_iter().flatten()), idle, &mut self.random)
+                    let paths = load_forecasts.draw(idle * (1.0 / (1.0 - load)), &mut self.random);
+                    draw_end(&Vec::from_iter(paths.into_iter().flatten()), idle, &mut self.random)
                 });
                 row[column].add(&Distribution::of_samples(ends.collect()), outcome, self.random.random());
             }
         }
     }
 
-    fn prospect(&self, record: &Record, model: Predictor, now: Moment) -> LoadForecast {
-        let past = record.history.until(now);
+    fn load_forecast(&self, record: &RecordedLoad, predictor: Predictor, now: Moment) -> LoadForecast {
+        let past = record.until(now);
         let past = &past[self.memory.map_or(0, |memory| past.partition_point(|sample| sample.end <= now - memory))..];
-        LoadModel::learn(past, None, WHOLE_HOST, model, now).prospect(past, now)
+        LoadModel::learn(past, None, WHOLE_HOST, predictor, now).prospect(past, now)
     }
 }
 
 /// When hosts that share their work freely have each done `idle` of it, on average.
-fn draw_end(courses: &[LoadPath], idle: Seconds, random: &mut Random) -> Seconds {
-    if let [course] = courses {
-        return course.draw_end(Seconds::ZERO, idle, random);
+fn draw_end(paths: &[LoadPath], idle: Seconds, random: &mut Random) -> Seconds {
+    if let [path] = paths {
+        return path.draw_end(Seconds::ZERO, idle, random);
     }
-    let spare_by = |time| courses.iter().map(|course| course.spare_by(time)).sum();
-    let end = record::time_to_reach(idle * courses.len() as f64, idle, spare_by);
+    let spare_by = |time| paths.iter().map(|path| path.spare_by(time)).sum();
+    let end = recorded::time_to_reach(idle * paths.len() as f64, idle, spare_by);
     // Each host's jobs bring it to its share of the work early or late, and the pool evens that out.
-    let mut late = |course: &LoadPath| {
-        let share = course.spare_by(end);
-        course.spare_by(course.draw_end(Seconds::ZERO, share, random)) - share
+    let mut late = |path: &LoadPath| {
+        let share = path.spare_by(end);
+        path.spare_by(path.draw_end(Seconds::ZERO, share, random)) - share
     };
-    let shortfall: Seconds = courses.iter().filter(|course| course.has_jobs()).map(&mut late).sum();
-    (end * (1.0 + shortfall / idle / courses.len() as f64)).max(idle)
+    let shortfall: Seconds = paths.iter().filter(|path| path.has_jobs()).map(&mut late).sum();
+    (end * (1.0 + shortfall / idle / paths.len() as f64)).max(idle)
 }
 
 #[cfg(test)]

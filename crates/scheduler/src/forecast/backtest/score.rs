@@ -11,26 +11,31 @@ const LOSS_LEVELS: [Probability; 3] = [Probability::P10, Probability::P50, Proba
 /// Times within this share of each other are the same time.
 const TOLERANCE: f64 = 1e-3;
 
+/// How good a predictor's forecasts were.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Score {
     pub cases: usize,
     loss: f64,
+    /// How many outcomes lay from p10 to p90.
     held: usize,
-    /// Of each median, as a share of the outcome.
+    /// The error of each median, as a share of the outcome.
     errors: Vec<f64>,
     /// For each outcome, the chance that was given of finishing sooner.
     chances: Vec<f64>,
 }
 
 impl Score {
-    /// `tie_break` is uniform from 0 to 1. It places an outcome that was given a chance of its own, as on an idle host.
+    /// Scores one forecast. `tie_break` is uniform from 0 to 1. It places an outcome that was given a chance of its
+    /// own, as on an idle host.
     pub fn add(&mut self, forecast: &Distribution, outcome: Seconds, tie_break: f64) {
         let pinball = |level: Probability| {
             let error = (outcome / forecast.quantile(level)).ln();
             (level.value() * error).max((level.value() - 1.0) * error)
         };
-        let (soon, late) = (outcome * (1.0 - TOLERANCE), outcome * (1.0 + TOLERANCE));
-        let (before, by) = (forecast.chance_by(soon).value(), forecast.chance_by(late).value());
+        let soon = outcome * (1.0 - TOLERANCE);
+        let late = outcome * (1.0 + TOLERANCE);
+        let before = forecast.chance_by(soon).value();
+        let by = forecast.chance_by(late).value();
         self.cases += 1;
         self.loss += LOSS_LEVELS.map(pinball).iter().sum::<f64>() / LOSS_LEVELS.len() as f64;
         self.held +=
@@ -44,7 +49,7 @@ impl Score {
         100.0 * self.per_case(self.loss)
     }
 
-    /// Its loss as a share of the baseline's, unless that is as good as none.
+    /// The loss as a share of the baseline's, unless that is as good as none.
     pub fn ratio_to(&self, baseline: &Self) -> Option<f64> {
         (baseline.per_case(baseline.loss) > TOLERANCE / 10.0).then(|| self.loss() / baseline.loss())
     }

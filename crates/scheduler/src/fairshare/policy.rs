@@ -3,7 +3,7 @@
 use gleaner_model::{Seconds, SweepId};
 use serde::{Deserialize, Serialize};
 
-/// Of a sweep or an account.
+/// The share and the limit of a sweep or an account.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quota {
     pub share: f64,
@@ -17,13 +17,13 @@ impl Default for Quota {
     }
 }
 
-/// Of a sweep.
+/// How one sweep competes for slots.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SharePolicy {
     pub priority: i32,
     pub quota: Quota,
     pub account: Option<String>,
-    /// If it is urgent, what becomes of the tasks whose slots it takes.
+    /// If the sweep is urgent, what becomes of the tasks whose slots it takes.
     pub preemption: Option<Preemption>,
 }
 
@@ -43,6 +43,7 @@ pub struct Reservation<Time = Seconds> {
 }
 
 impl<Time> Reservation<Time> {
+    /// Whether the reservation keeps that sweep off the host.
     pub fn bars(&self, sweep: SweepId, terms: &SharePolicy) -> bool {
         self.sweep != Some(sweep) && (self.account.is_none() || self.account != terms.account)
     }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use gleaner_model::Seconds;
 
 use super::Rule;
-use super::machine::Machine;
+use super::machine::ReplayMachine;
 
 /// A booking of no length would keep nothing free.
 const SHORTEST: Seconds = Seconds(1.0);
 
-pub(super) struct Calendar {
+pub(super) struct Conservative {
     /// The processors that are not booked, from each time on. The first is not in the future.
     free: Vec<(Seconds, u32)>,
     waiting: BTreeMap<usize, Booking>,
@@ -24,13 +24,14 @@ struct Booking {
     width: u32,
 }
 
-impl Calendar {
+impl Conservative {
     pub(super) fn new(processors: u32) -> Self {
         Self { free: vec![(Seconds::ZERO, processors)], waiting: BTreeMap::new(), running: BTreeMap::new() }
     }
 
-    fn book(&mut self, job: usize, machine: &Machine) {
-        let (width, time) = (machine.width(job), machine.time_allowed(job).max(SHORTEST));
+    fn book(&mut self, job: usize, machine: &ReplayMachine) {
+        let width = machine.width(job);
+        let time = machine.time_allowed(job).max(SHORTEST);
         self.free.drain(..self.free.partition_point(|&(from, _)| from <= machine.now).saturating_sub(1));
         let mut from = machine.now;
         for pair in self.free.windows(2) {
@@ -58,25 +59,29 @@ impl Calendar {
                 next
             })
         });
-        self.free[first..last].iter_mut().for_each(|(_, free)| *free = change(*free));
+        for (_, free) in self.free[first..last].iter_mut() {
+            *free = change(*free);
+        }
         self.free.dedup_by_key(|&mut (_, free)| free);
     }
 }
 
-impl Rule for Calendar {
-    fn handle_arrival(&mut self, job: usize, machine: &Machine) {
+impl Rule for Conservative {
+    fn handle_arrival(&mut self, job: usize, machine: &ReplayMachine) {
         self.book(job, machine);
     }
 
-    fn handle_end(&mut self, job: usize, machine: &Machine) {
-        self.running.remove(&job).into_iter().for_each(|booking| self.release(booking, machine.now));
+    fn handle_end(&mut self, job: usize, machine: &ReplayMachine) {
+        if let Some(booking) = self.running.remove(&job) {
+            self.release(booking, machine.now);
+        }
         for (other, booking) in self.waiting.clone() {
             self.release(booking, machine.now);
             self.book(other, machine);
         }
     }
 
-    fn start_jobs(&mut self, machine: &mut Machine) {
+    fn start_jobs(&mut self, machine: &mut ReplayMachine) {
         let due = self.waiting.extract_if(.., |&job, booking| booking.from <= machine.now && machine.start(job));
         self.running.extend(due);
     }

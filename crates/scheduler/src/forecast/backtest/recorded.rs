@@ -10,8 +10,8 @@ const LONGEST_WARM_UP: Seconds = Seconds(4.0 * Seconds::DAY.0);
 /// Samples of a live host do not quite touch.
 const SLACK: Seconds = Seconds(5.0);
 
-pub(super) struct Record<'a> {
-    pub(super) history: &'a History,
+pub(super) struct RecordedLoad<'a> {
+    history: &'a History,
     stretches: Vec<Stretch>,
     /// The samples after the warm-up.
     judged: &'a [Sample],
@@ -20,16 +20,16 @@ pub(super) struct Record<'a> {
 /// Time that was watched without a break.
 struct Stretch {
     start: Moment,
-    course: LoadPath,
+    path: LoadPath,
 }
 
-impl<'a> Record<'a> {
+impl<'a> RecordedLoad<'a> {
     pub(super) fn of(history: &'a History) -> Self {
         let start = |sample: &Sample| sample.end - Seconds(sample.usage.seconds);
         let stretches = history.0.chunk_by(|one, next| start(next) - one.end <= SLACK).map(|samples| {
             let start = start(&samples[0]);
             let steps = samples.iter().map(|sample| (sample.end - start, sample.usage.utilization()));
-            Stretch { start, course: LoadPath::new(steps, 0.0, None) }
+            Stretch { start, path: LoadPath::new(steps, 0.0, None) }
         });
         let watched: f64 = history.0.iter().map(|sample| sample.usage.seconds).sum();
         let mut left = (watched * WARM_UP).min(LONGEST_WARM_UP.0);
@@ -40,14 +40,21 @@ impl<'a> Record<'a> {
         Self { history, stretches: stretches.collect(), judged: &history.0[warm_up.count()..] }
     }
 
+    /// The samples that a forecast at `now` may see.
+    pub(super) fn until(&self, now: Moment) -> &[Sample] {
+        self.history.until(now)
+    }
+
     pub(super) fn longest_stretch(&self) -> Seconds {
-        self.stretches.iter().map(|stretch| stretch.course.extent()).max().unwrap_or_default()
+        self.stretches.iter().map(|stretch| stretch.path.extent()).max().unwrap_or_default()
     }
 
     /// Up to `count` ends of samples, spread evenly over the time watched.
     pub(super) fn moments(&self, count: usize, random: &mut Random) -> Vec<Moment> {
         let spacing = self.judged.iter().map(|sample| sample.usage.seconds).sum::<f64>() / count as f64;
-        let (mut moments, mut watched, mut next) = (Vec::new(), 0.0, spacing * random.random::<f64>());
+        let mut moments = Vec::new();
+        let mut watched = 0.0;
+        let mut next = spacing * random.random::<f64>();
         for sample in self.judged {
             watched += sample.usage.seconds;
             if watched > next && moments.len() < count {
@@ -65,18 +72,18 @@ impl<'a> Record<'a> {
 
     fn stretch_at(&self, now: Moment) -> Option<&Stretch> {
         let stretch = self.stretches[..self.stretches.partition_point(|stretch| stretch.start <= now)].last()?;
-        (now - stretch.start < stretch.course.extent()).then_some(stretch)
+        (now - stretch.start < stretch.path.extent()).then_some(stretch)
     }
 }
 
 /// How long the hosts took from `now` to have `idle` spare seconds each, on average. `None` if a gap came first.
-pub(super) fn outcome(pool: &[&Record], now: Moment, idle: Seconds) -> Option<Seconds> {
+pub(super) fn outcome(pool: &[&RecordedLoad], now: Moment, idle: Seconds) -> Option<Seconds> {
     let stretches: Vec<&Stretch> = pool.iter().map(|record| record.stretch_at(now)).collect::<Option<_>>()?;
     let spare = |stretch: &Stretch, time: Seconds| {
-        stretch.course.spare_by(now - stretch.start + time) - stretch.course.spare_by(now - stretch.start)
+        stretch.path.spare_by(now - stretch.start + time) - stretch.path.spare_by(now - stretch.start)
     };
     let spare_by = |time| stretches.iter().map(|stretch| spare(stretch, time)).sum::<Seconds>();
-    let seen = stretches.iter().map(|stretch| stretch.course.extent() - (now - stretch.start)).min()?;
+    let seen = stretches.iter().map(|stretch| stretch.path.extent() - (now - stretch.start)).min()?;
     let work = idle * pool.len() as f64;
     (spare_by(seen) >= work).then(|| time_to_reach(work, idle, spare_by))
 }
@@ -93,7 +100,11 @@ pub(super) fn time_to_reach(work: Seconds, earliest: Seconds, spare_by: impl Fn(
     let mut high = low * 2.0;
     for _ in 0..13 {
         let middle = (low + high) * 0.5;
-        *(if spare_by(middle) < work { &mut low } else { &mut high }) = middle;
+        if spare_by(middle) < work {
+            low = middle;
+        } else {
+            high = middle;
+        }
     }
     (low + high) * 0.5
 }

@@ -1,0 +1,318 @@
+//! The forecast for very many small tasks, which treats their work as divisible.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gleaner_model::{HostId, ProgramId, Seconds, TaskDemand, TaskId, Work};
+use gleaner_predict::{Capacity, CostBelief, LoadPath, Lognormal, Random};
+use rand::RngExt;
+
+use crate::engine::Engine;
+use crate::policies::ExecutionMode;
+use crate::simulate::Beliefs;
+
+/// Each program is drawn for each slot, so many different ones are better replayed.
+const MOST_PROGRAMS: usize = 32;
+/// Transfers that take less than this share of the time are left out.
+const NEGLIGIBLE: f64 = 0.01;
+/// At the end, `auto` starts no task on a host that is this much slower than usual.
+const TOO_SLOW: f64 = 2.0;
+/// Costs with about this spread still let the last tasks be planned.
+const KNOWN_WITHIN: f64 = 0.2;
+/// A last task that stalls is done elsewhere within this many times the usual.
+const COPY_TIME: f64 = 1.0;
+
+/// What is left of a sweep, as work that can be divided at will.
+pub(super) struct Fluid<'a> {
+    /// Each host's slots together if work is shared, and otherwise each slot on its own.
+    groups: Vec<SlotGroup<'a>>,
+    /// `None` under a fixed plan, where each slot keeps to its own work.
+    shared: Option<SharedWork>,
+    /// The uncertainty in each program's cost.
+    beliefs: Vec<CostBelief>,
+}
+
+/// Slots of one host that are treated as one.
+struct SlotGroup<'a> {
+    host: HostId,
+    capacity: &'a Capacity,
+    slots: u32,
+    /// Whether a frugal sweep leaves the host unused unless its deadline needs it.
+    is_spared: bool,
+    /// For each program: its tasks, and the computing and the waiting that they would take here.
+    batches: Vec<TaskTotals>,
+}
+
+/// Some tasks, and their time in all.
+#[derive(Clone, Copy, Default)]
+struct TaskTotals {
+    tasks: f64,
+    computing: Seconds,
+    waiting: Seconds,
+}
+
+/// How many tasks like `example` each host runs at once. Where a resource limits them, the fastest hosts get it.
+fn concurrency(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
+    let input = engine.planning_input();
+    let workload = input.workload;
+    let uses = workload.wish(example).into_iter().flat_map(|requirements| &requirements.uses);
+    let most = uses.map(|&(resource, count)| workload.matches.resources[resource].count / count).min();
+    let mut hosts = Vec::from_iter(input.pool.usable());
+    let mut left = most.unwrap_or(u32::MAX);
+    if most.is_some() {
+        hosts.sort_by_key(|(host, capacity)| (engine.is_spared(*host), std::cmp::Reverse(capacity.rate())));
+    }
+    let concurrency = hosts.into_iter().filter_map(|(host, capacity)| {
+        let fitting = capacity.slots / input.run(example, host)?.width;
+        let concurrency = fitting.min(workload.gpu_places(&workload.demand(example).needs, host)).min(left);
+        left -= concurrency;
+        (concurrency > 0).then_some((host, concurrency))
+    });
+    concurrency.collect()
+}
+
+impl<'a> Fluid<'a> {
+    /// The fluid model of what is left. `None` if tasks differ in where they fit, or one is more than `largest_share`
+    /// of a slot's work.
+    pub(super) fn of(engine: &'a Engine, beliefs: &Beliefs, largest_share: f64, now: Seconds) -> Option<Self> {
+        let input = engine.planning_input();
+        let workload = input.workload;
+        let example = engine.unfinished().next()?;
+        let first = &workload.demand(example).needs;
+        // Under a fixed plan, slots may have to take turns at GPUs or resources.
+        if workload.is_rationed(example) && engine.mode() == ExecutionMode::Fixed {
+            return None;
+        }
+        let concurrency = concurrency(engine, example);
+        let slots: u32 = concurrency.iter().map(|&(_, concurrency)| concurrency).sum();
+        let mut examples = BTreeMap::<ProgramId, &TaskDemand>::new();
+        let mut works = Vec::new();
+        for demand in engine.unfinished().map(|task| input.workload.demand(task)) {
+            let needs = &demand.needs;
+            let has_same_hosts = Arc::ptr_eq(needs, first) || (&needs.hosts, needs.wish) == (&first.hosts, first.wish);
+            let has_same_size = (needs.cpus, needs.memory) == (first.cpus, first.memory);
+            if !(has_same_hosts && has_same_size && needs.host_costs.is_empty()) {
+                return None;
+            }
+            works.push(input.costs.work(demand));
+            let dearest = examples.entry(demand.needs.program).or_insert(demand);
+            if demand.cost > dearest.cost {
+                *dearest = demand;
+            }
+        }
+        let total = works.iter().copied().sum::<Work>();
+        let count = works.len();
+        let is_divisible = *works.iter().max()? * f64::from(slots) < total * largest_share;
+        // A fluid knows nothing of links.
+        let ignores_files =
+            !engine.do_files_take_time() || workload.file_graph.most_time() <= engine.horizon() * NEGLIGIBLE;
+        if !(ignores_files && is_divisible) || examples.len() > MOST_PROGRAMS || workload.has_dependencies() {
+            return None;
+        }
+
+        let tally = |tasks: &mut dyn Iterator<Item = TaskId>| {
+            let mut tallies: BTreeMap<ProgramId, (f64, Work)> =
+                examples.keys().map(|&program| (program, Default::default())).collect();
+            for task in tasks {
+                if let Some((count, work)) = tallies.get_mut(&workload.demand(task).needs.program) {
+                    *count += 1.0;
+                    *work += engine.work_left(task, now);
+                }
+            }
+            tallies
+        };
+        let group = |host: HostId, slots: u32, tallies: &BTreeMap<ProgramId, (f64, Work)>| {
+            let capacity = input.pool.get(host)?;
+            let batches = examples.values().zip(tallies.values()).map(|(example, &(tasks, work))| {
+                let idle =
+                    input.costs.idle_time(example, host, capacity) * (work.0 / input.costs.work(example).0.max(1e-300));
+                let waiting = idle * input.costs.waiting(&example.needs, capacity);
+                TaskTotals { tasks, computing: idle - waiting, waiting }
+            });
+            Some(SlotGroup { host, capacity, slots, is_spared: engine.is_spared(host), batches: batches.collect() })
+        };
+        let beliefs = examples.keys().map(|&program| beliefs.get(program)).collect();
+        if engine.mode() == ExecutionMode::Fixed {
+            let groups = engine
+                .lanes()
+                .filter_map(|(host, running, queue)| group(host, 1, &tally(&mut running.into_iter().chain(queue))));
+            return Some(Self { groups: groups.collect(), shared: None, beliefs });
+        }
+        let all = tally(&mut engine.unfinished());
+        let adapts = engine.is_adaptive();
+        let small = *works.select_nth_unstable((slots as usize / 2).min(count - 1)).1;
+        let shared = SharedWork {
+            last: if engine.mode() == (ExecutionMode::Queue { copies: 1 }) {
+                1.0
+            } else {
+                small / total * count as f64
+            },
+            avoids_slow_hosts: adapts,
+            can_escape: examples.values().all(|example| match engine.mode() {
+                ExecutionMode::Adaptive => example.needs.can_escape(),
+                ExecutionMode::Queue { copies: 2.. } => example.needs.may_copy,
+                _ => false,
+            }),
+            deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
+        };
+        let groups = concurrency.into_iter().filter_map(|(host, concurrency)| group(host, concurrency, &all)).collect();
+        Some(Self { groups, shared: Some(shared), beliefs })
+    }
+
+    /// One draw of the time until the last task ends, with each host's load following its path.
+    pub(super) fn draw(&self, paths: &[Option<LoadPath>], random: &mut Random) -> Seconds {
+        let errors: Vec<f64> = self.beliefs.iter().map(|belief| Lognormal::factor(belief.doubt).draw(random)).collect();
+        let factors = |group: &SlotGroup, random: &mut Random| -> Vec<f64> {
+            let own = self
+                .beliefs
+                .iter()
+                .zip(&group.batches)
+                .map(|(belief, batch)| Lognormal::factor(belief.spread).averaged(batch.tasks).draw(random));
+            own.zip(&errors).map(|(own, error)| own * error).collect()
+        };
+        let groups = self.groups.iter().filter_map(|group| Some((group, paths[group.host.index()].as_ref()?)));
+        let Some((shared, first)) = self.shared.as_ref().zip(self.groups.first()) else {
+            let ends = groups.map(|(group, path)| {
+                let all = group.total(&factors(group, random));
+                path.draw_end(Seconds::ZERO, all.computing, random) + all.waiting
+            });
+            return ends.max().unwrap_or_default();
+        };
+        let factors = factors(first, random);
+        let mut groups: Vec<DrawnGroup> = groups
+            .map(|(group, path)| DrawnGroup { group, path, all: group.total(&factors), spare_ratio: 1.0 })
+            .collect();
+        let spread = self.beliefs.iter().map(|belief| belief.spread).fold(0.0, f64::max);
+        let everyone = shared.end(&mut groups, spread, random);
+        if groups.iter().all(|drawn| !drawn.group.is_spared) {
+            return everyone;
+        }
+        groups.retain(|drawn| !drawn.group.is_spared);
+        let few = shared.end(&mut groups, spread, random);
+        shared.deadline.map_or(few, |deadline| few.min(everyone.max(deadline * 0.99)))
+    }
+}
+
+impl SlotGroup<'_> {
+    /// All the group's work, with each program's cost times its factor. Launching counts as waiting.
+    fn total(&self, factors: &[f64]) -> TaskTotals {
+        self.batches.iter().zip(factors).fold(TaskTotals::default(), |all, (batch, &factor)| TaskTotals {
+            tasks: all.tasks + batch.tasks,
+            computing: all.computing + batch.computing * factor,
+            waiting: all.waiting + batch.waiting * factor + self.capacity.launch * batch.tasks,
+        })
+    }
+}
+
+/// How a policy behaves at the end of work that all slots share.
+struct SharedWork {
+    /// The size of the tasks that run last, as a share of the mean.
+    last: f64,
+    avoids_slow_hosts: bool,
+    /// Whether a last task that stalls is copied, or begins again elsewhere.
+    can_escape: bool,
+    /// The time left for a frugal sweep, which calls up more hosts to keep to it.
+    deadline: Option<Seconds>,
+}
+
+/// A group of slots in one draw.
+struct DrawnGroup<'a> {
+    group: &'a SlotGroup<'a>,
+    path: &'a LoadPath,
+    all: TaskTotals,
+    /// The ratio of what the owners' jobs left to what they leave on average.
+    spare_ratio: f64,
+}
+
+impl DrawnGroup<'_> {
+    /// The share of the sweep that these slots do by `time`.
+    fn share_by(&self, time: Seconds) -> f64 {
+        let spare = (self.path.spare_by(time) / time * self.spare_ratio).max(1e-9);
+        f64::from(self.group.slots) * (time / (self.all.computing * (1.0 / spare) + self.all.waiting))
+    }
+
+    /// When a task that is `size` times the mean ends, on average over the jobs.
+    fn end(&self, start: Seconds, size: f64) -> Seconds {
+        self.path.end(start, self.all.computing * (size / self.all.tasks)) + self.all.waiting * (size / self.all.tasks)
+    }
+}
+
+impl SharedWork {
+    /// When the sweep ends. Every slot works until no work waits. Each is then partway through a task, and the slowest
+    /// ends the sweep.
+    fn end(&self, groups: &mut [DrawnGroup], spread: f64, random: &mut Random) -> Seconds {
+        let Some(tasks) = groups.first().map(|drawn| drawn.all.tasks) else { return Seconds::ZERO };
+        let slots: f64 = groups.iter().map(|drawn| f64::from(drawn.group.slots)).sum();
+        // At any one time, long tasks are more likely to be running than short ones.
+        let running = Lognormal { mean: self.last * spread.powi(2).exp(), spread };
+        let before_the_last = (1.0 - running.mean * slots / 2.0 / tasks).max(0.5);
+        let mut drained = time_for(groups, before_the_last);
+        if groups.iter().any(|drawn| drawn.path.has_jobs()) {
+            for drawn in groups.iter_mut().filter(|drawn| drawn.path.has_jobs()) {
+                let idle = drawn.path.spare_by(drained);
+                // Jobs that have arrived by then but are not done have taken nothing yet.
+                let paces = (0..drawn.group.slots).map(|_| {
+                    let undone = drawn.path.draw_backlog(drained, random) / idle.max(Seconds(1e-9));
+                    (2.0 - drawn.path.draw_end(Seconds::ZERO, idle, random) / drained + undone)
+                        .min(drained / idle)
+                        .max(0.0)
+                });
+                drawn.spare_ratio = paces.sum::<f64>() / f64::from(drawn.group.slots);
+            }
+            drained = time_for(groups, before_the_last);
+        }
+        let times: Vec<Seconds> =
+            groups.iter().map(|drawn| (drawn.end(drained, self.last) - drained).max(Seconds(1e-9))).collect();
+        let usual = Seconds(
+            slots / groups.iter().zip(&times).map(|(drawn, time)| f64::from(drawn.group.slots) / time.0).sum::<f64>(),
+        );
+        let mut end = drained;
+        for (drawn, &time) in
+            groups.iter().zip(&times).filter(|(_, time)| !self.avoids_slow_hosts || **time < usual * TOO_SLOW)
+        {
+            for _ in 0..drawn.group.slots {
+                let size = running.draw(random);
+                // Planning the last tasks with care evens out the hosts' speeds, as far as their costs are known.
+                let evening_out = if self.avoids_slow_hosts {
+                    (usual / time).min(1.0).powf((-spread / KNOWN_WITHIN).exp())
+                } else {
+                    1.0
+                };
+                let left = size * random.random::<f64>() * evening_out;
+                let ahead = drawn.path.draw_backlog(drained, random);
+                let own = drawn.path.draw_end(drained, ahead + drawn.all.computing * (left / tasks), random)
+                    + drawn.all.waiting * (left / tasks);
+                end = end.max(if self.can_escape {
+                    own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9)))
+                } else {
+                    own
+                });
+            }
+        }
+        end
+    }
+}
+
+/// When the groups have done that share of the sweep, by secants on the logarithms that stay within what is known.
+fn time_for(groups: &[DrawnGroup], share: f64) -> Seconds {
+    let shortfall =
+        |time: f64| (share / groups.iter().map(|drawn| drawn.share_by(Seconds(time.exp()))).sum::<f64>()).ln();
+    let unhindered: f64 =
+        groups.iter().map(|drawn| f64::from(drawn.group.slots) / (drawn.all.computing + drawn.all.waiting).0).sum();
+    let mut time = (share / unhindered).max(1e-9).ln();
+    let mut low = f64::NEG_INFINITY;
+    let mut high = f64::INFINITY;
+    for _ in 0..40 {
+        let step = shortfall(time);
+        if step.abs() < 1e-4 || !step.is_finite() {
+            break;
+        }
+        if step > 0.0 {
+            low = time;
+        } else {
+            high = time;
+        }
+        time = Some(time + step.min(2.0)).filter(|next| *next > low && *next < high).unwrap_or((low + high) / 2.0);
+    }
+    Seconds(time.exp())
+}
