@@ -1,4 +1,4 @@
-//! A sweep, expanded.
+//! What `check` shows: a sweep with its tasks expanded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use gleaner_spec::Sweep;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{count, document, printable, problems};
+use crate::{count, document, printable, problems};
 
 const TASKS_SHOWN: usize = 3;
 /// With more pairs than this, a gate is listed once, and not in the `after` of each of its tasks.
@@ -24,6 +24,7 @@ pub fn text(sweep: &Sweep) -> String {
             text += "  ...\n";
         }
         let task = sweep.task(id);
+        // Quoting fails only for a NUL byte, which no program could be given.
         let command = shlex::try_join(task.argv.iter().map(String::as_str)).unwrap_or_default();
         let outputs =
             if task.outputs.is_empty() { String::new() } else { format!("  -> {}", paths(&task.outputs).join(" ")) };
@@ -36,7 +37,7 @@ fn paths(files: &[FileRef]) -> Vec<&str> {
     files.iter().map(|file| file.path.as_str()).collect()
 }
 
-/// It lists the first so many tasks.
+/// The sweep's document, which lists the first `most` tasks.
 pub fn json<'a>(sweep: &'a Sweep, dot: Option<&str>, most: usize, at: Moment) -> impl Serialize + use<'a> {
     /// Written one task at a time, as a million of them would not fit in memory as values.
     struct Tasks<'a>(&'a Sweep, usize);
@@ -65,16 +66,20 @@ pub fn json<'a>(sweep: &'a Sweep, dot: Option<&str>, most: usize, at: Moment) ->
         at,
         json!({ "task_count": sweep.workload.len(), "hosts": hosts, "warnings": warnings, "gathers": gathers }),
     );
-    dot.into_iter().for_each(|dot| rest["dot"] = json!(dot));
+    if let Some(dot) = dot {
+        rest["dot"] = json!(dot);
+    }
     Check { rest, tasks: Tasks(sweep, most) }
 }
 
+/// Whether the gate joins so many tasks to so many others that it is listed on its own.
 fn is_gather(gate: &Gate) -> bool {
     gate.later.len() > 1 && gate.earlier.len() * gate.later.len() > MOST_PAIRS
 }
 
 fn task(sweep: &Sweep, id: TaskId) -> Value {
-    let (task, graph) = (sweep.task(id), &sweep.workload.graph);
+    let task = sweep.task(id);
+    let graph = &sweep.workload.graph;
     let gates = graph.awaited_by(id).iter().map(|&gate| graph.gate(gate)).filter(|gate| !is_gather(gate));
     let earlier = BTreeSet::from_iter(gates.flat_map(|gate| &gate.earlier));
     json!({

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gleaner_model::TaskId;
 use gleaner_spec::Sweep;
 
-use super::{count, printable};
+use crate::{count, printable};
 
 /// More tasks than this of one `<sweep>` are drawn as one node.
 const MOST_DRAWN: usize = 8;
@@ -17,7 +17,9 @@ pub fn text(sweep: &Sweep) -> String {
     for tasks in sweep.runs() {
         let label = |task: usize| quoted(&sweep.task(TaskId::new(task)).label());
         if tasks.len() > MOST_DRAWN {
-            let (first, last, all) = (label(tasks.start), label(tasks.end - 1), count(tasks.len(), "task"));
+            let first = label(tasks.start);
+            let last = label(tasks.end - 1);
+            let all = count(tasks.len(), "task");
             text +=
                 &format!("  t{} [shape=box3d, style=solid, label=\"{first}\\n...\\n{last}\\n{all}\"];\n", tasks.start);
             nodes.resize(tasks.end, tasks.start);
@@ -26,7 +28,8 @@ pub fn text(sweep: &Sweep) -> String {
             nodes.extend(tasks);
         }
     }
-    let (mut edges, mut joins) = (BTreeSet::new(), BTreeMap::new());
+    let mut edges = BTreeSet::new();
+    let mut joins = BTreeMap::new();
     for gate in sweep.workload.graph.gates() {
         let [from, to] =
             [&gate.earlier, &gate.later].map(|tasks| BTreeSet::from_iter(tasks.iter().map(|task| nodes[task.index()])));
@@ -45,7 +48,7 @@ pub fn text(sweep: &Sweep) -> String {
     text + "}\n"
 }
 
-/// Graphviz reads escapes and entities in a label.
+/// Text for a label, in which Graphviz reads escapes and entities.
 fn quoted(text: &str) -> String {
     printable(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;").replace('\n', "\\n")
 }

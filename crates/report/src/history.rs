@@ -6,22 +6,23 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::csv::cell;
-use super::text::table;
-use super::{document, problems};
+use crate::render::csv::cell;
+use crate::render::text::table;
+use crate::{document, problems};
 
-pub fn imported(harvest: &ImportReport, zone: &TimeZone) -> String {
-    if harvest.intakes.is_empty() {
+pub fn imported(report: &ImportReport, zone: &TimeZone) -> String {
+    if report.intakes.is_empty() {
         return "Nothing was imported.\n".into();
     }
     let date = |moment: Moment| {
         let time = Timestamp::from_second(moment.0 as i64).map(|stamp| stamp.to_zoned_datetime(zone.clone()));
+        // A time beyond the calendar's range is left blank.
         time.map(|time| time.strftime("%Y-%m-%d %H:%M").to_string()).unwrap_or_default()
     };
-    let has_too_old = harvest.intakes.iter().any(|intake| intake.imported.too_old > Seconds::ZERO);
+    let has_too_old = report.intakes.iter().any(|import| import.imported.too_old > Seconds::ZERO);
     let header = ["host", "source", "instance", "from", "to", "added", "had already", "too old to keep"];
     let width = header.len() - usize::from(!has_too_old);
-    let rows = harvest.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
+    let rows = report.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
         let names = [host.clone(), source.clone(), instance.clone(), date(span.start), date(span.end)];
         let times = [imported.added, imported.known, imported.too_old].map(|time| time.to_string());
         names.into_iter().chain(times).take(width).collect()
@@ -29,8 +30,8 @@ pub fn imported(harvest: &ImportReport, zone: &TimeZone) -> String {
     table(&header[..width], rows)
 }
 
-pub fn imported_json(harvest: &ImportReport, at: Moment) -> Value {
-    let imports = harvest.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
+pub fn imported_json(report: &ImportReport, at: Moment) -> Value {
+    let imports = report.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
         json!({
             "host": host,
             "source": source,
@@ -42,11 +43,11 @@ pub fn imported_json(harvest: &ImportReport, at: Moment) -> Value {
             "too_old": imported.too_old,
         })
     });
-    let warnings = Vec::from_iter(harvest.warnings.iter().map(problems::json));
+    let warnings = Vec::from_iter(report.warnings.iter().map(problems::json));
     document(at, json!({ "imports": Vec::from_iter(imports), "warnings": warnings }))
 }
 
-/// Each row says how long it is, so that reading it back needs no guess about gaps.
+/// History as CSV. Each row says how long it is, so that reading it back needs no guess about gaps.
 pub fn csv(hosts: &[(String, History)]) -> String {
     let rounded = |number: f64| (number * 1e6).round() / 1e6;
     let mut text = String::from("host,time,busy,interval,jobs,job_seconds,job_squares\n");
@@ -54,7 +55,9 @@ pub fn csv(hosts: &[(String, History)]) -> String {
         let name = cell(name);
         text.extend(history.0.iter().map(|sample| {
             let usage = sample.usage;
-            let (time, busy, interval) = (sample.end.0, rounded(usage.utilization()), rounded(usage.seconds).max(1e-6));
+            let time = sample.end.0;
+            let busy = rounded(usage.utilization());
+            let interval = rounded(usage.seconds).max(1e-6);
             let [jobs, sum, squares] = [usage.jobs, usage.job_seconds, usage.job_squares].map(rounded);
             format!("{name},{time},{busy},{interval},{jobs},{sum},{squares}\n")
         }));

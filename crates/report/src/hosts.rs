@@ -10,41 +10,42 @@ use gleaner_service::HostProbe;
 use gleaner_transport::ConnectError;
 use serde_json::{Value, json};
 
-use super::text::{percent, table};
-use super::{document, printable};
+use crate::render::text::{percent, table};
+use crate::{document, printable};
 
+/// The attributes that have a column of their own in the table of hosts.
 const IN_COLUMNS: [&str; 5] = ["name", "cpus", "cores", "memory", "speed"];
 
 /// What is known about one host.
 pub struct Entry<'a> {
     pub host: &'a Host,
     pub cores: Option<u32>,
-    /// `None` unless it has been contacted.
+    /// The host's attributes, once it has been contacted.
     pub attributes: Option<Attributes>,
-    /// If not, only its load is known, from imported history.
+    /// Whether the host itself was measured. If not, only its load is known, from imported history.
     pub is_measured: bool,
-    /// `None` if it could not be reached.
+    /// The host's capacity, or `None` if it could not be reached.
     pub capacity: Option<Capacity>,
-    /// `None` if it was not contacted.
+    /// What contacting the host showed, or `None` if it was not contacted.
     pub finding: Option<&'a Result<HostProbe, ConnectError>>,
 }
 
 impl Entry<'_> {
-    fn fault(&self) -> Option<&ConnectError> {
+    fn connect_error(&self) -> Option<&ConnectError> {
         self.finding?.as_ref().err()
     }
 
-    fn visit(&self) -> Option<&HostProbe> {
+    fn probe(&self) -> Option<&HostProbe> {
         self.finding?.as_ref().ok()
     }
 
     fn warnings(&self) -> Vec<String> {
-        let Some(visit) = self.visit() else { return Vec::new() };
-        let missing = visit.missing_programs.iter().map(|program| format!("`{program}` is not installed there"));
-        visit.fallback.iter().chain(&visit.discourtesies).cloned().chain(missing).collect()
+        let Some(probe) = self.probe() else { return Vec::new() };
+        let missing = probe.missing_programs.iter().map(|program| format!("`{program}` is not installed there"));
+        probe.fallback.iter().chain(&probe.discourtesies).cloned().chain(missing).collect()
     }
 
-    /// Those that have no column of their own, as an expression would name them.
+    /// The attributes that have no column of their own, as an expression would name them.
     fn attributes(&self) -> Option<String> {
         let attributes = self.attributes.as_ref().filter(|_| self.is_measured)?;
         let shown = attributes.values.iter().filter(|(name, _)| !IN_COLUMNS.contains(&name.as_str()));
@@ -53,7 +54,7 @@ impl Entry<'_> {
         Some(Vec::from_iter(values.chain(resources)).join(", "))
     }
 
-    /// Its owners' utilization, arrivals a second, mean job and its deviation, and what those rest on.
+    /// The owners' utilization, arrivals a second, mean job and its deviation, and what those rest on.
     fn load(capacity: &Capacity) -> [String; 5] {
         let queue = capacity.queue;
         let of_jobs = |figure: String| if queue.utilization() > 0.0 { figure } else { "-".into() };
@@ -104,8 +105,9 @@ pub fn list(entries: &[Entry]) -> String {
     });
     let attributes =
         entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.attributes()?))));
-    let faults =
-        entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.fault()?))));
+    let faults = entries
+        .iter()
+        .filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.connect_error()?))));
     table(
         &["host", "slots", "cores", "memory", "speed", "owners", "arrivals", "mean job", "deviation", "history"],
         rows,
@@ -116,37 +118,41 @@ pub fn doctor(entries: &[Entry]) -> String {
     let mut text = String::new();
     for entry in entries {
         let system = entry.host.batch.as_ref().map(|queue| format!("{} on ", queue.system)).unwrap_or_default();
-        text += &format!("{} ({system}{})\n", entry.host.name, way_in(&entry.host.access));
-        if let Some(ConnectError { reason, fix, .. }) = entry.fault() {
+        text += &format!("{} ({system}{})\n", entry.host.name, access_method(&entry.host.access));
+        if let Some(ConnectError { reason, fix, .. }) = entry.connect_error() {
             text += &format!("  FAILED   {reason}\n");
-            text.extend(fix.iter().map(|fix| format!("  fix      {fix}\n")));
+            if let Some(fix) = fix {
+                text += &format!("  fix      {fix}\n");
+            }
         }
-        if let (Some(visit), Some(capacity), Some(queue)) = (entry.visit(), &entry.capacity, &entry.host.batch) {
-            text += &batch_host(visit, capacity, queue);
-        } else if let (Some(visit), Some(capacity)) = (entry.visit(), &entry.capacity) {
-            let machine = visit.measured.machine;
+        if let (Some(probe), Some(capacity), Some(queue)) = (entry.probe(), &entry.capacity, &entry.host.batch) {
+            text += &batch_host(probe, capacity, queue);
+        } else if let (Some(probe), Some(capacity)) = (entry.probe(), &entry.capacity) {
+            let machine = probe.measured.machine;
             let memory = capacity.memory.map_or_else(|| "unknown".into(), |memory| memory.to_string());
             let [utilization, rate, mean, deviation, history] = Entry::load(capacity);
             let shares = |other: &&Entry| {
-                other.host.name != entry.host.name && other.visit().is_some_and(|other| other.disk == visit.disk)
+                other.host.name != entry.host.name && other.probe().is_some_and(|other| other.disk == probe.disk)
             };
             let sharers: Vec<&str> = entries.iter().filter(shares).map(|other| other.host.name.as_str()).collect();
-            text += &format!("  ok       connected; starting a task takes {}\n", visit.measured.launch);
+            text += &format!("  ok       connected; starting a task takes {}\n", probe.measured.launch);
             text += &format!(
                 "  machine  {} cores, {} for guests, memory {memory}, speed {:.2}\n",
                 machine.cores, capacity.slots, capacity.speed.0
             );
-            text.extend(entry.attributes().map(|attributes| format!("  offers   {attributes}\n")));
+            if let Some(attributes) = entry.attributes() {
+                text += &format!("  offers   {attributes}\n");
+            }
             text += &format!(
                 "  owners   {utilization} busy; arrivals {rate}, mean job {mean}, deviation {deviation} (history: {history})\n"
             );
             text += &format!(
                 "  files    {}{}{}\n",
-                visit.folder,
+                probe.folder,
                 if sharers.is_empty() { "" } else { ", shared with " },
                 sharers.join(", ")
             );
-            if visit.fallback.is_none() && visit.discourtesies.is_empty() {
+            if probe.fallback.is_none() && probe.discourtesies.is_empty() {
                 text += "  ok       the agent runs, and guests get idle priority\n";
             }
         }
@@ -155,18 +161,19 @@ pub fn doctor(entries: &[Entry]) -> String {
     printable(&text)
 }
 
-fn batch_host(visit: &HostProbe, capacity: &Capacity, queue: &BatchQueue) -> String {
-    let (jobs, cpus) = (count(queue.jobs as usize, "pilot job"), count(queue.cpus as usize, "CPU"));
+fn batch_host(probe: &HostProbe, capacity: &Capacity, queue: &BatchQueue) -> String {
+    let jobs = count(queue.jobs as usize, "pilot job");
+    let cpus = count(queue.cpus as usize, "CPU");
     let lines = [
         format!("ok       {} answers, and has no objection to a job; none was submitted", queue.system),
         format!("jobs     up to {jobs} of {cpus} and {}, with {} CPUs in all", queue.usual_walltime(), capacity.slots),
         format!("wait     {}", queue_wait(capacity.evidence).unwrap_or_default()),
-        format!("files    {}, which the nodes must see under the same path", visit.folder),
+        format!("files    {}, which the nodes must see under the same path", probe.folder),
     ];
     lines.map(|line| format!("  {line}\n")).concat()
 }
 
-fn way_in(access: &Access) -> String {
+fn access_method(access: &Access) -> String {
     match access {
         Access::Local => "this machine".into(),
         Access::Ssh(ssh) => format!("ssh {}", ssh.server),
@@ -193,20 +200,22 @@ pub(super) fn capacity_fields(capacity: &Capacity) -> Value {
 /// Adds what the service says of each host, and the hosts that only it knows.
 pub fn with_states(mut document: Value, watched: &[HostStatus], drained: &BTreeSet<String>) -> Value {
     let Some(hosts) = document["hosts"].as_array_mut() else { return document };
-    let strangers = Vec::from_iter(
+    let unlisted = Vec::from_iter(
         watched
             .iter()
             .filter(|live| hosts.iter().all(|host| host["id"] != live.id))
             .map(|live| json!({ "id": live.id })),
     );
-    hosts.extend(strangers);
+    hosts.extend(unlisted);
     for host in hosts {
-        let (live, is_drained) =
-            (watched.iter().find(|live| host["id"] == live.id), drained.iter().any(|name| host["id"] == *name));
+        let live = watched.iter().find(|live| host["id"] == live.id);
+        let is_drained = drained.iter().any(|name| host["id"] == *name);
         host["state"] = json!(live.map(|live| live.state).or(is_drained.then_some(HostState::Drained)));
         if let Some(HostStatus { problem, pooled, running, pilots, .. }) = live {
             host["pilots"] = json!(pilots);
-            (host["problem"], host["pooled"], host["running"]) = (json!(problem), json!(pooled), json!(running));
+            host["problem"] = json!(problem);
+            host["pooled"] = json!(pooled);
+            host["running"] = json!(running);
         }
     }
     document
@@ -218,14 +227,16 @@ pub fn json(entries: &[Entry], at: Moment) -> Value {
         fields["id"] = json!(entry.host.name);
         fields["cores"] = json!(entry.cores);
         if !entry.is_measured {
-            ["slots", "cores", "speed"].into_iter().for_each(|unknown| fields[unknown] = Value::Null);
+            for unknown in ["slots", "cores", "speed"] {
+                fields[unknown] = Value::Null;
+            }
         }
         let attributes = entry.attributes.iter().filter(|_| entry.is_measured).flat_map(|it| &it.values);
         let attributes =
             attributes.map(|(name, it)| (name, it.as_number().map_or(json!(it.to_string()), |it| json!(it))));
         fields["attributes"] = Value::from_iter(attributes);
-        fields["agent"] = json!(entry.visit().map(|visit| visit.fallback.is_none()));
-        fields["problem"] = json!(entry.fault().map(ConnectError::to_string));
+        fields["agent"] = json!(entry.probe().map(|probe| probe.fallback.is_none()));
+        fields["problem"] = json!(entry.connect_error().map(ConnectError::to_string));
         fields["warnings"] = json!(entry.warnings());
         fields
     });

@@ -4,9 +4,10 @@ use gleaner_api::documents::Message;
 use gleaner_spec::Problem;
 use serde_json::{Value, json};
 
-use super::{colour, printable};
+use crate::printable;
+use crate::render::colour;
 
-/// For standard error, in the form that editors can jump from.
+/// A problem for standard error, in the form that editors can jump from.
 pub fn text(problem: &Problem, severity: &str) -> String {
     let place = problem.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
     let suggestion =

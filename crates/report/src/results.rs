@@ -8,17 +8,19 @@ use gleaner_spec::Problem;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
-use super::text::table_of_states;
-use super::{count, csv};
+use crate::count;
+use crate::render::csv;
+use crate::render::text::table_of_states;
 
 /// gleaner's own columns, of which the first goes before the parameters.
 const OWN: [&str; 9] = ["task", "outcome", "host", "started", "elapsed", "cpu", "peak_memory", "exit_code", "version"];
 
+/// A page of results, with the columns that it is shown in.
 pub struct Sheet<'a> {
     page: &'a ResultPage,
     asked: &'a [String],
     wants_all: bool,
-    /// Those asked for, in that order, and then the rest.
+    /// The names of the values that get a column: those asked for, in that order, and then the rest.
     values: Vec<&'a str>,
     has_more_values: bool,
 }
@@ -26,11 +28,14 @@ pub struct Sheet<'a> {
 impl<'a> Sheet<'a> {
     pub fn new(page: &'a ResultPage, asked: &'a [String], wants_all: bool) -> Self {
         let names = page.results.iter().flat_map(|result| result.values.keys().map(String::as_str));
-        let (mut found, mut values) = (BTreeSet::new(), Vec::new());
-        found.extend(names);
+        let found = BTreeSet::from_iter(names);
+        let mut values = Vec::new();
         for asked in asked {
             let within = Vec::from_iter(found.iter().filter(|name| ResultPage::covers(asked, name)));
-            values.extend(within.iter().copied().copied().chain(within.is_empty().then_some(asked.as_str())));
+            if within.is_empty() {
+                values.push(asked.as_str());
+            }
+            values.extend(within.into_iter().copied());
         }
         let mut seen = BTreeSet::new();
         values.extend(found);
@@ -40,7 +45,7 @@ impl<'a> Sheet<'a> {
         Self { page, asked, wants_all, values, has_more_values }
     }
 
-    /// For people, so it rounds, and leaves out the start and the exit code.
+    /// The results for people: figures are rounded, and the start and the exit code are left out.
     pub fn table(&self) -> String {
         if self.page.results.is_empty() {
             return "No task matches.\n".into();
@@ -60,8 +65,8 @@ impl<'a> Sheet<'a> {
             let started =
                 result.start.and_then(|start| Timestamp::from_second((self.page.head.at + start) as i64).ok());
             let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| format!("{time:.3}")));
-            let (memory, code) =
-                (result.peak_memory.map(|bytes| bytes.to_string()), result.exit_code.map(|code| code.to_string()));
+            let memory = result.peak_memory.map(|bytes| bytes.to_string());
+            let code = result.exit_code.map(|code| code.to_string());
             self.row(
                 result,
                 [started.map(|stamp| stamp.to_string()), elapsed, cpu, memory, code, result.version.clone()],
@@ -70,7 +75,8 @@ impl<'a> Sheet<'a> {
         [self.header(&OWN)].into_iter().chain(rows).map(|cells| csv::line(&cells)).collect()
     }
 
-    /// A name goes to a parameter first, then to gleaner's own column, and then to a value. The others get a prefix.
+    /// The columns' headings. A name goes to a parameter first, then to gleaner's own column, and then to a value. The
+    /// others get a prefix.
     fn header(&self, own: &[&str]) -> Vec<String> {
         let params = &self.page.param_names;
         let names = params.iter().map(String::as_str).chain(OWN).chain(self.values.iter().copied());
@@ -99,13 +105,15 @@ impl<'a> Sheet<'a> {
 
     /// Why cells are empty, where that may come as a surprise.
     pub fn warnings(&self) -> Vec<Problem> {
-        let (results, known) = (&self.page.results, &self.page.value_names);
+        let results = &self.page.results;
+        let known = &self.page.value_names;
         let has = |result: &TaskResult, asked| result.values.keys().any(|name| ResultPage::covers(asked, name));
         let has_ended =
             |result: &TaskResult| matches!(result.outcome, TaskState::Done | TaskState::Reused | TaskState::Failed);
-        let advice = match results.iter().any(has_ended) {
-            true => "have each task print JSON or NAME=VALUE, or write that to one of its outputs",
-            false => "none of these tasks has finished",
+        let advice = if results.iter().any(has_ended) {
+            "have each task print JSON or NAME=VALUE, or write that to one of its outputs"
+        } else {
+            "none of these tasks has finished"
         };
         let absent = self.asked.iter().filter(|asked| !results.iter().any(|result| has(result, asked)));
         let mut warnings =

@@ -3,8 +3,8 @@
 use gleaner_api::documents::{Summary, SweepState, Trouble};
 use gleaner_model::Seconds;
 
-use super::text::indented;
-use super::{count, printable};
+use crate::render::text::indented;
+use crate::{count, printable};
 
 /// Failures that differ in cause or in last words are shown separately, up to this many.
 const KINDS_SHOWN: usize = 10;
@@ -12,8 +12,9 @@ const KINDS_SHOWN: usize = 10;
 pub fn text(summary: &Summary) -> String {
     let mut text = failures(&summary.failures);
     if let Some(Trouble { label, host, files, kept, .. }) = summary.undeclared.first() {
-        let (tasks, files, kept) =
-            (count(summary.undeclared.len(), "task"), files.join(", "), kept.as_deref().unwrap_or_default());
+        let tasks = count(summary.undeclared.len(), "task");
+        let files = files.join(", ");
+        let kept = kept.as_deref().unwrap_or_default();
         text += &format!(
             "\n{tasks} left files that are not declared as outputs. For example, {label}: {files}\n  kept in {host}:{kept}\n"
         );
@@ -41,12 +42,12 @@ pub fn text(summary: &Summary) -> String {
     ];
     let others: String =
         others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")).collect();
-    let helpers = Vec::from_iter(
+    let by_host = Vec::from_iter(
         summary.hosts.iter().filter(|host| host.done > 0).map(|host| format!("{} {}", host.id, host.done)),
     );
-    let helpers = if (2..=12).contains(&helpers.len()) { format!(" ({})", helpers.join(", ")) } else { String::new() };
+    let by_host = if (2..=12).contains(&by_host.len()) { format!(" ({})", by_host.join(", ")) } else { String::new() };
     text += &format!(
-        "{}{opening}{} done{others} in {}{helpers}.\n",
+        "{}{opening}{} done{others} in {}{by_host}.\n",
         if text.is_empty() { "" } else { "\n" },
         summary.done,
         Seconds(summary.elapsed)
@@ -65,12 +66,14 @@ pub fn text(summary: &Summary) -> String {
 }
 
 fn failures(failures: &[Trouble]) -> String {
-    let (mut kinds, mut text): (Vec<Vec<&Trouble>>, _) = (Vec::new(), String::new());
+    let mut kinds: Vec<Vec<&Trouble>> = Vec::new();
+    let mut text = String::new();
     for failure in failures {
         match kinds.iter().position(|alike| (&alike[0].reason, &alike[0].stderr) == (&failure.reason, &failure.stderr))
         {
             Some(kind) => kinds[kind].push(failure),
-            None => kinds.extend((kinds.len() < KINDS_SHOWN).then(|| vec![failure])),
+            None if kinds.len() < KINDS_SHOWN => kinds.push(vec![failure]),
+            None => {}
         }
     }
     for alike in &kinds {
@@ -80,7 +83,9 @@ fn failures(failures: &[Trouble]) -> String {
             reason.as_deref().unwrap_or_default(),
             indented(stderr, "  | ")
         );
-        text.extend(kept.iter().map(|kept| format!("  kept in {host}:{kept}\n")));
+        if let Some(kept) = kept {
+            text += &format!("  kept in {host}:{kept}\n");
+        }
         if alike.len() > 1 {
             let names = Vec::from_iter(alike[1..].iter().take(5).map(|failure| failure.task.as_str())).join(", ");
             text += &format!(

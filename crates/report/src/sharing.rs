@@ -1,13 +1,13 @@
-//! Sweeps' terms, accounts and reservations, for people.
+//! Sweeps' share policies, accounts and reservations, for people.
 
 use gleaner_api::documents::{Queue, QueuedSweep, Sharing, Urgent};
 use gleaner_model::{Moment, Seconds};
 use jiff::tz::TimeZone;
 
-use super::text::table;
-use super::{Clock, count};
+use crate::render::text::table;
+use crate::{Clock, count};
 
-/// It completes "the sweep has".
+/// A sweep's priority, share, limit and account, as words that complete "the sweep has".
 pub fn terms(sharing: &Sharing) -> String {
     let parts = [
         Some(format!("priority {}", priority(sharing))),
@@ -18,8 +18,8 @@ pub fn terms(sharing: &Sharing) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
-/// Empty if they are what every sweep has at first.
-pub(super) fn unusual_terms(sharing: &Sharing) -> String {
+/// A sentence on the sweep's share policy, or nothing if that is what every sweep has at first.
+pub(super) fn unusual_policy(sharing: &Sharing) -> String {
     let Sharing { priority, risen_priority, share, deadline_factor, limit, account, urgent, .. } = sharing;
     let is_usual = (*priority, *risen_priority, *share, *deadline_factor, *urgent) == (0, 0, 1.0, 1.0, Urgent::No);
     if is_usual && limit.is_none() && account.is_none() {
@@ -30,14 +30,22 @@ pub(super) fn unusual_terms(sharing: &Sharing) -> String {
 }
 
 fn priority(&Sharing { priority, risen_priority, urgent, .. }: &Sharing) -> String {
-    let risen = (risen_priority > priority).then(|| format!(" (risen to {risen_priority})"));
-    let urgent = (urgent != Urgent::No).then(|| format!(" (urgent: {urgent})"));
-    [priority.to_string()].into_iter().chain(risen).chain(urgent).collect()
+    let mut text = priority.to_string();
+    if risen_priority > priority {
+        text += &format!(" (risen to {risen_priority})");
+    }
+    if urgent != Urgent::No {
+        text += &format!(" (urgent: {urgent})");
+    }
+    text
 }
 
 fn share(&Sharing { share, deadline_factor, .. }: &Sharing) -> String {
-    let haste = (deadline_factor > 1.0).then(|| format!(" (times {deadline_factor:.1} for its deadline)"));
-    share.to_string() + &haste.unwrap_or_default()
+    if deadline_factor > 1.0 {
+        format!("{share} (times {deadline_factor:.1} for its deadline)")
+    } else {
+        share.to_string()
+    }
 }
 
 fn slots(held: u32, limit: Option<u32>) -> String {
@@ -46,12 +54,14 @@ fn slots(held: u32, limit: Option<u32>) -> String {
 
 pub fn queue(queue: &Queue, zone: &TimeZone) -> String {
     let rows = queue.sweeps.iter().map(|QueuedSweep { name, sharing, .. }| {
-        let (account, usage) = (sharing.account.clone().unwrap_or_default(), Seconds(sharing.usage).to_string());
+        let account = sharing.account.clone().unwrap_or_default();
+        let usage = Seconds(sharing.usage).to_string();
         vec![name.clone(), priority(sharing), share(sharing), slots(sharing.slots, sharing.limit), usage, account]
     });
-    let sweeps = match queue.sweeps.is_empty() {
-        true => "No sweep is live.\n".into(),
-        false => table(&["sweep", "priority", "share", "slots", "usage", "account"], rows),
+    let sweeps = if queue.sweeps.is_empty() {
+        "No sweep is live.\n".into()
+    } else {
+        table(&["sweep", "priority", "share", "slots", "usage", "account"], rows)
     };
     Vec::from_iter([sweeps].into_iter().chain(accounts(queue)).chain(reservations(queue, zone))).join("\n")
 }

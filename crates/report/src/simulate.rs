@@ -7,18 +7,20 @@ use gleaner_scheduler::simulate::{SimulatedAttempt, SimulatedOutcome, Simulation
 use gleaner_spec::{Problem, Sweep};
 use serde_json::{Value, json};
 
-use super::forecast::{chart, seconds};
-use super::gantt::{Gantt, Mark};
-use super::text::{percent, ruler, table};
-use super::{Clock, count, document, problems, svg};
+use crate::prediction::{chart, seconds};
+use crate::render::gantt::{Gantt, Mark};
+use crate::render::svg;
+use crate::render::text::{indented, percent, ruler, table};
+use crate::{Clock, count, document, problems};
 
 const BAR_WIDTH: usize = 50;
 const LEVELS: [Probability; 3] = [Probability::P10, Probability::P50, Probability::P90];
 
+/// The outcome of `simulate`, and what it was run on.
 pub struct Simulated<'a> {
     pub sweep: &'a Sweep,
     pub pool: &'a Pool,
-    /// Never empty.
+    /// One trial for each policy. There is at least one.
     pub trials: &'a [Trial],
     /// Hosts whose trace said nothing from some time on.
     pub outrun: &'a [(HostId, Seconds)],
@@ -33,16 +35,17 @@ impl Simulated<'_> {
         &self.trials[0].runs[0].ledger
     }
 
-    fn entries(&self) -> Vec<SimulatedAttempt> {
-        let mut entries = self.first().attempts.clone().unwrap_or_default();
-        entries.sort_by_key(|entry| (entry.start, entry.host, entry.slot, entry.end));
-        entries
+    fn attempts(&self) -> Vec<SimulatedAttempt> {
+        let mut attempts = self.first().attempts.clone().unwrap_or_default();
+        attempts.sort_by_key(|attempt| (attempt.start, attempt.host, attempt.slot, attempt.end));
+        attempts
     }
 
     fn headline(&self) -> String {
         let policy =
             if self.is_comparison { String::new() } else { format!(", policy {}", self.trials[0].policy.name) };
-        let (tasks, hosts) = (count(self.sweep.workload.len(), "task"), count(self.pool.usable().count(), "host"));
+        let tasks = count(self.sweep.workload.len(), "task");
+        let hosts = count(self.pool.usable().count(), "host");
         format!("{tasks} on {hosts}{policy}, {}", count(self.trials[0].runs.len(), "simulated run"))
     }
 
@@ -51,9 +54,12 @@ impl Simulated<'_> {
     }
 
     pub fn warnings(&self) -> Vec<Problem> {
-        let relative = (!self.costs_are_known)
-            .then(|| Problem::new("some costs have no unit, and are simulated as that many seconds"));
-        relative.into_iter().chain(self.outrun_warning()).collect()
+        let mut warnings = Vec::new();
+        if !self.costs_are_known {
+            warnings.push(Problem::new("some costs have no unit, and are simulated as that many seconds"));
+        }
+        warnings.extend(self.outrun_warning());
+        warnings
     }
 
     fn outrun_warning(&self) -> Option<Problem> {
@@ -81,10 +87,10 @@ impl Simulated<'_> {
     pub fn text(&self, columns: usize) -> String {
         let trial = &self.trials[0];
         let body = if self.is_single() {
-            let verdict = self.deadline.map(|deadline| {
+            let outcome = self.deadline.map(|deadline| {
                 format!("The deadline is {}.\n", if self.first().makespan <= deadline { "met" } else { "missed" })
             });
-            self.gantt().text(columns) + "\n" + &self.table() + &verdict.unwrap_or_default()
+            self.gantt().text(columns) + "\n" + &self.table() + &outcome.unwrap_or_default()
         } else if self.is_comparison {
             self.table() + "\n" + &self.bar_chart()
         } else {
@@ -108,19 +114,25 @@ impl Simulated<'_> {
             };
             (Bar { task, host, slot, width: 1, start, end }, mark)
         };
-        let (bars, marks): (Vec<Bar>, _) = self.entries().into_iter().map(bar).unzip();
-        Gantt { sweep: self.sweep, pool: self.pool, bars: bars.into(), marks, is_timed: true }
+        let (bars, marks): (Vec<Bar>, _) = self.attempts().into_iter().map(bar).unzip();
+        Gantt::new(self.sweep, self.pool, bars.into(), marks, true)
     }
 
     fn table(&self) -> String {
         let is_spread = self.trials[0].runs.len() > 1;
         let mut header = vec!["policy", if is_spread { "mean makespan" } else { "makespan" }];
-        header.extend(["p10", "p50", "p90"].iter().filter(|_| is_spread));
+        if is_spread {
+            header.extend(["p10", "p50", "p90"]);
+        }
         header.extend(["hosts used", "wasted work", "bytes moved"]);
-        header.extend(self.deadline.filter(|_| self.is_comparison).map(|_| "on time"));
+        if self.is_comparison && self.deadline.is_some() {
+            header.push("on time");
+        }
         let rows = self.trials.iter().map(|trial| {
             let mut row = vec![trial.policy.name.into(), Seconds(trial.mean(|run| run.makespan.0)).to_string()];
-            row.extend(LEVELS.iter().filter(|_| is_spread).map(|&level| trial.makespans().quantile(level).to_string()));
+            if is_spread {
+                row.extend(LEVELS.map(|level| trial.makespans().quantile(level).to_string()));
+            }
             row.push(((trial.mean(|run| run.hosts.len() as f64) * 10.0).round() / 10.0).to_string());
             row.push(format!("{:.1}%", trial.mean(SimulationLog::waste) * 100.0));
             row.push(Bytes(trial.mean(|run| run.moved.0 as f64) as u64).to_string());
@@ -150,8 +162,7 @@ impl Simulated<'_> {
         let bars = ranges.iter().map(|&(name, [_, p50, p90])| {
             format!("{name:margin$} {}{}\n", "█".repeat(cells(p50)), "░".repeat(cells(p90) - cells(p50)))
         });
-        let scale =
-            super::text::indented(&ruler(BAR_WIDTH, |share| (longest * share).to_string()), &" ".repeat(margin + 1));
+        let scale = indented(&ruler(BAR_WIDTH, |share| (longest * share).to_string()), &" ".repeat(margin + 1));
         bars.collect::<String>()
             + &scale
             + if self.trials[0].runs.len() > 1 { "Each bar is solid up to p50, and light up to p90.\n" } else { "" }
@@ -166,17 +177,18 @@ impl Simulated<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let attempts = self.entries().into_iter().map(|SimulatedAttempt { task, host, slot, start, end, outcome }| {
+        let attempts = self.attempts().into_iter().map(|SimulatedAttempt { task, host, slot, start, end, outcome }| {
             json!({ "task": self.sweep.name(task), "host": self.sweep.hosts[host.index()].name, "slot": slot, "start": start, "end": end, "outcome": outcome })
         });
         let outrun = self
             .outrun
             .iter()
             .map(|(host, after)| json!({ "host": self.sweep.hosts[host.index()].name, "after": after }));
-        let (mut fields, summary) = (run_fields(&self.trials[0].runs[0]), self.summary(&self.trials[0]));
-        ["policy", "seconds", "runs", "deadline_probability"]
-            .into_iter()
-            .for_each(|name| fields[name] = summary[name].clone());
+        let mut fields = run_fields(&self.trials[0].runs[0]);
+        let summary = self.summary(&self.trials[0]);
+        for name in ["policy", "seconds", "runs", "deadline_probability"] {
+            fields[name] = summary[name].clone();
+        }
         fields["attempts"] = attempts.collect();
         fields["outrun"] = outrun.collect();
         fields["relative"] = json!(!self.costs_are_known);
@@ -224,13 +236,14 @@ fn run_fields(run: &TrialRun) -> Value {
 fn forecasts(trial: &Trial) -> Option<String> {
     let judged = trial.runs.iter().filter_map(|run| {
         let midway = run.midway.as_ref()?;
-        let (left, [p10, p50, p90]) =
-            (run.ledger.makespan - midway.made, LEVELS.map(|level| midway.distribution.quantile(level)));
+        let left = run.ledger.makespan - midway.made;
+        let [p10, p50, p90] = LEVELS.map(|level| midway.distribution.quantile(level));
         Some((((p50 - left).0 / left.0.max(1e-9)).abs(), (p10 * 0.999..=p90 * 1.001).contains(&left)))
     });
     let (mut errors, held): (Vec<f64>, Vec<bool>) = judged.unzip();
     errors.sort_by(f64::total_cmp);
-    let (error, inside) = (errors.get(errors.len() / 2)?, held.iter().filter(|&&held| held).count());
+    let error = errors.get(errors.len() / 2)?;
+    let inside = held.iter().filter(|&&held| held).count();
     Some(format!(
         "\nUnder {}, the live forecast's median error is {:.1}% of the time left, and p10 to p90 holds {inside} of {}.\n",
         trial.policy.name,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{count, printable};
+use crate::{count, printable};
 
 pub struct Alias {
     pub name: String,
@@ -10,7 +10,7 @@ pub struct Alias {
     pub machine: String,
 }
 
-/// Every host is commented out, as an alias may well be a production server.
+/// The starter file. Every host is commented out, as an alias may well be a production server.
 pub fn xml(aliases: &[Alias], ssh_config: Option<&Path>) -> String {
     let example = [Alias { name: "me@server.example.org".into(), machine: String::new() }];
     let aliases = if aliases.is_empty() { &example } else { aliases };
@@ -21,14 +21,16 @@ pub fn xml(aliases: &[Alias], ssh_config: Option<&Path>) -> String {
     }
     let mut hosts = format!("    <!-- <host id=\"{local}\"/> --> <!-- this machine -->\n");
     for (position, Alias { name, machine }) in aliases.iter().enumerate() {
-        let (name, twin) = (text(name), aliases[..position].iter().find(|other| other.machine == *machine));
+        let name = text(name);
+        let twin = aliases[..position].iter().find(|other| other.machine == *machine);
         let remark = twin.map(|twin| format!(" <!-- the same address as {} -->", text(&twin.name))).unwrap_or_default();
         hosts += &format!("    <!-- <host id=\"{name}\"><ssh server=\"{name}\"{config}/></host> -->{remark}\n");
     }
     include_str!("starter.xml").replace("HOSTS\n", &hosts)
 }
 
-/// It means the same in an attribute whether that is in a comment, where `--` may not stand, or not.
+/// `name` escaped so that it means the same in an attribute whether that is in a comment, where `--` may not stand, or
+/// not.
 fn text(name: &str) -> String {
     quick_xml::escape::escape(printable(name)).replace("--", "-&#45;").replace("${", "$${")
 }

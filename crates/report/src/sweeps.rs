@@ -4,21 +4,24 @@ use gleaner_api::documents::{HostStatus, SweepList, SweepState, SweepStatus, Tas
 use gleaner_model::{Moment, Probability, Seconds};
 use jiff::tz::TimeZone;
 
-use super::forecast::deadline_line;
-use super::sharing::unusual_terms;
-use super::text::{percent, table, table_of_states};
-use super::{Clock, colour, printable};
+use crate::prediction::deadline_line;
+use crate::render::colour;
+use crate::render::text::{percent, table, table_of_states};
+use crate::sharing::unusual_policy;
+use crate::{Clock, printable};
 
 fn clock(status: &SweepStatus, zone: &TimeZone) -> Clock {
     Clock { now: Moment(status.head.at), zone: zone.clone() }
 }
 
-/// When it should end, in a few words.
+/// When the sweep should end, in a few words.
 pub fn outlook(status: &SweepStatus, zone: &TimeZone) -> String {
     let Some(forecast) = &status.forecast else {
         return status.no_forecast.clone().unwrap_or(status.state.to_string());
     };
-    let (clock, p50, p90) = (clock(status, zone), Seconds(forecast.seconds.p50), Seconds(forecast.seconds.p90));
+    let clock = clock(status, zone);
+    let p50 = Seconds(forecast.seconds.p50);
+    let p90 = Seconds(forecast.seconds.p90);
     let chance = forecast.deadline_probability.map(|chance| format!(", deadline {}", Probability::new(chance)));
     let spread = basis::dominant(forecast.cost_share).map(|(word, _)| format!(", spread from {word}"));
     format!(
@@ -33,7 +36,9 @@ pub fn forecast_lines(status: &SweepStatus, zone: &TimeZone) -> String {
     let Some(forecast) = &status.forecast else {
         return status.no_forecast.iter().map(|reason| format!("No forecast yet: {reason}\n")).collect();
     };
-    let (clock, p50, p90) = (clock(status, zone), Seconds(forecast.seconds.p50), Seconds(forecast.seconds.p90));
+    let clock = clock(status, zone);
+    let p50 = Seconds(forecast.seconds.p50);
+    let p90 = Seconds(forecast.seconds.p90);
     let deadline = forecast
         .deadline_probability
         .zip(status.deadline)
@@ -49,37 +54,41 @@ pub fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
         || format!("submitted {}", at(*submitted)),
         |ended| format!("ended {}, after {}", at(ended), Seconds(ended - submitted)),
     );
-    let (state, reason) = (colour::state(&state.to_string()), reason.iter().map(|reason| format!(": {reason}")));
-    let (name, reason) = (printable(name), printable(&reason.collect::<String>()));
+    let state = colour::state(&state.to_string());
+    let reason = reason.iter().map(|reason| format!(": {reason}"));
+    let name = printable(name);
+    let reason = printable(&reason.collect::<String>());
     format!("{name} (number {}, {when}) is {state}{reason}\n{counts}\n", status.number)
 }
 
 pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
-    let (forecast, is_live) = (forecast_lines(status, zone), status.ended.is_none());
+    let forecast = forecast_lines(status, zone);
+    let is_live = status.ended.is_none();
     let rows = status.hosts.iter().map(|host| {
-        let now = host
-            .state
-            .into_iter()
-            .flat_map(|state| [state.to_string(), format!("{}/{}", host.running, host.slots)])
-            .filter(|_| is_live);
-        [host.id.clone()]
-            .into_iter()
-            .chain(now)
-            .chain([host.done.to_string(), host.problem.clone().unwrap_or_default()])
-            .collect()
+        let mut row = vec![host.id.clone()];
+        if let Some(state) = host.state
+            && is_live
+        {
+            row.extend([state.to_string(), format!("{}/{}", host.running, host.slots)]);
+        }
+        row.extend([host.done.to_string(), host.problem.clone().unwrap_or_default()]);
+        row
     });
-    let hosts = match is_live {
-        _ if status.hosts.is_empty() => String::new(),
-        true => table_of_states(&["host", "state", "running", "done", ""], 1, rows),
-        false => table(&["host", "done", ""], rows),
+    let hosts = if status.hosts.is_empty() {
+        String::new()
+    } else if is_live {
+        table_of_states(&["host", "state", "running", "done", ""], 1, rows)
+    } else {
+        table(&["host", "done", ""], rows)
     };
-    let parts = [headline(status, zone) + &unusual_terms(&status.sharing), forecast, hosts];
+    let parts = [headline(status, zone) + &unusual_policy(&status.sharing), forecast, hosts];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }
 
 pub fn list(list: &SweepList, zone: &TimeZone) -> String {
     let rows = list.sweeps.iter().map(|status| {
-        let (clock, counts) = (clock(status, zone), status.counts);
+        let clock = clock(status, zone);
+        let counts = status.counts;
         let end = match (status.ended, status.state) {
             (Some(ended), _) => clock.at(Seconds(ended), Seconds(-ended).max(Seconds::HOUR)),
             (None, SweepState::Running | SweepState::Waiting) => outlook(status, zone),
@@ -111,10 +120,8 @@ pub fn tasks(tasks: &[TaskStatus]) -> String {
             .rfind(|attempt| attempt.outcome.to_string() == task.state.to_string())
             .or(task.attempts.last());
         let host = attempt.map(|attempt| attempt.host.clone());
-        let (time, reason) = (
-            attempt.and_then(|attempt| Some(Seconds(attempt.end? - attempt.start).to_string())),
-            attempt.and_then(|attempt| attempt.reason.clone()),
-        );
+        let time = attempt.and_then(|attempt| Some(Seconds(attempt.end? - attempt.start).to_string()));
+        let reason = attempt.and_then(|attempt| attempt.reason.clone());
         [task.label.clone(), task.state.to_string(), task.attempts.len().to_string()]
             .into_iter()
             .chain([host, time, reason].map(Option::unwrap_or_default))
@@ -132,7 +139,8 @@ pub fn hosts(hosts: &[HostStatus]) -> String {
         let users =
             Vec::from_iter(host.pooled.then_some("the pool").into_iter().chain(host.sweeps.iter().map(String::as_str)))
                 .join(", ");
-        let (running, owners) = (format!("{}/{}", host.running, host.slots), host.busy.map_or("-".into(), percent));
+        let running = format!("{}/{}", host.running, host.slots);
+        let owners = host.busy.map_or("-".into(), percent);
         vec![
             host.id.clone(),
             host.state.to_string(),

@@ -4,10 +4,10 @@ use gleaner_predict::Predictor;
 use gleaner_scheduler::forecast::backtest::{Backtest, Scores};
 
 use super::groups;
-use crate::text::ruler;
+use crate::render::text::ruler;
 
 const ROWS: usize = 11;
-/// Three for each tenth.
+/// The chart's width, with three columns for each tenth.
 const COLUMNS: usize = 31;
 const MARGIN: usize = 5;
 
@@ -18,15 +18,15 @@ pub(super) fn calibration(backtest: &Backtest) -> String {
         let parts = panels.iter().map(|panel| format!("{:<1$}", panel[line], MARGIN + COLUMNS + 3));
         parts.collect::<String>().trim_end().to_owned() + "\n"
     });
-    let key = Predictor::ALL.map(|model| format!("{} {}", mark(model), model.name())).join("   ");
+    let key = Predictor::ALL.map(|predictor| format!("{} {}", mark(predictor), predictor.name())).join("   ");
     format!(
         "How often work was done (up) by a time of stated chance (across)\n{}{key}   · ideal\n",
         String::from_iter(lines)
     )
 }
 
-fn mark(model: Predictor) -> char {
-    match model {
+fn mark(predictor: Predictor) -> char {
+    match predictor {
         Predictor::Auto => '●',
         Predictor::Mg1 => 'm',
         Predictor::Nws => 'n',
@@ -35,14 +35,17 @@ fn mark(model: Predictor) -> char {
 
 fn panel(title: &str, scores: &Scores) -> Vec<String> {
     let mut cells = [[' '; COLUMNS]; ROWS];
-    let (top, right) = (ROWS - 1, COLUMNS - 1);
-    (0..ROWS).for_each(|row| cells[row][row * right / top] = '·');
+    let top = ROWS - 1;
+    let right = COLUMNS - 1;
+    for row in 0..ROWS {
+        cells[row][row * right / top] = '·';
+    }
     // The default model takes the ideal's column, and the others stand on either side of it.
-    for (model, aside) in Predictor::ALL.into_iter().zip([0, -1, 1]) {
-        let score = scores.of(model, None);
+    for (predictor, aside) in Predictor::ALL.into_iter().zip([0, -1, 1]) {
+        let score = scores.of(predictor, None);
         for tenth in 1..top {
             let row = (score.observed(tenth as f64 / top as f64) * top as f64).round() as usize;
-            cells[row][(tenth * right / top).saturating_add_signed(aside)] = mark(model);
+            cells[row][(tenth * right / top).saturating_add_signed(aside)] = mark(predictor);
         }
     }
     let rows = cells.iter().enumerate().rev().map(|(row, cells)| {

@@ -9,8 +9,8 @@ use gleaner_scheduler::forecast::backtest::{Backtest, LEVELS, Score, Scores};
 use serde_json::{Value, json};
 pub use svg::calibration as svg;
 
-use super::text::{percent, table};
-use super::{count, document};
+use crate::render::text::{percent, table};
+use crate::{count, document};
 
 const BASELINE: Predictor = Predictor::Mg1;
 
@@ -35,12 +35,12 @@ pub fn text(backtest: &Backtest) -> String {
 }
 
 fn figures(backtest: &Backtest, scores: &Scores) -> String {
-    let row = |model: Predictor, length: Option<usize>| {
-        let score = scores.of(model, length);
+    let row = |predictor: Predictor, length: Option<usize>| {
+        let score = scores.of(predictor, length);
         let ratio = score.ratio_to(&scores.of(BASELINE, length));
         (score.cases > 0).then(|| {
             vec![
-                model.name().into(),
+                predictor.name().into(),
                 length.map_or_else(|| "all".into(), |index| backtest.lengths[index].to_string()),
                 format!("{:.2}", score.loss()),
                 ratio.map_or_else(|| "-".into(), |ratio| format!("{ratio:.2}")),
@@ -52,18 +52,18 @@ fn figures(backtest: &Backtest, scores: &Scores) -> String {
         })
     };
     let lengths = (0..backtest.lengths.len()).filter(|_| backtest.lengths.len() > 1);
-    let rows = Predictor::ALL.map(|model| row(model, None)).into_iter();
+    let rows = Predictor::ALL.map(|predictor| row(predictor, None)).into_iter();
     let rows = rows.chain(lengths.map(|index| row(Predictor::default(), Some(index))));
     table(&["model", "work", "loss", "of mg1's", "in p10..p90", "by p90", "by p99", "median error"], rows.flatten())
 }
 
-/// `names` are those of the histories, in order.
+/// The backtest's document. `names` are those of the histories, in order.
 pub fn json(backtest: &Backtest, names: &[String], now: Moment) -> Value {
     let group = |scores: &Scores| {
-        let models = Predictor::ALL.map(|model| {
-            let of = |length| score_fields(&scores.of(model, length), &scores.of(BASELINE, length));
+        let predictors = Predictor::ALL.map(|predictor| {
+            let of = |length| score_fields(&scores.of(predictor, length), &scores.of(BASELINE, length));
             let by_work =
-                backtest.lengths.iter().enumerate().filter(|(index, _)| scores.of(model, Some(*index)).cases > 0);
+                backtest.lengths.iter().enumerate().filter(|(index, _)| scores.of(predictor, Some(*index)).cases > 0);
             let by_work = by_work.map(|(index, length)| {
                 let mut fields = of(Some(index));
                 fields["work"] = json!(length);
@@ -71,9 +71,9 @@ pub fn json(backtest: &Backtest, names: &[String], now: Moment) -> Value {
             });
             let mut fields = of(None);
             fields["by_work"] = by_work.collect();
-            (model.name().to_owned(), fields)
+            (predictor.name().to_owned(), fields)
         });
-        (scores.cases() > 0).then(|| Value::from_iter(models))
+        (scores.cases() > 0).then(|| Value::from_iter(predictors))
     };
     let hosts = names.iter().zip(&backtest.cases).map(|(name, cases)| json!({ "id": name, "cases": cases }));
     let fields = json!({

@@ -5,7 +5,8 @@ use gleaner_scheduler::forecast::backtest::{Backtest, LEVELS, Scores};
 
 use super::{BASELINE, groups, headline};
 use crate::count;
-use crate::text::percent;
+use crate::render::svg::file;
+use crate::render::text::percent;
 
 const SIDE: f64 = 360.0;
 const LEFT: f64 = 76.0;
@@ -33,34 +34,30 @@ pub fn calibration(backtest: &Backtest) -> String {
             GREY,
             "A model whose chances come true lies on the diagonal. Below it, work ends later than said.",
         );
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{HEIGHT}\" viewBox=\"0 0 {width} {HEIGHT}\" \
-         font-family=\"system-ui, sans-serif\" font-size=\"12\" fill=\"#1c2430\">\n\
-         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{heading}{}</svg>\n",
-        panels.concat()
-    )
+    file(width, HEIGHT, &(heading + &panels.concat()))
 }
 
 fn panel(title: &str, scores: &Scores) -> String {
     let title = format!("{title}, {}", count(scores.cases(), "forecast"));
     let mut svg = label(0.0, -14.0, "font-size=\"14\" font-weight=\"600\"", &title) + &axes();
-    for ((model, (colour, dashes)), row) in Predictor::ALL.into_iter().zip(STYLES).zip(0_u8..) {
-        let score = scores.of(model, None);
+    for ((predictor, (colour, dashes)), row) in Predictor::ALL.into_iter().zip(STYLES).zip(0_u8..) {
+        let score = scores.of(predictor, None);
         let points = LEVELS.map(|stated| (stated, score.observed(stated)));
         let line = points.map(|(stated, observed)| format!("{:.1},{:.1}", SIDE * stated, SIDE * (1.0 - observed)));
         let stroke = format!("fill=\"none\" stroke=\"{colour}\" stroke-width=\"2\" stroke-dasharray=\"{dashes}\"");
         svg += &format!("<polyline points=\"{}\" {stroke}/>\n", line.join(" "));
         for (stated, observed) in points {
-            let (x, y) = (SIDE * stated, SIDE * (1.0 - observed));
-            let title = format!("{}: stated {}, observed {}", model.name(), percent(stated), percent(observed));
+            let x = SIDE * stated;
+            let y = SIDE * (1.0 - observed);
+            let title = format!("{}: stated {}, observed {}", predictor.name(), percent(stated), percent(observed));
             svg += &format!(
                 "<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"3\" fill=\"{colour}\"><title>{title}</title></circle>\n"
             );
         }
-        let ratio = score.ratio_to(&scores.of(BASELINE, None)).filter(|_| model != BASELINE);
+        let ratio = score.ratio_to(&scores.of(BASELINE, None)).filter(|_| predictor != BASELINE);
         let ratio = ratio.map(|ratio| format!(" ({ratio:.2} of mg1's)")).unwrap_or_default();
         let key =
-            format!("{}: loss {:.2}{ratio}, {} in p10..p90", model.name(), score.loss(), percent(score.coverage()));
+            format!("{}: loss {:.2}{ratio}, {} in p10..p90", predictor.name(), score.loss(), percent(score.coverage()));
         let y = SIDE + 70.0 + 19.0 * f64::from(row);
         svg += &format!("<path d=\"M0 {}h26\" {stroke}/>\n{}", y - 4.0, label(34.0, y, "", &key));
     }

@@ -8,22 +8,22 @@ use gleaner_scheduler::forecast::{Forecast, Unknown};
 use serde_json::{Value, json};
 
 use super::plan::Planned;
-use super::text::{indented, ruler, table};
-use super::{Clock, document};
+use crate::render::text::{indented, ruler, table};
+use crate::{Clock, document};
 
 const LEVELS: [(&str, Probability); 4] =
     [("p10", Probability::P10), ("p50", Probability::P50), ("p90", Probability::P90), ("p99", Probability::P99)];
 const CHART_WIDTH: usize = 60;
 const CHART_HEIGHT: usize = 5;
 
-/// `deadline` counts from the clock's `now`.
-pub fn text(
+/// The forecast as a table and a chart. `deadline` counts from the clock's `now`.
+pub(super) fn text(
     planned: &Planned,
     forecast: &Result<Forecast, Unknown>,
     deadline: Option<Seconds>,
     clock: &Clock,
 ) -> String {
-    if planned.plan.bars.is_empty() {
+    if planned.is_empty() {
         return "Every task is done, so there is nothing left to forecast.\n".into();
     }
     let mut text = planned.headline() + "\n\n";
@@ -45,7 +45,7 @@ pub fn text(
     text + "\n" + &basis::lines(&basis::basis(forecast), forecast.cost_share)
 }
 
-pub fn deadline_line(chance: Probability, deadline: Seconds, clock: &Clock) -> String {
+pub(crate) fn deadline_line(chance: Probability, deadline: Seconds, clock: &Clock) -> String {
     if deadline < Seconds::ZERO {
         return format!("The deadline passed {} ago", deadline * -1.0);
     }
@@ -53,8 +53,9 @@ pub fn deadline_line(chance: Probability, deadline: Seconds, clock: &Clock) -> S
 }
 
 /// The chance of being done, against time. `None` if the time is certain.
-pub(super) fn chart(distribution: &Distribution, deadline: Option<Seconds>, clock: &Clock) -> Option<String> {
-    let (first, last) = (distribution.quantile(Probability::new(0.002)), distribution.quantile(Probability::P99));
+pub(crate) fn chart(distribution: &Distribution, deadline: Option<Seconds>, clock: &Clock) -> Option<String> {
+    let first = distribution.quantile(Probability::new(0.002));
+    let last = distribution.quantile(Probability::P99);
     let from = (first - (last - first) * 0.05).max(Seconds::ZERO);
     let span = Some(last - from).filter(|&span| span > last * 1e-6)?;
     let time = |share: f64| from + span * share;
@@ -83,13 +84,16 @@ fn reason(unknown: Unknown) -> String {
     }
 }
 
-pub(super) fn seconds(distribution: &Distribution) -> Value {
+/// A distribution's mean, deviation and usual quantiles, as JSON.
+pub(crate) fn seconds(distribution: &Distribution) -> Value {
     let mut fields = json!({ "mean": distribution.mean(), "sd": distribution.deviation() });
-    LEVELS.iter().for_each(|&(name, level)| fields[name] = json!(distribution.quantile(level)));
+    for &(name, level) in LEVELS.iter() {
+        fields[name] = json!(distribution.quantile(level));
+    }
     fields
 }
 
-pub fn json(
+pub(super) fn json(
     planned: &Planned,
     forecast: &Result<Forecast, Unknown>,
     deadline: Option<Seconds>,

@@ -18,7 +18,8 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// As precise as `scale`, the time until the things being compared, makes useful.
+    /// The clock time `after` from now. It is as precise as is useful over `scale`, the time until the things being
+    /// compared.
     pub fn at(&self, after: Seconds, scale: Seconds) -> String {
         let format = match scale.0 / Seconds::DAY.0 {
             _ if scale < Seconds::MINUTE * 20.0 => "%H:%M:%S",
@@ -34,7 +35,8 @@ impl Clock {
     }
 }
 
-/// Names and messages come from users' files and from hosts, and must not drive the terminal.
+/// `text` with its control characters escaped. Names and messages come from users' files and from hosts, and must not
+/// drive the terminal.
 pub fn printable(text: &str) -> String {
     if !text.contains(char::is_control) {
         return text.into();
@@ -47,12 +49,12 @@ pub fn printable(text: &str) -> String {
     letters.collect()
 }
 
-pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     laid_out(header, rows).trim_fmt() + "\n"
 }
 
-/// For standard output, with the states in that column coloured.
-pub(super) fn table_of_states(header: &[&str], column: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+/// A table for standard output, with the states in that column coloured.
+pub(crate) fn table_of_states(header: &[&str], column: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     if !console::colors_enabled() {
         return table(header, rows);
     }
@@ -67,23 +69,28 @@ fn laid_out(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Tab
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.iter().map(|name| printable(name)));
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, GAP)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, GAP));
+    }
     table
 }
 
-pub(super) fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
 /// A ruler `width` columns wide with its ends and its middle labelled.
-pub(super) fn ruler(width: usize, label: impl Fn(f64) -> String) -> String {
-    let (left, middle, right) = (label(0.0), label(0.5), label(1.0));
+pub(crate) fn ruler(width: usize, label: impl Fn(f64) -> String) -> String {
+    let left = label(0.0);
+    let middle = label(0.5);
+    let right = label(1.0);
     let side = left.len().max(right.len());
-    let (half, between) = (width.saturating_sub(3) / 2, width.saturating_sub(2 * side));
+    let half = width.saturating_sub(3) / 2;
+    let between = width.saturating_sub(2 * side);
     let line = format!("├{}┼{}┤", "─".repeat(half), "─".repeat(width.saturating_sub(3 + half)));
     format!("{line}\n{left:<side$}{middle:^between$}{right:>side$}")
 }
 
-pub(super) fn indented(text: &str, by: &str) -> String {
+pub(crate) fn indented(text: &str, by: &str) -> String {
     text.lines().map(|line| format!("{by}{line}\n")).collect()
 }

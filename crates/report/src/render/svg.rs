@@ -1,10 +1,10 @@
-//! Charts over time, each as one SVG file.
+//! Charts over time, each as one SVG file, and the frame and labels that every SVG file has.
 
 use gleaner_model::{Bar, Seconds};
 use quick_xml::escape::escape;
 
 use super::gantt::{Gantt, Mark};
-use super::printable;
+use crate::printable;
 
 const WIDTH: f64 = 1100.0;
 const LEFT: f64 = 170.0;
@@ -20,27 +20,28 @@ const COLOURS: [&str; 6] = ["#2f6db0", "#2c8463", "#b3611c", "#7d55b3", "#b0455f
 
 const GREY: &str = "#9aa3af";
 
-pub(super) fn gantt(gantt: &Gantt, title: &str, subtitle: &str, notes: &[String]) -> String {
+pub(crate) fn gantt(gantt: &Gantt, title: &str, subtitle: &str, notes: &[String]) -> String {
     let makespan = gantt.end().max(Seconds(1e-9));
     let x = |time: Seconds| LEFT + CHART * (time / makespan);
-    let (mut body, mut y, mut previous) = (String::new(), TOP, None);
-    for ((host, _), bars) in gantt.lanes() {
+    let mut body = String::new();
+    let mut y = TOP;
+    let mut previous = None;
+    for ((host, _), bars) in gantt.rows() {
         if previous.replace(host) != Some(host) {
             y += HOST_GAP;
-            let name: String = gantt.sweep.hosts[host.index()].name.chars().take(16).collect();
+            let name: String = gantt.sweep().hosts[host.index()].name.chars().take(16).collect();
             body += &label(LEFT - 10.0, y + 14.0, "text-anchor=\"end\" font-weight=\"600\"", &name);
         }
         let is_thin = |bar: &Bar| x(bar.end) - x(bar.start) < THINNEST;
         for run in bars.chunk_by(|(one, mark), (next, next_mark)| {
             mark == next_mark && is_thin(one) && is_thin(next) && x(next.start) - x(one.end) < 1.0
         }) {
-            let ((first, mark), end) = (run[0], run[run.len() - 1].0.end);
+            let (first, mark) = run[0];
+            let end = run[run.len() - 1].0.end;
             let start = first.start;
-            let name = if run.len() == 1 { gantt.sweep.name(first.task) } else { format!("{} tasks", run.len()) };
-            let (width, colour) = (
-                (x(end) - x(start) - 1.0).max(0.8),
-                if mark == Mark::Dropped { GREY } else { COLOURS[host.index() % COLOURS.len()] },
-            );
+            let name = if run.len() == 1 { gantt.sweep().name(first.task) } else { format!("{} tasks", run.len()) };
+            let width = (x(end) - x(start) - 1.0).max(0.8);
+            let colour = if mark == Mark::Dropped { GREY } else { COLOURS[host.index() % COLOURS.len()] };
             let (remark, style) = match mark {
                 Mark::Critical => (", on the critical path", " stroke=\"#e11d2e\" stroke-width=\"2.5\""),
                 Mark::Duplicate => (", a duplicate", " fill-opacity=\"0.55\""),
@@ -59,17 +60,20 @@ pub(super) fn gantt(gantt: &Gantt, title: &str, subtitle: &str, notes: &[String]
         }
         y += ROW;
     }
-    page(title, subtitle, &(grid(makespan, y, |time| gantt.time(time), gantt.is_timed) + &body), y, notes)
+    page(title, subtitle, &(grid(makespan, y, |time| gantt.time(time), gantt.is_timed()) + &body), y, notes)
 }
 
 /// A bar up to each p50, with a line from its p10 to its p90.
-pub(super) fn ranges(title: &str, ranges: &[(&str, [Seconds; 3])], deadline: Option<Seconds>) -> String {
+pub(crate) fn ranges(title: &str, ranges: &[(&str, [Seconds; 3])], deadline: Option<Seconds>) -> String {
     let longest = ranges.iter().map(|(_, [.., p90])| *p90).max().unwrap_or_default().max(Seconds(1e-9));
     let x = |time: Seconds| LEFT + CHART * (time / longest);
-    let (mut body, mut y) = (String::new(), TOP);
+    let mut body = String::new();
+    let mut y = TOP;
     for &(name, [p10, p50, p90]) in ranges {
         y += HOST_GAP;
-        let (middle, colour, width) = (y + ROW / 2.0, "#8db4de", x(p50) - LEFT);
+        let middle = y + ROW / 2.0;
+        let colour = "#8db4de";
+        let width = x(p50) - LEFT;
         body += &label(LEFT - 10.0, y + 14.0, "text-anchor=\"end\" font-weight=\"600\"", name);
         body += &format!(
             "<rect x=\"{LEFT}\" y=\"{y}\" width=\"{width:.1}\" height=\"{ROW}\" rx=\"2\" fill=\"{colour}\"><title>p10 {p10}, p50 {p50}, p90 {p90}</title></rect>\n"
@@ -96,7 +100,8 @@ pub(super) fn ranges(title: &str, ranges: &[(&str, [Seconds; 3])], deadline: Opt
 }
 
 fn grid(span: Seconds, bottom: f64, name: impl Fn(Seconds) -> String, is_time: bool) -> String {
-    let (mut grid, step) = (String::new(), tick(span, is_time));
+    let mut grid = String::new();
+    let step = tick(span, is_time);
     for time in (0..).map(|index| step * f64::from(index)).take_while(|&time| time <= span) {
         let x = LEFT + CHART * (time / span);
         grid += &format!("<path d=\"M{x:.1} {TOP}V{}\" stroke=\"#dfe3e8\"/>\n", bottom + 6.0);
@@ -113,11 +118,15 @@ fn page(title: &str, subtitle: &str, chart: &str, bottom: f64, notes: &[String])
         y += 17.0;
         words += &label(20.0, y, "fill=\"#5a6472\"", note);
     }
-    let height = y + 20.0;
+    file(WIDTH, y + 20.0, &(words + chart))
+}
+
+/// A whole SVG file with a white background.
+pub(crate) fn file(width: f64, height: f64, content: &str) -> String {
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
          font-family=\"system-ui, sans-serif\" font-size=\"12\" fill=\"#1c2430\">\n\
-         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{words}{chart}</svg>\n"
+         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{content}</svg>\n"
     )
 }
 

@@ -2,10 +2,10 @@
 
 use gleaner_spec::FORMULA_MARKS;
 
-use super::printable;
+use crate::printable;
 
-/// What could be taken for a formula gets a `'` before it.
-pub(super) fn cell(text: &str) -> String {
+/// One cell, quoted if it needs to be. What could be taken for a formula gets a `'` before it.
+pub(crate) fn cell(text: &str) -> String {
     let text = printable(text);
     let is_number = text.parse::<f64>().is_ok() && text.contains(|letter: char| letter.is_ascii_digit());
     let is_marked = text.starts_with(FORMULA_MARKS) || text.trim_start().starts_with(FORMULA_MARKS);
@@ -13,6 +13,6 @@ pub(super) fn cell(text: &str) -> String {
     if text.contains([',', ';', '"', '\n', '\t']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
 }
 
-pub(super) fn line(cells: &[String]) -> String {
+pub(crate) fn line(cells: &[String]) -> String {
     Vec::from_iter(cells.iter().map(|text| cell(text))).join(",") + "\n"
 }

@@ -7,17 +7,15 @@ use gleaner_spec::Sweep;
 use serde_json::{Value, json};
 
 use super::forecast::seconds;
-use super::text::table;
-use super::{Clock, count, printable};
+use crate::render::text::table;
+use crate::{Clock, count, printable};
 
 const HOSTS_NAMED: usize = 12;
 
-pub fn text(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>, clock: &Clock) -> String {
+pub(super) fn text(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>, clock: &Clock) -> String {
     let WhatIf { confidence, fewest, all, one_more, best_start: (delay, delayed), latest_start } = what_if;
-    let (name, level) = (
-        |host: &HostId| sweep.hosts[host.index()].name.as_str(),
-        format!("{}%", (confidence.value() * 1e4).round() / 100.0),
-    );
+    let name = |host: &HostId| sweep.hosts[host.index()].name.as_str();
+    let level = format!("{}%", (confidence.value() * 1e4).round() / 100.0);
     let scale = *delay + all.quantile(*confidence);
     let row = |what: String, time: &Distribution, delay: Seconds| {
         let times = [Probability::P50, *confidence].map(|level| time.quantile(level).to_string());
@@ -30,12 +28,17 @@ pub fn text(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>, clock: &
             .collect()
     };
     let mut rows: Vec<Vec<String>> = vec![row("all hosts, from now".into(), all, Seconds::ZERO)];
-    rows.extend(
-        fewest.iter().map(|(hosts, time)| row(format!("only {}", count(hosts.len(), "host")), time, Seconds::ZERO)),
-    );
-    rows.extend(one_more.iter().map(|(like, time)| row(format!("one more like {}", name(like)), time, Seconds::ZERO)));
-    rows.extend((*delay > Seconds::ZERO).then(|| row(format!("start {}", clock.at(*delay, scale)), delayed, *delay)));
-    let (at_most, done_by) = (format!("{level} within"), format!("{level} done by"));
+    if let Some((hosts, time)) = fewest {
+        rows.push(row(format!("only {}", count(hosts.len(), "host")), time, Seconds::ZERO));
+    }
+    if let Some((like, time)) = one_more {
+        rows.push(row(format!("one more like {}", name(like)), time, Seconds::ZERO));
+    }
+    if *delay > Seconds::ZERO {
+        rows.push(row(format!("start {}", clock.at(*delay, scale)), delayed, *delay));
+    }
+    let at_most = format!("{level} within");
+    let done_by = format!("{level} done by");
     let header = ["What if", "takes", &at_most, &done_by, "deadline"];
     let mut text = format!("\n{}\n", table(&header[..4 + usize::from(deadline.is_some())], rows));
 
@@ -53,17 +56,18 @@ pub fn text(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>, clock: &
     if let Some(latest) = latest_start {
         text += &format!("The latest start that still does is {}.\n", clock.at(*latest, *latest));
     }
-    text += &match *delay > Seconds::ZERO {
-        true => format!(
+    text += &if *delay > Seconds::ZERO {
+        format!(
             "It is shortest if it starts {}, when owners are quieter. Starting now still ends sooner.\n",
             clock.at(*delay, scale)
-        ),
-        false => "The best time to start is now.\n".into(),
+        )
+    } else {
+        "The best time to start is now.\n".into()
     };
     printable(&text)
 }
 
-pub fn json(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>) -> Value {
+pub(super) fn json(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>) -> Value {
     let name = |host: &HostId| &sweep.hosts[host.index()].name;
     let answer = |mut fields: Value, time: &Distribution, delay: Seconds| {
         fields["seconds"] = seconds(time);

@@ -3,45 +3,71 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use gleaner_model::{Bar, FileGraph, HostId, HostSelection, Plan, Probability, Seconds};
+use gleaner_model::{Bar, Bytes, FileGraph, HostId, HostSelection, Plan, Probability, Seconds, Shipment, TaskId};
 use gleaner_predict::Pool;
-use gleaner_service::Strategy;
+use gleaner_service::{PlannedSweep, Strategy, SweepPreview};
 use gleaner_spec::Sweep;
 use serde_json::{Value, json};
 
-use super::gantt::{Gantt, Mark};
-use super::text::{percent, table};
-use super::{Clock, count, document};
+use crate::hosts::capacity_fields;
+use crate::render::gantt::{Gantt, Mark};
+use crate::render::svg;
+use crate::render::text::{percent, table};
+use crate::{Clock, count, document, printable};
+
+/// The most tasks of the critical path that are named. Of a longer one, only both ends are.
+const MOST_NAMED: usize = 12;
 
 /// A plan and what it was made from.
-pub struct Planned<'a> {
-    pub sweep: &'a Sweep,
-    pub pool: &'a Pool,
-    pub plan: &'a Plan,
-    /// Where the plan's transfers find their files.
-    pub freight: &'a FileGraph,
-    pub strategy: Strategy,
-    /// Why each host that is not in the pool is not, by id.
-    pub absences: &'a [Option<String>],
-    /// If not, its times are only in proportion.
-    pub costs_are_known: bool,
+pub(super) struct Planned<'a> {
+    sweep: &'a Sweep,
+    pool: &'a Pool,
+    plan: &'a Plan,
+    /// The files that the plan's transfers refer to.
+    file_graph: &'a FileGraph,
+    strategy: Strategy,
+    /// For each host that is not in the pool, why it is not.
+    absences: &'a [Option<String>],
+    /// Whether every cost has a unit. If not, the plan's times are only in proportion.
+    costs_are_known: bool,
 }
 
-impl Planned<'_> {
+impl<'a> Planned<'a> {
+    pub(super) fn new(preview: &'a SweepPreview, planned: &'a PlannedSweep) -> Self {
+        Self {
+            sweep: &preview.sweep,
+            pool: &planned.pool,
+            plan: &planned.plan,
+            file_graph: &preview.case.workload.file_graph,
+            strategy: preview.strategy,
+            absences: &planned.absences,
+            costs_are_known: planned.knows_costs(),
+        }
+    }
+
+    /// Whether no task is left to plan.
+    pub(super) fn is_empty(&self) -> bool {
+        self.plan.bars.is_empty()
+    }
+
     fn task_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.sweep.hosts.len()];
-        self.plan.bars.iter().chain(&self.plan.duplicates).for_each(|bar| counts[bar.host.index()] += 1);
+        for bar in self.plan.bars.iter().chain(&self.plan.duplicates) {
+            counts[bar.host.index()] += 1;
+        }
         counts
     }
 
     pub(super) fn headline(&self) -> String {
-        let (all, used) = (self.sweep.hosts.len(), self.task_counts().iter().filter(|&&tasks| tasks > 0).count());
+        let all = self.sweep.hosts.len();
+        let used = self.task_counts().iter().filter(|&&tasks| tasks > 0).count();
         let hosts = if used == all { count(all, "host") } else { format!("{used} of {}", count(all, "host")) };
         format!("{} on {hosts}, policy {}", count(self.plan.bars.len(), "task"), self.strategy.policy.name)
     }
 
     fn gantt(&self) -> Gantt<'_> {
-        let (path, plan) = (BTreeSet::from_iter(self.critical_path()), self.plan);
+        let path = BTreeSet::from_iter(self.critical_path());
+        let plan = self.plan;
         let own = plan.bars.iter().map(|bar| if path.contains(&bar.task) { Mark::Critical } else { Mark::Plain });
         let marks = own.chain(plan.duplicates.iter().map(|_| Mark::Duplicate)).collect();
         let bars: Cow<[Bar]> = if plan.duplicates.is_empty() {
@@ -49,10 +75,10 @@ impl Planned<'_> {
         } else {
             [&plan.bars[..], &plan.duplicates].concat().into()
         };
-        Gantt { sweep: self.sweep, pool: self.pool, bars, marks, is_timed: self.costs_are_known }
+        Gantt::new(self.sweep, self.pool, bars, marks, self.costs_are_known)
     }
 
-    pub(super) fn bound(&self) -> String {
+    fn bound(&self) -> String {
         let bound = self.plan.lower_bound;
         match self.plan.makespan() / bound - 1.0 {
             excess if excess.is_finite() && excess >= 5e-5 => {
@@ -62,7 +88,8 @@ impl Planned<'_> {
         }
     }
 
-    pub(super) fn why(&self, host: HostId) -> String {
+    /// Why the host is in the plan or left out of it.
+    fn why(&self, host: HostId) -> String {
         let compared = |with: Seconds, without: Seconds| match (with.to_string(), without.to_string()) {
             (with, without) if with == without => format!("the expected end is about {with} with it or without"),
             (with, without) => format!("the expected end is {with} with it and {without} without"),
@@ -93,7 +120,7 @@ impl Planned<'_> {
     pub(super) fn fields(&self) -> Value {
         let hosts = self.sweep.hosts.iter().zip(self.task_counts()).enumerate().map(|(index, (host, tasks))| {
             let id = HostId::new(index);
-            let mut fields = self.pool.get(id).map_or_else(|| json!({}), super::hosts::capacity_fields);
+            let mut fields = self.pool.get(id).map_or_else(|| json!({}), capacity_fields);
             fields["id"] = json!(host.name);
             fields["used"] = json!(tasks > 0);
             fields["tasks"] = json!(tasks);
@@ -103,13 +130,51 @@ impl Planned<'_> {
         let Strategy { policy, model, .. } = self.strategy;
         json!({ "policy": policy.name, "model": model.name(), "task_count": self.plan.bars.len(), "hosts": Vec::from_iter(hosts) })
     }
+
+    fn critical_path(&self) -> Vec<TaskId> {
+        self.plan.critical_path(&self.sweep.workload)
+    }
+
+    fn bytes_moved(&self) -> Bytes {
+        self.plan.shipments.iter().map(|shipment| self.file_graph.file(shipment.transfer.file).size).sum()
+    }
+
+    /// A sentence each on the critical path, the transfers and the duplicates, where there are any.
+    fn graph_notes(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.critical_path().into_iter().map(|task| printable(&self.sweep.name(task))));
+        if names.len() > MOST_NAMED {
+            let middle = MOST_NAMED / 2..names.len() - MOST_NAMED / 2;
+            names.splice(middle.clone(), [format!("({} more)", middle.len())]);
+        }
+        let transfers = self.plan.shipments.len();
+        let duplicates = self.plan.duplicates.len();
+        let notes = [
+            (!names.is_empty(), format!("The critical path is {}.", names.join(" -> "))),
+            (transfers > 0, format!("It moves {} in {}.", self.bytes_moved(), count(transfers, "transfer"))),
+            (duplicates > 0, format!("It saves transfers with {}.", count(duplicates, "duplicate task"))),
+        ];
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    }
+
+    fn add_graph_fields(&self, fields: &mut Value) {
+        let disks = self.sweep.disk_names();
+        let transfers = self.plan.shipments.iter().map(|&Shipment { transfer, start, arrival, .. }| {
+            let file = self.file_graph.file(transfer.file);
+            let disk = disks[transfer.disk.index()];
+            json!({ "file": file.path, "bytes": file.size, "disk": disk, "way": transfer.way, "start": start, "end": arrival })
+        });
+        fields["transfers"] = transfers.collect();
+        fields["bytes_moved"] = json!(self.bytes_moved());
+        fields["critical_path"] = self.critical_path().into_iter().map(|task| self.sweep.name(task)).collect();
+    }
 }
 
-pub fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
+pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
     let makespan = planned.plan.makespan();
-    let end = match planned.costs_are_known {
-        true => format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan)),
-        false => "Some costs have no unit, so lengths are only in proportion.".into(),
+    let end = if planned.costs_are_known {
+        format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan))
+    } else {
+        "Some costs have no unit, so lengths are only in proportion.".into()
     };
     let rows = planned.sweep.hosts.iter().zip(planned.task_counts()).enumerate().map(|(index, (host, tasks))| {
         let figures = planned.pool.get(HostId::new(index)).map_or_else(
@@ -126,13 +191,15 @@ pub fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
             .collect()
     });
     let hosts = table(&["host", "slots", "speed", "owners", "tasks", "why"], rows);
-    let note = match hosts.contains("expected end") {
-        true => "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n",
-        false => "",
+    let note = if hosts.contains("expected end") {
+        "\nAn expected end allows for some slot being unlucky, so it can be later than the end at mean load.\n"
+    } else {
+        ""
     };
-    let hours = match planned.sweep.hosts.iter().any(|host| host.hours.is_some()) {
-        true => "\nA plan may count closed hours as load that is spread evenly. `gleaner forecast` does not.\n",
-        false => "",
+    let hours = if planned.sweep.hosts.iter().any(|host| host.hours.is_some()) {
+        "\nA plan may count closed hours as load that is spread evenly. `gleaner forecast` does not.\n"
+    } else {
+        ""
     };
     let graph = String::from_iter(planned.graph_notes().into_iter().map(|note| note + "\n"));
     format!(
@@ -143,10 +210,11 @@ pub fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
     )
 }
 
-pub fn svg(planned: &Planned) -> String {
-    let end = match planned.costs_are_known {
-        true => format!("At mean load it ends in {}", planned.plan.makespan()),
-        false => "Lengths are only in proportion".into(),
+pub(super) fn svg(planned: &Planned) -> String {
+    let end = if planned.costs_are_known {
+        format!("At mean load it ends in {}", planned.plan.makespan())
+    } else {
+        "Lengths are only in proportion".into()
     };
     let reasons = planned
         .sweep
@@ -154,7 +222,7 @@ pub fn svg(planned: &Planned) -> String {
         .iter()
         .enumerate()
         .map(|(id, host)| format!("{} is {}", host.name, planned.why(HostId::new(id))));
-    super::svg::gantt(
+    svg::gantt(
         &planned.gantt(),
         &planned.headline(),
         &format!("{end}. {}", planned.bound()),
@@ -162,10 +230,11 @@ pub fn svg(planned: &Planned) -> String {
     )
 }
 
-pub fn json(planned: &Planned, deadline_chance: Option<Probability>, clock: &Clock) -> Value {
+pub(super) fn json(planned: &Planned, deadline_chance: Option<Probability>, clock: &Clock) -> Value {
     let gantt = planned.gantt();
-    let assignments = gantt.bars.iter().zip(&gantt.marks).map(|(bar, mark)| {
-        let (task, host) = (planned.sweep.name(bar.task), &planned.sweep.hosts[bar.host.index()].name);
+    let assignments = gantt.marked_bars().map(|(bar, mark)| {
+        let task = planned.sweep.name(bar.task);
+        let host = &planned.sweep.hosts[bar.host.index()].name;
         let mut fields = json!({ "task": task, "host": host, "slot": bar.slot, "slots": bar.width, "start": bar.start, "end": bar.end });
         match mark {
             Mark::Critical => fields["critical"] = json!(true),

@@ -8,57 +8,83 @@ use gleaner_model::{Bar, HostId, Seconds};
 use gleaner_predict::Pool;
 use gleaner_spec::Sweep;
 
-use super::printable;
 use super::text::{indented, ruler};
+use crate::printable;
 
 /// With more slots than this, each host gets one row.
 const MOST_ROWS: usize = 48;
 
-pub(super) struct Gantt<'a> {
-    pub(super) sweep: &'a Sweep,
-    pub(super) pool: &'a Pool,
-    pub(super) bars: Cow<'a, [Bar]>,
-    /// One for each.
-    pub(super) marks: Vec<Mark>,
-    /// If not, its lengths are only in proportion.
-    pub(super) is_timed: bool,
+/// A Gantt chart's content, which `text` draws in the terminal and `svg::gantt` as a file.
+pub(crate) struct Gantt<'a> {
+    sweep: &'a Sweep,
+    pool: &'a Pool,
+    bars: Cow<'a, [Bar]>,
+    marks: Vec<Mark>,
+    is_timed: bool,
 }
 
+/// How a bar is drawn.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mark {
+pub(crate) enum Mark {
     Plain,
     Critical,
     Duplicate,
-    /// It came to nothing.
+    /// An attempt that came to nothing.
     Dropped,
 }
 
-impl Gantt<'_> {
-    pub(super) fn end(&self) -> Seconds {
+impl<'a> Gantt<'a> {
+    /// `marks` has one entry for each bar. Unless `is_timed`, lengths are only in proportion.
+    pub(crate) fn new(
+        sweep: &'a Sweep,
+        pool: &'a Pool,
+        bars: Cow<'a, [Bar]>,
+        marks: Vec<Mark>,
+        is_timed: bool,
+    ) -> Self {
+        Self { sweep, pool, bars, marks, is_timed }
+    }
+
+    pub(crate) fn sweep(&self) -> &'a Sweep {
+        self.sweep
+    }
+
+    pub(crate) fn is_timed(&self) -> bool {
+        self.is_timed
+    }
+
+    pub(crate) fn marked_bars(&self) -> impl Iterator<Item = (&Bar, Mark)> {
+        self.bars.iter().zip(self.marks.iter().copied())
+    }
+
+    pub(crate) fn end(&self) -> Seconds {
         self.bars.iter().map(|bar| bar.end).max().unwrap_or_default()
     }
 
-    pub(super) fn time(&self, time: Seconds) -> String {
+    pub(crate) fn time(&self, time: Seconds) -> String {
         if self.is_timed { time.to_string() } else { format!("{}", (time.0 * 10.0).round() / 10.0) }
     }
 
     /// Each slot's bars in order of time.
-    pub(super) fn lanes(&self) -> BTreeMap<(HostId, u32), Vec<(&Bar, Mark)>> {
-        let mut lanes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (bar, &mark) in self.bars.iter().zip(&self.marks) {
-            (bar.slot..bar.slot + bar.width)
-                .for_each(|slot| lanes.entry((bar.host, slot)).or_default().push((bar, mark)));
+    pub(crate) fn rows(&self) -> BTreeMap<(HostId, u32), Vec<(&Bar, Mark)>> {
+        let mut rows: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (bar, mark) in self.marked_bars() {
+            for slot in bar.slot..bar.slot + bar.width {
+                rows.entry((bar.host, slot)).or_default().push((bar, mark));
+            }
         }
-        lanes.values_mut().for_each(|bars| bars.sort_by_key(|(bar, _)| (bar.start, bar.end)));
-        lanes
+        for bars in rows.values_mut() {
+            bars.sort_by_key(|(bar, _)| (bar.start, bar.end));
+        }
+        rows
     }
 
-    pub(super) fn text(&self, columns: usize) -> String {
-        let mut lanes = Vec::from_iter(self.lanes());
-        let is_crowded = lanes.len() > MOST_ROWS;
+    pub(crate) fn text(&self, columns: usize) -> String {
+        let mut rows = Vec::from_iter(self.rows());
+        let is_crowded = rows.len() > MOST_ROWS;
         if is_crowded {
-            lanes.sort_by_key(|((host, _), bars)| (*host, std::cmp::Reverse(bars.last().map(|(bar, _)| bar.end))));
-            lanes.dedup_by_key(|((host, _), _)| *host);
+            rows.sort_by_key(|((host, _), bars)| (*host, std::cmp::Reverse(bars.last().map(|(bar, _)| bar.end))));
+            rows.dedup_by_key(|((host, _), _)| *host);
         }
         let label = |&(host, slot): &(HostId, u32)| {
             let name = printable(&self.sweep.hosts[host.index()].name);
@@ -68,10 +94,12 @@ impl Gantt<'_> {
                 format!("{name}/{slot}")
             }
         };
-        let margin = lanes.iter().map(|(lane, _)| measure_text_width(&label(lane))).max().unwrap_or(0).min(24);
-        let (width, makespan) = (columns.saturating_sub(margin + 2).clamp(30, 160), self.end());
-        let (mut text, mut drawn) = (String::new(), String::new());
-        for (lane, bars) in &lanes {
+        let margin = rows.iter().map(|(slot, _)| measure_text_width(&label(slot))).max().unwrap_or(0).min(24);
+        let width = columns.saturating_sub(margin + 2).clamp(30, 160);
+        let makespan = self.end();
+        let mut text = String::new();
+        let mut drawn = String::new();
+        for (slot, bars) in &rows {
             let cells = (0..width).map(|column| {
                 let time = makespan * ((column as f64 + 0.5) / width as f64);
                 let index = bars.partition_point(|(bar, _)| bar.end <= time);
@@ -86,7 +114,7 @@ impl Gantt<'_> {
                 }
             });
             let cells = String::from_iter(cells);
-            text += &format!("{} {cells}\n", pad_str(&label(lane), margin, Alignment::Left, Some("…")));
+            text += &format!("{} {cells}\n", pad_str(&label(slot), margin, Alignment::Left, Some("…")));
             drawn += &cells;
         }
         let notes = [
