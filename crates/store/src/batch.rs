@@ -5,19 +5,20 @@ use rusqlite::types::Type;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, StoreError};
+use crate::{Store, StoreError};
 
 type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<usize> + Send>;
 
+/// Changes that wait for [`Store::commit`]. `tables` has the way to each group of them.
 #[derive(Default)]
 pub struct WriteBatch {
     changes: Vec<Change>,
-    /// It holds something that a user is told is safe, so it has to outlast a power cut too.
+    /// The batch holds something that a user is told is safe, so its commit has to outlast a power cut too.
     pub is_precious: bool,
 }
 
 impl WriteBatch {
-    pub(super) fn add(&mut self, change: impl Fn(&Connection) -> rusqlite::Result<usize> + Send + 'static) {
+    pub(crate) fn add(&mut self, change: impl Fn(&Connection) -> rusqlite::Result<usize> + Send + 'static) {
         self.changes.push(Box::new(change));
     }
 
@@ -27,24 +28,24 @@ impl WriteBatch {
 }
 
 impl Store {
-    /// Empties the batch if it succeeds.
+    /// Stores all of the batch's changes and empties it, or else stores none and leaves it as it is.
     pub fn commit(&self, batch: &mut WriteBatch) -> Result<(), StoreError> {
-        let sync = |level| {
-            if batch.is_precious { self.with(|db| db.pragma_update(None, "synchronous", level)) } else { Ok(()) }
+        let set_sync = |level| {
+            if batch.is_precious { self.on_writer(|db| db.pragma_update(None, "synchronous", level)) } else { Ok(()) }
         };
-        sync("full")?;
+        set_sync("full")?;
         let written = self.write(|db| batch.changes.iter().try_for_each(|change| change(db).map(drop)));
-        sync("normal").and(written)?;
+        set_sync("normal").and(written)?;
         *batch = WriteBatch::default();
         Ok(())
     }
 }
 
 /// Stored values hold only strings, numbers, lists and maps by name, which always serialise.
-pub(super) fn to_json(value: &impl Serialize) -> String {
+pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-pub(super) fn from_json<T: DeserializeOwned>(text: String) -> rusqlite::Result<T> {
+pub(crate) fn from_json<T: DeserializeOwned>(text: String) -> rusqlite::Result<T> {
     serde_json::from_str(&text).map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
 }

@@ -5,10 +5,12 @@ use gleaner_predict::PastRun;
 use gleaner_spec::Program;
 use rusqlite::{Row, params};
 
-use super::{Store, StoreError};
+use crate::batch::to_json;
+use crate::{Store, StoreError};
 
-/// For each command. A year after their last use they go too.
+/// How many past runs are kept for each command in each folder.
 const RECORDS_KEPT: u32 = 400;
+/// A past run is removed when it is older than this.
 const AGE_KEPT: Seconds = Seconds(365.0 * Seconds::DAY.0);
 const FORECASTS_KEPT: u32 = 1000;
 
@@ -19,26 +21,26 @@ pub struct FirstForecast {
     pub command: String,
     pub tasks: u32,
     pub made: Seconds,
-    /// At p10, p50 and p90.
+    /// The forecast end at p10, p50 and p90.
     pub quantiles: [Seconds; 3],
-    /// `None` unless every task succeeded.
+    /// How long the run took. `None` unless every task succeeded.
     pub elapsed: Option<Seconds>,
 }
 
-/// The tables of programs' costs and first forecasts.
+/// Reads and writes programs' past runs, and first forecasts.
 pub struct CostTables<'a> {
     pub(crate) store: &'a Store,
 }
 
 impl CostTables<'_> {
-    /// Each record comes with its host's name.
+    /// Adds past runs of the program, each with its host's name, and removes those that are too many or too old.
     pub fn add(&self, program: &Program, records: &[(PastRun, String)], now: Moment) -> Result<(), StoreError> {
         let Program { folder, command, script, version } = program;
         self.store.write(|db| {
             let mut insert =
                 db.prepare_cached("INSERT INTO costs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
             for (PastRun { params, stated, had_unit, speed, took, .. }, host) in records {
-                let params = serde_json::to_string(params).unwrap_or_default();
+                let params = to_json(params);
                 insert.execute(params![
                     folder,
                     command,
@@ -61,15 +63,15 @@ impl CostTables<'_> {
         })
     }
 
-    /// Of this program, or else of those like it, as they were known at `now`.
+    /// The runs that had ended by `now`, each with its host's name: first this program's, then those of programs like
+    /// it.
     pub fn past_runs(&self, program: &Program, now: Moment) -> Result<Vec<(PastRun, String)>, StoreError> {
         let read = |row: &Row| {
             let (params, host, speed, stated, had_unit, idle, waiting, is_same): (String, _, _, _, _, _, _, _) =
                 row.try_into()?;
-            let (params, took) = (
-                serde_json::from_str(&params).unwrap_or_default(),
-                ResourceUsage { idle: Seconds(idle), waiting: Seconds(waiting) },
-            );
+            // A run whose parameters cannot be read still tells what the program costs.
+            let params = serde_json::from_str(&params).unwrap_or_default();
+            let took = ResourceUsage { idle: Seconds(idle), waiting: Seconds(waiting) };
             Ok((
                 PastRun { params, host: None, stated: Work(stated), had_unit, speed: Speed(speed), took, is_same },
                 host,
@@ -78,15 +80,15 @@ impl CostTables<'_> {
         let query = "SELECT params, host, speed, stated, had_unit, idle, waiting, (folder, command, version) = (?1, ?2, ?4) AS same
                      FROM costs WHERE (command = ?2 OR script = ?3) AND finished <= ?5 ORDER BY same DESC, id DESC LIMIT ?6";
         let Program { folder, command, script, version } = program;
-        self.store.with(|db| {
+        self.store.on_writer(|db| {
             db.prepare_cached(query)?
                 .query_map(params![folder, command, script, version, now.0, RECORDS_KEPT], read)?
                 .collect()
         })
     }
 
-    pub fn add_first_forecast(&self, promise: &FirstForecast) -> Result<(), StoreError> {
-        let FirstForecast { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed } = promise;
+    pub fn add_first_forecast(&self, forecast: &FirstForecast) -> Result<(), StoreError> {
+        let FirstForecast { began, command, tasks, made, quantiles: [p10, p50, p90], elapsed } = forecast;
         self.store.write(|db| {
             let values =
                 params![began.0, command, tasks, made.0, p10.0, p50.0, p90.0, elapsed.map(|elapsed| elapsed.0)];
@@ -95,7 +97,7 @@ impl CostTables<'_> {
         })
     }
 
-    /// Oldest first.
+    /// All stored first forecasts, the oldest first.
     pub fn first_forecasts(&self) -> Result<Vec<FirstForecast>, StoreError> {
         let read = |row: &Row| {
             let (began, command, tasks, made, p10, p50, p90, elapsed): (_, _, _, _, _, _, _, Option<f64>) =
@@ -110,6 +112,6 @@ impl CostTables<'_> {
             })
         };
         let query = "SELECT began, command, tasks, made, p10, p50, p90, elapsed FROM forecasts ORDER BY id";
-        self.store.with(|db| db.prepare(query)?.query_map([], read)?.collect())
+        self.store.on_writer(|db| db.prepare(query)?.query_map([], read)?.collect())
     }
 }

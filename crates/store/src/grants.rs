@@ -1,33 +1,41 @@
-//! Counted resources that attempts may hold.
+//! Grants of counted resources, such as licences, to attempts that may still hold them.
 
 use gleaner_model::{AttemptId, Moment, Seconds};
 use rusqlite::params;
 
-use super::batch::{from_json, to_json};
-use super::{Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::{Store, StoreError, WriteBatch};
 
 pub struct GrantRow {
     pub attempt: AttemptId,
-    /// That of its agent, and the name of its host.
+    /// The session of the attempt's agent.
     pub session: String,
     pub host: String,
+    /// How many of each resource, by its name.
     pub counts: Vec<(String, u32)>,
     pub lease: Seconds,
-    /// When its ticket was closed. An agent that hears from the service after that ends the attempt.
+    /// When the attempt's assignment was closed. An agent that hears from the service after that ends the attempt.
     pub closed: Option<Moment>,
 }
 
-/// Adds changes of grants of counted resources to a batch.
+/// Adds changes of grants to a batch.
 pub struct GrantWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
 
 impl GrantWrites<'_> {
     pub fn put(&mut self, GrantRow { attempt, session, host, counts, lease, closed }: GrantRow) {
-        let (attempt, counts, closed) = (attempt.0.cast_signed(), to_json(&counts), closed.map(|closed| closed.0));
+        let counts = to_json(&counts);
         self.batch.add(move |db| {
             let mut insert = db.prepare_cached("INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?)")?;
-            insert.execute(params![attempt, session, host, counts, lease.0, closed])
+            insert.execute(params![
+                attempt.0.cast_signed(),
+                session,
+                host,
+                counts,
+                lease.0,
+                closed.map(|closed| closed.0)
+            ])
         });
     }
 
@@ -38,7 +46,7 @@ impl GrantWrites<'_> {
     }
 }
 
-/// The tables of grants of counted resources.
+/// Reads the stored grants.
 pub struct GrantTables<'a> {
     pub(crate) store: &'a Store,
 }
@@ -55,6 +63,6 @@ impl GrantTables<'_> {
                 closed: row.get::<_, Option<f64>>("closed")?.map(Moment),
             })
         };
-        self.store.with(|db| db.prepare("SELECT * FROM grants")?.query_map([], read)?.collect())
+        self.store.on_writer(|db| db.prepare("SELECT * FROM grants")?.query_map([], read)?.collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Each host's owner load, measured or imported. No time is covered twice, and measured time wins.
-
-mod asked;
+//!
+//! The time that a monitoring server has been asked about is kept too. Without that, each gap in its data would be
+//! asked about for ever.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +9,15 @@ use gleaner_collectors::Usage;
 use gleaner_model::{History, Moment, Sample, Seconds, Span};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{HostKey, Store, StoreError};
+use crate::{HostKey, Store, StoreError};
 
-/// For each host. Thinning leaves under half of this, unless gaps keep samples from being joined.
+/// The most samples that are kept for one host. Thinning leaves under half of this, unless gaps keep samples from being
+/// joined.
 const MOST_SAMPLES: usize = 50_000;
 const SELECT: &str = "SELECT end, seconds, busy, jobs, job_seconds, job_squares, imported FROM samples WHERE host = ?1";
 
 #[derive(Clone, Copy, PartialEq)]
-struct Stored {
+struct SampleRow {
     sample: Sample,
     is_imported: bool,
 }
@@ -34,7 +36,8 @@ pub struct HistoryTables<'a> {
 }
 
 impl HistoryTables<'_> {
-    /// Time that was measured already, as when two runs watch one host, is not counted again.
+    /// Adds a sample that an agent has measured. Time that was measured already, as when two runs watch one host, is
+    /// not counted again.
     pub fn add_sample(&self, host: HostKey, sample: &Sample) -> Result<(), StoreError> {
         self.store.write(|db| {
             let query = "SELECT end FROM samples WHERE host = ? AND NOT imported ORDER BY end DESC LIMIT 1";
@@ -42,12 +45,14 @@ impl HistoryTables<'_> {
             let Some(fresh) = sample.span().within(Span { start: last, end: sample.end }) else { return Ok(()) };
             // Monitoring counts guests as load, and the agent does not.
             let later = select(db, "AND end > ?2 AND imported", params![host.0, fresh.start.0])?;
-            for Stored { sample, .. } in later.iter().filter(|old| old.sample.span().within(fresh).is_some()) {
+            for SampleRow { sample, .. } in later.iter().filter(|old| old.sample.span().within(fresh).is_some()) {
                 delete(db, host, sample)?;
-                let mut rest = sample.outside(&[fresh]);
-                rest.try_for_each(|sample| insert(db, host, &Stored { sample, is_imported: true }))?;
+                for sample in sample.outside(&[fresh]) {
+                    insert(db, host, &SampleRow { sample, is_imported: true })?;
+                }
             }
-            insert(db, host, &Stored { sample: sample.over(fresh), is_imported: false })?;
+            insert(db, host, &SampleRow { sample: sample.over(fresh), is_imported: false })?;
+            // The history is thinned once an hour.
             let hour = |moment: Moment| (moment.0 / Seconds::HOUR.0).floor();
             if hour(last) == hour(sample.end) {
                 return Ok(());
@@ -74,7 +79,7 @@ impl HistoryTables<'_> {
                 return Ok(Imported { known: length(&samples), ..Imported::default() });
             }
             let mut all = before.clone();
-            all.extend(fresh.iter().map(|&sample| Stored { sample, is_imported: true }));
+            all.extend(fresh.iter().map(|&sample| SampleRow { sample, is_imported: true }));
             all.sort_by(|one, other| one.sample.end.0.total_cmp(&other.sample.end.0));
             let after = thinned(&all);
             replace(db, host, &before, &after)?;
@@ -86,12 +91,39 @@ impl HistoryTables<'_> {
         })
     }
 
-    /// The last `span` up to its newest sample.
+    /// The host's history over the `span` that ends with its newest sample.
     pub fn of(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
         let recent = "AND end > (SELECT max(end) FROM samples WHERE host = ?1) - ?2";
-        let stored = self.store.with(|db| select(db, recent, params![host.0, span.0]))?;
+        let stored = self.store.on_writer(|db| select(db, recent, params![host.0, span.0]))?;
         Ok(History(stored.into_iter().map(|stored| stored.sample).collect()))
     }
+
+    /// The time for which the monitoring `source` has been asked about the host, in order.
+    pub fn asked(&self, host: HostKey, source: &str) -> Result<Vec<Span>, StoreError> {
+        let query = "SELECT start, end FROM asked WHERE host = ? AND source = ? ORDER BY start";
+        self.store.on_writer(|db| db.prepare(query)?.query_map(params![host.0, source], read_span)?.collect())
+    }
+
+    /// Adds to the time that `asked` gives. Spans that touch become one.
+    pub fn add_asked(&self, host: HostKey, source: &str, spans: &[Span]) -> Result<(), StoreError> {
+        let touching =
+            "DELETE FROM asked WHERE host = ? AND source = ? AND end >= ? AND start <= ? RETURNING start, end";
+        self.store.write(|db| {
+            for &Span { start: Moment(mut start), end: Moment(mut end) } in spans {
+                for old in db.prepare_cached(touching)?.query_map(params![host.0, source, start, end], read_span)? {
+                    let old = old?;
+                    start = start.min(old.start.0);
+                    end = end.max(old.end.0);
+                }
+                db.execute("INSERT INTO asked VALUES (?, ?, ?, ?)", params![host.0, source, start, end])?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn read_span(row: &Row) -> rusqlite::Result<Span> {
+    Ok(Span { start: Moment(row.get(0)?), end: Moment(row.get(1)?) })
 }
 
 fn length(samples: &[Sample]) -> Seconds {
@@ -99,34 +131,38 @@ fn length(samples: &[Sample]) -> Seconds {
 }
 
 /// Ages count from the newest sample, so an old recording keeps its detail until something newer comes.
-fn thinned(stored: &[Stored]) -> Vec<Stored> {
+fn thinned(stored: &[SampleRow]) -> Vec<SampleRow> {
     let Some(newest) = stored.last().map(|last| last.sample.end) else { return Vec::new() };
     let runs = stored.chunk_by(|one, next| one.is_imported == next.is_imported);
     let mut thinned = Vec::from_iter(runs.flat_map(|run| {
         let history = History::thinned(run.iter().map(|stored| stored.sample), newest);
-        history.0.into_iter().map(|sample| Stored { sample, is_imported: run[0].is_imported })
+        history.0.into_iter().map(|sample| SampleRow { sample, is_imported: run[0].is_imported })
     }));
     thinned.split_off(thinned.len().saturating_sub(MOST_SAMPLES))
 }
 
-/// Writes only what differs.
-fn replace(db: &Connection, host: HostKey, before: &[Stored], after: &[Stored]) -> rusqlite::Result<()> {
-    let key = |stored: &Stored| stored.sample.end.0.to_bits();
-    let mut gone: BTreeMap<u64, &Stored> = before.iter().map(|old| (key(old), old)).collect();
-    after.iter().filter(|&new| gone.remove(&key(new)) != Some(new)).try_for_each(|new| insert(db, host, new))?;
+/// Makes the host's rows `after` where they were `before`, and writes only those that differ.
+fn replace(db: &Connection, host: HostKey, before: &[SampleRow], after: &[SampleRow]) -> rusqlite::Result<()> {
+    let key = |stored: &SampleRow| stored.sample.end.0.to_bits();
+    let mut gone: BTreeMap<u64, &SampleRow> = before.iter().map(|old| (key(old), old)).collect();
+    for new in after {
+        if gone.remove(&key(new)) != Some(new) {
+            insert(db, host, new)?;
+        }
+    }
     gone.values().try_for_each(|old| delete(db, host, &old.sample))
 }
 
-fn select(db: &Connection, condition: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<Stored>> {
+fn select(db: &Connection, condition: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<SampleRow>> {
     let read = |row: &Row| {
         let (end, seconds, busy, jobs, job_seconds, job_squares, is_imported) = row.try_into()?;
         let usage = Usage { seconds, busy, jobs, job_seconds, job_squares };
-        Ok(Stored { sample: Sample { end: Moment(end), usage }, is_imported })
+        Ok(SampleRow { sample: Sample { end: Moment(end), usage }, is_imported })
     };
     db.prepare(&format!("{SELECT} {condition} ORDER BY end"))?.query_map(values, read)?.collect()
 }
 
-fn insert(db: &Connection, host: HostKey, Stored { sample, is_imported }: &Stored) -> rusqlite::Result<()> {
+fn insert(db: &Connection, host: HostKey, SampleRow { sample, is_imported }: &SampleRow) -> rusqlite::Result<()> {
     let Usage { seconds, busy, jobs, job_seconds, job_squares } = sample.usage;
     let values = params![host.0, sample.end.0, seconds, busy, jobs, job_seconds, job_squares, is_imported];
     db.prepare_cached("INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values).map(drop)

@@ -1,4 +1,5 @@
-//! Hosts that have been contacted or have imported history: what they are, and folders kept on them.
+//! Hosts that have been contacted or have imported history: what they are, folders kept on them, and how long
+//! pilot jobs have waited in their batch queues.
 
 use gleaner_collectors::Machine;
 use gleaner_model::{Access, BatchQueue, History, Host, Moment, Platform, Seconds};
@@ -6,28 +7,31 @@ use gleaner_predict::{BatchWaits, Measured};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::batch::{from_json, to_json};
-use super::{Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::{Store, StoreError, WriteBatch};
 
-/// Logarithms of speed that are this close.
+/// Two speeds whose logarithms are this close are taken to be of the same machine.
 const SAME_MACHINE: f64 = 0.3;
+/// How many waits are kept for each host. A cluster's load changes, so only the latest count.
+const WAITS_KEPT: i64 = 30;
 
+/// A host's row in the store, which is the same whatever a sweep calls the host.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HostKey(pub(super) i64);
+pub struct HostKey(pub(crate) i64);
 
 pub struct KnownHost {
     pub key: HostKey,
-    /// Only its name and its way in.
+    /// Only the host's name, its way in and its batch queue are set.
     pub host: Host,
-    /// With no history.
+    /// What was measured at the last contact, without the load history.
     pub measured: Measured,
-    /// If not, `measured` is only a stand-in: one core of speed 1.
+    /// If the host was never contacted, `measured` is only a stand-in: one core of speed 1.
     pub was_contacted: bool,
 }
 
 /// The `access` column. A batch queue is another host than its login host.
 #[derive(Serialize, Deserialize)]
-struct Way {
+struct AccessColumn {
     #[serde(flatten)]
     access: Access,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,9 +43,11 @@ fn submitter(access: &Access) -> String {
     if *access == Access::Local { gleaner_home::this_machine() } else { String::new() }
 }
 
-fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
-    let json = |access, batch| serde_json::to_string(&Way { access, batch }).unwrap_or_default();
-    let (access, submitter) = (json(host.access.clone(), host.batch.clone()), submitter(&host.access));
+/// The host's key. It gets a row if it has none.
+fn register(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
+    let json = |access, batch| to_json(&AccessColumn { access, batch });
+    let access = json(host.access.clone(), host.batch.clone());
+    let submitter = submitter(&host.access);
     // History that was imported under a bare name waits for the first host to come by that name.
     let adopt = "UPDATE OR IGNORE hosts SET (access, submitter, name) = (?, ?, ?) WHERE seen IS NULL AND access = ?";
     for name in host.names() {
@@ -51,12 +57,13 @@ fn enrol(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
     db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
 }
 
-/// Adds changes of known hosts and the folders kept on them to a batch.
+/// Adds folders that are kept on hosts to a batch.
 pub struct HostWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
 
 impl HostWrites<'_> {
+    /// Records a folder on the host that waits for `gleaner clean`.
     pub fn keep(&mut self, host: HostKey, folder: String) {
         self.batch.add(move |db| {
             db.prepare_cached("INSERT OR IGNORE INTO kept VALUES (?, ?)")?.execute(params![host.0, folder])
@@ -64,15 +71,15 @@ impl HostWrites<'_> {
     }
 }
 
-/// The tables of known hosts and the folders kept on them.
+/// Reads and writes known hosts and the folders kept on them.
 pub struct HostTables<'a> {
     pub(crate) store: &'a Store,
 }
 
 impl HostTables<'_> {
     /// The host's key, whether or not it has been contacted.
-    pub fn enrol(&self, host: &Host) -> Result<HostKey, StoreError> {
-        self.store.write(|db| enrol(db, host))
+    pub fn register(&self, host: &Host) -> Result<HostKey, StoreError> {
+        self.store.write(|db| register(db, host))
     }
 
     /// The speed that a host has been known by, unless `measured` is so different that the machine has changed.
@@ -81,12 +88,14 @@ impl HostTables<'_> {
         Ok(self.known_speed(host)?.filter(|known| (measured / known).ln().abs() < SAME_MACHINE).unwrap_or(measured))
     }
 
+    /// The speed that was stored at the last contact, if there has been one.
     pub fn known_speed(&self, host: &Host) -> Result<Option<f64>, StoreError> {
         let query = "SELECT speed FROM hosts WHERE id = ? AND seen IS NOT NULL";
-        self.store.write(|db| db.query_row(query, [enrol(db, host)?.0], |row| row.get(0)).optional())
+        self.store.write(|db| db.query_row(query, [register(db, host)?.0], |row| row.get(0)).optional())
     }
 
-    pub fn meet(
+    /// Stores what has been measured of the host at a contact. `launch` is how long it takes to start a task there.
+    pub fn record_contact(
         &self,
         host: &Host,
         machine: &Machine,
@@ -96,7 +105,7 @@ impl HostTables<'_> {
     ) -> Result<HostKey, StoreError> {
         let Machine { cores, usable_cpus, memory, speed, busy_since_boot } = *machine;
         self.store.write(|db| {
-            let key = enrol(db, host)?;
+            let key = register(db, host)?;
             db.execute(
                 "UPDATE hosts SET (name, cores, usable_cpus, memory, speed, busy_since_boot, launch, seen)
                  = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
@@ -117,9 +126,9 @@ impl HostTables<'_> {
         })
     }
 
+    /// The hosts that this submitter has contacted or has history of, sorted by name.
     pub fn known(&self) -> Result<Vec<KnownHost>, StoreError> {
         let read = |row: &Row| {
-            let access = serde_json::from_str(&row.get::<_, String>("access")?);
             let machine = Machine {
                 cores: row.get("cores")?,
                 usable_cpus: row.get("usable_cpus")?,
@@ -128,8 +137,7 @@ impl HostTables<'_> {
                 busy_since_boot: row.get("busy_since_boot")?,
             };
             let platform = row.get::<_, Option<String>>("platform")?.map(from_json).transpose()?;
-            let Way { access, batch } =
-                access.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+            let AccessColumn { access, batch } = from_json(row.get("access")?)?;
             Ok(KnownHost {
                 key: HostKey(row.get("id")?),
                 host: Host { name: row.get("name")?, access, batch, ..Host::default() },
@@ -145,11 +153,12 @@ impl HostTables<'_> {
         };
         let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
                      AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
-        self.store.with(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
+        self.store.on_writer(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
     }
 
+    /// The folders on the host that wait for `gleaner clean`.
     pub fn kept(&self, host: HostKey) -> Result<Vec<String>, StoreError> {
-        self.store.with(|db| {
+        self.store.on_writer(|db| {
             db.prepare("SELECT folder FROM kept WHERE host = ?")?.query_map([host.0], |row| row.get(0))?.collect()
         })
     }
@@ -159,6 +168,30 @@ impl HostTables<'_> {
             let mut delete = db.prepare("DELETE FROM kept WHERE host = ? AND folder = ?")?;
             folders.iter().try_for_each(|folder| delete.execute(params![host.0, folder]).map(drop))
         })
+    }
+}
+
+/// Reads and writes the waits in batch queues.
+pub struct WaitTables<'a> {
+    pub(crate) store: &'a Store,
+}
+
+impl WaitTables<'_> {
+    pub fn add(&self, host: HostKey, waits: &[Seconds]) -> Result<(), StoreError> {
+        self.store.write(|db| {
+            for wait in waits {
+                db.execute("INSERT INTO waits (host, seconds) VALUES (?, ?)", params![host.0, wait.0])?;
+            }
+            let latest = "SELECT id FROM waits WHERE host = ?1 ORDER BY id DESC LIMIT ?2";
+            db.execute(&format!("DELETE FROM waits WHERE host = ?1 AND id NOT IN ({latest})"), [host.0, WAITS_KEPT])
+                .map(drop)
+        })
+    }
+
+    pub fn of(&self, host: HostKey) -> Result<Vec<Seconds>, StoreError> {
+        let query = "SELECT seconds FROM waits WHERE host = ?";
+        self.store
+            .on_writer(|db| db.prepare_cached(query)?.query_map([host.0], |row| row.get(0).map(Seconds))?.collect())
     }
 }
 
@@ -173,10 +206,10 @@ mod tests {
     fn history_outlasts_the_connection_and_overlaps_count_once() {
         let home = tempfile::tempdir().unwrap();
         let machine = Machine { cores: 4, usable_cpus: 4, memory: Some(1 << 33), speed: 1.5, busy_since_boot: None };
-        let meet = |store: &Store, name: &str| {
+        let record_contact = |store: &Store, name: &str| {
             store
                 .hosts()
-                .meet(
+                .record_contact(
                     &Host { name: name.into(), ..Host::default() },
                     &machine,
                     &Platform::default(),
@@ -186,7 +219,7 @@ mod tests {
                 .unwrap()
         };
         let store = Store::open(home.path()).unwrap();
-        let key = meet(&store, "here");
+        let key = record_contact(&store, "here");
         for end in [60.0, 90.0, 80.0] {
             store
                 .history()
@@ -198,7 +231,7 @@ mod tests {
         }
 
         let store = Store::open(home.path()).unwrap();
-        assert_eq!(meet(&store, "renamed"), key);
+        assert_eq!(record_contact(&store, "renamed"), key);
         let history = store.history().of(key, Seconds::DAY).unwrap();
         assert_eq!(
             Vec::from_iter(history.0.iter().map(|sample| (sample.usage.seconds, sample.usage.busy))),

@@ -1,4 +1,5 @@
-//! What the service keeps apart from sweeps: its pool, drained hosts, and calls that it owes.
+//! What the service keeps apart from sweeps: its pool of hosts, which of them are drained, and notifications that it
+//! has yet to deliver.
 
 use std::collections::BTreeSet;
 
@@ -7,19 +8,20 @@ use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::batch::{from_json, to_json};
-use super::{Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::{Store, StoreError, WriteBatch};
 
-/// Adds changes of the host pool and owed notifications to a batch.
+/// Adds changes of the pool and of pending notifications to a batch.
 pub struct PoolWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
 
 impl PoolWrites<'_> {
-    pub fn put(&mut self, loans: &[ImportedHosts]) {
+    /// Replaces the whole pool.
+    pub fn put(&mut self, imports: &[ImportedHosts]) {
         self.batch.add(|db| db.execute("DELETE FROM pool", []));
-        for loan in loans.iter().map(to_json) {
-            self.batch.add(move |db| db.execute("INSERT INTO pool VALUES (NULL, ?)", [&loan]));
+        for hosts in imports.iter().map(to_json) {
+            self.batch.add(move |db| db.execute("INSERT INTO pool VALUES (NULL, ?)", [&hosts]));
         }
     }
 
@@ -29,17 +31,19 @@ impl PoolWrites<'_> {
         self.batch.add(move |db| db.execute(query, [&name]));
     }
 
+    /// Keeps a notification until it has been delivered.
     pub fn owe(&mut self, id: i64, call: &impl Serialize) {
         let call = to_json(call);
         self.batch.add(move |db| db.execute("INSERT OR REPLACE INTO notifications VALUES (?, ?)", params![id, call]));
     }
 
+    /// Forgets a notification that has been delivered or given up.
     pub fn settle(&mut self, id: i64) {
         self.batch.add(move |db| db.execute("DELETE FROM notifications WHERE id = ?", [id]));
     }
 }
 
-/// The tables of the host pool and owed notifications.
+/// Reads the pool and the pending notifications.
 pub struct PoolTables<'a> {
     pub(crate) store: &'a Store,
 }
@@ -55,6 +59,7 @@ impl PoolTables<'_> {
         self.store.read(|db| db.prepare("SELECT name FROM drained")?.query_map([], |row| row.get(0))?.collect())
     }
 
+    /// The notifications that have yet to be delivered, each with its id.
     pub fn owed<T: DeserializeOwned>(&self) -> Result<Vec<(i64, T)>, StoreError> {
         self.store.read(|db| {
             db.prepare("SELECT id, call FROM notifications")?

@@ -1,4 +1,6 @@
 //! Tasks' results, with their provenance. A result never changes, except that it stops being current.
+//!
+//! A task is named by its identity, which is the same in every sweep. It counts as done while it has a current result.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,20 +9,22 @@ use gleaner_protocol::AttemptReport;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 
-use super::batch::{from_json, to_json};
-use super::{Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::{Store, StoreError, WriteBatch};
 
+/// A BLAKE3 hash: a task's identity, or the hash of a provenance or of contents.
 pub type Digest = [u8; 32];
 
-/// The number that the next result gets. Those of format 2 have negative ones.
+/// The id that the next result gets. Results of format 2 have negative ids.
 const NEXT_ID: &str = "(SELECT 1 + max(0, coalesce(max(id), 0)) FROM results)";
 /// The columns that a result keeps when it is carried over to another task.
-const LASTING: &str = "sweep, attempt, inputs, provenance, kept_for, git_commit, host, finished, elapsed, cpu, \
+const CARRIED_COLUMNS: &str = "sweep, attempt, inputs, provenance, kept_for, git_commit, host, finished, elapsed, cpu, \
     peak_memory, stdout, stderr, has_log, reading, only_product";
 
 /// A result that is about to be stored.
 pub struct Finished {
     pub task: Digest,
+    /// The task's identity without the columns that it does not use, if it has any.
     pub bare_task: Option<Digest>,
     pub name: String,
     pub sweep: SweepId,
@@ -32,33 +36,35 @@ pub struct Finished {
     pub host: String,
     pub at: Moment,
     pub report: std::sync::Arc<AttemptReport>,
-    /// As JSON.
+    /// The values in the result's files and its log, as JSON.
     pub reading: Option<String>,
+    /// The attempt's folder on its host, if that holds the only files that it made.
     pub only_product: Option<String>,
 }
 
 /// What decides whether a task's current result is still valid.
 #[derive(Clone)]
-pub struct Current {
+pub struct CurrentResult {
     pub id: i64,
     pub sweep: Option<SweepId>,
     pub inputs: Digest,
     pub provenance: Option<Digest>,
+    /// The hash of another provenance, for which the user has chosen to keep the result.
     pub kept_for: Option<Digest>,
     pub host: String,
-    /// Where all of its standard output is, if that was too long for the store.
+    /// Where all of the result's standard output is, if that was too long for the store.
     pub log: Option<Log>,
 }
 
-/// A file in the `logs` folder.
+/// The file in the `logs` folder that has all of a run's standard output.
 #[derive(Clone, Copy)]
 pub enum Log {
     Of(SweepId, AttemptId),
-    /// Format 2 did not always keep it.
+    /// Format 2 did not always record which attempt's log it was.
     Lost,
 }
 
-pub(super) fn log(row: &Row) -> rusqlite::Result<Option<Log>> {
+pub(crate) fn read_log(row: &Row) -> rusqlite::Result<Option<Log>> {
     Ok(match (row.get("has_log")?, row.get("sweep")?, row.get::<_, Option<i64>>("attempt")?) {
         (false, ..) => None,
         (true, Some(sweep), Some(attempt)) => Some(Log::Of(SweepId(sweep), AttemptId(attempt.cast_unsigned()))),
@@ -77,65 +83,66 @@ fn add_side_file(db: &Connection, subject: &Subject) -> rusqlite::Result<usize> 
     db.prepare_cached("INSERT OR IGNORE INTO side_files VALUES (?)")?.execute([to_json(subject)])
 }
 
-pub(super) fn withdraw(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
+/// Makes the task count as not done.
+pub(crate) fn withdraw(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
     db.prepare_cached("UPDATE results SET is_current = 0 WHERE task = ? AND is_current")?.execute([task])
 }
 
 /// Makes a copy of the current result of `from` the current result of `to`.
-pub(super) fn copy(db: &Connection, from: &Digest, to: &Heir) -> rusqlite::Result<usize> {
+pub(crate) fn copy(db: &Connection, from: &Digest, to: &CarryOverTarget) -> rusqlite::Result<usize> {
     withdraw(db, &to.task)?;
     let query = format!(
-        "INSERT INTO results (id, task, is_current, name, bare_task, first_id, {LASTING})
-        SELECT {NEXT_ID}, ?, 1, ?, ?, coalesce(first_id, id), {LASTING} FROM results WHERE task = ? AND is_current"
+        "INSERT INTO results (id, task, is_current, name, bare_task, first_id, {CARRIED_COLUMNS})
+        SELECT {NEXT_ID}, ?, 1, ?, ?, coalesce(first_id, id), {CARRIED_COLUMNS} FROM results WHERE task = ? AND is_current"
     );
     db.prepare_cached(&query)?.execute(params![to.task, to.name, to.bare_task, from])
 }
 
 /// The task that a result is carried over to.
-pub struct Heir {
+pub struct CarryOverTarget {
     pub task: Digest,
     pub bare_task: Option<Digest>,
     pub name: String,
 }
 
-/// The tables of tasks' results and their provenance.
+/// Reads results and their provenance, and makes the changes that have to be stored at once.
 pub struct ResultTables<'a> {
     pub(crate) store: &'a Store,
 }
 
 impl ResultTables<'_> {
-    /// `None` unless the task counts as done.
-    pub fn current(&self, task: &Digest) -> Result<Option<Current>, StoreError> {
+    /// The result by which the task counts as done, if it does.
+    pub fn current(&self, task: &Digest) -> Result<Option<CurrentResult>, StoreError> {
         let query = "SELECT id, sweep, inputs, provenance, kept_for, host, has_log, attempt
             FROM results WHERE task = ? AND is_current";
         let read = |row: &Row| {
-            Ok(Current {
+            Ok(CurrentResult {
                 id: row.get(0)?,
                 sweep: row.get::<_, Option<i64>>(1)?.map(SweepId),
                 inputs: row.get(2)?,
                 provenance: row.get(3)?,
                 kept_for: row.get(4)?,
                 host: row.get(5)?,
-                log: if row.get(6)? { log(row)? } else { None },
+                log: if row.get(6)? { read_log(row)? } else { None },
             })
         };
-        self.store.with(|db| db.prepare_cached(query)?.query_row([task], read).optional())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], read).optional())
     }
 
     /// The id of the task's latest result, whether or not that is current.
     pub fn latest(&self, task: &Digest) -> Result<Option<i64>, StoreError> {
         let query = "SELECT max(id) FROM results WHERE task = ?";
-        self.store.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)))
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)))
     }
 
     /// What the task was called when it last succeeded.
     pub fn name_of(&self, task: &Digest) -> Result<Option<String>, StoreError> {
         let query = "SELECT name FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";
-        self.store.with(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
     }
 
     /// Gives `to` the latest result of `from`, for its name alone: it is not current.
-    pub fn share_name(&self, from: &Digest, to: &Digest) -> Result<(), StoreError> {
+    pub fn copy_name(&self, from: &Digest, to: &Digest) -> Result<(), StoreError> {
         let query = format!(
             "INSERT INTO results (id, task, is_current, name, inputs, host, finished, elapsed, stdout, stderr, has_log)
             SELECT {NEXT_ID}, ?, 0, name, inputs, host, finished, elapsed, '', '', 0
@@ -146,24 +153,24 @@ impl ResultTables<'_> {
 
     /// Whether any result is of a task with columns that it does not use.
     pub fn has_bare_tasks(&self) -> Result<bool, StoreError> {
-        self.store.with(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))
+        self.store.on_writer(|db| db.prepare_cached("SELECT 1 FROM results WHERE bare_task NOT NULL")?.exists([]))
     }
 
     /// The id of the latest result of any task. A sweep shows the results that its reused tasks had at such a point.
     pub fn so_far(&self) -> Result<i64, StoreError> {
-        self.store.with(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
+        self.store.on_writer(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
     }
 
     /// The tasks that count as done and are this one, but for columns that they do not use. The oldest comes first.
-    pub fn done_alike(&self, bare_task: &Digest) -> Result<Vec<Digest>, StoreError> {
+    pub fn done_with_bare_task(&self, bare_task: &Digest) -> Result<Vec<Digest>, StoreError> {
         let query = "SELECT task, id FROM results WHERE bare_task = ?1 AND is_current
             UNION SELECT task, id FROM results WHERE task = ?1 AND is_current ORDER BY id";
-        self.store.with(|db| db.prepare_cached(query)?.query_map([bare_task], |row| row.get(0))?.collect())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_map([bare_task], |row| row.get(0))?.collect())
     }
 
-    /// If not, no task of those families has a result.
-    pub fn knows_any(&self, families: &BTreeSet<String>) -> Result<bool, StoreError> {
-        self.store.with(|db| {
+    /// Whether tasks of those families may have results. A family is a folder with the names of a task's parameters.
+    pub fn has_any_family(&self, families: &BTreeSet<String>) -> Result<bool, StoreError> {
+        self.store.on_writer(|db| {
             let mut query = db.prepare_cached("SELECT 1 FROM families WHERE family IN (?, '')")?;
             families.iter().try_fold(false, |is_known, family| Ok(is_known || query.exists([family])?))
         })
@@ -171,11 +178,11 @@ impl ResultTables<'_> {
 
     pub fn provenance(&self, hash: &Digest) -> Result<Provenance, StoreError> {
         let query = "SELECT parts FROM provenances WHERE hash = ?";
-        self.store.with(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
     }
 
-    /// For a result of format 2, which has none. Gives its hash.
-    pub fn give_provenance(
+    /// Gives a provenance to a result of format 2, which has none. Returns the provenance's hash.
+    pub fn set_missing_provenance(
         &self,
         result: i64,
         bare_task: Option<Digest>,
@@ -188,7 +195,7 @@ impl ResultTables<'_> {
         })
     }
 
-    /// The user keeps the task's result although its provenance would now be this one.
+    /// Records that the user keeps the task's result although its provenance would now be this one.
     pub fn keep_for(&self, task: &Digest, provenance: &Provenance) -> Result<(), StoreError> {
         self.store.write(|db| {
             let query = "UPDATE results SET kept_for = ? WHERE task = ? AND is_current";
@@ -197,48 +204,50 @@ impl ResultTables<'_> {
     }
 
     /// Replaces the provenance of the task's current result, and what it was kept for.
-    pub fn restate(
+    pub fn replace_provenance(
         &self,
         task: &Digest,
         provenance: &Provenance,
         kept_for: Option<&Provenance>,
     ) -> Result<(), StoreError> {
         self.store.write(|db| {
-            let hashes = (add_provenance(db, provenance)?, kept_for.map(|kept| add_provenance(db, kept)).transpose()?);
+            let provenance = add_provenance(db, provenance)?;
+            let kept_for = kept_for.map(|kept| add_provenance(db, kept)).transpose()?;
             let query = "UPDATE results SET provenance = ?, kept_for = ? WHERE task = ? AND is_current";
-            db.prepare_cached(query)?.execute(params![hashes.0, hashes.1, task]).map(drop)
+            db.prepare_cached(query)?.execute(params![provenance, kept_for, task]).map(drop)
         })
     }
 
     /// Whether some task has been seen to write this file that its command names.
     pub fn is_side_file(&self, subject: &Subject) -> Result<bool, StoreError> {
         self.store
-            .with(|db| db.prepare_cached("SELECT 1 FROM side_files WHERE subject = ?")?.exists([to_json(subject)]))
+            .on_writer(|db| db.prepare_cached("SELECT 1 FROM side_files WHERE subject = ?")?.exists([to_json(subject)]))
     }
 
     pub fn add_side_file(&self, subject: &Subject) -> Result<(), StoreError> {
         self.store.write(|db| add_side_file(db, subject).map(drop))
     }
 
-    /// Tasks of these families may have results from now on.
+    /// Records that tasks of these families may have results from now on.
     pub fn add_families(&self, families: BTreeSet<String>) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
         batch.results().families(families);
         self.store.commit(&mut batch)
     }
 
-    /// `files` gives the hash of each by its path.
+    /// Stores the files of an input under the input's state. `files` gives the hash of each by its path.
     pub fn add_listing(&self, state: &str, files: &impl Serialize) -> Result<(), StoreError> {
-        if self.store.with(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
+        if self.store.on_writer(|db| db.prepare_cached("SELECT 1 FROM listings WHERE state = ?")?.exists([state]))? {
             return Ok(());
         }
         let query = "INSERT OR IGNORE INTO listings VALUES (?, ?)";
         self.store.write(|db| db.prepare_cached(query)?.execute(params![state, to_json(files)]).map(drop))
     }
 
+    /// The hash of each file, by its path, of the input that had this state.
     pub fn listing(&self, state: &str) -> Result<Option<BTreeMap<String, String>>, StoreError> {
         let query = "SELECT files FROM listings WHERE state = ?";
-        self.store.with(|db| db.prepare_cached(query)?.query_row([state], |row| from_json(row.get(0)?)).optional())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([state], |row| from_json(row.get(0)?)).optional())
     }
 
     /// The tasks whose only products are in that folder on a host stop counting as done. Gives how many.
@@ -248,11 +257,11 @@ impl ResultTables<'_> {
         self.store.write(|db| db.execute(query, [folder]))
     }
 
-    /// The attempts of the sweep whose long logs are what a task that counts as done printed.
+    /// The attempts whose logs belong to current results, and so have to stay.
     pub fn logs_in_use(&self) -> Result<BTreeSet<(SweepId, AttemptId)>, StoreError> {
         let query = "SELECT sweep, attempt FROM results WHERE has_log AND is_current AND attempt NOT NULL";
         let read = |row: &Row| Ok((SweepId(row.get(0)?), AttemptId(row.get::<_, i64>(1)?.cast_unsigned())));
-        self.store.read_by(&self.store.scanner, |db| db.prepare(query)?.query_map([], read)?.collect())
+        self.store.scan(|db| db.prepare(query)?.query_map([], read)?.collect())
     }
 
     /// The sweeps of format 2 whose results' values have yet to be stored.
@@ -261,12 +270,13 @@ impl ResultTables<'_> {
         self.store.read(|db| db.prepare(query)?.query_map([], |row| row.get(0).map(SweepId))?.collect())
     }
 
-    /// For a result of format 2, which has none. `reading` is JSON.
-    pub fn give_reading(&self, result: i64, reading: &str) -> Result<(), StoreError> {
+    /// Gives its values, as JSON, to a result of format 2, which has none.
+    pub fn set_values(&self, result: i64, values: &str) -> Result<(), StoreError> {
         let query = "UPDATE results SET reading = ? WHERE id = ? AND reading IS NULL";
-        self.store.write(|db| db.prepare_cached(query)?.execute(params![reading, result]).map(drop))
+        self.store.write(|db| db.prepare_cached(query)?.execute(params![values, result]).map(drop))
     }
 
+    /// Takes the sweep out of `unread_sweeps`.
     pub fn mark_read(&self, sweep: SweepId) -> Result<(), StoreError> {
         self.store.write(|db| db.execute("DELETE FROM unread_sweeps WHERE sweep = ?", [sweep.0]).map(drop))
     }
@@ -278,6 +288,7 @@ pub struct ResultWrites<'a> {
 }
 
 impl ResultWrites<'_> {
+    /// Records that tasks of these families may have results from now on.
     pub fn families(&mut self, families: BTreeSet<String>) {
         let insert = "INSERT OR IGNORE INTO families VALUES (?)";
         self.batch.add(move |db| families.iter().map(|family| db.prepare_cached(insert)?.execute([family])).sum());
@@ -288,15 +299,16 @@ impl ResultWrites<'_> {
         self.batch.add(move |db| {
             for task in &tasks {
                 withdraw(db, task)?;
-                super::written::unpark(db, task)?;
+                crate::outputs::unpark(db, task)?;
             }
             Ok(tasks.len())
         });
     }
 
+    /// Adds the result, which becomes its task's current one.
     pub fn finish(&mut self, result: Finished) {
         let query = format!(
-            "INSERT INTO results (id, task, is_current, name, bare_task, {LASTING})
+            "INSERT INTO results (id, task, is_current, name, bare_task, {CARRIED_COLUMNS})
             VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         );
         self.batch.add(move |db| {

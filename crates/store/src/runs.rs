@@ -1,12 +1,12 @@
-//! What settled each of many tasks, in one query: the last attempt, or a result.
+//! The run that settled a task, with its times and what it printed: the task's last attempt, or else a stored result.
 
 use std::collections::BTreeMap;
 
 use gleaner_model::{AttemptId, Moment, SweepId, TaskId};
 use rusqlite::{Row, ToSql, params_from_iter};
 
-use super::results::{Log, log};
-use super::{Digest, Store, StoreError};
+use crate::results::{Log, read_log};
+use crate::{Digest, Store, StoreError};
 
 /// What an attempt and a result have in common.
 pub struct RunRecord {
@@ -21,34 +21,35 @@ pub struct RunRecord {
     pub stdout: String,
     pub stderr: String,
     pub attempt: Option<AttemptId>,
-    /// Where all of its standard output is, if that was too long for the store.
+    /// Where all of the run's standard output is, if that was too long for the store.
     pub log: Option<Log>,
 }
 
 /// A result, whether or not it is current.
 pub struct PastResult {
     pub id: i64,
-    /// Its place among results in the order of their ends, which carrying it over does not change.
+    /// The result's place among results in the order of their ends, which carrying it over does not change.
     pub first_id: i64,
     pub run: RunRecord,
-    /// The hash of its inputs.
+    /// The hash of the task's inputs.
     pub inputs: Digest,
     pub provenance: Option<Digest>,
     pub commit: Option<String>,
-    /// As JSON, the values in its files and its log.
+    /// The values in the result's files and its log, as JSON.
     pub reading: Option<String>,
 }
 
 /// Which of a task's results is wanted.
 #[derive(Clone, Copy)]
 pub enum ResultVersion {
-    /// The one that it had when this many were stored.
+    /// The task's latest result among those with ids up to this one.
     AsOf(i64),
-    /// The one that this attempt gave.
+    /// The result that this attempt gave.
     From(AttemptId),
 }
 
-fn run(row: &Row) -> rusqlite::Result<RunRecord> {
+/// Reads the columns that both queries below begin with.
+fn read_run(row: &Row) -> rusqlite::Result<RunRecord> {
     let unsigned = |column| row.get::<_, Option<i64>>(column).map(|number| number.map(i64::cast_unsigned));
     Ok(RunRecord {
         host: row.get(1)?,
@@ -61,11 +62,11 @@ fn run(row: &Row) -> rusqlite::Result<RunRecord> {
         stdout: row.get(8)?,
         stderr: row.get(9)?,
         attempt: unsigned(10)?.map(AttemptId),
-        log: if row.get(11)? { log(row)? } else { None },
+        log: if row.get(11)? { read_log(row)? } else { None },
     })
 }
 
-/// The tables of what attempts and results ran and printed.
+/// Reads runs from the tables of attempts and of results.
 pub struct RunTables<'a> {
     pub(crate) store: &'a Store,
 }
@@ -81,13 +82,14 @@ impl RunTables<'_> {
             vec!["?"; tasks.len()].join(",")
         );
         let positions = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
-        let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), run(row)?));
+        let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), read_run(row)?));
         let rows: Vec<(TaskId, RunRecord)> =
             self.store.read(|db| db.prepare(&query)?.query_map(params_from_iter(positions), read)?.collect())?;
         Ok(rows.into_iter().collect())
     }
 
-    /// An attempt of format 2 is not named in its result, which is then the task's only one from that format.
+    /// That version of the task's result. An attempt of format 2 is not named in its result, which is then the task's
+    /// only one from that format.
     pub fn past_result(&self, task: &Digest, version: ResultVersion) -> Result<Option<PastResult>, StoreError> {
         let (condition, value) = match version {
             ResultVersion::AsOf(id) => ("id <= ?", id),
@@ -99,9 +101,15 @@ impl RunTables<'_> {
             FROM results WHERE task = ? AND {condition} ORDER BY id DESC LIMIT 1"
         );
         let read = |row: &Row| {
-            let (provenance, commit, reading) = (row.get(13)?, row.get(14)?, row.get(15)?);
-            let (id, first_id) = (row.get(0)?, row.get(17)?);
-            Ok(PastResult { id, first_id, run: run(row)?, provenance, commit, reading, inputs: row.get(16)? })
+            Ok(PastResult {
+                id: row.get(0)?,
+                first_id: row.get(17)?,
+                run: read_run(row)?,
+                provenance: row.get(13)?,
+                commit: row.get(14)?,
+                reading: row.get(15)?,
+                inputs: row.get(16)?,
+            })
         };
         let values: [&dyn ToSql; 2] = [task, &value];
         self.store.read(|db| db.prepare_cached(&query)?.query_map(values, read)?.next().transpose())

@@ -1,4 +1,4 @@
-//! Accounts, and hosts' reservations.
+//! What fair sharing keeps: accounts with their quotas and usage, and reservations of hosts.
 
 use gleaner_model::{Moment, Seconds};
 use gleaner_scheduler::fairshare::{Quota, Reservation, faded};
@@ -6,27 +6,28 @@ use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::batch::{from_json, to_json};
-use super::{Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::{Store, StoreError, WriteBatch};
 
 /// Slot-seconds as they stood at a time. This is a stored format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct UsageRecord(pub Seconds, pub Moment);
 
 impl UsageRecord {
+    /// The usage after it has faded until `now`.
     pub fn at(self, now: Moment) -> Seconds {
         faded(self.0, now - self.1)
     }
 }
 
-/// This is a stored format.
+/// An account's quota, and what it has used. This is a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct AccountRecord {
     pub quota: Quota,
     pub usage: UsageRecord,
 }
 
-/// With the name of its host.
+/// A host's name, and a reservation of that host.
 pub type ReservationRecord = (String, Reservation<Moment>);
 
 /// Adds changes of accounts and reservations to a batch.
@@ -35,7 +36,7 @@ pub struct SharingWrites<'a> {
 }
 
 impl SharingWrites<'_> {
-    /// `None` removes it.
+    /// Stores the account, or removes it if `record` is `None`.
     pub fn put_account(&mut self, name: String, record: Option<AccountRecord>) {
         let record = record.as_ref().map(to_json);
         self.batch.add(move |db| match &record {
@@ -44,15 +45,16 @@ impl SharingWrites<'_> {
         });
     }
 
-    pub fn put_reservations(&mut self, bookings: &[ReservationRecord]) {
+    /// Replaces all reservations.
+    pub fn put_reservations(&mut self, reservations: &[ReservationRecord]) {
         self.batch.add(|db| db.execute("DELETE FROM reservations", []));
-        for (host, record) in bookings.iter().map(|(host, reservation)| (host.clone(), to_json(reservation))) {
+        for (host, record) in reservations.iter().map(|(host, reservation)| (host.clone(), to_json(reservation))) {
             self.batch.add(move |db| db.execute("INSERT INTO reservations VALUES (?, ?)", params![host, record]));
         }
     }
 }
 
-/// The tables of accounts and reservations.
+/// Reads accounts and reservations.
 pub struct SharingTables<'a> {
     pub(crate) store: &'a Store,
 }

@@ -1,8 +1,28 @@
 //! The way to each group of tables: `store.sweeps().find(..)` reads, and `batch.sweeps().put(..)` adds to a commit.
+//!
+//! A `…Tables` type borrows the store. Its methods read, or write at once in a transaction of their own. A `…Writes`
+//! type borrows a batch, and what its methods add is stored when the batch is committed.
+//!
+//! | Group | Tables |
+//! |---|---|
+//! | `attempts` | `attempts`, `tickets` (assignments that are still open) |
+//! | `charts` | `charts` |
+//! | `costs` | `costs`, `forecasts` |
+//! | `grants` | `grants` |
+//! | `history` | `samples`, `asked` |
+//! | `hosts` | `hosts`, `platforms`, `kept` |
+//! | `intermediates` | `intermediates`, `fingerprints`, `links` |
+//! | `outputs` | `written`, `replaceable`, `parked`, `folders` |
+//! | `pool` | `pool`, `drained`, `notifications` |
+//! | `results` | `results`, `provenances`, `listings`, `side_files`, `families`, `unread_sweeps` |
+//! | `runs` | Reads `attempts` and `results` |
+//! | `sharing` | `accounts`, `reservations` |
+//! | `sweeps` | `sweeps`, `descriptions`, `standings`, `notes`, `checkpoints`, `identity` |
+//! | `waits` | `waits` |
 
 use crate::{
-    Store, WriteBatch, attempts, charts, costs, data, grants, history, hosts, pool, results, runs, sharing, sweeps,
-    waits, written,
+    Store, WriteBatch, attempts, charts, costs, grants, history, hosts, intermediates, outputs, pool, results, runs,
+    sharing, sweeps,
 };
 
 impl Store {
@@ -18,8 +38,8 @@ impl Store {
         costs::CostTables { store: self }
     }
 
-    pub fn intermediates(&self) -> data::IntermediateTables<'_> {
-        data::IntermediateTables { store: self }
+    pub fn intermediates(&self) -> intermediates::IntermediateTables<'_> {
+        intermediates::IntermediateTables { store: self }
     }
 
     pub fn grants(&self) -> grants::GrantTables<'_> {
@@ -54,12 +74,12 @@ impl Store {
         sweeps::SweepTables { store: self }
     }
 
-    pub fn waits(&self) -> waits::WaitTables<'_> {
-        waits::WaitTables { store: self }
+    pub fn waits(&self) -> hosts::WaitTables<'_> {
+        hosts::WaitTables { store: self }
     }
 
-    pub fn written(&self) -> written::WrittenTables<'_> {
-        written::WrittenTables { store: self }
+    pub fn written(&self) -> outputs::OutputTables<'_> {
+        outputs::OutputTables { store: self }
     }
 }
 
@@ -72,8 +92,8 @@ impl WriteBatch {
         charts::ChartWrites { batch: self }
     }
 
-    pub fn intermediates(&mut self) -> data::IntermediateWrites<'_> {
-        data::IntermediateWrites { batch: self }
+    pub fn intermediates(&mut self) -> intermediates::IntermediateWrites<'_> {
+        intermediates::IntermediateWrites { batch: self }
     }
 
     pub fn grants(&mut self) -> grants::GrantWrites<'_> {
@@ -100,7 +120,7 @@ impl WriteBatch {
         sweeps::SweepWrites { batch: self }
     }
 
-    pub fn written(&mut self) -> written::WrittenWrites<'_> {
-        written::WrittenWrites { batch: self }
+    pub fn written(&mut self) -> outputs::OutputWrites<'_> {
+        outputs::OutputWrites { batch: self }
     }
 }

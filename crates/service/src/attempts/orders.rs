@@ -20,7 +20,7 @@ use crate::data::virtual_environments;
 use crate::provenance::{digest_of_format_2, inputs_digest, known_parts, named_by};
 use crate::submit::version::SweepVersion;
 
-/// Where an attempt is to run.
+/// Makes the orders for attempts on one host.
 pub(crate) struct Site<'a> {
     pub(crate) host: &'a Host,
     pub(crate) workspace: &'a Workspace,
@@ -28,82 +28,71 @@ pub(crate) struct Site<'a> {
 }
 
 /// What an attempt is given, by its path in the task's folder, and what its host is to look at.
-struct Load {
+struct AttemptInputs {
     sources: BTreeMap<String, InputSource>,
+    /// The files that have to be in the host's cache before the attempt begins.
     cargo: Cargo,
     subjects: BTreeSet<Subject>,
 }
 
+impl AttemptInputs {
+    /// Gives the task a link to the virtual environment at `root`, in place of any files from it.
+    fn link_environment(&mut self, root: &str, program: &str, task: &Task) {
+        let absolute = |path: &str| normalize(&task.base.join(path)).display().to_string();
+        self.subjects.insert(Subject::Program { name: Subject::host_text(&absolute(program)), search: None });
+        self.sources.retain(|path, _| !Path::new(path).starts_with(root));
+        self.sources.insert(root.into(), InputSource::Link(absolute(root)));
+    }
+}
+
 impl Site<'_> {
+    /// The order for an attempt, and the files to send before it. `saved` is the task's latest checkpoint.
     pub(crate) fn order(
         &self,
         attempt: AttemptId,
-        ticket: &Assignment,
+        assignment: &Assignment,
         task: &Task,
-        edition: &SweepVersion,
+        version: &SweepVersion,
         saved: Option<&Saved>,
     ) -> Result<(Order, Cargo), Lack> {
-        let (sweep, loaded) = (&edition.sweep, edition.loaded());
-        let reader = Reader { loaded: &loaded, store: self.store, inputs: &edition.inputs, id: ticket.task, task };
-        let needs = &sweep.workload.demand(ticket.task).needs;
-        let provenance = known_parts(&reader, self.host)?;
+        let sweep = &version.sweep;
+        let loaded = version.loaded();
+        let task_inputs =
+            Reader { loaded: &loaded, store: self.store, inputs: &version.inputs, id: assignment.task, task };
+        let needs = &sweep.workload.demand(assignment.task).needs;
+        let provenance = known_parts(&task_inputs, self.host)?;
         let digest = inputs_digest(&provenance);
         let named = named_by(task, self.host.setup.as_deref());
-        let mut load = Load { sources: BTreeMap::new(), cargo: Cargo::new(), subjects: named.on_host };
+        let mut given = AttemptInputs { sources: BTreeMap::new(), cargo: Cargo::new(), subjects: named.on_host };
+        // A file that only orders tasks is neither sent nor fetched.
         let is_real = |file: &&FileRef| !sweep.custody(task, file).is_some_and(FilePlacement::only_orders);
         for input in task.inputs.iter().filter(is_real) {
-            self.load_input(input, &reader, edition, &mut load)?;
+            self.add_input(input, &task_inputs, version, &mut given)?;
         }
         for program in named.relative_programs.iter().chain(task.inputs.iter().map(|input| &input.path)) {
             if let Some(root) = virtual_environments::holding(sweep, task, program) {
-                let whole = |path: &str| normalize(&task.base.join(path)).display().to_string();
-                load.subjects.insert(Subject::Program { name: Subject::host_text(&whole(program)), search: None });
-                load.sources.retain(|path, _| !Path::new(path).starts_with(&root));
-                load.sources.insert(root.clone(), InputSource::Link(whole(&root)));
+                given.link_environment(&root, program, task);
             }
         }
-        // A checkpoint that was made from other inputs is of no use.
-        let is_declared =
-            |item: &Item| task.checkpoint.iter().flat_map(|it| &it.files).any(|file| file.covers(&item.path));
-        let has_these_inputs = |saved: &Saved| match saved.provenance {
-            Some(_) => saved.digest == digest,
-            None => digest_of_format_2(&reader, |own| blake3::Hash::from(own).to_string() == saved.digest),
-        };
-        if let Some(saved) = saved.filter(|saved| saved.items.iter().all(is_declared) && has_these_inputs(saved)) {
+        if let Some(saved) = saved.filter(|saved| can_resume(saved, &task_inputs, &digest)) {
+            let folder = checkpoints::folder(self.store.home(), saved.attempt);
             for item in &saved.items {
-                self.load(
-                    item,
-                    checkpoints::folder(self.store.home(), saved.attempt),
-                    Some(saved.attempt),
-                    None,
-                    &mut load,
-                );
+                self.add_entry(item, folder.clone(), Some(saved.attempt), None, &mut given);
             }
         }
         let folder = format!("{}/{}", self.workspace.session, attempt.0);
-        let own = [
-            ("GLEANER_TASK", task.name.clone()),
-            ("GLEANER_HOST", self.host.name.clone()),
-            ("GLEANER_CPUS", needs.cpus.to_string()),
-        ];
-        let params = task.params.iter().map(|(name, value)| (Task::variable_for(name), value.clone()));
         let order = Order {
             attempt,
-            sweep: edition.id,
-            slots: ticket.slots,
-            limit: ticket.slots,
-            is_urgent: ticket.is_urgent,
-            cwd: self.working_folder(task, &folder, load.sources.keys()),
+            sweep: version.id,
+            slots: assignment.slots,
+            limit: assignment.slots,
+            is_urgent: assignment.is_urgent,
+            cwd: self.working_folder(task, &folder, given.sources.keys()),
             folder,
             argv: task.argv.clone(),
             is_shell: task.is_shell,
-            env: own
-                .map(|(name, value)| (name.into(), value))
-                .into_iter()
-                .chain(params)
-                .chain(task.env.clone())
-                .collect(),
-            inputs: load.sources.into_iter().map(|(path, source)| Input { path, source }).collect(),
+            env: self.variables(task, needs.cpus),
+            inputs: given.sources.into_iter().map(|(path, source)| Input { path, source }).collect(),
             outputs: task.outputs.iter().filter(is_real).cloned().collect(),
             stdin: task.stdin.clone(),
             stdout: task.stdout.clone(),
@@ -112,55 +101,70 @@ impl Site<'_> {
             expected: None,
             lease: None,
             cpus: needs.cpus,
-            gpus: Some(sweep.workload.gpus(ticket.task)).filter(|&gpus| gpus != Gpus::NONE),
+            gpus: Some(sweep.workload.gpus(assignment.task)).filter(|&gpus| gpus != Gpus::NONE),
             allowed_gpus: None,
             memory: needs.memory,
             checkpoint: task.checkpoint.clone(),
             digest,
             provenance: Some(provenance),
-            commit: edition.commit.clone(),
-            subjects: load.subjects.into_iter().collect(),
+            commit: version.commit.clone(),
+            subjects: given.subjects.into_iter().collect(),
         };
-        Ok((order, load.cargo))
+        Ok((order, given.cargo))
     }
 
-    fn load_input(
+    /// The variables that the task is given. Its own come last, and so win.
+    fn variables(&self, task: &Task, cpus: u32) -> Vec<(String, String)> {
+        let mut variables = vec![
+            ("GLEANER_TASK".into(), task.name.clone()),
+            ("GLEANER_HOST".into(), self.host.name.clone()),
+            ("GLEANER_CPUS".into(), cpus.to_string()),
+        ];
+        variables.extend(task.params.iter().map(|(name, value)| (Task::variable_for(name), value.clone())));
+        variables.extend(task.env.iter().cloned());
+        variables
+    }
+
+    /// Adds one input: a link to a copy on the host, or else the user's files and the suppliers'.
+    fn add_input(
         &self,
         input: &FileRef,
-        reader: &Reader,
-        edition: &SweepVersion,
-        load: &mut Load,
+        task_inputs: &Reader,
+        version: &SweepVersion,
+        given: &mut AttemptInputs,
     ) -> Result<(), Lack> {
-        let (SweepVersion { sweep, scratch, identities, .. }, task) = (edition, reader.task);
+        let SweepVersion { sweep, scratch, identities, .. } = version;
+        let task = task_inputs.task;
         let datadir = self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home);
         if let Some(copy) = linked_copy(sweep, task, input, self.host, datadir) {
-            load.subjects.insert(Subject::Resident(Subject::host_text(&copy)));
-            load.sources.insert(input.path.clone(), InputSource::Link(copy));
+            given.subjects.insert(Subject::Resident(Subject::host_text(&copy)));
+            given.sources.insert(input.path.clone(), InputSource::Link(copy));
             return Ok(());
         }
         if virtual_environments::holding(sweep, task, &input.path).is_some() {
             return Ok(());
         }
-        let gathered = reader.gather(input)?;
-        let mut remote = intermediates::find(input, task, edition, self.store)?;
-        remote.retain(|(_, whole, _)| whole.maker != identities.of(reader.id) && identities.contains(&whole.maker));
+        let gathered = task_inputs.gather(input)?;
+        let mut remote = intermediates::find(input, task, version, self.store)?;
+        remote
+            .retain(|(_, whole, _)| whole.maker != identities.of(task_inputs.id) && identities.contains(&whole.maker));
         if gathered.items.is_empty() && gathered.held.is_empty() && remote.is_empty() {
             if task.wd.is_none() {
-                return Err(Lack::Unreadable(format!("the input `{}` does not exist", input.path)));
+                return Err(Lack::Missing(input.path.clone()));
             }
-            // It can only be in the folder where the task runs.
+            // The input can only be in the folder where the task runs.
             let there = input.under(self.working_folder(task, "", [].into_iter()).as_ref());
             let subject = if input.is_glob { Subject::Matches } else { Subject::Resident };
             let path = Subject::host_text(&there.path);
-            if !load
+            if !given
                 .subjects
                 .iter()
                 .any(|it| matches!(it, Subject::Program { name, .. } | Subject::File(name) if *name == path))
             {
-                load.subjects.insert(subject(path));
+                given.subjects.insert(subject(path));
             }
         }
-        // Python makes these again, and could take one for current after a quick edit.
+        // Python makes its compiled files again, and could take one for current after a quick edit.
         let is_compiled = |item: &&Item| {
             Path::new(&item.path)
                 .strip_prefix(input.root())
@@ -170,34 +174,39 @@ impl Site<'_> {
             .chain(not_outputs(&gathered.held, task))
             .filter(|item| !is_compiled(item))
         {
-            self.load(item, scratch.snapshots(), None, None, load);
+            self.add_entry(item, scratch.snapshots(), None, None, given);
         }
         for (item, whole, path) in remote {
             let maker = whole.attempt;
-            self.load(&item, scratch.relayed(maker), Some(maker), Some((whole, path)), load);
+            self.add_entry(&item, scratch.relayed(maker), Some(maker), Some((whole, path)), given);
         }
         Ok(())
     }
 
-    fn load(
+    /// Adds a folder, or a file that is in the folder `from` under its hash. `maker` is the attempt that wrote the
+    /// file, and `remote` says where it is on another host, if it has to be relayed from there first.
+    fn add_entry(
         &self,
         item: &Item,
         from: PathBuf,
         maker: Option<AttemptId>,
         remote: Option<(Arc<Intermediate>, String)>,
-        load: &mut Load,
+        given: &mut AttemptInputs,
     ) {
         let EntryKind::File { size, executable, modified } = item.kind else {
-            return drop(load.sources.insert(item.path.clone(), InputSource::Folder));
+            given.sources.insert(item.path.clone(), InputSource::Folder);
+            return;
         };
         // What an attempt has made has a folder of its own, so that it can go before the sweep ends.
         let folder = maker.map(|maker| format!("{}/", maker.0)).unwrap_or_default();
-        let (name, hash) = (folder + &item.hash, item.hash.clone());
+        let hash = item.hash.clone();
+        let name = folder + &hash;
         let source = InputSource::Copy { from: format!("{}/{name}", self.workspace.inputs), executable, modified };
-        load.cargo.insert(name, Piece { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
-        load.sources.insert(item.path.clone(), source);
+        given.cargo.insert(name, Piece { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
+        given.sources.insert(item.path.clone(), source);
     }
 
+    /// Where the task runs, if its attempt has that `folder` and is given the `placed` paths.
     fn working_folder<'a>(&self, task: &'a Task, folder: &str, placed: impl Iterator<Item = &'a String>) -> String {
         let Some(wd) = &task.wd else {
             // Deep enough that paths which begin with `..` stay inside the attempt's folder.
@@ -212,6 +221,19 @@ impl Site<'_> {
         };
         normalize(&path).display().to_string()
     }
+}
+
+/// Whether the task can go on from the checkpoint. One that was made from other inputs than those with this `digest` is
+/// of no use, and nor is one with files that the task no longer declares.
+fn can_resume(saved: &Saved, task_inputs: &Reader, digest: &str) -> bool {
+    let is_declared = |item: &Item| {
+        task_inputs.task.checkpoint.as_ref().is_some_and(|it| it.files.iter().any(|file| file.covers(&item.path)))
+    };
+    saved.items.iter().all(is_declared)
+        && match saved.provenance {
+            Some(_) => saved.digest == digest,
+            None => digest_of_format_2(task_inputs, |own| blake3::Hash::from(own).to_string() == saved.digest),
+        }
 }
 
 /// Where the file's `<copy>` on this host's disk is, if the user keeps files in `folder` there.

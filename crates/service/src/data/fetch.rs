@@ -1,4 +1,7 @@
 //! Bringing back what an attempt made: its outputs to where they belong, or its checkpoint.
+//!
+//! Outputs are downloaded into the sweep's scratch folder. From there `publish` renames them into place, or `parking`
+//! keeps them if it cannot. `residents` sees to those that stay on their host.
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
@@ -10,12 +13,13 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gleaner_home::private_folder;
-use gleaner_model::{Bytes, FileRef, Moment, normalize};
+use gleaner_model::{Bytes, FileRef, Moment, Task, normalize};
 use gleaner_protocol::{AttemptReport, EntryKind, Order, OutputEntry, Request, hash_of};
 use gleaner_scheduler::dispatch::Assignment;
-use gleaner_store::{Store, Written};
+use gleaner_store::{Digest, Store, StoreError, Written};
 use gleaner_transport::{Connection, RequestError};
 use tokio::fs;
+use tracing::debug;
 use walkdir::WalkDir;
 
 use crate::attempts::checkpoints;
@@ -26,11 +30,12 @@ use crate::data::inputs::{Item, held_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::parking;
 use crate::data::publish::{Delivery, PublishError, Publisher, place};
-use crate::data::scratch::{log_file, logs};
+use crate::data::scratch::{log_file, logs, remove_folder};
 use crate::queries::values::Reading;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::Whereabouts;
 
+/// Collects the files of one attempt that has ended.
 #[derive(Clone)]
 pub(crate) struct Fetch {
     pub(crate) edition: Arc<SweepVersion>,
@@ -42,52 +47,94 @@ pub(crate) struct Fetch {
     pub(crate) report: Arc<AttemptReport>,
     /// When the sweep was last given --force.
     pub(crate) forced: Option<Moment>,
-    /// The marker of its disk, if the host has been admitted.
+    /// The marker of the host's disk, if the host has been admitted.
     pub(crate) disk: Option<String>,
 }
 
 /// A result that is safe on this machine.
 #[derive(Default)]
 pub(crate) struct Fetched {
-    /// All of its files, unless it is parked.
+    /// All of the result's files, unless it is parked.
     pub(crate) files: Vec<Written>,
     /// What could not be put in place, and why.
     pub(crate) parked: Option<(Delivery, String)>,
-    /// The values in its files and its log, as JSON.
+    /// The values in the result's files and its log, as JSON.
     pub(crate) reading: Option<String>,
 }
 
 /// Why an attempt's files were not collected.
 pub(crate) enum Snag {
     Trouble(RequestError),
-    /// They have to wait on their host until the user has seen to this.
+    /// The files have to wait on their host until the user has seen to this.
     InTheWay(String),
-    /// They have to wait until the sweep has followed its folder.
+    /// The files have to wait until the sweep has followed its folder.
     FolderMoved(Whereabouts),
 }
 
 impl From<RequestError> for Snag {
-    fn from(trouble: RequestError) -> Self {
-        Self::Trouble(trouble)
+    fn from(error: RequestError) -> Self {
+        Self::Trouble(error)
     }
 }
 
-pub(crate) fn failed(error: impl ToString) -> RequestError {
-    RequestError::Failed(error.to_string())
+impl From<io::Error> for Snag {
+    fn from(error: io::Error) -> Self {
+        Self::Trouble(error.into())
+    }
+}
+
+impl From<StoreError> for Snag {
+    fn from(error: StoreError) -> Self {
+        Self::Trouble(failed(error))
+    }
+}
+
+/// The failure of a request that needed the store. A full disk stays one, so that the request is made again later.
+pub(crate) fn failed(error: StoreError) -> RequestError {
+    let message = error.to_string();
+    if error.is_disk_full() { RequestError::DiskFull(message) } else { RequestError::Failed(message) }
+}
+
+/// A declared file or folder that the attempt wrote, or one match of a glob.
+struct Output<'a> {
+    /// The path from the task's folder.
+    path: String,
+    /// The output itself, and all that is inside it.
+    entries: Vec<&'a OutputEntry>,
+    /// Where the output belongs on this machine.
+    target: PathBuf,
+    /// The output's lasting place on the host's disk, if it has one there.
+    place: Option<String>,
+    route: Route,
+}
+
+/// Whether an output comes to this machine, and what for.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    /// The output is downloaded and published.
+    Publish,
+    /// The output is not published, but later tasks read it and it cannot wait on its host. It is held in the scratch
+    /// folder.
+    Hold,
+    /// The output waits on its host for later tasks to read it.
+    AwaitReaders,
+    /// The output stays on its host, and is sent to no task.
+    Stay,
 }
 
 impl Fetch {
-    /// Standard output that the report does not hold whole becomes a log.
+    /// Fetches the result's outputs and publishes them. Standard output that the report does not hold whole becomes a
+    /// log.
     pub(crate) async fn outputs(&self) -> Result<Fetched, Snag> {
         if self.report.stdout.is_partial {
-            private_folder(&logs(self.store.home(), self.edition.id)).map_err(failed)?;
+            private_folder(&logs(self.store.home(), self.edition.id))?;
             self.connection.get(&self.order.stdout_file(), &self.log(), Bytes(self.report.stdout.length)).await?;
         }
         let incoming = self.edition.scratch.incoming(self.order.attempt);
         let published = self.outputs_through(&incoming).await;
-        // After a break it goes on from what has arrived.
+        // After these, the next collection goes on from what has arrived.
         if !matches!(published, Err(Snag::Trouble(RequestError::Lost) | Snag::InTheWay(_) | Snag::FolderMoved(_))) {
-            fs::remove_dir_all(incoming).await.ok();
+            blocking(move || remove_folder(&incoming)).await;
         }
         published
     }
@@ -96,212 +143,268 @@ impl Fetch {
         log_file(self.store.home(), self.edition.id, self.order.attempt)
     }
 
+    pub(super) fn identity(&self) -> Digest {
+        self.edition.identities.of(self.ticket.task)
+    }
+
+    /// Downloads each output into the folder `incoming`, under its number, and takes it on from there.
     async fn outputs_through(&self, incoming: &Path) -> Result<Fetched, Snag> {
-        let (Self { edition, order, .. }, sweep) = (self, &self.edition.sweep);
-        let (task, identity) = (sweep.task(self.ticket.task), edition.identities.of(self.ticket.task));
-        let mut delivery = Delivery::new(identity, &task, incoming.into());
+        let task = self.edition.sweep.task(self.ticket.task);
+        let mut pending = Delivery::new(self.identity(), &task, incoming.into());
         let mut held = Vec::new();
-        let earlier: Vec<Intermediate> = match sweep.keeps_files_remote() {
-            true => self.store.intermediates().of(edition.id, &identity).map_err(failed)?,
-            false => Vec::new(),
-        };
-        // What has had to be made again is fetched, so that nothing is lost twice.
-        let is_remade = earlier.iter().any(|file| file.attempt != order.attempt);
-        let may_wait_there = self.connection.has_agent() && !order.is_in_place() && !is_remade;
-        for (index, (top, entries)) in by_top(&self.report.harvest.outputs, &order.outputs)?.into_iter().enumerate() {
-            let custody = sweep.custody(&task, &FileRef::literal(&top));
-            let is_downloaded = custody.is_none_or(|file| file.download);
-            let is_read_later =
-                custody.is_some_and(|file| file.transfer) && !sweep.workload.after(self.ticket.task).is_empty();
-            let (fetched, target) = (incoming.join(index.to_string()), normalize(&task.base.join(&top)));
-            let is_held = is_read_later && !may_wait_there;
-            let place = custody.and_then(|custody| self.place_on_disk(&top, custody, &target));
-            if is_downloaded || is_held {
-                let fetch = async |from: &str| self.fetch(&top, &entries, from, &fetched).await;
-                match (fetch(&order.locate(&top)).await, &place) {
-                    // A collection that was cut short may have moved it.
-                    (Err(RequestError::Failed(_)), Some(place)) if self.has_moved(&top, place).await => {
-                        fetch(place).await?
-                    }
-                    (fetched, _) => fetched?,
+        for (number, output) in self.route_outputs(&task)?.into_iter().enumerate() {
+            let local = incoming.join(number.to_string());
+            if matches!(output.route, Route::Publish | Route::Hold) {
+                self.download(&output, &local).await?;
+            }
+            if let Some(place) = &output.place {
+                pending
+                    .files
+                    .push(self.leave_on_disk(&output.path, place, &output.target.display().to_string()).await?);
+                if matches!(output.route, Route::Hold | Route::AwaitReaders) && !self.order.is_in_place() {
+                    self.record_intermediate(&output, place).await?;
                 }
             }
-            if let Some(place) = place {
-                let path = target.display().to_string();
-                delivery.files.push(self.leave_on_disk(&top, &place, &path).await?);
-                if is_read_later && !is_downloaded && !order.is_in_place() {
-                    let file = Intermediate {
-                        maker: identity,
-                        attempt: order.attempt,
-                        host: sweep.hosts[self.ticket.host.index()].name.clone(),
-                        disk: self.disk.clone().unwrap_or_default(),
-                        is_temporary: sweep.is_temporary(&path),
-                        items: self.describe(&top, if is_held { &[] } else { &entries }, &place).await?,
-                        path,
-                        place,
-                    };
-                    if may_wait_there {
-                        let files = file.items.iter().filter(|item| item.kind != EntryKind::Folder);
-                        self.fingerprint(&target, files.map(|item| item.hash.clone()).collect())?;
-                    }
-                    self.store.intermediates().add(edition.id, &file.path, &identity, &file).map_err(failed)?;
-                }
-            }
-            match (is_downloaded, is_held) {
-                (true, _) => delivery.pieces.push((index.to_string(), target)),
-                (false, true) => held.push((fetched, target)),
-                (false, false) => {}
+            match output.route {
+                Route::Publish => pending.pieces.push((number.to_string(), output.target)),
+                Route::Hold => held.push((local, output.target)),
+                Route::AwaitReaders | Route::Stay => {}
             }
         }
         let this = self.clone();
         blocking(move || {
-            for (fetched, target) in &held {
-                this.fingerprint(target, hashes_under(fetched).map_err(failed)?)?;
-                let kept = held_path(&this.edition.scratch.held(), target);
-                // Files of an earlier attempt would pass for part of this one's folder.
-                std::fs::remove_dir_all(&kept).ok();
-                place(fetched, &kept).map_err(failed)?;
+            for (local, target) in &held {
+                this.hold(local, target)?;
             }
-            this.deliver(delivery)
+            this.publish_or_park(pending, &task)
         })
         .await
     }
 
-    /// Reads the values of what has been fetched, and puts it in place or else parks it.
-    fn deliver(&self, mut delivery: Delivery) -> Result<Fetched, Snag> {
-        let task = self.edition.sweep.task(self.ticket.task);
-        delivery.take_stock().map_err(failed)?;
-        let mut reading = Reading::default();
-        let log = self.report.stdout.is_partial.then(|| self.log());
-        if let Some(log) = &log {
-            flush([log.as_path()], self.store.home()).map_err(failed)?;
-        }
-        reading.printed(&self.report.stdout.text, log);
-        reading.outputs(&task, &delivery.files, |path| delivery.fetched(path));
-        let mut fetched = Fetched { reading: Some(reading.into_json()), ..Fetched::default() };
-        if task.outputs.is_empty() {
-            return Ok(fetched);
-        }
-        let reason = match self.edition.folders.whereabouts() {
-            Whereabouts::InPlace => match self.publisher.publish(&delivery) {
-                Ok(files) => return Ok(Fetched { files, ..fetched }),
-                Err(error @ (PublishError::Overlap(_) | PublishError::Store(_))) => return Err(failed(error).into()),
-                // The sweep pauses for a full disk, as parking would only fill another.
-                Err(error) if failed(&error).is_full_disk() => return Err(failed(error).into()),
-                Err(error) => error.to_string(),
-            },
-            Whereabouts::Gone(folder) => format!("the folder {} is gone", folder.display()),
-            moved => return Err(Snag::FolderMoved(moved)),
+    /// The outputs that the host has reported, each with where it is to go.
+    fn route_outputs(&self, task: &Task) -> Result<Vec<Output<'_>>, Snag> {
+        let sweep = &self.edition.sweep;
+        let earlier: Vec<Intermediate> = if sweep.keeps_files_remote() {
+            self.store.intermediates().of(self.edition.id, &self.identity())?
+        } else {
+            Vec::new()
         };
-        fetched.parked =
-            Some((parking::park(delivery, self.order.attempt, self.store.home()).map_err(failed)?, reason));
-        Ok(fetched)
-    }
-
-    /// It stands for an output that is not downloaded in its readers' provenance.
-    fn fingerprint(&self, output: &Path, mut hashes: Vec<String>) -> Result<(), RequestError> {
-        hashes.sort();
-        let fingerprint = blake3::hash(hashes.concat().as_bytes()).into();
-        let task = self.edition.identities.of(self.ticket.task);
-        self.store.intermediates().set_fingerprint(&output.to_string_lossy(), &fingerprint, &task).map_err(failed)
-    }
-
-    /// The entries under `top`, which is now at `place`, with their hashes.
-    async fn describe(&self, top: &str, entries: &[&OutputEntry], place: &str) -> Result<Vec<Item>, RequestError> {
-        let item =
-            |entry: &&OutputEntry| Item { path: entry.path[top.len()..].into(), kind: entry.kind, hash: String::new() };
-        let mut items = Vec::from_iter(entries.iter().map(item));
-        let files = Vec::from_iter(items.iter_mut().filter(|item| item.kind != EntryKind::Folder));
-        if !files.is_empty() {
-            let paths = files.iter().map(|file| format!("{place}{}", file.path)).collect();
-            // A link that the move has broken leaves them with no hash. They then count as lost, and are fetched next time.
-            let hashes = match self.connection.executor.ask(Request::Sums(paths)).await {
-                Err(RequestError::Failed(_)) => Vec::new(),
-                hashes => hashes?,
+        // What has had to be made again is fetched, so that nothing is lost twice.
+        let is_remade = earlier.iter().any(|file| file.attempt != self.order.attempt);
+        let may_wait_there = self.connection.has_agent() && !self.order.is_in_place() && !is_remade;
+        let mut outputs = Vec::new();
+        for (path, entries) in group_by_output(&self.report.harvest.outputs, &self.order.outputs)? {
+            let placement = sweep.custody(task, &FileRef::literal(&path));
+            let route = match placement.filter(|file| !file.download) {
+                None => Route::Publish,
+                Some(file) if !file.transfer || sweep.workload.after(self.ticket.task).is_empty() => Route::Stay,
+                Some(_) if may_wait_there => Route::AwaitReaders,
+                Some(_) => Route::Hold,
             };
-            let mut hashes = hashes.into_iter().map(|hash| blake3::Hash::from_hex(hash).ok());
-            files
-                .into_iter()
-                .for_each(|file| file.hash = hashes.next().flatten().unwrap_or([0; 32].into()).to_string());
+            let target = normalize(&task.base.join(&path));
+            let place = placement.and_then(|placement| self.place_on_disk(&path, placement, &target));
+            outputs.push(Output { path, entries, target, place, route });
+        }
+        Ok(outputs)
+    }
+
+    async fn download(&self, output: &Output<'_>, into: &Path) -> Result<(), RequestError> {
+        match (self.download_from(&self.order.locate(&output.path), output, into).await, &output.place) {
+            // A collection that was cut short may have moved the output already.
+            (Err(RequestError::Failed(_) | RequestError::DiskFull(_)), Some(place))
+                if self.has_moved(&output.path, place).await =>
+            {
+                self.download_from(place, output, into).await
+            }
+            (downloaded, _) => downloaded,
+        }
+    }
+
+    async fn download_from(&self, from: &str, output: &Output<'_>, into: &Path) -> Result<(), RequestError> {
+        let download = |entry: OutputEntry| async move {
+            let inside = &entry.path[output.path.len()..];
+            let local =
+                PathBuf::from_iter(into.components().chain(Path::new(inside.trim_start_matches('/')).components()));
+            self.download_entry(&entry, &format!("{from}{inside}"), &local).await
+        };
+        let entries = Vec::from_iter(output.entries.iter().map(|&entry| entry.clone()));
+        stream::iter(entries).map(download).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
+    }
+
+    /// Makes one folder, or downloads one file with its mode and its time.
+    async fn download_entry(&self, entry: &OutputEntry, remote: &str, local: &Path) -> Result<(), RequestError> {
+        let unwritable = |error: io::Error| {
+            let message = format!("cannot fetch `{}` into {}: {error}", entry.path, local.display());
+            RequestError::from(io::Error::new(error.kind(), message))
+        };
+        let EntryKind::File { size, executable, modified } = entry.kind else {
+            return fs::create_dir_all(local).await.map_err(unwritable);
+        };
+        if let Some(folder) = local.parent() {
+            fs::create_dir_all(folder).await.map_err(unwritable)?;
+        }
+        self.connection.get(remote, local, size).await?;
+        if executable {
+            // Whoever may read the file may run it.
+            let mode = fs::metadata(local).await.map_err(unwritable)?.permissions().mode();
+            fs::set_permissions(local, Permissions::from_mode(mode | (mode & 0o444) >> 2)).await.map_err(unwritable)?;
+        }
+        if let Some(modified) = modified {
+            let offset = Duration::from_nanos(modified.unsigned_abs());
+            let time = if modified < 0 { UNIX_EPOCH - offset } else { UNIX_EPOCH + offset };
+            std::fs::File::open(local).and_then(|file| file.set_modified(time)).map_err(unwritable)?;
+        }
+        Ok(())
+    }
+
+    /// Stores where later tasks find the output, which is now at `place` on its host.
+    async fn record_intermediate(&self, output: &Output<'_>, place: &str) -> Result<(), Snag> {
+        // The readers of a held output get it from this machine, so its record lists no files.
+        let mut items = Vec::new();
+        if output.route == Route::AwaitReaders {
+            items = self.hash_on_host(output, place).await?;
+            let files = items.iter().filter(|item| item.kind != EntryKind::Folder);
+            self.set_fingerprint(&output.target, files.map(|item| item.hash.clone()).collect())?;
+        }
+        let path = output.target.display().to_string();
+        let file = Intermediate {
+            maker: self.identity(),
+            attempt: self.order.attempt,
+            host: self.host().name.clone(),
+            disk: self.disk.clone().unwrap_or_default(),
+            is_temporary: self.edition.sweep.is_temporary(&path),
+            items,
+            path,
+            place: place.into(),
+        };
+        Ok(self.store.intermediates().add(self.edition.id, &file.path, &file.maker, &file)?)
+    }
+
+    /// The entries of the output, which is now at `place`, each by its path from there and with its hash.
+    async fn hash_on_host(&self, output: &Output<'_>, place: &str) -> Result<Vec<Item>, RequestError> {
+        let item = |entry: &&OutputEntry| Item {
+            path: entry.path[output.path.len()..].into(),
+            kind: entry.kind,
+            hash: String::new(),
+        };
+        let mut items = Vec::from_iter(output.entries.iter().map(item));
+        let files = Vec::from_iter(items.iter_mut().filter(|item| item.kind != EntryKind::Folder));
+        if files.is_empty() {
+            return Ok(items);
+        }
+        let paths = files.iter().map(|file| format!("{place}{}", file.path)).collect();
+        let hashes = match self.connection.executor.ask(Request::Sums(paths)).await {
+            // A link that the move has broken leaves the files with no hash. They then count as lost, and are fetched
+            // next time.
+            Err(error @ (RequestError::Failed(_) | RequestError::DiskFull(_))) => {
+                debug!(host = self.host().name, place, %error, "cannot hash an intermediate file");
+                Vec::new()
+            }
+            hashes => hashes?,
+        };
+        let mut hashes = hashes.into_iter();
+        for file in files {
+            let hash = hashes.next().and_then(|hash| blake3::Hash::from_hex(hash).ok());
+            file.hash = hash.unwrap_or([0; 32].into()).to_string();
         }
         Ok(items)
     }
 
-    /// Keeps each file under its hash.
+    /// Moves an output that has been downloaded to `local` to where its readers get it from.
+    fn hold(&self, local: &Path, target: &Path) -> Result<(), Snag> {
+        self.set_fingerprint(target, hashes_under(local)?)?;
+        let held = held_path(&self.edition.scratch.held(), target);
+        // Files of an earlier attempt would pass for part of this one's folder.
+        remove_folder(&held);
+        Ok(place(local, &held)?)
+    }
+
+    /// Stores the hash that stands for an output which is not downloaded, in its readers' provenance.
+    fn set_fingerprint(&self, output: &Path, mut hashes: Vec<String>) -> Result<(), StoreError> {
+        hashes.sort();
+        let fingerprint = blake3::hash(hashes.concat().as_bytes()).into();
+        self.store.intermediates().set_fingerprint(&output.to_string_lossy(), &fingerprint, &self.identity())
+    }
+
+    /// Reads the values of what has been fetched, and puts it in place or else parks it.
+    fn publish_or_park(&self, mut pending: Delivery, task: &Task) -> Result<Fetched, Snag> {
+        pending.list_files()?;
+        let log = self.report.stdout.is_partial.then(|| self.log());
+        if let Some(log) = &log {
+            flush([log.as_path()], self.store.home())?;
+        }
+        let mut values = Reading::default();
+        values.printed(&self.report.stdout.text, log);
+        values.outputs(task, &pending.files, |path| pending.fetched(path));
+        let fetched = Fetched { reading: Some(values.into_json()), ..Fetched::default() };
+        if task.outputs.is_empty() {
+            return Ok(fetched);
+        }
+        let published = match self.edition.folders.whereabouts() {
+            Whereabouts::InPlace => self.publisher.publish(&pending),
+            Whereabouts::Gone(folder) => Err(PublishError::FolderGone(folder.to_path_buf())),
+            moved => return Err(Snag::FolderMoved(moved)),
+        };
+        match published {
+            Ok(files) => Ok(Fetched { files, ..fetched }),
+            Err(error @ (PublishError::Overlap(_) | PublishError::Store(_))) => Err(Snag::Trouble(error.into())),
+            // The sweep pauses for a full disk, as parking would only fill another.
+            Err(error) if error.is_disk_full() => Err(Snag::Trouble(error.into())),
+            Err(error) => {
+                let parked = parking::park(pending, self.order.attempt, self.store.home())?;
+                Ok(Fetched { parked: Some((parked, error.to_string())), ..fetched })
+            }
+        }
+    }
+
+    /// Fetches the checkpoint that the attempt has saved. Each of its files is kept under its hash.
     pub(crate) async fn checkpoint(&self) -> Result<Vec<Item>, RequestError> {
-        let (folder, saved) = (checkpoints::folder(self.store.home(), self.order.attempt), &self.report.harvest.saved);
-        by_top(saved, self.order.checkpoint.as_ref().map_or(&[], |checkpoint| &checkpoint.files))?;
-        private_folder(&folder).map_err(failed)?;
+        let saved = &self.report.harvest.saved;
+        // This refuses files that the task did not declare.
+        group_by_output(saved, self.order.checkpoint.as_ref().map_or(&[], |checkpoint| &checkpoint.files))?;
+        let folder = checkpoints::folder(self.store.home(), self.order.attempt);
+        private_folder(&folder)?;
         let mut items = Vec::new();
         for OutputEntry { path, kind } in saved.iter().cloned() {
             let mut hash = String::new();
             if let EntryKind::File { size, .. } = kind {
                 let part = folder.join("part");
                 self.connection.get(&self.order.locate(&path), &part, size).await?;
-                hash = blocking(move || {
-                    hash_of(&part).and_then(|hash| std::fs::rename(&part, part.with_file_name(&hash)).map(|()| hash))
-                })
-                .await
-                .map_err(failed)?;
+                hash = blocking(move || rename_to_hash(&part)).await?;
             }
             items.push(Item { path, kind, hash });
         }
         Ok(items)
     }
-
-    async fn fetch(&self, top: &str, entries: &[&OutputEntry], from: &str, into: &Path) -> Result<(), RequestError> {
-        let fetch = |OutputEntry { path, kind }: OutputEntry| async move {
-            let local: PathBuf =
-                into.components().chain(Path::new(&path[top.len()..].trim_start_matches('/')).components()).collect();
-            let unwritable =
-                |error| RequestError::Failed(format!("cannot fetch `{path}` into {}: {error}", local.display()));
-            let EntryKind::File { size, executable, modified } = kind else {
-                return fs::create_dir_all(&local).await.map_err(unwritable);
-            };
-            fs::create_dir_all(local.parent().unwrap_or(into)).await.map_err(unwritable)?;
-            self.connection.get(&format!("{from}{}", &path[top.len()..]), &local, size).await?;
-            if executable {
-                let mode = fs::metadata(&local).await.map_err(unwritable)?.permissions().mode();
-                fs::set_permissions(&local, Permissions::from_mode(mode | (mode & 0o444) >> 2))
-                    .await
-                    .map_err(unwritable)?;
-            }
-            if let Some(modified) = modified {
-                let offset = Duration::from_nanos(modified.unsigned_abs());
-                let time = if modified < 0 { UNIX_EPOCH - offset } else { UNIX_EPOCH + offset };
-                std::fs::File::open(&local).and_then(|file| file.set_modified(time)).map_err(unwritable)?;
-            }
-            Ok(())
-        };
-        let entries: Vec<OutputEntry> = entries.iter().map(|&entry| entry.clone()).collect();
-        stream::iter(entries).map(fetch).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
-    }
 }
 
+fn rename_to_hash(file: &Path) -> io::Result<String> {
+    let hash = hash_of(file)?;
+    std::fs::rename(file, file.with_file_name(&hash))?;
+    Ok(hash)
+}
+
+/// The hashes of all files that have just been downloaded to `path`.
 fn hashes_under(path: &Path) -> io::Result<Vec<String>> {
     let files = WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     files.map(|file| hash_of(file.path())).collect()
 }
 
-/// Groups entries under the outermost one that holds them. A host's word is not taken for where a
-/// file belongs: each must be one that the task declared.
-fn by_top<'a>(
+/// Groups entries under the outermost declared path that holds them. A host's word is not taken for where a file
+/// belongs: each must be one that the task declared.
+fn group_by_output<'a>(
     entries: &'a [OutputEntry],
     declared: &[FileRef],
 ) -> Result<BTreeMap<String, Vec<&'a OutputEntry>>, RequestError> {
+    let is_declared = |path: &&str| declared.iter().any(|output| output.covers(path));
     let mut groups: BTreeMap<String, Vec<&OutputEntry>> = BTreeMap::new();
     for entry in entries {
-        let is_declared = |path: &&str| declared.iter().any(|output| output.covers(path));
-        let is_normal = normalize(Path::new(&entry.path)).to_str() == Some(&entry.path);
-        let top = Path::new(&entry.path)
-            .ancestors()
-            .filter_map(Path::to_str)
-            .filter(is_declared)
-            .last()
-            .filter(|_| is_normal);
-        let top =
-            top.ok_or_else(|| RequestError::Failed(format!("the host offered `{}`, which is no output", entry.path)))?;
-        groups.entry(top.into()).or_default().push(entry);
+        let path = Path::new(&entry.path);
+        let is_normal = normalize(path).to_str() == Some(&entry.path);
+        match path.ancestors().filter_map(Path::to_str).filter(is_declared).last() {
+            Some(outermost) if is_normal => groups.entry(outermost.into()).or_default().push(entry),
+            _ => return Err(RequestError::Failed(format!("the host offered `{}`, which is no output", entry.path))),
+        }
     }
     Ok(groups)
 }

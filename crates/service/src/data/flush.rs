@@ -7,9 +7,14 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, mpsc};
 
-type Request = (Vec<PathBuf>, mpsc::Sender<io::Result<()>>);
+/// One caller's paths, and where it waits for the outcome.
+struct FlushRequest {
+    paths: Vec<PathBuf>,
+    reply: mpsc::Sender<io::Result<()>>,
+}
 
-static WAITING: Mutex<Vec<Request>> = Mutex::new(Vec::new());
+/// The requests that the next group is made of.
+static WAITING: Mutex<Vec<FlushRequest>> = Mutex::new(Vec::new());
 /// Held by the thread that flushes a group.
 static TURN: Mutex<()> = Mutex::new(());
 
@@ -23,7 +28,7 @@ pub(crate) fn flush<'a>(paths: impl IntoIterator<Item = &'a Path>, top: &Path) -
     all.sort();
     all.dedup();
     let (reply, replied) = mpsc::channel();
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner).push((all, reply));
+    WAITING.lock().unwrap_or_else(PoisonError::into_inner).push(FlushRequest { paths: all, reply });
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // The thread before may have taken this request into its group.
     if let Ok(outcome) = replied.try_recv() {
@@ -33,15 +38,18 @@ pub(crate) fn flush<'a>(paths: impl IntoIterator<Item = &'a Path>, top: &Path) -
     replied.try_recv().unwrap_or_else(|_| Err(io::Error::other("it could not be flushed")))
 }
 
-fn flush_group(requests: Vec<Request>) {
-    let mut failures = BTreeMap::from_iter(requests.iter().flat_map(|(paths, _)| paths).map(|path| (path, None)));
-    failures.keys().for_each(|path| start_writing(path));
+fn flush_group(requests: Vec<FlushRequest>) {
+    let mut failures = BTreeMap::from_iter(requests.iter().flat_map(|request| &request.paths).map(|path| (path, None)));
+    for path in failures.keys() {
+        start_writing(path);
+    }
     // A file comes before the folder that names it.
     for (path, failure) in failures.iter_mut().rev() {
         *failure = File::open(path).and_then(|file| file.sync_all()).err().filter(is_a_loss);
     }
-    for (paths, reply) in &requests {
+    for FlushRequest { paths, reply } in &requests {
         let failure = paths.iter().find_map(|path| failures[path].as_ref());
+        // The caller keeps its end until it has the reply, so sending cannot fail.
         reply.send(failure.map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error.to_string())))).ok();
     }
 }
@@ -52,7 +60,8 @@ fn is_a_loss(error: &io::Error) -> bool {
     !matches!(error.kind(), InvalidInput | Unsupported | PermissionDenied | NotFound)
 }
 
-/// Once all files of a group are on their way, the first flush commits the journal for the rest too.
+/// Starts to write the file out, and leaves any error for the flush to find. Once all files of a group are on their
+/// way, the first flush commits the journal for the rest too.
 #[cfg(target_os = "linux")]
 fn start_writing(path: &Path) {
     use std::os::fd::AsRawFd;

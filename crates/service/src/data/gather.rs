@@ -4,22 +4,24 @@
 //! among them, and one that has been removed is missed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gleaner_model::{Bytes, FileRef, Task, TaskId, is_cache, normalize};
 use gleaner_protocol::EntryKind;
-use gleaner_store::{Digest, PublishStage, Store, StoreError, Written};
+use gleaner_store::{Digest, Fingerprint, PublishStage, Store, StoreError, Written};
+use gleaner_transport::RequestError;
 
-use crate::data::inputs::{Found, Inputs, Item, held_path, not_outputs, search};
+use crate::data::fetch::failed;
+use crate::data::inputs::{InputEntries, Inputs, Item, held_path, input_key, not_outputs, unreadable};
 use crate::provenance::is_in_place;
 use crate::submit::version::Loaded;
 
 /// The state of an input that names nothing here.
 pub(crate) const ABSENT: &str = "absent";
 
-/// A task, looking at its inputs.
+/// Finds the inputs of one task.
 pub(crate) struct Reader<'a> {
     pub(crate) loaded: &'a Loaded,
     pub(crate) store: &'a Store,
@@ -31,17 +33,38 @@ pub(crate) struct Reader<'a> {
 /// Why a task cannot have an input.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Lack {
-    #[error("{0}")]
-    Unreadable(String),
+    #[error("the input `{0}` does not exist")]
+    Missing(String),
+    #[error(
+        "its input `{0}` has been changed since it was written; run again with --keep to use it as it is, \
+         or with --force to have it made again"
+    )]
+    Edited(String),
+    /// The input cannot be read, or no copy of it can be made. The error names it.
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    /// The file that the task `maker` wrote is gone, so that task has to run again.
     #[error("its input `{path}` has been removed")]
     Removed { path: String, maker: Digest },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
+impl From<Lack> for RequestError {
+    fn from(error: Lack) -> Self {
+        match error {
+            Lack::Unreadable(error) => error.into(),
+            Lack::Store(error) => failed(error),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+/// All that one input stands for.
 #[derive(Default)]
 pub(crate) struct Gathered {
-    pub(crate) items: Found,
+    /// The user's files and the suppliers' published ones, sorted by path.
+    pub(crate) items: InputEntries,
     /// What suppliers wrote and did not download, as far as it waits here and not on a host.
     pub(crate) held: Vec<Item>,
     /// The hash of each output that is not downloaded, by its path from the task's folder.
@@ -51,30 +74,29 @@ pub(crate) struct Gathered {
 }
 
 impl Reader<'_> {
+    /// What the input stands for. An input that tasks write is looked for once, until `Inputs::forget_products`.
     pub(crate) fn gather(&self, input: &FileRef) -> Result<Arc<Gathered>, Lack> {
         if !self.loaded.sweep.is_product(self.task, input) {
-            let items = self.inputs.find(self.task, input, |_| true).map_err(Lack::Unreadable)?;
+            let items = self.inputs.find(self.task, input, |_| true)?;
             return Ok(Gathered { items, ..Gathered::default() }.into());
         }
-        let mut known = self.inputs.gathered.lock();
-        let key = search(self.task, input);
-        if let Some(gathered) = known.get(&key) {
-            return Ok(gathered.clone());
-        }
-        let gathered = Arc::new(self.gather_products(input)?);
-        Ok(known.entry(key).or_insert(gathered).clone())
+        self.inputs
+            .gathered
+            .get_or_try_insert(input_key(self.task, input), || self.gather_products(input).map(Arc::new))
     }
 
     fn gather_products(&self, input: &FileRef) -> Result<Gathered, Lack> {
-        let (task, identities) = (self.task, &self.loaded.identities);
+        let task = self.task;
+        let identities = &self.loaded.identities;
         let whole = input.under(&task.base);
         let root = normalize(&task.base.join(input.root()));
+        // A file's path from the task's folder.
         let name = |path: &str| match Path::new(path).strip_prefix(&root) {
             Ok(inside) => Path::new(input.root()).join(inside).to_string_lossy().trim_end_matches('/').to_owned(),
             Err(_) => input.root().to_owned(),
         };
         let mut written =
-            self.store.written().from(&normalize(&task.base.join(input.fixed_start())).to_string_lossy())?;
+            self.store.written().with_prefix(&normalize(&task.base.join(input.fixed_start())).to_string_lossy())?;
         written.retain(|file| whole.covers(&file.stamp.path));
         let own = identities.of(self.id);
         let is_supplier = |maker: &Digest| *maker != own && identities.contains(maker);
@@ -84,28 +106,30 @@ impl Reader<'_> {
         let mut remote = Vec::new();
         if self.loaded.sweep.keeps_files_remote() {
             remote = self.store.intermediates().fingerprints_at(&root.to_string_lossy())?;
-            remote.retain(|(path, _, maker)| {
+            remote.retain(|Fingerprint { path, maker, .. }| {
                 (whole.covers(path) || whole.reaches_into(path) || root.starts_with(path))
                     && maker.as_ref().is_none_or(is_supplier)
-                    // Its latest result may have been downloaded, before `<files>` was changed.
+                    // The maker's latest result may have been downloaded, before `<files>` was changed.
                     && !supplied.iter().any(|file| Path::new(&file.stamp.path).starts_with(path))
                     && self.loaded.sweep.custody(task, &FileRef::literal(path)).is_some_and(|file| !file.download)
             });
         }
 
         // A file of the user's inside a supplier's folder or glob would pass for part of that.
-        let mut claims = Claims::default();
+        let mut of_tasks = TaskPaths::default();
         // A leftover that has been edited is still one, as a run from nothing would not have it.
         let is_a_tasks = |file: &&Written| file.task != own || file.stage != PublishStage::Kept && is_in_place(file);
         for file in written.iter().filter(|file| !file.is_folder()).filter(is_a_tasks) {
-            claims.paths.insert(PathBuf::from(&file.stamp.path));
+            of_tasks.paths.insert(PathBuf::from(&file.stamp.path));
         }
-        claims.paths.extend(remote.iter().map(|(path, ..)| path.into()));
-        supplied.iter().for_each(|file| claims.add_output_of(file));
+        of_tasks.paths.extend(remote.iter().map(|output| PathBuf::from(&output.path)));
+        for file in &supplied {
+            of_tasks.add_output_of(file);
+        }
         let is_the_users = |path: &Path| {
-            !claims.covers(path) || !input.is_glob && path == root && written.is_empty() && remote.is_empty()
+            !of_tasks.covers(path) || !input.is_glob && path == root && written.is_empty() && remote.is_empty()
         };
-        let users = self.inputs.find(task, input, is_the_users).map_err(Lack::Unreadable)?;
+        let users = self.inputs.find(task, input, is_the_users)?;
         let users = users.iter().filter(|item| is_the_users(&normalize(&task.base.join(&item.path))));
         let mut items = BTreeMap::from_iter(users.map(|item| (item.path.clone(), item.clone())));
         for file in &supplied {
@@ -119,26 +143,27 @@ impl Reader<'_> {
             drop_folders_left_empty(&mut items, &name(&file.stamp.path), input.root());
         }
 
-        let mut held = Vec::new();
-        if let Some(folder) = self.inputs.held().filter(|_| !remote.is_empty()) {
-            let is_supplied =
-                |file: &Path| remote.iter().any(|(path, ..)| file.starts_with(held_path(&folder, path.as_ref())));
-            held =
-                self.inputs.take_from(input, &held_path(&folder, &task.base), is_supplied).map_err(Lack::Unreadable)?;
-        }
         let is_left_over = |file: &&&Written| !file.is_folder() && Path::new(&file.stamp.path).exists();
         Ok(Gathered {
             items: items.into_values().collect(),
-            held,
+            held: self.held(input, &remote)?,
             fingerprints: remote
                 .iter()
-                .map(|(path, hash, _)| (name(path), blake3::Hash::from(*hash).to_string()))
+                .map(|output| (name(&output.path), blake3::Hash::from(output.hash).to_string()))
                 .collect(),
             leftovers: others.into_iter().filter(is_left_over).map(|file| name(&file.stamp.path)).collect(),
         })
     }
 
-    /// Where no copy is wanted, the file counts as it was written, whatever has become of it.
+    /// The files of the input that are held here for those of the suppliers' outputs that are not downloaded.
+    fn held(&self, input: &FileRef, remote: &[Fingerprint]) -> io::Result<Vec<Item>> {
+        let Some(folder) = self.inputs.held().filter(|_| !remote.is_empty()) else { return Ok(Vec::new()) };
+        let is_supplied = |file: &Path| remote.iter().any(|it| file.starts_with(held_path(&folder, it.path.as_ref())));
+        self.inputs.take_from(input, &held_path(&folder, &self.task.base), is_supplied)
+    }
+
+    /// A supplier's file as an input at `path`. Where no copy is wanted, the file counts as it was written, whatever
+    /// has become of it.
     fn supplied(&self, file: &Written, path: String) -> Result<Item, Lack> {
         if file.is_folder() {
             return Ok(Item { path, kind: EntryKind::Folder, hash: String::new() });
@@ -150,30 +175,28 @@ impl Reader<'_> {
         }
         match self.inputs.take(&path, file.stamp.path.as_ref()) {
             Ok(Some(item)) if file.content.as_ref().is_none_or(|hash| *hash == item.hash) => Ok(item),
-            Ok(_) => Err(Lack::Unreadable(format!(
-                "its input `{path}` has been changed since it was written; run again with --keep to use it as it is, \
-                 or with --force to have it made again"
-            ))),
+            Ok(_) => Err(Lack::Edited(path)),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Lack::Removed { path, maker: file.task }),
-            Err(error) => Err(Lack::Unreadable(format!("cannot read the input `{path}`: {error}"))),
+            Err(error) => Err(unreadable(&path, error).into()),
         }
     }
 
     /// The input's part of the task's provenance: the hash of its one file, or of the names and hashes of its files.
     pub(crate) fn state(&self, input: &FileRef) -> Result<String, Lack> {
-        let key = search(self.task, input);
-        if let Some(state) = self.inputs.states.lock().get(&key) {
-            return Ok(state.clone());
+        let key = input_key(self.task, input);
+        if let Some(state) = self.inputs.states.get(&key) {
+            return Ok(state);
         }
         let gathered = self.gather(input)?;
         let state = self.state_of(input, &gathered.items, &gathered.fingerprints)?;
         if gathered.items.len() > 1 {
-            self.inputs.states.lock().insert(key, state.clone());
+            self.inputs.states.insert(key, state.clone());
         }
         Ok(state)
     }
 
-    /// The files behind a state that stands for several are stored, so that a change can be told by name.
+    /// The state of an input that has these items, and `more` files by their paths and hashes. The files behind a state
+    /// that stands for several are stored, so that a change can be told by name.
     pub(crate) fn state_of(&self, input: &FileRef, items: &[Item], more: &[(String, String)]) -> Result<String, Lack> {
         let counts = |item: &&Item| {
             item.kind != EntryKind::Folder && !Path::new(&item.path).strip_prefix(input.root()).is_ok_and(is_cache)
@@ -198,32 +221,34 @@ impl Reader<'_> {
 
 /// The paths that are tasks' and not the user's.
 #[derive(Default)]
-struct Claims {
+struct TaskPaths {
     paths: BTreeSet<PathBuf>,
-    /// By the folder that each begins in.
+    /// Suppliers' globs, by the folder that each begins in.
     globs: BTreeMap<PathBuf, BTreeSet<FileRef>>,
 }
 
-impl Claims {
+impl TaskPaths {
     fn add_output_of(&mut self, file: &Written) {
         match &file.output {
             Some(output) if !Path::new(&file.stamp.path).starts_with(output) => {
                 let glob = FileRef { path: output.clone(), is_glob: true };
                 self.globs.entry(glob.root().into()).or_default().insert(glob);
             }
-            output => _ = self.paths.insert(output.as_ref().unwrap_or(&file.stamp.path).into()),
+            output => {
+                self.paths.insert(output.as_ref().unwrap_or(&file.stamp.path).into());
+            }
         }
     }
 
     fn covers(&self, path: &Path) -> bool {
         path.ancestors().any(|holder| {
-            let mut globs = self.globs.get(holder).into_iter().flatten();
-            self.paths.contains(holder) || globs.any(|glob| glob.covers(&path.to_string_lossy()))
+            let matches = |globs: &BTreeSet<FileRef>| globs.iter().any(|glob| glob.covers(&path.to_string_lossy()));
+            self.paths.contains(holder) || self.globs.get(holder).is_some_and(matches)
         })
     }
 }
 
-/// A folder that holds only leftovers is one itself.
+/// Removes the folders between `root` and the leftover that hold nothing else, as those are leftovers too.
 fn drop_folders_left_empty(items: &mut BTreeMap<String, Item>, leftover: &str, root: &str) {
     for folder in Path::new(leftover).ancestors().filter_map(Path::to_str).take_while(|&folder| folder != root) {
         let inside = format!("{folder}/");

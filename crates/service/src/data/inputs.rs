@@ -12,28 +12,30 @@ use gleaner_spec::{Problem, Sweep};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use crate::data::gather::Gathered;
 use crate::data::scratch::Scratch;
 use crate::data::virtual_environments;
 
 /// A file or folder among a task's inputs. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Item {
-    /// Relative to the task's folder.
+    /// The path from the task's folder.
     pub(crate) path: String,
     pub(crate) kind: EntryKind,
-    /// Empty for a folder.
+    /// The hash of the file's contents, which is empty for a folder.
     pub(crate) hash: String,
 }
 
-/// A folder, an input, and the task's own outputs inside that input. A task with such outputs looks
-/// before they exist, so what it finds is of no use to those that wait for them.
-pub(crate) type Search = (Arc<Path>, FileRef, Vec<FileRef>);
-pub(crate) type Found = Arc<[Item]>;
-/// What the inputs were when they were taken.
-pub(crate) type Snapshot = Vec<(Search, Found)>;
+/// What decides which files an input names: a folder, the input, and the task's own outputs inside it. A task with such
+/// outputs looks before they exist, so what it finds is of no use to those that wait for them.
+pub(crate) type InputKey = (Arc<Path>, FileRef, Vec<FileRef>);
+/// The files and folders that an input names, sorted by path.
+pub(crate) type InputEntries = Arc<[Item]>;
+/// What the inputs were when they were taken. This is a stored format.
+pub(crate) type Snapshot = Vec<(InputKey, InputEntries)>;
 
 /// Something for each search, which is worked out once.
-pub(crate) struct Memo<T>(Mutex<BTreeMap<Search, T>>);
+pub(super) struct Memo<T>(Mutex<BTreeMap<InputKey, T>>);
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
@@ -41,23 +43,42 @@ impl<T> Default for Memo<T> {
     }
 }
 
-impl<T> Memo<T> {
-    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<Search, T>> {
+impl<T: Clone> Memo<T> {
+    pub(super) fn get(&self, key: &InputKey) -> Option<T> {
+        self.lock().get(key).cloned()
+    }
+
+    pub(super) fn insert(&self, key: InputKey, value: T) {
+        self.lock().insert(key, value);
+    }
+
+    /// Other threads wait while `make` runs, so that all tasks get the same value. An error is not remembered.
+    pub(super) fn get_or_try_insert<E>(&self, key: InputKey, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let mut known = self.lock();
+        if let Some(value) = known.get(&key) {
+            return Ok(value.clone());
+        }
+        Ok(known.entry(key).or_insert(make()?).clone())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<InputKey, T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+/// A sweep's inputs, each as it was when it was first asked for.
 pub(crate) struct Inputs {
     /// The sweep's folders, if a copy of each file is to be kept there.
     scratch: Option<Scratch>,
     /// The user's own files.
-    found: Memo<Found>,
-    /// For inputs that tasks write: those files together with the user's, and the state of each input with many files.
-    pub(crate) gathered: Memo<Arc<crate::data::gather::Gathered>>,
-    pub(crate) states: Memo<String>,
+    found: Memo<InputEntries>,
+    /// For inputs that tasks write, those files together with the user's.
+    pub(super) gathered: Memo<Arc<Gathered>>,
+    /// The state of each input that has many files.
+    pub(super) states: Memo<String>,
 }
 
-pub(crate) fn search(task: &Task, input: &FileRef) -> Search {
+pub(super) fn input_key(task: &Task, input: &FileRef) -> InputKey {
     let is_inside = |output: &&FileRef| {
         input.covers(&output.path) || output.is_glob && Path::new(output.root()).starts_with(input.root())
     };
@@ -70,6 +91,8 @@ impl Inputs {
         Self::of(None, Vec::new())
     }
 
+    /// Files as they were `taken`, and others as they are when they are asked for. Each is copied into the scratch
+    /// folder.
     pub(crate) fn snapshotted(scratch: &Scratch, taken: Snapshot) -> Self {
         Self::of(Some(scratch.clone()), taken)
     }
@@ -98,7 +121,7 @@ impl Inputs {
         for id in tasks.filter(|&id| sweep.has_inputs(id)) {
             let task = sweep.task(id);
             for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
-                self.find(&task, input, |_| true).map_err(|reason| sweep.place(id).problem(reason))?;
+                self.find(&task, input, |_| true).map_err(|error| sweep.place(id).problem(error.to_string()))?;
             }
         }
         Ok(self.snapshot())
@@ -110,14 +133,10 @@ impl Inputs {
         task: &Task,
         input: &FileRef,
         is_wanted: impl Fn(&Path) -> bool,
-    ) -> Result<Found, String> {
-        let mut known = self.found.lock();
-        let key = search(task, input);
-        if let Some(found) = known.get(&key) {
-            return Ok(found.clone());
-        }
-        let items = self.take_from(input, &task.base, is_wanted)?;
-        Ok(known.entry(key).or_insert(items.into()).clone())
+    ) -> io::Result<InputEntries> {
+        self.found.get_or_try_insert(input_key(task, input), || {
+            self.take_from(input, &task.base, is_wanted).map(InputEntries::from)
+        })
     }
 
     /// What `input` names from `base` just now, sorted by path.
@@ -126,25 +145,25 @@ impl Inputs {
         input: &FileRef,
         base: &Path,
         is_wanted: impl Fn(&Path) -> bool,
-    ) -> Result<Vec<Item>, String> {
-        let mut files =
-            files_of(input, base).map_err(|error| format!("cannot read the input `{}`: {error}", input.path))?;
+    ) -> io::Result<Vec<Item>> {
+        let mut files = files_of(input, base).map_err(|error| unreadable(&input.path, error))?;
         files.sort();
         let mut items = Vec::new();
         for (path, file) in files.into_iter().filter(|(_, file)| is_wanted(file)) {
-            items.extend(self.take(&path, &file).map_err(|error| format!("cannot read the input `{path}`: {error}"))?);
+            items.extend(self.take(&path, &file).map_err(|error| unreadable(&path, error))?);
         }
         Ok(items)
     }
 
-    /// Some task's outputs have been made again, so what tasks have written has to be looked for again.
+    /// Forgets what tasks have written, for when some task's outputs have been made again.
     pub(crate) fn forget_products(&self) {
         self.gathered.lock().clear();
         self.states.lock().clear();
     }
 
-    /// `None` for a socket or the like.
-    pub(crate) fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
+    /// Hashes the `file`, and copies it if copies are kept. A task knows it by `path`. Gives `None` for a socket or the
+    /// like.
+    pub(super) fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
         let metadata = fs::metadata(file)?;
         if !metadata.is_file() {
             return Ok(metadata.is_dir().then(|| Item {
@@ -168,6 +187,11 @@ impl Inputs {
     }
 }
 
+/// Names the input in the error, whose kind stays: a copy may have failed for a full disk.
+pub(super) fn unreadable(path: &str, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot read the input `{path}`: {error}"))
+}
+
 /// The task's inputs that go from here to a host which has no copy of them.
 pub(crate) fn sendable<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<Item = &'a FileRef> {
     task.inputs.iter().filter(|input| {
@@ -176,7 +200,8 @@ pub(crate) fn sendable<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<It
     })
 }
 
-/// A task may write into a folder that it reads, but its own earlier result is no input.
+/// The items that are not the task's outputs. A task may write into a folder that it reads, but
+/// its own earlier result is no input.
 pub(crate) fn not_outputs<'a>(items: &'a [Item], task: &'a Task) -> impl Iterator<Item = &'a Item> {
     items.iter().filter(|item| !task.outputs.iter().any(|output| output.covers(&item.path)))
 }

@@ -10,57 +10,69 @@ use gleaner_model::{AttemptId, TaskId};
 use gleaner_store::{Store, StoreError};
 
 use crate::data::flush::flush;
-use crate::data::publish::{Delivery, Publisher};
+use crate::data::publish::{Delivery, PublishError, Publisher};
+use crate::data::scratch::{entries_of, remove_folder};
 use crate::submit::version::Loaded;
 
-/// Held while parked results are delivered, which several readers can ask for at once.
-static DELIVERING: Mutex<()> = Mutex::new(());
+/// Held while parked results are published, which several tasks that read them can ask for at once.
+static PUBLISHING: Mutex<()> = Mutex::new(());
 
 fn folder(home: &Path) -> PathBuf {
     home.join("parked")
 }
 
 /// Moves what has been fetched to where it outlasts its sweep.
-pub(crate) fn park(mut delivery: Delivery, attempt: AttemptId, home: &Path) -> io::Result<Delivery> {
+pub(crate) fn park(mut pending: Delivery, attempt: AttemptId, home: &Path) -> io::Result<Delivery> {
     let parked = folder(home).join(attempt.0.to_string());
     private_folder(&folder(home))?;
-    private_folder(&delivery.folder)?;
+    private_folder(&pending.folder)?;
     // An earlier collection of this attempt may have got this far.
-    fs::remove_dir_all(&parked).ok();
-    fs::rename(&delivery.folder, &parked)?;
+    remove_folder(&parked);
+    fs::rename(&pending.folder, &parked)?;
     let files = Vec::from_iter(walkdir::WalkDir::new(&parked).into_iter().flatten().map(walkdir::DirEntry::into_path));
     flush(files.iter().map(PathBuf::as_path), home)?;
-    delivery.folder = parked;
-    Ok(delivery)
+    pending.folder = parked;
+    Ok(pending)
 }
 
-/// Puts the parked results of those tasks in place. Gives the tasks whose results have to go on waiting, with why.
+/// The same as `publish_parked`, with each reason as text for the user.
 pub(crate) fn deliver(
     loaded: &Loaded,
     tasks: impl Iterator<Item = TaskId>,
     publisher: &Publisher,
 ) -> Result<Vec<(TaskId, String)>, StoreError> {
+    let waiting = publish_parked(loaded, tasks, publisher)?;
+    Ok(waiting.into_iter().map(|(task, error)| (task, error.to_string())).collect())
+}
+
+/// Puts the parked results of those tasks in place. Gives the tasks whose results have to go on waiting, with why.
+pub(crate) fn publish_parked(
+    loaded: &Loaded,
+    tasks: impl Iterator<Item = TaskId>,
+    publisher: &Publisher,
+) -> Result<Vec<(TaskId, PublishError)>, StoreError> {
     let store = &publisher.store;
     let mut waiting = Vec::new();
     if !store.written().has_parked()? {
         return Ok(waiting);
     }
-    let _turn = DELIVERING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = PUBLISHING.lock().unwrap_or_else(PoisonError::into_inner);
     for id in tasks.filter(|&id| loaded.sweep.has_outputs(id)) {
-        let Some(delivery) = store.written().parked_of::<Delivery>(&loaded.identities.of(id))? else { continue };
-        if !delivery.base.is_dir() {
-            waiting.push((id, format!("the folder {} is gone", delivery.base.display())));
-            continue;
-        }
-        // Somebody has removed it, and so the review finds the task's outputs missing.
-        let published =
-            if delivery.folder.is_dir() { publisher.publish(&delivery) } else { Ok(delivery.files.clone()) };
+        let Some(pending) = store.written().parked_of::<Delivery>(&loaded.identities.of(id))? else { continue };
+        let published = if !pending.base.is_dir() {
+            Err(PublishError::FolderGone(pending.base.clone()))
+        } else if pending.folder.is_dir() {
+            publisher.publish(&pending)
+        } else {
+            // Somebody has removed the parked files, and so the review finds the task's outputs missing.
+            Ok(pending.files.clone())
+        };
         match published {
             Ok(files) => {
-                store.written().delivered(&delivery.task, &files)?;
-                fs::remove_dir_all(&delivery.folder).ok();
+                store.written().mark_published(&pending.task, &files)?;
+                remove_folder(&pending.folder);
             }
-            Err(error) => waiting.push((id, error.to_string())),
+            Err(error) => waiting.push((id, error)),
         }
     }
     Ok(waiting)
@@ -68,16 +80,11 @@ pub(crate) fn deliver(
 
 /// Removes the files of parked results that have been given up. No attempt may be being collected.
 pub(crate) fn sweep_up(store: &Store) -> Result<(), StoreError> {
-    let wanted = BTreeSet::from_iter(
-        store
-            .written()
-            .parked::<Delivery>()?
-            .into_iter()
-            .map(|delivery| delivery.folder.file_name().map(ToOwned::to_owned)),
-    );
-    for entry in fs::read_dir(folder(store.home())).into_iter().flatten().flatten() {
-        if !wanted.contains(&Some(entry.file_name())) {
-            fs::remove_dir_all(entry.path()).ok();
+    let parked = store.written().parked::<Delivery>()?;
+    let wanted = BTreeSet::from_iter(parked.iter().map(|pending| pending.folder.file_name()));
+    for path in entries_of(&folder(store.home())) {
+        if !wanted.contains(&path.file_name()) {
+            remove_folder(&path);
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ use std::{fs, io};
 use gleaner_model::{FileRef, SweepId, Task};
 use gleaner_protocol::{bring, hash_of};
 use gleaner_store::{Digest, PublishStage, Stamp, Store, StoreError, SweepRecord, Written};
+use gleaner_transport::RequestError;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -15,15 +16,17 @@ use crate::data::flush::flush;
 use crate::provenance::may_replace;
 use crate::submit::identity::Identities;
 
-/// Held from looking for a path's other writers until the store lists the new one, so that two results cannot both find it free.
+/// Held from looking for a path's other writers until the store lists the new one, so that two results cannot both find
+/// it free.
 static CLAIMING_PATHS: Mutex<()> = Mutex::new(());
 
 /// A result's outputs on their way into place. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Delivery {
     pub(crate) task: Digest,
-    /// The task's folder, and what it declares by absolute path.
+    /// The task's folder.
     pub(crate) base: PathBuf,
+    /// What the task declares, by absolute path.
     pub(crate) outputs: Vec<FileRef>,
     /// Where the outputs have been fetched to.
     pub(crate) folder: PathBuf,
@@ -39,13 +42,31 @@ pub(crate) enum PublishError {
     Foreign(PathBuf),
     #[error("its output {0} is also the output of another task, in this sweep or in one that ran beside it")]
     Overlap(String),
+    #[error("the folder {0} is gone")]
+    FolderGone(PathBuf),
     #[error("cannot write {0}: {1}")]
     Io(PathBuf, io::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-fn at(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> PublishError {
+impl PublishError {
+    pub(crate) fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Io(_, error) => matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded),
+            Self::Store(error) => error.is_disk_full(),
+            Self::Foreign(_) | Self::Overlap(_) | Self::FolderGone(_) => false,
+        }
+    }
+}
+
+impl From<PublishError> for RequestError {
+    fn from(error: PublishError) -> Self {
+        if error.is_disk_full() { Self::DiskFull(error.to_string()) } else { Self::Failed(error.to_string()) }
+    }
+}
+
+fn unwritable(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> PublishError {
     move |error| PublishError::Io(path.as_ref().into(), error)
 }
 
@@ -56,7 +77,7 @@ impl Delivery {
     }
 
     /// Lists and hashes what has been fetched for the pieces.
-    pub(crate) fn take_stock(&mut self) -> io::Result<()> {
+    pub(crate) fn list_files(&mut self) -> io::Result<()> {
         for (name, target) in &self.pieces {
             let fetched = self.folder.join(name);
             let output = self.outputs.iter().find(|output| output.covers(&target.to_string_lossy()));
@@ -78,7 +99,7 @@ impl Delivery {
         Ok(())
     }
 
-    pub(crate) fn local_files(&self) -> impl Iterator<Item = &Written> {
+    fn local_files(&self) -> impl Iterator<Item = &Written> {
         self.files.iter().filter(|file| file.stamp.is_local())
     }
 
@@ -91,14 +112,23 @@ impl Delivery {
     }
 }
 
+/// What has to go before a result is put in place.
+#[derive(Default)]
+struct Removals {
+    paths: BTreeSet<PathBuf>,
+    /// Those of the paths that are left of replaced results. Their records go too.
+    forgotten: Vec<String>,
+}
+
 /// Puts one sweep's outputs in place.
 #[derive(Clone)]
 pub(crate) struct Publisher {
     pub(crate) sweep: SweepId,
-    /// The tasks of this sweep and of the others that are at work, whose outputs it must not replace.
+    /// The tasks of this sweep and of the others that are at work. Their outputs must not be replaced.
     live: Vec<Arc<Identities>>,
     /// A result with a higher id came while this sweep was at work.
     results_as_of: i64,
+    /// The sweep was given --force.
     is_forced: bool,
     pub(crate) store: Arc<Store>,
 }
@@ -109,82 +139,90 @@ impl Publisher {
         Self { sweep: record.id, live, results_as_of: record.results_as_of, is_forced, store }
     }
 
-    /// Nothing is put in place unless everything may be. Returns all the result's files, as they are now. If it fails
-    /// half way, it can be called again.
-    pub(crate) fn publish(&self, delivery: &Delivery) -> Result<Vec<Written>, PublishError> {
-        let claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut replaced = self.earlier_writers(delivery)?;
-        let mut stale = BTreeSet::new();
-        for file in delivery.local_files() {
-            self.find_obstacles(file, &mut stale)?;
-        }
-        for path in &stale {
-            replaced.extend(self.store.written().at(&path.to_string_lossy())?.iter().map(|old| old.task));
-        }
-        // What is left of the results that this one replaces would pass for part of it.
-        let new = BTreeSet::from_iter(delivery.local_files().map(|file| &file.stamp.path));
-        let mut forgotten = Vec::new();
-        for task in replaced.iter().chain([&delivery.task]) {
-            let is_covered = |path: &String| delivery.outputs.iter().any(|output| output.covers(path));
-            for old in self.store.written().by(task)?.into_iter().map(|old| old.stamp.path) {
-                if !new.contains(&old) && is_covered(&old) {
-                    self.check_replaceable(old.as_ref(), None)?;
-                    stale.insert(PathBuf::from(&old));
-                    forgotten.push(old);
-                }
-            }
-        }
-        // A parked result is current already, and is delivered again after a crash.
-        if self.store.written().parked_of::<serde::de::IgnoredAny>(&delivery.task)?.is_some() {
-            replaced.remove(&delivery.task);
-        } else {
-            replaced.insert(delivery.task);
-        }
-        self.store.written().will_write(&Vec::from_iter(delivery.local_files().cloned()), &replaced)?;
-        drop(claiming);
-        for path in stale.iter().rev() {
+    /// Puts a result's outputs in place, and returns all of its files as they are now. Nothing is put in place unless
+    /// everything may be. If this fails half way, it can be called again.
+    pub(crate) fn publish(&self, pending: &Delivery) -> Result<Vec<Written>, PublishError> {
+        let Removals { paths, forgotten } = self.claim(pending)?;
+        // What is inside a folder goes before it.
+        for path in paths.iter().rev() {
             // A folder stays if the user keeps something in it.
             if fs::remove_dir(path).is_err() && fs::symlink_metadata(path).is_ok_and(|found| !found.is_dir()) {
-                fs::remove_file(path).map_err(at(path))?;
+                fs::remove_file(path).map_err(unwritable(path))?;
             }
         }
         if !forgotten.is_empty() {
             self.store.written().forget(&Vec::from_iter(forgotten.iter().map(String::as_str)))?;
         }
-        for (name, target) in &delivery.pieces {
-            let fetched = delivery.folder.join(name);
+        for (name, target) in &pending.pieces {
+            let fetched = pending.folder.join(name);
             if fetched.exists() {
-                place(&fetched, target).map_err(at(target))?;
+                place(&fetched, target).map_err(unwritable(target))?;
             }
         }
-        flush(delivery.local_files().map(|file| Path::new(&file.stamp.path)), &delivery.base)
-            .map_err(at(&delivery.base))?;
+        flush(pending.local_files().map(|file| Path::new(&file.stamp.path)), &pending.base)
+            .map_err(unwritable(&pending.base))?;
         // Some file systems round times, so what counts from now on is what is there.
-        let as_it_is = |file: &Written| match file.stamp.is_local() {
-            true => fs::metadata(&file.stamp.path).map(|found| file.restamped(&found)).map_err(at(&file.stamp.path)),
-            false => Ok(file.clone()),
-        };
-        delivery.files.iter().map(as_it_is).collect()
+        let mut files = pending.files.clone();
+        for file in files.iter_mut().filter(|file| file.stamp.is_local()) {
+            let found = fs::metadata(&file.stamp.path).map_err(unwritable(&file.stamp.path))?;
+            *file = file.restamped(&found);
+        }
+        Ok(files)
+    }
+
+    /// Checks that the result may take all of its paths, and tells the store that it will. No file is touched yet.
+    fn claim(&self, pending: &Delivery) -> Result<Removals, PublishError> {
+        let _claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replaced = self.earlier_writers(pending)?;
+        let mut removals = Removals::default();
+        for file in pending.local_files() {
+            self.find_obstacles(file, &mut removals.paths)?;
+        }
+        for path in &removals.paths {
+            replaced.extend(self.store.written().at_path(&path.to_string_lossy())?.iter().map(|old| old.task));
+        }
+        // What is left of the results that this one replaces would pass for part of it.
+        let new = BTreeSet::from_iter(pending.local_files().map(|file| &file.stamp.path));
+        let is_covered = |path: &String| pending.outputs.iter().any(|output| output.covers(path));
+        for task in replaced.iter().chain([&pending.task]) {
+            for old in self.store.written().by(task)?.into_iter().map(|old| old.stamp.path) {
+                if !new.contains(&old) && is_covered(&old) {
+                    self.check_replaceable(old.as_ref(), None)?;
+                    removals.paths.insert(PathBuf::from(&old));
+                    removals.forgotten.push(old);
+                }
+            }
+        }
+        // A parked result is current already, and is published again after a crash.
+        if self.store.written().is_parked(&pending.task)? {
+            replaced.remove(&pending.task);
+        } else {
+            replaced.insert(pending.task);
+        }
+        self.store.written().will_write(&Vec::from_iter(pending.local_files().cloned()), &replaced)?;
+        Ok(removals)
     }
 
     /// The other tasks whose results this one replaces: they wrote one of its paths, or the same glob or folder.
-    fn earlier_writers(&self, delivery: &Delivery) -> Result<BTreeSet<Digest>, PublishError> {
+    fn earlier_writers(&self, pending: &Delivery) -> Result<BTreeSet<Digest>, PublishError> {
         let mut writers = BTreeMap::new();
-        for file in delivery.local_files() {
-            writers
-                .extend(self.store.written().at(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)));
+        for file in pending.local_files() {
+            writers.extend(
+                self.store.written().at_path(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
+            );
         }
-        for output in &delivery.outputs {
+        for output in &pending.outputs {
             // An output that now stays on its host may have been downloaded before.
-            if delivery.files.iter().any(|file| !file.stamp.is_local() && file.output.as_ref() == Some(&output.path)) {
-                writers
-                    .extend(self.store.written().at(&output.path)?.into_iter().map(|old| (old.task, old.stamp.path)));
+            if pending.files.iter().any(|file| !file.stamp.is_local() && file.output.as_ref() == Some(&output.path)) {
+                writers.extend(
+                    self.store.written().at_path(&output.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
+                );
             }
             for writer in self.store.written().writers_of(&output.path)? {
                 writers.entry(writer).or_insert_with(|| output.path.clone());
             }
         }
-        writers.remove(&delivery.task);
+        writers.remove(&pending.task);
         for (writer, path) in &writers {
             let result = self.store.results().current(writer)?;
             let is_newer = result.is_some_and(|it| it.id > self.results_as_of && it.sweep != Some(self.sweep));
@@ -196,17 +234,20 @@ impl Publisher {
         Ok(writers.into_keys().collect())
     }
 
-    /// Adds what has to go before the file or folder can take its place: a folder where a file is to be, or the reverse.
+    /// Adds what has to go before the file or folder can take its place: a folder where a file is to be, or the
+    /// reverse.
     fn find_obstacles(&self, file: &Written, obstacles: &mut BTreeSet<PathBuf>) -> Result<(), PublishError> {
         let target = Path::new(&file.stamp.path);
         let Some(nearest) = target.ancestors().find(|path| fs::symlink_metadata(path).is_ok()) else { return Ok(()) };
         match (nearest.is_dir(), nearest == target && !file.is_folder()) {
+            // A folder is where one is needed.
             (true, false) => {}
+            // A file replaces a file.
             (false, true) => self.check_replaceable(target, file.content.as_ref())?,
             _ if nearest.is_dir() && nearest.is_symlink() => return Err(PublishError::Foreign(nearest.into())),
             _ => {
                 for entry in WalkDir::new(nearest).follow_root_links(false) {
-                    let path = entry.map_err(|error| at(nearest)(error.into()))?.into_path();
+                    let path = entry.map_err(|error| unwritable(nearest)(error.into()))?.into_path();
                     self.check_replaceable(&path, None)?;
                     obstacles.insert(path);
                 }
@@ -215,7 +256,7 @@ impl Publisher {
         Ok(())
     }
 
-    /// `hash` is that of the file which is to take its place.
+    /// Refuses if what is at `path` is the user's. `hash` is that of the file which is to take its place.
     fn check_replaceable(&self, path: &Path, hash: Option<&String>) -> Result<(), PublishError> {
         let is_replaceable = match fs::metadata(path) {
             Ok(found) if found.is_dir() => true,
@@ -230,13 +271,32 @@ impl Publisher {
     }
 }
 
-/// One rename, unless a folder is there already, which is then filled file by file.
+/// Moves a file or folder by one rename, unless a folder is there already, which is then filled file by file.
 pub(crate) fn place(from: &Path, to: &Path) -> io::Result<()> {
     if from.is_dir() && to.is_dir() {
-        return fs::read_dir(from)?
-            .try_for_each(|entry| entry.and_then(|entry| place(&entry.path(), &to.join(entry.file_name()))));
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            place(&entry.path(), &to.join(entry.file_name()))?;
+        }
+        return Ok(());
     }
-    // An empty folder in the way holds nothing to lose.
+    // An empty folder in the way holds nothing to lose. Anything else stays, and the rename says if it matters.
     fs::remove_dir(to).ok();
     bring(from, to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_stays_one_with_its_message() {
+        let failure = |code| RequestError::from(PublishError::Io("out".into(), io::Error::from_raw_os_error(code)));
+        for code in [libc::ENOSPC, libc::EDQUOT] {
+            assert!(
+                matches!(failure(code), RequestError::DiskFull(message) if message.starts_with("cannot write out: "))
+            );
+        }
+        assert!(matches!(failure(libc::EACCES), RequestError::Failed(_)));
+    }
 }

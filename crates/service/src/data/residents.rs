@@ -10,18 +10,18 @@ use gleaner_store::{PublishStage, Stamp, Written};
 use gleaner_transport::RequestError;
 
 use crate::attempts::orders::copy_of;
-use crate::data::fetch::{Fetch, Snag, failed};
+use crate::data::fetch::{Fetch, Snag};
 use crate::now;
 
 impl Fetch {
-    fn host(&self) -> &Host {
+    pub(super) fn host(&self) -> &Host {
         &self.edition.sweep.hosts[self.ticket.host.index()]
     }
 
     /// An output's lasting place on the host's disk, if it has one there.
-    pub(crate) fn place_on_disk(&self, path: &str, custody: &FilePlacement, target: &Path) -> Option<String> {
+    pub(super) fn place_on_disk(&self, path: &str, placement: &FilePlacement, target: &Path) -> Option<String> {
         if self.order.is_in_place() {
-            return (!custody.download).then(|| self.order.locate(path));
+            return (!placement.download).then(|| self.order.locate(path));
         }
         let root = self.order.root_and_run().map_or(Path::new("/"), |(root, _)| root);
         let has_datadir = self.host().disk.as_ref().is_some_and(|disk| disk.datadir.is_some());
@@ -30,12 +30,13 @@ impl Fetch {
             Some(datadir) => normalize(&Path::new(datadir).join(path)).display().to_string(),
             None => format!("{}/files{}", root.display(), target.display()),
         };
-        copy_of(custody, self.host(), datadir.unwrap_or(self.connection.home()))
-            .or_else(|| (!custody.download).then(by_default))
+        copy_of(placement, self.host(), datadir.unwrap_or(self.connection.home()))
+            .or_else(|| (!placement.download).then(by_default))
     }
 
-    /// A move that is asked for again succeeds, and one onto another file does not.
-    pub(crate) async fn has_moved(&self, path: &str, place: &str) -> bool {
+    /// Whether the output is at `place`, after a try to move it there. A move that is asked for again succeeds, and one
+    /// onto another file does not.
+    pub(super) async fn has_moved(&self, path: &str, place: &str) -> bool {
         !self.order.is_in_place() && self.move_to(path, place, false).await.is_ok()
     }
 
@@ -43,39 +44,43 @@ impl Fetch {
         self.connection
             .executor
             .ask(Request::Move { from: self.order.locate(path), to: place.into(), replace })
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
-    /// `output` is where the file would be on the submitter. Gives its record.
-    pub(crate) async fn leave_on_disk(&self, path: &str, place: &str, output: &str) -> Result<Written, Snag> {
+    /// Moves the attempt's output `path` to `place` on the host's disk, and gives its record. `output` is where the
+    /// file would be on the submitter.
+    pub(super) async fn leave_on_disk(&self, path: &str, place: &str, output: &str) -> Result<Written, Snag> {
         let mut file = Written {
             stamp: Stamp::of_name(format!("{}:{place}", self.host().disk.as_ref().map_or("", |disk| &disk.name))),
-            task: self.edition.identities.of(self.ticket.task),
+            task: self.identity(),
             content: None,
             changed: None,
             output: Some(output.into()),
             stage: PublishStage::Published,
         };
-        let earlier = self.store.written().at(&file.stamp.path).map_err(failed)?;
+        let earlier = self.store.written().at_path(&file.stamp.path)?;
         let will_write = || {
             let replaced = BTreeSet::from_iter(earlier.iter().map(|old| old.task).chain([file.task]));
-            self.store.written().will_write(std::slice::from_ref(&file), &replaced).map_err(failed)
+            self.store.written().will_write(std::slice::from_ref(&file), &replaced)
         };
-        match if self.order.is_in_place() { Ok(()) } else { self.move_to(path, place, false).await } {
+        let moved = if self.order.is_in_place() { Ok(()) } else { self.move_to(path, place, false).await };
+        match moved {
             Ok(()) => will_write()?,
-            Err(RequestError::Failed(reason)) => {
+            // Something may be there already. It is replaced only if it is gleaner's, or was there at --force.
+            Err(RequestError::Failed(reason) | RequestError::DiskFull(reason)) => {
                 let state = self.state_of(place).await?;
                 let is_ours =
                     |old: &Written| old.stage != PublishStage::Kept && (old.content.is_none() || old.content == state);
-                if state.is_none() || !earlier.iter().any(is_ours) && !self.was_there_when_forced(place).await? {
-                    let (host, advice) = (&self.host().name, "move it away, or submit the sweep again with --force");
-                    return Err(Snag::InTheWay(match state {
-                        Some(_) => {
-                            format!("{place} is in the way on {host}, and gleaner did not write it as it is; {advice}")
-                        }
-                        None => format!("`{path}` cannot be left on {host}: {reason}"),
-                    }));
+                let host = &self.host().name;
+                if state.is_none() {
+                    return Err(Snag::InTheWay(format!("`{path}` cannot be left on {host}: {reason}")));
+                }
+                if !earlier.iter().any(is_ours) && !self.was_there_when_forced(place).await? {
+                    let advice = "move it away, or submit the sweep again with --force";
+                    return Err(Snag::InTheWay(format!(
+                        "{place} is in the way on {host}, and gleaner did not write it as it is; {advice}"
+                    )));
                 }
                 will_write()?;
                 self.move_to(path, place, true).await?;
@@ -89,7 +94,7 @@ impl Fetch {
         Ok(file)
     }
 
-    /// `None` if there is nothing at that path on the host.
+    /// The state of what is at that path on the host, if anything is.
     async fn state_of(&self, place: &str) -> Result<Option<String>, RequestError> {
         let host = Host { setup: None, ..self.host().clone() };
         let subjects = vec![Subject::Resident(Subject::host_text(place))];
@@ -97,18 +102,15 @@ impl Fetch {
         Ok(seen.into_iter().flatten().next().map(|seen| seen.state))
     }
 
-    /// It goes by the file's age, as the host's clock may differ from this machine's.
+    /// Whether the files at `place` are older than the sweep's --force. This goes by their age, as the host's clock may
+    /// differ from this machine's.
     async fn was_there_when_forced(&self, place: &str) -> Result<bool, RequestError> {
         let Some(forced) = self.forced else { return Ok(false) };
         let minutes = (now() - forced).0 / 60.0;
         // Only GNU's `find` takes a fraction.
         let [exact, rounded] = [format!("-{minutes:.5}"), format!("-{}", minutes.ceil())]
             .map(|age| call("find", [place, "-type", "f", "-cmin", &age]));
-        Ok(self
-            .connection
-            .executor
-            .ask(Request::Execute(format!("{exact} 2>/dev/null || {rounded}")))
-            .await?
-            .is_empty())
+        let newer = self.connection.executor.ask(Request::Execute(format!("{exact} 2>/dev/null || {rounded}"))).await?;
+        Ok(newer.is_empty())
     }
 }

@@ -1,14 +1,17 @@
 //! A sweep's folders in the state folder.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use gleaner_home::private_folder;
 use gleaner_model::{AttemptId, SweepId};
+use gleaner_store::Log;
+use tracing::warn;
 
 use crate::ServiceError;
 
-/// It lasts until the sweep is over.
+/// A sweep's scratch folder, which lasts until the sweep is over.
 #[derive(Clone)]
 pub(crate) struct Scratch(PathBuf);
 
@@ -18,11 +21,10 @@ impl Scratch {
     }
 
     pub(crate) fn make(&self) -> Result<(), ServiceError> {
-        let parts = [self.snapshots(), self.held(), self.0.join("incoming")];
-        parts
-            .iter()
-            .try_for_each(|part| private_folder(part))
-            .map_err(|error| ServiceError::Folder(self.0.clone(), error))
+        for part in [self.snapshots(), self.held(), self.0.join("incoming")] {
+            private_folder(&part).map_err(|error| ServiceError::Folder(self.0.clone(), error))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn folder(&self) -> PathBuf {
@@ -30,15 +32,16 @@ impl Scratch {
     }
 
     pub(crate) fn remove(&self) {
-        fs::remove_dir_all(&self.0).ok();
+        remove_folder(&self.0);
     }
 
-    /// Removes the folders of all other sweeps, which a killed service may have left.
+    /// Removes the folders of sweeps that are not `live`, which a killed service may have left.
     pub(crate) fn sweep_up(home: &Path, live: &[SweepId]) {
-        let folders = fs::read_dir(home.join("runs")).into_iter().flatten().flatten().map(|entry| Self(entry.path()));
-        folders
-            .filter(|folder| live.iter().all(|&sweep| Self::of(home, sweep).0 != folder.0))
-            .for_each(|folder| folder.remove());
+        for folder in entries_of(&home.join("runs")) {
+            if live.iter().all(|&sweep| Self::of(home, sweep).0 != folder) {
+                remove_folder(&folder);
+            }
+        }
     }
 
     /// Copies of inputs, each under its hash.
@@ -46,7 +49,8 @@ impl Scratch {
         self.0.join("inputs")
     }
 
-    /// Outputs that are not downloaded, but that other tasks read and that cannot wait on their host. Each is under its absolute path.
+    /// Outputs that are not downloaded, but that other tasks read and that cannot wait on their host. Each is under its
+    /// absolute path.
     pub(crate) fn held(&self) -> PathBuf {
         self.0.join("held")
     }
@@ -62,11 +66,36 @@ impl Scratch {
     }
 }
 
-/// Holds standard output that was too long for the store, each under its attempt's number.
+/// The folder for standard output that was too long for the store, each under its attempt's number.
 pub(crate) fn logs(home: &Path, sweep: SweepId) -> PathBuf {
     home.join("logs").join(sweep.0.to_string())
 }
 
 pub(crate) fn log_file(home: &Path, sweep: SweepId, attempt: AttemptId) -> PathBuf {
     logs(home, sweep).join(attempt.0.to_string())
+}
+
+pub(crate) fn log_exists(home: &Path, log: Log) -> bool {
+    matches!(log, Log::Of(sweep, attempt) if log_file(home, sweep, attempt).exists())
+}
+
+/// Removes one of gleaner's own folders, if there is such a folder. A failure is only logged.
+pub(crate) fn remove_folder(folder: &Path) {
+    if let Err(error) = fs::remove_dir_all(folder)
+        && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+    {
+        warn!(folder = %folder.display(), %error, "cannot remove a folder");
+    }
+}
+
+/// What is in one of gleaner's own folders, for tidying it. A failure is only logged.
+pub(super) fn entries_of(folder: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(folder) {
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(error) => {
+            warn!(folder = %folder.display(), %error, "cannot list a folder");
+            Vec::new()
+        }
+    }
 }

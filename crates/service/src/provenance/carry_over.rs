@@ -1,22 +1,24 @@
-//! Results that a task has under another identity: from before its folder was moved or copied, or before a column that it
-//! does not use was edited. Each is copied to the task as it is now, and is then examined like any other.
+//! Results that a task has under another identity: from before its folder was moved or copied, or before a column that
+//! it does not use was edited. Each is copied to the task as it is now, and is then examined like any other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gleaner_model::{FileRef, Provenance, ProvenanceEntry, Subject, Task, TaskId, normalize};
-use gleaner_store::{Digest, Heir, Store, StoreError, Written};
+use gleaner_store::{CarryOverTarget, Digest, Store, StoreError, Written};
 
 use super::named_by;
-use super::outputs::is_in_place;
+use super::output_state::is_in_place;
 use crate::data::publish::Delivery;
 use crate::submit::version::Loaded;
 use crate::sweeps::folders::mark_of;
 
-/// So many of the folders that were used last are looked for, as one of them may have been copied, or moved to another disk.
+/// How many of the folders that were used last are looked for, as one of them may have been copied, or moved to another
+/// disk.
 const MOST_FOLDERS_TRIED: usize = 50;
 
-/// Says whether any task of the sweep may have a result. `renamed` is as for `carry_over_from`.
+/// Gives the sweep's tasks the results that they have under other identities. Says whether any task may have a result.
+/// `renamed` is as for `carry_over_from`.
 pub(super) fn carry_over(
     loaded: &Loaded,
     store: &Store,
@@ -24,10 +26,10 @@ pub(super) fn carry_over(
 ) -> Result<bool, StoreError> {
     let families = loaded.sweep.related_families();
     let known = store.written().folders()?;
-    let mut has_past = store.results().knows_any(&families)?;
+    let mut has_past = store.results().has_any_family(&families)?;
     for folder in loaded.sweep.folders() {
         let mark = mark_of(&folder);
-        // It was in this place when a sweep last used it.
+        // The folder was in this place when a sweep last used it.
         let is_settled = known
             .iter()
             .find(|(path, other)| *other == mark && (mark.is_some() || *folder == *Path::new(path)))
@@ -41,7 +43,7 @@ pub(super) fn carry_over(
             let there = families
                 .iter()
                 .filter_map(|family| Some(format!("{earlier}\n{}", family.strip_prefix(&*here)?.strip_prefix('\n')?)));
-            let has_such_tasks = store.results().knows_any(&there.collect())?;
+            let has_such_tasks = store.results().has_any_family(&there.collect())?;
             if !is_the_same_folder && !has_such_tasks {
                 continue;
             }
@@ -62,19 +64,19 @@ pub(super) fn carry_over(
 /// leftover would pass for a file of the user's there. Unless it is `certain` that this is the same folder, a file has
 /// to be as it was written. Says whether any is.
 pub(crate) fn carry_over_files((from, to): (&Path, &Path), certain: bool, store: &Store) -> Result<bool, StoreError> {
-    let moved = Move { from, to };
+    let moved = FolderMove { from, to };
     let mut named = BTreeSet::new();
     let mut has_any = false;
-    for old in store.written().from(&format!("{}/", from.display()))? {
+    for old in store.written().with_prefix(&format!("{}/", from.display()))? {
         // The identity that its task would have there is not known, so it gets one that no task has.
         let file = moved.file(&old, blake3::keyed_hash(&old.task, to.as_os_str().as_encoded_bytes()).into());
-        let known = store.written().at(&file.stamp.path)?;
+        let known = store.written().at_path(&file.stamp.path)?;
         let has_come_along = is_in_place(&file);
         has_any |= has_come_along;
         if (has_come_along || certain && known.is_empty()) && !known.iter().any(is_in_place) {
             store.written().rewrite(&file)?;
             if named.insert(old.task) {
-                store.results().share_name(&old.task, &file.task)?;
+                store.results().copy_name(&old.task, &file.task)?;
             }
         }
     }
@@ -98,60 +100,68 @@ pub(crate) fn carry_over_from(
         BTreeMap::new()
     };
     let earlier = identities.altered(|task| if *task.base == *to { Task { base: from.into(), ..task } } else { task });
-    let moved = Move { from, to };
+    let moved = FolderMove { from, to };
     let mut has_any = false;
     for (id, earlier) in sweep.workload.tasks().zip(earlier) {
         let identity = identities.of(id);
-        renamed.extend((earlier != identity && saved.contains_key(&earlier)).then_some((earlier, identity)));
-        let Some(result) = store.results().current(&earlier)?.filter(|_| earlier != identity) else { continue };
+        if earlier == identity {
+            continue;
+        }
+        if saved.contains_key(&earlier) {
+            renamed.push((earlier, identity));
+        }
+        let Some(result) = store.results().current(&earlier)? else { continue };
         // A folder can be moved back, and its tasks then have older results of their own.
         if store.results().latest(&identity)?.is_some_and(|own| own > result.id) {
             continue;
         }
         let files = Vec::from_iter(store.written().by(&earlier)?.iter().map(|file| moved.file(file, identity)));
-        let parked = store
-            .written()
-            .parked_of::<Delivery>(&earlier)?
-            .map(|delivery| moved.delivery(&delivery, identity, &sweep.task(id)));
-        let (mut has_any_here, mut has_all_here, mut is_replaced) = (false, true, false);
-        for file in files.iter().filter(|file| file.stamp.is_local()) {
-            if is_in_place(file) {
-                has_any_here = true;
-            } else {
-                has_all_here = false;
-                is_replaced |= store.written().at(&file.stamp.path)?.iter().any(is_in_place);
-            }
+        if !have_come_along(&files, certain, store)? {
+            continue;
         }
-        let is_carried = if certain { !is_replaced } else { has_any_here && has_all_here };
-        if is_carried {
-            if !has_any {
-                store.results().add_families(sweep.related_families())?;
-            }
-            store.written().carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
-            if let Some(hash) = result.provenance {
-                let named = named_by(&sweep.task(id), None).on_host;
-                let restated =
-                    |hash| store.results().provenance(&hash).map(|provenance| moved.provenance(provenance, &named));
-                store.results().restate(
-                    &identity,
-                    &restated(hash)?,
-                    result.kept_for.map(restated).transpose()?.as_ref(),
-                )?;
-            }
-            for output in sweep.task(id).outputs.iter().filter(|_| sweep.keeps_files_remote()) {
+        if !has_any {
+            store.results().add_families(sweep.related_families())?;
+        }
+        has_any = true;
+        let task = sweep.task(id);
+        let parked = store.written().parked_of(&earlier)?.map(|outputs| moved.parked(&outputs, identity, &task));
+        store.written().carry_over(&earlier, &target(loaded, id), &files, parked.as_ref())?;
+        if let Some(hash) = result.provenance {
+            let named = named_by(&task, None).on_host;
+            let in_new_folder = |hash| store.results().provenance(&hash).map(|old| moved.provenance(old, &named));
+            let kept_for = result.kept_for.map(in_new_folder).transpose()?;
+            store.results().replace_provenance(&identity, &in_new_folder(hash)?, kept_for.as_ref())?;
+        }
+        if sweep.keeps_files_remote() {
+            for output in &task.outputs {
                 let path = output.under(from).path;
-                if let Some((_, hash, _)) =
-                    store.intermediates().fingerprints_at(&path)?.into_iter().find(|(other, ..)| *other == path)
-                {
-                    store.intermediates().set_fingerprint(&output.under(to).path, &hash, &identity)?;
+                if let Some(old) = store.intermediates().fingerprints_at(&path)?.iter().find(|it| it.path == path) {
+                    store.intermediates().set_fingerprint(&output.under(to).path, &old.hash, &identity)?;
                 }
             }
-            has_any = true;
         }
     }
     Ok(has_any)
 }
 
+/// Whether a result belongs to the new folder, in which it would have these `files`. If it is `certain` that the folder
+/// is the same, it does unless another result has taken a file's place. Otherwise it needs files there, all as written.
+fn have_come_along(files: &[Written], certain: bool, store: &Store) -> Result<bool, StoreError> {
+    let (in_place, missing): (Vec<_>, Vec<_>) =
+        files.iter().filter(|file| file.stamp.is_local()).partition(|file| is_in_place(file));
+    if !certain {
+        return Ok(!in_place.is_empty() && missing.is_empty());
+    }
+    for file in missing {
+        if store.written().at_path(&file.stamp.path)?.iter().any(is_in_place) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Gives each task that has no result one of a task that the sweep no longer has, and that differed from it only in
+/// unused columns.
 fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> {
     let Loaded { sweep, identities } = loaded;
     // Rows that differ only in unused columns take what is there in turn.
@@ -165,24 +175,23 @@ fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> 
         let bare = identities.bare(id).unwrap_or(identity);
         let mut candidates = match spare.remove(&bare) {
             Some(rest) => rest,
-            None => store.results().done_alike(&bare)?.into_iter().rev().collect(),
+            None => store.results().done_with_bare_task(&bare)?.into_iter().rev().collect(),
         };
         let had_several = candidates.len() > 1;
         if let Some(earlier) =
             std::iter::from_fn(|| candidates.pop()).find(|it| !identities.contains(it) && taken.insert(*it))
         {
             let task = sweep.task(id);
-            let unmoved = Move { from: &task.base, to: &task.base };
+            let unmoved = FolderMove { from: &task.base, to: &task.base };
             let files = Vec::from_iter(
                 store.written().by(&earlier)?.iter().map(|file| Written { task: identity, ..file.clone() }),
             );
-            let parked = store
-                .written()
-                .parked_of::<Delivery>(&earlier)?
-                .map(|delivery| unmoved.delivery(&delivery, identity, &task));
-            store.written().carry_over(&earlier, &heir(loaded, id), &files, parked.as_ref())?;
-            for output in task.outputs.iter().filter(|_| sweep.keeps_files_remote()) {
-                store.intermediates().pass_on_fingerprints(&earlier, &identity, &output.under(&task.base).path)?;
+            let parked = store.written().parked_of(&earlier)?.map(|outputs| unmoved.parked(&outputs, identity, &task));
+            store.written().carry_over(&earlier, &target(loaded, id), &files, parked.as_ref())?;
+            if sweep.keeps_files_remote() {
+                for output in &task.outputs {
+                    store.intermediates().pass_on_fingerprints(&earlier, &identity, &output.under(&task.base).path)?;
+                }
             }
         }
         if had_several {
@@ -192,16 +201,17 @@ fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> 
     Ok(())
 }
 
-fn heir(Loaded { sweep, identities }: &Loaded, id: TaskId) -> Heir {
-    Heir { task: identities.of(id), bare_task: identities.bare(id), name: sweep.name(id) }
+fn target(Loaded { sweep, identities }: &Loaded, id: TaskId) -> CarryOverTarget {
+    CarryOverTarget { task: identities.of(id), bare_task: identities.bare(id), name: sweep.name(id) }
 }
 
-struct Move<'a> {
+/// Translates paths from a folder's old place to its new one.
+struct FolderMove<'a> {
     from: &'a Path,
     to: &'a Path,
 }
 
-impl Move<'_> {
+impl FolderMove<'_> {
     /// Where a path is now that was reached from the old folder, perhaps through `..`.
     fn path(&self, old: &Path) -> PathBuf {
         let inside = |(climbs, holder): (usize, &Path)| {
@@ -210,7 +220,7 @@ impl Move<'_> {
         self.from.ancestors().enumerate().find_map(inside).map_or(old.into(), |path| normalize(&self.to.join(path)))
     }
 
-    /// The same for text that may be a path inside the old folder.
+    /// The new path, if the text is a path inside the old folder.
     fn inside(&self, text: &str) -> Option<String> {
         Path::new(text)
             .strip_prefix(self.from)
@@ -239,6 +249,7 @@ impl Move<'_> {
         provenance
     }
 
+    /// The record of an output in the new folder, as a file of `task`.
     fn file(&self, old: &Written, task: Digest) -> Written {
         let mut file = Written { task, ..old.clone() };
         if file.stamp.is_local() {
@@ -249,19 +260,23 @@ impl Move<'_> {
             // A disk on this machine can be inside the folder.
             file.stamp.path = format!("{disk}:{place}");
         }
-        let is_glob = |output: &String| old.stamp.is_local() && !Path::new(&old.stamp.path).starts_with(output);
-        file.output = old.output.as_ref().map(|output| match is_glob(output) {
-            true => {
+        if let Some(output) = &old.output {
+            let is_glob = old.stamp.is_local() && !Path::new(&old.stamp.path).starts_with(output);
+            let new = if is_glob {
+                // In a glob, the wildcards in a folder's name are escaped.
                 let [from, to] =
                     [self.from, self.to].map(|base| FileRef { path: String::new(), is_glob: true }.under(base).path);
-                Move { from: from.as_ref(), to: to.as_ref() }.path(output.as_ref()).display().to_string()
-            }
-            false => self.path(output.as_ref()).display().to_string(),
-        });
+                FolderMove { from: from.as_ref(), to: to.as_ref() }.path(output.as_ref())
+            } else {
+                self.path(output.as_ref())
+            };
+            file.output = Some(new.display().to_string());
+        }
         file
     }
 
-    fn delivery(&self, old: &Delivery, identity: Digest, task: &Task) -> Delivery {
+    /// Parked outputs, bound for the new folder.
+    fn parked(&self, old: &Delivery, identity: Digest, task: &Task) -> Delivery {
         Delivery {
             pieces: old.pieces.iter().map(|(name, target)| (name.clone(), self.path(target))).collect(),
             files: old.files.iter().map(|file| self.file(file, identity)).collect(),

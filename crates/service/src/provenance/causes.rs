@@ -5,26 +5,34 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::count;
 
+/// How many causes or names a message gives before it says how many more there are.
 const SHOWN: usize = 3;
 /// Each of a million tasks can have a cause of its own, and only a few are shown.
 const MOST_KEPT: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Causes {
-    /// How many tasks each clause holds for, and in what order it came.
-    clauses: BTreeMap<String, (usize, usize)>,
+    clauses: BTreeMap<String, Tally>,
+    /// How many clauses came when there was no more room for new ones.
     unlisted: usize,
     tasks: usize,
 }
 
+struct Tally {
+    /// How many tasks the clause holds for.
+    tasks: usize,
+    /// How many other clauses came before it.
+    order: usize,
+}
+
 impl Causes {
-    /// For one task.
+    /// Adds all the causes of one task.
     pub(super) fn add(&mut self, clauses: impl IntoIterator<Item = String>) {
         self.tasks += 1;
         for clause in clauses {
-            let next = self.clauses.len();
-            if next < MOST_KEPT || self.clauses.contains_key(&clause) {
-                self.clauses.entry(clause).or_insert((0, next)).0 += 1;
+            let order = self.clauses.len();
+            if order < MOST_KEPT || self.clauses.contains_key(&clause) {
+                self.clauses.entry(clause).or_insert(Tally { tasks: 0, order }).tasks += 1;
             } else {
                 self.unlisted += 1;
             }
@@ -35,23 +43,33 @@ impl Causes {
         self.tasks
     }
 
-    /// The first few, each with its number of tasks unless it holds for all. `None` if there are no tasks.
+    /// The cause that came first and then the commonest, each with its number of tasks unless it holds for all. `None`
+    /// if there are no tasks.
     pub(super) fn text(&self) -> Option<String> {
+        if self.tasks == 0 {
+            return None;
+        }
         let mut clauses = Vec::from_iter(&self.clauses);
-        clauses.sort_by_key(|&(_, &(tasks, order))| (order > 0, Reverse(tasks), order));
-        let counted = |&(clause, &(tasks, _)): &(&String, &(usize, usize))| match tasks == self.tasks {
-            true => clause.clone(),
-            false => format!("{clause} ({})", count(tasks, "task")),
-        };
-        let mut shown = Vec::from_iter(clauses.iter().take(SHOWN).map(counted));
+        clauses.sort_by_key(|(_, tally)| (tally.order > 0, Reverse(tally.tasks), tally.order));
+        let mut shown = Vec::new();
+        for &(clause, &Tally { tasks, .. }) in clauses.iter().take(SHOWN) {
+            shown.push(if tasks == self.tasks {
+                clause.clone()
+            } else {
+                format!("{clause} ({})", count(tasks, "task"))
+            });
+        }
         let more = clauses.len() - shown.len() + self.unlisted;
-        shown.extend((more > 0).then(|| format!("and {more} more")));
-        (self.tasks > 0).then(|| shown.join("; "))
+        if more > 0 {
+            shown.push(format!("and {more} more"));
+        }
+        Some(shown.join("; "))
     }
 }
 
+/// The first few names in backticks, and how many more there are.
 pub(super) fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(SHOWN);
-    let shown: Vec<String> = names.take(SHOWN).map(|name| format!("`{name}`")).collect();
-    shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+    let shown = Vec::from_iter(names.take(SHOWN).map(|name| format!("`{name}`"))).join(", ");
+    if more > 0 { format!("{shown} and {more} more") } else { shown }
 }

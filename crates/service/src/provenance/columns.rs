@@ -1,4 +1,5 @@
-//! Whether a task may read a column that its command does not use, from its environment, where it has every parameter.
+//! Whether an edit of a column that a task's command does not use counts as a change. The task has every parameter in
+//! its environment, so it may read the column from there.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -16,19 +17,19 @@ use crate::submit::version::Loaded;
 
 #[derive(Default)]
 pub(super) struct UnusedColumns {
-    /// The tasks that differ from another only in unused columns, by what they have in common.
+    /// The bare identities that several tasks share. Such tasks differ only in unused columns, so those must matter.
     alike: OnceCell<BTreeSet<Digest>>,
 }
 
 impl UnusedColumns {
-    /// `states` are the column's value then and now.
+    /// Whether there is any sign that the task reads the column. `states` are the column's value then and now.
     pub(super) fn may_be_read(
         &self,
-        reader: &Reader,
+        task_inputs: &Reader,
         recorded: &Provenance,
         states: (Option<&Observation>, Option<&Observation>),
     ) -> bool {
-        let Reader { loaded: Loaded { sweep, identities }, id, task, .. } = *reader;
+        let Reader { loaded: Loaded { sweep, identities }, id, task, .. } = *task_inputs;
         let alike = self.alike.get_or_init(|| {
             let mut seen = BTreeSet::new();
             sweep.workload.tasks().filter_map(|id| identities.bare(id)).filter(|&bare| !seen.insert(bare)).collect()
@@ -36,11 +37,12 @@ impl UnusedColumns {
         let is_number = |seen: &Observation| seen.state.parse::<f64>().is_ok();
         let is_mentioned =
             |text: &String| text.matches("GLEANER_PARAM").count() > text.matches("${GLEANER_PARAM_").count();
+        // A file that cannot be read is found by the comparison of inputs.
         let is_mentioned_in = |path: &Path| {
             fs::metadata(path).and_then(|found| content_of(path, &found)).is_ok_and(|it| it.reads_parameters)
         };
         let has_mention = |input: &FileRef| {
-            reader
+            task_inputs
                 .gather(input)
                 .is_ok_and(|found| found.items.iter().any(|item| is_mentioned_in(&task.base.join(&item.path))))
         };

@@ -11,7 +11,8 @@ use crate::data::gather::ABSENT;
 const FILES_NAMED: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum DifferenceKind {
+    /// An input of the user's.
     Input,
     /// An input that tasks of the sweep write.
     Product,
@@ -25,11 +26,13 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Difference {
-    pub(super) kind: Kind,
+    pub(super) kind: DifferenceKind,
+    /// Says what differs, as part of a sentence.
     pub(super) clause: String,
 }
 
-/// The subjects that either has, and that are neither as in `recorded` nor as the user has `kept` the result for.
+/// The subjects of either provenance whose `present` state is neither as `recorded` nor as the user has `kept` the
+/// result for.
 pub(super) fn differing<'a>(
     recorded: &'a Provenance,
     kept: Option<&Provenance>,
@@ -48,7 +51,7 @@ pub(super) fn differing<'a>(
     })
 }
 
-/// `host` is where the task ran, unless that is this machine.
+/// Says how the subject has changed from `then` to `now`. `host` is where the task ran, unless that is this machine.
 pub(super) fn describe(
     subject: &Subject,
     (then, now): (Option<&Observation>, Option<&Observation>),
@@ -60,40 +63,43 @@ pub(super) fn describe(
     let (kind, clause) = match (subject, then, now) {
         (Subject::Input(input), ..) => {
             let clauses = changed_files(input, [then, now].map(|seen| seen.map_or(ABSENT, |seen| &seen.state)), store)?;
-            return Ok(clauses.into_iter().map(|clause| Difference { kind: Kind::Input, clause }).collect());
+            return Ok(clauses.into_iter().map(|clause| Difference { kind: DifferenceKind::Input, clause }).collect());
         }
-        (Subject::Location(input), ..) => (Kind::Other, format!("the copy of `{input}`{on} is now another file")),
-        (Subject::Setup, ..) => (Kind::Other, format!("`setup` has changed{on}")),
-        (Subject::Column(name), ..) => {
-            (Kind::Other, format!("the column `{name}` has changed, which tasks may read from their environment"))
+        (Subject::Location(input), ..) => {
+            (DifferenceKind::Other, format!("the copy of `{input}`{on} is now another file"))
         }
-        (Subject::Variable(name), ..) => (Kind::Other, format!("the variable ${name} has changed{on}")),
+        (Subject::Setup, ..) => (DifferenceKind::Other, format!("`setup` has changed{on}")),
+        (Subject::Column(name), ..) => (
+            DifferenceKind::Other,
+            format!("the column `{name}` has changed, which tasks may read from their environment"),
+        ),
+        (Subject::Variable(name), ..) => (DifferenceKind::Other, format!("the variable ${name} has changed{on}")),
         (_, Some(Observation { path: None, .. }), Some(Observation { path: Some(new), .. })) => {
-            (Kind::Presence, format!("{new} is new{on}"))
+            (DifferenceKind::Presence, format!("{new} is new{on}"))
         }
-        (.., None | Some(Observation { path: None, .. })) => (Kind::Presence, format!("{path} is gone{on}")),
+        (.., None | Some(Observation { path: None, .. })) => (DifferenceKind::Presence, format!("{path} is gone{on}")),
         (_, Some(then), Some(now)) if then.is_same_as(now) => {
-            (Kind::Other, format!("{path} was edited{on} while the task ran"))
+            (DifferenceKind::Other, format!("{path} was edited{on} while the task ran"))
         }
         (Subject::Program { name, .. }, _, Some(Observation { path: Some(new), .. })) if new != path => {
-            (Kind::Other, format!("the program `{name}` is now {new}{on}, and was {path}"))
+            (DifferenceKind::Other, format!("the program `{name}` is now {new}{on}, and was {path}"))
         }
         (_, Some(then), Some(now)) if then.state == now.state && then.modules != now.modules => {
             let names = BTreeSet::from_iter(then.modules.keys().chain(now.modules.keys()));
             let changed = names.into_iter().filter(|&name| then.modules.get(name) != now.modules.get(name));
             let clauses =
                 changed.take(FILES_NAMED).map(|name| format!("`{name}`, which {path} loads, has changed{on}"));
-            return Ok(clauses.map(|clause| Difference { kind: Kind::Other, clause }).collect());
+            return Ok(clauses.map(|clause| Difference { kind: DifferenceKind::Other, clause }).collect());
         }
-        (Subject::Folder(_), ..) => (Kind::Other, format!("the folder {path} has changed{on}")),
-        (Subject::Program { .. }, ..) => (Kind::Other, format!("the program {path} has changed{on}")),
-        (Subject::Matches(_), ..) => (Kind::Other, format!("the files {path} have changed{on}")),
-        (Subject::File(_) | Subject::Resident(_), ..) => (Kind::Other, format!("{path} has changed{on}")),
+        (Subject::Folder(_), ..) => (DifferenceKind::Other, format!("the folder {path} has changed{on}")),
+        (Subject::Program { .. }, ..) => (DifferenceKind::Other, format!("the program {path} has changed{on}")),
+        (Subject::Matches(_), ..) => (DifferenceKind::Other, format!("the files {path} have changed{on}")),
+        (Subject::File(_) | Subject::Resident(_), ..) => (DifferenceKind::Other, format!("{path} has changed{on}")),
     };
     Ok(vec![Difference { kind, clause }])
 }
 
-/// From an input's state then and now.
+/// Names the first few files by which an input's two `states`, then and now, differ.
 fn changed_files(input: &str, states: [&str; 2], store: &Store) -> Result<Vec<String>, StoreError> {
     let files = |state: &str| match state {
         ABSENT => Ok(Default::default()),

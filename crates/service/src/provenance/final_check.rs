@@ -1,57 +1,62 @@
 //! The last look at a sweep's results, as things can change while it runs.
 
-use gleaner_model::{Subject, TaskId};
+use gleaner_model::{Observation, Subject, TaskId};
 use gleaner_scheduler::dispatch::{Standing, Standings};
 use gleaner_store::{Flaws, StoreError};
+use tracing::debug;
 
 use super::RerunPolicy;
 use super::causes::Causes;
-use super::comparison::Kind;
-use super::examination::{Examination, Examiner};
-use crate::data::gather::Reader;
+use super::checker::{Examiner, ResultChecker};
+use super::comparison::{DifferenceKind, describe};
 use crate::data::inputs::{Inputs, sendable};
 
-/// `examiner` has the inputs as they were submitted. `rerun_changed` is what the user said of changes. The
-/// check `is_a_repeat` if an earlier one has had tasks run again.
+/// Says which results of the sweep's finished tasks are out of date, and why.
+///
+/// `context` has the inputs as they were submitted. `rerun_changed` is what the user said of changes. The check
+/// `is_a_repeat` if an earlier one has had tasks run again.
 pub(crate) fn final_check(
-    examiner: Examiner,
+    context: Examiner,
     standings: &Standings,
     rerun_changed: Option<bool>,
     is_a_repeat: bool,
 ) -> Result<Flaws, StoreError> {
-    let loaded = examiner.loaded;
+    let loaded = context.loaded;
     let sweep = &loaded.sweep;
     let mut tasks = sweep.workload.in_order();
     tasks.retain(|&id| matches!(standings.of(id), Standing::Done | Standing::Reused));
-    let examination = Examination::of(examiner, &tasks, &[])?;
+    let checker = ResultChecker::new(context, &tasks, &[])?;
     if is_a_repeat {
-        examination.side_files.learn_from_a_repeat(examiner.store)?;
+        checker.learn_from_a_repeat()?;
     }
     let latest = Inputs::hashed();
     let mut causes = Causes::default();
     let mut flaws = Flaws::default();
     for id in tasks {
         let mut clauses = Vec::new();
-        match examination.result(id, RerunPolicy { changed: rerun_changed, ..RerunPolicy::default() })? {
+        match checker.check_result(id, RerunPolicy { changed: rerun_changed, ..RerunPolicy::default() })? {
             None => {
                 clauses.push("another command has withdrawn its result".into());
                 flaws.is_mixed = true;
             }
-            Some(mut finding) => {
-                // A later task may well have made or removed a file that an earlier one names, and a host may have gone since.
-                finding.differences.retain(|it| !matches!(it.kind, Kind::Presence | Kind::Unknown));
-                let has_other_inputs =
-                    finding.differences.iter().all(|it| matches!(it.kind, Kind::Input | Kind::Product));
-                if rerun_changed == Some(false) && has_other_inputs && !finding.differences.is_empty() {
-                    examination.keep(id, &finding)?;
-                    finding.differences.clear();
+            Some(mut check) => {
+                // A later task may well have made or removed a file that an earlier one names, and a host may have gone
+                // since.
+                check.differences.retain(|it| !matches!(it.kind, DifferenceKind::Presence | DifferenceKind::Unknown));
+                let has_other_inputs = check
+                    .differences
+                    .iter()
+                    .all(|it| matches!(it.kind, DifferenceKind::Input | DifferenceKind::Product));
+                if rerun_changed == Some(false) && has_other_inputs && !check.differences.is_empty() {
+                    checker.keep(id, &check)?;
+                    check.differences.clear();
                 }
-                flaws.is_mixed |= finding.differences.iter().any(|it| it.kind != Kind::Output);
-                clauses.extend(finding.differences.into_iter().map(|it| it.clause).chain(finding.loss));
+                flaws.is_mixed |= check.differences.iter().any(|it| it.kind != DifferenceKind::Output);
+                clauses.extend(check.differences.into_iter().map(|it| it.clause).chain(check.loss));
             }
         }
         if clauses.is_empty() && sweep.has_inputs(id) {
-            clauses = edited_inputs(examiner, &latest, id)?;
+            clauses = edited_inputs(context, &latest, id)?;
         }
         if !clauses.is_empty() {
             causes.add(clauses);
@@ -63,24 +68,23 @@ pub(crate) fn final_check(
 }
 
 /// How the task's inputs differ now from those that were submitted.
-fn edited_inputs(
-    Examiner { loaded, store, inputs, .. }: Examiner,
-    latest: &Inputs,
-    id: TaskId,
-) -> Result<Vec<String>, StoreError> {
-    let task = loaded.sweep.task(id);
+fn edited_inputs(context: Examiner, latest: &Inputs, id: TaskId) -> Result<Vec<String>, StoreError> {
+    let sweep = &context.loaded.sweep;
+    let task = sweep.task(id);
     let mut clauses = Vec::new();
-    for input in sendable(&loaded.sweep, &task) {
-        let [then, now] = [inputs, latest].map(|inputs| {
-            Reader { loaded, store, inputs, id, task: &task }.state(input).ok().map(gleaner_model::Observation::of)
-        });
+    for input in sendable(sweep, &task) {
+        // An input that cannot be read has no state, and so is told as one that has gone.
+        let state_in = |inputs| {
+            let state = Examiner { inputs, ..context }.inputs_of(id, &task).state(input);
+            state
+                .inspect_err(|error| debug!(task = task.name, %error, "an input has no state"))
+                .ok()
+                .map(Observation::of)
+        };
+        let [then, now] = [context.inputs, latest].map(state_in);
         if then != now {
-            let differences = super::comparison::describe(
-                &Subject::Input(input.path.clone()),
-                (then.as_ref(), now.as_ref()),
-                None,
-                store,
-            )?;
+            let subject = Subject::Input(input.path.clone());
+            let differences = describe(&subject, (then.as_ref(), now.as_ref()), None, context.store)?;
             clauses.extend(differences.into_iter().map(|it| it.clause));
         }
     }

@@ -9,29 +9,31 @@ use gleaner_model::{Access, Environment, Host, HostId, Observation, Subject, Swe
 use gleaner_protocol::observe;
 use gleaner_transport::{Connection, Dialer, Inbox, RequestError};
 use tokio::runtime::Handle;
+use tracing::debug;
 
 use crate::workers::probe::visit;
 
-/// For logging in, a `setup`, and a look at many files.
-const PATIENCE: Duration = Duration::from_secs(300);
-/// So many hosts are tried in place of one that cannot be asked.
+/// How long a host has for a login, its `setup`, and a look at many files.
+const TIMEOUT: Duration = Duration::from_secs(300);
+/// How many hosts are tried in place of one that cannot be asked.
 const MOST_STAND_INS: usize = 3;
 
 /// Which other hosts can answer for the one where a task ran.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum StandIn {
-    /// None can, and nothing is lost by that: each host has its own system and its own variables.
+    /// No host can, and nothing is lost by that: each host has its own system and its own variables.
     Needless,
-    /// Any, as a run from nothing would find the file there.
+    /// Any host, as a run from nothing would find the file there.
     AnyHost,
-    /// Those on the disk of this name.
+    /// The hosts on the disk of this name.
     OnDisk(String),
+    /// No host can, as the file is on a disk that has no name.
     Impossible,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Question {
-    /// `None` if the sweep no longer has that host.
+    /// The host where the task ran, unless the sweep no longer has it.
     pub(super) host: Option<HostId>,
     pub(super) subject: Subject,
     pub(super) stand_in: StandIn,
@@ -40,17 +42,20 @@ pub(super) struct Question {
 pub(super) enum Answer<'a> {
     Found(&'a Observation),
     Absent,
-    /// It cannot be told, and does not matter.
+    /// The subject's state cannot be told, and does not matter.
     Unimportant,
-    /// It cannot be told, for this reason.
+    /// The subject's state cannot be told, for this reason.
     Unknown(&'a str),
 }
 
+/// How a host finds each subject, or `None` for one that is absent. A subject whose state does not matter is left out.
 type Observations = BTreeMap<Subject, Option<Observation>>;
 
 #[derive(Default)]
 pub(super) struct Answers {
+    /// What each host said of the tasks that ran on it, or why it could not be asked.
     own: BTreeMap<HostId, Result<Observations, String>>,
+    /// What other hosts said in place of those that could not be asked.
     stand_ins: BTreeMap<StandIn, Observations>,
 }
 
@@ -69,17 +74,18 @@ impl Answers {
     }
 }
 
+/// The ways to ask a sweep's hosts.
 pub(crate) struct Inspector {
     pub(crate) environment: Arc<Environment>,
     /// A live sweep and its connections, where its `setup` has run already.
     pub(crate) admitted: Option<(SweepId, BTreeMap<HostId, Arc<Connection>>)>,
-    /// With one, a host that is not connected is visited.
+    /// Opens a session of its own to a host that is not connected. Without it, such a host cannot be asked.
     pub(crate) dialer: Option<Arc<Dialer>>,
 }
 
 impl Inspector {
-    /// It waits for the network, so it is for a thread that may block. `is_expected` says whether an observation is one
-    /// that some result has.
+    /// Puts each question to its own host, or else to a stand-in. This waits for the network, so it is for a thread
+    /// that may block. `is_expected` says whether an observation of a variable is the one that the results have.
     pub(super) fn answer(
         &self,
         hosts: &[Host],
@@ -116,15 +122,19 @@ impl Inspector {
             let mut candidates = Vec::from_iter((0..hosts.len()).map(HostId::new).filter(fits));
             candidates.retain(|host| own.get(host).is_none_or(Result::is_ok));
             candidates.sort_by_key(|host| !own.contains_key(host));
-            let ask =
-                |&host: &HostId| Handle::current().block_on(self.ask(host, hosts, subjects.clone(), is_expected)).ok();
-            if let Some(observations) = candidates.iter().take(MOST_STAND_INS).find_map(ask) {
-                stand_ins.insert(stand_in.clone(), observations);
+            for &host in candidates.iter().take(MOST_STAND_INS) {
+                if let Ok(observations) =
+                    Handle::current().block_on(self.ask(host, hosts, subjects.clone(), is_expected))
+                {
+                    stand_ins.insert(stand_in.clone(), observations);
+                    break;
+                }
             }
         }
         Answers { own, stand_ins }
     }
 
+    /// Observes the subjects on one host. The error is a clause for the user.
     async fn ask(
         &self,
         id: HostId,
@@ -133,53 +143,66 @@ impl Inspector {
         is_expected: &impl Fn(&Subject, &Observation) -> bool,
     ) -> Result<Observations, String> {
         let subjects = Vec::from_iter(subjects.into_iter().cloned());
-        let is_plain_path = |subject: &Subject| match subject {
-            Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
-                !path.contains('$')
-            }
-            Subject::Program { name, .. } => name.starts_with('/') && !name.contains('$'),
-            _ => false,
-        };
         let mut host = hosts[id.index()].clone();
-        host.setup = host.setup.filter(|_| !subjects.iter().all(is_plain_path));
-        let host = &host;
+        if subjects.iter().all(is_plain_path) {
+            host.setup = None;
+        }
         if host.access == Access::Local && host.setup.is_none() && host.agent.is_none() {
             let look = |subject: &Subject| observe(subject, &|name| self.environment.get(name).map(Into::into));
             return Ok(subjects.iter().map(|subject| (subject.clone(), look(subject))).collect());
         }
-        let inspect = async |connection: &Connection, sweep: SweepId| {
-            let seen = connection.inspect(sweep, host, &self.environment, subjects.clone()).await?;
-            let mut observations = Observations::from_iter(subjects.iter().cloned().zip(seen));
-            // A `setup` can give a variable a new value each time, such as a temporary folder. That is no change.
-            let is_new = |(subject, seen): &(&Subject, &Option<Observation>)| {
-                matches!(subject, Subject::Variable(_)) && seen.as_ref().is_some_and(|seen| !is_expected(subject, seen))
-            };
-            let new = Vec::from_iter(observations.iter().filter(is_new).map(|(subject, _)| subject.clone()));
-            if host.setup.is_some() && !new.is_empty() {
-                let again = connection.inspect(SweepId::default(), host, &self.environment, new.clone()).await?;
-                for (subject, seen) in new.iter().zip(again) {
-                    if observations.get(subject) != Some(&seen) {
-                        observations.remove(subject);
-                    }
-                }
-            }
-            Ok::<_, RequestError>(observations)
-        };
         let asking = async {
-            let admitted =
-                self.admitted.as_ref().and_then(|(sweep, connections)| Some((*sweep, connections.get(&id)?)));
-            match (admitted, &self.dialer) {
-                (Some((sweep, connection)), _) => {
-                    inspect(connection, sweep).await.map_err(|trouble| trouble.to_string())
-                }
-                (None, Some(dialer)) => {
-                    let errand =
-                        async |connection: &Connection, _: &mut Inbox| inspect(connection, SweepId::default()).await;
-                    visit(host, dialer, self.environment.clone(), errand).await.map_err(|fault| fault.reason)
-                }
-                (None, None) => Err("it is not connected".into()),
+            if let Some((sweep, connections)) = &self.admitted
+                && let Some(connection) = connections.get(&id)
+            {
+                let observed = self.observe_on(connection, *sweep, &host, &subjects, is_expected).await;
+                return observed.map_err(|error| error.to_string());
             }
+            let Some(dialer) = &self.dialer else { return Err("it is not connected".into()) };
+            let work = async |connection: &Connection, _: &mut Inbox| {
+                self.observe_on(connection, SweepId::default(), &host, &subjects, is_expected).await
+            };
+            visit(&host, dialer, self.environment.clone(), work).await.map_err(|error| error.reason)
         };
-        tokio::time::timeout(PATIENCE, asking).await.unwrap_or_else(|_| Err("it does not answer".into()))
+        let observed = tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err("it does not answer".into()));
+        observed.inspect_err(|reason| debug!(host = host.name, reason, "cannot inspect a host"))
+    }
+
+    /// `sweep` is the one whose `setup` has run on the connection, or else the default id.
+    async fn observe_on(
+        &self,
+        connection: &Connection,
+        sweep: SweepId,
+        host: &Host,
+        subjects: &[Subject],
+        is_expected: &impl Fn(&Subject, &Observation) -> bool,
+    ) -> Result<Observations, RequestError> {
+        let seen = connection.inspect(sweep, host, &self.environment, subjects.to_vec()).await?;
+        let mut observations = Observations::from_iter(subjects.iter().cloned().zip(seen));
+        // A `setup` can give a variable a new value each time, such as a temporary folder. That is no change.
+        let is_new = |(subject, seen): &(&Subject, &Option<Observation>)| {
+            matches!(subject, Subject::Variable(_)) && seen.as_ref().is_some_and(|seen| !is_expected(subject, seen))
+        };
+        let new = Vec::from_iter(observations.iter().filter(is_new).map(|(subject, _)| subject.clone()));
+        if host.setup.is_some() && !new.is_empty() {
+            let again = connection.inspect(SweepId::default(), host, &self.environment, new.clone()).await?;
+            for (subject, seen) in new.iter().zip(again) {
+                if observations.get(subject) != Some(&seen) {
+                    observations.remove(subject);
+                }
+            }
+        }
+        Ok(observations)
+    }
+}
+
+/// Whether the subject is found without any variable, so that no `setup` has to run first.
+fn is_plain_path(subject: &Subject) -> bool {
+    match subject {
+        Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
+            !path.contains('$')
+        }
+        Subject::Program { name, .. } => name.starts_with('/') && !name.contains('$'),
+        _ => false,
     }
 }

@@ -6,20 +6,20 @@ use crate::attempts::orders::linked_copy;
 use crate::data::gather::{Lack, Reader};
 use crate::data::inputs::sendable;
 
-/// Those that the task would have on that host now.
-pub(crate) fn known_parts(reader: &Reader, host: &Host) -> Result<Provenance, Lack> {
+/// The parts that the task would have on that host now: its inputs, and its settings.
+pub(crate) fn known_parts(task_inputs: &Reader, host: &Host) -> Result<Provenance, Lack> {
     let mut parts = Vec::new();
-    for input in sendable(&reader.loaded.sweep, reader.task) {
+    for input in sendable(&task_inputs.loaded.sweep, task_inputs.task) {
         parts.push(ProvenanceEntry {
             subject: Subject::Input(input.path.clone()),
-            seen: Observation::of(reader.state(input)?),
+            seen: Observation::of(task_inputs.state(input)?),
         });
     }
-    parts.extend(settings(reader, host));
+    parts.extend(settings(task_inputs, host));
     Ok(Provenance(parts))
 }
 
-/// The same without the inputs: what the sweep's description says.
+/// The parts that come from the sweep's description: linked copies of inputs, the host's `setup`, and unused columns.
 pub(super) fn settings(Reader { loaded, id, task, .. }: &Reader, host: &Host) -> Vec<ProvenanceEntry> {
     let mut parts = Vec::new();
     let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or("~");

@@ -10,9 +10,9 @@ use serde::de::IgnoredAny;
 
 use super::carry_over::carry_over;
 use super::causes::Causes;
-use super::clashes::check_outputs;
-use super::comparison::Kind;
-use super::examination::{Examination, Examiner, Finding, Unfinished};
+use super::checker::{Examiner, ResultCheck, ResultChecker, Unfinished};
+use super::comparison::DifferenceKind;
+use super::conflicts::check_outputs;
 use super::leftovers::leftovers;
 use crate::ServiceError;
 use crate::data::parking;
@@ -21,8 +21,10 @@ use crate::data::publish::Publisher;
 /// What the user wants done, and allows to be done again.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RerunPolicy {
+    /// All tasks run again, whatever results they have.
     pub everything: bool,
-    /// Tasks whose provenance has changed. With `None`, the run stops and asks.
+    /// Whether tasks whose provenance has changed run again (--rerun-changed) or keep their results (--keep). With
+    /// `None`, the run stops and asks.
     pub changed: Option<bool>,
     /// Outputs that have been edited may be made again.
     pub force: bool,
@@ -30,15 +32,17 @@ pub struct RerunPolicy {
     pub pilot: Option<usize>,
 }
 
+/// What a review has decided.
 #[derive(Default)]
 pub(crate) struct Left {
-    /// Sorted.
+    /// The tasks that have to run, sorted.
     pub(crate) tasks: Vec<TaskId>,
-    /// Those of them whose results or checkpoints must not be gone back to.
+    /// The tasks whose results or checkpoints must not be gone back to.
     pub(crate) given_up: Vec<Digest>,
-    /// Tasks whose checkpoints are under another identity: that one, and their own.
+    /// For each task whose checkpoint is under another identity: that identity, and the task's own.
     pub(crate) renamed: Vec<(Digest, Digest)>,
-    /// Checkpoints that tasks are to go on from in spite of a change, each with the provenance that it now counts as having.
+    /// Checkpoints that tasks are to go on from in spite of a change, each with the provenance that it now counts as
+    /// having.
     pub(crate) kept_checkpoints: Vec<(Digest, Provenance)>,
     /// Sentences that say why tasks run again, and what they are not given.
     pub(crate) notes: Vec<String>,
@@ -47,29 +51,35 @@ pub(crate) struct Left {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum RunVerdict {
+enum Verdict {
+    /// The task's result stands.
     Valid,
-    /// It has no result, so its readers will see new files.
+    /// The task has no result, so its readers will see new files.
     New,
-    /// It has to make again what it made before.
-    Again,
-    /// It has a result, and running it again would give another.
+    /// The task has to make again what it made before.
+    Remake,
+    /// The task has a result, and running it again would give another.
     Changed,
 }
 
-impl RunVerdict {
+impl Verdict {
+    /// Whether the task's readers will get other files than they had.
     fn renews_outputs(self) -> bool {
         matches!(self, Self::New | Self::Changed)
     }
 }
 
+/// The verdicts on a sweep's tasks so far, with what the user is to be told of them.
 struct Review<'a> {
+    context: Examiner<'a>,
     sweep: &'a Sweep,
-    redo: RerunPolicy,
-    verdicts: Vec<RunVerdict>,
+    policy: RerunPolicy,
+    /// The verdict on each task, by its position.
+    verdicts: Vec<Verdict>,
     /// What the user has to decide on, with the first task that it holds for.
     changes: Causes,
     first_changed: Option<TaskId>,
+    /// One of those changes is an edited output, which is replaced only with --force.
     has_edits: bool,
     /// Why tasks run again.
     reasons: Causes,
@@ -84,82 +94,82 @@ struct Review<'a> {
     renewers: BTreeMap<GateId, Option<TaskId>>,
 }
 
-/// With a `publisher`, the sweep is to run: decisions are remembered, and it is refused if one is lacking. Without,
-/// changed tasks count as left unless they are to be kept. `running` and `saved` are its attempts and checkpoints.
+/// Says which of the sweep's tasks have to run. `running` and `saved` are its attempts and its checkpoints.
+///
+/// With a `publisher`, the sweep is to run: the user's decisions are stored, and the sweep is refused if one is
+/// lacking. Without, this is for a forecast: changed tasks count as left unless they are to be kept.
 pub(crate) fn review(
-    examiner: Examiner,
+    context: Examiner,
     publisher: Option<&Publisher>,
-    redo: RerunPolicy,
+    policy: RerunPolicy,
     (running, saved): (&[Unfinished], &[Unfinished]),
 ) -> Result<Left, ServiceError> {
-    let Examiner { loaded, store, .. } = examiner;
+    let Examiner { loaded, store, .. } = context;
     let sweep = &*loaded.sweep;
     let mut left = Left::default();
     let has_past = carry_over(loaded, store, &mut left.renamed)?;
-    let mut review = Review {
-        sweep,
-        redo,
-        verdicts: vec![RunVerdict::New; sweep.workload.len()],
-        changes: Causes::default(),
-        first_changed: None,
-        has_edits: false,
-        reasons: Causes::default(),
-        kept: 0,
-        kept_outputs: Causes::default(),
-        first_renewer: None,
-        has_random_supplier: false,
-        renewers: BTreeMap::new(),
-    };
+    let mut review = Review::new(context, policy);
     let mut parked = Vec::new();
-    if has_past && !redo.everything {
+    if has_past && !policy.everything {
         if let Some(publisher) = publisher {
             parked = parking::deliver(loaded, sweep.workload.tasks(), publisher)?;
         }
         let order = sweep.workload.in_order();
-        let examination = Examination::of(examiner, &order, saved)?;
+        let checker = ResultChecker::new(context, &order, saved)?;
         for &id in &order {
-            review.judge(id, &examination, publisher.is_some())?;
+            review.judge(id, &checker, publisher.is_some())?;
         }
-        review.judge_running(running, &examination)?;
-        review.judge_checkpoints(saved, &examination, &mut left)?;
-        review.remake_intermediates(&order, examiner, publisher.map(|publisher| publisher.sweep))?;
+        review.judge_running(running, &checker)?;
+        review.judge_checkpoints(saved, &checker, &mut left)?;
+        review.remake_intermediates(&order, publisher.map(|publisher| publisher.sweep))?;
     }
     left.question = review.question();
-    let Some(publisher) = publisher else {
-        left.tasks = review.tasks(|verdict| verdict != RunVerdict::Valid);
-        return Ok(left);
-    };
+    left.tasks = review.tasks(|verdict| verdict != Verdict::Valid);
+    let Some(publisher) = publisher else { return Ok(left) };
+
     if let Some(question) = left.question {
         return Err(question.into());
     }
-    parked.retain(|(id, _)| review.verdicts[id.index()] == RunVerdict::Valid);
-    if let Some((first, reason)) = parked.first() {
-        let problem =
-            format!("the outputs of {} still cannot be put in place: {reason}", count(parked.len(), "finished task"));
-        let advice = "mend that and run again; they wait in the state folder, and are not computed again";
-        return Err(ServiceError::Conflict(sweep.place(*first).problem(problem).suggest(advice)));
-    }
-    left.tasks = review.tasks(|verdict| verdict != RunVerdict::Valid);
-    let given_up = review.tasks(|verdict| verdict == RunVerdict::Changed || redo.everything && has_past);
+    review.refuse_if_parked(parked)?;
+    let given_up = review.tasks(|verdict| verdict == Verdict::Changed || policy.everything && has_past);
     left.given_up.extend(given_up.into_iter().map(|id| loaded.identities.of(id)));
-    let mut replacing = check_outputs(loaded, &left.tasks, publisher.sweep, store)?;
-    replacing.retain(|(id, _)| review.verdicts[id.index()] == RunVerdict::New && !redo.everything);
-    if let Some((_, example)) = replacing.first() {
-        let outputs =
-            if replacing.len() == 1 { format!("`{example}`") } else { format!("outputs such as `{example}`") };
-        let reason = format!("{outputs} came from another command, other parameters or another folder");
-        for _ in &replacing {
-            review.reasons.add([reason.clone()]);
-        }
-    }
-    let again =
-        review.reasons.text().map(|text| format!("Running {} again: {text}", count(review.reasons.tasks(), "task")));
-    left.notes = again.into_iter().chain(review.reminders()).chain(leftovers(examiner, &left.tasks)).collect();
+    review.note_replacing(check_outputs(loaded, &left.tasks, publisher.sweep, store)?);
+    left.notes = review.notes();
+    left.notes.extend(leftovers(context, &left.tasks));
     Ok(left)
 }
 
-impl Review<'_> {
-    fn tasks(&self, wanted: impl Fn(RunVerdict) -> bool) -> Vec<TaskId> {
+impl<'a> Review<'a> {
+    fn new(context: Examiner<'a>, policy: RerunPolicy) -> Self {
+        let sweep = &*context.loaded.sweep;
+        Self {
+            context,
+            sweep,
+            policy,
+            verdicts: vec![Verdict::New; sweep.workload.len()],
+            changes: Causes::default(),
+            first_changed: None,
+            has_edits: false,
+            reasons: Causes::default(),
+            kept: 0,
+            kept_outputs: Causes::default(),
+            first_renewer: None,
+            has_random_supplier: false,
+            renewers: BTreeMap::new(),
+        }
+    }
+
+    fn is_valid(&self, id: TaskId) -> bool {
+        self.verdicts[id.index()] == Verdict::Valid
+    }
+
+    /// Notes changes of one task that the user has to decide on.
+    fn ask_about(&mut self, id: TaskId, clauses: impl IntoIterator<Item = String>) {
+        self.first_changed.get_or_insert(id);
+        self.changes.add(clauses);
+    }
+
+    fn tasks(&self, wanted: impl Fn(Verdict) -> bool) -> Vec<TaskId> {
         self.sweep.workload.tasks().filter(|id| wanted(self.verdicts[id.index()])).collect()
     }
 
@@ -176,65 +186,71 @@ impl Review<'_> {
         })
     }
 
-    /// Its suppliers have been judged.
-    fn judge(&mut self, id: TaskId, examination: &Examination, remembers: bool) -> Result<(), StoreError> {
-        let RerunPolicy { changed, force, .. } = self.redo;
-        let Some(finding) = examination.result(id, self.redo)? else { return Ok(()) };
+    /// Gives the verdict on a task whose suppliers have theirs. If `remembers`, a decision to keep its result is
+    /// stored.
+    fn judge(&mut self, id: TaskId, checker: &ResultChecker, remembers: bool) -> Result<(), StoreError> {
+        let RerunPolicy { changed, force, .. } = self.policy;
+        let Some(check) = checker.check_result(id, self.policy)? else { return Ok(()) };
         let supplier = self.renewing_supplier(id);
-        let (edits, others): (Vec<_>, Vec<_>) = finding.differences.iter().partition(|it| it.kind == Kind::Output);
+        let (edits, others): (Vec<_>, Vec<_>) =
+            check.differences.iter().partition(|it| it.kind == DifferenceKind::Output);
         // What a supplier has yet to write cannot be compared.
-        let own = others.iter().filter(|it| supplier.is_none() || it.kind != Kind::Product);
+        let own = others.iter().filter(|it| supplier.is_none() || it.kind != DifferenceKind::Product);
         let mut clauses = Vec::from_iter(own.map(|it| it.clause.clone()));
         if let Some(supplier) = supplier.filter(|_| clauses.is_empty()) {
             let example = self.sweep.task(*self.first_renewer.get_or_insert(supplier)).label();
             clauses.push(format!("an input comes from a task that is new or has changed, such as `{example}`"));
         }
         let is_changed = !clauses.is_empty();
-        self.has_random_supplier |= supplier.is_none() && others.iter().any(|it| it.kind == Kind::Product);
+        self.has_random_supplier |= supplier.is_none() && others.iter().any(|it| it.kind == DifferenceKind::Product);
         clauses.extend(edits.iter().map(|it| it.clause.clone()));
-        self.verdicts[id.index()] = if is_changed { RunVerdict::Changed } else { RunVerdict::Again };
-        match (&finding.loss, changed) {
+        self.verdicts[id.index()] = if is_changed { Verdict::Changed } else { Verdict::Remake };
+        match (&check.loss, changed) {
             (Some(loss), _) => self.reasons.add([loss.clone()]),
             _ if clauses.is_empty() => {
-                self.verdicts[id.index()] = RunVerdict::Valid;
-                self.kept += usize::from(finding.is_kept);
-                if let Some(name) = &finding.kept_output {
+                self.verdicts[id.index()] = Verdict::Valid;
+                self.kept += usize::from(check.is_kept);
+                if let Some(name) = &check.kept_output {
                     self.kept_outputs.add([format!("the output {name} is kept as it was edited")]);
                 }
             }
+            // With --keep.
             (None, Some(false)) => {
-                self.verdicts[id.index()] = RunVerdict::Valid;
+                self.verdicts[id.index()] = Verdict::Valid;
                 if remembers {
-                    examination.keep(id, &finding)?;
+                    checker.keep(id, &check)?;
                 }
             }
+            // The flags that were given allow all that a new run would replace.
             (None, _) if (changed.is_some() || !is_changed) && (force || edits.is_empty()) => self.reasons.add(clauses),
             (None, _) => {
                 self.has_edits |= !edits.is_empty() && !force;
-                self.first_changed.get_or_insert(id);
-                self.changes.add(clauses);
+                self.ask_about(id, clauses);
             }
         }
         Ok(())
     }
 
     /// How a running attempt or a checkpoint differs from the present, unless its task is judged otherwise anyway.
-    fn examine_unfinished(&self, work: &Unfinished, examination: &Examination) -> Result<Finding, StoreError> {
-        let is_new = self.verdicts[work.task.index()] != RunVerdict::Valid;
-        let has_all_inputs =
-            self.sweep.suppliers(work.task).iter().all(|it| self.verdicts[it.index()] == RunVerdict::Valid);
-        let mut finding = if is_new && has_all_inputs { examination.unfinished(work)? } else { Finding::default() };
-        finding.differences.retain(|it| it.kind != Kind::Unknown);
-        Ok(finding)
+    fn check_unfinished(&self, work: &Unfinished, checker: &ResultChecker) -> Result<ResultCheck, StoreError> {
+        let has_all_inputs = self.sweep.suppliers(work.task).iter().all(|&supplier| self.is_valid(supplier));
+        if self.is_valid(work.task) || !has_all_inputs {
+            return Ok(ResultCheck::default());
+        }
+        let mut check = checker.check_unfinished(work)?;
+        check.differences.retain(|it| it.kind != DifferenceKind::Unknown);
+        Ok(check)
     }
 
     /// An attempt that runs on what has changed since is like a result. Whether it goes on is seen to later.
-    fn judge_running(&mut self, running: &[Unfinished], examination: &Examination) -> Result<(), StoreError> {
-        for work in if self.redo.changed.is_none() { running } else { &[] } {
-            let differences = self.examine_unfinished(work, examination)?.differences;
+    fn judge_running(&mut self, running: &[Unfinished], checker: &ResultChecker) -> Result<(), StoreError> {
+        if self.policy.changed.is_some() {
+            return Ok(());
+        }
+        for work in running {
+            let differences = self.check_unfinished(work, checker)?.differences;
             if !differences.is_empty() {
-                self.first_changed.get_or_insert(work.task);
-                self.changes.add(differences.into_iter().map(|it| it.clause));
+                self.ask_about(work.task, differences.into_iter().map(|it| it.clause));
             }
         }
         Ok(())
@@ -244,70 +260,42 @@ impl Review<'_> {
     fn judge_checkpoints(
         &mut self,
         saved: &[Unfinished],
-        examination: &Examination,
+        checker: &ResultChecker,
         left: &mut Left,
     ) -> Result<(), StoreError> {
         for work in saved {
-            let Finding { differences, present, .. } = self.examine_unfinished(work, examination)?;
-            let identity = examination.examiner.loaded.identities.of(work.task);
+            let ResultCheck { differences, present, .. } = self.check_unfinished(work, checker)?;
+            if differences.is_empty() {
+                continue;
+            }
+            let identity = self.context.loaded.identities.of(work.task);
             let clauses = differences.iter().map(|it| format!("{} since a checkpoint was saved", it.clause));
-            match self.redo.changed {
-                _ if differences.is_empty() => {}
+            match self.policy.changed {
                 Some(false) => left.kept_checkpoints.extend(present.map(|present| (identity, present))),
                 Some(true) => {
                     left.given_up.push(identity);
                     self.reasons.add(clauses);
                 }
-                None => {
-                    self.first_changed.get_or_insert(work.task);
-                    self.changes.add(clauses);
-                }
+                None => self.ask_about(work.task, clauses),
             }
         }
         Ok(())
     }
 
-    /// What was not downloaded has to be made again for a task that still has to read it, unless this very sweep has it.
-    fn remake_intermediates(
-        &mut self,
-        order: &[TaskId],
-        examiner: Examiner,
-        number: Option<SweepId>,
-    ) -> Result<(), StoreError> {
-        let (sweep, supply) = (self.sweep, self.sweep.supply());
-        let is_at_hand = |id| match number {
-            Some(number) => examiner
-                .store
-                .intermediates()
-                .of::<IgnoredAny>(number, &examiner.loaded.identities.of(id))
-                .map(|it| !it.is_empty()),
-            None => Ok(false),
-        };
-        let mut is_settled = !sweep.keeps_files_remote();
-        while !is_settled {
-            is_settled = true;
-            let mut passed = BTreeSet::new();
-            for &id in order.iter().rev() {
-                let is_left = self.verdicts[id.index()] != RunVerdict::Valid;
-                let gates = supply.awaited_by(id).iter().filter(|&&gate| is_left && passed.insert(gate));
-                for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
-                    if self.verdicts[supplier.index()] == RunVerdict::Valid
-                        && keeps_output_remote(sweep, supplier)
-                        && !is_at_hand(supplier)?
-                    {
-                        let is_random = self.has_random_supplier && self.redo.changed == Some(true);
-                        self.verdicts[supplier.index()] =
-                            if is_random { RunVerdict::Changed } else { RunVerdict::Again };
-                        self.reasons.add(["another task needs an output that was not kept".into()]);
-                        is_settled &= !is_random;
-                    }
-                }
-            }
-            // A file that comes out different each time has to be made once for all of its readers.
+    /// What was not downloaded has to be made again for a task that still has to read it, unless this very sweep has
+    /// it.
+    fn remake_intermediates(&mut self, order: &[TaskId], own: Option<SweepId>) -> Result<(), StoreError> {
+        if !self.sweep.keeps_files_remote() {
+            return Ok(());
+        }
+        // A file that comes out different each time has to be made once for all of its readers.
+        let is_random = self.has_random_supplier && self.policy.changed == Some(true);
+        let verdict = if is_random { Verdict::Changed } else { Verdict::Remake };
+        while self.rerun_suppliers(order, own, verdict)? && is_random {
             self.renewers.clear();
-            for &id in order.iter().filter(|_| !is_settled) {
+            for &id in order {
                 if self.renewing_supplier(id).is_some() && !self.verdicts[id.index()].renews_outputs() {
-                    self.verdicts[id.index()] = RunVerdict::Changed;
+                    self.verdicts[id.index()] = Verdict::Changed;
                     self.reasons.add(["an input comes out different each time that it is made".into()]);
                 }
             }
@@ -315,20 +303,84 @@ impl Review<'_> {
         Ok(())
     }
 
-    /// An exit with 0 promises less after --keep, so every later run says what was kept.
-    fn reminders(&self) -> impl Iterator<Item = String> {
-        let results = (self.kept > 0).then(|| {
-            let (results, verb) = (count(self.kept, "result"), if self.kept == 1 { "is" } else { "are" });
-            format!("Since --keep, {results} {verb} out of date; --rerun-changed undoes that")
-        });
-        let outputs = self.kept_outputs.text();
-        results
-            .into_iter()
-            .chain(outputs.map(|text| format!("Since --keep, {text}; --rerun-changed --force undoes that")))
+    /// Gives `verdict` to each supplier whose output a task that is left needs and cannot have. Says whether there was
+    /// any.
+    fn rerun_suppliers(
+        &mut self,
+        order: &[TaskId],
+        own: Option<SweepId>,
+        verdict: Verdict,
+    ) -> Result<bool, StoreError> {
+        let Examiner { loaded, store, .. } = self.context;
+        let is_at_hand = |id| match own {
+            Some(sweep) => {
+                store.intermediates().of::<IgnoredAny>(sweep, &loaded.identities.of(id)).map(|it| !it.is_empty())
+            }
+            None => Ok(false),
+        };
+        let supply = self.sweep.supply();
+        let mut passed = BTreeSet::new();
+        let mut has_any = false;
+        for &id in order.iter().rev() {
+            if self.is_valid(id) {
+                continue;
+            }
+            let gates = supply.awaited_by(id).iter().filter(|&&gate| passed.insert(gate));
+            for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
+                if self.is_valid(supplier) && keeps_output_remote(self.sweep, supplier) && !is_at_hand(supplier)? {
+                    self.verdicts[supplier.index()] = verdict;
+                    self.reasons.add(["another task needs an output that was not kept".into()]);
+                    has_any = true;
+                }
+            }
+        }
+        Ok(has_any)
     }
 
+    /// `parked` are the results that could not be put in place, each with why. Those that are valid stop the run.
+    fn refuse_if_parked(&self, mut parked: Vec<(TaskId, String)>) -> Result<(), ServiceError> {
+        parked.retain(|&(id, _)| self.is_valid(id));
+        let Some((first, reason)) = parked.first() else { return Ok(()) };
+        let problem =
+            format!("the outputs of {} still cannot be put in place: {reason}", count(parked.len(), "finished task"));
+        let advice = "mend that and run again; they wait in the state folder, and are not computed again";
+        Err(ServiceError::Conflict(self.sweep.place(*first).problem(problem).suggest(advice)))
+    }
+
+    /// `replacing` are the tasks that will replace another task's result, each with one of its files. To the user, a
+    /// new task among them is one that runs again.
+    fn note_replacing(&mut self, mut replacing: Vec<(TaskId, String)>) {
+        replacing.retain(|(id, _)| self.verdicts[id.index()] == Verdict::New && !self.policy.everything);
+        let Some((_, example)) = replacing.first() else { return };
+        let outputs =
+            if replacing.len() == 1 { format!("`{example}`") } else { format!("outputs such as `{example}`") };
+        let reason = format!("{outputs} came from another command, other parameters or another folder");
+        for _ in &replacing {
+            self.reasons.add([reason.clone()]);
+        }
+    }
+
+    /// Why tasks run again, and what was kept. An exit with 0 promises less after --keep, so every later run says so.
+    fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(reasons) = self.reasons.text() {
+            notes.push(format!("Running {} again: {reasons}", count(self.reasons.tasks(), "task")));
+        }
+        if self.kept > 0 {
+            let results = count(self.kept, "result");
+            let verb = if self.kept == 1 { "is" } else { "are" };
+            notes.push(format!("Since --keep, {results} {verb} out of date; --rerun-changed undoes that"));
+        }
+        if let Some(outputs) = self.kept_outputs.text() {
+            notes.push(format!("Since --keep, {outputs}; --rerun-changed --force undoes that"));
+        }
+        notes
+    }
+
+    /// What the user has to decide before the sweep can run, if anything.
     fn question(&self) -> Option<Problem> {
-        let (first, causes) = (self.first_changed?, self.changes.text()?);
+        let first = self.first_changed?;
+        let causes = self.changes.text()?;
         let tasks = count(self.changes.tasks(), "task");
         let problem = format!("what {tasks} ran with has changed: {causes}");
         let example = self.sweep.task(first).label();
@@ -339,6 +391,7 @@ impl Review<'_> {
     }
 }
 
+/// Whether the task has an output that other hosts may read and that is not downloaded.
 fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
     let task = sweep.task(id);
     task.outputs.iter().any(|output| sweep.custody(&task, output).is_some_and(|file| !file.download && file.transfer))

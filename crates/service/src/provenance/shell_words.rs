@@ -8,10 +8,11 @@ use std::str::Chars;
 const DEEPEST: usize = 32;
 
 /// The commands that stand for the beginning and the end of a subshell.
-pub(super) const SUBSHELL: [&str; 2] = ["(", ")"];
+pub(super) const SUBSHELL_START: &str = "(";
+pub(super) const SUBSHELL_END: &str = ")";
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Piece {
+pub(super) enum WordPart {
     Text(String),
     Variable(String),
     /// One of `*`, `?`, `[` and `]`, outside quotes.
@@ -21,47 +22,47 @@ pub(super) enum Piece {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Role {
+pub(super) enum WordRole {
     #[default]
     Plain,
-    /// It follows `<`.
+    /// The word follows `<`.
     Read,
-    /// It follows `>`, or is a here-document's delimiter.
+    /// The word follows `>`, or is a here-document's delimiter.
     Written,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Word {
-    pub(super) pieces: Vec<Piece>,
-    pub(super) role: Role,
+    pub(super) parts: Vec<WordPart>,
+    pub(super) role: WordRole,
 }
 
 impl Word {
     pub(super) fn literal(text: &str) -> Self {
-        Self { pieces: vec![Piece::Text(text.into())], role: Role::Plain }
+        Self { parts: vec![WordPart::Text(text.into())], role: WordRole::Plain }
     }
 
     fn push(&mut self, letter: char) {
-        match self.pieces.last_mut() {
-            Some(Piece::Text(text)) => text.push(letter),
-            _ => self.pieces.push(Piece::Text(letter.into())),
+        match self.parts.last_mut() {
+            Some(WordPart::Text(text)) => text.push(letter),
+            _ => self.parts.push(WordPart::Text(letter.into())),
         }
     }
 
-    /// As the text for another shell, which then expands the same variables.
+    /// The word as text for another shell, which then expands the same variables.
     pub(super) fn as_text(&self) -> String {
-        let text = |piece: &Piece| match piece {
-            Piece::Text(text) => text.clone(),
-            Piece::Variable(name) => format!("${{{name}}}"),
-            Piece::Wildcard(wildcard) => wildcard.to_string(),
-            Piece::Unknown => "$()".into(),
+        let text = |part: &WordPart| match part {
+            WordPart::Text(text) => text.clone(),
+            WordPart::Variable(name) => format!("${{{name}}}"),
+            WordPart::Wildcard(wildcard) => wildcard.to_string(),
+            WordPart::Unknown => "$()".into(),
         };
-        self.pieces.iter().map(text).collect()
+        self.parts.iter().map(text).collect()
     }
 
-    /// The part of it before any expansion.
+    /// The part of the word before any expansion.
     pub(super) fn start(&self) -> &str {
-        if let Some(Piece::Text(text)) = self.pieces.first() { text } else { "" }
+        if let Some(WordPart::Text(text)) = self.parts.first() { text } else { "" }
     }
 }
 
@@ -74,6 +75,7 @@ pub(super) fn variables(text: &str) -> BTreeSet<&str> {
     names.chain(terms).filter(|name| !name.is_empty()).collect()
 }
 
+/// The variable's name that the text begins with, or else nothing.
 pub(super) fn leading_name(text: &str) -> &str {
     let name = text.split(|letter| !is_of_a_name(letter)).next().unwrap_or_default();
     if name.starts_with(|letter: char| letter.is_ascii_digit()) { "" } else { name }
@@ -83,27 +85,27 @@ fn is_of_a_name(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
 
-/// In the order in which they end, so a substitution comes before the command that holds it.
+/// The text's simple commands in the order in which they end, so a substitution comes before the command that holds it.
 pub(super) fn commands(text: &str) -> Vec<Vec<Word>> {
-    let mut scanner = Scanner { letters: text.chars().peekable(), commands: Vec::new(), depth: 0 };
-    scanner.list(None);
-    scanner.commands
+    let mut lexer = ShellLexer { letters: text.chars().peekable(), commands: Vec::new(), depth: 0 };
+    lexer.list(None);
+    lexer.commands
 }
 
-struct Scanner<'a> {
+struct ShellLexer<'a> {
     letters: Peekable<Chars<'a>>,
     commands: Vec<Vec<Word>>,
     depth: usize,
 }
 
-impl Scanner<'_> {
+impl ShellLexer<'_> {
     /// Reads commands up to `closer`, or else to the end.
     fn list(&mut self, closer: Option<char>) {
         if self.depth == DEEPEST {
             return;
         }
         self.depth += 1;
-        self.commands.push(vec![Word::literal(SUBSHELL[0])]);
+        self.commands.push(vec![Word::literal(SUBSHELL_START)]);
         let mut command = Vec::new();
         let mut word = Word::default();
         while let Some(letter) = self.letters.next().filter(|&letter| Some(letter) != closer) {
@@ -111,21 +113,21 @@ impl Scanner<'_> {
                 self.add_to(&mut word, letter);
                 continue;
             }
-            let is_descriptor = "<>".contains(letter) && word.pieces.len() == 1 && word.start().parse::<u8>().is_ok();
+            let is_descriptor = "<>".contains(letter) && word.parts.len() == 1 && word.start().parse::<u8>().is_ok();
             if is_descriptor {
                 word = Word::default();
-            } else if !word.pieces.is_empty() {
+            } else if !word.parts.is_empty() {
                 command.push(std::mem::take(&mut word));
             }
             match letter {
-                '<' if self.letters.next_if_eq(&'<').is_some() => word.role = Role::Written,
-                '<' if word.role == Role::Plain => word.role = Role::Read,
+                '<' if self.letters.next_if_eq(&'<').is_some() => word.role = WordRole::Written,
+                '<' if word.role == WordRole::Plain => word.role = WordRole::Read,
                 '>' => {
                     self.letters.next_if(|next| "&|".contains(*next));
-                    word.role = Role::Written;
+                    word.role = WordRole::Written;
                 }
                 '(' => {
-                    word.role = Role::Plain;
+                    word.role = WordRole::Plain;
                     self.list(Some(')'));
                 }
                 '&' if self.letters.peek() == Some(&'>') => {}
@@ -133,17 +135,19 @@ impl Scanner<'_> {
                 _ => {}
             }
         }
-        command.extend((!word.pieces.is_empty()).then_some(word));
+        if !word.parts.is_empty() {
+            command.push(word);
+        }
         self.commands.push(command);
-        self.commands.push(vec![Word::literal(SUBSHELL[1])]);
+        self.commands.push(vec![Word::literal(SUBSHELL_END)]);
         self.depth -= 1;
     }
 
     fn add_to(&mut self, word: &mut Word, letter: char) {
         match letter {
-            '#' if word.pieces.is_empty() => while self.letters.next_if(|&next| next != '\n').is_some() {},
-            '~' if word.pieces.is_empty() && self.letters.peek().is_none_or(|&next| next == '/' || next == ' ') => {
-                word.pieces.push(Piece::Variable("HOME".into()));
+            '#' if word.parts.is_empty() => while self.letters.next_if(|&next| next != '\n').is_some() {},
+            '~' if word.parts.is_empty() && self.letters.peek().is_none_or(|&next| next == '/' || next == ' ') => {
+                word.parts.push(WordPart::Variable("HOME".into()));
             }
             '\'' => {
                 while let Some(quoted) = self.letters.next().filter(|&next| next != '\'') {
@@ -155,12 +159,12 @@ impl Scanner<'_> {
                     self.add_expanding(word, quoted);
                 }
             }
-            '*' | '?' | '[' | ']' => word.pieces.push(Piece::Wildcard(letter)),
+            '*' | '?' | '[' | ']' => word.parts.push(WordPart::Wildcard(letter)),
             _ => self.add_expanding(word, letter),
         }
     }
 
-    /// For what means the same inside double quotes and outside.
+    /// Adds a letter that means the same inside double quotes and outside.
     fn add_expanding(&mut self, word: &mut Word, letter: char) {
         match letter {
             '\\' => {
@@ -170,23 +174,26 @@ impl Scanner<'_> {
             }
             '`' => {
                 self.list(Some('`'));
-                word.pieces.push(Piece::Unknown);
+                word.parts.push(WordPart::Unknown);
             }
             '$' if self.letters.next_if_eq(&'(').is_some() => {
-                let (is_arithmetic, known) = (self.letters.peek() == Some(&'('), self.commands.len());
+                let is_arithmetic = self.letters.peek() == Some(&'(');
+                let known = self.commands.len();
                 self.list(Some(')'));
                 if is_arithmetic {
                     self.commands.truncate(known);
                 }
-                word.pieces.push(Piece::Unknown);
+                word.parts.push(WordPart::Unknown);
             }
             '$' => {
                 let is_braced = self.letters.next_if_eq(&'{').is_some();
                 let is_inside = |next: &char| if is_braced { *next != '}' } else { is_of_a_name(*next) };
                 let name = String::from_iter(std::iter::from_fn(|| self.letters.next_if(is_inside)));
-                self.letters.next_if(|_| is_braced);
+                if is_braced {
+                    self.letters.next();
+                }
                 let is_plain = !name.is_empty() && leading_name(&name) == name;
-                word.pieces.push(if is_plain { Piece::Variable(name) } else { Piece::Unknown });
+                word.parts.push(if is_plain { WordPart::Variable(name) } else { WordPart::Unknown });
             }
             _ => word.push(letter),
         }

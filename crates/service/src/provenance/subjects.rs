@@ -2,20 +2,23 @@
 //!
 //! A task that runs in a fresh folder finds nothing there but its inputs, so a relative path counts only under a `wd`
 //! or after a `cd`.
+//!
+//! Paths are *host text* (see `Subject::host_text`): text in which `${NAME}` stands for a variable that the host
+//! expands.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use gleaner_model::{FileRef, Subject, Task, normalize};
 
-use super::shell_words::{self, Piece, Role, SUBSHELL, Word};
+use super::shell_words::{self, SUBSHELL_END, SUBSHELL_START, Word, WordPart, WordRole};
 
 const LONGEST_PATH: usize = 4096;
 /// Shell text that is given to a shell inside shell text is followed this deep.
 const MOST_NESTED_SHELLS: usize = 3;
 const MOST_LOOP_VALUES: usize = 32;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
-/// A command follows each of these.
+/// The shell's keywords that a command follows.
 const KEYWORDS: [&str; 10] = ["if", "then", "else", "elif", "do", "while", "until", "!", "{", "time"];
 /// The shell's own commands that read no file which their arguments name.
 const BUILTINS: [&str; 26] = [
@@ -24,10 +27,11 @@ const BUILTINS: [&str; 26] = [
 ];
 /// Programs that do not read the files which their arguments name.
 const WRITERS: [&str; 10] = ["touch", "rm", "mkdir", "rmdir", "tee", "chmod", "sleep", "basename", "dirname", "mkfifo"];
-/// What follows one of these is a file that the program writes.
+/// Flags whose value is a file that the program writes.
 const OUTPUT_FLAGS: [&str; 9] =
     ["-o", "--out", "--output", "--outfile", "--output-file", "--log", "--logfile", "--log-file", "--save"];
-/// A flag with one of these words in its name, as in `--out-dir` or `--logdir`, is given a folder that the program writes in.
+/// A flag with one of these words in its name, as in `--out-dir` or `--logdir`, is given a folder that the program
+/// writes in.
 const WRITTEN_FOLDERS: [&str; 9] = ["o", "out", "output", "log", "save", "tmp", "temp", "scratch", "cache"];
 /// Programs that run a program which one of their arguments names.
 const LAUNCHERS: [&str; 24] = [
@@ -57,66 +61,67 @@ const LAUNCHERS: [&str; 24] = [
     "poetry",
 ];
 /// Variables that differ from one login, job or attempt to the next. What `PATH` decides shows in the programs found.
-const PASSING_VARIABLES: [&str; 11] =
+const TRANSIENT_VARIABLES: [&str; 11] =
     ["PATH", "PWD", "OLDPWD", "SHLVL", "_", "TMPDIR", "TMP", "HOSTNAME", "JOB_ID", "DISPLAY", "CUDA_VISIBLE_DEVICES"];
-const PASSING_PREFIXES: [&str; 7] = ["GLEANER_", "SSH_", "XDG_SESSION", "SLURM_", "PBS_", "SGE_", "_CONDOR_"];
+const TRANSIENT_PREFIXES: [&str; 7] = ["GLEANER_", "SSH_", "XDG_SESSION", "SLURM_", "PBS_", "SGE_", "_CONDOR_"];
 
 /// What a task's command names.
 #[derive(Default)]
-pub(crate) struct Named {
+pub(crate) struct Dependencies {
+    /// What the task's host has to observe for its provenance.
     pub(crate) on_host: BTreeSet<Subject>,
     /// Programs and sourced files by a relative path, as written.
     pub(crate) relative_programs: BTreeSet<String>,
-    /// It may print or copy its whole environment, parameters included.
+    /// The command may print or copy its whole environment, parameters included.
     pub(super) lists_environment: bool,
 }
 
-/// `setup` is that of the host where it runs.
-pub(crate) fn named_by(task: &Task, setup: Option<&str>) -> Named {
+/// What the task's command names, and the `setup` of the host where it runs.
+pub(crate) fn named_by(task: &Task, setup: Option<&str>) -> Dependencies {
     let own = task.params.iter().map(|(name, value)| (Task::variable_for(name), value));
     let own = own.chain(task.env.iter().map(|(name, value)| (name.clone(), value)));
     let wd = task.wd.as_ref();
     let wd = wd.map(|wd| from_home(wd).unwrap_or_else(|| Subject::host_text(&task.base.join(wd).to_string_lossy())));
-    let mut search = Search {
+    let mut walker = CommandWalker {
         variables: own.map(|(name, value)| (name, Some(Subject::host_text(value)))).collect(),
         folder: wd.clone(),
-        ..Search::default()
+        ..CommandWalker::default()
     };
     let saved = task.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
     for file in task.outputs.iter().chain(saved) {
-        let path = search.absolute(&Subject::host_text(&file.path));
-        search.declared.extend(path.map(|path| FileRef { path, ..*file }));
+        let path = walker.absolute(&Subject::host_text(&file.path));
+        walker.declared.extend(path.map(|path| FileRef { path, ..*file }));
     }
     for (_, value) in &task.env {
-        search.file(&Word::literal(value));
+        walker.file(&Word::literal(value));
     }
     if let Some(stdin) = &task.stdin {
-        search.file(&Word::literal(stdin));
+        walker.file(&Word::literal(stdin));
     }
     let mut words = Vec::from_iter(task.argv.iter().map(|word| Word::literal(word)));
     if let Some(rest) = task.argv[0].strip_prefix("~/") {
-        words[0].pieces = vec![Piece::Variable("HOME".into()), Piece::Text(format!("/{rest}"))];
+        words[0].parts = vec![WordPart::Variable("HOME".into()), WordPart::Text(format!("/{rest}"))];
     }
-    search.run(&words);
+    walker.run(&words);
     // A folder changes by itself if it holds the project, the task's own files or gleaner's, which are in the home.
     let mut changing = vec![Subject::host_text(&task.base.to_string_lossy()), "${HOME}".into()];
-    changing.extend(search.declared.iter().map(|file| file.path.clone()).chain(search.written.iter().cloned()));
+    changing.extend(walker.declared.iter().map(|file| file.path.clone()).chain(walker.written.iter().cloned()));
     changing.extend(wd);
-    let mut named = search.finish();
+    let mut named = walker.finish();
     let holds_one = |folder: &str| changing.iter().any(|path| Path::new(path).starts_with(normalize(folder.as_ref())));
     named.on_host.retain(|subject| !matches!(subject, Subject::Folder(folder) if holds_one(folder)));
     if let Some(setup) = setup {
-        let mut search = Search { folder: Some("${HOME}".into()), ..Search::default() };
-        search.text(setup);
+        let mut walker = CommandWalker { folder: Some("${HOME}".into()), ..CommandWalker::default() };
+        walker.text(setup);
         // Its programs only prepare the task's own, which are looked for afterwards.
         named.on_host.extend(
-            search.finish().on_host.into_iter().filter(|it| matches!(it, Subject::File(_) | Subject::Variable(_))),
+            walker.finish().on_host.into_iter().filter(|it| matches!(it, Subject::File(_) | Subject::Variable(_))),
         );
     }
     named
 }
 
-/// As host text, if the path begins at the host's home.
+/// The path as host text, if it begins at the host's home.
 fn from_home(path: &str) -> Option<String> {
     let rest = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
     Some(format!("${{HOME}}{}", Subject::host_text(rest)))
@@ -124,13 +129,13 @@ fn from_home(path: &str) -> Option<String> {
 
 /// Goes through commands as a shell would. Paths and values are host text.
 #[derive(Default)]
-struct Search {
-    named: Named,
-    /// Those that the task or its text sets. `None` is a value that only running it would tell.
+struct CommandWalker {
+    named: Dependencies,
+    /// The variables that the task or its text sets. `None` is a value that only running it would tell.
     variables: BTreeMap<String, Option<String>>,
     /// The working folder, unless it is a fresh one or unknown.
     folder: Option<String>,
-    /// Those that `cd -`, `popd` and the end of a subshell go back to.
+    /// The folders that `cd -`, `popd` and the end of a subshell go back to.
     previous_folder: Option<String>,
     pushed_folders: Vec<Option<String>>,
     outer_folders: Vec<Option<String>>,
@@ -143,8 +148,9 @@ struct Search {
     nested_shells: usize,
 }
 
-impl Search {
-    fn finish(mut self) -> Named {
+impl CommandWalker {
+    /// What was named, without what the command writes.
+    fn finish(mut self) -> Dependencies {
         self.named.on_host.retain(|subject| match subject {
             Subject::File(path)
             | Subject::Folder(path)
@@ -157,17 +163,18 @@ impl Search {
         self.named
     }
 
+    /// Follows shell text.
     fn text(&mut self, text: &str) {
         for name in shell_words::variables(text) {
-            let is_passing =
-                PASSING_VARIABLES.contains(&name) || PASSING_PREFIXES.iter().any(|it| name.starts_with(it));
-            if !is_passing && !self.variables.contains_key(name) {
+            let is_transient =
+                TRANSIENT_VARIABLES.contains(&name) || TRANSIENT_PREFIXES.iter().any(|it| name.starts_with(it));
+            if !is_transient && !self.variables.contains_key(name) {
                 self.named.on_host.insert(Subject::Variable(name.into()));
             }
         }
         for command in shell_words::commands(text) {
             let mentions =
-                |name: &String| command.iter().any(|word| word.pieces.contains(&Piece::Variable(name.clone())));
+                |name: &String| command.iter().any(|word| word.parts.contains(&WordPart::Variable(name.clone())));
             match self.loop_variable.clone().filter(|(name, _)| mentions(name)) {
                 Some((name, values)) => {
                     for value in values.into_iter().map(Some).chain([None]) {
@@ -180,10 +187,11 @@ impl Search {
         }
     }
 
+    /// Follows one simple command, with its redirections and assignments.
     fn command(&mut self, words: Vec<Word>) {
-        let (words, redirections): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word.role == Role::Plain);
+        let (words, redirections): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word.role == WordRole::Plain);
         for word in &redirections {
-            if word.role == Role::Read { self.file(word) } else { self.note_written(word) }
+            if word.role == WordRole::Read { self.file(word) } else { self.note_written(word) }
         }
         let mut words = &words[..];
         while let [first, rest @ ..] = words
@@ -193,8 +201,8 @@ impl Search {
         }
         let [first, arguments @ ..] = words else { return };
         match first.start() {
-            opening if opening == SUBSHELL[0] => self.outer_folders.push(self.folder.clone()),
-            closing if closing == SUBSHELL[1] => self.folder = self.outer_folders.pop().flatten(),
+            SUBSHELL_START => self.outer_folders.push(self.folder.clone()),
+            SUBSHELL_END => self.folder = self.outer_folders.pop().flatten(),
             "cd" if arguments.first().is_some_and(|word| word.start() == "-") => {
                 std::mem::swap(&mut self.folder, &mut self.previous_folder);
             }
@@ -203,28 +211,34 @@ impl Search {
                 let target = arguments.last().map_or(Some("${HOME}".into()), |word| self.host_text(word));
                 let target = target.and_then(|target| self.absolute(&target));
                 self.previous_folder = std::mem::replace(&mut self.folder, target);
-                self.pushed_folders.extend((verb == "pushd").then(|| self.previous_folder.clone()));
+                if verb == "pushd" {
+                    self.pushed_folders.push(self.previous_folder.clone());
+                }
             }
             "export" | "declare" | "set" if arguments.iter().all(|word| word.start() == "-p") => {
                 self.named.lists_environment = true;
             }
-            "export" | "declare" | "local" | "readonly" => arguments.iter().for_each(|word| _ = self.assign(word)),
+            "export" | "declare" | "local" | "readonly" => {
+                for word in arguments {
+                    self.assign(word);
+                }
+            }
             "source" | "." => {
                 self.note_relative(arguments.first());
-                arguments.iter().for_each(|word| self.file(word));
+                self.files(arguments);
             }
             "for" => {
                 let values = arguments.get(2..).unwrap_or_default();
-                values.iter().for_each(|word| self.file(word));
+                self.files(values);
                 let values = values.iter().take(MOST_LOOP_VALUES).filter_map(|word| self.host_text(word)).collect();
                 self.loop_variable = arguments.first().map(|name| (name.start().into(), values));
             }
-            builtin if BUILTINS.contains(&builtin) || first.pieces[0] == Piece::Wildcard('[') => {}
+            builtin if BUILTINS.contains(&builtin) || first.parts[0] == WordPart::Wildcard('[') => {}
             _ => self.run(words),
         }
     }
 
-    /// A program with its arguments.
+    /// Follows a program with its arguments.
     fn run(&mut self, words: &[Word]) {
         let [program, arguments @ ..] = words else { return };
         let name = self.host_text(program).unwrap_or_default();
@@ -243,7 +257,7 @@ impl Search {
                 self.text(&text.as_text());
                 self.nested_shells -= 1;
             }
-            return rest.iter().for_each(|word| self.file(word));
+            return self.files(rest);
         }
         self.program(program);
         if WRITERS.contains(&name) || BUILTINS.contains(&name) {
@@ -268,7 +282,7 @@ impl Search {
         }
     }
 
-    /// The argument may name a folder that the program reads. `previous` is the word before it.
+    /// Notes the folder that an argument may name for the program to read. `previous` is the word before it.
     fn folder_argument(&mut self, word: &Word, previous: &str) {
         let Some(text) = self.host_text(word) else { return };
         let (flag, path) = match text.split_once('=') {
@@ -291,11 +305,12 @@ impl Search {
     fn program(&mut self, word: &Word) {
         self.note_relative(Some(word));
         let Some(name) = self.host_text(word) else { return };
-        let (name, search) = match name.contains('/') {
-            true => (self.absolute(&name), None),
-            false => (Some(name), self.variables.get("PATH").cloned().flatten()),
-        };
-        self.named.on_host.extend(name.map(|name| Subject::Program { name, search }));
+        if !name.contains('/') {
+            let search = self.variables.get("PATH").cloned().flatten();
+            self.named.on_host.insert(Subject::Program { name, search });
+        } else if let Some(name) = self.absolute(&name) {
+            self.named.on_host.insert(Subject::Program { name, search: None });
+        }
     }
 
     fn note_relative(&mut self, word: Option<&Word>) {
@@ -304,10 +319,16 @@ impl Search {
         self.named.relative_programs.extend(path.filter(is_relative));
     }
 
-    /// The word may name a file, or hold paths as in `--config=/a` and `/a,/b`.
+    fn files(&mut self, words: &[Word]) {
+        for word in words {
+            self.file(word);
+        }
+    }
+
+    /// Notes the file that the word may name, and the paths that it may hold as in `--config=/a` and `/a,/b`.
     fn file(&mut self, word: &Word) {
         let Some(text) = self.host_text(word) else { return };
-        if word.pieces.iter().any(|piece| matches!(piece, Piece::Wildcard(_))) {
+        if word.parts.iter().any(|part| matches!(part, WordPart::Wildcard(_))) {
             self.named.on_host.extend(self.absolute(&text).map(Subject::Matches));
         }
         let values = text.split_once('=').map_or(&*text, |(_, values)| values);
@@ -321,7 +342,7 @@ impl Search {
         self.written.extend(self.host_text(word).and_then(|path| self.absolute(&path)));
     }
 
-    /// Whether the word is an assignment.
+    /// Sets a variable if the word is an assignment, and says whether it is.
     fn assign(&mut self, word: &Word) -> bool {
         let name = shell_words::leading_name(word.start());
         if name.is_empty() || !word.start()[name.len()..].starts_with('=') {
@@ -330,26 +351,26 @@ impl Search {
         let value = self.host_text(word).map(|text| text[name.len() + 1..].to_owned());
         let value =
             value.map(|value| value.strip_prefix("~/").map_or(value.clone(), |rest| format!("${{HOME}}/{rest}")));
-        self.named
-            .on_host
-            .extend(value.as_ref().filter(|value| value.starts_with(['/', '$'])).cloned().map(Subject::File));
+        if let Some(path) = value.as_ref().filter(|value| value.starts_with(['/', '$'])) {
+            self.named.on_host.insert(Subject::File(path.clone()));
+        }
         self.variables.insert(name.into(), value);
         true
     }
 
-    /// `None` if it is no path, or only running the command would tell.
+    /// The word with the known variables expanded. `None` if it is no path, or only running the command would tell.
     fn host_text(&self, word: &Word) -> Option<String> {
         let mut text = String::new();
-        for piece in &word.pieces {
-            match piece {
-                Piece::Text(literal) => text += &Subject::host_text(literal),
-                Piece::Wildcard(wildcard) => text.push(*wildcard),
-                Piece::Variable(name) if name == "PWD" => text += self.folder.as_ref()?,
-                Piece::Variable(name) => match self.variables.get(name) {
+        for part in &word.parts {
+            match part {
+                WordPart::Text(literal) => text += &Subject::host_text(literal),
+                WordPart::Wildcard(wildcard) => text.push(*wildcard),
+                WordPart::Variable(name) if name == "PWD" => text += self.folder.as_ref()?,
+                WordPart::Variable(name) => match self.variables.get(name) {
                     Some(value) => text += value.as_ref()?,
                     None => text += &format!("${{{name}}}"),
                 },
-                Piece::Unknown => return None,
+                WordPart::Unknown => return None,
             }
             if text.len() > LONGEST_PATH {
                 return None;
@@ -358,12 +379,10 @@ impl Search {
         (!text.contains('\n')).then_some(text)
     }
 
-    /// A path that begins with a variable is taken to be absolute.
+    /// The path from the root, if the working folder is known. One that begins with a variable is taken to be absolute.
     fn absolute(&self, path: &str) -> Option<String> {
-        let whole = match path.starts_with('/') || path.starts_with("${") {
-            true => Path::new(path).into(),
-            false => Path::new(self.folder.as_ref()?).join(path),
-        };
+        let is_absolute = path.starts_with('/') || path.starts_with("${");
+        let whole = if is_absolute { path.into() } else { Path::new(self.folder.as_ref()?).join(path) };
         // Only `.` is dropped, as `..` after a link leads elsewhere.
         Some(whole.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned())
     }

@@ -1,6 +1,6 @@
 //! What takes a pass over a whole sweep, remembered from one page of results to the next.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use gleaner_api::documents::Selection;
@@ -11,6 +11,7 @@ use gleaner_store::Digest;
 use crate::submit::identity::Identities;
 use crate::{ServiceError, TaskList};
 
+/// The tasks of one sweep that one selection picks.
 pub(crate) struct Listing {
     sweep: Weak<Sweep>,
     selection: Selection,
@@ -19,26 +20,36 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub(crate) fn identity(&self, roll: &TaskList, task: TaskId) -> Digest {
-        self.identities.get_or_init(|| Identities::new(roll.sweep.clone())).of(task)
+    pub(crate) fn identity(&self, list: &TaskList, task: TaskId) -> Digest {
+        self.identities.get_or_init(|| Identities::new(list.sweep.clone())).of(task)
     }
 }
 
+/// The listing that was last asked for, which all requests share.
 #[derive(Clone, Default)]
 pub(crate) struct LatestListing {
     listing: Arc<Mutex<Option<Arc<Listing>>>>,
     /// The position of the task that was last looked for by name.
-    pub(crate) last_found: Arc<AtomicUsize>,
+    last_found: Arc<AtomicUsize>,
 }
 
 impl LatestListing {
-    pub(crate) fn of(&self, roll: &TaskList, selection: Selection) -> Result<Arc<Listing>, ServiceError> {
-        let (mut latest, sweep) =
-            (self.listing.lock().unwrap_or_else(PoisonError::into_inner), Arc::downgrade(&roll.sweep));
+    pub(crate) fn last_found(&self) -> usize {
+        self.last_found.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_last_found(&self, task: TaskId) {
+        self.last_found.store(task.index(), Ordering::Relaxed);
+    }
+
+    /// The latest listing if it is of that sweep and selection, or else a new one.
+    pub(crate) fn of(&self, list: &TaskList, selection: Selection) -> Result<Arc<Listing>, ServiceError> {
+        let mut latest = self.listing.lock().unwrap_or_else(PoisonError::into_inner);
+        let sweep = Arc::downgrade(&list.sweep);
         if let Some(same) = latest.as_ref().filter(|known| known.sweep.ptr_eq(&sweep) && known.selection == selection) {
             return Ok(same.clone());
         }
-        let listing = Listing { sweep, tasks: roll.select(&selection)?, selection, identities: OnceLock::new() };
+        let listing = Listing { sweep, tasks: list.select(&selection)?, selection, identities: OnceLock::new() };
         Ok(latest.insert(listing.into()).clone())
     }
 }

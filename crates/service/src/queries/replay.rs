@@ -2,19 +2,20 @@
 
 use gleaner_api::documents::Printed;
 use gleaner_scheduler::dispatch::Standing;
-use gleaner_store::{Log, ResultVersion};
+use gleaner_store::ResultVersion;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use crate::data::scratch::log_file;
+use crate::data::scratch::log_exists;
 use crate::submit::identity::Identities;
 use crate::{ServiceError, TaskList};
 
 impl TaskList {
-    /// In the order in which they ended, and so in which they were first printed.
+    /// What each reused task printed, in the order in which they ended, and so in which they were first printed.
     pub fn replay(self) -> Receiver<Result<Printed, ServiceError>> {
         let (sender, receiver) = mpsc::channel(16);
         tokio::task::spawn_blocking(move || {
             if let Err(error) = self.send_printed(&sender) {
+                // This fails only if the client has gone, and then nobody wants the answer.
                 sender.blocking_send(Err(error)).ok();
             }
         });
@@ -25,22 +26,25 @@ impl TaskList {
         let identities = Identities::new(self.sweep.clone());
         let result_of =
             |id| self.store.runs().past_result(&identities.of(id), ResultVersion::AsOf(self.record.results_as_of));
+        // Each result is read again when its turn comes, so that only one is in memory at a time.
         let mut printers = Vec::new();
         for id in self.standings.tasks(Standing::Reused) {
-            let result = result_of(id)?.filter(|result| !result.run.stdout.is_empty() || !result.run.stderr.is_empty());
-            printers.extend(result.map(|result| (result.first_id, id)));
+            if let Some(result) = result_of(id)?
+                && !(result.run.stdout.is_empty() && result.run.stderr.is_empty())
+            {
+                printers.push((result.first_id, id));
+            }
         }
         printers.sort();
         for (_, id) in printers {
-            let (Some(result), task) = (result_of(id)?, self.sweep.task(id)) else { continue };
-            let is_kept =
-                |log| matches!(log, Log::Of(sweep, attempt) if log_file(self.store.home(), sweep, attempt).exists());
+            let Some(result) = result_of(id)? else { continue };
+            let task = self.sweep.task(id);
             let printed = Printed {
                 label: task.label(),
                 stderr: if task.stderr.is_some() { String::new() } else { result.run.stderr },
                 stdout: result.run.stdout,
                 stdout_cut: result.run.log.is_some(),
-                stdout_removed: result.run.log.is_some_and(|log| !is_kept(log)),
+                stdout_removed: result.run.log.is_some_and(|log| !log_exists(self.store.home(), log)),
                 task: task.name,
             };
             if to.blocking_send(Ok(printed)).is_err() {

@@ -1,7 +1,6 @@
-//! Picking tasks by id, parameter and group. What matches nothing is an error, as it is most likely a slip.
+//! Picking tasks by id, parameter and group. What matches nothing is an error, as it is most likely a mistake.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::Ordering::Relaxed;
 
 use gleaner_api::documents::Selection;
 use gleaner_model::TaskId;
@@ -9,7 +8,10 @@ use gleaner_spec::Problem;
 
 use crate::{ServiceError, TaskList};
 
-/// `0.10` is `0.1`, and `7` is `007`.
+/// How many of a sweep's ids are searched for one that is like a mistyped id.
+const MOST_IDS_SUGGESTED: usize = 10_000;
+
+/// Whether two values are the same text or the same number: `0.10` is `0.1`, and `7` is `007`.
 fn is_same(one: &str, other: &str) -> bool {
     one == other || one.parse::<rust_decimal::Decimal>().is_ok_and(|number| other.parse() == Ok(number))
 }
@@ -21,6 +23,7 @@ fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String> +
 }
 
 impl TaskList {
+    /// The task with this id.
     pub fn find(&self, name: &str) -> Result<TaskId, ServiceError> {
         let tasks = || self.sweep.workload.tasks();
         // A made-up id ends with its position.
@@ -28,27 +31,36 @@ impl TaskList {
             .rsplit_once('#')
             .and_then(|(_, position)| tasks().nth(position.parse::<usize>().ok()?.checked_sub(1)?));
         // Clients go through tasks in order.
-        let last = self.listing.last_found.load(Relaxed).min(self.sweep.workload.len());
+        let last = self.listing.last_found().min(self.sweep.workload.len());
         let onwards = (last..self.sweep.workload.len()).chain(0..last).map(TaskId::new);
         let found = hinted.into_iter().chain(onwards).find(|&task| self.sweep.name(task) == name);
-        found.iter().for_each(|task| self.listing.last_found.store(task.index(), Relaxed));
-        found.ok_or_else(|| {
-            unknown("task", name, Vec::from_iter(tasks().take(10_000).map(|task| self.sweep.name(task))).iter())
-        })
+        let Some(task) = found else {
+            let known = Vec::from_iter(tasks().take(MOST_IDS_SUGGESTED).map(|task| self.sweep.name(task)));
+            return Err(unknown("task", name, known.iter()));
+        };
+        self.listing.set_last_found(task);
+        Ok(task)
     }
 
+    /// The tasks with these ids. They are found in one pass, but for the last, which `find` may have a shorter way to.
     fn find_all(&self, names: &[String]) -> Result<BTreeSet<TaskId>, ServiceError> {
-        let (mut missing, mut tasks) = (BTreeSet::from_iter(names), self.sweep.workload.tasks());
+        let mut missing = BTreeSet::from_iter(names);
+        let mut tasks = self.sweep.workload.tasks();
         let mut found = BTreeSet::new();
         while missing.len() > 1
             && let Some(task) = tasks.next()
         {
-            found.extend(missing.take(&self.sweep.name(task)).map(|_| task));
+            if missing.remove(&self.sweep.name(task)) {
+                found.insert(task);
+            }
         }
-        missing.into_iter().map(|name| self.find(name)).chain(found.into_iter().map(Ok)).collect()
+        for name in missing {
+            found.insert(self.find(name)?);
+        }
+        Ok(found)
     }
 
-    /// Sorted.
+    /// The tasks that meet all parts of the selection, sorted.
     pub fn select(&self, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
         let mut wanted: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for condition in &selection.r#where {
@@ -62,7 +74,8 @@ impl TaskList {
         if wanted.is_empty() && selection.groups.is_empty() {
             return Ok(tasks);
         }
-        let (mut params, mut groups) = (BTreeSet::new(), BTreeSet::new());
+        let mut params = BTreeSet::new();
+        let mut groups = BTreeSet::new();
         tasks.retain(|&id| {
             let task = self.sweep.task(id);
             let holds = |(name, values): (&&str, &Vec<&str>)| {
@@ -83,10 +96,9 @@ impl TaskList {
             let problem = Problem::new(format!("no task has {condition}"));
             return Err(ServiceError::Unknown(problem.suggest("give each value a --where of its own")));
         }
-        selection
-            .groups
-            .iter()
-            .find(|&group| !groups.contains(group))
-            .map_or(Ok(tasks), |group| Err(unknown("group", group, groups.iter())))
+        if let Some(group) = selection.groups.iter().find(|&group| !groups.contains(group)) {
+            return Err(unknown("group", group, groups.iter()));
+        }
+        Ok(tasks)
     }
 }

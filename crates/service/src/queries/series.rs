@@ -6,38 +6,48 @@ use gleaner_model::{Moment, Seconds, Span};
 pub(crate) struct Series {
     pub(crate) start: Moment,
     pub(crate) step: Seconds,
-    /// For each step, the seconds that were covered, and those times their load.
-    sums: Vec<(f64, f64)>,
+    sums: Vec<StepSum>,
+}
+
+/// What has been added for one step.
+#[derive(Clone, Copy, Default)]
+struct StepSum {
+    seconds: f64,
+    /// The same seconds, each times its load.
+    load_seconds: f64,
 }
 
 impl Series {
-    /// Steps begin at multiples of their length, so that they stay put as time passes. The last one holds `now`.
+    /// An empty series over `span`. Steps begin at multiples of their length, so that they stay put as time passes. The
+    /// last one holds `now`.
     pub(crate) fn until(now: Moment, span: Seconds, points: u32) -> Self {
         let step = span.0 / f64::from(points);
         let start = Moment(((now.0 / step).floor() + 1.0) * step - span.0);
-        Self { start, step: Seconds(step), sums: vec![(0.0, 0.0); points as usize] }
+        Self { start, step: Seconds(step), sums: vec![StepSum::default(); points as usize] }
     }
 
     pub(crate) fn add(&mut self, span: Span, load: f64) {
         let [from, to] = [span.start, span.end].map(|moment| (moment - self.start) / self.step);
         for (index, sum) in self.sums.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
             let covered = (to.min(index as f64 + 1.0) - from.max(index as f64)).max(0.0) * self.step.0;
-            *sum = (sum.0 + covered, sum.1 + covered * load);
+            sum.seconds += covered;
+            sum.load_seconds += covered * load;
         }
     }
 
-    /// Of loads that are never known twice over. Time that none covers is unknown.
+    /// Each step's mean, for loads whose spans do not overlap. Time that none covers is unknown.
     pub(crate) fn means(&self) -> Vec<Option<f32>> {
-        self.sums.iter().map(|&(covered, sum)| (covered > 0.0).then(|| share(sum / covered))).collect()
+        self.sums.iter().map(|sum| (sum.seconds > 0.0).then(|| share(sum.load_seconds / sum.seconds))).collect()
     }
 
-    /// Of loads that add up, as a share of `whole`. Time that none covers is idle.
+    /// Each step's total, for loads that add up, as a share of `whole`. Time that none covers is idle.
     pub(crate) fn totals(&self, now: Moment, whole: f64) -> Vec<f32> {
         let passed = |index: usize| ((now - self.start).0 - index as f64 * self.step.0).min(self.step.0).max(1e-3);
-        self.sums.iter().enumerate().map(|(index, &(_, sum))| share(sum / passed(index) / whole)).collect()
+        self.sums.iter().enumerate().map(|(index, sum)| share(sum.load_seconds / passed(index) / whole)).collect()
     }
 }
 
+/// The value between 0 and 1, to three places.
 fn share(value: f64) -> f32 {
     (value.clamp(0.0, 1.0) * 1e3).round() as f32 / 1e3
 }

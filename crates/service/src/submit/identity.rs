@@ -1,4 +1,6 @@
 //! The identities of a sweep's tasks. This is a stored format: changing it would forget every result.
+//!
+//! An identity is a hash of what a task does, so the same task has the same one in every sweep.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
@@ -7,7 +9,7 @@ use gleaner_model::{Task, TaskId};
 use gleaner_spec::Sweep;
 use gleaner_store::Digest;
 
-/// Each is worked out when it is wanted, until all are.
+/// A task's identity is worked out each time that it is wanted, until something needs those of all tasks.
 pub(crate) struct Identities {
     sweep: Arc<Sweep>,
     all: OnceLock<Vec<Digest>>,
@@ -17,6 +19,7 @@ pub(crate) struct Identities {
 impl Identities {
     pub(crate) fn new(sweep: Arc<Sweep>) -> Self {
         let identities = Self { sweep, all: OnceLock::new(), set: OnceLock::new() };
+        // The identity of a repeated task depends on the tasks before it.
         if identities.sweep.may_repeat_a_task() {
             identities.all();
         }
@@ -24,15 +27,18 @@ impl Identities {
     }
 
     pub(crate) fn of(&self, task: TaskId) -> Digest {
-        self.all.get().map_or_else(|| counted(&self.sweep.task(task), |_| 0), |all| all[task.index()])
+        self.all.get().map_or_else(|| identity_of(&self.sweep.task(task), |_| 0), |all| all[task.index()])
     }
 
     /// The identity that the task would have without the columns that it does not use, if it has any such.
     pub(crate) fn bare(&self, id: TaskId) -> Option<Digest> {
-        let unused = Some(self.sweep.unused_columns(id)).filter(|unused| !unused.is_empty())?;
+        let unused = self.sweep.unused_columns(id);
+        if unused.is_empty() {
+            return None;
+        }
         let mut task = self.sweep.task(id);
         task.params.retain(|(name, _)| !unused.contains(name));
-        Some(counted(&task, |_| 0))
+        Some(identity_of(&task, |_| 0))
     }
 
     pub(crate) fn contains(&self, identity: &Digest) -> bool {
@@ -43,24 +49,25 @@ impl Identities {
         self.all.get_or_init(|| self.altered(|task| task))
     }
 
-    /// Those that the tasks would have if each were changed in that way.
+    /// The identities that the tasks would have if each were changed in that way.
     pub(crate) fn altered(&self, alter: impl Fn(Task) -> Task) -> Vec<Digest> {
-        let (mut repeats, may_repeat) = (BTreeMap::new(), self.sweep.may_repeat_a_task());
-        let mut earlier = |identity| match may_repeat {
-            true => *repeats.entry(identity).and_modify(|count| *count += 1).or_default(),
-            false => 0,
+        let may_repeat = self.sweep.may_repeat_a_task();
+        let mut repeats = BTreeMap::new();
+        let mut earlier = |identity| {
+            if may_repeat { *repeats.entry(identity).and_modify(|count| *count += 1).or_default() } else { 0 }
         };
-        self.sweep.workload.tasks().map(|task| counted(&alter(self.sweep.task(task)), &mut earlier)).collect()
+        self.sweep.workload.tasks().map(|task| identity_of(&alter(self.sweep.task(task)), &mut earlier)).collect()
     }
 }
 
-/// The same command given twice is meant to run twice.
-fn counted(task: &Task, earlier: impl FnOnce(Digest) -> u64) -> Digest {
+/// The same command given twice is meant to run twice. So the identity of a task with no name and no outputs includes
+/// how many `earlier` tasks are the same.
+fn identity_of(task: &Task, earlier: impl FnOnce(Digest) -> u64) -> Digest {
     let identity = task.identity();
-    match task.is_named || !task.outputs.is_empty() {
-        true => identity,
-        false => blake3::keyed_hash(&identity, &earlier(identity).to_le_bytes()).into(),
+    if task.is_named || !task.outputs.is_empty() {
+        return identity;
     }
+    blake3::keyed_hash(&identity, &earlier(identity).to_le_bytes()).into()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! From what a client sent to a source and settings.
+//! Checks what a client sent, and turns it into a sweep's source and settings.
 
 use std::path::{Path, PathBuf};
 
@@ -14,17 +14,21 @@ use gleaner_store::SweepSettings;
 use crate::sharing::accounts::changed_terms;
 use crate::{ServiceError, Strategy, now};
 
+/// The most seconds that a sweep may ask to be planned for.
 const LONGEST_BUDGET: f64 = 600.0;
 const LONGEST_NAME: usize = 64;
-const USUAL_FOLDER: &str = "default";
+/// The folder of uploaded files for a request that names neither a folder nor its sweep.
+const DEFAULT_FOLDER: &str = "default";
 
-/// What one request gave.
+/// The part of a sweep's source that one request gave.
 pub(crate) struct Given {
     part: SourcePart,
+    /// Files that came with the request, each as its absolute path and its text.
     texts: Vec<(String, String)>,
     pub(crate) environment: Environment,
 }
 
+/// This process's variables, without those that are not UTF-8.
 pub fn own_environment() -> Environment {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -58,9 +62,10 @@ pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Opti
     }
 }
 
-/// After the file that has its first task, or else after its program.
+/// A name for the sweep: after the file that has its first task, or else after its program.
 pub(crate) fn usual_name(sweep: &Sweep) -> String {
-    let (place, task) = (sweep.place(TaskId::new(0)), sweep.task(TaskId::new(0)));
+    let place = sweep.place(TaskId::new(0));
+    let task = sweep.task(TaskId::new(0));
     let program = || match &task.argv[..] {
         [shell, flag, text] if shell == "sh" && flag == "-c" => text.split_whitespace().next().unwrap_or_default(),
         argv => &argv[0],
@@ -74,13 +79,17 @@ pub(crate) fn usual_name(sweep: &Sweep) -> String {
 }
 
 impl Given {
-    /// `name` is the folder's, where none is given.
+    /// `name` is the sweep's, and names its folder of uploaded files if the request gives no folder.
     pub(crate) fn of(origin: Origin, name: Option<&str>, home: &Path) -> Result<Self, ServiceError> {
         let Origin { xml, files, flags, folder, texts, environment } = origin;
-        let folder = match folder.as_deref().or(name).unwrap_or(USUAL_FOLDER) {
-            whole if whole.starts_with('/') => Some(normalize(Path::new(whole)))
-                .filter(|folder| folder.is_dir())
-                .ok_or_else(|| Problem::new(format!("there is no folder {whole}")))?,
+        let folder = match folder.as_deref().or(name).unwrap_or(DEFAULT_FOLDER) {
+            whole if whole.starts_with('/') => {
+                let folder = normalize(Path::new(whole));
+                if !folder.is_dir() {
+                    return Err(Problem::new(format!("there is no folder {whole}")).into());
+                }
+                folder
+            }
             name => {
                 let folder = uploaded_folder(home, name)?;
                 private_folder(&folder).map_err(|error| ServiceError::Folder(folder.clone(), error))?;
@@ -102,23 +111,27 @@ impl Given {
         })
     }
 
-    /// A sweep has one value for each variable and one text for each pipe, so more tasks cannot bring others.
+    /// Refuses what contradicts the `live` sweep that this is to be added to. A sweep has one value for each variable
+    /// and one text for each pipe, so more tasks cannot bring others.
     pub(crate) fn check_against(&self, live: &SweepSource) -> Result<(), Problem> {
         let mut alone = self.add_to(SweepSource::default())?;
+        // Loading notes the variables and pipes that are read. Its errors come when the whole sweep is loaded.
         alone.load(&self.environment).ok();
-        live.papers.contradiction(&alone.papers).map_or(Ok(()), |what| {
-            let problem = Problem::new(format!("{what} is not what it was when the sweep was submitted"));
-            Err(problem.suggest("write it into a file, or submit under another name"))
-        })
+        let Some(what) = live.papers.contradiction(&alone.papers) else { return Ok(()) };
+        let problem = Problem::new(format!("{what} is not what it was when the sweep was submitted"));
+        Err(problem.suggest("write it into a file, or submit under another name"))
     }
 
     pub(crate) fn add_to(&self, mut source: SweepSource) -> Result<SweepSource, Problem> {
         source.add(self.part.clone());
-        self.texts.iter().try_for_each(|(path, text)| source.papers.give(path, text)).map(|()| source)
+        for (path, text) in &self.texts {
+            source.papers.give(path, text)?;
+        }
+        Ok(source)
     }
 }
 
-/// What the submission does not say stays as in `former`.
+/// The settings that the submission asks for. What it does not say stays as in `former`.
 pub(crate) fn settings(
     submission: &Submission,
     environment: &Environment,
@@ -135,13 +148,15 @@ pub(crate) fn settings(
     let deadline = deadline.map(|deadline| now() + deadline).or(former.and_then(|former| former.deadline));
     let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::USUAL_BUDGET.0);
     let is_web = |url: &String| reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-    let slips = [
+    let mistakes = [
         (!(0.0..=LONGEST_BUDGET).contains(&budget), "the budget is not between 0 and 10 minutes"),
         (submission.frugal && deadline.is_none(), "a frugal sweep needs a deadline"),
         (submission.pilot == Some(0), "a pilot needs at least one task"),
         (!submission.webhook.iter().all(is_web), "the webhook is not an http or https URL"),
     ];
-    slips.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, slip)| Err(Problem::new(slip)))?;
+    if let Some((_, message)) = mistakes.into_iter().find(|(applies, _)| *applies) {
+        return Err(Problem::new(message));
+    }
     Ok(SweepSettings {
         policy: choose(
             "policy",
@@ -159,8 +174,8 @@ pub(crate) fn settings(
         seed: submission.seed.or(former.map(|former| former.seed)).unwrap_or_default(),
         deadline,
         is_frugal: submission.frugal || former.is_some_and(|former| former.is_frugal),
-        forced: submission.force.then(now).or(former.and_then(|former| former.forced)),
-        rerun_changed: submission.rerun.then_some(true).or(submission.rerun_changed),
+        forced: if submission.force { Some(now()) } else { former.and_then(|former| former.forced) },
+        rerun_changed: if submission.rerun { Some(true) } else { submission.rerun_changed },
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),

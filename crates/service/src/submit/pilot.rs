@@ -1,10 +1,10 @@
-//! Which tasks a pilot runs.
+//! Which tasks a pilot runs: the few of a sweep that are tried before the rest.
 
 use std::collections::BTreeMap;
 
 use gleaner_model::{ProgramId, TaskId, Workload, scatter};
 
-/// Up to `count` of the tasks that are `left`, sorted. It goes on to those that wait for others only when it has all of those.
+/// Up to `count` of the tasks that are `left`, sorted. A task that waits for others is chosen only after all of those.
 pub(crate) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<TaskId> {
     let mut chosen = Vec::new();
     loop {
@@ -21,24 +21,33 @@ pub(crate) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<
     }
 }
 
-/// Programs take turns, and each one's tasks are spread over its parameters.
+/// Up to `count` of the `ready` tasks. Programs take turns, and each one's tasks are spread over its parameters.
 fn spread(workload: &Workload, ready: impl Iterator<Item = TaskId>, count: usize) -> Vec<TaskId> {
     let mut programs: BTreeMap<ProgramId, Vec<TaskId>> = BTreeMap::new();
-    ready.for_each(|task| programs.entry(workload.demand(task).needs.program).or_default().push(task));
-    let turns = programs.into_values().flat_map(|tasks| {
-        // The middle of each of as many stretches as there are picks, moved a little so as to meet the inner parameters too.
-        let picks = count.min(tasks.len());
-        let pick = move |turn: usize| {
-            let (from, to) = (turn * tasks.len() / picks, (turn + 1) * tasks.len() / picks);
-            tasks[from + ((u64::from(scatter(turn as u32).wrapping_add(1 << 31)) * (to - from) as u64) >> 32) as usize]
-        };
-        let mut turns = Vec::from_iter(0..picks);
-        turns.sort_by_key(|&turn| scatter(turn as u32));
-        turns.into_iter().map(pick).enumerate().collect::<Vec<_>>()
-    });
-    let mut turns: Vec<(usize, TaskId)> = turns.collect();
+    for task in ready {
+        programs.entry(workload.demand(task).needs.program).or_default().push(task);
+    }
+    let mut turns: Vec<(usize, TaskId)> = Vec::new();
+    for tasks in programs.values() {
+        turns.extend(sample(tasks, count.min(tasks.len())).into_iter().enumerate());
+    }
     turns.sort();
     turns.into_iter().take(count).map(|(_, task)| task).collect()
+}
+
+/// One task from each of `count` equal stretches, in a scattered order. Each is the middle one of its stretch, moved a
+/// little so as to meet the inner parameters too.
+fn sample(tasks: &[TaskId], count: usize) -> Vec<TaskId> {
+    let pick = |stretch: usize| {
+        let from = stretch * tasks.len() / count;
+        let to = (stretch + 1) * tasks.len() / count;
+        // A fraction of 2^32, which is a half for the first stretch.
+        let fraction = u64::from(scatter(stretch as u32).wrapping_add(1 << 31));
+        tasks[from + ((fraction * (to - from) as u64) >> 32) as usize]
+    };
+    let mut stretches = Vec::from_iter(0..count);
+    stretches.sort_by_key(|&stretch| scatter(stretch as u32));
+    stretches.into_iter().map(pick).collect()
 }
 
 #[cfg(test)]

@@ -9,10 +9,12 @@ use gleaner_store::SweepSettings;
 /// About what the planner does in a second on a host of speed 1.
 const STEPS_A_SECOND: f64 = 3e7;
 
+/// A sweep's stored settings, with the names of its policy and its model looked up.
 #[derive(Clone, Copy)]
 pub struct Strategy {
     pub policy: Policy,
     pub model: Predictor,
+    /// How long the planner may search. It is turned into a number of steps, so that plans can be repeated.
     pub budget: Seconds,
     pub seed: u64,
     pub deadline: Option<Moment>,
@@ -29,7 +31,7 @@ impl Strategy {
         Self { policy, model, budget, seed, deadline, is_frugal }
     }
 
-    /// For an engine whose clock begins at `origin`.
+    /// The configuration for an engine whose clock begins at `origin`.
     pub fn tactics(self, origin: Moment) -> SchedulerConfig {
         let Self { policy, budget, seed, deadline, is_frugal, .. } = self;
         let budget = Steps((budget.0 * STEPS_A_SECOND) as u64);

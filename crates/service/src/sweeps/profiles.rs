@@ -6,13 +6,16 @@ use gleaner_model::{Certainty, HostId, Moment, ProgramId, ResourceUsage, TaskId,
 use gleaner_predict::{Costs, PastRun, Placed};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
+use tracing::warn;
 
 use crate::now;
 
-/// About this many of a program's tasks are recorded. They are chosen beforehand, as the first to finish are the short ones.
+/// About this many of a program's tasks are recorded. They are chosen beforehand, as the first to finish are the short
+/// ones.
 const RECORDED: f64 = 200.0;
 
-/// `original` gives the sweep's id for each of the workload's. A store that cannot be read gives no profile.
+/// What earlier sweeps have shown of the workload's programs. `original` gives the sweep's id for each task of the
+/// workload. A store that cannot be read gives no profile.
 pub(crate) fn recall(
     sweep: &Sweep,
     workload: &Workload,
@@ -23,7 +26,10 @@ pub(crate) fn recall(
     let hosts: BTreeMap<&str, HostId> =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
     Costs::recall(workload, |example| {
-        let records = store.costs().past_runs(&sweep.program(original(example)), now).unwrap_or_default();
+        let records = store.costs().past_runs(&sweep.program(original(example)), now).unwrap_or_else(|error| {
+            warn!(%error, "cannot read what a program has cost before");
+            Vec::new()
+        });
         records
             .into_iter()
             .map(|(record, host)| PastRun { host: hosts.get(host.as_str()).copied(), ..record })
@@ -31,42 +37,50 @@ pub(crate) fn recall(
     })
 }
 
-/// Gathers records, to store many at once.
+/// Gathers what a sample of a sweep's tasks took, to store many records at once.
 pub(crate) struct Recorder {
+    /// How many tasks each program has.
     sizes: BTreeMap<ProgramId, f64>,
-    unsaved: BTreeMap<ProgramId, (TaskId, Vec<(PastRun, String)>)>,
+    unsaved: BTreeMap<ProgramId, UnsavedRuns>,
+}
+
+struct UnsavedRuns {
+    /// One of the program's tasks, from which the store's name for the program is worked out.
+    example: TaskId,
+    /// Each run comes with its host's name.
+    runs: Vec<(PastRun, String)>,
 }
 
 impl Recorder {
     pub(crate) fn new(workload: &Workload) -> Self {
         let mut sizes = BTreeMap::new();
-        workload.demands().iter().for_each(|demand| *sizes.entry(demand.needs.program).or_default() += 1.0);
+        for demand in workload.demands() {
+            *sizes.entry(demand.needs.program).or_default() += 1.0;
+        }
         Self { sizes, unsaved: BTreeMap::new() }
     }
 
+    /// Notes what the task took, if it is in the sample.
     pub(crate) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: Placed, took: ResourceUsage) {
         let needs = &placed.demand.needs;
         let number = if needs.grid.is_some() { placed.demand.point } else { task.index() as u32 };
-        if self
-            .sizes
-            .get(&needs.program)
-            .is_some_and(|size| f64::from(scatter(number)) / f64::from(u32::MAX) * size <= RECORDED)
-        {
-            let ((stated, speed), had_unit) = (placed.stated(), needs.certainty != Certainty::Relative);
-            let record =
-                PastRun { params: sweep.task(task).params, host: None, stated, had_unit, speed, took, is_same: true };
-            self.unsaved
-                .entry(needs.program)
-                .or_insert((task, Vec::new()))
-                .1
-                .push((record, sweep.hosts[placed.host.index()].name.clone()));
+        let draw = f64::from(scatter(number)) / f64::from(u32::MAX);
+        if !self.sizes.get(&needs.program).is_some_and(|size| draw * size <= RECORDED) {
+            return;
         }
+        let (stated, speed) = placed.stated();
+        let had_unit = needs.certainty != Certainty::Relative;
+        let run = PastRun { params: sweep.task(task).params, host: None, stated, had_unit, speed, took, is_same: true };
+        let unsaved = self.unsaved.entry(needs.program).or_insert(UnsavedRuns { example: task, runs: Vec::new() });
+        unsaved.runs.push((run, sweep.hosts[placed.host.index()].name.clone()));
     }
 
-    /// Losing a profile is no reason to stop work.
+    /// Stores what has been noted. Losing a profile is no reason to stop work.
     pub(crate) fn save(&mut self, sweep: &Sweep, store: &Store) {
-        for (example, records) in std::mem::take(&mut self.unsaved).into_values() {
-            store.costs().add(&sweep.program(example), &records, now()).ok();
+        for UnsavedRuns { example, runs } in std::mem::take(&mut self.unsaved).into_values() {
+            if let Err(error) = store.costs().add(&sweep.program(example), &runs, now()) {
+                warn!(%error, "cannot store what a program has cost");
+            }
         }
     }
 }

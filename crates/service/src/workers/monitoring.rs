@@ -1,4 +1,6 @@
-//! History from the monitoring that hosts are known to.
+//! Imports hosts' load history from other monitoring: Prometheus, Ganglia, or recorded files.
+//!
+//! Start at `gather`, which stores what the sources give and words the warnings. `fetch` asks one source.
 
 mod fetch;
 mod prometheus;
@@ -7,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use fetch::names;
-use fetch::{Answer, Catch, Wanted, fetch};
+use fetch::{HostLoad, MonitoredHost, SourceReply, fetch};
 use futures_util::future::join_all;
 use gleaner_model::{Host, LoadSource, Moment, Sample, Seconds, Span};
 use gleaner_spec::{Problem, Sweep};
@@ -17,8 +19,8 @@ use crate::now;
 
 /// Clocks that differ by less than this are not worth a warning.
 const SKEW: Seconds = Seconds::MINUTE;
-const OTHER_NAME: &str = "if a host has another name there, give that as its `instance`";
 
+/// How much history is asked for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     /// What forecasts use, and a server has not been asked for yet.
@@ -31,6 +33,7 @@ pub enum Depth {
 pub struct SourceImport {
     pub host: String,
     pub source: String,
+    /// The source's name for the host.
     pub instance: String,
     pub span: Span,
     pub imported: Imported,
@@ -48,61 +51,71 @@ pub struct ImportReport {
 pub async fn consult(sweep: &Sweep, store: &Store) -> Vec<Problem> {
     let hosts = Vec::from_iter(sweep.hosts.iter().filter(|host| !host.is_described() && host.unusable.is_none()));
     match gather(&hosts, store, Depth::Routine).await {
-        Ok(harvest) => harvest.warnings,
+        Ok(report) => report.warnings,
         Err(error) => vec![Problem::new(format!("history from monitoring was not stored: {error}"))],
     }
 }
 
 /// Asks all the hosts' sources at once, and stores what they give.
 pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<ImportReport, StoreError> {
-    let mut sources: Vec<(&Arc<LoadSource>, Vec<Wanted>)> = Vec::new();
-    for (host, monitor) in hosts.iter().flat_map(|&host| host.monitors.iter().map(move |monitor| (host, monitor))) {
-        let wanted = Wanted { host, instance: monitor.instance.as_deref() };
-        match sources.iter_mut().find(|(source, _)| Arc::ptr_eq(source, &monitor.source)) {
-            Some((_, all)) => all.push(wanted),
-            None => sources.push((&monitor.source, vec![wanted])),
+    let mut sources: Vec<(&Arc<LoadSource>, Vec<MonitoredHost>)> = Vec::new();
+    for &host in hosts {
+        for monitor in &host.monitors {
+            let wanted = MonitoredHost { host, instance: monitor.instance.as_deref() };
+            match sources.iter_mut().find(|(source, _)| Arc::ptr_eq(source, &monitor.source)) {
+                Some((_, all)) => all.push(wanted),
+                None => sources.push((&monitor.source, vec![wanted])),
+            }
         }
     }
-    let answers = join_all(sources.iter().map(|(source, wanted)| fetch(source, wanted, store, depth))).await;
+    let replies = join_all(sources.iter().map(|(source, wanted)| fetch(source, wanted, store, depth))).await;
 
-    let (mut harvest, mut known) = (ImportReport::default(), BTreeSet::new());
-    let mut strangers: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for ((source, _), answer) in sources.iter().zip(answers) {
-        let (Answer { catches, unknown, ambiguous, failure }, intakes) = (answer?, harvest.intakes.len());
-        if catches.is_empty() && !unknown.is_empty() {
-            let problem = Problem::new(format!("nothing is known of {} in {source}", listed(&unknown)));
-            harvest.warnings.push(problem.suggest(OTHER_NAME));
+    let mut report = ImportReport::default();
+    let mut known = BTreeSet::new();
+    // For each host that some sources do not know, those sources.
+    let mut unknown_to: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for ((source, _), reply) in sources.iter().zip(replies) {
+        let SourceReply { loads, unknown, ambiguous, failure } = reply?;
+        let imports_before = report.intakes.len();
+        if loads.is_empty() && !unknown.is_empty() {
+            report.warnings.push(nothing_known(&unknown, &source.to_string()));
         } else {
-            unknown.iter().for_each(|host| strangers.entry(host).or_default().push(source.to_string()));
+            for host in unknown {
+                unknown_to.entry(host).or_default().push(source.to_string());
+            }
         }
-        known.extend(catches.iter().map(|catch| catch.host.name.as_str()));
-        let silent =
-            Vec::from_iter(catches.iter().filter(|catch| catch.is_silent).map(|catch| catch.host.name.as_str()));
+        known.extend(loads.iter().map(|load| load.host.name.as_str()));
+        let silent = Vec::from_iter(loads.iter().filter(|load| load.is_silent).map(|load| load.host.name.as_str()));
         if !silent.is_empty() && failure.is_none() {
             let problem = Problem::new(format!("{source} has no recent load for {}", listed(&silent)));
-            harvest.warnings.push(problem.suggest("check that monitoring still runs there"));
+            report.warnings.push(problem.suggest("check that monitoring still runs there"));
         }
-        catches.into_iter().try_for_each(|catch| harvest.keep(catch, source, store))?;
-        harvest.is_incomplete |= failure.is_some() || harvest.intakes.len() == intakes;
-        harvest.warnings.extend(ambiguous.into_iter().chain(failure));
+        for load in loads {
+            report.import(load, source, store)?;
+        }
+        report.is_incomplete |= failure.is_some() || report.intakes.len() == imports_before;
+        report.warnings.extend(ambiguous.into_iter().chain(failure));
     }
     // Each source may cover a part of the pool, so one that knows some hosts need not know all.
-    strangers.retain(|host, _| !known.contains(host));
-    harvest.warnings.extend(missed(&strangers));
-    Ok(harvest)
+    unknown_to.retain(|host, _| !known.contains(host));
+    report.warnings.extend(missed(&unknown_to));
+    Ok(report)
 }
 
 impl ImportReport {
-    fn keep(&mut self, catch: Catch, source: &LoadSource, store: &Store) -> Result<(), StoreError> {
-        let (Catch { host, instance, mut samples, asked, .. }, now) = (catch, now());
+    /// Stores what the source has for one host, and reports on it.
+    fn import(&mut self, load: HostLoad, source: &LoadSource, store: &Store) -> Result<(), StoreError> {
+        let HostLoad { host, instance, mut samples, asked, .. } = load;
+        let now = now();
         let ahead = samples.iter().map(|sample| sample.end - now).max().filter(|&ahead| ahead > SKEW);
-        self.warnings.extend(ahead.map(|ahead| {
-            Problem::new(format!("{source} runs {ahead} into the future for {}, and that is left out", host.name))
-                .suggest("check its clock and its time zone")
-        }));
+        if let Some(ahead) = ahead {
+            let problem =
+                Problem::new(format!("{source} runs {ahead} into the future for {}, and that is left out", host.name));
+            self.warnings.push(problem.suggest("check its clock and its time zone"));
+        }
         samples.retain(|sample| sample.end <= now);
-        let (key, span) = (store.hosts().enrol(host)?, extent(&samples));
-        if let Some(span) = span {
+        let key = store.hosts().register(host)?;
+        if let Some(span) = extent(&samples) {
             let imported = store.history().import(key, samples)?;
             self.intakes.push(SourceImport {
                 host: host.name.clone(),
@@ -112,10 +125,11 @@ impl ImportReport {
                 imported,
             });
         }
-        store.note_asked(key, &prometheus::topic(source, &instance), &asked)
+        store.history().add_asked(key, &prometheus::topic(source, &instance), &asked)
     }
 }
 
+/// The time from the start of the first sample to the end of the last.
 fn extent(samples: &[Sample]) -> Option<Span> {
     let spans = samples.iter().map(Sample::span);
     spans.reduce(|one, other| Span {
@@ -125,15 +139,20 @@ fn extent(samples: &[Sample]) -> Option<Span> {
 }
 
 /// One warning for all the hosts that the same sources do not know.
-fn missed(strangers: &BTreeMap<&str, Vec<String>>) -> Vec<Problem> {
+fn missed(unknown_to: &BTreeMap<&str, Vec<String>>) -> Vec<Problem> {
     let mut hosts: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    strangers.iter().for_each(|(host, sources)| hosts.entry(listed(sources)).or_default().push(host));
-    let warning = |(sources, hosts): (String, Vec<&str>)| {
-        Problem::new(format!("nothing is known of {} in {sources}", listed(&hosts))).suggest(OTHER_NAME)
-    };
-    hosts.into_iter().map(warning).collect()
+    for (host, sources) in unknown_to {
+        hosts.entry(listed(sources)).or_default().push(host);
+    }
+    hosts.iter().map(|(sources, hosts)| nothing_known(hosts, sources)).collect()
 }
 
+fn nothing_known(hosts: &[&str], sources: &str) -> Problem {
+    Problem::new(format!("nothing is known of {} in {sources}", listed(hosts)))
+        .suggest("if a host has another name there, give that as its `instance`")
+}
+
+/// The first few names, and how many more there are.
 fn listed(names: &[impl AsRef<str>]) -> String {
     const MOST: usize = 8;
     let shown = Vec::from_iter(names.iter().take(MOST).map(AsRef::as_ref)).join(", ");

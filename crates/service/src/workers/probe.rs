@@ -1,4 +1,4 @@
-//! A short visit to each host, to measure it without running anything.
+//! A short session with each host, to measure it without running anything.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,33 +11,39 @@ use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use gleaner_transport::{ConnectError, Connection, Dialer, Inbox, RequestError, Retryability, entropy};
 
+use crate::data::fetch::failed;
+use crate::sweeps::matching::gpu_lists;
 use crate::workers::logbook::Logbook;
 
-/// About three seconds.
+/// How many samples of load a probe waits for. They take about three seconds.
 const PROBE_SAMPLES: usize = 2;
 /// A sweep of many different programs is not worth checking for in advance.
 const MOST_PROGRAMS_CHECKED: usize = 50;
 
+/// What a probe has found out about a host.
 pub struct HostProbe {
     pub measured: Measured,
+    /// Why the host has no agent, if it is driven by a plain shell.
     pub fallback: Option<String>,
+    /// Why tasks there could get in the owners' way, or why the host takes no work just now.
     pub discourtesies: Vec<String>,
     pub missing_programs: Vec<String>,
-    /// Where its scratch folders go.
+    /// Where the host's scratch folders go.
     pub folder: String,
-    /// The same for hosts that share files.
+    /// The marker of the host's disk, which is the same for hosts that share files.
     pub disk: String,
 }
 
 pub type ProbeResult = Result<HostProbe, ConnectError>;
 
-/// Visits the hosts all at once, and adds what it sees to their history.
+/// Probes the hosts all at once, and adds what is seen to their history.
 pub async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store, environment: Arc<Environment>) -> Vec<ProbeResult> {
-    let (dialer, run, (programs, _)) =
-        (Dialer::new(store.home()), visit_name(), programs(sweep, sweep.workload.tasks()));
+    let dialer = Dialer::new(store.home());
+    let run = visit_name();
+    let (programs, _) = programs(sweep, sweep.workload.tasks());
     let visits = hosts.iter().map(|&host| async {
         let measure = async |connection: &Connection, inbox: &mut Inbox| {
-            measure(host, connection, inbox, (&run, &programs, &environment), store).await
+            measure(host, connection, inbox, &run, &programs, &environment, store).await
         };
         visit(host, &dialer, environment.clone(), measure).await
     });
@@ -48,57 +54,60 @@ fn visit_name() -> String {
     format!("visit-{:012x}", entropy() >> 16)
 }
 
-/// Does that in a session of its own, and waits until the host has tidied up.
+/// Does `work` on the host in a session of its own, and waits until the host has tidied up.
 pub(crate) async fn visit<T>(
     host: &Host,
     dialer: &Dialer,
     environment: Arc<Environment>,
-    errand: impl AsyncFnOnce(&Connection, &mut Inbox) -> Result<T, RequestError>,
+    work: impl AsyncFnOnce(&Connection, &mut Inbox) -> Result<T, RequestError>,
 ) -> Result<T, ConnectError> {
-    host.unusable.as_ref().map_or(Ok(()), |reason| Err(ConnectError::new(reason, Retryability::Lasting)))?;
+    if let Some(reason) = &host.unusable {
+        return Err(ConnectError::new(reason, Retryability::Lasting));
+    }
     let (connection, mut inbox) = dialer.connect(host, &visit_name(), environment).await?;
-    let done = errand(&connection, &mut inbox).await;
+    let done = work(&connection, &mut inbox).await;
     connection.close();
     match (done, inbox.end.await) {
-        (Err(RequestError::Lost), Ok(fault)) => Err(fault),
-        (done, _) => done.map_err(|trouble| ConnectError::new(trouble.to_string(), Retryability::Passing)),
+        // The session's end says why the connection was lost.
+        (Err(RequestError::Lost), Ok(cause)) => Err(cause),
+        (done, _) => done.map_err(|error| ConnectError::new(error.to_string(), Retryability::Passing)),
     }
 }
 
+/// `run` names the probe's folders on the host, and `programs` are looked for there.
 async fn measure(
     host: &Host,
     connection: &Connection,
     inbox: &mut Inbox,
-    (run, programs, environment): (&str, &[String], &Environment),
+    run: &str,
+    programs: &[String],
+    environment: &Environment,
     store: &Store,
 ) -> Result<HostProbe, RequestError> {
-    let mut logbook =
-        Logbook::open(host, connection, store).map_err(|error| RequestError::Failed(error.to_string()))?;
-    let (reserve, batch) = (host.reserve, host.batch.clone().map(Box::new));
+    let mut recorder = Logbook::open(host, connection, store).map_err(failed)?;
     connection.executor.tell(ToAgent::Terms(WorkerConfig {
         lease: Seconds::HOUR,
-        reserve,
-        batch,
+        reserve: host.reserve,
+        batch: host.batch.clone().map(Box::new),
         ..WorkerConfig::default()
     }));
     let (workspace, missing_programs) =
         connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
-    let (mut samples, mut closure) =
-        (if connection.hello.measures { PROBE_SAMPLES } else { 0 }, connection.hello.closure.clone());
+    let mut samples = if connection.hello.measures { PROBE_SAMPLES } else { 0 };
+    let mut closure = connection.hello.closure.clone();
     while samples > 0 {
         match inbox.messages.recv().await.ok_or(RequestError::Lost)? {
             FromAgent::Load(usage) => {
-                logbook.add(usage, store);
+                recorder.add(usage, store);
                 samples -= 1;
             }
             FromAgent::Closure(news) => closure = news,
             _ => {}
         }
     }
-    let mut measured = logbook.measured.clone();
-    measured.platform.gpu_lists =
-        crate::sweeps::matching::gpu_lists(connection, SweepId::default(), host, environment).await?;
-    logbook.save(store);
+    let mut measured = recorder.measured.clone();
+    measured.platform.gpu_lists = gpu_lists(connection, SweepId::default(), host, environment).await?;
+    recorder.save(store);
     connection.executor.ask(Request::Release(SweepId::default())).await?;
     let closed = closure.map(|closure| format!("it takes no work just now: {}", closure.reason));
     let discourtesies = connection.hello.discourtesies.iter().cloned().chain(closed).collect();
@@ -117,7 +126,8 @@ pub(crate) fn programs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> (V
     let mut seen = BTreeSet::new();
     let examples = tasks.filter(|&task| seen.insert(sweep.workload.demand(task).needs.program));
     let mut examples = examples.map(|task| sweep.task(task));
-    let (mut programs, mut are_all) = (BTreeSet::new(), true);
+    let mut programs = BTreeSet::new();
+    let mut are_all = true;
     for task in examples.by_ref().take(MOST_PROGRAMS_CHECKED) {
         let program = &task.argv[0];
         let is_sent = program.contains('/') && !program.starts_with(['/', '~']);

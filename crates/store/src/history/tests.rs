@@ -8,7 +8,7 @@ use super::*;
 fn fresh_store() -> (TempDir, Store, HostKey) {
     let home = tempfile::tempdir().unwrap();
     let store = Store::open(home.path()).unwrap();
-    let key = store.hosts().enrol(&Host::local()).unwrap();
+    let key = store.hosts().register(&Host::local()).unwrap();
     (home, store, key)
 }
 
@@ -59,9 +59,9 @@ fn samples_that_cannot_be_joined_are_bounded_too() {
 fn asked_spans_merge_when_they_touch() {
     let (_home, store, key) = fresh_store();
     let span = |(start, end)| Span { start: Moment(start), end: Moment(end) };
-    store.note_asked(key, "a", &[(5.0, 6.0), (0.0, 1.0), (8.0, 9.0), (1.0, 5.5)].map(span)).unwrap();
-    assert_eq!(store.asked(key, "a").unwrap(), [(0.0, 6.0), (8.0, 9.0)].map(span));
-    assert_eq!(store.asked(key, "b").unwrap(), []);
+    store.history().add_asked(key, "a", &[(5.0, 6.0), (0.0, 1.0), (8.0, 9.0), (1.0, 5.5)].map(span)).unwrap();
+    assert_eq!(store.history().asked(key, "a").unwrap(), [(0.0, 6.0), (8.0, 9.0)].map(span));
+    assert_eq!(store.history().asked(key, "b").unwrap(), []);
 }
 
 proptest! {

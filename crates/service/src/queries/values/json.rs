@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gleaner_api::documents::Values;
 use serde_json::value::RawValue;
 
+/// An object that is nested deeper than this is one value.
 const DEEPEST: usize = 16;
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
@@ -16,14 +17,15 @@ pub(super) fn object(text: &str) -> serde_json::Result<(Object<'_>, &str)> {
     Ok((object, &text[objects.byte_offset()..]))
 }
 
-/// What is nested gets a dotted name. A list is one value.
+/// Adds the object's values, under `name` if it has one. What is nested gets a dotted name. A list is one value.
 pub(super) fn flatten(name: Option<&str>, object: Object, values: &mut Values) {
     for (key, value) in object {
         let name = name.map_or(key.clone(), |name| format!("{name}.{key}"));
         let is_object = value.get().starts_with('{') && name.matches('.').count() < DEEPEST;
-        match is_object.then(|| serde_json::from_str(value.get())) {
-            Some(Ok(inner)) => flatten(Some(&name), inner, values),
-            _ => _ = values.insert(name, on_one_line(value)),
+        if is_object && let Ok(inner) = serde_json::from_str(value.get()) {
+            flatten(Some(&name), inner, values);
+        } else {
+            values.insert(name, on_one_line(value));
         }
     }
 }
@@ -34,14 +36,18 @@ fn on_one_line(value: &RawValue) -> Box<RawValue> {
 
 /// Makes strings of `NaN`, `Infinity` and `-Infinity`, where they stand as JSON values.
 pub(super) fn quote_non_finite(text: &str) -> String {
-    let (mut quoted, mut rest) = (String::with_capacity(text.len()), text);
-    let (mut is_in_string, mut is_escaped, mut expects_value) = (false, false, false);
+    let mut quoted = String::with_capacity(text.len());
+    let mut rest = text;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    let mut expects_value = false;
     while let Some(letter) = rest.chars().next() {
         if expects_value
             && let Some(word) = ["NaN", "Infinity", "-Infinity"].into_iter().find(|&word| rest.starts_with(word))
         {
             quoted.extend(["\"", word, "\""]);
-            (rest, expects_value) = (&rest[word.len()..], false);
+            rest = &rest[word.len()..];
+            expects_value = false;
             continue;
         }
         is_in_string = letter != '\n' && is_in_string != (letter == '"' && !is_escaped);

@@ -1,4 +1,6 @@
 //! The values in a task's standard output and files. The last of each name wins.
+//!
+//! Start at `scan_text`, which hands each line to `json` or to `pairs`.
 
 mod json;
 mod pairs;
@@ -15,18 +17,19 @@ use gleaner_protocol::Excerpt;
 use gleaner_spec::decode_text;
 use gleaner_store::Written;
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
 use crate::queries::results::ValueQuery;
 
 /// Of a longer file, only the end is read.
 const LONGEST_READ: Bytes = Bytes(4 << 20);
-/// Enough to tell that a file is not text.
+/// So many bytes are enough to tell that a file is not text.
 const GLIMPSE: u64 = 1024;
 const MOST_FILES: usize = 100;
 /// A longer value, such as a whole series, has to be asked for by name.
 const LONGEST_UNASKED: usize = 1024;
 
-/// This is a stored format.
+/// The values of one result. This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub(crate) values: Values,
@@ -35,20 +38,25 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    /// `excerpt` is the end of it, and `log` had all of it until it was cleaned away.
+    /// Reads the task's standard output. `excerpt` is its end, and `log` has all of it unless that has been cleaned
+    /// away.
     pub(crate) fn printed(&mut self, excerpt: &str, log: Option<PathBuf>) {
-        if log.is_some_and(|log| self.file(&log, "its standard output").is_ok_and(|is_text| is_text)) {
-            return;
+        if let Some(log) = log {
+            match self.scan_file(&log, "its standard output") {
+                Ok(true) => return,
+                Ok(false) => {}
+                Err(error) => debug!(log = %log.display(), %error, "cannot read a log, so only its end is used"),
+            }
         }
         let is_cut = excerpt.len() as u64 > Excerpt::LONGEST;
         if is_cut {
             self.unread = Some(format!("only the last {} of its standard output is kept", Bytes(Excerpt::LONGEST)));
         }
-        self.text(&excerpt.replace('\r', "\n"), is_cut);
+        self.scan_text(&excerpt.replace('\r', "\n"), is_cut);
     }
 
-    /// `written` is what it wrote, and `find` says where each file is just now. Its standard output comes first, so
-    /// that its other files win.
+    /// Reads the files that the task has `written`. `find` says where each is just now. The file with its standard
+    /// output comes first, so that the others win.
     pub(crate) fn outputs(&mut self, task: &Task, written: &[Written], find: impl Fn(&str) -> Option<PathBuf>) {
         let [stdout, stderr] = [&task.stdout, &task.stderr]
             .map(|stream| stream.as_ref().map(|path| FileRef::literal(path).under(&task.base).path));
@@ -62,34 +70,38 @@ impl Reading {
         }
         for path in paths.into_iter().take(MOST_FILES) {
             let name = Path::new(path).strip_prefix(&task.base).unwrap_or(path.as_ref()).display().to_string();
-            match find(path).filter(|_| path.starts_with('/')).map(|file| self.file(&file, &name)) {
-                None => {
-                    self.unread = Some(format!("{} was not downloaded", name.rsplit('/').next().unwrap_or_default()))
-                }
-                Some(Err(error)) => self.unread = Some(format!("cannot read {name}: {error}")),
-                Some(Ok(_)) => {}
+            let Some(file) = find(path).filter(|_| path.starts_with('/')) else {
+                self.unread = Some(format!("{} was not downloaded", name.rsplit('/').next().unwrap_or_default()));
+                continue;
+            };
+            if let Err(error) = self.scan_file(&file, &name) {
+                self.unread = Some(format!("cannot read {name}: {error}"));
             }
         }
     }
 
-    /// For the store. Where there is too much, the shortest values are kept.
+    /// The values as the store keeps them. Where there is too much, the shortest values are kept.
     pub(crate) fn into_json(mut self) -> String {
         let size = |name: &str, value: &serde_json::value::RawValue| name.len() + value.get().len();
         if self.values.iter().map(|(name, value)| size(name, value)).sum::<usize>() > LONGEST_READ.0 as usize {
             let mut values = Vec::from_iter(std::mem::take(&mut self.values));
             values.sort_by_key(|(name, value)| size(name, value));
             let mut room = LONGEST_READ.0 as usize;
-            let fits = |(name, value): &(String, Box<_>)| {
-                room.checked_sub(size(name, value)).map(|left| room = left).is_some()
-            };
-            self.values = values.into_iter().take_while(fits).collect();
+            for (name, value) in values {
+                let Some(left) = room.checked_sub(size(&name, &value)) else { break };
+                room = left;
+                self.values.insert(name, value);
+            }
             self.unread = Some(format!("only {LONGEST_READ} of its values are kept"));
         }
+        // Names, JSON values and a text always serialise.
         serde_json::to_string(&self).unwrap_or_default()
     }
 
+    /// Only the values that the query asks for.
     pub(crate) fn keep(mut self, wanted: &ValueQuery) -> Self {
-        let (found, mut room) = (self.values.len(), if wanted.all { ResultPage::MOST_VALUES } else { 0 });
+        let found = self.values.len();
+        let mut room = if wanted.all { ResultPage::MOST_VALUES } else { 0 };
         self.values.retain(|name, value| {
             let fits = room > 0 && name.len() + value.get().len() <= LONGEST_UNASKED;
             room -= usize::from(fits);
@@ -101,40 +113,47 @@ impl Reading {
         self
     }
 
-    /// Says whether it is text.
-    fn file(&mut self, path: &Path, name: &str) -> io::Result<bool> {
+    /// Reads the values in a file, which messages call `name`. Says whether the file is text.
+    fn scan_file(&mut self, path: &Path, name: &str) -> io::Result<bool> {
         // Opening a pipe would wait for ever.
-        let Some(metadata) = Some(path.metadata()?).filter(|metadata| metadata.is_file()) else { return Ok(false) };
-        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Ok(false);
+        }
+        let mut file = File::open(path)?;
+        let mut bytes = Vec::new();
         let skipped = file.seek(SeekFrom::Start(metadata.len().saturating_sub(LONGEST_READ.0)))?;
         for most in [GLIMPSE, LONGEST_READ.0 - GLIMPSE] {
             (&mut file).take(most).read_to_end(&mut bytes)?;
-            // No text has two in a row, not even in UTF-16.
+            // No text has two zero bytes in a row, not even in UTF-16.
             if bytes.chunks_exact(2).any(|pair| pair == [0, 0]) {
                 return Ok(false);
             }
         }
+        // The cut may have fallen inside a letter of UTF-8.
         let split_letter = bytes.iter().take_while(|&&byte| skipped > 0 && (0x80..0xc0).contains(&byte)).count();
         let Ok(text) = decode_text(&bytes[split_letter..], name) else { return Ok(false) };
         if skipped > 0 {
             self.unread = Some(format!("only the last {LONGEST_READ} of {name} was read"));
         }
-        self.text(&text, skipped > 0);
+        self.scan_text(&text, skipped > 0);
         Ok(true)
     }
 
-    /// With `is_cut`, the beginning is missing.
-    fn text(&mut self, text: &str, is_cut: bool) {
+    /// Reads the values in a text. With `is_cut`, its beginning is missing.
+    fn scan_text(&mut self, text: &str, is_cut: bool) {
         let text = json::quote_non_finite(&console::strip_ansi_codes(text));
         let mut rest = after_lines(text.trim_start_matches('\u{feff}'), usize::from(is_cut));
-        // What is indented may then lie within an object whose name is not known.
+        // After a cut or after broken JSON, what is indented may lie within an object whose name is not known.
         let mut is_broken = is_cut;
         while !rest.is_empty() {
             let (words, from_brace) = rest.split_at(rest.find(['\n', '{']).unwrap_or(rest.len()));
+            // A line that begins with a quoted name is from the middle of an object.
             let is_fragment = words.trim_start().starts_with('"');
             let is_object = from_brace.starts_with('{') && !(is_broken && words.starts_with([' ', '\t']));
             rest = match (is_object && !is_fragment).then(|| json::object(from_brace)) {
                 Some(Ok((object, after))) => {
+                    // In `name={..}`, the object's values go under that name.
                     let mut pairs = pairs::read(words);
                     let name = pairs.pop_if(|_| words.trim_end().ends_with('=')).map(|(name, _)| name);
                     self.values.extend(pairs);

@@ -6,24 +6,27 @@ fn is_separator(letter: char) -> bool {
     letter.is_whitespace() || matches!(letter, ',' | ';' | '|')
 }
 
-/// A value runs to its closing quote, or else to the next key.
+/// The pairs on a line. A value runs to its closing quote, or else to the next key.
 pub(super) fn read(line: &str) -> Vec<(String, Box<RawValue>)> {
-    let (mut pairs, mut rest) = (Vec::new(), line);
+    let mut pairs = Vec::new();
+    let mut rest = line;
     while let Some((_, key, after)) = next_key(rest) {
         let quoted =
             ['"', '\''].into_iter().find_map(|quote| after.trim_start().strip_prefix(quote)?.split_once(quote));
-        let value;
-        (value, rest) = quoted.map(|(text, rest)| (string(text), rest)).unwrap_or_else(|| {
+        if let Some((text, after_quote)) = quoted {
+            pairs.push((key.into(), string(text)));
+            rest = after_quote;
+        } else {
             let first_word = after.find(is_separator).unwrap_or(after.len());
             let end = next_key(&after[first_word..]).map_or(after.len(), |(start, ..)| first_word + start);
-            (typed(unwrapped(&after[..end])), &after[end..])
-        });
-        pairs.push((key.into(), value));
+            pairs.push((key.into(), typed(unwrapped(&after[..end]))));
+            rest = &after[end..];
+        }
     }
     pairs
 }
 
-/// Where it starts, the key, and what follows its `=`.
+/// The first key in the text: where it starts, the key itself, and what follows its `=`.
 fn next_key(text: &str) -> Option<(usize, &str, &str)> {
     text.match_indices('=').find_map(|(at, _)| {
         let (before, after) = (text[..at].trim_end(), &text[at + 1..]);
@@ -35,12 +38,13 @@ fn next_key(text: &str) -> Option<(usize, &str, &str)> {
     })
 }
 
-/// Without what belongs to the list that it stands in, as in `[loss=0.5, step=3]`.
+/// The value without what belongs to the list that it stands in, as in `[loss=0.5, step=3]`.
 fn unwrapped(value: &str) -> &str {
     let value = value.trim_end_matches(['(', '[']).trim_matches(is_separator);
     if value.contains(['(', '[']) { value } else { value.trim_end_matches([')', ']']) }
 }
 
+/// The word as a JSON number, list or constant if it is one, or else as a string.
 fn typed(word: &str) -> Box<RawValue> {
     let lowercase = word.to_ascii_lowercase();
     let json = match lowercase.as_str() {

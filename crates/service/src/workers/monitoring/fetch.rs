@@ -9,13 +9,15 @@ use tokio::time::{Instant, timeout_at};
 use super::{Depth, listed, prometheus};
 use crate::now;
 
-pub(super) struct Wanted<'a> {
+/// A host that a source is asked about.
+pub(super) struct MonitoredHost<'a> {
     pub(super) host: &'a Host,
+    /// The source's name for the host, if the user has given it.
     pub(super) instance: Option<&'a str>,
 }
 
 /// What a source has for a host that it knows.
-pub(super) struct Catch<'a> {
+pub(super) struct HostLoad<'a> {
     pub(super) host: &'a Host,
     pub(super) instance: String,
     pub(super) samples: Vec<Sample>,
@@ -25,29 +27,34 @@ pub(super) struct Catch<'a> {
     pub(super) is_silent: bool,
 }
 
+/// What one source has said of all the hosts that it was asked about.
 #[derive(Default)]
-pub(super) struct Answer<'a> {
-    pub(super) catches: Vec<Catch<'a>>,
+pub(super) struct SourceReply<'a> {
+    pub(super) loads: Vec<HostLoad<'a>>,
+    /// The names of the hosts that the source does not know.
     pub(super) unknown: Vec<&'a str>,
+    /// A warning for each host that fits several of the source's instances.
     pub(super) ambiguous: Vec<Problem>,
-    /// What came before a failure is still good.
+    /// Why the source stopped answering. What came before is still good.
     pub(super) failure: Option<Problem>,
 }
 
 pub(super) async fn fetch<'a>(
     source: &LoadSource,
-    wanted: &[Wanted<'a>],
+    wanted: &[MonitoredHost<'a>],
     store: &Store,
     depth: Depth,
-) -> Result<Answer<'a>, StoreError> {
-    let limit = |timeout| Limit::new(source, if let Depth::Thorough(patience) = depth { patience } else { timeout });
+) -> Result<SourceReply<'a>, StoreError> {
+    let limit = |timeout| TimeLimit::new(source, if let Depth::Thorough(longer) = depth { longer } else { timeout });
     Ok(match source {
-        LoadSource::File { recordings, .. } => Answer::from_recordings(source, wanted, recordings),
-        LoadSource::Ganglia { server, timeout } => match limit(*timeout).on(server.ask(|| now().0)).await {
-            Ok(series) => {
-                Answer::from_recordings(source, wanted, &Vec::from_iter(series.into_iter().map(LoadRecording::from)))
-            }
-            Err(problem) => Answer::failed(problem),
+        LoadSource::File { recordings, .. } => SourceReply::from_recordings(source, wanted, recordings),
+        LoadSource::Ganglia { server, timeout } => match limit(*timeout).run(server.ask(|| now().0)).await {
+            Ok(series) => SourceReply::from_recordings(
+                source,
+                wanted,
+                &Vec::from_iter(series.into_iter().map(LoadRecording::from)),
+            ),
+            Err(problem) => SourceReply::failed(problem),
         },
         LoadSource::Prometheus { server, timeout } => {
             prometheus::fetch(server, &limit(*timeout), wanted, store, depth).await?
@@ -55,12 +62,12 @@ pub(super) async fn fetch<'a>(
     })
 }
 
-impl<'a> Answer<'a> {
+impl<'a> SourceReply<'a> {
     pub(super) fn failed(problem: Problem) -> Self {
         Self { failure: Some(problem), ..Self::default() }
     }
 
-    fn from_recordings(source: &LoadSource, wanted: &[Wanted<'a>], recordings: &[LoadRecording]) -> Self {
+    fn from_recordings(source: &LoadSource, wanted: &[MonitoredHost<'a>], recordings: &[LoadRecording]) -> Self {
         let instances = Vec::from_iter(recordings.iter().map(|recording| &recording.instance));
         Self::matching(source, wanted, &instances, |position| recordings[position].samples.clone())
     }
@@ -68,7 +75,7 @@ impl<'a> Answer<'a> {
     /// Finds each host among the instances. `samples` gives those of an instance, by its position.
     pub(super) fn matching(
         source: &LoadSource,
-        wanted: &[Wanted<'a>],
+        wanted: &[MonitoredHost<'a>],
         instances: &[&Instance],
         samples: impl Fn(usize) -> Vec<Sample>,
     ) -> Self {
@@ -79,13 +86,14 @@ impl<'a> Answer<'a> {
                 LoadSource::File { .. } => "gleaner reads the total of all CPUs, as from `sadf -d -- -u`",
             }));
         }
-        let mut answer = Self::default();
-        for &Wanted { host, instance } in wanted {
+        let mut reply = Self::default();
+        for &MonitoredHost { host, instance } in wanted {
             match candidates(&instance.map_or_else(|| names(host), |name| vec![name.into()]), instances)[..] {
-                [] => answer.unknown.push(&host.name),
+                [] => reply.unknown.push(&host.name),
                 [position] => {
-                    let (instance, samples) = (instances[position].name.clone(), samples(position));
-                    answer.catches.push(Catch {
+                    let instance = instances[position].name.clone();
+                    let samples = samples(position);
+                    reply.loads.push(HostLoad {
                         host,
                         instance,
                         is_silent: samples.is_empty(),
@@ -96,37 +104,41 @@ impl<'a> Answer<'a> {
                 ref several => {
                     let several = listed(&Vec::from_iter(several.iter().map(|&position| &instances[position].name)));
                     let problem = Problem::new(format!("in {source}, {} could be any of {several}", host.name));
-                    answer.ambiguous.push(problem.suggest("give one of them as the `instance`"));
+                    reply.ambiguous.push(problem.suggest("give one of them as the `instance`"));
                 }
             }
         }
-        answer
+        reply
     }
 }
 
 /// What monitoring may call a host, the likeliest first.
 pub fn names(host: &Host) -> Vec<String> {
-    let own = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-    host.names().into_iter().chain((host.access == Access::Local).then(own)).collect()
+    let mut names = Vec::from_iter(host.names());
+    if host.access == Access::Local {
+        names.push(rustix::system::uname().nodename().to_string_lossy().into_owned());
+    }
+    names
 }
 
 /// One deadline for all that is asked of a source.
-pub(super) struct Limit<'a> {
+pub(super) struct TimeLimit<'a> {
     pub(super) source: &'a LoadSource,
-    patience: Seconds,
+    timeout: Seconds,
     deadline: Instant,
 }
 
-impl<'a> Limit<'a> {
-    fn new(source: &'a LoadSource, patience: Seconds) -> Self {
-        Self { source, patience, deadline: Instant::now() + patience.duration() }
+impl<'a> TimeLimit<'a> {
+    fn new(source: &'a LoadSource, timeout: Seconds) -> Self {
+        Self { source, timeout, deadline: Instant::now() + timeout.duration() }
     }
 
-    pub(super) async fn on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Problem> {
-        let Self { source, patience, deadline } = self;
+    /// Runs `work` until the deadline, and words its failure for the user.
+    pub(super) async fn run<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Problem> {
+        let Self { source, timeout, deadline } = self;
         match timeout_at(*deadline, work).await {
             Ok(result) => result.map_err(|failure| Problem::new(format!("{source} {failure}"))),
-            Err(_) => Err(Problem::new(format!("{source} did not finish answering within {patience}"))
+            Err(_) => Err(Problem::new(format!("{source} did not finish answering within {timeout}"))
                 .suggest("what it gave is kept; try again, or give it a longer timeout")),
         }
     }

@@ -9,7 +9,7 @@ use gleaner_model::{History, LoadSource, Moment, Sample, Seconds, Span};
 use gleaner_store::{Store, StoreError};
 
 use super::Depth;
-use super::fetch::{Answer, Limit, Wanted};
+use super::fetch::{MonitoredHost, SourceReply, TimeLimit};
 use crate::now;
 
 /// The server is shared, and by default runs 20 queries at a time.
@@ -17,18 +17,18 @@ const QUERIES_AT_ONCE: usize = 4;
 /// Samples this recent may still be on their way, so they are always asked for. A host with none is silent.
 const UNSETTLED: Seconds = Seconds(900.0);
 
-/// What the store remembers having asked about.
+/// The name under which the store remembers what this source has been asked about this instance.
 pub(super) fn topic(source: &LoadSource, instance: &str) -> String {
     format!("{source} {instance}")
 }
 
 pub(super) async fn fetch<'a>(
     server: &Prometheus,
-    limit: &Limit<'_>,
-    wanted: &[Wanted<'a>],
+    limit: &TimeLimit<'_>,
+    wanted: &[MonitoredHost<'a>],
     store: &Store,
     depth: Depth,
-) -> Result<Answer<'a>, StoreError> {
+) -> Result<SourceReply<'a>, StoreError> {
     let now = now();
     let window =
         Span { start: now - if depth == Depth::Routine { History::RECALLED } else { History::KEPT }, end: now };
@@ -36,39 +36,47 @@ pub(super) async fn fetch<'a>(
         let session = server.session()?;
         Ok((session.instances(window.start.0, window.end.0).await?, session))
     };
-    let (instances, session) = match limit.on(opening).await {
+    let (instances, session) = match limit.run(opening).await {
         Ok(opened) => opened,
-        Err(problem) => return Ok(Answer::failed(problem)),
+        Err(problem) => return Ok(SourceReply::failed(problem)),
     };
-    let mut answer = Answer::matching(limit.source, wanted, &Vec::from_iter(&instances), |_| Vec::new());
+    let mut reply = SourceReply::matching(limit.source, wanted, &Vec::from_iter(&instances), |_| Vec::new());
 
     let mut queries = Vec::new();
-    for (position, catch) in answer.catches.iter().enumerate() {
+    for (position, load) in reply.loads.iter().enumerate() {
         let asked = match depth {
-            Depth::Routine => store.asked(store.hosts().enrol(catch.host)?, &topic(limit.source, &catch.instance))?,
+            Depth::Routine => {
+                store.history().asked(store.hosts().register(load.host)?, &topic(limit.source, &load.instance))?
+            }
             Depth::Thorough(_) => Vec::new(),
         };
-        queries.extend(pages(window, &asked).into_iter().map(|page| (position, catch.instance.clone(), page)));
+        queries.extend(pages(window, &asked).into_iter().map(|page| (position, load.instance.clone(), page)));
     }
     // If time runs out, every host should have its latest load.
     queries.sort_by_key(|(.., page)| Reverse(page.end));
     let replies = stream::iter(&queries).map(|(position, instance, page)| {
-        let readings = limit.on(session.readings(instance, *page));
+        let readings = limit.run(session.readings(instance, *page));
         async move { (*position, page, readings.await) }
     });
     let mut replies = replies.buffer_unordered(QUERIES_AT_ONCE);
     let settled = Span { start: Moment(0.0), end: now - UNSETTLED };
     while let Some((position, page, readings)) = replies.next().await {
-        let Ok(readings) = readings.map_err(|problem| answer.failure = Some(problem)) else { break };
-        let catch = &mut answer.catches[position];
-        catch.is_silent &= readings.iter().all(|reading| reading.end < settled.end.0);
-        catch.samples.extend(readings.into_iter().map(Sample::from));
-        catch.asked.extend(Span { start: Moment(page.start as f64), end: Moment(page.end as f64) }.within(settled));
+        let readings = match readings {
+            Ok(readings) => readings,
+            Err(problem) => {
+                reply.failure = Some(problem);
+                break;
+            }
+        };
+        let load = &mut reply.loads[position];
+        load.is_silent &= readings.iter().all(|reading| reading.end < settled.end.0);
+        load.samples.extend(readings.into_iter().map(Sample::from));
+        load.asked.extend(Span { start: Moment(page.start as f64), end: Moment(page.end as f64) }.within(settled));
     }
-    Ok(answer)
+    Ok(reply)
 }
 
-/// No finer than the store would keep.
+/// The queries for the time in `window` that has not been `asked` about. They are no finer than the store would keep.
 fn pages(window: Span, asked: &[Span]) -> Vec<Page> {
     let mut pages = Vec::new();
     for (stretch, grain) in History::grains(window.end) {

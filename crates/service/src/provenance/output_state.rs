@@ -1,4 +1,4 @@
-//! Whether a file here is still as gleaner wrote it.
+//! Whether a file on the submitter is still as gleaner wrote it.
 
 use std::fs::Metadata;
 use std::path::Path;
@@ -6,24 +6,26 @@ use std::path::Path;
 use gleaner_model::SweepId;
 use gleaner_protocol::hash_of;
 use gleaner_store::{PublishStage, Stamp, Store, StoreError, Written};
+use tracing::debug;
 
 #[derive(PartialEq)]
-pub(super) enum Condition {
+pub(super) enum OutputState {
+    /// The file has the size and the times that were recorded.
     Unchanged,
-    /// It was touched, copied or moved, and holds the same bytes.
-    Same,
+    /// The file was touched, copied or moved, and holds the same bytes.
+    Touched,
     Gone,
     Edited,
 }
 
 /// `found` is what is at the file's path now.
-pub(super) fn condition(file: &Written, found: Option<&Metadata>) -> Condition {
+pub(super) fn output_state(file: &Written, found: Option<&Metadata>) -> OutputState {
     let Some(found) = found.filter(|found| if file.is_folder() { found.is_dir() } else { found.is_file() }) else {
-        return Condition::Gone;
+        return OutputState::Gone;
     };
     let now = file.restamped(found);
     if file.is_folder() || now.stamp == file.stamp && now.changed == file.changed {
-        return Condition::Unchanged;
+        return OutputState::Unchanged;
     }
     let is_same = match &file.content {
         Some(hash) => {
@@ -31,22 +33,35 @@ pub(super) fn condition(file: &Written, found: Option<&Metadata>) -> Condition {
         }
         None => now.stamp == file.stamp,
     };
-    match is_same {
-        true => Condition::Same,
+    if is_same {
+        OutputState::Touched
+    } else if found.len() == 0 {
         // An empty file holds nothing to lose.
-        false if found.len() == 0 => Condition::Gone,
-        false => Condition::Edited,
+        OutputState::Gone
+    } else {
+        OutputState::Edited
     }
 }
 
+/// Whether the file is at its recorded path, with its recorded contents.
 pub(crate) fn is_in_place(file: &Written) -> bool {
-    matches!(condition(file, std::fs::metadata(&file.stamp.path).ok().as_ref()), Condition::Same | Condition::Unchanged)
+    matches!(
+        output_state(file, std::fs::metadata(&file.stamp.path).ok().as_ref()),
+        OutputState::Touched | OutputState::Unchanged
+    )
 }
 
 /// The record of the file as it is now, at that stage.
-pub(super) fn as_it_is(file: &Written, found: &Metadata, stage: PublishStage) -> Written {
+pub(super) fn current_record(file: &Written, found: &Metadata, stage: PublishStage) -> Written {
     let is_known = file.content.is_some() && stage == file.stage && stage != PublishStage::Kept;
-    let content = if is_known { file.content.clone() } else { hash_of(file.stamp.path.as_ref()).ok() };
+    let content = if is_known {
+        file.content.clone()
+    } else {
+        // A record with no hash is compared by size and time.
+        hash_of(file.stamp.path.as_ref())
+            .inspect_err(|error| debug!(path = file.stamp.path, %error, "cannot hash an output"))
+            .ok()
+    };
     Written { content, stage, ..file.restamped(found) }
 }
 
@@ -57,7 +72,7 @@ pub(crate) fn may_replace(path: &Path, found: &Metadata, sweep: SweepId, store: 
         !file.is_folder()
             && found.is_file()
             && file.stage != PublishStage::Kept
-            && condition(file, Some(found)) != Condition::Edited
+            && output_state(file, Some(found)) != OutputState::Edited
     };
-    Ok(store.written().at(&stamp.path)?.iter().any(is_ours) || store.written().may_replace(sweep, &stamp)?)
+    Ok(store.written().at_path(&stamp.path)?.iter().any(is_ours) || store.written().may_replace(sweep, &stamp)?)
 }

@@ -11,9 +11,9 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::batch::{from_json, to_json};
-use super::results::{self, Heir};
-use super::{Digest, Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::results::{self, CarryOverTarget};
+use crate::{Digest, Store, StoreError, WriteBatch};
 
 /// A folder's inode and time of birth, which stay the same when it is renamed. An inode alone is soon used again.
 pub type FolderMark = (i64, i64);
@@ -34,46 +34,44 @@ pub struct Stamp {
 pub struct Written {
     pub stamp: Stamp,
     pub task: Digest,
-    /// Its hash, or its size and time if it stays on a host. A folder has none, and nor has a file of format 2.
+    /// The file's hash, or its size and time if it stays on a host. A folder has none, and nor has a file of format 2.
     pub content: Option<String>,
-    /// When its inode last changed.
+    /// When the file's inode last changed, in nanoseconds. While that is the same, the file need not be read.
     pub changed: Option<i64>,
-    /// The declared output that it is, or is part of, by its absolute path or glob on the submitter.
+    /// The declared output that the file is, or is part of, by its absolute path or glob on the submitter.
     pub output: Option<String>,
     pub stage: PublishStage,
 }
 
-/// The numbers are a stored format.
+/// How far a file has got into its place. The numbers are a stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PublishStage {
     Published = 0,
-    /// It is being put in place, or was when the service stopped.
+    /// The file is being put in place, or was when the service stopped.
     Arriving = 1,
-    /// The user has edited it, and has chosen to keep that. It counts as the result, but is not gleaner's to replace.
+    /// The user has edited the file, and has chosen to keep that. It counts as the result, but is not gleaner's to
+    /// replace.
     Kept = 2,
 }
 
 impl Stamp {
     pub fn new(path: String, metadata: &Metadata) -> Self {
-        match metadata.is_dir() {
-            true => Self::of_name(path),
-            false => Self {
-                path,
-                size: metadata.len().cast_signed(),
-                modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()).unwrap_or(i64::MAX),
-            },
+        if metadata.is_dir() {
+            return Self::of_name(path);
         }
+        Self::of_file(path, metadata.len(), nanoseconds(metadata.mtime(), metadata.mtime_nsec()).unwrap_or(i64::MAX))
     }
 
     pub fn of_file(path: String, size: u64, modified: i64) -> Self {
         Self { path, size: size.cast_signed(), modified }
     }
 
-    /// For a folder, or a file on a host, which is known by its name alone.
+    /// The stamp of a folder, or of a file on a host, which is known by its name alone.
     pub fn of_name(path: String) -> Self {
         Self { path, size: 0, modified: 0 }
     }
 
+    /// Whether the file is on the submitter.
     pub fn is_local(&self) -> bool {
         self.path.starts_with('/')
     }
@@ -91,7 +89,7 @@ impl Written {
     }
 }
 
-fn written(row: &Row) -> rusqlite::Result<Written> {
+fn read_file(row: &Row) -> rusqlite::Result<Written> {
     let (path, size, modified, task, content, changed, output) = row.try_into()?;
     let stage: i64 = row.get("stage")?;
     let stage = [PublishStage::Arriving, PublishStage::Kept].into_iter().find(|&known| known as i64 == stage);
@@ -113,7 +111,8 @@ fn insert(db: &Connection, file: &Written, stage: PublishStage) -> rusqlite::Res
     ])
 }
 
-/// Whatever was known of those paths goes, and no result that had one of them is current any more.
+/// Makes these the task's only files. Whatever was known of their paths goes, and no other result that had one of them
+/// is current any more.
 fn take_over(db: &Connection, task: &Digest, files: &[Written]) -> rusqlite::Result<usize> {
     db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
     for file in files {
@@ -130,55 +129,58 @@ fn withdraw_writers(db: &Connection, path: &str, except: &Digest) -> rusqlite::R
     db.prepare_cached(query)?.execute(params![path, except])
 }
 
-pub(super) fn unpark(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
+pub(crate) fn unpark(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {
     db.prepare_cached("DELETE FROM parked WHERE task = ?")?.execute([task])
 }
 
-fn park(db: &Connection, task: &Digest, delivery: &str) -> rusqlite::Result<usize> {
-    db.prepare_cached("INSERT OR REPLACE INTO parked VALUES (?, ?)")?.execute(params![task, delivery])
+fn park(db: &Connection, task: &Digest, outputs: &str) -> rusqlite::Result<usize> {
+    db.prepare_cached("INSERT OR REPLACE INTO parked VALUES (?, ?)")?.execute(params![task, outputs])
 }
 
-/// The tables of the files that results have written.
-pub struct WrittenTables<'a> {
+/// Reads the records of outputs, and makes the changes that have to be stored before files are touched.
+pub struct OutputTables<'a> {
     pub(crate) store: &'a Store,
 }
 
-impl WrittenTables<'_> {
+impl OutputTables<'_> {
     fn written_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Written>, StoreError> {
         let query = format!("SELECT {COLUMNS} FROM written WHERE {condition} ORDER BY path");
-        self.store.with(|db| db.prepare_cached(&query)?.query_map(values, written)?.collect())
+        self.store.on_writer(|db| db.prepare_cached(&query)?.query_map(values, read_file)?.collect())
     }
 
+    /// The files of the task's latest result.
     pub fn by(&self, task: &Digest) -> Result<Vec<Written>, StoreError> {
         self.written_where("task = ?", [task])
     }
 
-    /// There are several while one replaces another.
-    pub fn at(&self, path: &str) -> Result<Vec<Written>, StoreError> {
+    /// The records of the file at `path`. There are several while one file replaces another.
+    pub fn at_path(&self, path: &str) -> Result<Vec<Written>, StoreError> {
         self.written_where("path = ?", [path])
     }
 
-    /// Those whose paths begin with this text.
-    pub fn from(&self, start: &str) -> Result<Vec<Written>, StoreError> {
+    /// The files whose paths begin with this text.
+    pub fn with_prefix(&self, start: &str) -> Result<Vec<Written>, StoreError> {
         self.written_where("path >= ?1 AND path < ?1 || char(1114111)", [start])
     }
 
     /// The tasks that have written files for this glob or folder.
     pub fn writers_of(&self, output: &str) -> Result<BTreeSet<Digest>, StoreError> {
         let query = "SELECT DISTINCT task FROM written WHERE output = ? AND output != path";
-        self.store.with(|db| db.prepare_cached(query)?.query_map([output], |row| row.get(0))?.collect())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_map([output], |row| row.get(0))?.collect())
     }
 
     /// Comes before files are put in place or removed, so that after a crash they are still known as gleaner's, and
     /// none of the `replaced` results is believed.
     pub fn will_write(&self, files: &[Written], replaced: &BTreeSet<Digest>) -> Result<(), StoreError> {
         self.store.write(|db| {
-            replaced.iter().try_for_each(|task| results::withdraw(db, task).map(drop))?;
+            for task in replaced {
+                results::withdraw(db, task)?;
+            }
             files.iter().try_for_each(|file| insert(db, file, PublishStage::Arriving).map(drop))
         })
     }
 
-    /// For files that have been removed.
+    /// Drops the records of files that have been removed.
     pub fn forget(&self, paths: &[&str]) -> Result<(), StoreError> {
         self.store.write(|db| {
             let mut delete = db.prepare_cached("DELETE FROM written WHERE path = ?")?;
@@ -195,44 +197,49 @@ impl WrittenTables<'_> {
         })
     }
 
-    /// The task's parked outputs are now in place.
-    pub fn delivered(&self, task: &Digest, files: &[Written]) -> Result<(), StoreError> {
+    /// Records that the task's parked outputs are now in place.
+    pub fn mark_published(&self, task: &Digest, files: &[Written]) -> Result<(), StoreError> {
         self.store.write(|db| take_over(db, task, files).map(drop))
     }
 
-    /// Gives `to` a copy of the current result of `from`, with those files, or with that delivery if it is parked.
+    /// Gives `to` a copy of the current result of `from`, with those files, or with those outputs if it is parked.
     pub fn carry_over(
         &self,
         from: &Digest,
-        to: &Heir,
+        to: &CarryOverTarget,
         files: &[Written],
         parked: Option<&impl Serialize>,
     ) -> Result<(), StoreError> {
         self.store.write(|db| {
             results::copy(db, from, to)?;
             take_over(db, &to.task, files)?;
-            if let Some(delivery) = parked {
+            if let Some(outputs) = parked {
                 // Its files can be put in only one place.
                 results::withdraw(db, from)?;
                 unpark(db, from)?;
-                park(db, &to.task, &to_json(delivery))?;
+                park(db, &to.task, &to_json(outputs))?;
             }
             Ok(())
         })
     }
 
+    /// Whether any result is parked: its outputs could not be put in place, and wait in the state folder.
     pub fn has_parked(&self) -> Result<bool, StoreError> {
-        self.store.with(|db| db.prepare_cached("SELECT 1 FROM parked")?.exists([]))
+        self.store.on_writer(|db| db.prepare_cached("SELECT 1 FROM parked")?.exists([]))
     }
 
     pub fn parked<T: DeserializeOwned>(&self) -> Result<Vec<T>, StoreError> {
         let query = "SELECT delivery FROM parked ORDER BY rowid";
-        self.store.with(|db| db.prepare_cached(query)?.query_map([], |row| from_json(row.get(0)?))?.collect())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_map([], |row| from_json(row.get(0)?))?.collect())
+    }
+
+    pub fn is_parked(&self, task: &Digest) -> Result<bool, StoreError> {
+        self.store.on_writer(|db| db.prepare_cached("SELECT 1 FROM parked WHERE task = ?")?.exists([task]))
     }
 
     pub fn parked_of<T: DeserializeOwned>(&self, task: &Digest) -> Result<Option<T>, StoreError> {
         let query = "SELECT delivery FROM parked WHERE task = ?";
-        self.store.with(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
     }
 
     /// Lets the sweep replace just these versions of those files.
@@ -243,43 +250,44 @@ impl WrittenTables<'_> {
         })
     }
 
-    /// The sweep's folder has been moved.
+    /// Follows the sweep's folder to its new place with what the sweep may replace.
     pub fn move_replaceable(&self, sweep: SweepId, from: &str, to: &str) -> Result<(), StoreError> {
         let query = "UPDATE OR REPLACE replaceable SET path = ?3 || substr(path, length(?2) + 1)
             WHERE sweep = ?1 AND path > ?2 || '/' AND path < ?2 || '0'";
         self.store.write(|db| db.execute(query, params![sweep.0, from, to]).map(drop))
     }
 
-    /// For a sweep that was refused, whose number the next one gets.
+    /// Undoes `allow_replacing` for a sweep that was refused, as the next sweep gets its id.
     pub fn forbid_replacing(&self, sweep: SweepId) -> Result<(), StoreError> {
         self.store.write(|db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]).map(drop))
     }
 
     pub fn may_replace(&self, sweep: SweepId, file: &Stamp) -> Result<bool, StoreError> {
         let query = "SELECT 1 FROM replaceable WHERE sweep = ? AND path = ? AND size = ? AND modified = ?";
-        self.store.with(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
+        self.store
+            .on_writer(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
     }
 
     /// The folders that have had tasks, the latest first, each with its mark if that is known.
     pub fn folders(&self) -> Result<Vec<(String, Option<FolderMark>)>, StoreError> {
         let query = "SELECT path, inode, born FROM folders ORDER BY rowid DESC";
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Option<i64>>(1)?.zip(row.get(2)?)));
-        self.store.with(|db| db.prepare_cached(query)?.query_map([], read)?.collect())
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_map([], read)?.collect())
     }
 }
 
-/// Adds changes of the files that results have written to a batch.
-pub struct WrittenWrites<'a> {
+/// Adds changes of the records of outputs to a batch.
+pub struct OutputWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
 
-impl WrittenWrites<'_> {
-    /// These are all the files of the task's result.
+impl OutputWrites<'_> {
+    /// Records all the files of the task's result.
     pub fn put(&mut self, task: Digest, files: Vec<Written>) {
         self.batch.add(move |db| take_over(db, &task, &files));
     }
 
-    /// An attempt that gave no result has written these, so they are gleaner's to replace.
+    /// Records files of an attempt that gave no result, so that they are gleaner's to replace.
     pub fn left_behind(&mut self, task: Digest, files: Vec<Stamp>) {
         let record =
             |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: PublishStage::Arriving };
@@ -287,13 +295,16 @@ impl WrittenWrites<'_> {
         self.batch.add(move |db| files.iter().map(|file| insert(db, file, PublishStage::Arriving)).sum());
     }
 
-    pub fn park(&mut self, task: Digest, delivery: &impl Serialize) {
-        let delivery = to_json(delivery);
-        self.batch.add(move |db| park(db, &task, &delivery));
+    /// Records that the task's outputs wait in the state folder.
+    pub fn park(&mut self, task: Digest, outputs: &impl Serialize) {
+        let outputs = to_json(outputs);
+        self.batch.add(move |db| park(db, &task, &outputs));
     }
 
+    /// Records that the folder has tasks, so that it is recognised if it is moved.
     pub fn folder(&mut self, path: &Path, mark: Option<FolderMark>) {
-        let (path, (inode, born)) = (path.display().to_string(), mark.unzip());
+        let path = path.display().to_string();
+        let (inode, born) = mark.unzip();
         self.batch.add(move |db| {
             db.execute("DELETE FROM folders WHERE path = ? AND (inode IS ? OR inode IS NULL)", params![path, inode])?;
             db.execute("INSERT INTO folders VALUES (?, ?, ?)", params![path, inode, born])

@@ -8,6 +8,7 @@ use gleaner_model::{FileRef, SweepId, Task, TaskId};
 use gleaner_scheduler::dispatch::Standing;
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Stamp, Store, StoreError, Written};
+use tracing::debug;
 
 use super::causes::some_of;
 use super::may_replace;
@@ -16,31 +17,42 @@ use crate::data::inputs::files_of;
 use crate::submit::revision::{Former, Roster};
 use crate::submit::version::Loaded;
 
-/// A file that one of a task's outputs covers.
+/// An existing file that one of a task's outputs covers.
 struct Occupant<'a> {
     output: &'a FileRef,
+    /// The file's path from the task's folder.
     name: String,
     path: PathBuf,
     metadata: Metadata,
 }
 
-fn occupants(task: &Task) -> impl Iterator<Item = Occupant<'_>> {
-    task.outputs.iter().flat_map(|output| {
-        files_of(output, &task.base).unwrap_or_default().into_iter().filter_map(move |(name, path)| {
-            let metadata = fs::metadata(&path).ok().filter(|metadata| !metadata.is_dir())?;
-            Some(Occupant { output, name, path, metadata })
-        })
-    })
+fn occupants(task: &Task) -> Vec<Occupant<'_>> {
+    let mut occupants = Vec::new();
+    for output in &task.outputs {
+        // Publishing looks again before it replaces anything, so no file that is missed here is lost.
+        let files = files_of(output, &task.base).unwrap_or_else(|error| {
+            debug!(output = output.path, %error, "cannot list what is in an output's place");
+            Vec::new()
+        });
+        for (name, path) in files {
+            if let Ok(metadata) = fs::metadata(&path)
+                && !metadata.is_dir()
+            {
+                occupants.push(Occupant { output, name, path, metadata });
+            }
+        }
+    }
+    occupants
 }
 
 /// Lets the sweep replace the files that are in its outputs' places now, but no later version of them.
-pub(crate) fn allow_replacing(sweep: &Sweep, number: SweepId, store: &Store) -> Result<(), StoreError> {
+pub(crate) fn allow_replacing(sweep: &Sweep, sweep_id: SweepId, store: &Store) -> Result<(), StoreError> {
     let mut files = Vec::new();
     for id in sweep.workload.tasks().filter(|&id| sweep.has_outputs(id)) {
         let task = sweep.task(id);
-        files.extend(occupants(&task).map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
+        files.extend(occupants(&task).iter().map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
     }
-    store.written().allow_replacing(number, &files)
+    store.written().allow_replacing(sweep_id, &files)
 }
 
 /// Refuses the tasks if they would replace a file of the user's. Gives those that will replace another task's
@@ -48,7 +60,7 @@ pub(crate) fn allow_replacing(sweep: &Sweep, number: SweepId, store: &Store) -> 
 pub(super) fn check_outputs(
     Loaded { sweep, identities }: &Loaded,
     tasks: &[TaskId],
-    number: SweepId,
+    sweep_id: SweepId,
     store: &Store,
 ) -> Result<Vec<(TaskId, String)>, ServiceError> {
     let mut foreign = Vec::new();
@@ -57,29 +69,30 @@ pub(super) fn check_outputs(
         let task = sweep.task(id);
         let mut replaced = None;
         for Occupant { output, name, path, metadata } in occupants(&task) {
+            let records = store.written().at_path(&path.to_string_lossy())?;
             // An output that stays on its host replaces only a copy that was downloaded before `<files>` said so.
             let stays_on_host = sweep.custody(&task, output).is_some_and(|file| !file.download);
-            if stays_on_host && store.written().at(&path.to_string_lossy())?.is_empty() {
+            if stays_on_host && records.is_empty() {
                 continue;
             }
             let is_hidden =
                 name != output.path && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
-            // Publishing leaves the user's own files in a folder that gleaner made, and stops for any that is in the way.
+            // Publishing leaves the user's own files in a folder that gleaner made, and stops for any that is in the
+            // way.
             let is_beside_outputs = || -> Result<bool, StoreError> {
                 let is_in_our_folder = task.wd.is_none()
                     && !output.is_glob
-                    && store.written().at(&output.under(&task.base).path)?.iter().any(Written::is_folder);
-                Ok(is_in_our_folder && store.written().at(&path.to_string_lossy())?.is_empty())
+                    && store.written().at_path(&output.under(&task.base).path)?.iter().any(Written::is_folder);
+                Ok(is_in_our_folder && records.is_empty())
             };
-            if !is_hidden && !may_replace(&path, &metadata, number, store)? && !is_beside_outputs()? {
+            if !is_hidden && !may_replace(&path, &metadata, sweep_id, store)? && !is_beside_outputs()? {
                 foreign.push((id, name));
                 continue;
             }
             let declared = Some(output.under(&task.base).path);
-            for file in
-                store.written().at(&path.to_string_lossy())?.into_iter().filter(|it| it.task != identities.of(id))
-            {
-                // An earlier result under the task's own id is replaced whole, even if its outputs were declared otherwise.
+            for file in records.into_iter().filter(|it| it.task != identities.of(id)) {
+                // An earlier result under the task's own id is replaced whole, even if its outputs were declared
+                // otherwise.
                 let is_namesake =
                     task.is_named && store.results().name_of(&file.task)?.is_some_and(|name| name == task.name);
                 if name == output.path || file.output == declared || is_namesake {
@@ -90,7 +103,9 @@ pub(super) fn check_outputs(
                 }
             }
         }
-        replacing.extend(replaced.map(|name| (id, name)));
+        if let Some(name) = replaced {
+            replacing.push((id, name));
+        }
     }
     let Some(&(first, _)) = foreign.first() else { return Ok(replacing) };
     let names = some_of(foreign.into_iter().map(|(_, name)| name));
@@ -98,7 +113,8 @@ pub(super) fn check_outputs(
     Err(sweep.place(first).problem(problem).suggest("move them away, or add --force to replace them").into())
 }
 
-/// Whichever task ended later would replace the other's result, or the input of a task that has yet to read it.
+/// Refuses a sweep that writes an output of the `live` one. Whichever task ended later would replace the other's
+/// result, or the input of a task that has yet to read it.
 pub(crate) fn refuse_shared_outputs(sweep: &Sweep, roster: &Roster, live: &Former) -> Result<(), ServiceError> {
     if live.standings.count(Standing::Open) == 0 {
         return Ok(());

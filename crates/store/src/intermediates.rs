@@ -7,15 +7,26 @@ use rusqlite::{OptionalExtension, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::batch::{from_json, to_json};
-use super::{Digest, Store, StoreError, WriteBatch};
+use crate::batch::{from_json, to_json};
+use crate::{Digest, Store, StoreError, WriteBatch};
 
-/// The tables of intermediate files and the speeds of disks' links.
+/// What stands for an output that is not downloaded, in the provenance of the tasks that read it.
+pub struct Fingerprint {
+    /// The output's absolute path on the submitter.
+    pub path: String,
+    /// The hash of its files' hashes.
+    pub hash: Digest,
+    /// The task that made the output. Format 2 did not record it.
+    pub maker: Option<Digest>,
+}
+
+/// Reads and writes intermediate files and their fingerprints, and reads the speeds of links to hosts.
 pub struct IntermediateTables<'a> {
     pub(crate) store: &'a Store,
 }
 
 impl IntermediateTables<'_> {
+    /// Records where the file that belongs at `path` is. `maker` is the task that wrote it.
     pub fn add(&self, sweep: SweepId, path: &str, maker: &Digest, record: &impl Serialize) -> Result<(), StoreError> {
         let query = "INSERT OR REPLACE INTO intermediates VALUES (?, ?, ?, ?)";
         self.store
@@ -27,37 +38,40 @@ impl IntermediateTables<'_> {
         self.store.write(|db| db.prepare_cached(query)?.execute(params![path, hash, task]).map(drop))
     }
 
-    /// The task that made some has another identity now.
+    /// Credits the fingerprint at `path` to the task's new identity.
     pub fn pass_on_fingerprints(&self, from: &Digest, to: &Digest, path: &str) -> Result<(), StoreError> {
         let query = "UPDATE fingerprints SET task = ? WHERE path = ? AND task = ?";
         self.store.write(|db| db.prepare_cached(query)?.execute(params![to, path, from]).map(drop))
     }
 
-    /// Each with its path, and with the task that made it unless that was in format 2.
-    pub fn fingerprints_at(&self, path: &str) -> Result<Vec<(String, Digest, Option<Digest>)>, StoreError> {
-        self.near("SELECT path, hash, task FROM fingerprints WHERE", path, |row| row.try_into())
+    /// The fingerprints of outputs that are at `path`, are inside it, or hold it.
+    pub fn fingerprints_at(&self, path: &str) -> Result<Vec<Fingerprint>, StoreError> {
+        let read = |row: &Row| Ok(Fingerprint { path: row.get(0)?, hash: row.get(1)?, maker: row.get(2)? });
+        self.overlapping("SELECT path, hash, task FROM fingerprints WHERE", path, read)
     }
 
+    /// The sweep's intermediate files that the task `maker` wrote.
     pub fn of<T: DeserializeOwned>(&self, sweep: SweepId, maker: &Digest) -> Result<Vec<T>, StoreError> {
         let query = "SELECT record FROM intermediates WHERE sweep = ? AND maker = ?";
-        self.store.with(|db| {
+        self.store.on_writer(|db| {
             db.prepare_cached(query)?.query_map(params![sweep.0, maker], |row| from_json(row.get(0)?))?.collect()
         })
     }
 
+    /// The sweep's intermediate files that are at `path`, are inside it, or hold it.
     pub fn at<T: DeserializeOwned>(&self, sweep: SweepId, path: &str) -> Result<Vec<T>, StoreError> {
         let select = format!("SELECT record FROM intermediates WHERE sweep = {} AND", sweep.0);
-        self.near(&select, path, |row| from_json(row.get(0)?))
+        self.overlapping(&select, path, |row| from_json(row.get(0)?))
     }
 
     /// The rows whose paths are inside this one, are it, or hold it. `select` is to be followed by a condition.
-    fn near<T>(
+    fn overlapping<T>(
         &self,
         select: &str,
         path: &str,
         read: impl Fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, StoreError> {
-        self.store.with(|db| {
+        self.store.on_writer(|db| {
             // `0` comes just after `/`.
             let mut inside =
                 db.prepare_cached(&format!("{select} path > ?1 || '/' AND path < ?1 || '0' ORDER BY path"))?;
@@ -70,20 +84,21 @@ impl IntermediateTables<'_> {
         })
     }
 
+    /// How fast files have reached the host with that way in.
     pub fn link(&self, access: &Access) -> Result<Option<Link>, StoreError> {
         let link = |(bandwidth, latency): (f64, f64)| Link {
             bandwidth: Some(Bytes(bandwidth as u64)),
             latency: Seconds(latency),
             ..Link::default()
         };
-        self.store.with(|db| {
+        self.store.on_writer(|db| {
             let mut query = db.prepare_cached("SELECT bandwidth, latency FROM links WHERE access = ?")?;
             query.query_row([to_json(access)], |row| row.try_into().map(link)).optional()
         })
     }
 }
 
-/// Adds changes of intermediate files and the speeds of disks' links to a batch.
+/// Adds measurements of links to a batch.
 pub struct IntermediateWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
