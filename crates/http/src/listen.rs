@@ -1,9 +1,13 @@
-//! Running the service behind its Unix socket and, if asked, a TCP port.
+//! Runs the service behind its Unix socket and, if asked, a TCP port.
+//!
+//! The service's loop and its connections to hosts run on the caller's thread. HTTP is served on a second one, so that
+//! a slow commit or a long replanning does not keep clients waiting.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,100 +15,142 @@ use axum::middleware::from_fn_with_state;
 use gleaner_home::this_machine;
 use gleaner_service::{Service, ServiceError, ServiceMode};
 use gleaner_store::Store;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::runtime::{self, Handle};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tracing::{debug, info, warn};
 
 use super::dashboard::Ports;
 use super::doors::{Private, Turnstile, note_login};
 use super::guard::{Guard, admit, attend};
 use super::{StatePaths, router};
 
-/// The one before may be waiting for hosts to tidy up.
-const TIME_TO_MOVE_IN: Duration = Duration::from_secs(40);
+/// How long to wait for the lock. The service that has it may be waiting for hosts to tidy up.
+const TIME_TO_GET_LOCK: Duration = Duration::from_secs(40);
+/// How long the requests that are under way get once the service has stopped.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 pub struct Tcp {
     pub address: SocketAddr,
-    /// Those that clients may call the service by, besides `localhost` and addresses.
+    /// The names that clients may call the service by, besides `localhost` and addresses.
     pub names: Vec<String>,
 }
 
 /// Serves until it is shut down or signalled. `announce` is given the TCP address once all is ready.
 pub async fn serve(
-    quarters: &StatePaths,
-    tenure: ServiceMode,
+    paths: &StatePaths,
+    mode: ServiceMode,
     tcp: Option<Tcp>,
     announce: impl FnOnce(Option<SocketAddr>),
 ) -> Result<(), ServiceError> {
-    let in_home = |error| ServiceError::Folder(quarters.home.clone(), error);
-    let (mut terminate, mut keyboard) =
-        (signal(SignalKind::terminate()).map_err(in_home)?, signal(SignalKind::interrupt()).map_err(in_home)?);
+    let in_home = |error| ServiceError::Folder(paths.home.clone(), error);
+    let mut terminate = signal(SignalKind::terminate()).map_err(in_home)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(in_home)?;
     let tcp = match tcp {
         Some(Tcp { address, names }) => {
-            let listener = TcpListener::bind(address)
-                .await
-                .map_err(|error| ServiceError::Folder(address.to_string().into(), error))?;
-            Some((listener, Arc::new(Guard::new(&quarters.token().map_err(in_home)?, names))))
+            let unusable = |error| ServiceError::Folder(address.to_string().into(), error);
+            let listener = TcpListener::bind(address).await.and_then(TcpListener::into_std).map_err(unusable)?;
+            Some((listener, Arc::new(Guard::new(&paths.token().map_err(in_home)?, names))))
         }
         None => None,
     };
-    let Some(lock) = move_in(quarters, tenure).await.map_err(in_home)? else { return Ok(()) };
-    let (service, work) = Service::start(Store::open(&quarters.home)?, tenure).await?;
-    fs::remove_file(&quarters.socket).ok();
-    let socket = UnixListener::bind(&quarters.socket).map_err(in_home)?;
-    fs::set_permissions(&quarters.socket, PermissionsExt::from_mode(0o600)).map_err(in_home)?;
-    announce(tcp.as_ref().and_then(|(listener, _)| listener.local_addr().ok()));
+    let Some(lock) = take_lock(paths, mode).await.map_err(in_home)? else { return Ok(()) };
+    let (service, service_loop) = Service::start(Store::open(&paths.home)?, mode).await?;
+    let address = tcp.as_ref().map(|(listener, _)| listener.local_addr()).transpose().map_err(in_home)?;
+    let servers = start_servers(&service, &paths.socket, tcp).map_err(in_home)?;
+    announce(address);
 
-    let (routes, stopping) =
-        (router(service.clone()).layer(from_fn_with_state(service.clone(), attend)), service.stopping.clone());
-    let local = axum::serve(
-        Private(socket),
-        routes.clone().layer(from_fn_with_state(service, note_login)).layer(Ports::serving(routes.clone())),
-    )
-    .with_graceful_shutdown(stopping.clone().cancelled_owned());
-    let mut servers = vec![tokio::spawn(local.into_future())];
-    if let Some((listener, guard)) = tcp {
-        let remote = axum::serve(Turnstile::new(listener), routes.layer(from_fn_with_state(guard, admit)))
-            .with_graceful_shutdown(stopping.clone().cancelled_owned());
-        servers.push(tokio::spawn(remote.into_future()));
-    }
     tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {} _ = keyboard.recv() => {} }
-        stopping.cancel();
+        tokio::select! {
+            _ = terminate.recv() => info!("SIGTERM has come, so the service stops"),
+            _ = interrupt.recv() => info!("SIGINT has come, so the service stops"),
+        }
+        service.stopping.cancel();
     });
-    work.await;
-    timeout(TIME_TO_ANSWER, futures_util::future::join_all(servers)).await.ok();
-    fs::remove_file(&quarters.socket).ok();
+    service_loop.await;
+    if timeout(TIME_TO_ANSWER, futures_util::future::join_all(servers)).await.is_err() {
+        debug!("some requests were still under way when the service ended");
+    }
+    remove_socket(&paths.socket);
     // Clients take the lock's release for the end of the process.
     std::mem::forget(lock);
     Ok(())
 }
 
-/// Takes the lock. A service on demand gives way to any other, and one that is to stand takes over from it.
-async fn move_in(quarters: &StatePaths, tenure: ServiceMode) -> io::Result<Option<File>> {
+/// Starts the thread that serves HTTP, which lasts as long as the process.
+fn start_http_thread() -> io::Result<Handle> {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
+}
+
+/// Returns a task for each listener, which ends once the service is stopping and its requests have been answered.
+fn start_servers(
+    service: &Service,
+    socket: &Path,
+    tcp: Option<(std::net::TcpListener, Arc<Guard>)>,
+) -> io::Result<Vec<JoinHandle<io::Result<()>>>> {
+    let http_thread = start_http_thread()?;
+    // A listener or a task belongs to the runtime that is current when it is made.
+    let _current = http_thread.enter();
+    remove_socket(socket);
+    let listener = UnixListener::bind(socket)?;
+    fs::set_permissions(socket, PermissionsExt::from_mode(0o600))?;
+
+    let stopped = || service.stopping.clone().cancelled_owned();
+    let routes = router(service.clone()).layer(from_fn_with_state(service.clone(), attend));
+    let local_routes =
+        routes.clone().layer(from_fn_with_state(service.clone(), note_login)).layer(Ports::serving(routes.clone()));
+    let local = axum::serve(Private(listener), local_routes).with_graceful_shutdown(stopped());
+    let mut servers = vec![tokio::spawn(local.into_future())];
+    if let Some((listener, guard)) = tcp {
+        let listener = Turnstile::new(TcpListener::from_std(listener)?);
+        let remote = axum::serve(listener, routes.layer(from_fn_with_state(guard, admit)));
+        servers.push(tokio::spawn(remote.with_graceful_shutdown(stopped()).into_future()));
+    }
+    Ok(servers)
+}
+
+fn remove_socket(socket: &Path) {
+    if let Err(error) = fs::remove_file(socket)
+        && error.kind() != ErrorKind::NotFound
+    {
+        warn!(socket = %socket.display(), %error, "cannot remove the service's socket");
+    }
+}
+
+/// Takes the service's lock. `None` if a service on demand finds another running. One that is to stand takes over from
+/// one on demand.
+async fn take_lock(paths: &StatePaths, mode: ServiceMode) -> io::Result<Option<File>> {
     let began = Instant::now();
     loop {
-        if let Some(lock) = quarters.claim(tenure == ServiceMode::OnDemand)? {
+        if let Some(lock) = paths.claim(mode == ServiceMode::OnDemand)? {
             return Ok(Some(lock));
         }
-        let answers = UnixStream::connect(&quarters.socket).await.is_ok();
-        match quarters.lock_holder()? {
+        let answers = UnixStream::connect(&paths.socket).await.is_ok();
+        match paths.lock_holder()? {
             Some(other) if other.machine != this_machine() => {
                 return Err(io::Error::other(format!(
                     "its service runs on {}; use gleaner there, or set GLEANER_HOME to a local folder",
                     other.machine
                 )));
             }
-            Some(_) if answers && tenure == ServiceMode::OnDemand => return Ok(None),
+            Some(_) if answers && mode == ServiceMode::OnDemand => return Ok(None),
             Some(other) if answers && other.on_demand => {
-                rustix::process::Pid::from_raw(other.pid.cast_signed())
-                    .map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
+                if let Some(pid) = Pid::from_raw(other.pid.cast_signed())
+                    && let Err(error) = kill_process(pid, Signal::TERM)
+                {
+                    debug!(pid = other.pid, %error, "cannot signal the service that runs on demand");
+                }
             }
-            Some(other) if answers || began.elapsed() > TIME_TO_MOVE_IN => {
+            Some(other) if answers || began.elapsed() > TIME_TO_GET_LOCK => {
                 return Err(io::Error::other(format!("its service is running already, as process {}", other.pid)));
             }
-            _ if began.elapsed() > TIME_TO_MOVE_IN => {
+            _ if began.elapsed() > TIME_TO_GET_LOCK => {
                 return Err(io::Error::other("something else has the service's lock"));
             }
             _ => {}

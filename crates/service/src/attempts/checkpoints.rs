@@ -1,136 +1,167 @@
 //! What tasks have saved. A checkpoint belongs to its task, so a later sweep goes on from it too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use gleaner_model::{AttemptId, Provenance, SweepId, Work};
 use gleaner_protocol::{AttemptReport, Order};
-use gleaner_scheduler::dispatch::Collected;
-use gleaner_store::{Digest, StoreError};
+use gleaner_store::{Digest, Store, StoreError};
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
-use crate::core::Core;
+use crate::context::Context;
 use crate::data::fetch::Fetch;
 use crate::data::inputs::Item;
 use crate::provenance::{inputs_digest, oldest_of};
+use crate::sweeps::LiveSweeps;
+use crate::workers::Workers;
 
 const FOLDER: &str = "checkpoints";
 
-/// This is a stored format.
+/// One task's checkpoint. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Saved {
     pub(crate) sweep: SweepId,
     pub(crate) attempt: AttemptId,
     pub(crate) items: Vec<Item>,
-    /// Of the inputs that it was made from.
+    /// The digest of the inputs that the checkpoint was made from.
     pub(crate) digest: String,
     pub(crate) work: Work,
-    /// What it was made from, and where. One of format 2 has neither, and its digest is of that format's kind.
+    /// What the checkpoint was made from, and where. One of format 2 has neither, and its digest is of that format's kind.
     #[serde(default)]
     pub(crate) provenance: Option<Provenance>,
     #[serde(default)]
     pub(crate) host: String,
-    /// Its task's identity without the columns that it does not use, if it has any.
+    /// The task's identity without the columns that it does not use, if it has any.
     #[serde(default)]
     pub(crate) bare_task: Option<Digest>,
 }
 
-/// Holds the files that the attempt saved, each under its hash.
+/// The folder that holds the files that an attempt saved, each under its hash.
 pub(crate) fn folder(home: &Path, attempt: AttemptId) -> PathBuf {
     home.join(FOLDER).join(attempt.0.to_string())
 }
 
-impl Core {
-    pub(crate) fn recover_checkpoints(&mut self) -> Result<(), StoreError> {
-        let home = self.service.store.home();
-        self.checkpoints = self.service.store.sweeps().checkpoints()?;
-        let known = BTreeSet::from_iter(self.checkpoints.values().map(|saved| folder(home, saved.attempt)));
-        let folders = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
-        folders.filter(|folder| !known.contains(folder)).for_each(|stray| drop(fs::remove_dir_all(stray)));
-        Ok(())
+pub(crate) struct Checkpoints {
+    /// The latest checkpoint of each unfinished task, by the task's identity.
+    latest: BTreeMap<Digest, Saved>,
+    /// The attempts whose checkpoints have been discarded, and may still have copies on hosts.
+    discarded: Vec<AttemptId>,
+}
+
+impl Checkpoints {
+    /// Also removes the folders that a crash has left without a record.
+    pub(crate) fn recover(store: &Store) -> Result<Self, StoreError> {
+        let latest: BTreeMap<Digest, Saved> = store.sweeps().checkpoints()?;
+        let known = BTreeSet::from_iter(latest.values().map(|saved| folder(store.home(), saved.attempt)));
+        // There is no such folder before the first checkpoint.
+        for entry in fs::read_dir(store.home().join(FOLDER)).into_iter().flatten().flatten() {
+            if !known.contains(&entry.path())
+                && let Err(error) = fs::remove_dir_all(entry.path())
+            {
+                warn!(folder = %entry.path().display(), %error, "cannot remove an unfinished checkpoint");
+            }
+        }
+        Ok(Self { latest, discarded: Vec::new() })
     }
 
-    pub(crate) fn saved(
-        &mut self,
-        Fetch { edition, ticket, order, report, connection, .. }: &Fetch,
-        items: Vec<Item>,
-    ) -> Option<Collected> {
-        let task = edition.identities.of(ticket.task);
-        let before = self.checkpoints.get(&task).filter(|saved| saved.digest == order.digest);
-        let speed =
-            edition.sweep.hosts[ticket.host.index()].speed.map_or(connection.hello.machine.speed, |speed| speed.0);
-        // One that saved nothing new has only what it began with.
+    pub(crate) fn get(&self, task: &Digest) -> Option<&Saved> {
+        self.latest.get(task)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.latest.is_empty()
+    }
+
+    /// The checkpoint that an attempt with this order has gone on from, if any.
+    fn resumed_by(&self, task: &Digest, order: &Order) -> Option<&Saved> {
+        self.get(task).filter(|saved| saved.digest == order.digest)
+    }
+
+    /// Records the files that an attempt has saved. Returns all the work that they stand for.
+    pub(super) fn save(&mut self, fetch: &Fetch, items: Vec<Item>, cx: &mut Context) -> Work {
+        let Fetch { edition: version, ticket: assignment, order, report, connection, .. } = fetch;
+        let task = version.identities.of(assignment.task);
+        let host = &version.sweep.hosts[assignment.host.index()];
+        let before = self.resumed_by(&task, order);
+        let speed = host.speed.map_or(connection.hello.machine.speed, |speed| speed.0);
+        // An attempt that saved nothing new has only what it began with.
         let is_same = before
             .is_some_and(|before| before.items.iter().map(|item| &item.hash).eq(items.iter().map(|item| &item.hash)));
         let gained = if is_same { 0.0 } else { report.took(order.cpus, 1.0).idle.0 * speed };
         let work = before.map_or(Work(0.0), |before| before.work) + Work(gained);
-        let provenance = self.provenance_of(&task, order, report);
-        let host = edition.sweep.hosts[ticket.host.index()].name.clone();
-        if self.checkpoints.get(&task).is_some_and(|old| old.attempt != order.attempt) {
-            self.discard_checkpoint(&task);
-        }
         let saved = Saved {
-            sweep: ticket.sweep,
+            sweep: assignment.sweep,
             attempt: order.attempt,
             items,
             digest: order.digest.clone(),
             work,
-            provenance,
-            host,
-            bare_task: edition.identities.bare(ticket.task),
+            provenance: self.provenance_of(&task, order, report),
+            host: host.name.clone(),
+            bare_task: version.identities.bare(assignment.task),
         };
-        self.batch.sweeps().checkpoint(task, &saved);
-        self.checkpoints.insert(task, saved);
-        Some(Collected::Saved(work))
+        if self.get(&task).is_some_and(|old| old.attempt != order.attempt) {
+            self.discard(&task, cx);
+        }
+        cx.journal.writes().sweeps().checkpoint(task, &saved);
+        self.latest.insert(task, saved);
+        work
     }
 
-    /// All that an attempt's work was made from. One that went on from a checkpoint is as old as that.
-    pub(crate) fn provenance_of(&self, task: &Digest, order: &Order, report: &AttemptReport) -> Option<Provenance> {
-        let saved = self.checkpoints.get(task).filter(|saved| saved.digest == order.digest);
+    /// All that an attempt's work was made from. Work that went on from a checkpoint is as old as that.
+    pub(super) fn provenance_of(&self, task: &Digest, order: &Order, report: &AttemptReport) -> Option<Provenance> {
         let mut provenance = order.provenance.clone()?;
-        provenance.0.extend(match saved.and_then(|saved| saved.provenance.as_ref()) {
+        provenance.0.extend(match self.resumed_by(task, order).and_then(|saved| saved.provenance.as_ref()) {
             Some(older) => oldest_of(older, report.observed.clone()),
             None => report.observed.clone(),
         });
         Some(provenance)
     }
 
-    /// The task is to go on from its checkpoint as if that had been made from this.
-    pub(crate) fn keep_checkpoint(&mut self, task: Digest, provenance: Provenance) {
-        if let Some(saved) = self.checkpoints.get_mut(&task) {
-            (saved.digest, saved.provenance) = (inputs_digest(&provenance), Some(provenance));
-            self.batch.sweeps().checkpoint(task, saved);
+    /// Lets a task go on from its checkpoint as if that had been made from `provenance`.
+    pub(crate) fn accept_provenance(&mut self, task: Digest, provenance: Provenance, cx: &mut Context) {
+        if let Some(saved) = self.latest.get_mut(&task) {
+            saved.digest = inputs_digest(&provenance);
+            saved.provenance = Some(provenance);
+            cx.journal.writes().sweeps().checkpoint(task, saved);
         }
     }
 
-    /// The task has another identity now.
-    pub(crate) fn pass_on_checkpoint(&mut self, from: &Digest, to: Digest) {
-        if let Some(saved) = self.checkpoints.remove(from) {
-            self.discard_checkpoint(&to);
-            self.batch.sweeps().forget_checkpoint(*from);
-            self.batch.sweeps().checkpoint(to, &saved);
-            self.checkpoints.insert(to, saved);
+    /// Moves a checkpoint to its task's new identity.
+    pub(crate) fn rename(&mut self, from: &Digest, to: Digest, cx: &mut Context) {
+        if let Some(saved) = self.latest.remove(from) {
+            self.discard(&to, cx);
+            cx.journal.writes().sweeps().forget_checkpoint(*from);
+            cx.journal.writes().sweeps().checkpoint(to, &saved);
+            self.latest.insert(to, saved);
         }
     }
 
-    pub(crate) fn discard_checkpoint(&mut self, task: &Digest) {
-        if let Some(Saved { attempt, .. }) = self.checkpoints.remove(task) {
-            self.batch.sweeps().forget_checkpoint(*task);
-            self.obsolete.push(folder(self.service.store.home(), attempt));
-            Vec::from_iter(self.sweeps.keys().copied()).into_iter().for_each(|sweep| self.unpin(sweep, &[attempt]));
+    pub(crate) fn discard(&mut self, task: &Digest, cx: &mut Context) {
+        if let Some(Saved { attempt, .. }) = self.latest.remove(task) {
+            cx.journal.writes().sweeps().forget_checkpoint(*task);
+            cx.journal.remove_after_commit(folder(cx.service.store.home(), attempt));
+            self.discarded.push(attempt);
         }
     }
 
-    /// Those that were saved in that sweep or in any, and whose tasks no live sweep has.
-    pub(crate) fn discard_unused_checkpoints(&mut self, only: Option<SweepId>) {
-        let is_used = |task| {
-            self.sweeps
-                .values()
-                .any(|live| live.edition.sweep.has_checkpoints() && live.edition.identities.contains(task))
-        };
+    /// Discards the checkpoints that were saved in that sweep or in any, and whose tasks no live sweep has.
+    pub(crate) fn discard_unused(&mut self, only: Option<SweepId>, sweeps: &LiveSweeps, cx: &mut Context) {
+        let is_used =
+            |task| sweeps.iter().any(|live| live.sweep().has_checkpoints() && live.version().identities.contains(task));
         let unused =
-            self.checkpoints.iter().filter(|(task, saved)| only.is_none_or(|it| it == saved.sweep) && !is_used(task));
-        Vec::from_iter(unused.map(|(&task, _)| task)).iter().for_each(|task| self.discard_checkpoint(task));
+            self.latest.iter().filter(|(task, saved)| only.is_none_or(|it| it == saved.sweep) && !is_used(task));
+        for task in Vec::from_iter(unused.map(|(&task, _)| task)) {
+            self.discard(&task, cx);
+        }
+    }
+
+    /// Removes from hosts the checkpoints that have been discarded since the last call.
+    pub(crate) fn remove_copies_on_hosts(&mut self, sweeps: &LiveSweeps, workers: &Workers, cx: &mut Context) {
+        for live in sweeps.iter() {
+            live.hosts().remove_copies(&self.discarded, workers, cx);
+        }
+        self.discarded.clear();
     }
 }

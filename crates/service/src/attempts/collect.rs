@@ -1,186 +1,202 @@
-//! Collecting an attempt that has ended, and what follows when that is done or cannot be.
+//! Collecting an attempt that has exited: its outputs if it succeeded, and otherwise its checkpoint.
 
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, RunVerdict, SweepId};
-use gleaner_predict::Placed;
+use gleaner_model::{AttemptId, RunVerdict};
 use gleaner_scheduler::dispatch::{Assignment, Collected, Standing};
 use gleaner_store::Finished;
 use gleaner_transport::RequestError;
 
-use crate::core::Core;
+use super::checkpoints::Checkpoints;
+use super::{Attempts, log_step};
+use crate::context::Context;
 use crate::data::fetch::{Fetch, Fetched, Snag};
-use crate::data::publish::Publisher;
+use crate::data::inputs::Item;
+use crate::events::{AttemptEvent, Event};
 use crate::now;
+use crate::sweeps::LiveSweeps;
 use crate::sweeps::folders::Whereabouts;
-use crate::sweeps::live::Live;
+use crate::sweeps::live::LiveSweep;
+use crate::workers::Workers;
 
-impl Core {
-    pub(crate) fn collect(&mut self, id: AttemptId, ticket: Assignment) {
-        let Some(fetch) = self.fetch_for(id, ticket) else {
-            return self.dispatcher.handle_collected(id, Collected::Later, self.clock());
+impl Attempts {
+    pub(crate) fn collect(
+        &mut self,
+        id: AttemptId,
+        sweeps: &mut LiveSweeps,
+        workers: &Workers,
+        checkpoints: &mut Checkpoints,
+        cx: &mut Context,
+    ) {
+        let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
+        log_step(id, &assignment, sweeps, "being collected");
+        let Some(fetch) = self.prepare_fetch(id, assignment, sweeps, workers, cx) else {
+            return cx.dispatcher.handle_collected(id, Collected::Later, cx.clock());
         };
-        let (service, is_result) = (self.service.clone(), fetch.report.verdict() == RunVerdict::Succeeded);
-        if is_result && fetch.order.outputs.is_empty() && !fetch.report.stdout.is_partial {
-            return self.collected(id, Ok(Fetched::default()), |core, files| core.published(&fetch, files));
+        let has_succeeded = fetch.report.verdict() == RunVerdict::Succeeded;
+        // A result with no files is stored within this turn of the loop.
+        if has_succeeded && fetch.order.outputs.is_empty() && !fetch.report.stdout.is_partial {
+            return self.outputs_fetched(&fetch, Ok(Fetched::default()), sweeps, checkpoints, cx);
         }
+        let service = cx.service.clone();
         tokio::spawn(async move {
-            if is_result {
-                let files = fetch.outputs().await;
-                service.post(move |core| core.collected(id, files, |core, files| core.published(&fetch, files)));
+            let event = if has_succeeded {
+                let result = fetch.outputs().await;
+                AttemptEvent::OutputsFetched(fetch, result)
             } else {
-                let items = fetch.checkpoint().await.map_err(Snag::from);
-                service.post(move |core| core.collected(id, items, |core, items| core.saved(&fetch, items)));
-            }
+                let result = fetch.checkpoint().await.map_err(Snag::from);
+                AttemptEvent::CheckpointFetched(fetch, result)
+            };
+            service.post(Event::attempt(id, event));
         });
     }
 
-    fn fetch_for(&self, id: AttemptId, ticket: Assignment) -> Option<Fetch> {
-        let (live, underway) = (self.sweeps.get(&ticket.sweep)?, self.attempts.get(&id)?);
-        let (order, report, connection) =
-            (underway.order.clone()?, underway.report.clone()?, self.connection(ticket.worker)?.clone());
+    /// `None` if the attempt's host is not connected, or has yet to report on it.
+    fn prepare_fetch(
+        &self,
+        id: AttemptId,
+        assignment: Assignment,
+        sweeps: &LiveSweeps,
+        workers: &Workers,
+        cx: &Context,
+    ) -> Option<Fetch> {
+        let live = sweeps.get(assignment.sweep)?;
+        let attempt = self.get(id)?;
         Some(Fetch {
-            edition: live.edition.clone(),
-            store: self.service.store.clone(),
-            connection,
-            ticket,
-            order,
-            report,
-            publisher: self.publisher(live),
-            forced: live.record.settings.forced,
-            disk: live.members.get(ticket.host.index()).and_then(|member| Some(member.workspace()?.disk.clone())),
+            order: attempt.order.clone()?,
+            report: attempt.report.clone()?,
+            connection: workers.connection(assignment.worker)?.clone(),
+            edition: live.version().clone(),
+            store: cx.store().clone(),
+            ticket: assignment,
+            publisher: sweeps.publisher(assignment.sweep, cx)?,
+            forced: live.record().settings.forced,
+            disk: live.hosts().get(assignment.host).and_then(|host| Some(host.workspace()?.disk.clone())),
         })
     }
 
-    pub(crate) fn publisher(&self, own: &Live) -> Publisher {
-        let is_at_work = |id: &SweepId| self.dispatcher.standings(*id).is_some_and(|it| it.count(Standing::Open) > 0);
-        // One that waits for another has yet to write anything.
-        let at_work = self
-            .sweeps
-            .iter()
-            .filter(|(id, live)| **id == own.record.id || is_at_work(id) && live.record.behind.is_none());
-        let identities = at_work.map(|(_, live)| live.edition.identities.clone()).collect();
-        Publisher::new(&own.record, identities, self.service.store.clone())
+    pub(crate) fn outputs_fetched(
+        &mut self,
+        fetch: &Fetch,
+        result: Result<Fetched, Snag>,
+        sweeps: &mut LiveSweeps,
+        checkpoints: &mut Checkpoints,
+        cx: &mut Context,
+    ) {
+        let id = fetch.order.attempt;
+        let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
+        let collected = match (result, sweeps.get_mut(assignment.sweep)) {
+            (Ok(fetched), Some(live)) if !has_folder_moved(fetch, live) => {
+                self.store_result(fetch, fetched, live, checkpoints, cx)
+            }
+            (Err(snag), Some(live)) => self.fetch_failed(id, &assignment, snag, live, cx),
+            _ => Collected::Later,
+        };
+        cx.dispatcher.handle_collected(id, collected, cx.clock());
     }
 
-    fn collected<T>(
+    pub(crate) fn checkpoint_fetched(
+        &mut self,
+        fetch: &Fetch,
+        result: Result<Vec<Item>, Snag>,
+        sweeps: &mut LiveSweeps,
+        checkpoints: &mut Checkpoints,
+        cx: &mut Context,
+    ) {
+        let id = fetch.order.attempt;
+        let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
+        let collected = match (result, sweeps.get_mut(assignment.sweep)) {
+            (Ok(items), _) => Collected::Saved(checkpoints.save(fetch, items, cx)),
+            (Err(snag), Some(live)) => self.fetch_failed(id, &assignment, snag, live, cx),
+            (Err(_), None) => Collected::Later,
+        };
+        cx.dispatcher.handle_collected(id, collected, cx.clock());
+    }
+
+    /// Decides whether the files wait on their host for another try, or the attempt has failed.
+    fn fetch_failed(
         &mut self,
         id: AttemptId,
-        fetched: Result<T, Snag>,
-        keep: impl FnOnce(&mut Self, T) -> Option<Collected>,
-    ) {
-        let Some(&Assignment { sweep, task, .. }) = self.dispatcher.assignment(id) else { return };
-        let collected = match fetched {
-            Ok(fetched) => keep(self, fetched).unwrap_or(Collected::Later),
-            Err(Snag::Trouble(RequestError::Lost)) => Collected::Later,
-            Err(Snag::Trouble(trouble)) if trouble.is_full_disk() => {
-                self.mind_the_disk(sweep, id, Some(format!("there is no room for its outputs ({trouble})")));
-                Collected::Later
+        assignment: &Assignment,
+        snag: Snag,
+        live: &mut LiveSweep,
+        cx: &mut Context,
+    ) -> Collected {
+        let is_open = cx.dispatcher.standings(live.id()).is_some_and(|it| it.of(assignment.task) == Standing::Open);
+        match snag {
+            Snag::Trouble(RequestError::Lost) => {}
+            Snag::Trouble(RequestError::DiskFull(reason)) => {
+                live.block_outputs(id, format!("there is no room for its outputs ({reason})"), cx);
             }
-            Err(Snag::InTheWay(complaint))
-                if self.dispatcher.standings(sweep).is_some_and(|it| it.of(task) == Standing::Open) =>
-            {
-                self.mind_the_disk(sweep, id, Some(complaint));
-                Collected::Later
+            Snag::InTheWay(reason) if is_open => live.block_outputs(id, reason, cx),
+            Snag::FolderMoved(whereabouts) => live.look_for_folder(whereabouts, cx),
+            Snag::Trouble(RequestError::Failed(reason)) | Snag::InTheWay(reason) => {
+                if let Some(attempt) = self.active.get_mut(&id) {
+                    attempt.failure = Some(reason);
+                }
+                return Collected::Failed;
             }
-            Err(Snag::FolderMoved(whereabouts)) => {
-                self.look_for_folder(sweep, whereabouts);
-                Collected::Later
-            }
-            Err(
-                Snag::Trouble(RequestError::Failed(reason) | RequestError::DiskFull(reason)) | Snag::InTheWay(reason),
-            ) => {
-                self.attempts.entry(id).and_modify(|underway| underway.fault = Some(reason));
-                Collected::Failed
-            }
-        };
-        self.dispatcher.handle_collected(id, collected, self.clock());
-    }
-
-    /// The sweep pauses while some attempt's outputs have nowhere to go, and they wait on their host.
-    pub(crate) fn mind_the_disk(&mut self, sweep: SweepId, id: AttemptId, complaint: Option<String>) {
-        let Some(live) = self.sweeps.get_mut(&sweep) else { return };
-        let had_room = live.unfetched.is_empty();
-        match complaint.clone() {
-            Some(complaint) => live.unfetched.insert(id, complaint),
-            None => live.unfetched.remove(&id),
-        };
-        if had_room != live.unfetched.is_empty() {
-            let is_held = live.is_held();
-            self.dispatcher.handle_pause(sweep, is_held, self.clock());
-            let note = complaint.map_or("Outputs can be put in place again".into(), |it| format!("Paused, as {it}"));
-            self.note(sweep, note);
         }
+        Collected::Later
     }
 
-    /// `None` if it has to be collected again.
-    fn published(
+    /// Journals a result whose files are in place or parked.
+    fn store_result(
         &mut self,
-        Fetch { edition, ticket, order, report, .. }: &Fetch,
+        fetch: &Fetch,
         fetched: Fetched,
-    ) -> Option<Collected> {
-        let (sweep, task) = (&edition.sweep, edition.identities.of(ticket.task));
-        let live = self.sweeps.get(&ticket.sweep)?;
-        // A task has another identity in a folder that has been moved.
-        let is_elsewhere = !Arc::ptr_eq(&live.edition, edition)
-            && live.edition.folders.paths().all(|it| *it != *sweep.task(ticket.task).base);
-        if is_elsewhere || matches!(live.whereabouts, Whereabouts::Moved { .. }) {
-            return None;
-        }
+        live: &mut LiveSweep,
+        checkpoints: &mut Checkpoints,
+        cx: &mut Context,
+    ) -> Collected {
+        let Fetch { edition: version, ticket: assignment, order, report, .. } = fetch;
+        let sweep = &version.sweep;
+        let task = version.identities.of(assignment.task);
         let has_no_outputs = order.outputs.iter().all(|output| Some(&output.path) == order.stderr.as_ref());
         let only_product = order.kept_folder().filter(|_| has_no_outputs && !report.harvest.strays.is_empty());
-        let finished = Finished {
+        cx.journal.writes().results().finish(Finished {
             task,
-            bare_task: edition.identities.bare(ticket.task),
-            name: sweep.name(ticket.task),
-            sweep: ticket.sweep,
+            bare_task: version.identities.bare(assignment.task),
+            name: sweep.name(assignment.task),
+            sweep: assignment.sweep,
             attempt: order.attempt,
             inputs: blake3::Hash::from_hex(&order.digest).map_or([0; 32], Into::into),
-            provenance: self.provenance_of(&task, order, report),
+            provenance: checkpoints.provenance_of(&task, order, report),
             commit: order.commit.clone(),
-            host: sweep.hosts[ticket.host.index()].name.clone(),
+            host: sweep.hosts[assignment.host.index()].name.clone(),
             at: now() - report.age,
             report: report.clone(),
             reading: fetched.reading,
             only_product: only_product.map(|folder| format!("{folder}/{}", order.attempt.0)),
-        };
-        self.batch.results().finish(finished);
+        });
         match fetched.parked {
             Some((delivery, reason)) => {
-                self.batch.written().park(task, &delivery);
-                self.note_parked(ticket.sweep, sweep.task(ticket.task).label(), reason);
+                cx.journal.writes().written().park(task, &delivery);
+                live.note_parked(&sweep.task(assignment.task).label(), &reason, cx);
             }
             None if order.outputs.is_empty() => {}
-            None => self.batch.written().put(task, fetched.files),
+            None => cx.journal.writes().written().put(task, fetched.files),
         }
-        let (live, underway) = (self.sweeps.get_mut(&ticket.sweep)?, self.attempts.get_mut(&order.attempt)?);
-        (underway.is_published, underway.has_log) = (true, report.stdout.is_partial);
-        if live.remade.remove(&ticket.task) {
-            live.edition.inputs.forget_products();
-        }
-        let saved = self.checkpoints.contains_key(&task);
-        let appraisal = live
-            .members
-            .get(ticket.host.index())
-            .filter(|_| Arc::ptr_eq(&live.edition, edition))
-            .and_then(|member| member.appraisal.as_ref());
-        let took = appraisal.map(|appraisal| report.took(order.cpus, appraisal.capacity.spare_now()));
-        if let (Some(appraisal), Some(took), false) = (appraisal, took, saved) {
-            let placed =
-                Placed { demand: sweep.workload.demand(ticket.task), host: ticket.host, capacity: &appraisal.capacity };
-            live.recorder.note(sweep, ticket.task, placed, took);
-        }
-        self.discard_checkpoint(&task);
-        Some(Collected::Published { took, elapsed: report.elapsed })
-    }
+        let Some(attempt) = self.active.get_mut(&order.attempt) else { return Collected::Later };
+        attempt.is_published = true;
+        attempt.has_log = report.stdout.is_partial;
+        live.note_published(assignment.task);
 
-    /// The first parked result of a sweep is told at once, and all are when it ends.
-    fn note_parked(&mut self, sweep: SweepId, label: String, reason: String) {
-        let Some(live) = self.sweeps.get_mut(&sweep) else { return };
-        let whereabouts = live.edition.folders.whereabouts();
-        if !std::mem::replace(&mut live.has_parked, true) {
-            self.note(sweep, format!("The outputs of {label} wait in the state folder: {reason}"));
+        // The assignment's ids are those of the version that the fetch began with.
+        let host = live.hosts().get(assignment.host).filter(|_| Arc::ptr_eq(live.version(), version));
+        let usage = host.and_then(|host| Some(report.took(order.cpus, host.estimate()?.capacity.spare_now())));
+        // An attempt that went on from a checkpoint does not show what the whole task costs.
+        if let (Some(usage), None) = (usage, checkpoints.get(&task)) {
+            live.record_cost(assignment.task, assignment.host, usage);
         }
-        self.look_for_folder(sweep, whereabouts);
+        checkpoints.discard(&task, cx);
+        Collected::Published { took: usage, elapsed: report.elapsed }
     }
+}
+
+/// A task has another identity in a folder that has been moved, so its result has to be collected again.
+fn has_folder_moved(fetch: &Fetch, live: &LiveSweep) -> bool {
+    let has_followed = !Arc::ptr_eq(live.version(), &fetch.edition)
+        && live.version().folders.paths().all(|folder| *folder != *fetch.edition.sweep.task(fetch.ticket.task).base);
+    has_followed || matches!(live.whereabouts(), Whereabouts::Moved { .. })
 }

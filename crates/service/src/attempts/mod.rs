@@ -1,8 +1,370 @@
-//! Carries out the dispatcher's commands about attempts.
+//! Attempts under way: carries out the dispatcher's commands about them, and puts their ends on record.
+//!
+//! An attempt is staged (`staging`: its order is made by `orders`, and its inputs are sent), sent to its agent, run
+//! there, collected (`collect`: its outputs or its checkpoint are fetched), and closed, which is in this file.
 
 pub(crate) mod checkpoints;
-pub(crate) mod collect;
-pub(crate) mod grants;
+mod collect;
 pub(crate) mod orders;
-pub(crate) mod records;
 pub(crate) mod staging;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gleaner_api::documents::AttemptState;
+use gleaner_model::{AttemptId, Moment, Phase, Seconds, Urgency};
+use gleaner_protocol::{
+    AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder, Order,
+    OutputEntry, ToAgent,
+};
+use gleaner_scheduler::dispatch::{Assignment, Outcome};
+use gleaner_store::{AssignmentRow, AttemptRow, Stamp};
+use tracing::{debug, info};
+
+use self::staging::Staging;
+use crate::context::Context;
+use crate::data::intermediates::remove_spent_inputs;
+use crate::now;
+use crate::sweeps::LiveSweeps;
+use crate::sweeps::live::LiveSweep;
+use crate::workers::Workers;
+
+#[derive(Default)]
+pub(crate) struct Attempts {
+    active: BTreeMap<AttemptId, ActiveAttempt>,
+    /// How many attempts have ended in each way since the service started.
+    ended: BTreeMap<String, u64>,
+}
+
+/// What the service knows of an attempt beyond the dispatcher's assignment.
+#[derive(Default)]
+pub(crate) struct ActiveAttempt {
+    order: Option<Arc<Order>>,
+    report: Option<Arc<AttemptReport>>,
+    staging: Option<Staging>,
+    /// When the attempt was given a slot. It has none while it only stands by.
+    assigned: Option<Moment>,
+    began: Option<Moment>,
+    exited: Option<Moment>,
+    progress: Option<AttemptProgress>,
+    /// Another attempt of the task was running when this one began.
+    is_copy: bool,
+    /// Why the attempt failed in the service, and not on its host.
+    failure: Option<String>,
+    is_published: bool,
+    /// What the attempt printed was too long for the store, and is in a file.
+    has_log: bool,
+}
+
+impl ActiveAttempt {
+    pub(crate) fn order(&self) -> Option<&Arc<Order>> {
+        self.order.as_ref()
+    }
+
+    pub(crate) fn began(&self) -> Option<Moment> {
+        self.began
+    }
+
+    /// When an attempt that `began` then was given its slot.
+    pub(crate) fn assigned(&self, began: Moment) -> Moment {
+        self.assigned.filter(|&assigned| assigned < began).unwrap_or(began)
+    }
+
+    pub(crate) fn is_copy(&self) -> bool {
+        self.is_copy
+    }
+
+    /// Whether the attempt is stopped just now, to make way for an owner or an urgent sweep.
+    pub(crate) fn is_yielding(&self) -> bool {
+        self.progress.is_some_and(|progress| progress.is_yielding)
+    }
+
+    /// For how long the attempt has been stopped in all.
+    pub(crate) fn yielded(&self) -> Option<Seconds> {
+        self.progress.map(|progress| progress.held)
+    }
+
+    fn end(&mut self, report: AttemptReport) {
+        let exited = now() - report.age;
+        self.began = Some(exited - report.elapsed);
+        self.exited = Some(exited);
+        self.report = Some(report.into());
+    }
+
+    fn reason(&self) -> Option<String> {
+        self.failure.clone().or_else(|| self.report.as_ref()?.fault())
+    }
+
+    /// The files that the task wrote without declaring them, and error output that was too long to show whole.
+    fn undeclared(&self) -> Vec<String> {
+        let (Some(order), Some(report)) = (&self.order, &self.report) else { return Vec::new() };
+        let mut undeclared = report.harvest.strays.clone();
+        if order.stderr.is_none() && report.stderr.is_partial {
+            undeclared.push("its stderr, of which only the end was shown".into());
+        }
+        undeclared
+    }
+
+    /// The attempt's folder stays on its host if it failed or left something, but without inputs and what was fetched.
+    fn folder_to_keep(&self, outcome: Outcome) -> Option<KeptFolder> {
+        let order = self.order.as_ref()?;
+        let report = self.report.as_ref()?;
+        let fetched = match outcome {
+            Outcome::Done if !self.undeclared().is_empty() => &report.harvest.outputs[..],
+            Outcome::Failed | Outcome::Retried if !matches!(report.exit, Exit::Refused(_)) => &[],
+            _ => return None,
+        };
+        let mut without = Vec::new();
+        if !order.is_in_place() {
+            let inputs = order.inputs.iter().filter(|input| input.source != InputSource::Folder);
+            without.extend(inputs.map(|input| order.locate(&input.path)));
+            without.extend(fetched.iter().map(|entry| order.locate(&entry.path)));
+        }
+        Some(KeptFolder { to: format!("{}/{}", order.kept_folder()?, order.attempt.0), without })
+    }
+
+    /// The outputs that a task which runs in place has left without succeeding. They may be in the sweep's own folder,
+    /// where they would be in the way of its next attempt.
+    fn unfinished_outputs(&self) -> Option<Vec<Stamp>> {
+        let order = self.order.as_ref().filter(|order| order.is_in_place() && !self.is_published)?;
+        let stamp = |entry: &OutputEntry| match entry.kind {
+            EntryKind::File { size, modified, .. } => {
+                Some(Stamp::of_file(order.locate(&entry.path), size.0, modified?))
+            }
+            EntryKind::Folder => None,
+        };
+        Some(self.report.as_ref()?.harvest.outputs.iter().filter_map(stamp).collect())
+    }
+
+    fn row(&self, assignment: AssignmentRow, outcome: Outcome, kept: Option<String>) -> AttemptRow {
+        let report = self.report.as_deref();
+        let closed = now();
+        let began = self.began.unwrap_or(closed);
+        AttemptRow {
+            id: 0,
+            assignment,
+            outcome,
+            is_copy: self.is_copy,
+            wanted: self.assigned(began),
+            began,
+            exited: self.exited.unwrap_or(closed),
+            closed,
+            yielded: report.and_then(|report| report.held).or(self.yielded()).filter(|&time| time > Seconds::ZERO),
+            cpu: report.and_then(|report| report.cpu),
+            peak_memory: report.and_then(|report| report.peak_memory),
+            exit_code: report.and_then(|report| if let Exit::Code(code) = report.exit { Some(code) } else { None }),
+            reason: self.reason(),
+            kept,
+            undeclared: if outcome == Outcome::Done { self.undeclared() } else { Vec::new() },
+            stdout: report.map(|report| report.stdout.clone()).unwrap_or_default(),
+            stderr: report.map(|report| report.stderr.clone()).unwrap_or_default(),
+            has_log: self.has_log,
+        }
+    }
+}
+
+impl Attempts {
+    pub(crate) fn get(&self, id: AttemptId) -> Option<&ActiveAttempt> {
+        self.active.get(&id)
+    }
+
+    pub(crate) fn is_yielding(&self, id: AttemptId) -> bool {
+        self.get(id).is_some_and(ActiveAttempt::is_yielding)
+    }
+
+    pub(crate) fn ended_counts(&self) -> &BTreeMap<String, u64> {
+        &self.ended
+    }
+
+    /// Queues a staged attempt on its agent.
+    pub(crate) fn send(
+        &self,
+        id: AttemptId,
+        urgency: Urgency,
+        sweeps: &LiveSweeps,
+        workers: &Workers,
+        cx: &mut Context,
+    ) {
+        let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
+        let Some(order) = self.get(id).and_then(ActiveAttempt::order) else { return };
+        log_step(id, &assignment, sweeps, "sent");
+        let engine = cx.dispatcher.engine(assignment.sweep);
+        let order = Order {
+            expected: engine.and_then(|engine| engine.known_time(assignment.task, assignment.host)),
+            lease: Some(assignment.lease()),
+            allowed_gpus: Some(cx.dispatcher.allowed_gpus(&assignment)),
+            ..Order::clone(order)
+        };
+        workers.send(assignment.worker, ToAgent::Queue(order.into(), urgency), cx);
+    }
+
+    /// Learns from an agent that has just connected what a restart has forgotten of an attempt.
+    pub(crate) fn adopt(&mut self, held: HeldAttempt, cx: &Context) -> (AttemptId, Phase) {
+        let HeldAttempt { order, phase, ran, report } = held;
+        let id = order.attempt;
+        if cx.dispatcher.assignment(id).is_some() {
+            let attempt = self.active.entry(id).or_default();
+            attempt.order = Some(order.into());
+            attempt.began = (phase == Phase::Running).then(|| now() - ran);
+            if let Some(report) = report {
+                attempt.end(report);
+            }
+        }
+        (id, phase)
+    }
+
+    pub(crate) fn handle_update(
+        &mut self,
+        id: AttemptId,
+        update: AttemptUpdate,
+        sweeps: &LiveSweeps,
+        cx: &mut Context,
+    ) {
+        let Some(assignment) = cx.dispatcher.assignment(id) else { return };
+        let phase = update.phase();
+        let attempt = self.active.entry(id).or_default();
+        attempt.staging = None;
+        match update {
+            AttemptUpdate::Began => {
+                log_step(id, assignment, sweeps, "began");
+                let mut of_task = cx.dispatcher.tickets_for(assignment.sweep, assignment.task);
+                attempt.is_copy = of_task.any(|(other, it)| other != id && it.has_begun() && !it.is_written_off());
+                attempt.began = Some(now());
+            }
+            AttemptUpdate::Ended(report) => {
+                log_step(id, assignment, sweeps, "exited");
+                attempt.end(*report);
+            }
+            AttemptUpdate::Dropped => log_step(id, assignment, sweeps, "dropped by its agent"),
+        }
+        cx.dispatcher.handle_phase(id, phase, cx.clock());
+    }
+
+    pub(crate) fn handle_progress(&mut self, progress: AttemptProgress, cx: &mut Context) {
+        if let Some(attempt) = self.active.get_mut(&progress.attempt) {
+            attempt.progress = Some(progress);
+        }
+        cx.dispatcher.handle_progress(progress.attempt, progress.ran - progress.held, progress.ran, cx.clock());
+    }
+
+    /// Journals the end of an attempt, after which its agent may forget it.
+    pub(crate) fn close(
+        &mut self,
+        id: AttemptId,
+        assignment: &Assignment,
+        outcome: Outcome,
+        sweeps: &mut LiveSweeps,
+        workers: &Workers,
+        cx: &mut Context,
+    ) {
+        let attempt = self.active.remove(&id).unwrap_or_default();
+        let host_key = workers.get(assignment.worker).and_then(|worker| worker.key());
+        let keep = host_key.and_then(|_| attempt.folder_to_keep(outcome));
+        let kept = keep.as_ref().map(|keep| keep.to.clone());
+        if let (Some(key), Some(_)) = (host_key, &keep)
+            && let Some(folder) = attempt.order().and_then(|order| order.kept_folder())
+        {
+            cx.journal.writes().hosts().keep(key, folder);
+        }
+        cx.journal.writes().attempts().close(id);
+        workers.store_grant(id, Some(now()), cx);
+        workers.send(assignment.worker, ToAgent::Forget(id, keep), cx);
+        if outcome != Outcome::Dropped {
+            *self.ended.entry(state_of(outcome).to_string()).or_default() += 1;
+        }
+
+        let Some(live) = sweeps.get_mut(assignment.sweep) else { return };
+        live.unblock_outputs(id, cx);
+        learn_from_end(&attempt, assignment, outcome, live, workers, cx);
+        // A dropped attempt never began, and leaves no record.
+        if outcome != Outcome::Dropped {
+            record(id, &attempt, assignment, (outcome, kept), live, cx);
+        }
+    }
+}
+
+/// Takes what an attempt's end says of its host's disk and link, and of its task's needs.
+fn learn_from_end(
+    attempt: &ActiveAttempt,
+    assignment: &Assignment,
+    outcome: Outcome,
+    live: &LiveSweep,
+    workers: &Workers,
+    cx: &mut Context,
+) {
+    let Some(host) = live.hosts().get(assignment.host) else { return };
+    let report = attempt.report.as_deref();
+    if let Some(workspace) = host.workspace()
+        && report.is_some_and(AttemptReport::lacks_input)
+    {
+        live.version().pins.doubt(&workspace.disk);
+    }
+    if outcome == Outcome::Done {
+        live.hosts().report_link(assignment.host, workers, cx);
+        if let Some(peak) = report.and_then(|report| report.peak_memory) {
+            cx.dispatcher.handle_memory(assignment, peak, cx.clock());
+        }
+        remove_spent_inputs(live, assignment.task, workers, cx);
+    }
+}
+
+/// Journals and logs an attempt that has ended. `kept` is the folder that stays on its host.
+fn record(
+    id: AttemptId,
+    attempt: &ActiveAttempt,
+    assignment: &Assignment,
+    (outcome, kept): (Outcome, Option<String>),
+    live: &mut LiveSweep,
+    cx: &mut Context,
+) {
+    if let Some(files) = attempt.unfinished_outputs() {
+        cx.journal.writes().written().left_behind(live.version().identities.of(assignment.task), files);
+    }
+    if attempt.is_published
+        && let Some(hosts) = live.active_hosts()
+    {
+        hosts.count_task_done(assignment.host);
+    }
+    let Some(assigned) = assignment_row(id, assignment, live) else { return };
+    let host = &assigned.host;
+    let label = || live.sweep().task(assignment.task).label();
+    if let Some(report) = attempt.report.as_ref().filter(|report| !report.notes.is_empty()) {
+        cx.journal.note(live.id(), format!("{} on {host}: {}", label(), report.notes.join("; ")));
+    }
+    let sweep = live.name();
+    let how = state_of(outcome);
+    if matches!(outcome, Outcome::Failed | Outcome::Retried | Outcome::Lost) {
+        let task = live.sweep().name(assignment.task);
+        info!(%sweep, %task, %host, attempt = id.0, outcome = %how, reason = attempt.reason(), "attempt failed");
+    } else {
+        debug!(%sweep, %host, attempt = id.0, outcome = %how, "attempt closed");
+    }
+    cx.journal.writes().attempts().record(attempt.row(assigned, outcome, kept));
+}
+
+fn assignment_row(attempt: AttemptId, assignment: &Assignment, live: &LiveSweep) -> Option<AssignmentRow> {
+    let &Assignment { sweep, task, host, slots, .. } = assignment;
+    Some(AssignmentRow { attempt, sweep, task, host: live.sweep().hosts.get(host.index())?.name.clone(), slots })
+}
+
+fn log_step(id: AttemptId, assignment: &Assignment, sweeps: &LiveSweeps, step: &str) {
+    debug!(
+        sweep = %sweeps.name_of(assignment.sweep),
+        host = %sweeps.get(assignment.sweep).map_or("", |live| live.hosts().name(assignment.host)),
+        attempt = id.0,
+        "attempt {step}"
+    );
+}
+
+/// How users are shown an outcome.
+pub(crate) fn state_of(outcome: Outcome) -> AttemptState {
+    match outcome {
+        Outcome::Done => AttemptState::Done,
+        Outcome::Failed => AttemptState::Failed,
+        Outcome::Retried => AttemptState::Retried,
+        Outcome::Beaten => AttemptState::Beaten,
+        Outcome::Cancelled => AttemptState::Cancelled,
+        Outcome::Evicted => AttemptState::Evicted,
+        Outcome::Lost | Outcome::Dropped => AttemptState::Lost,
+    }
+}

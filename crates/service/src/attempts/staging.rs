@@ -1,214 +1,295 @@
-//! Making an attempt's order, and putting its inputs on its host.
+//! Staging: making an attempt's order, and putting its inputs on its host.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use gleaner_model::{AttemptId, RunVerdict, Seconds, Task, Urgency};
-use gleaner_protocol::{AttemptReport, Order};
-use gleaner_scheduler::dispatch::{Assignment, Outcome};
+use gleaner_model::{AttemptId, RunVerdict, Task, Urgency};
+use gleaner_protocol::Order;
+use gleaner_scheduler::dispatch::Assignment;
+use gleaner_store::Digest;
 use gleaner_transport::{Connection, RequestError, Workspace};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::attempts::checkpoints::Saved;
-use crate::attempts::orders::Site;
-use crate::core::Core;
+use super::checkpoints::{Checkpoints, Saved};
+use super::orders::Site;
+use super::{Attempts, assignment_row, log_step};
+use crate::context::Context;
 use crate::data::gather::Lack;
-use crate::data::host_cache::{Cargo, Hitch};
+use crate::data::host_cache::{Cargo, SendError, send_file};
+use crate::data::intermediates::{Intermediate, is_latest};
 use crate::data::parking;
 use crate::data::publish::Publisher;
+use crate::events::{AttemptEvent, Event};
 use crate::submit::version::SweepVersion;
+use crate::sweeps::LiveSweeps;
 use crate::sweeps::folders::Whereabouts;
-use crate::sweeps::members::Admission;
+use crate::workers::Workers;
 use crate::{Service, blocking, now};
 
-/// For one attempt.
+/// How many files of one attempt are moved at once.
 pub(crate) const TRANSFERS_AT_ONCE: usize = 16;
-/// The megabytes of a host's disk that are taken for attempts which only stand by.
-pub(crate) const ROOM_AHEAD: u32 = 1024;
-const FULL_DISK_REST: Seconds = Seconds(15.0);
+/// How much of a host's disk may be taken by the inputs of attempts that only stand by.
+const PREFETCH_MEGABYTES: u32 = 1024;
 
-/// Dropping it gives up the transfers, and frees the room that they took.
-pub(crate) struct Staging {
-    hurry: CancellationToken,
-    _stop: DropGuard,
-    room: Option<OwnedSemaphorePermit>,
+/// Limits what one worker is sent for attempts that only stand by, so that they take little from those wanted now.
+pub(crate) struct PrefetchBudget {
+    /// Such attempts are staged one at a time.
+    turn: Semaphore,
+    megabytes: Arc<Semaphore>,
 }
 
-impl Staging {
-    pub(crate) fn hurry(&self) {
-        self.hurry.cancel();
+impl Default for PrefetchBudget {
+    fn default() -> Self {
+        Self { turn: Semaphore::new(1), megabytes: Semaphore::new(PREFETCH_MEGABYTES as usize).into() }
     }
 }
 
+/// An attempt's transfers. Dropping this gives them up, and returns what they took of the prefetch budget.
+pub(super) struct Staging {
+    /// Cancelled once the attempt has a slot, and so is exempt from the prefetch budget.
+    hurry: CancellationToken,
+    _stop: DropGuard,
+    budget: Option<OwnedSemaphorePermit>,
+}
+
+pub(crate) struct Staged {
+    order: Order,
+    budget: Option<OwnedSemaphorePermit>,
+}
+
+pub(crate) type StagingResult = Result<Staged, StagingError>;
+
+pub(crate) enum StagingError {
+    /// The order could not be made, which is the task's own failure.
+    NoOrder(String),
+    /// A transfer failed.
+    Transfer(RequestError),
+    /// An input cannot be had from the host where its supplier left it.
+    InputUnreachable(Arc<Intermediate>),
+    /// What a supplier wrote on this machine has been removed.
+    InputRemoved {
+        maker: Digest,
+        reason: String,
+    },
+    FolderAway(Whereabouts),
+}
+
+impl From<SendError> for StagingError {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Request(error) => Self::Transfer(error),
+            SendError::Unreachable(file) => Self::InputUnreachable(file),
+        }
+    }
+}
+
+impl Attempts {
+    /// Journals a new assignment, and begins to stage it.
+    pub(crate) fn stage(
+        &mut self,
+        id: AttemptId,
+        sweeps: &mut LiveSweeps,
+        workers: &mut Workers,
+        checkpoints: &Checkpoints,
+        cx: &mut Context,
+    ) {
+        let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
+        let Some(live) = sweeps.get(assignment.sweep) else { return };
+        let Some(row) = assignment_row(id, &assignment, live) else { return };
+        log_step(id, &assignment, sweeps, "assigned");
+        cx.journal.writes().attempts().issue(row);
+        workers.store_grant(id, None, cx);
+        let attempt = self.active.entry(id).or_default();
+        attempt.assigned = (assignment.urgency == Urgency::Now).then(now);
+
+        let Some((host, workspace)) = live.hosts().get(assignment.host).and_then(|it| Some((it, it.workspace()?)))
+        else {
+            return cx.dispatcher.handle_staged(id, Err(RunVerdict::Stopped), cx.clock());
+        };
+        let version = live.version();
+        let task = version.sweep.task(assignment.task);
+        let has_suppliers = !version.sweep.supply().awaited_by(assignment.task).is_empty();
+        let stager = Stager {
+            service: cx.service.clone(),
+            id,
+            assignment,
+            host_slots: host.estimate().map_or(assignment.slots, |estimate| estimate.capacity.slots),
+            version: version.clone(),
+            workspace: workspace.clone(),
+            checkpoint: checkpoints.get(&version.identities.of(assignment.task)).cloned(),
+            publisher: if has_suppliers { sweeps.publisher(assignment.sweep, cx) } else { None },
+        };
+        // A task with no files to send is staged within this turn of the loop.
+        if task.inputs.is_empty() && stager.checkpoint.is_none() {
+            let result = stager.order(&task).map(|(order, _)| Staged { order, budget: None });
+            return self.staged(id, result, sweeps, workers, cx);
+        }
+
+        let Some(worker) = workers.get(assignment.worker) else { return };
+        let Some(connection) = worker.connection().cloned() else { return };
+        let budget = worker.prefetch_budget().clone();
+        let stop = CancellationToken::new();
+        let hurry = CancellationToken::new();
+        if assignment.urgency != Urgency::IfAlone {
+            hurry.cancel();
+        }
+        attempt.staging = Some(Staging { hurry: hurry.clone(), _stop: stop.clone().drop_guard(), budget: None });
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            let result = stager.send_inputs(task, &connection, &budget, &hurry).await;
+            stager.service.post(Event::attempt(id, AttemptEvent::Staged(result)));
+        }));
+    }
+
+    /// An attempt that stood by has been given a slot.
+    pub(crate) fn hurry(&mut self, id: AttemptId) {
+        let Some(attempt) = self.active.get_mut(&id) else { return };
+        attempt.assigned = Some(now());
+        if let Some(staging) = &attempt.staging {
+            staging.hurry.cancel();
+        }
+    }
+
+    /// Tells the dispatcher that an attempt is ready to be sent, or whose fault it is that it is not.
+    pub(crate) fn staged(
+        &mut self,
+        id: AttemptId,
+        result: StagingResult,
+        sweeps: &mut LiveSweeps,
+        workers: &mut Workers,
+        cx: &mut Context,
+    ) {
+        let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
+        log_step(id, &assignment, sweeps, if result.is_ok() { "staged" } else { "not staged" });
+        let (Some(live), Some(attempt)) = (sweeps.get_mut(assignment.sweep), self.active.get_mut(&id)) else { return };
+        live.hosts().report_link(assignment.host, workers, cx);
+        let unless_mended = |is_mended| Err(if is_mended { RunVerdict::Stopped } else { RunVerdict::Failed });
+        let verdict = match result {
+            Ok(Staged { order, budget }) => {
+                attempt.order = Some(order.into());
+                if let Some(staging) = &mut attempt.staging {
+                    staging.budget = budget;
+                }
+                Ok(())
+            }
+            Err(StagingError::NoOrder(reason)) => {
+                attempt.failure = Some(reason);
+                Err(RunVerdict::Failed)
+            }
+            Err(StagingError::InputUnreachable(file)) => {
+                attempt.failure = Some(format!("its input {} cannot be had from {}", file.path, file.host));
+                let reason = format!("its output cannot be had from {}", file.host);
+                // If the supplier has run again since, the next attempt finds the new file.
+                let is_superseded = !is_latest(&file, live.id(), cx.store());
+                unless_mended(is_superseded || live.rerun_supplier(assignment.task, &file.maker, &reason, cx))
+            }
+            Err(StagingError::InputRemoved { maker, reason }) => {
+                attempt.failure = Some(reason);
+                unless_mended(live.rerun_supplier(assignment.task, &maker, "its output has been removed", cx))
+            }
+            Err(StagingError::FolderAway(whereabouts)) => {
+                live.look_for_folder(whereabouts, cx);
+                Err(RunVerdict::Stopped)
+            }
+            Err(StagingError::Transfer(RequestError::Failed(reason))) => {
+                attempt.failure = Some(format!("cannot send its inputs: {reason}"));
+                Err(RunVerdict::Refused)
+            }
+            // In these two cases the host goes out of use, and the dispatcher takes its attempts back.
+            Err(StagingError::Transfer(RequestError::Lost)) => {
+                if let Some(connection) = workers.connection(assignment.worker) {
+                    connection.close();
+                }
+                return;
+            }
+            Err(StagingError::Transfer(RequestError::DiskFull(reason))) => {
+                if let Some(worker) = workers.get_mut(assignment.worker) {
+                    worker.rest_for_full_disk(format!("its disk is full (cannot send its inputs: {reason})"));
+                }
+                return sweeps.refresh_users(assignment.worker, workers, cx);
+            }
+        };
+        cx.dispatcher.handle_staged(id, verdict, cx.clock());
+    }
+}
+
+/// All that it takes to stage one attempt away from the loop.
 #[derive(Clone)]
-struct Shipment {
+struct Stager {
     service: Service,
     id: AttemptId,
-    ticket: Assignment,
-    limit: u32,
-    edition: Arc<SweepVersion>,
+    assignment: Assignment,
+    /// The most slots that the sweep may use on the host.
+    host_slots: u32,
+    version: Arc<SweepVersion>,
     workspace: Arc<Workspace>,
-    saved: Option<Saved>,
-    /// For the parked results of the task's suppliers, if it has any suppliers.
+    checkpoint: Option<Saved>,
+    /// Puts the parked results of the task's suppliers in place. A task without suppliers has none.
     publisher: Option<Publisher>,
 }
 
-type Staged = Result<(Order, Option<OwnedSemaphorePermit>), (Hitch, RunVerdict)>;
-
-impl Core {
-    pub(crate) fn stage(&mut self, id: AttemptId, ticket: Assignment) -> Option<()> {
-        let live = self.sweeps.get(&ticket.sweep)?;
-        let (member, edition) = (&live.members[ticket.host.index()], live.edition.clone());
-        let Admission::Granted(workspace) = &member.admission else {
-            self.dispatcher.handle_staged(id, Err(RunVerdict::Stopped), self.clock());
-            return Some(());
-        };
-        let (task, saved) =
-            (edition.sweep.task(ticket.task), self.checkpoints.get(&edition.identities.of(ticket.task)).cloned());
-        let limit = member.appraisal.as_ref().map_or(ticket.slots, |appraisal| appraisal.capacity.slots);
-        let has_suppliers = !edition.sweep.supply().awaited_by(ticket.task).is_empty();
-        let publisher = has_suppliers.then(|| self.publisher(live));
-        let (service, workspace) = (self.service.clone(), workspace.clone());
-        let shipment = Shipment { service, id, ticket, limit, edition, workspace, saved, publisher };
-        if task.inputs.is_empty() && shipment.saved.is_none() {
-            return self.staged(id, shipment.order(&task).map(|(order, _)| (order, None)));
+impl Stager {
+    /// Makes the order, and lists the files that it needs on the host.
+    fn order(&self, task: &Task) -> Result<(Order, Cargo), StagingError> {
+        if let Some(publisher) = &self.publisher {
+            self.deliver_parked_inputs(publisher)?;
         }
-        let (connection, ahead) =
-            (self.connection(ticket.worker)?.clone(), self.stations.get(&ticket.worker)?.ahead.clone());
-        let (stop, hurry, service) = (CancellationToken::new(), CancellationToken::new(), self.service.clone());
-        let staging = Staging { hurry: hurry.clone(), _stop: stop.clone().drop_guard(), room: None };
-        if ticket.urgency != Urgency::IfAlone {
-            staging.hurry();
-        }
-        self.attempts.get_mut(&id)?.staging = Some(staging);
-        tokio::spawn(stop.run_until_cancelled_owned(async move {
-            let staged = shipment.deliver(task, &connection, &ahead, &hurry).await;
-            service.post(move |core| _ = core.staged(id, staged));
-        }));
-        Some(())
-    }
-
-    /// Takes what the attempt's end says of the files on its disk.
-    pub(crate) fn review_files(
-        &mut self,
-        ticket: &Assignment,
-        report: Option<&AttemptReport>,
-        outcome: Outcome,
-    ) -> Option<()> {
-        let live = self.sweeps.get(&ticket.sweep)?;
-        if let Some(workspace) = live.members.get(ticket.host.index())?.workspace()
-            && report.is_some_and(AttemptReport::lacks_input)
-        {
-            live.edition.pins.doubt(&workspace.disk);
-        }
-        (outcome == Outcome::Done).then_some(())?;
-        self.note_link(ticket.sweep, ticket.host);
-        report
-            .and_then(|report| report.peak_memory)
-            .into_iter()
-            .for_each(|peak| self.dispatcher.handle_memory(ticket, peak, self.clock()));
-        self.clear_after(ticket.sweep, ticket.task)
-    }
-
-    fn staged(&mut self, id: AttemptId, staged: Staged) -> Option<()> {
-        let &Assignment { worker: station, sweep, task, host, .. } = self.dispatcher.assignment(id)?;
-        self.note_link(sweep, host);
-        let underway = self.attempts.get_mut(&id)?;
-        match staged {
-            Ok((order, room)) => {
-                underway.order = Some(order.into());
-                underway.staging.iter_mut().zip([room]).for_each(|(staging, room)| staging.room = room);
-                self.dispatcher.handle_staged(id, Ok(()), self.clock());
-            }
-            Err((Hitch::Gone(file), verdict)) => {
-                let reason = format!("its output cannot be had from {}", file.host);
-                underway.fault = Some(format!("its input {} cannot be had from {}", file.path, file.host));
-                // If its maker has run again since, the next attempt finds the new file.
-                let is_expected = !self.is_latest(sweep, &file) || self.remake(sweep, task, &file.maker, &reason);
-                let verdict = if is_expected { RunVerdict::Stopped } else { verdict };
-                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
-            }
-            Err((Hitch::Removed(maker, fault), verdict)) => {
-                underway.fault = Some(fault);
-                let is_expected = self.remake(sweep, task, &maker, "its output has been removed");
-                let verdict = if is_expected { RunVerdict::Stopped } else { verdict };
-                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
-            }
-            Err((Hitch::Folder(whereabouts), verdict)) => {
-                self.look_for_folder(sweep, whereabouts);
-                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
-            }
-            // Either way the host goes out of use, and its attempts are taken back.
-            Err((Hitch::Trouble(RequestError::Lost), _)) => self.connection(station)?.close(),
-            Err((Hitch::Trouble(trouble), _)) if trouble.is_full_disk() => {
-                self.stations.get_mut(&station)?.full =
-                    Some((format!("its disk is full ({trouble})"), now() + FULL_DISK_REST));
-                self.refresh_users(station);
-            }
-            Err((Hitch::Trouble(trouble), verdict)) => {
-                underway.fault = Some(trouble.to_string());
-                self.dispatcher.handle_staged(id, Err(verdict), self.clock());
-            }
-        }
-        Some(())
-    }
-}
-
-impl Shipment {
-    fn order(&self, task: &Task) -> Result<(Order, Cargo), (Hitch, RunVerdict)> {
         let site = Site {
-            host: &self.edition.sweep.hosts[self.ticket.host.index()],
+            host: &self.version.sweep.hosts[self.assignment.host.index()],
             workspace: &self.workspace,
             store: &self.service.store,
         };
-        let failure = |reason: String| (RequestError::Failed(reason).into(), RunVerdict::Failed);
-        if let Some(publisher) = &self.publisher {
-            let whereabouts = self.edition.folders.whereabouts();
-            if whereabouts != Whereabouts::InPlace {
-                return Err((Hitch::Folder(whereabouts), RunVerdict::Stopped));
-            }
-            let suppliers = self.edition.sweep.suppliers(self.ticket.task);
-            let parked = parking::deliver(&self.edition.loaded(), suppliers.iter().copied(), publisher);
-            if let Some((_, reason)) = parked.map_err(|error| failure(error.to_string()))?.first() {
-                return Err(failure(format!("one of its inputs could not be put in place: {reason}")));
-            }
-        }
-        match site.order(self.id, &self.ticket, task, &self.edition, self.saved.as_ref()) {
-            Ok((order, cargo)) => Ok((Order { limit: self.limit, ..order }, cargo)),
+        match site.order(self.id, &self.assignment, task, &self.version, self.checkpoint.as_ref()) {
+            Ok((order, files)) => Ok((Order { limit: self.host_slots, ..order }, files)),
             Err(ref lack @ Lack::Removed { maker, .. }) => {
-                Err((Hitch::Removed(maker, lack.to_string()), RunVerdict::Failed))
+                Err(StagingError::InputRemoved { maker, reason: lack.to_string() })
             }
-            Err(lack) => Err(failure(lack.to_string())),
+            Err(lack) => Err(StagingError::NoOrder(lack.to_string())),
         }
     }
 
-    /// Until it is hurried it waits its turn, so that it takes little from attempts that are wanted now.
-    async fn deliver(
-        self,
+    fn deliver_parked_inputs(&self, publisher: &Publisher) -> Result<(), StagingError> {
+        let whereabouts = self.version.folders.whereabouts();
+        if whereabouts != Whereabouts::InPlace {
+            return Err(StagingError::FolderAway(whereabouts));
+        }
+        let suppliers = self.version.sweep.suppliers(self.assignment.task);
+        let still_parked = parking::deliver(&self.version.loaded(), suppliers.iter().copied(), publisher).map_err(
+            |error| match error.is_disk_full() {
+                // That is no failure of the task's, so the attempt is taken back and tried again later.
+                true => StagingError::Transfer(RequestError::DiskFull(error.to_string())),
+                false => StagingError::NoOrder(error.to_string()),
+            },
+        )?;
+        match still_parked.first() {
+            Some((_, reason)) => {
+                Err(StagingError::NoOrder(format!("one of its inputs could not be put in place: {reason}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps within the prefetch budget until `hurry` is cancelled.
+    async fn send_inputs(
+        &self,
         task: Task,
         connection: &Connection,
-        (turns, rooms): &(Semaphore, Arc<Semaphore>),
+        prefetch: &PrefetchBudget,
         hurry: &CancellationToken,
-    ) -> Staged {
-        let _turn = hurry.run_until_cancelled(turns.acquire()).await;
-        // Its suppliers' files are listed from the store.
+    ) -> StagingResult {
+        let _turn = hurry.run_until_cancelled(prefetch.turn.acquire()).await;
+        // The suppliers' files are listed from the store.
         if self.publisher.is_some() {
-            self.service.stored().await;
+            self.service.committed().await;
         }
         let this = self.clone();
-        let (order, mut cargo) = blocking(move || this.order(&task)).await?;
-        cargo.retain(|name, _| !self.edition.pins.has(&self.workspace.disk, name));
-        let megabytes = cargo.values().map(|piece| piece.size.0 >> 20).sum::<u64>().min(ROOM_AHEAD.into());
-        let room =
-            hurry.run_until_cancelled(rooms.clone().acquire_many_owned(megabytes as u32)).await.and_then(Result::ok);
-        let send = |piece| self.service.send(piece, &self.edition, connection, &self.workspace);
-        match stream::iter(cargo).map(send).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await {
-            Ok(()) => Ok((order, room)),
-            Err(Hitch::Trouble(RequestError::Failed(reason))) => {
-                Err((RequestError::Failed(format!("cannot send its inputs: {reason}")).into(), RunVerdict::Refused))
-            }
-            Err(hitch) => Err((hitch, RunVerdict::Failed)),
-        }
+        let (order, mut files) = blocking(move || this.order(&task)).await?;
+        files.retain(|name, _| !self.version.pins.has(&self.workspace.disk, name));
+        let megabytes = files.values().map(|file| file.size.0 >> 20).sum::<u64>().min(PREFETCH_MEGABYTES.into());
+        let room = prefetch.megabytes.clone().acquire_many_owned(megabytes as u32);
+        let budget = hurry.run_until_cancelled(room).await.and_then(Result::ok);
+        let send = |file| send_file(&self.service, file, &self.version, connection, &self.workspace);
+        stream::iter(files).map(send).buffer_unordered(TRANSFERS_AT_ONCE).try_collect::<()>().await?;
+        Ok(Staged { order, budget })
     }
 }

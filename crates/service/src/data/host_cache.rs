@@ -6,46 +6,42 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use gleaner_model::Bytes;
 use gleaner_protocol::CachedFile;
-use gleaner_store::Digest;
 use gleaner_transport::{Connection, RequestError, Workspace};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Service;
 use crate::data::intermediates::Intermediate;
+use crate::data::relay::fetch_if_remote;
 use crate::submit::version::SweepVersion;
-use crate::sweeps::folders::Whereabouts;
 
-/// By their names among the sweep's inputs on a disk.
+/// The files that an attempt needs, by their names among the sweep's inputs on a disk.
 pub(crate) type Cargo = BTreeMap<String, Piece>;
 
 pub(crate) struct Piece {
     pub(crate) hash: String,
     pub(crate) size: Bytes,
-    /// It is no attempt's work, so other sweeps may want it too.
+    /// The file is no attempt's work, so other sweeps may want it too.
     pub(crate) is_lasting: bool,
-    /// Where it is here, or will be once it has been fetched.
+    /// Where the file is on this machine, or will be once it has been fetched.
     pub(crate) local: PathBuf,
-    /// If a task has left it on a host: what it is part of, and its path there.
+    /// If a task has left the file on a host: what it is part of, and its path there.
     pub(crate) remote: Option<(Arc<Intermediate>, String)>,
 }
 
-/// Why a piece did not arrive.
-pub(crate) enum Hitch {
-    Trouble(RequestError),
-    Gone(Arc<Intermediate>),
-    /// What this task wrote here has been removed, and is told in these words.
-    Removed(Digest, String),
-    /// The sweep's folder is not in its place.
-    Folder(Whereabouts),
+/// Why a file did not arrive on a host.
+pub(crate) enum SendError {
+    Request(RequestError),
+    /// The file cannot be had from the host where a task left it.
+    Unreachable(Arc<Intermediate>),
 }
 
-impl From<RequestError> for Hitch {
-    fn from(trouble: RequestError) -> Self {
-        Self::Trouble(trouble)
+impl From<RequestError> for SendError {
+    fn from(error: RequestError) -> Self {
+        Self::Request(error)
     }
 }
 
-/// The names of the pieces that each disk is known to hold for a sweep.
+/// The names of the files that each disk is known to hold for a sweep.
 #[derive(Default)]
 pub(crate) struct Pins(Mutex<BTreeMap<String, BTreeSet<String>>>);
 
@@ -54,7 +50,7 @@ impl Pins {
         self.disks().get(disk).is_some_and(|names| names.contains(name))
     }
 
-    /// Each is looked for again, and checked, when it is next needed.
+    /// Has each file on a disk looked for again, and checked, when it is next needed.
     pub(crate) fn doubt(&self, disk: &str) {
         self.disks().remove(disk);
     }
@@ -64,54 +60,56 @@ impl Pins {
     }
 }
 
-/// Whoever needs a file somewhere first moves it, and the others wait, whichever sweep they are of.
+/// A lock for each destination. Whoever first needs a file somewhere moves it, and the others wait, whatever their sweep.
 #[derive(Default)]
-pub(crate) struct Turns(Mutex<BTreeMap<String, Weak<tokio::sync::Mutex<()>>>>);
+pub(crate) struct TransferLocks(Mutex<BTreeMap<String, Weak<tokio::sync::Mutex<()>>>>);
 
-impl Turns {
-    pub(crate) async fn take(&self, destination: String) -> OwnedMutexGuard<()> {
-        let turn = {
-            let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            turns.retain(|_, turn| turn.strong_count() > 0);
-            let turn = turns.get(&destination).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(destination, Arc::downgrade(&turn));
-            turn
+impl TransferLocks {
+    pub(crate) async fn lock(&self, destination: String) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(&destination).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(destination, Arc::downgrade(&lock));
+            lock
         };
-        turn.lock_owned().await
+        lock.lock_owned().await
     }
 }
 
-impl Service {
-    pub(crate) async fn send(
-        &self,
-        (name, piece): (String, Piece),
-        edition: &SweepVersion,
-        connection: &Connection,
-        to: &Workspace,
-    ) -> Result<(), Hitch> {
-        let _turn = self.turns.take(format!("{}:{}", to.disk, piece.hash)).await;
-        if edition.pins.has(&to.disk, &name) {
-            return Ok(());
-        }
-        let (entry, lasts) = (
-            format!("{}/{}", to.cache, piece.hash),
-            piece.is_lasting && to.limit.is_none_or(|limit| piece.size < limit),
-        );
-        let parcel = CachedFile {
-            pin: format!("{}/{name}", to.inputs),
-            // Another submitter may be sending the same file.
-            part: format!("{entry}.{}.part", edition.run.split('-').next().unwrap_or_default()),
-            entry: lasts.then_some(entry),
-            origin: None,
-            sum: piece.hash.clone(),
-        };
-        let near = piece.remote.as_ref().filter(|(whole, _)| whole.disk == to.disk && connection.has_agent());
-        let origin = near.map(|(_, path)| path.clone());
-        if origin.is_none() || connection.claim(&CachedFile { origin, ..parcel.clone() }).await?.is_some() {
-            self.relay(&piece, edition).await?;
-            connection.put(&piece.local, parcel, piece.size, to).await?;
-        }
-        edition.pins.disks().entry(to.disk.clone()).or_default().insert(name);
-        Ok(())
+/// Puts a file among the sweep's inputs on a host's disk, under `name`, unless it is there already.
+pub(crate) async fn send_file(
+    service: &Service,
+    (name, file): (String, Piece),
+    version: &SweepVersion,
+    connection: &Connection,
+    to: &Workspace,
+) -> Result<(), SendError> {
+    let _lock = service.transfer_locks().lock(format!("{}:{}", to.disk, file.hash)).await;
+    if version.pins.has(&to.disk, &name) {
+        return Ok(());
     }
+    let entry = format!("{}/{}", to.cache, file.hash);
+    let is_worth_caching = file.is_lasting && to.limit.is_none_or(|limit| file.size < limit);
+    let cached = CachedFile {
+        pin: format!("{}/{name}", to.inputs),
+        // Another submitter may be sending the same file.
+        part: format!("{entry}.{}.part", version.run.split('-').next().unwrap_or_default()),
+        entry: is_worth_caching.then_some(entry),
+        origin: None,
+        sum: file.hash.clone(),
+    };
+    // An agent can take a file that a task has left on the same disk, with no transfer.
+    let is_taken_in_place = match &file.remote {
+        Some((whole, path)) if whole.disk == to.disk && connection.has_agent() => {
+            connection.claim(&CachedFile { origin: Some(path.clone()), ..cached.clone() }).await?.is_none()
+        }
+        _ => false,
+    };
+    if !is_taken_in_place {
+        fetch_if_remote(service, &file, version).await?;
+        connection.put(&file.local, cached, file.size, to).await?;
+    }
+    version.pins.disks().entry(to.disk.clone()).or_default().insert(name);
+    Ok(())
 }

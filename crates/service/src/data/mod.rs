@@ -1,6 +1,5 @@
 //! Moves tasks' inputs to hosts and their outputs back.
 
-pub(crate) mod clean;
 pub(crate) mod fetch;
 pub(crate) mod flush;
 pub(crate) mod gather;

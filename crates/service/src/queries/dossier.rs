@@ -1,36 +1,107 @@
-//! All that a report shows of a sweep.
+//! How a sweep went: the summary that ends a run, and the dossier, which is all that a report shows.
+
+use std::collections::BTreeMap;
 
 use gleaner_api::documents::charts::Dossier;
+use gleaner_api::documents::{Summary, SweepStatus, Trouble};
 use gleaner_scheduler::dispatch::{Outcome, Standing};
-use gleaner_store::{AttemptFilter, SweepRecord};
+use gleaner_store::{AttemptFilter, AttemptRow, SweepRecord};
 
-use crate::{Service, ServiceError, blocking};
+use super::{status, task_list, timeline};
+use crate::{Service, ServiceError, TaskList, blocking};
 
+const STDERR_LINES_KEPT: usize = 10;
+const MOST_STDERR_BYTES: usize = 4096;
 /// A report has to be small enough to send.
 const MOST_LOGS: usize = 200;
 
-impl Service {
-    pub async fn dossier(&self, record: SweepRecord) -> Result<Dossier, ServiceError> {
-        let (status, summary) = (self.status(record.clone()).await?, self.summary(record.clone()).await?);
-        let (timeline, roll) = (self.timeline(record.clone(), 0).await?, self.roll(record).await?);
-        blocking(move || {
-            let with_logs = |task| -> Result<_, ServiceError> {
-                let rows = roll.store.attempts().list(roll.record.id, AttemptFilter::Of(task))?;
-                let last = rows.into_iter().rfind(|row| row.outcome == Outcome::Failed);
-                let (stdout, stderr) = last.map(|row| (row.stdout.text, row.stderr.text)).unwrap_or_default();
-                Ok((task.index(), (roll.task(task)?, stdout, stderr)))
-            };
-            let failed = roll.standings.tasks(Standing::Failed).take(MOST_LOGS).map(with_logs);
-            let labels = roll.sweep.workload.tasks().map(|task| roll.sweep.task(task).label()).collect();
-            Ok(Dossier {
-                status,
-                summary,
-                timeline,
-                layout: roll.layout()?,
-                labels,
-                failed: failed.collect::<Result<_, _>>()?,
-            })
+pub async fn summary(service: &Service, record: SweepRecord) -> Result<Summary, ServiceError> {
+    let status = status(service, record.clone()).await?;
+    let list = task_list(service, record).await?;
+    blocking(move || summarise(&list, status)).await
+}
+
+pub async fn dossier(service: &Service, record: SweepRecord) -> Result<Dossier, ServiceError> {
+    let status = status(service, record.clone()).await?;
+    let timeline = timeline(service, record.clone(), 0).await?;
+    let list = task_list(service, record).await?;
+    blocking(move || {
+        let with_logs = |task| -> Result<_, ServiceError> {
+            let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(task))?;
+            let last = rows.into_iter().rfind(|row| row.outcome == Outcome::Failed);
+            let (stdout, stderr) = last.map(|row| (row.stdout.text, row.stderr.text)).unwrap_or_default();
+            Ok((task.index(), (list.task(task)?, stdout, stderr)))
+        };
+        Ok(Dossier {
+            summary: summarise(&list, status.clone())?,
+            status,
+            timeline,
+            layout: list.layout()?,
+            labels: list.sweep.workload.tasks().map(|task| list.sweep.task(task).label()).collect(),
+            failed: list.standings.tasks(Standing::Failed).take(MOST_LOGS).map(with_logs).collect::<Result<_, _>>()?,
         })
-        .await
+    })
+    .await
+}
+
+fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceError> {
+    let record = &list.record;
+    let counts = status.counts;
+    let rows = list.store.attempts().list(record.id, AttemptFilter::Troubled)?;
+    let latest = |outcome, standing| {
+        let rows =
+            rows.iter().filter(|row| row.outcome == outcome && list.standings.of(row.assignment.task) == standing);
+        BTreeMap::from_iter(rows.map(|row| (row.assignment.task, row)))
+            .into_values()
+            .map(|row| trouble(list, row))
+            .collect()
+    };
+    let promised = |level: usize| record.promise.map(|(_, quantiles)| (quantiles[level] - record.submitted).0);
+    let flaws = record.end.as_ref().map(|end| end.flaws.clone()).unwrap_or_default();
+    Ok(Summary {
+        head: list.head(),
+        number: status.number,
+        name: status.name,
+        state: status.state,
+        reason: status.reason,
+        bad_input: record
+            .end
+            .as_ref()
+            .and_then(|end| end.fault.as_ref())
+            .is_some_and(|&(_, is_bad_input)| is_bad_input),
+        done: counts.done,
+        reused: counts.reused,
+        failed: counts.failed,
+        blocked: counts.blocked + if record.end.is_some() { counts.waiting } else { 0 },
+        interrupted: counts.cancelled,
+        postponed: counts.postponed,
+        copies: list.store.attempts().copies(record.id)?,
+        elapsed: status.ended.unwrap_or_default() - status.submitted,
+        first_forecast: promised(1),
+        first_forecast_p10: promised(0),
+        first_forecast_p90: promised(2),
+        outdated: flaws.outdated,
+        changes: flaws.changes,
+        mixed: flaws.is_mixed,
+        parked: flaws.parked.len(),
+        failures: latest(Outcome::Failed, Standing::Failed),
+        undeclared: latest(Outcome::Done, Standing::Done),
+        hosts: status.hosts,
+    })
+}
+
+/// An attempt that failed or left undeclared files, with the end of its error output.
+fn trouble(list: &TaskList, row: &AttemptRow) -> Trouble {
+    let task = list.sweep.task(row.assignment.task);
+    let lines: Vec<&str> = row.stderr.text.trim_end().lines().collect();
+    let tail = lines[lines.len().saturating_sub(STDERR_LINES_KEPT)..].join("\n");
+    Trouble {
+        label: task.label(),
+        task: task.name,
+        host: row.assignment.host.clone(),
+        reason: row.reason.clone(),
+        stderr: tail[tail.floor_char_boundary(tail.len().saturating_sub(MOST_STDERR_BYTES))..].to_owned(),
+        files: row.undeclared.clone(),
+        kept: row.kept.clone(),
     }
 }

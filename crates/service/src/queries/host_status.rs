@@ -1,117 +1,80 @@
-//! How the stations stand, for people and for monitoring.
+//! How each worker stands, for people and for monitoring.
 
-use std::collections::BTreeMap;
-
-use gleaner_api::documents::{Head, HostList, HostState, HostStatus, SweepStatus};
+use gleaner_api::documents::{Head, HostList, HostState, HostStatus, Pilots};
+use gleaner_protocol::{PilotStatus, Unavailability};
 use gleaner_scheduler::dispatch::{Stage, WorkerId};
 
-use crate::core::Core;
+use super::View;
+use crate::workers::worker::Worker;
 use crate::{Service, ServiceError, now};
 
-pub struct Metrics {
-    /// The live ones.
-    pub sweeps: Vec<SweepStatus>,
-    pub hosts: Vec<HostStatus>,
-    /// Attempts since the service began, by outcome.
-    pub ended: BTreeMap<String, u64>,
-    pub is_troubled: bool,
+pub async fn hosts(service: &Service) -> Result<HostList, ServiceError> {
+    service.query(host_list).await
 }
 
-impl Service {
-    pub async fn hosts(&self) -> Result<HostList, ServiceError> {
-        self.call(|core| Ok(core.host_list())).await
-    }
+pub(crate) fn host_list(view: &View) -> HostList {
+    let mut hosts = Vec::from_iter(view.workers.iter().map(|worker| host_status(view, worker)));
+    hosts.sort_by(|one, other| one.id.cmp(&other.id));
+    HostList { head: Head::at(now()), hosts }
+}
 
-    pub async fn metrics(&self) -> Result<Metrics, ServiceError> {
-        self.call(|core| {
-            let sweeps = core.sweeps.keys().filter_map(|&sweep| core.status(sweep)).collect();
-            Ok(Metrics {
-                sweeps,
-                hosts: core.host_list().hosts,
-                ended: core.ended.clone(),
-                is_troubled: core.trouble.is_some(),
-            })
-        })
-        .await
+fn host_status(view: &View, worker: &Worker) -> HostStatus {
+    let users = || worker.users().filter_map(|(sweep, host)| Some((view.sweeps.get(sweep)?, host)));
+    // Quarantine is by sweep, and is shown if any has imposed it.
+    let (state, problem) = users()
+        .filter_map(|(live, host)| live.hosts().state(host, view.workers, view.cx))
+        .find(|(state, _)| *state == HostState::Quarantined)
+        .unwrap_or_else(|| worker.state(view.workers.is_drained(worker), view.cx));
+    let host = worker.host();
+    let machine = worker.measured().map(|measured| measured.machine);
+    let active = || view.dispatcher.active_at(worker.id());
+    let running = || active().filter(|(_, assignment)| assignment.stage == Stage::Running);
+    let warnings = worker.connection().into_iter().flat_map(|it| it.fallback.iter().chain(&it.hello.discourtesies));
+    HostStatus {
+        state,
+        problem,
+        pooled: worker.is_pooled(),
+        sweeps: users().map(|(live, _)| live.name().to_owned()).collect(),
+        slots: worker.slots(),
+        yielding: running().filter(|&(id, _)| view.attempts.is_yielding(id)).count(),
+        running: running().count(),
+        queued: view.dispatcher.standby_at(worker.id()) + active().filter(|(_, it)| !it.has_begun()).count(),
+        cores: host.cores.or(machine.map(|machine| machine.cores)),
+        speed: host.speed.map(|speed| speed.0).or(machine.map(|machine| machine.speed)),
+        memory: host.memory.map(|memory| memory.0).or(machine.and_then(|machine| machine.memory)),
+        busy: worker.owner_utilization(),
+        warnings: warnings.cloned().collect(),
+        pilots: pilots(view, worker.id()),
+        id: host.name,
     }
 }
 
-impl Core {
-    /// With why it is out of use, if it is.
-    pub(crate) fn station_state(&self, id: WorkerId) -> Option<(HostState, Option<String>)> {
-        let station = self.stations.get(&id)?;
-        let holds_work = || self.dispatcher.standby_at(id) > 0 || self.dispatcher.active_at(id).next().is_some();
-        let is_leased =
-            || (station.was_up || holds_work()) && self.dispatcher.lease_end(id).is_some_and(|end| end > self.clock());
-        let closure = station
-            .link
-            .as_ref()
-            .and_then(|link| Some(&link.closure.as_ref()?.reason))
-            .or(station.full.as_ref().map(|(reason, _)| reason));
-        let refusal = station.link.as_ref().and_then(|link| link.allocation.as_ref()?.refusal());
-        Some(match (&station.link, &station.fault) {
-            _ if self.is_drained(station) => {
-                (HostState::Drained, Some("it takes no new work until `gleaner host enable`".into()))
-            }
-            (Some(_), _) if refusal.is_some() => (HostState::Unusable, refusal.cloned()),
-            (Some(_), _) if closure.is_some() => (HostState::Closed, closure.cloned()),
-            (Some(_), _) => (HostState::Connected, None),
-            (None, None) => (HostState::Connecting, None),
-            (None, Some(fault)) => {
-                (if is_leased() { HostState::Disconnected } else { HostState::Lost }, Some(fault.to_string()))
-            }
-        })
-    }
+/// `None` unless the worker is a batch host, and connected.
+pub(super) fn pilots(view: &View, id: WorkerId) -> Option<Pilots> {
+    let worker = view.workers.get(id)?;
+    let PilotStatus { running, cpus, queued, waited, reason, trouble, .. } = worker.allocation()?.status().clone();
+    let waits = &worker.measured()?.queueing;
+    Some(Pilots {
+        system: worker.host().batch?.system.to_string(),
+        running,
+        cpus,
+        queued,
+        waited: waited.0,
+        expected_wait: waits.left().0,
+        known_waits: waits.waits.len(),
+        reason,
+        trouble,
+    })
+}
 
-    pub(crate) fn host_list(&self) -> HostList {
-        let mut hosts = Vec::from_iter(self.stations.keys().filter_map(|&id| self.host_status(id)));
-        hosts.sort_by(|one, other| one.id.cmp(&other.id));
-        HostList { head: Head::at(now()), hosts }
-    }
-
-    fn host_status(&self, id: WorkerId) -> Option<HostStatus> {
-        let station = self.stations.get(&id)?;
-        let mut uses = station.users.iter().filter_map(|&(sweep, host)| self.host_state(sweep, host));
-        let (state, problem) = uses.find(|(state, _)| *state == HostState::Quarantined).or(self.station_state(id))?;
-        let (host, link) = (station.host(), station.link.as_ref());
-        let measured = link.map(|link| &link.logbook.measured);
-        let running = Vec::from_iter(
-            self.dispatcher
-                .active_at(id)
-                .filter(|(_, ticket)| ticket.stage == Stage::Running)
-                .map(|(attempt, _)| attempt),
-        );
-        Some(HostStatus {
-            state,
-            problem,
-            pooled: station.is_pooled,
-            sweeps: station
-                .users
-                .iter()
-                .filter_map(|(sweep, _)| Some(self.sweeps.get(sweep)?.record.name.clone()))
-                .collect(),
-            slots: link.map_or(0, |link| link.slots),
-            yielding: running
-                .iter()
-                .filter(|attempt| self.attempts.get(attempt).is_some_and(|underway| underway.is_yielding()))
-                .count(),
-            running: running.len(),
-            queued: self.dispatcher.standby_at(id)
-                + self.dispatcher.active_at(id).filter(|(_, ticket)| !ticket.has_begun()).count(),
-            cores: host.cores.or(measured.map(|measured| measured.machine.cores)),
-            speed: host.speed.map(|speed| speed.0).or(measured.map(|measured| measured.machine.speed)),
-            memory: host.memory.map(|memory| memory.0).or(measured.and_then(|measured| measured.machine.memory)),
-            busy: link
-                .filter(|link| link.has_load)
-                .and(measured)
-                .and_then(|measured| Some(measured.history.0.last()?.usage.utilization())),
-            warnings: link
-                .iter()
-                .flat_map(|link| link.connection.fallback.iter().chain(&link.connection.hello.discourtesies))
-                .cloned()
-                .collect(),
-            pilots: self.pilots(id),
-            id: host.name,
-        })
+/// Why a worker's tasks yield, in words that complete "tasks are stopped there while".
+pub(super) fn cause_of_stop(view: &View, id: WorkerId) -> &'static str {
+    let unavailability = view.workers.get(id).and_then(Worker::unavailability);
+    if unavailability.is_some_and(|it| it.reason == Unavailability::OUT_OF_HOURS) {
+        "the host is outside its hours"
+    } else if view.dispatcher.active_at(id).any(|(_, assignment)| assignment.is_urgent && assignment.holds_slots()) {
+        "an urgent sweep needs the CPUs"
+    } else {
+        "an owner needs the CPUs"
     }
 }

@@ -8,16 +8,17 @@ use gleaner_api::documents::Selection;
 use gleaner_model::{AttemptId, SweepId, TaskId};
 use gleaner_protocol::MOST_DATA;
 use gleaner_scheduler::dispatch::{Outcome, Standing};
-use gleaner_store::{AttemptFilter, AttemptRow, Log, ResultVersion, RunRecord};
+use gleaner_store::{AttemptFilter, AttemptRow, Log, ResultVersion, RunRecord, StoreError};
 use gleaner_transport::Connection;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio::sync::mpsc::{self, Receiver, Sender};
+use tracing::warn;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::core::Core;
+use super::View;
 use crate::data::scratch::log_file;
-use crate::{Service, TaskList, blocking};
+use crate::{Service, ServiceError, TaskList, blocking};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -41,140 +42,188 @@ pub struct LogQuery {
     last: Option<u64>,
 }
 
-/// A running attempt, and its file on its host if that can be reached.
-type Tap = (AttemptId, Option<(Arc<Connection>, String)>);
+/// How a task stands, as far as its log is concerned.
+struct Progress {
+    running: Option<RunningLog>,
+    may_yet_run: bool,
+}
 
-struct Pour {
-    roll: Arc<TaskList>,
+struct RunningLog {
+    attempt: AttemptId,
+    /// The connection to the attempt's host and the path there, if that can be reached.
+    file: Option<(Arc<Connection>, String)>,
+}
+
+/// Why a log was not sent to its end.
+#[derive(Debug, thiserror::Error)]
+enum Interruption {
+    #[error("nobody is reading")]
+    ReaderGone,
+    #[error(transparent)]
+    Service(#[from] ServiceError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    File(#[from] std::io::Error),
+}
+
+struct LogSender {
+    list: Arc<TaskList>,
     task: TaskId,
     stream: Stream,
+    /// How many bytes from the end of a file are wanted.
     last: u64,
-    pieces: Sender<Vec<u8>>,
+    chunks: Sender<Vec<u8>>,
 }
 
-impl Service {
-    pub fn log(&self, roll: TaskList, task: TaskId, reading: LogQuery) -> Receiver<Vec<u8>> {
-        let (service, (pieces, poured)) = (self.clone(), mpsc::channel(2));
-        let (stream, last) = (reading.stream.unwrap_or_default(), reading.last.unwrap_or(u64::MAX));
-        let (attempt, follow) = (reading.attempt.map(AttemptId), reading.follow.unwrap_or(false));
-        let pour = Pour { roll: roll.into(), task, stream, last, pieces };
-        tokio::spawn(async move { pour.run(&service, attempt, follow).await });
-        poured
-    }
+/// Streams what a task has printed. Dropping the receiver ends that.
+pub fn log(service: &Service, list: TaskList, task: TaskId, query: LogQuery) -> Receiver<Vec<u8>> {
+    let (chunks, receiver) = mpsc::channel(2);
+    let stream = query.stream.unwrap_or_default();
+    let sender = LogSender { list: list.into(), task, stream, last: query.last.unwrap_or(u64::MAX), chunks };
+    let service = service.clone();
+    tokio::spawn(async move {
+        match sender.run(&service, query.attempt.map(AttemptId), query.follow.unwrap_or(false)).await {
+            Ok(()) | Err(Interruption::ReaderGone | Interruption::Service(ServiceError::Stopping)) => {}
+            Err(error) => warn!(sweep = %sender.list.record.name, %error, "cannot send a task's log"),
+        }
+    });
+    receiver
 }
 
-impl Core {
-    /// With whether the task may yet run.
-    fn tap(&self, sweep: SweepId, task: TaskId, wanted: Option<AttemptId>, stream: Stream) -> (Option<Tap>, bool) {
-        let running = self
-            .dispatcher
-            .tickets_for(sweep, task)
-            .find(|(id, ticket)| ticket.has_begun() && wanted.is_none_or(|wanted| wanted == *id));
-        let tap = running.map(|(id, ticket)| {
-            let order = self.attempts.get(&id).and_then(|underway| underway.order.as_ref());
-            let path =
-                order.map(|order| if stream == Stream::Stdout { order.stdout_file() } else { order.stderr_file() });
-            (id, self.connection(ticket.worker).cloned().zip(path))
-        });
-        (tap, self.dispatcher.standings(sweep).is_some_and(|standings| standings.of(task) == Standing::Open))
-    }
+/// Looks for the `wanted` attempt of a task, or for any.
+fn progress(view: &View, sweep: SweepId, task: TaskId, wanted: Option<AttemptId>, stream: Stream) -> Progress {
+    let mut assignments = view.dispatcher.tickets_for(sweep, task);
+    let running = assignments.find(|(id, assignment)| assignment.has_begun() && wanted.is_none_or(|it| it == *id));
+    let running = running.map(|(attempt, assignment)| {
+        let order = view.attempts.get(attempt).and_then(|attempt| attempt.order());
+        let path = order.map(|order| if stream == Stream::Stdout { order.stdout_file() } else { order.stderr_file() });
+        RunningLog { attempt, file: view.workers.connection(assignment.worker).cloned().zip(path) }
+    });
+    let may_yet_run = view.dispatcher.standings(sweep).is_some_and(|standings| standings.of(task) == Standing::Open);
+    Progress { running, may_yet_run }
 }
 
-impl Pour {
-    /// `None` once nobody is reading.
-    async fn run(self, service: &Service, asked: Option<AttemptId>, follow: bool) -> Option<()> {
-        let (sweep, task, stream) = (self.roll.record.id, self.task, self.stream);
-        let (mut followed, mut offset, mut poured) = (asked, 0, None);
+impl LogSender {
+    async fn run(&self, service: &Service, asked: Option<AttemptId>, follow: bool) -> Result<(), Interruption> {
+        let &Self { task, stream, .. } = self;
+        let sweep = self.list.record.id;
+        let ended = || self.list.store.attempts().list(sweep, AttemptFilter::Of(task));
+        let mut followed = asked;
+        let mut offset = 0;
+        let mut last_sent = None;
         loop {
-            let (tap, is_open) = service.call(move |core| Ok(core.tap(sweep, task, followed, stream))).await.ok()?;
-            let rows = || self.roll.store.attempts().list(sweep, AttemptFilter::Of(task)).unwrap_or_default();
-            match (tap, followed) {
-                (Some((id, file)), _) => {
-                    followed = Some(id);
-                    while let Some((connection, path)) = &file
-                        && let Some(piece) =
-                            connection.executor.read(path, offset).await.ok().filter(|piece| !piece.is_empty())
-                    {
-                        offset += piece.len() as u64;
-                        self.pieces.send(piece).await.ok()?;
+            let progress = service.query(move |view| progress(view, sweep, task, followed, stream)).await?;
+            match (progress.running, followed) {
+                (Some(running), _) => {
+                    followed = Some(running.attempt);
+                    if let Some((connection, path)) = &running.file {
+                        offset = self.send_from_host(connection, path, offset).await?;
                     }
-                    follow.then_some(())?;
+                    if !follow {
+                        return Ok(());
+                    }
                 }
                 (None, Some(id)) => {
-                    if let Some(row) = rows().into_iter().find(|row| row.assignment.attempt == id) {
-                        self.pour_ended(&row, offset).await?;
+                    if let Some(row) = ended()?.into_iter().find(|row| row.assignment.attempt == id) {
+                        self.send_ended(&row, offset).await?;
                     }
-                    (follow && asked.is_none()).then_some(())?;
-                    (followed, offset, poured) = (None, 0, followed);
+                    if !follow || asked.is_some() {
+                        return Ok(());
+                    }
+                    last_sent = followed.take();
+                    offset = 0;
                     continue;
                 }
-                (None, None) if follow && is_open => {}
+                (None, None) if follow && progress.may_yet_run => {}
                 (None, None) => {
-                    let last = rows()
-                        .into_iter()
-                        .max_by_key(|row| (row.outcome == Outcome::Done, row.outcome != Outcome::Beaten, row.id));
-                    return match last {
-                        Some(row) if Some(row.assignment.attempt) == poured => None,
-                        Some(row) => self.pour_ended(&row, 0).await,
-                        None => self.pour_reused().await,
+                    let weight =
+                        |row: &AttemptRow| (row.outcome == Outcome::Done, row.outcome != Outcome::Beaten, row.id);
+                    return match ended()?.into_iter().max_by_key(weight) {
+                        Some(row) if Some(row.assignment.attempt) == last_sent => Ok(()),
+                        Some(row) => self.send_ended(&row, 0).await,
+                        None => self.send_reused().await,
                     };
                 }
             }
-            tokio::select! { () = tokio::time::sleep(LOOK_EVERY) => {} () = self.pieces.closed() => return None }
+            tokio::select! {
+                () = tokio::time::sleep(LOOK_EVERY) => {}
+                () = self.chunks.closed() => return Err(Interruption::ReaderGone),
+            }
         }
     }
 
-    async fn pour_ended(&self, row: &AttemptRow, offset: u64) -> Option<()> {
-        let log = log_file(self.roll.store.home(), self.roll.record.id, row.assignment.attempt);
+    async fn send(&self, chunk: Vec<u8>) -> Result<(), Interruption> {
+        self.chunks.send(chunk).await.map_err(|_| Interruption::ReaderGone)
+    }
+
+    /// Sends what a running attempt has printed from `offset` on, and returns the offset after that.
+    async fn send_from_host(&self, connection: &Connection, path: &str, mut offset: u64) -> Result<u64, Interruption> {
+        // A file that cannot be read has just gone with its attempt or its host, which the next look finds out.
+        while let Ok(chunk) = connection.executor.read(path, offset).await
+            && !chunk.is_empty()
+        {
+            offset += chunk.len() as u64;
+            self.send(chunk).await?;
+        }
+        Ok(offset)
+    }
+
+    async fn send_ended(&self, row: &AttemptRow, offset: u64) -> Result<(), Interruption> {
+        let log = log_file(self.list.store.home(), self.list.record.id, row.assignment.attempt);
         let file = self
             .published()
             .filter(|_| row.outcome == Outcome::Done)
             .or((row.has_log && self.stream == Stream::Stdout).then_some(log));
         if let Some(file) = file.filter(|file| file.is_file()) {
-            return self.pour_file(file, offset).await;
+            return self.send_file(file, offset).await;
         }
         let excerpt = if self.stream == Stream::Stdout { &row.stdout } else { &row.stderr };
-        let (text, unseen) = (excerpt.text.as_bytes(), excerpt.length.saturating_sub(offset) as usize);
-        self.pieces
-            .send(if offset == 0 { text } else { &text[text.len().saturating_sub(unseen)..] }.to_vec())
-            .await
-            .ok()
+        let text = excerpt.text.as_bytes();
+        let unseen = if offset == 0 { text.len() } else { excerpt.length.saturating_sub(offset) as usize };
+        self.send(text[text.len().saturating_sub(unseen)..].to_vec()).await
     }
 
-    async fn pour_reused(&self) -> Option<()> {
-        (self.roll.standings.of(self.task) == Standing::Reused).then_some(())?;
+    /// Sends what the task printed in an earlier sweep, if its result comes from one.
+    async fn send_reused(&self) -> Result<(), Interruption> {
+        if self.list.standings.of(self.task) != Standing::Reused {
+            return Ok(());
+        }
         if let Some(file) = self.published() {
-            return self.pour_file(file, 0).await;
+            return self.send_file(file, 0).await;
         }
-        let (roll, task) = (self.roll.clone(), self.task);
-        let identity = blocking(move || Some(roll.listing.of(&roll, Selection::default()).ok()?.identity(&roll, task)));
-        let version = ResultVersion::AsOf(self.roll.record.results_as_of);
-        let RunRecord { stdout, stderr, log, .. } =
-            self.roll.store.runs().past_result(&identity.await?, version).ok()??.run;
+        let list = self.list.clone();
+        let task = self.task;
+        let identity =
+            blocking(move || list.listing.of(&list, Selection::default()).map(|it| it.identity(&list, task)));
+        let version = ResultVersion::AsOf(self.list.record.results_as_of);
+        let identity = identity.await?;
+        let Some(result) = self.list.store.runs().past_result(&identity, version)? else { return Ok(()) };
+        let RunRecord { stdout, stderr, log, .. } = result.run;
         if let (Some(Log::Of(sweep, attempt)), Stream::Stdout) = (log, self.stream)
-            && let Some(file) = Some(log_file(self.roll.store.home(), sweep, attempt)).filter(|file| file.is_file())
+            && let Some(file) = Some(log_file(self.list.store.home(), sweep, attempt)).filter(|file| file.is_file())
         {
-            return self.pour_file(file, 0).await;
+            return self.send_file(file, 0).await;
         }
-        self.pieces.send(if self.stream == Stream::Stdout { stdout } else { stderr }.into()).await.ok()
+        self.send(if self.stream == Stream::Stdout { stdout } else { stderr }.into()).await
     }
 
     /// Where the stream is put, if the task names a file for it.
     fn published(&self) -> Option<PathBuf> {
-        let task = self.roll.sweep.task(self.task);
+        let task = self.list.sweep.task(self.task);
         if self.stream == Stream::Stdout { task.stdout } else { task.stderr }.map(|path| task.base.join(path))
     }
 
-    async fn pour_file(&self, path: PathBuf, offset: u64) -> Option<()> {
-        let mut file = tokio::fs::File::open(path).await.ok()?;
-        let offset = offset.max(file.metadata().await.ok()?.len().saturating_sub(self.last));
-        file.seek(std::io::SeekFrom::Start(offset)).await.ok()?;
+    async fn send_file(&self, path: PathBuf, offset: u64) -> Result<(), Interruption> {
+        let mut file = tokio::fs::File::open(path).await?;
+        let offset = offset.max(file.metadata().await?.len().saturating_sub(self.last));
+        file.seek(std::io::SeekFrom::Start(offset)).await?;
         loop {
-            let mut piece = Vec::new();
-            if (&mut file).take(MOST_DATA as u64).read_to_end(&mut piece).await.ok()? == 0 {
-                return Some(());
+            let mut chunk = Vec::new();
+            if (&mut file).take(MOST_DATA as u64).read_to_end(&mut chunk).await? == 0 {
+                return Ok(());
             }
-            self.pieces.send(piece).await.ok()?;
+            self.send(chunk).await?;
         }
     }
 }

@@ -1,9 +1,13 @@
 //! Answers questions about sweeps, tasks and hosts, without changing any.
+//!
+//! There are three sources. `status`, `list` and `metrics` read the `snapshot` that the loop publishes, so they answer
+//! even while it is busy. Other questions about what is live have the loop lend them a `View` of its state. All that is
+//! over comes from the store. Start at `status.rs`.
 
-pub(crate) mod dossier;
+mod dossier;
 pub(crate) mod host_status;
 pub(crate) mod listing;
-pub(crate) mod load;
+mod load;
 pub(crate) mod logs;
 pub(crate) mod preview;
 pub(crate) mod queue_position;
@@ -11,9 +15,42 @@ pub(crate) mod replay;
 pub(crate) mod results;
 pub(crate) mod selection;
 pub(crate) mod series;
+pub(crate) mod shortages;
+pub(crate) mod snapshot;
 pub(crate) mod status;
-pub(crate) mod summary;
 pub(crate) mod task_list;
 pub(crate) mod timeline;
 pub(crate) mod values;
-pub(crate) mod why;
+mod why;
+
+pub use dossier::{dossier, summary};
+use gleaner_scheduler::dispatch::Dispatcher;
+pub use host_status::hosts;
+pub use load::{history, load};
+pub use logs::log;
+pub use preview::{preview, preview_live};
+pub use queue_position::queue;
+pub use results::results;
+pub use snapshot::metrics;
+pub use status::{find, list, status};
+pub use task_list::task_list;
+pub use timeline::timeline;
+pub use why::why;
+
+use crate::attempts::Attempts;
+use crate::context::Context;
+use crate::sharing::reservations::Reservations;
+use crate::sweeps::LiveSweeps;
+use crate::workers::Workers;
+use crate::workers::pool::HostPool;
+
+/// The loop's parts, to be read but not changed.
+pub(crate) struct View<'a> {
+    pub(crate) cx: &'a Context,
+    pub(crate) dispatcher: &'a Dispatcher,
+    pub(crate) workers: &'a Workers,
+    pub(crate) pool: &'a HostPool,
+    pub(crate) sweeps: &'a LiveSweeps,
+    pub(crate) attempts: &'a Attempts,
+    pub(crate) reservations: &'a Reservations,
+}

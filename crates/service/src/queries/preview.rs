@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gleaner_api::documents::{Origin, Submission, SweepState, count};
-use gleaner_model::{Environment, Host, HostId, Moment, Plan, Seconds, SweepId, TaskId};
+use gleaner_api::documents::{Origin, Submission, SweepState, SweepStatus, count};
+use gleaner_model::{Environment, Host, HostId, HostSelection, Moment, Plan, Seconds, SweepId, TaskId};
 use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
 use gleaner_scheduler::dispatch::Standing;
 use gleaner_scheduler::engine::Engine;
@@ -15,13 +15,15 @@ use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::Dialer;
 
-use crate::core::Core;
+use super::View;
+use super::status::live_status;
 use crate::data::inputs::Inputs;
+use crate::data::links::workload_with_transfers;
 use crate::provenance::{Examiner, Inspector, Left, RerunPolicy, review};
 use crate::submit::intake::no_tasks;
 use crate::submit::origin::{Given, settings};
 use crate::submit::version::Loaded;
-use crate::sweeps::matching::{advice, attributes, market_of, with_market};
+use crate::sweeps::matching::{advice, attributes, match_table, with_matches};
 use crate::sweeps::profiles::recall;
 use crate::workers::monitoring::consult;
 use crate::workers::probe::{ProbeResult, most_guests, survey};
@@ -36,14 +38,15 @@ pub struct SweepPreview {
     pub strategy: Strategy,
     /// What is taken as now.
     pub at: Moment,
-    /// If it is only about some tasks, the case knows each by its position here.
+    /// The tasks that the preview is about, unless that is all. The model knows each by its position here.
     left: Option<Vec<TaskId>>,
+    /// Why each host cannot be used, if it cannot.
     absences: Vec<Option<String>>,
-    /// For a live sweep.
+    /// A live sweep's engine, with what is running.
     under_way: Option<RunningForecast>,
 }
 
-/// A study with its plan.
+/// The plan that was made from a preview.
 pub struct PlannedSweep {
     engine: Engine,
     pub plan: Plan,
@@ -62,8 +65,8 @@ pub async fn visit_undescribed(
     store: &Store,
     environment: Environment,
 ) -> (Vec<Option<ProbeResult>>, Vec<Problem>) {
-    let (hosts, mut warnings) =
-        (Vec::from_iter(sweep.hosts.iter().filter(|host| needs_visit(host))), consult(sweep, store).await);
+    let hosts = Vec::from_iter(sweep.hosts.iter().filter(|host| needs_visit(host)));
+    let mut warnings = consult(sweep, store).await;
     let findings = survey(&hosts, sweep, store, environment.into()).await;
     let left_out = |(host, finding): (&&Host, &ProbeResult)| {
         Some(Problem::new(format!("{} is left out: {}", host.name, finding.as_ref().err()?)))
@@ -85,7 +88,7 @@ impl SweepPreview {
     ) -> Result<Self, ServiceError> {
         let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
         let measured = |host: usize| finding(host).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
-        let whole = with_market(crate::data::links::laden(&sweep, store), market_of(&sweep, measured));
+        let whole = with_matches(workload_with_transfers(&sweep, store), match_table(&sweep, measured));
         let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
@@ -115,7 +118,7 @@ impl SweepPreview {
         self.case.config.deadline
     }
 
-    /// Its plan has the sweep's own ids.
+    /// Makes the plan, which has the sweep's own ids for its tasks.
     pub fn scheme(&self) -> Result<PlannedSweep, ServiceError> {
         let (engine, mut plan) = match &self.under_way {
             Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
@@ -133,14 +136,15 @@ impl SweepPreview {
             }
         }
         if let Some(left) = self.left.as_ref().filter(|_| self.under_way.is_none()) {
-            plan.bars.iter_mut().chain(&mut plan.duplicates).for_each(|bar| bar.task = left[bar.task.index()]);
+            for bar in plan.bars.iter_mut().chain(&mut plan.duplicates) {
+                bar.task = left[bar.task.index()];
+            }
         }
         if self.strategy.is_frugal {
             // The policy was shown only the hosts in use.
-            plan.selections
-                .iter_mut()
-                .filter(|verdict| **verdict == gleaner_model::HostSelection::Needed)
-                .for_each(|verdict| *verdict = gleaner_model::HostSelection::Used);
+            for selection in plan.selections.iter_mut().filter(|selection| **selection == HostSelection::Needed) {
+                *selection = HostSelection::Used;
+            }
         }
         let spared = |host| engine.is_spared(HostId::new(host)).then(|| "the deadline can be met without it".into());
         let absences =
@@ -161,7 +165,7 @@ impl SweepPreview {
 }
 
 impl PlannedSweep {
-    /// If not, its times are only in proportion.
+    /// Whether the tasks' costs are known. If not, the plan's times are only in proportion.
     pub fn knows_costs(&self) -> bool {
         self.engine.knows_costs()
     }
@@ -173,18 +177,17 @@ fn refuse_if_stranded<'a>(
     original: impl Fn(usize) -> TaskId,
     measured: impl Fn(usize) -> Option<&'a Measured>,
 ) -> Result<(), ServiceError> {
-    let situation = PlanningInput { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
-    if situation.pool.slots() == 0 {
+    let input = PlanningInput { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
+    if input.pool.slots() == 0 {
         return Err(ServiceError::Conflict(Problem::new("no host can be used")));
     }
-    let Some(task) =
-        case.workload.tasks().find(|&task| !situation.has_host_for(task)).map(|task| original(task.index()))
+    let Some(task) = case.workload.tasks().find(|&task| !input.has_host_for(task)).map(|task| original(task.index()))
     else {
         return Ok(());
     };
     let problem = sweep.place(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
     Err(ServiceError::Conflict(problem.suggest(advice(sweep, task, |host| {
-        situation.pool.get(host).map(|_| attributes(&sweep.hosts[host.index()], measured(host.index())))
+        input.pool.get(host).map(|_| attributes(&sweep.hosts[host.index()], measured(host.index())))
     }))))
 }
 
@@ -202,7 +205,7 @@ pub async fn tasks_left(
     sweep: Arc<Sweep>,
     store: Arc<Store>,
     environment: Environment,
-    redo: RerunPolicy,
+    policy: RerunPolicy,
 ) -> Result<(Option<Vec<TaskId>>, Vec<Problem>), ServiceError> {
     blocking(move || {
         let dialer = Some(Dialer::new(store.home()).into());
@@ -213,7 +216,7 @@ pub async fn tasks_left(
             inputs: &Inputs::hashed(),
             inspector: &inspector,
         };
-        let Left { tasks, question, .. } = review(examiner, None, redo, (&[], &[]))?;
+        let Left { tasks, question, .. } = review(examiner, None, policy, (&[], &[]))?;
         let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
         let mut remarks = Vec::from_iter(question.map(|question| question.suggest(advice)));
         let done = sweep.workload.len() - tasks.len();
@@ -229,71 +232,67 @@ pub async fn tasks_left(
     .await
 }
 
-impl Service {
-    /// Of a sweep that is not submitted.
-    pub async fn study(&self, submission: Submission) -> Result<SweepPreview, ServiceError> {
-        let (origin, store) = (submission.sweep.clone(), self.store.clone());
-        let (sweep, environment) = blocking(move || read(origin, &store)).await?;
-        let (strategy, store) = (Strategy::of(&settings(&submission, &environment, None)?), self.store.clone());
-        let redo = RerunPolicy {
-            everything: submission.rerun,
-            changed: submission.rerun_changed,
-            force: submission.force,
-            pilot: None,
-        };
-        let sweep = Arc::new(sweep);
-        let (left, _) = tasks_left(sweep.clone(), store.clone(), environment.clone(), redo).await?;
-        apart(async move || {
-            let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
-            SweepPreview::of(sweep, left, strategy, &findings, Some(&store), now())
-        })
-        .await
-    }
+/// Previews a sweep that is not submitted.
+pub async fn preview(service: &Service, submission: Submission) -> Result<SweepPreview, ServiceError> {
+    let origin = submission.sweep.clone();
+    let store = service.store.clone();
+    let (sweep, environment) = blocking(move || read(origin, &store)).await?;
+    let strategy = Strategy::of(&settings(&submission, &environment, None)?);
+    let policy = RerunPolicy {
+        everything: submission.rerun,
+        changed: submission.rerun_changed,
+        force: submission.force,
+        pilot: None,
+    };
+    let sweep = Arc::new(sweep);
+    let store = service.store.clone();
+    let (left, _) = tasks_left(sweep.clone(), store.clone(), environment.clone(), policy).await?;
+    apart(async move || {
+        let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
+        SweepPreview::of(sweep, left, strategy, &findings, Some(&store), now())
+    })
+    .await
+}
 
-    /// Of what a live sweep has left to do, with `deadline` in place of its own.
-    pub async fn study_live(
-        &self,
-        record: SweepRecord,
-        deadline: Option<Moment>,
-    ) -> Result<SweepPreview, ServiceError> {
-        let (id, mut changes) = (record.id, self.changes.clone());
-        loop {
-            let (study, status) = self.call(move |core| Ok((core.study(id, deadline), core.status(id)))).await?;
-            match (study, status) {
-                (Some(study), _) => return Ok(study),
-                (None, Some(status)) if status.state == SweepState::Starting => {
-                    changes.changed().await.map_err(|_| ServiceError::Stopping)?
-                }
-                (None, Some(status)) if status.reason.is_some() => {
-                    return Err(ServiceError::Conflict(Problem::new(format!(
-                        "the sweep {} has no plan yet: {}",
-                        status.name,
-                        status.reason.unwrap_or_default()
-                    ))));
-                }
-                (None, _) => return Err(crate::sweeps::control::is_over(&record)),
+/// Previews what a live sweep has left to do, with `deadline` in place of its own. Waits while the sweep is starting.
+pub async fn preview_live(
+    service: &Service,
+    record: SweepRecord,
+    deadline: Option<Moment>,
+) -> Result<SweepPreview, ServiceError> {
+    let id = record.id;
+    let mut changes = service.changes.clone();
+    loop {
+        match service.query(move |view| (live_preview(view, id, deadline), live_status(view, id))).await? {
+            (Some(preview), _) => return Ok(preview),
+            (None, Some(SweepStatus { state: SweepState::Starting, .. })) => {
+                changes.changed().await.map_err(|_| ServiceError::Stopping)?;
             }
+            (None, Some(SweepStatus { name, reason: Some(reason), .. })) => {
+                return Err(ServiceError::Conflict(Problem::new(format!(
+                    "the sweep {name} has no plan yet: {reason}"
+                ))));
+            }
+            (None, _) => return Err(ServiceError::sweep_is_over(&record)),
         }
     }
 }
 
-impl Core {
-    fn study(&self, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
-        let live = self.sweeps.get(&id)?;
-        let (under_way, sweep, at) = (self.underway(id)?, live.edition.sweep.clone(), now());
-        let strategy =
-            Strategy { deadline: deadline.or(live.record.settings.deadline), ..Strategy::of(&live.record.settings) };
-        let left = Vec::from_iter(self.dispatcher.standings(id)?.tasks(Standing::Open));
-        let hosts = live.members.iter().map(|member| member.appraisal.clone()).collect();
-        let case = SweepModel {
-            workload: under_way.engine.planning_input().workload.subset(&left).into(),
-            costs: under_way.engine.planning_input().costs.clone(),
-            hosts,
-            config: strategy.tactics(at),
-        };
-        let absences = (0..sweep.hosts.len())
-            .map(|host| self.host_state(id, HostId::new(host)).and_then(|(_, problem)| problem))
-            .collect();
-        Some(SweepPreview { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(under_way) })
-    }
+/// `None` unless the sweep is live and has a plan.
+fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
+    let live = view.sweeps.get(id)?;
+    let running = view.sweeps.running_forecast(id, view.cx)?;
+    let at = now();
+    let settings = &live.record().settings;
+    let strategy = Strategy { deadline: deadline.or(settings.deadline), ..Strategy::of(settings) };
+    let left = Vec::from_iter(view.dispatcher.standings(id)?.tasks(Standing::Open));
+    let case = SweepModel {
+        workload: running.engine.planning_input().workload.subset(&left).into(),
+        costs: running.engine.planning_input().costs.clone(),
+        hosts: live.hosts().iter().map(|(_, host)| host.estimate().cloned()).collect(),
+        config: strategy.tactics(at),
+    };
+    let absences = live.hosts().iter().map(|(host, _)| live.hosts().problem(host, view.workers, view.cx)).collect();
+    let sweep = live.sweep().clone();
+    Some(SweepPreview { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(running) })
 }

@@ -1,14 +1,14 @@
 //! Where each sweep stands among the others, as documents and in sentences.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use gleaner_api::documents::{Account, Head, HostReservation, Queue, QueuedSweep, Sharing, Urgent, count};
 use gleaner_model::{Moment, Seconds, SweepId};
 use gleaner_scheduler::fairshare::{Preemption, QueuePosition, RISE_EVERY, Reservation, SharePolicy, UsageAccount};
 use gleaner_store::SweepRecord;
 
-use crate::core::Core;
+use super::View;
+use crate::sweeps::live::LiveSweep;
 use crate::{Service, ServiceError, now};
 
 const MOST_HOSTS: usize = 5;
@@ -16,20 +16,18 @@ const MOST_HOSTS: usize = 5;
 const BRIEF: Seconds = Seconds(1.0);
 const BRIEF_AMONG_EQUALS: Seconds = Seconds::MINUTE;
 
-impl Service {
-    pub async fn queue(&self) -> Result<Queue, ServiceError> {
-        self.call(|core| Ok(core.queue())).await
-    }
+pub async fn queue(service: &Service) -> Result<Queue, ServiceError> {
+    service.query(queue_document).await
 }
 
-/// One that is over has no place.
-pub(crate) fn sharing(record: &SweepRecord, place: Option<&QueuePosition>) -> Sharing {
+/// A sweep that is over has no `position`.
+pub(crate) fn sharing(record: &SweepRecord, position: Option<&QueuePosition>) -> Sharing {
     let SharePolicy { priority, quota, account, preemption } = record.settings.terms.clone();
     Sharing {
         priority,
-        risen_priority: place.map_or(priority, QueuePosition::risen_priority),
+        risen_priority: position.map_or(priority, QueuePosition::risen_priority),
         share: quota.share,
-        deadline_factor: 1.0 + place.map_or(0.0, QueuePosition::haste),
+        deadline_factor: 1.0 + position.map_or(0.0, QueuePosition::haste),
         limit: quota.limit,
         account,
         urgent: match preemption {
@@ -37,145 +35,156 @@ pub(crate) fn sharing(record: &SweepRecord, place: Option<&QueuePosition>) -> Sh
             Some(Preemption::Suspend) => Urgent::Suspend,
             Some(Preemption::Evict) => Urgent::Evict,
         },
-        slots: place.map_or(0, |place| place.tab.held as u32),
-        usage: place.map(|place| place.tab.usage).or(record.usage.map(|usage| usage.at(now()))).unwrap_or_default().0,
+        slots: position.map_or(0, |position| position.tab.held as u32),
+        usage: position
+            .map(|position| position.tab.usage)
+            .or(record.usage.map(|usage| usage.at(now())))
+            .unwrap_or_default()
+            .0,
     }
 }
 
-impl Core {
-    pub(crate) fn queue(&self) -> Queue {
-        let (ledger, at) = (self.dispatcher.ledger(), now());
-        let mut sweeps = Vec::from_iter(self.sweeps.iter().map(|(&id, live)| QueuedSweep {
-            number: id.0,
-            name: live.record.name.clone(),
-            sharing: sharing(&live.record, ledger.place(id)),
-        }));
-        sweeps.sort_by_key(|QueuedSweep { sharing, .. }| (sharing.urgent == Urgent::No, Reverse(sharing.priority)));
-        let accounts = ledger.accounts().iter().map(|(name, UsageAccount { quota, usage, held, .. })| Account {
-            name: name.clone(),
-            share: quota.share,
-            limit: quota.limit,
-            slots: *held as u32,
-            usage: usage.0,
-        });
-        let reservations = self.bookings.iter().map(|(host, reservation)| HostReservation {
-            host: host.clone(),
-            from: (reservation.from - at).0,
-            until: (reservation.until - at).0,
-            sweep: reservation.sweep.map(|sweep| self.name_of(sweep).into()),
-            account: reservation.account.clone(),
-        });
-        Queue { head: Head::at(at), sweeps, accounts: accounts.collect(), reservations: reservations.collect() }
-    }
+pub(crate) fn queue_document(view: &View) -> Queue {
+    let ledger = view.dispatcher.ledger();
+    let at = now();
+    let mut sweeps = Vec::from_iter(view.sweeps.iter().map(|live| QueuedSweep {
+        number: live.id().0,
+        name: live.name().into(),
+        sharing: sharing(live.record(), ledger.place(live.id())),
+    }));
+    sweeps.sort_by_key(|QueuedSweep { sharing, .. }| (sharing.urgent == Urgent::No, Reverse(sharing.priority)));
+    let accounts = ledger.accounts().iter().map(|(name, UsageAccount { quota, usage, held, .. })| Account {
+        name: name.clone(),
+        share: quota.share,
+        limit: quota.limit,
+        slots: *held as u32,
+        usage: usage.0,
+    });
+    let reservations = view.reservations.iter().map(|(host, reservation)| HostReservation {
+        host: host.clone(),
+        from: (reservation.from - at).0,
+        until: (reservation.until - at).0,
+        sweep: reservation.sweep.map(|sweep| view.sweeps.name_of(sweep).into()),
+        account: reservation.account.clone(),
+    });
+    Queue { head: Head::at(at), sweeps, accounts: accounts.collect(), reservations: reservations.collect() }
+}
 
-    fn name_of(&self, sweep: SweepId) -> &str {
-        self.sweeps.get(&sweep).map_or("a sweep that is over", |live| &live.record.name)
-    }
+fn rivals_with_slots(view: &View, live: &LiveSweep) -> Vec<SweepId> {
+    let has_slots = |&other: &SweepId| view.dispatcher.ledger().place(other).is_some_and(|it| it.tab.held > 0.0);
+    live.hosts().rivals(view.dispatcher).into_iter().filter(has_slots).collect()
+}
 
-    /// The other sweeps that want slots of its hosts.
-    pub(crate) fn rivals(&self, id: SweepId) -> BTreeSet<SweepId> {
-        let members = self.sweeps.get(&id).into_iter().flat_map(|live| &live.members);
-        members.flat_map(|member| self.dispatcher.rivals(id, member.station)).collect()
-    }
-
-    fn rivals_with_slots(&self, id: SweepId) -> impl Iterator<Item = SweepId> {
-        let has_slots =
-            |&other: &SweepId| self.dispatcher.ledger().place(other).is_some_and(|place| place.tab.held > 0.0);
-        self.rivals(id).into_iter().filter(has_slots)
-    }
-
-    /// What its forecast counts beside its own tasks and hosts.
-    pub(crate) fn hindrances(&self, id: SweepId) -> Option<String> {
-        let rivals = self.rivals(id);
-        let is_endless = |other: &&SweepId| self.sweeps.get(other).is_some_and(|live| live.outlook.appetite.is_none());
-        let endless = Vec::from_iter(rivals.iter().filter(is_endless).map(|&other| self.name_of(other))).join(", ");
+/// What a sweep's forecast counts besides its own tasks and hosts.
+pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
+    let mut counted = Vec::new();
+    let rivals = live.hosts().rivals(view.dispatcher);
+    if !rivals.is_empty() {
+        let endless = rivals.iter().filter_map(|&id| view.sweeps.get(id)).filter(|it| !it.forecaster().has_demand());
+        let endless = Vec::from_iter(endless.map(LiveSweep::name)).join(", ");
         let caveat = if endless.is_empty() { endless } else { format!(" (taking {endless} never to end)") };
-        let counted = [
-            (!rivals.is_empty()).then(|| count(rivals.len(), "other sweep") + &caveat),
-            self.dispatcher.ledger().is_limited(id).then(|| "its limit".into()),
-            self.bars(id).next().map(|_| "reservations".into()),
-        ];
-        Some(Vec::from_iter(counted.into_iter().flatten()).join(" and ")).filter(|all| !all.is_empty())
+        counted.push(count(rivals.len(), "other sweep") + &caveat);
     }
-
-    /// Why it has no slot, if that is for others' sake.
-    pub(crate) fn want_of_turn(&self, id: SweepId) -> Option<String> {
-        let waited = self.dispatcher.ledger().place(id).filter(|place| place.waited > BRIEF)?.waited;
-        let rivals = Vec::from_iter(self.rivals_with_slots(id).map(|other| self.name_of(other)));
-        let taken = (!rivals.is_empty()).then(|| format!("its hosts' slots are taken by {}", rivals.join(", ")));
-        self.explain_turn(id).into_iter().next().or(taken.filter(|_| waited > BRIEF_AMONG_EQUALS))
+    if view.dispatcher.ledger().is_limited(live.id()) {
+        counted.push("its limit".into());
     }
-
-    /// What keeps it from having more slots, in clauses.
-    pub(crate) fn explain_turn(&self, id: SweepId) -> Vec<String> {
-        let Some(place) = self.dispatcher.ledger().place(id) else { return Vec::new() };
-        let reserved = self.bars(id).take(MOST_HOSTS).map(|(host, reservation)| self.explain_bar(host, reservation));
-        let outranked = self.rivals_with_slots(id).filter_map(|other| self.explain_rank(place, other));
-        let pledged = self.explain_pledges(id).take(MOST_HOSTS);
-        self.explain_limit(id, place).into_iter().chain(outranked).chain(reserved).chain(pledged).collect()
+    if barring_reservations(view, live).next().is_some() {
+        counted.push("reservations".into());
     }
+    (!counted.is_empty()).then(|| counted.join(" and "))
+}
 
-    fn explain_limit(&self, id: SweepId, QueuePosition { terms, .. }: &QueuePosition) -> Option<String> {
-        let ledger = self.dispatcher.ledger();
-        let slots = |limit: Option<u32>| Some(count(limit? as usize, "slot"));
-        match (ledger.allowances(id), &terms.account) {
-            ([0.0, _], _) => Some(format!("it is at its limit of {}", slots(terms.quota.limit)?)),
-            ([_, 0.0], Some(name)) => Some(format!(
-                "its account {name} is at its limit of {}",
-                slots(ledger.accounts().get(name)?.quota.limit)?
-            )),
-            _ => None,
+/// Why a sweep has no slot, if that is for the sake of others.
+pub(super) fn explain_lack_of_turn(view: &View, live: &LiveSweep) -> Option<String> {
+    let waited = view.dispatcher.ledger().place(live.id()).filter(|position| position.waited > BRIEF)?.waited;
+    if let Some(clause) = explain_turn(view, live).into_iter().next() {
+        return Some(clause);
+    }
+    let rivals = Vec::from_iter(rivals_with_slots(view, live).into_iter().map(|other| view.sweeps.name_of(other)));
+    (!rivals.is_empty() && waited > BRIEF_AMONG_EQUALS)
+        .then(|| format!("its hosts' slots are taken by {}", rivals.join(", ")))
+}
+
+/// What keeps a sweep from having more slots, in clauses.
+pub(super) fn explain_turn(view: &View, live: &LiveSweep) -> Vec<String> {
+    let Some(position) = view.dispatcher.ledger().place(live.id()) else { return Vec::new() };
+    let mut clauses = Vec::from_iter(explain_limit(view, live.id(), &position.terms));
+    clauses.extend(rivals_with_slots(view, live).into_iter().filter_map(|rival| explain_rank(view, position, rival)));
+    for (host, reservation) in barring_reservations(view, live).take(MOST_HOSTS) {
+        clauses.push(explain_reservation(view, host, reservation));
+    }
+    clauses.extend(explain_backfill(view, live).take(MOST_HOSTS));
+    clauses
+}
+
+fn explain_limit(view: &View, id: SweepId, policy: &SharePolicy) -> Option<String> {
+    let ledger = view.dispatcher.ledger();
+    let slots = |limit: Option<u32>| Some(count(limit? as usize, "slot"));
+    match (ledger.allowances(id), &policy.account) {
+        ([0.0, _], _) => Some(format!("it is at its limit of {}", slots(policy.quota.limit)?)),
+        ([_, 0.0], Some(name)) => {
+            Some(format!("its account {name} is at its limit of {}", slots(ledger.accounts().get(name)?.quota.limit)?))
         }
+        _ => None,
     }
+}
 
-    fn explain_rank(&self, place: &QueuePosition, rival: SweepId) -> Option<String> {
-        let (own, other, name) = (&place.terms, &self.dispatcher.ledger().place(rival)?.terms, self.name_of(rival));
-        match (own.preemption, other.preemption) {
-            (None, Some(_)) => Some(format!("the sweep {name} is urgent, and takes the slots that it needs")),
-            (Some(_), None) => None,
-            _ => (other.priority > place.risen_priority()).then(|| {
-                format!(
-                    "the sweep {name} goes first, with priority {}; its own is {}, and rises by 1 in each {RISE_EVERY} without a slot",
-                    other.priority,
-                    place.risen_priority()
-                )
-            }),
-        }
+/// `None` unless the rival goes before the sweep that has this `position`.
+fn explain_rank(view: &View, position: &QueuePosition, rival: SweepId) -> Option<String> {
+    let other = &view.dispatcher.ledger().place(rival)?.terms;
+    let name = view.sweeps.name_of(rival);
+    match (position.terms.preemption, other.preemption) {
+        (None, Some(_)) => Some(format!("the sweep {name} is urgent, and takes the slots that it needs")),
+        (Some(_), None) => None,
+        _ if other.priority <= position.risen_priority() => None,
+        _ => Some(format!(
+            "the sweep {name} goes first, with priority {}; its own is {}, and rises by 1 in each {RISE_EVERY} \
+             without a slot",
+            other.priority,
+            position.risen_priority()
+        )),
     }
+}
 
-    /// The reservations of its hosts that are not for it, with what it calls each host.
-    fn bars(&self, id: SweepId) -> impl Iterator<Item = (&str, &Reservation<Moment>)> {
-        self.bookings.iter().filter_map(move |(name, reservation)| {
-            let live = self.sweeps.get(&id).filter(|live| reservation.bars(id, &live.record.settings.terms))?;
-            let is_it = |station| self.stations.get(station).is_some_and(|station| station.names.contains(name));
-            let host = live.members.iter().position(|member| is_it(&member.station))?;
-            Some((live.edition.sweep.hosts.get(host)?.name.as_str(), reservation))
+/// The reservations of a sweep's hosts that are not for it, each with what the sweep calls the host.
+fn barring_reservations<'a>(
+    view: &'a View,
+    live: &'a LiveSweep,
+) -> impl Iterator<Item = (&'a str, &'a Reservation<Moment>)> {
+    let barring = view.reservations.iter().filter(|(_, it)| it.bars(live.id(), &live.record().settings.terms));
+    barring.filter_map(|(name, reservation)| {
+        let is_it = |worker| view.workers.get(worker).is_some_and(|worker| worker.names().contains(name));
+        let (host, _) = live.hosts().iter().find(|(_, host)| is_it(host.worker()))?;
+        Some((live.hosts().name(host), reservation))
+    })
+}
+
+fn explain_reservation(view: &View, host: &str, reservation: &Reservation<Moment>) -> String {
+    let whose = match (reservation.sweep, &reservation.account) {
+        (Some(sweep), _) => format!(" for the sweep {}", view.sweeps.name_of(sweep)),
+        (None, Some(account)) => format!(" for the account {account}"),
+        (None, None) => String::new(),
+    };
+    let wait = reservation.from - now();
+    if wait > Seconds::ZERO {
+        format!("the host {host} is reserved{whose} in {wait}, and starts only what should end before")
+    } else {
+        format!("the host {host} is reserved{whose} for {} more", reservation.until - now())
+    }
+}
+
+/// A clause for each wide task that one of the sweep's hosts keeps slots free for.
+fn explain_backfill(view: &View, live: &LiveSweep) -> impl Iterator<Item = String> {
+    live.hosts().iter().flat_map(move |(id, host)| {
+        view.dispatcher.pledges_at(host.worker()).filter_map(move |pledge| {
+            let owner = view.sweeps.get(pledge.sweep)?;
+            Some(format!(
+                "the host {} is gathering {} for {} of the sweep {}, and starts only what should not delay that",
+                live.hosts().name(id),
+                count(pledge.promise.width() as usize, "slot"),
+                owner.sweep().task(pledge.task).label(),
+                owner.name()
+            ))
         })
-    }
-
-    fn explain_bar(&self, host: &str, Reservation { from, until, sweep, account }: &Reservation<Moment>) -> String {
-        let sweep = sweep.map(|sweep| format!(" for the sweep {}", self.name_of(sweep)));
-        let whose = sweep.or(account.as_ref().map(|name| format!(" for the account {name}"))).unwrap_or_default();
-        match *from - now() {
-            wait if wait > Seconds::ZERO => {
-                format!("the host {host} is reserved{whose} in {wait}, and starts only what should end before")
-            }
-            _ => format!("the host {host} is reserved{whose} for {} more", *until - now()),
-        }
-    }
-
-    fn explain_pledges(&self, id: SweepId) -> impl Iterator<Item = String> {
-        let hosts =
-            self.sweeps.get(&id).into_iter().flat_map(|live| live.members.iter().zip(&live.edition.sweep.hosts));
-        hosts.flat_map(move |(member, host)| {
-            self.dispatcher.pledges_at(member.station).filter_map(move |pledge| {
-                let task = self.sweeps.get(&pledge.sweep)?.edition.sweep.task(pledge.task).label();
-                let (slots, whose) = (count(pledge.promise.width() as usize, "slot"), self.name_of(pledge.sweep));
-                Some(format!(
-                    "the host {} is gathering {slots} for {task} of the sweep {whose}, and starts only what should not delay that",
-                    host.name
-                ))
-            })
-        })
-    }
+    })
 }

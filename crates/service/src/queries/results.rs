@@ -8,10 +8,11 @@ use gleaner_store::{Digest, Log, PastResult, ResultVersion, RunRecord, Store, St
 
 use crate::data::scratch::log_file;
 use crate::queries::listing::Listing;
+use crate::queries::task_list;
 use crate::queries::values::Reading;
 use crate::{Service, ServiceError, TaskList, blocking};
 
-/// Tasks in one query. Each may bring 64K of what it printed.
+/// How many tasks are read from the store at once. Each may bring 64K of what it printed.
 const BATCH: usize = 250;
 
 /// Which values to read from tasks' output.
@@ -20,123 +21,124 @@ pub struct ValueQuery {
     pub all: bool,
 }
 
-impl Service {
-    pub async fn results(
-        &self,
-        sweep: SweepRecord,
-        selection: Selection,
-        wanted: ValueQuery,
-        (offset, limit): (usize, usize),
-    ) -> Result<ResultPage, ServiceError> {
-        let roll = self.roll(sweep).await?;
-        blocking(move || {
-            let listing = roll.listing.of(&roll, selection)?;
-            let (total, end) = (listing.tasks.len(), offset.saturating_add(limit).min(listing.tasks.len()));
-            let mut page = ResultPage {
-                head: roll.head(),
-                total,
-                next: (end < total).then_some(end),
-                param_names: Vec::new(),
-                value_names: BTreeSet::new(),
-                results: Vec::new(),
-            };
-            for tasks in listing.tasks.get(offset..end).unwrap_or_default().chunks(BATCH) {
-                roll.add_results(&listing, tasks, &wanted, &mut page)?;
-            }
-            Ok(page)
-        })
-        .await
-    }
+pub async fn results(
+    service: &Service,
+    sweep: SweepRecord,
+    selection: Selection,
+    wanted: ValueQuery,
+    (offset, limit): (usize, usize),
+) -> Result<ResultPage, ServiceError> {
+    let list = task_list(service, sweep).await?;
+    blocking(move || {
+        let listing = list.listing.of(&list, selection)?;
+        let total = listing.tasks.len();
+        let end = offset.saturating_add(limit).min(total);
+        let mut page = ResultPage {
+            head: list.head(),
+            total,
+            next: (end < total).then_some(end),
+            param_names: Vec::new(),
+            value_names: BTreeSet::new(),
+            results: Vec::new(),
+        };
+        for tasks in listing.tasks.get(offset..end).unwrap_or_default().chunks(BATCH) {
+            add_results(&list, &listing, tasks, &wanted, &mut page)?;
+        }
+        Ok(page)
+    })
+    .await
 }
 
-impl TaskList {
-    fn add_results(
-        &self,
-        listing: &Listing,
-        ids: &[TaskId],
-        wanted: &ValueQuery,
-        page: &mut ResultPage,
-    ) -> Result<(), ServiceError> {
-        let wants_values = wanted.all || !wanted.names.is_empty();
-        let mut runs = self.store.runs().list(self.record.id, ids)?;
-        for &id in ids {
-            let (task, state) = (self.sweep.task(id), self.state(id));
-            let run = runs
-                .remove(&id)
-                .filter(|_| matches!(state, TaskState::Done | TaskState::Failed | TaskState::Cancelled));
-            let version = match state {
-                TaskState::Reused => Some(ResultVersion::AsOf(self.record.results_as_of)),
-                TaskState::Done => run.as_ref().and_then(|run| run.attempt).map(ResultVersion::From),
-                _ => None,
-            };
-            let identity = version.map(|version| (listing.identity(self, id), version));
-            let result = identity
-                .map(|(identity, version)| self.store.runs().past_result(&identity, version))
-                .transpose()?
-                .flatten();
-            let mut reading = Reading::default();
-            if let Some(run) = run.as_ref().or(result.as_ref().map(|result| &result.run)).filter(|_| wants_values) {
-                // In format 2, the result that a task has may be a later sweep's, and only its files are shared.
-                let is_own =
-                    |result: &&PastResult| result.id > 0 || !task.outputs.is_empty() || result.run.stdout == run.stdout;
-                let stored = result.as_ref().filter(is_own).and_then(|result| result.reading.as_ref());
-                reading = match (stored.and_then(|json| serde_json::from_str(json).ok()), identity) {
-                    (Some(stored), _) => stored,
-                    (None, Some((identity, _))) => read_in_place(&task, &identity, run, &self.store)?,
-                    (None, None) => read_printed(run, &self.store),
-                };
-            }
-            let room = ResultPage::MOST_VALUES - page.value_names.len();
-            page.value_names.extend(reading.values.keys().take(room).cloned());
-            task.params.iter().for_each(|(name, _)| page.note_param(name));
-            let mut row =
-                self.result(id, task, run.as_ref().or(result.as_ref().map(|it| &it.run)), reading.keep(wanted));
-            if let Some(result) = result {
-                self.add_provenance(&mut row, result)?;
-            }
-            page.results.push(row);
-        }
-        Ok(())
-    }
-
-    fn add_provenance(&self, row: &mut TaskResult, result: PastResult) -> Result<(), StoreError> {
-        // The provenance of a result of format 2 is only assumed, and may be given to it later.
-        let Some(hash) = result.provenance.filter(|_| result.id > 0) else {
-            row.version = Some(format!("v{}", &blake3::Hash::from(result.inputs).to_hex()[..7]));
-            return Ok(());
+fn add_results(
+    list: &TaskList,
+    listing: &Listing,
+    ids: &[TaskId],
+    wanted: &ValueQuery,
+    page: &mut ResultPage,
+) -> Result<(), ServiceError> {
+    let wants_values = wanted.all || !wanted.names.is_empty();
+    let mut runs = list.store.runs().list(list.record.id, ids)?;
+    for &id in ids {
+        let task = list.sweep.task(id);
+        let state = list.state(id);
+        let run =
+            runs.remove(&id).filter(|_| matches!(state, TaskState::Done | TaskState::Failed | TaskState::Cancelled));
+        let version = match state {
+            TaskState::Reused => Some(ResultVersion::AsOf(list.record.results_as_of)),
+            TaskState::Done => run.as_ref().and_then(|run| run.attempt).map(ResultVersion::From),
+            _ => None,
         };
-        let provenance = self.store.results().provenance(&hash)?;
-        (row.version, row.commit) = (Some(provenance.version()), result.commit);
-        row.provenance = provenance.0.into_iter().filter(ProvenanceEntry::is_of_the_version).map(shown).collect();
-        Ok(())
-    }
-
-    fn result(
-        &self,
-        id: TaskId,
-        task: Task,
-        run: Option<&RunRecord>,
-        Reading { values, unread }: Reading,
-    ) -> TaskResult {
-        let outcome = self.state(id);
-        let running = self.running.get(&id).and_then(|attempts| attempts.first());
-        TaskResult {
-            task: task.name,
-            params: task.params.into_iter().collect(),
-            outcome,
-            host: run.map(|run| &run.host).or(running.map(|attempt| &attempt.host)).cloned(),
-            start: run.map(|run| (run.began - self.record.submitted).0).or(running.map(|attempt| attempt.start)),
-            elapsed: run.map(|run| run.elapsed),
-            cpu: run.and_then(|run| run.cpu),
-            peak_memory: run.and_then(|run| run.peak_memory),
-            exit_code: run.and_then(|run| run.exit_code),
-            reason: run.and_then(|run| run.reason.clone()),
-            version: None,
-            commit: None,
-            provenance: Vec::new(),
-            values,
-            unread,
+        let identity = version.map(|version| (listing.identity(list, id), version));
+        let result = identity
+            .map(|(identity, version)| list.store.runs().past_result(&identity, version))
+            .transpose()?
+            .flatten();
+        let mut reading = Reading::default();
+        if let Some(run) = run.as_ref().or(result.as_ref().map(|result| &result.run)).filter(|_| wants_values) {
+            // In format 2, the result that a task has may be a later sweep's, and only its files are shared.
+            let is_own =
+                |result: &&PastResult| result.id > 0 || !task.outputs.is_empty() || result.run.stdout == run.stdout;
+            let stored = result.as_ref().filter(is_own).and_then(|result| result.reading.as_ref());
+            reading = match (stored.and_then(|json| serde_json::from_str(json).ok()), identity) {
+                (Some(stored), _) => stored,
+                (None, Some((identity, _))) => read_in_place(&task, &identity, run, &list.store)?,
+                (None, None) => read_printed(run, &list.store),
+            };
         }
+        let room = ResultPage::MOST_VALUES - page.value_names.len();
+        page.value_names.extend(reading.values.keys().take(room).cloned());
+        for (name, _) in &task.params {
+            page.note_param(name);
+        }
+        let mut row =
+            result_row(list, id, task, run.as_ref().or(result.as_ref().map(|it| &it.run)), reading.keep(wanted));
+        if let Some(result) = result {
+            add_provenance(list, &mut row, result)?;
+        }
+        page.results.push(row);
+    }
+    Ok(())
+}
+
+fn add_provenance(list: &TaskList, row: &mut TaskResult, result: PastResult) -> Result<(), StoreError> {
+    // The provenance of a result of format 2 is only assumed, and may be given to it later.
+    let Some(hash) = result.provenance.filter(|_| result.id > 0) else {
+        row.version = Some(format!("v{}", &blake3::Hash::from(result.inputs).to_hex()[..7]));
+        return Ok(());
+    };
+    let provenance = list.store.results().provenance(&hash)?;
+    row.version = Some(provenance.version());
+    row.commit = result.commit;
+    row.provenance = provenance.0.into_iter().filter(ProvenanceEntry::is_of_the_version).map(shown).collect();
+    Ok(())
+}
+
+/// One task's row, without its provenance. A new column of `gleaner results` is filled in here.
+fn result_row(
+    list: &TaskList,
+    id: TaskId,
+    task: Task,
+    run: Option<&RunRecord>,
+    Reading { values, unread }: Reading,
+) -> TaskResult {
+    let outcome = list.state(id);
+    let running = list.running.get(&id).and_then(|attempts| attempts.first());
+    TaskResult {
+        task: task.name,
+        params: task.params.into_iter().collect(),
+        outcome,
+        host: run.map(|run| &run.host).or(running.map(|attempt| &attempt.host)).cloned(),
+        start: run.map(|run| (run.began - list.record.submitted).0).or(running.map(|attempt| attempt.start)),
+        elapsed: run.map(|run| run.elapsed),
+        cpu: run.and_then(|run| run.cpu),
+        peak_memory: run.and_then(|run| run.peak_memory),
+        exit_code: run.and_then(|run| run.exit_code),
+        reason: run.and_then(|run| run.reason.clone()),
+        version: None,
+        commit: None,
+        provenance: Vec::new(),
+        values,
+        unread,
     }
 }
 

@@ -3,84 +3,87 @@
 use std::collections::BTreeSet;
 
 use gleaner_api::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus, basis};
-use gleaner_model::{HostId, Moment, Probability, Seconds, SweepId};
-use gleaner_scheduler::dispatch::{Standing, Standings};
+use gleaner_model::{Moment, Probability, Seconds, SweepId};
+use gleaner_scheduler::dispatch::{Assignment, Standing, Standings};
 use gleaner_scheduler::forecast::{Forecast, Unknown};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
-use crate::core::Core;
-use crate::queries::queue_position::sharing;
+use super::View;
+use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
 use crate::sweeps::folders::{Whereabouts, advice_for};
+use crate::sweeps::hosts::Patience;
+use crate::sweeps::live::LiveSweep;
 use crate::sweeps::recovery::stored_standings;
 use crate::{Service, ServiceError, blocking, now};
 
-impl Service {
-    /// By number, or the latest of that name, or with none given the latest of all.
-    pub fn find(&self, name: Option<&str>) -> Result<SweepRecord, ServiceError> {
-        if let Some(record) = self.store.sweeps().find(name)? {
-            return Ok(record);
-        }
-        let (known, none) = (self.store.sweeps().list(100)?, || {
-            Problem::new("there is no sweep yet").suggest("`gleaner submit` or `gleaner run` begins one")
+/// Finds a sweep by its number, or the latest of that name, or with none given the latest of all.
+pub fn find(service: &Service, name: Option<&str>) -> Result<SweepRecord, ServiceError> {
+    if let Some(record) = service.store.sweeps().find(name)? {
+        return Ok(record);
+    }
+    let Some(name) = name else {
+        let problem = Problem::new("there is no sweep yet");
+        return Err(ServiceError::Unknown(problem.suggest("`gleaner submit` or `gleaner run` begins one")));
+    };
+    let known = service.store.sweeps().list(100)?;
+    let names = BTreeSet::from_iter(known.iter().map(|record| record.name.as_str()));
+    let problem = Problem::new(format!("there is no sweep `{name}`"));
+    Err(ServiceError::Unknown(problem.suggest_among(name, names.iter().copied())))
+}
+
+/// The record of a sweep as it is stored now.
+pub(super) fn find_by_id(service: &Service, id: SweepId) -> Result<SweepRecord, ServiceError> {
+    find(service, Some(&id.0.to_string()))
+}
+
+/// This never waits for the loop.
+pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatus, ServiceError> {
+    // The store is read after the snapshot, and has the last word on whether the sweep is over.
+    let snapshot = service.snapshot()?;
+    let record = find_by_id(service, record.id)?;
+    if let Some(status) = snapshot.sweep(record.id).filter(|_| record.end.is_none()) {
+        return Ok(status.clone());
+    }
+    let store = service.store.clone();
+    blocking(move || {
+        let tallies = store.attempts().tallies(record.id)?;
+        let hosts = record.end.iter().flat_map(|end| &end.hosts).map(|(name, problem)| SweepHost {
+            id: name.clone(),
+            state: None,
+            problem: problem.clone(),
+            slots: 0,
+            running: 0,
+            done: tallies.get(name).copied().unwrap_or_default(),
         });
-        let names = BTreeSet::from_iter(known.iter().map(|record| record.name.as_str()));
-        Err(ServiceError::Unknown(name.map_or_else(none, |name| {
-            Problem::new(format!("there is no sweep `{name}`")).suggest_among(name, names.iter().copied())
-        })))
-    }
+        Ok(SweepStatus { hosts: hosts.collect(), ..stored_status(&record, &store)? })
+    })
+    .await
+}
 
-    pub async fn status(&self, record: SweepRecord) -> Result<SweepStatus, ServiceError> {
-        let id = record.id;
-        if let Some(status) = self.call(move |core| Ok(core.status(id))).await? {
-            return Ok(status);
-        }
-        // It may have ended since it was looked up.
-        let (record, store) = (self.find(Some(&id.0.to_string()))?, self.store.clone());
-        blocking(move || {
-            let (tallies, hosts) = (store.attempts().tallies(id)?, record.end.iter().flat_map(|end| &end.hosts));
-            let host = |(name, problem): &(String, Option<String>)| SweepHost {
-                id: name.clone(),
-                state: None,
-                problem: problem.clone(),
-                slots: 0,
-                running: 0,
-                done: tallies.get(name).copied().unwrap_or_default(),
-            };
-            Ok(SweepStatus { hosts: hosts.map(host).collect(), ..stored_status(&record, &store)? })
-        })
-        .await
-    }
-
-    /// The live ones, and the latest so many others.
-    pub async fn list(&self, over: usize) -> Result<SweepList, ServiceError> {
-        let mut lives: Vec<SweepStatus> =
-            self.call(|core| Ok(core.sweeps.keys().filter_map(|&id| core.status(id)).collect())).await?;
-        lives.iter_mut().for_each(|live| live.hosts.clear());
-        let store = self.store.clone();
-        blocking(move || {
-            let status = |record: &SweepRecord| {
-                lives
-                    .iter()
-                    .find(|live| live.number == record.id.0)
-                    .map_or_else(|| stored_status(record, &store), |live| Ok(live.clone()))
-            };
-            Ok(SweepList {
-                head: Head::at(now()),
-                sweeps: store.sweeps().list(over)?.iter().map(status).collect::<Result<_, _>>()?,
-            })
-        })
-        .await
-    }
+/// The live sweeps and the latest `over` others, without their hosts. This never waits for the loop.
+pub async fn list(service: &Service, over: usize) -> Result<SweepList, ServiceError> {
+    let snapshot = service.snapshot()?;
+    let store = service.store.clone();
+    blocking(move || {
+        let status = |record: &SweepRecord| match snapshot.sweep(record.id).filter(|_| record.end.is_none()) {
+            Some(live) => Ok(SweepStatus { hosts: Vec::new(), ..live.clone() }),
+            None => stored_status(record, &store),
+        };
+        let sweeps = store.sweeps().list(over)?.iter().map(status).collect::<Result<_, _>>()?;
+        Ok(SweepList { head: Head::at(now()), sweeps })
+    })
+    .await
 }
 
 pub(crate) fn stored_status(record: &SweepRecord, store: &Store) -> Result<SweepStatus, StoreError> {
     Ok(bare_status(record, &stored_standings(record, store)?.0, 0))
 }
 
-/// All that does not take a look at its hosts.
+/// As much of a sweep's status as needs no look at its hosts.
 fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> SweepStatus {
-    let (at, count) = (now(), |standing| standings.count(standing));
+    let at = now();
+    let count = |standing| standings.count(standing);
     let counts = Counts {
         total: standings.len(),
         waiting: count(Standing::Open) - running,
@@ -121,8 +124,9 @@ fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> S
     }
 }
 
-fn outlook(forecast: &Forecast, made: Moment, at: Moment, deadline: Option<Moment>) -> Outlook {
-    let (distribution, left) = (&forecast.distribution, |time: Seconds| (made + time - at).0.max(0.0));
+fn forecast_document(forecast: &Forecast, made: Moment, at: Moment, deadline: Option<Moment>) -> Outlook {
+    let distribution = &forecast.distribution;
+    let left = |time: Seconds| (made + time - at).0.max(0.0);
     let [p10, p50, p90, p99] = [Probability::P10, Probability::P50, Probability::P90, Probability::P99]
         .map(|level| left(distribution.quantile(level)));
     Outlook {
@@ -135,100 +139,97 @@ fn outlook(forecast: &Forecast, made: Moment, at: Moment, deadline: Option<Momen
     }
 }
 
-impl Core {
-    pub(crate) fn standings(&self, id: SweepId) -> Option<&Standings> {
-        self.dispatcher.standings(id).or(self.sweeps.get(&id)?.last_standings.as_ref())
+/// `None` unless the sweep is live.
+pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
+    let live = view.sweeps.get(id)?;
+    let standings = live.standings(view.dispatcher)?;
+    let is_running = |it: &&Assignment| {
+        it.sweep == id && it.has_begun() && !it.is_written_off() && standings.of(it.task) == Standing::Open
+    };
+    let mut running = BTreeSet::new();
+    let mut hosts = Vec::new();
+    for (host_id, host) in live.hosts().iter() {
+        let assignments = view.dispatcher.active_at(host.worker()).map(|(_, assignment)| assignment);
+        let tasks = Vec::from_iter(assignments.filter(is_running).map(|assignment| assignment.task));
+        let (state, problem) = live.hosts().state(host_id, view.workers, view.cx)?;
+        hosts.push(SweepHost {
+            id: live.hosts().name(host_id).into(),
+            state: Some(state),
+            problem,
+            slots: host.estimate().map_or(0, |estimate| estimate.capacity.slots),
+            running: tasks.len(),
+            done: host.tasks_done(),
+        });
+        running.extend(tasks);
     }
+    let sharing = sharing(live.record(), view.dispatcher.ledger().place(id));
+    let mut status = SweepStatus { hosts, sharing, ..bare_status(live.record(), standings, running.len()) };
+    if live.record().end.is_none() {
+        (status.state, status.reason) = live_state(view, live, standings);
+        if matches!(status.state, SweepState::Running | SweepState::Waiting) && live.record().behind.is_none() {
+            match forecast_or_reason(view, live, Moment(status.head.at)) {
+                Ok(forecast) => status.forecast = Some(forecast),
+                Err(reason) => status.no_forecast = Some(reason),
+            }
+        }
+    }
+    Some(status)
+}
 
-    /// `None` unless it is live.
-    pub(crate) fn status(&self, id: SweepId) -> Option<SweepStatus> {
-        let (live, standings, mut running) = (self.sweeps.get(&id)?, self.standings(id)?, BTreeSet::new());
-        let mut hosts = Vec::new();
-        for (index, (member, host)) in live.members.iter().zip(&live.edition.sweep.hosts).enumerate() {
-            let own = self
-                .dispatcher
-                .active_at(member.station)
-                .map(|(_, ticket)| ticket)
-                .filter(|ticket| ticket.sweep == id && ticket.has_begun());
-            let tasks = Vec::from_iter(
-                own.filter(|ticket| !ticket.is_written_off() && standings.of(ticket.task) == Standing::Open)
-                    .map(|ticket| ticket.task),
-            );
-            let (state, problem) = self.host_state(id, HostId::new(index))?;
-            let slots = member.appraisal.as_ref().map_or(0, |appraisal| appraisal.capacity.slots);
-            hosts.push(SweepHost {
-                id: host.name.clone(),
-                state: Some(state),
-                problem,
-                slots,
-                running: tasks.len(),
-                done: member.done,
-            });
-            running.extend(tasks);
-        }
-        let sharing = sharing(&live.record, self.dispatcher.ledger().place(id));
-        let mut status = SweepStatus { hosts, sharing, ..bare_status(&live.record, standings, running.len()) };
-        if live.record.end.is_some() {
-            return Some(status);
-        }
-        (status.state, status.reason) = self.course(id)?;
-        let is_foreseeable =
-            matches!(status.state, SweepState::Running | SweepState::Waiting) && live.record.behind.is_none();
-        match live.outlook.latest.as_ref().filter(|_| is_foreseeable) {
-            Some((Ok(forecast), made)) => {
-                let mut outlook = outlook(forecast, *made, Moment(status.head.at), live.record.settings.deadline);
-                outlook.basis.extend(self.hindrances(id).map(|them| format!("; it counts {them}")));
-                status.forecast = Some(outlook);
+/// The latest forecast with its times from `at`, or why there is none.
+fn forecast_or_reason(view: &View, live: &LiveSweep, at: Moment) -> Result<Outlook, String> {
+    let has_homeless = || view.dispatcher.engine(live.id()).is_some_and(|it| it.homeless().next().is_some());
+    match live.forecaster().latest() {
+        Some((Ok(forecast), made)) => {
+            let mut document = forecast_document(forecast, made, at, live.record().settings.deadline);
+            if let Some(hindrances) = hindrances(view, live) {
+                document.basis += &format!("; it counts {hindrances}");
             }
-            Some((Err(Unknown::NoHost), _))
-                if self.dispatcher.engine(id).is_some_and(|it| it.homeless().next().is_some()) =>
-            {
-                status.no_forecast = Some(self.lack_of_hosts(id));
-            }
-            Some((Err(Unknown::NoHost), _)) => status.no_forecast = Some("waiting for a host".into()),
-            Some((Err(unknown @ Unknown::Turn), _)) => status.no_forecast = Some(unknown.to_string()),
-            Some(_) => status.no_forecast = is_foreseeable.then(|| "a forecast follows the first result".into()),
-            None => status.no_forecast = is_foreseeable.then(|| "a forecast is being made".into()),
+            Ok(document)
         }
-        Some(status)
+        Some((Err(Unknown::NoHost), _)) if has_homeless() => Err(live.explain_lack_of_hosts(view.workers, view.cx)),
+        Some((Err(Unknown::NoHost), _)) => Err("waiting for a host".into()),
+        Some((Err(unknown @ Unknown::Turn), _)) => Err(unknown.to_string()),
+        Some(_) => Err("a forecast follows the first result".into()),
+        None => Err("a forecast is being made".into()),
     }
+}
 
-    /// The state of a sweep that is not over, and why.
-    fn course(&self, id: SweepId) -> Option<(SweepState, Option<String>)> {
-        let (live, engine) = (self.sweeps.get(&id)?, self.dispatcher.engine(id));
-        let behind = live
-            .record
-            .behind
-            .map(|other| self.sweeps.get(&other).map_or("that has just ended", |other| &other.record.name));
-        let lost_folder =
-            if let Whereabouts::Gone(folder) = &live.whereabouts { Some(advice_for(folder)) } else { None };
-        let is_stuck = || {
-            engine.map_or_else(|| !self.awaits(id, true), |engine| engine.is_at_rest())
-                || self.dispatcher.pool(id).slots() == 0
-        };
-        Some(match (&self.trouble, live.unfetched.values().next(), behind) {
-            (Some(trouble), ..) => (SweepState::Paused, Some(trouble.clone())),
-            _ if live.is_ending || self.standings(id)?.count(Standing::Open) == 0 => (SweepState::Stopping, None),
-            (_, Some(complaint), _) => {
-                (SweepState::Paused, Some(format!("{complaint}; it goes on by itself once that is mended")))
-            }
-            _ if lost_folder.is_some() => (SweepState::Paused, lost_folder),
-            _ if live.record.is_paused => (SweepState::Paused, Some("`gleaner resume` lets it go on".into())),
-            (.., Some(other)) => {
-                (SweepState::Waiting, Some(format!("it follows the sweep {other}, which has some of the same tasks")))
-            }
-            _ if engine.is_none() && (self.awaits(id, true) || self.dispatcher.pool(id).slots() > 0) => {
-                (SweepState::Starting, None)
-            }
-            _ if is_stuck()
-                && self
-                    .dispatcher
-                    .assignments_of(id)
-                    .all(|(_, ticket)| !ticket.has_begun() || self.connection(ticket.worker).is_none()) =>
-            {
-                (SweepState::Waiting, Some(self.lack_of_hosts(id)))
-            }
-            _ => self.want_of_turn(id).map_or((SweepState::Running, None), |want| (SweepState::Waiting, Some(want))),
-        })
+/// The state of a sweep that is not over, and why.
+fn live_state(view: &View, live: &LiveSweep, standings: &Standings) -> (SweepState, Option<String>) {
+    let id = live.id();
+    let paused = |reason| (SweepState::Paused, Some(reason));
+    let waiting = |reason| (SweepState::Waiting, Some(reason));
+    if let Err(unstored) = view.cx.journal.check() {
+        return paused(unstored.to_string());
     }
+    if live.is_ending() || standings.count(Standing::Open) == 0 {
+        return (SweepState::Stopping, None);
+    }
+    if let Some(blockage) = live.output_blockage() {
+        return paused(format!("{blockage}; it goes on by itself once that is mended"));
+    }
+    if let Whereabouts::Gone(folder) = live.whereabouts() {
+        return paused(advice_for(folder));
+    }
+    if live.record().is_paused {
+        return paused("`gleaner resume` lets it go on".into());
+    }
+    if let Some(other) = live.record().behind {
+        let other = view.sweeps.get(other).map_or("that has just ended", LiveSweep::name);
+        return waiting(format!("it follows the sweep {other}, which has some of the same tasks"));
+    }
+    let has_slots = view.dispatcher.pool(id).slots() > 0;
+    let is_stuck = match view.dispatcher.engine(id) {
+        Some(engine) => !has_slots || engine.is_at_rest(),
+        None if has_slots || live.hosts().awaits_some(Patience::Brief, view.workers, view.cx) => {
+            return (SweepState::Starting, None);
+        }
+        None => true,
+    };
+    let runs_within_reach = |it: &Assignment| it.has_begun() && view.workers.connection(it.worker).is_some();
+    if is_stuck && !view.dispatcher.assignments_of(id).any(|(_, assignment)| runs_within_reach(assignment)) {
+        return waiting(live.explain_lack_of_hosts(view.workers, view.cx));
+    }
+    explain_lack_of_turn(view, live).map_or((SweepState::Running, None), waiting)
 }

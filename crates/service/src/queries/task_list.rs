@@ -1,17 +1,23 @@
-//! A sweep's tasks and attempts at one moment, to be looked through off the core's thread.
+//! A sweep's tasks and attempts at one moment, to be looked through away from the loop.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use gleaner_api::documents::charts::{Curve, Layout};
 use gleaner_api::documents::{Attempt, AttemptEvent, AttemptState, Head, Selection, TaskPage, TaskState, TaskStatus};
 use gleaner_model::{Moment, SweepId, TaskId};
 use gleaner_scheduler::dispatch::{Outcome, Standing, Standings};
 use gleaner_spec::Sweep;
 use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
 
-use crate::attempts::records::state_of;
-use crate::core::Core;
-use crate::queries::listing::LatestListing;
+use super::View;
+use super::host_status::cause_of_stop;
+use super::listing::LatestListing;
+use super::status::find_by_id;
+use crate::attempts::state_of;
+use crate::events::Event;
+use crate::sweeps::charts::parameters;
+use crate::sweeps::live::LiveSweep;
 use crate::sweeps::recovery::{reload, stored_standings};
 use crate::{Service, ServiceError, blocking};
 
@@ -19,80 +25,76 @@ pub struct TaskList {
     pub record: SweepRecord,
     pub sweep: Arc<Sweep>,
     pub(crate) standings: Standings,
+    /// The attempts that have begun and are not yet in the store.
     pub running: BTreeMap<TaskId, Vec<Attempt>>,
     pub store: Arc<Store>,
     pub(crate) listing: LatestListing,
 }
 
-impl Service {
-    pub async fn roll(&self, record: SweepRecord) -> Result<TaskList, ServiceError> {
-        let id = record.id;
-        let (live, recalled) = self
-            .call(move |core| Ok((core.roll(id), core.recalled.clone().filter(|(recalled, _)| *recalled == id))))
-            .await?;
-        if let Some(roll) = live {
-            return Ok(roll);
-        }
-        let (record, store, listing) = (self.find(Some(&id.0.to_string()))?, self.store.clone(), self.listing.clone());
-        let roll = blocking(move || -> Result<_, ServiceError> {
-            let sweep =
-                recalled.map_or_else(|| reload(&record, &store).map(|(sweep, _)| sweep), |(_, sweep)| Ok(sweep))?;
-            Ok(TaskList {
-                standings: stored_standings(&record, &store)?.0,
-                running: BTreeMap::new(),
-                record,
-                sweep,
-                store,
-                listing,
-            })
-        })
-        .await?;
-        let sweep = roll.sweep.clone();
-        self.post(move |core| core.recalled = Some((id, sweep)));
-        Ok(roll)
+pub async fn task_list(service: &Service, record: SweepRecord) -> Result<TaskList, ServiceError> {
+    let id = record.id;
+    let (live, cached) = service.query(move |view| (live_task_list(view, id), view.sweeps.cached(id))).await?;
+    if let Some(list) = live {
+        return Ok(list);
     }
+    let record = find_by_id(service, id)?;
+    let service = service.clone();
+    blocking(move || {
+        let store = service.store.clone();
+        let sweep = match cached {
+            Some(sweep) => sweep,
+            None => {
+                let (sweep, _) = reload(&record, &store)?;
+                service.post(Event::Reloaded(id, sweep.clone()));
+                sweep
+            }
+        };
+        let (standings, _) = stored_standings(&record, &store)?;
+        Ok(TaskList { record, sweep, standings, running: BTreeMap::new(), store, listing: service.listing().clone() })
+    })
+    .await
 }
 
-impl Core {
-    pub(crate) fn roll(&self, id: SweepId) -> Option<TaskList> {
-        let (live, mut running) = (self.sweeps.get(&id)?, BTreeMap::<_, Vec<_>>::new());
-        let active = live.members.iter().flat_map(|member| self.dispatcher.active_at(member.station));
-        for (number, ticket) in active.filter(|(_, ticket)| ticket.sweep == id && !ticket.is_written_off()) {
-            let Some((underway, began)) =
-                self.attempts.get(&number).and_then(|underway| Some((underway, underway.began?)))
-            else {
-                continue;
-            };
-            running.entry(ticket.task).or_default().push(Attempt {
-                number: number.0,
-                host: live.edition.sweep.hosts[ticket.host.index()].name.clone(),
-                slots: ticket.slots,
-                outcome: AttemptState::Running,
-                reason: underway
-                    .is_yielding()
-                    .then(|| format!("it is stopped while {}", self.cause_of_stop(ticket.worker))),
-                exit_code: None,
-                copy: underway.is_copy,
-                assigned: (underway.wanted.filter(|&wanted| wanted < began).unwrap_or(began) - live.record.submitted).0,
-                start: (began - live.record.submitted).0,
-                end: None,
-                collected: None,
-                yielded: underway.stride.map(|stride| stride.held.0),
-                cpu: None,
-                peak_memory: None,
-                kept: None,
-            });
-        }
-        let (record, sweep, store) = (live.record.clone(), live.edition.sweep.clone(), self.service.store.clone());
-        Some(TaskList {
-            record,
-            sweep,
-            standings: self.standings(id)?.clone(),
-            running,
-            store,
-            listing: self.service.listing.clone(),
-        })
+fn live_task_list(view: &View, id: SweepId) -> Option<TaskList> {
+    let live = view.sweeps.get(id)?;
+    Some(TaskList {
+        record: live.record().clone(),
+        sweep: live.sweep().clone(),
+        standings: live.standings(view.dispatcher)?.clone(),
+        running: running_attempts(view, live),
+        store: view.cx.store().clone(),
+        listing: view.cx.service.listing().clone(),
+    })
+}
+
+pub(super) fn running_attempts(view: &View, live: &LiveSweep) -> BTreeMap<TaskId, Vec<Attempt>> {
+    let since_submission = |moment: Moment| (moment - live.record().submitted).0;
+    let mut running = BTreeMap::<_, Vec<_>>::new();
+    let active = live.hosts().iter().flat_map(|(_, host)| view.dispatcher.active_at(host.worker()));
+    for (id, assignment) in active.filter(|(_, it)| it.sweep == live.id() && !it.is_written_off()) {
+        let Some(attempt) = view.attempts.get(id) else { continue };
+        let Some(began) = attempt.began() else { continue };
+        running.entry(assignment.task).or_default().push(Attempt {
+            number: id.0,
+            host: live.hosts().name(assignment.host).into(),
+            slots: assignment.slots,
+            outcome: AttemptState::Running,
+            reason: attempt
+                .is_yielding()
+                .then(|| format!("it is stopped while {}", cause_of_stop(view, assignment.worker))),
+            exit_code: None,
+            copy: attempt.is_copy(),
+            assigned: since_submission(attempt.assigned(began)),
+            start: since_submission(began),
+            end: None,
+            collected: None,
+            yielded: attempt.yielded().map(|time| time.0),
+            cpu: None,
+            peak_memory: None,
+            kept: None,
+        });
     }
+    running
 }
 
 impl TaskList {
@@ -113,7 +115,14 @@ impl TaskList {
         }
     }
 
-    /// With no `states` given, all match.
+    /// What the sweep's timeline is drawn against.
+    pub fn layout(&self) -> Result<Layout, ServiceError> {
+        let (revision, _) = self.store.charts().get::<Curve>(self.record.id)?;
+        let plan = self.store.charts().first_plan(self.record.id)?;
+        Ok(Layout { head: self.head(), revision, plan, parameters: parameters(&self.sweep.workload) })
+    }
+
+    /// A page of the selected tasks that are in one of `states`, or in any state if none is given.
     pub fn page(
         &self,
         selection: Selection,
@@ -130,7 +139,8 @@ impl TaskList {
     }
 
     pub fn task(&self, id: TaskId) -> Result<TaskStatus, ServiceError> {
-        let (task, ended) = (self.sweep.task(id), self.store.attempts().list(self.record.id, AttemptFilter::Of(id))?);
+        let task = self.sweep.task(id);
+        let ended = self.store.attempts().list(self.record.id, AttemptFilter::Of(id))?;
         let is_still_running = |attempt: &&Attempt| ended.iter().all(|row| row.assignment.attempt.0 != attempt.number);
         let running = self.running.get(&id).into_iter().flatten().filter(is_still_running).cloned();
         Ok(TaskStatus {
@@ -166,12 +176,13 @@ impl TaskList {
         }
     }
 
-    /// `None` if its task was added after this roll was taken.
+    /// `None` if the attempt's task was added after this list was taken.
     pub fn event(&self, row: AttemptRow) -> Option<AttemptEvent> {
         let task =
             (row.assignment.task.index() < self.standings.len()).then(|| self.sweep.task(row.assignment.task))?;
-        let (attempt, is_published) = (self.attempt(&row), row.outcome == Outcome::Done && task.stderr.is_some());
-        // What it printed is no result any more while the task runs again.
+        let attempt = self.attempt(&row);
+        let is_published = row.outcome == Outcome::Done && task.stderr.is_some();
+        // What the attempt printed is no result any more while the task runs again.
         let is_withdrawn = row.outcome == Outcome::Done && self.standings.of(row.assignment.task) == Standing::Open;
         let stderr = if is_published || is_withdrawn { String::new() } else { row.stderr.text };
         Some(AttemptEvent {

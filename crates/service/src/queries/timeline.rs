@@ -7,7 +7,9 @@ use gleaner_api::documents::{AttemptState, Head};
 use gleaner_model::{Seconds, TaskId};
 use gleaner_store::SweepRecord;
 
-use crate::attempts::records::state_of;
+use super::View;
+use super::task_list::running_attempts;
+use crate::attempts::state_of;
 use crate::{Service, ServiceError, blocking, now};
 
 const MOST_ATTEMPTS_AT_ONCE: u32 = 500_000;
@@ -26,54 +28,58 @@ struct Row {
 #[derive(Default)]
 struct Names(BTreeMap<String, usize>);
 
-impl Service {
-    pub async fn timeline(&self, record: SweepRecord, after: i64) -> Result<Timeline, ServiceError> {
-        let (id, submitted, store) = (record.id, record.submitted, self.store.clone());
-        let live = self
-            .call(move |core| {
-                let latest = core.sweeps.get(&id).and_then(|live| live.outlook.forecast());
-                let curve = latest.map(|(forecast, made)| Curve::of(&forecast.distribution, made - submitted));
-                Ok(core.roll(id).map(|roll| (roll.running, curve)))
-            })
-            .await?;
-        blocking(move || {
-            let (revision, first) = store.charts().get(id)?;
-            let (running, forecast) = live.unwrap_or((BTreeMap::new(), first));
-            let running = running.iter().flat_map(|(&task, all)| all.iter().map(move |one| (one.number, (task, one))));
-            let mut running = BTreeMap::from_iter(running);
-            let (mut names, mut ended, mut next) = (Names::default(), AttemptColumns::default(), after);
-            store.charts().stays(id, after, MOST_ATTEMPTS_AT_ONCE, |stay| {
-                running.remove(&stay.attempt.0);
-                next = stay.id;
-                let row = Row {
-                    task: stay.task,
-                    host: names.number(stay.host),
-                    slots: stay.slots,
-                    outcome: state_of(stay.outcome),
-                    is_copy: stay.is_copy,
-                    times: stay.times.map(|time| (time - submitted).0),
-                    yielded: stay.yielded.0,
-                };
-                row.add_to(&mut ended);
-            })?;
-            let (mut columns, present) = (AttemptColumns::default(), (now() - submitted).0);
-            for (task, attempt) in running.into_values() {
-                let row = Row {
-                    task,
-                    host: names.number(&attempt.host),
-                    slots: attempt.slots,
-                    outcome: attempt.outcome,
-                    is_copy: attempt.copy,
-                    times: [attempt.assigned, attempt.start, present, present],
-                    yielded: attempt.yielded.unwrap_or(0.0),
-                };
-                row.add_to(&mut columns);
-            }
-            let (head, more) = (Head::at(submitted), ended.task.len() == MOST_ATTEMPTS_AT_ONCE as usize);
-            Ok(Timeline { head, revision, next, more, hosts: names.in_order(), ended, running: columns, forecast })
-        })
-        .await
-    }
+/// The attempts that are running, and those that have ended since the cursor `after`.
+pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Result<Timeline, ServiceError> {
+    let SweepRecord { id, submitted, .. } = record;
+    let look = move |view: &View| {
+        let live = view.sweeps.get(id)?;
+        let latest = live.forecaster().forecast();
+        let curve = latest.map(|(forecast, made)| Curve::of(&forecast.distribution, made - submitted));
+        Some((running_attempts(view, live), curve))
+    };
+    let live = service.query(look).await?;
+    let store = service.store.clone();
+    blocking(move || {
+        let (revision, first) = store.charts().get(id)?;
+        let (running, forecast) = live.unwrap_or((BTreeMap::new(), first));
+        let running = running.iter().flat_map(|(&task, all)| all.iter().map(move |one| (one.number, (task, one))));
+        let mut running = BTreeMap::from_iter(running);
+        let mut names = Names::default();
+        let mut ended = AttemptColumns::default();
+        let mut next = after;
+        store.charts().stays(id, after, MOST_ATTEMPTS_AT_ONCE, |stay| {
+            running.remove(&stay.attempt.0);
+            next = stay.id;
+            let row = Row {
+                task: stay.task,
+                host: names.number(stay.host),
+                slots: stay.slots,
+                outcome: state_of(stay.outcome),
+                is_copy: stay.is_copy,
+                times: stay.times.map(|time| (time - submitted).0),
+                yielded: stay.yielded.0,
+            };
+            row.add_to(&mut ended);
+        })?;
+        let mut columns = AttemptColumns::default();
+        let present = (now() - submitted).0;
+        for (task, attempt) in running.into_values() {
+            let row = Row {
+                task,
+                host: names.number(&attempt.host),
+                slots: attempt.slots,
+                outcome: attempt.outcome,
+                is_copy: attempt.copy,
+                times: [attempt.assigned, attempt.start, present, present],
+                yielded: attempt.yielded.unwrap_or(0.0),
+            };
+            row.add_to(&mut columns);
+        }
+        let head = Head::at(submitted);
+        let more = ended.task.len() == MOST_ATTEMPTS_AT_ONCE as usize;
+        Ok(Timeline { head, revision, next, more, hosts: names.in_order(), ended, running: columns, forecast })
+    })
+    .await
 }
 
 impl Row {
@@ -103,7 +109,7 @@ impl Names {
     }
 }
 
-/// To the millisecond, which halves its length as JSON.
+/// Rounds to the millisecond, which halves its length as JSON.
 pub(crate) fn brief(time: Seconds) -> f64 {
     (time.0 * 1e3).round() / 1e3
 }

@@ -1,17 +1,19 @@
-//! Sweeps' terms and accounts: changing them, and keeping their usage across restarts.
+//! Sweeps' share policies and accounts: changing them, and keeping their usage across restarts.
 
 use std::ops::RangeInclusive;
 
-use gleaner_api::documents::{AccountChange, NO_ACCOUNT, Queue, SharingChange, SweepStatus, Urgent};
-use gleaner_model::{Seconds, SweepId};
+use gleaner_api::documents::{AccountChange, NO_ACCOUNT, SharingChange, Urgent};
+use gleaner_model::Seconds;
+use gleaner_scheduler::dispatch::Dispatcher;
 use gleaner_scheduler::fairshare::{Preemption, Quota, SharePolicy};
 use gleaner_spec::Problem;
 use gleaner_store::{AccountRecord, StoreError, SweepRecord, UsageRecord};
+use tracing::info;
 
-use crate::core::Core;
-use crate::submit::origin::check_name;
-use crate::sweeps::control::is_over;
-use crate::{Service, ServiceError, now};
+use crate::context::Context;
+use crate::sharing::reservations::Reservations;
+use crate::sweeps::LiveSweeps;
+use crate::{ServiceError, now};
 
 const PRIORITIES: RangeInclusive<i32> = -1000..=1000;
 const SHARES: RangeInclusive<f64> = 0.001..=1e6;
@@ -43,110 +45,105 @@ fn changed_quota(old: Quota, share: Option<f64>, limit: Option<u32>) -> Result<Q
     }
 }
 
-impl Service {
-    pub async fn change_sharing(
-        &self,
-        record: SweepRecord,
-        change: SharingChange,
-    ) -> Result<SweepStatus, ServiceError> {
-        let apply = move |core: &mut Core| {
-            core.check_account(change.account.as_deref())?;
-            let live = core.sweeps.get_mut(&record.id).filter(|live| live.last_standings.is_none() && !live.is_ending);
-            let live = live.ok_or_else(|| is_over(&record))?;
-            live.record.settings.terms = changed_terms(&live.record.settings.terms, &change)?;
-            core.batch.sweeps().put(&live.record);
-            core.show_terms(record.id);
-            core.status(record.id).ok_or_else(|| is_over(&record))
-        };
-        // A revision that is under way would bring back the old terms.
-        self.in_turn(async |service| service.change(apply).await).await
-    }
-
-    /// Opens it, if it is new.
-    pub async fn change_account(&self, name: String, change: AccountChange) -> Result<Queue, ServiceError> {
-        check_name(&name)?;
-        if name == NO_ACCOUNT {
-            return Err(Problem::new(format!("`{NO_ACCOUNT}` stands for no account"))
-                .suggest("choose another name")
-                .into());
-        }
-        self.change(move |core| {
-            let old = core.dispatcher.ledger().accounts().get(&name).map(|account| account.quota).unwrap_or_default();
-            let quota = changed_quota(old, change.share, change.limit)?;
-            core.dispatcher.handle_account(name, quota, Seconds::ZERO, core.clock());
-            core.save_usage();
-            core.terms_changed += 1;
-            Ok(core.queue())
-        })
-        .await
-    }
-
-    pub async fn remove_account(&self, name: String) -> Result<Queue, ServiceError> {
-        let remove = move |core: &mut Core| {
-            core.check_account(Some(&name))?;
-            let is_its = |account: &Option<String>| account.as_ref() == Some(&name);
-            if let Some(live) = core.sweeps.values().find(|live| is_its(&live.record.settings.terms.account)) {
-                let problem = Problem::new(format!("the sweep {} is in the account {name}", live.record.name));
-                return Err(ServiceError::Conflict(problem.suggest("move it out with `gleaner set --account none`")));
-            }
-            if let Some((host, _)) = core.bookings.iter().find(|(_, reservation)| is_its(&reservation.account)) {
-                let problem = Problem::new(format!("{host} is reserved for the account {name}"));
-                return Err(ServiceError::Conflict(problem.suggest("end that with `gleaner host release`")));
-            }
-            core.dispatcher.change_ledger(|ledger| ledger.close_account(&name), core.clock());
-            core.batch.sharing().put_account(name, None);
-            Ok(core.queue())
-        };
-        self.in_turn(async |service| service.change(remove).await).await
-    }
+/// A mistyped name must not open an account, which would have a share of its own.
+pub(crate) fn check_account(name: Option<&str>, dispatcher: &Dispatcher) -> Result<(), ServiceError> {
+    let accounts = dispatcher.ledger().accounts();
+    let Some(name) = name.filter(|&name| name != NO_ACCOUNT && !accounts.contains_key(name)) else { return Ok(()) };
+    let unknown = Problem::new(format!("there is no account `{name}`"));
+    Err(ServiceError::Unknown(if accounts.is_empty() {
+        unknown.suggest("`gleaner account NAME` opens one")
+    } else {
+        unknown.suggest_among(name, accounts.keys().map(String::as_str))
+    }))
 }
 
-impl Core {
-    /// A mistyped name must not open an account, which would have a share of its own.
-    pub(crate) fn check_account(&self, name: Option<&str>) -> Result<(), ServiceError> {
-        let accounts = self.dispatcher.ledger().accounts();
-        let Some(name) = name.filter(|&name| name != NO_ACCOUNT && !accounts.contains_key(name)) else { return Ok(()) };
-        let unknown = Problem::new(format!("there is no account `{name}`"));
-        Err(ServiceError::Unknown(match accounts.is_empty() {
-            true => unknown.suggest("`gleaner account NAME` opens one"),
-            false => unknown.suggest_among(name, accounts.keys().map(String::as_str)),
-        }))
+/// Keeps the dispatcher's fair-share ledger and the store in step. The accounts themselves are in that ledger.
+pub(crate) struct Accounts {
+    changes: u64,
+    /// When usage was last journalled, by the dispatcher's clock.
+    usage_saved: Seconds,
+}
+
+impl Accounts {
+    pub(crate) fn recover(cx: &mut Context) -> Result<Self, StoreError> {
+        for (name, AccountRecord { quota, usage }) in cx.store().sharing().accounts()? {
+            cx.dispatcher.handle_account(name, quota, usage.at(now()), cx.clock());
+        }
+        Ok(Self { changes: 0, usage_saved: Seconds::ZERO })
     }
 
-    /// Tells the dispatcher.
-    pub(crate) fn show_terms(&mut self, id: SweepId) {
-        if let Some(SweepRecord { settings, usage, .. }) = self.sweeps.get(&id).map(|live| &live.record) {
-            let usage = usage.map_or(Seconds::ZERO, |usage| usage.at(now()));
-            self.dispatcher.handle_sharing(id, settings.terms.clone(), usage, self.clock());
-            self.terms_changed += 1;
-        }
+    /// How often an account or a sweep's share policy has changed, which makes forecasts stale.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
     }
 
-    pub(crate) fn recover_accounts(&mut self) -> Result<(), StoreError> {
-        for (name, AccountRecord { quota, usage }) in self.service.store.sharing().accounts()? {
-            self.dispatcher.handle_account(name, quota, usage.at(now()), self.clock());
-        }
+    /// Gives the dispatcher a sweep's share policy and past usage.
+    pub(crate) fn apply_policy(&mut self, record: &SweepRecord, cx: &mut Context) {
+        let usage = record.usage.map_or(Seconds::ZERO, |usage| usage.at(now()));
+        cx.dispatcher.handle_sharing(record.id, record.settings.terms.clone(), usage, cx.clock());
+        self.changes += 1;
+    }
+
+    /// Opens the account, if it is new.
+    pub(crate) fn change(
+        &mut self,
+        name: String,
+        change: &AccountChange,
+        sweeps: &mut LiveSweeps,
+        cx: &mut Context,
+    ) -> Result<(), Problem> {
+        let old = cx.dispatcher.ledger().accounts().get(&name).map(|account| account.quota).unwrap_or_default();
+        let quota = changed_quota(old, change.share, change.limit)?;
+        info!(account = %name, share = quota.share, limit = quota.limit, "account changed");
+        cx.dispatcher.handle_account(name, quota, Seconds::ZERO, cx.clock());
+        self.save_usage(sweeps, cx);
+        self.changes += 1;
         Ok(())
     }
 
-    pub(crate) fn tend_usage(&mut self) {
-        if !self.sweeps.is_empty() && self.trouble.is_none() && self.clock() - self.usage_saved >= SAVE_EVERY {
-            self.save_usage();
+    pub(crate) fn remove(
+        &mut self,
+        name: String,
+        sweeps: &LiveSweeps,
+        reservations: &Reservations,
+        cx: &mut Context,
+    ) -> Result<(), ServiceError> {
+        check_account(Some(&name), &cx.dispatcher)?;
+        let is_it = |account: &Option<String>| account.as_ref() == Some(&name);
+        if let Some(live) = sweeps.iter().find(|live| is_it(&live.record().settings.terms.account)) {
+            let problem = Problem::new(format!("the sweep {} is in the account {name}", live.name()));
+            return Err(ServiceError::Conflict(problem.suggest("move it out with `gleaner set --account none`")));
+        }
+        if let Some((host, _)) = reservations.iter().find(|(_, reservation)| is_it(&reservation.account)) {
+            let problem = Problem::new(format!("{host} is reserved for the account {name}"));
+            return Err(ServiceError::Conflict(problem.suggest("end that with `gleaner host release`")));
+        }
+        info!(account = %name, "account removed");
+        cx.dispatcher.change_ledger(|ledger| ledger.close_account(&name), cx.clock());
+        cx.journal.writes().sharing().put_account(name, None);
+        self.changes += 1;
+        Ok(())
+    }
+
+    pub(crate) fn save_usage_if_due(&mut self, sweeps: &mut LiveSweeps, cx: &mut Context) {
+        if !sweeps.is_empty() && !cx.journal.is_failing() && cx.clock() - self.usage_saved >= SAVE_EVERY {
+            self.save_usage(sweeps, cx);
         }
     }
 
-    pub(crate) fn save_usage(&mut self) {
-        let (ledger, at) = (self.dispatcher.ledger(), now());
-        for (name, account) in ledger.accounts() {
-            self.batch.sharing().put_account(
-                name.clone(),
-                Some(AccountRecord { quota: account.quota, usage: UsageRecord(account.usage, at) }),
-            );
+    /// Journals what each account and each sweep has used.
+    pub(crate) fn save_usage(&mut self, sweeps: &mut LiveSweeps, cx: &mut Context) {
+        let at = now();
+        for (name, account) in cx.dispatcher.ledger().accounts() {
+            let record = AccountRecord { quota: account.quota, usage: UsageRecord(account.usage, at) };
+            cx.journal.writes().sharing().put_account(name.clone(), Some(record));
         }
-        for (place, live) in self.sweeps.iter_mut().filter_map(|(&id, live)| Some((ledger.place(id)?, live))) {
-            live.record.usage = Some(UsageRecord(place.tab.usage, at));
-            self.batch.sweeps().put(&live.record);
+        for live in sweeps.iter_mut() {
+            if let Some(position) = cx.dispatcher.ledger().place(live.id()) {
+                let usage = UsageRecord(position.tab.usage, at);
+                live.update_record(cx, |record| record.usage = Some(usage));
+            }
         }
-        self.usage_saved = self.clock();
+        self.usage_saved = cx.clock();
     }
 }

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gleaner_api::documents::{Accepted, Message, Submission, count};
-use gleaner_model::TaskId;
+use gleaner_model::{SweepId, TaskId};
 use gleaner_scheduler::dispatch::Standing;
-use gleaner_spec::{ImportedHosts, Problem, Sweep};
-use gleaner_store::{Description, Store, SweepRecord};
+use gleaner_spec::{ImportedHosts, Problem, Sweep, SweepSource};
+use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
 
-use crate::core::Core;
 use crate::provenance::{RerunPolicy, refuse_shared_outputs};
+use crate::queries::View;
+use crate::sharing::accounts::check_account;
 use crate::submit::origin::{Given, check_name, settings, usual_name};
-use crate::submit::revision::{Former, Intent, Revision, Roster};
+use crate::submit::revision::{Former, Installed, Intent, Revision, Roster, revise};
 use crate::submit::version::Loaded;
+use crate::sweeps::folders::follow_folders;
 use crate::workers::monitoring::consult;
 use crate::{Service, ServiceError, apart, blocking, now};
 
@@ -23,127 +25,163 @@ pub fn no_tasks() -> Problem {
         .suggest("name an XML file that has <tasks>, or give a command: gleaner run --param x=1..9 -- echo {x}")
 }
 
-impl Service {
-    /// Once this returns, the sweep outlasts the service.
-    pub async fn submit(&self, submission: Submission) -> Result<Accepted, ServiceError> {
-        self.in_turn(async move |service| {
-            loop {
-                if let Some(accepted) = service.try_to_submit(submission.clone()).await? {
-                    return Ok(accepted);
-                }
+/// Once this returns, the sweep outlasts the service.
+pub async fn submit(service: &Service, submission: Submission) -> Result<Accepted, ServiceError> {
+    let submit = async move |service| {
+        loop {
+            if let Some(accepted) = try_to_submit(&service, submission.clone()).await? {
+                return Ok(accepted);
             }
-        })
-        .await
-    }
-
-    /// `None` if the sweep that it was to join has ended meanwhile.
-    async fn try_to_submit(&self, submission: Submission) -> Result<Option<Accepted>, ServiceError> {
-        // The submission may come from the new place of a live sweep's folder.
-        let folder = PathBuf::from(submission.sweep.folder.as_deref().unwrap_or("/"));
-        let of_files = submission.sweep.files.iter().filter_map(|file| Some(folder.join(file).parent()?.to_owned()));
-        self.follow_folders(of_files.chain([folder.clone()]).collect()).await?;
-        let account = submission.sharing.account.clone();
-        let look = move |core: &mut Core| {
-            core.check_store().and(core.check_account(account.as_deref())).map(|()| (core.formers(), core.pool.clone()))
-        };
-        let (lives, pool) = self.call(look).await?;
-        let store = self.store.clone();
-        let revision = blocking(move || draft(&submission, lives, pool, &store)).await?;
-        let (sweep, joined) = (revision.loaded.sweep.clone(), revision.former.is_some());
-        let (monitored, store) = (sweep.clone(), self.store.clone());
-        let consulted = apart(async move || consult(&monitored, &store).await).await;
-        let is_late = revision.record.settings.deadline.is_some_and(|deadline| deadline < now());
-        let late = is_late.then(|| Problem::new("the deadline has passed already"));
-        let warnings = sweep.notes.warnings.iter().chain(&consulted).chain(&late).map(Message::from).collect();
-        Ok(self.revise(revision).await?.map(|(sweep, notes)| Accepted { sweep, joined, notes, warnings }))
-    }
+        }
+    };
+    service.exclusively(submit).await
 }
 
+/// `None` if the sweep that the submission was to join has ended meanwhile.
+async fn try_to_submit(service: &Service, submission: Submission) -> Result<Option<Accepted>, ServiceError> {
+    // The submission may come from the new place of a live sweep's folder.
+    let folder = PathBuf::from(submission.sweep.folder.as_deref().unwrap_or("/"));
+    let of_files = submission.sweep.files.iter().filter_map(|file| Some(folder.join(file).parent()?.to_owned()));
+    follow_folders(service, of_files.chain([folder.clone()]).collect()).await?;
+
+    let account = submission.sharing.account.clone();
+    let look = move |view: &View| -> Result<_, ServiceError> {
+        view.cx.journal.check()?;
+        check_account(account.as_deref(), view.dispatcher)?;
+        Ok((Former::of_all(view), view.pool.imports().to_vec()))
+    };
+    let (lives, pool) = service.query(look).await??;
+    let store = service.store.clone();
+    let revision = blocking(move || draft(&submission, &lives, pool, &store)).await?;
+
+    let sweep = revision.loaded.sweep.clone();
+    let store = service.store.clone();
+    let of_monitoring = apart(async move || consult(&sweep, &store).await).await;
+    let of_sweep = revision.loaded.sweep.notes.warnings.iter();
+    let mut warnings = Vec::from_iter(of_sweep.chain(&of_monitoring).map(Message::from));
+    if revision.record.settings.deadline.is_some_and(|deadline| deadline < now()) {
+        warnings.push(Message::from(&Problem::new("the deadline has passed already")));
+    }
+    let joined = revision.former.is_some();
+    let installed = revise(service, revision).await?;
+    Ok(installed.map(|Installed { status, notes }| Accepted { sweep: status, joined, notes, warnings }))
+}
+
+/// Decides what a submission is: more tasks for the live sweep that it names, a new version of a live sweep whose
+/// unfinished tasks it has, or a new sweep, which waits if another is at work on some of its tasks.
 fn draft(
     submission: &Submission,
-    lives: Vec<Former>,
+    lives: &[Former],
     pool: Vec<ImportedHosts>,
     store: &Store,
 ) -> Result<Revision, ServiceError> {
     let name = submission.name.as_deref();
     name.map(check_name).transpose()?;
     let given = Given::of(submission.sweep.clone(), name, store.home())?;
-    let source_of = |former: &Former| {
-        store.sweeps().description::<serde::de::IgnoredAny>(former.record.id).map(|Description { source, .. }| source)
-    };
     let named = lives.iter().find(|live| Some(live.record.name.as_str()) == name);
-    let mut source = named.map(source_of).transpose()?.unwrap_or_default();
-    source.freshen();
-    if named.is_some() {
-        given.check_against(&source).map_err(ServiceError::Conflict)?;
-        source.begin_additions();
-    }
-    let mut source = given.add_to(source)?;
-    if named.is_none() {
-        source.borrow(pool, &given.environment);
-    }
+    let mut source = match named {
+        Some(named) => {
+            let mut source = stored_source(named, store)?;
+            source.freshen();
+            given.check_against(&source).map_err(ServiceError::Conflict)?;
+            source.begin_additions();
+            given.add_to(source)?
+        }
+        None => {
+            let mut source = given.add_to(SweepSource::default())?;
+            source.borrow(pool, &given.environment);
+            source
+        }
+    };
     let mut loaded = Loaded::of(runnable(source.load(&given.environment)?)?);
-    let roster = Roster::of(&loaded, &lives);
-    if let Some(dropped @ 1..) =
-        named.map(|live| live.standings.count(Standing::Open) - roster.shared(live, Standing::Open))
-    {
-        let problem = Problem::new(format!(
-            "that would drop {} that the sweep has yet to finish, as its files have changed",
-            count(dropped, "task")
-        ));
-        return Err(ServiceError::Conflict(problem.suggest("cancel those first, or submit under another name")));
+    let tasks = Roster::of(&loaded, lives);
+    if let Some(named) = named {
+        refuse_dropping_tasks(&tasks, named)?;
     }
-    let former = named.or_else(|| lives.iter().find(|live| name.is_none() && roster.covers(live))).cloned();
-    if let Some(former) = former.as_ref().filter(|_| named.is_none()) {
-        // Hosts that it no longer names may be at work on it.
+    let covered = lives.iter().find(|live| name.is_none() && tasks.covers(live));
+    if let Some(covered) = covered {
+        // Hosts that the submission no longer names may be at work on the sweep.
         let is_dropped = |name: &String| loaded.sweep.hosts.iter().all(|host| host.name != *name);
-        let names = Vec::from_iter(former.loaded.sweep.hosts.iter().map(|host| host.name.clone()).filter(is_dropped));
+        let names = Vec::from_iter(covered.loaded.sweep.hosts.iter().map(|host| host.name.clone()).filter(is_dropped));
         if !names.is_empty() {
-            source.loans.push(ImportedHosts { source: source_of(former)?, names });
+            source.loans.push(ImportedHosts { source: stored_source(covered, store)?, names });
             loaded.sweep = source.load(&given.environment)?.into();
         }
     }
-    let is_other = |live: &&Former| former.as_ref().is_none_or(|former| former.record.id != live.record.id);
-    let rival = roster.rival(lives.iter().filter(is_other));
+    let former = named.or(covered);
+    let others = || lives.iter().filter(|live| former.is_none_or(|former| former.record.id != live.record.id));
+    let rival = tasks.rival(others());
     let cannot_wait = former.is_some() || submission.rerun || submission.pilot.is_some();
-    if let Some(live) = rival.filter(|_| cannot_wait).or(former.as_ref().filter(|_| submission.pilot.is_some())) {
+    if let Some(live) = rival.filter(|_| cannot_wait).or(former.filter(|_| submission.pilot.is_some())) {
         let problem = Problem::new(format!("the sweep {} is running some of these tasks already", live.record.name));
         return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
     }
-    let mut strangers = lives.iter().filter(is_other).filter(|live| roster.shared(live, Standing::Open) == 0);
-    strangers.try_for_each(|live| refuse_shared_outputs(&loaded.sweep, &roster, live))?;
-    let settings = settings(submission, &given.environment, former.as_ref().map(|former| &former.record.settings))?;
-    let redo = RerunPolicy {
+    for unrelated in others().filter(|live| tasks.shared(live, Standing::Open) == 0) {
+        refuse_shared_outputs(&loaded.sweep, &tasks, unrelated)?;
+    }
+
+    let settings = settings(submission, &given.environment, former.map(|former| &former.record.settings))?;
+    let record = match former {
+        Some(former) => SweepRecord { settings, ..former.record.clone() },
+        None => {
+            let name = name.map_or_else(|| free_name(usual_name(&loaded.sweep), lives), String::from);
+            new_record(store.sweeps().next_id()?, name, &loaded.sweep, settings, rival.map(|rival| rival.record.id))
+        }
+    };
+    let policy = RerunPolicy {
         everything: submission.rerun,
         changed: submission.rerun_changed,
         force: submission.force,
         pilot: submission.pilot.map(|count| count as usize),
     };
-    let record = match &former {
-        Some(former) => SweepRecord { settings, ..former.record.clone() },
-        None => SweepRecord {
-            id: store.sweeps().next_id()?,
-            name: name.map_or_else(|| free_name(usual_name(&loaded.sweep), &lives), String::from),
-            folder: loaded.sweep.task(TaskId::new(0)).base.display().to_string(),
-            submitted: now(),
-            tasks: 0,
-            settings,
-            is_paused: false,
-            is_cancelled: false,
-            behind: rival.map(|rival| rival.record.id),
-            is_in_doubt: false,
-            promise: None,
-            usage: None,
-            longest_lease: None,
-            end: None,
-            results_as_of: 0,
-            commit: None,
-        },
-    };
-    let intent = if named.is_some() { Intent::Add(redo) } else { Intent::Run(redo) };
+    let intent = if named.is_some() { Intent::Add(policy) } else { Intent::Run(policy) };
+    let former = former.cloned();
     Ok(Revision { record, source, environment: given.environment, loaded, former, intent, notes: Vec::new() })
 }
 
+fn stored_source(live: &Former, store: &Store) -> Result<SweepSource, StoreError> {
+    Ok(store.sweeps().description::<serde::de::IgnoredAny>(live.record.id)?.source)
+}
+
+fn refuse_dropping_tasks(tasks: &Roster, live: &Former) -> Result<(), ServiceError> {
+    let dropped = live.standings.count(Standing::Open) - tasks.shared(live, Standing::Open);
+    if dropped == 0 {
+        return Ok(());
+    }
+    let dropped = count(dropped, "task");
+    let problem =
+        Problem::new(format!("that would drop {dropped} that the sweep has yet to finish, as its files have changed"));
+    Err(ServiceError::Conflict(problem.suggest("cancel those first, or submit under another name")))
+}
+
+fn new_record(
+    id: SweepId,
+    name: String,
+    sweep: &Sweep,
+    settings: SweepSettings,
+    behind: Option<SweepId>,
+) -> SweepRecord {
+    SweepRecord {
+        id,
+        name,
+        folder: sweep.task(TaskId::new(0)).base.display().to_string(),
+        submitted: now(),
+        tasks: 0,
+        settings,
+        is_paused: false,
+        is_cancelled: false,
+        behind,
+        is_in_doubt: false,
+        promise: None,
+        usage: None,
+        longest_lease: None,
+        end: None,
+        results_as_of: 0,
+        commit: None,
+    }
+}
+
+/// Refuses a sweep that has no tasks, or that can be looked at but not run.
 pub(crate) fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
     match sweep.workload.len() {
         0 => Err(no_tasks().into()),
@@ -154,6 +192,7 @@ pub(crate) fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
     }
 }
 
+/// The usual name, with a number after it if a live sweep has that.
 pub(crate) fn free_name(usual: String, lives: &[Former]) -> String {
     let mut names = [usual.clone()].into_iter().chain((2..).map(|number| format!("{usual}-{number}")));
     names.find(|name| lives.iter().all(|live| live.record.name != *name)).unwrap_or_default()

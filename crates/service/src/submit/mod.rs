@@ -1,9 +1,14 @@
 //! Turns submissions, additions and retries into versions of a sweep.
+//!
+//! `intake` drafts a `Revision` from a submission, and `reopen` one from a stored sweep. `revision` prepares either on
+//! another thread, and has the loop install the resulting `SweepVersion`.
 
 pub(crate) mod identity;
 pub(crate) mod intake;
 pub(crate) mod origin;
+pub(crate) mod outdated;
 pub(crate) mod pilot;
+pub(crate) mod reopen;
 pub(crate) mod revision;
 pub(crate) mod strategy;
 pub(crate) mod version;

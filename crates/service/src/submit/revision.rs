@@ -1,85 +1,122 @@
-//! Making a new edition of a sweep, which is how it is submitted, added to, retried and given hosts.
+//! Making a new version of a sweep, which is how it is submitted, added to, retried and given hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use gleaner_api::documents::SweepStatus;
-use gleaner_model::{AttemptId, Environment, SweepId, TaskId};
+use gleaner_model::{Environment, TaskId};
 use gleaner_scheduler::dispatch::{Standing, Standings};
 use gleaner_spec::{Problem, SweepSource};
-use gleaner_store::{Digest, Flaws, Store, SweepRecord};
+use gleaner_store::{Digest, Store, StoreError, SweepRecord};
 use gleaner_transport::Dialer;
+use serde::Serialize;
 
 use crate::attempts::checkpoints::Saved;
-use crate::core::Core;
-use crate::data::gather::Reader;
-use crate::data::inputs::Inputs;
+use crate::data::inputs::{Inputs, Snapshot};
 use crate::data::parking;
 use crate::data::publish::Publisher;
 use crate::data::scratch::Scratch;
-use crate::provenance::{
-    Examiner, Inspector, Left, RerunPolicy, Unfinished, allow_replacing, digest_of_format_2, known_parts, review,
-};
+use crate::events::{ClientRequest, Event};
+use crate::provenance::{Examiner, Inspector, Left, RerunPolicy, Unfinished, allow_replacing, review};
+use crate::queries::View;
 use crate::submit::pilot;
 use crate::submit::version::{Loaded, SweepVersion};
-use crate::sweeps::ending::Check;
-use crate::sweeps::folders::{git_commit, mark_of, move_belongings};
+use crate::sweeps::folders::{git_commit, move_results};
+use crate::sweeps::live::LiveSweep;
 use crate::{Service, ServiceError, blocking};
 
-/// A sweep as it was a moment ago.
+/// A copy of a sweep as it was a moment ago, to revise it or to compare another with it away from the loop.
 #[derive(Clone)]
 pub(crate) struct Former {
     pub(crate) record: SweepRecord,
     pub(crate) loaded: Loaded,
     pub(crate) standings: Standings,
-    /// `None` if it is over.
+    /// `None` if the sweep is over.
     pub(crate) inputs: Option<Arc<Inputs>>,
-    /// Its attempts that have begun.
+    /// The attempts of open tasks that have begun.
     pub(crate) running: Vec<Unfinished>,
 }
 
+impl Former {
+    /// Copies each live sweep that has not begun to end.
+    pub(crate) fn of_all(view: &View) -> Vec<Self> {
+        view.sweeps.iter().filter_map(|live| Self::of(live, view)).collect()
+    }
+
+    fn of(live: &LiveSweep, view: &View) -> Option<Self> {
+        let standings = view.dispatcher.standings(live.id())?.clone();
+        let assignments = view.dispatcher.assignments_of(live.id());
+        let begun = assignments.filter(|(_, it)| it.has_begun() && standings.of(it.task) == Standing::Open);
+        let running = begun.filter_map(|(id, assignment)| {
+            let provenance = view.attempts.get(id)?.order()?.provenance.clone()?;
+            Some(Unfinished { task: assignment.task, host: live.hosts().name(assignment.host).into(), provenance })
+        });
+        Some(Self {
+            record: live.record().clone(),
+            loaded: live.version().loaded(),
+            inputs: Some(live.version().inputs.clone()),
+            running: running.collect(),
+            standings,
+        })
+    }
+}
+
+/// Why a sweep gets a new version.
+#[derive(Clone)]
 pub(crate) enum Intent {
+    /// A submission, which may take the place of a live sweep.
     Run(RerunPolicy),
     /// More tasks for a live sweep. Those that it has given up stay so.
     Add(RerunPolicy),
-    /// These tasks get another try, and so do those that its files have gained. Both have the inputs as they are now.
+    /// These tasks get another try, and so do those that the sweep's files have gained, all with the present inputs.
     Retry(Vec<TaskId>, RerunPolicy),
-    /// The sweep that it waited for is over, or its own final check has found tasks to run again.
+    /// The sweep that this one waited for is over, or its own final check has found tasks to run again.
     Release,
-    /// Its folder is back, or has been moved from the first path to the second.
+    /// The sweep's folder is back, or has been moved from the first path to the second.
     Follow(Option<(PathBuf, PathBuf)>),
-    /// Only its hosts change.
+    /// Only the hosts change.
     Hosts,
 }
 
+impl Intent {
+    /// What the user has just said of earlier results. `None` if no submission or retry is behind this.
+    fn policy(&self) -> Option<RerunPolicy> {
+        match *self {
+            Self::Run(policy) | Self::Add(policy) | Self::Retry(_, policy) => Some(policy),
+            Self::Release | Self::Follow(_) | Self::Hosts => None,
+        }
+    }
+}
+
+/// A draft of a sweep's next version.
 pub(crate) struct Revision {
     pub(crate) record: SweepRecord,
     pub(crate) source: SweepSource,
     pub(crate) environment: Environment,
     pub(crate) loaded: Loaded,
+    /// `None` for a new sweep.
     pub(crate) former: Option<Former>,
     pub(crate) intent: Intent,
-    /// What the user is to be told of it.
+    /// What the user is to be told of the revision.
     pub(crate) notes: Vec<String>,
 }
 
-/// A sweep's tasks by identity.
+fn to_json(value: &impl Serialize) -> Result<String, Problem> {
+    serde_json::to_string(value).map_err(|error| Problem::new(format!("the sweep cannot be stored: {error}")))
+}
+
+/// A sweep's tasks, sorted by identity, to find those that it has in common with other sweeps.
 pub(crate) struct Roster(Vec<(Digest, TaskId)>);
 
 impl Roster {
-    /// It is left empty unless it could have some of the others' tasks.
+    /// The index is left empty, which saves hashing every task, unless the sweep could have some of the others' tasks.
     pub(crate) fn of<'a>(loaded: &Loaded, others: impl IntoIterator<Item = &'a Former>) -> Self {
         let families = loaded.sweep.families();
-        let is_needed = others.into_iter().any(|other| !other.loaded.sweep.families().is_disjoint(&families));
-        let mut tasks = Vec::from_iter(
-            is_needed
-                .then(|| loaded.identities.all())
-                .into_iter()
-                .flatten()
-                .copied()
-                .zip(loaded.sweep.workload.tasks()),
-        );
+        if others.into_iter().all(|other| other.loaded.sweep.families().is_disjoint(&families)) {
+            return Self(Vec::new());
+        }
+        let mut tasks = Vec::from_iter(loaded.identities.all().iter().copied().zip(loaded.sweep.workload.tasks()));
         tasks.sort_unstable();
         Self(tasks)
     }
@@ -88,128 +125,116 @@ impl Roster {
         self.0.binary_search_by_key(&identity, |(identity, _)| identity).ok().map(|found| self.0[found].1)
     }
 
-    /// Whether it has that task of the other sweep.
+    /// Whether this sweep has that task of the other sweep.
     pub(crate) fn has(&self, other: &Loaded, task: TaskId) -> bool {
         !self.0.is_empty() && self.find(&other.identities.of(task)).is_some()
     }
 
-    /// How many of the other's tasks that stand so it has.
+    /// How many of the other sweep's tasks in that state this one has too.
     pub(crate) fn shared(&self, other: &Former, standing: Standing) -> usize {
         let tasks = other.standings.tasks(standing).take_while(|_| !self.0.is_empty());
         tasks.filter_map(|task| self.find(&other.loaded.identities.all()[task.index()])).count()
     }
 
-    /// It has all that the other has not finished, so that taking its place hides no failure.
+    /// Whether this sweep has all that the other has not finished, so that taking its place hides no failure.
     pub(crate) fn covers(&self, other: &Former) -> bool {
         let unfinished = [Standing::Open, Standing::Failed, Standing::Blocked, Standing::Cancelled];
         other.standings.count(Standing::Open) > 0
             && unfinished.into_iter().all(|standing| self.shared(other, standing) == other.standings.count(standing))
     }
 
-    /// A sweep that is at work on some of its tasks.
+    /// A sweep that is at work on some of this one's tasks.
     pub(crate) fn rival<'a>(&self, mut others: impl Iterator<Item = &'a Former>) -> Option<&'a Former> {
         others.find(|other| other.record.behind.is_none() && self.shared(other, Standing::Open) > 0)
     }
 }
 
-struct Prepared {
-    record: SweepRecord,
-    edition: SweepVersion,
-    standings: Standings,
-    /// Each former task's new position, and how it stood.
-    renumber: Arc<[Option<TaskId>]>,
-    before: Standings,
-    left: Left,
-    description: [String; 3],
-    /// Attempts that run on other inputs than its own are to begin again.
-    is_strict: bool,
-    has_new_inputs: bool,
+/// A version that is ready for the loop to install.
+pub(crate) struct Prepared {
+    pub(crate) record: SweepRecord,
+    pub(crate) version: SweepVersion,
+    pub(crate) standings: Standings,
+    /// Each former task's new position, and how the former tasks stood when the revision began.
+    pub(crate) renumber: Arc<[Option<TaskId>]>,
+    pub(crate) before: Standings,
+    pub(crate) left: Left,
+    /// The source, the environment and the snapshot of the inputs, as JSON.
+    pub(crate) description: [String; 3],
+    /// Attempts that run on other inputs than this version's are to begin again.
+    pub(crate) evicts_outdated: bool,
+    pub(crate) has_new_inputs: bool,
+    /// What the log calls this revision.
+    pub(crate) headline: &'static str,
 }
 
-impl Service {
-    /// It is to be called in turn. Also gives what the user is to be told. `None` if the live sweep that it revises
-    /// has ended meanwhile.
-    pub(crate) async fn revise(&self, revision: Revision) -> Result<Option<(SweepStatus, Vec<String>)>, ServiceError> {
-        let (id, is_live) =
-            (revision.record.id, revision.former.as_ref().is_some_and(|former| former.inputs.is_some()));
-        let mark = move |core: &mut Core, is_revising| {
-            core.sweeps.get_mut(&id).filter(|live| !live.is_ending).map(|live| live.is_revising = is_revising)
-        };
-        if is_live && self.call(move |core| Ok(mark(core, true))).await?.is_none() {
+/// How a sweep stands with its new version, and what the user is to be told of that.
+pub(crate) struct Installed {
+    pub(crate) status: SweepStatus,
+    pub(crate) notes: Vec<String>,
+}
+
+/// Prepares and installs a revision. `None` if the live sweep that it revises has ended. Hold the revision lock.
+pub(crate) async fn revise(service: &Service, revision: Revision) -> Result<Option<Installed>, ServiceError> {
+    let id = revision.record.id;
+    if let Some(former) = &revision.former {
+        if former.inputs.is_none() {
+            // The folder that the sweep had before its end may still be going.
+            service.folders_removed().await;
+        } else if !service.request(|reply| ClientRequest::BeginRevision(id, reply)).await? {
             return Ok(None);
         }
-        if !is_live && revision.former.is_some() {
-            // The folder that it had before its end may still be going.
-            drop(self.discarding.write().await);
-        }
-        let (store, dialer) = (self.store.clone(), self.dialer.clone());
-        let opened = match blocking(move || revision.prepare(&store, dialer)).await {
-            Ok(prepared) => self.change(|core| Ok(core.open(prepared))).await,
-            Err(error) => Err(error),
-        };
-        self.post(move |core| {
-            if mark(core, false).is_none() && !core.sweeps.contains_key(&id) {
-                Scratch::of(core.service.store.home(), id).remove();
-            }
-        });
-        opened
     }
+    let store = service.store.clone();
+    let dialer = service.dialer().clone();
+    let installed = match blocking(move || revision.prepare(&store, dialer)).await {
+        Ok(prepared) => service.request(|reply| ClientRequest::Install(prepared.into(), reply)).await,
+        Err(error) => Err(error),
+    };
+    service.post(Event::RevisionEnded(id));
+    installed
 }
 
 impl Revision {
+    /// Does all the slow work: looks which results are still valid, and takes copies of the inputs.
     fn prepare(mut self, store: &Arc<Store>, dialer: Arc<Dialer>) -> Result<Prepared, ServiceError> {
-        let former = self.former.clone();
-        let renumber: Arc<[_]> = match (&former, &self.intent) {
-            (None, _) => [].into(),
-            (Some(_), Intent::Follow(_)) => self.loaded.sweep.workload.tasks().map(Some).collect(),
-            (Some(former), _) => {
-                let roster = Roster::of(&self.loaded, [former]);
-                former.loaded.identities.all().iter().map(|identity| roster.find(identity)).collect()
-            }
-        };
-        let before = former.as_ref().map(|former| former.standings.clone()).unwrap_or_default();
-        let scratch = Scratch::of(store.home(), self.record.id);
+        let id = self.record.id;
+        let headline = self.headline();
+        let renumber = self.renumber();
+        let before = self.former.as_ref().map(|former| former.standings.clone()).unwrap_or_default();
+        let scratch = Scratch::of(store.home(), id);
         let mut left = Left::default();
-        // Only a submission or a retry takes the inputs anew.
-        let kept = match (&former, &self.intent) {
-            (Some(former), Intent::Follow(Some((from, to)))) => {
-                Some(move_belongings(former, &self.loaded, (from, to), store, &mut left.renamed)?)
-            }
-            (Some(former), Intent::Release | Intent::Hosts | Intent::Follow(None)) => {
-                former.inputs.as_ref().map(|inputs| inputs.snapshot())
-            }
-            _ => None,
-        };
+        let kept = self.kept_inputs(store, &mut left.renamed)?;
         let has_new_inputs = kept.is_none();
         if has_new_inputs {
             self.record.commit = git_commit(self.record.folder.as_ref());
         }
         let inputs = Inputs::snapshotted(&scratch, kept.unwrap_or_default());
-        if former.is_none() {
-            store.written().forbid_replacing(self.record.id)?;
+        if self.former.is_none() {
+            store.written().forbid_replacing(id)?;
         }
-        if matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) if redo.force) {
-            allow_replacing(&self.loaded.sweep, self.record.id, store)?;
+        if self.intent.policy().is_some_and(|policy| policy.force) {
+            allow_replacing(&self.loaded.sweep, id, store)?;
         }
         let publisher =
             Publisher::new(&SweepRecord { results_as_of: i64::MAX, ..self.record.clone() }, Vec::new(), store.clone());
-        let standings = match self.redo() {
-            _ if self.record.behind.is_some() && !matches!(self.intent, Intent::Hosts | Intent::Follow(_)) => {
+        let standings = match self.review_policy() {
+            // The results are reviewed once the sweep that this one waits for is over.
+            Some(_) if self.record.behind.is_some() => {
                 self.loaded.sweep.workload.tasks().map(|_| Standing::Open).collect()
             }
-            Some(redo) => {
+            Some(policy) => {
                 let inspector =
                     Inspector { environment: self.environment.clone().into(), admitted: None, dialer: Some(dialer) };
                 let examiner =
                     Examiner { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
-                let running = former.iter().flat_map(|former| &former.running);
+                let running = self.former.iter().flat_map(|former| &former.running);
                 let running =
                     running.filter_map(|work| Some(Unfinished { task: renumber[work.task.index()]?, ..work.clone() }));
                 let mut renamed = Vec::new();
                 let saved = self.checkpoints(store, &mut renamed)?;
-                left = review(examiner, Some(&publisher), redo, (&Vec::from_iter(running), &saved))?;
+                left = review(examiner, Some(&publisher), policy, (&Vec::from_iter(running), &saved))?;
                 left.renamed.extend(renamed);
-                self.standings(&before, &renumber, &left.tasks, redo)
+                self.standings(&before, &renumber, &left.tasks, policy)
             }
             None => {
                 parking::deliver(&self.loaded, before.tasks(Standing::Done), &publisher)?;
@@ -222,45 +247,73 @@ impl Revision {
         left.notes.splice(..0, std::mem::take(&mut self.notes));
         scratch.make()?;
         let snapshot = inputs.take_all(&self.loaded.sweep, standings.tasks(Standing::Open))?;
-        let description = [
-            serde_json::to_string(&self.source),
-            serde_json::to_string(&self.environment),
-            serde_json::to_string(&snapshot),
-        ];
-        let unstorable = |error| ServiceError::from(Problem::new(format!("the sweep cannot be stored: {error}")));
-        let [source, environment, snapshot] = description.map(|json| json.map_err(unstorable));
-        let edition = SweepVersion::new(&self.record, self.loaded, &standings, inputs.into(), self.environment, store)?;
-        let record = SweepRecord { tasks: standings.len(), ..self.record };
+        let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         Ok(Prepared {
-            record,
-            edition,
+            version: SweepVersion::new(&self.record, self.loaded, &standings, inputs.into(), self.environment, store)?,
+            record: SweepRecord { tasks: standings.len(), ..self.record },
+            evicts_outdated: self.intent.policy().is_some_and(|policy| policy.changed != Some(false)),
             standings,
             renumber,
             before,
             left,
+            description,
             has_new_inputs,
-            is_strict: matches!(self.intent, Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) if redo.changed != Some(false)),
-            description: [source?, environment?, snapshot?],
+            headline,
         })
     }
 
-    /// `None` if its results are not to be looked at again.
-    fn redo(&self) -> Option<RerunPolicy> {
+    fn headline(&self) -> &'static str {
         match self.intent {
-            Intent::Hosts | Intent::Follow(_) => None,
-            Intent::Run(redo) | Intent::Add(redo) | Intent::Retry(_, redo) => Some(redo),
-            Intent::Release => {
-                let settings = &self.record.settings;
-                Some(RerunPolicy {
-                    changed: settings.rerun_changed,
-                    force: settings.forced.is_some(),
-                    ..RerunPolicy::default()
-                })
+            Intent::Run(_) if self.former.is_some() => "sweep submitted again",
+            Intent::Run(_) => "sweep submitted",
+            Intent::Add(_) => "tasks added",
+            Intent::Retry(..) => "sweep retried",
+            Intent::Release => "results reviewed again",
+            Intent::Follow(_) => "sweep has found its folder",
+            Intent::Hosts => "hosts added",
+        }
+    }
+
+    /// Each former task's position in the new version, if it has one.
+    fn renumber(&self) -> Arc<[Option<TaskId>]> {
+        match (&self.former, &self.intent) {
+            (None, _) => [].into(),
+            (Some(_), Intent::Follow(_)) => self.loaded.sweep.workload.tasks().map(Some).collect(),
+            (Some(former), _) => {
+                let tasks = Roster::of(&self.loaded, [former]);
+                former.loaded.identities.all().iter().map(|identity| tasks.find(identity)).collect()
             }
         }
     }
 
-    /// Its tasks' checkpoints, as far as their provenance is known. Those that were saved before an unused column was
+    /// The former version's inputs, unless this is a submission or a retry, which take them anew. Tasks that get other
+    /// identities in a moved folder are added to `renamed`.
+    fn kept_inputs(&self, store: &Store, renamed: &mut Vec<(Digest, Digest)>) -> Result<Option<Snapshot>, StoreError> {
+        Ok(match (&self.former, &self.intent) {
+            (Some(former), Intent::Follow(Some((from, to)))) => {
+                Some(move_results(former, &self.loaded, (from, to), store, renamed)?)
+            }
+            (Some(former), Intent::Release | Intent::Hosts | Intent::Follow(None)) => {
+                former.inputs.as_ref().map(|inputs| inputs.snapshot())
+            }
+            _ => None,
+        })
+    }
+
+    /// `None` if the sweep's results are not to be looked at again.
+    fn review_policy(&self) -> Option<RerunPolicy> {
+        let settings = &self.record.settings;
+        match self.intent {
+            Intent::Release => Some(RerunPolicy {
+                changed: settings.rerun_changed,
+                force: settings.forced.is_some(),
+                ..RerunPolicy::default()
+            }),
+            _ => self.intent.policy(),
+        }
+    }
+
+    /// The tasks' checkpoints, as far as their provenance is known. Those that were saved before an unused column was
     /// edited are added to `renamed`.
     fn checkpoints(&self, store: &Store, renamed: &mut Vec<(Digest, Digest)>) -> Result<Vec<Unfinished>, ServiceError> {
         let Loaded { sweep, identities } = &self.loaded;
@@ -286,21 +339,24 @@ impl Revision {
         Ok(found)
     }
 
-    /// `left` are the tasks that have no valid result.
+    /// The state that each task begins the new version in. `left` are the tasks that have no valid result.
     fn standings(
         &self,
         before: &Standings,
         renumber: &[Option<TaskId>],
         left: &[TaskId],
-        redo: RerunPolicy,
+        policy: RerunPolicy,
     ) -> Standings {
         let sweep = &self.loaded.sweep;
         let mut standings: Standings = sweep.workload.tasks().map(|_| Standing::Reused).collect();
-        left.iter().for_each(|&task| {
-            standings.set(task, if redo.pilot.is_some() { Standing::Postponed } else { Standing::Open })
-        });
-        let pilot = redo.pilot.into_iter().flat_map(|count| pilot::choose(&sweep.workload, left, count));
-        pilot.for_each(|task| standings.set(task, Standing::Open));
+        for &task in left {
+            standings.set(task, if policy.pilot.is_some() { Standing::Postponed } else { Standing::Open });
+        }
+        if let Some(count) = policy.pilot {
+            for task in pilot::choose(&sweep.workload, left, count) {
+                standings.set(task, Standing::Open);
+            }
+        }
         // A task whose command was corrected is a new one, but a retry of other tasks knows it by its name.
         let mut by_name = BTreeMap::new();
         if matches!(self.intent, Intent::Retry(..)) && renumber.contains(&None) {
@@ -330,120 +386,23 @@ impl Revision {
     }
 }
 
-impl Core {
-    pub(crate) fn formers(&self) -> Vec<Former> {
-        self.sweeps.keys().filter_map(|&id| self.former(id)).collect()
-    }
-
-    /// `None` unless it is live, and has not begun to end.
-    pub(crate) fn former(&self, id: SweepId) -> Option<Former> {
-        let (live, standings) = (self.sweeps.get(&id)?, self.dispatcher.standings(id)?.clone());
-        let begun = self.dispatcher.assignments_of(id).filter(|(_, ticket)| ticket.has_begun());
-        let running =
-            begun.filter(|(_, ticket)| standings.of(ticket.task) == Standing::Open).filter_map(|(attempt, ticket)| {
-                let provenance = self.attempts.get(&attempt)?.order.as_ref()?.provenance.clone()?;
-                Some(Unfinished {
-                    task: ticket.task,
-                    host: live.edition.sweep.hosts[ticket.host.index()].name.clone(),
-                    provenance,
-                })
-            });
-        let (running, inputs) = (running.collect(), Some(live.edition.inputs.clone()));
-        Some(Former { record: live.record.clone(), loaded: live.edition.loaded(), standings, inputs, running })
-    }
-
-    fn open(&mut self, prepared: Prepared) -> Option<(SweepStatus, Vec<String>)> {
-        let Prepared {
-            mut record,
-            edition,
-            mut standings,
-            renumber,
-            before,
-            left,
-            description,
-            is_strict,
-            has_new_inputs,
-        } = prepared;
-        let Left { given_up, renamed, kept_checkpoints, notes, .. } = left;
-        let id = record.id;
-        self.obey();
-        // If this is cut short, a later sweep must not go back to results that the user has given up.
-        renamed.into_iter().for_each(|(from, to)| self.pass_on_checkpoint(&from, to));
-        kept_checkpoints.into_iter().for_each(|(task, provenance)| self.keep_checkpoint(task, provenance));
-        given_up.iter().for_each(|task| self.discard_checkpoint(task));
-        self.batch.results().withdraw(given_up.clone());
-        if let Some((live, present)) = self.sweeps.get(&id).zip(self.dispatcher.standings(id)) {
-            let SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record;
-            record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
-            let moved = renumber.iter().enumerate().filter_map(|(old, &new)| Some((TaskId::new(old), new?)));
-            let since =
-                moved.filter(|&(old, _)| present.of(old) != before.of(old) && present.of(old) != Standing::Blocked);
-            // A task that has finished meanwhile stays open if that very result has been given up.
-            let given_up = BTreeSet::from_iter(given_up);
-            let is_given_up = |new| !given_up.is_empty() && given_up.contains(&edition.identities.of(new));
-            let since = since.filter(|&(old, new)| present.of(old) != Standing::Done || !is_given_up(new));
-            since.for_each(|(old, new)| standings.set(new, present.of(old)));
-            standings.reconsider(&edition.sweep.workload);
+/// Brings a new version's `standings` up to date with what its live sweep has done since it stood as `before`.
+pub(crate) fn catch_up(
+    standings: &mut Standings,
+    version: &SweepVersion,
+    (before, present): (&Standings, &Standings),
+    renumber: &[Option<TaskId>],
+    given_up: Vec<Digest>,
+) {
+    let given_up = BTreeSet::from_iter(given_up);
+    for (old, &new) in renumber.iter().enumerate() {
+        let old = TaskId::new(old);
+        let standing = present.of(old);
+        let Some(new) = new.filter(|_| standing != before.of(old) && standing != Standing::Blocked) else { continue };
+        // A task that has finished meanwhile stays open if that very result has been given up.
+        if standing != Standing::Done || given_up.is_empty() || !given_up.contains(&version.identities.of(new)) {
+            standings.set(new, standing);
         }
-        (record.end, record.is_cancelled) = (None, record.is_cancelled && standings.count(Standing::Open) == 0);
-        self.batch.sweeps().put(&record);
-        self.batch.results().families(edition.sweep.related_families());
-        edition.folders.paths().for_each(|folder| self.batch.written().folder(folder, mark_of(folder)));
-        notes.iter().for_each(|note| self.note(id, note.clone()));
-        self.batch.sweeps().describe(id, description);
-        self.batch.charts().revise(id, &renumber);
-        self.batch.sweeps().renumber(id, renumber.clone());
-        self.batch.sweeps().standings(id, standings.encode());
-        self.recalled.take_if(|(recalled, _)| *recalled == id);
-        self.take_up(record, edition, standings, Some(&renumber));
-        if let Some(live) = self.sweeps.get_mut(&id).filter(|_| has_new_inputs) {
-            live.extra_rounds.clear();
-        }
-        // Results that are all reused have only just been looked at.
-        let is_checked =
-            has_new_inputs && self.dispatcher.standings(id).is_some_and(|it| it.count(Standing::Reused) == it.len());
-        if let Some(live) = self.sweeps.get_mut(&id).filter(|_| is_checked) {
-            live.check = Check::Done(Flaws::default());
-        }
-        if is_strict {
-            self.evict_outdated(id);
-        }
-        // The sweep that it is to wait for may have ended meanwhile.
-        self.release_waiting();
-        Some((self.status(id)?, notes))
     }
-
-    /// An input that is being made again must not be looked at yet, and the engine stops its readers anyway.
-    fn evict_outdated(&self, id: SweepId) -> Option<()> {
-        let (edition, standings) = (self.sweeps.get(&id)?.edition.clone(), self.dispatcher.standings(id)?.clone());
-        let running = self.dispatcher.assignments_of(id).filter(|(_, ticket)| ticket.has_begun());
-        let running = running.filter_map(|(attempt, it)| Some((*it, self.attempts.get(&attempt)?.order.clone()?)));
-        let (running, service, store) = (Vec::from_iter(running), self.service.clone(), self.service.store.clone());
-        tokio::spawn(async move {
-            let outdated: Vec<AttemptId> = blocking(move || {
-                let (loaded, sweep) = (edition.loaded(), &edition.sweep);
-                let outdated = running.iter().filter(|(ticket, order)| {
-                    let (id, task) = (ticket.task, &sweep.task(ticket.task));
-                    let reader = Reader { loaded: &loaded, store: &store, inputs: &edition.inputs, id, task };
-                    sweep.suppliers(id).iter().all(|&supplier| standings.of(supplier) != Standing::Open)
-                        && match &order.provenance {
-                            Some(then) => {
-                                known_parts(&reader, &sweep.hosts[ticket.host.index()]).is_ok_and(|now| now != *then)
-                            }
-                            None => {
-                                !digest_of_format_2(&reader, |own| blake3::Hash::from(own).to_string() == order.digest)
-                            }
-                        }
-                });
-                outdated.map(|(_, order)| order.attempt).collect()
-            })
-            .await;
-            service.post(move |core| {
-                let tickets = outdated.iter().filter_map(|&attempt| core.dispatcher.assignment(attempt));
-                let tasks = BTreeSet::from_iter(tickets.map(|ticket| ticket.task));
-                core.dispatcher.handle_evict(|ticket| ticket.sweep == id && tasks.contains(&ticket.task), core.clock());
-            });
-        });
-        Some(())
-    }
+    standings.reconsider(&version.sweep.workload);
 }

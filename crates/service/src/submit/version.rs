@@ -1,10 +1,10 @@
-//! A sweep in one form: all that its attempts share, and that stays the same until tasks or hosts are added.
+//! One version of a sweep: all that its attempts share, and that stays the same until tasks or hosts are added.
 
 use std::sync::Arc;
 
 use gleaner_model::{Environment, SweepId, TaskId};
 use gleaner_predict::Costs;
-use gleaner_scheduler::dispatch::{Standing, Standings};
+use gleaner_scheduler::dispatch::{Identify, Standing, Standings};
 use gleaner_spec::Sweep;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
@@ -19,21 +19,21 @@ use crate::workers::probe::programs;
 
 pub(crate) struct SweepVersion {
     pub(crate) id: SweepId,
-    /// The name of its folders on hosts.
+    /// The name of the sweep's folders on hosts.
     pub(crate) run: String,
     pub(crate) sweep: Arc<Sweep>,
     pub(crate) identities: Arc<Identities>,
     pub(crate) inputs: Arc<Inputs>,
     pub(crate) folders: Folders,
-    /// The git commit that its inputs were taken at.
+    /// The git commit that the inputs were taken at.
     pub(crate) commit: Option<String>,
     pub(crate) scratch: Scratch,
     pub(crate) environment: Arc<Environment>,
-    /// What earlier sweeps have shown.
+    /// What earlier sweeps have shown of the tasks' costs.
     pub(crate) costs: Costs,
     /// Programs that hosts should have, and whether those are all that the tasks use.
     pub(crate) programs: (Vec<String>, bool),
-    /// How many CPUs its open tasks could keep busy at once.
+    /// How many CPUs the open tasks could keep busy at once.
     pub(crate) most_guests: u32,
     pub(crate) pins: Pins,
 }
@@ -64,7 +64,8 @@ impl SweepVersion {
         environment: Environment,
         store: &Store,
     ) -> Result<Self, StoreError> {
-        let (Loaded { sweep, identities }, open) = (loaded, || standings.tasks(Standing::Open));
+        let Loaded { sweep, identities } = loaded;
+        let open = || standings.tasks(Standing::Open);
         let id = record.id;
         Ok(Self {
             id,
@@ -81,6 +82,12 @@ impl SweepVersion {
             identities,
             inputs,
         })
+    }
+
+    /// How the dispatcher is to recognise a task in other sweeps and versions.
+    pub(crate) fn identify(&self) -> Identify {
+        let identities = self.identities.clone();
+        Arc::new(move |task| blake3::Hash::from(identities.of(task)).to_string())
     }
 
     pub(crate) fn loaded(&self) -> Loaded {

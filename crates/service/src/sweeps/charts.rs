@@ -3,35 +3,39 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gleaner_api::documents::charts::{Curve, FirstPlan, Layout, ParameterRun};
+use gleaner_api::documents::charts::{FirstPlan, ParameterRun};
 use gleaner_model::{Parameter, Plan, Seconds, Values, Workload};
 use gleaner_spec::Sweep;
+use gleaner_store::SweepRecord;
+use tracing::warn;
 
-use crate::core::Core;
+use crate::events::Event;
 use crate::queries::timeline::brief;
-use crate::submit::version::SweepVersion;
-use crate::{ServiceError, TaskList, blocking, now};
+use crate::{Service, now};
 
 /// A larger plan is not worth its room in the store.
 const MOST_BARS: usize = 250_000;
 
-impl Core {
-    /// The store ignores it if the sweep has had a plan before.
-    pub(crate) fn keep_plan(&self, edition: &Arc<SweepVersion>, plan: Plan, knows_costs: bool) -> Option<()> {
-        let live = self.sweeps.get(&edition.id).filter(|_| plan.bars.len() <= MOST_BARS)?;
-        let (id, sweep, service) = (edition.id, edition.sweep.clone(), self.service.clone());
-        let (made, presence) = (now() - live.record.submitted, service.presence());
-        tokio::spawn(async move {
-            let (json, sweep) =
-                blocking(move || (serde_json::to_string(&in_columns(&plan, &sweep, made, knows_costs)), sweep)).await;
-            service.post(move |core| {
-                let is_current = core.sweeps.get(&id).is_none_or(|live| Arc::ptr_eq(&live.edition.sweep, &sweep));
-                json.into_iter().filter(|_| is_current).for_each(|json| core.batch.charts().first_plan(id, json));
-                drop(presence);
-            });
-        });
-        Some(())
+/// Encodes a plan on another thread, and has it stored. The store ignores it if the sweep has had a plan before.
+pub(crate) fn store_first_plan(
+    record: &SweepRecord,
+    sweep: &Arc<Sweep>,
+    plan: Plan,
+    knows_costs: bool,
+    service: &Service,
+) {
+    if plan.bars.len() > MOST_BARS {
+        return;
     }
+    let id = record.id;
+    let made = now() - record.submitted;
+    let sweep = sweep.clone();
+    let service = service.clone();
+    let presence = service.presence();
+    tokio::task::spawn_blocking(move || match serde_json::to_string(&in_columns(&plan, &sweep, made, knows_costs)) {
+        Ok(json) => service.post(Event::PlanEncoded { id, sweep, json, presence }),
+        Err(error) => warn!(%error, "cannot store a sweep's first plan"),
+    });
 }
 
 fn in_columns(plan: &Plan, sweep: &Sweep, made: Seconds, knows_costs: bool) -> FirstPlan {
@@ -50,16 +54,10 @@ fn in_columns(plan: &Plan, sweep: &Sweep, made: Seconds, knows_costs: bool) -> F
     }
 }
 
-impl TaskList {
-    pub fn layout(&self) -> Result<Layout, ServiceError> {
-        let (revision, _) = self.store.charts().get::<Curve>(self.record.id)?;
-        let plan = self.store.charts().first_plan(self.record.id)?;
-        Ok(Layout { head: self.head(), revision, plan, parameters: parameters(&self.sweep.workload) })
-    }
-}
-
-fn parameters(workload: &Workload) -> Vec<ParameterRun> {
-    let (mut runs, mut first) = (Vec::new(), 0);
+/// The values of each parameter, for each run of consecutive tasks that share a grid.
+pub(crate) fn parameters(workload: &Workload) -> Vec<ParameterRun> {
+    let mut runs = Vec::new();
+    let mut first = 0;
     for alike in workload.demands().chunk_by(|one, next| one.needs.grid == next.needs.grid) {
         let parameters = alike[0].needs.grid.iter().flat_map(|grid| &grid.0);
         runs.extend(parameters.map(|parameter| run(parameter, first, alike.len())));

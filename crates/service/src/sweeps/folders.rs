@@ -11,19 +11,23 @@ use gleaner_model::{SweepId, normalize};
 use gleaner_protocol::nanoseconds;
 use gleaner_spec::Sweep;
 use gleaner_store::{Digest, FolderMark, Store, StoreError};
+use tracing::{debug, warn};
 
-use crate::core::Core;
 use crate::data::inputs::{Snapshot, held_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::scratch::Scratch;
+use crate::events::{ClientRequest, Event};
 use crate::provenance::{carry_over_files, carry_over_from};
+use crate::queries::View;
+use crate::submit::reopen::reopen;
 use crate::submit::revision::{Former, Intent};
 use crate::submit::version::Loaded;
-use crate::sweeps::ending::Check;
+use crate::sweeps::live::Fault;
 use crate::{Service, ServiceError, blocking};
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
+/// A folder's inode and time of birth, which a move leaves as they are.
 pub(crate) fn mark_of(folder: &Path) -> Option<FolderMark> {
     let metadata = fs::metadata(folder).ok()?;
     let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
@@ -59,7 +63,7 @@ impl Folders {
         self.0.iter().map(|(path, _)| &**path)
     }
 
-    /// Of the first that is not in its place.
+    /// Where the first folder is that is not in its place.
     pub(crate) fn whereabouts(&self) -> Whereabouts {
         let is_at = |handle: &File, path: &Path| match (handle.metadata(), fs::metadata(path)) {
             (Ok(own), Ok(found)) => (own.dev(), own.ino()) == (found.dev(), found.ino()),
@@ -90,92 +94,64 @@ fn path_of(_: &File) -> Option<PathBuf> {
     None
 }
 
-impl Core {
-    /// Holds the sweep until it has followed its folder, or that is back.
-    pub(crate) fn look_for_folder(&mut self, id: SweepId, whereabouts: Whereabouts) {
-        let Some(live) = self.sweeps.get_mut(&id).filter(|live| !live.is_ending) else { return };
-        let was_in_place = live.whereabouts == Whereabouts::InPlace;
-        if whereabouts == Whereabouts::InPlace || !was_in_place {
-            return;
-        }
-        live.whereabouts = whereabouts.clone();
-        self.dispatcher.handle_pause(id, true, self.clock());
-        if let Whereabouts::Gone(folder) = whereabouts {
-            self.note(id, format!("Paused: {}", advice_for(&folder)));
-        }
-        let service = self.service.clone();
-        tokio::spawn(async move {
-            while service
-                .in_turn(async move |service| service.follow_folder(id, Vec::new()).await)
-                .await
-                .is_ok_and(|is_found| !is_found)
-            {
-                tokio::time::sleep(LOOK_AGAIN_AFTER).await;
-            }
-        });
-    }
-}
-
 pub(crate) fn advice_for(gone: &Path) -> String {
     format!("the folder {} is gone; move it back, or run the same command in its new place", gone.display())
 }
 
-impl Service {
-    /// Lets the live sweeps follow their folders, which may now be among those `here`. It is to be called in turn.
-    pub(crate) async fn follow_folders(&self, here: Vec<PathBuf>) -> Result<(), ServiceError> {
-        for id in self.call(|core| Ok(Vec::from_iter(core.sweeps.keys().copied()))).await? {
-            self.follow_folder(id, here.clone()).await?;
+/// Looks for a sweep's folder until the sweep has followed it, it is back, or the sweep is over.
+pub(crate) async fn await_folder(service: Service, id: SweepId) {
+    loop {
+        match service.exclusively(async move |service| follow_folder(&service, id, Vec::new()).await).await {
+            Ok(false) => tokio::time::sleep(LOOK_AGAIN_AFTER).await,
+            Ok(true) | Err(ServiceError::Stopping) => return,
+            Err(error) => return warn!(%error, "cannot look for a sweep's folder"),
         }
-        Ok(())
     }
+}
 
-    /// False while the sweep is live and its folder is gone. It is to be called in turn.
-    async fn follow_folder(&self, id: SweepId, here: Vec<PathBuf>) -> Result<bool, ServiceError> {
-        let look = move |core: &mut Core| {
-            let live = core.sweeps.get(&id).filter(|live| !live.is_ending);
-            Ok(live.map(|live| (live.edition.clone(), live.whereabouts != Whereabouts::InPlace)))
-        };
-        let Some((edition, was_lost)) = self.call(look).await? else { return Ok(true) };
-        let store = self.store.clone();
-        let whereabouts = blocking(move || -> Result<_, StoreError> {
-            let whereabouts = edition.folders.whereabouts();
-            // A service that has been restarted holds nothing open, but the store knows the folder by its mark.
-            if let Whereabouts::Gone(from) = &whereabouts {
-                let known = store.written().folders()?;
-                let is_it = |to: &PathBuf| {
-                    mark_of(to).is_some_and(|mark| known.contains(&(from.display().to_string(), Some(mark))))
-                };
-                if let Some(to) = here.iter().filter_map(|folder| folder.canonicalize().ok()).find(is_it) {
-                    return Ok(Whereabouts::Moved { from: from.clone(), to });
-                }
-            }
-            Ok(whereabouts)
-        })
-        .await?;
-        let intent = match whereabouts.clone() {
-            Whereabouts::InPlace if !was_lost => return Ok(true),
-            Whereabouts::Gone(_) => return Ok(false),
-            Whereabouts::InPlace => None,
-            Whereabouts::Moved { from, to } => Some((from, to)),
-        };
-        // No result may be stored under the old folder once those that are there have been carried over.
-        self.change(move |core| {
-            if let Some(live) = core.sweeps.get_mut(&id).filter(|_| whereabouts != Whereabouts::InPlace) {
-                live.whereabouts = whereabouts;
-            }
-            Ok(())
-        })
-        .await?;
-        if let Err(error) = self.reopen(id, || Intent::Follow(intent.clone()), None, Vec::new()).await {
-            let fault = format!("it could not follow its folder: {error}");
-            self.post(move |core| {
-                if let Some(live) = core.sweeps.get_mut(&id) {
-                    (live.fault, live.check) = (Some((fault, false)), Check::Due);
-                }
-            });
-        }
-        Ok(true)
+/// Lets the live sweeps follow their folders, which may now be among the `candidates`. Hold the revision lock.
+pub(crate) async fn follow_folders(service: &Service, candidates: Vec<PathBuf>) -> Result<(), ServiceError> {
+    for id in service.query(|view| view.sweeps.ids()).await? {
+        follow_folder(service, id, candidates.clone()).await?;
     }
+    Ok(())
+}
+
+/// Returns false while the sweep is live and its folder is gone. Hold the revision lock.
+async fn follow_folder(service: &Service, id: SweepId, candidates: Vec<PathBuf>) -> Result<bool, ServiceError> {
+    let look = move |view: &View| {
+        let live = view.sweeps.get(id).filter(|live| !live.is_ending())?;
+        Some((live.version().clone(), *live.whereabouts() != Whereabouts::InPlace))
+    };
+    let Some((version, was_away)) = service.query(look).await? else { return Ok(true) };
+    let store = service.store.clone();
+    let whereabouts = blocking(move || search(&version.folders, &candidates, &store)).await?;
+    let route = match whereabouts.clone() {
+        Whereabouts::InPlace if !was_away => return Ok(true),
+        Whereabouts::Gone(_) => return Ok(false),
+        Whereabouts::InPlace => None,
+        Whereabouts::Moved { from, to } => Some((from, to)),
+    };
+    // No result may be stored under the old folder once those that are there have been carried over.
+    service.request(|reply| ClientRequest::HoldForFolder(id, whereabouts, reply)).await?;
+    if let Err(error) = reopen(service, id, Intent::Follow(route), None, Vec::new()).await {
+        service.post(Event::SweepFailed(id, Fault::new(format!("it could not follow its folder: {error}"))));
+    }
+    Ok(true)
+}
+
+/// A service that has been restarted holds no moved folder open, but the store knows it by its mark.
+fn search(folders: &Folders, candidates: &[PathBuf], store: &Store) -> Result<Whereabouts, StoreError> {
+    let whereabouts = folders.whereabouts();
+    if let Whereabouts::Gone(from) = &whereabouts {
+        let known = store.written().folders()?;
+        let is_it =
+            |to: &PathBuf| mark_of(to).is_some_and(|mark| known.contains(&(from.display().to_string(), Some(mark))));
+        if let Some(to) = candidates.iter().filter_map(|folder| folder.canonicalize().ok()).find(is_it) {
+            return Ok(Whereabouts::Moved { from: from.clone(), to });
+        }
+    }
+    Ok(whereabouts)
 }
 
 /// Where a folder of the sweep is, now that `from` has become `to`.
@@ -185,31 +161,33 @@ fn moved(folder: &Path, (from, to): (&Path, &Path)) -> Option<PathBuf> {
 
 /// Gives the sweep in its new place all that it had in the old one: its results, and its files on hosts. Returns the
 /// snapshot of its inputs.
-pub(crate) fn move_belongings(
+pub(crate) fn move_results(
     former: &Former,
     loaded: &Loaded,
     route: (&Path, &Path),
     store: &Store,
     renamed: &mut Vec<(Digest, Digest)>,
 ) -> Result<Snapshot, StoreError> {
-    let number = former.record.id;
+    let sweep = former.record.id;
     carry_over_files(route, true, store)?;
-    store.written().move_replaceable(number, &route.0.to_string_lossy(), &route.1.to_string_lossy())?;
+    store.written().move_replaceable(sweep, &route.0.to_string_lossy(), &route.1.to_string_lossy())?;
     for folder in former.loaded.sweep.folders() {
         if let Some(to) = moved(&folder, route) {
             carry_over_from(loaded, (&folder, &to), true, store, renamed)?;
         }
     }
     for id in loaded.sweep.workload.tasks().filter(|_| loaded.sweep.keeps_files_remote()) {
-        for mut file in store.intermediates().of::<Intermediate>(number, &former.loaded.identities.of(id))? {
+        for mut file in store.intermediates().of::<Intermediate>(sweep, &former.loaded.identities.of(id))? {
             file.maker = loaded.identities.of(id);
             file.path = moved(file.path.as_ref(), route).map_or(file.path, |path| path.display().to_string());
-            store.intermediates().add(number, &file.path, &file.maker, &file)?;
+            store.intermediates().add(sweep, &file.path, &file.maker, &file)?;
         }
     }
-    // If there are none, or they cannot be moved, their tasks run again.
-    let held = Scratch::of(store.home(), number).held();
-    gleaner_protocol::bring(&held_path(&held, route.0), &held_path(&held, route.1)).ok();
+    // If the intermediate files that are held here cannot be moved, their tasks run again.
+    let held = Scratch::of(store.home(), sweep).held();
+    if let Err(error) = gleaner_protocol::bring(&held_path(&held, route.0), &held_path(&held, route.1)) {
+        debug!(sweep = %former.record.name, %error, "no held intermediate files were moved");
+    }
     let mut snapshot = former.inputs.as_ref().map(|inputs| inputs.snapshot()).unwrap_or_default();
     for ((base, ..), _) in &mut snapshot {
         *base = moved(base, route).map_or(base.clone(), Into::into);

@@ -1,14 +1,212 @@
-//! Sweeps that are not over, from their first plan to their end.
+//! Live sweeps: those that are not over.
+//!
+//! `LiveSweeps`, here, holds them all, and does what involves several. Start at `live`, which has one sweep and its
+//! phases. `hosts` has the hosts as one sweep sees them, and `forecasts` its latest forecast.
 
 pub(crate) mod charts;
-pub(crate) mod control;
-pub(crate) mod ending;
-pub(crate) mod fences;
 pub(crate) mod folders;
 pub(crate) mod forecasts;
+pub(crate) mod hosts;
 pub(crate) mod live;
 pub(crate) mod matching;
-pub(crate) mod members;
 pub(crate) mod notify;
 pub(crate) mod profiles;
 pub(crate) mod recovery;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gleaner_model::{GpuSet, HostId, MatchTable, SweepId};
+use gleaner_scheduler::dispatch::{Standing, WorkerId};
+use gleaner_scheduler::forecast::RunningForecast;
+use gleaner_spec::Sweep;
+use gleaner_transport::{Connection, RequestError};
+
+use self::forecasts::Competition;
+use self::hosts::{Admitted, SweepHosts};
+use self::live::LiveSweep;
+use crate::context::Context;
+use crate::data::publish::Publisher;
+use crate::submit::reopen::start_waiting_sweep;
+use crate::workers::Workers;
+
+#[derive(Default)]
+pub(crate) struct LiveSweeps {
+    live: BTreeMap<SweepId, LiveSweep>,
+    /// The sweep that last ended or was looked at after its end. Loading one again can take seconds.
+    last_ended: Option<(SweepId, Arc<Sweep>)>,
+}
+
+impl LiveSweeps {
+    pub(crate) fn get(&self, id: SweepId) -> Option<&LiveSweep> {
+        self.live.get(&id)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: SweepId) -> Option<&mut LiveSweep> {
+        self.live.get_mut(&id)
+    }
+
+    /// A live sweep that has not begun to end, and so can still be changed.
+    pub(crate) fn active(&mut self, id: SweepId) -> Option<&mut LiveSweep> {
+        self.get_mut(id).filter(|live| !live.is_ending())
+    }
+
+    pub(crate) fn active_hosts(&mut self, id: SweepId) -> Option<&mut SweepHosts> {
+        self.get_mut(id)?.active_hosts()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &LiveSweep> {
+        self.live.values()
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut LiveSweep> {
+        self.live.values_mut()
+    }
+
+    pub(crate) fn ids(&self) -> Vec<SweepId> {
+        self.live.keys().copied().collect()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
+    pub(crate) fn insert(&mut self, live: LiveSweep) {
+        self.live.insert(live.id(), live);
+    }
+
+    pub(crate) fn remove(&mut self, id: SweepId) -> Option<LiveSweep> {
+        self.live.remove(&id)
+    }
+
+    /// What a message calls a sweep.
+    pub(crate) fn name_of(&self, id: SweepId) -> &str {
+        self.get(id).map_or("a sweep that is over", LiveSweep::name)
+    }
+
+    pub(crate) fn cached(&self, id: SweepId) -> Option<Arc<Sweep>> {
+        self.last_ended.as_ref().filter(|(cached, _)| *cached == id).map(|(_, sweep)| sweep.clone())
+    }
+
+    pub(crate) fn cache_ended(&mut self, id: SweepId, sweep: Arc<Sweep>) {
+        self.last_ended = Some((id, sweep));
+    }
+
+    pub(crate) fn uncache(&mut self, id: SweepId) {
+        self.last_ended.take_if(|(cached, _)| *cached == id);
+    }
+
+    /// Lets the sweeps go on that waited for one which is over.
+    pub(crate) fn release_waiting(&self, cx: &Context) {
+        for live in self.iter() {
+            if live.record().behind.is_some_and(|other| !self.live.contains_key(&other)) {
+                tokio::spawn(start_waiting_sweep(cx.service.clone(), live.id()));
+            }
+        }
+    }
+
+    /// Makes what puts a sweep's outputs in place. That has to know the tasks of every sweep that may be writing too.
+    pub(crate) fn publisher(&self, id: SweepId, cx: &Context) -> Option<Publisher> {
+        let is_writing = |live: &LiveSweep| {
+            let has_work = cx.dispatcher.standings(live.id()).is_some_and(|it| it.count(Standing::Open) > 0);
+            // A sweep that waits for another has yet to write anything.
+            has_work && live.record().behind.is_none()
+        };
+        let writers = self.iter().filter(|live| live.id() == id || is_writing(live));
+        let identities = writers.map(|live| live.version().identities.clone()).collect();
+        Some(Publisher::new(self.get(id)?.record(), identities, cx.store().clone()))
+    }
+
+    /// Configures a worker to suit all the sweeps that use it.
+    pub(crate) fn configure_worker(&self, id: WorkerId, workers: &mut Workers, cx: &mut Context) {
+        let mut descriptions = Vec::new();
+        let mut gpus = GpuSet::default();
+        for (sweep, host) in workers.users_of(id) {
+            let Some(live) = self.get(sweep) else { continue };
+            descriptions.push(&live.sweep().hosts[host.index()]);
+            if cx.dispatcher.market(sweep).is_some_and(MatchTable::wants_gpus)
+                && let Some(attributes) = live.hosts().attributes(host, workers)
+            {
+                gpus = gpus | attributes.gpus;
+            }
+        }
+        if let Some(worker) = workers.get_mut(id) {
+            worker.configure(&descriptions, gpus, cx);
+        }
+    }
+
+    /// Begins to admit each sweep that uses a worker which has just connected.
+    pub(crate) fn admit_users(&mut self, id: WorkerId, workers: &Workers, cx: &Context) {
+        for (sweep, host) in workers.users_of(id) {
+            if let Some(hosts) = self.active_hosts(sweep) {
+                hosts.admit(host, workers, cx);
+            }
+        }
+    }
+
+    /// Takes the result of an admission, unless the connection that it was made on has gone.
+    pub(crate) fn admitted(
+        &mut self,
+        (id, host): (SweepId, HostId),
+        connection: &Arc<Connection>,
+        result: Result<Admitted, RequestError>,
+        workers: &mut Workers,
+        cx: &mut Context,
+    ) {
+        let Some(hosts) = self.active_hosts(id) else { return };
+        let Some(worker) = hosts.get(host).and_then(|host| workers.get(host.worker())) else { return };
+        let is_current = worker.connection().is_some_and(|current| Arc::ptr_eq(current, connection));
+        if !is_current || matches!(result, Err(RequestError::Lost)) {
+            return;
+        }
+        let worker = worker.id();
+        hosts.finish_admission(host, result, workers, cx);
+        if cx.dispatcher.market(id).is_some_and(MatchTable::wants_gpus) {
+            self.configure_worker(worker, workers, cx);
+        }
+        if let Some(hosts) = self.active_hosts(id) {
+            hosts.refresh(host, workers, cx);
+        }
+    }
+
+    /// An admission lasts only as long as the connection that it was made on.
+    pub(crate) fn forget_admissions(&mut self, id: WorkerId, workers: &Workers) {
+        for (sweep, host) in workers.users_of(id) {
+            if let Some(hosts) = self.active_hosts(sweep) {
+                hosts.forget_admission(host);
+            }
+        }
+    }
+
+    /// Has each sweep that uses a worker look again at what that can do.
+    pub(crate) fn refresh_users(&mut self, id: WorkerId, workers: &Workers, cx: &mut Context) {
+        for (sweep, host) in workers.users_of(id) {
+            if let Some(hosts) = self.active_hosts(sweep) {
+                hosts.refresh(host, workers, cx);
+            }
+        }
+    }
+
+    /// Begins a new forecast, if it is time for one. `sharing_changes` counts changes to policies and reservations.
+    pub(crate) fn forecast_if_due(&mut self, id: SweepId, sharing_changes: u64, cx: &Context) {
+        let Some(standings) = cx.dispatcher.standings(id).filter(|it| it.count(Standing::Open) > 0) else { return };
+        let done = standings.count(Standing::Done);
+        let others = self.iter().filter(|live| live.id() != id && !live.is_held());
+        let others = others.map(|live| (live.id(), live.forecaster().has_demand())).collect();
+        let competition = Competition { sharing_changes, others };
+        let Some(live) = self.get_mut(id) else { return };
+        live.save_costs(cx.store());
+        if live.forecaster().is_due(done, &competition)
+            && let Some(model) = self.running_forecast(id, cx)
+            && let Some(live) = self.get_mut(id)
+        {
+            live.start_forecast(model, done, competition, cx);
+        }
+    }
+
+    /// A copy of the sweep's engine to forecast with, which counts on the other sweeps' latest forecasts.
+    pub(crate) fn running_forecast(&self, id: SweepId, cx: &Context) -> Option<RunningForecast> {
+        let demand = |other| self.get(other)?.forecaster().demand_left(cx.dispatcher.ledger().place(other)?.tab.held);
+        cx.dispatcher.underway(id, demand, cx.clock())
+    }
+}

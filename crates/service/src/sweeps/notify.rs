@@ -7,14 +7,19 @@ use gleaner_api::documents::SweepStatus;
 use gleaner_collectors::monitoring::http_client;
 use gleaner_model::{Environment, SweepId};
 use gleaner_protocol::shell::last_words;
-use gleaner_store::SweepSettings;
+use gleaner_store::{StoreError, SweepSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
+use tracing::warn;
 
-use crate::core::Core;
+use crate::Service;
+use crate::context::Context;
+use crate::events::Event;
+use crate::handle::Presence;
+use crate::journal::Journal;
 
 const LONGEST_CALL: Duration = Duration::from_secs(60);
 /// Seconds between tries of a webhook. A command is run once, as it may have done half of its work.
@@ -27,36 +32,50 @@ pub(crate) enum Occasion {
     DeadlineInDoubt,
 }
 
-/// This is a stored format.
+/// One notification to one recipient. This is a stored format.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Call {
+struct Call {
     sweep: SweepId,
-    target: Target,
+    target: Recipient,
     document: Value,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Target {
+enum Recipient {
     Command { text: String, folder: String, environment: Environment },
     Webhook(String),
 }
 
-impl Core {
-    pub(crate) fn notify(&mut self, sweep: SweepId, occasion: Occasion, status: SweepStatus) {
-        if let Some(live) = self.sweeps.get(&sweep) {
-            self.notify_with(live.record.settings.clone(), &live.edition.environment.clone(), occasion, status);
-        }
+pub(crate) struct Notifier {
+    /// The id of the next call in the store.
+    next_id: i64,
+}
+
+/// A call has succeeded, or has been given up.
+pub(crate) struct DeliveryReport {
+    id: i64,
+    sweep: SweepId,
+    result: Result<(), String>,
+    _presence: Presence,
+}
+
+impl Notifier {
+    /// `first_id` has to be above that of any call that is still owed.
+    pub(crate) fn new(first_id: i64) -> Self {
+        Self { next_id: first_id }
     }
 
-    pub(crate) fn notify_with(
+    /// Calls the command and the webhook that the settings name, if any.
+    pub(crate) fn notify(
         &mut self,
-        settings: SweepSettings,
+        settings: &SweepSettings,
         environment: &Environment,
         occasion: Occasion,
         status: SweepStatus,
+        cx: &mut Context,
     ) {
-        let (sweep, mut document) = (SweepId(status.number), json!(status));
+        let mut document = json!(status);
         // Chat services show a field of this name.
         document["text"] = json!(match occasion {
             Occasion::Ended => format!("The sweep {} has ended: {}; {}", status.name, status.state, status.counts),
@@ -64,37 +83,55 @@ impl Core {
                 format!("The deadline of the sweep {} is in doubt: {}", status.name, status.counts),
         });
         document["event"] = json!(occasion);
-        let command = settings.notify.map(|text| Target::Command {
+        let command = settings.notify.clone().map(|text| Recipient::Command {
             text,
             folder: status.folder,
             environment: environment.clone(),
         });
-        for target in command.into_iter().chain(settings.webhook.map(Target::Webhook)) {
-            let (id, call) = (self.next_call, Call { sweep, target, document: document.clone() });
-            self.next_call += 1;
-            self.batch.pool().owe(id, &call);
-            self.deliver(id, call);
+        for target in command.into_iter().chain(settings.webhook.clone().map(Recipient::Webhook)) {
+            let call = Call { sweep: SweepId(status.number), target, document: document.clone() };
+            cx.journal.writes().pool().owe(self.next_id, &call);
+            deliver(self.next_id, call, &cx.service);
+            self.next_id += 1;
         }
     }
+}
 
-    pub(crate) fn deliver(&mut self, id: i64, call: Call) {
-        let (service, presence) = (self.service.clone(), self.service.presence());
-        tokio::spawn(async move {
-            let mut made = call.make().await;
-            for pause in PAUSES.into_iter().filter(|_| matches!(call.target, Target::Webhook(_))) {
-                if made.is_err() {
-                    sleep(Duration::from_secs(pause)).await;
-                    made = call.make().await;
-                }
+/// Makes the calls that the last service still owed.
+pub(crate) fn redeliver_owed(service: &Service) -> Result<(), StoreError> {
+    for (id, call) in service.store.pool().owed()? {
+        deliver(id, call, service);
+    }
+    Ok(())
+}
+
+fn deliver(id: i64, call: Call, service: &Service) {
+    let service = service.clone();
+    let presence = service.presence();
+    tokio::spawn(async move {
+        let pauses = if matches!(call.target, Recipient::Webhook(_)) { &PAUSES[..] } else { &[] };
+        let mut result = call.make().await;
+        for &pause in pauses {
+            if result.is_ok() {
+                break;
             }
-            service.post(move |core| {
-                core.batch.pool().settle(id);
-                made.err()
-                    .into_iter()
-                    .for_each(|reason| core.note(call.sweep, format!("The notification failed: {reason}")));
-                drop(presence);
-            });
-        });
+            sleep(Duration::from_secs(pause)).await;
+            result = call.make().await;
+        }
+        if result.is_err() {
+            // The reason is in the sweep's notes. It may be what the user's command printed, which is not for the log.
+            warn!(sweep = %call.document["name"].as_str().unwrap_or_default(), "a notification failed");
+        }
+        service.post(Event::Notified(DeliveryReport { id, sweep: call.sweep, result, _presence: presence }));
+    });
+}
+
+impl DeliveryReport {
+    pub(crate) fn record(self, journal: &mut Journal) {
+        journal.writes().pool().settle(self.id);
+        if let Err(reason) = self.result {
+            journal.note(self.sweep, format!("The notification failed: {reason}"));
+        }
     }
 }
 
@@ -102,9 +139,9 @@ impl Call {
     async fn make(&self) -> Result<(), String> {
         let making = async {
             match &self.target {
-                Target::Command { text, folder, environment } => self.run(text, folder, environment).await,
-                // Its URL often holds a secret.
-                Target::Webhook(url) => self.post(url).await.map_err(|error| error.without_url().to_string()),
+                Recipient::Command { text, folder, environment } => self.run(text, folder, environment).await,
+                // A webhook's URL often holds a secret.
+                Recipient::Webhook(url) => self.post(url).await.map_err(|error| error.without_url().to_string()),
             }
         };
         timeout(LONGEST_CALL, making).await.unwrap_or_else(|_| Err(format!("it took over {LONGEST_CALL:?}")))
@@ -128,7 +165,7 @@ impl Call {
             .spawn()
             .map_err(|error| error.to_string())?;
         if let Some(mut input) = child.stdin.take() {
-            // It need not read that.
+            // The command need not read its input.
             input.write_all(format!("{}\n", self.document).as_bytes()).await.ok();
         }
         let output = child.wait_with_output().await.map_err(|error| error.to_string())?;

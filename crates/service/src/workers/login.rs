@@ -1,4 +1,4 @@
-//! A sweep outlasts the login that it came from, and so the ssh agent that had the user's keys.
+//! Which ssh agent a worker logs in with. A sweep outlasts the login that it came from, and that login's ssh agent.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,31 +7,26 @@ use std::sync::Arc;
 use gleaner_model::Environment;
 use tokio::sync::watch;
 
-use crate::Service;
-
 pub const SSH_AGENT: &str = "SSH_AUTH_SOCK";
 
-impl Service {
-    /// The socket of the ssh agent that the latest command had.
-    pub fn take_note_of_login(&self, socket: &str) {
+/// The socket of the ssh agent that the latest command had.
+#[derive(Default)]
+pub(crate) struct LatestSshAgent(watch::Sender<Option<String>>);
+
+impl LatestSshAgent {
+    /// Returns whether the socket exists, and is another than before.
+    pub(crate) fn replace(&self, socket: &str) -> bool {
         let is_new = |known: &mut Option<String>| known.replace(socket.into()).is_none_or(|known| known != socket);
-        if Path::new(socket).exists() && self.ssh_agent.send_if_modified(is_new) {
-            self.post(|core| {
-                let stations = core.stations.values_mut();
-                stations
-                    .filter(|station| has_lost_its_agent(&station.environment()))
-                    .for_each(|station| station.hail());
-            });
-        }
+        Path::new(socket).exists() && self.0.send_if_modified(is_new)
     }
 }
 
-fn has_lost_its_agent(environment: &Environment) -> bool {
+pub(super) fn has_lost_its_ssh_agent(environment: &Environment) -> bool {
     environment.get(SSH_AGENT).is_none_or(|socket| !Path::new(socket).exists())
 }
 
-/// Chooses the ssh agent for one station: the sweep's own, or a later login's if that one has gone or was refused.
-pub(crate) struct AgentChoice {
+/// Chooses the ssh agent for one worker: the sweep's own, or a later login's if that one has gone or was refused.
+pub(crate) struct SshAgentChoice {
     latest: watch::Receiver<Option<String>>,
     /// The sockets that have had their try, so that commands from two terminals do not make a login each.
     tried: BTreeSet<String>,
@@ -39,15 +34,15 @@ pub(crate) struct AgentChoice {
     stand_in: Option<String>,
 }
 
-impl AgentChoice {
-    pub(crate) fn new(service: &Service) -> Self {
-        Self { latest: service.ssh_agent.subscribe(), tried: BTreeSet::new(), stand_in: None }
+impl SshAgentChoice {
+    pub(crate) fn new(latest: &LatestSshAgent) -> Self {
+        Self { latest: latest.0.subscribe(), tried: BTreeSet::new(), stand_in: None }
     }
 
     /// The environment for the next login.
     pub(crate) fn environment(&mut self, own: &Arc<Environment>) -> Arc<Environment> {
         let stand_in = self.stand_in.clone().filter(|socket| Path::new(socket).exists());
-        let successor = self.latest.borrow().clone().filter(|_| has_lost_its_agent(own));
+        let successor = self.latest.borrow().clone().filter(|_| has_lost_its_ssh_agent(own));
         let Some(socket) = successor.or(stand_in) else {
             self.tried.extend(own.get(SSH_AGENT).cloned());
             return own.clone();
@@ -58,12 +53,12 @@ impl AgentChoice {
         environment.into()
     }
 
-    /// After a refusal, returns once a command comes with an agent that has not been tried. A station whose own agent
-    /// has gone is hailed instead.
+    /// After a refusal, returns once a command comes with an agent that has not been tried. A worker whose own agent
+    /// has gone is reconnected by the loop instead.
     pub(crate) async fn await_untried(&mut self, own: &Environment) {
         self.stand_in = None;
         let is_untried = |socket: &Option<String>| {
-            !has_lost_its_agent(own) && socket.as_ref().is_some_and(|socket| !self.tried.contains(socket))
+            !has_lost_its_ssh_agent(own) && socket.as_ref().is_some_and(|socket| !self.tried.contains(socket))
         };
         match self.latest.wait_for(is_untried).await.map(|socket| socket.clone()) {
             Ok(socket) => self.stand_in = socket,

@@ -1,16 +1,17 @@
-//! Keeps one station connected, and passes on what it says.
+//! The connection supervisor: a task that keeps one worker connected, and passes on what its agent says.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_model::{Environment, Host};
 use gleaner_scheduler::dispatch::WorkerId;
-use gleaner_transport::{ConnectError, Inbox, Retryability, jittered};
+use gleaner_transport::{ConnectError, Connection, Inbox, Retryability, jittered};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::Service;
-use crate::workers::login::AgentChoice;
+use crate::events::{Event, WorkerEvent};
+use crate::workers::login::SshAgentChoice;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
@@ -22,55 +23,52 @@ const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(3600);
 const SHORTEST_PAUSE_HELD_BACK: Duration = Duration::from_secs(8);
 /// A session that lasted this long was a success, so the next pause is short again.
 const STEADY: Duration = Duration::from_secs(5);
+const MESSAGES_AT_ONCE: usize = 256;
 
-/// How to reach the station. Sending it again cuts a pause short, and dropping the sender ends the keeper.
-pub(crate) type Directions = watch::Receiver<(Host, Arc<Environment>)>;
+/// What to connect to, and with which variables.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub(super) host: Host,
+    pub(super) environment: Arc<Environment>,
+}
 
-pub(crate) async fn keep(service: Service, id: WorkerId, session: String, mut directions: Directions) {
+/// Sending `target` again cuts a pause short, and dropping its sender ends the supervisor.
+pub(super) async fn supervise(service: Service, id: WorkerId, session: String, mut target: watch::Receiver<Target>) {
+    let report = |event| service.post(Event::Worker(id, event));
     let mut pause = FIRST_PAUSE;
-    let mut agents = AgentChoice::new(&service);
+    let mut ssh_agents = SshAgentChoice::new(service.ssh_agent());
     loop {
-        let mut pardons = service.dialer.pardons();
-        let (host, environment) = directions.borrow_and_update().clone();
+        let mut pardons = service.dialer().pardons();
+        let Target { host, environment } = target.borrow_and_update().clone();
         let opened = tokio::select! {
-            opened = service.dialer.connect(&host, &session, agents.environment(&environment)) => opened,
-            () = dismissal(directions.clone()) => return,
+            opened = service.dialer().connect(&host, &session, ssh_agents.environment(&environment)) => opened,
+            () = retirement(target.clone()) => return,
         };
-        let (began, was_reached) = (Instant::now(), opened.is_ok());
-        let fault = match opened {
-            Ok((connection, Inbox { holdings, mut messages, end })) => {
-                let (connection, mut batch) = (Arc::new(connection), Vec::new());
-                let link = connection.clone();
-                service.post(move |core| core.connected(id, link, holdings));
-                while tokio::select! { count = messages.recv_many(&mut batch, 256) => count > 0, () = dismissal(directions.clone()) => false }
-                {
-                    let batch = std::mem::take(&mut batch);
-                    service.post(move |core| batch.into_iter().for_each(|message| core.hear(id, message)));
-                }
-                connection.close();
-                service.post(move |core| core.disconnected(id));
-                end.await.unwrap_or_else(|error| ConnectError::new(error.to_string(), Retryability::Passing))
-            }
-            Err(fault) => fault,
+        let began = Instant::now();
+        let was_reached = opened.is_ok();
+        let error = match opened {
+            Ok((connection, inbox)) => relay_session(connection, inbox, &target, report).await,
+            Err(error) => error,
         };
-        pause = if was_reached && began.elapsed() > STEADY { FIRST_PAUSE } else { pause };
-        let rests = match fault.retryability {
+        if was_reached && began.elapsed() > STEADY {
+            pause = FIRST_PAUSE;
+        }
+        let rests = match error.retryability {
             Retryability::Lasting => vec![LONGEST_PAUSE_AWAITED, PAUSE_WHEN_REFUSED],
             Retryability::HeldBack => vec![jittered(pause.max(SHORTEST_PAUSE_HELD_BACK))],
             Retryability::Momentary | Retryability::Passing => vec![jittered(pause)],
         };
-        let is_held_back = fault.retryability == Retryability::HeldBack;
-        let is_refused = is_held_back || fault.retryability == Retryability::Lasting;
+        let is_held_back = error.retryability == Retryability::HeldBack;
+        let is_refused = is_held_back || error.retryability == Retryability::Lasting;
         let is_awaited = !is_refused && pause <= LONGEST_PAUSE_AWAITED;
         pause = (pause * 2).min(LONGEST_PAUSE);
         for rest in rests {
-            let fault = fault.clone();
-            service.post(move |core| core.faulted(id, fault, is_awaited, was_reached));
+            report(WorkerEvent::Failed { error: error.clone(), is_awaited, was_reached });
             tokio::select! {
                 () = sleep(rest) => continue,
-                changed = directions.changed() => if changed.is_err() { return },
+                changed = target.changed() => if changed.is_err() { return },
                 _ = pardons.changed(), if is_held_back => {}
-                () = agents.await_untried(&environment), if is_refused => {}
+                () = ssh_agents.await_untried(&environment), if is_refused => {}
             }
             pause = FIRST_PAUSE;
             break;
@@ -78,6 +76,29 @@ pub(crate) async fn keep(service: Service, id: WorkerId, session: String, mut di
     }
 }
 
-async fn dismissal(mut directions: Directions) {
-    while directions.changed().await.is_ok() {}
+/// Passes on the agent's messages until the session ends or the worker is retired. Returns why it ended.
+async fn relay_session(
+    connection: Connection,
+    Inbox { holdings, mut messages, end }: Inbox,
+    target: &watch::Receiver<Target>,
+    report: impl Fn(WorkerEvent),
+) -> ConnectError {
+    let connection = Arc::new(connection);
+    report(WorkerEvent::Connected(connection.clone(), holdings));
+    loop {
+        let mut batch = Vec::new();
+        tokio::select! {
+            count = messages.recv_many(&mut batch, MESSAGES_AT_ONCE) => if count == 0 { break },
+            () = retirement(target.clone()) => break,
+        }
+        report(WorkerEvent::Messages(batch));
+    }
+    connection.close();
+    report(WorkerEvent::Disconnected);
+    end.await.unwrap_or_else(|error| ConnectError::new(error.to_string(), Retryability::Passing))
+}
+
+/// Returns once the worker has been retired.
+async fn retirement(mut target: watch::Receiver<Target>) {
+    while target.changed().await.is_ok() {}
 }

@@ -1,0 +1,80 @@
+//! What a user does to a sweep: pause, resume, cancel, retry and forget.
+
+use gleaner_api::documents::{Accepted, Retry, Selection, SweepStatus};
+use gleaner_scheduler::dispatch::Standing;
+use gleaner_spec::Problem;
+use gleaner_store::SweepRecord;
+
+use super::remove_logs;
+use crate::events::ClientRequest;
+use crate::provenance::RerunPolicy;
+use crate::queries::{status, task_list};
+use crate::sharing::accounts::check_account;
+use crate::submit::origin::check_environment;
+use crate::submit::reopen::reopen;
+use crate::submit::revision::{Installed, Intent};
+use crate::sweeps::folders::follow_folders;
+use crate::{Service, ServiceError, blocking};
+
+/// Pauses or resumes a sweep. With `evict`, its running attempts end too.
+pub async fn pause(
+    service: &Service,
+    record: SweepRecord,
+    is_paused: bool,
+    evict: bool,
+) -> Result<SweepStatus, ServiceError> {
+    service.request(|reply| ClientRequest::Pause { record, is_paused, evict, reply }).await
+}
+
+/// Cancels the selected tasks, or with none selected the whole sweep. That does nothing to a sweep that is over.
+pub async fn cancel(service: &Service, record: SweepRecord, selection: Selection) -> Result<SweepStatus, ServiceError> {
+    let is_whole = selection == Selection::default();
+    // The selection has to be made again if tasks are added meanwhile.
+    loop {
+        let list = task_list(service, record.clone()).await?;
+        let sweep = list.sweep.clone();
+        let selection = selection.clone();
+        let tasks = blocking(move || list.select(&selection)).await?;
+        if service.request(|reply| ClientRequest::Cancel { id: record.id, sweep, tasks, is_whole, reply }).await? {
+            return status(service, record).await;
+        }
+    }
+}
+
+/// Gives another try to those of the selected tasks that failed, were cancelled, or were left open at the end.
+pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Result<Accepted, ServiceError> {
+    let Retry { select, environment, rerun_changed, force } = request;
+    let environment = check_environment(environment)?;
+    let retry = async move |service: Service| {
+        follow_folders(&service, Vec::new()).await?;
+        let account = record.settings.terms.account.clone();
+        service.query(move |view| check_account(account.as_deref(), view.dispatcher)).await??;
+        let list = task_list(&service, record.clone()).await?;
+        let is_over = record.end.is_some();
+        let choose = move || {
+            let mut tasks = list.select(&select)?;
+            tasks.retain(|&task| match list.standings.of(task) {
+                Standing::Failed | Standing::Cancelled => true,
+                Standing::Open => is_over,
+                _ => false,
+            });
+            Ok::<_, ServiceError>(tasks)
+        };
+        let chosen = blocking(choose).await?;
+        if chosen.is_empty() && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
+            let problem = Problem::new("none of those tasks has failed or was cancelled");
+            return Err(ServiceError::Conflict(problem.suggest("`gleaner run --rerun` runs finished tasks again")));
+        }
+        let intent = Intent::Retry(chosen, RerunPolicy { changed: rerun_changed, force, ..RerunPolicy::default() });
+        let Installed { status, notes } = reopen(&service, record.id, intent, environment, Vec::new()).await?;
+        Ok(Accepted { sweep: status, joined: !is_over, notes, warnings: Vec::new() })
+    };
+    service.exclusively(retry).await
+}
+
+/// Removes the record of a sweep that is over. Its results stay, and still count as done.
+pub async fn forget(service: &Service, record: SweepRecord) -> Result<(), ServiceError> {
+    let id = record.id;
+    service.exclusively(async |service| service.request(|reply| ClientRequest::Forget(record, reply)).await).await?;
+    remove_logs(service, Some(id), false).await
+}

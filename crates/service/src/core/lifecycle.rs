@@ -1,0 +1,309 @@
+//! The steps in a sweep's life that involve several parts: recovery, a new version, the first plan, and the end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use gleaner_model::{AttemptId, HostId, SweepId, TaskId};
+use gleaner_scheduler::dispatch::{Footing, Standing, Standings};
+use gleaner_store::{Description, Flaws, SweepEnd, SweepRecord};
+use tracing::{info, warn};
+
+use super::Core;
+use crate::data::inputs::{Inputs, Snapshot};
+use crate::data::parking;
+use crate::data::scratch::Scratch;
+use crate::events::SweepEvent;
+use crate::provenance::Left;
+use crate::queries::shortages::explain_first_fence;
+use crate::queries::status::{live_status, stored_status};
+use crate::submit::outdated::find_outdated_attempts;
+use crate::submit::revision::{Installed, Prepared, catch_up};
+use crate::submit::version::{Loaded, SweepVersion};
+use crate::sweeps::folders::mark_of;
+use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
+use crate::sweeps::notify::{Occasion, redeliver_owed};
+use crate::sweeps::recovery::{reload, stored_standings};
+use crate::{ServiceError, now, own_environment};
+
+impl Core {
+    /// Takes up the sweeps that the last service left unfinished, and removes what it left half done.
+    pub(super) fn recover_sweeps(&mut self) -> Result<(), ServiceError> {
+        let store = self.cx.store().clone();
+        let records = store.sweeps().list(0)?;
+        Scratch::sweep_up(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
+        parking::sweep_up(&store)?;
+        self.pool.watch(&own_environment().into(), &mut self.workers, &self.cx);
+        for record in records {
+            match self.recover_sweep(record.clone()) {
+                Err(error @ ServiceError::Input(_)) => self.end_unrecoverable(record, &error)?,
+                other => other?,
+            }
+        }
+        // The pool and the sweeps have brought back their workers by now.
+        self.workers.recover_grants(&mut self.cx)?;
+        redeliver_owed(&self.cx.service)?;
+        self.sweeps.release_waiting(&self.cx);
+        Ok(())
+    }
+
+    fn recover_sweep(&mut self, record: SweepRecord) -> Result<(), ServiceError> {
+        let store = self.cx.store().clone();
+        let id = record.id;
+        let (sweep, Description { environment, snapshot, .. }) = reload(&record, &store)?;
+        let (mut standings, failures) = stored_standings(&record, &store)?;
+        standings.reconsider(&sweep.workload);
+        let assignments = store.attempts().open(id)?;
+        let scratch = Scratch::of(store.home(), id);
+        scratch.make()?;
+        let inputs = Inputs::snapshotted(&scratch, snapshot).into();
+        let version = SweepVersion::new(&record, Loaded::of(sweep.clone()), &standings, inputs, environment, &store)?;
+        let open = standings.count(Standing::Open);
+        info!(sweep = %record.name, open, attempts = assignments.len(), "sweep taken up after a restart");
+
+        let lease = record.longest_lease;
+        self.take_up(record, version, standings, None);
+        let hosts =
+            BTreeMap::from_iter(sweep.hosts.iter().enumerate().map(|(index, host)| (&host.name, HostId::new(index))));
+        for row in assignments {
+            if let Some(&host) = hosts.get(&row.host) {
+                self.cx.dispatcher.handle_stored(row.attempt, id, (row.task, host, row.slots), lease, self.cx.clock());
+            }
+        }
+        if let Some(live) = self.sweeps.get_mut(id) {
+            live.set_past_failures(failures);
+            // The hosts that hold those attempts may not have heard of a pause.
+            live.apply_holds(&mut self.cx);
+        }
+        Ok(())
+    }
+
+    /// Ends a stored sweep whose description can no longer be loaded.
+    fn end_unrecoverable(&mut self, record: SweepRecord, error: &ServiceError) -> Result<(), ServiceError> {
+        warn!(sweep = %record.name, "sweep ended, as its description could not be loaded after a restart");
+        let fault = Fault::new(format!("it could not be taken up again: {error}"));
+        let end = SweepEnd { at: now(), fault: Some(fault.into_stored()), hosts: Vec::new(), flaws: Flaws::default() };
+        let record = SweepRecord { end: Some(end), ..record };
+        self.cx.journal.writes().sweeps().put(&record);
+        self.cx.journal.writes().sweeps().shed(record.id, true);
+        let Description::<Snapshot> { environment, .. } = self.cx.store().sweeps().description(record.id)?;
+        let status = stored_status(&record, self.cx.store())?;
+        self.notifier.notify(&record.settings, &environment, Occasion::Ended, status, &mut self.cx);
+        Ok(())
+    }
+
+    /// Makes a prepared version the sweep's own, whether the sweep is new, live or over.
+    pub(super) fn install(&mut self, prepared: Prepared) -> Option<Installed> {
+        let Prepared { mut record, version, mut standings, renumber, before, left, description, .. } = prepared;
+        let Left { given_up, renamed, kept_checkpoints, notes, .. } = left;
+        let id = record.id;
+        self.apply_commands();
+        let Self { cx, checkpoints, sweeps, workers, .. } = self;
+        for (from, to) in renamed {
+            checkpoints.rename(&from, to, cx);
+        }
+        for (task, provenance) in kept_checkpoints {
+            checkpoints.accept_provenance(task, provenance, cx);
+        }
+        // If the sweep is cut short, a later one must not go back to results that the user has given up.
+        for task in &given_up {
+            checkpoints.discard(task, cx);
+        }
+        checkpoints.remove_copies_on_hosts(sweeps, workers, cx);
+        cx.journal.writes().results().withdraw(given_up.clone());
+
+        // A live sweep has gone on while this version was being prepared.
+        if let Some((live, present)) = sweeps.get(id).zip(cx.dispatcher.standings(id)) {
+            let &SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record();
+            record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
+            catch_up(&mut standings, &version, (&before, present), &renumber, given_up);
+        }
+        let open = standings.count(Standing::Open);
+        record.end = None;
+        record.is_cancelled &= open == 0;
+        let reused = standings.count(Standing::Reused);
+        let hosts = version.sweep.hosts.len();
+        info!(sweep = %record.name, tasks = standings.len(), open, reused, hosts, "{}", prepared.headline);
+
+        let writes = cx.journal.writes();
+        writes.sweeps().put(&record);
+        writes.results().families(version.sweep.related_families());
+        for folder in version.folders.paths() {
+            writes.written().folder(folder, mark_of(folder));
+        }
+        for note in &notes {
+            writes.sweeps().note(id, now(), note.clone());
+        }
+        writes.sweeps().describe(id, description);
+        writes.charts().revise(id, &renumber);
+        writes.sweeps().renumber(id, renumber.clone());
+        writes.sweeps().standings(id, standings.encode());
+        sweeps.uncache(id);
+
+        self.take_up(record, version, standings, Some(&renumber));
+        let live = self.sweeps.get_mut(id)?;
+        if prepared.has_new_inputs {
+            live.note_new_inputs(&self.cx);
+        }
+        if prepared.evicts_outdated {
+            find_outdated_attempts(live.version(), &self.attempts, &self.cx);
+        }
+        // The sweep that this one is to wait for may have ended meanwhile.
+        self.sweeps.release_waiting(&self.cx);
+        Some(Installed { status: live_status(&self.view(), id)?, notes })
+    }
+
+    /// Gives a version to the dispatcher and its hosts. Without `renumber`, it comes from the store after a restart.
+    fn take_up(
+        &mut self,
+        record: SweepRecord,
+        version: SweepVersion,
+        standings: Standings,
+        renumber: Option<&[Option<TaskId>]>,
+    ) {
+        let Self { cx, sweeps, workers, accounts, reservations, .. } = self;
+        let id = record.id;
+        let version = Arc::new(version);
+        let previous = sweeps.remove(id);
+        workers.remove_user(id);
+        // A sweep with nothing to do disturbs no host.
+        let needs_hosts = standings.count(Standing::Open) > 0 || previous.is_some() || renumber.is_none();
+        let hosts = if needs_hosts { &version.sweep.hosts[..] } else { &[] };
+        let worker_ids = workers.enrol(hosts, &version.environment, cx);
+        let live = LiveSweep::new(record, version.clone(), &worker_ids, previous, cx);
+
+        accounts.apply_policy(live.record(), cx);
+        reservations.apply(workers, cx);
+        let footing = Footing {
+            workload: version.sweep.workload.clone(),
+            standings,
+            stations: worker_ids.clone(),
+            identify: version.identify(),
+        };
+        cx.dispatcher.handle_sweep(id, footing, |task| renumber?.get(task.index()).copied().flatten(), cx.clock());
+        live.apply_holds(cx);
+        sweeps.insert(live);
+        for (index, worker) in worker_ids.into_iter().enumerate() {
+            let host = HostId::new(index);
+            workers.add_user(worker, id, host);
+            sweeps.configure_worker(worker, workers, cx);
+            if let Some(hosts) = sweeps.active_hosts(id) {
+                hosts.admit(host, workers, cx);
+                hosts.refresh(host, workers, cx);
+            }
+        }
+    }
+
+    pub(super) fn end_revision(&mut self, id: SweepId) {
+        match self.sweeps.get_mut(id) {
+            Some(live) => live.end_revision(),
+            // No version was installed, so the copies of its inputs are of no use.
+            None => Scratch::of(self.cx.store().home(), id).remove(),
+        }
+    }
+
+    /// Evicts these attempts, and all others of their tasks.
+    pub(super) fn evict_tasks_of(&mut self, id: SweepId, attempts: &[AttemptId]) {
+        let assignments = attempts.iter().filter_map(|&attempt| self.cx.dispatcher.assignment(attempt));
+        let tasks = BTreeSet::from_iter(assignments.map(|assignment| assignment.task));
+        self.cx.dispatcher.handle_evict(|it| it.sweep == id && tasks.contains(&it.task), self.cx.clock());
+    }
+
+    pub(super) fn handle_sweep_event(&mut self, version: &Arc<SweepVersion>, event: SweepEvent) {
+        let id = version.id;
+        let Some(live) = self.sweeps.get_mut(id).filter(|live| Arc::ptr_eq(live.version(), version)) else { return };
+        match event {
+            SweepEvent::Admitted { host, connection, result } => {
+                self.sweeps.admitted((id, host), &connection, result, &mut self.workers, &mut self.cx);
+            }
+            SweepEvent::Planned { changes, result } => {
+                if live.start_running(changes, result, &self.checkpoints, &mut self.cx) {
+                    self.apply_commands();
+                    self.cx.dispatcher.handle_tick(self.cx.clock());
+                    self.tick_forecast(id);
+                    self.snapshot.expire_if_affordable();
+                }
+            }
+            SweepEvent::Forecast(forecast) => {
+                live.accept_forecast(forecast, &mut self.cx);
+                self.snapshot.expire_if_affordable();
+            }
+            SweepEvent::Checked(result) => live.finish_check(result, &mut self.cx),
+            SweepEvent::RerunFailed(flaws) => live.accept_flaws(flaws),
+            SweepEvent::HostsReleased(end) => self.end_sweep(id, end),
+        }
+    }
+
+    pub(super) fn tick_sweep(&mut self, id: SweepId) {
+        let fence = explain_first_fence(&self.view(), id);
+        let Some(live) = self.sweeps.get_mut(id) else { return };
+        if let Some(fence) = fence {
+            live.report_fence_once(fence, &mut self.cx);
+        }
+        if let Some(hosts) = live.active_hosts() {
+            hosts.retry_admissions_if_due(&self.workers, &self.cx);
+        }
+        self.tick_forecast(id);
+    }
+
+    fn tick_forecast(&mut self, id: SweepId) {
+        let Some(live) = self.sweeps.get_mut(id) else { return };
+        if live.has_deadline_come_into_doubt(&mut self.cx) {
+            self.notify(id, Occasion::DeadlineInDoubt);
+        }
+        self.sweeps.forecast_if_due(id, self.accounts.changes() + self.reservations.changes(), &self.cx);
+    }
+
+    fn notify(&mut self, id: SweepId, occasion: Occasion) {
+        if let (Some(status), Some(live)) = (live_status(&self.view(), id), self.sweeps.get(id)) {
+            self.notifier.notify(&live.record().settings, &live.version().environment, occasion, status, &mut self.cx);
+        }
+    }
+
+    /// Takes the next step towards the end of a sweep that has nothing more to do, or can do nothing more.
+    pub(super) fn end_if_over(&mut self, id: SweepId) {
+        let Some(live) = self.sweeps.get_mut(id) else { return };
+        let Some((step, fault)) = live.next_ending_step(&self.workers, &self.cx) else { return };
+        self.cx.dispatcher.handle_despair(id, self.cx.clock());
+        self.apply_commands();
+        match step {
+            EndingStep::Check => {
+                let publisher = self.sweeps.publisher(id, &self.cx);
+                if let (Some(publisher), Some(live)) = (publisher, self.sweeps.get_mut(id)) {
+                    live.start_check(fault.is_none(), publisher, &self.workers, &self.cx);
+                }
+            }
+            EndingStep::AwaitCheck => {}
+            EndingStep::ReleaseHosts(flaws) => {
+                self.accounts.save_usage(&mut self.sweeps, &mut self.cx);
+                if let Some(live) = self.sweeps.get_mut(id) {
+                    live.release_hosts(fault, flaws, &self.workers, &mut self.cx);
+                }
+            }
+        }
+    }
+
+    fn end_sweep(&mut self, id: SweepId, end: SweepEnd) {
+        let Some(live) = self.sweeps.get_mut(id) else { return };
+        live.record_end(end, &mut self.cx);
+        if let Some(status) = live_status(&self.view(), id) {
+            let reason = status.reason.as_deref();
+            info!(sweep = %status.name, state = %status.state, counts = %status.counts, reason, "sweep ended");
+        }
+        self.notify(id, Occasion::Ended);
+
+        let Self { cx, sweeps, workers, .. } = self;
+        let Some(live) = sweeps.remove(id) else { return };
+        sweeps.cache_ended(id, live.sweep().clone());
+        workers.remove_user(id);
+        let watch_until = now() + self.mode.watch_after(live.record().settings.is_attended);
+        for (_, host) in live.hosts().iter() {
+            if let Some(worker) = workers.get_mut(host.worker()) {
+                worker.watch_until_at_least(watch_until);
+            }
+            sweeps.configure_worker(host.worker(), workers, cx);
+        }
+        workers.retire_unwanted(cx);
+        sweeps.release_waiting(cx);
+        self.snapshot.expire();
+    }
+}

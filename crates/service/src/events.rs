@@ -1,0 +1,169 @@
+//! All that the loop can be told: by connections, by background tasks, and by clients.
+
+use std::sync::Arc;
+
+use gleaner_api::documents::{AccountChange, HostList, Queue, SharingChange, SweepStatus};
+use gleaner_model::{AttemptId, Environment, HostId, Moment, Plan, SweepId, TaskId};
+use gleaner_protocol::{FromAgent, HeldAttempt};
+use gleaner_scheduler::dispatch::WorkerId;
+use gleaner_scheduler::engine::Engine;
+use gleaner_scheduler::policies::TooManyHosts;
+use gleaner_spec::{ImportedHosts, Sweep};
+use gleaner_store::{Flaws, StoreError, SweepEnd, SweepRecord};
+use gleaner_transport::{ConnectError, Connection, RequestError};
+use tokio::sync::oneshot;
+
+use crate::ServiceError;
+use crate::attempts::staging::StagingResult;
+use crate::data::fetch::{Fetch, Fetched, Snag};
+use crate::data::inputs::Item;
+use crate::handle::Presence;
+use crate::journal::CommitWaiter;
+use crate::queries::View;
+use crate::submit::revision::{Former, Installed, Prepared};
+use crate::submit::version::SweepVersion;
+use crate::sweeps::folders::Whereabouts;
+use crate::sweeps::forecasts::NewForecast;
+use crate::sweeps::hosts::Admitted;
+use crate::sweeps::live::Fault;
+use crate::sweeps::notify::DeliveryReport;
+
+pub(crate) enum Event {
+    Worker(WorkerId, WorkerEvent),
+    Attempt(AttemptId, Box<AttemptEvent>),
+    /// Ignored if the sweep has had a new version since the work began.
+    Sweep(Arc<SweepVersion>, Box<SweepEvent>),
+    /// The sweep has to end with tasks open.
+    SweepFailed(SweepId, Fault),
+    /// A revision that `ClientRequest::BeginRevision` may have announced has been installed or given up.
+    RevisionEnded(SweepId),
+    /// These running attempts have other inputs than the sweep's new version.
+    AttemptsOutdated(SweepId, Vec<AttemptId>),
+    /// A plan is ready to be stored for the sweep's charts.
+    PlanEncoded {
+        id: SweepId,
+        sweep: Arc<Sweep>,
+        json: String,
+        presence: Presence,
+    },
+    /// A sweep that is over has been loaded from the store, and is worth keeping for the next query.
+    Reloaded(SweepId, Arc<Sweep>),
+    /// A line for whoever follows the sweep.
+    Note(SweepId, String),
+    Notified(DeliveryReport),
+    /// A command has come from a login with another ssh agent.
+    NewSshAgent,
+    /// Discard the unused checkpoints of that sweep, or of all.
+    CleanCheckpoints(Option<SweepId>),
+    AwaitCommit(CommitWaiter),
+    Request(Box<ClientRequest>),
+    Query(Query),
+}
+
+/// A look at the loop's state, which can change nothing.
+pub(crate) type Query = Box<dyn FnOnce(&View) + Send>;
+
+/// What a worker's connection supervisor reports.
+pub(crate) enum WorkerEvent {
+    /// Comes with the attempts that the agent holds from earlier sessions.
+    Connected(Arc<Connection>, Vec<HeldAttempt>),
+    Messages(Vec<FromAgent>),
+    Disconnected,
+    /// A try to connect has failed or, with `was_reached`, a session has ended. With `is_awaited`, the next try is soon.
+    Failed {
+        error: ConnectError,
+        is_awaited: bool,
+        was_reached: bool,
+    },
+}
+
+/// What an attempt's transfers report.
+pub(crate) enum AttemptEvent {
+    Staged(StagingResult),
+    OutputsFetched(Fetch, Result<Fetched, Snag>),
+    CheckpointFetched(Fetch, Result<Vec<Item>, Snag>),
+}
+
+/// What background work on one version of a sweep reports.
+pub(crate) enum SweepEvent {
+    /// The sweep's folder and `setup` on a host are ready, or have failed.
+    Admitted {
+        host: HostId,
+        connection: Arc<Connection>,
+        result: Result<Admitted, RequestError>,
+    },
+    /// The first plan, which holds only if the tasks' states have still had `changes` changes.
+    Planned {
+        changes: u64,
+        result: Result<Box<(Engine, Plan)>, TooManyHosts>,
+    },
+    Forecast(NewForecast),
+    /// The final check is over.
+    Checked(Result<(Flaws, Whereabouts), StoreError>),
+    /// The tasks that the final check found out of date could not be run again, so its findings stand.
+    RerunFailed(Flaws),
+    /// The hosts have tidied up, or have had their time to.
+    HostsReleased(SweepEnd),
+}
+
+pub(crate) type Reply<T> = oneshot::Sender<Result<T, ServiceError>>;
+
+/// What the functions in `commands` and `submit` ask of the loop. They say what each request means to a user.
+pub(crate) enum ClientRequest {
+    /// Keeps a live sweep from ending until `Event::RevisionEnded`. The reply is false if it is too late for that.
+    BeginRevision(SweepId, Reply<bool>),
+    Install(Box<Prepared>, Reply<Option<Installed>>),
+    /// Stops the sweep from storing results under a folder that has moved.
+    HoldForFolder(SweepId, Whereabouts, Reply<()>),
+    Pause {
+        record: SweepRecord,
+        is_paused: bool,
+        evict: bool,
+        reply: Reply<SweepStatus>,
+    },
+    /// `tasks` are positions in `sweep`. The reply is false if the live sweep has other tasks by now.
+    Cancel {
+        id: SweepId,
+        sweep: Arc<Sweep>,
+        tasks: Vec<TaskId>,
+        is_whole: bool,
+        reply: Reply<bool>,
+    },
+    Forget(SweepRecord, Reply<()>),
+    /// The reply is the live sweeps, which have yet to be given the hosts.
+    AddToPool(ImportedHosts, Environment, Reply<Vec<Former>>),
+    RemoveFromPool(String, Reply<HostList>),
+    Drain {
+        host: String,
+        evict: bool,
+        reply: Reply<HostList>,
+    },
+    Enable(String, Reply<HostList>),
+    ChangeSharing(SweepRecord, SharingChange, Reply<SweepStatus>),
+    ChangeAccount(String, AccountChange, Reply<Queue>),
+    RemoveAccount(String, Reply<Queue>),
+    Reserve(NewReservation, Reply<Queue>),
+    EndReservations(String, Reply<Queue>),
+    ShutDown {
+        if_idle: bool,
+        reply: Reply<bool>,
+    },
+}
+
+pub(crate) struct NewReservation {
+    pub(crate) host: String,
+    pub(crate) from: Moment,
+    pub(crate) until: Moment,
+    pub(crate) sweep: Option<SweepRecord>,
+    pub(crate) account: Option<String>,
+}
+
+impl Event {
+    pub(crate) fn sweep(version: Arc<SweepVersion>, event: SweepEvent) -> Self {
+        Self::Sweep(version, event.into())
+    }
+
+    pub(crate) fn attempt(id: AttemptId, event: AttemptEvent) -> Self {
+        Self::Attempt(id, event.into())
+    }
+}

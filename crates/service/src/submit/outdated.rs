@@ -1,0 +1,48 @@
+//! Finds the running attempts that a new version of their sweep would give other inputs.
+
+use std::sync::Arc;
+
+use gleaner_protocol::Order;
+use gleaner_scheduler::dispatch::{Assignment, Standing, Standings};
+use gleaner_store::Store;
+
+use crate::attempts::Attempts;
+use crate::context::Context;
+use crate::data::gather::Reader;
+use crate::events::Event;
+use crate::provenance::{digest_of_format_2, known_parts};
+use crate::submit::version::SweepVersion;
+
+/// Compares on another thread, and reports with `Event::AttemptsOutdated`.
+pub(crate) fn find_outdated_attempts(version: &Arc<SweepVersion>, attempts: &Attempts, cx: &Context) {
+    let begun = cx.dispatcher.assignments_of(version.id).filter(|(_, assignment)| assignment.has_begun());
+    let running = Vec::from_iter(begun.filter_map(|(id, it)| Some((*it, attempts.get(id)?.order()?.clone()))));
+    let Some(standings) = cx.dispatcher.standings(version.id).filter(|_| !running.is_empty()).cloned() else { return };
+    let version = version.clone();
+    let service = cx.service.clone();
+    tokio::task::spawn_blocking(move || {
+        let outdated =
+            running.iter().filter(|(it, order)| is_outdated(it, order, &version, &standings, &service.store));
+        service.post(Event::AttemptsOutdated(version.id, outdated.map(|(_, order)| order.attempt).collect()));
+    });
+}
+
+fn is_outdated(
+    assignment: &Assignment,
+    order: &Order,
+    version: &SweepVersion,
+    standings: &Standings,
+    store: &Store,
+) -> bool {
+    let sweep = &version.sweep;
+    let id = assignment.task;
+    // An input that is being made again must not be looked at yet, and the engine stops its readers anyway.
+    if sweep.suppliers(id).iter().any(|&supplier| standings.of(supplier) == Standing::Open) {
+        return false;
+    }
+    let reader = Reader { loaded: &version.loaded(), store, inputs: &version.inputs, id, task: &sweep.task(id) };
+    match &order.provenance {
+        Some(then) => known_parts(&reader, &sweep.hosts[assignment.host.index()]).is_ok_and(|now| now != *then),
+        None => !digest_of_format_2(&reader, |own| blake3::Hash::from(own).to_string() == order.digest),
+    }
+}

@@ -1,0 +1,176 @@
+//! A new version of a sweep from its stored description: for a retry, new hosts, a moved folder, or the end of a wait.
+
+use std::path::Path;
+
+use gleaner_api::documents::Message;
+use gleaner_model::{Environment, SweepId, TaskId};
+use gleaner_spec::{ImportedHosts, Problem};
+use gleaner_store::{Description, Store, SweepRecord};
+
+use crate::events::Event;
+use crate::provenance::{RerunPolicy, refuse_shared_outputs};
+use crate::queries::View;
+use crate::submit::intake::{free_name, runnable};
+use crate::submit::revision::{Former, Installed, Intent, Revision, Roster, revise};
+use crate::submit::version::Loaded;
+use crate::sweeps::folders::advice_for;
+use crate::sweeps::live::Fault;
+use crate::sweeps::recovery::{reload, stored_standings};
+use crate::{Service, ServiceError, blocking, now};
+
+/// Installs a new version of a sweep, with more `hosts` and another `environment` if given. Hold the revision lock.
+pub(crate) async fn reopen(
+    service: &Service,
+    id: SweepId,
+    intent: Intent,
+    environment: Option<Environment>,
+    hosts: Vec<ImportedHosts>,
+) -> Result<Installed, ServiceError> {
+    let mut changes = service.changes.clone();
+    loop {
+        let look = move |view: &View| {
+            let is_ending = view.sweeps.get(id).is_some_and(|live| live.is_ending());
+            (!is_ending).then(|| Former::of_all(view))
+        };
+        // A sweep that is ending can be reopened only once it is over.
+        let Some(mut others) = service.query(look).await? else {
+            changes.changed().await.map_err(|_| ServiceError::Stopping)?;
+            continue;
+        };
+        let live = others.iter().position(|other| other.record.id == id).map(|index| others.remove(index));
+        let store = service.store.clone();
+        let intent = intent.clone();
+        let environment = environment.clone();
+        let hosts = hosts.clone();
+        let revision = blocking(move || {
+            let mut revision = unchanged(id, live, intent, &store)?;
+            if let Some(environment) = environment {
+                revision.environment = environment;
+            }
+            apply_intent(&mut revision, hosts)?;
+            check_against_others(&mut revision, &others).map(|()| revision)
+        });
+        if let Some(installed) = revise(service, revision.await?).await? {
+            return Ok(installed);
+        }
+    }
+}
+
+/// Starts a sweep that has waited for another, which is now over.
+pub(crate) async fn start_waiting_sweep(service: Service, id: SweepId) {
+    let start = async move |service: Service| {
+        let is_waiting = move |view: &View| {
+            view.sweeps.get(id).is_some_and(|live| !live.is_ending() && live.record().behind.is_some())
+        };
+        if service.query(is_waiting).await? {
+            reopen(&service, id, Intent::Release, None, Vec::new()).await?;
+        }
+        Ok(())
+    };
+    let fault = match service.exclusively(start).await {
+        // The loop tries again once the store can be written, and so does the next service.
+        Ok(()) | Err(ServiceError::Unstored(_) | ServiceError::Stopping) => return,
+        Err(ServiceError::Input(problems)) => {
+            Fault::bad_input(problems.first().map(|problem| Message::from(problem).message).unwrap_or_default())
+        }
+        Err(error) => Fault::new(error.to_string()),
+    };
+    service.post(Event::SweepFailed(id, fault));
+}
+
+/// A revision that would leave the sweep as it is stored.
+fn unchanged(id: SweepId, live: Option<Former>, intent: Intent, store: &Store) -> Result<Revision, ServiceError> {
+    let record = match &live {
+        Some(live) => live.record.clone(),
+        None => ended_record(id, &intent, store)?,
+    };
+    let (sweep, Description { source, environment, .. }) = reload(&record, store)?;
+    let loaded = Loaded::of(sweep);
+    let former = match live {
+        Some(live) => live,
+        None => Former {
+            standings: stored_standings(&record, store)?.0,
+            record: record.clone(),
+            loaded: loaded.clone(),
+            inputs: None,
+            running: Vec::new(),
+        },
+    };
+    Ok(Revision { record, source, environment, loaded, former: Some(former), intent, notes: Vec::new() })
+}
+
+/// Only a retry can reopen a sweep that is over.
+fn ended_record(id: SweepId, intent: &Intent, store: &Store) -> Result<SweepRecord, ServiceError> {
+    match store.sweeps().find(Some(&id.0.to_string()))? {
+        None => Err(ServiceError::Unknown(Problem::new("that sweep has been forgotten"))),
+        Some(record) if matches!(intent, Intent::Retry(..)) => Ok(record),
+        Some(record) => Err(ServiceError::sweep_is_over(&record)),
+    }
+}
+
+fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<(), ServiceError> {
+    match &revision.intent {
+        &Intent::Retry(_, policy) => read_files_again(revision, policy),
+        Intent::Follow(Some((from, to))) => relocate(&from.clone(), &to.clone(), revision),
+        _ if hosts.is_empty() => Ok(()),
+        _ => {
+            revision.source.loans.extend(hosts);
+            revision.loaded.sweep = revision.source.load(&revision.environment)?.into();
+            Ok(())
+        }
+    }
+}
+
+fn read_files_again(revision: &mut Revision, policy: RerunPolicy) -> Result<(), ServiceError> {
+    let Revision { record, source, environment, loaded, notes, .. } = revision;
+    if let Some(gone) = loaded.sweep.folders().into_iter().find(|folder| !folder.is_dir()) {
+        return Err(ServiceError::Conflict(Problem::new(advice_for(&gone))));
+    }
+    let stored = source.clone();
+    source.freshen();
+    *loaded = Loaded::of(runnable(source.load(environment)?)?);
+    for what in source.changes_since(&stored) {
+        notes.push(format!("{what} has changed, and is used as it is now"));
+    }
+    record.settings.rerun_changed = policy.changed;
+    if policy.force {
+        record.settings.forced = Some(now());
+    }
+    Ok(())
+}
+
+fn relocate(from: &Path, to: &Path, revision: &mut Revision) -> Result<(), ServiceError> {
+    let Revision { record, source, environment, loaded, notes, .. } = revision;
+    source.relocate(from, to);
+    *loaded = Loaded::of(source.load(environment)?.into());
+    if loaded.sweep.workload.len() != record.tasks {
+        return Err(Problem::new(format!("it would have other tasks in {}", to.display())).into());
+    }
+    record.folder = loaded.sweep.task(TaskId::new(0)).base.display().to_string();
+    notes.push(format!("The folder {} is now {}, and the sweep follows it", from.display(), to.display()));
+    Ok(())
+}
+
+/// No task may be in two sweeps that are at work: a retry is refused, and a sweep that has waited waits again.
+fn check_against_others(revision: &mut Revision, others: &[Former]) -> Result<(), ServiceError> {
+    let Revision { record, loaded, intent, .. } = revision;
+    let tasks = Roster::of(loaded, others);
+    match (intent, tasks.rival(others.iter())) {
+        (Intent::Retry(..), Some(rival)) => {
+            let problem = Problem::new(format!("the sweep {} is running some of its tasks", rival.record.name));
+            return Err(ServiceError::Conflict(problem.suggest("wait for that, or cancel it")));
+        }
+        (Intent::Retry(..), None) => {
+            for other in others {
+                refuse_shared_outputs(&loaded.sweep, &tasks, other)?;
+            }
+            record.name = free_name(record.name.clone(), others);
+            record.behind = None;
+            record.settings.is_attended &= record.end.is_none();
+            record.is_paused &= record.end.is_none();
+        }
+        (Intent::Release, rival) => record.behind = rival.map(|rival| rival.record.id),
+        _ => {}
+    }
+    Ok(())
+}

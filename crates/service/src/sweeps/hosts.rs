@@ -1,0 +1,408 @@
+//! The hosts as one sweep has them. A host is *admitted* once the sweep's folder and `setup` are ready there, and *in
+//! use* while the dispatcher has an estimate of its capacity.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use gleaner_api::documents::HostState;
+use gleaner_model::{Access, AttemptId, Attributes, Bytes, HostId, Link, Moment, Platform, Seconds, SweepId, Work};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator};
+use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
+use gleaner_store::{Store, SweepRecord};
+use gleaner_transport::{Connection, RequestError, Workspace};
+use tracing::{debug, info, warn};
+
+use crate::context::Context;
+use crate::data::intermediates::Intermediate;
+use crate::events::{Event, SweepEvent};
+use crate::submit::version::SweepVersion;
+use crate::sweeps::matching::gpu_lists;
+use crate::workers::Workers;
+use crate::{Strategy, now};
+
+const LONGEST_SETUP: Seconds = Seconds(300.0);
+const ADMIT_AGAIN_AFTER: Seconds = Seconds(60.0);
+const ADMIT_AGAIN_WITHOUT_PROGRAMS: Seconds = Seconds(600.0);
+/// Less work than this would be over before a better plan had made up for the wait for a measurement of load.
+const WORTH_A_PROBE: Work = Work(15.0);
+const HOW_TO_INSTALL: &str =
+    "install it, put it on the PATH in `setup`, or send it along by giving a relative path such as ./sim";
+
+pub(crate) struct SweepHosts {
+    sweep_name: String,
+    version: Arc<SweepVersion>,
+    /// The plan depends on load, so a host is not used before that has been measured.
+    needs_load: bool,
+    /// Indexed by `HostId`. Empty for a sweep that had nothing to do from the start.
+    hosts: Vec<HostUse>,
+}
+
+/// One sweep's use of one host.
+pub(crate) struct HostUse {
+    worker: WorkerId,
+    admission: Admission,
+    /// The values of `CUDA_VISIBLE_DEVICES` that hold for the sweep there, once it has been admitted.
+    gpu_lists: Vec<String>,
+    estimator: CapacityEstimator,
+    /// Present while the host is in use.
+    estimate: Option<CapacityEstimate>,
+    was_used: bool,
+    /// The state that the user was last told keeps the host out of use.
+    reported_state: Option<HostState>,
+    tasks_done: usize,
+}
+
+enum Admission {
+    Pending,
+    Granted(Arc<Workspace>),
+    Refused { reason: String, retry_at: Moment },
+}
+
+/// What a host reports once a sweep's folder and `setup` are ready there.
+pub(crate) struct Admitted {
+    workspace: Workspace,
+    missing_programs: Vec<String>,
+    gpu_lists: Vec<String>,
+}
+
+/// Which hosts that are out of use are worth waiting for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Patience {
+    /// Those that are connecting, or being admitted or measured.
+    Brief,
+    /// Also those that are closed or in quarantine.
+    Long,
+}
+
+impl HostUse {
+    pub(crate) fn worker(&self) -> WorkerId {
+        self.worker
+    }
+
+    pub(crate) fn workspace(&self) -> Option<&Arc<Workspace>> {
+        if let Admission::Granted(workspace) = &self.admission { Some(workspace) } else { None }
+    }
+
+    pub(crate) fn estimate(&self) -> Option<&CapacityEstimate> {
+        self.estimate.as_ref()
+    }
+
+    pub(crate) fn was_used(&self) -> bool {
+        self.was_used
+    }
+
+    pub(crate) fn tasks_done(&self) -> usize {
+        self.tasks_done
+    }
+}
+
+impl SweepHosts {
+    /// `previous` are the hosts of the sweep's last version, so that the user is not told the same news again.
+    pub(super) fn new(
+        record: &SweepRecord,
+        version: Arc<SweepVersion>,
+        workers: &[WorkerId],
+        previous: Option<&Self>,
+        store: &Store,
+    ) -> Self {
+        let strategy = Strategy::of(&record.settings);
+        let tallies = store.attempts().tallies(record.id).unwrap_or_else(|error| {
+            warn!(sweep = %record.name, %error, "cannot read how many tasks each host has done");
+            BTreeMap::new()
+        });
+        let hosts = workers.iter().zip(&version.sweep.hosts).map(|(&worker, description)| {
+            let before = previous.and_then(|previous| previous.hosts.iter().find(|host| host.worker == worker));
+            HostUse {
+                worker,
+                admission: Admission::Pending,
+                gpu_lists: Vec::new(),
+                estimator: CapacityEstimator::new(version.most_guests, strategy.model),
+                estimate: None,
+                was_used: before.map_or(tallies.contains_key(&description.name), |before| before.was_used),
+                reported_state: before.and_then(|before| before.reported_state),
+                tasks_done: tallies.get(&description.name).copied().unwrap_or_default(),
+            }
+        });
+        Self {
+            sweep_name: record.name.clone(),
+            needs_load: is_worth_a_probe(&version) || !strategy.policy.mode.takes_latecomers(),
+            hosts: hosts.collect(),
+            version,
+        }
+    }
+
+    pub(crate) fn get(&self, id: HostId) -> Option<&HostUse> {
+        self.hosts.get(id.index())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (HostId, &HostUse)> {
+        self.hosts.iter().enumerate().map(|(index, host)| (HostId::new(index), host))
+    }
+
+    /// What the sweep calls a host.
+    pub(crate) fn name(&self, id: HostId) -> &str {
+        self.version.sweep.hosts.get(id.index()).map_or("", |host| &host.name)
+    }
+
+    pub(crate) fn count_task_done(&mut self, id: HostId) {
+        if let Some(host) = self.hosts.get_mut(id.index()) {
+            host.tasks_done += 1;
+        }
+    }
+
+    /// Begins to make the sweep's folder on a host, run its `setup` and look for its programs, if it is connected.
+    pub(crate) fn admit(&mut self, id: HostId, workers: &Workers, cx: &Context) {
+        let Some(host) = self.hosts.get_mut(id.index()) else { return };
+        let Some(connection) = workers.connection(host.worker).cloned() else { return };
+        host.admission = Admission::Pending;
+        let version = self.version.clone();
+        let service = cx.service.clone();
+        tokio::spawn(async move {
+            let result = tokio::time::timeout(LONGEST_SETUP.duration(), set_up(&version, id, &connection))
+                .await
+                .unwrap_or_else(|_| Err(RequestError::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
+            // A plain shell can fail to log in again while its first login lasts.
+            if matches!(result, Err(RequestError::Lost)) {
+                connection.close();
+            }
+            service.post(Event::sweep(version, SweepEvent::Admitted { host: id, connection, result }));
+        });
+    }
+
+    pub(super) fn finish_admission(
+        &mut self,
+        id: HostId,
+        result: Result<Admitted, RequestError>,
+        workers: &Workers,
+        cx: &mut Context,
+    ) {
+        let (programs, are_all_used) = &self.version.programs;
+        let refused = |reason, pause| Admission::Refused { reason, retry_at: now() + pause };
+        match result {
+            Err(error) => self.hosts[id.index()].admission = refused(error.to_string(), ADMIT_AGAIN_AFTER),
+            Ok(Admitted { missing_programs: missing, .. }) if *are_all_used && missing.len() == programs.len() => {
+                let reason = format!("{} ({HOW_TO_INSTALL})", not_installed(&missing));
+                self.hosts[id.index()].admission = refused(reason, ADMIT_AGAIN_WITHOUT_PROGRAMS);
+            }
+            Ok(admitted) => self.grant(id, admitted, workers, cx),
+        }
+        self.report_shared_disks(cx);
+        if let Some(attributes) = self.attributes(id, workers) {
+            cx.dispatcher.handle_attributes(self.version.id, id, &attributes, cx.clock());
+        }
+    }
+
+    fn grant(&mut self, id: HostId, admitted: Admitted, workers: &Workers, cx: &mut Context) {
+        let Admitted { workspace, missing_programs, gpu_lists } = admitted;
+        let name = &self.version.sweep.hosts[id.index()].name;
+        let host = &mut self.hosts[id.index()];
+        debug!(sweep = %self.sweep_name, host = %name, "sweep admitted");
+        // The sweep's folder may have gone while no host of that disk was connected.
+        self.version.pins.doubt(&workspace.disk);
+        if let Some(key) = workers.get(host.worker).and_then(|worker| worker.key())
+            && workspace.limit != Some(Bytes(0))
+        {
+            cx.journal.writes().hosts().keep(key, workspace.cache.clone());
+        }
+        if let Some(connection) = workers.connection(host.worker).filter(|_| !host.was_used) {
+            let lack = (!missing_programs.is_empty()).then(|| not_installed(&missing_programs));
+            for warning in connection.fallback.iter().chain(&connection.hello.discourtesies).chain(&lack) {
+                cx.journal.note(self.version.id, format!("{name}: {warning}"));
+            }
+        }
+        host.gpu_lists = gpu_lists;
+        host.admission = Admission::Granted(workspace.into());
+    }
+
+    pub(super) fn forget_admission(&mut self, id: HostId) {
+        if let Some(host) = self.hosts.get_mut(id.index()) {
+            host.admission = Admission::Pending;
+            host.estimate = None;
+        }
+    }
+
+    /// Tries again at once, if the host has refused the sweep.
+    pub(crate) fn retry_admission(&mut self, id: HostId, workers: &Workers, cx: &Context) {
+        if self.get(id).is_some_and(|host| matches!(host.admission, Admission::Refused { .. })) {
+            self.admit(id, workers, cx);
+        }
+    }
+
+    pub(crate) fn retry_admissions_if_due(&mut self, workers: &Workers, cx: &Context) {
+        for index in 0..self.hosts.len() {
+            if matches!(self.hosts[index].admission, Admission::Refused { retry_at, .. } if retry_at <= now()) {
+                self.admit(HostId::new(index), workers, cx);
+            }
+        }
+    }
+
+    /// Tells the dispatcher what a host can do now, and the user if it has gone out of use or come back.
+    pub(crate) fn refresh(&mut self, id: HostId, workers: &Workers, cx: &mut Context) {
+        let Some((state, problem)) = self.state(id, workers, cx) else { return };
+        let description = &self.version.sweep.hosts[id.index()];
+        let host = &mut self.hosts[id.index()];
+        let Some(worker) = workers.get(host.worker) else { return };
+        let is_usable = host.workspace().is_some()
+            && worker.can_be_planned_for()
+            && !matches!(state, HostState::Unusable | HostState::Drained)
+            && !(self.needs_load && worker.awaits_load() && !description.is_described());
+        host.estimate = is_usable.then(|| host.estimator.appraise(description, worker.measured(), now()));
+        let capacity = host.estimate.as_ref().map(|estimate| estimate.capacity);
+        cx.dispatcher.handle_host(self.version.id, id, capacity, cx.clock());
+        self.report_change(id, state, problem, cx);
+    }
+
+    fn report_change(&mut self, id: HostId, state: HostState, problem: Option<String>, cx: &mut Context) {
+        let sweep = &self.sweep_name;
+        let name = &self.version.sweep.hosts[id.index()].name;
+        let host = &mut self.hosts[id.index()];
+        let was_used = host.was_used;
+        host.was_used |= host.estimate.is_some();
+        match (problem, &host.estimate) {
+            (Some(problem), _) => {
+                let is_reconnecting =
+                    host.reported_state == Some(HostState::Disconnected) && state == HostState::Connecting;
+                if host.reported_state == Some(state) || is_reconnecting {
+                    return;
+                }
+                host.reported_state = Some(state);
+                let is_out_of_reach = matches!(state, HostState::Disconnected | HostState::Lost);
+                let news = if is_out_of_reach && was_used { "host lost" } else { "host out of use" };
+                info!(%sweep, host = %name, %state, cause = %problem, "{news}");
+                let is_left_out = !was_used && (is_out_of_reach || state == HostState::Unusable);
+                let headline = if is_left_out { "left out".into() } else { state.to_string() };
+                cx.journal.note(self.version.id, format!("{name}: {headline}: {problem}"));
+            }
+            (None, Some(estimate)) => {
+                if !was_used || host.reported_state.is_some() {
+                    info!(%sweep, host = %name, slots = estimate.capacity.slots, "host joined");
+                }
+                if host.reported_state.take().is_some() {
+                    let news = if was_used { "in use again" } else { "in use after all" };
+                    cx.journal.note(self.version.id, format!("{name}: {news}"));
+                }
+            }
+            (None, None) => {}
+        }
+    }
+
+    /// A host's state for this sweep, with why it is out of use, if it is.
+    pub(crate) fn state(&self, id: HostId, workers: &Workers, cx: &Context) -> Option<(HostState, Option<String>)> {
+        let host = self.get(id)?;
+        let worker = workers.get(host.worker)?;
+        let (state, problem) = worker.state(workers.is_drained(worker), cx);
+        let quarantined = |reason: String| (HostState::Quarantined, Some(reason));
+        Some(match (state, &host.admission, cx.dispatcher.trust(self.version.id, id)) {
+            (HostState::Connected | HostState::Closed, Admission::Refused { reason, .. }, _) => {
+                (HostState::Unusable, Some(reason.clone()))
+            }
+            (HostState::Connected, _, Trust::Suspect(_)) => {
+                quarantined("several tasks in a row failed there, and one is being tried elsewhere".into())
+            }
+            (HostState::Connected, _, Trust::Quarantined { until }) => quarantined(format!(
+                "tasks failed there that succeed elsewhere, so it rests for {}; `gleaner host enable` ends that",
+                until - cx.clock()
+            )),
+            (HostState::Connected, ..) if host.estimate.is_none() && host.reported_state.is_none() => {
+                (HostState::Connecting, None)
+            }
+            _ => (state, problem),
+        })
+    }
+
+    /// Why a host is out of use, if it is.
+    pub(crate) fn problem(&self, id: HostId, workers: &Workers, cx: &Context) -> Option<String> {
+        self.state(id, workers, cx)?.1
+    }
+
+    /// Whether the sweep has reason to wait for a host that it cannot use now.
+    pub(crate) fn awaits_some(&self, patience: Patience, workers: &Workers, cx: &Context) -> bool {
+        self.iter().any(|(id, host)| match self.state(id, workers, cx) {
+            Some((HostState::Connecting, _)) => true,
+            Some((HostState::Connected, _)) => host.estimate.is_none(),
+            Some((HostState::Closed | HostState::Quarantined, _)) => patience == Patience::Long,
+            Some((HostState::Disconnected | HostState::Lost, _)) => {
+                workers.get(host.worker).is_some_and(|worker| worker.is_awaited())
+            }
+            _ => false,
+        })
+    }
+
+    /// What tasks' requirements are matched against. `None` unless the host is connected.
+    pub(crate) fn attributes(&self, id: HostId, workers: &Workers) -> Option<Attributes> {
+        let host = self.get(id)?;
+        let measured = workers.get(host.worker)?.measured()?;
+        let platform = Platform { gpu_lists: host.gpu_lists.clone(), ..measured.platform.clone() };
+        Some(Attributes::of(&self.version.sweep.hosts[id.index()], Some((&measured.machine, &platform))))
+    }
+
+    /// The other sweeps that want slots of these hosts.
+    pub(crate) fn rivals(&self, dispatcher: &Dispatcher) -> BTreeSet<SweepId> {
+        self.hosts.iter().flat_map(|host| dispatcher.rivals(self.version.id, host.worker)).collect()
+    }
+
+    /// Tells the engine which hosts have turned out to share a disk.
+    pub(super) fn report_shared_disks(&self, cx: &mut Context) {
+        if !cx.dispatcher.engine(self.version.id).is_some_and(|engine| engine.do_files_take_time()) {
+            return;
+        }
+        let mut first_on_disk = BTreeMap::new();
+        for (id, host) in self.iter() {
+            if let Some(workspace) = host.workspace() {
+                let first = *first_on_disk.entry(&workspace.disk).or_insert(id);
+                cx.dispatcher.handle_disk(self.version.id, id, first, cx.clock());
+            }
+        }
+    }
+
+    /// Stores what transfers have shown of the link to a remote host, and tells the engine.
+    pub(crate) fn report_link(&self, id: HostId, workers: &Workers, cx: &mut Context) {
+        let (Some(description), Some(host)) = (self.version.sweep.hosts.get(id.index()), self.get(id)) else { return };
+        if description.access != Access::Local
+            && let Some(measured) = workers.connection(host.worker).and_then(|connection| connection.measured_link())
+        {
+            let declared = description.disk.as_ref().map_or_else(Link::default, |disk| disk.link);
+            cx.journal.writes().intermediates().link(&description.access, measured);
+            cx.dispatcher.handle_link(self.version.id, id, declared.or(measured));
+        }
+    }
+
+    /// A connection to the disk that has an intermediate file.
+    pub(crate) fn holder_of(&self, file: &Intermediate, workers: &Workers) -> Option<Arc<Connection>> {
+        let has_it = |(id, host): &(HostId, &HostUse)| {
+            self.name(*id) == file.host || host.workspace().is_some_and(|workspace| workspace.disk == file.disk)
+        };
+        self.iter().filter(has_it).find_map(|(_, host)| workers.connection(host.worker)).cloned()
+    }
+
+    /// Removes the copies of what these attempts made from among the sweep's inputs, on every disk.
+    pub(crate) fn remove_copies(&self, makers: &[AttemptId], workers: &Workers, cx: &mut Context) {
+        if makers.is_empty() {
+            return;
+        }
+        for host in &self.hosts {
+            if let (Some(workspace), Some(connection)) = (host.workspace(), workers.connection(host.worker)) {
+                let folders = makers.iter().map(|maker| format!("{}/{}", workspace.inputs, maker.0));
+                cx.journal.remove_on_host_after_commit(connection.clone(), folders.collect());
+            }
+        }
+    }
+}
+
+async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -> Result<Admitted, RequestError> {
+    let SweepVersion { id, run, environment, programs: (programs, _), .. } = version;
+    let description = &version.sweep.hosts[host.index()];
+    let (workspace, missing_programs) =
+        connection.admit((*id, run), description, environment, programs.clone()).await?;
+    let gpu_lists = gpu_lists(connection, *id, description, environment).await?;
+    Ok(Admitted { workspace, missing_programs, gpu_lists })
+}
+
+fn not_installed(programs: &[String]) -> String {
+    format!("`{}` {} not installed there", programs.join("`, `"), if programs.len() == 1 { "is" } else { "are" })
+}
+
+fn is_worth_a_probe(SweepVersion { sweep, costs, .. }: &SweepVersion) -> bool {
+    let work = || sweep.workload.demands().iter().map(|demand| costs.work(demand)).sum::<Work>();
+    costs.cover(&sweep.workload) && work() >= WORTH_A_PROBE
+}

@@ -1,0 +1,321 @@
+//! One live sweep: its record, its present version, its phase, and what holds it back.
+//!
+//! `planning` takes it to its first plan and keeps its forecast fresh; `ending` takes it from its last task to its end.
+
+mod ending;
+mod planning;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use gleaner_model::{AttemptId, HostId, ResourceUsage, SweepId, TaskId};
+use gleaner_predict::Placed;
+use gleaner_scheduler::dispatch::{Dispatcher, Standings, WorkerId};
+use gleaner_spec::Sweep;
+use gleaner_store::{Digest, Flaws, Store, SweepRecord};
+use tracing::{debug, info, warn};
+
+pub(crate) use self::ending::EndingStep;
+use crate::context::Context;
+use crate::submit::version::SweepVersion;
+use crate::sweeps::folders::{Whereabouts, advice_for, await_folder};
+use crate::sweeps::forecasts::Forecaster;
+use crate::sweeps::hosts::SweepHosts;
+use crate::sweeps::profiles::Recorder;
+
+/// How far one version of a sweep has come. Each new version begins at `Starting`.
+enum SweepPhase {
+    /// There is no plan yet, as the sweep waits for its hosts or for another sweep.
+    Starting,
+    /// The first plan is being made on another thread.
+    Planning,
+    Running,
+    /// No task is left to run, and the final check of the results is under way.
+    Checking,
+    /// The final check has found this.
+    Checked(Flaws),
+    /// The dispatcher has let go of the sweep, with its tasks in these states, and the hosts are tidying up.
+    Ending(Standings),
+}
+
+impl SweepPhase {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Planning => "planning",
+            Self::Running => "running",
+            Self::Checking => "checking",
+            Self::Checked(_) => "checked",
+            Self::Ending(_) => "ending",
+        }
+    }
+}
+
+/// Why a sweep has to end with tasks open.
+#[derive(Clone)]
+pub(crate) struct Fault {
+    reason: String,
+    /// The fault lies with what the user gave, which decides the command's exit code.
+    is_bad_input: bool,
+}
+
+impl Fault {
+    pub(crate) fn new(reason: String) -> Self {
+        Self { reason, is_bad_input: false }
+    }
+
+    pub(crate) fn bad_input(reason: String) -> Self {
+        Self { reason, is_bad_input: true }
+    }
+
+    pub(crate) fn into_stored(self) -> (String, bool) {
+        (self.reason, self.is_bad_input)
+    }
+}
+
+pub(crate) struct LiveSweep {
+    record: SweepRecord,
+    version: Arc<SweepVersion>,
+    phase: SweepPhase,
+    /// A new version is being prepared. This one goes on meanwhile, in whatever phase, but must not end.
+    is_being_revised: bool,
+    fault: Option<Fault>,
+    hosts: SweepHosts,
+    forecaster: Forecaster,
+    costs: Recorder,
+    /// When a first plan could first have been made.
+    first_host_ready: Option<Instant>,
+    /// How often each task failed before the service was restarted, until the first engine is told.
+    past_failures: BTreeMap<TaskId, u32>,
+    /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
+    blocked_outputs: BTreeMap<AttemptId, String>,
+    /// Where the sweep last found its folders. It is held unless they are in place.
+    whereabouts: Whereabouts,
+    /// Suppliers that run again, after readers may have been given their earlier outputs.
+    rerun_suppliers: BTreeSet<TaskId>,
+    /// What the final check found changed, each time that it had tasks run again.
+    extra_rounds: Vec<Option<String>>,
+    has_reported_parking: bool,
+    has_reported_fence: bool,
+}
+
+impl LiveSweep {
+    /// `workers` has one for each of the version's hosts, or none. `previous` is the same sweep in its last version.
+    pub(crate) fn new(
+        record: SweepRecord,
+        version: Arc<SweepVersion>,
+        workers: &[WorkerId],
+        previous: Option<Self>,
+        cx: &Context,
+    ) -> Self {
+        let mut live = Self {
+            hosts: SweepHosts::new(&record, version.clone(), workers, previous.as_ref().map(Self::hosts), cx.store()),
+            costs: Recorder::new(&version.sweep.workload),
+            record,
+            version,
+            phase: SweepPhase::Starting,
+            is_being_revised: false,
+            fault: None,
+            forecaster: Forecaster::default(),
+            first_host_ready: None,
+            past_failures: BTreeMap::new(),
+            blocked_outputs: BTreeMap::new(),
+            whereabouts: Whereabouts::InPlace,
+            rerun_suppliers: BTreeSet::new(),
+            extra_rounds: Vec::new(),
+            has_reported_parking: false,
+            has_reported_fence: false,
+        };
+        if let Some(mut previous) = previous {
+            previous.save_costs(cx.store());
+            live.extra_rounds = previous.extra_rounds;
+            live.blocked_outputs = previous.blocked_outputs;
+        }
+        live
+    }
+
+    pub(crate) fn id(&self) -> SweepId {
+        self.record.id
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.record.name
+    }
+
+    pub(crate) fn record(&self) -> &SweepRecord {
+        &self.record
+    }
+
+    /// The only way to change the record, so that no change goes unstored.
+    pub(crate) fn update_record(&mut self, cx: &mut Context, change: impl FnOnce(&mut SweepRecord)) {
+        change(&mut self.record);
+        cx.journal.writes().sweeps().put(&self.record);
+    }
+
+    pub(crate) fn version(&self) -> &Arc<SweepVersion> {
+        &self.version
+    }
+
+    pub(crate) fn sweep(&self) -> &Arc<Sweep> {
+        &self.version.sweep
+    }
+
+    pub(crate) fn hosts(&self) -> &SweepHosts {
+        &self.hosts
+    }
+
+    /// `None` once the sweep is ending, after which nothing that its hosts do matters to it.
+    pub(crate) fn active_hosts(&mut self) -> Option<&mut SweepHosts> {
+        if self.is_ending() { None } else { Some(&mut self.hosts) }
+    }
+
+    pub(crate) fn forecaster(&self) -> &Forecaster {
+        &self.forecaster
+    }
+
+    /// The states of the tasks, which the dispatcher has until the sweep is ending.
+    pub(crate) fn standings<'a>(&'a self, dispatcher: &'a Dispatcher) -> Option<&'a Standings> {
+        match &self.phase {
+            SweepPhase::Ending(standings) => Some(standings),
+            _ => dispatcher.standings(self.id()),
+        }
+    }
+
+    pub(crate) fn is_ending(&self) -> bool {
+        matches!(self.phase, SweepPhase::Ending(_))
+    }
+
+    fn enter(&mut self, phase: SweepPhase) {
+        debug!(sweep = %self.name(), from = self.phase.name(), to = phase.name(), "phase changed");
+        self.phase = phase;
+    }
+
+    /// Keeps the sweep from ending until `end_revision`. Returns false if it has begun to end.
+    pub(crate) fn begin_revision(&mut self) -> bool {
+        self.is_being_revised = !self.is_ending();
+        self.is_being_revised
+    }
+
+    pub(crate) fn end_revision(&mut self) {
+        self.is_being_revised = false;
+    }
+
+    /// Whether the sweep is to start nothing for now.
+    pub(crate) fn is_held(&self) -> bool {
+        self.record.is_paused
+            || self.record.behind.is_some()
+            || !self.blocked_outputs.is_empty()
+            || self.whereabouts != Whereabouts::InPlace
+    }
+
+    /// Tells the dispatcher whether the sweep is held.
+    pub(crate) fn apply_holds(&self, cx: &mut Context) {
+        cx.dispatcher.handle_pause(self.id(), self.is_held(), cx.clock());
+    }
+
+    /// Why some attempt's outputs have nowhere to go, if that is so.
+    pub(crate) fn output_blockage(&self) -> Option<&String> {
+        self.blocked_outputs.values().next()
+    }
+
+    /// Holds the sweep while an attempt's outputs have nowhere to go. They wait on their host.
+    pub(crate) fn block_outputs(&mut self, attempt: AttemptId, reason: String, cx: &mut Context) {
+        let is_first = self.blocked_outputs.is_empty();
+        self.blocked_outputs.insert(attempt, reason.clone());
+        if is_first {
+            warn!(sweep = %self.name(), %reason, "sweep paused until outputs can be put in place");
+            self.apply_holds(cx);
+            cx.journal.note(self.id(), format!("Paused, as {reason}"));
+        }
+    }
+
+    pub(crate) fn unblock_outputs(&mut self, attempt: AttemptId, cx: &mut Context) {
+        if self.blocked_outputs.remove(&attempt).is_some() && self.blocked_outputs.is_empty() {
+            info!(sweep = %self.name(), "outputs can be put in place again");
+            self.apply_holds(cx);
+            cx.journal.note(self.id(), "Outputs can be put in place again".into());
+        }
+    }
+
+    pub(crate) fn whereabouts(&self) -> &Whereabouts {
+        &self.whereabouts
+    }
+
+    /// If a folder is newly out of place, holds the sweep until it has followed that folder or that is back.
+    pub(crate) fn look_for_folder(&mut self, found: Whereabouts, cx: &mut Context) {
+        if self.is_ending() || found == Whereabouts::InPlace || self.whereabouts != Whereabouts::InPlace {
+            return;
+        }
+        info!(sweep = %self.name(), ?found, "sweep paused, as its folder is not in place");
+        self.whereabouts = found;
+        self.apply_holds(cx);
+        if let Whereabouts::Gone(folder) = &self.whereabouts {
+            cx.journal.note(self.id(), format!("Paused: {}", advice_for(folder)));
+        }
+        tokio::spawn(await_folder(cx.service.clone(), self.id()));
+    }
+
+    /// Notes where a folder has gone that the sweep is about to follow. Only a new version counts as in place again.
+    pub(crate) fn note_folder_away(&mut self, found: Whereabouts) {
+        if found != Whereabouts::InPlace {
+            self.whereabouts = found;
+        }
+    }
+
+    /// The first parked result of a sweep is reported at once, and all are when it ends.
+    pub(crate) fn note_parked(&mut self, label: &str, reason: &str, cx: &mut Context) {
+        if !self.has_reported_parking {
+            self.has_reported_parking = true;
+            warn!(sweep = %self.name(), task = label, reason, "outputs wait in the state folder");
+            cx.journal.note(self.id(), format!("The outputs of {label} wait in the state folder: {reason}"));
+        }
+        self.look_for_folder(self.version.folders.whereabouts(), cx);
+    }
+
+    /// Tells whoever follows the sweep that a task waits for an earlier attempt of its own, as that can take long.
+    pub(crate) fn report_fence_once(&mut self, sentence: String, cx: &mut Context) {
+        if !self.has_reported_fence {
+            self.has_reported_fence = true;
+            info!(sweep = %self.name(), "{sentence}");
+            cx.journal.note(self.id(), sentence);
+        }
+    }
+
+    /// Runs a supplier again, as `reader` cannot get what it made. Returns false if `maker` is no supplier of `reader`.
+    pub(crate) fn rerun_supplier(&mut self, reader: TaskId, maker: &Digest, reason: &str, cx: &mut Context) -> bool {
+        let suppliers = self.version.sweep.suppliers(reader);
+        let Some(&supplier) = suppliers.iter().find(|&&it| self.version.identities.of(it) == *maker) else {
+            return false;
+        };
+        if cx.dispatcher.handle_loss(self.id(), supplier, cx.clock()) {
+            let label = self.sweep().task(supplier).label();
+            info!(sweep = %self.name(), task = %label, reason, "a finished task runs again");
+            cx.journal.writes().results().withdraw(vec![*maker]);
+            cx.store_standings(self.id());
+            cx.journal.note(self.id(), format!("Running {label} again, as {reason}"));
+        }
+        self.rerun_suppliers.insert(supplier);
+        true
+    }
+
+    /// Makes the readers of a supplier that has run again look at its new outputs.
+    pub(crate) fn note_published(&mut self, task: TaskId) {
+        if self.rerun_suppliers.remove(&task) {
+            self.version.inputs.forget_products();
+        }
+    }
+
+    /// Records what a task took on a host that is in use, for the forecasts of later sweeps.
+    pub(crate) fn record_cost(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
+        if let Some(estimate) = self.hosts.get(host).and_then(|host| host.estimate()) {
+            let sweep = &self.version.sweep;
+            let placed = Placed { demand: sweep.workload.demand(task), host, capacity: &estimate.capacity };
+            self.costs.note(sweep, task, placed, usage);
+        }
+    }
+
+    pub(crate) fn save_costs(&mut self, store: &Store) {
+        self.costs.save(&self.version.sweep, store);
+    }
+}
