@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::http::request::Parts;
 use gleaner_api::documents::{ErrorCode, Origin, Selection, Submission};
 use gleaner_model::Bytes;
-use gleaner_service::Service;
+use gleaner_service::{Service, queries};
 use gleaner_spec::{Problem, decode_xml};
 use gleaner_store::SweepRecord;
 use serde::Deserialize;
@@ -175,6 +175,6 @@ impl FromRequestParts<Service> for SweepInPath {
 
     async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, ApiError> {
         let params = PathParams::from_request_parts(parts, service).await?;
-        Ok(Self(service.find(Some(&params.get("sweep")))?))
+        Ok(Self(queries::find(service, Some(&params.get("sweep")))?))
     }
 }

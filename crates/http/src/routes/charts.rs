@@ -8,7 +8,7 @@ use gleaner_api::documents::load::LoadList;
 use gleaner_model::{History, Seconds};
 use gleaner_report as report;
 use gleaner_scheduler::forecast::backtest::{self, Settings};
-use gleaner_service::{Service, blocking, now};
+use gleaner_service::{Service, blocking, now, queries};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::IntoParams;
@@ -33,7 +33,7 @@ pub(crate) async fn timeline(
     SweepInPath(sweep): SweepInPath,
     QueryParams(query): QueryParams<TimelineQuery>,
 ) -> Result<Response, ApiError> {
-    Ok(large_json(service.timeline(sweep, query.after.unwrap_or(0)).await?).await)
+    Ok(large_json(queries::timeline(&service, sweep, query.after.unwrap_or(0)).await?).await)
 }
 
 /// A sweep's first plan and its parameters, in columns.
@@ -42,7 +42,7 @@ pub(crate) async fn layout(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Response, ApiError> {
-    let tasks = service.roll(sweep).await?;
+    let tasks = queries::task_list(&service, sweep).await?;
     Ok(large_json(blocking(move || tasks.layout()).await?).await)
 }
 
@@ -57,7 +57,7 @@ pub(crate) async fn report(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Html<String>, ApiError> {
-    let data = service.dossier(sweep).await?;
+    let data = queries::dossier(&service, sweep).await?;
     Ok(Html(blocking(move || web::report(&data)).await?))
 }
 
@@ -88,14 +88,14 @@ pub(crate) async fn load(
     if !(1..=MOST_POINTS).contains(&points) {
         return Err(ApiError::bad_input(format!("the points are not between 1 and {MOST_POINTS}")));
     }
-    Ok(Json(service.load(query.host, span, points).await?))
+    Ok(Json(queries::load(&service, query.host, span, points).await?))
 }
 
 /// Replay a host's history, and say how good each model's forecasts would have been. It takes seconds.
 #[utoipa::path(get, path = "/hosts/{host}/backtest", params(("host" = String, Path)), responses((status = 200, description = "As `gleaner backtest --json`", body = Object)))]
 pub(crate) async fn backtest(State(service): State<Service>, params: PathParams) -> Reply<Value> {
     let name = params.get("host");
-    let history = service.history(name.clone()).await?;
+    let history = queries::history(&service, name.clone()).await?;
     let settings = Settings { lengths: Vec::new(), memory: None, seed: 0 };
     Ok(Json(blocking(move || report::backtest::json(&backtest::backtest(&[history], &settings), &[name], now())).await))
 }

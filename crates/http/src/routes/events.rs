@@ -8,7 +8,7 @@ use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{Stream, stream};
 use gleaner_api::documents::{Head, Health, Note};
-use gleaner_service::{Service, ServiceError, now};
+use gleaner_service::{Service, ServiceError, now, queries};
 use gleaner_store::{AttemptFilter, SweepRecord};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{self, Sender};
@@ -101,15 +101,15 @@ impl EventSender {
         while !self.events.is_closed() {
             changes.mark_unchanged();
             // This is read first: once a sweep's end is in the store, so is everything that came before it.
-            let is_over = self.service.find(Some(&self.record.id.0.to_string()))?.end.is_some();
+            let is_over = queries::find(&self.service, Some(&self.record.id.0.to_string()))?.end.is_some();
             self.send_new_notes().await?;
             self.send_new_attempts().await?;
             if is_over {
-                self.send("end", self.service.status(self.record.clone()).await?).await;
+                self.send("end", queries::status(&self.service, self.record.clone()).await?).await;
                 break;
             }
             if Instant::now() >= next_status {
-                self.send("status", self.service.status(self.record.clone()).await?).await;
+                self.send("status", queries::status(&self.service, self.record.clone()).await?).await;
                 next_status = Instant::now() + STATUS_EVERY;
             }
             sleep(POLL_INTERVAL).await;
@@ -137,7 +137,7 @@ impl EventSender {
             let rows = store.attempts().list(self.record.id, filter(self.cursor.attempt, ATTEMPTS_AT_ONCE))?;
             let is_last_batch = rows.len() < ATTEMPTS_AT_ONCE as usize;
             if !rows.is_empty() {
-                let tasks = self.service.roll(self.record.clone()).await?;
+                let tasks = queries::task_list(&self.service, self.record.clone()).await?;
                 for row in rows {
                     self.cursor.attempt = row.id;
                     if let Some(event) = tasks.event(row) {

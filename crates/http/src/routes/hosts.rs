@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use gleaner_api::documents::{Drain, HostList, HostsToAdd};
-use gleaner_service::Service;
+use gleaner_service::{Service, commands, queries};
 
 use crate::error::Reply;
 use crate::extract::{JsonBody, PathParams};
@@ -11,19 +11,19 @@ use crate::extract::{JsonBody, PathParams};
 /// The hosts that the service is watching.
 #[utoipa::path(get, path = "/hosts", operation_id = "hosts", responses((status = 200, description = "The hosts", body = HostList)))]
 pub(crate) async fn list(State(service): State<Service>) -> Reply<HostList> {
-    Ok(Json(service.hosts().await?))
+    Ok(Json(queries::hosts(&service).await?))
 }
 
 /// Give hosts to every live sweep, and to later ones that name none.
 #[utoipa::path(post, path = "/hosts", operation_id = "add_hosts", request_body = HostsToAdd, responses((status = 200, description = "The hosts", body = HostList)))]
 pub(crate) async fn add(State(service): State<Service>, JsonBody(hosts): JsonBody<HostsToAdd>) -> Reply<HostList> {
-    Ok(Json(service.add_hosts(hosts).await?))
+    Ok(Json(commands::add_hosts(&service, hosts).await?))
 }
 
 /// Take a host out of the pool. Live sweeps keep it.
 #[utoipa::path(delete, path = "/hosts/{host}", operation_id = "remove_host", params(("host" = String, Path)), responses((status = 200, description = "The hosts", body = HostList)))]
 pub(crate) async fn remove(State(service): State<Service>, params: PathParams) -> Reply<HostList> {
-    Ok(Json(service.remove_host(params.get("host")).await?))
+    Ok(Json(commands::remove_host(&service, params.get("host")).await?))
 }
 
 /// Give a host no new work from any sweep.
@@ -33,11 +33,11 @@ pub(crate) async fn drain(
     params: PathParams,
     JsonBody(drain): JsonBody<Drain>,
 ) -> Reply<HostList> {
-    Ok(Json(service.drain(params.get("host"), drain.now).await?))
+    Ok(Json(commands::drain(&service, params.get("host"), drain.now).await?))
 }
 
 /// End a drain or a quarantine, and try the host again at once.
 #[utoipa::path(post, path = "/hosts/{host}/enable", params(("host" = String, Path)), responses((status = 200, description = "The hosts", body = HostList)))]
 pub(crate) async fn enable(State(service): State<Service>, params: PathParams) -> Reply<HostList> {
-    Ok(Json(service.enable(params.get("host")).await?))
+    Ok(Json(commands::enable(&service, params.get("host")).await?))
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use gleaner_api::documents::{Counts, HostState, HostStatus, SweepStatus};
-use gleaner_service::{Metrics, Service};
+use gleaner_service::{Metrics, Service, queries};
 
 use crate::error::ApiError;
 
@@ -14,7 +14,7 @@ type Sample = (Vec<(&'static str, String)>, f64);
 /// Metrics of live sweeps and watched hosts, for Prometheus. They are also at `/metrics`.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The text format", body = String, content_type = "text/plain")))]
 pub(crate) async fn metrics(State(service): State<Service>) -> Result<impl IntoResponse, ApiError> {
-    let Metrics { sweeps, mut hosts, ended, is_troubled } = service.metrics().await?;
+    let Metrics { sweeps, mut hosts, ended, is_troubled } = queries::metrics(&service)?;
     // Two sweeps can give different machines one name, and a series must not be repeated.
     hosts.dedup_by(|one, other| one.id == other.id);
     let of_sweeps = |value: fn(&SweepStatus) -> Option<f64>| {

@@ -7,7 +7,7 @@ use gleaner_api::documents::Submission;
 use gleaner_model::Probability;
 use gleaner_report::prediction::{self, Form};
 use gleaner_report::{self as report, Clock};
-use gleaner_service::{Service, SweepPreview, blocking, now, read};
+use gleaner_service::{Service, SweepPreview, blocking, now, queries, read};
 use gleaner_spec::{deadline, zone_named};
 use gleaner_store::SweepRecord;
 use serde::Deserialize;
@@ -98,7 +98,8 @@ impl PredictionQuery {
     ) -> Result<Response, ApiError> {
         let time_left =
             deadline.map(|text| deadline::parse(&text, now(), &zone_named(self.zone.as_deref()))).transpose()?;
-        self.show(service.study_live(sweep, time_left.map(|time_left| now() + time_left)).await?, wanted).await
+        self.show(queries::preview_live(&service, sweep, time_left.map(|time_left| now() + time_left)).await?, wanted)
+            .await
     }
 }
 
@@ -132,7 +133,7 @@ pub(crate) async fn forecast(
     QueryParams(query): QueryParams<PredictionQuery>,
     SubmissionBody(submission): SubmissionBody,
 ) -> Result<Response, ApiError> {
-    query.show(service.study(submission).await?, Prediction::Forecast).await
+    query.show(queries::preview(&service, submission).await?, Prediction::Forecast).await
 }
 
 /// Say which tasks would run where, without submitting the sweep.
@@ -146,7 +147,7 @@ pub(crate) async fn plan(
     QueryParams(query): QueryParams<PredictionQuery>,
     SubmissionBody(submission): SubmissionBody,
 ) -> Result<Response, ApiError> {
-    query.show(service.study(submission).await?, Prediction::Plan).await
+    query.show(queries::preview(&service, submission).await?, Prediction::Plan).await
 }
 
 /// Say when a live sweep will finish, with more care than its status does.

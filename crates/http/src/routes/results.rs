@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use gleaner_api::documents::ResultPage;
-use gleaner_service::{Service, ValueQuery};
+use gleaner_service::{Service, ValueQuery, queries};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -36,5 +36,5 @@ pub(crate) async fn page(
     QueryParams(pairs): QueryParams<Vec<(String, String)>>,
 ) -> Reply<ResultPage> {
     let wanted = ValueQuery { names: values_of(&pairs, "value"), all: all_values.unwrap_or(false) };
-    Ok(Json(service.results(sweep, selected.selection(), wanted, paging.bounds()?).await?))
+    Ok(Json(queries::results(&service, sweep, selected.selection(), wanted, paging.bounds()?).await?))
 }

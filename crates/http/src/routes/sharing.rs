@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use gleaner_api::documents::{AccountChange, Queue, Reserve, SharingChange, SweepStatus};
-use gleaner_service::Service;
+use gleaner_service::{Service, commands, queries};
 
 use crate::error::Reply;
 use crate::extract::{JsonBody, PathParams, SweepInPath};
@@ -11,7 +11,7 @@ use crate::extract::{JsonBody, PathParams, SweepInPath};
 /// The live sweeps' terms and usage, the accounts, and the reservations.
 #[utoipa::path(get, path = "/queue", responses((status = 200, description = "The queue", body = Queue)))]
 pub(crate) async fn queue(State(service): State<Service>) -> Reply<Queue> {
-    Ok(Json(service.queue().await?))
+    Ok(Json(queries::queue(&service).await?))
 }
 
 /// Change a live sweep's priority, share, limit, account or urgency.
@@ -21,7 +21,7 @@ pub(crate) async fn change_sharing(
     SweepInPath(sweep): SweepInPath,
     JsonBody(change): JsonBody<SharingChange>,
 ) -> Reply<SweepStatus> {
-    Ok(Json(service.change_sharing(sweep, change).await?))
+    Ok(Json(commands::change_sharing(&service, sweep, change).await?))
 }
 
 /// Open an account, or change it.
@@ -31,13 +31,13 @@ pub(crate) async fn change_account(
     params: PathParams,
     JsonBody(change): JsonBody<AccountChange>,
 ) -> Reply<Queue> {
-    Ok(Json(service.change_account(params.get("account"), change).await?))
+    Ok(Json(commands::change_account(&service, params.get("account"), change).await?))
 }
 
 /// Close an account that no live sweep or reservation has, and forget its usage.
 #[utoipa::path(delete, path = "/accounts/{account}", params(("account" = String, Path)), responses((status = 200, description = "The queue", body = Queue)))]
 pub(crate) async fn remove_account(State(service): State<Service>, params: PathParams) -> Reply<Queue> {
-    Ok(Json(service.remove_account(params.get("account")).await?))
+    Ok(Json(commands::remove_account(&service, params.get("account")).await?))
 }
 
 /// Keep a host for a period, for one sweep or account or for none.
@@ -47,11 +47,11 @@ pub(crate) async fn reserve(
     params: PathParams,
     JsonBody(request): JsonBody<Reserve>,
 ) -> Reply<Queue> {
-    Ok(Json(service.reserve(params.get("host"), request).await?))
+    Ok(Json(commands::reserve(&service, params.get("host"), request).await?))
 }
 
 /// End all of a host's reservations.
 #[utoipa::path(post, path = "/hosts/{host}/release", params(("host" = String, Path)), responses((status = 200, description = "The queue", body = Queue)))]
 pub(crate) async fn release(State(service): State<Service>, params: PathParams) -> Reply<Queue> {
-    Ok(Json(service.release(params.get("host")).await?))
+    Ok(Json(commands::release(&service, params.get("host")).await?))
 }

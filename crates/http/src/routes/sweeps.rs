@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use gleaner_api::documents::{Accepted, Pause, Retry, Selection, Submission, Summary, SweepList, SweepStatus};
-use gleaner_service::Service;
+use gleaner_service::{Service, commands, queries};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -24,7 +24,7 @@ pub(crate) async fn list(
     State(service): State<Service>,
     QueryParams(query): QueryParams<ListQuery>,
 ) -> Reply<SweepList> {
-    Ok(Json(service.list(query.over.unwrap_or(20) as usize).await?))
+    Ok(Json(queries::list(&service, query.over.unwrap_or(20) as usize).await?))
 }
 
 /// Submit a sweep, or add tasks to a live one. Once this is answered, the sweep outlasts the service.
@@ -37,13 +37,13 @@ pub(crate) async fn submit(
     State(service): State<Service>,
     SubmissionBody(submission): SubmissionBody,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
-    Ok((StatusCode::CREATED, Json(service.submit(submission).await?)))
+    Ok((StatusCode::CREATED, Json(commands::submit(&service, submission).await?)))
 }
 
 /// How a sweep stands.
 #[utoipa::path(get, path = "/sweeps/{sweep}", params(SweepInPath), responses((status = 200, description = "The sweep", body = SweepStatus)))]
 pub(crate) async fn status(State(service): State<Service>, SweepInPath(sweep): SweepInPath) -> Reply<SweepStatus> {
-    Ok(Json(service.status(sweep).await?))
+    Ok(Json(queries::status(&service, sweep).await?))
 }
 
 /// Remove the record of a sweep that is over. Its results stay, and still count as done.
@@ -52,14 +52,14 @@ pub(crate) async fn forget(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<StatusCode, ApiError> {
-    service.forget(sweep).await?;
+    commands::forget(&service, sweep).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// How a sweep went, with its failures. It is what `gleaner run --json` prints.
 #[utoipa::path(get, path = "/sweeps/{sweep}/summary", params(SweepInPath), responses((status = 200, description = "The summary", body = Summary)))]
 pub(crate) async fn summary(State(service): State<Service>, SweepInPath(sweep): SweepInPath) -> Reply<Summary> {
-    Ok(Json(service.summary(sweep).await?))
+    Ok(Json(queries::summary(&service, sweep).await?))
 }
 
 /// Start no more of its tasks.
@@ -69,13 +69,13 @@ pub(crate) async fn pause(
     SweepInPath(sweep): SweepInPath,
     JsonBody(pause): JsonBody<Pause>,
 ) -> Reply<SweepStatus> {
-    Ok(Json(service.pause(sweep, true, pause.now).await?))
+    Ok(Json(commands::pause(&service, sweep, true, pause.now).await?))
 }
 
 /// Let a paused sweep go on.
 #[utoipa::path(post, path = "/sweeps/{sweep}/resume", params(SweepInPath), responses((status = 200, description = "The sweep", body = SweepStatus)))]
 pub(crate) async fn resume(State(service): State<Service>, SweepInPath(sweep): SweepInPath) -> Reply<SweepStatus> {
-    Ok(Json(service.pause(sweep, false, false).await?))
+    Ok(Json(commands::pause(&service, sweep, false, false).await?))
 }
 
 /// Give up the tasks that are selected, or all. What is done stays.
@@ -85,7 +85,7 @@ pub(crate) async fn cancel(
     SweepInPath(sweep): SweepInPath,
     JsonBody(selection): JsonBody<Selection>,
 ) -> Reply<SweepStatus> {
-    Ok(Json(service.cancel(sweep, selection).await?))
+    Ok(Json(commands::cancel(&service, sweep, selection).await?))
 }
 
 /// Run failed and cancelled tasks again, with the sweep's files and inputs as they are now.
@@ -95,7 +95,7 @@ pub(crate) async fn retry(
     SweepInPath(sweep): SweepInPath,
     JsonBody(retry): JsonBody<Retry>,
 ) -> Reply<Accepted> {
-    Ok(Json(service.retry(sweep, retry).await?))
+    Ok(Json(commands::retry(&service, sweep, retry).await?))
 }
 
 /// Remove standard output that was too long for the store. Its end stays. Tasks that declare no output then have to run again.
@@ -104,6 +104,6 @@ pub(crate) async fn remove_logs(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<StatusCode, ApiError> {
-    service.remove_logs(Some(sweep.id), true).await?;
+    commands::remove_logs(&service, Some(sweep.id), true).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use gleaner_api::documents::{Clean, Cleaned, Health, Shutdown};
-use gleaner_service::{Service, now};
+use gleaner_service::{Service, commands, now};
 use utoipa::OpenApi;
 
 use crate::error::Reply;
@@ -13,7 +13,7 @@ use crate::openapi::Specification;
 /// Whether the service is at work. This route needs no token.
 #[utoipa::path(get, path = "/health", security(()), responses((status = 200, description = "Its state", body = Health)))]
 pub(crate) async fn health(State(service): State<Service>) -> Json<Health> {
-    let status = match service.trouble().await {
+    let status = match service.trouble() {
         Ok(None) => Health::OK,
         Ok(Some(_)) => Health::TROUBLED,
         Err(_) => Health::STOPPING,
@@ -37,5 +37,5 @@ pub(crate) async fn shutdown(State(service): State<Service>, JsonBody(shutdown):
 /// Remove the folders that sweeps have kept on hosts, and their long logs.
 #[utoipa::path(post, path = "/clean", request_body = Option<Clean>, responses((status = 200, description = "What went", body = Cleaned)))]
 pub(crate) async fn clean(State(service): State<Service>, JsonBody(clean): JsonBody<Clean>) -> Reply<Cleaned> {
-    Ok(Json(service.clean(clean).await?))
+    Ok(Json(commands::clean(&service, clean).await?))
 }
