@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -70,6 +71,34 @@ fn hosts_work_on_while_the_service_is_frozen_and_the_results_arrive_afterwards()
         (counts(&lab.run(&["wait"]).exits(0)), begun(&lab), lab.read("out/20")),
         ([20, 0, 0, 0], 20, "20\n".into())
     );
+}
+
+#[test]
+fn status_is_answered_while_a_commit_waits_and_shows_a_change_once_that_is_confirmed() {
+    let lab = Lab::new();
+    gated(&lab, "", 1, "");
+    lab.run(&["submit", "s.xml"]).exits(0);
+    let status = || lab.api("GET", "/sweeps/s", "").1;
+    wait_until("the task runs", || status()["running"] == 1);
+
+    let other_writer = rusqlite::Connection::open(lab.state().join("gleaner.db")).unwrap();
+    other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut pause = lab.start(&["pause", "s"]);
+    wait_until("the loop has stopped publishing", || {
+        let before = status();
+        std::thread::sleep(Duration::from_millis(1500));
+        status() == before
+    });
+    assert_eq!(lab.run(&["status", "s"]).exits(0)["state"], "running");
+    assert_eq!(lab.api("GET", "/sweeps", "").1["sweeps"][0]["running"], 1);
+    assert_eq!(lab.api("GET", "/health", "").1["status"], "ok");
+    assert_eq!(lab.api("GET", "/metrics", "").0, 200);
+    assert!(pause.try_wait().unwrap().is_none(), "the pause was confirmed before it was stored");
+
+    drop(other_writer);
+    Finished::of(pause).exits(0);
+    assert_eq!(status()["state"], "paused");
+    lab.run(&["cancel", "s"]).exits(0);
 }
 
 #[test]

@@ -112,3 +112,40 @@ fn the_most_detailed_log_holds_no_secret_and_no_forged_line_and_the_terminal_get
         assert!(line[..29].parse::<jiff::Timestamp>().is_ok() && terminal.contains(line), "{line}");
     }
 }
+
+#[test]
+fn the_log_tells_a_sweeps_story_by_its_name_without_secrets_or_successful_tasks() {
+    let lab = Lab::new();
+    lab.write("task", "#!/bin/sh\nuntil [ -e \"$LAB/go\" ]; do sleep 0.02; done; [ \"$1\" != 7 ] || exit 3\n");
+    lab.sweep(
+        "<tasks><env name='LAB' value='${LAB}'/><env name='KEY' value='secret-value'/>
+        <sweep><param name='x' range='1..40'/><task executable='./task' arguments='{x} secret-argument'/></sweep></tasks>",
+    );
+    lab.run(&["submit", "s.xml", "--name", "story"]).exits(0);
+    wait_until("a task runs", || lab.api("GET", "/sweeps/story", "").1["running"].as_u64() > Some(0));
+    for command in [&["pause", "story"][..], &["shutdown"], &["resume", "story"]] {
+        lab.run(command).exits(0);
+    }
+    lab.write("go", "");
+    lab.run(&["wait", "story"]).exits(1);
+    lab.run(&["retry", "story"]).exits(0);
+    lab.run(&["wait", "story"]).exits(1);
+    lab.run(&["shutdown"]).exits(0);
+
+    let log = log(&lab);
+    let mut story = log.lines().filter(|line| line.contains("sweep=story"));
+    assert!(story.clone().count() < 30 && !log.contains("secret"), "{log}");
+    for words in [
+        &["sweep submitted", "tasks=40", "hosts=1"][..],
+        &["host joined", "host="],
+        &["sweep paused"],
+        &["sweep taken up after a restart", "open=40"],
+        &["sweep resumed"],
+        &["attempt failed", "task=", "host=", "3"],
+        &["sweep ended", "39 done", "1 failed"],
+        &["sweep retried", "open=1"],
+        &["sweep ended"],
+    ] {
+        assert!(story.any(|line| words.iter().all(|word| line.contains(word))), "no {words:?} in its place:\n{log}");
+    }
+}
