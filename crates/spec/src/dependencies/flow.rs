@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gleaner_model::{FileRef, GateId, Graph, TaskId};
 
-/// Its paths are absolute.
+/// Which inputs are other tasks' outputs, and whose. All paths here are absolute.
 #[derive(Debug, Default)]
 pub(crate) struct FileFlow {
     /// Each reader waits here for the tasks whose outputs it reads.

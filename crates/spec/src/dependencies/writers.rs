@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gleaner_model::{FileRef, TaskId};
 
-/// Its paths are absolute, as tasks from several files can share them.
+/// The tasks that write each output. Paths are absolute, as tasks from several files can share them.
 #[derive(Default)]
 pub(crate) struct Writers {
     /// The writer of each output that is no glob.

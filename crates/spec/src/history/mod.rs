@@ -19,7 +19,7 @@ use crate::{Position, Problem, Problems, quantity};
 
 const SADF_ADVICE: &str = "give what `sadf -d` prints for sysstat's file, with its header";
 
-/// Reads one host's history from a CSV file with `time` and `busy`. The CSV reader gives no warnings.
+/// Reads one host's history from a CSV file with `time` and `busy`.
 pub fn load_trace(file: &Path, zone: &TimeZone) -> Result<History, Problems> {
     let name = file.display().to_string();
     let mut problems = Problems::default();

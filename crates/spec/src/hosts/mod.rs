@@ -18,6 +18,9 @@ use crate::xml::schema::{OTHER_BATCH_SYSTEMS, retirement};
 use crate::xml::template::Template;
 use crate::{Position, Problem, Problems, quantity};
 
+/// The elements that say how to get a shell on a host.
+const CONNECTIONS: [&str; 4] = ["ssh", "command", "local", "globus"];
+
 pub(crate) type DisksByName = BTreeMap<String, Disk>;
 
 /// Finds a sweep's hosts by the names that other elements call them.
@@ -32,8 +35,7 @@ impl HostIds {
     fn named(&self, name: &str, position: &Position, problems: &mut Problems) -> Option<HostId> {
         let found = self.0.get(name).copied();
         if found.is_none() && !problems.errors.has_enough_on(position) {
-            let problem = position.problem(format!("there is no host `{name}`"));
-            problems.error(problem.suggest_among(name, self.0.keys().map(String::as_str)));
+            problems.error(unknown_host(name, position, self.0.keys().map(String::as_str)));
         }
         found
     }
@@ -42,6 +44,14 @@ impl HostIds {
     pub(crate) fn named_by(&self, word: &Template, values: &[String], problems: &mut Problems) -> Option<HostId> {
         self.named(&word.fill(values), &word.position, problems)
     }
+}
+
+pub(crate) fn unknown_host<'a>(
+    name: &str,
+    position: &Position,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Problem {
+    position.problem(format!("there is no host `{name}`")).suggest_among(name, known)
 }
 
 pub(crate) fn read_disks(documents: &[Document], reader: &mut Reader) -> DisksByName {
@@ -88,10 +98,12 @@ fn bandwidth(text: &str) -> Result<Bytes, Problem> {
 /// The disk that an element's `disk` attribute names.
 pub(crate) fn disk_named<'d>(scope: &Scope, disks: &'d DisksByName, reader: &mut Reader) -> Option<&'d Disk> {
     let name = reader.optional(scope, "disk", quantity::name)?;
-    let unknown = find(scope, "disk")?.position.problem(format!("there is no disk `{name}`"));
-    reader
-        .problems
-        .record(disks.get(&name).ok_or_else(|| unknown.suggest_among(&name, disks.keys().map(String::as_str))))
+    let found = disks.get(&name);
+    if found.is_none() {
+        let problem = find(scope, "disk")?.position.problem(format!("there is no disk `{name}`"));
+        reader.problems.error(problem.suggest_among(&name, disks.keys().map(String::as_str)));
+    }
+    found
 }
 
 /// The hosts that the documents' `<compute>` elements define.
@@ -108,13 +120,13 @@ pub(crate) fn add_resources_and_load(documents: &[Document], hosts: &mut [Host],
 
 fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, reader: &mut Reader) -> Option<Host> {
     let scope = &[element, compute];
-    let mut ways =
-        element.children.iter().filter(|child| ["ssh", "command", "local", "globus"].contains(&child.name.as_str()));
-    let way = ways.next();
-    if let Some(second) = ways.next() {
+    let mut connections = element.children.iter().filter(|child| CONNECTIONS.contains(&child.name.as_str()));
+    let connection = connections.next();
+    if let Some(second) = connections.next() {
         reader.problems.error(second.position.problem("a host has one way in").suggest("make this a host of its own"));
     }
-    let cpus = [Some(element), way, Some(compute)].into_iter().flatten().find_map(|giver| {
+    // APST's files say `processors`, and say it on the connection.
+    let cpus = [Some(element), connection, Some(compute)].into_iter().flatten().find_map(|giver| {
         let name = if giver.attribute("cpus").is_some() { "cpus" } else { "processors" };
         reader.optional(&[giver], name, quantity::cpus)
     });
@@ -122,8 +134,8 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         Some((queue, cpus)) => (Some(queue), Some(cpus)),
         None => (None, cpus),
     };
-    let host = Host {
-        access: way.and_then(|way| access(way, compute, base, reader)).unwrap_or_default(),
+    let mut host = Host {
+        access: connection.and_then(|connection| access(connection, compute, base, reader)).unwrap_or_default(),
         disk: disk_named(scope, disks, reader).cloned(),
         cpus,
         cores: reader.optional(scope, "cores", quantity::cpus),
@@ -140,16 +152,16 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         reserve: reader.optional(scope, "reserve", quantity::size),
         agent: reader.optional(scope, "agent", quantity::name).map(|path| reader.path(base, &path)),
         unusable: why_unusable(element, &mut reader.problems),
+        batch,
         ..Host::default()
     };
-    let name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
-    Some(Host {
-        name,
-        hours: host.hours.filter(|_| batch.is_none()),
-        gpus: host.gpus.filter(|_| batch.is_none()),
-        batch,
-        ..host
-    })
+    if host.batch.is_some() {
+        // A batch job has no owner to make way for, and its GPUs are not gleaner's to grant.
+        host.hours = None;
+        host.gpus = None;
+    }
+    host.name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
+    Some(host)
 }
 
 /// Why the host cannot be used, with a warning, if it is reached through a service that gleaner lacks. Using such a
@@ -169,12 +181,12 @@ fn why_unusable(host: &Element, problems: &mut Problems) -> Option<String> {
     None
 }
 
-fn access(way: &Element, compute: &Element, base: &Path, reader: &mut Reader) -> Option<Access> {
-    match way.name.as_str() {
-        "ssh" => ssh(&[way, compute], base, reader).map(Access::Ssh),
+fn access(connection: &Element, compute: &Element, base: &Path, reader: &mut Reader) -> Option<Access> {
+    match connection.name.as_str() {
+        "ssh" => ssh(&[connection, compute], base, reader).map(Access::Ssh),
         "command" => {
-            reader.required(way, "prefix", quantity::name)?;
-            let mut prefix = reader.words(way.attribute("prefix")?);
+            reader.required(connection, "prefix", quantity::name)?;
+            let mut prefix = reader.words(connection.attribute("prefix")?);
             let program = prefix.first_mut()?;
             if program.contains('/') {
                 *program = reader.path(base, program).display().to_string();

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use gleaner_model::{Formula, Gpus, Host, Resource, Value};
 
 use super::expression::{ExpressionForm, ExpressionRole, attribute_name, datum};
-use crate::hosts::HostIds;
+use crate::hosts::unknown_host;
 use crate::source::{Document, section_children};
 use crate::xml::reader::{Reader, Scope, find};
-use crate::xml::template::Template;
 use crate::{Problem, quantity};
 
 /// The built-in attributes that an `<attribute>` cannot set, each with the attribute of `<host>` that does. There they
@@ -53,10 +52,11 @@ pub(crate) fn add_resources(documents: &[Document], hosts: &mut [Host], reader: 
         let count = reader.required(element, "count", quantity::count);
         let mut is_valid = vec![element.attribute("host").is_none(); hosts.len()];
         if let Some(named) = element.attribute("host") {
-            let ids = HostIds::of(hosts);
-            for word in Template::list(named, &[], reader) {
-                if let Some(host) = ids.named_by(&word, &[], &mut reader.problems) {
-                    is_valid[host.index()] = true;
+            let known = hosts.iter().map(|host| host.name.as_str());
+            for name in reader.words(named) {
+                match known.clone().position(|other| other == name) {
+                    Some(index) => is_valid[index] = true,
+                    None => reader.problems.error(unknown_host(&name, &named.position, known.clone())),
                 }
             }
         }

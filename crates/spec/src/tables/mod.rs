@@ -29,6 +29,7 @@ pub(crate) struct TableRow {
     line: u32,
     /// The cells of all rows, which are far too many to allocate one by one.
     all: Rc<StringRecord>,
+    /// Which of `all` are this row's.
     cells: Range<usize>,
     /// Whether the row begins as `#B` does, outside quotes: a row that was commented out, or a value such as a colour.
     pub(crate) may_be_comment: bool,

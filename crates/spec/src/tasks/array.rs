@@ -9,6 +9,7 @@ use super::form::TaskForm;
 use crate::Problems;
 use crate::params::{self, Axis, Column};
 use crate::source::Document;
+use crate::xml::Element;
 use crate::xml::reader::{Reader, Scope};
 
 const MOST_TASKS: u64 = 20_000_000;
@@ -141,15 +142,16 @@ pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<TaskArray
     let mut arrays = Vec::new();
     for document in documents {
         for tasks in document.root.children_named("tasks") {
-            read_group(&[tasks], Vec::new(), document, &mut arrays, reader);
+            read_group(&[tasks], Vec::new(), Vec::new(), document, &mut arrays, reader);
         }
     }
     arrays
 }
 
-/// Reads the `<tasks>` or `<sweep>` that `scope` begins with. `axes` are those of the sweeps round it.
-fn read_group(
-    scope: &Scope,
+/// Reads the `<tasks>` or `<sweep>` that `scope` begins with. `envs` and `axes` are those of the groups round it.
+fn read_group<'a>(
+    scope: &Scope<'a>,
+    mut envs: Vec<&'a Element>,
     mut axes: Vec<Arc<Axis>>,
     document: &Document,
     arrays: &mut Vec<TaskArray>,
@@ -163,13 +165,16 @@ fn read_group(
             reader.problems.error(group.position.problem("<sweep> has no <task>").suggest("put the <task> inside it"));
         }
     }
+    // A group may list very many tasks, so its children are searched once, and not once for each task.
+    envs.extend(group.children_named("env"));
     let names = params::names(&axes, &mut reader.problems);
     for child in &group.children {
         let inner = [&[child], scope].concat();
         if child.name == "sweep" {
-            read_group(&inner, axes.clone(), document, arrays, reader);
+            read_group(&inner, envs.clone(), axes.clone(), document, arrays, reader);
         } else if child.name == "task" {
-            let form = TaskForm::read(&inner, names.clone(), base, reader);
+            let envs = Vec::from_iter(envs.iter().copied().chain(child.children_named("env")));
+            let form = TaskForm::read(&inner, &envs, names.clone(), base, reader);
             let first = arrays.last().map_or(0, |last| last.indexes().end);
             let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
             if len > MOST_TASKS - first as u64 {
@@ -185,14 +190,14 @@ fn read_group(
                 is_foreign: document.is_foreign,
                 addition: document.addition,
                 points: None,
-                unused_columns: unused_columns(&axes, &inner),
+                unused_columns: unused_columns(&axes, &inner, &envs),
             });
         }
     }
 }
 
 /// The columns of tables that cannot change what the task gives, such as a sheet's notes.
-fn unused_columns(axes: &[Arc<Axis>], scope: &Scope) -> Vec<String> {
+fn unused_columns(axes: &[Arc<Axis>], scope: &Scope, envs: &[&Element]) -> Vec<String> {
     let columns = axes.iter().flat_map(|axis| axis.columns()).filter(|column| column.is_of_a_table());
-    columns.map(Column::name).filter(|name| !super::form::affects_result(name, scope)).map(String::from).collect()
+    columns.map(Column::name).filter(|name| !super::form::affects_result(name, scope, envs)).map(String::from).collect()
 }

@@ -118,9 +118,9 @@ impl<'a, 'r> Fields<'a, 'r> {
     }
 
     /// The names and values of the `<env>` elements. The outermost come first, so that inner ones win.
-    pub(super) fn env(&mut self) -> Vec<(String, Template)> {
+    pub(super) fn env(&mut self, envs: &[&Element]) -> Vec<(String, Template)> {
         let mut variables = Vec::new();
-        for env in self.scope.iter().rev().flat_map(|element| element.children_named("env")) {
+        for env in envs {
             let name = self.reader.required(env, "name", variable_name);
             let value = self.reader.expect(env, "value");
             if let (Some(name), Some(value)) = (name, value) {

@@ -111,8 +111,14 @@ pub(crate) struct TaskForm {
 }
 
 impl TaskForm {
-    /// Reads the `<task>` that `scope` begins with.
-    pub(super) fn read(scope: &Scope, params: Arc<[String]>, base: &Arc<Path>, reader: &mut Reader) -> Self {
+    /// Reads the `<task>` that `scope` begins with. `envs` are the `<env>` elements that apply to it, outermost first.
+    pub(super) fn read(
+        scope: &Scope,
+        envs: &[&Element],
+        params: Arc<[String]>,
+        base: &Arc<Path>,
+        reader: &mut Reader,
+    ) -> Self {
         // An `id` with no parameter in it cannot be all of a sweep's tasks', so it is the sweep's own, and a group.
         let (named_sweeps, others): (Vec<_>, Vec<_>) = scope.iter().copied().partition(|element| {
             element.name == "sweep" && element.attribute("id").is_some_and(|id| !id.value.contains('{'))
@@ -126,11 +132,11 @@ impl TaskForm {
             position: scope[0].position.clone(),
             base: base.clone(),
             params: params.clone(),
-            is_checked: params.iter().map(|param| is_checked(param, scope)).collect(),
+            is_checked: params.iter().map(|param| is_checked(param, scope, envs)).collect(),
             program: command_of(scope, &params),
             id,
             command: fields.command(),
-            env: fields.env(),
+            env: fields.env(envs),
             inputs: fields.list("input"),
             outputs: fields.list("output"),
             stdin: fields.text("stdin"),
@@ -374,25 +380,21 @@ fn is_relative_path(program: &str) -> bool {
     program.contains('/') && !program.starts_with(['/', '~'])
 }
 
-fn env_elements<'a>(scope: &Scope<'a>) -> impl Iterator<Item = &'a Element> {
-    scope.iter().flat_map(|element| element.children_named("env"))
-}
-
 /// Whether the parameter stands in an attribute whose value is more than passed on.
-fn is_checked(param: &str, scope: &Scope) -> bool {
+fn is_checked(param: &str, scope: &Scope, envs: &[&Element]) -> bool {
     let hole = format!("{{{param}}}");
     let children = scope[0].children.iter().filter(|child| child.name != "env");
     // Of all variables, only this one limits where a task can run.
-    let gpu_lists = env_elements(scope).filter(|env| env.attributes.iter().any(|it| it.value == GpuSet::VARIABLE));
+    let gpu_lists = envs.iter().copied().filter(|env| env.attributes.iter().any(|it| it.value == GpuSet::VARIABLE));
     let mut attributes = scope.iter().copied().chain(children).chain(gpu_lists).flat_map(|element| &element.attributes);
     attributes.any(|it| it.value.contains(&hole) && effect_of(&it.name) != Effect::PassedOn)
 }
 
 /// Whether the parameter, or the variable that carries it, stands in an attribute that can change what the task gives.
-pub(super) fn affects_result(param: &str, scope: &Scope) -> bool {
+pub(super) fn affects_result(param: &str, scope: &Scope, envs: &[&Element]) -> bool {
     let hole = format!("{{{param}}}");
     let variable = Task::variable_for(param);
-    let mut attributes = scope.iter().copied().chain(env_elements(scope)).flat_map(|element| &element.attributes);
+    let mut attributes = scope.iter().chain(envs).flat_map(|element| &element.attributes);
     attributes.any(|it| {
         (it.value.contains(&hole) || it.value.contains(&variable)) && effect_of(&it.name) != Effect::Scheduling
     })

@@ -187,6 +187,17 @@ fn files_merge_and_inner_attributes_win() {
 }
 
 #[test]
+fn a_long_list_of_tasks_takes_the_variables_of_its_groups_outermost_first() {
+    let listed = "<task/>".repeat(50_000);
+    let sweep = sweep(&format!(
+        "<tasks executable='e'>{listed}<sweep><task><env name='V' value='task'/></task><env name='V' value='sweep'/>
+        </sweep><env name='V' value='tasks'/></tasks>"
+    ));
+    let values = |task| Vec::from_iter(sweep.task(TaskId::new(task)).env.into_iter().map(|(_, value)| value));
+    assert_eq!([0, 50_000].map(values), [vec!["tasks"], vec!["tasks", "sweep", "task"]]);
+}
+
+#[test]
 fn apst_files_parse_and_retired_services_name_their_replacement() {
     let sweep = sweep(
         "<storage><disk id='d' datadir='/home/${USER}'><gridftp server='g'/></disk></storage>

@@ -42,7 +42,7 @@ pub(crate) fn parse(text: &str, name: &str, problems: &mut Problems) -> Result<E
     }
 }
 
-/// Its methods take byte offsets in `text`.
+/// Gathers events into elements. Its methods take byte offsets in `text`.
 struct TreeBuilder<'a> {
     text: &'a str,
     lines: LineCounter<'a>,

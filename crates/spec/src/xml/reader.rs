@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use gleaner_model::normalize;
+use gleaner_model::{Environment, normalize};
 use jiff::tz::TimeZone;
 
 use super::template::Template;
@@ -15,10 +15,10 @@ use crate::{Position, Problem, Problems};
 
 /// What reading needs to know about the submitter.
 pub(crate) struct SubmitContext {
-    /// The working folder, absolute.
+    /// The absolute working folder, from which messages name files.
     pub(crate) folder: PathBuf,
-    pub(crate) environment: BTreeMap<String, String>,
-    /// For times that name no offset.
+    pub(crate) environment: Environment,
+    /// The zone of times that name no offset.
     pub(crate) zone: TimeZone,
 }
 
