@@ -58,16 +58,16 @@ fn finished_sweep() -> Lab {
 fn write_past(db: &Connection) -> rusqlite::Result<()> {
     let submitted: f64 = db.query_row("SELECT record ->> 'submitted' FROM sweeps", [], |row| row.get(0))?;
     let mut insert = db.prepare(
-        "INSERT INTO attempts (sweep, task, attempt, host, slots, outcome, is_copy, wanted, began, exited, closed,
+        "INSERT INTO attempts (sweep, task, attempt, host, slots, end_reason, was_last_try, is_copy, wanted, began, exited, closed,
                                yielded, stdout, stderr, stdout_length, stderr_length, has_log)
-         VALUES (1, ?1, ?1, ?2, 1, ?3, ?4, ?5, ?5 + 2, ?6, ?6 + 0.1, ?7, '', '', 0, 0, 0)",
+         VALUES (1, ?1, ?1, ?2, 1, ?3, ?3 = 'failed', ?4, ?5, ?5 + 2, ?6, ?6 + 0.1, ?7, '', '', 0, 0, 0)",
     )?;
     let (mut random, mut free, mut planned) = (Random::seed_from_u64(1), [(0.0, 0.0); HOSTS * SLOTS], Vec::new());
     for task in 0..TASKS {
         let (lane, cost) = (task % free.len(), 30.0 + random.random_range(0.0..60.0_f64).round());
         let ((plan, real), yielded) = (free[lane], cost * random.random_range(-2.0..0.5_f64).max(0.0));
         free[lane] = (plan + cost, real + 2.0 + cost * random.random_range(0.8..1.2) + yielded);
-        let (host, outcome) = (format!("ws{}", lane / SLOTS), if task % 997 == 0 { "failed" } else { "done" });
+        let (host, outcome) = (format!("ws{}", lane / SLOTS), if task % 997 == 0 { "failed" } else { "succeeded" });
         let (wanted, exited) = (submitted + real, submitted + free[lane].1);
         insert.execute(params![task as u32, host, outcome, task % 211 == 0, wanted, exited, yielded])?;
         planned.push([task, lane / SLOTS, lane % SLOTS, 1, plan as usize, (plan + cost) as usize]);
@@ -78,10 +78,10 @@ fn write_past(db: &Connection) -> rusqlite::Result<()> {
         plan[name] = Value::from_iter(planned.iter().map(|bar| bar[column]));
     }
     db.execute("UPDATE charts SET plan = ?", [plan.to_string()])?;
-    let standings = (0..TASKS).step_by(997).map(|task| format!("1f{}d", 996.min(TASKS - task - 1)));
+    let states = (0..TASKS).step_by(997).map(|task| format!("1f{}d", 996.min(TASKS - task - 1)));
     db.execute(
-        "UPDATE standings SET tasks = ?, last_attempt = ?",
-        params![String::from_iter(standings), TASKS as u32],
+        "UPDATE task_snapshots SET tasks = ?, last_attempt = ?",
+        params![String::from_iter(states), TASKS as u32],
     )?;
     let ended = "UPDATE sweeps SET record = json_set(record, '$.end.at', (SELECT max(closed) FROM attempts))";
     db.execute(ended, []).map(drop)

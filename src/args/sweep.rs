@@ -140,7 +140,7 @@ impl SweepArgs {
     /// For commands that would have nothing to do without tasks.
     pub(crate) fn load_with_tasks(&self) -> Result<Sweep, CommandError> {
         let sweep = self.load()?;
-        if sweep.workload.len() == 0 { Err(no_tasks().into()) } else { Ok(sweep) }
+        if sweep.workload.is_empty() { Err(no_tasks().into()) } else { Ok(sweep) }
     }
 }
 

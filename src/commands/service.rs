@@ -59,7 +59,7 @@ pub(super) fn serve(args: ServeArgs, context: Context) -> CommandResult {
         ServiceMode::OnDemand
     } else {
         logging.start_in_foreground_service(paths.log());
-        ServiceMode::Standing
+        ServiceMode::Persistent
     };
     let tcp = listen.map(|address| Tcp { address, names: allow_host });
     block_on(async {

@@ -5,8 +5,9 @@ use super::{GateId, TaskId};
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     gates: Vec<Gate>,
-    /// By task, up to the last that has any: the gates that it waits at, and those that it keeps shut.
+    /// The gates that each task waits at, up to the last task that has any.
     awaited: Vec<Vec<GateId>>,
+    /// The gates that each task keeps shut, likewise.
     held: Vec<Vec<GateId>>,
 }
 
@@ -26,10 +27,12 @@ pub struct Neighbours<'a> {
 }
 
 impl Graph {
-    /// `earlier` is not empty, and holds no repeats.
+    /// Adds a gate that those tasks keep shut. `earlier` is not empty, and holds no repeats.
     pub fn add_gate(&mut self, earlier: Vec<TaskId>) -> GateId {
         let gate = GateId::new(self.gates.len());
-        earlier.iter().for_each(|&task| note(&mut self.held, task, gate));
+        for &task in &earlier {
+            note(&mut self.held, task, gate);
+        }
         self.gates.push(Gate { earlier, later: Vec::new() });
         gate
     }
@@ -41,7 +44,7 @@ impl Graph {
         }
     }
 
-    /// At a gate of its own. `earlier` holds no repeats.
+    /// Has the task wait for those, at a gate of its own. `earlier` holds no repeats.
     pub fn wait_for(&mut self, task: TaskId, earlier: Vec<TaskId>) {
         if !earlier.is_empty() {
             let gate = self.add_gate(earlier);
@@ -49,7 +52,7 @@ impl Graph {
         }
     }
 
-    /// By id.
+    /// All gates, by id.
     pub fn gates(&self) -> &[Gate] {
         &self.gates
     }
@@ -84,7 +87,7 @@ impl Graph {
         Self { gates: self.gates.iter().map(turned).collect(), awaited: self.held.clone(), held: self.awaited.clone() }
     }
 
-    /// Only `tasks`, which are sorted, numbered anew.
+    /// The graph of only `tasks`, which are sorted, numbered anew.
     pub(super) fn subset(&self, tasks: &[TaskId]) -> Self {
         let among = |side: &[TaskId]| {
             Vec::from_iter(side.iter().filter_map(|task| tasks.binary_search(task).ok()).map(TaskId::new))
@@ -93,7 +96,9 @@ impl Graph {
         for (earlier, later) in self.gates.iter().map(|gate| (among(&gate.earlier), among(&gate.later))) {
             if !earlier.is_empty() && !later.is_empty() {
                 let gate = subset.add_gate(earlier);
-                later.into_iter().for_each(|task| subset.wait_at(task, gate));
+                for task in later {
+                    subset.wait_at(task, gate);
+                }
             }
         }
         subset

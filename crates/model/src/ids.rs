@@ -1,4 +1,5 @@
-//! Ids are indexes into one sweep's lists. Those change when a sweep does, so no id names a task for good.
+//! Ids are indexes into one sweep's lists. Added tasks and hosts get new ones, but an edit to the sweep's files can put
+//! tasks in another order, so no id names a task for good.
 
 use serde::{Deserialize, Serialize};
 

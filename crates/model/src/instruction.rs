@@ -2,34 +2,37 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptId, Seconds};
+use super::{AttemptId, EndReason, Seconds};
 
-/// When a queued attempt is to start. Sooner comes first.
+/// When a queued attempt is to start. Sooner sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Urgency {
-    /// A slot is free for it.
+    /// At once, as a slot is free for the attempt.
     Now,
-    /// As soon as one is. This spares short tasks the round trip.
+    /// As soon as a slot is free. This spares short tasks a round trip to the service.
     Next,
-    /// Only if the service is away.
+    /// Only if the agent loses its connection to the service.
     IfAlone,
 }
 
+/// What the dispatcher tells an agent about an attempt that the agent holds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Instruction {
+    /// Give the queued attempt another urgency.
     Requeue(AttemptId, Urgency),
-    /// Drop it, unless it has begun.
+    /// Drop the attempt, unless it has begun.
     Recall(AttemptId),
-    /// Drop it or end it.
+    /// Drop the attempt, or end it if it has begun.
     Stop(AttemptId),
-    /// The same, after asking it for a checkpoint.
+    /// Like `Stop`, but ask the task for a checkpoint first.
     Evict(AttemptId),
-    /// Nothing is known of it, so end it and remove all trace. The agent says when that is done.
+    /// The service knows nothing of the attempt, so end it and remove all trace. The agent says when that is done.
     Discard(AttemptId),
-    /// Give it another lease. The agent confirms that with the renewal's number.
+    /// Give the attempt another lease. The agent confirms that with the renewal's number.
     Renew(AttemptId, Renewal),
 }
 
+/// A new lease for an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Renewal {
     pub serial: u32,
@@ -42,19 +45,7 @@ pub struct Renewal {
 pub enum Phase {
     Queued(Urgency),
     Running,
-    Ended(RunVerdict),
-    /// It never began, and the agent no longer has it.
+    Ended(EndReason),
+    /// The attempt never began, and the agent no longer has it.
     Dropped,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum RunVerdict {
-    Succeeded,
-    Failed,
-    /// The fault may lie with the host alone.
-    Refused,
-    Stopped,
-    Evicted {
-        has_checkpoint: bool,
-    },
 }

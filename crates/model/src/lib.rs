@@ -4,6 +4,7 @@
 //! with a [`Plan`]. [`MatchTable`] says which hosts meet which tasks' requirements, and [`Provenance`] what a result
 //! was made from.
 
+mod attempt;
 mod batch_log;
 mod file;
 mod file_graph;
@@ -24,6 +25,7 @@ mod units;
 mod walks;
 mod workload;
 
+pub use attempt::{AttemptEnd, EndReason};
 pub use batch_log::{BatchLog, LoggedJob};
 pub use file::{FilePlacement, FileRef, normalize};
 pub use file_graph::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
@@ -33,7 +35,7 @@ pub use host::{
     Access, BatchBacklog, BatchQueue, BatchSystem, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, usable,
 };
 pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, RequirementsId, SweepId, TaskId};
-pub use instruction::{Instruction, Phase, Renewal, RunVerdict, Urgency};
+pub use instruction::{Instruction, Phase, Renewal, Urgency};
 pub use load::{History, LoadRecording, LoadSource, Monitor, OwnerLoad, Sample, ServiceTime, Span};
 pub use matching::{
     Attributes, Clause, Expression, Formula, Gpu, GpuAllocator, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES, HostMatch,

@@ -4,25 +4,25 @@ use super::{Bytes, DiskId, FileId, HostId, Seconds};
 
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
-    /// By host.
+    /// The disk of each host.
     pub disks: Vec<DiskId>,
-    /// By disk.
+    /// The link of each disk.
     pub links: Vec<Link>,
-    /// By file, up to the last that is anywhere, and sorted.
+    /// Where each file is and from when, sorted by place, up to the last file that is anywhere.
     copies: Vec<Vec<(Location, Seconds)>>,
 }
 
 /// A disk, or with `None` the submitter.
 pub type Location = Option<DiskId>;
 
-/// It carries one file at a time, either way, so transfers share its speed.
+/// A disk's connection to the submitter. It carries one file at a time, either way, so transfers share its speed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Link {
-    /// In a second. With `None`, size takes no time.
+    /// Bytes a second. With `None`, size takes no time.
     pub bandwidth: Option<Bytes>,
     /// A file arrives this long after it has left the link to the next.
     pub latency: Seconds,
-    /// It carries other files until then.
+    /// The link carries other files until this time.
     pub free: Seconds,
 }
 
@@ -32,7 +32,7 @@ impl Link {
         self.bandwidth.map_or(Seconds::ZERO, |bandwidth| Seconds(size.0.max(1) as f64 / bandwidth.0.max(1) as f64))
     }
 
-    /// What was declared wins.
+    /// Fills in from what was measured whatever was not declared.
     pub fn or(self, measured: Self) -> Self {
         let latency = if self.latency > Seconds::ZERO { self.latency } else { measured.latency };
         Self { bandwidth: self.bandwidth.or(measured.bandwidth), latency, ..self }
@@ -57,13 +57,13 @@ impl Storage {
         self.copies.get(file.index()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn since(&self, file: FileId, spot: Location) -> Option<Seconds> {
+    pub fn since(&self, file: FileId, location: Location) -> Option<Seconds> {
         let copies = self.copies(file);
-        copies.binary_search_by_key(&spot, |&(spot, _)| spot).ok().map(|found| copies[found].1)
+        copies.binary_search_by_key(&location, |&(location, _)| location).ok().map(|found| copies[found].1)
     }
 
-    pub fn has(&self, file: FileId, spot: Location) -> bool {
-        self.since(file, spot).is_some()
+    pub fn has(&self, file: FileId, location: Location) -> bool {
+        self.since(file, location).is_some()
     }
 
     /// The submitter if it has the file, and else the disk that had it first.
@@ -71,22 +71,24 @@ impl Storage {
         let copies = self.copies(file);
         copies
             .first()
-            .filter(|(spot, _)| spot.is_none())
+            .filter(|(location, _)| location.is_none())
             .or_else(|| copies.iter().min_by_key(|(_, time)| *time))
             .copied()
     }
 
-    /// It is there from that time, if not sooner.
-    pub fn put(&mut self, file: FileId, spot: Location, time: Seconds) {
+    /// Notes that the file is there from that time, if not sooner.
+    pub fn put(&mut self, file: FileId, location: Location, time: Seconds) {
         self.copies.resize_with(self.copies.len().max(file.index() + 1), Vec::new);
         let copies = &mut self.copies[file.index()];
-        match copies.binary_search_by_key(&spot, |&(spot, _)| spot) {
+        match copies.binary_search_by_key(&location, |&(location, _)| location) {
             Ok(found) => copies[found].1 = copies[found].1.min(time),
-            Err(place) => copies.insert(place, (spot, time)),
+            Err(place) => copies.insert(place, (location, time)),
         }
     }
 
-    pub fn remove(&mut self, file: FileId, spot: Location) {
-        self.copies.get_mut(file.index()).into_iter().for_each(|copies| copies.retain(|&(other, _)| other != spot));
+    pub fn remove(&mut self, file: FileId, location: Location) {
+        if let Some(copies) = self.copies.get_mut(file.index()) {
+            copies.retain(|&(other, _)| other != location);
+        }
     }
 }

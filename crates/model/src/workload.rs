@@ -7,13 +7,14 @@ use super::{
     RequirementsId, Seconds, TaskId, Work,
 };
 
+/// A sweep's tasks, by id.
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
     demands: Vec<TaskDemand>,
     pub graph: Graph,
     pub file_graph: FileGraph,
     pub matches: MatchTable,
-    /// By task, or empty: none starts sooner, as it waits for a task that is running.
+    /// The time before which each task cannot start, as it waits for a task that is running. Empty if there is none.
     pub releases: Vec<Seconds>,
 }
 
@@ -21,36 +22,37 @@ pub struct Workload {
 pub struct TaskDemand {
     /// The mean cost. When that is relative, only its ratio to other tasks' means anything.
     pub cost: Work,
-    /// Its number in its grid.
+    /// The task's number in its grid of parameters.
     pub point: u32,
-    /// Shared between neighbours, as a sweep's tasks seldom differ in it.
+    /// Neighbours share their needs, as a sweep's tasks seldom differ in them.
     pub needs: Arc<Needs>,
 }
 
+/// All that the scheduler has to know of a task besides its cost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Needs {
     pub program: ProgramId,
-    /// The same for all tasks of a program.
+    /// The parameters that the task is one point of. All tasks of a program have the same grid.
     pub grid: Option<Arc<Grid>>,
     pub certainty: Certainty,
     pub cpus: u32,
     pub memory: Bytes,
     /// The allowed hosts, sorted; `None` allows all.
     pub hosts: Option<Vec<HostId>>,
-    /// What else it asks of a host.
+    /// What else the task asks of a host.
     pub wish: Option<RequirementsId>,
     /// Idle time on particular hosts, whatever their speed; sorted by host.
     pub host_costs: Vec<(HostId, Seconds)>,
-    /// Higher runs first.
+    /// A task with a higher priority runs first.
     pub priority: i32,
     pub retries: u32,
     /// Whether two attempts may run side by side.
     pub may_copy: bool,
     /// Whether a starved attempt may be stopped, so that the task begins again on another host.
     pub may_restart: bool,
-    /// Whether it can go on from a checkpoint on another host.
+    /// Whether the task can go on from a checkpoint on another host.
     pub may_move: bool,
-    /// How long it may take to save a checkpoint, if it saves one.
+    /// How long the task may take to save a checkpoint, if it saves one.
     pub checkpoint_grace: Option<Seconds>,
 }
 
@@ -60,7 +62,7 @@ pub enum Certainty {
     Exact,
     /// Lognormal, with this deviation of its logarithm.
     Guess(f64),
-    /// Its scale has to be learned.
+    /// The cost is only a proportion, whose scale has to be learned.
     Relative,
 }
 
@@ -130,6 +132,10 @@ impl Workload {
         self.demands.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.demands.is_empty()
+    }
+
     pub fn tasks(&self) -> impl DoubleEndedIterator<Item = TaskId> + ExactSizeIterator + use<> {
         (0..self.len()).map(TaskId::new)
     }
@@ -147,38 +153,43 @@ impl Workload {
     }
 
     pub fn wish(&self, task: TaskId) -> Option<&Requirements> {
-        self.demand(task).needs.wish.map(|wish| &self.matches.wishes[wish.index()])
+        self.demand(task).needs.wish.map(|requirements| &self.matches.wishes[requirements.index()])
     }
 
     pub fn gpus(&self, task: TaskId) -> Gpus {
-        self.wish(task).map_or(Gpus::NONE, |wish| wish.gpus)
+        self.wish(task).map_or(Gpus::NONE, |requirements| requirements.gpus)
     }
 
     /// The GPUs of the host that the task may be granted.
     pub fn allowed_gpus(&self, task: TaskId, host: HostId) -> GpuSet {
-        self.demand(task).needs.wish.map_or(GpuSet::default(), |wish| self.matches.allowed_gpus(wish, host))
+        self.demand(task)
+            .needs
+            .wish
+            .map_or(GpuSet::default(), |requirements| self.matches.allowed_gpus(requirements, host))
     }
 
     pub fn uses_resources(&self, task: TaskId) -> bool {
-        self.wish(task).is_some_and(|wish| !wish.uses.is_empty())
+        self.wish(task).is_some_and(|requirements| !requirements.uses.is_empty())
     }
 
     pub fn is_rationed(&self, task: TaskId) -> bool {
         self.wish(task).is_some_and(Requirements::is_rationed)
     }
 
-    /// The host is among those allowed, and meets the wish.
+    /// The host is among those allowed, and meets the task's requirements.
     pub fn allows(&self, needs: &Needs, host: HostId) -> bool {
-        needs.allows(host) && needs.wish.is_none_or(|wish| self.matches.rank(wish, host).is_some())
+        needs.allows(host) && needs.wish.is_none_or(|requirements| self.matches.rank(requirements, host).is_some())
     }
 
     /// How many such tasks the host's GPUs can take at once.
     pub fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
-        let gpus = |wish: RequirementsId| self.matches.wishes[wish.index()].gpus;
-        needs.wish.map_or(u32::MAX, |wish| gpus(wish).places(self.matches.allowed_gpus(wish, host).count()))
+        let gpus = |requirements: RequirementsId| self.matches.wishes[requirements.index()].gpus;
+        needs.wish.map_or(u32::MAX, |requirements| {
+            gpus(requirements).places(self.matches.allowed_gpus(requirements, host).count())
+        })
     }
 
-    /// To ask this of every task can take quadratic time. The walks in `walks.rs` do not.
+    /// The tasks that this one waits for. To ask this of every task can take quadratic time. The walks in `walks.rs` do not.
     pub fn before(&self, task: TaskId) -> Neighbours<'_> {
         self.graph.before(task)
     }
@@ -199,7 +210,7 @@ impl Workload {
             || self.matches.is_rationed()
     }
 
-    /// With every dependency turned round, and no files.
+    /// The workload with every dependency turned round, and no files.
     pub fn reversed(&self) -> Self {
         Self {
             demands: self.demands.clone(),
@@ -209,17 +220,19 @@ impl Workload {
         }
     }
 
-    /// The program's tasks need at least this much.
+    /// Has the program's tasks need at least this much memory.
     pub fn raise_memory(&mut self, program: ProgramId, memory: Bytes) {
         for alike in self.demands.chunk_by_mut(|one, next| Arc::ptr_eq(&one.needs, &next.needs)) {
             if alike[0].needs.program == program && alike[0].needs.memory < memory {
                 let needs = Arc::new(Needs { memory, ..Needs::clone(&alike[0].needs) });
-                alike.iter_mut().for_each(|demand| demand.needs = needs.clone());
+                for demand in alike {
+                    demand.needs = needs.clone();
+                }
             }
         }
     }
 
-    /// As if no cost had been stated.
+    /// The workload as if no cost had been stated.
     pub fn without_costs(&self) -> Self {
         let mut blank = Self {
             graph: self.graph.clone(),
@@ -237,7 +250,7 @@ impl Workload {
         blank
     }
 
-    /// Only `tasks`, which are sorted, numbered anew. The others count as done.
+    /// The workload of only `tasks`, which are sorted, numbered anew. The others count as done.
     pub fn subset(&self, tasks: &[TaskId]) -> Self {
         let demands = tasks.iter().map(|&task| self.demand(task).clone()).collect();
         Self {

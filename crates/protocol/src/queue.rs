@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{AttemptId, GpuAllocator, GpuGrant, GpuSet, Gpus, Phase, RunVerdict, Seconds, SweepId, Urgency};
+use gleaner_model::{AttemptId, EndReason, GpuAllocator, GpuGrant, GpuSet, Gpus, Phase, Seconds, SweepId, Urgency};
 
 /// What an attempt takes of its host.
 #[derive(Clone, Copy, Debug)]
@@ -164,7 +164,7 @@ impl AgentQueue {
         self.gpu_grants.iter().map(|(&id, &grant)| (id, grant))
     }
 
-    pub fn end(&mut self, id: AttemptId, verdict: RunVerdict) {
+    pub fn end(&mut self, id: AttemptId, verdict: EndReason) {
         self.change(id, Phase::Ended(verdict));
     }
 

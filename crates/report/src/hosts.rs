@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_api::documents::basis::queue_wait;
 use gleaner_api::documents::{HostState, HostStatus, count};
 use gleaner_model::{Access, Attributes, BatchQueue, Host, Moment, Seconds};
 use gleaner_predict::{Capacity, Evidence};
 use gleaner_service::HostProbe;
+use gleaner_service::queries::basis::queue_wait;
 use gleaner_transport::ConnectError;
 use serde_json::{Value, json};
 

@@ -8,3 +8,4 @@ pub mod policies;
 #[cfg(test)]
 mod scenario;
 pub mod simulate;
+pub mod tasks;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use gleaner_model::{Moment, Seconds, SweepId};
+use gleaner_model::{Moment, Seconds};
 use gleaner_scheduler::dispatch::Dispatcher;
 use gleaner_store::Store;
 
@@ -42,12 +42,5 @@ impl Context {
     /// The moment at which `clock` was zero.
     pub(crate) fn clock_origin(&self) -> Moment {
         self.clock_origin
-    }
-
-    /// Journals the state of each of the sweep's tasks, after a change that no attempt's record accounts for.
-    pub(crate) fn store_standings(&mut self, sweep: SweepId) {
-        if let Some(standings) = self.dispatcher.standings(sweep) {
-            self.journal.writes().sweeps().standings(sweep, standings.encode());
-        }
     }
 }

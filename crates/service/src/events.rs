@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use gleaner_api::documents::{AccountChange, HostList, Queue, SharingChange, SweepStatus};
-use gleaner_model::{AttemptId, Environment, HostId, Moment, Plan, SweepId, TaskId};
+use gleaner_model::{AttemptId, Environment, HostId, Moment, SweepId, TaskId};
 use gleaner_protocol::{FromAgent, HeldAttempt};
 use gleaner_scheduler::dispatch::WorkerId;
-use gleaner_scheduler::engine::Engine;
-use gleaner_scheduler::policies::TooManyHosts;
+use gleaner_scheduler::engine::PlanReply;
 use gleaner_spec::{ImportedHosts, Sweep};
 use gleaner_store::{Flaws, StoreError, SweepEnd, SweepRecord};
 use gleaner_transport::{ConnectError, Connection, RequestError};
@@ -92,11 +91,8 @@ pub(crate) enum SweepEvent {
         connection: Arc<Connection>,
         result: Result<Admitted, RequestError>,
     },
-    /// The first plan, which holds only if the tasks' states have still had `changes` changes.
-    Planned {
-        changes: u64,
-        result: Result<Box<(Engine, Plan)>, TooManyHosts>,
-    },
+    /// The version's first plan.
+    Planned(PlanReply),
     Forecast(NewForecast),
     /// The final check is over.
     Checked(Result<(Flaws, Whereabouts), StoreError>),

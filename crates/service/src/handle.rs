@@ -27,7 +27,7 @@ const LARGEST_CHECKED: u64 = 256 << 20;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ServiceMode {
     /// The service runs until it is stopped.
-    Standing,
+    Persistent,
     /// The service leaves when it has nothing to do.
     OnDemand,
 }
@@ -36,7 +36,7 @@ impl ServiceMode {
     /// For how long a sweep's hosts are still measured after its end.
     pub(crate) fn watch_after(self, is_attended: bool) -> Seconds {
         match self {
-            Self::Standing => Seconds::DAY * 7.0,
+            Self::Persistent => Seconds::DAY * 7.0,
             Self::OnDemand if is_attended => Seconds::ZERO,
             Self::OnDemand => Seconds::HOUR,
         }

@@ -1,45 +1,43 @@
 //! What charts are drawn from: first plans and forecasts, and attempts without their texts.
 
-use gleaner_model::{AttemptId, Moment, Seconds, SweepId, TaskId};
-use gleaner_scheduler::dispatch::Outcome;
+use gleaner_model::{AttemptEnd, AttemptId, Moment, Seconds, SweepId, TaskId};
 use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::attempts::outcome_named;
+use super::attempts::end_at;
 use super::batch::{from_json, to_json};
 use super::{Store, StoreError, WriteBatch};
 
 /// Where and when an attempt ran.
 pub struct Stay<'a> {
-    /// Its place in the order of ending.
+    /// The attempt's position in the order of ending.
     pub id: i64,
     pub attempt: AttemptId,
     pub task: TaskId,
     pub host: &'a str,
     pub slots: u32,
-    pub outcome: Outcome,
+    pub end: AttemptEnd,
     pub is_copy: bool,
-    /// It got its slot, began, exited, and had been collected.
+    /// When the attempt got its slot, began, exited, and had been collected.
     pub times: [Moment; 4],
     pub yielded: Seconds,
 }
 
-/// Adds changes of what a sweep's charts are drawn from to a batch.
+/// Adds changes of sweeps' first plans and forecasts to a batch.
 pub struct ChartWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
 
 impl ChartWrites<'_> {
-    /// A plan names tasks by position, so it goes if any has moved.
-    pub fn revise(&mut self, sweep: SweepId, renumber: &[Option<TaskId>]) {
-        let have_moved = renumber.iter().enumerate().any(|(old, &new)| new != Some(TaskId::new(old)));
+    /// Notes that the sweep has a new version. Its first plan names tasks by id, so that goes if any task has moved.
+    pub fn revise(&mut self, sweep: SweepId, have_moved: bool) {
         let query = "INSERT INTO charts (sweep) VALUES (?)
                      ON CONFLICT DO UPDATE SET revision = revision + 1, plan = iif(?, NULL, plan)";
         self.batch.add(move |db| db.execute(query, params![sweep.0, have_moved]));
     }
 
-    /// It does nothing if the sweep has one.
+    /// Stores the sweep's first plan, unless it has one.
     pub fn first_plan(&mut self, sweep: SweepId, json: String) {
         let query = "UPDATE charts SET plan = ?, revision = revision + 1 WHERE sweep = ? AND plan IS NULL";
         self.batch.add(move |db| db.execute(query, params![json, sweep.0]));
@@ -51,7 +49,7 @@ impl ChartWrites<'_> {
     }
 }
 
-/// The tables of what a sweep's charts are drawn from.
+/// Reads what charts are drawn from.
 pub struct ChartTables<'a> {
     pub(crate) store: &'a Store,
 }
@@ -92,10 +90,10 @@ impl ChartTables<'_> {
         mut visit: impl FnMut(Stay),
     ) -> Result<(), StoreError> {
         let query = format!(
-            "SELECT id, attempt, task, host, slots, outcome, is_copy, wanted, began, exited, closed, yielded
+            "SELECT id, attempt, task, host, slots, is_copy, wanted, began, exited, closed, yielded, end_reason, was_last_try
              FROM attempts WHERE task NOT NULL AND {condition}"
         );
-        self.store.read_by(&self.store.scanner, |db| {
+        self.store.scan(|db| {
             let mut select = db.prepare_cached(&query)?;
             let mut rows = select.query(values)?;
             while let Some(row) = rows.next()? {
@@ -105,10 +103,10 @@ impl ChartTables<'_> {
                     task: TaskId::new(row.get::<_, u32>(2)? as usize),
                     host: row.get_ref(3)?.as_str()?,
                     slots: row.get(4)?,
-                    outcome: outcome_named(row.get_ref(5)?.as_str()?),
-                    is_copy: row.get(6)?,
-                    times: [row.get(7)?, row.get(8)?, row.get(9)?, row.get(10)?].map(Moment),
-                    yielded: Seconds(row.get::<_, Option<f64>>(11)?.unwrap_or(0.0)),
+                    end: end_at(row, 11)?,
+                    is_copy: row.get(5)?,
+                    times: [row.get(6)?, row.get(7)?, row.get(8)?, row.get(9)?].map(Moment),
+                    yielded: Seconds(row.get::<_, Option<f64>>(10)?.unwrap_or(0.0)),
                 });
             }
             Ok(())

@@ -22,7 +22,7 @@ pub struct Store {
     /// For reads that should not hold up writing. That needs a write-ahead log, so a network file system has none.
     reader: Option<Mutex<Connection>>,
     /// The same for long reads, which should not hold up the short ones either.
-    pub(crate) scanner: Option<Mutex<Connection>>,
+    scanner: Option<Mutex<Connection>>,
     _machine_lock: Option<MachineLock>,
 }
 
@@ -109,7 +109,7 @@ impl Store {
         self.read_by(&self.scanner, work)
     }
 
-    pub(crate) fn read_by<T>(
+    fn read_by<T>(
         &self,
         connection: &Option<Mutex<Connection>>,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,

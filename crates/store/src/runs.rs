@@ -75,9 +75,9 @@ impl RunTables<'_> {
     /// For each task, the attempt that succeeded, or else the last that counted.
     pub fn list(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, RunRecord>, StoreError> {
         let query = format!(
-            "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, reason, stdout, '', attempt, has_log, sweep
+            "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, message, stdout, '', attempt, has_log, sweep
             FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN ({})
-            ORDER BY outcome = 'done', outcome != 'beaten', id",
+            ORDER BY end_reason = 'succeeded', end_reason != 'superseded', id",
             sweep.0,
             vec!["?"; tasks.len()].join(",")
         );

@@ -1,10 +1,11 @@
-//! Sweeps: what they are, how they stand, and what was noted of them.
+//! Sweeps: their records and descriptions, the states of their tasks, their notes and their tasks' checkpoints.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_model::{Environment, Moment, Seconds, SweepId, TaskId};
 use gleaner_scheduler::fairshare::SharePolicy;
+use gleaner_scheduler::tasks::{TaskSnapshot, TaskStates};
 use gleaner_spec::SweepSource;
 use rusqlite::{OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{from_json, to_json};
 use super::{Digest, Store, StoreError, UsageRecord, WriteBatch};
 
-/// This is a stored format, as are its parts.
+/// A sweep's settings, and how it has fared. This is a stored format, as are its parts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SweepRecord {
     pub id: SweepId,
@@ -24,21 +25,21 @@ pub struct SweepRecord {
     pub settings: SweepSettings,
     pub is_paused: bool,
     pub is_cancelled: bool,
-    /// It waits for this sweep, which has some of the same tasks.
+    /// The sweep waits for this other one, which has some of the same tasks.
     pub behind: Option<SweepId>,
     /// The user has been told that the deadline is in doubt.
     pub is_in_doubt: bool,
-    /// When its first forecast was made, and that forecast's p10, p50 and p90.
+    /// When the sweep's first forecast was made, and that forecast's p10, p50 and p90.
     pub promise: Option<(Moment, [Moment; 3])>,
     pub usage: Option<UsageRecord>,
-    /// None of its attempts that other hosts would have to wait for has a longer lease.
+    /// None of the sweep's attempts that other hosts would have to wait for has a longer lease.
     #[serde(default)]
     pub longest_lease: Option<Seconds>,
     pub end: Option<SweepEnd>,
-    /// The id of the latest result of any task when it last looked for results to reuse.
+    /// The id of the latest result of any task when the sweep last looked for results to reuse.
     #[serde(default)]
     pub results_as_of: i64,
-    /// The git commit that its folder was at when its inputs were last taken.
+    /// The git commit that the sweep's folder was at when its inputs were last taken.
     #[serde(default)]
     pub commit: Option<String>,
 }
@@ -51,12 +52,12 @@ pub struct SweepSettings {
     pub seed: u64,
     pub deadline: Option<Moment>,
     pub is_frugal: bool,
-    /// When it was last given --force.
+    /// When the sweep was last given --force.
     #[serde(default)]
     pub forced: Option<Moment>,
     /// Whether finished tasks run again if their provenance has changed, where the user said.
     pub rerun_changed: Option<bool>,
-    /// Somebody sits waiting, so it ends when no host can run what is left.
+    /// Somebody sits waiting, so the sweep ends when no host can run what is left.
     pub is_attended: bool,
     pub notify: Option<String>,
     pub webhook: Option<String>,
@@ -82,7 +83,7 @@ pub struct Flaws {
     /// The finished tasks whose results were out of date, and what had changed for them.
     pub outdated: Vec<String>,
     pub changes: Option<String>,
-    /// Some were out of date even by the inputs as they were submitted.
+    /// Some results were out of date even by the inputs as they were submitted.
     pub is_mixed: bool,
     /// The tasks whose outputs could not be put in place, each with the reason.
     pub parked: Vec<(String, String)>,
@@ -112,6 +113,7 @@ impl Flaws {
     }
 }
 
+/// What a sweep is made from again after a restart.
 pub struct Description<S> {
     pub source: SweepSource,
     pub environment: Environment,
@@ -124,7 +126,7 @@ pub struct Note {
     pub text: String,
 }
 
-/// Adds changes of sweeps, their notes and their checkpoints to a batch.
+/// Adds changes of sweeps, notes and checkpoints to a batch.
 pub struct SweepWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
 }
@@ -136,7 +138,7 @@ impl SweepWrites<'_> {
         self.batch.add(move |db| db.execute(query, params![id, name, is_over, record]));
     }
 
-    /// The three are as JSON.
+    /// Stores the parts of the sweep's [`Description`], each as JSON.
     pub fn describe(&mut self, sweep: SweepId, [source, environment, snapshot]: [String; 3]) {
         self.batch.add(move |db| {
             db.execute(
@@ -146,40 +148,43 @@ impl SweepWrites<'_> {
         });
     }
 
-    /// What only running needs, and may hold secrets.
+    /// Drops what only a running sweep needs, some of which may hold secrets.
     pub fn shed(&mut self, sweep: SweepId, may_be_retried: bool) {
         let query = "UPDATE descriptions SET snapshot = '[]', environment = iif(?, environment, '{}') WHERE sweep = ?";
         self.batch.add(move |db| db.execute(query, params![may_be_retried, sweep.0]));
-        self.batch.add(move |db| db.execute("DELETE FROM tickets WHERE sweep = ?", [sweep.0]));
-        // Those with no items were held here, in a folder that goes with the sweep.
+        self.batch.add(move |db| db.execute("DELETE FROM assignments WHERE sweep = ?", [sweep.0]));
+        // Intermediates with no items were held here, in a folder that goes with the sweep.
         let query =
             "DELETE FROM intermediates WHERE sweep = ? AND NOT (? AND json_array_length(record, '$.items') > 0)";
         self.batch.add(move |db| db.execute(query, params![sweep.0, may_be_retried]));
     }
 
-    /// They take in every attempt that has been stored so far.
-    pub fn standings(&mut self, sweep: SweepId, encoded: String) {
-        let query = "INSERT OR REPLACE INTO standings VALUES (?, ?, (SELECT coalesce(max(id), 0) FROM attempts))";
-        self.batch.add(move |db| db.execute(query, params![sweep.0, encoded]));
+    /// The snapshot must include the end of every attempt that has been stored so far.
+    pub fn put_tasks(&mut self, sweep: SweepId, TaskSnapshot { states, failures }: TaskSnapshot) {
+        let query = "INSERT OR REPLACE INTO task_snapshots (sweep, tasks, failures, last_attempt)
+                     VALUES (?, ?, ?, (SELECT coalesce(max(id), 0) FROM attempts))";
+        let failures = to_json(&failures);
+        self.batch.add(move |db| db.execute(query, params![sweep.0, states, failures]));
     }
 
-    /// `new` gives each task's new position by its old one.
-    pub fn renumber(&mut self, sweep: SweepId, new: Arc<[Option<TaskId>]>) {
-        for (table, key) in [("attempts", "id"), ("tickets", "attempt")] {
-            let new = new.clone();
+    /// For a sweep whose files were edited so that its tasks are in another order. `new_ids` is by their old ids.
+    pub fn renumber(&mut self, sweep: SweepId, new_ids: Arc<[Option<TaskId>]>) {
+        for (table, key) in [("attempts", "id"), ("assignments", "attempt")] {
+            let new_ids = new_ids.clone();
             self.batch.add(move |db| {
                 let mut select =
                     db.prepare(&format!("SELECT {key}, task FROM {table} WHERE sweep = ? AND task NOT NULL"))?;
                 let rows: Vec<(i64, u32)> =
                     select.query_map([sweep.0], |row| row.try_into())?.collect::<Result<_, _>>()?;
                 let mut update = db.prepare(&format!("UPDATE {table} SET task = ? WHERE {key} = ?"))?;
-                let moved = rows.into_iter().map(|(row, old)| {
-                    (row, old, new.get(old as usize).copied().flatten().map(|task| task.index() as u32))
-                });
-                moved
-                    .filter(|&(_, old, new)| new != Some(old))
-                    .map(|(row, _, new)| update.execute(params![new, row]))
-                    .sum()
+                let mut updated = 0;
+                for (row, old) in rows {
+                    let new = new_ids.get(old as usize).copied().flatten().map(|task| task.index() as u32);
+                    if new != Some(old) {
+                        updated += update.execute(params![new, row])?;
+                    }
+                }
+                Ok(updated)
             });
         }
     }
@@ -206,7 +211,7 @@ impl SweepWrites<'_> {
     }
 }
 
-/// The tables of sweeps, their notes and their checkpoints.
+/// Reads sweeps, notes and checkpoints.
 pub struct SweepTables<'a> {
     pub(crate) store: &'a Store,
 }
@@ -216,13 +221,13 @@ impl SweepTables<'_> {
         self.store.read(|db| db.query_row("SELECT name FROM identity", [], |row| row.get(0)))
     }
 
-    /// No number is used twice, as scripts and hosts' folders may still refer to it.
+    /// The id for a new sweep. None is used twice, as scripts and hosts' folders may still refer to it.
     pub fn next_id(&self) -> Result<SweepId, StoreError> {
         let query = "SELECT 1 + max(last_forgotten, (SELECT coalesce(max(id), 0) FROM sweeps)) FROM identity";
         self.store.read(|db| db.query_row(query, [], |row| row.get(0).map(SweepId)))
     }
 
-    /// Those that are not over, and the latest so many others. Oldest first.
+    /// The sweeps that are not over, and the latest so many others, oldest first.
     pub fn list(&self, over: usize) -> Result<Vec<SweepRecord>, StoreError> {
         let query = "SELECT record FROM sweeps WHERE NOT is_over OR id IN (SELECT id FROM sweeps WHERE is_over ORDER BY id DESC LIMIT ?) ORDER BY id";
         self.store.read(|db| {
@@ -232,7 +237,7 @@ impl SweepTables<'_> {
         })
     }
 
-    /// By its number, or the latest of that name, or with none given the latest of all.
+    /// The sweep of that number, or the latest of that name, or with none given the latest of all.
     pub fn find(&self, name: Option<&str>) -> Result<Option<SweepRecord>, StoreError> {
         let query = "SELECT record FROM sweeps WHERE ?1 IS NULL OR name = ?1 OR id = ?2 ORDER BY is_over AND ?1 NOT NULL, id DESC LIMIT 1";
         let number = name.and_then(|name| name.parse::<i64>().ok());
@@ -253,12 +258,16 @@ impl SweepTables<'_> {
         })
     }
 
-    /// As they were encoded, and the last attempt that they take in.
-    pub fn standings(&self, sweep: SweepId) -> Result<(String, i64), StoreError> {
-        self.store.read(|db| {
-            db.prepare_cached("SELECT tasks, last_attempt FROM standings WHERE sweep = ?")?
-                .query_row([sweep.0], |row| row.try_into())
-        })
+    /// The states of the sweep's tasks, from their latest snapshot and the attempts that ended after it.
+    pub fn tasks(&self, record: &SweepRecord) -> Result<TaskStates, StoreError> {
+        let query = "SELECT tasks, failures, last_attempt FROM task_snapshots WHERE sweep = ?";
+        let read = |row: &rusqlite::Row| {
+            Ok((TaskSnapshot { states: row.get(0)?, failures: from_json(row.get(1)?)? }, row.get(2)?))
+        };
+        let (snapshot, last_attempt) =
+            self.store.read(|db| db.prepare_cached(query)?.query_row([record.id.0], read))?;
+        TaskStates::recover(&snapshot, record.tasks, self.store.attempts().ends(record.id, last_attempt)?)
+            .ok_or_else(|| self.store.damaged(format!("the tasks of the sweep {} do not add up", record.name)))
     }
 
     pub fn checkpoints<T: DeserializeOwned>(&self) -> Result<BTreeMap<Digest, T>, StoreError> {

@@ -5,7 +5,7 @@
 //!
 //! | Group | Tables |
 //! |---|---|
-//! | `attempts` | `attempts`, `tickets` (assignments that are still open) |
+//! | `attempts` | `attempts`, `assignments` |
 //! | `charts` | `charts` |
 //! | `costs` | `costs`, `forecasts` |
 //! | `grants` | `grants` |
@@ -17,7 +17,7 @@
 //! | `results` | `results`, `provenances`, `listings`, `side_files`, `families`, `unread_sweeps` |
 //! | `runs` | Reads `attempts` and `results` |
 //! | `sharing` | `accounts`, `reservations` |
-//! | `sweeps` | `sweeps`, `descriptions`, `standings`, `notes`, `checkpoints`, `identity` |
+//! | `sweeps` | `sweeps`, `descriptions`, `task_snapshots`, `notes`, `checkpoints`, `identity` |
 //! | `waits` | `waits` |
 
 use crate::{

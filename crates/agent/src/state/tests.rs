@@ -1,7 +1,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use gleaner_model::{Renewal, RunVerdict};
+use gleaner_model::{EndReason, Renewal};
 
 use super::*;
 use crate::agent::Agent;
@@ -38,7 +38,7 @@ fn silence_ends_only_the_attempts_whose_own_leases_have_run_out() {
     let queued = Some(Phase::Queued(Urgency::IfAlone));
     fall_silent_for(6);
     assert_eq!(phases(), [Some(Phase::Running), queued, queued, None]);
-    let evicted = Some(Phase::Ended(RunVerdict::Evicted { has_checkpoint: false }));
+    let evicted = Some(Phase::Ended(EndReason::Evicted));
     let wait_until_evicted = |id: usize| {
         assert!((0..1000).any(|_| {
             thread::sleep(POLL_INTERVAL);

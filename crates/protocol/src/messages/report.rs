@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::Metadata;
 
-use gleaner_model::{Bytes, ProvenanceEntry, ResourceUsage, RunVerdict, Seconds};
+use gleaner_model::{Bytes, EndReason, ProvenanceEntry, ResourceUsage, Seconds};
 use serde::{Deserialize, Serialize};
 
 use crate::FileStatus;
@@ -127,16 +127,17 @@ impl AttemptReport {
         }
     }
 
-    pub fn verdict(&self) -> RunVerdict {
+    pub fn verdict(&self) -> EndReason {
         match self.exit {
-            Exit::Code(0) if self.harvest.missing.is_empty() => RunVerdict::Succeeded,
-            _ if self.lacks_input() => RunVerdict::Stopped,
-            Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => RunVerdict::Refused,
+            Exit::Code(0) if self.harvest.missing.is_empty() => EndReason::Succeeded,
+            _ if self.lacks_input() => EndReason::Lost,
+            Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => EndReason::Refused,
             Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut | Exit::DiskFull(_) | Exit::Incomplete(_) => {
-                RunVerdict::Failed
+                EndReason::Failed
             }
-            Exit::Stopped => RunVerdict::Stopped,
-            Exit::Evicted(_) => RunVerdict::Evicted { has_checkpoint: !self.harvest.saved.is_empty() },
+            Exit::Stopped => EndReason::Lost,
+            Exit::Evicted(_) if self.harvest.saved.is_empty() => EndReason::Evicted,
+            Exit::Evicted(_) => EndReason::Checkpointed,
         }
     }
 

@@ -5,6 +5,7 @@ use gleaner_api::documents::charts::Curve;
 use gleaner_model::{Probability, Seconds};
 use gleaner_predict::Distribution;
 use gleaner_scheduler::forecast::{Forecast, Unknown};
+use gleaner_service::queries;
 use serde_json::{Value, json};
 
 use super::plan::Planned;
@@ -42,7 +43,7 @@ pub(super) fn text(
         text += &format!("\n{}\n", deadline_line(distribution.chance_by(deadline), deadline, clock));
     }
     text += &chart(distribution, deadline, clock).unwrap_or_default();
-    text + "\n" + &basis::lines(&basis::basis(forecast), forecast.cost_share)
+    text + "\n" + &basis::lines(&queries::basis::basis(forecast), forecast.cost_share)
 }
 
 pub(crate) fn deadline_line(chance: Probability, deadline: Seconds, clock: &Clock) -> String {
@@ -104,7 +105,7 @@ pub(super) fn json(
         Ok(forecast) => {
             fields["seconds"] = seconds(&forecast.distribution);
             fields["percentiles"] = json!(Curve::of(&forecast.distribution, Seconds::ZERO).percentiles);
-            fields["basis"] = json!(basis::basis(forecast));
+            fields["basis"] = json!(queries::basis::basis(forecast));
             fields["spread"] = json!(basis::dominant(forecast.cost_share).map(|(word, _)| word));
             fields["cost_share"] = json!(forecast.cost_share);
         }

@@ -1,6 +1,8 @@
-//! Seeded fault simulations of real dispatchers, engines and dockets in virtual time.
+//! Seeded fault simulations of real dispatchers, engines and agent queues in virtual time.
 //!
-//! `GLEANER_SEED=17 cargo test --bin gleaner dispatch::tests::no_` replays one of them and prints every event.
+//! The service crashes and recovers through the real task table, and users revise sweeps through real revisions.
+//!
+//! `GLEANER_SEED=17 cargo test -p gleaner-scheduler dispatch::tests::no_` replays one of them and prints every event.
 
 mod agent;
 mod driver;
@@ -9,7 +11,8 @@ mod invariants;
 mod leases;
 mod parts;
 mod races;
-mod rations;
+mod resources;
+mod revisions;
 mod scenarios;
 mod sharing;
 mod sweep;
@@ -17,21 +20,22 @@ mod world;
 
 use std::ops::Range;
 
-use faults::Weather;
+use faults::FaultMix;
 
-fn simulate(seeds: Range<u64>, weather: Weather) {
-    simulate_in(seeds, weather, |_| ());
+fn simulate(seeds: Range<u64>, mix: FaultMix) {
+    simulate_in(seeds, mix, |_| ());
 }
 
-fn simulate_in(seeds: Range<u64>, weather: Weather, prepare: fn(&mut world::World)) {
+#[expect(clippy::disallowed_methods, reason = "the environment only chooses which seeds run")]
+fn simulate_in(seeds: Range<u64>, mix: FaultMix, prepare: fn(&mut world::World)) {
     let chosen = std::env::var("GLEANER_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
     let fails = |&seed: &u64| {
         let run = || {
-            let mut world = weather.world(seed);
+            let mut world = mix.world(seed);
             prepare(&mut world);
             world.is_traced = chosen.is_some();
             world.run();
-            if weather == Weather::Outages {
+            if mix == FaultMix::Outages {
                 world.check_that_nothing_ran_twice();
             }
         };
@@ -43,40 +47,40 @@ fn simulate_in(seeds: Range<u64>, weather: Weather, prepare: fn(&mut world::Worl
 
 #[test]
 fn no_task_runs_twice_when_only_the_service_crashes_or_freezes() {
-    simulate(0..250, Weather::Outages);
+    simulate(0..250, FaultMix::Outages);
 }
 
 #[test]
 fn no_result_is_lost_or_published_twice_when_hosts_and_connections_fail_too() {
-    simulate(250..600, Weather::Failures);
+    simulate(250..600, FaultMix::Failures);
 }
 
 #[test]
 fn no_result_is_lost_or_published_twice_when_users_interfere_as_well() {
-    simulate(600..1000, Weather::Everything);
+    simulate(600..1000, FaultMix::Everything);
 }
 
 #[test]
 fn no_licence_or_gpu_is_granted_twice_when_the_service_hosts_and_connections_fail() {
-    simulate_in(1000..1100, Weather::Failures, world::World::ration);
+    simulate_in(1000..1100, FaultMix::Failures, world::World::add_resources);
 }
 
 #[test]
 fn no_licence_or_gpu_is_granted_twice_when_users_interfere_as_well() {
-    simulate_in(1100..1200, Weather::Everything, world::World::ration_and_cancel);
+    simulate_in(1100..1200, FaultMix::Everything, world::World::add_resources_and_cancel);
 }
 
 #[test]
 fn no_task_runs_twice_at_once_when_attempts_have_leases_of_their_own() {
-    simulate_in(1340..1380, Weather::Everything, world::World::stretch);
+    simulate_in(1340..1380, FaultMix::Everything, world::World::stretch);
 }
 
 #[test]
 fn no_result_is_lost_and_no_limit_passed_when_sweeps_have_terms_that_change() {
-    simulate(1200..1300, Weather::Rivalry);
+    simulate(1200..1300, FaultMix::Rivalry);
 }
 
 #[test]
 fn no_licence_or_gpu_is_granted_twice_when_sweeps_have_terms() {
-    simulate_in(1300..1340, Weather::Rivalry, world::World::ration);
+    simulate_in(1300..1340, FaultMix::Rivalry, world::World::add_resources);
 }

@@ -1,211 +1,771 @@
-//! What the engine is told: attempts exit and end, and hosts come, change and go.
+//! What the engine is told, and how it keeps its queues in step with its task table.
 
-use gleaner_model::{AttemptId, HostId, ResourceUsage, Seconds, TaskId};
-use gleaner_predict::{Capacity, Placed};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::lane::SlotQueue;
-use super::{Attempt, Engine, State};
+use gleaner_model::{
+    AttemptEnd, AttemptId, Bytes, Direction, DiskId, EndReason, FileId, GpuAllocator, HostId, HostMatch, Link, Needs,
+    ProgramId, ResourceUsage, Seconds, TaskId, Transfer, Work,
+};
+use gleaner_predict::{Capacity, CostBelief, Placed};
 
-/// A host whose load has changed by this much is looked at at once, and not at the next review.
+use super::Engine;
+use super::decide::{next_task, placement};
+use super::schedule::{Attempt, Duplicate, Schedule, Slot, Turn, reads_lost_output, slots_of};
+use crate::fairshare::AvailableSlots;
+use crate::tasks::{Effects, TaskState};
+
+/// A host whose spare share has changed by this much is looked at at once, and not at the next review.
 const SURPRISE: f64 = 0.15;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    /// With what it took, if there is something to learn from that.
-    Done(Option<ResourceUsage>),
-    Failed,
-    /// The host cannot run it, as when the program is missing there. Other hosts are tried without using up retries.
-    Refused,
-    /// It was cancelled, or lost through no fault of the task, so it uses up no retry.
-    Lost,
-    /// It had to leave its host, which it then shuns. That uses up no retry either.
-    Evicted,
-}
-
-/// What became of a task when an attempt ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Done,
-    /// It will run again, or a copy of it still does.
-    Again,
-    Failed,
-    /// Another attempt had settled it already.
-    Moot,
-}
-
+/// Attempts.
 impl Engine {
+    /// The host has begun the task unasked. Returns false if the task is not one that could run now.
+    pub fn handle_start(&mut self, id: AttemptId, task: TaskId, host: HostId, now: Seconds) -> bool {
+        let could_run = matches!(self.tasks().state(task), TaskState::Ready | TaskState::Held | TaskState::Running);
+        if could_run {
+            self.start(id, task, host, now);
+            self.handle_begin(id, now);
+        }
+        could_run
+    }
+
     /// The attempt's inputs are on its host, and its process starts.
     pub fn handle_begin(&mut self, id: AttemptId, now: Seconds) {
-        if let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| !attempt.has_begun) {
-            (attempt.has_begun, attempt.heard) = (true, now);
+        self.schedule.attempts.note_begin(id, now);
+    }
+
+    /// At `at`, the attempt had been running for `ran`, and would have come as far in `done` on an idle host.
+    pub fn handle_progress(&mut self, id: AttemptId, done: Seconds, ran: Seconds, at: Seconds) {
+        let Some(&Attempt { task, host, .. }) = self.schedule.attempts.get(id) else { return };
+        let predicted_pace = self.schedule.hosts.capacity(host).map_or(1.0, Capacity::spare_soon);
+        let news = self.schedule.attempts.note_progress(id, done, ran, at, predicted_pace);
+        if news.has_stall_changed || news.has_become_starved && self.schedule.needs(task).may_restart {
+            self.agenda.note_news();
+        }
+    }
+
+    /// Later attempts of the task go on from a checkpoint that holds this much work.
+    pub fn handle_checkpoint(&mut self, task: TaskId, saved: Work) {
+        self.schedule.attempts.note_checkpoint(task, saved);
+    }
+
+    /// The attempt has succeeded, and its outputs are on its disk. Those that are downloaded will be asked for.
+    pub fn handle_outputs(&mut self, id: AttemptId, now: Seconds) {
+        let Some(&attempt) = self.schedule.attempts.get(id) else { return };
+        if !attempt.is_duplicate {
+            if self.tasks().state(attempt.task) == TaskState::Running {
+                self.schedule.timetable.check_end(attempt.task, now);
+            }
+            self.infer_load(&attempt, now);
+        }
+        let Schedule { workload, transfers, attempts, .. } = &mut self.schedule;
+        if !transfers.has_files() {
+            return;
+        }
+        for &file in workload.file_graph.outputs(attempt.task) {
+            transfers.note_present(file, Some(transfers.storage().disk(attempt.host)));
+            if !attempt.is_duplicate {
+                transfers.find_source(file);
+            }
+        }
+        if let Some(attempt) = attempts.note_outputs(id) {
+            self.request_transfers(&attempt, now);
         }
     }
 
     /// The attempt's slots are free, though its outputs have yet to arrive.
     pub fn handle_exit(&mut self, id: AttemptId) {
-        let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        attempt.has_exited = true;
-        let host = attempt.host;
-        let destination = attempt.destination;
-        for lane in self.lanes[host.index()].iter_mut().filter(|lane| lane.running == Some(id)) {
-            lane.running = None;
-            self.stirred.insert(host);
-            self.attention.alert();
+        let Some(Attempt { task, host, destination, .. }) = self.schedule.attempts.note_exit(id) else { return };
+        if self.schedule.slots.vacate(host, id) {
+            self.agenda.wake([host]);
+            self.agenda.note_news();
         }
-        if let Some(seat) = destination {
-            self.free_destination(id, seat.host);
+        if let Some(Slot { host: kept_on, .. }) = destination {
+            self.schedule.slots.vacate(kept_on, id);
+            self.agenda.wake([kept_on]);
+            self.agenda.note_news();
+            self.seat_unseated(kept_on);
         }
-        self.unhoused.remove(&(host, id));
-        self.return_rations(id);
-        self.house(host);
+        if self.schedule.resources.give_back(&self.schedule.workload, id) {
+            self.agenda.wake([host]);
+            if self.schedule.workload.uses_resources(task) {
+                self.wake_all();
+            }
+        }
+        self.seat_unseated(host);
     }
 
-    /// `None` if that attempt has ended already.
-    pub fn handle_end(&mut self, id: AttemptId, ending: Ending, now: Seconds) -> Option<Fate> {
-        if matches!(ending, Ending::Done(_)) && !self.attempts.get(&id)?.has_outputs {
+    /// The attempt has ended, as far as its host knows for this reason. Returns its end as it is to be stored, or
+    /// `None` if it has ended already.
+    pub fn handle_end(&mut self, id: AttemptId, reason: EndReason, now: Seconds) -> Option<AttemptEnd> {
+        self.end(id, reason, None, now)
+    }
+
+    /// The same as `handle_end` for a success, with what the task took, from which its program's cost is learned.
+    pub fn handle_success(&mut self, id: AttemptId, usage: Option<ResourceUsage>, now: Seconds) -> Option<AttemptEnd> {
+        self.end(id, EndReason::Succeeded, usage, now)
+    }
+
+    fn end(
+        &mut self,
+        id: AttemptId,
+        reason: EndReason,
+        usage: Option<ResourceUsage>,
+        now: Seconds,
+    ) -> Option<AttemptEnd> {
+        let has_succeeded = reason == EndReason::Succeeded;
+        if has_succeeded && !self.schedule.attempts.get(id)?.has_outputs {
             self.handle_outputs(id, now);
         }
         self.handle_exit(id);
-        let attempt = self.attempts.remove(&id)?;
+        let attempt = self.schedule.attempts.remove(id)?;
         if attempt.is_duplicate {
-            self.supply_all(now);
-            return Some(Fate::Moot);
+            self.request_all_transfers(now);
+            return Some(EndReason::Superseded.into());
         }
-        let Attempt { task, host, slot, .. } = attempt;
-        self.contenders.remove(&(task, id));
-        let stall = self.stall(&attempt, now);
-        if let Some(lane) = self.lanes[host.index()].get_mut(slot as usize) {
-            lane.held_until = if matches!(ending, Ending::Done(_)) { now } else { now + stall };
+        let stall = if has_succeeded { Seconds::ZERO } else { self.schedule.stall(&attempt, now) };
+        self.schedule.slots.note_stall(Slot { host: attempt.host, index: attempt.slot }, now + stall);
+
+        let is_wanted = matches!(self.tasks().state(attempt.task), TaskState::Running | TaskState::Ready);
+        // A result is a result, even from an attempt that was being stopped.
+        if !is_wanted || attempt.is_cancelled && !has_succeeded {
+            return Some(EndReason::Superseded.into());
         }
-        let is_open = matches!(self.tasks[task.index()].state, State::Running | State::Ready);
-        Some(match ending {
-            // A result is a result, even from an attempt that was being stopped.
-            Ending::Done(took) if is_open => {
-                self.workload.file_graph.downloads(task).for_each(|file| self.carrier.note(file, None, true));
-                self.succeed(task, now);
-                let whole = took.map(|took| ResourceUsage { idle: took.idle + attempt.head_start, ..took });
-                whole.into_iter().for_each(|took| self.learn(&attempt, took, now));
-                Fate::Done
-            }
-            _ if attempt.is_cancelled || !is_open => Fate::Moot,
-            Ending::Evicted | Ending::Lost if attempt.destination.is_some() => self.begin_again(&attempt, now),
-            _ => self.set_back(task, host, ending, now),
-        })
+        if has_succeeded {
+            self.succeed(&attempt, usage, now);
+        } else if attempt.destination.is_some() && (reason.is_eviction() || reason == EndReason::Lost) {
+            self.begin_again(&attempt, now);
+        } else {
+            return Some(self.set_back(&attempt, reason, now));
+        }
+        Some(reason.into())
     }
 
-    /// A host has joined, changed or, with `None`, gone. Its attempts go on until they are ended.
-    pub fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
-        let before = std::mem::replace(&mut self.pool.0[host.index()], capacity);
-        if self.lanes[host.index()].len() == capacity.map_or(0, |capacity| capacity.slots as usize) {
-            let spare = |capacity: Option<Capacity>| capacity.map_or(0.0, |capacity| capacity.spare_soon());
-            if (spare(before) - spare(capacity)).abs() > SURPRISE {
-                self.ranking = None;
-                self.stirred.insert(host);
-                self.attention.alert();
-                self.timetable.stray();
+    fn succeed(&mut self, attempt: &Attempt, usage: Option<ResourceUsage>, now: Seconds) {
+        let task = attempt.task;
+        let Schedule { workload, tasks, hosts, transfers, lost_outputs, .. } = &mut self.schedule;
+        for file in workload.file_graph.downloads(task) {
+            transfers.note_present(file, None);
+        }
+        // A file may have gone while the others were on their way back.
+        if workload.file_graph.outputs(task).iter().any(|&file| transfers.storage().source(file).is_none()) {
+            lost_outputs.add(workload, task);
+        }
+        for &host in tasks.states().setbacks(task).iter().flat_map(|setbacks| &setbacks.refused_by) {
+            // A host with a wall time also refuses a task for being long.
+            if hosts.capacity(host).is_none_or(|capacity| capacity.longest.is_none()) {
+                hosts.note_missing(host, workload.demand(task).needs.program);
             }
+        }
+        self.handle_result(task, now);
+        if let Some(usage) = usage {
+            self.learn(attempt, ResourceUsage { idle: usage.idle + attempt.head_start, ..usage }, now);
+        }
+    }
+
+    /// The stopped attempt has ended. Its task goes first in the slot that was kept for it, if that is still there.
+    fn begin_again(&mut self, &Attempt { task, host, destination, .. }: &Attempt, now: Seconds) {
+        if !self.schedule.attempts.has_contender(task) {
+            self.schedule.tasks.avoid(task, host);
+            self.schedule.queues.plan(task, 0, destination);
+            self.schedule.timetable.depart();
+            self.queue_as_planned(vec![task], now);
+        }
+    }
+
+    /// Counts an attempt that gave no result, and has its task run again unless that was its last try.
+    fn set_back(&mut self, &Attempt { task, host, .. }: &Attempt, reason: EndReason, now: Seconds) -> AttemptEnd {
+        let schedule = &mut self.schedule;
+        let has_copy = schedule.attempts.has_contender(task);
+        let has_other_host = || schedule.hosts.usable().any(|other| other != host && schedule.can_run(task, other));
+        let is_unrunnable = reason == EndReason::Refused && !has_copy && !has_other_host();
+        let reason = if is_unrunnable { EndReason::Unrunnable } else { reason };
+        schedule.tasks.count_setback(task, host, reason);
+        // The end of a batch job says nothing against the next.
+        if reason.is_eviction() && !schedule.hosts.capacity(host).is_some_and(Capacity::is_batch) {
+            schedule.tasks.avoid(task, host);
+        }
+        let was_last_try = reason.uses_retry() && !has_copy && schedule.tasks.is_out_of_tries(task);
+        if was_last_try {
+            let effects = schedule.tasks.fail(task);
+            self.forget_task(task);
+            self.follow_giving_up(effects, now);
+        } else if !has_copy {
+            self.queue_anew(vec![task], now);
+        }
+        AttemptEnd { reason, was_last_try }
+    }
+
+    /// Asks for the attempt to be stopped.
+    pub(super) fn cancel(&mut self, id: AttemptId) {
+        // An attempt that has exited takes no slot, and may hold the only result that its task will get.
+        let is_awaited =
+            |attempt: &Attempt| attempt.has_exited && self.tasks().state(attempt.task) == TaskState::Running;
+        if !self.schedule.attempts.get(id).is_some_and(is_awaited) {
+            self.schedule.attempts.cancel(id);
+        }
+    }
+
+    fn cancel_contenders(&mut self, task: TaskId, is_unwanted: impl Fn(&Attempt) -> bool) {
+        for id in Vec::from_iter(self.contenders_of(task).filter(|it| is_unwanted(it)).map(|attempt| attempt.id)) {
+            self.cancel(id);
+        }
+    }
+}
+
+/// Tasks.
+impl Engine {
+    /// The task's outputs are in place, so it is done, even if it was given up or had to wait again meanwhile.
+    pub(crate) fn handle_result(&mut self, task: TaskId, now: Seconds) {
+        let effects = self.schedule.tasks.finish(task);
+        self.forget_task(task);
+        self.follow(effects, now);
+    }
+
+    /// Gives up those of the tasks that are open, which blocks all that depend on them.
+    pub fn handle_cancel(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
+        tasks.retain(|&task| self.states().is_open(task));
+        let mut effects = Effects::default();
+        for task in tasks {
+            effects.blocked.extend(self.schedule.tasks.cancel(task).blocked);
+            self.forget_task(task);
+        }
+        self.follow_giving_up(effects, now);
+    }
+
+    /// Gives a failed task one more try, as the fault may have been its host's.
+    pub fn handle_pardon(&mut self, task: TaskId, now: Seconds) {
+        if self.tasks().state(task) == TaskState::Failed {
+            let effects = self.schedule.tasks.pardon(task);
+            self.queue_anew(effects.ready, now);
+        }
+    }
+
+    /// Keeps a ready task from all hosts, until it is released or its start is reported.
+    pub fn handle_hold(&mut self, task: TaskId) {
+        if self.tasks().state(task) == TaskState::Ready {
+            self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs);
+            self.schedule.tasks.hold(task);
+            self.unbook(task);
+        }
+    }
+
+    pub fn handle_release(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
+        tasks.retain(|&task| self.tasks().state(task) == TaskState::Held);
+        self.queue_as_planned(tasks, now);
+    }
+
+    /// What the finished task left on a disk is gone. It runs again if and when an open task needs that. Without a
+    /// file graph, all tasks that depend on it count as its readers.
+    pub fn handle_loss(&mut self, task: TaskId, now: Seconds) {
+        if !self.tasks().state(task).has_result() {
             return;
         }
-        self.drop_duplicates();
-        self.supply_all(now);
-        self.timetable.stray();
-        let old = std::mem::replace(&mut self.lanes[host.index()], SlotQueue::for_each_slot(&capacity));
-        let running = self.attempts.values().filter(|attempt| attempt.host == host && !attempt.has_exited);
-        self.unhoused.extend(running.map(|attempt| (host, attempt.id)));
-        self.house(host);
-        self.copies.retain(|&(_, to)| to != host);
-        old.iter().flat_map(SlotQueue::waiting).for_each(|task| self.tasks[task.index()].seat = None);
-        self.spare_if_frugal(host, now);
-        // What waits in the shared queue stays there, unless this was the last host for it.
+        self.schedule.lost_outputs.add(&self.schedule.workload, task);
+        // The duplicates' own inputs may be what is gone.
+        self.drop_duplicates(now);
+        let is_to_begin = |reader: TaskId| match self.tasks().state(reader) {
+            TaskState::Running => self.contenders_of(reader).any(|attempt| !attempt.has_begun),
+            state => state.is_open(),
+        };
+        let workload = &self.schedule.workload;
+        let is_needed =
+            |&reader: &TaskId| is_to_begin(reader) && reads_lost_output(workload, self.storage(), reader, task);
+        if workload.after(task).iter().any(is_needed) {
+            self.redo(task, now);
+            self.queue_anew(vec![task], now);
+        }
+    }
+
+    /// A reader has failed to get what the finished task made, so that runs again whatever is known of its files.
+    /// Returns false unless the task was finished.
+    pub fn handle_missing_output(&mut self, task: TaskId, now: Seconds) -> bool {
+        if !self.tasks().state(task).has_result() {
+            return false;
+        }
+        let Schedule { workload, transfers, .. } = &mut self.schedule;
+        for &file in workload.file_graph.outputs(task) {
+            for (location, _) in transfers.storage().copies(file).to_vec() {
+                transfers.note_absent(file, location);
+            }
+        }
+        self.redo(task, now);
+        self.queue_anew(vec![task], now);
+        true
+    }
+
+    /// Opens a finished task again. The caller has to queue it.
+    fn redo(&mut self, task: TaskId, now: Seconds) {
+        self.schedule.lost_outputs.remove(&self.schedule.workload, task);
+        // The task goes first, as its readers' slots are waiting for it.
+        self.schedule.queues.plan(task, 0, None);
+        let effects = self.schedule.tasks.redo(task);
+        self.follow(effects, now);
+    }
+
+    /// Drops all that the engine had for a task which is no longer open.
+    fn forget_task(&mut self, task: TaskId) {
+        self.dequeue(task);
+        self.unbook(task);
+        self.schedule.attempts.forget_task(task);
+        self.cancel_contenders(task, |_| true);
+    }
+
+    /// Brings queues and attempts in step with what a transition has done to other tasks.
+    fn follow(&mut self, Effects { ready, unready, blocked }: Effects, now: Seconds) {
+        for task in blocked {
+            self.forget_task(task);
+        }
+        for task in unready {
+            self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs);
+            self.cancel_contenders(task, |attempt| !attempt.has_begun);
+            if !self.schedule.attempts.has_contender(task) {
+                let effects = self.schedule.tasks.requeue(task);
+                self.follow(effects, now);
+            }
+        }
+        self.queue_as_planned(ready, now);
+    }
+
+    /// The same after a task was given up, which the plan did not foresee.
+    fn follow_giving_up(&mut self, effects: Effects, now: Seconds) {
+        self.follow(effects, now);
+        self.drop_duplicates(now);
+        self.schedule.timetable.depart();
+    }
+}
+
+/// Queues.
+impl Engine {
+    /// Queues tasks for their planned slots, or anew if those are gone.
+    pub(super) fn queue_as_planned(&mut self, tasks: Vec<TaskId>, now: Seconds) {
+        if tasks.is_empty() {
+            return;
+        }
+        let mut without_slot = Vec::new();
+        for task in self.admit(tasks, now) {
+            match placement::planned_slot(&self.schedule, task) {
+                Some(slot) => self.enqueue(task, slot),
+                None => without_slot.push(task),
+            }
+        }
+        self.queue_anew(without_slot, now);
+    }
+
+    /// Queues each task where it should end first.
+    fn queue_anew(&mut self, tasks: Vec<TaskId>, now: Seconds) {
+        let tasks = self.admit(tasks, now);
+        if tasks.is_empty() {
+            return;
+        }
+        self.schedule.timetable.depart();
+        for &task in &tasks {
+            self.unbook(task);
+            self.call_up_host_for(task);
+        }
+        if self.schedule.has_one_queue() {
+            for task in tasks {
+                self.prepare_start(task);
+                let has_host = self.schedule.hosts.usable().any(|host| self.schedule.may_use(task, host));
+                let Schedule { queues, workload, .. } = &mut self.schedule;
+                if has_host {
+                    queues.push_shared(task, &workload.demand(task).needs)
+                } else {
+                    queues.push_unplaceable(task)
+                }
+            }
+            return self.wake_all();
+        }
+        for (task, slot) in placement::earliest_finish(&self.schedule, tasks, now) {
+            if let Some(slot) = slot {
+                self.enqueue(task, slot);
+            } else {
+                self.prepare_start(task);
+                self.schedule.queues.push_unplaceable(task);
+            }
+        }
+    }
+
+    /// Requeues open tasks that are in no queue, and returns those that are now to be queued. A task that lacks a lost
+    /// output has to wait, and the maker of that output comes in its place.
+    fn admit(&mut self, mut tasks: Vec<TaskId>, now: Seconds) -> Vec<TaskId> {
+        let mut next = 0;
+        while next < tasks.len() && !self.schedule.lost_outputs.is_empty() {
+            for maker in BTreeSet::from_iter(self.schedule.makers_to_redo(tasks[next])) {
+                self.redo(maker, now);
+                tasks.push(maker);
+            }
+            next += 1;
+        }
+        for &task in &tasks {
+            let effects = self.schedule.tasks.requeue(task);
+            if !effects.blocked.is_empty() {
+                self.follow_giving_up(effects, now);
+            }
+        }
+        tasks.retain(|&task| self.is_planned() && self.tasks().state(task) == TaskState::Ready);
+        tasks
+    }
+
+    pub(super) fn enqueue(&mut self, task: TaskId, slot: Slot) {
+        self.prepare_start(task);
+        self.schedule.queues.push(task, slot);
+        self.stealing.forget_ranking();
+        self.agenda.wake([slot.host]);
+        self.agenda.note_news();
+    }
+
+    /// The task's inputs exist, so it can start, and so can its duplicates.
+    fn prepare_start(&mut self, task: TaskId) {
+        let Schedule { workload, transfers, duplicates, .. } = &mut self.schedule;
+        transfers.presume_present(workload.file_graph.inputs(task));
+        if !duplicates.is_empty() {
+            self.agenda.wake(duplicates.of(task).map(|duplicate| duplicate.slot.host));
+        }
+    }
+
+    /// Takes the task out of its queue, if it is in one, and returns the slot that it waited for.
+    pub(super) fn dequeue(&mut self, task: TaskId) -> Option<Slot> {
+        let slot = self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs)?;
+        self.schedule.queues.forget_slot(task);
+        Some(slot)
+    }
+
+    /// Frees the slots that the timetable kept for the task.
+    pub(super) fn unbook(&mut self, task: TaskId) {
+        self.agenda.wake(self.schedule.timetable.unbook(self.schedule.queues.rank(task)));
+    }
+
+    pub(super) fn forget_duplicate(&mut self, duplicate: Duplicate) {
+        self.schedule.duplicates.remove(duplicate);
+        self.agenda.wake(self.schedule.timetable.unbook(duplicate.rank));
+    }
+
+    /// Drops all duplicates that have not begun. Their readers get transfers instead.
+    pub(super) fn drop_duplicates(&mut self, now: Seconds) {
+        self.cancel_duplicates();
+        self.request_all_transfers(now);
+    }
+
+    pub(super) fn cancel_duplicates(&mut self) {
+        for duplicate in Vec::from_iter(self.schedule.duplicates.all()) {
+            self.forget_duplicate(duplicate);
+        }
+        let staging = self.attempts().filter(|attempt| attempt.is_duplicate && !attempt.has_begun);
+        for id in Vec::from_iter(staging.map(|attempt| attempt.id)) {
+            self.cancel(id);
+        }
+    }
+}
+
+/// Hosts, and what other sweeps leave of them.
+impl Engine {
+    /// A host has joined, changed or, with `None`, gone. Its attempts go on until they are ended.
+    pub fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
+        let before = self.schedule.hosts.set_capacity(host, capacity);
+        let spare = |capacity: Option<Capacity>| capacity.map_or(0.0, |capacity| capacity.spare_soon());
+        if slots_of(before) != slots_of(capacity) {
+            self.resize_host(host, slots_of(capacity), now);
+        } else if (spare(before) - spare(capacity)).abs() <= SURPRISE {
+            return;
+        }
+        self.schedule.timetable.depart();
+        self.stealing.forget_ranking();
+        self.agenda.wake([host]);
+        self.agenda.note_news();
+    }
+
+    fn resize_host(&mut self, host: HostId, slots: usize, now: Seconds) {
+        self.drop_duplicates(now);
+        let queued_there = self.renew_slots(host, slots);
+        self.last_review.forget_copies_to(host);
+        self.deadline.check_soon(now);
+
+        // A task in the shared queue stays there, unless this was the last host for it or a host has refused it.
+        let Schedule { queues, tasks, .. } = &self.schedule;
         let stranded =
-            self.shared.lines(|task| !self.planning_input().has_host_for(task)).flatten().map(|&(_, task)| task);
-        let refused = self
-            .refusals
-            .keys()
-            .copied()
-            .filter(|task| self.tasks[task.index()].state == State::Ready && self.has_one_queue());
-        let mut displaced = Vec::from_iter(stranded.chain(refused).chain(self.homeless.iter().copied()));
-        displaced.sort();
-        displaced.dedup();
-        displaced.iter().for_each(|&task| _ = self.unseat(task));
-        displaced.extend(old.iter().flat_map(SlotQueue::waiting));
-        self.seat_anew(displaced, now);
-        self.apply_peaks(now);
-        self.stir_all();
-        self.ranking = None;
-        self.stirred.insert(host);
-        self.attention.alert();
+            queues.shared_lines(|task| !self.planning_input().has_host_for(task)).flat_map(|line| line.tasks());
+        let refused = tasks.states().all_setbacks().filter(|&(task, setbacks)| {
+            self.schedule.has_one_queue() && !setbacks.refused_by.is_empty() && tasks.state(task) == TaskState::Ready
+        });
+        let displaced = BTreeSet::from_iter(stranded.chain(refused.map(|(task, _)| task)).chain(queues.unplaceable()));
+        for &task in &displaced {
+            self.dequeue(task);
+        }
+        self.queue_anew(displaced.into_iter().chain(queued_there).collect(), now);
+        // A host that has just joined may have less memory than any so far.
+        self.apply_peak_memory(now);
+        self.wake_all();
     }
 
-    fn set_back(&mut self, task: TaskId, host: HostId, ending: Ending, now: Seconds) -> Fate {
-        if ending == Ending::Refused {
-            self.refusals.entry(task).or_default().push(host);
+    /// Gives the host so many slots, and seats its running attempts in them. Returns the tasks that waited for the old ones.
+    pub(super) fn renew_slots(&mut self, host: HostId, count: usize) -> Vec<TaskId> {
+        let Schedule { slots, attempts, timetable, .. } = &mut self.schedule;
+        slots.resize(host, count);
+        timetable.forget_slots(host);
+        for attempt in attempts.all().filter(|attempt| attempt.host == host && !attempt.has_exited) {
+            slots.note_unseated(host, attempt.id);
         }
-        // A batch job's end says nothing against the next.
-        if ending == Ending::Evicted && !self.pool.get(host).is_some_and(Capacity::is_batch) {
-            self.failed_on.insert(task, host);
+        self.seat_unseated(host);
+        self.schedule.queues.resize(host, count)
+    }
+
+    fn seat_unseated(&mut self, host: HostId) {
+        let Schedule { slots, attempts, hosts, workload, .. } = &mut self.schedule;
+        let width = |attempt: &Attempt| hosts.width(host, &workload.demand(attempt.task).needs) as usize;
+        slots.seat_unseated(host, |id| attempts.get(id).map_or(0, width));
+    }
+
+    /// Contact with the host has shown which of the tasks' requirements it meets.
+    pub fn handle_host_match(&mut self, host: HostId, host_match: &Arc<HostMatch>, now: Seconds) {
+        if self.schedule.workload.matches.offers[host.index()] == *host_match {
+            return;
         }
-        let has_copy = self.contenders_of(task).next().is_some();
-        let has_host = || self.pool.usable().any(|(other, _)| self.may_run(task, other).is_some());
-        if ending == Ending::Failed || ending == Ending::Refused && !has_copy && !has_host() {
-            self.refusals.remove(&task);
-            self.failed_on.insert(task, host);
-            self.tasks[task.index()].failures = self.tasks[task.index()].failures.saturating_add(1);
+        // Leaving and joining moves away what no longer fits there, and brings in what now does.
+        let capacity = self.schedule.hosts.capacity(host).copied().filter(|_| self.is_planned());
+        if capacity.is_some() {
+            self.handle_host(host, None, now);
         }
-        if has_copy {
-            Fate::Again
-        } else if self.tasks[task.index()].failures > self.workload.demand(task).needs.retries
-            && matches!(ending, Ending::Failed | Ending::Refused)
+        Arc::make_mut(&mut self.schedule.workload).matches.offers[host.index()] = host_match.clone();
+        self.schedule.resources.set_usable_gpus(host, host_match.gpus);
+        if capacity.is_some() {
+            self.handle_host(host, capacity, now);
+        }
+    }
+
+    /// The sweep may take only so much more of the host. The slots beyond are not expected before `until`.
+    pub fn handle_available_slots(&mut self, host: HostId, available: AvailableSlots, until: Seconds) {
+        let slots = &mut self.schedule.slots;
+        let free_before = slots.free_on(host);
+        let before = *slots.available_on(host);
+        slots.set_available(host, available, until);
+        if slots.free_on(host) != free_before {
+            self.schedule.timetable.depart();
+        }
+        if available.slots > before.slots {
+            self.agenda.note_news();
+        }
+        if available.slots > before.slots
+            || available.slots > 0 && (before.is_conditional() || available.is_conditional())
         {
-            self.give_up(task, State::Failed);
-            Fate::Failed
+            self.agenda.wake([host]);
+        }
+    }
+
+    /// The sweep may start no task that is wider, on any host.
+    pub fn handle_allowance(&mut self, widest: u32) {
+        if widest > self.schedule.slots.set_allowance(widest) {
+            self.wake_all();
+        }
+    }
+
+    /// Slots are being kept for this task, so it goes first on the host as soon as it fits.
+    pub fn handle_backfill_head(&mut self, host: HostId, task: Option<TaskId>) {
+        self.schedule.slots.set_backfill_head(host, task);
+    }
+
+    /// What is left of the counted resources, and of those hosts' GPUs, with this sweep's attempts taken off too.
+    pub fn handle_supply(&mut self, gpus: Vec<(HostId, GpuAllocator)>, counts: Vec<i64>) {
+        let news = self.schedule.resources.set_outside(&self.schedule.workload.matches, gpus, counts);
+        self.agenda.wake(news.changed_hosts);
+        if news.concerns_all {
+            self.agenda.note_news();
+            self.wake_all();
+        }
+    }
+
+    /// Has a frugal sweep use a spared host if the task can run on no other.
+    pub(super) fn call_up_host_for(&mut self, task: TaskId) {
+        if let Some(host) = placement::host_to_call_up(&self.schedule, task) {
+            self.schedule.hosts.stop_sparing(host);
+        }
+    }
+
+    pub(super) fn wake_all(&mut self) {
+        self.agenda.wake(self.schedule.slots.hosts_with_empty_slots());
+    }
+}
+
+/// Files.
+///
+/// An attempt holds its slot from `poll_start` on, and begins once no input is missing. Inputs that the plan foresaw
+/// are sent ahead, while other tasks run.
+impl Engine {
+    /// The transfer's last byte is on its way, so its link can take the next. Telling this is optional.
+    pub fn handle_link_free(&mut self, transfer: Transfer) {
+        self.schedule.transfers.free_link(transfer);
+    }
+
+    /// The transfer is over. One that broke off is asked for again.
+    pub fn handle_transfer(&mut self, transfer: Transfer, has_arrived: bool, now: Seconds) {
+        self.schedule.transfers.end(transfer);
+        if has_arrived {
+            self.schedule.transfers.note_present(transfer.file, transfer.target());
         } else {
-            self.seat_anew(vec![task], now);
-            Fate::Again
+            self.request_all_transfers(now);
         }
     }
 
-    fn succeed(&mut self, task: TaskId, now: Seconds) {
-        self.unseat(task);
-        let ready = self.finish(task);
-        Vec::from_iter(self.contenders_of(task).map(|loser| loser.id)).into_iter().for_each(|loser| self.cancel(loser));
-        let program = self.workload.demand(task).needs.program;
-        // A host with a wall time also refuses a task for being long.
-        let has_no_limit = |host: &HostId| self.pool.get(*host).is_none_or(|capacity| capacity.longest.is_none());
-        let refusers = self.refusals.remove(&task).into_iter().flatten().filter(has_no_limit);
-        self.lacking.extend(refusers.map(|host| (host, program)));
-        // A file may have gone while the others were on their way back.
-        if self.workload.file_graph.outputs(task).iter().any(|&file| self.storage().source(file).is_none()) {
-            self.note_loss(task);
+    /// For a driver that moves files on demand, and polls no transfers: the task's inputs are on the host's disk.
+    pub fn handle_staged(&mut self, task: TaskId, host: HostId) {
+        let Schedule { workload, transfers, timetable, .. } = &mut self.schedule;
+        for file in Vec::from_iter(transfers.missing(workload.file_graph.inputs(task), host)) {
+            let send = Transfer { file, way: Direction::Send, disk: transfers.storage().disk(host) };
+            if !transfers.is_wanted(send) {
+                timetable.depart();
+            }
+            transfers.note_present(file, send.source());
+            transfers.note_present(file, send.target());
         }
-        self.make_ready(ready, now);
     }
 
-    fn learn(&mut self, attempt: &Attempt, took: ResourceUsage, now: Seconds) {
-        let Some(capacity) = self.pool.get(attempt.host) else { return };
-        let demand = self.workload.demand(attempt.task);
-        if self.costs.learn(Placed { demand, host: attempt.host, capacity }, took) {
+    /// The file is gone from that disk. If that was the last copy of a task's output, it is [lost](Self::handle_loss).
+    pub fn handle_file_gone(&mut self, file: FileId, disk: DiskId, now: Seconds) {
+        let transfers = &mut self.schedule.transfers;
+        transfers.note_absent(file, Some(disk));
+        transfers.find_source(file);
+        if let Some(maker) = transfers.maker(file).filter(|_| transfers.storage().source(file).is_none()) {
+            self.handle_loss(maker, now);
+        }
+        self.request_all_transfers(now);
+    }
+
+    /// The host turns out to use the other's disk.
+    pub fn handle_disk(&mut self, host: HostId, other: HostId, now: Seconds) {
+        if self.schedule.transfers.share_disk(host, other) {
+            self.schedule.timetable.depart();
+            self.request_all_transfers(now);
+        }
+    }
+
+    /// The link to the host's disk has been measured.
+    pub fn handle_link(&mut self, host: HostId, link: Link) {
+        if self.schedule.transfers.set_link(host, link) {
+            self.schedule.timetable.depart();
+        }
+    }
+
+    /// Asks for the transfers that the attempt waits for.
+    pub(super) fn request_transfers(&mut self, attempt: &Attempt, now: Seconds) {
+        let schedule = &self.schedule;
+        let (way, files) = match attempt {
+            _ if attempt.is_cancelled || !schedule.transfers.has_files() => return,
+            Attempt { has_outputs: true, is_duplicate: false, .. } => {
+                (Direction::Fetch, Vec::from_iter(schedule.workload.file_graph.downloads(attempt.task)))
+            }
+            Attempt { has_begun: false, .. } => {
+                let missing =
+                    schedule.transfers.missing(schedule.workload.file_graph.inputs(attempt.task), attempt.host);
+                (
+                    Direction::Send,
+                    missing.filter(|&file| !next_task::is_duplicated_for(schedule, attempt, file)).collect(),
+                )
+            }
+            _ => return,
+        };
+        let disk = self.storage().disk(attempt.host);
+        for file in files {
+            self.schedule.transfers.want(Transfer { file, way, disk }, Turn::Needed(now));
+            self.schedule.transfers.find_source(file);
+        }
+    }
+
+    pub(super) fn request_all_transfers(&mut self, now: Seconds) {
+        if self.schedule.transfers.has_files() {
+            for attempt in Vec::from_iter(self.attempts().copied()) {
+                self.request_transfers(&attempt, now);
+            }
+        }
+    }
+}
+
+/// What attempts teach about programs and hosts.
+impl Engine {
+    /// One of the program's tasks has held this much memory. More than the largest host has counts as all of that.
+    pub fn handle_memory(&mut self, program: ProgramId, peak: Bytes, now: Seconds) {
+        let known = self.peak_memory.entry(program).or_default();
+        if peak <= *known {
+            return;
+        }
+        let before = std::mem::replace(known, peak);
+        let width = |capacity: &Capacity, memory| capacity.width(&Needs { memory, ..Needs::default() });
+        // Going through all tasks is worth it only if some host now has room for fewer.
+        if self.schedule.hosts.pool().usable().any(|(_, capacity)| width(capacity, before) != width(capacity, peak)) {
+            self.raise_memory(program, peak, now);
+        }
+    }
+
+    pub(super) fn apply_peak_memory(&mut self, now: Seconds) {
+        for (program, peak) in self.peak_memory.clone() {
+            self.raise_memory(program, peak, now);
+        }
+    }
+
+    fn raise_memory(&mut self, program: ProgramId, peak: Bytes, now: Seconds) {
+        let largest = self.schedule.hosts.pool().usable().map(|(_, it)| it.memory.unwrap_or(Bytes(u64::MAX))).max();
+        let memory = peak.min(largest.unwrap_or_default());
+        let grows = |task| self.schedule.needs(task).program == program && self.schedule.needs(task).memory < memory;
+        if !self.unfinished().any(grows) {
+            return;
+        }
+        let running = Vec::from_iter(self.attempts().filter(|it| !it.has_exited && grows(it.task)).copied());
+        let ready = Vec::from_iter(self.states().tasks(TaskState::Ready).filter(|&task| grows(task)));
+        for &task in &ready {
+            self.dequeue(task);
+        }
+        Arc::make_mut(&mut self.schedule.workload).raise_memory(program, memory);
+        // Attempts that are running take the further slots that their memory stands for, as these come free.
+        for attempt in running {
+            self.schedule.slots.note_unseated(attempt.host, attempt.id);
+            self.seat_unseated(attempt.host);
+        }
+        self.drop_duplicates(now);
+        self.queue_anew(ready, now);
+    }
+
+    fn learn(&mut self, attempt: &Attempt, usage: ResourceUsage, now: Seconds) {
+        let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
+        let Some(capacity) = hosts.capacity(attempt.host) else { return };
+        if costs.learn(Placed { demand: workload.demand(attempt.task), host: attempt.host, capacity }, usage) {
             self.refit(attempt.task, now);
         }
     }
 
-    /// Fits each running program again, as its tasks have run for longer since.
+    /// Fits the cost of each running program again, as its tasks have run for longer since the last fit.
     pub fn refit_running(&mut self, now: Seconds) {
-        let by_program =
-            self.contending().map(|attempt| (self.workload.demand(attempt.task).needs.program, attempt.task));
-        std::collections::BTreeMap::from_iter(by_program).into_values().for_each(|task| self.refit(task, now));
+        let examples = self.contending().map(|attempt| (self.schedule.needs(attempt.task).program, attempt.task));
+        for example in BTreeMap::from_iter(examples).into_values() {
+            self.refit(example, now);
+        }
     }
 
+    /// Fits the cost of the task's program to its finished tasks and to those that still run.
     fn refit(&mut self, example: TaskId, now: Seconds) {
-        let needs = &self.workload.demand(example).needs;
-        let alike = self
-            .contending()
-            .filter(|attempt| !attempt.has_exited)
-            .filter(|attempt| self.workload.demand(attempt.task).needs.program == needs.program);
+        let program = self.schedule.needs(example).program;
+        let alike = self.contending().filter(|it| !it.has_exited && self.schedule.needs(it.task).program == program);
         let progress = Vec::from_iter(alike.map(|attempt| (attempt.task, attempt.host, self.progress(attempt, now))));
+        let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let running = progress.into_iter().filter_map(|(task, host, done)| {
-            Some((Placed { demand: self.workload.demand(task), host, capacity: self.pool.get(host)? }, done))
+            Some((Placed { demand: workload.demand(task), host, capacity: hosts.capacity(host)? }, done))
         });
-        self.costs.refit(needs, &Vec::from_iter(running));
+        costs.refit(&workload.demand(example).needs, &Vec::from_iter(running));
+    }
+
+    /// Under a timed plan, a task of exact cost that ends between its host's reports tells what pace the host has now.
+    fn infer_load(&mut self, attempt: &Attempt, now: Seconds) {
+        let Schedule { workload, hosts, costs, timetable, .. } = &self.schedule;
+        let elapsed = now - attempt.reported;
+        let is_unreported = attempt.done == Seconds::ZERO && !attempt.has_exited && elapsed >= Seconds(1.0);
+        if !self.is_adaptive() || !timetable.is_timed() || !is_unreported {
+            return;
+        }
+        let demand = workload.demand(attempt.task);
+        let Some(capacity) = hosts.capacity(attempt.host) else { return };
+        let Some(trend) = capacity.trend.filter(|_| costs.belief(&[demand]) == CostBelief::default()) else { return };
+        let present = (1.0 - costs.idle_time(demand, attempt.host, capacity) / elapsed).max(0.0);
+        let trend = Some(trend.seeing(present, capacity.queue.utilization()));
+        let capacity = Capacity { trend, present: Some(present), ..*capacity };
+        self.schedule.hosts.set_capacity(attempt.host, Some(capacity));
     }
 }

@@ -1,252 +1,472 @@
-//! The state machine of a sweep: events in through `handle_*`, and commands out through `poll_*`.
+//! The state machine that schedules one sweep. Real runs, simulations and forecasts all drive this same engine.
 //!
-//! Real runs, simulations and forecasts drive the same engine. Time is always an argument.
+//! A driver does this, and passes the time to each call that needs it:
+//!
+//! 1. It makes the engine with [`Engine::new`]. A service that has no hosts yet calls [`Engine::unplanned`], and later
+//!    [`Engine::request_plan`] and [`Engine::handle_plan`]. It does the last two again after [`Engine::revise`].
+//! 2. It reports what happens through the `handle_*` methods, which are in `events.rs`.
+//! 3. After each batch of events, and at [`Engine::poll_timeout`], it calls the `poll_*` methods until they give
+//!    `None`. Those are in `polling.rs`.
+//!
+//! The engine's state is a `Schedule`, whose parts are in `schedule/`. Its decisions are in `decide/`, and only read the
+//! schedule. The methods of [`Engine`] connect the two. This file has its life cycle and what others may see of it.
 
-mod ahead;
-mod attempt;
-mod backfill;
-mod backlog;
-mod balance;
-mod carrier;
-mod copies;
-mod deadline;
-mod dispatch;
-mod duplicates;
-mod endgame;
+mod agenda;
+mod decide;
 mod events;
-mod files;
-mod gates;
-mod lane;
-mod layout;
-mod memory;
-mod moves;
-mod outset;
-mod outside;
-mod packing;
-mod planning;
-mod preference;
-mod rations;
-mod remaking;
-mod restarts;
-mod review;
-mod revision;
-mod seating;
-mod shared;
-mod timetable;
-mod view;
+mod polling;
+mod schedule;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use attempt::Attempt;
-use balance::Ranking;
-use carrier::TransferScheduler;
-pub use events::{Ending, Fate};
-use gates::Latch;
+use agenda::{Agenda, StepBudget};
+use decide::batch_backlog::BacklogSurvey;
+use decide::deadline::{DeadlineWatch, hosts_by_merit};
+pub use decide::migration::TIME_TO_MOVE;
+use decide::next_task;
+use decide::planning::{self, PlanningProblem};
+use decide::stealing::WorkStealing;
 use gleaner_model::{
-    AttemptId, Bytes, GateId, HostId, HostSelection, Plan, ProgramId, Seconds, TaskId, Work, Workload,
+    AttemptId, BatchBacklog, Bytes, HostId, HostSelection, Plan, ProgramId, Seconds, Storage, TaskId, Transfer, Work,
+    Workload,
 };
 use gleaner_predict::{Costs, Pool};
-use lane::{Slot, SlotQueue};
-pub use moves::TIME_TO_MOVE;
-use rations::ConsumableResources;
-use review::Attention;
-use shared::Shared;
-use timetable::Timetable;
-pub use view::Tally;
+use polling::ReviewOutcome;
+pub use schedule::Attempt;
+use schedule::{Schedule, slots_of};
 
-use crate::fairshare::AvailableSlots;
-use crate::policies::{Policy, Steps, TooManyHosts};
+use crate::fairshare::{AvailableSlots, BackfillJob};
+use crate::policies::{ExecutionMode, PlanningInput, Policy, Steps, TooManyHosts};
+use crate::tasks::{Renumbering, Tally, TaskState, TaskStates, TaskTable};
 
 /// How a sweep is to be scheduled.
 #[derive(Clone, Copy, Debug)]
 pub struct SchedulerConfig {
     pub policy: Policy,
-    /// For the first plan.
+    /// The steps that the search for the first plan may take.
     pub budget: Steps,
     pub seed: u64,
-    /// On the engine's clock.
+    /// The deadline on the engine's clock.
     pub deadline: Option<Seconds>,
     /// Use as few hosts as the deadline allows.
     pub is_frugal: bool,
 }
 
+/// What an engine is made from, for one version of a sweep.
+#[derive(Clone, Debug)]
+pub struct EngineSetup {
+    pub workload: Arc<Workload>,
+    /// The number of the sweep's hosts.
+    pub hosts: usize,
+    /// What earlier runs have shown of the tasks' costs.
+    pub costs: Costs,
+    pub config: SchedulerConfig,
+}
+
 #[derive(Clone, Debug)]
 pub struct Engine {
-    workload: Arc<Workload>,
-    pool: Pool,
+    schedule: Schedule,
+    planning: Planning,
+    agenda: Agenda,
+    budget: StepBudget,
+    deadline: DeadlineWatch,
+    stealing: WorkStealing,
+    last_review: ReviewOutcome,
+    /// The most memory that each program was seen to use. It counts like memory that the program's tasks declare.
+    peak_memory: BTreeMap<ProgramId, Bytes>,
+}
+
+/// Until the engine has a plan, it follows attempts but queues and starts no task.
+#[derive(Clone, Debug)]
+enum Planning {
+    Needed,
+    /// The request and its reply share this token, by which a reply to any other request is known.
+    Requested(Arc<()>),
+    Done,
+}
+
+/// All that is needed to make an engine's plan. That takes time, so a service does it on another thread.
+#[derive(Debug)]
+pub struct PlanRequest {
+    token: Arc<()>,
+    problem: PlanningProblem,
     costs: Costs,
     config: SchedulerConfig,
-    tasks: Vec<Progress>,
-    /// By gate.
-    latches: Vec<Latch>,
-    timetable: Timetable,
-    carrier: TransferScheduler,
-    /// Those that have yet to start, by task and rank.
-    duplicates: BTreeMap<(TaskId, u32), Slot>,
-    /// Finished tasks whose output is gone, and has not been needed since, under each gate that they hold.
-    lost: BTreeSet<(GateId, TaskId)>,
-    /// The most memory that each program was seen to use.
-    peaks: BTreeMap<ProgramId, Bytes>,
-    /// One lane for each slot of each host.
-    lanes: Vec<Vec<SlotQueue>>,
-    /// Ready tasks that wait for any slot, under a policy with one queue.
-    shared: Shared,
-    /// Ready tasks that no connected host can run.
-    homeless: BTreeSet<TaskId>,
-    /// Ready tasks that some host has in hand. They count as waiting.
-    held: BTreeSet<TaskId>,
-    /// What more it may start on each host, and the widest task that its limits allow.
-    rooms: Vec<AvailableSlots>,
-    allowance: u32,
-    /// Wide tasks that hosts are keeping slots for.
-    promised: BTreeMap<HostId, TaskId>,
-    rations: ConsumableResources,
-    attempts: BTreeMap<AttemptId, Attempt>,
-    /// Running attempts that lack some of their lanes.
-    unhoused: BTreeSet<(HostId, AttemptId)>,
-    /// The work that tasks' checkpoints hold.
-    saved: BTreeMap<TaskId, Work>,
-    /// The attempts that may still give each running task its result.
-    contenders: BTreeSet<(TaskId, AttemptId)>,
-    /// Those of the running tasks that have had more than one, with how many more.
-    copied: BTreeMap<TaskId, u32>,
-    /// How often each task was stopped to begin again elsewhere.
-    restarts: BTreeMap<TaskId, u32>,
-    next_attempt: u64,
-    /// Decisions that have yet to be polled.
-    copies: Vec<(TaskId, HostId)>,
-    cancels: Vec<AttemptId>,
-    evictions: Vec<AttemptId>,
-    /// Hosts where something has happened that may let a task start.
-    stirred: BTreeSet<HostId>,
-    /// Those of them that had no work of their own to start, and have yet to look for others'.
-    idle: BTreeSet<HostId>,
-    attention: Attention,
-    ranking: Option<Ranking>,
-    /// Hosts that the plan left out as too unpredictable.
-    reserves: BTreeSet<HostId>,
-    /// Hosts that a frugal sweep does without, once it has been able to choose.
-    spared: Option<BTreeSet<HostId>>,
-    /// Hosts that could not run a task.
-    refusals: BTreeMap<TaskId, Vec<HostId>>,
-    /// Where each task that waits for a retry last failed.
-    failed_on: BTreeMap<TaskId, HostId>,
-    /// Programs that a host refused and another ran.
-    lacking: BTreeSet<(HostId, ProgramId)>,
-    tally: Tally,
+    now: Seconds,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Progress {
-    state: State,
-    /// Its position in the latest plan.
-    rank: u32,
-    /// Where it waits, or will once it is ready.
-    seat: Option<Slot>,
-    failures: u32,
+/// The answer to a [`PlanRequest`].
+#[derive(Debug)]
+pub struct PlanReply {
+    token: Arc<()>,
+    plan: Result<Plan, TooManyHosts>,
+    /// The plan's times count from this.
+    made: Seconds,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum State {
-    /// At this many gates.
-    Waiting(u32),
-    Ready,
-    Running,
-    Done,
-    Failed,
-    /// Something that it waits for has failed.
-    Blocked,
+impl PlanRequest {
+    pub fn solve(self) -> PlanReply {
+        let plan = self.problem.solve(&self.costs, &self.config, self.config.budget);
+        PlanReply { token: self.token, plan, made: self.now }
+    }
 }
 
+/// The life cycle.
 impl Engine {
-    /// Makes the first plan, whose times count from `now`.
+    /// An engine for a sweep in which nothing has happened yet, with its first plan. The plan's times count from `now`.
     pub fn new(
         workload: Arc<Workload>,
         pool: Pool,
         costs: Costs,
-        tactics: SchedulerConfig,
+        config: SchedulerConfig,
         now: Seconds,
     ) -> Result<(Self, Plan), TooManyHosts> {
-        Self::resume(workload, pool, costs, tactics, |_| None, now)
+        let states = TaskStates::all_open(workload.len());
+        let mut engine = Self::unplanned(EngineSetup { workload, hosts: pool.0.len(), costs, config }, states, now);
+        let plan = engine.request_plan(pool, now).solve().plan?;
+        engine.adopt_first(&plan, now);
+        Ok((engine, plan))
     }
 
-    /// The same for a sweep that is partly over. `success` says how a task ended, if it has.
-    pub fn resume(
-        workload: Arc<Workload>,
-        pool: Pool,
-        costs: Costs,
-        tactics: SchedulerConfig,
-        success: impl Fn(TaskId) -> Option<bool>,
-        now: Seconds,
-    ) -> Result<(Self, Plan), TooManyHosts> {
-        let unplanned = |task| Progress {
-            state: State::Waiting(workload.graph.awaited_by(task).len() as u32),
-            rank: u32::MAX,
-            seat: None,
-            failures: 0,
-        };
-        let mut engine = Self {
-            tasks: workload.tasks().map(unplanned).collect(),
-            latches: workload
-                .graph
-                .gates()
-                .iter()
-                .map(|gate| Latch { undone: gate.earlier.len() as u32, given_up: 0 })
-                .collect(),
-            timetable: Timetable::default(),
-            carrier: TransferScheduler::new(&workload.file_graph),
-            duplicates: BTreeMap::new(),
-            lost: BTreeSet::new(),
-            peaks: BTreeMap::new(),
-            lanes: pool.0.iter().map(SlotQueue::for_each_slot).collect(),
-            tally: Tally { left: workload.len(), ..Tally::default() },
-            attention: Attention::new(&tactics, now),
-            shared: Shared::default(),
-            homeless: BTreeSet::new(),
-            held: BTreeSet::new(),
-            rooms: vec![AvailableSlots::of(u32::MAX); pool.0.len()],
-            allowance: u32::MAX,
-            promised: BTreeMap::new(),
-            rations: ConsumableResources::new(&workload.matches),
-            attempts: BTreeMap::new(),
-            unhoused: BTreeSet::new(),
-            saved: BTreeMap::new(),
-            contenders: BTreeSet::new(),
-            copied: BTreeMap::new(),
-            restarts: BTreeMap::new(),
-            next_attempt: 0,
-            copies: Vec::new(),
-            cancels: Vec::new(),
-            evictions: Vec::new(),
-            stirred: BTreeSet::new(),
-            idle: BTreeSet::new(),
-            ranking: None,
-            reserves: BTreeSet::new(),
-            spared: None,
-            refusals: BTreeMap::new(),
-            failed_on: BTreeMap::new(),
-            lacking: BTreeSet::new(),
-            workload,
-            pool,
-            costs,
-            config: tactics,
-        };
-        engine.workload.tasks().filter(|&task| success(task) == Some(true)).for_each(|task| _ = engine.finish(task));
+    /// An engine with no usable host and no plan yet.
+    pub fn unplanned(setup: EngineSetup, states: TaskStates, now: Seconds) -> Self {
+        Self {
+            agenda: Agenda::new(setup.config.policy.mode, 0, now),
+            schedule: Schedule::new(setup, states, now),
+            planning: Planning::Needed,
+            budget: StepBudget::default(),
+            deadline: DeadlineWatch::new(now),
+            stealing: WorkStealing::default(),
+            last_review: ReviewOutcome::default(),
+            peak_memory: BTreeMap::new(),
+        }
+    }
+
+    /// Gives an unplanned engine its hosts. They must not be changed until the reply has been handled.
+    pub fn request_plan(&mut self, pool: Pool, now: Seconds) -> PlanRequest {
+        debug_assert!(!self.is_planned());
+        let token = Arc::new(());
+        self.planning = Planning::Requested(token.clone());
+        self.schedule.polled = now;
+        self.schedule.hosts.reset(pool);
+        for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
+            self.renew_slots(host, slots_of(self.schedule.hosts.capacity(host).copied()));
+        }
+        self.agenda = Agenda::new(self.mode(), planning::end_of_exploration(&self.schedule), now);
+        self.deadline = DeadlineWatch::new(now);
+        self.apply_peak_memory(now);
+        let horizon = self.schedule.horizon();
+        self.schedule.hosts.average_over(horizon);
+        self.check_deadline(now);
+        PlanRequest {
+            token,
+            problem: PlanningProblem::first(&self.schedule, now),
+            costs: self.schedule.costs.clone(),
+            config: self.schedule.config,
+            now,
+        }
+    }
+
+    /// Takes up the plan, and returns it. `None` if the sweep was revised, or another plan requested, meanwhile.
+    pub fn handle_plan(&mut self, reply: PlanReply) -> Option<Result<Plan, TooManyHosts>> {
+        if !matches!(&self.planning, Planning::Requested(token) if Arc::ptr_eq(token, &reply.token)) {
+            return None;
+        }
+        match &reply.plan {
+            Ok(plan) => self.adopt_first(plan, reply.made),
+            Err(_) => self.planning = Planning::Needed,
+        }
+        Some(reply.plan)
+    }
+
+    fn adopt_first(&mut self, plan: &Plan, now: Seconds) {
+        self.planning = Planning::Done;
+        let hinders = |host: &usize| matches!(plan.selections[*host], HostSelection::Hinders { .. });
+        self.schedule.hosts.set_unreliable((0..plan.selections.len()).filter(hinders).map(HostId::new).collect());
+        self.adopt(plan, now);
+    }
+
+    /// Goes on with the sweep's next version, which may have more tasks and hosts. The engine keeps its attempts and all
+    /// that it knows of tasks and programs, and starts nothing until it has a plan for the new version.
+    ///
+    /// It forgets the attempts whose task or host is gone, the checkpoints, and which tasks were held.
+    pub(crate) fn revise(&mut self, setup: EngineSetup, states: TaskStates, ids: &Renumbering, now: Seconds) {
+        let old = std::mem::replace(&mut self.schedule, Schedule::new(setup, states, now));
+        self.planning = Planning::Needed;
+        self.stealing.forget_ranking();
+        self.last_review = ReviewOutcome::default();
+
+        let mut programs = BTreeMap::new();
+        for alike in Vec::from_iter(old.workload.tasks())
+            .chunk_by(|&one, &next| old.needs(one).program == old.needs(next).program)
+        {
+            if let Some(new) = alike.iter().find_map(|&task| ids.task(task)) {
+                programs.insert(old.needs(alike[0]).program, self.schedule.needs(new).program);
+            }
+        }
+        self.peak_memory =
+            self.peak_memory.iter().filter_map(|(old, &peak)| Some((*programs.get(old)?, peak))).collect();
+        for (host, program) in old.hosts.missing_programs() {
+            if let Some((host, &program)) = ids.host(host).zip(programs.get(&program)) {
+                self.schedule.hosts.note_missing(host, program);
+            }
+        }
+
+        self.schedule.attempts = old.attempts;
+        self.schedule.attempts.renumber(ids);
+        self.schedule.attempts.rank_first();
+        let mut attempts = Vec::from_iter(self.attempts().copied());
+        attempts.sort_by_key(|attempt| attempt.is_cancelled);
+        for Attempt { id, task, host, has_exited, is_cancelled, .. } in attempts {
+            let Schedule { tasks, attempts, resources, workload, .. } = &mut self.schedule;
+            match tasks.state(task) {
+                TaskState::Running if is_cancelled => {}
+                TaskState::Ready | TaskState::Running => {
+                    // A cancelled task that is retried waits for its old attempt, which may be saving a checkpoint.
+                    attempts.reinstate(id);
+                    tasks.start(task);
+                }
+                // The task is no longer wanted, or one of its inputs is being made again.
+                _ => attempts.cancel(id),
+            }
+            if !has_exited {
+                resources.take(workload, id, task, host);
+            }
+        }
+    }
+
+    /// A copy of the engine as if it had its hosts to itself: with no task held, no slot taken and no limit. A forecast
+    /// can replay that.
+    pub fn left_alone(&self, now: Seconds) -> Self {
+        let mut engine = self.clone();
+        engine.handle_allowance(u32::MAX);
+        for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
+            engine.handle_backfill_head(host, None);
+            engine.handle_available_slots(host, AvailableSlots::of(u32::MAX), now);
+        }
+        engine.schedule.resources.forget_outside();
+        if self.states().count(TaskState::Held) > 0 {
+            engine.handle_release(self.states().tasks(TaskState::Held).collect(), now);
+        }
         engine
-            .workload
-            .tasks()
-            .filter(|&task| success(task) == Some(false))
-            .for_each(|task| engine.handle_cancel(task));
-        let plan = engine.plan_first(now)?;
-        let is_reserve = |(host, verdict): (usize, &HostSelection)| {
-            matches!(verdict, HostSelection::Hinders { .. }).then(|| HostId::new(host))
-        };
-        engine.reserves = plan.selections.iter().enumerate().filter_map(is_reserve).collect();
-        let ready =
-            engine.workload.tasks().filter(|task| engine.tasks[task.index()].state == State::Waiting(0)).collect();
-        engine.make_ready(ready, now);
-        Ok((engine, plan))
+    }
+
+    /// For an engine that is replayed many times: it makes no plan for learned costs, and each event pays for less thought.
+    pub fn hurry(&mut self, steps_an_event: u64) {
+        self.agenda.never_plan_for_costs();
+        self.schedule.config.budget = Steps(0);
+        self.budget.limit(steps_an_event);
+    }
+
+    pub(crate) fn into_states(self) -> TaskStates {
+        self.schedule.tasks.into_states()
+    }
+}
+
+/// What others may see.
+impl Engine {
+    pub fn is_planned(&self) -> bool {
+        matches!(self.planning, Planning::Done)
+    }
+
+    /// Whether the engine has no plan, and has not asked for one.
+    pub fn needs_plan(&self) -> bool {
+        matches!(self.planning, Planning::Needed)
+    }
+
+    pub fn tasks(&self) -> &TaskTable {
+        &self.schedule.tasks
+    }
+
+    pub fn states(&self) -> &TaskStates {
+        self.schedule.tasks.states()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.states().tally()
+    }
+
+    /// The tasks that are running or may yet run.
+    pub fn unfinished(&self) -> impl Iterator<Item = TaskId> {
+        self.schedule.open_tasks()
+    }
+
+    /// The workload, the hosts and the costs, as the engine now knows them.
+    pub fn planning_input(&self) -> PlanningInput<'_> {
+        self.schedule.planning_input()
+    }
+
+    pub fn mode(&self) -> ExecutionMode {
+        self.schedule.mode()
+    }
+
+    pub fn is_adaptive(&self) -> bool {
+        self.schedule.is_adaptive()
+    }
+
+    pub fn deadline(&self) -> Option<Seconds> {
+        self.schedule.config.deadline
+    }
+
+    pub fn steps_spent(&self) -> u64 {
+        self.budget.spent()
+    }
+
+    pub fn knows_costs(&self) -> bool {
+        self.schedule.knows_all_costs()
+    }
+
+    /// About how long the open tasks will take, which is the time over which load matters.
+    pub fn horizon(&self) -> Seconds {
+        self.schedule.horizon()
+    }
+
+    /// Whether nothing more will happen unless a host joins.
+    pub fn is_at_rest(&self) -> bool {
+        self.schedule.attempts.contender_count() == 0
+            && self.states().count(TaskState::Held) == 0
+            && !self.schedule.queues.has_waiting_work()
+    }
+
+    /// How the sweep would go on from now, running tasks first.
+    pub fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
+        let Schedule { costs, config, transfers, .. } = &self.schedule;
+        let mut plan = PlanningProblem::of_the_rest(&self.schedule, now).solve(costs, config, config.budget)?;
+        plan.bars.splice(..0, planning::running_bars(&self.schedule, &transfers.storage_ahead(now), now));
+        Ok(plan)
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.schedule.attempts.all()
+    }
+
+    /// The attempts that may still give their task its result.
+    pub fn contending(&self) -> impl Iterator<Item = &Attempt> {
+        self.schedule.attempts.contending()
+    }
+
+    pub fn contenders_of(&self, task: TaskId) -> impl Iterator<Item = &Attempt> {
+        self.schedule.attempts.contenders_of(task)
+    }
+
+    /// How much longer the attempt is expected to be stalled.
+    pub fn stall(&self, attempt: &Attempt, now: Seconds) -> Seconds {
+        self.schedule.stall(attempt, now)
+    }
+
+    /// The idle seconds that the attempt has done, as far as they say anything about its task's cost.
+    pub fn progress(&self, attempt: &Attempt, now: Seconds) -> Seconds {
+        self.schedule.progress(attempt, now)
+    }
+
+    /// The mean work that an open task still needs.
+    pub fn work_left(&self, task: TaskId, now: Seconds) -> Work {
+        self.schedule.work_left(task, now)
+    }
+
+    /// The number of slots that the task takes on the host.
+    pub fn width(&self, task: TaskId, host: HostId) -> u32 {
+        self.schedule.width(task, host)
+    }
+
+    /// The idle seconds of the task on the host, if its cost has a scale.
+    pub fn known_time(&self, task: TaskId, host: HostId) -> Option<Seconds> {
+        self.schedule.known_time(task, host)
+    }
+
+    /// The time to allow the attempt, or what is left of that if it has started. `None` unless its task's cost is known.
+    pub(crate) fn time_allowed(&self, id: AttemptId, task: TaskId, host: HostId, now: Seconds) -> Option<Seconds> {
+        self.schedule.time_allowed(task, host, self.schedule.attempts.get(id), now)
+    }
+
+    /// Whether a frugal sweep does without the host.
+    pub fn is_spared(&self, host: HostId) -> bool {
+        self.schedule.hosts.is_spared(host)
+    }
+
+    /// The usable hosts, with those that would add most over that time first.
+    pub fn hosts_by_merit(&self, horizon: Seconds) -> Vec<HostId> {
+        hosts_by_merit(self.schedule.hosts.pool(), horizon)
+    }
+
+    /// Each slot's host, the task that it runs, and the ready tasks that it will run, in order.
+    pub fn lanes(&self) -> impl Iterator<Item = (HostId, Option<TaskId>, impl Iterator<Item = TaskId>)> {
+        let Schedule { slots, attempts, queues, .. } = &self.schedule;
+        let task = |id| attempts.get(id).map(|attempt| attempt.task);
+        slots.all().map(move |(slot, usage)| (slot.host, usage.attempt.and_then(task), queues.of(slot).tasks()))
+    }
+
+    /// The ready tasks that no connected host can run.
+    pub fn unplaceable(&self) -> impl Iterator<Item = TaskId> {
+        self.schedule.queues.unplaceable()
+    }
+
+    /// Ready tasks in about the order in which the host will start them.
+    pub fn next_up(&self, host: HostId) -> Box<dyn Iterator<Item = TaskId> + '_> {
+        next_task::next_up(&self.schedule, host)
+    }
+
+    /// The work that a batch host could take on with more slots, if those come after `wait`.
+    pub fn backlog_for(&self, host: HostId, wait: Seconds) -> BatchBacklog {
+        BacklogSurvey { schedule: &self.schedule, host, wait }.backlog()
+    }
+
+    /// Whether other sweeps leave this one any slot on the host.
+    pub(crate) fn has_available_slots(&self, host: HostId) -> bool {
+        self.schedule.slots.available_on(host).slots > 0
+    }
+
+    /// The task that is next on the host, if it needs several slots and lacks some.
+    pub(crate) fn wide_task_held_up(&self, host: HostId) -> Option<TaskId> {
+        next_task::wide_task_held_up(&self.schedule, host)
+    }
+
+    pub(crate) fn lacks_only_slots(&self, task: TaskId, host: HostId) -> bool {
+        next_task::lacks_only_slots(&self.schedule, task, host)
+    }
+
+    /// The task as backfilling sees it, were it to start now.
+    pub(crate) fn backfill_job(&self, task: TaskId, host: HostId, now: Seconds) -> BackfillJob {
+        self.schedule.backfill_job(task, host, now)
+    }
+
+    /// What is left of an attempt. Owners can hold it up for any time, so not even its timeout is a limit.
+    pub(crate) fn running_job(&self, id: AttemptId, now: Seconds) -> Option<BackfillJob> {
+        let attempt = self.schedule.attempts.get(id)?;
+        let predicted = self.schedule.knows_cost(attempt.task).then(|| self.schedule.time_left(attempt, now).mean);
+        Some(BackfillJob {
+            width: self.width(attempt.task, attempt.host),
+            since: attempt.started,
+            predicted,
+            limit: None,
+        })
+    }
+
+    /// Where files are.
+    pub fn storage(&self) -> &Storage {
+        self.schedule.transfers.storage()
+    }
+
+    pub fn do_files_take_time(&self) -> bool {
+        self.schedule.transfers.take_time()
+    }
+
+    /// The transfers that are under way, each with the time at which it should arrive.
+    pub(crate) fn transfers(&self) -> Vec<(Transfer, Seconds)> {
+        self.schedule.transfers.under_way().collect()
+    }
+
+    /// The position among the attempt's inputs of the first that is not on its disk, of those `from` there on.
+    pub(crate) fn first_missing(&self, attempt: &Attempt, from: usize) -> Option<usize> {
+        let inputs = self.schedule.workload.file_graph.inputs(attempt.task);
+        (from..inputs.len()).find(|&input| !self.storage().has(inputs[input], Some(self.storage().disk(attempt.host))))
+    }
+
+    /// Whether the submitter has all of the attempt's outputs that are downloaded.
+    pub(crate) fn has_delivered(&self, attempt: &Attempt) -> bool {
+        let mut downloads = self.schedule.workload.file_graph.downloads(attempt.task);
+        attempt.is_duplicate || downloads.all(|file| self.storage().has(file, None))
     }
 }
 

@@ -1,11 +1,55 @@
+use std::collections::BTreeSet;
+
 use gleaner_model::testing::seeded;
-use gleaner_model::{Needs, ResourceUsage};
+use gleaner_model::{AttemptEnd, EndReason, Needs, ResourceUsage};
 use gleaner_predict::{Capacity, Evidence};
 use proptest::prelude::*;
 
+use super::decide::speculation::MOST_COPIES_EVER;
 use super::*;
 use crate::policies::POLICIES;
 use crate::scenario::{Scenario, host, scenarios};
+use crate::tasks::TaskRevision;
+
+impl Engine {
+    /// Panics if the state contradicts itself.
+    pub(crate) fn check(&self) {
+        let Schedule { tasks, attempts, queues, slots, workload, .. } = &self.schedule;
+        assert_eq!(self.tally().left, self.unfinished().count());
+        assert_eq!(attempts.contender_count(), self.contending().count());
+        for task in workload.tasks() {
+            let state = tasks.state(task);
+            let is_met = workload.before(task).iter().all(|&earlier| tasks.state(earlier).has_result());
+            assert_eq!(tasks.has_dependencies_met(task), is_met);
+            assert!(is_met || !matches!(state, TaskState::Ready | TaskState::Held), "{task:?} is ready too soon");
+            assert!(!is_met || !matches!(state, TaskState::Waiting | TaskState::Blocked), "{task:?} waits for nothing");
+            assert_eq!(state == TaskState::Running, attempts.has_contender(task), "{task:?} is {state:?}");
+            let running = self.contenders_of(task).filter(|attempt| !attempt.has_exited);
+            let may_copy = workload.demand(task).needs.may_copy;
+            assert!(running.count() <= 1 || may_copy, "a task that may not be copied runs twice at once");
+        }
+        let shared = queues.shared_lines(|_| true).flat_map(|line| line.tasks());
+        let mut queued =
+            Vec::from_iter(self.lanes().flat_map(|(.., queue)| queue).chain(shared).chain(queues.unplaceable()));
+        queued.sort();
+        assert_eq!(queued, Vec::from_iter(self.states().tasks(TaskState::Ready).filter(|_| self.is_planned())));
+        for attempt in attempts.all() {
+            // What it has read may have been lost since.
+            assert!(
+                tasks.has_dependencies_met(attempt.task) || attempt.has_begun || attempt.is_cancelled,
+                "started too soon"
+            );
+            assert!(workload.demand(attempt.task).needs.allows(attempt.host));
+            if let Some(run) = self.planning_input().run(attempt.task, attempt.host)
+                && !attempt.has_exited
+                && !slots.is_unseated(attempt.host, attempt.id)
+            {
+                let held = slots.on(attempt.host).filter(|(_, usage)| usage.attempt == Some(attempt.id));
+                assert_eq!(held.count(), run.width as usize, "a slot is overbooked");
+            }
+        }
+    }
+}
 
 fn starts(engine: &mut Engine, now: f64) -> Vec<Attempt> {
     let attempts = Vec::from_iter(std::iter::from_fn(|| engine.poll_start(Seconds(now))));
@@ -19,7 +63,7 @@ fn tasks_done_beside_a_stalled_host(policy: &str) -> usize {
     let (mut now, mut running) = (0.0, starts(&mut engine, 0.0));
     while let Some(attempt) = running.iter().find(|attempt| attempt.host.index() == 0) {
         now += 10.0;
-        engine.handle_end(attempt.id, Ending::Done(None), Seconds(now));
+        engine.handle_end(attempt.id, EndReason::Succeeded, Seconds(now));
         running = starts(&mut engine, now);
     }
     engine.tally().done
@@ -48,11 +92,12 @@ fn a_loss_uses_no_retry_and_a_failure_blocks_only_what_waits_for_it() {
     let scenario =
         Scenario::on([host(1, 1.0, 0.0)]).task(1.0, once_more, &[]).task(1.0, Needs::default(), &[0]).tasks([1.0]);
     let mut engine = scenario.engine("auto");
-    let fates = [Ending::Lost, Ending::Failed, Ending::Lost, Ending::Failed, Ending::Done(None)].map(|ending| {
-        let attempt = starts(&mut engine, 0.0)[0];
-        engine.handle_end(attempt.id, ending, Seconds::ZERO).unwrap()
-    });
-    assert_eq!(fates, [Fate::Again, Fate::Again, Fate::Again, Fate::Failed, Fate::Done]);
+    let ends =
+        [EndReason::Lost, EndReason::Failed, EndReason::Lost, EndReason::Failed, EndReason::Succeeded].map(|ending| {
+            let attempt = starts(&mut engine, 0.0)[0];
+            engine.handle_end(attempt.id, ending, Seconds::ZERO).unwrap()
+        });
+    assert_eq!(ends.map(|end| end.was_last_try), [false, false, false, true, false]);
     assert_eq!(engine.tally(), Tally { done: 1, failed: 1, blocked: 1, left: 0 });
 }
 
@@ -62,12 +107,12 @@ fn a_batch_host_gets_evicted_tasks_again_but_none_that_outlast_its_jobs() {
     let cluster = Capacity { longest: Some(Seconds(50.0)), evidence, ..host(2, 10.0, 0.0) };
     let mut engine = Scenario::on([cluster, host(1, 1.0, 0.0)]).tasks([100.0, 1000.0]).engine("min-min");
     let places = |attempts: &[Attempt]| Vec::from_iter(attempts.iter().map(|it| (it.task.index(), it.host.index())));
-    let backlog = engine.backlog_for(HostId::new(0), Seconds::ZERO, &engine.workload);
+    let backlog = engine.backlog_for(HostId::new(0), Seconds::ZERO);
     assert_eq!((backlog.slots, backlog.work), (1.0, Seconds(10.0)));
 
     let first = starts(&mut engine, 0.0);
     assert_eq!(places(&first), [(0, 0), (1, 1)]);
-    engine.handle_end(first[0].id, Ending::Evicted, Seconds(1.0));
+    engine.handle_end(first[0].id, EndReason::Evicted, Seconds(1.0));
     assert_eq!(places(&starts(&mut engine, 1.0)), [(0, 0)]);
 }
 
@@ -81,8 +126,8 @@ fn a_copy_outlives_the_loss_of_the_host_that_it_was_copied_from() {
     engine.handle_host(first.host, None, Seconds(31.0));
     starts(&mut engine, 31.0);
     assert_ne!(engine.poll_cancel(), Some(copy.id));
-    engine.handle_end(first.id, Ending::Lost, Seconds(31.0));
-    assert_eq!(engine.handle_end(copy.id, Ending::Done(None), Seconds(130.0)), Some(Fate::Done));
+    engine.handle_end(first.id, EndReason::Lost, Seconds(31.0));
+    assert_eq!(engine.handle_end(copy.id, EndReason::Succeeded, Seconds(130.0)), Some(EndReason::Succeeded.into()));
 }
 
 #[test]
@@ -96,10 +141,10 @@ fn copies_stop_replacing_each_other_when_every_host_is_far_slower_than_predicted
         }
         begun += starts(&mut engine, now.0).len() as u32;
         while let Some(loser) = engine.poll_cancel() {
-            engine.handle_end(loser, Ending::Lost, now);
+            engine.handle_end(loser, EndReason::Lost, now);
         }
     }
-    assert_eq!(begun, 1 + copies::MOST_COPIES_EVER);
+    assert_eq!(begun, 1 + MOST_COPIES_EVER);
 }
 
 #[test]
@@ -107,14 +152,15 @@ fn a_refused_task_tries_each_host_once() {
     let mut engine = Scenario::on([host(1, 1.0, 0.0); 3]).tasks([1.0]).engine("auto");
     let mut tried = Vec::new();
     while let Some(attempt) = engine.poll_start(Seconds::ZERO) {
-        tried.push(attempt.host.index());
-        engine.handle_end(attempt.id, Ending::Refused, Seconds::ZERO);
+        tried.push((attempt.host.index(), engine.handle_end(attempt.id, EndReason::Refused, Seconds::ZERO).unwrap()));
     }
-    assert_eq!((tried, engine.tally().failed), (vec![0, 1, 2], 1));
+    let last = AttemptEnd { reason: EndReason::Unrunnable, was_last_try: true };
+    assert_eq!(tried, [(0, EndReason::Refused.into()), (1, EndReason::Refused.into()), (2, last)]);
+    assert_eq!(engine.tally().failed, 1);
 }
 
 /// Ends the one attempt that starts next, and gives its task.
-fn step(engine: &mut Engine, ending: Ending) -> usize {
+fn step(engine: &mut Engine, ending: EndReason) -> usize {
     let [attempt] = starts(engine, 0.0)[..] else { panic!("not one attempt") };
     engine.handle_end(attempt.id, ending, Seconds::ZERO);
     engine.check();
@@ -125,7 +171,7 @@ fn step(engine: &mut Engine, ending: Ending) -> usize {
 fn a_lost_output_is_made_again_only_when_it_is_needed_and_so_are_its_own_lost_inputs() {
     let chain =
         (0..3).fold(Scenario::on([host(1, 1.0, 0.0)]).tasks([1.0]), |it, last| it.task(1.0, Needs::default(), &[last]));
-    let (mut engine, done) = (chain.engine("auto"), Ending::Done(None));
+    let (mut engine, done) = (chain.engine("auto"), EndReason::Succeeded);
     assert_eq!([(); 3].map(|()| step(&mut engine, done)), [0, 1, 2]);
     engine.handle_loss(TaskId::new(1), Seconds::ZERO);
     assert_eq!(engine.tally().done, 3);
@@ -137,25 +183,28 @@ fn a_lost_output_is_made_again_only_when_it_is_needed_and_so_are_its_own_lost_in
 #[test]
 fn a_reader_that_has_begun_needs_a_lost_output_only_if_it_starts_again() {
     let mut engine = Scenario::on([host(1, 1.0, 0.0)]).tasks([1.0]).task(1.0, Needs::default(), &[0]).engine("ghs");
-    step(&mut engine, Ending::Done(None));
+    step(&mut engine, EndReason::Succeeded);
     let reader = starts(&mut engine, 0.0)[0];
     engine.handle_loss(TaskId::new(0), Seconds::ZERO);
     assert_eq!((engine.poll_cancel(), engine.tally().done), (None, 1));
-    engine.handle_end(reader.id, Ending::Lost, Seconds::ZERO);
-    assert_eq!(step(&mut engine, Ending::Failed), 0);
+    engine.handle_end(reader.id, EndReason::Lost, Seconds::ZERO);
+    assert_eq!(step(&mut engine, EndReason::Failed), 0);
     assert_eq!(engine.tally(), Tally { done: 0, failed: 1, blocked: 1, left: 0 });
 }
 
 #[test]
-fn a_failure_blocks_a_whole_gather_and_a_retry_frees_it() {
+fn a_failure_blocks_a_whole_gather_and_a_pardon_frees_it() {
     let mut scenario = Scenario::on([host(1, 1.0, 0.0)]).tasks([9.0, 5.0, 1.0, 1.0, 1.0]);
     let gate = scenario.workload.graph.add_gate([0, 1].map(TaskId::new).into());
     [2, 3].into_iter().for_each(|task| scenario.workload.graph.wait_at(TaskId::new(task), gate));
     let mut engine = scenario.engine("heft");
-    assert_eq!([Ending::Failed, Ending::Done(None), Ending::Done(None)].map(|it| step(&mut engine, it)), [0, 1, 4]);
+    assert_eq!(
+        [EndReason::Failed, EndReason::Succeeded, EndReason::Succeeded].map(|it| step(&mut engine, it)),
+        [0, 1, 4]
+    );
     assert_eq!(engine.tally(), Tally { done: 2, failed: 1, blocked: 2, left: 0 });
-    [3, 0, 2].into_iter().for_each(|task| engine.handle_retry(TaskId::new(task), Seconds::ZERO));
-    assert_eq!([(); 3].map(|()| step(&mut engine, Ending::Done(None))), [0, 2, 3]);
+    engine.handle_pardon(TaskId::new(0), Seconds::ZERO);
+    assert_eq!([(); 3].map(|()| step(&mut engine, EndReason::Succeeded)), [0, 2, 3]);
 }
 
 #[test]
@@ -181,7 +230,34 @@ fn what_is_found_out_about_disks_links_and_caches_changes_the_plan() {
     assert_eq!(first_host(|_| {}), 0);
     assert_eq!(first_host(|engine| engine.handle_link(HostId::new(1), Link::default())), 1);
     assert_eq!(first_host(|engine| engine.handle_disk(HostId::new(1), HostId::new(0), Seconds::ZERO)), 1);
-    assert_eq!(first_host(|engine| engine.handle_supplied(TaskId::new(0), HostId::new(1))), 1);
+    assert_eq!(first_host(|engine| engine.handle_staged(TaskId::new(0), HostId::new(1))), 1);
+}
+
+#[test]
+fn added_tasks_and_hosts_join_an_engine_that_keeps_its_attempts_and_its_count_of_failures() {
+    let once_more = Needs { retries: 1, ..Needs::default() };
+    let small = Scenario::on([host(1, 1.0, 0.0)]).task(10.0, once_more, &[]);
+    let mut engine = small.engine("auto");
+    step(&mut engine, EndReason::Failed);
+    let running = starts(&mut engine, 0.0)[0];
+
+    let larger = Scenario { pool: Scenario::on([host(1, 1.0, 0.0); 2]).pool, ..small }.tasks([10.0]);
+    let case = larger.case("auto");
+    let ids = Renumbering { tasks: &[Some(TaskId::new(0))], hosts: &[Some(HostId::new(0))] };
+    let revision = TaskRevision::new(engine.states().clone(), ids.tasks.into(), TaskStates::all_open(2));
+    let setup = EngineSetup { workload: case.workload, hosts: 2, costs: case.costs, config: case.config };
+    let stale = Engine::unplanned(setup.clone(), TaskStates::all_open(2), Seconds(1.0))
+        .request_plan(larger.pool.clone(), Seconds(1.0));
+    engine.revise(setup, revision.catch_up(engine.states(), &ids), &ids, Seconds(1.0));
+    assert_eq!(engine.poll_start(Seconds(1.0)), None);
+    let request = engine.request_plan(larger.pool, Seconds(1.0));
+    assert!(engine.handle_plan(stale.solve()).is_none());
+    engine.handle_plan(request.solve()).unwrap().unwrap();
+
+    let [added] = starts(&mut engine, 1.0)[..] else { panic!("not one attempt") };
+    assert_eq!((added.task, added.host), (TaskId::new(1), HostId::new(1)));
+    engine.check();
+    assert!(engine.handle_end(running.id, EndReason::Failed, Seconds(2.0)).unwrap().was_last_try);
 }
 
 proptest! {
@@ -207,16 +283,19 @@ proptest! {
             let Attempt { id, task, host, .. } = running[pick % running.len()];
             if mishap == 0 {
                 engine.handle_host(host, None, now);
-                running.iter().filter(|attempt| attempt.host == host).for_each(|attempt| _ = engine.handle_end(attempt.id, Ending::Lost, now));
+                running.iter().filter(|attempt| attempt.host == host).for_each(|attempt| _ = engine.handle_end(attempt.id, EndReason::Lost, now));
                 engine.check();
                 engine.handle_host(host, scenario.pool.0[host.index()], now);
                 continue;
             }
-            let ending = [Ending::Lost, Ending::Failed, Ending::Refused].get(mishap as usize - 1).copied().unwrap_or(Ending::Done(Some(ResourceUsage { idle: now, waiting: Seconds::ZERO })));
-            if matches!(engine.handle_end(id, ending, now), Some(Fate::Done | Fate::Failed)) {
+            let end = match [EndReason::Lost, EndReason::Failed, EndReason::Refused].get(mishap as usize - 1) {
+                Some(&reason) => engine.handle_end(id, reason, now),
+                None => engine.handle_success(id, Some(ResourceUsage { idle: now, waiting: Seconds::ZERO }), now),
+            };
+            if end.is_some_and(|end| end.reason == EndReason::Succeeded || end.was_last_try) {
                 prop_assert!(settled.insert(task));
             }
-            prop_assert_eq!(engine.handle_end(id, ending, now), None);
+            prop_assert_eq!(engine.handle_end(id, EndReason::Failed, now), None);
         }
         prop_assert_eq!((engine.tally().left, engine.is_at_rest()), (0, true));
     }

@@ -2,7 +2,6 @@ use gleaner_model::{Certainty, HostId, Needs, ResourceUsage};
 
 use super::what_if::SweepModel;
 use super::*;
-use crate::engine::Ending;
 use crate::scenario::{Scenario, host, volatile};
 
 const OPTIONS: ForecastOptions = ForecastOptions { effort: 100_000, seed: 0, delay: Seconds::ZERO };
@@ -100,11 +99,7 @@ fn a_cost_without_a_unit_has_no_forecast_until_a_task_has_finished_and_then_it_n
     let widths = (1..=20).map(|done| {
         let attempt = engine.poll_start(Seconds(30.0 * f64::from(done - 1))).unwrap();
         let now = Seconds(30.0 * f64::from(done));
-        engine.handle_end(
-            attempt.id,
-            Ending::Done(Some(ResourceUsage { idle: Seconds(30.0), waiting: Seconds::ZERO })),
-            now,
-        );
+        engine.handle_success(attempt.id, Some(ResourceUsage { idle: Seconds(30.0), waiting: Seconds::ZERO }), now);
         let time = forecast(engine.clone(), &model.prospects(), now, ForecastOptions { effort: 10_000, ..OPTIONS })
             .unwrap()
             .distribution;

@@ -2,17 +2,18 @@
 
 use std::cmp::Reverse;
 
-use gleaner_model::{AttemptId, ResourceUsage, Seconds, Work};
+use gleaner_model::{AttemptId, EndReason, FileId, HostId, ResourceUsage, Seconds, Transfer, Work};
 
-use super::job::{Job, Phase};
+use super::process::{Process, Step};
 use super::{Event, SimulatedAttempt, SimulatedOutcome, Simulation};
-use crate::engine::{Attempt, Ending, Fate, TIME_TO_MOVE};
+use crate::engine::{Attempt, TIME_TO_MOVE};
 
+/// Attempts.
 impl Simulation<'_> {
     /// For an attempt that the engine had started before the simulation began.
     pub(super) fn take_over(&mut self, attempt: Attempt) {
-        if attempt.is_cancelled || self.sites[attempt.host.index()].is_none() {
-            self.engine.handle_end(attempt.id, Ending::Lost, self.origin);
+        if attempt.is_cancelled || self.machines[attempt.host.index()].is_none() {
+            self.engine.handle_end(attempt.id, EndReason::Lost, self.origin);
         } else if attempt.has_exited {
             self.stage(attempt, Some(self.engine.progress(&attempt, self.origin)));
             self.begin(attempt.id);
@@ -26,19 +27,20 @@ impl Simulation<'_> {
         }
     }
 
-    /// With the idle seconds that it has had, if it is under way already.
+    /// Takes up an attempt. `done` is the idle seconds that it has done, if it is under way already.
     pub(super) fn stage(&mut self, attempt: Attempt, done: Option<Seconds>) {
         let Attempt { id, task, host, head_start, .. } = attempt;
-        let Some(site) = &self.sites[host.index()] else {
-            self.engine.handle_end(id, Ending::Lost, self.origin + self.now);
+        let Some(machine) = &self.machines[host.index()] else {
+            self.engine.handle_end(id, EndReason::Lost, self.origin + self.now);
             return;
         };
-        let took = self.truth.took(task, host, &site.capacity, done.unwrap_or_default());
+        let took = self.truth.took(task, host, &machine.capacity, done.unwrap_or_default());
         let cpus = self.engine.planning_input().workload.demand(task).needs.cpus;
-        let (never, mark) = (Seconds(f64::INFINITY), (done.unwrap_or(head_start).min(took.idle), self.now));
-        self.jobs.insert(
+        let never = Seconds(f64::INFINITY);
+        let mark = (done.unwrap_or(head_start).min(took.idle), self.now);
+        self.processes.insert(
             id,
-            Job { attempt, cpus, took, phase: Phase::Staging, supplied: 0, began: never, due: never, mark },
+            Process { attempt, cpus, took, step: Step::Staging, supplied: 0, began: never, due: never, mark },
         );
         match done {
             Some(_) => self.begin_after(id, self.engine.stall(&attempt, self.origin)),
@@ -46,27 +48,33 @@ impl Simulation<'_> {
         }
     }
 
-    /// Its inputs are there.
+    /// Starts the attempt's process, now that its inputs are there.
     pub(super) fn launch(&mut self, id: AttemptId) {
         self.waiting.remove(&id);
-        let Some(Attempt { host, head_start, .. }) = self.jobs.get(&id).map(|job| job.attempt) else { return };
-        let launch = self.sites[host.index()].as_ref().map_or(Seconds::ZERO, |site| site.capacity.launch);
+        let Some(Attempt { host, head_start, .. }) = self.processes.get(&id).map(|process| process.attempt) else {
+            return;
+        };
+        let launch = self.machines[host.index()].as_ref().map_or(Seconds::ZERO, |machine| machine.capacity.launch);
         self.begin_after(id, if head_start > Seconds::ZERO { launch + TIME_TO_MOVE } else { launch });
     }
 
     fn begin_after(&mut self, id: AttemptId, delay: Seconds) {
         let began = self.now + delay;
-        self.jobs.entry(id).and_modify(|job| (job.began, job.due, job.mark.1) = (began, began, began));
+        if let Some(process) = self.processes.get_mut(&id) {
+            process.began = began;
+            process.due = began;
+            process.mark.1 = began;
+        }
         if began > self.now { self.agenda.push(Reverse((began, Event::Due(id)))) } else { self.begin(id) }
     }
 
     pub(super) fn begin(&mut self, id: AttemptId) {
         self.engine.handle_begin(id, self.origin + self.now);
-        self.change_phase(id, Phase::Running);
+        self.change_step(id, Step::Running);
     }
 
     pub(super) fn exit(&mut self, id: AttemptId) {
-        self.change_phase(id, Phase::Fetching(self.now));
+        self.change_step(id, Step::Fetching(self.now));
         self.engine.handle_outputs(id, self.origin + self.now);
         self.engine.handle_exit(id);
         self.go_on(id);
@@ -75,41 +83,101 @@ impl Simulation<'_> {
 
     /// Ends an attempt whose task is to run elsewhere, from its checkpoint if it can.
     pub(super) fn evict(&mut self, id: AttemptId) {
-        let Some(job) = self.jobs.get(&id) else { return };
-        let may_move = self.engine.planning_input().workload.demand(job.attempt.task).needs.may_move;
-        self.end(id, if may_move { SimulatedOutcome::Moved } else { SimulatedOutcome::Stopped });
+        let Some(process) = self.processes.get(&id) else { return };
+        let may_move = self.engine.planning_input().workload.demand(process.attempt.task).needs.may_move;
+        self.end(id, if may_move { EndReason::Checkpointed } else { EndReason::Evicted });
     }
 
-    pub(super) fn end(&mut self, id: AttemptId, outcome: SimulatedOutcome) {
-        let Some((job, site)) =
-            self.jobs.get(&id).and_then(|job| Some((job, self.sites[job.attempt.host.index()].as_mut()?)))
+    pub(super) fn end(&mut self, id: AttemptId, reason: EndReason) {
+        let Some((process, machine)) = self
+            .processes
+            .get(&id)
+            .and_then(|process| Some((process, self.machines[process.attempt.host.index()].as_mut()?)))
         else {
             return;
         };
-        let (Attempt { task, host, slot, head_start, is_duplicate, .. }, work) =
-            (job.attempt, job.work(site, self.now));
-        let (start, end) =
-            (job.began.min(self.now), if let Phase::Fetching(exited) = job.phase { exited } else { self.now });
-        let ending = match outcome {
-            SimulatedOutcome::Done => {
-                let idle = (job.took.idle - head_start).max(Seconds::ZERO);
-                Ending::Done(self.world.detail.as_ref().map(|_| ResourceUsage { idle, ..job.took }))
-            }
-            SimulatedOutcome::Moved => {
-                self.engine.handle_checkpoint(task, Work(job.done_by(site, self.now).0 * site.capacity.speed.0));
-                Ending::Evicted
-            }
-            SimulatedOutcome::Stopped => Ending::Evicted,
-            _ => Ending::Lost,
-        };
-        self.change_phase(id, Phase::Staging);
-        self.jobs.remove(&id);
+        let Attempt { task, host, slot, head_start, is_duplicate, .. } = process.attempt;
+        let work = process.work(machine, self.now);
+        let start = process.began.min(self.now);
+        let end = if let Step::Fetching(exited) = process.step { exited } else { self.now };
+        let idle = (process.took.idle - head_start).max(Seconds::ZERO);
+        let usage = self.world.detail.as_ref().map(|_| ResourceUsage { idle, ..process.took });
+        if reason == EndReason::Checkpointed {
+            self.engine.handle_checkpoint(task, Work(process.done_by(machine, self.now).0 * machine.capacity.speed.0));
+        }
+        self.change_step(id, Step::Staging);
+        self.processes.remove(&id);
         self.waiting.remove(&id);
-        let outcome = match (outcome, self.engine.handle_end(id, ending, self.origin + self.now)) {
-            (SimulatedOutcome::Done, _) if is_duplicate => SimulatedOutcome::Duplicate,
-            (SimulatedOutcome::Done, Some(Fate::Moot)) => SimulatedOutcome::Cancelled,
-            _ => outcome,
+        let now = self.origin + self.now;
+        let outcome = match reason {
+            EndReason::Succeeded => match self.engine.handle_success(id, usage, now) {
+                _ if is_duplicate => SimulatedOutcome::Duplicate,
+                end => end.map_or(reason, |end| end.reason).into(),
+            },
+            _ => {
+                self.engine.handle_end(id, reason, now);
+                reason.into()
+            }
         };
-        self.ledger.note(SimulatedAttempt { task, host, slot, start, end, outcome }, work, self.now);
+        self.log.note(SimulatedAttempt { task, host, slot, start, end, outcome }, work, self.now);
+    }
+}
+
+/// Transfers, and the disks that are lost with their hosts.
+impl Simulation<'_> {
+    pub(super) fn carry(&mut self, transfer: Transfer) {
+        let size = self.engine.planning_input().workload.file_graph.file(transfer.file).size;
+        let link = self.engine.storage().link(transfer.disk);
+        self.log.moved.0 = self.log.moved.0.saturating_add(size.0);
+        let end = self.now + link.time_for(size);
+        self.agenda
+            .extend([(end, Event::Carried(transfer)), (end + link.latency, Event::Arrival(transfer))].map(Reverse));
+    }
+
+    /// For the transfers that the engine had started before the simulation began.
+    pub(super) fn take_over_transfers(&mut self) {
+        for (transfer, arrival) in self.engine.transfers() {
+            let arrival = (arrival - self.origin).max(self.now);
+            let end = (arrival - self.engine.storage().link(transfer.disk).latency).max(self.now);
+            self.agenda.extend([(end, Event::Carried(transfer)), (arrival, Event::Arrival(transfer))].map(Reverse));
+        }
+    }
+
+    /// Lets the processes that wait for files go on, if they have them now.
+    pub(super) fn wake(&mut self) {
+        for id in Vec::from_iter(self.waiting.iter().copied()) {
+            self.go_on(id);
+        }
+    }
+
+    pub(super) fn go_on(&mut self, id: AttemptId) {
+        let Some(process) = self.processes.get_mut(&id) else { return };
+        let missing = self.engine.first_missing(&process.attempt, process.supplied);
+        process.supplied = missing.unwrap_or(usize::MAX);
+        match process.step {
+            Step::Staging if missing.is_none() => self.launch(id),
+            Step::Fetching(_) if self.engine.has_delivered(&process.attempt) => self.end(id, EndReason::Succeeded),
+            _ => {
+                self.waiting.insert(id);
+            }
+        }
+    }
+
+    /// What tasks made on the host's disk is gone once all of that disk's hosts are down.
+    pub(super) fn lose_disk_of(&mut self, host: HostId) {
+        let (storage, file_graph) = (self.engine.storage(), &self.engine.planning_input().workload.file_graph);
+        let Some(&disk) = storage.disks.get(host.index()) else { return };
+        if self
+            .machines
+            .iter()
+            .zip(&storage.disks)
+            .all(|(machine, &it)| it != disk || machine.as_ref().is_none_or(|machine| machine.is_down))
+        {
+            let made = file_graph.task_files.iter().flat_map(|files| &files.outputs).copied();
+            let gone: Vec<FileId> = made.filter(|&file| storage.has(file, Some(disk))).collect();
+            for file in gone {
+                self.engine.handle_file_gone(file, disk, self.origin + self.now);
+            }
+        }
     }
 }

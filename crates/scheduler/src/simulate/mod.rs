@@ -1,25 +1,27 @@
-//! Virtual hosts and virtual time round the engine.
+//! A discrete-event simulation: virtual hosts and virtual time round the real engine.
+//!
+//! A [`World`] holds what is known and the laws of what is not, and draws a [`Simulation`] from them. Start at
+//! [`Simulation::run_until`]. `attempts.rs` has an attempt's life, and `host_events.rs` has what happens to hosts.
 
 mod attempts;
-mod job;
-mod ledger;
-mod network;
-mod path;
-mod recording;
-mod site;
-mod sites;
+mod cpu_path;
+mod host;
+mod host_events;
+mod log;
+mod process;
+mod trace_replay;
 mod truth;
 mod world;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use gleaner_model::{AttemptId, HostId, Seconds, Transfer};
+use gleaner_model::{AttemptId, EndReason, HostId, Seconds, Transfer};
 use gleaner_predict::{CapacityEstimate, PoolForecast, Random};
-use job::{Job, Phase};
-pub use ledger::{SimulatedAttempt, SimulatedOutcome, SimulationLog};
-pub use recording::TraceReplay;
-use site::Site;
+use host::VirtualHost;
+pub use log::{SimulatedAttempt, SimulatedOutcome, SimulationLog};
+use process::{Process, Step};
+pub use trace_replay::TraceReplay;
 pub use truth::Beliefs;
 use truth::Truth;
 pub use world::{Detail, Failures, World};
@@ -31,31 +33,31 @@ const MOST_LOSSES: usize = 2000;
 
 pub struct Simulation<'a> {
     engine: Engine,
-    /// The engine's time when the simulation's own clock began, and that clock.
+    /// The engine's time when the simulation's own clock began.
     origin: Seconds,
     now: Seconds,
     agenda: BinaryHeap<Reverse<(Seconds, Event)>>,
-    jobs: BTreeMap<AttemptId, Job>,
-    sites: Vec<Option<Site<'a>>>,
+    processes: BTreeMap<AttemptId, Process>,
+    machines: Vec<Option<VirtualHost<'a>>>,
     truth: Truth<'a>,
     world: &'a World<'a>,
-    /// The jobs that wait for files.
+    /// The processes that wait for files.
     waiting: BTreeSet<AttemptId>,
     /// Each host's failures have their own draws.
-    mishaps: Vec<Random>,
-    ledger: SimulationLog,
+    failure_draws: Vec<Random>,
+    log: SimulationLog,
 }
 
-/// At one instant, they happen in this order.
+/// Events at one instant happen in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    /// A job's phase ends, unless it has been given another time since.
+    /// A process's step ends, unless it has been given another time since.
     Due(AttemptId),
     /// A file has left its link, and then is where it was going.
     Carried(Transfer),
     Arrival(Transfer),
     /// A host fails, or comes back.
-    Mishap(HostId),
+    FailureOrRecovery(HostId),
     /// A row of a trace ends.
     Row(HostId),
     /// The agents report.
@@ -66,14 +68,24 @@ impl<'a> Simulation<'a> {
     fn new(
         engine: Engine,
         origin: Seconds,
-        sites: Vec<Option<Site<'a>>>,
+        machines: Vec<Option<VirtualHost<'a>>>,
         truth: Truth<'a>,
         world: &'a World<'a>,
         seeds: &mut Random,
     ) -> Self {
-        let (agenda, jobs, waiting, mishaps, ledger) = Default::default();
-        let mut simulation =
-            Self { engine, origin, now: Seconds::ZERO, agenda, jobs, sites, truth, world, waiting, mishaps, ledger };
+        let mut simulation = Self {
+            engine,
+            origin,
+            now: Seconds::ZERO,
+            agenda: BinaryHeap::new(),
+            processes: BTreeMap::new(),
+            machines,
+            truth,
+            world,
+            waiting: BTreeSet::new(),
+            failure_draws: Vec::new(),
+            log: SimulationLog::default(),
+        };
         simulation.set_clocks(seeds);
         simulation.take_over_transfers();
         for attempt in Vec::from_iter(simulation.engine.attempts().copied()) {
@@ -87,32 +99,32 @@ impl<'a> Simulation<'a> {
         (&self.engine, self.origin + self.now)
     }
 
-    /// Makes the ledger list every attempt.
+    /// Has the log list every attempt.
     pub fn list_attempts(&mut self) {
-        self.ledger.attempts = Some(Vec::new());
+        self.log.attempts = Some(Vec::new());
     }
 
-    /// What would be predicted now, for hosts that were appraised like this at the start.
+    /// What would be predicted now, for hosts that were estimated like this at the start.
     pub fn prospects(&self, hosts: &[Option<CapacityEstimate>]) -> PoolForecast {
-        let prospect = |(site, host): (&Option<Site>, &Option<CapacityEstimate>)| {
-            site.as_ref()?.prospect.clone().or_else(|| Some(host.as_ref()?.load_forecast.clone()))
+        let forecast = |(machine, host): (&Option<VirtualHost>, &Option<CapacityEstimate>)| {
+            machine.as_ref()?.forecast.clone().or_else(|| Some(host.as_ref()?.load_forecast.clone()))
         };
-        PoolForecast::new(self.sites.iter().zip(hosts).map(prospect).collect())
+        PoolForecast::new(self.machines.iter().zip(hosts).map(forecast).collect())
     }
 
     pub fn finish(mut self) -> SimulationLog {
         self.run_until(|_| false);
-        SimulationLog { unfinished: self.engine.tally().left, ..self.ledger }
+        SimulationLog { unfinished: self.engine.tally().left, ..self.log }
     }
 
     /// Runs until that holds after some event, or nothing more can be done.
     pub fn run_until(&mut self, mut holds: impl FnMut(&Engine) -> bool) {
         loop {
-            self.obey();
-            let is_stuck = self.jobs.is_empty()
-                && !self.sites.iter().flatten().any(|site| site.is_down)
+            self.follow_engine();
+            let is_stuck = self.processes.is_empty()
+                && !self.machines.iter().flatten().any(|machine| machine.is_down)
                 && self.engine.is_at_rest();
-            let is_hopeless = self.ledger.lost > MOST_LOSSES * (self.engine.tally().done + 1);
+            let is_hopeless = self.log.lost > MOST_LOSSES * (self.engine.tally().done + 1);
             if holds(&self.engine) || self.engine.tally().left == 0 || is_stuck || is_hopeless {
                 return;
             }
@@ -134,14 +146,14 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn obey(&mut self) {
+    fn follow_engine(&mut self) {
         loop {
             if let Some(id) = self.engine.poll_cancel() {
-                self.end(id, SimulatedOutcome::Cancelled);
+                self.end(id, EndReason::Superseded);
             } else if let Some(attempt) = self.engine.poll_start(self.origin + self.now) {
                 self.stage(attempt, None);
             } else if let Some(id) = self.engine.poll_cancel() {
-                self.end(id, SimulatedOutcome::Cancelled);
+                self.end(id, EndReason::Superseded);
             } else if let Some(id) = self.engine.poll_evict() {
                 self.evict(id);
             } else if let Some(transfer) = self.engine.poll_transfer(self.origin + self.now) {
@@ -154,17 +166,19 @@ impl<'a> Simulation<'a> {
 
     fn happen(&mut self, event: Event, time: Seconds) {
         match event {
-            Event::Due(id) => match self.jobs.get(&id).filter(|job| job.due == time).map(|job| job.phase) {
-                Some(Phase::Staging) => self.begin(id),
-                Some(Phase::Running) => self.exit(id),
-                Some(Phase::Fetching(_)) | None => {}
-            },
+            Event::Due(id) => {
+                match self.processes.get(&id).filter(|process| process.due == time).map(|process| process.step) {
+                    Some(Step::Staging) => self.begin(id),
+                    Some(Step::Running) => self.exit(id),
+                    Some(Step::Fetching(_)) | None => {}
+                }
+            }
             Event::Carried(transfer) => self.engine.handle_link_free(transfer),
             Event::Arrival(transfer) => {
                 self.engine.handle_transfer(transfer, true, self.origin + self.now);
                 self.wake();
             }
-            Event::Mishap(host) => self.fail_or_recover(host),
+            Event::FailureOrRecovery(host) => self.fail_or_recover(host),
             Event::Row(host) => self.read_row(host),
             Event::Watch => self.watch_and_wait(),
         }

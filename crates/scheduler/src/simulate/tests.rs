@@ -1,5 +1,5 @@
 mod files;
-mod rations;
+mod resources;
 
 use std::collections::BTreeSet;
 
@@ -37,12 +37,12 @@ impl Conditions {
         let (prospects, seeds) = (case.prospects(), &mut Random::seed_from_u64(self.seed));
         let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(self.cost_error);
         let detail = Detail { recordings: Vec::new(), failures: self.failures };
-        let (world, mut courses) =
+        let (world, mut paths) =
             (World::new(beliefs, &prospects, &case.pool(), Some(detail)), prospects.draw(Seconds::HOUR, seeds));
         if let Some((host, time)) = self.takeover {
-            courses[host] = Some(LoadPath::new([(Seconds(time), 0.0), (Seconds::DAY, 1.0)], 0.0, None));
+            paths[host] = Some(LoadPath::new([(Seconds(time), 0.0), (Seconds::DAY, 1.0)], 0.0, None));
         }
-        let mut simulation = world.with_courses(case.engine().unwrap().0, Seconds::ZERO, courses, seeds);
+        let mut simulation = world.with_courses(case.engine().unwrap().0, Seconds::ZERO, paths, seeds);
         simulation.list_attempts();
         simulation.run_until(|engine| {
             engine.check();
@@ -76,15 +76,15 @@ fn a_starved_task_begins_again_elsewhere_once_it_has_been_stopped() {
     let run = |policy| {
         taken(1, 250.0).run(&many(Scenario::on([host(1, 1.0, 0.0); 2]), 10, 100.0, &restartable()).case(policy))
     };
-    let ledger = run("auto");
-    let entries = ledger.attempts.as_ref().unwrap();
+    let log = run("auto");
+    let entries = log.attempts.as_ref().unwrap();
     let [stopped] = Vec::from_iter(entries.iter().filter(|entry| entry.outcome != SimulatedOutcome::Done))[..] else {
         panic!("{entries:?}")
     };
     let again = entries.iter().rfind(|entry| entry.task == stopped.task).unwrap();
     assert_eq!((stopped.outcome, stopped.host.index(), again.host.index()), (SimulatedOutcome::Stopped, 1, 0));
     assert!(again.start >= stopped.end);
-    assert_eq!((ledger.makespan.0, ledger.wasted.0.round()), (800.0, 50.0));
+    assert_eq!((log.makespan.0, log.wasted.0.round()), (800.0, 50.0));
     assert_eq!(run("workqueue-replicated").makespan.0, 86450.0);
 }
 
@@ -95,8 +95,8 @@ fn a_task_that_is_not_starved_stays_even_if_a_faster_host_falls_idle() {
     for policy in ["auto", "workqueue"] {
         let case = many(scenario.clone(), 30, 100.0, &restartable()).case(policy);
         for seed in 0..10 {
-            let ledger = Conditions { cost_error: 1.0, seed, ..Conditions::default() }.run(&case);
-            assert_eq!(ledger.wasted.0, 0.0, "{policy} with seed {seed}");
+            let log = Conditions { cost_error: 1.0, seed, ..Conditions::default() }.run(&case);
+            assert_eq!(log.wasted.0, 0.0, "{policy} with seed {seed}");
         }
     }
 }
@@ -134,10 +134,10 @@ fn a_host_whose_owner_comes_seldom_and_stays_long_is_used_for_tasks_that_can_esc
 
 #[test]
 fn apples_moves_waiting_work_only_when_it_plans_again() {
-    let ledger =
+    let log =
         taken(1, 50.0).run(&many(Scenario::on([host(1, 1.0, 0.0); 2]), 8, 100.0, &Needs::default()).case("apples"));
     let starts =
-        ledger.attempts.unwrap().into_iter().filter(|entry| entry.host.index() == 0).map(|entry| entry.start.0.round());
+        log.attempts.unwrap().into_iter().filter(|entry| entry.host.index() == 0).map(|entry| entry.start.0.round());
     assert_eq!(Vec::from_iter(starts.take(5)), [0.0, 100.0, 200.0, 300.0, 500.0]);
 }
 
@@ -167,22 +167,22 @@ fn a_starved_task_goes_on_elsewhere_from_its_checkpoint_only_if_that_pays() {
     let run = |other_speed| {
         let scenario = Scenario::on([host(1, 1.0, 0.0), host(1, other_speed, 0.0)]);
         let case = scenario.task(1000.0, Needs { may_move: true, ..Needs::default() }, &[]).case("auto");
-        let ledger = taken(0, 600.0).run(&case);
-        (Vec::from_iter(ledger.attempts.iter().flatten().map(|entry| (entry.host.index(), entry.outcome))), ledger)
+        let log = taken(0, 600.0).run(&case);
+        (Vec::from_iter(log.attempts.iter().flatten().map(|entry| (entry.host.index(), entry.outcome))), log)
     };
-    let (attempts, ledger) = run(0.8);
+    let (attempts, log) = run(0.8);
     assert_eq!(attempts, [(0, SimulatedOutcome::Moved), (1, SimulatedOutcome::Done)]);
-    let second = ledger.attempts.as_ref().unwrap()[1];
-    assert_eq!(((second.end - second.start).0.round(), ledger.useful.0.round(), ledger.waste()), (500.0, 1000.0, 0.0));
+    let second = log.attempts.as_ref().unwrap()[1];
+    assert_eq!(((second.end - second.start).0.round(), log.useful.0.round(), log.waste()), (500.0, 1000.0, 0.0));
     assert_eq!(run(0.002).0, [(0, SimulatedOutcome::Done)]);
 }
 
 #[test]
 fn a_task_that_outlasts_every_host_is_given_up() {
     let failures = Some(Failures { up: Seconds(1.0), down: Seconds(1.0) });
-    let ledger = Conditions { failures, ..Conditions::default() }
+    let log = Conditions { failures, ..Conditions::default() }
         .run(&Scenario::on([host(1, 1.0, 0.0)]).tasks([1000.0]).case("auto"));
-    assert_eq!(ledger.unfinished, 1);
+    assert_eq!(log.unfinished, 1);
 }
 
 proptest! {

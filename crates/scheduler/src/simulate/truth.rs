@@ -20,10 +20,9 @@ impl<'a> Beliefs<'a> {
     pub fn of(workload: &'a Workload, costs: &'a Costs, tasks: impl Iterator<Item = TaskId>) -> Self {
         let mut programs: BTreeMap<ProgramId, Vec<&TaskDemand>> = BTreeMap::new();
         let tasks: Arc<[TaskId]> = tasks.collect();
-        tasks
-            .iter()
-            .map(|&task| workload.demand(task))
-            .for_each(|demand| programs.entry(demand.needs.program).or_default().push(demand));
+        for demand in tasks.iter().map(|&task| workload.demand(task)) {
+            programs.entry(demand.needs.program).or_default().push(demand);
+        }
         // A proportion that nothing gives a scale to is simulated as that many seconds.
         let belief = |demands: Vec<&TaskDemand>| {
             costs.source(&demands[0].needs).map(|_| costs.belief(&demands)).unwrap_or_default()
@@ -48,14 +47,16 @@ impl<'a> Beliefs<'a> {
         self.programs.values().all(|belief| *belief == CostBelief::default())
     }
 
-    /// With every cost at its mean.
+    /// The same beliefs with every cost at its mean.
     pub fn without_doubt(&self) -> Self {
         Self { programs: BTreeMap::new(), ..self.clone() }
     }
 
-    /// With each task's cost off by a further factor, whose logarithm has this deviation.
+    /// The same beliefs with each task's cost off by a further factor, whose logarithm has this deviation.
     pub fn blurred(mut self, error: f64) -> Self {
-        self.programs.values_mut().for_each(|belief| belief.spread = belief.spread.hypot(error));
+        for belief in self.programs.values_mut() {
+            belief.spread = belief.spread.hypot(error);
+        }
         self
     }
 }

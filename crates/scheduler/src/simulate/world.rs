@@ -5,8 +5,8 @@ use gleaner_predict::{LoadPath, Pool, PoolForecast, Random, horizon};
 use rand::SeedableRng;
 
 use super::Simulation;
-use super::recording::TraceReplay;
-use super::site::Site;
+use super::host::VirtualHost;
+use super::trace_replay::TraceReplay;
 use super::truth::{Beliefs, Truth};
 use crate::engine::Engine;
 
@@ -24,12 +24,12 @@ pub struct World<'a> {
 }
 
 pub struct Detail<'a> {
-    /// By host id. A host without one has its load drawn.
+    /// The trace of each host. A host without one has its load drawn.
     pub recordings: Vec<Option<TraceReplay<'a>>>,
     pub failures: Option<Failures>,
 }
 
-/// The means of exponential times.
+/// The mean times for which a host stays up and down. Both are exponential.
 #[derive(Clone, Copy, Debug)]
 pub struct Failures {
     pub up: Seconds,
@@ -63,23 +63,23 @@ impl<'a> World<'a> {
         ends.filter(|&(_, covered)| covered < end).collect()
     }
 
-    /// The courses count from `now`.
+    /// The paths count from `now`.
     pub fn with_courses(
         &'a self,
         engine: Engine,
         now: Seconds,
-        courses: Vec<Option<LoadPath>>,
+        paths: Vec<Option<LoadPath>>,
         seeds: &mut Random,
     ) -> Simulation<'a> {
         let grain = (self.scale.0 * (1.0 / if self.detail.is_some() { FINE } else { COARSE })).max(Work(1e-3));
-        let sites = engine.planning_input().pool.0.iter().zip(courses).enumerate().map(|(host, (capacity, course))| {
+        let machines = engine.planning_input().pool.0.iter().zip(paths).enumerate().map(|(host, (capacity, path))| {
             let (capacity, seeds) = ((*capacity)?, &mut Random::from_rng(seeds));
             match self.detail.as_ref().and_then(|detail| detail.recordings.get(host)?.clone()) {
-                Some(recording) => Some(Site::recorded(capacity, recording)),
-                None => Some(Site::drawn(capacity, course?, grain / capacity.speed, seeds)),
+                Some(recording) => Some(VirtualHost::recorded(capacity, recording)),
+                None => Some(VirtualHost::drawn(capacity, path?, grain / capacity.speed, seeds)),
             }
         });
-        let sites = sites.collect();
-        Simulation::new(engine, now, sites, Truth::draw(&self.beliefs, seeds), self, seeds)
+        let machines = machines.collect();
+        Simulation::new(engine, now, machines, Truth::draw(&self.beliefs, seeds), self, seeds)
     }
 }

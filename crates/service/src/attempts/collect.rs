@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, RunVerdict};
-use gleaner_scheduler::dispatch::{Assignment, Collected, Standing};
+use gleaner_model::{AttemptId, EndReason};
+use gleaner_scheduler::dispatch::{Assignment, Collected};
 use gleaner_store::Finished;
 use gleaner_transport::RequestError;
 
@@ -33,7 +33,7 @@ impl Attempts {
         let Some(fetch) = self.prepare_fetch(id, assignment, sweeps, workers, cx) else {
             return cx.dispatcher.handle_collected(id, Collected::Later, cx.clock());
         };
-        let has_succeeded = fetch.report.verdict() == RunVerdict::Succeeded;
+        let has_succeeded = fetch.report.verdict() == EndReason::Succeeded;
         // A result with no files is stored within this turn of the loop.
         if has_succeeded && fetch.order.outputs.is_empty() && !fetch.report.stdout.is_partial {
             return self.outputs_fetched(&fetch, Ok(Fetched::default()), sweeps, checkpoints, cx);
@@ -122,7 +122,7 @@ impl Attempts {
         live: &mut LiveSweep,
         cx: &mut Context,
     ) -> Collected {
-        let is_open = cx.dispatcher.standings(live.id()).is_some_and(|it| it.of(assignment.task) == Standing::Open);
+        let is_open = cx.dispatcher.tasks(live.id()).is_some_and(|it| it.is_open(assignment.task));
         match snag {
             Snag::Trouble(RequestError::Lost) => {}
             Snag::Trouble(RequestError::DiskFull(reason)) => {
@@ -190,7 +190,7 @@ impl Attempts {
             live.record_cost(assignment.task, assignment.host, usage);
         }
         checkpoints.discard(&task, cx);
-        Collected::Published { took: usage, elapsed: report.elapsed }
+        Collected::Published { usage, elapsed: report.elapsed }
     }
 }
 

@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_api::documents::AttemptState;
-use gleaner_model::{AttemptId, Moment, Phase, Seconds, Urgency};
+use gleaner_model::{AttemptEnd, AttemptId, EndReason, Moment, Phase, Seconds, Urgency};
 use gleaner_protocol::{
     AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder, Order,
     OutputEntry, ToAgent,
 };
-use gleaner_scheduler::dispatch::{Assignment, Outcome};
+use gleaner_scheduler::dispatch::Assignment;
 use gleaner_store::{AssignmentRow, AttemptRow, Stamp};
 use tracing::{debug, info};
 
@@ -91,7 +91,7 @@ impl ActiveAttempt {
         self.report = Some(report.into());
     }
 
-    fn reason(&self) -> Option<String> {
+    fn message(&self) -> Option<String> {
         self.failure.clone().or_else(|| self.report.as_ref()?.fault())
     }
 
@@ -106,12 +106,12 @@ impl ActiveAttempt {
     }
 
     /// The attempt's folder stays on its host if it failed or left something, but without inputs and what was fetched.
-    fn folder_to_keep(&self, outcome: Outcome) -> Option<KeptFolder> {
+    fn folder_to_keep(&self, end: AttemptEnd) -> Option<KeptFolder> {
         let order = self.order.as_ref()?;
         let report = self.report.as_ref()?;
-        let fetched = match outcome {
-            Outcome::Done if !self.undeclared().is_empty() => &report.harvest.outputs[..],
-            Outcome::Failed | Outcome::Retried if !matches!(report.exit, Exit::Refused(_)) => &[],
+        let fetched = match end.reason {
+            EndReason::Succeeded if !self.undeclared().is_empty() => &report.harvest.outputs[..],
+            reason if reason.is_failure() && !matches!(report.exit, Exit::Refused(_)) => &[],
             _ => return None,
         };
         let mut without = Vec::new();
@@ -136,14 +136,14 @@ impl ActiveAttempt {
         Some(self.report.as_ref()?.harvest.outputs.iter().filter_map(stamp).collect())
     }
 
-    fn row(&self, assignment: AssignmentRow, outcome: Outcome, kept: Option<String>) -> AttemptRow {
+    fn row(&self, assignment: AssignmentRow, end: AttemptEnd, kept: Option<String>) -> AttemptRow {
         let report = self.report.as_deref();
         let closed = now();
         let began = self.began.unwrap_or(closed);
         AttemptRow {
             id: 0,
             assignment,
-            outcome,
+            end,
             is_copy: self.is_copy,
             wanted: self.assigned(began),
             began,
@@ -153,9 +153,9 @@ impl ActiveAttempt {
             cpu: report.and_then(|report| report.cpu),
             peak_memory: report.and_then(|report| report.peak_memory),
             exit_code: report.and_then(|report| if let Exit::Code(code) = report.exit { Some(code) } else { None }),
-            reason: self.reason(),
+            message: self.message(),
             kept,
-            undeclared: if outcome == Outcome::Done { self.undeclared() } else { Vec::new() },
+            undeclared: if end.reason == EndReason::Succeeded { self.undeclared() } else { Vec::new() },
             stdout: report.map(|report| report.stdout.clone()).unwrap_or_default(),
             stderr: report.map(|report| report.stderr.clone()).unwrap_or_default(),
             has_log: self.has_log,
@@ -227,7 +227,7 @@ impl Attempts {
         match update {
             AttemptUpdate::Began => {
                 log_step(id, assignment, sweeps, "began");
-                let mut of_task = cx.dispatcher.tickets_for(assignment.sweep, assignment.task);
+                let mut of_task = cx.dispatcher.assignments_for(assignment.sweep, assignment.task);
                 attempt.is_copy = of_task.any(|(other, it)| other != id && it.has_begun() && !it.is_written_off());
                 attempt.began = Some(now());
             }
@@ -252,14 +252,14 @@ impl Attempts {
         &mut self,
         id: AttemptId,
         assignment: &Assignment,
-        outcome: Outcome,
+        end: AttemptEnd,
         sweeps: &mut LiveSweeps,
         workers: &Workers,
         cx: &mut Context,
     ) {
         let attempt = self.active.remove(&id).unwrap_or_default();
         let host_key = workers.get(assignment.worker).and_then(|worker| worker.key());
-        let keep = host_key.and_then(|_| attempt.folder_to_keep(outcome));
+        let keep = host_key.and_then(|_| attempt.folder_to_keep(end));
         let kept = keep.as_ref().map(|keep| keep.to.clone());
         if let (Some(key), Some(_)) = (host_key, &keep)
             && let Some(folder) = attempt.order().and_then(|order| order.kept_folder())
@@ -269,16 +269,16 @@ impl Attempts {
         cx.journal.writes().attempts().close(id);
         workers.store_grant(id, Some(now()), cx);
         workers.send(assignment.worker, ToAgent::Forget(id, keep), cx);
-        if outcome != Outcome::Dropped {
-            *self.ended.entry(state_of(outcome).to_string()).or_default() += 1;
+        if end.reason != EndReason::Dropped {
+            *self.ended.entry(state_of(end).to_string()).or_default() += 1;
         }
 
         let Some(live) = sweeps.get_mut(assignment.sweep) else { return };
         live.unblock_outputs(id, cx);
-        learn_from_end(&attempt, assignment, outcome, live, workers, cx);
+        learn_from_end(&attempt, assignment, end, live, workers, cx);
         // A dropped attempt never began, and leaves no record.
-        if outcome != Outcome::Dropped {
-            record(id, &attempt, assignment, (outcome, kept), live, cx);
+        if end.reason != EndReason::Dropped {
+            record(id, &attempt, assignment, end, kept, live, cx);
         }
     }
 }
@@ -287,7 +287,7 @@ impl Attempts {
 fn learn_from_end(
     attempt: &ActiveAttempt,
     assignment: &Assignment,
-    outcome: Outcome,
+    end: AttemptEnd,
     live: &LiveSweep,
     workers: &Workers,
     cx: &mut Context,
@@ -299,7 +299,7 @@ fn learn_from_end(
     {
         live.version().pins.doubt(&workspace.disk);
     }
-    if outcome == Outcome::Done {
+    if end.reason == EndReason::Succeeded {
         live.hosts().report_link(assignment.host, workers, cx);
         if let Some(peak) = report.and_then(|report| report.peak_memory) {
             cx.dispatcher.handle_memory(assignment, peak, cx.clock());
@@ -313,7 +313,8 @@ fn record(
     id: AttemptId,
     attempt: &ActiveAttempt,
     assignment: &Assignment,
-    (outcome, kept): (Outcome, Option<String>),
+    end: AttemptEnd,
+    kept: Option<String>,
     live: &mut LiveSweep,
     cx: &mut Context,
 ) {
@@ -332,14 +333,14 @@ fn record(
         cx.journal.note(live.id(), format!("{} on {host}: {}", label(), report.notes.join("; ")));
     }
     let sweep = live.name();
-    let how = state_of(outcome);
-    if matches!(outcome, Outcome::Failed | Outcome::Retried | Outcome::Lost) {
+    let how = state_of(end);
+    if end.reason.is_failure() || end.reason == EndReason::Lost {
         let task = live.sweep().name(assignment.task);
-        info!(%sweep, %task, %host, attempt = id.0, outcome = %how, reason = attempt.reason(), "attempt failed");
+        info!(%sweep, %task, %host, attempt = id.0, outcome = %how, reason = attempt.message(), "attempt failed");
     } else {
         debug!(%sweep, %host, attempt = id.0, outcome = %how, "attempt closed");
     }
-    cx.journal.writes().attempts().record(attempt.row(assigned, outcome, kept));
+    cx.journal.writes().attempts().record(attempt.row(assigned, end, kept));
 }
 
 fn assignment_row(attempt: AttemptId, assignment: &Assignment, live: &LiveSweep) -> Option<AssignmentRow> {
@@ -356,15 +357,15 @@ fn log_step(id: AttemptId, assignment: &Assignment, sweeps: &LiveSweeps, step: &
     );
 }
 
-/// How users are shown an outcome.
-pub(crate) fn state_of(outcome: Outcome) -> AttemptState {
-    match outcome {
-        Outcome::Done => AttemptState::Done,
-        Outcome::Failed => AttemptState::Failed,
-        Outcome::Retried => AttemptState::Retried,
-        Outcome::Beaten => AttemptState::Beaten,
-        Outcome::Cancelled => AttemptState::Cancelled,
-        Outcome::Evicted => AttemptState::Evicted,
-        Outcome::Lost | Outcome::Dropped => AttemptState::Lost,
+/// What users are shown of an attempt's end.
+pub(crate) fn state_of(end: AttemptEnd) -> AttemptState {
+    match end.reason {
+        _ if end.was_last_try => AttemptState::Failed,
+        EndReason::Succeeded => AttemptState::Done,
+        EndReason::Failed | EndReason::Refused | EndReason::Unrunnable => AttemptState::Retried,
+        EndReason::Superseded => AttemptState::Beaten,
+        EndReason::Cancelled => AttemptState::Cancelled,
+        EndReason::Evicted | EndReason::Checkpointed => AttemptState::Evicted,
+        EndReason::Lost | EndReason::Dropped => AttemptState::Lost,
     }
 }

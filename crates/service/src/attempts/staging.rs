@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use gleaner_model::{AttemptId, RunVerdict, Task, Urgency};
+use gleaner_model::{AttemptId, EndReason, Task, Urgency};
 use gleaner_protocol::Order;
 use gleaner_scheduler::dispatch::Assignment;
 use gleaner_store::Digest;
@@ -15,6 +15,7 @@ use super::checkpoints::{Checkpoints, Saved};
 use super::orders::Site;
 use super::{Attempts, assignment_row, log_step};
 use crate::context::Context;
+use crate::data::fetch::failed;
 use crate::data::gather::Lack;
 use crate::data::host_cache::{Cargo, SendError, send_file};
 use crate::data::intermediates::{Intermediate, is_latest};
@@ -75,6 +76,13 @@ pub(crate) enum StagingError {
     FolderAway(Whereabouts),
 }
 
+impl StagingError {
+    /// For an error in making the order. A full disk is no failure of the task's, so that attempt is taken back.
+    fn of_ordering(error: RequestError) -> Self {
+        if error.is_full_disk() { Self::Transfer(error) } else { Self::NoOrder(error.to_string()) }
+    }
+}
+
 impl From<SendError> for StagingError {
     fn from(error: SendError) -> Self {
         match error {
@@ -105,7 +113,7 @@ impl Attempts {
 
         let Some((host, workspace)) = live.hosts().get(assignment.host).and_then(|it| Some((it, it.workspace()?)))
         else {
-            return cx.dispatcher.handle_staged(id, Err(RunVerdict::Stopped), cx.clock());
+            return cx.dispatcher.handle_staged(id, Err(EndReason::Lost), cx.clock());
         };
         let version = live.version();
         let task = version.sweep.task(assignment.task);
@@ -163,7 +171,7 @@ impl Attempts {
         log_step(id, &assignment, sweeps, if result.is_ok() { "staged" } else { "not staged" });
         let (Some(live), Some(attempt)) = (sweeps.get_mut(assignment.sweep), self.active.get_mut(&id)) else { return };
         live.hosts().report_link(assignment.host, workers, cx);
-        let unless_mended = |is_mended| Err(if is_mended { RunVerdict::Stopped } else { RunVerdict::Failed });
+        let unless_mended = |is_mended| Err(if is_mended { EndReason::Lost } else { EndReason::Failed });
         let verdict = match result {
             Ok(Staged { order, budget }) => {
                 attempt.order = Some(order.into());
@@ -174,7 +182,7 @@ impl Attempts {
             }
             Err(StagingError::NoOrder(reason)) => {
                 attempt.failure = Some(reason);
-                Err(RunVerdict::Failed)
+                Err(EndReason::Failed)
             }
             Err(StagingError::InputUnreachable(file)) => {
                 attempt.failure = Some(format!("its input {} cannot be had from {}", file.path, file.host));
@@ -189,11 +197,11 @@ impl Attempts {
             }
             Err(StagingError::FolderAway(whereabouts)) => {
                 live.look_for_folder(whereabouts, cx);
-                Err(RunVerdict::Stopped)
+                Err(EndReason::Lost)
             }
             Err(StagingError::Transfer(RequestError::Failed(reason))) => {
                 attempt.failure = Some(format!("cannot send its inputs: {reason}"));
-                Err(RunVerdict::Refused)
+                Err(EndReason::Refused)
             }
             // In these two cases the host goes out of use, and the dispatcher takes its attempts back.
             Err(StagingError::Transfer(RequestError::Lost)) => {
@@ -244,7 +252,7 @@ impl Stager {
             Err(ref lack @ Lack::Removed { maker, .. }) => {
                 Err(StagingError::InputRemoved { maker, reason: lack.to_string() })
             }
-            Err(lack) => Err(StagingError::NoOrder(lack.to_string())),
+            Err(lack) => Err(StagingError::of_ordering(lack.into())),
         }
     }
 
@@ -254,19 +262,15 @@ impl Stager {
             return Err(StagingError::FolderAway(whereabouts));
         }
         let suppliers = self.version.sweep.suppliers(self.assignment.task);
-        let still_parked = parking::deliver(&self.version.loaded(), suppliers.iter().copied(), publisher).map_err(
-            |error| match error.is_disk_full() {
-                // That is no failure of the task's, so the attempt is taken back and tried again later.
-                true => StagingError::Transfer(RequestError::DiskFull(error.to_string())),
-                false => StagingError::NoOrder(error.to_string()),
-            },
-        )?;
-        match still_parked.first() {
-            Some((_, reason)) => {
-                Err(StagingError::NoOrder(format!("one of its inputs could not be put in place: {reason}")))
-            }
-            None => Ok(()),
-        }
+        let still_parked = parking::publish_parked(&self.version.loaded(), suppliers.iter().copied(), publisher)
+            .map_err(|error| StagingError::of_ordering(failed(error)))?;
+        let Some((_, error)) = still_parked.first() else { return Ok(()) };
+        let message = format!("one of its inputs could not be put in place: {error}");
+        Err(if error.is_disk_full() {
+            StagingError::Transfer(RequestError::DiskFull(message))
+        } else {
+            StagingError::NoOrder(message)
+        })
     }
 
     /// Keeps within the prefetch budget until `hurry` is cancelled.

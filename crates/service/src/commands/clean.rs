@@ -11,9 +11,10 @@ use gleaner_model::{Environment, SweepId};
 use gleaner_protocol::Request;
 use gleaner_protocol::shell::call;
 use gleaner_store::KnownHost;
-use gleaner_transport::{Connection, Inbox, RequestError};
+use gleaner_transport::{Connection, Inbox};
 use tracing::warn;
 
+use crate::data::fetch::failed;
 use crate::data::scratch::{log_file, logs};
 use crate::events::Event;
 use crate::queries::find;
@@ -59,7 +60,7 @@ async fn clean_host(
         }
         for folder in &folders {
             let withdrawn = service.store.results().withdraw_products_in(folder);
-            undone += withdrawn.map_err(|error| RequestError::Failed(error.to_string()))?;
+            undone += withdrawn.map_err(failed)?;
         }
         connection.executor.ask(Request::Remove(folders.clone())).await
     };

@@ -1,7 +1,7 @@
 //! What a user does to a sweep: pause, resume, cancel, retry and forget.
 
 use gleaner_api::documents::{Accepted, Retry, Selection, SweepStatus};
-use gleaner_scheduler::dispatch::Standing;
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::Problem;
 use gleaner_store::SweepRecord;
 
@@ -53,10 +53,9 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
         let is_over = record.end.is_some();
         let choose = move || {
             let mut tasks = list.select(&select)?;
-            tasks.retain(|&task| match list.standings.of(task) {
-                Standing::Failed | Standing::Cancelled => true,
-                Standing::Open => is_over,
-                _ => false,
+            tasks.retain(|&task| match list.states.of(task) {
+                TaskState::Failed | TaskState::Cancelled => true,
+                state => state.is_open() && is_over,
             });
             Ok::<_, ServiceError>(tasks)
         };

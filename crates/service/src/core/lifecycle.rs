@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, HostId, SweepId, TaskId};
-use gleaner_scheduler::dispatch::{Footing, Standing, Standings};
+use gleaner_model::{AttemptId, HostId, Seconds, SweepId};
+use gleaner_scheduler::dispatch::{Dispatcher, StoredAssignment, SweepDefinition};
+use gleaner_scheduler::tasks::{TaskState, TaskTable};
 use gleaner_store::{Description, Flaws, SweepEnd, SweepRecord};
 use tracing::{info, warn};
 
@@ -17,13 +18,13 @@ use crate::provenance::Left;
 use crate::queries::shortages::explain_first_fence;
 use crate::queries::status::{live_status, stored_status};
 use crate::submit::outdated::find_outdated_attempts;
-use crate::submit::revision::{Installed, Prepared, catch_up};
+use crate::submit::revision::{Installed, Prepared};
 use crate::submit::version::{Loaded, SweepVersion};
 use crate::sweeps::folders::mark_of;
 use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
 use crate::sweeps::notify::{Occasion, redeliver_owed};
-use crate::sweeps::recovery::{reload, stored_standings};
-use crate::{ServiceError, now, own_environment};
+use crate::sweeps::recovery::reload;
+use crate::{ServiceError, Strategy, now, own_environment};
 
 impl Core {
     /// Takes up the sweeps that the last service left unfinished, and removes what it left half done.
@@ -50,30 +51,25 @@ impl Core {
         let store = self.cx.store().clone();
         let id = record.id;
         let (sweep, Description { environment, snapshot, .. }) = reload(&record, &store)?;
-        let (mut standings, failures) = stored_standings(&record, &store)?;
-        standings.reconsider(&sweep.workload);
+        let states = TaskTable::new(sweep.workload.clone(), store.sweeps().tasks(&record)?).into_states();
         let assignments = store.attempts().open(id)?;
         let scratch = Scratch::of(store.home(), id);
         scratch.make()?;
         let inputs = Inputs::snapshotted(&scratch, snapshot).into();
-        let version = SweepVersion::new(&record, Loaded::of(sweep.clone()), &standings, inputs, environment, &store)?;
-        let open = standings.count(Standing::Open);
+        let version = SweepVersion::new(&record, Loaded::of(sweep.clone()), &states, inputs, environment, &store)?;
+        let open = states.open_count();
         info!(sweep = %record.name, open, attempts = assignments.len(), "sweep taken up after a restart");
 
         let lease = record.longest_lease;
-        self.take_up(record, version, standings, None);
+        self.take_up(record, version, true, |dispatcher, definition, now| {
+            dispatcher.handle_sweep(id, definition, states, now)
+        });
         let hosts =
             BTreeMap::from_iter(sweep.hosts.iter().enumerate().map(|(index, host)| (&host.name, HostId::new(index))));
-        for row in assignments {
-            if let Some(&host) = hosts.get(&row.host) {
-                self.cx.dispatcher.handle_stored(row.attempt, id, (row.task, host, row.slots), lease, self.cx.clock());
-            }
-        }
-        if let Some(live) = self.sweeps.get_mut(id) {
-            live.set_past_failures(failures);
-            // The hosts that hold those attempts may not have heard of a pause.
-            live.apply_holds(&mut self.cx);
-        }
+        let stored = assignments.iter().filter_map(|row| {
+            Some(StoredAssignment { id: row.attempt, task: row.task, host: *hosts.get(&row.host)?, slots: row.slots })
+        });
+        self.cx.dispatcher.handle_stored_assignments(id, stored, lease, self.cx.clock());
         Ok(())
     }
 
@@ -93,7 +89,7 @@ impl Core {
 
     /// Makes a prepared version the sweep's own, whether the sweep is new, live or over.
     pub(super) fn install(&mut self, prepared: Prepared) -> Option<Installed> {
-        let Prepared { mut record, version, mut standings, renumber, before, left, description, .. } = prepared;
+        let Prepared { mut record, version, tasks, left, description, .. } = prepared;
         let Left { given_up, renamed, kept_checkpoints, notes, .. } = left;
         let id = record.id;
         self.apply_commands();
@@ -109,20 +105,14 @@ impl Core {
             checkpoints.discard(task, cx);
         }
         checkpoints.remove_copies_on_hosts(sweeps, workers, cx);
-        cx.journal.writes().results().withdraw(given_up.clone());
+        cx.journal.writes().results().withdraw(given_up);
 
         // A live sweep has gone on while this version was being prepared.
-        if let Some((live, present)) = sweeps.get(id).zip(cx.dispatcher.standings(id)) {
+        if let Some(live) = sweeps.get(id) {
             let &SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record();
             record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
-            catch_up(&mut standings, &version, (&before, present), &renumber, given_up);
         }
-        let open = standings.count(Standing::Open);
         record.end = None;
-        record.is_cancelled &= open == 0;
-        let reused = standings.count(Standing::Reused);
-        let hosts = version.sweep.hosts.len();
-        info!(sweep = %record.name, tasks = standings.len(), open, reused, hosts, "{}", prepared.headline);
 
         let writes = cx.journal.writes();
         writes.sweeps().put(&record);
@@ -134,13 +124,29 @@ impl Core {
             writes.sweeps().note(id, now(), note.clone());
         }
         writes.sweeps().describe(id, description);
-        writes.charts().revise(id, &renumber);
-        writes.sweeps().renumber(id, renumber.clone());
-        writes.sweeps().standings(id, standings.encode());
+        let have_moved = !tasks.keeps_ids();
+        writes.charts().revise(id, have_moved);
+        if have_moved {
+            writes.sweeps().renumber(id, tasks.new_ids().clone());
+        }
         sweeps.uncache(id);
 
-        self.take_up(record, version, standings, Some(&renumber));
+        // A sweep with nothing to do disturbs no host.
+        let needs_hosts = tasks.states().open_count() > 0 || sweeps.get(id).is_some();
+        self.take_up(record, version, needs_hosts, |dispatcher, definition, now| {
+            dispatcher.handle_revision(id, definition, tasks, now);
+        });
+        // The tasks' new states belong in one commit with the new description.
+        self.apply_commands();
         let live = self.sweeps.get_mut(id)?;
+        let states = self.cx.dispatcher.tasks(id)?;
+        let open = states.open_count();
+        let reused = states.count(TaskState::Reused);
+        let hosts = live.sweep().hosts.len();
+        info!(sweep = %live.name(), tasks = states.len(), open, reused, hosts, "{}", prepared.headline);
+        if open > 0 && live.record().is_cancelled {
+            live.update_record(&mut self.cx, |record| record.is_cancelled = false);
+        }
         if prepared.has_new_inputs {
             live.note_new_inputs(&self.cx);
         }
@@ -152,34 +158,28 @@ impl Core {
         Some(Installed { status: live_status(&self.view(), id)?, notes })
     }
 
-    /// Gives a version to the dispatcher and its hosts. Without `renumber`, it comes from the store after a restart.
+    /// Gives a version to its hosts, and through `hand_over` to the dispatcher.
     fn take_up(
         &mut self,
         record: SweepRecord,
         version: SweepVersion,
-        standings: Standings,
-        renumber: Option<&[Option<TaskId>]>,
+        needs_hosts: bool,
+        hand_over: impl FnOnce(&mut Dispatcher, SweepDefinition, Seconds),
     ) {
         let Self { cx, sweeps, workers, accounts, reservations, .. } = self;
         let id = record.id;
         let version = Arc::new(version);
         let previous = sweeps.remove(id);
         workers.remove_user(id);
-        // A sweep with nothing to do disturbs no host.
-        let needs_hosts = standings.count(Standing::Open) > 0 || previous.is_some() || renumber.is_none();
         let hosts = if needs_hosts { &version.sweep.hosts[..] } else { &[] };
         let worker_ids = workers.enrol(hosts, &version.environment, cx);
         let live = LiveSweep::new(record, version.clone(), &worker_ids, previous, cx);
 
         accounts.apply_policy(live.record(), cx);
         reservations.apply(workers, cx);
-        let footing = Footing {
-            workload: version.sweep.workload.clone(),
-            standings,
-            stations: worker_ids.clone(),
-            identify: version.identify(),
-        };
-        cx.dispatcher.handle_sweep(id, footing, |task| renumber?.get(task.index()).copied().flatten(), cx.clock());
+        let config = Strategy::of(&live.record().settings).tactics(cx.clock_origin());
+        let clock = cx.clock();
+        hand_over(&mut cx.dispatcher, version.definition(config, worker_ids.clone()), clock);
         live.apply_holds(cx);
         sweeps.insert(live);
         for (index, worker) in worker_ids.into_iter().enumerate() {
@@ -215,8 +215,8 @@ impl Core {
             SweepEvent::Admitted { host, connection, result } => {
                 self.sweeps.admitted((id, host), &connection, result, &mut self.workers, &mut self.cx);
             }
-            SweepEvent::Planned { changes, result } => {
-                if live.start_running(changes, result, &self.checkpoints, &mut self.cx) {
+            SweepEvent::Planned(reply) => {
+                if live.start_running(reply, &self.checkpoints, &mut self.cx) {
                     self.apply_commands();
                     self.cx.dispatcher.handle_tick(self.cx.clock());
                     self.tick_forecast(id);
@@ -263,7 +263,7 @@ impl Core {
     pub(super) fn end_if_over(&mut self, id: SweepId) {
         let Some(live) = self.sweeps.get_mut(id) else { return };
         let Some((step, fault)) = live.next_ending_step(&self.workers, &self.cx) else { return };
-        self.cx.dispatcher.handle_despair(id, self.cx.clock());
+        self.cx.dispatcher.abandon_all(id, self.cx.clock());
         self.apply_commands();
         match step {
             EndingStep::Check => {

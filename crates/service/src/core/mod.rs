@@ -292,7 +292,7 @@ impl Core {
         self.apply_commands();
         for id in self.sweeps.ids() {
             if let Some(live) = self.sweeps.get_mut(id) {
-                live.plan_if_ready(&self.workers, &self.cx);
+                live.plan_if_ready(&self.workers, &mut self.cx);
             }
             self.end_if_over(id);
         }
@@ -318,8 +318,8 @@ impl Core {
                     Command::Send(id, urgency) => attempts.send(id, urgency, sweeps, workers, cx),
                     Command::Tell(worker, instruction) => workers.send(worker, ToAgent::Instruct(instruction), cx),
                     Command::Collect(id) => attempts.collect(id, sweeps, workers, checkpoints, cx),
-                    Command::Close(id, assignment, outcome) => {
-                        attempts.close(id, &assignment, outcome, sweeps, workers, cx);
+                    Command::Close(id, assignment, end) => {
+                        attempts.close(id, &assignment, end, sweeps, workers, cx);
                     }
                     Command::Release(id) => cx.journal.writes().grants().release(id),
                     Command::StoreLease(sweep, lease) => {
@@ -327,8 +327,8 @@ impl Core {
                             live.update_record(cx, |record| record.longest_lease = Some(lease));
                         }
                     }
-                    Command::Judge(sweep, host) => {
-                        cx.store_standings(sweep);
+                    Command::StoreTasks(sweep, snapshot) => cx.journal.writes().sweeps().put_tasks(sweep, snapshot),
+                    Command::TrustChanged(sweep, host) => {
                         if let Some(hosts) = sweeps.active_hosts(sweep) {
                             hosts.refresh(host, workers, cx);
                         }

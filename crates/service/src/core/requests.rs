@@ -114,14 +114,13 @@ impl Core {
     fn cancel(&mut self, id: SweepId, sweep: &Arc<Sweep>, tasks: Vec<TaskId>, is_whole: bool) -> bool {
         self.apply_commands();
         let Some(live) = self.sweeps.active(id) else { return true };
-        // Tasks have other positions once some are added.
+        // A new version may have given the tasks other ids.
         if !Arc::ptr_eq(live.sweep(), sweep) {
             return false;
         }
         info!(sweep = %live.name(), tasks = tasks.len(), "{} cancelled", if is_whole { "sweep" } else { "tasks" });
         live.update_record(&mut self.cx, |record| record.is_cancelled |= is_whole);
         self.cx.dispatcher.handle_cancel(id, tasks, self.cx.clock());
-        self.cx.store_standings(id);
         true
     }
 
@@ -150,7 +149,7 @@ impl Core {
         if evict {
             for id in ids {
                 cx.dispatcher.write_off(id, true, cx.clock());
-                cx.dispatcher.handle_forfeit(id);
+                cx.dispatcher.handle_nothing_runs(id);
             }
         }
         Ok(host_list(&self.view()))

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gleaner_model::{AttemptId, FileRef, SweepId, Task, TaskId};
-use gleaner_scheduler::dispatch::Standing;
 use gleaner_store::{Digest, Store, StoreError};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
@@ -70,10 +69,10 @@ fn made_by(maker: &Digest, sweep: SweepId, store: &Store) -> Vec<Intermediate> {
 /// Removes the intermediate files of which `reader`, now done, was the last reader.
 pub(crate) fn remove_spent_inputs(live: &LiveSweep, reader: TaskId, workers: &Workers, cx: &mut Context) {
     let version = live.version();
-    let Some(standings) = cx.dispatcher.standings(live.id()).filter(|_| version.sweep.keeps_files_remote()) else {
+    let Some(states) = cx.dispatcher.tasks(live.id()).filter(|_| version.sweep.keeps_files_remote()) else {
         return;
     };
-    let is_done = |task| matches!(standings.of(task), Standing::Done | Standing::Reused);
+    let is_done = |task| states.of(task).has_result();
     let mut copied = Vec::new();
     for supplier in version.sweep.spent_suppliers(reader, is_done) {
         for file in made_by(&version.identities.of(supplier), live.id(), cx.store()) {

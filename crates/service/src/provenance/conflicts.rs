@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use gleaner_model::{FileRef, SweepId, Task, TaskId};
-use gleaner_scheduler::dispatch::Standing;
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Stamp, Store, StoreError, Written};
 use tracing::debug;
@@ -116,15 +116,15 @@ pub(super) fn check_outputs(
 /// Refuses a sweep that writes an output of the `live` one. Whichever task ended later would replace the other's
 /// result, or the input of a task that has yet to read it.
 pub(crate) fn refuse_shared_outputs(sweep: &Sweep, roster: &Roster, live: &Former) -> Result<(), ServiceError> {
-    if live.standings.count(Standing::Open) == 0 {
+    if live.states.open_count() == 0 {
         return Ok(());
     }
-    let theirs = [Standing::Open, Standing::Done, Standing::Reused].into_iter().flat_map(|it| live.standings.tasks(it));
+    let theirs = live.states.open().chain(live.states.tasks_where(TaskState::has_result));
     let theirs = theirs.filter(|&task| live.loaded.sweep.has_outputs(task) && !roster.has(&live.loaded, task));
     let Some((shared, task)) = sweep.output_shared_with(&live.loaded.sweep, theirs) else { return Ok(()) };
     let name = &live.record.name;
-    let problem = Problem::new(match live.standings.of(task) {
-        Standing::Open => format!("the sweep {name} has yet to write {shared}, which this one writes too"),
+    let problem = Problem::new(match live.states.of(task) {
+        state if state.is_open() => format!("the sweep {name} has yet to write {shared}, which this one writes too"),
         _ => format!("the sweep {name} is not over, and has written {shared}, which this one writes too"),
     });
     Err(ServiceError::Conflict(

@@ -1,7 +1,7 @@
 //! The last look at a sweep's results, as things can change while it runs.
 
 use gleaner_model::{Observation, Subject, TaskId};
-use gleaner_scheduler::dispatch::{Standing, Standings};
+use gleaner_scheduler::tasks::TaskStates;
 use gleaner_store::{Flaws, StoreError};
 use tracing::debug;
 
@@ -17,14 +17,14 @@ use crate::data::inputs::{Inputs, sendable};
 /// `is_a_repeat` if an earlier one has had tasks run again.
 pub(crate) fn final_check(
     context: Examiner,
-    standings: &Standings,
+    states: &TaskStates,
     rerun_changed: Option<bool>,
     is_a_repeat: bool,
 ) -> Result<Flaws, StoreError> {
     let loaded = context.loaded;
     let sweep = &loaded.sweep;
     let mut tasks = sweep.workload.in_order();
-    tasks.retain(|&id| matches!(standings.of(id), Standing::Done | Standing::Reused));
+    tasks.retain(|&id| states.of(id).has_result());
     let checker = ResultChecker::new(context, &tasks, &[])?;
     if is_a_repeat {
         checker.learn_from_a_repeat()?;

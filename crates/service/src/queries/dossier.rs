@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::charts::Dossier;
 use gleaner_api::documents::{Summary, SweepStatus, Trouble};
-use gleaner_scheduler::dispatch::{Outcome, Standing};
+use gleaner_model::{AttemptEnd, EndReason};
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_store::{AttemptFilter, AttemptRow, SweepRecord};
 
 use super::{status, task_list, timeline};
@@ -28,7 +29,7 @@ pub async fn dossier(service: &Service, record: SweepRecord) -> Result<Dossier, 
     blocking(move || {
         let with_logs = |task| -> Result<_, ServiceError> {
             let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(task))?;
-            let last = rows.into_iter().rfind(|row| row.outcome == Outcome::Failed);
+            let last = rows.into_iter().rfind(|row| row.end.was_last_try);
             let (stdout, stderr) = last.map(|row| (row.stdout.text, row.stderr.text)).unwrap_or_default();
             Ok((task.index(), (list.task(task)?, stdout, stderr)))
         };
@@ -38,7 +39,7 @@ pub async fn dossier(service: &Service, record: SweepRecord) -> Result<Dossier, 
             timeline,
             layout: list.layout()?,
             labels: list.sweep.workload.tasks().map(|task| list.sweep.task(task).label()).collect(),
-            failed: list.standings.tasks(Standing::Failed).take(MOST_LOGS).map(with_logs).collect::<Result<_, _>>()?,
+            failed: list.states.tasks(TaskState::Failed).take(MOST_LOGS).map(with_logs).collect::<Result<_, _>>()?,
         })
     })
     .await
@@ -48,9 +49,8 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
     let record = &list.record;
     let counts = status.counts;
     let rows = list.store.attempts().list(record.id, AttemptFilter::Troubled)?;
-    let latest = |outcome, standing| {
-        let rows =
-            rows.iter().filter(|row| row.outcome == outcome && list.standings.of(row.assignment.task) == standing);
+    let latest = |is_decisive: fn(AttemptEnd) -> bool, state| {
+        let rows = rows.iter().filter(|row| is_decisive(row.end) && list.states.of(row.assignment.task) == state);
         BTreeMap::from_iter(rows.map(|row| (row.assignment.task, row)))
             .into_values()
             .map(|row| trouble(list, row))
@@ -84,8 +84,8 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
         changes: flaws.changes,
         mixed: flaws.is_mixed,
         parked: flaws.parked.len(),
-        failures: latest(Outcome::Failed, Standing::Failed),
-        undeclared: latest(Outcome::Done, Standing::Done),
+        failures: latest(|end| end.was_last_try, TaskState::Failed),
+        undeclared: latest(|end| end.reason == EndReason::Succeeded, TaskState::Done),
         hosts: status.hosts,
     })
 }
@@ -99,7 +99,7 @@ fn trouble(list: &TaskList, row: &AttemptRow) -> Trouble {
         label: task.label(),
         task: task.name,
         host: row.assignment.host.clone(),
-        reason: row.reason.clone(),
+        reason: row.message.clone(),
         stderr: tail[tail.floor_char_boundary(tail.len().saturating_sub(MOST_STDERR_BYTES))..].to_owned(),
         files: row.undeclared.clone(),
         kept: row.kept.clone(),

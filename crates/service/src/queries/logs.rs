@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gleaner_api::documents::Selection;
-use gleaner_model::{AttemptId, SweepId, TaskId};
+use gleaner_model::{AttemptId, EndReason, SweepId, TaskId};
 use gleaner_protocol::MOST_DATA;
-use gleaner_scheduler::dispatch::{Outcome, Standing};
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_store::{AttemptFilter, AttemptRow, Log, ResultVersion, RunRecord, StoreError};
 use gleaner_transport::Connection;
 use serde::{Deserialize, Serialize};
@@ -93,14 +93,14 @@ pub fn log(service: &Service, list: TaskList, task: TaskId, query: LogQuery) -> 
 
 /// Looks for the `wanted` attempt of a task, or for any.
 fn progress(view: &View, sweep: SweepId, task: TaskId, wanted: Option<AttemptId>, stream: Stream) -> Progress {
-    let mut assignments = view.dispatcher.tickets_for(sweep, task);
+    let mut assignments = view.dispatcher.assignments_for(sweep, task);
     let running = assignments.find(|(id, assignment)| assignment.has_begun() && wanted.is_none_or(|it| it == *id));
     let running = running.map(|(attempt, assignment)| {
         let order = view.attempts.get(attempt).and_then(|attempt| attempt.order());
         let path = order.map(|order| if stream == Stream::Stdout { order.stdout_file() } else { order.stderr_file() });
         RunningLog { attempt, file: view.workers.connection(assignment.worker).cloned().zip(path) }
     });
-    let may_yet_run = view.dispatcher.standings(sweep).is_some_and(|standings| standings.of(task) == Standing::Open);
+    let may_yet_run = view.dispatcher.tasks(sweep).is_some_and(|states| states.is_open(task));
     Progress { running, may_yet_run }
 }
 
@@ -137,8 +137,9 @@ impl LogSender {
                 }
                 (None, None) if follow && progress.may_yet_run => {}
                 (None, None) => {
-                    let weight =
-                        |row: &AttemptRow| (row.outcome == Outcome::Done, row.outcome != Outcome::Beaten, row.id);
+                    let weight = |row: &AttemptRow| {
+                        (row.end.reason == EndReason::Succeeded, row.end.reason != EndReason::Superseded, row.id)
+                    };
                     return match ended()?.into_iter().max_by_key(weight) {
                         Some(row) if Some(row.assignment.attempt) == last_sent => Ok(()),
                         Some(row) => self.send_ended(&row, 0).await,
@@ -173,7 +174,7 @@ impl LogSender {
         let log = log_file(self.list.store.home(), self.list.record.id, row.assignment.attempt);
         let file = self
             .published()
-            .filter(|_| row.outcome == Outcome::Done)
+            .filter(|_| row.end.reason == EndReason::Succeeded)
             .or((row.has_log && self.stream == Stream::Stdout).then_some(log));
         if let Some(file) = file.filter(|file| file.is_file()) {
             return self.send_file(file, offset).await;
@@ -186,7 +187,7 @@ impl LogSender {
 
     /// Sends what the task printed in an earlier sweep, if its result comes from one.
     async fn send_reused(&self) -> Result<(), Interruption> {
-        if self.list.standings.of(self.task) != Standing::Reused {
+        if self.list.states.of(self.task) != TaskState::Reused {
             return Ok(());
         }
         if let Some(file) = self.published() {

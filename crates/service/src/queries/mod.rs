@@ -4,6 +4,7 @@
 //! even while it is busy. Other questions about what is live have the loop lend them a `View` of its state. All that is
 //! over comes from the store. Start at `status.rs`.
 
+pub mod basis;
 mod dossier;
 pub(crate) mod host_status;
 pub(crate) mod listing;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use gleaner_api::documents::{Origin, Submission, SweepState, SweepStatus, count};
 use gleaner_model::{Environment, Host, HostId, HostSelection, Moment, Plan, Seconds, SweepId, TaskId};
 use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
-use gleaner_scheduler::dispatch::Standing;
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::forecast::what_if::SweepModel;
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, RunningForecast, Unknown, forecast_from};
@@ -196,7 +195,7 @@ pub fn read(origin: Origin, store: &Store) -> Result<(Sweep, Environment), Servi
     let given = Given::of(origin, None, store.home())?;
     let mut source = given.add_to(SweepSource::default())?;
     source.borrow(store.pool().hosts()?, &given.environment);
-    let sweep = Some(source.load(&given.environment)?).filter(|sweep| sweep.workload.len() > 0).ok_or_else(no_tasks)?;
+    let sweep = Some(source.load(&given.environment)?).filter(|sweep| !sweep.workload.is_empty()).ok_or_else(no_tasks)?;
     Ok((sweep, given.environment))
 }
 
@@ -285,7 +284,7 @@ fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<Sw
     let at = now();
     let settings = &live.record().settings;
     let strategy = Strategy { deadline: deadline.or(settings.deadline), ..Strategy::of(settings) };
-    let left = Vec::from_iter(view.dispatcher.standings(id)?.tasks(Standing::Open));
+    let left = Vec::from_iter(view.dispatcher.tasks(id)?.open());
     let case = SweepModel {
         workload: running.engine.planning_input().workload.subset(&left).into(),
         costs: running.engine.planning_input().costs.clone(),

@@ -45,7 +45,7 @@ pub(crate) fn sharing(record: &SweepRecord, position: Option<&QueuePosition>) ->
 }
 
 pub(crate) fn queue_document(view: &View) -> Queue {
-    let ledger = view.dispatcher.ledger();
+    let ledger = view.dispatcher.fair_share();
     let at = now();
     let mut sweeps = Vec::from_iter(view.sweeps.iter().map(|live| QueuedSweep {
         number: live.id().0,
@@ -71,7 +71,7 @@ pub(crate) fn queue_document(view: &View) -> Queue {
 }
 
 fn rivals_with_slots(view: &View, live: &LiveSweep) -> Vec<SweepId> {
-    let has_slots = |&other: &SweepId| view.dispatcher.ledger().place(other).is_some_and(|it| it.tab.held > 0.0);
+    let has_slots = |&other: &SweepId| view.dispatcher.fair_share().place(other).is_some_and(|it| it.tab.held > 0.0);
     live.hosts().rivals(view.dispatcher).into_iter().filter(has_slots).collect()
 }
 
@@ -85,7 +85,7 @@ pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
         let caveat = if endless.is_empty() { endless } else { format!(" (taking {endless} never to end)") };
         counted.push(count(rivals.len(), "other sweep") + &caveat);
     }
-    if view.dispatcher.ledger().is_limited(live.id()) {
+    if view.dispatcher.fair_share().is_limited(live.id()) {
         counted.push("its limit".into());
     }
     if barring_reservations(view, live).next().is_some() {
@@ -96,7 +96,7 @@ pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
 
 /// Why a sweep has no slot, if that is for the sake of others.
 pub(super) fn explain_lack_of_turn(view: &View, live: &LiveSweep) -> Option<String> {
-    let waited = view.dispatcher.ledger().place(live.id()).filter(|position| position.waited > BRIEF)?.waited;
+    let waited = view.dispatcher.fair_share().place(live.id()).filter(|position| position.waited > BRIEF)?.waited;
     if let Some(clause) = explain_turn(view, live).into_iter().next() {
         return Some(clause);
     }
@@ -107,7 +107,7 @@ pub(super) fn explain_lack_of_turn(view: &View, live: &LiveSweep) -> Option<Stri
 
 /// What keeps a sweep from having more slots, in clauses.
 pub(super) fn explain_turn(view: &View, live: &LiveSweep) -> Vec<String> {
-    let Some(position) = view.dispatcher.ledger().place(live.id()) else { return Vec::new() };
+    let Some(position) = view.dispatcher.fair_share().place(live.id()) else { return Vec::new() };
     let mut clauses = Vec::from_iter(explain_limit(view, live.id(), &position.terms));
     clauses.extend(rivals_with_slots(view, live).into_iter().filter_map(|rival| explain_rank(view, position, rival)));
     for (host, reservation) in barring_reservations(view, live).take(MOST_HOSTS) {
@@ -118,7 +118,7 @@ pub(super) fn explain_turn(view: &View, live: &LiveSweep) -> Vec<String> {
 }
 
 fn explain_limit(view: &View, id: SweepId, policy: &SharePolicy) -> Option<String> {
-    let ledger = view.dispatcher.ledger();
+    let ledger = view.dispatcher.fair_share();
     let slots = |limit: Option<u32>| Some(count(limit? as usize, "slot"));
     match (ledger.allowances(id), &policy.account) {
         ([0.0, _], _) => Some(format!("it is at its limit of {}", slots(policy.quota.limit)?)),
@@ -131,7 +131,7 @@ fn explain_limit(view: &View, id: SweepId, policy: &SharePolicy) -> Option<Strin
 
 /// `None` unless the rival goes before the sweep that has this `position`.
 fn explain_rank(view: &View, position: &QueuePosition, rival: SweepId) -> Option<String> {
-    let other = &view.dispatcher.ledger().place(rival)?.terms;
+    let other = &view.dispatcher.fair_share().place(rival)?.terms;
     let name = view.sweeps.name_of(rival);
     match (position.terms.preemption, other.preemption) {
         (None, Some(_)) => Some(format!("the sweep {name} is urgent, and takes the slots that it needs")),
@@ -176,13 +176,13 @@ fn explain_reservation(view: &View, host: &str, reservation: &Reservation<Moment
 /// A clause for each wide task that one of the sweep's hosts keeps slots free for.
 fn explain_backfill(view: &View, live: &LiveSweep) -> impl Iterator<Item = String> {
     live.hosts().iter().flat_map(move |(id, host)| {
-        view.dispatcher.pledges_at(host.worker()).filter_map(move |pledge| {
-            let owner = view.sweeps.get(pledge.sweep)?;
+        view.dispatcher.backfill_heads_at(host.worker()).filter_map(move |head| {
+            let owner = view.sweeps.get(head.sweep)?;
             Some(format!(
                 "the host {} is gathering {} for {} of the sweep {}, and starts only what should not delay that",
                 live.hosts().name(id),
-                count(pledge.promise.width() as usize, "slot"),
-                owner.sweep().task(pledge.task).label(),
+                count(head.reservation.width() as usize, "slot"),
+                owner.sweep().task(head.task).label(),
                 owner.name()
             ))
         })

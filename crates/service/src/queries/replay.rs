@@ -1,7 +1,7 @@
 //! What a sweep's reused tasks printed when they ran, so that the same command again prints the same.
 
 use gleaner_api::documents::Printed;
-use gleaner_scheduler::dispatch::Standing;
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_store::ResultVersion;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
@@ -28,7 +28,7 @@ impl TaskList {
             |id| self.store.runs().past_result(&identities.of(id), ResultVersion::AsOf(self.record.results_as_of));
         // Each result is read again when its turn comes, so that only one is in memory at a time.
         let mut printers = Vec::new();
-        for id in self.standings.tasks(Standing::Reused) {
+        for id in self.states.tasks(TaskState::Reused) {
             if let Some(result) = result_of(id)?
                 && !(result.run.stdout.is_empty() && result.run.stderr.is_empty())
             {

@@ -65,7 +65,7 @@ pub(super) fn explain_task_shortages(view: &View, live: &LiveSweep, task: TaskId
 
 /// Who has the resources and GPUs that a sweep uses, in whole sentences.
 pub(super) fn explain_sweep_shortages(view: &View, live: &LiveSweep) -> Vec<String> {
-    let Some(matches) = view.dispatcher.market(live.id()) else { return Vec::new() };
+    let Some(matches) = view.dispatcher.matches(live.id()) else { return Vec::new() };
     let mut sentences = Vec::new();
     let used = BTreeSet::from_iter(matches.wishes.iter().flat_map(|it| &it.uses).map(|&(resource, _)| resource));
     for resource in used.into_iter().map(|resource| &matches.resources[resource]) {
@@ -105,7 +105,7 @@ fn limit_on_gpus(view: &View, live: &LiveSweep, host: HostId, allowed: GpuSet) -
 fn holders(view: &View, resource: &Resource) -> String {
     let mut holders = BTreeMap::<String, u32>::new();
     for (_, grant) in view.dispatcher.grants() {
-        let name = view.workers.name_of(grant.station).unwrap_or_default();
+        let name = view.workers.name_of(grant.worker).unwrap_or_default();
         let holder = match view.dispatcher.lapse(grant).map(|lapse| lapse - view.cx.clock()) {
             Some(left) => format!("{name} (out of reach, for up to {left} or until `gleaner host drain --now {name}`)"),
             None => name,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_api::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus, basis};
+use gleaner_api::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus};
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
-use gleaner_scheduler::dispatch::{Assignment, Standing, Standings};
+use gleaner_scheduler::dispatch::Assignment;
 use gleaner_scheduler::forecast::{Forecast, Unknown};
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
@@ -14,7 +15,6 @@ use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
 use crate::sweeps::folders::{Whereabouts, advice_for};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::live::LiveSweep;
-use crate::sweeps::recovery::stored_standings;
 use crate::{Service, ServiceError, blocking, now};
 
 /// Finds a sweep by its number, or the latest of that name, or with none given the latest of all.
@@ -77,23 +77,23 @@ pub async fn list(service: &Service, over: usize) -> Result<SweepList, ServiceEr
 }
 
 pub(crate) fn stored_status(record: &SweepRecord, store: &Store) -> Result<SweepStatus, StoreError> {
-    Ok(bare_status(record, &stored_standings(record, store)?.0, 0))
+    Ok(bare_status(record, &store.sweeps().tasks(record)?, 0))
 }
 
 /// As much of a sweep's status as needs no look at its hosts.
-fn bare_status(record: &SweepRecord, standings: &Standings, running: usize) -> SweepStatus {
+fn bare_status(record: &SweepRecord, states: &TaskStates, running: usize) -> SweepStatus {
     let at = now();
-    let count = |standing| standings.count(standing);
+    let count = |standing| states.count(standing);
     let counts = Counts {
-        total: standings.len(),
-        waiting: count(Standing::Open) - running,
+        total: states.len(),
+        waiting: states.open_count() - running,
         running,
-        done: count(Standing::Done),
-        reused: count(Standing::Reused),
-        failed: count(Standing::Failed),
-        blocked: count(Standing::Blocked),
-        cancelled: count(Standing::Cancelled),
-        postponed: count(Standing::Postponed),
+        done: count(TaskState::Done),
+        reused: count(TaskState::Reused),
+        failed: count(TaskState::Failed),
+        blocked: count(TaskState::Blocked),
+        cancelled: count(TaskState::Cancelled),
+        postponed: count(TaskState::Postponed),
     };
     let state = match &record.end {
         None => SweepState::Starting,
@@ -134,7 +134,7 @@ fn forecast_document(forecast: &Forecast, made: Moment, at: Moment, deadline: Op
         seconds: Quantiles { mean: left(distribution.mean()), sd: distribution.deviation().0, p10, p50, p90, p99 },
         deadline_probability: deadline
             .map(|deadline| if deadline < at { 0.0 } else { distribution.chance_by(deadline - made).value() }),
-        basis: basis::basis(forecast),
+        basis: super::basis::basis(forecast),
         cost_share: forecast.cost_share,
     }
 }
@@ -142,10 +142,9 @@ fn forecast_document(forecast: &Forecast, made: Moment, at: Moment, deadline: Op
 /// `None` unless the sweep is live.
 pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
     let live = view.sweeps.get(id)?;
-    let standings = live.standings(view.dispatcher)?;
-    let is_running = |it: &&Assignment| {
-        it.sweep == id && it.has_begun() && !it.is_written_off() && standings.of(it.task) == Standing::Open
-    };
+    let states = live.states(view.dispatcher)?;
+    let is_running =
+        |it: &&Assignment| it.sweep == id && it.has_begun() && !it.is_written_off() && states.is_open(it.task);
     let mut running = BTreeSet::new();
     let mut hosts = Vec::new();
     for (host_id, host) in live.hosts().iter() {
@@ -162,10 +161,10 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
         });
         running.extend(tasks);
     }
-    let sharing = sharing(live.record(), view.dispatcher.ledger().place(id));
-    let mut status = SweepStatus { hosts, sharing, ..bare_status(live.record(), standings, running.len()) };
+    let sharing = sharing(live.record(), view.dispatcher.fair_share().place(id));
+    let mut status = SweepStatus { hosts, sharing, ..bare_status(live.record(), states, running.len()) };
     if live.record().end.is_none() {
-        (status.state, status.reason) = live_state(view, live, standings);
+        (status.state, status.reason) = live_state(view, live, states);
         if matches!(status.state, SweepState::Running | SweepState::Waiting) && live.record().behind.is_none() {
             match forecast_or_reason(view, live, Moment(status.head.at)) {
                 Ok(forecast) => status.forecast = Some(forecast),
@@ -178,7 +177,7 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
 
 /// The latest forecast with its times from `at`, or why there is none.
 fn forecast_or_reason(view: &View, live: &LiveSweep, at: Moment) -> Result<Outlook, String> {
-    let has_homeless = || view.dispatcher.engine(live.id()).is_some_and(|it| it.homeless().next().is_some());
+    let has_unplaceable = || view.dispatcher.engine(live.id()).is_some_and(|it| it.unplaceable().next().is_some());
     match live.forecaster().latest() {
         Some((Ok(forecast), made)) => {
             let mut document = forecast_document(forecast, made, at, live.record().settings.deadline);
@@ -187,7 +186,7 @@ fn forecast_or_reason(view: &View, live: &LiveSweep, at: Moment) -> Result<Outlo
             }
             Ok(document)
         }
-        Some((Err(Unknown::NoHost), _)) if has_homeless() => Err(live.explain_lack_of_hosts(view.workers, view.cx)),
+        Some((Err(Unknown::NoHost), _)) if has_unplaceable() => Err(live.explain_lack_of_hosts(view.workers, view.cx)),
         Some((Err(Unknown::NoHost), _)) => Err("waiting for a host".into()),
         Some((Err(unknown @ Unknown::Turn), _)) => Err(unknown.to_string()),
         Some(_) => Err("a forecast follows the first result".into()),
@@ -196,14 +195,14 @@ fn forecast_or_reason(view: &View, live: &LiveSweep, at: Moment) -> Result<Outlo
 }
 
 /// The state of a sweep that is not over, and why.
-fn live_state(view: &View, live: &LiveSweep, standings: &Standings) -> (SweepState, Option<String>) {
+fn live_state(view: &View, live: &LiveSweep, states: &TaskStates) -> (SweepState, Option<String>) {
     let id = live.id();
     let paused = |reason| (SweepState::Paused, Some(reason));
     let waiting = |reason| (SweepState::Waiting, Some(reason));
     if let Err(unstored) = view.cx.journal.check() {
         return paused(unstored.to_string());
     }
-    if live.is_ending() || standings.count(Standing::Open) == 0 {
+    if live.is_ending() || states.open_count() == 0 {
         return (SweepState::Stopping, None);
     }
     if let Some(blockage) = live.output_blockage() {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use gleaner_api::documents::charts::{Curve, Layout};
 use gleaner_api::documents::{Attempt, AttemptEvent, AttemptState, Head, Selection, TaskPage, TaskState, TaskStatus};
-use gleaner_model::{Moment, SweepId, TaskId};
-use gleaner_scheduler::dispatch::{Outcome, Standing, Standings};
+use gleaner_model::{EndReason, Moment, SweepId, TaskId};
+use gleaner_scheduler::tasks::{self, TaskStates};
 use gleaner_spec::Sweep;
 use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
 
@@ -18,13 +18,13 @@ use crate::attempts::state_of;
 use crate::events::Event;
 use crate::sweeps::charts::parameters;
 use crate::sweeps::live::LiveSweep;
-use crate::sweeps::recovery::{reload, stored_standings};
+use crate::sweeps::recovery::reload;
 use crate::{Service, ServiceError, blocking};
 
 pub struct TaskList {
     pub record: SweepRecord,
     pub sweep: Arc<Sweep>,
-    pub(crate) standings: Standings,
+    pub(crate) states: TaskStates,
     /// The attempts that have begun and are not yet in the store.
     pub running: BTreeMap<TaskId, Vec<Attempt>>,
     pub store: Arc<Store>,
@@ -49,8 +49,8 @@ pub async fn task_list(service: &Service, record: SweepRecord) -> Result<TaskLis
                 sweep
             }
         };
-        let (standings, _) = stored_standings(&record, &store)?;
-        Ok(TaskList { record, sweep, standings, running: BTreeMap::new(), store, listing: service.listing().clone() })
+        let states = store.sweeps().tasks(&record)?;
+        Ok(TaskList { record, sweep, states, running: BTreeMap::new(), store, listing: service.listing().clone() })
     })
     .await
 }
@@ -60,7 +60,7 @@ fn live_task_list(view: &View, id: SweepId) -> Option<TaskList> {
     Some(TaskList {
         record: live.record().clone(),
         sweep: live.sweep().clone(),
-        standings: live.standings(view.dispatcher)?.clone(),
+        states: live.states(view.dispatcher)?.clone(),
         running: running_attempts(view, live),
         store: view.cx.store().clone(),
         listing: view.cx.service.listing().clone(),
@@ -102,16 +102,18 @@ impl TaskList {
         Head::at(self.record.submitted)
     }
 
+    /// The task's state as users are shown it. A task counts as running only once its process has begun.
     pub fn state(&self, task: TaskId) -> TaskState {
-        match self.standings.of(task) {
-            Standing::Open if self.running.contains_key(&task) => TaskState::Running,
-            Standing::Open => TaskState::Waiting,
-            Standing::Done => TaskState::Done,
-            Standing::Reused => TaskState::Reused,
-            Standing::Failed => TaskState::Failed,
-            Standing::Blocked => TaskState::Blocked,
-            Standing::Cancelled => TaskState::Cancelled,
-            Standing::Postponed => TaskState::Postponed,
+        use tasks::TaskState::*;
+        match self.states.of(task) {
+            Waiting | Ready | Held | Running if self.running.contains_key(&task) => TaskState::Running,
+            Waiting | Ready | Held | Running => TaskState::Waiting,
+            Done => TaskState::Done,
+            Reused => TaskState::Reused,
+            Failed => TaskState::Failed,
+            Blocked => TaskState::Blocked,
+            Cancelled => TaskState::Cancelled,
+            Postponed => TaskState::Postponed,
         }
     }
 
@@ -161,8 +163,8 @@ impl TaskList {
             number: row.assignment.attempt.0,
             host: row.assignment.host.clone(),
             slots: row.assignment.slots,
-            outcome: state_of(row.outcome),
-            reason: row.reason.clone(),
+            outcome: state_of(row.end),
+            reason: row.message.clone(),
             exit_code: row.exit_code,
             copy: row.is_copy,
             assigned: after(row.wanted),
@@ -178,12 +180,11 @@ impl TaskList {
 
     /// `None` if the attempt's task was added after this list was taken.
     pub fn event(&self, row: AttemptRow) -> Option<AttemptEvent> {
-        let task =
-            (row.assignment.task.index() < self.standings.len()).then(|| self.sweep.task(row.assignment.task))?;
+        let task = (row.assignment.task.index() < self.states.len()).then(|| self.sweep.task(row.assignment.task))?;
         let attempt = self.attempt(&row);
-        let is_published = row.outcome == Outcome::Done && task.stderr.is_some();
+        let is_published = row.end.reason == EndReason::Succeeded && task.stderr.is_some();
         // What the attempt printed is no result any more while the task runs again.
-        let is_withdrawn = row.outcome == Outcome::Done && self.standings.of(row.assignment.task) == Standing::Open;
+        let is_withdrawn = row.end.reason == EndReason::Succeeded && self.states.is_open(row.assignment.task);
         let stderr = if is_published || is_withdrawn { String::new() } else { row.stderr.text };
         Some(AttemptEvent {
             head: self.head(),

@@ -54,7 +54,7 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
                 task: stay.task,
                 host: names.number(stay.host),
                 slots: stay.slots,
-                outcome: state_of(stay.outcome),
+                outcome: state_of(stay.end),
                 is_copy: stay.is_copy,
                 times: stay.times.map(|time| (time - submitted).0),
                 yielded: stay.yielded.0,

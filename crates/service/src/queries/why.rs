@@ -5,7 +5,7 @@ use gleaner_api::documents::{
     AttemptState, Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count,
 };
 use gleaner_model::{AttemptId, HostId, Probability, Seconds, SweepId, TaskId, Urgency};
-use gleaner_scheduler::dispatch::{Assignment, Stage, Standing};
+use gleaner_scheduler::dispatch::{Assignment, Stage};
 use gleaner_scheduler::engine::Engine;
 use gleaner_store::SweepRecord;
 
@@ -62,12 +62,9 @@ fn explain_by_state(list: &TaskList, id: TaskId) -> Result<Option<String>, Servi
     let attempts = list.task(id)?.attempts;
     let last_with = |outcome| attempts.iter().rfind(|attempt| attempt.outcome == outcome);
     let decisive = last_with(AttemptState::Done).or(last_with(AttemptState::Failed));
-    let earlier = |wanted: &[Standing]| {
-        let before = list.sweep.workload.before(id);
-        Vec::from_iter(before.iter().copied().filter(|&task| wanted.contains(&list.standings.of(task))))
-    };
-    let culprits = earlier(&[Standing::Failed, Standing::Cancelled, Standing::Blocked]);
-    let awaited = earlier(&[Standing::Open]);
+    let earlier = || list.sweep.workload.before(id).iter().copied();
+    let culprits = Vec::from_iter(earlier().filter(|&task| list.states.of(task).is_given_up()));
+    let awaited = Vec::from_iter(earlier().filter(|&task| list.states.is_open(task)));
     let described = |task| format!("{}, which is {}", list.sweep.task(task).label(), list.state(task));
     Ok(match (list.state(id), decisive, culprits.first()) {
         (TaskState::Done, Some(attempt), _) => Some(format!("is done; it ran on {}", attempt.host)),
@@ -119,8 +116,8 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
     let of_hosts =
         live.hosts().iter().flat_map(|(host_id, host)| explain_host(view, id, host, live.hosts().name(host_id)));
     reasons.extend(of_hosts.take(MOST_HOSTS));
-    let has_homeless = view.dispatcher.engine(id).is_some_and(|engine| engine.homeless().next().is_some());
-    if has_homeless && status.state == SweepState::Running {
+    let has_unplaceable = view.dispatcher.engine(id).is_some_and(|engine| engine.unplaceable().next().is_some());
+    if has_unplaceable && status.state == SweepState::Running {
         reasons.push(format!("Some tasks cannot start: {}.", live.explain_lack_of_hosts(view.workers, view.cx)));
     }
     reasons.extend(explain_first_fence(view, id).map(|sentence| sentence + "."));
@@ -190,7 +187,7 @@ fn explain_absence(view: &View, assignment: &Assignment, name: &str) -> String {
 /// For a task that waits for no other. `None` unless its sweep is live.
 fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<String>> {
     let live = view.sweeps.get(id)?;
-    let assignments = view.dispatcher.tickets_for(id, task).filter(|(_, assignment)| !assignment.is_written_off());
+    let assignments = view.dispatcher.assignments_for(id, task).filter(|(_, assignment)| !assignment.is_written_off());
     let of_attempts =
         assignments.filter_map(|(attempt, it)| explain_attempt(view, attempt, it, live.hosts().name(it.host)));
     let of_attempts = Vec::from_iter(of_attempts);
@@ -205,8 +202,8 @@ fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<Strin
     if let Some(fence) = explain_fence(view, id, task) {
         return Some(vec![fence]);
     }
-    let is_homeless = engine.homeless().any(|other| other == task);
-    let shortages = if is_homeless { Vec::new() } else { explain_task_shortages(view, live, task) };
+    let is_unplaceable = engine.unplaceable().any(|other| other == task);
+    let shortages = if is_unplaceable { Vec::new() } else { explain_task_shortages(view, live, task) };
     if !shortages.is_empty() {
         return Some(shortages);
     }
@@ -219,7 +216,7 @@ fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<Strin
             );
         }
     }
-    if !is_homeless {
+    if !is_unplaceable {
         return Some(vec!["waits for a slot".into()]);
     }
     let obstacles = status.hosts.iter().enumerate().take(MOST_HOSTS).map(|(index, host)| {

@@ -47,7 +47,7 @@ fn changed_quota(old: Quota, share: Option<f64>, limit: Option<u32>) -> Result<Q
 
 /// A mistyped name must not open an account, which would have a share of its own.
 pub(crate) fn check_account(name: Option<&str>, dispatcher: &Dispatcher) -> Result<(), ServiceError> {
-    let accounts = dispatcher.ledger().accounts();
+    let accounts = dispatcher.fair_share().accounts();
     let Some(name) = name.filter(|&name| name != NO_ACCOUNT && !accounts.contains_key(name)) else { return Ok(()) };
     let unknown = Problem::new(format!("there is no account `{name}`"));
     Err(ServiceError::Unknown(if accounts.is_empty() {
@@ -80,7 +80,7 @@ impl Accounts {
     /// Gives the dispatcher a sweep's share policy and past usage.
     pub(crate) fn apply_policy(&mut self, record: &SweepRecord, cx: &mut Context) {
         let usage = record.usage.map_or(Seconds::ZERO, |usage| usage.at(now()));
-        cx.dispatcher.handle_sharing(record.id, record.settings.terms.clone(), usage, cx.clock());
+        cx.dispatcher.handle_share_policy(record.id, record.settings.terms.clone(), usage, cx.clock());
         self.changes += 1;
     }
 
@@ -92,7 +92,7 @@ impl Accounts {
         sweeps: &mut LiveSweeps,
         cx: &mut Context,
     ) -> Result<(), Problem> {
-        let old = cx.dispatcher.ledger().accounts().get(&name).map(|account| account.quota).unwrap_or_default();
+        let old = cx.dispatcher.fair_share().accounts().get(&name).map(|account| account.quota).unwrap_or_default();
         let quota = changed_quota(old, change.share, change.limit)?;
         info!(account = %name, share = quota.share, limit = quota.limit, "account changed");
         cx.dispatcher.handle_account(name, quota, Seconds::ZERO, cx.clock());
@@ -119,7 +119,7 @@ impl Accounts {
             return Err(ServiceError::Conflict(problem.suggest("end that with `gleaner host release`")));
         }
         info!(account = %name, "account removed");
-        cx.dispatcher.change_ledger(|ledger| ledger.close_account(&name), cx.clock());
+        cx.dispatcher.change_fair_share(|fair_share| fair_share.close_account(&name), cx.clock());
         cx.journal.writes().sharing().put_account(name, None);
         self.changes += 1;
         Ok(())
@@ -134,12 +134,12 @@ impl Accounts {
     /// Journals what each account and each sweep has used.
     pub(crate) fn save_usage(&mut self, sweeps: &mut LiveSweeps, cx: &mut Context) {
         let at = now();
-        for (name, account) in cx.dispatcher.ledger().accounts() {
+        for (name, account) in cx.dispatcher.fair_share().accounts() {
             let record = AccountRecord { quota: account.quota, usage: UsageRecord(account.usage, at) };
             cx.journal.writes().sharing().put_account(name.clone(), Some(record));
         }
         for live in sweeps.iter_mut() {
-            if let Some(position) = cx.dispatcher.ledger().place(live.id()) {
+            if let Some(position) = cx.dispatcher.fair_share().place(live.id()) {
                 let usage = UsageRecord(position.tab.usage, at);
                 live.update_record(cx, |record| record.usage = Some(usage));
             }

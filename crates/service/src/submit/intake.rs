@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use gleaner_api::documents::{Accepted, Message, Submission, count};
 use gleaner_model::{SweepId, TaskId};
-use gleaner_scheduler::dispatch::Standing;
 use gleaner_spec::{ImportedHosts, Problem, Sweep, SweepSource};
 use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
 
@@ -116,7 +115,7 @@ fn draft(
         let problem = Problem::new(format!("the sweep {} is running some of these tasks already", live.record.name));
         return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
     }
-    for unrelated in others().filter(|live| tasks.shared(live, Standing::Open) == 0) {
+    for unrelated in others().filter(|live| tasks.shared_open(live) == 0) {
         refuse_shared_outputs(&loaded.sweep, &tasks, unrelated)?;
     }
 
@@ -144,7 +143,7 @@ fn stored_source(live: &Former, store: &Store) -> Result<SweepSource, StoreError
 }
 
 fn refuse_dropping_tasks(tasks: &Roster, live: &Former) -> Result<(), ServiceError> {
-    let dropped = live.standings.count(Standing::Open) - tasks.shared(live, Standing::Open);
+    let dropped = live.states.open_count() - tasks.shared_open(live);
     if dropped == 0 {
         return Ok(());
     }

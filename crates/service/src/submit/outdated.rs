@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use gleaner_protocol::Order;
-use gleaner_scheduler::dispatch::{Assignment, Standing, Standings};
+use gleaner_scheduler::dispatch::Assignment;
+use gleaner_scheduler::tasks::TaskStates;
 use gleaner_store::Store;
 
 use crate::attempts::Attempts;
@@ -17,12 +18,11 @@ use crate::submit::version::SweepVersion;
 pub(crate) fn find_outdated_attempts(version: &Arc<SweepVersion>, attempts: &Attempts, cx: &Context) {
     let begun = cx.dispatcher.assignments_of(version.id).filter(|(_, assignment)| assignment.has_begun());
     let running = Vec::from_iter(begun.filter_map(|(id, it)| Some((*it, attempts.get(id)?.order()?.clone()))));
-    let Some(standings) = cx.dispatcher.standings(version.id).filter(|_| !running.is_empty()).cloned() else { return };
+    let Some(states) = cx.dispatcher.tasks(version.id).filter(|_| !running.is_empty()).cloned() else { return };
     let version = version.clone();
     let service = cx.service.clone();
     tokio::task::spawn_blocking(move || {
-        let outdated =
-            running.iter().filter(|(it, order)| is_outdated(it, order, &version, &standings, &service.store));
+        let outdated = running.iter().filter(|(it, order)| is_outdated(it, order, &version, &states, &service.store));
         service.post(Event::AttemptsOutdated(version.id, outdated.map(|(_, order)| order.attempt).collect()));
     });
 }
@@ -31,13 +31,13 @@ fn is_outdated(
     assignment: &Assignment,
     order: &Order,
     version: &SweepVersion,
-    standings: &Standings,
+    states: &TaskStates,
     store: &Store,
 ) -> bool {
     let sweep = &version.sweep;
     let id = assignment.task;
     // An input that is being made again must not be looked at yet, and the engine stops its readers anyway.
-    if sweep.suppliers(id).iter().any(|&supplier| standings.of(supplier) == Standing::Open) {
+    if sweep.suppliers(id).iter().any(|&supplier| states.is_open(supplier)) {
         return false;
     }
     let reader = Reader { loaded: &version.loaded(), store, inputs: &version.inputs, id, task: &sweep.task(id) };

@@ -15,7 +15,7 @@ use crate::submit::revision::{Former, Installed, Intent, Revision, Roster, revis
 use crate::submit::version::Loaded;
 use crate::sweeps::folders::advice_for;
 use crate::sweeps::live::Fault;
-use crate::sweeps::recovery::{reload, stored_standings};
+use crate::sweeps::recovery::reload;
 use crate::{Service, ServiceError, blocking, now};
 
 /// Installs a new version of a sweep, with more `hosts` and another `environment` if given. Hold the revision lock.
@@ -89,7 +89,7 @@ fn unchanged(id: SweepId, live: Option<Former>, intent: Intent, store: &Store) -
     let former = match live {
         Some(live) => live,
         None => Former {
-            standings: stored_standings(&record, store)?.0,
+            states: store.sweeps().tasks(&record)?,
             record: record.clone(),
             loaded: loaded.clone(),
             inputs: None,

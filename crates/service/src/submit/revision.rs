@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::SweepStatus;
 use gleaner_model::{Environment, TaskId};
-use gleaner_scheduler::dispatch::{Standing, Standings};
+use gleaner_scheduler::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
 use gleaner_spec::{Problem, SweepSource};
 use gleaner_store::{Digest, Store, StoreError, SweepRecord};
 use gleaner_transport::Dialer;
@@ -26,12 +26,15 @@ use crate::sweeps::folders::{git_commit, move_results};
 use crate::sweeps::live::LiveSweep;
 use crate::{Service, ServiceError, blocking};
 
+/// The id that each task of a sweep has in its next version, if it is still there.
+type NewIds = Arc<[Option<TaskId>]>;
+
 /// A copy of a sweep as it was a moment ago, to revise it or to compare another with it away from the loop.
 #[derive(Clone)]
 pub(crate) struct Former {
     pub(crate) record: SweepRecord,
     pub(crate) loaded: Loaded,
-    pub(crate) standings: Standings,
+    pub(crate) states: TaskStates,
     /// `None` if the sweep is over.
     pub(crate) inputs: Option<Arc<Inputs>>,
     /// The attempts of open tasks that have begun.
@@ -45,9 +48,9 @@ impl Former {
     }
 
     fn of(live: &LiveSweep, view: &View) -> Option<Self> {
-        let standings = view.dispatcher.standings(live.id())?.clone();
+        let states = view.dispatcher.tasks(live.id())?.clone();
         let assignments = view.dispatcher.assignments_of(live.id());
-        let begun = assignments.filter(|(_, it)| it.has_begun() && standings.of(it.task) == Standing::Open);
+        let begun = assignments.filter(|(_, it)| it.has_begun() && states.is_open(it.task));
         let running = begun.filter_map(|(id, assignment)| {
             let provenance = view.attempts.get(id)?.order()?.provenance.clone()?;
             Some(Unfinished { task: assignment.task, host: live.hosts().name(assignment.host).into(), provenance })
@@ -57,7 +60,7 @@ impl Former {
             loaded: live.version().loaded(),
             inputs: Some(live.version().inputs.clone()),
             running: running.collect(),
-            standings,
+            states,
         })
     }
 }
@@ -85,6 +88,15 @@ impl Intent {
         match *self {
             Self::Run(policy) | Self::Add(policy) | Self::Retry(_, policy) => Some(policy),
             Self::Release | Self::Follow(_) | Self::Hosts => None,
+        }
+    }
+
+    fn reopening(&self) -> Reopening<'_> {
+        match self {
+            Self::Run(_) | Self::Add(RerunPolicy { everything: true, .. }) => Reopening::All,
+            Self::Add(_) => Reopening::Postponed,
+            Self::Retry(chosen, _) => Reopening::Chosen(chosen),
+            Self::Release | Self::Follow(_) | Self::Hosts => Reopening::None,
         }
     }
 }
@@ -130,22 +142,25 @@ impl Roster {
         !self.0.is_empty() && self.find(&other.identities.of(task)).is_some()
     }
 
-    /// How many of the other sweep's tasks in that state this one has too.
-    pub(crate) fn shared(&self, other: &Former, standing: Standing) -> usize {
-        let tasks = other.standings.tasks(standing).take_while(|_| !self.0.is_empty());
-        tasks.filter_map(|task| self.find(&other.loaded.identities.all()[task.index()])).count()
+    /// How many of the other sweep's open tasks this one has too.
+    pub(crate) fn shared_open(&self, other: &Former) -> usize {
+        if self.0.is_empty() { 0 } else { other.states.open().filter(|&task| self.has_hashed(other, task)).count() }
     }
 
     /// Whether this sweep has all that the other has not finished, so that taking its place hides no failure.
     pub(crate) fn covers(&self, other: &Former) -> bool {
-        let unfinished = [Standing::Open, Standing::Failed, Standing::Blocked, Standing::Cancelled];
-        other.standings.count(Standing::Open) > 0
-            && unfinished.into_iter().all(|standing| self.shared(other, standing) == other.standings.count(standing))
+        let mut unfinished = other.states.tasks_where(|state| state.is_open() || state.is_given_up());
+        other.states.open_count() > 0 && !self.0.is_empty() && unfinished.all(|task| self.has_hashed(other, task))
+    }
+
+    /// The same as `has`, for going through many of the other sweep's tasks.
+    fn has_hashed(&self, other: &Former, task: TaskId) -> bool {
+        self.find(&other.loaded.identities.all()[task.index()]).is_some()
     }
 
     /// A sweep that is at work on some of this one's tasks.
     pub(crate) fn rival<'a>(&self, mut others: impl Iterator<Item = &'a Former>) -> Option<&'a Former> {
-        others.find(|other| other.record.behind.is_none() && self.shared(other, Standing::Open) > 0)
+        others.find(|other| other.record.behind.is_none() && self.shared_open(other) > 0)
     }
 }
 
@@ -153,10 +168,7 @@ impl Roster {
 pub(crate) struct Prepared {
     pub(crate) record: SweepRecord,
     pub(crate) version: SweepVersion,
-    pub(crate) standings: Standings,
-    /// Each former task's new position, and how the former tasks stood when the revision began.
-    pub(crate) renumber: Arc<[Option<TaskId>]>,
-    pub(crate) before: Standings,
+    pub(crate) tasks: TaskRevision,
     pub(crate) left: Left,
     /// The source, the environment and the snapshot of the inputs, as JSON.
     pub(crate) description: [String; 3],
@@ -199,8 +211,8 @@ impl Revision {
     fn prepare(mut self, store: &Arc<Store>, dialer: Arc<Dialer>) -> Result<Prepared, ServiceError> {
         let id = self.record.id;
         let headline = self.headline();
-        let renumber = self.renumber();
-        let before = self.former.as_ref().map(|former| former.standings.clone()).unwrap_or_default();
+        let new_ids = self.new_ids();
+        let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let scratch = Scratch::of(store.home(), id);
         let mut left = Left::default();
         let kept = self.kept_inputs(store, &mut left.renamed)?;
@@ -217,10 +229,10 @@ impl Revision {
         }
         let publisher =
             Publisher::new(&SweepRecord { results_as_of: i64::MAX, ..self.record.clone() }, Vec::new(), store.clone());
-        let standings = match self.review_policy() {
+        let mut tasks = match self.review_policy() {
             // The results are reviewed once the sweep that this one waits for is over.
             Some(_) if self.record.behind.is_some() => {
-                self.loaded.sweep.workload.tasks().map(|_| Standing::Open).collect()
+                TaskRevision::new(before, new_ids, TaskStates::all_open(self.loaded.sweep.workload.len()))
             }
             Some(policy) => {
                 let inspector =
@@ -229,32 +241,34 @@ impl Revision {
                     Examiner { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
                 let running = self.former.iter().flat_map(|former| &former.running);
                 let running =
-                    running.filter_map(|work| Some(Unfinished { task: renumber[work.task.index()]?, ..work.clone() }));
+                    running.filter_map(|work| Some(Unfinished { task: new_ids[work.task.index()]?, ..work.clone() }));
                 let mut renamed = Vec::new();
                 let saved = self.checkpoints(store, &mut renamed)?;
                 left = review(examiner, Some(&publisher), policy, (&Vec::from_iter(running), &saved))?;
                 left.renamed.extend(renamed);
-                self.standings(&before, &renumber, &left.tasks, policy)
+                self.task_revision(before, new_ids, &left.tasks, policy)
             }
             None => {
-                parking::deliver(&self.loaded, before.tasks(Standing::Done), &publisher)?;
-                before.clone()
+                parking::deliver(&self.loaded, before.tasks(TaskState::Done), &publisher)?;
+                TaskRevision::new(before.clone(), new_ids, before)
             }
         };
+        if self.former.as_ref().is_some_and(|former| former.inputs.is_some()) {
+            tasks.withdraw(self.tasks_with(&left.given_up));
+        }
+        let states = tasks.states();
         if !matches!(self.intent, Intent::Hosts) {
             self.record.results_as_of = store.results().so_far()?;
         }
         left.notes.splice(..0, std::mem::take(&mut self.notes));
         scratch.make()?;
-        let snapshot = inputs.take_all(&self.loaded.sweep, standings.tasks(Standing::Open))?;
+        let snapshot = inputs.take_all(&self.loaded.sweep, states.open())?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         Ok(Prepared {
-            version: SweepVersion::new(&self.record, self.loaded, &standings, inputs.into(), self.environment, store)?,
-            record: SweepRecord { tasks: standings.len(), ..self.record },
+            version: SweepVersion::new(&self.record, self.loaded, states, inputs.into(), self.environment, store)?,
+            record: SweepRecord { tasks: states.len(), ..self.record },
             evicts_outdated: self.intent.policy().is_some_and(|policy| policy.changed != Some(false)),
-            standings,
-            renumber,
-            before,
+            tasks,
             left,
             description,
             has_new_inputs,
@@ -274,8 +288,7 @@ impl Revision {
         }
     }
 
-    /// Each former task's position in the new version, if it has one.
-    fn renumber(&self) -> Arc<[Option<TaskId>]> {
+    fn new_ids(&self) -> NewIds {
         match (&self.former, &self.intent) {
             (None, _) => [].into(),
             (Some(_), Intent::Follow(_)) => self.loaded.sweep.workload.tasks().map(Some).collect(),
@@ -340,69 +353,37 @@ impl Revision {
     }
 
     /// The state that each task begins the new version in. `left` are the tasks that have no valid result.
-    fn standings(
-        &self,
-        before: &Standings,
-        renumber: &[Option<TaskId>],
-        left: &[TaskId],
-        policy: RerunPolicy,
-    ) -> Standings {
+    fn task_revision(&self, before: TaskStates, new_ids: NewIds, left: &[TaskId], policy: RerunPolicy) -> TaskRevision {
         let sweep = &self.loaded.sweep;
-        let mut standings: Standings = sweep.workload.tasks().map(|_| Standing::Reused).collect();
-        for &task in left {
-            standings.set(task, if policy.pilot.is_some() { Standing::Postponed } else { Standing::Open });
+        let mut found = vec![TaskState::Reused; sweep.workload.len()];
+        for task in left {
+            found[task.index()] = if policy.pilot.is_some() { TaskState::Postponed } else { TaskState::Waiting };
         }
         if let Some(count) = policy.pilot {
             for task in pilot::choose(&sweep.workload, left, count) {
-                standings.set(task, Standing::Open);
+                found[task.index()] = TaskState::Waiting;
             }
         }
         // A task whose command was corrected is a new one, but a retry of other tasks knows it by its name.
         let mut by_name = BTreeMap::new();
-        if matches!(self.intent, Intent::Retry(..)) && renumber.contains(&None) {
+        if matches!(self.intent, Intent::Retry(..)) && new_ids.contains(&None) {
             by_name.extend(left.iter().map(|&task| (sweep.name(task), task)));
         }
         let namesake = |old| {
             let former = self.former.as_ref().filter(|_| !by_name.is_empty())?;
             by_name.get(&former.loaded.sweep.name(old)).copied()
         };
-        for (old, new) in renumber.iter().enumerate().map(|(old, &new)| (TaskId::new(old), new)) {
-            let Some(new) = new.or_else(|| namesake(old)) else { continue };
-            let stays = match (before.of(old), standings.of(new), &self.intent) {
-                (Standing::Done, Standing::Reused, _) => true,
-                (_, _, Intent::Run(_) | Intent::Add(RerunPolicy { everything: true, .. })) => false,
-                (Standing::Postponed, _, Intent::Add(_)) => false,
-                (_, _, Intent::Retry(chosen, _)) if chosen.binary_search(&old).is_ok() => false,
-                (was, now, _) => {
-                    now == Standing::Open && matches!(was, Standing::Failed | Standing::Cancelled | Standing::Postponed)
-                }
-            };
-            if stays {
-                standings.set(new, before.of(old));
-            }
-        }
-        standings.reconsider(&sweep.workload);
-        standings
+        let found = found.into_iter().collect();
+        TaskRevision::carrying_over(before, new_ids, found, self.intent.reopening(), namesake, &sweep.workload)
     }
-}
 
-/// Brings a new version's `standings` up to date with what its live sweep has done since it stood as `before`.
-pub(crate) fn catch_up(
-    standings: &mut Standings,
-    version: &SweepVersion,
-    (before, present): (&Standings, &Standings),
-    renumber: &[Option<TaskId>],
-    given_up: Vec<Digest>,
-) {
-    let given_up = BTreeSet::from_iter(given_up);
-    for (old, &new) in renumber.iter().enumerate() {
-        let old = TaskId::new(old);
-        let standing = present.of(old);
-        let Some(new) = new.filter(|_| standing != before.of(old) && standing != Standing::Blocked) else { continue };
-        // A task that has finished meanwhile stays open if that very result has been given up.
-        if standing != Standing::Done || given_up.is_empty() || !given_up.contains(&version.identities.of(new)) {
-            standings.set(new, standing);
+    /// The tasks that have those identities.
+    fn tasks_with(&self, identities: &[Digest]) -> Vec<TaskId> {
+        if identities.is_empty() {
+            return Vec::new();
         }
+        let wanted = BTreeSet::from_iter(identities);
+        let all = self.loaded.sweep.workload.tasks().zip(self.loaded.identities.all());
+        all.filter(|(_, identity)| wanted.contains(identity)).map(|(task, _)| task).collect()
     }
-    standings.reconsider(&version.sweep.workload);
 }

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{Environment, SweepId, TaskId};
+use gleaner_model::{Environment, SweepId, TaskId, Workload};
 use gleaner_predict::Costs;
-use gleaner_scheduler::dispatch::{Identify, Standing, Standings};
+use gleaner_scheduler::dispatch::{SweepDefinition, WorkerId};
+use gleaner_scheduler::engine::SchedulerConfig;
+use gleaner_scheduler::tasks::TaskStates;
 use gleaner_spec::Sweep;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
 use crate::data::host_cache::Pins;
 use crate::data::inputs::Inputs;
+use crate::data::links::workload_for_running;
 use crate::data::scratch::Scratch;
 use crate::now;
 use crate::submit::identity::Identities;
@@ -22,6 +25,8 @@ pub(crate) struct SweepVersion {
     /// The name of the sweep's folders on hosts.
     pub(crate) run: String,
     pub(crate) sweep: Arc<Sweep>,
+    /// The sweep's workload, with its files if moving those takes long enough to plan for.
+    workload: Arc<Workload>,
     pub(crate) identities: Arc<Identities>,
     pub(crate) inputs: Arc<Inputs>,
     pub(crate) folders: Folders,
@@ -59,13 +64,13 @@ impl SweepVersion {
     pub(crate) fn new(
         record: &SweepRecord,
         loaded: Loaded,
-        standings: &Standings,
+        states: &TaskStates,
         inputs: Arc<Inputs>,
         environment: Environment,
         store: &Store,
     ) -> Result<Self, StoreError> {
         let Loaded { sweep, identities } = loaded;
-        let open = || standings.tasks(Standing::Open);
+        let open = || states.open();
         let id = record.id;
         Ok(Self {
             id,
@@ -78,16 +83,23 @@ impl SweepVersion {
             programs: programs(&sweep, open()),
             most_guests: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
+            workload: workload_for_running(&sweep, store),
             sweep,
             identities,
             inputs,
         })
     }
 
-    /// How the dispatcher is to recognise a task in other sweeps and versions.
-    pub(crate) fn identify(&self) -> Identify {
+    /// The version as the dispatcher needs it. `workers` has the worker of each host.
+    pub(crate) fn definition(&self, config: SchedulerConfig, workers: Vec<WorkerId>) -> SweepDefinition {
         let identities = self.identities.clone();
-        Arc::new(move |task| blake3::Hash::from(identities.of(task)).to_string())
+        SweepDefinition {
+            workload: self.workload.clone(),
+            costs: self.costs.clone(),
+            config,
+            workers,
+            identify: Arc::new(move |task| blake3::Hash::from(identities.of(task)).to_string()),
+        }
     }
 
     pub(crate) fn loaded(&self) -> Loaded {

@@ -17,8 +17,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_model::{GpuSet, HostId, MatchTable, SweepId};
-use gleaner_scheduler::dispatch::{Standing, WorkerId};
+use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::forecast::RunningForecast;
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::Sweep;
 use gleaner_transport::{Connection, RequestError};
 
@@ -108,7 +109,7 @@ impl LiveSweeps {
     /// Makes what puts a sweep's outputs in place. That has to know the tasks of every sweep that may be writing too.
     pub(crate) fn publisher(&self, id: SweepId, cx: &Context) -> Option<Publisher> {
         let is_writing = |live: &LiveSweep| {
-            let has_work = cx.dispatcher.standings(live.id()).is_some_and(|it| it.count(Standing::Open) > 0);
+            let has_work = cx.dispatcher.tasks(live.id()).is_some_and(|it| it.open_count() > 0);
             // A sweep that waits for another has yet to write anything.
             has_work && live.record().behind.is_none()
         };
@@ -124,7 +125,7 @@ impl LiveSweeps {
         for (sweep, host) in workers.users_of(id) {
             let Some(live) = self.get(sweep) else { continue };
             descriptions.push(&live.sweep().hosts[host.index()]);
-            if cx.dispatcher.market(sweep).is_some_and(MatchTable::wants_gpus)
+            if cx.dispatcher.matches(sweep).is_some_and(MatchTable::wants_gpus)
                 && let Some(attributes) = live.hosts().attributes(host, workers)
             {
                 gpus = gpus | attributes.gpus;
@@ -161,7 +162,7 @@ impl LiveSweeps {
         }
         let worker = worker.id();
         hosts.finish_admission(host, result, workers, cx);
-        if cx.dispatcher.market(id).is_some_and(MatchTable::wants_gpus) {
+        if cx.dispatcher.matches(id).is_some_and(MatchTable::wants_gpus) {
             self.configure_worker(worker, workers, cx);
         }
         if let Some(hosts) = self.active_hosts(id) {
@@ -189,8 +190,8 @@ impl LiveSweeps {
 
     /// Begins a new forecast, if it is time for one. `sharing_changes` counts changes to policies and reservations.
     pub(crate) fn forecast_if_due(&mut self, id: SweepId, sharing_changes: u64, cx: &Context) {
-        let Some(standings) = cx.dispatcher.standings(id).filter(|it| it.count(Standing::Open) > 0) else { return };
-        let done = standings.count(Standing::Done);
+        let Some(states) = cx.dispatcher.tasks(id).filter(|it| it.open_count() > 0) else { return };
+        let done = states.count(TaskState::Done);
         let others = self.iter().filter(|live| live.id() != id && !live.is_held());
         let others = others.map(|live| (live.id(), live.forecaster().has_demand())).collect();
         let competition = Competition { sharing_changes, others };
@@ -206,7 +207,8 @@ impl LiveSweeps {
 
     /// A copy of the sweep's engine to forecast with, which counts on the other sweeps' latest forecasts.
     pub(crate) fn running_forecast(&self, id: SweepId, cx: &Context) -> Option<RunningForecast> {
-        let demand = |other| self.get(other)?.forecaster().demand_left(cx.dispatcher.ledger().place(other)?.tab.held);
-        cx.dispatcher.underway(id, demand, cx.clock())
+        let demand =
+            |other| self.get(other)?.forecaster().demand_left(cx.dispatcher.fair_share().place(other)?.tab.held);
+        cx.dispatcher.running_forecast(id, demand, cx.clock())
     }
 }

@@ -72,9 +72,9 @@ pub(crate) fn demand_if_due(id: WorkerId, view: &View) -> Option<PilotDemand> {
     for (sweep, host) in worker.users() {
         let (Some(live), Some(engine)) = (view.sweeps.get(sweep), view.dispatcher.engine(sweep)) else { continue };
         if !live.is_held() && !in_force.iter().any(|it| it.bars(sweep, &live.record().settings.terms)) {
-            let own = engine.backlog_for(host, waits.left(), &live.sweep().workload);
+            let own = engine.backlog_for(host, waits.left());
             backlog =
-                backlog.and(view.dispatcher.ledger().allowances(sweep).into_iter().fold(own, BatchBacklog::within));
+                backlog.and(view.dispatcher.fair_share().allowances(sweep).into_iter().fold(own, BatchBacklog::within));
         }
     }
     let in_transit = view.dispatcher.active_at(id).filter(|(_, it)| !it.is_sent()).map(|(_, it)| it.slots).sum();

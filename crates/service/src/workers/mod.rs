@@ -242,7 +242,7 @@ impl Workers {
 
     /// Journals the counted resources that an attempt holds, if any, so that they stay counted across a restart.
     pub(crate) fn store_grant(&self, attempt: AttemptId, closed: Option<Moment>, cx: &mut Context) {
-        let Some(Grant { station: id, counts, lease }) = cx.dispatcher.grant(attempt).cloned() else { return };
+        let Some(Grant { worker: id, counts, lease }) = cx.dispatcher.grant(attempt).cloned() else { return };
         let Some(worker) = self.get(id) else { return };
         let row = GrantRow { attempt, session: worker.session().into(), host: worker.name(), counts, lease, closed };
         cx.journal.writes().grants().put(row);
@@ -257,7 +257,7 @@ impl Workers {
                 self.absent.entry(session).or_insert(AbsentWorker { id, name: host }).id
             });
             let lease = lease - closed.map_or(Seconds::ZERO, |closed| (now() - closed).max(Seconds::ZERO));
-            cx.dispatcher.handle_stored_grant(attempt, Grant { station: id, counts, lease }, cx.clock());
+            cx.dispatcher.handle_stored_grant(attempt, Grant { worker: id, counts, lease }, cx.clock());
         }
         Ok(())
     }

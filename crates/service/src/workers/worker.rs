@@ -358,7 +358,7 @@ impl Worker {
         let Some(slots) = hosts.iter().map(|host| host.slots(usable_cpus)).max() else { return };
         let lease = hosts.iter().map(|host| host.lease.unwrap_or(USUAL_LEASE)).max().unwrap_or(USUAL_LEASE);
         let granted = self.allocation().map_or(slots, |allocation| allocation.status().cpus);
-        cx.dispatcher.handle_terms(self.id, slots.min(granted), lease);
+        cx.dispatcher.handle_worker_config(self.id, slots.min(granted), lease);
         let locality = match latest.access {
             _ if latest.batch.is_some() => Locality::Batch,
             Access::Local => Locality::Local,

@@ -277,7 +277,7 @@ proptest! {
         let command = if attribute == "shell" { "" } else { "executable='e'" };
         let xml = format!("<tasks><sweep><param name='x' {source}=\"{}\"/><task {command} {attribute}=\"{}\"/></sweep></tasks>", values.concat(), text.concat());
         match load(&xml, &[], &CommandLine::default()) {
-            Ok(sweep) => prop_assert!(sweep.workload.len() > 0),
+            Ok(sweep) => prop_assert!(!sweep.workload.is_empty()),
             Err(problems) => prop_assert!(problems.errors.iter().all(|error| error.place.is_some() && error.suggestion.is_some())),
         }
     }

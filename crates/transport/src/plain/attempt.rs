@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use gleaner_model::{RunVerdict, Seconds};
+use gleaner_model::{EndReason, Seconds};
 use gleaner_protocol::shell::call;
 use gleaner_protocol::{AttemptReport, Baseline, Excerpt, Exit, InputSource, Leftovers, Order, VISIBLE_GPUS};
 use jiff::Timestamp;
@@ -70,7 +70,7 @@ async fn run_task(
     report.harvest = produced;
     report.notes.extend(left_out.filter(|_| matches!(report.exit, Exit::Code(_))));
     if let Some(record) = Baseline::record_path(order) {
-        if report.verdict() == RunVerdict::Succeeded {
+        if report.verdict() == EndReason::Succeeded {
             runner.execute(&call("rm -f", [record])).await?;
         } else if matches!(report.exit, Exit::DiskFull(_) | Exit::Incomplete(_)) {
             runner.execute(&call("true >", [record])).await?;

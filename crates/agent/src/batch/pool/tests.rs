@@ -1,6 +1,6 @@
 //! The pool in virtual time.
 
-use gleaner_model::{BatchBacklog, RunVerdict};
+use gleaner_model::{BatchBacklog, EndReason};
 
 use super::*;
 
@@ -150,10 +150,7 @@ fn the_tasks_of_a_job_that_vanishes_or_falls_silent_are_evicted() {
             site.pool.remove_job(1, None, site.now)
         };
         let verdicts = Vec::from_iter(ends.iter().map(|(_, report)| report.verdict()));
-        assert_eq!(
-            (verdicts, site.pool.take_status(site.now).cpus),
-            (vec![RunVerdict::Evicted { has_checkpoint: false }], 0)
-        );
+        assert_eq!((verdicts, site.pool.take_status(site.now).cpus), (vec![EndReason::Evicted], 0));
     }
 }
 

@@ -1,14 +1,15 @@
 //! What goes wrong, and the worlds that a seed gives.
 
-use gleaner_model::{Needs, RunVerdict, Seconds};
+use gleaner_model::{EndReason, Needs, Seconds};
 use gleaner_predict::Random;
 use rand::{RngExt, SeedableRng};
 
 use super::agent::Agent;
 use super::driver::{Notice, Report, Request};
+use super::revisions::Edit;
 use super::sweep::{Flaw, Sweep, Task};
 use super::world::{Event, World};
-use crate::dispatch::{Command, Outcome};
+use crate::dispatch::Command;
 use crate::fairshare::{Preemption, Quota, Reservation, SharePolicy};
 use crate::policies::POLICIES;
 
@@ -45,7 +46,8 @@ pub(super) enum CrashPoint {
 
 impl CrashPoint {
     pub(super) fn strikes(self, command: &Command) -> bool {
-        self != Self::AfterPublishing || matches!(command, Command::Close(_, _, Outcome::Done))
+        self != Self::AfterPublishing
+            || matches!(command, Command::Close(_, _, end) if end.reason == EndReason::Succeeded)
     }
 }
 
@@ -93,21 +95,21 @@ impl World {
 
 /// Each has all that those before it have.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Weather {
+pub(super) enum FaultMix {
     /// The service crashes and freezes.
     Outages,
     /// Connections, hosts, disks and tasks fail.
     Failures,
-    /// Users pause, cancel and revise.
+    /// Users pause and cancel sweeps, retry tasks, and add and remove tasks and hosts.
     Everything,
     /// Sweeps have terms, which change, and hosts are reserved.
     Rivalry,
 }
 
-impl Weather {
+impl FaultMix {
     /// Agent 0 can run any task of any sweep, and always comes back.
     pub(super) fn world(self, seed: u64) -> World {
-        let mut dice = Dice { random: Random::seed_from_u64(seed), weather: self };
+        let mut dice = Dice { random: Random::seed_from_u64(seed), mix: self };
         let agents = Vec::from_iter((0..dice.random.random_range(1..=4)).map(|index| dice.agent(index == 0)));
         let sweeps = (0..dice.pick(if self == Self::Rivalry { &[2, 3, 4] } else { &[1, 1, 2, 3] }))
             .map(|_| dice.sweep(agents.len()))
@@ -133,7 +135,7 @@ impl Weather {
 
 struct Dice {
     random: Random,
-    weather: Weather,
+    mix: FaultMix,
 }
 
 impl Dice {
@@ -147,17 +149,17 @@ impl Dice {
     }
 
     fn fails(&mut self, chance: f64) -> bool {
-        self.weather > Weather::Outages && self.random.random_bool(chance)
+        self.mix > FaultMix::Outages && self.random.random_bool(chance)
     }
 
     fn agent(&mut self, is_sound: bool) -> Agent {
         Agent {
             latency: self.time(&[0.001, 0.025, 0.05]),
-            lease: if self.weather == Weather::Outages { FOR_GOOD } else { LEASE },
+            lease: if self.mix == FaultMix::Outages { FOR_GOOD } else { LEASE },
             slowness: self.pick(&[1.0, 1.0, 1.0, 5.0]),
             works_alone: !self.fails(0.1),
             defect: (!is_sound && self.fails(0.2))
-                .then(|| self.pick(&[RunVerdict::Failed, RunVerdict::Failed, RunVerdict::Refused])),
+                .then(|| self.pick(&[EndReason::Failed, EndReason::Failed, EndReason::Refused])),
             ..Agent::new(self.random.random_range(1 + u32::from(is_sound)..=3))
         }
     }
@@ -169,7 +171,7 @@ impl Dice {
         let (count, scales): (usize, &[f64]) =
             self.pick(&[(8, &[2.0, 8.0][..]), (24, &[0.3, 2.0]), (48, &[0.05, 0.1, 0.5])]);
         let (is_plain, count) = (self.random.random_bool(0.5), self.random.random_range(count / 2..=count));
-        let tasks = (0..count).map(|place| self.task(if is_plain { 0 } else { place }, scales)).collect();
+        let tasks = (0..count).map(|number| self.task(if is_plain { 0 } else { number }, scales)).collect();
         let policy = if self.random.random_bool(0.5) { POLICIES[0] } else { self.pick(&POLICIES) };
         Sweep { limit: self.pick(&[2, 3, 3]), policy, ..Sweep::new(own, tasks) }
     }
@@ -196,7 +198,7 @@ impl Dice {
         let may_move = self.fails(0.2);
         let needs = Needs {
             cpus: self.pick(&[1, 1, 1, 1, 1, 2]),
-            retries: self.pick(&[0, 0, 1]).max(u32::from(flaw == Flaw::FailsOnce)),
+            retries: self.pick(&[0, 0, 1, 3]).max(u32::from(flaw == Flaw::FailsOnce)),
             may_copy: replicate == Some(true),
             may_restart: replicate.is_none(),
             may_move,
@@ -208,17 +210,28 @@ impl Dice {
         Task { takes: task.takes * self.pick(&[1.0, 1.0, 1.0, 3.0]), needs, after, flaw, ..task }
     }
 
+    /// Tasks to add to a sweep that began with so many.
+    fn more_tasks(&mut self, earlier: usize) -> Vec<Task> {
+        (0..3).map(|_| self.task(earlier, &[0.1, 2.0])).collect()
+    }
+
+    /// The numbers of about one of those shares of so many tasks.
+    fn some_of(&mut self, tasks: usize, shares: &[f64]) -> Vec<usize> {
+        let share = self.pick(shares);
+        (0..tasks).filter(|_| self.random.random_bool(share)).collect()
+    }
+
     fn mishap(&mut self, world: &World) -> Event {
         use CrashPoint::{AfterPublishing, BeforeSending, BeforeStoring};
         let (agent, sweep) =
             (self.random.random_range(0..world.agents.len()), self.random.random_range(0..world.sweeps.len()));
         let (tasks, length) = (world.sweeps[sweep].tasks.len(), self.time(&[0.2, 0.2, 2.0, 5.0, 20.0]));
         let point = self.pick(&[None, Some(BeforeStoring), Some(AfterPublishing), Some(BeforeSending)]);
-        let kinds = match self.weather {
-            Weather::Outages => 3,
-            Weather::Failures => 11,
-            Weather::Everything => 18,
-            Weather::Rivalry => 21,
+        let kinds = match self.mix {
+            FaultMix::Outages => 3,
+            FaultMix::Failures => 11,
+            FaultMix::Everything => 22,
+            FaultMix::Rivalry => 25,
         };
         let fault = match self.random.random_range(0..kinds) {
             0 | 1 => Fault::Crash(point, length),
@@ -232,13 +245,13 @@ impl Dice {
             kind => {
                 return Event::Request(match kind {
                     11 => Request::Pause(sweep, length),
-                    12 | 13 => {
-                        let share = self.pick(&[0.2, 0.5, 1.0]);
-                        Request::Cancel(sweep, (0..tasks).filter(|_| self.random.random_bool(share)).collect())
-                    }
-                    14 | 15 => Request::Retry(sweep),
-                    16 => Request::Add(sweep, (0..3).map(|_| self.task(tasks, &[0.1, 2.0])).collect()),
-                    17 => Request::Drain(agent),
+                    12 | 13 => Request::Cancel(sweep, self.some_of(tasks, &[0.2, 0.5, 1.0])),
+                    14 | 15 => Request::Revise(sweep, Edit::Retry(self.some_of(tasks, &[0.5, 1.0]))),
+                    16 | 17 => Request::Revise(sweep, Edit::Append(self.more_tasks(tasks))),
+                    18 => Request::Revise(sweep, Edit::Prepend(self.more_tasks(tasks))),
+                    19 => Request::Revise(sweep, Edit::Remove(self.some_of(tasks, &[0.1, 0.3]))),
+                    20 => Request::Revise(sweep, Edit::ToggleHost(agent)),
+                    21 => Request::Drain(agent),
                     _ => Request::Terms(sweep, self.terms()),
                 });
             }

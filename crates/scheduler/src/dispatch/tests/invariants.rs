@@ -2,25 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_model::{AttemptId, Urgency};
+use gleaner_model::{AttemptEnd, AttemptId, EndReason, Urgency};
 
 use super::driver::sweep_id;
 use super::sweep::{Flaw, Name};
 use super::world::World;
-use crate::dispatch::ticket::Grip;
-use crate::dispatch::{Assignment, Command, Dispatcher, Stage, Standing};
+use crate::dispatch::cluster::Binding;
+use crate::dispatch::{Assignment, Command, Dispatcher, Stage};
 use crate::fairshare::SharePolicy;
+use crate::tasks::{TaskState, TaskStates};
 
 impl World {
-    pub(super) fn name(&self, ticket: &Assignment) -> Name {
-        Name(ticket.sweep.0 as usize, self.sweeps[ticket.sweep.0 as usize].place(ticket.task))
+    pub(super) fn name(&self, assignment: &Assignment) -> Name {
+        Name(assignment.sweep.0 as usize, self.sweeps[assignment.sweep.0 as usize].order[assignment.task.index()])
     }
 
     pub(super) fn check_agents(&self) {
         for agent in &self.agents {
             let mut taken = vec![0; self.sweeps.len()];
             agent.working().for_each(|job| taken[job.name.0] += job.claim.slots);
-            assert!(taken.iter().sum::<u32>() <= agent.docket.slots, "a host is overbooked");
+            assert!(taken.iter().sum::<u32>() <= agent.queue.slots, "a host is overbooked");
             assert!(taken.iter().zip(&self.sweeps).all(|(&taken, sweep)| taken <= sweep.limit), "a sweep has too much");
         }
     }
@@ -36,47 +37,66 @@ impl World {
 
     pub(super) fn check_discarding(&self, at: usize, id: AttemptId) {
         if self.agents[at].has_result(id) && !self.unwanted.contains(&id) {
-            let name @ Name(sweep, place) = self.agents[at].jobs[&id].name;
-            assert_eq!(self.sweeps[sweep].tasks[place].flaw, Flaw::LacksOutput, "{id:?} of {name:?} is discarded");
+            let name @ Name(sweep, number) = self.agents[at].jobs[&id].name;
+            assert_eq!(self.sweeps[sweep].tasks[number].flaw, Flaw::LacksOutput, "{id:?} of {name:?} is discarded");
         }
     }
 
-    /// Only a crash before the result is recorded can make it be put in place again.
+    /// Only a crash before the result is recorded can make it be put in number again.
     pub(super) fn check_publishing(&mut self, name: Name) {
         let is_first = self.service.as_mut().unwrap().published.insert(name);
         assert!(is_first && !self.task(name).is_recorded, "{name:?} is published twice");
     }
 
+    /// A task fails for good just when it has failed once more than its retries allow, whatever happened in between.
+    pub(super) fn check_end(&mut self, name: Name, end: AttemptEnd) {
+        let task = self.task(name);
+        let is_failure = matches!(end.reason, EndReason::Failed | EndReason::Unrunnable);
+        task.failures += u32::from(is_failure);
+        let is_out_of_tries = is_failure && task.failures > task.needs.retries;
+        assert!(is_out_of_tries || !end.was_last_try, "{name:?} is given up after {} failures", task.failures);
+        // A task goes on while a copy of it runs, or a result of it is being collected.
+        let has_no_rival = !task.needs.may_copy && task.flaw == Flaw::Fails;
+        assert!(
+            end.was_last_try || !(is_out_of_tries && has_no_rival),
+            "{name:?} goes on after {} failures",
+            task.failures
+        );
+    }
+
     pub(super) fn check_command(&self, command: &Command) {
         let (service, &Command::Stage(id)) = (self.service.as_ref().unwrap(), command) else { return };
-        let ticket = service.dispatcher.assignment(id).unwrap();
-        let name = self.name(ticket);
+        let assignment = service.dispatcher.assignment(id).unwrap();
+        let name = self.name(assignment);
         let is_its_result = |&(at, other): &(usize, AttemptId)| {
             service.dispatcher.assignment(other).is_some()
                 && self.agents[at].jobs.get(&other).is_some_and(|job| job.name == name)
         };
         assert!(!service.heard.iter().any(is_its_result), "{name:?} is begun again as {id:?}");
-        assert_eq!(service.dispatcher.standing(ticket), Standing::Open, "{id:?} is not needed");
+        assert!(service.dispatcher.cluster.task_state(assignment).is_open(), "{id:?} is not needed");
         assert!(!self.sweeps[name.0].is_paused, "{id:?} is issued in a pause");
-        let reservations = self.agents[ticket.worker.0 as usize].reservations.iter();
+        let reservations = self.agents[assignment.worker.0 as usize].reservations.iter();
         let mut present =
-            reservations.filter(|reservation| (reservation.from..reservation.until).contains(&ticket.since));
-        assert!(!present.any(|it| it.bars(ticket.sweep, &self.sweeps[name.0].terms)), "{id:?} is on a reserved host");
-        if ticket.urgency == Urgency::Now {
+            reservations.filter(|reservation| (reservation.from..reservation.until).contains(&assignment.since));
+        assert!(
+            !present.any(|it| it.bars(assignment.sweep, &self.sweeps[name.0].terms)),
+            "{id:?} is on a reserved host"
+        );
+        if assignment.urgency == Urgency::Now {
             let is_due = |other: &Assignment| {
                 other.stage == Stage::Running || !other.has_begun() && other.urgency == Urgency::Now
             };
             let due = service
                 .dispatcher
-                .active_at(ticket.worker)
-                .filter(|(_, other)| is_due(other) && other.is_urgent >= ticket.is_urgent);
-            let slots = self.agents[ticket.worker.0 as usize].docket.slots;
+                .active_at(assignment.worker)
+                .filter(|(_, other)| is_due(other) && other.is_urgent >= assignment.is_urgent);
+            let slots = self.agents[assignment.worker.0 as usize].queue.slots;
             assert!(due.map(|(_, other)| other.slots).sum::<u32>() <= slots, "{id:?} has no slot");
             let SharePolicy { quota, account, .. } = &self.sweeps[name.0].terms;
             let is_within = |limit: Option<u32>, counts: &dyn Fn(usize) -> bool| {
-                let holding = service.dispatcher.tickets.values().filter(|other| other.holds_slots());
+                let holding = service.dispatcher.all_assignments().filter(|other| other.holds_slots());
                 let held: u32 = holding.filter(|other| counts(self.name(other).0)).map(|other| other.slots).sum();
-                limit.is_none_or(|limit| held <= limit.max(ticket.slots))
+                limit.is_none_or(|limit| held <= limit.max(assignment.slots))
             };
             let common =
                 self.accounts.iter().find(|(name, _)| Some(name) == account.as_ref()).and_then(|it| it.1.limit);
@@ -93,30 +113,31 @@ impl World {
         dispatcher.check_indexes();
         dispatcher.check_engines();
         assert!(dispatcher.poll_timeout().is_none_or(|due| due > self.now), "the driver would spin");
-        let tickets = dispatcher.tickets.iter().map(|(id, ticket)| (id, self.name(ticket)));
-        assert!(tickets.eq(self.rows.iter().map(|(id, row)| (id, row.name))), "the store has other attempts");
+        let assignments = dispatcher.cluster.assignments.all().map(|(id, assignment)| (id, self.name(assignment)));
+        assert!(assignments.eq(self.rows.iter().map(|(&id, row)| (id, row.name))), "the store has other attempts");
         for (index, sweep) in self.sweeps.iter().enumerate() {
-            let standings = dispatcher.standings(sweep_id(index)).unwrap_or(&sweep.standings);
-            for (place, task) in sweep.tasks.iter().enumerate() {
-                let standing = standings.of(sweep.id(place));
-                assert_eq!(standing, sweep.standing(place), "a restart would change {:?}", Name(index, place));
-                assert_eq!(standing == Standing::Done, task.is_recorded, "the result of {:?}", Name(index, place));
+            let live = dispatcher.tasks(sweep_id(index)).unwrap_or(&sweep.states);
+            for (task, &number) in sweep.workload.tasks().zip(&sweep.order) {
+                let kept = |states: &TaskStates| (states.of(task).as_stored(), states.failures(task));
+                let name = Name(index, number);
+                assert_eq!(kept(live), kept(&sweep.states), "a restart would change {name:?}");
+                assert_eq!(live.of(task).has_result(), sweep.tasks[number].is_recorded, "the result of {name:?}");
             }
         }
     }
 
     pub(super) fn check_the_end(&self) {
         for (index, sweep) in self.sweeps.iter().enumerate() {
-            for (place, task) in sweep.tasks.iter().enumerate() {
+            for (number, task) in sweep.order.iter().map(|&number| (number, &sweep.tasks[number])) {
                 let is_bad = matches!(task.flaw, Flaw::Fails | Flaw::LacksOutput);
-                let is_right = match sweep.standing(place) {
-                    Standing::Done => !is_bad,
-                    Standing::Failed => is_bad || task.met_broken_host,
-                    Standing::Cancelled => task.was_cancelled,
-                    Standing::Blocked => task.after.iter().any(|&first| sweep.standing(first) != Standing::Done),
+                let is_right = match sweep.state(number) {
+                    TaskState::Done | TaskState::Reused => !is_bad,
+                    TaskState::Failed => is_bad || task.met_broken_host,
+                    TaskState::Cancelled => task.was_cancelled,
+                    TaskState::Blocked => task.after.iter().any(|&first| !sweep.state(first).has_result()),
                     _ => false,
                 };
-                assert!(is_right, "{:?} ends {:?}", Name(index, place), sweep.standing(place));
+                assert!(is_right, "{:?} ends {:?}", Name(index, number), sweep.state(number));
             }
         }
     }
@@ -131,34 +152,36 @@ impl World {
 }
 
 impl Dispatcher {
+    pub(super) fn all_assignments(&self) -> impl Iterator<Item = &Assignment> {
+        self.cluster.assignments.all().map(|(_, assignment)| assignment)
+    }
+
     fn check_indexes(&self) {
-        for (&id, ticket) in &self.tickets {
-            let (tenant, station) = (&self.tenants[&ticket.sweep], &self.stations[&ticket.worker]);
-            assert!(tenant.tickets.contains(&(ticket.task, id)));
-            assert!(if ticket.stands_by() { &station.standby } else { &station.active }.contains(&id));
-            assert!(station.users.contains(&(ticket.sweep, ticket.host)));
-            if let Grip::Attempt(attempt) = ticket.grip {
-                assert_eq!(tenant.attempts.get(&attempt), Some(&id));
-            }
+        let (assignments, workers) = (&self.cluster.assignments, &self.cluster.workers);
+        for assignment in self.all_assignments() {
+            assert_eq!(workers.get(assignment.worker).unwrap().host_in(assignment.sweep), Some(assignment.host));
         }
-        for (&sweep, tenant) in &self.tenants {
-            let holding = self.assignments_of(sweep).filter(|(_, ticket)| ticket.holds_slots());
-            assert_eq!(tenant.held, holding.map(|(_, ticket)| ticket.slots).sum::<u32>());
+        let mut by_sweep = 0;
+        for &sweep in self.cluster.sweeps.keys() {
+            let holding = self.assignments_of(sweep).filter(|(_, assignment)| assignment.holds_slots());
+            assert_eq!(assignments.slots_held(sweep), holding.map(|(_, assignment)| assignment.slots).sum::<u32>());
+            by_sweep += self.assignments_of(sweep).filter(|(_, assignment)| assignment.sweep == sweep).count();
         }
-        let by_task: usize = self.tenants.values().map(|tenant| tenant.tickets.len()).sum();
-        let by_station: usize = self.stations.values().map(|at| at.standby.len() + at.active.len()).sum();
-        assert_eq!([by_task, by_station], [self.tickets.len(); 2]);
+        let mut by_worker = 0;
+        for (id, _) in workers.all() {
+            by_worker += assignments.standby_at(id).filter(|(_, it)| it.worker == id && it.is_standby()).count();
+            by_worker += assignments.active_at(id).filter(|(_, it)| it.worker == id && !it.is_standby()).count();
+        }
+        assert_eq!([by_sweep, by_worker], [assignments.len(); 2]);
     }
 
     fn check_engines(&self) {
-        for tenant in self.tenants.values() {
-            let Some(engine) = &tenant.engine else { continue };
-            engine.check();
-            assert!(engine.unfinished().eq(tenant.standings.tasks(Standing::Open)), "the engine has other tasks open");
-            assert_eq!(engine.tally().done, tenant.standings.count(Standing::Done));
-            let attempts = engine.attempts().map(|attempt| (attempt.id, attempt.task, attempt.host));
-            let tickets = tenant.attempts.iter().map(|(&own, id)| (own, self.tickets[id].task, self.tickets[id].host));
-            assert!(attempts.eq(tickets), "the engine has other attempts");
+        for (&id, sweep) in &self.cluster.sweeps {
+            sweep.engine().check();
+            let attempts = sweep.engine().attempts().map(|attempt| (attempt.id, attempt.task, attempt.host));
+            let started =
+                self.cluster.assignments.all().filter(|(_, it)| it.sweep == id && it.binding == Binding::Started);
+            assert!(attempts.eq(started.map(|(id, it)| (id, it.task, it.host))), "the engine has other attempts");
         }
     }
 }

@@ -4,11 +4,12 @@ use gleaner_model::{Certainty, Needs, Seconds};
 use rand::RngExt;
 
 use super::agent::Agent;
-use super::driver::{Request, station, sweep_id};
+use super::driver::{Request, sweep_id, worker};
 use super::faults::Fault;
+use super::revisions::Edit;
 use super::sweep::{Name, Sweep, Task};
 use super::world::{Event, World};
-use crate::dispatch::Standing;
+use crate::tasks::TaskState;
 
 const SHORTEST_LEASE: f64 = 900.0;
 
@@ -24,7 +25,7 @@ impl World {
                 task.cost.0 = length;
                 task.takes = Seconds(length * self.random.random_range(0.5..3.0));
             }
-            sweep.add(Vec::new());
+            sweep.expand();
         }
         for _ in 0..3 {
             let agent = self.random.random_range(0..self.agents.len());
@@ -106,8 +107,8 @@ fn a_task_that_was_cancelled_out_of_reach_waits_for_its_host_even_after_a_restar
     world.at(Seconds(10.0), Event::Fault(Fault::Cut(0, Seconds(100.0))));
     world.at(Seconds(20.0), Event::Request(Request::Cancel(0, vec![0, 1])));
     world.run_until(30.0);
-    assert!(world.dispatcher().standings(sweep_id(0)).is_none(), "the cancel waits for the host");
-    world.at(Seconds(35.0), Event::Request(Request::Retry(0)));
+    assert!(world.dispatcher().tasks(sweep_id(0)).is_none(), "the cancel waits for the host");
+    world.at(Seconds(35.0), Event::Request(Request::Revise(0, Edit::Retry(vec![0, 1]))));
     world.at(Seconds(40.0), Event::Fault(Fault::Crash(None, Seconds(1.0))));
     world.run();
     assert!((110.0..125.0).contains(&world.second_start().unwrap()), "{:?}", world.second_start());
@@ -123,8 +124,8 @@ fn a_host_is_given_up_on_the_users_word_only_once_it_has_failed_to_answer() {
         world.at(Seconds(10.0), Event::Fault(Fault::Crash(None, Seconds(1.0))));
         world.run_until(11.0);
         let now = world.now;
-        world.dispatcher().write_off(station(0), true, now);
-        assert!(world.dispatcher().tickets.values().all(|ticket| !ticket.is_written_off()));
+        world.dispatcher().write_off(worker(0), true, now);
+        assert!(world.dispatcher().all_assignments().all(|assignment| !assignment.is_written_off()));
         world.run();
         assert_eq!(world.second_start().is_some_and(|time| time < 110.0), is_off);
     }
@@ -137,8 +138,8 @@ fn a_cancelled_task_keeps_its_checkpoint_while_the_others_go_on() {
     world.at(Seconds(50.0), Event::Request(Request::Cancel(0, vec![0])));
     world.run();
     // The virtual service halves what a task takes when it fetches its checkpoint.
-    assert_eq!([0, 1].map(|place| world.task(Name(0, place)).takes.0), [50.0, 100.0]);
-    assert_eq!([0, 1].map(|place| world.sweeps[0].standing(place)), [Standing::Cancelled, Standing::Done]);
+    assert_eq!([0, 1].map(|number| world.task(Name(0, number)).takes.0), [50.0, 100.0]);
+    assert_eq!([0, 1].map(|number| world.sweeps[0].state(number)), [TaskState::Cancelled, TaskState::Done]);
 }
 
 #[test]

@@ -1,13 +1,15 @@
 //! What the dispatcher is for, one case at a time.
 
-use gleaner_model::{HostId, RunVerdict, Seconds};
+use gleaner_model::{EndReason, HostId, Needs, Seconds};
 
 use super::agent::Agent;
 use super::driver::{Request, sweep_id};
 use super::faults::Fault;
+use super::revisions::Edit;
 use super::sweep::{Flaw, Name, Sweep, Task};
 use super::world::{Event, World};
-use crate::dispatch::{Standing, Trust};
+use crate::dispatch::Trust;
+use crate::tasks::TaskState;
 
 fn tasks(count: usize, seconds: f64) -> Vec<Task> {
     vec![Task::of(seconds); count]
@@ -23,7 +25,7 @@ fn distant() -> Agent {
 }
 
 fn broken() -> Agent {
-    Agent { defect: Some(RunVerdict::Failed), ..Agent::new(1) }
+    Agent { defect: Some(EndReason::Failed), ..Agent::new(1) }
 }
 
 impl World {
@@ -37,7 +39,7 @@ impl World {
 }
 
 #[test]
-fn two_sweeps_share_a_station_evenly_whatever_the_length_of_their_tasks() {
+fn two_sweeps_share_a_worker_evenly_whatever_the_length_of_their_tasks() {
     let sweeps = vec![Sweep::new([0], tasks(100, 1.0)), Sweep::new([0], tasks(40, 3.0))];
     let mut world = World::new(vec![Agent::new(4)], sweeps);
     for time in [5.5, 10.5, 20.5, 30.5] {
@@ -53,7 +55,7 @@ fn hosts_work_through_their_queues_while_the_service_is_away() {
         let mut world = one_sweep([Agent::new(2), Agent::new(1)], tasks(60, 2.0));
         world.at(Seconds(3.0), Event::Fault(fault));
         world.run_until(62.0);
-        assert_eq!((world.runs.len(), world.sweeps[0].standings.count(Standing::Done)), (60, 3), "{fault:?}");
+        assert_eq!((world.runs.len(), world.sweeps[0].states.count(TaskState::Done)), (60, 3), "{fault:?}");
         world.run();
         assert!(world.runs.len() == 60 && world.now < Seconds(64.0), "{fault:?}");
     }
@@ -72,7 +74,7 @@ fn tasks_that_were_sent_ahead_are_taken_back_from_behind_a_long_one() {
     let mut world = one_sweep([distant(), distant()], tasks(200, 0.02));
     world.task(Name(0, 100)).takes = Seconds::MINUTE;
     world.run_until(10.0);
-    assert_eq!(world.sweeps[0].standings.count(Standing::Done), 199);
+    assert_eq!(world.sweeps[0].states.count(TaskState::Done), 199);
 }
 
 #[test]
@@ -88,7 +90,7 @@ fn a_restarted_service_gives_a_host_its_whole_lease() {
     world.at(Seconds(100.0), Event::Fault(Fault::Cut(0, Seconds(30.0))));
     world.at(Seconds(100.0), Event::Fault(Fault::Crash(None, Seconds(1.0))));
     world.run_until(125.0);
-    assert!(world.dispatcher().tickets.values().all(|ticket| !ticket.is_written_off()));
+    assert!(world.dispatcher().all_assignments().all(|assignment| !assignment.is_written_off()));
     world.run();
     assert_eq!(world.runs.len(), 2);
 }
@@ -101,15 +103,27 @@ fn a_broken_host_is_quarantined_for_a_while_and_its_failures_run_again() {
     world.run_until(100.0);
     let (trust, failures) = (world.trust(1), world.runs_at(1));
     let Trust::Quarantined { until } = trust else { panic!("{trust:?}") };
-    assert_eq!((failures, world.sweeps[0].standings.count(Standing::Failed)), (5, 0));
+    assert_eq!((failures, world.sweeps[0].states.count(TaskState::Failed)), (5, 0));
 
-    world.at(Seconds(101.0), Event::Request(Request::Add(0, tasks(1, 10.0))));
+    world.at(Seconds(101.0), Event::Request(Request::Revise(0, Edit::Append(tasks(1, 10.0)))));
     world.agents[1].defect = None;
     world.run_until(until.0 - 1.0);
     assert_eq!(world.runs_at(1), failures);
     world.run();
     assert!(world.runs.iter().any(|run| run.agent == 1 && run.at >= until));
-    assert_eq!(world.sweeps[0].standings.count(Standing::Done), 81);
+    assert_eq!(world.sweeps[0].states.count(TaskState::Done), 81);
+}
+
+#[test]
+fn neither_a_restart_nor_an_addition_gives_a_failing_task_new_tries() {
+    let needs = Needs { retries: 2, ..Needs::default() };
+    let mut world = one_sweep([Agent::new(1)], vec![Task { flaw: Flaw::Fails, needs, ..Task::of(2.0) }]);
+    world.at(Seconds(2.5), Event::Request(Request::Revise(0, Edit::Append(tasks(1, 0.1)))));
+    world.at(Seconds(3.5), Event::Fault(Fault::Crash(None, Seconds(0.1))));
+    world.at(Seconds(5.0), Event::Request(Request::Revise(0, Edit::Prepend(tasks(1, 0.1)))));
+    world.run();
+    assert_eq!(world.runs.iter().filter(|run| run.name == Name(0, 0)).count(), 3);
+    assert_eq!(world.sweeps[0].states.snapshot().states, "1d1f1d");
 }
 
 #[test]
@@ -123,7 +137,7 @@ fn bad_tasks_do_not_ban_a_good_host() {
     }
     assert!(trusts.iter().any(|trust| matches!(trust, Trust::Suspect(_))));
     assert!(!trusts.iter().any(|trust| matches!(trust, Trust::Quarantined { .. })));
-    assert_eq!(world.sweeps[0].standings.encode(), "40d16f");
+    assert_eq!(world.sweeps[0].states.snapshot().states, "40d16f");
     assert!(world.runs_at(0).min(world.runs_at(1)) > 20);
 }
 
@@ -133,5 +147,5 @@ fn a_result_that_arrives_as_its_task_is_cancelled_frees_those_that_wait_for_it()
     world.disk_full_until = Seconds(3.0);
     world.at(Seconds(2.0), Event::Request(Request::Cancel(0, vec![0])));
     world.run();
-    assert_eq!(world.sweeps[0].standings.encode(), "2d");
+    assert_eq!(world.sweeps[0].states.snapshot().states, "2d");
 }

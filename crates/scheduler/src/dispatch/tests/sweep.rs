@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{MatchTable, Needs, Seconds, TaskId, Work, Workload};
+use gleaner_model::{AttemptEnd, EndReason, HostId, MatchTable, Needs, Seconds, TaskId, Work, Workload};
+use gleaner_predict::Costs;
 
-use crate::dispatch::{Footing, Standing, Standings, WorkerId};
+use crate::dispatch::{SweepDefinition, WorkerId};
+use crate::engine::SchedulerConfig;
 use crate::fairshare::SharePolicy;
-use crate::policies::{POLICIES, Policy};
+use crate::policies::{POLICIES, Policy, Steps};
+use crate::tasks::{TaskSnapshot, TaskState, TaskStates, TaskTable};
 
-/// A task's sweep and its place there, which outlast revisions.
+/// A task's sweep and its number there. Unlike its id, those never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Name(pub(super) usize, pub(super) usize);
 
@@ -26,97 +29,130 @@ pub(super) struct Task {
     pub(super) cost: Work,
     pub(super) takes: Seconds,
     pub(super) needs: Needs,
+    /// The numbers of the tasks that it waits for.
     pub(super) after: Vec<usize>,
     pub(super) flaw: Flaw,
     pub(super) is_recorded: bool,
     pub(super) was_cancelled: bool,
     pub(super) met_broken_host: bool,
+    /// The failures that have been stored since the user last gave the task new tries.
+    pub(super) failures: u32,
 }
 
 impl Task {
     pub(super) fn of(seconds: f64) -> Self {
         Self { cost: Work(seconds), takes: Seconds(seconds), ..Self::default() }
     }
+
+    pub(super) fn eviction(&self) -> EndReason {
+        if self.needs.may_move { EndReason::Checkpointed } else { EndReason::Evicted }
+    }
 }
 
+#[derive(Clone)]
 pub(super) struct Sweep {
+    /// Every task that the sweep has ever had, by number.
     pub(super) tasks: Vec<Task>,
+    /// The number of each task that it has now, by id.
+    pub(super) order: Vec<usize>,
     /// The agent of each host.
     pub(super) agents: Vec<usize>,
     /// How many slots it may have on one host.
     pub(super) limit: u32,
     pub(super) policy: Policy,
     pub(super) terms: SharePolicy,
-    pub(super) market: MatchTable,
+    pub(super) matches: MatchTable,
     pub(super) workload: Arc<Workload>,
-    pub(super) standings: Standings,
     pub(super) is_paused: bool,
-    /// It sets its tasks apart from those of other sweeps.
+    /// What sets its tasks apart from those of other sweeps.
     pub(super) key: usize,
     pub(super) longest_lease: Option<Seconds>,
+    /// The latest snapshot in the store, and the ends that were stored after it.
+    pub(super) snapshot: TaskSnapshot,
+    pub(super) ends: Vec<(TaskId, AttemptEnd)>,
+    /// What a service that started now would make of those.
+    pub(super) states: TaskStates,
 }
 
 impl Sweep {
     pub(super) fn new(agents: impl IntoIterator<Item = usize>, tasks: Vec<Task>) -> Self {
-        let (agents, (no_tasks, terms, workload, standings, is_paused)) = (Vec::from_iter(agents), Default::default());
+        let states = TaskStates::all_open(tasks.len());
         let mut sweep = Self {
-            tasks: no_tasks,
-            agents,
+            // Ids count from the last task, so that no test can take an id for a number.
+            order: (0..tasks.len()).rev().collect(),
+            tasks,
+            agents: agents.into_iter().collect(),
             limit: u32::MAX,
             policy: POLICIES[0],
-            terms,
-            market: MatchTable::default(),
-            workload,
-            standings,
-            is_paused,
+            terms: SharePolicy::default(),
+            matches: MatchTable::default(),
+            workload: Arc::default(),
+            is_paused: false,
             key: 0,
             longest_lease: None,
+            snapshot: states.snapshot(),
+            ends: Vec::new(),
+            states,
         };
-        sweep.add(tasks);
+        sweep.expand();
         sweep
     }
 
-    /// Ids count from the last task, so that adding any changes them all.
-    pub(super) fn id(&self, place: usize) -> TaskId {
-        TaskId::new(self.tasks.len() - 1 - place)
+    /// `None` for a task that was removed.
+    pub(super) fn id(&self, number: usize) -> Option<TaskId> {
+        self.order.iter().position(|&other| other == number).map(TaskId::new)
     }
 
-    pub(super) fn place(&self, task: TaskId) -> usize {
-        self.tasks.len() - 1 - task.index()
+    pub(super) fn host(&self, agent: usize) -> Option<HostId> {
+        self.agents.iter().position(|&other| other == agent).map(HostId::new)
     }
 
-    pub(super) fn standing(&self, place: usize) -> Standing {
-        self.standings.of(self.id(place))
+    /// The task's stored state. One that was removed counts as cancelled.
+    pub(super) fn state(&self, number: usize) -> TaskState {
+        self.id(number).map_or(TaskState::Cancelled, |task| self.states.of(task).as_stored())
     }
 
-    pub(super) fn add(&mut self, tasks: Vec<Task>) {
-        let old = self.workload.tasks().map(|task| self.standings.of(task));
-        self.standings = tasks.iter().map(|_| Standing::Open).chain(old).collect();
-        self.tasks.extend(tasks);
+    /// Makes the workload from the tasks as they are now.
+    pub(super) fn expand(&mut self) {
         let mut workload = Workload::default();
-        workload.matches = self.market.clone();
-        for task in self.tasks.iter().rev() {
+        workload.matches = self.matches.clone();
+        for task in self.order.iter().map(|&number| &self.tasks[number]) {
             let id = workload.push(task.cost, task.needs.clone());
-            workload.graph.wait_for(id, task.after.iter().map(|&first| self.id(first)).collect());
+            workload.graph.wait_for(id, task.after.iter().filter_map(|&first| self.id(first)).collect());
         }
-        self.standings.reconsider(&workload);
         self.workload = Arc::new(workload);
     }
 
-    pub(super) fn settle(&mut self, task: TaskId, standing: Standing) {
-        self.standings.set(task, standing);
-        self.standings.reconsider(&self.workload);
+    pub(super) fn store_snapshot(&mut self, snapshot: TaskSnapshot) {
+        self.snapshot = snapshot;
+        self.ends.clear();
+        self.recover();
     }
 
-    pub(super) fn retry(&mut self) {
-        let given_up = self.standings.tasks(Standing::Failed).chain(self.standings.tasks(Standing::Cancelled));
-        Vec::from_iter(given_up).into_iter().for_each(|task| self.settle(task, Standing::Open));
+    pub(super) fn store_end(&mut self, task: TaskId, end: AttemptEnd) {
+        self.ends.push((task, end));
+        self.recover();
     }
 
-    pub(super) fn footing(&self) -> Footing {
-        let stations = self.agents.iter().map(|&agent| WorkerId(agent as u32)).collect();
-        let (key, last) = (self.key, self.tasks.len() - 1);
-        let identify = Arc::new(move |task: TaskId| format!("{key} {}", last - task.index()));
-        Footing { workload: self.workload.clone(), standings: self.standings.clone(), stations, identify }
+    fn recover(&mut self) {
+        let states = TaskStates::recover(&self.snapshot, self.order.len(), self.ends.iter().copied()).unwrap();
+        self.states = TaskTable::new(self.workload.clone(), states).into_states();
+    }
+
+    pub(super) fn definition(&self) -> SweepDefinition {
+        let (key, order) = (self.key, self.order.clone());
+        SweepDefinition {
+            workload: self.workload.clone(),
+            costs: Costs::default(),
+            config: SchedulerConfig {
+                policy: self.policy,
+                budget: Steps(500),
+                seed: 0,
+                deadline: None,
+                is_frugal: false,
+            },
+            workers: self.agents.iter().map(|&agent| WorkerId(agent as u32)).collect(),
+            identify: Arc::new(move |task: TaskId| format!("{key} {}", order[task.index()])),
+        }
     }
 }

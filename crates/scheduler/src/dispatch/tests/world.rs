@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_model::{AttemptId, RunVerdict, Seconds};
+use gleaner_model::{AttemptId, EndReason, Seconds};
 use gleaner_predict::Random;
 use rand::{RngExt, SeedableRng};
 
@@ -27,7 +27,7 @@ pub(super) enum Event {
     Order(usize, Order),
     Exit(usize, AttemptId),
     /// An attempt that was told to end does so.
-    Death(usize, AttemptId, RunVerdict),
+    Death(usize, AttemptId, EndReason),
     /// The agent looks at its clock.
     Wake(usize),
 }
@@ -93,8 +93,8 @@ impl World {
         }
     }
 
-    pub(super) fn task(&mut self, Name(sweep, place): Name) -> &mut Task {
-        &mut self.sweeps[sweep].tasks[place]
+    pub(super) fn task(&mut self, Name(sweep, number): Name) -> &mut Task {
+        &mut self.sweeps[sweep].tasks[number]
     }
 
     pub(super) fn after(&mut self, delay: Seconds, event: Event) {
@@ -122,7 +122,9 @@ impl World {
     }
 
     fn is_quiet(&self) -> bool {
-        self.service.as_ref().is_some_and(|service| service.dispatcher.tenants.is_empty())
+        self.service
+            .as_ref()
+            .is_some_and(|service| service.dispatcher.cluster.sweeps.is_empty() && service.revising.is_empty())
             && self.grants.is_empty()
             && self.agents.iter().all(|agent| agent.jobs.is_empty() || agent.away_until > PATIENCE)
             && !self.events.values().any(|event| matches!(event, Event::Request(_) | Event::Order(..)))
@@ -148,13 +150,13 @@ impl World {
             Event::Request(request) => self.serve(request),
             Event::Notice(notice) => self.notice(notice),
             Event::Restart => self.restart(),
-            Event::Order(agent, order) => self.obey(agent, order),
+            Event::Order(agent, order) => self.receive(agent, order),
             Event::Exit(agent, id) => self.exit(agent, id),
-            Event::Death(agent, id, verdict) => self.die(agent, id, verdict),
+            Event::Death(agent, id, reason) => self.die(agent, id, reason),
             Event::Wake(agent) => self.work(agent),
         }
         self.check_agents();
-        self.check_rations();
+        self.check_resources();
     }
 
     pub(super) fn order(&mut self, agent: usize, order: Order) {
@@ -206,7 +208,11 @@ impl World {
     }
 
     fn describe(&self) -> String {
-        let standings = Vec::from_iter(self.sweeps.iter().map(|sweep| (sweep.policy.name, sweep.standings.encode())));
-        format!("{standings:?} {:?}", self.service.as_ref().map(|service| &service.dispatcher.tickets))
+        let states =
+            Vec::from_iter(self.sweeps.iter().map(|sweep| (sweep.policy.name, sweep.states.snapshot().states)));
+        format!(
+            "{states:?} {:?}",
+            self.service.as_ref().map(|service| Vec::from_iter(service.dispatcher.all_assignments()))
+        )
     }
 }

@@ -6,8 +6,8 @@ use super::*;
 use crate::policies::ExecutionMode;
 use crate::scenario::workflow;
 
-fn starts(ledger: &SimulationLog) -> Vec<f64> {
-    ledger.attempts.iter().flatten().map(|entry| entry.start.0).collect()
+fn starts(log: &SimulationLog) -> Vec<f64> {
+    log.attempts.iter().flatten().map(|entry| entry.start.0).collect()
 }
 
 #[test]
@@ -15,11 +15,8 @@ fn a_shared_input_is_sent_once_to_each_disk_and_a_slot_is_free_while_outputs_com
     let mut scenario = Scenario::on([host(1, 1.0, 0.0); 2]).disks(&[0, 0], &[10]).given(200);
     scenario.workload.file_graph.storage.links[0].latency = Seconds(1.0);
     let case = (0..4).fold(scenario, |scenario, _| scenario.stage(100.0, &[0], &[(30, true)])).case("ghs");
-    let ledger = Conditions::default().run(&case);
-    assert_eq!(
-        (starts(&ledger), ledger.makespan, ledger.moved),
-        (vec![21.0, 21.0, 121.0, 121.0], Seconds(228.0), Bytes(320))
-    );
+    let log = Conditions::default().run(&case);
+    assert_eq!((starts(&log), log.makespan, log.moved), (vec![21.0, 21.0, 121.0, 121.0], Seconds(228.0), Bytes(320)));
 }
 
 #[test]
@@ -41,8 +38,8 @@ fn a_file_that_is_not_downloaded_stays_where_it_is_read() {
     let run = |is_downloaded| {
         let scenario =
             Scenario::on([host(1, 1.0, 0.0); 2]).disks(&[0, 1], &[1, 1]).stage(10.0, &[], &[(500, is_downloaded)]);
-        let ledger = Conditions::default().run(&scenario.stage(10.0, &[0], &[]).case("auto"));
-        (ledger.makespan.0, ledger.moved.0)
+        let log = Conditions::default().run(&scenario.stage(10.0, &[0], &[]).case("auto"));
+        (log.makespan.0, log.moved.0)
     };
     assert_eq!([false, true].map(run), [(20.0, 0), (520.0, 500)]);
 }
@@ -52,11 +49,9 @@ fn a_file_that_is_lost_with_its_host_is_made_again() {
     let made = |is_downloaded| {
         let scenario = Scenario::on([host(1, 1.0, 0.0)]).disks(&[0], &[1000]).stage(1.0, &[], &[(5, is_downloaded)]);
         let failures = Some(Failures { up: Seconds(100.0), down: Seconds(10.0) });
-        let ledger =
-            Conditions { failures, ..Conditions::default() }.run(&scenario.stage(400.0, &[0], &[]).case("auto"));
-        assert!(ledger.unfinished == 0 && ledger.lost > 2);
-        ledger
-            .attempts
+        let log = Conditions { failures, ..Conditions::default() }.run(&scenario.stage(400.0, &[0], &[]).case("auto"));
+        assert!(log.unfinished == 0 && log.lost > 2);
+        log.attempts
             .unwrap()
             .iter()
             .filter(|entry| entry.task.index() == 0 && entry.outcome == SimulatedOutcome::Done)
@@ -82,9 +77,9 @@ proptest! {
         let scenario = workflow(seed, 0.0);
         for policy in POLICIES.iter().filter(|policy| matches!(policy.mode, ExecutionMode::Fixed | ExecutionMode::Adaptive)) {
             let case = scenario.case(policy.name);
-            let (plan, ledger) = (case.engine().unwrap().1, Conditions::default().run(&case));
-            prop_assert!((ledger.makespan - plan.makespan()).0.abs() < 1e-3, "{} {:?} {:?}", policy.name, ledger, plan);
-            prop_assert_eq!(ledger.attempts.unwrap().len(), plan.bars.len() + plan.duplicates.len());
+            let (plan, log) = (case.engine().unwrap().1, Conditions::default().run(&case));
+            prop_assert!((log.makespan - plan.makespan()).0.abs() < 1e-3, "{} {:?} {:?}", policy.name, log, plan);
+            prop_assert_eq!(log.attempts.unwrap().len(), plan.bars.len() + plan.duplicates.len());
         }
     }
 
@@ -95,10 +90,10 @@ proptest! {
             let mut case = scenario.case(policy.name);
             case.config.budget.0 = 20_000;
             let failures = fails.then_some(Failures { up: Seconds(1500.0), down: Seconds(60.0) });
-            let ledger = Conditions { failures, cost_error: 0.5, seed, ..Conditions::default() }.run(&case);
-            let entries = ledger.attempts.unwrap();
+            let log = Conditions { failures, cost_error: 0.5, seed, ..Conditions::default() }.run(&case);
+            let entries = log.attempts.unwrap();
             let done_by = |task: TaskId, time| entries.iter().any(|it| (it.task, it.outcome) == (task, SimulatedOutcome::Done) && it.end <= time);
-            prop_assert!(ledger.unfinished == 0 && case.workload.tasks().all(|task| done_by(task, ledger.makespan)), "{}", policy.name);
+            prop_assert!(log.unfinished == 0 && case.workload.tasks().all(|task| done_by(task, log.makespan)), "{}", policy.name);
             prop_assert!(entries.iter().all(|entry| case.workload.before(entry.task).iter().all(|&it| done_by(it, entry.start))));
         }
     }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use gleaner_api::documents::count;
 use gleaner_model::TaskId;
 use gleaner_protocol::Request;
-use gleaner_scheduler::dispatch::{Standing, Standings};
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_store::{FirstForecast, Flaws, StoreError, SweepEnd};
 use tokio::time::timeout;
 use tracing::{debug, info, warn};
@@ -51,7 +51,7 @@ impl LiveSweep {
     /// For a version whose inputs have just been taken, and whose earlier results have just been reviewed.
     pub(crate) fn note_new_inputs(&mut self, cx: &Context) {
         self.extra_rounds.clear();
-        if cx.dispatcher.standings(self.id()).is_some_and(|it| it.count(Standing::Reused) == it.len()) {
+        if cx.dispatcher.tasks(self.id()).is_some_and(|it| it.count(TaskState::Reused) == it.len()) {
             self.enter(SweepPhase::Checked(Flaws::default()));
         }
     }
@@ -100,10 +100,11 @@ impl LiveSweep {
     /// Says why the sweep has tasks that no host in use can run.
     pub(crate) fn explain_lack_of_hosts(&self, workers: &Workers, cx: &Context) -> String {
         let sweep = self.sweep();
-        let homeless = Vec::from_iter(cx.dispatcher.engine(self.id()).into_iter().flat_map(|engine| engine.homeless()));
-        if let Some(&first) = homeless.first().filter(|_| cx.dispatcher.pool(self.id()).slots() > 0) {
+        let unplaceable =
+            Vec::from_iter(cx.dispatcher.engine(self.id()).into_iter().flat_map(|engine| engine.unplaceable()));
+        if let Some(&first) = unplaceable.first().filter(|_| cx.dispatcher.pool(self.id()).slots() > 0) {
             let advice = advice(sweep, first, |host| self.hosts.attributes(host, workers));
-            let tasks = count(homeless.len(), "task");
+            let tasks = count(unplaceable.len(), "task");
             return format!("no connected host could run {tasks}, such as {}; {advice}", sweep.task(first).label());
         }
         let problems = self.hosts.iter().filter_map(|(host, _)| {
@@ -114,9 +115,9 @@ impl LiveSweep {
 
     /// Puts parked results in place and, if the sweep is to end well, looks whether all of its results are valid.
     pub(crate) fn start_check(&mut self, has_no_fault: bool, publisher: Publisher, workers: &Workers, cx: &Context) {
-        let Some(standings) = cx.dispatcher.standings(self.id()).cloned() else { return };
+        let Some(states) = cx.dispatcher.tasks(self.id()).cloned() else { return };
         self.enter(SweepPhase::Checking);
-        let ends_well = has_no_fault && !self.record.is_cancelled && standings.count(Standing::Failed) == 0;
+        let ends_well = has_no_fault && !self.record.is_cancelled && states.count(TaskState::Failed) == 0;
         let admitted = self.hosts.iter().filter(|(_, host)| host.workspace().is_some());
         let connections = admitted.filter_map(|(id, host)| Some((id, workers.connection(host.worker())?.clone())));
         let inspector = Inspector {
@@ -133,12 +134,12 @@ impl LiveSweep {
                 return Ok((Flaws::default(), whereabouts));
             }
             let loaded = version.loaded();
-            let parked = parking::deliver(&loaded, standings.tasks(Standing::Done), &publisher)?;
+            let parked = parking::deliver(&loaded, states.tasks(TaskState::Done), &publisher)?;
             let mut flaws = Flaws::default();
             if ends_well && parked.is_empty() {
                 let inputs = &version.inputs.as_hashed();
                 let examiner = Examiner { loaded: &loaded, store: &publisher.store, inputs, inspector: &inspector };
-                flaws = final_check(examiner, &standings, rerun_changed, is_a_repeat)?;
+                flaws = final_check(examiner, &states, rerun_changed, is_a_repeat)?;
             }
             flaws.parked = parked.into_iter().map(|(task, reason)| (loaded.sweep.task(task).label(), reason)).collect();
             Ok((flaws, whereabouts))
@@ -209,10 +210,10 @@ impl LiveSweep {
             hosts.push((self.hosts.name(host_id).to_owned(), self.hosts.problem(host_id, workers, cx).or(never_ready)));
             connections.extend(workers.connection(host.worker()).cloned());
         }
-        let Some(standings) = cx.dispatcher.remove_sweep(id) else { return };
+        let Some(states) = cx.dispatcher.remove_sweep(id) else { return };
         self.save_costs(cx.store());
-        cx.journal.writes().sweeps().standings(id, standings.encode());
-        self.enter(SweepPhase::Ending(standings));
+        cx.journal.writes().sweeps().put_tasks(id, states.snapshot());
+        self.enter(SweepPhase::Ending(states));
 
         let name = self.record.name.clone();
         let version = self.version.clone();
@@ -233,29 +234,29 @@ impl LiveSweep {
     /// Journals the sweep as over.
     pub(crate) fn record_end(&mut self, end: SweepEnd, cx: &mut Context) {
         let id = self.id();
-        let SweepPhase::Ending(standings) = &self.phase else { return };
+        let SweepPhase::Ending(states) = &self.phase else { return };
         if end.fault.is_none() && !self.record.is_cancelled {
             for (host, _) in end.hosts.iter().filter(|(_, problem)| problem.as_deref() == Some(NEVER_READY)) {
                 cx.journal.note(id, format!("{host}: left out: {NEVER_READY}"));
             }
         }
-        if let Some(forecast) = self.first_forecast_and_outcome(standings)
+        if let Some(forecast) = self.first_forecast_and_outcome(states)
             && let Err(error) = cx.store().costs().add_first_forecast(&forecast)
         {
             warn!(sweep = %self.name(), %error, "cannot store how the first forecast turned out");
         }
-        let unfinished = [Standing::Open, Standing::Failed, Standing::Cancelled];
-        let may_be_retried = !end.flaws.is_empty() || unfinished.into_iter().any(|it| standings.count(it) > 0);
+        let tally = states.tally();
+        let may_be_retried = !end.flaws.is_empty() || tally.left + tally.failed > 0;
         self.update_record(cx, |record| record.end = Some(end));
         cx.journal.writes().sweeps().shed(id, may_be_retried);
         cx.journal.remove_after_commit(self.version.scratch.folder());
     }
 
-    fn first_forecast_and_outcome(&self, standings: &Standings) -> Option<FirstForecast> {
+    fn first_forecast_and_outcome(&self, states: &TaskStates) -> Option<FirstForecast> {
         let (made, quantiles) = self.record.promise?;
         let began = self.record.submitted;
         let sweep = self.sweep();
-        let is_own = |&task: &TaskId| !matches!(standings.of(task), Standing::Reused | Standing::Postponed);
+        let is_own = |&task: &TaskId| !matches!(states.of(task), TaskState::Reused | TaskState::Postponed);
         let tasks = sweep.workload.tasks().filter(is_own).count();
         Some(FirstForecast {
             began,
@@ -263,7 +264,7 @@ impl LiveSweep {
             tasks: tasks as u32,
             made: made - began,
             quantiles: quantiles.map(|quantile| quantile - began),
-            elapsed: (standings.count(Standing::Done) == tasks).then(|| now() - began),
+            elapsed: (states.count(TaskState::Done) == tasks).then(|| now() - began),
         })
     }
 }

@@ -11,7 +11,8 @@ use std::time::Instant;
 
 use gleaner_model::{AttemptId, HostId, ResourceUsage, SweepId, TaskId};
 use gleaner_predict::Placed;
-use gleaner_scheduler::dispatch::{Dispatcher, Standings, WorkerId};
+use gleaner_scheduler::dispatch::{Dispatcher, WorkerId};
+use gleaner_scheduler::tasks::TaskStates;
 use gleaner_spec::Sweep;
 use gleaner_store::{Digest, Flaws, Store, SweepRecord};
 use tracing::{debug, info, warn};
@@ -28,7 +29,7 @@ use crate::sweeps::profiles::Recorder;
 enum SweepPhase {
     /// There is no plan yet, as the sweep waits for its hosts or for another sweep.
     Starting,
-    /// The first plan is being made on another thread.
+    /// The version's first plan is being made on another thread.
     Planning,
     Running,
     /// No task is left to run, and the final check of the results is under way.
@@ -36,7 +37,7 @@ enum SweepPhase {
     /// The final check has found this.
     Checked(Flaws),
     /// The dispatcher has let go of the sweep, with its tasks in these states, and the hosts are tidying up.
-    Ending(Standings),
+    Ending(TaskStates),
 }
 
 impl SweepPhase {
@@ -86,8 +87,6 @@ pub(crate) struct LiveSweep {
     costs: Recorder,
     /// When a first plan could first have been made.
     first_host_ready: Option<Instant>,
-    /// How often each task failed before the service was restarted, until the first engine is told.
-    past_failures: BTreeMap<TaskId, u32>,
     /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
     blocked_outputs: BTreeMap<AttemptId, String>,
     /// Where the sweep last found its folders. It is held unless they are in place.
@@ -119,7 +118,6 @@ impl LiveSweep {
             fault: None,
             forecaster: Forecaster::default(),
             first_host_ready: None,
-            past_failures: BTreeMap::new(),
             blocked_outputs: BTreeMap::new(),
             whereabouts: Whereabouts::InPlace,
             rerun_suppliers: BTreeSet::new(),
@@ -175,10 +173,10 @@ impl LiveSweep {
     }
 
     /// The states of the tasks, which the dispatcher has until the sweep is ending.
-    pub(crate) fn standings<'a>(&'a self, dispatcher: &'a Dispatcher) -> Option<&'a Standings> {
+    pub(crate) fn states<'a>(&'a self, dispatcher: &'a Dispatcher) -> Option<&'a TaskStates> {
         match &self.phase {
-            SweepPhase::Ending(standings) => Some(standings),
-            _ => dispatcher.standings(self.id()),
+            SweepPhase::Ending(states) => Some(states),
+            _ => dispatcher.tasks(self.id()),
         }
     }
 
@@ -288,11 +286,10 @@ impl LiveSweep {
         let Some(&supplier) = suppliers.iter().find(|&&it| self.version.identities.of(it) == *maker) else {
             return false;
         };
-        if cx.dispatcher.handle_loss(self.id(), supplier, cx.clock()) {
+        if cx.dispatcher.handle_missing_output(self.id(), supplier, cx.clock()) {
             let label = self.sweep().task(supplier).label();
             info!(sweep = %self.name(), task = %label, reason, "a finished task runs again");
             cx.journal.writes().results().withdraw(vec![*maker]);
-            cx.store_standings(self.id());
             cx.journal.note(self.id(), format!("Running {label} again, as {reason}"));
         }
         self.rerun_suppliers.insert(supplier);

@@ -1,26 +1,21 @@
 //! A live sweep's first plan, its forecasts, and what they mean for its deadline.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use gleaner_api::documents::charts::Curve;
 use gleaner_api::documents::count;
-use gleaner_model::{Plan, Probability, TaskId};
-use gleaner_scheduler::dispatch::Standing;
-use gleaner_scheduler::engine::Engine;
+use gleaner_model::Probability;
+use gleaner_scheduler::engine::{Engine, PlanReply};
 use gleaner_scheduler::forecast::RunningForecast;
-use gleaner_scheduler::policies::TooManyHosts;
 use tracing::info;
 
 use super::{Fault, LiveSweep, SweepPhase};
 use crate::attempts::checkpoints::Checkpoints;
 use crate::context::Context;
-use crate::data::links::workload_for_running;
 use crate::events::{Event, SweepEvent};
 use crate::sweeps::charts::store_first_plan;
 use crate::sweeps::forecasts::{Competition, NewForecast};
 use crate::sweeps::hosts::Patience;
-use crate::sweeps::matching::with_matches;
 use crate::workers::Workers;
 use crate::{Strategy, blocking, now};
 
@@ -32,100 +27,64 @@ const DOUBTFUL: f64 = 0.8;
 const ASSURED: f64 = 0.9;
 
 impl LiveSweep {
-    pub(crate) fn set_past_failures(&mut self, failures: BTreeMap<TaskId, u32>) {
-        self.past_failures = failures;
-    }
-
-    /// Begins the first plan once hosts are ready. Unless the policy can give latecomers work, that means all of them.
-    pub(crate) fn plan_if_ready(&mut self, workers: &Workers, cx: &Context) {
+    /// Has a plan made once hosts are ready. Unless the policy can give latecomers work, that means all of them.
+    pub(crate) fn plan_if_ready(&mut self, workers: &Workers, cx: &mut Context) {
         let id = self.id();
         let may_plan = matches!(self.phase, SweepPhase::Starting | SweepPhase::Running) && self.record.behind.is_none();
-        if !may_plan || self.fault.is_some() || cx.dispatcher.engine(id).is_some() {
+        if !may_plan || self.fault.is_some() || !cx.dispatcher.needs_plan(id) {
             return;
         }
-        let Some(standings) = cx.dispatcher.standings(id).filter(|it| it.count(Standing::Open) > 0) else { return };
-        let Some(matches) = cx.dispatcher.market(id) else { return };
-        let pool = cx.dispatcher.pool(id);
-        if pool.slots() == 0 {
-            return;
-        }
-        let strategy = Strategy::of(&self.record.settings);
         let waited = self.first_host_ready.get_or_insert_with(Instant::now).elapsed();
-        let has_waited_enough = strategy.policy.mode.takes_latecomers() && waited >= HEAD_START;
+        let has_waited_enough =
+            Strategy::of(&self.record.settings).policy.mode.takes_latecomers() && waited >= HEAD_START;
         if !has_waited_enough && self.hosts.awaits_some(Patience::Brief, workers, cx) {
             return;
         }
+        let Some(request) = cx.dispatcher.request_plan(id, cx.clock()) else { return };
         self.enter(SweepPhase::Planning);
-
-        let changes = standings.changes;
-        let plan = {
-            let version = self.version.clone();
-            let standings = standings.clone();
-            let matches = matches.clone();
-            let store = cx.store().clone();
-            let config = strategy.tactics(cx.clock_origin());
-            let clock = cx.clock();
-            move || {
-                let workload = with_matches(workload_for_running(&version.sweep, &store), matches);
-                let success = |task| standings.of(task).success();
-                Engine::resume(workload, pool, version.costs.clone(), config, success, clock).map(Box::new)
-            }
-        };
         let version = self.version.clone();
         let service = cx.service.clone();
         tokio::spawn(async move {
-            let result = blocking(plan).await;
-            service.post(Event::sweep(version, SweepEvent::Planned { changes, result }));
+            let reply = blocking(|| request.solve()).await;
+            service.post(Event::sweep(version, SweepEvent::Planned(reply)));
         });
     }
 
-    /// Gives the dispatcher the engine that `plan_if_ready` has made. Returns false if that is of no use: it failed, or
-    /// tasks have changed their states meanwhile, in which case another is made.
-    pub(crate) fn start_running(
-        &mut self,
-        changes: u64,
-        result: Result<Box<(Engine, Plan)>, TooManyHosts>,
-        checkpoints: &Checkpoints,
-        cx: &mut Context,
-    ) -> bool {
+    /// Gives the dispatcher the plan that `plan_if_ready` asked for. Returns false if the policy could make none.
+    pub(crate) fn start_running(&mut self, reply: PlanReply, checkpoints: &Checkpoints, cx: &mut Context) -> bool {
         let id = self.id();
         if !matches!(self.phase, SweepPhase::Planning) {
             return false;
         }
-        let Some(standings) = cx.dispatcher.standings(id).filter(|standings| standings.changes == changes) else {
-            self.enter(SweepPhase::Starting);
-            return false;
-        };
-        let (mut engine, plan) = match result {
-            Ok(planned) => *planned,
-            Err(error) => {
-                self.enter(SweepPhase::Starting);
+        let Some(states) = cx.dispatcher.tasks(id) else { return false };
+        let tasks = states.open_count();
+        if !checkpoints.is_empty() && self.sweep().has_checkpoints() {
+            let saved =
+                states.open().filter_map(|task| Some((task, checkpoints.get(&self.version.identities.of(task))?.work)));
+            for (task, work) in Vec::from_iter(saved) {
+                cx.dispatcher.handle_checkpoint(id, task, work);
+            }
+        }
+        let plan = cx.dispatcher.handle_plan(id, reply, cx.clock());
+        self.enter(if matches!(plan, Some(Ok(_))) { SweepPhase::Running } else { SweepPhase::Starting });
+        let plan = match plan {
+            Some(Ok(plan)) => plan,
+            Some(Err(error)) => {
                 self.fail(Fault::bad_input(error.to_string()));
                 let assigned = cx.dispatcher.assignments_of(id).map(|(_, assignment)| assignment.task).collect();
                 cx.dispatcher.handle_cancel(id, assigned, cx.clock());
                 return false;
             }
+            None => return false,
         };
-        for (task, failures) in std::mem::take(&mut self.past_failures) {
-            engine.handle_past_failures(task, failures);
-        }
-        if !checkpoints.is_empty() && self.sweep().has_checkpoints() {
-            for task in standings.tasks(Standing::Open) {
-                if let Some(saved) = checkpoints.get(&self.version.identities.of(task)) {
-                    engine.handle_checkpoint(task, saved.work);
-                }
-            }
-        }
-        let pool = engine.planning_input().pool;
-        let tasks = standings.count(Standing::Open);
+        let pool = cx.dispatcher.pool(id);
         let hosts = pool.usable().count();
         info!(sweep = %self.name(), tasks, hosts, slots = pool.slots(), "sweep running");
         let slots = count(pool.slots(), "slot");
         cx.journal.note(id, format!("Running {} on {} ({slots})", count(tasks, "task"), count(hosts, "host")));
-        store_first_plan(&self.record, self.sweep(), plan, engine.knows_costs(), &cx.service);
-        cx.dispatcher.handle_engine(id, engine, cx.clock());
+        let knows_costs = cx.dispatcher.engine(id).is_some_and(Engine::knows_costs);
+        store_first_plan(&self.record, self.sweep(), plan, knows_costs, &cx.service);
         self.hosts.report_shared_disks(cx);
-        self.enter(SweepPhase::Running);
         true
     }
 
@@ -166,7 +125,7 @@ impl LiveSweep {
         let can_help = deadline > now() && !self.hosts.rivals(&cx.dispatcher).is_empty();
         let lateness =
             if can_help { forecast.distribution.quantile(Probability::P90) / (deadline - made) } else { 0.0 };
-        cx.dispatcher.change_ledger(|ledger| ledger.hasten(self.id(), lateness), cx.clock());
+        cx.dispatcher.change_fair_share(|fair_share| fair_share.hasten(self.id(), lateness), cx.clock());
     }
 
     /// Notes whether the deadline is in doubt, and returns true if it was not before.
@@ -186,7 +145,7 @@ impl LiveSweep {
     /// `None` if there is no deadline to worry about, or it is too soon to say.
     fn deadline_chance(&self, cx: &Context) -> Option<Probability> {
         let deadline = self.record.settings.deadline.filter(|_| !self.is_ending() && !self.record.is_cancelled)?;
-        let position = cx.dispatcher.ledger().place(self.id())?;
+        let position = cx.dispatcher.fair_share().place(self.id())?;
         if deadline < now() {
             return Some(Probability::new(0.0));
         }

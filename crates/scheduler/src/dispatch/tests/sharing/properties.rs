@@ -4,7 +4,6 @@ use gleaner_model::testing::seeded;
 use proptest::prelude::*;
 
 use super::*;
-use crate::dispatch::Standing;
 
 fn pools() -> impl Strategy<Value = Vec<u32>> {
     prop::collection::vec(1..=3_u32, 1..=2)
@@ -40,7 +39,7 @@ proptest! {
         world.accounts.push(("lab".into(), Quota { share: 1.0, limit: Some(common) }));
         world.use_policy(policy);
         let mut most = [0, 0];
-        while world.sweeps.iter().any(|sweep| sweep.standings.count(Standing::Open) > 0) {
+        while world.sweeps.iter().any(|sweep| sweep.states.open_count() > 0) {
             world.step();
             most = [most[0].max(world.slots_of(0)), most[1].max(world.slots_of(0) + world.slots_of(1))];
             prop_assert!(world.now < Seconds::MINUTE);

@@ -1,0 +1,151 @@
+//! How long each attempt's lease is.
+//!
+//! The agent ends or drops an attempt whose lease has run out, so after that the task can go to another host. A lease
+//! follows the time by which the attempt should be over. A host that is switched off therefore holds its tasks only
+//! about as long as they would have taken, and one that works alone still gets through its queue.
+
+use std::collections::BTreeMap;
+
+use gleaner_model::{AttemptId, Renewal, Seconds, SweepId};
+
+use crate::dispatch::cluster::{Assignment, Cluster, Lease, Locality, Worker, WorkerId};
+
+/// A lease is this many times as long as its attempt should need to end, but not under the shortest.
+const LEASE_FACTOR: f64 = 2.0;
+const SHORTEST_LEASE: Seconds = Seconds(15.0 * Seconds::MINUTE.0);
+/// Expectations change all the time. So a lease is given this much longer than it need be, and is shortened only when
+/// it is too long by the second factor.
+const HEADROOM: f64 = 1.1;
+const TOO_LONG: f64 = 1.3;
+/// A worker's leases are reviewed this often, and later by this much for each of its assignments.
+const REVIEW_EVERY: Seconds = Seconds(1.0);
+const REVIEW_DELAY_AN_ASSIGNMENT: Seconds = Seconds(0.002);
+const REVIEW_STORED_EVERY: Seconds = Seconds(10.0);
+/// An agent needs this long to notice that a lease has ended, and to kill a task that ignores TERM.
+const TIME_TO_KILL: Seconds = Seconds(5.0);
+/// When a batch host's login machine goes away, its pilot jobs go on for up to this long.
+const TIME_FOR_PILOTS: Seconds = Seconds(330.0);
+const UNKNOWN: Seconds = Seconds(f64::INFINITY);
+
+#[derive(Default)]
+pub(in crate::dispatch) struct LeasePlanner {
+    by_worker: BTreeMap<WorkerId, WorkerLeases>,
+    /// When to see whether the leases that the store knows of could be shorter.
+    next_stored_review: Seconds,
+}
+
+#[derive(Clone, Copy, Default)]
+struct WorkerLeases {
+    /// About how long the worker would need for all that it holds.
+    queue_time: Seconds,
+    next_review: Seconds,
+}
+
+/// How long an attempt should still take once it runs, and the share of its host's slots that it takes meanwhile.
+struct TimeNeeded {
+    time: Seconds,
+    share_of_host: f64,
+}
+
+impl LeasePlanner {
+    /// The lease for an assignment that is about to be sent.
+    pub fn first_lease(&mut self, cluster: &Cluster, id: AttemptId, assignment: &Assignment, now: Seconds) -> Lease {
+        let TimeNeeded { time, share_of_host } = TimeNeeded::of(cluster, id, assignment, now);
+        let leases = self.by_worker.entry(assignment.worker).or_default();
+        let wait = if assignment.is_standby() { leases.queue_time } else { Seconds::ZERO };
+        leases.queue_time += time * share_of_host;
+        Lease::first(length(cluster, assignment, wait + time, HEADROOM))
+    }
+
+    /// Has the next review include a worker that has just connected.
+    pub fn review_soon(&mut self, worker: WorkerId, now: Seconds) {
+        self.by_worker.entry(worker).or_default().next_review = now;
+    }
+
+    /// The new leases for those attempts whose present one no longer suits them.
+    pub fn renewals(&mut self, cluster: &Cluster, now: Seconds) -> Vec<(AttemptId, Renewal)> {
+        let mut renewals = Vec::new();
+        for (worker, _) in cluster.workers.all().filter(|(_, worker)| worker.has_agent()) {
+            let leases = self.by_worker.entry(worker).or_default();
+            if leases.next_review > now {
+                continue;
+            }
+            *leases = WorkerLeases { queue_time: Seconds::ZERO, next_review: now + REVIEW_EVERY };
+            for (id, assignment) in cluster.assignments.all_at(worker) {
+                leases.next_review += REVIEW_DELAY_AN_ASSIGNMENT;
+                if !assignment.may_be_running() {
+                    continue;
+                }
+                let TimeNeeded { time, share_of_host } = TimeNeeded::of(cluster, id, assignment, now);
+                let end = if assignment.holds_slots() { time } else { leases.queue_time + time };
+                leases.queue_time += time * share_of_host;
+                let suitable = length(cluster, assignment, end, 1.0)..=length(cluster, assignment, end, TOO_LONG);
+                // A sweep that is being planned knows no times for the moment, and its leases stand meanwhile.
+                if cluster.planned_engine(assignment.sweep).is_some() && !suitable.contains(&assignment.lease.told()) {
+                    renewals.push((id, assignment.lease.renewal(length(cluster, assignment, end, HEADROOM))));
+                }
+            }
+        }
+        renewals
+    }
+
+    /// The sweeps whose longest lease is now much shorter than the store knows, each with that lease.
+    pub fn shorter_stored_leases(&mut self, cluster: &Cluster, now: Seconds) -> Vec<(SweepId, Seconds)> {
+        if now < self.next_stored_review {
+            return Vec::new();
+        }
+        self.next_stored_review = now + REVIEW_STORED_EVERY;
+        let shorter = cluster.sweeps.iter().filter_map(|(&id, sweep)| {
+            let waiting =
+                cluster.assignments.of_sweep(id).filter(|(_, assignment)| waits_for_lease(cluster, assignment));
+            let longest = waiting.map(|(_, assignment)| assignment.lease.longest()).max().unwrap_or_default();
+            (sweep.stored_lease() > longest * TOO_LONG).then_some((id, longest))
+        });
+        shorter.collect()
+    }
+}
+
+impl TimeNeeded {
+    fn of(cluster: &Cluster, id: AttemptId, assignment: &Assignment, now: Seconds) -> Self {
+        if locality(cluster, assignment) == Locality::Local {
+            return Self { time: UNKNOWN, share_of_host: 1.0 };
+        }
+        let Assignment { sweep, task, host, slots, .. } = *assignment;
+        let time = cluster.planned_engine(sweep).and_then(|engine| engine.time_allowed(id, task, host, now));
+        let of_host = cluster.host(sweep, host).and_then(|host| host.capacity()).map_or(1, |capacity| capacity.slots);
+        Self { time: time.unwrap_or(UNKNOWN), share_of_host: f64::from(slots.max(1)) / f64::from(of_host.max(1)) }
+    }
+}
+
+/// The lease for an attempt that should be over after `end`.
+fn length(cluster: &Cluster, assignment: &Assignment, end: Seconds, headroom: f64) -> Seconds {
+    let longest = cluster.workers.get(assignment.worker).map(Worker::lease).unwrap_or_default();
+    // A short lease can cost work, so an attempt has one only where that could free its task for another host.
+    let has_other_host = cluster.sweeps.get(&assignment.sweep).is_some_and(|sweep| sweep.hosts().len() > 1);
+    if has_other_host && waits_for_lease(cluster, assignment) {
+        (end * (LEASE_FACTOR * headroom)).max(SHORTEST_LEASE).min(longest)
+    } else {
+        longest
+    }
+}
+
+/// Whether the task would have to wait for the assignment's lease, were its worker out of reach.
+pub(in crate::dispatch) fn waits_for_lease(cluster: &Cluster, assignment: &Assignment) -> bool {
+    locality(cluster, assignment) != Locality::Local && !cluster.may_copy(assignment) && !assignment.is_written_off()
+}
+
+/// The longest that the attempt's processes can outlast the agent's last contact with the service.
+pub(in crate::dispatch) fn time_alone(cluster: &Cluster, assignment: &Assignment) -> Seconds {
+    let grace = cluster.needs(assignment).and_then(|needs| needs.checkpoint_grace).unwrap_or_default();
+    let own = assignment.lease.longest();
+    let lease = match cluster.workers.get(assignment.worker) {
+        Some(worker) if worker.locality() == Locality::Local => own.max(worker.lease()),
+        Some(worker) if worker.locality() == Locality::Batch => own + TIME_FOR_PILOTS,
+        _ => own,
+    };
+    lease + grace + TIME_TO_KILL
+}
+
+fn locality(cluster: &Cluster, assignment: &Assignment) -> Locality {
+    cluster.workers.get(assignment.worker).map(Worker::locality).unwrap_or_default()
+}

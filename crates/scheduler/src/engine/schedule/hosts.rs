@@ -1,0 +1,134 @@
+//! The sweep's hosts: what each can do now, and which of them the sweep holds back from.
+
+use std::collections::BTreeSet;
+
+use gleaner_model::{HostId, Needs, ProgramId, Seconds};
+use gleaner_predict::{Capacity, Pool};
+
+#[derive(Clone, Debug)]
+pub(in crate::engine) struct Hosts {
+    pool: Pool,
+    /// Hosts that the first plan left out as too unpredictable. They take work only if they clearly help.
+    unreliable: BTreeSet<HostId>,
+    /// Hosts that a frugal sweep does without, or `None` until it has been able to choose.
+    spared: Option<BTreeSet<HostId>>,
+    /// Programs that a host refused and another ran.
+    missing_programs: BTreeSet<(HostId, ProgramId)>,
+    /// The slots of the hosts that are usable and not spared.
+    slots_in_use: usize,
+}
+
+impl Hosts {
+    /// With none of so many hosts usable yet.
+    pub fn new(hosts: usize) -> Self {
+        Self {
+            pool: Pool(vec![None; hosts]),
+            unreliable: BTreeSet::new(),
+            spared: None,
+            missing_programs: BTreeSet::new(),
+            slots_in_use: 0,
+        }
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// `None` while the host cannot be used.
+    pub fn capacity(&self, host: HostId) -> Option<&Capacity> {
+        self.pool.get(host)
+    }
+
+    pub fn usable(&self) -> impl Iterator<Item = HostId> {
+        self.pool.usable().map(|(host, _)| host)
+    }
+
+    /// The number of slots that a task with those needs takes on the host.
+    pub fn width(&self, host: HostId, needs: &Needs) -> u32 {
+        self.capacity(host).and_then(|capacity| capacity.width(needs)).unwrap_or(1)
+    }
+
+    pub fn slots_in_use(&self) -> usize {
+        self.slots_in_use
+    }
+
+    pub fn is_unreliable(&self, host: HostId) -> bool {
+        self.unreliable.contains(&host)
+    }
+
+    pub fn is_spared(&self, host: HostId) -> bool {
+        self.spared.as_ref().is_some_and(|spared| spared.contains(&host))
+    }
+
+    /// Whether a frugal sweep has chosen its hosts.
+    pub fn has_chosen(&self) -> bool {
+        self.spared.is_some()
+    }
+
+    pub fn lacks(&self, host: HostId, program: ProgramId) -> bool {
+        self.missing_programs.contains(&(host, program))
+    }
+
+    pub fn missing_programs(&self) -> impl Iterator<Item = (HostId, ProgramId)> {
+        self.missing_programs.iter().copied()
+    }
+
+    /// Begins again with this pool. Only what is known of missing programs stays.
+    pub fn reset(&mut self, pool: Pool) {
+        self.pool = pool;
+        self.unreliable.clear();
+        self.spared = None;
+        self.count_slots();
+    }
+
+    /// Returns the capacity that the host had. If its number of slots changes, a frugal sweep spares the host until it
+    /// is needed.
+    pub fn set_capacity(&mut self, host: HostId, capacity: Option<Capacity>) -> Option<Capacity> {
+        let before = std::mem::replace(&mut self.pool.0[host.index()], capacity);
+        if slots_of(before) != slots_of(capacity) {
+            if let Some(spared) = &mut self.spared {
+                spared.insert(host);
+            }
+            self.count_slots();
+        }
+        before
+    }
+
+    /// Takes each host's load as it will be on average over that time.
+    pub fn average_over(&mut self, horizon: Seconds) {
+        for capacity in self.pool.0.iter_mut().flatten() {
+            *capacity = capacity.over(horizon);
+        }
+    }
+
+    pub fn set_unreliable(&mut self, hosts: BTreeSet<HostId>) {
+        self.unreliable = hosts;
+    }
+
+    /// Returns whether that changes anything.
+    pub fn set_spared(&mut self, hosts: BTreeSet<HostId>) -> bool {
+        let has_changed = self.spared.replace(hosts) != self.spared;
+        self.count_slots();
+        has_changed
+    }
+
+    pub fn stop_sparing(&mut self, host: HostId) {
+        if let Some(spared) = &mut self.spared {
+            spared.remove(&host);
+        }
+        self.count_slots();
+    }
+
+    pub fn note_missing(&mut self, host: HostId, program: ProgramId) {
+        self.missing_programs.insert((host, program));
+    }
+
+    fn count_slots(&mut self) {
+        let in_use = self.pool.usable().filter(|&(host, _)| !self.is_spared(host));
+        self.slots_in_use = in_use.map(|(_, capacity)| capacity.slots as usize).sum();
+    }
+}
+
+pub(in crate::engine) fn slots_of(capacity: Option<Capacity>) -> usize {
+    capacity.map_or(0, |capacity| capacity.slots as usize)
+}

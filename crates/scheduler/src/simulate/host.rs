@@ -1,0 +1,101 @@
+//! One virtual host: its true load, and what the engine is told of it.
+
+use gleaner_model::Seconds;
+use gleaner_predict::{Capacity, LoadForecast, LoadPath, Random};
+use rand::SeedableRng;
+
+use super::cpu_path::CpuPath;
+use super::trace_replay::TraceReplay;
+
+/// The engine is told a host's load over this much of the past.
+const RECENT: Seconds = Seconds::MINUTE;
+
+pub(super) struct VirtualHost<'a> {
+    /// The capacity that the engine was last told.
+    pub(super) capacity: Capacity,
+    /// The load forecast from what the host's trace has said since the start, if it has one.
+    pub(super) forecast: Option<LoadForecast>,
+    pub(super) is_down: bool,
+    /// The CPUs that guests are using.
+    pub(super) guests: u32,
+    pub(super) load: Load<'a>,
+}
+
+pub(super) enum Load<'a> {
+    /// The host's mean load, and what is drawn from it for each slot if owners' jobs make it vary.
+    Drawn(LoadPath, Vec<CpuPath>),
+    Recorded(Box<TraceReplay<'a>>),
+}
+
+impl<'a> VirtualHost<'a> {
+    /// The owners' jobs are drawn in pieces of `grain` idle seconds.
+    pub(super) fn drawn(capacity: Capacity, path: LoadPath, grain: Seconds, seeds: &mut Random) -> Self {
+        let paths = (0..capacity.slots)
+            .filter(|_| path.has_jobs())
+            .map(|_| CpuPath::new(grain, Random::from_rng(seeds)))
+            .collect();
+        Self { capacity, forecast: None, is_down: false, guests: 0, load: Load::Drawn(path, paths) }
+    }
+
+    pub(super) fn recorded(capacity: Capacity, recording: TraceReplay<'a>) -> Self {
+        Self { capacity, forecast: None, is_down: false, guests: 0, load: Load::Recorded(Box::new(recording)) }
+    }
+
+    /// A slot's path, good for `idle` seconds of work from `start`.
+    fn path(&mut self, slot: u32, start: Seconds, idle: Seconds) -> &LoadPath {
+        match &mut self.load {
+            Load::Recorded(recording) => recording.path(self.guests),
+            Load::Drawn(mean, paths) => match paths.get_mut(slot as usize) {
+                Some(path) => {
+                    path.cover(mean, start, idle);
+                    &path.drawn
+                }
+                None => mean,
+            },
+        }
+    }
+
+    /// When a guest that begins at `start` has had `idle` seconds of the slot. The past is forgotten.
+    pub(super) fn end(&mut self, slot: u32, start: Seconds, idle: Seconds) -> Seconds {
+        if let Load::Drawn(_, paths) = &mut self.load
+            && let Some(path) = paths.get_mut(slot as usize)
+        {
+            path.drawn.forget_before(start - RECENT);
+        }
+        self.path(slot, start, idle).end(start, idle)
+    }
+
+    pub(super) fn spare(&mut self, slot: u32, from: Seconds, until: Seconds) -> Seconds {
+        let path = self.path(slot, until, Seconds::ZERO);
+        path.spare_by(until) - path.spare_by(from)
+    }
+
+    /// Whether a guest's pace depends on how many others there are.
+    pub(super) fn is_crowdable(&self) -> bool {
+        matches!(self.load, Load::Recorded(_)) && self.capacity.slots > 1
+    }
+
+    /// While a trace goes on, all that is known of its host comes with its rows.
+    pub(super) fn next_row(&self, now: Seconds) -> Option<Seconds> {
+        if let Load::Recorded(recording) = &self.load { recording.next_row(now) } else { None }
+    }
+
+    /// Brings `capacity` up to date.
+    pub(super) fn observe(&mut self, now: Seconds) {
+        if let Load::Recorded(recording) = &mut self.load {
+            let estimate = recording.appraise(now);
+            self.capacity = estimate.capacity;
+            self.forecast = Some(estimate.load_forecast);
+        } else if now > Seconds::ZERO {
+            let (from, slots) = ((now - RECENT).max(Seconds::ZERO), self.capacity.slots);
+            let spare: Seconds = (0..slots).map(|slot| self.spare(slot, from, now)).sum();
+            let present = (1.0 - spare / ((now - from) * f64::from(slots))).clamp(0.0, 1.0);
+            let (trend, usual) = (self.capacity.trend, self.capacity.queue.utilization());
+            let trend = trend.map(|trend| match self.path(0, now, Seconds::ZERO).hours() {
+                Some(hours) => trend.seeing_within(hours, from..now, present),
+                None => trend.seeing(present, usual),
+            });
+            self.capacity = Capacity { present: Some(present), trend, ..self.capacity };
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What happens to a simulation's hosts: guests crowd them, they fail, and they are watched.
+
+use std::cmp::Reverse;
+
+use gleaner_model::{AttemptId, EndReason, HostId, Seconds};
+use gleaner_predict::Random;
+use rand::{RngExt, SeedableRng};
+use rand_distr::Exp1;
+
+use super::process::Step;
+use super::{Event, Simulation};
+use crate::policies::ExecutionMode;
+
+/// Agents report this often in a typical task's time.
+const WATCHES_A_TASK: f64 = 8.0;
+
+impl Simulation<'_> {
+    pub(super) fn set_clocks(&mut self, seeds: &mut Random) {
+        let Some(detail) = &self.world.detail else { return };
+        self.failure_draws = self.machines.iter().map(|_| Random::from_rng(seeds)).collect();
+        for host in (0..self.machines.len()).map(HostId::new) {
+            let Some(machine) = &self.machines[host.index()] else { continue };
+            self.agenda.extend(machine.next_row(self.now).map(|row| Reverse((row, Event::Row(host)))));
+            if let Some(failures) = detail.failures {
+                self.schedule_failure_or_recovery(host, failures.up);
+            }
+        }
+        self.watch_and_wait();
+    }
+
+    /// A process that begins or stops running is timed, and so are its neighbours if it changes their pace.
+    pub(super) fn change_step(&mut self, id: AttemptId, step: Step) {
+        let Some(process) = self.processes.get(&id) else { return };
+        let (host, cpus, was_running) = (process.attempt.host, process.cpus, process.step == Step::Running);
+        let Some(machine) = self.machines[host.index()].as_mut().filter(|_| was_running != (step == Step::Running))
+        else {
+            return;
+        };
+        let affected = if machine.is_crowdable() { AttemptId(0)..=AttemptId(u64::MAX) } else { id..=id };
+        let is_running_there =
+            |process: &&mut super::Process| process.attempt.host == host && process.step == Step::Running;
+        for process in self.processes.range_mut(affected.clone()).map(|(_, process)| process).filter(is_running_there) {
+            process.mark = (process.done_by(machine, self.now), self.now);
+        }
+        machine.guests = if was_running { machine.guests - cpus } else { machine.guests + cpus };
+        if let Some(process) = self.processes.get_mut(&id) {
+            process.step = step;
+        }
+        for process in self.processes.range_mut(affected).map(|(_, process)| process).filter(is_running_there) {
+            process.time(machine);
+            self.agenda.push(Reverse((process.due, Event::Due(process.attempt.id))));
+        }
+    }
+
+    pub(super) fn fail_or_recover(&mut self, host: HostId) {
+        let (Some(machine), Some(failures)) =
+            (&mut self.machines[host.index()], self.world.detail.as_ref().and_then(|detail| detail.failures))
+        else {
+            return;
+        };
+        machine.is_down = !machine.is_down;
+        let wait = if machine.is_down { failures.down } else { failures.up };
+        self.engine.handle_host(host, (!machine.is_down).then_some(machine.capacity), self.origin + self.now);
+        let lost =
+            self.processes.values().filter(|process| process.attempt.host == host).map(|process| process.attempt.id);
+        for id in Vec::from_iter(lost) {
+            self.end(id, EndReason::Lost);
+        }
+        self.lose_disk_of(host);
+        self.schedule_failure_or_recovery(host, wait);
+    }
+
+    fn schedule_failure_or_recovery(&mut self, host: HostId, mean: Seconds) {
+        let wait = mean * self.failure_draws[host.index()].sample::<f64, _>(Exp1);
+        self.agenda.push(Reverse((self.now + wait, Event::FailureOrRecovery(host))));
+    }
+
+    pub(super) fn read_row(&mut self, host: HostId) {
+        if let Some(machine) = &self.machines[host.index()] {
+            self.agenda.extend(machine.next_row(self.now).map(|row| Reverse((row, Event::Row(host)))));
+        }
+        self.report_load(host);
+        self.report_progress(|other, _| other == host);
+    }
+
+    pub(super) fn watch_and_wait(&mut self) {
+        if !self.engine.is_adaptive() {
+            return;
+        }
+        self.watch();
+        // A long wait for one task needs no more than a look now and then.
+        let newest =
+            self.processes.values().next_back().map_or(self.now, |process| self.now - process.began.min(self.now));
+        let wait = Seconds(self.world.scale.0.0).max(newest) * (1.0 / WATCHES_A_TASK);
+        self.agenda.push(Reverse((self.now + wait.max(Seconds(0.5)), Event::Watch)));
+    }
+
+    /// Tells the engine of every host that it would not hear of from a trace's rows.
+    pub(super) fn watch(&mut self) {
+        let (now, is_myopic) = (self.now, matches!(self.engine.mode(), ExecutionMode::Replanned { .. }));
+        for host in (0..self.machines.len()).map(HostId::new) {
+            let is_news = |machine: &super::VirtualHost| {
+                machine.next_row(now).is_none() && (is_myopic || machine.capacity.trend.is_some())
+            };
+            if self.machines[host.index()].as_ref().is_some_and(is_news) {
+                self.report_load(host);
+            }
+        }
+        self.report_progress(|_, machine| machine.next_row(now).is_none());
+    }
+
+    fn report_load(&mut self, host: HostId) {
+        if let Some(machine) = self.machines[host.index()].as_mut().filter(|machine| !machine.is_down) {
+            machine.observe(self.now);
+            self.engine.handle_host(host, Some(machine.capacity), self.origin + self.now);
+        }
+    }
+
+    fn report_progress(&mut self, is_heard: impl Fn(HostId, &super::VirtualHost) -> bool) {
+        for process in self.processes.values().filter(|process| process.step == Step::Running) {
+            if let Some(machine) = self.machines[process.attempt.host.index()]
+                .as_mut()
+                .filter(|machine| is_heard(process.attempt.host, machine))
+            {
+                self.engine.handle_progress(
+                    process.attempt.id,
+                    process.done_by(machine, self.now) - process.attempt.head_start,
+                    self.now - process.began,
+                    self.origin + self.now,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A host whose load is played back from its trace.
+
+use std::cell::OnceCell;
+
+use gleaner_model::{History, Host, Moment, Sample, Seconds};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator, Crowding, LoadPath, latest, open_time};
+
+#[derive(Clone)]
+pub struct TraceReplay<'a> {
+    host: &'a Host,
+    trace: &'a History,
+    /// What the virtual clock's zero is in the trace.
+    start: Moment,
+    estimator: CapacityEstimator,
+    crowding: Crowding,
+    /// The load as one guest feels it, two guests do, and so on.
+    paths: Vec<OnceCell<LoadPath>>,
+}
+
+impl<'a> TraceReplay<'a> {
+    /// `None` unless the host has a trace that goes on after `start`.
+    pub fn of(host: &'a Host, estimator: CapacityEstimator, start: Moment) -> Option<Self> {
+        let trace = host.trace.as_ref().filter(|trace| trace.until(start).len() < trace.0.len())?;
+        let (slots, crowding) = estimator.crowding(host, None);
+        Some(Self { host, trace, start, estimator, crowding, paths: vec![OnceCell::new(); slots as usize] })
+    }
+
+    /// Where the trace says nothing, the load is the mean of the day before.
+    pub(super) fn path(&self, guests: u32) -> &LoadPath {
+        let guests = guests.clamp(1, self.paths.len() as u32);
+        self.paths[guests as usize - 1].get_or_init(|| {
+            let (crowding, samples) = (Crowding { guests, ..self.crowding }, &self.trace.0);
+            let usual = |seen: usize| crowding.felt_over(latest(&samples[..seen.max(1)], Seconds::DAY)).unwrap_or(0.0);
+            let (mut steps, mut covered) = (Vec::new(), Seconds::ZERO);
+            for (index, sample) in samples.iter().enumerate().skip(self.trace.until(self.start).len()) {
+                steps.extend(self.gap_before(sample, covered).map(|end| (end, usual(index))));
+                covered = sample.end - self.start;
+                steps.push((covered, crowding.felt(sample.usage.utilization())));
+            }
+            let hours = self.host.hours.as_ref().and_then(|hours| open_time(hours, self.start));
+            LoadPath::new(steps, usual(samples.len()), None).within(hours.map(Into::into))
+        })
+    }
+
+    /// Where a sample begins, if that is well after `covered`.
+    fn gap_before(&self, sample: &Sample, covered: Seconds) -> Option<Seconds> {
+        Some(sample.end - self.start - Seconds(sample.usage.seconds)).filter(|&begins| begins > covered + Seconds(1e-3))
+    }
+
+    /// The first time at which the trace says nothing.
+    pub(super) fn covers_until(&self) -> Seconds {
+        let mut covered = Seconds::ZERO;
+        for sample in &self.trace.0[self.trace.until(self.start).len()..] {
+            if self.gap_before(sample, covered).is_some() {
+                break;
+            }
+            covered = sample.end - self.start;
+        }
+        covered
+    }
+
+    /// When the first row after `now` ends.
+    pub(super) fn next_row(&self, now: Seconds) -> Option<Seconds> {
+        let seen = self.trace.0.partition_point(|sample| sample.end - self.start <= now);
+        self.trace.0.get(seen).map(|sample| sample.end - self.start)
+    }
+
+    /// What the rows up to the one that ends at `now` say of the host.
+    pub(super) fn appraise(&mut self, now: Seconds) -> CapacityEstimate {
+        let seen = &self.trace.0[..self.trace.0.partition_point(|sample| sample.end - self.start <= now)];
+        let moment = seen.last().map_or(self.start, |last| last.end);
+        let present = self.crowding.felt_over(&seen[seen.len().saturating_sub(1)..]);
+        let mut estimate = self.estimator.appraise(self.host, None, moment);
+        estimate.capacity.present = present;
+        estimate
+    }
+}

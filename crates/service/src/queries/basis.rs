@@ -1,0 +1,81 @@
+//! What a forecast rests on, in words.
+
+use gleaner_api::documents::count;
+use gleaner_model::Seconds;
+use gleaner_predict::{CostSource, Evidence, ForecastBasis};
+use gleaner_scheduler::forecast::{Forecast, Method};
+
+/// With less history than this, the user should know that it is a first estimate.
+const SHORT_HISTORY: Seconds = Seconds(600.0);
+
+/// The method and the evidence of a forecast, as one sentence.
+pub fn basis(forecast: &Forecast) -> String {
+    let method = match forecast.method {
+        Method::Formula => "the exact M/G/1 distribution of a fixed plan".into(),
+        Method::Fluid { runs } => format!("{runs} draws, with the work taken as divisible"),
+        Method::Replay { runs } => format!("{runs} simulated runs"),
+    };
+    let mut clauses = vec![method];
+    let mut load_sources: Vec<&str> = forecast.loads.iter().filter_map(|&evidence| load(evidence)).collect();
+    load_sources.sort_unstable();
+    for alike in load_sources.chunk_by(|one, next| one == next) {
+        clauses.push(format!("load on {} is {}", count(alike.len(), "host"), alike[0]));
+    }
+    for wait in forecast.loads.iter().filter_map(|&evidence| queue_wait(evidence)) {
+        clauses.push(format!("a batch queue's wait is {wait}"));
+    }
+    clauses.extend(costs(&forecast.costs));
+    if forecast.running > 0 {
+        clauses.push(format!("the progress of {} counts", count(forecast.running, "running task")));
+    }
+    clauses.join("; ")
+}
+
+/// What is known of a batch queue's wait. `None` for other hosts.
+pub fn queue_wait(evidence: Evidence) -> Option<String> {
+    match evidence {
+        Evidence::Queued { waits: 0, wait } => Some(format!("guessed at {wait}")),
+        Evidence::Queued { waits, wait } => Some(format!("about {wait}, judging by {}", count(waits, "pilot job"))),
+        _ => None,
+    }
+}
+
+fn load(evidence: Evidence) -> Option<&'static str> {
+    Some(match evidence {
+        Evidence::Queued { .. } => return None,
+        Evidence::Declared => "declared",
+        Evidence::Watched { age, .. } if age > Seconds::DAY => "from history over a day old",
+        Evidence::Watched { span, .. } if span < SHORT_HISTORY => "a first estimate from a short probe",
+        Evidence::Watched { basis, .. } => match basis {
+            ForecastBasis::DailyCycle => "predicted from its present state and its daily cycle",
+            ForecastBasis::WeeklyCycle => "predicted from its present state and its weekly cycle",
+            ForecastBasis::History => "predicted from past moments like the present",
+            ForecastBasis::LastDay => "the mean of its last day",
+            ForecastBasis::BestPerformer => "from the simple predictor that has done best lately",
+            _ => "predicted from under two days of history",
+        },
+        Evidence::Nothing => "a guess, for lack of history",
+    })
+}
+
+fn costs(sources: &[CostSource]) -> Option<String> {
+    let learned = sources.iter().filter_map(|source| {
+        if let CostSource::Learned { finished, recalled } = *source { Some((finished, recalled)) } else { None }
+    });
+    let learned = learned.reduce(|one, other| (one.0 + other.0, one.1 + other.1)).map(|counts| match counts {
+        (0, 0) => "judged by running tasks".into(),
+        (finished, 0) => format!("learned from {}", count(finished, "finished task")),
+        (0, recalled) => format!("learned from {} of earlier runs", count(recalled, "task")),
+        (finished, recalled) => {
+            format!("learned from {} and {recalled} of earlier runs", count(finished, "finished task"))
+        }
+    });
+    let others = [
+        (CostSource::Stated, "as stated"),
+        (CostSource::Guessed, "guessed ranges"),
+        (CostSource::Others, "judged by other programs"),
+    ];
+    let kinds = others.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, words)| words.to_owned());
+    let kinds = Vec::from_iter(kinds.chain(learned));
+    (!kinds.is_empty()).then(|| format!("costs are {}", kinds.join(", or ")))
+}
