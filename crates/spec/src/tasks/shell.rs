@@ -220,6 +220,7 @@ impl QuoteScanner {
 }
 
 #[cfg(test)]
+#[expect(clippy::disallowed_types, reason = "the tests ask a real shell what it makes of the text")]
 mod tests {
     use std::process::Command;
 

@@ -41,6 +41,7 @@ const PIECES: &[&str] = &[
 ];
 
 /// `GLEANER_FUZZ` is how many times longer to go on.
+#[expect(clippy::disallowed_methods, reason = "the environment only says how many seeds run")]
 fn mutants(sample: &[u8], rounds: u64) -> impl Iterator<Item = Vec<u8>> {
     let factor = std::env::var("GLEANER_FUZZ").map_or(1, |factor| factor.parse().unwrap());
     (0..rounds * factor).map(move |seed| {
