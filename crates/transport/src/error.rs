@@ -19,15 +19,7 @@ pub enum RequestError {
 
 impl RequestError {
     pub fn is_full_disk(&self) -> bool {
-        let signs = [
-            "No space left on device",
-            "Disk quota exceeded",
-            "Quota exceeded",
-            "database or disk is full",
-            "disk I/O error",
-        ];
         matches!(self, Self::DiskFull(_))
-            || matches!(self, Self::Failed(reason) if signs.iter().any(|sign| reason.contains(sign)))
     }
 }
 
@@ -92,6 +84,12 @@ impl ConnectError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_sounds_like_a_full_disk_makes_none() {
+        let error = local_error(Path::new("/out/No space left on device"))(io::ErrorKind::NotFound.into());
+        assert!(!error.is_full_disk());
+    }
 
     #[test]
     fn a_local_error_keeps_its_kind_when_its_file_is_named() {
