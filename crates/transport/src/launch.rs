@@ -7,7 +7,7 @@ use gleaner_model::{Access, Environment, Host, Ssh};
 use gleaner_protocol::shell::last_words;
 use tokio::process::Command;
 
-use super::ssh::{Client, Gateways};
+use super::ssh::{Gateways, SshClient};
 use super::transfer::{BulkTransfer, LocalCopy, Scp};
 use super::{ConnectError, Retryability};
 
@@ -78,7 +78,7 @@ fn for_host(host: &Host, environment: &Arc<Environment>, gateways: &Arc<Gateways
                 .filter(|scp| *scp != Ssh { server: login.server.clone(), ..Ssh::default() })
                 .unwrap_or_else(|| login.clone());
             let files = Ssh { config: files.config.or_else(|| login.config.clone()), ..files };
-            let client = |ssh| Client::new(ssh, host.names(), environment.clone(), gateways.clone());
+            let client = |ssh| SshClient::new(ssh, host.names(), environment.clone(), gateways.clone());
             Arc::new(OverSsh { login: client(login.clone()), files: client(files).into() })
         }
     }
@@ -110,8 +110,8 @@ impl AccessMethod for CommandPrefix {
 }
 
 struct OverSsh {
-    login: Client,
-    files: Arc<Client>,
+    login: SshClient,
+    files: Arc<SshClient>,
 }
 
 #[async_trait]

@@ -1,6 +1,6 @@
 //! The system's `ssh` and `scp`, run so that they never prompt and leave the user's own connections alone.
 //!
-//! Start reading at [`Client::command`]. `route` finds the jump hosts on the way to a server, and `gateways` tries each
+//! Start reading at [`SshClient::command`]. `route` finds the jump hosts on the way to a server, and `gateways` tries each
 //! of them once for all the hosts behind it.
 
 mod credentials;
@@ -45,7 +45,7 @@ const OPTIONS: [&str; 13] = [
 ];
 
 /// One server, as reached with one environment.
-pub(super) struct Client {
+pub(super) struct SshClient {
     ssh: Ssh,
     /// The names of the host that the client serves, by which `host enable` lifts a refusal.
     names: Vec<String>,
@@ -54,7 +54,7 @@ pub(super) struct Client {
     route: OnceCell<Route>,
 }
 
-impl Client {
+impl SshClient {
     pub(super) fn new(ssh: Ssh, names: Vec<String>, environment: Arc<Environment>, gateways: Arc<Gateways>) -> Self {
         Self { ssh, names, environment, gateways, route: OnceCell::new() }
     }

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use crate::RequestError;
 use crate::error::local_error;
-use crate::ssh::Client;
+use crate::ssh::SshClient;
 
 /// sshd turns away new connections once ten are logging in.
 static SCP_TURNS: Semaphore = Semaphore::const_new(4);
@@ -44,10 +44,10 @@ impl BulkTransfer for LocalCopy {
     }
 }
 
-pub(crate) struct Scp(Arc<Client>);
+pub(crate) struct Scp(Arc<SshClient>);
 
 impl Scp {
-    pub(crate) fn new(client: Arc<Client>) -> Self {
+    pub(crate) fn new(client: Arc<SshClient>) -> Self {
         Self(client)
     }
 
