@@ -6,7 +6,7 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gleaner_collectors::{Meter, Pace, Snapshot};
+use gleaner_collectors::{Meter, SamplingInterval, Snapshot};
 
 use crate::owner::Owner;
 use crate::support::{Finished, Lab, wait_until};
@@ -65,7 +65,7 @@ fn case(name: &str, owner: Owner, has_guests: bool, records: bool) -> bool {
 
 /// Prints snapshots at the agent's pace, in the form that the estimator's tests read.
 pub fn record(seconds: f64) {
-    let (began, mut pace) = (Instant::now(), Pace::default());
+    let (began, mut pace) = (Instant::now(), SamplingInterval::default());
     let mut snapshots = vec![Snapshot::take().unwrap()];
     let (mut meter, mut wait) = (Meter::new(&snapshots[0]), Duration::from_millis(100));
     while began.elapsed().as_secs_f64() < seconds {

@@ -9,12 +9,12 @@ const PREFIX: &str = "gleaner-guests-";
 
 /// Tells other users' agents how many threads this process's guests run.
 #[derive(Default)]
-pub struct Banner {
+pub struct GuestAnnouncement {
     threads: u32,
     _socket: Option<UnixDatagram>,
 }
 
-impl Banner {
+impl GuestAnnouncement {
     /// Announces that this process's guests want to run so many threads.
     pub fn show(&mut self, threads: u32) {
         if threads != self.threads {
@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_hidden_agents_guests_are_counted_while_it_shows_them() {
-        let mut announcement = Banner::default();
+        let mut announcement = GuestAnnouncement::default();
         let is_another = |pid: i32| pid.cast_unsigned() != std::process::id();
         let seen = [3, 2, 0].map(|threads| {
             announcement.show(threads);

@@ -17,7 +17,7 @@ const SOME_HIDDEN_WORK: f64 = 0.15;
 
 /// How the CPUs were shared between two samples.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Contest {
+pub struct Contention {
     pub seconds: f64,
     /// The CPUs that this process may run on.
     pub cpus: u32,
@@ -31,17 +31,17 @@ pub struct Contest {
     pub spare: f64,
 }
 
-pub struct Sight {
+pub struct ContentionSample {
     /// A snapshot of every gleaner's processes, and no others.
     pub guests: Snapshot,
     /// How many runnable threads each guest has, by pid.
     pub runnable: BTreeMap<i32, u32>,
     /// How the CPUs were shared since the previous sample. `None` for a first sample.
-    pub contest: Option<Contest>,
+    pub contention: Option<Contention>,
 }
 
 #[derive(Default)]
-pub struct Lookout {
+pub struct ContentionMonitor {
     /// The processes that are known not to be guests, and so are not read again.
     non_guests: BTreeSet<i32>,
     all: Guests,
@@ -60,7 +60,7 @@ struct Counters {
     niced: f64,
 }
 
-impl Lookout {
+impl ContentionMonitor {
     /// False if every runnable thread but the caller can have one of so many CPUs, or if that is unknown. This check
     /// costs next to nothing.
     pub fn is_anyone_waiting(cpus: u32) -> bool {
@@ -70,11 +70,11 @@ impl Lookout {
     }
 
     /// Forgets the last sample, so that the next is a first one.
-    pub fn rest(&mut self) {
+    pub fn reset(&mut self) {
         self.last = None;
     }
 
-    pub fn look(&mut self) -> io::Result<Sight> {
+    pub fn sample(&mut self) -> io::Result<ContentionSample> {
         let at = seconds_on(ClockId::Monotonic);
         let (stat, ticks) = CpuTicks::read()?;
         let (known, unknown): (BTreeSet<i32>, _) = pids()?.partition(|pid| self.non_guests.contains(pid));
@@ -102,7 +102,7 @@ impl Lookout {
             let may_hide = niced > SOME_HIDDEN_WORK && Process::read(1).is_none();
             let hidden = if may_hide { hidden_threads(|pid| runnable.contains_key(&pid)) } else { 0 };
             let guests = hidden.saturating_add(runnable.values().sum());
-            Contest {
+            Contention {
                 seconds,
                 cpus,
                 wanted: everyone.unwrap_or(0).saturating_sub(guests).min(ticks.cores),
@@ -111,7 +111,7 @@ impl Lookout {
                 spare: (now.spare - last.spare) / seconds,
             }
         });
-        Ok(Sight { guests, runnable, contest: contention })
+        Ok(ContentionSample { guests, runnable, contention })
     }
 }
 

@@ -4,7 +4,7 @@
 //! [`Usage`], and a [`Pace`] says when to take the next one. Only the reading touches the system,
 //! so the estimator is tested on recordings.
 //!
-//! A [`Lookout`] says whether owners get the CPUs that they want, or contend with guests for them.
+//! A [`ContentionMonitor`] says whether owners get the CPUs that they want, or contend with guests for them.
 //!
 //! [`monitoring`] reads the same from what Prometheus, Ganglia and sysstat have recorded.
 //!
@@ -21,10 +21,10 @@ mod sampling;
 mod snapshot;
 mod usage;
 
-pub use announcement::Banner;
-pub use contention::{Contest, Lookout, Sight};
+pub use announcement::GuestAnnouncement;
+pub use contention::{Contention, ContentionMonitor, ContentionSample};
 pub use machine::{Machine, busy_since_boot};
 pub use meter::Meter;
-pub use sampling::Pace;
+pub use sampling::SamplingInterval;
 pub use snapshot::{Process, Snapshot};
 pub use usage::Usage;

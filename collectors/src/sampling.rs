@@ -13,18 +13,18 @@ const CHANGE: f64 = 0.25;
 const BUSY_COST: f64 = 0.02;
 const CALM_COST: f64 = 0.001;
 
-pub struct Pace {
+pub struct SamplingInterval {
     interval: f64,
     busy_cpus: f64,
 }
 
-impl Default for Pace {
+impl Default for SamplingInterval {
     fn default() -> Self {
         Self { interval: QUICKEST, busy_cpus: 0.0 }
     }
 }
 
-impl Pace {
+impl SamplingInterval {
     /// The wait after a sample that found `usage` on `cores` CPUs and took `cost` of CPU time.
     pub fn after(&mut self, usage: &Usage, cores: u32, cost: Duration) -> Duration {
         let busy_cpus = usage.utilization() * f64::from(cores);
@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     fn waits(loads: &[f64], cost: Duration) -> Vec<f64> {
-        let mut pace = Pace::default();
+        let mut pace = SamplingInterval::default();
         let usage = |busy| Usage { seconds: 1.0, busy, ..Usage::default() };
         loads.iter().map(|&busy| pace.after(&usage(busy), 2, cost).as_secs_f64()).collect()
     }

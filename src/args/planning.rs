@@ -52,7 +52,7 @@ impl PlanningArgs {
         Ok(Strategy {
             policy: self.policy.unwrap_or(POLICIES[0]),
             model: self.model.unwrap_or_default(),
-            budget: self.budget.unwrap_or(Strategy::USUAL_BUDGET),
+            budget: self.budget.unwrap_or(Strategy::DEFAULT_BUDGET),
             seed: self.seed.unwrap_or_default(),
             deadline: time_left.transpose()?.map(|time_left| now + time_left),
             is_frugal: self.frugal,

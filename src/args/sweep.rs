@@ -154,7 +154,7 @@ pub(crate) fn load_sweep(files: &[PathBuf], flags: CommandLine) -> Result<Sweep,
         tracing::warn!(problems = ?error.problems, "cannot read the pool's hosts");
         None
     });
-    source.borrow(pool.unwrap_or_default(), &environment);
+    source.import_pool(pool.unwrap_or_default(), &environment);
     let loaded = source.load(&environment);
     let notes = match &loaded {
         Ok(sweep) => &sweep.notes,

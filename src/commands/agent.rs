@@ -34,9 +34,9 @@ pub(super) fn run(command: AgentCommand) -> CommandResult {
         AgentCommand::Greet => writeln!(io::stdout(), "{}", protocol::GREETING),
         AgentCommand::Attach { session } => agent::attach(&session),
         AgentCommand::Live { session } => agent::live(&session),
-        AgentCommand::GlideIn { walltime } => agent::glide_in(Seconds(walltime)),
-        AgentCommand::Guard => agent::keep_guard(),
-        AgentCommand::Describe => agent::describe(),
+        AgentCommand::GlideIn { walltime } => agent::run_pilot_job(Seconds(walltime)),
+        AgentCommand::Guard => agent::run_watchdog(),
+        AgentCommand::Describe => agent::describe_environment(),
     };
     done.map_err(CommandError::could_not_run)?;
     Ok(ExitStatus::Done)

@@ -7,30 +7,32 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use super::prometheus::{self, MACHINES, Page};
-use super::{Credentials, Failure, Gmond, Instance, Prometheus, Reading, Series, ganglia};
+use super::{Credentials, Gmond, Instance, MonitoringError, Prometheus, Reading, Series, ganglia};
 
 /// The most bytes that are read of one answer. Ganglia describes a host in about 15K.
 const LARGEST_ANSWER: usize = 64 << 20;
 
 impl Gmond {
     /// Reads all that the server knows. The caller limits the wait.
-    pub async fn ask(&self, now: impl FnOnce() -> f64) -> Result<Vec<Series>, Failure> {
+    pub async fn ask(&self, now: impl FnOnce() -> f64) -> Result<Vec<Series>, MonitoringError> {
         let mut bytes = Vec::new();
         let read = async {
             TcpStream::connect(self.to_string()).await?.take(LARGEST_ANSWER as u64 + 1).read_to_end(&mut bytes).await
         };
-        read.await.map_err(|error| Failure::Unreachable(error.to_string()))?;
+        read.await.map_err(|error| MonitoringError::Unreachable(error.to_string()))?;
         match bytes[..] {
-            [] => Err(Failure::Refused("it hung up, as it does on machines that it does not trust".into())),
-            [0x1f, 0x8b, ..] => Err(Failure::Garbled("it is compressed; use a port without `gzip_output`".into())),
-            _ if bytes.len() > LARGEST_ANSWER => Err(Failure::TooLarge(LARGEST_ANSWER >> 20)),
+            [] => Err(MonitoringError::Refused("it hung up, as it does on machines that it does not trust".into())),
+            [0x1f, 0x8b, ..] => {
+                Err(MonitoringError::Garbled("it is compressed; use a port without `gzip_output`".into()))
+            }
+            _ if bytes.len() > LARGEST_ANSWER => Err(MonitoringError::TooLarge(LARGEST_ANSWER >> 20)),
             _ => ganglia::parse(&ganglia::decode(&bytes), Some(now())),
         }
     }
 }
 
 impl Prometheus {
-    pub fn session(&self) -> Result<Session<'_>, Failure> {
+    pub fn session(&self) -> Result<Session<'_>, MonitoringError> {
         // A redirect is to a login page, or to a server that the user did not name.
         let client = http_client(self.url.scheme() != "http").redirect(redirect::Policy::none());
         Ok(Session { server: self, client: client.build().map_err(unreachable)? })
@@ -54,19 +56,19 @@ pub struct Session<'a> {
 
 impl Session<'_> {
     /// The machines that node_exporter has described between those Unix times.
-    pub async fn instances(&self, start: f64, end: f64) -> Result<Vec<Instance>, Failure> {
+    pub async fn instances(&self, start: f64, end: f64) -> Result<Vec<Instance>, MonitoringError> {
         let [counters, names] = MACHINES.map(|selector| ("match[]", selector.to_owned()));
         let parameters = [counters, names, ("start", start.to_string()), ("end", end.to_string())];
         prometheus::instances(&self.get("series", &parameters).await?)
     }
 
-    pub async fn readings(&self, instance: &str, page: Page) -> Result<Vec<Reading>, Failure> {
+    pub async fn readings(&self, instance: &str, page: Page) -> Result<Vec<Reading>, MonitoringError> {
         let [start, end, step] = [page.start, page.end, page.step].map(|seconds| seconds.to_string());
         let parameters = [("query", prometheus::query(instance)), ("start", start), ("end", end), ("step", step)];
         prometheus::readings(&self.get("query_range", &parameters).await?, page.step)
     }
 
-    async fn get(&self, endpoint: &str, parameters: &[(&str, String)]) -> Result<Vec<u8>, Failure> {
+    async fn get(&self, endpoint: &str, parameters: &[(&str, String)]) -> Result<Vec<u8>, MonitoringError> {
         let mut url = self.server.url.clone();
         url.set_path(&format!("{}/api/v1/{endpoint}", url.path().trim_end_matches('/')));
         url.query_pairs_mut().extend_pairs(parameters);
@@ -81,24 +83,23 @@ impl Session<'_> {
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend(chunk);
             if body.len() > LARGEST_ANSWER {
-                return Err(Failure::TooLarge(LARGEST_ANSWER >> 20));
+                return Err(MonitoringError::TooLarge(LARGEST_ANSWER >> 20));
             }
         }
         match response.status() {
             StatusCode::OK => Ok(body),
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                Err(Failure::Unauthorized(status.to_string()))
+                Err(MonitoringError::Unauthorized(status.to_string()))
             }
-            status => {
-                Err(prometheus::complaint(&body).map_or_else(|| Failure::Garbled(status.to_string()), Failure::Refused))
-            }
+            status => Err(prometheus::complaint(&body)
+                .map_or_else(|| MonitoringError::Garbled(status.to_string()), MonitoringError::Refused)),
         }
     }
 }
 
 /// Describes a failed request by its innermost cause, which is the one that says something.
-fn unreachable(error: reqwest::Error) -> Failure {
+fn unreachable(error: reqwest::Error) -> MonitoringError {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    Failure::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    MonitoringError::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
 }

@@ -3,7 +3,7 @@
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Failure, Instance, Reading, Series};
+use super::{Instance, MonitoringError, Reading, Series};
 
 /// A value is the mean since gmond last collected it, which by default is this many seconds before.
 const COLLECTED_EVERY: f64 = 20.0;
@@ -21,14 +21,14 @@ pub fn decode(bytes: &[u8]) -> String {
 
 /// One reading for each host that is reporting, and none for the others. Ages count back from `now`,
 /// or else from the time that the document gives.
-pub fn parse(text: &str, now: Option<f64>) -> Result<Vec<Series>, Failure> {
+pub fn parse(text: &str, now: Option<f64>) -> Result<Vec<Series>, MonitoringError> {
     let mut events = quick_xml::Reader::from_str(text);
     let mut hosts = Vec::<GangliaHost>::new();
     let mut written = None;
     loop {
         let garbled = |cause: String, at: u64| {
             let line = text.bytes().take(at as usize).filter(|&byte| byte == b'\n').count() + 1;
-            Failure::Garbled(format!("{cause}, on line {line}"))
+            MonitoringError::Garbled(format!("{cause}, on line {line}"))
         };
         match events.read_event().map_err(|error| garbled(error.to_string(), events.error_position()))? {
             Event::Start(tag) | Event::Empty(tag) => match (tag.local_name().into_inner(), hosts.last_mut()) {
@@ -41,7 +41,7 @@ pub fn parse(text: &str, now: Option<f64>) -> Result<Vec<Series>, Failure> {
             Event::Eof if recognizes(text) => {
                 return Err(garbled("the XML is cut short".into(), events.buffer_position()));
             }
-            Event::Eof => return Err(Failure::Garbled("it is not Ganglia's XML".into())),
+            Event::Eof => return Err(MonitoringError::Garbled("it is not Ganglia's XML".into())),
             _ => {}
         }
     }

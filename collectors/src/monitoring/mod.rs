@@ -41,7 +41,7 @@ pub struct Series {
 
 /// Why a source gave nothing. Each reads as the end of a sentence that begins with the source's name.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Failure {
+pub enum MonitoringError {
     #[error("cannot be reached: {0}")]
     Unreachable(String),
     #[error("wants other credentials: {0}")]

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Failure, Instance, Reading};
+use super::{Instance, MonitoringError, Reading};
 
 /// Far below the server's limit of 11,000, so that a slow server still gives something in time.
 const STEPS_A_PAGE: i64 = 2000;
@@ -79,15 +79,16 @@ pub fn complaint(body: &[u8]) -> Option<String> {
     serde_json::from_slice::<Envelope<()>>(body).ok()?.error.map(|error| error.chars().take(300).collect())
 }
 
-fn data<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+fn data<T: DeserializeOwned>(body: &[u8]) -> Result<T, MonitoringError> {
     let data = serde_json::from_slice::<Envelope<T>>(body).ok().and_then(|answer| answer.data);
     data.ok_or_else(|| {
-        complaint(body).map_or_else(|| Failure::Garbled("it is not Prometheus's JSON".into()), Failure::Refused)
+        complaint(body)
+            .map_or_else(|| MonitoringError::Garbled("it is not Prometheus's JSON".into()), MonitoringError::Refused)
     })
 }
 
 /// Reads the answer of `series` for [`MACHINES`].
-pub fn instances(body: &[u8]) -> Result<Vec<Instance>, Failure> {
+pub fn instances(body: &[u8]) -> Result<Vec<Instance>, MonitoringError> {
     let mut instances: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for mut labels in data::<Vec<Labels>>(body)? {
         if let Some(name) = labels.remove("instance") {
@@ -98,7 +99,7 @@ pub fn instances(body: &[u8]) -> Result<Vec<Instance>, Failure> {
 }
 
 /// Reads the answer to [`query`]. If two jobs scrape the instance, their readings overlap.
-pub fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, Failure> {
+pub fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, MonitoringError> {
     let rows = data::<Matrix>(body)?.result;
     let part = |name| rows.iter().filter(move |row| row.label("part") == name);
     let mut readings = Vec::new();
@@ -159,7 +160,10 @@ mod tests {
     #[test]
     fn an_empty_result_an_error_and_a_web_page_differ() {
         assert_eq!(readings(br#"{"status":"success","data":{"result":[]}}"#, 60), Ok(Vec::new()));
-        assert_eq!(readings(br#"{"status":"error","error":"too many"}"#, 60), Err(Failure::Refused("too many".into())));
-        assert!(matches!(readings(b"<html>Sign in</html>", 60), Err(Failure::Garbled(_))));
+        assert_eq!(
+            readings(br#"{"status":"error","error":"too many"}"#, 60),
+            Err(MonitoringError::Refused("too many".into()))
+        );
+        assert!(matches!(readings(b"<html>Sign in</html>", 60), Err(MonitoringError::Garbled(_))));
     }
 }

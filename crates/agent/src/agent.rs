@@ -138,20 +138,20 @@ impl Agent {
         }
         if let Exit::Evicted(_) = report.exit {
             // The task may have saved only as much as there was room for.
-            if !report.harvest.saved.is_empty() && disk::full_folder_of(order).is_some() {
-                report.harvest.saved.clear();
+            if !report.produced.saved.is_empty() && disk::full_folder_of(order).is_some() {
+                report.produced.saved.clear();
             }
         } else if let Some(folder) = full_folder(order, &report.exit) {
             let written = disk::free_space_of(order);
             // The room that this has made must not hide from other attempts that there was none.
             disk::note_full(&folder);
             report.exit = self.state().disks_mut().exit_after_full_disk(order, folder, written);
-            report.harvest = ProducedFiles::default();
+            report.produced = ProducedFiles::default();
         } else if matches!(report.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137)) {
             let size = report.peak_memory.unwrap_or(order.memory);
             if let Some(exit) = self.state().memory_mut().exit_if_oom_killed(order, size) {
                 report.exit = exit;
-                report.harvest.saved.clear();
+                report.produced.saved.clear();
             }
         }
         report

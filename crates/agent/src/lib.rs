@@ -33,12 +33,12 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use agent::Agent;
-pub use batch::glide_in;
+pub use batch::run_pilot_job;
 use gleaner_collectors::{Machine, Snapshot};
 use gleaner_protocol::Hello;
 use owners::{LoadSampler, OwnerGuard, gpus};
 use platform::{logind, priority};
-pub use run::{describe, keep_guard};
+pub use run::{describe_environment, run_watchdog};
 pub use session::attach;
 use session::{AgentRecord, Listener};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -59,7 +59,7 @@ pub fn live(session: &Path) -> io::Result<()> {
     let sampler = Snapshot::take().ok().map(|first| LoadSampler::new(&first));
     let platform = platform::identify();
     let has_gpus = !platform.gpus.is_empty();
-    let hello = Hello { measures: sampler.is_some(), discourtesies: warnings, ..Hello::new(machine, platform) };
+    let hello = Hello { measures_load: sampler.is_some(), warnings, ..Hello::new(machine, platform) };
 
     let (wake_main_loop, wakeups) = mpsc::channel();
     let (wake_gpu_watcher, new_configs) = mpsc::channel();

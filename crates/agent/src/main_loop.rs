@@ -63,7 +63,7 @@ pub(crate) fn run(
         sample_interval = match &mut sampler {
             Some(sampler) => sampler.sample(agent),
             None => {
-                agent.state().link().send(FromAgent::Strides(Vec::new()));
+                agent.state().link().send(FromAgent::Progress(Vec::new()));
                 HEARTBEAT_INTERVAL
             }
         };

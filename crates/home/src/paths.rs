@@ -55,7 +55,7 @@ impl StatePaths {
 
     /// Takes the service's lock, which is held while the file is open. `None` if another process has it, which may be
     /// a command that is only in [`Self::lock_holder`].
-    pub fn claim(&self, on_demand: bool) -> io::Result<Option<File>> {
+    pub fn try_lock(&self, on_demand: bool) -> io::Result<Option<File>> {
         let mut lock = self.open_lock()?;
         match lock.try_lock() {
             Ok(()) => {}

@@ -18,10 +18,10 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use utoipa::IntoParams;
 
-use crate::doors::Turnstile;
 use crate::error::{ApiError, Reply};
 use crate::extract::{JsonBody, QueryParams};
-use crate::guard::{Guard, admit};
+use crate::guard::{Guard, check_access};
+use crate::listeners::LimitedListener;
 use crate::web;
 
 /// An on-demand service waits this long for the page, as an ssh tunnel may have to be made first.
@@ -29,13 +29,13 @@ const TIME_TO_OPEN: Duration = Duration::from_secs(600);
 
 /// The ports that have been opened for the dashboard. Only requests on the Unix socket carry this, so only they can
 /// open one.
-pub(crate) struct Ports {
+pub(crate) struct DashboardPorts {
     routes: Router,
     /// The number and the key of each port.
     open: Mutex<Vec<(u16, String)>>,
 }
 
-impl Ports {
+impl DashboardPorts {
     pub(crate) fn serving(routes: Router) -> Extension<Arc<Self>> {
         Extension(Arc::new(Self { routes, open: Mutex::default() }))
     }
@@ -50,8 +50,9 @@ impl Ports {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await.map_err(taken)?;
         let port = listener.local_addr().map_err(taken)?.port();
         let key = gleaner_home::secret()?;
-        let routes = self.routes.clone().layer(from_fn_with_state(Arc::new(Guard::for_browser(&key, port)), admit));
-        let server = axum::serve(Turnstile::new(listener), routes)
+        let routes =
+            self.routes.clone().layer(from_fn_with_state(Arc::new(Guard::for_browser(&key, port)), check_access));
+        let server = axum::serve(LimitedListener::new(listener), routes)
             .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
         tokio::spawn(server.into_future());
         tracing::info!(port, "dashboard opened");
@@ -64,7 +65,7 @@ impl Ports {
 #[utoipa::path(post, path = "/dashboard", operation_id = "dashboard", request_body = Option<DashboardWanted>, responses((status = 200, description = "Where it is", body = Dashboard)))]
 pub(crate) async fn open(
     State(service): State<Service>,
-    ports: Option<Extension<Arc<Ports>>>,
+    ports: Option<Extension<Arc<DashboardPorts>>>,
     JsonBody(wanted): JsonBody<DashboardWanted>,
 ) -> Reply<Dashboard> {
     let ports =

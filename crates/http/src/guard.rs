@@ -89,7 +89,7 @@ impl Guard {
 }
 
 /// Checks each request over TCP, and adds the headers that keep a browser from acting on the answer.
-pub(crate) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(crate) async fn check_access(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let mut response = match (guard.check(&request), guard.cookie_for(&request)) {
         (Ok(()), None) => next.run(request).await,
         // A strict cookie would be left out when a page that was reached from a file is loaded again.
@@ -121,7 +121,7 @@ pub(crate) async fn admit(State(guard): State<Arc<Guard>>, request: Request, nex
 }
 
 /// Keeps the service from leaving in the middle of a request, and turns requests away once it is leaving.
-pub(crate) async fn attend(State(service): State<Service>, request: Request, next: Next) -> Response {
+pub(crate) async fn hold_service_open(State(service): State<Service>, request: Request, next: Next) -> Response {
     let _presence = service.presence();
     if service.stopping.is_cancelled() {
         ApiError::from(ServiceError::Stopping).into_response()

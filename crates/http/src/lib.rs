@@ -5,11 +5,11 @@
 //! who may use them over TCP, and `web` holds the page.
 
 mod dashboard;
-mod doors;
 mod error;
 mod extract;
 mod guard;
 mod listen;
+mod listeners;
 mod openapi;
 mod query_keys;
 mod routes;

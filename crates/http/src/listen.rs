@@ -23,9 +23,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
 
-use super::dashboard::Ports;
-use super::doors::{Private, Turnstile, note_login};
-use super::guard::{Guard, admit, attend};
+use super::dashboard::DashboardPorts;
+use super::guard::{Guard, check_access, hold_service_open};
+use super::listeners::{LimitedListener, OwnUserListener, record_ssh_agent};
 use super::{StatePaths, router};
 
 /// How long to wait for the lock. The service that has it may be waiting for hosts to tidy up.
@@ -102,14 +102,16 @@ fn start_servers(
     fs::set_permissions(socket, PermissionsExt::from_mode(0o600))?;
 
     let stopped = || service.stopping.clone().cancelled_owned();
-    let routes = router(service.clone()).layer(from_fn_with_state(service.clone(), attend));
-    let local_routes =
-        routes.clone().layer(from_fn_with_state(service.clone(), note_login)).layer(Ports::serving(routes.clone()));
-    let local = axum::serve(Private(listener), local_routes).with_graceful_shutdown(stopped());
+    let routes = router(service.clone()).layer(from_fn_with_state(service.clone(), hold_service_open));
+    let local_routes = routes
+        .clone()
+        .layer(from_fn_with_state(service.clone(), record_ssh_agent))
+        .layer(DashboardPorts::serving(routes.clone()));
+    let local = axum::serve(OwnUserListener(listener), local_routes).with_graceful_shutdown(stopped());
     let mut servers = vec![tokio::spawn(local.into_future())];
     if let Some((listener, guard)) = tcp {
-        let listener = Turnstile::new(TcpListener::from_std(listener)?);
-        let remote = axum::serve(listener, routes.layer(from_fn_with_state(guard, admit)));
+        let listener = LimitedListener::new(TcpListener::from_std(listener)?);
+        let remote = axum::serve(listener, routes.layer(from_fn_with_state(guard, check_access)));
         servers.push(tokio::spawn(remote.with_graceful_shutdown(stopped()).into_future()));
     }
     Ok(servers)
@@ -128,7 +130,7 @@ fn remove_socket(socket: &Path) {
 async fn take_lock(paths: &StatePaths, mode: ServiceMode) -> io::Result<Option<File>> {
     let began = Instant::now();
     loop {
-        if let Some(lock) = paths.claim(mode == ServiceMode::OnDemand)? {
+        if let Some(lock) = paths.try_lock(mode == ServiceMode::OnDemand)? {
             return Ok(Some(lock));
         }
         let answers = UnixStream::connect(&paths.socket).await.is_ok();

@@ -37,7 +37,7 @@ pub struct TaskFiles {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Transfer {
     pub file: FileId,
-    pub way: Direction,
+    pub direction: Direction,
     pub disk: DiskId,
 }
 
@@ -51,11 +51,11 @@ pub enum Direction {
 
 impl Transfer {
     pub fn source(self) -> Option<DiskId> {
-        (self.way == Direction::Fetch).then_some(self.disk)
+        (self.direction == Direction::Fetch).then_some(self.disk)
     }
 
     pub fn target(self) -> Option<DiskId> {
-        (self.way == Direction::Send).then_some(self.disk)
+        (self.direction == Direction::Send).then_some(self.disk)
     }
 }
 
@@ -77,7 +77,7 @@ impl FileGraph {
     }
 
     /// The task that writes each file, indexed by `FileId`.
-    pub fn makers(&self) -> Vec<Option<TaskId>> {
+    pub fn producers(&self) -> Vec<Option<TaskId>> {
         let mut producers = vec![None; self.files.len()];
         for (task, files) in self.task_files.iter().enumerate() {
             for file in &files.outputs {

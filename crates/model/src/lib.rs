@@ -32,16 +32,17 @@ pub use file_graph::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
 pub use graph::{Gate, Graph, Neighbours};
 pub use grid::{Grid, Parameter, Values, scatter};
 pub use host::{
-    Access, BatchBacklog, BatchQueue, BatchSystem, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, usable,
+    Access, BatchBacklog, BatchQueue, BatchSystem, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, usable_walltime,
 };
 pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, RequirementsId, SweepId, TaskId};
 pub use instruction::{Instruction, Phase, Renewal, Urgency};
 pub use load::{History, LoadRecording, LoadSource, Monitor, OwnerLoad, Sample, ServiceTime, Span};
 pub use matching::{
-    Attributes, Clause, Expression, Formula, Gpu, GpuAllocator, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES, HostMatch,
-    MatchTable, Mismatch, Operator, Platform, Requirements, Resource, Supply, TASK_ATTRIBUTES, Term, Value, ValueKind,
+    Attributes, Clause, Expression, Formula, FreeResources, Gpu, GpuAllocator, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES,
+    HostMatch, MatchTable, Mismatch, Operator, Platform, Requirements, Resource, TASK_ATTRIBUTES, Term, Value,
+    ValueKind,
 };
-pub use plan::{Bar, HostSelection, Plan, Shipment};
+pub use plan::{Bar, HostSelection, Plan, PlannedTransfer};
 pub use provenance::{
     ChangeDuringRun, Observation, Provenance, ProvenanceEntry, Subject, code_ending, is_cache, is_of_the_system,
 };

@@ -10,9 +10,9 @@ pub struct Plan {
     /// Tasks that run once more beside a reader, in place of a transfer.
     pub duplicates: Vec<Bar>,
     /// The transfers, in order of time.
-    pub shipments: Vec<Shipment>,
+    pub transfers: Vec<PlannedTransfer>,
     /// With dependencies or transfers: the order in which tasks were placed, which is also their order on links.
-    pub turns: Vec<TaskId>,
+    pub placement_order: Vec<TaskId>,
     /// Why each host is used or left out, indexed by `HostId`.
     pub selections: Vec<HostSelection>,
     /// No plan for these tasks and hosts ends sooner at mean load.
@@ -32,7 +32,7 @@ pub struct Bar {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shipment {
+pub struct PlannedTransfer {
     pub transfer: Transfer,
     /// The transfer has its link from `start` to `end`, and the file arrives one latency later.
     pub start: Seconds,
@@ -66,7 +66,7 @@ pub enum HostSelection {
 impl Plan {
     /// When the last task has ended, and the last output is back.
     pub fn makespan(&self) -> Seconds {
-        let arrivals = self.shipments.iter().map(|shipment| shipment.arrival);
+        let arrivals = self.transfers.iter().map(|shipment| shipment.arrival);
         self.bars.iter().map(|bar| bar.end).chain(arrivals).max().unwrap_or_default()
     }
 

@@ -40,7 +40,7 @@ pub struct Needs {
     /// The allowed hosts, sorted; `None` allows all.
     pub hosts: Option<Vec<HostId>>,
     /// What else the task asks of a host.
-    pub wish: Option<RequirementsId>,
+    pub requirements: Option<RequirementsId>,
     /// Idle time on particular hosts, whatever their speed; sorted by host.
     pub host_costs: Vec<(HostId, Seconds)>,
     /// A task with a higher priority runs first.
@@ -75,7 +75,7 @@ impl Default for Needs {
             cpus: 1,
             memory: Bytes(0),
             hosts: None,
-            wish: None,
+            requirements: None,
             host_costs: Vec::new(),
             priority: 0,
             retries: 0,
@@ -107,7 +107,7 @@ impl Needs {
         self.cpus == 1
             && self.memory.0 == 0
             && self.hosts.is_none()
-            && self.wish.is_none()
+            && self.requirements.is_none()
             && self.host_costs.is_empty()
     }
 }
@@ -152,40 +152,41 @@ impl Workload {
         self.demands[task.index()].needs = needs;
     }
 
-    pub fn wish(&self, task: TaskId) -> Option<&Requirements> {
-        self.demand(task).needs.wish.map(|requirements| &self.matches.wishes[requirements.index()])
+    pub fn requirements(&self, task: TaskId) -> Option<&Requirements> {
+        self.demand(task).needs.requirements.map(|requirements| &self.matches.requirements[requirements.index()])
     }
 
     pub fn gpus(&self, task: TaskId) -> Gpus {
-        self.wish(task).map_or(Gpus::NONE, |requirements| requirements.gpus)
+        self.requirements(task).map_or(Gpus::NONE, |requirements| requirements.gpus)
     }
 
     /// The GPUs of the host that the task may be granted.
     pub fn allowed_gpus(&self, task: TaskId, host: HostId) -> GpuSet {
         self.demand(task)
             .needs
-            .wish
+            .requirements
             .map_or(GpuSet::default(), |requirements| self.matches.allowed_gpus(requirements, host))
     }
 
     pub fn uses_resources(&self, task: TaskId) -> bool {
-        self.wish(task).is_some_and(|requirements| !requirements.uses.is_empty())
+        self.requirements(task).is_some_and(|requirements| !requirements.uses.is_empty())
     }
 
-    pub fn is_rationed(&self, task: TaskId) -> bool {
-        self.wish(task).is_some_and(Requirements::is_rationed)
+    pub fn uses_consumables(&self, task: TaskId) -> bool {
+        self.requirements(task).is_some_and(Requirements::uses_consumables)
     }
 
     /// The host is among those allowed, and meets the task's requirements.
     pub fn allows(&self, needs: &Needs, host: HostId) -> bool {
-        needs.allows(host) && needs.wish.is_none_or(|requirements| self.matches.rank(requirements, host).is_some())
+        needs.allows(host)
+            && needs.requirements.is_none_or(|requirements| self.matches.rank(requirements, host).is_some())
     }
 
     /// How many such tasks the host's GPUs can take at once.
-    pub fn gpu_places(&self, needs: &Needs, host: HostId) -> u32 {
-        let gpus = |requirements: RequirementsId| self.matches.wishes[requirements.index()].gpus;
-        needs.wish.map_or(u32::MAX, |requirements| {
-            gpus(requirements).places(self.matches.allowed_gpus(requirements, host).count())
+    pub fn tasks_that_fit_gpus(&self, needs: &Needs, host: HostId) -> u32 {
+        let gpus = |requirements: RequirementsId| self.matches.requirements[requirements.index()].gpus;
+        needs.requirements.map_or(u32::MAX, |requirements| {
+            gpus(requirements).tasks_that_fit(self.matches.allowed_gpus(requirements, host).count())
         })
     }
 
@@ -207,7 +208,7 @@ impl Workload {
         self.has_dependencies()
             || !self.releases.is_empty()
             || self.file_graph.takes_time()
-            || self.matches.is_rationed()
+            || self.matches.uses_consumables()
     }
 
     /// The workload with every dependency turned round, and no files.

@@ -24,8 +24,10 @@ pub use capacity::{
     BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,
 };
 pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare};
-pub use costs::{CostBelief, CostSource, Costs, PastRun, Placed};
-pub use load::{BUSIEST, Crowding, ForecastBasis, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, latest};
+pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask};
+pub use load::{
+    CoreSharing, ForecastBasis, LoadForecast, LoadModel, LoadPath, MAX_UTILIZATION, PoolForecast, Predictor, latest,
+};
 
 /// The one random generator. It is always seeded, so that every result can be repeated.
 pub type Random = rand_pcg::Pcg64Mcg;

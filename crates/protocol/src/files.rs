@@ -13,7 +13,7 @@ pub fn hash_of(file: &Path) -> io::Result<String> {
 
 /// Moves a file or folder so that it appears whole or not at all. Across file systems it is copied, and the original
 /// stays.
-pub fn bring(from: &Path, to: &Path) -> io::Result<()> {
+pub fn move_atomically(from: &Path, to: &Path) -> io::Result<()> {
     let folder = to.parent().unwrap_or(to);
     fs::create_dir_all(folder)?;
     match fs::rename(from, to) {

@@ -14,7 +14,7 @@ mod provenance;
 mod queue;
 pub mod shell;
 
-pub use files::{bring, hash_of};
+pub use files::{hash_of, move_atomically};
 pub use messages::*;
 pub use outputs::{Baseline, FileStatus, LeftoverScan, Leftovers, Listing, nanoseconds};
 pub use provenance::{FileVersion, MOST_SCRIPT_BYTES, ModuleSearch, SubjectWatch, content_of, find_program, observe};

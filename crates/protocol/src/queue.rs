@@ -164,8 +164,8 @@ impl AgentQueue {
         self.gpu_grants.iter().map(|(&id, &grant)| (id, grant))
     }
 
-    pub fn end(&mut self, id: AttemptId, verdict: EndReason) {
-        self.change(id, Phase::Ended(verdict));
+    pub fn end(&mut self, id: AttemptId, end_reason: EndReason) {
+        self.change(id, Phase::Ended(end_reason));
     }
 
     pub fn forget(&mut self, id: AttemptId) {
@@ -197,7 +197,7 @@ impl AgentQueue {
                 }
                 self.taken.retain(|_, taken| *taken > 0);
                 if let Some(grant) = self.gpu_grants.remove(&id) {
-                    self.gpus.give_back(grant);
+                    self.gpus.release(grant);
                 }
             }
             Phase::Ended(_) | Phase::Dropped => {}

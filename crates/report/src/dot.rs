@@ -14,7 +14,7 @@ pub fn text(sweep: &Sweep) -> String {
     let mut text = String::from("digraph sweep {\n  rankdir=LR;\n  node [shape=box, style=rounded];\n");
     // Each node is known by its first task.
     let mut nodes = Vec::with_capacity(sweep.workload.len());
-    for tasks in sweep.runs() {
+    for tasks in sweep.task_ranges() {
         let label = |task: usize| quoted(&sweep.task(TaskId::new(task)).label());
         if tasks.len() > MOST_DRAWN {
             let first = label(tasks.start);

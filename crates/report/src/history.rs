@@ -11,7 +11,7 @@ use crate::render::text::table;
 use crate::{document, problems};
 
 pub fn imported(report: &ImportReport, zone: &TimeZone) -> String {
-    if report.intakes.is_empty() {
+    if report.imports.is_empty() {
         return "Nothing was imported.\n".into();
     }
     let date = |moment: Moment| {
@@ -19,10 +19,10 @@ pub fn imported(report: &ImportReport, zone: &TimeZone) -> String {
         // A time beyond the calendar's range is left blank.
         time.map(|time| time.strftime("%Y-%m-%d %H:%M").to_string()).unwrap_or_default()
     };
-    let has_too_old = report.intakes.iter().any(|import| import.imported.too_old > Seconds::ZERO);
+    let has_too_old = report.imports.iter().any(|import| import.imported.too_old > Seconds::ZERO);
     let header = ["host", "source", "instance", "from", "to", "added", "had already", "too old to keep"];
     let width = header.len() - usize::from(!has_too_old);
-    let rows = report.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
+    let rows = report.imports.iter().map(|SourceImport { host, source, instance, span, imported }| {
         let names = [host.clone(), source.clone(), instance.clone(), date(span.start), date(span.end)];
         let times = [imported.added, imported.known, imported.too_old].map(|time| time.to_string());
         names.into_iter().chain(times).take(width).collect()
@@ -31,7 +31,7 @@ pub fn imported(report: &ImportReport, zone: &TimeZone) -> String {
 }
 
 pub fn imported_json(report: &ImportReport, at: Moment) -> Value {
-    let imports = report.intakes.iter().map(|SourceImport { host, source, instance, span, imported }| {
+    let imports = report.imports.iter().map(|SourceImport { host, source, instance, span, imported }| {
         json!({
             "host": host,
             "source": source,

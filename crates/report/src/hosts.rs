@@ -17,7 +17,7 @@ use crate::{document, printable};
 const IN_COLUMNS: [&str; 5] = ["name", "cpus", "cores", "memory", "speed"];
 
 /// What is known about one host.
-pub struct Entry<'a> {
+pub struct HostRow<'a> {
     pub host: &'a Host,
     pub cores: Option<u32>,
     /// The host's attributes, once it has been contacted.
@@ -27,22 +27,22 @@ pub struct Entry<'a> {
     /// The host's capacity, or `None` if it could not be reached.
     pub capacity: Option<Capacity>,
     /// What contacting the host showed, or `None` if it was not contacted.
-    pub finding: Option<&'a Result<HostProbe, ConnectError>>,
+    pub probe_result: Option<&'a Result<HostProbe, ConnectError>>,
 }
 
-impl Entry<'_> {
+impl HostRow<'_> {
     fn connect_error(&self) -> Option<&ConnectError> {
-        self.finding?.as_ref().err()
+        self.probe_result?.as_ref().err()
     }
 
     fn probe(&self) -> Option<&HostProbe> {
-        self.finding?.as_ref().ok()
+        self.probe_result?.as_ref().ok()
     }
 
     fn warnings(&self) -> Vec<String> {
         let Some(probe) = self.probe() else { return Vec::new() };
         let missing = probe.missing_programs.iter().map(|program| format!("`{program}` is not installed there"));
-        probe.fallback.iter().chain(&probe.discourtesies).cloned().chain(missing).collect()
+        probe.fallback.iter().chain(&probe.warnings).cloned().chain(missing).collect()
     }
 
     /// The attributes that have no column of their own, as an expression would name them.
@@ -83,12 +83,12 @@ impl Entry<'_> {
     }
 }
 
-pub fn list(entries: &[Entry]) -> String {
+pub fn list(entries: &[HostRow]) -> String {
     let rows = entries.iter().map(|entry| {
         let mut row = vec![entry.host.name.clone()];
         match &entry.capacity {
             Some(capacity) if !entry.is_measured => {
-                row.extend(["-"; 4].map(String::from).into_iter().chain(Entry::load(capacity)))
+                row.extend(["-"; 4].map(String::from).into_iter().chain(HostRow::load(capacity)))
             }
             Some(capacity) => {
                 let or_dash = |figure: Option<String>| figure.unwrap_or_else(|| "-".into());
@@ -97,7 +97,7 @@ pub fn list(entries: &[Entry]) -> String {
                     or_dash(capacity.memory.map(|memory| memory.to_string())),
                     format!("{:.2}", capacity.speed.0),
                 ]);
-                row.extend(Entry::load(capacity));
+                row.extend(HostRow::load(capacity));
             }
             None => row.extend(["-"; 8].map(String::from).into_iter().chain(["unreachable".into()])),
         }
@@ -114,7 +114,7 @@ pub fn list(entries: &[Entry]) -> String {
     ) + &attributes.chain(faults).collect::<String>()
 }
 
-pub fn doctor(entries: &[Entry]) -> String {
+pub fn doctor(entries: &[HostRow]) -> String {
     let mut text = String::new();
     for entry in entries {
         let system = entry.host.batch.as_ref().map(|queue| format!("{} on ", queue.system)).unwrap_or_default();
@@ -130,8 +130,8 @@ pub fn doctor(entries: &[Entry]) -> String {
         } else if let (Some(probe), Some(capacity)) = (entry.probe(), &entry.capacity) {
             let machine = probe.measured.machine;
             let memory = capacity.memory.map_or_else(|| "unknown".into(), |memory| memory.to_string());
-            let [utilization, rate, mean, deviation, history] = Entry::load(capacity);
-            let shares = |other: &&Entry| {
+            let [utilization, rate, mean, deviation, history] = HostRow::load(capacity);
+            let shares = |other: &&HostRow| {
                 other.host.name != entry.host.name && other.probe().is_some_and(|other| other.disk == probe.disk)
             };
             let sharers: Vec<&str> = entries.iter().filter(shares).map(|other| other.host.name.as_str()).collect();
@@ -152,7 +152,7 @@ pub fn doctor(entries: &[Entry]) -> String {
                 if sharers.is_empty() { "" } else { ", shared with " },
                 sharers.join(", ")
             );
-            if probe.fallback.is_none() && probe.discourtesies.is_empty() {
+            if probe.fallback.is_none() && probe.warnings.is_empty() {
                 text += "  ok       the agent runs, and guests get idle priority\n";
             }
         }
@@ -221,7 +221,7 @@ pub fn with_states(mut document: Value, watched: &[HostStatus], drained: &BTreeS
     document
 }
 
-pub fn json(entries: &[Entry], at: Moment) -> Value {
+pub fn json(entries: &[HostRow], at: Moment) -> Value {
     let hosts = entries.iter().map(|entry| {
         let mut fields = entry.capacity.as_ref().map_or_else(|| json!({}), capacity_fields);
         fields["id"] = json!(entry.host.name);

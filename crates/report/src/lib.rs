@@ -7,11 +7,11 @@
 pub mod backtest;
 pub mod check;
 pub mod dot;
+pub mod first_forecasts;
 pub mod history;
 pub mod hosts;
 pub mod prediction;
 pub mod problems;
-pub mod promises;
 mod render;
 pub mod replay;
 pub mod results;

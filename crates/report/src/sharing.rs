@@ -8,7 +8,7 @@ use crate::render::text::table;
 use crate::{Clock, count};
 
 /// A sweep's priority, share, limit and account, as words that complete "the sweep has".
-pub fn terms(sharing: &Sharing) -> String {
+pub fn share_policy(sharing: &Sharing) -> String {
     let parts = [
         Some(format!("priority {}", priority(sharing))),
         Some(format!("share {}", share(sharing))),
@@ -25,7 +25,7 @@ pub(super) fn unusual_policy(sharing: &Sharing) -> String {
     if is_usual && limit.is_none() && account.is_none() {
         String::new()
     } else {
-        format!("It has {}.\n", terms(sharing))
+        format!("It has {}.\n", share_policy(sharing))
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Simulated<'a> {
 
 impl Simulated<'_> {
     fn first(&self) -> &SimulationLog {
-        &self.trials[0].runs[0].ledger
+        &self.trials[0].runs[0].log
     }
 
     fn attempts(&self) -> Vec<SimulatedAttempt> {
@@ -224,7 +224,7 @@ fn figures(of: impl Fn(fn(&SimulationLog) -> f64) -> f64) -> Value {
 }
 
 fn run_fields(run: &TrialRun) -> Value {
-    let mut fields = figures(|figure| figure(&run.ledger));
+    let mut fields = figures(|figure| figure(&run.log));
     if let Some(midway) = &run.midway {
         fields["forecast"] =
             json!({ "made": midway.made, "done": midway.done, "seconds": seconds(&midway.distribution) });
@@ -236,7 +236,7 @@ fn run_fields(run: &TrialRun) -> Value {
 fn forecasts(trial: &Trial) -> Option<String> {
     let judged = trial.runs.iter().filter_map(|run| {
         let midway = run.midway.as_ref()?;
-        let left = run.ledger.makespan - midway.made;
+        let left = run.log.makespan - midway.made;
         let [p10, p50, p90] = LEVELS.map(|level| midway.distribution.quantile(level));
         Some((((p50 - left).0 / left.0.max(1e-9)).abs(), (p10 * 0.999..=p90 * 1.001).contains(&left)))
     });

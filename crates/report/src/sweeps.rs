@@ -15,7 +15,7 @@ fn clock(status: &SweepStatus, zone: &TimeZone) -> Clock {
 }
 
 /// When the sweep should end, in a few words.
-pub fn outlook(status: &SweepStatus, zone: &TimeZone) -> String {
+pub fn expected_end(status: &SweepStatus, zone: &TimeZone) -> String {
     let Some(forecast) = &status.forecast else {
         return status.no_forecast.clone().unwrap_or(status.state.to_string());
     };
@@ -91,7 +91,7 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
         let counts = status.counts;
         let end = match (status.ended, status.state) {
             (Some(ended), _) => clock.at(Seconds(ended), Seconds(-ended).max(Seconds::HOUR)),
-            (None, SweepState::Running | SweepState::Waiting) => outlook(status, zone),
+            (None, SweepState::Running | SweepState::Waiting) => expected_end(status, zone),
             (None, _) => String::new(),
         };
         let done = format!("{}/{}", counts.done + counts.reused, counts.total);

@@ -54,7 +54,7 @@ impl Scenario {
 
     /// A task that may be copied, which reads those files, and writes one for each size. It says whether that is downloaded.
     pub fn stage(mut self, cost: f64, inputs: &[usize], outputs: &[(u64, bool)]) -> Self {
-        let makers = self.workload.file_graph.makers();
+        let makers = self.workload.file_graph.producers();
         let after =
             std::collections::BTreeSet::from_iter(inputs.iter().filter_map(|&file| Some(makers[file]?.index())));
         let outputs = outputs.iter().map(|&(size, is_downloaded)| self.add_file(size, is_downloaded)).collect();
@@ -74,13 +74,13 @@ impl Scenario {
     }
 
     pub fn plan(&self, name: &str) -> Plan {
-        let situation =
+        let input =
             PlanningInput { workload: &self.workload, pool: &self.pool, costs: &Costs::default(), running: &[] };
-        (policy(name).plan)(&situation, SearchBudget { steps: Steps(20_000_000), seed: 0 }).unwrap()
+        (policy(name).plan)(&input, SearchBudget { steps: Steps(20_000_000), seed: 0 }).unwrap()
     }
 
     pub fn case(&self, name: &str) -> SweepModel {
-        let appraise = |capacity: Capacity| {
+        let estimate = |capacity: Capacity| {
             let service = ServiceTime::Gamma {
                 mean: capacity.queue.service_mean(),
                 deviation: capacity.queue.service_deviation(),
@@ -93,7 +93,7 @@ impl Scenario {
         SweepModel {
             workload: Arc::new(self.workload.clone()),
             costs: Costs::default(),
-            hosts: self.pool.0.iter().map(|capacity| capacity.map(appraise)).collect(),
+            hosts: self.pool.0.iter().map(|capacity| capacity.map(estimate)).collect(),
             config: SchedulerConfig {
                 policy: policy(name),
                 budget: Steps(200_000),

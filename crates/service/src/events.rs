@@ -14,14 +14,14 @@ use tokio::sync::oneshot;
 
 use crate::ServiceError;
 use crate::attempts::staging::StagingResult;
-use crate::data::fetch::{Fetch, Fetched, Snag};
-use crate::data::inputs::Item;
+use crate::data::fetch::{FetchError, FetchedResult, Fetcher};
+use crate::data::inputs::InputEntry;
 use crate::handle::Presence;
 use crate::journal::CommitWaiter;
 use crate::queries::View;
-use crate::submit::revision::{Former, Installed, Prepared};
+use crate::submit::revision::{Installed, Prepared, SweepCopy};
 use crate::submit::version::SweepVersion;
-use crate::sweeps::folders::Whereabouts;
+use crate::sweeps::folders::FolderState;
 use crate::sweeps::forecasts::NewForecast;
 use crate::sweeps::hosts::Admitted;
 use crate::sweeps::live::Fault;
@@ -79,8 +79,8 @@ pub(crate) enum WorkerEvent {
 /// What an attempt's transfers report.
 pub(crate) enum AttemptEvent {
     Staged(StagingResult),
-    OutputsFetched(Fetch, Result<Fetched, Snag>),
-    CheckpointFetched(Fetch, Result<Vec<Item>, Snag>),
+    OutputsFetched(Fetcher, Result<FetchedResult, FetchError>),
+    CheckpointFetched(Fetcher, Result<Vec<InputEntry>, FetchError>),
 }
 
 /// What background work on one version of a sweep reports.
@@ -95,7 +95,7 @@ pub(crate) enum SweepEvent {
     Planned(PlanReply),
     Forecast(NewForecast),
     /// The final check is over.
-    Checked(Result<(Flaws, Whereabouts), StoreError>),
+    Checked(Result<(Flaws, FolderState), StoreError>),
     /// The tasks that the final check found out of date could not be run again, so its findings stand.
     RerunFailed(Flaws),
     /// The hosts have tidied up, or have had their time to.
@@ -110,7 +110,7 @@ pub(crate) enum ClientRequest {
     BeginRevision(SweepId, Reply<bool>),
     Install(Box<Prepared>, Reply<Option<Installed>>),
     /// Stops the sweep from storing results under a folder that has moved.
-    HoldForFolder(SweepId, Whereabouts, Reply<()>),
+    HoldForFolder(SweepId, FolderState, Reply<()>),
     Pause {
         record: SweepRecord,
         is_paused: bool,
@@ -127,7 +127,7 @@ pub(crate) enum ClientRequest {
     },
     Forget(SweepRecord, Reply<()>),
     /// The reply is the live sweeps, which have yet to be given the hosts.
-    AddToPool(ImportedHosts, Environment, Reply<Vec<Former>>),
+    AddToPool(ImportedHosts, Environment, Reply<Vec<SweepCopy>>),
     RemoveFromPool(String, Reply<HostList>),
     Drain {
         host: String,

@@ -130,12 +130,12 @@ impl Service {
     }
 
     /// Why nothing can be stored, if that is so. This never waits for the loop.
-    pub fn trouble(&self) -> Result<Option<Unstored>, ServiceError> {
+    pub fn store_error(&self) -> Result<Option<Unstored>, ServiceError> {
         Ok(self.snapshot()?.store_error().cloned())
     }
 
     /// Notes the socket of the ssh agent that the latest command had.
-    pub fn take_note_of_login(&self, socket: &str) {
+    pub fn note_ssh_agent(&self, socket: &str) {
         if self.shared.ssh_agent.replace(socket) {
             self.post(Event::NewSshAgent);
         }

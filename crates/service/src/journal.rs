@@ -55,7 +55,7 @@ impl Journal {
 
     /// Makes the next commit outlast a power cut too, as a user is to be told that it is safe.
     pub(crate) fn require_sync(&mut self) {
-        self.batch.is_precious = true;
+        self.batch.is_durable = true;
     }
 
     pub(crate) fn send_after_commit(&mut self, connection: Arc<Connection>, message: ToAgent) {

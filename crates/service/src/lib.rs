@@ -28,7 +28,7 @@ use gleaner_model::Moment;
 pub use handle::{Service, ServiceMode};
 pub use provenance::RerunPolicy;
 pub use queries::logs::{LogQuery, Stream};
-pub use queries::preview::{PlannedSweep, SweepPreview, needs_visit, read, tasks_left, visit_undescribed};
+pub use queries::preview::{PlannedSweep, SweepPreview, load_unsubmitted, needs_visit, tasks_left, visit_undescribed};
 pub use queries::results::ValueQuery;
 pub use queries::snapshot::Metrics;
 pub use queries::task_list::TaskList;
@@ -37,7 +37,7 @@ pub use submit::origin::{own_environment, uploaded_folder};
 pub use submit::strategy::Strategy;
 pub use workers::login::SSH_AGENT;
 pub use workers::monitoring;
-pub use workers::probe::{HostProbe, ProbeResult, most_guests, survey};
+pub use workers::probe::{HostProbe, ProbeResult, most_guests, probe_hosts};
 
 pub fn now() -> Moment {
     Moment(jiff::Timestamp::now().as_duration().as_secs_f64())

@@ -40,7 +40,7 @@ impl Position {
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem { place: Some(self.clone()), ..Problem::new(message) }
+        Problem { position: Some(self.clone()), ..Problem::new(message) }
     }
 }
 
@@ -55,14 +55,14 @@ impl fmt::Display for Position {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    pub place: Option<Position>,
+    pub position: Option<Position>,
     pub message: String,
     pub suggestion: Option<String>,
 }
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { place: None, message: message.into(), suggestion: None }
+        Self { position: None, message: message.into(), suggestion: None }
     }
 
     pub fn suggest(self, suggestion: impl Into<String>) -> Self {
@@ -71,7 +71,7 @@ impl Problem {
 
     /// Gives the problem a position, unless it has one.
     pub(crate) fn at(self, position: &Position) -> Self {
-        Self { place: self.place.or_else(|| Some(position.clone())), ..self }
+        Self { position: self.position.or_else(|| Some(position.clone())), ..self }
     }
 
     /// Suggests the known name nearest to `wrong`, or else lists some.
@@ -144,7 +144,7 @@ pub struct ProblemSet(BTreeMap<Option<Position>, Vec<Problem>>);
 
 impl ProblemSet {
     fn insert(&mut self, problem: Problem) {
-        let here = self.0.entry(problem.place.clone()).or_default();
+        let here = self.0.entry(problem.position.clone()).or_default();
         if here.len() < MOST_FOR_ONE_POSITION && !here.contains(&problem) {
             here.push(problem);
         }

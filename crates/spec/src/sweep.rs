@@ -64,7 +64,7 @@ impl Sweep {
     }
 
     /// The position of the task's `<task>` element.
-    pub fn place(&self, id: TaskId) -> &Position {
+    pub fn position(&self, id: TaskId) -> &Position {
         self.tasks.form(id).position()
     }
 
@@ -103,7 +103,7 @@ impl Sweep {
     // All tasks.
 
     /// The indexes of the tasks that each `<task>` stands for, in order.
-    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn task_ranges(&self) -> impl Iterator<Item = Range<usize>> {
         self.tasks.arrays().iter().map(|array| array.indexes())
     }
 
@@ -168,7 +168,7 @@ impl Sweep {
     }
 
     /// What `<files>` says about one of a task's files.
-    pub fn custody(&self, task: &Task, file: &FileRef) -> Option<&FilePlacement> {
+    pub fn placement(&self, task: &Task, file: &FileRef) -> Option<&FilePlacement> {
         self.placements.of(task, file)
     }
 
@@ -199,7 +199,7 @@ impl Sweep {
 
     /// The workload with its file graph. To build that takes a look at every file, so it is left out if no link takes
     /// time, unless it is wanted `regardless`.
-    pub fn laden(&self, regardless: bool) -> Arc<Workload> {
+    pub fn workload_with_files(&self, regardless: bool) -> Arc<Workload> {
         let mut workload = self.workload.clone();
         if regardless || self.hosts.iter().flat_map(|host| &host.disk).any(|disk| disk.link.takes_time()) {
             let file_graph = files::graph::build(self);
@@ -218,7 +218,7 @@ impl Sweep {
     }
 
     /// The graph of which tasks read which tasks' outputs. Unlike the workload's, it leaves out `after`.
-    pub fn supply(&self) -> &Graph {
+    pub fn supplier_graph(&self) -> &Graph {
         self.flow.suppliers()
     }
 

@@ -186,7 +186,7 @@ mod tests {
             (&utf16("né"), "f:1:2", "UTF-16 without"),
         ] {
             let problem = decode(bytes, "f", Charset::Unnamed).unwrap_err();
-            assert!(problem.place.unwrap().to_string() == position && problem.message.contains(cause), "{cause}");
+            assert!(problem.position.unwrap().to_string() == position && problem.message.contains(cause), "{cause}");
         }
     }
 

@@ -14,7 +14,7 @@ type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<usize> + Send>;
 pub struct WriteBatch {
     changes: Vec<Change>,
     /// The batch holds something that a user is told is safe, so its commit has to outlast a power cut too.
-    pub is_precious: bool,
+    pub is_durable: bool,
 }
 
 impl WriteBatch {
@@ -31,7 +31,7 @@ impl Store {
     /// Stores all of the batch's changes and empties it, or else stores none and leaves it as it is.
     pub fn commit(&self, batch: &mut WriteBatch) -> Result<(), StoreError> {
         let set_sync = |level| {
-            if batch.is_precious { self.on_writer(|db| db.pragma_update(None, "synchronous", level)) } else { Ok(()) }
+            if batch.is_durable { self.on_writer(|db| db.pragma_update(None, "synchronous", level)) } else { Ok(()) }
         };
         set_sync("full")?;
         let written = self.write(|db| batch.changes.iter().try_for_each(|change| change(db).map(drop)));

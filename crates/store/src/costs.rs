@@ -39,7 +39,7 @@ impl CostTables<'_> {
         self.store.write(|db| {
             let mut insert =
                 db.prepare_cached("INSERT INTO costs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-            for (PastRun { params, stated, had_unit, speed, took, .. }, host) in records {
+            for (PastRun { params, stated, had_unit, speed, usage: took, .. }, host) in records {
                 let params = to_json(params);
                 insert.execute(params![
                     folder,
@@ -73,7 +73,15 @@ impl CostTables<'_> {
             let params = serde_json::from_str(&params).unwrap_or_default();
             let took = ResourceUsage { idle: Seconds(idle), waiting: Seconds(waiting) };
             Ok((
-                PastRun { params, host: None, stated: Work(stated), had_unit, speed: Speed(speed), took, is_same },
+                PastRun {
+                    params,
+                    host: None,
+                    stated: Work(stated),
+                    had_unit,
+                    speed: Speed(speed),
+                    usage: took,
+                    is_same,
+                },
                 host,
             ))
         };

@@ -146,7 +146,7 @@ impl HostTables<'_> {
                     platform: platform.unwrap_or_default(),
                     history: History::default(),
                     launch: Seconds(row.get("launch")?),
-                    queueing: BatchWaits::default(),
+                    batch_waits: BatchWaits::default(),
                 },
                 was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })

@@ -22,7 +22,7 @@ const COLUMNS: &str = "path, size, modified, task, content, changed, output, sta
 
 /// A file's name, size and time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct FileStamp {
     /// Absolute, or `disk:path` for a file that stays on a host.
     pub path: String,
     pub size: i64,
@@ -31,8 +31,8 @@ pub struct Stamp {
 
 /// A file or folder of a task's result. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Written {
-    pub stamp: Stamp,
+pub struct OutputFile {
+    pub stamp: FileStamp,
     pub task: Digest,
     /// The file's hash, or its size and time if it stays on a host. A folder has none, and nor has a file of format 2.
     pub content: Option<String>,
@@ -54,7 +54,7 @@ pub enum PublishStage {
     Kept = 2,
 }
 
-impl Stamp {
+impl FileStamp {
     pub fn new(path: String, metadata: &Metadata) -> Self {
         if metadata.is_dir() {
             return Self::of_name(path);
@@ -77,28 +77,28 @@ impl Stamp {
     }
 }
 
-impl Written {
+impl OutputFile {
     pub fn is_folder(&self) -> bool {
         self.stamp.is_local() && self.content.is_none() && (self.stamp.size, self.stamp.modified) == (0, 0)
     }
 
     /// The same record with the size and times that the file has now.
     pub fn restamped(&self, metadata: &Metadata) -> Self {
-        let stamp = Stamp::new(self.stamp.path.clone(), metadata);
+        let stamp = FileStamp::new(self.stamp.path.clone(), metadata);
         Self { stamp, changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()), ..self.clone() }
     }
 }
 
-fn read_file(row: &Row) -> rusqlite::Result<Written> {
+fn read_file(row: &Row) -> rusqlite::Result<OutputFile> {
     let (path, size, modified, task, content, changed, output) = row.try_into()?;
     let stage: i64 = row.get("stage")?;
     let stage = [PublishStage::Arriving, PublishStage::Kept].into_iter().find(|&known| known as i64 == stage);
-    let stamp = Stamp { path, size, modified };
-    Ok(Written { stamp, task, content, changed, output, stage: stage.unwrap_or(PublishStage::Published) })
+    let stamp = FileStamp { path, size, modified };
+    Ok(OutputFile { stamp, task, content, changed, output, stage: stage.unwrap_or(PublishStage::Published) })
 }
 
-fn insert(db: &Connection, file: &Written, stage: PublishStage) -> rusqlite::Result<usize> {
-    let Written { stamp: Stamp { path, size, modified }, task, content, changed, output, .. } = file;
+fn insert(db: &Connection, file: &OutputFile, stage: PublishStage) -> rusqlite::Result<usize> {
+    let OutputFile { stamp: FileStamp { path, size, modified }, task, content, changed, output, .. } = file;
     db.prepare_cached("INSERT OR REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
         path,
         size,
@@ -113,7 +113,7 @@ fn insert(db: &Connection, file: &Written, stage: PublishStage) -> rusqlite::Res
 
 /// Makes these the task's only files. Whatever was known of their paths goes, and no other result that had one of them
 /// is current any more.
-fn take_over(db: &Connection, task: &Digest, files: &[Written]) -> rusqlite::Result<usize> {
+fn take_over(db: &Connection, task: &Digest, files: &[OutputFile]) -> rusqlite::Result<usize> {
     db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
     for file in files {
         withdraw_writers(db, &file.stamp.path, task)?;
@@ -143,23 +143,23 @@ pub struct OutputTables<'a> {
 }
 
 impl OutputTables<'_> {
-    fn written_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Written>, StoreError> {
+    fn written_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<OutputFile>, StoreError> {
         let query = format!("SELECT {COLUMNS} FROM written WHERE {condition} ORDER BY path");
         self.store.on_writer(|db| db.prepare_cached(&query)?.query_map(values, read_file)?.collect())
     }
 
     /// The files of the task's latest result.
-    pub fn by(&self, task: &Digest) -> Result<Vec<Written>, StoreError> {
+    pub fn of_task(&self, task: &Digest) -> Result<Vec<OutputFile>, StoreError> {
         self.written_where("task = ?", [task])
     }
 
     /// The records of the file at `path`. There are several while one file replaces another.
-    pub fn at_path(&self, path: &str) -> Result<Vec<Written>, StoreError> {
+    pub fn at_path(&self, path: &str) -> Result<Vec<OutputFile>, StoreError> {
         self.written_where("path = ?", [path])
     }
 
     /// The files whose paths begin with this text.
-    pub fn with_prefix(&self, start: &str) -> Result<Vec<Written>, StoreError> {
+    pub fn with_prefix(&self, start: &str) -> Result<Vec<OutputFile>, StoreError> {
         self.written_where("path >= ?1 AND path < ?1 || char(1114111)", [start])
     }
 
@@ -171,7 +171,7 @@ impl OutputTables<'_> {
 
     /// Comes before files are put in place or removed, so that after a crash they are still known as gleaner's, and
     /// none of the `replaced` results is believed.
-    pub fn will_write(&self, files: &[Written], replaced: &BTreeSet<Digest>) -> Result<(), StoreError> {
+    pub fn will_write(&self, files: &[OutputFile], replaced: &BTreeSet<Digest>) -> Result<(), StoreError> {
         self.store.write(|db| {
             for task in replaced {
                 results::withdraw(db, task)?;
@@ -189,7 +189,7 @@ impl OutputTables<'_> {
     }
 
     /// Replaces what is known of one of a task's files.
-    pub fn rewrite(&self, file: &Written) -> Result<(), StoreError> {
+    pub fn rewrite(&self, file: &OutputFile) -> Result<(), StoreError> {
         self.store.write(|db| {
             let query = "DELETE FROM written WHERE path = ? AND task = ?";
             db.prepare_cached(query)?.execute(params![file.stamp.path, file.task])?;
@@ -198,7 +198,7 @@ impl OutputTables<'_> {
     }
 
     /// Records that the task's parked outputs are now in place.
-    pub fn mark_published(&self, task: &Digest, files: &[Written]) -> Result<(), StoreError> {
+    pub fn mark_published(&self, task: &Digest, files: &[OutputFile]) -> Result<(), StoreError> {
         self.store.write(|db| take_over(db, task, files).map(drop))
     }
 
@@ -207,7 +207,7 @@ impl OutputTables<'_> {
         &self,
         from: &Digest,
         to: &CarryOverTarget,
-        files: &[Written],
+        files: &[OutputFile],
         parked: Option<&impl Serialize>,
     ) -> Result<(), StoreError> {
         self.store.write(|db| {
@@ -243,7 +243,7 @@ impl OutputTables<'_> {
     }
 
     /// Lets the sweep replace just these versions of those files.
-    pub fn allow_replacing(&self, sweep: SweepId, files: &[Stamp]) -> Result<(), StoreError> {
+    pub fn allow_replacing(&self, sweep: SweepId, files: &[FileStamp]) -> Result<(), StoreError> {
         self.store.write(|db| {
             let mut insert = db.prepare_cached("INSERT OR REPLACE INTO replaceable VALUES (?, ?, ?, ?)")?;
             files.iter().try_for_each(|it| insert.execute(params![sweep.0, it.path, it.size, it.modified]).map(drop))
@@ -262,7 +262,7 @@ impl OutputTables<'_> {
         self.store.write(|db| db.execute("DELETE FROM replaceable WHERE sweep = ?", [sweep.0]).map(drop))
     }
 
-    pub fn may_replace(&self, sweep: SweepId, file: &Stamp) -> Result<bool, StoreError> {
+    pub fn may_replace(&self, sweep: SweepId, file: &FileStamp) -> Result<bool, StoreError> {
         let query = "SELECT 1 FROM replaceable WHERE sweep = ? AND path = ? AND size = ? AND modified = ?";
         self.store
             .on_writer(|db| db.prepare_cached(query)?.exists(params![sweep.0, file.path, file.size, file.modified]))
@@ -283,14 +283,20 @@ pub struct OutputWrites<'a> {
 
 impl OutputWrites<'_> {
     /// Records all the files of the task's result.
-    pub fn put(&mut self, task: Digest, files: Vec<Written>) {
+    pub fn put(&mut self, task: Digest, files: Vec<OutputFile>) {
         self.batch.add(move |db| take_over(db, &task, &files));
     }
 
     /// Records files of an attempt that gave no result, so that they are gleaner's to replace.
-    pub fn left_behind(&mut self, task: Digest, files: Vec<Stamp>) {
-        let record =
-            |stamp| Written { stamp, task, content: None, changed: None, output: None, stage: PublishStage::Arriving };
+    pub fn left_behind(&mut self, task: Digest, files: Vec<FileStamp>) {
+        let record = |stamp| OutputFile {
+            stamp,
+            task,
+            content: None,
+            changed: None,
+            output: None,
+            stage: PublishStage::Arriving,
+        };
         let files = Vec::from_iter(files.into_iter().map(record));
         self.batch.add(move |db| files.iter().map(|file| insert(db, file, PublishStage::Arriving)).sum());
     }

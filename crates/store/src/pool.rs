@@ -32,13 +32,13 @@ impl PoolWrites<'_> {
     }
 
     /// Keeps a notification until it has been delivered.
-    pub fn owe(&mut self, id: i64, call: &impl Serialize) {
+    pub fn put_notification(&mut self, id: i64, call: &impl Serialize) {
         let call = to_json(call);
         self.batch.add(move |db| db.execute("INSERT OR REPLACE INTO notifications VALUES (?, ?)", params![id, call]));
     }
 
     /// Forgets a notification that has been delivered or given up.
-    pub fn settle(&mut self, id: i64) {
+    pub fn remove_notification(&mut self, id: i64) {
         self.batch.add(move |db| db.execute("DELETE FROM notifications WHERE id = ?", [id]));
     }
 }
@@ -60,7 +60,7 @@ impl PoolTables<'_> {
     }
 
     /// The notifications that have yet to be delivered, each with its id.
-    pub fn owed<T: DeserializeOwned>(&self) -> Result<Vec<(i64, T)>, StoreError> {
+    pub fn notifications<T: DeserializeOwned>(&self) -> Result<Vec<(i64, T)>, StoreError> {
         self.store.read(|db| {
             db.prepare("SELECT id, call FROM notifications")?
                 .query_map([], |row| Ok((row.get(0)?, from_json(row.get(1)?)?)))?

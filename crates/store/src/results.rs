@@ -22,7 +22,7 @@ const CARRIED_COLUMNS: &str = "sweep, attempt, inputs, provenance, kept_for, git
     peak_memory, stdout, stderr, has_log, reading, only_product";
 
 /// A result that is about to be stored.
-pub struct Finished {
+pub struct NewResult {
     pub task: Digest,
     /// The task's identity without the columns that it does not use, if it has any.
     pub bare_task: Option<Digest>,
@@ -37,7 +37,7 @@ pub struct Finished {
     pub at: Moment,
     pub report: std::sync::Arc<AttemptReport>,
     /// The values in the result's files and its log, as JSON.
-    pub reading: Option<String>,
+    pub values: Option<String>,
     /// The attempt's folder on its host, if that holds the only files that it made.
     pub only_product: Option<String>,
 }
@@ -53,22 +53,22 @@ pub struct CurrentResult {
     pub kept_for: Option<Digest>,
     pub host: String,
     /// Where all of the result's standard output is, if that was too long for the store.
-    pub log: Option<Log>,
+    pub log: Option<StdoutLog>,
 }
 
 /// The file in the `logs` folder that has all of a run's standard output.
 #[derive(Clone, Copy)]
-pub enum Log {
+pub enum StdoutLog {
     Of(SweepId, AttemptId),
     /// Format 2 did not always record which attempt's log it was.
     Lost,
 }
 
-pub(crate) fn read_log(row: &Row) -> rusqlite::Result<Option<Log>> {
+pub(crate) fn read_log(row: &Row) -> rusqlite::Result<Option<StdoutLog>> {
     Ok(match (row.get("has_log")?, row.get("sweep")?, row.get::<_, Option<i64>>("attempt")?) {
         (false, ..) => None,
-        (true, Some(sweep), Some(attempt)) => Some(Log::Of(SweepId(sweep), AttemptId(attempt.cast_unsigned()))),
-        (true, ..) => Some(Log::Lost),
+        (true, Some(sweep), Some(attempt)) => Some(StdoutLog::Of(SweepId(sweep), AttemptId(attempt.cast_unsigned()))),
+        (true, ..) => Some(StdoutLog::Lost),
     })
 }
 
@@ -157,7 +157,7 @@ impl ResultTables<'_> {
     }
 
     /// The id of the latest result of any task. A sweep shows the results that its reused tasks had at such a point.
-    pub fn so_far(&self) -> Result<i64, StoreError> {
+    pub fn latest_id(&self) -> Result<i64, StoreError> {
         self.store.on_writer(|db| db.query_row(&format!("SELECT {NEXT_ID} - 1"), [], |row| row.get(0)))
     }
 
@@ -306,7 +306,7 @@ impl ResultWrites<'_> {
     }
 
     /// Adds the result, which becomes its task's current one.
-    pub fn finish(&mut self, result: Finished) {
+    pub fn finish(&mut self, result: NewResult) {
         let query = format!(
             "INSERT INTO results (id, task, is_current, name, bare_task, {CARRIED_COLUMNS})
             VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -334,7 +334,7 @@ impl ResultWrites<'_> {
                 report.stdout.text,
                 report.stderr.text,
                 report.stdout.is_partial,
-                result.reading,
+                result.values,
                 result.only_product,
             ])
         });

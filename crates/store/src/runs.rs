@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gleaner_model::{AttemptId, Moment, SweepId, TaskId};
 use rusqlite::{Row, ToSql, params_from_iter};
 
-use crate::results::{Log, read_log};
+use crate::results::{StdoutLog, read_log};
 use crate::{Digest, Store, StoreError};
 
 /// What an attempt and a result have in common.
@@ -16,13 +16,13 @@ pub struct RunRecord {
     pub cpu: Option<f64>,
     pub peak_memory: Option<u64>,
     pub exit_code: Option<i32>,
-    pub reason: Option<String>,
+    pub message: Option<String>,
     /// The ends of the streams.
     pub stdout: String,
     pub stderr: String,
     pub attempt: Option<AttemptId>,
     /// Where all of the run's standard output is, if that was too long for the store.
-    pub log: Option<Log>,
+    pub log: Option<StdoutLog>,
 }
 
 /// A result, whether or not it is current.
@@ -36,7 +36,7 @@ pub struct PastResult {
     pub provenance: Option<Digest>,
     pub commit: Option<String>,
     /// The values in the result's files and its log, as JSON.
-    pub reading: Option<String>,
+    pub values: Option<String>,
 }
 
 /// Which of a task's results is wanted.
@@ -58,7 +58,7 @@ fn read_run(row: &Row) -> rusqlite::Result<RunRecord> {
         cpu: row.get(4)?,
         peak_memory: unsigned(5)?,
         exit_code: row.get(6)?,
-        reason: row.get(7)?,
+        message: row.get(7)?,
         stdout: row.get(8)?,
         stderr: row.get(9)?,
         attempt: unsigned(10)?.map(AttemptId),
@@ -107,7 +107,7 @@ impl RunTables<'_> {
                 run: read_run(row)?,
                 provenance: row.get(13)?,
                 commit: row.get(14)?,
-                reading: row.get(15)?,
+                values: row.get(15)?,
                 inputs: row.get(16)?,
             })
         };

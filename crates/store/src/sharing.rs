@@ -1,7 +1,7 @@
 //! What fair sharing keeps: accounts with their quotas and usage, and reservations of hosts.
 
 use gleaner_model::{Moment, Seconds};
-use gleaner_scheduler::fairshare::{Quota, Reservation, faded};
+use gleaner_scheduler::fairshare::{Quota, Reservation, decayed};
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub struct UsageRecord(pub Seconds, pub Moment);
 impl UsageRecord {
     /// The usage after it has faded until `now`.
     pub fn at(self, now: Moment) -> Seconds {
-        faded(self.0, now - self.1)
+        decayed(self.0, now - self.1)
     }
 }
 

@@ -78,7 +78,7 @@ impl Store {
         hosts::WaitTables { store: self }
     }
 
-    pub fn written(&self) -> outputs::OutputTables<'_> {
+    pub fn outputs(&self) -> outputs::OutputTables<'_> {
         outputs::OutputTables { store: self }
     }
 }
@@ -120,7 +120,7 @@ impl WriteBatch {
         sweeps::SweepWrites { batch: self }
     }
 
-    pub fn written(&mut self) -> outputs::OutputWrites<'_> {
+    pub fn outputs(&mut self) -> outputs::OutputWrites<'_> {
         outputs::OutputWrites { batch: self }
     }
 }

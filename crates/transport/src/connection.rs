@@ -34,7 +34,7 @@ pub struct Connection {
 /// What the host says unasked. `messages` runs dry when the session ends, and `end` then says why.
 pub struct Inbox {
     /// The attempts that the agent held when the session began.
-    pub holdings: Vec<HeldAttempt>,
+    pub held: Vec<HeldAttempt>,
     pub messages: mpsc::UnboundedReceiver<FromAgent>,
     pub end: JoinHandle<ConnectError>,
 }
@@ -109,7 +109,7 @@ impl Connection {
         let fallback =
             no_agent.map(|reason| format!("no agent can run there ({reason}), so plain sh is used: {LIMITATIONS}"));
         let connection = Self { executor, hello, fallback, round_trip, paths, transfers, closing };
-        (connection, Inbox { holdings: held, messages, end })
+        (connection, Inbox { held, messages, end })
     }
 
     /// Makes the sweep's folders, which are called `run` on every host, and runs the host's `setup`.

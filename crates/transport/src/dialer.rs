@@ -43,14 +43,14 @@ impl Dialer {
     }
 
     /// Lets the gateways that hold back this host be tried again, for all hosts behind them. Says whether there were any.
-    pub fn pardon(&self, host: &str) -> io::Result<bool> {
+    pub fn clear_refusals(&self, host: &str) -> io::Result<bool> {
         let was_held_back = self.gateways.clear_refusals(host)?;
         self.refusals_cleared.send_if_modified(|()| was_held_back);
         Ok(was_held_back)
     }
 
     /// A receiver that sees a change whenever a gateway may be tried again.
-    pub fn pardons(&self) -> watch::Receiver<()> {
+    pub fn refusals_cleared(&self) -> watch::Receiver<()> {
         self.refusals_cleared.subscribe()
     }
 
@@ -120,8 +120,8 @@ impl Dialer {
         };
         if host.batch.is_some() {
             // No guest will run on this machine, so its load, its owners and its GPUs do not matter.
-            hello.measures = false;
-            hello.discourtesies.clear();
+            hello.measures_load = false;
+            hello.warnings.clear();
             hello.platform.gpus.clear();
         }
         Ok(Handshake { paths, hello, held, no_agent })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use gleaner_model::{Access, Environment, Host, Ssh};
-use gleaner_protocol::shell::last_words;
+use gleaner_protocol::shell::stderr_summary;
 use tokio::process::Command;
 
 use super::ssh::{Gateways, SshClient};
@@ -23,7 +23,7 @@ trait AccessMethod: Send + Sync {
 
     /// What went wrong, from what the command printed on stderr.
     fn explain(&self, stderr: &str) -> ConnectError {
-        ConnectError::new(last_words(stderr), Retryability::Passing)
+        ConnectError::new(stderr_summary(stderr), Retryability::Passing)
     }
 }
 

@@ -3,7 +3,7 @@
 use gleaner_model::{History, Host};
 use gleaner_predict::{Capacity, Measured, Predictor};
 use gleaner_report as report;
-use gleaner_report::hosts::Entry;
+use gleaner_report::hosts::HostRow;
 use gleaner_service::{self as service, ProbeResult, now};
 use gleaner_store::{KnownHost, Store};
 
@@ -30,12 +30,12 @@ pub(crate) async fn doctor(args: HostArgs, context: Context) -> CommandResult {
 /// Shows what the store knows, and what the service says if one runs. No host is contacted.
 async fn list_known(mut known: Vec<KnownHost>, store: &Store, context: Context) -> CommandResult {
     for host in &mut known {
-        host.measured.queueing.waits = store.waits().of(host.key)?;
+        host.measured.batch_waits.waits = store.waits().of(host.key)?;
         host.measured.history = store.history().of(host.key, History::RECALLED)?;
     }
-    let entries: Vec<Entry> = known
+    let entries: Vec<HostRow> = known
         .iter()
-        .map(|known| Entry { is_measured: known.was_contacted, ..entry(&known.host, Some(&known.measured), None) })
+        .map(|known| HostRow { is_measured: known.was_contacted, ..entry(&known.host, Some(&known.measured), None) })
         .collect();
     let client = context.client()?;
     let watched = if client.is_running().await { client.hosts().await?.hosts } else { Vec::new() };
@@ -58,16 +58,16 @@ async fn probe(
     args: &HostArgs,
     store: &Store,
     output: Output,
-    text: fn(&[Entry]) -> String,
+    text: fn(&[HostRow]) -> String,
 ) -> Result<bool, CommandError> {
     let sweep = args.load()?;
     let mut known = if args.is_empty() { store.hosts().known()? } else { Vec::new() };
     // A name from an imported file is not a machine that the user has asked to log in to.
     known.retain(|known| known.was_contacted);
-    terminal::warn(service::monitoring::consult(&sweep, store).await.iter());
+    terminal::warn(service::monitoring::import_for_sweep(&sweep, store).await.iter());
     let hosts: Vec<&Host> =
         if known.is_empty() { sweep.hosts.iter().collect() } else { known.iter().map(|known| &known.host).collect() };
-    let results = service::survey(&hosts, &sweep, store, service::own_environment().into()).await;
+    let results = service::probe_hosts(&hosts, &sweep, store, service::own_environment().into()).await;
     let mut entries = Vec::new();
     for (host, result) in hosts.iter().zip(&results) {
         entries.push(entry(host, result.as_ref().ok().map(|probe| &probe.measured), Some(result)));
@@ -77,18 +77,18 @@ async fn probe(
 }
 
 /// A host's row. Its load is the plain M/G/1 fit for the whole machine, so that the figures are what was measured.
-fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a ProbeResult>) -> Entry<'a> {
+fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a ProbeResult>) -> HostRow<'a> {
     let capacity = measured.map(|measured| {
         let whole = Host { cpus: Some(host.cores.unwrap_or(measured.machine.cores)), ..host.clone() };
         let of = |host| Capacity::of(host, Some(measured), u32::MAX, Predictor::Mg1, now());
         if host.batch.is_some() { of(host) } else { Capacity { slots: of(host).slots, ..of(&whole) } }
     });
-    Entry {
+    HostRow {
         host,
         cores: host.cores.or(measured.map(|measured| measured.machine.cores)),
         attributes: measured.map(|measured| measured.attributes(host)),
         is_measured: true,
         capacity,
-        finding,
+        probe_result: finding,
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use gleaner_model::{History, Seconds};
 use gleaner_report::{self as report, Clock};
-use gleaner_scheduler::forecast::backtest::{self, Settings};
+use gleaner_scheduler::forecast::backtest::{self, BacktestOptions};
 use gleaner_service::now;
 use gleaner_spec::{self as spec, Problem};
 use jiff::tz::TimeZone;
@@ -51,7 +51,7 @@ pub(crate) fn backtest(args: &BacktestArgs, context: Context) -> CommandResult {
     let clock = Clock { now: now(), zone: TimeZone::system() };
     let first_forecasts = if args.sources.is_empty() { open_store()?.costs().first_forecasts()? } else { Vec::new() };
     let (names, histories): (Vec<String>, Vec<History>) = read_histories(&args.sources)?.into_iter().unzip();
-    let settings = Settings { lengths: args.work.clone(), memory: args.history, seed: args.seed };
+    let settings = BacktestOptions { lengths: args.work.clone(), memory: args.history, seed: args.seed };
     let tested = backtest::backtest(&histories, &settings);
 
     let is_enough = tested.hosts.cases() >= FEWEST_CASES;
@@ -73,8 +73,10 @@ pub(crate) fn backtest(args: &BacktestArgs, context: Context) -> CommandResult {
         None => None,
     };
     let text = || {
-        let parts =
-            [tested.map(report::backtest::text).unwrap_or_default(), report::promises::text(&first_forecasts, &clock)];
+        let parts = [
+            tested.map(report::backtest::text).unwrap_or_default(),
+            report::first_forecasts::text(&first_forecasts, &clock),
+        ];
         Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
     };
     let json = || {
@@ -82,7 +84,7 @@ pub(crate) fn backtest(args: &BacktestArgs, context: Context) -> CommandResult {
             Some(tested) => report::backtest::json(tested, &names, clock.now),
             None => report::document(clock.now, json!({ "hosts": [], "work": [], "single": null, "pools": null })),
         };
-        document["runs"] = report::promises::json(&first_forecasts, &clock);
+        document["runs"] = report::first_forecasts::json(&first_forecasts, &clock);
         document
     };
     context.output.show(|| svg.unwrap_or_else(text), json)

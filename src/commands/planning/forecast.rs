@@ -55,7 +55,7 @@ pub(crate) async fn forecast(args: ForecastArgs, context: Context) -> CommandRes
         return print_result(&context.client()?.forecast(&sweep, &options).await?);
     }
     let (preview, clock) = preview::of_arguments(&args.prediction, args.pilot, args.reuse, context).await?;
-    print_result(&prediction::forecast(&preview, &preview.scheme()?, confidence, &clock, form))
+    print_result(&prediction::forecast(&preview, &preview.plan()?, confidence, &clock, form))
 }
 
 pub(crate) async fn plan(args: PlanArgs, context: Context) -> CommandResult {
@@ -70,7 +70,7 @@ pub(crate) async fn plan(args: PlanArgs, context: Context) -> CommandResult {
         return print_result(&chart.deliver(|| svg)?.unwrap_or(plan));
     }
     let (preview, clock) = preview::of_arguments(&args.prediction, args.pilot, args.reuse, context).await?;
-    let planned = preview.scheme()?;
+    let planned = preview.plan()?;
     let render = |form| prediction::plan(&preview, &planned, &clock, form);
     print_result(&chart.deliver(|| render(Form::Svg))?.unwrap_or_else(|| render(form)))
 }

@@ -63,7 +63,7 @@ pub(crate) async fn after_pilot(
     planning: &PlanningArgs,
     at: Option<Moment>,
 ) -> Result<(SweepPreview, Clock), CommandError> {
-    let (sweep, _) = service::read(origin, &open_store()?)?;
+    let (sweep, _) = service::load_unsubmitted(origin, &open_store()?)?;
     let postponed = BTreeSet::from_iter(postponed);
     let tasks_left = sweep.workload.tasks().filter(|&task| postponed.contains(&sweep.name(task))).collect();
     measure_hosts(sweep.into(), Some(tasks_left), planning, at).await

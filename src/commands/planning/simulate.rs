@@ -120,13 +120,13 @@ pub(crate) async fn simulate(mut args: SimulateArgs, context: Context) -> Comman
     let chart = ChartDestination::of(args.svg.clone(), output)?;
     let every_task = ReuseArgs { rerun: true, ..ReuseArgs::default() };
     let (mut preview, clock) = preview::of_arguments(&args.prediction, None, every_task, context).await?;
-    if preview.case.workload.file_graph.files.is_empty() {
+    if preview.model.workload.file_graph.files.is_empty() {
         // Files are counted, and can be lost, even where they take no time.
-        preview.case.workload = preview.sweep.laden(true);
+        preview.model.workload = preview.sweep.workload_with_files(true);
     }
-    let model = &preview.case;
+    let model = &preview.model;
     let hosts = &preview.sweep.hosts;
-    let load_forecasts = model.prospects();
+    let load_forecasts = model.load_forecasts();
     let estimator = CapacityEstimator::new(most_guests(&model.workload), preview.strategy.model);
     let recordings = hosts.iter().map(|host| TraceReplay::of(host, estimator.clone(), clock.now)).collect();
     let failures = args.fail_every.map(|up| Failures { up, down: args.repair });
@@ -140,7 +140,7 @@ pub(crate) async fn simulate(mut args: SimulateArgs, context: Context) -> Comman
         trials: &trials,
         outrun: &world.outrun(hosts, trials.iter().map(Trial::longest).max().unwrap_or_default()),
         is_comparison: args.compare.is_some(),
-        costs_are_known: model.costs.cover(&model.workload),
+        costs_are_known: model.costs.are_timed_for(&model.workload),
         deadline: preview.deadline(),
         clock: &clock,
     };
@@ -174,7 +174,7 @@ fn run_trials(
             Err(error) => return Err(Problem::new(error.to_string()).into()),
         }
     }
-    if trials.iter().flat_map(|trial| &trial.runs).any(|run| run.ledger.unfinished > 0) {
+    if trials.iter().flat_map(|trial| &trial.runs).any(|run| run.log.unfinished > 0) {
         let problem = Problem::new("hosts fail too often for the tasks to finish")
             .suggest("make --fail-every longer than the longest task");
         return Err(CommandError::new(ExitStatus::CouldNotRun, problem));

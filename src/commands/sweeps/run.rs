@@ -96,7 +96,7 @@ pub(crate) async fn run(RunArgs { detach, submit: args }: RunArgs, context: Cont
     let mut document = serde_json::json!(summary);
     if status == ExitStatus::Done && !postponed.is_empty() {
         let (rest, clock) = preview::after_pilot(submission.sweep, &postponed, &args.planning, None).await?;
-        let planned = rest.scheme()?;
+        let planned = rest.plan()?;
         let forecast = |form| prediction::forecast(&rest, &planned, None, &clock, form);
         to_stderr(&format!("\n{}", forecast(Form::Text(0))));
         if context.output.is_json {

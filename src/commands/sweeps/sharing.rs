@@ -98,7 +98,7 @@ pub(crate) async fn set(args: SetArgs, context: Context) -> CommandResult {
     let client = context.client()?;
     let sweep = resolve_sweep(&client, args.sweep, DefaultSweep::OnlyLive).await?;
     let status = client.change_sharing(&sweep, &change).await?;
-    context.output.show(|| format!("{} has {}.\n", status.name, sharing::terms(&status.sharing)), || &status)
+    context.output.show(|| format!("{} has {}.\n", status.name, sharing::share_policy(&status.sharing)), || &status)
 }
 
 pub(crate) async fn account(

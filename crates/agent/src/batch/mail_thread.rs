@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use gleaner_model::Seconds;
-use gleaner_protocol::shell::last_words;
+use gleaner_protocol::shell::stderr_summary;
 use gleaner_protocol::{FromAgent, Order, PilotStatus};
 
 use super::dialects::LOG;
@@ -97,7 +97,7 @@ impl JobMailboxes {
             let mut state = agent.state();
             match &message {
                 FromPilot::Progress(progress) if !state.link().is_away() => {
-                    state.link().send(FromAgent::Strides(progress.clone()));
+                    state.link().send(FromAgent::Progress(progress.clone()));
                 }
                 FromPilot::Warning(warning) => warn(warning.clone()),
                 _ => {}
@@ -112,7 +112,7 @@ impl JobMailboxes {
             self.0.remove(&number);
             remove_or_warn(&folder);
             if let Some(pilots) = agent.state().pilots_mut() {
-                ended.extend(pilots.pool_mut().remove_job(number, printed.as_deref().map(last_words), uptime()));
+                ended.extend(pilots.pool_mut().remove_job(number, printed.as_deref().map(stderr_summary), uptime()));
             }
         }
         ended
@@ -144,7 +144,7 @@ impl StatusReporter {
         let connection = state.link().connection_number();
         if news != self.told || connection != self.connection || now - self.time >= STATUS_INTERVAL {
             *self = Self { told: PilotStatus { waits: Vec::new(), ..news }, connection, time: now };
-            state.link().send(FromAgent::Fleet(status));
+            state.link().send(FromAgent::Pilots(status));
         }
     }
 }

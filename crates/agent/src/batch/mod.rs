@@ -20,7 +20,7 @@ use std::thread;
 use gleaner_model::{Seconds, SweepId};
 use gleaner_protocol::{RemoteError, SweepSetup};
 pub(crate) use manager::PilotManager;
-pub use pilot::glide_in;
+pub use pilot::run_pilot_job;
 pub(crate) use pool::BatchCommand;
 
 use crate::agent::Agent;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use gleaner_collectors::{Machine, Snapshot, Usage};
-use gleaner_model::{AttemptId, Seconds, SweepId, usable};
+use gleaner_model::{AttemptId, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, ProducedFiles, RemoteError, SweepSetup, VISIBLE_GPUS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
@@ -81,9 +81,9 @@ struct Pilot {
 }
 
 /// Runs a pilot job: serves the login host's agent through the working folder, and leaves before `walltime` is up.
-pub fn glide_in(walltime: Seconds) -> io::Result<()> {
+pub fn run_pilot_job(walltime: Seconds) -> io::Result<()> {
     let folder = env::current_dir()?;
-    let closing_time = uptime() + usable(walltime);
+    let closing_time = uptime() + usable_walltime(walltime);
     match File::create_new(folder.join("started")) {
         Ok(_) => {}
         // HTCondor starts a pre-empted job again, and its orders have gone to others by then.
@@ -102,7 +102,7 @@ pub fn glide_in(walltime: Seconds) -> io::Result<()> {
     let mut pilot = Pilot::new(Mailbox::of_pilot(&folder), is_signalled);
     let reason = pilot.serve(closing_time)?;
     let grace = match reason {
-        LeaveReason::OutOfWalltime => (walltime - usable(walltime)) * 0.8,
+        LeaveReason::OutOfWalltime => (walltime - usable_walltime(walltime)) * 0.8,
         // No agent is left to take a checkpoint, and the tasks are about to start elsewhere.
         _ if pilot.is_orphaned => Seconds::ZERO,
         _ => TIME_FOR_LAST_CHECKPOINTS,
@@ -270,7 +270,7 @@ fn run_in_job(
     }
     if is_signalled.load(Ordering::SeqCst) && !matches!(report.exit, Exit::Evicted(_)) {
         report.exit = LeaveReason::EndedBySystem.exit();
-        report.harvest = ProducedFiles::default();
+        report.produced = ProducedFiles::default();
     }
     AttemptReport { held: Some(Seconds::ZERO), ..report }
 }

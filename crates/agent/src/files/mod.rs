@@ -16,7 +16,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub(crate) use folder_pool::FolderPool;
-use gleaner_protocol::{KeptFolder, MOST_DATA, bring};
+use gleaner_protocol::{KeptFolder, MOST_DATA, move_atomically};
 pub(crate) use thread::FileThread;
 
 use crate::diagnostics::warn_on_error;
@@ -64,7 +64,7 @@ pub(crate) fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
     if to.is_dir() {
         remove(to)?;
     }
-    bring(from, to).and_then(|()| remove(from))
+    move_atomically(from, to).and_then(|()| remove(from))
 }
 
 /// Removes a file, a link or a whole folder. What is not there counts as removed.

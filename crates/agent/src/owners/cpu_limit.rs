@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use gleaner_collectors::Contest;
+use gleaner_collectors::Contention;
 
 /// An owner must want a CPU at every look for this many seconds, so a blip stops nobody.
 const WINDOW: f64 = 1.0;
@@ -27,7 +27,7 @@ pub(super) struct CpuLimiter {
     /// The CPUs that guests may have, or `None` while they may have them all.
     limit: Option<u32>,
     /// The latest looks, which cover `WINDOW`.
-    window: VecDeque<Contest>,
+    window: VecDeque<Contention>,
     /// What owners lack even while CPUs are idle, as when they are pinned to others.
     stuck: f64,
     /// For how many seconds there must be room before the limit is raised.
@@ -50,8 +50,8 @@ impl CpuLimiter {
     }
 
     /// Takes in one look at how the CPUs were shared. `now` is in seconds, from any origin.
-    pub(super) fn note(&mut self, contest: Contest, now: f64) {
-        let Some(Contest { cpus, wanted, owners, ours, spare, .. }) = self.summed_with(contest) else { return };
+    pub(super) fn note(&mut self, contest: Contention, now: f64) {
+        let Some(Contention { cpus, wanted, owners, ours, spare, .. }) = self.summed_with(contest) else { return };
         let lack = (f64::from(wanted) - owners).max(0.0);
         self.stuck = if spare > 0.5 { lack } else { self.stuck.min(lack) };
         let harm = (lack - self.stuck).min(ours);
@@ -83,15 +83,15 @@ impl CpuLimiter {
     }
 
     /// The mean uses and the least demand in the window, once that is full.
-    fn summed_with(&mut self, latest: Contest) -> Option<Contest> {
+    fn summed_with(&mut self, latest: Contention) -> Option<Contention> {
         self.window.push_back(latest);
-        let length = |window: &VecDeque<Contest>| window.iter().map(|contest| contest.seconds).sum::<f64>();
+        let length = |window: &VecDeque<Contention>| window.iter().map(|contest| contest.seconds).sum::<f64>();
         while self.window.len() > FEWEST_LOOKS && length(&self.window) - self.window[0].seconds >= WINDOW {
             self.window.pop_front();
         }
         let seconds = Some(length(&self.window)).filter(|&all| all >= WINDOW && self.window.len() >= FEWEST_LOOKS)?;
-        let mean = |used: fn(&Contest) -> f64| self.window.iter().map(|one| used(one) * one.seconds / seconds).sum();
-        Some(Contest {
+        let mean = |used: fn(&Contention) -> f64| self.window.iter().map(|one| used(one) * one.seconds / seconds).sum();
+        Some(Contention {
             seconds,
             cpus: latest.cpus,
             wanted: self.window.iter().map(|contest| contest.wanted).min()?,
@@ -114,7 +114,7 @@ mod tests {
             let (before, wanted, guests) = (limiter.limit, threads(now), f64::from(limiter.limit.unwrap_or(8)));
             let owners = served(wanted.into(), guests);
             let ours = guests.min(8.0 - owners);
-            limiter.note(Contest { seconds: 0.125, cpus: 8, wanted, owners, ours, spare: 8.0 - owners - ours }, now);
+            limiter.note(Contention { seconds: 0.125, cpus: 8, wanted, owners, ours, spare: 8.0 - owners - ours }, now);
             changes.extend((limiter.limit != before).then_some((now as u32, limiter.limit)));
         }
         changes

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use away::AwayRequests;
 use cpu_limit::CpuLimiter;
-use gleaner_collectors::{Banner, Lookout, Snapshot};
+use gleaner_collectors::{ContentionMonitor, GuestAnnouncement, Snapshot};
 use gleaner_model::Seconds;
 use gleaner_protocol::{Exit, Unavailability};
 pub(crate) use memory_budget::{MemoryBudget, MemoryFit};
@@ -36,13 +36,13 @@ const DISK_CHECK_INTERVAL: Seconds = Seconds(2.0);
 
 pub(crate) struct OwnerGuard {
     /// Watches who waits for a CPU. It is needed only where priority does not protect owners.
-    lookout: Option<Lookout>,
+    lookout: Option<ContentionMonitor>,
     /// The CPUs that guests may run on, once that is known.
     cpus: u32,
     limiter: CpuLimiter,
     watchdog: Option<Watchdog>,
     /// Shows other users' agents how many threads this one's guests want to run.
-    banner: Banner,
+    banner: GuestAnnouncement,
     away_requests: AwayRequests,
     disks_checked: Seconds,
 }
@@ -51,11 +51,11 @@ impl OwnerGuard {
     /// `has_priority` says that priority alone keeps guests from holding owners up.
     pub(crate) fn new(has_priority: bool) -> Self {
         Self {
-            lookout: (!has_priority).then(Lookout::default),
+            lookout: (!has_priority).then(ContentionMonitor::default),
             cpus: 0,
             limiter: CpuLimiter::default(),
             watchdog: None,
-            banner: Banner::default(),
+            banner: GuestAnnouncement::default(),
             away_requests: AwayRequests::new(),
             disks_checked: Seconds::ZERO,
         }
@@ -122,12 +122,12 @@ impl OwnerGuard {
     fn watch_cpu_contention(&mut self, agent: &Agent, has_guests: bool) -> bool {
         let Some(lookout) = &mut self.lookout else { return false };
         let is_limited = self.limiter.limit().is_some();
-        if !(is_limited || has_guests && Lookout::is_anyone_waiting(self.cpus)) {
-            lookout.rest();
+        if !(is_limited || has_guests && ContentionMonitor::is_anyone_waiting(self.cpus)) {
+            lookout.reset();
             self.limiter.note_no_contention();
-        } else if let Ok(sight) = lookout.look() {
+        } else if let Ok(sight) = lookout.sample() {
             agent.guests().note_cpu_demand(&sight);
-            if let Some(contest) = sight.contest {
+            if let Some(contest) = sight.contention {
                 self.cpus = contest.cpus;
                 self.limiter.note(contest, sight.guests.at);
             }

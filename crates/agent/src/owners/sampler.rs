@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gleaner_collectors::{Meter, Pace, Snapshot, Usage};
+use gleaner_collectors::{Meter, SamplingInterval, Snapshot, Usage};
 use gleaner_protocol::FromAgent;
 
 use crate::agent::Agent;
@@ -21,7 +21,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct LoadSampler {
     meter: Meter,
-    pace: Pace,
+    pace: SamplingInterval,
     unsent: Usage,
     /// When there last were guests. `None` once the agent is idle.
     last_busy: Option<Instant>,
@@ -31,7 +31,7 @@ impl LoadSampler {
     pub(crate) fn new(first: &Snapshot) -> Self {
         Self {
             meter: Meter::new(first),
-            pace: Pace::default(),
+            pace: SamplingInterval::default(),
             unsent: Usage::default(),
             last_busy: Some(Instant::now()),
         }
@@ -55,7 +55,7 @@ impl LoadSampler {
         // While the service is not reading, the sums just grow.
         let state = agent.state();
         if self.unsent.seconds >= REPORT_AFTER && state.link().is_keeping_up() {
-            state.link().send(FromAgent::Strides(guests.progress()));
+            state.link().send(FromAgent::Progress(guests.progress()));
             state.link().send(FromAgent::Load(std::mem::take(&mut self.unsent)));
         }
         drop(state);

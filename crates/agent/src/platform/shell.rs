@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use gleaner_protocol::RemoteError;
-use gleaner_protocol::shell::{functions, last_words};
+use gleaner_protocol::shell::{functions, stderr_summary};
 
 /// A path that runs this very program, even if its file has been replaced since it started.
 pub(crate) fn own_program() -> io::Result<PathBuf> {
@@ -23,7 +23,7 @@ pub(crate) fn execute(script: &str, variables: Option<&BTreeMap<OsString, OsStri
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(RemoteError::from_printed(last_words(&String::from_utf8_lossy(&output.stderr))))
+    Err(RemoteError::from_printed(stderr_summary(&String::from_utf8_lossy(&output.stderr))))
 }
 
 fn run_sh(script: &str, variables: Option<&BTreeMap<OsString, OsString>>) -> io::Result<Output> {

@@ -43,7 +43,7 @@ type Description = (Vec<(OsString, OsString)>, ProcessLimits);
 
 /// Runs `gleaner agent describe`, which prints its own variables, limits and mask. That process has only one thread, so
 /// it can read the mask by changing it.
-pub fn describe() -> io::Result<()> {
+pub fn describe_environment() -> io::Result<()> {
     let limits = LIMITS.map(getrlimit).map(|limit| (limit.current, limit.maximum));
     let description: Description =
         (env::vars_os().collect(), ProcessLimits { limits, mask: umask(Mode::empty()).as_raw_mode() as _ });

@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use gleaner_collectors::{Process, Sight, Snapshot, Usage};
+use gleaner_collectors::{ContentionSample, Process, Snapshot, Usage};
 use gleaner_model::{AttemptId, Seconds};
 use gleaner_protocol::{AttemptProgress, Exit, Order};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, waitpid};
@@ -318,7 +318,7 @@ impl Guests {
 
     // Pausing, which makes way for owners and for urgent attempts.
 
-    pub(crate) fn note_cpu_demand(&self, sight: &Sight) {
+    pub(crate) fn note_cpu_demand(&self, sight: &ContentionSample) {
         self.with_members(&sight.guests, |guest, members| {
             let threads: u32 = members.iter().filter_map(|member| sight.runnable.get(&member.pid)).sum();
             if guest.pause.is_none() {

@@ -25,7 +25,7 @@ use std::time::Instant;
 use checkpoint::CheckpointFiles;
 use environment::ProcessLimits;
 pub(crate) use environment::TaskEnvironment;
-pub use environment::describe;
+pub use environment::describe_environment;
 use gleaner_collectors::Snapshot;
 use gleaner_model::{Bytes, Seconds};
 use gleaner_protocol::{AttemptReport, Baseline, Exit, Order, SubjectWatch, VISIBLE_GPUS, find_program};
@@ -37,7 +37,7 @@ use spawn::ProcessSpec;
 use streams::Streams;
 use supervisor::TaskSupervisor;
 pub(crate) use watchdog::Watchdog;
-pub use watchdog::keep_guard;
+pub use watchdog::run_watchdog;
 
 use crate::files::staging;
 use crate::platform::POLL_INTERVAL;
@@ -106,7 +106,7 @@ pub(crate) fn run_attempt(
         cpu: Some(cpu),
         held: if paused > Seconds::ZERO { Some(held.unwrap_or_default() + paused) } else { held },
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
-        harvest: produced,
+        produced,
         observed: watch.end(&variables),
         ..AttemptReport::unstarted(stopped.or(ending.fault).unwrap_or(own_exit))
     };

@@ -38,7 +38,7 @@ impl Drop for Watchdog {
 }
 
 /// Runs `gleaner agent guard`, the watchdog itself. Its input ends when the agent does.
-pub fn keep_guard() -> io::Result<()> {
+pub fn run_watchdog() -> io::Result<()> {
     let named = |line: String| {
         let (pid, started) = line.split_once(' ')?;
         Some(Process { pid: pid.parse().ok()?, started: started.parse().ok()?, ..Process::default() })

@@ -32,9 +32,9 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(3);
 pub(crate) struct Listener(UnixListener);
 
 /// The agent's socket to the process that holds a connection open. That process lasts until this is dropped.
-pub(crate) struct Client(UnixStream);
+pub(crate) struct AttachedService(UnixStream);
 
-impl Client {
+impl AttachedService {
     /// Tells the client that its streams are taken, and by which process.
     pub(crate) fn confirm(&mut self) {
         // A client that has gone has ended its connection, which the connection's reader notices.
@@ -68,7 +68,7 @@ impl Listener {
         for stream in self.0.incoming().flatten().filter(is_own) {
             match take_streams(&stream) {
                 Ok(Some([input, output])) => {
-                    let served = super::serve(agent, hello, Client(stream), input.into(), output.into());
+                    let served = super::serve(agent, hello, AttachedService(stream), input.into(), output.into());
                     warn_on_error(served, "cannot serve a connection");
                 }
                 // The service has been upgraded, and its own agent will pick up the results.

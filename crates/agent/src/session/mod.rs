@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use gleaner_protocol::{Frame, Hello, ToAgent};
 pub use listener::attach;
-pub(crate) use listener::{Client, Listener};
+pub(crate) use listener::{AttachedService, Listener};
 pub(crate) use outbox::{Outbox, Outgoing, PendingUpdate};
 pub(crate) use record::{AgentRecord, SESSION_VARIABLE};
 pub(crate) use spool::AttemptResult;
@@ -25,7 +25,7 @@ use crate::diagnostics::warn_of;
 use crate::main_loop::Wakeup;
 
 /// Makes these streams the agent's one connection.
-fn serve(agent: &Arc<Agent>, hello: &Hello, client: Client, input: File, output: File) -> io::Result<()> {
+fn serve(agent: &Arc<Agent>, hello: &Hello, client: AttachedService, input: File, output: File) -> io::Result<()> {
     let mut state = agent.state();
     if state.is_shutting_down() {
         // The client tries again, and starts a new agent.
@@ -62,7 +62,7 @@ fn read_messages(agent: &Arc<Agent>, number: u64, input: File) {
                     pilots.set_demand(demand);
                 }
             }
-            ToAgent::Terms(config) => agent.configure(&mut state, config),
+            ToAgent::Configure(config) => agent.configure(&mut state, config),
             ToAgent::Queue(order, urgency) => state.enqueue(*order, urgency),
             ToAgent::Instruct(instruction) => state.apply_instruction(instruction),
             ToAgent::Forget(id, keep) => state.forget(id, keep),

@@ -116,10 +116,10 @@ fn encode(outgoing: Outgoing) -> Vec<u8> {
             FromAgent::Answer(id, Ok(answer.lines))
         }
         Outgoing::Answer(id, Err(error)) => FromAgent::Answer(id, Err(error)),
-        Outgoing::Updates(updates) => FromAgent::Notices(updates.into_iter().map(complete).collect()),
+        Outgoing::Updates(updates) => FromAgent::Updates(updates.into_iter().map(complete).collect()),
         Outgoing::Held { order, phase, ran, result } => {
             let report = result.as_deref().map(full_report);
-            FromAgent::Holding(Box::new(HeldAttempt { order: Order::clone(&order), phase, ran, report }))
+            FromAgent::Held(Box::new(HeldAttempt { order: Order::clone(&order), phase, ran, report }))
         }
     };
     Frame::encode(&AgentOutput::Message(message), &data)

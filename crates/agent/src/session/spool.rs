@@ -46,7 +46,7 @@ impl AttemptResult {
     /// them.
     pub(crate) fn write(&self) -> io::Result<()> {
         let Self { order, report, .. } = self;
-        let files = report.harvest.outputs.iter().chain(&report.harvest.saved).map(|entry| order.locate(&entry.path));
+        let files = report.produced.outputs.iter().chain(&report.produced.saved).map(|entry| order.locate(&entry.path));
         for path in files.chain([order.stdout_file()]) {
             // A file that cannot be opened fails to be fetched, which the service reports.
             if let Ok(file) = File::open(path) {

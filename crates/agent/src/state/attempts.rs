@@ -41,7 +41,7 @@ impl AttemptTable {
         let mut table = Self::default();
         for result in spooled {
             let order = result.order().clone();
-            table.queue.add(order.attempt, order.claim(), Phase::Ended(result.report().verdict()));
+            table.queue.add(order.attempt, order.claim(), Phase::Ended(result.report().end_reason()));
             let entry = Entry { result: Some(result.into()), is_spooled: true, ..Entry::new(order) };
             table.entries.insert(entry.order.attempt, entry);
         }
@@ -147,7 +147,7 @@ impl AttemptTable {
     /// Frees the attempt's slots and keeps its result. Gives the result, unless the attempt is unknown.
     pub(super) fn end(&mut self, order: Arc<Order>, report: AttemptReport) -> Option<Arc<AttemptResult>> {
         let entry = self.entries.get_mut(&order.attempt)?;
-        self.queue.end(order.attempt, report.verdict());
+        self.queue.end(order.attempt, report.end_reason());
         Some(entry.result.insert(AttemptResult::new(order, report).into()).clone())
     }
 

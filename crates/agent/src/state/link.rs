@@ -6,7 +6,7 @@ use gleaner_model::{AttemptId, Seconds};
 use gleaner_protocol::FromAgent;
 
 use crate::platform::clock::uptime;
-use crate::session::{Client, Outbox, Outgoing, PendingUpdate};
+use crate::session::{AttachedService, Outbox, Outgoing, PendingUpdate};
 
 /// A service that has been silent for this long counts as away.
 const AWAY_AFTER: Duration = Duration::from_secs(3);
@@ -16,7 +16,7 @@ const TIME_TO_WAKE: Seconds = Seconds(5.0);
 const NOTICEABLE: Seconds = Seconds(1.0);
 
 pub(crate) struct ServiceLink {
-    connection: Option<(Outbox, Client)>,
+    connection: Option<(Outbox, AttachedService)>,
     /// How many connections there have been, which is the number of the latest.
     connection_number: u64,
     /// When the service was last heard, by the clock that stops while this machine is suspended.
@@ -39,7 +39,7 @@ impl ServiceLink {
 
     /// Replaces any earlier connection, and gives the new one's number. This is no sign of life, as the service may
     /// never hear what is sent.
-    pub(super) fn connect(&mut self, outbox: Outbox, mut client: Client) -> u64 {
+    pub(super) fn connect(&mut self, outbox: Outbox, mut client: AttachedService) -> u64 {
         client.confirm();
         self.disconnect();
         self.connection = Some((outbox, client));

@@ -22,7 +22,7 @@ use crate::files::{self, FileThread, FolderPool};
 use crate::owners::{MemoryBudget, MemoryFit};
 use crate::platform::clock::uptime;
 use crate::run::{Guests, TaskEnvironment};
-use crate::session::{AgentRecord, AttemptResult, Client, Outbox, Outgoing, PendingUpdate};
+use crate::session::{AgentRecord, AttachedService, AttemptResult, Outbox, Outgoing, PendingUpdate};
 
 /// A new agent waits this long for its configuration.
 const FIRST_LEASE: Seconds = Seconds(60.0);
@@ -113,10 +113,10 @@ impl AgentState {
     // The connection.
 
     /// Makes this the agent's one connection, and tells it all that the agent holds. Gives the connection's number.
-    pub(crate) fn connect(&mut self, hello: &Hello, outbox: Outbox, client: Client) -> u64 {
+    pub(crate) fn connect(&mut self, hello: &Hello, outbox: Outbox, client: AttachedService) -> u64 {
         let held = self.attempts.describe_all();
         outbox.send(Outgoing::Message(FromAgent::Hello(Hello {
-            closure: self.unavailability.clone(),
+            unavailability: self.unavailability.clone(),
             sweeps: self.record.sweeps().collect(),
             held_attempts: held.len(),
             ..hello.clone()
@@ -159,7 +159,7 @@ impl AgentState {
         self.attempts.set_slots(slots);
         if self.unavailability != unavailability {
             self.unavailability = unavailability.clone();
-            self.link.send(FromAgent::Closure(unavailability));
+            self.link.send(FromAgent::Unavailable(unavailability));
         }
     }
 

@@ -103,7 +103,7 @@ pub struct ParameterRun {
 
 /// All that a report shows. Only the report's own code reads it.
 #[derive(Serialize)]
-pub struct Dossier {
+pub struct ReportData {
     pub status: SweepStatus,
     pub summary: super::Summary,
     pub timeline: Timeline,

@@ -71,7 +71,7 @@ pub struct Message {
 impl From<&Problem> for Message {
     fn from(problem: &Problem) -> Self {
         // Line 0 stands for a whole file or a flag, which the text names.
-        let (mut message, position) = match &problem.place {
+        let (mut message, position) = match &problem.position {
             Some(whole) if whole.line == 0 => (format!("{whole}: {}", problem.message), None),
             position => (problem.message.clone(), position.as_ref()),
         };
@@ -98,7 +98,7 @@ impl From<&Message> for Problem {
             line: line.unwrap_or(0),
             column: column.unwrap_or(0),
         });
-        Self { place, message: without_suggestion.unwrap_or(message).into(), suggestion: suggestion.clone() }
+        Self { position: place, message: without_suggestion.unwrap_or(message).into(), suggestion: suggestion.clone() }
     }
 }
 
@@ -111,7 +111,7 @@ mod tests {
     #[test]
     fn a_problem_comes_back_whole_from_its_json_with_its_code() {
         let place = Some(Position { source: "s.xml".into(), line: 2, column: 7 });
-        let problem = Problem { place, ..Problem::new("there is no `kost`").suggest("did you mean `cost`?") };
+        let problem = Problem { position: place, ..Problem::new("there is no `kost`").suggest("did you mean `cost`?") };
         let sent = Errors::new(Head::at(Moment(0.0)), ErrorCode::BadInput, std::slice::from_ref(&problem));
         let json = serde_json::to_value(sent).unwrap();
         assert_eq!(json["errors"][0]["code"], "bad_input");

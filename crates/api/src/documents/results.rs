@@ -76,7 +76,7 @@ impl ResultPage {
         name.strip_prefix(asked).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
-    pub fn note_param(&mut self, name: &String) {
+    pub fn add_param_name(&mut self, name: &String) {
         if !self.param_names.contains(name) {
             self.param_names.push(name.clone());
         }
@@ -85,7 +85,7 @@ impl ResultPage {
     /// Adds the page that follows this one.
     pub(crate) fn append(&mut self, page: Self) {
         for name in &page.param_names {
-            self.note_param(name);
+            self.add_param_name(name);
         }
         self.value_names.extend(page.value_names);
         self.results.extend(page.results);

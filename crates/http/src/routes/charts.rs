@@ -7,7 +7,7 @@ use gleaner_api::documents::charts::{Layout, Timeline};
 use gleaner_api::documents::load::LoadList;
 use gleaner_model::{History, Seconds};
 use gleaner_report as report;
-use gleaner_scheduler::forecast::backtest::{self, Settings};
+use gleaner_scheduler::forecast::backtest::{self, BacktestOptions};
 use gleaner_service::{Service, blocking, now, queries};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -57,7 +57,7 @@ pub(crate) async fn report(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Html<String>, ApiError> {
-    let data = queries::dossier(&service, sweep).await?;
+    let data = queries::report_data(&service, sweep).await?;
     Ok(Html(blocking(move || web::report(&data)).await?))
 }
 
@@ -96,6 +96,6 @@ pub(crate) async fn load(
 pub(crate) async fn backtest(State(service): State<Service>, params: PathParams) -> Reply<Value> {
     let name = params.get("host");
     let history = queries::history(&service, name.clone()).await?;
-    let settings = Settings { lengths: Vec::new(), memory: None, seed: 0 };
+    let settings = BacktestOptions { lengths: Vec::new(), memory: None, seed: 0 };
     Ok(Json(blocking(move || report::backtest::json(&backtest::backtest(&[history], &settings), &[name], now())).await))
 }

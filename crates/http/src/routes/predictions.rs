@@ -7,7 +7,7 @@ use gleaner_api::documents::Submission;
 use gleaner_model::Probability;
 use gleaner_report::prediction::{self, Form};
 use gleaner_report::{self as report, Clock};
-use gleaner_service::{Service, SweepPreview, blocking, now, queries, read};
+use gleaner_service::{Service, SweepPreview, blocking, load_unsubmitted, now, queries};
 use gleaner_spec::{deadline, zone_named};
 use gleaner_store::SweepRecord;
 use serde::Deserialize;
@@ -77,7 +77,7 @@ impl PredictionQuery {
         }
         let clock = Clock { now: preview.at, zone: zone_named(self.zone.as_deref()) };
         blocking(move || {
-            let planned = preview.scheme()?;
+            let planned = preview.plan()?;
             let shown = match wanted {
                 Prediction::Plan => prediction::plan(&preview, &planned, &clock, form),
                 Prediction::Forecast => {
@@ -115,7 +115,7 @@ pub(crate) async fn check(
     SubmissionBody(submission): SubmissionBody,
 ) -> Result<Response, ApiError> {
     blocking(move || {
-        let (sweep, _) = read(submission.sweep, &service.store)?;
+        let (sweep, _) = load_unsubmitted(submission.sweep, &service.store)?;
         Ok(axum::Json(report::check::json(&sweep, None, limit.unwrap_or(usize::MAX).min(MOST_TASKS_LISTED), now()))
             .into_response())
     })

@@ -13,7 +13,7 @@ use crate::openapi::Specification;
 /// Whether the service is at work. This route needs no token.
 #[utoipa::path(get, path = "/health", security(()), responses((status = 200, description = "Its state", body = Health)))]
 pub(crate) async fn health(State(service): State<Service>) -> Json<Health> {
-    let status = match service.trouble() {
+    let status = match service.store_error() {
         Ok(None) => Health::OK,
         Ok(Some(_)) => Health::TROUBLED,
         Err(_) => Health::STOPPING,

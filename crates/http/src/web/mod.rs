@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use gleaner_api::documents::charts::Dossier;
+use gleaner_api::documents::charts::ReportData;
 use gleaner_home::secret;
 use serde_json::{Map, json};
 
@@ -44,7 +44,7 @@ pub(crate) fn dashboard() -> Result<String, ApiError> {
     page(shared_modules().chain(own), "'self'", "")
 }
 
-pub(crate) fn report(data: &Dossier) -> Result<String, ApiError> {
+pub(crate) fn report(data: &ReportData) -> Result<String, ApiError> {
     // With no `<`, no text in the data can end its element or begin a comment.
     let data = serde_json::to_string(data).map_err(ApiError::internal)?.replace('<', "\\u003c");
     let data = format!(r#"<script type="application/json" id="report-data">{data}</script>"#);

@@ -11,7 +11,7 @@ const MARGIN_SHARE: f64 = 0.1;
 const LONGEST_MARGIN: Seconds = Seconds(300.0);
 
 /// The part of a wall time in which tasks run.
-pub fn usable(walltime: Seconds) -> Seconds {
+pub fn usable_walltime(walltime: Seconds) -> Seconds {
     walltime - (walltime * MARGIN_SHARE).min(LONGEST_MARGIN)
 }
 

@@ -7,7 +7,7 @@ use crate::{Moment, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hours {
-    pub openings: Vec<WeeklyWindow>,
+    pub windows: Vec<WeeklyWindow>,
     pub zone: TimeZone,
 }
 
@@ -35,7 +35,7 @@ impl Hours {
                 Some(Moment(self.zone.to_timestamp(time).ok()?.as_second() as f64))
             };
             let weekday = day.weekday().to_monday_zero_offset();
-            let today = self.openings.iter().filter(|window| window.day as i8 == weekday);
+            let today = self.windows.iter().filter(|window| window.day as i8 == weekday);
             open.extend(today.filter_map(|window| Some(Span { start: at(window.from)?, end: at(window.to)? })));
         }
         open.sort_by(|one, other| one.start.0.total_cmp(&other.start.0));

@@ -6,7 +6,7 @@ mod hours;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable};
+pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable_walltime};
 pub use hours::{Hours, WeeklyWindow};
 use serde::{Deserialize, Serialize};
 

@@ -62,7 +62,7 @@ impl History {
     pub const KEPT: Seconds = days(400.0);
 
     /// Each period before `newest` with the length that its samples are kept at, the latest period first.
-    pub fn grains(newest: Moment) -> [(Span, Seconds); 3] {
+    pub fn resolutions(newest: Moment) -> [(Span, Seconds); 3] {
         let mut start = newest;
         RESOLUTIONS.map(|(age, resolution)| {
             let end = std::mem::replace(&mut start, newest - age);

@@ -4,18 +4,18 @@ use super::{GpuAllocator, GpuSet, MatchTable, Requirements};
 use crate::HostId;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Supply {
+pub struct FreeResources {
     /// Each host's GPUs, indexed by `HostId`.
     pub gpus: Vec<GpuAllocator>,
     /// How many are left of each resource. A count is below zero if hosts turn out to hold more than there is.
     pub counts: Vec<i64>,
 }
 
-impl Supply {
+impl FreeResources {
     /// Everything that the table's hosts have, with nothing in use.
     pub fn whole(table: &MatchTable) -> Self {
         Self {
-            gpus: table.offers.iter().map(|host| GpuAllocator::of(host.gpus)).collect(),
+            gpus: table.hosts.iter().map(|host| GpuAllocator::of(host.gpus)).collect(),
             counts: table.resources.iter().map(|resource| resource.count.into()).collect(),
         }
     }

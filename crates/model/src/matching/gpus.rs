@@ -28,7 +28,7 @@ impl Gpus {
     }
 
     /// How many tasks that each need this amount fit on a host with `gpus` GPUs.
-    pub fn places(self, gpus: u32) -> u32 {
+    pub fn tasks_that_fit(self, gpus: u32) -> u32 {
         gpus.checked_div(self.devices()).map_or(u32::MAX, |sets| sets * (Self::ONE.0 / self.share()))
     }
 }
@@ -158,19 +158,19 @@ impl GpuAllocator {
         fitting.sort_by_key(|&index| Gpus::ONE.0 - self.granted[index as usize]);
         let chosen = fitting.get(..gpus.devices() as usize)?;
         let grant = GpuGrant { devices: chosen.iter().copied().collect(), share: gpus.share() };
-        self.enter(grant);
+        self.record(grant);
         Some(grant)
     }
 
     /// Counts a grant, which another allocator may have made.
-    pub fn enter(&mut self, grant: GpuGrant) {
+    pub fn record(&mut self, grant: GpuGrant) {
         self.make_room_for(grant.devices);
         for index in grant.indexes() {
             self.granted[index as usize] += grant.share;
         }
     }
 
-    pub fn give_back(&mut self, grant: GpuGrant) {
+    pub fn release(&mut self, grant: GpuGrant) {
         for index in grant.indexes() {
             self.granted[index as usize] -= grant.share;
         }
@@ -196,7 +196,7 @@ mod tests {
         devices.set_open(GpuSet(0));
         devices.set_open(GpuSet(1));
         assert!(!devices.has(Gpus(1), GpuSet::ALL));
-        devices.give_back(grant);
+        devices.release(grant);
         assert!(devices.has(Gpus::ONE, GpuSet::ALL));
     }
 

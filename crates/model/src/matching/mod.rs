@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use attributes::{Attributes, Gpu, HOST_ATTRIBUTES, Platform, TASK_ATTRIBUTES};
 pub use expression::{Clause, Expression, Formula, Operator, Term, Value, ValueKind};
-pub use free::Supply;
+pub use free::FreeResources;
 pub use gpus::{GpuAllocator, GpuGrant, GpuSet, Gpus};
 
 use super::{HostId, RequirementsId};
@@ -42,7 +42,7 @@ pub struct HostMatch {
     /// The GPUs that the sweep may use on the host.
     pub gpus: GpuSet,
     /// The GPUs that tasks may be granted on the host, indexed by `RequirementsId`.
-    pub gpus_by_wish: Vec<GpuSet>,
+    pub allowed_gpus: Vec<GpuSet>,
     /// The host's rank, indexed by `RequirementsId`. It is `None` where the host does not meet the requirements.
     pub ranks: Vec<Option<f64>>,
 }
@@ -51,11 +51,11 @@ pub struct HostMatch {
 #[derive(Clone, Debug, Default)]
 pub struct MatchTable {
     /// The requirements, indexed by `RequirementsId`.
-    pub wishes: Arc<[Requirements]>,
+    pub requirements: Arc<[Requirements]>,
     pub resources: Arc<[Resource]>,
     /// Each host's match, indexed by `HostId`.
-    pub offers: Vec<Arc<HostMatch>>,
-    is_rationed: bool,
+    pub hosts: Vec<Arc<HostMatch>>,
+    uses_consumables: bool,
 }
 
 /// Why a host does not meet a task's requirements.
@@ -72,7 +72,7 @@ pub enum Mismatch<'a> {
 
 impl Requirements {
     /// Whether such tasks need GPUs or counted resources, and so can have to wait for more than a slot.
-    pub fn is_rationed(&self) -> bool {
+    pub fn uses_consumables(&self) -> bool {
         self.gpus != Gpus::NONE || !self.uses.is_empty()
     }
 
@@ -87,24 +87,28 @@ impl MatchTable {
         resources: Vec<Resource>,
         hosts: impl Iterator<Item = Attributes>,
     ) -> Self {
-        let is_rationed = requirements.iter().any(Requirements::is_rationed);
-        let mut table =
-            Self { wishes: requirements.into(), resources: resources.into(), offers: Vec::new(), is_rationed };
-        table.offers = hosts.filter_map(|host| table.assess(&host)).collect();
+        let is_rationed = requirements.iter().any(Requirements::uses_consumables);
+        let mut table = Self {
+            requirements: requirements.into(),
+            resources: resources.into(),
+            hosts: Vec::new(),
+            uses_consumables: is_rationed,
+        };
+        table.hosts = hosts.filter_map(|host| table.match_host(&host)).collect();
         table
     }
 
-    pub fn is_rationed(&self) -> bool {
-        self.is_rationed
+    pub fn uses_consumables(&self) -> bool {
+        self.uses_consumables
     }
 
     pub fn wants_gpus(&self) -> bool {
-        self.wishes.iter().any(|required| required.gpus != Gpus::NONE)
+        self.requirements.iter().any(|required| required.gpus != Gpus::NONE)
     }
 
     /// Matches a host against all requirements. `None` if the table has none.
-    pub fn assess(&self, host: &Attributes) -> Option<Arc<HostMatch>> {
-        if self.wishes.is_empty() {
+    pub fn match_host(&self, host: &Attributes) -> Option<Arc<HostMatch>> {
+        if self.requirements.is_empty() {
             return None;
         }
         let rank = |required: &Requirements| match self.mismatch(required, host) {
@@ -113,8 +117,8 @@ impl MatchTable {
         };
         Some(Arc::new(HostMatch {
             gpus: host.gpus,
-            gpus_by_wish: self.wishes.iter().map(|required| required.allowed_gpus(host)).collect(),
-            ranks: self.wishes.iter().map(rank).collect(),
+            allowed_gpus: self.requirements.iter().map(|required| required.allowed_gpus(host)).collect(),
+            ranks: self.requirements.iter().map(rank).collect(),
         }))
     }
 
@@ -134,11 +138,11 @@ impl MatchTable {
     }
 
     pub fn allowed_gpus(&self, required: RequirementsId, host: HostId) -> GpuSet {
-        self.offers[host.index()].gpus_by_wish[required.index()]
+        self.hosts[host.index()].allowed_gpus[required.index()]
     }
 
     /// The host's rank for such tasks, or `None` if it does not meet their requirements.
     pub fn rank(&self, required: RequirementsId, host: HostId) -> Option<f64> {
-        self.offers[host.index()].ranks[required.index()]
+        self.hosts[host.index()].ranks[required.index()]
     }
 }

@@ -1,6 +1,6 @@
 //! How long pilot jobs wait in a batch queue, and so when a batch host's slots open.
 
-use gleaner_model::{Seconds, usable};
+use gleaner_model::{Seconds, usable_walltime};
 
 use crate::LoadPath;
 
@@ -42,10 +42,10 @@ impl BatchWaits {
     /// When the host is open: typically, and in each outcome.
     pub(super) fn openings(&self, walltime: Seconds) -> (LoadPath, Vec<LoadPath>) {
         // Each job's successor waits its turn too.
-        let renewing = 1.0 - usable(walltime) / (self.usual() + walltime);
+        let renewing = 1.0 - usable_walltime(walltime) / (self.usual() + walltime);
         let opening = |wait: Seconds| {
             let wait = wait.max(SHORTEST);
-            LoadPath::new([(wait, 1.0 - self.granted), (wait + usable(walltime), 0.0)], renewing, None)
+            LoadPath::new([(wait, 1.0 - self.granted), (wait + usable_walltime(walltime), 0.0)], renewing, None)
         };
         (opening(self.left()), self.outcomes().into_iter().map(opening).collect())
     }

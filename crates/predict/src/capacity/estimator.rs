@@ -1,11 +1,13 @@
 //! From what was declared and measured of a host to what it can be expected to do.
 
 use gleaner_collectors::Machine;
-use gleaner_model::{Attributes, BatchQueue, Bytes, History, Host, Moment, Platform, Sample, Seconds, Speed, usable};
+use gleaner_model::{
+    Attributes, BatchQueue, Bytes, History, Host, Moment, Platform, Sample, Seconds, Speed, usable_walltime,
+};
 
 use super::{BatchWaits, Capacity, Evidence, Trend, open_time};
 use crate::load::{latest, total};
-use crate::{Crowding, LoadForecast, LoadModel, Predictor};
+use crate::{CoreSharing, LoadForecast, LoadModel, Predictor};
 
 /// The load of the last seconds says how a task that starts now would fare.
 const PRESENT: Seconds = Seconds(6.0);
@@ -22,7 +24,7 @@ pub struct Measured {
     /// From deciding to start a task until it runs, and from its end until that is known.
     pub launch: Seconds,
     /// The waits in the host's batch queue. Empty unless it is a batch host.
-    pub queueing: BatchWaits,
+    pub batch_waits: BatchWaits,
 }
 
 impl Measured {
@@ -62,22 +64,22 @@ impl CapacityEstimator {
     }
 
     /// The host's slots, and how guests in them would share its cores.
-    pub fn crowding(&self, host: &Host, machine: Option<Machine>) -> (u32, Crowding) {
+    pub fn core_sharing(&self, host: &Host, machine: Option<Machine>) -> (u32, CoreSharing) {
         let slots = host.slots(machine.map(|machine| machine.usable_cpus));
         let cores = host.cores.or(machine.map(|machine| machine.cores)).unwrap_or(slots);
-        (slots, Crowding { cores, guests: slots.min(self.most_guests).max(1) })
+        (slots, CoreSharing { cores, guests: slots.min(self.most_guests).max(1) })
     }
 
     /// The host's capacity from `now` on. Nothing that was measured after `now` is used.
-    pub fn appraise(&mut self, host: &Host, measured: Option<&Measured>, now: Moment) -> CapacityEstimate {
+    pub fn estimate(&mut self, host: &Host, measured: Option<&Measured>, now: Moment) -> CapacityEstimate {
         let machine = measured.map(|measured| measured.machine);
-        let (slots, crowding) = self.crowding(host, machine);
+        let (slots, crowding) = self.core_sharing(host, machine);
         let watched = measured.map_or(&[][..], |measured| measured.history.until(now));
         let is_current = watched.last().is_some_and(|last| now - last.end < Seconds::MINUTE);
         let history = host.trace.as_ref().map_or(watched, |trace| trace.until(now));
         let (forecast, evidence) = match (&host.batch, host.owners) {
             (Some(queue), _) => {
-                let batch_waits = measured.map(|measured| measured.queueing.clone()).unwrap_or_default();
+                let batch_waits = measured.map(|measured| measured.batch_waits.clone()).unwrap_or_default();
                 let evidence = Evidence::Queued { waits: batch_waits.waits.len(), wait: batch_waits.left() };
                 (LoadForecast::queued(batch_waits.openings(queue.usual_walltime())), evidence)
             }
@@ -100,7 +102,7 @@ impl CapacityEstimator {
             trend: Trend::of(&forecast),
             present: crowding.felt_over(latest(watched, PRESENT)).filter(|_| is_current),
             launch: measured.map_or(Seconds::ZERO, |measured| measured.launch),
-            longest: host.batch.as_ref().and_then(|queue| queue.walltime).map(usable),
+            longest: host.batch.as_ref().and_then(|queue| queue.walltime).map(usable_walltime),
             evidence,
         };
         CapacityEstimate { capacity, load_forecast: forecast }
@@ -110,7 +112,7 @@ impl CapacityEstimator {
         &mut self,
         history: &[Sample],
         since_boot: Option<f64>,
-        crowding: Crowding,
+        crowding: CoreSharing,
         now: Moment,
     ) -> (LoadForecast, Evidence) {
         self.learned.take_if(|learned| learned.due <= now);
@@ -119,7 +121,7 @@ impl CapacityEstimator {
             let due = now + (span * RELEARN_SHARE).min(RELEARN_AFTER);
             Learned { model: LoadModel::learn(history, since_boot, crowding, self.predictor, now), due, span }
         });
-        let forecast = model.prospect(history, now);
+        let forecast = model.forecast(history, now);
         let watched = |last: &Sample| Evidence::Watched { span: *span, age: now - last.end, basis: forecast.basis() };
         let evidence = history.last().map_or(Evidence::Nothing, watched);
         (forecast, evidence)

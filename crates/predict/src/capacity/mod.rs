@@ -14,7 +14,7 @@ use gleaner_model::{Bytes, Host, HostId, Moment, Needs, Seconds, Speed, Work};
 pub use open_hours::open_time;
 pub use trend::Trend;
 
-use crate::{BUSIEST, ForecastBasis, OwnerQueue, Predictor, WorkShare};
+use crate::{ForecastBasis, MAX_UTILIZATION, OwnerQueue, Predictor, WorkShare};
 
 /// All that the scheduler knows of a host's ability to do work.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,7 @@ impl Capacity {
     /// A single estimate, for a caller that keeps no estimator. `most_guests` is how many CPUs the sweep could keep
     /// busy at once.
     pub fn of(host: &Host, measured: Option<&Measured>, most_guests: u32, predictor: Predictor, now: Moment) -> Self {
-        CapacityEstimator::new(most_guests, predictor).appraise(host, measured, now).capacity
+        CapacityEstimator::new(most_guests, predictor).estimate(host, measured, now).capacity
     }
 
     /// The capacity with the load that is expected from now until `horizon`.
@@ -90,7 +90,7 @@ impl Capacity {
 
     /// The standard deviation of `time_for`.
     pub fn deviation_for(&self, idle: Seconds) -> Seconds {
-        self.over(self.time_for(idle)).stint(Seconds::ZERO, idle).deviation()
+        self.over(self.time_for(idle)).work_share(Seconds::ZERO, idle).deviation()
     }
 
     /// The slots that a task takes here, if it fits. Each slot stands for an equal part of memory.
@@ -104,7 +104,7 @@ impl Capacity {
 
     /// Whether no owner is expected to hold anything up.
     pub fn is_certain(&self) -> bool {
-        self.stint(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0
+        self.work_share(Seconds::ZERO, Seconds::HOUR).deviation().0 == 0.0
     }
 
     /// The mean work that one slot does in a second.
@@ -119,7 +119,7 @@ impl Capacity {
 
     /// The share of a CPU that a guest gets at the moment.
     pub fn spare_now(&self) -> f64 {
-        self.present.map_or_else(|| self.spare_soon(), |present| 1.0 - present.min(BUSIEST))
+        self.present.map_or_else(|| self.spare_soon(), |present| 1.0 - present.min(MAX_UTILIZATION))
     }
 
     /// The share of a CPU that a guest is predicted to get in the next minute.
@@ -128,7 +128,7 @@ impl Capacity {
     }
 
     /// The work of one slot here: `idle` seconds of a CPU, and `fixed` time that owners cannot lengthen.
-    pub fn stint(&self, fixed: Seconds, idle: Seconds) -> WorkShare {
+    pub fn work_share(&self, fixed: Seconds, idle: Seconds) -> WorkShare {
         WorkShare { queue: self.queue, fixed, idle, doubt: self.doubt, copies: 1 }
     }
 }

@@ -70,8 +70,7 @@ mod tests {
     #[test]
     fn work_waits_for_the_night_and_the_quick_form_agrees_with_the_exact_one() {
         let nights = (0..7).map(|day| WeeklyWindow { day, from: 18 * 60, to: 30 * 60 }).collect();
-        let open =
-            open_time(&Hours { openings: nights, zone: jiff::tz::TimeZone::UTC }, Moment(12.0 * 3600.0)).unwrap();
+        let open = open_time(&Hours { windows: nights, zone: jiff::tz::TimeZone::UTC }, Moment(12.0 * 3600.0)).unwrap();
         let hours = |count: f64| Seconds::HOUR * count;
         let half_busy = LoadPath::new([(hours(9.0), 0.5)], 0.0, None).within(Some(open.clone().into()));
         assert_eq!([1.0, 10.5, 11.5].map(|idle| half_busy.end(hours(1.0), hours(idle))), [8.0, 18.0, 31.0].map(hours));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gleaner_model::Seconds;
 
 use super::open_hours::OpenHours;
-use crate::{BUSIEST, LoadForecast, LoadPath};
+use crate::{LoadForecast, LoadPath, MAX_UTILIZATION};
 
 const HORIZONS: [f64; 11] = [20.0, 60.0, 180.0, 600.0, 1800.0, 4500.0, 1e4, 2e4, 4e4, 86400.0, 604_800.0];
 /// A departure from the usual load is taken to have faded by half, on average, over three times this.
@@ -26,21 +26,21 @@ impl Trend {
     /// Summarizes a forecast. `None` if it is a stationary queue.
     pub fn of(forecast: &LoadForecast) -> Option<Self> {
         let doubts = HORIZONS.map(|horizon| forecast.doubt(Seconds(horizon)) as f32);
-        let loads = HORIZONS.map(|horizon| forecast.load(Seconds(horizon)).clamp(0.0, BUSIEST) as f32);
+        let loads = HORIZONS.map(|horizon| forecast.load(Seconds(horizon)).clamp(0.0, MAX_UTILIZATION) as f32);
         let hours = forecast.hours().map(|hours| OpenHours::of(hours, Seconds::ZERO));
         doubts.iter().any(|&doubt| doubt > 0.0).then_some(Self { loads, doubts, hours })
     }
 
     /// A stand-in for predicting afresh, where that would be too slow: the load is `present`, and returns to `usual`.
-    pub fn seeing(&self, present: f64, usual: f64) -> Self {
+    pub fn after_observing(&self, present: f64, usual: f64) -> Self {
         let load = |horizon: f64| usual + (present - usual) / (1.0 + horizon / PERSISTENCE).sqrt();
-        Self { loads: HORIZONS.map(|horizon| load(horizon).min(BUSIEST) as f32), ..*self }
+        Self { loads: HORIZONS.map(|horizon| load(horizon).min(MAX_UTILIZATION) as f32), ..*self }
     }
 
     /// Like `seeing`, for a host with hours, at the end of the `recent` time in which its load was `present`.
-    pub fn seeing_within(&self, hours: &LoadPath, recent: Range<Seconds>, present: f64) -> Self {
+    pub fn after_observing_within(&self, hours: &LoadPath, recent: Range<Seconds>, present: f64) -> Self {
         let was_open = hours.spare_by(recent.end) - hours.spare_by(recent.start) > (recent.end - recent.start) * 0.99;
-        let seen = if was_open { self.seeing(present, self.loads[HORIZONS.len() - 1].into()) } else { *self };
+        let seen = if was_open { self.after_observing(present, self.loads[HORIZONS.len() - 1].into()) } else { *self };
         Self { hours: Some(OpenHours::of(hours, recent.end)), ..seen }
     }
 
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_busy_spell_slows_short_tasks_most_and_time_agrees_with_load() {
-        let trend = Trend { loads: [0.0; _], doubts: [0.1; _], hours: None }.seeing(0.9, 0.2);
+        let trend = Trend { loads: [0.0; _], doubts: [0.1; _], hours: None }.after_observing(0.9, 0.2);
         let stretches = [10.0, 1e3, 1e6].map(|idle| {
             let time = trend.time_for(Seconds(idle));
             assert!((time.0 * (1.0 - trend.load(time)) / idle - 1.0).abs() < 1e-9);

@@ -9,7 +9,7 @@ use rand::RngExt;
 use super::Lognormal;
 use super::pareto::Pareto;
 use super::service_time::JobLength;
-use crate::{BUSIEST, Random};
+use crate::{MAX_UTILIZATION, Random};
 
 /// The owners of one CPU: jobs that arrive as a Poisson process, and preempt any guest.
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +116,7 @@ impl OwnerQueue {
     /// number of what is left of a job that is met at random.
     pub fn draw_backlog(&self, random: &mut Random) -> Seconds {
         let mut backlog = 0.0;
-        while random.random::<f64>() < self.utilization.min(BUSIEST) {
+        while random.random::<f64>() < self.utilization.min(MAX_UTILIZATION) {
             backlog += random.random::<f64>() * self.service.draw_by_length(random);
         }
         Seconds(backlog)

@@ -67,7 +67,7 @@ pub enum CostSource {
 
 /// A task on a host.
 #[derive(Clone, Copy)]
-pub struct Placed<'a> {
+pub struct PlacedTask<'a> {
     pub demand: &'a TaskDemand,
     pub host: HostId,
     pub capacity: &'a Capacity,
@@ -76,7 +76,7 @@ pub struct Placed<'a> {
 impl Costs {
     /// The costs as earlier sweeps showed them. `past_runs` gives a program's past runs, from the position of one of its
     /// tasks.
-    pub fn recall(workload: &Workload, mut past_runs: impl FnMut(usize) -> Vec<PastRun>) -> Self {
+    pub fn from_past_runs(workload: &Workload, mut past_runs: impl FnMut(usize) -> Vec<PastRun>) -> Self {
         let mut programs: BTreeMap<ProgramId, (Vec<PastRun>, Vec<&TaskDemand>)> = BTreeMap::new();
         for (position, demand) in workload.demands().iter().enumerate() {
             let (past, demands) =
@@ -115,7 +115,7 @@ impl Costs {
     }
 
     /// Whether every task's cost is a time, and not only a proportion.
-    pub fn cover(&self, workload: &Workload) -> bool {
+    pub fn are_timed_for(&self, workload: &Workload) -> bool {
         workload.demands().iter().all(|demand| self.source(&demand.needs).is_some())
     }
 
@@ -139,7 +139,7 @@ impl Costs {
 
     /// The task's mean time on that host if the host were idle.
     pub fn idle_time(&self, demand: &TaskDemand, host: HostId, capacity: &Capacity) -> Seconds {
-        let (cost, speed) = Placed { demand, host, capacity }.stated();
+        let (cost, speed) = PlacedTask { demand, host, capacity }.stated();
         match self.model(&demand.needs) {
             Some((model, features)) => {
                 at_speed(cost, speed, model.waiting()) * (model.scale(features, demand.point) * model.slowness(host))
@@ -180,7 +180,7 @@ impl Costs {
     }
 
     /// Notes what a finished task took. Returns whether its program should be fitted again.
-    pub fn learn(&mut self, task: Placed, usage: ResourceUsage) -> bool {
+    pub fn learn(&mut self, task: PlacedTask, usage: ResourceUsage) -> bool {
         self.measure(task.demand, Work(usage.waiting.0 + (usage.idle - usage.waiting).0 * task.capacity.speed.0));
         let profile = self.profile(&task.demand.needs);
         task.observed(profile.features(), usage).is_some_and(|observation| profile.add(observation))
@@ -188,10 +188,10 @@ impl Costs {
 
     /// Fits a program again. Its `running` tasks, each with the idle time that it has had, will take longer
     /// than that: the first to finish are the short ones.
-    pub fn refit(&mut self, needs: &Needs, running: &[(Placed, Seconds)]) {
+    pub fn refit(&mut self, needs: &Needs, running: &[(PlacedTask, Seconds)]) {
         let profile = self.profile(needs);
         let sampled = running.iter().filter(|(_, done)| done.0 > 0.0);
-        let so_far = |&(task, idle): &(Placed, Seconds)| {
+        let so_far = |&(task, idle): &(PlacedTask, Seconds)| {
             task.observed(profile.features(), ResourceUsage { idle, waiting: Seconds::ZERO })
         };
         let running: Vec<Observation> = sampled.filter_map(so_far).collect();
@@ -205,7 +205,7 @@ impl Costs {
     }
 }
 
-impl Placed<'_> {
+impl PlacedTask<'_> {
     /// The task's stated cost on the host, and the speed that goes with that cost.
     pub fn stated(&self) -> (Work, Speed) {
         self.demand

@@ -18,7 +18,7 @@ pub struct PastRun {
     pub stated: Work,
     pub had_unit: bool,
     pub speed: Speed,
-    pub took: ResourceUsage,
+    pub usage: ResourceUsage,
     /// Whether the task ran this very command in this folder, and not just one like it.
     pub is_same: bool,
 }
@@ -55,7 +55,7 @@ pub(super) fn profile(demands: &[&TaskDemand], mut past_runs: Vec<PastRun>) -> O
     let observations = past_runs.iter().map(|run| {
         let mut terms = features.terms(|parameter| value(run, parameter));
         terms[Features::EARLIER] = 1.0;
-        let PastRun { host, stated, speed, took: ResourceUsage { idle, waiting }, .. } = *run;
+        let PastRun { host, stated, speed, usage: ResourceUsage { idle, waiting }, .. } = *run;
         Observation { terms, host, stated, speed, idle, waiting }
     });
     let observations: Vec<Observation> = observations.collect();

@@ -23,7 +23,7 @@ fn after(workload: &Workload, count: usize, mut time: impl FnMut(usize, usize) -
     let mut tasks = Vec::from_iter(0..workload.len());
     tasks.sort_by_key(|&task| scatter(task as u32));
     for (turn, &task) in tasks[..count].iter().enumerate() {
-        let placed = Placed { demand: &workload.demands()[task], host: HostId::new(turn % 2), capacity: &capacity };
+        let placed = PlacedTask { demand: &workload.demands()[task], host: HostId::new(turn % 2), capacity: &capacity };
         costs.learn(placed, time(task, turn % 2));
     }
     costs.refit(&workload.demands()[0].needs, &[]);
@@ -65,7 +65,7 @@ fn tasks_that_are_still_running_undo_the_bias_of_those_that_finish_first() {
     let mut running = Vec::new();
     let random = &mut Random::seed_from_u64(3);
     for demand in &workload.demands()[..180] {
-        let placed = Placed { demand, host: HERE, capacity: &capacity };
+        let placed = PlacedTask { demand, host: HERE, capacity: &capacity };
         match (Lognormal { mean: 100.0, spread: 0.6 }).draw(random) {
             time @ ..80.0 => {
                 costs.learn(placed, busy(time));
@@ -99,7 +99,7 @@ fn a_stated_time_is_exact_until_tasks_say_otherwise() {
     assert_near(after(&workload, 3, |_, _| busy(300.0)).work(demand).0, 300.0, 0.1);
 
     let mut costs = Costs::default();
-    costs.refit(&demand.needs, &[(Placed { demand, host: HERE, capacity: &host(1, 1.0, 0.0) }, Seconds(50.0))]);
+    costs.refit(&demand.needs, &[(PlacedTask { demand, host: HERE, capacity: &host(1, 1.0, 0.0) }, Seconds(50.0))]);
     assert!(costs.work(demand) > Work(45.0));
 }
 
@@ -111,12 +111,12 @@ fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
         stated: Work(5.0),
         had_unit: true,
         speed: Speed(2.0),
-        took: busy(f64::from(n * n) / 2.0),
+        usage: busy(f64::from(n * n) / 2.0),
         is_same: true,
     };
     let last_cost = |cost| {
         let workload = workload("<param name='n' range='20..40'/>", cost);
-        Costs::recall(&workload, |_| (1..=20).map(run).collect()).work(workload.demand(TaskId::new(20))).0
+        Costs::from_past_runs(&workload, |_| (1..=20).map(run).collect()).work(workload.demand(TaskId::new(20))).0
     };
     for cost in ["", "cost='5s'", "cost='1s..1h'"] {
         assert_near(last_cost(cost), 1600.0, 0.2);

@@ -9,7 +9,7 @@ use rand_distr::{Beta, Distribution};
 use super::analogues::{Analogues, NormalScores, Ranking};
 use super::pool::LoadChanges;
 use super::prior::LevelPrior;
-use crate::{BUSIEST, LoadPath, OwnerQueue, Random};
+use crate::{LoadPath, MAX_UTILIZATION, OwnerQueue, Random};
 
 /// Where no jobs were measured, all variation is in the doubt, and the queue's jobs are too short to add any.
 const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
@@ -123,7 +123,7 @@ impl LoadForecast {
             LoadDistribution::Exact(queue)
             | LoadDistribution::Level { queue, .. }
             | LoadDistribution::Prior(queue, _) => queue.utilization(),
-            LoadDistribution::Analogues(analogues) => analogues.load(horizon).min(BUSIEST),
+            LoadDistribution::Analogues(analogues) => analogues.load(horizon).min(MAX_UTILIZATION),
         }
     }
 

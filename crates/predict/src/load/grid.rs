@@ -2,7 +2,7 @@
 
 use gleaner_model::{Moment, Sample, Seconds};
 
-use super::{Crowding, latest, total};
+use super::{CoreSharing, latest, total};
 
 /// Cell lengths, in seconds. Long history gets long cells.
 const LENGTHS: [f64; 4] = [300.0, 60.0, 10.0, 1.5];
@@ -28,7 +28,7 @@ pub(super) struct Grid {
 
 impl Grid {
     /// The grid of the last five weeks. `None` if there is too little history.
-    pub(super) fn of(history: &[Sample], crowding: Crowding) -> Option<Self> {
+    pub(super) fn of(history: &[Sample], crowding: CoreSharing) -> Option<Self> {
         let samples = latest(history, REMEMBERED);
         let first = samples.first()?;
         let last = samples.last()?;
@@ -116,7 +116,7 @@ pub(super) fn running_sums(loads: &[f64]) -> Vec<f64> {
 }
 
 /// The `count` cells that end with the last sample, oldest first. A cell that no sample touches is `None`.
-pub(super) fn cells(samples: &[Sample], crowding: Crowding, cell: Seconds, count: usize) -> Vec<Option<f64>> {
+pub(super) fn cells(samples: &[Sample], crowding: CoreSharing, cell: Seconds, count: usize) -> Vec<Option<f64>> {
     let Some(last) = samples.last() else { return vec![None; count] };
     let mut sums = vec![(0.0, 0.0); count];
     let per_second = 1.0 / cell.0;

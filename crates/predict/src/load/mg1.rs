@@ -2,8 +2,8 @@
 
 use gleaner_model::{OwnerLoad, Sample, Seconds, ServiceTime};
 
-use super::{Crowding, latest, total};
-use crate::BUSIEST;
+use super::{CoreSharing, latest, total};
+use crate::MAX_UTILIZATION;
 
 /// The utilization and the job length that are assumed of a shared machine about which nothing is known.
 pub(super) const USUAL_UTILIZATION: f64 = 0.15;
@@ -11,20 +11,20 @@ const USUAL_JOB: Seconds = Seconds::MINUTE;
 /// Fewer jobs than this say too little about their lengths.
 const ENOUGH_JOBS: f64 = 5.0;
 
-pub(super) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: Crowding) -> OwnerLoad {
+pub(super) fn fit(history: &[Sample], busy_since_boot: Option<f64>, crowding: CoreSharing) -> OwnerLoad {
     let day = latest(history, Seconds::DAY);
     let mean = crowding.felt_over(day).unwrap_or_else(|| long_run(busy_since_boot, crowding));
     let service = measured_jobs(day, crowding).unwrap_or_else(|| fitted_jobs(day, mean, crowding));
-    OwnerLoad { utilization: mean.min(BUSIEST), service }
+    OwnerLoad { utilization: mean.min(MAX_UTILIZATION), service }
 }
 
 /// The load to expect with no samples.
-pub(super) fn long_run(busy_since_boot: Option<f64>, crowding: Crowding) -> f64 {
+pub(super) fn long_run(busy_since_boot: Option<f64>, crowding: CoreSharing) -> f64 {
     busy_since_boot.map_or(USUAL_UTILIZATION, |busy| crowding.felt(busy))
 }
 
 /// The owners' job lengths, if the samples saw enough jobs.
-pub(super) fn measured_jobs(samples: &[Sample], crowding: Crowding) -> Option<ServiceTime> {
+pub(super) fn measured_jobs(samples: &[Sample], crowding: CoreSharing) -> Option<ServiceTime> {
     let usage = total(samples);
     let (mean, deviation) = usage.service_time().filter(|_| usage.jobs * f64::from(crowding.cores) >= ENOUGH_JOBS)?;
     Some(ServiceTime::Gamma { mean: Seconds(mean), deviation: Seconds(deviation) })
@@ -32,7 +32,7 @@ pub(super) fn measured_jobs(samples: &[Sample], crowding: Crowding) -> Option<Se
 
 /// Jobs are not visible in a utilization series, so choose exponential ones that give its variance:
 /// work arrives with variance λE[S²] = 2ρE[S] a second.
-fn fitted_jobs(day: &[Sample], utilization: f64, crowding: Crowding) -> ServiceTime {
+fn fitted_jobs(day: &[Sample], utilization: f64, crowding: CoreSharing) -> ServiceTime {
     let fitted =
         variance_rate(day, crowding).filter(|_| utilization > 0.0).map(|rate| Seconds(rate / (2.0 * utilization)));
     let mean = fitted.map_or(USUAL_JOB, |mean| mean.max(Seconds(1e-3)));
@@ -40,7 +40,7 @@ fn fitted_jobs(day: &[Sample], utilization: f64, crowding: Crowding) -> ServiceT
 }
 
 /// The variance of the owners' work over a long stretch, for each second of it.
-fn variance_rate(samples: &[Sample], crowding: Crowding) -> Option<f64> {
+fn variance_rate(samples: &[Sample], crowding: CoreSharing) -> Option<f64> {
     let block = (total(samples).seconds / 8.0).min(Seconds::HOUR.0);
     let blocks =
         samples.chunk_by(|one, next| ((one.end.0 - 1e-3) / block).floor() == ((next.end.0 - 1e-3) / block).floor());
@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn spare_cores_absorb_load() {
-        let utilization = |guests| fit(&series(60.0, [0.5]), None, Crowding { cores: 8, guests }).utilization;
+        let utilization = |guests| fit(&series(60.0, [0.5]), None, CoreSharing { cores: 8, guests }).utilization;
         assert_eq!([4, 8, 16].map(utilization), [0.0, 0.5, 0.75]);
     }
 }

@@ -20,11 +20,11 @@ use analogues::{AnalogueLibrary, Analogues};
 pub use forecast::{ForecastBasis, LoadForecast};
 use gleaner_model::{Moment, Sample};
 use nws::BestPredictor;
-pub use path::{BUSIEST, LoadPath};
+pub use path::{LoadPath, MAX_UTILIZATION};
 pub use pool::PoolForecast;
 use prior::LevelPrior;
 pub(crate) use samples::total;
-pub use samples::{Crowding, latest};
+pub use samples::{CoreSharing, latest};
 
 /// A method of predicting load, as `--model` names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,7 +54,7 @@ impl Predictor {
 #[derive(Clone, Debug)]
 pub struct LoadModel {
     busy_since_boot: Option<f64>,
-    crowding: Crowding,
+    crowding: CoreSharing,
     fitted: Fitted,
 }
 
@@ -74,7 +74,7 @@ impl LoadModel {
     pub fn learn(
         history: &[Sample],
         busy_since_boot: Option<f64>,
-        crowding: Crowding,
+        crowding: CoreSharing,
         predictor: Predictor,
         now: Moment,
     ) -> Self {
@@ -87,7 +87,7 @@ impl LoadModel {
     }
 
     /// The forecast from `now` on. It is quick enough for every new sample, and `history` may have grown since `learn`.
-    pub fn prospect(&self, history: &[Sample], now: Moment) -> LoadForecast {
+    pub fn forecast(&self, history: &[Sample], now: Moment) -> LoadForecast {
         let long_run = mg1::long_run(self.busy_since_boot, self.crowding);
         let fit = || mg1::fit(history, self.busy_since_boot, self.crowding);
         let learned = match &self.fitted {

@@ -5,8 +5,8 @@ use gleaner_model::{Sample, Seconds, ServiceTime};
 
 use super::forecast::LEAST_DOUBT;
 use super::grid::Grid;
-use super::{Crowding, ForecastBasis, LoadForecast, grid, latest, mg1};
-use crate::BUSIEST;
+use super::{CoreSharing, ForecastBasis, LoadForecast, grid, latest, mg1};
+use crate::MAX_UTILIZATION;
 
 /// Predictors see this many cells, and are judged on as many.
 const RECENT: usize = 144;
@@ -58,13 +58,13 @@ pub(super) struct BestPredictor {
     /// The predictor's root mean squared error.
     error: f64,
     cell: Seconds,
-    crowding: Crowding,
+    crowding: CoreSharing,
     jobs: Option<ServiceTime>,
 }
 
 impl BestPredictor {
     /// Tries every simple predictor on `history`. `None` if there is too little of it.
-    pub(super) fn best(history: &[Sample], crowding: Crowding) -> Option<Self> {
+    pub(super) fn best(history: &[Sample], crowding: CoreSharing) -> Option<Self> {
         let grid = Grid::of(history, crowding)?;
         let loads: Vec<f64> = grid.known().collect();
         let judged = loads.len().saturating_sub(RECENT).max(1)..loads.len();
@@ -82,7 +82,7 @@ impl BestPredictor {
         if loads.is_empty() {
             return None;
         }
-        let utilization = self.predictor.predict(&loads).clamp(LEAST_DOUBT, BUSIEST);
+        let utilization = self.predictor.predict(&loads).clamp(LEAST_DOUBT, MAX_UTILIZATION);
         // No level between 0 and 1 can vary by as much as the root.
         let doubt = self.error.min(0.9 * (utilization * (1.0 - utilization)).sqrt()).max(LEAST_DOUBT);
         Some(LoadForecast::level(utilization, doubt, self.jobs, ForecastBasis::BestPerformer))

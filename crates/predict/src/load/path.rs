@@ -7,7 +7,7 @@ use gleaner_model::Seconds;
 use crate::{OwnerQueue, Random};
 
 /// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
-pub const BUSIEST: f64 = 0.98;
+pub const MAX_UTILIZATION: f64 = 0.98;
 
 /// The owners' share of a guest's CPU, as a step function. Times count from the start of the path.
 #[derive(Clone, Debug)]
@@ -30,7 +30,12 @@ impl LoadPath {
             *time = end.0;
             Some((*time, *spare))
         });
-        Self { knots: [(0.0, 0.0)].into_iter().chain(knots).collect(), beyond: beyond.min(BUSIEST), jobs, hours: None }
+        Self {
+            knots: [(0.0, 0.0)].into_iter().chain(knots).collect(),
+            beyond: beyond.min(MAX_UTILIZATION),
+            jobs,
+            hours: None,
+        }
     }
 
     /// The path of a stationary queue.

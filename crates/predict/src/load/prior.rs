@@ -7,8 +7,8 @@ use gleaner_model::{Sample, Seconds};
 use statrs::function::erf::erfc_inv;
 
 use super::mg1::USUAL_UTILIZATION;
-use super::{Crowding, latest, total};
-use crate::BUSIEST;
+use super::{CoreSharing, latest, total};
+use crate::MAX_UTILIZATION;
 use crate::completion::lognormal::above;
 
 /// History of this length counts as one independent look at a host's level of load.
@@ -29,11 +29,11 @@ impl LevelPrior {
         let seen = (2.0 * mean + present) / 3.0;
         // The counters since boot, and what is usual, are worth half a look each; a probe is worth two.
         let looks = 2.0 + watched / ONE_LOOK;
-        let mean = (seen + ((long_run + USUAL_UTILIZATION) / 2.0 - seen) / (looks + 1.0)).clamp(1e-6, BUSIEST);
+        let mean = (seen + ((long_run + USUAL_UTILIZATION) / 2.0 - seen) / (looks + 1.0)).clamp(1e-6, MAX_UTILIZATION);
         Self { mean, centre: -SQRT_2 * erfc_inv(2.0 * mean) * SPREAD.hypot(1.0) }
     }
 
-    pub(super) fn from_probe(history: &[Sample], long_run: f64, crowding: Crowding) -> Self {
+    pub(super) fn from_probe(history: &[Sample], long_run: f64, crowding: CoreSharing) -> Self {
         let felt = |span| crowding.felt_over(latest(history, span)).unwrap_or(long_run);
         let watched = Seconds(total(latest(history, Seconds::DAY)).seconds);
         Self::new(felt(Seconds::DAY), felt(Seconds::MINUTE), watched, long_run)
@@ -41,7 +41,7 @@ impl LevelPrior {
 
     /// The level at a normal score.
     pub(super) fn level(self, score: f64) -> f64 {
-        chance_below(self.centre + SPREAD * score).min(BUSIEST)
+        chance_below(self.centre + SPREAD * score).min(MAX_UTILIZATION)
     }
 
     /// The level's standard deviation, by three-point Gauss-Hermite quadrature.

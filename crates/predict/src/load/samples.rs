@@ -5,12 +5,12 @@ use gleaner_model::{Sample, Seconds};
 
 /// Guests on some of a machine's cores feel only the load that the other cores cannot absorb.
 #[derive(Clone, Copy, Debug)]
-pub struct Crowding {
+pub struct CoreSharing {
     pub cores: u32,
     pub guests: u32,
 }
 
-impl Crowding {
+impl CoreSharing {
     /// The share of a CPU that each guest loses when owners keep that share of the machine `busy`.
     pub fn felt(self, busy: f64) -> f64 {
         (1.0 - f64::from(self.cores) * (1.0 - busy) / f64::from(self.guests)).clamp(0.0, 1.0)

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use super::*;
 use crate::{Distribution, LoadPath, Random};
 
-pub(super) const ALONE: Crowding = Crowding { cores: 1, guests: 1 };
+pub(super) const ALONE: CoreSharing = CoreSharing { cores: 1, guests: 1 };
 const HOUR: Seconds = Seconds::HOUR;
 /// A day, in rows of five minutes.
 const DAY: usize = 288;
@@ -45,7 +45,7 @@ fn spells(rows: usize, seed: u64) -> Vec<Sample> {
 
 fn after(history: &[Sample], wait: Seconds, predictor: Predictor) -> LoadForecast {
     let now = history.last().map_or(Moment(0.0), |last| last.end) + wait;
-    LoadModel::learn(history, None, ALONE, predictor, now).prospect(history, now)
+    LoadModel::learn(history, None, ALONE, predictor, now).forecast(history, now)
 }
 
 fn auto(history: &[Sample]) -> LoadForecast {
@@ -108,7 +108,7 @@ fn the_weekend_is_foreseen_on_friday_evening_and_its_end_on_sunday() {
 fn a_new_level_is_followed_at_once_and_trusted_more_as_it_lasts() {
     let history = noisy(15 * DAY, |row| if row < 14 * DAY { 0.1 } else { 0.7 });
     let model = LoadModel::learn(&history[..14 * DAY], None, ALONE, Predictor::Auto, history[14 * DAY - 1].end);
-    let forecast = |rows: usize| model.prospect(&history[..14 * DAY + rows], history[14 * DAY + rows - 1].end);
+    let forecast = |rows: usize| model.forecast(&history[..14 * DAY + rows], history[14 * DAY + rows - 1].end);
     assert!(forecast(1).load(Seconds::MINUTE) > 0.5);
     assert!(forecast(1).load(HOUR) + 0.2 < forecast(72).load(HOUR));
     expect(&auto(&history), HOUR * 6.0, 0.7);
@@ -168,7 +168,7 @@ fn doubt_narrows_as_history_grows() {
 fn a_probe_is_wide_and_heeds_the_boot_counters() {
     let history = series(1.0, [0.0, 0.0]);
     let now = Moment(2.0);
-    let probe = |boot| LoadModel::learn(&history, Some(boot), ALONE, Predictor::Auto, now).prospect(&history, now);
+    let probe = |boot| LoadModel::learn(&history, Some(boot), ALONE, Predictor::Auto, now).forecast(&history, now);
     assert!(probe(0.0).doubt(HOUR) > 0.05);
     assert!(probe(0.8).load(HOUR) > probe(0.0).load(HOUR) + 0.1);
 }
@@ -177,8 +177,8 @@ fn a_probe_is_wide_and_heeds_the_boot_counters() {
 fn spare_cores_absorb_each_sample_on_its_own() {
     let history = series(300.0, (0..DAY * 4).map(|row| (row % 2) as f64));
     let now = Moment(4.0 * Seconds::DAY.0);
-    let model = LoadModel::learn(&history, None, Crowding { cores: 2, guests: 1 }, Predictor::Auto, now);
-    expect(&model.prospect(&history, now), HOUR * 4.0, 0.5);
+    let model = LoadModel::learn(&history, None, CoreSharing { cores: 2, guests: 1 }, Predictor::Auto, now);
+    expect(&model.forecast(&history, now), HOUR * 4.0, 0.5);
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub enum ToAgent {
     Call(u64, Request),
     /// Shows that the service is still there. Any message renews the agent's lease.
     Heartbeat,
-    Terms(WorkerConfig),
+    Configure(WorkerConfig),
     /// The work that waits for a batch host. Other hosts ignore it.
     Demand(PilotDemand),
     Queue(Box<Order>, Urgency),
@@ -76,17 +76,17 @@ pub enum AgentOutput {
 pub enum FromAgent {
     /// The first message of a connection. Each attempt that the agent holds follows in a message of its own.
     Hello(Hello),
-    Holding(Box<HeldAttempt>),
+    Held(Box<HeldAttempt>),
     /// What happened at one instant, as when one attempt ends and the next begins.
-    Notices(Vec<(AttemptId, AttemptUpdate)>),
+    Updates(Vec<(AttemptId, AttemptUpdate)>),
     /// How far the running attempts have come. It is sent just before `Load`.
-    Strides(Vec<AttemptProgress>),
+    Progress(Vec<AttemptProgress>),
     /// What owners did since the previous `Load`.
     Load(Usage),
     /// Why no attempt starts for now, or `None` once they do again.
-    Closure(Option<Unavailability>),
+    Unavailable(Option<Unavailability>),
     /// The state of the pilot jobs, which a batch host sends in place of `Load`.
-    Fleet(PilotStatus),
+    Pilots(PilotStatus),
     /// Those of the configured GPUs that no owner is using. It follows a new [`WorkerConfig`], and any change.
     Gpus(GpuSet),
     /// The GPUs that a running attempt has. It is sent when the attempt begins, and again after a new [`WorkerConfig`].
@@ -112,7 +112,7 @@ impl AttemptUpdate {
         match self {
             Self::Began => Phase::Running,
             Self::Dropped => Phase::Dropped,
-            Self::Ended(report) => Phase::Ended(report.verdict()),
+            Self::Ended(report) => Phase::Ended(report.end_reason()),
         }
     }
 }
@@ -155,10 +155,10 @@ pub struct Hello {
     pub machine: Machine,
     pub platform: Platform,
     /// Whether `Load` messages will follow.
-    pub measures: bool,
+    pub measures_load: bool,
     /// What the user should know, such as ways in which guests here could still hold up an owner.
-    pub discourtesies: Vec<String>,
-    pub closure: Option<Unavailability>,
+    pub warnings: Vec<String>,
+    pub unavailability: Option<Unavailability>,
     /// The sweeps that have a folder on the host.
     pub sweeps: Vec<SweepId>,
     /// How many messages with a [`HeldAttempt`] follow.
@@ -171,9 +171,9 @@ impl Hello {
         Self {
             machine,
             platform,
-            measures: false,
-            discourtesies: Vec::new(),
-            closure: None,
+            measures_load: false,
+            warnings: Vec::new(),
+            unavailability: None,
             sweeps: Vec::new(),
             held_attempts: 0,
         }

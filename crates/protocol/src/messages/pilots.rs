@@ -23,7 +23,7 @@ pub struct PilotStatus {
     pub waited: Seconds,
     pub reason: Option<String>,
     /// What last went wrong, unless all has gone well since.
-    pub trouble: Option<String>,
+    pub last_error: Option<String>,
     /// Jobs have failed so often that the host has none, and asks for none for a while.
     pub has_given_up: bool,
     /// The mean speed of the running jobs' nodes.

@@ -26,7 +26,7 @@ pub struct AttemptReport {
     pub held: Option<Seconds>,
     pub peak_memory: Option<Bytes>,
     #[serde(rename = "harvest")]
-    pub harvest: ProducedFiles,
+    pub produced: ProducedFiles,
     pub stdout: Excerpt,
     pub stderr: Excerpt,
     /// The state of those of the order's subjects that were there when the attempt began.
@@ -119,7 +119,7 @@ impl AttemptReport {
             cpu: None,
             held: None,
             peak_memory: None,
-            harvest: ProducedFiles::default(),
+            produced: ProducedFiles::default(),
             stdout: Excerpt::default(),
             stderr: Excerpt::default(),
             observed: Vec::new(),
@@ -127,16 +127,16 @@ impl AttemptReport {
         }
     }
 
-    pub fn verdict(&self) -> EndReason {
+    pub fn end_reason(&self) -> EndReason {
         match self.exit {
-            Exit::Code(0) if self.harvest.missing.is_empty() => EndReason::Succeeded,
+            Exit::Code(0) if self.produced.missing.is_empty() => EndReason::Succeeded,
             _ if self.lacks_input() => EndReason::Lost,
             Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => EndReason::Refused,
             Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut | Exit::DiskFull(_) | Exit::Incomplete(_) => {
                 EndReason::Failed
             }
             Exit::Stopped => EndReason::Lost,
-            Exit::Evicted(_) if self.harvest.saved.is_empty() => EndReason::Evicted,
+            Exit::Evicted(_) if self.produced.saved.is_empty() => EndReason::Evicted,
             Exit::Evicted(_) => EndReason::Checkpointed,
         }
     }
@@ -151,7 +151,7 @@ impl AttemptReport {
     pub fn fault(&self) -> Option<String> {
         match &self.exit {
             Exit::Code(0) => {
-                self.harvest.missing.first().map(|missing| format!("it did not write its output `{missing}`"))
+                self.produced.missing.first().map(|missing| format!("it did not write its output `{missing}`"))
             }
             exit => Some(exit.to_string()),
         }
@@ -159,7 +159,7 @@ impl AttemptReport {
 
     /// What the attempt would have taken without owners. `spare` is the share of a CPU that they are leaving, which has
     /// to do where nothing better was measured.
-    pub fn took(&self, cpus: u32, spare: f64) -> ResourceUsage {
+    pub fn resource_usage(&self, cpus: u32, spare: f64) -> ResourceUsage {
         let Some(cpu) = self.cpu else { return ResourceUsage { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
         let computing = (cpu * (1.0 / f64::from(cpus))).min(self.elapsed);
         let held = self.held.unwrap_or(computing * (1.0 / spare - 1.0));

@@ -17,7 +17,7 @@ pub fn quote(word: &str) -> String {
 }
 
 /// What to show of a command's stderr.
-pub fn last_words(stderr: &str) -> String {
+pub fn stderr_summary(stderr: &str) -> String {
     let lines: Vec<&str> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     if lines.is_empty() { "the connection closed".into() } else { lines[lines.len().saturating_sub(2)..].join("; ") }
 }

@@ -4,7 +4,7 @@ use gleaner_api::documents::basis;
 use gleaner_api::documents::charts::Curve;
 use gleaner_model::{Probability, Seconds};
 use gleaner_predict::Distribution;
-use gleaner_scheduler::forecast::{Forecast, Unknown};
+use gleaner_scheduler::forecast::{Forecast, NoForecast};
 use gleaner_service::queries;
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ const CHART_HEIGHT: usize = 5;
 /// The forecast as a table and a chart. `deadline` counts from the clock's `now`.
 pub(super) fn text(
     planned: &Planned,
-    forecast: &Result<Forecast, Unknown>,
+    forecast: &Result<Forecast, NoForecast>,
     deadline: Option<Seconds>,
     clock: &Clock,
 ) -> String {
@@ -76,12 +76,12 @@ pub(crate) fn chart(distribution: &Distribution, deadline: Option<Seconds>, cloc
     Some(format!("\nChance of being done\n{lines}"))
 }
 
-fn reason(unknown: Unknown) -> String {
+fn reason(unknown: NoForecast) -> String {
     match unknown {
-        Unknown::Cost(_) => format!(
+        NoForecast::Cost(_) => format!(
             "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or add --pilot 5 to run a few tasks and learn it"
         ),
-        Unknown::NoHost | Unknown::Turn => unknown.to_string(),
+        NoForecast::NoHost | NoForecast::Turn => unknown.to_string(),
     }
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn seconds(distribution: &Distribution) -> Value {
 
 pub(super) fn json(
     planned: &Planned,
-    forecast: &Result<Forecast, Unknown>,
+    forecast: &Result<Forecast, NoForecast>,
     deadline: Option<Seconds>,
     clock: &Clock,
 ) -> Value {

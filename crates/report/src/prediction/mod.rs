@@ -33,7 +33,7 @@ pub fn forecast(
     let deadline = preview.deadline();
     let answers = confidence
         .filter(|_| !planned_sweep.plan.bars.is_empty())
-        .and_then(|confidence| preview.case.what_if(confidence, preview.care()));
+        .and_then(|confidence| preview.model.what_if(confidence, preview.forecast_options()));
     if let Form::Text(_) = form {
         let answers = answers.map(|answers| what_if::text(&preview.sweep, &answers, deadline, clock));
         return forecast::text(&planned, &forecast, deadline, clock) + &answers.unwrap_or_default();

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use gleaner_model::{Bar, Bytes, FileGraph, HostId, HostSelection, Plan, Probability, Seconds, Shipment, TaskId};
+use gleaner_model::{
+    Bar, Bytes, FileGraph, HostId, HostSelection, Plan, PlannedTransfer, Probability, Seconds, TaskId,
+};
 use gleaner_predict::Pool;
 use gleaner_service::{PlannedSweep, Strategy, SweepPreview};
 use gleaner_spec::Sweep;
@@ -38,7 +40,7 @@ impl<'a> Planned<'a> {
             sweep: &preview.sweep,
             pool: &planned.pool,
             plan: &planned.plan,
-            file_graph: &preview.case.workload.file_graph,
+            file_graph: &preview.model.workload.file_graph,
             strategy: preview.strategy,
             absences: &planned.absences,
             costs_are_known: planned.knows_costs(),
@@ -136,7 +138,7 @@ impl<'a> Planned<'a> {
     }
 
     fn bytes_moved(&self) -> Bytes {
-        self.plan.shipments.iter().map(|shipment| self.file_graph.file(shipment.transfer.file).size).sum()
+        self.plan.transfers.iter().map(|shipment| self.file_graph.file(shipment.transfer.file).size).sum()
     }
 
     /// A sentence each on the critical path, the transfers and the duplicates, where there are any.
@@ -146,7 +148,7 @@ impl<'a> Planned<'a> {
             let middle = MOST_NAMED / 2..names.len() - MOST_NAMED / 2;
             names.splice(middle.clone(), [format!("({} more)", middle.len())]);
         }
-        let transfers = self.plan.shipments.len();
+        let transfers = self.plan.transfers.len();
         let duplicates = self.plan.duplicates.len();
         let notes = [
             (!names.is_empty(), format!("The critical path is {}.", names.join(" -> "))),
@@ -158,10 +160,10 @@ impl<'a> Planned<'a> {
 
     fn add_graph_fields(&self, fields: &mut Value) {
         let disks = self.sweep.disk_names();
-        let transfers = self.plan.shipments.iter().map(|&Shipment { transfer, start, arrival, .. }| {
+        let transfers = self.plan.transfers.iter().map(|&PlannedTransfer { transfer, start, arrival, .. }| {
             let file = self.file_graph.file(transfer.file);
             let disk = disks[transfer.disk.index()];
-            json!({ "file": file.path, "bytes": file.size, "disk": disk, "way": transfer.way, "start": start, "end": arrival })
+            json!({ "file": file.path, "bytes": file.size, "disk": disk, "way": transfer.direction, "start": start, "end": arrival })
         });
         fields["transfers"] = transfers.collect();
         fields["bytes_moved"] = json!(self.bytes_moved());

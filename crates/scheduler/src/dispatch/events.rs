@@ -32,7 +32,7 @@ impl Dispatcher {
     /// Takes in a sweep that is new here. After a restart its states are those that [`TaskStates::recover`] gives.
     /// Nothing of it starts until it has a plan.
     pub fn handle_sweep(&mut self, id: SweepId, definition: SweepDefinition, states: TaskStates, now: Seconds) {
-        if self.fair_share().place(id).is_none() {
+        if self.fair_share().position(id).is_none() {
             self.handle_share_policy(id, SharePolicy::default(), Seconds::ZERO, now);
         }
         self.cluster.workers.set_users(id, &definition.workers);
@@ -194,7 +194,7 @@ impl Dispatcher {
     /// Sets how the sweep shares hosts, at any time until it is removed. `usage` is what a sweep that is new here has
     /// had before.
     pub fn handle_share_policy(&mut self, sweep: SweepId, policy: SharePolicy, usage: Seconds, now: Seconds) {
-        if self.fair_share().place(sweep).is_some_and(|position| position.terms == policy) {
+        if self.fair_share().position(sweep).is_some_and(|position| position.policy == policy) {
             return;
         }
         self.change_fair_share(|fair_share| fair_share.enter(sweep, policy, usage), now);
@@ -266,7 +266,7 @@ impl Dispatcher {
     /// What contact with the host has shown.
     pub fn handle_attributes(&mut self, id: SweepId, host: HostId, attributes: &Attributes, now: Seconds) {
         let Some(sweep) = self.cluster.sweeps.get_mut(&id) else { return };
-        let Some(host_match) = sweep.matches().assess(attributes) else { return };
+        let Some(host_match) = sweep.matches().match_host(attributes) else { return };
         let gpus = host_match.gpus;
         // An order that is queued there may allow a GPU that the sweep no longer may use.
         if sweep.set_host_match(host, host_match, now).gpus | gpus != gpus {

@@ -188,7 +188,7 @@ impl Dispatcher {
             return;
         }
         let rationed =
-            self.cluster.sweeps.iter().filter(|(_, it)| it.matches().is_rationed() && it.engine().is_planned());
+            self.cluster.sweeps.iter().filter(|(_, it)| it.matches().uses_consumables() && it.engine().is_planned());
         for id in Vec::from_iter(rationed.map(|(&id, _)| id)) {
             let cluster = &self.cluster;
             let left = |resource: &Resource| i64::from(resource.count) - cluster.grants.total(&resource.name);

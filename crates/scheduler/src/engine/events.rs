@@ -1,4 +1,4 @@
-//! What the engine is told, and how it keeps its queues in step with its task table.
+//! What the engine is told: about attempts, tasks, hosts, files and programs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use gleaner_model::{
     AttemptEnd, AttemptId, Bytes, Direction, DiskId, EndReason, FileId, GpuAllocator, HostId, HostMatch, Link, Needs,
     ProgramId, ResourceUsage, Seconds, TaskId, Transfer, Work,
 };
-use gleaner_predict::{Capacity, CostBelief, Placed};
+use gleaner_predict::{Capacity, CostBelief, PlacedTask};
 
 use super::Engine;
 use super::decide::{next_task, placement};
-use super::schedule::{Attempt, Duplicate, Schedule, Slot, Turn, reads_lost_output, slots_of};
+use super::schedule::{Attempt, Schedule, Slot, Turn, reads_lost_output, slots_of};
 use crate::fairshare::AvailableSlots;
 use crate::tasks::{Effects, TaskState};
 
@@ -296,7 +296,7 @@ impl Engine {
     }
 
     /// Opens a finished task again. The caller has to queue it.
-    fn redo(&mut self, task: TaskId, now: Seconds) {
+    pub(super) fn redo(&mut self, task: TaskId, now: Seconds) {
         self.schedule.lost_outputs.remove(&self.schedule.workload, task);
         // The task goes first, as its readers' slots are waiting for it.
         self.schedule.queues.plan(task, 0, None);
@@ -329,133 +329,10 @@ impl Engine {
     }
 
     /// The same after a task was given up, which the plan did not foresee.
-    fn follow_giving_up(&mut self, effects: Effects, now: Seconds) {
+    pub(super) fn follow_giving_up(&mut self, effects: Effects, now: Seconds) {
         self.follow(effects, now);
         self.drop_duplicates(now);
         self.schedule.timetable.depart();
-    }
-}
-
-/// Queues.
-impl Engine {
-    /// Queues tasks for their planned slots, or anew if those are gone.
-    pub(super) fn queue_as_planned(&mut self, tasks: Vec<TaskId>, now: Seconds) {
-        if tasks.is_empty() {
-            return;
-        }
-        let mut without_slot = Vec::new();
-        for task in self.admit(tasks, now) {
-            match placement::planned_slot(&self.schedule, task) {
-                Some(slot) => self.enqueue(task, slot),
-                None => without_slot.push(task),
-            }
-        }
-        self.queue_anew(without_slot, now);
-    }
-
-    /// Queues each task where it should end first.
-    fn queue_anew(&mut self, tasks: Vec<TaskId>, now: Seconds) {
-        let tasks = self.admit(tasks, now);
-        if tasks.is_empty() {
-            return;
-        }
-        self.schedule.timetable.depart();
-        for &task in &tasks {
-            self.unbook(task);
-            self.call_up_host_for(task);
-        }
-        if self.schedule.has_one_queue() {
-            for task in tasks {
-                self.prepare_start(task);
-                let has_host = self.schedule.hosts.usable().any(|host| self.schedule.may_use(task, host));
-                let Schedule { queues, workload, .. } = &mut self.schedule;
-                if has_host {
-                    queues.push_shared(task, &workload.demand(task).needs)
-                } else {
-                    queues.push_unplaceable(task)
-                }
-            }
-            return self.wake_all();
-        }
-        for (task, slot) in placement::earliest_finish(&self.schedule, tasks, now) {
-            if let Some(slot) = slot {
-                self.enqueue(task, slot);
-            } else {
-                self.prepare_start(task);
-                self.schedule.queues.push_unplaceable(task);
-            }
-        }
-    }
-
-    /// Requeues open tasks that are in no queue, and returns those that are now to be queued. A task that lacks a lost
-    /// output has to wait, and the maker of that output comes in its place.
-    fn admit(&mut self, mut tasks: Vec<TaskId>, now: Seconds) -> Vec<TaskId> {
-        let mut next = 0;
-        while next < tasks.len() && !self.schedule.lost_outputs.is_empty() {
-            for maker in BTreeSet::from_iter(self.schedule.makers_to_redo(tasks[next])) {
-                self.redo(maker, now);
-                tasks.push(maker);
-            }
-            next += 1;
-        }
-        for &task in &tasks {
-            let effects = self.schedule.tasks.requeue(task);
-            if !effects.blocked.is_empty() {
-                self.follow_giving_up(effects, now);
-            }
-        }
-        tasks.retain(|&task| self.is_planned() && self.tasks().state(task) == TaskState::Ready);
-        tasks
-    }
-
-    pub(super) fn enqueue(&mut self, task: TaskId, slot: Slot) {
-        self.prepare_start(task);
-        self.schedule.queues.push(task, slot);
-        self.stealing.forget_ranking();
-        self.agenda.wake([slot.host]);
-        self.agenda.note_news();
-    }
-
-    /// The task's inputs exist, so it can start, and so can its duplicates.
-    fn prepare_start(&mut self, task: TaskId) {
-        let Schedule { workload, transfers, duplicates, .. } = &mut self.schedule;
-        transfers.presume_present(workload.file_graph.inputs(task));
-        if !duplicates.is_empty() {
-            self.agenda.wake(duplicates.of(task).map(|duplicate| duplicate.slot.host));
-        }
-    }
-
-    /// Takes the task out of its queue, if it is in one, and returns the slot that it waited for.
-    pub(super) fn dequeue(&mut self, task: TaskId) -> Option<Slot> {
-        let slot = self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs)?;
-        self.schedule.queues.forget_slot(task);
-        Some(slot)
-    }
-
-    /// Frees the slots that the timetable kept for the task.
-    pub(super) fn unbook(&mut self, task: TaskId) {
-        self.agenda.wake(self.schedule.timetable.unbook(self.schedule.queues.rank(task)));
-    }
-
-    pub(super) fn forget_duplicate(&mut self, duplicate: Duplicate) {
-        self.schedule.duplicates.remove(duplicate);
-        self.agenda.wake(self.schedule.timetable.unbook(duplicate.rank));
-    }
-
-    /// Drops all duplicates that have not begun. Their readers get transfers instead.
-    pub(super) fn drop_duplicates(&mut self, now: Seconds) {
-        self.cancel_duplicates();
-        self.request_all_transfers(now);
-    }
-
-    pub(super) fn cancel_duplicates(&mut self) {
-        for duplicate in Vec::from_iter(self.schedule.duplicates.all()) {
-            self.forget_duplicate(duplicate);
-        }
-        let staging = self.attempts().filter(|attempt| attempt.is_duplicate && !attempt.has_begun);
-        for id in Vec::from_iter(staging.map(|attempt| attempt.id)) {
-            self.cancel(id);
-        }
     }
 }
 
@@ -519,7 +396,7 @@ impl Engine {
 
     /// Contact with the host has shown which of the tasks' requirements it meets.
     pub fn handle_host_match(&mut self, host: HostId, host_match: &Arc<HostMatch>, now: Seconds) {
-        if self.schedule.workload.matches.offers[host.index()] == *host_match {
+        if self.schedule.workload.matches.hosts[host.index()] == *host_match {
             return;
         }
         // Leaving and joining moves away what no longer fits there, and brings in what now does.
@@ -527,7 +404,7 @@ impl Engine {
         if capacity.is_some() {
             self.handle_host(host, None, now);
         }
-        Arc::make_mut(&mut self.schedule.workload).matches.offers[host.index()] = host_match.clone();
+        Arc::make_mut(&mut self.schedule.workload).matches.hosts[host.index()] = host_match.clone();
         self.schedule.resources.set_usable_gpus(host, host_match.gpus);
         if capacity.is_some() {
             self.handle_host(host, capacity, now);
@@ -611,7 +488,7 @@ impl Engine {
     pub fn handle_staged(&mut self, task: TaskId, host: HostId) {
         let Schedule { workload, transfers, timetable, .. } = &mut self.schedule;
         for file in Vec::from_iter(transfers.missing(workload.file_graph.inputs(task), host)) {
-            let send = Transfer { file, way: Direction::Send, disk: transfers.storage().disk(host) };
+            let send = Transfer { file, direction: Direction::Send, disk: transfers.storage().disk(host) };
             if !transfers.is_wanted(send) {
                 timetable.depart();
             }
@@ -666,7 +543,7 @@ impl Engine {
         };
         let disk = self.storage().disk(attempt.host);
         for file in files {
-            self.schedule.transfers.want(Transfer { file, way, disk }, Turn::Needed(now));
+            self.schedule.transfers.want(Transfer { file, direction: way, disk }, Turn::Needed(now));
             self.schedule.transfers.find_source(file);
         }
     }
@@ -727,7 +604,7 @@ impl Engine {
     fn learn(&mut self, attempt: &Attempt, usage: ResourceUsage, now: Seconds) {
         let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let Some(capacity) = hosts.capacity(attempt.host) else { return };
-        if costs.learn(Placed { demand: workload.demand(attempt.task), host: attempt.host, capacity }, usage) {
+        if costs.learn(PlacedTask { demand: workload.demand(attempt.task), host: attempt.host, capacity }, usage) {
             self.refit(attempt.task, now);
         }
     }
@@ -747,7 +624,7 @@ impl Engine {
         let progress = Vec::from_iter(alike.map(|attempt| (attempt.task, attempt.host, self.progress(attempt, now))));
         let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let running = progress.into_iter().filter_map(|(task, host, done)| {
-            Some((Placed { demand: workload.demand(task), host, capacity: hosts.capacity(host)? }, done))
+            Some((PlacedTask { demand: workload.demand(task), host, capacity: hosts.capacity(host)? }, done))
         });
         costs.refit(&workload.demand(example).needs, &Vec::from_iter(running));
     }
@@ -764,7 +641,7 @@ impl Engine {
         let Some(capacity) = hosts.capacity(attempt.host) else { return };
         let Some(trend) = capacity.trend.filter(|_| costs.belief(&[demand]) == CostBelief::default()) else { return };
         let present = (1.0 - costs.idle_time(demand, attempt.host, capacity) / elapsed).max(0.0);
-        let trend = Some(trend.seeing(present, capacity.queue.utilization()));
+        let trend = Some(trend.after_observing(present, capacity.queue.utilization()));
         let capacity = Capacity { trend, present: Some(present), ..*capacity };
         self.schedule.hosts.set_capacity(attempt.host, Some(capacity));
     }

@@ -9,12 +9,14 @@
 //!    `None`. Those are in `polling.rs`.
 //!
 //! The engine's state is a `Schedule`, whose parts are in `schedule/`. Its decisions are in `decide/`, and only read the
-//! schedule. The methods of [`Engine`] connect the two. This file has its life cycle and what others may see of it.
+//! schedule. The methods of [`Engine`] connect the two, and `queueing.rs` has those that both events and polls use. This
+//! file has the life cycle, and what others may see.
 
 mod agenda;
 mod decide;
 mod events;
 mod polling;
+mod queueing;
 mod schedule;
 
 use std::collections::BTreeMap;
@@ -391,7 +393,7 @@ impl Engine {
     }
 
     /// Each slot's host, the task that it runs, and the ready tasks that it will run, in order.
-    pub fn lanes(&self) -> impl Iterator<Item = (HostId, Option<TaskId>, impl Iterator<Item = TaskId>)> {
+    pub fn slot_queues(&self) -> impl Iterator<Item = (HostId, Option<TaskId>, impl Iterator<Item = TaskId>)> {
         let Schedule { slots, attempts, queues, .. } = &self.schedule;
         let task = |id| attempts.get(id).map(|attempt| attempt.task);
         slots.all().map(move |(slot, usage)| (slot.host, usage.attempt.and_then(task), queues.of(slot).tasks()))

@@ -480,7 +480,7 @@ impl Engine {
         }
         // A shared queue does not know where a task will run, so it sends nothing ahead.
         if !schedule.has_one_queue() {
-            for shipment in &plan.shipments {
+            for shipment in &plan.transfers {
                 schedule.transfers.want(shipment.transfer, Turn::Planned(now + shipment.start));
             }
         }

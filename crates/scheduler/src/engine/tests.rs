@@ -30,7 +30,7 @@ impl Engine {
         }
         let shared = queues.shared_lines(|_| true).flat_map(|line| line.tasks());
         let mut queued =
-            Vec::from_iter(self.lanes().flat_map(|(.., queue)| queue).chain(shared).chain(queues.unplaceable()));
+            Vec::from_iter(self.slot_queues().flat_map(|(.., queue)| queue).chain(shared).chain(queues.unplaceable()));
         queued.sort();
         assert_eq!(queued, Vec::from_iter(self.states().tasks(TaskState::Ready).filter(|_| self.is_planned())));
         for attempt in attempts.all() {

@@ -47,13 +47,13 @@ impl AvailableSlots {
     }
 
     /// Whether a backfill reservation holds some of the slots.
-    pub fn is_promised(&self) -> bool {
+    pub fn is_reserved(&self) -> bool {
         self.spare < u32::MAX
     }
 
     /// Whether a job may fit the slots, and still not be admitted.
     pub fn is_conditional(&self) -> bool {
-        self.is_promised() || self.closes < NEVER
+        self.is_reserved() || self.closes < NEVER
     }
 
     /// Whether the job may start. One of unknown length never passes another, but may start before the machine closes.
@@ -92,7 +92,7 @@ impl BackfillReservation {
     }
 
     /// The slots that the reservation leaves for other jobs, of the `free` ones.
-    pub fn room(&mut self, free: u32, running: &[BackfillJob], now: Seconds) -> AvailableSlots {
+    pub fn available_slots(&mut self, free: u32, running: &[BackfillJob], now: Seconds) -> AvailableSlots {
         let BackfillJob { width, since, predicted, limit } = self.first;
         let lent: u32 = running.iter().filter(|job| job.since >= self.made).map(|job| job.width).sum();
         self.due = self.due.or((free + lent >= width).then_some(now));

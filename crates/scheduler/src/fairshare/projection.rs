@@ -39,17 +39,17 @@ pub struct HostShare {
 #[derive(Clone, Debug)]
 pub struct Contender {
     /// What the sweep still needs. Without that, it is taken to want all its slots for ever.
-    pub appetite: Option<SlotDemand>,
+    pub demand: Option<SlotDemand>,
     /// How long the sweep's running tasks should keep their slots.
     pub turnover: Seconds,
     /// The sweep's machines, with those that are least sought after first.
-    pub seats: Vec<HostShare>,
+    pub hosts: Vec<HostShare>,
 }
 
 /// The sweeps and machines of one moment, to be run forward. All other times count from `now`.
 #[derive(Clone, Debug)]
 pub struct Projection {
-    pub ledger: FairShare,
+    pub shares: FairShare,
     pub now: Seconds,
     /// The slots of each machine.
     pub machines: Vec<u32>,
@@ -76,8 +76,8 @@ impl Pace {
 
 impl Contender {
     fn wanted(&self) -> f64 {
-        let all = self.seats.iter().map(|host| f64::from(host.slots)).sum();
-        self.appetite.map_or(all, |demand| demand.slots.min(all))
+        let all = self.hosts.iter().map(|host| f64::from(host.slots)).sum();
+        self.demand.map_or(all, |demand| demand.slots.min(all))
     }
 }
 
@@ -88,24 +88,24 @@ impl Projection {
         let mut paces = Vec::new();
         for _ in 0..MOST_STEPS {
             self.allocate(time);
-            let held = |id| self.ledger.place(id).map_or(0.0, |position| position.tab.held);
+            let held = |id| self.shares.position(id).map_or(0.0, |position| position.charges.held);
             let pace = |id, contender: &Contender| held(id) / contender.wanted().max(EPSILON);
             paces.push((time, pace(sweep, self.contenders.get(&sweep)?)));
             // The sweep itself never ends here, as it may take far longer than is expected.
             let others = self.contenders.iter().filter(|&(&id, other)| id != sweep && pace(id, other) > 0.0);
-            let ends = others.filter_map(|(&id, other)| Some(time + other.appetite?.time * pace(id, other).recip()));
+            let ends = others.filter_map(|(&id, other)| Some(time + other.demand?.time * pace(id, other).recip()));
             let Some(next) = ends.chain(self.changes().filter(|&change| change > time)).min() else { break };
             let next = next.min(time + (time * STEP_SHARE).max(LEAST_STEP));
             self.contenders.retain(|&id, other| {
                 let made = (next - time) * pace(id, other);
-                let demand = other.appetite.as_mut().filter(|_| id != sweep);
+                let demand = other.demand.as_mut().filter(|_| id != sweep);
                 demand.is_none_or(|demand| {
                     demand.time -= made;
                     demand.time.0 > EPSILON * (1.0 + next.0)
                 })
             });
             time = next;
-            self.ledger.advance(self.now + time);
+            self.shares.advance(self.now + time);
         }
         paces.last().is_some_and(|&(_, pace)| pace > 0.0).then_some(Pace(paces))
     }
@@ -113,19 +113,19 @@ impl Projection {
     /// The times at which a reservation begins or ends, or running tasks give up their slots.
     fn changes(&self) -> impl Iterator<Item = Seconds> {
         self.contenders.values().flat_map(|contender| {
-            let periods = contender.seats.iter().flat_map(|host| &host.barred);
+            let periods = contender.hosts.iter().flat_map(|host| &host.barred);
             periods.flat_map(|&(from, until)| [from, until]).chain([contender.turnover])
         })
     }
 
     /// Works out what each sweep holds at that time. Only an urgent sweep can have the slots of tasks that still run.
     fn allocate(&mut self, time: Seconds) {
-        self.ledger.reset();
+        self.shares.reset();
         let is_open = |host: &&HostShare| host.barred.iter().all(|&(from, until)| !(from..until).contains(&time));
         let claim = |contender: &Contender, slots: fn(&HostShare) -> u32| Claim {
             wanted: contender.wanted(),
             machines: contender
-                .seats
+                .hosts
                 .iter()
                 .filter(is_open)
                 .map(|host| (host.machine, slots(host).into()))
@@ -137,14 +137,14 @@ impl Projection {
         let running = self.contenders.iter().filter(|(_, contender)| contender.turnover > time);
         let mut running = BTreeMap::from_iter(running.map(|(&id, one)| (id, claim(one, |host| host.held))));
         let is_urgent =
-            |id: &SweepId| self.ledger.place(*id).is_some_and(|position| position.terms.preemption.is_some());
+            |id: &SweepId| self.shares.position(*id).is_some_and(|position| position.policy.preemption.is_some());
         let (urgent, others): (Vec<_>, Vec<_>) = claims.keys().copied().partition(is_urgent);
         let mut free = Vec::from_iter(self.machines.iter().copied().map(f64::from));
         let portion =
             (claims.values().map(|claim| claim.wanted).sum::<f64>().min(free.iter().sum()) / PORTIONS).max(EPSILON);
         for class in [urgent, others] {
-            distribute(&mut self.ledger, class.clone(), &mut running, &mut free, portion);
-            distribute(&mut self.ledger, class, &mut claims, &mut free, portion);
+            distribute(&mut self.shares, class.clone(), &mut running, &mut free, portion);
+            distribute(&mut self.shares, class, &mut claims, &mut free, portion);
         }
     }
 }
@@ -164,7 +164,7 @@ fn distribute(
     portion: f64,
 ) {
     while let Some(sweep) = shares.first(&candidates) {
-        let held = shares.place(sweep).map_or(0.0, |position| position.tab.held);
+        let held = shares.position(sweep).map_or(0.0, |position| position.charges.held);
         let [own, account] = shares.allowances(sweep);
         let taken = claims
             .get_mut(&sweep)

@@ -35,8 +35,8 @@ pub struct FairShare {
 /// One sweep's standing in the queue.
 #[derive(Clone, Debug, Default)]
 pub struct QueuePosition {
-    pub terms: SharePolicy,
-    pub tab: UsageAccount,
+    pub policy: SharePolicy,
+    pub charges: UsageAccount,
     /// The time since the sweep last held a slot, or had no use for one.
     pub waited: Seconds,
     /// Whether the sweep has no use for a slot, as in a pause.
@@ -49,28 +49,28 @@ pub struct QueuePosition {
 impl QueuePosition {
     /// The sweep's priority, aged by its wait.
     pub fn risen_priority(&self) -> i32 {
-        self.terms.priority.saturating_add((self.waited / RISE_EVERY) as i32)
+        self.policy.priority.saturating_add((self.waited / RISE_EVERY) as i32)
     }
 
     /// How many times its share the sweep gets besides, to meet a deadline.
-    pub fn haste(&self) -> f64 {
-        self.tab.boost
+    pub fn deadline_boost(&self) -> f64 {
+        self.charges.boost
     }
 
     /// Whether a deadline could raise the sweep's share further.
-    pub fn could_hasten(&self) -> bool {
-        self.tab.boost < MOST_BOOST
+    pub fn can_boost_further(&self) -> bool {
+        self.charges.boost < MOST_BOOST
     }
 
     /// Whether the sweep is urgent, and its priority. Shares count only within one class.
     fn class(&self) -> (bool, i32) {
-        (self.terms.preemption.is_some(), self.terms.priority)
+        (self.policy.preemption.is_some(), self.policy.priority)
     }
 }
 
 impl FairShare {
     /// The sweep's standing, if it is in the queue.
-    pub fn place(&self, sweep: SweepId) -> Option<&QueuePosition> {
+    pub fn position(&self, sweep: SweepId) -> Option<&QueuePosition> {
         self.sweeps.get(&sweep)
     }
 
@@ -82,21 +82,21 @@ impl FairShare {
     pub fn enter(&mut self, sweep: SweepId, terms: SharePolicy, usage: Seconds) {
         let old = self.sweeps.remove(&sweep);
         let mut position = old.unwrap_or(QueuePosition {
-            tab: UsageAccount { usage, ..UsageAccount::default() },
+            charges: UsageAccount { usage, ..UsageAccount::default() },
             is_idle: true,
             ..QueuePosition::default()
         });
-        position.tab.quota = terms.quota;
-        position.terms = terms;
+        position.charges.quota = terms.quota;
+        position.policy = terms;
         // The sweep starts level with those that it competes with.
         let least = |times: &mut dyn Iterator<Item = f64>| times.reduce(f64::min).unwrap_or_default();
         let busy = || self.sweeps.values().filter(|other| !other.is_idle);
         let outer = least(&mut busy().map(|other| self.competitor(other).virtual_time));
-        let siblings = || busy().filter(|other| other.terms.account == position.terms.account);
-        let inner = least(&mut siblings().map(|other| other.tab.virtual_time));
+        let siblings = || busy().filter(|other| other.policy.account == position.policy.account);
+        let inner = least(&mut siblings().map(|other| other.charges.virtual_time));
         let has_siblings = siblings().next().is_some();
-        position.tab.virtual_time = if position.terms.account.is_some() { inner } else { outer };
-        if let Some(name) = position.terms.account.clone().filter(|_| !has_siblings) {
+        position.charges.virtual_time = if position.policy.account.is_some() { inner } else { outer };
+        if let Some(name) = position.policy.account.clone().filter(|_| !has_siblings) {
             self.accounts.entry(name).or_default().virtual_time = outer;
         }
         self.sweeps.insert(sweep, position);
@@ -120,8 +120,8 @@ impl FairShare {
 
     /// Adjusts the share of a sweep that is forecast to need `lateness` times the time that it has left. Zero takes its
     /// extra share away.
-    pub fn hasten(&mut self, sweep: SweepId, lateness: f64) {
-        if let Some(QueuePosition { tab, .. }) = self.sweeps.get_mut(&sweep) {
+    pub fn boost_for_deadline(&mut self, sweep: SweepId, lateness: f64) {
+        if let Some(QueuePosition { charges: tab, .. }) = self.sweeps.get_mut(&sweep) {
             // A sweep's pace grows more slowly than its weight, but a power of 2 could swing to and fro for ever.
             tab.boost = ((1.0 + tab.boost) * (lateness * MARGIN).powf(1.5) - 1.0).clamp(0.0, MOST_BOOST);
         }
@@ -134,7 +134,7 @@ impl FairShare {
             account.held = 0.0;
             account.boost = 0.0;
         }
-        for QueuePosition { terms, tab, .. } in self.sweeps.values() {
+        for QueuePosition { policy: terms, charges: tab, .. } in self.sweeps.values() {
             if let Some(account) = terms.account.as_ref().and_then(|name| self.accounts.get_mut(name)) {
                 account.held += tab.held;
                 account.boost = account.boost.max(tab.boost);
@@ -150,22 +150,22 @@ impl FairShare {
             account.advance(time);
         }
         for position in self.sweeps.values_mut() {
-            position.tab.advance(time);
-            position.spent += time * position.tab.held;
+            position.charges.advance(time);
+            position.spent += time * position.charges.held;
             position.waited =
-                if position.is_idle || position.tab.held > 0.0 { Seconds::ZERO } else { position.waited + time };
+                if position.is_idle || position.charges.held > 0.0 { Seconds::ZERO } else { position.waited + time };
         }
     }
 
     /// Notes how many slots the sweep holds, and whether it has no use for more.
     pub fn hold(&mut self, sweep: SweepId, slots: f64, is_idle: bool) {
         let Some(position) = self.sweeps.get_mut(&sweep) else { return };
-        let more = slots - std::mem::replace(&mut position.tab.held, slots);
+        let more = slots - std::mem::replace(&mut position.charges.held, slots);
         position.is_idle = is_idle;
         if slots > 0.0 {
             position.waited = Seconds::ZERO;
         }
-        if let Some(account) = position.terms.account.as_ref().and_then(|name| self.accounts.get_mut(name)) {
+        if let Some(account) = position.policy.account.as_ref().and_then(|name| self.accounts.get_mut(name)) {
             account.held += more;
         }
     }
@@ -175,7 +175,7 @@ impl FairShare {
         if let [only] = candidates {
             return Some(*only);
         }
-        let positions = || candidates.iter().filter_map(|&sweep| Some((sweep, self.place(sweep)?)));
+        let positions = || candidates.iter().filter_map(|&sweep| Some((sweep, self.position(sweep)?)));
         // Waiting only ever draws a sweep level, or it would undo the shares of equals whose tasks are long.
         let (is_urgent, top) = positions().map(|(_, position)| position.class()).max()?;
         // Slots that are held now will be for a while yet. Without counting that, sweeps would take all in turns.
@@ -188,7 +188,7 @@ impl FairShare {
         let rank = |(_, position): &(_, &QueuePosition)| {
             (
                 self.competitor(position).virtual_time_after(lookahead),
-                position.tab.virtual_time_after(lookahead),
+                position.charges.virtual_time_after(lookahead),
                 Reverse(position.waited),
             )
         };
@@ -199,25 +199,25 @@ impl FairShare {
     /// claim them back; the others' virtual time is brought up to its own.
     pub fn serve(&mut self, sweep: SweepId, held: f64, waiting: impl Fn(SweepId) -> bool) {
         if let Some(position) = self.sweeps.get_mut(&sweep) {
-            position.taken += (held - position.tab.held).max(0.0);
+            position.taken += (held - position.charges.held).max(0.0);
         }
         self.hold(sweep, held, false);
         let Some(position) = self.sweeps.get(&sweep).filter(|_| self.sweeps.len() > 1) else { return };
         let outer = self.competitor(position).virtual_time;
-        let inner = position.tab.virtual_time;
+        let inner = position.charges.virtual_time;
         let class = position.class();
-        let account = position.terms.account.clone();
+        let account = position.policy.account.clone();
         let is_owed = |other: SweepId, position: &QueuePosition| position.class() == class && waiting(other);
         for (name, charges) in &mut self.accounts {
-            let mut members = self.sweeps.iter().filter(|(_, position)| position.terms.account.as_ref() == Some(name));
+            let mut members = self.sweeps.iter().filter(|(_, position)| position.policy.account.as_ref() == Some(name));
             if !members.any(|(&other, position)| is_owed(other, position)) {
                 charges.virtual_time = charges.virtual_time.max(outer);
             }
         }
         for (_, position) in self.sweeps.iter_mut().filter(|(other, position)| !is_owed(**other, position)) {
-            match &position.terms.account {
-                None => position.tab.virtual_time = position.tab.virtual_time.max(outer),
-                own if *own == account => position.tab.virtual_time = position.tab.virtual_time.max(inner),
+            match &position.policy.account {
+                None => position.charges.virtual_time = position.charges.virtual_time.max(outer),
+                own if *own == account => position.charges.virtual_time = position.charges.virtual_time.max(inner),
                 Some(_) => {}
             }
         }
@@ -226,15 +226,16 @@ impl FairShare {
     /// How many more slots the sweep's own limit leaves it, and how many its account's.
     pub fn allowances(&self, sweep: SweepId) -> [f64; 2] {
         let own = |position: &QueuePosition| {
-            [position.tab.allowance(), self.account(position).map_or(f64::INFINITY, UsageAccount::allowance)]
+            [position.charges.allowance(), self.account(position).map_or(f64::INFINITY, UsageAccount::allowance)]
         };
-        self.place(sweep).map_or([f64::INFINITY; 2], own)
+        self.position(sweep).map_or([f64::INFINITY; 2], own)
     }
 
     /// The widest task that the sweep may start. One that is wider than a limit runs alone, as it could never run
     /// otherwise.
     pub fn widest(&self, sweep: SweepId) -> u32 {
-        let limited = self.place(sweep).into_iter().flat_map(|position| [&position.tab, self.competitor(position)]);
+        let limited =
+            self.position(sweep).into_iter().flat_map(|position| [&position.charges, self.competitor(position)]);
         limited.filter(|charges| charges.held > 0.0).map(|charges| charges.allowance() as u32).min().unwrap_or(u32::MAX)
     }
 
@@ -245,8 +246,8 @@ impl FairShare {
     /// Forgets all but usage, for a projection, which takes nobody to wait.
     pub(super) fn reset(&mut self) {
         for position in self.sweeps.values_mut() {
-            position.tab.virtual_time = 0.0;
-            position.tab.held = 0.0;
+            position.charges.virtual_time = 0.0;
+            position.charges.held = 0.0;
             position.waited = Seconds::ZERO;
             position.spent = Seconds::ZERO;
         }
@@ -257,17 +258,17 @@ impl FairShare {
     }
 
     fn account(&self, position: &QueuePosition) -> Option<&UsageAccount> {
-        self.accounts.get(position.terms.account.as_ref()?)
+        self.accounts.get(position.policy.account.as_ref()?)
     }
 
     /// What the sweep competes as: its account, or itself if it has none.
     fn competitor<'a>(&'a self, position: &'a QueuePosition) -> &'a UsageAccount {
-        self.account(position).unwrap_or(&position.tab)
+        self.account(position).unwrap_or(&position.charges)
     }
 }
 
 /// What is left of usage after that time.
-pub fn faded(usage: Seconds, time: Seconds) -> Seconds {
+pub fn decayed(usage: Seconds, time: Seconds) -> Seconds {
     usage * (-time.0.max(0.0) / HALF_LIFE.0).exp2()
 }
 
@@ -297,7 +298,7 @@ impl UsageAccount {
     fn advance(&mut self, time: Seconds) {
         self.virtual_time += self.held * time.0 / self.weight();
         let lifetime = HALF_LIFE * std::f64::consts::LOG2_E;
-        self.usage = faded(self.usage, time) + lifetime * (self.held * -(-(time / lifetime)).exp_m1());
+        self.usage = decayed(self.usage, time) + lifetime * (self.held * -(-(time / lifetime)).exp_m1());
     }
 
     /// The virtual time if the slots held now were kept for `time`. The least goes first.

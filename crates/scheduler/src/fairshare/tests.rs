@@ -21,9 +21,9 @@ fn first_part(shares: &mut FairShare, day: u32) -> f64 {
         }
         for _ in 0..100 {
             let sweep = shares.first(&SWEEPS).unwrap();
-            shares.serve(sweep, shares.place(sweep).unwrap().tab.held + 1.0, |_| true);
+            shares.serve(sweep, shares.position(sweep).unwrap().charges.held + 1.0, |_| true);
         }
-        had += shares.place(SWEEPS[0]).unwrap().tab.held;
+        had += shares.position(SWEEPS[0]).unwrap().charges.held;
         shares.advance(Seconds(600.0) * f64::from(day * 144 + step));
     }
     had / 14400.0
@@ -40,16 +40,16 @@ fn past_usage_costs_a_sweep_slots_until_it_has_faded() {
 fn usage_halves_in_a_day() {
     let mut shares = shares([Seconds::HOUR, Seconds::ZERO]);
     shares.advance(Seconds::DAY);
-    assert_eq!(shares.place(SWEEPS[0]).unwrap().tab.usage, Seconds::HOUR * 0.5);
+    assert_eq!(shares.position(SWEEPS[0]).unwrap().charges.usage, Seconds::HOUR * 0.5);
 }
 
 #[test]
 fn a_deadline_gets_the_share_that_it_needs_and_gives_it_back() {
     let mut shares = shares([Seconds::ZERO; 2]);
     let mut part_for = |needed: f64| {
-        let part = |shares: &FairShare| 1.0 - 1.0 / (2.0 + shares.place(SWEEPS[0]).unwrap().haste());
+        let part = |shares: &FairShare| 1.0 - 1.0 / (2.0 + shares.position(SWEEPS[0]).unwrap().deadline_boost());
         for _ in 0..20 {
-            shares.hasten(SWEEPS[0], needed / part(&shares));
+            shares.boost_for_deadline(SWEEPS[0], needed / part(&shares));
         }
         part(&shares)
     };
@@ -77,7 +77,8 @@ fn predictions_are_trusted_until_jobs_that_passed_have_held_up_the_first_for_a_w
     let job =
         |width, since, time| BackfillJob { width, since: Seconds(since), predicted: Some(Seconds(time)), limit: None };
     let mut reservation = BackfillReservation::new(job(2, 10.0, 100.0), Seconds(10.0));
-    let mut admits = |running: BackfillJob, now| reservation.room(1, &[running], Seconds(now)).admits(job(1, now, 5.0));
+    let mut admits =
+        |running: BackfillJob, now| reservation.available_slots(1, &[running], Seconds(now)).admits(job(1, now, 5.0));
     assert!(!admits(job(1, 0.0, 3.0), 10.0), "it would delay the first");
     assert!(admits(job(1, 0.0, 6.0), 500.0), "an earlier job is the cause");
     assert!(admits(job(1, 500.0, 6.0), 510.0));

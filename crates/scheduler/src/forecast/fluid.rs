@@ -55,7 +55,7 @@ struct TaskTotals {
 fn concurrency(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
     let input = engine.planning_input();
     let workload = input.workload;
-    let uses = workload.wish(example).into_iter().flat_map(|requirements| &requirements.uses);
+    let uses = workload.requirements(example).into_iter().flat_map(|requirements| &requirements.uses);
     let most = uses.map(|&(resource, count)| workload.matches.resources[resource].count / count).min();
     let mut hosts = Vec::from_iter(input.pool.usable());
     let mut left = most.unwrap_or(u32::MAX);
@@ -64,7 +64,7 @@ fn concurrency(engine: &Engine, example: TaskId) -> Vec<(HostId, u32)> {
     }
     let concurrency = hosts.into_iter().filter_map(|(host, capacity)| {
         let fitting = capacity.slots / input.run(example, host)?.width;
-        let concurrency = fitting.min(workload.gpu_places(&workload.demand(example).needs, host)).min(left);
+        let concurrency = fitting.min(workload.tasks_that_fit_gpus(&workload.demand(example).needs, host)).min(left);
         left -= concurrency;
         (concurrency > 0).then_some((host, concurrency))
     });
@@ -80,7 +80,7 @@ impl<'a> Fluid<'a> {
         let example = engine.unfinished().next()?;
         let first = &workload.demand(example).needs;
         // Under a fixed plan, slots may have to take turns at GPUs or resources.
-        if workload.is_rationed(example) && engine.mode() == ExecutionMode::Fixed {
+        if workload.uses_consumables(example) && engine.mode() == ExecutionMode::Fixed {
             return None;
         }
         let concurrency = concurrency(engine, example);
@@ -89,7 +89,8 @@ impl<'a> Fluid<'a> {
         let mut works = Vec::new();
         for demand in engine.unfinished().map(|task| input.workload.demand(task)) {
             let needs = &demand.needs;
-            let has_same_hosts = Arc::ptr_eq(needs, first) || (&needs.hosts, needs.wish) == (&first.hosts, first.wish);
+            let has_same_hosts =
+                Arc::ptr_eq(needs, first) || (&needs.hosts, needs.requirements) == (&first.hosts, first.requirements);
             let has_same_size = (needs.cpus, needs.memory) == (first.cpus, first.memory);
             if !(has_same_hosts && has_same_size && needs.host_costs.is_empty()) {
                 return None;
@@ -134,7 +135,7 @@ impl<'a> Fluid<'a> {
         let beliefs = examples.keys().map(|&program| beliefs.get(program)).collect();
         if engine.mode() == ExecutionMode::Fixed {
             let groups = engine
-                .lanes()
+                .slot_queues()
                 .filter_map(|(host, running, queue)| group(host, 1, &tally(&mut running.into_iter().chain(queue))));
             return Some(Self { groups: groups.collect(), shared: None, beliefs });
         }

@@ -12,14 +12,14 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     let input = engine.planning_input();
     if engine.attempts().next().is_some()
         || input.workload.has_dependencies()
-        || input.workload.matches.is_rationed()
+        || input.workload.matches.uses_consumables()
         || engine.do_files_take_time()
         || matches!(engine.mode(), ExecutionMode::Queue { .. })
     {
         return None;
     }
     let mut slots = Vec::new();
-    for (host, _, queue) in engine.lanes() {
+    for (host, _, queue) in engine.slot_queues() {
         let capacity = input.pool.get(host)?;
         let mut fixed = Seconds::ZERO;
         let mut idle = Seconds::ZERO;
@@ -45,7 +45,7 @@ pub(super) fn exact(engine: &Engine) -> Option<Distribution> {
     slots.sort();
     let shares = slots.chunk_by(|one, next| one == next).filter_map(|alike| {
         let (host, fixed, idle) = alike[0];
-        let share = WorkShare { copies: alike.len() as u32, ..input.pool.get(host)?.stint(fixed, idle) };
+        let share = WorkShare { copies: alike.len() as u32, ..input.pool.get(host)?.work_share(fixed, idle) };
         (fixed + idle > Seconds::ZERO).then_some(share)
     });
     Some(WorkShare::makespan(&shares.collect::<Vec<_>>()))

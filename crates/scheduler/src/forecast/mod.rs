@@ -65,7 +65,7 @@ pub enum Method {
 
 /// Why a sweep has no forecast.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Unknown {
+pub enum NoForecast {
     #[error("the cost of {0} of the tasks has no unit, and none of them has run")]
     Cost(usize),
     #[error("no connected host can run some of the tasks")]
@@ -97,7 +97,7 @@ pub fn forecast(
     load_forecasts: &PoolForecast,
     now: Seconds,
     options: ForecastOptions,
-) -> Result<Forecast, Unknown> {
+) -> Result<Forecast, NoForecast> {
     forecast_from(Cow::Owned(engine), load_forecasts, now, options)
 }
 
@@ -107,17 +107,17 @@ pub fn forecast_from(
     load_forecasts: &PoolForecast,
     now: Seconds,
     options: ForecastOptions,
-) -> Result<Forecast, Unknown> {
+) -> Result<Forecast, NoForecast> {
     if engine.contending().next().is_some() {
         engine.to_mut().refit_running(now);
     }
     let input = engine.planning_input();
     let needs = || engine.unfinished().map(|task| &input.workload.demand(task).needs);
     if let unknown @ 1.. = needs().filter(|needs| input.costs.source(needs).is_none()).count() {
-        return Err(Unknown::Cost(unknown));
+        return Err(NoForecast::Cost(unknown));
     }
     if engine.unfinished().any(|task| !input.has_host_for(task)) {
-        return Err(Unknown::NoHost);
+        return Err(NoForecast::NoHost);
     }
     let mut sources = BTreeMap::new();
     for needs in needs() {
@@ -191,7 +191,7 @@ fn sampled(
     let mut times = Vec::new();
     let mut spent = 0;
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
-        let mut simulation = world.with_courses(engine.clone(), now, paths(seeds), seeds);
+        let mut simulation = world.with_load_paths(engine.clone(), now, paths(seeds), seeds);
         simulation.run_until(|_| false);
         spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_PER_ATTEMPT;
         times.push(simulation.finish().makespan);

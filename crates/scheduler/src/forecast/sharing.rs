@@ -3,7 +3,7 @@
 use gleaner_model::{Plan, Probability, Seconds, SweepId};
 use gleaner_predict::PoolForecast;
 
-use super::{Forecast, ForecastOptions, Unknown, forecast};
+use super::{Forecast, ForecastOptions, NoForecast, forecast};
 use crate::engine::Engine;
 use crate::fairshare::{Projection, SlotDemand};
 use crate::policies::TooManyHosts;
@@ -24,7 +24,7 @@ impl RunningForecast {
         let mut plan = self.engine.plan_ahead(self.now)?;
         if let Some(pace) = self.projection.clone().and_then(|projection| projection.pace(self.sweep)) {
             let bars = plan.bars.iter_mut().chain(&mut plan.duplicates).flat_map(|bar| [&mut bar.start, &mut bar.end]);
-            let shipments = plan.shipments.iter_mut().flat_map(|it| [&mut it.start, &mut it.end, &mut it.arrival]);
+            let shipments = plan.transfers.iter_mut().flat_map(|it| [&mut it.start, &mut it.end, &mut it.arrival]);
             for time in bars.chain(shipments) {
                 *time = pace.delay(*time);
             }
@@ -37,7 +37,7 @@ impl RunningForecast {
         self,
         load_forecasts: &PoolForecast,
         options: ForecastOptions,
-    ) -> (Result<Forecast, Unknown>, Option<SlotDemand>) {
+    ) -> (Result<Forecast, NoForecast>, Option<SlotDemand>) {
         let Self { sweep, engine, projection, now } = self;
         let slot_time = slot_time(&engine, now);
         let alone = match forecast(engine, load_forecasts, now, options) {
@@ -48,10 +48,10 @@ impl RunningForecast {
         let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
         let Some(mut projection) = projection else { return (Ok(alone), demand) };
         if let Some(own) = projection.contenders.get_mut(&sweep) {
-            own.appetite = demand;
+            own.demand = demand;
         }
         let stretched = projection.pace(sweep).map(|pace| alone.distribution.stretched(|time| pace.delay(time)));
-        (stretched.map(|distribution| Forecast { distribution, ..alone }).ok_or(Unknown::Turn), demand)
+        (stretched.map(|distribution| Forecast { distribution, ..alone }).ok_or(NoForecast::Turn), demand)
     }
 }
 

@@ -18,7 +18,7 @@ fn assert_agree(one: &Distribution, other: &Distribution, tolerance: f64) {
 /// The forecast by a fluid, and by replays.
 fn both_ways(model: &SweepModel) -> [Distribution; 2] {
     let engine = model.engine().unwrap().0;
-    let load_forecasts = model.prospects();
+    let load_forecasts = model.load_forecasts();
     let seeds = &mut Random::seed_from_u64(1);
     let beliefs = Beliefs::of(&model.workload, &model.costs, model.workload.tasks());
     let fluid = Fluid::of(&engine, &beliefs, 0.1, Seconds::ZERO).unwrap();
@@ -28,8 +28,8 @@ fn both_ways(model: &SweepModel) -> [Distribution; 2] {
         .map(Distribution::of_samples)
 }
 
-fn at_start(model: &SweepModel) -> Result<Forecast, Unknown> {
-    forecast(model.engine().unwrap().0, &model.prospects(), Seconds::ZERO, OPTIONS)
+fn at_start(model: &SweepModel) -> Result<Forecast, NoForecast> {
+    forecast(model.engine().unwrap().0, &model.load_forecasts(), Seconds::ZERO, OPTIONS)
 }
 
 fn many(scenario: Scenario, count: usize, cost: f64, certainty: Certainty) -> Scenario {
@@ -94,15 +94,16 @@ fn it_says_whether_load_or_cost_spreads_it() {
 #[test]
 fn a_cost_without_a_unit_has_no_forecast_until_a_task_has_finished_and_then_it_narrows() {
     let model = many(Scenario::on([host(1, 1.0, 0.0)]), 30, 1.0, Certainty::Relative).case("auto");
-    assert_eq!(at_start(&model).err(), Some(Unknown::Cost(30)));
+    assert_eq!(at_start(&model).err(), Some(NoForecast::Cost(30)));
     let mut engine = model.engine().unwrap().0;
     let widths = (1..=20).map(|done| {
         let attempt = engine.poll_start(Seconds(30.0 * f64::from(done - 1))).unwrap();
         let now = Seconds(30.0 * f64::from(done));
         engine.handle_success(attempt.id, Some(ResourceUsage { idle: Seconds(30.0), waiting: Seconds::ZERO }), now);
-        let time = forecast(engine.clone(), &model.prospects(), now, ForecastOptions { effort: 10_000, ..OPTIONS })
-            .unwrap()
-            .distribution;
+        let time =
+            forecast(engine.clone(), &model.load_forecasts(), now, ForecastOptions { effort: 10_000, ..OPTIONS })
+                .unwrap()
+                .distribution;
         assert!((time.quantile(Probability::P50).0 / (900.0 - now.0) - 1.0).abs() < 0.2, "after {done}");
         time.quantile(Probability::P90) / time.quantile(Probability::P10)
     });
@@ -117,7 +118,7 @@ fn the_progress_of_a_running_task_counts() {
         let mut engine = model.engine().unwrap().0;
         let attempt = engine.poll_start(Seconds::ZERO).unwrap();
         engine.handle_progress(attempt.id, Seconds(done), Seconds(80.0), Seconds(80.0));
-        forecast(engine, &model.prospects(), Seconds(80.0), OPTIONS).unwrap().distribution.mean().0
+        forecast(engine, &model.load_forecasts(), Seconds(80.0), OPTIONS).unwrap().distribution.mean().0
     };
     assert_eq!([80.0, 40.0].map(left_after), [20.0, 60.0]);
 }

@@ -23,7 +23,7 @@ pub struct Trial {
 }
 
 pub struct TrialRun {
-    pub ledger: SimulationLog,
+    pub log: SimulationLog,
     pub midway: Option<Midway>,
 }
 
@@ -49,21 +49,21 @@ impl Trial {
                 simulation.list_attempts();
             }
             let midway = options.forecast_at.and_then(|share| midway(&mut simulation, model, share));
-            TrialRun { ledger: simulation.finish(), midway }
+            TrialRun { log: simulation.finish(), midway }
         });
         Ok(Self { policy: model.config.policy, runs: runs.collect() })
     }
 
     pub fn makespans(&self) -> Distribution {
-        Distribution::of_samples(self.runs.iter().map(|run| run.ledger.makespan).collect())
+        Distribution::of_samples(self.runs.iter().map(|run| run.log.makespan).collect())
     }
 
     pub fn longest(&self) -> Seconds {
-        self.runs.iter().map(|run| run.ledger.makespan).max().unwrap_or_default()
+        self.runs.iter().map(|run| run.log.makespan).max().unwrap_or_default()
     }
 
     pub fn mean(&self, figure: impl Fn(&SimulationLog) -> f64) -> f64 {
-        self.runs.iter().map(|run| figure(&run.ledger)).sum::<f64>() / self.runs.len() as f64
+        self.runs.iter().map(|run| figure(&run.log)).sum::<f64>() / self.runs.len() as f64
     }
 }
 
@@ -72,7 +72,7 @@ impl Trial {
 fn midway(simulation: &mut Simulation, model: &SweepModel, share: Probability) -> Option<Midway> {
     let wanted = (model.workload.len() as f64 * share.value()).round() as usize;
     simulation.run_until(|engine| engine.tally().done >= wanted);
-    let load_forecasts = simulation.prospects(&model.hosts);
+    let load_forecasts = simulation.load_forecasts(&model.hosts);
     let (engine, made) = simulation.engine();
     if engine.tally().left == 0 {
         return None;

@@ -47,7 +47,7 @@ impl SweepModel {
         Pool(self.hosts.iter().map(|host| host.as_ref().map(|host| host.capacity)).collect())
     }
 
-    pub fn prospects(&self) -> PoolForecast {
+    pub fn load_forecasts(&self) -> PoolForecast {
         PoolForecast::new(self.hosts.iter().map(|host| host.as_ref().map(|host| host.load_forecast.clone())).collect())
     }
 
@@ -57,7 +57,7 @@ impl SweepModel {
 
     /// The forecast, or `None` if the sweep cannot be planned or forecast, which `gleaner forecast` explains.
     fn time(&self, options: ForecastOptions) -> Option<Distribution> {
-        Some(forecast(self.engine().ok()?.0, &self.prospects(), Seconds::ZERO, options).ok()?.distribution)
+        Some(forecast(self.engine().ok()?.0, &self.load_forecasts(), Seconds::ZERO, options).ok()?.distribution)
     }
 
     /// Works out the alternatives. `None` if there is no forecast at all.
@@ -72,8 +72,8 @@ impl SweepModel {
         if let Some(&disk) = model.workload.file_graph.storage.disks.get(typical.index()) {
             Arc::make_mut(&mut larger.workload).file_graph.storage.disks.push(disk);
         }
-        if let Some(host_match) = model.workload.matches.offers.get(typical.index()) {
-            Arc::make_mut(&mut larger.workload).matches.offers.push(host_match.clone());
+        if let Some(host_match) = model.workload.matches.hosts.get(typical.index()) {
+            Arc::make_mut(&mut larger.workload).matches.hosts.push(host_match.clone());
         }
         let (best_start, latest_start) = model.starts(
             &engine,
@@ -148,7 +148,7 @@ impl SweepModel {
         options: ForecastOptions,
     ) -> ((Seconds, Distribution), Option<Seconds>) {
         let deadline = self.config.deadline;
-        let load_forecasts = self.prospects();
+        let load_forecasts = self.load_forecasts();
         let is_in_time = |delay: Seconds, time: &Distribution| {
             deadline.is_none_or(|deadline| time.chance_by(deadline - delay) >= confidence)
         };

@@ -63,7 +63,7 @@ pub enum ExecutionMode {
 
 impl ExecutionMode {
     /// Whether a host that joins during a run soon gets work.
-    pub fn takes_latecomers(self) -> bool {
+    pub fn uses_late_hosts(self) -> bool {
         matches!(self, Self::Adaptive | Self::Queue { .. })
     }
 }

@@ -77,7 +77,7 @@ impl<'a> Queue<'a> {
         let heap_of_family = Vec::from_iter(context.families().iter().map(|family| {
             let needs = &context.input().workload.demand(family.shortest).needs;
             let next = numbers.len();
-            *numbers.entry((needs.cpus, needs.memory, &needs.hosts, needs.wish)).or_insert(next)
+            *numbers.entry((needs.cpus, needs.memory, &needs.hosts, needs.requirements)).or_insert(next)
         }));
         Self { context, heap_of_family, heaps: vec![BinaryHeap::new(); numbers.len()], heads: BTreeSet::new() }
     }

@@ -118,7 +118,10 @@ fn the_heuristic_is_near_the_exhaustive_search_and_never_better() {
             let mut case = scenario.case(policy);
             case.config.budget = Steps(20_000_000);
             let options = ForecastOptions { effort: 0, seed: 0, delay: Seconds::ZERO };
-            forecast(case.engine().unwrap().0, &case.prospects(), Seconds::ZERO, options).unwrap().distribution.mean()
+            forecast(case.engine().unwrap().0, &case.load_forecasts(), Seconds::ZERO, options)
+                .unwrap()
+                .distribution
+                .mean()
         };
         assert!((0.999..1.03).contains(&(mean("ghs") / mean("ghs-optimal"))), "seed {seed}");
     }

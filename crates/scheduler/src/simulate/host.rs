@@ -83,7 +83,7 @@ impl<'a> VirtualHost<'a> {
     /// Brings `capacity` up to date.
     pub(super) fn observe(&mut self, now: Seconds) {
         if let Load::Recorded(recording) = &mut self.load {
-            let estimate = recording.appraise(now);
+            let estimate = recording.estimate(now);
             self.capacity = estimate.capacity;
             self.forecast = Some(estimate.load_forecast);
         } else if now > Seconds::ZERO {
@@ -92,8 +92,8 @@ impl<'a> VirtualHost<'a> {
             let present = (1.0 - spare / ((now - from) * f64::from(slots))).clamp(0.0, 1.0);
             let (trend, usual) = (self.capacity.trend, self.capacity.queue.utilization());
             let trend = trend.map(|trend| match self.path(0, now, Seconds::ZERO).hours() {
-                Some(hours) => trend.seeing_within(hours, from..now, present),
-                None => trend.seeing(present, usual),
+                Some(hours) => trend.after_observing_within(hours, from..now, present),
+                None => trend.after_observing(present, usual),
             });
             self.capacity = Capacity { present: Some(present), trend, ..self.capacity };
         }

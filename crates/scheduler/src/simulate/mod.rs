@@ -105,7 +105,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// What would be predicted now, for hosts that were estimated like this at the start.
-    pub fn prospects(&self, hosts: &[Option<CapacityEstimate>]) -> PoolForecast {
+    pub fn load_forecasts(&self, hosts: &[Option<CapacityEstimate>]) -> PoolForecast {
         let forecast = |(machine, host): (&Option<VirtualHost>, &Option<CapacityEstimate>)| {
             machine.as_ref()?.forecast.clone().or_else(|| Some(host.as_ref()?.load_forecast.clone()))
         };

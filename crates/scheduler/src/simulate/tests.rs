@@ -34,15 +34,17 @@ struct Conditions {
 impl Conditions {
     /// Checks the engine after every event.
     fn run(self, case: &SweepModel) -> SimulationLog {
-        let (prospects, seeds) = (case.prospects(), &mut Random::seed_from_u64(self.seed));
+        let (load_forecasts, seeds) = (case.load_forecasts(), &mut Random::seed_from_u64(self.seed));
         let beliefs = Beliefs::of(&case.workload, &case.costs, case.workload.tasks()).blurred(self.cost_error);
         let detail = Detail { recordings: Vec::new(), failures: self.failures };
-        let (world, mut paths) =
-            (World::new(beliefs, &prospects, &case.pool(), Some(detail)), prospects.draw(Seconds::HOUR, seeds));
+        let (world, mut paths) = (
+            World::new(beliefs, &load_forecasts, &case.pool(), Some(detail)),
+            load_forecasts.draw(Seconds::HOUR, seeds),
+        );
         if let Some((host, time)) = self.takeover {
             paths[host] = Some(LoadPath::new([(Seconds(time), 0.0), (Seconds::DAY, 1.0)], 0.0, None));
         }
-        let mut simulation = world.with_courses(case.engine().unwrap().0, Seconds::ZERO, paths, seeds);
+        let mut simulation = world.with_load_paths(case.engine().unwrap().0, Seconds::ZERO, paths, seeds);
         simulation.list_attempts();
         simulation.run_until(|engine| {
             engine.check();

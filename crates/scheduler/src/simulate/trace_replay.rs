@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use gleaner_model::{History, Host, Moment, Sample, Seconds};
-use gleaner_predict::{CapacityEstimate, CapacityEstimator, Crowding, LoadPath, latest, open_time};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator, CoreSharing, LoadPath, latest, open_time};
 
 #[derive(Clone)]
 pub struct TraceReplay<'a> {
@@ -12,7 +12,7 @@ pub struct TraceReplay<'a> {
     /// What the virtual clock's zero is in the trace.
     start: Moment,
     estimator: CapacityEstimator,
-    crowding: Crowding,
+    crowding: CoreSharing,
     /// The load as one guest feels it, two guests do, and so on.
     paths: Vec<OnceCell<LoadPath>>,
 }
@@ -21,7 +21,7 @@ impl<'a> TraceReplay<'a> {
     /// `None` unless the host has a trace that goes on after `start`.
     pub fn of(host: &'a Host, estimator: CapacityEstimator, start: Moment) -> Option<Self> {
         let trace = host.trace.as_ref().filter(|trace| trace.until(start).len() < trace.0.len())?;
-        let (slots, crowding) = estimator.crowding(host, None);
+        let (slots, crowding) = estimator.core_sharing(host, None);
         Some(Self { host, trace, start, estimator, crowding, paths: vec![OnceCell::new(); slots as usize] })
     }
 
@@ -29,7 +29,7 @@ impl<'a> TraceReplay<'a> {
     pub(super) fn path(&self, guests: u32) -> &LoadPath {
         let guests = guests.clamp(1, self.paths.len() as u32);
         self.paths[guests as usize - 1].get_or_init(|| {
-            let (crowding, samples) = (Crowding { guests, ..self.crowding }, &self.trace.0);
+            let (crowding, samples) = (CoreSharing { guests, ..self.crowding }, &self.trace.0);
             let usual = |seen: usize| crowding.felt_over(latest(&samples[..seen.max(1)], Seconds::DAY)).unwrap_or(0.0);
             let (mut steps, mut covered) = (Vec::new(), Seconds::ZERO);
             for (index, sample) in samples.iter().enumerate().skip(self.trace.until(self.start).len()) {
@@ -66,11 +66,11 @@ impl<'a> TraceReplay<'a> {
     }
 
     /// What the rows up to the one that ends at `now` say of the host.
-    pub(super) fn appraise(&mut self, now: Seconds) -> CapacityEstimate {
+    pub(super) fn estimate(&mut self, now: Seconds) -> CapacityEstimate {
         let seen = &self.trace.0[..self.trace.0.partition_point(|sample| sample.end - self.start <= now)];
         let moment = seen.last().map_or(self.start, |last| last.end);
         let present = self.crowding.felt_over(&seen[seen.len().saturating_sub(1)..]);
-        let mut estimate = self.estimator.appraise(self.host, None, moment);
+        let mut estimate = self.estimator.estimate(self.host, None, moment);
         estimate.capacity.present = present;
         estimate
     }

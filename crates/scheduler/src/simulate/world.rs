@@ -16,7 +16,7 @@ const COARSE: f64 = 2.0;
 
 pub struct World<'a> {
     beliefs: Beliefs<'a>,
-    prospects: &'a PoolForecast,
+    load_forecasts: &'a PoolForecast,
     /// The mean task, and how long the sweep should take.
     pub(super) scale: (Work, Seconds),
     /// `None` for a quick replay, in which the engine learns nothing and hears only what it asks for.
@@ -37,13 +37,18 @@ pub struct Failures {
 }
 
 impl<'a> World<'a> {
-    pub fn new(beliefs: Beliefs<'a>, prospects: &'a PoolForecast, pool: &Pool, detail: Option<Detail<'a>>) -> Self {
+    pub fn new(
+        beliefs: Beliefs<'a>,
+        load_forecasts: &'a PoolForecast,
+        pool: &Pool,
+        detail: Option<Detail<'a>>,
+    ) -> Self {
         let works = beliefs.works();
         let typical = works.iter().copied().sum::<Work>() * (1.0 / works.len().max(1) as f64);
         Self {
             scale: (typical, horizon(works.into_iter(), pool.usable().map(|(_, capacity)| capacity))),
             beliefs,
-            prospects,
+            load_forecasts,
             detail,
         }
     }
@@ -51,7 +56,7 @@ impl<'a> World<'a> {
     /// One way that a sweep could turn out. With one seed, every engine meets the same owners, costs and failures.
     pub fn draw(&'a self, engine: Engine, seeds: &mut Random) -> Simulation<'a> {
         let seeds = &mut Random::from_rng(seeds);
-        self.with_courses(engine, Seconds::ZERO, self.prospects.draw(self.scale.1, seeds), seeds)
+        self.with_load_paths(engine, Seconds::ZERO, self.load_forecasts.draw(self.scale.1, seeds), seeds)
     }
 
     /// The hosts whose trace falls silent before `end`, and when.
@@ -64,7 +69,7 @@ impl<'a> World<'a> {
     }
 
     /// The paths count from `now`.
-    pub fn with_courses(
+    pub fn with_load_paths(
         &'a self,
         engine: Engine,
         now: Seconds,

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use crate::context::Context;
-use crate::data::fetch::Fetch;
-use crate::data::inputs::Item;
+use crate::data::fetch::Fetcher;
+use crate::data::inputs::InputEntry;
 use crate::provenance::{inputs_digest, oldest_of};
 use crate::sweeps::LiveSweeps;
 use crate::workers::Workers;
@@ -21,10 +21,10 @@ const FOLDER: &str = "checkpoints";
 
 /// One task's checkpoint. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Saved {
+pub(crate) struct SavedCheckpoint {
     pub(crate) sweep: SweepId,
     pub(crate) attempt: AttemptId,
-    pub(crate) items: Vec<Item>,
+    pub(crate) items: Vec<InputEntry>,
     /// The digest of the inputs that the checkpoint was made from.
     pub(crate) digest: String,
     pub(crate) work: Work,
@@ -45,7 +45,7 @@ pub(crate) fn folder(home: &Path, attempt: AttemptId) -> PathBuf {
 
 pub(crate) struct Checkpoints {
     /// The latest checkpoint of each unfinished task, by the task's identity.
-    latest: BTreeMap<Digest, Saved>,
+    latest: BTreeMap<Digest, SavedCheckpoint>,
     /// The attempts whose checkpoints have been discarded, and may still have copies on hosts.
     discarded: Vec<AttemptId>,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Checkpoints {
 impl Checkpoints {
     /// Also removes the folders that a crash has left without a record.
     pub(crate) fn recover(store: &Store) -> Result<Self, StoreError> {
-        let latest: BTreeMap<Digest, Saved> = store.sweeps().checkpoints()?;
+        let latest: BTreeMap<Digest, SavedCheckpoint> = store.sweeps().checkpoints()?;
         let known = BTreeSet::from_iter(latest.values().map(|saved| folder(store.home(), saved.attempt)));
         // There is no such folder before the first checkpoint.
         for entry in fs::read_dir(store.home().join(FOLDER)).into_iter().flatten().flatten() {
@@ -66,7 +66,7 @@ impl Checkpoints {
         Ok(Self { latest, discarded: Vec::new() })
     }
 
-    pub(crate) fn get(&self, task: &Digest) -> Option<&Saved> {
+    pub(crate) fn get(&self, task: &Digest) -> Option<&SavedCheckpoint> {
         self.latest.get(task)
     }
 
@@ -75,13 +75,13 @@ impl Checkpoints {
     }
 
     /// The checkpoint that an attempt with this order has gone on from, if any.
-    fn resumed_by(&self, task: &Digest, order: &Order) -> Option<&Saved> {
+    fn resumed_by(&self, task: &Digest, order: &Order) -> Option<&SavedCheckpoint> {
         self.get(task).filter(|saved| saved.digest == order.digest)
     }
 
     /// Records the files that an attempt has saved. Returns all the work that they stand for.
-    pub(super) fn save(&mut self, fetch: &Fetch, items: Vec<Item>, cx: &mut Context) -> Work {
-        let Fetch { edition: version, ticket: assignment, order, report, connection, .. } = fetch;
+    pub(super) fn save(&mut self, fetch: &Fetcher, items: Vec<InputEntry>, cx: &mut Context) -> Work {
+        let Fetcher { version, assignment, order, report, connection, .. } = fetch;
         let task = version.identities.of(assignment.task);
         let host = &version.sweep.hosts[assignment.host.index()];
         let before = self.resumed_by(&task, order);
@@ -89,9 +89,9 @@ impl Checkpoints {
         // An attempt that saved nothing new has only what it began with.
         let is_same = before
             .is_some_and(|before| before.items.iter().map(|item| &item.hash).eq(items.iter().map(|item| &item.hash)));
-        let gained = if is_same { 0.0 } else { report.took(order.cpus, 1.0).idle.0 * speed };
+        let gained = if is_same { 0.0 } else { report.resource_usage(order.cpus, 1.0).idle.0 * speed };
         let work = before.map_or(Work(0.0), |before| before.work) + Work(gained);
-        let saved = Saved {
+        let saved = SavedCheckpoint {
             sweep: assignment.sweep,
             attempt: order.attempt,
             items,
@@ -139,7 +139,7 @@ impl Checkpoints {
     }
 
     pub(crate) fn discard(&mut self, task: &Digest, cx: &mut Context) {
-        if let Some(Saved { attempt, .. }) = self.latest.remove(task) {
+        if let Some(SavedCheckpoint { attempt, .. }) = self.latest.remove(task) {
             cx.journal.writes().sweeps().forget_checkpoint(*task);
             cx.journal.remove_after_commit(folder(cx.service.store.home(), attempt));
             self.discarded.push(attempt);

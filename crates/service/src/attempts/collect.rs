@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use gleaner_model::{AttemptId, EndReason};
 use gleaner_scheduler::dispatch::{Assignment, Collected};
-use gleaner_store::Finished;
+use gleaner_store::NewResult;
 use gleaner_transport::RequestError;
 
 use super::checkpoints::Checkpoints;
 use super::{Attempts, log_step};
 use crate::context::Context;
-use crate::data::fetch::{Fetch, Fetched, Snag};
-use crate::data::inputs::Item;
+use crate::data::fetch::{FetchError, FetchedResult, Fetcher};
+use crate::data::inputs::InputEntry;
 use crate::events::{AttemptEvent, Event};
 use crate::now;
 use crate::sweeps::LiveSweeps;
-use crate::sweeps::folders::Whereabouts;
+use crate::sweeps::folders::FolderState;
 use crate::sweeps::live::LiveSweep;
 use crate::workers::Workers;
 
@@ -33,10 +33,10 @@ impl Attempts {
         let Some(fetch) = self.prepare_fetch(id, assignment, sweeps, workers, cx) else {
             return cx.dispatcher.handle_collected(id, Collected::Later, cx.clock());
         };
-        let has_succeeded = fetch.report.verdict() == EndReason::Succeeded;
+        let has_succeeded = fetch.report.end_reason() == EndReason::Succeeded;
         // A result with no files is stored within this turn of the loop.
         if has_succeeded && fetch.order.outputs.is_empty() && !fetch.report.stdout.is_partial {
-            return self.outputs_fetched(&fetch, Ok(Fetched::default()), sweeps, checkpoints, cx);
+            return self.outputs_fetched(&fetch, Ok(FetchedResult::default()), sweeps, checkpoints, cx);
         }
         let service = cx.service.clone();
         tokio::spawn(async move {
@@ -44,7 +44,7 @@ impl Attempts {
                 let result = fetch.outputs().await;
                 AttemptEvent::OutputsFetched(fetch, result)
             } else {
-                let result = fetch.checkpoint().await.map_err(Snag::from);
+                let result = fetch.checkpoint().await.map_err(FetchError::from);
                 AttemptEvent::CheckpointFetched(fetch, result)
             };
             service.post(Event::attempt(id, event));
@@ -59,16 +59,16 @@ impl Attempts {
         sweeps: &LiveSweeps,
         workers: &Workers,
         cx: &Context,
-    ) -> Option<Fetch> {
+    ) -> Option<Fetcher> {
         let live = sweeps.get(assignment.sweep)?;
         let attempt = self.get(id)?;
-        Some(Fetch {
+        Some(Fetcher {
             order: attempt.order.clone()?,
             report: attempt.report.clone()?,
             connection: workers.connection(assignment.worker)?.clone(),
-            edition: live.version().clone(),
+            version: live.version().clone(),
             store: cx.store().clone(),
-            ticket: assignment,
+            assignment,
             publisher: sweeps.publisher(assignment.sweep, cx)?,
             forced: live.record().settings.forced,
             disk: live.hosts().get(assignment.host).and_then(|host| Some(host.workspace()?.disk.clone())),
@@ -77,8 +77,8 @@ impl Attempts {
 
     pub(crate) fn outputs_fetched(
         &mut self,
-        fetch: &Fetch,
-        result: Result<Fetched, Snag>,
+        fetch: &Fetcher,
+        result: Result<FetchedResult, FetchError>,
         sweeps: &mut LiveSweeps,
         checkpoints: &mut Checkpoints,
         cx: &mut Context,
@@ -89,7 +89,7 @@ impl Attempts {
             (Ok(fetched), Some(live)) if !has_folder_moved(fetch, live) => {
                 self.store_result(fetch, fetched, live, checkpoints, cx)
             }
-            (Err(snag), Some(live)) => self.fetch_failed(id, &assignment, snag, live, cx),
+            (Err(error), Some(live)) => self.fetch_failed(id, &assignment, error, live, cx),
             _ => Collected::Later,
         };
         cx.dispatcher.handle_collected(id, collected, cx.clock());
@@ -97,8 +97,8 @@ impl Attempts {
 
     pub(crate) fn checkpoint_fetched(
         &mut self,
-        fetch: &Fetch,
-        result: Result<Vec<Item>, Snag>,
+        fetch: &Fetcher,
+        result: Result<Vec<InputEntry>, FetchError>,
         sweeps: &mut LiveSweeps,
         checkpoints: &mut Checkpoints,
         cx: &mut Context,
@@ -107,7 +107,7 @@ impl Attempts {
         let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
         let collected = match (result, sweeps.get_mut(assignment.sweep)) {
             (Ok(items), _) => Collected::Saved(checkpoints.save(fetch, items, cx)),
-            (Err(snag), Some(live)) => self.fetch_failed(id, &assignment, snag, live, cx),
+            (Err(error), Some(live)) => self.fetch_failed(id, &assignment, error, live, cx),
             (Err(_), None) => Collected::Later,
         };
         cx.dispatcher.handle_collected(id, collected, cx.clock());
@@ -118,19 +118,19 @@ impl Attempts {
         &mut self,
         id: AttemptId,
         assignment: &Assignment,
-        snag: Snag,
+        error: FetchError,
         live: &mut LiveSweep,
         cx: &mut Context,
     ) -> Collected {
         let is_open = cx.dispatcher.tasks(live.id()).is_some_and(|it| it.is_open(assignment.task));
-        match snag {
-            Snag::Trouble(RequestError::Lost) => {}
-            Snag::Trouble(RequestError::DiskFull(reason)) => {
+        match error {
+            FetchError::Request(RequestError::Lost) => {}
+            FetchError::Request(RequestError::DiskFull(reason)) => {
                 live.block_outputs(id, format!("there is no room for its outputs ({reason})"), cx);
             }
-            Snag::InTheWay(reason) if is_open => live.block_outputs(id, reason, cx),
-            Snag::FolderMoved(whereabouts) => live.look_for_folder(whereabouts, cx),
-            Snag::Trouble(RequestError::Failed(reason)) | Snag::InTheWay(reason) => {
+            FetchError::InTheWay(reason) if is_open => live.block_outputs(id, reason, cx),
+            FetchError::FolderMoved(folder_state) => live.look_for_folder(folder_state, cx),
+            FetchError::Request(RequestError::Failed(reason)) | FetchError::InTheWay(reason) => {
                 if let Some(attempt) = self.active.get_mut(&id) {
                     attempt.failure = Some(reason);
                 }
@@ -143,18 +143,18 @@ impl Attempts {
     /// Journals a result whose files are in place or parked.
     fn store_result(
         &mut self,
-        fetch: &Fetch,
-        fetched: Fetched,
+        fetch: &Fetcher,
+        fetched: FetchedResult,
         live: &mut LiveSweep,
         checkpoints: &mut Checkpoints,
         cx: &mut Context,
     ) -> Collected {
-        let Fetch { edition: version, ticket: assignment, order, report, .. } = fetch;
+        let Fetcher { version, assignment, order, report, .. } = fetch;
         let sweep = &version.sweep;
         let task = version.identities.of(assignment.task);
         let has_no_outputs = order.outputs.iter().all(|output| Some(&output.path) == order.stderr.as_ref());
-        let only_product = order.kept_folder().filter(|_| has_no_outputs && !report.harvest.strays.is_empty());
-        cx.journal.writes().results().finish(Finished {
+        let only_product = order.kept_folder().filter(|_| has_no_outputs && !report.produced.strays.is_empty());
+        cx.journal.writes().results().finish(NewResult {
             task,
             bare_task: version.identities.bare(assignment.task),
             name: sweep.name(assignment.task),
@@ -166,16 +166,16 @@ impl Attempts {
             host: sweep.hosts[assignment.host.index()].name.clone(),
             at: now() - report.age,
             report: report.clone(),
-            reading: fetched.reading,
+            values: fetched.values,
             only_product: only_product.map(|folder| format!("{folder}/{}", order.attempt.0)),
         });
         match fetched.parked {
             Some((delivery, reason)) => {
-                cx.journal.writes().written().park(task, &delivery);
+                cx.journal.writes().outputs().park(task, &delivery);
                 live.note_parked(&sweep.task(assignment.task).label(), &reason, cx);
             }
             None if order.outputs.is_empty() => {}
-            None => cx.journal.writes().written().put(task, fetched.files),
+            None => cx.journal.writes().outputs().put(task, fetched.files),
         }
         let Some(attempt) = self.active.get_mut(&order.attempt) else { return Collected::Later };
         attempt.is_published = true;
@@ -184,7 +184,8 @@ impl Attempts {
 
         // The assignment's ids are those of the version that the fetch began with.
         let host = live.hosts().get(assignment.host).filter(|_| Arc::ptr_eq(live.version(), version));
-        let usage = host.and_then(|host| Some(report.took(order.cpus, host.estimate()?.capacity.spare_now())));
+        let usage =
+            host.and_then(|host| Some(report.resource_usage(order.cpus, host.estimate()?.capacity.spare_now())));
         // An attempt that went on from a checkpoint does not show what the whole task costs.
         if let (Some(usage), None) = (usage, checkpoints.get(&task)) {
             live.record_cost(assignment.task, assignment.host, usage);
@@ -195,8 +196,12 @@ impl Attempts {
 }
 
 /// A task has another identity in a folder that has been moved, so its result has to be collected again.
-fn has_folder_moved(fetch: &Fetch, live: &LiveSweep) -> bool {
-    let has_followed = !Arc::ptr_eq(live.version(), &fetch.edition)
-        && live.version().folders.paths().all(|folder| *folder != *fetch.edition.sweep.task(fetch.ticket.task).base);
-    has_followed || matches!(live.whereabouts(), Whereabouts::Moved { .. })
+fn has_folder_moved(fetch: &Fetcher, live: &LiveSweep) -> bool {
+    let has_followed = !Arc::ptr_eq(live.version(), &fetch.version)
+        && live
+            .version()
+            .folders
+            .paths()
+            .all(|folder| *folder != *fetch.version.sweep.task(fetch.assignment.task).base);
+    has_followed || matches!(live.folder_state(), FolderState::Moved { .. })
 }

@@ -18,7 +18,7 @@ use gleaner_protocol::{
     OutputEntry, ToAgent,
 };
 use gleaner_scheduler::dispatch::Assignment;
-use gleaner_store::{AssignmentRow, AttemptRow, Stamp};
+use gleaner_store::{AssignmentRow, AttemptRow, FileStamp};
 use tracing::{debug, info};
 
 use self::staging::Staging;
@@ -98,7 +98,7 @@ impl ActiveAttempt {
     /// The files that the task wrote without declaring them, and error output that was too long to show whole.
     fn undeclared(&self) -> Vec<String> {
         let (Some(order), Some(report)) = (&self.order, &self.report) else { return Vec::new() };
-        let mut undeclared = report.harvest.strays.clone();
+        let mut undeclared = report.produced.strays.clone();
         if order.stderr.is_none() && report.stderr.is_partial {
             undeclared.push("its stderr, of which only the end was shown".into());
         }
@@ -110,7 +110,7 @@ impl ActiveAttempt {
         let order = self.order.as_ref()?;
         let report = self.report.as_ref()?;
         let fetched = match end.reason {
-            EndReason::Succeeded if !self.undeclared().is_empty() => &report.harvest.outputs[..],
+            EndReason::Succeeded if !self.undeclared().is_empty() => &report.produced.outputs[..],
             reason if reason.is_failure() && !matches!(report.exit, Exit::Refused(_)) => &[],
             _ => return None,
         };
@@ -125,15 +125,15 @@ impl ActiveAttempt {
 
     /// The outputs that a task which runs in place has left without succeeding. They may be in the sweep's own folder,
     /// where they would be in the way of its next attempt.
-    fn unfinished_outputs(&self) -> Option<Vec<Stamp>> {
+    fn unfinished_outputs(&self) -> Option<Vec<FileStamp>> {
         let order = self.order.as_ref().filter(|order| order.is_in_place() && !self.is_published)?;
         let stamp = |entry: &OutputEntry| match entry.kind {
             EntryKind::File { size, modified, .. } => {
-                Some(Stamp::of_file(order.locate(&entry.path), size.0, modified?))
+                Some(FileStamp::of_file(order.locate(&entry.path), size.0, modified?))
             }
             EntryKind::Folder => None,
         };
-        Some(self.report.as_ref()?.harvest.outputs.iter().filter_map(stamp).collect())
+        Some(self.report.as_ref()?.produced.outputs.iter().filter_map(stamp).collect())
     }
 
     fn row(&self, assignment: AssignmentRow, end: AttemptEnd, kept: Option<String>) -> AttemptRow {
@@ -319,7 +319,7 @@ fn record(
     cx: &mut Context,
 ) {
     if let Some(files) = attempt.unfinished_outputs() {
-        cx.journal.writes().written().left_behind(live.version().identities.of(assignment.task), files);
+        cx.journal.writes().outputs().left_behind(live.version().identities.of(assignment.task), files);
     }
     if attempt.is_published
         && let Some(hosts) = live.active_hosts()

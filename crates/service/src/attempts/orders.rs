@@ -11,17 +11,17 @@ use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use gleaner_transport::Workspace;
 
-use crate::attempts::checkpoints::{self, Saved};
-use crate::data::gather::{Lack, Reader};
-use crate::data::host_cache::{Cargo, Piece};
-use crate::data::inputs::{Item, not_outputs};
+use crate::attempts::checkpoints::{self, SavedCheckpoint};
+use crate::data::gather::{InputError, TaskInputs};
+use crate::data::host_cache::{FileToSend, FilesToSend};
+use crate::data::inputs::{InputEntry, not_outputs};
 use crate::data::intermediates::{self, Intermediate};
 use crate::data::virtual_environments;
-use crate::provenance::{digest_of_format_2, inputs_digest, known_parts, named_by};
+use crate::provenance::{has_format_2_digest, inputs_digest, known_parts, named_by};
 use crate::submit::version::SweepVersion;
 
 /// Makes the orders for attempts on one host.
-pub(crate) struct Site<'a> {
+pub(crate) struct OrderBuilder<'a> {
     pub(crate) host: &'a Host,
     pub(crate) workspace: &'a Workspace,
     pub(crate) store: &'a Store,
@@ -31,7 +31,7 @@ pub(crate) struct Site<'a> {
 struct AttemptInputs {
     sources: BTreeMap<String, InputSource>,
     /// The files that have to be in the host's cache before the attempt begins.
-    cargo: Cargo,
+    to_send: FilesToSend,
     subjects: BTreeSet<Subject>,
 }
 
@@ -45,7 +45,7 @@ impl AttemptInputs {
     }
 }
 
-impl Site<'_> {
+impl OrderBuilder<'_> {
     /// The order for an attempt, and the files to send before it. `saved` is the task's latest checkpoint.
     pub(crate) fn order(
         &self,
@@ -53,19 +53,20 @@ impl Site<'_> {
         assignment: &Assignment,
         task: &Task,
         version: &SweepVersion,
-        saved: Option<&Saved>,
-    ) -> Result<(Order, Cargo), Lack> {
+        saved: Option<&SavedCheckpoint>,
+    ) -> Result<(Order, FilesToSend), InputError> {
         let sweep = &version.sweep;
         let loaded = version.loaded();
         let task_inputs =
-            Reader { loaded: &loaded, store: self.store, inputs: &version.inputs, id: assignment.task, task };
+            TaskInputs { loaded: &loaded, store: self.store, inputs: &version.inputs, id: assignment.task, task };
         let needs = &sweep.workload.demand(assignment.task).needs;
         let provenance = known_parts(&task_inputs, self.host)?;
         let digest = inputs_digest(&provenance);
         let named = named_by(task, self.host.setup.as_deref());
-        let mut given = AttemptInputs { sources: BTreeMap::new(), cargo: Cargo::new(), subjects: named.on_host };
+        let mut given =
+            AttemptInputs { sources: BTreeMap::new(), to_send: FilesToSend::new(), subjects: named.on_host };
         // A file that only orders tasks is neither sent nor fetched.
-        let is_real = |file: &&FileRef| !sweep.custody(task, file).is_some_and(FilePlacement::only_orders);
+        let is_real = |file: &&FileRef| !sweep.placement(task, file).is_some_and(FilePlacement::only_orders);
         for input in task.inputs.iter().filter(is_real) {
             self.add_input(input, &task_inputs, version, &mut given)?;
         }
@@ -110,7 +111,7 @@ impl Site<'_> {
             commit: version.commit.clone(),
             subjects: given.subjects.into_iter().collect(),
         };
-        Ok((order, given.cargo))
+        Ok((order, given.to_send))
     }
 
     /// The variables that the task is given. Its own come last, and so win.
@@ -129,10 +130,10 @@ impl Site<'_> {
     fn add_input(
         &self,
         input: &FileRef,
-        task_inputs: &Reader,
+        task_inputs: &TaskInputs,
         version: &SweepVersion,
         given: &mut AttemptInputs,
-    ) -> Result<(), Lack> {
+    ) -> Result<(), InputError> {
         let SweepVersion { sweep, scratch, identities, .. } = version;
         let task = task_inputs.task;
         let datadir = self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home);
@@ -150,7 +151,7 @@ impl Site<'_> {
             .retain(|(_, whole, _)| whole.maker != identities.of(task_inputs.id) && identities.contains(&whole.maker));
         if gathered.items.is_empty() && gathered.held.is_empty() && remote.is_empty() {
             if task.wd.is_none() {
-                return Err(Lack::Missing(input.path.clone()));
+                return Err(InputError::Missing(input.path.clone()));
             }
             // The input can only be in the folder where the task runs.
             let there = input.under(self.working_folder(task, "", [].into_iter()).as_ref());
@@ -165,7 +166,7 @@ impl Site<'_> {
             }
         }
         // Python makes its compiled files again, and could take one for current after a quick edit.
-        let is_compiled = |item: &&Item| {
+        let is_compiled = |item: &&InputEntry| {
             Path::new(&item.path)
                 .strip_prefix(input.root())
                 .is_ok_and(|inside| inside.iter().any(|name| name == "__pycache__"))
@@ -187,7 +188,7 @@ impl Site<'_> {
     /// file, and `remote` says where it is on another host, if it has to be relayed from there first.
     fn add_entry(
         &self,
-        item: &Item,
+        item: &InputEntry,
         from: PathBuf,
         maker: Option<AttemptId>,
         remote: Option<(Arc<Intermediate>, String)>,
@@ -202,7 +203,9 @@ impl Site<'_> {
         let hash = item.hash.clone();
         let name = folder + &hash;
         let source = InputSource::Copy { from: format!("{}/{name}", self.workspace.inputs), executable, modified };
-        given.cargo.insert(name, Piece { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
+        given
+            .to_send
+            .insert(name, FileToSend { local: from.join(&hash), hash, size, is_lasting: maker.is_none(), remote });
         given.sources.insert(item.path.clone(), source);
     }
 
@@ -225,14 +228,14 @@ impl Site<'_> {
 
 /// Whether the task can go on from the checkpoint. One that was made from other inputs than those with this `digest` is
 /// of no use, and nor is one with files that the task no longer declares.
-fn can_resume(saved: &Saved, task_inputs: &Reader, digest: &str) -> bool {
-    let is_declared = |item: &Item| {
+fn can_resume(saved: &SavedCheckpoint, task_inputs: &TaskInputs, digest: &str) -> bool {
+    let is_declared = |item: &InputEntry| {
         task_inputs.task.checkpoint.as_ref().is_some_and(|it| it.files.iter().any(|file| file.covers(&item.path)))
     };
     saved.items.iter().all(is_declared)
         && match saved.provenance {
             Some(_) => saved.digest == digest,
-            None => digest_of_format_2(task_inputs, |own| blake3::Hash::from(own).to_string() == saved.digest),
+            None => has_format_2_digest(task_inputs, |own| blake3::Hash::from(own).to_string() == saved.digest),
         }
 }
 
@@ -244,7 +247,7 @@ pub(crate) fn copy_of(file: &FilePlacement, host: &Host, folder: &str) -> Option
 
 /// The copy that a task on this host is given a link to, if it gets one. `folder` is as for `copy_of`.
 pub(crate) fn linked_copy(sweep: &Sweep, task: &Task, input: &FileRef, host: &Host, folder: &str) -> Option<String> {
-    let file = sweep.custody(task, input)?;
+    let file = sweep.placement(task, input)?;
     // A copy of a file that this sweep writes may be out of date, so the new one is sent if it may be.
     copy_of(file, host, folder).filter(|_| !(file.transfer && sweep.is_product(task, input)))
 }

@@ -11,20 +11,20 @@ use gleaner_transport::{Connection, RequestError, Workspace};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::checkpoints::{Checkpoints, Saved};
-use super::orders::Site;
+use super::checkpoints::{Checkpoints, SavedCheckpoint};
+use super::orders::OrderBuilder;
 use super::{Attempts, assignment_row, log_step};
 use crate::context::Context;
-use crate::data::fetch::failed;
-use crate::data::gather::Lack;
-use crate::data::host_cache::{Cargo, SendError, send_file};
+use crate::data::fetch::store_failure;
+use crate::data::gather::InputError;
+use crate::data::host_cache::{FilesToSend, SendError, send_file};
 use crate::data::intermediates::{Intermediate, is_latest};
 use crate::data::parking;
 use crate::data::publish::Publisher;
 use crate::events::{AttemptEvent, Event};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::LiveSweeps;
-use crate::sweeps::folders::Whereabouts;
+use crate::sweeps::folders::FolderState;
 use crate::workers::Workers;
 use crate::{Service, blocking, now};
 
@@ -73,7 +73,7 @@ pub(crate) enum StagingError {
         maker: Digest,
         reason: String,
     },
-    FolderAway(Whereabouts),
+    FolderAway(FolderState),
 }
 
 impl StagingError {
@@ -117,7 +117,7 @@ impl Attempts {
         };
         let version = live.version();
         let task = version.sweep.task(assignment.task);
-        let has_suppliers = !version.sweep.supply().awaited_by(assignment.task).is_empty();
+        let has_suppliers = !version.sweep.supplier_graph().awaited_by(assignment.task).is_empty();
         let stager = Stager {
             service: cx.service.clone(),
             id,
@@ -172,7 +172,7 @@ impl Attempts {
         let (Some(live), Some(attempt)) = (sweeps.get_mut(assignment.sweep), self.active.get_mut(&id)) else { return };
         live.hosts().report_link(assignment.host, workers, cx);
         let unless_mended = |is_mended| Err(if is_mended { EndReason::Lost } else { EndReason::Failed });
-        let verdict = match result {
+        let end_reason = match result {
             Ok(Staged { order, budget }) => {
                 attempt.order = Some(order.into());
                 if let Some(staging) = &mut attempt.staging {
@@ -195,8 +195,8 @@ impl Attempts {
                 attempt.failure = Some(reason);
                 unless_mended(live.rerun_supplier(assignment.task, &maker, "its output has been removed", cx))
             }
-            Err(StagingError::FolderAway(whereabouts)) => {
-                live.look_for_folder(whereabouts, cx);
+            Err(StagingError::FolderAway(folder_state)) => {
+                live.look_for_folder(folder_state, cx);
                 Err(EndReason::Lost)
             }
             Err(StagingError::Transfer(RequestError::Failed(reason))) => {
@@ -217,7 +217,7 @@ impl Attempts {
                 return sweeps.refresh_users(assignment.worker, workers, cx);
             }
         };
-        cx.dispatcher.handle_staged(id, verdict, cx.clock());
+        cx.dispatcher.handle_staged(id, end_reason, cx.clock());
     }
 }
 
@@ -231,39 +231,39 @@ struct Stager {
     host_slots: u32,
     version: Arc<SweepVersion>,
     workspace: Arc<Workspace>,
-    checkpoint: Option<Saved>,
+    checkpoint: Option<SavedCheckpoint>,
     /// Puts the parked results of the task's suppliers in place. A task without suppliers has none.
     publisher: Option<Publisher>,
 }
 
 impl Stager {
     /// Makes the order, and lists the files that it needs on the host.
-    fn order(&self, task: &Task) -> Result<(Order, Cargo), StagingError> {
+    fn order(&self, task: &Task) -> Result<(Order, FilesToSend), StagingError> {
         if let Some(publisher) = &self.publisher {
             self.deliver_parked_inputs(publisher)?;
         }
-        let site = Site {
+        let site = OrderBuilder {
             host: &self.version.sweep.hosts[self.assignment.host.index()],
             workspace: &self.workspace,
             store: &self.service.store,
         };
         match site.order(self.id, &self.assignment, task, &self.version, self.checkpoint.as_ref()) {
             Ok((order, files)) => Ok((Order { limit: self.host_slots, ..order }, files)),
-            Err(ref lack @ Lack::Removed { maker, .. }) => {
-                Err(StagingError::InputRemoved { maker, reason: lack.to_string() })
+            Err(ref error @ InputError::Removed { maker, .. }) => {
+                Err(StagingError::InputRemoved { maker, reason: error.to_string() })
             }
-            Err(lack) => Err(StagingError::of_ordering(lack.into())),
+            Err(error) => Err(StagingError::of_ordering(error.into())),
         }
     }
 
     fn deliver_parked_inputs(&self, publisher: &Publisher) -> Result<(), StagingError> {
-        let whereabouts = self.version.folders.whereabouts();
-        if whereabouts != Whereabouts::InPlace {
-            return Err(StagingError::FolderAway(whereabouts));
+        let folder_state = self.version.folders.state();
+        if folder_state != FolderState::InPlace {
+            return Err(StagingError::FolderAway(folder_state));
         }
         let suppliers = self.version.sweep.suppliers(self.assignment.task);
         let still_parked = parking::publish_parked(&self.version.loaded(), suppliers.iter().copied(), publisher)
-            .map_err(|error| StagingError::of_ordering(failed(error)))?;
+            .map_err(|error| StagingError::of_ordering(store_failure(error)))?;
         let Some((_, error)) = still_parked.first() else { return Ok(()) };
         let message = format!("one of its inputs could not be put in place: {error}");
         Err(if error.is_disk_full() {

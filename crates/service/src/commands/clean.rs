@@ -14,13 +14,13 @@ use gleaner_store::KnownHost;
 use gleaner_transport::{Connection, Inbox};
 use tracing::warn;
 
-use crate::data::fetch::failed;
+use crate::data::fetch::store_failure;
 use crate::data::scratch::{log_file, logs};
 use crate::events::Event;
 use crate::queries::find;
 use crate::submit::origin::check_environment;
-use crate::submit::version::run_name;
-use crate::workers::probe::visit;
+use crate::submit::version::folder_name_on_hosts;
+use crate::workers::probe::with_session;
 use crate::{Service, ServiceError, blocking, now, own_environment};
 
 pub async fn clean(service: &Service, request: Clean) -> Result<Cleaned, ServiceError> {
@@ -28,7 +28,7 @@ pub async fn clean(service: &Service, request: Clean) -> Result<Cleaned, Service
     let only = request.sweep.map(|name| find(service, Some(&name))).transpose()?.map(|record| record.id);
     let environment = Arc::new(check_environment(request.environment)?.unwrap_or_else(own_environment));
     let suffix = match only {
-        Some(sweep) => format!("/{}", run_name(&store.sweeps().identity()?, sweep)),
+        Some(sweep) => format!("/{}", folder_name_on_hosts(&store.sweeps().identity()?, sweep)),
         None => String::new(),
     };
     service.post(Event::CleanCheckpoints(only));
@@ -60,11 +60,11 @@ async fn clean_host(
         }
         for folder in &folders {
             let withdrawn = service.store.results().withdraw_products_in(folder);
-            undone += withdrawn.map_err(failed)?;
+            undone += withdrawn.map_err(store_failure)?;
         }
         connection.executor.ask(Request::Remove(folders.clone())).await
     };
-    let problem = match visit(&known.host, service.dialer(), environment, remove).await {
+    let problem = match with_session(&known.host, service.dialer(), environment, remove).await {
         Ok(_) => service.store.hosts().forget_kept(known.key, &folders).err().map(|error| error.to_string()),
         Err(error) => Some(error.to_string()),
     };

@@ -8,7 +8,7 @@ use gleaner_spec::{ImportedHosts, Problem, SweepSource};
 
 use crate::events::ClientRequest;
 use crate::queries::{self, find};
-use crate::submit::origin::Given;
+use crate::submit::origin::SubmittedSource;
 use crate::submit::reopen::reopen;
 use crate::submit::revision::Intent;
 use crate::{Service, ServiceError, blocking};
@@ -31,7 +31,7 @@ pub async fn add_hosts(service: &Service, HostsToAdd { hosts, sweep }: HostsToAd
 }
 
 fn import(origin: Origin, home: &Path) -> Result<(ImportedHosts, Environment), ServiceError> {
-    let given = Given::of(origin, None, home)?;
+    let given = SubmittedSource::of(origin, None, home)?;
     let mut source = given.add_to(SweepSource::default())?;
     let names = source.hosts(&given.environment)?.into_iter().map(|host| host.name).collect();
     if source.is_local {

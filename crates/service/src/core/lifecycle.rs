@@ -10,16 +10,16 @@ use gleaner_store::{Description, Flaws, SweepEnd, SweepRecord};
 use tracing::{info, warn};
 
 use super::Core;
-use crate::data::inputs::{Inputs, Snapshot};
+use crate::data::inputs::{InputSnapshot, SweepInputs};
 use crate::data::parking;
 use crate::data::scratch::Scratch;
 use crate::events::SweepEvent;
-use crate::provenance::Left;
+use crate::provenance::RemainingWork;
 use crate::queries::shortages::explain_first_fence;
 use crate::queries::status::{live_status, stored_status};
 use crate::submit::outdated::find_outdated_attempts;
 use crate::submit::revision::{Installed, Prepared};
-use crate::submit::version::{Loaded, SweepVersion};
+use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::mark_of;
 use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
 use crate::sweeps::notify::{Occasion, redeliver_owed};
@@ -31,8 +31,8 @@ impl Core {
     pub(super) fn recover_sweeps(&mut self) -> Result<(), ServiceError> {
         let store = self.cx.store().clone();
         let records = store.sweeps().list(0)?;
-        Scratch::sweep_up(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
-        parking::sweep_up(&store)?;
+        Scratch::remove_abandoned(store.home(), &Vec::from_iter(records.iter().map(|record| record.id)));
+        parking::remove_abandoned(&store)?;
         self.pool.watch(&own_environment().into(), &mut self.workers, &self.cx);
         for record in records {
             match self.recover_sweep(record.clone()) {
@@ -55,8 +55,8 @@ impl Core {
         let assignments = store.attempts().open(id)?;
         let scratch = Scratch::of(store.home(), id);
         scratch.make()?;
-        let inputs = Inputs::snapshotted(&scratch, snapshot).into();
-        let version = SweepVersion::new(&record, Loaded::of(sweep.clone()), &states, inputs, environment, &store)?;
+        let inputs = SweepInputs::snapshotted(&scratch, snapshot).into();
+        let version = SweepVersion::new(&record, LoadedSweep::of(sweep.clone()), &states, inputs, environment, &store)?;
         let open = states.open_count();
         info!(sweep = %record.name, open, attempts = assignments.len(), "sweep taken up after a restart");
 
@@ -81,7 +81,7 @@ impl Core {
         let record = SweepRecord { end: Some(end), ..record };
         self.cx.journal.writes().sweeps().put(&record);
         self.cx.journal.writes().sweeps().shed(record.id, true);
-        let Description::<Snapshot> { environment, .. } = self.cx.store().sweeps().description(record.id)?;
+        let Description::<InputSnapshot> { environment, .. } = self.cx.store().sweeps().description(record.id)?;
         let status = stored_status(&record, self.cx.store())?;
         self.notifier.notify(&record.settings, &environment, Occasion::Ended, status, &mut self.cx);
         Ok(())
@@ -90,7 +90,7 @@ impl Core {
     /// Makes a prepared version the sweep's own, whether the sweep is new, live or over.
     pub(super) fn install(&mut self, prepared: Prepared) -> Option<Installed> {
         let Prepared { mut record, version, tasks, left, description, .. } = prepared;
-        let Left { given_up, renamed, kept_checkpoints, notes, .. } = left;
+        let RemainingWork { given_up, renamed, kept_checkpoints, notes, .. } = left;
         let id = record.id;
         self.apply_commands();
         let Self { cx, checkpoints, sweeps, workers, .. } = self;
@@ -118,7 +118,7 @@ impl Core {
         writes.sweeps().put(&record);
         writes.results().families(version.sweep.related_families());
         for folder in version.folders.paths() {
-            writes.written().folder(folder, mark_of(folder));
+            writes.outputs().folder(folder, mark_of(folder));
         }
         for note in &notes {
             writes.sweeps().note(id, now(), note.clone());
@@ -177,7 +177,7 @@ impl Core {
 
         accounts.apply_policy(live.record(), cx);
         reservations.apply(workers, cx);
-        let config = Strategy::of(&live.record().settings).tactics(cx.clock_origin());
+        let config = Strategy::of(&live.record().settings).scheduler_config(cx.clock_origin());
         let clock = cx.clock();
         hand_over(&mut cx.dispatcher, version.definition(config, worker_ids.clone()), clock);
         live.apply_holds(cx);

@@ -213,7 +213,7 @@ impl Core {
         let inventory = held.into_iter().map(|held| attempts.adopt(held, cx)).collect();
         let works_alone = connection.fallback.is_none();
         cx.dispatcher.handle_connect(id, &inventory, works_alone, cx.clock());
-        cx.dispatcher.handle_closed(id, connection.hello.closure.is_some(), cx.clock());
+        cx.dispatcher.handle_closed(id, connection.hello.unavailability.is_some(), cx.clock());
         sweeps.admit_users(id, workers, cx);
     }
 
@@ -221,12 +221,12 @@ impl Core {
         let Self { workers, sweeps, attempts, cx, .. } = self;
         let Some(worker) = workers.get_mut(id).filter(|worker| worker.connection().is_some()) else { return };
         match message {
-            FromAgent::Notices(updates) => {
+            FromAgent::Updates(updates) => {
                 for (attempt, update) in updates {
                     attempts.handle_update(attempt, update, sweeps, cx);
                 }
             }
-            FromAgent::Strides(reports) => {
+            FromAgent::Progress(reports) => {
                 for progress in reports {
                     attempts.handle_progress(progress, cx);
                 }
@@ -237,11 +237,11 @@ impl Core {
                 worker.add_load(usage, cx.store());
                 sweeps.refresh_users(id, workers, cx);
             }
-            FromAgent::Closure(unavailability) => {
+            FromAgent::Unavailable(unavailability) => {
                 worker.set_unavailability(unavailability, cx);
                 sweeps.refresh_users(id, workers, cx);
             }
-            FromAgent::Fleet(status) => {
+            FromAgent::Pilots(status) => {
                 worker.update_pilots(status, cx);
                 sweeps.refresh_users(id, workers, cx);
             }
@@ -250,7 +250,7 @@ impl Core {
             FromAgent::Discarded(attempt) => cx.dispatcher.handle_discarded(attempt),
             FromAgent::Renewed(attempt, serial) => cx.dispatcher.handle_renewed(attempt, serial),
             // The transport has dealt with these.
-            FromAgent::Hello(_) | FromAgent::Holding(_) | FromAgent::Answer(..) => {}
+            FromAgent::Hello(_) | FromAgent::Held(_) | FromAgent::Answer(..) => {}
         }
     }
 

@@ -14,8 +14,8 @@ use crate::events::{ClientRequest, NewReservation, Reply};
 use crate::queries::host_status::host_list;
 use crate::queries::queue_position::queue_document;
 use crate::queries::status::live_status;
-use crate::sharing::accounts::{changed_terms, check_account};
-use crate::submit::revision::Former;
+use crate::sharing::accounts::{changed_policy, check_account};
+use crate::submit::revision::SweepCopy;
 use crate::sweeps::live::LiveSweep;
 use crate::{ServiceError, Unstored};
 
@@ -32,9 +32,9 @@ impl Core {
                 send(reply, Ok(self.sweeps.get_mut(id).is_some_and(LiveSweep::begin_revision)));
             }
             ClientRequest::Install(prepared, reply) => self.change(reply, |core| Ok(core.install(*prepared))),
-            ClientRequest::HoldForFolder(id, whereabouts, reply) => self.change(reply, |core| {
+            ClientRequest::HoldForFolder(id, folder_state, reply) => self.change(reply, |core| {
                 if let Some(live) = core.sweeps.get_mut(id) {
-                    live.note_folder_away(whereabouts);
+                    live.note_folder_away(folder_state);
                 }
                 Ok(())
             }),
@@ -48,7 +48,7 @@ impl Core {
             ClientRequest::AddToPool(hosts, environment, reply) => self.change(reply, |core| {
                 core.pool.add(hosts, &mut core.cx);
                 core.pool.watch(&environment.into(), &mut core.workers, &core.cx);
-                Ok(Former::of_all(&core.view()))
+                Ok(SweepCopy::of_all(&core.view()))
             }),
             ClientRequest::RemoveFromPool(name, reply) => self.change(reply, |core| {
                 core.pool.remove(name, &mut core.workers, &mut core.cx)?;
@@ -159,7 +159,7 @@ impl Core {
         let Self { workers, sweeps, cx, .. } = self;
         let unwritable = |error| ServiceError::Folder(cx.store().home().into(), error);
         // A host that a gateway has kept from its first visit is known by nothing else.
-        let was_held_back = cx.service.dialer().pardon(&name).map_err(unwritable)?;
+        let was_held_back = cx.service.dialer().clear_refusals(&name).map_err(unwritable)?;
         let ids = match workers.called(&name, cx.store()) {
             Err(ServiceError::Unknown(_)) if was_held_back => Vec::new(),
             other => other?,
@@ -179,7 +179,7 @@ impl Core {
     fn change_sharing(&mut self, record: &SweepRecord, change: &SharingChange) -> Result<SweepStatus, ServiceError> {
         check_account(change.account.as_deref(), &self.cx.dispatcher)?;
         let live = self.sweeps.active(record.id).ok_or_else(|| ServiceError::sweep_is_over(record))?;
-        let policy = changed_terms(&live.record().settings.terms, change)?;
+        let policy = changed_policy(&live.record().settings.terms, change)?;
         info!(sweep = %live.name(), priority = policy.priority, share = policy.quota.share, "sharing changed");
         live.update_record(&mut self.cx, |record| record.settings.terms = policy);
         self.accounts.apply_policy(live.record(), &mut self.cx);

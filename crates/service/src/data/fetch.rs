@@ -16,7 +16,7 @@ use gleaner_home::private_folder;
 use gleaner_model::{Bytes, FileRef, Moment, Task, normalize};
 use gleaner_protocol::{AttemptReport, EntryKind, Order, OutputEntry, Request, hash_of};
 use gleaner_scheduler::dispatch::Assignment;
-use gleaner_store::{Digest, Store, StoreError, Written};
+use gleaner_store::{Digest, OutputFile, Store, StoreError};
 use gleaner_transport::{Connection, RequestError};
 use tokio::fs;
 use tracing::debug;
@@ -26,23 +26,23 @@ use crate::attempts::checkpoints;
 use crate::attempts::staging::TRANSFERS_AT_ONCE;
 use crate::blocking;
 use crate::data::flush::flush;
-use crate::data::inputs::{Item, held_path};
+use crate::data::inputs::{InputEntry, held_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::parking;
-use crate::data::publish::{Delivery, PublishError, Publisher, place};
+use crate::data::publish::{PendingOutputs, PublishError, Publisher, place};
 use crate::data::scratch::{log_file, logs, remove_folder};
-use crate::queries::values::Reading;
+use crate::queries::values::ResultValues;
 use crate::submit::version::SweepVersion;
-use crate::sweeps::folders::Whereabouts;
+use crate::sweeps::folders::FolderState;
 
 /// Collects the files of one attempt that has ended.
 #[derive(Clone)]
-pub(crate) struct Fetch {
-    pub(crate) edition: Arc<SweepVersion>,
+pub(crate) struct Fetcher {
+    pub(crate) version: Arc<SweepVersion>,
     pub(crate) store: Arc<Store>,
     pub(crate) publisher: Publisher,
     pub(crate) connection: Arc<Connection>,
-    pub(crate) ticket: Assignment,
+    pub(crate) assignment: Assignment,
     pub(crate) order: Arc<Order>,
     pub(crate) report: Arc<AttemptReport>,
     /// When the sweep was last given --force.
@@ -53,44 +53,44 @@ pub(crate) struct Fetch {
 
 /// A result that is safe on this machine.
 #[derive(Default)]
-pub(crate) struct Fetched {
+pub(crate) struct FetchedResult {
     /// All of the result's files, unless it is parked.
-    pub(crate) files: Vec<Written>,
+    pub(crate) files: Vec<OutputFile>,
     /// What could not be put in place, and why.
-    pub(crate) parked: Option<(Delivery, String)>,
+    pub(crate) parked: Option<(PendingOutputs, String)>,
     /// The values in the result's files and its log, as JSON.
-    pub(crate) reading: Option<String>,
+    pub(crate) values: Option<String>,
 }
 
 /// Why an attempt's files were not collected.
-pub(crate) enum Snag {
-    Trouble(RequestError),
+pub(crate) enum FetchError {
+    Request(RequestError),
     /// The files have to wait on their host until the user has seen to this.
     InTheWay(String),
     /// The files have to wait until the sweep has followed its folder.
-    FolderMoved(Whereabouts),
+    FolderMoved(FolderState),
 }
 
-impl From<RequestError> for Snag {
+impl From<RequestError> for FetchError {
     fn from(error: RequestError) -> Self {
-        Self::Trouble(error)
+        Self::Request(error)
     }
 }
 
-impl From<io::Error> for Snag {
+impl From<io::Error> for FetchError {
     fn from(error: io::Error) -> Self {
-        Self::Trouble(error.into())
+        Self::Request(error.into())
     }
 }
 
-impl From<StoreError> for Snag {
+impl From<StoreError> for FetchError {
     fn from(error: StoreError) -> Self {
-        Self::Trouble(failed(error))
+        Self::Request(store_failure(error))
     }
 }
 
 /// The failure of a request that needed the store. A full disk stays one, so that the request is made again later.
-pub(crate) fn failed(error: StoreError) -> RequestError {
+pub(crate) fn store_failure(error: StoreError) -> RequestError {
     let message = error.to_string();
     if error.is_disk_full() { RequestError::DiskFull(message) } else { RequestError::Failed(message) }
 }
@@ -122,35 +122,38 @@ enum Route {
     Stay,
 }
 
-impl Fetch {
+impl Fetcher {
     /// Fetches the result's outputs and publishes them. Standard output that the report does not hold whole becomes a
     /// log.
-    pub(crate) async fn outputs(&self) -> Result<Fetched, Snag> {
+    pub(crate) async fn outputs(&self) -> Result<FetchedResult, FetchError> {
         if self.report.stdout.is_partial {
-            private_folder(&logs(self.store.home(), self.edition.id))?;
+            private_folder(&logs(self.store.home(), self.version.id))?;
             self.connection.get(&self.order.stdout_file(), &self.log(), Bytes(self.report.stdout.length)).await?;
         }
-        let incoming = self.edition.scratch.incoming(self.order.attempt);
+        let incoming = self.version.scratch.incoming(self.order.attempt);
         let published = self.outputs_through(&incoming).await;
         // After these, the next collection goes on from what has arrived.
-        if !matches!(published, Err(Snag::Trouble(RequestError::Lost) | Snag::InTheWay(_) | Snag::FolderMoved(_))) {
+        if !matches!(
+            published,
+            Err(FetchError::Request(RequestError::Lost) | FetchError::InTheWay(_) | FetchError::FolderMoved(_))
+        ) {
             blocking(move || remove_folder(&incoming)).await;
         }
         published
     }
 
     fn log(&self) -> PathBuf {
-        log_file(self.store.home(), self.edition.id, self.order.attempt)
+        log_file(self.store.home(), self.version.id, self.order.attempt)
     }
 
     pub(super) fn identity(&self) -> Digest {
-        self.edition.identities.of(self.ticket.task)
+        self.version.identities.of(self.assignment.task)
     }
 
     /// Downloads each output into the folder `incoming`, under its number, and takes it on from there.
-    async fn outputs_through(&self, incoming: &Path) -> Result<Fetched, Snag> {
-        let task = self.edition.sweep.task(self.ticket.task);
-        let mut pending = Delivery::new(self.identity(), &task, incoming.into());
+    async fn outputs_through(&self, incoming: &Path) -> Result<FetchedResult, FetchError> {
+        let task = self.version.sweep.task(self.assignment.task);
+        let mut pending = PendingOutputs::new(self.identity(), &task, incoming.into());
         let mut held = Vec::new();
         for (number, output) in self.route_outputs(&task)?.into_iter().enumerate() {
             let local = incoming.join(number.to_string());
@@ -182,10 +185,10 @@ impl Fetch {
     }
 
     /// The outputs that the host has reported, each with where it is to go.
-    fn route_outputs(&self, task: &Task) -> Result<Vec<Output<'_>>, Snag> {
-        let sweep = &self.edition.sweep;
+    fn route_outputs(&self, task: &Task) -> Result<Vec<Output<'_>>, FetchError> {
+        let sweep = &self.version.sweep;
         let earlier: Vec<Intermediate> = if sweep.keeps_files_remote() {
-            self.store.intermediates().of(self.edition.id, &self.identity())?
+            self.store.intermediates().of(self.version.id, &self.identity())?
         } else {
             Vec::new()
         };
@@ -193,11 +196,11 @@ impl Fetch {
         let is_remade = earlier.iter().any(|file| file.attempt != self.order.attempt);
         let may_wait_there = self.connection.has_agent() && !self.order.is_in_place() && !is_remade;
         let mut outputs = Vec::new();
-        for (path, entries) in group_by_output(&self.report.harvest.outputs, &self.order.outputs)? {
-            let placement = sweep.custody(task, &FileRef::literal(&path));
+        for (path, entries) in group_by_output(&self.report.produced.outputs, &self.order.outputs)? {
+            let placement = sweep.placement(task, &FileRef::literal(&path));
             let route = match placement.filter(|file| !file.download) {
                 None => Route::Publish,
-                Some(file) if !file.transfer || sweep.workload.after(self.ticket.task).is_empty() => Route::Stay,
+                Some(file) if !file.transfer || sweep.workload.after(self.assignment.task).is_empty() => Route::Stay,
                 Some(_) if may_wait_there => Route::AwaitReaders,
                 Some(_) => Route::Hold,
             };
@@ -258,7 +261,7 @@ impl Fetch {
     }
 
     /// Stores where later tasks find the output, which is now at `place` on its host.
-    async fn record_intermediate(&self, output: &Output<'_>, place: &str) -> Result<(), Snag> {
+    async fn record_intermediate(&self, output: &Output<'_>, place: &str) -> Result<(), FetchError> {
         // The readers of a held output get it from this machine, so its record lists no files.
         let mut items = Vec::new();
         if output.route == Route::AwaitReaders {
@@ -272,17 +275,17 @@ impl Fetch {
             attempt: self.order.attempt,
             host: self.host().name.clone(),
             disk: self.disk.clone().unwrap_or_default(),
-            is_temporary: self.edition.sweep.is_temporary(&path),
+            is_temporary: self.version.sweep.is_temporary(&path),
             items,
             path,
             place: place.into(),
         };
-        Ok(self.store.intermediates().add(self.edition.id, &file.path, &file.maker, &file)?)
+        Ok(self.store.intermediates().add(self.version.id, &file.path, &file.maker, &file)?)
     }
 
     /// The entries of the output, which is now at `place`, each by its path from there and with its hash.
-    async fn hash_on_host(&self, output: &Output<'_>, place: &str) -> Result<Vec<Item>, RequestError> {
-        let item = |entry: &&OutputEntry| Item {
+    async fn hash_on_host(&self, output: &Output<'_>, place: &str) -> Result<Vec<InputEntry>, RequestError> {
+        let item = |entry: &&OutputEntry| InputEntry {
             path: entry.path[output.path.len()..].into(),
             kind: entry.kind,
             hash: String::new(),
@@ -311,9 +314,9 @@ impl Fetch {
     }
 
     /// Moves an output that has been downloaded to `local` to where its readers get it from.
-    fn hold(&self, local: &Path, target: &Path) -> Result<(), Snag> {
+    fn hold(&self, local: &Path, target: &Path) -> Result<(), FetchError> {
         self.set_fingerprint(target, hashes_under(local)?)?;
-        let held = held_path(&self.edition.scratch.held(), target);
+        let held = held_path(&self.version.scratch.held(), target);
         // Files of an earlier attempt would pass for part of this one's folder.
         remove_folder(&held);
         Ok(place(local, &held)?)
@@ -327,39 +330,39 @@ impl Fetch {
     }
 
     /// Reads the values of what has been fetched, and puts it in place or else parks it.
-    fn publish_or_park(&self, mut pending: Delivery, task: &Task) -> Result<Fetched, Snag> {
+    fn publish_or_park(&self, mut pending: PendingOutputs, task: &Task) -> Result<FetchedResult, FetchError> {
         pending.list_files()?;
         let log = self.report.stdout.is_partial.then(|| self.log());
         if let Some(log) = &log {
             flush([log.as_path()], self.store.home())?;
         }
-        let mut values = Reading::default();
-        values.printed(&self.report.stdout.text, log);
-        values.outputs(task, &pending.files, |path| pending.fetched(path));
-        let fetched = Fetched { reading: Some(values.into_json()), ..Fetched::default() };
+        let mut values = ResultValues::default();
+        values.read_stdout(&self.report.stdout.text, log);
+        values.read_outputs(task, &pending.files, |path| pending.fetched(path));
+        let fetched = FetchedResult { values: Some(values.into_json()), ..FetchedResult::default() };
         if task.outputs.is_empty() {
             return Ok(fetched);
         }
-        let published = match self.edition.folders.whereabouts() {
-            Whereabouts::InPlace => self.publisher.publish(&pending),
-            Whereabouts::Gone(folder) => Err(PublishError::FolderGone(folder.to_path_buf())),
-            moved => return Err(Snag::FolderMoved(moved)),
+        let published = match self.version.folders.state() {
+            FolderState::InPlace => self.publisher.publish(&pending),
+            FolderState::Gone(folder) => Err(PublishError::FolderGone(folder.to_path_buf())),
+            moved => return Err(FetchError::FolderMoved(moved)),
         };
         match published {
-            Ok(files) => Ok(Fetched { files, ..fetched }),
-            Err(error @ (PublishError::Overlap(_) | PublishError::Store(_))) => Err(Snag::Trouble(error.into())),
+            Ok(files) => Ok(FetchedResult { files, ..fetched }),
+            Err(error @ (PublishError::Overlap(_) | PublishError::Store(_))) => Err(FetchError::Request(error.into())),
             // The sweep pauses for a full disk, as parking would only fill another.
-            Err(error) if error.is_disk_full() => Err(Snag::Trouble(error.into())),
+            Err(error) if error.is_disk_full() => Err(FetchError::Request(error.into())),
             Err(error) => {
                 let parked = parking::park(pending, self.order.attempt, self.store.home())?;
-                Ok(Fetched { parked: Some((parked, error.to_string())), ..fetched })
+                Ok(FetchedResult { parked: Some((parked, error.to_string())), ..fetched })
             }
         }
     }
 
     /// Fetches the checkpoint that the attempt has saved. Each of its files is kept under its hash.
-    pub(crate) async fn checkpoint(&self) -> Result<Vec<Item>, RequestError> {
-        let saved = &self.report.harvest.saved;
+    pub(crate) async fn checkpoint(&self) -> Result<Vec<InputEntry>, RequestError> {
+        let saved = &self.report.produced.saved;
         // This refuses files that the task did not declare.
         group_by_output(saved, self.order.checkpoint.as_ref().map_or(&[], |checkpoint| &checkpoint.files))?;
         let folder = checkpoints::folder(self.store.home(), self.order.attempt);
@@ -372,7 +375,7 @@ impl Fetch {
                 self.connection.get(&self.order.locate(&path), &part, size).await?;
                 hash = blocking(move || rename_to_hash(&part)).await?;
             }
-            items.push(Item { path, kind, hash });
+            items.push(InputEntry { path, kind, hash });
         }
         Ok(items)
     }

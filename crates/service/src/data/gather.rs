@@ -10,29 +10,29 @@ use std::sync::Arc;
 
 use gleaner_model::{Bytes, FileRef, Task, TaskId, is_cache, normalize};
 use gleaner_protocol::EntryKind;
-use gleaner_store::{Digest, Fingerprint, PublishStage, Store, StoreError, Written};
+use gleaner_store::{Digest, Fingerprint, OutputFile, PublishStage, Store, StoreError};
 use gleaner_transport::RequestError;
 
-use crate::data::fetch::failed;
-use crate::data::inputs::{InputEntries, Inputs, Item, held_path, input_key, not_outputs, unreadable};
+use crate::data::fetch::store_failure;
+use crate::data::inputs::{InputEntries, InputEntry, SweepInputs, held_path, input_key, not_outputs, unreadable};
 use crate::provenance::is_in_place;
-use crate::submit::version::Loaded;
+use crate::submit::version::LoadedSweep;
 
 /// The state of an input that names nothing here.
 pub(crate) const ABSENT: &str = "absent";
 
 /// Finds the inputs of one task.
-pub(crate) struct Reader<'a> {
-    pub(crate) loaded: &'a Loaded,
+pub(crate) struct TaskInputs<'a> {
+    pub(crate) loaded: &'a LoadedSweep,
     pub(crate) store: &'a Store,
-    pub(crate) inputs: &'a Inputs,
+    pub(crate) inputs: &'a SweepInputs,
     pub(crate) id: TaskId,
     pub(crate) task: &'a Task,
 }
 
 /// Why a task cannot have an input.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Lack {
+pub(crate) enum InputError {
     #[error("the input `{0}` does not exist")]
     Missing(String),
     #[error(
@@ -50,11 +50,11 @@ pub(crate) enum Lack {
     Store(#[from] StoreError),
 }
 
-impl From<Lack> for RequestError {
-    fn from(error: Lack) -> Self {
+impl From<InputError> for RequestError {
+    fn from(error: InputError) -> Self {
         match error {
-            Lack::Unreadable(error) => error.into(),
-            Lack::Store(error) => failed(error),
+            InputError::Unreadable(error) => error.into(),
+            InputError::Store(error) => store_failure(error),
             other => Self::Failed(other.to_string()),
         }
     }
@@ -62,30 +62,30 @@ impl From<Lack> for RequestError {
 
 /// All that one input stands for.
 #[derive(Default)]
-pub(crate) struct Gathered {
+pub(crate) struct GatheredInput {
     /// The user's files and the suppliers' published ones, sorted by path.
     pub(crate) items: InputEntries,
     /// What suppliers wrote and did not download, as far as it waits here and not on a host.
-    pub(crate) held: Vec<Item>,
+    pub(crate) held: Vec<InputEntry>,
     /// The hash of each output that is not downloaded, by its path from the task's folder.
     fingerprints: Vec<(String, String)>,
     /// Files that the input covers, and that tasks of other sweeps wrote.
     pub(crate) leftovers: Vec<String>,
 }
 
-impl Reader<'_> {
-    /// What the input stands for. An input that tasks write is looked for once, until `Inputs::forget_products`.
-    pub(crate) fn gather(&self, input: &FileRef) -> Result<Arc<Gathered>, Lack> {
+impl TaskInputs<'_> {
+    /// What the input stands for. An input that tasks write is looked for once, until `SweepInputs::forget_products`.
+    pub(crate) fn gather(&self, input: &FileRef) -> Result<Arc<GatheredInput>, InputError> {
         if !self.loaded.sweep.is_product(self.task, input) {
             let items = self.inputs.find(self.task, input, |_| true)?;
-            return Ok(Gathered { items, ..Gathered::default() }.into());
+            return Ok(GatheredInput { items, ..GatheredInput::default() }.into());
         }
         self.inputs
             .gathered
             .get_or_try_insert(input_key(self.task, input), || self.gather_products(input).map(Arc::new))
     }
 
-    fn gather_products(&self, input: &FileRef) -> Result<Gathered, Lack> {
+    fn gather_products(&self, input: &FileRef) -> Result<GatheredInput, InputError> {
         let task = self.task;
         let identities = &self.loaded.identities;
         let whole = input.under(&task.base);
@@ -96,7 +96,7 @@ impl Reader<'_> {
             Err(_) => input.root().to_owned(),
         };
         let mut written =
-            self.store.written().with_prefix(&normalize(&task.base.join(input.fixed_start())).to_string_lossy())?;
+            self.store.outputs().with_prefix(&normalize(&task.base.join(input.fixed_start())).to_string_lossy())?;
         written.retain(|file| whole.covers(&file.stamp.path));
         let own = identities.of(self.id);
         let is_supplier = |maker: &Digest| *maker != own && identities.contains(maker);
@@ -111,14 +111,14 @@ impl Reader<'_> {
                     && maker.as_ref().is_none_or(is_supplier)
                     // The maker's latest result may have been downloaded, before `<files>` was changed.
                     && !supplied.iter().any(|file| Path::new(&file.stamp.path).starts_with(path))
-                    && self.loaded.sweep.custody(task, &FileRef::literal(path)).is_some_and(|file| !file.download)
+                    && self.loaded.sweep.placement(task, &FileRef::literal(path)).is_some_and(|file| !file.download)
             });
         }
 
         // A file of the user's inside a supplier's folder or glob would pass for part of that.
         let mut of_tasks = TaskPaths::default();
         // A leftover that has been edited is still one, as a run from nothing would not have it.
-        let is_a_tasks = |file: &&Written| file.task != own || file.stage != PublishStage::Kept && is_in_place(file);
+        let is_a_tasks = |file: &&OutputFile| file.task != own || file.stage != PublishStage::Kept && is_in_place(file);
         for file in written.iter().filter(|file| !file.is_folder()).filter(is_a_tasks) {
             of_tasks.paths.insert(PathBuf::from(&file.stamp.path));
         }
@@ -136,15 +136,16 @@ impl Reader<'_> {
             let item = self.supplied(file, name(&file.stamp.path))?;
             items.insert(item.path.clone(), item);
         }
-        let is_left_out =
-            |file: &&&Written| file.task != own && (file.is_folder() || !items.contains_key(&name(&file.stamp.path)));
+        let is_left_out = |file: &&&OutputFile| {
+            file.task != own && (file.is_folder() || !items.contains_key(&name(&file.stamp.path)))
+        };
         let others = Vec::from_iter(others.iter().filter(|file| !is_supplier(&file.task)).filter(is_left_out));
         for file in others.iter().rev() {
             drop_folders_left_empty(&mut items, &name(&file.stamp.path), input.root());
         }
 
-        let is_left_over = |file: &&&Written| !file.is_folder() && Path::new(&file.stamp.path).exists();
-        Ok(Gathered {
+        let is_left_over = |file: &&&OutputFile| !file.is_folder() && Path::new(&file.stamp.path).exists();
+        Ok(GatheredInput {
             items: items.into_values().collect(),
             held: self.held(input, &remote)?,
             fingerprints: remote
@@ -156,7 +157,7 @@ impl Reader<'_> {
     }
 
     /// The files of the input that are held here for those of the suppliers' outputs that are not downloaded.
-    fn held(&self, input: &FileRef, remote: &[Fingerprint]) -> io::Result<Vec<Item>> {
+    fn held(&self, input: &FileRef, remote: &[Fingerprint]) -> io::Result<Vec<InputEntry>> {
         let Some(folder) = self.inputs.held().filter(|_| !remote.is_empty()) else { return Ok(Vec::new()) };
         let is_supplied = |file: &Path| remote.iter().any(|it| file.starts_with(held_path(&folder, it.path.as_ref())));
         self.inputs.take_from(input, &held_path(&folder, &self.task.base), is_supplied)
@@ -164,25 +165,25 @@ impl Reader<'_> {
 
     /// A supplier's file as an input at `path`. Where no copy is wanted, the file counts as it was written, whatever
     /// has become of it.
-    fn supplied(&self, file: &Written, path: String) -> Result<Item, Lack> {
+    fn supplied(&self, file: &OutputFile, path: String) -> Result<InputEntry, InputError> {
         if file.is_folder() {
-            return Ok(Item { path, kind: EntryKind::Folder, hash: String::new() });
+            return Ok(InputEntry { path, kind: EntryKind::Folder, hash: String::new() });
         }
         if let (None, Some(hash)) = (self.inputs.held(), &file.content) {
             let kind =
                 EntryKind::File { size: Bytes(file.stamp.size.cast_unsigned()), executable: false, modified: None };
-            return Ok(Item { path, kind, hash: hash.clone() });
+            return Ok(InputEntry { path, kind, hash: hash.clone() });
         }
         match self.inputs.take(&path, file.stamp.path.as_ref()) {
             Ok(Some(item)) if file.content.as_ref().is_none_or(|hash| *hash == item.hash) => Ok(item),
-            Ok(_) => Err(Lack::Edited(path)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(Lack::Removed { path, maker: file.task }),
+            Ok(_) => Err(InputError::Edited(path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(InputError::Removed { path, maker: file.task }),
             Err(error) => Err(unreadable(&path, error).into()),
         }
     }
 
     /// The input's part of the task's provenance: the hash of its one file, or of the names and hashes of its files.
-    pub(crate) fn state(&self, input: &FileRef) -> Result<String, Lack> {
+    pub(crate) fn state(&self, input: &FileRef) -> Result<String, InputError> {
         let key = input_key(self.task, input);
         if let Some(state) = self.inputs.states.get(&key) {
             return Ok(state);
@@ -197,8 +198,13 @@ impl Reader<'_> {
 
     /// The state of an input that has these items, and `more` files by their paths and hashes. The files behind a state
     /// that stands for several are stored, so that a change can be told by name.
-    pub(crate) fn state_of(&self, input: &FileRef, items: &[Item], more: &[(String, String)]) -> Result<String, Lack> {
-        let counts = |item: &&Item| {
+    pub(crate) fn state_of(
+        &self,
+        input: &FileRef,
+        items: &[InputEntry],
+        more: &[(String, String)],
+    ) -> Result<String, InputError> {
+        let counts = |item: &&InputEntry| {
             item.kind != EntryKind::Folder && !Path::new(&item.path).strip_prefix(input.root()).is_ok_and(is_cache)
         };
         let files = not_outputs(items, self.task).filter(counts).map(|item| (&item.path, &item.hash));
@@ -228,7 +234,7 @@ struct TaskPaths {
 }
 
 impl TaskPaths {
-    fn add_output_of(&mut self, file: &Written) {
+    fn add_output_of(&mut self, file: &OutputFile) {
         match &file.output {
             Some(output) if !Path::new(&file.stamp.path).starts_with(output) => {
                 let glob = FileRef { path: output.clone(), is_glob: true };
@@ -249,7 +255,7 @@ impl TaskPaths {
 }
 
 /// Removes the folders between `root` and the leftover that hold nothing else, as those are leftovers too.
-fn drop_folders_left_empty(items: &mut BTreeMap<String, Item>, leftover: &str, root: &str) {
+fn drop_folders_left_empty(items: &mut BTreeMap<String, InputEntry>, leftover: &str, root: &str) {
     for folder in Path::new(leftover).ancestors().filter_map(Path::to_str).take_while(|&folder| folder != root) {
         let inside = format!("{folder}/");
         let is_empty = items.range(inside.clone()..).next().is_none_or(|(path, _)| !path.starts_with(&inside));

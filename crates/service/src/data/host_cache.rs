@@ -15,9 +15,9 @@ use crate::data::relay::fetch_if_remote;
 use crate::submit::version::SweepVersion;
 
 /// The files that an attempt needs, by their names among the sweep's inputs on a disk.
-pub(crate) type Cargo = BTreeMap<String, Piece>;
+pub(crate) type FilesToSend = BTreeMap<String, FileToSend>;
 
-pub(crate) struct Piece {
+pub(crate) struct FileToSend {
     pub(crate) hash: String,
     pub(crate) size: Bytes,
     /// The file is no attempt's work, so other sweeps may want it too.
@@ -80,7 +80,7 @@ impl TransferLocks {
 /// Puts a file among the sweep's inputs on a host's disk, under `name`, unless it is there already.
 pub(crate) async fn send_file(
     service: &Service,
-    (name, file): (String, Piece),
+    (name, file): (String, FileToSend),
     version: &SweepVersion,
     connection: &Connection,
     to: &Workspace,
@@ -94,7 +94,7 @@ pub(crate) async fn send_file(
     let cached = CachedFile {
         pin: format!("{}/{name}", to.inputs),
         // Another submitter may be sending the same file.
-        part: format!("{entry}.{}.part", version.run.split('-').next().unwrap_or_default()),
+        part: format!("{entry}.{}.part", version.folder_name.split('-').next().unwrap_or_default()),
         entry: is_worth_caching.then_some(entry),
         origin: None,
         sum: file.hash.clone(),

@@ -12,13 +12,13 @@ use gleaner_spec::{Problem, Sweep};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::data::gather::Gathered;
+use crate::data::gather::GatheredInput;
 use crate::data::scratch::Scratch;
 use crate::data::virtual_environments;
 
 /// A file or folder among a task's inputs. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Item {
+pub(crate) struct InputEntry {
     /// The path from the task's folder.
     pub(crate) path: String,
     pub(crate) kind: EntryKind,
@@ -30,9 +30,9 @@ pub(crate) struct Item {
 /// outputs looks before they exist, so what it finds is of no use to those that wait for them.
 pub(crate) type InputKey = (Arc<Path>, FileRef, Vec<FileRef>);
 /// The files and folders that an input names, sorted by path.
-pub(crate) type InputEntries = Arc<[Item]>;
+pub(crate) type InputEntries = Arc<[InputEntry]>;
 /// What the inputs were when they were taken. This is a stored format.
-pub(crate) type Snapshot = Vec<(InputKey, InputEntries)>;
+pub(crate) type InputSnapshot = Vec<(InputKey, InputEntries)>;
 
 /// Something for each search, which is worked out once.
 pub(super) struct Memo<T>(Mutex<BTreeMap<InputKey, T>>);
@@ -67,13 +67,13 @@ impl<T: Clone> Memo<T> {
 }
 
 /// A sweep's inputs, each as it was when it was first asked for.
-pub(crate) struct Inputs {
+pub(crate) struct SweepInputs {
     /// The sweep's folders, if a copy of each file is to be kept there.
     scratch: Option<Scratch>,
     /// The user's own files.
     found: Memo<InputEntries>,
     /// For inputs that tasks write, those files together with the user's.
-    pub(super) gathered: Memo<Arc<Gathered>>,
+    pub(super) gathered: Memo<Arc<GatheredInput>>,
     /// The state of each input that has many files.
     pub(super) states: Memo<String>,
 }
@@ -85,7 +85,7 @@ pub(super) fn input_key(task: &Task, input: &FileRef) -> InputKey {
     (task.base.clone(), input.clone(), task.outputs.iter().filter(is_inside).cloned().collect())
 }
 
-impl Inputs {
+impl SweepInputs {
     /// Files as they are now, of which no copies are made.
     pub(crate) fn hashed() -> Self {
         Self::of(None, Vec::new())
@@ -93,7 +93,7 @@ impl Inputs {
 
     /// Files as they were `taken`, and others as they are when they are asked for. Each is copied into the scratch
     /// folder.
-    pub(crate) fn snapshotted(scratch: &Scratch, taken: Snapshot) -> Self {
+    pub(crate) fn snapshotted(scratch: &Scratch, taken: InputSnapshot) -> Self {
         Self::of(Some(scratch.clone()), taken)
     }
 
@@ -102,12 +102,12 @@ impl Inputs {
         Self::of(None, self.snapshot())
     }
 
-    fn of(scratch: Option<Scratch>, taken: Snapshot) -> Self {
+    fn of(scratch: Option<Scratch>, taken: InputSnapshot) -> Self {
         let found = Memo(Mutex::new(taken.into_iter().collect()));
         Self { scratch, found, gathered: Memo::default(), states: Memo::default() }
     }
 
-    pub(crate) fn snapshot(&self) -> Snapshot {
+    pub(crate) fn snapshot(&self) -> InputSnapshot {
         self.found.lock().clone().into_iter().collect()
     }
 
@@ -117,11 +117,15 @@ impl Inputs {
     }
 
     /// Copies those inputs of the tasks that no task makes, and gives all that it has.
-    pub(crate) fn take_all(&self, sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> Result<Snapshot, Problem> {
+    pub(crate) fn take_all(
+        &self,
+        sweep: &Sweep,
+        tasks: impl Iterator<Item = TaskId>,
+    ) -> Result<InputSnapshot, Problem> {
         for id in tasks.filter(|&id| sweep.has_inputs(id)) {
             let task = sweep.task(id);
             for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
-                self.find(&task, input, |_| true).map_err(|error| sweep.place(id).problem(error.to_string()))?;
+                self.find(&task, input, |_| true).map_err(|error| sweep.position(id).problem(error.to_string()))?;
             }
         }
         Ok(self.snapshot())
@@ -145,7 +149,7 @@ impl Inputs {
         input: &FileRef,
         base: &Path,
         is_wanted: impl Fn(&Path) -> bool,
-    ) -> io::Result<Vec<Item>> {
+    ) -> io::Result<Vec<InputEntry>> {
         let mut files = files_of(input, base).map_err(|error| unreadable(&input.path, error))?;
         files.sort();
         let mut items = Vec::new();
@@ -163,10 +167,10 @@ impl Inputs {
 
     /// Hashes the `file`, and copies it if copies are kept. A task knows it by `path`. Gives `None` for a socket or the
     /// like.
-    pub(super) fn take(&self, path: &str, file: &Path) -> io::Result<Option<Item>> {
+    pub(super) fn take(&self, path: &str, file: &Path) -> io::Result<Option<InputEntry>> {
         let metadata = fs::metadata(file)?;
         if !metadata.is_file() {
-            return Ok(metadata.is_dir().then(|| Item {
+            return Ok(metadata.is_dir().then(|| InputEntry {
                 path: path.into(),
                 kind: EntryKind::Folder,
                 hash: String::new(),
@@ -183,7 +187,7 @@ impl Inputs {
             }
             copy.persist(snapshots.join(&hash))?;
         }
-        Ok(Some(Item { path: path.into(), kind: EntryKind::of_file(&metadata), hash }))
+        Ok(Some(InputEntry { path: path.into(), kind: EntryKind::of_file(&metadata), hash }))
     }
 }
 
@@ -195,14 +199,14 @@ pub(super) fn unreadable(path: &str, error: io::Error) -> io::Error {
 /// The task's inputs that go from here to a host which has no copy of them.
 pub(crate) fn sendable<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<Item = &'a FileRef> {
     task.inputs.iter().filter(|input| {
-        sweep.custody(task, input).is_none_or(|file| file.transfer)
+        sweep.placement(task, input).is_none_or(|file| file.transfer)
             && virtual_environments::holding(sweep, task, &input.path).is_none()
     })
 }
 
 /// The items that are not the task's outputs. A task may write into a folder that it reads, but
 /// its own earlier result is no input.
-pub(crate) fn not_outputs<'a>(items: &'a [Item], task: &'a Task) -> impl Iterator<Item = &'a Item> {
+pub(crate) fn not_outputs<'a>(items: &'a [InputEntry], task: &'a Task) -> impl Iterator<Item = &'a InputEntry> {
     items.iter().filter(|item| !task.outputs.iter().any(|output| output.covers(&item.path)))
 }
 

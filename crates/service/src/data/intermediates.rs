@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use crate::context::Context;
-use crate::data::inputs::Item;
+use crate::data::inputs::InputEntry;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::live::LiveSweep;
 use crate::workers::Workers;
@@ -28,7 +28,7 @@ pub(crate) struct Intermediate {
     /// Only the tasks that read the file have a use for it.
     pub(crate) is_temporary: bool,
     /// The files in it, each with the part of its path that follows `path`. There are none if the submitter holds the files too.
-    pub(crate) items: Vec<Item>,
+    pub(crate) items: Vec<InputEntry>,
 }
 
 /// What the input names of intermediate files: each by its path from the task's folder, and by its path on its disk.
@@ -37,7 +37,7 @@ pub(crate) fn find(
     task: &Task,
     version: &SweepVersion,
     store: &Store,
-) -> Result<Vec<(Item, Arc<Intermediate>, String)>, StoreError> {
+) -> Result<Vec<(InputEntry, Arc<Intermediate>, String)>, StoreError> {
     if !version.sweep.keeps_files_remote() || !version.sweep.is_product(task, input) {
         return Ok(Vec::new());
     }
@@ -47,7 +47,11 @@ pub(crate) fn find(
             let full = format!("{}{}", whole.path, item.path);
             let path = Path::new(input.root()).join(Path::new(&full).strip_prefix(&root).ok()?);
             let path = path.to_str().map(|path| path.trim_end_matches('/')).filter(|path| input.covers(path))?;
-            Some((Item { path: path.into(), ..item.clone() }, whole.clone(), format!("{}{}", whole.place, item.path)))
+            Some((
+                InputEntry { path: path.into(), ..item.clone() },
+                whole.clone(),
+                format!("{}{}", whole.place, item.path),
+            ))
         }));
     }
     Ok(found)

@@ -17,8 +17,10 @@ pub(crate) fn workload_with_transfers(sweep: &Sweep, store: Option<&Store>) -> A
         link.inspect_err(|error| warn!(host = %host.name, %error, "cannot read a link's measurements")).ok()?
     };
     let measured = Vec::from_iter(sweep.hosts.iter().map(stored_link));
-    let Some(&slowest) = measured.iter().flatten().min_by_key(|link| link.bandwidth) else { return sweep.laden(false) };
-    let mut workload = sweep.laden(true);
+    let Some(&slowest) = measured.iter().flatten().min_by_key(|link| link.bandwidth) else {
+        return sweep.workload_with_files(false);
+    };
+    let mut workload = sweep.workload_with_files(true);
     if workload.file_graph.files.is_empty() {
         return workload;
     }

@@ -10,9 +10,9 @@ use gleaner_model::{AttemptId, TaskId};
 use gleaner_store::{Store, StoreError};
 
 use crate::data::flush::flush;
-use crate::data::publish::{Delivery, PublishError, Publisher};
+use crate::data::publish::{PendingOutputs, PublishError, Publisher};
 use crate::data::scratch::{entries_of, remove_folder};
-use crate::submit::version::Loaded;
+use crate::submit::version::LoadedSweep;
 
 /// Held while parked results are published, which several tasks that read them can ask for at once.
 static PUBLISHING: Mutex<()> = Mutex::new(());
@@ -22,7 +22,7 @@ fn folder(home: &Path) -> PathBuf {
 }
 
 /// Moves what has been fetched to where it outlasts its sweep.
-pub(crate) fn park(mut pending: Delivery, attempt: AttemptId, home: &Path) -> io::Result<Delivery> {
+pub(crate) fn park(mut pending: PendingOutputs, attempt: AttemptId, home: &Path) -> io::Result<PendingOutputs> {
     let parked = folder(home).join(attempt.0.to_string());
     private_folder(&folder(home))?;
     private_folder(&pending.folder)?;
@@ -36,8 +36,8 @@ pub(crate) fn park(mut pending: Delivery, attempt: AttemptId, home: &Path) -> io
 }
 
 /// The same as `publish_parked`, with each reason as text for the user.
-pub(crate) fn deliver(
-    loaded: &Loaded,
+pub(crate) fn publish_parked_with_reasons(
+    loaded: &LoadedSweep,
     tasks: impl Iterator<Item = TaskId>,
     publisher: &Publisher,
 ) -> Result<Vec<(TaskId, String)>, StoreError> {
@@ -47,18 +47,18 @@ pub(crate) fn deliver(
 
 /// Puts the parked results of those tasks in place. Gives the tasks whose results have to go on waiting, with why.
 pub(crate) fn publish_parked(
-    loaded: &Loaded,
+    loaded: &LoadedSweep,
     tasks: impl Iterator<Item = TaskId>,
     publisher: &Publisher,
 ) -> Result<Vec<(TaskId, PublishError)>, StoreError> {
     let store = &publisher.store;
     let mut waiting = Vec::new();
-    if !store.written().has_parked()? {
+    if !store.outputs().has_parked()? {
         return Ok(waiting);
     }
     let _turn = PUBLISHING.lock().unwrap_or_else(PoisonError::into_inner);
     for id in tasks.filter(|&id| loaded.sweep.has_outputs(id)) {
-        let Some(pending) = store.written().parked_of::<Delivery>(&loaded.identities.of(id))? else { continue };
+        let Some(pending) = store.outputs().parked_of::<PendingOutputs>(&loaded.identities.of(id))? else { continue };
         let published = if !pending.base.is_dir() {
             Err(PublishError::FolderGone(pending.base.clone()))
         } else if pending.folder.is_dir() {
@@ -69,7 +69,7 @@ pub(crate) fn publish_parked(
         };
         match published {
             Ok(files) => {
-                store.written().mark_published(&pending.task, &files)?;
+                store.outputs().mark_published(&pending.task, &files)?;
                 remove_folder(&pending.folder);
             }
             Err(error) => waiting.push((id, error)),
@@ -79,8 +79,8 @@ pub(crate) fn publish_parked(
 }
 
 /// Removes the files of parked results that have been given up. No attempt may be being collected.
-pub(crate) fn sweep_up(store: &Store) -> Result<(), StoreError> {
-    let parked = store.written().parked::<Delivery>()?;
+pub(crate) fn remove_abandoned(store: &Store) -> Result<(), StoreError> {
+    let parked = store.outputs().parked::<PendingOutputs>()?;
     let wanted = BTreeSet::from_iter(parked.iter().map(|pending| pending.folder.file_name()));
     for path in entries_of(&folder(store.home())) {
         if !wanted.contains(&path.file_name()) {

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 use gleaner_model::{FileRef, SweepId, Task};
-use gleaner_protocol::{bring, hash_of};
-use gleaner_store::{Digest, PublishStage, Stamp, Store, StoreError, SweepRecord, Written};
+use gleaner_protocol::{hash_of, move_atomically};
+use gleaner_store::{Digest, FileStamp, OutputFile, PublishStage, Store, StoreError, SweepRecord};
 use gleaner_transport::RequestError;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -22,7 +22,7 @@ static CLAIMING_PATHS: Mutex<()> = Mutex::new(());
 
 /// A result's outputs on their way into place. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Delivery {
+pub(crate) struct PendingOutputs {
     pub(crate) task: Digest,
     /// The task's folder.
     pub(crate) base: PathBuf,
@@ -33,7 +33,7 @@ pub(crate) struct Delivery {
     /// Each declared file or folder, or match of a glob: its name in that folder, and where it belongs.
     pub(crate) pieces: Vec<(String, PathBuf)>,
     /// Every file and folder of the result, with those that stay on its host.
-    pub(crate) files: Vec<Written>,
+    pub(crate) files: Vec<OutputFile>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,7 +70,7 @@ fn unwritable(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> PublishError 
     move |error| PublishError::Io(path.as_ref().into(), error)
 }
 
-impl Delivery {
+impl PendingOutputs {
     pub(crate) fn new(identity: Digest, task: &Task, folder: PathBuf) -> Self {
         let outputs = task.outputs.iter().map(|output| output.under(&task.base)).collect();
         Self { task: identity, base: task.base.to_path_buf(), outputs, folder, pieces: Vec::new(), files: Vec::new() }
@@ -86,8 +86,8 @@ impl Delivery {
                 let inside = entry.path().strip_prefix(&fetched).unwrap_or(Path::new(""));
                 let path = PathBuf::from_iter(target.components().chain(inside.components()));
                 let metadata = fs::metadata(entry.path())?;
-                self.files.push(Written {
-                    stamp: Stamp::new(path.display().to_string(), &metadata),
+                self.files.push(OutputFile {
+                    stamp: FileStamp::new(path.display().to_string(), &metadata),
                     task: self.task,
                     content: metadata.is_file().then(|| hash_of(entry.path())).transpose()?,
                     changed: None,
@@ -99,7 +99,7 @@ impl Delivery {
         Ok(())
     }
 
-    fn local_files(&self) -> impl Iterator<Item = &Written> {
+    fn local_files(&self) -> impl Iterator<Item = &OutputFile> {
         self.files.iter().filter(|file| file.stamp.is_local())
     }
 
@@ -141,7 +141,7 @@ impl Publisher {
 
     /// Puts a result's outputs in place, and returns all of its files as they are now. Nothing is put in place unless
     /// everything may be. If this fails half way, it can be called again.
-    pub(crate) fn publish(&self, pending: &Delivery) -> Result<Vec<Written>, PublishError> {
+    pub(crate) fn publish(&self, pending: &PendingOutputs) -> Result<Vec<OutputFile>, PublishError> {
         let Removals { paths, forgotten } = self.claim(pending)?;
         // What is inside a folder goes before it.
         for path in paths.iter().rev() {
@@ -151,7 +151,7 @@ impl Publisher {
             }
         }
         if !forgotten.is_empty() {
-            self.store.written().forget(&Vec::from_iter(forgotten.iter().map(String::as_str)))?;
+            self.store.outputs().forget(&Vec::from_iter(forgotten.iter().map(String::as_str)))?;
         }
         for (name, target) in &pending.pieces {
             let fetched = pending.folder.join(name);
@@ -171,7 +171,7 @@ impl Publisher {
     }
 
     /// Checks that the result may take all of its paths, and tells the store that it will. No file is touched yet.
-    fn claim(&self, pending: &Delivery) -> Result<Removals, PublishError> {
+    fn claim(&self, pending: &PendingOutputs) -> Result<Removals, PublishError> {
         let _claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
         let mut replaced = self.earlier_writers(pending)?;
         let mut removals = Removals::default();
@@ -179,13 +179,13 @@ impl Publisher {
             self.find_obstacles(file, &mut removals.paths)?;
         }
         for path in &removals.paths {
-            replaced.extend(self.store.written().at_path(&path.to_string_lossy())?.iter().map(|old| old.task));
+            replaced.extend(self.store.outputs().at_path(&path.to_string_lossy())?.iter().map(|old| old.task));
         }
         // What is left of the results that this one replaces would pass for part of it.
         let new = BTreeSet::from_iter(pending.local_files().map(|file| &file.stamp.path));
         let is_covered = |path: &String| pending.outputs.iter().any(|output| output.covers(path));
         for task in replaced.iter().chain([&pending.task]) {
-            for old in self.store.written().by(task)?.into_iter().map(|old| old.stamp.path) {
+            for old in self.store.outputs().of_task(task)?.into_iter().map(|old| old.stamp.path) {
                 if !new.contains(&old) && is_covered(&old) {
                     self.check_replaceable(old.as_ref(), None)?;
                     removals.paths.insert(PathBuf::from(&old));
@@ -194,31 +194,31 @@ impl Publisher {
             }
         }
         // A parked result is current already, and is published again after a crash.
-        if self.store.written().is_parked(&pending.task)? {
+        if self.store.outputs().is_parked(&pending.task)? {
             replaced.remove(&pending.task);
         } else {
             replaced.insert(pending.task);
         }
-        self.store.written().will_write(&Vec::from_iter(pending.local_files().cloned()), &replaced)?;
+        self.store.outputs().will_write(&Vec::from_iter(pending.local_files().cloned()), &replaced)?;
         Ok(removals)
     }
 
     /// The other tasks whose results this one replaces: they wrote one of its paths, or the same glob or folder.
-    fn earlier_writers(&self, pending: &Delivery) -> Result<BTreeSet<Digest>, PublishError> {
+    fn earlier_writers(&self, pending: &PendingOutputs) -> Result<BTreeSet<Digest>, PublishError> {
         let mut writers = BTreeMap::new();
         for file in pending.local_files() {
             writers.extend(
-                self.store.written().at_path(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
+                self.store.outputs().at_path(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
             );
         }
         for output in &pending.outputs {
             // An output that now stays on its host may have been downloaded before.
             if pending.files.iter().any(|file| !file.stamp.is_local() && file.output.as_ref() == Some(&output.path)) {
                 writers.extend(
-                    self.store.written().at_path(&output.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
+                    self.store.outputs().at_path(&output.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
                 );
             }
-            for writer in self.store.written().writers_of(&output.path)? {
+            for writer in self.store.outputs().writers_of(&output.path)? {
                 writers.entry(writer).or_insert_with(|| output.path.clone());
             }
         }
@@ -236,7 +236,7 @@ impl Publisher {
 
     /// Adds what has to go before the file or folder can take its place: a folder where a file is to be, or the
     /// reverse.
-    fn find_obstacles(&self, file: &Written, obstacles: &mut BTreeSet<PathBuf>) -> Result<(), PublishError> {
+    fn find_obstacles(&self, file: &OutputFile, obstacles: &mut BTreeSet<PathBuf>) -> Result<(), PublishError> {
         let target = Path::new(&file.stamp.path);
         let Some(nearest) = target.ancestors().find(|path| fs::symlink_metadata(path).is_ok()) else { return Ok(()) };
         match (nearest.is_dir(), nearest == target && !file.is_folder()) {
@@ -282,7 +282,7 @@ pub(crate) fn place(from: &Path, to: &Path) -> io::Result<()> {
     }
     // An empty folder in the way holds nothing to lose. Anything else stays, and the rename says if it matters.
     fs::remove_dir(to).ok();
-    bring(from, to)
+    move_atomically(from, to)
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::fs;
 use tokio::time::sleep;
 use tracing::warn;
 
-use crate::data::host_cache::{Piece, SendError};
+use crate::data::host_cache::{FileToSend, SendError};
 use crate::data::intermediates::Intermediate;
 use crate::events::Event;
 use crate::submit::version::SweepVersion;
@@ -23,7 +23,11 @@ const PAUSE: Duration = Duration::from_millis(250);
 const FULL_DISK_PAUSE: Duration = Duration::from_secs(5);
 
 /// Makes sure that this machine has a file, which a task may have left on a host.
-pub(crate) async fn fetch_if_remote(service: &Service, file: &Piece, version: &SweepVersion) -> Result<(), SendError> {
+pub(crate) async fn fetch_if_remote(
+    service: &Service,
+    file: &FileToSend,
+    version: &SweepVersion,
+) -> Result<(), SendError> {
     let Some((whole, remote_path)) = &file.remote else { return Ok(()) };
     let _lock = service.transfer_locks().lock(file.local.display().to_string()).await;
     let lease = version.sweep.hosts.iter().find(|host| host.name == whole.host).and_then(|host| host.lease);
@@ -67,7 +71,7 @@ async fn holder_of(service: &Service, sweep: SweepId, file: Arc<Intermediate>) -
 }
 
 /// What arrives before a break is kept in `folder` for the next try.
-async fn fetch(holder: &Connection, remote_path: &str, file: &Piece, folder: PathBuf) -> Result<(), RequestError> {
+async fn fetch(holder: &Connection, remote_path: &str, file: &FileToSend, folder: PathBuf) -> Result<(), RequestError> {
     let part = file.local.with_extension("part");
     fs::create_dir_all(folder).await?;
     holder.get(remote_path, &part, file.size).await?;

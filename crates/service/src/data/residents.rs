@@ -6,16 +6,16 @@ use std::path::Path;
 use gleaner_model::{Environment, FilePlacement, Host, Subject, SweepId, normalize};
 use gleaner_protocol::Request;
 use gleaner_protocol::shell::call;
-use gleaner_store::{PublishStage, Stamp, Written};
+use gleaner_store::{FileStamp, OutputFile, PublishStage};
 use gleaner_transport::RequestError;
 
 use crate::attempts::orders::copy_of;
-use crate::data::fetch::{Fetch, Snag};
+use crate::data::fetch::{FetchError, Fetcher};
 use crate::now;
 
-impl Fetch {
+impl Fetcher {
     pub(super) fn host(&self) -> &Host {
-        &self.edition.sweep.hosts[self.ticket.host.index()]
+        &self.version.sweep.hosts[self.assignment.host.index()]
     }
 
     /// An output's lasting place on the host's disk, if it has one there.
@@ -50,19 +50,19 @@ impl Fetch {
 
     /// Moves the attempt's output `path` to `place` on the host's disk, and gives its record. `output` is where the
     /// file would be on the submitter.
-    pub(super) async fn leave_on_disk(&self, path: &str, place: &str, output: &str) -> Result<Written, Snag> {
-        let mut file = Written {
-            stamp: Stamp::of_name(format!("{}:{place}", self.host().disk.as_ref().map_or("", |disk| &disk.name))),
+    pub(super) async fn leave_on_disk(&self, path: &str, place: &str, output: &str) -> Result<OutputFile, FetchError> {
+        let mut file = OutputFile {
+            stamp: FileStamp::of_name(format!("{}:{place}", self.host().disk.as_ref().map_or("", |disk| &disk.name))),
             task: self.identity(),
             content: None,
             changed: None,
             output: Some(output.into()),
             stage: PublishStage::Published,
         };
-        let earlier = self.store.written().at_path(&file.stamp.path)?;
+        let earlier = self.store.outputs().at_path(&file.stamp.path)?;
         let will_write = || {
             let replaced = BTreeSet::from_iter(earlier.iter().map(|old| old.task).chain([file.task]));
-            self.store.written().will_write(std::slice::from_ref(&file), &replaced)
+            self.store.outputs().will_write(std::slice::from_ref(&file), &replaced)
         };
         let moved = if self.order.is_in_place() { Ok(()) } else { self.move_to(path, place, false).await };
         match moved {
@@ -70,15 +70,16 @@ impl Fetch {
             // Something may be there already. It is replaced only if it is gleaner's, or was there at --force.
             Err(RequestError::Failed(reason) | RequestError::DiskFull(reason)) => {
                 let state = self.state_of(place).await?;
-                let is_ours =
-                    |old: &Written| old.stage != PublishStage::Kept && (old.content.is_none() || old.content == state);
+                let is_ours = |old: &OutputFile| {
+                    old.stage != PublishStage::Kept && (old.content.is_none() || old.content == state)
+                };
                 let host = &self.host().name;
                 if state.is_none() {
-                    return Err(Snag::InTheWay(format!("`{path}` cannot be left on {host}: {reason}")));
+                    return Err(FetchError::InTheWay(format!("`{path}` cannot be left on {host}: {reason}")));
                 }
                 if !earlier.iter().any(is_ours) && !self.was_there_when_forced(place).await? {
                     let advice = "move it away, or submit the sweep again with --force";
-                    return Err(Snag::InTheWay(format!(
+                    return Err(FetchError::InTheWay(format!(
                         "{place} is in the way on {host}, and gleaner did not write it as it is; {advice}"
                     )));
                 }
@@ -88,7 +89,7 @@ impl Fetch {
             Err(lost) => return Err(lost.into()),
         }
         // An intermediate file is checked by its hash when it is read, and is gone soon after.
-        if !self.edition.sweep.is_temporary(output) {
+        if !self.version.sweep.is_temporary(output) {
             file.content = self.state_of(place).await?;
         }
         Ok(file)

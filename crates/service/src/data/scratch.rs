@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gleaner_home::private_folder;
 use gleaner_model::{AttemptId, SweepId};
-use gleaner_store::Log;
+use gleaner_store::StdoutLog;
 use tracing::warn;
 
 use crate::ServiceError;
@@ -36,7 +36,7 @@ impl Scratch {
     }
 
     /// Removes the folders of sweeps that are not `live`, which a killed service may have left.
-    pub(crate) fn sweep_up(home: &Path, live: &[SweepId]) {
+    pub(crate) fn remove_abandoned(home: &Path, live: &[SweepId]) {
         for folder in entries_of(&home.join("runs")) {
             if live.iter().all(|&sweep| Self::of(home, sweep).0 != folder) {
                 remove_folder(&folder);
@@ -75,8 +75,8 @@ pub(crate) fn log_file(home: &Path, sweep: SweepId, attempt: AttemptId) -> PathB
     logs(home, sweep).join(attempt.0.to_string())
 }
 
-pub(crate) fn log_exists(home: &Path, log: Log) -> bool {
-    matches!(log, Log::Of(sweep, attempt) if log_file(home, sweep, attempt).exists())
+pub(crate) fn log_exists(home: &Path, log: StdoutLog) -> bool {
+    matches!(log, StdoutLog::Of(sweep, attempt) if log_file(home, sweep, attempt).exists())
 }
 
 /// Removes one of gleaner's own folders, if there is such a folder. A failure is only logged.

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gleaner_model::{FileRef, Provenance, ProvenanceEntry, Subject, Task, TaskId, normalize};
-use gleaner_store::{CarryOverTarget, Digest, Store, StoreError, Written};
+use gleaner_store::{CarryOverTarget, Digest, OutputFile, Store, StoreError};
 
 use super::named_by;
 use super::output_state::is_in_place;
-use crate::data::publish::Delivery;
-use crate::submit::version::Loaded;
+use crate::data::publish::PendingOutputs;
+use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::mark_of;
 
 /// How many of the folders that were used last are looked for, as one of them may have been copied, or moved to another
@@ -20,12 +20,12 @@ const MOST_FOLDERS_TRIED: usize = 50;
 /// Gives the sweep's tasks the results that they have under other identities. Says whether any task may have a result.
 /// `renamed` is as for `carry_over_from`.
 pub(super) fn carry_over(
-    loaded: &Loaded,
+    loaded: &LoadedSweep,
     store: &Store,
     renamed: &mut Vec<(Digest, Digest)>,
 ) -> Result<bool, StoreError> {
     let families = loaded.sweep.related_families();
-    let known = store.written().folders()?;
+    let known = store.outputs().folders()?;
     let mut has_past = store.results().has_any_family(&families)?;
     for folder in loaded.sweep.folders() {
         let mark = mark_of(&folder);
@@ -67,14 +67,14 @@ pub(crate) fn carry_over_files((from, to): (&Path, &Path), certain: bool, store:
     let moved = FolderMove { from, to };
     let mut named = BTreeSet::new();
     let mut has_any = false;
-    for old in store.written().with_prefix(&format!("{}/", from.display()))? {
+    for old in store.outputs().with_prefix(&format!("{}/", from.display()))? {
         // The identity that its task would have there is not known, so it gets one that no task has.
         let file = moved.file(&old, blake3::keyed_hash(&old.task, to.as_os_str().as_encoded_bytes()).into());
-        let known = store.written().at_path(&file.stamp.path)?;
+        let known = store.outputs().at_path(&file.stamp.path)?;
         let has_come_along = is_in_place(&file);
         has_any |= has_come_along;
         if (has_come_along || certain && known.is_empty()) && !known.iter().any(is_in_place) {
-            store.written().rewrite(&file)?;
+            store.outputs().rewrite(&file)?;
             if named.insert(old.task) {
                 store.results().copy_name(&old.task, &file.task)?;
             }
@@ -87,13 +87,13 @@ pub(crate) fn carry_over_files((from, to): (&Path, &Path), certain: bool, store:
 /// folder, a task gets one only if its outputs have come along. Says whether there were any. Checkpoints are
 /// the running service's to pass on, so their old and new identities are added to `renamed`.
 pub(crate) fn carry_over_from(
-    loaded: &Loaded,
+    loaded: &LoadedSweep,
     (from, to): (&Path, &Path),
     certain: bool,
     store: &Store,
     renamed: &mut Vec<(Digest, Digest)>,
 ) -> Result<bool, StoreError> {
-    let Loaded { sweep, identities } = loaded;
+    let LoadedSweep { sweep, identities } = loaded;
     let saved = if certain && sweep.has_checkpoints() {
         store.sweeps().checkpoints::<serde::de::IgnoredAny>()?
     } else {
@@ -115,7 +115,7 @@ pub(crate) fn carry_over_from(
         if store.results().latest(&identity)?.is_some_and(|own| own > result.id) {
             continue;
         }
-        let files = Vec::from_iter(store.written().by(&earlier)?.iter().map(|file| moved.file(file, identity)));
+        let files = Vec::from_iter(store.outputs().of_task(&earlier)?.iter().map(|file| moved.file(file, identity)));
         if !have_come_along(&files, certain, store)? {
             continue;
         }
@@ -124,8 +124,8 @@ pub(crate) fn carry_over_from(
         }
         has_any = true;
         let task = sweep.task(id);
-        let parked = store.written().parked_of(&earlier)?.map(|outputs| moved.parked(&outputs, identity, &task));
-        store.written().carry_over(&earlier, &target(loaded, id), &files, parked.as_ref())?;
+        let parked = store.outputs().parked_of(&earlier)?.map(|outputs| moved.parked(&outputs, identity, &task));
+        store.outputs().carry_over(&earlier, &target(loaded, id), &files, parked.as_ref())?;
         if let Some(hash) = result.provenance {
             let named = named_by(&task, None).on_host;
             let in_new_folder = |hash| store.results().provenance(&hash).map(|old| moved.provenance(old, &named));
@@ -146,14 +146,14 @@ pub(crate) fn carry_over_from(
 
 /// Whether a result belongs to the new folder, in which it would have these `files`. If it is `certain` that the folder
 /// is the same, it does unless another result has taken a file's place. Otherwise it needs files there, all as written.
-fn have_come_along(files: &[Written], certain: bool, store: &Store) -> Result<bool, StoreError> {
+fn have_come_along(files: &[OutputFile], certain: bool, store: &Store) -> Result<bool, StoreError> {
     let (in_place, missing): (Vec<_>, Vec<_>) =
         files.iter().filter(|file| file.stamp.is_local()).partition(|file| is_in_place(file));
     if !certain {
         return Ok(!in_place.is_empty() && missing.is_empty());
     }
     for file in missing {
-        if store.written().at_path(&file.stamp.path)?.iter().any(is_in_place) {
+        if store.outputs().at_path(&file.stamp.path)?.iter().any(is_in_place) {
             return Ok(false);
         }
     }
@@ -162,8 +162,8 @@ fn have_come_along(files: &[Written], certain: bool, store: &Store) -> Result<bo
 
 /// Gives each task that has no result one of a task that the sweep no longer has, and that differed from it only in
 /// unused columns.
-fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> {
-    let Loaded { sweep, identities } = loaded;
+fn carry_over_columns(loaded: &LoadedSweep, store: &Store) -> Result<(), StoreError> {
+    let LoadedSweep { sweep, identities } = loaded;
     // Rows that differ only in unused columns take what is there in turn.
     let mut spare = BTreeMap::<Digest, Vec<Digest>>::new();
     let mut taken = BTreeSet::new();
@@ -184,10 +184,10 @@ fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> 
             let task = sweep.task(id);
             let unmoved = FolderMove { from: &task.base, to: &task.base };
             let files = Vec::from_iter(
-                store.written().by(&earlier)?.iter().map(|file| Written { task: identity, ..file.clone() }),
+                store.outputs().of_task(&earlier)?.iter().map(|file| OutputFile { task: identity, ..file.clone() }),
             );
-            let parked = store.written().parked_of(&earlier)?.map(|outputs| unmoved.parked(&outputs, identity, &task));
-            store.written().carry_over(&earlier, &target(loaded, id), &files, parked.as_ref())?;
+            let parked = store.outputs().parked_of(&earlier)?.map(|outputs| unmoved.parked(&outputs, identity, &task));
+            store.outputs().carry_over(&earlier, &target(loaded, id), &files, parked.as_ref())?;
             if sweep.keeps_files_remote() {
                 for output in &task.outputs {
                     store.intermediates().pass_on_fingerprints(&earlier, &identity, &output.under(&task.base).path)?;
@@ -201,7 +201,7 @@ fn carry_over_columns(loaded: &Loaded, store: &Store) -> Result<(), StoreError> 
     Ok(())
 }
 
-fn target(Loaded { sweep, identities }: &Loaded, id: TaskId) -> CarryOverTarget {
+fn target(LoadedSweep { sweep, identities }: &LoadedSweep, id: TaskId) -> CarryOverTarget {
     CarryOverTarget { task: identities.of(id), bare_task: identities.bare(id), name: sweep.name(id) }
 }
 
@@ -250,8 +250,8 @@ impl FolderMove<'_> {
     }
 
     /// The record of an output in the new folder, as a file of `task`.
-    fn file(&self, old: &Written, task: Digest) -> Written {
-        let mut file = Written { task, ..old.clone() };
+    fn file(&self, old: &OutputFile, task: Digest) -> OutputFile {
+        let mut file = OutputFile { task, ..old.clone() };
         if file.stamp.is_local() {
             file.stamp.path = self.path(old.stamp.path.as_ref()).display().to_string();
         } else if let Some((disk, place)) = old.stamp.path.split_once(':')
@@ -276,11 +276,11 @@ impl FolderMove<'_> {
     }
 
     /// Parked outputs, bound for the new folder.
-    fn parked(&self, old: &Delivery, identity: Digest, task: &Task) -> Delivery {
-        Delivery {
+    fn parked(&self, old: &PendingOutputs, identity: Digest, task: &Task) -> PendingOutputs {
+        PendingOutputs {
             pieces: old.pieces.iter().map(|(name, target)| (name.clone(), self.path(target))).collect(),
             files: old.files.iter().map(|file| self.file(file, identity)).collect(),
-            ..Delivery::new(identity, task, old.folder.clone())
+            ..PendingOutputs::new(identity, task, old.folder.clone())
         }
     }
 }

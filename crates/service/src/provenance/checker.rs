@@ -8,42 +8,42 @@ use std::rc::Rc;
 
 use gleaner_model::{Access, Host, HostId, Observation, ProgramId, Provenance, ProvenanceEntry, Subject, Task, TaskId};
 use gleaner_spec::Sweep;
-use gleaner_store::{CurrentResult, Digest, PublishStage, Store, StoreError, Written};
+use gleaner_store::{CurrentResult, Digest, OutputFile, PublishStage, Store, StoreError};
 use tracing::debug;
 
 use super::columns::UnusedColumns;
 use super::comparison::{Difference, DifferenceKind, describe, differing};
-use super::inspection::{Answer, Answers, Inspector, Question, StandIn};
+use super::inspection::{Answer, Answers, HostInspector, Question, StandIn};
 use super::output_state::{OutputState, current_record, output_state};
 use super::parts::{known_parts, settings};
 use super::side_files::SideFiles;
 use super::{RerunPolicy, format_2, named_by};
-use crate::data::gather::{Lack, Reader};
-use crate::data::inputs::Inputs;
+use crate::data::gather::{InputError, TaskInputs};
+use crate::data::inputs::SweepInputs;
 use crate::data::scratch::log_exists;
-use crate::submit::version::Loaded;
+use crate::submit::version::LoadedSweep;
 
 /// How many provenances are cached after they are read from the store. Tasks that share one mostly stand together.
 const MOST_PROVENANCES_KEPT: usize = 4096;
 
 /// The present that results are compared with: the sweep as it is now, its inputs, and a way to ask its hosts.
 #[derive(Clone, Copy)]
-pub(crate) struct Examiner<'a> {
-    pub(crate) loaded: &'a Loaded,
+pub(crate) struct CheckContext<'a> {
+    pub(crate) loaded: &'a LoadedSweep,
     pub(crate) store: &'a Store,
-    pub(crate) inputs: &'a Inputs,
-    pub(crate) inspector: &'a Inspector,
+    pub(crate) inputs: &'a SweepInputs,
+    pub(crate) inspector: &'a HostInspector,
 }
 
-impl<'a> Examiner<'a> {
-    pub(super) fn inputs_of(self, id: TaskId, task: &'a Task) -> Reader<'a> {
-        Reader { loaded: self.loaded, store: self.store, inputs: self.inputs, id, task }
+impl<'a> CheckContext<'a> {
+    pub(super) fn inputs_of(self, id: TaskId, task: &'a Task) -> TaskInputs<'a> {
+        TaskInputs { loaded: self.loaded, store: self.store, inputs: self.inputs, id, task }
     }
 }
 
 /// Work that has no result yet: a running attempt, or a checkpoint.
 #[derive(Clone)]
-pub(crate) struct Unfinished {
+pub(crate) struct UnfinishedWork {
     pub(crate) task: TaskId,
     pub(crate) host: String,
     pub(crate) provenance: Provenance,
@@ -58,7 +58,7 @@ pub(super) struct ResultCheck {
     /// What the store has to be told if the user keeps the result all the same.
     pub(super) present: Option<Provenance>,
     /// The edited outputs, as they have to be recorded if the user keeps them.
-    edits: Vec<Written>,
+    edits: Vec<OutputFile>,
     /// The result would differ, had the user not kept it.
     pub(super) is_kept: bool,
     /// The name of an output that the user has edited and kept.
@@ -90,7 +90,7 @@ type ResultGroups = BTreeMap<(Digest, String, ProgramId), i64>;
 /// Checks results against the present. It asks hosts about all of them at once when it is made, and then checks them
 /// one by one.
 pub(super) struct ResultChecker<'a> {
-    context: Examiner<'a>,
+    context: CheckContext<'a>,
     hosts: BTreeMap<&'a str, HostId>,
     answers: Answers,
     side_files: SideFiles,
@@ -100,7 +100,11 @@ pub(super) struct ResultChecker<'a> {
 
 impl<'a> ResultChecker<'a> {
     /// Asks hosts about those of the tasks that have a result, and about the unfinished work.
-    pub(super) fn new(context: Examiner<'a>, tasks: &[TaskId], unfinished: &[Unfinished]) -> Result<Self, StoreError> {
+    pub(super) fn new(
+        context: CheckContext<'a>,
+        tasks: &[TaskId],
+        unfinished: &[UnfinishedWork],
+    ) -> Result<Self, StoreError> {
         let hosts = &context.loaded.sweep.hosts;
         let mut checker = Self {
             context,
@@ -144,13 +148,13 @@ impl<'a> ResultChecker<'a> {
 
     /// Groups the tasks' current results, and adds the questions that belong to one result alone.
     fn group_results(&self, tasks: &[TaskId], questions: &mut BTreeSet<Question>) -> Result<ResultGroups, StoreError> {
-        let Examiner { loaded: Loaded { sweep, identities }, store, .. } = self.context;
+        let CheckContext { loaded: LoadedSweep { sweep, identities }, store, .. } = self.context;
         let mut groups = ResultGroups::new();
         for &id in tasks {
             let identity = identities.of(id);
             let Some(result) = store.results().current(&identity)? else { continue };
             if sweep.has_outputs(id) && sweep.describes_files() {
-                let files = store.written().by(&identity)?;
+                let files = store.outputs().of_task(&identity)?;
                 questions.extend(files.iter().filter_map(|file| self.about_output(id, file, &result.host)));
             }
             match result.provenance {
@@ -206,7 +210,7 @@ impl<'a> ResultChecker<'a> {
 
     /// What to ask about an output, if it is meant to be on a host now. An intermediate file goes after its last
     /// reader.
-    fn about_output(&self, id: TaskId, file: &Written, host: &str) -> Option<Question> {
+    fn about_output(&self, id: TaskId, file: &OutputFile, host: &str) -> Option<Question> {
         let sweep = &self.context.loaded.sweep;
         let (disk, place) = file.stamp.path.split_once(':').filter(|_| !file.stamp.is_local())?;
         let is_temporary = match &file.output {
@@ -230,7 +234,7 @@ impl<'a> ResultChecker<'a> {
     /// does a kept edit.
     pub(super) fn check_result(&self, id: TaskId, policy: RerunPolicy) -> Result<Option<ResultCheck>, StoreError> {
         let heeds_keep = policy.changed != Some(true);
-        let Examiner { loaded, store, .. } = self.context;
+        let CheckContext { loaded, store, .. } = self.context;
         let identity = loaded.identities.of(id);
         let Some(result) = store.results().current(&identity)? else { return Ok(None) };
         let task = loaded.sweep.task(id);
@@ -239,8 +243,8 @@ impl<'a> ResultChecker<'a> {
             if result.log.is_some_and(|log| !log_exists(store.home(), log)) {
                 check.loss = Some("what it printed has been removed".into());
             }
-        } else if !store.written().is_parked(&identity)? {
-            let files = store.written().by(&identity)?;
+        } else if !store.outputs().is_parked(&identity)? {
+            let files = store.outputs().of_task(&identity)?;
             self.check_outputs(id, &task, &files, &result.host, &mut check)?;
             if let Some(file) = files.iter().find(|file| file.stage == PublishStage::Kept) {
                 let name = quoted_name(file, &task);
@@ -276,7 +280,7 @@ impl<'a> ResultChecker<'a> {
     }
 
     /// How a running attempt or a checkpoint differs from the present.
-    pub(super) fn check_unfinished(&self, work: &Unfinished) -> Result<ResultCheck, StoreError> {
+    pub(super) fn check_unfinished(&self, work: &UnfinishedWork) -> Result<ResultCheck, StoreError> {
         let task = self.context.loaded.sweep.task(work.task);
         let task_inputs = self.context.inputs_of(work.task, &task);
         let mut check = ResultCheck::default();
@@ -286,11 +290,11 @@ impl<'a> ResultChecker<'a> {
 
     /// Remembers that the user wants the result in spite of just these differences.
     pub(super) fn keep(&self, id: TaskId, check: &ResultCheck) -> Result<(), StoreError> {
-        let Examiner { loaded, store, .. } = self.context;
+        let CheckContext { loaded, store, .. } = self.context;
         if let Some(present) = &check.present {
             store.results().keep_for(&loaded.identities.of(id), present)?;
         }
-        check.edits.iter().try_for_each(|file| store.written().rewrite(file))
+        check.edits.iter().try_for_each(|file| store.outputs().rewrite(file))
     }
 
     /// Records as side files those that have changed under their tasks once more, after the tasks were run again for
@@ -300,8 +304,8 @@ impl<'a> ResultChecker<'a> {
     }
 
     /// Gives a result of format 2 its provenance. `None` if its inputs have changed, so that it is not known.
-    fn upgrade(&self, task_inputs: &Reader, result: &CurrentResult) -> Result<Option<Digest>, StoreError> {
-        let Examiner { loaded, store, .. } = self.context;
+    fn upgrade(&self, task_inputs: &TaskInputs, result: &CurrentResult) -> Result<Option<Digest>, StoreError> {
+        let CheckContext { loaded, store, .. } = self.context;
         let Some(mut parts) = format_2::inputs_as_they_were(task_inputs, &result.inputs) else { return Ok(None) };
         // What the store lacks counts as unchanged, so the present stands in for it.
         parts.extend(settings(task_inputs, self.host_or_first(&result.host)));
@@ -320,7 +324,7 @@ impl<'a> ResultChecker<'a> {
     /// that.
     fn compare(
         &self,
-        task_inputs: &Reader,
+        task_inputs: &TaskInputs,
         host: &str,
         recorded: &Provenance,
         kept: Option<&Provenance>,
@@ -331,7 +335,7 @@ impl<'a> ResultChecker<'a> {
         };
         let mut present = match known_parts(task_inputs, description) {
             Ok(parts) => parts,
-            Err(Lack::Store(error)) => return Err(error),
+            Err(InputError::Store(error)) => return Err(error),
             Err(error) => {
                 check.differs(DifferenceKind::Input, error.to_string());
                 return Ok(());
@@ -374,7 +378,7 @@ impl<'a> ResultChecker<'a> {
         &self,
         part: &ProvenanceEntry,
         question: &Question,
-        task_inputs: &Reader,
+        task_inputs: &TaskInputs,
     ) -> Result<PresentState<'_>, StoreError> {
         let unchanged = PresentState::Seen(part.seen.clone());
         let answer = self.answers.to(question);
@@ -397,7 +401,7 @@ impl<'a> ResultChecker<'a> {
             Answer::Found(_) if question.stand_in == StandIn::Needless => unchanged,
             Answer::Found(_) => PresentState::Unknown("only one of then and now had an agent to look at it"),
             // An output that has been removed is made again, and is compared when the sweep ends.
-            Answer::Absent if !task_inputs.store.written().at_path(path)?.is_empty() => unchanged,
+            Answer::Absent if !task_inputs.store.outputs().at_path(path)?.is_empty() => unchanged,
             Answer::Absent | Answer::Unimportant => PresentState::Gone,
             Answer::Unknown(reason) => PresentState::Unknown(reason),
         })
@@ -408,11 +412,11 @@ impl<'a> ResultChecker<'a> {
         &self,
         id: TaskId,
         task: &Task,
-        files: &[Written],
+        files: &[OutputFile],
         host: &str,
         check: &mut ResultCheck,
     ) -> Result<(), StoreError> {
-        let Examiner { loaded: Loaded { sweep, .. }, store, .. } = self.context;
+        let CheckContext { loaded: LoadedSweep { sweep, .. }, store, .. } = self.context;
         // What cannot be checked is told after what is known to have changed.
         let mut unknown = Vec::new();
         for file in files.iter().filter(|file| file.stage != PublishStage::Arriving) {
@@ -439,12 +443,17 @@ impl<'a> ResultChecker<'a> {
 }
 
 /// A file that has only been touched gets its new times recorded, so that it need not be read again.
-fn check_local_output(file: &Written, task: &Task, store: &Store, check: &mut ResultCheck) -> Result<(), StoreError> {
+fn check_local_output(
+    file: &OutputFile,
+    task: &Task,
+    store: &Store,
+    check: &mut ResultCheck,
+) -> Result<(), StoreError> {
     // A file that cannot be looked at is as good as gone.
     let found = fs::metadata(&file.stamp.path).ok();
     match (output_state(file, found.as_ref()), &found) {
         (OutputState::Unchanged, _) => {}
-        (OutputState::Touched, Some(found)) => store.written().rewrite(&current_record(file, found, file.stage))?,
+        (OutputState::Touched, Some(found)) => store.outputs().rewrite(&current_record(file, found, file.stage))?,
         (OutputState::Edited, Some(found)) => {
             check.output_was_edited(&quoted_name(file, task));
             check.edits.push(current_record(file, found, PublishStage::Kept));
@@ -458,30 +467,30 @@ fn check_local_output(file: &Written, task: &Task, store: &Store, check: &mut Re
 
 /// `seen` is how a host finds the file. One whose state was never recorded gets that state.
 fn check_remote_output(
-    file: &Written,
+    file: &OutputFile,
     name: &str,
     seen: &Observation,
     store: &Store,
     check: &mut ResultCheck,
 ) -> Result<(), StoreError> {
-    let now = Written { content: Some(seen.state.clone()), ..file.clone() };
-    let Some(state) = &file.content else { return store.written().rewrite(&now) };
+    let now = OutputFile { content: Some(seen.state.clone()), ..file.clone() };
+    let Some(state) = &file.content else { return store.outputs().rewrite(&now) };
     let then = Observation { state: state.clone(), ..seen.clone() };
     if then.state != seen.state && then.is_comparable_with(seen) {
         check.output_was_edited(name);
-        check.edits.push(Written { stage: PublishStage::Kept, ..now });
+        check.edits.push(OutputFile { stage: PublishStage::Kept, ..now });
     }
     Ok(())
 }
 
 /// Whether each output is on the machine where `<files>` wants it. That is no part of a task's identity, so it can
 /// change.
-fn check_placement(sweep: &Sweep, task: &Task, files: &[Written], check: &mut ResultCheck) {
+fn check_placement(sweep: &Sweep, task: &Task, files: &[OutputFile], check: &mut ResultCheck) {
     let is_on_a_host = files.iter().any(|file| !file.stamp.is_local());
     for output in &task.outputs {
         let whole = output.under(&task.base);
         let is_here = files.iter().any(|file| whole.covers(&file.stamp.path));
-        match sweep.custody(task, output) {
+        match sweep.placement(task, output) {
             Some(file) if file.only_orders() => {}
             Some(file) if !file.download && is_here && !is_on_a_host && !sweep.is_temporary(&whole.path) => {
                 check.loss = Some(format!("the output `{}` is now to stay on its host", output.path));
@@ -494,14 +503,14 @@ fn check_placement(sweep: &Sweep, task: &Task, files: &[Written], check: &mut Re
 }
 
 /// The file's path from the task's folder, for a message.
-fn quoted_name(file: &Written, task: &Task) -> String {
+fn quoted_name(file: &OutputFile, task: &Task) -> String {
     let path = Path::new(&file.stamp.path);
     format!("`{}`", path.strip_prefix(&task.base).unwrap_or(path).display())
 }
 
 /// The host that is set up most as the one was that gave this provenance. It stands in if the sweep no longer has that
 /// one.
-fn most_similar_host<'a>(task_inputs: &Reader<'a>, recorded: &Provenance) -> Option<&'a Host> {
+fn most_similar_host<'a>(task_inputs: &TaskInputs<'a>, recorded: &Provenance) -> Option<&'a Host> {
     task_inputs.loaded.sweep.hosts.iter().min_by_key(|host| {
         let lacks_setup = recorded.of(&Subject::Setup).is_some() && host.setup.is_none();
         settings(task_inputs, host).iter().filter(|part| !recorded.0.contains(part)).count() + usize::from(lacks_setup)
@@ -509,14 +518,14 @@ fn most_similar_host<'a>(task_inputs: &Reader<'a>, recorded: &Provenance) -> Opt
 }
 
 /// Whether the subject is an input that tasks of the sweep write.
-fn is_product(subject: &Subject, Reader { loaded, task, .. }: &Reader) -> bool {
+fn is_product(subject: &Subject, TaskInputs { loaded, task, .. }: &TaskInputs) -> bool {
     let Subject::Input(path) = subject else { return false };
     task.inputs.iter().find(|input| input.path == *path).is_some_and(|input| loaded.sweep.is_product(task, input))
 }
 
 /// Whether gleaner itself writes in the folder that the part is about. If the command names it through a variable, that
 /// shows only once a host has found it.
-fn holds_own_files(part: &ProvenanceEntry, Reader { task, store, .. }: &Reader) -> bool {
+fn holds_own_files(part: &ProvenanceEntry, TaskInputs { task, store, .. }: &TaskInputs) -> bool {
     let (Subject::Folder(_), Some(folder)) = (&part.subject, &part.seen.path) else { return false };
     let mut outputs = task.outputs.iter().map(|output| output.under(&task.base).path);
     task.base.starts_with(folder)

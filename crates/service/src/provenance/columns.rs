@@ -11,9 +11,9 @@ use gleaner_protocol::content_of;
 use gleaner_store::Digest;
 
 use super::named_by;
-use crate::data::gather::Reader;
+use crate::data::gather::TaskInputs;
 use crate::data::inputs::sendable;
-use crate::submit::version::Loaded;
+use crate::submit::version::LoadedSweep;
 
 #[derive(Default)]
 pub(super) struct UnusedColumns {
@@ -25,11 +25,11 @@ impl UnusedColumns {
     /// Whether there is any sign that the task reads the column. `states` are the column's value then and now.
     pub(super) fn may_be_read(
         &self,
-        task_inputs: &Reader,
+        task_inputs: &TaskInputs,
         recorded: &Provenance,
         states: (Option<&Observation>, Option<&Observation>),
     ) -> bool {
-        let Reader { loaded: Loaded { sweep, identities }, id, task, .. } = *task_inputs;
+        let TaskInputs { loaded: LoadedSweep { sweep, identities }, id, task, .. } = *task_inputs;
         let alike = self.alike.get_or_init(|| {
             let mut seen = BTreeSet::new();
             sweep.workload.tasks().filter_map(|id| identities.bare(id)).filter(|&bare| !seen.insert(bare)).collect()

@@ -7,15 +7,15 @@ use std::path::PathBuf;
 use gleaner_model::{FileRef, SweepId, Task, TaskId};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep};
-use gleaner_store::{Stamp, Store, StoreError, Written};
+use gleaner_store::{FileStamp, OutputFile, Store, StoreError};
 use tracing::debug;
 
 use super::causes::some_of;
 use super::may_replace;
 use crate::ServiceError;
 use crate::data::inputs::files_of;
-use crate::submit::revision::{Former, Roster};
-use crate::submit::version::Loaded;
+use crate::submit::revision::{SweepCopy, TaskIndex};
+use crate::submit::version::LoadedSweep;
 
 /// An existing file that one of a task's outputs covers.
 struct Occupant<'a> {
@@ -50,15 +50,15 @@ pub(crate) fn allow_replacing(sweep: &Sweep, sweep_id: SweepId, store: &Store) -
     let mut files = Vec::new();
     for id in sweep.workload.tasks().filter(|&id| sweep.has_outputs(id)) {
         let task = sweep.task(id);
-        files.extend(occupants(&task).iter().map(|it| Stamp::new(it.path.display().to_string(), &it.metadata)));
+        files.extend(occupants(&task).iter().map(|it| FileStamp::new(it.path.display().to_string(), &it.metadata)));
     }
-    store.written().allow_replacing(sweep_id, &files)
+    store.outputs().allow_replacing(sweep_id, &files)
 }
 
 /// Refuses the tasks if they would replace a file of the user's. Gives those that will replace another task's
 /// result, each with one of its files.
 pub(super) fn check_outputs(
-    Loaded { sweep, identities }: &Loaded,
+    LoadedSweep { sweep, identities }: &LoadedSweep,
     tasks: &[TaskId],
     sweep_id: SweepId,
     store: &Store,
@@ -69,9 +69,9 @@ pub(super) fn check_outputs(
         let task = sweep.task(id);
         let mut replaced = None;
         for Occupant { output, name, path, metadata } in occupants(&task) {
-            let records = store.written().at_path(&path.to_string_lossy())?;
+            let records = store.outputs().at_path(&path.to_string_lossy())?;
             // An output that stays on its host replaces only a copy that was downloaded before `<files>` said so.
-            let stays_on_host = sweep.custody(&task, output).is_some_and(|file| !file.download);
+            let stays_on_host = sweep.placement(&task, output).is_some_and(|file| !file.download);
             if stays_on_host && records.is_empty() {
                 continue;
             }
@@ -82,7 +82,7 @@ pub(super) fn check_outputs(
             let is_beside_outputs = || -> Result<bool, StoreError> {
                 let is_in_our_folder = task.wd.is_none()
                     && !output.is_glob
-                    && store.written().at_path(&output.under(&task.base).path)?.iter().any(Written::is_folder);
+                    && store.outputs().at_path(&output.under(&task.base).path)?.iter().any(OutputFile::is_folder);
                 Ok(is_in_our_folder && records.is_empty())
             };
             if !is_hidden && !may_replace(&path, &metadata, sweep_id, store)? && !is_beside_outputs()? {
@@ -98,7 +98,7 @@ pub(super) fn check_outputs(
                 if name == output.path || file.output == declared || is_namesake {
                     replaced.get_or_insert_with(|| name.clone());
                     if file.output != declared && name != output.path {
-                        store.written().rewrite(&Written { output: declared.clone(), ..file })?;
+                        store.outputs().rewrite(&OutputFile { output: declared.clone(), ..file })?;
                     }
                 }
             }
@@ -110,17 +110,17 @@ pub(super) fn check_outputs(
     let Some(&(first, _)) = foreign.first() else { return Ok(replacing) };
     let names = some_of(foreign.into_iter().map(|(_, name)| name));
     let problem = format!("outputs would replace files that gleaner did not write, or that were edited since: {names}");
-    Err(sweep.place(first).problem(problem).suggest("move them away, or add --force to replace them").into())
+    Err(sweep.position(first).problem(problem).suggest("move them away, or add --force to replace them").into())
 }
 
 /// Refuses a sweep that writes an output of the `live` one. Whichever task ended later would replace the other's
 /// result, or the input of a task that has yet to read it.
-pub(crate) fn refuse_shared_outputs(sweep: &Sweep, roster: &Roster, live: &Former) -> Result<(), ServiceError> {
+pub(crate) fn refuse_shared_outputs(sweep: &Sweep, index: &TaskIndex, live: &SweepCopy) -> Result<(), ServiceError> {
     if live.states.open_count() == 0 {
         return Ok(());
     }
     let theirs = live.states.open().chain(live.states.tasks_where(TaskState::has_result));
-    let theirs = theirs.filter(|&task| live.loaded.sweep.has_outputs(task) && !roster.has(&live.loaded, task));
+    let theirs = theirs.filter(|&task| live.loaded.sweep.has_outputs(task) && !index.has(&live.loaded, task));
     let Some((shared, task)) = sweep.output_shared_with(&live.loaded.sweep, theirs) else { return Ok(()) };
     let name = &live.record.name;
     let problem = Problem::new(match live.states.of(task) {

@@ -7,16 +7,16 @@ use tracing::debug;
 
 use super::RerunPolicy;
 use super::causes::Causes;
-use super::checker::{Examiner, ResultChecker};
+use super::checker::{CheckContext, ResultChecker};
 use super::comparison::{DifferenceKind, describe};
-use crate::data::inputs::{Inputs, sendable};
+use crate::data::inputs::{SweepInputs, sendable};
 
 /// Says which results of the sweep's finished tasks are out of date, and why.
 ///
 /// `context` has the inputs as they were submitted. `rerun_changed` is what the user said of changes. The check
 /// `is_a_repeat` if an earlier one has had tasks run again.
 pub(crate) fn final_check(
-    context: Examiner,
+    context: CheckContext,
     states: &TaskStates,
     rerun_changed: Option<bool>,
     is_a_repeat: bool,
@@ -29,7 +29,7 @@ pub(crate) fn final_check(
     if is_a_repeat {
         checker.learn_from_a_repeat()?;
     }
-    let latest = Inputs::hashed();
+    let latest = SweepInputs::hashed();
     let mut causes = Causes::default();
     let mut flaws = Flaws::default();
     for id in tasks {
@@ -68,14 +68,14 @@ pub(crate) fn final_check(
 }
 
 /// How the task's inputs differ now from those that were submitted.
-fn edited_inputs(context: Examiner, latest: &Inputs, id: TaskId) -> Result<Vec<String>, StoreError> {
+fn edited_inputs(context: CheckContext, latest: &SweepInputs, id: TaskId) -> Result<Vec<String>, StoreError> {
     let sweep = &context.loaded.sweep;
     let task = sweep.task(id);
     let mut clauses = Vec::new();
     for input in sendable(sweep, &task) {
         // An input that cannot be read has no state, and so is told as one that has gone.
         let state_in = |inputs| {
-            let state = Examiner { inputs, ..context }.inputs_of(id, &task).state(input);
+            let state = CheckContext { inputs, ..context }.inputs_of(id, &task).state(input);
             state
                 .inspect_err(|error| debug!(task = task.name, %error, "an input has no state"))
                 .ok()

@@ -10,20 +10,20 @@ use tracing::warn;
 
 use super::causes::some_of;
 use crate::ServiceError;
-use crate::data::gather::{Lack, Reader};
-use crate::data::inputs::{Inputs, Item, not_outputs, sendable};
+use crate::data::gather::{InputError, TaskInputs};
+use crate::data::inputs::{InputEntry, SweepInputs, not_outputs, sendable};
 use crate::queries::results::read_in_place;
-use crate::submit::version::Loaded;
+use crate::submit::version::LoadedSweep;
 use crate::sweeps::recovery::reload;
 
 /// What format 2 gave a task for an input: all that was on the disk, and the hashes of what tasks left on hosts.
-fn found(task_inputs: &Reader, input: &FileRef) -> Result<(Vec<Item>, Vec<Fingerprint>), Lack> {
-    let Reader { loaded: Loaded { sweep, .. }, task, store, .. } = *task_inputs;
+fn found(task_inputs: &TaskInputs, input: &FileRef) -> Result<(Vec<InputEntry>, Vec<Fingerprint>), InputError> {
+    let TaskInputs { loaded: LoadedSweep { sweep, .. }, task, store, .. } = *task_inputs;
     if !sweep.is_product(task, input) {
         return Ok((task_inputs.gather(input)?.items.to_vec(), Vec::new()));
     }
-    let mut items = Inputs::hashed().take_from(input, &task.base, |_| true)?;
-    items.retain(|item| sweep.custody(task, &FileRef::literal(&item.path)).is_none_or(|file| file.download));
+    let mut items = SweepInputs::hashed().take_from(input, &task.base, |_| true)?;
+    items.retain(|item| sweep.placement(task, &FileRef::literal(&item.path)).is_none_or(|file| file.download));
     let (whole, root) = (input.under(&task.base), FileRef::literal(input.root()).under(&task.base).path);
     let is_read = |path: &str| {
         (whole.covers(path) || whole.reaches_into(path) || Path::new(&root).starts_with(path))
@@ -36,10 +36,10 @@ fn found(task_inputs: &Reader, input: &FileRef) -> Result<(Vec<Item>, Vec<Finger
 }
 
 /// The hash that format 2 had of the task's inputs, over the files that `counts` holds of.
-fn digest(task_inputs: &Reader, counts: impl Fn(&Item) -> bool) -> Result<Digest, Lack> {
-    let Reader { loaded: Loaded { sweep, .. }, task, .. } = *task_inputs;
+fn digest(task_inputs: &TaskInputs, counts: impl Fn(&InputEntry) -> bool) -> Result<Digest, InputError> {
+    let TaskInputs { loaded: LoadedSweep { sweep, .. }, task, .. } = *task_inputs;
     let mut hasher = blake3::Hasher::new();
-    for input in task.inputs.iter().filter(|input| sweep.custody(task, input).is_none_or(|file| file.transfer)) {
+    for input in task.inputs.iter().filter(|input| sweep.placement(task, input).is_none_or(|file| file.transfer)) {
         let (items, fingerprints) = found(task_inputs, input)?;
         for item in not_outputs(&items, task).filter(|item| item.kind != EntryKind::Folder && counts(item)) {
             hasher.update(item.path.as_bytes()).update(b"\0").update(item.hash.as_bytes());
@@ -53,14 +53,14 @@ fn digest(task_inputs: &Reader, counts: impl Fn(&Item) -> bool) -> Result<Digest
 
 /// Whether `is_it` holds of the hash that format 2 would have for the task's inputs, with or without caches, which may
 /// have come since. Inputs that cannot be read have no hash.
-pub(crate) fn digest_of_format_2(task_inputs: &Reader, is_it: impl Fn(Digest) -> bool) -> bool {
+pub(crate) fn has_format_2_digest(task_inputs: &TaskInputs, is_it: impl Fn(Digest) -> bool) -> bool {
     digest(task_inputs, |_| true).is_ok_and(&is_it)
         || digest(task_inputs, |item| !is_cache(item.path.as_ref())).is_ok_and(is_it)
 }
 
 /// The parts for the inputs that a result with that hash had, if those are still here.
-pub(super) fn inputs_as_they_were(task_inputs: &Reader, hash: &Digest) -> Option<Vec<ProvenanceEntry>> {
-    if !digest_of_format_2(task_inputs, |own| own == *hash) {
+pub(super) fn inputs_as_they_were(task_inputs: &TaskInputs, hash: &Digest) -> Option<Vec<ProvenanceEntry>> {
+    if !has_format_2_digest(task_inputs, |own| own == *hash) {
         return None;
     }
     let part = |input: &FileRef| {
@@ -88,7 +88,7 @@ pub(crate) fn store_old_values(store: &Store) -> Result<(), ServiceError> {
     for id in store.results().unread_sweeps()? {
         if let Some(record) = store.sweeps().find(Some(&id.0.to_string()))? {
             match reload(&record, store) {
-                Ok((sweep, _)) => store_values_of(&Loaded::of(sweep), store)?,
+                Ok((sweep, _)) => store_values_of(&LoadedSweep::of(sweep), store)?,
                 // A sweep that cannot be read has no table to show either.
                 Err(error) => warn!(sweep = record.name, %error, "cannot read an old sweep to store its values"),
             }
@@ -98,11 +98,11 @@ pub(crate) fn store_old_values(store: &Store) -> Result<(), ServiceError> {
     Ok(())
 }
 
-fn store_values_of(Loaded { sweep, identities }: &Loaded, store: &Store) -> Result<(), StoreError> {
+fn store_values_of(LoadedSweep { sweep, identities }: &LoadedSweep, store: &Store) -> Result<(), StoreError> {
     for id in sweep.workload.tasks() {
         let identity = identities.of(id);
         let Some(result) = store.runs().past_result(&identity, ResultVersion::AsOf(0))? else { continue };
-        if result.reading.is_none() && (sweep.has_outputs(id) || result.run.log.is_some()) {
+        if result.values.is_none() && (sweep.has_outputs(id) || result.run.log.is_some()) {
             let values = read_in_place(&sweep.task(id), &identity, &result.run, store)?;
             store.results().set_values(result.id, &values.into_json())?;
         }

@@ -11,7 +11,7 @@ use gleaner_transport::{Connection, Dialer, Inbox, RequestError};
 use tokio::runtime::Handle;
 use tracing::debug;
 
-use crate::workers::probe::visit;
+use crate::workers::probe::with_session;
 
 /// How long a host has for a login, its `setup`, and a look at many files.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -75,7 +75,7 @@ impl Answers {
 }
 
 /// The ways to ask a sweep's hosts.
-pub(crate) struct Inspector {
+pub(crate) struct HostInspector {
     pub(crate) environment: Arc<Environment>,
     /// A live sweep and its connections, where its `setup` has run already.
     pub(crate) admitted: Option<(SweepId, BTreeMap<HostId, Arc<Connection>>)>,
@@ -83,7 +83,7 @@ pub(crate) struct Inspector {
     pub(crate) dialer: Option<Arc<Dialer>>,
 }
 
-impl Inspector {
+impl HostInspector {
     /// Puts each question to its own host, or else to a stand-in. This waits for the network, so it is for a thread
     /// that may block. `is_expected` says whether an observation of a variable is the one that the results have.
     pub(super) fn answer(
@@ -162,7 +162,7 @@ impl Inspector {
             let work = async |connection: &Connection, _: &mut Inbox| {
                 self.observe_on(connection, SweepId::default(), &host, &subjects, is_expected).await
             };
-            visit(&host, dialer, self.environment.clone(), work).await.map_err(|error| error.reason)
+            with_session(&host, dialer, self.environment.clone(), work).await.map_err(|error| error.reason)
         };
         let observed = tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err("it does not answer".into()));
         observed.inspect_err(|reason| debug!(host = host.name, reason, "cannot inspect a host"))

@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use gleaner_model::{FileRef, TaskId};
 
 use super::causes::some_of;
-use super::checker::Examiner;
+use super::checker::CheckContext;
 use crate::data::inputs::sendable;
 
 /// How many `<task>` elements are looked at. One example is enough.
 const MOST_READERS: usize = 100;
 
 /// A sentence about the first of the tasks that is not given such a file. `tasks` are sorted.
-pub(super) fn leftovers(context: Examiner, tasks: &[TaskId]) -> Option<String> {
+pub(super) fn leftovers(context: CheckContext, tasks: &[TaskId]) -> Option<String> {
     let sweep = &context.loaded.sweep;
     // The tasks that one `<task>` stands for are alike in this, so the first of each speaks for the others.
     let first_in = |run: std::ops::Range<usize>| {
         tasks.get(tasks.partition_point(|id| id.index() < run.start)).filter(|id| run.contains(&id.index()))
     };
-    let readers = sweep.runs().filter_map(first_in).filter(|&&id| !sweep.supply().awaited_by(id).is_empty());
+    let readers =
+        sweep.task_ranges().filter_map(first_in).filter(|&&id| !sweep.supplier_graph().awaited_by(id).is_empty());
     for &id in readers.take(MOST_READERS) {
         let names = left_for(context, id);
         if !names.is_empty() {
@@ -34,7 +35,7 @@ pub(super) fn leftovers(context: Examiner, tasks: &[TaskId]) -> Option<String> {
 }
 
 /// The leftovers among the files that the task's inputs cover.
-fn left_for(context: Examiner, id: TaskId) -> Vec<String> {
+fn left_for(context: CheckContext, id: TaskId) -> Vec<String> {
     let sweep = &context.loaded.sweep;
     let task = &sweep.task(id);
     let task_inputs = context.inputs_of(id, task);

@@ -31,14 +31,14 @@ mod side_files;
 mod subjects;
 
 pub(crate) use carry_over::{carry_over_files, carry_over_from};
-pub(crate) use checker::{Examiner, Unfinished};
+pub(crate) use checker::{CheckContext, UnfinishedWork};
 pub(crate) use comparison::oldest_of;
 pub(crate) use conflicts::{allow_replacing, refuse_shared_outputs};
 pub(crate) use final_check::final_check;
-pub(crate) use format_2::{digest_of_format_2, store_old_values};
-pub(crate) use inspection::Inspector;
+pub(crate) use format_2::{has_format_2_digest, store_old_values};
+pub(crate) use inspection::HostInspector;
 pub(crate) use output_state::{is_in_place, may_replace};
 pub(crate) use parts::{inputs_digest, known_parts};
 pub use review::RerunPolicy;
-pub(crate) use review::{Left, review};
+pub(crate) use review::{RemainingWork, review};
 pub(crate) use subjects::named_by;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gleaner_model::SweepId;
 use gleaner_protocol::hash_of;
-use gleaner_store::{PublishStage, Stamp, Store, StoreError, Written};
+use gleaner_store::{FileStamp, OutputFile, PublishStage, Store, StoreError};
 use tracing::debug;
 
 #[derive(PartialEq)]
@@ -19,7 +19,7 @@ pub(super) enum OutputState {
 }
 
 /// `found` is what is at the file's path now.
-pub(super) fn output_state(file: &Written, found: Option<&Metadata>) -> OutputState {
+pub(super) fn output_state(file: &OutputFile, found: Option<&Metadata>) -> OutputState {
     let Some(found) = found.filter(|found| if file.is_folder() { found.is_dir() } else { found.is_file() }) else {
         return OutputState::Gone;
     };
@@ -44,7 +44,7 @@ pub(super) fn output_state(file: &Written, found: Option<&Metadata>) -> OutputSt
 }
 
 /// Whether the file is at its recorded path, with its recorded contents.
-pub(crate) fn is_in_place(file: &Written) -> bool {
+pub(crate) fn is_in_place(file: &OutputFile) -> bool {
     matches!(
         output_state(file, std::fs::metadata(&file.stamp.path).ok().as_ref()),
         OutputState::Touched | OutputState::Unchanged
@@ -52,7 +52,7 @@ pub(crate) fn is_in_place(file: &Written) -> bool {
 }
 
 /// The record of the file as it is now, at that stage.
-pub(super) fn current_record(file: &Written, found: &Metadata, stage: PublishStage) -> Written {
+pub(super) fn current_record(file: &OutputFile, found: &Metadata, stage: PublishStage) -> OutputFile {
     let is_known = file.content.is_some() && stage == file.stage && stage != PublishStage::Kept;
     let content = if is_known {
         file.content.clone()
@@ -62,17 +62,17 @@ pub(super) fn current_record(file: &Written, found: &Metadata, stage: PublishSta
             .inspect_err(|error| debug!(path = file.stamp.path, %error, "cannot hash an output"))
             .ok()
     };
-    Written { content, stage, ..file.restamped(found) }
+    OutputFile { content, stage, ..file.restamped(found) }
 }
 
 /// Whether gleaner wrote this very file, or it was in the sweep's way when that was given --force.
 pub(crate) fn may_replace(path: &Path, found: &Metadata, sweep: SweepId, store: &Store) -> Result<bool, StoreError> {
-    let stamp = Stamp::new(path.display().to_string(), found);
-    let is_ours = |file: &Written| {
+    let stamp = FileStamp::new(path.display().to_string(), found);
+    let is_ours = |file: &OutputFile| {
         !file.is_folder()
             && found.is_file()
             && file.stage != PublishStage::Kept
             && output_state(file, Some(found)) != OutputState::Edited
     };
-    Ok(store.written().at_path(&stamp.path)?.iter().any(is_ours) || store.written().may_replace(sweep, &stamp)?)
+    Ok(store.outputs().at_path(&stamp.path)?.iter().any(is_ours) || store.outputs().may_replace(sweep, &stamp)?)
 }

@@ -3,11 +3,11 @@
 use gleaner_model::{Host, Observation, Provenance, ProvenanceEntry, Subject};
 
 use crate::attempts::orders::linked_copy;
-use crate::data::gather::{Lack, Reader};
+use crate::data::gather::{InputError, TaskInputs};
 use crate::data::inputs::sendable;
 
 /// The parts that the task would have on that host now: its inputs, and its settings.
-pub(crate) fn known_parts(task_inputs: &Reader, host: &Host) -> Result<Provenance, Lack> {
+pub(crate) fn known_parts(task_inputs: &TaskInputs, host: &Host) -> Result<Provenance, InputError> {
     let mut parts = Vec::new();
     for input in sendable(&task_inputs.loaded.sweep, task_inputs.task) {
         parts.push(ProvenanceEntry {
@@ -20,7 +20,7 @@ pub(crate) fn known_parts(task_inputs: &Reader, host: &Host) -> Result<Provenanc
 }
 
 /// The parts that come from the sweep's description: linked copies of inputs, the host's `setup`, and unused columns.
-pub(super) fn settings(Reader { loaded, id, task, .. }: &Reader, host: &Host) -> Vec<ProvenanceEntry> {
+pub(super) fn settings(TaskInputs { loaded, id, task, .. }: &TaskInputs, host: &Host) -> Vec<ProvenanceEntry> {
     let mut parts = Vec::new();
     let datadir = host.disk.as_ref().and_then(|disk| disk.datadir.as_deref()).unwrap_or("~");
     for input in &task.inputs {

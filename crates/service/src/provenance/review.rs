@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::carry_over::carry_over;
 use super::causes::Causes;
-use super::checker::{Examiner, ResultCheck, ResultChecker, Unfinished};
+use super::checker::{CheckContext, ResultCheck, ResultChecker, UnfinishedWork};
 use super::comparison::DifferenceKind;
 use super::conflicts::check_outputs;
 use super::leftovers::leftovers;
@@ -34,7 +34,7 @@ pub struct RerunPolicy {
 
 /// What a review has decided.
 #[derive(Default)]
-pub(crate) struct Left {
+pub(crate) struct RemainingWork {
     /// The tasks that have to run, sorted.
     pub(crate) tasks: Vec<TaskId>,
     /// The tasks whose results or checkpoints must not be gone back to.
@@ -71,7 +71,7 @@ impl Verdict {
 
 /// The verdicts on a sweep's tasks so far, with what the user is to be told of them.
 struct Review<'a> {
-    context: Examiner<'a>,
+    context: CheckContext<'a>,
     sweep: &'a Sweep,
     policy: RerunPolicy,
     /// The verdict on each task, by its position.
@@ -99,20 +99,20 @@ struct Review<'a> {
 /// With a `publisher`, the sweep is to run: the user's decisions are stored, and the sweep is refused if one is
 /// lacking. Without, this is for a forecast: changed tasks count as left unless they are to be kept.
 pub(crate) fn review(
-    context: Examiner,
+    context: CheckContext,
     publisher: Option<&Publisher>,
     policy: RerunPolicy,
-    (running, saved): (&[Unfinished], &[Unfinished]),
-) -> Result<Left, ServiceError> {
-    let Examiner { loaded, store, .. } = context;
+    (running, saved): (&[UnfinishedWork], &[UnfinishedWork]),
+) -> Result<RemainingWork, ServiceError> {
+    let CheckContext { loaded, store, .. } = context;
     let sweep = &*loaded.sweep;
-    let mut left = Left::default();
+    let mut left = RemainingWork::default();
     let has_past = carry_over(loaded, store, &mut left.renamed)?;
     let mut review = Review::new(context, policy);
     let mut parked = Vec::new();
     if has_past && !policy.everything {
         if let Some(publisher) = publisher {
-            parked = parking::deliver(loaded, sweep.workload.tasks(), publisher)?;
+            parked = parking::publish_parked_with_reasons(loaded, sweep.workload.tasks(), publisher)?;
         }
         let order = sweep.workload.in_order();
         let checker = ResultChecker::new(context, &order, saved)?;
@@ -140,7 +140,7 @@ pub(crate) fn review(
 }
 
 impl<'a> Review<'a> {
-    fn new(context: Examiner<'a>, policy: RerunPolicy) -> Self {
+    fn new(context: CheckContext<'a>, policy: RerunPolicy) -> Self {
         let sweep = &*context.loaded.sweep;
         Self {
             context,
@@ -176,7 +176,7 @@ impl<'a> Review<'a> {
     /// One of the task's suppliers whose outputs will be new. Many can read what many wrote, so each gate is looked
     /// through only once.
     fn renewing_supplier(&mut self, id: TaskId) -> Option<TaskId> {
-        let supply = self.sweep.supply();
+        let supply = self.sweep.supplier_graph();
         supply.awaited_by(id).iter().find_map(|&gate| {
             let mut suppliers = supply.gate(gate).earlier.iter().copied();
             *self
@@ -232,7 +232,7 @@ impl<'a> Review<'a> {
     }
 
     /// How a running attempt or a checkpoint differs from the present, unless its task is judged otherwise anyway.
-    fn check_unfinished(&self, work: &Unfinished, checker: &ResultChecker) -> Result<ResultCheck, StoreError> {
+    fn check_unfinished(&self, work: &UnfinishedWork, checker: &ResultChecker) -> Result<ResultCheck, StoreError> {
         let has_all_inputs = self.sweep.suppliers(work.task).iter().all(|&supplier| self.is_valid(supplier));
         if self.is_valid(work.task) || !has_all_inputs {
             return Ok(ResultCheck::default());
@@ -243,7 +243,7 @@ impl<'a> Review<'a> {
     }
 
     /// An attempt that runs on what has changed since is like a result. Whether it goes on is seen to later.
-    fn judge_running(&mut self, running: &[Unfinished], checker: &ResultChecker) -> Result<(), StoreError> {
+    fn judge_running(&mut self, running: &[UnfinishedWork], checker: &ResultChecker) -> Result<(), StoreError> {
         if self.policy.changed.is_some() {
             return Ok(());
         }
@@ -259,9 +259,9 @@ impl<'a> Review<'a> {
     /// A checkpoint can hold days of work, so it too goes only if the user says so.
     fn judge_checkpoints(
         &mut self,
-        saved: &[Unfinished],
+        saved: &[UnfinishedWork],
         checker: &ResultChecker,
-        left: &mut Left,
+        left: &mut RemainingWork,
     ) -> Result<(), StoreError> {
         for work in saved {
             let ResultCheck { differences, present, .. } = self.check_unfinished(work, checker)?;
@@ -311,14 +311,14 @@ impl<'a> Review<'a> {
         own: Option<SweepId>,
         verdict: Verdict,
     ) -> Result<bool, StoreError> {
-        let Examiner { loaded, store, .. } = self.context;
+        let CheckContext { loaded, store, .. } = self.context;
         let is_at_hand = |id| match own {
             Some(sweep) => {
                 store.intermediates().of::<IgnoredAny>(sweep, &loaded.identities.of(id)).map(|it| !it.is_empty())
             }
             None => Ok(false),
         };
-        let supply = self.sweep.supply();
+        let supply = self.sweep.supplier_graph();
         let mut passed = BTreeSet::new();
         let mut has_any = false;
         for &id in order.iter().rev() {
@@ -344,7 +344,7 @@ impl<'a> Review<'a> {
         let problem =
             format!("the outputs of {} still cannot be put in place: {reason}", count(parked.len(), "finished task"));
         let advice = "mend that and run again; they wait in the state folder, and are not computed again";
-        Err(ServiceError::Conflict(self.sweep.place(*first).problem(problem).suggest(advice)))
+        Err(ServiceError::Conflict(self.sweep.position(*first).problem(problem).suggest(advice)))
     }
 
     /// `replacing` are the tasks that will replace another task's result, each with one of its files. To the user, a
@@ -387,12 +387,12 @@ impl<'a> Review<'a> {
         let flags = if self.has_edits { "--rerun-changed --force" } else { "--rerun-changed" };
         let advice =
             format!("add {flags} to run them again, or --keep to keep their results; `{example}` is one of them");
-        Some(self.sweep.place(first).problem(problem).suggest(advice))
+        Some(self.sweep.position(first).problem(problem).suggest(advice))
     }
 }
 
 /// Whether the task has an output that other hosts may read and that is not downloaded.
 fn keeps_output_remote(sweep: &Sweep, id: TaskId) -> bool {
     let task = sweep.task(id);
-    task.outputs.iter().any(|output| sweep.custody(&task, output).is_some_and(|file| !file.download && file.transfer))
+    task.outputs.iter().any(|output| sweep.placement(&task, output).is_some_and(|file| !file.download && file.transfer))
 }

@@ -29,7 +29,7 @@ fn host_status(view: &View, worker: &Worker) -> HostStatus {
     let machine = worker.measured().map(|measured| measured.machine);
     let active = || view.dispatcher.active_at(worker.id());
     let running = || active().filter(|(_, assignment)| assignment.stage == Stage::Running);
-    let warnings = worker.connection().into_iter().flat_map(|it| it.fallback.iter().chain(&it.hello.discourtesies));
+    let warnings = worker.connection().into_iter().flat_map(|it| it.fallback.iter().chain(&it.hello.warnings));
     HostStatus {
         state,
         problem,
@@ -52,8 +52,9 @@ fn host_status(view: &View, worker: &Worker) -> HostStatus {
 /// `None` unless the worker is a batch host, and connected.
 pub(super) fn pilots(view: &View, id: WorkerId) -> Option<Pilots> {
     let worker = view.workers.get(id)?;
-    let PilotStatus { running, cpus, queued, waited, reason, trouble, .. } = worker.allocation()?.status().clone();
-    let waits = &worker.measured()?.queueing;
+    let PilotStatus { running, cpus, queued, waited, reason, last_error: trouble, .. } =
+        worker.allocation()?.status().clone();
+    let waits = &worker.measured()?.batch_waits;
     Some(Pilots {
         system: worker.host().batch?.system.to_string(),
         running,

@@ -15,7 +15,7 @@ use crate::queries::series::Series;
 use crate::{Service, ServiceError, blocking, now};
 
 const FORECASTS_LISTED: usize = 50;
-/// A logbook has stored every sample that is older.
+/// A load recorder has stored every sample that is older.
 const UNSTORED: Seconds = Seconds(120.0);
 
 /// The last `span` of each host's load, or of one's, in so many `points`.
@@ -93,13 +93,13 @@ pub async fn history(service: &Service, name: String) -> Result<History, Service
 /// The connected hosts, each with the samples that may not be in the store yet.
 fn watched(view: &View) -> Vec<KnownHost> {
     let known = view.workers.iter().filter_map(|worker| {
-        let Measured { machine, platform, history, launch, queueing } = worker.measured()?;
+        let Measured { machine, platform, history, launch, batch_waits: queueing } = worker.measured()?;
         let measured = Measured {
             machine: *machine,
             platform: platform.clone(),
             history: History(history.0[history.until(now() - UNSTORED).len()..].to_vec()),
             launch: *launch,
-            queueing: queueing.clone(),
+            batch_waits: queueing.clone(),
         };
         Some(KnownHost { key: worker.key()?, host: worker.host(), measured, was_contacted: true })
     });

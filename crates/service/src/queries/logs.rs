@@ -8,7 +8,7 @@ use gleaner_api::documents::Selection;
 use gleaner_model::{AttemptId, EndReason, SweepId, TaskId};
 use gleaner_protocol::MOST_DATA;
 use gleaner_scheduler::tasks::TaskState;
-use gleaner_store::{AttemptFilter, AttemptRow, Log, ResultVersion, RunRecord, StoreError};
+use gleaner_store::{AttemptFilter, AttemptRow, ResultVersion, RunRecord, StdoutLog, StoreError};
 use gleaner_transport::Connection;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
@@ -201,7 +201,7 @@ impl LogSender {
         let identity = identity.await?;
         let Some(result) = self.list.store.runs().past_result(&identity, version)? else { return Ok(()) };
         let RunRecord { stdout, stderr, log, .. } = result.run;
-        if let (Some(Log::Of(sweep, attempt)), Stream::Stdout) = (log, self.stream)
+        if let (Some(StdoutLog::Of(sweep, attempt)), Stream::Stdout) = (log, self.stream)
             && let Some(file) = Some(log_file(self.list.store.home(), sweep, attempt)).filter(|file| file.is_file())
         {
             return self.send_file(file, 0).await;

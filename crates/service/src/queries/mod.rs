@@ -5,7 +5,6 @@
 //! over comes from the store. Start at `status.rs`.
 
 pub mod basis;
-mod dossier;
 pub(crate) mod host_status;
 pub(crate) mod listing;
 mod load;
@@ -13,6 +12,7 @@ pub(crate) mod logs;
 pub(crate) mod preview;
 pub(crate) mod queue_position;
 pub(crate) mod replay;
+mod report_data;
 pub(crate) mod results;
 pub(crate) mod selection;
 pub(crate) mod series;
@@ -24,13 +24,13 @@ pub(crate) mod timeline;
 pub(crate) mod values;
 mod why;
 
-pub use dossier::{dossier, summary};
 use gleaner_scheduler::dispatch::Dispatcher;
 pub use host_status::hosts;
 pub use load::{history, load};
 pub use logs::log;
 pub use preview::{preview, preview_live};
 pub use queue_position::queue;
+pub use report_data::{report_data, summary};
 pub use results::results;
 pub use snapshot::metrics;
 pub use status::{find, list, status};

@@ -8,7 +8,7 @@ use gleaner_model::{Environment, Host, HostId, HostSelection, Moment, Plan, Seco
 use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::forecast::what_if::SweepModel;
-use gleaner_scheduler::forecast::{Forecast, ForecastOptions, RunningForecast, Unknown, forecast_from};
+use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast, forecast_from};
 use gleaner_scheduler::policies::PlanningInput;
 use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
@@ -16,16 +16,16 @@ use gleaner_transport::Dialer;
 
 use super::View;
 use super::status::live_status;
-use crate::data::inputs::Inputs;
+use crate::data::inputs::SweepInputs;
 use crate::data::links::workload_with_transfers;
-use crate::provenance::{Examiner, Inspector, Left, RerunPolicy, review};
+use crate::provenance::{CheckContext, HostInspector, RemainingWork, RerunPolicy, review};
 use crate::submit::intake::no_tasks;
-use crate::submit::origin::{Given, settings};
-use crate::submit::version::Loaded;
+use crate::submit::origin::{SubmittedSource, settings};
+use crate::submit::version::LoadedSweep;
 use crate::sweeps::matching::{advice, attributes, match_table, with_matches};
-use crate::sweeps::profiles::recall;
-use crate::workers::monitoring::consult;
-use crate::workers::probe::{ProbeResult, most_guests, survey};
+use crate::sweeps::profiles::past_costs;
+use crate::workers::monitoring::import_for_sweep;
+use crate::workers::probe::{ProbeResult, most_guests, probe_hosts};
 use crate::{Service, ServiceError, Strategy, apart, blocking, now};
 
 /// About half a second of simulation.
@@ -33,7 +33,7 @@ const EFFORT: usize = 600_000;
 
 pub struct SweepPreview {
     pub sweep: Arc<Sweep>,
-    pub case: SweepModel,
+    pub model: SweepModel,
     pub strategy: Strategy,
     /// What is taken as now.
     pub at: Moment,
@@ -65,8 +65,8 @@ pub async fn visit_undescribed(
     environment: Environment,
 ) -> (Vec<Option<ProbeResult>>, Vec<Problem>) {
     let hosts = Vec::from_iter(sweep.hosts.iter().filter(|host| needs_visit(host)));
-    let mut warnings = consult(sweep, store).await;
-    let findings = survey(&hosts, sweep, store, environment.into()).await;
+    let mut warnings = import_for_sweep(sweep, store).await;
+    let findings = probe_hosts(&hosts, sweep, store, environment.into()).await;
     let left_out = |(host, finding): (&&Host, &ProbeResult)| {
         Some(Problem::new(format!("{} is left out: {}", host.name, finding.as_ref().err()?)))
     };
@@ -92,39 +92,39 @@ impl SweepPreview {
         let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
-        let costs = store.map_or_else(Costs::default, |store| recall(&sweep, &workload, original, store, known_by));
+        let costs = store.map_or_else(Costs::default, |store| past_costs(&sweep, &workload, original, store, known_by));
         let guests = most_guests(&workload);
         let absence = |(index, host): (usize, &Host)| {
             host.unusable.clone().or_else(|| Some(finding(index)?.as_ref().err()?.to_string()))
         };
         let absences = Vec::from_iter(sweep.hosts.iter().enumerate().map(absence));
-        let appraise = |(index, host): (usize, &Host)| {
+        let estimate = |(index, host): (usize, &Host)| {
             absences[index]
                 .is_none()
-                .then(|| CapacityEstimator::new(guests, strategy.model).appraise(host, measured(index), at))
+                .then(|| CapacityEstimator::new(guests, strategy.model).estimate(host, measured(index), at))
         };
         let case = SweepModel {
             workload,
             costs,
-            hosts: sweep.hosts.iter().enumerate().map(appraise).collect(),
-            config: strategy.tactics(at),
+            hosts: sweep.hosts.iter().enumerate().map(estimate).collect(),
+            config: strategy.scheduler_config(at),
         };
         refuse_if_stranded(&sweep, &case, original, measured)?;
-        Ok(Self { sweep, case, strategy, at, left, absences, under_way: None })
+        Ok(Self { sweep, model: case, strategy, at, left, absences, under_way: None })
     }
 
     pub fn deadline(&self) -> Option<Seconds> {
-        self.case.config.deadline
+        self.model.config.deadline
     }
 
     /// Makes the plan, which has the sweep's own ids for its tasks.
-    pub fn scheme(&self) -> Result<PlannedSweep, ServiceError> {
+    pub fn plan(&self) -> Result<PlannedSweep, ServiceError> {
         let (engine, mut plan) = match &self.under_way {
             Some(under_way) => (under_way.engine.clone(), under_way.plan()?),
-            None => self.case.engine()?,
+            None => self.model.engine()?,
         };
         // Moving bars host by host would put some before those that they wait for.
-        if self.under_way.is_none() && plan.turns.is_empty() {
+        if self.under_way.is_none() && plan.placement_order.is_empty() {
             for bar in &mut plan.bars {
                 let Some(host) = engine.planning_input().pool.get(bar.host).filter(|host| host.has_hours()) else {
                     continue;
@@ -151,14 +151,19 @@ impl SweepPreview {
         Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences })
     }
 
-    pub fn care(&self) -> ForecastOptions {
-        ForecastOptions { effort: EFFORT, seed: self.case.config.seed, delay: Seconds::ZERO }
+    pub fn forecast_options(&self) -> ForecastOptions {
+        ForecastOptions { effort: EFFORT, seed: self.model.config.seed, delay: Seconds::ZERO }
     }
 
-    pub fn forecast(&self, scheme: &PlannedSweep) -> Result<Forecast, Unknown> {
+    pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
         match self.under_way.clone() {
-            Some(under_way) => under_way.forecast(&self.case.prospects(), self.care()).0,
-            None => forecast_from(Cow::Borrowed(&scheme.engine), &self.case.prospects(), Seconds::ZERO, self.care()),
+            Some(under_way) => under_way.forecast(&self.model.load_forecasts(), self.forecast_options()).0,
+            None => forecast_from(
+                Cow::Borrowed(&planned.engine),
+                &self.model.load_forecasts(),
+                Seconds::ZERO,
+                self.forecast_options(),
+            ),
         }
     }
 }
@@ -184,18 +189,19 @@ fn refuse_if_stranded<'a>(
     else {
         return Ok(());
     };
-    let problem = sweep.place(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
+    let problem = sweep.position(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
     Err(ServiceError::Conflict(problem.suggest(advice(sweep, task, |host| {
         input.pool.get(host).map(|_| attributes(&sweep.hosts[host.index()], measured(host.index())))
     }))))
 }
 
 /// Reads a sweep as a submission would, and contacts nothing.
-pub fn read(origin: Origin, store: &Store) -> Result<(Sweep, Environment), ServiceError> {
-    let given = Given::of(origin, None, store.home())?;
+pub fn load_unsubmitted(origin: Origin, store: &Store) -> Result<(Sweep, Environment), ServiceError> {
+    let given = SubmittedSource::of(origin, None, store.home())?;
     let mut source = given.add_to(SweepSource::default())?;
-    source.borrow(store.pool().hosts()?, &given.environment);
-    let sweep = Some(source.load(&given.environment)?).filter(|sweep| !sweep.workload.is_empty()).ok_or_else(no_tasks)?;
+    source.import_pool(store.pool().hosts()?, &given.environment);
+    let sweep =
+        Some(source.load(&given.environment)?).filter(|sweep| !sweep.workload.is_empty()).ok_or_else(no_tasks)?;
     Ok((sweep, given.environment))
 }
 
@@ -208,14 +214,14 @@ pub async fn tasks_left(
 ) -> Result<(Option<Vec<TaskId>>, Vec<Problem>), ServiceError> {
     blocking(move || {
         let dialer = Some(Dialer::new(store.home()).into());
-        let inspector = Inspector { environment: environment.into(), admitted: None, dialer };
-        let examiner = Examiner {
-            loaded: &Loaded::of(sweep.clone()),
+        let inspector = HostInspector { environment: environment.into(), admitted: None, dialer };
+        let check_context = CheckContext {
+            loaded: &LoadedSweep::of(sweep.clone()),
             store: &store,
-            inputs: &Inputs::hashed(),
+            inputs: &SweepInputs::hashed(),
             inspector: &inspector,
         };
-        let Left { tasks, question, .. } = review(examiner, None, policy, (&[], &[]))?;
+        let RemainingWork { tasks, question, .. } = review(check_context, None, policy, (&[], &[]))?;
         let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
         let mut remarks = Vec::from_iter(question.map(|question| question.suggest(advice)));
         let done = sweep.workload.len() - tasks.len();
@@ -235,7 +241,7 @@ pub async fn tasks_left(
 pub async fn preview(service: &Service, submission: Submission) -> Result<SweepPreview, ServiceError> {
     let origin = submission.sweep.clone();
     let store = service.store.clone();
-    let (sweep, environment) = blocking(move || read(origin, &store)).await?;
+    let (sweep, environment) = blocking(move || load_unsubmitted(origin, &store)).await?;
     let strategy = Strategy::of(&settings(&submission, &environment, None)?);
     let policy = RerunPolicy {
         everything: submission.rerun,
@@ -289,9 +295,9 @@ fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<Sw
         workload: running.engine.planning_input().workload.subset(&left).into(),
         costs: running.engine.planning_input().costs.clone(),
         hosts: live.hosts().iter().map(|(_, host)| host.estimate().cloned()).collect(),
-        config: strategy.tactics(at),
+        config: strategy.scheduler_config(at),
     };
     let absences = live.hosts().iter().map(|(host, _)| live.hosts().problem(host, view.workers, view.cx)).collect();
     let sweep = live.sweep().clone();
-    Some(SweepPreview { sweep, case, strategy, at, left: Some(left), absences, under_way: Some(running) })
+    Some(SweepPreview { sweep, model: case, strategy, at, left: Some(left), absences, under_way: Some(running) })
 }

@@ -27,7 +27,7 @@ pub(crate) fn sharing(record: &SweepRecord, position: Option<&QueuePosition>) ->
         priority,
         risen_priority: position.map_or(priority, QueuePosition::risen_priority),
         share: quota.share,
-        deadline_factor: 1.0 + position.map_or(0.0, QueuePosition::haste),
+        deadline_factor: 1.0 + position.map_or(0.0, QueuePosition::deadline_boost),
         limit: quota.limit,
         account,
         urgent: match preemption {
@@ -35,9 +35,9 @@ pub(crate) fn sharing(record: &SweepRecord, position: Option<&QueuePosition>) ->
             Some(Preemption::Suspend) => Urgent::Suspend,
             Some(Preemption::Evict) => Urgent::Evict,
         },
-        slots: position.map_or(0, |position| position.tab.held as u32),
+        slots: position.map_or(0, |position| position.charges.held as u32),
         usage: position
-            .map(|position| position.tab.usage)
+            .map(|position| position.charges.usage)
             .or(record.usage.map(|usage| usage.at(now())))
             .unwrap_or_default()
             .0,
@@ -45,15 +45,15 @@ pub(crate) fn sharing(record: &SweepRecord, position: Option<&QueuePosition>) ->
 }
 
 pub(crate) fn queue_document(view: &View) -> Queue {
-    let ledger = view.dispatcher.fair_share();
+    let fair_share = view.dispatcher.fair_share();
     let at = now();
     let mut sweeps = Vec::from_iter(view.sweeps.iter().map(|live| QueuedSweep {
         number: live.id().0,
         name: live.name().into(),
-        sharing: sharing(live.record(), ledger.place(live.id())),
+        sharing: sharing(live.record(), fair_share.position(live.id())),
     }));
     sweeps.sort_by_key(|QueuedSweep { sharing, .. }| (sharing.urgent == Urgent::No, Reverse(sharing.priority)));
-    let accounts = ledger.accounts().iter().map(|(name, UsageAccount { quota, usage, held, .. })| Account {
+    let accounts = fair_share.accounts().iter().map(|(name, UsageAccount { quota, usage, held, .. })| Account {
         name: name.clone(),
         share: quota.share,
         limit: quota.limit,
@@ -71,7 +71,8 @@ pub(crate) fn queue_document(view: &View) -> Queue {
 }
 
 fn rivals_with_slots(view: &View, live: &LiveSweep) -> Vec<SweepId> {
-    let has_slots = |&other: &SweepId| view.dispatcher.fair_share().place(other).is_some_and(|it| it.tab.held > 0.0);
+    let has_slots =
+        |&other: &SweepId| view.dispatcher.fair_share().position(other).is_some_and(|it| it.charges.held > 0.0);
     live.hosts().rivals(view.dispatcher).into_iter().filter(has_slots).collect()
 }
 
@@ -96,7 +97,7 @@ pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
 
 /// Why a sweep has no slot, if that is for the sake of others.
 pub(super) fn explain_lack_of_turn(view: &View, live: &LiveSweep) -> Option<String> {
-    let waited = view.dispatcher.fair_share().place(live.id()).filter(|position| position.waited > BRIEF)?.waited;
+    let waited = view.dispatcher.fair_share().position(live.id()).filter(|position| position.waited > BRIEF)?.waited;
     if let Some(clause) = explain_turn(view, live).into_iter().next() {
         return Some(clause);
     }
@@ -107,8 +108,8 @@ pub(super) fn explain_lack_of_turn(view: &View, live: &LiveSweep) -> Option<Stri
 
 /// What keeps a sweep from having more slots, in clauses.
 pub(super) fn explain_turn(view: &View, live: &LiveSweep) -> Vec<String> {
-    let Some(position) = view.dispatcher.fair_share().place(live.id()) else { return Vec::new() };
-    let mut clauses = Vec::from_iter(explain_limit(view, live.id(), &position.terms));
+    let Some(position) = view.dispatcher.fair_share().position(live.id()) else { return Vec::new() };
+    let mut clauses = Vec::from_iter(explain_limit(view, live.id(), &position.policy));
     clauses.extend(rivals_with_slots(view, live).into_iter().filter_map(|rival| explain_rank(view, position, rival)));
     for (host, reservation) in barring_reservations(view, live).take(MOST_HOSTS) {
         clauses.push(explain_reservation(view, host, reservation));
@@ -118,22 +119,23 @@ pub(super) fn explain_turn(view: &View, live: &LiveSweep) -> Vec<String> {
 }
 
 fn explain_limit(view: &View, id: SweepId, policy: &SharePolicy) -> Option<String> {
-    let ledger = view.dispatcher.fair_share();
+    let fair_share = view.dispatcher.fair_share();
     let slots = |limit: Option<u32>| Some(count(limit? as usize, "slot"));
-    match (ledger.allowances(id), &policy.account) {
+    match (fair_share.allowances(id), &policy.account) {
         ([0.0, _], _) => Some(format!("it is at its limit of {}", slots(policy.quota.limit)?)),
-        ([_, 0.0], Some(name)) => {
-            Some(format!("its account {name} is at its limit of {}", slots(ledger.accounts().get(name)?.quota.limit)?))
-        }
+        ([_, 0.0], Some(name)) => Some(format!(
+            "its account {name} is at its limit of {}",
+            slots(fair_share.accounts().get(name)?.quota.limit)?
+        )),
         _ => None,
     }
 }
 
 /// `None` unless the rival goes before the sweep that has this `position`.
 fn explain_rank(view: &View, position: &QueuePosition, rival: SweepId) -> Option<String> {
-    let other = &view.dispatcher.fair_share().place(rival)?.terms;
+    let other = &view.dispatcher.fair_share().position(rival)?.policy;
     let name = view.sweeps.name_of(rival);
-    match (position.terms.preemption, other.preemption) {
+    match (position.policy.preemption, other.preemption) {
         (None, Some(_)) => Some(format!("the sweep {name} is urgent, and takes the slots that it needs")),
         (Some(_), None) => None,
         _ if other.priority <= position.risen_priority() => None,

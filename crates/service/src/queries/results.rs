@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use gleaner_api::documents::{ProvenancePart, ResultPage, Selection, TaskResult, TaskState};
 use gleaner_model::{ProvenanceEntry, Subject, Task, TaskId};
-use gleaner_store::{Digest, Log, PastResult, ResultVersion, RunRecord, Store, StoreError, SweepRecord};
+use gleaner_store::{Digest, PastResult, ResultVersion, RunRecord, StdoutLog, Store, StoreError, SweepRecord};
 
 use crate::data::scratch::log_file;
 use crate::queries::listing::Listing;
 use crate::queries::task_list;
-use crate::queries::values::Reading;
+use crate::queries::values::ResultValues;
 use crate::{Service, ServiceError, TaskList, blocking};
 
 /// How many tasks are read from the store at once. Each may bring 64K of what it printed.
@@ -73,12 +73,12 @@ fn add_results(
             .map(|(identity, version)| list.store.runs().past_result(&identity, version))
             .transpose()?
             .flatten();
-        let mut reading = Reading::default();
+        let mut reading = ResultValues::default();
         if let Some(run) = run.as_ref().or(result.as_ref().map(|result| &result.run)).filter(|_| wants_values) {
             // In format 2, the result that a task has may be a later sweep's, and only its files are shared.
             let is_own =
                 |result: &&PastResult| result.id > 0 || !task.outputs.is_empty() || result.run.stdout == run.stdout;
-            let stored = result.as_ref().filter(is_own).and_then(|result| result.reading.as_ref());
+            let stored = result.as_ref().filter(is_own).and_then(|result| result.values.as_ref());
             reading = match (stored.and_then(|json| serde_json::from_str(json).ok()), identity) {
                 (Some(stored), _) => stored,
                 (None, Some((identity, _))) => read_in_place(&task, &identity, run, &list.store)?,
@@ -88,7 +88,7 @@ fn add_results(
         let room = ResultPage::MOST_VALUES - page.value_names.len();
         page.value_names.extend(reading.values.keys().take(room).cloned());
         for (name, _) in &task.params {
-            page.note_param(name);
+            page.add_param_name(name);
         }
         let mut row =
             result_row(list, id, task, run.as_ref().or(result.as_ref().map(|it| &it.run)), reading.keep(wanted));
@@ -119,7 +119,7 @@ fn result_row(
     id: TaskId,
     task: Task,
     run: Option<&RunRecord>,
-    Reading { values, unread }: Reading,
+    ResultValues { values, unread }: ResultValues,
 ) -> TaskResult {
     let outcome = list.state(id);
     let running = list.running.get(&id).and_then(|attempts| attempts.first());
@@ -133,7 +133,7 @@ fn result_row(
         cpu: run.and_then(|run| run.cpu),
         peak_memory: run.and_then(|run| run.peak_memory),
         exit_code: run.and_then(|run| run.exit_code),
-        reason: run.and_then(|run| run.reason.clone()),
+        reason: run.and_then(|run| run.message.clone()),
         version: None,
         commit: None,
         provenance: Vec::new(),
@@ -157,11 +157,14 @@ fn shown(ProvenanceEntry { subject, seen }: ProvenanceEntry) -> ProvenancePart {
     ProvenancePart { kind: kind.into(), name, path: seen.path, state: seen.state }
 }
 
-fn read_printed(run: &RunRecord, store: &Store) -> Reading {
-    let mut reading = Reading::default();
-    let log =
-        if let Some(Log::Of(sweep, attempt)) = run.log { Some(log_file(store.home(), sweep, attempt)) } else { None };
-    reading.printed(&run.stdout, log);
+fn read_printed(run: &RunRecord, store: &Store) -> ResultValues {
+    let mut reading = ResultValues::default();
+    let log = if let Some(StdoutLog::Of(sweep, attempt)) = run.log {
+        Some(log_file(store.home(), sweep, attempt))
+    } else {
+        None
+    };
+    reading.read_stdout(&run.stdout, log);
     reading
 }
 
@@ -171,11 +174,11 @@ pub(crate) fn read_in_place(
     identity: &Digest,
     run: &RunRecord,
     store: &Store,
-) -> Result<Reading, StoreError> {
+) -> Result<ResultValues, StoreError> {
     let mut reading = read_printed(run, store);
     if !task.outputs.is_empty() {
-        let written = store.written().by(identity)?;
-        reading.outputs(task, &written, |path| Some(path.into()));
+        let written = store.outputs().of_task(identity)?;
+        reading.read_outputs(task, &written, |path| Some(path.into()));
         if written.is_empty() {
             reading.unread = Some("another task has replaced its outputs".into());
         }

@@ -36,7 +36,7 @@ pub(crate) fn explain_first_fence(view: &View, sweep: SweepId) -> Option<String>
 pub(super) fn explain_task_shortages(view: &View, live: &LiveSweep, task: TaskId) -> Vec<String> {
     let Some(engine) = view.dispatcher.engine(live.id()) else { return Vec::new() };
     let input = engine.planning_input();
-    let Some(requirements) = input.workload.wish(task) else { return Vec::new() };
+    let Some(requirements) = input.workload.requirements(task) else { return Vec::new() };
     let mut clauses = Vec::new();
     for &(resource, wanted) in &requirements.uses {
         let resource = &input.workload.matches.resources[resource];
@@ -67,7 +67,7 @@ pub(super) fn explain_task_shortages(view: &View, live: &LiveSweep, task: TaskId
 pub(super) fn explain_sweep_shortages(view: &View, live: &LiveSweep) -> Vec<String> {
     let Some(matches) = view.dispatcher.matches(live.id()) else { return Vec::new() };
     let mut sentences = Vec::new();
-    let used = BTreeSet::from_iter(matches.wishes.iter().flat_map(|it| &it.uses).map(|&(resource, _)| resource));
+    let used = BTreeSet::from_iter(matches.requirements.iter().flat_map(|it| &it.uses).map(|&(resource, _)| resource));
     for resource in used.into_iter().map(|resource| &matches.resources[resource]) {
         if view.dispatcher.granted(&resource.name) > 0 {
             sentences.push(format!("Of `{}`, {}.", resource.name, holders(view, resource)));
@@ -75,7 +75,7 @@ pub(super) fn explain_sweep_shortages(view: &View, live: &LiveSweep) -> Vec<Stri
     }
     if matches.wants_gpus() {
         let of_hosts = live.hosts().iter().filter_map(|(host, _)| {
-            let taken = owners_gpus(view, live, host, matches.offers[host.index()].gpus)?;
+            let taken = owners_gpus(view, live, host, matches.hosts[host.index()].gpus)?;
             Some(format!("On {}, {taken}.", live.hosts().name(host)))
         });
         sentences.extend(of_hosts.take(MOST_HOSTS_NAMED));

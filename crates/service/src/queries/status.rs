@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use gleaner_api::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus};
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
 use gleaner_scheduler::dispatch::Assignment;
-use gleaner_scheduler::forecast::{Forecast, Unknown};
+use gleaner_scheduler::forecast::{Forecast, NoForecast};
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
 use super::View;
 use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
-use crate::sweeps::folders::{Whereabouts, advice_for};
+use crate::sweeps::folders::{FolderState, advice_for};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::live::LiveSweep;
 use crate::{Service, ServiceError, blocking, now};
@@ -83,7 +83,7 @@ pub(crate) fn stored_status(record: &SweepRecord, store: &Store) -> Result<Sweep
 /// As much of a sweep's status as needs no look at its hosts.
 fn bare_status(record: &SweepRecord, states: &TaskStates, running: usize) -> SweepStatus {
     let at = now();
-    let count = |standing| states.count(standing);
+    let count = |state| states.count(state);
     let counts = Counts {
         total: states.len(),
         waiting: states.open_count() - running,
@@ -161,7 +161,7 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
         });
         running.extend(tasks);
     }
-    let sharing = sharing(live.record(), view.dispatcher.fair_share().place(id));
+    let sharing = sharing(live.record(), view.dispatcher.fair_share().position(id));
     let mut status = SweepStatus { hosts, sharing, ..bare_status(live.record(), states, running.len()) };
     if live.record().end.is_none() {
         (status.state, status.reason) = live_state(view, live, states);
@@ -186,9 +186,11 @@ fn forecast_or_reason(view: &View, live: &LiveSweep, at: Moment) -> Result<Outlo
             }
             Ok(document)
         }
-        Some((Err(Unknown::NoHost), _)) if has_unplaceable() => Err(live.explain_lack_of_hosts(view.workers, view.cx)),
-        Some((Err(Unknown::NoHost), _)) => Err("waiting for a host".into()),
-        Some((Err(unknown @ Unknown::Turn), _)) => Err(unknown.to_string()),
+        Some((Err(NoForecast::NoHost), _)) if has_unplaceable() => {
+            Err(live.explain_lack_of_hosts(view.workers, view.cx))
+        }
+        Some((Err(NoForecast::NoHost), _)) => Err("waiting for a host".into()),
+        Some((Err(unknown @ NoForecast::Turn), _)) => Err(unknown.to_string()),
         Some(_) => Err("a forecast follows the first result".into()),
         None => Err("a forecast is being made".into()),
     }
@@ -208,7 +210,7 @@ fn live_state(view: &View, live: &LiveSweep, states: &TaskStates) -> (SweepState
     if let Some(blockage) = live.output_blockage() {
         return paused(format!("{blockage}; it goes on by itself once that is mended"));
     }
-    if let Whereabouts::Gone(folder) = live.whereabouts() {
+    if let FolderState::Gone(folder) = live.folder_state() {
         return paused(advice_for(folder));
     }
     if live.record().is_paused {

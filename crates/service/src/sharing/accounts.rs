@@ -20,7 +20,7 @@ const SHARES: RangeInclusive<f64> = 0.001..=1e6;
 /// A crash loses at most this much of the usage.
 const SAVE_EVERY: Seconds = Seconds(10.0);
 
-pub(crate) fn changed_terms(old: &SharePolicy, change: &SharingChange) -> Result<SharePolicy, Problem> {
+pub(crate) fn changed_policy(old: &SharePolicy, change: &SharingChange) -> Result<SharePolicy, Problem> {
     let priority = change.priority.unwrap_or(old.priority);
     if !PRIORITIES.contains(&priority) {
         return Err(Problem::new(format!("the priority {priority} is out of range")).suggest("give -1000 to 1000"));
@@ -139,8 +139,8 @@ impl Accounts {
             cx.journal.writes().sharing().put_account(name.clone(), Some(record));
         }
         for live in sweeps.iter_mut() {
-            if let Some(position) = cx.dispatcher.fair_share().place(live.id()) {
-                let usage = UsageRecord(position.tab.usage, at);
+            if let Some(position) = cx.dispatcher.fair_share().position(live.id()) {
+                let usage = UsageRecord(position.charges.usage, at);
                 live.update_record(cx, |record| record.usage = Some(usage));
             }
         }

@@ -11,11 +11,11 @@ use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
 use crate::provenance::{RerunPolicy, refuse_shared_outputs};
 use crate::queries::View;
 use crate::sharing::accounts::check_account;
-use crate::submit::origin::{Given, check_name, settings, usual_name};
-use crate::submit::revision::{Former, Installed, Intent, Revision, Roster, revise};
-use crate::submit::version::Loaded;
+use crate::submit::origin::{SubmittedSource, check_name, default_name, settings};
+use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex, revise};
+use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::follow_folders;
-use crate::workers::monitoring::consult;
+use crate::workers::monitoring::import_for_sweep;
 use crate::{Service, ServiceError, apart, blocking, now};
 
 /// For commands that would have nothing to do without tasks.
@@ -47,7 +47,7 @@ async fn try_to_submit(service: &Service, submission: Submission) -> Result<Opti
     let look = move |view: &View| -> Result<_, ServiceError> {
         view.cx.journal.check()?;
         check_account(account.as_deref(), view.dispatcher)?;
-        Ok((Former::of_all(view), view.pool.imports().to_vec()))
+        Ok((SweepCopy::of_all(view), view.pool.imports().to_vec()))
     };
     let (lives, pool) = service.query(look).await??;
     let store = service.store.clone();
@@ -55,7 +55,7 @@ async fn try_to_submit(service: &Service, submission: Submission) -> Result<Opti
 
     let sweep = revision.loaded.sweep.clone();
     let store = service.store.clone();
-    let of_monitoring = apart(async move || consult(&sweep, &store).await).await;
+    let of_monitoring = apart(async move || import_for_sweep(&sweep, &store).await).await;
     let of_sweep = revision.loaded.sweep.notes.warnings.iter();
     let mut warnings = Vec::from_iter(of_sweep.chain(&of_monitoring).map(Message::from));
     if revision.record.settings.deadline.is_some_and(|deadline| deadline < now()) {
@@ -70,30 +70,30 @@ async fn try_to_submit(service: &Service, submission: Submission) -> Result<Opti
 /// unfinished tasks it has, or a new sweep, which waits if another is at work on some of its tasks.
 fn draft(
     submission: &Submission,
-    lives: &[Former],
+    lives: &[SweepCopy],
     pool: Vec<ImportedHosts>,
     store: &Store,
 ) -> Result<Revision, ServiceError> {
     let name = submission.name.as_deref();
     name.map(check_name).transpose()?;
-    let given = Given::of(submission.sweep.clone(), name, store.home())?;
+    let given = SubmittedSource::of(submission.sweep.clone(), name, store.home())?;
     let named = lives.iter().find(|live| Some(live.record.name.as_str()) == name);
     let mut source = match named {
         Some(named) => {
             let mut source = stored_source(named, store)?;
-            source.freshen();
+            source.forget_files();
             given.check_against(&source).map_err(ServiceError::Conflict)?;
             source.begin_additions();
             given.add_to(source)?
         }
         None => {
             let mut source = given.add_to(SweepSource::default())?;
-            source.borrow(pool, &given.environment);
+            source.import_pool(pool, &given.environment);
             source
         }
     };
-    let mut loaded = Loaded::of(runnable(source.load(&given.environment)?)?);
-    let tasks = Roster::of(&loaded, lives);
+    let mut loaded = LoadedSweep::of(runnable(source.load(&given.environment)?)?);
+    let tasks = TaskIndex::of(&loaded, lives);
     if let Some(named) = named {
         refuse_dropping_tasks(&tasks, named)?;
     }
@@ -103,7 +103,7 @@ fn draft(
         let is_dropped = |name: &String| loaded.sweep.hosts.iter().all(|host| host.name != *name);
         let names = Vec::from_iter(covered.loaded.sweep.hosts.iter().map(|host| host.name.clone()).filter(is_dropped));
         if !names.is_empty() {
-            source.loans.push(ImportedHosts { source: stored_source(covered, store)?, names });
+            source.imports.push(ImportedHosts { source: stored_source(covered, store)?, names });
             loaded.sweep = source.load(&given.environment)?.into();
         }
     }
@@ -123,7 +123,7 @@ fn draft(
     let record = match former {
         Some(former) => SweepRecord { settings, ..former.record.clone() },
         None => {
-            let name = name.map_or_else(|| free_name(usual_name(&loaded.sweep), lives), String::from);
+            let name = name.map_or_else(|| free_name(default_name(&loaded.sweep), lives), String::from);
             new_record(store.sweeps().next_id()?, name, &loaded.sweep, settings, rival.map(|rival| rival.record.id))
         }
     };
@@ -138,11 +138,11 @@ fn draft(
     Ok(Revision { record, source, environment: given.environment, loaded, former, intent, notes: Vec::new() })
 }
 
-fn stored_source(live: &Former, store: &Store) -> Result<SweepSource, StoreError> {
+fn stored_source(live: &SweepCopy, store: &Store) -> Result<SweepSource, StoreError> {
     Ok(store.sweeps().description::<serde::de::IgnoredAny>(live.record.id)?.source)
 }
 
-fn refuse_dropping_tasks(tasks: &Roster, live: &Former) -> Result<(), ServiceError> {
+fn refuse_dropping_tasks(tasks: &TaskIndex, live: &SweepCopy) -> Result<(), ServiceError> {
     let dropped = live.states.open_count() - tasks.shared_open(live);
     if dropped == 0 {
         return Ok(());
@@ -192,7 +192,7 @@ pub(crate) fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
 }
 
 /// The usual name, with a number after it if a live sweep has that.
-pub(crate) fn free_name(usual: String, lives: &[Former]) -> String {
+pub(crate) fn free_name(usual: String, lives: &[SweepCopy]) -> String {
     let mut names = [usual.clone()].into_iter().chain((2..).map(|number| format!("{usual}-{number}")));
     names.find(|name| lives.iter().all(|live| live.record.name != *name)).unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use gleaner_scheduler::policies::POLICIES;
 use gleaner_spec::{Problem, SourcePart, Sweep, SweepSource, deadline, zone_named};
 use gleaner_store::SweepSettings;
 
-use crate::sharing::accounts::changed_terms;
+use crate::sharing::accounts::changed_policy;
 use crate::{ServiceError, Strategy, now};
 
 /// The most seconds that a sweep may ask to be planned for.
@@ -21,7 +21,7 @@ const LONGEST_NAME: usize = 64;
 const DEFAULT_FOLDER: &str = "default";
 
 /// The part of a sweep's source that one request gave.
-pub(crate) struct Given {
+pub(crate) struct SubmittedSource {
     part: SourcePart,
     /// Files that came with the request, each as its absolute path and its text.
     texts: Vec<(String, String)>,
@@ -63,8 +63,8 @@ pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Opti
 }
 
 /// A name for the sweep: after the file that has its first task, or else after its program.
-pub(crate) fn usual_name(sweep: &Sweep) -> String {
-    let place = sweep.place(TaskId::new(0));
+pub(crate) fn default_name(sweep: &Sweep) -> String {
+    let place = sweep.position(TaskId::new(0));
     let task = sweep.task(TaskId::new(0));
     let program = || match &task.argv[..] {
         [shell, flag, text] if shell == "sh" && flag == "-c" => text.split_whitespace().next().unwrap_or_default(),
@@ -78,7 +78,7 @@ pub(crate) fn usual_name(sweep: &Sweep) -> String {
     if check_name(&name).is_ok() { name } else { "sweep".into() }
 }
 
-impl Given {
+impl SubmittedSource {
     /// `name` is the sweep's, and names its folder of uploaded files if the request gives no folder.
     pub(crate) fn of(origin: Origin, name: Option<&str>, home: &Path) -> Result<Self, ServiceError> {
         let Origin { xml, files, flags, folder, texts, environment } = origin;
@@ -117,7 +117,7 @@ impl Given {
         let mut alone = self.add_to(SweepSource::default())?;
         // Loading notes the variables and pipes that are read. Its errors come when the whole sweep is loaded.
         alone.load(&self.environment).ok();
-        let Some(what) = live.papers.contradiction(&alone.papers) else { return Ok(()) };
+        let Some(what) = live.lookups.contradiction(&alone.lookups) else { return Ok(()) };
         let problem = Problem::new(format!("{what} is not what it was when the sweep was submitted"));
         Err(problem.suggest("write it into a file, or submit under another name"))
     }
@@ -125,7 +125,7 @@ impl Given {
     pub(crate) fn add_to(&self, mut source: SweepSource) -> Result<SweepSource, Problem> {
         source.add(self.part.clone());
         for (path, text) in &self.texts {
-            source.papers.give(path, text)?;
+            source.lookups.insert_text(path, text)?;
         }
         Ok(source)
     }
@@ -146,7 +146,7 @@ pub(crate) fn settings(
     let zone = zone_named(environment.get("TZ").map(String::as_str));
     let deadline = submission.deadline.as_deref().map(|text| deadline::parse(text, now(), &zone)).transpose()?;
     let deadline = deadline.map(|deadline| now() + deadline).or(former.and_then(|former| former.deadline));
-    let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::USUAL_BUDGET.0);
+    let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::DEFAULT_BUDGET.0);
     let is_web = |url: &String| reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
     let mistakes = [
         (!(0.0..=LONGEST_BUDGET).contains(&budget), "the budget is not between 0 and 10 minutes"),
@@ -179,6 +179,6 @@ pub(crate) fn settings(
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),
-        terms: changed_terms(former.map_or(&SharePolicy::default(), |former| &former.terms), &submission.sharing)?,
+        terms: changed_policy(former.map_or(&SharePolicy::default(), |former| &former.terms), &submission.sharing)?,
     })
 }

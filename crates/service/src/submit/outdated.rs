@@ -9,9 +9,9 @@ use gleaner_store::Store;
 
 use crate::attempts::Attempts;
 use crate::context::Context;
-use crate::data::gather::Reader;
+use crate::data::gather::TaskInputs;
 use crate::events::Event;
-use crate::provenance::{digest_of_format_2, known_parts};
+use crate::provenance::{has_format_2_digest, known_parts};
 use crate::submit::version::SweepVersion;
 
 /// Compares on another thread, and reports with `Event::AttemptsOutdated`.
@@ -40,9 +40,9 @@ fn is_outdated(
     if sweep.suppliers(id).iter().any(|&supplier| states.is_open(supplier)) {
         return false;
     }
-    let reader = Reader { loaded: &version.loaded(), store, inputs: &version.inputs, id, task: &sweep.task(id) };
+    let reader = TaskInputs { loaded: &version.loaded(), store, inputs: &version.inputs, id, task: &sweep.task(id) };
     match &order.provenance {
         Some(then) => known_parts(&reader, &sweep.hosts[assignment.host.index()]).is_ok_and(|now| now != *then),
-        None => !digest_of_format_2(&reader, |own| blake3::Hash::from(own).to_string() == order.digest),
+        None => !has_format_2_digest(&reader, |own| blake3::Hash::from(own).to_string() == order.digest),
     }
 }

@@ -11,8 +11,8 @@ use crate::events::Event;
 use crate::provenance::{RerunPolicy, refuse_shared_outputs};
 use crate::queries::View;
 use crate::submit::intake::{free_name, runnable};
-use crate::submit::revision::{Former, Installed, Intent, Revision, Roster, revise};
-use crate::submit::version::Loaded;
+use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex, revise};
+use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::advice_for;
 use crate::sweeps::live::Fault;
 use crate::sweeps::recovery::reload;
@@ -30,7 +30,7 @@ pub(crate) async fn reopen(
     loop {
         let look = move |view: &View| {
             let is_ending = view.sweeps.get(id).is_some_and(|live| live.is_ending());
-            (!is_ending).then(|| Former::of_all(view))
+            (!is_ending).then(|| SweepCopy::of_all(view))
         };
         // A sweep that is ending can be reopened only once it is over.
         let Some(mut others) = service.query(look).await? else {
@@ -79,16 +79,16 @@ pub(crate) async fn start_waiting_sweep(service: Service, id: SweepId) {
 }
 
 /// A revision that would leave the sweep as it is stored.
-fn unchanged(id: SweepId, live: Option<Former>, intent: Intent, store: &Store) -> Result<Revision, ServiceError> {
+fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store) -> Result<Revision, ServiceError> {
     let record = match &live {
         Some(live) => live.record.clone(),
         None => ended_record(id, &intent, store)?,
     };
     let (sweep, Description { source, environment, .. }) = reload(&record, store)?;
-    let loaded = Loaded::of(sweep);
+    let loaded = LoadedSweep::of(sweep);
     let former = match live {
         Some(live) => live,
-        None => Former {
+        None => SweepCopy {
             states: store.sweeps().tasks(&record)?,
             record: record.clone(),
             loaded: loaded.clone(),
@@ -114,7 +114,7 @@ fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<()
         Intent::Follow(Some((from, to))) => relocate(&from.clone(), &to.clone(), revision),
         _ if hosts.is_empty() => Ok(()),
         _ => {
-            revision.source.loans.extend(hosts);
+            revision.source.imports.extend(hosts);
             revision.loaded.sweep = revision.source.load(&revision.environment)?.into();
             Ok(())
         }
@@ -127,8 +127,8 @@ fn read_files_again(revision: &mut Revision, policy: RerunPolicy) -> Result<(), 
         return Err(ServiceError::Conflict(Problem::new(advice_for(&gone))));
     }
     let stored = source.clone();
-    source.freshen();
-    *loaded = Loaded::of(runnable(source.load(environment)?)?);
+    source.forget_files();
+    *loaded = LoadedSweep::of(runnable(source.load(environment)?)?);
     for what in source.changes_since(&stored) {
         notes.push(format!("{what} has changed, and is used as it is now"));
     }
@@ -142,7 +142,7 @@ fn read_files_again(revision: &mut Revision, policy: RerunPolicy) -> Result<(), 
 fn relocate(from: &Path, to: &Path, revision: &mut Revision) -> Result<(), ServiceError> {
     let Revision { record, source, environment, loaded, notes, .. } = revision;
     source.relocate(from, to);
-    *loaded = Loaded::of(source.load(environment)?.into());
+    *loaded = LoadedSweep::of(source.load(environment)?.into());
     if loaded.sweep.workload.len() != record.tasks {
         return Err(Problem::new(format!("it would have other tasks in {}", to.display())).into());
     }
@@ -152,9 +152,9 @@ fn relocate(from: &Path, to: &Path, revision: &mut Revision) -> Result<(), Servi
 }
 
 /// No task may be in two sweeps that are at work: a retry is refused, and a sweep that has waited waits again.
-fn check_against_others(revision: &mut Revision, others: &[Former]) -> Result<(), ServiceError> {
+fn check_against_others(revision: &mut Revision, others: &[SweepCopy]) -> Result<(), ServiceError> {
     let Revision { record, loaded, intent, .. } = revision;
-    let tasks = Roster::of(loaded, others);
+    let tasks = TaskIndex::of(loaded, others);
     match (intent, tasks.rival(others.iter())) {
         (Intent::Retry(..), Some(rival)) => {
             let problem = Problem::new(format!("the sweep {} is running some of its tasks", rival.record.name));

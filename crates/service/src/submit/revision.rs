@@ -12,16 +12,18 @@ use gleaner_store::{Digest, Store, StoreError, SweepRecord};
 use gleaner_transport::Dialer;
 use serde::Serialize;
 
-use crate::attempts::checkpoints::Saved;
-use crate::data::inputs::{Inputs, Snapshot};
+use crate::attempts::checkpoints::SavedCheckpoint;
+use crate::data::inputs::{InputSnapshot, SweepInputs};
 use crate::data::parking;
 use crate::data::publish::Publisher;
 use crate::data::scratch::Scratch;
 use crate::events::{ClientRequest, Event};
-use crate::provenance::{Examiner, Inspector, Left, RerunPolicy, Unfinished, allow_replacing, review};
+use crate::provenance::{
+    CheckContext, HostInspector, RemainingWork, RerunPolicy, UnfinishedWork, allow_replacing, review,
+};
 use crate::queries::View;
 use crate::submit::pilot;
-use crate::submit::version::{Loaded, SweepVersion};
+use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::{git_commit, move_results};
 use crate::sweeps::live::LiveSweep;
 use crate::{Service, ServiceError, blocking};
@@ -31,17 +33,17 @@ type NewIds = Arc<[Option<TaskId>]>;
 
 /// A copy of a sweep as it was a moment ago, to revise it or to compare another with it away from the loop.
 #[derive(Clone)]
-pub(crate) struct Former {
+pub(crate) struct SweepCopy {
     pub(crate) record: SweepRecord,
-    pub(crate) loaded: Loaded,
+    pub(crate) loaded: LoadedSweep,
     pub(crate) states: TaskStates,
     /// `None` if the sweep is over.
-    pub(crate) inputs: Option<Arc<Inputs>>,
+    pub(crate) inputs: Option<Arc<SweepInputs>>,
     /// The attempts of open tasks that have begun.
-    pub(crate) running: Vec<Unfinished>,
+    pub(crate) running: Vec<UnfinishedWork>,
 }
 
-impl Former {
+impl SweepCopy {
     /// Copies each live sweep that has not begun to end.
     pub(crate) fn of_all(view: &View) -> Vec<Self> {
         view.sweeps.iter().filter_map(|live| Self::of(live, view)).collect()
@@ -53,7 +55,7 @@ impl Former {
         let begun = assignments.filter(|(_, it)| it.has_begun() && states.is_open(it.task));
         let running = begun.filter_map(|(id, assignment)| {
             let provenance = view.attempts.get(id)?.order()?.provenance.clone()?;
-            Some(Unfinished { task: assignment.task, host: live.hosts().name(assignment.host).into(), provenance })
+            Some(UnfinishedWork { task: assignment.task, host: live.hosts().name(assignment.host).into(), provenance })
         });
         Some(Self {
             record: live.record().clone(),
@@ -106,9 +108,9 @@ pub(crate) struct Revision {
     pub(crate) record: SweepRecord,
     pub(crate) source: SweepSource,
     pub(crate) environment: Environment,
-    pub(crate) loaded: Loaded,
+    pub(crate) loaded: LoadedSweep,
     /// `None` for a new sweep.
-    pub(crate) former: Option<Former>,
+    pub(crate) former: Option<SweepCopy>,
     pub(crate) intent: Intent,
     /// What the user is to be told of the revision.
     pub(crate) notes: Vec<String>,
@@ -119,11 +121,11 @@ fn to_json(value: &impl Serialize) -> Result<String, Problem> {
 }
 
 /// A sweep's tasks, sorted by identity, to find those that it has in common with other sweeps.
-pub(crate) struct Roster(Vec<(Digest, TaskId)>);
+pub(crate) struct TaskIndex(Vec<(Digest, TaskId)>);
 
-impl Roster {
+impl TaskIndex {
     /// The index is left empty, which saves hashing every task, unless the sweep could have some of the others' tasks.
-    pub(crate) fn of<'a>(loaded: &Loaded, others: impl IntoIterator<Item = &'a Former>) -> Self {
+    pub(crate) fn of<'a>(loaded: &LoadedSweep, others: impl IntoIterator<Item = &'a SweepCopy>) -> Self {
         let families = loaded.sweep.families();
         if others.into_iter().all(|other| other.loaded.sweep.families().is_disjoint(&families)) {
             return Self(Vec::new());
@@ -138,28 +140,28 @@ impl Roster {
     }
 
     /// Whether this sweep has that task of the other sweep.
-    pub(crate) fn has(&self, other: &Loaded, task: TaskId) -> bool {
+    pub(crate) fn has(&self, other: &LoadedSweep, task: TaskId) -> bool {
         !self.0.is_empty() && self.find(&other.identities.of(task)).is_some()
     }
 
     /// How many of the other sweep's open tasks this one has too.
-    pub(crate) fn shared_open(&self, other: &Former) -> usize {
+    pub(crate) fn shared_open(&self, other: &SweepCopy) -> usize {
         if self.0.is_empty() { 0 } else { other.states.open().filter(|&task| self.has_hashed(other, task)).count() }
     }
 
     /// Whether this sweep has all that the other has not finished, so that taking its place hides no failure.
-    pub(crate) fn covers(&self, other: &Former) -> bool {
+    pub(crate) fn covers(&self, other: &SweepCopy) -> bool {
         let mut unfinished = other.states.tasks_where(|state| state.is_open() || state.is_given_up());
         other.states.open_count() > 0 && !self.0.is_empty() && unfinished.all(|task| self.has_hashed(other, task))
     }
 
     /// The same as `has`, for going through many of the other sweep's tasks.
-    fn has_hashed(&self, other: &Former, task: TaskId) -> bool {
+    fn has_hashed(&self, other: &SweepCopy, task: TaskId) -> bool {
         self.find(&other.loaded.identities.all()[task.index()]).is_some()
     }
 
     /// A sweep that is at work on some of this one's tasks.
-    pub(crate) fn rival<'a>(&self, mut others: impl Iterator<Item = &'a Former>) -> Option<&'a Former> {
+    pub(crate) fn rival<'a>(&self, mut others: impl Iterator<Item = &'a SweepCopy>) -> Option<&'a SweepCopy> {
         others.find(|other| other.record.behind.is_none() && self.shared_open(other) > 0)
     }
 }
@@ -169,7 +171,7 @@ pub(crate) struct Prepared {
     pub(crate) record: SweepRecord,
     pub(crate) version: SweepVersion,
     pub(crate) tasks: TaskRevision,
-    pub(crate) left: Left,
+    pub(crate) left: RemainingWork,
     /// The source, the environment and the snapshot of the inputs, as JSON.
     pub(crate) description: [String; 3],
     /// Attempts that run on other inputs than this version's are to begin again.
@@ -214,15 +216,15 @@ impl Revision {
         let new_ids = self.new_ids();
         let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let scratch = Scratch::of(store.home(), id);
-        let mut left = Left::default();
+        let mut left = RemainingWork::default();
         let kept = self.kept_inputs(store, &mut left.renamed)?;
         let has_new_inputs = kept.is_none();
         if has_new_inputs {
             self.record.commit = git_commit(self.record.folder.as_ref());
         }
-        let inputs = Inputs::snapshotted(&scratch, kept.unwrap_or_default());
+        let inputs = SweepInputs::snapshotted(&scratch, kept.unwrap_or_default());
         if self.former.is_none() {
-            store.written().forbid_replacing(id)?;
+            store.outputs().forbid_replacing(id)?;
         }
         if self.intent.policy().is_some_and(|policy| policy.force) {
             allow_replacing(&self.loaded.sweep, id, store)?;
@@ -235,21 +237,24 @@ impl Revision {
                 TaskRevision::new(before, new_ids, TaskStates::all_open(self.loaded.sweep.workload.len()))
             }
             Some(policy) => {
-                let inspector =
-                    Inspector { environment: self.environment.clone().into(), admitted: None, dialer: Some(dialer) };
-                let examiner =
-                    Examiner { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
+                let inspector = HostInspector {
+                    environment: self.environment.clone().into(),
+                    admitted: None,
+                    dialer: Some(dialer),
+                };
+                let check_context =
+                    CheckContext { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
                 let running = self.former.iter().flat_map(|former| &former.running);
-                let running =
-                    running.filter_map(|work| Some(Unfinished { task: new_ids[work.task.index()]?, ..work.clone() }));
+                let running = running
+                    .filter_map(|work| Some(UnfinishedWork { task: new_ids[work.task.index()]?, ..work.clone() }));
                 let mut renamed = Vec::new();
                 let saved = self.checkpoints(store, &mut renamed)?;
-                left = review(examiner, Some(&publisher), policy, (&Vec::from_iter(running), &saved))?;
+                left = review(check_context, Some(&publisher), policy, (&Vec::from_iter(running), &saved))?;
                 left.renamed.extend(renamed);
                 self.task_revision(before, new_ids, &left.tasks, policy)
             }
             None => {
-                parking::deliver(&self.loaded, before.tasks(TaskState::Done), &publisher)?;
+                parking::publish_parked_with_reasons(&self.loaded, before.tasks(TaskState::Done), &publisher)?;
                 TaskRevision::new(before.clone(), new_ids, before)
             }
         };
@@ -258,7 +263,7 @@ impl Revision {
         }
         let states = tasks.states();
         if !matches!(self.intent, Intent::Hosts) {
-            self.record.results_as_of = store.results().so_far()?;
+            self.record.results_as_of = store.results().latest_id()?;
         }
         left.notes.splice(..0, std::mem::take(&mut self.notes));
         scratch.make()?;
@@ -293,7 +298,7 @@ impl Revision {
             (None, _) => [].into(),
             (Some(_), Intent::Follow(_)) => self.loaded.sweep.workload.tasks().map(Some).collect(),
             (Some(former), _) => {
-                let tasks = Roster::of(&self.loaded, [former]);
+                let tasks = TaskIndex::of(&self.loaded, [former]);
                 former.loaded.identities.all().iter().map(|identity| tasks.find(identity)).collect()
             }
         }
@@ -301,7 +306,11 @@ impl Revision {
 
     /// The former version's inputs, unless this is a submission or a retry, which take them anew. Tasks that get other
     /// identities in a moved folder are added to `renamed`.
-    fn kept_inputs(&self, store: &Store, renamed: &mut Vec<(Digest, Digest)>) -> Result<Option<Snapshot>, StoreError> {
+    fn kept_inputs(
+        &self,
+        store: &Store,
+        renamed: &mut Vec<(Digest, Digest)>,
+    ) -> Result<Option<InputSnapshot>, StoreError> {
         Ok(match (&self.former, &self.intent) {
             (Some(former), Intent::Follow(Some((from, to)))) => {
                 Some(move_results(former, &self.loaded, (from, to), store, renamed)?)
@@ -328,9 +337,14 @@ impl Revision {
 
     /// The tasks' checkpoints, as far as their provenance is known. Those that were saved before an unused column was
     /// edited are added to `renamed`.
-    fn checkpoints(&self, store: &Store, renamed: &mut Vec<(Digest, Digest)>) -> Result<Vec<Unfinished>, ServiceError> {
-        let Loaded { sweep, identities } = &self.loaded;
-        let mut saved = if sweep.has_checkpoints() { store.sweeps().checkpoints::<Saved>()? } else { BTreeMap::new() };
+    fn checkpoints(
+        &self,
+        store: &Store,
+        renamed: &mut Vec<(Digest, Digest)>,
+    ) -> Result<Vec<UnfinishedWork>, ServiceError> {
+        let LoadedSweep { sweep, identities } = &self.loaded;
+        let mut saved =
+            if sweep.has_checkpoints() { store.sweeps().checkpoints::<SavedCheckpoint>()? } else { BTreeMap::new() };
         let strays = saved.iter().filter(|(task, _)| !identities.contains(task));
         let mut strays = BTreeMap::from_iter(strays.map(|(&task, saved)| (saved.bare_task.unwrap_or(task), task)));
         let mut found = Vec::new();
@@ -345,8 +359,8 @@ impl Revision {
                 renamed.push((earlier, identity));
                 identity = earlier;
             }
-            if let Some(Saved { provenance: Some(provenance), host, .. }) = saved.remove(&identity) {
-                found.push(Unfinished { task, host, provenance });
+            if let Some(SavedCheckpoint { provenance: Some(provenance), host, .. }) = saved.remove(&identity) {
+                found.push(UnfinishedWork { task, host, provenance });
             }
         }
         Ok(found)

@@ -22,7 +22,7 @@ pub struct Strategy {
 }
 
 impl Strategy {
-    pub const USUAL_BUDGET: Seconds = Seconds(0.5);
+    pub const DEFAULT_BUDGET: Seconds = Seconds(0.5);
 
     pub(crate) fn of(settings: &SweepSettings) -> Self {
         let policy = POLICIES.into_iter().find(|policy| policy.name == settings.policy).unwrap_or(POLICIES[0]);
@@ -32,7 +32,7 @@ impl Strategy {
     }
 
     /// The configuration for an engine whose clock begins at `origin`.
-    pub fn tactics(self, origin: Moment) -> SchedulerConfig {
+    pub fn scheduler_config(self, origin: Moment) -> SchedulerConfig {
         let Self { policy, budget, seed, deadline, is_frugal, .. } = self;
         let budget = Steps((budget.0 * STEPS_A_SECOND) as u64);
         SchedulerConfig { policy, budget, seed, deadline: deadline.map(|deadline| deadline - origin), is_frugal }

@@ -11,24 +11,24 @@ use gleaner_spec::Sweep;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
 use crate::data::host_cache::Pins;
-use crate::data::inputs::Inputs;
+use crate::data::inputs::SweepInputs;
 use crate::data::links::workload_for_running;
 use crate::data::scratch::Scratch;
 use crate::now;
 use crate::submit::identity::Identities;
 use crate::sweeps::folders::Folders;
-use crate::sweeps::profiles::recall;
+use crate::sweeps::profiles::past_costs;
 use crate::workers::probe::programs;
 
 pub(crate) struct SweepVersion {
     pub(crate) id: SweepId,
     /// The name of the sweep's folders on hosts.
-    pub(crate) run: String,
+    pub(crate) folder_name: String,
     pub(crate) sweep: Arc<Sweep>,
     /// The sweep's workload, with its files if moving those takes long enough to plan for.
     workload: Arc<Workload>,
     pub(crate) identities: Arc<Identities>,
-    pub(crate) inputs: Arc<Inputs>,
+    pub(crate) inputs: Arc<SweepInputs>,
     pub(crate) folders: Folders,
     /// The git commit that the inputs were taken at.
     pub(crate) commit: Option<String>,
@@ -39,22 +39,22 @@ pub(crate) struct SweepVersion {
     /// Programs that hosts should have, and whether those are all that the tasks use.
     pub(crate) programs: (Vec<String>, bool),
     /// How many CPUs the open tasks could keep busy at once.
-    pub(crate) most_guests: u32,
+    pub(crate) most_cpus: u32,
     pub(crate) pins: Pins,
 }
 
-pub(crate) fn run_name(identity: &str, sweep: SweepId) -> String {
+pub(crate) fn folder_name_on_hosts(identity: &str, sweep: SweepId) -> String {
     format!("{identity}-{}", sweep.0)
 }
 
 /// A loaded sweep, with each task's identity.
 #[derive(Clone)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedSweep {
     pub(crate) sweep: Arc<Sweep>,
     pub(crate) identities: Arc<Identities>,
 }
 
-impl Loaded {
+impl LoadedSweep {
     pub(crate) fn of(sweep: Arc<Sweep>) -> Self {
         Self { identities: Identities::new(sweep.clone()).into(), sweep }
     }
@@ -63,25 +63,25 @@ impl Loaded {
 impl SweepVersion {
     pub(crate) fn new(
         record: &SweepRecord,
-        loaded: Loaded,
+        loaded: LoadedSweep,
         states: &TaskStates,
-        inputs: Arc<Inputs>,
+        inputs: Arc<SweepInputs>,
         environment: Environment,
         store: &Store,
     ) -> Result<Self, StoreError> {
-        let Loaded { sweep, identities } = loaded;
+        let LoadedSweep { sweep, identities } = loaded;
         let open = || states.open();
         let id = record.id;
         Ok(Self {
             id,
             folders: Folders::of(&sweep),
             commit: record.commit.clone(),
-            run: run_name(&store.sweeps().identity()?, id),
+            folder_name: folder_name_on_hosts(&store.sweeps().identity()?, id),
             scratch: Scratch::of(store.home(), id),
             environment: environment.into(),
-            costs: recall(&sweep, &sweep.workload, TaskId::new, store, now()),
+            costs: past_costs(&sweep, &sweep.workload, TaskId::new, store, now()),
             programs: programs(&sweep, open()),
-            most_guests: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
+            most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
             workload: workload_for_running(&sweep, store),
             sweep,
@@ -102,7 +102,7 @@ impl SweepVersion {
         }
     }
 
-    pub(crate) fn loaded(&self) -> Loaded {
-        Loaded { sweep: self.sweep.clone(), identities: self.identities.clone() }
+    pub(crate) fn loaded(&self) -> LoadedSweep {
+        LoadedSweep { sweep: self.sweep.clone(), identities: self.identities.clone() }
     }
 }

@@ -13,15 +13,15 @@ use gleaner_spec::Sweep;
 use gleaner_store::{Digest, FolderMark, Store, StoreError};
 use tracing::{debug, warn};
 
-use crate::data::inputs::{Snapshot, held_path};
+use crate::data::inputs::{InputSnapshot, held_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::scratch::Scratch;
 use crate::events::{ClientRequest, Event};
 use crate::provenance::{carry_over_files, carry_over_from};
 use crate::queries::View;
 use crate::submit::reopen::reopen;
-use crate::submit::revision::{Former, Intent};
-use crate::submit::version::Loaded;
+use crate::submit::revision::{Intent, SweepCopy};
+use crate::submit::version::LoadedSweep;
 use crate::sweeps::live::Fault;
 use crate::{Service, ServiceError, blocking};
 
@@ -48,7 +48,7 @@ pub(crate) fn git_commit(folder: &Path) -> Option<String> {
 pub(crate) struct Folders(Vec<(Arc<Path>, Option<File>)>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Whereabouts {
+pub(crate) enum FolderState {
     InPlace,
     Moved { from: PathBuf, to: PathBuf },
     Gone(PathBuf),
@@ -64,7 +64,7 @@ impl Folders {
     }
 
     /// Where the first folder is that is not in its place.
-    pub(crate) fn whereabouts(&self) -> Whereabouts {
+    pub(crate) fn state(&self) -> FolderState {
         let is_at = |handle: &File, path: &Path| match (handle.metadata(), fs::metadata(path)) {
             (Ok(own), Ok(found)) => (own.dev(), own.ino()) == (found.dev(), found.ino()),
             _ => false,
@@ -73,13 +73,13 @@ impl Folders {
             if let Some(handle) = handle.as_ref().filter(|handle| !is_at(handle, path))
                 && let Some(to) = path_of(handle).filter(|to| is_at(handle, to))
             {
-                return Whereabouts::Moved { from: path.to_path_buf(), to };
+                return FolderState::Moved { from: path.to_path_buf(), to };
             }
             if !path.is_dir() {
-                return Whereabouts::Gone(path.to_path_buf());
+                return FolderState::Gone(path.to_path_buf());
             }
         }
-        Whereabouts::InPlace
+        FolderState::InPlace
     }
 }
 
@@ -121,19 +121,19 @@ pub(crate) async fn follow_folders(service: &Service, candidates: Vec<PathBuf>) 
 async fn follow_folder(service: &Service, id: SweepId, candidates: Vec<PathBuf>) -> Result<bool, ServiceError> {
     let look = move |view: &View| {
         let live = view.sweeps.get(id).filter(|live| !live.is_ending())?;
-        Some((live.version().clone(), *live.whereabouts() != Whereabouts::InPlace))
+        Some((live.version().clone(), *live.folder_state() != FolderState::InPlace))
     };
     let Some((version, was_away)) = service.query(look).await? else { return Ok(true) };
     let store = service.store.clone();
-    let whereabouts = blocking(move || search(&version.folders, &candidates, &store)).await?;
-    let route = match whereabouts.clone() {
-        Whereabouts::InPlace if !was_away => return Ok(true),
-        Whereabouts::Gone(_) => return Ok(false),
-        Whereabouts::InPlace => None,
-        Whereabouts::Moved { from, to } => Some((from, to)),
+    let folder_state = blocking(move || search(&version.folders, &candidates, &store)).await?;
+    let route = match folder_state.clone() {
+        FolderState::InPlace if !was_away => return Ok(true),
+        FolderState::Gone(_) => return Ok(false),
+        FolderState::InPlace => None,
+        FolderState::Moved { from, to } => Some((from, to)),
     };
     // No result may be stored under the old folder once those that are there have been carried over.
-    service.request(|reply| ClientRequest::HoldForFolder(id, whereabouts, reply)).await?;
+    service.request(|reply| ClientRequest::HoldForFolder(id, folder_state, reply)).await?;
     if let Err(error) = reopen(service, id, Intent::Follow(route), None, Vec::new()).await {
         service.post(Event::SweepFailed(id, Fault::new(format!("it could not follow its folder: {error}"))));
     }
@@ -141,17 +141,17 @@ async fn follow_folder(service: &Service, id: SweepId, candidates: Vec<PathBuf>)
 }
 
 /// A service that has been restarted holds no moved folder open, but the store knows it by its mark.
-fn search(folders: &Folders, candidates: &[PathBuf], store: &Store) -> Result<Whereabouts, StoreError> {
-    let whereabouts = folders.whereabouts();
-    if let Whereabouts::Gone(from) = &whereabouts {
-        let known = store.written().folders()?;
+fn search(folders: &Folders, candidates: &[PathBuf], store: &Store) -> Result<FolderState, StoreError> {
+    let folder_state = folders.state();
+    if let FolderState::Gone(from) = &folder_state {
+        let known = store.outputs().folders()?;
         let is_it =
             |to: &PathBuf| mark_of(to).is_some_and(|mark| known.contains(&(from.display().to_string(), Some(mark))));
         if let Some(to) = candidates.iter().filter_map(|folder| folder.canonicalize().ok()).find(is_it) {
-            return Ok(Whereabouts::Moved { from: from.clone(), to });
+            return Ok(FolderState::Moved { from: from.clone(), to });
         }
     }
-    Ok(whereabouts)
+    Ok(folder_state)
 }
 
 /// Where a folder of the sweep is, now that `from` has become `to`.
@@ -162,15 +162,15 @@ fn moved(folder: &Path, (from, to): (&Path, &Path)) -> Option<PathBuf> {
 /// Gives the sweep in its new place all that it had in the old one: its results, and its files on hosts. Returns the
 /// snapshot of its inputs.
 pub(crate) fn move_results(
-    former: &Former,
-    loaded: &Loaded,
+    former: &SweepCopy,
+    loaded: &LoadedSweep,
     route: (&Path, &Path),
     store: &Store,
     renamed: &mut Vec<(Digest, Digest)>,
-) -> Result<Snapshot, StoreError> {
+) -> Result<InputSnapshot, StoreError> {
     let sweep = former.record.id;
     carry_over_files(route, true, store)?;
-    store.written().move_replaceable(sweep, &route.0.to_string_lossy(), &route.1.to_string_lossy())?;
+    store.outputs().move_replaceable(sweep, &route.0.to_string_lossy(), &route.1.to_string_lossy())?;
     for folder in former.loaded.sweep.folders() {
         if let Some(to) = moved(&folder, route) {
             carry_over_from(loaded, (&folder, &to), true, store, renamed)?;
@@ -185,7 +185,7 @@ pub(crate) fn move_results(
     }
     // If the intermediate files that are held here cannot be moved, their tasks run again.
     let held = Scratch::of(store.home(), sweep).held();
-    if let Err(error) = gleaner_protocol::bring(&held_path(&held, route.0), &held_path(&held, route.1)) {
+    if let Err(error) = gleaner_protocol::move_atomically(&held_path(&held, route.0), &held_path(&held, route.1)) {
         debug!(sweep = %former.record.name, %error, "no held intermediate files were moved");
     }
     let mut snapshot = former.inputs.as_ref().map(|inputs| inputs.snapshot()).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
 use gleaner_predict::{LoadForecast, PoolForecast};
 use gleaner_scheduler::fairshare::SlotDemand;
-use gleaner_scheduler::forecast::{Forecast, ForecastOptions, RunningForecast, Unknown};
+use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast};
 
 use crate::{blocking, now};
 
@@ -26,7 +26,7 @@ pub(crate) struct Forecaster {
 
 /// A forecast, with what it was made from.
 pub(crate) struct NewForecast {
-    result: Result<Forecast, Unknown>,
+    result: Result<Forecast, NoForecast>,
     /// What the sweep will take of its hosts, for the forecasts of other sweeps.
     demand: Option<SlotDemand>,
     /// The moment that the forecast's times count from.
@@ -48,7 +48,7 @@ pub(crate) struct Competition {
 
 impl Forecaster {
     /// The latest forecast or why there could be none, with when it was made.
-    pub(crate) fn latest(&self) -> Option<(&Result<Forecast, Unknown>, Moment)> {
+    pub(crate) fn latest(&self) -> Option<(&Result<Forecast, NoForecast>, Moment)> {
         self.latest.as_ref().map(|latest| (&latest.result, latest.made))
     }
 

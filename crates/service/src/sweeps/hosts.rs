@@ -116,7 +116,7 @@ impl SweepHosts {
                 worker,
                 admission: Admission::Pending,
                 gpu_lists: Vec::new(),
-                estimator: CapacityEstimator::new(version.most_guests, strategy.model),
+                estimator: CapacityEstimator::new(version.most_cpus, strategy.model),
                 estimate: None,
                 was_used: before.map_or(tallies.contains_key(&description.name), |before| before.was_used),
                 reported_state: before.and_then(|before| before.reported_state),
@@ -125,7 +125,7 @@ impl SweepHosts {
         });
         Self {
             sweep_name: record.name.clone(),
-            needs_load: is_worth_a_probe(&version) || !strategy.policy.mode.takes_latecomers(),
+            needs_load: is_worth_a_probe(&version) || !strategy.policy.mode.uses_late_hosts(),
             hosts: hosts.collect(),
             version,
         }
@@ -205,8 +205,8 @@ impl SweepHosts {
             cx.journal.writes().hosts().keep(key, workspace.cache.clone());
         }
         if let Some(connection) = workers.connection(host.worker).filter(|_| !host.was_used) {
-            let lack = (!missing_programs.is_empty()).then(|| not_installed(&missing_programs));
-            for warning in connection.fallback.iter().chain(&connection.hello.discourtesies).chain(&lack) {
+            let error = (!missing_programs.is_empty()).then(|| not_installed(&missing_programs));
+            for warning in connection.fallback.iter().chain(&connection.hello.warnings).chain(&error) {
                 cx.journal.note(self.version.id, format!("{name}: {warning}"));
             }
         }
@@ -246,7 +246,7 @@ impl SweepHosts {
             && worker.can_be_planned_for()
             && !matches!(state, HostState::Unusable | HostState::Drained)
             && !(self.needs_load && worker.awaits_load() && !description.is_described());
-        host.estimate = is_usable.then(|| host.estimator.appraise(description, worker.measured(), now()));
+        host.estimate = is_usable.then(|| host.estimator.estimate(description, worker.measured(), now()));
         let capacity = host.estimate.as_ref().map(|estimate| estimate.capacity);
         cx.dispatcher.handle_host(self.version.id, id, capacity, cx.clock());
         self.report_change(id, state, problem, cx);
@@ -390,7 +390,7 @@ impl SweepHosts {
 }
 
 async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -> Result<Admitted, RequestError> {
-    let SweepVersion { id, run, environment, programs: (programs, _), .. } = version;
+    let SweepVersion { id, folder_name: run, environment, programs: (programs, _), .. } = version;
     let description = &version.sweep.hosts[host.index()];
     let (workspace, missing_programs) =
         connection.admit((*id, run), description, environment, programs.clone()).await?;
@@ -404,5 +404,5 @@ fn not_installed(programs: &[String]) -> String {
 
 fn is_worth_a_probe(SweepVersion { sweep, costs, .. }: &SweepVersion) -> bool {
     let work = || sweep.workload.demands().iter().map(|demand| costs.work(demand)).sum::<Work>();
-    costs.cover(&sweep.workload) && work() >= WORTH_A_PROBE
+    costs.are_timed_for(&sweep.workload) && work() >= WORTH_A_PROBE
 }

@@ -39,13 +39,13 @@ pub(crate) async fn gpu_lists(
 /// Matches the sweep's requirements with its hosts. `measured` gives what is known of each host, by its position.
 pub(crate) fn match_table<'a>(sweep: &Sweep, measured: impl Fn(usize) -> Option<&'a Measured>) -> MatchTable {
     let mut matches = sweep.workload.matches.clone();
-    let assess = |(index, _)| matches.assess(&attributes(&sweep.hosts[index], measured(index)));
-    matches.offers = matches.offers.iter().enumerate().filter_map(assess).collect();
+    let assess = |(index, _)| matches.match_host(&attributes(&sweep.hosts[index], measured(index)));
+    matches.hosts = matches.hosts.iter().enumerate().filter_map(assess).collect();
     matches
 }
 
 pub(crate) fn with_matches(mut workload: Arc<Workload>, matches: MatchTable) -> Arc<Workload> {
-    if workload.matches.offers != matches.offers {
+    if workload.matches.hosts != matches.hosts {
         Arc::make_mut(&mut workload).matches = matches;
     }
     workload
@@ -54,7 +54,7 @@ pub(crate) fn with_matches(mut workload: Arc<Workload>, matches: MatchTable) -> 
 /// Why a task cannot run on a host, in words that complete "the task cannot run on this host:".
 pub(crate) fn mismatch(sweep: &Sweep, task: TaskId, host: HostId, attributes: Option<&Attributes>) -> Option<String> {
     sweep.refusal(task, host).or_else(|| {
-        let requirements = sweep.workload.wish(task)?;
+        let requirements = sweep.workload.requirements(task)?;
         let attributes = attributes?;
         Some(match sweep.workload.matches.mismatch(requirements, attributes)? {
             Mismatch::Clause(formula, clause) => format!("the task requires {}", formula.cite(clause, attributes)),

@@ -208,7 +208,7 @@ impl LiveSweeps {
     /// A copy of the sweep's engine to forecast with, which counts on the other sweeps' latest forecasts.
     pub(crate) fn running_forecast(&self, id: SweepId, cx: &Context) -> Option<RunningForecast> {
         let demand =
-            |other| self.get(other)?.forecaster().demand_left(cx.dispatcher.fair_share().place(other)?.tab.held);
+            |other| self.get(other)?.forecaster().demand_left(cx.dispatcher.fair_share().position(other)?.charges.held);
         cx.dispatcher.running_forecast(id, demand, cx.clock())
     }
 }

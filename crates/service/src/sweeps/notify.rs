@@ -6,7 +6,7 @@ use std::time::Duration;
 use gleaner_api::documents::SweepStatus;
 use gleaner_collectors::monitoring::http_client;
 use gleaner_model::{Environment, SweepId};
-use gleaner_protocol::shell::last_words;
+use gleaner_protocol::shell::stderr_summary;
 use gleaner_store::{StoreError, SweepSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -90,7 +90,7 @@ impl Notifier {
         });
         for target in command.into_iter().chain(settings.webhook.clone().map(Recipient::Webhook)) {
             let call = Call { sweep: SweepId(status.number), target, document: document.clone() };
-            cx.journal.writes().pool().owe(self.next_id, &call);
+            cx.journal.writes().pool().put_notification(self.next_id, &call);
             deliver(self.next_id, call, &cx.service);
             self.next_id += 1;
         }
@@ -99,7 +99,7 @@ impl Notifier {
 
 /// Makes the calls that the last service still owed.
 pub(crate) fn redeliver_owed(service: &Service) -> Result<(), StoreError> {
-    for (id, call) in service.store.pool().owed()? {
+    for (id, call) in service.store.pool().notifications()? {
         deliver(id, call, service);
     }
     Ok(())
@@ -128,7 +128,7 @@ fn deliver(id: i64, call: Call, service: &Service) {
 
 impl DeliveryReport {
     pub(crate) fn record(self, journal: &mut Journal) {
-        journal.writes().pool().settle(self.id);
+        journal.writes().pool().remove_notification(self.id);
         if let Err(reason) = self.result {
             journal.note(self.sweep, format!("The notification failed: {reason}"));
         }
@@ -173,7 +173,7 @@ impl Call {
             if output.stderr.is_empty() {
                 output.status.to_string()
             } else {
-                last_words(&String::from_utf8_lossy(&output.stderr))
+                stderr_summary(&String::from_utf8_lossy(&output.stderr))
             }
         };
         if output.status.success() { Ok(()) } else { Err(said()) }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gleaner_model::{Certainty, HostId, Moment, ProgramId, ResourceUsage, TaskId, Workload, scatter};
-use gleaner_predict::{Costs, PastRun, Placed};
+use gleaner_predict::{Costs, PastRun, PlacedTask};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use tracing::warn;
@@ -16,7 +16,7 @@ const RECORDED: f64 = 200.0;
 
 /// What earlier sweeps have shown of the workload's programs. `original` gives the sweep's id for each task of the
 /// workload. A store that cannot be read gives no profile.
-pub(crate) fn recall(
+pub(crate) fn past_costs(
     sweep: &Sweep,
     workload: &Workload,
     original: impl Fn(usize) -> TaskId,
@@ -25,7 +25,7 @@ pub(crate) fn recall(
 ) -> Costs {
     let hosts: BTreeMap<&str, HostId> =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
-    Costs::recall(workload, |example| {
+    Costs::from_past_runs(workload, |example| {
         let records = store.costs().past_runs(&sweep.program(original(example)), now).unwrap_or_else(|error| {
             warn!(%error, "cannot read what a program has cost before");
             Vec::new()
@@ -38,7 +38,7 @@ pub(crate) fn recall(
 }
 
 /// Gathers what a sample of a sweep's tasks took, to store many records at once.
-pub(crate) struct Recorder {
+pub(crate) struct CostRecorder {
     /// How many tasks each program has.
     sizes: BTreeMap<ProgramId, f64>,
     unsaved: BTreeMap<ProgramId, UnsavedRuns>,
@@ -51,7 +51,7 @@ struct UnsavedRuns {
     runs: Vec<(PastRun, String)>,
 }
 
-impl Recorder {
+impl CostRecorder {
     pub(crate) fn new(workload: &Workload) -> Self {
         let mut sizes = BTreeMap::new();
         for demand in workload.demands() {
@@ -61,7 +61,7 @@ impl Recorder {
     }
 
     /// Notes what the task took, if it is in the sample.
-    pub(crate) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: Placed, took: ResourceUsage) {
+    pub(crate) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: PlacedTask, took: ResourceUsage) {
         let needs = &placed.demand.needs;
         let number = if needs.grid.is_some() { placed.demand.point } else { task.index() as u32 };
         let draw = f64::from(scatter(number)) / f64::from(u32::MAX);
@@ -70,7 +70,15 @@ impl Recorder {
         }
         let (stated, speed) = placed.stated();
         let had_unit = needs.certainty != Certainty::Relative;
-        let run = PastRun { params: sweep.task(task).params, host: None, stated, had_unit, speed, took, is_same: true };
+        let run = PastRun {
+            params: sweep.task(task).params,
+            host: None,
+            stated,
+            had_unit,
+            speed,
+            usage: took,
+            is_same: true,
+        };
         let unsaved = self.unsaved.entry(needs.program).or_insert(UnsavedRuns { example: task, runs: Vec::new() });
         unsaved.runs.push((run, sweep.hosts[placed.host.index()].name.clone()));
     }

@@ -6,10 +6,13 @@ use gleaner_spec::Sweep;
 use gleaner_store::{Description, Store, SweepRecord};
 
 use crate::ServiceError;
-use crate::data::inputs::Snapshot;
+use crate::data::inputs::InputSnapshot;
 
 /// Loads a stored sweep again. Also returns the description that it was made from.
-pub(crate) fn reload(record: &SweepRecord, store: &Store) -> Result<(Arc<Sweep>, Description<Snapshot>), ServiceError> {
+pub(crate) fn reload(
+    record: &SweepRecord,
+    store: &Store,
+) -> Result<(Arc<Sweep>, Description<InputSnapshot>), ServiceError> {
     let mut description = store.sweeps().description(record.id)?;
     let sweep = description.source.load(&description.environment)?;
     match sweep.workload.len() == record.tasks {

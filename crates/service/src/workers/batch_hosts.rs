@@ -28,7 +28,7 @@ impl Allocation {
 
     /// Why the host cannot be used for now.
     pub(super) fn refusal(&self) -> Option<&String> {
-        self.status.trouble.as_ref().filter(|_| self.status.has_given_up)
+        self.status.last_error.as_ref().filter(|_| self.status.has_given_up)
     }
 
     pub(super) fn backlog_slots(&self) -> f64 {
@@ -49,7 +49,7 @@ impl Allocation {
         let before = std::mem::replace(&mut self.status, status);
         let status = &self.status;
         let has_waited_long = |status: &PilotStatus| status.running == 0 && status.waited >= LONG_WAIT;
-        match (&before.trouble, &status.trouble) {
+        match (&before.last_error, &status.last_error) {
             (None, Some(trouble)) => Some(format!("{trouble}; it will be tried again")),
             _ if has_waited_long(status) && !has_waited_long(&before) => {
                 let reason = status.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -66,7 +66,7 @@ pub(crate) fn demand_if_due(id: WorkerId, view: &View) -> Option<PilotDemand> {
     if worker.allocation()?.demand_sent.is_some_and(|sent| now() - sent < SEND_DEMAND_EVERY) {
         return None;
     }
-    let waits = &worker.measured()?.queueing;
+    let waits = &worker.measured()?.batch_waits;
     let in_force = Vec::from_iter(view.reservations.of(worker).filter(|it| it.from <= now() && now() < it.until));
     let mut backlog = BatchBacklog::default();
     for (sweep, host) in worker.users() {

@@ -1,11 +1,11 @@
 //! Workers: the agents that the service stays connected to. Hosts of several sweeps that are reached in the same way
 //! share one worker.
 //!
-//! `Workers`, here, says which exist. `worker` has the state of one, `supervisor` keeps it connected, and `logbook`
+//! `Workers`, here, says which exist. `worker` has the state of one, `supervisor` keeps it connected, and `load_recorder`
 //! records its host's load. `pool` has the hosts that every new sweep gets, and `probe` visits a host without a worker.
 
 pub(crate) mod batch_hosts;
-pub(crate) mod logbook;
+pub(crate) mod load_recorder;
 pub(crate) mod login;
 pub mod monitoring;
 pub(crate) mod pool;

@@ -22,7 +22,7 @@ const SKEW: Seconds = Seconds::MINUTE;
 
 /// How much history is asked for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
+pub enum ImportDepth {
     /// What forecasts use, and a server has not been asked for yet.
     Routine,
     /// All that the store would keep, with this long for each server to give it.
@@ -41,23 +41,23 @@ pub struct SourceImport {
 
 #[derive(Default)]
 pub struct ImportReport {
-    pub intakes: Vec<SourceImport>,
+    pub imports: Vec<SourceImport>,
     pub warnings: Vec<Problem>,
     /// Some source failed, or gave nothing for any host.
     pub is_incomplete: bool,
 }
 
 /// Adds what the sweep's monitoring knows to its hosts' stored history. Gives a warning for each source that failed.
-pub async fn consult(sweep: &Sweep, store: &Store) -> Vec<Problem> {
+pub async fn import_for_sweep(sweep: &Sweep, store: &Store) -> Vec<Problem> {
     let hosts = Vec::from_iter(sweep.hosts.iter().filter(|host| !host.is_described() && host.unusable.is_none()));
-    match gather(&hosts, store, Depth::Routine).await {
+    match gather(&hosts, store, ImportDepth::Routine).await {
         Ok(report) => report.warnings,
         Err(error) => vec![Problem::new(format!("history from monitoring was not stored: {error}"))],
     }
 }
 
 /// Asks all the hosts' sources at once, and stores what they give.
-pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<ImportReport, StoreError> {
+pub async fn gather(hosts: &[&Host], store: &Store, depth: ImportDepth) -> Result<ImportReport, StoreError> {
     let mut sources: Vec<(&Arc<LoadSource>, Vec<MonitoredHost>)> = Vec::new();
     for &host in hosts {
         for monitor in &host.monitors {
@@ -76,7 +76,7 @@ pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<Impo
     let mut unknown_to: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for ((source, _), reply) in sources.iter().zip(replies) {
         let SourceReply { loads, unknown, ambiguous, failure } = reply?;
-        let imports_before = report.intakes.len();
+        let imports_before = report.imports.len();
         if loads.is_empty() && !unknown.is_empty() {
             report.warnings.push(nothing_known(&unknown, &source.to_string()));
         } else {
@@ -93,7 +93,7 @@ pub async fn gather(hosts: &[&Host], store: &Store, depth: Depth) -> Result<Impo
         for load in loads {
             report.import(load, source, store)?;
         }
-        report.is_incomplete |= failure.is_some() || report.intakes.len() == imports_before;
+        report.is_incomplete |= failure.is_some() || report.imports.len() == imports_before;
         report.warnings.extend(ambiguous.into_iter().chain(failure));
     }
     // Each source may cover a part of the pool, so one that knows some hosts need not know all.
@@ -117,7 +117,7 @@ impl ImportReport {
         let key = store.hosts().register(host)?;
         if let Some(span) = extent(&samples) {
             let imported = store.history().import(key, samples)?;
-            self.intakes.push(SourceImport {
+            self.imports.push(SourceImport {
                 host: host.name.clone(),
                 source: source.to_string(),
                 instance: instance.clone(),

@@ -11,9 +11,9 @@ use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use gleaner_transport::{ConnectError, Connection, Dialer, Inbox, RequestError, Retryability, entropy};
 
-use crate::data::fetch::failed;
+use crate::data::fetch::store_failure;
 use crate::sweeps::matching::gpu_lists;
-use crate::workers::logbook::Logbook;
+use crate::workers::load_recorder::LoadRecorder;
 
 /// How many samples of load a probe waits for. They take about three seconds.
 const PROBE_SAMPLES: usize = 2;
@@ -26,7 +26,7 @@ pub struct HostProbe {
     /// Why the host has no agent, if it is driven by a plain shell.
     pub fallback: Option<String>,
     /// Why tasks there could get in the owners' way, or why the host takes no work just now.
-    pub discourtesies: Vec<String>,
+    pub warnings: Vec<String>,
     pub missing_programs: Vec<String>,
     /// Where the host's scratch folders go.
     pub folder: String,
@@ -37,7 +37,12 @@ pub struct HostProbe {
 pub type ProbeResult = Result<HostProbe, ConnectError>;
 
 /// Probes the hosts all at once, and adds what is seen to their history.
-pub async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store, environment: Arc<Environment>) -> Vec<ProbeResult> {
+pub async fn probe_hosts(
+    hosts: &[&Host],
+    sweep: &Sweep,
+    store: &Store,
+    environment: Arc<Environment>,
+) -> Vec<ProbeResult> {
     let dialer = Dialer::new(store.home());
     let run = visit_name();
     let (programs, _) = programs(sweep, sweep.workload.tasks());
@@ -45,7 +50,7 @@ pub async fn survey(hosts: &[&Host], sweep: &Sweep, store: &Store, environment: 
         let measure = async |connection: &Connection, inbox: &mut Inbox| {
             measure(host, connection, inbox, &run, &programs, &environment, store).await
         };
-        visit(host, &dialer, environment.clone(), measure).await
+        with_session(host, &dialer, environment.clone(), measure).await
     });
     join_all(Vec::from_iter(visits)).await
 }
@@ -55,7 +60,7 @@ fn visit_name() -> String {
 }
 
 /// Does `work` on the host in a session of its own, and waits until the host has tidied up.
-pub(crate) async fn visit<T>(
+pub(crate) async fn with_session<T>(
     host: &Host,
     dialer: &Dialer,
     environment: Arc<Environment>,
@@ -84,8 +89,8 @@ async fn measure(
     environment: &Environment,
     store: &Store,
 ) -> Result<HostProbe, RequestError> {
-    let mut recorder = Logbook::open(host, connection, store).map_err(failed)?;
-    connection.executor.tell(ToAgent::Terms(WorkerConfig {
+    let mut recorder = LoadRecorder::open(host, connection, store).map_err(store_failure)?;
+    connection.executor.tell(ToAgent::Configure(WorkerConfig {
         lease: Seconds::HOUR,
         reserve: host.reserve,
         batch: host.batch.clone().map(Box::new),
@@ -93,15 +98,15 @@ async fn measure(
     }));
     let (workspace, missing_programs) =
         connection.admit((SweepId::default(), run), host, environment, programs.to_vec()).await?;
-    let mut samples = if connection.hello.measures { PROBE_SAMPLES } else { 0 };
-    let mut closure = connection.hello.closure.clone();
+    let mut samples = if connection.hello.measures_load { PROBE_SAMPLES } else { 0 };
+    let mut unavailability = connection.hello.unavailability.clone();
     while samples > 0 {
         match inbox.messages.recv().await.ok_or(RequestError::Lost)? {
             FromAgent::Load(usage) => {
                 recorder.add(usage, store);
                 samples -= 1;
             }
-            FromAgent::Closure(news) => closure = news,
+            FromAgent::Unavailable(news) => unavailability = news,
             _ => {}
         }
     }
@@ -109,12 +114,12 @@ async fn measure(
     measured.platform.gpu_lists = gpu_lists(connection, SweepId::default(), host, environment).await?;
     recorder.save(store);
     connection.executor.ask(Request::Release(SweepId::default())).await?;
-    let closed = closure.map(|closure| format!("it takes no work just now: {}", closure.reason));
-    let discourtesies = connection.hello.discourtesies.iter().cloned().chain(closed).collect();
+    let closed = unavailability.map(|unavailability| format!("it takes no work just now: {}", unavailability.reason));
+    let discourtesies = connection.hello.warnings.iter().cloned().chain(closed).collect();
     Ok(HostProbe {
         measured,
         fallback: connection.fallback.clone(),
-        discourtesies,
+        warnings: discourtesies,
         missing_programs,
         folder: workspace.root,
         disk: workspace.disk,

@@ -38,7 +38,7 @@ pub(super) async fn supervise(service: Service, id: WorkerId, session: String, m
     let mut pause = FIRST_PAUSE;
     let mut ssh_agents = SshAgentChoice::new(service.ssh_agent());
     loop {
-        let mut pardons = service.dialer().pardons();
+        let mut pardons = service.dialer().refusals_cleared();
         let Target { host, environment } = target.borrow_and_update().clone();
         let opened = tokio::select! {
             opened = service.dialer().connect(&host, &session, ssh_agents.environment(&environment)) => opened,
@@ -79,7 +79,7 @@ pub(super) async fn supervise(service: Service, id: WorkerId, session: String, m
 /// Passes on the agent's messages until the session ends or the worker is retired. Returns why it ended.
 async fn relay_session(
     connection: Connection,
-    Inbox { holdings, mut messages, end }: Inbox,
+    Inbox { held: holdings, mut messages, end }: Inbox,
     target: &watch::Receiver<Target>,
     report: impl Fn(WorkerEvent),
 ) -> ConnectError {

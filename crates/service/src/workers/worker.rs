@@ -18,7 +18,7 @@ use crate::attempts::staging::PrefetchBudget;
 use crate::context::Context;
 use crate::now;
 use crate::workers::batch_hosts::Allocation;
-use crate::workers::logbook::Logbook;
+use crate::workers::load_recorder::LoadRecorder;
 use crate::workers::supervisor::Target;
 
 const USUAL_LEASE: Seconds = Seconds::DAY;
@@ -55,7 +55,7 @@ pub(crate) struct Worker {
 /// What holds only while a worker is connected.
 struct Online {
     connection: Arc<Connection>,
-    logbook: Logbook,
+    load_recorder: LoadRecorder,
     /// Why the agent starts no tasks for now.
     unavailability: Option<Unavailability>,
     /// Only a batch host has one.
@@ -131,7 +131,7 @@ impl Worker {
         if let Some(online) = &mut self.online
             && !host.monitors.is_empty()
         {
-            online.logbook.reread(store);
+            online.load_recorder.reread(store);
         }
     }
 
@@ -190,8 +190,8 @@ impl Worker {
     /// Begins a session. Returns false, having closed the connection, if the host's history cannot be read.
     pub(crate) fn connect(&mut self, connection: &Arc<Connection>, cx: &Context) -> bool {
         let host = self.host();
-        let logbook = match Logbook::open(&host, connection, cx.store()) {
-            Ok(logbook) => logbook,
+        let load_recorder = match LoadRecorder::open(&host, connection, cx.store()) {
+            Ok(load_recorder) => load_recorder,
             Err(error) => {
                 warn!(host = %host.name, %error, "cannot use a host without its record in the store");
                 self.error = Some(ConnectError::new(error.to_string(), Retryability::Passing));
@@ -202,8 +202,8 @@ impl Worker {
         info!(host = %host.name, has_agent = connection.has_agent(), "host connected");
         self.online = Some(Online {
             connection: connection.clone(),
-            logbook,
-            unavailability: connection.hello.closure.clone(),
+            load_recorder,
+            unavailability: connection.hello.unavailability.clone(),
             allocation: host.batch.map(|_| Allocation::default()),
             has_load: false,
             slots: 0,
@@ -232,7 +232,7 @@ impl Worker {
 
     pub(crate) fn disconnect(&mut self, cx: &mut Context) {
         if let Some(mut online) = self.online.take() {
-            online.logbook.save(cx.store());
+            online.load_recorder.save(cx.store());
         }
         self.is_awaited = true;
         cx.dispatcher.handle_disconnect(self.id, cx.clock());
@@ -312,16 +312,16 @@ impl Worker {
 
     /// The host's key in the store, while it is connected.
     pub(crate) fn key(&self) -> Option<HostKey> {
-        Some(self.online.as_ref()?.logbook.key)
+        Some(self.online.as_ref()?.load_recorder.key)
     }
 
     pub(crate) fn measured(&self) -> Option<&Measured> {
-        Some(&self.online.as_ref()?.logbook.measured)
+        Some(&self.online.as_ref()?.load_recorder.measured)
     }
 
     pub(crate) fn add_load(&mut self, usage: Usage, store: &Store) {
         if let Some(online) = &mut self.online {
-            online.logbook.add(usage, store);
+            online.load_recorder.add(usage, store);
             online.has_load = true;
         }
     }
@@ -329,15 +329,15 @@ impl Worker {
     /// The share of the host that its owners use, if that has been measured in this session.
     pub(crate) fn owner_utilization(&self) -> Option<f64> {
         let online = self.online.as_ref().filter(|online| online.has_load)?;
-        Some(online.logbook.measured.history.0.last()?.usage.utilization())
+        Some(online.load_recorder.measured.history.0.last()?.usage.utilization())
     }
 
     /// Whether a first measurement of the load is on its way, and no recent history stands in for it.
     pub(crate) fn awaits_load(&self) -> bool {
         self.online.as_ref().is_some_and(|online| {
-            let latest = online.logbook.measured.history.0.last();
+            let latest = online.load_recorder.measured.history.0.last();
             let is_fresh = latest.is_some_and(|latest| now() - latest.end < FRESH_HISTORY);
-            online.connection.hello.measures && !online.has_load && !is_fresh
+            online.connection.hello.measures_load && !online.has_load && !is_fresh
         })
     }
 
@@ -372,7 +372,7 @@ impl Worker {
         let closed = closed_hours(hosts, online.configured, (lease + Seconds::DAY * 7.0).min(FURTHEST_HOURS));
         let reserve = hosts.iter().filter_map(|host| host.reserve).max();
         let config = WorkerConfig { slots, gpus, lease, closed, reserve, batch: latest.batch.clone().map(Box::new) };
-        online.connection.executor.tell(ToAgent::Terms(config));
+        online.connection.executor.tell(ToAgent::Configure(config));
     }
 
     pub(crate) fn allocation(&self) -> Option<&Allocation> {
@@ -388,11 +388,11 @@ impl Worker {
     /// Takes a batch host's report on its pilot jobs.
     pub(crate) fn update_pilots(&mut self, status: PilotStatus, cx: &mut Context) {
         let host = self.host();
-        let Some(Online { allocation: Some(allocation), logbook, slots, .. }) = &mut self.online else { return };
+        let Some(Online { allocation: Some(allocation), load_recorder, slots, .. }) = &mut self.online else { return };
         let busy: u32 = cx.dispatcher.active_at(self.id).map(|(_, assignment)| assignment.slots).sum();
         let cpus = status.cpus.min(*slots);
         let wanted = (f64::from(busy) + allocation.backlog_slots()).min((*slots).into()).max(1.0);
-        logbook.note_fleet(&host, &status, (f64::from(cpus) / wanted).min(1.0), cx.store());
+        load_recorder.note_pilots(&host, &status, (f64::from(cpus) / wanted).min(1.0), cx.store());
         let news = allocation.update(status);
         cx.dispatcher.handle_slots(self.id, cpus, cx.clock());
         if let Some(news) = news {

@@ -73,14 +73,14 @@ impl<'a> FileGraphBuilder<'a> {
 
     /// The size that `<files>` gives, or else the one that the file has here. `None` if that is zero.
     fn size(&self, task: &Task, file: &FileRef) -> Option<Bytes> {
-        let stated = self.sweep.custody(task, file).and_then(|placement| placement.size);
+        let stated = self.sweep.placement(task, file).and_then(|placement| placement.size);
         let size = stated.unwrap_or_else(|| size_on_disk(&file.under(&task.base)));
         (size.0 > 0).then_some(size)
     }
 
     fn add_outputs(&mut self, id: TaskId, task: &Task) {
         for output in &task.outputs {
-            let placement = self.sweep.custody(task, output);
+            let placement = self.sweep.placement(task, output);
             let is_downloaded = placement.is_none_or(|placement| placement.download);
             if !is_downloaded && placement.is_some_and(|placement| !placement.transfer) {
                 continue;
@@ -100,7 +100,8 @@ impl<'a> FileGraphBuilder<'a> {
 
     fn add_inputs(&mut self, id: TaskId, task: &Task) {
         let mut files = Vec::new();
-        for input in task.inputs.iter().filter(|file| self.sweep.custody(task, file).is_none_or(|file| file.transfer)) {
+        for input in task.inputs.iter().filter(|file| self.sweep.placement(task, file).is_none_or(|file| file.transfer))
+        {
             let whole = input.under(&task.base);
             let found = match (self.outputs.get(&whole), self.inputs.get(&whole)) {
                 (Some(&output), _) => vec![output],
@@ -122,7 +123,7 @@ impl<'a> FileGraphBuilder<'a> {
     fn add_given(&mut self, task: &Task, input: &FileRef) -> Option<FileId> {
         let size = self.size(task, input)?;
         let file = self.add(DataFile { path: input.under(&task.base).path, size, is_downloaded: false });
-        if let Some(placement) = self.sweep.custody(task, input) {
+        if let Some(placement) = self.sweep.placement(task, input) {
             for &disk in placement.copies.iter().filter_map(|(disk, _)| self.disks.get(disk.as_str())) {
                 self.storage.put(file, Some(disk), Seconds::ZERO);
             }
@@ -134,7 +135,7 @@ impl<'a> FileGraphBuilder<'a> {
     /// The files of an input that tasks write, but that is not just one task's output.
     fn add_product(&mut self, id: TaskId, task: &Task, input: &FileRef) -> Vec<FileId> {
         let whole = input.under(&task.base);
-        let suppliers = self.sweep.supply();
+        let suppliers = self.sweep.supplier_graph();
         let mut parts: Vec<FileId> = Vec::new();
         let mut is_shared = false;
         for gate in suppliers.awaited_by(id).iter().map(|&gate| suppliers.gate(gate)) {

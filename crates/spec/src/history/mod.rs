@@ -38,7 +38,7 @@ pub fn load_recordings(file: &Path, zone: &TimeZone) -> Result<Option<LoadSource
         (file, file.display().to_string())
     };
     let mut problems = Problems::default();
-    let text = text::read(path, &name, Charset::Declared).map_err(|problem| match problem.place {
+    let text = text::read(path, &name, Charset::Declared).map_err(|problem| match problem.position {
         Some(_) => problem.suggest(format!("save it as UTF-8, or {SADF_ADVICE}")),
         None => problem,
     });

@@ -168,7 +168,7 @@ mod tests {
         let mut problems = Problems::default();
         let log = parse(text, "a.swf", &mut problems);
         let said = problems.errors.iter().chain(problems.warnings.iter());
-        (log, said.map(|problem| format!("{}: {}", problem.place.as_ref().unwrap(), problem.message)).collect())
+        (log, said.map(|problem| format!("{}: {}", problem.position.as_ref().unwrap(), problem.message)).collect())
     }
 
     #[test]

@@ -191,7 +191,7 @@ mod tests {
             let mut problems = Problems::default();
             parse(&format!("time,busy\n{rows}"), "t.csv", &TimeZone::UTC, Rules::CURRENT, &mut problems);
             let first = problems.errors.iter().next().unwrap();
-            assert!(first.place.as_ref().unwrap().line == line && first.message.contains(cause), "{first:?}");
+            assert!(first.position.as_ref().unwrap().line == line && first.message.contains(cause), "{first:?}");
         }
     }
 }

@@ -148,7 +148,7 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         lease: reader.optional(scope, "lease", quantity::positive_duration),
         hours: reader
             .optional(scope, "available", hours::parse)
-            .map(|openings| Hours { openings, zone: reader.context.zone.clone() }),
+            .map(|openings| Hours { windows: openings, zone: reader.context.zone.clone() }),
         reserve: reader.optional(scope, "reserve", quantity::size),
         agent: reader.optional(scope, "agent", quantity::name).map(|path| reader.path(base, &path)),
         unusable: why_unusable(element, &mut reader.problems),

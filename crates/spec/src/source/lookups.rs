@@ -71,7 +71,7 @@ impl RecordedLookups {
     }
 
     /// Records a text to stand in for the file at that absolute path.
-    pub fn give(&mut self, path: &str, text: &str) -> Result<(), Problem> {
+    pub fn insert_text(&mut self, path: &str, text: &str) -> Result<(), Problem> {
         let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
         self.texts.insert(path.into(), text::normalized(text, &name)?);
         Ok(())

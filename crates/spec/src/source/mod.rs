@@ -27,11 +27,11 @@ pub struct SweepSource {
     pub parts: Vec<SourcePart>,
     /// The hosts that came from the pool, or from an earlier version of the sweep.
     #[serde(rename = "loans")]
-    pub loans: Vec<ImportedHosts>,
+    pub imports: Vec<ImportedHosts>,
     /// Whether the sweep named no host when there were none to import. It then has this machine, whatever comes later.
     pub is_local: bool,
     #[serde(rename = "papers")]
-    pub papers: RecordedLookups,
+    pub lookups: RecordedLookups,
     /// The first part that was added to a live sweep. From it on, a task that an earlier part has is left out.
     #[serde(default)]
     first_addition: Option<usize>,
@@ -71,7 +71,7 @@ impl SweepSource {
     /// not recorded yet is looked up, and recorded.
     pub fn load(&mut self, environment: &Environment) -> Result<Sweep, Problems> {
         let (description, problems) = self.describe(environment)?;
-        Sweep::check(description, &mut self.papers, problems)
+        Sweep::check(description, &mut self.lookups, problems)
     }
 
     /// The hosts that [`Self::load`] would give, without looking at each task.
@@ -84,15 +84,15 @@ impl SweepSource {
     /// Other errors come with the description, so that those of the tasks can be added to them.
     fn describe(&mut self, environment: &Environment) -> Result<(Description, Problems), Problems> {
         let mut imported = Vec::new();
-        for import in &mut self.loans {
+        for import in &mut self.imports {
             imported.extend(import.hosts()?);
         }
         let context = SubmitContext {
             folder: self.parts.first().map(|part| part.folder.clone()).unwrap_or_default(),
             environment: environment.clone(),
-            zone: zone_named(self.papers.variable("TZ", environment).as_deref()),
+            zone: zone_named(self.lookups.variable("TZ", environment).as_deref()),
         };
-        let mut reader = Reader::new(&context, &mut self.papers);
+        let mut reader = Reader::new(&context, &mut self.lookups);
         let Some(documents) = documents::read(&self.parts, self.first_addition, &mut reader) else {
             return Err(reader.problems);
         };
@@ -115,10 +115,10 @@ impl SweepSource {
     }
 
     /// Imports the pool's hosts, if the sweep names none of its own.
-    pub fn borrow(&mut self, pool: Vec<ImportedHosts>, environment: &Environment) {
+    pub fn import_pool(&mut self, pool: Vec<ImportedHosts>, environment: &Environment) {
         // If the source has errors, `load` reports them.
         if !pool.is_empty() && self.hosts(environment).is_ok() && self.is_local {
-            self.loans = pool;
+            self.imports = pool;
             self.is_local = false;
         }
     }
@@ -128,12 +128,12 @@ impl SweepSource {
         let mut source = Self::of(part.clone());
         // Only the reading of files is wanted here. The problems come again when the part is loaded.
         drop(source.describe(environment));
-        source.papers.into_private_texts()
+        source.lookups.into_private_texts()
     }
 
     /// Forgets what can be looked up again, so that the next `load` sees files as they are now.
-    pub fn freshen(&mut self) {
-        self.papers.forget_files();
+    pub fn forget_files(&mut self) {
+        self.lookups.forget_files();
     }
 
     /// Marks the parts that follow as additions to a live sweep.
@@ -144,12 +144,12 @@ impl SweepSource {
     /// The files and glob parameters that differ from those of the stored source, in words.
     pub fn changes_since(&self, stored: &Self) -> Vec<String> {
         let folder = self.parts.first().map_or(Path::new(""), |part| &part.folder);
-        self.papers.changes_since(&stored.papers, folder)
+        self.lookups.changes_since(&stored.lookups, folder)
     }
 
     /// Makes this the source of the same sweep in a folder that has been moved, without looking anything up again.
     pub fn relocate(&mut self, from: &Path, to: &Path) {
-        self.papers.relocate(from, to);
+        self.lookups.relocate(from, to);
         for part in &mut self.parts {
             if let Some(folder) = relocated(&part.folder, from, to) {
                 part.folder = folder;
@@ -211,7 +211,7 @@ mod tests {
         fs::write(folder.path().join("b.in"), "").unwrap();
         fs::remove_file(folder.path().join("l.txt")).unwrap();
         assert_eq!(commands(stored.load(&Environment::new()).unwrap()), ["sim a.in one me"]);
-        stored.freshen();
+        stored.forget_files();
         assert_eq!(commands(stored.load(&Environment::new()).unwrap()), ["sim a.in one me", "sim b.in one me"]);
     }
 }

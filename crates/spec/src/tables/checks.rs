@@ -138,7 +138,7 @@ mod tests {
             ("a;b\n0,5;7\n1,5;1.200", 3, "thousands"),
         ] {
             let problem = checked(text).unwrap_err();
-            assert!(problem.place.unwrap().line == line && problem.message.contains(cause), "{text}");
+            assert!(problem.position.unwrap().line == line && problem.message.contains(cause), "{text}");
         }
     }
 

@@ -249,7 +249,7 @@ mod tests {
     #[test]
     fn a_quote_that_is_never_closed_is_named() {
         let problem = Table::parse("a,b\n1,x\n2,\"y\n3,z\n", "t.csv", Rules::CURRENT).err().unwrap();
-        assert!(problem.place.unwrap().line == 3 && problem.message.contains("never closed"));
+        assert!(problem.position.unwrap().line == 3 && problem.message.contains("never closed"));
         assert_eq!(cells("a,b\n2,\"y\nz\"\n")[1][1], "y\nz");
     }
 
@@ -258,7 +258,10 @@ mod tests {
         for (text, position) in
             [("a,b\n1,2\n\n3\n", "t.csv:4:1"), ("a,b\n1,2,3\n4,5\n", "t.csv:2:1"), ("rate\n0,1\n0,2\n", "t.csv:2:1")]
         {
-            assert_eq!(Table::parse(text, "t.csv", Rules::CURRENT).err().unwrap().place.unwrap().to_string(), position);
+            assert_eq!(
+                Table::parse(text, "t.csv", Rules::CURRENT).err().unwrap().position.unwrap().to_string(),
+                position
+            );
         }
     }
 }

@@ -106,10 +106,10 @@ impl<'a> Expander<'a> {
         let (cost, mut needs) = form.demand(&task, &values, &self.host_ids, self.problems);
         self.keep_near_copies(&task, form.position(), &mut needs);
         if let Some(requirements) = form.requirements() {
-            needs.wish = self.requirements.add(requirements, &values, &task, self.problems);
+            needs.requirements = self.requirements.add(requirements, &values, &task, self.problems);
         }
         if let Some(acceptance) = &mut self.acceptance {
-            let facts = TaskFacts::of(&task, cost, &needs, self.requirements.gpus(needs.wish));
+            let facts = TaskFacts::of(&task, cost, &needs, self.requirements.gpus(needs.requirements));
             acceptance.narrow(facts, &mut needs, form.position(), self.problems);
         }
         if index == array.indexes().start {

@@ -82,7 +82,8 @@ fn expands(files: [(&str, &str); 3]) -> bool {
     let folder = std::path::Path::new("/nonexistent");
     let mut source =
         SweepSource::of(SourcePart { folder: folder.into(), files: vec![files[0].0.into()], ..SourcePart::default() });
-    if files.iter().any(|(name, text)| source.papers.give(&folder.join(name).to_string_lossy(), text).is_err()) {
+    if files.iter().any(|(name, text)| source.lookups.insert_text(&folder.join(name).to_string_lossy(), text).is_err())
+    {
         return false;
     }
     match source.load(&[("USER".into(), "me".into())].into()) {

@@ -15,7 +15,7 @@ fn outcome(loaded: Result<Sweep, Problems>) -> String {
         Ok(sweep) => arguments(&sweep).join("|"),
         Err(problems) => {
             let first = problems.errors.iter().next().unwrap();
-            format!("{}: {}", first.place.as_ref().unwrap(), first.message)
+            format!("{}: {}", first.position.as_ref().unwrap(), first.message)
         }
     }
 }
@@ -173,7 +173,7 @@ fn a_source_stored_before_rules_were_recorded_keeps_its_tasks_until_it_is_read_a
         }
     }
     let mut source = stored(&["x=(1,2)"], &[]);
-    source.freshen();
+    source.forget_files();
     assert_eq!(outcome(source.load(&Environment::new())), "(1,2)");
 
     std::fs::remove_file(folder.path().join("r[12].in")).unwrap();

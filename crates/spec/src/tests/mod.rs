@@ -20,7 +20,7 @@ fn lines(findings: &problem::ProblemSet) -> Vec<String> {
     let line = |problem: &Problem| {
         format!(
             "{}: {} ({})",
-            problem.place.as_ref().unwrap(),
+            problem.position.as_ref().unwrap(),
             problem.message,
             problem.suggestion.as_deref().unwrap_or_default()
         )
@@ -278,7 +278,7 @@ proptest! {
         let xml = format!("<tasks><sweep><param name='x' {source}=\"{}\"/><task {command} {attribute}=\"{}\"/></sweep></tasks>", values.concat(), text.concat());
         match load(&xml, &[], &CommandLine::default()) {
             Ok(sweep) => prop_assert!(!sweep.workload.is_empty()),
-            Err(problems) => prop_assert!(problems.errors.iter().all(|error| error.place.is_some() && error.suggestion.is_some())),
+            Err(problems) => prop_assert!(problems.errors.iter().all(|error| error.position.is_some() && error.suggestion.is_some())),
         }
     }
 }

@@ -69,7 +69,7 @@ mod tests {
     fn closed(text: &str) -> Vec<(f64, f64)> {
         let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
         let start = quantity::moment("2024-03-29 12:00", &zone).unwrap();
-        let closed = Hours { openings: parse(text).unwrap(), zone }
+        let closed = Hours { windows: parse(text).unwrap(), zone }
             .closed_within(Span { start, end: start + Seconds::DAY * 4.0 });
         closed.iter().map(|span| ((span.start - start) / Seconds::HOUR, (span.end - start) / Seconds::HOUR)).collect()
     }

@@ -177,7 +177,7 @@ mod tests {
         let mut problems = Problems::default();
         let parsed = parse(text, "f", &mut problems);
         let root = problems.record(parsed);
-        let line = |problem: &Problem| format!("{}: {}", problem.place.as_ref().unwrap(), problem.message);
+        let line = |problem: &Problem| format!("{}: {}", problem.position.as_ref().unwrap(), problem.message);
         (root, problems.errors.iter().map(line).collect())
     }
 

@@ -41,7 +41,7 @@ pub(crate) async fn read_hello(shell: &mut Shell, host: &str) -> io::Result<(Hel
     };
     let mut held = Vec::new();
     while held.len() < hello.held_attempts {
-        let FromAgent::Holding(attempt) = read_message(shell.output(), host).await?.message else {
+        let FromAgent::Held(attempt) = read_message(shell.output(), host).await?.message else {
             return Err(io::ErrorKind::InvalidData.into());
         };
         held.push(*attempt);

@@ -67,10 +67,10 @@ async fn run_task(
         }
     }
     let (produced, left_out) = baseline.produced_files(order, &files);
-    report.harvest = produced;
+    report.produced = produced;
     report.notes.extend(left_out.filter(|_| matches!(report.exit, Exit::Code(_))));
     if let Some(record) = Baseline::record_path(order) {
-        if report.verdict() == EndReason::Succeeded {
+        if report.end_reason() == EndReason::Succeeded {
             runner.execute(&call("rm -f", [record])).await?;
         } else if matches!(report.exit, Exit::DiskFull(_) | Exit::Incomplete(_)) {
             runner.execute(&call("true >", [record])).await?;

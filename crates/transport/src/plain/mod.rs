@@ -55,7 +55,7 @@ struct PlainState {
 
 impl PlainState {
     fn notify(&self, id: AttemptId, update: AttemptUpdate) {
-        self.send(FromAgent::Notices(vec![(id, update)]));
+        self.send(FromAgent::Updates(vec![(id, update)]));
     }
 
     fn send(&self, message: FromAgent) {
@@ -143,7 +143,7 @@ impl PlainExecutor {
 
     fn end_attempt(&self, id: AttemptId, report: AttemptReport) {
         let mut state = self.state();
-        state.queue.end(id, report.verdict());
+        state.queue.end(id, report.end_reason());
         state.notify(id, AttemptUpdate::Ended(report.into()));
         if !state.attempts.contains_key(&id) {
             state.queue.forget(id);
@@ -201,7 +201,7 @@ impl Executor for PlainExecutor {
     fn tell(&self, message: ToAgent) {
         let mut state = self.state();
         match message {
-            ToAgent::Terms(config) => {
+            ToAgent::Configure(config) => {
                 state.queue.slots = config.slots;
                 state.queue.gpus.set_open(config.gpus);
                 state.send(FromAgent::Gpus(config.gpus));

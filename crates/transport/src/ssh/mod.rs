@@ -18,7 +18,7 @@ use std::time::Instant;
 
 pub(super) use gateways::Gateways;
 use gleaner_model::{Environment, Ssh};
-use gleaner_protocol::shell::last_words;
+use gleaner_protocol::shell::stderr_summary;
 use route::Route;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
@@ -120,5 +120,5 @@ fn explain(stderr: &str, target: &str) -> ConnectError {
     } else {
         (Retryability::Passing, None)
     };
-    ConnectError { reason: last_words(stderr), fix, retryability }
+    ConnectError { reason: stderr_summary(stderr), fix, retryability }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gleaner_model::{Environment, Ssh};
-use gleaner_protocol::shell::{call, last_words};
+use gleaner_protocol::shell::{call, stderr_summary};
 use tokio::process::Command;
 
 use super::OPTIONS;
@@ -123,7 +123,10 @@ impl Route {
     async fn resolve(&self, command_line: SshCommandLine) -> Result<Hop, ConnectError> {
         let output = query(&self.environment, asking(&command_line, &["-G"])).await?;
         if !output.status.success() {
-            return Err(ConnectError::new(last_words(&String::from_utf8_lossy(&output.stderr)), Retryability::Passing));
+            return Err(ConnectError::new(
+                stderr_summary(&String::from_utf8_lossy(&output.stderr)),
+                Retryability::Passing,
+            ));
         }
         Ok(Hop { command_line, settings: String::from_utf8_lossy(&output.stdout).into_owned() })
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use gleaner_collectors::monitoring::candidates;
 use gleaner_model::{Access, Host, LoadRecording, LoadSource, Monitor, Seconds};
 use gleaner_report as report;
-use gleaner_service::monitoring::{self, Depth};
+use gleaner_service::monitoring::{self, ImportDepth};
 use gleaner_service::now;
 use gleaner_spec::{self as spec, Problem, sources};
 use gleaner_store::KnownHost;
@@ -82,7 +82,7 @@ pub(super) async fn import(args: ImportArgs, output: Output) -> CommandResult {
         return Err(Problem::new("there is nothing to import from").suggest(sources).into());
     }
 
-    let imported = monitoring::gather(&Vec::from_iter(&hosts), &store, Depth::Thorough(args.timeout)).await;
+    let imported = monitoring::gather(&Vec::from_iter(&hosts), &store, ImportDepth::Thorough(args.timeout)).await;
     let imported = imported.map_err(CommandError::could_not_run)?;
     terminal::warn(imported.warnings.iter());
     output.show(|| report::history::imported(&imported, &zone), || report::history::imported_json(&imported, now()))?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, PilotSize, Seconds, SweepId, usable};
+use gleaner_model::{AttemptId, PilotSize, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Exit, Order, SweepSetup};
 
 use super::EndedAttempt;
@@ -133,7 +133,7 @@ impl PilotJob {
     pub(super) fn can_hold(&self, need: PilotSize, now: Seconds) -> bool {
         let time = match &self.stage {
             Stage::Leaving { .. } => return false,
-            Stage::Queued { .. } => usable(self.size.time),
+            Stage::Queued { .. } => usable_walltime(self.size.time),
             // Otherwise a task that needs all of a short job's time could miss every job by a moment.
             Stage::Running(running) if running.is_fresh => running.until - running.freed.max(now - HANDOVER),
             Stage::Running(running) => running.until - now,
@@ -175,7 +175,7 @@ impl PilotJob {
     /// Notes that the pilot has started. Gives how long the job waited, unless it had been dismissed by then.
     pub(super) fn mark_running(&mut self, speed: f64, now: Seconds) -> Option<Seconds> {
         let Stage::Queued { since, .. } = self.stage else { return None };
-        let until = now + usable(self.size.time);
+        let until = now + usable_walltime(self.size.time);
         self.stage =
             Stage::Running(Running { speed, until, last_heard: now, last_heartbeat: now, freed: now, is_fresh: true });
         Some(now - since)

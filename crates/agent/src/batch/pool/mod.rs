@@ -151,7 +151,7 @@ impl PilotPool {
             queued: waiting.len() as u32,
             waited: now - since,
             reason: reason.map(String::from),
-            trouble: self.backoff.last_error.clone(),
+            last_error: self.backoff.last_error.clone(),
             has_given_up: self.backoff.has_given_up(now) && self.jobs.is_empty(),
             speed: (!speeds.is_empty()).then(|| speeds.iter().sum::<f64>() / speeds.len() as f64),
             waits: std::mem::take(&mut self.waits),

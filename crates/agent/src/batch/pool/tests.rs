@@ -149,7 +149,7 @@ fn the_tasks_of_a_job_that_vanishes_or_falls_silent_are_evicted() {
         } else {
             site.pool.remove_job(1, None, site.now)
         };
-        let verdicts = Vec::from_iter(ends.iter().map(|(_, report)| report.verdict()));
+        let verdicts = Vec::from_iter(ends.iter().map(|(_, report)| report.end_reason()));
         assert_eq!((verdicts, site.pool.take_status(site.now).cpus), (vec![EndReason::Evicted], 0));
     }
 }
@@ -159,7 +159,7 @@ fn a_job_that_ends_unheard_shows_what_it_printed() {
     let mut site = Site::new(crate::examples::batch_queue());
     site.work(tasks(1, 50.0), 1);
     site.pool.remove_job(1, Some("Exec format error".into()), site.now);
-    assert!(site.pool.take_status(site.now).trouble.unwrap().ends_with("heard from: Exec format error"));
+    assert!(site.pool.take_status(site.now).last_error.unwrap().ends_with("heard from: Exec format error"));
 }
 
 #[test]
@@ -167,7 +167,10 @@ fn a_system_that_refuses_is_asked_less_and_less_often() {
     let mut site = Site { refusal: Some("no such account".into()), ..Site::new(crate::examples::batch_queue()) };
     site.work(tasks(5, 50.0), 30);
     let status = site.pool.take_status(site.now);
-    assert_eq!((status.has_given_up, status.trouble.unwrap()), (true, "Slurm refuses the job: no such account".into()));
+    assert_eq!(
+        (status.has_given_up, status.last_error.unwrap()),
+        (true, "Slurm refuses the job: no such account".into())
+    );
     site.work(tasks(5, 50.0), 3600);
     assert!(site.submitted < 15);
     site.refusal = None;

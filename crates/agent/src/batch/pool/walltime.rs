@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{BatchQueue, PilotSize, Seconds, SweepId, usable};
+use gleaner_model::{BatchQueue, PilotSize, Seconds, SweepId, usable_walltime};
 use gleaner_protocol::{AttemptReport, Order};
 
 use crate::batch::pilot::LeaveReason;
@@ -38,7 +38,7 @@ impl WalltimeEstimator {
     /// What a task that should take `expected` needs of a job's time.
     pub(crate) fn allowed_for(&self, expected: Seconds) -> Seconds {
         let allowed = expected * ALLOWANCE;
-        self.fixed_walltime.map_or(allowed, |walltime| allowed.min(usable(walltime) * MOST))
+        self.fixed_walltime.map_or(allowed, |walltime| allowed.min(usable_walltime(walltime) * MOST))
     }
 
     pub(crate) fn expected(&self, order: &Order) -> Option<Seconds> {
@@ -47,7 +47,7 @@ impl WalltimeEstimator {
 
     /// The CPUs, memory and time that a job must have left for the attempt to start in it.
     pub(crate) fn need(&self, order: &Order) -> PilotSize {
-        let stretch = order.checkpoint.as_ref().map(|_| usable(self.usual_walltime) * STRETCH);
+        let stretch = order.checkpoint.as_ref().map(|_| usable_walltime(self.usual_walltime) * STRETCH);
         let time =
             [stretch, order.timeout].into_iter().flatten().fold(self.expected(order).unwrap_or_default(), Ord::min);
         PilotSize::of_task(order.slots, order.memory, self.allowed_for(time.max(self.overrun(order) * 2.0)))
@@ -58,16 +58,16 @@ impl WalltimeEstimator {
         let walltime = self.fixed_walltime?;
         let overrun = self.overrun(order);
         let expected = order.expected.filter(|_| order.checkpoint.is_none()).unwrap_or_default();
-        let cause = if overrun >= usable(walltime) * ALL {
+        let cause = if overrun >= usable_walltime(walltime) * ALL {
             format!("it was not done after {overrun}")
-        } else if order.timeout.unwrap_or(expected).min(expected) > usable(walltime) {
+        } else if order.timeout.unwrap_or(expected).min(expected) > usable_walltime(walltime) {
             format!("it should take {expected}")
         } else {
             return None;
         };
         Some(format!(
             "{cause}, and a pilot job has {} for tasks; raise `walltime`, or give the task a `checkpoint`",
-            usable(walltime)
+            usable_walltime(walltime)
         ))
     }
 
@@ -75,7 +75,7 @@ impl WalltimeEstimator {
         if report.fault().is_none() {
             let longest = self.longest.entry(order.sweep).or_default();
             *longest = report.elapsed.max(*longest);
-        } else if report.exit == LeaveReason::OutOfWalltime.exit() && report.harvest.saved.is_empty() {
+        } else if report.exit == LeaveReason::OutOfWalltime.exit() && report.produced.saved.is_empty() {
             self.overruns.insert((order.sweep, order.task_key()), report.elapsed.max(self.overrun(order)));
         }
     }

@@ -7,7 +7,7 @@ use super::cycles::Cycles;
 use super::state::{COORDINATES, LONGEST_WINDOW, LoadState};
 use crate::load::grid::{CELLS_A_DAY, Grid};
 use crate::load::pool::LoadChanges;
-use crate::load::{Crowding, grid, latest, mg1};
+use crate::load::{CoreSharing, grid, latest, mg1};
 
 /// A moment's number fits in this many bits.
 const INDEX_BITS: u32 = 11;
@@ -43,7 +43,7 @@ pub(super) struct PastMoment {
 /// All that `auto` learns from a history. It never changes once it is made.
 #[derive(Debug)]
 pub(crate) struct AnalogueLibrary {
-    pub(super) crowding: Crowding,
+    pub(super) crowding: CoreSharing,
     pub(super) grid: Grid,
     /// How many cells were watched, and the mean and deviation of their load.
     pub(super) watched: f64,
@@ -62,7 +62,7 @@ pub(crate) struct AnalogueLibrary {
 
 impl AnalogueLibrary {
     /// Learns from `history`. `None` if there is too little of it.
-    pub(crate) fn of(history: &[Sample], crowding: Crowding, now: Moment) -> Option<Self> {
+    pub(crate) fn of(history: &[Sample], crowding: CoreSharing, now: Moment) -> Option<Self> {
         let grid = Grid::of(history, crowding)?;
         let watched = grid.known().count();
         let mean = grid.known().sum::<f64>() / watched as f64;

@@ -67,7 +67,7 @@ impl Cluster {
 
     /// Whether the sweep may take the slots of others.
     pub fn is_urgent(&self, sweep: SweepId) -> bool {
-        self.fair_share.place(sweep).is_some_and(|position| position.terms.preemption.is_some())
+        self.fair_share.position(sweep).is_some_and(|position| position.policy.preemption.is_some())
     }
 
     pub fn is_paused(&self, sweep: SweepId) -> bool {
@@ -93,7 +93,7 @@ impl Cluster {
 
     /// The GPUs that the agent may grant the attempt.
     pub fn allowed_gpus(&self, assignment: &Assignment) -> GpuSet {
-        let requirements = self.needs(assignment).and_then(|needs| needs.wish);
+        let requirements = self.needs(assignment).and_then(|needs| needs.requirements);
         match self.sweeps.get(&assignment.sweep).zip(requirements) {
             Some((sweep, requirements)) => sweep.matches().allowed_gpus(requirements, assignment.host),
             None => GpuSet::default(),
@@ -107,8 +107,10 @@ impl Cluster {
     /// The counted resources that a new assignment is to hold, if its task uses any.
     pub fn grant_for(&self, assignment: &Assignment) -> Option<Grant> {
         let workload = self.sweeps.get(&assignment.sweep)?.workload();
-        let uses =
-            workload.wish(assignment.task).map(|requirements| &requirements.uses).filter(|uses| !uses.is_empty())?;
+        let uses = workload
+            .requirements(assignment.task)
+            .map(|requirements| &requirements.uses)
+            .filter(|uses| !uses.is_empty())?;
         let counts = uses.iter().map(|&(resource, count)| (workload.matches.resources[resource].name.clone(), count));
         let lease = self.workers.get(assignment.worker)?.lease();
         Some(Grant { worker: assignment.worker, counts: counts.collect(), lease })
@@ -155,9 +157,9 @@ impl Cluster {
         worker: &Worker,
         now: Seconds,
     ) -> impl Iterator<Item = (Seconds, Seconds)> {
-        let position = self.fair_share.place(sweep);
+        let position = self.fair_share.position(sweep);
         let barring = worker.reservations().iter().filter(move |reservation| {
-            reservation.until > now && position.is_none_or(|position| reservation.bars(sweep, &position.terms))
+            reservation.until > now && position.is_none_or(|position| reservation.bars(sweep, &position.policy))
         });
         barring.map(|reservation| (reservation.from, reservation.until))
     }

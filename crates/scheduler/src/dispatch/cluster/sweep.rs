@@ -206,11 +206,11 @@ impl ActiveSweep {
         if self.engine.is_planned() {
             self.engine.handle_host_match(host, &host_match, now);
         }
-        std::mem::replace(&mut self.matches.offers[host.index()], host_match)
+        std::mem::replace(&mut self.matches.hosts[host.index()], host_match)
     }
 
     pub fn show_host_matches(&mut self, now: Seconds) {
-        for (host, host_match) in self.matches.offers.iter().enumerate().take(self.hosts.len()) {
+        for (host, host_match) in self.matches.hosts.iter().enumerate().take(self.hosts.len()) {
             self.engine.handle_host_match(HostId::new(host), host_match, now);
         }
     }

@@ -44,7 +44,7 @@ impl FreeSlots {
         let job = |(id, assignment): (AttemptId, &Assignment)| cluster.running_job(id, assignment, now);
         Self {
             count,
-            for_others: head.reservation.room(count, &Vec::from_iter(takers().filter_map(job)), now),
+            for_others: head.reservation.available_slots(count, &Vec::from_iter(takers().filter_map(job)), now),
             due: (count >= head.reservation.width()).then_some(head.sweep),
         }
     }
@@ -119,7 +119,7 @@ pub(in crate::dispatch) fn earmark(cluster: &Cluster, id: SweepId) -> Option<u32
 /// The most slots that the sweep's limits, and the earmarks of its account, allow one more task.
 pub(in crate::dispatch) fn allowance(cluster: &Cluster, sweep: SweepId, earmarks: &Earmarks) -> u32 {
     let fair_share = &cluster.fair_share;
-    let account = |sweep| fair_share.place(sweep).map(|position| &position.terms.account);
+    let account = |sweep| fair_share.position(sweep).map(|position| &position.policy.account);
     let earmarked = earmarks.iter().filter(|&(&other, _)| account(other) == account(sweep));
     let left = earmarked.map(|(_, &width)| (fair_share.allowances(sweep)[1] - f64::from(width)) as u32);
     left.fold(fair_share.widest(sweep), u32::min)
@@ -132,7 +132,7 @@ pub(in crate::dispatch) fn gpus_left(cluster: &Cluster, id: WorkerId) -> GpuAllo
     let mut asked = Vec::new();
     for (_, assignment) in cluster.assignments.active_at(id).filter(|(_, assignment)| assignment.needs_slots()) {
         match assignment.gpu_grant {
-            Some(grant) => left.enter(grant),
+            Some(grant) => left.record(grant),
             None => asked.push((cluster.gpus_needed(assignment), cluster.allowed_gpus(assignment))),
         }
     }

@@ -10,7 +10,7 @@ use crate::fairshare::Preemption;
 /// The attempts to evict now that an urgent sweep has been given slots on the worker. Under the usual terms there are
 /// none, as an agent suspends what no longer fits by itself.
 pub(in crate::dispatch) fn victims_of(cluster: &Cluster, sweep: SweepId, id: WorkerId, now: Seconds) -> Vec<AttemptId> {
-    let preemption = cluster.fair_share.place(sweep).and_then(|position| position.terms.preemption);
+    let preemption = cluster.fair_share.position(sweep).and_then(|position| position.policy.preemption);
     let Some((preemption, worker)) = preemption.zip(cluster.workers.get(id)) else { return Vec::new() };
     if !worker.is_connected() || preemption != Preemption::Evict && worker.has_agent() {
         return Vec::new();
@@ -24,7 +24,7 @@ pub(in crate::dispatch) fn victims_of(cluster: &Cluster, sweep: SweepId, id: Wor
     // Those go first that matter least, and then those that lose least.
     staying.retain(|(_, assignment)| !assignment.is_urgent);
     staying.sort_by_cached_key(|&(id, assignment)| {
-        let priority = cluster.fair_share.place(assignment.sweep).map(|position| position.terms.priority);
+        let priority = cluster.fair_share.position(assignment.sweep).map(|position| position.policy.priority);
         let saves = cluster.needs(assignment).map(|needs| needs.may_move);
         let started = cluster.running_job(id, assignment, now).map(|job| job.since);
         (assignment.has_begun(), priority, Reverse(saves), Reverse(started))

@@ -56,7 +56,7 @@ pub(in crate::dispatch) fn tasks_to_send_ahead(cluster: &Cluster, id: WorkerId, 
         return None;
     }
     let is_free = |&task: &TaskId| {
-        !engine.tasks().workload().is_rationed(task)
+        !engine.tasks().workload().uses_consumables(task)
             && cluster.fence_on(sweep, task).is_none()
             && cluster.assignments.of_task(sweep, task).all(|(_, other)| is_reusable_on(other, host))
     };

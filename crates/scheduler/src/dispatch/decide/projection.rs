@@ -40,11 +40,11 @@ pub(in crate::dispatch) fn projection(
     let machines = BTreeMap::from_iter(cluster.workers.all().map(|(id, _)| id).zip(0..));
     let at_work = cluster.sweeps.iter().filter(|&(&id, other)| id == sweep || !other.is_paused());
     let contenders = at_work.map(|(&id, other)| {
-        let seats = host_shares(cluster, id, other, &machines, now);
-        (id, Contender { appetite: demand(id), turnover: turnover(cluster, id, now), seats })
+        let hosts = host_shares(cluster, id, other, &machines, now);
+        (id, Contender { demand: demand(id), turnover: turnover(cluster, id, now), hosts })
     });
     Some(Projection {
-        ledger: cluster.fair_share.clone(),
+        shares: cluster.fair_share.clone(),
         now,
         machines: cluster.workers.all().map(|(_, worker)| worker.slots()).collect(),
         contenders: contenders.collect(),

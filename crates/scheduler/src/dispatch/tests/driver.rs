@@ -353,7 +353,7 @@ impl World {
     fn send(&mut self, command: &Command) {
         match *command {
             Command::Stage(id) => {
-                let (at, name) = self.whereabouts(id);
+                let (at, name) = self.agent_and_name(id);
                 // A missing program is found out now as often as at the start.
                 let refusal = self.agents[at].defect.filter(|&reason| reason == EndReason::Refused && id.0 % 2 == 0);
                 self.task(name).met_broken_host |= refusal.is_some();
@@ -361,7 +361,7 @@ impl World {
                 self.remind(delay, Notice::Staged(id, refusal.map_or(Ok(()), Err)));
             }
             Command::Send(id, urgency) => {
-                let (at, name) = self.whereabouts(id);
+                let (at, name) = self.agent_and_name(id);
                 let assignment @ Assignment { sweep, slots, is_urgent, .. } =
                     *self.dispatcher().assignment(id).unwrap();
                 let claim = Claim {
@@ -377,7 +377,7 @@ impl World {
             }
             Command::Tell(worker, instruction) => self.order(worker.0 as usize, Order::Tell(instruction)),
             Command::Collect(id) => {
-                let (at, _) = self.whereabouts(id);
+                let (at, _) = self.agent_and_name(id);
                 let delay = self.agents[at].latency * self.random.random_range(2.0..200.0 * self.noise + 2.1);
                 self.remind(delay, Notice::Fetched(at, id));
             }
@@ -390,7 +390,7 @@ impl World {
         }
     }
 
-    fn whereabouts(&self, id: AttemptId) -> (usize, Name) {
+    fn agent_and_name(&self, id: AttemptId) -> (usize, Name) {
         (self.rows[&id].agent, self.rows[&id].name)
     }
 

@@ -16,21 +16,27 @@ const LICENCES: [(&str, u32); 2] = [("anywhere", 3), ("even", 1)];
 impl World {
     /// Agent 0 can still run any task.
     pub(super) fn add_resources(&mut self) {
-        let wish = |gpus, uses: &[_]| Requirements { gpus: Gpus(gpus), uses: uses.to_vec(), ..Requirements::default() };
-        let mut wishes = Vec::from([300, 500, 1000, 2000].map(|gpus| wish(gpus, &[])));
-        wishes.extend([wish(0, &[(0, 1)]), wish(0, &[(0, 2)]), wish(0, &[(1, 1)]), wish(1000, &[(0, 1), (1, 1)])]);
-        wishes.extend(
+        let required =
+            |gpus, uses: &[_]| Requirements { gpus: Gpus(gpus), uses: uses.to_vec(), ..Requirements::default() };
+        let mut kinds = Vec::from([300, 500, 1000, 2000].map(|gpus| required(gpus, &[])));
+        kinds.extend([
+            required(0, &[(0, 1)]),
+            required(0, &[(0, 2)]),
+            required(0, &[(1, 1)]),
+            required(1000, &[(0, 1), (1, 1)]),
+        ]);
+        kinds.extend(
             [(500, "0"), (1000, "1,2")]
-                .map(|(gpus, list)| Requirements { gpu_list: Some(list.into()), ..wish(gpus, &[]) }),
+                .map(|(gpus, list)| Requirements { gpu_list: Some(list.into()), ..required(gpus, &[]) }),
         );
         let resources = Vec::from(LICENCES.map(|(name, count)| Resource { name: name.into(), count }));
         for sweep in &mut self.sweeps {
             // What hosts have comes out only on contact.
             let unknown = sweep.agents.iter().map(|_| Attributes::default());
-            sweep.matches = MatchTable::new(wishes.clone(), resources.clone(), unknown);
+            sweep.matches = MatchTable::new(kinds.clone(), resources.clone(), unknown);
             for task in &mut sweep.tasks {
-                let wish = RequirementsId::new(self.random.random_range(0..wishes.len()));
-                task.needs.wish = self.random.random_bool(0.7).then_some(wish);
+                let required = RequirementsId::new(self.random.random_range(0..kinds.len()));
+                task.needs.requirements = self.random.random_bool(0.7).then_some(required);
             }
             sweep.expand();
         }
@@ -64,7 +70,11 @@ impl World {
 
     pub(super) fn requirements(&self, Name(sweep, number): Name) -> Requirements {
         let sweep = &self.sweeps[sweep];
-        sweep.tasks[number].needs.wish.map(|id| sweep.matches.wishes[id.index()].clone()).unwrap_or_default()
+        sweep.tasks[number]
+            .needs
+            .requirements
+            .map(|id| sweep.matches.requirements[id.index()].clone())
+            .unwrap_or_default()
     }
 
     pub(super) fn use_gpu(&mut self, at: usize, gpu: u32, is_used: bool) {
@@ -87,12 +97,13 @@ impl World {
         for (at, agent) in self.agents.iter().enumerate() {
             let mut shares = BTreeMap::<u32, u32>::new();
             for (id, job) in agent.running() {
-                let (wish, grant) = (self.requirements(job.name), agent.queue.gpu_grant(id).unwrap_or_default());
-                assert_eq!(grant.indexes().count() as u32, wish.gpus.devices(), "the GPUs of {id:?}");
-                let is_allowed = |gpu: u32| wish.gpu_list.as_ref().is_none_or(|list| list.contains(&gpu.to_string()));
+                let (required, grant) = (self.requirements(job.name), agent.queue.gpu_grant(id).unwrap_or_default());
+                assert_eq!(grant.indexes().count() as u32, required.gpus.devices(), "the GPUs of {id:?}");
+                let is_allowed =
+                    |gpu: u32| required.gpu_list.as_ref().is_none_or(|list| list.contains(&gpu.to_string()));
                 assert!(grant.indexes().all(is_allowed), "{id:?} has a GPU that it may not use");
-                grant.indexes().for_each(|gpu| *shares.entry(gpu).or_default() += wish.gpus.share());
-                for (licence, count) in wish.uses {
+                grant.indexes().for_each(|gpu| *shares.entry(gpu).or_default() += required.gpus.share());
+                for (licence, count) in required.uses {
                     assert!(licence == 0 || at.is_multiple_of(2), "{id:?} runs where its licence is not valid");
                     licences[licence] += count;
                 }

@@ -49,8 +49,8 @@ impl Sweep {
                 } else {
                     self.agents.push(agent);
                 }
-                if let Some(unknown) = self.matches.offers.first().cloned() {
-                    self.matches.offers = vec![unknown; self.agents.len()];
+                if let Some(unknown) = self.matches.hosts.first().cloned() {
+                    self.matches.hosts = vec![unknown; self.agents.len()];
                 }
             }
         }

@@ -84,7 +84,7 @@ impl World {
     /// The median of each sweep's forecast, once each has the others'.
     fn forecast_ends(&mut self) -> Vec<Seconds> {
         let (now, mut known) = (self.now, vec![(Seconds::ZERO, None); self.sweeps.len()]);
-        let idle = Scenario::on(self.agents.iter().map(|_| host(1, 1.0, 0.0))).case("auto").prospects();
+        let idle = Scenario::on(self.agents.iter().map(|_| host(1, 1.0, 0.0))).case("auto").load_forecasts();
         for sweep in (0..2).flat_map(|_| 0..self.sweeps.len()).collect::<Vec<_>>() {
             let underway =
                 self.dispatcher().running_forecast(sweep_id(sweep), |other| known[other.0 as usize].1, now).unwrap();
@@ -194,7 +194,10 @@ fn a_deadline_is_met_with_no_more_of_a_shared_host_than_it_needs() {
     for time in (1..20).map(|step| f64::from(step) * 2.0) {
         world.run_until(time);
         let (end, now) = (world.forecast_ends()[0], world.now);
-        world.dispatcher().change_fair_share(|ledger| ledger.hasten(sweep_id(0), (end - now) / (deadline - now)), now);
+        world.dispatcher().change_fair_share(
+            |fair_share| fair_share.boost_for_deadline(sweep_id(0), (end - now) / (deadline - now)),
+            now,
+        );
     }
     world.run();
     // With equal shares it would take 60 s, and alone 30.

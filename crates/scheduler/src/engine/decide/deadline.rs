@@ -140,7 +140,8 @@ impl WorkLeft {
         for capacity in hosts.iter().filter_map(|&host| pool.get(host)).map(|capacity| capacity.over(horizon)) {
             let width = f64::from(capacity.slots);
             let idle = horizon * (1.0 - capacity.queue.utilization());
-            let deviation = capacity.rate().0 * width * (capacity.stint(Seconds::ZERO, idle).deviation() / horizon);
+            let deviation =
+                capacity.rate().0 * width * (capacity.work_share(Seconds::ZERO, idle).deviation() / horizon);
             rate += capacity.rate().0 * width;
             fastest = fastest.max(capacity.rate().0);
             slots += width;

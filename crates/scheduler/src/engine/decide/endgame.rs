@@ -35,7 +35,7 @@ pub(in crate::engine) fn plan(
     let in_use = || schedule.slots.all().filter(|(slot, _)| !schedule.hosts.is_spared(slot.host));
     let unstarted = schedule.open_count().saturating_sub(schedule.attempts.contender_count());
     let is_due = schedule.has_few_left()
-        && !(workload.has_dependencies() || schedule.transfers.take_time() || workload.matches.is_rationed())
+        && !(workload.has_dependencies() || schedule.transfers.take_time() || workload.matches.uses_consumables())
         && in_use().any(|(_, usage)| usage.attempt.is_none());
     if !is_due || !budget.try_spend((unstarted + 2 * MOST_STRAGGLERS) * schedule.hosts.slots_in_use()) {
         return None;

@@ -18,7 +18,7 @@ pub(in crate::engine) fn next_to_start(schedule: &Schedule, host: HostId) -> Opt
     }
     // A task that lacks slots is not passed until it has a reservation. One that is only too long may be.
     let is_too_long = next.is_some_and(|task| schedule.width(task, host) <= schedule.slots.free_on(host));
-    let may_pass = schedule.slots.available_on(host).is_promised() || is_too_long;
+    let may_pass = schedule.slots.available_on(host).is_reserved() || is_too_long;
     if may_pass && schedule.mode() != ExecutionMode::Fixed { backfill(schedule, host) } else { None }
 }
 

@@ -98,7 +98,7 @@ impl PlanningProblem {
         let mut plan = plan_by_rank(&input, planner)?;
         if let Some(tasks) = &self.tasks {
             let in_bars = plan.bars.iter_mut().chain(&mut plan.duplicates).map(|bar| &mut bar.task);
-            for task in in_bars.chain(&mut plan.turns) {
+            for task in in_bars.chain(&mut plan.placement_order) {
                 *task = tasks[task.index()];
             }
         }
@@ -184,7 +184,7 @@ fn foresee_outputs(schedule: &Schedule, attempt: &Attempt, end: Seconds, storage
         let disk = storage.disk(attempt.host);
         storage.put(file, Some(disk), end);
         if files.file(file).is_downloaded && !attempt.is_duplicate {
-            sent += schedule.transfers.time_for(Transfer { file, way: Direction::Fetch, disk });
+            sent += schedule.transfers.time_for(Transfer { file, direction: Direction::Fetch, disk });
             let arrival = storage.since(file, None).unwrap_or(sent + storage.link(disk).latency);
             storage.put(file, None, arrival);
             done = done.max(arrival);
@@ -218,7 +218,7 @@ pub(in crate::engine) fn timetable(schedule: &Schedule, plan: &Plan, now: Second
         own.tail = later.unwrap_or_default();
         own.end - own.start + own.tail
     });
-    Timetable::new(times, plan.turns.clone(), now, now + plan.makespan(), is_in_doubt)
+    Timetable::new(times, plan.placement_order.clone(), now, now + plan.makespan(), is_in_doubt)
 }
 
 /// The number of finished tasks at which enough of the open ones have run to plan with their learned costs.

@@ -10,8 +10,8 @@ use crate::policies::{PlanningInput, TooManyHosts};
 
 /// The host where a task that is about to start on `host` had better do so.
 pub(in crate::engine) fn preferred_host(schedule: &Schedule, task: TaskId, host: HostId) -> HostId {
-    let has_rank = schedule.workload.wish(task).is_some_and(|requirements| requirements.rank.is_some());
-    let Some(requirements) = schedule.needs(task).wish.filter(|_| has_rank) else { return host };
+    let has_rank = schedule.workload.requirements(task).is_some_and(|requirements| requirements.rank.is_some());
+    let Some(requirements) = schedule.needs(task).requirements.filter(|_| has_rank) else { return host };
     let rank = |host| schedule.workload.matches.rank(requirements, host);
     // Where each slot has a queue, a slot that has work of its own is not free.
     let has_room = |host| (schedule.has_one_queue() || schedule.is_idle(host)) && schedule.could_start(task, host);
@@ -44,14 +44,14 @@ pub(super) fn plan_by_rank(
 /// The workload with each task kept to its best hosts, as far as those can start all the tasks at once. `None` if
 /// that changes nothing. `taken` is how many slots are in use.
 fn on_best_hosts(workload: &Workload, pool: &Pool, taken: usize) -> Option<Workload> {
-    let has_rank = workload.matches.wishes.iter().any(|requirements| requirements.rank.is_some());
+    let has_rank = workload.matches.requirements.iter().any(|requirements| requirements.rank.is_some());
     if !has_rank || workload.len() + taken > pool.slots() {
         return None;
     }
     let narrow = |needs: &Needs| {
-        let requirements = needs.wish?;
+        let requirements = needs.requirements?;
         let places = pool.usable().filter(|&(host, _)| workload.allows(needs, host)).filter_map(|(host, capacity)| {
-            let places = workload.gpu_places(needs, host).min(capacity.slots / capacity.width(needs)?);
+            let places = workload.tasks_that_fit_gpus(needs, host).min(capacity.slots / capacity.width(needs)?);
             Some((workload.matches.rank(requirements, host)?, places as usize))
         });
         let mut places = Vec::from_iter(places);

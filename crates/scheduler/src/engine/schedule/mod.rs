@@ -206,7 +206,7 @@ impl Schedule {
     /// The first task in the slot's queue that has its GPUs and counted resources, with its rank.
     fn head_of(&self, slot: Slot) -> Option<(u32, TaskId)> {
         let mut queued = self.queues.of(slot).ranked();
-        if self.workload.matches.is_rationed() {
+        if self.workload.matches.uses_consumables() {
             queued.take(LOOK_AHEAD).find(|&(_, task)| self.has_resources(task, slot.host))
         } else {
             queued.next()

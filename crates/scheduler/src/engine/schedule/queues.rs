@@ -62,7 +62,7 @@ impl TaskQueue {
 }
 
 fn fit(needs: &Needs) -> Fit {
-    (needs.cpus, needs.memory, needs.hosts.clone(), needs.wish)
+    (needs.cpus, needs.memory, needs.hosts.clone(), needs.requirements)
 }
 
 impl ReadyQueues {

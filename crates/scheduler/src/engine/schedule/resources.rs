@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{AttemptId, GpuAllocator, GpuGrant, GpuSet, HostId, MatchTable, Supply, TaskId, Workload};
+use gleaner_model::{AttemptId, FreeResources, GpuAllocator, GpuGrant, GpuSet, HostId, MatchTable, TaskId, Workload};
 
 #[derive(Clone, Debug)]
 pub(in crate::engine) struct ConsumableResources {
     /// What the engine's own attempts leave.
-    own: Supply,
+    own: FreeResources,
     /// In a real run, what other sweeps, owners and hosts that are out of reach leave too.
-    outside: Option<Supply>,
+    outside: Option<FreeResources>,
     /// The GPUs of each attempt that uses any GPU or counted resource.
     held: BTreeMap<AttemptId, (TaskId, HostId, GpuGrant)>,
 }
@@ -23,14 +23,14 @@ pub(in crate::engine) struct SupplyNews {
 
 impl ConsumableResources {
     pub fn new(matches: &MatchTable) -> Self {
-        Self { own: Supply::whole(matches), outside: None, held: BTreeMap::new() }
+        Self { own: FreeResources::whole(matches), outside: None, held: BTreeMap::new() }
     }
 
     /// Whether all that the task takes on the host besides slots is free.
     pub fn cover(&self, workload: &Workload, task: TaskId, host: HostId) -> bool {
-        let Some(requirements) = workload.wish(task) else { return true };
+        let Some(requirements) = workload.requirements(task) else { return true };
         let allowed = workload.allowed_gpus(task, host);
-        let covers = |supply: &Supply| supply.covers(requirements, host, allowed);
+        let covers = |supply: &FreeResources| supply.covers(requirements, host, allowed);
         covers(&self.own) && self.outside.as_ref().is_none_or(covers)
     }
 
@@ -38,12 +38,15 @@ impl ConsumableResources {
     pub fn grants_left(&self, matches: &MatchTable) -> i64 {
         let counts = &self.outside.as_ref().unwrap_or(&self.own).counts;
         let times = |&(resource, each): &(usize, u32)| counts[resource].max(0) / i64::from(each.max(1));
-        matches.wishes.iter().filter_map(|requirements| requirements.uses.iter().map(times).min()).sum()
+        matches.requirements.iter().filter_map(|requirements| requirements.uses.iter().map(times).min()).sum()
     }
 
     /// An attempt that a host has begun unasked takes what it uses even if none is left.
     pub fn take(&mut self, workload: &Workload, id: AttemptId, task: TaskId, host: HostId) {
-        let Some(requirements) = workload.wish(task).filter(|requirements| requirements.is_rationed()) else { return };
+        let Some(requirements) = workload.requirements(task).filter(|requirements| requirements.uses_consumables())
+        else {
+            return;
+        };
         for &(resource, count) in &requirements.uses {
             self.own.counts[resource] -= i64::from(count);
         }
@@ -54,8 +57,8 @@ impl ConsumableResources {
     /// Returns whether the attempt held any.
     pub fn give_back(&mut self, workload: &Workload, id: AttemptId) -> bool {
         let Some((task, host, grant)) = self.held.remove(&id) else { return false };
-        self.own.gpus[host.index()].give_back(grant);
-        for &(resource, count) in workload.wish(task).iter().flat_map(|requirements| &requirements.uses) {
+        self.own.gpus[host.index()].release(grant);
+        for &(resource, count) in workload.requirements(task).iter().flat_map(|requirements| &requirements.uses) {
             self.own.counts[resource] += i64::from(count);
         }
         true
@@ -73,7 +76,7 @@ impl ConsumableResources {
         gpus: Vec<(HostId, GpuAllocator)>,
         counts: Vec<i64>,
     ) -> SupplyNews {
-        let outside = self.outside.get_or_insert_with(|| Supply::whole(matches));
+        let outside = self.outside.get_or_insert_with(|| FreeResources::whole(matches));
         let has_more = counts.iter().zip(&outside.counts).any(|(now, before)| now > before);
         let mut news = SupplyNews { changed_hosts: Vec::new(), concerns_all: has_more };
         outside.counts = counts;

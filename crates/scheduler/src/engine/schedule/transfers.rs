@@ -11,7 +11,7 @@ use gleaner_model::{
 
 /// Times that should be equal may differ by this much, through rounding.
 const ROUNDING: Seconds = Seconds(1e-6);
-const FIRST: Transfer = Transfer { file: FileId::new(0), way: Direction::Fetch, disk: DiskId::new(0) };
+const FIRST: Transfer = Transfer { file: FileId::new(0), direction: Direction::Fetch, disk: DiskId::new(0) };
 /// A transfer that was not planned goes first, and holds up all others on its link. So it is charged for waiting
 /// behind them, up to this many times its own length.
 const MOST_QUEUEING_CHARGED: f64 = 10.0;
@@ -58,7 +58,7 @@ impl TransferScheduler {
     pub fn new(file_graph: &FileGraph) -> Self {
         Self {
             storage: file_graph.storage.clone(),
-            makers: file_graph.makers().into(),
+            makers: file_graph.producers().into(),
             files: file_graph.files.clone(),
             wanted: BTreeMap::new(),
             under_way: BTreeMap::new(),
@@ -108,7 +108,7 @@ impl TransferScheduler {
         let mut queued = Seconds::ZERO;
         let mut last = now;
         for file in self.missing(files, host) {
-            let send = Transfer { file, way: Direction::Send, disk: self.storage.disk(host) };
+            let send = Transfer { file, direction: Direction::Send, disk: self.storage.disk(host) };
             if let Some(&arrival) = self.under_way.get(&send) {
                 last = last.max(arrival);
                 continue;
@@ -134,7 +134,7 @@ impl TransferScheduler {
             storage.put(transfer.file, transfer.target(), (arrival - now).max(Seconds::ZERO));
         }
         let mut needed = Vec::from_iter(self.wanted.iter().filter(|(_, turn)| matches!(turn, Turn::Needed(_))));
-        needed.sort_by_key(|&(transfer, turn)| (transfer.way, turn));
+        needed.sort_by_key(|&(transfer, turn)| (transfer.direction, turn));
         for (&transfer, _) in needed {
             let exists = storage.since(transfer.file, transfer.source()).unwrap_or_default();
             let link = &mut storage.links[transfer.disk.index()];
@@ -212,12 +212,13 @@ impl TransferScheduler {
     pub fn find_source(&mut self, file: FileId) {
         let Some((Some(disk), _)) = self.storage.source(file) else { return };
         let Some(turn) = self.wanted_of(file).map(|(_, turn)| turn).min() else { return };
-        let fetch = |disk| Transfer { file, way: Direction::Fetch, disk };
+        let fetch = |disk| Transfer { file, direction: Direction::Fetch, disk };
         let mut from_holders = self.storage.copies(file).iter().filter_map(|&(location, _)| location.map(fetch));
         if from_holders.any(|fetch| self.wanted.contains_key(&fetch) || self.under_way.contains_key(&fetch)) {
             return;
         }
-        let in_vain = Vec::from_iter(self.wanted_of(file).filter(|(transfer, _)| transfer.way == Direction::Fetch));
+        let in_vain =
+            Vec::from_iter(self.wanted_of(file).filter(|(transfer, _)| transfer.direction == Direction::Fetch));
         for (transfer, _) in in_vain {
             self.unwant(transfer);
         }

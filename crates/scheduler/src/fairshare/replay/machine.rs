@@ -62,13 +62,13 @@ impl<'a> ReplayMachine<'a> {
         mut running: Vec<BackfillJob>,
         others: Vec<(usize, BackfillJob)>,
     ) -> Vec<usize> {
-        let mut available = reservation.room(self.free, &running, self.now);
+        let mut available = reservation.available_slots(self.free, &running, self.now);
         let mut passed = Vec::new();
         for (position, job) in others {
             if available.admits(job) && self.start(position) {
                 passed.push(position);
                 running.push(BackfillJob { since: self.now, ..job });
-                available = reservation.room(self.free, &running, self.now);
+                available = reservation.available_slots(self.free, &running, self.now);
             }
         }
         passed

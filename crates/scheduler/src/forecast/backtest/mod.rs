@@ -6,14 +6,14 @@ mod recorded;
 mod score;
 
 use gleaner_model::{History, Moment, Seconds};
-use gleaner_predict::{Crowding, Distribution, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, Random};
+use gleaner_predict::{CoreSharing, Distribution, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, Random};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use recorded::RecordedLoad;
 pub use score::{LEVELS, Score};
 
 /// Guests use every CPU, so they feel all of the owners' load.
-const WHOLE_HOST: Crowding = Crowding { cores: 1, guests: 1 };
+const WHOLE_HOST: CoreSharing = CoreSharing { cores: 1, guests: 1 };
 const FUTURES: usize = 250;
 /// Moments are shared out among the hosts, within these bounds for each.
 const MOMENTS: usize = 2400;
@@ -24,7 +24,7 @@ const LARGEST_POOL: usize = 8;
 const LENGTHS: [f64; 7] = [10.0, 60.0, 300.0, 1200.0, 3600.0, 14400.0, 43200.0];
 const LENGTHS_IN_HISTORY: f64 = 12.0;
 
-pub struct Settings {
+pub struct BacktestOptions {
     /// Tasks' times on an idle host. If there are none, they are chosen to suit the histories.
     pub lengths: Vec<Seconds>,
     /// The most history that a forecast sees.
@@ -57,7 +57,7 @@ impl Scores {
     }
 }
 
-pub fn backtest(histories: &[History], settings: &Settings) -> Backtest {
+pub fn backtest(histories: &[History], settings: &BacktestOptions) -> Backtest {
     let records: Vec<RecordedLoad> = histories.iter().map(RecordedLoad::of).collect();
     let lengths = if settings.lengths.is_empty() { suitable_lengths(&records) } else { settings.lengths.clone() };
     let mut scorer =
@@ -126,7 +126,7 @@ impl Scorer<'_> {
     fn load_forecast(&self, record: &RecordedLoad, predictor: Predictor, now: Moment) -> LoadForecast {
         let past = record.until(now);
         let past = &past[self.memory.map_or(0, |memory| past.partition_point(|sample| sample.end <= now - memory))..];
-        LoadModel::learn(past, None, WHOLE_HOST, predictor, now).prospect(past, now)
+        LoadModel::learn(past, None, WHOLE_HOST, predictor, now).forecast(past, now)
     }
 }
 

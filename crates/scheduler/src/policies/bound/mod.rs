@@ -113,11 +113,13 @@ fn resource_bound(context: &PlanningContext, hosts: &[HostId], quickest: &[Optio
     let workload = context.input().workload;
     let matches = &workload.matches;
     let gpus =
-        hosts.iter().filter_map(|host| matches.offers.get(host.index())).map(|offer| offer.gpus.count()).sum::<u32>();
+        hosts.iter().filter_map(|host| matches.hosts.get(host.index())).map(|offer| offer.gpus.count()).sum::<u32>();
     let mut for_gpus = 0.0;
     let mut for_resources = vec![0.0; matches.resources.len()];
     for (family, quickest) in context.families().iter().zip(quickest) {
-        let Some((requirements, (shortest, longest))) = workload.wish(family.shortest).zip(*quickest) else { continue };
+        let Some((requirements, (shortest, longest))) = workload.requirements(family.shortest).zip(*quickest) else {
+            continue;
+        };
         let length = relative_length(context, family, family.work.0 / family.count as f64);
         let time = (shortest + (longest - shortest) * length) * family.count as f64;
         for_gpus += time * f64::from(requirements.gpus.0) / f64::from(gpus.max(1) * Gpus::ONE.0);

@@ -37,7 +37,7 @@ fn plan(input: &PlanningInput, budget: SearchBudget) -> Plan {
     let can_escape = demands.iter().all(|demand| demand.needs.can_escape());
     // Each of many tasks that only take turns at GPUs or resources matters too little for a search.
     let only_take_turns = input.workload.len() > MOST_TASKS_SEARCHED_FOR_RESOURCES
-        && input.workload.matches.is_rationed()
+        && input.workload.matches.uses_consumables()
         && !input.workload.has_dependencies()
         && !input.workload.file_graph.takes_time();
     let choice = if can_escape
@@ -53,7 +53,8 @@ fn plan(input: &PlanningInput, budget: SearchBudget) -> Plan {
     let bound = Bound::of(&context, context.suitable(), budget.steps);
     if !is_independent && !only_take_turns {
         // Costs with no unit are too rough a guess to search on.
-        let steps = if input.costs.cover(input.workload) { budget.steps.0.saturating_sub(choice.steps) } else { 0 };
+        let steps =
+            if input.costs.are_timed_for(input.workload) { budget.steps.0.saturating_sub(choice.steps) } else { 0 };
         let budget = SearchBudget { steps: Steps(steps), ..budget };
         let best = graph::best(&ListScheduler::new(&context, &choice.hosts), choice.bars.clone(), bound.time, budget);
         let better = (best != choice.bars).then_some(best);

@@ -34,7 +34,7 @@ pub(super) fn plan(context: &PlanningContext, choice: HostChoice, budget: Search
 pub(super) fn choose(context: &PlanningContext, exposure: Exposure, budget: Steps) -> HostChoice {
     let mut search = HostSetSearch::new(context, exposure);
     // Whether an owner's job matters depends on how long tasks are, so without times every host is used.
-    if context.input().costs.cover(context.input().workload) {
+    if context.input().costs.are_timed_for(context.input().workload) {
         search.climb(budget);
     }
     search.finish()

@@ -23,7 +23,7 @@ fn plan(input: &PlanningInput, budget: SearchBudget) -> Result<Plan, TooManyHost
     if hosts.len() > MOST_HOSTS {
         return Err(TooManyHosts { most: MOST_HOSTS, found: hosts.len() });
     }
-    if input.costs.cover(input.workload) {
+    if input.costs.are_timed_for(input.workload) {
         for members in 0..1_u32 << hosts.len() {
             let set: Vec<HostId> =
                 (0..hosts.len()).filter(|bit| members >> bit & 1 == 1).map(|bit| hosts[bit]).collect();

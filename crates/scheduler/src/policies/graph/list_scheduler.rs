@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use gleaner_model::{Bar, Frontier, HostId, Seconds, Shipment, TaskId, Workload};
+use gleaner_model::{Bar, Frontier, HostId, PlannedTransfer, Seconds, TaskId, Workload};
 
 use super::priority_list::{Affinity, PriorityList};
 use super::weights::Weights;
@@ -38,7 +38,7 @@ pub(crate) struct Schedule {
     pub(crate) bars: Vec<Bar>,
     /// When the last output is back.
     pub(crate) end: Seconds,
-    pub(crate) shipments: Vec<Shipment>,
+    pub(crate) shipments: Vec<PlannedTransfer>,
 }
 
 impl Schedule {
@@ -60,7 +60,7 @@ impl Schedule {
 impl<'a> ListScheduler<'a> {
     pub(crate) fn new(context: &'a PlanningContext<'a>, hosts: &'a [HostId]) -> Self {
         let input = context.input();
-        let makers = input.workload.file_graph.makers();
+        let makers = input.workload.file_graph.producers();
         let runs = |task| hosts.iter().filter_map(|&host| Some((host, input.run(task, host)?))).collect();
         let is_small = input.workload.len() * hosts.len() <= MOST_PAIRS_KEPT;
         let runs = input.workload.tasks().filter(|_| is_small).map(runs).collect();
@@ -189,7 +189,7 @@ impl<'a> ListScheduler<'a> {
         let ready = timeline.ready(reader.task);
         let candidates = hosts.iter().filter(|(_, run)| ready + run.mean < reader.end).filter_map(|&(host, run)| {
             let maker = self.makers[transfers.arrival(reader.task, host, || ready).last?.index()]?;
-            let may_copy = input.workload.demand(maker).needs.may_copy && !input.workload.is_rationed(maker);
+            let may_copy = input.workload.demand(maker).needs.may_copy && !input.workload.uses_consumables(maker);
             let again = input.run(maker, host).filter(|again| may_copy && again.width == 1)?;
             let (duplicate, _) = timeline.fit(maker, timeline.ready(maker), host, again);
             if duplicate.end + run.mean >= reader.end {

@@ -231,8 +231,9 @@ impl ListSearch<'_> {
                 }
             }
             Operator::Replicate => {
-                let sent =
-                    Vec::from_iter(parent.schedule.shipments.iter().filter(|it| it.transfer.way == Direction::Send));
+                let sent = Vec::from_iter(
+                    parent.schedule.shipments.iter().filter(|it| it.transfer.direction == Direction::Send),
+                );
                 let lifted = Vec::from_iter(&parent.list.bans).choose(&mut self.random).copied();
                 match (lifted, sent.choose_weighted(&mut self.random, |it| (it.arrival - it.start).0)) {
                     (Some(ban), _) if self.random.random_bool(0.3) => {

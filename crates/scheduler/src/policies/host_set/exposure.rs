@@ -31,7 +31,10 @@ pub(super) fn exposed_work(input: &PlanningInput, bars: &[Bar], exposure: Exposu
     let shares = alike.filter_map(|slots| {
         let &(host, end, exposed) = slots.last()?;
         let capacity = input.pool.get(host)?;
-        Some(WorkShare { copies: slots.len() as u32, ..capacity.stint(end - capacity.queue.mean(exposed), exposed) })
+        Some(WorkShare {
+            copies: slots.len() as u32,
+            ..capacity.work_share(end - capacity.queue.mean(exposed), exposed)
+        })
     });
     shares.collect()
 }
@@ -51,7 +54,7 @@ pub(super) fn exposed_work_if_divisible(
     let shares = capacities.map(|capacity| {
         let idle = task / capacity.speed;
         let exposed = if exposure == Exposure::WholeQueue { idle * (horizon / capacity.mean_time(idle)) } else { idle };
-        WorkShare { copies: capacity.slots, ..capacity.stint(horizon - capacity.queue.mean(exposed), exposed) }
+        WorkShare { copies: capacity.slots, ..capacity.work_share(horizon - capacity.queue.mean(exposed), exposed) }
     });
     shares.collect()
 }

@@ -129,7 +129,7 @@ impl<'a> HostSetSearch<'a> {
     fn by_merit(&self, horizon: Seconds) -> Vec<HostId> {
         let risk_for_work = |host: &HostId| {
             self.input.pool.get(*host).map(|capacity| {
-                let share = capacity.stint(Seconds::ZERO, horizon * (1.0 - capacity.queue.utilization()));
+                let share = capacity.work_share(Seconds::ZERO, horizon * (1.0 - capacity.queue.utilization()));
                 (share.deviation() + horizon * 0.01) * (1.0 / capacity.rate().0 / f64::from(capacity.slots))
             })
         };

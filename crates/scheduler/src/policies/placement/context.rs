@@ -141,7 +141,7 @@ impl<'a> PlanningContext<'a> {
             bars.sort_by_key(|bar| (bar.start, bar.end));
         }
         shipments.sort_by_key(|shipment| shipment.start);
-        Plan { bars, duplicates, shipments, turns, ..Plan::default() }
+        Plan { bars, duplicates, transfers: shipments, placement_order: turns, ..Plan::default() }
     }
 
     /// Those of the unused `hosts` on which no task would end sooner than it does.
@@ -173,7 +173,7 @@ impl<'a> PlanningContext<'a> {
 fn family_key(needs: &Needs) -> impl Ord {
     (
         &needs.host_costs,
-        (&needs.hosts, needs.wish),
+        (&needs.hosts, needs.requirements),
         needs.program,
         needs.cpus,
         needs.memory,

@@ -25,18 +25,26 @@ pub(crate) fn placing_order(input: &PlanningInput) -> Vec<TaskId> {
     let chains: Vec<Work> =
         workload.backwards(|task, later| input.costs.work(workload.demand(task)) + later.unwrap_or_default());
     let turn = |task| if workload.len() >= SPREAD_FROM { scatter(workload.demand(task).point) } else { 0 };
-    let offers = &workload.matches.offers;
+    let offers = &workload.matches.hosts;
     let matching_hosts =
         |requirements| offers.iter().filter(|offer| offer.ranks.get(requirements).is_some_and(Option::is_some)).count();
-    let matching_hosts = Vec::from_iter((0..workload.matches.wishes.len()).map(matching_hosts));
+    let matching_hosts = Vec::from_iter((0..workload.matches.requirements.len()).map(matching_hosts));
     let key = |task: TaskId| {
         let needs = &workload.demand(task).needs;
         let priority = priorities[task.index()];
         let chain = chains[task.index()];
         let choices = needs.hosts.as_ref().map_or(u32::MAX, |hosts| hosts.len() as u32);
         let choices =
-            needs.wish.map_or(choices, |requirements| choices.min(matching_hosts[requirements.index()] as u32));
-        (priority, workload.is_rationed(task), Reverse(choices), needs.cpus, chain, Reverse(turn(task)), Reverse(task))
+            needs.requirements.map_or(choices, |requirements| choices.min(matching_hosts[requirements.index()] as u32));
+        (
+            priority,
+            workload.uses_consumables(task),
+            Reverse(choices),
+            needs.cpus,
+            chain,
+            Reverse(turn(task)),
+            Reverse(task),
+        )
     };
 
     if !workload.has_dependencies() {

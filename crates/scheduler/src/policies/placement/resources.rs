@@ -54,7 +54,7 @@ impl ResourceTimeline {
         let per_gpu =
             |gpus: GpuSet| vec![FreeUnits::of(Gpus::ONE.0); gpus.indexes().last().map_or(0, |last| last as usize + 1)];
         Self {
-            gpus: matches.offers.iter().map(|offer| per_gpu(offer.gpus)).collect(),
+            gpus: matches.hosts.iter().map(|offer| per_gpu(offer.gpus)).collect(),
             resources: matches.resources.iter().map(|resource| FreeUnits::of(resource.count)).collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! When each slot is free and each task ends, as a plan is built from the left.
 
-use gleaner_model::{Bar, HostId, Seconds, Shipment, TaskId, Workload};
+use gleaner_model::{Bar, HostId, PlannedTransfer, Seconds, TaskId, Workload};
 
 use super::free_intervals::FreeIntervals;
 use super::resources::ResourceTimeline;
@@ -48,7 +48,7 @@ impl<'a> Timeline<'a> {
         let gates = vec![Seconds::ZERO; workload.graph.gates().len()];
         let transfers =
             workload.file_graph.takes_time().then(|| TransferTimeline::new(&workload.file_graph, workload.len()));
-        let resources = workload.matches.is_rationed().then(|| ResourceTimeline::new(&workload.matches).into());
+        let resources = workload.matches.uses_consumables().then(|| ResourceTimeline::new(&workload.matches).into());
         Self { workload, hosts, gates, transfers, resources, end: Seconds::ZERO }
     }
 
@@ -68,7 +68,7 @@ impl<'a> Timeline<'a> {
         self.transfers().map_or(0, TransferTimeline::shipped)
     }
 
-    pub(crate) fn into_shipments(self) -> Vec<Shipment> {
+    pub(crate) fn into_shipments(self) -> Vec<PlannedTransfer> {
         self.transfers.map(TransferTimeline::into_shipments).unwrap_or_default()
     }
 
@@ -95,7 +95,7 @@ impl<'a> Timeline<'a> {
 
     /// When the GPUs and the counted resources that the task takes there are free.
     pub(crate) fn resources_free(&self, task: TaskId, host: HostId) -> Seconds {
-        let (Some(resources), Some(requirements)) = (&self.resources, self.workload.wish(task)) else {
+        let (Some(resources), Some(requirements)) = (&self.resources, self.workload.requirements(task)) else {
             return Seconds::ZERO;
         };
         resources.opening(requirements, host, self.workload.allowed_gpus(task, host))
@@ -105,7 +105,7 @@ impl<'a> Timeline<'a> {
     #[inline]
     fn opening(&self, task: TaskId, ready: Seconds, host: HostId, width: u32) -> ((u32, Seconds), Seconds) {
         let slots = &self.hosts[host.index()];
-        if self.resources.is_none() || !self.workload.is_rationed(task) {
+        if self.resources.is_none() || !self.workload.uses_consumables(task) {
             return (slots.opening(width), ready);
         }
         // Tasks that take turns at a GPU keep to one slot, and leave the others whole.
@@ -153,7 +153,7 @@ impl<'a> Timeline<'a> {
     pub(crate) fn book(&mut self, bar: &Bar) {
         self.hosts[bar.host.index()].occupy(bar);
         if let Some(resources) = &mut self.resources
-            && let Some(requirements) = self.workload.wish(bar.task)
+            && let Some(requirements) = self.workload.requirements(bar.task)
         {
             resources.book(requirements, bar, self.workload.allowed_gpus(bar.task, bar.host));
         }

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use gleaner_model::{Bar, Direction, DiskId, FileGraph, FileId, HostId, Seconds, Shipment, Storage, TaskId, Transfer};
+use gleaner_model::{
+    Bar, Direction, DiskId, FileGraph, FileId, HostId, PlannedTransfer, Seconds, Storage, TaskId, Transfer,
+};
 
 use super::free_intervals::FreeIntervals;
 
@@ -16,7 +18,7 @@ pub(crate) struct TransferTimeline<'a> {
     /// Each disk's last answer from `arrival`, as its hosts ask in turn. It holds until the next booking.
     answers: Vec<Cell<Option<(usize, TaskId, Arrival)>>>,
     bookings: usize,
-    shipments: Vec<Shipment>,
+    shipments: Vec<PlannedTransfer>,
 }
 
 /// When a task's inputs are all on a disk, and the last that has to be sent for that.
@@ -39,7 +41,7 @@ impl<'a> TransferTimeline<'a> {
         self.shipments.len()
     }
 
-    pub(crate) fn into_shipments(self) -> Vec<Shipment> {
+    pub(crate) fn into_shipments(self) -> Vec<PlannedTransfer> {
         self.shipments
     }
 
@@ -93,7 +95,7 @@ impl<'a> TransferTimeline<'a> {
         }
         let mut done = bar.end;
         for file in file_graph.downloads(bar.task) {
-            let shipment = self.carry(Transfer { file, way: Direction::Fetch, disk }, bar.end);
+            let shipment = self.carry(Transfer { file, direction: Direction::Fetch, disk }, bar.end);
             done = done.max(shipment.arrival);
             self.take(shipment);
         }
@@ -106,7 +108,7 @@ impl<'a> TransferTimeline<'a> {
         files: impl Iterator<Item = FileId>,
         disk: DiskId,
         ready: Seconds,
-        mut note: impl FnMut(Shipment),
+        mut note: impl FnMut(PlannedTransfer),
     ) -> Arrival {
         let mut arrival = Arrival::default();
         let mut missing = Vec::new();
@@ -121,7 +123,7 @@ impl<'a> TransferTimeline<'a> {
             let mut free = Seconds::ZERO;
             for ((location, time), file) in from_one_disk {
                 let Some(disk) = location.take() else { break };
-                let shipment = self.carry(Transfer { file: *file, way: Direction::Fetch, disk }, free.max(*time));
+                let shipment = self.carry(Transfer { file: *file, direction: Direction::Fetch, disk }, free.max(*time));
                 free = shipment.end;
                 *time = shipment.arrival;
                 note(shipment);
@@ -130,7 +132,7 @@ impl<'a> TransferTimeline<'a> {
         missing.sort_unstable();
         let mut free = Seconds::ZERO;
         for ((_, time), file) in missing {
-            let shipment = self.carry(Transfer { file, way: Direction::Send, disk }, free.max(time));
+            let shipment = self.carry(Transfer { file, direction: Direction::Send, disk }, free.max(time));
             free = shipment.end;
             arrival = Arrival { time: arrival.time.max(shipment.arrival), last: Some(file) };
             note(shipment);
@@ -139,15 +141,15 @@ impl<'a> TransferTimeline<'a> {
     }
 
     /// The transfer in the first gap on its link from `ready` on. Nothing is booked.
-    fn carry(&self, transfer: Transfer, ready: Seconds) -> Shipment {
+    fn carry(&self, transfer: Transfer, ready: Seconds) -> PlannedTransfer {
         let link = self.storage.link(transfer.disk);
         let length = link.time_for(self.file_graph.file(transfer.file).size);
         let start = link.bandwidth.map_or(ready, |_| self.links[transfer.disk.index()].opening(ready, length).0);
-        Shipment { transfer, start, end: start + length, arrival: start + length + link.latency }
+        PlannedTransfer { transfer, start, end: start + length, arrival: start + length + link.latency }
     }
 
-    fn take(&mut self, shipment: Shipment) {
-        let Shipment { transfer, start, end, arrival } = shipment;
+    fn take(&mut self, shipment: PlannedTransfer) {
+        let PlannedTransfer { transfer, start, end, arrival } = shipment;
         self.links[transfer.disk.index()].take(start, end);
         if !self.storage.has(transfer.file, transfer.source()) {
             self.storage.put(transfer.file, transfer.source(), start);

@@ -12,7 +12,7 @@ fn idle(count: usize) -> Scenario {
 }
 
 fn sent(plan: &Plan) -> usize {
-    plan.shipments.iter().filter(|shipment| shipment.transfer.way == Direction::Send).count()
+    plan.transfers.iter().filter(|shipment| shipment.transfer.direction == Direction::Send).count()
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn check_files(scenario: &Scenario, plan: &Plan) {
         file_graph.storage.has(file, location)
             || all().any(|bar| disk(bar) == location && bar.end <= time && file_graph.outputs(bar.task).contains(&file))
             || plan
-                .shipments
+                .transfers
                 .iter()
                 .any(|it| (it.transfer.file, it.transfer.target()) == (file, location) && it.arrival <= time)
     };
@@ -105,15 +105,15 @@ fn check_files(scenario: &Scenario, plan: &Plan) {
         };
         assert_eq!(all().filter(overlaps).count(), 1);
     }
-    for (position, shipment) in plan.shipments.iter().enumerate() {
+    for (position, shipment) in plan.transfers.iter().enumerate() {
         assert!(has(shipment.transfer.file, shipment.transfer.source(), shipment.start));
         let mut earlier =
-            plan.shipments[..position].iter().filter(|other| other.transfer.disk == shipment.transfer.disk);
+            plan.transfers[..position].iter().filter(|other| other.transfer.disk == shipment.transfer.disk);
         assert!(earlier.all(|other| other.end <= shipment.start && other.transfer != shipment.transfer));
     }
     for duplicate in &plan.duplicates {
         let is_sent =
-            |file| plan.shipments.iter().any(|it| (it.transfer.file, it.transfer.target()) == (file, disk(duplicate)));
+            |file| plan.transfers.iter().any(|it| (it.transfer.file, it.transfer.target()) == (file, disk(duplicate)));
         let is_read =
             |file| all().any(|bar| disk(bar) == disk(duplicate) && file_graph.inputs(bar.task).contains(&file));
         assert!(file_graph.outputs(duplicate.task).iter().any(|&file| is_read(file) && !is_sent(file)));

@@ -36,8 +36,8 @@ fn check(workload: &Workload, bars: &[Bar], policy: &str) {
         assert!(workload.allows(&workload.demand(bar.task).needs, bar.host), "{policy}");
         let running = || bars.iter().filter(|other| other.start <= bar.start && bar.start < other.end);
         let gpus: u32 = running().filter(|other| other.host == bar.host).map(|it| workload.gpus(it.task).0).sum();
-        assert!(gpus <= workload.matches.offers[bar.host.index()].gpus.count() * Gpus::ONE.0, "{policy}");
-        let licences: u32 = running().filter_map(|it| Some(workload.wish(it.task)?.uses.first()?.1)).sum();
+        assert!(gpus <= workload.matches.hosts[bar.host.index()].gpus.count() * Gpus::ONE.0, "{policy}");
+        let licences: u32 = running().filter_map(|it| Some(workload.requirements(it.task)?.uses.first()?.1)).sum();
         assert!(licences <= workload.matches.resources[0].count, "{policy}");
     }
 }
@@ -87,7 +87,7 @@ fn plans_and_forecasts_agree_on_what_is_scarce() {
             let (engine, plan) = case.engine().unwrap();
             let forecast = forecast(
                 engine,
-                &case.prospects(),
+                &case.load_forecasts(),
                 Seconds::ZERO,
                 ForecastOptions { effort: 2000, ..ForecastOptions::live(0) },
             );

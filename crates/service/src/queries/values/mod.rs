@@ -15,7 +15,7 @@ use gleaner_api::documents::{ResultPage, Values};
 use gleaner_model::{Bytes, FileRef, Task};
 use gleaner_protocol::Excerpt;
 use gleaner_spec::decode_text;
-use gleaner_store::Written;
+use gleaner_store::OutputFile;
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
@@ -31,16 +31,16 @@ const LONGEST_UNASKED: usize = 1024;
 
 /// The values of one result. This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Reading {
+pub(crate) struct ResultValues {
     pub(crate) values: Values,
     /// Why some values may have been missed.
     pub(crate) unread: Option<String>,
 }
 
-impl Reading {
+impl ResultValues {
     /// Reads the task's standard output. `excerpt` is its end, and `log` has all of it unless that has been cleaned
     /// away.
-    pub(crate) fn printed(&mut self, excerpt: &str, log: Option<PathBuf>) {
+    pub(crate) fn read_stdout(&mut self, excerpt: &str, log: Option<PathBuf>) {
         if let Some(log) = log {
             match self.scan_file(&log, "its standard output") {
                 Ok(true) => return,
@@ -57,7 +57,7 @@ impl Reading {
 
     /// Reads the files that the task has `written`. `find` says where each is just now. The file with its standard
     /// output comes first, so that the others win.
-    pub(crate) fn outputs(&mut self, task: &Task, written: &[Written], find: impl Fn(&str) -> Option<PathBuf>) {
+    pub(crate) fn read_outputs(&mut self, task: &Task, written: &[OutputFile], find: impl Fn(&str) -> Option<PathBuf>) {
         let [stdout, stderr] = [&task.stdout, &task.stderr]
             .map(|stream| stream.as_ref().map(|path| FileRef::literal(path).under(&task.base).path));
         let files = written.iter().filter(|file| !file.is_folder());

@@ -2,12 +2,12 @@ use proptest::prelude::*;
 
 use super::*;
 
-fn listed(reading: &Reading) -> String {
+fn listed(reading: &ResultValues) -> String {
     Vec::from_iter(reading.values.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")
 }
 
 fn found(text: &str, is_cut: bool) -> String {
-    let mut reading = Reading::default();
+    let mut reading = ResultValues::default();
     reading.scan_text(text, is_cut);
     listed(&reading)
 }
@@ -50,7 +50,7 @@ fn the_inside_of_an_object_is_not_taken_for_the_whole() {
 
 #[test]
 fn a_huge_file_is_read_from_its_end_and_a_binary_one_not_at_all() {
-    let (file, mut reading) = (tempfile::NamedTempFile::new().unwrap(), Reading::default());
+    let (file, mut reading) = (tempfile::NamedTempFile::new().unwrap(), ResultValues::default());
     std::fs::write(&file, b"a=1\n\0\0\0\0").unwrap();
     assert!(!reading.scan_file(file.path(), "f").unwrap());
     std::fs::write(&file, format!("first=1\n{}\nlast=é\n", "é".repeat(LONGEST_READ.0 as usize / 2))).unwrap();
@@ -62,7 +62,7 @@ fn a_huge_file_is_read_from_its_end_and_a_binary_one_not_at_all() {
 proptest! {
     #[test]
     fn any_text_gives_valid_json(text in r#"([\[\]{}"'=:,\\ \né1a]|NaN|"a":){0,40}"#, is_cut: bool) {
-        let mut reading = Reading::default();
+        let mut reading = ResultValues::default();
         reading.scan_text(&text, is_cut);
         prop_assert!(serde_json::from_str::<Values>(&serde_json::to_string(&reading.values).unwrap()).is_ok());
     }

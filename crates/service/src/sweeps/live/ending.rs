@@ -16,10 +16,10 @@ use crate::context::Context;
 use crate::data::parking;
 use crate::data::publish::Publisher;
 use crate::events::{Event, SweepEvent};
-use crate::provenance::{Examiner, Inspector, final_check};
+use crate::provenance::{CheckContext, HostInspector, final_check};
 use crate::submit::reopen::reopen;
 use crate::submit::revision::Intent;
-use crate::sweeps::folders::Whereabouts;
+use crate::sweeps::folders::FolderState;
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::matching::advice;
 use crate::workers::Workers;
@@ -120,7 +120,7 @@ impl LiveSweep {
         let ends_well = has_no_fault && !self.record.is_cancelled && states.count(TaskState::Failed) == 0;
         let admitted = self.hosts.iter().filter(|(_, host)| host.workspace().is_some());
         let connections = admitted.filter_map(|(id, host)| Some((id, workers.connection(host.worker())?.clone())));
-        let inspector = Inspector {
+        let inspector = HostInspector {
             environment: self.version.environment.clone(),
             admitted: Some((self.id(), connections.collect())),
             dialer: None,
@@ -129,20 +129,21 @@ impl LiveSweep {
         let is_a_repeat = !self.extra_rounds.is_empty();
         let version = self.version.clone();
         let check = move || -> Result<_, StoreError> {
-            let whereabouts = version.folders.whereabouts();
-            if matches!(whereabouts, Whereabouts::Moved { .. }) {
-                return Ok((Flaws::default(), whereabouts));
+            let folder_state = version.folders.state();
+            if matches!(folder_state, FolderState::Moved { .. }) {
+                return Ok((Flaws::default(), folder_state));
             }
             let loaded = version.loaded();
-            let parked = parking::deliver(&loaded, states.tasks(TaskState::Done), &publisher)?;
+            let parked = parking::publish_parked_with_reasons(&loaded, states.tasks(TaskState::Done), &publisher)?;
             let mut flaws = Flaws::default();
             if ends_well && parked.is_empty() {
                 let inputs = &version.inputs.as_hashed();
-                let examiner = Examiner { loaded: &loaded, store: &publisher.store, inputs, inspector: &inspector };
-                flaws = final_check(examiner, &states, rerun_changed, is_a_repeat)?;
+                let check_context =
+                    CheckContext { loaded: &loaded, store: &publisher.store, inputs, inspector: &inspector };
+                flaws = final_check(check_context, &states, rerun_changed, is_a_repeat)?;
             }
             flaws.parked = parked.into_iter().map(|(task, reason)| (loaded.sweep.task(task).label(), reason)).collect();
-            Ok((flaws, whereabouts))
+            Ok((flaws, folder_state))
         };
         let version = self.version.clone();
         let service = cx.service.clone();
@@ -153,13 +154,13 @@ impl LiveSweep {
     }
 
     /// The sweep stays in `Checking` if it is to get a new version: to follow its folder, or to run tasks again.
-    pub(crate) fn finish_check(&mut self, result: Result<(Flaws, Whereabouts), StoreError>, cx: &mut Context) {
+    pub(crate) fn finish_check(&mut self, result: Result<(Flaws, FolderState), StoreError>, cx: &mut Context) {
         if !matches!(self.phase, SweepPhase::Checking) {
             return;
         }
         let flaws = match result {
-            Ok((_, moved @ Whereabouts::Moved { .. })) if self.fault.is_none() => {
-                self.whereabouts = Whereabouts::InPlace;
+            Ok((_, moved @ FolderState::Moved { .. })) if self.fault.is_none() => {
+                self.folder_state = FolderState::InPlace;
                 return self.look_for_folder(moved, cx);
             }
             Ok((flaws, _)) => flaws,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gleaner_model::{AttemptId, HostId, ResourceUsage, SweepId, TaskId};
-use gleaner_predict::Placed;
+use gleaner_predict::PlacedTask;
 use gleaner_scheduler::dispatch::{Dispatcher, WorkerId};
 use gleaner_scheduler::tasks::TaskStates;
 use gleaner_spec::Sweep;
@@ -20,10 +20,10 @@ use tracing::{debug, info, warn};
 pub(crate) use self::ending::EndingStep;
 use crate::context::Context;
 use crate::submit::version::SweepVersion;
-use crate::sweeps::folders::{Whereabouts, advice_for, await_folder};
+use crate::sweeps::folders::{FolderState, advice_for, await_folder};
 use crate::sweeps::forecasts::Forecaster;
 use crate::sweeps::hosts::SweepHosts;
-use crate::sweeps::profiles::Recorder;
+use crate::sweeps::profiles::CostRecorder;
 
 /// How far one version of a sweep has come. Each new version begins at `Starting`.
 enum SweepPhase {
@@ -84,13 +84,13 @@ pub(crate) struct LiveSweep {
     fault: Option<Fault>,
     hosts: SweepHosts,
     forecaster: Forecaster,
-    costs: Recorder,
+    costs: CostRecorder,
     /// When a first plan could first have been made.
     first_host_ready: Option<Instant>,
     /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
     blocked_outputs: BTreeMap<AttemptId, String>,
     /// Where the sweep last found its folders. It is held unless they are in place.
-    whereabouts: Whereabouts,
+    folder_state: FolderState,
     /// Suppliers that run again, after readers may have been given their earlier outputs.
     rerun_suppliers: BTreeSet<TaskId>,
     /// What the final check found changed, each time that it had tasks run again.
@@ -110,7 +110,7 @@ impl LiveSweep {
     ) -> Self {
         let mut live = Self {
             hosts: SweepHosts::new(&record, version.clone(), workers, previous.as_ref().map(Self::hosts), cx.store()),
-            costs: Recorder::new(&version.sweep.workload),
+            costs: CostRecorder::new(&version.sweep.workload),
             record,
             version,
             phase: SweepPhase::Starting,
@@ -119,7 +119,7 @@ impl LiveSweep {
             forecaster: Forecaster::default(),
             first_host_ready: None,
             blocked_outputs: BTreeMap::new(),
-            whereabouts: Whereabouts::InPlace,
+            folder_state: FolderState::InPlace,
             rerun_suppliers: BTreeSet::new(),
             extra_rounds: Vec::new(),
             has_reported_parking: false,
@@ -204,7 +204,7 @@ impl LiveSweep {
         self.record.is_paused
             || self.record.behind.is_some()
             || !self.blocked_outputs.is_empty()
-            || self.whereabouts != Whereabouts::InPlace
+            || self.folder_state != FolderState::InPlace
     }
 
     /// Tells the dispatcher whether the sweep is held.
@@ -236,28 +236,28 @@ impl LiveSweep {
         }
     }
 
-    pub(crate) fn whereabouts(&self) -> &Whereabouts {
-        &self.whereabouts
+    pub(crate) fn folder_state(&self) -> &FolderState {
+        &self.folder_state
     }
 
     /// If a folder is newly out of place, holds the sweep until it has followed that folder or that is back.
-    pub(crate) fn look_for_folder(&mut self, found: Whereabouts, cx: &mut Context) {
-        if self.is_ending() || found == Whereabouts::InPlace || self.whereabouts != Whereabouts::InPlace {
+    pub(crate) fn look_for_folder(&mut self, found: FolderState, cx: &mut Context) {
+        if self.is_ending() || found == FolderState::InPlace || self.folder_state != FolderState::InPlace {
             return;
         }
         info!(sweep = %self.name(), ?found, "sweep paused, as its folder is not in place");
-        self.whereabouts = found;
+        self.folder_state = found;
         self.apply_holds(cx);
-        if let Whereabouts::Gone(folder) = &self.whereabouts {
+        if let FolderState::Gone(folder) = &self.folder_state {
             cx.journal.note(self.id(), format!("Paused: {}", advice_for(folder)));
         }
         tokio::spawn(await_folder(cx.service.clone(), self.id()));
     }
 
     /// Notes where a folder has gone that the sweep is about to follow. Only a new version counts as in place again.
-    pub(crate) fn note_folder_away(&mut self, found: Whereabouts) {
-        if found != Whereabouts::InPlace {
-            self.whereabouts = found;
+    pub(crate) fn note_folder_away(&mut self, found: FolderState) {
+        if found != FolderState::InPlace {
+            self.folder_state = found;
         }
     }
 
@@ -268,7 +268,7 @@ impl LiveSweep {
             warn!(sweep = %self.name(), task = label, reason, "outputs wait in the state folder");
             cx.journal.note(self.id(), format!("The outputs of {label} wait in the state folder: {reason}"));
         }
-        self.look_for_folder(self.version.folders.whereabouts(), cx);
+        self.look_for_folder(self.version.folders.state(), cx);
     }
 
     /// Tells whoever follows the sweep that a task waits for an earlier attempt of its own, as that can take long.
@@ -307,7 +307,7 @@ impl LiveSweep {
     pub(crate) fn record_cost(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
         if let Some(estimate) = self.hosts.get(host).and_then(|host| host.estimate()) {
             let sweep = &self.version.sweep;
-            let placed = Placed { demand: sweep.workload.demand(task), host, capacity: &estimate.capacity };
+            let placed = PlacedTask { demand: sweep.workload.demand(task), host, capacity: &estimate.capacity };
             self.costs.note(sweep, task, placed, usage);
         }
     }

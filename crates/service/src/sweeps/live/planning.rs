@@ -36,7 +36,7 @@ impl LiveSweep {
         }
         let waited = self.first_host_ready.get_or_insert_with(Instant::now).elapsed();
         let has_waited_enough =
-            Strategy::of(&self.record.settings).policy.mode.takes_latecomers() && waited >= HEAD_START;
+            Strategy::of(&self.record.settings).policy.mode.uses_late_hosts() && waited >= HEAD_START;
         if !has_waited_enough && self.hosts.awaits_some(Patience::Brief, workers, cx) {
             return;
         }
@@ -125,7 +125,7 @@ impl LiveSweep {
         let can_help = deadline > now() && !self.hosts.rivals(&cx.dispatcher).is_empty();
         let lateness =
             if can_help { forecast.distribution.quantile(Probability::P90) / (deadline - made) } else { 0.0 };
-        cx.dispatcher.change_fair_share(|fair_share| fair_share.hasten(self.id(), lateness), cx.clock());
+        cx.dispatcher.change_fair_share(|fair_share| fair_share.boost_for_deadline(self.id(), lateness), cx.clock());
     }
 
     /// Notes whether the deadline is in doubt, and returns true if it was not before.
@@ -145,12 +145,12 @@ impl LiveSweep {
     /// `None` if there is no deadline to worry about, or it is too soon to say.
     fn deadline_chance(&self, cx: &Context) -> Option<Probability> {
         let deadline = self.record.settings.deadline.filter(|_| !self.is_ending() && !self.record.is_cancelled)?;
-        let position = cx.dispatcher.fair_share().place(self.id())?;
+        let position = cx.dispatcher.fair_share().position(self.id())?;
         if deadline < now() {
             return Some(Probability::new(0.0));
         }
         // There is no cause for alarm while a larger share may yet do.
-        if !self.record.is_in_doubt && position.could_hasten() && !self.hosts.rivals(&cx.dispatcher).is_empty() {
+        if !self.record.is_in_doubt && position.can_boost_further() && !self.hosts.rivals(&cx.dispatcher).is_empty() {
             return None;
         }
         let (forecast, made) = self.forecaster.forecast()?;

@@ -1,12 +1,12 @@
 //! Asking one source about its hosts, within a time limit.
 
-use gleaner_collectors::monitoring::{Failure, Instance, candidates};
+use gleaner_collectors::monitoring::{Instance, MonitoringError, candidates};
 use gleaner_model::{Access, Host, LoadRecording, LoadSource, Sample, Seconds, Span};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, StoreError};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Depth, listed, prometheus};
+use super::{ImportDepth, listed, prometheus};
 use crate::now;
 
 /// A host that a source is asked about.
@@ -43,9 +43,10 @@ pub(super) async fn fetch<'a>(
     source: &LoadSource,
     wanted: &[MonitoredHost<'a>],
     store: &Store,
-    depth: Depth,
+    depth: ImportDepth,
 ) -> Result<SourceReply<'a>, StoreError> {
-    let limit = |timeout| TimeLimit::new(source, if let Depth::Thorough(longer) = depth { longer } else { timeout });
+    let limit =
+        |timeout| TimeLimit::new(source, if let ImportDepth::Thorough(longer) = depth { longer } else { timeout });
     Ok(match source {
         LoadSource::File { recordings, .. } => SourceReply::from_recordings(source, wanted, recordings),
         LoadSource::Ganglia { server, timeout } => match limit(*timeout).run(server.ask(|| now().0)).await {
@@ -134,7 +135,7 @@ impl<'a> TimeLimit<'a> {
     }
 
     /// Runs `work` until the deadline, and words its failure for the user.
-    pub(super) async fn run<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Problem> {
+    pub(super) async fn run<T>(&self, work: impl Future<Output = Result<T, MonitoringError>>) -> Result<T, Problem> {
         let Self { source, timeout, deadline } = self;
         match timeout_at(*deadline, work).await {
             Ok(result) => result.map_err(|failure| Problem::new(format!("{source} {failure}"))),

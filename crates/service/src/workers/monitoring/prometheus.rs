@@ -8,7 +8,7 @@ use gleaner_collectors::monitoring::prometheus::Page;
 use gleaner_model::{History, LoadSource, Moment, Sample, Seconds, Span};
 use gleaner_store::{Store, StoreError};
 
-use super::Depth;
+use super::ImportDepth;
 use super::fetch::{MonitoredHost, SourceReply, TimeLimit};
 use crate::now;
 
@@ -27,11 +27,11 @@ pub(super) async fn fetch<'a>(
     limit: &TimeLimit<'_>,
     wanted: &[MonitoredHost<'a>],
     store: &Store,
-    depth: Depth,
+    depth: ImportDepth,
 ) -> Result<SourceReply<'a>, StoreError> {
     let now = now();
     let window =
-        Span { start: now - if depth == Depth::Routine { History::RECALLED } else { History::KEPT }, end: now };
+        Span { start: now - if depth == ImportDepth::Routine { History::RECALLED } else { History::KEPT }, end: now };
     let opening = async {
         let session = server.session()?;
         Ok((session.instances(window.start.0, window.end.0).await?, session))
@@ -45,10 +45,10 @@ pub(super) async fn fetch<'a>(
     let mut queries = Vec::new();
     for (position, load) in reply.loads.iter().enumerate() {
         let asked = match depth {
-            Depth::Routine => {
+            ImportDepth::Routine => {
                 store.history().asked(store.hosts().register(load.host)?, &topic(limit.source, &load.instance))?
             }
-            Depth::Thorough(_) => Vec::new(),
+            ImportDepth::Thorough(_) => Vec::new(),
         };
         queries.extend(pages(window, &asked).into_iter().map(|page| (position, load.instance.clone(), page)));
     }
@@ -79,7 +79,7 @@ pub(super) async fn fetch<'a>(
 /// The queries for the time in `window` that has not been `asked` about. They are no finer than the store would keep.
 fn pages(window: Span, asked: &[Span]) -> Vec<Page> {
     let mut pages = Vec::new();
-    for (stretch, grain) in History::grains(window.end) {
+    for (stretch, grain) in History::resolutions(window.end) {
         let missing = stretch.within(window).map(|stretch| stretch.without(asked)).unwrap_or_default();
         pages.extend(missing.iter().flat_map(|span| Page::covering(span.start.0, span.end.0, grain.0)));
     }

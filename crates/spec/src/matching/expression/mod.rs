@@ -90,7 +90,7 @@ fn located(source: &Attribute, (offset, problem): OffsetProblem) -> Problem {
     } else {
         message
     };
-    Problem { place: Some(source.position_of(offset)), message, suggestion }
+    Problem { position: Some(source.position_of(offset)), message, suggestion }
 }
 
 impl ExpressionForm {

@@ -17,7 +17,7 @@ fn homes(inside: &str) -> Vec<String> {
 
 fn first_error(problems: &Problems) -> String {
     let problem = problems.errors.iter().next().unwrap();
-    format!("{}: {} ({})", problem.place.as_ref().unwrap(), problem.message, problem.suggestion.as_ref().unwrap())
+    format!("{}: {} ({})", problem.position.as_ref().unwrap(), problem.message, problem.suggestion.as_ref().unwrap())
 }
 
 /// The task's attributes begin line 4.
@@ -78,8 +78,8 @@ fn tasks_that_ask_for_the_same_share_their_requirements() {
         "{HOSTS}<tasks requires='memory > {{size}}'><sweep><param name='n' range='1..500'/><param name='size' values='1G 9G'/>
          <task id='a{{n}}{{size}}' shell='true'/><task shell='false'/><task shell='date' requires='' gpus='0'/></sweep></tasks>"
     ));
-    assert_eq!(sweep.workload.matches.wishes.len(), 2);
-    assert!(sweep.workload.wish(TaskId::new(2000)).is_none());
+    assert_eq!(sweep.workload.matches.requirements.len(), 2);
+    assert!(sweep.workload.requirements(TaskId::new(2000)).is_none());
 }
 
 #[test]

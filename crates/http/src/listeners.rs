@@ -19,9 +19,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const MOST_CONNECTIONS: usize = 128;
 
 /// Lets in only this user, whatever the socket's mode was when it was made.
-pub(super) struct Private(pub(super) UnixListener);
+pub(super) struct OwnUserListener(pub(super) UnixListener);
 
-impl Listener for Private {
+impl Listener for OwnUserListener {
     type Io = UnixStream;
     type Addr = ();
 
@@ -42,15 +42,15 @@ impl Listener for Private {
 }
 
 /// Tells the service of the ssh agent that a command on this machine has named.
-pub(super) async fn note_login(State(service): State<Service>, request: Request, next: Next) -> Response {
+pub(super) async fn record_ssh_agent(State(service): State<Service>, request: Request, next: Next) -> Response {
     if let Some(socket) = request.headers().get(SSH_AGENT_HEADER).and_then(|socket| socket.to_str().ok()) {
-        service.take_note_of_login(socket);
+        service.note_ssh_agent(socket);
     }
     next.run(request).await
 }
 
 /// Accepts a limited number of connections at once. The others wait their turn.
-pub(super) struct Turnstile {
+pub(super) struct LimitedListener {
     listener: TcpListener,
     permits: Arc<Semaphore>,
 }
@@ -61,13 +61,13 @@ pub(super) struct CountedStream {
     _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Turnstile {
+impl LimitedListener {
     pub(super) fn new(listener: TcpListener) -> Self {
         Self { listener, permits: Semaphore::new(MOST_CONNECTIONS).into() }
     }
 }
 
-impl Listener for Turnstile {
+impl Listener for LimitedListener {
     type Io = CountedStream;
     type Addr = ();
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_api::documents::charts::Dossier;
+use gleaner_api::documents::charts::ReportData;
 use gleaner_api::documents::{Summary, SweepStatus, Trouble};
 use gleaner_model::{AttemptEnd, EndReason};
 use gleaner_scheduler::tasks::TaskState;
@@ -22,7 +22,7 @@ pub async fn summary(service: &Service, record: SweepRecord) -> Result<Summary, 
     blocking(move || summarise(&list, status)).await
 }
 
-pub async fn dossier(service: &Service, record: SweepRecord) -> Result<Dossier, ServiceError> {
+pub async fn report_data(service: &Service, record: SweepRecord) -> Result<ReportData, ServiceError> {
     let status = status(service, record.clone()).await?;
     let timeline = timeline(service, record.clone(), 0).await?;
     let list = task_list(service, record).await?;
@@ -33,7 +33,7 @@ pub async fn dossier(service: &Service, record: SweepRecord) -> Result<Dossier, 
             let (stdout, stderr) = last.map(|row| (row.stdout.text, row.stderr.text)).unwrap_or_default();
             Ok((task.index(), (list.task(task)?, stdout, stderr)))
         };
-        Ok(Dossier {
+        Ok(ReportData {
             summary: summarise(&list, status.clone())?,
             status,
             timeline,

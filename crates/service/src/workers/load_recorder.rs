@@ -17,7 +17,7 @@ const STORED_SPAN: Seconds = Seconds::MINUTE;
 /// The time for starting a process and noticing its end, apart from the network.
 const SPAWN_TIME: Seconds = Seconds(0.002);
 
-pub(crate) struct Logbook {
+pub(crate) struct LoadRecorder {
     pub(crate) key: HostKey,
     pub(crate) measured: Measured,
     /// The host's name, for the log.
@@ -26,7 +26,7 @@ pub(crate) struct Logbook {
     stored: usize,
 }
 
-impl Logbook {
+impl LoadRecorder {
     /// Stores what the host has said of itself, and loads its history.
     pub(crate) fn open(host: &Host, connection: &Connection, store: &Store) -> Result<Self, StoreError> {
         let mut machine = connection.hello.machine;
@@ -46,14 +46,14 @@ impl Logbook {
             key,
             name: host.name.clone(),
             stored: history.0.len(),
-            measured: Measured { machine, platform, history, launch, queueing },
+            measured: Measured { machine, platform, history, launch, batch_waits: queueing },
         })
     }
 
     /// Takes in the waits of a batch host's pilot jobs, and the speed of their nodes. `granted` is the share that the
     /// jobs have of the CPUs that are wanted.
-    pub(crate) fn note_fleet(&mut self, host: &Host, status: &PilotStatus, granted: f64, store: &Store) {
-        let Measured { machine, platform, launch, queueing, .. } = &mut self.measured;
+    pub(crate) fn note_pilots(&mut self, host: &Host, status: &PilotStatus, granted: f64, store: &Store) {
+        let Measured { machine, platform, launch, batch_waits: queueing, .. } = &mut self.measured;
         queueing.waited = status.waited;
         queueing.granted = granted;
         if status.waits.is_empty() {
