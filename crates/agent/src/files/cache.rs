@@ -8,7 +8,8 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
-use gleaner_protocol::{CachedFile, DAMAGED_INPUT, RemoteError, hash_of};
+use gleaner_protocol::shell::DAMAGED_INPUT;
+use gleaner_protocol::{CachedFile, RemoteError, hash_of};
 
 use super::rename;
 
@@ -61,9 +62,18 @@ pub(crate) fn hashes(paths: &[String]) -> Result<Vec<String>, RemoteError> {
     paths.iter().map(|path| hash_of(path.as_ref()).map_err(|error| RemoteError::io(path, &error))).collect()
 }
 
+/// Why an input could not be put in an attempt's folder.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InputError {
+    #[error("{DAMAGED_INPUT}")]
+    Damaged,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
 /// Copies a pinned input for an attempt. It is the copy that is checked, as the original can change meanwhile. A file
 /// system that can will share their blocks.
-pub(super) fn copy(pin: &Path, to: &Path, is_executable: bool) -> io::Result<()> {
+pub(super) fn copy(pin: &Path, to: &Path, is_executable: bool) -> Result<(), InputError> {
     if pin.exists() {
         if is_executable {
             let mut written = File::create(to)?;
@@ -77,7 +87,7 @@ pub(super) fn copy(pin: &Path, to: &Path, is_executable: bool) -> io::Result<()>
         }
         fs::remove_file(to)?;
     }
-    Err(io::Error::other(DAMAGED_INPUT))
+    Err(InputError::Damaged)
 }
 
 /// Linux refuses to run a file that is open for writing, and a child that another thread is starting has each of the agent's

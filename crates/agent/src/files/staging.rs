@@ -7,28 +7,36 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{io, thread};
 
-use gleaner_protocol::{Baseline, FileStatus, Input, InputSource, Listing, Order, ProducedFiles, hash_of};
+use gleaner_protocol::{Baseline, Exit, FileStatus, Input, InputSource, Listing, Order, ProducedFiles, hash_of};
 use walkdir::WalkDir;
 
-use super::{cache, input_reuse};
+use super::cache::{self, InputError};
+use super::input_reuse;
 
-/// Makes the task's folders and puts its inputs there. Gives what was there before, or why the host refuses the
-/// attempt.
-pub(crate) fn lay_out(order: &Order) -> Result<Baseline, String> {
+/// Makes the task's folders and puts its inputs there. Gives what was there before, or how the attempt ends
+/// instead.
+pub(crate) fn lay_out(order: &Order) -> Result<Baseline, Exit> {
     if order.is_in_place() && !Path::new(&order.cwd).is_dir() {
-        return Err(format!("there is no folder {}", order.cwd));
+        return Err(Exit::Refused(format!("there is no folder {}", order.cwd)));
     }
-    let baseline = take_baseline(order)?;
+    let baseline = take_baseline(order).map_err(Exit::Refused)?;
     // The deepest come first, and make those above them.
     let mut folders = Vec::from_iter(order.folders().into_iter().rev());
     folders.dedup_by(|outer, inner| Path::new(inner).starts_with(outer));
     for folder in folders.into_iter().filter(|folder| !Path::new(folder).is_dir()) {
-        fs::create_dir_all(&folder).map_err(|error| format!("cannot make {folder}: {error}"))?;
+        fs::create_dir_all(&folder).map_err(|error| Exit::Refused(format!("cannot make {folder}: {error}")))?;
     }
     for input in &order.inputs {
         let target = order.locate(&input.path);
-        if !(baseline.keeps(order, &target) && Path::new(&target).exists()) {
-            place(input, order).map_err(|error| format!("cannot put the input `{}` in place: {error}", input.path))?;
+        if baseline.keeps(order, &target) && Path::new(&target).exists() {
+            continue;
+        }
+        if let Err(error) = place(input, order) {
+            let reason = format!("cannot put the input `{}` in place: {error}", input.path);
+            return Err(match error {
+                InputError::Damaged => Exit::DamagedInput(reason),
+                InputError::Io(_) => Exit::Refused(reason),
+            });
         }
     }
     Ok(baseline)
@@ -62,19 +70,20 @@ pub(crate) fn settle_baseline(order: &Order, has_succeeded: bool, are_cut: bool)
     }
 }
 
-fn place(input: &Input, order: &Order) -> io::Result<()> {
+fn place(input: &Input, order: &Order) -> Result<(), InputError> {
     let target = PathBuf::from(order.locate(&input.path));
     match &input.source {
         InputSource::Folder => Ok(()),
         InputSource::Link(_) if target.exists() => Ok(()),
-        InputSource::Link(original) if Path::new(original).exists() => symlink(original, target),
-        InputSource::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist"))),
+        InputSource::Link(original) if Path::new(original).exists() => Ok(symlink(original, target)?),
+        InputSource::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist")).into()),
         InputSource::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash_of(&target)?) {
             true => Ok(()),
             false => Err(io::Error::other(format!(
                 "{} is there already and differs; remove it to have the new one sent",
                 target.display()
-            ))),
+            ))
+            .into()),
         },
         InputSource::Copy { from, executable, modified } => {
             // Other attempts share a folder where tasks run in place, and must not see half a file.
@@ -85,7 +94,7 @@ fn place(input: &Input, order: &Order) -> io::Result<()> {
             fs::set_permissions(&partial, Permissions::from_mode(if *executable { 0o755 } else { 0o644 }))?;
             File::open(&partial)?.set_modified(modified.map_or_else(SystemTime::now, time_of))?;
             fs::rename(partial, &target)?;
-            input_reuse::mark(order, &target)
+            Ok(input_reuse::mark(order, &target)?)
         }
     }
 }

@@ -64,12 +64,13 @@ pub(crate) fn run_attempt(
     let variables = |name: &str| environment.variable(name);
     let laid_out = staging::lay_out(order);
     let watch = SubjectWatch::begin(&order.subjects, &variables);
-    let started = laid_out.and_then(|baseline| Ok((start(order, &baseline, environment, guests)?, baseline)));
+    let started = laid_out
+        .and_then(|baseline| Ok((start(order, &baseline, environment, guests).map_err(Exit::Refused)?, baseline)));
     let (Started { processes, began, streams }, baseline) = match started {
         Ok(started) => started,
-        Err(reason) => {
+        Err(exit) => {
             let (outcome, ()) = guests.remove(order.attempt, || ());
-            return AttemptReport::unstarted(outcome.stopped.unwrap_or(Exit::Refused(reason)));
+            return AttemptReport::unstarted(outcome.stopped.unwrap_or(exit));
         }
     };
     if order.timeout.is_some() {

@@ -17,7 +17,7 @@ use gleaner_model::{
 };
 pub use order::{Input, InputSource, Order, VISIBLE_GPUS};
 pub use pilots::{PilotDemand, PilotStatus};
-pub use report::{AttemptReport, DAMAGED_INPUT, EntryKind, Excerpt, Exit, OutputEntry, ProducedFiles};
+pub use report::{AttemptReport, EntryKind, Excerpt, Exit, OutputEntry, ProducedFiles};
 pub use request::{CachedFile, Request, SweepSetup};
 use serde::{Deserialize, Serialize};
 

@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::FileStatus;
 
-/// Why an attempt is refused whose input has to be sent again. `host.sh` prints the same words, and `result.json` keeps
-/// a refusal only as text, so [`AttemptReport::lacks_input`] looks for them.
-pub const DAMAGED_INPUT: &str = "the disk's copy is damaged or gone";
 /// What a shell exits with when it cannot find a command.
 const COMMAND_NOT_FOUND: i32 = 127;
 
@@ -48,6 +45,9 @@ pub enum Exit {
     Evicted(String),
     /// The task cannot run on this host, for this reason.
     Refused(String),
+    /// The host's copy of an input is damaged or gone, as this sentence says. Neither the task nor the host is to blame,
+    /// and the task can run once the input has been sent again.
+    DamagedInput(String),
     /// The disk or quota that holds this folder was full while the task wrote, so its files may have been cut short.
     DiskFull(String),
     /// What the task wrote is not whole, for this reason and whatever its exit code.
@@ -130,21 +130,14 @@ impl AttemptReport {
     pub fn end_reason(&self) -> EndReason {
         match self.exit {
             Exit::Code(0) if self.produced.missing.is_empty() => EndReason::Succeeded,
-            _ if self.lacks_input() => EndReason::Lost,
             Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => EndReason::Refused,
             Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut | Exit::DiskFull(_) | Exit::Incomplete(_) => {
                 EndReason::Failed
             }
-            Exit::Stopped => EndReason::Lost,
+            Exit::Stopped | Exit::DamagedInput(_) => EndReason::Lost,
             Exit::Evicted(_) if self.produced.saved.is_empty() => EndReason::Evicted,
             Exit::Evicted(_) => EndReason::Checkpointed,
         }
-    }
-
-    /// Whether the attempt was refused for a damaged input. Neither its task nor its host is to blame, and it can run
-    /// once the input has been sent again.
-    pub fn lacks_input(&self) -> bool {
-        matches!(&self.exit, Exit::Refused(reason) if reason.contains(DAMAGED_INPUT))
     }
 
     /// Why the attempt gave no result, if it gave none.
@@ -179,7 +172,7 @@ impl fmt::Display for Exit {
             Self::TimedOut => write!(out, "timed out"),
             Self::Stopped => write!(out, "stopped"),
             Self::Evicted(reason) => write!(out, "evicted, as {reason}"),
-            Self::Refused(reason) | Self::Incomplete(reason) => write!(out, "{reason}"),
+            Self::Refused(reason) | Self::DamagedInput(reason) | Self::Incomplete(reason) => write!(out, "{reason}"),
             Self::DiskFull(folder) => write!(out, "the disk or the quota that holds {folder} is full"),
         }
     }

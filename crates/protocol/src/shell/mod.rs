@@ -1,5 +1,8 @@
 //! The part of the protocol that is spoken by a host's `sh`.
 
+/// What `copy_input` in `host.sh` prints when an input has to be sent again. The agent uses the same words.
+pub const DAMAGED_INPUT: &str = "the disk's copy is damaged or gone";
+
 /// The shell text that defines the functions of `host.sh`.
 pub fn functions() -> String {
     format!("setup_runner={}\n{}", quote(include_str!("setup.bash")), include_str!("host.sh"))

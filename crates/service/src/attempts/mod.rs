@@ -295,7 +295,7 @@ fn learn_from_end(
     let Some(host) = live.hosts().get(assignment.host) else { return };
     let report = attempt.report.as_deref();
     if let Some(workspace) = host.workspace()
-        && report.is_some_and(AttemptReport::lacks_input)
+        && report.is_some_and(|report| matches!(report.exit, Exit::DamagedInput(_)))
     {
         live.version().pins.doubt(&workspace.disk);
     }

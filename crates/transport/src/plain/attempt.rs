@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use gleaner_model::{EndReason, Seconds};
+use gleaner_protocol::shell::DAMAGED_INPUT;
 use gleaner_protocol::shell::call;
 use gleaner_protocol::{AttemptReport, Baseline, Excerpt, Exit, InputSource, Leftovers, Order, VISIBLE_GPUS};
 use jiff::Timestamp;
@@ -39,6 +40,10 @@ pub(super) async fn run(
 /// A step that fails on a host that is still connected means that the host refuses the attempt.
 fn as_refusal(error: RequestError) -> Result<AttemptReport, RequestError> {
     match error {
+        // A script's exit status is the same for every failure, so only what it printed tells this one apart.
+        RequestError::Failed(reason) if reason.contains(DAMAGED_INPUT) => {
+            Ok(AttemptReport::unstarted(Exit::DamagedInput(reason)))
+        }
         RequestError::Failed(reason) | RequestError::DiskFull(reason) => {
             Ok(AttemptReport::unstarted(Exit::Refused(reason)))
         }
