@@ -9,7 +9,13 @@ ALTER TABLE attempts RENAME COLUMN outcome TO end_reason;
 ALTER TABLE attempts ADD COLUMN was_last_try INTEGER NOT NULL DEFAULT 0;
 UPDATE attempts SET
     was_last_try = end_reason = 'failed',
-    end_reason = CASE end_reason WHEN 'done' THEN 'succeeded' WHEN 'retried' THEN 'failed' WHEN 'beaten' THEN 'superseded' ELSE end_reason END;
+    end_reason = CASE end_reason
+        WHEN 'done' THEN 'succeeded'
+        WHEN 'beaten' THEN 'superseded'
+        -- Exit code 127 is the only refusal that the earlier formats tell from a failure.
+        WHEN 'retried' THEN iif(exit_code = 127, 'refused', 'failed')
+        ELSE end_reason
+    END;
 CREATE INDEX troubled_attempts ON attempts (sweep) WHERE was_last_try OR undeclared NOT NULL;
 
 ALTER TABLE standings RENAME TO task_snapshots;

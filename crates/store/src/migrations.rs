@@ -47,25 +47,63 @@ pub(crate) fn apply(db: &mut Connection, pending: &[&str]) -> rusqlite::Result<(
 
 #[cfg(test)]
 mod tests {
+    use gleaner_model::EndReason::*;
+    use gleaner_model::SweepId;
+
     use super::*;
-    use crate::Store;
+    use crate::{AttemptFilter, Store};
+
+    /// Makes a store of that format, which was of the format `written_in` when `rows` were inserted, and opens it.
+    fn migrated(home: &Path, written_in: usize, rows: &str, format: usize) -> Store {
+        let old = Connection::open(Store::file_in(home)).unwrap();
+        let header = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {format}");
+        for step in [&MIGRATIONS[..written_in].concat(), rows, &MIGRATIONS[written_in..format].concat(), &header] {
+            old.execute_batch(step).unwrap();
+        }
+        drop(old);
+        Store::open(home).unwrap()
+    }
 
     #[test]
-    fn a_store_of_each_earlier_format_is_brought_up_to_date_with_what_it_holds() {
+    fn a_store_of_each_earlier_format_keeps_its_results() {
+        let [task, inputs] = ["01", "02"].map(|byte| byte.repeat(32));
+        let rows = format!("INSERT INTO results VALUES (x'{task}', 'a', x'{inputs}', 'h', 0, 1, NULL, NULL, '', '')");
         for format in 1..MIGRATIONS.len() {
             let home = tempfile::tempdir().unwrap();
-            let old = Connection::open(Store::file_in(home.path())).unwrap();
-            old.execute_batch(&MIGRATIONS[..format].concat()).unwrap();
-            old.execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {format}"))
-                .unwrap();
-            old.execute("INSERT INTO results VALUES (?, 'a', ?, 'h', 0, 1, NULL, NULL, '', '')", [[1_u8; 32], [2; 32]])
-                .unwrap();
-            drop(old);
-            let store = Store::open(home.path()).unwrap();
-            assert_eq!(
-                (store.results().current(&[1; 32]).unwrap().map(|it| it.inputs), store.sweeps().list(9).unwrap().len()),
-                (Some([2; 32]), 0)
+            let store = migrated(home.path(), 1, &rows, format);
+            assert_eq!(store.results().current(&[1; 32]).unwrap().map(|result| result.inputs), Some([2; 32]));
+            assert!(store.sweeps().list(9).unwrap().is_empty());
+        }
+    }
+
+    #[test]
+    fn each_outcome_of_an_earlier_format_becomes_an_end_reason() {
+        let cases = [
+            ("done", "0", Succeeded, false),
+            ("failed", "1", Failed, true),
+            ("retried", "1", Failed, false),
+            ("retried", "NULL", Failed, false),
+            ("retried", "127", Refused, false),
+            ("beaten", "NULL", Superseded, false),
+            ("cancelled", "NULL", Cancelled, false),
+            ("evicted", "NULL", Evicted, false),
+            ("lost", "NULL", Lost, false),
+        ];
+        let mut rows = "INSERT INTO sweeps VALUES (1, 's', 1, '{}');".to_owned();
+        for (attempt, (outcome, exit_code, ..)) in cases.iter().enumerate() {
+            rows += &format!(
+                "INSERT INTO attempts (sweep, task, attempt, host, slots, outcome, is_copy, wanted, began, exited, closed,
+                    exit_code, reason, stdout, stderr, stdout_length, stderr_length, has_log)
+                VALUES (1, 0, {attempt}, 'h', 1, '{outcome}', 0, 0, 0, 0, 0, {exit_code}, '{outcome}', '', '', 0, 0, 0);"
             );
+        }
+        for format in 2..MIGRATIONS.len() {
+            let home = tempfile::tempdir().unwrap();
+            let store = migrated(home.path(), 2, &rows, format);
+            let found = store.attempts().list(SweepId(1), AttemptFilter::After(0, 99)).unwrap();
+            let found = found.iter().map(|row| (row.message.as_deref().unwrap(), row.end.reason, row.end.was_last_try));
+            let expected = cases.map(|(outcome, _, reason, was_last_try)| (outcome, reason, was_last_try));
+            assert_eq!(Vec::from_iter(found), expected);
         }
     }
 }
