@@ -12,8 +12,51 @@ use crate::count;
 use crate::render::csv;
 use crate::render::text::table_of_states;
 
-/// gleaner's own columns, of which the first goes before the parameters.
-const OWN: [&str; 9] = ["task", "outcome", "host", "started", "elapsed", "cpu", "peak_memory", "exit_code", "version"];
+/// One of gleaner's own columns.
+struct Column {
+    name: &'static str,
+    /// The cell in CSV. The number is when the sweep was submitted.
+    exact: Cell,
+    in_table: InTable,
+}
+
+type Cell = fn(&TaskResult, f64) -> Option<String>;
+
+/// How a column is shown to people.
+enum InTable {
+    Exact,
+    Rounded(Cell),
+    LeftOut,
+}
+
+/// gleaner's own columns. The parameters go after the first, and the values after the last.
+const COLUMNS: &[Column] = &[
+    Column { name: "task", exact: |result, _| Some(result.task.clone()), in_table: InTable::Exact },
+    Column { name: "outcome", exact: |result, _| Some(result.outcome.to_string()), in_table: InTable::Exact },
+    Column { name: "host", exact: |result, _| result.host.clone(), in_table: InTable::Exact },
+    Column {
+        name: "started",
+        exact: |result, submitted| Some(Timestamp::from_second((submitted + result.start?) as i64).ok()?.to_string()),
+        in_table: InTable::LeftOut,
+    },
+    Column {
+        name: "elapsed",
+        exact: |result, _| Some(format!("{:.3}", result.elapsed?)),
+        in_table: InTable::Rounded(|result, _| Some(Seconds(result.elapsed?).to_string())),
+    },
+    Column {
+        name: "cpu",
+        exact: |result, _| Some(format!("{:.3}", result.cpu?)),
+        in_table: InTable::Rounded(|result, _| Some(Seconds(result.cpu?).to_string())),
+    },
+    Column {
+        name: "peak_memory",
+        exact: |result, _| Some(result.peak_memory?.to_string()),
+        in_table: InTable::Rounded(|result, _| Some(Bytes(result.peak_memory?).to_string())),
+    },
+    Column { name: "exit_code", exact: |result, _| Some(result.exit_code?.to_string()), in_table: InTable::LeftOut },
+    Column { name: "version", exact: |result, _| result.version.clone(), in_table: InTable::Exact },
+];
 
 /// A page of results, with the columns that it is shown in.
 pub struct Sheet<'a> {
@@ -45,41 +88,34 @@ impl<'a> Sheet<'a> {
         Self { page, asked, wants_all, values, has_more_values }
     }
 
-    /// The results for people: figures are rounded, and the start and the exit code are left out.
+    /// The results for people.
     pub fn table(&self) -> String {
         if self.page.results.is_empty() {
             return "No task matches.\n".into();
         }
-        let rows = self.page.results.iter().map(|result| {
-            let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| Seconds(time).to_string()));
-            let memory = result.peak_memory.map(|memory| Bytes(memory).to_string());
-            self.row(result, [elapsed, cpu, memory, result.version.clone()])
-        });
-        let own = Vec::from_iter(OWN.into_iter().filter(|name| !["started", "exit_code"].contains(name)));
+        let own = Vec::from_iter(COLUMNS.iter().filter_map(|column| match column.in_table {
+            InTable::Exact => Some((column.name, column.exact)),
+            InTable::Rounded(cell) => Some((column.name, cell)),
+            InTable::LeftOut => None,
+        }));
         let header = self.header(&own);
+        let rows = self.page.results.iter().map(|result| self.row(result, &own));
         table_of_states(&Vec::from_iter(header.iter().map(String::as_str)), 1 + self.page.param_names.len(), rows)
     }
 
     pub fn csv(&self) -> String {
-        let rows = self.page.results.iter().map(|result| {
-            let started =
-                result.start.and_then(|start| Timestamp::from_second((self.page.head.at + start) as i64).ok());
-            let [elapsed, cpu] = [result.elapsed, result.cpu].map(|time| time.map(|time| format!("{time:.3}")));
-            let memory = result.peak_memory.map(|bytes| bytes.to_string());
-            let code = result.exit_code.map(|code| code.to_string());
-            self.row(
-                result,
-                [started.map(|stamp| stamp.to_string()), elapsed, cpu, memory, code, result.version.clone()],
-            )
-        });
-        [self.header(&OWN)].into_iter().chain(rows).map(|cells| csv::line(&cells)).collect()
+        let own = Vec::from_iter(COLUMNS.iter().map(|column| (column.name, column.exact)));
+        let rows = self.page.results.iter().map(|result| self.row(result, &own));
+        [self.header(&own)].into_iter().chain(rows).map(|cells| csv::line(&cells)).collect()
     }
 
     /// The columns' headings. A name goes to a parameter first, then to gleaner's own column, and then to a value. The
     /// others get a prefix.
-    fn header(&self, own: &[&str]) -> Vec<String> {
+    fn header(&self, own: &[(&str, Cell)]) -> Vec<String> {
         let params = &self.page.param_names;
-        let names = params.iter().map(String::as_str).chain(OWN).chain(self.values.iter().copied());
+        let own_names = Vec::from_iter(COLUMNS.iter().map(|column| column.name));
+        let names =
+            params.iter().map(String::as_str).chain(own_names.iter().copied()).chain(self.values.iter().copied());
         let mut taken = BTreeSet::from_iter(names.map(String::from));
         let mut heading = |name: &str, prefix: &str, is_beaten: bool| {
             let mut name = name.to_owned();
@@ -89,18 +125,18 @@ impl<'a> Sheet<'a> {
             name
         };
         let is_param = |name: &str| params.iter().any(|param| param == name);
-        let mut header = Vec::from_iter(own.iter().map(|name| heading(name, "gleaner.", is_param(name))));
+        let mut header = Vec::from_iter(own.iter().map(|(name, _)| heading(name, "gleaner.", is_param(name))));
         header.splice(1..1, params.iter().cloned());
-        header.extend(self.values.iter().map(|name| heading(name, "value.", is_param(name) || OWN.contains(name))));
+        header
+            .extend(self.values.iter().map(|name| heading(name, "value.", is_param(name) || own_names.contains(name))));
         header
     }
 
-    fn row(&self, result: &TaskResult, figures: impl IntoIterator<Item = Option<String>>) -> Vec<String> {
-        let params = self.page.param_names.iter().map(|name| result.params.get(name).cloned());
-        let values = self.values.iter().map(|&name| result.values.get(name).map(|value| plain(value)));
-        let cells = [Some(result.task.clone())].into_iter().chain(params);
-        let cells = cells.chain([Some(result.outcome.to_string()), result.host.clone()]).chain(figures).chain(values);
-        cells.map(Option::unwrap_or_default).collect()
+    fn row(&self, result: &TaskResult, own: &[(&str, Cell)]) -> Vec<String> {
+        let mut cells = Vec::from_iter(own.iter().map(|(_, cell)| cell(result, self.page.head.at)));
+        cells.splice(1..1, self.page.param_names.iter().map(|name| result.params.get(name).cloned()));
+        cells.extend(self.values.iter().map(|&name| result.values.get(name).map(|value| plain(value))));
+        cells.into_iter().map(Option::unwrap_or_default).collect()
     }
 
     /// Why cells are empty, where that may come as a surprise.
