@@ -27,6 +27,7 @@ mod publishing;
 mod rerun;
 mod resubmitting;
 mod results;
+mod retries;
 mod service;
 mod sharing;
 mod simulating;
