@@ -12,7 +12,7 @@ fn page(name: &str) -> PathBuf {
 
 fn pages() -> Vec<PathBuf> {
     let names = contents(&page("docs")).into_iter().filter(|name| name.ends_with(".md"));
-    names.map(|name| page("docs").join(name)).chain([page("README.md")]).collect()
+    names.map(|name| page("docs").join(name)).chain(["README.md", "CONTRIBUTING.md"].map(page)).collect()
 }
 
 /// Each with its language.

@@ -2,7 +2,7 @@
 //!
 //! The service crashes and recovers through the real task table, and users revise sweeps through real revisions.
 //!
-//! `GLEANER_SEED=17 cargo test -p gleaner-scheduler dispatch::tests::no_` replays one of them and prints every event.
+//! `GLEANER_SEED=17 tests/quick dispatch::tests::no_` replays one of them and prints every event.
 
 mod agent;
 mod driver;
