@@ -114,7 +114,7 @@ fn policy(name: &str) -> Policy {
 }
 
 /// Small pools, and tasks that are wide, pinned, dependent or safe to copy.
-pub fn scenarios() -> impl Strategy<Value = Scenario> {
+pub(crate) fn scenarios() -> impl Strategy<Value = Scenario> {
     let hosts = prop::collection::vec((1..4_u32, 0.5..3.0, 0.0..0.6), 1..5);
     let tasks = prop::collection::vec(
         (0.0..100.0, 1..4_u32, prop::option::weighted(0.2, 0..5_usize), prop::option::of(0..99_usize), 0..2_u32),

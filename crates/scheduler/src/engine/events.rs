@@ -21,7 +21,7 @@ const SURPRISE: f64 = 0.15;
 /// Attempts.
 impl Engine {
     /// The host has begun the task unasked. Returns false if the task is not one that could run now.
-    pub fn handle_start(&mut self, id: AttemptId, task: TaskId, host: HostId, now: Seconds) -> bool {
+    pub(crate) fn handle_start(&mut self, id: AttemptId, task: TaskId, host: HostId, now: Seconds) -> bool {
         let could_run = matches!(self.tasks().state(task), TaskState::Ready | TaskState::Held | TaskState::Running);
         if could_run {
             self.start(id, task, host, now);
@@ -31,7 +31,7 @@ impl Engine {
     }
 
     /// The attempt's inputs are on its host, and its process starts.
-    pub fn handle_begin(&mut self, id: AttemptId, now: Seconds) {
+    pub(crate) fn handle_begin(&mut self, id: AttemptId, now: Seconds) {
         self.schedule.attempts.note_begin(id, now);
     }
 
@@ -51,7 +51,7 @@ impl Engine {
     }
 
     /// The attempt has succeeded, and its outputs are on its disk. Those that are downloaded will be asked for.
-    pub fn handle_outputs(&mut self, id: AttemptId, now: Seconds) {
+    pub(crate) fn handle_outputs(&mut self, id: AttemptId, now: Seconds) {
         let Some(&attempt) = self.schedule.attempts.get(id) else { return };
         if !attempt.is_duplicate {
             if self.tasks().state(attempt.task) == TaskState::Running {
@@ -75,7 +75,7 @@ impl Engine {
     }
 
     /// The attempt's slots are free, though its outputs have yet to arrive.
-    pub fn handle_exit(&mut self, id: AttemptId) {
+    pub(crate) fn handle_exit(&mut self, id: AttemptId) {
         let Some(Attempt { task, host, destination, .. }) = self.schedule.attempts.note_exit(id) else { return };
         if self.schedule.slots.vacate(host, id) {
             self.agenda.wake([host]);
@@ -98,12 +98,17 @@ impl Engine {
 
     /// The attempt has ended, as far as its host knows for this reason. Returns its end as it is to be stored, or
     /// `None` if it has ended already.
-    pub fn handle_end(&mut self, id: AttemptId, reason: EndReason, now: Seconds) -> Option<AttemptEnd> {
+    pub(crate) fn handle_end(&mut self, id: AttemptId, reason: EndReason, now: Seconds) -> Option<AttemptEnd> {
         self.end(id, reason, None, now)
     }
 
     /// The same as `handle_end` for a success, with what the task took, from which its program's cost is learned.
-    pub fn handle_success(&mut self, id: AttemptId, usage: Option<ResourceUsage>, now: Seconds) -> Option<AttemptEnd> {
+    pub(crate) fn handle_success(
+        &mut self,
+        id: AttemptId,
+        usage: Option<ResourceUsage>,
+        now: Seconds,
+    ) -> Option<AttemptEnd> {
         self.end(id, EndReason::Succeeded, usage, now)
     }
 
@@ -243,7 +248,7 @@ impl Engine {
     }
 
     /// Keeps a ready task from all hosts, until it is released or its start is reported.
-    pub fn handle_hold(&mut self, task: TaskId) {
+    pub(crate) fn handle_hold(&mut self, task: TaskId) {
         if self.tasks().state(task) == TaskState::Ready {
             self.schedule.queues.remove(task, &self.schedule.workload.demand(task).needs);
             self.schedule.tasks.hold(task);
@@ -251,14 +256,14 @@ impl Engine {
         }
     }
 
-    pub fn handle_release(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
+    pub(crate) fn handle_release(&mut self, mut tasks: Vec<TaskId>, now: Seconds) {
         tasks.retain(|&task| self.tasks().state(task) == TaskState::Held);
         self.queue_as_planned(tasks, now);
     }
 
     /// What the finished task left on a disk is gone. It runs again if and when an open task needs that. Without a
     /// file graph, all tasks that depend on it count as its readers.
-    pub fn handle_loss(&mut self, task: TaskId, now: Seconds) {
+    pub(crate) fn handle_loss(&mut self, task: TaskId, now: Seconds) {
         if !self.tasks().state(task).has_result() {
             return;
         }
@@ -395,7 +400,7 @@ impl Engine {
     }
 
     /// Contact with the host has shown which of the tasks' requirements it meets.
-    pub fn handle_host_match(&mut self, host: HostId, host_match: &Arc<HostMatch>, now: Seconds) {
+    pub(crate) fn handle_host_match(&mut self, host: HostId, host_match: &Arc<HostMatch>, now: Seconds) {
         if self.schedule.workload.matches.hosts[host.index()] == *host_match {
             return;
         }
@@ -412,7 +417,7 @@ impl Engine {
     }
 
     /// The sweep may take only so much more of the host. The slots beyond are not expected before `until`.
-    pub fn handle_available_slots(&mut self, host: HostId, available: AvailableSlots, until: Seconds) {
+    pub(crate) fn handle_available_slots(&mut self, host: HostId, available: AvailableSlots, until: Seconds) {
         let slots = &mut self.schedule.slots;
         let free_before = slots.free_on(host);
         let before = *slots.available_on(host);
@@ -431,19 +436,19 @@ impl Engine {
     }
 
     /// The sweep may start no task that is wider, on any host.
-    pub fn handle_allowance(&mut self, widest: u32) {
+    pub(crate) fn handle_allowance(&mut self, widest: u32) {
         if widest > self.schedule.slots.set_allowance(widest) {
             self.wake_all();
         }
     }
 
     /// Slots are being kept for this task, so it goes first on the host as soon as it fits.
-    pub fn handle_backfill_head(&mut self, host: HostId, task: Option<TaskId>) {
+    pub(crate) fn handle_backfill_head(&mut self, host: HostId, task: Option<TaskId>) {
         self.schedule.slots.set_backfill_head(host, task);
     }
 
     /// What is left of the counted resources, and of those hosts' GPUs, with this sweep's attempts taken off too.
-    pub fn handle_supply(&mut self, gpus: Vec<(HostId, GpuAllocator)>, counts: Vec<i64>) {
+    pub(crate) fn handle_supply(&mut self, gpus: Vec<(HostId, GpuAllocator)>, counts: Vec<i64>) {
         let news = self.schedule.resources.set_outside(&self.schedule.workload.matches, gpus, counts);
         self.agenda.wake(news.changed_hosts);
         if news.concerns_all {
@@ -470,12 +475,12 @@ impl Engine {
 /// are sent ahead, while other tasks run.
 impl Engine {
     /// The transfer's last byte is on its way, so its link can take the next. Telling this is optional.
-    pub fn handle_link_free(&mut self, transfer: Transfer) {
+    pub(crate) fn handle_link_free(&mut self, transfer: Transfer) {
         self.schedule.transfers.free_link(transfer);
     }
 
     /// The transfer is over. One that broke off is asked for again.
-    pub fn handle_transfer(&mut self, transfer: Transfer, has_arrived: bool, now: Seconds) {
+    pub(crate) fn handle_transfer(&mut self, transfer: Transfer, has_arrived: bool, now: Seconds) {
         self.schedule.transfers.end(transfer);
         if has_arrived {
             self.schedule.transfers.note_present(transfer.file, transfer.target());
@@ -498,7 +503,7 @@ impl Engine {
     }
 
     /// The file is gone from that disk. If that was the last copy of a task's output, it is [lost](Self::handle_loss).
-    pub fn handle_file_gone(&mut self, file: FileId, disk: DiskId, now: Seconds) {
+    pub(crate) fn handle_file_gone(&mut self, file: FileId, disk: DiskId, now: Seconds) {
         let transfers = &mut self.schedule.transfers;
         transfers.note_absent(file, Some(disk));
         transfers.find_source(file);
@@ -610,7 +615,7 @@ impl Engine {
     }
 
     /// Fits the cost of each running program again, as its tasks have run for longer since the last fit.
-    pub fn refit_running(&mut self, now: Seconds) {
+    pub(crate) fn refit_running(&mut self, now: Seconds) {
         let examples = self.contending().map(|attempt| (self.schedule.needs(attempt.task).program, attempt.task));
         for example in BTreeMap::from_iter(examples).into_values() {
             self.refit(example, now);

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use agenda::{Agenda, StepBudget};
 use decide::batch_backlog::BacklogSurvey;
 use decide::deadline::{DeadlineWatch, hosts_by_merit};
-pub use decide::migration::TIME_TO_MOVE;
+pub(crate) use decide::migration::TIME_TO_MOVE;
 use decide::next_task;
 use decide::planning::{self, PlanningProblem};
 use decide::stealing::WorkStealing;
@@ -132,7 +132,7 @@ impl Engine {
     }
 
     /// An engine with no usable host and no plan yet.
-    pub fn unplanned(setup: EngineSetup, states: TaskStates, now: Seconds) -> Self {
+    pub(crate) fn unplanned(setup: EngineSetup, states: TaskStates, now: Seconds) -> Self {
         Self {
             agenda: Agenda::new(setup.config.policy.mode, 0, now),
             schedule: Schedule::new(setup, states, now),
@@ -240,7 +240,7 @@ impl Engine {
 
     /// A copy of the engine as if it had its hosts to itself: with no task held, no slot taken and no limit. A forecast
     /// can replay that.
-    pub fn left_alone(&self, now: Seconds) -> Self {
+    pub(crate) fn left_alone(&self, now: Seconds) -> Self {
         let mut engine = self.clone();
         engine.handle_allowance(u32::MAX);
         for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
@@ -303,7 +303,7 @@ impl Engine {
         self.schedule.mode()
     }
 
-    pub fn is_adaptive(&self) -> bool {
+    pub(crate) fn is_adaptive(&self) -> bool {
         self.schedule.is_adaptive()
     }
 
@@ -311,7 +311,7 @@ impl Engine {
         self.schedule.config.deadline
     }
 
-    pub fn steps_spent(&self) -> u64 {
+    pub(crate) fn steps_spent(&self) -> u64 {
         self.budget.spent()
     }
 
@@ -332,7 +332,7 @@ impl Engine {
     }
 
     /// How the sweep would go on from now, running tasks first.
-    pub fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
+    pub(crate) fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
         let Schedule { costs, config, transfers, .. } = &self.schedule;
         let mut plan = PlanningProblem::of_the_rest(&self.schedule, now).solve(costs, config, config.budget)?;
         plan.bars.splice(..0, planning::running_bars(&self.schedule, &transfers.storage_ahead(now), now));
@@ -344,11 +344,11 @@ impl Engine {
     }
 
     /// The attempts that may still give their task its result.
-    pub fn contending(&self) -> impl Iterator<Item = &Attempt> {
+    pub(crate) fn contending(&self) -> impl Iterator<Item = &Attempt> {
         self.schedule.attempts.contending()
     }
 
-    pub fn contenders_of(&self, task: TaskId) -> impl Iterator<Item = &Attempt> {
+    pub(crate) fn contenders_of(&self, task: TaskId) -> impl Iterator<Item = &Attempt> {
         self.schedule.attempts.contenders_of(task)
     }
 
@@ -363,7 +363,7 @@ impl Engine {
     }
 
     /// The mean work that an open task still needs.
-    pub fn work_left(&self, task: TaskId, now: Seconds) -> Work {
+    pub(crate) fn work_left(&self, task: TaskId, now: Seconds) -> Work {
         self.schedule.work_left(task, now)
     }
 
@@ -388,12 +388,12 @@ impl Engine {
     }
 
     /// The usable hosts, with those that would add most over that time first.
-    pub fn hosts_by_merit(&self, horizon: Seconds) -> Vec<HostId> {
+    pub(crate) fn hosts_by_merit(&self, horizon: Seconds) -> Vec<HostId> {
         hosts_by_merit(self.schedule.hosts.pool(), horizon)
     }
 
     /// Each slot's host, the task that it runs, and the ready tasks that it will run, in order.
-    pub fn slot_queues(&self) -> impl Iterator<Item = (HostId, Option<TaskId>, impl Iterator<Item = TaskId>)> {
+    pub(crate) fn slot_queues(&self) -> impl Iterator<Item = (HostId, Option<TaskId>, impl Iterator<Item = TaskId>)> {
         let Schedule { slots, attempts, queues, .. } = &self.schedule;
         let task = |id| attempts.get(id).map(|attempt| attempt.task);
         slots.all().map(move |(slot, usage)| (slot.host, usage.attempt.and_then(task), queues.of(slot).tasks()))

@@ -44,13 +44,17 @@ impl ReviewOutcome {
 /// What the driver polls.
 impl Engine {
     /// The next attempt to start, under an id of the engine's choice.
-    pub fn poll_start(&mut self, now: Seconds) -> Option<Attempt> {
+    pub(crate) fn poll_start(&mut self, now: Seconds) -> Option<Attempt> {
         let id = self.schedule.attempts.unused_id();
         self.poll_start_as(now, |_, _| id)
     }
 
     /// The next attempt to start, under the id that `id_for` gives an attempt of that task on that host.
-    pub fn poll_start_as(&mut self, now: Seconds, id_for: impl FnOnce(TaskId, HostId) -> AttemptId) -> Option<Attempt> {
+    pub(crate) fn poll_start_as(
+        &mut self,
+        now: Seconds,
+        id_for: impl FnOnce(TaskId, HostId) -> AttemptId,
+    ) -> Option<Attempt> {
         if !self.is_planned() {
             return None;
         }
@@ -74,18 +78,18 @@ impl Engine {
     }
 
     /// The next attempt to stop, as it is no longer wanted. Its end is still to be reported.
-    pub fn poll_cancel(&mut self) -> Option<AttemptId> {
+    pub(crate) fn poll_cancel(&mut self) -> Option<AttemptId> {
         self.schedule.attempts.pop_cancelled()
     }
 
     /// The next attempt to end so that its task can run elsewhere, with a checkpoint if it saves one. Its end is still
     /// to be reported.
-    pub fn poll_evict(&mut self) -> Option<AttemptId> {
+    pub(crate) fn poll_evict(&mut self) -> Option<AttemptId> {
         self.schedule.attempts.pop_evicted()
     }
 
     /// The next transfer to start. Poll this after `poll_start`.
-    pub fn poll_transfer(&mut self, now: Seconds) -> Option<Transfer> {
+    pub(crate) fn poll_transfer(&mut self, now: Seconds) -> Option<Transfer> {
         self.schedule.transfers.poll(now)
     }
 

@@ -47,7 +47,7 @@ impl AvailableSlots {
     }
 
     /// Whether a backfill reservation holds some of the slots.
-    pub fn is_reserved(&self) -> bool {
+    pub(crate) fn is_reserved(&self) -> bool {
         self.spare < u32::MAX
     }
 
@@ -57,7 +57,7 @@ impl AvailableSlots {
     }
 
     /// Whether the job may start. One of unknown length never passes another, but may start before the machine closes.
-    pub fn admits(&self, job: BackfillJob) -> bool {
+    pub(crate) fn admits(&self, job: BackfillJob) -> bool {
         let time = if self.is_firm { job.limit } else { job.predicted };
         job.width <= self.slots
             && (job.width <= self.spare || time.is_some_and(|time| time <= self.within))
@@ -92,7 +92,7 @@ impl BackfillReservation {
     }
 
     /// The slots that the reservation leaves for other jobs, of the `free` ones.
-    pub fn available_slots(&mut self, free: u32, running: &[BackfillJob], now: Seconds) -> AvailableSlots {
+    pub(crate) fn available_slots(&mut self, free: u32, running: &[BackfillJob], now: Seconds) -> AvailableSlots {
         let BackfillJob { width, since, predicted, limit } = self.first;
         let lent: u32 = running.iter().filter(|job| job.since >= self.made).map(|job| job.width).sum();
         self.due = self.due.or((free + lent >= width).then_some(now));

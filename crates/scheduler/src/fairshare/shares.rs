@@ -109,7 +109,7 @@ impl FairShare {
     }
 
     /// Adds an account, or changes its quota. `usage` is what an account that is new here has had before.
-    pub fn open_account(&mut self, name: String, quota: Quota, usage: Seconds) {
+    pub(crate) fn open_account(&mut self, name: String, quota: Quota, usage: Seconds) {
         self.accounts.entry(name).or_insert(UsageAccount { usage, ..UsageAccount::default() }).quota = quota;
     }
 

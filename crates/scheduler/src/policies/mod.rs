@@ -33,7 +33,7 @@ mod queue;
 pub use catalogue::POLICIES;
 use gleaner_model::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use gleaner_predict::{Costs, Pool};
-pub use graph::{revise, steps_to_revise};
+pub(crate) use graph::{revise, steps_to_revise};
 
 /// A way to make a plan, and what the engine does with that plan during a run.
 #[derive(Clone, Copy, Debug)]

@@ -100,7 +100,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Has the log list every attempt.
-    pub fn list_attempts(&mut self) {
+    pub(crate) fn list_attempts(&mut self) {
         self.log.attempts = Some(Vec::new());
     }
 
@@ -118,7 +118,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Runs until that holds after some event, or nothing more can be done.
-    pub fn run_until(&mut self, mut holds: impl FnMut(&Engine) -> bool) {
+    pub(crate) fn run_until(&mut self, mut holds: impl FnMut(&Engine) -> bool) {
         loop {
             self.follow_engine();
             let is_stuck = self.processes.is_empty()

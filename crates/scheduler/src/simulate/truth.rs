@@ -43,12 +43,12 @@ impl<'a> Beliefs<'a> {
         self.tasks.iter().map(|&task| self.costs.work(self.workload.demand(task))).collect()
     }
 
-    pub fn are_exact(&self) -> bool {
+    pub(crate) fn are_exact(&self) -> bool {
         self.programs.values().all(|belief| *belief == CostBelief::default())
     }
 
     /// The same beliefs with every cost at its mean.
-    pub fn without_doubt(&self) -> Self {
+    pub(crate) fn without_doubt(&self) -> Self {
         Self { programs: BTreeMap::new(), ..self.clone() }
     }
 

@@ -69,7 +69,7 @@ impl<'a> World<'a> {
     }
 
     /// The paths count from `now`.
-    pub fn with_load_paths(
+    pub(crate) fn with_load_paths(
         &'a self,
         engine: Engine,
         now: Seconds,

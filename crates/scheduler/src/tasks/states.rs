@@ -61,7 +61,7 @@ impl TaskState {
     }
 
     /// The state that a restarted service would begin with.
-    pub fn as_stored(self) -> Self {
+    pub(crate) fn as_stored(self) -> Self {
         if self.is_open() { Waiting } else { self }
     }
 }
@@ -221,11 +221,11 @@ impl TaskStates {
     }
 
     /// `None` for a task that has had no setback.
-    pub fn setbacks(&self, task: TaskId) -> Option<&Setbacks> {
+    pub(crate) fn setbacks(&self, task: TaskId) -> Option<&Setbacks> {
         self.setbacks.get(&task)
     }
 
-    pub fn all_setbacks(&self) -> impl Iterator<Item = (TaskId, &Setbacks)> {
+    pub(crate) fn all_setbacks(&self) -> impl Iterator<Item = (TaskId, &Setbacks)> {
         self.setbacks.iter().map(|(&task, setbacks)| (task, setbacks))
     }
 

@@ -130,7 +130,7 @@ impl TaskTable {
     }
 
     /// Whether every task that this one depends on has passed.
-    pub fn has_dependencies_met(&self, task: TaskId) -> bool {
+    pub(crate) fn has_dependencies_met(&self, task: TaskId) -> bool {
         self.obstacles(task).pending == 0
     }
 

@@ -201,22 +201,22 @@ impl Assignments {
         self.look_up(self.by_worker.get(&worker).into_iter().flat_map(|index| &index.standby).copied())
     }
 
-    pub fn standby_count(&self, worker: WorkerId) -> usize {
+    pub(crate) fn standby_count(&self, worker: WorkerId) -> usize {
         self.by_worker.get(&worker).map_or(0, |index| index.standby.len())
     }
 
     /// In the order in which the worker would run them alone.
-    pub fn all_at(&self, worker: WorkerId) -> impl Iterator<Item = (AttemptId, &Assignment)> {
+    pub(crate) fn all_at(&self, worker: WorkerId) -> impl Iterator<Item = (AttemptId, &Assignment)> {
         self.active_at(worker).chain(self.standby_at(worker))
     }
 
     /// The slots that the sweep is charged for.
-    pub fn slots_held(&self, sweep: SweepId) -> u32 {
+    pub(crate) fn slots_held(&self, sweep: SweepId) -> u32 {
         self.by_sweep.get(&sweep).map_or(0, |index| index.slots_held)
     }
 
     /// The id for the next attempt that is issued.
-    pub fn unused_id(&self) -> AttemptId {
+    pub(crate) fn unused_id(&self) -> AttemptId {
         AttemptId(self.unused_id)
     }
 

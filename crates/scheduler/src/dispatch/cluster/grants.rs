@@ -62,15 +62,15 @@ impl Grants {
         self.totals.get(resource).copied().unwrap_or(0)
     }
 
-    pub fn has_fences(&self) -> bool {
+    pub(crate) fn has_fences(&self) -> bool {
         self.fences > 0
     }
 
-    pub fn open_fences(&self) -> impl Iterator<Item = (AttemptId, &str)> {
+    pub(crate) fn open_fences(&self) -> impl Iterator<Item = (AttemptId, &str)> {
         self.open_fences.iter().map(|(&id, name)| (id, name.as_str()))
     }
 
-    pub fn has_open_fence(&self, id: AttemptId) -> bool {
+    pub(crate) fn has_open_fence(&self, id: AttemptId) -> bool {
         self.open_fences.contains_key(&id)
     }
 
@@ -91,30 +91,30 @@ impl Grants {
         true
     }
 
-    pub fn lengthen_lease(&mut self, id: AttemptId, lease: Seconds) {
+    pub(crate) fn lengthen_lease(&mut self, id: AttemptId, lease: Seconds) {
         if let Some(grant) = self.by_attempt.get_mut(&id) {
             grant.lease = grant.lease.max(lease);
         }
     }
 
-    pub fn add_open_fence(&mut self, id: AttemptId, name: String) {
+    pub(crate) fn add_open_fence(&mut self, id: AttemptId, name: String) {
         self.count(&name, 1);
         self.open_fences.insert(id, name);
     }
 
-    pub fn remove_open_fence(&mut self, id: AttemptId) {
+    pub(crate) fn remove_open_fence(&mut self, id: AttemptId) {
         if let Some(name) = self.open_fences.remove(&id) {
             self.count(&name, -1);
         }
     }
 
     /// Whether a grant was made or released since this was last asked.
-    pub fn take_news(&mut self) -> bool {
+    pub(crate) fn take_news(&mut self) -> bool {
         std::mem::take(&mut self.have_changed)
     }
 
     /// Whether a fence has ended since this was last asked.
-    pub fn take_ended_fence(&mut self) -> bool {
+    pub(crate) fn take_ended_fence(&mut self) -> bool {
         std::mem::take(&mut self.has_fence_ended)
     }
 

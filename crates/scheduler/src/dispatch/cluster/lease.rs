@@ -42,11 +42,11 @@ impl Lease {
         Renewal { serial: self.serial.wrapping_add(1), length }
     }
 
-    pub fn note_sent(&mut self, Renewal { serial, length }: Renewal) {
+    pub(crate) fn note_sent(&mut self, Renewal { serial, length }: Renewal) {
         *self = Self { told: length, longest: self.longest.max(length), serial, is_unconfirmed: true };
     }
 
-    pub fn note_confirmed(&mut self, serial: u32) {
+    pub(crate) fn note_confirmed(&mut self, serial: u32) {
         if serial == self.serial && self.told > Seconds::ZERO {
             self.longest = self.told;
             self.is_unconfirmed = false;
@@ -54,7 +54,7 @@ impl Lease {
     }
 
     /// A renewal that was on its way when the connection broke has to be sent again.
-    pub fn forget_unconfirmed(&mut self) {
+    pub(crate) fn forget_unconfirmed(&mut self) {
         if self.is_unconfirmed {
             self.told = Seconds::ZERO;
         }

@@ -46,7 +46,7 @@ pub(super) struct Cluster {
 
 impl Cluster {
     /// The sweep's engine, if it has a plan.
-    pub fn planned_engine(&self, sweep: SweepId) -> Option<&Engine> {
+    pub(crate) fn planned_engine(&self, sweep: SweepId) -> Option<&Engine> {
         self.sweeps.get(&sweep).map(ActiveSweep::engine).filter(|engine| engine.is_planned())
     }
 
@@ -74,7 +74,7 @@ impl Cluster {
         self.sweeps.get(&sweep).is_none_or(ActiveSweep::is_paused)
     }
 
-    pub fn task_state(&self, assignment: &Assignment) -> TaskState {
+    pub(crate) fn task_state(&self, assignment: &Assignment) -> TaskState {
         let sweep = self.sweeps.get(&assignment.sweep);
         sweep.map_or(TaskState::Cancelled, |sweep| sweep.engine().tasks().state(assignment.task))
     }
@@ -87,7 +87,7 @@ impl Cluster {
         self.needs(assignment).is_some_and(|needs| needs.may_copy)
     }
 
-    pub fn gpus_needed(&self, assignment: &Assignment) -> Gpus {
+    pub(crate) fn gpus_needed(&self, assignment: &Assignment) -> Gpus {
         self.sweeps.get(&assignment.sweep).map_or(Gpus::NONE, |sweep| sweep.workload().gpus(assignment.task))
     }
 
@@ -105,7 +105,7 @@ impl Cluster {
     }
 
     /// The counted resources that a new assignment is to hold, if its task uses any.
-    pub fn grant_for(&self, assignment: &Assignment) -> Option<Grant> {
+    pub(crate) fn grant_for(&self, assignment: &Assignment) -> Option<Grant> {
         let workload = self.sweeps.get(&assignment.sweep)?.workload();
         let uses = workload
             .requirements(assignment.task)
@@ -122,7 +122,7 @@ impl Cluster {
     }
 
     /// The name of the fence that holds the task back, if one does.
-    pub fn fence_on(&self, sweep: SweepId, task: TaskId) -> Option<String> {
+    pub(crate) fn fence_on(&self, sweep: SweepId, task: TaskId) -> Option<String> {
         // Naming a task is slow, and fences are rare.
         if !self.grants.has_fences() {
             return None;
@@ -131,7 +131,13 @@ impl Cluster {
     }
 
     /// A standby assignment of the task to the host. `None` unless the sweep has a plan.
-    pub fn new_assignment(&self, sweep: SweepId, task: TaskId, host: HostId, now: Seconds) -> Option<Assignment> {
+    pub(crate) fn new_assignment(
+        &self,
+        sweep: SweepId,
+        task: TaskId,
+        host: HostId,
+        now: Seconds,
+    ) -> Option<Assignment> {
         Some(Assignment {
             slots: self.planned_engine(sweep)?.width(task, host),
             is_urgent: self.is_urgent(sweep),
@@ -140,7 +146,7 @@ impl Cluster {
     }
 
     /// What is left of the attempt, as backfilling sees it. `None` unless its engine follows it.
-    pub fn running_job(&self, id: AttemptId, assignment: &Assignment, now: Seconds) -> Option<BackfillJob> {
+    pub(crate) fn running_job(&self, id: AttemptId, assignment: &Assignment, now: Seconds) -> Option<BackfillJob> {
         Some(BackfillJob { width: assignment.slots, ..self.planned_engine(assignment.sweep)?.running_job(id, now)? })
     }
 
@@ -151,7 +157,7 @@ impl Cluster {
     }
 
     /// The periods that are not over in which the worker is reserved for others than this sweep.
-    pub fn barred_periods(
+    pub(crate) fn barred_periods(
         &self,
         sweep: SweepId,
         worker: &Worker,
@@ -164,7 +170,12 @@ impl Cluster {
         barring.map(|reservation| (reservation.from, reservation.until))
     }
 
-    pub fn next_barred_period(&self, sweep: SweepId, worker: &Worker, now: Seconds) -> Option<(Seconds, Seconds)> {
+    pub(crate) fn next_barred_period(
+        &self,
+        sweep: SweepId,
+        worker: &Worker,
+        now: Seconds,
+    ) -> Option<(Seconds, Seconds)> {
         if worker.reservations().is_empty() { None } else { self.barred_periods(sweep, worker, now).min() }
     }
 }

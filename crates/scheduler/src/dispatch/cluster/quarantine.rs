@@ -59,7 +59,7 @@ impl TrackRecord {
         }
     }
 
-    pub fn note_success(&mut self) {
+    pub(crate) fn note_success(&mut self) {
         if self.trust == Trust::Trusted {
             self.streak.clear();
         }
@@ -72,7 +72,7 @@ impl TrackRecord {
         std::mem::take(&mut self.streak)
     }
 
-    pub fn pardon(&mut self) {
+    pub(crate) fn pardon(&mut self) {
         self.acquittals += u32::from(matches!(self.trust, Trust::Suspect(_)));
         self.streak.clear();
         self.trust = Trust::Trusted;

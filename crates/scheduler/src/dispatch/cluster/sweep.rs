@@ -85,15 +85,15 @@ impl SweepHost {
         &mut self.record
     }
 
-    pub fn set_capacity(&mut self, capacity: Option<Capacity>) {
+    pub(crate) fn set_capacity(&mut self, capacity: Option<Capacity>) {
         self.capacity = capacity;
     }
 
-    pub fn note_success(&mut self, elapsed: Seconds) {
+    pub(crate) fn note_success(&mut self, elapsed: Seconds) {
         self.pace = Some(self.pace.map_or(elapsed, |old| old + (elapsed - old) * PACE_WEIGHT));
     }
 
-    pub fn forget_pace(&mut self) {
+    pub(crate) fn forget_pace(&mut self) {
         self.pace = None;
     }
 }
@@ -113,7 +113,7 @@ impl ActiveSweep {
     }
 
     /// The id that each of the sweep's hosts has among those workers, if it is there.
-    pub fn hosts_among(&self, workers: &[WorkerId]) -> Vec<Option<HostId>> {
+    pub(crate) fn hosts_among(&self, workers: &[WorkerId]) -> Vec<Option<HostId>> {
         let ids = BTreeMap::from_iter(workers.iter().enumerate().map(|(host, &worker)| (worker, HostId::new(host))));
         self.hosts.iter().map(|host| ids.get(&host.worker).copied()).collect()
     }
@@ -139,7 +139,7 @@ impl ActiveSweep {
         &self.engine
     }
 
-    pub fn engine_mut(&mut self) -> &mut Engine {
+    pub(crate) fn engine_mut(&mut self) -> &mut Engine {
         &mut self.engine
     }
 
@@ -160,7 +160,7 @@ impl ActiveSweep {
         self.hosts.get(host.index())
     }
 
-    pub fn host_mut(&mut self, host: HostId) -> Option<&mut SweepHost> {
+    pub(crate) fn host_mut(&mut self, host: HostId) -> Option<&mut SweepHost> {
         self.hosts.get_mut(host.index())
     }
 
@@ -173,17 +173,17 @@ impl ActiveSweep {
     }
 
     /// Whether the sweep may start attempts.
-    pub fn is_working(&self) -> bool {
+    pub(crate) fn is_working(&self) -> bool {
         self.engine.is_planned() && !self.is_paused
     }
 
-    pub fn stored_lease(&self) -> Seconds {
+    pub(crate) fn stored_lease(&self) -> Seconds {
         self.stored_lease
     }
 
     /// The name of the task's fence. `None` for a task that need never wait: it may run twice at once, and saves no
     /// checkpoint.
-    pub fn fence_name(&self, task: TaskId) -> Option<String> {
+    pub(crate) fn fence_name(&self, task: TaskId) -> Option<String> {
         let needs = &self.workload().demand(task).needs;
         (!needs.may_copy || needs.checkpoint_grace.is_some()).then(|| fence_name(&(self.identify)(task)))
     }
@@ -192,16 +192,16 @@ impl ActiveSweep {
         self.fenced.keys().copied()
     }
 
-    pub fn set_paused(&mut self, is_paused: bool) {
+    pub(crate) fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
     }
 
-    pub fn set_stored_lease(&mut self, lease: Seconds) {
+    pub(crate) fn set_stored_lease(&mut self, lease: Seconds) {
         self.stored_lease = lease;
     }
 
     /// Returns what the host was known to meet before.
-    pub fn set_host_match(&mut self, host: HostId, host_match: Arc<HostMatch>, now: Seconds) -> Arc<HostMatch> {
+    pub(crate) fn set_host_match(&mut self, host: HostId, host_match: Arc<HostMatch>, now: Seconds) -> Arc<HostMatch> {
         // An engine that is waiting for its plan must keep the hosts that it asked with.
         if self.engine.is_planned() {
             self.engine.handle_host_match(host, &host_match, now);
@@ -209,14 +209,14 @@ impl ActiveSweep {
         std::mem::replace(&mut self.matches.hosts[host.index()], host_match)
     }
 
-    pub fn show_host_matches(&mut self, now: Seconds) {
+    pub(crate) fn show_host_matches(&mut self, now: Seconds) {
         for (host, host_match) in self.matches.hosts.iter().enumerate().take(self.hosts.len()) {
             self.engine.handle_host_match(HostId::new(host), host_match, now);
         }
     }
 
     /// Tells a planned engine what it can expect of the host. Returns whether the engine has lost the host by that.
-    pub fn show_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) -> bool {
+    pub(crate) fn show_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) -> bool {
         let was_usable = self.engine.planning_input().pool.get(host).is_some();
         self.engine.handle_host(host, capacity, now);
         self.has_new_host |= capacity.is_some() && !was_usable;
@@ -224,7 +224,7 @@ impl ActiveSweep {
     }
 
     /// Has the engine plan for the hosts that have joined, unless it is too soon for that.
-    pub fn plan_for_new_hosts(&mut self, now: Seconds) {
+    pub(crate) fn plan_for_new_hosts(&mut self, now: Seconds) {
         if self.has_new_host && self.engine.is_planned() {
             self.has_new_host = !self.engine.plan_for_new_hosts(now);
         }
@@ -238,13 +238,13 @@ impl ActiveSweep {
     }
 
     /// The hosts, other than `elsewhere`, that are under suspicion until the task has been tried on another.
-    pub fn suspects(&self, task: TaskId, elsewhere: HostId) -> Vec<HostId> {
+    pub(crate) fn suspects(&self, task: TaskId, elsewhere: HostId) -> Vec<HostId> {
         let suspects = self.hosts().filter(|&(id, host)| id != elsewhere && host.trust() == Trust::Suspect(task));
         suspects.map(|(id, _)| id).collect()
     }
 
     /// The hosts that are due a pardon. Distrust ends with its term, or when it holds up the whole sweep.
-    pub fn hosts_to_pardon(&self, now: Seconds) -> Vec<HostId> {
+    pub(crate) fn hosts_to_pardon(&self, now: Seconds) -> Vec<HostId> {
         let is_due = |trust| match trust {
             Trust::Trusted => false,
             Trust::Suspect(probe) if !self.engine.states().is_open(probe) => true,
@@ -255,13 +255,13 @@ impl ActiveSweep {
     }
 
     /// Holds the ready task back until that fence ends.
-    pub fn hold_for_fence(&mut self, task: TaskId, fence: String) {
+    pub(crate) fn hold_for_fence(&mut self, task: TaskId, fence: String) {
         self.engine.handle_hold(task);
         self.fenced.insert(task, fence);
     }
 
     /// Returns the tasks whose fences have ended. The engine still holds them.
-    pub fn take_unfenced(&mut self, has_ended: impl Fn(&str) -> bool) -> Vec<TaskId> {
+    pub(crate) fn take_unfenced(&mut self, has_ended: impl Fn(&str) -> bool) -> Vec<TaskId> {
         self.fenced.extract_if(.., |_, fence| has_ended(fence)).map(|(task, _)| task).collect()
     }
 }

@@ -85,7 +85,7 @@ impl Worker {
         self.reach
     }
 
-    pub fn is_connected(&self) -> bool {
+    pub(crate) fn is_connected(&self) -> bool {
         matches!(self.reach, Reach::Connected { .. })
     }
 
@@ -95,7 +95,7 @@ impl Worker {
     }
 
     /// When the agent may last have heard from the service. `None` while it is connected.
-    pub fn silent_since(&self) -> Option<Seconds> {
+    pub(crate) fn silent_since(&self) -> Option<Seconds> {
         (!self.is_connected()).then_some(self.last_contact)
     }
 
@@ -128,19 +128,19 @@ impl Worker {
     }
 
     /// The sweep's id for this worker's host, if the sweep uses it.
-    pub fn host_in(&self, sweep: SweepId) -> Option<HostId> {
+    pub(crate) fn host_in(&self, sweep: SweepId) -> Option<HostId> {
         self.users().find(|&(user, _)| user == sweep).map(|(_, host)| host)
     }
 
-    pub fn last_turnover(&self) -> Seconds {
+    pub(crate) fn last_turnover(&self) -> Seconds {
         self.last_turnover
     }
 
-    pub fn backfill_heads(&self) -> impl Iterator<Item = &BackfillHead> {
+    pub(crate) fn backfill_heads(&self) -> impl Iterator<Item = &BackfillHead> {
         self.backfill_heads.values()
     }
 
-    pub fn has_backfill_head(&self, is_urgent: bool) -> bool {
+    pub(crate) fn has_backfill_head(&self, is_urgent: bool) -> bool {
         self.backfill_heads.contains_key(&is_urgent)
     }
 
@@ -163,35 +163,35 @@ impl Worker {
     }
 
     /// After a restart, the agent may have heard from the service until a moment ago.
-    pub fn presume_contact(&mut self, now: Seconds) {
+    pub(crate) fn presume_contact(&mut self, now: Seconds) {
         self.last_contact = now;
     }
 
     /// A try to connect has failed. Returns whether the user had said that the worker is gone.
-    pub fn note_unreachable(&mut self) -> bool {
+    pub(crate) fn note_unreachable(&mut self) -> bool {
         !self.is_connected() && std::mem::replace(&mut self.reach, Reach::Unreachable) == Reach::SaidToBeGone
     }
 
-    pub fn note_said_to_be_gone(&mut self) {
+    pub(crate) fn note_said_to_be_gone(&mut self) {
         if self.reach == Reach::Expected {
             self.reach = Reach::SaidToBeGone;
         }
     }
 
     /// An attempt that the agent may have was closed.
-    pub fn note_closed_attempt(&mut self) {
+    pub(crate) fn note_closed_attempt(&mut self) {
         self.has_strays |= self.reach == Reach::Unreachable;
     }
 
-    pub fn note_turnover(&mut self, now: Seconds) {
+    pub(crate) fn note_turnover(&mut self, now: Seconds) {
         self.last_turnover = now;
     }
 
-    pub fn set_lease(&mut self, lease: Seconds) {
+    pub(crate) fn set_lease(&mut self, lease: Seconds) {
         self.lease = lease;
     }
 
-    pub fn set_locality(&mut self, locality: Locality) {
+    pub(crate) fn set_locality(&mut self, locality: Locality) {
         self.locality = locality;
     }
 
@@ -201,19 +201,19 @@ impl Worker {
     }
 
     /// Returns the GPUs that the worker had.
-    pub fn set_gpus(&mut self, gpus: GpuSet) -> GpuSet {
+    pub(crate) fn set_gpus(&mut self, gpus: GpuSet) -> GpuSet {
         std::mem::replace(&mut self.gpus, gpus)
     }
 
-    pub fn set_closed(&mut self, is_closed: bool) {
+    pub(crate) fn set_closed(&mut self, is_closed: bool) {
         self.is_closed = is_closed;
     }
 
-    pub fn take_backfill_head(&mut self, is_urgent: bool) -> Option<BackfillHead> {
+    pub(crate) fn take_backfill_head(&mut self, is_urgent: bool) -> Option<BackfillHead> {
         self.backfill_heads.remove(&is_urgent)
     }
 
-    pub fn set_backfill_head(&mut self, is_urgent: bool, head: BackfillHead) {
+    pub(crate) fn set_backfill_head(&mut self, is_urgent: bool, head: BackfillHead) {
         self.backfill_heads.insert(is_urgent, head);
     }
 }
@@ -227,7 +227,7 @@ impl Workers {
         self.by_id.iter().map(|(&id, worker)| (id, worker))
     }
 
-    pub fn is_connected(&self, id: WorkerId) -> bool {
+    pub(crate) fn is_connected(&self, id: WorkerId) -> bool {
         self.get(id).is_some_and(Worker::is_connected)
     }
 
@@ -246,20 +246,20 @@ impl Workers {
         self.entry(id)
     }
 
-    pub fn mark_changed(&mut self, id: WorkerId) {
+    pub(crate) fn mark_changed(&mut self, id: WorkerId) {
         self.changed.insert(id);
     }
 
-    pub fn mark_all_changed(&mut self) {
+    pub(crate) fn mark_all_changed(&mut self) {
         self.changed.extend(self.by_id.keys());
     }
 
-    pub fn pop_changed(&mut self) -> Option<WorkerId> {
+    pub(crate) fn pop_changed(&mut self) -> Option<WorkerId> {
         self.changed.pop_first()
     }
 
     /// Has the sweep use just these workers, which are its hosts in order.
-    pub fn set_users(&mut self, sweep: SweepId, workers: &[WorkerId]) {
+    pub(crate) fn set_users(&mut self, sweep: SweepId, workers: &[WorkerId]) {
         for worker in self.by_id.values_mut() {
             worker.users.retain(|&(user, _)| user != sweep);
         }
@@ -269,20 +269,20 @@ impl Workers {
     }
 
     /// Keeps no more slots for the sweep's tasks. Returns the sweep's hosts where some were kept.
-    pub fn drop_backfill_heads(&mut self, sweep: SweepId) -> Vec<HostId> {
+    pub(crate) fn drop_backfill_heads(&mut self, sweep: SweepId) -> Vec<HostId> {
         let all = self.by_id.values_mut();
         let dropped = all.flat_map(|worker| worker.backfill_heads.extract_if(.., |_, head| head.sweep == sweep));
         dropped.map(|(_, head)| head.host).collect()
     }
 
-    pub fn set_reservations(&mut self, id: WorkerId, reservations: Vec<Reservation>) {
+    pub(crate) fn set_reservations(&mut self, id: WorkerId, reservations: Vec<Reservation>) {
         self.next_reservation = reservations.iter().map(|it| it.from).chain(self.next_reservation).min();
         self.change(id).reservations = reservations;
     }
 
     /// Has all slots counted again if a reservation has begun. Until the next tick, engines would otherwise go by what
     /// they were told before it did.
-    pub fn notice_reservations(&mut self, now: Seconds) {
+    pub(crate) fn notice_reservations(&mut self, now: Seconds) {
         if self.next_reservation.is_some_and(|from| from <= now) {
             let all = self.by_id.values().flat_map(|worker| &worker.reservations);
             self.next_reservation = all.map(|it| it.from).filter(|&from| from > now).min();

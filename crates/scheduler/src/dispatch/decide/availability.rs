@@ -50,7 +50,7 @@ impl FreeSlots {
     }
 
     /// What the sweep may take of them, and when the slots beyond that are expected.
-    pub fn available_to(
+    pub(crate) fn available_to(
         self,
         cluster: &Cluster,
         sweep: SweepId,

@@ -49,7 +49,13 @@ struct TimeNeeded {
 
 impl LeasePlanner {
     /// The lease for an assignment that is about to be sent.
-    pub fn first_lease(&mut self, cluster: &Cluster, id: AttemptId, assignment: &Assignment, now: Seconds) -> Lease {
+    pub(crate) fn first_lease(
+        &mut self,
+        cluster: &Cluster,
+        id: AttemptId,
+        assignment: &Assignment,
+        now: Seconds,
+    ) -> Lease {
         let TimeNeeded { time, share_of_host } = TimeNeeded::of(cluster, id, assignment, now);
         let leases = self.by_worker.entry(assignment.worker).or_default();
         let wait = if assignment.is_standby() { leases.queue_time } else { Seconds::ZERO };
@@ -58,12 +64,12 @@ impl LeasePlanner {
     }
 
     /// Has the next review include a worker that has just connected.
-    pub fn review_soon(&mut self, worker: WorkerId, now: Seconds) {
+    pub(crate) fn review_soon(&mut self, worker: WorkerId, now: Seconds) {
         self.by_worker.entry(worker).or_default().next_review = now;
     }
 
     /// The new leases for those attempts whose present one no longer suits them.
-    pub fn renewals(&mut self, cluster: &Cluster, now: Seconds) -> Vec<(AttemptId, Renewal)> {
+    pub(crate) fn renewals(&mut self, cluster: &Cluster, now: Seconds) -> Vec<(AttemptId, Renewal)> {
         let mut renewals = Vec::new();
         for (worker, _) in cluster.workers.all().filter(|(_, worker)| worker.has_agent()) {
             let leases = self.by_worker.entry(worker).or_default();
@@ -90,7 +96,7 @@ impl LeasePlanner {
     }
 
     /// The sweeps whose longest lease is now much shorter than the store knows, each with that lease.
-    pub fn shorter_stored_leases(&mut self, cluster: &Cluster, now: Seconds) -> Vec<(SweepId, Seconds)> {
+    pub(crate) fn shorter_stored_leases(&mut self, cluster: &Cluster, now: Seconds) -> Vec<(SweepId, Seconds)> {
         if now < self.next_stored_review {
             return Vec::new();
         }

@@ -49,7 +49,7 @@ impl DeadlineWatch {
         Self { slack: None, next_check: now }
     }
 
-    pub fn risk(&self, schedule: &Schedule, now: Seconds) -> Risk {
+    pub(crate) fn risk(&self, schedule: &Schedule, now: Seconds) -> Risk {
         let is_ahead = schedule.config.deadline.is_some_and(|deadline| now < deadline);
         match self.slack {
             // Planning for the very delay that would use up the slack gives the best chance of being on time.
@@ -61,7 +61,7 @@ impl DeadlineWatch {
     }
 
     /// Has the next review check the deadline, as the hosts have changed.
-    pub fn check_soon(&mut self, now: Seconds) {
+    pub(crate) fn check_soon(&mut self, now: Seconds) {
         self.next_check = now;
     }
 

@@ -5,7 +5,7 @@ use gleaner_model::{AttemptId, HostId, Seconds};
 use crate::engine::schedule::{Attempt, Estimate, Schedule};
 
 /// The time for saving, fetching, sending and loading a checkpoint, beyond two launches.
-pub const TIME_TO_MOVE: Seconds = Seconds(3.0);
+pub(crate) const TIME_TO_MOVE: Seconds = Seconds(3.0);
 /// The task must end sooner by this share, so that noise does not send it to and fro.
 const LEAST_SHARE_GAINED: f64 = 0.1;
 

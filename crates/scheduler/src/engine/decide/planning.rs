@@ -56,7 +56,7 @@ impl PlanningProblem {
         }
     }
 
-    pub fn of_the_rest(schedule: &Schedule, now: Seconds) -> Self {
+    pub(crate) fn of_the_rest(schedule: &Schedule, now: Seconds) -> Self {
         let tasks = Vec::from_iter(schedule.tasks.states().tasks_where(is_to_be_planned));
         let graph = &schedule.workload.graph;
         let mut storage = schedule.transfers.storage_ahead(now);
@@ -89,7 +89,7 @@ impl PlanningProblem {
         self.solve_with(costs, |input| (config.policy.plan)(input, SearchBudget { steps, seed: config.seed }))
     }
 
-    pub fn solve_with(
+    pub(crate) fn solve_with(
         &self,
         costs: &Costs,
         planner: impl FnOnce(&PlanningInput) -> Result<Plan, TooManyHosts>,
@@ -106,7 +106,7 @@ impl PlanningProblem {
     }
 
     /// The order and the hosts that the problem's tasks have in the present plan, by the problem's own ids.
-    pub fn as_planned(&self, schedule: &Schedule) -> Vec<(TaskId, HostId)> {
+    pub(crate) fn as_planned(&self, schedule: &Schedule) -> Vec<(TaskId, HostId)> {
         let own_id = |task: TaskId| match &self.tasks {
             Some(tasks) => tasks.binary_search(&task).ok().map(TaskId::new),
             None => Some(task),

@@ -34,13 +34,13 @@ struct Theft {
 
 impl WorkStealing {
     /// Has the ranking worked out again, as queues or hosts have changed.
-    pub fn forget_ranking(&mut self) {
+    pub(crate) fn forget_ranking(&mut self) {
         self.ranking = None;
     }
 
     /// A task that `host` would finish before the slot that the task waits for is through. It is taken from the slot
     /// that is furthest behind.
-    pub fn task_to_take(&mut self, schedule: &Schedule, host: HostId, now: Seconds) -> Option<TaskId> {
+    pub(crate) fn task_to_take(&mut self, schedule: &Schedule, host: HostId, now: Seconds) -> Option<TaskId> {
         self.ranking.take_if(|ranking| ranking.expires <= now);
         let ranking = self.ranking.get_or_insert_with(|| Ranking::new(schedule, now));
         let Theft { task, position, end } = ranking.first_worth_taking(schedule, host, now)?;
@@ -54,7 +54,7 @@ impl WorkStealing {
     }
 
     /// The time until the last slot with waiting tasks is through. Far from the end, a recent ranking will do.
-    pub fn longest_backlog(&self, schedule: &Schedule, now: Seconds) -> Option<Seconds> {
+    pub(crate) fn longest_backlog(&self, schedule: &Schedule, now: Seconds) -> Option<Seconds> {
         match &self.ranking {
             Some(ranking) if now < ranking.expires && !schedule.has_few_left() => ranking.longest(now),
             _ => Ranking::new(schedule, now).longest(now),

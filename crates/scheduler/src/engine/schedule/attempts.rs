@@ -151,24 +151,24 @@ impl Attempts {
     }
 
     /// The attempts that may still give their task its result.
-    pub fn contending(&self) -> impl Iterator<Item = &Attempt> {
+    pub(crate) fn contending(&self) -> impl Iterator<Item = &Attempt> {
         self.all().filter(|attempt| !attempt.is_cancelled && !attempt.is_duplicate)
     }
 
-    pub fn contender_count(&self) -> usize {
+    pub(crate) fn contender_count(&self) -> usize {
         self.contenders.len()
     }
 
-    pub fn contenders_of(&self, task: TaskId) -> impl Iterator<Item = &Attempt> {
+    pub(crate) fn contenders_of(&self, task: TaskId) -> impl Iterator<Item = &Attempt> {
         let ids = self.contenders.range((task, AttemptId(0))..=(task, AttemptId(u64::MAX)));
         ids.filter_map(|(_, id)| self.by_id.get(id))
     }
 
-    pub fn has_contender(&self, task: TaskId) -> bool {
+    pub(crate) fn has_contender(&self, task: TaskId) -> bool {
         self.contenders_of(task).next().is_some()
     }
 
-    pub fn has_contender_on(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn has_contender_on(&self, task: TaskId, host: HostId) -> bool {
         self.contenders_of(task).any(|attempt| attempt.host == host)
     }
 
@@ -178,23 +178,23 @@ impl Attempts {
     }
 
     /// An id above all that have been seen, for a driver that has no ids of its own.
-    pub fn unused_id(&self) -> AttemptId {
+    pub(crate) fn unused_id(&self) -> AttemptId {
         AttemptId(self.unused_id)
     }
 
-    pub fn copies_of(&self, task: TaskId) -> u32 {
+    pub(crate) fn copies_of(&self, task: TaskId) -> u32 {
         self.copies.get(&task).copied().unwrap_or(0)
     }
 
-    pub fn copied_tasks(&self) -> impl Iterator<Item = TaskId> {
+    pub(crate) fn copied_tasks(&self) -> impl Iterator<Item = TaskId> {
         self.copies.keys().copied()
     }
 
-    pub fn restarts_of(&self, task: TaskId) -> u32 {
+    pub(crate) fn restarts_of(&self, task: TaskId) -> u32 {
         self.restarts.get(&task).copied().unwrap_or(0)
     }
 
-    pub fn checkpoint_of(&self, task: TaskId) -> Option<Work> {
+    pub(crate) fn checkpoint_of(&self, task: TaskId) -> Option<Work> {
         self.checkpoints.get(&task).copied()
     }
 
@@ -213,41 +213,41 @@ impl Attempts {
         Some(attempt)
     }
 
-    pub fn count_copy(&mut self, task: TaskId) {
+    pub(crate) fn count_copy(&mut self, task: TaskId) {
         *self.copies.entry(task).or_default() += 1;
     }
 
-    pub fn note_checkpoint(&mut self, task: TaskId, saved: Work) {
+    pub(crate) fn note_checkpoint(&mut self, task: TaskId, saved: Work) {
         self.checkpoints.insert(task, saved);
     }
 
     /// Forgets what matters only while the task is open.
-    pub fn forget_task(&mut self, task: TaskId) {
+    pub(crate) fn forget_task(&mut self, task: TaskId) {
         self.copies.remove(&task);
         self.checkpoints.remove(&task);
     }
 
-    pub fn note_begin(&mut self, id: AttemptId, now: Seconds) {
+    pub(crate) fn note_begin(&mut self, id: AttemptId, now: Seconds) {
         if let Some(attempt) = self.by_id.get_mut(&id).filter(|attempt| !attempt.has_begun) {
             attempt.has_begun = true;
             attempt.reported = now;
         }
     }
 
-    pub fn note_outputs(&mut self, id: AttemptId) -> Option<Attempt> {
+    pub(crate) fn note_outputs(&mut self, id: AttemptId) -> Option<Attempt> {
         let attempt = self.by_id.get_mut(&id)?;
         attempt.has_outputs = true;
         Some(*attempt)
     }
 
-    pub fn note_exit(&mut self, id: AttemptId) -> Option<Attempt> {
+    pub(crate) fn note_exit(&mut self, id: AttemptId) -> Option<Attempt> {
         let attempt = self.by_id.get_mut(&id)?;
         attempt.has_exited = true;
         Some(*attempt)
     }
 
     /// At `at`, the attempt had run for `ran` and done `done` idle seconds. Its host should give it `predicted_pace`.
-    pub fn note_progress(
+    pub(crate) fn note_progress(
         &mut self,
         id: AttemptId,
         done: Seconds,
@@ -284,7 +284,7 @@ impl Attempts {
     }
 
     /// Makes a cancelled attempt a contender again.
-    pub fn reinstate(&mut self, id: AttemptId) {
+    pub(crate) fn reinstate(&mut self, id: AttemptId) {
         if let Some(attempt) = self.by_id.get_mut(&id) {
             attempt.is_cancelled = false;
             self.contenders.insert((attempt.task, id));
@@ -302,16 +302,16 @@ impl Attempts {
         self.to_evict.push(id);
     }
 
-    pub fn pop_cancelled(&mut self) -> Option<AttemptId> {
+    pub(crate) fn pop_cancelled(&mut self) -> Option<AttemptId> {
         self.to_cancel.pop()
     }
 
-    pub fn pop_evicted(&mut self) -> Option<AttemptId> {
+    pub(crate) fn pop_evicted(&mut self) -> Option<AttemptId> {
         self.to_evict.pop()
     }
 
     /// Ranks the attempts before all tasks of the next plan, with duplicates first, since others may wait for those.
-    pub fn rank_first(&mut self) {
+    pub(crate) fn rank_first(&mut self) {
         for attempt in self.by_id.values_mut() {
             attempt.rank = u32::from(!attempt.is_duplicate);
         }

@@ -43,7 +43,7 @@ impl Estimate {
     }
 
     /// The time that is so many deviations late.
-    pub fn cautious(self, caution: f64) -> Seconds {
+    pub(crate) fn cautious(self, caution: f64) -> Seconds {
         // Times are skewed, and a deviation can be several times the mean.
         if caution == 0.0 { self.mean } else { self.mean * (caution * self.law().spread).exp() }
     }
@@ -56,7 +56,7 @@ impl Estimate {
 /// Tasks that have yet to start.
 impl Schedule {
     /// How the task would run from its beginning. `None` if it cannot run on the host, or was refused there.
-    pub fn whole_run(&self, task: TaskId, host: HostId) -> Option<RunEstimate> {
+    pub(crate) fn whole_run(&self, task: TaskId, host: HostId) -> Option<RunEstimate> {
         self.planning_input().run(task, host).filter(|_| !self.was_refused(task, host))
     }
 
@@ -71,13 +71,13 @@ impl Schedule {
 
     /// The time of the task at `overrun` times its expected cost, with its inputs. `None` unless it could start on the
     /// host now.
-    pub fn time_if_started(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
+    pub(crate) fn time_if_started(&self, task: TaskId, host: HostId, overrun: f64) -> Option<Estimate> {
         let run = self.whole_run(task, host)?;
         let could_start = self.has_room_for(task, host) && !self.avoids(task, host) && !self.hosts.is_spared(host);
         if could_start { self.time_of_run(task, host, run, overrun) } else { None }
     }
 
-    pub fn could_start(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn could_start(&self, task: TaskId, host: HostId) -> bool {
         self.time_if_started(task, host, 1.0).is_some()
     }
 
@@ -97,25 +97,25 @@ impl Schedule {
     }
 
     /// The part of `idle` seconds that the task's checkpoint spares an attempt on that host.
-    pub fn head_start(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Seconds {
+    pub(crate) fn head_start(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Seconds {
         let saved = self.attempts.checkpoint_of(task);
         saved.map_or(Seconds::ZERO, |saved| (saved / capacity.speed).min(idle * (1.0 - LEAST_SHARE_LEFT)))
     }
 
     /// About how long the task would wait for its inputs on that host.
-    pub fn wait_for_inputs(&self, task: TaskId, host: HostId) -> Seconds {
+    pub(crate) fn wait_for_inputs(&self, task: TaskId, host: HostId) -> Seconds {
         self.transfers.time_to_send(self.workload.file_graph.inputs(task), host, self.polled)
     }
 
     /// The host as a task of about `idle` seconds meets it. A task that can escape never waits out a long owner job.
-    pub fn capacity_for(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Capacity {
+    pub(crate) fn capacity_for(&self, task: TaskId, capacity: &Capacity, idle: Seconds) -> Capacity {
         let can_escape = self.needs(task).can_escape() && self.hosts.slots_in_use() > capacity.slots as usize;
         let queue = if can_escape { capacity.queue.cut_short(idle * COST_OF_ESCAPE) } else { capacity.queue };
         Capacity { queue, ..*capacity }
     }
 
     /// The task as backfilling sees it, were it to start now.
-    pub fn backfill_job(&self, task: TaskId, host: HostId, now: Seconds) -> BackfillJob {
+    pub(crate) fn backfill_job(&self, task: TaskId, host: HostId, now: Seconds) -> BackfillJob {
         let time = self.mean_time(task, host).filter(|_| self.knows_cost(task));
         let predicted = time.map(|time| time + self.wait_for_inputs(task, host));
         BackfillJob { width: self.width(task, host), since: now, predicted, limit: None }
@@ -174,7 +174,7 @@ impl Schedule {
         }
     }
 
-    pub fn remainder(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> Remainder {
+    pub(crate) fn remainder(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> Remainder {
         let demand = self.workload.demand(attempt.task);
         let expected = self.costs.idle_time(demand, attempt.host, capacity);
         let done = self.done_by(attempt, now);
@@ -218,7 +218,7 @@ impl Schedule {
     }
 
     /// The mean work that an open task still needs.
-    pub fn work_left(&self, task: TaskId, now: Seconds) -> Work {
+    pub(crate) fn work_left(&self, task: TaskId, now: Seconds) -> Work {
         let demand = self.workload.demand(task);
         let shares = self.attempts.contenders_of(task).filter_map(|attempt| {
             let capacity = self.hosts.capacity(attempt.host)?;
@@ -229,7 +229,7 @@ impl Schedule {
     }
 
     /// Each running task with the time until its first attempt ends, `caution` deviations late. The latest comes first.
-    pub fn running_ends(&self, caution: f64, now: Seconds) -> Vec<(Seconds, TaskId)> {
+    pub(crate) fn running_ends(&self, caution: f64, now: Seconds) -> Vec<(Seconds, TaskId)> {
         let end = |attempt: &Attempt| (attempt.task, self.time_left(attempt, now).cautious(caution));
         let mut ends = Vec::from_iter(self.attempts.contending().map(end));
         ends.sort();
@@ -239,7 +239,7 @@ impl Schedule {
     }
 
     /// For how long from now a running task can go on without holding up the tasks that wait for it.
-    pub fn slack(&self, task: TaskId, now: Seconds) -> Seconds {
+    pub(crate) fn slack(&self, task: TaskId, now: Seconds) -> Seconds {
         let slack = self.timetable.tail(task).map(|tail| (self.timetable.end() - now) * NEARLY_CRITICAL - tail);
         slack.unwrap_or_default().max(Seconds::ZERO)
     }
@@ -248,7 +248,7 @@ impl Schedule {
 /// Slots, and the sweep as a whole.
 impl Schedule {
     /// The time until the slot could get on with another task.
-    pub fn free_after(&self, slot: Slot, now: Seconds) -> Seconds {
+    pub(crate) fn free_after(&self, slot: Slot, now: Seconds) -> Seconds {
         let usage = self.slots.get(slot);
         match usage.attempt.and_then(|id| self.attempts.get(id)) {
             Some(attempt) => self.time_left(attempt, now).mean,
@@ -257,7 +257,7 @@ impl Schedule {
     }
 
     /// The time until the first of the host's slots could get on with another task, if the host has any.
-    pub fn soonest_free(&self, host: HostId, now: Seconds) -> Option<Seconds> {
+    pub(crate) fn soonest_free(&self, host: HostId, now: Seconds) -> Option<Seconds> {
         self.slots.on(host).map(|(slot, _)| self.free_after(slot, now)).min()
     }
 
@@ -275,7 +275,7 @@ impl Schedule {
 
     /// How long the schedule can go without a review. Hosts fall behind without any event, so that is a share of the
     /// latest attempt's time: its expected time, or its time so far if that is longer.
-    pub fn review_interval(&self, now: Seconds) -> Seconds {
+    pub(crate) fn review_interval(&self, now: Seconds) -> Seconds {
         let latest = self.attempts.all().max_by_key(|attempt| attempt.started);
         let time = latest.and_then(|it| Some(self.whole_run(it.task, it.host)?.idle.max(now - it.started)));
         (time.unwrap_or_default() * REVIEW_SHARE).max(SHORTEST_REVIEW_INTERVAL)

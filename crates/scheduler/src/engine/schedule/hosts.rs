@@ -48,11 +48,11 @@ impl Hosts {
         self.capacity(host).and_then(|capacity| capacity.width(needs)).unwrap_or(1)
     }
 
-    pub fn slots_in_use(&self) -> usize {
+    pub(crate) fn slots_in_use(&self) -> usize {
         self.slots_in_use
     }
 
-    pub fn is_unreliable(&self, host: HostId) -> bool {
+    pub(crate) fn is_unreliable(&self, host: HostId) -> bool {
         self.unreliable.contains(&host)
     }
 
@@ -61,7 +61,7 @@ impl Hosts {
     }
 
     /// Whether a frugal sweep has chosen its hosts.
-    pub fn has_chosen(&self) -> bool {
+    pub(crate) fn has_chosen(&self) -> bool {
         self.spared.is_some()
     }
 
@@ -83,7 +83,7 @@ impl Hosts {
 
     /// Returns the capacity that the host had. If its number of slots changes, a frugal sweep spares the host until it
     /// is needed.
-    pub fn set_capacity(&mut self, host: HostId, capacity: Option<Capacity>) -> Option<Capacity> {
+    pub(crate) fn set_capacity(&mut self, host: HostId, capacity: Option<Capacity>) -> Option<Capacity> {
         let before = std::mem::replace(&mut self.pool.0[host.index()], capacity);
         if slots_of(before) != slots_of(capacity) {
             if let Some(spared) = &mut self.spared {
@@ -95,31 +95,31 @@ impl Hosts {
     }
 
     /// Takes each host's load as it will be on average over that time.
-    pub fn average_over(&mut self, horizon: Seconds) {
+    pub(crate) fn average_over(&mut self, horizon: Seconds) {
         for capacity in self.pool.0.iter_mut().flatten() {
             *capacity = capacity.over(horizon);
         }
     }
 
-    pub fn set_unreliable(&mut self, hosts: BTreeSet<HostId>) {
+    pub(crate) fn set_unreliable(&mut self, hosts: BTreeSet<HostId>) {
         self.unreliable = hosts;
     }
 
     /// Returns whether that changes anything.
-    pub fn set_spared(&mut self, hosts: BTreeSet<HostId>) -> bool {
+    pub(crate) fn set_spared(&mut self, hosts: BTreeSet<HostId>) -> bool {
         let has_changed = self.spared.replace(hosts) != self.spared;
         self.count_slots();
         has_changed
     }
 
-    pub fn stop_sparing(&mut self, host: HostId) {
+    pub(crate) fn stop_sparing(&mut self, host: HostId) {
         if let Some(spared) = &mut self.spared {
             spared.remove(&host);
         }
         self.count_slots();
     }
 
-    pub fn note_missing(&mut self, host: HostId, program: ProgramId) {
+    pub(crate) fn note_missing(&mut self, host: HostId, program: ProgramId) {
         self.missing_programs.insert((host, program));
     }
 

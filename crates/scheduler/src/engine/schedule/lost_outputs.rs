@@ -24,7 +24,12 @@ impl LostOutputs {
     }
 
     /// The tasks that have to run again before the reader can.
-    pub fn needed_by(&self, workload: &Workload, storage: &Storage, reader: TaskId) -> impl Iterator<Item = TaskId> {
+    pub(crate) fn needed_by(
+        &self,
+        workload: &Workload,
+        storage: &Storage,
+        reader: TaskId,
+    ) -> impl Iterator<Item = TaskId> {
         let at = |&gate| self.0.range((gate, TaskId::default())..).take_while(move |(other, _)| *other == gate);
         let makers = workload.graph.awaited_by(reader).iter().flat_map(at).map(|&(_, maker)| maker);
         makers.filter(move |&maker| reads_lost_output(workload, storage, reader, maker))

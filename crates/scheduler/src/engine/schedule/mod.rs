@@ -91,16 +91,16 @@ impl Schedule {
         self.config.policy.mode
     }
 
-    pub fn is_adaptive(&self) -> bool {
+    pub(crate) fn is_adaptive(&self) -> bool {
         self.mode() == ExecutionMode::Adaptive
     }
 
     /// Whether ready tasks wait in the shared queue, and not for particular slots.
-    pub fn has_one_queue(&self) -> bool {
+    pub(crate) fn has_one_queue(&self) -> bool {
         matches!(self.mode(), ExecutionMode::Queue { .. })
     }
 
-    pub fn open_tasks(&self) -> impl Iterator<Item = TaskId> {
+    pub(crate) fn open_tasks(&self) -> impl Iterator<Item = TaskId> {
         self.tasks.states().open()
     }
 
@@ -109,16 +109,16 @@ impl Schedule {
     }
 
     /// Whether so few tasks are left that their order decides when the sweep ends.
-    pub fn has_few_left(&self) -> bool {
+    pub(crate) fn has_few_left(&self) -> bool {
         self.open_count() <= ENDGAME_TASKS_A_SLOT * self.hosts.slots_in_use()
     }
 
     /// Whether the task's cost has a scale: one was stated, or learned from tasks like it.
-    pub fn knows_cost(&self, task: TaskId) -> bool {
+    pub(crate) fn knows_cost(&self, task: TaskId) -> bool {
         self.costs.source(self.needs(task)).is_some()
     }
 
-    pub fn knows_all_costs(&self) -> bool {
+    pub(crate) fn knows_all_costs(&self) -> bool {
         self.open_tasks().all(|task| self.knows_cost(task))
     }
 
@@ -128,28 +128,28 @@ impl Schedule {
     }
 
     /// Whether the host has refused the task.
-    pub fn was_refused(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn was_refused(&self, task: TaskId, host: HostId) -> bool {
         self.tasks.states().setbacks(task).is_some_and(|setbacks| setbacks.refused_by.contains(&host))
     }
 
     /// Whether the task fits the host, and was not refused there.
-    pub fn can_run(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn can_run(&self, task: TaskId, host: HostId) -> bool {
         self.whole_run(task, host).is_some()
     }
 
     /// Whether the task can run on the host, and the sweep is using that host.
-    pub fn may_use(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn may_use(&self, task: TaskId, host: HostId) -> bool {
         !self.hosts.is_spared(host) && self.can_run(task, host)
     }
 
     /// Whether some host that fits the task may have refused it, or may be avoided.
-    pub fn has_met_trouble(&self, task: TaskId) -> bool {
+    pub(crate) fn has_met_trouble(&self, task: TaskId) -> bool {
         self.tasks.states().setbacks(task).is_some() || self.hosts.missing_programs().next().is_some()
     }
 
     /// Whether the task has just failed on the host, lacks its program there or is too long for it, and some other
     /// host will do.
-    pub fn avoids(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn avoids(&self, task: TaskId, host: HostId) -> bool {
         let program = self.needs(task).program;
         let avoided = self.tasks.states().setbacks(task).and_then(|setbacks| setbacks.avoided_host);
         let is_suspect = |host| avoided == Some(host) || self.hosts.lacks(host, program) || self.outlasts(task, host);
@@ -163,12 +163,12 @@ impl Schedule {
     }
 
     /// Whether the GPUs and counted resources that the task takes on the host are free.
-    pub fn has_resources(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn has_resources(&self, task: TaskId, host: HostId) -> bool {
         self.resources.cover(&self.workload, task, host)
     }
 
     /// Whether all that the task takes on the host is free, and it would be over before its slots are needed.
-    pub fn has_room_for(&self, task: TaskId, host: HostId) -> bool {
+    pub(crate) fn has_room_for(&self, task: TaskId, host: HostId) -> bool {
         let available = self.slots.available_on(host);
         self.width(task, host) <= self.slots.free_on(host)
             && self.has_resources(task, host)
@@ -181,12 +181,12 @@ impl Schedule {
     }
 
     /// The finished tasks that have to run again before this one can, as their outputs are gone.
-    pub fn makers_to_redo(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
+    pub(crate) fn makers_to_redo(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
         self.lost_outputs.needed_by(&self.workload, self.transfers.storage(), task)
     }
 
     /// The best-ranked task that waits for one of the host's empty slots.
-    pub fn next_in_line(&self, host: HostId) -> Option<TaskId> {
+    pub(crate) fn next_in_line(&self, host: HostId) -> Option<TaskId> {
         let mut empty = self.slots.empty_on(host).peekable();
         let heads = if empty.peek().is_some() && self.has_one_queue() {
             let fits = |task| self.planning_input().run(task, host).is_some() && self.has_resources(task, host);
@@ -219,7 +219,7 @@ impl Schedule {
         self.slots.free_on(host) > 0 && self.next_in_line(host).is_none() && !self.hosts.is_spared(host)
     }
 
-    pub fn idle_hosts(&self) -> Vec<HostId> {
+    pub(crate) fn idle_hosts(&self) -> Vec<HostId> {
         self.hosts.usable().filter(|&host| self.is_idle(host)).collect()
     }
 }

@@ -94,11 +94,11 @@ impl ReadyQueues {
     }
 
     /// The lines of the shared queue whose first task is wanted. The other tasks of a line fit the same hosts.
-    pub fn shared_lines(&self, is_wanted: impl Fn(TaskId) -> bool) -> impl Iterator<Item = &TaskQueue> {
+    pub(crate) fn shared_lines(&self, is_wanted: impl Fn(TaskId) -> bool) -> impl Iterator<Item = &TaskQueue> {
         self.shared.values().filter(move |line| line.tasks().next().is_some_and(&is_wanted))
     }
 
-    pub fn is_shared_empty(&self) -> bool {
+    pub(crate) fn is_shared_empty(&self) -> bool {
         self.shared.is_empty()
     }
 
@@ -107,7 +107,7 @@ impl ReadyQueues {
     }
 
     /// Whether any task waits for a slot that exists.
-    pub fn has_waiting_work(&self) -> bool {
+    pub(crate) fn has_waiting_work(&self) -> bool {
         !self.shared.is_empty() || self.by_slot.iter().flatten().any(|queue| !queue.is_empty())
     }
 
@@ -118,7 +118,7 @@ impl ReadyQueues {
     }
 
     /// Gives all tasks the rank 0, before a new plan ranks those that have not begun. No task may be queued.
-    pub fn forget_ranks(&mut self) {
+    pub(crate) fn forget_ranks(&mut self) {
         for placement in &mut self.placements {
             placement.rank = 0;
         }
@@ -129,12 +129,12 @@ impl ReadyQueues {
         self.by_slot[slot.host.index()][slot.index as usize].0.insert((rank, task));
     }
 
-    pub fn push_shared(&mut self, task: TaskId, needs: &Needs) {
+    pub(crate) fn push_shared(&mut self, task: TaskId, needs: &Needs) {
         let rank = self.mark_queued(task, None);
         self.shared.entry(fit(needs)).or_default().0.insert((rank, task));
     }
 
-    pub fn push_unplaceable(&mut self, task: TaskId) {
+    pub(crate) fn push_unplaceable(&mut self, task: TaskId) {
         self.mark_queued(task, None);
         self.unplaceable.insert(task);
     }
@@ -160,7 +160,7 @@ impl ReadyQueues {
         placement.slot
     }
 
-    pub fn forget_slot(&mut self, task: TaskId) {
+    pub(crate) fn forget_slot(&mut self, task: TaskId) {
         self.placements[task.index()].slot = None;
     }
 

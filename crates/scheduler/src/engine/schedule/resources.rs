@@ -35,7 +35,7 @@ impl ConsumableResources {
     }
 
     /// No more tasks than this that use counted resources could start now.
-    pub fn grants_left(&self, matches: &MatchTable) -> i64 {
+    pub(crate) fn grants_left(&self, matches: &MatchTable) -> i64 {
         let counts = &self.outside.as_ref().unwrap_or(&self.own).counts;
         let times = |&(resource, each): &(usize, u32)| counts[resource].max(0) / i64::from(each.max(1));
         matches.requirements.iter().filter_map(|requirements| requirements.uses.iter().map(times).min()).sum()
@@ -55,7 +55,7 @@ impl ConsumableResources {
     }
 
     /// Returns whether the attempt held any.
-    pub fn give_back(&mut self, workload: &Workload, id: AttemptId) -> bool {
+    pub(crate) fn give_back(&mut self, workload: &Workload, id: AttemptId) -> bool {
         let Some((task, host, grant)) = self.held.remove(&id) else { return false };
         self.own.gpus[host.index()].release(grant);
         for &(resource, count) in workload.requirements(task).iter().flat_map(|requirements| &requirements.uses) {
@@ -65,12 +65,12 @@ impl ConsumableResources {
     }
 
     /// Says which of the host's GPUs the sweep may use.
-    pub fn set_usable_gpus(&mut self, host: HostId, gpus: GpuSet) {
+    pub(crate) fn set_usable_gpus(&mut self, host: HostId, gpus: GpuSet) {
         self.own.gpus[host.index()].set_open(gpus);
     }
 
     /// Says what is left of the counted resources, and of those hosts' GPUs.
-    pub fn set_outside(
+    pub(crate) fn set_outside(
         &mut self,
         matches: &MatchTable,
         gpus: Vec<(HostId, GpuAllocator)>,
@@ -92,7 +92,7 @@ impl ConsumableResources {
         news
     }
 
-    pub fn forget_outside(&mut self) {
+    pub(crate) fn forget_outside(&mut self) {
         self.outside = None;
     }
 }

@@ -53,7 +53,7 @@ impl Slots {
         &self.by_host[slot.host.index()][slot.index as usize]
     }
 
-    pub fn count_on(&self, host: HostId) -> usize {
+    pub(crate) fn count_on(&self, host: HostId) -> usize {
         self.by_host[host.index()].len()
     }
 
@@ -66,29 +66,29 @@ impl Slots {
     }
 
     /// The host's slots that hold none of this sweep's attempts. Other sweeps may have them.
-    pub fn empty_on(&self, host: HostId) -> impl Iterator<Item = (Slot, &SlotUse)> {
+    pub(crate) fn empty_on(&self, host: HostId) -> impl Iterator<Item = (Slot, &SlotUse)> {
         self.on(host).filter(|(_, usage)| usage.attempt.is_none())
     }
 
-    pub fn hosts_with_empty_slots(&self) -> impl Iterator<Item = HostId> {
+    pub(crate) fn hosts_with_empty_slots(&self) -> impl Iterator<Item = HostId> {
         (0..self.by_host.len()).map(HostId::new).filter(|&host| self.empty_on(host).next().is_some())
     }
 
     /// The number of slots that the sweep may take on the host now.
-    pub fn free_on(&self, host: HostId) -> u32 {
+    pub(crate) fn free_on(&self, host: HostId) -> u32 {
         self.available[host.index()].slots.min(self.allowance).min(self.empty_on(host).count() as u32)
     }
 
-    pub fn available_on(&self, host: HostId) -> &AvailableSlots {
+    pub(crate) fn available_on(&self, host: HostId) -> &AvailableSlots {
         &self.available[host.index()]
     }
 
-    pub fn backfill_head(&self, host: HostId) -> Option<TaskId> {
+    pub(crate) fn backfill_head(&self, host: HostId) -> Option<TaskId> {
         self.backfill_heads.get(&host).copied()
     }
 
     #[cfg(test)]
-    pub fn is_unseated(&self, host: HostId, id: AttemptId) -> bool {
+    pub(crate) fn is_unseated(&self, host: HostId, id: AttemptId) -> bool {
         self.unseated.contains(&(host, id))
     }
 
@@ -98,7 +98,7 @@ impl Slots {
     }
 
     /// The empty slots beyond those available are not expected back before `until`.
-    pub fn set_available(&mut self, host: HostId, available: AvailableSlots, until: Seconds) {
+    pub(crate) fn set_available(&mut self, host: HostId, available: AvailableSlots, until: Seconds) {
         self.available[host.index()] = available;
         let empty = self.by_host[host.index()].iter_mut().filter(|usage| usage.attempt.is_none());
         for (position, usage) in (0..).zip(empty) {
@@ -107,23 +107,23 @@ impl Slots {
     }
 
     /// Returns the allowance that the sweep had.
-    pub fn set_allowance(&mut self, allowance: u32) -> u32 {
+    pub(crate) fn set_allowance(&mut self, allowance: u32) -> u32 {
         std::mem::replace(&mut self.allowance, allowance)
     }
 
-    pub fn set_backfill_head(&mut self, host: HostId, task: Option<TaskId>) {
+    pub(crate) fn set_backfill_head(&mut self, host: HostId, task: Option<TaskId>) {
         match task {
             Some(task) => self.backfill_heads.insert(host, task),
             None => self.backfill_heads.remove(&host),
         };
     }
 
-    pub fn occupy(&mut self, slot: Slot, id: AttemptId) {
+    pub(crate) fn occupy(&mut self, slot: Slot, id: AttemptId) {
         self.get_mut(slot).attempt = Some(id);
     }
 
     /// Gives the attempt up to `count` of the host's empty slots, and returns how many it got.
-    pub fn occupy_any(&mut self, host: HostId, id: AttemptId, count: usize) -> usize {
+    pub(crate) fn occupy_any(&mut self, host: HostId, id: AttemptId, count: usize) -> usize {
         let mut occupied = 0;
         for usage in self.by_host[host.index()].iter_mut().filter(|usage| usage.attempt.is_none()).take(count) {
             usage.attempt = Some(id);
@@ -133,7 +133,7 @@ impl Slots {
     }
 
     /// Empties the slots that the attempt holds on the host, and returns whether it had any.
-    pub fn vacate(&mut self, host: HostId, id: AttemptId) -> bool {
+    pub(crate) fn vacate(&mut self, host: HostId, id: AttemptId) -> bool {
         self.unseated.remove(&(host, id));
         let mut had_any = false;
         for usage in self.by_host[host.index()].iter_mut().filter(|usage| usage.attempt == Some(id)) {
@@ -143,12 +143,12 @@ impl Slots {
         had_any
     }
 
-    pub fn note_unseated(&mut self, host: HostId, id: AttemptId) {
+    pub(crate) fn note_unseated(&mut self, host: HostId, id: AttemptId) {
         self.unseated.insert((host, id));
     }
 
     /// Gives the host's empty slots to the running attempts that lack some. `width` is how many each needs.
-    pub fn seat_unseated(&mut self, host: HostId, width: impl Fn(AttemptId) -> usize) {
+    pub(crate) fn seat_unseated(&mut self, host: HostId, width: impl Fn(AttemptId) -> usize) {
         while let Some(&(_, id)) = self.unseated.range((host, AttemptId(0))..=(host, AttemptId(u64::MAX))).next() {
             let held = self.on(host).filter(|(_, usage)| usage.attempt == Some(id)).count();
             let lacking = width(id).saturating_sub(held);
@@ -160,17 +160,17 @@ impl Slots {
     }
 
     /// Does nothing if the host no longer has that slot.
-    pub fn note_stall(&mut self, slot: Slot, until: Seconds) {
+    pub(crate) fn note_stall(&mut self, slot: Slot, until: Seconds) {
         if let Some(usage) = self.by_host[slot.host.index()].get_mut(slot.index as usize) {
             usage.stalled_until = until;
         }
     }
 
-    pub fn set_awaits_copy(&mut self, slot: Slot, awaits_copy: bool) {
+    pub(crate) fn set_awaits_copy(&mut self, slot: Slot, awaits_copy: bool) {
         self.get_mut(slot).awaits_copy = awaits_copy;
     }
 
-    pub fn await_no_copies(&mut self) {
+    pub(crate) fn await_no_copies(&mut self) {
         for usage in self.by_host.iter_mut().flatten() {
             usage.awaits_copy = false;
         }

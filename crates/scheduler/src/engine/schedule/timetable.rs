@@ -84,7 +84,7 @@ impl Timetable {
         self.end
     }
 
-    pub fn is_off_plan(&self) -> bool {
+    pub(crate) fn is_off_plan(&self) -> bool {
         self.is_off_plan
     }
 
@@ -103,23 +103,23 @@ impl Timetable {
     }
 
     /// Whether a task of that rank has to leave the slot to an earlier one that is not ready yet.
-    pub fn is_booked_before(&self, slot: Slot, rank: u32) -> bool {
+    pub(crate) fn is_booked_before(&self, slot: Slot, rank: u32) -> bool {
         !self.bookings_by_slot.is_empty() && self.bookings_by_slot.range((slot, 0)..(slot, rank)).next().is_some()
     }
 
-    pub fn depart(&mut self) {
+    pub(crate) fn depart(&mut self) {
         self.is_off_plan = true;
         self.is_in_doubt = true;
     }
 
     /// Departs from the plan if a running task that ends at `end` is not on time.
-    pub fn check_end(&mut self, task: TaskId, end: Seconds) {
+    pub(crate) fn check_end(&mut self, task: TaskId, end: Seconds) {
         if self.times.get(task.index()).is_some_and(|times| (end - times.end).0.abs() > self.leeway(times.end).0) {
             self.depart();
         }
     }
 
-    pub fn book(&mut self, rank: u32, bar: &Bar) {
+    pub(crate) fn book(&mut self, rank: u32, bar: &Bar) {
         let start = self.made + bar.start;
         let booking =
             Booking { expiry: start + self.leeway(start), host: bar.host, slots: bar.slot..bar.slot + bar.width };
@@ -131,7 +131,7 @@ impl Timetable {
     }
 
     /// Ends the booking for that rank, if there is one, and returns the host whose slots it kept.
-    pub fn unbook(&mut self, rank: u32) -> Option<HostId> {
+    pub(crate) fn unbook(&mut self, rank: u32) -> Option<HostId> {
         let Booking { expiry, host, slots } = self.bookings.remove(&rank)?;
         self.bookings_by_expiry.remove(&(expiry, rank));
         for index in slots {
@@ -141,18 +141,18 @@ impl Timetable {
     }
 
     /// Ends one booking whose task is overdue, and returns the host whose slots it kept.
-    pub fn unbook_overdue(&mut self, now: Seconds) -> Option<HostId> {
+    pub(crate) fn unbook_overdue(&mut self, now: Seconds) -> Option<HostId> {
         let &(_, rank) = self.bookings_by_expiry.first().filter(|(expiry, _)| *expiry <= now)?;
         self.depart();
         self.unbook(rank)
     }
 
-    pub fn booked_hosts(&self) -> impl Iterator<Item = HostId> {
+    pub(crate) fn booked_hosts(&self) -> impl Iterator<Item = HostId> {
         self.bookings.values().map(|booking| booking.host)
     }
 
     /// The host has other slots now, which no booking keeps.
-    pub fn forget_slots(&mut self, host: HostId) {
+    pub(crate) fn forget_slots(&mut self, host: HostId) {
         self.bookings_by_slot.retain(|(slot, _)| slot.host != host);
     }
 
@@ -176,7 +176,7 @@ impl Duplicates {
     }
 
     /// In order of rank.
-    pub fn in_slot(&self, slot: Slot) -> impl Iterator<Item = Duplicate> {
+    pub(crate) fn in_slot(&self, slot: Slot) -> impl Iterator<Item = Duplicate> {
         self.by_slot.range((slot, 0)..=(slot, u32::MAX)).map(|(&(slot, rank), &task)| Duplicate { task, rank, slot })
     }
 

@@ -72,11 +72,11 @@ impl TransferScheduler {
         &self.storage
     }
 
-    pub fn has_files(&self) -> bool {
+    pub(crate) fn has_files(&self) -> bool {
         !self.files.is_empty()
     }
 
-    pub fn take_time(&self) -> bool {
+    pub(crate) fn take_time(&self) -> bool {
         self.has_files() && self.storage.links.iter().any(Link::takes_time)
     }
 
@@ -104,7 +104,7 @@ impl TransferScheduler {
     }
 
     /// About how long it would take from `now` to have those files on the host's disk.
-    pub fn time_to_send(&self, files: &[FileId], host: HostId, now: Seconds) -> Seconds {
+    pub(crate) fn time_to_send(&self, files: &[FileId], host: HostId, now: Seconds) -> Seconds {
         let mut queued = Seconds::ZERO;
         let mut last = now;
         for file in self.missing(files, host) {
@@ -125,7 +125,7 @@ impl TransferScheduler {
 
     /// The storage as it will be after the transfers that are under way, and those that attempts wait for. Its times
     /// count from `now`.
-    pub fn storage_ahead(&self, now: Seconds) -> Storage {
+    pub(crate) fn storage_ahead(&self, now: Seconds) -> Storage {
         let mut storage = self.storage.clone();
         for link in &mut storage.links {
             link.free = (link.free - now).max(Seconds::ZERO);
@@ -168,7 +168,7 @@ impl TransferScheduler {
     }
 
     /// Empties all queues, and returns what was in them.
-    pub fn want_nothing(&mut self) -> BTreeMap<Transfer, Turn> {
+    pub(crate) fn want_nothing(&mut self) -> BTreeMap<Transfer, Turn> {
         let wanted = self.wanted.clone();
         for &transfer in wanted.keys() {
             self.unwant(transfer);
@@ -177,7 +177,7 @@ impl TransferScheduler {
     }
 
     /// Gives the transfers that are wanted again the order that they had before `want_nothing`.
-    pub fn keep_order(&mut self, former: &BTreeMap<Transfer, Turn>) {
+    pub(crate) fn keep_order(&mut self, former: &BTreeMap<Transfer, Turn>) {
         for (&transfer, &(Turn::Needed(time) | Turn::Planned(time))) in former {
             if self.unwant(transfer).is_some() {
                 self.want(transfer, Turn::Needed(time));
@@ -185,14 +185,14 @@ impl TransferScheduler {
         }
     }
 
-    pub fn note_present(&mut self, file: FileId, location: Location) {
+    pub(crate) fn note_present(&mut self, file: FileId, location: Location) {
         if !self.storage.has(file, location) {
             self.storage.put(file, location, Seconds::ZERO);
             self.requeue(file, location);
         }
     }
 
-    pub fn note_absent(&mut self, file: FileId, location: Location) {
+    pub(crate) fn note_absent(&mut self, file: FileId, location: Location) {
         if self.storage.has(file, location) {
             self.storage.remove(file, location);
             self.requeue(file, location);
@@ -200,7 +200,7 @@ impl TransferScheduler {
     }
 
     /// The inputs of a ready task all exist, so the submitter has those that are not known to be anywhere.
-    pub fn presume_present(&mut self, inputs: &[FileId]) {
+    pub(crate) fn presume_present(&mut self, inputs: &[FileId]) {
         for &file in inputs {
             if self.storage.copies(file).is_empty() {
                 self.note_present(file, None);
@@ -209,7 +209,7 @@ impl TransferScheduler {
     }
 
     /// A file that is wanted, and is only on disks, has to be fetched from one that really has it.
-    pub fn find_source(&mut self, file: FileId) {
+    pub(crate) fn find_source(&mut self, file: FileId) {
         let Some((Some(disk), _)) = self.storage.source(file) else { return };
         let Some(turn) = self.wanted_of(file).map(|(_, turn)| turn).min() else { return };
         let fetch = |disk| Transfer { file, direction: Direction::Fetch, disk };
@@ -226,7 +226,7 @@ impl TransferScheduler {
     }
 
     /// Puts the host on the other's disk, and returns whether that is news.
-    pub fn share_disk(&mut self, host: HostId, other: HostId) -> bool {
+    pub(crate) fn share_disk(&mut self, host: HostId, other: HostId) -> bool {
         let is_news = self.has_files() && self.storage.disk(host) != self.storage.disk(other);
         if is_news {
             self.storage.disks[host.index()] = self.storage.disk(other);
@@ -235,7 +235,7 @@ impl TransferScheduler {
     }
 
     /// Sets the speed of the link to the host's disk. Returns false if the workload has no disks.
-    pub fn set_link(&mut self, host: HostId, link: Link) -> bool {
+    pub(crate) fn set_link(&mut self, host: HostId, link: Link) -> bool {
         let Some(disk) = self.storage.disks.get(host.index()) else { return false };
         let known = &mut self.storage.links[disk.index()];
         *known = Link { free: known.free, ..link };
@@ -270,7 +270,7 @@ impl TransferScheduler {
     }
 
     /// The transfer's last byte is on its way, so its link can take the next.
-    pub fn free_link(&mut self, transfer: Transfer) {
+    pub(crate) fn free_link(&mut self, transfer: Transfer) {
         if self.links[transfer.disk.index()].carrying.take_if(|carried| *carried == transfer).is_some() {
             self.storage.links[transfer.disk.index()].free = Seconds::ZERO;
             self.to_check.insert(transfer.disk);

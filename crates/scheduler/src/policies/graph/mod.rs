@@ -16,7 +16,7 @@ use gleaner_model::Plan;
 pub(super) use groups::grouped;
 pub(super) use list_scheduler::{ListScheduler, Schedule};
 pub(super) use portfolio::{best, initial_schedules};
-pub use portfolio::{revise, steps_to_revise};
+pub(crate) use portfolio::{revise, steps_to_revise};
 pub(super) use priority_list::PriorityList;
 pub(super) use search::{ListSearch, Solution};
 

@@ -45,7 +45,7 @@ pub(crate) fn best(scheduler: &ListScheduler, partition: Vec<Bar>, bound: Second
 }
 
 /// A quick plan for a sweep that is under way. `old` gives the order and the hosts of the plan so far.
-pub fn revise(input: &PlanningInput, old: &[(TaskId, HostId)], budget: SearchBudget) -> Plan {
+pub(crate) fn revise(input: &PlanningInput, old: &[(TaskId, HostId)], budget: SearchBudget) -> Plan {
     let context = PlanningContext::of(input);
     let scheduler = ListScheduler::new(&context, context.suitable());
     let bound = Bound::of(&context, context.suitable(), Steps(0));
@@ -59,7 +59,7 @@ pub fn revise(input: &PlanningInput, old: &[(TaskId, HostId)], budget: SearchBud
 }
 
 /// The steps that `revise` takes before it searches.
-pub fn steps_to_revise(input: &PlanningInput) -> u64 {
+pub(crate) fn steps_to_revise(input: &PlanningInput) -> u64 {
     6 * steps_per_schedule(input)
 }
 
