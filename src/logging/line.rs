@@ -35,6 +35,7 @@ impl LineWriter {
 impl Write for &LineWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let line = one_line(&String::from_utf8_lossy(event));
+        // A line that cannot be logged has nowhere to be reported.
         if let Some(file) = &self.file {
             file.lock().unwrap_or_else(PoisonError::into_inner).append(line.as_bytes()).ok();
         }

@@ -63,6 +63,7 @@ pub(super) fn keep(order: &Order, wanted: impl Iterator<Item = String>) {
         let is_spare = fs::symlink_metadata(&path).is_ok_and(|file| is_untouched(&file, *modified));
         is_spare.then_some((Path::new(from).file_name()?, path))
     }));
+    // A spare only saves a copy, so nothing depends on its being kept or removed.
     let others = spares(order).filter(|spare| copies.iter().all(|&(hash, _)| spare.file_stem() != Some(hash)));
     for spare in others {
         fs::remove_file(spare).ok();
