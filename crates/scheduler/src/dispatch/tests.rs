@@ -21,6 +21,7 @@ mod world;
 use std::ops::Range;
 
 use faults::FaultMix;
+use gleaner_model::testing::cases_to_run;
 
 fn simulate(seeds: Range<u64>, mix: FaultMix) {
     simulate_in(seeds, mix, |_| ());
@@ -41,7 +42,9 @@ fn simulate_in(seeds: Range<u64>, mix: FaultMix, prepare: fn(&mut world::World))
         };
         std::panic::catch_unwind(run).inspect_err(|_| eprintln!("That was seed {seed}.")).is_err()
     };
-    let failed = Vec::from_iter(seeds.filter(|&seed| chosen.is_none_or(|chosen| chosen == seed)).filter(fails));
+    let end = seeds.start + u64::from(cases_to_run(seeds.clone().count() as u32));
+    let is_wanted = |&seed: &u64| chosen.map_or(seed < end, |chosen| chosen == seed);
+    let failed = Vec::from_iter(seeds.filter(is_wanted).filter(fails));
     assert!(failed.is_empty(), "{} seeds fail; set GLEANER_SEED to one of {failed:?}", failed.len());
 }
 

@@ -46,7 +46,7 @@ fn check(workload: &Workload, bars: &[Bar], policy: &str) {
 fn no_policy_plans_or_runs_more_than_there_is() {
     const ASKS: [&str; 7] =
         ["", "gpus='1'", "gpus='0.5'", "gpus='2' cpus='2'", "uses='l'", "uses='l=2' gpus='0.3'", "requires='gpus > 1'"];
-    for seed in 0..12 {
+    for seed in 0..u64::from(gleaner_model::testing::cases_to_run(12)) {
         let random = &mut Random::seed_from_u64(seed);
         let task = |id| {
             let (cost, asks) = (random.random_range(1..60), ASKS[random.random_range(0..ASKS.len())]);
