@@ -1,13 +1,17 @@
 //! Why an attempt ended.
 //!
 //! An agent reports an [`EndReason`], the scheduler makes it more exact, and the store keeps it. Retries, quarantine and
-//! what users are shown all follow from it through the methods here.
+//! what users are shown all follow from it through the methods here. Their matches name every reason, so that the
+//! compiler asks what a new one means.
 
 use derive_more::{Display, FromStr};
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use self::EndReason::*;
 
 /// Why an attempt ended. The names, in lower case, are a stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromStr, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromStr, VariantArray, Serialize, Deserialize)]
 #[display(rename_all = "lowercase")]
 pub enum EndReason {
     /// The task exited with 0 and wrote its outputs.
@@ -32,43 +36,62 @@ pub enum EndReason {
     Dropped,
 }
 
+/// Who is to blame for an attempt that users see as failed.
+#[derive(Clone, Copy, PartialEq)]
+enum Blame {
+    /// The attempt uses one of its task's `retries`.
+    Task,
+    /// The attempt uses a retry, and counts towards a quarantine of its host too.
+    TaskOrHost,
+    /// The attempt counts against neither. A refusal costs next to no time, and the scheduler already keeps the program
+    /// away from a host that refuses it.
+    Neither,
+}
+
 impl EndReason {
+    /// `None` unless the attempt failed.
+    fn blame(self) -> Option<Blame> {
+        match self {
+            Failed => Some(Blame::TaskOrHost),
+            Unrunnable => Some(Blame::Task),
+            Refused => Some(Blame::Neither),
+            Succeeded | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => None,
+        }
+    }
+
     /// The reasons that users see as a failure of the attempt.
-    pub const FAILURES: [Self; 3] = [Self::Failed, Self::Refused, Self::Unrunnable];
+    pub fn failures() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().filter(|reason| reason.is_failure())
+    }
 
     pub fn is_failure(self) -> bool {
-        Self::FAILURES.contains(&self)
+        self.blame().is_some()
     }
 
     /// Whether the attempt counts against its task's `retries`.
     pub fn uses_retry(self) -> bool {
-        use EndReason::*;
-        match self {
-            Failed | Unrunnable => true,
-            Succeeded | Refused | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => false,
-        }
+        matches!(self.blame(), Some(Blame::Task | Blame::TaskOrHost))
     }
 
-    /// Whether the attempt counts towards a quarantine of its host. A refusal does not, as it costs next to no time
-    /// and the scheduler already keeps the program away from a host that refuses it.
+    /// Whether the attempt counts towards a quarantine of its host.
     pub fn counts_against_host(self) -> bool {
-        use EndReason::*;
-        match self {
-            Failed => true,
-            Succeeded | Refused | Unrunnable | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => {
-                false
-            }
-        }
+        self.blame() == Some(Blame::TaskOrHost)
     }
 
     /// Whether the attempt was made to leave its host, so that its task is better off on another.
     pub fn is_eviction(self) -> bool {
-        matches!(self, Self::Evicted | Self::Checkpointed)
+        match self {
+            Evicted | Checkpointed => true,
+            Succeeded | Failed | Refused | Unrunnable | Lost | Superseded | Cancelled | Dropped => false,
+        }
     }
 
     /// Whether the attempt left outputs or a checkpoint, which have to be fetched before it is closed.
     pub fn has_files_to_collect(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Checkpointed)
+        match self {
+            Succeeded | Checkpointed => true,
+            Failed | Refused | Unrunnable | Evicted | Lost | Superseded | Cancelled | Dropped => false,
+        }
     }
 }
 
@@ -88,14 +111,14 @@ impl From<EndReason> for AttemptEnd {
 
 #[cfg(test)]
 mod tests {
-    use super::EndReason::*;
+    use super::*;
 
     #[test]
     fn the_stored_names_do_not_change() {
-        let reasons = [Succeeded, Failed, Refused, Unrunnable, Evicted, Checkpointed, Lost, Superseded, Cancelled];
-        let names = "succeeded failed refused unrunnable evicted checkpointed lost superseded cancelled";
-        for (reason, name) in reasons.into_iter().zip(names.split(' ')) {
-            assert_eq!(reason.to_string(), name);
+        let names = Vec::from_iter(EndReason::VARIANTS.iter().map(EndReason::to_string));
+        let stored = "succeeded failed refused unrunnable evicted checkpointed lost superseded cancelled dropped";
+        assert_eq!(names.join(" "), stored);
+        for (name, &reason) in names.iter().zip(EndReason::VARIANTS) {
             assert_eq!(name.parse(), Ok(reason));
         }
     }

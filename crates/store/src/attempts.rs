@@ -34,7 +34,7 @@ pub struct AttemptRow {
     pub began: Moment,
     pub exited: Moment,
     pub closed: Moment,
-    /// For how long the attempt gave way to owners.
+    /// For how long the attempt was paused or waited for a CPU. It is `None` if that is unknown or zero.
     pub yielded: Option<Seconds>,
     pub cpu: Option<Seconds>,
     pub peak_memory: Option<Bytes>,
@@ -115,7 +115,7 @@ fn attempt(row: &Row) -> rusqlite::Result<AttemptRow> {
 }
 
 fn notable_condition() -> String {
-    let failures = EndReason::FAILURES.map(|reason| format!("'{reason}'")).join(", ");
+    let failures = Vec::from_iter(EndReason::failures().map(|reason| format!("'{reason}'"))).join(", ");
     format!(
         "id > ?2 AND (end_reason IN ({failures}) OR stdout_length + stderr_length > 0 AND NOT EXISTS (
             SELECT 1 FROM attempts AS later INDEXED BY attempts_by_task

@@ -55,7 +55,9 @@ impl From<EndReason> for SimulatedOutcome {
             EndReason::Checkpointed => Self::Moved,
             EndReason::Evicted => Self::Stopped,
             // Simulated tasks never fail, so an attempt has no other way to end than with its host.
-            _ => Self::Lost,
+            EndReason::Lost | EndReason::Dropped | EndReason::Failed | EndReason::Refused | EndReason::Unrunnable => {
+                Self::Lost
+            }
         }
     }
 }

@@ -51,7 +51,14 @@ impl World {
     /// A task fails for good just when it has failed once more than its retries allow, whatever happened in between.
     pub(super) fn check_end(&mut self, name: Name, end: AttemptEnd) {
         let task = self.task(name);
-        let is_failure = matches!(end.reason, EndReason::Failed | EndReason::Unrunnable);
+        // This does not ask `uses_retry`, so that a mistake there shows.
+        let is_failure = {
+            use EndReason::*;
+            match end.reason {
+                Failed | Unrunnable => true,
+                Succeeded | Refused | Evicted | Checkpointed | Lost | Superseded | Cancelled | Dropped => false,
+            }
+        };
         task.failures += u32::from(is_failure);
         let is_out_of_tries = is_failure && task.failures > task.needs.retries;
         assert!(is_out_of_tries || !end.was_last_try, "{name:?} is given up after {} failures", task.failures);
