@@ -155,6 +155,12 @@ impl Engine {
         for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
             self.renew_slots(host, slots_of(self.schedule.hosts.capacity(host).copied()));
         }
+        // Only now are the hosts' GPUs known, so only now can the attempts that are running be given theirs.
+        let Schedule { attempts, resources, workload, .. } = &mut self.schedule;
+        for attempt in attempts.all().filter(|attempt| !attempt.has_exited) {
+            resources.give_back(workload, attempt.id);
+            resources.take(workload, attempt.id, attempt.task, attempt.host);
+        }
         self.agenda = Agenda::new(self.mode(), planning::end_of_exploration(&self.schedule), now);
         self.deadline = DeadlineWatch::new(now);
         self.apply_peak_memory(now);
@@ -189,39 +195,25 @@ impl Engine {
         self.adopt(plan, now);
     }
 
-    /// Goes on with the sweep's next version, which may have more tasks and hosts. The engine keeps its attempts and all
-    /// that it knows of tasks and programs, and starts nothing until it has a plan for the new version.
+    /// Goes on with the sweep's next version, which may have more tasks and hosts. The engine keeps its attempts, and
+    /// starts nothing until it has a plan for the new version.
     ///
-    /// It forgets the attempts whose task or host is gone, the checkpoints, and which tasks were held.
+    /// It forgets the attempts whose task or host is gone, the checkpoints, and which tasks were held. It also forgets
+    /// which hosts lack a program and how much memory one took, as the user may have mended either meanwhile.
     pub(crate) fn revise(&mut self, setup: EngineSetup, states: TaskStates, ids: &Renumbering, now: Seconds) {
         let old = std::mem::replace(&mut self.schedule, Schedule::new(setup, states, now));
         self.planning = Planning::Needed;
         self.stealing.forget_ranking();
         self.last_review = ReviewOutcome::default();
-
-        let mut programs = BTreeMap::new();
-        for alike in Vec::from_iter(old.workload.tasks())
-            .chunk_by(|&one, &next| old.needs(one).program == old.needs(next).program)
-        {
-            if let Some(new) = alike.iter().find_map(|&task| ids.task(task)) {
-                programs.insert(old.needs(alike[0]).program, self.schedule.needs(new).program);
-            }
-        }
-        self.peak_memory =
-            self.peak_memory.iter().filter_map(|(old, &peak)| Some((*programs.get(old)?, peak))).collect();
-        for (host, program) in old.hosts.missing_programs() {
-            if let Some((host, &program)) = ids.host(host).zip(programs.get(&program)) {
-                self.schedule.hosts.note_missing(host, program);
-            }
-        }
+        self.peak_memory.clear();
 
         self.schedule.attempts = old.attempts;
         self.schedule.attempts.renumber(ids);
         self.schedule.attempts.rank_first();
         let mut attempts = Vec::from_iter(self.attempts().copied());
         attempts.sort_by_key(|attempt| attempt.is_cancelled);
-        for Attempt { id, task, host, has_exited, is_cancelled, .. } in attempts {
-            let Schedule { tasks, attempts, resources, workload, .. } = &mut self.schedule;
+        for Attempt { id, task, is_cancelled, .. } in attempts {
+            let Schedule { tasks, attempts, .. } = &mut self.schedule;
             match tasks.state(task) {
                 TaskState::Running if is_cancelled => {}
                 TaskState::Ready | TaskState::Running => {
@@ -231,9 +223,6 @@ impl Engine {
                 }
                 // The task is no longer wanted, or one of its inputs is being made again.
                 _ => attempts.cancel(id),
-            }
-            if !has_exited {
-                resources.take(workload, id, task, host);
             }
         }
     }

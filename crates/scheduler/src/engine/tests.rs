@@ -260,6 +260,31 @@ fn added_tasks_and_hosts_join_an_engine_that_keeps_its_attempts_and_its_count_of
     assert!(engine.handle_end(running.id, EndReason::Failed, Seconds(2.0)).unwrap().was_last_try);
 }
 
+#[test]
+fn a_revision_gives_a_host_that_lacked_the_program_another_chance() {
+    let scenario = Scenario::on([host(1, 1.0, 0.0); 2]).tasks([10.0; 8]);
+    let mut engine = scenario.engine("workqueue");
+    let [refused, elsewhere] = starts(&mut engine, 0.0)[..] else { panic!("not two attempts") };
+    engine.handle_end(refused.id, EndReason::Refused, Seconds::ZERO);
+    engine.handle_success(elsewhere.id, None, Seconds(10.0));
+    // The refused task succeeds on the other host, which shows that the first lacks the program.
+    for attempt in starts(&mut engine, 10.0) {
+        engine.handle_success(attempt.id, None, Seconds(20.0));
+    }
+    let [again] = starts(&mut engine, 20.0)[..] else { panic!("the host that lacks the program got a task") };
+    engine.handle_success(again.id, None, Seconds(30.0));
+
+    let tasks = Vec::from_iter((0..8).map(|task| Some(TaskId::new(task))));
+    let ids = Renumbering { tasks: &tasks, hosts: &[0, 1].map(|host| Some(HostId::new(host))) };
+    let revision = TaskRevision::new(engine.states().clone(), ids.tasks.into(), TaskStates::all_open(8));
+    let case = scenario.case("workqueue");
+    let setup = EngineSetup { workload: case.workload, hosts: 2, costs: case.costs, config: case.config };
+    engine.revise(setup, revision.catch_up(engine.states(), &ids), &ids, Seconds(30.0));
+    let request = engine.request_plan(scenario.pool, Seconds(30.0));
+    engine.handle_plan(request.solve()).unwrap().unwrap();
+    assert_eq!(starts(&mut engine, 30.0).len(), 2);
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 

@@ -69,8 +69,8 @@ impl Hosts {
         self.missing_programs.contains(&(host, program))
     }
 
-    pub fn missing_programs(&self) -> impl Iterator<Item = (HostId, ProgramId)> {
-        self.missing_programs.iter().copied()
+    pub fn is_any_program_missing(&self) -> bool {
+        !self.missing_programs.is_empty()
     }
 
     /// Begins again with this pool. Only what is known of missing programs stays.

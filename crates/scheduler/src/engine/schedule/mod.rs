@@ -144,7 +144,7 @@ impl Schedule {
 
     /// Whether some host that fits the task may have refused it, or may be avoided.
     pub(crate) fn has_met_trouble(&self, task: TaskId) -> bool {
-        self.tasks.states().setbacks(task).is_some() || self.hosts.missing_programs().next().is_some()
+        self.tasks.states().setbacks(task).is_some() || self.hosts.is_any_program_missing()
     }
 
     /// Whether the task has just failed on the host, lacks its program there or is too long for it, and some other

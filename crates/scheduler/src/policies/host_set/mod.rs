@@ -53,8 +53,9 @@ impl<'a> HostSetSearch<'a> {
         let input = context.input();
         let PlanningInput { workload, pool, running, .. } = *input;
         let many = if exposure == Exposure::WholeQueue { DIVISIBLE_FROM } else { DIVISIBLE_IF_MOVED_FROM };
+        // A plan for whole queues is made only at a start or a revision, when what is running is a small share of the work.
         let is_divisible = workload.len() >= many * pool.slots()
-            && running.is_empty()
+            && (running.is_empty() || exposure == Exposure::WholeQueue)
             && !workload.has_waits()
             && workload.demands().iter().all(|demand| demand.needs.is_plain());
         let work: Work = context.families().iter().map(|family| family.work).sum();
