@@ -149,3 +149,32 @@ fn the_log_tells_a_sweeps_story_by_its_name_without_secrets_or_successful_tasks(
         assert!(story.any(|line| words.iter().all(|word| line.contains(word))), "no {words:?} in its place:\n{log}");
     }
 }
+
+#[test]
+fn neither_a_failing_setup_nor_a_parameter_reaches_the_log() {
+    let lab = Lab::new();
+    let setup = "echo \"bad key $KEY\"; false SECRET-word";
+    let run = [
+        "--json",
+        "-vv",
+        "run",
+        "--hosts",
+        "local",
+        "--setup",
+        setup,
+        "--param",
+        "token=SECRET-value",
+        "--",
+        "true",
+        "{token}",
+    ];
+    let failed = Finished::of(lab.command(&run).env("KEY", "SECRET-variable").spawn().unwrap());
+    assert!(failed.code != 0 && failed.json.to_string().contains("SECRET-variable"), "{}", failed.json);
+
+    // A file that comes to stand in an output's place makes the result wait.
+    let shell = ": {token}; echo mine >out; echo theirs >\"$LAB/out\"";
+    lab.run(&["-vv", "run", "--param", "token=SECRET-value", "--output", "out", "--shell", shell]).exits(3);
+    lab.run(&["shutdown"]).exits(0);
+    let log = log(&lab);
+    assert!(log.contains("`setup` failed there") && log.contains("outputs wait") && !log.contains("SECRET"), "{log}");
+}

@@ -272,5 +272,5 @@ fn run_in_job(
         report.exit = LeaveReason::EndedBySystem.exit();
         report.produced = ProducedFiles::default();
     }
-    AttemptReport { held: Some(Seconds::ZERO), ..report }
+    AttemptReport { yielded: Some(Seconds::ZERO), ..report }
 }

@@ -29,10 +29,10 @@ pub(super) struct CpuWait {
     ran: Seconds,
     /// The time for which the task was held up. This estimate is right on average: a sample that finds the task
     /// runnable stands for its whole interval.
-    held: Seconds,
-    /// The part of `held` between two samples that both found the task runnable. Samples can be five seconds apart, so
+    waited: Seconds,
+    /// The part of `waited` between two samples that both found the task runnable. Samples can be five seconds apart, so
     /// one alone may have caught a sleeper as it woke, which is no reason to stop or copy it.
-    surely_held: Seconds,
+    surely_waited: Seconds,
     latest: CpuSample,
     /// The share of the time in which the task can have been held up, at the latest sample.
     contention: f64,
@@ -45,12 +45,12 @@ impl CpuWait {
         self.ran
     }
 
-    pub(super) fn held(&self) -> Seconds {
-        self.held
+    pub(super) fn waited(&self) -> Seconds {
+        self.waited
     }
 
-    pub(super) fn surely_held(&self) -> Seconds {
-        self.surely_held
+    pub(super) fn surely_waited(&self) -> Seconds {
+        self.surely_waited
     }
 
     /// The share of the time in which a guest can have been held up, when guests want `wanted` CPUs.
@@ -62,11 +62,11 @@ impl CpuWait {
         let interval = (ran - self.ran).max(Seconds::ZERO);
         let used = (sample.cpu - self.latest.cpu) * (1.0 / f64::from(cpus));
         if sample.is_runnable {
-            let held = (interval - used).clamp(Seconds::ZERO, interval * contention);
-            self.held += held;
+            let waited = (interval - used).clamp(Seconds::ZERO, interval * contention);
+            self.waited += waited;
             // A task is runnable when it starts.
             if self.samples == 0 || self.latest.is_runnable {
-                self.surely_held += held;
+                self.surely_waited += waited;
             }
         }
         let has_slept = self.has_slept || !sample.is_runnable;
@@ -80,7 +80,7 @@ impl CpuWait {
         }
         let was_sampled = self.samples > 0;
         self.note(elapsed, CpuSample { cpu, ..self.latest }, cpus, self.contention);
-        was_sampled.then_some(self.held)
+        was_sampled.then_some(self.waited)
     }
 }
 
@@ -90,26 +90,26 @@ mod tests {
 
     #[test]
     fn only_a_task_that_wants_a_cpu_which_owners_use_is_held_up() {
-        let held = |is_runnable, contention| {
+        let waited = |is_runnable, contention| {
             let mut cpu_wait = CpuWait::default();
             cpu_wait.note(Seconds(4.0), CpuSample { cpu: Seconds(1.0), is_runnable }, 1, contention);
             cpu_wait.finish(Seconds(6.0), Seconds(2.0), 1).unwrap().0
         };
-        assert_eq!([held(true, 1.0), held(true, 0.5), held(true, 0.0), held(false, 1.0)], [4.0, 3.0, 0.0, 0.0]);
+        assert_eq!([waited(true, 1.0), waited(true, 0.5), waited(true, 0.0), waited(false, 1.0)], [4.0, 3.0, 0.0, 0.0]);
         assert_eq!(CpuWait::default().finish(Seconds(1.0), Seconds(1.0), 1), None);
     }
 
     #[test]
     fn a_sleeper_that_is_caught_waking_is_not_surely_held_up() {
-        let held = |samples: [bool; 4]| {
+        let waited = |samples: [bool; 4]| {
             let mut cpu_wait = CpuWait::default();
             for is_runnable in samples {
                 cpu_wait.note(cpu_wait.ran + Seconds(5.0), CpuSample { cpu: Seconds::ZERO, is_runnable }, 1, 1.0);
             }
-            (cpu_wait.held.0, cpu_wait.surely_held.0)
+            (cpu_wait.waited.0, cpu_wait.surely_waited.0)
         };
-        assert_eq!(held([false, true, false, true]), (10.0, 0.0));
-        assert_eq!(held([false, true, true, false]), (10.0, 5.0));
-        assert_eq!(held([true; 4]), (20.0, 20.0));
+        assert_eq!(waited([false, true, false, true]), (10.0, 0.0));
+        assert_eq!(waited([false, true, true, false]), (10.0, 5.0));
+        assert_eq!(waited([true; 4]), (20.0, 20.0));
     }
 }

@@ -199,7 +199,7 @@ impl Guests {
         };
         let elapsed = guest.started.map_or(Duration::ZERO, |(_, started)| started.elapsed());
         GuestStatus {
-            own_time: elapsed.saturating_sub(guest.paused_for()).saturating_sub(guest.cpu_wait.held().duration()),
+            own_time: elapsed.saturating_sub(guest.paused_for()).saturating_sub(guest.cpu_wait.waited().duration()),
             is_paused: guest.pause.is_some(),
             is_stopped: guest.stopped.is_some(),
             is_saving: guest.saving.as_ref().is_some_and(|saving| !saving.is_finished()),
@@ -272,7 +272,7 @@ impl Guests {
             AttemptProgress {
                 attempt,
                 ran: guest.cpu_wait.ran() + paused,
-                held: guest.cpu_wait.surely_held() + paused,
+                yielded: guest.cpu_wait.surely_waited() + paused,
                 is_yielding: guest.pause.is_some(),
             }
         };

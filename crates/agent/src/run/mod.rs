@@ -90,7 +90,7 @@ pub(crate) fn run_attempt(
     let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 * 1e-6);
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
-    let held = cpu_wait.finish(elapsed - paused, cpu, order.cpus.max(1));
+    let waited = cpu_wait.finish(elapsed - paused, cpu, order.cpus.max(1));
     let (mut produced, left_out) = staging::produced_files(order, &baseline);
     let are_cut = ending.fault.is_some();
     if are_cut || whole_checkpoint.is_none_or(|whole| whole != CheckpointFiles::of(order)) {
@@ -105,7 +105,7 @@ pub(crate) fn run_attempt(
         notes,
         elapsed,
         cpu: Some(cpu),
-        held: if paused > Seconds::ZERO { Some(held.unwrap_or_default() + paused) } else { held },
+        yielded: if paused > Seconds::ZERO { Some(waited.unwrap_or_default() + paused) } else { waited },
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         produced,
         observed: watch.end(&variables),

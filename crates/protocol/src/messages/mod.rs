@@ -145,7 +145,7 @@ pub struct AttemptProgress {
     pub attempt: AttemptId,
     pub ran: Seconds,
     /// The part of `ran` in which the attempt is known to have waited for a CPU, or was paused.
-    pub held: Seconds,
+    pub yielded: Seconds,
     /// The attempt is paused just now, to make way for an owner.
     pub is_yielding: bool,
 }

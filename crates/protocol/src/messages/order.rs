@@ -126,7 +126,8 @@ impl Order {
         Self { env: self.env.iter().cloned().chain(own).collect(), ..Self::clone(&self) }.into()
     }
 
-    /// A key that is the same for every attempt of one task, within one process.
+    /// A key that is the same for every attempt of one task, within one process. It only has to tell tasks apart, so
+    /// settings such as the timeout are left out, here and in `lasting_key`.
     pub fn task_key(&self) -> u64 {
         BuildHasherDefault::<DefaultHasher>::new().hash_one((
             self.sweep.0,

@@ -19,8 +19,9 @@ pub struct AttemptReport {
     /// How long the report has waited on the host to be sent.
     pub age: Seconds,
     pub cpu: Option<Seconds>,
-    /// For how long the attempt waited for a CPU, if it ran long enough to be sampled.
-    pub held: Option<Seconds>,
+    /// For how long the attempt was paused or waited for a CPU, if it ran long enough to be sampled.
+    #[serde(rename = "held")]
+    pub yielded: Option<Seconds>,
     pub peak_memory: Option<Bytes>,
     #[serde(rename = "harvest")]
     pub produced: ProducedFiles,
@@ -117,7 +118,7 @@ impl AttemptReport {
             elapsed: Seconds::ZERO,
             age: Seconds::ZERO,
             cpu: None,
-            held: None,
+            yielded: None,
             peak_memory: None,
             produced: ProducedFiles::default(),
             stdout: Excerpt::default(),
@@ -155,8 +156,8 @@ impl AttemptReport {
     pub fn resource_usage(&self, cpus: u32, spare: f64) -> ResourceUsage {
         let Some(cpu) = self.cpu else { return ResourceUsage { idle: self.elapsed * spare, waiting: Seconds::ZERO } };
         let computing = (cpu * (1.0 / f64::from(cpus))).min(self.elapsed);
-        let held = self.held.unwrap_or(computing * (1.0 / spare - 1.0));
-        let waiting = (self.elapsed - held - computing).max(Seconds::ZERO);
+        let yielded = self.yielded.unwrap_or(computing * (1.0 / spare - 1.0));
+        let waiting = (self.elapsed - yielded - computing).max(Seconds::ZERO);
         ResourceUsage { idle: computing + waiting, waiting }
     }
 }

@@ -172,7 +172,7 @@ impl Attempts {
         match fetched.parked {
             Some((delivery, reason)) => {
                 cx.journal.writes().outputs().park(task, &delivery);
-                live.note_parked(&sweep.task(assignment.task).label(), &reason, cx);
+                live.note_parked(assignment.task, &reason, cx);
             }
             None if order.outputs.is_empty() => {}
             None => cx.journal.writes().outputs().put(task, fetched.files),

@@ -79,9 +79,9 @@ impl ActiveAttempt {
         self.progress.is_some_and(|progress| progress.is_yielding)
     }
 
-    /// For how long the attempt has been stopped in all.
+    /// For how long the attempt has been paused or has waited for a CPU, in all.
     pub(crate) fn yielded(&self) -> Option<Seconds> {
-        self.progress.map(|progress| progress.held)
+        self.progress.map(|progress| progress.yielded)
     }
 
     fn end(&mut self, report: AttemptReport) {
@@ -149,7 +149,7 @@ impl ActiveAttempt {
             began,
             exited: self.exited.unwrap_or(closed),
             closed,
-            yielded: report.and_then(|report| report.held).or(self.yielded()).filter(|&time| time > Seconds::ZERO),
+            yielded: report.and_then(|report| report.yielded).or(self.yielded()).filter(|&time| time > Seconds::ZERO),
             cpu: report.and_then(|report| report.cpu),
             peak_memory: report.and_then(|report| report.peak_memory),
             exit_code: report.and_then(|report| if let Exit::Code(code) = report.exit { Some(code) } else { None }),
@@ -244,7 +244,7 @@ impl Attempts {
         if let Some(attempt) = self.active.get_mut(&progress.attempt) {
             attempt.progress = Some(progress);
         }
-        cx.dispatcher.handle_progress(progress.attempt, progress.ran - progress.held, progress.ran, cx.clock());
+        cx.dispatcher.handle_progress(progress.attempt, progress.ran - progress.yielded, progress.ran, cx.clock());
     }
 
     /// Journals the end of an attempt, after which its agent may forget it.

@@ -149,7 +149,7 @@ impl OrderBuilder<'_> {
         let mut remote = intermediates::find(input, task, version, self.store)?;
         remote
             .retain(|(_, whole, _)| whole.maker != identities.of(task_inputs.id) && identities.contains(&whole.maker));
-        if gathered.items.is_empty() && gathered.held.is_empty() && remote.is_empty() {
+        if gathered.items.is_empty() && gathered.stashed.is_empty() && remote.is_empty() {
             if task.wd.is_none() {
                 return Err(InputError::Missing(input.path.clone()));
             }
@@ -172,7 +172,7 @@ impl OrderBuilder<'_> {
                 .is_ok_and(|inside| inside.iter().any(|name| name == "__pycache__"))
         };
         for item in not_outputs(&gathered.items, task)
-            .chain(not_outputs(&gathered.held, task))
+            .chain(not_outputs(&gathered.stashed, task))
             .filter(|item| !is_compiled(item))
         {
             self.add_entry(item, scratch.snapshots(), None, None, given);

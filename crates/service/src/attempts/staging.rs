@@ -172,7 +172,7 @@ impl Attempts {
         let (Some(live), Some(attempt)) = (sweeps.get_mut(assignment.sweep), self.active.get_mut(&id)) else { return };
         live.hosts().report_link(assignment.host, workers, cx);
         let unless_mended = |is_mended| Err(if is_mended { EndReason::Lost } else { EndReason::Failed });
-        let end_reason = match result {
+        let staged = match result {
             Ok(Staged { order, budget }) => {
                 attempt.order = Some(order.into());
                 if let Some(staging) = &mut attempt.staging {
@@ -217,7 +217,7 @@ impl Attempts {
                 return sweeps.refresh_users(assignment.worker, workers, cx);
             }
         };
-        cx.dispatcher.handle_staged(id, end_reason, cx.clock());
+        cx.dispatcher.handle_staged(id, staged, cx.clock());
     }
 }
 

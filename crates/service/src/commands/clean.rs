@@ -32,7 +32,8 @@ pub async fn clean(service: &Service, request: Clean) -> Result<Cleaned, Service
         None => String::new(),
     };
     service.post(Event::CleanCheckpoints(only));
-    service.committed().await;
+    // A query is answered after the loop has tried to commit. To wait for success would keep `clean` from freeing a full disk.
+    service.query(|_| ()).await?;
     remove_logs(service, only, request.logs).await?;
     let mut cleanings = Vec::new();
     for known in store.hosts().known()? {

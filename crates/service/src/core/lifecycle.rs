@@ -269,7 +269,7 @@ impl Core {
             EndingStep::Check => {
                 let publisher = self.sweeps.publisher(id, &self.cx);
                 if let (Some(publisher), Some(live)) = (publisher, self.sweeps.get_mut(id)) {
-                    live.start_check(fault.is_none(), publisher, &self.workers, &self.cx);
+                    live.start_check(fault.is_some(), publisher, &self.workers, &self.cx);
                 }
             }
             EndingStep::AwaitCheck => {}
@@ -286,8 +286,7 @@ impl Core {
         let Some(live) = self.sweeps.get_mut(id) else { return };
         live.record_end(end, &mut self.cx);
         if let Some(status) = live_status(&self.view(), id) {
-            let reason = status.reason.as_deref();
-            info!(sweep = %status.name, state = %status.state, counts = %status.counts, reason, "sweep ended");
+            info!(sweep = %status.name, state = %status.state, counts = %status.counts, "sweep ended");
         }
         self.notify(id, Occasion::Ended);
 

@@ -26,7 +26,7 @@ use crate::attempts::checkpoints;
 use crate::attempts::staging::TRANSFERS_AT_ONCE;
 use crate::blocking;
 use crate::data::flush::flush;
-use crate::data::inputs::{InputEntry, held_path};
+use crate::data::inputs::{InputEntry, stashed_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::parking;
 use crate::data::publish::{PendingOutputs, PublishError, Publisher, place};
@@ -113,9 +113,9 @@ struct Output<'a> {
 enum Route {
     /// The output is downloaded and published.
     Publish,
-    /// The output is not published, but later tasks read it and it cannot wait on its host. It is held in the scratch
+    /// The output is not published, but later tasks read it and it cannot wait on its host. It is stashed in the scratch
     /// folder.
-    Hold,
+    Stash,
     /// The output waits on its host for later tasks to read it.
     AwaitReaders,
     /// The output stays on its host, and is sent to no task.
@@ -154,29 +154,29 @@ impl Fetcher {
     async fn outputs_through(&self, incoming: &Path) -> Result<FetchedResult, FetchError> {
         let task = self.version.sweep.task(self.assignment.task);
         let mut pending = PendingOutputs::new(self.identity(), &task, incoming.into());
-        let mut held = Vec::new();
+        let mut stashed = Vec::new();
         for (number, output) in self.route_outputs(&task)?.into_iter().enumerate() {
             let local = incoming.join(number.to_string());
-            if matches!(output.route, Route::Publish | Route::Hold) {
+            if matches!(output.route, Route::Publish | Route::Stash) {
                 self.download(&output, &local).await?;
             }
             if let Some(place) = &output.place {
                 pending
                     .files
                     .push(self.leave_on_disk(&output.path, place, &output.target.display().to_string()).await?);
-                if matches!(output.route, Route::Hold | Route::AwaitReaders) && !self.order.is_in_place() {
+                if matches!(output.route, Route::Stash | Route::AwaitReaders) && !self.order.is_in_place() {
                     self.record_intermediate(&output, place).await?;
                 }
             }
             match output.route {
                 Route::Publish => pending.pieces.push((number.to_string(), output.target)),
-                Route::Hold => held.push((local, output.target)),
+                Route::Stash => stashed.push((local, output.target)),
                 Route::AwaitReaders | Route::Stay => {}
             }
         }
         let this = self.clone();
         blocking(move || {
-            for (local, target) in &held {
+            for (local, target) in &stashed {
                 this.hold(local, target)?;
             }
             this.publish_or_park(pending, &task)
@@ -202,7 +202,7 @@ impl Fetcher {
                 None => Route::Publish,
                 Some(file) if !file.transfer || sweep.workload.after(self.assignment.task).is_empty() => Route::Stay,
                 Some(_) if may_wait_there => Route::AwaitReaders,
-                Some(_) => Route::Hold,
+                Some(_) => Route::Stash,
             };
             let target = normalize(&task.base.join(&path));
             let place = placement.and_then(|placement| self.place_on_disk(&path, placement, &target));
@@ -262,7 +262,7 @@ impl Fetcher {
 
     /// Stores where later tasks find the output, which is now at `place` on its host.
     async fn record_intermediate(&self, output: &Output<'_>, place: &str) -> Result<(), FetchError> {
-        // The readers of a held output get it from this machine, so its record lists no files.
+        // The readers of a stashed output get it from this machine, so its record lists no files.
         let mut items = Vec::new();
         if output.route == Route::AwaitReaders {
             items = self.hash_on_host(output, place).await?;
@@ -316,10 +316,10 @@ impl Fetcher {
     /// Moves an output that has been downloaded to `local` to where its readers get it from.
     fn hold(&self, local: &Path, target: &Path) -> Result<(), FetchError> {
         self.set_fingerprint(target, hashes_under(local)?)?;
-        let held = held_path(&self.version.scratch.held(), target);
+        let stashed = stashed_path(&self.version.scratch.stash(), target);
         // Files of an earlier attempt would pass for part of this one's folder.
-        remove_folder(&held);
-        Ok(place(local, &held)?)
+        remove_folder(&stashed);
+        Ok(place(local, &stashed)?)
     }
 
     /// Stores the hash that stands for an output which is not downloaded, in its readers' provenance.

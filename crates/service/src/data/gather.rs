@@ -14,7 +14,7 @@ use gleaner_store::{Digest, Fingerprint, OutputFile, PublishStage, Store, StoreE
 use gleaner_transport::RequestError;
 
 use crate::data::fetch::store_failure;
-use crate::data::inputs::{InputEntries, InputEntry, SweepInputs, held_path, input_key, not_outputs, unreadable};
+use crate::data::inputs::{InputEntries, InputEntry, SweepInputs, input_key, not_outputs, stashed_path, unreadable};
 use crate::provenance::is_in_place;
 use crate::submit::version::LoadedSweep;
 
@@ -66,7 +66,7 @@ pub(crate) struct GatheredInput {
     /// The user's files and the suppliers' published ones, sorted by path.
     pub(crate) items: InputEntries,
     /// What suppliers wrote and did not download, as far as it waits here and not on a host.
-    pub(crate) held: Vec<InputEntry>,
+    pub(crate) stashed: Vec<InputEntry>,
     /// The hash of each output that is not downloaded, by its path from the task's folder.
     fingerprints: Vec<(String, String)>,
     /// Files that the input covers, and that tasks of other sweeps wrote.
@@ -147,7 +147,7 @@ impl TaskInputs<'_> {
         let is_left_over = |file: &&&OutputFile| !file.is_folder() && Path::new(&file.stamp.path).exists();
         Ok(GatheredInput {
             items: items.into_values().collect(),
-            held: self.held(input, &remote)?,
+            stashed: self.stashed(input, &remote)?,
             fingerprints: remote
                 .iter()
                 .map(|output| (name(&output.path), blake3::Hash::from(output.hash).to_string()))
@@ -156,11 +156,12 @@ impl TaskInputs<'_> {
         })
     }
 
-    /// The files of the input that are held here for those of the suppliers' outputs that are not downloaded.
-    fn held(&self, input: &FileRef, remote: &[Fingerprint]) -> io::Result<Vec<InputEntry>> {
-        let Some(folder) = self.inputs.held().filter(|_| !remote.is_empty()) else { return Ok(Vec::new()) };
-        let is_supplied = |file: &Path| remote.iter().any(|it| file.starts_with(held_path(&folder, it.path.as_ref())));
-        self.inputs.take_from(input, &held_path(&folder, &self.task.base), is_supplied)
+    /// The files of the input that are stashed here for those of the suppliers' outputs that are not downloaded.
+    fn stashed(&self, input: &FileRef, remote: &[Fingerprint]) -> io::Result<Vec<InputEntry>> {
+        let Some(folder) = self.inputs.stash().filter(|_| !remote.is_empty()) else { return Ok(Vec::new()) };
+        let is_supplied =
+            |file: &Path| remote.iter().any(|it| file.starts_with(stashed_path(&folder, it.path.as_ref())));
+        self.inputs.take_from(input, &stashed_path(&folder, &self.task.base), is_supplied)
     }
 
     /// A supplier's file as an input at `path`. Where no copy is wanted, the file counts as it was written, whatever
@@ -169,7 +170,7 @@ impl TaskInputs<'_> {
         if file.is_folder() {
             return Ok(InputEntry { path, kind: EntryKind::Folder, hash: String::new() });
         }
-        if let (None, Some(hash)) = (self.inputs.held(), &file.content) {
+        if let (None, Some(hash)) = (self.inputs.stash(), &file.content) {
             let kind =
                 EntryKind::File { size: Bytes(file.stamp.size.cast_unsigned()), executable: false, modified: None };
             return Ok(InputEntry { path, kind, hash: hash.clone() });

@@ -112,8 +112,8 @@ impl SweepInputs {
     }
 
     /// Where outputs that are not downloaded wait for their readers, if this makes copies for tasks.
-    pub(crate) fn held(&self) -> Option<PathBuf> {
-        self.scratch.as_ref().map(Scratch::held)
+    pub(crate) fn stash(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(Scratch::stash)
     }
 
     /// Copies those inputs of the tasks that no task makes, and gives all that it has.
@@ -210,9 +210,9 @@ pub(crate) fn not_outputs<'a>(items: &'a [InputEntry], task: &'a Task) -> impl I
     items.iter().filter(|item| !task.outputs.iter().any(|output| output.covers(&item.path)))
 }
 
-/// Where `path`, which is absolute, is mirrored under `held`.
-pub(crate) fn held_path(held: &Path, path: &Path) -> PathBuf {
-    held.join(path.strip_prefix("/").unwrap_or(path))
+/// Where `path`, which is absolute, is mirrored under `stash`.
+pub(crate) fn stashed_path(stash: &Path, path: &Path) -> PathBuf {
+    stash.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// Everything that exists of `file`, each by its path from `base` and by its full path.

@@ -21,7 +21,7 @@ impl Scratch {
     }
 
     pub(crate) fn make(&self) -> Result<(), ServiceError> {
-        for part in [self.snapshots(), self.held(), self.0.join("incoming")] {
+        for part in [self.snapshots(), self.stash(), self.0.join("incoming")] {
             private_folder(&part).map_err(|error| ServiceError::Folder(self.0.clone(), error))?;
         }
         Ok(())
@@ -51,7 +51,7 @@ impl Scratch {
 
     /// Outputs that are not downloaded, but that other tasks read and that cannot wait on their host. Each is under its
     /// absolute path.
-    pub(crate) fn held(&self) -> PathBuf {
+    pub(crate) fn stash(&self) -> PathBuf {
         self.0.join("held")
     }
 

@@ -165,7 +165,8 @@ impl HostInspector {
             with_session(&host, dialer, self.environment.clone(), work).await.map_err(|error| error.reason)
         };
         let observed = tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err("it does not answer".into()));
-        observed.inspect_err(|reason| debug!(host = host.name, reason, "cannot inspect a host"))
+        // The reason may quote what `setup` printed.
+        observed.inspect_err(|_| debug!(host = host.name, "cannot inspect a host"))
     }
 
     /// `sweep` is the one whose `setup` has run on the connection, or else the default id.

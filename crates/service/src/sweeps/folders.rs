@@ -13,7 +13,7 @@ use gleaner_spec::Sweep;
 use gleaner_store::{Digest, FolderMark, Store, StoreError};
 use tracing::{debug, warn};
 
-use crate::data::inputs::{InputSnapshot, held_path};
+use crate::data::inputs::{InputSnapshot, stashed_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::scratch::Scratch;
 use crate::events::{ClientRequest, Event};
@@ -184,9 +184,11 @@ pub(crate) fn move_results(
         }
     }
     // If the intermediate files that are held here cannot be moved, their tasks run again.
-    let held = Scratch::of(store.home(), sweep).held();
-    if let Err(error) = gleaner_protocol::move_atomically(&held_path(&held, route.0), &held_path(&held, route.1)) {
-        debug!(sweep = %former.record.name, %error, "no held intermediate files were moved");
+    let stash = Scratch::of(store.home(), sweep).stash();
+    if let Err(error) =
+        gleaner_protocol::move_atomically(&stashed_path(&stash, route.0), &stashed_path(&stash, route.1))
+    {
+        debug!(sweep = %former.record.name, %error, "no stashed intermediate files were moved");
     }
     let mut snapshot = former.inputs.as_ref().map(|inputs| inputs.snapshot()).unwrap_or_default();
     for ((base, ..), _) in &mut snapshot {

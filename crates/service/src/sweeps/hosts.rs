@@ -268,7 +268,10 @@ impl SweepHosts {
                 host.reported_state = Some(state);
                 let is_out_of_reach = matches!(state, HostState::Disconnected | HostState::Lost);
                 let news = if is_out_of_reach && was_used { "host lost" } else { "host out of use" };
-                info!(%sweep, host = %name, %state, cause = %problem, "{news}");
+                // A refusal quotes `setup` and what it printed, either of which may hold a secret.
+                let is_refused = matches!(host.admission, Admission::Refused { .. });
+                let cause = if is_refused { "the sweep's folder or `setup` failed there" } else { &problem };
+                info!(%sweep, host = %name, %state, cause, "{news}");
                 let is_left_out = !was_used && (is_out_of_reach || state == HostState::Unusable);
                 let headline = if is_left_out { "left out".into() } else { state.to_string() };
                 cx.journal.note(self.version.id, format!("{name}: {headline}: {problem}"));

@@ -396,7 +396,8 @@ impl Worker {
         let news = allocation.update(status);
         cx.dispatcher.handle_slots(self.id, cpus, cx.clock());
         if let Some(news) = news {
-            info!(host = %host.name, "{news}");
+            // The news may quote what `setup` printed in a job.
+            info!(host = %host.name, "pilot jobs fail or wait long; the notes of the host's sweeps say why");
             for (sweep, _) in self.users() {
                 cx.journal.note(sweep, format!("{}: {news}", host.name));
             }

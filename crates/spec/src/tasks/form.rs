@@ -23,13 +23,13 @@ use crate::{Position, Problems, quantity};
 /// What an attribute's value can change.
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
-    /// What the task gives. The value is only passed to the program, so tasks that differ in nothing else are checked
-    /// and scheduled as one.
+    /// The value can change the task's result, but gleaner only passes it to the program. So tasks that differ in
+    /// nothing else are checked and scheduled as one.
     PassedOn,
-    /// What the task gives. The value is checked for each task.
+    /// The value can change the task's result, and is checked for each task.
     Result,
-    /// Only when and where the task runs. A table's column that is used for nothing else may be edited, and results
-    /// stand.
+    /// The value changes only when and where the task runs. A table's column that is used for nothing else may be
+    /// edited, and results stand.
     Scheduling,
 }
 

@@ -70,6 +70,6 @@ impl AgentInstaller {
 /// Reads what `try_agent` prints: the host's system, and whether the agent ran there.
 async fn read_trial(shell: &mut Shell) -> io::Result<(String, Result<(), String>)> {
     let (system, said) = (shell.line().await?, shell.line().await?);
-    let end_reason = if said == GREETING { Ok(()) } else { Err(format!("trying it gave `{said}`")) };
-    Ok((system, end_reason))
+    let trial = if said == GREETING { Ok(()) } else { Err(format!("trying it gave `{said}`")) };
+    Ok((system, trial))
 }

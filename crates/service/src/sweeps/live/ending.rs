@@ -41,9 +41,10 @@ pub(crate) enum EndingStep {
 impl LiveSweep {
     /// Makes the sweep end with its tasks open, once nothing of it runs.
     pub(crate) fn fail(&mut self, fault: Fault) {
-        warn!(sweep = %self.name(), reason = %fault.reason, "sweep cannot go on");
+        // The reason may quote the sweep's description, which is not for the log.
+        warn!(sweep = %self.name(), "sweep cannot go on; its status says why");
         self.fault = Some(fault);
-        if matches!(self.phase, SweepPhase::Checking | SweepPhase::Checked(_)) {
+        if matches!(self.phase, SweepPhase::Checking { .. } | SweepPhase::Checked { .. }) {
             self.enter(SweepPhase::Running);
         }
     }
@@ -52,7 +53,7 @@ impl LiveSweep {
     pub(crate) fn note_new_inputs(&mut self, cx: &Context) {
         self.extra_rounds.clear();
         if cx.dispatcher.tasks(self.id()).is_some_and(|it| it.count(TaskState::Reused) == it.len()) {
-            self.enter(SweepPhase::Checked(Flaws::default()));
+            self.enter(SweepPhase::Checked { flaws: Flaws::default(), has_fault: false });
         }
     }
 
@@ -65,7 +66,7 @@ impl LiveSweep {
         if fault.is_none() && !cx.dispatcher.is_over(self.id()) {
             if !self.is_stranded(workers, cx) {
                 // A host may have come back while a stranded sweep was being checked.
-                if matches!(self.phase, SweepPhase::Checked(_)) {
+                if matches!(self.phase, SweepPhase::Checked { .. }) {
                     self.enter(SweepPhase::Running);
                 }
                 return None;
@@ -76,8 +77,10 @@ impl LiveSweep {
             return None;
         }
         let step = match &self.phase {
-            SweepPhase::Checking => EndingStep::AwaitCheck,
-            SweepPhase::Checked(flaws) => EndingStep::ReleaseHosts(flaws.clone()),
+            SweepPhase::Checking { .. } => EndingStep::AwaitCheck,
+            // A stranded sweep has finished after all, and its results have yet to be looked at.
+            SweepPhase::Checked { has_fault: true, .. } if fault.is_none() => EndingStep::Check,
+            SweepPhase::Checked { flaws, .. } => EndingStep::ReleaseHosts(flaws.clone()),
             _ => EndingStep::Check,
         };
         Some((step, fault))
@@ -90,7 +93,9 @@ impl LiveSweep {
             Some(engine) => engine.is_at_rest(),
             None => cx.dispatcher.pool(id).slots() == 0,
         };
+        // The reply to a request for a plan is taken up only in `Planning`, so the sweep has to stay there for it.
         self.record.settings.is_attended
+            && !matches!(self.phase, SweepPhase::Planning)
             && !self.is_held()
             && !cx.dispatcher.has_hope(id, cx.clock())
             && is_at_rest()
@@ -114,10 +119,10 @@ impl LiveSweep {
     }
 
     /// Puts parked results in place and, if the sweep is to end well, looks whether all of its results are valid.
-    pub(crate) fn start_check(&mut self, has_no_fault: bool, publisher: Publisher, workers: &Workers, cx: &Context) {
+    pub(crate) fn start_check(&mut self, has_fault: bool, publisher: Publisher, workers: &Workers, cx: &Context) {
         let Some(states) = cx.dispatcher.tasks(self.id()).cloned() else { return };
-        self.enter(SweepPhase::Checking);
-        let ends_well = has_no_fault && !self.record.is_cancelled && states.count(TaskState::Failed) == 0;
+        self.enter(SweepPhase::Checking { has_fault });
+        let ends_well = !has_fault && !self.record.is_cancelled && states.count(TaskState::Failed) == 0;
         let admitted = self.hosts.iter().filter(|(_, host)| host.workspace().is_some());
         let connections = admitted.filter_map(|(id, host)| Some((id, workers.connection(host.worker())?.clone())));
         let inspector = HostInspector {
@@ -155,7 +160,7 @@ impl LiveSweep {
 
     /// The sweep stays in `Checking` if it is to get a new version: to follow its folder, or to run tasks again.
     pub(crate) fn finish_check(&mut self, result: Result<(Flaws, FolderState), StoreError>, cx: &mut Context) {
-        if !matches!(self.phase, SweepPhase::Checking) {
+        if !matches!(self.phase, SweepPhase::Checking { .. }) {
             return;
         }
         let flaws = match result {
@@ -196,8 +201,8 @@ impl LiveSweep {
     }
 
     pub(crate) fn accept_flaws(&mut self, flaws: Flaws) {
-        if matches!(self.phase, SweepPhase::Checking) {
-            self.enter(SweepPhase::Checked(flaws));
+        if let SweepPhase::Checking { has_fault } = self.phase {
+            self.enter(SweepPhase::Checked { flaws, has_fault });
         }
     }
 

@@ -33,9 +33,15 @@ enum SweepPhase {
     Planning,
     Running,
     /// No task is left to run, and the final check of the results is under way.
-    Checking,
-    /// The final check has found this.
-    Checked(Flaws),
+    /// With `has_fault`, the sweep was to end with tasks open, so the check only puts parked results in place.
+    Checking {
+        has_fault: bool,
+    },
+    /// The final check has found these flaws.
+    Checked {
+        flaws: Flaws,
+        has_fault: bool,
+    },
     /// The dispatcher has let go of the sweep, with its tasks in these states, and the hosts are tidying up.
     Ending(TaskStates),
 }
@@ -46,8 +52,8 @@ impl SweepPhase {
             Self::Starting => "starting",
             Self::Planning => "planning",
             Self::Running => "running",
-            Self::Checking => "checking",
-            Self::Checked(_) => "checked",
+            Self::Checking { .. } => "checking",
+            Self::Checked { .. } => "checked",
             Self::Ending(_) => "ending",
         }
     }
@@ -262,10 +268,11 @@ impl LiveSweep {
     }
 
     /// The first parked result of a sweep is reported at once, and all are when it ends.
-    pub(crate) fn note_parked(&mut self, label: &str, reason: &str, cx: &mut Context) {
+    pub(crate) fn note_parked(&mut self, task: TaskId, reason: &str, cx: &mut Context) {
         if !self.has_reported_parking {
             self.has_reported_parking = true;
-            warn!(sweep = %self.name(), task = label, reason, "outputs wait in the state folder");
+            warn!(sweep = %self.name(), task = %self.sweep().name(task), reason, "outputs wait in the state folder");
+            let label = self.sweep().task(task).label();
             cx.journal.note(self.id(), format!("The outputs of {label} wait in the state folder: {reason}"));
         }
         self.look_for_folder(self.version.folders.state(), cx);
@@ -275,7 +282,7 @@ impl LiveSweep {
     pub(crate) fn report_fence_once(&mut self, sentence: String, cx: &mut Context) {
         if !self.has_reported_fence {
             self.has_reported_fence = true;
-            info!(sweep = %self.name(), "{sentence}");
+            info!(sweep = %self.name(), "a task waits for an earlier attempt that may still be running");
             cx.journal.note(self.id(), sentence);
         }
     }
@@ -288,7 +295,7 @@ impl LiveSweep {
         };
         if cx.dispatcher.handle_missing_output(self.id(), supplier, cx.clock()) {
             let label = self.sweep().task(supplier).label();
-            info!(sweep = %self.name(), task = %label, reason, "a finished task runs again");
+            info!(sweep = %self.name(), task = %self.sweep().name(supplier), reason, "a finished task runs again");
             cx.journal.writes().results().withdraw(vec![*maker]);
             cx.journal.note(self.id(), format!("Running {label} again, as {reason}"));
         }
