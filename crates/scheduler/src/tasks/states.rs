@@ -245,6 +245,18 @@ impl TaskStates {
         old
     }
 
+    /// Gives every open or blocked task this state, which must be an open one.
+    pub(super) fn reset_unfinished(&mut self, state: TaskState) {
+        for old in [Waiting, Ready, Held, Running, Blocked] {
+            if old != state && self.count(old) > 0 {
+                for of_task in &mut self.by_task {
+                    *of_task = if *of_task == old { state } else { *of_task };
+                }
+                self.counts[state as usize] += std::mem::take(&mut self.counts[old as usize]);
+            }
+        }
+    }
+
     pub(super) fn set_setbacks(&mut self, task: TaskId, setbacks: Setbacks) {
         // A task that is blocked in a snapshot or a prepared revision may have been freed, and have run, since.
         if self.is_open(task) || self.of(task) == Blocked {

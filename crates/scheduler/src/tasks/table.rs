@@ -85,13 +85,13 @@ impl Obstacles {
 impl TaskTable {
     /// Works out which of the open and blocked tasks are waiting, ready or blocked. None is held or running yet.
     pub fn new(workload: Arc<Workload>, mut states: TaskStates) -> Self {
-        for task in workload.tasks() {
-            if states.is_open(task) || states.of(task) == Blocked {
-                states.replace(task, Waiting);
-            }
+        if !workload.has_dependencies() {
+            states.reset_unfinished(Ready);
+            return Self { workload, states, gates: Vec::new(), waits: Vec::new() };
         }
+        states.reset_unfinished(Waiting);
         let mut gates = Vec::new();
-        let mut waits = vec![Obstacles::default(); if workload.has_dependencies() { workload.len() } else { 0 }];
+        let mut waits = vec![Obstacles::default(); workload.len()];
         for gate in workload.graph.gates() {
             let mut obstacles = Obstacles::default();
             for &earlier in &gate.earlier {

@@ -24,10 +24,13 @@ struct Placement {
     is_queued: bool,
 }
 
+const UNPLACED: Placement = Placement { rank: u32::MAX, slot: None, is_queued: false };
+
 #[derive(Clone, Debug)]
 pub(in crate::engine) struct ReadyQueues {
-    /// The placement of each task.
+    /// The placement of each task. It is empty until a task has one, as a sweep can wait long for its first plan.
     placements: Vec<Placement>,
+    task_count: usize,
     /// The queue of each slot of each host.
     by_slot: Vec<Vec<TaskQueue>>,
     /// The shared queue has a line for each way of fitting hosts, so that a host can pass over a whole line at once.
@@ -69,7 +72,8 @@ impl ReadyQueues {
     /// With no task queued, and no slots on any of the hosts yet.
     pub fn new(tasks: usize, hosts: usize) -> Self {
         Self {
-            placements: vec![Placement { rank: u32::MAX, slot: None, is_queued: false }; tasks],
+            placements: Vec::new(),
+            task_count: tasks,
             by_slot: vec![Vec::new(); hosts],
             shared: BTreeMap::new(),
             unplaceable: BTreeSet::new(),
@@ -77,12 +81,12 @@ impl ReadyQueues {
     }
 
     pub fn rank(&self, task: TaskId) -> u32 {
-        self.placements[task.index()].rank
+        self.placement(task).rank
     }
 
     /// The slot that the task waits for, or is planned for.
     pub fn slot(&self, task: TaskId) -> Option<Slot> {
-        self.placements[task.index()].slot
+        self.placement(task).slot
     }
 
     pub fn of(&self, slot: Slot) -> &TaskQueue {
@@ -113,13 +117,13 @@ impl ReadyQueues {
 
     /// Says where a task that is in no queue goes once it is ready.
     pub fn plan(&mut self, task: TaskId, rank: u32, slot: Option<Slot>) {
-        debug_assert!(!self.placements[task.index()].is_queued);
-        self.placements[task.index()] = Placement { rank, slot, is_queued: false };
+        debug_assert!(!self.placement(task).is_queued);
+        self.placements_mut()[task.index()] = Placement { rank, slot, is_queued: false };
     }
 
     /// Gives all tasks the rank 0, before a new plan ranks those that have not begun. No task may be queued.
     pub(crate) fn forget_ranks(&mut self) {
-        for placement in &mut self.placements {
+        for placement in self.placements_mut() {
             placement.rank = 0;
         }
     }
@@ -142,7 +146,7 @@ impl ReadyQueues {
     /// Takes the task out of its queue, if it is in one, and returns the slot that it waited for. The task stays
     /// planned for that slot.
     pub fn remove(&mut self, task: TaskId, needs: &Needs) -> Option<Slot> {
-        let placement = &mut self.placements[task.index()];
+        let placement = self.placements.get_mut(task.index())?;
         if !std::mem::take(&mut placement.is_queued) {
             return None;
         }
@@ -161,7 +165,7 @@ impl ReadyQueues {
     }
 
     pub(crate) fn forget_slot(&mut self, task: TaskId) {
-        self.placements[task.index()].slot = None;
+        self.placements_mut()[task.index()].slot = None;
     }
 
     /// Gives the host so many empty queues, and returns the tasks that were in its old ones.
@@ -169,16 +173,27 @@ impl ReadyQueues {
         let old = std::mem::replace(&mut self.by_slot[host.index()], vec![TaskQueue::default(); slots]);
         let displaced = Vec::from_iter(old.iter().flat_map(TaskQueue::tasks));
         for task in &displaced {
-            let placement = &mut self.placements[task.index()];
+            let placement = &mut self.placements_mut()[task.index()];
             placement.slot = None;
             placement.is_queued = false;
         }
         displaced
     }
 
+    fn placement(&self, task: TaskId) -> &Placement {
+        self.placements.get(task.index()).unwrap_or(&UNPLACED)
+    }
+
+    fn placements_mut(&mut self) -> &mut [Placement] {
+        if self.placements.is_empty() {
+            self.placements = vec![UNPLACED; self.task_count];
+        }
+        &mut self.placements
+    }
+
     /// Returns the task's rank.
     fn mark_queued(&mut self, task: TaskId, slot: Option<Slot>) -> u32 {
-        let placement = &mut self.placements[task.index()];
+        let placement = &mut self.placements_mut()[task.index()];
         debug_assert!(!placement.is_queued, "a task is queued twice");
         placement.slot = slot;
         placement.is_queued = true;
