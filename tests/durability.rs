@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::support::soak::{Victim, soak};
 use crate::support::{Finished, Lab, Login, Pool, contents, processes_with, wait_until};
-use crate::{counts, signal, text};
+use crate::{begun, counts, signal, text};
 
 /// Each task notes that it began, and waits for its own file or for `go`.
 fn gated(lab: &Lab, compute: &str, tasks: usize, attributes: &str) {
@@ -17,10 +17,6 @@ fn gated(lab: &Lab, compute: &str, tasks: usize, attributes: &str) {
         "{compute}<tasks><env name='LAB' value='${{LAB}}'/><sweep><param name='x' range='1..{tasks}'/>
         <task executable='./task' arguments='{{x}}' stdout='out/{{x}}' {attributes}/></sweep></tasks>"
     ));
-}
-
-fn begun(lab: &Lab) -> usize {
-    fs::read_to_string(lab.folder.join("begun")).map_or(0, |lines| lines.lines().count())
 }
 
 /// Submits it, and waits until hosts hold all of its tasks.

@@ -40,7 +40,7 @@ mod workflows;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use support::processes_with;
+use support::{Lab, processes_with};
 
 /// Values that would be split, expanded or run if they ever met a shell unquoted.
 const AWKWARD: [&str; 9] = [
@@ -54,6 +54,11 @@ const AWKWARD: [&str; 9] = [
     "naïve 日本語",
     "* ? [a] {v} \\n ! $HOME",
 ];
+
+/// How many attempts have added their line to the file `begun`.
+fn begun(lab: &Lab) -> usize {
+    std::fs::read_to_string(lab.folder.join("begun")).map_or(0, |lines| lines.lines().count())
+}
 
 /// Done, reused, failed and blocked.
 fn counts(run: &Value) -> [u64; 4] {

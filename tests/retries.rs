@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::begun;
 use crate::support::{Lab, wait_until};
 
 /// Each attempt adds its host to `begun`. The one with the number in `$1` then waits for `go`.
@@ -10,10 +11,6 @@ echo "$GLEANER_HOST" >>"$LAB/begun"
 number=$(wc -l <"$LAB/begun")
 until [ "$number" != "$1" ] || [ -e "$LAB/go" ]; do sleep 0.02; done
 "#;
-
-fn begun(lab: &Lab) -> usize {
-    fs::read_to_string(lab.folder.join("begun")).map_or(0, |lines| lines.lines().count())
-}
 
 /// Submits a task, and waits for the attempt that is `held`. `ending` is the rest of its script.
 fn submit(lab: &Lab, compute: &str, retries: usize, held: usize, ending: &str) {
