@@ -70,12 +70,21 @@ fn hosts_work_on_while_the_service_is_frozen_and_the_results_arrive_afterwards()
 }
 
 #[test]
-fn status_is_answered_while_a_commit_waits_and_shows_a_change_once_that_is_confirmed() {
+fn questions_are_answered_while_a_commit_waits_and_show_a_change_once_that_is_confirmed() {
     let lab = Lab::new();
-    gated(&lab, "", 1, "");
+    gated(&lab, "<compute><host id='h' cpus='1'/></compute>", 2, "id='t{x}'");
     lab.run(&["submit", "s.xml"]).exits(0);
-    let status = || lab.api("GET", "/sweeps/s", "").1;
-    wait_until("the task runs", || status()["running"] == 1);
+    let get = |path: &str| {
+        let (status, document) = lab.api("GET", path, "");
+        assert_eq!(status, 200, "{path}: {document}");
+        document
+    };
+    let status = || get("/sweeps/s");
+    wait_until("the first task runs", || begun(&lab) == 1);
+    // The plan may put either task first.
+    let (done, running) = if lab.read("begun").starts_with('1') { ("t1", "t2") } else { ("t2", "t1") };
+    lab.write(&format!("go{}", &done[1..]), "");
+    wait_until("one task is done and one runs", || status()["done"] == 1 && status()["running"] == 1);
 
     let other_writer = rusqlite::Connection::open(lab.state().join("gleaner.db")).unwrap();
     other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -86,9 +95,25 @@ fn status_is_answered_while_a_commit_waits_and_shows_a_change_once_that_is_confi
         status() == before
     });
     assert_eq!(lab.run(&["status", "s"]).exits(0)["state"], "running");
-    assert_eq!(lab.api("GET", "/sweeps", "").1["sweeps"][0]["running"], 1);
-    assert_eq!(lab.api("GET", "/health", "").1["status"], "ok");
-    assert_eq!(lab.api("GET", "/metrics", "").0, 200);
+    assert_eq!(get("/sweeps")["sweeps"][0]["running"], 1);
+    assert_eq!(get("/health")["status"], "ok");
+    assert_eq!(get("/hosts")["hosts"][0]["running"], 1);
+    assert_eq!(get("/queue")["sweeps"][0]["name"], "s");
+    assert_eq!(get("/load")["hosts"][0]["id"], "h");
+    assert_eq!(get("/sweeps/s/tasks?state=running")["tasks"][0]["id"], running);
+    assert_eq!(get(&format!("/sweeps/s/results?task={done}"))["results"][0]["outcome"], "done");
+    assert_eq!(get("/sweeps/s/summary")["done"], 1);
+    assert_eq!(get("/sweeps/s/timeline")["running"]["task"].as_array().unwrap().len(), 1);
+    assert_eq!(lab.run(&["logs", "s", done]).exits(0)["tasks"][0]["stdout"], format!("{}\n", &done[1..]));
+    for path in ["/metrics", "/hosts/h/backtest", "/sweeps/s/layout", "/sweeps/s/report"] {
+        get(path);
+    }
+    for (selection, first) in
+        [(String::new(), "s is running.".into()), (format!("?task={running}"), format!("{running} is running."))]
+    {
+        let reasons = get(&format!("/sweeps/s/why{selection}"))["reasons"].as_array().unwrap().clone();
+        assert!(reasons[0] == first && text(reasons.last().unwrap()).contains("is busy"), "{reasons:?}");
+    }
     assert!(pause.try_wait().unwrap().is_none(), "the pause was confirmed before it was stored");
 
     drop(other_writer);

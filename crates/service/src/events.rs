@@ -1,5 +1,6 @@
 //! All that the loop can be told: by connections, by background tasks, and by clients.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use gleaner_api::documents::{AccountChange, HostList, Queue, SharingChange, SweepStatus};
@@ -17,8 +18,8 @@ use crate::attempts::staging::StagingResult;
 use crate::data::fetch::{FetchError, FetchedResult, Fetcher};
 use crate::data::inputs::InputEntry;
 use crate::handle::Presence;
-use crate::journal::CommitWaiter;
 use crate::queries::View;
+use crate::queries::snapshot::Part;
 use crate::submit::revision::{Installed, Prepared, SweepCopy};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::FolderState;
@@ -45,8 +46,6 @@ pub(crate) enum Event {
         json: String,
         presence: Presence,
     },
-    /// A sweep that is over has been loaded from the store, and is worth keeping for the next query.
-    Reloaded(SweepId, Arc<Sweep>),
     /// A line for whoever follows the sweep.
     Note(SweepId, String),
     Notified(DeliveryReport),
@@ -54,10 +53,15 @@ pub(crate) enum Event {
     NewSshAgent,
     /// Discard the unused checkpoints of that sweep, or of all.
     CleanCheckpoints(Option<SweepId>),
-    AwaitCommit(CommitWaiter),
+    AwaitCommit(Waiter),
+    /// A client would like that part of the snapshot as it is after the next commit.
+    RenewSnapshot(Part, Waiter),
     Request(Box<ClientRequest>),
     Query(Query),
 }
+
+/// Dropping this wakes whoever waits at its other end.
+pub(crate) type Waiter = oneshot::Sender<Infallible>;
 
 /// A look at the loop's state, which can change nothing.
 pub(crate) type Query = Box<dyn FnOnce(&View) + Send>;

@@ -3,26 +3,31 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gleaner_model::Seconds;
 use gleaner_store::Store;
 use gleaner_transport::Dialer;
 use tokio::sync::{Mutex, RwLock, mpsc, oneshot, watch};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use crate::core::Core;
 use crate::data::host_cache::TransferLocks;
-use crate::events::{ClientRequest, Event, Reply};
+use crate::events::{ClientRequest, Event, Reply, Waiter};
 use crate::provenance::store_old_values;
 use crate::queries::View;
+use crate::queries::last_ended::LastEnded;
 use crate::queries::listing::LatestListing;
-use crate::queries::snapshot::{SnapshotPublisher, StatusSnapshot};
+use crate::queries::snapshot::{Part, Snapshot, SnapshotPublisher};
 use crate::workers::login::LatestSshAgent;
 use crate::{ServiceError, Unstored, blocking};
 
 /// A store larger than this takes too long to check at each start. SQLite still refuses damaged pages as it meets them.
 const LARGEST_CHECKED: u64 = 256 << 20;
+/// How long a client waits for the loop to renew the snapshot, before it makes do with the one that there is.
+const TIME_TO_RENEW: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ServiceMode {
@@ -65,7 +70,7 @@ pub struct Service {
 
 struct Shared {
     events: mpsc::UnboundedSender<Event>,
-    snapshot: watch::Receiver<Arc<StatusSnapshot>>,
+    snapshot: watch::Receiver<Snapshot>,
     dialer: Arc<Dialer>,
     /// Sweeps are submitted and revised one at a time, so that no task gets into two.
     revision_lock: Arc<Mutex<()>>,
@@ -76,6 +81,7 @@ struct Shared {
     transfer_locks: TransferLocks,
     ssh_agent: LatestSshAgent,
     listing: LatestListing,
+    last_ended: LastEnded,
 }
 
 impl Service {
@@ -89,7 +95,7 @@ impl Service {
         }
         let (events, inbox) = mpsc::unbounded_channel();
         let (changed, changes) = watch::channel(());
-        let publisher = SnapshotPublisher::default();
+        let publisher = SnapshotPublisher::new();
         let shared = Shared {
             events,
             snapshot: publisher.subscribe(),
@@ -100,6 +106,7 @@ impl Service {
             transfer_locks: TransferLocks::default(),
             ssh_agent: LatestSshAgent::default(),
             listing: LatestListing::default(),
+            last_ended: LastEnded::default(),
         };
         let service = Self { store, changes, stopping: CancellationToken::new(), shared: shared.into() };
         let core = Core::recover(service.clone(), mode, publisher, changed)?;
@@ -164,7 +171,8 @@ impl Service {
         replied.await.unwrap_or(Err(ServiceError::Stopping))
     }
 
-    /// Looks at the loop's state just after a commit, so that the store is not behind what `look` sees.
+    /// Looks at the loop's state just after a commit, so that the store is not behind what `look` sees. This
+    /// waits for as long as the loop is busy, so prefer the snapshot.
     pub(crate) async fn query<T: Send + 'static>(
         &self,
         look: impl FnOnce(&View) -> T + Send + 'static,
@@ -176,19 +184,33 @@ impl Service {
     }
 
     /// What the loop last published.
-    pub(crate) fn snapshot(&self) -> Result<Arc<StatusSnapshot>, ServiceError> {
+    pub(crate) fn snapshot(&self) -> Result<Snapshot, ServiceError> {
         if self.shared.events.is_closed() {
             return Err(ServiceError::Stopping);
         }
         Ok(self.shared.snapshot.borrow().clone())
     }
 
+    /// The snapshot, with that part as it is now, however long the loop takes to renew it.
+    pub(crate) async fn present_snapshot(&self, part: Part) -> Result<Snapshot, ServiceError> {
+        self.wait_for(|waiter| Event::RenewSnapshot(part, waiter)).await;
+        self.snapshot()
+    }
+
+    /// The same as `present_snapshot` unless the loop is busy, and then what it last published.
+    pub(crate) async fn recent_snapshot(&self, part: Part) -> Result<Snapshot, ServiceError> {
+        timeout(TIME_TO_RENEW, self.present_snapshot(part)).await.unwrap_or_else(|_| self.snapshot())
+    }
+
     /// Returns once all that has happened so far is in the store, or the service stops.
     pub(crate) async fn committed(&self) {
+        self.wait_for(Event::AwaitCommit).await;
+    }
+
+    async fn wait_for(&self, event: impl FnOnce(Waiter) -> Event) {
         let (waiter, woken) = oneshot::channel();
-        self.post(Event::AwaitCommit(waiter));
-        // The journal wakes its waiters by dropping them.
-        woken.await.ok();
+        self.post(event(waiter));
+        let Err(_dropped) = woken.await;
     }
 
     /// Runs `work` with the revision lock, and to its end even if the client that asked for it goes away.
@@ -240,5 +262,9 @@ impl Service {
 
     pub(crate) fn listing(&self) -> &LatestListing {
         &self.shared.listing
+    }
+
+    pub(crate) fn last_ended(&self) -> &LastEnded {
+        &self.shared.last_ended
     }
 }

@@ -1,6 +1,5 @@
 //! Store, then send: the writes of one turn of the loop, and all that must wait until they are committed.
 
-use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,13 +7,10 @@ use gleaner_model::SweepId;
 use gleaner_protocol::{Request, ToAgent};
 use gleaner_store::{StoreError, WriteBatch};
 use gleaner_transport::Connection;
-use tokio::sync::oneshot;
 use tracing::{debug, error, info};
 
+use crate::events::Waiter;
 use crate::{Service, Unstored, now};
-
-/// Dropped once the journal has been committed.
-pub(crate) type CommitWaiter = oneshot::Sender<Infallible>;
 
 #[derive(Default)]
 pub(crate) struct Journal {
@@ -24,7 +20,7 @@ pub(crate) struct Journal {
     /// Folders on this machine, and paths on hosts, that the store refers to until the batch is stored.
     obsolete_folders: Vec<PathBuf>,
     obsolete_on_hosts: Vec<(Arc<Connection>, Vec<String>)>,
-    waiters: Vec<CommitWaiter>,
+    waiters: Vec<Waiter>,
     /// Why the last commit failed. The batch is kept for the next try.
     error: Option<Arc<StoreError>>,
 }
@@ -70,7 +66,7 @@ impl Journal {
         self.obsolete_on_hosts.push((connection, paths));
     }
 
-    pub(crate) fn wake_after_commit(&mut self, waiter: CommitWaiter) {
+    pub(crate) fn wake_after_commit(&mut self, waiter: Waiter) {
         self.waiters.push(waiter);
     }
 

@@ -120,6 +120,6 @@ impl CostTables<'_> {
             })
         };
         let query = "SELECT began, command, tasks, made, p10, p50, p90, elapsed FROM forecasts ORDER BY id";
-        self.store.on_writer(|db| db.prepare(query)?.query_map([], read)?.collect())
+        self.store.read(|db| db.prepare(query)?.query_map([], read)?.collect())
     }
 }

@@ -94,7 +94,7 @@ impl HistoryTables<'_> {
     /// The host's history over the `span` that ends with its newest sample.
     pub fn of(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
         let recent = "AND end > (SELECT max(end) FROM samples WHERE host = ?1) - ?2";
-        let stored = self.store.on_writer(|db| select(db, recent, params![host.0, span.0]))?;
+        let stored = self.store.read(|db| select(db, recent, params![host.0, span.0]))?;
         Ok(History(stored.into_iter().map(|stored| stored.sample).collect()))
     }
 

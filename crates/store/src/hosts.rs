@@ -19,6 +19,7 @@ const WAITS_KEPT: i64 = 30;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HostKey(pub(crate) i64);
 
+#[derive(Clone)]
 pub struct KnownHost {
     pub key: HostKey,
     /// Only the host's name, its way in and its batch queue are set.
@@ -153,7 +154,7 @@ impl HostTables<'_> {
         };
         let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
                      AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
-        self.store.on_writer(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
+        self.store.read(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
     }
 
     /// The folders on the host that wait for `gleaner clean`.

@@ -178,7 +178,7 @@ impl ResultTables<'_> {
 
     pub fn provenance(&self, hash: &Digest) -> Result<Provenance, StoreError> {
         let query = "SELECT parts FROM provenances WHERE hash = ?";
-        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
+        self.store.read(|db| db.prepare_cached(query)?.query_row([hash], |row| from_json(row.get(0)?)))
     }
 
     /// Gives a provenance to a result of format 2, which has none. Returns the provenance's hash.

@@ -83,7 +83,7 @@ impl std::fmt::Display for Pilots {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct HostList {
     #[serde(flatten)]
     pub head: Head,

@@ -78,7 +78,7 @@ pub struct Sharing {
     pub usage: f64,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Queue {
     #[serde(flatten)]
     pub head: Head,
@@ -89,7 +89,7 @@ pub struct Queue {
     pub reservations: Vec<HostReservation>,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct QueuedSweep {
     pub number: i64,
     pub name: String,
@@ -97,7 +97,7 @@ pub struct QueuedSweep {
     pub sharing: Sharing,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Account {
     pub name: String,
     pub share: f64,
@@ -108,7 +108,7 @@ pub struct Account {
     pub usage: f64,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct HostReservation {
     pub host: String,
     pub from: f64,

@@ -42,7 +42,7 @@ pub(crate) async fn layout(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Response, ApiError> {
-    let tasks = queries::task_list(&service, sweep).await?;
+    let tasks = queries::task_list(&service, sweep.id).await?;
     Ok(large_json(blocking(move || tasks.layout()).await?).await)
 }
 

@@ -137,7 +137,8 @@ impl EventSender {
             let rows = store.attempts().list(self.record.id, filter(self.cursor.attempt, ATTEMPTS_AT_ONCE))?;
             let is_last_batch = rows.len() < ATTEMPTS_AT_ONCE as usize;
             if !rows.is_empty() {
-                let tasks = queries::task_list(&self.service, self.record.clone()).await?;
+                // A list that is older than the rows would take their tasks for open, and their output for withdrawn.
+                let tasks = queries::present_task_list(&self.service, self.record.id).await?;
                 for row in rows {
                     self.cursor.attempt = row.id;
                     if let Some(event) = tasks.event(row) {

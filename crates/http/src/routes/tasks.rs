@@ -54,7 +54,7 @@ pub(crate) async fn page(
         |name: String| name.parse().map_err(|_| ApiError::bad_input(format!("`{name}` is not a state of a task")));
     let states: Vec<TaskState> = values_of(&pairs, "state").into_iter().map(state).collect::<Result<_, _>>()?;
     let (offset, limit) = paging.bounds()?;
-    let tasks = queries::task_list(&service, sweep).await?;
+    let tasks = queries::task_list(&service, sweep.id).await?;
     Ok(Json(blocking(move || tasks.page(selected.selection(), &states, offset, limit)).await?))
 }
 
@@ -65,7 +65,7 @@ pub(crate) async fn task(
     SweepInPath(sweep): SweepInPath,
     params: PathParams,
 ) -> Reply<TaskDocument> {
-    let tasks = queries::task_list(&service, sweep).await?;
+    let tasks = queries::task_list(&service, sweep.id).await?;
     blocking(move || Ok(Json(TaskDocument { head: tasks.head(), task: tasks.task(tasks.find(&params.get("task"))?)? })))
         .await
 }
@@ -81,7 +81,7 @@ pub(crate) async fn log(
     params: PathParams,
     QueryParams(query): QueryParams<LogQuery>,
 ) -> Result<Response, ApiError> {
-    let tasks = queries::task_list(&service, sweep).await?;
+    let tasks = queries::task_list(&service, sweep.id).await?;
     let (task, tasks) = blocking(move || tasks.find(&params.get("task")).map(|task| (task, tasks))).await?;
     let mut pieces = queries::log(&service, tasks, task, query);
     let body = stream::poll_fn(move |context| pieces.poll_recv(context).map(|piece| piece.map(Ok::<_, Infallible>)));
@@ -97,7 +97,7 @@ pub(crate) async fn reused(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Response, ApiError> {
-    let mut printed = queries::task_list(&service, sweep).await?.replay();
+    let mut printed = queries::task_list(&service, sweep.id).await?.replay();
     let line = |printed| serde_json::json!(printed).to_string() + "\n";
     let body = stream::poll_fn(move |context| printed.poll_recv(context).map(|next| next.map(|next| next.map(line))));
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response())

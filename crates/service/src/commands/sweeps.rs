@@ -8,7 +8,7 @@ use gleaner_store::SweepRecord;
 use super::remove_logs;
 use crate::events::ClientRequest;
 use crate::provenance::RerunPolicy;
-use crate::queries::{status, task_list};
+use crate::queries::{present_task_list, status};
 use crate::sharing::accounts::check_account;
 use crate::submit::origin::check_environment;
 use crate::submit::reopen::reopen;
@@ -31,7 +31,7 @@ pub async fn cancel(service: &Service, record: SweepRecord, selection: Selection
     let is_whole = selection == Selection::default();
     // The selection has to be made again if tasks are added meanwhile.
     loop {
-        let list = task_list(service, record.clone()).await?;
+        let list = present_task_list(service, record.id).await?;
         let sweep = list.sweep.clone();
         let selection = selection.clone();
         let tasks = blocking(move || list.select(&selection)).await?;
@@ -49,7 +49,7 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
         follow_folders(&service, Vec::new()).await?;
         let account = record.settings.terms.account.clone();
         service.query(move |view| check_account(account.as_deref(), view.dispatcher)).await??;
-        let list = task_list(&service, record.clone()).await?;
+        let list = present_task_list(&service, record.id).await?;
         let is_over = record.end.is_some();
         let choose = move || {
             let mut tasks = list.select(&select)?;

@@ -129,7 +129,7 @@ impl Core {
         if have_moved {
             writes.sweeps().renumber(id, tasks.new_ids().clone());
         }
-        sweeps.uncache(id);
+        cx.service.last_ended().release(id);
 
         // A sweep with nothing to do disturbs no host.
         let needs_hosts = tasks.states().open_count() > 0 || sweeps.get(id).is_some();
@@ -292,7 +292,7 @@ impl Core {
 
         let Self { cx, sweeps, workers, .. } = self;
         let Some(live) = sweeps.remove(id) else { return };
-        sweeps.cache_ended(id, live.sweep().clone());
+        cx.service.last_ended().keep(live.record(), live.sweep().clone());
         workers.remove_user(id);
         let watch_until = now() + self.mode.watch_after(live.record().settings.is_attended);
         for (_, host) in live.hosts().iter() {

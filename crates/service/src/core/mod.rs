@@ -166,12 +166,12 @@ impl Core {
                 }
                 drop(presence);
             }
-            Event::Reloaded(id, sweep) => self.sweeps.cache_ended(id, sweep),
             Event::Note(id, text) => self.cx.journal.note(id, text),
             Event::Notified(report) => report.record(&mut self.cx.journal),
             Event::NewSshAgent => self.workers.reconnect_those_without_ssh_agent(),
             Event::CleanCheckpoints(only) => self.checkpoints.discard_unused(only, &self.sweeps, &mut self.cx),
             Event::AwaitCommit(waiter) => self.cx.journal.wake_after_commit(waiter),
+            Event::RenewSnapshot(part, waiter) => self.snapshot.want(part, waiter),
             Event::Request(request) => self.handle_request(*request),
             Event::Query(query) => self.queries.push(query),
         }
@@ -297,7 +297,9 @@ impl Core {
             self.end_if_over(id);
         }
         // A full disk is tried again only at each tick.
-        if !self.cx.journal.is_failing() {
+        if self.cx.journal.is_failing() {
+            self.publish_snapshot();
+        } else {
             self.commit();
         }
     }
@@ -345,9 +347,10 @@ impl Core {
         if commit == Commit::Recovered {
             self.sweeps.release_waiting(&self.cx);
         }
-        if self.snapshot.is_expired() || was_failing != self.cx.journal.is_failing() {
-            self.publish_snapshot();
+        if was_failing != self.cx.journal.is_failing() {
+            self.snapshot.expire();
         }
+        self.publish_snapshot();
         if commit != Commit::NothingToWrite {
             self.changes.send_replace(());
         }

@@ -132,7 +132,7 @@ impl Core {
         info!(sweep = %record.name, "sweep forgotten");
         self.cx.journal.writes().sweeps().forget(record.id);
         self.checkpoints.discard_unused(Some(record.id), &self.sweeps, &mut self.cx);
-        self.sweeps.uncache(record.id);
+        self.cx.service.last_ended().release(record.id);
         self.cx.journal.writes().results().drop_unused_results();
         Ok(())
     }

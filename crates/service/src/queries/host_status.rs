@@ -5,12 +5,8 @@ use gleaner_protocol::{PilotStatus, Unavailability};
 use gleaner_scheduler::dispatch::{Stage, WorkerId};
 
 use super::View;
+use crate::now;
 use crate::workers::worker::Worker;
-use crate::{Service, ServiceError, now};
-
-pub async fn hosts(service: &Service) -> Result<HostList, ServiceError> {
-    service.query(host_list).await
-}
 
 pub(crate) fn host_list(view: &View) -> HostList {
     let mut hosts = Vec::from_iter(view.workers.iter().map(|worker| host_status(view, worker)));

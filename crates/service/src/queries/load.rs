@@ -10,6 +10,7 @@ use gleaner_spec::Problem;
 use gleaner_store::{FirstForecast, KnownHost, Store, StoreError};
 
 use super::View;
+use super::snapshot::Part;
 use super::task_list::running_attempts;
 use crate::queries::series::Series;
 use crate::{Service, ServiceError, blocking, now};
@@ -25,13 +26,13 @@ pub async fn load(
     span: Seconds,
     points: u32,
 ) -> Result<LoadList, ServiceError> {
-    let (watched, running) = service.query(|view| (watched(view), running_guests(view))).await?;
+    let snapshot = service.recent_snapshot(Part::Pool).await?;
     let store = service.store.clone();
     let at = now();
     blocking(move || {
         let blank = Series::until(at, span, points);
         let drained = store.pool().drained()?;
-        let hosts = known(&store, watched, only.as_deref())?;
+        let hosts = known(&store, &snapshot.pool().watched, only.as_deref())?;
         let mut guests = BTreeMap::from_iter(hosts.iter().map(|known| (known.host.name.clone(), blank.clone())));
         let mut add = |host: &str, span: Span, slots: u32, yielded: Seconds| {
             let active = 1.0 - (yielded / span.length().max(Seconds(1e-3))).min(1.0);
@@ -42,7 +43,7 @@ pub async fn load(
         store.charts().stays_since(blank.start, only.as_deref(), |stay| {
             add(stay.host, Span { start: stay.times[1], end: stay.times[2] }, stay.slots, stay.yielded)
         })?;
-        for guest in running {
+        for guest in &snapshot.pool().guests {
             add(&guest.host, Span { start: guest.start, end: at }, guest.slots, guest.yielded);
         }
 
@@ -80,18 +81,18 @@ pub async fn load(
 
 /// All of a host's load history that predictions would look at.
 pub async fn history(service: &Service, name: String) -> Result<History, ServiceError> {
-    let watched = service.query(watched).await?;
+    let snapshot = service.recent_snapshot(Part::Pool).await?;
     let store = service.store.clone();
     blocking(move || {
         let unknown = || ServiceError::Unknown(Problem::new(format!("there is no history of a host `{name}`")));
-        let host = known(&store, watched, Some(&name))?.pop().ok_or_else(unknown)?;
+        let host = known(&store, &snapshot.pool().watched, Some(&name))?.pop().ok_or_else(unknown)?;
         Ok(store.history().of(host.key, History::RECALLED)?)
     })
     .await
 }
 
 /// The connected hosts, each with the samples that may not be in the store yet.
-fn watched(view: &View) -> Vec<KnownHost> {
+pub(super) fn watched(view: &View) -> Vec<KnownHost> {
     let known = view.workers.iter().filter_map(|worker| {
         let Measured { machine, platform, history, launch, batch_waits: queueing } = worker.measured()?;
         let measured = Measured {
@@ -107,14 +108,14 @@ fn watched(view: &View) -> Vec<KnownHost> {
 }
 
 /// A running attempt, as its host's owners feel it.
-struct Guest {
+pub(super) struct Guest {
     host: String,
     start: Moment,
     slots: u32,
     yielded: Seconds,
 }
 
-fn running_guests(view: &View) -> Vec<Guest> {
+pub(super) fn running_guests(view: &View) -> Vec<Guest> {
     let mut guests = Vec::new();
     for live in view.sweeps.iter() {
         guests.extend(running_attempts(view, live).into_values().flatten().map(|attempt| Guest {
@@ -128,8 +129,8 @@ fn running_guests(view: &View) -> Vec<Guest> {
 }
 
 /// The stored and the watched hosts, sorted by name. A host that is being watched stands for any other of its name.
-fn known(store: &Store, watched: Vec<KnownHost>, only: Option<&str>) -> Result<Vec<KnownHost>, StoreError> {
-    let all = store.hosts().known()?.into_iter().chain(watched);
+fn known(store: &Store, watched: &[KnownHost], only: Option<&str>) -> Result<Vec<KnownHost>, StoreError> {
+    let all = store.hosts().known()?.into_iter().chain(watched.iter().cloned());
     let wanted = all.filter(|known| only.is_none_or(|name| known.host.name == name));
     Ok(BTreeMap::from_iter(wanted.map(|known| (known.host.name.clone(), known))).into_values().collect())
 }

@@ -109,11 +109,17 @@ impl LogSender {
         let &Self { task, stream, .. } = self;
         let sweep = self.list.record.id;
         let ended = || self.list.store.attempts().list(sweep, AttemptFilter::Of(task));
+        // The log of a settled task is all here, so it need not wait for the loop.
+        let is_settled = !self.list.states.is_open(task) && !self.list.running.contains_key(&task);
         let mut followed = asked;
         let mut offset = 0;
         let mut last_sent = None;
         loop {
-            let progress = service.query(move |view| progress(view, sweep, task, followed, stream)).await?;
+            let progress = if is_settled {
+                Progress { running: None, may_yet_run: false }
+            } else {
+                service.query(move |view| progress(view, sweep, task, followed, stream)).await?
+            };
             match (progress.running, followed) {
                 (Some(running), _) => {
                     followed = Some(running.attempt);

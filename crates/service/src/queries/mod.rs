@@ -1,14 +1,16 @@
 //! Answers questions about sweeps, tasks and hosts, without changing any.
 //!
-//! There are three sources. `status`, `list` and `metrics` read the `snapshot` that the loop publishes, so they answer
-//! even while it is busy. Other questions about what is live have the loop lend them a `View` of its state. All that is
-//! over comes from the store. Start at `status.rs`.
+//! Answers come from the `snapshot` that the loop publishes and from the store, so they do not wait for a commit or a
+//! replanning. Only what the scheduler alone knows, such as a task's place in line, takes a [`View`] of the loop's own
+//! state. Start at `snapshot.rs`, and then `status.rs`.
 
 pub mod basis;
 pub(crate) mod host_status;
+pub(crate) mod last_ended;
 pub(crate) mod listing;
 mod load;
 pub(crate) mod logs;
+mod pool;
 pub(crate) mod preview;
 pub(crate) mod queue_position;
 pub(crate) mod replay;
@@ -25,16 +27,15 @@ pub(crate) mod values;
 mod why;
 
 use gleaner_scheduler::dispatch::Dispatcher;
-pub use host_status::hosts;
 pub use load::{history, load};
 pub use logs::log;
+pub use pool::{hosts, queue};
 pub use preview::{preview, preview_live};
-pub use queue_position::queue;
 pub use report_data::{report_data, summary};
 pub use results::results;
 pub use snapshot::metrics;
 pub use status::{find, list, status};
-pub use task_list::task_list;
+pub use task_list::{present_task_list, task_list};
 pub use timeline::timeline;
 pub use why::why;
 

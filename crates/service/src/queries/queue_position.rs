@@ -8,17 +8,13 @@ use gleaner_scheduler::fairshare::{Preemption, QueuePosition, RISE_EVERY, Reserv
 use gleaner_store::SweepRecord;
 
 use super::View;
+use crate::now;
 use crate::sweeps::live::LiveSweep;
-use crate::{Service, ServiceError, now};
 
 const MOST_HOSTS: usize = 5;
 /// A sweep is often without a slot for a moment, and among equals for a task's length.
 const BRIEF: Seconds = Seconds(1.0);
 const BRIEF_AMONG_EQUALS: Seconds = Seconds::MINUTE;
-
-pub async fn queue(service: &Service) -> Result<Queue, ServiceError> {
-    service.query(queue_document).await
-}
 
 /// A sweep that is over has no `position`.
 pub(crate) fn sharing(record: &SweepRecord, position: Option<&QueuePosition>) -> Sharing {

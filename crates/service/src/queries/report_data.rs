@@ -18,14 +18,14 @@ const MOST_LOGS: usize = 200;
 
 pub async fn summary(service: &Service, record: SweepRecord) -> Result<Summary, ServiceError> {
     let status = status(service, record.clone()).await?;
-    let list = task_list(service, record).await?;
+    let list = task_list(service, record.id).await?;
     blocking(move || summarise(&list, status)).await
 }
 
 pub async fn report_data(service: &Service, record: SweepRecord) -> Result<ReportData, ServiceError> {
     let status = status(service, record.clone()).await?;
     let timeline = timeline(service, record.clone(), 0).await?;
-    let list = task_list(service, record).await?;
+    let list = task_list(service, record.id).await?;
     blocking(move || {
         let with_logs = |task| -> Result<_, ServiceError> {
             let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(task))?;

@@ -28,7 +28,7 @@ pub async fn results(
     wanted: ValueQuery,
     (offset, limit): (usize, usize),
 ) -> Result<ResultPage, ServiceError> {
-    let list = task_list(service, sweep).await?;
+    let list = task_list(service, sweep.id).await?;
     blocking(move || {
         let listing = list.listing.of(&list, selection)?;
         let total = listing.tasks.len();

@@ -42,7 +42,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
     // The store is read after the snapshot, and has the last word on whether the sweep is over.
     let snapshot = service.snapshot()?;
     let record = find_by_id(service, record.id)?;
-    if let Some(status) = snapshot.sweep(record.id).filter(|_| record.end.is_none()) {
+    if let Some(status) = snapshot.status(record.id).filter(|_| record.end.is_none()) {
         return Ok(status.clone());
     }
     let store = service.store.clone();
@@ -66,7 +66,7 @@ pub async fn list(service: &Service, over: usize) -> Result<SweepList, ServiceEr
     let snapshot = service.snapshot()?;
     let store = service.store.clone();
     blocking(move || {
-        let status = |record: &SweepRecord| match snapshot.sweep(record.id).filter(|_| record.end.is_none()) {
+        let status = |record: &SweepRecord| match snapshot.status(record.id).filter(|_| record.end.is_none()) {
             Some(live) => Ok(SweepStatus { hosts: Vec::new(), ..live.clone() }),
             None => stored_status(record, &store),
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gleaner_api::documents::charts::{Curve, Layout};
 use gleaner_api::documents::{Attempt, AttemptEvent, AttemptState, Head, Selection, TaskPage, TaskState, TaskStatus};
 use gleaner_model::{EndReason, Moment, SweepId, TaskId};
+use gleaner_scheduler::forecast::Forecast;
 use gleaner_scheduler::tasks::{self, TaskStates};
 use gleaner_spec::Sweep;
 use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
@@ -13,9 +14,9 @@ use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
 use super::View;
 use super::host_status::cause_of_stop;
 use super::listing::LatestListing;
+use super::snapshot::{Part, Snapshot};
 use super::status::find_by_id;
 use crate::attempts::state_of;
-use crate::events::Event;
 use crate::sweeps::charts::parameters;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::recovery::reload;
@@ -31,40 +32,66 @@ pub struct TaskList {
     pub(crate) listing: LatestListing,
 }
 
-pub async fn task_list(service: &Service, record: SweepRecord) -> Result<TaskList, ServiceError> {
-    let id = record.id;
-    let (live, cached) = service.query(move |view| (live_task_list(view, id), view.sweeps.cached(id))).await?;
-    if let Some(list) = live {
-        return Ok(list);
-    }
-    let record = find_by_id(service, id)?;
-    let service = service.clone();
-    blocking(move || {
-        let store = service.store.clone();
-        let sweep = match cached {
-            Some(sweep) => sweep,
-            None => {
-                let (sweep, _) = reload(&record, &store)?;
-                service.post(Event::Reloaded(id, sweep.clone()));
-                sweep
-            }
-        };
-        let states = store.sweeps().tasks(&record)?;
-        Ok(TaskList { record, sweep, states, running: BTreeMap::new(), store, listing: service.listing().clone() })
-    })
-    .await
+/// One live sweep's part of the snapshot.
+pub(crate) struct TasksSnapshot {
+    record: SweepRecord,
+    sweep: Arc<Sweep>,
+    states: TaskStates,
+    pub(super) running: BTreeMap<TaskId, Vec<Attempt>>,
+    /// The latest forecast, and when it was made.
+    pub(super) forecast: Option<(Arc<Forecast>, Moment)>,
 }
 
-fn live_task_list(view: &View, id: SweepId) -> Option<TaskList> {
-    let live = view.sweeps.get(id)?;
-    Some(TaskList {
-        record: live.record().clone(),
-        sweep: live.sweep().clone(),
-        states: live.states(view.dispatcher)?.clone(),
-        running: running_attempts(view, live),
-        store: view.cx.store().clone(),
-        listing: view.cx.service.listing().clone(),
+impl TasksSnapshot {
+    /// `None` unless the sweep is live.
+    pub(super) fn of(view: &View, id: SweepId) -> Option<Self> {
+        let live = view.sweeps.get(id)?;
+        Some(Self {
+            record: live.record().clone(),
+            sweep: live.sweep().clone(),
+            states: live.states(view.dispatcher)?.clone(),
+            running: running_attempts(view, live),
+            forecast: live.forecaster().forecast().map(|(forecast, made)| (forecast.clone(), made)),
+        })
+    }
+}
+
+/// The sweep's tasks as they are now or, while the loop is busy, as they were before.
+pub async fn task_list(service: &Service, id: SweepId) -> Result<TaskList, ServiceError> {
+    list_from(service.recent_snapshot(Part::Tasks(id)).await?, id, service).await
+}
+
+/// The sweep's tasks with all that the store has of them by now. This waits for as long as the loop is busy.
+pub async fn present_task_list(service: &Service, id: SweepId) -> Result<TaskList, ServiceError> {
+    list_from(service.present_snapshot(Part::Tasks(id)).await?, id, service).await
+}
+
+async fn list_from(snapshot: Snapshot, id: SweepId, service: &Service) -> Result<TaskList, ServiceError> {
+    let store = service.store.clone();
+    let listing = service.listing().clone();
+    // The store is read after the snapshot, and has the last word on whether the sweep is over.
+    let record = find_by_id(service, id)?;
+    if let Some(live) = snapshot.tasks(id).filter(|_| record.end.is_none()) {
+        return Ok(TaskList {
+            record: live.record.clone(),
+            sweep: live.sweep.clone(),
+            states: live.states.clone(),
+            running: live.running.clone(),
+            store,
+            listing,
+        });
+    }
+    let service = service.clone();
+    blocking(move || {
+        let sweep = match service.last_ended().get(&record) {
+            Some(sweep) => sweep,
+            None => reload(&record, &store)?.0,
+        };
+        service.last_ended().keep(&record, sweep.clone());
+        let states = store.sweeps().tasks(&record)?;
+        Ok(TaskList { record, sweep, states, running: BTreeMap::new(), store, listing })
     })
+    .await
 }
 
 pub(super) fn running_attempts(view: &View, live: &LiveSweep) -> BTreeMap<TaskId, Vec<Attempt>> {

@@ -7,8 +7,7 @@ use gleaner_api::documents::{AttemptState, Head};
 use gleaner_model::{Seconds, TaskId};
 use gleaner_store::SweepRecord;
 
-use super::View;
-use super::task_list::running_attempts;
+use super::snapshot::Part;
 use crate::attempts::state_of;
 use crate::{Service, ServiceError, blocking, now};
 
@@ -31,18 +30,17 @@ struct Names(BTreeMap<String, usize>);
 /// The attempts that are running, and those that have ended since the cursor `after`.
 pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Result<Timeline, ServiceError> {
     let SweepRecord { id, submitted, .. } = record;
-    let look = move |view: &View| {
-        let live = view.sweeps.get(id)?;
-        let latest = live.forecaster().forecast();
-        let curve = latest.map(|(forecast, made)| Curve::of(&forecast.distribution, made - submitted));
-        Some((running_attempts(view, live), curve))
-    };
-    let live = service.query(look).await?;
+    let snapshot = service.recent_snapshot(Part::Tasks(id)).await?;
     let store = service.store.clone();
     blocking(move || {
         let (revision, first) = store.charts().get(id)?;
-        let (running, forecast) = live.unwrap_or((BTreeMap::new(), first));
-        let running = running.iter().flat_map(|(&task, all)| all.iter().map(move |one| (one.number, (task, one))));
+        let live = snapshot.tasks(id);
+        let forecast = match live {
+            Some(live) => live.forecast.as_ref().map(|(it, made)| Curve::of(&it.distribution, *made - submitted)),
+            None => first,
+        };
+        let running = live.iter().flat_map(|live| &live.running);
+        let running = running.flat_map(|(&task, all)| all.iter().map(move |one| (one.number, (task, one))));
         let mut running = BTreeMap::from_iter(running);
         let mut names = Names::default();
         let mut ended = AttemptColumns::default();

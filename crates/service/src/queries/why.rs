@@ -1,6 +1,8 @@
 //! `gleaner why`: why a sweep or a task is where it is, in sentences. Those about a task lack their subject until
 //! `why` puts the task's label before them.
 
+use std::time::Duration;
+
 use gleaner_api::documents::{
     AttemptState, Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count,
 };
@@ -8,6 +10,7 @@ use gleaner_model::{AttemptId, HostId, Probability, Seconds, SweepId, TaskId, Ur
 use gleaner_scheduler::dispatch::{Assignment, Stage};
 use gleaner_scheduler::engine::Engine;
 use gleaner_store::SweepRecord;
+use tokio::time::timeout;
 
 use super::host_status::{cause_of_stop, pilots};
 use super::queue_position::explain_turn;
@@ -23,38 +26,63 @@ const MOST_TASKS: usize = 10;
 /// How many failed tasks are explained along with a whole sweep.
 const MOST_FAILURES: usize = 3;
 const MOST_HOSTS: usize = 20;
+/// Only the loop knows what an open task waits for. If that is busy for longer than this, the answer says less.
+const TIME_TO_EXPLAIN: Duration = Duration::from_secs(1);
+const BUSY: &str = "The service is busy with its store or with a plan, and can say more once that is done.";
 
 /// With nothing selected, the answer is about the sweep as a whole.
 pub async fn why(service: &Service, record: SweepRecord, selection: Selection) -> Result<Why, ServiceError> {
-    let id = record.id;
     let is_whole = selection == Selection::default();
-    let list = task_list(service, record.clone()).await?;
-    let (list, mut tasks) = blocking(move || list.select(&selection).map(|tasks| (list, tasks))).await?;
-    let mut reasons = Vec::new();
-    if is_whole {
-        reasons = match service.query(move |view| explain_live_sweep(view, id)).await? {
-            Some(reasons) => reasons,
-            None => explain_status(&status(service, record).await?),
-        };
-        tasks.retain(|&task| list.state(task) == TaskState::Failed);
-        tasks.truncate(MOST_FAILURES);
+    let list = task_list(service, record.id).await?;
+    let (list, tasks) = blocking(move || list.select(&selection).map(|tasks| (list, tasks))).await?;
+    let reasons = if is_whole {
+        let failed = tasks.into_iter().filter(|&task| list.state(task) == TaskState::Failed);
+        let failed = Vec::from_iter(failed.take(MOST_FAILURES));
+        [explain_sweep(service, record).await?, explain_tasks(service, &list, &failed).await?].concat()
     } else if tasks.is_empty() {
-        reasons.push("No task matches.".into());
+        vec!["No task matches.".into()]
+    } else {
+        explain_tasks(service, &list, &tasks).await?
+    };
+    Ok(Why { head: Head::at(now()), sweep: list.record.name, reasons })
+}
+
+async fn explain_sweep(service: &Service, record: SweepRecord) -> Result<Vec<String>, ServiceError> {
+    let id = record.id;
+    if record.end.is_some() {
+        return Ok(explain_status(&status(service, record).await?));
     }
+    let answer = timeout(TIME_TO_EXPLAIN, service.query(move |view| explain_live_sweep(view, id))).await;
+    if let Ok(Ok(Some(reasons))) = answer {
+        return Ok(reasons);
+    }
+    let mut reasons = explain_status(&status(service, record).await?);
+    reasons.extend(answer.is_err().then(|| BUSY.into()));
+    Ok(reasons)
+}
+
+async fn explain_tasks(service: &Service, list: &TaskList, tasks: &[TaskId]) -> Result<Vec<String>, ServiceError> {
+    let id = list.record.id;
+    let mut reasons = Vec::new();
+    let mut is_loop_busy = false;
     for &task in tasks.iter().take(MOST_TASKS) {
-        let clauses = match explain_by_state(&list, task)? {
-            Some(clause) => Some(vec![clause]),
-            None => service.query(move |view| explain_open_task(view, id, task)).await?,
-        };
+        let mut clauses = explain_by_state(list, task)?.map(|clause| vec![clause]);
+        if clauses.is_none() && !is_loop_busy {
+            match timeout(TIME_TO_EXPLAIN, service.query(move |view| explain_open_task(view, id, task))).await {
+                Ok(answer) => clauses = answer?.or_else(|| Some(vec!["did not run before the sweep ended".into()])),
+                Err(_) => is_loop_busy = true,
+            }
+        }
         let label = list.sweep.task(task).label();
-        for clause in clauses.unwrap_or_else(|| vec!["did not run before the sweep ended".into()]) {
+        for clause in clauses.unwrap_or_else(|| vec![format!("is {}", list.state(task))]) {
             reasons.push(format!("{label} {clause}."));
         }
     }
     if tasks.len() > MOST_TASKS {
         reasons.push(format!("{} more match.", tasks.len() - MOST_TASKS));
     }
-    Ok(Why { head: Head::at(now()), sweep: list.record.name, reasons })
+    reasons.extend(is_loop_busy.then(|| BUSY.into()));
+    Ok(reasons)
 }
 
 /// What a task's state and those of the tasks before it say. `None` if it takes a look at the hosts.

@@ -1,5 +1,6 @@
 //! A live sweep's latest forecast, and when to make the next. Forecasts are made on another thread.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
@@ -26,7 +27,7 @@ pub(crate) struct Forecaster {
 
 /// A forecast, with what it was made from.
 pub(crate) struct NewForecast {
-    result: Result<Forecast, NoForecast>,
+    result: Result<Arc<Forecast>, NoForecast>,
     /// What the sweep will take of its hosts, for the forecasts of other sweeps.
     demand: Option<SlotDemand>,
     /// The moment that the forecast's times count from.
@@ -48,11 +49,11 @@ pub(crate) struct Competition {
 
 impl Forecaster {
     /// The latest forecast or why there could be none, with when it was made.
-    pub(crate) fn latest(&self) -> Option<(&Result<Forecast, NoForecast>, Moment)> {
+    pub(crate) fn latest(&self) -> Option<(&Result<Arc<Forecast>, NoForecast>, Moment)> {
         self.latest.as_ref().map(|latest| (&latest.result, latest.made))
     }
 
-    pub(crate) fn forecast(&self) -> Option<(&Forecast, Moment)> {
+    pub(crate) fn forecast(&self) -> Option<(&Arc<Forecast>, Moment)> {
         let (result, made) = self.latest()?;
         Some((result.as_ref().ok()?, made))
     }
@@ -98,6 +99,7 @@ impl Forecaster {
             let worthwhile = (model.engine.horizon().0 * EFFORT_A_SECOND) as usize;
             let effort = worthwhile.clamp(options.effort / 12, options.effort);
             let (result, demand) = model.forecast(&PoolForecast::new(loads), ForecastOptions { effort, ..options });
+            let result = result.map(Arc::new);
             NewForecast { result, demand, made, tasks_done, competition, ready: Instant::now(), took: began.elapsed() }
         })
     }

@@ -20,7 +20,6 @@ use gleaner_model::{GpuSet, HostId, MatchTable, SweepId};
 use gleaner_scheduler::dispatch::WorkerId;
 use gleaner_scheduler::forecast::RunningForecast;
 use gleaner_scheduler::tasks::TaskState;
-use gleaner_spec::Sweep;
 use gleaner_transport::{Connection, RequestError};
 
 use self::forecasts::Competition;
@@ -34,8 +33,6 @@ use crate::workers::Workers;
 #[derive(Default)]
 pub(crate) struct LiveSweeps {
     live: BTreeMap<SweepId, LiveSweep>,
-    /// The sweep that last ended or was looked at after its end. Loading one again can take seconds.
-    last_ended: Option<(SweepId, Arc<Sweep>)>,
 }
 
 impl LiveSweeps {
@@ -83,18 +80,6 @@ impl LiveSweeps {
     /// What a message calls a sweep.
     pub(crate) fn name_of(&self, id: SweepId) -> &str {
         self.get(id).map_or("a sweep that is over", LiveSweep::name)
-    }
-
-    pub(crate) fn cached(&self, id: SweepId) -> Option<Arc<Sweep>> {
-        self.last_ended.as_ref().filter(|(cached, _)| *cached == id).map(|(_, sweep)| sweep.clone())
-    }
-
-    pub(crate) fn cache_ended(&mut self, id: SweepId, sweep: Arc<Sweep>) {
-        self.last_ended = Some((id, sweep));
-    }
-
-    pub(crate) fn uncache(&mut self, id: SweepId) {
-        self.last_ended.take_if(|(cached, _)| *cached == id);
     }
 
     /// Lets the sweeps go on that waited for one which is over.

@@ -1,0 +1,54 @@
+//! The part of the snapshot that all sweeps have in common: the hosts, their load, and who has which share of them.
+
+use std::collections::BTreeMap;
+
+use gleaner_api::documents::{Head, HostList, Queue};
+use gleaner_store::KnownHost;
+
+use super::View;
+use super::host_status::host_list;
+use super::load::{Guest, running_guests, watched};
+use super::queue_position::queue_document;
+use super::snapshot::Part;
+use crate::{Service, ServiceError, now};
+
+pub(crate) struct PoolSnapshot {
+    pub(super) hosts: HostList,
+    pub(super) queue: Queue,
+    /// The connected hosts, each with the samples of its load that may not be in the store yet.
+    pub(super) watched: Vec<KnownHost>,
+    pub(super) guests: Vec<Guest>,
+    /// Attempts since the service began, by outcome.
+    pub(super) ended_attempts: BTreeMap<String, u64>,
+}
+
+impl PoolSnapshot {
+    pub(super) fn empty() -> Self {
+        let head = Head::at(now());
+        Self {
+            hosts: HostList { head, hosts: Vec::new() },
+            queue: Queue { head, sweeps: Vec::new(), accounts: Vec::new(), reservations: Vec::new() },
+            watched: Vec::new(),
+            guests: Vec::new(),
+            ended_attempts: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn of(view: &View) -> Self {
+        Self {
+            hosts: host_list(view),
+            queue: queue_document(view),
+            watched: watched(view),
+            guests: running_guests(view),
+            ended_attempts: view.attempts.ended_counts().clone(),
+        }
+    }
+}
+
+pub async fn hosts(service: &Service) -> Result<HostList, ServiceError> {
+    Ok(service.recent_snapshot(Part::Pool).await?.pool().hosts.clone())
+}
+
+pub async fn queue(service: &Service) -> Result<Queue, ServiceError> {
+    Ok(service.recent_snapshot(Part::Pool).await?.pool().queue.clone())
+}
