@@ -282,20 +282,6 @@ fn a_broken_host_is_quarantined_and_costs_no_task() {
     assert!(text(&run["hosts"][1]["problem"]).contains("succeed elsewhere"), "{run}");
 }
 
-/// Runs a script in a namespace of its own, where it can mount a small disk without being root. `$0` is gleaner. Gives
-/// its standard output and then its errors, or `None` if there are no user namespaces.
-fn in_namespace(lab: &Lab, script: &str) -> Option<String> {
-    let mut inside = Command::new("unshare");
-    inside.args(["--map-root-user", "--mount", "timeout", "100", "sh", "-c", script, env!("CARGO_BIN_EXE_gleaner")]);
-    let done = inside.current_dir(&lab.folder).env("GLEANER_HOME", lab.state()).output().unwrap();
-    let [said, complained] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    if complained.starts_with("unshare:") {
-        crate::support::cannot_run(&format!("user namespaces: {complained}"));
-        return None;
-    }
-    Some(said + &complained)
-}
-
 #[test]
 fn clean_does_not_wait_for_a_store_that_cannot_be_written() {
     let script = r#"mkdir "$GLEANER_HOME" && mount -t tmpfs -o size=16M none "$GLEANER_HOME" || exit
@@ -305,7 +291,7 @@ fn clean_does_not_wait_for_a_store_that_cannot_be_written() {
         until "$0" status touch 2>&1 | grep -i 'full'; do sleep 0.1; done
         timeout 40 "$0" clean --logs; echo "clean exits with $?"
         rm "$GLEANER_HOME/junk"; "$0" wait; echo "wait exits with $?"; "$0" shutdown"#;
-    let Some(said) = in_namespace(&Lab::new(), script) else { return };
+    let Some(said) = Lab::new().in_namespace(script) else { return };
     assert!(said.contains("clean exits with 0") && said.contains("wait exits with 0"), "{said}");
 }
 
@@ -314,7 +300,7 @@ fn outputs_wait_on_their_host_while_the_disk_is_full() {
     let script = r#"mkdir out && mount -t tmpfs -o size=256k none out && { cat /dev/zero >out/junk; } 2>/dev/null
         "$0" submit --stdout out/result --shell 'seq 20000' && until "$0" status seq | grep 'is paused.*No space'; do sleep 0.1; done
         rm out/junk && "$0" wait && wc -l <out/result; "$0" shutdown"#;
-    let Some(said) = in_namespace(&Lab::new(), script) else { return };
+    let Some(said) = Lab::new().in_namespace(script) else { return };
     assert!(said.contains("no room for its outputs") && said.contains("\n20000\n"), "{said}");
 }
 

@@ -1,7 +1,6 @@
 //! What a host takes for a task's output: all that it wrote, with its times, and nothing that is cut short or old.
 
 use std::fs::{self, File};
-use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -47,9 +46,6 @@ fn writing_to_a_stream_by_name_loses_nothing() {
 
 #[test]
 fn output_that_a_full_disk_cut_short_is_no_result() {
-    if !Command::new("unshare").args(["--map-root-user", "--mount", "true"]).status().unwrap().success() {
-        return crate::support::cannot_run("user namespaces");
-    }
     let cases = [
         ("", "stdout='out' shell='seq 2000000; true'"),
         ("", "output='out' shell='seq 2000000 >out; true'"),
@@ -61,27 +57,16 @@ fn output_that_a_full_disk_cut_short_is_no_result() {
     for (agent, task) in cases {
         let lab = Lab::new();
         // Every login sees the one small disk, as the service itself runs in the namespace.
-        let script = r#"mkdir disk && mount -t tmpfs -o size=8M small disk && "$0" submit s.xml >/dev/null || exit
+        let script = r#"mkdir disk && mount -t tmpfs -o size=8M small disk && "$0" submit s.xml >/dev/null 2>&1 || exit
             until "$0" --json status s --tasks | grep -E '"outcome": *"(done|failed|evicted)"' >/dev/null; do sleep 0.1; done
-            "$0" --json status s --tasks; "$0" cancel >/dev/null; "$0" shutdown >/dev/null"#;
+            "$0" --json status s --tasks; exec >/dev/null 2>&1; "$0" cancel; "$0" shutdown"#;
         lab.sweep(&format!(
             "<storage><disk id='d' datadir='{}/disk'/></storage><compute><host id='h' disk='d' {agent}/></compute>
             <tasks><task {task}/></tasks>",
             lab.folder.display()
         ));
-        let mut inside = Command::new("unshare");
-        inside.args([
-            "--map-root-user",
-            "--mount",
-            "timeout",
-            "100",
-            "sh",
-            "-c",
-            script,
-            env!("CARGO_BIN_EXE_gleaner"),
-        ]);
-        let done = inside.current_dir(&lab.folder).env("GLEANER_HOME", lab.state()).output().unwrap();
-        let status: Value = serde_json::from_slice(&done.stdout).unwrap_or_else(|_| panic!("{done:?}"));
+        let Some(said) = lab.in_namespace(script) else { return };
+        let status: Value = serde_json::from_str(&said).unwrap_or_else(|_| panic!("{said}"));
         let attempt = &status["tasks"][0]["attempts"][0];
         assert_eq!(attempt["outcome"], if agent.is_empty() { "evicted" } else { "failed" }, "{task}");
         assert!(text(&attempt["reason"]).ends_with("is full") && !lab.folder.join("out").exists(), "{attempt}");

@@ -94,6 +94,29 @@ impl Lab {
         self.write("s.xml", &format!("<apst>{inside}</apst>"));
     }
 
+    /// Runs a script in a namespace of its own, where it can mount a small disk without being root. `$0` is gleaner.
+    /// Gives its standard output and then its errors, or `None` if there are no user namespaces.
+    pub fn in_namespace(&self, script: &str) -> Option<String> {
+        let mut inside = Command::new("unshare");
+        inside.args([
+            "--map-root-user",
+            "--mount",
+            "timeout",
+            "100",
+            "sh",
+            "-c",
+            script,
+            env!("CARGO_BIN_EXE_gleaner"),
+        ]);
+        let done = inside.current_dir(&self.folder).env("GLEANER_HOME", self.state()).output().unwrap();
+        let [said, complained] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        if complained.starts_with("unshare:") {
+            cannot_run(&format!("user namespaces: {complained}"));
+            return None;
+        }
+        Some(said + &complained)
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.folder.join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
