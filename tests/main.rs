@@ -28,6 +28,7 @@ mod rerun;
 mod resubmitting;
 mod results;
 mod retries;
+mod revising;
 mod service;
 mod sharing;
 mod simulating;

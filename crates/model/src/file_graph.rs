@@ -99,9 +99,15 @@ impl FileGraph {
         links.map(|link| link.time_for(all) + link.latency * self.files.len() as f64).max().unwrap_or_default()
     }
 
-    /// The graph of only `tasks`, which are numbered anew.
-    pub(super) fn subset(&self, tasks: &[TaskId]) -> Self {
-        let task_files = tasks.iter().map_while(|task| self.task_files.get(task.index()).cloned()).collect();
+    /// The same files for tasks with other ids. A task that gets no id is left out.
+    pub(super) fn with_ids(&self, id_of: impl Fn(TaskId) -> Option<TaskId>) -> Self {
+        let mut task_files = Vec::new();
+        for (old, files) in self.task_files.iter().enumerate().filter(|(_, files)| **files != TaskFiles::default()) {
+            if let Some(task) = id_of(TaskId::new(old)) {
+                task_files.resize_with(task_files.len().max(task.index() + 1), TaskFiles::default);
+                task_files[task.index()] = files.clone();
+            }
+        }
         Self {
             files: self.files.clone(),
             task_files,

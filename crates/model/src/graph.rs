@@ -87,21 +87,19 @@ impl Graph {
         Self { gates: self.gates.iter().map(turned).collect(), awaited: self.held.clone(), held: self.awaited.clone() }
     }
 
-    /// The graph of only `tasks`, which are sorted, numbered anew.
-    pub(super) fn subset(&self, tasks: &[TaskId]) -> Self {
-        let among = |side: &[TaskId]| {
-            Vec::from_iter(side.iter().filter_map(|task| tasks.binary_search(task).ok()).map(TaskId::new))
-        };
-        let mut subset = Self::default();
+    /// The same dependencies among tasks with other ids. A task that gets no id is left out.
+    pub fn with_ids(&self, id_of: impl Fn(TaskId) -> Option<TaskId>) -> Self {
+        let among = |side: &[TaskId]| Vec::from_iter(side.iter().filter_map(|&task| id_of(task)));
+        let mut graph = Self::default();
         for (earlier, later) in self.gates.iter().map(|gate| (among(&gate.earlier), among(&gate.later))) {
             if !earlier.is_empty() && !later.is_empty() {
-                let gate = subset.add_gate(earlier);
+                let gate = graph.add_gate(earlier);
                 for task in later {
-                    subset.wait_at(task, gate);
+                    graph.wait_at(task, gate);
                 }
             }
         }
-        subset
+        graph
     }
 }
 

@@ -1,5 +1,5 @@
-//! Ids are indexes into one sweep's lists. Added tasks and hosts get new ones, but an edit to the sweep's files can put
-//! tasks in another order, so no id names a task for good.
+//! Ids are indexes into one sweep's lists. A `TaskId` names its task for as long as the sweep is kept, as `numbering.rs`
+//! describes. The others hold for one version of the sweep, and are never stored.
 
 use serde::{Deserialize, Serialize};
 

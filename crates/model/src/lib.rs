@@ -15,6 +15,7 @@ mod ids;
 mod instruction;
 mod load;
 mod matching;
+mod numbering;
 mod plan;
 mod provenance;
 mod storage;
@@ -42,6 +43,7 @@ pub use matching::{
     HostMatch, MatchTable, Mismatch, Operator, Platform, Requirements, Resource, TASK_ATTRIBUTES, Term, Value,
     ValueKind,
 };
+pub use numbering::Numbering;
 pub use plan::{Bar, HostSelection, Plan, PlannedTransfer};
 pub use provenance::{
     ChangeDuringRun, Observation, Provenance, ProvenanceEntry, Subject, code_ending, is_cache, is_of_the_system,

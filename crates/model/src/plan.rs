@@ -76,7 +76,7 @@ impl Plan {
         if !workload.has_dependencies() {
             return Vec::new();
         }
-        let mut ends = vec![None; workload.len()];
+        let mut ends = vec![None; workload.id_count()];
         for (index, bar) in self.bars.iter().enumerate() {
             ends[bar.task.index()] = Some((bar.end, index));
         }

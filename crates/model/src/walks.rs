@@ -16,7 +16,7 @@ impl<'a> Frontier<'a> {
     pub fn new(workload: &'a Workload) -> (Self, Vec<TaskId>) {
         let graph = &workload.graph;
         let gates = graph.gates().iter().map(|gate| gate.earlier.len() as u32).collect();
-        let tasks = Vec::from_iter(workload.tasks().map(|task| graph.awaited_by(task).len() as u32));
+        let tasks = Vec::from_iter((0..workload.id_count()).map(|id| graph.awaited_by(TaskId::new(id)).len() as u32));
         let ready = workload.tasks().filter(|task| tasks[task.index()] == 0).collect();
         (Self { graph, gates, tasks }, ready)
     }
@@ -63,7 +63,7 @@ impl Workload {
         [from, to]: [fn(&Graph, TaskId) -> &[GateId]; 2],
         mut value: impl FnMut(TaskId, Option<T>) -> T,
     ) -> Vec<T> {
-        let mut values = vec![T::default(); self.len()];
+        let mut values = vec![T::default(); self.id_count()];
         let mut gates = vec![None; self.graph.gates().len()];
         for task in order {
             let own = value(task, from(&self.graph, task).iter().filter_map(|gate| gates[gate.index()]).max());

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use super::{
-    Bytes, FileGraph, GpuSet, Gpus, Graph, Grid, HostId, MatchTable, Neighbours, ProgramId, Requirements,
+    Bytes, FileGraph, GpuSet, Gpus, Graph, Grid, HostId, MatchTable, Neighbours, Numbering, ProgramId, Requirements,
     RequirementsId, Seconds, TaskId, Work,
 };
 
-/// A sweep's tasks, by id.
+/// A sweep's tasks, in the order of its files.
+///
+/// A policy is always given a workload whose numbering is plain, so its ids run from 0 to `len`. Any other code keeps
+/// a list by id at the length `id_count`.
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
+    /// Each task's demand, by its ordinal.
     demands: Vec<TaskDemand>,
+    numbering: Numbering,
     pub graph: Graph,
     pub file_graph: FileGraph,
     pub matches: MatchTable,
@@ -128,6 +133,7 @@ impl Workload {
         self.demands.push(TaskDemand { point, ..self.demand(model).clone() });
     }
 
+    /// The number of tasks.
     pub fn len(&self) -> usize {
         self.demands.len()
     }
@@ -136,20 +142,61 @@ impl Workload {
         self.demands.is_empty()
     }
 
+    /// The number of ids that have been given out, which includes those of dropped tasks.
+    pub fn id_count(&self) -> usize {
+        self.len() + self.numbering.dropped()
+    }
+
+    pub fn numbering(&self) -> &Numbering {
+        &self.numbering
+    }
+
+    /// The tasks, in the order of the sweep's files.
     pub fn tasks(&self) -> impl DoubleEndedIterator<Item = TaskId> + ExactSizeIterator + use<> {
-        (0..self.len()).map(TaskId::new)
+        let numbering = self.numbering.clone();
+        (0..self.len()).map(move |ordinal| numbering.id(ordinal))
     }
 
+    pub fn task_at(&self, ordinal: usize) -> Option<TaskId> {
+        (ordinal < self.len()).then(|| self.numbering.id(ordinal))
+    }
+
+    /// False for a task that was dropped, or that only a later version of the sweep has.
+    pub fn has(&self, task: TaskId) -> bool {
+        self.ordinal(task) < self.len()
+    }
+
+    /// The task's index in the order of the sweep's files. That of a task which the workload lacks is past the end.
+    #[inline]
+    pub fn ordinal(&self, task: TaskId) -> usize {
+        self.numbering.ordinal(task).unwrap_or(usize::MAX)
+    }
+
+    /// Those tasks, in the order of the sweep's files.
+    pub fn sorted(&self, tasks: impl IntoIterator<Item = TaskId>) -> Vec<TaskId> {
+        let mut tasks = Vec::from_iter(tasks);
+        tasks.sort_by_key(|&task| self.ordinal(task));
+        tasks
+    }
+
+    /// Where the task is among `tasks`, which are [`sorted`](Self::sorted).
+    pub fn index_among(&self, tasks: &[TaskId], task: TaskId) -> Option<usize> {
+        tasks.binary_search_by_key(&self.ordinal(task), |&other| self.ordinal(other)).ok()
+    }
+
+    #[inline]
     pub fn demand(&self, task: TaskId) -> &TaskDemand {
-        &self.demands[task.index()]
+        &self.demands[self.ordinal(task)]
     }
 
+    /// The demand of each of the [`tasks`](Self::tasks).
     pub fn demands(&self) -> &[TaskDemand] {
         &self.demands
     }
 
     pub fn set_needs(&mut self, task: TaskId, needs: Arc<Needs>) {
-        self.demands[task.index()].needs = needs;
+        let ordinal = self.ordinal(task);
+        self.demands[ordinal].needs = needs;
     }
 
     pub fn requirements(&self, task: TaskId) -> Option<&Requirements> {
@@ -215,6 +262,7 @@ impl Workload {
     pub fn reversed(&self) -> Self {
         Self {
             demands: self.demands.clone(),
+            numbering: self.numbering.clone(),
             graph: self.graph.reversed(),
             matches: self.matches.clone(),
             ..Self::default()
@@ -236,6 +284,7 @@ impl Workload {
     /// The workload as if no cost had been stated.
     pub fn without_costs(&self) -> Self {
         let mut blank = Self {
+            numbering: self.numbering.clone(),
             graph: self.graph.clone(),
             file_graph: self.file_graph.clone(),
             matches: self.matches.clone(),
@@ -251,13 +300,28 @@ impl Workload {
         blank
     }
 
-    /// The workload of only `tasks`, which are sorted, numbered anew. The others count as done.
+    /// The workload of only `tasks`, which are [`sorted`](Self::sorted), with a plain numbering. The others count as done.
     pub fn subset(&self, tasks: &[TaskId]) -> Self {
         let demands = tasks.iter().map(|&task| self.demand(task).clone()).collect();
+        self.with_ids(demands, Numbering::default(), |task| self.index_among(tasks, task).map(TaskId::new))
+    }
+
+    /// The same tasks with the ids of that numbering, which [`fits`](Numbering::fits) them.
+    pub fn numbered(&self, numbering: Numbering) -> Self {
+        self.with_ids(self.demands.clone(), numbering.clone(), |task| Some(numbering.id(self.ordinal(task))))
+    }
+
+    fn with_ids(
+        &self,
+        demands: Vec<TaskDemand>,
+        numbering: Numbering,
+        id_of: impl Fn(TaskId) -> Option<TaskId>,
+    ) -> Self {
         Self {
             demands,
-            graph: self.graph.subset(tasks),
-            file_graph: self.file_graph.subset(tasks),
+            numbering,
+            graph: self.graph.with_ids(&id_of),
+            file_graph: self.file_graph.with_ids(&id_of),
             matches: self.matches.clone(),
             releases: Vec::new(),
         }

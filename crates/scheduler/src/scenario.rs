@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gleaner_model::{
-    Bytes, DataFile, DiskId, FileId, HostId, Link, Needs, OwnerLoad, Plan, Seconds, ServiceTime, TaskFiles, TaskId,
-    Work, Workload,
+    Bytes, DataFile, DiskId, FileId, HostId, Link, Needs, Numbering, OwnerLoad, Plan, Seconds, ServiceTime, TaskFiles,
+    TaskId, Work, Workload,
 };
 pub use gleaner_predict::testing::{host, volatile};
 use gleaner_predict::{Capacity, CapacityEstimate, Costs, LoadForecast, Pool, Random};
@@ -71,6 +71,12 @@ impl Scenario {
         *files =
             files.iter().cloned().chain([DataFile { path: String::new(), size: Bytes(size), is_downloaded }]).collect();
         FileId::new(files.len() - 1)
+    }
+
+    /// The same tasks with the ids that edits could have left them: in reverse, with those of dropped tasks between.
+    pub fn as_if_edited(self) -> Self {
+        let ids = (0..self.workload.len()).rev().map(|ordinal| Some(TaskId::new(2 * ordinal + 1)));
+        Self { workload: self.workload.numbered(Numbering::next(ids, 2 * self.workload.len() + 1)), ..self }
     }
 
     pub fn plan(&self, name: &str) -> Plan {

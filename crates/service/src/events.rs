@@ -121,13 +121,11 @@ pub(crate) enum ClientRequest {
         evict: bool,
         reply: Reply<SweepStatus>,
     },
-    /// `tasks` are positions in `sweep`. The reply is false if the live sweep has other tasks by now.
+    /// Cancels those `tasks`, or with `None` the whole sweep.
     Cancel {
         id: SweepId,
-        sweep: Arc<Sweep>,
-        tasks: Vec<TaskId>,
-        is_whole: bool,
-        reply: Reply<bool>,
+        tasks: Option<Vec<TaskId>>,
+        reply: Reply<()>,
     },
     Forget(SweepRecord, Reply<()>),
     /// The reply is the live sweeps, which have yet to be given the hosts.

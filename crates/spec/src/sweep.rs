@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Task, TaskId, Workload};
+use gleaner_model::{FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Numbering, Task, TaskId, Workload};
 
 use crate::dependencies::{FileFlow, Writers};
 use crate::files::{self, Placements};
@@ -33,8 +33,8 @@ pub struct Sweep {
     pub workload: Arc<Workload>,
     /// The warnings and obstacles that reading found. There are no errors.
     pub notes: Problems,
-    tasks: TaskSet,
-    placements: Placements,
+    tasks: Arc<TaskSet>,
+    placements: Arc<Placements>,
     flow: FileFlow,
 }
 
@@ -50,13 +50,41 @@ impl Sweep {
             return Err(problems);
         }
         let Description { hosts, placements, tasks, .. } = description;
-        Ok(Self { hosts, workload: Arc::new(workload), notes: problems, tasks, placements, flow })
+        Ok(Self {
+            hosts,
+            workload: Arc::new(workload),
+            notes: problems,
+            tasks: tasks.into(),
+            placements: placements.into(),
+            flow,
+        })
+    }
+
+    /// The same sweep with the ids of that numbering, which [`fits`](Numbering::fits) it. A sweep that has just been
+    /// read has a plain one.
+    pub fn numbered(self: Arc<Self>, numbering: Numbering) -> Arc<Self> {
+        if numbering == *self.workload.numbering() {
+            return self;
+        }
+        Arc::new(Self {
+            hosts: self.hosts.clone(),
+            flow: self.flow.with_ids(|task| numbering.id(self.workload.ordinal(task))),
+            workload: self.workload.numbered(numbering).into(),
+            notes: self.notes.clone(),
+            tasks: self.tasks.clone(),
+            placements: self.placements.clone(),
+        })
+    }
+
+    /// The id that the task had when the sweep was read, by which `tasks` knows it.
+    fn as_read(&self, id: TaskId) -> TaskId {
+        TaskId::new(self.workload.ordinal(id))
     }
 
     // One task.
 
     pub fn task(&self, id: TaskId) -> Task {
-        self.tasks.task(id)
+        self.tasks.task(self.as_read(id))
     }
 
     pub fn name(&self, id: TaskId) -> String {
@@ -65,32 +93,32 @@ impl Sweep {
 
     /// The position of the task's `<task>` element.
     pub fn position(&self, id: TaskId) -> &Position {
-        self.tasks.form(id).position()
+        self.tasks.form(self.as_read(id)).position()
     }
 
     /// False only if the task has no input and no output. This is cheaper than making the task.
     pub fn names_files(&self, id: TaskId) -> bool {
-        self.tasks.form(id).names_files()
+        self.tasks.form(self.as_read(id)).names_files()
     }
 
     /// False only if the task has no input.
     pub fn has_inputs(&self, id: TaskId) -> bool {
-        self.tasks.form(id).has_inputs()
+        self.tasks.form(self.as_read(id)).has_inputs()
     }
 
     /// False only if the task has no output.
     pub fn has_outputs(&self, id: TaskId) -> bool {
-        self.tasks.form(id).has_outputs()
+        self.tasks.form(self.as_read(id)).has_outputs()
     }
 
     /// The columns of its tables that the task does not use. It still has them in its environment.
     pub fn unused_columns(&self, id: TaskId) -> &[String] {
-        self.tasks.array(id).unused_columns()
+        self.tasks.array(self.as_read(id)).unused_columns()
     }
 
     /// The program that the task is a run of. This looks at the program's file.
     pub fn program(&self, id: TaskId) -> Program {
-        Program::of(&self.task(id), self.tasks.form(id).program())
+        Program::of(&self.task(id), self.tasks.form(self.as_read(id)).program())
     }
 
     /// Why the host's `accepts` keeps the task out, if it does.
@@ -102,7 +130,12 @@ impl Sweep {
 
     // All tasks.
 
-    /// The indexes of the tasks that each `<task>` stands for, in order.
+    /// The first task in the sweep's files, which must have one.
+    pub fn first_task(&self) -> TaskId {
+        self.workload.numbering().id(0)
+    }
+
+    /// The ordinals of the tasks that each `<task>` stands for, in order.
     pub fn task_ranges(&self) -> impl Iterator<Item = Range<usize>> {
         self.tasks.arrays().iter().map(|array| array.indexes())
     }

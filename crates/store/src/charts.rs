@@ -30,7 +30,7 @@ pub struct ChartWrites<'a> {
 }
 
 impl ChartWrites<'_> {
-    /// Notes that the sweep has a new version. Its first plan names tasks by id, so that goes if any task has moved.
+    /// Notes that the sweep has a new version. Its first plan names tasks by ordinal, so that goes if any task has moved.
     pub fn revise(&mut self, sweep: SweepId, have_moved: bool) {
         let query = "INSERT INTO charts (sweep) VALUES (?)
                      ON CONFLICT DO UPDATE SET revision = revision + 1, plan = iif(?, NULL, plan)";

@@ -13,7 +13,7 @@ const MIGRATIONS: [&str; 4] = [
     concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
     include_str!("sweeps.sql"),
     include_str!("provenance.sql"),
-    include_str!("end_reasons.sql"),
+    concat!(include_str!("end_reasons.sql"), include_str!("numberings.sql")),
 ];
 
 /// The migrations that the database at `path` lacks. Another program's database, or a newer gleaner's, is refused.

@@ -81,10 +81,10 @@ impl RunTables<'_> {
             sweep.0,
             vec!["?"; tasks.len()].join(",")
         );
-        let positions = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
+        let ids = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
         let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), read_run(row)?));
         let rows: Vec<(TaskId, RunRecord)> =
-            self.store.read(|db| db.prepare(&query)?.query_map(params_from_iter(positions), read)?.collect())?;
+            self.store.read(|db| db.prepare(&query)?.query_map(params_from_iter(ids), read)?.collect())?;
         Ok(rows.into_iter().collect())
     }
 

@@ -1,9 +1,8 @@
 //! Sweeps: their records and descriptions, the states of their tasks, their notes and their tasks' checkpoints.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use gleaner_model::{Environment, Moment, Seconds, SweepId, TaskId};
+use gleaner_model::{Environment, Moment, Numbering, Seconds, SweepId};
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::tasks::{TaskSnapshot, TaskStates};
 use gleaner_spec::SweepSource;
@@ -167,26 +166,15 @@ impl SweepWrites<'_> {
         self.batch.add(move |db| db.execute(query, params![sweep.0, states, failures]));
     }
 
-    /// For a sweep whose files were edited so that its tasks are in another order. `new_ids` is by their old ids.
-    pub fn renumber(&mut self, sweep: SweepId, new_ids: Arc<[Option<TaskId>]>) {
-        for (table, key) in [("attempts", "id"), ("assignments", "attempt")] {
-            let new_ids = new_ids.clone();
-            self.batch.add(move |db| {
-                let mut select =
-                    db.prepare(&format!("SELECT {key}, task FROM {table} WHERE sweep = ? AND task NOT NULL"))?;
-                let rows: Vec<(i64, u32)> =
-                    select.query_map([sweep.0], |row| row.try_into())?.collect::<Result<_, _>>()?;
-                let mut update = db.prepare(&format!("UPDATE {table} SET task = ? WHERE {key} = ?"))?;
-                let mut updated = 0;
-                for (row, old) in rows {
-                    let new = new_ids.get(old as usize).copied().flatten().map(|task| task.index() as u32);
-                    if new != Some(old) {
-                        updated += update.execute(params![new, row])?;
-                    }
-                }
-                Ok(updated)
-            });
+    /// The numbering belongs in one commit with the description whose tasks it numbers.
+    pub fn number(&mut self, sweep: SweepId, numbering: &Numbering) {
+        if numbering.is_plain() {
+            return self.batch.add(move |db| db.execute("DELETE FROM numberings WHERE sweep = ?", [sweep.0]));
         }
+        let query = "INSERT OR REPLACE INTO numberings VALUES (?, ?, ?)";
+        let dropped = numbering.dropped() as u32;
+        let runs = to_json(&numbering.runs());
+        self.batch.add(move |db| db.execute(query, params![sweep.0, dropped, runs]));
     }
 
     pub fn checkpoint(&mut self, task: Digest, saved: &impl Serialize) {
@@ -258,16 +246,31 @@ impl SweepTables<'_> {
         })
     }
 
+    pub fn numbering(&self, record: &SweepRecord) -> Result<Numbering, StoreError> {
+        let query = "SELECT runs, dropped FROM numberings WHERE sweep = ?";
+        let read = |row: &rusqlite::Row| Ok((from_json::<Vec<_>>(row.get(0)?)?, row.get(1)?));
+        let stored = self.store.read(|db| db.prepare_cached(query)?.query_row([record.id.0], read).optional())?;
+        let (runs, dropped) = stored.unwrap_or_default();
+        Numbering::from_runs(&runs, dropped).ok_or_else(|| self.tasks_do_not_add_up(record))
+    }
+
     /// The states of the sweep's tasks, from their latest snapshot and the attempts that ended after it.
     pub fn tasks(&self, record: &SweepRecord) -> Result<TaskStates, StoreError> {
-        let query = "SELECT tasks, failures, last_attempt FROM task_snapshots WHERE sweep = ?";
+        let query = "SELECT tasks, failures, last_attempt, coalesce(dropped, 0)
+                     FROM task_snapshots LEFT JOIN numberings USING (sweep) WHERE sweep = ?";
         let read = |row: &rusqlite::Row| {
-            Ok((TaskSnapshot { states: row.get(0)?, failures: from_json(row.get(1)?)? }, row.get(2)?))
+            let snapshot = TaskSnapshot { states: row.get(0)?, failures: from_json(row.get(1)?)? };
+            Ok((snapshot, row.get(2)?, row.get::<_, u32>(3)?))
         };
-        let (snapshot, last_attempt) =
+        let (snapshot, last_attempt, dropped) =
             self.store.read(|db| db.prepare_cached(query)?.query_row([record.id.0], read))?;
-        TaskStates::recover(&snapshot, record.tasks, self.store.attempts().ends(record.id, last_attempt)?)
-            .ok_or_else(|| self.store.damaged(format!("the tasks of the sweep {} do not add up", record.name)))
+        let ends = self.store.attempts().ends(record.id, last_attempt)?;
+        TaskStates::recover(&snapshot, record.tasks + dropped as usize, ends)
+            .ok_or_else(|| self.tasks_do_not_add_up(record))
+    }
+
+    fn tasks_do_not_add_up(&self, record: &SweepRecord) -> StoreError {
+        self.store.damaged(format!("the tasks of the sweep {} do not add up", record.name))
     }
 
     pub fn checkpoints<T: DeserializeOwned>(&self) -> Result<BTreeMap<Digest, T>, StoreError> {

@@ -12,7 +12,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use features::Features;
-use gleaner_model::{Certainty, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, Work, Workload};
+use gleaner_model::{
+    Certainty, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, TaskId, Work, Workload,
+};
 pub use past_runs::PastRun;
 use profile::{CostModel, Observation, Profile, at_speed};
 
@@ -74,13 +76,11 @@ pub struct PlacedTask<'a> {
 }
 
 impl Costs {
-    /// The costs as earlier sweeps showed them. `past_runs` gives a program's past runs, from the position of one of its
-    /// tasks.
-    pub fn from_past_runs(workload: &Workload, mut past_runs: impl FnMut(usize) -> Vec<PastRun>) -> Self {
+    /// The costs as earlier sweeps showed them. `past_runs` gives a program's past runs, from one of its tasks.
+    pub fn from_past_runs(workload: &Workload, mut past_runs: impl FnMut(TaskId) -> Vec<PastRun>) -> Self {
         let mut programs: BTreeMap<ProgramId, (Vec<PastRun>, Vec<&TaskDemand>)> = BTreeMap::new();
-        for (position, demand) in workload.demands().iter().enumerate() {
-            let (past, demands) =
-                programs.entry(demand.needs.program).or_insert_with(|| (past_runs(position), Vec::new()));
+        for (task, demand) in workload.tasks().zip(workload.demands()) {
+            let (past, demands) = programs.entry(demand.needs.program).or_insert_with(|| (past_runs(task), Vec::new()));
             if !past.is_empty() && demands.last().is_none_or(|last| last.cost != demand.cost) {
                 demands.push(demand);
             }

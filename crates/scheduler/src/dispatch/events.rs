@@ -13,7 +13,7 @@ use super::{Assignment, Command, Dispatcher, Grant, Locality, Stage, SweepDefini
 use crate::engine::{PlanReply, PlanRequest};
 use crate::fairshare::{FairShare, Quota, Reservation, SharePolicy};
 use crate::policies::TooManyHosts;
-use crate::tasks::{Renumbering, TaskRevision, TaskStates};
+use crate::tasks::{TaskRevision, TaskStates};
 
 /// Tasks that may be copied wait this long for their host. A laptop that wakes needs a moment to find the network.
 const GRACE: Seconds = Seconds(15.0);
@@ -50,7 +50,7 @@ impl Dispatcher {
         now: Seconds,
     ) {
         for StoredAssignment { id, task, host, slots } in stored {
-            let has_task = self.tasks(sweep).is_some_and(|tasks| task.index() < tasks.len());
+            let has_task = self.tasks(sweep).is_some_and(|tasks| tasks.has(task));
             let Some(worker) = self.cluster.host(sweep, host).map(|host| host.worker()).filter(|_| has_task) else {
                 continue;
             };
@@ -80,22 +80,20 @@ impl Dispatcher {
     /// Goes on with the sweep's next version, or takes the sweep in if it is not here. Attempts that have begun go on,
     /// and the others are recalled, as their inputs may have changed. Nothing starts until the sweep has a new plan.
     ///
-    /// Commands name tasks by id, so all must have been polled before a revision that changes ids.
+    /// Commands name hosts and tasks of the present version, so all must have been polled before.
     pub fn handle_revision(&mut self, id: SweepId, definition: SweepDefinition, revision: TaskRevision, now: Seconds) {
         let Some(sweep) = self.cluster.sweeps.get(&id) else {
             return self.handle_sweep(id, definition, revision.into_states(), now);
         };
         let hosts = sweep.hosts_among(&definition.workers);
-        let tasks = revision.new_ids().clone();
-        let new_ids = Renumbering { tasks: &tasks, hosts: &hosts };
         self.recall_sweep(id, now);
         self.cluster.workers.drop_backfill_heads(id);
 
         let mut kept = Vec::new();
         for attempt in ids(self.assignments_of(id)) {
             let Some(old) = self.take(attempt) else { continue };
-            match new_ids.task(old.task).zip(new_ids.host(old.host)) {
-                Some((task, host)) => kept.push((attempt, Assignment { task, host, ..old })),
+            match hosts[old.host.index()].filter(|_| revision.states().has(old.task)) {
+                Some(host) => kept.push((attempt, Assignment { host, ..old })),
                 None => {
                     // The attempt goes on until its agent has heard, and its task must wait for that.
                     self.leave_fence(attempt, &old);
@@ -108,7 +106,7 @@ impl Dispatcher {
 
         self.cluster.workers.set_users(id, &definition.workers);
         if let Some(sweep) = self.cluster.sweeps.get_mut(&id) {
-            sweep.revise(definition, revision, &new_ids, now);
+            sweep.revise(definition, revision, &hosts, now);
             for (_, held) in kept.iter().filter(|(_, assignment)| assignment.binding == Binding::Held) {
                 sweep.engine_mut().handle_hold(held.task);
             }

@@ -40,7 +40,7 @@ use schedule::{Schedule, slots_of};
 
 use crate::fairshare::{AvailableSlots, BackfillJob};
 use crate::policies::{ExecutionMode, PlanningInput, Policy, Steps, TooManyHosts};
-use crate::tasks::{Renumbering, Tally, TaskState, TaskStates, TaskTable};
+use crate::tasks::{NewHostIds, Tally, TaskState, TaskStates, TaskTable};
 
 /// How a sweep is to be scheduled.
 #[derive(Clone, Copy, Debug)]
@@ -124,7 +124,7 @@ impl Engine {
         config: SchedulerConfig,
         now: Seconds,
     ) -> Result<(Self, Plan), TooManyHosts> {
-        let states = TaskStates::all_open(workload.len());
+        let states = TaskStates::all_open(&workload);
         let mut engine = Self::unplanned(EngineSetup { workload, hosts: pool.0.len(), costs, config }, states, now);
         let plan = engine.request_plan(pool, now).solve().plan?;
         engine.adopt_first(&plan, now);
@@ -200,7 +200,7 @@ impl Engine {
     ///
     /// It forgets the attempts whose task or host is gone, the checkpoints, and which tasks were held. It also forgets
     /// which hosts lack a program and how much memory one took, as the user may have mended either meanwhile.
-    pub(crate) fn revise(&mut self, setup: EngineSetup, states: TaskStates, ids: &Renumbering, now: Seconds) {
+    pub(crate) fn revise(&mut self, setup: EngineSetup, states: TaskStates, hosts: &NewHostIds, now: Seconds) {
         let old = std::mem::replace(&mut self.schedule, Schedule::new(setup, states, now));
         self.planning = Planning::Needed;
         self.stealing.forget_ranking();
@@ -208,7 +208,7 @@ impl Engine {
         self.peak_memory.clear();
 
         self.schedule.attempts = old.attempts;
-        self.schedule.attempts.renumber(ids);
+        self.schedule.attempts.carry_over(self.schedule.tasks.states(), hosts);
         self.schedule.attempts.rank_first();
         let mut attempts = Vec::from_iter(self.attempts().copied());
         attempts.sort_by_key(|attempt| attempt.is_cancelled);

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use super::decide::speculation::MOST_COPIES_EVER;
 use super::*;
 use crate::policies::POLICIES;
-use crate::scenario::{Scenario, host, scenarios};
+use crate::scenario::{Scenario, host, scenarios, workflow};
 use crate::tasks::TaskRevision;
 
 impl Engine {
@@ -243,10 +243,10 @@ fn added_tasks_and_hosts_join_an_engine_that_keeps_its_attempts_and_its_count_of
 
     let larger = Scenario { pool: Scenario::on([host(1, 1.0, 0.0); 2]).pool, ..small }.tasks([10.0]);
     let case = larger.case("auto");
-    let ids = Renumbering { tasks: &[Some(TaskId::new(0))], hosts: &[Some(HostId::new(0))] };
-    let revision = TaskRevision::new(engine.states().clone(), ids.tasks.into(), TaskStates::all_open(2));
+    let ids = [Some(HostId::new(0))];
+    let revision = TaskRevision::new(engine.states().clone(), TaskStates::all_open(&case.workload));
     let setup = EngineSetup { workload: case.workload, hosts: 2, costs: case.costs, config: case.config };
-    let stale = Engine::unplanned(setup.clone(), TaskStates::all_open(2), Seconds(1.0))
+    let stale = Engine::unplanned(setup.clone(), TaskStates::all_open(&setup.workload), Seconds(1.0))
         .request_plan(larger.pool.clone(), Seconds(1.0));
     engine.revise(setup, revision.catch_up(engine.states(), &ids), &ids, Seconds(1.0));
     assert_eq!(engine.poll_start(Seconds(1.0)), None);
@@ -274,10 +274,9 @@ fn a_revision_gives_a_host_that_lacked_the_program_another_chance() {
     let [again] = starts(&mut engine, 20.0)[..] else { panic!("the host that lacks the program got a task") };
     engine.handle_success(again.id, None, Seconds(30.0));
 
-    let tasks = Vec::from_iter((0..8).map(|task| Some(TaskId::new(task))));
-    let ids = Renumbering { tasks: &tasks, hosts: &[0, 1].map(|host| Some(HostId::new(host))) };
-    let revision = TaskRevision::new(engine.states().clone(), ids.tasks.into(), TaskStates::all_open(8));
+    let ids = [0, 1].map(|host| Some(HostId::new(host)));
     let case = scenario.case("workqueue");
+    let revision = TaskRevision::new(engine.states().clone(), TaskStates::all_open(&case.workload));
     let setup = EngineSetup { workload: case.workload, hosts: 2, costs: case.costs, config: case.config };
     engine.revise(setup, revision.catch_up(engine.states(), &ids), &ids, Seconds(30.0));
     let request = engine.request_plan(scenario.pool, Seconds(30.0));
@@ -289,11 +288,25 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
+    fn a_plan_follows_the_order_of_the_tasks_and_not_their_ids(
+        scenario in prop_oneof![scenarios(), any::<u64>().prop_map(|seed| workflow(seed, 0.2))],
+        policy in 0..POLICIES.len(),
+    ) {
+        let bars = |scenario: &Scenario| {
+            let (_, plan) = scenario.case(POLICIES[policy].name).engine().unwrap();
+            Vec::from_iter(plan.bars.iter().map(|bar| (scenario.workload.ordinal(bar.task), bar.host, bar.start)))
+        };
+        prop_assert_eq!(bars(&scenario), bars(&scenario.as_if_edited()));
+    }
+
+    #[test]
     fn whatever_fails_or_drops_out_every_task_is_settled_once(
         scenario in scenarios(),
         policy in 0..POLICIES.len(),
         mishaps in prop::collection::vec((0..99_usize, 0..8), 0..40),
+        was_edited: bool,
     ) {
+        let scenario = if was_edited { scenario.as_if_edited() } else { scenario };
         let mut engine = scenario.engine(POLICIES[policy].name);
         let (mut mishaps, mut settled, mut now) = (mishaps.into_iter(), BTreeSet::new(), Seconds::ZERO);
         loop {

@@ -8,7 +8,7 @@ mod revision;
 mod states;
 mod table;
 
-pub(crate) use revision::Renumbering;
+pub(crate) use revision::NewHostIds;
 pub use revision::{Reopening, TaskRevision};
 pub use states::{Setbacks, Tally, TaskSnapshot, TaskState, TaskStates};
 pub(crate) use table::Effects;

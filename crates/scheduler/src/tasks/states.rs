@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_model::{AttemptEnd, EndReason, HostId, TaskId};
+use gleaner_model::{AttemptEnd, EndReason, HostId, TaskId, Workload};
 
 /// Where a task is in its life. The first four are *open*: the task runs, or may yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,17 +29,27 @@ pub enum TaskState {
     Cancelled,
     /// The task depends on one that failed, was cancelled or is blocked.
     Blocked,
+    /// An edit of the sweep's files has taken the task out. Only its id is left, and that counts in no total.
+    Dropped,
 }
 
-use TaskState::{Blocked, Cancelled, Done, Failed, Held, Postponed, Ready, Reused, Running, Waiting};
+use TaskState::{Blocked, Cancelled, Done, Dropped, Failed, Held, Postponed, Ready, Reused, Running, Waiting};
 
 /// The letter of each state in a snapshot, which is a stored format. All open states are stored as `Waiting`, since a
 /// restarted service learns from its hosts what they hold.
-const LETTERS: [(TaskState, char); 7] =
-    [(Waiting, 'o'), (Done, 'd'), (Reused, 'r'), (Postponed, 'p'), (Failed, 'f'), (Cancelled, 'c'), (Blocked, 'b')];
+const LETTERS: [(TaskState, char); 8] = [
+    (Waiting, 'o'),
+    (Done, 'd'),
+    (Reused, 'r'),
+    (Postponed, 'p'),
+    (Failed, 'f'),
+    (Cancelled, 'c'),
+    (Blocked, 'b'),
+    (Dropped, 'x'),
+];
 
 impl TaskState {
-    const COUNT: usize = Blocked as usize + 1;
+    const COUNT: usize = Dropped as usize + 1;
 
     pub fn is_open(self) -> bool {
         matches!(self, Waiting | Ready | Held | Running)
@@ -101,7 +111,7 @@ pub struct TaskSnapshot {
     pub failures: Vec<(usize, u32)>,
 }
 
-/// The state of each task of a sweep. It takes one byte a task, so it is cheap to copy for use on another thread.
+/// The state of each task of a sweep, by id. It takes one byte a task, so it is cheap to copy for use on another thread.
 #[derive(Clone, Debug, Default)]
 pub struct TaskStates {
     by_task: Vec<TaskState>,
@@ -122,23 +132,32 @@ impl FromIterator<TaskState> for TaskStates {
 
 impl TaskStates {
     /// The states of a sweep in which nothing has happened yet.
-    pub fn all_open(tasks: usize) -> Self {
-        std::iter::repeat_n(Waiting, tasks).collect()
+    pub fn all_open(workload: &Workload) -> Self {
+        Self::of_each(workload, |_| Waiting)
     }
 
-    /// The states after a restart, or `None` if the snapshot is not of just so many tasks.
+    /// Gives a state to each task of the workload. The ids that it lacks are those of dropped tasks.
+    pub fn of_each(workload: &Workload, state_of: impl Fn(TaskId) -> TaskState) -> Self {
+        let ids = (0..workload.id_count()).map(TaskId::new);
+        ids.map(|task| if workload.has(task) { state_of(task) } else { Dropped }).collect()
+    }
+
+    /// The states after a restart, or `None` if the snapshot is not of just so many ids.
     ///
     /// Which tasks are blocked is as of the snapshot, until [`TaskTable::new`](super::TaskTable::new) works it out again.
     pub fn recover(
         snapshot: &TaskSnapshot,
-        tasks: usize,
+        id_count: usize,
         ends: impl IntoIterator<Item = (TaskId, AttemptEnd)>,
     ) -> Option<Self> {
-        let mut states = Self::decode(&snapshot.states, tasks)?;
+        let mut states = Self::decode(&snapshot.states, id_count)?;
         for &(task, failures) in &snapshot.failures {
             states.set_setbacks(TaskId::new(task), Setbacks { failures, ..Setbacks::default() });
         }
-        for (task, end) in ends.into_iter().filter(|(task, _)| task.index() < tasks) {
+        for (task, end) in ends {
+            if !states.has(task) {
+                continue;
+            }
             if end.reason == EndReason::Succeeded {
                 states.replace(task, Done);
             } else if end.was_last_try {
@@ -160,32 +179,32 @@ impl TaskStates {
         TaskSnapshot { states: states.collect(), failures: failures.filter(|&(_, count)| count > 0).collect() }
     }
 
-    fn decode(text: &str, tasks: usize) -> Option<Self> {
+    fn decode(text: &str, id_count: usize) -> Option<Self> {
         let mut all = Vec::new();
         for run in text.split_inclusive(char::is_alphabetic) {
             let (length, state) =
                 LETTERS.iter().find_map(|&(state, letter)| Some((run.strip_suffix(letter)?, state)))?;
-            let length = length.parse().ok().filter(|&length| length <= tasks - all.len())?;
+            let length = length.parse().ok().filter(|&length| length <= id_count - all.len())?;
             all.extend(std::iter::repeat_n(state, length));
         }
-        (all.len() == tasks).then(|| all.into_iter().collect())
+        (all.len() == id_count).then(|| all.into_iter().collect())
     }
 
-    /// The task's state. A task that the sweep does not have counts as cancelled.
+    /// The task's state. A task that the sweep does not have counts as dropped.
     pub fn of(&self, task: TaskId) -> TaskState {
-        self.by_task.get(task.index()).copied().unwrap_or(Cancelled)
+        self.by_task.get(task.index()).copied().unwrap_or(Dropped)
+    }
+
+    pub fn has(&self, task: TaskId) -> bool {
+        self.of(task) != Dropped
     }
 
     pub fn is_open(&self, task: TaskId) -> bool {
         self.of(task).is_open()
     }
 
-    pub fn len(&self) -> usize {
-        self.by_task.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.by_task.is_empty()
+    pub fn task_count(&self) -> usize {
+        self.by_task.len() - self.count(Dropped)
     }
 
     pub fn count(&self, state: TaskState) -> usize {
@@ -205,12 +224,12 @@ impl TaskStates {
         }
     }
 
-    /// The tasks that are in that state, in order.
+    /// The tasks that are in that state, by id.
     pub fn tasks(&self, state: TaskState) -> impl Iterator<Item = TaskId> {
         self.tasks_where(move |other| other == state)
     }
 
-    /// The open tasks, in order.
+    /// The open tasks, by id.
     pub fn open(&self) -> impl Iterator<Item = TaskId> {
         self.tasks_where(TaskState::is_open)
     }

@@ -14,8 +14,8 @@
 //!    cancel: any open state -> Cancelled        finish: any state without a result -> Done
 //! ```
 //!
-//! `Reused` and `Postponed` are given only when a table is made. Tasks depend on each other through the gates of their
-//! workload's graph, and the table counts at each gate, so a transition costs no more than the gates that it flips.
+//! `Reused`, `Postponed` and `Dropped` are given only when a table is made. Tasks depend on each other through the gates
+//! of their workload's graph, and the table counts at each gate, so a transition costs no more than the gates that it flips.
 
 use std::sync::Arc;
 
@@ -91,7 +91,7 @@ impl TaskTable {
         }
         states.reset_unfinished(Waiting);
         let mut gates = Vec::new();
-        let mut waits = vec![Obstacles::default(); workload.len()];
+        let mut waits = vec![Obstacles::default(); workload.id_count()];
         for gate in workload.graph.gates() {
             let mut obstacles = Obstacles::default();
             for &earlier in &gate.earlier {

@@ -20,11 +20,12 @@ fn workload(after: &[Vec<usize>]) -> Arc<Workload> {
 }
 
 fn table(after: &[Vec<usize>]) -> TaskTable {
-    TaskTable::new(workload(after), TaskStates::all_open(after.len()))
+    let workload = workload(after);
+    TaskTable::new(workload.clone(), TaskStates::all_open(&workload))
 }
 
 fn all(states: &TaskStates) -> Vec<TaskState> {
-    (0..states.len()).map(|task| states.of(TaskId::new(task))).collect()
+    states.tasks_where(|_| true).map(|task| states.of(task)).collect()
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn a_snapshot_keeps_its_form_and_is_refused_for_another_number_of_tasks() {
 
 #[test]
 fn a_damaged_snapshot_is_refused() {
-    for text in ["", "2d", "4d", "3", "3x", "d", "3d1", "-3d", "3é", "99999999999999999d"] {
+    for text in ["", "2d", "4d", "3", "3z", "d", "3d1", "-3d", "3é", "99999999999999999d"] {
         assert!(
             TaskStates::recover(&TaskSnapshot { states: text.into(), failures: Vec::new() }, 3, []).is_none(),
             "{text}"
@@ -93,11 +94,9 @@ fn each_kind_of_revision_reopens_only_its_own_tasks() {
     let before = TaskStates::from_iter([Done, Failed, Cancelled, Postponed]);
     let third = [TaskId::new(2)];
     let revised = |reopening| {
-        let ids = (0..4).map(|task| Some(TaskId::new(task))).collect();
         let found = TaskStates::from_iter([Reused, Waiting, Waiting, Waiting, Waiting]);
         let workload = workload(&vec![vec![]; 5]);
-        let revision = TaskRevision::carrying_over(before.clone(), ids, found, reopening, |_| None, &workload);
-        assert!(revision.keeps_ids());
+        let revision = TaskRevision::carrying_over(before.clone(), found, reopening, |_| None, &workload);
         all(revision.states())
     };
     assert_eq!(revised(Reopening::All), [Done, Ready, Ready, Ready, Ready]);
@@ -107,17 +106,28 @@ fn each_kind_of_revision_reopens_only_its_own_tasks() {
 }
 
 #[test]
-fn a_revision_catches_up_with_ends_and_failures_but_not_with_a_withdrawn_result() {
-    let mut table = table(&vec![vec![]; 3]);
-    let reversed: Arc<[_]> = [2, 1, 0].map(|task| Some(TaskId::new(task))).into();
-    let mut revision = TaskRevision::new(table.states().clone(), reversed.clone(), TaskStates::all_open(3));
+fn a_revision_catches_up_with_ends_and_failures_but_not_with_a_withdrawn_result_or_a_dropped_task() {
+    let mut table = table(&vec![vec![]; 4]);
+    let without_last = TaskStates::from_iter([Waiting, Waiting, Waiting, Dropped]);
+    let mut revision = TaskRevision::new(table.states().clone(), without_last);
     revision.withdraw([TaskId::new(1)]);
 
-    let _ = [0, 1].map(|task| table.finish(TaskId::new(task)));
+    let _ = [0, 1, 3].map(|task| table.finish(TaskId::new(task)));
     table.count_setback(TaskId::new(2), HOST, EndReason::Failed);
-    let after = revision.catch_up(table.states(), &Renumbering { tasks: &reversed, hosts: &[Some(HOST)] });
-    assert_eq!(all(&after), [Waiting, Waiting, Done]);
-    assert_eq!(after.failures(TaskId::new(0)), 1);
+    let after = revision.catch_up(table.states(), &[Some(HOST)]);
+    assert_eq!(all(&after), [Done, Waiting, Waiting, Dropped]);
+    assert_eq!(after.failures(TaskId::new(2)), 1);
+}
+
+#[test]
+fn a_dropped_task_counts_in_no_total_and_stays_dropped_whatever_its_attempts_did() {
+    let snapshot = TaskStates::from_iter([Waiting, Dropped, Dropped, Waiting]).snapshot();
+    assert_eq!(snapshot.states, "1o2x1o");
+    let last_try = AttemptEnd { reason: EndReason::Failed, was_last_try: true };
+    let ends = [(0, EndReason::Succeeded.into()), (1, EndReason::Succeeded.into()), (2, last_try)];
+    let states = TaskStates::recover(&snapshot, 4, ends.map(|(task, end)| (TaskId::new(task), end))).unwrap();
+    assert_eq!(all(&states), [Done, Dropped, Dropped, Waiting]);
+    assert_eq!((states.task_count(), states.tally()), (2, Tally { done: 1, left: 1, ..Tally::default() }));
 }
 
 proptest! {

@@ -28,17 +28,13 @@ pub async fn pause(
 
 /// Cancels the selected tasks, or with none selected the whole sweep. That does nothing to a sweep that is over.
 pub async fn cancel(service: &Service, record: SweepRecord, selection: Selection) -> Result<SweepStatus, ServiceError> {
-    let is_whole = selection == Selection::default();
-    // The selection has to be made again if tasks are added meanwhile.
-    loop {
+    let mut tasks = None;
+    if selection != Selection::default() {
         let list = present_task_list(service, record.id).await?;
-        let sweep = list.sweep.clone();
-        let selection = selection.clone();
-        let tasks = blocking(move || list.select(&selection)).await?;
-        if service.request(|reply| ClientRequest::Cancel { id: record.id, sweep, tasks, is_whole, reply }).await? {
-            return status(service, record).await;
-        }
+        tasks = Some(blocking(move || list.select(&selection)).await?);
     }
+    service.request(|reply| ClientRequest::Cancel { id: record.id, tasks, reply }).await?;
+    status(service, record).await
 }
 
 /// Gives another try to those of the selected tasks that failed, were cancelled, or were left open at the end.
@@ -57,6 +53,7 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
                 TaskState::Failed | TaskState::Cancelled => true,
                 state => state.is_open() && is_over,
             });
+            tasks.sort_unstable();
             Ok::<_, ServiceError>(tasks)
         };
         let chosen = blocking(choose).await?;

@@ -124,11 +124,8 @@ impl Core {
             writes.sweeps().note(id, now(), note.clone());
         }
         writes.sweeps().describe(id, description);
-        let have_moved = !tasks.keeps_ids();
-        writes.charts().revise(id, have_moved);
-        if have_moved {
-            writes.sweeps().renumber(id, tasks.new_ids().clone());
-        }
+        writes.sweeps().number(id, version.sweep.workload.numbering());
+        writes.charts().revise(id, prepared.have_tasks_moved);
         cx.service.last_ended().release(id);
 
         // A sweep with nothing to do disturbs no host.
@@ -143,7 +140,7 @@ impl Core {
         let open = states.open_count();
         let reused = states.count(TaskState::Reused);
         let hosts = live.sweep().hosts.len();
-        info!(sweep = %live.name(), tasks = states.len(), open, reused, hosts, "{}", prepared.headline);
+        info!(sweep = %live.name(), tasks = states.task_count(), open, reused, hosts, "{}", prepared.headline);
         if open > 0 && live.record().is_cancelled {
             live.update_record(&mut self.cx, |record| record.is_cancelled = false);
         }

@@ -1,11 +1,9 @@
 //! Carries out what users ask. Each change is stored, and shown in the snapshot, before its reply is sent.
 
-use std::sync::Arc;
-
 use gleaner_api::documents::{HostList, Queue, SharingChange, SweepStatus};
 use gleaner_model::{SweepId, TaskId};
 use gleaner_scheduler::fairshare::Reservation;
-use gleaner_spec::{Problem, Sweep};
+use gleaner_spec::Problem;
 use gleaner_store::SweepRecord;
 use tracing::{debug, info};
 
@@ -41,9 +39,10 @@ impl Core {
             ClientRequest::Pause { record, is_paused, evict, reply } => {
                 self.change(reply, |core| core.pause(&record, is_paused, evict));
             }
-            ClientRequest::Cancel { id, sweep, tasks, is_whole, reply } => {
-                self.change(reply, |core| Ok(core.cancel(id, &sweep, tasks, is_whole)));
-            }
+            ClientRequest::Cancel { id, tasks, reply } => self.change(reply, |core| {
+                core.cancel(id, tasks);
+                Ok(())
+            }),
             ClientRequest::Forget(record, reply) => self.change(reply, |core| core.forget(&record)),
             ClientRequest::AddToPool(hosts, environment, reply) => self.change(reply, |core| {
                 core.pool.add(hosts, &mut core.cx);
@@ -110,18 +109,14 @@ impl Core {
         self.status_of(record)
     }
 
-    /// Returns false, having done nothing, if `tasks` were chosen from another version of the sweep.
-    fn cancel(&mut self, id: SweepId, sweep: &Arc<Sweep>, tasks: Vec<TaskId>, is_whole: bool) -> bool {
+    fn cancel(&mut self, id: SweepId, tasks: Option<Vec<TaskId>>) {
         self.apply_commands();
-        let Some(live) = self.sweeps.active(id) else { return true };
-        // A new version may have given the tasks other ids.
-        if !Arc::ptr_eq(live.sweep(), sweep) {
-            return false;
-        }
+        let Some(live) = self.sweeps.active(id) else { return };
+        let is_whole = tasks.is_none();
+        let tasks = tasks.unwrap_or_else(|| live.sweep().workload.tasks().collect());
         info!(sweep = %live.name(), tasks = tasks.len(), "{} cancelled", if is_whole { "sweep" } else { "tasks" });
         live.update_record(&mut self.cx, |record| record.is_cancelled |= is_whole);
         self.cx.dispatcher.handle_cancel(id, tasks, self.cx.clock());
-        true
     }
 
     fn forget(&mut self, record: &SweepRecord) -> Result<(), ServiceError> {

@@ -102,7 +102,7 @@ pub(crate) fn carry_over_from(
     let earlier = identities.altered(|task| if *task.base == *to { Task { base: from.into(), ..task } } else { task });
     let moved = FolderMove { from, to };
     let mut has_any = false;
-    for (id, earlier) in sweep.workload.tasks().zip(earlier) {
+    for (id, &earlier) in sweep.workload.tasks().zip(&*earlier) {
         let identity = identities.of(id);
         if earlier == identity {
             continue;

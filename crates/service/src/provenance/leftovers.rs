@@ -12,12 +12,13 @@ use crate::data::inputs::sendable;
 /// How many `<task>` elements are looked at. One example is enough.
 const MOST_READERS: usize = 100;
 
-/// A sentence about the first of the tasks that is not given such a file. `tasks` are sorted.
+/// A sentence about the first of the tasks that is not given such a file. `tasks` are in the order of the sweep's files.
 pub(super) fn leftovers(context: CheckContext, tasks: &[TaskId]) -> Option<String> {
     let sweep = &context.loaded.sweep;
     // The tasks that one `<task>` stands for are alike in this, so the first of each speaks for the others.
     let first_in = |run: std::ops::Range<usize>| {
-        tasks.get(tasks.partition_point(|id| id.index() < run.start)).filter(|id| run.contains(&id.index()))
+        let ordinal = |&id: &TaskId| sweep.workload.ordinal(id);
+        tasks.get(tasks.partition_point(|id| ordinal(id) < run.start)).filter(|id| run.contains(&ordinal(id)))
     };
     let readers =
         sweep.task_ranges().filter_map(first_in).filter(|&&id| !sweep.supplier_graph().awaited_by(id).is_empty());

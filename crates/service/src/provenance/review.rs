@@ -35,7 +35,7 @@ pub struct RerunPolicy {
 /// What a review has decided.
 #[derive(Default)]
 pub(crate) struct RemainingWork {
-    /// The tasks that have to run, sorted.
+    /// The tasks that have to run, in the order of the sweep's files.
     pub(crate) tasks: Vec<TaskId>,
     /// The tasks whose results or checkpoints must not be gone back to.
     pub(crate) given_up: Vec<Digest>,
@@ -74,7 +74,7 @@ struct Review<'a> {
     context: CheckContext<'a>,
     sweep: &'a Sweep,
     policy: RerunPolicy,
-    /// The verdict on each task, by its position.
+    /// The verdict on each task, by its id.
     verdicts: Vec<Verdict>,
     /// What the user has to decide on, with the first task that it holds for.
     changes: Causes,
@@ -146,7 +146,7 @@ impl<'a> Review<'a> {
             context,
             sweep,
             policy,
-            verdicts: vec![Verdict::New; sweep.workload.len()],
+            verdicts: vec![Verdict::New; sweep.workload.id_count()],
             changes: Causes::default(),
             first_changed: None,
             has_edits: false,

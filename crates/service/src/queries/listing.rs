@@ -29,7 +29,7 @@ impl Listing {
 #[derive(Clone, Default)]
 pub(crate) struct LatestListing {
     listing: Arc<Mutex<Option<Arc<Listing>>>>,
-    /// The position of the task that was last looked for by name.
+    /// The ordinal of the task that was last looked for by name.
     last_found: Arc<AtomicUsize>,
 }
 
@@ -38,8 +38,8 @@ impl LatestListing {
         self.last_found.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn set_last_found(&self, task: TaskId) {
-        self.last_found.store(task.index(), Ordering::Relaxed);
+    pub(crate) fn set_last_found(&self, ordinal: usize) {
+        self.last_found.store(ordinal, Ordering::Relaxed);
     }
 
     /// The latest listing if it is of that sweep and selection, or else a new one.

@@ -89,7 +89,7 @@ impl SweepPreview {
         let measured = |host: usize| finding(host).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
         let whole = with_matches(workload_with_transfers(&sweep, store), match_table(&sweep, measured));
         let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
-        let original = |position: usize| left.as_ref().map_or(TaskId::new(position), |left| left[position]);
+        let original = |task: TaskId| left.as_ref().map_or(task, |left| left[task.index()]);
         // What a pilot has just measured counts, whatever is taken as now.
         let known_by = if left.is_some() { now() } else { at };
         let costs = store.map_or_else(Costs::default, |store| past_costs(&sweep, &workload, original, store, known_by));
@@ -178,15 +178,14 @@ impl PlannedSweep {
 fn refuse_if_stranded<'a>(
     sweep: &Sweep,
     case: &SweepModel,
-    original: impl Fn(usize) -> TaskId,
+    original: impl Fn(TaskId) -> TaskId,
     measured: impl Fn(usize) -> Option<&'a Measured>,
 ) -> Result<(), ServiceError> {
     let input = PlanningInput { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
     if input.pool.slots() == 0 {
         return Err(ServiceError::Conflict(Problem::new("no host can be used")));
     }
-    let Some(task) = case.workload.tasks().find(|&task| !input.has_host_for(task)).map(|task| original(task.index()))
-    else {
+    let Some(task) = case.workload.tasks().find(|&task| !input.has_host_for(task)).map(original) else {
         return Ok(());
     };
     let problem = sweep.position(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
@@ -290,7 +289,7 @@ fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<Sw
     let at = now();
     let settings = &live.record().settings;
     let strategy = Strategy { deadline: deadline.or(settings.deadline), ..Strategy::of(settings) };
-    let left = Vec::from_iter(view.dispatcher.tasks(id)?.open());
+    let left = live.sweep().workload.sorted(view.dispatcher.tasks(id)?.open());
     let case = SweepModel {
         workload: running.engine.planning_input().workload.subset(&left).into(),
         costs: running.engine.planning_input().costs.clone(),

@@ -31,15 +31,16 @@ pub async fn report_data(service: &Service, record: SweepRecord) -> Result<Repor
             let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(task))?;
             let last = rows.into_iter().rfind(|row| row.end.was_last_try);
             let (stdout, stderr) = last.map(|row| (row.stdout.text, row.stderr.text)).unwrap_or_default();
-            Ok((task.index(), (list.task(task)?, stdout, stderr)))
+            Ok((list.sweep.workload.ordinal(task), (list.task(task)?, stdout, stderr)))
         };
+        let failed = list.sweep.workload.sorted(list.states.tasks(TaskState::Failed));
         Ok(ReportData {
             summary: summarise(&list, status.clone())?,
             status,
             timeline,
             layout: list.layout()?,
             labels: list.sweep.workload.tasks().map(|task| list.sweep.task(task).label()).collect(),
-            failed: list.states.tasks(TaskState::Failed).take(MOST_LOGS).map(with_logs).collect::<Result<_, _>>()?,
+            failed: failed.into_iter().take(MOST_LOGS).map(with_logs).collect::<Result<_, _>>()?,
         })
     })
     .await
@@ -51,7 +52,7 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
     let rows = list.store.attempts().list(record.id, AttemptFilter::Troubled)?;
     let latest = |is_decisive: fn(AttemptEnd) -> bool, state| {
         let rows = rows.iter().filter(|row| is_decisive(row.end) && list.states.of(row.assignment.task) == state);
-        BTreeMap::from_iter(rows.map(|row| (row.assignment.task, row)))
+        BTreeMap::from_iter(rows.map(|row| (list.sweep.workload.ordinal(row.assignment.task), row)))
             .into_values()
             .map(|row| trouble(list, row))
             .collect()

@@ -25,20 +25,19 @@ fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String> +
 impl TaskList {
     /// The task with this id.
     pub fn find(&self, name: &str) -> Result<TaskId, ServiceError> {
-        let tasks = || self.sweep.workload.tasks();
-        // A made-up id ends with its position.
-        let hinted = name
-            .rsplit_once('#')
-            .and_then(|(_, position)| tasks().nth(position.parse::<usize>().ok()?.checked_sub(1)?));
+        let workload = &self.sweep.workload;
+        // A made-up id ends with the task's ordinal, counted from 1.
+        let hinted = name.rsplit_once('#').and_then(|(_, number)| number.parse::<usize>().ok()?.checked_sub(1));
         // Clients go through tasks in order.
-        let last = self.listing.last_found().min(self.sweep.workload.len());
-        let onwards = (last..self.sweep.workload.len()).chain(0..last).map(TaskId::new);
-        let found = hinted.into_iter().chain(onwards).find(|&task| self.sweep.name(task) == name);
+        let last = self.listing.last_found().min(workload.len());
+        let ordinals = hinted.into_iter().chain(last..workload.len()).chain(0..last);
+        let found =
+            ordinals.filter_map(|ordinal| workload.task_at(ordinal)).find(|&task| self.sweep.name(task) == name);
         let Some(task) = found else {
-            let known = Vec::from_iter(tasks().take(MOST_IDS_SUGGESTED).map(|task| self.sweep.name(task)));
+            let known = Vec::from_iter(workload.tasks().take(MOST_IDS_SUGGESTED).map(|task| self.sweep.name(task)));
             return Err(unknown("task", name, known.iter()));
         };
-        self.listing.set_last_found(task);
+        self.listing.set_last_found(workload.ordinal(task));
         Ok(task)
     }
 
@@ -60,7 +59,7 @@ impl TaskList {
         Ok(found)
     }
 
-    /// The tasks that meet all parts of the selection, sorted.
+    /// The tasks that meet all parts of the selection, in the order of the sweep's files.
     pub fn select(&self, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
         let mut wanted: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for condition in &selection.r#where {
@@ -69,8 +68,8 @@ impl TaskList {
             wanted.entry(name).or_default().push(value);
         }
         let named = self.find_all(&selection.tasks)?;
-        let mut tasks =
-            if named.is_empty() { Vec::from_iter(self.sweep.workload.tasks()) } else { Vec::from_iter(named) };
+        let workload = &self.sweep.workload;
+        let mut tasks = if named.is_empty() { Vec::from_iter(workload.tasks()) } else { workload.sorted(named) };
         if wanted.is_empty() && selection.groups.is_empty() {
             return Ok(tasks);
         }

@@ -85,7 +85,7 @@ fn bare_status(record: &SweepRecord, states: &TaskStates, running: usize) -> Swe
     let at = now();
     let count = |state| states.count(state);
     let counts = Counts {
-        total: states.len(),
+        total: states.task_count(),
         waiting: states.open_count() - running,
         running,
         done: count(TaskState::Done),

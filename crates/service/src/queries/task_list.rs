@@ -139,7 +139,7 @@ impl TaskList {
             Reused => TaskState::Reused,
             Failed => TaskState::Failed,
             Blocked => TaskState::Blocked,
-            Cancelled => TaskState::Cancelled,
+            Cancelled | Dropped => TaskState::Cancelled,
             Postponed => TaskState::Postponed,
         }
     }
@@ -205,9 +205,9 @@ impl TaskList {
         }
     }
 
-    /// `None` if the attempt's task was added after this list was taken.
+    /// `None` if the attempt's task has been dropped, or was added after this list was taken.
     pub fn event(&self, row: AttemptRow) -> Option<AttemptEvent> {
-        let task = (row.assignment.task.index() < self.states.len()).then(|| self.sweep.task(row.assignment.task))?;
+        let task = self.states.has(row.assignment.task).then(|| self.sweep.task(row.assignment.task))?;
         let attempt = self.attempt(&row);
         let is_published = row.end.reason == EndReason::Succeeded && task.stderr.is_some();
         // What the attempt printed is no result any more while the task runs again.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::charts::{AttemptColumns, Curve, Timeline};
 use gleaner_api::documents::{AttemptState, Head};
-use gleaner_model::{Seconds, TaskId};
+use gleaner_model::Seconds;
 use gleaner_store::SweepRecord;
 
 use super::snapshot::Part;
@@ -14,7 +14,8 @@ use crate::{Service, ServiceError, blocking, now};
 const MOST_ATTEMPTS_AT_ONCE: u32 = 500_000;
 
 struct Row {
-    task: TaskId,
+    /// The ordinal of the attempt's task.
+    task: usize,
     host: usize,
     slots: u32,
     outcome: AttemptState,
@@ -34,6 +35,8 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
     let store = service.store.clone();
     blocking(move || {
         let (revision, first) = store.charts().get(id)?;
+        // The revision is read first, so a client that gets a newer numbering sees a new revision next time.
+        let numbering = store.sweeps().numbering(&record)?;
         let live = snapshot.tasks(id);
         let forecast = match live {
             Some(live) => live.forecast.as_ref().map(|(it, made)| Curve::of(&it.distribution, *made - submitted)),
@@ -45,11 +48,14 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
         let mut names = Names::default();
         let mut ended = AttemptColumns::default();
         let mut next = after;
+        let mut visited = 0;
         store.charts().stays(id, after, MOST_ATTEMPTS_AT_ONCE, |stay| {
             running.remove(&stay.attempt.0);
             next = stay.id;
+            visited += 1;
+            let Some(task) = numbering.ordinal(stay.task) else { return };
             let row = Row {
-                task: stay.task,
+                task,
                 host: names.number(stay.host),
                 slots: stay.slots,
                 outcome: state_of(stay.end),
@@ -62,6 +68,7 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
         let mut columns = AttemptColumns::default();
         let present = (now() - submitted).0;
         for (task, attempt) in running.into_values() {
+            let Some(task) = numbering.ordinal(task) else { continue };
             let row = Row {
                 task,
                 host: names.number(&attempt.host),
@@ -74,7 +81,7 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
             row.add_to(&mut columns);
         }
         let head = Head::at(submitted);
-        let more = ended.task.len() == MOST_ATTEMPTS_AT_ONCE as usize;
+        let more = visited == MOST_ATTEMPTS_AT_ONCE;
         Ok(Timeline { head, revision, next, more, hosts: names.in_order(), ended, running: columns, forecast })
     })
     .await
@@ -83,7 +90,7 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
 impl Row {
     fn add_to(self, columns: &mut AttemptColumns) {
         let [assigned, start, end, collected] = self.times.map(|time| brief(Seconds(time)));
-        columns.task.push(self.task.index());
+        columns.task.push(self.task);
         columns.host.push(self.host);
         columns.slots.push(self.slots);
         columns.outcome.push(self.outcome);

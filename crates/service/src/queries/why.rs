@@ -223,7 +223,7 @@ fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<Strin
         return Some(of_attempts);
     }
     let status = live_status(view, id)?;
-    let is_planned = status.state != SweepState::Paused && task.index() < live.sweep().workload.len();
+    let is_planned = status.state != SweepState::Paused && live.sweep().workload.has(task);
     let Some(engine) = view.dispatcher.engine(id).filter(|_| is_planned) else {
         return Some(vec![format!("waits, as its sweep is {}", state_and_reason(&status))]);
     };

@@ -12,7 +12,7 @@ use gleaner_store::Digest;
 /// A task's identity is worked out each time that it is wanted, until something needs those of all tasks.
 pub(crate) struct Identities {
     sweep: Arc<Sweep>,
-    all: OnceLock<Vec<Digest>>,
+    all: OnceLock<Arc<[Digest]>>,
     set: OnceLock<BTreeSet<Digest>>,
 }
 
@@ -26,8 +26,16 @@ impl Identities {
         identities
     }
 
+    /// The identities of a sweep that has the same tasks in the same order. What has been worked out is kept.
+    pub(crate) fn for_sweep(&self, sweep: Arc<Sweep>) -> Self {
+        Self { sweep, all: self.all.clone(), set: OnceLock::new() }
+    }
+
     pub(crate) fn of(&self, task: TaskId) -> Digest {
-        self.all.get().map_or_else(|| identity_of(&self.sweep.task(task), |_| 0), |all| all[task.index()])
+        match self.all.get() {
+            Some(all) => all[self.sweep.workload.ordinal(task)],
+            None => identity_of(&self.sweep.task(task), |_| 0),
+        }
     }
 
     /// The identity that the task would have without the columns that it does not use, if it has any such.
@@ -45,12 +53,13 @@ impl Identities {
         self.set.get_or_init(|| self.all().iter().copied().collect()).contains(identity)
     }
 
+    /// The identity of each task, in the order of the sweep's files.
     pub(crate) fn all(&self) -> &[Digest] {
         self.all.get_or_init(|| self.altered(|task| task))
     }
 
     /// The identities that the tasks would have if each were changed in that way.
-    pub(crate) fn altered(&self, alter: impl Fn(Task) -> Task) -> Vec<Digest> {
+    pub(crate) fn altered(&self, alter: impl Fn(Task) -> Task) -> Arc<[Digest]> {
         let may_repeat = self.sweep.may_repeat_a_task();
         let mut repeats = BTreeMap::new();
         let mut earlier = |identity| {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gleaner_api::documents::{Accepted, Message, Submission, count};
-use gleaner_model::{SweepId, TaskId};
+use gleaner_model::SweepId;
 use gleaner_spec::{ImportedHosts, Problem, Sweep, SweepSource};
 use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
 
@@ -104,7 +104,7 @@ fn draft(
         let names = Vec::from_iter(covered.loaded.sweep.hosts.iter().map(|host| host.name.clone()).filter(is_dropped));
         if !names.is_empty() {
             source.imports.push(ImportedHosts { source: stored_source(covered, store)?, names });
-            loaded.sweep = source.load(&given.environment)?.into();
+            loaded = loaded.with_hosts_of(source.load(&given.environment)?);
         }
     }
     let former = named.or(covered);
@@ -163,7 +163,7 @@ fn new_record(
     SweepRecord {
         id,
         name,
-        folder: sweep.task(TaskId::new(0)).base.display().to_string(),
+        folder: sweep.task(sweep.first_task()).base.display().to_string(),
         submitted: now(),
         tasks: 0,
         settings,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use gleaner_api::documents::{Origin, Submission};
 use gleaner_home::private_folder;
-use gleaner_model::{Environment, Seconds, TaskId, normalize};
+use gleaner_model::{Environment, Seconds, normalize};
 use gleaner_predict::Predictor;
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::policies::POLICIES;
@@ -64,8 +64,8 @@ pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Opti
 
 /// A name for the sweep: after the file that has its first task, or else after its program.
 pub(crate) fn default_name(sweep: &Sweep) -> String {
-    let place = sweep.position(TaskId::new(0));
-    let task = sweep.task(TaskId::new(0));
+    let place = sweep.position(sweep.first_task());
+    let task = sweep.task(sweep.first_task());
     let program = || match &task.argv[..] {
         [shell, flag, text] if shell == "sh" && flag == "-c" => text.split_whitespace().next().unwrap_or_default(),
         argv => &argv[0],

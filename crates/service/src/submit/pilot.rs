@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use gleaner_model::{ProgramId, TaskId, Workload, scatter};
 
-/// Up to `count` of the tasks that are `left`, sorted. A task that waits for others is chosen only after all of those.
+/// Up to `count` of the tasks that are `left`, sorted by id. A task that waits for others is chosen only after all of
+/// those. Only a new sweep has a pilot run, so `left` is sorted by id too.
 pub(crate) fn choose(workload: &Workload, left: &[TaskId], count: usize) -> Vec<TaskId> {
     let mut chosen = Vec::new();
     loop {

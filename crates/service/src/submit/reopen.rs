@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gleaner_api::documents::Message;
-use gleaner_model::{Environment, SweepId, TaskId};
+use gleaner_model::{Environment, SweepId};
 use gleaner_spec::{ImportedHosts, Problem};
 use gleaner_store::{Description, Store, SweepRecord};
 
@@ -115,7 +115,7 @@ fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<()
         _ if hosts.is_empty() => Ok(()),
         _ => {
             revision.source.imports.extend(hosts);
-            revision.loaded.sweep = revision.source.load(&revision.environment)?.into();
+            revision.loaded = revision.loaded.with_hosts_of(revision.source.load(&revision.environment)?);
             Ok(())
         }
     }
@@ -146,7 +146,7 @@ fn relocate(from: &Path, to: &Path, revision: &mut Revision) -> Result<(), Servi
     if loaded.sweep.workload.len() != record.tasks {
         return Err(Problem::new(format!("it would have other tasks in {}", to.display())).into());
     }
-    record.folder = loaded.sweep.task(TaskId::new(0)).base.display().to_string();
+    record.folder = loaded.sweep.task(loaded.sweep.first_task()).base.display().to_string();
     notes.push(format!("The folder {} is now {}, and the sweep follows it", from.display(), to.display()));
     Ok(())
 }

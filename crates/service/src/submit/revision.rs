@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gleaner_api::documents::SweepStatus;
-use gleaner_model::{Environment, TaskId};
+use gleaner_model::{Environment, Numbering, TaskId};
 use gleaner_scheduler::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
 use gleaner_spec::{Problem, SweepSource};
 use gleaner_store::{Digest, Store, StoreError, SweepRecord};
@@ -27,9 +27,6 @@ use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::{git_commit, move_results};
 use crate::sweeps::live::LiveSweep;
 use crate::{Service, ServiceError, blocking};
-
-/// The id that each task of a sweep has in its next version, if it is still there.
-type NewIds = Arc<[Option<TaskId>]>;
 
 /// A copy of a sweep as it was a moment ago, to revise it or to compare another with it away from the loop.
 #[derive(Clone)]
@@ -74,7 +71,8 @@ pub(crate) enum Intent {
     Run(RerunPolicy),
     /// More tasks for a live sweep. Those that it has given up stay so.
     Add(RerunPolicy),
-    /// These tasks get another try, and so do those that the sweep's files have gained, all with the present inputs.
+    /// These tasks, sorted by id, get another try. So do those that the sweep's files have gained, all with the
+    /// present inputs.
     Retry(Vec<TaskId>, RerunPolicy),
     /// The sweep that this one waited for is over, or its own final check has found tasks to run again.
     Release,
@@ -108,6 +106,7 @@ pub(crate) struct Revision {
     pub(crate) record: SweepRecord,
     pub(crate) source: SweepSource,
     pub(crate) environment: Environment,
+    /// The tasks get their ids only when the revision is prepared.
     pub(crate) loaded: LoadedSweep,
     /// `None` for a new sweep.
     pub(crate) former: Option<SweepCopy>,
@@ -130,6 +129,10 @@ impl TaskIndex {
         if others.into_iter().all(|other| other.loaded.sweep.families().is_disjoint(&families)) {
             return Self(Vec::new());
         }
+        Self::all_of(loaded)
+    }
+
+    fn all_of(loaded: &LoadedSweep) -> Self {
         let mut tasks = Vec::from_iter(loaded.identities.all().iter().copied().zip(loaded.sweep.workload.tasks()));
         tasks.sort_unstable();
         Self(tasks)
@@ -157,7 +160,7 @@ impl TaskIndex {
 
     /// The same as `has`, for going through many of the other sweep's tasks.
     fn has_hashed(&self, other: &SweepCopy, task: TaskId) -> bool {
-        self.find(&other.loaded.identities.all()[task.index()]).is_some()
+        self.find(&other.loaded.identities.all()[other.loaded.sweep.workload.ordinal(task)]).is_some()
     }
 
     /// A sweep that is at work on some of this one's tasks.
@@ -177,6 +180,8 @@ pub(crate) struct Prepared {
     /// Attempts that run on other inputs than this version's are to begin again.
     pub(crate) evicts_outdated: bool,
     pub(crate) has_new_inputs: bool,
+    /// Some task of the former version is no longer at its ordinal.
+    pub(crate) have_tasks_moved: bool,
     /// What the log calls this revision.
     pub(crate) headline: &'static str,
 }
@@ -213,7 +218,9 @@ impl Revision {
     fn prepare(mut self, store: &Arc<Store>, dialer: Arc<Dialer>) -> Result<Prepared, ServiceError> {
         let id = self.record.id;
         let headline = self.headline();
-        let new_ids = self.new_ids();
+        let numbering = self.numbering();
+        self.loaded = self.loaded.numbered(numbering);
+        let have_tasks_moved = self.have_tasks_moved();
         let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let scratch = Scratch::of(store.home(), id);
         let mut left = RemainingWork::default();
@@ -234,7 +241,7 @@ impl Revision {
         let mut tasks = match self.review_policy() {
             // The results are reviewed once the sweep that this one waits for is over.
             Some(_) if self.record.behind.is_some() => {
-                TaskRevision::new(before, new_ids, TaskStates::all_open(self.loaded.sweep.workload.len()))
+                TaskRevision::new(before, TaskStates::all_open(&self.loaded.sweep.workload))
             }
             Some(policy) => {
                 let inspector = HostInspector {
@@ -245,17 +252,16 @@ impl Revision {
                 let check_context =
                     CheckContext { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
                 let running = self.former.iter().flat_map(|former| &former.running);
-                let running = running
-                    .filter_map(|work| Some(UnfinishedWork { task: new_ids[work.task.index()]?, ..work.clone() }));
+                let running = running.filter(|work| self.loaded.sweep.workload.has(work.task)).cloned();
                 let mut renamed = Vec::new();
                 let saved = self.checkpoints(store, &mut renamed)?;
                 left = review(check_context, Some(&publisher), policy, (&Vec::from_iter(running), &saved))?;
                 left.renamed.extend(renamed);
-                self.task_revision(before, new_ids, &left.tasks, policy)
+                self.task_revision(before, &left.tasks, policy)
             }
             None => {
                 parking::publish_parked_with_reasons(&self.loaded, before.tasks(TaskState::Done), &publisher)?;
-                TaskRevision::new(before.clone(), new_ids, before)
+                TaskRevision::new(before.clone(), before)
             }
         };
         if self.former.as_ref().is_some_and(|former| former.inputs.is_some()) {
@@ -271,12 +277,13 @@ impl Revision {
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         Ok(Prepared {
             version: SweepVersion::new(&self.record, self.loaded, states, inputs.into(), self.environment, store)?,
-            record: SweepRecord { tasks: states.len(), ..self.record },
+            record: SweepRecord { tasks: states.task_count(), ..self.record },
             evicts_outdated: self.intent.policy().is_some_and(|policy| policy.changed != Some(false)),
             tasks,
             left,
             description,
             has_new_inputs,
+            have_tasks_moved,
             headline,
         })
     }
@@ -293,15 +300,22 @@ impl Revision {
         }
     }
 
-    fn new_ids(&self) -> NewIds {
-        match (&self.former, &self.intent) {
-            (None, _) => [].into(),
-            (Some(_), Intent::Follow(_)) => self.loaded.sweep.workload.tasks().map(Some).collect(),
-            (Some(former), _) => {
-                let tasks = TaskIndex::of(&self.loaded, [former]);
-                former.loaded.identities.all().iter().map(|identity| tasks.find(identity)).collect()
-            }
+    /// A task keeps the id that the former version has for its identity.
+    fn numbering(&self) -> Numbering {
+        let Some(former) = &self.former else { return Numbering::default() };
+        let old = &former.loaded.sweep.workload;
+        // In a moved folder the same tasks have other identities.
+        if matches!(self.intent, Intent::Follow(_)) {
+            return old.numbering().clone();
         }
+        let known = TaskIndex::all_of(&former.loaded);
+        Numbering::next(self.loaded.identities.all().iter().map(|identity| known.find(identity)), old.id_count())
+    }
+
+    fn have_tasks_moved(&self) -> bool {
+        let Some(former) = &self.former else { return false };
+        let old = &former.loaded.sweep.workload;
+        !old.tasks().eq(self.loaded.sweep.workload.tasks().take(old.len()))
     }
 
     /// The former version's inputs, unless this is a submission or a retry, which take them anew. Tasks that get other
@@ -367,28 +381,30 @@ impl Revision {
     }
 
     /// The state that each task begins the new version in. `left` are the tasks that have no valid result.
-    fn task_revision(&self, before: TaskStates, new_ids: NewIds, left: &[TaskId], policy: RerunPolicy) -> TaskRevision {
+    fn task_revision(&self, before: TaskStates, left: &[TaskId], policy: RerunPolicy) -> TaskRevision {
         let sweep = &self.loaded.sweep;
-        let mut found = vec![TaskState::Reused; sweep.workload.len()];
+        let workload = &sweep.workload;
+        let mut found = vec![TaskState::Reused; workload.id_count()];
         for task in left {
             found[task.index()] = if policy.pilot.is_some() { TaskState::Postponed } else { TaskState::Waiting };
         }
         if let Some(count) = policy.pilot {
-            for task in pilot::choose(&sweep.workload, left, count) {
+            for task in pilot::choose(workload, left, count) {
                 found[task.index()] = TaskState::Waiting;
             }
         }
         // A task whose command was corrected is a new one, but a retry of other tasks knows it by its name.
         let mut by_name = BTreeMap::new();
-        if matches!(self.intent, Intent::Retry(..)) && new_ids.contains(&None) {
+        let drops_tasks = |former: &SweepCopy| former.loaded.sweep.workload.tasks().any(|task| !workload.has(task));
+        if matches!(self.intent, Intent::Retry(..)) && self.former.as_ref().is_some_and(drops_tasks) {
             by_name.extend(left.iter().map(|&task| (sweep.name(task), task)));
         }
         let namesake = |old| {
             let former = self.former.as_ref().filter(|_| !by_name.is_empty())?;
             by_name.get(&former.loaded.sweep.name(old)).copied()
         };
-        let found = found.into_iter().collect();
-        TaskRevision::carrying_over(before, new_ids, found, self.intent.reopening(), namesake, &sweep.workload)
+        let found = TaskStates::of_each(workload, |task| found[task.index()]);
+        TaskRevision::carrying_over(before, found, self.intent.reopening(), namesake, workload)
     }
 
     /// The tasks that have those identities.

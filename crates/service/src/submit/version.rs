@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{Environment, SweepId, TaskId, Workload};
+use gleaner_model::{Environment, Numbering, SweepId, Workload};
 use gleaner_predict::Costs;
 use gleaner_scheduler::dispatch::{SweepDefinition, WorkerId};
 use gleaner_scheduler::engine::SchedulerConfig;
@@ -58,6 +58,20 @@ impl LoadedSweep {
     pub(crate) fn of(sweep: Arc<Sweep>) -> Self {
         Self { identities: Identities::new(sweep.clone()).into(), sweep }
     }
+
+    /// `sweep` has the same tasks, and was loaded again for more hosts.
+    pub(crate) fn with_hosts_of(&self, sweep: Sweep) -> Self {
+        self.with_sweep(sweep.into())
+    }
+
+    /// The same tasks with the ids of that numbering.
+    pub(crate) fn numbered(&self, numbering: Numbering) -> Self {
+        self.with_sweep(self.sweep.clone().numbered(numbering))
+    }
+
+    fn with_sweep(&self, sweep: Arc<Sweep>) -> Self {
+        Self { identities: self.identities.for_sweep(sweep.clone()).into(), sweep }
+    }
 }
 
 impl SweepVersion {
@@ -79,7 +93,7 @@ impl SweepVersion {
             folder_name: folder_name_on_hosts(&store.sweeps().identity()?, id),
             scratch: Scratch::of(store.home(), id),
             environment: environment.into(),
-            costs: past_costs(&sweep, &sweep.workload, TaskId::new, store, now()),
+            costs: past_costs(&sweep, &sweep.workload, |task| task, store, now()),
             programs: programs(&sweep, open()),
             most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),

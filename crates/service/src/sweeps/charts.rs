@@ -40,12 +40,13 @@ pub(crate) fn store_first_plan(
 
 fn in_columns(plan: &Plan, sweep: &Sweep, made: Seconds, knows_costs: bool) -> FirstPlan {
     let bars = || plan.bars.iter();
+    let ordinal = |task| sweep.workload.ordinal(task);
     FirstPlan {
         made: made.0,
         relative: !knows_costs,
-        critical_path: plan.critical_path(&sweep.workload).into_iter().map(|task| task.index()).collect(),
+        critical_path: plan.critical_path(&sweep.workload).into_iter().map(ordinal).collect(),
         hosts: sweep.hosts.iter().map(|host| host.name.clone()).collect(),
-        task: bars().map(|bar| bar.task.index()).collect(),
+        task: bars().map(|bar| ordinal(bar.task)).collect(),
         host: bars().map(|bar| bar.host.index()).collect(),
         slot: bars().map(|bar| bar.slot).collect(),
         slots: bars().map(|bar| bar.width).collect(),

@@ -19,7 +19,7 @@ const RECORDED: f64 = 200.0;
 pub(crate) fn past_costs(
     sweep: &Sweep,
     workload: &Workload,
-    original: impl Fn(usize) -> TaskId,
+    original: impl Fn(TaskId) -> TaskId,
     store: &Store,
     now: Moment,
 ) -> Costs {

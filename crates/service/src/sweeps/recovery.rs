@@ -15,10 +15,11 @@ pub(crate) fn reload(
 ) -> Result<(Arc<Sweep>, Description<InputSnapshot>), ServiceError> {
     let mut description = store.sweeps().description(record.id)?;
     let sweep = description.source.load(&description.environment)?;
-    match sweep.workload.len() == record.tasks {
-        true => Ok((sweep.into(), description)),
-        false => {
-            Err(store.damaged(format!("the sweep {} no longer has its {} tasks", record.name, record.tasks)).into())
-        }
+    let numbering = store.sweeps().numbering(record)?;
+    if sweep.workload.len() != record.tasks || !numbering.fits(record.tasks) {
+        return Err(store
+            .damaged(format!("the sweep {} no longer has its {} tasks", record.name, record.tasks))
+            .into());
     }
+    Ok((Arc::new(sweep).numbered(numbering), description))
 }

@@ -19,6 +19,11 @@ impl FileFlow {
         Self { suppliers, products }
     }
 
+    /// The same flow among tasks with other ids.
+    pub(crate) fn with_ids(&self, id_of: impl Fn(TaskId) -> TaskId) -> Self {
+        Self { suppliers: self.suppliers.with_ids(|task| Some(id_of(task))), products: self.products.clone() }
+    }
+
     pub(crate) fn suppliers(&self) -> &Graph {
         &self.suppliers
     }

@@ -5,7 +5,7 @@
 
 use gleaner_model::{Seconds, TaskId};
 
-use crate::tasks::Renumbering;
+use crate::tasks::TaskStates;
 
 /// So many failures in a row raise suspicion. It takes twice as many each time that the host was not to blame.
 const FIRST_PATIENCE: usize = 5;
@@ -78,10 +78,11 @@ impl TrackRecord {
         self.trust = Trust::Trusted;
     }
 
-    pub fn renumber(&mut self, ids: &Renumbering) {
-        self.streak = self.streak.iter().filter_map(|&task| ids.task(task)).collect();
-        if let Trust::Suspect(probe) = self.trust {
-            self.trust = ids.task(probe).map_or(Trust::Trusted, Trust::Suspect);
+    /// Forgets the failures of tasks that the sweep no longer has.
+    pub fn forget_dropped(&mut self, tasks: &TaskStates) {
+        self.streak.retain(|&task| tasks.has(task));
+        if matches!(self.trust, Trust::Suspect(probe) if !tasks.has(probe)) {
+            self.trust = Trust::Trusted;
         }
     }
 }

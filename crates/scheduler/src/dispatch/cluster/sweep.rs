@@ -9,7 +9,7 @@ use gleaner_predict::{Capacity, Costs};
 use super::grants::fence_name;
 use super::{TrackRecord, Trust, WorkerId};
 use crate::engine::{Engine, EngineSetup, SchedulerConfig};
-use crate::tasks::{Renumbering, TaskRevision, TaskStates};
+use crate::tasks::{NewHostIds, TaskRevision, TaskStates};
 
 /// The weight of the latest task in a host's pace.
 const PACE_WEIGHT: f64 = 0.2;
@@ -119,13 +119,13 @@ impl ActiveSweep {
     }
 
     /// Goes on with the sweep's next version. What is known of its tasks and hosts is kept.
-    pub fn revise(&mut self, definition: SweepDefinition, revision: TaskRevision, ids: &Renumbering, now: Seconds) {
-        let states = revision.catch_up(self.engine.states(), ids);
-        self.engine.revise(definition.engine_setup(), states, ids, now);
+    pub fn revise(&mut self, definition: SweepDefinition, revision: TaskRevision, hosts: &NewHostIds, now: Seconds) {
+        let states = revision.catch_up(self.engine.states(), hosts);
+        self.engine.revise(definition.engine_setup(), states, hosts, now);
         let mut known = BTreeMap::from_iter(self.hosts.drain(..).map(|host| (host.worker, host)));
         for worker in definition.workers {
             let mut host = known.remove(&worker).unwrap_or_else(|| SweepHost::new(worker));
-            host.record.renumber(ids);
+            host.record.forget_dropped(self.engine.states());
             self.hosts.push(host);
         }
         self.matches = definition.workload.matches.clone();

@@ -14,7 +14,7 @@ use crate::tasks::{TaskState, TaskStates};
 
 impl World {
     pub(super) fn name(&self, assignment: &Assignment) -> Name {
-        Name(assignment.sweep.0 as usize, self.sweeps[assignment.sweep.0 as usize].order[assignment.task.index()])
+        Name(assignment.sweep.0 as usize, self.sweeps[assignment.sweep.0 as usize].number(assignment.task))
     }
 
     pub(super) fn check_agents(&self) {

@@ -1,24 +1,22 @@
 //! Users revise virtual sweeps. As in the service, a revision is prepared from a copy of the tasks' states, and applied a
 //! little later.
 
-use std::sync::Arc;
-
-use gleaner_model::{HostId, Seconds, TaskId};
+use gleaner_model::{HostId, Numbering, Seconds, TaskId};
 
 use super::driver::{Notice, sweep_id};
 use super::faults::CrashPoint;
 use super::sweep::{Sweep, Task};
 use super::world::World;
-use crate::tasks::{Reopening, TaskRevision, TaskState};
+use crate::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
 
 const TIME_TO_PREPARE: Seconds = Seconds(0.3);
 
 /// Tasks are given by their numbers.
 #[derive(Clone, Debug)]
 pub(super) enum Edit {
-    /// Tasks after the others, which keep their ids.
+    /// Tasks after the others.
     Append(Vec<Task>),
-    /// Tasks before the others, which all get new ids.
+    /// Tasks before the others, so that ids are no longer in order.
     Prepend(Vec<Task>),
     Remove(Vec<usize>),
     /// New tries for those of the tasks that have failed or were cancelled.
@@ -35,6 +33,7 @@ pub(super) struct Prepared {
 
 impl Sweep {
     fn edit(&mut self, edit: &Edit) {
+        let old = self.clone();
         match edit {
             Edit::Append(tasks) | Edit::Prepend(tasks) => {
                 let at = if matches!(edit, Edit::Append(_)) { self.order.len() } else { 0 };
@@ -55,6 +54,7 @@ impl Sweep {
             }
         }
         let order = &self.order;
+        self.numbering = Numbering::next(order.iter().map(|&number| old.id(number)), old.workload.id_count());
         for task in &mut self.tasks {
             task.after.retain(|first| order.contains(first));
         }
@@ -70,10 +70,12 @@ impl World {
         let mut new = old.clone();
         new.edit(&edit);
 
-        let new_ids: Arc<[_]> = old.order.iter().map(|&number| new.id(number)).collect();
-        let has_result = |&number: &usize| new.tasks[number].is_recorded;
+        let has_result = |task| new.tasks[new.number(task)].is_recorded;
         let found =
-            new.order.iter().map(|number| if has_result(number) { TaskState::Reused } else { TaskState::Waiting });
+            TaskStates::of_each(
+                &new.workload,
+                |task| if has_result(task) { TaskState::Reused } else { TaskState::Waiting },
+            );
         let may_retry = |&task: &TaskId| matches!(before.of(task), TaskState::Failed | TaskState::Cancelled);
         let mut chosen = match &edit {
             Edit::Retry(numbers) => {
@@ -82,15 +84,8 @@ impl World {
             _ => Vec::new(),
         };
         chosen.sort();
-        let retried = chosen.iter().map(|task| old.order[task.index()]).collect();
-        let revision = TaskRevision::carrying_over(
-            before,
-            new_ids,
-            found.collect(),
-            Reopening::Chosen(&chosen),
-            |_| None,
-            &new.workload,
-        );
+        let retried = chosen.iter().map(|&task| old.number(task)).collect();
+        let revision = TaskRevision::carrying_over(before, found, Reopening::Chosen(&chosen), |_| None, &new.workload);
         self.service().revising.insert(index, Prepared { edit, retried, revision });
         self.remind(TIME_TO_PREPARE, Notice::Prepared(index));
     }

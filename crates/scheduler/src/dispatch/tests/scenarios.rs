@@ -123,7 +123,7 @@ fn neither_a_restart_nor_an_addition_gives_a_failing_task_new_tries() {
     world.at(Seconds(5.0), Event::Request(Request::Revise(0, Edit::Prepend(tasks(1, 0.1)))));
     world.run();
     assert_eq!(world.runs.iter().filter(|run| run.name == Name(0, 0)).count(), 3);
-    assert_eq!(world.sweeps[0].states.snapshot().states, "1d1f1d");
+    assert_eq!(world.sweeps[0].states.snapshot().states, "1f2d");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{AttemptEnd, EndReason, HostId, MatchTable, Needs, Seconds, TaskId, Work, Workload};
+use gleaner_model::{AttemptEnd, EndReason, HostId, MatchTable, Needs, Numbering, Seconds, TaskId, Work, Workload};
 use gleaner_predict::Costs;
 
 use crate::dispatch::{SweepDefinition, WorkerId};
@@ -11,7 +11,7 @@ use crate::fairshare::SharePolicy;
 use crate::policies::{POLICIES, Policy, Steps};
 use crate::tasks::{TaskSnapshot, TaskState, TaskStates, TaskTable};
 
-/// A task's sweep and its number there. Unlike its id, those never change.
+/// A task's sweep and its number there, which is what the virtual world knows it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Name(pub(super) usize, pub(super) usize);
 
@@ -53,8 +53,9 @@ impl Task {
 pub(super) struct Sweep {
     /// Every task that the sweep has ever had, by number.
     pub(super) tasks: Vec<Task>,
-    /// The number of each task that it has now, by id.
+    /// The number of each task that it has now, in order.
     pub(super) order: Vec<usize>,
+    pub(super) numbering: Numbering,
     /// The agent of each host.
     pub(super) agents: Vec<usize>,
     /// How many slots it may have on one host.
@@ -76,10 +77,11 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub(super) fn new(agents: impl IntoIterator<Item = usize>, tasks: Vec<Task>) -> Self {
-        let states = TaskStates::all_open(tasks.len());
+        let states = TaskStates::from_iter(vec![TaskState::Waiting; tasks.len()]);
         let mut sweep = Self {
             // Ids count from the last task, so that no test can take an id for a number.
             order: (0..tasks.len()).rev().collect(),
+            numbering: Numbering::default(),
             tasks,
             agents: agents.into_iter().collect(),
             limit: u32::MAX,
@@ -100,7 +102,15 @@ impl Sweep {
 
     /// `None` for a task that was removed.
     pub(super) fn id(&self, number: usize) -> Option<TaskId> {
-        self.order.iter().position(|&other| other == number).map(TaskId::new)
+        self.ordinal(number).map(|ordinal| self.numbering.id(ordinal))
+    }
+
+    fn ordinal(&self, number: usize) -> Option<usize> {
+        self.order.iter().position(|&other| other == number)
+    }
+
+    pub(super) fn number(&self, task: TaskId) -> usize {
+        self.order[self.workload.ordinal(task)]
     }
 
     pub(super) fn host(&self, agent: usize) -> Option<HostId> {
@@ -118,9 +128,11 @@ impl Sweep {
         workload.matches = self.matches.clone();
         for task in self.order.iter().map(|&number| &self.tasks[number]) {
             let id = workload.push(task.cost, task.needs.clone());
-            workload.graph.wait_for(id, task.after.iter().filter_map(|&first| self.id(first)).collect());
+            workload
+                .graph
+                .wait_for(id, task.after.iter().filter_map(|&first| self.ordinal(first)).map(TaskId::new).collect());
         }
-        self.workload = Arc::new(workload);
+        self.workload = Arc::new(workload.numbered(self.numbering.clone()));
     }
 
     pub(super) fn store_snapshot(&mut self, snapshot: TaskSnapshot) {
@@ -135,12 +147,14 @@ impl Sweep {
     }
 
     fn recover(&mut self) {
-        let states = TaskStates::recover(&self.snapshot, self.order.len(), self.ends.iter().copied()).unwrap();
+        let states = TaskStates::recover(&self.snapshot, self.workload.id_count(), self.ends.iter().copied()).unwrap();
         self.states = TaskTable::new(self.workload.clone(), states).into_states();
     }
 
     pub(super) fn definition(&self) -> SweepDefinition {
-        let (key, order) = (self.key, self.order.clone());
+        let key = self.key;
+        let order = self.order.clone();
+        let workload = self.workload.clone();
         SweepDefinition {
             workload: self.workload.clone(),
             costs: Costs::default(),
@@ -152,7 +166,7 @@ impl Sweep {
                 is_frugal: false,
             },
             workers: self.agents.iter().map(|&agent| WorkerId(agent as u32)).collect(),
-            identify: Arc::new(move |task: TaskId| format!("{key} {}", order[task.index()])),
+            identify: Arc::new(move |task: TaskId| format!("{key} {}", order[workload.ordinal(task)])),
         }
     }
 }

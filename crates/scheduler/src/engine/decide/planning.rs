@@ -41,6 +41,7 @@ impl PlanningProblem {
         let is_untouched = schedule.tasks.states().count(TaskState::Waiting)
             + schedule.tasks.states().count(TaskState::Ready)
             == schedule.workload.len()
+            && schedule.workload.numbering().is_plain()
             && schedule.attempts.all().next().is_none()
             && known.links == declared.links
             && known.disks == declared.disks;
@@ -57,7 +58,7 @@ impl PlanningProblem {
     }
 
     pub(crate) fn of_the_rest(schedule: &Schedule, now: Seconds) -> Self {
-        let tasks = Vec::from_iter(schedule.tasks.states().tasks_where(is_to_be_planned));
+        let tasks = schedule.workload.sorted(schedule.tasks.states().tasks_where(is_to_be_planned));
         let graph = &schedule.workload.graph;
         let mut storage = schedule.transfers.storage_ahead(now);
         let taken = [running_bars(schedule, &storage, now), withheld_bars(schedule, now)].concat();
@@ -108,7 +109,7 @@ impl PlanningProblem {
     /// The order and the hosts that the problem's tasks have in the present plan, by the problem's own ids.
     pub(crate) fn as_planned(&self, schedule: &Schedule) -> Vec<(TaskId, HostId)> {
         let own_id = |task: TaskId| match &self.tasks {
-            Some(tasks) => tasks.binary_search(&task).ok().map(TaskId::new),
+            Some(tasks) => schedule.workload.index_among(tasks, task).map(TaskId::new),
             None => Some(task),
         };
         let order = schedule.timetable.order().iter();
@@ -206,7 +207,7 @@ pub(in crate::engine) fn timetable(schedule: &Schedule, plan: &Plan, now: Second
         return Timetable::new(Vec::new(), Vec::new(), now, now + plan.makespan(), is_in_doubt);
     }
     let between = |start, end| PlannedTimes { start: now + start, end: now + end, tail: Seconds::ZERO };
-    let mut times = vec![between(Seconds::ZERO, Seconds::ZERO); workload.len()];
+    let mut times = vec![between(Seconds::ZERO, Seconds::ZERO); workload.id_count()];
     for bar in &plan.bars {
         times[bar.task.index()] = between(bar.start, bar.end);
     }

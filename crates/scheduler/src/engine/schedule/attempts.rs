@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gleaner_model::{AttemptId, HostId, Seconds, TaskId, Work};
 
 use super::Slot;
-use crate::tasks::Renumbering;
+use crate::tasks::{NewHostIds, TaskStates};
 
 /// An attempt that advances at less than this share of the predicted pace has stalled.
 const STALLED_BELOW: f64 = 0.3;
@@ -318,18 +318,15 @@ impl Attempts {
     }
 
     /// Carries all over to the sweep's next version, but for attempts whose task or host is no longer there.
-    pub fn renumber(&mut self, ids: &Renumbering) {
-        fn by_new_id<T: Copy>(map: &BTreeMap<TaskId, T>, ids: &Renumbering) -> BTreeMap<TaskId, T> {
-            map.iter().filter_map(|(&task, &value)| Some((ids.task(task)?, value))).collect()
-        }
-        let renumbered = |attempt: &Attempt| {
-            let (task, host) = ids.task(attempt.task).zip(ids.host(attempt.host))?;
-            Some((attempt.id, Attempt { task, host, destination: None, ..*attempt }))
+    pub fn carry_over(&mut self, tasks: &TaskStates, hosts: &NewHostIds) {
+        let carried = |attempt: &Attempt| {
+            let host = hosts[attempt.host.index()].filter(|_| tasks.has(attempt.task))?;
+            Some((attempt.id, Attempt { host, destination: None, ..*attempt }))
         };
-        self.by_id = self.all().filter_map(renumbered).collect();
+        self.by_id = self.all().filter_map(carried).collect();
         self.contenders = self.contending().map(|attempt| (attempt.task, attempt.id)).collect();
-        self.copies = by_new_id(&self.copies, ids);
-        self.restarts = by_new_id(&self.restarts, ids);
+        self.copies.retain(|&task, _| tasks.has(task));
+        self.restarts.retain(|&task, _| tasks.has(task));
         // The revision may have found checkpoints out of date.
         self.checkpoints.clear();
     }

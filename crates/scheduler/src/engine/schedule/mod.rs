@@ -68,7 +68,7 @@ impl Schedule {
             hosts: Hosts::new(hosts),
             attempts: Attempts::default(),
             slots: Slots::new(hosts),
-            queues: ReadyQueues::new(workload.len(), hosts),
+            queues: ReadyQueues::new(workload.id_count(), hosts),
             timetable: Timetable::default(),
             duplicates: Duplicates::default(),
             transfers: TransferScheduler::new(&workload.file_graph),

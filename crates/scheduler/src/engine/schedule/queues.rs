@@ -30,7 +30,7 @@ const UNPLACED: Placement = Placement { rank: u32::MAX, slot: None, is_queued: f
 pub(in crate::engine) struct ReadyQueues {
     /// The placement of each task. It is empty until a task has one, as a sweep can wait long for its first plan.
     placements: Vec<Placement>,
-    task_count: usize,
+    id_count: usize,
     /// The queue of each slot of each host.
     by_slot: Vec<Vec<TaskQueue>>,
     /// The shared queue has a line for each way of fitting hosts, so that a host can pass over a whole line at once.
@@ -70,10 +70,10 @@ fn fit(needs: &Needs) -> Fit {
 
 impl ReadyQueues {
     /// With no task queued, and no slots on any of the hosts yet.
-    pub fn new(tasks: usize, hosts: usize) -> Self {
+    pub fn new(id_count: usize, hosts: usize) -> Self {
         Self {
             placements: Vec::new(),
-            task_count: tasks,
+            id_count,
             by_slot: vec![Vec::new(); hosts],
             shared: BTreeMap::new(),
             unplaceable: BTreeSet::new(),
@@ -186,7 +186,7 @@ impl ReadyQueues {
 
     fn placements_mut(&mut self) -> &mut [Placement] {
         if self.placements.is_empty() {
-            self.placements = vec![UNPLACED; self.task_count];
+            self.placements = vec![UNPLACED; self.id_count];
         }
         &mut self.placements
     }

@@ -52,7 +52,7 @@ impl LiveSweep {
     /// For a version whose inputs have just been taken, and whose earlier results have just been reviewed.
     pub(crate) fn note_new_inputs(&mut self, cx: &Context) {
         self.extra_rounds.clear();
-        if cx.dispatcher.tasks(self.id()).is_some_and(|it| it.count(TaskState::Reused) == it.len()) {
+        if cx.dispatcher.tasks(self.id()).is_some_and(|it| it.count(TaskState::Reused) == it.task_count()) {
             self.enter(SweepPhase::Checked { flaws: Flaws::default(), has_fault: false });
         }
     }
@@ -139,7 +139,8 @@ impl LiveSweep {
                 return Ok((Flaws::default(), folder_state));
             }
             let loaded = version.loaded();
-            let parked = parking::publish_parked_with_reasons(&loaded, states.tasks(TaskState::Done), &publisher)?;
+            let done = loaded.sweep.workload.sorted(states.tasks(TaskState::Done));
+            let parked = parking::publish_parked_with_reasons(&loaded, done.into_iter(), &publisher)?;
             let mut flaws = Flaws::default();
             if ends_well && parked.is_empty() {
                 let inputs = &version.inputs.as_hashed();
