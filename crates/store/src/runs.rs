@@ -48,21 +48,21 @@ pub enum ResultVersion {
     From(AttemptId),
 }
 
-/// Reads the columns that both queries below begin with.
+/// Reads the columns that both queries below have, by their names.
 fn read_run(row: &Row) -> rusqlite::Result<RunRecord> {
     let unsigned = |column| row.get::<_, Option<i64>>(column).map(|number| number.map(i64::cast_unsigned));
     Ok(RunRecord {
-        host: row.get(1)?,
-        began: Moment(row.get(2)?),
-        elapsed: row.get(3)?,
-        cpu: row.get(4)?,
-        peak_memory: unsigned(5)?,
-        exit_code: row.get(6)?,
-        message: row.get(7)?,
-        stdout: row.get(8)?,
-        stderr: row.get(9)?,
-        attempt: unsigned(10)?.map(AttemptId),
-        log: if row.get(11)? { read_log(row)? } else { None },
+        host: row.get("host")?,
+        began: Moment(row.get("began")?),
+        elapsed: row.get("elapsed")?,
+        cpu: row.get("cpu")?,
+        peak_memory: unsigned("peak_memory")?,
+        exit_code: row.get("exit_code")?,
+        message: row.get("message")?,
+        stdout: row.get("stdout")?,
+        stderr: row.get("stderr")?,
+        attempt: unsigned("attempt")?.map(AttemptId),
+        log: read_log(row)?,
     })
 }
 
@@ -75,14 +75,15 @@ impl RunTables<'_> {
     /// For each task, the attempt that succeeded, or else the last that counted.
     pub fn list(&self, sweep: SweepId, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, RunRecord>, StoreError> {
         let query = format!(
-            "SELECT task, host, began, exited - began, cpu, peak_memory, exit_code, message, stdout, '', attempt, has_log, sweep
+            "SELECT task, host, began, exited - began AS elapsed, cpu, peak_memory, exit_code, message, stdout, '' AS stderr,
+                attempt, has_log, sweep
             FROM attempts INDEXED BY attempts_by_task WHERE sweep = {} AND task IN ({})
             ORDER BY end_reason = 'succeeded', end_reason != 'superseded', id",
             sweep.0,
             vec!["?"; tasks.len()].join(",")
         );
         let ids = Vec::from_iter(tasks.iter().map(|task| task.index() as u32));
-        let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), read_run(row)?));
+        let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>("task")? as usize), read_run(row)?));
         let rows: Vec<(TaskId, RunRecord)> =
             self.store.read(|db| db.prepare(&query)?.query_map(params_from_iter(ids), read)?.collect())?;
         Ok(rows.into_iter().collect())
@@ -96,19 +97,20 @@ impl RunTables<'_> {
             ResultVersion::From(attempt) => ("(attempt = ? OR id < 0)", attempt.0.cast_signed()),
         };
         let query = format!(
-            "SELECT id, host, finished - elapsed, elapsed, cpu, peak_memory, 0, NULL, stdout, stderr, attempt, has_log,
-                sweep, provenance, git_commit, reading, inputs, coalesce(first_id, id)
+            "SELECT id, host, finished - elapsed AS began, elapsed, cpu, peak_memory, 0 AS exit_code, NULL AS message,
+                stdout, stderr, attempt, has_log, sweep, provenance, git_commit, reading, inputs,
+                coalesce(first_id, id) AS first_id
             FROM results WHERE task = ? AND {condition} ORDER BY id DESC LIMIT 1"
         );
         let read = |row: &Row| {
             Ok(PastResult {
-                id: row.get(0)?,
-                first_id: row.get(17)?,
+                id: row.get("id")?,
+                first_id: row.get("first_id")?,
                 run: read_run(row)?,
-                provenance: row.get(13)?,
-                commit: row.get(14)?,
-                values: row.get(15)?,
-                inputs: row.get(16)?,
+                provenance: row.get("provenance")?,
+                commit: row.get("git_commit")?,
+                values: row.get("reading")?,
+                inputs: row.get("inputs")?,
             })
         };
         let values: [&dyn ToSql; 2] = [task, &value];
