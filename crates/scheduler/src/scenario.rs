@@ -74,7 +74,7 @@ impl Scenario {
     }
 
     /// The same tasks with the ids that edits could have left them: in reverse, with those of dropped tasks between.
-    pub fn as_if_edited(self) -> Self {
+    pub fn after_edits(self) -> Self {
         let ids = (0..self.workload.len()).rev().map(|ordinal| Some(TaskId::new(2 * ordinal + 1)));
         Self { workload: self.workload.numbered(Numbering::next(ids, 2 * self.workload.len() + 1)), ..self }
     }

@@ -18,9 +18,8 @@ use crate::data::host_cache::TransferLocks;
 use crate::events::{ClientRequest, Event, Reply, Waiter};
 use crate::provenance::store_old_values;
 use crate::queries::View;
-use crate::queries::last_ended::LastEnded;
-use crate::queries::listing::LatestListing;
 use crate::queries::snapshot::{Part, Snapshot, SnapshotPublisher};
+use crate::queries::task_list::{LastEnded, LatestListing};
 use crate::workers::login::LatestSshAgent;
 use crate::{ServiceError, Unstored, blocking};
 

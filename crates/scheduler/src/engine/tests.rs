@@ -284,6 +284,23 @@ fn a_revision_gives_a_host_that_lacked_the_program_another_chance() {
     assert_eq!(starts(&mut engine, 30.0).len(), 2);
 }
 
+#[test]
+fn a_revision_forgets_how_much_memory_a_program_took() {
+    let scenario = Scenario::on([Capacity { memory: Some(Bytes(4000)), ..host(4, 1.0, 0.0) }]).tasks([10.0; 8]);
+    let mut engine = scenario.engine("workqueue");
+    engine.handle_memory(ProgramId::default(), Bytes(4000), Seconds::ZERO);
+    let [alone] = starts(&mut engine, 0.0)[..] else { panic!("tasks that fill the memory ran side by side") };
+    engine.handle_success(alone.id, None, Seconds(10.0));
+
+    let case = scenario.case("workqueue");
+    let states = engine.states().clone();
+    let setup = EngineSetup { workload: case.workload, hosts: 1, costs: case.costs, config: case.config };
+    engine.revise(setup, states, &[Some(HostId::new(0))], Seconds(10.0));
+    let request = engine.request_plan(scenario.pool, Seconds(10.0));
+    engine.handle_plan(request.solve()).unwrap().unwrap();
+    assert_eq!(starts(&mut engine, 10.0).len(), 4);
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 
@@ -296,7 +313,7 @@ proptest! {
             let (_, plan) = scenario.case(POLICIES[policy].name).engine().unwrap();
             Vec::from_iter(plan.bars.iter().map(|bar| (scenario.workload.ordinal(bar.task), bar.host, bar.start)))
         };
-        prop_assert_eq!(bars(&scenario), bars(&scenario.as_if_edited()));
+        prop_assert_eq!(bars(&scenario), bars(&scenario.after_edits()));
     }
 
     #[test]
@@ -306,7 +323,7 @@ proptest! {
         mishaps in prop::collection::vec((0..99_usize, 0..8), 0..40),
         was_edited: bool,
     ) {
-        let scenario = if was_edited { scenario.as_if_edited() } else { scenario };
+        let scenario = if was_edited { scenario.after_edits() } else { scenario };
         let mut engine = scenario.engine(POLICIES[policy].name);
         let (mut mishaps, mut settled, mut now) = (mishaps.into_iter(), BTreeSet::new(), Seconds::ZERO);
         loop {

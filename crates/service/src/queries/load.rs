@@ -94,13 +94,13 @@ pub async fn history(service: &Service, name: String) -> Result<History, Service
 /// The connected hosts, each with the samples that may not be in the store yet.
 pub(super) fn watched(view: &View) -> Vec<KnownHost> {
     let known = view.workers.iter().filter_map(|worker| {
-        let Measured { machine, platform, history, launch, batch_waits: queueing } = worker.measured()?;
+        let Measured { machine, platform, history, launch, batch_waits } = worker.measured()?;
         let measured = Measured {
             machine: *machine,
             platform: platform.clone(),
             history: History(history.0[history.until(now() - UNSTORED).len()..].to_vec()),
             launch: *launch,
-            batch_waits: queueing.clone(),
+            batch_waits: batch_waits.clone(),
         };
         Some(KnownHost { key: worker.key()?, host: worker.host(), measured, was_contacted: true })
     });

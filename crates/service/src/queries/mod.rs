@@ -6,17 +6,13 @@
 
 pub mod basis;
 pub(crate) mod host_status;
-pub(crate) mod last_ended;
-pub(crate) mod listing;
 mod load;
 pub(crate) mod logs;
 mod pool;
 pub(crate) mod preview;
 pub(crate) mod queue_position;
-pub(crate) mod replay;
 mod report_data;
 pub(crate) mod results;
-pub(crate) mod selection;
 pub(crate) mod series;
 pub(crate) mod shortages;
 pub(crate) mod snapshot;

@@ -7,8 +7,8 @@ use gleaner_model::{ProvenanceEntry, Subject, Task, TaskId};
 use gleaner_store::{Digest, PastResult, ResultVersion, RunRecord, StdoutLog, Store, StoreError, SweepRecord};
 
 use crate::data::scratch::log_file;
-use crate::queries::listing::Listing;
 use crate::queries::task_list;
+use crate::queries::task_list::Listing;
 use crate::queries::values::ResultValues;
 use crate::{Service, ServiceError, TaskList, blocking};
 

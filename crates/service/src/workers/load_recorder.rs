@@ -41,27 +41,27 @@ impl LoadRecorder {
         let platform = connection.hello.platform.clone();
         let key = store.hosts().record_contact(host, &machine, &platform, launch, now())?;
         let history = store.history().of(key, History::RECALLED)?;
-        let queueing = BatchWaits { waits: store.waits().of(key)?, ..BatchWaits::default() };
+        let batch_waits = BatchWaits { waits: store.waits().of(key)?, ..BatchWaits::default() };
         Ok(Self {
             key,
             name: host.name.clone(),
             stored: history.0.len(),
-            measured: Measured { machine, platform, history, launch, batch_waits: queueing },
+            measured: Measured { machine, platform, history, launch, batch_waits },
         })
     }
 
     /// Takes in the waits of a batch host's pilot jobs, and the speed of their nodes. `granted` is the share that the
     /// jobs have of the CPUs that are wanted.
     pub(crate) fn note_pilots(&mut self, host: &Host, status: &PilotStatus, granted: f64, store: &Store) {
-        let Measured { machine, platform, launch, batch_waits: queueing, .. } = &mut self.measured;
-        queueing.waited = status.waited;
-        queueing.granted = granted;
+        let Measured { machine, platform, launch, batch_waits, .. } = &mut self.measured;
+        batch_waits.waited = status.waited;
+        batch_waits.granted = granted;
         if status.waits.is_empty() {
             return;
         }
         let log = |error: StoreError| warn!(host = host.name, %error, "cannot record a batch host's waits or speed");
         store.waits().add(self.key, &status.waits).unwrap_or_else(log);
-        queueing.waits = store.waits().of(self.key).map_err(log).unwrap_or_default();
+        batch_waits.waits = store.waits().of(self.key).map_err(log).unwrap_or_default();
         if let Some(speed) = status.speed {
             machine.speed = store.hosts().settled_speed(host, speed).map_err(log).unwrap_or(machine.speed);
         }

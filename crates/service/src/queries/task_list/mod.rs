@@ -1,5 +1,10 @@
 //! A sweep's tasks and attempts at one moment, to be looked through away from the loop.
 
+mod last_ended;
+mod listing;
+mod replay;
+mod selection;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,10 +15,11 @@ use gleaner_scheduler::forecast::Forecast;
 use gleaner_scheduler::tasks::{self, TaskStates};
 use gleaner_spec::Sweep;
 use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
+pub(crate) use last_ended::LastEnded;
+pub(crate) use listing::{LatestListing, Listing};
 
 use super::View;
 use super::host_status::cause_of_stop;
-use super::listing::LatestListing;
 use super::snapshot::{Part, Snapshot};
 use super::status::find_by_id;
 use crate::attempts::state_of;
