@@ -1,5 +1,5 @@
 //! Ids are indexes into one sweep's lists. A `TaskId` names its task for as long as the sweep is kept, as `numbering.rs`
-//! describes. The others hold for one version of the sweep, and are never stored.
+//! describes. The other indexes hold for one version of the sweep, and are never stored.
 
 use serde::{Deserialize, Serialize};
 

@@ -52,6 +52,10 @@ impl ServiceError {
         let problem = Problem::new(format!("the sweep {} is over", record.name));
         Self::Conflict(problem.suggest("`gleaner retry` runs what it did not finish"))
     }
+
+    pub(crate) fn sweep_is_forgotten() -> Self {
+        Self::Unknown(Problem::new("that sweep has been forgotten"))
+    }
 }
 
 impl From<Problem> for ServiceError {

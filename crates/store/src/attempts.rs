@@ -74,6 +74,18 @@ fn assignment(row: &Row) -> rusqlite::Result<AssignmentRow> {
     })
 }
 
+/// How the sweep's attempts after that position ended, in order.
+pub(super) fn ends_after(
+    db: &rusqlite::Connection,
+    sweep: SweepId,
+    after: i64,
+) -> rusqlite::Result<Vec<(TaskId, AttemptEnd)>> {
+    let query =
+        "SELECT task, end_reason, was_last_try FROM attempts WHERE sweep = ? AND id > ? AND task NOT NULL ORDER BY id";
+    let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), end_at(row, 1)?));
+    db.prepare(query)?.query_map([sweep.0, after], read)?.collect()
+}
+
 /// Reads the columns `end_reason` and `was_last_try`, the first of which is at that position.
 pub(super) fn end_at(row: &Row, column: usize) -> rusqlite::Result<AttemptEnd> {
     let reason = row.get_ref(column)?.as_str()?.parse();
@@ -179,7 +191,8 @@ impl AttemptWrites<'_> {
     }
 }
 
-/// Reads assignments and attempts. Those of tasks that their sweep no longer has are left out.
+/// Reads assignments and attempts. They may be of tasks that their sweep has dropped since, so ask whether it has a
+/// row's task before looking that up.
 pub struct AttemptTables<'a> {
     pub(crate) store: &'a Store,
 }
@@ -219,11 +232,9 @@ impl AttemptTables<'_> {
         self.store.read(|db| db.prepare_cached(query)?.query_row([], |row| row.get(0)))
     }
 
-    /// How the sweep's attempts after that position ended, in order.
-    pub(super) fn ends(&self, sweep: SweepId, after: i64) -> Result<Vec<(TaskId, AttemptEnd)>, StoreError> {
-        let query = "SELECT task, end_reason, was_last_try FROM attempts WHERE sweep = ? AND id > ? AND task NOT NULL ORDER BY id";
-        let read = |row: &Row| Ok((TaskId::new(row.get::<_, u32>(0)? as usize), end_at(row, 1)?));
-        self.store.read(|db| db.prepare(query)?.query_map([sweep.0, after], read)?.collect())
+    pub fn has_ended(&self, sweep: SweepId, task: TaskId, attempt: AttemptId) -> Result<bool, StoreError> {
+        let query = "SELECT 1 FROM attempts INDEXED BY attempts_by_task WHERE sweep = ? AND task = ? AND attempt = ?";
+        self.store.read(|db| db.prepare_cached(query)?.exists([sweep.0, task.index() as i64, attempt.0.cast_signed()]))
     }
 
     /// For each host that has had an attempt of the sweep, the number of tasks that it has done.

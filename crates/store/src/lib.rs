@@ -39,4 +39,4 @@ pub use outputs::{FileStamp, FolderMark, OutputFile, PublishStage};
 pub use results::{CarryOverTarget, CurrentResult, Digest, NewResult, StdoutLog};
 pub use runs::{PastResult, ResultVersion, RunRecord};
 pub use sharing::{AccountRecord, ReservationRecord, UsageRecord};
-pub use sweeps::{Description, Flaws, SweepEnd, SweepRecord, SweepSettings};
+pub use sweeps::{Description, Flaws, StoredSweep, SweepEnd, SweepRecord, SweepSettings};

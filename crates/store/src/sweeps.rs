@@ -6,10 +6,11 @@ use gleaner_model::{Environment, Moment, Numbering, Seconds, SweepId};
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::tasks::{TaskSnapshot, TaskStates};
 use gleaner_spec::SweepSource;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::attempts::ends_after;
 use super::batch::{from_json, to_json};
 use super::{Digest, Store, StoreError, UsageRecord, WriteBatch};
 
@@ -117,6 +118,14 @@ pub struct Description<S> {
     pub source: SweepSource,
     pub environment: Environment,
     pub snapshot: S,
+}
+
+/// All that is stored of a sweep's present version, as of one commit.
+pub struct StoredSweep<S> {
+    pub record: SweepRecord,
+    pub description: Description<S>,
+    pub numbering: Numbering,
+    pub states: TaskStates,
 }
 
 pub struct Note {
@@ -235,38 +244,52 @@ impl SweepTables<'_> {
     }
 
     pub fn description<S: DeserializeOwned>(&self, sweep: SweepId) -> Result<Description<S>, StoreError> {
-        self.store.read(|db| {
-            db.query_row("SELECT source, environment, snapshot FROM descriptions WHERE sweep = ?", [sweep.0], |row| {
-                Ok(Description {
-                    source: from_json(row.get(0)?)?,
-                    environment: from_json(row.get(1)?)?,
-                    snapshot: from_json(row.get(2)?)?,
-                })
-            })
-        })
+        self.store.read(|db| read_description(db, sweep))
     }
 
     pub fn numbering(&self, record: &SweepRecord) -> Result<Numbering, StoreError> {
-        let query = "SELECT runs, dropped FROM numberings WHERE sweep = ?";
-        let read = |row: &rusqlite::Row| Ok((from_json::<Vec<_>>(row.get(0)?)?, row.get(1)?));
-        let stored = self.store.read(|db| db.prepare_cached(query)?.query_row([record.id.0], read).optional())?;
-        let (runs, dropped) = stored.unwrap_or_default();
-        Numbering::from_runs(&runs, dropped).ok_or_else(|| self.tasks_do_not_add_up(record))
+        self.store.read(|db| read_numbering(db, record.id))?.ok_or_else(|| self.tasks_do_not_add_up(record))
     }
 
-    /// The states of the sweep's tasks, from their latest snapshot and the attempts that ended after it.
-    pub fn tasks(&self, record: &SweepRecord) -> Result<TaskStates, StoreError> {
-        let query = "SELECT tasks, failures, last_attempt, coalesce(dropped, 0)
-                     FROM task_snapshots LEFT JOIN numberings USING (sweep) WHERE sweep = ?";
+    /// The sweep's record, and the states of its tasks. `None` if the sweep has been forgotten.
+    pub fn tasks(&self, sweep: SweepId) -> Result<Option<(SweepRecord, TaskStates)>, StoreError> {
+        Ok(self.tasks_and(sweep, |_| Ok(()))?.map(|(record, states, ())| (record, states)))
+    }
+
+    /// `None` if the sweep has been forgotten.
+    pub fn whole<S: DeserializeOwned>(&self, sweep: SweepId) -> Result<Option<StoredSweep<S>>, StoreError> {
+        let read = |db: &Connection| Ok((read_description(db, sweep)?, read_numbering(db, sweep)?));
+        let Some((record, states, (description, numbering))) = self.tasks_and(sweep, read)? else { return Ok(None) };
+        let numbering =
+            numbering.filter(|it| it.fits(record.tasks)).ok_or_else(|| self.tasks_do_not_add_up(&record))?;
+        Ok(Some(StoredSweep { record, description, numbering, states }))
+    }
+
+    /// Reads the record, the tasks' states and `more` in one transaction, since a revision changes them together. The
+    /// states come from their latest snapshot and the attempts that ended after it.
+    fn tasks_and<T>(
+        &self,
+        sweep: SweepId,
+        more: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<Option<(SweepRecord, TaskStates, T)>, StoreError> {
+        let query = "SELECT record, tasks, failures, last_attempt, coalesce(dropped, 0) AS dropped
+                     FROM sweeps JOIN task_snapshots ON sweep = id LEFT JOIN numberings USING (sweep) WHERE id = ?";
         let read = |row: &rusqlite::Row| {
-            let snapshot = TaskSnapshot { states: row.get(0)?, failures: from_json(row.get(1)?)? };
-            Ok((snapshot, row.get(2)?, row.get::<_, u32>(3)?))
+            let record: SweepRecord = from_json(row.get("record")?)?;
+            let snapshot = TaskSnapshot { states: row.get("tasks")?, failures: from_json(row.get("failures")?)? };
+            let id_count = record.tasks + row.get::<_, u32>("dropped")? as usize;
+            Ok((record, snapshot, id_count, row.get("last_attempt")?))
         };
-        let (snapshot, last_attempt, dropped) =
-            self.store.read(|db| db.prepare_cached(query)?.query_row([record.id.0], read))?;
-        let ends = self.store.attempts().ends(record.id, last_attempt)?;
-        TaskStates::recover(&snapshot, record.tasks + dropped as usize, ends)
-            .ok_or_else(|| self.tasks_do_not_add_up(record))
+        let stored = self.store.read(|db| {
+            let db = db.unchecked_transaction()?;
+            let found = db.prepare_cached(query)?.query_row([sweep.0], read).optional()?;
+            let Some((record, snapshot, id_count, last_attempt)) = found else { return Ok(None) };
+            let states = TaskStates::recover(&snapshot, id_count, ends_after(&db, sweep, last_attempt)?);
+            Ok(Some((record, states, more(&db)?)))
+        })?;
+        let Some((record, states, more)) = stored else { return Ok(None) };
+        let states = states.ok_or_else(|| self.tasks_do_not_add_up(&record))?;
+        Ok(Some((record, states, more)))
     }
 
     fn tasks_do_not_add_up(&self, record: &SweepRecord) -> StoreError {
@@ -284,4 +307,22 @@ impl SweepTables<'_> {
         let read = |row: &rusqlite::Row| row.try_into().map(|(id, at, text)| Note { id, at: Moment(at), text });
         self.store.read(|db| db.prepare_cached(query)?.query_map([sweep.0, after], read)?.collect())
     }
+}
+
+fn read_description<S: DeserializeOwned>(db: &Connection, sweep: SweepId) -> rusqlite::Result<Description<S>> {
+    db.query_row("SELECT source, environment, snapshot FROM descriptions WHERE sweep = ?", [sweep.0], |row| {
+        Ok(Description {
+            source: from_json(row.get(0)?)?,
+            environment: from_json(row.get(1)?)?,
+            snapshot: from_json(row.get(2)?)?,
+        })
+    })
+}
+
+/// `None` if what is stored does not add up.
+fn read_numbering(db: &Connection, sweep: SweepId) -> rusqlite::Result<Option<Numbering>> {
+    let mut select = db.prepare_cached("SELECT runs, dropped FROM numberings WHERE sweep = ?")?;
+    let read = |row: &rusqlite::Row| Ok((from_json::<Vec<_>>(row.get(0)?)?, row.get(1)?));
+    let (runs, dropped) = select.query_row([sweep.0], read).optional()?.unwrap_or_default();
+    Ok(Numbering::from_runs(&runs, dropped))
 }

@@ -16,14 +16,14 @@ use crate::data::scratch::Scratch;
 use crate::events::SweepEvent;
 use crate::provenance::RemainingWork;
 use crate::queries::shortages::explain_first_fence;
-use crate::queries::status::{live_status, stored_status};
+use crate::queries::status::{bare_status, live_status};
 use crate::submit::outdated::find_outdated_attempts;
 use crate::submit::revision::{Installed, Prepared};
 use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::mark_of;
 use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
 use crate::sweeps::notify::{Occasion, redeliver_owed};
-use crate::sweeps::recovery::reload;
+use crate::sweeps::recovery::{Reloaded, reload};
 use crate::{ServiceError, Strategy, now, own_environment};
 
 impl Core {
@@ -35,7 +35,7 @@ impl Core {
         parking::remove_abandoned(&store)?;
         self.pool.watch(&own_environment().into(), &mut self.workers, &self.cx);
         for record in records {
-            match self.recover_sweep(record.clone()) {
+            match self.recover_sweep(record.id) {
                 Err(error @ ServiceError::Input(_)) => self.end_unrecoverable(record, &error)?,
                 other => other?,
             }
@@ -47,11 +47,11 @@ impl Core {
         Ok(())
     }
 
-    fn recover_sweep(&mut self, record: SweepRecord) -> Result<(), ServiceError> {
+    fn recover_sweep(&mut self, id: SweepId) -> Result<(), ServiceError> {
         let store = self.cx.store().clone();
-        let id = record.id;
-        let (sweep, Description { environment, snapshot, .. }) = reload(&record, &store)?;
-        let states = TaskTable::new(sweep.workload.clone(), store.sweeps().tasks(&record)?).into_states();
+        let Reloaded { record, sweep, states, description: Description { environment, snapshot, .. } } =
+            reload(id, &store)?;
+        let states = TaskTable::new(sweep.workload.clone(), states).into_states();
         let assignments = store.attempts().open(id)?;
         let scratch = Scratch::of(store.home(), id);
         scratch.make()?;
@@ -82,7 +82,8 @@ impl Core {
         self.cx.journal.writes().sweeps().put(&record);
         self.cx.journal.writes().sweeps().shed(record.id, true);
         let Description::<InputSnapshot> { environment, .. } = self.cx.store().sweeps().description(record.id)?;
-        let status = stored_status(&record, self.cx.store())?;
+        let (_, states) = self.cx.store().sweeps().tasks(record.id)?.ok_or_else(ServiceError::sweep_is_forgotten)?;
+        let status = bare_status(&record, &states, 0);
         self.notifier.notify(&record.settings, &environment, Occasion::Ended, status, &mut self.cx);
         Ok(())
     }

@@ -87,8 +87,8 @@ pub(super) fn changed_inputs(task: &Task) -> String {
 pub(crate) fn store_old_values(store: &Store) -> Result<(), ServiceError> {
     for id in store.results().unread_sweeps()? {
         if let Some(record) = store.sweeps().find(Some(&id.0.to_string()))? {
-            match reload(&record, store) {
-                Ok((sweep, _)) => store_values_of(&LoadedSweep::of(sweep), store)?,
+            match reload(id, store) {
+                Ok(reloaded) => store_values_of(&LoadedSweep::of(reloaded.sweep), store)?,
                 // A sweep that cannot be read has no table to show either.
                 Err(error) => warn!(sweep = record.name, %error, "cannot read an old sweep to store its values"),
             }

@@ -2,8 +2,8 @@
 //! or a long replanning does not keep them waiting.
 //!
 //! The loop publishes all of it before it replies to a change, when a sweep ends, and at its ticks, but never for each
-//! task. A client can also ask for one [`Part`] to be renewed. The store is never behind the snapshot, and no part of the
-//! snapshot goes back in time.
+//! task. A client can also ask for one [`Part`] to be renewed. The store is behind the snapshot only while it cannot
+//! be written, and no part of the snapshot goes back in time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use gleaner_scheduler::dispatch::Assignment;
 use gleaner_scheduler::forecast::{Forecast, NoForecast};
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_spec::Problem;
-use gleaner_store::{Store, StoreError, SweepRecord};
+use gleaner_store::SweepRecord;
 
 use super::View;
 use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
@@ -47,6 +47,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
     }
     let store = service.store.clone();
     blocking(move || {
+        let (record, states) = store.sweeps().tasks(record.id)?.ok_or_else(ServiceError::sweep_is_forgotten)?;
         let tallies = store.attempts().tallies(record.id)?;
         let hosts = record.end.iter().flat_map(|end| &end.hosts).map(|(name, problem)| SweepHost {
             id: name.clone(),
@@ -56,7 +57,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
             running: 0,
             done: tallies.get(name).copied().unwrap_or_default(),
         });
-        Ok(SweepStatus { hosts: hosts.collect(), ..stored_status(&record, &store)? })
+        Ok(SweepStatus { hosts: hosts.collect(), ..bare_status(&record, &states, 0) })
     })
     .await
 }
@@ -66,22 +67,21 @@ pub async fn list(service: &Service, over: usize) -> Result<SweepList, ServiceEr
     let snapshot = service.snapshot()?;
     let store = service.store.clone();
     blocking(move || {
-        let status = |record: &SweepRecord| match snapshot.status(record.id).filter(|_| record.end.is_none()) {
-            Some(live) => Ok(SweepStatus { hosts: Vec::new(), ..live.clone() }),
-            None => stored_status(record, &store),
-        };
-        let sweeps = store.sweeps().list(over)?.iter().map(status).collect::<Result<_, _>>()?;
+        let mut sweeps = Vec::new();
+        for record in store.sweeps().list(over)? {
+            if let Some(live) = snapshot.status(record.id).filter(|_| record.end.is_none()) {
+                sweeps.push(SweepStatus { hosts: Vec::new(), ..live.clone() });
+            } else if let Some((record, states)) = store.sweeps().tasks(record.id)? {
+                sweeps.push(bare_status(&record, &states, 0));
+            }
+        }
         Ok(SweepList { head: Head::at(now()), sweeps })
     })
     .await
 }
 
-pub(crate) fn stored_status(record: &SweepRecord, store: &Store) -> Result<SweepStatus, StoreError> {
-    Ok(bare_status(record, &store.sweeps().tasks(record)?, 0))
-}
-
 /// As much of a sweep's status as needs no look at its hosts.
-fn bare_status(record: &SweepRecord, states: &TaskStates, running: usize) -> SweepStatus {
+pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: usize) -> SweepStatus {
     let at = now();
     let count = |state| states.count(state);
     let counts = Counts {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::charts::{AttemptColumns, Curve, Timeline};
 use gleaner_api::documents::{AttemptState, Head};
-use gleaner_model::Seconds;
+use gleaner_model::{AttemptId, Seconds};
 use gleaner_store::SweepRecord;
 
 use super::snapshot::Part;
@@ -68,6 +68,10 @@ pub async fn timeline(service: &Service, record: SweepRecord, after: i64) -> Res
         let mut columns = AttemptColumns::default();
         let present = (now() - submitted).0;
         for (task, attempt) in running.into_values() {
+            // The snapshot can be older than the client's last look at the store.
+            if store.attempts().has_ended(id, task, AttemptId(attempt.number))? {
+                continue;
+            }
             let Some(task) = numbering.ordinal(task) else { continue };
             let row = Row {
                 task,

@@ -215,6 +215,9 @@ fn explain_absence(view: &View, assignment: &Assignment, name: &str) -> String {
 /// For a task that waits for no other. `None` unless its sweep is live.
 fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<String>> {
     let live = view.sweeps.get(id)?;
+    if !live.states(view.dispatcher)?.is_open(task) {
+        return Some(vec!["stopped waiting or running a moment ago; ask again to see why".into()]);
+    }
     let assignments = view.dispatcher.assignments_for(id, task).filter(|(_, assignment)| !assignment.is_written_off());
     let of_attempts =
         assignments.filter_map(|(attempt, it)| explain_attempt(view, attempt, it, live.hosts().name(it.host)));
@@ -223,7 +226,7 @@ fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<Strin
         return Some(of_attempts);
     }
     let status = live_status(view, id)?;
-    let is_planned = status.state != SweepState::Paused && live.sweep().workload.has(task);
+    let is_planned = status.state != SweepState::Paused;
     let Some(engine) = view.dispatcher.engine(id).filter(|_| is_planned) else {
         return Some(vec![format!("waits, as its sweep is {}", state_and_reason(&status))]);
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 use gleaner_api::documents::Message;
 use gleaner_model::{Environment, SweepId};
 use gleaner_spec::{ImportedHosts, Problem};
-use gleaner_store::{Description, Store, SweepRecord};
+use gleaner_store::{Description, Store};
 
 use crate::events::Event;
 use crate::provenance::{RerunPolicy, refuse_shared_outputs};
@@ -15,7 +15,7 @@ use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex,
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::advice_for;
 use crate::sweeps::live::Fault;
-use crate::sweeps::recovery::reload;
+use crate::sweeps::recovery::{Reloaded, reload};
 use crate::{Service, ServiceError, blocking, now};
 
 /// Installs a new version of a sweep, with more `hosts` and another `environment` if given. Hold the revision lock.
@@ -80,32 +80,18 @@ pub(crate) async fn start_waiting_sweep(service: Service, id: SweepId) {
 
 /// A revision that would leave the sweep as it is stored.
 fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store) -> Result<Revision, ServiceError> {
-    let record = match &live {
-        Some(live) => live.record.clone(),
-        None => ended_record(id, &intent, store)?,
-    };
-    let (sweep, Description { source, environment, .. }) = reload(&record, store)?;
+    let Reloaded { record, sweep, states, description: Description { source, environment, .. } } = reload(id, store)?;
     let loaded = LoadedSweep::of(sweep);
     let former = match live {
         Some(live) => live,
-        None => SweepCopy {
-            states: store.sweeps().tasks(&record)?,
-            record: record.clone(),
-            loaded: loaded.clone(),
-            inputs: None,
-            running: Vec::new(),
-        },
+        // Only a retry can reopen a sweep that is over.
+        None if matches!(intent, Intent::Retry(..)) => {
+            SweepCopy { record, loaded: loaded.clone(), states, inputs: None, running: Vec::new() }
+        }
+        None => return Err(ServiceError::sweep_is_over(&record)),
     };
+    let record = former.record.clone();
     Ok(Revision { record, source, environment, loaded, former: Some(former), intent, notes: Vec::new() })
-}
-
-/// Only a retry can reopen a sweep that is over.
-fn ended_record(id: SweepId, intent: &Intent, store: &Store) -> Result<SweepRecord, ServiceError> {
-    match store.sweeps().find(Some(&id.0.to_string()))? {
-        None => Err(ServiceError::Unknown(Problem::new("that sweep has been forgotten"))),
-        Some(record) if matches!(intent, Intent::Retry(..)) => Ok(record),
-        Some(record) => Err(ServiceError::sweep_is_over(&record)),
-    }
 }
 
 fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<(), ServiceError> {

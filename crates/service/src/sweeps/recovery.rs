@@ -2,24 +2,30 @@
 
 use std::sync::Arc;
 
+use gleaner_model::SweepId;
+use gleaner_scheduler::tasks::TaskStates;
 use gleaner_spec::Sweep;
-use gleaner_store::{Description, Store, SweepRecord};
+use gleaner_store::{Description, Store, StoredSweep, SweepRecord};
 
 use crate::ServiceError;
 use crate::data::inputs::InputSnapshot;
 
-/// Loads a stored sweep again. Also returns the description that it was made from.
-pub(crate) fn reload(
-    record: &SweepRecord,
-    store: &Store,
-) -> Result<(Arc<Sweep>, Description<InputSnapshot>), ServiceError> {
-    let mut description = store.sweeps().description(record.id)?;
+/// A sweep as of one commit, with the description that it was made from.
+pub(crate) struct Reloaded {
+    pub(crate) record: SweepRecord,
+    pub(crate) sweep: Arc<Sweep>,
+    pub(crate) states: TaskStates,
+    pub(crate) description: Description<InputSnapshot>,
+}
+
+pub(crate) fn reload(id: SweepId, store: &Store) -> Result<Reloaded, ServiceError> {
+    let StoredSweep { record, mut description, numbering, states } =
+        store.sweeps().whole(id)?.ok_or_else(ServiceError::sweep_is_forgotten)?;
     let sweep = description.source.load(&description.environment)?;
-    let numbering = store.sweeps().numbering(record)?;
-    if sweep.workload.len() != record.tasks || !numbering.fits(record.tasks) {
+    if sweep.workload.len() != record.tasks {
         return Err(store
             .damaged(format!("the sweep {} no longer has its {} tasks", record.name, record.tasks))
             .into());
     }
-    Ok((Arc::new(sweep).numbered(numbering), description))
+    Ok(Reloaded { record, sweep: Arc::new(sweep).numbered(numbering), states, description })
 }

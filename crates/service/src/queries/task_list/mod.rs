@@ -25,7 +25,7 @@ use super::status::find_by_id;
 use crate::attempts::state_of;
 use crate::sweeps::charts::parameters;
 use crate::sweeps::live::LiveSweep;
-use crate::sweeps::recovery::reload;
+use crate::sweeps::recovery::{Reloaded, reload};
 use crate::{Service, ServiceError, blocking};
 
 pub struct TaskList {
@@ -89,12 +89,13 @@ async fn list_from(snapshot: Snapshot, id: SweepId, service: &Service) -> Result
     }
     let service = service.clone();
     blocking(move || {
-        let sweep = match service.last_ended().get(&record) {
-            Some(sweep) => sweep,
-            None => reload(&record, &store)?.0,
+        // A retry can give the sweep a new version at any moment, so each record comes with its own tasks.
+        let (record, states) = store.sweeps().tasks(id)?.ok_or_else(ServiceError::sweep_is_forgotten)?;
+        let (record, sweep, states) = match service.last_ended().get(&record) {
+            Some(sweep) => (record, sweep, states),
+            None => reload(id, &store).map(|Reloaded { record, sweep, states, .. }| (record, sweep, states))?,
         };
         service.last_ended().keep(&record, sweep.clone());
-        let states = store.sweeps().tasks(&record)?;
         Ok(TaskList { record, sweep, states, running: BTreeMap::new(), store, listing })
     })
     .await
