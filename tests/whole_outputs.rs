@@ -1,6 +1,7 @@
 //! What a host takes for a task's output: all that it wrote, with its times, and nothing that is cut short or old.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -41,6 +42,20 @@ fn writing_to_a_stream_by_name_loses_nothing() {
         assert!(lab.read("o").lines().count() == 500_000 && lab.read("o") == lab.read("e"));
         let logs = lab.run(&["logs", "s", "printed"]).exits(0);
         assert_eq!([&logs["tasks"][0]["stdout"], &logs["tasks"][0]["stderr"]], ["1\n2\n3\n", "a\nb\nc\n"]);
+    }
+}
+
+#[test]
+fn an_output_that_only_its_owner_may_read_stays_so() {
+    let script = "umask 022; mkdir -p out/keys; echo >out/open; echo >out/keys/in; echo >key; echo >tool; \
+                  head -c 5000000 /dev/zero >out/large; chmod 600 key out/large; chmod 700 tool out/keys";
+    for agent in AGENT_OR_NONE {
+        let lab = Lab::new();
+        run(&lab, agent, &format!("<task output='out key tool' stdout='printed' shell='{script}'/>")).exits(0);
+        let mode = |name: &str| fs::metadata(lab.folder.join(name)).unwrap().mode() & 0o777;
+        let private = ["key", "out/large", "out/keys/in", "tool", "out/keys"].map(mode);
+        assert_eq!(private, [0o600, 0o600, 0o600, 0o700, 0o700], "{agent}");
+        assert_eq!(["out/open", "printed"].map(mode), [mode("s.xml"); 2], "{agent}");
     }
 }
 

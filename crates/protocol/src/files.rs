@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -33,7 +34,8 @@ pub fn move_atomically(from: &Path, to: &Path) -> io::Result<()> {
 
 fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     if from.is_dir() {
-        return fs::create_dir(to);
+        // A private folder stays so.
+        return fs::DirBuilder::new().mode(fs::metadata(from)?.mode() | 0o700).create(to);
     }
     fs::copy(from, to)?;
     File::open(to)?.set_modified(fs::metadata(from)?.modified()?)

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::report::{EntryKind, OutputEntry, ProducedFiles};
 use crate::Claim;
+use crate::outputs::FileStatus;
 
 /// The variable that lists a task's GPUs. It is empty for a task that was granted none.
 pub const VISIBLE_GPUS: &str = GpuSet::VARIABLE;
@@ -238,25 +239,29 @@ impl Order {
     }
 
     /// Sorts what was found under `search_roots` into outputs and strays.
-    pub(crate) fn classify_files(&self, found: impl Iterator<Item = (PathBuf, EntryKind)>) -> ProducedFiles {
+    pub(crate) fn classify_files(&self, found: impl Iterator<Item = (PathBuf, FileStatus)>) -> ProducedFiles {
         let cwd = Path::new(&self.cwd);
         let declared: Vec<FileRef> = self.outputs.iter().map(|output| output.under(cwd)).collect();
         let inputs: BTreeSet<String> = self.inputs.iter().map(|input| self.locate(&input.path)).collect();
         let mut produced = ProducedFiles::default();
         let mut is_there = vec![false; declared.len()];
-        for (path, kind) in found {
+        for (path, status) in found {
             let path = path.to_string_lossy();
+            let kind = status.kind();
+            // The files of the streams are made before the task starts, so their modes say nothing of its wishes.
+            let is_private = status.is_private() && path != self.stdout_file() && path != self.stderr_file();
+            let entry = || OutputEntry { path: self.name_of(&path), kind, is_private };
             let covering: Vec<usize> = (0..declared.len()).filter(|&index| declared[index].covers(&path)).collect();
             let is_saved = self.saves(&path);
             let is_input = inputs.contains(&*path) && !is_saved;
             if is_saved {
-                produced.saved.push(OutputEntry { path: self.name_of(&path), kind });
+                produced.saved.push(entry());
             }
             if !covering.is_empty() && (!is_input || kind == EntryKind::Folder) {
                 for index in covering {
                     is_there[index] = true;
                 }
-                produced.outputs.push(OutputEntry { path: self.name_of(&path), kind });
+                produced.outputs.push(entry());
             } else if !is_input
                 && !is_saved
                 && kind != EntryKind::Folder

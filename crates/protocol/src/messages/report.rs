@@ -80,6 +80,9 @@ pub struct ProducedFiles {
 pub struct OutputEntry {
     pub path: String,
     pub kind: EntryKind,
+    /// Only its owner has any access to it on the host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -108,7 +108,7 @@ impl Baseline {
 
     /// What the task wrote, of all that was `found` under the order's search roots, and a note on what is left out.
     pub fn produced_files(&self, order: &Order, found: &Listing) -> (ProducedFiles, Option<String>) {
-        let entry = |(path, file): (&String, &FileStatus)| (path.into(), file.kind());
+        let entry = |(path, file): (&String, &FileStatus)| (path.into(), *file);
         if !order.is_in_place() {
             return (order.classify_files(found.iter().map(entry)), None);
         }

@@ -56,6 +56,11 @@ impl FileStatus {
         self.file_type() == FileType::Directory
     }
 
+    /// Whether the group and others have no access at all.
+    pub fn is_private(&self) -> bool {
+        self.mode & 0o077 == 0
+    }
+
     pub fn kind(&self) -> EntryKind {
         if self.is_folder() {
             return EntryKind::Folder;

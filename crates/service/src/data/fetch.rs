@@ -3,7 +3,7 @@
 //! Outputs are downloaded into the sweep's scratch folder. From there `publish` renames them into place, or `parking`
 //! keeps them if it cannot. `residents` sees to those that stay on their host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -230,7 +230,13 @@ impl Fetcher {
                 PathBuf::from_iter(into.components().chain(Path::new(inside.trim_start_matches('/')).components()));
             self.download_entry(&entry, &format!("{from}{inside}"), &local).await
         };
-        let entries = Vec::from_iter(output.entries.iter().map(|&entry| entry.clone()));
+        // What a private folder holds is made private too, as it may be published into a folder that exists already.
+        let private = output.entries.iter().filter(|entry| entry.is_private);
+        let private = BTreeSet::from_iter(private.map(|entry| Path::new(&entry.path)));
+        let entries = Vec::from_iter(output.entries.iter().map(|&entry| {
+            let is_private = Path::new(&entry.path).ancestors().any(|holder| private.contains(holder));
+            OutputEntry { is_private, ..entry.clone() }
+        }));
         stream::iter(entries).map(download).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
     }
 
@@ -241,17 +247,14 @@ impl Fetcher {
             RequestError::from(io::Error::new(error.kind(), message))
         };
         let EntryKind::File { size, executable, modified } = entry.kind else {
-            return fs::create_dir_all(local).await.map_err(unwritable);
+            fs::create_dir_all(local).await.map_err(unwritable)?;
+            return adjust_mode(local, false, entry.is_private).await.map_err(unwritable);
         };
         if let Some(folder) = local.parent() {
             fs::create_dir_all(folder).await.map_err(unwritable)?;
         }
         self.connection.get(remote, local, size).await?;
-        if executable {
-            // Whoever may read the file may run it.
-            let mode = fs::metadata(local).await.map_err(unwritable)?.permissions().mode();
-            fs::set_permissions(local, Permissions::from_mode(mode | (mode & 0o444) >> 2)).await.map_err(unwritable)?;
-        }
+        adjust_mode(local, executable, entry.is_private).await.map_err(unwritable)?;
         if let Some(modified) = modified {
             let offset = Duration::from_nanos(modified.unsigned_abs());
             let time = if modified < 0 { UNIX_EPOCH - offset } else { UNIX_EPOCH + offset };
@@ -368,7 +371,7 @@ impl Fetcher {
         let folder = checkpoints::folder(self.store.home(), self.order.attempt);
         private_folder(&folder)?;
         let mut items = Vec::new();
-        for OutputEntry { path, kind } in saved.iter().cloned() {
+        for OutputEntry { path, kind, .. } in saved.iter().cloned() {
             let mut hash = String::new();
             if let EntryKind::File { size, .. } = kind {
                 let part = folder.join("part");
@@ -391,6 +394,22 @@ fn rename_to_hash(file: &Path) -> io::Result<String> {
 fn hashes_under(path: &Path) -> io::Result<Vec<String>> {
     let files = WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     files.map(|file| hash_of(file.path())).collect()
+}
+
+/// Gives a fetched file or folder the parts of its mode that do not depend on a machine's habits.
+async fn adjust_mode(path: &Path, is_executable: bool, is_private: bool) -> io::Result<()> {
+    if !is_executable && !is_private {
+        return Ok(());
+    }
+    let mut mode = fs::metadata(path).await?.permissions().mode();
+    if is_private {
+        mode &= !0o077;
+    }
+    if is_executable {
+        // Whoever may read the file may run it.
+        mode |= (mode & 0o444) >> 2;
+    }
+    fs::set_permissions(path, Permissions::from_mode(mode)).await
 }
 
 /// Groups entries under the outermost declared path that holds them. A host's word is not taken for where a file
