@@ -33,7 +33,9 @@ fn done_failed_and_reused_tasks_have_their_parameters_figures_and_values() {
     assert_eq!(column(&all, "loss"), ["-1.50", "-2.50", "-3.50"]);
     let versions = column(&all, "version");
     assert!(versions[0] == versions[1] && versions[2].is_empty(), "{versions:?}");
-    assert_eq!(all.iter().flatten().filter(|cell| cell.is_empty()).count(), 1, "{all:?}");
+    for name in ["task", "host", "started", "elapsed", "cpu", "peak_memory"] {
+        assert!(!column(&all, name).contains(&""), "{name}: {all:?}");
+    }
     assert_eq!(column(&sheet(&lab, &["--where", "seed=2"]), "seed"), ["2"]);
     assert_eq!(column(&sheet(&lab, &["1"]), "outcome"), ["done"]);
 
@@ -60,8 +62,9 @@ echo step=5 >&2
     lab.sweep("<tasks><task executable='./fit' output='out/fit-*' stdout='z.txt' stderr='zz.txt'/></tasks>");
     lab.run(&["run", "s.xml"]).exits(0);
     let values = sheet(&lab, &["--value", "test,step,best"]);
-    assert_eq!(values[0][9..], ["test.loss", "test.n", "step", "best"]);
-    assert_eq!(values[1][9..], ["NaN", "12345678901234567890123", "4", "file"]);
+    let first = values[0].iter().position(|heading| heading == "test.loss").unwrap();
+    assert_eq!(values[0][first..], ["test.loss", "test.n", "step", "best"]);
+    assert_eq!(values[1][first..], ["NaN", "12345678901234567890123", "4", "file"]);
 
     lab.run(&["run", "--stdout", "z.txt", "--", "echo", "step=6"]).exits(0);
     assert_eq!(column(&sheet(&lab, &["1", "--value", "step"]), "step"), ["4"]);

@@ -115,7 +115,7 @@ impl Agent {
             if matches!(report.exit, Exit::Signal(libc::SIGTERM | libc::SIGHUP | libc::SIGKILL) | Exit::Code(143)) {
                 thread::sleep(SHUTDOWN_LAG);
             }
-            let report = self.attribute_failure(&order, report);
+            let report = self.excuse_shortage(&order, report);
             let mut state = self.state();
             let update = state.end_attempt(order, report);
             let mut due = state.take_due(Vec::from_iter(update));
@@ -132,7 +132,7 @@ impl Agent {
 
     /// Turns a failure for want of disk space or memory into an eviction, which uses up no retry, unless the task keeps
     /// causing that want itself. The caller must not hold the lock.
-    pub(crate) fn attribute_failure(&self, order: &Order, mut report: AttemptReport) -> AttemptReport {
+    pub(crate) fn excuse_shortage(&self, order: &Order, mut report: AttemptReport) -> AttemptReport {
         if report.fault().is_none() || matches!(report.exit, Exit::Stopped | Exit::TimedOut) {
             return report;
         }

@@ -76,7 +76,7 @@ impl Task {
     }
 
     /// What makes this the same task in another sweep: a hash of its id if it has one, its folder, command, variables,
-    /// parameters and outputs. This is a stored format: changing it would forget every result.
+    /// parameters, outputs, streams and `wd`. This is a stored format: changing it would forget every result.
     pub fn identity(&self) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.base.as_os_str().as_encoded_bytes());

@@ -32,7 +32,7 @@ pub(super) fn run(agent: &Agent, wakeups: &Receiver<()>) {
         let mut ended = Vec::new();
         for (order, report) in mailboxes.exchange_all(agent) {
             refresh_folders(&order);
-            let report = agent.attribute_failure(&order, report);
+            let report = agent.excuse_shortage(&order, report);
             ended.push((order, report));
         }
         let mut state = agent.state();

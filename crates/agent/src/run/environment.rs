@@ -32,6 +32,7 @@ pub(crate) struct TaskEnvironment {
     limits: Option<ProcessLimits>,
 }
 
+/// What `ulimit` and `umask` set.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct ProcessLimits {
     /// The soft and the hard limit on each of `LIMITS`.

@@ -26,7 +26,8 @@ pub struct ResultPage {
     pub results: Vec<TaskResult>,
 }
 
-/// A task, and the attempt that settled it or is running. For a reused task, that was in an earlier sweep.
+/// A task, and the attempt that settled it. For a reused task, that was in an earlier sweep. Of a running attempt
+/// there are only its host and its start.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TaskResult {
     pub task: String,

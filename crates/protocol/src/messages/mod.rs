@@ -21,7 +21,7 @@ pub use report::{AttemptReport, EntryKind, Excerpt, Exit, OutputEntry, ProducedF
 pub use request::{CachedFile, Request, SweepSetup};
 use serde::{Deserialize, Serialize};
 
-/// An agent's first line. The number changes with any change to the messages.
+/// An agent's first line. The number goes up in each release that changes the messages.
 pub const GREETING: &str = "gleaner agent, protocol 6";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -37,7 +37,9 @@ pub struct AttemptReport {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Exit {
+    /// A shell gives 128 + n for a child that the signal n killed, and a host with no agent reports every signal so.
     Code(i32),
+    /// An agent saw this signal kill the task's first process.
     Signal(i32),
     TimedOut,
     /// The service asked for the attempt to be stopped.

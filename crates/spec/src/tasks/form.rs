@@ -23,8 +23,8 @@ use crate::{Position, Problems, quantity};
 /// What an attribute's value can change.
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
-    /// The value can change the task's result, but gleaner only passes it to the program. So tasks that differ in
-    /// nothing else are checked and scheduled as one.
+    /// The value can change the task's result, but no value is wrong and gleaner only passes it on. So tasks that
+    /// differ in nothing else are checked and scheduled as one.
     PassedOn,
     /// The value can change the task's result, and is checked for each task.
     Result,

@@ -13,6 +13,7 @@ pub struct Assignment {
     pub task: TaskId,
     pub host: HostId,
     pub worker: WorkerId,
+    /// The task's width on that host.
     pub slots: u32,
     pub stage: Stage,
     pub urgency: Urgency,
