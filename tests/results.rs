@@ -32,8 +32,8 @@ fn done_failed_and_reused_tasks_have_their_parameters_figures_and_values() {
     assert_eq!(column(&all, "exit_code"), ["0", "0", "1"]);
     assert_eq!(column(&all, "loss"), ["-1.50", "-2.50", "-3.50"]);
     let versions = column(&all, "version");
-    assert!(versions[0] == versions[1] && versions[2].is_empty(), "{versions:?}");
-    for name in ["task", "host", "started", "elapsed", "cpu", "peak_memory"] {
+    assert!(!versions[0].is_empty() && versions[0] == versions[1] && versions[2].is_empty(), "{versions:?}");
+    for name in ["task", "seed", "host", "started", "elapsed", "cpu", "peak_memory"] {
         assert!(!column(&all, name).contains(&""), "{name}: {all:?}");
     }
     assert_eq!(column(&sheet(&lab, &["--where", "seed=2"]), "seed"), ["2"]);
@@ -62,7 +62,7 @@ echo step=5 >&2
     lab.sweep("<tasks><task executable='./fit' output='out/fit-*' stdout='z.txt' stderr='zz.txt'/></tasks>");
     lab.run(&["run", "s.xml"]).exits(0);
     let values = sheet(&lab, &["--value", "test,step,best"]);
-    let first = values[0].iter().position(|heading| heading == "test.loss").unwrap();
+    let first = values[0].iter().position(|heading| heading == "version").unwrap() + 1;
     assert_eq!(values[0][first..], ["test.loss", "test.n", "step", "best"]);
     assert_eq!(values[1][first..], ["NaN", "12345678901234567890123", "4", "file"]);
 
