@@ -1,5 +1,6 @@
 //! A real run over ssh on two hosts, one of which is taken by its owner halfway.
 
+use std::fs::File;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -58,8 +59,8 @@ fn once(policy: Option<&str>) -> f64 {
             parallel
         }
     };
-    let mut run =
-        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("this benchmark needs GNU parallel");
+    let printed = File::create(lab.folder.join("printed")).unwrap();
+    let mut run = command.stdout(printed).stderr(Stdio::null()).spawn().expect("this benchmark needs GNU parallel");
     wait_until("a task starts", || lab.folder.join("started").exists());
     let began = Instant::now();
     thread::sleep(Duration::from_secs_f64(TASKS as f64 * TASK_SECONDS / 4.0 + TASK_SECONDS / 4.0));
@@ -68,5 +69,10 @@ fn once(policy: Option<&str>) -> f64 {
     assert!(run.wait().unwrap().success());
     let elapsed = began.elapsed().as_secs_f64();
     owner.kill().and_then(|()| owner.wait()).unwrap();
+    if policy.is_none() {
+        // GNU parallel can exit with 0 when most of its tasks have not run.
+        let done = lab.read("printed").lines().count();
+        assert_eq!(done, TASKS, "GNU parallel did not run every task, so its time says nothing: run this again");
+    }
     elapsed
 }
