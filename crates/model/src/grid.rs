@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// The parameters of the tasks that one `<task>` stands for. Each of those tasks is a numbered point in the grid.
+/// What tells a program's tasks apart: the parameters of one `<task>` or the arguments of listed ones, and the size of
+/// their inputs. Each of those tasks is a numbered point in the grid.
 #[derive(Debug)]
 pub struct Grid(pub Vec<Parameter>);
 
@@ -10,6 +11,18 @@ pub struct Grid(pub Vec<Parameter>);
 impl PartialEq for Grid {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
+    }
+}
+
+impl Grid {
+    /// The number of points.
+    pub fn points(&self) -> usize {
+        self.0.iter().map(|parameter| parameter.stride as usize * parameter.values.count()).max().unwrap_or(1)
+    }
+
+    /// The parameters' names and values at a point, as [`Parameter::read`] takes them.
+    pub fn texts(&self, point: u32) -> Vec<(String, String)> {
+        self.0.iter().map(|parameter| (parameter.name.clone(), parameter.text(point))).collect()
     }
 }
 
@@ -29,6 +42,7 @@ pub enum Values {
         step: f64,
         count: u32,
     },
+    /// A value that is missing is NaN.
     Numbers(Vec<f64>),
     /// Each value's number among the distinct labels, and the number of each distinct label.
     Labels(Vec<u32>, BTreeMap<String, u32>),
@@ -36,7 +50,8 @@ pub enum Values {
 
 impl Values {
     pub fn of(texts: &[String]) -> Self {
-        if let Some(numbers) = texts.iter().map(|text| number(text)).collect() {
+        let number_or_blank = |text: &String| if text.trim().is_empty() { Some(f64::NAN) } else { number(text) };
+        if let Some(numbers) = texts.iter().map(number_or_blank).collect() {
             return Self::Numbers(numbers);
         }
         let mut names = BTreeMap::new();
@@ -45,6 +60,29 @@ impl Values {
             *names.entry(text.clone()).or_insert(next)
         };
         Self::Labels(texts.iter().map(label).collect(), names)
+    }
+
+    /// The number of values, with repeats.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Steps { count, .. } => *count as usize,
+            Self::Numbers(numbers) => numbers.len(),
+            Self::Labels(labels, _) => labels.len(),
+        }
+    }
+
+    /// The number of different values.
+    pub fn distinct(&self) -> usize {
+        match self {
+            Self::Steps { count, .. } => *count as usize,
+            Self::Numbers(numbers) => {
+                let mut bits = Vec::from_iter(numbers.iter().map(|number| number.to_bits()));
+                bits.sort_unstable();
+                bits.dedup();
+                bits.len()
+            }
+            Self::Labels(_, names) => names.len(),
+        }
     }
 }
 
@@ -56,6 +94,18 @@ impl Parameter {
             Values::Steps { first, step, count } => first + step * f64::from(index % count),
             Values::Numbers(numbers) => numbers[index as usize % numbers.len()],
             Values::Labels(labels, _) => f64::from(labels[index as usize % labels.len()]),
+        }
+    }
+
+    fn text(&self, point: u32) -> String {
+        let value = self.at(point);
+        match &self.values {
+            Values::Labels(_, names) => {
+                let name = names.iter().find(|&(_, &label)| f64::from(label) == value);
+                name.map(|(name, _)| name.clone()).unwrap_or_default()
+            }
+            _ if value.is_nan() => String::new(),
+            _ => value.to_string(),
         }
     }
 

@@ -40,6 +40,8 @@ pub struct Needs {
     /// The parameters that the task is one point of. All tasks of a program have the same grid.
     pub grid: Option<Arc<Grid>>,
     pub certainty: Certainty,
+    /// The idle time after which an attempt is ended, if that is a fixed one.
+    pub timeout: Option<Seconds>,
     pub cpus: u32,
     pub memory: Bytes,
     /// The allowed hosts, sorted; `None` allows all.
@@ -77,6 +79,7 @@ impl Default for Needs {
             program: ProgramId::default(),
             grid: None,
             certainty: Certainty::Exact,
+            timeout: None,
             cpus: 1,
             memory: Bytes(0),
             hosts: None,
@@ -192,6 +195,19 @@ impl Workload {
     /// The demand of each of the [`tasks`](Self::tasks).
     pub fn demands(&self) -> &[TaskDemand] {
         &self.demands
+    }
+
+    /// Makes those tasks, in that order, the points of the grid.
+    pub fn set_grid(&mut self, tasks: &[TaskId], grid: &Arc<Grid>) {
+        let mut shared: Option<(Arc<Needs>, Arc<Needs>)> = None;
+        for (point, &task) in (0..).zip(tasks) {
+            let ordinal = self.ordinal(task);
+            let demand = &mut self.demands[ordinal];
+            shared.take_if(|(old, _)| !Arc::ptr_eq(old, &demand.needs));
+            let with_grid = || Arc::new(Needs { grid: Some(grid.clone()), ..Needs::clone(&demand.needs) });
+            demand.needs = shared.get_or_insert_with(|| (demand.needs.clone(), with_grid())).1.clone();
+            demand.point = point;
+        }
     }
 
     pub fn set_needs(&mut self, task: TaskId, needs: Arc<Needs>) {

@@ -24,7 +24,7 @@ pub use capacity::{
     BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,
 };
 pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare};
-pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask};
+pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask, Purpose};
 pub use load::{
     CoreSharing, ForecastBasis, LoadForecast, LoadModel, LoadPath, MAX_UTILIZATION, PoolForecast, Predictor, latest,
 };

@@ -3,8 +3,7 @@
 use std::f64::consts::{PI, SQRT_2};
 
 use rand::RngExt;
-use rand_distr::StandardNormal;
-use statrs::distribution::{ContinuousCDF, Normal};
+use rand_distr::{Exp1, StandardNormal};
 use statrs::function::erf::erfc;
 
 use crate::Random;
@@ -47,6 +46,14 @@ impl Lognormal {
         (self.mean * above(self.score(bound) - self.spread) - bound * above(self.score(bound))).max(0.0)
     }
 
+    /// The mean of the value or `limit`, whichever is less.
+    pub fn mean_up_to(self, limit: f64) -> f64 {
+        if self.spread == 0.0 || limit <= 0.0 || self.mean <= 0.0 || limit.is_infinite() {
+            return self.mean.min(limit);
+        }
+        self.mean * above(self.spread - self.score(limit)) + limit * above(self.score(limit))
+    }
+
     /// The mean, given that the value is above `bound`.
     pub fn mean_above(self, bound: f64) -> f64 {
         if self.spread == 0.0 || bound <= 0.0 || self.mean <= 0.0 {
@@ -64,11 +71,10 @@ impl Lognormal {
 
     /// A draw, given that it is above `bound`.
     pub fn draw_above(self, bound: f64, random: &mut Random) -> f64 {
-        let chance = self.chance_above(bound) * (1.0 - random.random::<f64>());
-        if self.spread == 0.0 || chance < 1e-300 {
+        if self.spread == 0.0 || self.mean <= 0.0 {
             return self.mean.max(bound);
         }
-        self.at(-Normal::standard().inverse_cdf(chance.min(1.0 - 1e-12))).max(bound)
+        self.at(score_above(self.score(bound.max(0.0)), random)).max(bound)
     }
 
     fn at(self, score: f64) -> f64 {
@@ -85,8 +91,27 @@ pub(crate) fn above(score: f64) -> f64 {
     erfc(score / SQRT_2) / 2.0
 }
 
+/// A draw of a standard normal, given that it is above `bound`.
+pub(crate) fn score_above(bound: f64, random: &mut Random) -> f64 {
+    // Robert's method: below the mean, plain draws soon succeed, and above it those of a shifted exponential do.
+    let rate = (bound + bound.hypot(2.0)) / 2.0;
+    loop {
+        if bound < 0.3 {
+            let score: f64 = random.sample(StandardNormal);
+            if score > bound {
+                return score;
+            }
+        } else {
+            let score = bound + random.sample::<f64, _>(Exp1) / rate;
+            if !score.is_finite() || 2.0 * random.sample::<f64, _>(Exp1) >= (score - rate).powi(2) {
+                return score;
+            }
+        }
+    }
+}
+
 /// The mean of a standard normal, given that it is above `score`.
-pub(crate) fn hazard(score: f64) -> f64 {
+fn hazard(score: f64) -> f64 {
     // Further out, the density and the chance both round to zero.
     if score > 25.0 { score + 1.0 / score } else { (-score * score / 2.0).exp() / (2.0 * PI).sqrt() / above(score) }
 }
@@ -106,6 +131,7 @@ mod tests {
             let pairs = [
                 (law.chance_above(bound), mean(&|random| f64::from(law.draw(random) > bound))),
                 (law.excess(bound), mean(&|random| (law.draw(random) - bound).max(0.0))),
+                (law.mean_up_to(bound), mean(&|random| law.draw(random).min(bound))),
                 (law.mean_above(bound), mean(&|random| law.draw_above(bound, random))),
             ];
             assert!(pairs.iter().all(|(exact, drawn)| (drawn / exact - 1.0).abs() < 0.04), "{pairs:?}");

@@ -1,31 +1,40 @@
 //! What tasks cost: as stated, and then as tasks of the same program have shown.
 //!
-//! Start with [`Costs`]. Each program has a `profile` of its observed tasks, to which `regression` fits the logarithm
-//! of cost on the `features` of their parameters. `past_runs` seeds a profile from earlier sweeps.
+//! Start with [`Costs`]. Each program has a `profile` of its observed tasks, which `past_runs` seeds from earlier
+//! sweeps. The `sampler` fits the logarithm of cost to the `features` of the tasks, and gives the `posterior`: many
+//! models, of which each future of a forecast takes one. Their `summary` gives plans a `law` for each task, and `model`
+//! puts both in terms of hosts and seconds.
 
 mod features;
+mod law;
+mod model;
 mod past_runs;
+mod posterior;
 mod profile;
-mod regression;
+mod sampler;
+mod summary;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use features::Features;
 use gleaner_model::{
-    Certainty, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, TaskId, Work, Workload,
+    Certainty, HostId, Needs, Probability, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, TaskId, Work, Workload, scatter,
 };
+use law::CostLaw;
+use model::CostModel;
 pub use past_runs::PastRun;
-use profile::{CostModel, Observation, Profile, at_speed};
+use profile::{Observation, Profile};
+use rand::{RngExt, SeedableRng};
 
-use crate::{Capacity, Lognormal};
+use crate::{Capacity, Lognormal, Random};
 
 /// The deviation of the log cost of a program that has not run, when it is judged by those that have.
 const DOUBT_IF_UNSEEN: f64 = 1.2;
-/// A task that has outrun all that was believed is taken to need this share of its overrun again.
-const OVERDUE_SHARE: f64 = 0.4;
+/// A time that was stated for another machine, or for a quiet moment on this one, is this uncertain.
+const BELIEF_IF_TIMED_ELSEWHERE: CostBelief = CostBelief { spread: 0.1, doubt: 0.15 };
 /// This many tasks stand for all of a program's.
-const TASKS_SAMPLED: usize = 200;
+const TASKS_SAMPLED: usize = 100;
 
 /// The cost models of one sweep's programs.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +44,15 @@ pub struct Costs {
     relative: CostTotals,
     /// The totals of the other tasks, each of which counts as stating 1.
     timed: CostTotals,
+    /// Whether a stated time is held in doubt, as some host's speed is only a benchmark's.
+    doubts_stated_times: bool,
+}
+
+/// What a fit is for, which decides how much work goes into it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Plan,
+    Forecast,
 }
 
 /// Stated and actual cost in all. Their ratio gives a scale to programs that have not run.
@@ -44,7 +62,7 @@ struct CostTotals {
     actual: f64,
 }
 
-/// A task's cost is its mean cost times two lognormal factors of mean 1.
+/// The uncertainty in tasks' costs, as if each were its mean cost times two lognormal factors of mean 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CostBelief {
     /// The deviation of the log factor that is the task's own.
@@ -87,7 +105,7 @@ impl Costs {
         }
         let profiles = programs.into_iter().filter_map(|(program, (past, demands))| {
             let mut profile = past_runs::profile(&demands, past)?;
-            profile.fit(&[]);
+            profile.fit(&[], Purpose::Forecast);
             Some((program, Arc::new(profile)))
         });
         let mut costs = Self { profiles: profiles.collect(), ..Self::default() };
@@ -99,9 +117,23 @@ impl Costs {
         costs
     }
 
-    fn model(&self, needs: &Needs) -> Option<(&CostModel, &Features)> {
-        let profile = self.profiles.get(&needs.program)?;
-        Some((profile.model()?, profile.features()))
+    /// Holds stated times in some doubt until tasks confirm them.
+    pub fn doubt_stated_times(&mut self) {
+        self.doubts_stated_times = true;
+    }
+
+    fn model(&self, needs: &Needs) -> Option<&CostModel> {
+        self.profiles.get(&needs.program)?.model()
+    }
+
+    fn unlearned(&self, certainty: Certainty) -> CostBelief {
+        let spread = assumed_spread(certainty);
+        match certainty {
+            Certainty::Exact if self.doubts_stated_times => BELIEF_IF_TIMED_ELSEWHERE,
+            Certainty::Exact => CostBelief::default(),
+            Certainty::Guess(_) => CostBelief { spread, doubt: spread },
+            Certainty::Relative => CostBelief { spread, doubt: DOUBT_IF_UNSEEN },
+        }
     }
 
     /// What the cost of such a task rests on. `None` if nothing gives it a scale.
@@ -122,44 +154,87 @@ impl Costs {
     /// The uncertainty in the cost of some tasks of one program, taken together.
     pub fn belief(&self, demands: &[&TaskDemand]) -> CostBelief {
         let Some(needs) = demands.first().map(|demand| &demand.needs) else { return CostBelief::default() };
-        let Some((model, features)) = self.model(needs) else { return unlearned(needs.certainty) };
-        let sampled = demands.iter().step_by(demands.len().div_ceil(TASKS_SAMPLED) | 1);
-        let terms = |demand: &TaskDemand| features.terms(|parameter| Some(parameter.at(demand.point)));
-        model.belief(&Vec::from_iter(sampled.map(|demand| (terms(demand), self.work(demand)))))
+        let Some(model) = self.model(needs) else { return self.unlearned(needs.certainty) };
+        // An even step could fall in with a parameter, and meet only some of its values.
+        let scattered = (0..TASKS_SAMPLED as u32).map(|turn| (u64::from(scatter(turn)) * demands.len() as u64) >> 32);
+        match demands.len() {
+            ..=TASKS_SAMPLED => model.belief(demands),
+            _ => model.belief(&Vec::from_iter(scattered.map(|index| demands[index as usize]))),
+        }
+    }
+
+    /// The whole uncertainty in one task's cost, as the deviation of a lognormal factor. It is zero if that is exact.
+    pub fn spread(&self, demand: &TaskDemand) -> f64 {
+        match self.model(&demand.needs) {
+            Some(model) => model.spread(demand),
+            None => self.unlearned(demand.needs.certainty).whole(),
+        }
     }
 
     /// The task's mean cost. A cost with no scale yet is read as seconds.
     pub fn work(&self, demand: &TaskDemand) -> Work {
-        let scale = match self.model(&demand.needs) {
-            Some((model, features)) => model.scale(features, demand.point),
-            None => self.borrowed_scale(&demand.needs),
-        };
-        demand.cost * scale
+        match self.model(&demand.needs) {
+            Some(model) => model.work(demand, demand.cost),
+            None => demand.cost * self.borrowed_scale(&demand.needs),
+        }
     }
 
     /// The task's mean time on that host if the host were idle.
     pub fn idle_time(&self, demand: &TaskDemand, host: HostId, capacity: &Capacity) -> Seconds {
-        let (cost, speed) = PlacedTask { demand, host, capacity }.stated();
+        let task = PlacedTask { demand, host, capacity };
         match self.model(&demand.needs) {
-            Some((model, features)) => {
-                at_speed(cost, speed, model.waiting()) * (model.scale(features, demand.point) * model.slowness(host))
-            }
-            None => cost / speed * self.borrowed_scale(&demand.needs),
+            Some(model) => model.idle_time(task),
+            None => task.within_timeout(self.unlearned_time(task)),
         }
+    }
+
+    fn unlearned_time(&self, task: PlacedTask) -> Seconds {
+        let (cost, speed) = task.stated();
+        cost / speed * self.borrowed_scale(&task.demand.needs)
     }
 
     /// The share of a task's idle time in which it needs no CPU, so that owners do not hold it up.
     pub fn waiting(&self, needs: &Needs, capacity: &Capacity) -> f64 {
-        self.model(needs)
-            .map_or(0.0, |(model, _)| model.waiting() / at_speed(Work(1.0), capacity.speed, model.waiting()).0)
+        self.model(needs).map_or(0.0, |model| model.pace().waiting / model.pace().seconds_at(capacity.speed))
     }
 
-    /// The mean idle time of a task that has had `done` of it, when `mean` was expected.
-    pub fn given_progress(&self, needs: &Needs, mean: Seconds, done: Seconds) -> Seconds {
-        let unlearned = || unlearned(needs.certainty);
-        let spread =
-            self.model(needs).map_or_else(|| unlearned().spread.hypot(unlearned().doubt), |(model, _)| model.spread());
-        Seconds(Lognormal { mean: mean.0, spread }.mean_above(done.0)).max(done + (done - mean) * OVERDUE_SHARE)
+    /// The law of the task's idle time, whose limit allows for its having had `done` of that.
+    fn time_law(&self, task: PlacedTask, done: Seconds) -> CostLaw {
+        let needs = &task.demand.needs;
+        let law = match self.model(needs) {
+            Some(model) => model.time_law(task, done),
+            None => {
+                let spread = self.unlearned(needs.certainty).whole();
+                CostLaw::lognormal(Lognormal { mean: self.unlearned_time(task).0, spread })
+            }
+        };
+        needs.timeout.map_or(law, |timeout| law.at_most(timeout.0))
+    }
+
+    /// The mean idle time of a task that has had `done` of it.
+    pub fn given_progress(&self, task: PlacedTask, done: Seconds) -> Seconds {
+        Seconds(self.time_law(task, done).mean_above(done.0))
+    }
+
+    /// The idle time that the task exceeds only with that chance, which is less than a half.
+    pub fn time_exceeded_with(&self, task: PlacedTask, chance: Probability) -> Seconds {
+        Seconds(self.time_law(task, Seconds::ZERO).exceeded_with(chance.value()))
+    }
+
+    /// Draws the task's idle time, given that it is more than `done`. `future` seeds what the tasks of one program
+    /// have in common, and `random` gives what is the task's own.
+    pub fn draw(&self, task: PlacedTask, done: Seconds, future: u64, random: &mut Random) -> Seconds {
+        let needs = &task.demand.needs;
+        let shared = &mut Random::seed_from_u64(future.wrapping_add(needs.program.0.into()));
+        let time = match self.model(needs) {
+            Some(model) => model.draw(task, done, shared.random(), random),
+            None => {
+                let CostBelief { spread, doubt } = self.unlearned(needs.certainty);
+                let mean = self.unlearned_time(task).0 * Lognormal::factor(doubt).draw(shared);
+                Seconds(Lognormal { mean, spread }.draw_above(done.0, random))
+            }
+        };
+        task.within_timeout(time).max(done)
     }
 
     /// The factor on a stated cost while its program has no model of its own.
@@ -186,16 +261,20 @@ impl Costs {
         task.observed(profile.features(), usage).is_some_and(|observation| profile.add(observation))
     }
 
+    /// Notes that the task was ended by its timeout, so that it would have taken longer than `idle`. Returns whether its
+    /// program should be fitted again.
+    pub fn learn_timeout(&mut self, task: PlacedTask, idle: Seconds) -> bool {
+        let profile = self.profile(&task.demand.needs);
+        task.censored(profile.features(), idle).is_some_and(|observation| profile.add(observation))
+    }
+
     /// Fits a program again. Its `running` tasks, each with the idle time that it has had, will take longer
     /// than that: the first to finish are the short ones.
-    pub fn refit(&mut self, needs: &Needs, running: &[(PlacedTask, Seconds)]) {
+    pub fn refit(&mut self, needs: &Needs, running: &[(PlacedTask, Seconds)], purpose: Purpose) {
         let profile = self.profile(needs);
-        let sampled = running.iter().filter(|(_, done)| done.0 > 0.0);
-        let so_far = |&(task, idle): &(PlacedTask, Seconds)| {
-            task.observed(profile.features(), ResourceUsage { idle, waiting: Seconds::ZERO })
-        };
-        let running: Vec<Observation> = sampled.filter_map(so_far).collect();
-        profile.fit(&running);
+        let begun = running.iter().filter(|(_, done)| done.0 > 0.0);
+        let running = Vec::from_iter(begun.filter_map(|&(task, idle)| task.censored(profile.features(), idle)));
+        profile.fit(&running, purpose);
     }
 
     fn profile(&mut self, needs: &Needs) -> &mut Profile {
@@ -214,11 +293,31 @@ impl PlacedTask<'_> {
             .map_or((self.demand.cost, self.capacity.speed), |time| (Work(time.0), Speed(1.0)))
     }
 
+    fn within_timeout(&self, time: Seconds) -> Seconds {
+        self.demand.needs.timeout.map_or(time, |timeout| time.min(timeout))
+    }
+
     /// The task as a row for its program's model. `None` if it was said to cost nothing, as no factor mends that.
     fn observed(&self, features: &Features, ResourceUsage { idle, waiting }: ResourceUsage) -> Option<Observation> {
         let (stated, speed) = self.stated();
-        let terms = features.terms(|parameter| Some(parameter.at(self.demand.point)));
-        (stated.0 > 0.0).then_some(Observation { terms, host: Some(self.host), stated, speed, idle, waiting })
+        let values = features.values(|parameter| Some(parameter.at(self.demand.point)));
+        let host = Some(self.host);
+        let observation =
+            Observation { values, is_of_this_sweep: true, host, stated, speed, idle, waiting, is_censored: false };
+        (stated.0 > 0.0).then_some(observation)
+    }
+
+    /// The same for a task that needs more than `idle`.
+    fn censored(&self, features: &Features, idle: Seconds) -> Option<Observation> {
+        let so_far = self.observed(features, ResourceUsage { idle, waiting: Seconds::ZERO })?;
+        Some(Observation { is_censored: true, ..so_far })
+    }
+}
+
+impl CostBelief {
+    /// The deviation of the logarithm of both factors together.
+    fn whole(self) -> f64 {
+        self.spread.hypot(self.doubt)
     }
 }
 
@@ -229,15 +328,6 @@ fn assumed_spread(certainty: Certainty) -> f64 {
         // A guess is partly about how tasks differ, and partly not knowing the program.
         Certainty::Guess(width) => (width / 2_f64.sqrt()).max(0.01),
         Certainty::Relative => 0.5,
-    }
-}
-
-fn unlearned(certainty: Certainty) -> CostBelief {
-    let spread = assumed_spread(certainty);
-    match certainty {
-        Certainty::Exact => CostBelief::default(),
-        Certainty::Guess(_) => CostBelief { spread, doubt: spread },
-        Certainty::Relative => CostBelief { spread, doubt: DOUBT_IF_UNSEEN },
     }
 }
 

@@ -53,10 +53,9 @@ pub(super) fn profile(demands: &[&TaskDemand], mut past_runs: Vec<PastRun>) -> O
     let values = |parameter: &Parameter| past_runs.iter().filter_map(|run| value(run, parameter)).collect();
     let features = Features::new(needs.grid.clone(), values);
     let observations = past_runs.iter().map(|run| {
-        let mut terms = features.terms(|parameter| value(run, parameter));
-        terms[Features::EARLIER] = 1.0;
+        let values = features.values(|parameter| value(run, parameter));
         let PastRun { host, stated, speed, usage: ResourceUsage { idle, waiting }, .. } = *run;
-        Observation { terms, host, stated, speed, idle, waiting }
+        Observation { values, is_of_this_sweep: false, host, stated, speed, idle, waiting, is_censored: false }
     });
     let observations: Vec<Observation> = observations.collect();
     let drift = if is_same { DRIFT } else { DRIFT_IF_ALIKE };

@@ -26,7 +26,7 @@ fn after(workload: &Workload, count: usize, mut time: impl FnMut(usize, usize) -
         let placed = PlacedTask { demand: &workload.demands()[task], host: HostId::new(turn % 2), capacity: &capacity };
         costs.learn(placed, time(task, turn % 2));
     }
-    costs.refit(&workload.demands()[0].needs, &[]);
+    costs.refit(&workload.demands()[0].needs, &[], Purpose::Forecast);
     costs
 }
 
@@ -74,7 +74,7 @@ fn tasks_that_are_still_running_undo_the_bias_of_those_that_finish_first() {
         }
     }
     let mut mean_with = |running| {
-        costs.refit(&workload.demands()[0].needs, running);
+        costs.refit(&workload.demands()[0].needs, running, Purpose::Forecast);
         costs.work(&workload.demands()[90]).0
     };
     assert!(mean_with(&[]) < 60.0);
@@ -99,7 +99,7 @@ fn a_stated_time_is_exact_until_tasks_say_otherwise() {
     assert_near(after(&workload, 3, |_, _| busy(300.0)).work(demand).0, 300.0, 0.1);
 
     let mut costs = Costs::default();
-    costs.refit(&demand.needs, &[(PlacedTask { demand, host: HERE, capacity: &host(1, 1.0, 0.0) }, Seconds(50.0))]);
+    costs.refit(&demand.needs, &[(PlacedTask { demand, host: HERE, capacity: &host(1, 1.0, 0.0) }, Seconds(50.0))], Purpose::Forecast);
     assert!(costs.work(demand) > Work(45.0));
 }
 

@@ -1,5 +1,6 @@
 //! What the engine is told: about attempts, tasks, hosts, files and programs.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use gleaner_model::{
     AttemptEnd, AttemptId, Bytes, Direction, DiskId, EndReason, FileId, GpuAllocator, HostId, HostMatch, Link, Needs,
     ProgramId, ResourceUsage, Seconds, TaskId, Transfer, Work,
 };
-use gleaner_predict::{Capacity, CostBelief, PlacedTask};
+use gleaner_predict::{Capacity, PlacedTask, Purpose};
 
 use super::Engine;
 use super::decide::{next_task, placement};
@@ -610,7 +611,7 @@ impl Engine {
         let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let Some(capacity) = hosts.capacity(attempt.host) else { return };
         if costs.learn(PlacedTask { demand: workload.demand(attempt.task), host: attempt.host, capacity }, usage) {
-            self.refit(attempt.task, now);
+            self.refit(attempt.task, Purpose::Plan, now);
         }
     }
 
@@ -618,20 +619,23 @@ impl Engine {
     pub(crate) fn refit_running(&mut self, now: Seconds) {
         let examples = self.contending().map(|attempt| (self.schedule.needs(attempt.task).program, attempt.task));
         for example in BTreeMap::from_iter(examples).into_values() {
-            self.refit(example, now);
+            self.refit(example, Purpose::Forecast, now);
         }
     }
 
     /// Fits the cost of the task's program to its finished tasks and to those that still run.
-    fn refit(&mut self, example: TaskId, now: Seconds) {
+    fn refit(&mut self, example: TaskId, purpose: Purpose, now: Seconds) {
         let program = self.schedule.needs(example).program;
         let alike = self.contending().filter(|it| !it.has_exited && self.schedule.needs(it.task).program == program);
-        let progress = Vec::from_iter(alike.map(|attempt| (attempt.task, attempt.host, self.progress(attempt, now))));
+        let mut progress = Vec::from_iter(alike.map(|it| (it.task, it.host, self.progress(it, now))));
+        // A task with copies is still one task, and the attempt that has come furthest says most about it.
+        progress.sort_by_key(|&(task, _, done)| (task, Reverse(done)));
+        progress.dedup_by_key(|(task, ..)| *task);
         let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let running = progress.into_iter().filter_map(|(task, host, done)| {
             Some((PlacedTask { demand: workload.demand(task), host, capacity: hosts.capacity(host)? }, done))
         });
-        costs.refit(&workload.demand(example).needs, &Vec::from_iter(running));
+        costs.refit(&workload.demand(example).needs, &Vec::from_iter(running), purpose);
     }
 
     /// Under a timed plan, a task of exact cost that ends between its host's reports tells what pace the host has now.
@@ -644,7 +648,7 @@ impl Engine {
         }
         let demand = workload.demand(attempt.task);
         let Some(capacity) = hosts.capacity(attempt.host) else { return };
-        let Some(trend) = capacity.trend.filter(|_| costs.belief(&[demand]) == CostBelief::default()) else { return };
+        let Some(trend) = capacity.trend.filter(|_| costs.spread(demand) == 0.0) else { return };
         let present = (1.0 - costs.idle_time(demand, attempt.host, capacity) / elapsed).max(0.0);
         let trend = Some(trend.after_observing(present, capacity.queue.utilization()));
         let capacity = Capacity { trend, present: Some(present), ..*capacity };

@@ -8,6 +8,7 @@ pub mod backtest;
 mod fluid;
 mod formula;
 mod sharing;
+mod sketch;
 pub mod trial;
 pub mod what_if;
 
@@ -19,14 +20,18 @@ use gleaner_model::{Probability, Seconds};
 use gleaner_predict::{CostSource, Distribution, Evidence, LoadPath, PoolForecast, Random};
 use rand::SeedableRng;
 pub use sharing::RunningForecast;
+use sketch::Sketch;
 
 use crate::engine::Engine;
-use crate::simulate::{Beliefs, World};
+use crate::simulate::{Beliefs, Truth, World};
 
 const MOST_RUNS: usize = 2000;
 /// With fewer replays than this in the budget, a fluid is the better estimate where it applies.
 const ENOUGH_RUNS: usize = 200;
 const FEWEST_RUNS: usize = 10;
+/// Too few replays are made up for by up to so many sketches, in which this many tasks take the effort of one attempt.
+const MOST_SKETCHES: usize = 400;
+const SKETCHED_AN_ATTEMPT: usize = 3;
 /// A fluid applies when no task is more than this share of a slot's work. If hardly any replays fit the budget, the
 /// second limit holds.
 const FINE_SHARE: f64 = 0.1;
@@ -183,20 +188,33 @@ fn sampled(
         return (Distribution::of_samples(times.collect()), Method::Fluid { runs });
     }
 
-    let world = World::new(beliefs, load_forecasts, input.pool, None);
+    let world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
     let mut engine = engine.clone();
     // A graph may be planned again at any start, and other sweeps only at their last few.
     let starts = if input.workload.has_waits() { tasks } else { tasks.min(8 * slots) };
     engine.hurry(STEPS_PER_REPLAY / starts.max(1) as u64);
+    let sketches = (options.effort * SKETCHED_AN_ATTEMPT / (tasks + slots)).min(MOST_SKETCHES);
+    let is_sketched = largest_share.is_some() && sketches >= 3 * FEWEST_RUNS;
+    let sketch = is_sketched.then(|| Sketch::of(&engine, now));
     let mut times = Vec::new();
+    let mut pairs = Vec::new();
     let mut spent = 0;
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
-        let mut simulation = world.with_load_paths(engine.clone(), now, paths(seeds), seeds);
+        let paths = paths(seeds);
+        let copy = sketch.as_ref().map(|sketch| (sketch, paths.clone()));
+        let mut simulation = world.with_load_paths(engine.clone(), now, paths, seeds);
+        let sketched = copy.map(|(sketch, paths)| sketch.end(&paths, simulation.truth()));
         simulation.run_until(|_| false);
         spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_PER_ATTEMPT;
-        times.push(simulation.finish().makespan);
+        let makespan = simulation.finish().makespan;
+        times.push(makespan);
+        pairs.extend(sketched.map(|sketched| (sketched, makespan)));
     }
     let runs = times.len();
+    if let Some(sketch) = sketch.filter(|_| 2 * runs < sketches) {
+        let ends = (0..sketches).map(|_| sketch.end(&paths(seeds), Truth::draw(&beliefs, seeds)));
+        times = sketch::as_replayed(&pairs, &Vec::from_iter(ends));
+    }
     (Distribution::of_samples(times), Method::Replay { runs })
 }
 

@@ -23,7 +23,7 @@ pub use log::{SimulatedAttempt, SimulatedOutcome, SimulationLog};
 use process::{Process, Step};
 pub use trace_replay::TraceReplay;
 pub use truth::Beliefs;
-use truth::Truth;
+pub(crate) use truth::Truth;
 pub use world::{Detail, Failures, World};
 
 use crate::engine::Engine;
@@ -97,6 +97,11 @@ impl<'a> Simulation<'a> {
     /// The engine, and the time on its clock.
     pub fn engine(&self) -> (&Engine, Seconds) {
         (&self.engine, self.origin + self.now)
+    }
+
+    /// What the tasks cost in this run.
+    pub(crate) fn truth(&self) -> Truth<'a> {
+        self.truth.clone()
     }
 
     /// Has the log list every attempt.

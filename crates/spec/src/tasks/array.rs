@@ -10,7 +10,7 @@ use crate::Problems;
 use crate::params::{self, Axis, Column};
 use crate::source::Document;
 use crate::xml::Element;
-use crate::xml::reader::{Reader, Scope};
+use crate::xml::reader::{Reader, Scope, find};
 
 const MOST_TASKS: u64 = 20_000_000;
 
@@ -30,6 +30,8 @@ pub(crate) struct TaskArray {
     /// The points that the array has tasks for, unless that is all of them.
     points: Option<Vec<u32>>,
     unused_columns: Vec<String>,
+    /// The unused columns that give the cost. They say nothing more about it, and would give a hidden one away.
+    cost_columns: Vec<String>,
 }
 
 impl TaskArray {
@@ -132,7 +134,8 @@ impl TaskArray {
     pub(super) fn grid(&self) -> Option<Arc<Grid>> {
         let mut parameters = Vec::new();
         for (axis, stride) in self.strides() {
-            parameters.extend(axis.columns().iter().map(|column| column.parameter(stride as u32)));
+            let telling = axis.columns().iter().filter(|column| !self.cost_columns.iter().any(|it| it == column.name()));
+            parameters.extend(telling.map(|column| column.parameter(stride as u32)));
         }
         (!parameters.is_empty()).then(|| Arc::new(Grid(parameters)))
     }
@@ -182,6 +185,9 @@ fn read_group<'a>(
                 reader.problems.error(problem.suggest("check the ranges, or let each task do several values"));
                 len = 0;
             }
+            let unused_columns = unused_columns(&axes, &inner, &envs);
+            let cost = find(&inner, "cost").map_or("", |attribute| attribute.value.as_str());
+            let cost_columns = unused_columns.iter().filter(|name| cost.contains(&format!("{{{name}}}"))).cloned();
             arrays.push(TaskArray {
                 first,
                 len: len as usize,
@@ -190,7 +196,8 @@ fn read_group<'a>(
                 is_foreign: document.is_foreign,
                 addition: document.addition,
                 points: None,
-                unused_columns: unused_columns(&axes, &inner, &envs),
+                cost_columns: cost_columns.collect(),
+                unused_columns,
             });
         }
     }

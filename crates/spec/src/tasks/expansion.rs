@@ -126,6 +126,7 @@ impl<'a> Expander<'a> {
         let next = ProgramId(self.programs.len() as u32);
         needs.program = *self.programs.entry(key).or_insert(next);
         needs.grid = grid;
+        needs.timeout = task.timeout;
         let id = self.workload.push_at(array.point(index) as u32, cost, needs);
         self.dependencies.declare(self.sweep, id, &task, self.problems);
     }

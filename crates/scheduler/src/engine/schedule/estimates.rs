@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use gleaner_model::{HostId, Seconds, TaskId, Work};
-use gleaner_predict::{Capacity, CostSource, Lognormal, horizon};
+use gleaner_predict::{Capacity, CostSource, Lognormal, PlacedTask, horizon};
 
 use super::{Attempt, Schedule, Slot};
 use crate::fairshare::BackfillJob;
@@ -127,8 +127,7 @@ impl Schedule {
         let demand = self.workload.demand(task);
         self.costs.source(&demand.needs).filter(|source| !matches!(source, CostSource::Others))?;
         let capacity = self.hosts.capacity(host)?;
-        let belief = self.costs.belief(&[demand]);
-        let margin = belief.spread.hypot(belief.doubt).exp();
+        let margin = self.costs.spread(demand).exp();
         let expected = self.costs.idle_time(demand, host, capacity);
         let Some(attempt) = attempt else { return Some(capacity.launch + capacity.time_for(expected * margin)) };
         // A task that has outrun its cost may go on for as long again.
@@ -179,7 +178,7 @@ impl Schedule {
         let expected = self.costs.idle_time(demand, attempt.host, capacity);
         let done = self.done_by(attempt, now);
         let whole = match self.costs.source(&demand.needs) {
-            Some(_) => self.costs.given_progress(&demand.needs, expected, self.progress(attempt, now)),
+            Some(_) => self.costs.given_progress(PlacedTask { demand, host: attempt.host, capacity }, self.progress(attempt, now)),
             // All that is known is that the attempt has not ended yet.
             None => done + now - attempt.started,
         };
