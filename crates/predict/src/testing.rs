@@ -18,6 +18,7 @@ pub fn volatile(utilization: f64, job: f64) -> Capacity {
     Capacity {
         slots: 1,
         speed: Speed(1.0),
+        is_speed_measured: false,
         memory: None,
         queue,
         doubt: 0.0,

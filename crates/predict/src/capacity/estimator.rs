@@ -96,6 +96,7 @@ impl CapacityEstimator {
         let capacity = Capacity {
             slots,
             speed: speed * share,
+            is_speed_measured: host.speed.is_none() && machine.is_some(),
             memory: host.memory.or(granted).or(machine.and_then(|machine| machine.memory).map(Bytes)),
             queue: forecast.queue(Seconds::HOUR),
             doubt: forecast.doubt(Seconds::HOUR),

@@ -21,6 +21,8 @@ use crate::{ForecastBasis, MAX_UTILIZATION, OwnerQueue, Predictor, WorkShare};
 pub struct Capacity {
     pub slots: u32,
     pub speed: Speed,
+    /// Whether the speed is the benchmark's, as none was declared.
+    pub is_speed_measured: bool,
     pub memory: Option<Bytes>,
     /// The owners as each slot feels them, over the time that is being planned.
     pub queue: OwnerQueue,

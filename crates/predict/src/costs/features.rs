@@ -17,6 +17,7 @@ const FEW_VALUES: usize = 6;
 const BANDS: usize = 8;
 /// A value must be shared by this many tasks on average, or it says nothing about any other task.
 const LEAST_SHARING: f64 = 1.5;
+const LIKELY: f64 = 0.3;
 /// How far a host's speed for one program is expected to be from its speed in the benchmark.
 const HOST_DEVIATION: f64 = 0.1;
 
@@ -197,6 +198,11 @@ impl Term {
         let is_smooth =
             |factor: &Factor| !matches!(factor, Factor::Host | Factor::Value(_) | Factor::Curve(.., Curve::Bands));
         self.factors.iter().all(is_smooth)
+    }
+
+    /// Whether the term is among the first things to try, as a power law or a factor for each label is.
+    pub(super) fn is_likely(&self) -> bool {
+        self.prior.chance >= LIKELY
     }
 
     /// Whether the term is one curve for all tasks, so that its mean can be left to the constant.

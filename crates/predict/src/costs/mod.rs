@@ -19,7 +19,8 @@ use std::sync::Arc;
 
 use features::Features;
 use gleaner_model::{
-    Certainty, HostId, Needs, Probability, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, TaskId, Work, Workload, scatter,
+    Certainty, HostId, Needs, Probability, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, TaskId, Work,
+    Workload, scatter,
 };
 use law::CostLaw;
 use model::CostModel;
@@ -44,8 +45,9 @@ pub struct Costs {
     relative: CostTotals,
     /// The totals of the other tasks, each of which counts as stating 1.
     timed: CostTotals,
-    /// Whether a stated time is held in doubt, as some host's speed is only a benchmark's.
-    doubts_stated_times: bool,
+    /// The submitter's speed, if some host's is measured. A stated time is then the time on the submitter, and is held in
+    /// doubt. On a host whose speed is declared, it is still the time at speed 1.
+    submitter: Option<Speed>,
 }
 
 /// What a fit is for, which decides how much work goes into it.
@@ -95,7 +97,12 @@ pub struct PlacedTask<'a> {
 
 impl Costs {
     /// The costs as earlier sweeps showed them. `past_runs` gives a program's past runs, from one of its tasks.
-    pub fn from_past_runs(workload: &Workload, mut past_runs: impl FnMut(TaskId) -> Vec<PastRun>) -> Self {
+    /// `submitter` is that machine's speed, if any host's is measured.
+    pub fn from_past_runs(
+        workload: &Workload,
+        submitter: Option<Speed>,
+        mut past_runs: impl FnMut(TaskId) -> Vec<PastRun>,
+    ) -> Self {
         let mut programs: BTreeMap<ProgramId, (Vec<PastRun>, Vec<&TaskDemand>)> = BTreeMap::new();
         for (task, demand) in workload.tasks().zip(workload.demands()) {
             let (past, demands) = programs.entry(demand.needs.program).or_insert_with(|| (past_runs(task), Vec::new()));
@@ -105,21 +112,16 @@ impl Costs {
         }
         let profiles = programs.into_iter().filter_map(|(program, (past, demands))| {
             let mut profile = past_runs::profile(&demands, past)?;
-            profile.fit(&[], Purpose::Forecast);
+            profile.fit(&[], work_a_second(&demands[0].needs, submitter), Purpose::Forecast);
             Some((program, Arc::new(profile)))
         });
-        let mut costs = Self { profiles: profiles.collect(), ..Self::default() };
+        let mut costs = Self { profiles: profiles.collect(), submitter, ..Self::default() };
         let known = workload.demands().iter().filter(|demand| costs.model(&demand.needs).is_some()).take(TASKS_SAMPLED);
         let known = Vec::from_iter(known.map(|demand| (demand, costs.work(demand))));
         for (demand, work) in known {
             costs.measure(demand, work);
         }
         costs
-    }
-
-    /// Holds stated times in some doubt until tasks confirm them.
-    pub fn doubt_stated_times(&mut self) {
-        self.doubts_stated_times = true;
     }
 
     fn model(&self, needs: &Needs) -> Option<&CostModel> {
@@ -129,7 +131,7 @@ impl Costs {
     fn unlearned(&self, certainty: Certainty) -> CostBelief {
         let spread = assumed_spread(certainty);
         match certainty {
-            Certainty::Exact if self.doubts_stated_times => BELIEF_IF_TIMED_ELSEWHERE,
+            Certainty::Exact if self.submitter.is_some() => BELIEF_IF_TIMED_ELSEWHERE,
             Certainty::Exact => CostBelief::default(),
             Certainty::Guess(_) => CostBelief { spread, doubt: spread },
             Certainty::Relative => CostBelief { spread, doubt: DOUBT_IF_UNSEEN },
@@ -175,7 +177,7 @@ impl Costs {
     pub fn work(&self, demand: &TaskDemand) -> Work {
         match self.model(&demand.needs) {
             Some(model) => model.work(demand, demand.cost),
-            None => demand.cost * self.borrowed_scale(&demand.needs),
+            None => demand.cost * (self.borrowed_scale(&demand.needs) * work_a_second(&demand.needs, self.submitter)),
         }
     }
 
@@ -190,7 +192,9 @@ impl Costs {
 
     fn unlearned_time(&self, task: PlacedTask) -> Seconds {
         let (cost, speed) = task.stated();
-        cost / speed * self.borrowed_scale(&task.demand.needs)
+        let needs = &task.demand.needs;
+        let submitter = self.submitter.filter(|_| task.capacity.is_speed_measured);
+        cost / speed * (self.borrowed_scale(needs) * work_a_second(needs, submitter))
     }
 
     /// The share of a task's idle time in which it needs no CPU, so that owners do not hold it up.
@@ -271,10 +275,11 @@ impl Costs {
     /// Fits a program again. Its `running` tasks, each with the idle time that it has had, will take longer
     /// than that: the first to finish are the short ones.
     pub fn refit(&mut self, needs: &Needs, running: &[(PlacedTask, Seconds)], purpose: Purpose) {
+        let work_a_second = work_a_second(needs, self.submitter);
         let profile = self.profile(needs);
         let begun = running.iter().filter(|(_, done)| done.0 > 0.0);
         let running = Vec::from_iter(begun.filter_map(|&(task, idle)| task.censored(profile.features(), idle)));
-        profile.fit(&running, purpose);
+        profile.fit(&running, work_a_second, purpose);
     }
 
     fn profile(&mut self, needs: &Needs) -> &mut Profile {
@@ -319,6 +324,12 @@ impl CostBelief {
     fn whole(self) -> f64 {
         self.spread.hypot(self.doubt)
     }
+}
+
+/// The work that a stated second stands for. A proportion, or a time for a particular host, is not the submitter's.
+fn work_a_second(needs: &Needs, submitter: Option<Speed>) -> f64 {
+    let is_submitters = needs.certainty != Certainty::Relative && needs.host_costs.is_empty();
+    submitter.filter(|_| is_submitters).map_or(1.0, |speed| speed.0)
 }
 
 /// The deviation of a task's log cost, until tasks show their own.

@@ -39,7 +39,7 @@ pub(super) struct CostModel {
     posterior: Posterior,
     summary: Summary,
     pace: Pace,
-    /// What has to be added to the logarithm of a stated cost, which is a mean, to give its median.
+    /// What has to be added to the logarithm of a stated cost to give that of the median work that was expected.
     to_median: f64,
     /// The logarithm of the seconds that a unit of work has taken on a typical host.
     usual_slowness: f64,
@@ -82,14 +82,23 @@ impl CostModel {
     /// The task at that point and with that stated cost, before it has begun on a typical host.
     fn query(&self, point: u32, stated: Work) -> Query<'_> {
         let expected = stated.0.max(1e-300).ln() + self.to_median;
-        Query { subject: self.features.subject(point), expected, slowness: self.usual_slowness, done: f64::NEG_INFINITY }
+        Query {
+            subject: self.features.subject(point),
+            expected,
+            slowness: self.usual_slowness,
+            done: f64::NEG_INFINITY,
+        }
+    }
+
+    fn slowness_of(&self, host: HostId) -> f64 {
+        self.slowness.get(&host).copied().unwrap_or(1.0)
     }
 
     /// The task after `done` idle seconds on its host, and the seconds that a unit of work takes there.
     fn query_on(&self, task: PlacedTask, done: Seconds) -> (Query<'_>, f64) {
         let (stated, speed) = task.stated();
-        let seconds = self.pace.seconds_at(speed) * self.slowness.get(&task.host).unwrap_or(&1.0);
-        let query = self.query(task.demand.point, stated);
+        let seconds = self.pace.seconds_at(speed);
+        let query = self.query(task.demand.point, stated * self.slowness_of(task.host));
         (Query { slowness: seconds.ln(), done: (done.0 / seconds).ln(), ..query }, seconds)
     }
 
@@ -115,10 +124,13 @@ impl CostModel {
     /// The task's mean time on its host if that were idle.
     pub(super) fn idle_time(&self, task: PlacedTask) -> Seconds {
         let (stated, speed) = task.stated();
-        let seconds = self.pace.seconds_at(speed) * self.slowness.get(&task.host).unwrap_or(&1.0);
-        let cutoff = self.summary.ceiling().filter(|ceiling| ceiling.scale == CeilingScale::Seconds);
-        let limits = cutoff.map(|ceiling| Seconds(ceiling.height.exp())).into_iter().chain(task.demand.needs.timeout);
-        limits.fold(Seconds(self.work(task.demand, stated).0 * seconds), Seconds::min)
+        let seconds = self.pace.seconds_at(speed);
+        let cutoff = self.summary.ceiling().map(|ceiling| match ceiling.scale {
+            CeilingScale::Work => Seconds(ceiling.height.exp() * seconds),
+            CeilingScale::Seconds => Seconds(ceiling.height.exp()),
+        });
+        let time = Seconds(self.work(task.demand, stated).0 * seconds * self.slowness_of(task.host));
+        cutoff.into_iter().chain(task.demand.needs.timeout).fold(time, Seconds::min)
     }
 
     /// The law of the task's idle time on its host. Only its limit allows for the time that is `done`.

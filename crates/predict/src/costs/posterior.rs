@@ -5,13 +5,16 @@ use rand_distr::StandardNormal;
 
 use super::features::{Subject, Term};
 use super::law::CostLaw;
-use super::sampler::{self, Ceiling, CeilingScale, Cell, Layout, Mode, Rounds, Row, Sample};
+use super::sampler::{self, Ceiling, CeilingScale, Cell, Layout, Mode, Rounds, Row, Sample, Weights};
 use crate::Random;
 use crate::completion::lognormal::score_above;
 
 /// Nothing is known of times beyond the longest that was seen, and a fitted tail would put most of the mean out there.
 /// So each model has a limit, whose logarithm lies up to this far above that.
-pub(super) const MOST_HEADROOM: f64 = 3.0;
+pub(super) const MOST_HEADROOM: f64 = 4.5;
+/// Where labels matter and much is left to chance too, real tasks have more structure than the terms can hold, and those
+/// that are left were chosen by their labels. So they may all be off by this share of the lesser of the two deviations.
+const MISFIT: f64 = 0.25;
 /// No logarithm of a cost is further from zero, whatever a curve says.
 const MOST_LOG: f64 = 40.0;
 
@@ -40,6 +43,8 @@ pub(super) struct Prediction {
 pub(super) struct Posterior {
     layouts: Vec<Layout>,
     samples: Vec<Sample>,
+    /// For each sample, what is added to the logarithm of every task's work for [`MISFIT`].
+    misfits: Vec<f64>,
     /// The logarithm of the most work that any task was seen to do.
     longest: f64,
 }
@@ -48,7 +53,9 @@ impl Posterior {
     /// The rows must not be empty.
     pub(super) fn fit(rows: &[Row], terms: &[Term], spread: f64, rounds: Rounds) -> Self {
         let (layouts, samples) = sampler::sample(rows, terms, spread, rounds);
-        Self { layouts, samples, longest: rows.iter().map(|row| row.work).fold(f64::MIN, f64::max) }
+        let random = &mut Random::seed_from_u64(0);
+        let misfits = samples.iter().map(|it| misfit(it, &layouts) * random.sample::<f64, _>(StandardNormal)).collect();
+        Self { layouts, samples, misfits, longest: rows.iter().map(|row| row.work).fold(f64::MIN, f64::max) }
     }
 
     pub(super) fn layouts(&self) -> &[Layout] {
@@ -97,8 +104,10 @@ impl Posterior {
     /// The law of the task's work under one sample.
     pub(super) fn law(&self, sample: usize, query: &Query) -> CostLaw {
         // A curve or a drift that no row has is still the same for all tasks, so it is drawn.
-        let shared = |term: usize, level| self.layouts[term].term.extrapolates().then(|| score(sample as u64, term, level));
-        let prediction = self.predict(sample, query, shared);
+        let shared =
+            |term: usize, level| self.layouts[term].term.extrapolates().then(|| score(sample as u64, term, level));
+        let mut prediction = self.predict(sample, query, shared);
+        prediction.mean += self.misfits[sample];
         let Sample { modes, ceiling, .. } = self.samples[sample];
         prediction.law(modes, self.limit(query, prediction.trend, ceiling, Self::headroom(sample)))
     }
@@ -111,7 +120,8 @@ impl Posterior {
     /// Draws the logarithm of the task's work. All tasks of one future have the same `future`.
     pub(super) fn draw(&self, query: &Query, future: u64, random: &mut Random) -> f64 {
         let sample = (future % self.samples.len() as u64) as usize;
-        let prediction = self.predict(sample, query, |term, level| Some(score(future, term, level)));
+        let mut prediction = self.predict(sample, query, |term, level| Some(score(future, term, level)));
+        prediction.mean += self.misfits[sample];
         let Sample { modes, ceiling, .. } = &self.samples[sample];
         let least = query.done - prediction.mean;
         let chances = modes.map(|mode| if least.is_finite() { mode.chance_above(least) } else { mode.share });
@@ -139,6 +149,14 @@ impl Prediction {
         };
         CostLaw::new(modes.map(placed), limit.clamp(-MOST_LOG, MOST_LOG).exp())
     }
+}
+
+/// The deviation of the error that all tasks may share under that sample.
+fn misfit(sample: &Sample, layouts: &[Layout]) -> f64 {
+    let is_of_labels = |(layout, _): &(&Layout, &Weights)| !layout.term.extrapolates() && !layout.term.is_of_hosts();
+    let by_labels: f64 = layouts.iter().zip(&sample.weights).filter(is_of_labels).map(|(_, it)| it.size.powi(2)).sum();
+    let by_chance: f64 = sample.modes.iter().map(|mode| mode.share * mode.deviation.powi(2)).sum();
+    MISFIT * by_labels.min(by_chance).sqrt()
 }
 
 /// The standard normal score of a level that no row has. It is the same for all tasks of that level in one future.

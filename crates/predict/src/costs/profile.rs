@@ -103,16 +103,21 @@ impl Profile {
         }
         let fitted_at = self.fitted_at as f64;
         let is_paid_for = self.time_since_fit > TIME_A_ROW * (WORK_A_FIT * self.observations.len() as f64);
-        let due =
-            if is_paid_for { (fitted_at * GROWTH).min(fitted_at + MOST_BETWEEN_FITS) } else { fitted_at * GROWTH_IF_SHORT };
+        let due = if is_paid_for {
+            (fitted_at * GROWTH).min(fitted_at + MOST_BETWEEN_FITS)
+        } else {
+            fitted_at * GROWTH_IF_SHORT
+        };
         self.finished as f64 >= due
     }
 
-    /// Fits the model to the finished tasks and to those that are `running`.
-    pub(super) fn fit(&mut self, running: &[Observation], purpose: Purpose) {
+    /// Fits the model to the finished tasks and to those that are `running`. A stated second stands for `work_a_second`.
+    pub(super) fn fit(&mut self, running: &[Observation], work_a_second: f64, purpose: Purpose) {
         self.fitted_at = self.finished;
         self.time_since_fit = Seconds::ZERO;
-        let total = |part: fn(&Observation) -> f64| self.observations.iter().filter(|seen| !seen.is_censored).map(part).sum::<f64>();
+        let total = |part: fn(&Observation) -> f64| {
+            self.observations.iter().filter(|seen| !seen.is_censored).map(part).sum::<f64>()
+        };
         let at_speed_one = total(|seen| seen.waiting.0 + (seen.idle - seen.waiting).0 * seen.speed.0);
         let pace = Pace { waiting: total(|seen| seen.waiting.0) / at_speed_one.max(1e-9) };
         let (to_median, doubt) = match self.certainty {
@@ -120,6 +125,7 @@ impl Profile {
             Certainty::Guess(width) => (-width * width / 2.0, assumed_spread(self.certainty)),
             Certainty::Relative => (0.0, DOUBT_IF_RELATIVE),
         };
+        let to_median = to_median + work_a_second.ln();
         // Running and finished tasks must be thinned alike, or the fit would favour one kind.
         let thinned = (self.recalled + self.finished).checked_div(self.observations.len()).unwrap_or(1).max(1);
         let step = (running.len() / thinned).div_ceil(MOST_OBSERVATIONS).max(1);

@@ -46,9 +46,8 @@ impl Summary {
         for mode in &mut summary.modes {
             mode.share /= total;
         }
-        let too_much = |query: &Query| {
-            summary.predict_seen(posterior, query) - mean_and_variance(posterior.log_means(query)).1
-        };
+        let too_much =
+            |query: &Query| summary.predict_seen(posterior, query) - mean_and_variance(posterior.log_means(query)).1;
         summary.overlap = mean_and_variance(seen.iter().map(too_much)).0.max(0.0);
         summary
     }

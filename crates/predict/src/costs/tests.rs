@@ -99,8 +99,155 @@ fn a_stated_time_is_exact_until_tasks_say_otherwise() {
     assert_near(after(&workload, 3, |_, _| busy(300.0)).work(demand).0, 300.0, 0.1);
 
     let mut costs = Costs::default();
-    costs.refit(&demand.needs, &[(PlacedTask { demand, host: HERE, capacity: &host(1, 1.0, 0.0) }, Seconds(50.0))], Purpose::Forecast);
+    costs.refit(
+        &demand.needs,
+        &[(PlacedTask { demand, host: HERE, capacity: &host(1, 1.0, 0.0) }, Seconds(50.0))],
+        Purpose::Forecast,
+    );
     assert!(costs.work(demand) > Work(45.0));
+}
+
+/// What the tasks take in all, in each of 200 futures, in rising order.
+fn totals(costs: &Costs, demands: &[TaskDemand]) -> Vec<f64> {
+    let capacity = host(1, 1.0, 0.0);
+    let random = &mut Random::seed_from_u64(5);
+    let mut total = |future| -> f64 {
+        let placed = demands.iter().map(|demand| PlacedTask { demand, host: HERE, capacity: &capacity });
+        placed.map(|task| costs.draw(task, Seconds::ZERO, future, random).0).sum()
+    };
+    let mut totals = Vec::from_iter((0..200).map(&mut total));
+    totals.sort_by(f64::total_cmp);
+    totals
+}
+
+#[track_caller]
+fn assert_total_is_held(costs: &Costs, workload: &Workload, truth: f64, widest: f64) {
+    let totals = totals(costs, workload.demands());
+    let (low, high) = (totals[10], totals[190]);
+    assert!((low..high).contains(&truth) && high < low * widest, "{truth} against {low}..{high}");
+    assert_near(workload.demands().iter().map(|demand| costs.work(demand).0).sum(), totals[100], 0.15);
+}
+
+fn labels(name: &str, count: usize) -> String {
+    format!("<param name='{name}' values='{}'/>", Vec::from_iter((0..count).map(|n| format!("{name}{n}"))).join(" "))
+}
+
+/// Times from milliseconds to years, by instance and by chance, before any cutoff.
+fn solver_times(solvers: usize, instances: usize) -> Vec<f64> {
+    let random = &mut Random::seed_from_u64(7);
+    let hardness = Vec::from_iter((0..instances).map(|_| Lognormal { mean: 9000.0, spread: 3.0 }.draw(random)));
+    (0..solvers * instances).map(|task| hardness[task % instances] * Lognormal::factor(1.0).draw(random)).collect()
+}
+
+#[test]
+fn a_programs_own_cutoff_is_found_and_hard_instances_are_known_for_the_next_solver() {
+    let workload = workload(&(labels("solver", 4) + &labels("instance", 200)), "");
+    let times = Vec::from_iter(solver_times(4, 200).iter().map(|time| time.min(600.0)));
+    let costs = after(&workload, 400, |task, _| busy(times[task]));
+    assert_total_is_held(&costs, &workload, times.iter().sum(), 1.5);
+
+    let mut by_prediction = Vec::from_iter(0..workload.len());
+    by_prediction.sort_by_key(|&task| costs.work(&workload.demands()[task]));
+    let cut_off = |tasks: &[usize]| tasks.iter().filter(|&&task| times[task] == 600.0).count();
+    assert!(cut_off(&by_prediction[..200]) <= 2 && cut_off(&by_prediction[700..]) > 80);
+    assert!(costs.work(&workload.demands()[by_prediction[799]]).0 < 610.0);
+}
+
+#[test]
+fn a_cutoff_in_seconds_is_no_sooner_on_a_fast_host() {
+    let workload = workload(&labels("instance", 300), "");
+    let times = solver_times(1, 300);
+    let hosts = [1.0, 3.0].map(|speed| host(1, speed, 0.0));
+    let placed = |task: usize, on: usize| PlacedTask {
+        demand: &workload.demands()[task],
+        host: HostId::new(on),
+        capacity: &hosts[on],
+    };
+    let mut costs = Costs::default();
+    for (task, time) in times.iter().enumerate().take(100) {
+        costs.learn(placed(task, task % 2), busy((time / hosts[task % 2].speed.0).min(60.0)));
+    }
+    costs.refit(&workload.demands()[0].needs, &[], Purpose::Forecast);
+    for on in [0, 1] {
+        assert_near(costs.time_exceeded_with(placed(200, on), Probability::new(0.01)).0, 60.0, 0.02);
+        assert_near(costs.given_progress(placed(200, on), Seconds(55.0)).0, 60.0, 0.02);
+    }
+}
+
+#[test]
+fn tasks_that_their_timeout_ended_count_as_longer_and_none_is_expected_to_outlast_it() {
+    let workload = workload(&labels("instance", 300), "timeout='60s'");
+    let times = solver_times(1, 300);
+    let capacity = host(1, 1.0, 0.0);
+    let mut costs = Costs::default();
+    for (demand, &time) in workload.demands().iter().zip(&times).take(150) {
+        let task = PlacedTask { demand, host: HERE, capacity: &capacity };
+        let _ = if time < 60.0 { costs.learn(task, busy(time)) } else { costs.learn_timeout(task, Seconds(60.0)) };
+    }
+    costs.refit(&workload.demands()[0].needs, &[], Purpose::Forecast);
+    assert_total_is_held(&costs, &workload, times.iter().map(|time| time.min(60.0)).sum(), 1.5);
+}
+
+#[test]
+fn two_modes_that_no_parameter_explains_keep_their_own_mean() {
+    let workload = workload("<param name='seed' range='1..1000'/>", "");
+    let random = &mut Random::seed_from_u64(2);
+    let mut time = |_| if random.random_bool(0.7) { 0.5 } else { 200.0 } * Lognormal::factor(0.3).draw(random);
+    let times = Vec::from_iter((0..1000).map(&mut time));
+    let costs = after(&workload, 300, |task, _| busy(times[task]));
+    assert_total_is_held(&costs, &workload, times.iter().sum(), 1.6);
+}
+
+#[test]
+fn a_few_widely_spread_times_do_not_promise_far_more_than_the_longest() {
+    let workload = workload("<param name='seed' range='1..100'/>", "");
+    let mut times = [0.01, 0.02, 3.0, 0.001, 100.0, 40.0].into_iter();
+    let costs = after(&workload, 6, |_, _| busy(times.next().unwrap()));
+    let each = totals(&costs, workload.demands())[100] / 100.0;
+    assert!((10.0..200.0).contains(&each), "{each}");
+}
+
+#[test]
+fn two_parameters_that_matter_only_together_are_learned() {
+    let workload = workload(&(labels("model", 3) + &labels("data", 4) + "<param name='seed' range='1..30'/>"), "");
+    let truth = |task: usize| if (task / 120 + task / 30 % 4).is_multiple_of(3) { 50.0 } else { 5.0 };
+    let random = &mut Random::seed_from_u64(1);
+    let costs = after(&workload, 70, |task, _| busy(truth(task) * Lognormal::factor(0.1).draw(random)));
+    for (task, demand) in workload.demands().iter().enumerate() {
+        assert_near(costs.work(demand).0, truth(task), 0.2);
+    }
+}
+
+#[test]
+fn equal_times_at_the_top_of_a_law_are_no_ceiling() {
+    let workload = workload("<param name='n' range='1..20'/><param name='seed' range='1..5'/>", "");
+    let capacity = host(1, 1.0, 0.0);
+    let mut costs = Costs::default();
+    for (task, demand) in workload.demands().iter().enumerate().take(40) {
+        costs.learn(PlacedTask { demand, host: HERE, capacity: &capacity }, busy((task / 5 + 1) as f64));
+    }
+    costs.refit(&workload.demands()[0].needs, &[], Purpose::Forecast);
+    assert_near(costs.work(&workload.demands()[99]).0, 20.0, 0.1);
+}
+
+#[test]
+fn listed_tasks_are_told_apart_by_their_arguments() {
+    let tasks = String::from_iter((1..=60).map(|n| format!("<task executable='sim' arguments='--size {n}'/>")));
+    let workload = sweep(&format!("<tasks>{tasks}</tasks>")).workload.clone();
+    let costs = after(&workload, 12, |task, _| busy(((task + 1) as f64).powi(2)));
+    assert_near(costs.work(&workload.demands()[49]).0, 2500.0, 0.1);
+}
+
+#[test]
+fn a_time_is_this_machines_on_a_measured_host_and_that_at_speed_one_on_a_declared_one() {
+    let workload = workload("<param name='seed' range='1..9'/>", "cost='20s'");
+    let costs = Costs::from_past_runs(&workload, Some(Speed(1.6)), |_| Vec::new());
+    let demand = &workload.demands()[0];
+    let time = |speed, is_speed_measured| {
+        costs.idle_time(demand, HERE, &Capacity { is_speed_measured, ..host(1, speed, 0.0) }).0.round()
+    };
+    assert_eq!([time(1.6, true), time(3.2, true), time(2.0, false)], [20.0, 10.0, 10.0]);
+    assert!(costs.belief(&[demand]).doubt > 0.1);
 }
 
 #[test]
@@ -116,7 +263,7 @@ fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
     };
     let last_cost = |cost| {
         let workload = workload("<param name='n' range='20..40'/>", cost);
-        Costs::from_past_runs(&workload, |_| (1..=20).map(run).collect()).work(workload.demand(TaskId::new(20))).0
+        Costs::from_past_runs(&workload, None, |_| (1..=20).map(run).collect()).work(workload.demand(TaskId::new(20))).0
     };
     for cost in ["", "cost='5s'", "cost='1s..1h'"] {
         assert_near(last_cost(cost), 1600.0, 0.2);

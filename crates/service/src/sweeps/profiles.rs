@@ -1,8 +1,12 @@
 //! Programs' costs, on their way from one sweep through the store to the next.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use gleaner_model::{Certainty, HostId, Moment, ProgramId, ResourceUsage, TaskId, Workload, scatter};
+use gleaner_collectors::Machine;
+use gleaner_model::{
+    Access, Certainty, Host, HostId, Moment, ProgramId, ResourceUsage, Speed, TaskDemand, TaskId, Workload, scatter,
+};
 use gleaner_predict::{Costs, PastRun, PlacedTask};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
@@ -25,7 +29,7 @@ pub(crate) fn past_costs(
 ) -> Costs {
     let hosts: BTreeMap<&str, HostId> =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
-    Costs::from_past_runs(workload, |example| {
+    Costs::from_past_runs(workload, submitter_speed(sweep, workload, store), |example| {
         let records = store.costs().past_runs(&sweep.program(original(example)), now).unwrap_or_else(|error| {
             warn!(%error, "cannot read what a program has cost before");
             Vec::new()
@@ -35,6 +39,23 @@ pub(crate) fn past_costs(
             .map(|(record, host)| PastRun { host: hosts.get(host.as_str()).copied(), ..record })
             .collect()
     })
+}
+
+/// The speed of this machine, on which the user has timed the tasks. `None` if no time is stated, or if the sweep
+/// describes all its hosts, and so states times for speed 1.
+fn submitter_speed(sweep: &Sweep, workload: &Workload, store: &Store) -> Option<Speed> {
+    static BENCHMARK: LazyLock<f64> = LazyLock::new(|| Machine::measure().speed);
+    let is_measured = |host: &Host| host.speed.is_none() && !host.is_described() && host.unusable.is_none();
+    let is_timed = |demand: &TaskDemand| demand.needs.certainty != Certainty::Relative;
+    if !sweep.hosts.iter().any(is_measured) || !workload.demands().iter().any(is_timed) {
+        return None;
+    }
+    // If this machine is a host too, both must have one figure, or its tasks would not take the time that was stated.
+    let local = sweep.hosts.iter().find(|host| host.access == Access::Local && host.batch.is_none());
+    let known = local.and_then(|host| {
+        store.hosts().known_speed(host).inspect_err(|error| warn!(%error, "cannot read this machine's speed")).ok()?
+    });
+    Some(Speed(known.unwrap_or_else(|| *BENCHMARK)))
 }
 
 /// Gathers what a sample of a sweep's tasks took, to store many records at once.
@@ -71,7 +92,7 @@ impl CostRecorder {
         let (stated, speed) = placed.stated();
         let had_unit = needs.certainty != Certainty::Relative;
         let run = PastRun {
-            params: sweep.task(task).params,
+            params: needs.grid.as_ref().map(|grid| grid.texts(placed.demand.point)).unwrap_or_default(),
             host: None,
             stated,
             had_unit,

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use gleaner_model::{Grid, Task};
+use gleaner_model::{Grid, Parameter, Task};
 
 use super::form::TaskForm;
+use super::input_sizes::{InputSizes, SizeColumn};
 use crate::Problems;
 use crate::params::{self, Axis, Column};
 use crate::source::Document;
@@ -13,6 +14,8 @@ use crate::xml::Element;
 use crate::xml::reader::{Reader, Scope, find};
 
 const MOST_TASKS: u64 = 20_000_000;
+/// With more different sets of inputs than this, their sizes are not looked up.
+const MOST_SIZES: u64 = 100_000;
 
 /// One task for each point in the cross product of the axes. The last axis changes fastest.
 ///
@@ -92,7 +95,10 @@ impl TaskArray {
 
     /// The parameters' values for the task at this index.
     pub(crate) fn values(&self, index: usize) -> Vec<String> {
-        let point = self.point(index);
+        self.values_at(self.point(index))
+    }
+
+    fn values_at(&self, point: u64) -> Vec<String> {
         let mut values = Vec::new();
         for (axis, stride) in self.strides() {
             let row = point / stride % axis.len();
@@ -131,13 +137,39 @@ impl TaskArray {
 
     /// The parameters as cost prediction takes them. `None` if the array has no parameters, or its cross product no
     /// points.
-    pub(super) fn grid(&self) -> Option<Arc<Grid>> {
+    pub(super) fn grid(&self, sizes: &mut InputSizes) -> Option<Arc<Grid>> {
         let mut parameters = Vec::new();
         for (axis, stride) in self.strides() {
-            let telling = axis.columns().iter().filter(|column| !self.cost_columns.iter().any(|it| it == column.name()));
+            let telling =
+                axis.columns().iter().filter(|column| !self.cost_columns.iter().any(|it| it == column.name()));
             parameters.extend(telling.map(|column| column.parameter(stride as u32)));
         }
-        (!parameters.is_empty()).then(|| Arc::new(Grid(parameters)))
+        if parameters.is_empty() {
+            return None;
+        }
+        parameters.splice(..0, self.size_parameter(sizes));
+        Some(Arc::new(Grid(parameters)))
+    }
+
+    /// The size of each task's inputs. Only the axes that choose files are gone through.
+    fn size_parameter(&self, sizes: &mut InputSizes) -> Option<Parameter> {
+        let mut files_at = |point: u64| {
+            let task = self.form.fill(self.first, &self.values_at(point), &mut Problems::default());
+            sizes.of(&task, task.argv.get(1..).filter(|_| !task.is_shell).unwrap_or_default())
+        };
+        let first = files_at(0);
+        let mut chooses_files = |&(axis, stride): &(&Axis, u64)| {
+            [axis.len() / 2, axis.len() - 1].into_iter().any(|row| files_at(row * stride) != first)
+        };
+        let axes = Vec::from_iter(self.strides().filter(|axis| chooses_files(axis)));
+        let (outermost, outer_stride) = *axes.first()?;
+        let (_, stride) = *axes.last()?;
+        let count = Some(outermost.len() * outer_stride / stride).filter(|&count| count <= MOST_SIZES)?;
+        let mut column = SizeColumn::default();
+        for value in 0..count {
+            column.push(files_at(value * stride));
+        }
+        column.into_parameter(stride as u32)
     }
 }
 

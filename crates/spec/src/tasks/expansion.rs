@@ -7,6 +7,8 @@ use std::sync::Arc;
 use gleaner_model::{Certainty, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Workload, normalize};
 
 use super::array::TaskArray;
+use super::input_sizes::InputSizes;
+use super::listed::ListedTasks;
 use crate::dependencies::{DependencyBuilder, FileFlow};
 use crate::files::names::ExistingNames;
 use crate::hosts::HostIds;
@@ -26,7 +28,8 @@ pub(crate) fn expand(
     for array in sweep.tasks.arrays() {
         expander.add_array(array);
     }
-    let Expander { mut workload, requirements, dependencies, mut names, .. } = expander;
+    let Expander { mut workload, requirements, dependencies, mut names, listed, .. } = expander;
+    listed.describe_in(&mut workload);
     workload.matches = requirements.into_table();
 
     names.add_outputs(|path| dependencies.has_output_at(path));
@@ -55,6 +58,8 @@ struct Expander<'a> {
     host_ids: HostIds,
     workload: Workload,
     programs: BTreeMap<ProgramKey<'a>, ProgramId>,
+    sizes: InputSizes,
+    listed: ListedTasks,
     requirements: RequirementsBuilder<'a>,
     /// `None` if every host accepts every task.
     acceptance: Option<Acceptance<'a>>,
@@ -70,6 +75,8 @@ impl<'a> Expander<'a> {
             host_ids: HostIds::of(&sweep.hosts),
             workload: Workload::default(),
             programs: BTreeMap::new(),
+            sizes: InputSizes::default(),
+            listed: ListedTasks::default(),
             requirements: RequirementsBuilder::new(&sweep.hosts),
             acceptance: Acceptance::of(&sweep.hosts),
             dependencies: DependencyBuilder::new(&sweep.tasks),
@@ -82,7 +89,7 @@ impl<'a> Expander<'a> {
     }
 
     fn add_array(&mut self, array: &'a TaskArray) {
-        let grid = array.grid();
+        let grid = array.grid(&mut self.sizes);
         let first_alike = array.first_alike();
         for index in array.indexes() {
             let alike = first_alike(index);
@@ -124,10 +131,14 @@ impl<'a> Expander<'a> {
             executable: task.argv[0].clone(),
         };
         let next = ProgramId(self.programs.len() as u32);
-        needs.program = *self.programs.entry(key).or_insert(next);
+        let program = *self.programs.entry(key).or_insert(next);
+        needs.program = program;
         needs.grid = grid;
         needs.timeout = task.timeout;
         let id = self.workload.push_at(array.point(index) as u32, cost, needs);
+        if values.is_empty() {
+            self.listed.add(id, program, &task, &mut self.sizes);
+        }
         self.dependencies.declare(self.sweep, id, &task, self.problems);
     }
 

@@ -2,13 +2,16 @@
 //!
 //! Each `<task>` is read into a [`TaskForm`] (start there), whose attributes have holes for parameters. An `array` is
 //! a form with the values of those parameters, and the [`TaskSet`] is all of a sweep's arrays. `expansion` fills in
-//! every task once to check it. After that, a task is made again whenever it is asked for.
+//! every task once to check it. After that, a task is made again whenever it is asked for. Costs are learned from a
+//! task's parameters or, if it is `listed` on its own, its arguments, and from its `input_sizes`.
 
 mod array;
 mod checkpoint;
 pub(crate) mod expansion;
 pub(crate) mod fields;
 pub(crate) mod form;
+mod input_sizes;
+mod listed;
 mod program;
 mod shell;
 

@@ -7,6 +7,12 @@ use gleaner_model::{Task, normalize};
 
 use crate::xml::reader::{Scope, find};
 
+/// A first argument that ends in one of these says what is run. Any other file is data, as in `gzip notes.txt`.
+const SCRIPT_EXTENSIONS: [&str; 24] = [
+    "awk", "bash", "csh", "do", "exe", "gp", "groovy", "ipynb", "jar", "jl", "js", "lua", "m", "mjs", "php", "pl",
+    "py", "r", "rb", "sage", "sh", "tcl", "ts", "wls",
+];
+
 /// A program, as the store knows it from one sweep to the next. This is a stored format.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Program {
@@ -27,7 +33,11 @@ pub(super) fn command_of(scope: &Scope, params: &[String]) -> String {
         return command.trim().into();
     }
     let mut words = command.split_whitespace();
-    let is_script = |word: &&str| word.contains('.') && !word.contains(|letter: char| letter.is_ascii_digit());
+    let is_script = |word: &&str| {
+        let extension = word.trim_end_matches(['\'', '"']).rsplit_once('.').map_or("", |(_, extension)| extension);
+        SCRIPT_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
+            && !word.contains(|letter: char| letter.is_ascii_digit())
+    };
     format!("{} {}", words.next().unwrap_or_default(), words.next().filter(is_script).unwrap_or_default()).trim().into()
 }
 

@@ -33,6 +33,42 @@ fn errors(inside: &str) -> Vec<String> {
 }
 
 #[test]
+fn costs_are_learned_from_the_sizes_of_the_inputs_that_tell_tasks_apart() {
+    let files = [("a.fq", "12345"), ("b.fq", "12"), ("c/1", "123"), ("c/2", "1234"), ("genome", "123456789")];
+    let sizes = |tasks: &str| {
+        let sweep = load(&format!("<tasks>{tasks}</tasks>"), &files, &CommandLine::default()).unwrap();
+        let size = |demand: &gleaner_model::TaskDemand| {
+            let texts = demand.needs.grid.as_ref()?.texts(demand.point);
+            Some(texts.into_iter().find(|(name, _)| name == "size of inputs")?.1)
+        };
+        sweep
+            .workload
+            .demands()
+            .iter()
+            .map(|demand| size(demand).unwrap_or("none".into()))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let params = "<param name='s' values='a b'/><param name='seed' range='1..2'/>";
+    assert_eq!(sizes(&format!("<sweep>{params}<task executable='sim' input='{{s}}.fq genome'/></sweep>")), "5 5 2 2");
+    assert_eq!(
+        sizes(&format!("<sweep>{params}<task executable='sim' input='genome'/></sweep>")),
+        "none none none none"
+    );
+    let listed =
+        "<task executable='sim' input='c genome'/><task executable='sim' arguments='--in=a.fq' input='genome'/>";
+    assert_eq!(sizes(listed), "7 5");
+}
+
+#[test]
+fn a_column_that_only_gives_the_cost_is_no_parameter_to_learn_from() {
+    let xml =
+        "<tasks><sweep><table file='t.csv'/><task executable='sim' arguments='{n}' cost='{took}'/></sweep></tasks>";
+    let sweep = load(xml, &[("t.csv", "n,took\n1,5s\n2,9s\n")], &CommandLine::default()).unwrap();
+    assert_eq!(sweep.workload.demands()[1].needs.grid.as_ref().unwrap().texts(1), [("n".into(), "2".into())]);
+}
+
+#[test]
 fn a_sweep_is_the_product_of_params_zips_and_tables() {
     let xml = r#"<tasks><sweep>
         <zip><param name="a" range="0.1..0.2" step="0.1"/><param name="b" lines="b.txt"/></zip>

@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use super::{Row, choose};
 use crate::Random;
+use crate::completion::lognormal::above;
 
 /// The longest tasks are tried as a crowd within each of these distances, in logarithms, from the very longest.
 const WIDTHS: [f64; 3] = [0.025, 0.08, 0.25];
@@ -67,7 +68,8 @@ impl CeilingSearch {
         let mut hazards = vec![None; self.is_cut_off.len()];
         let mut log_odds = Vec::with_capacity(self.crowds.len() + 1);
         for crowd in &self.crowds {
-            let by_chance: f64 = crowd.rows.iter().map(|&row| *hazards[row].get_or_insert_with(|| log_hazard(row))).sum();
+            let by_chance: f64 =
+                crowd.rows.iter().map(|&row| *hazards[row].get_or_insert_with(|| log_hazard(row))).sum();
             log_odds.push(crowd.log_odds - by_chance);
         }
         log_odds.push(0.0);
@@ -82,20 +84,26 @@ impl CeilingSearch {
 }
 
 impl Crowd {
-    /// The finished tasks that are within `width` of the longest. `None` if no task has finished.
+    /// The finished tasks that are within `width` of the longest. `None` if that is all of them, as then they
+    /// simply take the same time.
     fn within(width: f64, scale: CeilingScale, rows: &[Row]) -> Option<Self> {
         let value = |row: &Row| if scale == CeilingScale::Work { row.work } else { row.seconds };
         let longest = rows.iter().filter(|row| !row.is_censored).map(value).reduce(f64::max)?;
         let is_in = |row: &Row| !row.is_censored && value(row) > longest - width;
         let members = Vec::from_iter((0..rows.len()).filter(|&row| is_in(&rows[row])));
+        if members.len() == rows.iter().filter(|row| !row.is_censored).count() {
+            return None;
+        }
         let count = members.len() as f64;
         let height = members.iter().map(|&row| value(&rows[row])).sum::<f64>() / count;
         let deviation = width * DEVIATION_A_WIDTH;
         let squares: f64 = members.iter().map(|&row| ((value(&rows[row]) - height) / deviation).powi(2)).sum();
         // The height is summed out, which costs one task's worth of the crowd's density.
         let log_density = -squares / 2.0 - (count - 1.0) * (deviation * TAU.sqrt()).ln() - count.ln() / 2.0;
-        let overruns = rows.iter().filter(|row| value(row) > height + width).count() as f64;
-        let log_odds = ODDS_A_UNIT.ln() + log_density + overruns * CHANCE_OF_OVERRUN.ln();
+        // A task that is still going at that height speaks against it.
+        let goes_on = |row: &Row| above((value(row) - height) / deviation).max(CHANCE_OF_OVERRUN).ln();
+        let log_going_on: f64 = rows.iter().filter(|row| row.is_censored).map(goes_on).sum();
+        let log_odds = ODDS_A_UNIT.ln() + log_density + log_going_on;
         Some(Self { ceiling: Ceiling { scale, height, deviation }, rows: members, log_odds })
     }
 }

@@ -103,8 +103,8 @@ impl Effect {
         self.layout.levels()
     }
 
-    pub(super) fn is_of_hosts(&self) -> bool {
-        self.layout.term.is_of_hosts()
+    pub(super) fn term(&self) -> &Term {
+        &self.layout.term
     }
 
     pub(super) fn into_layout(self) -> Layout {

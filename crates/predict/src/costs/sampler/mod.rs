@@ -60,12 +60,30 @@ pub(super) fn sample(rows: &[Row], terms: &[Term], spread: f64, rounds: Rounds) 
     let mut chain = Chain::new(rows, terms, spread);
     let mut samples = Vec::with_capacity(rounds.samples);
     for round in 0..rounds.warm_up + rounds.samples * rounds.a_sample {
-        chain.advance(round, round >= rounds.warm_up / 4);
+        let stage = match 4 * round / rounds.warm_up {
+            0 => Stage::LikelyTerms,
+            1 => Stage::AllTerms,
+            _ => Stage::AllModes,
+        };
+        if round == rounds.warm_up / 2 || round == rounds.warm_up * 2 / 3 {
+            chain.split_noise();
+        }
+        chain.advance(round, stage);
         if round >= rounds.warm_up && (round - rounds.warm_up).is_multiple_of(rounds.a_sample) {
             samples.push(chain.sample());
         }
     }
     (chain.effects.into_iter().map(Effect::into_layout).collect(), samples)
+}
+
+/// What the chain may use. Once a complex explanation fits closely, a simpler one that is better would never be found,
+/// so the warm-up lets them in by turns.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    LikelyTerms,
+    /// With the ceiling too.
+    AllTerms,
+    AllModes,
 }
 
 struct Chain<'a> {
@@ -94,25 +112,30 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// Until the chain `is_settled`, it tries only the simple explanations, which would be hard to find from the others.
-    fn advance(&mut self, round: usize, is_settled: bool) {
+    fn split_noise(&mut self) {
+        let shift = self.noise.split(&mut self.residuals);
+        self.effects[0].shift(shift);
+    }
+
+    fn advance(&mut self, round: usize, stage: Stage) {
         let Self { rows, effects, noise, ceilings, residuals, unseen, random } = self;
         let precisions = noise.precisions();
         let Some((constant, others)) = effects.split_first_mut() else { return };
         constant.update(residuals, &precisions, false, random);
         for (turn, effect) in others.iter_mut().enumerate() {
-            let is_admitted = is_settled || effect.levels() * FEW_ROWS_A_LEVEL <= rows.len().max(FEW_ROWS_A_LEVEL);
+            let is_simple = effect.term().is_likely() && effect.levels() <= rows.len().div_ceil(FEW_ROWS_A_LEVEL);
+            let is_admitted = is_simple || stage != Stage::LikelyTerms;
             let may_jump = is_admitted && (round + turn).is_multiple_of(ROUNDS_A_JUMP);
             effect.update(residuals, &precisions, may_jump, random);
             effect.trade_with(constant, random);
         }
-        noise.update(residuals, is_settled, random);
+        noise.update(residuals, stage == Stage::AllModes, random);
 
         // The noise of what was seen, as it stands before any row's mode and unseen part are drawn again.
         for (row, (residual, unseen)) in residuals.iter_mut().zip(unseen.iter()).enumerate() {
             *residual += noise.centre_of(row) - unseen;
         }
-        if is_settled {
+        if stage != Stage::LikelyTerms {
             ceilings.update(|row| noise.log_hazard(residuals[row]), random);
         }
         for (row, (residual, unseen)) in residuals.iter_mut().zip(unseen).enumerate() {
@@ -127,7 +150,7 @@ impl<'a> Chain<'a> {
     fn sample(&self) -> Sample {
         let mut weights = Vec::from_iter(self.effects.iter().map(Effect::weights));
         // What all hosts share belongs to the constant, so that a cost is that on a typical host.
-        if let Some(hosts) = self.effects.iter().position(Effect::is_of_hosts) {
+        if let Some(hosts) = self.effects.iter().position(|effect| effect.term().is_of_hosts()) {
             let shared = weights[hosts].mean();
             weights[hosts].add(-shared);
             weights[0].add(shared);

@@ -20,6 +20,8 @@ const CENTRE_DEVIATION: f64 = 2.0;
 const DEVIATION_SPREAD: f64 = 1.0;
 /// No two runs on a real machine agree more closely than this.
 const LEAST_DEVIATION: f64 = 0.01;
+/// Rows stand apart if two modes raise the logarithm of their likelihood by this much.
+const GAIN_TO_SPLIT: f64 = 4.0;
 /// A mode that has no rows, and less chance than this of getting one, is not worth working out.
 const NEGLIGIBLE: f64 = 0.005;
 
@@ -116,6 +118,43 @@ impl Noise {
         }
     }
 
+    /// Gives an empty mode the lowest or the highest rows of the first, if they clearly stand apart. Left to itself, the
+    /// chain would take long to find a narrow mode. Returns what has to be added to the constant.
+    pub(super) fn split(&mut self, residuals: &mut [f64]) -> f64 {
+        let counts = self.counts();
+        let Some(empty) = (1..MODES).find(|&index| counts[index] == 0.0) else { return 0.0 };
+        let mut rows = Vec::from_iter((0..residuals.len()).filter(|&row| self.assigned[row] == 0));
+        rows.sort_by(|&one, &other| residuals[one].total_cmp(&residuals[other]));
+        let mut sums = vec![[0.0; 3]];
+        for &row in &rows {
+            let [count, sum, squares] = sums[sums.len() - 1];
+            sums.push([count + 1.0, sum + residuals[row], squares + residuals[row].powi(2)]);
+        }
+        // The mode of those rows. One more row at the assumed deviation keeps a lone row from fitting perfectly.
+        let mode = |from: usize, to: usize| {
+            let [count, sum, squares] = [0, 1, 2].map(|power| sums[to][power] - sums[from][power]);
+            let variance = ((squares - sum * sum / count).max(0.0) + self.assumed_deviation.powi(2)) / count;
+            Mode { share: count / residuals.len() as f64, centre: sum / count, deviation: variance.sqrt() }
+        };
+        let log_likelihood = |mode: Mode| residuals.len() as f64 * mode.share * (mode.share / mode.deviation).ln();
+        let fit = |cut: usize| log_likelihood(mode(0, cut)) + log_likelihood(mode(cut, rows.len()));
+        let best = (1..rows.len()).max_by(|&one, &other| fit(one).total_cmp(&fit(other)));
+        let Some(cut) = best.filter(|&cut| fit(cut) > log_likelihood(mode(0, rows.len())) + GAIN_TO_SPLIT) else {
+            return 0.0;
+        };
+
+        let (low, high) = (mode(0, cut), mode(cut, rows.len()));
+        let (first, other, moved) =
+            if low.share > high.share { (low, high, cut..rows.len()) } else { (high, low, 0..cut) };
+        self.modes[0] = first;
+        self.modes[empty] = other;
+        for (place, &row) in rows.iter().enumerate() {
+            self.assigned[row] = if moved.contains(&place) { empty as u8 } else { 0 };
+            residuals[row] -= self.centre_of(row);
+        }
+        self.centre_on_first()
+    }
+
     /// Proposes a deviation from what the rows alone say, and lets the prior judge it.
     fn draw_deviation(&self, present: f64, count: f64, squares: f64, random: &mut Random) -> f64 {
         let Ok(chi_squared) = ChiSquared::new(count) else {
@@ -129,7 +168,8 @@ impl Noise {
     /// Draws the mode of a row whose noise is `value`, or more than that if it is censored. Returns its whole noise.
     pub(super) fn assign(&mut self, row: usize, value: f64, is_censored: bool, random: &mut Random) -> f64 {
         if self.modes[0].share < 1.0 {
-            let chances = self.modes.map(|mode| if is_censored { mode.chance_above(value) } else { mode.density(value) });
+            let chances =
+                self.modes.map(|mode| if is_censored { mode.chance_above(value) } else { mode.density(value) });
             if chances.iter().any(|&chance| chance > 0.0) {
                 self.assigned[row] = choose(&chances, random) as u8;
             }
@@ -154,6 +194,10 @@ impl Noise {
         for mode in self.assigned.iter_mut().filter(|mode| [0, largest].contains(&usize::from(**mode))) {
             *mode = largest as u8 - *mode;
         }
+        self.centre_on_first()
+    }
+
+    fn centre_on_first(&mut self) -> f64 {
         let shift = self.modes[0].centre;
         for mode in &mut self.modes {
             mode.centre -= shift;

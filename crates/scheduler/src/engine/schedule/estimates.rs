@@ -178,7 +178,9 @@ impl Schedule {
         let expected = self.costs.idle_time(demand, attempt.host, capacity);
         let done = self.done_by(attempt, now);
         let whole = match self.costs.source(&demand.needs) {
-            Some(_) => self.costs.given_progress(PlacedTask { demand, host: attempt.host, capacity }, self.progress(attempt, now)),
+            Some(_) => self
+                .costs
+                .given_progress(PlacedTask { demand, host: attempt.host, capacity }, self.progress(attempt, now)),
             // All that is known is that the attempt has not ended yet.
             None => done + now - attempt.started,
         };
