@@ -8,6 +8,9 @@ const OVERDUE_SHARE: f64 = 0.4;
 /// A limit that is this many deviations above a mode makes no difference to it.
 const OUT_OF_REACH: f64 = 5.0;
 
+/// Quantiles are found to within this share.
+const PRECISION: f64 = 0.01;
+
 /// The distribution of a task's work or time.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CostLaw {
@@ -86,19 +89,22 @@ impl CostLaw {
         (done + self.lognormals().map(excess).sum::<f64>() / chance).max(overdue).min(self.limit)
     }
 
-    /// The cost that is exceeded with that chance, which is less than a half.
-    pub(super) fn exceeded_with(&self, chance: f64) -> f64 {
+    /// The cost that is exceeded with that chance, which is less than a half, given that it is above `done`.
+    pub(super) fn exceeded_with(&self, chance: f64, done: f64) -> f64 {
+        let chance = chance * self.chance_above(done);
         let used = || self.modes.iter().filter(|mode| mode.share > 0.0);
         let mut low = used().map(|mode| mode.centre).fold(f64::INFINITY, f64::min);
         let mut high = used().map(|mode| mode.centre + OUT_OF_REACH * mode.deviation).fold(low, f64::max);
-        for _ in 0..20 {
-            let middle = low.midpoint(high);
-            if self.chance_above(middle.exp()) > chance {
-                low = middle;
-            } else {
-                high = middle;
+        if self.chance_above(self.limit) <= chance {
+            while high - low > PRECISION {
+                let middle = low.midpoint(high);
+                if self.chance_above(middle.exp()) > chance {
+                    low = middle;
+                } else {
+                    high = middle;
+                }
             }
         }
-        high.exp().min(self.limit)
+        high.exp().min(self.limit).max(done)
     }
 }

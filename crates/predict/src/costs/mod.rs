@@ -220,9 +220,9 @@ impl Costs {
         Seconds(self.time_law(task, done).mean_above(done.0))
     }
 
-    /// The idle time that the task exceeds only with that chance, which is less than a half.
-    pub fn time_exceeded_with(&self, task: PlacedTask, chance: Probability) -> Seconds {
-        Seconds(self.time_law(task, Seconds::ZERO).exceeded_with(chance.value()))
+    /// The idle time that a task which has had `done` of it exceeds only with that chance, which is less than a half.
+    pub fn time_exceeded_with(&self, task: PlacedTask, done: Seconds, chance: Probability) -> Seconds {
+        Seconds(self.time_law(task, done).exceeded_with(chance.value(), done.0))
     }
 
     /// Draws the task's idle time, given that it is more than `done`. `future` seeds what the tasks of one program

@@ -169,7 +169,7 @@ fn a_cutoff_in_seconds_is_no_sooner_on_a_fast_host() {
     }
     costs.refit(&workload.demands()[0].needs, &[], Purpose::Forecast);
     for on in [0, 1] {
-        assert_near(costs.time_exceeded_with(placed(200, on), Probability::new(0.01)).0, 60.0, 0.02);
+        assert_near(costs.time_exceeded_with(placed(200, on), Seconds::ZERO, Probability::new(0.01)).0, 60.0, 0.02);
         assert_near(costs.given_progress(placed(200, on), Seconds(55.0)).0, 60.0, 0.02);
     }
 }

@@ -1,6 +1,5 @@
 //! What the engine is told: about attempts, tasks, hosts, files and programs.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -134,6 +133,11 @@ impl Engine {
         self.schedule.slots.note_stall(Slot { host: attempt.host, index: attempt.slot }, now + stall);
 
         let is_wanted = matches!(self.tasks().state(attempt.task), TaskState::Running | TaskState::Ready);
+        // A failed attempt may have gone astray, but any other shows how much its task needs at least.
+        if is_wanted && !has_succeeded && !reason.uses_retry() {
+            let needed = self.schedule.least_needed(&attempt, attempt.done, now);
+            self.schedule.attempts.note_reached(attempt.task, attempt.host, needed);
+        }
         // A result is a result, even from an attempt that was being stopped.
         if !is_wanted || attempt.is_cancelled && !has_succeeded {
             return Some(EndReason::Superseded.into());
@@ -627,9 +631,10 @@ impl Engine {
     fn refit(&mut self, example: TaskId, purpose: Purpose, now: Seconds) {
         let program = self.schedule.needs(example).program;
         let alike = self.contending().filter(|it| !it.has_exited && self.schedule.needs(it.task).program == program);
-        let mut progress = Vec::from_iter(alike.map(|it| (it.task, it.host, self.progress(it, now))));
-        // A task with copies is still one task, and the attempt that has come furthest says most about it.
-        progress.sort_by_key(|&(task, _, done)| (task, Reverse(done)));
+        let needed = |it: &Attempt| self.schedule.least_needed(it, self.progress(it, now), now);
+        let mut progress = Vec::from_iter(alike.map(|it| (it.task, it.host, needed(it))));
+        // A task with copies is still one task.
+        progress.sort();
         progress.dedup_by_key(|(task, ..)| *task);
         let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let running = progress.into_iter().filter_map(|(task, host, done)| {

@@ -10,7 +10,7 @@ use super::deadline::Risk;
 use super::packing::{Packing, Shelf, Times};
 use super::restarts::restartable;
 use super::speculation::may_copy;
-use crate::engine::schedule::{Estimate, Schedule, Slot};
+use crate::engine::schedule::{Estimate, Length, Schedule, Slot};
 
 /// At most so many running tasks join the endgame's plan.
 pub(super) const MOST_STRAGGLERS: usize = 6;
@@ -64,7 +64,11 @@ impl Layout {
         let work = |task| schedule.costs.work(schedule.workload.demand(task)).max(LEAST_WORK);
         let mut items = Vec::from_iter(waiting.iter().map(|&task| Item { task, work: work(task), straggler: None }));
         for (position, &(_, task)) in stragglers.enumerate() {
-            items.push(Item { task, work: work(task) * schedule.overrun(task, now), straggler: Some(position) });
+            items.push(Item {
+                task,
+                work: work(task) * schedule.overrun(Length::Mean, task, now),
+                straggler: Some(position),
+            });
         }
         items.sort_by_key(|it| (Reverse((schedule.needs(it.task).priority, it.work)), schedule.queues.rank(it.task)));
 

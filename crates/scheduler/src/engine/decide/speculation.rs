@@ -6,7 +6,7 @@ use gleaner_model::{AttemptId, HostId, Seconds, TaskId};
 
 use super::STRAGGLERS_CONSIDERED;
 use super::deadline::Risk;
-use crate::engine::schedule::{Estimate, Schedule};
+use crate::engine::schedule::{Attempt, CHANCE_OF_LONG, Estimate, Length, Schedule};
 
 const MOST_ATTEMPTS_AT_ONCE: usize = 3;
 /// If every host is far slower than predicted, each fresh copy looks better than the oldest, and none would ever end.
@@ -108,37 +108,21 @@ pub(in crate::engine) fn copies_to_start(
 ) -> Vec<(TaskId, HostId)> {
     let StragglerSearch { idle_hosts: mut hosts, longest_backlog, provided_for, risk } = search;
     let stragglers = stragglers(schedule, 1.0, now);
-    let best_running = |task| {
-        let times = schedule.attempts.contenders_of(task).map(|attempt| schedule.time_left(attempt, now));
-        times.min_by_key(|left| left.cautious(1.0))
-    };
     // The sweep cannot end before this, whatever is copied.
     let soonest = stragglers.iter().filter_map(|&(_, task)| {
-        let own = best_running(task)?.mean;
-        Some(best_copy(schedule, task, &hosts, risk, now).map_or(own, |(copy, _)| own.min(copy.mean)))
+        let own = best_running(schedule, task, Length::Mean, now)?.mean;
+        let copy = best_copy(schedule, task, Length::Mean, &hosts, risk, now);
+        Some(copy.map_or(own, |(copy, _)| own.min(copy.mean)))
     });
     let others_end = soonest.chain(longest_backlog).max().unwrap_or_default();
 
     let mut copies = Vec::new();
     for &(_, task) in stragglers.iter().filter(|(_, task)| !provided_for.contains(task)) {
-        let Some(own) = best_running(task) else { continue };
-        let Some((copy, host)) = best_copy(schedule, task, &hosts, risk, now) else { continue };
-        let matters_after = copy.cautious(risk.caution).max(time_to_spare(schedule, task, others_end, now));
-        let gain = Seconds(own.law().excess(matters_after.0));
-        let chance_gained = schedule.config.deadline.map_or(0.0, |deadline| {
-            let left = (deadline - now).0;
-            own.law().chance_above(left) * (1.0 - copy.law().chance_above(left))
-        });
-        let is_faster = copy.mean < own.mean;
-        let price = if is_faster {
-            price_of_losing(schedule, task, copy.mean, risk, now)
-        } else {
-            let spent = schedule.hosts.capacity(host).map_or(Seconds::ZERO, |capacity| own.mean * capacity.rate().0);
-            price_of_waste(schedule, spent, risk)
-        };
-        let pays = gain > price || chance_gained > WORTHWHILE_CHANCE;
-        let has_room = is_faster || schedule.attempts.contenders_of(task).count() < MOST_ATTEMPTS_AT_ONCE;
-        if pays && has_room && !is_hopeless(copy, own) {
+        let is_uncertain = schedule.costs.spread(schedule.workload.demand(task)) > 0.0;
+        let mut lengths = [Length::Mean].into_iter().chain(is_uncertain.then_some(Length::Long));
+        if let Some(host) =
+            lengths.find_map(|length| host_for_copy(schedule, task, length, &hosts, others_end, risk, now))
+        {
             copies.push((task, host));
             hosts.retain(|&other| other != host);
         }
@@ -146,10 +130,57 @@ pub(in crate::engine) fn copies_to_start(
     copies
 }
 
+/// The one of those hosts on which a copy pays, if the task has that length and the others are over after `others_end`.
+fn host_for_copy(
+    schedule: &Schedule,
+    task: TaskId,
+    length: Length,
+    hosts: &[HostId],
+    others_end: Seconds,
+    risk: Risk,
+    now: Seconds,
+) -> Option<HostId> {
+    let own = best_running(schedule, task, length, now)?;
+    let (copy, host) = best_copy(schedule, task, length, hosts, risk, now)?;
+    let matters_after = copy.cautious(risk.caution).max(time_to_spare(schedule, task, others_end, now));
+    let gain = Seconds(own.law().excess(matters_after.0));
+    let chance_gained = schedule.config.deadline.map_or(0.0, |deadline| {
+        let left = (deadline - now).0;
+        own.law().chance_above(left) * (1.0 - copy.law().chance_above(left))
+    });
+    let is_faster = copy.mean < own.mean;
+    let price = if is_faster {
+        price_of_losing(schedule, task, copy.mean, risk, now)
+    } else {
+        let spent = schedule.hosts.capacity(host).map_or(Seconds::ZERO, |capacity| own.mean * capacity.rate().0);
+        price_of_waste(schedule, spent, risk)
+    };
+    // If the task is short after all, there is no gain, and the copy wastes about as much as it takes.
+    let pays = match length {
+        Length::Mean => gain > price || chance_gained > WORTHWHILE_CHANCE,
+        Length::Long => {
+            let usual = best_running(schedule, task, Length::Mean, now)?.mean;
+            let spent = usual * schedule.hosts.capacity(host)?.rate().0;
+            is_faster && (gain - price) * CHANCE_OF_LONG > price_of_waste(schedule, spent, risk)
+        }
+    };
+    // With too many attempts, the one that looks worst is given up, and that must not be the copy itself.
+    let is_ahead = |attempt: &&Attempt| schedule.time_left_if(length, attempt, now).cautious(1.0) <= copy.cautious(1.0);
+    let has_room = is_faster || schedule.attempts.contenders_of(task).filter(is_ahead).count() < MOST_ATTEMPTS_AT_ONCE;
+    (pays && has_room && !is_hopeless(copy, own)).then_some(host)
+}
+
+/// When the task's most promising attempt ends.
+fn best_running(schedule: &Schedule, task: TaskId, length: Length, now: Seconds) -> Option<Estimate> {
+    let times = schedule.attempts.contenders_of(task).map(|attempt| schedule.time_left_if(length, attempt, now));
+    times.min_by_key(|left| left.cautious(1.0))
+}
+
 /// The one of those hosts where a copy of the task would end first, and when.
 fn best_copy(
     schedule: &Schedule,
     task: TaskId,
+    length: Length,
     hosts: &[HostId],
     risk: Risk,
     now: Seconds,
@@ -157,7 +188,7 @@ fn best_copy(
     if !may_copy(schedule, task) {
         return None;
     }
-    let overrun = schedule.overrun(task, now);
+    let overrun = schedule.overrun(length, task, now);
     let others = hosts.iter().filter(|&&host| !schedule.attempts.has_contender_on(task, host));
     let copies = others.filter_map(|&host| {
         let wait = schedule.soonest_free(host, now)?;
@@ -171,13 +202,20 @@ fn best_copy(
 pub(in crate::engine) fn losers(schedule: &Schedule, now: Seconds) -> Vec<AttemptId> {
     let mut losers = Vec::new();
     for task in schedule.attempts.copied_tasks() {
-        let mut ends =
-            Vec::from_iter(schedule.attempts.contenders_of(task).map(|it| (schedule.time_left(it, now), it)));
+        let mut ends = Vec::from_iter(
+            schedule.attempts.contenders_of(task).map(|it| (schedule.time_left_if(Length::Long, it, now), it)),
+        );
         ends.sort_by_key(|(left, _)| left.cautious(1.0));
         let Some(&(best, _)) = ends.first().filter(|(_, leader)| !leader.has_exited) else { continue };
         for (position, &(left, attempt)) in ends.iter().enumerate().skip(1) {
+            // An attempt that is ahead on a slower host still wins if the task turns out short.
+            let loses_anyway = || {
+                let best = best_running(schedule, task, Length::Mean, now);
+                best.is_some_and(|best| is_hopeless(schedule.time_left(attempt, now), best))
+            };
             // An attempt that has just begun gets a chance to show its pace.
-            if attempt.started < now && (position >= MOST_ATTEMPTS_AT_ONCE || is_hopeless(left, best)) {
+            if attempt.started < now && (position >= MOST_ATTEMPTS_AT_ONCE || is_hopeless(left, best) && loses_anyway())
+            {
                 losers.push(attempt.id);
             }
         }

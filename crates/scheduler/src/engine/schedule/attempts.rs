@@ -78,6 +78,8 @@ pub(in crate::engine) struct Attempts {
     restarts: BTreeMap<TaskId, u32>,
     /// The work that the latest checkpoint of each open task holds.
     checkpoints: BTreeMap<TaskId, Work>,
+    /// For each open task that has lost an attempt, that attempt's host and the idle seconds that it had done there.
+    reached: BTreeMap<TaskId, (HostId, Seconds)>,
     started: u64,
     unused_id: u64,
     /// Attempts that are to be stopped or evicted, until the driver polls them.
@@ -198,6 +200,15 @@ impl Attempts {
         self.checkpoints.get(&task).copied()
     }
 
+    /// How far an attempt of the task had come before it ended. The task needs more than that.
+    pub(crate) fn reached_by(&self, task: TaskId) -> Option<(HostId, Seconds)> {
+        self.reached.get(&task).copied()
+    }
+
+    pub(crate) fn note_reached(&mut self, task: TaskId, host: HostId, done: Seconds) {
+        self.reached.insert(task, (host, done));
+    }
+
     pub fn add(&mut self, attempt: Attempt) {
         if !attempt.is_duplicate {
             self.contenders.insert((attempt.task, attempt.id));
@@ -225,6 +236,7 @@ impl Attempts {
     pub(crate) fn forget_task(&mut self, task: TaskId) {
         self.copies.remove(&task);
         self.checkpoints.remove(&task);
+        self.reached.remove(&task);
     }
 
     pub(crate) fn note_begin(&mut self, id: AttemptId, now: Seconds) {
@@ -329,5 +341,6 @@ impl Attempts {
         self.restarts.retain(|&task, _| tasks.has(task));
         // The revision may have found checkpoints out of date.
         self.checkpoints.clear();
+        self.reached.clear();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gleaner_model::{HostId, Seconds, TaskId, Work};
+use gleaner_model::{HostId, Probability, Seconds, TaskId, Work};
 use gleaner_predict::{Capacity, CostSource, Lognormal, PlacedTask, horizon};
 
 use super::{Attempt, Schedule, Slot};
@@ -16,6 +16,7 @@ const NEVER: Seconds = Seconds(1e15);
 const LEAST_SHARE_LEFT: f64 = 0.05;
 /// A task is worth hastening if the chain that it heads ends after this share of the time that is left.
 const NEARLY_CRITICAL: f64 = 0.7;
+pub(in crate::engine) const CHANCE_OF_LONG: f64 = 0.2;
 const REVIEW_SHARE: f64 = 0.125;
 const SHORTEST_REVIEW_INTERVAL: Seconds = Seconds(0.5);
 
@@ -24,6 +25,14 @@ const SHORTEST_REVIEW_INTERVAL: Seconds = Seconds(0.5);
 pub(in crate::engine) struct Estimate {
     pub mean: Seconds,
     pub deviation: Seconds,
+}
+
+/// How long a running task is taken to be, where its cost is uncertain.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::engine) enum Length {
+    Mean,
+    /// Typical of the longest outcomes, which have [`CHANCE_OF_LONG`] in all. Only these hold up a sweep's end.
+    Long,
 }
 
 /// What an attempt's progress says about its task.
@@ -173,16 +182,40 @@ impl Schedule {
         }
     }
 
-    pub(crate) fn remainder(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> Remainder {
+    /// The idle seconds on the attempt's host that its task is known to need: its own `progress`, or what another attempt
+    /// of the task has shown.
+    pub(crate) fn least_needed(&self, attempt: &Attempt, progress: Seconds, now: Seconds) -> Seconds {
         let demand = self.workload.demand(attempt.task);
+        let idle_time = |host| Some(self.costs.idle_time(demand, host, self.hosts.capacity(host)?).0);
+        let others = self.attempts.contenders_of(attempt.task).filter(|other| other.id != attempt.id);
+        let shown =
+            others.map(|other| (other.host, self.progress(other, now))).chain(self.attempts.reached_by(attempt.task));
+        let here =
+            shown.filter_map(|(host, done)| Some(done * (idle_time(attempt.host)? / idle_time(host)?.max(1e-9))));
+        here.fold(progress, Seconds::max)
+    }
+
+    pub(crate) fn remainder(&self, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> Remainder {
+        self.remainder_if(Length::Mean, attempt, capacity, now)
+    }
+
+    fn remainder_if(&self, length: Length, attempt: &Attempt, capacity: &Capacity, now: Seconds) -> Remainder {
+        let demand = self.workload.demand(attempt.task);
+        let task = PlacedTask { demand, host: attempt.host, capacity };
         let expected = self.costs.idle_time(demand, attempt.host, capacity);
         let done = self.done_by(attempt, now);
-        let whole = match self.costs.source(&demand.needs) {
-            Some(_) => self
-                .costs
-                .given_progress(PlacedTask { demand, host: attempt.host, capacity }, self.progress(attempt, now)),
+        let whole = if self.knows_cost(attempt.task) {
+            let needed = self.least_needed(attempt, self.progress(attempt, now), now);
+            let mean = self.costs.given_progress(task, needed);
+            match length {
+                Length::Mean => mean,
+                Length::Long => {
+                    mean.max(self.costs.time_exceeded_with(task, needed, Probability::new(CHANCE_OF_LONG / 2.0)))
+                }
+            }
+        } else {
             // All that is known is that the attempt has not ended yet.
-            None => done + now - attempt.started,
+            done + now - attempt.started
         };
         Remainder { overrun: whole.0 / expected.0.max(1e-9), idle: (whole - done).max((done - whole) * 0.5) }
     }
@@ -190,13 +223,17 @@ impl Schedule {
     /// The time until the attempt's process ends. Its deviation is from the owners alone, since a copy would not escape
     /// the task's own cost.
     pub fn time_left(&self, attempt: &Attempt, now: Seconds) -> Estimate {
+        self.time_left_if(Length::Mean, attempt, now)
+    }
+
+    pub(crate) fn time_left_if(&self, length: Length, attempt: &Attempt, now: Seconds) -> Estimate {
         let capacity = match self.hosts.capacity(attempt.host) {
             Some(_) if attempt.has_exited || attempt.is_cancelled => return Estimate::default(),
             Some(capacity) => capacity,
             // The attempt's host is out of reach, or out of use.
             None => return Estimate { mean: NEVER, deviation: Seconds::ZERO },
         };
-        let remainder = self.remainder(attempt, capacity, now);
+        let remainder = self.remainder_if(length, attempt, capacity, now);
         if let Some(Slot { host, .. }) = attempt.destination
             && let Some(run) = self.whole_run(attempt.task, host)
             && let Some(afresh) = self.time_of_run(attempt.task, host, run, remainder.overrun)
@@ -212,9 +249,10 @@ impl Schedule {
     }
 
     /// How many times its expected cost a running task now seems to need.
-    pub fn overrun(&self, task: TaskId, now: Seconds) -> f64 {
-        let overrun =
-            |attempt: &Attempt| Some(self.remainder(attempt, self.hosts.capacity(attempt.host)?, now).overrun);
+    pub fn overrun(&self, length: Length, task: TaskId, now: Seconds) -> f64 {
+        let overrun = |attempt: &Attempt| {
+            Some(self.remainder_if(length, attempt, self.hosts.capacity(attempt.host)?, now).overrun)
+        };
         self.attempts.contenders_of(task).filter_map(overrun).reduce(f64::max).unwrap_or(1.0)
     }
 

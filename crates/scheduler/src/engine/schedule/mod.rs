@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use attempts::Attempt;
 pub(super) use attempts::Attempts;
-pub(super) use estimates::Estimate;
+pub(super) use estimates::{CHANCE_OF_LONG, Estimate, Length};
 use gleaner_model::{HostId, Needs, Seconds, TaskId, Workload};
 use gleaner_predict::Costs;
 pub(super) use hosts::{Hosts, slots_of};
