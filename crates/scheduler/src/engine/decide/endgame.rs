@@ -3,20 +3,18 @@
 //! A running task that would end after all others joins that plan, as a copy or as a restart. `layout.rs` puts the
 //! problem into numbers, and `packing.rs` solves it.
 
-use gleaner_model::{Seconds, TaskId, Work};
+use gleaner_model::{Seconds, TaskId};
 
 use super::deadline::Risk;
 use super::layout::{Item, Layout, MOST_STRAGGLERS};
 use super::packing::{Packing, Shelf};
 use super::speculation::{may_copy, price_of_losing};
 use crate::engine::agenda::StepBudget;
-use crate::engine::schedule::{Attempt, Length, Schedule, Slot};
-use crate::tasks::TaskState;
+use crate::engine::schedule::{Schedule, Slot};
 
-/// With more tasks than this to a slot there is no endgame, however short they are.
-const MOST_TASKS_A_SLOT: usize = 32;
-/// With fewer, it begins when each slot's waiting work is that of so many of the longest running task.
-const LONG_TASKS_LEFT: f64 = 1.5;
+/// Tasks are packed only if the deviation of the logarithm of their cost is below this, on average over so many.
+const MOST_SPREAD: f64 = 0.7;
+const TASKS_SAMPLED: usize = 8;
 
 #[derive(Default)]
 pub(in crate::engine) struct EndgamePlan {
@@ -40,7 +38,7 @@ pub(in crate::engine) fn plan(
     let workload = &schedule.workload;
     let in_use = || schedule.slots.all().filter(|(slot, _)| !schedule.hosts.is_spared(slot.host));
     let unstarted = schedule.open_count().saturating_sub(schedule.attempts.contender_count());
-    let is_due = (schedule.has_few_left() || has_little_work_left(schedule, now))
+    let is_due = schedule.has_few_left()
         && !(workload.has_dependencies() || schedule.transfers.take_time() || workload.matches.uses_consumables())
         && in_use().any(|(_, usage)| usage.attempt.is_none());
     if !is_due || !budget.try_spend((unstarted + 2 * MOST_STRAGGLERS) * schedule.hosts.slots_in_use()) {
@@ -48,7 +46,7 @@ pub(in crate::engine) fn plan(
     }
     let slots = Vec::from_iter(in_use().map(|(slot, _)| slot));
     let waiting = Vec::from_iter(slots.iter().flat_map(|&slot| schedule.queues.of(slot).tasks()));
-    if !waiting.iter().all(|&task| schedule.knows_cost(task)) {
+    if !waiting.iter().all(|&task| schedule.knows_cost(task)) || are_costs_too_vague(schedule, &waiting) {
         return None;
     }
     let layout = Layout::new(schedule, &slots, &waiting, risk, now)?;
@@ -73,17 +71,13 @@ pub(in crate::engine) fn plan(
     Some(plan)
 }
 
-/// Whether the waiting tasks, though many, would be over before a long one that started now. That is the usual end
-/// where costs differ widely, since the shortest tasks are kept for last.
-fn has_little_work_left(schedule: &Schedule, now: Seconds) -> bool {
-    let slots = schedule.hosts.slots_in_use();
-    if schedule.open_count() > MOST_TASKS_A_SLOT * slots || schedule.slots.hosts_with_empty_slots().next().is_none() {
-        return false;
-    }
-    let work = |task| schedule.costs.work(schedule.workload.demand(task));
-    let waiting: Work = schedule.tasks.states().tasks(TaskState::Ready).map(work).sum();
-    let whole = |attempt: &Attempt| work(attempt.task) * schedule.overrun(Length::Mean, attempt.task, now);
-    schedule.attempts.contending().any(|attempt| waiting < whole(attempt) * (LONG_TASKS_LEFT * slots as f64))
+/// A packing trusts each task's mean, and keeps slots empty for its sake. Where a task may well take several times that,
+/// it is better to start everything at once, and to copy or restart what turns out long.
+fn are_costs_too_vague(schedule: &Schedule, waiting: &[TaskId]) -> bool {
+    let running = schedule.attempts.contending().map(|attempt| attempt.task);
+    let sampled = waiting.iter().copied().step_by(waiting.len() / TASKS_SAMPLED + 1).chain(running).take(TASKS_SAMPLED);
+    let spreads = Vec::from_iter(sampled.map(|task| schedule.costs.spread(schedule.workload.demand(task))));
+    spreads.iter().sum::<f64>() > MOST_SPREAD * spreads.len() as f64
 }
 
 /// The best of the packings with no straggler, with one, with two and so on. `None` if some task fits nowhere.
