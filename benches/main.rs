@@ -13,6 +13,7 @@ mod matrices;
 mod owner;
 mod owners;
 mod promises;
+mod recorded;
 mod scale;
 mod soak;
 mod speed;
@@ -51,9 +52,12 @@ fn main() -> ExitCode {
         ["burn", seconds] => return finish(owner::burn, seconds),
         ["recorder", seconds] => return finish(collector::record, seconds),
         ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
+        ["recorded", folder, traces] => usize::from(!recorded::simulate(folder.as_ref(), traces.as_ref())),
+        ["replays", ref files @ ..] if !files.is_empty() => usize::from(!recorded::replay(files)),
         ["workflows", folder, traces] => usize::from(!workflows::measure(folder.as_ref(), traces.as_ref())),
         _ if chosen.clone().next().is_none() => {
-            panic!("give `traces FOLDER`, `workflows FOLDER TRACES`, or some of {:?}", benchmarks.map(|(name, _)| name))
+            let with_data = "`traces FOLDER`, `workflows FOLDER TRACES`, `recorded FOLDER TRACES`, `replays FILE…`";
+            panic!("give {with_data}, or some of {:?}", benchmarks.map(|(name, _)| name))
         }
         _ => chosen.filter(|(_, measure)| !measure()).count(),
     };

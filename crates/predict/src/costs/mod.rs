@@ -37,6 +37,9 @@ const BELIEF_IF_TIMED_ELSEWHERE: CostBelief = CostBelief { spread: 0.1, doubt: 0
 /// This many tasks stand for all of a program's.
 const TASKS_SAMPLED: usize = 100;
 
+/// Only so many programs at a time are fitted with a forecast's care. Among more, no one program decides the tails.
+const MOST_FITTED_WITH_CARE: usize = 4;
+
 /// The cost models of one sweep's programs.
 #[derive(Clone, Debug, Default)]
 pub struct Costs {
@@ -55,6 +58,13 @@ pub struct Costs {
 pub enum Purpose {
     Plan,
     Forecast,
+}
+
+impl Purpose {
+    /// How to fit each of so many programs for a forecast.
+    pub fn forecast_of(programs: usize) -> Self {
+        if programs <= MOST_FITTED_WITH_CARE { Self::Forecast } else { Self::Plan }
+    }
 }
 
 /// Stated and actual cost in all. Their ratio gives a scale to programs that have not run.
@@ -110,9 +120,10 @@ impl Costs {
                 demands.push(demand);
             }
         }
+        let purpose = Purpose::forecast_of(programs.values().filter(|(past, _)| !past.is_empty()).count());
         let profiles = programs.into_iter().filter_map(|(program, (past, demands))| {
             let mut profile = past_runs::profile(&demands, past)?;
-            profile.fit(&[], work_a_second(&demands[0].needs, submitter), Purpose::Forecast);
+            profile.fit(&[], work_a_second(&demands[0].needs, submitter), purpose);
             Some((program, Arc::new(profile)))
         });
         let mut costs = Self { profiles: profiles.collect(), submitter, ..Self::default() };

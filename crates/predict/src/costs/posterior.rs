@@ -11,10 +11,10 @@ use crate::completion::lognormal::score_above;
 
 /// Nothing is known of times beyond the longest that was seen, and a fitted tail would put most of the mean out there.
 /// So each model has a limit, whose logarithm lies up to this far above that.
-pub(super) const MOST_HEADROOM: f64 = 4.5;
+pub(super) const MOST_HEADROOM: f64 = 5.0;
 /// Where labels matter and much is left to chance too, real tasks have more structure than the terms can hold, and those
 /// that are left were chosen by their labels. So they may all be off by this share of the lesser of the two deviations.
-const MISFIT: f64 = 0.25;
+const MISFIT: f64 = 0.3;
 /// No logarithm of a cost is further from zero, whatever a curve says.
 const MOST_LOG: f64 = 40.0;
 
@@ -67,13 +67,14 @@ impl Posterior {
     }
 
     /// The logarithm of the most work that the task can do under a model with that ceiling, or else that headroom.
-    pub(super) fn limit(&self, query: &Query, trend: f64, ceiling: Option<Ceiling>, headroom: f64) -> f64 {
+    /// `furthest` is the task's trend, and as much above that as any task was seen to go.
+    pub(super) fn limit(&self, query: &Query, furthest: f64, ceiling: Option<Ceiling>, headroom: f64) -> f64 {
         let height = |ceiling: Ceiling| match ceiling.scale {
             CeilingScale::Work => ceiling.height,
             CeilingScale::Seconds => ceiling.height - query.slowness,
         };
         let holds = |&ceiling: &Ceiling| query.done < height(ceiling) + 3.0 * ceiling.deviation;
-        ceiling.filter(holds).map_or(self.longest.max(trend).max(query.done) + headroom, height)
+        ceiling.filter(holds).map_or(self.longest.max(furthest).max(query.done) + headroom, height)
     }
 
     /// The headroom of a sample. The samples share the range evenly, in no order.
@@ -108,8 +109,8 @@ impl Posterior {
             |term: usize, level| self.layouts[term].term.extrapolates().then(|| score(sample as u64, term, level));
         let mut prediction = self.predict(sample, query, shared);
         prediction.mean += self.misfits[sample];
-        let Sample { modes, ceiling, .. } = self.samples[sample];
-        prediction.law(modes, self.limit(query, prediction.trend, ceiling, Self::headroom(sample)))
+        let Sample { modes, ceiling, reach, .. } = self.samples[sample];
+        prediction.law(modes, self.limit(query, prediction.trend + reach, ceiling, Self::headroom(sample)))
     }
 
     /// Each sample's mean for the logarithm of the task's work, before noise.
@@ -122,12 +123,12 @@ impl Posterior {
         let sample = (future % self.samples.len() as u64) as usize;
         let mut prediction = self.predict(sample, query, |term, level| Some(score(future, term, level)));
         prediction.mean += self.misfits[sample];
-        let Sample { modes, ceiling, .. } = &self.samples[sample];
+        let Sample { modes, ceiling, reach, .. } = &self.samples[sample];
         let least = query.done - prediction.mean;
         let chances = modes.map(|mode| if least.is_finite() { mode.chance_above(least) } else { mode.share });
         let Mode { centre, deviation, .. } = modes[sampler::choose(&chances, random)];
         let whole = prediction.mean + centre + deviation * score_above((least - centre) / deviation, random);
-        let limit = self.limit(query, prediction.trend, *ceiling, Self::headroom(sample));
+        let limit = self.limit(query, prediction.trend + reach, *ceiling, Self::headroom(sample));
         whole.min(limit).min(MOST_LOG).max(query.done)
     }
 }

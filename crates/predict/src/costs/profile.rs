@@ -29,6 +29,9 @@ const DOUBT_IF_RELATIVE: f64 = 10.0;
 /// A plan needs only each task's mean, and a forecast needs the tails as well.
 const ROUNDS_FOR_PLANS: Rounds = Rounds { warm_up: 60, samples: 40, a_sample: 2 };
 const ROUNDS_FOR_FORECASTS: Rounds = Rounds { warm_up: 200, samples: 200, a_sample: 3 };
+/// Many rows leave little doubt to explore, and make each round slow.
+const MANY_ROWS: usize = 400;
+const ROUNDS_FOR_MANY_ROWS: Rounds = Rounds { warm_up: 100, samples: 100, a_sample: 1 };
 
 /// One task's run, finished or not.
 #[derive(Clone, Debug)]
@@ -142,7 +145,11 @@ impl Profile {
             let mut terms = vec![Term::constant(doubt), Term::host()];
             terms.extend((self.recalled > 0).then(|| Term::drift(self.drift)));
             terms.extend(self.features.terms());
-            let rounds = if purpose == Purpose::Forecast { ROUNDS_FOR_FORECASTS } else { ROUNDS_FOR_PLANS };
+            let rounds = match purpose {
+                Purpose::Forecast if rows.len() <= MANY_ROWS => ROUNDS_FOR_FORECASTS,
+                Purpose::Forecast => ROUNDS_FOR_MANY_ROWS,
+                Purpose::Plan => ROUNDS_FOR_PLANS,
+            };
             let posterior = Posterior::fit(&rows, &terms, assumed_spread(self.certainty), rounds);
             Arc::new(CostModel::new(self.features.clone(), posterior, &rows, pace, to_median))
         });

@@ -17,6 +17,8 @@ pub(super) struct Summary {
     modes: [Mode; MODES],
     /// The commonest ceiling, if most samples have one.
     ceiling: Option<Ceiling>,
+    /// The mean of the samples' reach.
+    reach: f64,
     /// The variance that the terms' sum lacks, as the errors of their weights make up for each other.
     overlap: f64,
 }
@@ -40,6 +42,7 @@ impl Summary {
             terms: terms.collect(),
             modes: std::array::from_fn(|index| pooled(samples.iter().map(|sample| sample.modes[index]))),
             ceiling: commonest_ceiling(samples),
+            reach: mean_and_variance(samples.iter().map(|sample| sample.reach)).0,
             overlap: 0.0,
         };
         let total: f64 = summary.modes.iter().map(|mode| mode.share).sum();
@@ -72,7 +75,8 @@ impl Summary {
             prediction.variance += variance * factor * factor;
         }
         prediction.variance = (prediction.variance - self.overlap).max(0.0);
-        prediction.law(self.modes, posterior.limit(query, prediction.trend, self.ceiling, MOST_HEADROOM / 2.0))
+        prediction
+            .law(self.modes, posterior.limit(query, prediction.trend + self.reach, self.ceiling, MOST_HEADROOM / 2.0))
     }
 
     pub(super) fn ceiling(&self) -> Option<Ceiling> {

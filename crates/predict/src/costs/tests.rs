@@ -208,6 +208,19 @@ fn a_few_widely_spread_times_do_not_promise_far_more_than_the_longest() {
 }
 
 #[test]
+fn a_lone_task_that_is_far_overdue_may_take_much_longer_but_not_years() {
+    let workload = workload("<param name='seed' range='1..1'/>", "cost='1s'");
+    let capacity = host(1, 1.0, 0.0);
+    let task = PlacedTask { demand: &workload.demands()[0], host: HERE, capacity: &capacity };
+    let mut costs = Costs::default();
+    costs.refit(&task.demand.needs, &[(task, Seconds(10.0))], Purpose::Forecast);
+    let random = &mut Random::seed_from_u64(1);
+    let mut times = Vec::from_iter((0..200).map(|future| costs.draw(task, Seconds(10.0), future, random)));
+    times.sort();
+    assert!(times[0].0 >= 10.0 && times[180].0 > 20.0 && times[199].0 < 1500.0, "{times:?}");
+}
+
+#[test]
 fn two_parameters_that_matter_only_together_are_learned() {
     let workload = workload(&(labels("model", 3) + &labels("data", 4) + "<param name='seed' range='1..30'/>"), "");
     let truth = |task: usize| if (task / 120 + task / 30 % 4).is_multiple_of(3) { 50.0 } else { 5.0 };

@@ -622,8 +622,10 @@ impl Engine {
     /// Fits the cost of each running program again, as its tasks have run for longer since the last fit.
     pub(crate) fn refit_running(&mut self, now: Seconds) {
         let examples = self.contending().map(|attempt| (self.schedule.needs(attempt.task).program, attempt.task));
-        for example in BTreeMap::from_iter(examples).into_values() {
-            self.refit(example, Purpose::Forecast, now);
+        let examples = BTreeMap::from_iter(examples);
+        let purpose = Purpose::forecast_of(examples.len());
+        for example in examples.into_values() {
+            self.refit(example, purpose, now);
         }
     }
 

@@ -21,10 +21,17 @@ const REPLAYS_IN_THE_PRIOR: f64 = 2.0;
 /// What is left of a sweep as a list schedule: each free slot takes the next task, whatever that needs or waits for.
 pub(super) struct Sketch<'a> {
     engine: &'a Engine,
-    /// Each slot's host, and its task with the idle seconds that this has had.
-    slots: Vec<(HostId, &'a Capacity, Option<(TaskId, Seconds)>)>,
+    slots: Vec<SketchedSlot<'a>>,
     /// The tasks that have not begun, longest first.
     waiting: Vec<TaskId>,
+}
+
+#[derive(Clone, Copy)]
+struct SketchedSlot<'a> {
+    host: HostId,
+    capacity: &'a Capacity,
+    /// The slot's task, and the idle seconds that this has had.
+    running: Option<(TaskId, Seconds)>,
 }
 
 impl<'a> Sketch<'a> {
@@ -32,7 +39,8 @@ impl<'a> Sketch<'a> {
         let input = engine.planning_input();
         let slots = engine.slot_queues().filter(|(host, ..)| !engine.is_spared(*host)).filter_map(|(host, task, _)| {
             let attempt = task.and_then(|task| engine.contenders_of(task).find(|attempt| attempt.host == host));
-            Some((host, input.pool.get(host)?, attempt.map(|it| (it.task, engine.progress(it, now)))))
+            let running = attempt.map(|attempt| (attempt.task, engine.progress(attempt, now)));
+            Some(SketchedSlot { host, capacity: input.pool.get(host)?, running })
         });
         let mut waiting = Vec::from_iter(engine.unfinished().filter(|&task| engine.contenders_of(task).count() == 0));
         waiting.sort_by_cached_key(|&task| Reverse(input.costs.work(input.workload.demand(task))));
@@ -42,15 +50,15 @@ impl<'a> Sketch<'a> {
     /// The time until the last task ends, with those loads and costs.
     pub(super) fn end(&self, paths: &[Option<LoadPath>], mut truth: Truth) -> Seconds {
         let mut end_of = |slot: usize, task: TaskId, start: Seconds, done: Seconds| {
-            let (host, capacity, _) = self.slots[slot];
+            let SketchedSlot { host, capacity, .. } = self.slots[slot];
             let took = truth.took(task, host, capacity, done);
             let computing = (took.idle - took.waiting - done).max(Seconds::ZERO);
             let end = paths[host.index()].as_ref()?.end(start + capacity.launch, computing);
             Some(end + took.idle - done - computing)
         };
-        let mut last_tasks = Vec::from_iter(self.slots.iter().map(|(.., running)| running.map(|(task, _)| task)));
+        let mut last_tasks = Vec::from_iter(self.slots.iter().map(|slot| slot.running.map(|(task, _)| task)));
         let mut free = BinaryHeap::new();
-        for (slot, &(.., running)) in self.slots.iter().enumerate() {
+        for (slot, &SketchedSlot { running, .. }) in self.slots.iter().enumerate() {
             let end = running.map_or(Some(Seconds::ZERO), |(task, done)| end_of(slot, task, Seconds::ZERO, done));
             free.extend(end.map(|end| Reverse((end, slot))));
         }

@@ -107,6 +107,15 @@ impl Effect {
         &self.layout.term
     }
 
+    /// What the term adds to each row.
+    pub(super) fn by_row(&self) -> impl Iterator<Item = f64> {
+        self.cells.iter().map(|&(index, factor)| self.weights.get(index as usize).map_or(0.0, |weight| weight * factor))
+    }
+
+    pub(super) fn is_in(&self) -> bool {
+        self.size > 0.0
+    }
+
     pub(super) fn into_layout(self) -> Layout {
         self.layout
     }
@@ -119,7 +128,7 @@ impl Effect {
     /// Draws the size with the weights summed out, and then the weights. If it `may_jump`, the term can come in or drop
     /// out. `residuals` are kept up to date.
     pub(super) fn update(&mut self, residuals: &mut [f64], precisions: &[f64], may_jump: bool, random: &mut Random) {
-        let was_in = self.size > 0.0;
+        let was_in = self.is_in();
         if !was_in && !may_jump {
             return;
         }

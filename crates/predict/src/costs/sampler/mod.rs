@@ -52,6 +52,8 @@ pub(super) struct Sample {
     pub(super) weights: Vec<Weights>,
     pub(super) modes: [Mode; MODES],
     pub(super) ceiling: Option<Ceiling>,
+    /// The most that any row was seen to lie above its *trend*: what was expected of it, and the terms that extrapolate.
+    pub(super) reach: f64,
 }
 
 /// Draws models with those terms, of which the first is the constant. `spread` is the noise that is expected.
@@ -149,13 +151,21 @@ impl<'a> Chain<'a> {
 
     fn sample(&self) -> Sample {
         let mut weights = Vec::from_iter(self.effects.iter().map(Effect::weights));
+        let mut above_trend = Vec::from_iter(self.rows.iter().map(|row| row.work - row.expected));
+        for effect in self.effects.iter().filter(|effect| effect.is_in() && effect.term().extrapolates()) {
+            for (above, added) in above_trend.iter_mut().zip(effect.by_row()) {
+                *above -= added;
+            }
+        }
+        let mut reach = above_trend.into_iter().fold(f64::MIN, f64::max);
         // What all hosts share belongs to the constant, so that a cost is that on a typical host.
         if let Some(hosts) = self.effects.iter().position(|effect| effect.term().is_of_hosts()) {
             let shared = weights[hosts].mean();
             weights[hosts].add(-shared);
             weights[0].add(shared);
+            reach -= shared;
         }
-        Sample { weights, modes: self.noise.modes(), ceiling: self.ceilings.ceiling() }
+        Sample { weights, modes: self.noise.modes(), ceiling: self.ceilings.ceiling(), reach }
     }
 }
 
