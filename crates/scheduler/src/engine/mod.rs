@@ -29,10 +29,10 @@ use decide::planning::{self, PlanningProblem};
 use decide::stealing::WorkStealing;
 use decide::{next_task, placement};
 use gleaner_model::{
-    AttemptId, BatchBacklog, Bytes, HostId, HostSelection, Plan, ProgramId, Seconds, Storage, TaskId, Transfer, Work,
-    Workload,
+    AttemptId, BatchBacklog, Bytes, HostId, HostSelection, Plan, Probability, ProgramId, Seconds, Storage, TaskId,
+    Transfer, Work, Workload,
 };
-use gleaner_predict::{Costs, Pool};
+use gleaner_predict::{CostSource, Costs, PlacedTask, Pool};
 use polling::ReviewOutcome;
 pub use schedule::Attempt;
 use schedule::{Duplicate, Schedule, Slot, slots_of};
@@ -52,6 +52,14 @@ pub struct SchedulerConfig {
     pub deadline: Option<Seconds>,
     /// Use as few hosts as the deadline allows.
     pub is_frugal: bool,
+}
+
+/// A task's time on an idle host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PredictedTime {
+    pub mean: Seconds,
+    /// The time that only about one such task in a hundred exceeds. It is never below the mean.
+    pub longest_likely: Seconds,
 }
 
 /// What an engine is made from, for one version of a sweep.
@@ -486,6 +494,18 @@ impl Engine {
     /// The idle seconds of the task on the host, if its cost has a scale.
     pub fn known_time(&self, task: TaskId, host: HostId) -> Option<Seconds> {
         self.schedule.known_time(task, host)
+    }
+
+    /// How long the task should take on the idle host. `None` unless a cost was stated or learned for its own program.
+    pub fn predicted_time(&self, task: TaskId, host: HostId) -> Option<PredictedTime> {
+        let Schedule { workload, costs, hosts, .. } = &self.schedule;
+        let demand = workload.demand(task);
+        costs.source(&demand.needs).filter(|source| !matches!(source, CostSource::Others))?;
+        let capacity = hosts.capacity(host)?;
+        let mean = costs.idle_time(demand, host, capacity);
+        let placed = PlacedTask { demand, host, capacity };
+        let rare = costs.time_exceeded_with(placed, Seconds::ZERO, Probability::new(0.01));
+        Some(PredictedTime { mean, longest_likely: rare.max(mean) })
     }
 
     /// The time to allow the attempt, or what is left of that if it has started. `None` unless its task's cost is known.
