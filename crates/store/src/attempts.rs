@@ -51,6 +51,15 @@ pub struct AttemptRow {
     pub has_log: bool,
 }
 
+/// How an attempt ended, and what it took.
+pub struct AttemptOutcome {
+    pub task: TaskId,
+    pub end: AttemptEnd,
+    /// The attempt's time less what it yielded, and its CPU time.
+    pub idle: Seconds,
+    pub cpu: Option<Seconds>,
+}
+
 /// Which of a sweep's attempts are wanted.
 #[derive(Clone, Copy)]
 pub enum AttemptFilter {
@@ -224,6 +233,21 @@ impl AttemptTables<'_> {
              WHERE sweep = ?1 AND task NOT NULL AND {condition} ORDER BY id LIMIT ?3"
         );
         self.store.read(|db| db.prepare_cached(&query)?.query_map(params![sweep.0, value, most], attempt)?.collect())
+    }
+
+    /// The outcomes of the sweep's `most` latest attempts, latest first.
+    pub fn latest_outcomes(&self, sweep: SweepId, most: u32) -> Result<Vec<AttemptOutcome>, StoreError> {
+        let query = "SELECT task, end_reason, was_last_try, max(0, exited - began - coalesce(yielded, 0)), cpu
+            FROM attempts WHERE sweep = ? AND task NOT NULL ORDER BY id DESC LIMIT ?";
+        let read = |row: &Row| {
+            Ok(AttemptOutcome {
+                task: TaskId::new(row.get::<_, u32>(0)? as usize),
+                end: end_at(row, 1)?,
+                idle: Seconds(row.get(3)?),
+                cpu: row.get::<_, Option<f64>>(4)?.map(Seconds),
+            })
+        };
+        self.store.read(|db| db.prepare_cached(query)?.query_map(params![sweep.0, most], read)?.collect())
     }
 
     /// The position of the latest attempt of any sweep in the order of ending.

@@ -26,7 +26,7 @@ mod sharing;
 mod sweeps;
 mod tables;
 
-pub use attempts::{AssignmentRow, AttemptFilter, AttemptRow};
+pub use attempts::{AssignmentRow, AttemptFilter, AttemptOutcome, AttemptRow};
 pub use batch::WriteBatch;
 pub use costs::FirstForecast;
 pub use database::Store;
