@@ -54,7 +54,7 @@ impl From<EndReason> for SimulatedOutcome {
             EndReason::Superseded | EndReason::Cancelled => Self::Cancelled,
             EndReason::Checkpointed => Self::Moved,
             EndReason::Evicted => Self::Stopped,
-            // Simulated tasks never fail, so an attempt has no other way to end than with its host.
+            // Only a forecast has tasks fail, and it lists no attempts. So these have ended with their hosts.
             EndReason::Lost | EndReason::Dropped | EndReason::Failed | EndReason::Refused | EndReason::Unrunnable => {
                 Self::Lost
             }

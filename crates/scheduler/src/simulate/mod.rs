@@ -16,6 +16,7 @@ mod world;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
+pub(crate) use attempts::{FailureOdds, TaskFailures};
 use gleaner_model::{AttemptId, EndReason, HostId, Seconds, Transfer};
 use gleaner_predict::{CapacityEstimate, PoolForecast, Random};
 use host::VirtualHost;

@@ -10,6 +10,7 @@ pub(super) struct Process {
     pub(super) attempt: Attempt,
     pub(super) cpus: u32,
     pub(super) took: ResourceUsage,
+    pub(super) fails: bool,
     pub(super) step: Step,
     /// So many of the inputs are known to be there.
     pub(super) supplied: usize,

@@ -4,10 +4,10 @@ use gleaner_model::{Host, HostId, Seconds, Work};
 use gleaner_predict::{LoadPath, Pool, PoolForecast, Random, horizon};
 use rand::SeedableRng;
 
-use super::Simulation;
 use super::host::VirtualHost;
 use super::trace_replay::TraceReplay;
 use super::truth::{Beliefs, Truth};
+use super::{Simulation, TaskFailures};
 use crate::engine::Engine;
 
 /// Pieces into which a typical task's time is cut, in a close look and in a quick one.
@@ -21,6 +21,7 @@ pub struct World<'a> {
     pub(super) scale: (Work, Seconds),
     /// `None` for a quick replay, in which the engine learns nothing and hears only what it asks for.
     pub(super) detail: Option<Detail<'a>>,
+    pub(crate) task_failures: TaskFailures,
 }
 
 pub struct Detail<'a> {
@@ -50,6 +51,7 @@ impl<'a> World<'a> {
             beliefs,
             load_forecasts,
             detail,
+            task_failures: TaskFailures::default(),
         }
     }
 
