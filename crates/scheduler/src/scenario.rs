@@ -107,6 +107,7 @@ impl Scenario {
                 deadline: None,
                 is_frugal: false,
             },
+            overheads: Default::default(),
         }
     }
 

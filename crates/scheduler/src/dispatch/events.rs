@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use gleaner_model::{
-    AttemptId, Attributes, Bytes, EndReason, GpuSet, Gpus, HostId, Instruction, Link, Phase, Plan, Seconds, SweepId,
-    TaskId, Urgency, Work,
+    AttemptId, Attributes, Bytes, Direction, EndReason, FileId, GpuSet, Gpus, HostId, Instruction, Link, Phase, Plan,
+    Seconds, SweepId, TaskId, Transfer, Urgency, Work,
 };
 use gleaner_predict::Capacity;
 
@@ -38,6 +38,15 @@ impl Dispatcher {
         self.cluster.workers.set_users(id, &definition.workers);
         self.cluster.sweeps.insert(id, ActiveSweep::new(definition, states, now));
         self.unstored.insert(id);
+    }
+
+    /// The cache on the host's disk holds these inputs, so they take no time to send.
+    pub fn handle_cached(&mut self, id: SweepId, host: HostId, files: &[FileId], now: Seconds) {
+        let Some(engine) = self.engine_mut(id) else { return };
+        for &file in files {
+            let transfer = Transfer { file, direction: Direction::Send, disk: engine.storage().disk(host) };
+            engine.handle_transfer(transfer, true, now);
+        }
     }
 
     /// After a restart: the sweep's assignments that hosts may still hold. Their agents will say what became of them.

@@ -21,11 +21,13 @@ mod events;
 use std::collections::BTreeSet;
 
 pub use attempts::Collected;
+pub(crate) use cluster::MOST_UNCOLLECTED;
 use cluster::{ActiveSweep, Assignments, Binding, Cluster, Worker, ids};
 pub use cluster::{Assignment, BackfillHead, Grant, Identify, Locality, Stage, SweepDefinition, Trust, WorkerId};
 use decide::availability::{self, Earmarks, FreeSlots};
 use decide::leases::{self, LeasePlanner};
 use decide::prefetch::{self, Prefetch, StandbyChanges};
+pub use decide::projection::Newcomer;
 use decide::{preemption, projection};
 pub use events::StoredAssignment;
 use gleaner_model::{
@@ -35,8 +37,8 @@ use gleaner_model::{
 use gleaner_predict::Pool;
 
 use crate::engine::Engine;
-use crate::fairshare::{FairShare, SlotDemand};
-use crate::forecast::RunningForecast;
+use crate::fairshare::{FairShare, Projection, SlotDemand};
+use crate::forecast::{Overheads, RunningForecast};
 use crate::tasks::{TaskSnapshot, TaskStates};
 
 /// How many standby assignments one tick may issue, and how many it may look at.
@@ -432,8 +434,19 @@ impl Dispatcher {
             sweep,
             engine,
             projection: projection::projection(&self.cluster, sweep, demand, now),
+            overheads: Overheads::default(),
             now,
         })
+    }
+
+    /// What would slow a sweep that is not submitted, if anything. `demand` is as for `running_forecast`.
+    pub fn projection_for(
+        &self,
+        newcomer: &Newcomer,
+        demand: impl Fn(SweepId) -> Option<SlotDemand>,
+        now: Seconds,
+    ) -> Option<Projection> {
+        projection::with_newcomer(&self.cluster, newcomer, demand, now)
     }
 
     /// The sweep's tasks that would have started but for a fence.

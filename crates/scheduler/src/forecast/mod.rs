@@ -1,26 +1,33 @@
 //! When a whole sweep will finish, under the policy that will run it.
 //!
 //! Start with [`forecast`]. It takes the exact `formula` where there is one. Otherwise it samples: by replaying the
-//! engine in virtual time, or as a `fluid` where tasks are too many for that. `sharing` allows for other sweeps.
+//! engine in virtual time, or as a `fluid` where tasks are too many for that. `failures` and `traffic` allow
+//! for what a run has shown, and `sharing` for other sweeps.
 //! `what_if` and `trial` forecast and simulate sweeps that have not begun, and `backtest` scores the load predictors.
 
 pub mod backtest;
+mod failures;
 mod fluid;
 mod formula;
 mod sharing;
 mod sketch;
+mod traffic;
 pub mod trial;
 pub mod what_if;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use failures::FailureModel;
+pub use failures::{AttemptTally, FailureOutlook, ObservedFailures};
 use fluid::Fluid;
-use gleaner_model::{Probability, Seconds};
+use gleaner_model::{Bytes, Probability, Seconds};
 use gleaner_predict::{CostSource, Distribution, Evidence, LoadPath, PoolForecast, Random};
 use rand::SeedableRng;
 pub use sharing::RunningForecast;
 use sketch::Sketch;
+pub use traffic::Traffic;
+use traffic::TrafficModel;
 
 use crate::engine::Engine;
 use crate::simulate::{Beliefs, Truth, World};
@@ -44,7 +51,7 @@ const STEPS_PER_REPLAY: u64 = 1_500_000;
 /// When a sweep will finish, and what that rests on.
 #[derive(Clone, Debug)]
 pub struct Forecast {
-    /// The distribution of the time from now until the last task ends.
+    /// The distribution of the time from now until the last task ends, whether it succeeds or not.
     pub distribution: Distribution,
     pub method: Method,
     /// What the load of each host in use rests on.
@@ -55,6 +62,17 @@ pub struct Forecast {
     pub running: usize,
     /// The share of the variance that is from tasks' costs. The rest is from owners. `None` if there is no variance.
     pub cost_share: Option<f64>,
+    /// `None` unless attempts have been seen to fail.
+    pub failures: Option<FailureOutlook>,
+    /// About how much is sent and fetched in the time that is counted for transfers.
+    pub moved: Bytes,
+}
+
+/// What takes time besides the tasks' costs, and is not known to an engine.
+#[derive(Clone, Debug, Default)]
+pub struct Overheads {
+    pub failures: ObservedFailures,
+    pub traffic: Traffic,
 }
 
 /// How a forecast was worked out.
@@ -103,13 +121,14 @@ pub fn forecast(
     now: Seconds,
     options: ForecastOptions,
 ) -> Result<Forecast, NoForecast> {
-    forecast_from(Cow::Owned(engine), load_forecasts, now, options)
+    forecast_from(Cow::Owned(engine), load_forecasts, &Overheads::default(), now, options)
 }
 
-/// Like [`forecast`], for an engine that is still wanted, and is too large to copy without need.
+/// Like [`forecast`], with overheads. An engine that is still wanted is not copied without need, as it may be large.
 pub fn forecast_from(
     mut engine: Cow<Engine>,
     load_forecasts: &PoolForecast,
+    overheads: &Overheads,
     now: Seconds,
     options: ForecastOptions,
 ) -> Result<Forecast, NoForecast> {
@@ -132,22 +151,37 @@ pub fn forecast_from(
     let running = engine.contending().filter(|attempt| !attempt.has_exited).count();
 
     let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
-    let (distribution, method, load_alone) = match formula::exact(&engine).filter(|_| beliefs.are_exact()) {
-        Some(distribution) => (distribution, Method::Formula, None),
+    let failures = FailureModel::of(&engine, &overheads.failures, now);
+    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && failures.is_empty());
+    let (Estimate { mut distribution, method, mut moved }, load_alone) = match exact {
+        Some(distribution) => (Estimate { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
-            let (distribution, method) = sampled(&engine, load_forecasts, beliefs.clone(), now, options);
+            let estimate = sampled(&engine, load_forecasts, beliefs.clone(), &failures, now, options);
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
             let smaller = ForecastOptions { effort: options.effort / 4, ..options };
-            let load_alone = (!beliefs.are_exact())
-                .then(|| sampled(&engine, load_forecasts, beliefs.without_doubt(), now, smaller).0);
-            (distribution, method, load_alone)
+            let load_alone = (!beliefs.are_exact()).then(|| {
+                sampled(&engine, load_forecasts, beliefs.without_doubt(), &failures, now, smaller).distribution
+            });
+            (estimate, load_alone)
         }
     };
     let whole = variance(&distribution);
     let cost_share = (whole > 1e-12).then(|| load_alone.map_or(0.0, |load| (1.0 - variance(&load) / whole).max(0.0)));
     let loads =
         input.pool.usable().filter(|(host, _)| !engine.is_spared(*host)).map(|(_, host)| host.evidence).collect();
-    Ok(Forecast { distribution, method, loads, costs, running, cost_share })
+    if let Some(traffic) = TrafficModel::of(&engine, &overheads.traffic) {
+        distribution = distribution.stretched(|time| traffic.delay(time));
+        moved = [moved, traffic.moved()].into_iter().sum();
+    }
+    let failures = failures.outlook(options.seed);
+    Ok(Forecast { distribution, method, loads, costs, running, cost_share, failures, moved })
+}
+
+/// What one method gives.
+struct Estimate {
+    distribution: Distribution,
+    method: Method,
+    moved: Bytes,
 }
 
 /// A measure of the variance of the logarithm, from quantiles, which a few wild draws cannot move.
@@ -161,9 +195,10 @@ fn sampled(
     engine: &Engine,
     load_forecasts: &PoolForecast,
     beliefs: Beliefs,
+    failures: &FailureModel,
     now: Seconds,
     options: ForecastOptions,
-) -> (Distribution, Method) {
+) -> Estimate {
     let input = engine.planning_input();
     let tasks = engine.tally().left;
     let horizon = engine.horizon();
@@ -175,7 +210,8 @@ fn sampled(
     let slots = input.pool.slots();
     // Near the end, every slot is looked at again and again, and the last tasks are planned many times.
     let last = if engine.is_adaptive() { tasks.min(8 * slots) } else { 0 };
-    let plain = tasks + input.workload.file_graph.files.len() + 6 * last + slots + 1;
+    let attempts = (tasks as f64 * failures.draw_load(seeds).attempts) as usize;
+    let plain = attempts + input.workload.file_graph.files.len() + 6 * last + slots + 1;
     let planning = (last * last * slots / 2).min(STEPS_PER_REPLAY as usize) / STEPS_PER_ATTEMPT;
     let largest_share = match options.effort / (plain + planning) {
         ENOUGH_RUNS.. => None,
@@ -184,38 +220,43 @@ fn sampled(
     };
     if let Some(fluid) = largest_share.and_then(|share| Fluid::of(engine, &beliefs, share, now)) {
         let runs = (options.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
-        let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds));
-        return (Distribution::of_samples(times.collect()), Method::Fluid { runs });
+        let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds) * failures.draw_load(seeds).work);
+        let distribution = Distribution::of_samples(times.collect());
+        return Estimate { distribution, method: Method::Fluid { runs }, moved: Bytes(0) };
     }
 
-    let world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
+    let mut world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
     let mut engine = engine.clone();
     // A graph may be planned again at any start, and other sweeps only at their last few.
     let starts = if input.workload.has_waits() { tasks } else { tasks.min(8 * slots) };
     engine.hurry(STEPS_PER_REPLAY / starts.max(1) as u64);
     let sketches = (options.effort * SKETCHED_AN_ATTEMPT / (tasks + slots)).min(MOST_SKETCHES);
-    let is_sketched = largest_share.is_some() && sketches >= 3 * FEWEST_RUNS;
+    // A sketch knows nothing of failures.
+    let is_sketched = largest_share.is_some() && sketches >= 3 * FEWEST_RUNS && failures.is_empty();
     let sketch = is_sketched.then(|| Sketch::of(&engine, now));
     let mut times = Vec::new();
     let mut pairs = Vec::new();
     let mut spent = 0;
+    let mut moved = Bytes(0);
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
+        world.task_failures = failures.draw(seeds);
         let paths = paths(seeds);
         let copy = sketch.as_ref().map(|sketch| (sketch, paths.clone()));
         let mut simulation = world.with_load_paths(engine.clone(), now, paths, seeds);
         let sketched = copy.map(|(sketch, paths)| sketch.end(&paths, simulation.truth()));
         simulation.run_until(|_| false);
         spent += plain + (simulation.engine().0.steps_spent() - engine.steps_spent()) as usize / STEPS_PER_ATTEMPT;
-        let makespan = simulation.finish().makespan;
-        times.push(makespan);
-        pairs.extend(sketched.map(|sketched| (sketched, makespan)));
+        let log = simulation.finish();
+        moved = log.moved;
+        times.push(log.makespan);
+        pairs.extend(sketched.map(|sketched| (sketched, log.makespan)));
     }
     let runs = times.len();
     if let Some(sketch) = sketch.filter(|_| 2 * runs < sketches) {
         let ends = (0..sketches).map(|_| sketch.end(&paths(seeds), Truth::draw(&beliefs, seeds)));
         times = sketch::as_replayed(&pairs, &Vec::from_iter(ends));
     }
-    (Distribution::of_samples(times), Method::Replay { runs })
+    Estimate { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved }
 }
 
 #[cfg(test)]

@@ -1,24 +1,37 @@
 //! A sweep's forecast among others: the one that it would have alone, stretched by the pace that it is left.
 
-use gleaner_model::{Plan, Probability, Seconds, SweepId};
+use std::borrow::Cow;
+
+use gleaner_model::{AttemptId, HostId, Plan, Probability, Seconds, SweepId, TaskId};
 use gleaner_predict::PoolForecast;
 
-use super::{Forecast, ForecastOptions, NoForecast, forecast};
+use super::{Forecast, ForecastOptions, NoForecast, Overheads, forecast_from};
 use crate::engine::Engine;
 use crate::fairshare::{Projection, SlotDemand};
 use crate::policies::TooManyHosts;
 
-/// A live sweep with its hosts to itself, and the other sweeps that keep it from having them.
+/// A sweep with its hosts to itself, and the other sweeps that keep it from having them.
 #[derive(Clone)]
 pub struct RunningForecast {
     pub sweep: SweepId,
     pub engine: Engine,
     pub projection: Option<Projection>,
+    pub overheads: Overheads,
     /// The present time on the engine's clock.
     pub now: Seconds,
 }
 
 impl RunningForecast {
+    /// Tells an engine that has started nothing of attempts that are under way, each with the idle time that it has had.
+    pub fn take_over(&mut self, attempts: &[(TaskId, HostId, Seconds)]) {
+        for (&(task, host, done), id) in attempts.iter().zip((0..).map(AttemptId)) {
+            let is_usable = self.engine.planning_input().pool.get(host).is_some();
+            if is_usable && self.engine.handle_start(id, task, host, self.now - done) {
+                self.engine.handle_progress(id, done, done, self.now);
+            }
+        }
+    }
+
     /// The plan of what is left. Its bars are stretched by the sweep's pace, as if each task had a part of its slots.
     pub fn plan(&self) -> Result<Plan, TooManyHosts> {
         let mut plan = self.engine.plan_ahead(self.now)?;
@@ -38,9 +51,9 @@ impl RunningForecast {
         load_forecasts: &PoolForecast,
         options: ForecastOptions,
     ) -> (Result<Forecast, NoForecast>, Option<SlotDemand>) {
-        let Self { sweep, engine, projection, now } = self;
+        let Self { sweep, engine, projection, overheads, now } = self;
         let slot_time = slot_time(&engine, now);
-        let alone = match forecast(engine, load_forecasts, now, options) {
+        let alone = match forecast_from(Cow::Owned(engine), load_forecasts, &overheads, now, options) {
             Ok(alone) => alone,
             unknown => return (unknown, None),
         };

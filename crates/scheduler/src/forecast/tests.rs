@@ -1,4 +1,4 @@
-use gleaner_model::{Certainty, HostId, Needs, ResourceUsage};
+use gleaner_model::{Certainty, HostId, Needs, ProgramId, ResourceUsage, Speed, SweepId, TaskId};
 
 use super::what_if::SweepModel;
 use super::*;
@@ -136,4 +136,128 @@ fn what_if_finds_the_fewest_hosts_what_one_more_buys_and_the_latest_start() {
 
     model.config.deadline = Some(Seconds(100.0));
     assert!(model.what_if(Probability::P90, OPTIONS).unwrap().fewest.is_none());
+}
+
+/// The forecast at the start, with overheads.
+fn with(model: &SweepModel, overheads: &Overheads, effort: usize) -> Forecast {
+    let engine = Cow::Owned(model.engine().unwrap().0);
+    let options = ForecastOptions { effort, ..OPTIONS };
+    forecast_from(engine, &model.load_forecasts(), overheads, Seconds::ZERO, options).unwrap()
+}
+
+/// So many first tries and retries have succeeded and failed, and each failure took `time`.
+fn failing(first_tries: [u32; 2], retries: [u32; 2], time: f64) -> Overheads {
+    let mut tally = AttemptTally::default();
+    for (is_retry, [succeeded, failed]) in [(false, first_tries), (true, retries)] {
+        for _ in 0..succeeded {
+            tally.note_success(is_retry);
+        }
+        for _ in 0..failed {
+            tally.note_failure(is_retry, ResourceUsage { idle: Seconds(time), waiting: Seconds::ZERO }, Speed(1.0));
+        }
+    }
+    let by_program = [(ProgramId::default(), tally)].into();
+    Overheads { failures: ObservedFailures { by_program, ..ObservedFailures::default() }, ..Overheads::default() }
+}
+
+fn with_retries(tasks: usize, retries: u32) -> Scenario {
+    let hosts = Scenario::on([host(4, 1.0, 0.0)]);
+    (0..tasks).fold(hosts, |scenario, _| scenario.task(10.0, Needs { retries, ..Needs::default() }, &[]))
+}
+
+#[track_caller]
+fn assert_median(forecast: &Forecast, expected: f64) {
+    let median = forecast.distribution.quantile(Probability::P50).0;
+    assert!((median / expected - 1.0).abs() < 0.05, "{median} by {:?}, and not {expected}", forecast.method);
+}
+
+#[test]
+fn failed_attempts_take_their_time_in_replays_and_in_the_fluid() {
+    // Half of all attempts fail after 6 s, so a task takes 16 s.
+    let overheads = failing([500, 500], [500, 500], 6.0);
+    let model = with_retries(200, 30).case("workqueue");
+    let [replayed, fluid] = [200_000, 1000].map(|effort| with(&model, &overheads, effort));
+    assert!(matches!((replayed.method, fluid.method), (Method::Replay { .. }, Method::Fluid { .. })));
+    assert_median(&replayed, 800.0);
+    assert_median(&fluid, 800.0);
+    assert!(replayed.failures.unwrap().success.value() > 0.99);
+}
+
+#[test]
+fn a_task_that_fails_again_and_again_runs_out_of_retries() {
+    // A tenth of the tasks fail three times, after 1 s each.
+    let forecast = with(&with_retries(200, 2).case("workqueue"), &failing([900, 100], [0, 200], 1.0), 1000);
+    let outlook = forecast.failures.unwrap();
+    assert!(outlook.success.value() < 0.001 && (outlook.expected_losses - 20.0).abs() < 2.0, "{outlook:?}");
+    assert_median(&forecast, (180.0 * 10.0 + 20.0 * 3.0) / 4.0);
+
+    let passing = with(&with_retries(200, 2).case("workqueue"), &failing([900, 100], [100, 0], 1.0), 1000);
+    assert!(passing.failures.unwrap().success.value() > 0.98);
+}
+
+#[test]
+fn a_task_that_runs_out_of_retries_blocks_those_that_wait_for_it() {
+    let later = Needs { program: ProgramId(1), ..Needs::default() };
+    let chain = with_retries(1, 1).task(1000.0, later, &[0]).case("auto");
+    assert_median(&with(&chain, &failing([0, 100], [0, 100], 3.0), 10_000), 6.0);
+}
+
+#[test]
+fn attempts_that_have_outlasted_quick_failures_count_as_successes() {
+    let model = with_retries(100, 0).case("workqueue");
+    let mut engine = model.engine().unwrap().0;
+    while let Some(attempt) = engine.poll_start(Seconds::ZERO) {
+        engine.handle_progress(attempt.id, Seconds(5.0), Seconds(5.0), Seconds(5.0));
+    }
+    let model = FailureModel::of(&engine, &failing([0, 4], [0, 0], 0.1).failures, Seconds(5.0));
+    let outlook = model.outlook(0).unwrap();
+    assert!(
+        (outlook.attempts, outlook.failed) == (8, 4) && (outlook.expected_losses - 48.0).abs() < 4.0,
+        "{outlook:?}"
+    );
+}
+
+/// Each task brings back 100 bytes, over links of those bandwidths.
+fn fetching(scenario: Scenario, disks: &[usize], bandwidths: &[u64]) -> (SweepModel, Overheads) {
+    let storage = scenario.clone().disks(disks, bandwidths).workload.file_graph.storage;
+    let traffic = Traffic { storage, to_send: Bytes(0), output_sizes: [(ProgramId::default(), Bytes(100))].into() };
+    (scenario.case("workqueue"), Overheads { traffic, ..Overheads::default() })
+}
+
+#[test]
+fn observed_outputs_take_as_long_as_a_replay_of_declared_ones() {
+    for (tasks, bandwidths) in [(60, [5, 5]), (60, [1000, 1000]), (60, [4, 1000]), (4, [10, 10])] {
+        let hosts = || Scenario::on([host(2, 1.0, 0.0); 2]);
+        let declared =
+            (0..tasks).fold(hosts().disks(&[0, 1], &bandwidths), |it, _| it.stage(10.0, &[], &[(100, true)]));
+        let replayed = with(&declared.case("workqueue"), &Overheads::default(), 1000);
+        let (model, overheads) = fetching(hosts().tasks(vec![10.0; tasks]), &[0, 1], &bandwidths);
+        let observed = with(&model, &overheads, 1000);
+        assert_median(&observed, replayed.distribution.quantile(Probability::P50).0);
+        assert_eq!(observed.moved, replayed.moved);
+    }
+}
+
+#[test]
+fn a_chain_waits_for_each_output_and_a_slow_link_sends_work_elsewhere() {
+    let chain = (1..5).fold(with_retries(1, 0), |scenario, task| scenario.task(10.0, Needs::default(), &[task - 1]));
+    let (model, overheads) = fetching(chain, &[0], &[20]);
+    assert_median(&with(&model, &overheads, 1000), 5.0 * (10.0 + 5.0));
+
+    // One host does a task in 10 s, and the other gets the inputs for one in 40 s.
+    let (model, mut overheads) =
+        fetching(Scenario::on([host(1, 1.0, 0.0); 2]).tasks([10.0; 500]), &[0, 1], &[1, 1 << 30]);
+    overheads.traffic.output_sizes.clear();
+    overheads.traffic.to_send = Bytes(500 * 40);
+    assert_median(&with(&model, &overheads, 1000), 500.0 / (1.0 / 10.0 + 1.0 / 40.0));
+}
+
+#[test]
+fn attempts_that_are_taken_over_count_with_their_progress() {
+    let model = Scenario::on([host(2, 1.0, 0.0)]).tasks([100.0; 2]).case("auto");
+    let engine = model.engine().unwrap().0;
+    let overheads = Overheads::default();
+    let mut running = RunningForecast { sweep: SweepId(1), engine, projection: None, overheads, now: Seconds::ZERO };
+    running.take_over(&[(0, 80.0), (1, 60.0)].map(|(task, done)| (TaskId::new(task), HostId::new(0), Seconds(done))));
+    assert_median(&running.forecast(&model.load_forecasts(), OPTIONS).0.unwrap(), 40.0);
 }

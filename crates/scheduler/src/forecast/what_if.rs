@@ -1,11 +1,12 @@
 //! The same sweep on fewer hosts, on one more, or begun at another time.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use gleaner_model::{HostId, Plan, Probability, Seconds, Workload};
 use gleaner_predict::{CapacityEstimate, Costs, Distribution, Pool, PoolForecast};
 
-use super::{ForecastOptions, forecast};
+use super::{ForecastOptions, Overheads, forecast_from};
 use crate::engine::{Engine, SchedulerConfig};
 use crate::policies::TooManyHosts;
 
@@ -24,6 +25,7 @@ pub struct SweepModel {
     /// Each host's capacity by id, with `None` for a host that cannot be used.
     pub hosts: Vec<Option<CapacityEstimate>>,
     pub config: SchedulerConfig,
+    pub overheads: Overheads,
 }
 
 /// A sweep's forecast under other choices of hosts and starting time.
@@ -57,7 +59,8 @@ impl SweepModel {
 
     /// The forecast, or `None` if the sweep cannot be planned or forecast, which `gleaner forecast` explains.
     fn time(&self, options: ForecastOptions) -> Option<Distribution> {
-        Some(forecast(self.engine().ok()?.0, &self.load_forecasts(), Seconds::ZERO, options).ok()?.distribution)
+        let engine = Cow::Owned(self.engine().ok()?.0);
+        Some(forecast_from(engine, &self.load_forecasts(), &self.overheads, Seconds::ZERO, options).ok()?.distribution)
     }
 
     /// Works out the alternatives. `None` if there is no forecast at all.
@@ -71,6 +74,9 @@ impl SweepModel {
             Self { hosts: [&model.hosts[..], &model.hosts[typical.index()..][..1]].concat(), ..model.clone() };
         if let Some(&disk) = model.workload.file_graph.storage.disks.get(typical.index()) {
             Arc::make_mut(&mut larger.workload).file_graph.storage.disks.push(disk);
+        }
+        if let Some(&disk) = model.overheads.traffic.storage.disks.get(typical.index()) {
+            larger.overheads.traffic.storage.disks.push(disk);
         }
         if let Some(host_match) = model.workload.matches.hosts.get(typical.index()) {
             Arc::make_mut(&mut larger.workload).matches.hosts.push(host_match.clone());
@@ -161,9 +167,10 @@ impl SweepModel {
         let span = deadline.map_or(Seconds::DAY, |deadline| deadline - now.quantile(Probability::new(0.01)));
         let delays = (0..STARTS).map(|step| span * (f64::from(step) / f64::from(STARTS)));
         let tried = delays.filter_map(|delay| {
+            let options = ForecastOptions { delay, ..options };
             let delayed =
-                forecast(engine.clone(), &load_forecasts, Seconds::ZERO, ForecastOptions { delay, ..options }).ok()?;
-            Some((delay, delayed.distribution))
+                forecast_from(Cow::Borrowed(engine), &load_forecasts, &self.overheads, Seconds::ZERO, options);
+            Some((delay, delayed.ok()?.distribution))
         });
         let in_time: Vec<(Seconds, Distribution)> =
             tried.filter(|(delay, time)| *delay == Seconds::ZERO || is_in_time(*delay, time)).collect();

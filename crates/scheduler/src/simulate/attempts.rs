@@ -1,12 +1,53 @@
 //! A simulated attempt's life: its inputs are sent, it runs, and its outputs come back.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use gleaner_model::{AttemptId, EndReason, FileId, HostId, ResourceUsage, Seconds, Transfer, Work};
+use gleaner_model::{AttemptId, EndReason, FileId, HostId, ProgramId, ResourceUsage, Seconds, Speed, Transfer, Work};
+use gleaner_predict::Random;
+use rand::{RngExt, SeedableRng};
 
 use super::process::{Process, Step};
 use super::{Event, SimulatedAttempt, SimulatedOutcome, Simulation};
-use crate::engine::{Attempt, TIME_TO_MOVE};
+use crate::engine::{Attempt, Engine, TIME_TO_MOVE};
+
+/// Which attempts fail by their task's own fault, in one simulation. By default none does.
+#[derive(Default)]
+pub(crate) struct TaskFailures {
+    odds: BTreeMap<ProgramId, FailureOdds>,
+    seed: u64,
+}
+
+/// How one program's attempts fail.
+pub(crate) struct FailureOdds {
+    /// The chances that a task's first try fails, and that each later one does.
+    pub(crate) first_try: f64,
+    pub(crate) retry: f64,
+    /// What a failed attempt takes.
+    pub(crate) computing: Work,
+    pub(crate) waiting: Seconds,
+    /// An attempt that has come this far does not fail any more.
+    pub(crate) safe_after: Seconds,
+}
+
+impl TaskFailures {
+    pub(crate) fn new(odds: BTreeMap<ProgramId, FailureOdds>, seed: u64) -> Self {
+        Self { odds, seed }
+    }
+
+    /// What the attempt takes until it fails, if it does. It has had `done` already. The draw is one for each try of a
+    /// task, so a copy or a restart does not escape a failure.
+    fn draw(&self, attempt: &Attempt, done: Seconds, speed: Speed, engine: &Engine) -> Option<ResourceUsage> {
+        let odds = self.odds.get(&engine.planning_input().workload.demand(attempt.task).needs.program)?;
+        let failures = engine.states().failures(attempt.task);
+        let number = u64::from(failures) << 32 | attempt.task.index() as u64;
+        let chance = if failures == 0 { odds.first_try } else { odds.retry };
+        let may_fail = done <= odds.safe_after && !attempt.has_exited && !attempt.is_duplicate;
+        let fails = may_fail && Random::seed_from_u64(self.seed ^ number).random::<f64>() < chance;
+        let idle = (odds.computing / speed + odds.waiting).max(done).max(attempt.head_start);
+        fails.then_some(ResourceUsage { idle, waiting: odds.waiting })
+    }
+}
 
 /// Attempts.
 impl Simulation<'_> {
@@ -34,13 +75,16 @@ impl Simulation<'_> {
             self.engine.handle_end(id, EndReason::Lost, self.origin + self.now);
             return;
         };
-        let took = self.truth.took(task, host, &machine.capacity, done.unwrap_or_default());
+        let so_far = done.unwrap_or_default();
+        let failure = self.world.task_failures.draw(&attempt, so_far, machine.capacity.speed, &self.engine);
+        let fails = failure.is_some();
+        let took = failure.unwrap_or_else(|| self.truth.took(task, host, &machine.capacity, so_far));
         let cpus = self.engine.planning_input().workload.demand(task).needs.cpus;
         let never = Seconds(f64::INFINITY);
         let mark = (done.unwrap_or(head_start).min(took.idle), self.now);
         self.processes.insert(
             id,
-            Process { attempt, cpus, took, step: Step::Staging, supplied: 0, began: never, due: never, mark },
+            Process { attempt, cpus, took, fails, step: Step::Staging, supplied: 0, began: never, due: never, mark },
         );
         match done {
             Some(_) => self.begin_after(id, self.engine.stall(&attempt, self.origin)),
@@ -74,6 +118,9 @@ impl Simulation<'_> {
     }
 
     pub(super) fn exit(&mut self, id: AttemptId) {
+        if self.processes.get(&id).is_some_and(|process| process.fails) {
+            return self.end(id, EndReason::Failed);
+        }
         self.change_step(id, Step::Fetching(self.now));
         self.engine.handle_outputs(id, self.origin + self.now);
         self.engine.handle_exit(id);
@@ -114,6 +161,12 @@ impl Simulation<'_> {
                 _ if is_duplicate => SimulatedOutcome::Duplicate,
                 end => end.map_or(reason, |end| end.reason).into(),
             },
+            // The attempt's work is wasted, but it is no loss of a host's, and it may be the sweep's last.
+            EndReason::Failed => {
+                self.engine.handle_end(id, reason, now);
+                self.log.makespan = self.now;
+                SimulatedOutcome::Cancelled
+            }
             _ => {
                 self.engine.handle_end(id, reason, now);
                 reason.into()

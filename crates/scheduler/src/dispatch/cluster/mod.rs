@@ -31,7 +31,7 @@ use crate::fairshare::{BackfillJob, FairShare};
 use crate::tasks::TaskState;
 
 /// Slots are not refilled while this many attempts wait to be collected, so that the host's disk does not fill.
-const MOST_UNCOLLECTED: usize = 128;
+pub(crate) const MOST_UNCOLLECTED: usize = 128;
 /// When its lease has ended, an agent still lets its tasks save their checkpoints.
 const TIME_TO_SAVE: Seconds = Seconds(60.0);
 

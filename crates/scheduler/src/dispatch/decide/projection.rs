@@ -5,7 +5,18 @@ use std::collections::BTreeMap;
 use gleaner_model::{Seconds, SweepId};
 
 use crate::dispatch::cluster::{ActiveSweep, Cluster, Worker, WorkerId};
-use crate::fairshare::{Contender, HostShare, Projection, SlotDemand};
+use crate::fairshare::{Contender, HostShare, Projection, SharePolicy, SlotDemand};
+
+/// A sweep as it would be if it were submitted now.
+pub struct Newcomer {
+    /// The id of the live sweep whose place it would take, or else one that no sweep has.
+    pub id: SweepId,
+    pub policy: SharePolicy,
+    /// The slots that it could use on each of its hosts, with the host's worker if there is one already.
+    pub hosts: Vec<(Option<WorkerId>, u32)>,
+    /// For how long it would wait for a sweep that has some of its tasks.
+    pub wait: Seconds,
+}
 
 /// The other sweeps that want the worker's slots.
 pub(in crate::dispatch) fn rivals(
@@ -37,18 +48,68 @@ pub(in crate::dispatch) fn projection(
     if !cluster.fair_share.is_limited(sweep) && !workers.any(is_contested) {
         return None;
     }
-    let machines = BTreeMap::from_iter(cluster.workers.all().map(|(id, _)| id).zip(0..));
+    Some(of_all(cluster, sweep, demand, now))
+}
+
+/// The same for a sweep that is not submitted.
+pub(in crate::dispatch) fn with_newcomer(
+    cluster: &Cluster,
+    newcomer: &Newcomer,
+    demand: impl Fn(SweepId) -> Option<SlotDemand>,
+    now: Seconds,
+) -> Option<Projection> {
+    let &Newcomer { id, wait, .. } = newcomer;
+    let machines = machine_numbers(cluster);
+    let mut projection = of_all(cluster, id, demand, now);
+    projection.shares.enter(id, newcomer.policy.clone(), Seconds::ZERO);
+    let former = projection.contenders.remove(&id);
+    let held = BTreeMap::from_iter(former.iter().flat_map(|it| &it.hosts).map(|host| (host.machine, host.held)));
+    let mut is_hindered = projection.shares.is_limited(id);
+    let mut hosts = Vec::new();
+    for &(worker, slots) in &newcomer.hosts {
+        let machine = worker.and_then(|worker| machines.get(&worker).copied()).unwrap_or_else(|| {
+            projection.machines.push(0);
+            projection.machines.len() - 1
+        });
+        projection.machines[machine] = projection.machines[machine].max(slots);
+        let reservations = worker.and_then(|it| cluster.workers.get(it)).into_iter().flat_map(Worker::reservations);
+        let barring = reservations.filter(|it| it.until > now && it.bars(id, &newcomer.policy));
+        let mut barred = Vec::from_iter(barring.map(|it| (it.from - now, it.until - now)));
+        barred.extend((wait > Seconds::ZERO).then_some((Seconds::ZERO, wait)));
+        let rivals = worker.map_or(0, |worker| rivals(cluster, id, worker).count());
+        is_hindered |= rivals > 0 || !barred.is_empty();
+        hosts.push((rivals, HostShare { machine, slots, held: held.get(&machine).copied().unwrap_or(0), barred }));
+    }
+    hosts.sort_by_key(|&(rivals, _)| rivals);
+    let hosts = hosts.into_iter().map(|(_, share)| share).collect();
+    let turnover = former.map_or(Seconds::ZERO, |former| former.turnover);
+    projection.contenders.insert(id, Contender { demand: None, turnover, hosts });
+    is_hindered.then_some(projection)
+}
+
+fn machine_numbers(cluster: &Cluster) -> BTreeMap<WorkerId, usize> {
+    cluster.workers.all().map(|(id, _)| id).zip(0..).collect()
+}
+
+/// The projection of the sweeps that are at work, and of `sweep` even if it is paused.
+fn of_all(
+    cluster: &Cluster,
+    sweep: SweepId,
+    demand: impl Fn(SweepId) -> Option<SlotDemand>,
+    now: Seconds,
+) -> Projection {
+    let machines = machine_numbers(cluster);
     let at_work = cluster.sweeps.iter().filter(|&(&id, other)| id == sweep || !other.is_paused());
     let contenders = at_work.map(|(&id, other)| {
         let hosts = host_shares(cluster, id, other, &machines, now);
         (id, Contender { demand: demand(id), turnover: turnover(cluster, id, now), hosts })
     });
-    Some(Projection {
+    Projection {
         shares: cluster.fair_share.clone(),
         now,
         machines: cluster.workers.all().map(|(_, worker)| worker.slots()).collect(),
         contenders: contenders.collect(),
-    })
+    }
 }
 
 /// The mean time that the sweep's running tasks have left.
