@@ -61,7 +61,7 @@ struct TaskArgs {
     /// A task's time on an idle host: 90s, or a guess such as 5m..3h
     #[arg(long, value_name = "TIME")]
     cost: Option<String>,
-    /// End an attempt that takes longer
+    /// End an attempt that takes longer: 2h, or 5x for five times its predicted time
     #[arg(long, value_name = "TIME")]
     timeout: Option<String>,
     /// How many more attempts a failing task gets

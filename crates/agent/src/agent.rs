@@ -133,7 +133,7 @@ impl Agent {
     /// Turns a failure for want of disk space or memory into an eviction, which uses up no retry, unless the task keeps
     /// causing that want itself. The caller must not hold the lock.
     pub(crate) fn excuse_shortage(&self, order: &Order, mut report: AttemptReport) -> AttemptReport {
-        if report.fault().is_none() || matches!(report.exit, Exit::Stopped | Exit::TimedOut) {
+        if report.fault().is_none() || matches!(report.exit, Exit::Stopped | Exit::TimedOut | Exit::Overran(_)) {
             return report;
         }
         if let Exit::Evicted(_) = report.exit {

@@ -37,6 +37,8 @@ pub(crate) fn order(number: u64) -> Order {
         stdout: None,
         stderr: None,
         timeout: None,
+        timeout_factor: None,
+        time_limit: None,
         expected: None,
         lease: None,
         cpus: 1,

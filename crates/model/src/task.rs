@@ -31,10 +31,28 @@ pub struct Task {
     pub stderr: Option<String>,
     /// The folder on the host to run in, in place of a fresh one.
     pub wd: Option<String>,
-    pub timeout: Option<Seconds>,
+    pub timeout: Option<Timeout>,
     /// Labels by which `after` and commands select the task.
     pub groups: Vec<String>,
     pub checkpoint: Option<Checkpoint>,
+}
+
+/// When an attempt is ended for taking too long.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timeout {
+    Fixed(Seconds),
+    /// So many times the task's predicted time.
+    Relative(f64),
+}
+
+impl Timeout {
+    pub fn fixed(self) -> Option<Seconds> {
+        if let Self::Fixed(time) = self { Some(time) } else { None }
+    }
+
+    pub fn factor(self) -> Option<f64> {
+        if let Self::Relative(factor) = self { Some(factor) } else { None }
+    }
 }
 
 /// How a task is asked to save its state.

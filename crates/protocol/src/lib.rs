@@ -3,10 +3,12 @@
 //!
 //! - `messages`: all that goes over a connection. Start reading at [`ToAgent`] and [`FromAgent`].
 //! - `queue`: which of a host's attempts starts next.
+//! - `activity`: whether a running task is starved or silent.
 //! - `outputs`: which files are an attempt's outputs, and whether they are whole.
 //! - `provenance`: the state of the programs, files and variables that a task depends on.
 //! - [`shell`]: the functions that a host's `sh` is given.
 
+mod activity;
 mod files;
 mod messages;
 mod outputs;
@@ -14,6 +16,7 @@ mod provenance;
 mod queue;
 pub mod shell;
 
+pub use activity::{Activity, ActivityMeter};
 pub use files::{hash_of, move_atomically};
 pub use messages::*;
 pub use outputs::{Baseline, FileStatus, LeftoverScan, Leftovers, Listing, nanoseconds};

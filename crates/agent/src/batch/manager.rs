@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use gleaner_model::{BatchBacklog, BatchQueue, Instruction, PilotSize, Seconds};
-use gleaner_protocol::{Order, PilotDemand};
+use gleaner_model::{AttemptId, BatchBacklog, BatchQueue, Instruction, PilotSize, Seconds};
+use gleaner_protocol::{Order, PilotDemand, TimeLimit};
 
 use super::dialects::BatchClient;
 use super::mailbox::ToPilot;
@@ -81,6 +81,11 @@ impl PilotManager {
             Instruction::Evict(id) => self.pool.send_to_job_of(id, ToPilot::Evict(id)),
             _ => return,
         }
+        self.wake_mail_thread();
+    }
+
+    pub(crate) fn forward_time_limit(&mut self, id: AttemptId, limit: TimeLimit) {
+        self.pool.send_to_job_of(id, ToPilot::Limit(id, limit));
         self.wake_mail_thread();
     }
 

@@ -123,6 +123,16 @@ pub(crate) fn orphans() -> Option<Vec<i32>> {
     str::from_utf8(&text[..length]).ok()?.split_whitespace().map(|pid| pid.parse().ok()).collect()
 }
 
+/// The bytes that the processes, and the children that they have waited for, have written to files, pipes and sockets.
+/// `None` if the kernel does not count them, or hides them for every one.
+pub(crate) fn bytes_written(processes: &[Process]) -> Option<u64> {
+    let written = |process: &Process| {
+        let counters = fs::read_to_string(format!("/proc/{}/io", process.pid)).ok()?;
+        counters.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok())
+    };
+    processes.iter().filter_map(written).reduce(u64::wrapping_add)
+}
+
 /// The value that a variable had when the process started.
 pub(crate) fn variable(process: &Process, name: &str) -> Option<Vec<u8>> {
     let environment = fs::read(format!("/proc/{}/environ", process.pid)).ok()?;

@@ -12,7 +12,7 @@ use std::{io, thread};
 
 use gleaner_collectors::{ContentionSample, Process, Snapshot, Usage};
 use gleaner_model::{AttemptId, Seconds};
-use gleaner_protocol::{AttemptProgress, Exit, Order};
+use gleaner_protocol::{Activity, ActivityMeter, AttemptProgress, Exit, Order, TimeLimit};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, waitpid};
 
 use super::checkpoint::{self, CheckpointFiles};
@@ -40,8 +40,11 @@ struct Guest {
     /// The task's processes and when the first one started, once it has.
     started: Option<(TaskProcesses, Instant)>,
     has_exited: bool,
-    /// The task's timeout, plus the time that it has spent waiting for a CPU.
-    time_allowed: Option<Duration>,
+    /// What a timeout such as `5x` comes to, by the service's latest word.
+    time_limit: Option<TimeLimit>,
+    /// The time that owners have taken from the task, by which its timeout is longer.
+    credit: Seconds,
+    activity: ActivityMeter,
     /// The task's wait for a CPU, by a clock that stands still in a pause.
     cpu_wait: CpuWait,
     /// How many threads the task has lately wanted to run.
@@ -106,7 +109,16 @@ impl Guest {
     /// When the task times out, if it goes on as now.
     fn deadline(&self) -> Option<Instant> {
         let (_, started) = self.started.filter(|_| self.is_active() && self.pause.is_none())?;
-        started.checked_add(self.time_allowed?.saturating_add(self.paused_before))
+        started.checked_add(self.time_allowed()?.duration().saturating_add(self.paused_before))
+    }
+
+    /// For how long the task may run, pauses aside.
+    fn time_allowed(&self) -> Option<Seconds> {
+        match &self.time_limit {
+            // A prediction leaves out every wait for a CPU, also one for other guests, so its limit must too.
+            Some(limit) => Some(limit.time + self.credit.max(self.activity.starved())),
+            None => Some(self.order.timeout? + self.credit),
+        }
     }
 
     fn paused_for(&self) -> Duration {
@@ -162,7 +174,9 @@ impl Guests {
             order: order.clone(),
             started: None,
             has_exited: false,
-            time_allowed: order.timeout.map(Seconds::duration),
+            time_limit: order.time_limit.clone(),
+            credit: Seconds::ZERO,
+            activity: ActivityMeter::default(),
             cpu_wait: CpuWait::default(),
             cpu_demand: order.cpus.into(),
             pause: None,
@@ -241,7 +255,7 @@ impl Guests {
         }
     }
 
-    /// Notes each task's memory and its wait for a CPU, and lengthens its timeout by the time that owners took from it.
+    /// Notes each task's memory, activity and wait for a CPU, and lengthens its timeout by the time that owners took from it.
     pub(crate) fn sample(&self, snapshot: &Snapshot, owners: &Usage) {
         let mut unpaused = 0;
         let mut wanted_cpus = 0;
@@ -258,9 +272,9 @@ impl Guests {
             let ran = Seconds::from(started.elapsed().saturating_sub(guest.paused_before));
             let sample = CpuSample::of(members);
             if sample.is_runnable {
-                let credit = Seconds(owners.seconds).min(ran - guest.cpu_wait.ran()).max(Seconds::ZERO) * lost;
-                guest.time_allowed = guest.time_allowed.map(|time| time.saturating_add(credit.duration()));
+                guest.credit += Seconds(owners.seconds).min(ran - guest.cpu_wait.ran()).max(Seconds::ZERO) * lost;
             }
+            guest.activity.note(ran, sample.cpu, sample.is_runnable, || processes::bytes_written(members));
             guest.cpu_wait.note(ran, sample, guest.order.cpus.max(1), contention);
         });
     }
@@ -269,11 +283,14 @@ impl Guests {
     pub(crate) fn progress(&self) -> Vec<AttemptProgress> {
         let progress = |(&attempt, guest): (_, &Guest)| {
             let paused = guest.paused_for().into();
+            let activity = guest.activity.activity();
             AttemptProgress {
                 attempt,
                 ran: guest.cpu_wait.ran() + paused,
                 yielded: guest.cpu_wait.surely_waited() + paused,
                 is_yielding: guest.pause.is_some(),
+                // A task of several threads can use a whole CPU and still be held up by owners.
+                activity: Activity { own_time: activity.own_time.min(guest.cpu_wait.ran() - guest.credit), ..activity },
             }
         };
         self.table().iter().map(progress).filter(|progress| progress.ran > Seconds::ZERO).collect()
@@ -473,6 +490,12 @@ impl Guests {
         }
     }
 
+    pub(crate) fn set_time_limit(&self, attempt: AttemptId, limit: TimeLimit) {
+        if let Some(guest) = self.table().get_mut(&attempt) {
+            guest.time_limit = Some(limit);
+        }
+    }
+
     /// When the first task times out, if all go on as now.
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
         self.table().values().filter_map(Guest::deadline).min()
@@ -480,9 +503,11 @@ impl Guests {
 
     pub(crate) fn stop_overdue(self: &Arc<Self>) {
         let is_overdue = |guest: &&Guest| guest.deadline().is_some_and(|deadline| deadline <= Instant::now());
-        let overdue = Vec::from_iter(self.table().values().filter(is_overdue).map(|guest| guest.order.attempt));
-        for attempt in overdue {
-            self.stop(attempt, Exit::TimedOut);
+        let ending =
+            |guest: &Guest| (guest.order.attempt, guest.time_limit.clone().map_or(Exit::TimedOut, Exit::Overran));
+        let overdue = Vec::from_iter(self.table().values().filter(is_overdue).map(ending));
+        for (attempt, exit) in overdue {
+            self.stop(attempt, exit);
         }
     }
 
@@ -518,26 +543,37 @@ impl Guests {
 mod tests {
     use super::*;
 
+    /// The whole seconds allowed to a task that has had no CPU for four, in which owners used `busy` of two cores' eight.
+    fn time_allowed_after(order: &Order, runnable: bool, busy: f64) -> u64 {
+        let guests = Guests::default();
+        guests.add(&Arc::new(order.clone()), 0);
+        let task = TaskProcesses::new(AttemptId(0), Pid::from_raw(i32::MAX).unwrap());
+        let started = Instant::now().checked_sub(Duration::from_secs(4)).unwrap();
+        guests.table().get_mut(&AttemptId(0)).unwrap().started = Some((task, started));
+        let processes = vec![
+            Process { pid: i32::MAX, ..Process::default() },
+            Process { pid: i32::MAX - 1, parent: i32::MAX, runnable, ..Process::default() },
+        ];
+        guests.sample(
+            &Snapshot { at: 0.0, cores: 2, idle: 0.0, processes },
+            &Usage { seconds: 4.0, busy, ..Usage::default() },
+        );
+        guests.table()[&AttemptId(0)].time_allowed().unwrap().duration().as_secs()
+    }
+
     #[test]
     fn time_taken_by_owners_lengthens_a_timeout_only_for_a_task_that_wants_a_cpu() {
-        let time_allowed_after = |runnable, busy| {
-            let guests = Guests::default();
-            guests.add(&Arc::new(Order { timeout: Some(Seconds(10.0)), ..crate::examples::order(0) }), 0);
-            let task = TaskProcesses::new(AttemptId(0), Pid::from_raw(i32::MAX).unwrap());
-            let started = Instant::now().checked_sub(Duration::from_secs(4)).unwrap();
-            guests.table().get_mut(&AttemptId(0)).unwrap().started = Some((task, started));
-            let processes = vec![
-                Process { pid: i32::MAX, ..Process::default() },
-                Process { pid: i32::MAX - 1, parent: i32::MAX, runnable, ..Process::default() },
-            ];
-            guests.sample(
-                &Snapshot { at: 0.0, cores: 2, idle: 0.0, processes },
-                &Usage { seconds: 4.0, busy, ..Usage::default() },
-            );
-            guests.table()[&AttemptId(0)].time_allowed.unwrap().as_secs()
-        };
+        let order = Order { timeout: Some(Seconds(10.0)), ..crate::examples::order(0) };
         let cases = [(true, 4.0), (true, 3.0), (true, 2.0), (false, 4.0)];
-        assert_eq!(cases.map(|(runnable, busy)| time_allowed_after(runnable, busy)), [14, 12, 10, 10]);
+        assert_eq!(cases.map(|(runnable, busy)| time_allowed_after(&order, runnable, busy)), [14, 12, 10, 10]);
+    }
+
+    #[test]
+    fn any_wait_for_a_cpu_lengthens_a_limit_that_comes_from_a_prediction() {
+        let time_limit = Some(TimeLimit { time: Seconds(10.0), basis: String::new() });
+        let order = Order { time_limit, ..crate::examples::order(0) };
+        assert!(time_allowed_after(&order, true, 4.0) >= 14 && time_allowed_after(&order, true, 0.0) >= 14);
+        assert_eq!(time_allowed_after(&order, false, 4.0), 10);
     }
 
     #[test]

@@ -73,7 +73,7 @@ pub(crate) fn run_attempt(
             return AttemptReport::unstarted(outcome.stopped.unwrap_or(exit));
         }
     };
-    if order.timeout.is_some() {
+    if order.timeout.is_some() || order.timeout_factor.is_some() {
         on_new_deadline();
     }
     let ending = TaskSupervisor::new(order, &baseline, guests, processes, streams).supervise();

@@ -65,6 +65,10 @@ fn read_messages(agent: &Arc<Agent>, number: u64, input: File) {
             ToAgent::Configure(config) => agent.configure(&mut state, config),
             ToAgent::Queue(order, urgency) => state.enqueue(*order, urgency),
             ToAgent::Instruct(instruction) => state.apply_instruction(instruction),
+            ToAgent::Limit(id, limit) => {
+                state.set_time_limit(id, limit);
+                agent.wake(Wakeup::Recheck);
+            }
             ToAgent::Forget(id, keep) => state.forget(id, keep),
             ToAgent::Call(id, request) => requests::start(agent, id, request, data, &outbox),
         }

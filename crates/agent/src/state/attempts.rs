@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gleaner_model::{AttemptId, GpuGrant, GpuSet, Phase, Seconds, SweepId, Urgency};
-use gleaner_protocol::{AgentQueue, AttemptReport, Order};
+use gleaner_protocol::{AgentQueue, AttemptReport, Order, TimeLimit};
 
 use crate::session::{AttemptResult, Outgoing};
 
@@ -121,6 +121,12 @@ impl AttemptTable {
 
     pub(super) fn renew(&mut self, id: AttemptId, length: Seconds) {
         self.queue.renew(id, length);
+    }
+
+    pub(super) fn set_time_limit(&mut self, id: AttemptId, limit: TimeLimit) {
+        if let Some(entry) = self.entries.get_mut(&id) {
+            Arc::make_mut(&mut entry.order).time_limit = Some(limit);
+        }
     }
 
     /// An attempt whose own lease is over after so much silence. Each comes once.

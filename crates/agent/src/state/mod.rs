@@ -12,7 +12,9 @@ use std::time::Duration;
 
 pub(crate) use attempts::AttemptTable;
 use gleaner_model::{AttemptId, BatchBacklog, GpuSet, Instruction, Phase, Seconds, SweepId, Urgency};
-use gleaner_protocol::{AttemptReport, Exit, FromAgent, Hello, KeptFolder, Order, Unavailability, WorkerConfig};
+use gleaner_protocol::{
+    AttemptReport, Exit, FromAgent, Hello, KeptFolder, Order, TimeLimit, Unavailability, WorkerConfig,
+};
 use link::ServiceLink;
 
 use crate::batch::{BatchCommand, PilotManager};
@@ -225,6 +227,14 @@ impl AgentState {
             Instruction::Evict(id) => self.guests.evict_as_told(id),
             Instruction::Discard(id) => self.discard(id),
         }
+    }
+
+    pub(crate) fn set_time_limit(&mut self, id: AttemptId, limit: TimeLimit) {
+        if let Some(pilots) = &mut self.pilots {
+            pilots.forward_time_limit(id, limit.clone());
+        }
+        self.attempts.set_time_limit(id, limit.clone());
+        self.guests.set_time_limit(id, limit);
     }
 
     /// Drops the attempt, and removes its folder or moves what is to be kept. A running attempt is stopped first.

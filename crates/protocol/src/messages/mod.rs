@@ -15,11 +15,13 @@ use gleaner_collectors::{Machine, Usage};
 use gleaner_model::{
     AttemptId, BatchQueue, Bytes, GpuGrant, GpuSet, Instruction, Phase, Platform, Seconds, SweepId, Urgency,
 };
-pub use order::{Input, InputSource, Order, VISIBLE_GPUS};
+pub use order::{Input, InputSource, Order, TimeLimit, VISIBLE_GPUS};
 pub use pilots::{PilotDemand, PilotStatus};
 pub use report::{AttemptReport, EntryKind, Excerpt, Exit, OutputEntry, ProducedFiles};
 pub use request::{CachedFile, Request, SweepSetup};
 use serde::{Deserialize, Serialize};
+
+use crate::Activity;
 
 /// An agent's first line. The number goes up in each release that changes the messages.
 pub const GREETING: &str = "gleaner agent, protocol 6";
@@ -35,6 +37,8 @@ pub enum ToAgent {
     Demand(PilotDemand),
     Queue(Box<Order>, Urgency),
     Instruct(Instruction),
+    /// Replaces the limit in the order of an attempt that is queued or running, as its prediction has changed.
+    Limit(AttemptId, TimeLimit),
     /// The attempt's end is in the store, so the agent can drop its result and its folder.
     Forget(AttemptId, Option<KeptFolder>),
 }
@@ -148,6 +152,7 @@ pub struct AttemptProgress {
     pub yielded: Seconds,
     /// The attempt is paused just now, to make way for an owner.
     pub is_yielding: bool,
+    pub activity: Activity,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -57,6 +57,12 @@ pub struct Order {
     pub stdout: Option<String>,
     pub stderr: Option<String>,
     pub timeout: Option<Seconds>,
+    /// The factor of a timeout such as `5x`, which a restarted service needs for new limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_factor: Option<f64>,
+    /// What such a timeout comes to, once the task's time can be predicted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<TimeLimit>,
     /// How long the attempt should take, if that was known when it was sent.
     pub expected: Option<Seconds>,
     /// The agent drops or ends the attempt once the service has been silent for this long.
@@ -82,6 +88,15 @@ pub struct Order {
     /// What the host is to observe for the other parts of the provenance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subjects: Vec<Subject>,
+}
+
+/// A timeout that was worked out from a prediction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimeLimit {
+    /// The most of its own time that the attempt may take, as [`Activity`](crate::Activity) counts that.
+    pub time: Seconds,
+    /// Words that say how the time was worked out.
+    pub basis: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::fs::Metadata;
 use gleaner_model::{Bytes, EndReason, ProvenanceEntry, ResourceUsage, Seconds};
 use serde::{Deserialize, Serialize};
 
-use crate::FileStatus;
+use crate::{FileStatus, TimeLimit};
 
 /// What a shell exits with when it cannot find a command.
 const COMMAND_NOT_FOUND: i32 = 127;
@@ -42,6 +42,8 @@ pub enum Exit {
     /// An agent saw this signal kill the task's first process.
     Signal(i32),
     TimedOut,
+    /// The attempt reached the limit that a timeout such as `5x` came to.
+    Overran(TimeLimit),
     /// The service asked for the attempt to be stopped.
     Stopped,
     /// The attempt had to leave, for this reason and through no fault of its own.
@@ -137,9 +139,8 @@ impl AttemptReport {
         match self.exit {
             Exit::Code(0) if self.produced.missing.is_empty() => EndReason::Succeeded,
             Exit::Code(COMMAND_NOT_FOUND) | Exit::Refused(_) => EndReason::Refused,
-            Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut | Exit::DiskFull(_) | Exit::Incomplete(_) => {
-                EndReason::Failed
-            }
+            Exit::Code(_) | Exit::Signal(_) | Exit::DiskFull(_) | Exit::Incomplete(_) => EndReason::Failed,
+            Exit::TimedOut | Exit::Overran(_) => EndReason::Failed,
             Exit::Stopped | Exit::DamagedInput(_) => EndReason::Lost,
             Exit::Evicted(_) if self.produced.saved.is_empty() => EndReason::Evicted,
             Exit::Evicted(_) => EndReason::Checkpointed,
@@ -176,6 +177,7 @@ impl fmt::Display for Exit {
                 None => write!(out, "killed by signal {number}"),
             },
             Self::TimedOut => write!(out, "timed out"),
+            Self::Overran(TimeLimit { time, basis }) => write!(out, "timed out after {time}, {basis}"),
             Self::Stopped => write!(out, "stopped"),
             Self::Evicted(reason) => write!(out, "evicted, as {reason}"),
             Self::Refused(reason) | Self::DamagedInput(reason) | Self::Incomplete(reason) => write!(out, "{reason}"),

@@ -278,6 +278,21 @@ leftovers() {
     fi
 } 2>/dev/null
 
+# Prints, for the processes that have the variable $1, their CPU milliseconds, whether one wants a CPU, and the bytes
+# that they have written if the kernel counts those. It prints nothing where there is no Linux /proc.
+activity() {
+    task_mark=$1
+    for pid in $(marked_processes); do
+        sed 's/.*) /process /' "/proc/$pid/stat"
+        sed 's/.*) /thread /' "/proc/$pid/task/"*/stat
+        cat "/proc/$pid/io"
+    done | awk -v ticks="$(getconf CLK_TCK || echo 100)" '
+        $1 == "process" { found = 1; cpu += $13 + $14 + $15 + $16 }
+        $1 == "thread" && $2 == "R" { runnable = 1 }
+        $1 == "wchar:" { counted = 1; written += $2 }
+        END { if (found) printf "%.0f %d %s\n", 1000 * cpu / ticks, runnable, counted ? sprintf("%.0f", written) : "-" }'
+} 2>/dev/null
+
 # The next three functions print records, each of which ends in two slashes and a new line, as no path holds those.
 
 # While the task has processes or open streams, prints what they do and a survey of the arguments, again and again.

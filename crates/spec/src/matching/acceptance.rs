@@ -30,7 +30,7 @@ impl TaskFacts {
             memory: needs.memory,
             gpus,
             cost: (needs.certainty != Certainty::Relative).then_some(Seconds(cost.0)),
-            timeout: task.timeout,
+            timeout: task.timeout.and_then(|timeout| timeout.fixed()),
             priority: needs.priority,
             has_checkpoint: task.checkpoint.is_some(),
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, Work};
+use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, Timeout, Work};
 
 use super::checkpoint::CheckpointForm;
 use super::fields::{CommandForm, Fields, Setting};
@@ -95,7 +95,7 @@ pub(crate) struct TaskForm {
     stdout: Option<Template>,
     stderr: Option<Template>,
     wd: Option<Template>,
-    timeout: Setting<Seconds>,
+    timeout: Setting<Timeout>,
     groups: Vec<Template>,
     checkpoint: Option<CheckpointForm>,
     hosts: Vec<Template>,
@@ -143,7 +143,7 @@ impl TaskForm {
             stdout: fields.text("stdout"),
             stderr: fields.text("stderr"),
             wd: fields.text("wd"),
-            timeout: fields.setting("timeout", quantity::positive_duration),
+            timeout: fields.setting("timeout", quantity::timeout),
             groups: [fields.list("groups"), sweep_ids].concat(),
             checkpoint: CheckpointForm::read(&mut fields),
             hosts: fields.list("host"),

@@ -1,6 +1,6 @@
 //! Numbers, durations, sizes, costs and times, as people write them.
 
-use gleaner_model::{Bytes, Certainty, Seconds, Work};
+use gleaner_model::{Bytes, Certainty, Seconds, Timeout, Work};
 
 use crate::Problem;
 pub use crate::values::moment::moment;
@@ -93,6 +93,18 @@ pub(crate) fn positive_duration(text: &str) -> Result<Seconds, Problem> {
     if time.0 >= 1e-6 { Ok(time) } else { Err(refuse(text, "a duration above zero", "90s")) }
 }
 
+/// A duration, or a multiple of the predicted time. GNU parallel writes `5x` as `500%`.
+pub(crate) fn timeout(text: &str) -> Result<Timeout, Problem> {
+    let factor = match (text.trim().strip_suffix(['x', 'X', '×']), text.trim().strip_suffix('%')) {
+        (Some(factor), _) => number(factor),
+        (_, Some(percent)) => number(percent).map(|percent| percent / 100.0),
+        _ => return positive_duration(text).map(Timeout::Fixed),
+    };
+    // A smaller factor would end tasks that take just as long as was predicted.
+    let factor = factor.ok().filter(|&factor| factor > 1.0);
+    factor.map(Timeout::Relative).ok_or_else(|| refuse(text, "a multiple above 1 of the predicted time", "5x or 2.5x"))
+}
+
 /// A sum of measurements, which may be of squares, or hold corrections to an earlier sum.
 pub(crate) fn sum(text: &str) -> Result<f64, Problem> {
     text.trim()
@@ -146,6 +158,17 @@ mod tests {
         }
         for text in ["90", "", "s", "-5s", "5 weeks", "infs", "NaNs", "1h30", "1e12d"] {
             assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_timeout_is_a_duration_or_a_multiple() {
+        assert_eq!(timeout("5m"), Ok(Timeout::Fixed(Seconds(300.0))));
+        for text in ["2.5x", " 2.5 X ", "2.5×", "250%"] {
+            assert_eq!(timeout(text), Ok(Timeout::Relative(2.5)), "{text}");
+        }
+        for text in ["x", "1x", "0.5x", "-5x", "50%", "infx", "5sx", "x5", "5"] {
+            assert!(timeout(text).is_err(), "{text}");
         }
     }
 

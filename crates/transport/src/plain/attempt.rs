@@ -1,9 +1,9 @@
 //! One attempt through plain `sh`.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use gleaner_model::{EndReason, Seconds};
+use gleaner_model::EndReason;
 use gleaner_protocol::shell::DAMAGED_INPUT;
 use gleaner_protocol::shell::call;
 use gleaner_protocol::{AttemptReport, Baseline, Excerpt, Exit, InputSource, Leftovers, Order, VISIBLE_GPUS};
@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::observing::{observe, provenance_after_run};
 use super::records::{listing_of, read_record, scan_of};
 use super::runner::ScriptRunner;
+use super::watch::{TaskWatch, mark_of};
 use crate::RequestError;
 use crate::shell::Shell;
 
@@ -28,12 +29,13 @@ pub(super) async fn run(
     order: &Order,
     setup: &str,
     stop: &CancellationToken,
+    watch: TaskWatch<'_>,
 ) -> Result<AttemptReport, RequestError> {
     let before = match observe(runner, &order.subjects, setup).await {
         Ok(before) => before,
         Err(error) => return as_refusal(error),
     };
-    let report = run_task(runner, order, setup, stop).await.or_else(as_refusal)?;
+    let report = run_task(runner, order, setup, stop, watch).await.or_else(as_refusal)?;
     Ok(AttemptReport { observed: provenance_after_run(runner, &order.subjects, before, setup).await?, ..report })
 }
 
@@ -56,10 +58,11 @@ async fn run_task(
     order: &Order,
     setup: &str,
     stop: &CancellationToken,
+    watch: TaskWatch<'_>,
 ) -> Result<AttemptReport, RequestError> {
     let baseline = take_baseline(runner, order).await?;
     let mut shell = runner.start(&script(runner, order, &baseline, setup)).await?;
-    let followed = follow(&mut shell, order, &baseline, stop).await;
+    let followed = follow(&mut shell, order, &baseline, stop, watch).await;
     let mut printed = Vec::new();
     runner.finish(shell, &mut printed).await?;
     let (mut report, ended) = followed.map_err(|error| runner.lost(error))?;
@@ -139,6 +142,7 @@ fn script(runner: &ScriptRunner, order: &Order, baseline: &Baseline, setup: &str
         vec![setup.into(), order.cwd.clone(), stdin, order.stdout_file(), order.stderr_file(), "env".into()];
     words.push(format!("{VISIBLE_GPUS}="));
     words.extend(order.env.iter().map(|(name, value)| format!("{name}={value}")));
+    words.push(mark_of(order.attempt));
     if let (true, [_, _, text]) = (order.is_shell, &order.argv[..]) {
         words.extend(["sh", "-c", RUN_SHELL_TEXT, "sh", text].map(String::from));
     } else {
@@ -177,14 +181,14 @@ async fn follow<'a>(
     order: &'a Order,
     baseline: &'a Baseline,
     stop: &CancellationToken,
+    mut watch: TaskWatch<'_>,
 ) -> io::Result<(AttemptReport, Option<Leftovers<'a>>)> {
     shell.line().await?;
     let began = Instant::now();
-    let timeout = order.timeout.map_or(Duration::MAX, Seconds::duration);
     let mut stopped = tokio::select! {
         _ = tokio::io::AsyncBufReadExt::fill_buf(shell.output()) => None,
         () = stop.cancelled() => Some(Exit::Stopped),
-        () = tokio::time::sleep(timeout) => Some(Exit::TimedOut),
+        exit = watch.until_out_of_time(began) => Some(exit),
     };
     if stopped.is_some() {
         shell.say("").await?;
@@ -207,8 +211,8 @@ async fn follow<'a>(
                 let scan = scan_of(std::mem::take(&mut records).iter().map(String::as_str));
                 if stop.is_cancelled() {
                     stopped = Some(Exit::Stopped);
-                } else if began.elapsed() >= timeout {
-                    stopped = Some(Exit::TimedOut);
+                } else if let Some(exit) = watch.verdict(began.elapsed().into()) {
+                    stopped = Some(exit);
                 } else {
                     are_ended = leftovers.should_end(scan, began.elapsed() - ran);
                 }

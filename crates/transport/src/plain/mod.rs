@@ -5,6 +5,7 @@ mod attempt;
 mod observing;
 mod records;
 mod runner;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,14 +15,15 @@ use async_trait::async_trait;
 use gleaner_model::{AttemptId, Instruction, Phase, SweepId};
 use gleaner_protocol::shell::call;
 use gleaner_protocol::{
-    AgentQueue, AttemptReport, AttemptUpdate, FromAgent, KeptFolder, MOST_DATA, Order, Request, SweepSetup, ToAgent,
-    VISIBLE_GPUS,
+    AgentQueue, AttemptReport, AttemptUpdate, FromAgent, KeptFolder, MOST_DATA, Order, Request, SweepSetup, TimeLimit,
+    ToAgent, VISIBLE_GPUS,
 };
 use runner::ScriptRunner;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{RwLock, mpsc};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
+use watch::TaskWatch;
 
 use crate::error::local_error;
 use crate::launch::Launcher;
@@ -30,7 +32,7 @@ use crate::{Executor, RequestError};
 
 /// What a host with no agent lacks, for telling the user.
 pub(crate) const LIMITATIONS: &str = "its load is not measured, its owners are protected by priority alone, its tasks end with the connection, \
-                                timeouts include time spent yielding, a signal looks like an exit code above 128, a task that \
+                                fixed timeouts include time spent yielding, a signal looks like an exit code above 128, a task that \
                                 meets a full disk fails, and each task costs several logins";
 
 pub(crate) struct PlainExecutor {
@@ -46,11 +48,18 @@ pub(crate) struct PlainExecutor {
 
 struct PlainState {
     queue: AgentQueue,
-    /// The order of each attempt that the service still wants, and the token that stops it.
-    attempts: BTreeMap<AttemptId, (Arc<Order>, CancellationToken)>,
+    /// The attempts that the service still wants.
+    attempts: BTreeMap<AttemptId, WantedAttempt>,
     sweeps: BTreeMap<SweepId, SweepSetup>,
     /// Takes what an agent would say. `None` once the session has ended.
     inbox: Option<mpsc::UnboundedSender<FromAgent>>,
+}
+
+#[derive(Clone)]
+struct WantedAttempt {
+    order: Arc<Order>,
+    stop: CancellationToken,
+    time_limit: tokio::sync::watch::Sender<Option<TimeLimit>>,
 }
 
 impl PlainState {
@@ -123,14 +132,16 @@ impl PlainExecutor {
     /// Starts the attempts that there are slots for.
     fn start_due(&self, state: &mut PlainState) {
         while let Some(id) = state.queue.start(false)
-            && let Some((order, stop)) = state.attempts.get(&id).cloned()
+            && let Some(WantedAttempt { order, stop, time_limit }) = state.attempts.get(&id).cloned()
             && let Some(plain) = self.itself.upgrade()
         {
             let order = order.granted(state.queue.gpu_grant(id));
             let setup = state.setup_text(order.sweep);
             state.notify(id, AttemptUpdate::Began);
             tokio::spawn(async move {
-                match attempt::run(&plain.runner, &order, &setup, &stop).await {
+                let report = |progress| plain.state().send(FromAgent::Progress(vec![progress]));
+                let watch = TaskWatch::new(&plain.runner, &order, time_limit.subscribe(), &report);
+                match attempt::run(&plain.runner, &order, &setup, &stop, watch).await {
                     Ok(report) => plain.end_attempt(id, report),
                     Err(error) => {
                         debug!(host = %plain.runner.host(), attempt = id.0, %error, "an attempt's fate is unknown");
@@ -158,7 +169,7 @@ impl PlainExecutor {
         if state.queue.phase(id) != Some(Phase::Running) {
             state.queue.forget(id);
         }
-        let Some((order, stop)) = state.attempts.remove(&id) else { return };
+        let Some(WantedAttempt { order, stop, .. }) = state.attempts.remove(&id) else { return };
         stop.cancel();
         let script = match keep {
             Some(KeptFolder { to, without }) => {
@@ -207,7 +218,14 @@ impl Executor for PlainExecutor {
                 state.send(FromAgent::Gpus(config.gpus));
             }
             ToAgent::Queue(order, urgency) if state.queue.add(order.attempt, order.claim(), Phase::Queued(urgency)) => {
-                state.attempts.insert(order.attempt, (order.into(), self.closing.child_token()));
+                let time_limit = tokio::sync::watch::Sender::new(order.time_limit.clone());
+                let stop = self.closing.child_token();
+                state.attempts.insert(order.attempt, WantedAttempt { order: order.into(), stop, time_limit });
+            }
+            ToAgent::Limit(id, limit) => {
+                if let Some(attempt) = state.attempts.get(&id) {
+                    attempt.time_limit.send_replace(Some(limit));
+                }
             }
             ToAgent::Instruct(Instruction::Requeue(id, urgency)) => state.queue.requeue(id, urgency),
             ToAgent::Instruct(Instruction::Recall(id) | Instruction::Stop(id) | Instruction::Evict(id))
@@ -217,8 +235,8 @@ impl Executor for PlainExecutor {
                 state.notify(id, AttemptUpdate::Dropped);
             }
             ToAgent::Instruct(Instruction::Stop(id) | Instruction::Evict(id)) => {
-                if let Some((_, stop)) = state.attempts.get(&id) {
-                    stop.cancel();
+                if let Some(attempt) = state.attempts.get(&id) {
+                    attempt.stop.cancel();
                 }
             }
             ToAgent::Instruct(Instruction::Discard(id)) => {
