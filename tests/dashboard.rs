@@ -106,6 +106,18 @@ fn a_live_sweep_is_steered_and_the_page_says_when_its_service_has_gone() {
 }
 
 #[test]
+fn a_task_that_hangs_and_a_deadline_that_is_lost_are_shown() {
+    let lab = Lab::new();
+    lab.sweep("<tasks cost='1s'><task id='bad' executable='false'/><task id='stuck' shell='sleep 600'/></tasks>");
+    lab.run(&["submit", "s.xml", "--deadline", "1d"]).exits(0);
+    let mut browser = dashboard(&lab);
+    browser.sees("a.sweep", "1 task may hang · no chance by its deadline");
+    browser.click("a.sweep", "the end is unknown");
+    browser.sees(".notice code", "gleaner cancel s stuck");
+    browser.sees(".notice", "The chance of meeting the deadline is none, as 1 task has failed");
+}
+
+#[test]
 fn a_report_opens_from_a_file_and_asks_for_nothing() {
     let lab = Lab::new();
     lab.write("s.xml", &one_fails(&lab));

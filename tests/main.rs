@@ -9,6 +9,8 @@ mod docs;
 mod durability;
 mod environment;
 mod examples;
+mod forecasting;
+mod hanging;
 mod histories;
 mod init;
 mod input;

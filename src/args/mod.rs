@@ -41,7 +41,7 @@ pub(crate) enum Command {
     Run(run::RunArgs),
     /// Validate and expand a sweep, without contacting any host
     Check(check::CheckArgs),
-    /// Say when a sweep would finish, or when a live one will
+    /// Say when a sweep would finish, or with no arguments, when the live one will
     Forecast(forecast::ForecastArgs),
     /// Show which tasks would run where, and why each host is used or left out
     Plan(forecast::PlanArgs),

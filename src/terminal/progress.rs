@@ -1,5 +1,6 @@
 //! A sweep as it goes: a bar on a terminal, and a line now and then elsewhere.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use jiff::tz::TimeZone;
 use super::{Output, say, to_stderr};
 
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(5);
-/// After this many, failures wait for the summary.
+/// After this many, failures wait for the summary, and tasks that may hang are only counted.
 const FAILURES_ANNOUNCED: usize = 10;
 
 /// Everything that is printed while the bar is up goes through this, so that the two do not overwrite each other.
@@ -24,6 +25,9 @@ pub(super) struct Progress {
     next_line: Duration,
     failures: usize,
     has_shown_forecast: bool,
+    /// The tasks that were said to hang.
+    shown_hangs: BTreeSet<String>,
+    has_shown_failing: bool,
     /// The reason for the sweep's state that was last shown.
     shown_reason: Option<String>,
     /// What a task printed last did not end its line.
@@ -44,6 +48,8 @@ impl Progress {
             next_line: FIRST_LINE_AFTER,
             failures: 0,
             has_shown_forecast: false,
+            shown_hangs: BTreeSet::new(),
+            has_shown_failing: false,
             shown_reason: None,
             is_mid_line: false,
             write_error: None,
@@ -107,6 +113,7 @@ impl Progress {
             self.has_shown_forecast = true;
             self.say(sweeps::forecast_lines(status, &self.zone).trim_end());
         }
+        self.show_troubles(status);
         // In a sweep's first seconds, most reasons pass too soon to be worth a line.
         let is_lasting = status.state == SweepState::Paused || self.began.elapsed() >= FIRST_LINE_AFTER;
         if is_lasting && self.shown_reason != status.reason {
@@ -128,6 +135,20 @@ impl Progress {
         self.bar.set_length(total as u64);
         self.bar.set_position(over as u64);
         self.bar.set_message(message);
+    }
+
+    /// Says each trouble once in full, as the bar has little room and a log has a line only now and then.
+    fn show_troubles(&mut self, status: &SweepStatus) {
+        for hanging in &status.hangs.hanging {
+            if self.shown_hangs.len() < FAILURES_ANNOUNCED && self.shown_hangs.insert(hanging.task.clone()) {
+                self.say(&hanging.to_string());
+            }
+        }
+        if let Some(failing) = status.failing.as_ref().filter(|_| !self.has_shown_failing) {
+            self.has_shown_failing = true;
+            let verdict = if status.deadline.is_some() { ", so it has no chance of meeting its deadline" } else { "" };
+            self.say(&format!("The sweep goes on, but {failing}{verdict}"));
+        }
     }
 
     /// Clears the bar, and says whether all that tasks printed could be written.

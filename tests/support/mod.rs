@@ -135,6 +135,19 @@ impl Lab {
         command
     }
 
+    /// Runs a line as if it were pasted into a shell, with this `gleaner` on the PATH. Gives what it printed.
+    #[allow(dead_code, reason = "benchmarks do not use it")]
+    #[track_caller]
+    pub fn paste(&self, line: &str) -> String {
+        let model = self.command(&[]);
+        let folder = Path::new(model.get_program()).parent().unwrap();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", line]).current_dir(&self.folder).env("PATH", format!("{}:/usr/bin:/bin", folder.display()));
+        let done = shell.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
+        assert!(done.status.success(), "{line}: {}", String::from_utf8_lossy(&done.stderr));
+        String::from_utf8(done.stdout).unwrap()
+    }
+
     /// With `--json`.
     pub fn start(&self, arguments: &[&str]) -> Child {
         self.command(&[&["--json"], arguments].concat()).spawn().unwrap()

@@ -1,7 +1,8 @@
 //! The service's sweeps, tasks and hosts, for people.
 
-use gleaner_api::documents::{HostStatus, SweepList, SweepState, SweepStatus, TaskStatus, basis};
-use gleaner_model::{Moment, Probability, Seconds};
+use gleaner_api::documents::basis::{self, rough_range};
+use gleaner_api::documents::{Attempt, HostStatus, Outlook, SweepList, SweepState, SweepStatus, TaskStatus};
+use gleaner_model::{Moment, Seconds};
 use jiff::tz::TimeZone;
 
 use crate::prediction::deadline_line;
@@ -14,37 +15,69 @@ fn clock(status: &SweepStatus, zone: &TimeZone) -> Clock {
     Clock { now: Moment(status.head.at), zone: zone.clone() }
 }
 
-/// When the sweep should end, in a few words.
+/// When the sweep should end, in a few words. What is wrong comes first, as a terminal cuts the line off.
 pub fn expected_end(status: &SweepStatus, zone: &TimeZone) -> String {
-    let Some(forecast) = &status.forecast else {
-        return status.no_forecast.clone().unwrap_or(status.state.to_string());
-    };
-    let clock = clock(status, zone);
-    let p50 = Seconds(forecast.seconds.p50);
-    let p90 = Seconds(forecast.seconds.p90);
-    let chance = forecast.deadline_probability.map(|chance| format!(", deadline {}", Probability::new(chance)));
+    let mut clauses = Vec::new();
+    if let (Some(summary), Some(first)) = (status.hangs.summary(), status.hangs.hanging.first()) {
+        let which = if status.hangs.hanging_count == 1 { "it" } else { "one" };
+        clauses.push(format!("{summary} (`{}` ends {which})", first.command));
+    }
+    let is_lost = status.chance.as_ref().is_some_and(|it| it.probability == Some(0.0) && it.reason.is_some());
+    clauses.extend(match (&status.failing, is_lost) {
+        (Some(_), true) => Some("all tasks are failing, so it has no chance of meeting its deadline".into()),
+        (Some(_), false) => Some("all tasks are failing".into()),
+        (None, true) => Some("no chance of meeting its deadline".into()),
+        (None, false) => None,
+    });
+    let chance = status.chance.as_ref().filter(|_| !is_lost).map(|chance| format!(", deadline {}", chance.words));
+    let chance = chance.unwrap_or_default();
+    match &status.forecast {
+        Some(forecast) => clauses.push(time_left(forecast, &chance, &clock(status, zone))),
+        None if !clauses.is_empty() && status.no_forecast.is_some() => {
+            clauses.push(format!("the end is unknown{chance}"))
+        }
+        None => clauses.push(status.no_forecast.clone().unwrap_or(status.state.to_string())),
+    }
+    printable(&clauses.join("; "))
+}
+
+/// `chance` is a clause on the deadline, or empty.
+fn time_left(forecast: &Outlook, chance: &str, clock: &Clock) -> String {
+    let [p10, p50, p90] = [forecast.seconds.p10, forecast.seconds.p50, forecast.seconds.p90].map(Seconds);
+    if let Some(caveat) = &forecast.caveat {
+        return format!("roughly {} to go{chance} (little is known: {caveat})", rough_range(p10, p90));
+    }
     let spread = basis::dominant(forecast.cost_share).map(|(word, _)| format!(", spread from {word}"));
     format!(
-        "p50 {}, p90 {} ({p50} to go{})",
+        "p50 {}, p90 {} ({p50} to go{chance}{})",
         clock.at(p50, p90),
         clock.at(p90, p90),
-        chance.into_iter().chain(spread).collect::<String>()
+        spread.unwrap_or_default()
     )
 }
 
 pub fn forecast_lines(status: &SweepStatus, zone: &TimeZone) -> String {
-    let Some(forecast) = &status.forecast else {
-        return status.no_forecast.iter().map(|reason| format!("No forecast yet: {reason}\n")).collect();
-    };
     let clock = clock(status, zone);
-    let p50 = Seconds(forecast.seconds.p50);
-    let p90 = Seconds(forecast.seconds.p90);
-    let deadline = forecast
-        .deadline_probability
-        .zip(status.deadline)
-        .map(|(chance, deadline)| deadline_line(Probability::new(chance), Seconds(deadline), &clock) + "\n");
-    let times = format!("Forecast: p50 {} (in {p50}), p90 {} (in {p90})\n", clock.at(p50, p90), clock.at(p90, p90));
-    times + &deadline.unwrap_or_default() + &basis::lines(&forecast.basis, forecast.cost_share)
+    let deadline = status.chance.as_ref().zip(status.deadline);
+    let deadline = deadline.map(|(chance, deadline)| deadline_line(chance, Seconds(deadline), &clock) + "\n");
+    let deadline = deadline.unwrap_or_default();
+    let Some(forecast) = &status.forecast else {
+        let opening = if status.hangs.hanging.is_empty() { "No forecast yet" } else { "No forecast" };
+        let reason = status.no_forecast.iter().map(|reason| format!("{opening}: {reason}\n"));
+        return printable(&String::from_iter(reason)) + &deadline;
+    };
+    let [p10, p50, p90] = [forecast.seconds.p10, forecast.seconds.p50, forecast.seconds.p90].map(Seconds);
+    let times = match &forecast.caveat {
+        Some(caveat) => format!("Forecast: roughly {} to go. Little is known, as {caveat}.\n", rough_range(p10, p90)),
+        None => format!("Forecast: p50 {} (in {p50}), p90 {} (in {p90})\n", clock.at(p50, p90), clock.at(p90, p90)),
+    };
+    printable(&times) + &deadline + &basis::lines(&forecast.basis, forecast.cost_share)
+}
+
+/// A line for each task that may hang, and one if all are failing.
+fn trouble_lines(status: &SweepStatus) -> String {
+    let failing = status.failing.iter().map(|failing| format!("So far {failing}."));
+    printable(&String::from_iter(failing.chain(status.hangs.sentences()).map(|sentence| sentence + "\n")))
 }
 
 pub fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
@@ -81,7 +114,7 @@ pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
     } else {
         table(&["host", "done", ""], rows)
     };
-    let parts = [headline(status, zone) + &unusual_policy(&status.sharing), forecast, hosts];
+    let parts = [headline(status, zone) + &unusual_policy(&status.sharing), trouble_lines(status), forecast, hosts];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }
 
@@ -112,26 +145,31 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
     }
 }
 
+/// If some of the tasks are running, their predicted and CPU times get columns too.
 pub fn tasks(tasks: &[TaskStatus]) -> String {
-    let rows = tasks.iter().map(|task| {
-        let attempt = task
-            .attempts
-            .iter()
-            .rfind(|attempt| attempt.outcome.to_string() == task.state.to_string())
-            .or(task.attempts.last());
-        let host = attempt.map(|attempt| attempt.host.clone());
-        let time = attempt.and_then(|attempt| Some(Seconds(attempt.end? - attempt.start).to_string()));
-        let reason = attempt.and_then(|attempt| attempt.reason.clone());
-        [task.label.clone(), task.state.to_string(), task.attempts.len().to_string()]
-            .into_iter()
-            .chain([host, time, reason].map(Option::unwrap_or_default))
-            .collect()
-    });
     if tasks.is_empty() {
-        "No task matches.\n".into()
-    } else {
-        table_of_states(&["task", "state", "attempts", "host", "time", ""], 1, rows)
+        return "No task matches.\n".into();
     }
+    let has_running = tasks.iter().filter_map(telling_attempt).any(|attempt| attempt.end.is_none());
+    let rows = tasks.iter().map(|task| {
+        let attempt = telling_attempt(task);
+        let time = |of: fn(&Attempt) -> Option<f64>| attempt.and_then(of).map(|time| Seconds(time).to_string());
+        let mut cells = vec![attempt.map(|attempt| attempt.host.clone()), time(|attempt| Some(attempt.elapsed))];
+        if has_running {
+            cells.extend([time(|attempt| attempt.predicted), time(|attempt| attempt.cpu)]);
+        }
+        cells.push(attempt.and_then(|attempt| attempt.reason.clone()));
+        let first = [task.label.clone(), task.state.to_string(), task.attempts.len().to_string()];
+        first.into_iter().chain(cells.into_iter().map(Option::unwrap_or_default)).collect()
+    });
+    let times: &[&str] = if has_running { &["time", "predicted", "CPU"] } else { &["time"] };
+    table_of_states(&[&["task", "state", "attempts", "host"], times, &[""]].concat(), 1, rows)
+}
+
+/// The attempt that gave the task its state, or else its last.
+fn telling_attempt(task: &TaskStatus) -> Option<&Attempt> {
+    let state = task.state.to_string();
+    task.attempts.iter().rfind(|attempt| attempt.outcome.to_string() == state).or(task.attempts.last())
 }
 
 pub fn hosts(hosts: &[HostStatus]) -> String {

@@ -29,35 +29,51 @@ pub(super) async fn of_arguments(
     let at = at.transpose().map_err(about_flag("--at"))?;
     // A slip in the deadline is reported before any host is measured.
     args.planning.strategy(at.unwrap_or_else(service::now))?;
-    let rerun_changed = reuse.changes.rerun_changed();
 
     if pilot.is_some() {
-        let submission =
-            Submission { rerun: reuse.rerun, rerun_changed, pilot, ..args.planning.submission(&args.sweep)? };
-        // The forecast is this command's result, so what tasks print goes to standard error, as with --json.
-        let run = run_to_end(submission.clone(), Context { output: Output { is_json: true }, ..context }).await?;
-        return match exit_status(&run.summary) {
-            ExitStatus::Done => after_pilot(submission.sweep, &run.postponed, &args.planning, at).await,
-            status => {
-                Err(CommandError::new(status, Problem::new("the pilot did not succeed, so there is no forecast")))
-            }
-        };
+        let submission = Submission { pilot, ..submission(args, reuse)? };
+        let postponed = run_pilot(submission.clone(), context).await?;
+        return after_pilot(submission.sweep, &postponed, &args.planning, at).await;
     }
     let sweep = Arc::new(args.sweep.load_with_tasks()?);
     // Results that exist now say nothing of another time.
     let reuses_results = !reuse.rerun && at.is_none();
     let mut tasks_left = None;
     if let Some(store) = existing_store()?.filter(|_| reuses_results) {
-        let policy = RerunPolicy { changed: rerun_changed, ..RerunPolicy::default() };
-        let (left, warnings) = service::tasks_left(sweep.clone(), store.into(), own_environment(), policy).await?;
-        terminal::warn(warnings.iter());
+        let policy = RerunPolicy { changed: reuse.changes.rerun_changed(), ..RerunPolicy::default() };
+        let (left, question) = service::tasks_left(sweep.clone(), store.into(), own_environment(), policy).await?;
+        terminal::warn(&question);
         tasks_left = left;
     }
     measure_hosts(sweep, tasks_left, &args.planning, at).await
 }
 
+/// What `run` would submit with these arguments.
+pub(super) fn submission(args: &PredictionArgs, reuse: ReuseArgs) -> Result<Submission, CommandError> {
+    let rerun_changed = reuse.changes.rerun_changed();
+    Ok(Submission { rerun: reuse.rerun, rerun_changed, ..args.planning.submission(&args.sweep)? })
+}
+
+/// Runs a submission's pilot, and gives the ids of the tasks that it has postponed.
+pub(super) async fn run_pilot(submission: Submission, context: Context) -> Result<Vec<String>, CommandError> {
+    // The forecast is this command's result, so what tasks print goes to standard error, as with --json.
+    let run = run_to_end(submission, Context { output: Output { is_json: true }, ..context }).await?;
+    match exit_status(&run.summary) {
+        ExitStatus::Done => Ok(run.postponed),
+        status => Err(CommandError::new(status, Problem::new("the pilot did not succeed, so there is no forecast"))),
+    }
+}
+
+/// Takes the inputs that hosts' caches hold off what the preview has to send.
+pub(super) async fn count_caches(preview: &mut SweepPreview) -> Result<(), CommandError> {
+    if let Some(store) = existing_store()? {
+        preview.count_caches(&store, own_environment()).await?;
+    }
+    Ok(())
+}
+
 /// A preview of the tasks that a pilot has postponed, which are given by their ids.
-pub(crate) async fn after_pilot(
+pub(super) async fn after_pilot(
     origin: Origin,
     postponed: &[String],
     planning: &PlanningArgs,
@@ -78,7 +94,7 @@ async fn measure_hosts(
 ) -> Result<(SweepPreview, Clock), CommandError> {
     let mut probes = Vec::new();
     let undescribed = sweep.hosts.iter().filter(|host| needs_visit(host)).count();
-    if undescribed > 0 {
+    if undescribed > 0 && tasks_left.as_ref().is_none_or(|tasks| !tasks.is_empty()) {
         terminal::say(&format!("Measuring {}...", count(undescribed, "host")));
         let (results, warnings) = service::visit_undescribed(&sweep, &open_store()?, own_environment()).await;
         terminal::warn(warnings.iter());

@@ -9,7 +9,6 @@ use gleaner_api::documents::{
 };
 use gleaner_model::Seconds;
 use gleaner_report as report;
-use gleaner_report::prediction::{self, Form};
 use gleaner_spec::Problem;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -17,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::sharing::SharingArgs;
 use crate::args::values::{self, pilot_size};
 use crate::args::{ChangeArgs, DefaultSweep, PlanningArgs, SweepArgs, resolve_sweep};
-use crate::commands::planning::preview;
+use crate::commands::planning::forecast;
 use crate::context::Context;
 use crate::exit::{CommandError, CommandResult, ExitStatus};
 use crate::terminal::{self, Follower, Output, say, to_stderr};
@@ -95,13 +94,9 @@ pub(crate) async fn run(RunArgs { detach, submit: args }: RunArgs, context: Cont
     let status = exit_status(&summary);
     let mut document = serde_json::json!(summary);
     if status == ExitStatus::Done && !postponed.is_empty() {
-        let (rest, clock) = preview::after_pilot(submission.sweep, &postponed, &args.planning, None).await?;
-        let planned = rest.plan()?;
-        let forecast = |form| prediction::forecast(&rest, &planned, None, &clock, form);
-        to_stderr(&format!("\n{}", forecast(Form::Text(0))));
-        if context.output.is_json {
-            document["forecast"] = serde_json::from_str(&forecast(Form::Json)).map_err(CommandError::could_not_run)?;
-        }
+        let rest = forecast::after_pilot(submission, &postponed, &args.planning, None, context).await?;
+        to_stderr(&format!("\n{}", rest.text));
+        document["forecast"] = rest.document;
     }
     context.output.show(String::new, || document)?;
     Ok(status)

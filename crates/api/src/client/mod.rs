@@ -14,6 +14,7 @@ use gleaner_home::StatePaths;
 use reqwest::{Method, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 pub use streams::{EventStream, EventsFrom, LogStream, ReusedStream, SweepEvent};
 
 use crate::LARGEST_PAGE;
@@ -42,15 +43,15 @@ pub enum OutputStream {
     Stderr,
 }
 
-/// How the service is to write a live sweep's forecast or plan.
+/// How the service is to write a forecast or a plan.
 #[derive(Serialize)]
 pub struct PredictionOptions<'a> {
-    /// `json`, `text` or, for a plan, `svg`.
+    /// `json`, `text`, for a forecast `full`, or for a plan `svg`.
     pub format: &'a str,
     pub columns: usize,
     /// As the variable `TZ` would name it.
     pub zone: Option<String>,
-    /// A deadline to use in place of the sweep's own.
+    /// For a live sweep: a deadline to use in place of its own.
     pub deadline: Option<&'a str>,
     /// Asks for a forecast's what-if answers.
     pub confidence: Option<f64>,
@@ -114,6 +115,16 @@ impl Client {
 
     pub async fn forecast(&self, sweep: &str, options: &PredictionOptions<'_>) -> Result<String, ClientError> {
         self.get_text(&["sweeps", sweep, "forecast"], options).await
+    }
+
+    /// The forecast of a sweep that is not submitted, among the live ones.
+    pub async fn preview(
+        &self,
+        submission: &Submission,
+        options: &PredictionOptions<'_>,
+    ) -> Result<Value, ClientError> {
+        document(self.connection.send(self.connection.json_post(&["forecast"], submission)?.query(options)).await?)
+            .await
     }
 
     pub async fn plan(&self, sweep: &str, options: &PredictionOptions<'_>) -> Result<String, ClientError> {

@@ -23,7 +23,8 @@ pub use sharing::{
     Account, AccountChange, HostReservation, NO_ACCOUNT, Queue, QueuedSweep, Reserve, Sharing, SharingChange, Urgent,
 };
 pub use sweeps::{
-    Accepted, Counts, Note, Outlook, Quantiles, Summary, SweepHost, SweepList, SweepState, SweepStatus, Trouble,
+    Accepted, Counts, DeadlineChance, HangingTask, Hangs, Note, Outlook, Quantiles, Summary, SweepHost, SweepList,
+    SweepState, SweepStatus, Trouble,
 };
 pub use tasks::{Attempt, AttemptEvent, AttemptState, Printed, TaskDocument, TaskPage, TaskState, TaskStatus, Why};
 use utoipa::ToSchema;

@@ -79,6 +79,12 @@ pub struct SweepStatus {
     pub forecast: Option<Outlook>,
     /// Why there is no forecast.
     pub no_forecast: Option<String>,
+    /// `null` without a deadline, and while nothing can be said of it.
+    pub chance: Option<DeadlineChance>,
+    /// Words that say so, if every attempt so far has failed.
+    pub failing: Option<String>,
+    #[serde(flatten)]
+    pub hangs: Hangs,
     pub hosts: Vec<SweepHost>,
 }
 
@@ -87,10 +93,80 @@ pub struct SweepStatus {
 pub struct Outlook {
     pub made: f64,
     pub seconds: Quantiles,
+    /// The `probability` of the sweep's `chance`.
     pub deadline_probability: Option<f64>,
     pub basis: String,
+    /// Why the times are only rough, if little is known.
+    pub caveat: Option<String>,
     /// The share of its variance that is from tasks' costs, and not from owners.
     pub cost_share: Option<f64>,
+}
+
+/// Whether a sweep will meet its deadline, which it does if every task that is not cancelled has succeeded by then.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeadlineChance {
+    /// `null` while a task may hang.
+    pub probability: Option<f64>,
+    /// The chance that the sweep is over by then, even with tasks that have failed.
+    pub of_ending: Option<f64>,
+    /// The probability for people: `82%`, `about 80%`, `none` or `unknown`.
+    pub words: String,
+    /// What lowers or hides it, apart from the time that tasks take.
+    pub reason: Option<String>,
+}
+
+impl fmt::Display for DeadlineChance {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.reason {
+            Some(reason) => write!(out, "{}, as {reason}", self.words),
+            None => write!(out, "{}", self.words),
+        }
+    }
+}
+
+/// The running tasks that may hang.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Hangs {
+    pub hanging_count: usize,
+    /// The first ten, with those that have run longest first.
+    pub hanging: Vec<HangingTask>,
+}
+
+impl Hangs {
+    /// Such as "sim#3 may hang" or "4 tasks may hang". `None` if none does.
+    pub fn summary(&self) -> Option<String> {
+        let first = self.hanging.first()?;
+        Some(match self.hanging_count {
+            1 => format!("{} may hang", first.task),
+            several => format!("{several} tasks may hang"),
+        })
+    }
+
+    /// A sentence for each task that is listed, and one for the others.
+    pub fn sentences(&self) -> Vec<String> {
+        let unlisted = self.hanging_count.saturating_sub(self.hanging.len());
+        let others = format!("{unlisted} more may hang; `gleaner status --state running` shows which.");
+        self.hanging.iter().map(HangingTask::to_string).chain((unlisted > 0).then_some(others)).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HangingTask {
+    pub task: String,
+    /// Its id, with its parameters where that does not show them.
+    pub label: String,
+    pub host: String,
+    pub reason: String,
+    /// A line of shell that cancels it.
+    pub command: String,
+}
+
+impl fmt::Display for HangingTask {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { label, host, reason, command, .. } = self;
+        write!(out, "{label} may hang on {host}: {reason}. `{command}` ends it.")
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]

@@ -59,6 +59,14 @@ pub struct Attempt {
     pub end: Option<f64>,
     /// When its outputs had been fetched.
     pub collected: Option<f64>,
+    /// Seconds from `start` to `end`, or to now.
+    #[serde(default)]
+    pub elapsed: f64,
+    /// While it runs: the seconds that it should take on the idle host, if that is known.
+    pub predicted: Option<f64>,
+    /// It runs, and `reason` says why it may hang.
+    #[serde(default)]
+    pub may_hang: bool,
     /// Seconds in which it made way for owners.
     pub yielded: Option<f64>,
     pub cpu: Option<f64>,

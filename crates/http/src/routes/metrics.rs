@@ -58,7 +58,7 @@ pub(crate) async fn metrics(State(service): State<Service>) -> Result<impl IntoR
         (
             "sweep_deadline_probability",
             "The chance of meeting the deadline.",
-            of_sweeps(|sweep| sweep.forecast.as_ref()?.deadline_probability),
+            of_sweeps(|sweep| sweep.chance.as_ref()?.probability),
         ),
         (
             "host_in_use",

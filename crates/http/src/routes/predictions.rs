@@ -24,6 +24,8 @@ const MOST_TASKS_LISTED: usize = 100_000;
 pub(crate) enum Format {
     Json,
     Text,
+    /// For a forecast: JSON that also has the `text`, and `warnings`.
+    Full,
     /// For a plan.
     Svg,
 }
@@ -69,6 +71,8 @@ impl PredictionQuery {
             Some(Format::Text) => {
                 (Form::Text(self.columns.unwrap_or(100).clamp(20, 1000).into()), "text/plain; charset=utf-8")
             }
+            Some(Format::Full) if wanted == Prediction::Forecast => (Form::Full, "application/json"),
+            Some(Format::Full) => return Err(ApiError::bad_input("only a forecast can be had in full")),
             Some(Format::Svg) if wanted == Prediction::Plan => (Form::Svg, "image/svg+xml"),
             Some(Format::Svg) => return Err(ApiError::bad_input("only a plan can be had as SVG")),
         };
@@ -122,7 +126,8 @@ pub(crate) async fn check(
     .await
 }
 
-/// Say when a sweep would finish, without submitting it. Hosts whose load is not described are measured.
+/// Say when a sweep would finish, without submitting it. It counts the live sweeps, and joins one where a submission
+/// would. Hosts whose load is not described are measured.
 #[utoipa::path(
     post, path = "/forecast", params(XmlOptions, PredictionQuery),
     request_body(content((Submission = "application/json"), (String = "application/xml"))),

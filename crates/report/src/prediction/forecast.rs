@@ -1,56 +1,157 @@
 //! A forecast: quantiles as clock times, the deadline's chance, and a chart.
 
-use gleaner_api::documents::basis;
+use std::fmt::Display;
+
+use gleaner_api::documents::DeadlineChance;
+use gleaner_api::documents::basis::{self, rough_range, rough_time};
 use gleaner_api::documents::charts::Curve;
 use gleaner_model::{Probability, Seconds};
 use gleaner_predict::Distribution;
 use gleaner_scheduler::forecast::{Forecast, NoForecast};
-use gleaner_service::queries;
+use gleaner_service::{AgedForecast, PlannedSweep, SweepPreview};
 use serde_json::{Value, json};
 
 use super::plan::Planned;
 use crate::render::text::{indented, ruler, table};
-use crate::{Clock, document};
+use crate::{Clock, document, printable};
 
 const LEVELS: [(&str, Probability); 4] =
     [("p10", Probability::P10), ("p50", Probability::P50), ("p90", Probability::P90), ("p99", Probability::P99)];
 const CHART_WIDTH: usize = 60;
 const CHART_HEIGHT: usize = 5;
+/// A pilot run is offered with so many tasks, or with half of a smaller sweep.
+const PILOT_TASKS: usize = 5;
 
-/// The forecast as a table and a chart. `deadline` counts from the clock's `now`.
-pub(super) fn text(
-    planned: &Planned,
-    forecast: &Result<Forecast, NoForecast>,
-    deadline: Option<Seconds>,
-    clock: &Clock,
-) -> String {
-    if planned.is_empty() {
-        return "Every task is done, so there is nothing left to forecast.\n".into();
-    }
-    let mut text = planned.headline() + "\n\n";
-    let forecast = match forecast {
-        Ok(forecast) => forecast,
-        Err(unknown) => return text + &format!("No forecast: {}.\n", reason(*unknown)),
-    };
-    let distribution = &forecast.distribution;
-    let scale = distribution.quantile(Probability::P99);
-    let rows = LEVELS.map(|(name, level)| {
-        let time = distribution.quantile(level);
-        vec![name.into(), format!("{:.0}%", level.value() * 100.0), clock.at(time, scale), time.to_string()]
-    });
-    text += &table(&["", "chance", "done by", "from now"], rows);
-    if let Some(deadline) = deadline {
-        text += &format!("\n{}\n", deadline_line(distribution.chance_by(deadline), deadline, clock));
-    }
-    text += &chart(distribution, deadline, clock).unwrap_or_default();
-    text + "\n" + &basis::lines(&queries::basis::basis(forecast), forecast.cost_share)
+/// A preview's forecast, with all that is to be said beside it.
+pub(super) struct ForecastReport<'a> {
+    preview: &'a SweepPreview,
+    planned: Planned<'a>,
+    /// The forecast, or why there is none.
+    forecast: Result<Forecast, String>,
+    /// Why the times are only rough, if they are.
+    caveat: Option<String>,
+    chance: Option<DeadlineChance>,
+    /// The size of a pilot run that would give a forecast, if one is needed.
+    pilot: Option<usize>,
 }
 
-pub(crate) fn deadline_line(chance: Probability, deadline: Seconds, clock: &Clock) -> String {
+impl<'a> ForecastReport<'a> {
+    pub(super) fn of(preview: &'a SweepPreview, planned: &'a PlannedSweep) -> Self {
+        let forecast = preview.forecast(planned);
+        let troubles = &preview.troubles;
+        let aged = forecast.as_ref().ok().map(|forecast| AgedForecast { forecast, age: Seconds::ZERO });
+        let caveat = aged.and_then(|forecast| troubles.caveat(forecast));
+        let chance = preview.deadline().and_then(|deadline| troubles.chance(aged, deadline));
+        let needs_pilot = matches!(forecast, Err(NoForecast::Cost(_))) && preview.live_name.is_none();
+        let pilot = needs_pilot.then(|| preview.model.workload.len().div_ceil(2).min(PILOT_TASKS));
+        let forecast = match troubles.unknown_end(aged) {
+            Some(reason) => Err(reason),
+            None => forecast.map_err(|unknown| reason(unknown, pilot)),
+        };
+        Self { preview, planned: Planned::new(preview, planned), forecast, caveat, chance, pilot }
+    }
+
+    pub(super) fn chance(&self) -> Option<&DeadlineChance> {
+        self.chance.as_ref()
+    }
+
+    pub(super) fn has_times(&self) -> bool {
+        self.forecast.is_ok() && !self.planned.is_empty()
+    }
+
+    pub(super) fn deadline_line(&self, clock: &Clock) -> Option<String> {
+        Some(deadline_line(self.chance.as_ref()?, self.preview.deadline()?, clock))
+    }
+
+    /// The forecast as a table and a chart.
+    pub(super) fn text(&self, clock: &Clock) -> String {
+        let SweepPreview { troubles, done, sweep, .. } = self.preview;
+        if self.planned.is_empty() {
+            return match *done == sweep.workload.len() {
+                true => format!(
+                    "Every task is done already ({done}), so a run has nothing to do. --rerun counts them all.\n"
+                ),
+                false => "No task is left to run, so there is nothing to forecast.\n".into(),
+            };
+        }
+        let mut paragraphs = vec![self.planned.headline() + "\n"];
+        let failing = troubles.failing().map(|failing| format!("So far {failing}."));
+        let warnings = failing.into_iter().chain(troubles.hangs().sentences());
+        paragraphs.push(printable(&String::from_iter(warnings.map(|sentence| sentence + "\n"))));
+        let deadline = self.deadline_line(clock).map(|line| line + "\n");
+        match &self.forecast {
+            Ok(forecast) => {
+                paragraphs.push(self.times(&forecast.distribution, clock));
+                paragraphs.extend(deadline);
+                let chart = chart(&forecast.distribution, self.preview.deadline(), clock);
+                paragraphs.extend(chart.map(|chart| chart.trim_start().into()));
+                paragraphs.push(basis::lines(&self.preview.basis(forecast), forecast.cost_share));
+            }
+            Err(reason) => {
+                paragraphs.push(printable(&format!("No forecast: {reason}.\n")));
+                paragraphs.extend(deadline);
+            }
+        }
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        paragraphs.join("\n")
+    }
+
+    /// The quantiles. A rough forecast has round figures, and no p99.
+    fn times(&self, distribution: &Distribution, clock: &Clock) -> String {
+        let [p10, p90, p99] =
+            [Probability::P10, Probability::P90, Probability::P99].map(|it| distribution.quantile(it));
+        let percent = |level: Probability| format!("{:.0}%", level.value() * 100.0);
+        let Some(caveat) = &self.caveat else {
+            let rows = LEVELS.map(|(name, level)| {
+                let time = distribution.quantile(level);
+                vec![name.into(), percent(level), clock.at(time, p99), time.to_string()]
+            });
+            return table(&["", "chance", "done by", "from now"], rows);
+        };
+        let rows = LEVELS[..3].iter().map(|&(name, level)| {
+            let time = distribution.quantile(level);
+            vec![name.into(), percent(level), clock.roughly_at(time), format!("about {}", rough_time(time))]
+        });
+        let warning = format!("Little is known, as {caveat}. It may take {}.\n\n", rough_range(p10, p90));
+        printable(&warning) + &table(&["", "chance", "done by", "from now"], rows)
+    }
+
+    pub(super) fn json(&self, clock: &Clock) -> Value {
+        let troubles = &self.preview.troubles;
+        let mut fields = self.planned.fields();
+        match &self.forecast {
+            Ok(forecast) => {
+                fields["seconds"] = seconds(&forecast.distribution);
+                fields["percentiles"] = json!(Curve::of(&forecast.distribution, Seconds::ZERO).percentiles);
+                fields["basis"] = json!(self.preview.basis(forecast));
+                fields["caveat"] = json!(self.caveat);
+                fields["spread"] = json!(basis::dominant(forecast.cost_share).map(|(word, _)| word));
+                fields["cost_share"] = json!(forecast.cost_share);
+            }
+            Err(reason) => {
+                fields["seconds"] = Value::Null;
+                fields["reason"] = json!(reason);
+                fields["basis"] = json!(reason);
+                fields["pilot"] = json!(self.pilot);
+            }
+        }
+        fields["failing"] = json!(troubles.failing());
+        fields["hanging"] = json!(troubles.hangs().hanging);
+        fields["hanging_count"] = json!(troubles.hangs().hanging_count);
+        if let Some(deadline) = self.preview.deadline() {
+            fields["deadline"] = json!(deadline);
+            fields["deadline_probability"] = json!(self.chance.as_ref().and_then(|chance| chance.probability));
+            fields["chance"] = json!(self.chance);
+        }
+        document(clock.now, fields)
+    }
+}
+
+pub(crate) fn deadline_line(chance: impl Display, deadline: Seconds, clock: &Clock) -> String {
     if deadline < Seconds::ZERO {
         return format!("The deadline passed {} ago", deadline * -1.0);
     }
-    format!("Chance of meeting the deadline ({}): {chance}", clock.at(deadline, deadline))
+    printable(&format!("Chance of meeting the deadline ({}): {chance}", clock.at(deadline, deadline)))
 }
 
 /// The chance of being done, against time. `None` if the time is certain.
@@ -76,12 +177,13 @@ pub(crate) fn chart(distribution: &Distribution, deadline: Option<Seconds>, cloc
     Some(format!("\nChance of being done\n{lines}"))
 }
 
-fn reason(unknown: NoForecast) -> String {
-    match unknown {
-        NoForecast::Cost(_) => format!(
-            "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or add --pilot 5 to run a few tasks and learn it"
+fn reason(unknown: NoForecast, pilot: Option<usize>) -> String {
+    match (unknown, pilot) {
+        (_, Some(tasks)) => format!(
+            "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or add --pilot {tasks} to run a few tasks and learn it"
         ),
-        NoForecast::NoHost | NoForecast::Turn => unknown.to_string(),
+        (NoForecast::Cost(_), None) => "no cost is stated, and a forecast follows the first result".into(),
+        (NoForecast::NoHost | NoForecast::Turn, None) => unknown.to_string(),
     }
 }
 
@@ -92,33 +194,4 @@ pub(crate) fn seconds(distribution: &Distribution) -> Value {
         fields[name] = json!(distribution.quantile(level));
     }
     fields
-}
-
-pub(super) fn json(
-    planned: &Planned,
-    forecast: &Result<Forecast, NoForecast>,
-    deadline: Option<Seconds>,
-    clock: &Clock,
-) -> Value {
-    let mut fields = planned.fields();
-    match forecast {
-        Ok(forecast) => {
-            fields["seconds"] = seconds(&forecast.distribution);
-            fields["percentiles"] = json!(Curve::of(&forecast.distribution, Seconds::ZERO).percentiles);
-            fields["basis"] = json!(queries::basis::basis(forecast));
-            fields["spread"] = json!(basis::dominant(forecast.cost_share).map(|(word, _)| word));
-            fields["cost_share"] = json!(forecast.cost_share);
-        }
-        Err(unknown) => {
-            fields["seconds"] = Value::Null;
-            fields["reason"] = json!(reason(*unknown));
-            fields["basis"] = fields["reason"].clone();
-        }
-    }
-    if let Some(deadline) = deadline {
-        fields["deadline"] = json!(deadline);
-        fields["deadline_probability"] =
-            json!(forecast.as_ref().ok().map(|forecast| forecast.distribution.chance_by(deadline)));
-    }
-    document(clock.now, fields)
 }

@@ -4,10 +4,13 @@ mod forecast;
 mod plan;
 mod what_if;
 
+use forecast::ForecastReport;
 pub(crate) use forecast::{chart, deadline_line, seconds};
+use gleaner_api::documents::Message;
 use gleaner_model::Probability;
 use gleaner_service::{PlannedSweep, SweepPreview};
 use plan::Planned;
+use serde_json::json;
 
 use crate::Clock;
 
@@ -16,6 +19,8 @@ pub enum Form {
     /// Text for a terminal of so many columns.
     Text(usize),
     Json,
+    /// Only a forecast has this form: JSON with the text and the warnings in it, for a client that shows either.
+    Full,
     /// Only a plan has this form.
     Svg,
 }
@@ -28,38 +33,46 @@ pub fn forecast(
     clock: &Clock,
     form: Form,
 ) -> String {
-    let planned = Planned::new(preview, planned_sweep);
-    let forecast = preview.forecast(planned_sweep);
+    let report = ForecastReport::of(preview, planned_sweep);
     let deadline = preview.deadline();
     let answers = confidence
-        .filter(|_| !planned_sweep.plan.bars.is_empty())
+        .filter(|_| report.has_times())
         .and_then(|confidence| preview.model.what_if(confidence, preview.forecast_options()));
+    let text = || {
+        let answers = answers.as_ref().map(|answers| {
+            let has_obstacle = report.chance().is_some_and(|chance| chance.reason.is_some());
+            let reminder =
+                if has_obstacle { "These are chances of ending by the deadline, and not of success.\n" } else { "" };
+            what_if::text(&preview.sweep, answers, deadline, clock) + reminder
+        });
+        report.text(clock) + &answers.unwrap_or_default()
+    };
     if let Form::Text(_) = form {
-        let answers = answers.map(|answers| what_if::text(&preview.sweep, &answers, deadline, clock));
-        return forecast::text(&planned, &forecast, deadline, clock) + &answers.unwrap_or_default();
+        return text();
     }
-    let mut document = forecast::json(&planned, &forecast, deadline, clock);
+    let mut document = report.json(clock);
     if confidence.is_some() {
-        document["what_if"] = answers.map(|answers| what_if::json(&preview.sweep, &answers, deadline)).into();
+        document["what_if"] = answers.as_ref().map(|answers| what_if::json(&preview.sweep, answers, deadline)).into();
+    }
+    if let Form::Full = form {
+        document["text"] = json!(text());
+        document["warnings"] = json!(Vec::from_iter(preview.warnings.iter().map(Message::from)));
     }
     format!("{document}\n")
 }
 
-/// The plan, and the chance of meeting the deadline if there is one and it can be forecast.
+/// The plan, and the chance of meeting the deadline if there is one and anything can be said of it.
 pub fn plan(preview: &SweepPreview, planned_sweep: &PlannedSweep, clock: &Clock, form: Form) -> String {
     let planned = Planned::new(preview, planned_sweep);
-    let outlook =
-        || preview.deadline().and_then(|deadline| Some((preview.forecast(planned_sweep).ok()?.distribution, deadline)));
+    let report = || preview.deadline().map(|_| ForecastReport::of(preview, planned_sweep));
     match form {
         Form::Svg => plan::svg(&planned),
-        Form::Json => {
-            let chance = outlook().map(|(distribution, deadline)| distribution.chance_by(deadline));
+        Form::Json | Form::Full => {
+            let chance = report().and_then(|report| report.chance()?.probability).map(Probability::new);
             format!("{}\n", plan::json(&planned, chance, clock))
         }
         Form::Text(columns) => {
-            let chance = outlook().map(|(distribution, deadline)| {
-                format!("\n{}\n", forecast::deadline_line(distribution.chance_by(deadline), deadline, clock))
-            });
+            let chance = report().and_then(|report| report.deadline_line(clock)).map(|line| format!("\n{line}\n"));
             plan::text(&planned, clock, columns) + &chance.unwrap_or_default()
         }
     }

@@ -32,6 +32,9 @@ pub(super) struct Planned<'a> {
     absences: &'a [Option<String>],
     /// Whether every cost has a unit. If not, the plan's times are only in proportion.
     costs_are_known: bool,
+    /// The number of tasks that are done already, and the name of the live sweep that this is about, if it is.
+    done: usize,
+    live_name: Option<&'a str>,
 }
 
 impl<'a> Planned<'a> {
@@ -44,6 +47,8 @@ impl<'a> Planned<'a> {
             strategy: preview.strategy,
             absences: &planned.absences,
             costs_are_known: planned.knows_costs(),
+            done: preview.done,
+            live_name: preview.live_name.as_deref(),
         }
     }
 
@@ -64,7 +69,14 @@ impl<'a> Planned<'a> {
         let all = self.sweep.hosts.len();
         let used = self.task_counts().iter().filter(|&&tasks| tasks > 0).count();
         let hosts = if used == all { count(all, "host") } else { format!("{used} of {}", count(all, "host")) };
-        format!("{} on {hosts}, policy {}", count(self.plan.bars.len(), "task"), self.strategy.policy.name)
+        let tasks = count(self.plan.bars.len(), "task");
+        let whose = self.live_name.map(|name| format!(" of the live sweep {name}")).unwrap_or_default();
+        let done = match self.done {
+            0 => String::new(),
+            1 => "; 1 more is done already".into(),
+            done => format!("; {done} more are done already"),
+        };
+        format!("{tasks}{whose} on {hosts}, policy {}{done}", self.strategy.policy.name)
     }
 
     fn gantt(&self) -> Gantt<'_> {
@@ -130,7 +142,14 @@ impl<'a> Planned<'a> {
             fields
         });
         let Strategy { policy, model, .. } = self.strategy;
-        json!({ "policy": policy.name, "model": model.name(), "task_count": self.plan.bars.len(), "hosts": Vec::from_iter(hosts) })
+        json!({
+            "policy": policy.name,
+            "model": model.name(),
+            "task_count": self.plan.bars.len(),
+            "done": self.done,
+            "sweep": self.live_name,
+            "hosts": Vec::from_iter(hosts),
+        })
     }
 
     fn critical_path(&self) -> Vec<TaskId> {
@@ -172,6 +191,9 @@ impl<'a> Planned<'a> {
 }
 
 pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
+    if planned.is_empty() {
+        return "No task is left to run, so there is nothing to plan. --rerun counts those that are done.\n".into();
+    }
     let makespan = planned.plan.makespan();
     let end = if planned.costs_are_known {
         format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan))

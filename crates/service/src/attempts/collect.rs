@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, EndReason};
+use gleaner_model::{AttemptId, Bytes, EndReason};
 use gleaner_scheduler::dispatch::{Assignment, Collected};
 use gleaner_store::NewResult;
 use gleaner_transport::RequestError;
@@ -169,6 +169,13 @@ impl Attempts {
             values: fetched.values,
             only_product: only_product.map(|folder| format!("{folder}/{}", order.attempt.0)),
         });
+        let is_present_version = Arc::ptr_eq(live.version(), version);
+        if is_present_version && fetched.parked.is_none() {
+            let files = fetched.files.iter().filter(|file| file.stamp.is_local());
+            let sizes = files.map(|file| Bytes(file.stamp.size.cast_unsigned()));
+            let printed = Bytes(if report.stdout.is_partial { report.stdout.length } else { 0 });
+            live.note_outputs(assignment.task, sizes.chain([printed]).sum());
+        }
         match fetched.parked {
             Some((delivery, reason)) => {
                 cx.journal.writes().outputs().park(task, &delivery);
@@ -183,7 +190,7 @@ impl Attempts {
         live.note_published(assignment.task);
 
         // The assignment's ids are those of the version that the fetch began with.
-        let host = live.hosts().get(assignment.host).filter(|_| Arc::ptr_eq(live.version(), version));
+        let host = live.hosts().get(assignment.host).filter(|_| is_present_version);
         let usage =
             host.and_then(|host| Some(report.resource_usage(order.cpus, host.estimate()?.capacity.spare_now())));
         // An attempt that went on from a checkpoint does not show what the whole task costs.

@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_api::documents::AttemptState;
-use gleaner_model::{AttemptEnd, AttemptId, EndReason, Moment, Phase, Seconds, Urgency};
+use gleaner_model::{AttemptEnd, AttemptId, EndReason, Moment, Phase, ResourceUsage, Seconds, Speed, Urgency};
 use gleaner_protocol::{
-    AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder, Order,
-    OutputEntry, ToAgent,
+    Activity, AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder,
+    Order, OutputEntry, TimeLimit, ToAgent,
 };
-use gleaner_scheduler::dispatch::Assignment;
+use gleaner_scheduler::dispatch::{Assignment, WorkerId};
 use gleaner_store::{AssignmentRow, AttemptRow, FileStamp};
 use tracing::{debug, info};
 
@@ -27,7 +27,12 @@ use crate::data::intermediates::remove_spent_inputs;
 use crate::now;
 use crate::sweeps::LiveSweeps;
 use crate::sweeps::live::LiveSweep;
+use crate::sweeps::observations::EndedAttempt;
+use crate::sweeps::watch::first_limit;
 use crate::workers::Workers;
+
+/// A limit that has changed by less than this share is not worth a message.
+const LEAST_CHANGE_OF_LIMIT: f64 = 0.05;
 
 #[derive(Default)]
 pub(crate) struct Attempts {
@@ -47,6 +52,8 @@ pub(crate) struct ActiveAttempt {
     began: Option<Moment>,
     exited: Option<Moment>,
     progress: Option<AttemptProgress>,
+    /// What its host was last told that a timeout such as `5x` comes to.
+    time_limit: Option<Seconds>,
     /// Another attempt of the task was running when this one began.
     is_copy: bool,
     /// Why the attempt failed in the service, and not on its host.
@@ -82,6 +89,11 @@ impl ActiveAttempt {
     /// For how long the attempt has been paused or has waited for a CPU, in all.
     pub(crate) fn yielded(&self) -> Option<Seconds> {
         self.progress.map(|progress| progress.yielded)
+    }
+
+    /// What the attempt's host has last seen it do.
+    pub(crate) fn activity(&self) -> Option<Activity> {
+        self.progress.map(|progress| progress.activity)
     }
 
     fn end(&mut self, report: AttemptReport) {
@@ -178,7 +190,7 @@ impl Attempts {
 
     /// Queues a staged attempt on its agent.
     pub(crate) fn send(
-        &self,
+        &mut self,
         id: AttemptId,
         urgency: Urgency,
         sweeps: &LiveSweeps,
@@ -186,16 +198,34 @@ impl Attempts {
         cx: &mut Context,
     ) {
         let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
-        let Some(order) = self.get(id).and_then(ActiveAttempt::order) else { return };
+        let Some(ActiveAttempt { order: Some(order), time_limit, .. }) = self.active.get_mut(&id) else { return };
         log_step(id, &assignment, sweeps, "sent");
         let engine = cx.dispatcher.engine(assignment.sweep);
         let order = Order {
             expected: engine.and_then(|engine| engine.known_time(assignment.task, assignment.host)),
+            time_limit: engine.and_then(|engine| first_limit(engine, &assignment, order.timeout_factor)),
             lease: Some(assignment.lease()),
             allowed_gpus: Some(cx.dispatcher.allowed_gpus(&assignment)),
             ..Order::clone(order)
         };
+        *time_limit = order.time_limit.as_ref().map(|limit| limit.time);
         workers.send(assignment.worker, ToAgent::Queue(order.into(), urgency), cx);
+    }
+
+    /// Tells the attempt's worker of a new limit, unless it has much the same already.
+    pub(crate) fn set_time_limit(
+        &mut self,
+        id: AttemptId,
+        worker: WorkerId,
+        limit: TimeLimit,
+        workers: &Workers,
+        cx: &mut Context,
+    ) {
+        let Some(attempt) = self.active.get_mut(&id) else { return };
+        if attempt.time_limit.is_none_or(|sent| (limit.time / sent - 1.0).abs() >= LEAST_CHANGE_OF_LIMIT) {
+            attempt.time_limit = Some(limit.time);
+            workers.send(worker, ToAgent::Limit(id, limit), cx);
+        }
     }
 
     /// Learns from an agent that has just connected what a restart has forgotten of an attempt.
@@ -204,6 +234,7 @@ impl Attempts {
         let id = order.attempt;
         if cx.dispatcher.assignment(id).is_some() {
             let attempt = self.active.entry(id).or_default();
+            attempt.time_limit = order.time_limit.as_ref().map(|limit| limit.time);
             attempt.order = Some(order.into());
             attempt.began = (phase == Phase::Running).then(|| now() - ran);
             if let Some(report) = report {
@@ -240,11 +271,14 @@ impl Attempts {
         cx.dispatcher.handle_phase(id, phase, cx.clock());
     }
 
-    pub(crate) fn handle_progress(&mut self, progress: AttemptProgress, cx: &mut Context) {
+    /// A host with no agent is looked at too rarely for the scheduler to stop or copy a task by that.
+    pub(crate) fn handle_progress(&mut self, progress: AttemptProgress, has_agent: bool, cx: &mut Context) {
         if let Some(attempt) = self.active.get_mut(&progress.attempt) {
             attempt.progress = Some(progress);
         }
-        cx.dispatcher.handle_progress(progress.attempt, progress.ran - progress.yielded, progress.ran, cx.clock());
+        if has_agent {
+            cx.dispatcher.handle_progress(progress.attempt, progress.ran - progress.yielded, progress.ran, cx.clock());
+        }
     }
 
     /// Journals the end of an attempt, after which its agent may forget it.
@@ -283,12 +317,12 @@ impl Attempts {
     }
 }
 
-/// Takes what an attempt's end says of its host's disk and link, and of its task's needs.
+/// Takes what an attempt's end says of its host's disk and link, and of its task's needs and failures.
 fn learn_from_end(
     attempt: &ActiveAttempt,
     assignment: &Assignment,
     end: AttemptEnd,
-    live: &LiveSweep,
+    live: &mut LiveSweep,
     workers: &Workers,
     cx: &mut Context,
 ) {
@@ -299,8 +333,20 @@ fn learn_from_end(
     {
         live.version().pins.doubt(&workspace.disk);
     }
-    if end.reason == EndReason::Succeeded {
-        live.hosts().report_link(assignment.host, workers, cx);
+    let workload = &live.sweep().workload;
+    let Some(needs) = workload.has(assignment.task).then(|| &workload.demand(assignment.task).needs) else { return };
+    let ended = EndedAttempt { task: assignment.task, program: needs.program, host: assignment.host };
+    if end.reason.uses_retry() {
+        let capacity = host.estimate().map(|estimate| estimate.capacity);
+        let spare = capacity.map_or(1.0, |capacity| capacity.spare_now());
+        let nothing = ResourceUsage { idle: Seconds::ZERO, waiting: Seconds::ZERO };
+        let took = report.map_or(nothing, |report| report.resource_usage(needs.cpus, spare));
+        live.observations_mut().note_failure(ended, took, capacity.map_or(Speed(1.0), |capacity| capacity.speed));
+    } else if end.reason == EndReason::Succeeded {
+        live.observations_mut().note_success(ended);
+        if let Some(hosts) = live.active_hosts() {
+            hosts.report_link(assignment.host, workers, cx);
+        }
         if let Some(peak) = report.and_then(|report| report.peak_memory) {
             cx.dispatcher.handle_memory(assignment, peak, cx.clock());
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, FilePlacement, FileRef, Gpus, Host, Subject, Task, normalize};
+use gleaner_model::{AttemptId, FilePlacement, FileRef, Gpus, Host, Subject, Task, Timeout, normalize};
 use gleaner_protocol::{EntryKind, Input, InputSource, Order};
 use gleaner_scheduler::dispatch::Assignment;
 use gleaner_spec::Sweep;
@@ -98,7 +98,9 @@ impl OrderBuilder<'_> {
             stdin: task.stdin.clone(),
             stdout: task.stdout.clone(),
             stderr: task.stderr.clone(),
-            timeout: task.timeout,
+            timeout: task.timeout.and_then(Timeout::fixed),
+            timeout_factor: task.timeout.and_then(Timeout::factor),
+            time_limit: None,
             expected: None,
             lease: None,
             cpus: needs.cpus,

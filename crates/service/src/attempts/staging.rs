@@ -170,7 +170,9 @@ impl Attempts {
         let Some(&assignment) = cx.dispatcher.assignment(id) else { return };
         log_step(id, &assignment, sweeps, if result.is_ok() { "staged" } else { "not staged" });
         let (Some(live), Some(attempt)) = (sweeps.get_mut(assignment.sweep), self.active.get_mut(&id)) else { return };
-        live.hosts().report_link(assignment.host, workers, cx);
+        if let Some(hosts) = live.active_hosts() {
+            hosts.report_link(assignment.host, workers, cx);
+        }
         let unless_mended = |is_mended| Err(if is_mended { EndReason::Lost } else { EndReason::Failed });
         let staged = match result {
             Ok(Staged { order, budget }) => {

@@ -24,6 +24,7 @@ use crate::sweeps::folders::mark_of;
 use crate::sweeps::live::{EndingStep, Fault, LiveSweep};
 use crate::sweeps::notify::{Occasion, redeliver_owed};
 use crate::sweeps::recovery::{Reloaded, reload};
+use crate::sweeps::troubles::Troubles;
 use crate::{ServiceError, Strategy, now, own_environment};
 
 impl Core {
@@ -240,12 +241,14 @@ impl Core {
         if let Some(hosts) = live.active_hosts() {
             hosts.retry_admissions_if_due(&self.workers, &self.cx);
         }
+        live.watch_attempts(&mut self.attempts, &self.workers, &mut self.cx);
         self.tick_forecast(id);
     }
 
     fn tick_forecast(&mut self, id: SweepId) {
+        let Some(troubles) = self.sweeps.get(id).map(|live| Troubles::of(live, &self.view())) else { return };
         let Some(live) = self.sweeps.get_mut(id) else { return };
-        if live.has_deadline_come_into_doubt(&mut self.cx) {
+        if live.has_deadline_come_into_doubt(&troubles, &mut self.cx) {
             self.notify(id, Occasion::DeadlineInDoubt);
         }
         self.sweeps.forecast_if_due(id, self.accounts.changes() + self.reservations.changes(), &self.cx);

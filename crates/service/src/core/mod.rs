@@ -227,8 +227,9 @@ impl Core {
                 }
             }
             FromAgent::Progress(reports) => {
+                let has_agent = worker.connection().is_some_and(|connection| connection.has_agent());
                 for progress in reports {
-                    attempts.handle_progress(progress, cx);
+                    attempts.handle_progress(progress, has_agent, cx);
                 }
             }
             // An agent may sample a batch system's login host once before it is configured.
@@ -331,8 +332,8 @@ impl Core {
                     }
                     Command::StoreTasks(sweep, snapshot) => cx.journal.writes().sweeps().put_tasks(sweep, snapshot),
                     Command::TrustChanged(sweep, host) => {
-                        if let Some(hosts) = sweeps.active_hosts(sweep) {
-                            hosts.refresh(host, workers, cx);
+                        if let Some(live) = sweeps.get_mut(sweep) {
+                            live.note_trust(host, workers, cx);
                         }
                     }
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use gleaner_model::Bytes;
@@ -43,9 +44,25 @@ impl From<RequestError> for SendError {
 
 /// The names of the files that each disk is known to hold for a sweep.
 #[derive(Default)]
-pub(crate) struct Pins(Mutex<BTreeMap<String, BTreeSet<String>>>);
+pub(crate) struct Pins {
+    by_disk: Mutex<BTreeMap<String, BTreeSet<String>>>,
+    /// The bytes of the lasting files that have reached some disk.
+    placed: AtomicU64,
+}
 
 impl Pins {
+    pub(crate) fn placed(&self) -> Bytes {
+        Bytes(self.placed.load(Ordering::Relaxed))
+    }
+
+    fn add(&self, disk: &str, name: String, file: &FileToSend) {
+        let mut disks = self.disks();
+        if file.is_lasting && disks.values().all(|names| !names.contains(&name)) {
+            self.placed.fetch_add(file.size.0, Ordering::Relaxed);
+        }
+        disks.entry(disk.into()).or_default().insert(name);
+    }
+
     pub(crate) fn has(&self, disk: &str, name: &str) -> bool {
         self.disks().get(disk).is_some_and(|names| names.contains(name))
     }
@@ -56,7 +73,7 @@ impl Pins {
     }
 
     fn disks(&self) -> MutexGuard<'_, BTreeMap<String, BTreeSet<String>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_disk.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -110,6 +127,6 @@ pub(crate) async fn send_file(
         fetch_if_remote(service, &file, version).await?;
         connection.put(&file.local, cached, file.size, to).await?;
     }
-    version.pins.disks().entry(to.disk.clone()).or_default().insert(name);
+    version.pins.add(&to.disk, name, &file);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Moves tasks' inputs to hosts and their outputs back.
 
+pub(crate) mod cached_inputs;
 pub(crate) mod fetch;
 pub(crate) mod flush;
 pub(crate) mod gather;

@@ -1,5 +1,6 @@
 //! What a forecast rests on, in words.
 
+use gleaner_api::documents::basis::dominant;
 use gleaner_api::documents::count;
 use gleaner_model::Seconds;
 use gleaner_predict::{CostSource, Evidence, ForecastBasis};
@@ -7,6 +8,11 @@ use gleaner_scheduler::forecast::{Forecast, Method};
 
 /// With less history than this, the user should know that it is a first estimate.
 const SHORT_HISTORY: Seconds = Seconds(600.0);
+/// Costs that were learned from fewer tasks than this give only a rough forecast.
+const FEW_TASKS: usize = 5;
+/// So does a p90 that is this many times the p10, unless they are only moments apart.
+const WIDE: f64 = 3.0;
+const MOMENTS: Seconds = Seconds(5.0);
 
 /// The method and the evidence of a forecast, as one sentence.
 pub fn basis(forecast: &Forecast) -> String {
@@ -28,7 +34,34 @@ pub fn basis(forecast: &Forecast) -> String {
     if forecast.running > 0 {
         clauses.push(format!("the progress of {} counts", count(forecast.running, "running task")));
     }
+    if forecast.moved.0 > 0 {
+        clauses.push(format!("it counts the time to move about {}", forecast.moved));
+    }
+    if let Some(failures) = forecast.failures {
+        clauses.push(format!("it counts failures, as {} of {} attempts failed", failures.failed, failures.attempts));
+    }
     clauses.join("; ")
+}
+
+/// Why a forecast with that time left is only rough, if it rests on little or is very wide.
+pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> Option<String> {
+    let tasks_seen = forecast.costs.iter().filter_map(|source| match *source {
+        CostSource::Learned { finished, recalled } => Some(finished + recalled),
+        CostSource::Others => Some(0),
+        _ => None,
+    });
+    let whose = if forecast.costs.len() > 1 { " of one program" } else { "" };
+    match tasks_seen.min() {
+        Some(0) => Some(format!("no task{whose} has finished")),
+        Some(1) => Some(format!("only 1 task{whose} has finished")),
+        Some(few @ ..FEW_TASKS) => Some(format!("only {few} tasks{whose} have finished")),
+        _ if p90 < (p10 * WIDE).max(p10 + MOMENTS) => None,
+        _ => Some(match dominant(forecast.cost_share) {
+            Some(("load", _)) => "the owners' load is hard to foresee".into(),
+            Some(("cost", _)) => "the tasks' times are hard to foresee".into(),
+            _ => "the tasks' times and the owners' load are hard to foresee".into(),
+        }),
+    }
 }
 
 /// What is known of a batch queue's wait. `None` for other hosts.

@@ -19,6 +19,7 @@ pub(crate) mod snapshot;
 pub(crate) mod status;
 pub(crate) mod task_list;
 pub(crate) mod timeline;
+mod unsubmitted;
 pub(crate) mod values;
 mod why;
 
@@ -26,13 +27,14 @@ use gleaner_scheduler::dispatch::Dispatcher;
 pub use load::{history, load};
 pub use logs::log;
 pub use pool::{hosts, queue};
-pub use preview::{preview, preview_live};
+pub use preview::preview_live;
 pub use report_data::{report_data, summary};
 pub use results::results;
 pub use snapshot::metrics;
 pub use status::{find, list, status};
 pub use task_list::{present_task_list, task_list};
 pub use timeline::timeline;
+pub use unsubmitted::preview;
 pub use why::why;
 
 use crate::attempts::Attempts;

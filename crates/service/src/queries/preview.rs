@@ -3,30 +3,37 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gleaner_api::documents::{Origin, Submission, SweepState, SweepStatus, count};
-use gleaner_model::{Environment, Host, HostId, HostSelection, Moment, Plan, Seconds, SweepId, TaskId};
+use gleaner_api::documents::{Origin, SweepState, SweepStatus};
+use gleaner_model::{Bytes, Environment, Host, HostId, HostSelection, Moment, Plan, Seconds, SweepId, TaskId};
 use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
 use gleaner_scheduler::engine::Engine;
+use gleaner_scheduler::fairshare::Projection;
 use gleaner_scheduler::forecast::what_if::SweepModel;
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast, forecast_from};
 use gleaner_scheduler::policies::PlanningInput;
+use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, Sweep, SweepSource};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::Dialer;
 
 use super::View;
+use super::basis::basis;
+use super::queue_position::hindrances;
 use super::status::live_status;
+use crate::data::cached_inputs::without_cached;
 use crate::data::inputs::SweepInputs;
-use crate::data::links::workload_with_transfers;
+use crate::data::links::MeasuredLinks;
 use crate::provenance::{CheckContext, HostInspector, RemainingWork, RerunPolicy, review};
 use crate::submit::intake::no_tasks;
-use crate::submit::origin::{SubmittedSource, settings};
+use crate::submit::origin::SubmittedSource;
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::matching::{advice, attributes, match_table, with_matches};
+use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::past_costs;
+use crate::sweeps::troubles::Troubles;
 use crate::workers::monitoring::import_for_sweep;
 use crate::workers::probe::{ProbeResult, most_guests, probe_hosts};
-use crate::{Service, ServiceError, Strategy, apart, blocking, now};
+use crate::{Service, ServiceError, Strategy, blocking, now};
 
 /// About half a second of simulation.
 const EFFORT: usize = 600_000;
@@ -37,12 +44,34 @@ pub struct SweepPreview {
     pub strategy: Strategy,
     /// What is taken as now.
     pub at: Moment,
+    /// The number of the sweep's tasks that are done already.
+    pub done: usize,
+    /// The name of the live sweep that this is, or that a run would join.
+    pub live_name: Option<String>,
+    pub troubles: Troubles,
+    /// What the service has to tell the user of a submission that it was asked about.
+    pub warnings: Vec<Problem>,
     /// The tasks that the preview is about, unless that is all. The model knows each by its position here.
     left: Option<Vec<TaskId>>,
     /// Why each host cannot be used, if it cannot.
     absences: Vec<Option<String>>,
     /// A live sweep's engine, with what is running.
     under_way: Option<RunningForecast>,
+    company: Company,
+}
+
+/// What live sweeps mean for the one that is previewed.
+#[derive(Default)]
+pub(super) struct Company {
+    /// The sweep's id in the projection, which is for a sweep that is not under way.
+    pub(super) id: SweepId,
+    pub(super) projection: Option<Projection>,
+    /// The attempts that such a sweep would take over, each with the idle time that it has had.
+    pub(super) running: Vec<(TaskId, HostId, Seconds)>,
+    /// Why they leave it with no forecast, if they do.
+    pub(super) obstacle: Option<NoForecast>,
+    /// What slows the sweep, in words.
+    pub(super) hindrances: Option<String>,
 }
 
 /// The plan that was made from a preview.
@@ -87,7 +116,8 @@ impl SweepPreview {
     ) -> Result<Self, ServiceError> {
         let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
         let measured = |host: usize| finding(host).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
-        let whole = with_matches(workload_with_transfers(&sweep, store), match_table(&sweep, measured));
+        let links = MeasuredLinks::recall(&sweep, store);
+        let whole = with_matches(links.workload(&sweep), match_table(&sweep, measured));
         let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
         let original = |task: TaskId| left.as_ref().map_or(task, |left| left[task.index()]);
         // What a pilot has just measured counts, whatever is taken as now.
@@ -103,14 +133,55 @@ impl SweepPreview {
                 .is_none()
                 .then(|| CapacityEstimator::new(guests, strategy.model).estimate(host, measured(index), at))
         };
+        let is_done = |&task: &TaskId| left.as_ref().is_some_and(|left| whole.index_among(left, task).is_none());
+        let done = Vec::from_iter(whole.tasks().filter(is_done));
+        let storage = links.storage(&sweep);
+        let recall = |store| Observations::recall(&LoadedSweep::of(sweep.clone()), &done, &storage, store);
+        let observations = store.filter(|_| !done.is_empty()).map(recall).unwrap_or_default();
         let case = SweepModel {
             workload,
+            overheads: observations.overheads(storage, Bytes(0)),
             costs,
             hosts: sweep.hosts.iter().enumerate().map(estimate).collect(),
             config: strategy.scheduler_config(at),
         };
-        refuse_if_stranded(&sweep, &case, original, measured)?;
-        Ok(Self { sweep, model: case, strategy, at, left, absences, under_way: None })
+        if !case.workload.is_empty() {
+            refuse_if_stranded(&sweep, &case, original, measured)?;
+        }
+        Ok(Self {
+            sweep,
+            model: case,
+            strategy,
+            at,
+            done: done.len(),
+            live_name: None,
+            troubles: Troubles::default(),
+            warnings: Vec::new(),
+            left,
+            absences,
+            under_way: None,
+            company: Company::default(),
+        })
+    }
+
+    /// Takes the inputs that hosts' caches hold off what has to be sent. It contacts the hosts that have a cache.
+    pub async fn count_caches(&mut self, store: &Store, environment: Environment) -> Result<(), ServiceError> {
+        let Self { sweep, model, left, .. } = self;
+        let tasks = model.workload.tasks().map(|task| left.as_ref().map_or(task, |left| left[task.index()]));
+        if !model.workload.is_empty()
+            && let Some(graph) = without_cached(&model.workload.file_graph, sweep, tasks, store, environment).await?
+        {
+            Arc::make_mut(&mut model.workload).file_graph = graph;
+        }
+        Ok(())
+    }
+
+    pub(super) fn with_warnings(self, warnings: Vec<Problem>) -> Self {
+        Self { warnings, ..self }
+    }
+
+    pub(super) fn among(self, company: Company) -> Self {
+        Self { company, ..self }
     }
 
     pub fn deadline(&self) -> Option<Seconds> {
@@ -156,15 +227,34 @@ impl SweepPreview {
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
-        match self.under_way.clone() {
-            Some(under_way) => under_way.forecast(&self.model.load_forecasts(), self.forecast_options()).0,
-            None => forecast_from(
-                Cow::Borrowed(&planned.engine),
-                &self.model.load_forecasts(),
-                Seconds::ZERO,
-                self.forecast_options(),
-            ),
+        let Company { id, projection, running, obstacle, .. } = &self.company;
+        let SweepModel { overheads, .. } = &self.model;
+        let loads = self.model.load_forecasts();
+        let options = self.forecast_options();
+        if let Some(under_way) = self.under_way.clone() {
+            return under_way.forecast(&loads, options).0;
         }
+        if let Some(obstacle) = obstacle {
+            return Err(*obstacle);
+        }
+        if projection.is_none() && running.is_empty() {
+            return forecast_from(Cow::Borrowed(&planned.engine), &loads, overheads, Seconds::ZERO, options);
+        }
+        let mut among_others = RunningForecast {
+            sweep: *id,
+            engine: planned.engine.clone(),
+            projection: projection.clone(),
+            overheads: overheads.clone(),
+            now: Seconds::ZERO,
+        };
+        among_others.take_over(running);
+        among_others.forecast(&loads, options).0
+    }
+
+    /// What the forecast rests on, as one sentence.
+    pub fn basis(&self, forecast: &Forecast) -> String {
+        let hindrances = self.company.hindrances.iter().map(|hindrances| format!("; it counts {hindrances}"));
+        basis(forecast) + &String::from_iter(hindrances)
     }
 }
 
@@ -204,58 +294,33 @@ pub fn load_unsubmitted(origin: Origin, store: &Store) -> Result<(Sweep, Environ
     Ok((sweep, given.environment))
 }
 
-/// The tasks that a run of the sweep would have to do, unless that is all of them, and what the user should know of that.
+/// The tasks that a run of the sweep would have to do, unless that is all of them, and what it would ask first.
 pub async fn tasks_left(
     sweep: Arc<Sweep>,
     store: Arc<Store>,
     environment: Environment,
     policy: RerunPolicy,
-) -> Result<(Option<Vec<TaskId>>, Vec<Problem>), ServiceError> {
+) -> Result<(Option<Vec<TaskId>>, Option<Problem>), ServiceError> {
     blocking(move || {
-        let dialer = Some(Dialer::new(store.home()).into());
-        let inspector = HostInspector { environment: environment.into(), admitted: None, dialer };
-        let check_context = CheckContext {
-            loaded: &LoadedSweep::of(sweep.clone()),
-            store: &store,
-            inputs: &SweepInputs::hashed(),
-            inspector: &inspector,
-        };
-        let RemainingWork { tasks, question, .. } = review(check_context, None, policy, (&[], &[]))?;
-        let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
-        let mut remarks = Vec::from_iter(question.map(|question| question.suggest(advice)));
-        let done = sweep.workload.len() - tasks.len();
-        if tasks.is_empty() {
-            remarks.push(Problem::new("every task is done already, so this is for running them again with --rerun"));
-        } else if done > 0 {
-            let remark =
-                Problem::new(format!("this leaves out {} that a run would reuse", count(done, "finished task")));
-            remarks.push(remark.suggest("--rerun counts them too"));
-        }
-        Ok((Some(tasks).filter(|tasks| !tasks.is_empty() && done > 0), remarks))
+        let (tasks, question) = review_for_preview(&LoadedSweep::of(sweep.clone()), &store, environment, policy)?;
+        Ok((Some(tasks).filter(|tasks| tasks.len() < sweep.workload.len()), question))
     })
     .await
 }
 
-/// Previews a sweep that is not submitted.
-pub async fn preview(service: &Service, submission: Submission) -> Result<SweepPreview, ServiceError> {
-    let origin = submission.sweep.clone();
-    let store = service.store.clone();
-    let (sweep, environment) = blocking(move || load_unsubmitted(origin, &store)).await?;
-    let strategy = Strategy::of(&settings(&submission, &environment, None)?);
-    let policy = RerunPolicy {
-        everything: submission.rerun,
-        changed: submission.rerun_changed,
-        force: submission.force,
-        pilot: None,
-    };
-    let sweep = Arc::new(sweep);
-    let store = service.store.clone();
-    let (left, _) = tasks_left(sweep.clone(), store.clone(), environment.clone(), policy).await?;
-    apart(async move || {
-        let (findings, _) = visit_undescribed(&sweep, &store, environment).await;
-        SweepPreview::of(sweep, left, strategy, &findings, Some(&store), now())
-    })
-    .await
+/// The tasks that have no valid result, and the change that a run would stop at, if there is one.
+pub(super) fn review_for_preview(
+    loaded: &LoadedSweep,
+    store: &Store,
+    environment: Environment,
+    policy: RerunPolicy,
+) -> Result<(Vec<TaskId>, Option<Problem>), ServiceError> {
+    let dialer = Some(Dialer::new(store.home()).into());
+    let inspector = HostInspector { environment: environment.into(), admitted: None, dialer };
+    let check_context = CheckContext { loaded, store, inputs: &SweepInputs::hashed(), inspector: &inspector };
+    let RemainingWork { tasks, question, .. } = review(check_context, None, policy, (&[], &[]))?;
+    let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
+    Ok((tasks, question.map(|question| question.suggest(advice))))
 }
 
 /// Previews what a live sweep has left to do, with `deadline` in place of its own. Waits while the sweep is starting.
@@ -283,20 +348,34 @@ pub async fn preview_live(
 }
 
 /// `None` unless the sweep is live and has a plan.
-fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
+pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -> Option<SweepPreview> {
     let live = view.sweeps.get(id)?;
     let running = view.sweeps.running_forecast(id, view.cx)?;
     let at = now();
     let settings = &live.record().settings;
     let strategy = Strategy { deadline: deadline.or(settings.deadline), ..Strategy::of(settings) };
-    let left = live.sweep().workload.sorted(view.dispatcher.tasks(id)?.open());
+    let states = view.dispatcher.tasks(id)?;
+    let left = live.sweep().workload.sorted(states.open());
     let case = SweepModel {
         workload: running.engine.planning_input().workload.subset(&left).into(),
         costs: running.engine.planning_input().costs.clone(),
         hosts: live.hosts().iter().map(|(_, host)| host.estimate().cloned()).collect(),
         config: strategy.scheduler_config(at),
+        overheads: running.overheads.clone(),
     };
     let absences = live.hosts().iter().map(|(host, _)| live.hosts().problem(host, view.workers, view.cx)).collect();
-    let sweep = live.sweep().clone();
-    Some(SweepPreview { sweep, model: case, strategy, at, left: Some(left), absences, under_way: Some(running) })
+    Some(SweepPreview {
+        sweep: live.sweep().clone(),
+        model: case,
+        strategy,
+        at,
+        done: states.count(TaskState::Done) + states.count(TaskState::Reused),
+        live_name: Some(live.name().into()),
+        troubles: Troubles::of(live, view),
+        warnings: Vec::new(),
+        left: Some(left),
+        absences,
+        under_way: Some(running),
+        company: Company { hindrances: hindrances(view, live), ..Company::default() },
+    })
 }

@@ -1,6 +1,7 @@
 //! Where each sweep stands among the others, as documents and in sentences.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use gleaner_api::documents::{Account, Head, HostReservation, Queue, QueuedSweep, Sharing, Urgent, count};
 use gleaner_model::{Moment, Seconds, SweepId};
@@ -74,14 +75,7 @@ fn rivals_with_slots(view: &View, live: &LiveSweep) -> Vec<SweepId> {
 
 /// What a sweep's forecast counts besides its own tasks and hosts.
 pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
-    let mut counted = Vec::new();
-    let rivals = live.hosts().rivals(view.dispatcher);
-    if !rivals.is_empty() {
-        let endless = rivals.iter().filter_map(|&id| view.sweeps.get(id)).filter(|it| !it.forecaster().has_demand());
-        let endless = Vec::from_iter(endless.map(LiveSweep::name)).join(", ");
-        let caveat = if endless.is_empty() { endless } else { format!(" (taking {endless} never to end)") };
-        counted.push(count(rivals.len(), "other sweep") + &caveat);
-    }
+    let mut counted = Vec::from_iter(rivals_in_words(view, &live.hosts().rivals(view.dispatcher)));
     if view.dispatcher.fair_share().is_limited(live.id()) {
         counted.push("its limit".into());
     }
@@ -89,6 +83,13 @@ pub(super) fn hindrances(view: &View, live: &LiveSweep) -> Option<String> {
         counted.push("reservations".into());
     }
     (!counted.is_empty()).then(|| counted.join(" and "))
+}
+
+pub(super) fn rivals_in_words(view: &View, rivals: &BTreeSet<SweepId>) -> Option<String> {
+    let endless = rivals.iter().filter_map(|&id| view.sweeps.get(id)).filter(|it| !it.forecaster().has_demand());
+    let endless = Vec::from_iter(endless.map(LiveSweep::name)).join(", ");
+    let caveat = if endless.is_empty() { endless } else { format!(" (taking {endless} never to end)") };
+    (!rivals.is_empty()).then(|| count(rivals.len(), "other sweep") + &caveat)
 }
 
 /// Why a sweep has no slot, if that is for the sake of others.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_api::documents::{Counts, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus};
+use gleaner_api::documents::{Counts, Hangs, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus};
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
 use gleaner_scheduler::dispatch::Assignment;
-use gleaner_scheduler::forecast::{Forecast, NoForecast};
+use gleaner_scheduler::forecast::NoForecast;
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_spec::Problem;
 use gleaner_store::SweepRecord;
@@ -15,6 +15,7 @@ use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
 use crate::sweeps::folders::{FolderState, advice_for};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::live::LiveSweep;
+use crate::sweeps::troubles::{AgedForecast, Troubles};
 use crate::{Service, ServiceError, blocking, now};
 
 /// Finds a sweep by its number, or the latest of that name, or with none given the latest of all.
@@ -120,21 +121,25 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         counts,
         forecast: None,
         no_forecast: None,
+        chance: None,
+        failing: None,
+        hangs: Hangs::default(),
         hosts: Vec::new(),
     }
 }
 
-fn forecast_document(forecast: &Forecast, made: Moment, at: Moment, deadline: Option<Moment>) -> Outlook {
+fn forecast_document(aged: AgedForecast, troubles: &Troubles) -> Outlook {
+    let AgedForecast { forecast, age } = aged;
     let distribution = &forecast.distribution;
-    let left = |time: Seconds| (made + time - at).0.max(0.0);
+    let left = |time: Seconds| (time - age).0.max(0.0);
     let [p10, p50, p90, p99] = [Probability::P10, Probability::P50, Probability::P90, Probability::P99]
         .map(|level| left(distribution.quantile(level)));
     Outlook {
-        made: (made - at).0,
+        made: -age.0,
         seconds: Quantiles { mean: left(distribution.mean()), sd: distribution.deviation().0, p10, p50, p90, p99 },
-        deadline_probability: deadline
-            .map(|deadline| if deadline < at { 0.0 } else { distribution.chance_by(deadline - made).value() }),
+        deadline_probability: None,
         basis: super::basis::basis(forecast),
+        caveat: troubles.caveat(aged),
         cost_share: forecast.cost_share,
     }
 }
@@ -165,34 +170,43 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
     let mut status = SweepStatus { hosts, sharing, ..bare_status(live.record(), states, running.len()) };
     if live.record().end.is_none() {
         (status.state, status.reason) = live_state(view, live, states);
-        if matches!(status.state, SweepState::Running | SweepState::Waiting) && live.record().behind.is_none() {
-            match forecast_or_reason(view, live, Moment(status.head.at)) {
-                Ok(forecast) => status.forecast = Some(forecast),
-                Err(reason) => status.no_forecast = Some(reason),
-            }
-        }
+        add_outlook(&mut status, view, live);
     }
     Some(status)
 }
 
-/// The latest forecast with its times from `at`, or why there is none.
-fn forecast_or_reason(view: &View, live: &LiveSweep, at: Moment) -> Result<Outlook, String> {
-    let has_unplaceable = || view.dispatcher.engine(live.id()).is_some_and(|it| it.unplaceable().next().is_some());
-    match live.forecaster().latest() {
-        Some((Ok(forecast), made)) => {
-            let mut document = forecast_document(forecast, made, at, live.record().settings.deadline);
+/// Adds what is to be expected of a sweep that is not over: its forecast, its deadline's chance and its troubles.
+fn add_outlook(status: &mut SweepStatus, view: &View, live: &LiveSweep) {
+    let troubles = Troubles::of(live, view);
+    let is_at_work =
+        matches!(status.state, SweepState::Running | SweepState::Waiting) && live.record().behind.is_none();
+    let forecast = live.forecaster().aged(Moment(status.head.at)).filter(|_| is_at_work);
+    status.chance = status.deadline.and_then(|deadline| troubles.chance(forecast, Seconds(deadline)));
+    status.failing = troubles.failing();
+    status.hangs = troubles.hangs().clone();
+    match (troubles.unknown_end(forecast), forecast) {
+        _ if !is_at_work => {}
+        (Some(reason), _) => status.no_forecast = Some(reason),
+        (None, None) => status.no_forecast = Some(explain_lack_of_forecast(view, live)),
+        (None, Some(forecast)) => {
+            let mut document = forecast_document(forecast, &troubles);
+            document.deadline_probability = status.chance.as_ref().and_then(|chance| chance.probability);
             if let Some(hindrances) = hindrances(view, live) {
                 document.basis += &format!("; it counts {hindrances}");
             }
-            Ok(document)
+            status.forecast = Some(document);
         }
-        Some((Err(NoForecast::NoHost), _)) if has_unplaceable() => {
-            Err(live.explain_lack_of_hosts(view.workers, view.cx))
-        }
-        Some((Err(NoForecast::NoHost), _)) => Err("waiting for a host".into()),
-        Some((Err(unknown @ NoForecast::Turn), _)) => Err(unknown.to_string()),
-        Some(_) => Err("a forecast follows the first result".into()),
-        None => Err("a forecast is being made".into()),
+    }
+}
+
+fn explain_lack_of_forecast(view: &View, live: &LiveSweep) -> String {
+    let has_unplaceable = || view.dispatcher.engine(live.id()).is_some_and(|it| it.unplaceable().next().is_some());
+    match live.forecaster().latest() {
+        Some((Err(NoForecast::NoHost), _)) if has_unplaceable() => live.explain_lack_of_hosts(view.workers, view.cx),
+        Some((Err(NoForecast::NoHost), _)) => "waiting for a host".into(),
+        Some((Err(unknown @ NoForecast::Turn), _)) => unknown.to_string(),
+        Some(_) => "a forecast follows the first result".into(),
+        None => "a forecast is being made".into(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gleaner_api::documents::{
     AttemptState, Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count,
 };
-use gleaner_model::{AttemptId, HostId, Probability, Seconds, SweepId, TaskId, Urgency};
+use gleaner_model::{AttemptId, HostId, Seconds, SweepId, TaskId, Urgency};
 use gleaner_scheduler::dispatch::{Assignment, Stage};
 use gleaner_scheduler::engine::Engine;
 use gleaner_store::SweepRecord;
@@ -20,6 +20,7 @@ use super::{View, status, task_list};
 use crate::sweeps::hosts::HostUse;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::matching::mismatch;
+use crate::sweeps::troubles::hanging_task;
 use crate::{Service, ServiceError, TaskList, blocking, now};
 
 const MOST_TASKS: usize = 10;
@@ -123,6 +124,8 @@ fn state_and_reason(status: &SweepStatus) -> String {
 fn explain_status(status: &SweepStatus) -> Vec<String> {
     let mut reasons =
         vec![format!("{} is {}.", status.name, state_and_reason(status)), format!("Tasks: {}.", status.counts)];
+    reasons.extend(status.hangs.sentences());
+    reasons.extend(status.failing.iter().map(|failing| format!("So far {failing}.")));
     let problems = status.hosts.iter().filter_map(|host| {
         let state = host.state.map_or("out of use".into(), |state| state.to_string());
         Some(format!("{} is {state}: {}.", host.id, host.problem.as_ref()?))
@@ -150,9 +153,7 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
     }
     reasons.extend(explain_first_fence(view, id).map(|sentence| sentence + "."));
     reasons.extend(explain_sweep_shortages(view, live));
-    if let Some(chance) = status.forecast.as_ref().and_then(|forecast| forecast.deadline_probability) {
-        reasons.push(format!("The chance of meeting its deadline is {}.", Probability::new(chance)));
-    }
+    reasons.extend(status.chance.iter().map(|chance| format!("The chance of meeting its deadline is {chance}.")));
     Some(reasons)
 }
 
@@ -219,9 +220,13 @@ fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<Strin
         return Some(vec!["stopped waiting or running a moment ago; ask again to see why".into()]);
     }
     let assignments = view.dispatcher.assignments_for(id, task).filter(|(_, assignment)| !assignment.is_written_off());
-    let of_attempts =
-        assignments.filter_map(|(attempt, it)| explain_attempt(view, attempt, it, live.hosts().name(it.host)));
-    let of_attempts = Vec::from_iter(of_attempts);
+    let mut of_attempts = Vec::new();
+    for (attempt, assignment) in assignments {
+        of_attempts.extend(explain_attempt(view, attempt, assignment, live.hosts().name(assignment.host)));
+        if let Some(hanging) = live.watch().hang(attempt).map(|hang| hanging_task(live, hang)) {
+            of_attempts.push(format!("may hang: {}; `{}` ends it", hanging.reason, hanging.command));
+        }
+    }
     if !of_attempts.is_empty() {
         return Some(of_attempts);
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gleaner_api::documents::{Accepted, Message, Submission, count};
-use gleaner_model::SweepId;
+use gleaner_model::{Environment, SweepId};
 use gleaner_spec::{ImportedHosts, Problem, Sweep, SweepSource};
 use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
 
@@ -66,14 +66,29 @@ async fn try_to_submit(service: &Service, submission: Submission) -> Result<Opti
     Ok(installed.map(|Installed { status, notes }| Accepted { sweep: status, joined, notes, warnings }))
 }
 
+/// A submission, and how it stands to the live sweeps.
+pub(crate) struct Reading<'a> {
+    pub(crate) source: SweepSource,
+    pub(crate) environment: Environment,
+    pub(crate) loaded: LoadedSweep,
+    pub(crate) tasks: TaskIndex,
+    /// The live sweep that it joins, and whether it adds to that by naming it.
+    pub(crate) former: Option<&'a SweepCopy>,
+    pub(crate) is_addition: bool,
+    /// Another that is at work on some of its tasks.
+    pub(crate) rival: Option<&'a SweepCopy>,
+}
+
 /// Decides what a submission is: more tasks for the live sweep that it names, a new version of a live sweep whose
-/// unfinished tasks it has, or a new sweep, which waits if another is at work on some of its tasks.
-fn draft(
+/// unfinished tasks it has, or a new sweep, which waits if another is at work on some of its tasks. `check` refuses a
+/// sweep that will not do.
+pub(crate) fn read<'a>(
     submission: &Submission,
-    lives: &[SweepCopy],
+    lives: &'a [SweepCopy],
     pool: Vec<ImportedHosts>,
     store: &Store,
-) -> Result<Revision, ServiceError> {
+    check: fn(Sweep) -> Result<Arc<Sweep>, ServiceError>,
+) -> Result<Reading<'a>, ServiceError> {
     let name = submission.name.as_deref();
     name.map(check_name).transpose()?;
     let given = SubmittedSource::of(submission.sweep.clone(), name, store.home())?;
@@ -92,7 +107,7 @@ fn draft(
             source
         }
     };
-    let mut loaded = LoadedSweep::of(runnable(source.load(&given.environment)?)?);
+    let mut loaded = LoadedSweep::of(check(source.load(&given.environment)?)?);
     let tasks = TaskIndex::of(&loaded, lives);
     if let Some(named) = named {
         refuse_dropping_tasks(&tasks, named)?;
@@ -108,22 +123,37 @@ fn draft(
         }
     }
     let former = named.or(covered);
-    let others = || lives.iter().filter(|live| former.is_none_or(|former| former.record.id != live.record.id));
-    let rival = tasks.rival(others());
+    let rival = tasks.rival(others(lives, former));
+    Ok(Reading { source, environment: given.environment, loaded, tasks, former, is_addition: named.is_some(), rival })
+}
+
+fn others<'a>(lives: &'a [SweepCopy], former: Option<&SweepCopy>) -> impl Iterator<Item = &'a SweepCopy> {
+    lives.iter().filter(move |live| former.is_none_or(|former| former.record.id != live.record.id))
+}
+
+/// The revision that a submission calls for.
+fn draft(
+    submission: &Submission,
+    lives: &[SweepCopy],
+    pool: Vec<ImportedHosts>,
+    store: &Store,
+) -> Result<Revision, ServiceError> {
+    let Reading { source, environment, loaded, tasks, former, is_addition, rival } =
+        read(submission, lives, pool, store, runnable)?;
     let cannot_wait = former.is_some() || submission.rerun || submission.pilot.is_some();
     if let Some(live) = rival.filter(|_| cannot_wait).or(former.filter(|_| submission.pilot.is_some())) {
         let problem = Problem::new(format!("the sweep {} is running some of these tasks already", live.record.name));
         return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
     }
-    for unrelated in others().filter(|live| tasks.shared_open(live) == 0) {
+    for unrelated in others(lives, former).filter(|live| tasks.shared_open(live) == 0) {
         refuse_shared_outputs(&loaded.sweep, &tasks, unrelated)?;
     }
 
-    let settings = settings(submission, &given.environment, former.map(|former| &former.record.settings))?;
+    let settings = settings(submission, &environment, former.map(|former| &former.record.settings))?;
     let record = match former {
         Some(former) => SweepRecord { settings, ..former.record.clone() },
         None => {
-            let name = name.map_or_else(|| free_name(default_name(&loaded.sweep), lives), String::from);
+            let name = submission.name.clone().unwrap_or_else(|| free_name(default_name(&loaded.sweep), lives));
             new_record(store.sweeps().next_id()?, name, &loaded.sweep, settings, rival.map(|rival| rival.record.id))
         }
     };
@@ -133,9 +163,9 @@ fn draft(
         force: submission.force,
         pilot: submission.pilot.map(|count| count as usize),
     };
-    let intent = if named.is_some() { Intent::Add(policy) } else { Intent::Run(policy) };
+    let intent = if is_addition { Intent::Add(policy) } else { Intent::Run(policy) };
     let former = former.cloned();
-    Ok(Revision { record, source, environment: given.environment, loaded, former, intent, notes: Vec::new() })
+    Ok(Revision { record, source, environment, loaded, former, intent, notes: Vec::new() })
 }
 
 fn stored_source(live: &SweepCopy, store: &Store) -> Result<SweepSource, StoreError> {
@@ -180,15 +210,17 @@ fn new_record(
     }
 }
 
+pub(crate) fn with_tasks(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
+    if sweep.workload.is_empty() { Err(no_tasks().into()) } else { Ok(sweep.into()) }
+}
+
 /// Refuses a sweep that has no tasks, or that can be looked at but not run.
 pub(crate) fn runnable(sweep: Sweep) -> Result<Arc<Sweep>, ServiceError> {
-    match sweep.workload.len() {
-        0 => Err(no_tasks().into()),
-        _ if !sweep.notes.obstacles.is_empty() => {
-            Err(ServiceError::Input(sweep.notes.obstacles.iter().cloned().collect()))
-        }
-        _ => Ok(sweep.into()),
+    let sweep = with_tasks(sweep)?;
+    if sweep.notes.obstacles.is_empty() {
+        return Ok(sweep);
     }
+    Err(ServiceError::Input(sweep.notes.obstacles.iter().cloned().collect()))
 }
 
 /// The usual name, with a number after it if a live sweep has that.

@@ -144,7 +144,12 @@ impl TaskIndex {
 
     /// Whether this sweep has that task of the other sweep.
     pub(crate) fn has(&self, other: &LoadedSweep, task: TaskId) -> bool {
-        !self.0.is_empty() && self.find(&other.identities.of(task)).is_some()
+        self.own_id(other, task).is_some()
+    }
+
+    /// This sweep's id for that task of the other sweep, if it has it.
+    pub(crate) fn own_id(&self, other: &LoadedSweep, task: TaskId) -> Option<TaskId> {
+        if self.0.is_empty() { None } else { self.find(&other.identities.of(task)) }
     }
 
     /// How many of the other sweep's open tasks this one has too.

@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{Environment, Numbering, SweepId, Workload};
+use gleaner_model::{Bytes, Environment, FileId, Numbering, SweepId, Workload};
 use gleaner_predict::Costs;
 use gleaner_scheduler::dispatch::{SweepDefinition, WorkerId};
 use gleaner_scheduler::engine::SchedulerConfig;
-use gleaner_scheduler::tasks::TaskStates;
+use gleaner_scheduler::tasks::{TaskState, TaskStates};
 use gleaner_spec::Sweep;
 use gleaner_store::{Store, StoreError, SweepRecord};
 
+use crate::data::cached_inputs::{InputIndex, distinct_size};
 use crate::data::host_cache::Pins;
 use crate::data::inputs::SweepInputs;
-use crate::data::links::workload_for_running;
+use crate::data::links::MeasuredLinks;
 use crate::data::scratch::Scratch;
 use crate::now;
 use crate::submit::identity::Identities;
 use crate::sweeps::folders::Folders;
+use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::past_costs;
 use crate::workers::probe::programs;
 
@@ -36,6 +38,13 @@ pub(crate) struct SweepVersion {
     pub(crate) environment: Arc<Environment>,
     /// What earlier sweeps have shown of the tasks' costs.
     pub(crate) costs: Costs,
+    /// What they have shown of the hosts' links, and of the tasks' failures and outputs.
+    pub(crate) links: MeasuredLinks,
+    pub(crate) recalled: Observations,
+    /// The workload's inputs, if it has its files.
+    input_index: InputIndex,
+    /// The size of the inputs, if it does not.
+    unplanned_inputs: Bytes,
     /// Programs that hosts should have, and whether those are all that the tasks use.
     pub(crate) programs: (Vec<String>, bool),
     /// How many CPUs the open tasks could keep busy at once.
@@ -83,7 +92,16 @@ impl SweepVersion {
         environment: Environment,
         store: &Store,
     ) -> Result<Self, StoreError> {
+        let links = MeasuredLinks::recall(&loaded.sweep, Some(store));
+        let done = Vec::from_iter(states.tasks_where(TaskState::has_result));
+        let recalled = Observations::recall(&loaded, &done, &links.storage(&loaded.sweep), store);
         let LoadedSweep { sweep, identities } = loaded;
+        let workload = links.workload_for_running(&sweep);
+        let (input_index, unplanned_inputs) = if workload.file_graph.files.is_empty() {
+            (InputIndex::default(), distinct_size(&inputs.snapshot()))
+        } else {
+            (InputIndex::of(&workload.file_graph, &inputs.snapshot()), Bytes(0))
+        };
         let open = || states.open();
         let id = record.id;
         Ok(Self {
@@ -97,7 +115,11 @@ impl SweepVersion {
             programs: programs(&sweep, open()),
             most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
-            workload: workload_for_running(&sweep, store),
+            links,
+            recalled,
+            input_index,
+            unplanned_inputs,
+            workload,
             sweep,
             identities,
             inputs,
@@ -114,6 +136,24 @@ impl SweepVersion {
             workers,
             identify: Arc::new(move |task| blake3::Hash::from(identities.of(task)).to_string()),
         }
+    }
+
+    /// Whether a plan would change with what hosts' caches hold.
+    pub(crate) fn plans_inputs(&self) -> bool {
+        !self.input_index.is_empty()
+    }
+
+    /// The inputs that a cache with that listing holds.
+    pub(crate) fn inputs_among(&self, listing: &[String]) -> Vec<FileId> {
+        self.input_index.held(listing, &self.workload.file_graph)
+    }
+
+    /// About how much of the inputs that no plan counts is still to be sent for the open tasks.
+    pub(crate) fn unplanned_inputs(&self, states: &TaskStates) -> Bytes {
+        let unsent = self.unplanned_inputs.0.saturating_sub(self.pins.placed().0);
+        let given_up = states.count(TaskState::Cancelled) + states.count(TaskState::Blocked);
+        let share = states.open_count() as f64 / (states.open_count() + given_up).max(1) as f64;
+        Bytes((unsent as f64 * share) as u64)
     }
 
     pub(crate) fn loaded(&self) -> LoadedSweep {

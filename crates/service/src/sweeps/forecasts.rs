@@ -8,6 +8,7 @@ use gleaner_predict::{LoadForecast, PoolForecast};
 use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast};
 
+use super::troubles::AgedForecast;
 use crate::{blocking, now};
 
 const SHORTEST_REST: Duration = Duration::from_millis(500);
@@ -56,6 +57,11 @@ impl Forecaster {
     pub(crate) fn forecast(&self) -> Option<(&Arc<Forecast>, Moment)> {
         let (result, made) = self.latest()?;
         Some((result.as_ref().ok()?, made))
+    }
+
+    /// The latest forecast as it stands `at` that moment.
+    pub(crate) fn aged(&self, at: Moment) -> Option<AgedForecast<'_>> {
+        self.forecast().map(|(forecast, made)| AgedForecast { forecast, age: at - made })
     }
 
     pub(crate) fn has_demand(&self) -> bool {

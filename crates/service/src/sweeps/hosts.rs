@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gleaner_api::documents::HostState;
-use gleaner_model::{Access, AttemptId, Attributes, Bytes, HostId, Link, Moment, Platform, Seconds, SweepId, Work};
+use gleaner_model::{
+    Access, AttemptId, Attributes, Bytes, FileId, HostId, Link, Moment, Platform, Seconds, Storage, SweepId, Work,
+};
 use gleaner_predict::{CapacityEstimate, CapacityEstimator};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
 use gleaner_store::{Store, SweepRecord};
@@ -13,7 +15,9 @@ use gleaner_transport::{Connection, RequestError, Workspace};
 use tracing::{debug, info, warn};
 
 use crate::context::Context;
+use crate::data::cached_inputs::list_cache;
 use crate::data::intermediates::Intermediate;
+use crate::data::links::MeasuredLinks;
 use crate::events::{Event, SweepEvent};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::matching::gpu_lists;
@@ -35,6 +39,7 @@ pub(crate) struct SweepHosts {
     needs_load: bool,
     /// Indexed by `HostId`. Empty for a sweep that had nothing to do from the start.
     hosts: Vec<HostUse>,
+    links: MeasuredLinks,
 }
 
 /// One sweep's use of one host.
@@ -63,6 +68,8 @@ pub(crate) struct Admitted {
     workspace: Workspace,
     missing_programs: Vec<String>,
     gpu_lists: Vec<String>,
+    /// The inputs that its disk's cache holds.
+    cached: Vec<FileId>,
 }
 
 /// Which hosts that are out of use are worth waiting for.
@@ -127,6 +134,7 @@ impl SweepHosts {
             sweep_name: record.name.clone(),
             needs_load: is_worth_a_probe(&version) || !strategy.policy.mode.uses_late_hosts(),
             hosts: hosts.collect(),
+            links: version.links.clone(),
             version,
         }
     }
@@ -193,7 +201,8 @@ impl SweepHosts {
     }
 
     fn grant(&mut self, id: HostId, admitted: Admitted, workers: &Workers, cx: &mut Context) {
-        let Admitted { workspace, missing_programs, gpu_lists } = admitted;
+        let Admitted { workspace, missing_programs, gpu_lists, cached } = admitted;
+        cx.dispatcher.handle_cached(self.version.id, id, &cached, cx.clock());
         let name = &self.version.sweep.hosts[id.index()].name;
         let host = &mut self.hosts[id.index()];
         debug!(sweep = %self.sweep_name, host = %name, "sweep admitted");
@@ -359,7 +368,7 @@ impl SweepHosts {
     }
 
     /// Stores what transfers have shown of the link to a remote host, and tells the engine.
-    pub(crate) fn report_link(&self, id: HostId, workers: &Workers, cx: &mut Context) {
+    pub(crate) fn report_link(&mut self, id: HostId, workers: &Workers, cx: &mut Context) {
         let (Some(description), Some(host)) = (self.version.sweep.hosts.get(id.index()), self.get(id)) else { return };
         if description.access != Access::Local
             && let Some(measured) = workers.connection(host.worker).and_then(|connection| connection.measured_link())
@@ -367,7 +376,13 @@ impl SweepHosts {
             let declared = description.disk.as_ref().map_or_else(Link::default, |disk| disk.link);
             cx.journal.writes().intermediates().link(&description.access, measured);
             cx.dispatcher.handle_link(self.version.id, id, declared.or(measured));
+            self.links.note(id, measured);
         }
+    }
+
+    /// The hosts' disks, and their links as they were last measured.
+    pub(crate) fn storage(&self) -> Storage {
+        self.links.storage(&self.version.sweep)
     }
 
     /// A connection to the disk that has an intermediate file.
@@ -398,7 +413,8 @@ async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -
     let (workspace, missing_programs) =
         connection.admit((*id, run), description, environment, programs.clone()).await?;
     let gpu_lists = gpu_lists(connection, *id, description, environment).await?;
-    Ok(Admitted { workspace, missing_programs, gpu_lists })
+    let listing = if version.plans_inputs() { list_cache(connection, &workspace).await? } else { Vec::new() };
+    Ok(Admitted { cached: version.inputs_among(&listing), workspace, missing_programs, gpu_lists })
 }
 
 fn not_installed(programs: &[String]) -> String {

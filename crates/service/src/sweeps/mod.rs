@@ -1,7 +1,8 @@
 //! Live sweeps: those that are not over.
 //!
 //! `LiveSweeps`, here, holds them all, and does what involves several. Start at `live`, which has one sweep and its
-//! phases. `hosts` has the hosts as one sweep sees them, and `forecasts` its latest forecast.
+//! phases. `hosts` has the hosts as one sweep sees them, and `forecasts` its latest forecast. `watch` holds its attempts
+//! against their predictions, `observations` has what they have shown, and `troubles` what that means for its deadline.
 
 pub(crate) mod charts;
 pub(crate) mod folders;
@@ -10,14 +11,18 @@ pub(crate) mod hosts;
 pub(crate) mod live;
 pub(crate) mod matching;
 pub(crate) mod notify;
+pub(crate) mod observations;
 pub(crate) mod profiles;
 pub(crate) mod recovery;
+pub(crate) mod troubles;
+pub(crate) mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_model::{GpuSet, HostId, MatchTable, SweepId};
 use gleaner_scheduler::dispatch::WorkerId;
+use gleaner_scheduler::fairshare::SlotDemand;
 use gleaner_scheduler::forecast::RunningForecast;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_transport::{Connection, RequestError};
@@ -192,8 +197,12 @@ impl LiveSweeps {
 
     /// A copy of the sweep's engine to forecast with, which counts on the other sweeps' latest forecasts.
     pub(crate) fn running_forecast(&self, id: SweepId, cx: &Context) -> Option<RunningForecast> {
-        let demand =
-            |other| self.get(other)?.forecaster().demand_left(cx.dispatcher.fair_share().position(other)?.charges.held);
-        cx.dispatcher.running_forecast(id, demand, cx.clock())
+        let running = cx.dispatcher.running_forecast(id, |other| self.demand_left(other, cx), cx.clock())?;
+        Some(RunningForecast { overheads: self.get(id)?.overheads(running.engine.states()), ..running })
+    }
+
+    /// What a sweep still needs of its hosts, by its latest forecast.
+    pub(crate) fn demand_left(&self, id: SweepId, cx: &Context) -> Option<SlotDemand> {
+        self.get(id)?.forecaster().demand_left(cx.dispatcher.fair_share().position(id)?.charges.held)
     }
 }

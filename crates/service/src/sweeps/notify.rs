@@ -79,8 +79,12 @@ impl Notifier {
         // Chat services show a field of this name.
         document["text"] = json!(match occasion {
             Occasion::Ended => format!("The sweep {} has ended: {}; {}", status.name, status.state, status.counts),
-            Occasion::DeadlineInDoubt =>
-                format!("The deadline of the sweep {} is in doubt: {}", status.name, status.counts),
+            Occasion::DeadlineInDoubt => {
+                let chance = status.chance.iter().map(|chance| format!(". Its chance is {chance}."));
+                let hang = status.hangs.hanging.first().map(|task| format!(" {task}"));
+                let details = String::from_iter(chance.chain(hang));
+                format!("The deadline of the sweep {} is in doubt: {}{details}", status.name, status.counts)
+            }
         });
         document["event"] = json!(occasion);
         let command = settings.notify.clone().map(|text| Recipient::Command {

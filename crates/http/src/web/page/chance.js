@@ -18,6 +18,8 @@ export function chanceChart() {
   let shown = { ends: [], scale: 0, deadline: null, ended: null };
   /** @type {number | null} Where the user has put the deadline. */
   let moved = null;
+  /** Tasks fail or hang, so the curve is not of success. */
+  let isTroubled = false;
   let [first, last] = [0, 1];
   const aim = () => moved ?? shown.deadline ?? shown.ends[90];
 
@@ -68,15 +70,18 @@ export function chanceChart() {
     slider.valueAsNumber = Math.round((SLIDER_STEPS * (aim() - first)) / (last - first));
     slider.ariaValueText = `${chance} by ${time}`;
     const reset = h('button', { type: 'button', class: 'link', onclick: () => move(null) }, 'Reset');
-    patch(verdict, h('strong', {}, chance), ` chance of being done by ${time} `, moved !== null && reset);
+    const claim = isTroubled ? `ending by ${time}, not counting what fails or hangs` : `being done by ${time}`;
+    patch(verdict, h('strong', {}, chance), ` chance of ${claim} `, moved !== null && reset);
     plot.redraw(false);
   }
 
   /**
    * The curve counts from `origin`. The other moments are Unix seconds.
    * @param {Curve} curve @param {number} origin @param {number | null} deadline @param {number | null} ended
+   * @param {boolean} hasTroubles
    */
-  function update(curve, origin, deadline, ended) {
+  function update(curve, origin, deadline, ended, hasTroubles) {
+    isTroubled = hasTroubles;
     const ends = curve.percentiles.map((end) => origin + end);
     shown = { ends, scale: curve.percentiles[50] - curve.made, deadline, ended };
     const spread = Math.max(ends[99] - ends[0], shown.scale / 20, 1);

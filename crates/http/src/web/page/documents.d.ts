@@ -23,7 +23,11 @@ interface SweepStatus extends Record<Count, number> {
   total: number;
   sharing: { priority: number; share: number; limit: number | null; account: string | null; urgent: string };
   no_forecast: string | null;
-  forecast: { seconds: Quantiles; deadline_probability: number | null; basis: string } | null;
+  forecast: { seconds: Quantiles; basis: string; caveat: string | null } | null;
+  chance: { words: string; reason: string | null } | null;
+  failing: string | null;
+  hanging_count: number;
+  hanging: { task: string; label: string; host: string; reason: string; command: string }[];
   hosts: { id: string; state: string | null; problem: string | null; running: number; done: number }[];
 }
 
@@ -136,6 +140,9 @@ interface Forecast {
   seconds: Quantiles | null;
   percentiles?: number[];
   basis: string;
+  caveat?: string | null;
+  chance?: SweepStatus['chance'];
+  done: number;
   deadline?: number;
   hosts: { id: string; used: boolean; tasks: number; reason: string }[];
 }

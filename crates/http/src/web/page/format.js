@@ -31,6 +31,14 @@ export function duration(seconds) {
   return `${Math.floor(units / parts)}${large}${units % parts ? ` ${units % parts}${small}` : ''}`;
 }
 
+/** With no more digits than a rough forecast has earned. @param {number} seconds */
+export function roughly(seconds) {
+  const unit = seconds < 55 ? 1 : seconds < 55 * MINUTE ? MINUTE : seconds < 36 * HOUR ? HOUR : DAY;
+  const units = Math.max(1, Math.round(seconds / unit));
+  const step = units > 10 ? 10 ** Math.floor(Math.log10(units)) / 2 : 1;
+  return duration(Math.round(units / step) * step * unit);
+}
+
 /** @param {number} size */
 export function bytes(size) {
   const power = clamp(Math.floor(Math.log2(size) / 10), 0, 4);

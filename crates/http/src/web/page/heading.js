@@ -1,7 +1,7 @@
 // The top of a sweep's view: its name, what can be done to it, and its main figures.
 
 import { h } from 'page/dom.js';
-import { clock, counted, dayOf, duration, figure, odds, percent, sentence, timeOfDay } from 'page/format.js';
+import { clock, counted, dayOf, duration, figure, percent, roughly, sentence, timeOfDay } from 'page/format.js';
 import { action, badge, countsInWords, meter, modal, prose, tile } from 'page/parts.js';
 
 /** @param {SweepStatus} status @param {Source} source */
@@ -28,14 +28,41 @@ function sweepActions(status, { steer, saveReport }) {
   ];
 }
 
-/** @param {number} at @param {Quantiles} seconds */
-export const forecastTiles = (at, { p50, p90 }) => [
-  tile('Likely done by (p50)', clock(at + p50, p50), `in ${duration(p50)}`),
-  tile('Safely done by (p90)', clock(at + p90, p50), `in ${duration(p90)}`),
-];
+/** @param {number} at @param {Quantiles} seconds @param {string | null} [caveat] Why little is known, if so. */
+export const forecastTiles = (at, { p50, p90 }, caveat) =>
+  caveat
+    ? [
+        tile('Likely done (p50)', `in about ${roughly(p50)}`, 'little is known'),
+        tile('Safely done (p90)', `in about ${roughly(p90)}`, caveat),
+      ]
+    : [
+        tile('Likely done by (p50)', clock(at + p50, p50), `in ${duration(p50)}`),
+        tile('Safely done by (p90)', clock(at + p90, p50), `in ${duration(p90)}`),
+      ];
+
+/** @param {{ words: string }} chance */
+const chanceInBrief = ({ words }) => (words === 'none' ? 'no chance' : words);
+
+/** What the forecast's times do not show. @param {SweepStatus} status */
+function troubleNotices({ chance, failing, hanging, hanging_count: count }) {
+  const unlisted = count - hanging.length;
+  const notices = [
+    ...hanging.map(({ label, host, reason, command }) => [
+      `${label} may hang on ${host}: ${reason}. `,
+      h('code', {}, command),
+      ' ends it.',
+    ]),
+    unlisted > 0 && `${figure(unlisted)} more may hang.`,
+    chance?.reason
+      ? `The chance of meeting the deadline is ${chance.words}, as ${chance.reason}.`
+      : failing && `So far ${failing}.`,
+  ];
+  return notices.filter(Boolean).map((notice) => h('p', { class: 'notice error' }, notice));
+}
 
 /** @param {SweepStatus} status @param {Curve | null} curve */
-function timeTiles({ at, submitted, ended, deadline, forecast, no_forecast: lack, state, hosts, running }, curve) {
+function timeTiles(status, curve) {
+  const { at, submitted, ended, deadline, forecast, chance, no_forecast: lack, state, hosts, running } = status;
   const took = (ended ?? 0) - submitted;
   const used = hosts.filter((host) => (ended === null ? host.running : host.done)).length;
   const hostTile = tile(
@@ -44,14 +71,13 @@ function timeTiles({ at, submitted, ended, deadline, forecast, no_forecast: lack
     ended === null ? `running ${counted(running, 'task')}` : 'finished tasks',
   );
   if (ended === null) {
-    const chance = forecast?.deadline_probability;
     const times = forecast
-      ? forecastTiles(at, forecast.seconds)
+      ? forecastTiles(at, forecast.seconds, forecast.caveat)
       : [tile('Submitted', duration(took), 'ago'), tile('Forecast', 'None', lack ?? `it is ${state}`)];
     return [
       ...times,
-      deadline !== null && chance != null
-        ? tile('Meets its deadline', odds(chance), clock(at + deadline, deadline))
+      deadline !== null && chance
+        ? tile('Meets its deadline', chanceInBrief(chance), clock(at + deadline, deadline))
         : hostTile,
     ];
   }
@@ -94,6 +120,7 @@ export function sweepHeading(status, curve, source) {
       h('div', { class: 'controls' }, sweepActions(status, source)),
     ),
     h('p', { class: 'notice', hidden: !status.reason }, prose(sentence(status.reason ?? ''))),
+    ...troubleNotices(status),
     h(
       'div',
       { class: 'tiles' },

@@ -43,15 +43,17 @@ export function previewPanel() {
   );
 
   /** @param {Forecast} forecast @param {Plan} plan */
-  function update({ at, seconds, percentiles, deadline, basis: grounds, hosts: pool }, plan) {
+  function update(forecast, plan) {
+    const { at, seconds, percentiles, deadline, caveat, done, basis: grounds, hosts: pool } = forecast;
     [bars, node.hidden, chance.node.hidden] = [plan.assignments, false, !percentiles];
     patch(
       tiles,
-      tile('Tasks', figure(bars.length), 'in the plan'),
-      seconds && forecastTiles(at, seconds),
+      tile('Tasks', figure(bars.length), done ? `in the plan, and ${figure(done)} done already` : 'in the plan'),
+      seconds && forecastTiles(at, seconds, caveat),
       tile('Hosts', `${pool.filter((host) => host.used).length} of ${pool.length}`, 'would be used'),
     );
-    if (percentiles) chance.update({ made: 0, percentiles }, at, deadline === undefined ? null : at + deadline, null);
+    const due = deadline === undefined ? null : at + deadline;
+    if (percentiles) chance.update({ made: 0, percentiles }, at, due, null, Boolean(forecast.chance?.reason));
     patch(basis, percentiles ? h('small', {}, `From ${grounds}.`) : empty('No forecast', sentence(grounds)));
     patch(
       hosts,

@@ -111,6 +111,7 @@ export function sweepView(source) {
         attemptLog.origin,
         deadline === null ? null : at + deadline,
         ended === null ? null : at + ended,
+        !isOver && Boolean(status.chance?.reason || status.failing || status.failed || status.hanging_count),
       );
     patch(
       noCurve,

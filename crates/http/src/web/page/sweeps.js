@@ -2,7 +2,7 @@
 
 import { ask } from 'page/api.js';
 import { h, patch } from 'page/dom.js';
-import { clock, counted, duration, odds } from 'page/format.js';
+import { clock, counted, duration, roughly } from 'page/format.js';
 import { action, badge, card, countsInWords, empty, meter, prose } from 'page/parts.js';
 
 /** @param {string} name @param {string} value @param {string} detail */
@@ -16,6 +16,12 @@ function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack 
   }
   if (!forecast) return h('small', { class: 'lack' }, prose(reason ?? lack ?? ''));
   const { p50, p90 } = forecast.seconds;
+  if (forecast.caveat) {
+    return [
+      sweepFact('Likely (p50)', `about ${roughly(p50)}`, 'little is known'),
+      sweepFact('Safely (p90)', `about ${roughly(p90)}`, ''),
+    ];
+  }
   return [
     sweepFact('Likely (p50)', clock(at + p50, p50), `in ${duration(p50)}`),
     sweepFact('Safely (p90)', clock(at + p90, p50), `in ${duration(p90)}`),
@@ -23,8 +29,17 @@ function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack 
 }
 
 /** @param {SweepStatus} status */
+function prospects({ chance, failing, hanging_count: hangs }) {
+  const clauses = [
+    hangs > 0 && `${counted(hangs, 'task')} may hang`,
+    failing && 'all tasks are failing',
+    chance && `${chance.words === 'none' ? 'no' : chance.words} chance by its deadline`,
+  ];
+  return clauses.filter(Boolean).map((clause) => ` · ${clause}`);
+}
+
+/** @param {SweepStatus} status */
 function sweepRow(status) {
-  const chance = status.forecast?.deadline_probability;
   return h(
     'a',
     { class: 'sweep', href: `#/sweeps/${status.number}` },
@@ -32,12 +47,7 @@ function sweepRow(status) {
       'div',
       {},
       h('strong', {}, status.name, badge(status.state)),
-      h(
-        'small',
-        {},
-        `#${status.number} · ${counted(status.total, 'task')}`,
-        chance != null && ` · ${odds(chance)} chance by its deadline`,
-      ),
+      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, prospects(status)),
     ),
     h('div', {}, meter(status), h('small', {}, countsInWords(status))),
     sweepTimes(status),

@@ -26,7 +26,8 @@ use crate::attempts::state_of;
 use crate::sweeps::charts::parameters;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::recovery::{Reloaded, reload};
-use crate::{Service, ServiceError, blocking};
+use crate::sweeps::troubles::hanging_task;
+use crate::{Service, ServiceError, blocking, now};
 
 pub struct TaskList {
     pub record: SweepRecord,
@@ -108,22 +109,28 @@ pub(super) fn running_attempts(view: &View, live: &LiveSweep) -> BTreeMap<TaskId
     for (id, assignment) in active.filter(|(_, it)| it.sweep == live.id() && !it.is_written_off()) {
         let Some(attempt) = view.attempts.get(id) else { continue };
         let Some(began) = attempt.began() else { continue };
+        let stop = attempt.is_yielding().then(|| cause_of_stop(view, assignment.worker));
+        let hanging = live.watch().hang(id).map(|hang| hanging_task(live, hang));
+        let hang = hanging.as_ref().map(|it| format!("it may hang: {}; `{}` ends it", it.reason, it.command));
+        let first_guess = || view.dispatcher.engine(live.id())?.known_time(assignment.task, assignment.host);
+        let is_wanted = live.sweep().workload.has(assignment.task);
         running.entry(assignment.task).or_default().push(Attempt {
             number: id.0,
             host: live.hosts().name(assignment.host).into(),
             slots: assignment.slots,
             outcome: AttemptState::Running,
-            reason: attempt
-                .is_yielding()
-                .then(|| format!("it is stopped while {}", cause_of_stop(view, assignment.worker))),
+            reason: stop.map(|cause| format!("it is stopped while {cause}")).or(hang),
             exit_code: None,
             copy: attempt.is_copy(),
             assigned: since_submission(attempt.assigned(began)),
             start: since_submission(began),
             end: None,
             collected: None,
+            elapsed: (now() - began).0.max(0.0),
+            predicted: live.watch().predicted(id).or_else(|| is_wanted.then(first_guess)?).map(|time| time.0),
+            may_hang: hanging.is_some(),
             yielded: attempt.yielded().map(|time| time.0),
-            cpu: None,
+            cpu: attempt.activity().map(|activity| activity.cpu.0),
             peak_memory: None,
             kept: None,
         });
@@ -205,6 +212,9 @@ impl TaskList {
             start: after(row.began),
             end: Some(after(row.exited)),
             collected: Some(after(row.closed)),
+            elapsed: (row.exited - row.began).0,
+            predicted: None,
+            may_hang: false,
             yielded: row.yielded.map(|time| time.0),
             cpu: row.cpu.map(|time| time.0),
             peak_memory: row.peak_memory.map(|memory| memory.0),

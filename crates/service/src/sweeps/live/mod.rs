@@ -9,21 +9,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use gleaner_model::{AttemptId, HostId, ResourceUsage, SweepId, TaskId};
+use gleaner_model::{AttemptId, Bytes, HostId, ResourceUsage, SweepId, TaskId};
 use gleaner_predict::PlacedTask;
-use gleaner_scheduler::dispatch::{Dispatcher, WorkerId};
+use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
+use gleaner_scheduler::forecast::Overheads;
 use gleaner_scheduler::tasks::TaskStates;
 use gleaner_spec::Sweep;
 use gleaner_store::{Digest, Flaws, Store, SweepRecord};
 use tracing::{debug, info, warn};
 
 pub(crate) use self::ending::EndingStep;
+use crate::attempts::Attempts;
 use crate::context::Context;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::{FolderState, advice_for, await_folder};
 use crate::sweeps::forecasts::Forecaster;
 use crate::sweeps::hosts::SweepHosts;
+use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::CostRecorder;
+use crate::sweeps::watch::AttemptWatch;
+use crate::workers::Workers;
 
 /// How far one version of a sweep has come. Each new version begins at `Starting`.
 enum SweepPhase {
@@ -91,6 +96,8 @@ pub(crate) struct LiveSweep {
     hosts: SweepHosts,
     forecaster: Forecaster,
     costs: CostRecorder,
+    observations: Observations,
+    watch: AttemptWatch,
     /// When a first plan could first have been made.
     first_host_ready: Option<Instant>,
     /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
@@ -117,6 +124,8 @@ impl LiveSweep {
         let mut live = Self {
             hosts: SweepHosts::new(&record, version.clone(), workers, previous.as_ref().map(Self::hosts), cx.store()),
             costs: CostRecorder::new(&version.sweep.workload),
+            observations: version.recalled.clone(),
+            watch: AttemptWatch::default(),
             record,
             version,
             phase: SweepPhase::Starting,
@@ -176,6 +185,23 @@ impl LiveSweep {
 
     pub(crate) fn forecaster(&self) -> &Forecaster {
         &self.forecaster
+    }
+
+    pub(crate) fn observations(&self) -> &Observations {
+        &self.observations
+    }
+
+    pub(crate) fn observations_mut(&mut self) -> &mut Observations {
+        &mut self.observations
+    }
+
+    pub(crate) fn watch(&self) -> &AttemptWatch {
+        &self.watch
+    }
+
+    /// What the sweep's forecast has to allow for, while its tasks are in these states.
+    pub(crate) fn overheads(&self, states: &TaskStates) -> Overheads {
+        self.observations.overheads(self.hosts.storage(), self.version.unplanned_inputs(states))
     }
 
     /// The states of the tasks, which the dispatcher has until the sweep is ending.
@@ -310,8 +336,30 @@ impl LiveSweep {
         }
     }
 
+    /// The dispatcher's trust in a host has changed.
+    pub(crate) fn note_trust(&mut self, host: HostId, workers: &Workers, cx: &mut Context) {
+        if matches!(cx.dispatcher.trust(self.id(), host), Trust::Quarantined { .. }) {
+            self.observations.forget_host(host);
+        }
+        if let Some(hosts) = self.active_hosts() {
+            hosts.refresh(host, workers, cx);
+        }
+    }
+
+    /// Keeps the attempts' limits up to date, and looks for those that hang.
+    pub(crate) fn watch_attempts(&mut self, attempts: &mut Attempts, workers: &Workers, cx: &mut Context) {
+        for task in self.watch.review_if_due(self.record.id, attempts, workers, cx) {
+            info!(sweep = %self.name(), task = %self.sweep().name(task), "a task may hang");
+        }
+    }
+
+    pub(crate) fn note_outputs(&mut self, task: TaskId, size: Bytes) {
+        self.observations.note_outputs(self.version.sweep.workload.demand(task).needs.program, size);
+    }
+
     /// Records what a task took on a host that is in use, for the forecasts of later sweeps.
     pub(crate) fn record_cost(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
+        self.watch.note_finished(self.version.sweep.workload.demand(task).needs.program, usage.idle);
         if let Some(estimate) = self.hosts.get(host).and_then(|host| host.estimate()) {
             let sweep = &self.version.sweep;
             let placed = PlacedTask { demand: sweep.workload.demand(task), host, capacity: &estimate.capacity };

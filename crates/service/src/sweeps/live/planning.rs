@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use gleaner_api::documents::charts::Curve;
-use gleaner_api::documents::count;
+use gleaner_api::documents::{DeadlineChance, count};
 use gleaner_model::Probability;
 use gleaner_scheduler::engine::{Engine, PlanReply};
 use gleaner_scheduler::forecast::RunningForecast;
@@ -16,6 +16,7 @@ use crate::events::{Event, SweepEvent};
 use crate::sweeps::charts::store_first_plan;
 use crate::sweeps::forecasts::{Competition, NewForecast};
 use crate::sweeps::hosts::Patience;
+use crate::sweeps::troubles::Troubles;
 use crate::workers::Workers;
 use crate::{Strategy, blocking, now};
 
@@ -122,38 +123,41 @@ impl LiveSweep {
     fn adjust_share_for_deadline(&self, cx: &mut Context) {
         let Some(deadline) = self.record.settings.deadline else { return };
         let Some((forecast, made)) = self.forecaster.forecast() else { return };
-        let can_help = deadline > now() && !self.hosts.rivals(&cx.dispatcher).is_empty();
+        // More slots would only make a sweep whose tasks all fail fail sooner.
+        let only_fails = forecast.failures.is_some_and(|failures| failures.failed == failures.attempts);
+        let can_help = deadline > now() && !only_fails && !self.hosts.rivals(&cx.dispatcher).is_empty();
         let lateness =
             if can_help { forecast.distribution.quantile(Probability::P90) / (deadline - made) } else { 0.0 };
         cx.dispatcher.change_fair_share(|fair_share| fair_share.boost_for_deadline(self.id(), lateness), cx.clock());
     }
 
     /// Notes whether the deadline is in doubt, and returns true if it was not before.
-    pub(crate) fn has_deadline_come_into_doubt(&mut self, cx: &mut Context) -> bool {
-        let Some(chance) = self.deadline_chance(cx) else { return false };
-        let is_in_doubt = chance.value() < if self.record.is_in_doubt { ASSURED } else { DOUBTFUL };
+    pub(crate) fn has_deadline_come_into_doubt(&mut self, troubles: &Troubles, cx: &mut Context) -> bool {
+        let Some(chance) = self.deadline_chance(troubles, cx) else { return false };
+        let needed = if self.record.is_in_doubt { ASSURED } else { DOUBTFUL };
+        let is_in_doubt = chance.probability.is_none_or(|probability| probability < needed);
         if is_in_doubt == self.record.is_in_doubt {
             return false;
         }
         self.update_record(cx, |record| record.is_in_doubt = is_in_doubt);
         let news = if is_in_doubt { "is in doubt" } else { "is likely to be met again" };
-        info!(sweep = %self.name(), %chance, "the deadline {news}");
+        info!(sweep = %self.name(), chance = %chance.words, "the deadline {news}");
         cx.journal.note(self.id(), format!("The deadline {news}: its chance is {chance}"));
         is_in_doubt
     }
 
     /// `None` if there is no deadline to worry about, or it is too soon to say.
-    fn deadline_chance(&self, cx: &Context) -> Option<Probability> {
+    fn deadline_chance(&self, troubles: &Troubles, cx: &Context) -> Option<DeadlineChance> {
         let deadline = self.record.settings.deadline.filter(|_| !self.is_ending() && !self.record.is_cancelled)?;
         let position = cx.dispatcher.fair_share().position(self.id())?;
-        if deadline < now() {
-            return Some(Probability::new(0.0));
-        }
-        // There is no cause for alarm while a larger share may yet do.
-        if !self.record.is_in_doubt && position.can_boost_further() && !self.hosts.rivals(&cx.dispatcher).is_empty() {
-            return None;
-        }
-        let (forecast, made) = self.forecaster.forecast()?;
-        Some(forecast.distribution.chance_by(deadline - made))
+        let forecast = self.forecaster.aged(now());
+        let chance = troubles.chance(forecast, deadline - now())?;
+        // There is no cause for alarm while a larger share may yet do, or while a task that hangs holds up nothing.
+        let may_be_boosted = position.can_boost_further() && !self.hosts.rivals(&cx.dispatcher).is_empty();
+        let is_too_soon = match chance.probability {
+            Some(_) => chance.reason.is_none() && may_be_boosted && !self.record.is_in_doubt,
+            None => troubles.unknown_end(forecast).is_none(),
+        };
+        (!is_too_soon).then_some(chance)
     }
 }

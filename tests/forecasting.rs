@@ -1,0 +1,255 @@
+//! That a forecast describes what would happen: with what is done, live, failing, cached or not yet known.
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, Login, Pool, wait_until};
+use crate::{counts, number, text};
+
+/// Two slots on this machine, with no owners to make a forecast uncertain.
+const HOST: &str = "<compute><host id='h' cpus='2' cores='2' speed='1'/></compute><gridinfo><mg1 host='h' utilization='0'/></gridinfo>";
+const UNTIL_GO: &str = r#"until [ -e "$LAB/go" ]; do sleep 0.2; done"#;
+
+fn lab_with_host() -> Lab {
+    let lab = Lab::new();
+    lab.sweep(HOST);
+    lab
+}
+
+fn forecast(lab: &Lab, arguments: &[&str]) -> Value {
+    lab.run(&[&["forecast"], arguments].concat()).exits(0)
+}
+
+#[track_caller]
+fn assert_takes(forecast: &Value, least: f64, most: f64) {
+    assert!((least..most).contains(&number(&forecast["seconds"]["p50"])), "{forecast}");
+}
+
+fn await_status(lab: &Lab, sweep: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    let mut status = Value::Null;
+    wait_until("the status is as expected", || {
+        status = lab.run(&["status", sweep]).exits(0);
+        holds(&status)
+    });
+    status
+}
+
+#[test]
+fn it_counts_what_a_run_would_do_and_says_how_much_is_done() {
+    let lab = lab_with_host();
+    let sweep = |range| ["s.xml", "--param", range, "--stdout", "o{x}", "--cost", "1s", "--", "./sim"];
+    let tasks = |flags: &[&str], range| {
+        let document = forecast(&lab, &[flags, &sweep(range)].concat());
+        [&document["task_count"], &document["done"]].map(number)
+    };
+    lab.write("sim", "#!/bin/sh\n");
+    lab.run(&[&["run"], &sweep("x=1..2")[..]].concat()).exits(0);
+    assert_eq!(
+        [tasks(&[], "x=1..5"), tasks(&["--rerun"], "x=1..5"), tasks(&[], "x=1..2")],
+        [[3., 2.], [5., 0.], [0., 2.]]
+    );
+    let shown = |range| lab.printed(&[&["forecast"], &sweep(range)[..]].concat());
+    assert!(shown("x=1..5").starts_with("3 tasks on 1 host, policy auto; 2 more are done already\n"));
+    assert!(shown("x=1..2").starts_with("Every task is done already (2)"));
+    assert_eq!(forecast(&lab, &sweep("x=1..2"))["seconds"]["p90"], 0.0);
+
+    lab.write("sim", "#!/bin/sh\n:\n");
+    assert_eq!([tasks(&["--rerun-changed"], "x=1..5"), tasks(&["--keep"], "x=1..5")], [[5., 0.], [3., 2.]]);
+}
+
+#[test]
+fn it_is_for_the_live_sweep_joins_that_as_a_run_would_and_counts_it_beside_others() {
+    let lab = lab_with_host();
+    assert!(lab.run(&["forecast"]).stderr.contains("no sweep is live") && !lab.state().exists());
+    let sweep = |range| ["s.xml", "--param", range, "--cost", "1h", "--shell", UNTIL_GO];
+    let other = ["s.xml", "--param", "y=1..40", "--cost", "3m", "--", "true"];
+    assert_takes(&forecast(&lab, &other), 3599.0, 3601.0);
+    lab.run(&[&["submit", "--name", "first"], &sweep("x=1..20")[..]].concat()).exits(0);
+    await_status(&lab, "first", |status| status["running"] == 2 && !status["forecast"].is_null());
+
+    for arguments in [&[][..], &["first"], &["1"], &sweep("x=1..20")] {
+        let live = forecast(&lab, arguments);
+        assert_eq!((&live["sweep"], &live["task_count"]), (&json!("first"), &json!(20)));
+        assert_takes(&live, 35_000.0, 36_500.0);
+    }
+    // A larger sweep takes the live one's place, and so does not share the host with it.
+    let larger = forecast(&lab, &sweep("x=1..30"));
+    assert!(larger["sweep"] == "first" && text(&larger["basis"]).contains("2 running tasks"), "{larger}");
+    assert_takes(&larger, 53_000.0, 54_500.0);
+    // Another waits an hour for a slot, and then has half of the host.
+    let beside = forecast(&lab, &other);
+    assert!(beside["sweep"].is_null() && text(&beside["basis"]).contains("1 other sweep"), "{beside}");
+    assert_takes(&beside, 9500.0, 11_500.0);
+    // One with some of its tasks waits for its end, and then does the rest.
+    let behind = forecast(&lab, &sweep("x=19..24"));
+    assert_eq!((&behind["task_count"], &behind["done"]), (&json!(4), &json!(0)));
+    assert_takes(&behind, 42_000.0, 44_000.0);
+
+    assert!(lab.run(&["forecast", "frist"]).stderr.contains("did you mean `first`"));
+    lab.run(&[&["submit", "--name", "second"], &other[..]].concat()).exits(0);
+    assert!(lab.run(&["forecast"]).stderr.contains("name one of first, second"));
+}
+
+#[test]
+fn without_a_cost_it_offers_a_pilot_that_can_be_pasted_and_then_says_that_little_is_known() {
+    let lab = lab_with_host();
+    let script = r#"echo "it's {x}, $((1 + 1))!" *"#;
+    let arguments = ["forecast", "s.xml", "--param", "x=1..4", "--stdout", "out/{x} a", "--", "sh", "-c", script];
+    let shown = lab.printed(&arguments);
+    let command = shown.lines().last().unwrap().trim();
+    assert!(command.contains(" forecast --pilot 2 s.xml "), "{shown}");
+    assert!(text(&lab.run(&arguments).exits(0)["command"]).contains(" --json forecast --pilot 2 s.xml "));
+
+    let after = lab.paste(command);
+    assert!(
+        after.contains("2 more are done already") && after.contains("Little is known, as only 2 tasks have"),
+        "{after}"
+    );
+    assert!(after.contains("  about ") && !after.contains("p99"), "{after}");
+    // The pasted command has run the very same tasks.
+    assert_eq!(counts(&lab.run(&[&["run"], &arguments[1..]].concat()).exits(0)), [2, 2, 0, 0]);
+    assert_eq!(lab.read("out/3 a"), "it's 3, 2! out\n");
+}
+
+#[test]
+fn a_live_forecast_that_rests_on_little_or_is_very_wide_is_given_roughly() {
+    let lab = lab_with_host();
+    let caveat = |cost| forecast(&lab, &["s.xml", "--cost", cost, "--", "true"])["caveat"].clone();
+    assert_eq!([caveat("1m..1h"), caveat("50m..1h")], [json!("the tasks' times are hard to foresee"), Value::Null]);
+
+    let task = format!("[ {{x}} = 1 ] || {UNTIL_GO}");
+    let flags = ["--name", "s", "--deadline", "1h", "--policy", "workqueue", "--param", "x=1..900", "--shell", &task];
+    lab.run(&[&["submit", "s.xml"], &flags[..]].concat()).exits(0);
+    let status = await_status(&lab, "s", |status| !status["forecast"].is_null());
+    assert!(text(&status["chance"]["words"]).ends_with("0%") && status["forecast"]["caveat"].is_string(), "{status}");
+    for shown in [lab.printed(&["status"]), lab.printed(&["status", "s"])] {
+        assert!(shown.contains("roughly ") && shown.contains("ittle is known") && !shown.contains("p50"), "{shown}");
+    }
+}
+
+#[test]
+fn a_sweep_whose_tasks_all_fail_has_no_chance_wherever_one_is_shown() {
+    // With a cost there is a forecast, and without one there is none. With retries, no task has failed for good yet.
+    for flags in [&["--cost", "1s"][..], &["--retries", "1000"]] {
+        let lab = lab_with_host();
+        let sweep =
+            [flags, &["s.xml", "--deadline", "30d", "--param", "x=1..900", "--shell", "sleep 0.3; false"]].concat();
+        let notify = r#"echo "$GLEANER_EVENT: $GLEANER_MESSAGE" >>told"#;
+        lab.run(&[&["submit", "--name", "s", "--notify", notify], &sweep[..]].concat()).exits(0);
+        let status = await_status(&lab, "s", |status| status["failing"].is_string());
+        assert!(status["chance"]["probability"] == 0.0 && status["chance"]["words"] == "none", "{status}");
+        assert!(status["forecast"]["deadline_probability"].as_f64().is_none_or(|chance| chance == 0.0), "{status}");
+
+        // A task that is starved for a moment outlasts the failures, and so gives a moment's hope.
+        let says = |arguments: &[&str], words: &str| {
+            wait_until(&format!("{arguments:?} says so"), || lab.printed(arguments).contains(words));
+        };
+        says(&["status"], "all tasks are failing, so it has no chance of meeting its deadline");
+        says(&["status", "s"], "): none, as its tasks are all failing");
+        says(&["why", "s"], "The chance of meeting its deadline is none, as its tasks are all failing");
+        says(&["forecast"], "): none, as its tasks are all failing");
+        says(&["plan"], "): none, as its tasks are all failing");
+        says(&[&["forecast"], &sweep[..]].concat(), "): none, as its tasks are all failing");
+        wait_until("the API says so", || lab.api("GET", "/sweeps/s/forecast", "").1["deadline_probability"] == 0.0);
+        wait_until("the user is told", || lab.folder.join("told").exists() && lab.read("told").ends_with('\n'));
+        let told = lab.read("told");
+        assert!(told.starts_with("deadline_in_doubt: ") && told.contains("Its chance is none, as "), "{told}");
+    }
+}
+
+#[test]
+fn one_failed_task_takes_the_deadlines_chance_away_until_it_is_retried() {
+    let lab = lab_with_host();
+    let tasks = r#"<task id='bad' shell='test -e "$LAB/mended"' cost='1s'/><task executable='sleep' arguments='600' cost='10m'/>"#;
+    lab.sweep(&format!("{HOST}<tasks>{tasks}</tasks>"));
+    lab.run(&["submit", "s.xml", "--deadline", "1d"]).exits(0);
+    let status = await_status(&lab, "s", |status| status["failed"] == 1 && !status["forecast"].is_null());
+    assert!(status["failing"].is_null() && status["forecast"]["deadline_probability"] == 0.0, "{status}");
+    assert!(number(&status["chance"]["of_ending"]) > 0.9, "{status}");
+    assert!(
+        lab.printed(&["status", "s"])
+            .contains("none, as 1 task has failed; the chance that the other tasks end by then is over")
+    );
+
+    lab.write("mended", "");
+    lab.run(&["retry", "s"]).exits(0);
+    await_status(&lab, "s", |status| status["chance"]["probability"].as_f64().is_some_and(|chance| chance > 0.9));
+}
+
+#[test]
+fn failures_that_retries_have_mended_count_during_a_run_and_before_the_next() {
+    let lab = lab_with_host();
+    let task =
+        format!(r#"[ {{x}} -le 6 ] || {UNTIL_GO}; [ -e "$LAB/tried{{x}}" ] || (touch "$LAB/tried{{x}}"; false)"#);
+    let sweep = |range| ["s.xml", "--policy", "workqueue", "--retries", "1", "--param", range, "--shell", &task];
+    lab.run(&[&["run"], &sweep("x=1..6")[..]].concat()).exits(0);
+    let next = forecast(&lab, &[&["--deadline", "30d"], &sweep("x=1..500")[..]].concat());
+    assert!(text(&next["basis"]).contains("it counts failures, as 6 of 12 attempts failed"), "{next}");
+    // Six retries that succeeded do not show that 494 more will.
+    assert!(number(&next["deadline_probability"]) < 0.5 && number(&next["chance"]["of_ending"]) > 0.9, "{next}");
+    assert!(text(&next["chance"]["reason"]).contains("tasks are likely to run out of retries"), "{next}");
+
+    lab.run(&[&["submit", "--name", "s"], &sweep("x=1..500")[..]].concat()).exits(0);
+    await_status(&lab, "s", |status| {
+        status["forecast"]["basis"].as_str().is_some_and(|it| it.contains("it counts failures"))
+    });
+}
+
+/// One host behind sshd, whose link is declared to carry 1K a second.
+fn behind_a_slow_link(lab: &Lab, pool: &Pool) {
+    lab.sweep(&format!(
+        "<storage><disk id='d' bandwidth='1K'/></storage>{}<gridinfo><mg1 host='h0' utilization='0'/></gridinfo>",
+        pool.compute(&["disk='d' speed='1'"])
+    ));
+}
+
+#[test]
+fn inputs_count_unless_the_hosts_cache_holds_them() {
+    let lab = Lab::new();
+    let pool = Pool::start(&[Login::Quiet]);
+    behind_a_slow_link(&lab, &pool);
+    lab.write("data/old", &"o".repeat(3000 << 10));
+    let sweep = |command| ["s.xml", "--input", "data", "--cost", "100s", "--", command];
+    assert_takes(&forecast(&lab, &sweep("absent")), 3099.0, 3101.0);
+    assert!(!pool.log(0).contains("Accepted"), "a host that was never used has no cache to ask about");
+
+    lab.run(&[&["run"], &sweep("true")[..]].concat()).exits(0);
+    assert_takes(&forecast(&lab, &sweep("absent")), 99.0, 110.0);
+    lab.write("data/new", &"n".repeat(1000 << 10));
+    assert_takes(&forecast(&lab, &sweep("absent")), 1099.0, 1110.0);
+    lab.run(&["clean", "--cache"]).exits(0);
+    assert_takes(&forecast(&lab, &sweep("absent")), 4099.0, 4110.0);
+}
+
+#[test]
+fn a_live_sweep_counts_no_time_for_inputs_that_are_cached() {
+    let lab = Lab::new();
+    let pool = Pool::start(&[Login::Quiet]);
+    behind_a_slow_link(&lab, &pool);
+    lab.write("model", &"m".repeat(3000 << 10));
+    lab.run(&["run", "s.xml", "--input", "model", "--", "true"]).exits(0);
+    // The reader is not staged while it waits, so only the cache's listing shows that its input is there.
+    let tasks = "<task id='a' executable='sleep' arguments='600' cost='10m'/><task after='a' input='model' executable='cat' cost='10m'/>";
+    lab.write("tasks.xml", &format!("<apst><tasks>{tasks}</tasks></apst>"));
+    lab.run(&["submit", "s.xml", "tasks.xml", "--name", "s"]).exits(0);
+    assert_takes(&await_status(&lab, "s", |status| !status["forecast"].is_null())["forecast"], 1000.0, 1500.0);
+}
+
+#[test]
+fn outputs_count_at_the_size_that_finished_tasks_have_shown() {
+    let lab = Lab::new();
+    let pool = Pool::start(&[Login::Quiet]);
+    behind_a_slow_link(&lab, &pool);
+    let task = "[ {x} -le 2 ] || sleep 600; head -c 1024000 /dev/zero";
+    let sweep =
+        ["s.xml", "--policy", "workqueue", "--param", "x=1..12", "--stdout", "o{x}", "--cost", "1m", "--shell", task];
+    assert_takes(&forecast(&lab, &sweep), 719.0, 721.0);
+    lab.run(&[&["submit", "--name", "s"], &sweep[..]].concat()).exits(0);
+    // Ten outputs take 1,000 s each.
+    let counts_outputs = |status: &Value| status["forecast"]["seconds"]["p10"].as_f64().is_some_and(|p10| p10 > 9900.0);
+    let live = await_status(&lab, "s", |status| status["done"] == 2 && counts_outputs(status));
+    assert_takes(&live["forecast"], 9900.0, 12_500.0);
+    lab.run(&["cancel", "s"]);
+    let next = forecast(&lab, &sweep);
+    assert!(text(&next["basis"]).contains("it counts the time to move about 9.8M"), "{next}");
+    assert_takes(&next, 10_000.0, 11_000.0);
+}
