@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Certainty, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Workload, normalize};
+use gleaner_model::{Certainty, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Timeout, Workload, normalize};
 
 use super::array::TaskArray;
 use super::input_sizes::InputSizes;
@@ -134,7 +134,7 @@ impl<'a> Expander<'a> {
         let program = *self.programs.entry(key).or_insert(next);
         needs.program = program;
         needs.grid = grid;
-        needs.timeout = task.timeout;
+        needs.timeout = task.timeout.and_then(Timeout::fixed);
         let id = self.workload.push_at(array.point(index) as u32, cost, needs);
         if values.is_empty() {
             self.listed.add(id, program, &task, &mut self.sizes);
