@@ -26,6 +26,8 @@ const TIMES_MEAN: f64 = 3.0;
 const TIMES_LONGEST: f64 = 2.0;
 /// If no task has finished and all that run are that late, the cost was more likely wrong. They get this much longer.
 const TIMES_IF_ALL_LATE: f64 = 10.0;
+/// If no fewer tasks have outlasted those that finished, these were the short ones. The rest may be this much longer.
+const TIMES_IF_OUTLASTED: f64 = 20.0;
 /// The least silence that counts, for a task whose siblings show what is usual.
 const LEAST_SILENCE: Seconds = Seconds(30.0);
 /// A task that has no siblings may be silent for as long as it should take, within these bounds.
@@ -38,12 +40,20 @@ const REST_FOR_WORK: u32 = 30;
 pub(crate) struct AttemptWatch {
     /// What each running attempt is held against.
     predictions: BTreeMap<AttemptId, Prediction>,
-    /// The longest that a task of each program has taken to succeed.
-    longest_finished: BTreeMap<ProgramId, Seconds>,
+    finished: BTreeMap<ProgramId, FinishedTasks>,
     hangs: BTreeMap<AttemptId, Hang>,
     /// The own time of the oldest attempt that has passed its longest likely time.
     longest_overdue: Seconds,
     rest_until: Option<Instant>,
+}
+
+/// The tasks of one program that have succeeded.
+#[derive(Clone, Copy, Default)]
+struct FinishedTasks {
+    count: usize,
+    longest: Seconds,
+    /// How many attempts had run for longer than that at the latest review.
+    outlasted_by: usize,
 }
 
 /// An attempt that may hang.
@@ -59,8 +69,9 @@ struct Prediction {
     time: PredictedTime,
     /// The share of that time in which such tasks need no CPU.
     waiting: f64,
-    /// If the prediction is tentative, the number of the sweep's tasks that it rests on.
-    tentative: Option<usize>,
+    /// The number of the sweep's own tasks that it rests on.
+    finished: usize,
+    is_tentative: bool,
 }
 
 /// A running attempt, as one review sees it.
@@ -91,29 +102,33 @@ impl Prediction {
         let time = engine.predicted_time(task, host)?;
         let input = engine.planning_input();
         let needs = &input.workload.demand(task).needs;
-        let tentative = match input.costs.source(needs)? {
-            CostSource::Learned { finished, .. } if needs.certainty == Certainty::Relative => {
-                Some(finished).filter(|&finished| finished < ENOUGH_FINISHED)
-            }
-            _ => None,
+        let is_unstated = needs.certainty == Certainty::Relative;
+        let finished = match input.costs.source(needs)? {
+            // Tasks that are still running set no bound.
+            CostSource::Learned { finished: 0, recalled: 0 } if is_unstated => return None,
+            CostSource::Learned { finished, .. } => finished,
+            _ => 0,
         };
-        Some(Self { time, waiting: input.costs.waiting(needs, input.pool.get(host)?), tentative })
+        let waiting = input.costs.waiting(needs, input.pool.get(host)?);
+        Some(Self { time, waiting, finished, is_tentative: is_unstated && finished < ENOUGH_FINISHED })
     }
 
     /// What an attempt is held against that was held against `earlier`, and has had `own_time`. The cost model learns
-    /// from running tasks too, so a late attempt raises its own prediction, and would never reach five times that. It
-    /// may therefore rise only as far as a finished task bears out.
-    fn after(self, earlier: Option<Self>, own_time: Seconds, longest_finished: Seconds) -> Self {
-        let Some(earlier) = earlier.filter(|it| it.tentative.is_none() && own_time > it.time.mean) else { return self };
-        let mean = self.time.mean.min(earlier.time.mean.max(longest_finished));
-        let longest_likely = self.time.longest_likely.min(earlier.time.longest_likely.max(longest_finished));
+    /// from running tasks too, so a hanging attempt raises its own prediction, and would never reach five times that. A
+    /// prediction therefore rises freely only when another task finishes before the attempt is late.
+    fn after(self, earlier: Option<Self>, own_time: Seconds, finished: FinishedTasks) -> Self {
+        let may_rise = |it: &Self| self.finished > it.finished && (it.is_tentative || own_time <= it.time.mean);
+        let Some(earlier) = earlier.filter(|it| !may_rise(it)) else { return self };
+        let borne_out = finished.longest * if finished.outlasted_by < finished.count { 1.0 } else { TIMES_IF_OUTLASTED };
+        let mean = self.time.mean.min(earlier.time.mean.max(borne_out));
+        let longest_likely = self.time.longest_likely.min(earlier.time.longest_likely.max(borne_out));
         Self { time: PredictedTime { mean, longest_likely }, ..self }
     }
 
     /// The first tasks to finish are the short ones, so a tentative prediction is taken at its high end.
     fn limit(self, factor: f64) -> TimeLimit {
         let PredictedTime { mean, longest_likely } = self.time;
-        let (time, what) = match self.tentative {
+        let (time, what) = match self.is_tentative.then_some(self.finished) {
             None => (mean, format!("its predicted time of {mean}")),
             Some(0) => (longest_likely, format!("the {longest_likely} that it could take by earlier runs")),
             Some(finished) => {
@@ -175,8 +190,9 @@ impl Watched {
 
 impl AttemptWatch {
     pub(crate) fn note_finished(&mut self, program: ProgramId, took: Seconds) {
-        let longest = self.longest_finished.entry(program).or_default();
-        *longest = took.max(*longest);
+        let finished = self.finished.entry(program).or_default();
+        finished.count += 1;
+        finished.longest = took.max(finished.longest);
     }
 
     /// The time that a running attempt is held against, once a review has seen it.
@@ -223,11 +239,11 @@ impl AttemptWatch {
             let program = engine.planning_input().workload.demand(assignment.task).needs.program;
             let connection = workers.connection(assignment.worker);
             let activity = activity_of(attempt, connection.is_some_and(|it| !it.hello.measures_load));
-            let longest = self.longest_finished.get(&program).copied().unwrap_or_default();
+            let finished = self.finished.get(&program).copied().unwrap_or_default();
             let earlier = earlier.get(&id).copied();
             // A host that is out of use has no prediction, and keeps the last.
             let prediction =
-                Prediction::of(engine, assignment).map(|it| it.after(earlier, activity.own_time, longest)).or(earlier);
+                Prediction::of(engine, assignment).map(|it| it.after(earlier, activity.own_time, finished)).or(earlier);
             if let (Some(prediction), Some(factor)) = (prediction, factor) {
                 limits.push((id, assignment.worker, prediction.limit(factor)));
             }
@@ -247,13 +263,17 @@ impl AttemptWatch {
     fn find_hangs(&mut self, running: &[(AttemptId, Assignment, ProgramId, Watched)]) -> Vec<TaskId> {
         let mut programs = BTreeMap::<ProgramId, Siblings>::new();
         self.longest_overdue = Seconds::ZERO;
+        self.finished.values_mut().for_each(|finished| finished.outlasted_by = 0);
         for &(_, _, program, watched) in running {
             let siblings = programs.entry(program).or_default();
             siblings.running += 1;
             siblings.awake += usize::from(watched.is_awake());
             siblings.late += usize::from(watched.is_late(0.5));
-            siblings.has_finished = self.longest_finished.contains_key(&program);
             let own_time = watched.activity.own_time;
+            if let Some(finished) = self.finished.get_mut(&program) {
+                siblings.has_finished = true;
+                finished.outlasted_by += usize::from(own_time > finished.longest);
+            }
             if watched.prediction.is_some_and(|prediction| own_time > prediction.time.longest_likely) {
                 self.longest_overdue = self.longest_overdue.max(own_time);
             }
@@ -281,7 +301,7 @@ mod tests {
 
     fn prediction(mean: f64, longest_likely: f64) -> Prediction {
         let time = PredictedTime { mean: Seconds(mean), longest_likely: Seconds(longest_likely) };
-        Prediction { time, waiting: 0.0, tentative: None }
+        Prediction { time, waiting: 0.0, finished: 3, is_tentative: false }
     }
 
     fn watched(own_time: f64, silence: f64, prediction: Option<Prediction>) -> Watched {
@@ -293,19 +313,22 @@ mod tests {
 
     #[test]
     fn a_limit_has_a_floor_and_is_wider_while_few_tasks_have_finished() {
-        let tentative = Prediction { tentative: Some(1), ..prediction(60.0, 400.0) };
+        let tentative = Prediction { finished: 1, is_tentative: true, ..prediction(60.0, 400.0) };
         let limits = [prediction(60.0, 400.0), prediction(0.2, 0.3), tentative].map(|it| it.limit(5.0));
         assert_eq!(limits.each_ref().map(|limit| limit.time.0), [300.0, 10.0, 2000.0]);
         assert_eq!(limits[0].basis, "which is 5x its predicted time of 1m00s");
     }
 
     #[test]
-    fn a_late_attempt_cannot_raise_its_own_prediction_but_a_finished_task_can() {
-        let mean_after = |own_time, longest_finished| {
-            prediction(90.0, 200.0).after(Some(prediction(10.0, 20.0)), Seconds(own_time), Seconds(longest_finished))
+    fn an_attempt_cannot_raise_its_own_prediction_but_other_tasks_can() {
+        let mean_after = |count, own_time, longest, outlasted_by| {
+            let finished = FinishedTasks { count, longest: Seconds(longest), outlasted_by };
+            let latest = Prediction { finished: count, ..prediction(900.0, 2000.0) };
+            latest.after(Some(prediction(10.0, 20.0)), Seconds(own_time), finished).time.mean.0
         };
-        let means = [mean_after(5.0, 0.0), mean_after(40.0, 8.0), mean_after(40.0, 35.0)].map(|it| it.time.mean.0);
-        assert_eq!(means, [90.0, 10.0, 35.0]);
+        assert_eq!([mean_after(3, 5.0, 4.0, 1), mean_after(4, 5.0, 4.0, 1)], [10.0, 900.0]);
+        assert_eq!([mean_after(4, 40.0, 8.0, 1), mean_after(4, 40.0, 35.0, 1)], [10.0, 35.0]);
+        assert_eq!(mean_after(3, 40.0, 8.0, 3), 160.0);
     }
 
     #[test]
