@@ -30,6 +30,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &[
             "gleaner forecast sweep.xml hosts.xml --deadline 'fri 17:00'",
             "gleaner forecast sweep.xml --pilot 10 --what-if",
+            "gleaner forecast",
         ],
     ),
     ("gleaner plan", &["gleaner plan sweep.xml hosts.xml", "gleaner plan sweep.xml --policy ghs --svg plan.svg"]),

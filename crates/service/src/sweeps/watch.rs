@@ -119,7 +119,8 @@ impl Prediction {
     fn after(self, earlier: Option<Self>, own_time: Seconds, finished: FinishedTasks) -> Self {
         let may_rise = |it: &Self| self.finished > it.finished && (it.is_tentative || own_time <= it.time.mean);
         let Some(earlier) = earlier.filter(|it| !may_rise(it)) else { return self };
-        let borne_out = finished.longest * if finished.outlasted_by < finished.count { 1.0 } else { TIMES_IF_OUTLASTED };
+        let borne_out =
+            finished.longest * if finished.outlasted_by < finished.count { 1.0 } else { TIMES_IF_OUTLASTED };
         let mean = self.time.mean.min(earlier.time.mean.max(borne_out));
         let longest_likely = self.time.longest_likely.min(earlier.time.longest_likely.max(borne_out));
         Self { time: PredictedTime { mean, longest_likely }, ..self }
