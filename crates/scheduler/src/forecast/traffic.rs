@@ -32,6 +32,8 @@ pub(super) struct TrafficModel {
     unplaced: f64,
     /// One task's share of the sweep's time.
     one_round: f64,
+    /// The most tasks that have to run one after another.
+    depth: f64,
     /// The time for the outputs that a chain of tasks has to wait for on its way.
     along_chain: Seconds,
     moved: Bytes,
@@ -100,6 +102,7 @@ impl TrafficModel {
         Some(Self {
             unplaced: (open - placed).max(0.0),
             one_round: (slots / open).min(depth.recip()),
+            depth,
             along_chain: disks.iter().map(|disk| disk.fetch * disk.share).sum::<Seconds>() * (depth - 1.0),
             moved: Bytes(((to_send.0 as f64 + to_fetch.0 as f64) * remote_share) as u64),
             disks,
@@ -117,7 +120,8 @@ impl TrafficModel {
         let computed = self.end_of_computing(alone);
         let end_on = |disk: &DiskLoad| {
             let tasks = self.tasks_by(computed, disk, alone);
-            let last_round = disk.send * tasks.min(1.0) + disk.fetch * (disk.running + tasks).min(disk.slots);
+            let side_by_side = ((disk.running + tasks) / self.depth).min(disk.slots);
+            let last_round = disk.send * tasks.min(1.0) + disk.fetch * side_by_side;
             // A link that is the bottleneck is busy from when the first task ends.
             let first_output = (alone * self.one_round).max(disk.fetch * disk.exited);
             let link_end = first_output + disk.fetch * disk.running + (disk.send + disk.fetch) * tasks;
