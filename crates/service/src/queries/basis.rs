@@ -52,7 +52,7 @@ pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> 
     });
     let whose = if forecast.costs.len() > 1 { " of one program" } else { "" };
     match tasks_seen.min() {
-        Some(0) => Some(format!("no task{whose} has finished")),
+        Some(0) => Some("no task of some program has finished".into()),
         Some(1) => Some(format!("only 1 task{whose} has finished")),
         Some(few @ ..FEW_TASKS) => Some(format!("only {few} tasks{whose} have finished")),
         _ if p90 < (p10 * WIDE).max(p10 + MOMENTS) => None,

@@ -44,6 +44,8 @@ pub(crate) struct AttemptWatch {
     hangs: BTreeMap<AttemptId, Hang>,
     /// The own time of the oldest attempt that has passed its longest likely time.
     longest_overdue: Seconds,
+    /// Whether a hang has hidden the end since the deadline last had a chance.
+    is_end_hidden: bool,
     rest_until: Option<Instant>,
 }
 
@@ -212,6 +214,11 @@ impl AttemptWatch {
 
     pub(crate) fn longest_overdue(&self) -> Seconds {
         self.longest_overdue
+    }
+
+    /// Notes whether a hang hides the sweep's end, and returns true if none did before.
+    pub(crate) fn note_end_hidden(&mut self, is_hidden: bool) -> bool {
+        !std::mem::replace(&mut self.is_end_hidden, is_hidden) && is_hidden
     }
 
     /// Gives the sweep's attempts their limits, and looks which may hang. Returns the tasks that newly do.

@@ -131,12 +131,13 @@ impl LiveSweep {
         cx.dispatcher.change_fair_share(|fair_share| fair_share.boost_for_deadline(self.id(), lateness), cx.clock());
     }
 
-    /// Notes whether the deadline is in doubt, and returns true if it was not before.
+    /// Notes whether the deadline is in doubt, and returns true if it was not before, or if a hang has become the cause.
     pub(crate) fn has_deadline_come_into_doubt(&mut self, troubles: &Troubles, cx: &mut Context) -> bool {
         let Some(chance) = self.deadline_chance(troubles, cx) else { return false };
         let needed = if self.record.is_in_doubt { ASSURED } else { DOUBTFUL };
         let is_in_doubt = chance.probability.is_none_or(|probability| probability < needed);
-        if is_in_doubt == self.record.is_in_doubt {
+        let is_new_hang = self.watch.note_end_hidden(chance.probability.is_none());
+        if is_in_doubt == self.record.is_in_doubt && !is_new_hang {
             return false;
         }
         self.update_record(cx, |record| record.is_in_doubt = is_in_doubt);
