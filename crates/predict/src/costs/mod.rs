@@ -33,7 +33,7 @@ use crate::{Capacity, Lognormal, Random};
 /// The deviation of the log cost of a program that has not run, when it is judged by those that have.
 const DOUBT_IF_UNSEEN: f64 = 1.2;
 /// A time that was stated for another machine, or for a quiet moment on this one, is this uncertain.
-const BELIEF_IF_TIMED_ELSEWHERE: CostBelief = CostBelief { spread: 0.1, doubt: 0.15 };
+const BELIEF_IF_TIMED_ELSEWHERE: CostBelief = CostBelief { spread: 0.1, doubt: 0.15, bias: 0.0 };
 /// This many tasks stand for all of a program's.
 const TASKS_SAMPLED: usize = 100;
 
@@ -74,13 +74,15 @@ struct CostTotals {
     actual: f64,
 }
 
-/// The uncertainty in tasks' costs, as if each were its mean cost times two lognormal factors of mean 1.
+/// The uncertainty in tasks' costs, as if each were its mean cost times two lognormal factors.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CostBelief {
     /// The deviation of the log factor that is the task's own.
     pub spread: f64,
     /// The deviation of the log factor that the tasks of a program share.
     pub doubt: f64,
+    /// The logarithm of that shared factor's mean. The means that plans use are only approximate, and this corrects them.
+    pub bias: f64,
 }
 
 /// What a program's costs rest on.
@@ -144,8 +146,8 @@ impl Costs {
         match certainty {
             Certainty::Exact if self.submitter.is_some() => BELIEF_IF_TIMED_ELSEWHERE,
             Certainty::Exact => CostBelief::default(),
-            Certainty::Guess(_) => CostBelief { spread, doubt: spread },
-            Certainty::Relative => CostBelief { spread, doubt: DOUBT_IF_UNSEEN },
+            Certainty::Guess(_) => CostBelief { spread, doubt: spread, bias: 0.0 },
+            Certainty::Relative => CostBelief { spread, doubt: DOUBT_IF_UNSEEN, bias: 0.0 },
         }
     }
 
@@ -244,9 +246,9 @@ impl Costs {
         let time = match self.model(needs) {
             Some(model) => model.draw(task, done, shared.random(), random),
             None => {
-                let CostBelief { spread, doubt } = self.unlearned(needs.certainty);
-                let mean = self.unlearned_time(task).0 * Lognormal::factor(doubt).draw(shared);
-                Seconds(Lognormal { mean, spread }.draw_above(done.0, random))
+                let belief = self.unlearned(needs.certainty);
+                let mean = self.unlearned_time(task).0 * belief.shared_factor().draw(shared);
+                Seconds(Lognormal { mean, spread: belief.spread }.draw_above(done.0, random))
             }
         };
         task.within_timeout(time).max(done)
@@ -331,6 +333,10 @@ impl PlacedTask<'_> {
 }
 
 impl CostBelief {
+    pub fn shared_factor(self) -> Lognormal {
+        Lognormal { mean: self.bias.exp(), spread: self.doubt }
+    }
+
     /// The deviation of the logarithm of both factors together.
     fn whole(self) -> f64 {
         self.spread.hypot(self.doubt)

@@ -155,16 +155,24 @@ impl CostModel {
             };
             queries.iter().map(mean).sum()
         };
-        let (_, shared) = mean_and_variance(compared.map(|sample| total(sample).max(1e-300).ln()));
+        let mut logs = Vec::from_iter(compared.map(|sample| total(sample).max(1e-300).ln()));
+        logs.sort_by(f64::total_cmp);
+        let (_, shared) = mean_and_variance(logs.iter().copied());
 
-        let mut variance = 0.0;
+        let mut planned = 1e-300;
         let mut squares = 1e-300;
+        let mut variance = 0.0;
         for demand in demands {
             let law = self.law(demand, demand.cost);
-            variance += law.relative_variance() * law.mean().powi(2);
+            planned += law.mean();
             squares += law.mean().powi(2);
+            variance += law.relative_variance() * law.mean().powi(2);
         }
-        CostBelief { spread: ((variance / squares).ln_1p() - shared).max(0.0).sqrt(), doubt: shared.sqrt() }
+        CostBelief {
+            spread: ((variance / squares).ln_1p() - shared).max(0.0).sqrt(),
+            doubt: shared.sqrt(),
+            bias: logs[logs.len() / 2] + shared / 2.0 - f64::ln(planned),
+        }
     }
 
     /// Draws the task's idle time on its host, given that it is more than `done`.

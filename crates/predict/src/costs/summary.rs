@@ -107,20 +107,26 @@ impl TermSummary {
     }
 }
 
-/// The one mode with the first two moments of those, which are one mode's values in all samples.
+/// The one mode that stands for those, which are its values in all samples. Their deviations are averaged, and not their
+/// variances, since a few wide samples would otherwise decide the mean of a program that has hardly run.
 fn pooled(modes: impl ExactSizeIterator<Item = Mode>) -> Mode {
     let samples = modes.len() as f64;
-    let [mut share, mut sum, mut squares] = [0.0; 3];
+    let [mut share, mut sum, mut squares, mut deviations] = [0.0; 4];
     for mode in modes {
         share += mode.share;
         sum += mode.share * mode.centre;
-        squares += mode.share * (mode.centre.powi(2) + mode.deviation.powi(2));
+        squares += mode.share * mode.centre.powi(2);
+        deviations += mode.share * mode.deviation;
     }
     if share < RARE_MODE * samples {
         return Mode::default();
     }
     let centre = sum / share;
-    Mode { share: share / samples, centre, deviation: (squares / share - centre * centre).max(0.0).sqrt() }
+    Mode {
+        share: share / samples,
+        centre,
+        deviation: (squares / share - centre * centre).max(0.0).sqrt().hypot(deviations / share),
+    }
 }
 
 fn commonest_ceiling(samples: &[Sample]) -> Option<Ceiling> {

@@ -314,6 +314,14 @@ impl Dispatcher {
         }
     }
 
+    /// The attempt was ended by its task's fixed timeout.
+    pub fn handle_timeout(&mut self, assignment: &Assignment, now: Seconds) {
+        let has_task = self.cluster.needs(assignment).is_some();
+        if let Some(engine) = self.engine_mut(assignment.sweep).filter(|_| has_task) {
+            engine.handle_timeout(assignment.task, assignment.host, now);
+        }
+    }
+
     /// The link to the host's disk has been measured.
     pub fn handle_link(&mut self, sweep: SweepId, host: HostId, link: Link) {
         if let Some(engine) = self.engine_mut(sweep) {

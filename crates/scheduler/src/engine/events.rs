@@ -611,6 +611,16 @@ impl Engine {
         self.queue_anew(ready, now);
     }
 
+    /// An attempt of the task was ended by its fixed timeout, so the task needs more than that.
+    pub(crate) fn handle_timeout(&mut self, task: TaskId, host: HostId, now: Seconds) {
+        let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
+        let demand = workload.demand(task);
+        let Some((capacity, timeout)) = hosts.capacity(host).zip(demand.needs.timeout) else { return };
+        if costs.learn_timeout(PlacedTask { demand, host, capacity }, timeout) {
+            self.refit(task, Purpose::Plan, now);
+        }
+    }
+
     fn learn(&mut self, attempt: &Attempt, usage: ResourceUsage, now: Seconds) {
         let Schedule { workload, hosts, costs, .. } = &mut self.schedule;
         let Some(capacity) = hosts.capacity(attempt.host) else { return };

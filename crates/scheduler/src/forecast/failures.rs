@@ -2,6 +2,9 @@
 //!
 //! Each program has two rates, since a task that has failed once is often sure to fail again: one for first tries, and
 //! one for retries. Each future of a forecast draws both. A program that has never failed is taken never to.
+//!
+//! A timeout counts against the chance of success like any failure. But its time is left to the cost model, which knows
+//! which tasks are the long ones.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -27,7 +30,7 @@ const DRAWS_FOR_OUTLOOK: u32 = 400;
 pub struct AttemptTally {
     first_tries: Outcomes,
     retries: Outcomes,
-    /// What the failed attempts took in all.
+    /// What the failed attempts took in all, but for timeouts.
     computing: Work,
     waiting: Seconds,
     longest_failure: Seconds,
@@ -37,6 +40,8 @@ pub struct AttemptTally {
 struct Outcomes {
     succeeded: u32,
     failed: u32,
+    /// Those of the failures that were timeouts.
+    timed_out: u32,
 }
 
 /// The attempts that a forecast judges by.
@@ -71,6 +76,22 @@ impl AttemptTally {
         self.computing += Work((took.idle - took.waiting).0 * speed.0);
         self.waiting += took.waiting;
         self.longest_failure = self.longest_failure.max(took.idle);
+    }
+
+    pub fn note_timeout(&mut self, is_retry: bool, timeout: Seconds) {
+        self.outcomes(is_retry).failed += 1;
+        self.outcomes(is_retry).timed_out += 1;
+        self.longest_failure = self.longest_failure.max(timeout);
+    }
+
+    /// The tally as it bears on time, with timeouts as tasks that ran to their end. `None` if nothing else has failed.
+    fn without_timeouts(mut self) -> Option<Self> {
+        for outcomes in [&mut self.first_tries, &mut self.retries] {
+            let timed_out = std::mem::take(&mut outcomes.timed_out);
+            outcomes.failed -= timed_out;
+            outcomes.succeeded += timed_out;
+        }
+        (self.failed() > 0).then_some(self)
     }
 
     fn outcomes(&mut self, is_retry: bool) -> &mut Outcomes {
@@ -117,6 +138,7 @@ impl AddAssign for AttemptTally {
         for (is_retry, outcomes) in [(false, other.first_tries), (true, other.retries)] {
             self.outcomes(is_retry).succeeded += outcomes.succeeded;
             self.outcomes(is_retry).failed += outcomes.failed;
+            self.outcomes(is_retry).timed_out += outcomes.timed_out;
         }
         self.computing += other.computing;
         self.waiting += other.waiting;
@@ -197,16 +219,18 @@ impl FailureModel {
         model
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.programs.is_empty()
+    /// Whether failures change the time that the sweep takes.
+    pub(super) fn takes_time(&self) -> bool {
+        self.programs.values().any(|program| program.tally.without_timeouts().is_some())
     }
 
     /// Which attempts fail in one replay. Without failures it leaves `seeds` as they are.
     pub(super) fn draw(&self, seeds: &mut Random) -> TaskFailures {
-        if self.is_empty() {
+        if !self.takes_time() {
             return TaskFailures::default();
         }
-        let odds = self.programs.iter().map(|(&id, program)| (id, program.tally.draw_odds(seeds))).collect();
+        let tallies = self.programs.iter().filter_map(|(&id, program)| Some((id, program.tally.without_timeouts()?)));
+        let odds = tallies.map(|(id, tally)| (id, tally.draw_odds(seeds))).collect();
         TaskFailures::new(odds, seeds.random())
     }
 
@@ -216,7 +240,8 @@ impl FailureModel {
         let mut attempts = 0.0;
         let mut work = Work(0.0);
         for program in self.programs.values() {
-            let odds = program.tally.draw_odds(random);
+            let Some(tally) = program.tally.without_timeouts() else { continue };
+            let odds = tally.draw_odds(random);
             let mut failing = |tasks, rate| Binomial::new(tasks, rate).map_or(0, |law| random.sample(law));
             for (tries, cohort) in &program.cohorts {
                 let mut failed = failing(cohort.tasks, tries.next_rate(&odds));
@@ -239,7 +264,7 @@ impl FailureModel {
     }
 
     pub(super) fn outlook(&self, seed: u64) -> Option<FailureOutlook> {
-        if self.is_empty() {
+        if self.programs.is_empty() {
             return None;
         }
         let random = &mut Random::seed_from_u64(seed);

@@ -152,7 +152,7 @@ pub fn forecast_from(
 
     let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
     let failures = FailureModel::of(&engine, &overheads.failures, now);
-    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && failures.is_empty());
+    let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && !failures.takes_time());
     let (Estimate { mut distribution, method, mut moved }, load_alone) = match exact {
         Some(distribution) => (Estimate { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
@@ -232,7 +232,7 @@ fn sampled(
     engine.hurry(STEPS_PER_REPLAY / starts.max(1) as u64);
     let sketches = (options.effort * SKETCHED_AN_ATTEMPT / (tasks + slots)).min(MOST_SKETCHES);
     // A sketch knows nothing of failures.
-    let is_sketched = largest_share.is_some() && sketches >= 3 * FEWEST_RUNS && failures.is_empty();
+    let is_sketched = largest_share.is_some() && sketches >= 3 * FEWEST_RUNS && !failures.takes_time();
     let sketch = is_sketched.then(|| Sketch::of(&engine, now));
     let mut times = Vec::new();
     let mut pairs = Vec::new();

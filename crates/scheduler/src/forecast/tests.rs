@@ -196,6 +196,35 @@ fn a_task_that_fails_again_and_again_runs_out_of_retries() {
 }
 
 #[test]
+fn timeouts_spoil_the_chance_of_success_and_their_time_is_counted_once_for_each_try() {
+    let mut tally = AttemptTally::default();
+    for _ in 0..50 {
+        tally.note_success(false);
+        tally.note_timeout(false, Seconds(8.0));
+    }
+    let failures = ObservedFailures { by_program: [(ProgramId::default(), tally)].into(), ..Default::default() };
+    let overheads = Overheads { failures, ..Overheads::default() };
+    let on_one_slot = |cost, retries| {
+        let needs = Needs { timeout: Some(Seconds(8.0)), retries, ..Needs::default() };
+        let scenario = (0..10).fold(Scenario::on([host(1, 1.0, 0.0)]), |it, _| it.task(cost, needs.clone(), &[]));
+        with(&scenario.case("workqueue"), &overheads, 10_000)
+    };
+    assert_median(&on_one_slot(2.0, 0), 20.0);
+    assert_median(&on_one_slot(100.0, 0), 80.0);
+    assert_median(&on_one_slot(100.0, 1), 160.0);
+    assert!(on_one_slot(2.0, 0).failures.unwrap().success.value() < 0.01);
+}
+
+#[test]
+fn a_few_replays_and_many_sketches_give_what_many_replays_do() {
+    let hosts = Scenario::on([volatile(0.3, 40.0), host(2, 2.0, 0.5), host(1, 3.0, 0.1)]);
+    let model = many(hosts, 20, 100.0, Certainty::Guess(0.8)).case("auto");
+    let [few, many] = [6000, 600_000].map(|effort| with(&model, &Overheads::default(), effort));
+    assert!(matches!(few.method, Method::Replay { runs: ..40 }), "{:?}", few.method);
+    assert_agree(&few.distribution, &many.distribution, 0.15);
+}
+
+#[test]
 fn a_task_that_runs_out_of_retries_blocks_those_that_wait_for_it() {
     let later = Needs { program: ProgramId(1), ..Needs::default() };
     let chain = with_retries(1, 1).task(1000.0, later, &[0]).case("auto");

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gleaner_model::{AttemptId, EndReason, FileId, HostId, ProgramId, ResourceUsage, Seconds, Speed, Transfer, Work};
+use gleaner_model::{
+    AttemptId, EndReason, FileId, HostId, Needs, ProgramId, ResourceUsage, Seconds, Speed, Transfer, Work,
+};
 use gleaner_predict::Random;
 use rand::{RngExt, SeedableRng};
 
@@ -77,9 +79,11 @@ impl Simulation<'_> {
         };
         let so_far = done.unwrap_or_default();
         let failure = self.world.task_failures.draw(&attempt, so_far, machine.capacity.speed, &self.engine);
-        let fails = failure.is_some();
         let took = failure.unwrap_or_else(|| self.truth.took(task, host, &machine.capacity, so_far));
-        let cpus = self.engine.planning_input().workload.demand(task).needs.cpus;
+        let Needs { cpus, timeout, .. } = *self.engine.planning_input().workload.demand(task).needs;
+        // A forecast has to count a timeout's retries, and what it blocks. In `simulate`, no task fails.
+        let times_out = self.world.detail.is_none() && !attempt.has_exited && timeout.is_some_and(|it| took.idle >= it);
+        let fails = failure.is_some() || times_out;
         let never = Seconds(f64::INFINITY);
         let mark = (done.unwrap_or(head_start).min(took.idle), self.now);
         self.processes.insert(

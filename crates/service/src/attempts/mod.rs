@@ -336,11 +336,19 @@ fn learn_from_end(
     let workload = &live.sweep().workload;
     let Some(needs) = workload.has(assignment.task).then(|| &workload.demand(assignment.task).needs) else { return };
     let ended = EndedAttempt { task: assignment.task, program: needs.program, host: assignment.host };
-    if end.reason.uses_retry() {
-        let capacity = host.estimate().map(|estimate| estimate.capacity);
-        let spare = capacity.map_or(1.0, |capacity| capacity.spare_now());
-        let nothing = ResourceUsage { idle: Seconds::ZERO, waiting: Seconds::ZERO };
-        let took = report.map_or(nothing, |report| report.resource_usage(needs.cpus, spare));
+    let capacity = host.estimate().map(|estimate| estimate.capacity);
+    let spare = capacity.map_or(1.0, |capacity| capacity.spare_now());
+    let nothing = ResourceUsage { idle: Seconds::ZERO, waiting: Seconds::ZERO };
+    let took = report.map_or(nothing, |report| report.resource_usage(needs.cpus, spare));
+    let has_timed_out = report.is_some_and(|report| matches!(report.exit, Exit::TimedOut));
+    if let Some(timeout) = needs.timeout.filter(|_| has_timed_out && end.reason.uses_retry()) {
+        // A retry that times out again says nothing new about what tasks cost.
+        let is_retry = live.observations_mut().note_timeout(ended, timeout);
+        if !is_retry {
+            cx.dispatcher.handle_timeout(assignment, cx.clock());
+            live.record_in_profile(assignment.task, assignment.host, took);
+        }
+    } else if end.reason.uses_retry() {
         live.observations_mut().note_failure(ended, took, capacity.map_or(Speed(1.0), |capacity| capacity.speed));
     } else if end.reason == EndReason::Succeeded {
         live.observations_mut().note_success(ended);

@@ -77,6 +77,14 @@ impl Observations {
         self.total.note_failure(is_retry, took, speed);
     }
 
+    /// Notes an attempt that was ended by its timeout. Returns whether it was a retry.
+    pub(crate) fn note_timeout(&mut self, attempt: EndedAttempt, timeout: Seconds) -> bool {
+        let is_retry = !self.retrying.insert(attempt.task);
+        self.tallies.entry((attempt.program, attempt.host)).or_default().note_timeout(is_retry, timeout);
+        self.total.note_timeout(is_retry, timeout);
+        is_retry
+    }
+
     /// Forgets the attempts on a host that has been found to be at fault.
     pub(crate) fn forget_host(&mut self, faulty: HostId) {
         self.tallies.retain(|&(_, host), _| host != faulty);

@@ -360,6 +360,11 @@ impl LiveSweep {
     /// Records what a task took on a host that is in use, for the forecasts of later sweeps.
     pub(crate) fn record_cost(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
         self.watch.note_finished(self.version.sweep.workload.demand(task).needs.program, usage.idle);
+        self.record_in_profile(task, host, usage);
+    }
+
+    /// The same for a task that its timeout has ended. A profile without those would lack all the longest tasks.
+    pub(crate) fn record_in_profile(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
         if let Some(estimate) = self.hosts.get(host).and_then(|host| host.estimate()) {
             let sweep = &self.version.sweep;
             let placed = PlacedTask { demand: sweep.workload.demand(task), host, capacity: &estimate.capacity };
