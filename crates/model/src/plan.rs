@@ -17,6 +17,8 @@ pub struct Plan {
     pub selections: Vec<HostSelection>,
     /// No plan for these tasks and hosts ends sooner at mean load.
     pub lower_bound: Seconds,
+    /// Whether bars leave out the times in which hosts are closed or off. If not, those are spread evenly over them.
+    pub is_on_the_clock: bool,
 }
 
 /// One task's run in the Gantt chart.

@@ -72,6 +72,11 @@ impl ConnectError {
         Self { reason: reason.into(), fix: None, retryability }
     }
 
+    /// Whether a host that is off would cause this, as it would not a refusal.
+    pub fn may_be_outage(&self) -> bool {
+        matches!(self.retryability, Retryability::Momentary | Retryability::Passing)
+    }
+
     pub(crate) fn cannot_run(program: &str, error: &io::Error) -> Self {
         Self::new(format!("cannot run `{program}`: {error}"), Retryability::Lasting)
     }

@@ -89,14 +89,15 @@ impl OwnerGuard {
         // A newer configuration has a check of its own coming, and nothing may start before that.
         if state.config().1 == configured_at {
             let has_guests = !guests.is_empty();
-            let scheduled = |reason: &str| Some(Unavailability { reason: reason.into(), is_scheduled: true });
-            let sudden = |reason| Some(Unavailability { reason, is_scheduled: false });
+            let scheduled =
+                |reason: &str| Some(Unavailability { reason: reason.into(), is_scheduled: true, is_requested: false });
+            let sudden = |reason, is_requested| Some(Unavailability { reason, is_scheduled: false, is_requested });
             let unavailability = if let Some(reason) = away_request {
-                sudden(reason)
+                sudden(reason, true)
             } else if is_out_of_hours {
                 scheduled(Unavailability::OUT_OF_HOURS)
             } else if let Some(reason) = state.shortage(has_guests) {
-                sudden(reason)
+                sudden(reason, false)
             } else if limit == Some(0) && !has_guests {
                 // The service then takes back what is queued here, and may find it another host.
                 scheduled("its owners need every CPU")

@@ -119,6 +119,7 @@ impl AgentState {
         let held = self.attempts.describe_all();
         outbox.send(Outgoing::Message(FromAgent::Hello(Hello {
             unavailability: self.unavailability.clone(),
+            uptime: Some(uptime()),
             sweeps: self.record.sweeps().collect(),
             held_attempts: held.len(),
             ..hello.clone()

@@ -95,7 +95,7 @@ pub(crate) async fn load(
 #[utoipa::path(get, path = "/hosts/{host}/backtest", params(("host" = String, Path)), responses((status = 200, description = "As `gleaner backtest --json`", body = Object)))]
 pub(crate) async fn backtest(State(service): State<Service>, params: PathParams) -> Reply<Value> {
     let name = params.get("host");
-    let history = queries::history(&service, name.clone()).await?;
-    let settings = BacktestOptions { lengths: Vec::new(), memory: None, seed: 0 };
+    let (history, zone) = queries::history(&service, name.clone()).await?;
+    let settings = BacktestOptions { lengths: Vec::new(), memory: None, zone, seed: 0 };
     Ok(Json(blocking(move || report::backtest::json(&backtest::backtest(&[history], &settings), &[name], now())).await))
 }

@@ -8,6 +8,7 @@ use rand_distr::StandardNormal;
 use super::LoadForecast;
 use super::analogues::{NormalScores, Ranking};
 use super::grid::{CELLS_AN_HOUR, Grid};
+use crate::availability::PoolOutages;
 use crate::{LoadPath, Random};
 
 /// Hosts are compared on the last 16 days, in blocks of three hours.
@@ -112,6 +113,7 @@ pub struct PoolForecast {
     hosts: Vec<Option<(LoadForecast, Ranking)>>,
     has_changes: bool,
     cohesion: f64,
+    outages: PoolOutages,
 }
 
 impl PoolForecast {
@@ -122,11 +124,12 @@ impl PoolForecast {
         );
         let has_changes = !changes.is_empty();
         let cohesion = cohesion(&changes);
+        let outages = PoolOutages::new(hosts.iter().map(|host| host.as_ref()?.outages()));
         let ranked = |forecast: LoadForecast| {
             let ranking = forecast.ranking();
             (forecast, ranking)
         };
-        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_changes, cohesion }
+        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_changes, cohesion, outages }
     }
 
     /// One future for each host, in detail until about `horizon`.
@@ -140,6 +143,8 @@ impl PoolForecast {
             };
             forecast.draw(ranking, scores, horizon, random).within(forecast.draw_hours(random))
         };
-        self.hosts.iter().map(|host| host.as_ref().map(&mut draw)).collect()
+        let mut paths = Vec::from_iter(self.hosts.iter().map(|host| host.as_ref().map(&mut draw)));
+        self.outages.interrupt(&mut paths, horizon, random);
+        paths
     }
 }

@@ -138,6 +138,8 @@ pub struct Unavailability {
     pub reason: String,
     /// The host's hours or its load foretell this, so plans can go on counting on the host.
     pub is_scheduled: bool,
+    /// An owner has sent guests away, which counts as an outage of the host.
+    pub is_requested: bool,
 }
 
 impl Unavailability {
@@ -164,6 +166,8 @@ pub struct Hello {
     /// What the user should know, such as ways in which guests here could still hold up an owner.
     pub warnings: Vec<String>,
     pub unavailability: Option<Unavailability>,
+    /// The time since the host was started, if an agent tells it.
+    pub uptime: Option<Seconds>,
     /// The sweeps that have a folder on the host.
     pub sweeps: Vec<SweepId>,
     /// How many messages with a [`HeldAttempt`] follow.
@@ -179,6 +183,7 @@ impl Hello {
             measures_load: false,
             warnings: Vec::new(),
             unavailability: None,
+            uptime: None,
             sweeps: Vec::new(),
             held_attempts: 0,
         }

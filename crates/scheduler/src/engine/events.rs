@@ -352,9 +352,10 @@ impl Engine {
     pub fn handle_host(&mut self, host: HostId, capacity: Option<Capacity>, now: Seconds) {
         let before = self.schedule.hosts.set_capacity(host, capacity);
         let spare = |capacity: Option<Capacity>| capacity.map_or(0.0, |capacity| capacity.spare_soon());
+        let stays_on = self.schedule.hosts.note_estimate(host, now);
         if slots_of(before) != slots_of(capacity) {
             self.resize_host(host, slots_of(capacity), now);
-        } else if (spare(before) - spare(capacity)).abs() <= SURPRISE {
+        } else if !stays_on && (spare(before) - spare(capacity)).abs() <= SURPRISE {
             return;
         }
         self.schedule.timetable.depart();

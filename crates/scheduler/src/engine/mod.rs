@@ -158,7 +158,7 @@ impl Engine {
         let token = Arc::new(());
         self.planning = Planning::Requested(token.clone());
         self.schedule.polled = now;
-        self.schedule.hosts.reset(pool);
+        self.schedule.hosts.reset(pool, now);
         for host in (0..self.schedule.hosts.pool().0.len()).map(HostId::new) {
             self.renew_slots(host, slots_of(self.schedule.hosts.capacity(host).copied()));
         }

@@ -78,6 +78,8 @@ fn midway(simulation: &mut Simulation, model: &SweepModel, share: Probability) -
         return None;
     }
     let distribution =
-        forecast(engine.clone(), &load_forecasts, made, ForecastOptions::live(model.config.seed)).ok()?.distribution;
+        forecast(simulation.engine_to_forecast(), &load_forecasts, made, ForecastOptions::live(model.config.seed))
+            .ok()?
+            .distribution;
     Some(Midway { made, done: engine.tally().done, distribution })
 }

@@ -195,6 +195,7 @@ impl Core {
                 let Some(worker) = self.workers.get_mut(id) else { return };
                 worker.fail(error, is_awaited);
                 if !was_reached {
+                    self.workers.record_try(id, self.cx.store());
                     self.cx.dispatcher.handle_unreachable(id, self.cx.clock());
                 }
                 self.sweeps.refresh_users(id, &self.workers, &mut self.cx);
@@ -209,6 +210,7 @@ impl Core {
         if !worker.connect(&connection, cx) {
             return;
         }
+        workers.record_try(id, cx.store());
         sweeps.configure_worker(id, workers, cx);
         let inventory = held.into_iter().map(|held| attempts.adopt(held, cx)).collect();
         let works_alone = connection.fallback.is_none();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::{Origin, SweepState, SweepStatus};
 use gleaner_model::{Bytes, Environment, Host, HostId, HostSelection, Moment, Plan, Seconds, SweepId, TaskId};
-use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool};
+use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool, Presence};
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::fairshare::Projection;
 use gleaner_scheduler::forecast::what_if::SweepModel;
@@ -32,7 +32,7 @@ use crate::sweeps::observations::Observations;
 use crate::sweeps::profiles::past_costs;
 use crate::sweeps::troubles::Troubles;
 use crate::workers::monitoring::import_for_sweep;
-use crate::workers::probe::{ProbeResult, most_guests, probe_hosts};
+use crate::workers::probe::{ProbeResult, measured_before_outage, most_guests, probe_hosts};
 use crate::{Service, ServiceError, Strategy, blocking, now};
 
 /// About half a second of simulation.
@@ -97,7 +97,10 @@ pub async fn visit_undescribed(
     let mut warnings = import_for_sweep(sweep, store).await;
     let findings = probe_hosts(&hosts, sweep, store, environment.into()).await;
     let left_out = |(host, finding): (&&Host, &ProbeResult)| {
-        Some(Problem::new(format!("{} is left out: {}", host.name, finding.as_ref().err()?)))
+        let error = finding.as_ref().err()?;
+        let is_expected = measured_before_outage(host, error, store).is_some();
+        let fate = if is_expected { "is of no use until it is back" } else { "is left out" };
+        Some(Problem::new(format!("{} {fate}: {error}", host.name)))
     };
     warnings.extend(hosts.iter().zip(&findings).filter_map(left_out));
     let mut findings = findings.into_iter();
@@ -115,7 +118,13 @@ impl SweepPreview {
         at: Moment,
     ) -> Result<Self, ServiceError> {
         let finding = |host: usize| findings.get(host).and_then(Option::as_ref);
-        let measured = |host: usize| finding(host).and_then(|finding| Some(&finding.as_ref().ok()?.measured));
+        // A run takes up a host that is off when it returns, unless the policy cannot, or no host is there to begin.
+        let is_present = |host: usize| sweep.hosts[host].unusable.is_none() && finding(host).is_none_or(Result::is_ok);
+        let takes_latecomers = strategy.policy.mode.uses_late_hosts() && (0..sweep.hosts.len()).any(is_present);
+        let returning = Vec::from_iter(sweep.hosts.iter().enumerate().map(|(index, host)| {
+            measured_before_outage(host, finding(index)?.as_ref().err()?, store.filter(|_| takes_latecomers)?)
+        }));
+        let measured = |host: usize| finding(host)?.as_ref().ok().map(|it| &it.measured).or(returning[host].as_ref());
         let links = MeasuredLinks::recall(&sweep, store);
         let whole = with_matches(links.workload(&sweep), match_table(&sweep, measured));
         let workload = left.as_ref().map_or_else(|| whole.clone(), |left| whole.subset(left).into());
@@ -129,9 +138,11 @@ impl SweepPreview {
         };
         let absences = Vec::from_iter(sweep.hosts.iter().enumerate().map(absence));
         let estimate = |(index, host): (usize, &Host)| {
-            absences[index]
-                .is_none()
-                .then(|| CapacityEstimator::new(guests, strategy.model).estimate(host, measured(index), at))
+            let mut estimator = CapacityEstimator::new(guests, strategy.model);
+            match &returning[index] {
+                Some(measured) => Some(estimator.estimate_as(host, Some(measured), Some(Presence::Down), at)),
+                None => absences[index].is_none().then(|| estimator.estimate(host, measured(index), at)),
+            }
         };
         let is_done = |&task: &TaskId| left.as_ref().is_some_and(|left| whole.index_among(left, task).is_none());
         let done = Vec::from_iter(whole.tasks().filter(is_done));
@@ -195,7 +206,7 @@ impl SweepPreview {
             None => self.model.engine()?,
         };
         // Moving bars host by host would put some before those that they wait for.
-        if self.under_way.is_none() && plan.placement_order.is_empty() {
+        if self.under_way.is_none() && plan.placement_order.is_empty() && !plan.is_on_the_clock {
             for bar in &mut plan.bars {
                 let Some(host) = engine.planning_input().pool.get(bar.host).filter(|host| host.has_hours()) else {
                     continue;
@@ -359,7 +370,7 @@ pub(super) fn live_preview(view: &View, id: SweepId, deadline: Option<Moment>) -
     let case = SweepModel {
         workload: running.engine.planning_input().workload.subset(&left).into(),
         costs: running.engine.planning_input().costs.clone(),
-        hosts: live.hosts().iter().map(|(_, host)| host.estimate().cloned()).collect(),
+        hosts: live.hosts().iter().map(|(_, host)| host.estimate_to_forecast().cloned()).collect(),
         config: strategy.scheduler_config(at),
         overheads: running.overheads.clone(),
     };

@@ -161,6 +161,10 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
 fn explain_host(view: &View, sweep: SweepId, host: &HostUse, name: &str) -> Vec<String> {
     let worker = host.worker();
     let mut sentences = Vec::new();
+    let next_break = host.estimate().and_then(|estimate| estimate.capacity.outlook()?.breaks().next());
+    if let Some(time) = next_break.map(|next| next.start).filter(|&time| time < gleaner_model::Seconds::DAY) {
+        sentences.push(format!("{name} is expected to go off in {time}, so longer tasks may not start there."));
+    }
     let own = view.dispatcher.active_at(worker).filter(|(_, assignment)| assignment.sweep == sweep);
     let yielding = own.filter(|&(id, _)| view.attempts.is_yielding(id)).count();
     if yielding > 0 {

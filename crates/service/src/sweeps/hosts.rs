@@ -8,7 +8,7 @@ use gleaner_api::documents::HostState;
 use gleaner_model::{
     Access, AttemptId, Attributes, Bytes, FileId, HostId, Link, Moment, Platform, Seconds, Storage, SweepId, Work,
 };
-use gleaner_predict::{CapacityEstimate, CapacityEstimator};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator, Presence};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::{Connection, RequestError, Workspace};
@@ -51,6 +51,8 @@ pub(crate) struct HostUse {
     estimator: CapacityEstimator,
     /// Present while the host is in use.
     estimate: Option<CapacityEstimate>,
+    /// Present while the host is in an outage, and is expected back.
+    estimate_on_return: Option<CapacityEstimate>,
     was_used: bool,
     /// The state that the user was last told keeps the host out of use.
     reported_state: Option<HostState>,
@@ -94,6 +96,15 @@ impl HostUse {
         self.estimate.as_ref()
     }
 
+    pub(crate) fn estimate_on_return(&self) -> Option<&CapacityEstimate> {
+        self.estimate_on_return.as_ref()
+    }
+
+    /// The estimate of a host that is in use or is expected back.
+    pub(crate) fn estimate_to_forecast(&self) -> Option<&CapacityEstimate> {
+        self.estimate().or(self.estimate_on_return())
+    }
+
     pub(crate) fn was_used(&self) -> bool {
         self.was_used
     }
@@ -125,6 +136,7 @@ impl SweepHosts {
                 gpu_lists: Vec::new(),
                 estimator: CapacityEstimator::new(version.most_cpus, strategy.model),
                 estimate: None,
+                estimate_on_return: None,
                 was_used: before.map_or(tallies.contains_key(&description.name), |before| before.was_used),
                 reported_state: before.and_then(|before| before.reported_state),
                 tasks_done: tallies.get(&description.name).copied().unwrap_or_default(),
@@ -256,6 +268,10 @@ impl SweepHosts {
             && !matches!(state, HostState::Unusable | HostState::Drained)
             && !(self.needs_load && worker.awaits_load() && !description.is_described());
         host.estimate = is_usable.then(|| host.estimator.estimate(description, worker.measured(), now()));
+        let away =
+            worker.measured_before_outage().filter(|_| !matches!(state, HostState::Unusable | HostState::Drained));
+        let returning = away.map(|it| host.estimator.estimate_as(description, Some(it), Some(Presence::Down), now()));
+        host.estimate_on_return = returning.filter(|estimate| estimate.capacity.outlook().is_some());
         let capacity = host.estimate.as_ref().map(|estimate| estimate.capacity);
         cx.dispatcher.handle_host(self.version.id, id, capacity, cx.clock());
         self.report_change(id, state, problem, cx);

@@ -197,7 +197,13 @@ impl LiveSweeps {
 
     /// A copy of the sweep's engine to forecast with, which counts on the other sweeps' latest forecasts.
     pub(crate) fn running_forecast(&self, id: SweepId, cx: &Context) -> Option<RunningForecast> {
-        let running = cx.dispatcher.running_forecast(id, |other| self.demand_left(other, cx), cx.clock())?;
+        let mut running = cx.dispatcher.running_forecast(id, |other| self.demand_left(other, cx), cx.clock())?;
+        // The forecast counts on a host that is off from when it is drawn to return.
+        for (id, host) in self.get(id)?.hosts().iter() {
+            if let Some(estimate) = host.estimate_on_return() {
+                running.engine.handle_host(id, Some(estimate.capacity), running.now);
+            }
+        }
         Some(RunningForecast { overheads: self.get(id)?.overheads(running.engine.states()), ..running })
     }
 

@@ -101,7 +101,7 @@ impl SweepSource {
         let mut hosts = hosts::read(&documents, &disks, &mut reader);
         self.is_local |= hosts.is_empty() && imported.is_empty();
         if self.is_local {
-            imported.insert(0, Host::local());
+            imported.insert(0, Host { zone: gleaner_model::Zone(reader.context.zone.clone()), ..Host::local() });
         }
         for host in imported {
             if hosts.iter().all(|own| own.name != host.name) {

@@ -4,7 +4,7 @@ use super::Element;
 use crate::Problems;
 use crate::tasks::form;
 
-const HOST: &str = "disk cpus processors cores speed memory setup available reserve lease agent gpus accepts";
+const HOST: &str = "disk cpus processors cores speed memory setup available timezone reserve lease agent gpus accepts";
 const SSH_OPTIONS: &str = "account port config";
 const BATCH: &str = "account walltime cpus memory jobs idle options setup";
 

@@ -8,7 +8,7 @@ use gleaner_predict::{Capacity, CostSource, Costs, Pool};
 use super::preference::plan_by_rank;
 use crate::engine::SchedulerConfig;
 use crate::engine::schedule::{Attempt, PlannedTimes, Schedule, Slot, Timetable};
-use crate::policies::{ExecutionMode, PlanningInput, SearchBudget, Steps, TooManyHosts};
+use crate::policies::{ExecutionMode, PlanningInput, SearchBudget, Steps, TooManyHosts, round_outages};
 use crate::tasks::TaskState;
 
 /// With more tasks than this, no one task matters enough to plan again, or to follow a plan by the clock.
@@ -96,7 +96,7 @@ impl PlanningProblem {
         planner: impl FnOnce(&PlanningInput) -> Result<Plan, TooManyHosts>,
     ) -> Result<Plan, TooManyHosts> {
         let input = PlanningInput { workload: &self.workload, pool: &self.pool, costs, running: &self.taken };
-        let mut plan = plan_by_rank(&input, planner)?;
+        let mut plan = plan_by_rank(&input, |input| Ok(round_outages(input, planner(input)?)))?;
         if let Some(tasks) = &self.tasks {
             let in_bars = plan.bars.iter_mut().chain(&mut plan.duplicates).map(|bar| &mut bar.task);
             for task in in_bars.chain(&mut plan.placement_order) {

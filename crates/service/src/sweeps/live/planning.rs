@@ -96,7 +96,8 @@ impl LiveSweep {
         competition: Competition,
         cx: &Context,
     ) {
-        let loads = self.hosts.iter().map(|(_, host)| Some(host.estimate()?.load_forecast.clone())).collect();
+        let loads =
+            self.hosts.iter().map(|(_, host)| Some(host.estimate_to_forecast()?.load_forecast.clone())).collect();
         let making = self.forecaster.start(model, loads, self.record.settings.seed, done, competition);
         let version = self.version.clone();
         let service = cx.service.clone();
