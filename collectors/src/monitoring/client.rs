@@ -7,7 +7,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use super::prometheus::{self, MACHINES, Page};
-use super::{Credentials, Gmond, Instance, MonitoringError, Prometheus, Reading, Series, ganglia};
+use super::{Credentials, Gmond, Instance, MonitoringError, Prometheus, Series, ganglia};
 
 /// The most bytes that are read of one answer. Ganglia describes a host in about 15K.
 const LARGEST_ANSWER: usize = 64 << 20;
@@ -62,10 +62,10 @@ impl Session<'_> {
         prometheus::instances(&self.get("series", &parameters).await?)
     }
 
-    pub async fn readings(&self, instance: &str, page: Page) -> Result<Vec<Reading>, MonitoringError> {
+    pub async fn scrapes(&self, instance: &str, page: Page) -> Result<prometheus::Scrapes, MonitoringError> {
         let [start, end, step] = [page.start, page.end, page.step].map(|seconds| seconds.to_string());
         let parameters = [("query", prometheus::query(instance)), ("start", start), ("end", end), ("step", step)];
-        prometheus::readings(&self.get("query_range", &parameters).await?, page.step)
+        prometheus::scrapes(&self.get("query_range", &parameters).await?, page.step)
     }
 
     async fn get(&self, endpoint: &str, parameters: &[(&str, String)]) -> Result<Vec<u8>, MonitoringError> {

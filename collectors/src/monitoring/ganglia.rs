@@ -78,7 +78,7 @@ impl GangliaHost {
         let Self { instance, now, idle, waiting } = self;
         let reading =
             now.zip(idle).map(|(now, (idle, age))| Reading::new(now - age, COLLECTED_EVERY, (idle + waiting) / 100.0));
-        Series { instance, readings: Vec::from_iter(reading) }
+        Series { instance, readings: Vec::from_iter(reading), downtimes: Vec::new() }
     }
 }
 

@@ -32,11 +32,24 @@ impl Reading {
     }
 }
 
+/// A time in which a machine was not running, in Unix seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Downtime {
+    pub start: f64,
+    pub end: f64,
+}
+
+impl Downtime {
+    /// A longer silence before a restart may as well be one of the monitoring. This is enough for a long weekend.
+    pub const LONGEST: f64 = 5.0 * 86400.0;
+}
+
 /// What a source holds of one machine.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series {
     pub instance: Instance,
     pub readings: Vec<Reading>,
+    pub downtimes: Vec<Downtime>,
 }
 
 /// Why a source gave nothing. Each reads as the end of a sentence that begins with the source's name.

@@ -1,17 +1,19 @@
 //! What to ask Prometheus about node_exporter's counters, and how to read its answers.
 //!
 //! `rate()` needs a window that suits the scrape interval, which is not known. So this asks for the counter
-//! of idle time and for when it was scraped, and takes the differences itself.
+//! of idle time and for when it was scraped, and takes the differences itself. It also asks which scrapes failed.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Instance, MonitoringError, Reading};
+use super::{Downtime, Instance, MonitoringError, Reading};
 
 /// Far below the server's limit of 11,000, so that a slow server still gives something in time.
 const STEPS_A_PAGE: i64 = 2000;
+/// A machine that has been free for no longer than this and one step has just been started.
+const JUST_STARTED: f64 = 600.0;
 /// Selects one series for each machine, and one that gives the machine's own name.
 pub const MACHINES: [&str; 2] = [r#"node_cpu_seconds_total{cpu="0",mode="idle"}"#, "node_uname_info"];
 
@@ -33,14 +35,60 @@ impl Page {
 }
 
 /// PromQL that gives, for each job that scrapes the instance, the seconds that an average CPU has been free, and when
-/// that was so.
+/// that was so. It also gives the steps at which no job could scrape the instance.
 pub fn query(instance: &str) -> String {
     // JSON's escapes are all PromQL's too.
     let instance = serde_json::Value::from(instance);
     let counters = |labels: &str| format!("node_cpu_seconds_total{{instance={instance},{labels}}}");
     let free = format!("avg by (job) (sum without (mode) ({}))", counters(r#"mode=~"idle|iowait""#));
     let scraped = format!("max by (job) (timestamp({}))", counters(r#"cpu="0",mode="idle""#));
-    format!(r#"label_replace({free}, "part", "free", "", "") or label_replace({scraped}, "part", "scraped", "", "")"#)
+    let failed = format!("max(up{{instance={instance}}}) == 0");
+    let parts = [("free", free), ("scraped", scraped), ("failed", failed)];
+    parts.map(|(name, part)| format!(r#"label_replace({part}, "part", "{name}", "", "")"#)).join(" or ")
+}
+
+/// What some pages say of one machine.
+#[derive(Debug, Default, PartialEq)]
+pub struct Scrapes {
+    /// If two jobs scrape the instance, their readings overlap.
+    pub readings: Vec<Reading>,
+    /// The times in which scrapes failed, which may have been the fault of the exporter or the network.
+    failures: Vec<Downtime>,
+    /// The steps at which the machine had just been started.
+    starts: Vec<f64>,
+}
+
+impl Scrapes {
+    pub fn extend(&mut self, other: Self) {
+        self.readings.extend(other.readings);
+        self.failures.extend(other.failures);
+        self.starts.extend(other.starts);
+    }
+
+    /// The runs of failed scrapes that ended with a restart of the machine.
+    pub fn downtimes(&self) -> Vec<Downtime> {
+        self.runs().into_iter().filter(|run| self.starts.contains(&run.end)).collect()
+    }
+
+    /// The run of failed scrapes that no reading has followed yet. Only its end can show whether it is downtime.
+    pub fn open_run(&self) -> Option<Downtime> {
+        let is_open = |run: &Downtime| self.readings.iter().all(|reading| reading.end < run.end);
+        self.runs().pop().filter(|run| is_open(run) && run.end - run.start <= Downtime::LONGEST)
+    }
+
+    /// The failures in order, with those that touch made one.
+    fn runs(&self) -> Vec<Downtime> {
+        let mut runs = self.failures.clone();
+        runs.sort_by(|one, other| one.start.total_cmp(&other.start));
+        runs.dedup_by(|next, last| {
+            let touches = next.start <= last.end;
+            if touches {
+                last.end = last.end.max(next.end);
+            }
+            touches
+        });
+        runs
+    }
 }
 
 type Labels = BTreeMap<String, String>;
@@ -98,8 +146,8 @@ pub fn instances(body: &[u8]) -> Result<Vec<Instance>, MonitoringError> {
     Ok(instances.into_iter().map(|(name, aliases)| Instance { name, aliases }).collect())
 }
 
-/// Reads the answer to [`query`]. If two jobs scrape the instance, their readings overlap.
-pub fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, MonitoringError> {
+/// Reads the answer to [`query`].
+pub fn scrapes(body: &[u8], step: i64) -> Result<Scrapes, MonitoringError> {
     let rows = data::<Matrix>(body)?.result;
     let part = |name| rows.iter().filter(move |row| row.label("part") == name);
     let mut readings = Vec::new();
@@ -117,7 +165,10 @@ pub fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, MonitoringError>
             }
         }
     }
-    Ok(readings)
+    let failed = part("failed").flat_map(MatrixRow::numbers);
+    let failures = failed.map(|(time, _)| Downtime { start: time as f64, end: time as f64 + step as f64 }).collect();
+    let young = part("free").flat_map(MatrixRow::numbers).filter(|&(_, free)| free <= JUST_STARTED + step as f64);
+    Ok(Scrapes { readings, failures, starts: young.map(|(time, _)| time as f64).collect() })
 }
 
 #[cfg(test)]
@@ -125,6 +176,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn readings(body: &[u8], step: i64) -> Result<Vec<Reading>, MonitoringError> {
+        Ok(scrapes(body, step)?.readings)
+    }
+
+    #[test]
+    fn failed_scrapes_are_downtime_only_if_the_machine_was_started_afterwards() {
+        let page = |failed: &[u32], free: &[(u32, &str)]| {
+            let body = json!({ "data": { "result": [
+                { "metric": { "part": "failed" }, "values": Vec::from_iter(failed.iter().map(|time| (time, "0"))) },
+                { "metric": { "part": "free" }, "values": free },
+            ]}});
+            scrapes(body.to_string().as_bytes(), 60).unwrap()
+        };
+        let mut all = page(&[240, 300, 480, 600, 660], &[(360, "20"), (420, "9000"), (540, "9100")]);
+        all.extend(page(&[120, 180, 240], &[(60, "9000")]));
+        assert_eq!(all.downtimes(), [Downtime { start: 120.0, end: 360.0 }]);
+        assert_eq!(all.open_run(), Some(Downtime { start: 600.0, end: 720.0 }));
+    }
 
     #[test]
     fn pages_are_short_and_meet() {

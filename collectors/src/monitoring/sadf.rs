@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Instance, Reading, Series};
+use super::{Downtime, Instance, Reading, Series};
 
 /// A line that cannot be read. Lines count from 1.
 #[derive(Debug, PartialEq)]
@@ -29,20 +29,38 @@ pub fn recognizes(text: &str) -> bool {
     text.lines().take(1000).any(|line| is_header(&fields(line)) || line.contains(";LINUX-RESTART"))
 }
 
-/// Each host's load on all its CPUs together. `time` turns a timestamp into Unix seconds.
+/// Each host's load on all its CPUs together, and the silences that ended with a restart. `time` turns a timestamp into Unix seconds.
 pub fn parse<E>(text: &str, time: impl Fn(&str) -> Result<f64, E>) -> Result<Vec<Series>, Flaw<E>> {
     let mut hosts: BTreeMap<&str, Vec<Reading>> = BTreeMap::new();
+    let mut restarts: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
     let mut block = None;
     for (line, fields) in (1..).zip(text.lines().map(fields)) {
         if is_header(&fields) {
             block = CpuColumns::of(&fields);
+        } else if let [host, _, at, news, ..] = fields[..]
+            && news.starts_with("LINUX-RESTART")
+        {
+            restarts.entry(host).or_default().push(time(at).map_err(|cause| Flaw { line, cause: Cause::Time(cause) })?);
         } else if let Some(columns) = block.filter(|_| !fields[0].starts_with('#') && fields.concat() != "")
             && let Some(reading) = columns.read(&fields, &time).map_err(|cause| Flaw { line, cause })?
         {
             hosts.entry(fields[0]).or_default().push(reading);
         }
     }
-    Ok(hosts.into_iter().map(|(name, readings)| Series { instance: Instance::named(name), readings }).collect())
+    let series = |(name, readings): (&str, Vec<Reading>)| {
+        let downtimes = downtimes(&readings, restarts.get(name).map_or(&[], Vec::as_slice));
+        Series { instance: Instance::named(name), readings, downtimes }
+    };
+    Ok(hosts.into_iter().map(series).collect())
+}
+
+/// The time from the last reading before each restart until that restart. Files may have come in any order.
+fn downtimes(readings: &[Reading], restarts: &[f64]) -> Vec<Downtime> {
+    let mut ends = Vec::from_iter(readings.iter().map(|reading| reading.end));
+    ends.sort_by(f64::total_cmp);
+    let before =
+        |&end: &f64| Some(Downtime { start: *ends[..ends.partition_point(|&other| other < end)].last()?, end });
+    restarts.iter().filter_map(before).filter(|it| it.end - it.start <= Downtime::LONGEST).collect()
 }
 
 /// A line's fields. There is always at least one.
@@ -123,6 +141,15 @@ mod tests {
     fn hosts_are_kept_apart() {
         let text = format!("{SHORT}\nb;10;10;-1;50;0;0;0;0;50\n{SHORT}\na;10;10;-1;0;0;0;0;0;100\n");
         assert_eq!(rows(&text).unwrap(), [("a".into(), 10.0, 10.0, 0.0), ("b".into(), 10.0, 10.0, 5.0)]);
+    }
+
+    #[test]
+    fn only_a_silence_that_ends_with_a_restart_is_downtime() {
+        let row = |end| format!("{SHORT}\nws;600;{end};-1;50;0;0;0;0;50\n");
+        let restart = |at| format!("ws;-1;{at};LINUX-RESTART\t(2 CPU)\n");
+        let text = [restart(50_000), row(51_000), restart(100), row(1200), row(9000), restart(900_000)].concat();
+        let hosts = parse(&text, str::parse).unwrap();
+        assert_eq!(hosts[0].downtimes, [Downtime { start: 9000.0, end: 50_000.0 }]);
     }
 
     #[test]

@@ -33,11 +33,14 @@ pub use file_graph::{DataFile, Direction, FileGraph, TaskFiles, Transfer};
 pub use graph::{Gate, Graph, Neighbours};
 pub use grid::{Grid, Parameter, Values, scatter};
 pub use host::{
-    Access, BatchBacklog, BatchQueue, BatchSystem, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, usable_walltime,
+    Access, BatchBacklog, BatchQueue, BatchSystem, ClockChange, Disk, Host, Hours, PilotSize, Ssh, WeeklyWindow, Zone,
+    usable_walltime,
 };
 pub use ids::{AttemptId, DiskId, FileId, GateId, HostId, ProgramId, RequirementsId, SweepId, TaskId};
 pub use instruction::{Instruction, Phase, Renewal, Urgency};
-pub use load::{History, LoadRecording, LoadSource, Monitor, OwnerLoad, Sample, ServiceTime, Span};
+pub use load::{
+    History, LoadRecording, LoadSource, Monitor, Outage, OutageCause, OwnerLoad, Sample, ServiceTime, Span,
+};
 pub use matching::{
     Attributes, Clause, Expression, Formula, FreeResources, Gpu, GpuAllocator, GpuGrant, GpuSet, Gpus, HOST_ATTRIBUTES,
     HostMatch, MatchTable, Mismatch, Operator, Platform, Requirements, Resource, TASK_ATTRIBUTES, Term, Value,

@@ -1,12 +1,14 @@
-//! Each host's owner load, measured or imported. No time is covered twice, and measured time wins.
+//! Each host's owner load and outages, measured or imported. No time has two samples, and measured time wins.
 //!
 //! The time that a monitoring server has been asked about is kept too. Without that, each gap in its data would be
 //! asked about for ever.
 
+mod outages;
+
 use std::collections::BTreeMap;
 
 use gleaner_collectors::Usage;
-use gleaner_model::{History, Moment, Sample, Seconds, Span};
+use gleaner_model::{History, Moment, Outage, Sample, Seconds, Span};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::{HostKey, Store, StoreError};
@@ -14,6 +16,8 @@ use crate::{HostKey, Store, StoreError};
 /// The most samples that are kept for one host. Thinning leaves under half of this, unless gaps keep samples from being
 /// joined.
 const MOST_SAMPLES: usize = 50_000;
+/// Less time than this between stored rows comes from rounding.
+const SLIVER: Seconds = Seconds(0.01);
 const SELECT: &str = "SELECT end, seconds, busy, jobs, job_seconds, job_squares, imported FROM samples WHERE host = ?1";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +32,12 @@ pub struct Imported {
     pub added: Seconds,
     pub known: Seconds,
     pub too_old: Seconds,
+}
+
+impl Imported {
+    pub fn and(self, other: Self) -> Self {
+        Self { added: self.added + other.added, known: self.known + other.known, too_old: self.too_old + other.too_old }
+    }
 }
 
 /// The tables of hosts' load history.
@@ -58,7 +68,37 @@ impl HistoryTables<'_> {
                 return Ok(());
             }
             let stored = select(db, "", [host.0])?;
-            replace(db, host, &stored, &thinned(&stored))
+            replace(db, host, &stored, &thinned(&stored))?;
+            outages::add(db, host, &[], sample.end)
+        })
+    }
+
+    /// Adds an outage that the service has seen. It joins any that it touches.
+    pub fn add_outage(&self, host: HostKey, outage: Outage) -> Result<(), StoreError> {
+        self.store.write(|db| outages::add(db, host, &[outage], outage.span.end))
+    }
+
+    /// Adds the outages' time that no sample or outage covers yet. They may be in any order, and may overlap.
+    pub fn import_outages(&self, host: HostKey, given: Vec<Outage>) -> Result<Imported, StoreError> {
+        let given = Outage::joined(given);
+        let Some(last) = given.last().map(|last| last.span.end) else { return Ok(Imported::default()) };
+        self.store.write(|db| {
+            let samples = select(db, "", [host.0])?;
+            let stored = outages::select(db, host, Moment(f64::MIN))?;
+            let mut covered = Vec::from_iter(samples.iter().map(|old| old.sample.span()));
+            covered.extend(stored.iter().map(|old| old.span));
+            covered.sort_by(|one, other| one.start.0.total_cmp(&other.start.0));
+            let covered = Span::joined(covered, SLIVER);
+            let parts = |outage: &Outage| {
+                let cause = outage.cause;
+                outage.span.without(&covered).into_iter().map(move |span| Outage { span, cause })
+            };
+            let fresh = Vec::from_iter(given.iter().flat_map(parts).filter(|part| part.span.length() > SLIVER));
+            let newest = covered.last().map_or(last, |old| Moment(old.end.0.max(last.0)));
+            outages::add(db, host, &fresh, newest)?;
+            let length = |outages: &[Outage]| outages.iter().fold(Seconds::ZERO, |sum, it| sum + it.span.length());
+            let (dropped, added) = fresh.split_at(fresh.partition_point(|it| newest - it.span.end >= History::KEPT));
+            Ok(Imported { added: length(added), known: length(&given) - length(&fresh), too_old: length(dropped) })
         })
     }
 
@@ -74,7 +114,9 @@ impl HistoryTables<'_> {
         self.store.write(|db| {
             let before = select(db, "", [host.0])?;
             let covered = Vec::from_iter(before.iter().map(|old| old.sample.span()));
-            let fresh = Vec::from_iter(samples.iter().flat_map(|sample| sample.outside(&covered)));
+            let down = Vec::from_iter(outages::select(db, host, Moment(f64::MIN))?.iter().map(|outage| outage.span));
+            let uncovered = samples.iter().flat_map(|sample| sample.outside(&covered));
+            let fresh = Vec::from_iter(uncovered.flat_map(|sample| Vec::from_iter(sample.outside(&down))));
             if fresh.is_empty() {
                 return Ok(Imported { known: length(&samples), ..Imported::default() });
             }
@@ -91,11 +133,14 @@ impl HistoryTables<'_> {
         })
     }
 
-    /// The host's history over the `span` that ends with its newest sample.
+    /// The host's history over the `span` that ends with its newest sample, and the outages since that began.
     pub fn of(&self, host: HostKey, span: Seconds) -> Result<History, StoreError> {
         let recent = "AND end > (SELECT max(end) FROM samples WHERE host = ?1) - ?2";
-        let stored = self.store.read(|db| select(db, recent, params![host.0, span.0]))?;
-        Ok(History(stored.into_iter().map(|stored| stored.sample).collect()))
+        self.store.read(|db| {
+            let samples = Vec::from_iter(select(db, recent, params![host.0, span.0])?.iter().map(|row| row.sample));
+            let since = samples.last().map_or(Moment(f64::MIN), |newest| newest.end - span);
+            Ok(History { samples, outages: outages::select(db, host, since)? })
+        })
     }
 
     /// The time for which the monitoring `source` has been asked about the host, in order.
@@ -136,7 +181,7 @@ fn thinned(stored: &[SampleRow]) -> Vec<SampleRow> {
     let runs = stored.chunk_by(|one, next| one.is_imported == next.is_imported);
     let mut thinned = Vec::from_iter(runs.flat_map(|run| {
         let history = History::thinned(run.iter().map(|stored| stored.sample), newest);
-        history.0.into_iter().map(|sample| SampleRow { sample, is_imported: run[0].is_imported })
+        history.samples.into_iter().map(|sample| SampleRow { sample, is_imported: run[0].is_imported })
     }));
     thinned.split_off(thinned.len().saturating_sub(MOST_SAMPLES))
 }

@@ -129,6 +129,17 @@ impl HostTables<'_> {
 
     /// The hosts that this submitter has contacted or has history of, sorted by name.
     pub fn known(&self) -> Result<Vec<KnownHost>, StoreError> {
+        self.known_among(None)
+    }
+
+    /// What was measured of the host at its last contact. `None` if there has been none.
+    pub fn contacted(&self, host: &Host) -> Result<Option<KnownHost>, StoreError> {
+        let access = to_json(&AccessColumn { access: host.access.clone(), batch: host.batch.clone() });
+        Ok(self.known_among(Some(access))?.pop().filter(|known| known.was_contacted))
+    }
+
+    /// The known hosts, or only the one with that `access` column.
+    fn known_among(&self, access: Option<String>) -> Result<Vec<KnownHost>, StoreError> {
         let read = |row: &Row| {
             let machine = Machine {
                 cores: row.get("cores")?,
@@ -152,9 +163,11 @@ impl HostTables<'_> {
                 was_contacted: row.get::<_, Option<f64>>("seen")?.is_some(),
             })
         };
-        let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?)
-                     AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)) ORDER BY name, id";
-        self.store.read(|db| db.prepare(query)?.query_map([submitter(&Access::Local)], read)?.collect())
+        let query = "SELECT *, (SELECT platform FROM platforms WHERE host = id) AS platform FROM hosts WHERE submitter IN ('', ?1)
+                     AND (?2 IS NULL OR access = ?2)
+                     AND (seen NOT NULL OR EXISTS (SELECT * FROM samples WHERE host = id)
+                          OR EXISTS (SELECT * FROM outages WHERE host = id)) ORDER BY name, id";
+        self.store.read(|db| db.prepare(query)?.query_map(params![submitter(&Access::Local), access], read)?.collect())
     }
 
     /// The folders on the host that wait for `gleaner clean`.
@@ -235,7 +248,7 @@ mod tests {
         assert_eq!(record_contact(&store, "renamed"), key);
         let history = store.history().of(key, Seconds::DAY).unwrap();
         assert_eq!(
-            Vec::from_iter(history.0.iter().map(|sample| (sample.usage.seconds, sample.usage.busy))),
+            Vec::from_iter(history.samples.iter().map(|sample| (sample.usage.seconds, sample.usage.busy))),
             [(60.0, 30.0), (30.0, 15.0)]
         );
         assert_eq!(store.hosts().known().unwrap()[0].measured.machine, machine);

@@ -9,11 +9,12 @@ use crate::StoreError;
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n` migrations. One that has been released never changes.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
     include_str!("sweeps.sql"),
     include_str!("provenance.sql"),
     concat!(include_str!("end_reasons.sql"), include_str!("numberings.sql")),
+    include_str!("outages.sql"),
 ];
 
 /// The migrations that the database at `path` lacks. Another program's database, or a newer gleaner's, is refused.
@@ -48,10 +49,10 @@ pub(crate) fn apply(db: &mut Connection, pending: &[&str]) -> rusqlite::Result<(
 #[cfg(test)]
 mod tests {
     use gleaner_model::EndReason::*;
-    use gleaner_model::SweepId;
+    use gleaner_model::{Moment, Outage, Seconds, Span, SweepId};
 
     use super::*;
-    use crate::{AttemptFilter, Store};
+    use crate::{AttemptFilter, KnownHost, Store};
 
     /// Makes a store of that format, which was of the format `written_in` when `rows` were inserted, and opens it.
     fn migrated(home: &Path, written_in: usize, rows: &str, format: usize) -> Store {
@@ -73,6 +74,21 @@ mod tests {
             let store = migrated(home.path(), 1, &rows, format);
             assert_eq!(store.results().current(&[1; 32]).unwrap().map(|result| result.inputs), Some([2; 32]));
             assert!(store.sweeps().list(9).unwrap().is_empty());
+        }
+    }
+
+    #[test]
+    fn a_store_of_each_earlier_format_keeps_its_load_and_takes_outages() {
+        let rows = r#"INSERT INTO hosts (id, access, submitter, name) VALUES (7, '{"kind":"ssh","server":"h"}', '', 'h');
+            INSERT INTO samples VALUES (7, 60, 60, 30, 0, 0, 0, 0);"#;
+        for format in 1..MIGRATIONS.len() {
+            let home = tempfile::tempdir().unwrap();
+            let store = migrated(home.path(), 1, rows, format);
+            let KnownHost { key, .. } = store.hosts().known().unwrap().remove(0);
+            let outage = Outage::down(Span { start: Moment(60.0), end: Moment(600.0) });
+            store.history().add_outage(key, outage).unwrap();
+            let history = store.history().of(key, Seconds::DAY).unwrap();
+            assert_eq!((history.samples.len(), history.outages), (1, vec![outage]));
         }
     }
 

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Moment, Span};
+use crate::{Moment, Seconds, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hours {
@@ -39,13 +39,6 @@ impl Hours {
             open.extend(today.filter_map(|window| Some(Span { start: at(window.from)?, end: at(window.to)? })));
         }
         open.sort_by(|one, other| one.start.0.total_cmp(&other.start.0));
-        let mut merged: Vec<Span> = Vec::new();
-        for next in open {
-            match merged.last_mut() {
-                Some(last) if next.start <= last.end => last.end = Moment(last.end.0.max(next.end.0)),
-                _ => merged.push(next),
-            }
-        }
-        span.without(&merged)
+        span.without(&Span::joined(open, Seconds::ZERO))
     }
 }

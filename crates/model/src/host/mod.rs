@@ -2,6 +2,7 @@
 
 mod batch;
 mod hours;
+mod zone;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 pub use batch::{BatchBacklog, BatchQueue, BatchSystem, PilotSize, usable_walltime};
 pub use hours::{Hours, WeeklyWindow};
 use serde::{Deserialize, Serialize};
+pub use zone::{ClockChange, Zone};
 
 use crate::{Bytes, Formula, History, Link, Monitor, OwnerLoad, Resource, Seconds, Speed, Value};
 
@@ -36,6 +38,8 @@ pub struct Host {
     pub lease: Option<Seconds>,
     /// When the host takes guests, if not always.
     pub hours: Option<Hours>,
+    /// The zone of the owners' habits: the host's own if it was declared, and otherwise the submitter's.
+    pub zone: Zone,
     /// Memory that guests must leave available.
     pub reserve: Option<Bytes>,
     /// An agent binary built for this host.

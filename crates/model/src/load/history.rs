@@ -1,8 +1,8 @@
-//! Measured owner load. The older a history's samples are, the more coarsely they are kept.
+//! Measured owner load and outages. The older a history's samples are, the more coarsely they are kept.
 
 use gleaner_collectors::Usage;
 
-use super::Span;
+use super::{Outage, Span};
 use crate::{Moment, Seconds};
 
 /// Up to each age, the length that samples are added up to. Anything older is dropped.
@@ -46,14 +46,53 @@ impl Sample {
     }
 }
 
-/// Samples in order of time. Time that no sample covers is unknown, not idle.
+/// What was seen of a host. Time that no sample and no outage covers is unknown: neither idle nor down.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct History(pub Vec<Sample>);
+pub struct History {
+    /// In order of time.
+    pub samples: Vec<Sample>,
+    /// In order of time, and apart from each other. A host that is closed still has samples meanwhile.
+    pub outages: Vec<Outage>,
+}
+
+impl From<Vec<Sample>> for History {
+    fn from(samples: Vec<Sample>) -> Self {
+        Self { samples, outages: Vec::new() }
+    }
+}
 
 impl History {
     /// The samples known at `now`. Every decision looks at history through this.
     pub fn until(&self, now: Moment) -> &[Sample] {
-        &self.0[..self.0.partition_point(|sample| sample.end <= now)]
+        &self.samples[..self.samples.partition_point(|sample| sample.end <= now)]
+    }
+
+    /// The parts of outages that lie within `span`, in order.
+    pub fn outages_within(&self, span: Span) -> impl DoubleEndedIterator<Item = Outage> {
+        let first = self.outages.partition_point(|outage| outage.span.end <= span.start);
+        let later = &self.outages[first..];
+        let touched = &later[..later.partition_point(|outage| outage.span.start < span.end)];
+        touched.iter().filter_map(move |&outage| Some(Outage { span: outage.span.within(span)?, ..outage }))
+    }
+
+    /// The samples' parts that lie in no outage.
+    pub fn usable_samples(&self) -> Vec<Sample> {
+        let outages = Vec::from_iter(self.outages.iter().map(|outage| outage.span));
+        let mut usable = Vec::with_capacity(self.samples.len());
+        for sample in &self.samples {
+            match self.outages_within(sample.span()).next() {
+                Some(_) => usable.extend(sample.outside(&outages)),
+                None => usable.push(*sample),
+            }
+        }
+        usable
+    }
+
+    /// The time from the first thing that was seen to the last. `None` if the history is empty.
+    pub fn extent(&self) -> Option<Span> {
+        let samples = [self.samples.first(), self.samples.last()].into_iter().flatten().map(Sample::span);
+        let outages = [self.outages.first(), self.outages.last()].into_iter().flatten().map(|outage| outage.span);
+        samples.chain(outages).reduce(Span::hull)
     }
 
     /// How far back load prediction looks.
@@ -87,7 +126,7 @@ impl History {
                 _ => thinned.push(sample),
             }
         }
-        Self(thinned)
+        thinned.into()
     }
 }
 
@@ -104,19 +143,20 @@ mod tests {
     fn years_of_minutes_become_a_bounded_history_with_the_same_sums() {
         let newest = Moment(days(500.0).0);
         let history = History::thinned(minutes(1..=500 * 1440), newest);
-        assert_eq!(history.0.len(), 2 * 1440 + 40 * 288 + 358 * 24);
-        let sum = |field: fn(&Usage) -> f64| history.0.iter().map(|sample| field(&sample.usage)).sum::<f64>();
+        assert_eq!(history.samples.len(), 2 * 1440 + 40 * 288 + 358 * 24);
+        let sum = |field: fn(&Usage) -> f64| history.samples.iter().map(|sample| field(&sample.usage)).sum::<f64>();
         assert_eq!(
             [sum(|u| u.seconds), sum(|u| u.busy), sum(|u| u.jobs)],
             [days(400.0).0, days(200.0).0, 400.0 * 1440.0]
         );
-        assert_eq!(History::thinned(history.0.clone(), newest), history);
+        assert_eq!(History::thinned(history.samples.clone(), newest), history);
     }
 
     #[test]
     fn a_gap_stays_unknown() {
         let history = History::thinned(minutes((1..=20).chain(22..=60)), Moment(days(100.0).0));
-        let spans = Vec::from_iter(history.0.iter().map(|sample| (sample.span().start.0 / 60.0, sample.end.0 / 60.0)));
+        let spans =
+            Vec::from_iter(history.samples.iter().map(|sample| (sample.span().start.0 / 60.0, sample.end.0 / 60.0)));
         assert_eq!(spans, [(0.0, 20.0), (21.0, 60.0)]);
     }
 }

@@ -1,10 +1,12 @@
 //! The load that a host's owners put on it: as a queueing model ([`OwnerLoad`]), and as it was measured ([`History`]).
 
 mod history;
+mod outage;
 mod source;
 mod span;
 
 pub use history::{History, Sample};
+pub use outage::{Outage, OutageCause};
 pub use source::{LoadRecording, LoadSource, Monitor};
 pub use span::Span;
 

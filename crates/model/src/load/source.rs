@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gleaner_collectors::monitoring::{Gmond, Instance, Prometheus, Reading, Series};
+use gleaner_collectors::monitoring::{Downtime, Gmond, Instance, Prometheus, Reading, Series};
 
-use super::{History, Sample};
+use super::{History, Outage, Sample, Span};
 use crate::{Moment, Seconds};
 
 /// A source that may have a host's history. Hosts that share a source share the `Arc`, so it is asked once.
@@ -43,24 +43,32 @@ impl fmt::Display for LoadSource {
     }
 }
 
-/// One machine's samples, as they came: in any order, and perhaps overlapping.
+/// One machine's samples and outages, as they came: in any order, and perhaps overlapping.
 #[derive(Clone, Debug)]
 pub struct LoadRecording {
     pub instance: Instance,
     /// Whether the source named the machine. If not, `instance` is only a guess from the name of a file.
     pub is_named: bool,
     pub samples: Vec<Sample>,
+    pub outages: Vec<Outage>,
 }
 
 impl LoadRecording {
     pub fn of(name: &str, history: History) -> Self {
-        Self { instance: Instance::named(name), is_named: true, samples: history.0 }
+        Self { instance: Instance::named(name), is_named: true, samples: history.samples, outages: history.outages }
     }
 }
 
 impl From<Series> for LoadRecording {
-    fn from(Series { instance, readings }: Series) -> Self {
-        Self { instance, is_named: true, samples: readings.into_iter().map(Sample::from).collect() }
+    fn from(Series { instance, readings, downtimes }: Series) -> Self {
+        let samples = readings.into_iter().map(Sample::from).collect();
+        Self { instance, is_named: true, samples, outages: downtimes.into_iter().map(Outage::from).collect() }
+    }
+}
+
+impl From<Downtime> for Outage {
+    fn from(Downtime { start, end }: Downtime) -> Self {
+        Self::down(Span { start: Moment(start), end: Moment(end) })
     }
 }
 

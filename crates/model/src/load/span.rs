@@ -18,6 +18,23 @@ impl Span {
         (start < end).then_some(Self { start, end })
     }
 
+    /// The shortest span that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        Self { start: Moment(self.start.0.min(other.start.0)), end: Moment(self.end.0.max(other.end.0)) }
+    }
+
+    /// The spans, which must be in the order of their starts, with those that are at most `reach` apart made one.
+    pub fn joined(spans: impl IntoIterator<Item = Self>, reach: Seconds) -> Vec<Self> {
+        let mut joined: Vec<Self> = Vec::new();
+        for next in spans {
+            match joined.last_mut() {
+                Some(last) if (next.start - last.end).0 <= reach.0 => *last = last.hull(next),
+                _ => joined.push(next),
+            }
+        }
+        joined
+    }
+
     /// The span's parts that lie outside all of `others`, which must be in order of time.
     pub fn without(mut self, others: &[Self]) -> Vec<Self> {
         let mut parts = Vec::new();

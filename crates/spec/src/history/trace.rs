@@ -15,6 +15,8 @@ use crate::values::moment::moment_in_order;
 use crate::{Position, Problem, Problems, quantity};
 
 const MOST_ERRORS: usize = 10;
+/// What `busy` says in a row in which the host could not be used.
+const DOWN: &str = "down";
 /// A spreadsheet takes a cell that begins with one of these for a formula, unless a `'` comes first.
 pub const FORMULA_MARKS: [char; 6] = ['=', '+', '-', '@', '\t', '\''];
 
@@ -64,7 +66,8 @@ pub(crate) fn pick(mut recordings: Vec<LoadRecording>, names: &[String], file: &
         let problem = Position::whole(file).problem(format!("it holds several hosts, and not exactly one `{name}`"));
         return Err(problem.suggest_among(name, instances.iter().map(|instance| instance.name.as_str())));
     };
-    Ok(History(recordings.swap_remove(index).samples))
+    let LoadRecording { samples, outages, .. } = recordings.swap_remove(index);
+    Ok(History { samples, outages })
 }
 
 /// Whether the times are a spreadsheet's day numbers. As seconds, they would be several samples a second, all on the
@@ -122,8 +125,7 @@ impl TraceColumns {
         let cell = |column| with_point(row.cell(column));
         let given = |column| Some(cell(column)).filter(|cell| !is_missing(cell));
         let end = moment_in_order(&cell(self.time), zone, self.order)?;
-        let busy = cell(self.busy);
-        let busy = quantity::share(&if self.is_percent && !busy.ends_with('%') { busy + "%" } else { busy })?;
+        let busy = self.read_busy(&cell(self.busy))?;
         let interval = self.interval.and_then(given).map(|cell| quantity::interval(&cell)).transpose()?;
         let mut jobs = [0.0; 3];
         for (sum, column) in jobs.iter_mut().zip(self.jobs.into_iter().flatten()) {
@@ -131,6 +133,19 @@ impl TraceColumns {
         }
         let host = self.host.map(|column| host_name(row.cell(column))).transpose()?;
         Ok((host, TraceRow { end, busy, interval, jobs }))
+    }
+
+    /// The owners' share, or `None` for a host that was down.
+    fn read_busy(&self, cell: &str) -> Result<Option<f64>, Problem> {
+        if cell.eq_ignore_ascii_case(DOWN) {
+            return Ok(None);
+        }
+        if cell.chars().all(char::is_alphabetic) {
+            let problem = Problem::new(format!("`{cell}` is not a share, and not `{DOWN}`"));
+            return Err(problem.suggest(format!("give 0 to 1, or `{DOWN}` for a host that could not be used")));
+        }
+        let lacks_unit = self.is_percent && !cell.ends_with('%');
+        if lacks_unit { quantity::share(&format!("{cell}%")) } else { quantity::share(cell) }.map(Some)
     }
 }
 
@@ -148,7 +163,11 @@ mod tests {
     fn rows_of(host: &str, text: &str) -> Result<Vec<(f64, f64, f64)>, Problem> {
         let recordings = parse(text, "t.csv", &TimeZone::UTC, Rules::CURRENT, &mut Problems::default()).unwrap();
         let history = pick(recordings, &[host.into()], "t.csv")?;
-        Ok(history.0.iter().map(|sample| (sample.end.0, sample.usage.seconds, sample.usage.utilization())).collect())
+        Ok(history
+            .samples
+            .iter()
+            .map(|sample| (sample.end.0, sample.usage.seconds, sample.usage.utilization()))
+            .collect())
     }
 
     #[test]
@@ -159,6 +178,15 @@ mod tests {
         assert_eq!(rows("time,busy\n60,0.5\n#90,1\n120,0.25\n# a reboot\n180,0\n9000,1\n"), expected);
         assert_eq!(rows("time,busy\n60,0\n60,1\n120,0.25\n180,0\n9000,1\n"), expected);
         assert_eq!(rows("Busy (%);Time\n100;9000\n25,0;120\n;150\n50;1970-01-01T00:01:00Z\n0;180"), expected);
+    }
+
+    #[test]
+    fn rows_that_say_down_are_outages_and_no_load_and_a_gap_stays_unknown() {
+        let text = "time,busy %\n60,50\n120,down\n180, DOWN \n240,25\n300,Down\n9000,down\n9060,0\n";
+        assert_eq!(rows_of("any", text).unwrap(), [(60.0, 60.0, 0.5), (240.0, 60.0, 0.25), (9060.0, 60.0, 0.0)]);
+        let recordings = parse(text, "t.csv", &TimeZone::UTC, Rules::CURRENT, &mut Problems::default()).unwrap();
+        let outages = recordings[0].outages.iter().map(|outage| (outage.span.start.0, outage.span.end.0));
+        assert_eq!(Vec::from_iter(outages), [(60.0, 180.0), (240.0, 300.0), (8940.0, 9000.0)]);
     }
 
     #[test]
@@ -184,6 +212,7 @@ mod tests {
     fn what_could_be_misread_is_refused_with_its_line() {
         for (rows, line, cause) in [
             ("60,0.5\n120,45", 3, "not a share"),
+            ("60,0.5\n120,off", 3, "not `down`"),
             ("01/02/2024 10:00,0\n01/02/2024 11:00,0", 2, "its day or its month"),
             ("13/01/2024,0\n01/14/2024,0", 3, "another order"),
             ("45304.25,0\n45304.2917,0", 2, "spreadsheet"),

@@ -7,7 +7,8 @@ pub mod sources;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gleaner_model::{Access, Bytes, Disk, Host, HostId, Hours, Link, Speed, Ssh, normalize};
+use gleaner_model::{Access, Bytes, Disk, Host, HostId, Hours, Link, Speed, Ssh, Zone, normalize};
+use jiff::tz::TimeZone;
 
 use crate::matching::declarations;
 use crate::source::{Document, section_children};
@@ -134,6 +135,7 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         Some((queue, cpus)) => (Some(queue), Some(cpus)),
         None => (None, cpus),
     };
+    let zone = reader.optional(scope, "timezone", time_zone).unwrap_or_else(|| reader.context.zone.clone());
     let mut host = Host {
         access: connection.and_then(|connection| access(connection, compute, base, reader)).unwrap_or_default(),
         disk: disk_named(scope, disks, reader).cloned(),
@@ -148,7 +150,8 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
         lease: reader.optional(scope, "lease", quantity::positive_duration),
         hours: reader
             .optional(scope, "available", hours::parse)
-            .map(|openings| Hours { windows: openings, zone: reader.context.zone.clone() }),
+            .map(|openings| Hours { windows: openings, zone: zone.clone() }),
+        zone: Zone(zone),
         reserve: reader.optional(scope, "reserve", quantity::size),
         agent: reader.optional(scope, "agent", quantity::name).map(|path| reader.path(base, &path)),
         unusable: why_unusable(element, &mut reader.problems),
@@ -162,6 +165,15 @@ fn host(element: &Element, compute: &Element, base: &Path, disks: &DisksByName, 
     }
     host.name = reader.required(element, "id", quantity::name).filter(|name| reader.claim(element, name))?;
     Some(host)
+}
+
+/// A zone of the time zone database, or a rule as in `TZ`.
+fn time_zone(text: &str) -> Result<TimeZone, Problem> {
+    let name = text.trim();
+    let unknown = || Problem::new(format!("`{name}` is no time zone")).suggest("give a name such as Europe/Berlin");
+    // In a bare rule such as `UTC+2` the sign means the opposite of what most people take it for.
+    let rule = || TimeZone::posix(name).ok().filter(|_| name.contains(','));
+    TimeZone::get(name).ok().or_else(rule).ok_or_else(unknown)
 }
 
 /// Why the host cannot be used, with a warning, if it is reached through a service that gleaner lacks. Using such a

@@ -17,7 +17,24 @@ fn sample(start: f64, end: f64, busy: f64) -> Sample {
 }
 
 fn all(store: &Store, key: HostKey) -> Vec<Sample> {
-    store.history().of(key, Seconds(f64::MAX)).unwrap().0
+    store.history().of(key, Seconds(f64::MAX)).unwrap().samples
+}
+
+#[test]
+fn outages_join_and_expire_and_an_import_fills_only_unknown_time() {
+    let (_home, store, key) = fresh_store();
+    let down = |start, end| Outage::down(Span { start: Moment(start), end: Moment(end) });
+    let outages = || store.history().of(key, Seconds(f64::MAX)).unwrap().outages;
+    store.history().add_sample(key, &sample(0.0, 60.0, 0.5)).unwrap();
+    store.history().add_outage(key, down(60.0, 100.0)).unwrap();
+    store.history().add_outage(key, down(100.0, 200.0)).unwrap();
+    let imported = store.history().import_outages(key, vec![down(500.0, 600.0), down(30.0, 300.0)]).unwrap();
+    assert_eq!((imported.added.0, imported.known.0), (200.0, 170.0));
+    assert_eq!(outages(), [down(60.0, 300.0), down(500.0, 600.0)]);
+    assert_eq!(store.history().import(key, vec![sample(200.0, 400.0, 1.0)]).unwrap().added.0, 100.0);
+
+    store.history().add_sample(key, &sample(History::KEPT.0 + 340.0, History::KEPT.0 + 400.0, 0.5)).unwrap();
+    assert_eq!(outages(), [down(500.0, 600.0)]);
 }
 
 #[test]
