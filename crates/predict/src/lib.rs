@@ -6,13 +6,15 @@
 //! | Module | Job |
 //! |---|---|
 //! | `load` | From a host's history to a [`LoadForecast`], and to sampled [`LoadPath`]s |
-//! | `capacity` | From that forecast, open hours and batch queues to a [`Capacity`] |
+//! | `availability` | From a host's outages to its [`Availability`], and to [`DrawnOutages`] in those paths |
+//! | `capacity` | From those forecasts, open hours and batch queues to a [`Capacity`] |
 //! | `costs` | From stated costs and finished tasks to [`Costs`] |
 //! | `completion` | The [`Distribution`] of the time that given work takes among an [`OwnerQueue`] |
 //!
 //! An *owner* is a host's own user, and a *guest* is a task of ours, which runs only when owners leave a CPU idle.
 //! *Doubt* is the standard deviation of an estimate.
 
+mod availability;
 mod capacity;
 mod completion;
 mod costs;
@@ -20,13 +22,17 @@ mod load;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 
+pub use availability::{
+    Availability, AvailabilitySummary, Break, CrashSummary, DrawnOutages, Observed, Outlook, Presence, Routine,
+};
 pub use capacity::{
     BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,
 };
 pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare};
 pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask, Purpose};
 pub use load::{
-    CoreSharing, ForecastBasis, LoadForecast, LoadModel, LoadPath, MAX_UTILIZATION, PoolForecast, Predictor, latest,
+    CoreSharing, ForecastBasis, LoadForecast, LoadModel, LoadPath, LocalLoadModel, MAX_UTILIZATION, PoolForecast,
+    Predictor, latest,
 };
 
 /// The one random generator. It is always seeded, so that every result can be repeated.

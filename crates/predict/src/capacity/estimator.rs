@@ -1,19 +1,23 @@
 //! From what was declared and measured of a host to what it can be expected to do.
 
+use std::sync::Arc;
+
 use gleaner_collectors::Machine;
 use gleaner_model::{
-    Attributes, BatchQueue, Bytes, History, Host, Moment, Platform, Sample, Seconds, Speed, usable_walltime,
+    Attributes, BatchQueue, Bytes, History, Host, Moment, Platform, Sample, Seconds, Speed, Zone, usable_walltime,
 };
 
 use super::{BatchWaits, Capacity, Evidence, Trend, open_time};
 use crate::load::{latest, total};
-use crate::{CoreSharing, LoadForecast, LoadModel, Predictor};
+use crate::{Availability, CoreSharing, LoadForecast, LoadModel, LocalLoadModel, Observed, Predictor, Presence};
 
 /// The load of the last seconds says how a task that starts now would fare.
 const PRESENT: Seconds = Seconds(6.0);
 /// A load model is learned again after this share of the history's length, and at the latest after six hours.
 const RELEARN_SHARE: f64 = 0.1;
 const RELEARN_AFTER: Seconds = Seconds(6.0 * 3600.0);
+/// Outages are learned again after this time, and whenever one has begun or ended.
+const RELEARN_OUTAGES_AFTER: Seconds = Seconds::HOUR;
 
 /// What contact with a host has shown.
 #[derive(Clone, Debug)]
@@ -47,20 +51,29 @@ pub struct CapacityEstimator {
     most_guests: u32,
     predictor: Predictor,
     learned: Option<Learned>,
+    learned_outages: Option<LearnedOutages>,
 }
 
 /// A load model that is kept until it is due to be learned again.
 #[derive(Clone, Debug)]
 struct Learned {
-    model: LoadModel,
+    model: LocalLoadModel,
     due: Moment,
     /// How much history the model was learned from.
     span: Seconds,
 }
 
+#[derive(Clone, Debug)]
+struct LearnedOutages {
+    availability: Option<Arc<Availability>>,
+    due: Moment,
+    /// The start of the latest outage that was known, and whether that still lasted.
+    latest: (Moment, bool),
+}
+
 impl CapacityEstimator {
     pub fn new(most_guests: u32, predictor: Predictor) -> Self {
-        Self { most_guests, predictor, learned: None }
+        Self { most_guests, predictor, learned: None, learned_outages: None }
     }
 
     /// The host's slots, and how guests in them would share its cores.
@@ -70,8 +83,20 @@ impl CapacityEstimator {
         (slots, CoreSharing { cores, guests: slots.min(self.most_guests).max(1) })
     }
 
-    /// The host's capacity from `now` on. Nothing that was measured after `now` is used.
+    /// The host's capacity from `now` on. Nothing that was measured after `now` is used. A host that has been measured
+    /// is taken to be up, and any other to be as its trace last showed it.
     pub fn estimate(&mut self, host: &Host, measured: Option<&Measured>, now: Moment) -> CapacityEstimate {
+        self.estimate_as(host, measured, measured.map(|_| Presence::Up), now)
+    }
+
+    /// The same for a caller that says whether the host can be used now, if it knows.
+    pub fn estimate_as(
+        &mut self,
+        host: &Host,
+        measured: Option<&Measured>,
+        presence: Option<Presence>,
+        now: Moment,
+    ) -> CapacityEstimate {
         let machine = measured.map(|measured| measured.machine);
         let (slots, crowding) = self.core_sharing(host, machine);
         let watched = measured.map_or(&[][..], |measured| measured.history.until(now));
@@ -84,9 +109,15 @@ impl CapacityEstimator {
                 (LoadForecast::queued(batch_waits.openings(queue.usual_walltime())), evidence)
             }
             (None, Some(owners)) => (LoadForecast::declared(owners), Evidence::Declared),
-            (None, None) => self.predict(history, machine.and_then(|machine| machine.busy_since_boot), crowding, now),
+            (None, None) => {
+                self.predict(history, &host.zone, machine.and_then(|machine| machine.busy_since_boot), crowding, now)
+            }
         };
-        let forecast = forecast.within(host.hours.as_ref().and_then(|hours| open_time(hours, now)));
+        let mut forecast = forecast.within(host.hours.as_ref().and_then(|hours| open_time(hours, now)));
+        if let Some(history) = host.trace.as_ref().or(measured.map(|it| &it.history)).filter(|_| host.batch.is_none()) {
+            let observed = Observed { presence, ..Observed::of(host, history, now) };
+            forecast = forecast.with_outages(self.availability(&observed), &observed);
+        }
         let speed = host.speed.or(machine.map(|machine| Speed(machine.speed))).unwrap_or(Speed(1.0));
         // A fitted queue allows for more guests than cores, but a declared one is of owners alone.
         let share =
@@ -109,18 +140,35 @@ impl CapacityEstimator {
         CapacityEstimate { capacity, load_forecast: forecast }
     }
 
+    /// `None` for a host that has never been seen to go off.
+    fn availability(&mut self, observed: &Observed) -> Option<Arc<Availability>> {
+        let now = observed.span.end;
+        let outage = observed.history.outages_within(observed.span).next_back()?.span;
+        let lasts = observed.presence.map_or(outage.end >= now, |presence| presence == Presence::Down);
+        let latest = (outage.start, lasts);
+        self.learned_outages.take_if(|learned| learned.due <= now || learned.latest != latest);
+        let learned = self.learned_outages.get_or_insert_with(|| LearnedOutages {
+            availability: Availability::learn(observed).map(Arc::new),
+            due: now + RELEARN_OUTAGES_AFTER,
+            latest,
+        });
+        learned.availability.clone()
+    }
+
     fn predict(
         &mut self,
         history: &[Sample],
+        zone: &Zone,
         since_boot: Option<f64>,
         crowding: CoreSharing,
         now: Moment,
     ) -> (LoadForecast, Evidence) {
-        self.learned.take_if(|learned| learned.due <= now);
+        self.learned.take_if(|learned| learned.due <= now || !learned.model.holds_at(now));
         let Learned { model, span, .. } = self.learned.get_or_insert_with(|| {
             let span = Seconds(total(history).seconds);
             let due = now + (span * RELEARN_SHARE).min(RELEARN_AFTER);
-            Learned { model: LoadModel::learn(history, since_boot, crowding, self.predictor, now), due, span }
+            let learn = |history: &[Sample]| LoadModel::learn(history, since_boot, crowding, self.predictor, now);
+            Learned { model: LocalLoadModel::learn(history, zone, now, learn), due, span }
         });
         let forecast = model.forecast(history, now);
         let watched = |last: &Sample| Evidence::Watched { span: *span, age: now - last.end, basis: forecast.basis() };

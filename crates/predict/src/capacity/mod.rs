@@ -11,10 +11,11 @@ mod trend;
 pub use batch_waits::BatchWaits;
 pub use estimator::{CapacityEstimate, CapacityEstimator, Measured};
 use gleaner_model::{Bytes, Host, HostId, Moment, Needs, Seconds, Speed, Work};
+pub(crate) use open_hours::OpenHours;
 pub use open_hours::open_time;
 pub use trend::Trend;
 
-use crate::{ForecastBasis, MAX_UTILIZATION, OwnerQueue, Predictor, WorkShare};
+use crate::{ForecastBasis, MAX_UTILIZATION, Outlook, OwnerQueue, Predictor, WorkShare};
 
 /// All that the scheduler knows of a host's ability to do work.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +76,26 @@ impl Capacity {
         matches!(self.evidence, Evidence::Queued { .. })
     }
 
-    /// Whether the host is closed to guests at times.
+    /// When the host is expected to be off. `None` if it has never been.
+    pub fn outlook(&self) -> Option<&Outlook> {
+        self.trend.as_ref()?.outlook()
+    }
+
+    /// The expected time of a task, if the host neither closes nor goes off meanwhile. The task takes `idle` seconds on
+    /// an idle host, and needs no CPU for the share `waiting` of them.
+    pub fn unbroken_time(&self, idle: Seconds, waiting: f64) -> Seconds {
+        let computing = idle * (1.0 - waiting);
+        let time = self.trend.as_ref().map_or_else(|| self.queue.mean(computing), |it| it.open_time_for(computing));
+        self.launch + idle - computing + time
+    }
+
+    /// When a task that begins at `start` is expected to have had `idle` seconds of a CPU.
+    pub fn end_from(&self, start: Seconds, idle: Seconds) -> Seconds {
+        let before = start * (1.0 - self.over(start).queue.utilization());
+        self.time_for(before + idle).max(start + idle)
+    }
+
+    /// Whether the host is closed to guests at times, or off.
     pub fn has_hours(&self) -> bool {
         self.trend.as_ref().is_some_and(Trend::has_hours)
     }

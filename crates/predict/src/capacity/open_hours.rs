@@ -8,6 +8,8 @@ use crate::LoadPath;
 const FOLLOWED: Seconds = Seconds(8.0 * 7.0 * 86400.0);
 /// The openings and closings that planning knows of.
 const CHANGES: usize = 12;
+/// Where a host is open only by chance, a chance that differs this much from the mean since the last change is a change.
+const CLEAR_CHANGE: f64 = 0.3;
 
 /// A path in which the spare seconds are the open ones. `None` if the host never closes.
 pub fn open_time(hours: &Hours, now: Moment) -> Option<LoadPath> {
@@ -20,7 +22,7 @@ pub fn open_time(hours: &Hours, now: Moment) -> Option<LoadPath> {
 
 /// The next few openings and closings of a host, in a form that is quick to copy.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct OpenHours {
+pub(crate) struct OpenHours {
     /// Times from now, each with the open seconds up to then.
     changes: [(f32, f32); CHANGES],
     usual_share: f32,
@@ -35,6 +37,29 @@ impl OpenHours {
             ((last - now).0 as f32, (open.spare_by(last) - open.spare_by(now)).0 as f32)
         });
         Self { changes, usual_share: open.usual_share() as f32 }
+    }
+
+    /// The hours that are nearest to `steps`, each of which is an end and the chance of being open until then.
+    pub(crate) fn fitted(steps: impl Iterator<Item = (Seconds, f64)>, usual_share: f64) -> Self {
+        let mut changes = Vec::with_capacity(CHANGES);
+        let mut last_change = (0.0, 0.0);
+        let mut time = 0.0;
+        let mut open = 0.0;
+        for (end, chance) in steps {
+            let mean = if time > last_change.0 { (open - last_change.1) / (time - last_change.0) } else { chance };
+            if (chance - mean).abs() > CLEAR_CHANGE || mean == 0.0 && chance > 0.0 {
+                last_change = (time, open);
+                changes.push(last_change);
+                if changes.len() == CHANGES {
+                    break;
+                }
+            }
+            open += (end.0 - time) * chance;
+            time = end.0;
+        }
+        changes.resize(CHANGES, (time, open));
+        let changes = std::array::from_fn(|index| (changes[index].0 as f32, changes[index].1 as f32));
+        Self { changes, usual_share: usual_share as f32 }
     }
 
     /// The share of the time until `horizon` in which the host is open.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gleaner_model::Seconds;
 
 use super::open_hours::OpenHours;
-use crate::{LoadForecast, LoadPath, MAX_UTILIZATION};
+use crate::{LoadForecast, LoadPath, MAX_UTILIZATION, Outlook};
 
 const HORIZONS: [f64; 11] = [20.0, 60.0, 180.0, 600.0, 1800.0, 4500.0, 1e4, 2e4, 4e4, 86400.0, 604_800.0];
 /// A departure from the usual load is taken to have faded by half, on average, over three times this.
@@ -20,6 +20,8 @@ pub struct Trend {
     doubts: [f32; HORIZONS.len()],
     /// When the host is open. `loads` and `doubts` are of owners alone, but the methods count closed hours as load too.
     hours: Option<OpenHours>,
+    /// When the host is expected to be off, if it ever has been. `hours` count that too.
+    outlook: Option<Outlook>,
 }
 
 impl Trend {
@@ -28,7 +30,18 @@ impl Trend {
         let doubts = HORIZONS.map(|horizon| forecast.doubt(Seconds(horizon)) as f32);
         let loads = HORIZONS.map(|horizon| forecast.load(Seconds(horizon)).clamp(0.0, MAX_UTILIZATION) as f32);
         let hours = forecast.hours().map(|hours| OpenHours::of(hours, Seconds::ZERO));
-        doubts.iter().any(|&doubt| doubt > 0.0).then_some(Self { loads, doubts, hours })
+        let trend = doubts.iter().any(|&doubt| doubt > 0.0).then_some(Self { loads, doubts, hours, outlook: None })?;
+        Some(trend.with_outages(forecast.outages().map(|outages| outages.expected_now())))
+    }
+
+    /// The trend with other expected outages. With none, the hours stay as they are.
+    pub(crate) fn with_outages(self, expected: Option<(OpenHours, Outlook)>) -> Self {
+        let (hours, outlook) = expected.unzip();
+        Self { hours: hours.or(self.hours), outlook, ..self }
+    }
+
+    pub fn outlook(&self) -> Option<&Outlook> {
+        self.outlook.as_ref()
     }
 
     /// A stand-in for predicting afresh, where that would be too slow: the load is `present`, and returns to `usual`.
@@ -41,7 +54,8 @@ impl Trend {
     pub fn after_observing_within(&self, hours: &LoadPath, recent: Range<Seconds>, present: f64) -> Self {
         let was_open = hours.spare_by(recent.end) - hours.spare_by(recent.start) > (recent.end - recent.start) * 0.99;
         let seen = if was_open { self.after_observing(present, self.loads[HORIZONS.len() - 1].into()) } else { *self };
-        Self { hours: Some(OpenHours::of(hours, recent.end)), ..seen }
+        // The hours of a host that goes off hold its drawn outages, which nobody can know beforehand.
+        if self.outlook.is_some() { seen } else { Self { hours: Some(OpenHours::of(hours, recent.end)), ..seen } }
     }
 
     pub fn has_hours(&self) -> bool {
@@ -65,7 +79,8 @@ impl Trend {
         self.hours.map_or(open, |hours| hours.time_for(open))
     }
 
-    fn open_time_for(&self, idle: Seconds) -> Seconds {
+    /// The same for a host that stays open.
+    pub(super) fn open_time_for(&self, idle: Seconds) -> Seconds {
         let mut time = 0.0;
         let mut spare = 0.0;
         for (horizon, load) in HORIZONS.into_iter().zip(self.loads) {
@@ -97,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_busy_spell_slows_short_tasks_most_and_time_agrees_with_load() {
-        let trend = Trend { loads: [0.0; _], doubts: [0.1; _], hours: None }.after_observing(0.9, 0.2);
+        let trend = Trend { loads: [0.0; _], doubts: [0.1; _], hours: None, outlook: None }.after_observing(0.9, 0.2);
         let stretches = [10.0, 1e3, 1e6].map(|idle| {
             let time = trend.time_for(Seconds(idle));
             assert!((time.0 * (1.0 - trend.load(time)) / idle - 1.0).abs() < 1e-9);

@@ -6,10 +6,12 @@ use gleaner_model::{OwnerLoad, Seconds, ServiceTime};
 use rand::RngExt;
 use rand_distr::{Beta, Distribution};
 
+use super::WallClock;
 use super::analogues::{Analogues, NormalScores, Ranking};
 use super::pool::LoadChanges;
 use super::prior::LevelPrior;
-use crate::{LoadPath, MAX_UTILIZATION, OwnerQueue, Random};
+use crate::availability::OutageForecast;
+use crate::{Availability, LoadPath, MAX_UTILIZATION, Observed, OwnerQueue, Random};
 
 /// Where no jobs were measured, all variation is in the doubt, and the queue's jobs are too short to add any.
 const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
@@ -45,6 +47,10 @@ pub struct LoadForecast {
     hours: Option<Arc<LoadPath>>,
     /// Where those hours are only typical, as behind a batch queue: those that may come, all equally likely.
     openings: Vec<Arc<LoadPath>>,
+    /// When the host will be off, if it ever has been. `load` and `queue` are of the time in which it is not.
+    outages: Option<Arc<OutageForecast>>,
+    /// The clock that `distribution` keeps to, if that is going to be changed.
+    clock: Option<WallClock>,
 }
 
 /// The distribution of the future load.
@@ -76,7 +82,7 @@ impl LoadForecast {
     }
 
     fn always_open(distribution: LoadDistribution, basis: ForecastBasis) -> Self {
-        Self { distribution, basis, hours: None, openings: Vec::new() }
+        Self { distribution, basis, hours: None, openings: Vec::new(), outages: None, clock: None }
     }
 
     pub(super) fn exact(owners: OwnerLoad, basis: ForecastBasis) -> Self {
@@ -100,6 +106,20 @@ impl LoadForecast {
 
     pub(crate) fn within(self, hours: Option<LoadPath>) -> Self {
         Self { hours: hours.map(Arc::new).or(self.hours), ..self }
+    }
+
+    pub(super) fn by_the_clock(self, clock: WallClock) -> Self {
+        Self { clock: clock.will_change().then_some(clock), ..self }
+    }
+
+    /// The forecast for a host that also goes off, as was `learned` from what was `observed`.
+    pub fn with_outages(self, learned: Option<Arc<Availability>>, observed: &Observed) -> Self {
+        let outages = learned.map(|learned| OutageForecast::new(learned, observed, self.hours.clone()).into());
+        Self { outages, ..self }
+    }
+
+    pub(crate) fn outages(&self) -> Option<&Arc<OutageForecast>> {
+        self.outages.as_ref()
     }
 
     pub(crate) fn hours(&self) -> Option<&Arc<LoadPath>> {
@@ -131,7 +151,7 @@ impl LoadForecast {
     /// whole distribution.
     pub fn doubt(&self, horizon: Seconds) -> f64 {
         match &self.distribution {
-            LoadDistribution::Exact(_) if self.hours.is_some() => LEAST_DOUBT,
+            LoadDistribution::Exact(_) if self.hours.is_some() || self.outages.is_some() => LEAST_DOUBT,
             LoadDistribution::Exact(_) => 0.0,
             LoadDistribution::Level { doubt, .. } => *doubt,
             LoadDistribution::Prior(_, prior) => prior.deviation(),
@@ -201,7 +221,7 @@ impl LoadForecast {
                     let service = shortened(jobs, share_unseen(cell, stepped, horizon));
                     OwnerQueue::new(OwnerLoad { utilization: analogues.long_run_load(), service })
                 });
-                LoadPath::new(future.steps, future.beyond, jobs)
+                LoadPath::new(future.steps, future.beyond, jobs).by_the_clock(self.clock)
             }
         }
     }

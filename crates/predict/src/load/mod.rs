@@ -2,7 +2,7 @@
 //!
 //! Start with [`LoadModel`], which learns from history and makes a `forecast`. Its predictors are `analogues` (the
 //! default), `mg1` and `nws`. With little history, and far ahead, a `prior` takes over. `pool` draws a `path` of load
-//! for each of many hosts at once.
+//! for each of many hosts at once. A [`LocalLoadModel`] keeps a model to the `wall_clock` when summer time begins or ends.
 
 mod analogues;
 mod forecast;
@@ -13,18 +13,21 @@ mod path;
 mod pool;
 mod prior;
 mod samples;
+mod wall_clock;
 
 use std::sync::Arc;
 
 use analogues::{AnalogueLibrary, Analogues};
 pub use forecast::{ForecastBasis, LoadForecast};
-use gleaner_model::{Moment, Sample};
+use gleaner_model::{Moment, Sample, Zone};
 use nws::BestPredictor;
 pub use path::{LoadPath, MAX_UTILIZATION};
 pub use pool::PoolForecast;
 use prior::LevelPrior;
 pub(crate) use samples::total;
 pub use samples::{CoreSharing, latest};
+pub(crate) use wall_clock::WallClock;
+use wall_clock::as_the_clock_is_now;
 
 /// A method of predicting load, as `--model` names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -102,6 +105,31 @@ impl LoadModel {
             let basis = if history.is_empty() { ForecastBasis::Nothing } else { ForecastBasis::Probe };
             LoadForecast::from_prior(LevelPrior::from_probe(history, long_run, self.crowding), fit().service, basis)
         })
+    }
+}
+
+/// A [`LoadModel`] whose daily and weekly cycles follow a zone's wall clock.
+#[derive(Clone, Debug)]
+pub struct LocalLoadModel {
+    model: LoadModel,
+    zone: Zone,
+    learned: Moment,
+}
+
+impl LocalLoadModel {
+    /// `learn` makes the model from the samples that it is given, which are `history` on the wall clock.
+    pub fn learn(history: &[Sample], zone: &Zone, now: Moment, learn: impl FnOnce(&[Sample]) -> LoadModel) -> Self {
+        Self { model: learn(&as_the_clock_is_now(history, zone, now)), zone: zone.clone(), learned: now }
+    }
+
+    /// Whether the clock is still set as it was when the model was learned. If not, it must be learned again.
+    pub fn holds_at(&self, now: Moment) -> bool {
+        self.zone.offset(now) == self.zone.offset(self.learned)
+    }
+
+    pub fn forecast(&self, history: &[Sample], now: Moment) -> LoadForecast {
+        let forecast = self.model.forecast(&as_the_clock_is_now(history, &self.zone, now), now);
+        forecast.by_the_clock(WallClock::new(&self.zone, now))
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use gleaner_model::Seconds;
 
-use crate::{OwnerQueue, Random};
+use super::WallClock;
+use crate::{DrawnOutages, OwnerQueue, Random};
 
 /// A guest on a saturated host still gets a sliver, and the formulas need utilization below 1.
 pub const MAX_UTILIZATION: f64 = 0.98;
@@ -20,6 +21,8 @@ pub struct LoadPath {
     jobs: Option<OwnerQueue>,
     /// When the host is open, as a path whose spare seconds are the open ones. The knots' times count only those.
     hours: Option<Arc<LoadPath>>,
+    /// The times outside `hours` in which the host is off, and so loses its guests.
+    outages: Option<DrawnOutages>,
 }
 
 impl LoadPath {
@@ -35,28 +38,58 @@ impl LoadPath {
             beyond: beyond.min(MAX_UTILIZATION),
             jobs,
             hours: None,
+            outages: None,
         }
     }
 
     /// The path of a stationary queue.
     pub fn steady(queue: OwnerQueue) -> Self {
-        Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue), hours: None }
+        Self { knots: vec![(0.0, 0.0)], beyond: queue.utilization(), jobs: Some(queue), hours: None, outages: None }
     }
 
     /// The same load on a host that does no work outside those hours.
     pub fn within(mut self, hours: Option<Arc<Self>>) -> Self {
         let Some(open) = &hours else { return self };
+        self.knots = self.knots_within(open);
+        self.hours = hours;
+        self
+    }
+
+    /// The same load on a host that also has those outages.
+    pub(crate) fn interrupted(mut self, outages: DrawnOutages) -> Self {
+        let mut open = outages.uptime().within(self.hours.take());
+        // The knots of both paths count only the time within the earlier hours.
+        let earlier_hours = open.hours.take();
+        self.knots = self.knots_within(&open);
+        Self { hours: Some(Self { hours: earlier_hours, ..open }.into()), outages: Some(outages), ..self }
+    }
+
+    /// The path of a load that keeps to that clock, given the path if the clock were never changed.
+    pub(super) fn by_the_clock(self, clock: Option<WallClock>) -> Self {
+        let Some(clock) = clock else { return self };
+        Self { knots: self.knots_at(|end| clock.time_to_advance(end)), ..self }
+    }
+
+    /// The knots, with only the time counted in which a host is `open`.
+    fn knots_within(&self, open: &Self) -> Vec<(f64, f64)> {
+        self.knots_at(|end| open.spare_by(end))
+    }
+
+    /// The knots of the same loads, with each step's end moved. A step that is left with no time is dropped.
+    fn knots_at(&self, moved: impl Fn(Seconds) -> Seconds) -> Vec<(f64, f64)> {
         let mut knots = vec![(0.0, 0.0)];
         for next in 1..self.knots.len() {
-            let end = open.spare_by(Seconds(self.knots[next].0)).0;
+            let end = moved(Seconds(self.knots[next].0)).0;
             let (from, spare) = knots[knots.len() - 1];
             if end > from {
                 knots.push((end, spare + (end - from) * self.share_before(next)));
             }
         }
-        self.knots = knots;
-        self.hours = hours;
-        self
+        knots
+    }
+
+    pub fn outages(&self) -> Option<&DrawnOutages> {
+        self.outages.as_ref()
     }
 
     pub fn hours(&self) -> Option<&Arc<Self>> {
@@ -105,6 +138,7 @@ impl LoadPath {
             let before = self.spare_by(delay).0;
             let open = self.open_by(delay);
             self.hours = self.hours.map(|hours| Arc::unwrap_or_clone(hours).after(delay).into());
+            self.outages = self.outages.map(|outages| outages.after(delay));
             let later =
                 self.knots.iter().filter(|(end, _)| *end > open.0).map(|(end, spare)| (end - open.0, spare - before));
             self.knots = [(0.0, 0.0)].into_iter().chain(later).collect();
