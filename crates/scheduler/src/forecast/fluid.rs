@@ -21,6 +21,10 @@ const TOO_SLOW: f64 = 2.0;
 const KNOWN_WITHIN: f64 = 0.2;
 /// A last task that stalls is done elsewhere within this many times the usual.
 const COPY_TIME: f64 = 1.0;
+/// However often a host goes off, this share of its work is kept: it cannot lose more than it has done since it came back.
+const LEAST_SHARE_KEPT: f64 = 0.1;
+/// A step of the search for a time that leaves more than this share of the shortfall has met a time of no progress.
+const STALLED: f64 = 0.9;
 
 /// What is left of a sweep, as work that can be divided at will.
 pub(super) struct Fluid<'a> {
@@ -81,6 +85,11 @@ impl<'a> Fluid<'a> {
         let first = &workload.demand(example).needs;
         // Under a fixed plan, slots may have to take turns at GPUs or resources.
         if workload.uses_consumables(example) && engine.mode() == ExecutionMode::Fixed {
+            return None;
+        }
+        // A fixed plan is given up for a host that goes off, and does not take it back.
+        let goes_off = input.pool.usable().any(|(_, capacity)| capacity.outlook().is_some());
+        if goes_off && engine.mode() == ExecutionMode::Fixed {
             return None;
         }
         let concurrency = concurrency(engine, example);
@@ -154,6 +163,7 @@ impl<'a> Fluid<'a> {
                 ExecutionMode::Queue { copies: 2.. } => example.needs.may_copy,
                 _ => false,
             }),
+            keeps_progress: examples.values().all(|example| example.needs.may_move),
             deadline: engine.deadline().map(|deadline| deadline - now).filter(|_| adapts),
         };
         let groups = concurrency.into_iter().filter_map(|(host, concurrency)| group(host, concurrency, &all)).collect();
@@ -180,10 +190,12 @@ impl<'a> Fluid<'a> {
             return ends.max().unwrap_or_default();
         };
         let factors = factors(first, random);
-        let mut groups: Vec<DrawnGroup> = groups
-            .map(|(group, path)| DrawnGroup { group, path, all: group.total(&factors), spare_ratio: 1.0 })
-            .collect();
         let spread = self.beliefs.iter().map(|belief| belief.spread).fold(0.0, f64::max);
+        // A slot is halfway through its task on average, and is more likely to be in a long task than in a short one.
+        let tasks_lost = if shared.keeps_progress { 0.0 } else { spread.powi(2).exp() / 2.0 };
+        let mut groups: Vec<DrawnGroup> = groups
+            .map(|(group, path)| DrawnGroup { group, path, all: group.total(&factors), spare_ratio: 1.0, tasks_lost })
+            .collect();
         let everyone = shared.end(&mut groups, spread, random);
         if groups.iter().all(|drawn| !drawn.group.is_spared) {
             return everyone;
@@ -212,6 +224,8 @@ struct SharedWork {
     avoids_slow_hosts: bool,
     /// Whether a last task that stalls is copied, or begins again elsewhere.
     can_escape: bool,
+    /// Whether tasks save checkpoints, and so lose nothing when their host goes off.
+    keeps_progress: bool,
     /// The time left for a frugal sweep, which calls up more hosts to keep to it.
     deadline: Option<Seconds>,
 }
@@ -223,13 +237,28 @@ struct DrawnGroup<'a> {
     all: TaskTotals,
     /// The ratio of what the owners' jobs left to what they leave on average.
     spare_ratio: f64,
+    /// The mean tasks' work that each slot loses when the host goes off.
+    tasks_lost: f64,
 }
 
 impl DrawnGroup<'_> {
     /// The share of the sweep that these slots do by `time`.
     fn share_by(&self, time: Seconds) -> f64 {
-        let spare = (self.path.spare_by(time) / time * self.spare_ratio).max(1e-9);
-        f64::from(self.group.slots) * (time / (self.all.computing * (1.0 / spare) + self.all.waiting))
+        let uptime = self.uptime_by(time);
+        let spare = (self.path.spare_by(time) / uptime * self.spare_ratio).max(1e-9);
+        let done = uptime / (self.all.computing * (1.0 / spare) + self.all.waiting);
+        let lost = self.path.outages().map_or(0.0, |it| it.onsets_by(time) as f64 * self.tasks_lost / self.all.tasks);
+        f64::from(self.group.slots) * (done - lost).max(done * LEAST_SHARE_KEPT)
+    }
+
+    /// The part of `time` in which tasks get on, be it only with their waiting.
+    fn uptime_by(&self, time: Seconds) -> Seconds {
+        if self.path.outages().is_some() { self.path.open_by(time).max(Seconds(1e-9)) } else { time }
+    }
+
+    /// When the host next goes off, which is no later than `time` if it is off then.
+    fn goes_off(&self, time: Seconds) -> Seconds {
+        self.path.outages().and_then(|outages| outages.next(time)).map_or(Seconds(f64::INFINITY), |next| next.start)
     }
 
     /// When a task that is `size` times the mean ends, on average over the jobs.
@@ -251,17 +280,21 @@ impl SharedWork {
         if groups.iter().any(|drawn| drawn.path.has_jobs()) {
             for drawn in groups.iter_mut().filter(|drawn| drawn.path.has_jobs()) {
                 let idle = drawn.path.spare_by(drained);
+                let uptime = drawn.uptime_by(drained);
                 // Jobs that have arrived by then but are not done have taken nothing yet.
                 let paces = (0..drawn.group.slots).map(|_| {
                     let undone = drawn.path.draw_backlog(drained, random) / idle.max(Seconds(1e-9));
-                    (2.0 - drawn.path.draw_end(Seconds::ZERO, idle, random) / drained + undone)
-                        .min(drained / idle)
+                    (2.0 - drawn.uptime_by(drawn.path.draw_end(Seconds::ZERO, idle, random)) / uptime + undone)
+                        .min(uptime / idle)
                         .max(0.0)
                 });
                 drawn.spare_ratio = paces.sum::<f64>() / f64::from(drawn.group.slots);
             }
             drained = time_for(groups, before_the_last);
         }
+        // A host that is off holds none of the last tasks.
+        let groups = Vec::from_iter(groups.iter().filter(|drawn| drawn.goes_off(drained) > drained));
+        let slots: f64 = groups.iter().map(|drawn| f64::from(drawn.group.slots)).sum();
         let times: Vec<Seconds> =
             groups.iter().map(|drawn| (drawn.end(drained, self.last) - drained).max(Seconds(1e-9))).collect();
         let usual = Seconds(
@@ -283,6 +316,10 @@ impl SharedWork {
                 let ahead = drawn.path.draw_backlog(drained, random);
                 let own = drawn.path.draw_end(drained, ahead + drawn.all.computing * (left / tasks), random)
                     + drawn.all.waiting * (left / tasks);
+                // A task that is lost goes on or begins again on a host that is as fast as usual.
+                let lost_at = drawn.goes_off(drained);
+                let again = if self.keeps_progress { left } else { size };
+                let own = if lost_at < own { lost_at + usual * (again / self.last.max(1e-9)) } else { own };
                 end = end.max(if self.can_escape {
                     own.min(drained + usual * (COPY_TIME * size / self.last.max(1e-9)))
                 } else {
@@ -303,6 +340,9 @@ fn time_for(groups: &[DrawnGroup], share: f64) -> Seconds {
     let mut time = (share / unhindered).max(1e-9).ln();
     let mut low = f64::NEG_INFINITY;
     let mut high = f64::INFINITY;
+    let goes_off = groups.iter().any(|drawn| drawn.path.outages().is_some());
+    let mut last_step = f64::INFINITY;
+    let mut stride = 0.0;
     for _ in 0..40 {
         let step = shortfall(time);
         if step.abs() < 1e-4 || !step.is_finite() {
@@ -313,7 +353,10 @@ fn time_for(groups: &[DrawnGroup], share: f64) -> Seconds {
         } else {
             high = time;
         }
-        time = Some(time + step.min(2.0)).filter(|next| *next > low && *next < high).unwrap_or((low + high) / 2.0);
+        // While all hosts are off, the shortfall says nothing of how far there is to go.
+        stride = if goes_off && step / last_step > STALLED { 3.0 * stride } else { step };
+        last_step = step;
+        time = Some(time + stride.min(2.0)).filter(|next| *next > low && *next < high).unwrap_or((low + high) / 2.0);
     }
     Seconds(time.exp())
 }

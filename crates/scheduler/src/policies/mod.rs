@@ -12,6 +12,7 @@
 //! | `host_set` | Mean-time partition, and the search for the set of hosts with the shortest expected makespan |
 //! | `optimizer` | The annealer of `auto` for independent tasks, guided by the prices of `bound` |
 //! | `mapping` | The search space of `genetic` and `annealing` for independent tasks |
+//! | `outages` | Fits any policy's plan round the times in which hosts are expected to be off |
 //! | `bound` | A lower bound on the makespan |
 //! | `progress` | When a search stops |
 //!
@@ -26,6 +27,7 @@ mod greedy;
 mod host_set;
 mod mapping;
 mod optimizer;
+mod outages;
 mod placement;
 mod progress;
 mod queue;
@@ -34,6 +36,7 @@ pub use catalogue::POLICIES;
 use gleaner_model::{Bar, HostId, Plan, Seconds, TaskId, Workload};
 use gleaner_predict::{Costs, Pool};
 pub(crate) use graph::{revise, steps_to_revise};
+pub(crate) use outages::round_outages;
 
 /// A way to make a plan, and what the engine does with that plan during a run.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,9 @@
 //! One virtual host: its true load, and what the engine is told of it.
 
+use std::ops::Range;
+
 use gleaner_model::Seconds;
-use gleaner_predict::{Capacity, LoadForecast, LoadPath, Random};
+use gleaner_predict::{Capacity, LoadForecast, LoadPath, Presence, Random};
 use rand::SeedableRng;
 
 use super::cpu_path::CpuPath;
@@ -9,13 +11,22 @@ use super::trace_replay::TraceReplay;
 
 /// The engine is told a host's load over this much of the past.
 const RECENT: Seconds = Seconds::MINUTE;
+/// The outlook of a drawn host is worked out again no sooner than the first of these, and no later than the second.
+const OUTLOOK_LASTS: (Seconds, Seconds) = (Seconds(1800.0), Seconds(6.0 * 3600.0));
 
 pub(super) struct VirtualHost<'a> {
     /// The capacity that the engine was last told.
     pub(super) capacity: Capacity,
     /// The load forecast from what the host's trace has said since the start, if it has one.
     pub(super) forecast: Option<LoadForecast>,
+    /// Whether the host is off, or has failed, or both.
     pub(super) is_down: bool,
+    /// Whether the host is in an outage of its trace or its drawn path.
+    pub(super) is_off: bool,
+    /// Whether the host is in one of the world's [`Failures`](super::Failures).
+    pub(super) has_failed: bool,
+    /// When the outlook in `capacity` was worked out, if that was done during the simulation.
+    outlook_made: Option<Seconds>,
     /// The CPUs that guests are using.
     pub(super) guests: u32,
     pub(super) load: Load<'a>,
@@ -34,11 +45,56 @@ impl<'a> VirtualHost<'a> {
             .filter(|_| path.has_jobs())
             .map(|_| CpuPath::new(grain, Random::from_rng(seeds)))
             .collect();
-        Self { capacity, forecast: None, is_down: false, guests: 0, load: Load::Drawn(path, paths) }
+        Self::new(capacity, Load::Drawn(path, paths))
     }
 
     pub(super) fn recorded(capacity: Capacity, recording: TraceReplay<'a>) -> Self {
-        Self { capacity, forecast: None, is_down: false, guests: 0, load: Load::Recorded(Box::new(recording)) }
+        Self::new(capacity, Load::Recorded(Box::new(recording)))
+    }
+
+    fn new(capacity: Capacity, load: Load<'a>) -> Self {
+        Self {
+            capacity,
+            forecast: None,
+            is_down: false,
+            is_off: false,
+            has_failed: false,
+            outlook_made: None,
+            guests: 0,
+            load,
+        }
+    }
+
+    pub(super) fn has_trace(&self) -> bool {
+        matches!(self.load, Load::Recorded(_))
+    }
+
+    /// The first outage that ends after `now`.
+    pub(super) fn next_outage(&self, now: Seconds) -> Option<Range<Seconds>> {
+        match &self.load {
+            Load::Recorded(recording) => recording.next_outage(now),
+            Load::Drawn(path, _) => path.outages()?.next(now).cloned(),
+        }
+    }
+
+    /// Whether the host is off, and its capacity says when it should be back.
+    pub(super) fn is_expected_back(&self) -> bool {
+        self.is_off && !self.has_failed && self.capacity.outlook().is_some()
+    }
+
+    /// Gives a drawn host that is up the outlook that it would have now. Returns when that is next worth doing: soon
+    /// after the host is expected to go off, as it may stay on. `None` if there is nothing more to expect.
+    pub(super) fn renew_outlook(&mut self, now: Seconds) -> Option<Seconds> {
+        let Load::Drawn(path, _) = &self.load else { return None };
+        self.capacity = path.outages()?.capacity_at(now, self.capacity);
+        self.outlook_made = Some(now);
+        let safe_time = self.capacity.outlook()?.safe_time(Seconds::ZERO);
+        Some(now + (safe_time + OUTLOOK_LASTS.0).min(OUTLOOK_LASTS.1))
+    }
+
+    /// Whether the engine may be told `capacity` as if it had just been estimated.
+    fn is_outlook_fresh(&self, now: Seconds) -> bool {
+        self.outlook_made.is_none_or(|made| now - made < OUTLOOK_LASTS.0 * 0.5)
     }
 
     /// A slot's path, good for `idle` seconds of work from `start`.
@@ -72,7 +128,7 @@ impl<'a> VirtualHost<'a> {
 
     /// Whether a guest's pace depends on how many others there are.
     pub(super) fn is_crowdable(&self) -> bool {
-        matches!(self.load, Load::Recorded(_)) && self.capacity.slots > 1
+        self.has_trace() && self.capacity.slots > 1
     }
 
     /// While a trace goes on, all that is known of its host comes with its rows.
@@ -83,10 +139,13 @@ impl<'a> VirtualHost<'a> {
     /// Brings `capacity` up to date.
     pub(super) fn observe(&mut self, now: Seconds) {
         if let Load::Recorded(recording) = &mut self.load {
-            let estimate = recording.estimate(now);
+            let estimate = recording.estimate(now, if self.is_off { Presence::Down } else { Presence::Up });
             self.capacity = estimate.capacity;
             self.forecast = Some(estimate.load_forecast);
         } else if now > Seconds::ZERO {
+            if !self.is_outlook_fresh(now) {
+                self.renew_outlook(now);
+            }
             let (from, slots) = ((now - RECENT).max(Seconds::ZERO), self.capacity.slots);
             let spare: Seconds = (0..slots).map(|slot| self.spare(slot, from, now)).sum();
             let present = (1.0 - spare / ((now - from) * f64::from(slots))).clamp(0.0, 1.0);

@@ -1,4 +1,4 @@
-//! What happens to a simulation's hosts: guests crowd them, they fail, and they are watched.
+//! What happens to a simulation's hosts: guests crowd them, they fail or go off, and they are watched.
 
 use std::cmp::Reverse;
 
@@ -58,16 +58,55 @@ impl Simulation<'_> {
         else {
             return;
         };
-        machine.is_down = !machine.is_down;
-        let wait = if machine.is_down { failures.down } else { failures.up };
-        self.engine.handle_host(host, (!machine.is_down).then_some(machine.capacity), self.origin + self.now);
-        let lost =
-            self.processes.values().filter(|process| process.attempt.host == host).map(|process| process.attempt.id);
-        for id in Vec::from_iter(lost) {
-            self.end(id, EndReason::Lost);
+        machine.has_failed = !machine.has_failed;
+        let wait = if machine.has_failed { failures.down } else { failures.up };
+        if !machine.is_off {
+            machine.renew_outlook(self.now);
+            self.report_presence(host);
+        }
+        self.schedule_failure_or_recovery(host, wait);
+    }
+
+    /// Has a host go off or come back as its outages say, and sets the time to look again.
+    pub(super) fn follow_outages(&mut self, host: HostId) {
+        let now = self.now;
+        let Some(machine) = &mut self.machines[host.index()] else { return };
+        let outage = machine.next_outage(now);
+        let is_off = outage.as_ref().is_some_and(|outage| outage.start <= now);
+        let has_changed = std::mem::replace(&mut machine.is_off, is_off) != is_off;
+        if has_changed && machine.has_trace() {
+            machine.observe(now);
+        }
+        let had_outlook = !machine.has_trace() && machine.capacity.outlook().is_some();
+        let renewal = if is_off { None } else { machine.renew_outlook(now) };
+        let change = outage.map(|outage| if is_off { outage.end } else { outage.start });
+        self.agenda.extend(change.into_iter().chain(renewal).min().map(|time| Reverse((time, Event::Outage(host)))));
+        if (has_changed || had_outlook) && !machine.has_failed {
+            self.report_presence(host);
+        }
+    }
+
+    /// Tells the engine whether the host can be used. If not, its attempts end.
+    fn report_presence(&mut self, host: HostId) {
+        let Some(machine) = &mut self.machines[host.index()] else { return };
+        let is_down = machine.is_off || machine.has_failed;
+        // A host that is switched off tells its agent, which has tasks save their checkpoints.
+        let has_warning = !machine.has_failed;
+        machine.is_down = is_down;
+        self.engine.handle_host(host, (!is_down).then_some(machine.capacity), self.origin + self.now);
+        if !is_down {
+            return;
+        }
+        let workload = self.engine.planning_input().workload;
+        let ending = self.processes.values().filter(|process| process.attempt.host == host).map(|process| {
+            let saves =
+                has_warning && process.step == Step::Running && workload.demand(process.attempt.task).needs.may_move;
+            (process.attempt.id, if saves { EndReason::Checkpointed } else { EndReason::Lost })
+        });
+        for (id, reason) in Vec::from_iter(ending) {
+            self.end(id, reason);
         }
         self.lose_disk_of(host);
-        self.schedule_failure_or_recovery(host, wait);
     }
 
     fn schedule_failure_or_recovery(&mut self, host: HostId, mean: Seconds) {

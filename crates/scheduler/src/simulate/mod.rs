@@ -59,6 +59,8 @@ enum Event {
     Arrival(Transfer),
     /// A host fails, or comes back.
     FailureOrRecovery(HostId),
+    /// An outage of a host begins or ends, or it is time to tell the engine anew when to expect one.
+    Outage(HostId),
     /// A row of a trace ends.
     Row(HostId),
     /// The agents report.
@@ -92,6 +94,9 @@ impl<'a> Simulation<'a> {
         for attempt in Vec::from_iter(simulation.engine.attempts().copied()) {
             simulation.take_over(attempt);
         }
+        for host in (0..simulation.machines.len()).map(HostId::new) {
+            simulation.follow_outages(host);
+        }
         simulation
     }
 
@@ -103,6 +108,17 @@ impl<'a> Simulation<'a> {
     /// What the tasks cost in this run.
     pub(crate) fn truth(&self) -> Truth<'a> {
         self.truth.clone()
+    }
+
+    /// A copy of the engine to forecast with. It counts on the hosts that are off, as their forecasts say when they return.
+    pub fn engine_to_forecast(&self) -> Engine {
+        let mut engine = self.engine.clone();
+        for (host, machine) in self.machines.iter().enumerate() {
+            if let Some(machine) = machine.as_ref().filter(|machine| machine.is_expected_back()) {
+                engine.handle_host(HostId::new(host), Some(machine.capacity), self.origin + self.now);
+            }
+        }
+        engine
     }
 
     /// Has the log list every attempt.
@@ -185,6 +201,7 @@ impl<'a> Simulation<'a> {
                 self.wake();
             }
             Event::FailureOrRecovery(host) => self.fail_or_recover(host),
+            Event::Outage(host) => self.follow_outages(host),
             Event::Row(host) => self.read_row(host),
             Event::Watch => self.watch_and_wait(),
         }

@@ -1,4 +1,5 @@
 mod files;
+mod outages;
 mod resources;
 
 use std::collections::BTreeSet;

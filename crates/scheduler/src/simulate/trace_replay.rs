@@ -1,9 +1,13 @@
-//! A host whose load is played back from its trace.
+//! A host whose load and outages are played back from its trace.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
-use gleaner_model::{History, Host, Moment, Sample, Seconds};
-use gleaner_predict::{CapacityEstimate, CapacityEstimator, CoreSharing, LoadPath, latest, open_time};
+use gleaner_model::{History, Host, Moment, Sample, Seconds, Span};
+use gleaner_predict::{CapacityEstimate, CapacityEstimator, CoreSharing, LoadPath, Presence, latest, open_time};
+
+/// Rows that are no further apart follow each other.
+const ROUNDING: Seconds = Seconds(1e-3);
 
 #[derive(Clone)]
 pub struct TraceReplay<'a> {
@@ -20,7 +24,7 @@ pub struct TraceReplay<'a> {
 impl<'a> TraceReplay<'a> {
     /// `None` unless the host has a trace that goes on after `start`.
     pub fn of(host: &'a Host, estimator: CapacityEstimator, start: Moment) -> Option<Self> {
-        let trace = host.trace.as_ref().filter(|trace| trace.until(start).len() < trace.0.len())?;
+        let trace = host.trace.as_ref().filter(|trace| trace.extent().is_some_and(|extent| extent.end > start))?;
         let (slots, crowding) = estimator.core_sharing(host, None);
         Some(Self { host, trace, start, estimator, crowding, paths: vec![OnceCell::new(); slots as usize] })
     }
@@ -29,8 +33,10 @@ impl<'a> TraceReplay<'a> {
     pub(super) fn path(&self, guests: u32) -> &LoadPath {
         let guests = guests.clamp(1, self.paths.len() as u32);
         self.paths[guests as usize - 1].get_or_init(|| {
-            let (crowding, samples) = (CoreSharing { guests, ..self.crowding }, &self.trace.0);
-            let usual = |seen: usize| crowding.felt_over(latest(&samples[..seen.max(1)], Seconds::DAY)).unwrap_or(0.0);
+            let (crowding, samples) = (CoreSharing { guests, ..self.crowding }, &self.trace.samples);
+            let usual = |seen: usize| {
+                crowding.felt_over(latest(&samples[..seen.max(1).min(samples.len())], Seconds::DAY)).unwrap_or(0.0)
+            };
             let (mut steps, mut covered) = (Vec::new(), Seconds::ZERO);
             for (index, sample) in samples.iter().enumerate().skip(self.trace.until(self.start).len()) {
                 steps.extend(self.gap_before(sample, covered).map(|end| (end, usual(index))));
@@ -44,33 +50,40 @@ impl<'a> TraceReplay<'a> {
 
     /// Where a sample begins, if that is well after `covered`.
     fn gap_before(&self, sample: &Sample, covered: Seconds) -> Option<Seconds> {
-        Some(sample.end - self.start - Seconds(sample.usage.seconds)).filter(|&begins| begins > covered + Seconds(1e-3))
+        Some(sample.end - self.start - Seconds(sample.usage.seconds)).filter(|&begins| begins > covered + ROUNDING)
     }
 
     /// The first time at which the trace says nothing.
     pub(super) fn covers_until(&self) -> Seconds {
-        let mut covered = Seconds::ZERO;
-        for sample in &self.trace.0[self.trace.until(self.start).len()..] {
-            if self.gap_before(sample, covered).is_some() {
-                break;
-            }
-            covered = sample.end - self.start;
-        }
-        covered
+        let samples = self.trace.samples.iter().map(Sample::span);
+        let mut rows = Vec::from_iter(samples.chain(self.trace.outages.iter().map(|outage| outage.span)));
+        rows.sort_by(|one, other| one.start.0.total_cmp(&other.start.0));
+        let stretches = Span::joined(rows, ROUNDING);
+        let first = stretches.iter().find(|stretch| stretch.end > self.start && stretch.start <= self.start + ROUNDING);
+        first.map_or(Seconds::ZERO, |first| first.end - self.start)
+    }
+
+    /// The first outage that ends after `now`.
+    pub(super) fn next_outage(&self, now: Seconds) -> Option<Range<Seconds>> {
+        let outages = &self.trace.outages;
+        let Span { start, end } = outages.get(outages.partition_point(|it| it.span.end - self.start <= now))?.span;
+        Some(start - self.start..end - self.start)
     }
 
     /// When the first row after `now` ends.
     pub(super) fn next_row(&self, now: Seconds) -> Option<Seconds> {
-        let seen = self.trace.0.partition_point(|sample| sample.end - self.start <= now);
-        self.trace.0.get(seen).map(|sample| sample.end - self.start)
+        let seen = self.trace.samples.partition_point(|sample| sample.end - self.start <= now);
+        self.trace.samples.get(seen).map(|sample| sample.end - self.start)
     }
 
     /// What the rows up to the one that ends at `now` say of the host.
-    pub(super) fn estimate(&mut self, now: Seconds) -> CapacityEstimate {
-        let seen = &self.trace.0[..self.trace.0.partition_point(|sample| sample.end - self.start <= now)];
+    pub(super) fn estimate(&mut self, now: Seconds, presence: Presence) -> CapacityEstimate {
+        let seen = &self.trace.samples[..self.trace.samples.partition_point(|sample| sample.end - self.start <= now)];
         let moment = seen.last().map_or(self.start, |last| last.end);
+        // What is expected of a host that goes off depends on the time of day, even while it has no rows.
+        let moment = if self.trace.outages.is_empty() { moment } else { Moment(moment.0.max((self.start + now).0)) };
         let present = self.crowding.felt_over(&seen[seen.len().saturating_sub(1)..]);
-        let mut estimate = self.estimator.estimate(self.host, None, moment);
+        let mut estimate = self.estimator.estimate_as(self.host, None, Some(presence), moment);
         estimate.capacity.present = present;
         estimate
     }

@@ -8,6 +8,8 @@ use crate::tasks::TaskState;
 
 /// Backfilling looks at this many tasks from the short end of each line of the shared queue.
 const BACKFILL_SAMPLE: usize = 8;
+/// On a host that goes off, so many of the next tasks are looked at for those that would end in time.
+const MOST_LOOKED_AT: usize = 4096;
 
 /// The task of its own that the host is to start now.
 pub(in crate::engine) fn next_to_start(schedule: &Schedule, host: HostId) -> Option<TaskId> {
@@ -69,8 +71,24 @@ pub(in crate::engine) fn is_duplicated_for(schedule: &Schedule, reader: &Attempt
         || running.any(|attempt| serves(attempt.rank, attempt.host))
 }
 
-/// Ready tasks in about the order in which the host will start them. The shared queue is dealt to hosts in turn.
+/// Ready tasks in about the order in which the host will start them, without those that would then be put off.
 pub(in crate::engine) fn next_up(schedule: &Schedule, host: HostId) -> Box<dyn Iterator<Item = TaskId> + '_> {
+    let Some(capacity) = schedule.hosts.capacity(host).filter(|capacity| capacity.outlook().is_some()) else {
+        return in_line(schedule, host);
+    };
+    let mut wait = schedule.soonest_free(host, schedule.polled).unwrap_or_default();
+    Box::new(in_line(schedule, host).take(MOST_LOOKED_AT).filter(move |&task| {
+        let is_put_off = schedule.is_put_off(task, host, wait);
+        if let Some(idle) = schedule.known_time(task, host).filter(|_| !is_put_off) {
+            let share = f64::from(schedule.width(task, host)) / f64::from(capacity.slots);
+            wait += capacity.unbroken_time(idle, 0.0) * share;
+        }
+        !is_put_off
+    }))
+}
+
+/// The tasks that wait for the host, in order. The shared queue is dealt to hosts in turn.
+fn in_line(schedule: &Schedule, host: HostId) -> Box<dyn Iterator<Item = TaskId> + '_> {
     if schedule.has_one_queue() {
         let fits = move |task| schedule.may_use(task, host) && !schedule.avoids(task, host);
         let turn = schedule.hosts.usable().take_while(|&other| other != host).count();

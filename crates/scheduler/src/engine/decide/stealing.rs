@@ -89,8 +89,10 @@ impl Ranking {
         within_reach.take(SLOTS_CONSIDERED).find_map(|(position, slot)| {
             let backlog = schedule.backlog(slot, now);
             // There is no telling when an owner or another sweep will give up a GPU.
-            let is_stuck =
-                |task| schedule.slots.get(slot).attempt.is_none() && !schedule.has_resources(task, slot.host);
+            let is_stuck = |task| {
+                schedule.slots.get(slot).attempt.is_none() && !schedule.has_resources(task, slot.host)
+                    || schedule.is_stranded(task, slot.host)
+            };
             let is_worth_taking =
                 |&task: &TaskId| time_here(task).is_some_and(|time| time <= backlog || is_stuck(task));
             let task = schedule.queues.of(slot).sample().find(is_worth_taking)?;

@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 use gleaner_model::{HostId, Needs, ProgramId, Seconds};
 use gleaner_predict::{Capacity, Pool};
 
+/// Tasks that were put off are looked at again once their host is expected to stay up this much longer.
+const MUCH_LONGER: Seconds = Seconds(1800.0);
+
 #[derive(Clone, Debug)]
 pub(in crate::engine) struct Hosts {
     pool: Pool,
@@ -16,6 +19,21 @@ pub(in crate::engine) struct Hosts {
     missing_programs: BTreeSet<(HostId, ProgramId)>,
     /// The slots of the hosts that are usable and not spared.
     slots_in_use: usize,
+    /// For each host, when it was estimated and how long it should stay up. Empty unless some host goes off.
+    estimates: Vec<EstimateTimes>,
+    /// The usable hosts by `EstimateTimes::safe_until`. Empty unless some host goes off.
+    by_safety: BTreeSet<(Seconds, HostId)>,
+}
+
+/// Times on the engine's clock.
+#[derive(Clone, Copy, Debug, Default)]
+struct EstimateTimes {
+    /// When the host's capacity was estimated. The times of its outlook count from this.
+    made: Seconds,
+    /// A task that would end later is at risk.
+    safe_until: Seconds,
+    /// The earliest that `safe_until` has been since tasks that were put off were last looked at.
+    looked_at: Seconds,
 }
 
 impl Hosts {
@@ -27,6 +45,8 @@ impl Hosts {
             spared: None,
             missing_programs: BTreeSet::new(),
             slots_in_use: 0,
+            estimates: Vec::new(),
+            by_safety: BTreeSet::new(),
         }
     }
 
@@ -74,11 +94,57 @@ impl Hosts {
     }
 
     /// Begins again with this pool. Only what is known of missing programs stays.
-    pub fn reset(&mut self, pool: Pool) {
+    pub fn reset(&mut self, pool: Pool, now: Seconds) {
         self.pool = pool;
         self.unreliable.clear();
         self.spared = None;
         self.count_slots();
+        self.estimates.clear();
+        self.by_safety.clear();
+        if self.pool.usable().any(|(_, capacity)| capacity.outlook().is_some()) {
+            self.begin_to_note_estimates(now);
+        }
+    }
+
+    pub(crate) fn does_any_go_off(&self) -> bool {
+        !self.estimates.is_empty()
+    }
+
+    /// The usable hosts, with those that should stay up longest first. There are none unless some host goes off.
+    pub(crate) fn safest(&self) -> impl Iterator<Item = HostId> {
+        self.by_safety.iter().rev().map(|&(_, host)| host)
+    }
+
+    /// How long ago the capacity of a host that goes off was estimated.
+    pub(crate) fn age_of_estimate(&self, host: HostId, now: Seconds) -> Seconds {
+        self.estimates.get(host.index()).map_or(Seconds::ZERO, |times| (now - times.made).max(Seconds::ZERO))
+    }
+
+    /// Notes that the host's capacity is of this time. Returns whether it is now expected to stay up much longer.
+    pub(crate) fn note_estimate(&mut self, host: HostId, now: Seconds) -> bool {
+        let safe_time = self.capacity(host).and_then(Capacity::outlook).map(|it| it.safe_time(Seconds::ZERO));
+        let Some(times) = self.estimates.get_mut(host.index()) else {
+            if safe_time.is_some() {
+                self.begin_to_note_estimates(now);
+            }
+            return false;
+        };
+        self.by_safety.remove(&(times.safe_until, host));
+        let safe_until = now + safe_time.unwrap_or(Seconds(f64::INFINITY));
+        let stays_on = safe_until > times.looked_at + MUCH_LONGER;
+        let looked_at = if stays_on { safe_until } else { times.looked_at.min(safe_until) };
+        *times = EstimateTimes { made: now, safe_until, looked_at };
+        if self.capacity(host).is_some() {
+            self.by_safety.insert((safe_until, host));
+        }
+        stays_on
+    }
+
+    fn begin_to_note_estimates(&mut self, now: Seconds) {
+        self.estimates = vec![EstimateTimes::default(); self.pool.0.len()];
+        for host in (0..self.pool.0.len()).map(HostId::new) {
+            self.note_estimate(host, now);
+        }
     }
 
     /// Returns the capacity that the host had. If its number of slots changes, a frugal sweep spares the host until it

@@ -1,13 +1,15 @@
 //! A sweep's schedule at one moment: its tasks, hosts, attempts, queues and files.
 //!
 //! Each part keeps its own state behind private fields, and knows nothing of the others. [`Schedule`] holds them side by
-//! side, and answers the questions that need several: here, where a task may run, and in `estimates.rs`, how long things
-//! will take. Only the [`Engine`](super::Engine) changes a schedule.
+//! side, and answers the questions that need several: here, where a task may run; in `estimates.rs`, how long things
+//! will take; and in `outages.rs`, whether a host would last that long.
+//! Only the [`Engine`](super::Engine) changes a schedule.
 
 mod attempts;
 mod estimates;
 mod hosts;
 mod lost_outputs;
+mod outages;
 mod queues;
 mod resources;
 mod slots;
@@ -144,16 +146,21 @@ impl Schedule {
 
     /// Whether some host that fits the task may have refused it, or may be avoided.
     pub(crate) fn has_met_trouble(&self, task: TaskId) -> bool {
-        self.tasks.states().setbacks(task).is_some() || self.hosts.is_any_program_missing()
+        self.tasks.states().setbacks(task).is_some()
+            || self.hosts.is_any_program_missing()
+            || self.hosts.does_any_go_off()
     }
 
-    /// Whether the task has just failed on the host, lacks its program there or is too long for it, and some other
-    /// host will do.
+    /// Whether the host is suspect for the task or should go off before its end, and some other host will do.
     pub(crate) fn avoids(&self, task: TaskId, host: HostId) -> bool {
-        let program = self.needs(task).program;
+        let will_do = |other| !self.is_suspect(task, other) && self.may_use(task, other);
+        self.is_suspect(task, host) && self.hosts.usable().any(will_do) || self.is_safer_elsewhere(task, host)
+    }
+
+    /// Whether the task has just failed on the host, lacks its program there or is too long for its batch jobs.
+    fn is_suspect(&self, task: TaskId, host: HostId) -> bool {
         let avoided = self.tasks.states().setbacks(task).and_then(|setbacks| setbacks.avoided_host);
-        let is_suspect = |host| avoided == Some(host) || self.hosts.lacks(host, program) || self.outlasts(task, host);
-        is_suspect(host) && self.hosts.usable().any(|other| !is_suspect(other) && self.may_use(task, other))
+        avoided == Some(host) || self.hosts.lacks(host, self.needs(task).program) || self.outlasts(task, host)
     }
 
     /// Whether the task should take longer than one of the host's batch jobs, and cannot go on in the next.
@@ -167,12 +174,14 @@ impl Schedule {
         self.resources.cover(&self.workload, task, host)
     }
 
-    /// Whether all that the task takes on the host is free, and it would be over before its slots are needed.
+    /// Whether all that the task takes on the host is free, and it would be over before its slots are needed or the
+    /// host goes off.
     pub(crate) fn has_room_for(&self, task: TaskId, host: HostId) -> bool {
         let available = self.slots.available_on(host);
         self.width(task, host) <= self.slots.free_on(host)
             && self.has_resources(task, host)
             && (!available.is_conditional() || available.admits(self.backfill_job(task, host, self.polled)))
+            && !self.is_put_off(task, host, Seconds::ZERO)
     }
 
     /// Whether another attempt of the running task could still get its inputs.
@@ -190,7 +199,9 @@ impl Schedule {
         let mut empty = self.slots.empty_on(host).peekable();
         let heads = if empty.peek().is_some() && self.has_one_queue() {
             let fits = |task| self.planning_input().run(task, host).is_some() && self.has_resources(task, host);
-            let is_welcome = |&(_, task): &(u32, TaskId)| self.may_use(task, host) && !self.avoids(task, host);
+            let is_welcome = |&(_, task): &(u32, TaskId)| {
+                self.may_use(task, host) && !self.avoids(task, host) && !self.is_put_off(task, host, Seconds::ZERO)
+            };
             let lines = self.queues.shared_lines(|task| fits(task) && !self.hosts.is_spared(host));
             lines.filter_map(|line| line.ranked().find(is_welcome)).min()
         } else {
@@ -203,10 +214,16 @@ impl Schedule {
         heads.map(|(_, task)| task)
     }
 
-    /// The first task in the slot's queue that has its GPUs and counted resources, with its rank.
+    /// The first task in the slot's queue that has its GPUs and counted resources and is not put off, with its rank.
     fn head_of(&self, slot: Slot) -> Option<(u32, TaskId)> {
         let mut queued = self.queues.of(slot).ranked();
-        if self.workload.matches.uses_consumables() {
+        if self.hosts.capacity(slot.host).is_some_and(|capacity| capacity.outlook().is_some()) {
+            let can_begin = |&(_, task): &(u32, TaskId)| {
+                self.has_resources(task, slot.host) && !self.is_put_off(task, slot.host, Seconds::ZERO)
+            };
+            // Plans put the shortest tasks last.
+            queued.by_ref().take(LOOK_AHEAD).find(can_begin).or_else(|| queued.rev().take(LOOK_AHEAD).find(can_begin))
+        } else if self.workload.matches.uses_consumables() {
             queued.take(LOOK_AHEAD).find(|&(_, task)| self.has_resources(task, slot.host))
         } else {
             queued.next()

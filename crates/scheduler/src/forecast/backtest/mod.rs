@@ -5,8 +5,13 @@
 mod recorded;
 mod score;
 
-use gleaner_model::{History, Moment, Seconds};
-use gleaner_predict::{CoreSharing, Distribution, LoadForecast, LoadModel, LoadPath, PoolForecast, Predictor, Random};
+use std::sync::Arc;
+
+use gleaner_model::{History, Moment, Sample, Seconds, Zone};
+use gleaner_predict::{
+    Availability, CoreSharing, Distribution, LoadForecast, LoadModel, LoadPath, LocalLoadModel, Observed, PoolForecast,
+    Predictor, Random,
+};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use recorded::RecordedLoad;
@@ -29,6 +34,8 @@ pub struct BacktestOptions {
     pub lengths: Vec<Seconds>,
     /// The most history that a forecast sees.
     pub memory: Option<Seconds>,
+    /// The zone by whose clock the hosts' owners live.
+    pub zone: Zone,
     pub seed: u64,
 }
 
@@ -60,8 +67,12 @@ impl Scores {
 pub fn backtest(histories: &[History], settings: &BacktestOptions) -> Backtest {
     let records: Vec<RecordedLoad> = histories.iter().map(RecordedLoad::of).collect();
     let lengths = if settings.lengths.is_empty() { suitable_lengths(&records) } else { settings.lengths.clone() };
-    let mut scorer =
-        Scorer { lengths: &lengths, memory: settings.memory, random: Random::seed_from_u64(settings.seed) };
+    let mut scorer = Scorer {
+        lengths: &lengths,
+        memory: settings.memory,
+        zone: &settings.zone,
+        random: Random::seed_from_u64(settings.seed),
+    };
     let [mut hosts, mut pools] = [(); 2].map(|()| Scores(vec![Default::default(); lengths.len()]));
 
     let moments = (MOMENTS / records.len().max(1)).clamp(MOMENTS_A_HOST.0, MOMENTS_A_HOST.1);
@@ -99,6 +110,7 @@ fn draw_pool<'a>(records: &'a [RecordedLoad<'a>], random: &mut Random) -> Option
 struct Scorer<'a> {
     lengths: &'a [Seconds],
     memory: Option<Seconds>,
+    zone: &'a Zone,
     random: Random,
 }
 
@@ -107,9 +119,22 @@ impl Scorer<'_> {
     fn score_moment(&mut self, pool: &[&RecordedLoad], now: Moment, scores: &mut Scores) {
         let outcomes: Vec<Option<Seconds>> =
             self.lengths.iter().map(|&idle| recorded::outcome(pool, now, idle)).collect();
+        // Outages are predicted in one way, whatever predicts the load.
+        let outages = Vec::from_iter(pool.iter().map(|record| {
+            let mut observed = Observed::until(now, record.history(), self.zone);
+            if let Some(memory) = self.memory.filter(|&memory| memory < observed.span.length()) {
+                observed.span.start = now - memory;
+            }
+            (Availability::learn(&observed).map(Arc::new), observed)
+        }));
         for (column, predictor) in Predictor::ALL.into_iter().enumerate() {
-            let hosts: Vec<LoadForecast> =
-                pool.iter().map(|record| self.load_forecast(record, predictor, now)).collect();
+            let hosts: Vec<LoadForecast> = pool
+                .iter()
+                .zip(&outages)
+                .map(|(record, (learned, observed))| {
+                    self.load_forecast(record, predictor, now).with_outages(learned.clone(), observed)
+                })
+                .collect();
             let load_forecasts = PoolForecast::new(hosts.iter().cloned().map(Some).collect());
             for ((&idle, outcome), row) in self.lengths.iter().zip(&outcomes).zip(&mut scores.0) {
                 let Some(outcome) = *outcome else { continue };
@@ -124,9 +149,10 @@ impl Scorer<'_> {
     }
 
     fn load_forecast(&self, record: &RecordedLoad, predictor: Predictor, now: Moment) -> LoadForecast {
-        let past = record.until(now);
+        let past = record.history().until(now);
         let past = &past[self.memory.map_or(0, |memory| past.partition_point(|sample| sample.end <= now - memory))..];
-        LoadModel::learn(past, None, WHOLE_HOST, predictor, now).forecast(past, now)
+        let learn = |past: &[Sample]| LoadModel::learn(past, None, WHOLE_HOST, predictor, now);
+        LocalLoadModel::learn(past, self.zone, now, learn).forecast(past, now)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What really happened on a host.
 
-use gleaner_model::{History, Moment, Sample, Seconds};
+use gleaner_model::{History, Moment, Sample, Seconds, Span};
 use gleaner_predict::{LoadPath, Random};
 use rand::RngExt;
 
@@ -25,24 +25,26 @@ struct Stretch {
 
 impl<'a> RecordedLoad<'a> {
     pub(super) fn of(history: &'a History) -> Self {
-        let start = |sample: &Sample| sample.end - Seconds(sample.usage.seconds);
-        let stretches = history.0.chunk_by(|one, next| start(next) - one.end <= SLACK).map(|samples| {
-            let start = start(&samples[0]);
-            let steps = samples.iter().map(|sample| (sample.end - start, sample.usage.utilization()));
+        let samples = history.usable_samples().into_iter().map(|sample| (sample.span(), sample.usage.utilization()));
+        // A host that is down leaves guests nothing, and that is known, as a gap is not.
+        let mut rows: Vec<(Span, f64)> = samples.chain(history.outages.iter().map(|it| (it.span, 1.0))).collect();
+        rows.sort_by(|(one, _), (other, _)| one.end.0.total_cmp(&other.end.0));
+        let stretches = rows.chunk_by(|(one, _), (next, _)| next.start - one.end <= SLACK).map(|rows| {
+            let start = rows[0].0.start;
+            let steps = rows.iter().map(|&(span, load)| (span.end - start, load));
             Stretch { start, path: LoadPath::new(steps, 0.0, None) }
         });
-        let watched: f64 = history.0.iter().map(|sample| sample.usage.seconds).sum();
+        let watched: f64 = history.samples.iter().map(|sample| sample.usage.seconds).sum();
         let mut left = (watched * WARM_UP).min(LONGEST_WARM_UP.0);
-        let warm_up = history.0.iter().take_while(|sample| {
+        let warm_up = history.samples.iter().take_while(|sample| {
             left -= sample.usage.seconds;
             left > 0.0
         });
-        Self { history, stretches: stretches.collect(), judged: &history.0[warm_up.count()..] }
+        Self { history, stretches: stretches.collect(), judged: &history.samples[warm_up.count()..] }
     }
 
-    /// The samples that a forecast at `now` may see.
-    pub(super) fn until(&self, now: Moment) -> &[Sample] {
-        self.history.until(now)
+    pub(super) fn history(&self) -> &History {
+        self.history
     }
 
     pub(super) fn longest_stretch(&self) -> Seconds {

@@ -9,7 +9,7 @@ fn minutes(loads: impl IntoIterator<Item = Option<f64>>) -> History {
         let usage = Usage { seconds: 60.0, busy: busy? * 60.0, ..Usage::default() };
         Some(Sample { end: Moment(60.0 * (index + 1) as f64), usage })
     };
-    History(loads.into_iter().enumerate().filter_map(sample).collect())
+    Vec::from_iter(loads.into_iter().enumerate().filter_map(sample)).into()
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_score_is_of_log_time_and_counts_what_was_held() {
 #[test]
 fn no_forecast_sees_the_future() {
     let histories = [0.2, 0.9].map(|later| minutes((0..600).map(|row| Some(if row < 300 { 0.2 } else { later }))));
-    let scorer = Scorer { lengths: &[], memory: None, random: Random::seed_from_u64(0) };
+    let scorer = Scorer { lengths: &[], zone: &Zone::default(), memory: None, random: Random::seed_from_u64(0) };
     for predictor in Predictor::ALL {
         let load_forecasts = histories
             .each_ref()

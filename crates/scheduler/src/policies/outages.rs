@@ -1,0 +1,154 @@
+//! Fits any policy's plan round the times in which hosts are expected to be off.
+//!
+//! A policy spreads a host's outages evenly over its plan, as if they were load. That divides the work well, but a task
+//! that is running when its host goes off is lost. So the plan is laid out again on the clock, and each task that would
+//! be at risk goes where it ends first: to another host, or to the same one once that is back.
+
+use std::cmp::Reverse;
+
+use gleaner_model::{Bar, HostId, HostSelection, Plan, Seconds, TaskId};
+use gleaner_predict::{Capacity, Outlook};
+
+use super::bound::Bound;
+use super::placement::{PlanBuilder, PlanningContext, Timeline};
+use super::{PlanningInput, RunEstimate};
+
+/// With more tasks, the engine alone keeps long ones from hosts that are about to go off.
+const MOST_TASKS: usize = 100_000;
+const MOST_PAIRS: usize = 2_000_000;
+
+/// The plan with no task that its host is likely to cut short, where that can be helped.
+pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
+    let workload = input.workload;
+    let is_exposed = |bar: &Bar| {
+        let goes_off = input.pool.get(bar.host).is_some_and(|capacity| capacity.outlook().is_some());
+        goes_off && !workload.demand(bar.task).needs.may_move && bar.end - bar.start > Outlook::SHORT_TASK
+    };
+    let any_goes_off = input.pool.usable().any(|(_, capacity)| capacity.outlook().is_some());
+    if !any_goes_off
+        || workload.len() > MOST_TASKS
+        || !plan.bars.iter().any(is_exposed)
+        || !input.costs.are_timed_for(workload)
+    {
+        return plan;
+    }
+    let context = PlanningContext::of(input);
+    let mut layout =
+        Layout { input, builder: PlanBuilder::new(input, context.suitable(), MOST_PAIRS), has_moved: false };
+    // Tasks that are free to go in any order make way for those that can stay where they are.
+    let priority = |bar: &Bar| workload.demand(bar.task).needs.priority;
+    let keeps_order = workload.has_waits() || plan.bars.windows(2).any(|pair| priority(&pair[0]) != priority(&pair[1]));
+    let end = if keeps_order { Seconds(f64::INFINITY) } else { plan.makespan() };
+    let mut displaced = Vec::new();
+    for bar in in_order_of_placing(&plan, workload.id_count()) {
+        if layout.keep(&bar, end) {
+            continue;
+        }
+        if keeps_order { layout.place_anew(&bar) } else { displaced.push(bar) }
+    }
+    displaced.sort_by_key(|bar| Reverse(context.work(bar.task)));
+    for bar in &displaced {
+        layout.place_anew(bar);
+    }
+    if !layout.has_moved {
+        return plan;
+    }
+    let bound = Bound { time: plan.lower_bound, relaxed: plan.lower_bound, prices: Vec::new(), steps: 0 };
+    let mut laid_out = context.plan(layout.builder.finish().0, &bound);
+    // The policy's reasons for a host still hold, unless the host has gained its first task or lost its last.
+    for (now, before) in laid_out.selections.iter_mut().zip(plan.selections) {
+        match (*now, before) {
+            (HostSelection::Used, HostSelection::Helps { .. })
+            | (HostSelection::Unused | HostSelection::Outrun, HostSelection::Hinders { .. }) => *now = before,
+            _ => {}
+        }
+    }
+    Plan { is_on_the_clock: true, ..laid_out }
+}
+
+/// The plan's bars, each after all that it waits for.
+fn in_order_of_placing(plan: &Plan, id_count: usize) -> Vec<Bar> {
+    let mut turns = vec![0; id_count];
+    for (turn, task) in plan.placement_order.iter().enumerate() {
+        turns[task.index()] = turn;
+    }
+    let mut bars = plan.bars.clone();
+    bars.sort_by_key(|bar| (turns[bar.task.index()], bar.start));
+    bars
+}
+
+/// A plan that is being laid out on the clock.
+struct Layout<'a> {
+    input: &'a PlanningInput<'a>,
+    builder: PlanBuilder<'a>,
+    /// Whether some task has had to wait for its host, or to go to another.
+    has_moved: bool,
+}
+
+impl Layout<'_> {
+    /// Books the task on its planned host if it is safe there at once, and a host that goes off is through by `end`.
+    fn keep(&mut self, planned: &Bar, end: Seconds) -> bool {
+        let Bar { task, host, .. } = *planned;
+        let Some((capacity, run)) = self.input.pool.get(host).zip(self.input.run(task, host)) else { return false };
+        let earliest = earliest_bar(self.builder.timeline(), task, host, run);
+        let is_kept = |bar: &Bar| match capacity.outlook() {
+            Some(outlook) => {
+                let is_safe =
+                    self.may_move(task) || outlook.safe_time(bar.start) >= self.unbroken_time(task, capacity, run);
+                is_safe && bar.start == earliest.start && bar.end <= end
+            }
+            None => true,
+        };
+        let kept = self.on_the_clock(earliest, run).filter(is_kept);
+        kept.map(|bar| self.builder.book(bar)).is_some()
+    }
+
+    /// Books the task where it ends first. If it is at risk everywhere, it takes its chance where it was planned.
+    fn place_anew(&mut self, planned: &Bar) {
+        let timeline = self.builder.timeline();
+        let runs = self.builder.runs(planned.task).into_iter();
+        let bars =
+            runs.filter_map(|(host, run)| self.on_the_clock(earliest_bar(timeline, planned.task, host, run), run));
+        let best = bars.min_by_key(|bar| (bar.end, bar.host != planned.host));
+        let ready = timeline.ready(planned.task);
+        let as_planned =
+            timeline.earliest_bar(planned.task, ready, planned.host, planned.width, planned.end - planned.start);
+        self.has_moved |= best.is_some_and(|best| (best.host, best.start) != (as_planned.host, as_planned.start));
+        self.builder.book(best.unwrap_or(as_planned));
+    }
+
+    /// The bar with the times that it would really have. `None` if the task has too little chance on its host.
+    fn on_the_clock(&self, bar: Bar, run: RunEstimate) -> Option<Bar> {
+        let capacity = self.input.pool.get(bar.host)?;
+        let Some(outlook) = capacity.outlook() else {
+            let end = if capacity.has_hours() { capacity.end_from(bar.start, run.idle) } else { bar.end };
+            return Some(Bar { end, ..bar });
+        };
+        let length = self.unbroken_time(bar.task, capacity, run);
+        let back = outlook.first_start(bar.start, Seconds::ZERO)?;
+        let (start, end) = if self.may_move(bar.task) {
+            (back, outlook.end_with_pauses(back, length))
+        } else if let Some(start) = outlook.first_start(bar.start, length) {
+            (start, start + length)
+        } else {
+            // The tries that fail last half as long on average.
+            let chance = Some(outlook.chance_to_last(back, length)).filter(|&chance| chance >= Outlook::SLIM_CHANCE)?;
+            (back, back + length * ((1.0 + chance) / (2.0 * chance)))
+        };
+        // Beyond the breaks that are known, outages are spread evenly again.
+        let end = if outlook.knows_of(start) { end } else { end.max(start + run.mean) };
+        Some(Bar { start, end, ..bar })
+    }
+
+    fn unbroken_time(&self, task: TaskId, capacity: &Capacity, run: RunEstimate) -> Seconds {
+        capacity.unbroken_time(run.idle, self.input.costs.waiting(&self.input.workload.demand(task).needs, capacity))
+    }
+
+    fn may_move(&self, task: TaskId) -> bool {
+        self.input.workload.demand(task).needs.may_move
+    }
+}
+
+fn earliest_bar(timeline: &Timeline, task: TaskId, host: HostId, run: RunEstimate) -> Bar {
+    timeline.earliest_bar(task, timeline.ready(task), host, run.width, run.mean)
+}

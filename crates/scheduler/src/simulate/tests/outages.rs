@@ -1,0 +1,199 @@
+//! Hosts that go off. Times are hours from a Monday's midnight.
+
+use std::ops::Range;
+
+use gleaner_model::{Host, Probability};
+use gleaner_predict::testing::{at_hour, idle_host_with, office_nights};
+use gleaner_predict::{CapacityEstimator, Predictor};
+use rand::RngExt;
+
+use super::*;
+use crate::forecast::{ForecastOptions, Method, forecast};
+
+/// The Tuesday of the fourth week.
+const TUESDAY: f64 = 22.0 * 24.0;
+const HOUR: f64 = 3600.0;
+
+/// A sweep on traced hosts, from some hour on.
+struct Lab {
+    hosts: Vec<Host>,
+    tasks: Scenario,
+    start: f64,
+}
+
+impl Lab {
+    fn new(outages: &[Vec<Range<f64>>], start: f64) -> Self {
+        let hosts = outages.iter().map(|outages| idle_host_with(outages, start + 400.0)).collect();
+        Self { hosts, tasks: Scenario::on([]), start }
+    }
+
+    fn with(self, count: usize, hours: f64, needs: &Needs) -> Self {
+        Self { tasks: many(self.tasks, count, hours * HOUR, needs), ..self }
+    }
+
+    /// The same hosts with the same future, of whose past outages nothing is known.
+    fn without_past(mut self) -> Self {
+        for trace in self.hosts.iter_mut().flat_map(|host| &mut host.trace) {
+            trace.outages.retain(|outage| outage.span.end > at_hour(self.start));
+        }
+        self
+    }
+
+    fn model(&self, policy: &str) -> SweepModel {
+        let estimate = |host| Some(estimator().estimate(host, None, at_hour(self.start)));
+        SweepModel { hosts: self.hosts.iter().map(estimate).collect(), ..self.tasks.case(policy) }
+    }
+
+    fn run(&self, policy: &str) -> SimulationLog {
+        let model = self.model(policy);
+        let recordings = self.hosts.iter().map(|host| TraceReplay::of(host, estimator(), at_hour(self.start)));
+        let detail = Detail { recordings: recordings.collect(), failures: None };
+        let beliefs = Beliefs::of(&model.workload, &model.costs, model.workload.tasks());
+        let load_forecasts = model.load_forecasts();
+        let world = World::new(beliefs, &load_forecasts, &model.pool(), Some(detail));
+        let mut simulation = world.draw(model.engine().unwrap().0, &mut Random::seed_from_u64(0));
+        simulation.list_attempts();
+        simulation.run_until(|engine| {
+            engine.check();
+            false
+        });
+        let log = simulation.finish();
+        assert_eq!(log.unfinished, 0, "{policy}");
+        log
+    }
+
+    /// The median in hours, and how it was worked out.
+    fn forecast(&self, effort: usize) -> (f64, Method) {
+        let model = self.model("auto");
+        let options = ForecastOptions { effort, ..ForecastOptions::live(0) };
+        let made = forecast(model.engine().unwrap().0, &model.load_forecasts(), Seconds::ZERO, options).unwrap();
+        (made.distribution.quantile(Probability::P50).0 / HOUR, made.method)
+    }
+}
+
+fn estimator() -> CapacityEstimator {
+    CapacityEstimator::new(1, Predictor::Mg1)
+}
+
+fn office(seed: u64) -> Vec<Range<f64>> {
+    office_nights(42, 1.0, &mut Random::seed_from_u64(seed))
+}
+
+/// The start and the length of each attempt on that host, in whole hours.
+fn on_host(log: &SimulationLog, host: usize) -> Vec<[f64; 2]> {
+    let there = log.attempts.iter().flatten().filter(|attempt| attempt.host.index() == host);
+    there.map(|attempt| [attempt.start, attempt.end - attempt.start].map(|time| (time.0 / HOUR).round())).collect()
+}
+
+#[test]
+fn a_host_that_goes_down_loses_its_attempt_unless_that_saves_a_checkpoint() {
+    let run = |needs: Needs| {
+        let log = Lab::new(&[vec![102.0..110.0]], 100.0).with(1, 6.0, &needs).run("auto");
+        (log.lost, log.wasted.0.round() / HOUR, (log.makespan.0 / HOUR).round())
+    };
+    assert_eq!(run(Needs::default()), (1, 2.0, 16.0));
+    assert_eq!(run(Needs { may_move: true, ..Needs::default() }), (0, 0.0, 14.0));
+}
+
+#[test]
+fn no_policy_starts_a_long_task_just_before_its_host_is_switched_off() {
+    let lab = Lab::new(&[office(1), vec![]], TUESDAY + 17.0).with(6, 6.0, &copyable());
+    for policy in POLICIES.map(|policy| policy.name) {
+        let plan = lab.model(policy).engine().unwrap().1;
+        let on_the_office = plan.bars.iter().filter(|bar| bar.host.index() == 0);
+        for hour in on_the_office.map(|bar| (17.0 + bar.start.0 / HOUR) % 24.0) {
+            assert!((8.0..12.0).contains(&hour), "{policy} plans a start at {hour}");
+        }
+        assert_eq!(lab.run(policy).lost, 0, "{policy}");
+    }
+    assert!(lab.without_past().run("auto").lost > 0);
+}
+
+#[test]
+fn short_tasks_and_those_that_save_checkpoints_still_go_there() {
+    let lab = || Lab::new(&[office(1), vec![]], TUESDAY + 15.0);
+    assert_eq!(
+        on_host(&lab().with(2, 6.0, &Needs::default()).with(2, 1.0, &Needs::default()).run("auto"), 0)[..2],
+        [[0.0, 1.0], [1.0, 1.0]]
+    );
+    assert_eq!(
+        on_host(&lab().with(8, 6.0, &Needs { may_move: true, ..Needs::default() }).run("auto"), 0)[0],
+        [0.0, 3.0]
+    );
+}
+
+#[test]
+fn a_task_that_waits_for_the_morning_starts_that_night_if_the_host_stays_on() {
+    let mut nights = office(1);
+    nights.retain(|night| night.start < TUESDAY);
+    let lab = Lab::new(&[nights], TUESDAY + 17.0).with(1, 6.0, &Needs::default());
+    for policy in ["auto", "ghs", "workqueue", "apples"] {
+        let [[start, 6.0]] = on_host(&lab.run(policy), 0)[..] else { panic!("{policy}") };
+        assert!((1.0..=3.0).contains(&start), "{policy}: {start}");
+    }
+}
+
+#[test]
+fn a_task_that_is_too_long_for_every_host_is_tried_until_one_is_left_on() {
+    let mut nights = office(1);
+    nights.retain(|night| !(TUESDAY + 24.0..TUESDAY + 48.0).contains(&night.start));
+    let lab = Lab::new(&[nights, office(2)], TUESDAY + 9.0).with(2, 12.0, &Needs::default());
+    assert!(lab.run("auto").makespan.0 < 60.0 * HOUR);
+}
+
+#[test]
+fn a_long_task_is_not_kept_waiting_for_one_steady_host_among_many_that_seldom_crash() {
+    let crashes = |host: u32| (0..8).map(|turn| f64::from(61 * turn + 5 * host)).map(|hour| hour..hour + 1.0).collect();
+    let hosts = Vec::from_iter((1..=8).map(crashes).chain([vec![]]));
+    assert_eq!(Lab::new(&hosts, TUESDAY).with(9, 30.0, &Needs::default()).run("auto").makespan.0.round(), 30.0 * HOUR);
+}
+
+/// This prints the figures of `docs/outages.md`.
+#[test]
+fn knowing_the_habits_loses_less_work_and_ends_no_later() {
+    let mut totals = [[0.0; 2]; 2];
+    for seed in 0..12 {
+        let random = &mut Random::seed_from_u64(seed);
+        let hosts = Vec::from_iter((0..6).map(|host| if host < 4 { office_nights(42, 0.85, random) } else { vec![] }));
+        let lab = Lab::new(&hosts, TUESDAY + random.random_range(0.0..72.0));
+        let lab = (0..30).fold(lab, |lab, _| lab.with(1, random.random_range(1.0..8.0), &restartable()));
+        let logs = [lab.run("auto"), lab.without_past().run("auto")];
+        for ([waste, makespan], log) in totals.iter_mut().zip(logs) {
+            *waste += log.waste() / 12.0;
+            *makespan += log.makespan.0 / HOUR / 12.0;
+        }
+    }
+    println!("waste and hours, with the habits known and not: {totals:.3?}");
+    let [[waste, makespan], [blind_waste, blind_makespan]] = totals;
+    assert!(waste < blind_waste / 3.0 && makespan < blind_makespan * 1.02, "{totals:?}");
+}
+
+#[test]
+fn forecasts_count_the_nights_and_a_host_that_is_off_from_its_return() {
+    // Each host has 14 hours of work. That is 6 today, and the rest on Wednesday until 16:30.
+    let offices = [office(1), office(2), office(3)];
+    let (by_day, method) = Lab::new(&offices, TUESDAY + 12.0).with(840, 0.05, &copyable()).forecast(20_000);
+    assert!(matches!(method, Method::Fluid { .. }) && (by_day - 28.5).abs() < 1.0, "{by_day}");
+    // The steady host does 10 hours alone, and the other 20 are shared by four.
+    let lab = Lab::new(&[&offices[..], &[vec![]]].concat(), TUESDAY + 22.5).with(300, 0.1, &copyable());
+    for effort in [20_000, 400_000] {
+        let (by_night, method) = lab.forecast(effort);
+        assert_eq!(matches!(method, Method::Replay { .. }), effort > 20_000);
+        assert!((by_night - 15.0).abs() < 0.5, "{by_night} by {method:?}");
+    }
+}
+
+#[test]
+fn a_fluid_allows_for_the_work_that_is_lost() {
+    let random = &mut Random::seed_from_u64(1);
+    let mut flapping = || {
+        let starts = (0..200).map(|turn| f64::from(turn) * 3.7 + random.random_range(0.0..3.0));
+        Vec::from_iter(starts.map(|start| start..start + 0.3))
+    };
+    let hosts = [flapping(), flapping()];
+    let lab = |needs: Needs| Lab::new(&hosts, TUESDAY).with(120, 0.5, &needs);
+    let (lost, Method::Fluid { .. }) = lab(Needs::default()).forecast(2000) else { panic!("no fluid") };
+    let (replayed, Method::Replay { .. }) = lab(Needs::default()).forecast(60_000) else { panic!("no replay") };
+    let (saved, _) = lab(Needs { may_move: true, ..Needs::default() }).forecast(2000);
+    assert!((lost / replayed - 1.0).abs() < 0.03 && lost > saved * 1.05, "{lost} {replayed} {saved}");
+}
