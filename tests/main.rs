@@ -20,6 +20,7 @@ mod local;
 mod logging;
 mod matching;
 mod monitoring;
+mod outages;
 mod owners;
 mod planning;
 mod predicting;

@@ -26,6 +26,21 @@ fn counters(instance: &str, stretches: &[(f64, f64)]) -> String {
 }
 
 #[test]
+fn prometheus_gives_the_failed_scrapes_before_a_restart_as_an_outage() {
+    let end = (now() / 300.0).floor() * 300.0;
+    let [off, on] = [end - 4.0 * DAY, end - 3.5 * DAY];
+    let mut past = counters("ws1:9100", &[(end - 5.0 * DAY, off), (on, end)]);
+    for time in (0..=1440).map(|step| end - 5.0 * DAY + f64::from(step) * 300.0) {
+        let is_up = time <= off || time >= on;
+        past += &format!("up{{instance=\"ws1:9100\",job=\"node\"}} {} {time}\n", u8::from(is_up));
+    }
+    let prometheus = Daemon::prometheus(&[], &past);
+    let url = format!("http://me:s3cret@{}/prom/", prometheus.address);
+    let down = number(&import(&Lab::new(), &["--prometheus", &url, "--hosts", "ws1"])[0]["down"]);
+    assert!((down - DAY / 2.0).abs() <= 600.0, "{down}");
+}
+
+#[test]
 fn prometheus_gives_weeks_of_history_without_its_resets_and_gaps() {
     let end = (now() / 300.0).floor() * 300.0 - 293.0;
     // At five minutes a point, this is more than the 11,000 that one query may return.

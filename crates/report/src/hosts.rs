@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use gleaner_api::documents::{HostState, HostStatus, count};
 use gleaner_model::{Access, Attributes, BatchQueue, Host, Moment, Seconds};
-use gleaner_predict::{Capacity, Evidence};
+use gleaner_predict::{AvailabilitySummary, Capacity, Evidence};
 use gleaner_service::HostProbe;
 use gleaner_service::queries::basis::queue_wait;
 use gleaner_transport::ConnectError;
 use serde_json::{Value, json};
 
 use crate::render::text::{percent, table};
-use crate::{document, printable};
+use crate::{document, outages, printable};
 
 /// The attributes that have a column of their own in the table of hosts.
 const IN_COLUMNS: [&str; 5] = ["name", "cpus", "cores", "memory", "speed"];
@@ -26,6 +26,8 @@ pub struct HostRow<'a> {
     pub is_measured: bool,
     /// The host's capacity, or `None` if it could not be reached.
     pub capacity: Option<Capacity>,
+    /// What is known of the host's outages, if it has had any.
+    pub availability: Option<AvailabilitySummary>,
     /// What contacting the host showed, or `None` if it was not contacted.
     pub probe_result: Option<&'a Result<HostProbe, ConnectError>>,
 }
@@ -105,13 +107,16 @@ pub fn list(entries: &[HostRow]) -> String {
     });
     let attributes =
         entries.iter().filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.attributes()?))));
+    let learned = entries.iter().filter_map(|entry| {
+        Some(printable(&format!("{}: {}\n", entry.host.name, outages::words(entry.availability.as_ref()?))))
+    });
     let faults = entries
         .iter()
         .filter_map(|entry| Some(printable(&format!("{}: {}\n", entry.host.name, entry.connect_error()?))));
     table(
         &["host", "slots", "cores", "memory", "speed", "owners", "arrivals", "mean job", "deviation", "history"],
         rows,
-    ) + &attributes.chain(faults).collect::<String>()
+    ) + &attributes.chain(learned).chain(faults).collect::<String>()
 }
 
 pub fn doctor(entries: &[HostRow]) -> String {
@@ -156,6 +161,7 @@ pub fn doctor(entries: &[HostRow]) -> String {
                 text += "  ok       the agent runs, and guests get idle priority\n";
             }
         }
+        text.extend(entry.availability.iter().map(|summary| format!("  outages  {}\n", outages::words(summary))));
         text.extend(entry.warnings().iter().map(|warning| format!("  WARNING  {warning}\n")));
     }
     printable(&text)
@@ -235,6 +241,7 @@ pub fn json(entries: &[HostRow], at: Moment) -> Value {
         let attributes =
             attributes.map(|(name, it)| (name, it.as_number().map_or(json!(it.to_string()), |it| json!(it))));
         fields["attributes"] = Value::from_iter(attributes);
+        fields["outages"] = json!(entry.availability.as_ref().map(outages::json));
         fields["agent"] = json!(entry.probe().map(|probe| probe.fallback.is_none()));
         fields["problem"] = json!(entry.connect_error().map(ConnectError::to_string));
         fields["warnings"] = json!(entry.warnings());

@@ -10,6 +10,7 @@ pub mod dot;
 pub mod first_forecasts;
 pub mod history;
 pub mod hosts;
+mod outages;
 pub mod prediction;
 pub mod problems;
 mod render;

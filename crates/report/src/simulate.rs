@@ -65,14 +65,17 @@ impl Simulated<'_> {
     fn outrun_warning(&self) -> Option<Problem> {
         let &(first, silent) = self.outrun.iter().min_by_key(|(_, silent)| *silent)?;
         let host = &self.sweep.hosts[first.index()];
-        let rows = &host.trace.as_ref()?.0;
-        let [from, to] =
-            [rows.first()?, rows.last()?].map(|row| self.clock.at(row.end - self.clock.now, Seconds::DAY * 365.0));
+        let trace = host.trace.as_ref()?;
+        let extent = trace.extent()?;
+        // A trace is said to begin with the time in its first row.
+        let first_row = trace.samples.first().filter(|row| row.span().start == extent.start).map(|row| row.end);
+        let [from, to] = [first_row.unwrap_or(extent.start), extent.end]
+            .map(|moment| self.clock.at(moment - self.clock.now, Seconds::DAY * 365.0));
         let others = Some(self.outrun.len() - 1)
             .filter(|&others| others > 0)
             .map(|others| format!(" and {}", count(others, "other host")));
         let when = if silent > Seconds::ZERO { format!("after {silent}") } else { "from the start".into() };
-        let cause = if rows.last()?.end - self.clock.now > silent { "has no rows for that time" } else { "ends" };
+        let cause = if extent.end - self.clock.now > silent { "has no rows for that time" } else { "ends" };
         let message = format!(
             "the simulation outruns the trace of {}{} {when}, so load there is made up",
             host.name,

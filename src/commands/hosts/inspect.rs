@@ -1,11 +1,12 @@
 //! `gleaner host list` and `gleaner host doctor`. Both probe hosts from this process.
 
-use gleaner_model::{History, Host};
-use gleaner_predict::{Capacity, Measured, Predictor};
+use gleaner_model::{History, Host, Zone};
+use gleaner_predict::{AvailabilitySummary, Capacity, Measured, Observed, Predictor};
 use gleaner_report as report;
 use gleaner_report::hosts::HostRow;
 use gleaner_service::{self as service, ProbeResult, now};
 use gleaner_store::{KnownHost, Store};
+use jiff::tz::TimeZone;
 
 use crate::args::HostArgs;
 use crate::context::{Context, open_store};
@@ -14,7 +15,7 @@ use crate::terminal::{self, Output};
 
 pub(crate) async fn list(args: HostArgs, context: Context) -> CommandResult {
     let store = open_store()?;
-    let known = if args.is_empty() { store.hosts().known()? } else { Vec::new() };
+    let known = if args.is_empty() { known_hosts(&store)? } else { Vec::new() };
     if !known.is_empty() {
         return list_known(known, &store, context).await;
     }
@@ -61,7 +62,7 @@ async fn probe(
     text: fn(&[HostRow]) -> String,
 ) -> Result<bool, CommandError> {
     let sweep = args.load()?;
-    let mut known = if args.is_empty() { store.hosts().known()? } else { Vec::new() };
+    let mut known = if args.is_empty() { known_hosts(store)? } else { Vec::new() };
     // A name from an imported file is not a machine that the user has asked to log in to.
     known.retain(|known| known.was_contacted);
     terminal::warn(service::monitoring::import_for_sweep(&sweep, store).await.iter());
@@ -70,10 +71,28 @@ async fn probe(
     let results = service::probe_hosts(&hosts, &sweep, store, service::own_environment().into()).await;
     let mut entries = Vec::new();
     for (host, result) in hosts.iter().zip(&results) {
-        entries.push(entry(host, result.as_ref().ok().map(|probe| &probe.measured), Some(result)));
+        let mut row = entry(host, result.as_ref().ok().map(|probe| &probe.measured), Some(result));
+        // A host's habit may be why it does not answer.
+        if let (Err(_), Some(known)) = (result, store.hosts().contacted(host)?) {
+            row.availability = availability(host, &store.history().of(known.key, History::RECALLED)?);
+        }
+        entries.push(row);
     }
     output.show(|| text(&entries), || report::hosts::json(&entries, now()))?;
     Ok(results.iter().all(Result::is_ok))
+}
+
+/// The hosts that the store knows. It does not keep their zones, so their habits are told in the submitter's.
+fn known_hosts(store: &Store) -> Result<Vec<KnownHost>, CommandError> {
+    let mut known = store.hosts().known()?;
+    for known in &mut known {
+        known.host.zone = Zone(TimeZone::system());
+    }
+    Ok(known)
+}
+
+fn availability(host: &Host, history: &History) -> Option<AvailabilitySummary> {
+    AvailabilitySummary::of(&Observed::of(host, history, now()))
 }
 
 /// A host's row. Its load is the plain M/G/1 fit for the whole machine, so that the figures are what was measured.
@@ -89,6 +108,7 @@ fn entry<'a>(host: &'a Host, measured: Option<&Measured>, finding: Option<&'a Pr
         attributes: measured.map(|measured| measured.attributes(host)),
         is_measured: true,
         capacity,
+        availability: host.trace.as_ref().or(measured.map(|it| &it.history)).and_then(|it| availability(host, it)),
         probe_result: finding,
     }
 }

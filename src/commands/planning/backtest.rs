@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gleaner_model::{History, Seconds};
+use gleaner_model::{History, Seconds, Zone};
 use gleaner_report::{self as report, Clock};
 use gleaner_scheduler::forecast::backtest::{self, BacktestOptions};
 use gleaner_service::now;
@@ -51,7 +51,12 @@ pub(crate) fn backtest(args: &BacktestArgs, context: Context) -> CommandResult {
     let clock = Clock { now: now(), zone: TimeZone::system() };
     let first_forecasts = if args.sources.is_empty() { open_store()?.costs().first_forecasts()? } else { Vec::new() };
     let (names, histories): (Vec<String>, Vec<History>) = read_histories(&args.sources)?.into_iter().unzip();
-    let settings = BacktestOptions { lengths: args.work.clone(), memory: args.history, seed: args.seed };
+    let settings = BacktestOptions {
+        lengths: args.work.clone(),
+        memory: args.history,
+        zone: Zone(clock.zone.clone()),
+        seed: args.seed,
+    };
     let tested = backtest::backtest(&histories, &settings);
 
     let is_enough = tested.hosts.cases() >= FEWEST_CASES;
@@ -91,8 +96,8 @@ pub(crate) fn backtest(args: &BacktestArgs, context: Context) -> CommandResult {
 }
 
 fn too_little_history(name: &str, history: &History, work: Seconds) -> Problem {
-    let watched = Seconds(history.0.iter().map(|sample| sample.usage.seconds).sum());
-    let samples = report::count(history.0.len(), "sample");
+    let watched = Seconds(history.samples.iter().map(|sample| sample.usage.seconds).sum());
+    let samples = report::count(history.samples.len(), "sample");
     Problem::new(format!("{name} has too little history ({watched} in {samples}) to test work of {work}"))
         .suggest("bring in more with `gleaner history import`, or choose a shorter --work")
 }

@@ -175,8 +175,12 @@ fn run_trials(
         }
     }
     if trials.iter().flat_map(|trial| &trial.runs).any(|run| run.log.unfinished > 0) {
-        let problem = Problem::new("hosts fail too often for the tasks to finish")
-            .suggest("make --fail-every longer than the longest task");
+        let problem =
+            Problem::new("hosts fail too often for the tasks to finish").suggest(if args.fail_every.is_some() {
+                "make --fail-every longer than the longest task"
+            } else {
+                "give long tasks a `checkpoint`, or add a host that stays on"
+            });
         return Err(CommandError::new(ExitStatus::CouldNotRun, problem));
     }
     Ok(trials)

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::Head;
 use gleaner_api::documents::load::{Fit, HostLoad, LoadList, PastForecast};
-use gleaner_model::{History, Host, Moment, Seconds, Span};
+use gleaner_model::{History, Host, Moment, Seconds, Span, Zone};
 use gleaner_predict::{Capacity, Measured, Predictor};
 use gleaner_spec::Problem;
 use gleaner_store::{FirstForecast, KnownHost, Store, StoreError};
+use jiff::tz::TimeZone;
 
 use super::View;
 use super::snapshot::Part;
@@ -50,7 +51,7 @@ pub async fn load(
         let describe = |mut known: KnownHost| -> Result<_, StoreError> {
             recall(&mut known, span.max(Seconds::DAY), &store)?;
             let name = &known.host.name;
-            let samples = &known.measured.history.0;
+            let samples = &known.measured.history.samples;
             let mut owners = blank.clone();
             for sample in samples {
                 owners.add(sample.span(), sample.usage.utilization());
@@ -79,14 +80,16 @@ pub async fn load(
     .await
 }
 
-/// All of a host's load history that predictions would look at.
-pub async fn history(service: &Service, name: String) -> Result<History, ServiceError> {
+/// All of a host's load history that predictions would look at, and the zone in which to read it.
+pub async fn history(service: &Service, name: String) -> Result<(History, Zone), ServiceError> {
     let snapshot = service.recent_snapshot(Part::Pool).await?;
     let store = service.store.clone();
     blocking(move || {
         let unknown = || ServiceError::Unknown(Problem::new(format!("there is no history of a host `{name}`")));
         let host = known(&store, &snapshot.pool().watched, Some(&name))?.pop().ok_or_else(unknown)?;
-        Ok(store.history().of(host.key, History::RECALLED)?)
+        let is_watched = snapshot.pool().watched.iter().any(|watched| watched.key == host.key);
+        let zone = if is_watched { host.host.zone } else { Zone(TimeZone::system()) };
+        Ok((store.history().of(host.key, History::RECALLED)?, zone))
     })
     .await
 }
@@ -98,7 +101,7 @@ pub(super) fn watched(view: &View) -> Vec<KnownHost> {
         let measured = Measured {
             machine: *machine,
             platform: platform.clone(),
-            history: History(history.0[history.until(now() - UNSTORED).len()..].to_vec()),
+            history: history.samples[history.until(now() - UNSTORED).len()..].to_vec().into(),
             launch: *launch,
             batch_waits: batch_waits.clone(),
         };
@@ -138,14 +141,14 @@ fn known(store: &Store, watched: &[KnownHost], only: Option<&str>) -> Result<Vec
 /// Puts a host's stored history before the samples that it has.
 fn recall(known: &mut KnownHost, span: Seconds, store: &Store) -> Result<(), StoreError> {
     let latest = std::mem::replace(&mut known.measured.history, store.history().of(known.key, span)?);
-    let stored = known.measured.history.0.last().map_or(0, |last| latest.until(last.end).len());
-    known.measured.history.0.extend(&latest.0[stored..]);
+    let stored = known.measured.history.samples.last().map_or(0, |last| latest.until(last.end).len());
+    known.measured.history.samples.extend(&latest.samples[stored..]);
     Ok(())
 }
 
 /// The plain fit for the whole machine, as `gleaner host list` gives it.
 fn fit(KnownHost { host, measured, .. }: &KnownHost, cores: u32, at: Moment) -> Option<Fit> {
-    if !host.is_described() && measured.history.0.is_empty() {
+    if !host.is_described() && measured.history.samples.is_empty() {
         return None;
     }
     let whole = Host { cpus: Some(cores), ..host.clone() };

@@ -1,21 +1,24 @@
-//! Records a connected host's load and its waits in a batch queue, in memory and in the store.
+//! Records a host's load, its outages and its waits in a batch queue, in memory and in the store.
 //!
 //! Losing some of that is no reason to stop work, so once a recorder is open its failures are only logged.
 
 use gleaner_collectors::{Machine, Usage};
-use gleaner_model::{History, Host, Sample, Seconds};
+use gleaner_model::{Access, History, Host, Moment, Outage, Sample, Seconds};
 use gleaner_predict::{BatchWaits, Measured};
 use gleaner_protocol::PilotStatus;
-use gleaner_store::{HostKey, Store, StoreError};
+use gleaner_store::{HostKey, KnownHost, Store, StoreError};
 use gleaner_transport::Connection;
 use tracing::warn;
 
 use crate::now;
+use crate::workers::outage_recorder::restart;
 
 /// Samples are stored added up to about this length.
 const STORED_SPAN: Seconds = Seconds::MINUTE;
 /// The time for starting a process and noticing its end, apart from the network.
 const SPAWN_TIME: Seconds = Seconds(0.002);
+/// A host that has been away for longer is not counted on until it is back.
+const LONGEST_ABSENCE: Seconds = Seconds(7.0 * Seconds::DAY.0);
 
 pub(crate) struct LoadRecorder {
     pub(crate) key: HostKey,
@@ -42,12 +45,50 @@ impl LoadRecorder {
         let key = store.hosts().record_contact(host, &machine, &platform, launch, now())?;
         let history = store.history().of(key, History::RECALLED)?;
         let batch_waits = BatchWaits { waits: store.waits().of(key)?, ..BatchWaits::default() };
-        Ok(Self {
-            key,
-            name: host.name.clone(),
-            stored: history.0.len(),
-            measured: Measured { machine, platform, history, launch, batch_waits },
-        })
+        let last_seen = history.samples.last().map(|last| last.end);
+        let mut recorder = Self::new(key, host, Measured { machine, platform, history, launch, batch_waits });
+        if let Some(outage) = last_seen.zip(booted(host, connection)).and_then(|(seen, booted)| restart(seen, booted)) {
+            recorder.add_outage(outage, store);
+        }
+        Ok(recorder)
+    }
+
+    /// The recorder of a host that is not connected, with what was measured at its last contact, if there has been one.
+    pub(crate) fn recall(host: &Host, store: &Store) -> Option<Self> {
+        let recall = || -> Result<_, StoreError> {
+            let Some(KnownHost { key, measured, .. }) = store.hosts().contacted(host)? else { return Ok(None) };
+            Ok(Some(Self::new(
+                key,
+                host,
+                Measured { history: store.history().of(key, History::RECALLED)?, ..measured },
+            )))
+        };
+        recall().inspect_err(|error| warn!(host = host.name, %error, "cannot read a host's history")).ok()?
+    }
+
+    fn new(key: HostKey, host: &Host, measured: Measured) -> Self {
+        Self { key, name: host.name.clone(), stored: measured.history.samples.len(), measured }
+    }
+
+    /// Whether a host that cannot be used now has gone off before, and has been up lately.
+    pub(crate) fn is_expected_back(&self) -> bool {
+        let History { samples, outages } = &self.measured.history;
+        !outages.is_empty() && samples.last().is_some_and(|last| now() - last.end < LONGEST_ABSENCE)
+    }
+
+    /// Adds an outage, unless the host's load is not measured. Then nothing shows when the host is up, and its outages
+    /// alone would say that it never is.
+    pub(crate) fn add_outage(&mut self, outage: Outage, store: &Store) {
+        if self.measured.history.samples.is_empty() {
+            return;
+        }
+        // The stored samples must reach up to the outage, or its start would pass for unseen.
+        self.save(store);
+        let outages = &mut self.measured.history.outages;
+        *outages = Outage::thinned(outages.drain(..).chain([outage]), outage.span.end);
+        if let Err(error) = store.history().add_outage(self.key, outage) {
+            warn!(host = self.name, %error, "cannot store a host's outage");
+        }
     }
 
     /// Takes in the waits of a batch host's pilot jobs, and the speed of their nodes. `granted` is the share that the
@@ -72,7 +113,7 @@ impl LoadRecorder {
 
     /// Adds a sample that has just ended.
     pub(crate) fn add(&mut self, usage: Usage, store: &Store) {
-        let history = &mut self.measured.history.0;
+        let history = &mut self.measured.history.samples;
         // The clock may have been set back, and a history must stay in order.
         let end = history.last().map(|last| last.end).filter(|&last| last > now()).unwrap_or_else(now);
         history.push(Sample { end, usage });
@@ -83,7 +124,7 @@ impl LoadRecorder {
 
     /// Stores the samples that have come since the last time, as one.
     pub(crate) fn save(&mut self, store: &Store) {
-        let history = &mut self.measured.history.0;
+        let history = &mut self.measured.history.samples;
         let Some(end) = history[self.stored..].last().map(|last| last.end) else { return };
         let mut usage = Usage::default();
         for sample in history.drain(self.stored..) {
@@ -91,9 +132,9 @@ impl LoadRecorder {
         }
         history.push(Sample { end, usage });
         // Thinned as in the store, so that a service of weeks holds no more than a new one would load.
-        self.measured.history =
-            History::thinned(history.drain(..).filter(|sample| end - sample.end < History::RECALLED), end);
-        self.stored = self.measured.history.0.len();
+        *history =
+            History::thinned(history.drain(..).filter(|sample| end - sample.end < History::RECALLED), end).samples;
+        self.stored = self.measured.history.samples.len();
         if let Err(error) = store.history().add_sample(self.key, &Sample { end, usage }) {
             warn!(host = self.name, %error, "cannot store a host's load");
         }
@@ -104,10 +145,15 @@ impl LoadRecorder {
         self.save(store);
         match store.history().of(self.key, History::RECALLED) {
             Ok(history) => {
-                self.stored = history.0.len();
+                self.stored = history.samples.len();
                 self.measured.history = history;
             }
             Err(error) => warn!(host = self.name, %error, "cannot read a host's history"),
         }
     }
+}
+
+/// When the host was last started. `None` for the submitter, whose own rest is time in which nobody was looking.
+pub(super) fn booted(host: &Host, connection: &Connection) -> Option<Moment> {
+    Some(now() - connection.hello.uptime.filter(|_| host.access != Access::Local)?)
 }

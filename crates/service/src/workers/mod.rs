@@ -2,12 +2,14 @@
 //! share one worker.
 //!
 //! `Workers`, here, says which exist. `worker` has the state of one, `supervisor` keeps it connected, and `load_recorder`
-//! records its host's load. `pool` has the hosts that every new sweep gets, and `probe` visits a host without a worker.
+//! records its host's load, and the outages that `outage_recorder` finds.
+//! `pool` has the hosts that every new sweep gets, and `probe` visits a host without a worker.
 
 pub(crate) mod batch_hosts;
 pub(crate) mod load_recorder;
 pub(crate) mod login;
 pub mod monitoring;
+mod outage_recorder;
 pub(crate) mod pool;
 pub(crate) mod probe;
 mod supervisor;
@@ -102,6 +104,14 @@ impl Workers {
     pub(crate) fn send(&self, id: WorkerId, message: ToAgent, cx: &mut Context) {
         if let Some(connection) = self.connection(id) {
             cx.journal.send_after_commit(connection.clone(), message);
+        }
+    }
+
+    /// Records what a try to connect has shown of an outage, once the worker knows how it went.
+    pub(crate) fn record_try(&mut self, id: WorkerId, store: &Store) {
+        let witnesses = Vec::from_iter(self.iter().filter(|other| other.id() != id).filter_map(Worker::heard));
+        if let Some(worker) = self.get_mut(id) {
+            worker.record_try(&witnesses, store);
         }
     }
 

@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub use fetch::names;
 use fetch::{HostLoad, MonitoredHost, SourceReply, fetch};
 use futures_util::future::join_all;
-use gleaner_model::{Host, LoadSource, Moment, Sample, Seconds, Span};
+use gleaner_model::{History, Host, LoadSource, Moment, Outage, Sample, Seconds, Span};
+use gleaner_predict::{AvailabilitySummary, Observed};
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Imported, Store, StoreError};
 
@@ -37,6 +38,10 @@ pub struct SourceImport {
     pub instance: String,
     pub span: Span,
     pub imported: Imported,
+    /// The part of the added time in which the host was down.
+    pub down: Seconds,
+    /// What is now known of the host's outages, if the source has told of any.
+    pub availability: Option<AvailabilitySummary>,
 }
 
 #[derive(Default)]
@@ -105,37 +110,39 @@ pub async fn gather(hosts: &[&Host], store: &Store, depth: ImportDepth) -> Resul
 impl ImportReport {
     /// Stores what the source has for one host, and reports on it.
     fn import(&mut self, load: HostLoad, source: &LoadSource, store: &Store) -> Result<(), StoreError> {
-        let HostLoad { host, instance, mut samples, asked, .. } = load;
+        let HostLoad { host, instance, mut samples, outages, asked, .. } = load;
         let now = now();
-        let ahead = samples.iter().map(|sample| sample.end - now).max().filter(|&ahead| ahead > SKEW);
+        let ends = samples.iter().map(|sample| sample.end).chain(outages.iter().map(|outage| outage.span.end));
+        let ahead = ends.map(|end| end - now).max().filter(|&ahead| ahead > SKEW);
         if let Some(ahead) = ahead {
             let problem =
                 Problem::new(format!("{source} runs {ahead} into the future for {}, and that is left out", host.name));
             self.warnings.push(problem.suggest("check its clock and its time zone"));
         }
         samples.retain(|sample| sample.end <= now);
+        let past = Span { start: Moment(f64::MIN), end: now };
+        let outages =
+            Vec::from_iter(outages.iter().filter_map(|&it| Some(Outage { span: it.span.within(past)?, ..it })));
         let key = store.hosts().register(host)?;
-        if let Some(span) = extent(&samples) {
-            let imported = store.history().import(key, samples)?;
+        if let Some(span) = samples.iter().map(Sample::span).chain(outages.iter().map(|it| it.span)).reduce(Span::hull)
+        {
+            let of_load = store.history().import(key, samples)?;
+            let has_outages = !outages.is_empty();
+            let of_outages = store.history().import_outages(key, outages)?;
+            let history = has_outages.then(|| store.history().of(key, History::RECALLED)).transpose()?;
+            let summary = |history: History| AvailabilitySummary::of(&Observed::of(host, &history, now));
             self.imports.push(SourceImport {
                 host: host.name.clone(),
                 source: source.to_string(),
                 instance: instance.clone(),
                 span,
-                imported,
+                imported: of_load.and(of_outages),
+                down: of_outages.added,
+                availability: history.and_then(summary),
             });
         }
         store.history().add_asked(key, &prometheus::topic(source, &instance), &asked)
     }
-}
-
-/// The time from the start of the first sample to the end of the last.
-fn extent(samples: &[Sample]) -> Option<Span> {
-    let spans = samples.iter().map(Sample::span);
-    spans.reduce(|one, other| Span {
-        start: Moment(one.start.0.min(other.start.0)),
-        end: Moment(one.end.0.max(other.end.0)),
-    })
 }
 
 /// One warning for all the hosts that the same sources do not know.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use gleaner_model::{Environment, Host, Seconds, SweepId, TaskId, Workload};
-use gleaner_predict::Measured;
+use gleaner_predict::{Availability, Measured, Observed};
 use gleaner_protocol::{FromAgent, Request, ToAgent, WorkerConfig};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use gleaner_transport::{ConnectError, Connection, Dialer, Inbox, RequestError, Retryability, entropy};
 
 use crate::data::fetch::store_failure;
+use crate::now;
 use crate::sweeps::matching::gpu_lists;
 use crate::workers::load_recorder::LoadRecorder;
 
@@ -53,6 +54,12 @@ pub async fn probe_hosts(
         with_session(host, &dialer, environment.clone(), measure).await
     });
     join_all(Vec::from_iter(visits)).await
+}
+
+/// What was last measured of a host whose probe has failed in this way, if it has gone off before and is expected back.
+pub(crate) fn measured_before_outage(host: &Host, error: &ConnectError, store: &Store) -> Option<Measured> {
+    let recorder = LoadRecorder::recall(host, store).filter(|it| error.may_be_outage() && it.is_expected_back())?;
+    Availability::learn(&Observed::of(host, &recorder.measured.history, now())).map(|_| recorder.measured)
 }
 
 fn visit_name() -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::HostState;
 use gleaner_collectors::Usage;
-use gleaner_model::{Access, Environment, GpuSet, Host, HostId, Moment, Seconds, Span, SweepId};
+use gleaner_model::{Access, Environment, GpuSet, Host, HostId, Moment, Outage, Seconds, Span, SweepId};
 use gleaner_predict::Measured;
 use gleaner_protocol::{PilotDemand, PilotStatus, Request, ToAgent, Unavailability, WorkerConfig};
 use gleaner_scheduler::dispatch::{Locality, WorkerId};
@@ -18,7 +18,8 @@ use crate::attempts::staging::PrefetchBudget;
 use crate::context::Context;
 use crate::now;
 use crate::workers::batch_hosts::Allocation;
-use crate::workers::load_recorder::LoadRecorder;
+use crate::workers::load_recorder::{LoadRecorder, booted};
+use crate::workers::outage_recorder::OutageRecorder;
 use crate::workers::supervisor::Target;
 
 const USUAL_LEASE: Seconds = Seconds::DAY;
@@ -43,6 +44,9 @@ pub(crate) struct Worker {
     /// The host's load is measured until then, even if nothing uses it.
     watched_until: Moment,
     online: Option<Online>,
+    /// The host's history while it is not connected, once it has been found to be away.
+    last_contact: Option<LoadRecorder>,
+    outage_recorder: OutageRecorder,
     /// Why the last session ended, or the last try to connect failed.
     error: Option<ConnectError>,
     /// The worker is not connected, and is expected back soon.
@@ -90,6 +94,8 @@ impl Worker {
             is_pooled: false,
             watched_until: now(),
             online: None,
+            last_contact: None,
+            outage_recorder: OutageRecorder::default(),
             error: host.unusable.as_ref().map(|reason| ConnectError::new(reason, Retryability::Lasting)),
             is_awaited: false,
             was_connected: false,
@@ -211,6 +217,7 @@ impl Worker {
         });
         self.error = None;
         self.was_connected = true;
+        self.last_contact = None;
         self.release_ended_sweeps(connection, cx);
         true
     }
@@ -231,8 +238,11 @@ impl Worker {
     }
 
     pub(crate) fn disconnect(&mut self, cx: &mut Context) {
+        let closure = self.outage_recorder.note_disconnection(now());
+        self.record(closure, cx.store());
         if let Some(mut online) = self.online.take() {
             online.load_recorder.save(cx.store());
+            self.last_contact = Some(online.load_recorder);
         }
         self.is_awaited = true;
         cx.dispatcher.handle_disconnect(self.id, cx.clock());
@@ -248,6 +258,54 @@ impl Worker {
         }
         self.error = Some(error);
         self.is_awaited = is_awaited && self.was_connected;
+    }
+
+    /// The time in which a remote host has been heard without a break, which shows that the network was up.
+    pub(super) fn heard(&self) -> Option<Span> {
+        self.outage_recorder.heard().filter(|_| self.target.borrow().host.access != Access::Local)
+    }
+
+    /// Records what the latest try to connect, good or bad, has shown of an outage. The `witnesses` are the times in
+    /// which other hosts have been heard.
+    pub(super) fn record_try(&mut self, witnesses: &[Span], store: &Store) {
+        let host = self.host();
+        let outage = if let Some(booted) = self.connection().map(|connection| booted(&host, connection)) {
+            self.outage_recorder.note_connection(booted, witnesses, now())
+        } else if host.access != Access::Local && self.error.as_ref().is_some_and(ConnectError::may_be_outage) {
+            if self.last_contact.is_none() {
+                self.last_contact = LoadRecorder::recall(&host, store);
+            }
+            self.outage_recorder.note_failure(witnesses, now())
+        } else {
+            self.outage_recorder.note_refusal();
+            None
+        };
+        self.record(outage, store);
+    }
+
+    fn note_word(&mut self, store: &Store) {
+        let closure = self.outage_recorder.note_word(self.is_closed_by_owner(), now());
+        self.record(closure, store);
+    }
+
+    fn record(&mut self, outage: Option<Outage>, store: &Store) {
+        let recorder = self.online.as_mut().map(|online| &mut online.load_recorder).or(self.last_contact.as_mut());
+        if let Some((recorder, outage)) = recorder.zip(outage) {
+            recorder.add_outage(outage, store);
+        }
+    }
+
+    fn is_closed_by_owner(&self) -> bool {
+        self.unavailability().is_some_and(|unavailability| unavailability.is_requested)
+    }
+
+    /// What was last measured of a host that is in an outage, if it is expected back.
+    pub(crate) fn measured_before_outage(&self) -> Option<&Measured> {
+        let recorder = match &self.online {
+            Some(online) => Some(&online.load_recorder).filter(|_| self.is_closed_by_owner()),
+            None => self.last_contact.as_ref().filter(|_| self.error.as_ref().is_none_or(ConnectError::may_be_outage)),
+        };
+        Some(&recorder.filter(|recorder| recorder.is_expected_back())?.measured)
     }
 
     /// The worker's state whatever the sweep, with why it is out of use, if it is.
@@ -291,6 +349,7 @@ impl Worker {
         let Some(online) = &mut self.online else { return };
         cx.dispatcher.handle_closed(self.id, unavailability.is_some(), cx.clock());
         online.unavailability = unavailability;
+        self.note_word(cx.store());
     }
 
     pub(crate) fn rest_for_full_disk(&mut self, reason: String) {
@@ -323,19 +382,20 @@ impl Worker {
         if let Some(online) = &mut self.online {
             online.load_recorder.add(usage, store);
             online.has_load = true;
+            self.note_word(store);
         }
     }
 
     /// The share of the host that its owners use, if that has been measured in this session.
     pub(crate) fn owner_utilization(&self) -> Option<f64> {
         let online = self.online.as_ref().filter(|online| online.has_load)?;
-        Some(online.load_recorder.measured.history.0.last()?.usage.utilization())
+        Some(online.load_recorder.measured.history.samples.last()?.usage.utilization())
     }
 
     /// Whether a first measurement of the load is on its way, and no recent history stands in for it.
     pub(crate) fn awaits_load(&self) -> bool {
         self.online.as_ref().is_some_and(|online| {
-            let latest = online.load_recorder.measured.history.0.last();
+            let latest = online.load_recorder.measured.history.samples.last();
             let is_fresh = latest.is_some_and(|latest| now() - latest.end < FRESH_HISTORY);
             online.connection.hello.measures_load && !online.has_load && !is_fresh
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use gleaner_collectors::monitoring::candidates;
-use gleaner_model::{Access, Host, LoadRecording, LoadSource, Monitor, Seconds};
+use gleaner_model::{Access, Host, LoadRecording, LoadSource, Monitor, Seconds, Zone};
 use gleaner_report as report;
 use gleaner_service::monitoring::{self, ImportDepth};
 use gleaner_service::now;
@@ -76,6 +76,9 @@ pub(super) async fn import(args: ImportArgs, output: Output) -> CommandResult {
         replace_sources(&mut hosts, sources, args.instance.as_ref());
     } else {
         hosts = infer_hosts(sources, &known)?;
+        for host in &mut hosts {
+            host.zone = Zone(zone.clone());
+        }
     }
     if hosts.iter().all(|host| host.monitors.is_empty()) {
         let sources = "name a file of history, --prometheus, --ganglia, or XML with <gridinfo>";

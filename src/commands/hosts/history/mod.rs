@@ -39,7 +39,7 @@ pub(crate) enum HistoryCommand {
     /// Add load history from Prometheus, Ganglia, sysstat or CSV, where there is none yet
     #[command(after_help = IMPORT_EXAMPLES, mut_arg("files", |files| files.help("Sweeps' XML, and files of history")))]
     Import(import::ImportArgs),
-    /// Print hosts' load history as CSV
+    /// Print hosts' load history and outages as CSV
     #[command(after_help = EXPORT_EXAMPLES)]
     Export {
         /// Only this much, back from each host's newest sample
@@ -69,7 +69,7 @@ fn export(args: &HostArgs, span: Seconds, output: Output) -> CommandResult {
     let mut uses_of_name = BTreeMap::new();
     for (name, known) in wanted {
         let history = known.map(|known| store.history().of(known.key, span)).transpose()?;
-        let Some(history) = history.filter(|history| !history.0.is_empty()) else {
+        let Some(history) = history.filter(|history| history.extent().is_some()) else {
             terminal::warn([&Problem::new(format!("there is no history of {name}"))]);
             continue;
         };

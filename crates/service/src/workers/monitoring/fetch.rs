@@ -1,7 +1,7 @@
 //! Asking one source about its hosts, within a time limit.
 
 use gleaner_collectors::monitoring::{Instance, MonitoringError, candidates};
-use gleaner_model::{Access, Host, LoadRecording, LoadSource, Sample, Seconds, Span};
+use gleaner_model::{Access, Host, LoadRecording, LoadSource, Outage, Sample, Seconds, Span};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, StoreError};
 use tokio::time::{Instant, timeout_at};
@@ -21,6 +21,7 @@ pub(super) struct HostLoad<'a> {
     pub(super) host: &'a Host,
     pub(super) instance: String,
     pub(super) samples: Vec<Sample>,
+    pub(super) outages: Vec<Outage>,
     /// Time that need not be asked about again.
     pub(super) asked: Vec<Span>,
     /// The source should have the host's present load, and has not.
@@ -70,15 +71,15 @@ impl<'a> SourceReply<'a> {
 
     fn from_recordings(source: &LoadSource, wanted: &[MonitoredHost<'a>], recordings: &[LoadRecording]) -> Self {
         let instances = Vec::from_iter(recordings.iter().map(|recording| &recording.instance));
-        Self::matching(source, wanted, &instances, |position| recordings[position].samples.clone())
+        Self::matching(source, wanted, &instances, |position| recordings.get(position))
     }
 
-    /// Finds each host among the instances. `samples` gives those of an instance, by its position.
-    pub(super) fn matching(
+    /// Finds each host among the instances. `recording` gives that of an instance by its position, if it is at hand.
+    pub(super) fn matching<'r>(
         source: &LoadSource,
         wanted: &[MonitoredHost<'a>],
         instances: &[&Instance],
-        samples: impl Fn(usize) -> Vec<Sample>,
+        recording: impl Fn(usize) -> Option<&'r LoadRecording>,
     ) -> Self {
         if instances.is_empty() {
             return Self::failed(Problem::new(format!("{source} holds no CPU load")).suggest(match source {
@@ -93,12 +94,14 @@ impl<'a> SourceReply<'a> {
                 [] => reply.unknown.push(&host.name),
                 [position] => {
                     let instance = instances[position].name.clone();
-                    let samples = samples(position);
+                    let (samples, outages) =
+                        recording(position).map(|it| (it.samples.clone(), it.outages.clone())).unwrap_or_default();
                     reply.loads.push(HostLoad {
                         host,
                         instance,
-                        is_silent: samples.is_empty(),
+                        is_silent: samples.is_empty() && outages.is_empty(),
                         samples,
+                        outages,
                         asked: Vec::new(),
                     });
                 }

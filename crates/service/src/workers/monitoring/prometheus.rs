@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use futures_util::{StreamExt, stream};
 use gleaner_collectors::monitoring::Prometheus;
-use gleaner_collectors::monitoring::prometheus::Page;
-use gleaner_model::{History, LoadSource, Moment, Sample, Seconds, Span};
+use gleaner_collectors::monitoring::prometheus::{Page, Scrapes};
+use gleaner_model::{History, LoadSource, Moment, Outage, Sample, Seconds, Span};
 use gleaner_store::{Store, StoreError};
 
 use super::ImportDepth;
@@ -40,7 +40,7 @@ pub(super) async fn fetch<'a>(
         Ok(opened) => opened,
         Err(problem) => return Ok(SourceReply::failed(problem)),
     };
-    let mut reply = SourceReply::matching(limit.source, wanted, &Vec::from_iter(&instances), |_| Vec::new());
+    let mut reply = SourceReply::matching(limit.source, wanted, &Vec::from_iter(&instances), |_| None);
 
     let mut queries = Vec::new();
     for (position, load) in reply.loads.iter().enumerate() {
@@ -55,23 +55,29 @@ pub(super) async fn fetch<'a>(
     // If time runs out, every host should have its latest load.
     queries.sort_by_key(|(.., page)| Reverse(page.end));
     let replies = stream::iter(&queries).map(|(position, instance, page)| {
-        let readings = limit.run(session.readings(instance, *page));
-        async move { (*position, page, readings.await) }
+        let scrapes = limit.run(session.scrapes(instance, *page));
+        async move { (*position, page, scrapes.await) }
     });
     let mut replies = replies.buffer_unordered(QUERIES_AT_ONCE);
     let settled = Span { start: Moment(0.0), end: now - UNSETTLED };
-    while let Some((position, page, readings)) = replies.next().await {
-        let readings = match readings {
-            Ok(readings) => readings,
+    let mut scraped = Vec::from_iter(reply.loads.iter().map(|_| Scrapes::default()));
+    while let Some((position, page, scrapes)) = replies.next().await {
+        match scrapes {
+            Ok(scrapes) => scraped[position].extend(scrapes),
             Err(problem) => {
                 reply.failure = Some(problem);
                 break;
             }
-        };
-        let load = &mut reply.loads[position];
-        load.is_silent &= readings.iter().all(|reading| reading.end < settled.end.0);
-        load.samples.extend(readings.into_iter().map(Sample::from));
-        load.asked.extend(Span { start: Moment(page.start as f64), end: Moment(page.end as f64) }.within(settled));
+        }
+        let asked = Span { start: Moment(page.start as f64), end: Moment(page.end as f64) };
+        reply.loads[position].asked.extend(asked.within(settled));
+    }
+    for (load, scrapes) in reply.loads.iter_mut().zip(scraped) {
+        let open_run = Vec::from_iter(scrapes.open_run().map(|run| Outage::from(run).span));
+        load.asked = load.asked.iter().flat_map(|span| span.without(&open_run)).collect();
+        load.outages = scrapes.downtimes().into_iter().map(Outage::from).collect();
+        load.is_silent = scrapes.readings.iter().all(|reading| reading.end < settled.end.0);
+        load.samples = scrapes.readings.into_iter().map(Sample::from).collect();
     }
     Ok(reply)
 }
