@@ -196,6 +196,12 @@ impl DrawnOutages {
         Capacity { trend: capacity.trend.map(|trend| trend.with_outages(expected)), ..capacity }
     }
 
+    /// The same with only the outlook made anew, which is far quicker than the expected hours.
+    pub fn outlook_at(&self, time: Seconds, capacity: Capacity) -> Capacity {
+        let outlook = (time < self.reach).then(|| self.forecast.outlook(self.delay + time, State::default()));
+        Capacity { trend: capacity.trend.map(|trend| trend.with_outlook(outlook)), ..capacity }
+    }
+
     /// A path whose spare seconds are those in which the host is up.
     pub(crate) fn uptime(&self) -> LoadPath {
         let steps = self.spans.iter().flat_map(|span| [(span.start, 0.0), (span.end, 1.0)]);

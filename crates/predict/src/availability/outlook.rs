@@ -4,12 +4,14 @@ use gleaner_model::Seconds;
 
 use super::forecast::State;
 use super::habit::{CELL, cells_between};
-use super::{Availability, OutageForecast, WEEK};
+use super::{Availability, DAY, OutageForecast};
 use crate::capacity::OpenHours;
 
 /// A task is at risk if the host goes off before its end with this chance.
 const RISKY: f64 = 1.0 / 3.0;
 const BREAKS: usize = 5;
+/// The chance of being up is followed for a long weekend. After that, a host is up for its usual share of every moment.
+const FOLLOWED: f64 = 4.0 * DAY;
 
 /// A time in which a host is expected to be off.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,7 +102,7 @@ impl OutageForecast {
         (self.open_hours(from, state, back.unwrap_or_default()), outlook)
     }
 
-    fn outlook(&self, from: Seconds, state: State) -> Outlook {
+    pub(super) fn outlook(&self, from: Seconds, state: State) -> Outlook {
         let habit = self.learned.habit();
         let crashes = &self.learned.crashes;
         let now = self.clock.reading(from);
@@ -128,7 +130,7 @@ impl OutageForecast {
         Outlook { breaks, longest: (-(1.0 - RISKY).ln() / crashes.rate()) as f32 }
     }
 
-    /// Follows the chance that the host is up through a week. It counts for nothing until it is expected `back`.
+    /// Follows the chance that the host is up for `FOLLOWED`. It counts for nothing until it is expected `back`.
     fn open_hours(&self, from: Seconds, state: State, back: Seconds) -> OpenHours {
         let Availability { crashes, usual_share, .. } = &*self.learned;
         let habit = self.learned.habit();
@@ -138,7 +140,7 @@ impl OutageForecast {
         let mut time = Seconds::ZERO;
         let share = crashes.share();
         let fading = crashes.memory(CELL);
-        let steps = cells_between(now, now + WEEK).filter(|&(_, length)| length > 0.0).map(|(cell, length)| {
+        let steps = cells_between(now, now + FOLLOWED).filter(|&(_, length)| length > 0.0).map(|(cell, length)| {
             let start = time;
             time += Seconds(length);
             let before = off;

@@ -40,6 +40,10 @@ impl Trend {
         Self { hours: hours.or(self.hours), outlook, ..self }
     }
 
+    pub(crate) fn with_outlook(self, outlook: Option<Outlook>) -> Self {
+        Self { outlook, ..self }
+    }
+
     pub fn outlook(&self) -> Option<&Outlook> {
         self.outlook.as_ref()
     }

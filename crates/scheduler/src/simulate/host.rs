@@ -11,8 +11,11 @@ use super::trace_replay::TraceReplay;
 
 /// The engine is told a host's load over this much of the past.
 const RECENT: Seconds = Seconds::MINUTE;
-/// The outlook of a drawn host is worked out again no sooner than the first of these, and no later than the second.
-const OUTLOOK_LASTS: (Seconds, Seconds) = (Seconds(1800.0), Seconds(6.0 * 3600.0));
+/// A drawn host's outlook is renewed this long after the host should have gone off, and at least every `OUTLOOK_LASTS`.
+const OVERDUE: Seconds = Seconds(1800.0);
+const OUTLOOK_LASTS: Seconds = Seconds(6.0 * 3600.0);
+/// Its expected hours are slow to work out, so they are kept for this long.
+const HOURS_LAST: Seconds = Seconds(2.0 * 3600.0);
 
 pub(super) struct VirtualHost<'a> {
     /// The capacity that the engine was last told.
@@ -25,8 +28,8 @@ pub(super) struct VirtualHost<'a> {
     pub(super) is_off: bool,
     /// Whether the host is in one of the world's [`Failures`](super::Failures).
     pub(super) has_failed: bool,
-    /// When the outlook in `capacity` was worked out, if that was done during the simulation.
-    outlook_made: Option<Seconds>,
+    /// When the expected hours in `capacity` were worked out, if that was done during the simulation.
+    hours_made: Option<Seconds>,
     /// The CPUs that guests are using.
     pub(super) guests: u32,
     pub(super) load: Load<'a>,
@@ -59,7 +62,7 @@ impl<'a> VirtualHost<'a> {
             is_down: false,
             is_off: false,
             has_failed: false,
-            outlook_made: None,
+            hours_made: None,
             guests: 0,
             load,
         }
@@ -86,15 +89,15 @@ impl<'a> VirtualHost<'a> {
     /// after the host is expected to go off, as it may stay on. `None` if there is nothing more to expect.
     pub(super) fn renew_outlook(&mut self, now: Seconds) -> Option<Seconds> {
         let Load::Drawn(path, _) = &self.load else { return None };
-        self.capacity = path.outages()?.capacity_at(now, self.capacity);
-        self.outlook_made = Some(now);
+        let outages = path.outages()?;
+        if self.hours_made.is_some_and(|made| now - made < HOURS_LAST) {
+            self.capacity = outages.outlook_at(now, self.capacity);
+        } else {
+            self.capacity = outages.capacity_at(now, self.capacity);
+            self.hours_made = Some(now);
+        }
         let safe_time = self.capacity.outlook()?.safe_time(Seconds::ZERO);
-        Some(now + (safe_time + OUTLOOK_LASTS.0).min(OUTLOOK_LASTS.1))
-    }
-
-    /// Whether the engine may be told `capacity` as if it had just been estimated.
-    fn is_outlook_fresh(&self, now: Seconds) -> bool {
-        self.outlook_made.is_none_or(|made| now - made < OUTLOOK_LASTS.0 * 0.5)
+        Some(now + (safe_time + OVERDUE).min(OUTLOOK_LASTS))
     }
 
     /// A slot's path, good for `idle` seconds of work from `start`.
@@ -143,9 +146,7 @@ impl<'a> VirtualHost<'a> {
             self.capacity = estimate.capacity;
             self.forecast = Some(estimate.load_forecast);
         } else if now > Seconds::ZERO {
-            if !self.is_outlook_fresh(now) {
-                self.renew_outlook(now);
-            }
+            self.renew_outlook(now);
             let (from, slots) = ((now - RECENT).max(Seconds::ZERO), self.capacity.slots);
             let spare: Seconds = (0..slots).map(|slot| self.spare(slot, from, now)).sum();
             let present = (1.0 - spare / ((now - from) * f64::from(slots))).clamp(0.0, 1.0);
