@@ -172,7 +172,7 @@ impl<'a> Fluid<'a> {
 
     /// One draw of the time until the last task ends, with each host's load following its path.
     pub(super) fn draw(&self, paths: &[Option<LoadPath>], random: &mut Random) -> Seconds {
-        let errors: Vec<f64> = self.beliefs.iter().map(|belief| Lognormal::factor(belief.doubt).draw(random)).collect();
+        let errors: Vec<f64> = self.beliefs.iter().map(|belief| belief.shared_factor().draw(random)).collect();
         let factors = |group: &SlotGroup, random: &mut Random| -> Vec<f64> {
             let own = self
                 .beliefs

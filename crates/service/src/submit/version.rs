@@ -111,7 +111,7 @@ impl SweepVersion {
             folder_name: folder_name_on_hosts(&store.sweeps().identity()?, id),
             scratch: Scratch::of(store.home(), id),
             environment: environment.into(),
-            costs: past_costs(&sweep, &sweep.workload, |task| task, store, now()),
+            costs: past_costs(&sweep, &sweep.workload, |task| task, |host| host.unusable.is_none(), store, now()),
             programs: programs(&sweep, open()),
             most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),

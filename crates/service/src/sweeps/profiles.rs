@@ -19,17 +19,18 @@ use crate::now;
 const RECORDED: f64 = 200.0;
 
 /// What earlier sweeps have shown of the workload's programs. `original` gives the sweep's id for each task of the
-/// workload. A store that cannot be read gives no profile.
+/// workload, and `is_contacted` says which hosts get measured. A store that cannot be read gives no profile.
 pub(crate) fn past_costs(
     sweep: &Sweep,
     workload: &Workload,
     original: impl Fn(TaskId) -> TaskId,
+    is_contacted: fn(&Host) -> bool,
     store: &Store,
     now: Moment,
 ) -> Costs {
     let hosts: BTreeMap<&str, HostId> =
         sweep.hosts.iter().enumerate().map(|(index, host)| (host.name.as_str(), HostId::new(index))).collect();
-    Costs::from_past_runs(workload, submitter_speed(sweep, workload, store), |example| {
+    Costs::from_past_runs(workload, submitter_speed(sweep, workload, is_contacted, store), |example| {
         let records = store.costs().past_runs(&sweep.program(original(example)), now).unwrap_or_else(|error| {
             warn!(%error, "cannot read what a program has cost before");
             Vec::new()
@@ -41,11 +42,16 @@ pub(crate) fn past_costs(
     })
 }
 
-/// The speed of this machine, on which the user has timed the tasks. `None` if no time is stated, or if the sweep
-/// describes all its hosts, and so states times for speed 1.
-fn submitter_speed(sweep: &Sweep, workload: &Workload, store: &Store) -> Option<Speed> {
+/// The speed of this machine, on which the user has timed the tasks. `None` if no time is stated, or if no host's
+/// speed is measured, so that times are for speed 1.
+fn submitter_speed(
+    sweep: &Sweep,
+    workload: &Workload,
+    is_contacted: fn(&Host) -> bool,
+    store: &Store,
+) -> Option<Speed> {
     static BENCHMARK: LazyLock<f64> = LazyLock::new(|| Machine::measure().speed);
-    let is_measured = |host: &Host| host.speed.is_none() && !host.is_described() && host.unusable.is_none();
+    let is_measured = |host: &Host| host.speed.is_none() && is_contacted(host);
     let is_timed = |demand: &TaskDemand| demand.needs.certainty != Certainty::Relative;
     if !sweep.hosts.iter().any(is_measured) || !workload.demands().iter().any(is_timed) {
         return None;
