@@ -100,7 +100,8 @@ impl Grid {
     /// The sum of the load up to a position that is within the grid.
     pub(super) fn sum_to(&self, position: f64) -> f64 {
         let whole = (position as u32 as usize).min(self.len() - 1);
-        self.sums[whole] + (position - f64::from(whole as u32)) * self.loads[whole]
+        // The next sum is in the same cache line, and the cell's load is not. Drawing futures waits mostly for memory.
+        self.sums[whole] + (position - f64::from(whole as u32)) * (self.sums[whole + 1] - self.sums[whole])
     }
 }
 

@@ -1,7 +1,7 @@
 //! Joint futures of a pool, in which hosts that have moved together do so again.
 
 use gleaner_model::{Moment, Seconds};
-use nalgebra::SVector;
+use nalgebra::{ArrayStorage, SVector};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -18,9 +18,10 @@ const BLOCKS_A_DAY: usize = 8;
 /// This much of each host's chance is common to all in the long run, and half as much over `SHARING_TAKES`.
 const SHARED: f64 = 0.6;
 const SHARING_TAKES: Seconds = Seconds(7200.0);
-/// `SHARED` holds in full for a mean correlation of this much, and for a few hosts, whose independence may be chance.
+/// `SHARED` holds in full for a mean correlation of this much.
 const CLEAR_CORRELATION: f64 = 0.05;
-const FEW_HOSTS: usize = 8;
+/// A pool may have looked independent by chance. So `SHARED` always holds for this many hosts' part of it.
+const FEW_HOSTS: usize = 2;
 /// With this many blocks, half of a host's own chance is taken from them.
 const FEW_BLOCKS: f64 = 8.0;
 
@@ -30,13 +31,13 @@ const FEW_BLOCKS: f64 = 8.0;
 /// correlation, so one random weight for each block gives every pair its own, at a cost linear in hosts.
 #[derive(Debug)]
 pub(super) struct LoadChanges {
-    by_block: [f32; BLOCKS],
+    by_block: SVector<f32, BLOCKS>,
     /// The share of the variance that the blocks do not account for.
     unknown: f64,
 }
 
 impl LoadChanges {
-    const NONE: Self = Self { by_block: [0.0; BLOCKS], unknown: 1.0 };
+    const NONE: Self = Self { by_block: SVector::from_array_storage(ArrayStorage([[0.0; BLOCKS]])), unknown: 1.0 };
 
     pub(super) fn of(grid: &Grid, now: Moment) -> Self {
         if !grid.keeps_time() {
@@ -67,7 +68,7 @@ impl LoadChanges {
             return Self::NONE;
         }
         let unknown = FEW_BLOCKS / (FEW_BLOCKS + changes.iter().flatten().count() as f64);
-        Self { by_block: residuals.map(|change| (change * ((1.0 - unknown) / size).sqrt()) as f32), unknown }
+        Self { by_block: residuals.map(|change| (change * ((1.0 - unknown) / size).sqrt()) as f32).into(), unknown }
     }
 }
 
@@ -76,16 +77,19 @@ fn cohesion(hosts: &[&LoadChanges]) -> f64 {
     if hosts.len() <= FEW_HOSTS {
         return 1.0;
     }
-    let vectors = || hosts.iter().map(|changes| SVector::from(changes.by_block));
+    let vectors = || hosts.iter().map(|changes| changes.by_block);
     let alone: f32 = vectors().map(|vector| vector.norm_squared()).sum();
     let together = vectors().sum::<SVector<f32, BLOCKS>>().norm_squared();
     let correlation = f64::from(together / alone - 1.0) / (hosts.len() - 1) as f64;
-    (correlation / CLEAR_CORRELATION).clamp(FEW_HOSTS as f64 / hosts.len() as f64, 1.0)
+    // A short history shows neither that hosts move together nor that they do not.
+    let unknown = hosts.iter().map(|changes| changes.unknown).sum::<f64>() / hosts.len() as f64;
+    (correlation / CLEAR_CORRELATION).clamp((FEW_HOSTS as f64 / hosts.len() as f64).max(unknown * unknown), 1.0)
 }
 
 /// The random factors that all hosts of one future share.
 struct CommonFactors {
-    by_block: [f32; BLOCKS],
+    /// `None` unless two hosts or more have changes to compare.
+    by_block: Option<SVector<f32, BLOCKS>>,
     common: f64,
     /// The share of the variance that `common` has.
     shared: f64,
@@ -93,16 +97,18 @@ struct CommonFactors {
 
 impl CommonFactors {
     fn draw(pool: &PoolForecast, horizon: Seconds, random: &mut Random) -> Self {
-        let by_block =
-            if pool.has_changes { std::array::from_fn(|_| random.sample(StandardNormal)) } else { [0.0; BLOCKS] };
+        let by_block = pool.has_changes.then(|| SVector::from_fn(|_, _| random.sample(StandardNormal)));
         let shared = SHARED * pool.cohesion * (1.0 - SHARING_TAKES / (SHARING_TAKES + horizon.max(Seconds::ZERO)));
         Self { by_block, common: random.sample(StandardNormal), shared }
     }
 
     /// A standard normal score for a host.
     fn score(&self, changes: &LoadChanges, random: &mut Random) -> f64 {
-        let known = f64::from(SVector::from(self.by_block).dot(&SVector::from(changes.by_block)));
-        let own = known + changes.unknown.sqrt() * random.sample::<f64, _>(StandardNormal);
+        let alone: f64 = random.sample(StandardNormal);
+        let own = match &self.by_block {
+            Some(by_block) => f64::from(by_block.dot(&changes.by_block)) + changes.unknown.sqrt() * alone,
+            None => alone,
+        };
         self.shared.sqrt() * self.common + (1.0 - self.shared).sqrt() * own
     }
 }
@@ -111,6 +117,7 @@ impl CommonFactors {
 #[derive(Clone, Debug)]
 pub struct PoolForecast {
     hosts: Vec<Option<(LoadForecast, Ranking)>>,
+    has_history: bool,
     has_changes: bool,
     cohesion: f64,
     outages: PoolOutages,
@@ -122,24 +129,30 @@ impl PoolForecast {
         let changes = Vec::from_iter(
             hosts.iter().flatten().filter_map(LoadForecast::changes).filter(|changes| changes.unknown < 1.0),
         );
-        let has_changes = !changes.is_empty();
+        let has_history = hosts.iter().flatten().any(|forecast| forecast.changes().is_some());
+        let has_changes = changes.len() > 1;
         let cohesion = cohesion(&changes);
         let outages = PoolOutages::new(hosts.iter().map(|host| host.as_ref()?.outages()));
         let ranked = |forecast: LoadForecast| {
             let ranking = forecast.ranking();
             (forecast, ranking)
         };
-        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_changes, cohesion, outages }
+        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_history, has_changes, cohesion, outages }
     }
 
     /// One future for each host, in detail until about `horizon`.
     pub fn draw(&self, horizon: Seconds, random: &mut Random) -> Vec<Option<LoadPath>> {
         let [load, pace] = [(); 2].map(|()| CommonFactors::draw(self, horizon, random));
+        // Only hosts with a history have habits and earlier days.
+        let habit = self.has_history.then(|| CommonFactors::draw(self, horizon, random));
+        let days_seed = if self.has_history { random.random() } else { 0 };
         let mut draw = |(forecast, ranking): &(LoadForecast, Ranking)| {
             let changes = forecast.changes().unwrap_or(&LoadChanges::NONE);
             let scores = |random: &mut Random| NormalScores {
                 load: load.score(changes, random),
                 pace: pace.score(changes, random),
+                habit: habit.as_ref().map_or(0.0, |habit| habit.score(changes, random)),
+                days_seed,
             };
             forecast.draw(ranking, scores, horizon, random).within(forecast.draw_hours(random))
         };

@@ -7,41 +7,46 @@ use gleaner_model::{Sample, Seconds};
 use statrs::function::erf::erfc_inv;
 
 use super::mg1::USUAL_UTILIZATION;
-use super::{CoreSharing, latest, total};
+use super::{CoreSharing, latest};
 use crate::MAX_UTILIZATION;
 use crate::completion::lognormal::above;
 
-/// History of this length counts as one independent look at a host's level of load.
-const ONE_LOOK: Seconds = Seconds(600.0);
-/// How widely the level is spread. At 1, a mean of a half makes all levels equally likely.
-const SPREAD: f64 = 1.0;
+/// The weight of the counters since boot and of what is usual, against what was seen. A longer history does not lessen
+/// it: the prior is for when that history no longer holds, and a host that was saturated is then likely to be less so.
+const USUAL_WEIGHT: f64 = 1.0 / 3.0;
+/// How widely the level is spread, on a host just met and on one whose habits have changed. At 1, a mean of a half
+/// makes all levels equally likely.
+const PROBE_SPREAD: f64 = 1.0;
+const CHANGE_SPREAD: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LevelPrior {
     pub(super) mean: f64,
     /// The normal score of the median level.
     centre: f64,
+    spread: f64,
 }
 
 impl LevelPrior {
-    /// The prior from the mean and the last of the loads seen in `watched`, and from the load since boot.
-    pub(super) fn new(mean: f64, present: f64, watched: Seconds, long_run: f64) -> Self {
+    /// The prior from the mean and the last of the loads that were seen, and from the load since boot.
+    pub(super) fn new(mean: f64, present: f64, long_run: f64) -> Self {
+        Self::with_spread(mean, present, long_run, CHANGE_SPREAD)
+    }
+
+    fn with_spread(mean: f64, present: f64, long_run: f64, spread: f64) -> Self {
         let seen = (2.0 * mean + present) / 3.0;
-        // The counters since boot, and what is usual, are worth half a look each; a probe is worth two.
-        let looks = 2.0 + watched / ONE_LOOK;
-        let mean = (seen + ((long_run + USUAL_UTILIZATION) / 2.0 - seen) / (looks + 1.0)).clamp(1e-6, MAX_UTILIZATION);
-        Self { mean, centre: -SQRT_2 * erfc_inv(2.0 * mean) * SPREAD.hypot(1.0) }
+        let mean = (seen + ((long_run + USUAL_UTILIZATION) / 2.0 - seen) * USUAL_WEIGHT).clamp(1e-6, MAX_UTILIZATION);
+        Self { mean, centre: -SQRT_2 * erfc_inv(2.0 * mean) * spread.hypot(1.0), spread }
     }
 
     pub(super) fn from_probe(history: &[Sample], long_run: f64, crowding: CoreSharing) -> Self {
         let felt = |span| crowding.felt_over(latest(history, span)).unwrap_or(long_run);
-        let watched = Seconds(total(latest(history, Seconds::DAY)).seconds);
-        Self::new(felt(Seconds::DAY), felt(Seconds::MINUTE), watched, long_run)
+        Self::with_spread(felt(Seconds::DAY), felt(Seconds::MINUTE), long_run, PROBE_SPREAD)
     }
 
     /// The level at a normal score.
     pub(super) fn level(self, score: f64) -> f64 {
-        chance_below(self.centre + SPREAD * score).min(MAX_UTILIZATION)
+        chance_below(self.centre + self.spread * score).min(MAX_UTILIZATION)
     }
 
     /// The level's standard deviation, by three-point Gauss-Hermite quadrature.

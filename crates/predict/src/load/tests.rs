@@ -203,6 +203,71 @@ fn intervals_hold_about_four_outcomes_in_five() {
 }
 
 #[test]
+fn a_days_interval_narrows_with_more_hosts_only_if_they_are_unrelated() {
+    let unrelated = Vec::from_iter((0..100).map(|host| auto(&spells(7 * DAY, host))));
+    let width = |hosts: &[LoadForecast]| {
+        let spare = spare(hosts, Seconds::DAY);
+        spare.quantile(Probability::P90) - spare.quantile(Probability::P10)
+    };
+    let one = width(&unrelated[..1]);
+    let alike = vec![unrelated[0].clone(); 30];
+    let [few, many, alike] = [&unrelated[..6], &unrelated, &alike].map(|hosts| width(hosts) / one);
+    assert!((0.3..0.7).contains(&few) && (0.07..0.25).contains(&many) && alike > 0.7, "{few}, {many} and {alike}");
+}
+
+#[test]
+fn intervals_widen_from_minutes_to_days_and_faster_than_chance_alone_would_widen_them() {
+    let hosts = Vec::from_iter((0..6).map(|host| auto(&spells(14 * DAY, host))));
+    let widths = [0.25, 2.0, 24.0, 96.0].map(|hours| {
+        let spare = spare(&hosts, HOUR * hours);
+        spare.quantile(Probability::P90) - spare.quantile(Probability::P10)
+    });
+    // Independent spells would double the width in four times the time.
+    assert!(widths.is_sorted() && widths[3] > widths[2] * 2.5, "{widths:?}");
+}
+
+#[test]
+fn the_coming_days_may_be_busier_than_any_so_far() {
+    // Any two days of this history are busy for 40% to 46% of the time.
+    let forecast = auto(&series(300.0, (0..40 * 84).map(|row| if row % 84 < 36 { 1.0 } else { 0.0 })));
+    let horizon = Seconds::DAY * 2.0;
+    let load = |level| 1.0 - spare(std::slice::from_ref(&forecast), horizon).quantile(level) / horizon;
+    let [high, usual] = [Probability::P10, Probability::P50].map(load);
+    assert!(high > 0.52 && (0.36..0.48).contains(&usual), "{usual}, and up to {high}");
+}
+
+#[test]
+fn a_host_that_was_saturated_for_its_few_hours_is_not_written_off_for_weeks() {
+    let hosts = [auto(&series(300.0, [1.0; 72]))];
+    let ends = futures(&hosts, Seconds::DAY).map(|paths| paths[0].end(Seconds::ZERO, HOUR * 12.0));
+    let median = Distribution::of_samples(ends.collect()).quantile(Probability::P50);
+    assert!(Seconds::DAY < median && median < Seconds::DAY * 5.0, "{median:?}");
+}
+
+#[test]
+fn a_day_that_runs_above_the_daily_cycle_is_expected_to_stay_above_it() {
+    let mut random = Random::seed_from_u64(4);
+    let mut level = 0.0;
+    let cycle = |row: usize| 0.4 + 0.2 * (row as f64 / DAY as f64 * std::f64::consts::TAU).sin();
+    let wandering = |row: usize| {
+        level = 0.998 * level + random.random_range(-0.003..0.003);
+        cycle(row) + if row < 10 * DAY - 144 { level } else { 0.15 }
+    };
+    let forecast = auto(&series(300.0, (0..10 * DAY).map(wandering)));
+    let usual = (0..48).map(cycle).sum::<f64>() / 48.0;
+    let planned = forecast.load(HOUR * 4.0) - usual;
+    let drawn = median_load(&forecast, HOUR * 4.0) - usual;
+    assert!(planned > 0.05 && (0.1..0.17).contains(&drawn), "{planned} and {drawn}");
+}
+
+#[test]
+fn splices_keep_working_days_out_of_the_weekend() {
+    let forecast = auto(&noisy(25 * DAY + 20 * 12, office));
+    let spare = spare(&[forecast], HOUR * 48.0).quantile(Probability::new(0.2));
+    assert!(spare > HOUR * 48.0 * 0.88, "{spare:?}");
+}
+
+#[test]
 fn measured_jobs_vary_short_tasks_and_are_not_counted_twice_in_long_ones() {
     let unmeasured = noisy(4 * DAY, |_| 0.3);
     let jobs = |sample: &Sample| {

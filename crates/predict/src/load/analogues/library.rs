@@ -15,7 +15,9 @@ const INDEX_BITS: u32 = 11;
 const STRIDES: [usize; 5] = [1, 2, 3, 4, 6];
 const ENOUGH_MOMENTS: usize = 1000;
 /// Analogues come from this share of all moments, and mostly from the very nearest.
-const NEAR_SHARE: f64 = 0.2;
+const NEAR_SHARE: f64 = 0.1;
+/// A short history has at least this many near moments, since those of one spell say much the same.
+const ENOUGH_NEAR: usize = 128;
 /// A moment that is this much further than the nearest is no analogue, so regular hosts get sharp predictions.
 const MARGIN: f64 = 4.0;
 const FEWEST_NEAR: usize = 16;
@@ -23,20 +25,21 @@ pub(super) const ANALOGUES: usize = 64;
 
 /// What an hour's difference in the time of day counts for, on any host and on top of that for a full daily cycle.
 /// Chance alone gives a weak cycle, so strengths are squared.
-const HOUR_WEIGHT: f64 = 0.25;
+const HOUR_WEIGHT: f64 = 0.2;
 const DAILY_WEIGHT: f64 = 4.0;
 const MOST_HOURS: f32 = 6.0;
 /// What another day of the week counts for, on any host and on top of that for a full weekly cycle.
-const DAY_WEIGHT: f64 = 0.25;
+const DAY_WEIGHT: f64 = 0.1;
 const WEEKLY_WEIGHT: f64 = 8.0;
 /// What the logarithm of a moment's age in days counts for.
 const RECENCY_WEIGHT: f64 = 0.25;
 
-/// One past moment: its position in the grid, its load, and what its state adds to the load that follows.
+/// One past moment: its position in the grid, its load and its age, and what its state adds to the load that follows.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct PastMoment {
     pub(super) position: f64,
     pub(super) load: f64,
+    pub(super) age: f64,
     pub(super) carried: Shifts,
 }
 
@@ -72,20 +75,22 @@ impl AnalogueLibrary {
         let states =
             positions.map(|position| (position, LoadState::after(&grid.loads()[..position], grid.sums(), deviation)));
         let states: Vec<(usize, LoadState)> = states.take(1 << INDEX_BITS).collect();
-        let adjustment = Adjustment::fit(&grid, mean, &states);
+        let cycles = Cycles::of(&grid);
+        let adjustment = Adjustment::fit(&grid, mean, cycles.daily, &states);
         let points: Vec<_> = states.iter().map(|(_, state)| state.coordinates(deviation)).collect();
         let days_ago: Vec<f32> = states.iter().map(|(at, _)| (grid.len() - at) as f32 / CELLS_A_DAY as f32).collect();
         let past = |(at, state): &(usize, LoadState)| PastMoment {
             position: *at as f64,
             load: state.load(),
-            carried: adjustment.of(state),
+            age: state.age,
+            carried: adjustment.of(state.means),
         };
         (!states.is_empty()).then_some(Self {
             moments: states.iter().map(past).collect(),
             coordinates: std::array::from_fn(|axis| points.iter().map(|point| point[axis]).collect()),
             staleness: days_ago.iter().map(|days| RECENCY_WEIGHT as f32 * days.ln_1p()).collect(),
             days_ago,
-            cycles: Cycles::of(&grid),
+            cycles,
             changes: LoadChanges::of(&grid, now),
             jobs: mg1::measured_jobs(latest(history, Seconds::DAY), crowding),
             watched: watched as f64,
@@ -128,7 +133,7 @@ impl AnalogueLibrary {
         // Positive floats sort as their bits do, and the lowest bits can be spared for the moment's number.
         let key = |(distance, index): (&f32, u32)| distance.to_bits() >> INDEX_BITS << INDEX_BITS | index;
         let mut keys: Vec<u32> = distances.iter().zip(0..1 << INDEX_BITS).map(key).collect();
-        let near = ((keys.len() as f64 * NEAR_SHARE) as usize).max(ANALOGUES).min(keys.len());
+        let near = ((keys.len() as f64 * NEAR_SHARE) as usize).max(ENOUGH_NEAR).min(keys.len());
         keys.select_nth_unstable(near - 1);
         keys[..near].sort_unstable();
         let furthest = (f32::from_bits(keys[0]) + MARGIN as f32).to_bits();
