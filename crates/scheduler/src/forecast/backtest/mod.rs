@@ -157,7 +157,7 @@ impl Scorer<'_> {
 }
 
 /// When hosts that share their work freely have each done `idle` of it, on average.
-fn draw_end(paths: &[LoadPath], idle: Seconds, random: &mut Random) -> Seconds {
+pub fn draw_end(paths: &[LoadPath], idle: Seconds, random: &mut Random) -> Seconds {
     if let [path] = paths {
         return path.draw_end(Seconds::ZERO, idle, random);
     }
