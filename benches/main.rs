@@ -9,6 +9,7 @@ mod dashboard;
 mod data;
 mod figures;
 mod ghs;
+mod intervals;
 mod matrices;
 mod owner;
 mod owners;
@@ -54,9 +55,11 @@ fn main() -> ExitCode {
         ["traces", folder] => usize::from(!traces::measure(folder.as_ref())),
         ["recorded", folder, traces] => usize::from(!recorded::simulate(folder.as_ref(), traces.as_ref())),
         ["replays", ref files @ ..] if !files.is_empty() => usize::from(!recorded::replay(files)),
+        ["intervals", folder] => usize::from(!intervals::measure(folder.as_ref())),
         ["workflows", folder, traces] => usize::from(!workflows::measure(folder.as_ref(), traces.as_ref())),
         _ if chosen.clone().next().is_none() => {
-            let with_data = "`traces FOLDER`, `workflows FOLDER TRACES`, `recorded FOLDER TRACES`, `replays FILE…`";
+            let with_data = "`traces FOLDER`, `intervals FOLDER`, `workflows FOLDER TRACES`, \
+                `recorded FOLDER TRACES`, `replays FILE…`";
             panic!("give {with_data}, or some of {:?}", benchmarks.map(|(name, _)| name))
         }
         _ => chosen.filter(|(_, measure)| !measure()).count(),
