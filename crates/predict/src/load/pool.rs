@@ -137,7 +137,13 @@ impl PoolForecast {
             let ranking = forecast.ranking();
             (forecast, ranking)
         };
-        Self { hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(), has_history, has_changes, cohesion, outages }
+        Self {
+            hosts: hosts.into_iter().map(|host| host.map(ranked)).collect(),
+            has_history,
+            has_changes,
+            cohesion,
+            outages,
+        }
     }
 
     /// One future for each host, in detail until about `horizon`.
