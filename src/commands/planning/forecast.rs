@@ -173,7 +173,13 @@ pub(crate) async fn plan(args: PlanArgs, context: Context) -> CommandResult {
         let plan = client.plan(&sweep, &options(form)).await?;
         return print_result(&chart.deliver(|| svg)?.unwrap_or(plan));
     }
-    let (mut preview, clock) = preview::of_arguments(&args.prediction, args.pilot, args.reuse, context).await?;
+    let (mut preview, mut clock) = preview::of_arguments(&args.prediction, args.pilot, args.reuse, context).await?;
+    // An empty plan would show nothing, and a finished sweep is often planned to see how it would go on other hosts.
+    if preview.model.workload.is_empty() {
+        terminal::warn([&Problem::new("every task is done already, so this is for running them again with --rerun")]);
+        let everything = ReuseArgs { rerun: true, ..args.reuse };
+        (preview, clock) = preview::of_arguments(&args.prediction, None, everything, context).await?;
+    }
     if args.prediction.at.is_none() {
         preview::count_caches(&mut preview).await?;
     }
