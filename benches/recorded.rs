@@ -196,25 +196,26 @@ fn replay_one(path: &Path) -> Vec<bool> {
     let task = format!("<task executable='./task' arguments='{}'/>", sweep.holes());
     lab.sweep(&format!("{}<tasks><sweep><table file='t.csv'/>{task}</sweep></tasks>", pool.compute(&[""; 2])));
 
-    let run = lab.start(&["run", "s.xml", "--name", "replay"]);
-    let mut forecasts = Vec::new();
-    for percent in [10, 25, 50] {
-        forecasts.push(loop {
+    lab.run(&["submit", "s.xml", "--name", "replay"]).exits(0);
+    let forecasts = [10, 25, 50].map(|percent| {
+        loop {
             thread::sleep(Duration::from_millis(400));
-            let (_, status) = if lab.service().is_some() { lab.api("GET", "/sweeps/replay", "") } else { continue };
-            let done = status["counts"]["done"].as_u64().unwrap_or(0) as usize;
-            if 100 * done >= percent * sweep.rows.len() && (status["forecast"].is_object() || status["ended"].is_f64())
-            {
+            let (_, status) = lab.api("GET", "/sweeps/replay", "");
+            assert!(status["ended"].is_null(), "the sweep ended before {percent}% were seen done: {status}");
+            let is_reached = 100.0 * number(&status["done"]) >= (percent * sweep.rows.len()) as f64;
+            if is_reached && status["forecast"].is_object() {
                 break (percent, status);
             }
-        });
-    }
-    Finished::of(run).exits(0);
-    let end = number(&lab.run(&["status", "replay"]).exits(0)["ended"]);
+        }
+    });
+    Finished::of(lab.start(&["wait", "replay"])).exits(0);
+    // A document's times count from its `at`.
+    let last = lab.run(&["status", "replay"]).exits(0);
+    let end = number(&last["at"]) + number(&last["ended"]);
     println!("{}, {} tasks", path.file_stem().unwrap().display(), sweep.rows.len());
     let judge = |(percent, status): &(usize, Value)| {
         let [p10, p50, p90] = quantiles(&status["forecast"]);
-        let left = end - number(&status["forecast"]["made"]);
+        let left = end - number(&status["at"]) - number(&status["forecast"]["made"]);
         let error = 100.0 * (p50 / left - 1.0);
         println!("  at {percent}%: {p50:.0} s ({p10:.0} to {p90:.0}) for {left:.0} s, an error of {error:+.0}%");
         (p10..=p90).contains(&left)
