@@ -194,7 +194,9 @@ fn replay_one(path: &Path) -> Vec<bool> {
     let rows = sweep.rows.iter().map(|(values, _)| values.join(",") + "\n");
     lab.write("t.csv", &format!("{}\n{}", sweep.names.join(","), String::from_iter(rows)));
     let task = format!("<task executable='./task' arguments='{}'/>", sweep.holes());
-    lab.sweep(&format!("{}<tasks><sweep><table file='t.csv'/>{task}</sweep></tasks>", pool.compute(&[""; 2])));
+    // Each host is one core of this machine. Otherwise it would count on the other's core to absorb the owner.
+    let hosts = pool.compute(&["cores='1'"; 2]);
+    lab.sweep(&format!("{hosts}<tasks><sweep><table file='t.csv'/>{task}</sweep></tasks>"));
 
     lab.run(&["submit", "s.xml", "--name", "replay"]).exits(0);
     let forecasts = [10, 25, 50].map(|percent| {
