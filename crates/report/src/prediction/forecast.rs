@@ -180,7 +180,7 @@ pub(crate) fn chart(distribution: &Distribution, deadline: Option<Seconds>, cloc
 fn reason(unknown: NoForecast, pilot: Option<usize>) -> String {
     match (unknown, pilot) {
         (_, Some(tasks)) => format!(
-            "{unknown}; give a time such as cost=\"90s\" or a guess such as cost=\"1m..10m\", or add --pilot {tasks} to run a few tasks and learn it"
+            "{unknown}; give `cost` or --cost a time such as 90s or a guess such as 1m..10m, or add --pilot {tasks} to run a few tasks and learn it"
         ),
         (NoForecast::Cost(_), None) => "no cost is stated, and a forecast follows the first result".into(),
         (NoForecast::NoHost | NoForecast::Turn, None) => unknown.to_string(),

@@ -93,6 +93,10 @@ impl<'a> Planned<'a> {
     }
 
     fn bound(&self) -> String {
+        // The bound spreads outages evenly, so a plan that uses the times between them can beat it.
+        if self.pool.usable().any(|(_, capacity)| capacity.outlook().is_some()) {
+            return "Some hosts go off, and a run may end sooner by using them when they are back.".into();
+        }
         let bound = self.plan.lower_bound;
         match self.plan.makespan() / bound - 1.0 {
             excess if excess.is_finite() && excess >= 5e-5 => {

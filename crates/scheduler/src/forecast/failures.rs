@@ -9,8 +9,8 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use gleaner_model::{Probability, ProgramId, ResourceUsage, Seconds, Speed, Work};
-use gleaner_predict::Random;
+use gleaner_model::{Probability, ProgramId, ResourceUsage, Seconds, Speed, TaskDemand, Work};
+use gleaner_predict::{PlacedTask, Random};
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Beta, Binomial};
 
@@ -24,6 +24,10 @@ const HIGHEST_RETRY_RATE: f64 = 0.98;
 /// An attempt is past the point where others have failed once it has run this much longer than any of them.
 const OUTLASTS_BY: (f64, Seconds) = (2.0, Seconds(1.0));
 const DRAWS_FOR_OUTLOOK: u32 = 400;
+/// A time this close to a timeout stands for one that was cut off there.
+const AT_TIMEOUT: f64 = 0.98;
+/// Only so many of the tasks whose mean time comes near their timeout are looked at closely.
+const MOST_NEAR_TIMEOUT: usize = 10_000;
 
 /// How some attempts have ended.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,6 +67,8 @@ pub struct FailureOutlook {
     pub success: Probability,
     /// The mean number of open tasks that do.
     pub expected_losses: f64,
+    /// The open tasks that will more likely than not outlast their timeout, by what is known of their cost.
+    pub too_long: usize,
 }
 
 impl AttemptTally {
@@ -153,6 +159,8 @@ pub(super) struct FailureModel {
     /// The number and the work of all open tasks, whatever their program.
     tasks: usize,
     work: Work,
+    /// As in [`FailureOutlook`].
+    too_long: usize,
 }
 
 struct FailingProgram {
@@ -187,7 +195,7 @@ impl Tries {
 
 impl FailureModel {
     pub(super) fn of(engine: &Engine, observed: &ObservedFailures, now: Seconds) -> Self {
-        let mut model = Self::default();
+        let mut model = Self { too_long: count_too_long(engine), ..Self::default() };
         if observed.earlier.failed() == 0 && observed.by_program.values().all(|tally| tally.failed() == 0) {
             return model;
         }
@@ -264,7 +272,7 @@ impl FailureModel {
     }
 
     pub(super) fn outlook(&self, seed: u64) -> Option<FailureOutlook> {
-        if self.programs.is_empty() {
+        if self.programs.is_empty() && self.too_long == 0 {
             return None;
         }
         let random = &mut Random::seed_from_u64(seed);
@@ -286,10 +294,27 @@ impl FailureModel {
         Some(FailureOutlook {
             attempts: tallies().map(|tally| tally.succeeded() + tally.failed()).sum(),
             failed: tallies().map(|tally| tally.failed()).sum(),
-            success: Probability::new(success / f64::from(DRAWS_FOR_OUTLOOK)),
-            expected_losses: losses / f64::from(DRAWS_FOR_OUTLOOK),
+            success: Probability::new((success / f64::from(DRAWS_FOR_OUTLOOK)).min(0.5_f64.powf(self.too_long as f64))),
+            expected_losses: (losses / f64::from(DRAWS_FOR_OUTLOOK)).max(self.too_long as f64),
+            too_long: self.too_long,
         })
     }
+}
+
+/// The number of open tasks whose median time reaches their timeout, even on the fastest host. Stated costs and profiles
+/// show that before any attempt has failed.
+fn count_too_long(engine: &Engine) -> usize {
+    let input = engine.planning_input();
+    let Some((host, capacity)) = input.pool.usable().max_by_key(|(_, capacity)| capacity.speed) else { return 0 };
+    let near = engine.unfinished().map(|task| input.workload.demand(task)).filter_map(|demand| {
+        let timeout = demand.needs.timeout?;
+        (input.costs.idle_time(demand, host, capacity) * 2.0 >= timeout).then_some((demand, timeout))
+    });
+    let is_too_long = |&(demand, timeout): &(&TaskDemand, Seconds)| {
+        let task = PlacedTask { demand, host, capacity };
+        input.costs.time_exceeded_with(task, Seconds::ZERO, Probability::new(0.49)) >= timeout * AT_TIMEOUT
+    };
+    near.take(MOST_NEAR_TIMEOUT).filter(is_too_long).count()
 }
 
 /// The factors by which failures change the number of attempts, and their work.

@@ -62,7 +62,7 @@ pub struct Forecast {
     pub running: usize,
     /// The share of the variance that is from tasks' costs. The rest is from owners. `None` if there is no variance.
     pub cost_share: Option<f64>,
-    /// `None` unless attempts have been seen to fail.
+    /// `None` unless attempts have been seen to fail, or some are expected to time out.
     pub failures: Option<FailureOutlook>,
     /// About how much is sent and fetched in the time that is counted for transfers.
     pub moved: Bytes,
@@ -89,7 +89,7 @@ pub enum Method {
 /// Why a sweep has no forecast.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum NoForecast {
-    #[error("the cost of {0} of the tasks has no unit, and none of them has run")]
+    #[error("the cost of {0} of the tasks is not given as a time, and none of them has succeeded")]
     Cost(usize),
     #[error("no connected host can run some of the tasks")]
     NoHost,

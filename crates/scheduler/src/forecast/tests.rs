@@ -216,6 +216,17 @@ fn timeouts_spoil_the_chance_of_success_and_their_time_is_counted_once_for_each_
 }
 
 #[test]
+fn tasks_that_are_known_to_outlast_their_timeout_spoil_the_chance_before_any_has_failed() {
+    let outlook = |cost| {
+        let needs = Needs { timeout: Some(Seconds(8.0)), ..Needs::default() };
+        let scenario = (0..10).fold(Scenario::on([host(1, 1.0, 0.0)]), |it, _| it.task(cost, needs.clone(), &[]));
+        at_start(&scenario.case("auto")).unwrap().failures
+    };
+    assert!(outlook(7.0).is_none());
+    assert!(outlook(9.0).is_some_and(|outlook| outlook.too_long == 10 && outlook.success.value() < 0.01));
+}
+
+#[test]
 fn a_few_replays_and_many_sketches_give_what_many_replays_do() {
     let hosts = Scenario::on([volatile(0.3, 40.0), host(2, 2.0, 0.5), host(1, 3.0, 0.1)]);
     let model = many(hosts, 20, 100.0, Certainty::Guess(0.8)).case("auto");

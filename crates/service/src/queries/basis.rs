@@ -37,7 +37,10 @@ pub fn basis(forecast: &Forecast) -> String {
     if forecast.moved.0 > 0 {
         clauses.push(format!("it counts the time to move about {}", forecast.moved));
     }
-    if let Some(failures) = forecast.failures {
+    if let Some(tasks @ 1..) = forecast.failures.map(|failures| failures.too_long) {
+        clauses.push(format!("{} should outlast the timeout", count(tasks, "task")));
+    }
+    if let Some(failures) = forecast.failures.filter(|failures| failures.failed > 0) {
         clauses.push(format!("it counts failures, as {} of {} attempts failed", failures.failed, failures.attempts));
     }
     clauses.join("; ")
