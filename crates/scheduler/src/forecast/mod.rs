@@ -89,7 +89,7 @@ pub enum Method {
 /// Why a sweep has no forecast.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum NoForecast {
-    #[error("the cost of {0} of the tasks is not given as a time, and none of them has succeeded")]
+    #[error("the cost of {0} of the tasks is not given or has no unit, and none of them has succeeded")]
     Cost(usize),
     #[error("no connected host can run some of the tasks")]
     NoHost,
