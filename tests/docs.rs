@@ -1,5 +1,7 @@
 //! The documentation's examples run, or at least are understood, and its links lead somewhere.
 
+mod how_to;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -22,25 +24,30 @@ fn blocks(page: &Path) -> Vec<(String, String)> {
     fenced.map(|(language, code)| (language.into(), code.into())).collect()
 }
 
-/// Where `gleaner` is on the PATH, and `ws1` and `ws2` are hosts.
+/// Where `gleaner` is on the PATH, and `ws1` and `ws2` are hosts. The working folder is empty.
 fn workplace() -> (Lab, Pool) {
     let (lab, pool) = (Lab::new(), Pool::start(&[Login::Quiet; 2]));
     let config = fs::read_to_string(pool.config()).unwrap();
-    lab.write("bin/config", &config.replace("Host h0", "Host ws1").replace("Host h1", "Host ws2"));
-    lab.write("bin/ssh", "#!/bin/sh\nPATH=${PATH#*:} exec ssh -F \"$LAB/bin/config\" \"$@\"\n");
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_gleaner"), lab.folder.join("bin/gleaner")).unwrap();
+    lab.write("../bin/config", &config.replace("Host h0", "Host ws1").replace("Host h1", "Host ws2"));
+    lab.write("../bin/ssh", "#!/bin/sh\nPATH=${PATH#*:} exec ssh -F \"${0%/*}/config\" \"$@\"\n");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_gleaner"), lab.folder.join("../bin/gleaner")).unwrap();
     (lab, pool)
 }
 
-#[track_caller]
-fn shell(lab: &Lab, script: &str) -> Output {
+/// Runs a script in a [`workplace`], up to its first command that fails.
+fn try_shell(lab: &Lab, script: &str) -> Output {
     let (model, mut shell) = (lab.command(&[]), Command::new("sh"));
     shell
         .args(["-ec", script])
         .current_dir(&lab.folder)
         .envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let done =
-        shell.env("PATH", format!("{}/bin:{}", lab.folder.display(), std::env::var("PATH").unwrap())).output().unwrap();
+    let programs = lab.folder.with_file_name("bin");
+    shell.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap())).output().unwrap()
+}
+
+#[track_caller]
+fn shell(lab: &Lab, script: &str) -> Output {
+    let done = try_shell(lab, script);
     assert!(done.status.success(), "{script}\n{}", String::from_utf8_lossy(&done.stderr));
     done
 }
