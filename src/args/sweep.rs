@@ -58,6 +58,9 @@ struct TaskArgs {
     /// Where each task's standard output goes, instead of the terminal
     #[arg(long, value_name = "PATH")]
     stdout: Option<String>,
+    /// The packages that tasks need: requirements.txt, pyproject.toml, a conda environment.yml or an Apptainer image
+    #[arg(long, value_name = "FILE")]
+    environment: Option<String>,
     /// A task's time on an idle host: 90s, or a guess such as 5m..3h
     #[arg(long, value_name = "TIME")]
     cost: Option<String>,
@@ -116,6 +119,7 @@ impl SweepArgs {
             inputs: task.input,
             outputs: task.output,
             stdout: task.stdout,
+            environment: task.environment,
             cost: task.cost,
             timeout: task.timeout,
             retries: task.retries,

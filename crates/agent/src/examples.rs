@@ -45,6 +45,7 @@ pub(crate) fn order(number: u64) -> Order {
         gpus: None,
         allowed_gpus: None,
         memory: gleaner_model::Bytes(0),
+        launcher: Vec::new(),
         checkpoint: None,
         digest: String::new(),
         provenance: None,

@@ -18,6 +18,8 @@ pub enum Subject {
     Location(String),
     /// The text of the host's `setup`.
     Setup,
+    /// The task's `environment` file, with the files that it pulls in.
+    Environment,
     /// A column of a table that the task does not use, but could read from its environment.
     Column(String),
     /// A program as a shell finds it, with `search` in place of the host's `PATH` if the task sets that.
@@ -87,7 +89,7 @@ pub struct Provenance(pub Vec<ProvenanceEntry>);
 impl Subject {
     /// Whether only a host can tell the subject's state. The submitter knows that of the others.
     pub fn is_on_host(&self) -> bool {
-        !matches!(self, Self::Input(_) | Self::Location(_) | Self::Setup | Self::Column(_))
+        !matches!(self, Self::Input(_) | Self::Location(_) | Self::Setup | Self::Environment | Self::Column(_))
     }
 
     /// Whether the subject's absence is recorded. Under a `wd` any word could name a file, but a number hardly does.

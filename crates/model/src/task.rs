@@ -31,6 +31,8 @@ pub struct Task {
     pub stderr: Option<String>,
     /// The folder on the host to run in, in place of a fresh one.
     pub wd: Option<String>,
+    /// The file that describes the software environment to run in, or the address of an image.
+    pub environment: Option<String>,
     pub timeout: Option<Timeout>,
     /// Labels by which `after` and commands select the task.
     pub groups: Vec<String>,

@@ -140,6 +140,27 @@ impl Sweep {
         self.tasks.arrays().iter().map(|array| array.indexes())
     }
 
+    /// False only if the task has no `environment`.
+    pub fn has_environment(&self, id: TaskId) -> bool {
+        self.tasks.form(self.as_read(id)).environment_varies().is_some()
+    }
+
+    /// One task for each `environment` that tasks name.
+    pub fn tasks_by_environment(&self) -> Vec<TaskId> {
+        let mut seen = BTreeSet::new();
+        let mut examples = Vec::new();
+        for array in self.tasks.arrays() {
+            let Some(varies) = array.form().environment_varies() else { continue };
+            for index in array.indexes().take(if varies { usize::MAX } else { 1 }) {
+                let Task { base, environment, .. } = self.tasks.task(TaskId::new(index));
+                if environment.is_some() && seen.insert((base, environment)) {
+                    examples.push(self.workload.numbering().id(index));
+                }
+            }
+        }
+        examples
+    }
+
     pub fn has_checkpoints(&self) -> bool {
         self.tasks.forms().any(TaskForm::has_checkpoint)
     }

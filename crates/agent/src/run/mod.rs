@@ -122,12 +122,14 @@ fn start(
     environment: &TaskEnvironment,
     guests: &Guests,
 ) -> Result<Started, String> {
-    let name = order.argv.first().ok_or("it has no command")?;
+    let launched = (!order.launcher.is_empty()).then(|| order.command_through_sh(from_home));
+    let command = launched.as_ref().unwrap_or(&order.argv);
+    let name = command.first().ok_or("it has no command")?;
     let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
     let search = own_path.or_else(|| environment.variable("PATH"));
     let find = |name: &str| find_program(name, Path::new(&order.cwd), search.clone());
-    let bash = if order.is_shell { find("bash") } else { None };
-    let mut argv = Vec::from_iter(order.argv.iter().map(OsStr::new));
+    let bash = if order.is_shell && launched.is_none() { find("bash") } else { None };
+    let mut argv = Vec::from_iter(command.iter().map(OsStr::new));
     if bash.is_some() {
         // Where its variables show that sshd started it, bash would read `~/.bashrc`.
         argv.splice(..1, ["bash", "--norc"].map(OsStr::new));
@@ -177,6 +179,14 @@ fn start(
             Some(Errno::ACCESS) => return Err(format!("`{name}` may not be run; does it need `chmod +x`?")),
             _ => return Err(format!("cannot run `{name}`: {error}")),
         }
+    }
+}
+
+/// The program's name with the home folder in place of a leading `~`.
+fn from_home(program: &str) -> String {
+    match (program.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+        _ => program.into(),
     }
 }
 

@@ -19,6 +19,8 @@ pub const VISIBLE_GPUS: &str = GpuSet::VARIABLE;
 const GPU_ORDER: &str = "CUDA_DEVICE_ORDER";
 /// These variables can differ between the attempts of one task.
 const OF_THE_ATTEMPT: [&str; 5] = [VISIBLE_GPUS, GPU_ORDER, "GLEANER_HOST", "GLEANER_CPUS", "GLEANER_TASK"];
+/// Runs `$1` in bash where there is one. Where its variables show that sshd started it, bash would read `~/.bashrc`.
+const RUN_SHELL_TEXT: &str = r#"! command -v bash >/dev/null || exec bash --norc -c "$1"; exec sh -c "$1""#;
 const STRAYS_NAMED: usize = 5;
 /// Each of these libraries starts a thread for every core unless told otherwise.
 const THREAD_LIMITS: [&str; 7] = [
@@ -50,6 +52,9 @@ pub struct Order {
     /// `argv` is `sh -c` with the task's `shell` text, which runs in bash where the host has one.
     #[serde(default)]
     pub is_shell: bool,
+    /// A program and its first arguments, which enter the task's environment and then run the rest of their arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launcher: Vec<String>,
     pub env: Vec<(String, String)>,
     pub inputs: Vec<Input>,
     pub outputs: Vec<FileRef>,
@@ -162,6 +167,23 @@ impl Order {
             hasher.update(word.as_bytes()).update(b"\0");
         }
         hasher.finalize().to_string()
+    }
+
+    /// The command for a host that leaves it to `sh` to find the program, as one must that has a `launcher`.
+    /// `expand_home` is given the program's name.
+    pub fn command_through_sh(&self, expand_home: impl Fn(&str) -> String) -> Vec<String> {
+        let mut words = self.launcher.clone();
+        if let (true, [_, _, text]) = (self.is_shell, &self.argv[..]) {
+            words.extend(["sh", "-c", RUN_SHELL_TEXT, "sh", text].map(String::from));
+            return words;
+        }
+        if words.is_empty() {
+            // `env` would take a program with `=` in its name for a variable.
+            words.extend(["sh", "-c", "exec \"$@\"", "sh"].map(String::from));
+        }
+        words.extend(self.argv.first().map(|program| expand_home(program)));
+        words.extend(self.argv.iter().skip(1).cloned());
+        words
     }
 
     /// Variables to be set only where the host's environment has no value for them.

@@ -138,7 +138,7 @@ fn look_at(subject: &Subject, variables: Variables) -> Option<(Observation, Vec<
             listing(&pattern, paths.flatten())
         }
         Subject::Resident(path) => Some((walk(expand(path, variables).as_ref())?, Vec::new())),
-        Subject::Input(_) | Subject::Location(_) | Subject::Setup | Subject::Column(_) => None,
+        Subject::Input(_) | Subject::Location(_) | Subject::Setup | Subject::Environment | Subject::Column(_) => None,
     }
 }
 

@@ -92,6 +92,7 @@ impl OrderBuilder<'_> {
             folder,
             argv: task.argv.clone(),
             is_shell: task.is_shell,
+            launcher: Vec::new(),
             env: self.variables(task, needs.cpus),
             inputs: given.sources.into_iter().map(|(path, source)| Input { path, source }).collect(),
             outputs: task.outputs.iter().filter(is_real).cloned().collect(),

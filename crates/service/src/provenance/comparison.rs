@@ -69,6 +69,7 @@ pub(super) fn describe(
             (DifferenceKind::Other, format!("the copy of `{input}`{on} is now another file"))
         }
         (Subject::Setup, ..) => (DifferenceKind::Other, format!("`setup` has changed{on}")),
+        (Subject::Environment, ..) => (DifferenceKind::Other, "the environment has changed".into()),
         (Subject::Column(name), ..) => (
             DifferenceKind::Other,
             format!("the column `{name}` has changed, which tasks may read from their environment"),

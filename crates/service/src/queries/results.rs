@@ -148,6 +148,7 @@ fn shown(ProvenanceEntry { subject, seen }: ProvenanceEntry) -> ProvenancePart {
         Subject::Input(path) => ("input", path),
         Subject::Location(path) => ("copy", path),
         Subject::Setup => ("setup", String::new()),
+        Subject::Environment => ("environment", String::new()),
         Subject::Program { name, .. } => ("program", name),
         Subject::File(path) | Subject::Folder(path) | Subject::Matches(path) | Subject::Resident(path) => {
             ("file", path)

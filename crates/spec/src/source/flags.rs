@@ -27,6 +27,9 @@ pub struct CommandLine {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub stdout: Option<String>,
+    /// A `requirements.txt`, a `pyproject.toml`, a conda `environment.yml` or an Apptainer image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
     pub cost: Option<String>,
     pub timeout: Option<String>,
     pub retries: Option<String>,
@@ -100,6 +103,7 @@ impl CommandLine {
         let mut task = element("task", "-- COMMAND", []);
         task.attributes = settings([
             ("--stdout", "stdout", &self.stdout),
+            ("--environment", "environment", &self.environment),
             ("--cost", "cost", &self.cost),
             ("--timeout", "timeout", &self.timeout),
             ("--retries", "retries", &self.retries),

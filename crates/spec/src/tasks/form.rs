@@ -46,6 +46,7 @@ const ATTRIBUTES: &[(&str, Effect)] = &[
     ("stdout", Effect::Result),
     ("stderr", Effect::Result),
     ("wd", Effect::Result),
+    ("environment", Effect::Result),
     ("cost", Effect::Scheduling),
     ("host", Effect::Scheduling),
     ("after", Effect::Scheduling),
@@ -95,6 +96,7 @@ pub(crate) struct TaskForm {
     stdout: Option<Template>,
     stderr: Option<Template>,
     wd: Option<Template>,
+    environment: Option<Template>,
     timeout: Setting<Timeout>,
     groups: Vec<Template>,
     checkpoint: Option<CheckpointForm>,
@@ -143,6 +145,7 @@ impl TaskForm {
             stdout: fields.text("stdout"),
             stderr: fields.text("stderr"),
             wd: fields.text("wd"),
+            environment: fields.text("environment"),
             timeout: fields.setting("timeout", quantity::timeout),
             groups: [fields.list("groups"), sweep_ids].concat(),
             checkpoint: CheckpointForm::read(&mut fields),
@@ -187,6 +190,7 @@ impl TaskForm {
             inputs: files(&self.inputs, [&stdin, &program], values, problems),
             outputs: files(&self.outputs, [&stdout, &stderr], values, problems),
             wd: self.wd.as_ref().map(|wd| wd.fill(values)),
+            environment: self.environment.as_ref().map(|file| file.fill(values)).filter(|file| !file.is_empty()),
             timeout: self.timeout.get(values, problems),
             groups: self.groups.iter().map(|group| group.fill(values)).collect(),
             checkpoint: self.checkpoint.as_ref().map(|form| form.fill(values, problems)),
@@ -313,6 +317,11 @@ impl TaskForm {
 
     pub(super) fn requirements(&self) -> Option<&RequirementsForm> {
         self.requirements.as_deref()
+    }
+
+    /// `None` if the form has no `environment`, and otherwise whether that depends on parameters.
+    pub(crate) fn environment_varies(&self) -> Option<bool> {
+        self.environment.as_ref().map(Template::varies)
     }
 
     pub(crate) fn has_checkpoint(&self) -> bool {

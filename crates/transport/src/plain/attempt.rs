@@ -18,8 +18,6 @@ use super::watch::{TaskWatch, mark_of};
 use crate::RequestError;
 use crate::shell::Shell;
 
-/// Runs `$1` in bash where there is one. Where its variables show that sshd started it, bash would read `~/.bashrc`.
-const RUN_SHELL_TEXT: &str = r#"! command -v bash >/dev/null || exec bash --norc -c "$1"; exec sh -c "$1""#;
 /// The record that follows all those about a task's end.
 const OVER: &str = "over";
 
@@ -143,14 +141,7 @@ fn script(runner: &ScriptRunner, order: &Order, baseline: &Baseline, setup: &str
     words.push(format!("{VISIBLE_GPUS}="));
     words.extend(order.env.iter().map(|(name, value)| format!("{name}={value}")));
     words.push(mark_of(order.attempt));
-    if let (true, [_, _, text]) = (order.is_shell, &order.argv[..]) {
-        words.extend(["sh", "-c", RUN_SHELL_TEXT, "sh", text].map(String::from));
-    } else {
-        // `env` would take a program with `=` in its name for a variable.
-        words.extend(["sh", "-c", "exec \"$@\"", "sh"].map(String::from));
-        words.extend(order.argv.first().map(|program| runner.expand_home(program)));
-        words.extend(order.argv.iter().skip(1).cloned());
-    }
+    words.extend(order.command_through_sh(|program| runner.expand_home(program)));
     steps.push(call("run_task", words));
     let watched = Vec::from_iter(order.search_roots().into_iter().chain(streams));
     steps.push(call("follow_leftovers", watched));

@@ -126,6 +126,8 @@ fn step(subject: &Subject) -> String {
         Subject::Folder(path) => format!("folder {}", word(path)),
         Subject::Matches(pattern) => format!("matches {}", word(pattern)),
         Subject::Resident(path) => format!("resident {}", word(path)),
-        Subject::Input(_) | Subject::Location(_) | Subject::Setup | Subject::Column(_) => "say".into(),
+        Subject::Input(_) | Subject::Location(_) | Subject::Setup | Subject::Environment | Subject::Column(_) => {
+            "say".into()
+        }
     }
 }
