@@ -49,7 +49,14 @@ struct TaskArgs {
     /// The encoding of --table and @ files that are not Unicode, such as latin1
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// A file, folder or glob that each task reads
+    /// Run tasks in a snapshot of this folder, less what .gitignore and .gleanerignore name, and bring back what they
+    /// write
+    #[arg(long)]
+    project: bool,
+    /// Run tasks in this very folder, which the hosts share; nothing is sent or fetched
+    #[arg(long, conflicts_with = "project")]
+    in_place: bool,
+    /// A file, folder or glob that each task reads, and that its command does not name
     #[arg(long, value_name = "PATH")]
     input: Vec<String>,
     /// A file, folder or glob that each task writes
@@ -116,6 +123,8 @@ impl SweepArgs {
             params: task.param,
             tables: task.table,
             encoding: task.encoding,
+            project: task.project,
+            in_place: task.in_place,
             inputs: task.input,
             outputs: task.output,
             stdout: task.stdout,

@@ -52,7 +52,7 @@ pub use provenance::{
     ChangeDuringRun, Observation, Provenance, ProvenanceEntry, Subject, code_ending, is_cache, is_of_the_system,
 };
 pub use storage::{Link, Location, Storage};
-pub use task::{Checkpoint, ResourceUsage, Task, Timeout};
+pub use task::{Checkpoint, ResourceUsage, Task, TaskFolder, Timeout};
 pub use units::{Bytes, Moment, Probability, Seconds, Speed, Work};
 pub use walks::Frontier;
 pub use workload::{Certainty, Needs, TaskDemand, Workload};

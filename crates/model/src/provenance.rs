@@ -20,6 +20,13 @@ pub enum Subject {
     Setup,
     /// The task's `environment` file, with the files that it pulls in.
     Environment,
+    /// The files of the task's project that every task depends on. The state of this and of the next two is the name of
+    /// a stored listing.
+    Project,
+    /// The names of the project's other files, such as logs and other sweeps' outputs. These are *incidental*.
+    ProjectIncidentals,
+    /// Those of the incidental files that the task read or named, and the folders that it listed.
+    ProjectReads,
     /// A column of a table that the task does not use, but could read from its environment.
     Column(String),
     /// A program as a shell finds it, with `search` in place of the host's `PATH` if the task sets that.
@@ -90,6 +97,11 @@ impl Subject {
     /// Whether only a host can tell the subject's state. The submitter knows that of the others.
     pub fn is_on_host(&self) -> bool {
         !matches!(self, Self::Input(_) | Self::Location(_) | Self::Setup | Self::Environment | Self::Column(_))
+            && !self.is_of_the_project()
+    }
+
+    pub fn is_of_the_project(&self) -> bool {
+        matches!(self, Self::Project | Self::ProjectIncidentals | Self::ProjectReads)
     }
 
     /// Whether the subject's absence is recorded. Under a `wd` any word could name a file, but a number hardly does.
@@ -157,7 +169,9 @@ impl ProvenanceEntry {
 
     /// Whether the entry is the same for tasks that run alike. Unused columns and files that tasks write are not.
     pub fn is_of_the_version(&self) -> bool {
-        !matches!(self.subject, Subject::Column(_)) && self.seen.meanwhile.is_unchanged() && !self.is_absent()
+        !matches!(self.subject, Subject::Column(_) | Subject::ProjectIncidentals)
+            && self.seen.meanwhile.is_unchanged()
+            && !self.is_absent()
     }
 
     pub fn is_the_users_program(&self) -> bool {

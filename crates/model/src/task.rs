@@ -31,12 +31,24 @@ pub struct Task {
     pub stderr: Option<String>,
     /// The folder on the host to run in, in place of a fresh one.
     pub wd: Option<String>,
+    pub folder: TaskFolder,
     /// The file that describes the software environment to run in, or the address of an image.
     pub environment: Option<String>,
     pub timeout: Option<Timeout>,
     /// Labels by which `after` and commands select the task.
     pub groups: Vec<String>,
     pub checkpoint: Option<Checkpoint>,
+}
+
+/// What the folder that a task runs in has to do with its folder on the submitter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TaskFolder {
+    /// It is a fresh folder or the task's `wd`, and only inputs and outputs are moved.
+    Own,
+    /// It is a snapshot of `base`, and all that the task writes there comes back.
+    Project,
+    /// It is `base` itself, which the host shares, so nothing is moved. The task's `wd` is then `.`.
+    InPlace,
 }
 
 /// When an attempt is ended for taking too long.
@@ -96,7 +108,7 @@ impl Task {
     }
 
     /// What makes this the same task in another sweep: a hash of its id if it has one, its folder, command, variables,
-    /// parameters, outputs, streams and `wd`. This is a stored format: changing it would forget every result.
+    /// parameters, outputs, streams and where it runs. This is a stored format: changing it would forget every result.
     pub fn identity(&self) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.base.as_os_str().as_encoded_bytes());
@@ -121,6 +133,11 @@ impl Task {
             if let Some(path) = path {
                 add(field, path);
             }
+        }
+        match self.folder {
+            TaskFolder::Own => {}
+            TaskFolder::Project => add("folder", "project"),
+            TaskFolder::InPlace => add("folder", "in place"),
         }
         hasher.finalize().into()
     }

@@ -9,6 +9,7 @@
 //!
 //! A task's attributes are all in `tasks/form.rs`, and every other element's are listed in `xml/schema.rs`.
 
+mod command;
 mod dependencies;
 mod files;
 mod foreign;
@@ -29,6 +30,7 @@ mod text;
 mod values;
 mod xml;
 
+pub use command::{Dependencies, RelativePaths, named_by, relative_paths};
 pub use history::{FORMULA_MARKS, load_recordings, load_trace, swf};
 pub use hosts::{sources, ssh_word};
 pub use problem::{Position, Problem, Problems};

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gleaner_model::{FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Numbering, Task, TaskId, Workload};
+use gleaner_model::{
+    FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Numbering, Task, TaskFolder, TaskId, Workload, normalize,
+};
 
+use crate::command::named_files::NamedFiles;
 use crate::dependencies::{FileFlow, Writers};
 use crate::files::{self, Placements};
 use crate::matching::acceptance::TaskFacts;
@@ -36,6 +39,8 @@ pub struct Sweep {
     tasks: Arc<TaskSet>,
     placements: Arc<Placements>,
     flow: FileFlow,
+    named_files: Arc<NamedFiles>,
+    paths_read: Arc<BTreeSet<PathBuf>>,
 }
 
 impl Sweep {
@@ -57,6 +62,8 @@ impl Sweep {
             tasks: tasks.into(),
             placements: placements.into(),
             flow,
+            named_files: lookups.named_files_mut().cloned().unwrap_or_default().into(),
+            paths_read: Arc::new(lookups.paths_read().map(normalize).collect()),
         })
     }
 
@@ -73,6 +80,8 @@ impl Sweep {
             notes: self.notes.clone(),
             tasks: self.tasks.clone(),
             placements: self.placements.clone(),
+            named_files: self.named_files.clone(),
+            paths_read: self.paths_read.clone(),
         })
     }
 
@@ -83,12 +92,36 @@ impl Sweep {
 
     // One task.
 
+    /// The task, whose inputs include the files that its command names. A project holds those that are inside it.
     pub fn task(&self, id: TaskId) -> Task {
-        self.tasks.task(self.as_read(id))
+        let mut task = self.tasks.task(self.as_read(id));
+        let mut named = self.files_named_by(id, &task);
+        named.retain(|file| task.folder != TaskFolder::Project || Path::new(&file.path).starts_with(".."));
+        if !named.is_empty() {
+            named.retain(|file| task.inputs.iter().all(|input| file.is_glob || !input.covers(&file.path)));
+            task.inputs.extend(named);
+            task.inputs.sort();
+            task.inputs.dedup();
+        }
+        task
+    }
+
+    /// The files, folders and globs that words of the task's command named when the sweep was read.
+    pub fn files_named_by(&self, id: TaskId, task: &Task) -> Vec<FileRef> {
+        self.named_files.of_task(self.tasks.array_index(self.as_read(id)), task)
+    }
+
+    fn has_named_files(&self, id: TaskId) -> bool {
+        self.named_files.has_any(self.tasks.array_index(self.as_read(id)))
     }
 
     pub fn name(&self, id: TaskId) -> String {
-        self.task(id).name
+        self.tasks.task(self.as_read(id)).name
+    }
+
+    /// The task's `folder`. This is cheaper than making the task.
+    pub fn folder_kind(&self, id: TaskId) -> TaskFolder {
+        self.tasks.form(self.as_read(id)).folder()
     }
 
     /// The position of the task's `<task>` element.
@@ -98,17 +131,18 @@ impl Sweep {
 
     /// False only if the task has no input and no output. This is cheaper than making the task.
     pub fn names_files(&self, id: TaskId) -> bool {
-        self.tasks.form(self.as_read(id)).names_files()
+        self.tasks.form(self.as_read(id)).names_files() || self.has_named_files(id)
     }
 
     /// False only if the task has no input.
     pub fn has_inputs(&self, id: TaskId) -> bool {
-        self.tasks.form(self.as_read(id)).has_inputs()
+        self.tasks.form(self.as_read(id)).has_inputs() || self.has_named_files(id)
     }
 
-    /// False only if the task has no output.
+    /// False only if the task has no output. In a project, whatever a task writes is one.
     pub fn has_outputs(&self, id: TaskId) -> bool {
-        self.tasks.form(self.as_read(id)).has_outputs()
+        let form = self.tasks.form(self.as_read(id));
+        form.has_outputs() || form.folder() == TaskFolder::Project
     }
 
     /// The columns of its tables that the task does not use. It still has them in its environment.
@@ -182,6 +216,28 @@ impl Sweep {
     pub fn folders(&self) -> BTreeSet<Arc<Path>> {
         let own = self.tasks.arrays().iter().filter(|array| !array.is_foreign());
         own.map(|array| array.form().base().clone()).collect()
+    }
+
+    /// The folders of the tasks that run in that kind of folder.
+    pub fn folders_of_kind(&self, kind: TaskFolder) -> BTreeSet<Arc<Path>> {
+        self.tasks.forms().filter(|form| form.folder() == kind).map(|form| form.base().clone()).collect()
+    }
+
+    /// Whether every task runs in that kind of folder.
+    pub fn are_all_folders(&self, kind: TaskFolder) -> bool {
+        self.tasks.forms().all(|form| form.folder() == kind)
+    }
+
+    /// All that the commands of the tasks in that project name.
+    pub fn files_named_in(&self, project: &Path) -> BTreeSet<&FileRef> {
+        let forms = self.tasks.forms().enumerate();
+        let own = forms.filter(|(_, form)| form.folder() == TaskFolder::Project && **form.base() == *project);
+        own.flat_map(|(array, _)| self.named_files.of_array(array)).collect()
+    }
+
+    /// Whether the sweep was read from the file at this absolute path, as from its XML or a table.
+    pub fn was_read_from(&self, path: &Path) -> bool {
+        self.paths_read.contains(path)
     }
 
     /// False only if no two tasks are alike in all but their indexes.

@@ -139,6 +139,7 @@ fn look_at(subject: &Subject, variables: Variables) -> Option<(Observation, Vec<
         }
         Subject::Resident(path) => Some((walk(expand(path, variables).as_ref())?, Vec::new())),
         Subject::Input(_) | Subject::Location(_) | Subject::Setup | Subject::Environment | Subject::Column(_) => None,
+        Subject::Project | Subject::ProjectIncidentals | Subject::ProjectReads => None,
     }
 }
 

@@ -68,6 +68,9 @@ pub(super) fn describe(
         (Subject::Location(input), ..) => {
             (DifferenceKind::Other, format!("the copy of `{input}`{on} is now another file"))
         }
+        (Subject::Project | Subject::ProjectIncidentals | Subject::ProjectReads, ..) => {
+            (DifferenceKind::Input, "the project has changed".into())
+        }
         (Subject::Setup, ..) => (DifferenceKind::Other, format!("`setup` has changed{on}")),
         (Subject::Environment, ..) => (DifferenceKind::Other, "the environment has changed".into()),
         (Subject::Column(name), ..) => (

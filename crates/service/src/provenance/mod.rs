@@ -6,7 +6,7 @@
 //!
 //! | Step | Files |
 //! |---|---|
-//! | Finding the parts of a provenance | `parts` for those that the submitter knows; `subjects` and `shell_words` for those on hosts |
+//! | Finding the parts of a provenance | `parts` for those that the submitter knows; `gleaner_spec::named_by` for those on hosts |
 //! | Finding a task's result | `carry_over`, if the task has had another identity; `format_2`, if the result is that old |
 //! | Seeing the present | `inspection` asks hosts; `output_state` looks at outputs here |
 //! | Deciding what counts as a change | `comparison`, with the exceptions in `columns` and `side_files` |
@@ -26,9 +26,7 @@ mod leftovers;
 mod output_state;
 mod parts;
 mod review;
-mod shell_words;
 mod side_files;
-mod subjects;
 
 pub(crate) use carry_over::{carry_over_files, carry_over_from};
 pub(crate) use checker::{CheckContext, UnfinishedWork};
@@ -36,9 +34,9 @@ pub(crate) use comparison::oldest_of;
 pub(crate) use conflicts::{allow_replacing, refuse_shared_outputs};
 pub(crate) use final_check::final_check;
 pub(crate) use format_2::{has_format_2_digest, store_old_values};
+pub(crate) use gleaner_spec::named_by;
 pub(crate) use inspection::HostInspector;
 pub(crate) use output_state::{is_in_place, may_replace};
 pub(crate) use parts::{inputs_digest, known_parts};
 pub use review::RerunPolicy;
 pub(crate) use review::{RemainingWork, review};
-pub(crate) use subjects::named_by;

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(crate) use flow::FileFlow;
 use gates::{GateBuilder, WaitKey};
-use gleaner_model::{FileRef, Task, TaskId, Workload};
+use gleaner_model::{FileRef, Task, TaskFolder, TaskId, Workload};
 pub(crate) use writers::Writers;
 
 use crate::params::value_source::ValueSourceCheck;
@@ -91,6 +91,11 @@ impl DependencyBuilder {
         self.writers.has_output_at(path)
     }
 
+    /// Whether some task declares as its output that absolute path or glob, a part of it, or a folder that holds it.
+    pub(crate) fn has_writer(&self, file: &FileRef) -> bool {
+        !self.writers.of(file).is_empty()
+    }
+
     /// Adds the dependencies to `workload`, and returns how files pass between its tasks. Call this once every task is
     /// declared.
     pub(crate) fn connect(&self, sweep: &Description, workload: &mut Workload, problems: &mut Problems) -> FileFlow {
@@ -107,6 +112,10 @@ impl DependencyBuilder {
             let array = sweep.tasks.array(id);
             let position = array.form().position();
             self.add_named_in_after(&sweep.tasks, id, &mut all, problems);
+            if task.folder == TaskFolder::Project {
+                // In a project, a task finds all that was written by the tasks that it waits for.
+                self.add_named_in_after(&sweep.tasks, id, &mut suppliers, &mut Problems::default());
+            }
             for input in &task.inputs {
                 let file = input.under(&task.base);
                 let placement = sweep.placements.of(&task, input);

@@ -27,6 +27,12 @@ pub struct CommandLine {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub stdout: Option<String>,
+    /// As `project="."`: tasks run in a snapshot of the folder, and what they write comes back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub project: bool,
+    /// As `in-place="yes"`: tasks run in the folder itself, which the hosts share.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_place: bool,
     /// A `requirements.txt`, a `pyproject.toml`, a conda `environment.yml` or an Apptainer image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub environment: Option<String>,
@@ -104,6 +110,8 @@ impl CommandLine {
         task.attributes = settings([
             ("--stdout", "stdout", &self.stdout),
             ("--environment", "environment", &self.environment),
+            ("--project", "project", &self.project.then(|| ".".into())),
+            ("--in-place", "in-place", &self.in_place.then(|| "yes".into())),
             ("--cost", "cost", &self.cost),
             ("--timeout", "timeout", &self.timeout),
             ("--retries", "retries", &self.retries),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::relocated;
 use crate::Problem;
+use crate::command::named_files::NamedFiles;
 use crate::text::{self, Charset};
 
 /// The key in `matches` under which a sweep's `ExistingNames` are stored.
@@ -16,7 +17,7 @@ const EXISTING_NAMES: &str = "names that exist";
 
 /// Each thing is looked up once, and its answer then stands, so a stored sweep gives the same tasks whatever has become
 /// of its files. All paths are absolute.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecordedLookups {
     /// Each file's text, by its path.
     texts: BTreeMap<String, String>,
@@ -29,6 +30,23 @@ pub struct RecordedLookups {
     variables: Environment,
     #[serde(default = "Rules::unrecorded")]
     rules: Rules,
+    /// The files that words of commands name. `None` for a sweep that was stored before those were inputs.
+    #[serde(default)]
+    named_files: Option<NamedFiles>,
+}
+
+impl Default for RecordedLookups {
+    fn default() -> Self {
+        Self {
+            texts: BTreeMap::new(),
+            matches: BTreeMap::new(),
+            folders: BTreeMap::new(),
+            present: BTreeMap::new(),
+            variables: Environment::new(),
+            rules: Rules::default(),
+            named_files: Some(NamedFiles::default()),
+        }
+    }
 }
 
 /// The rules by which a source is read. A stored sweep keeps its own, and so its tasks, until it is read afresh.
@@ -120,6 +138,15 @@ impl RecordedLookups {
         self.matches.insert(EXISTING_NAMES.into(), names);
     }
 
+    pub(crate) fn named_files_mut(&mut self) -> Option<&mut NamedFiles> {
+        self.named_files.as_mut()
+    }
+
+    /// The absolute paths of the files that the sweep was read from, such as its XML and its tables.
+    pub(crate) fn paths_read(&self) -> impl Iterator<Item = &Path> {
+        self.texts.keys().map(Path::new)
+    }
+
     /// The name of a variable or a pipe for which `other` has recorded another answer, if there is one.
     pub fn contradiction(&self, other: &Self) -> Option<String> {
         if let Some(name) = differing_keys(&self.variables, &other.variables).find(|&name| name != "TZ") {
@@ -147,6 +174,7 @@ impl RecordedLookups {
         self.texts.retain(|path, _| !can_be_read_again(Path::new(path)));
         self.matches.clear();
         self.present.clear();
+        self.named_files = Some(NamedFiles::default());
         self.rules = Rules::CURRENT;
     }
 

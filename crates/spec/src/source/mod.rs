@@ -82,7 +82,7 @@ impl SweepSource {
 
     /// Reads all documents, but fills in no task. It fails only if some file gave no tree, or an import is faulty.
     /// Other errors come with the description, so that those of the tasks can be added to them.
-    fn describe(&mut self, environment: &Environment) -> Result<(Description, Problems), Problems> {
+    pub(crate) fn describe(&mut self, environment: &Environment) -> Result<(Description, Problems), Problems> {
         let mut imported = Vec::new();
         for import in &mut self.imports {
             imported.extend(import.hosts()?);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use gleaner_model::{Grid, Parameter, Task};
+use gleaner_model::{Grid, Parameter, Task, Values};
 
 use super::form::TaskForm;
 use super::input_sizes::{InputSizes, SizeColumn};
@@ -70,7 +70,7 @@ impl TaskArray {
     }
 
     /// The task at this index. Its problems are dropped, as expansion fills in every task once and reports them.
-    pub(super) fn task(&self, index: usize) -> Task {
+    pub(crate) fn task(&self, index: usize) -> Task {
         self.form.fill(index, &self.values(index), &mut Problems::default())
     }
 
@@ -128,6 +128,34 @@ impl TaskArray {
             let point = index - self.first;
             self.first + relevant.iter().map(|(stride, length)| point / stride % length * stride).sum::<usize>()
         }
+    }
+
+    /// The tasks, with `number` in place of each parameter that has only numbers. Most that are then alike come once.
+    pub(crate) fn tasks_with_numbers_as(&self, number: &str) -> impl Iterator<Item = Task> {
+        let mut is_numeric = Vec::new();
+        // The stride and the length of each axis that has nothing but numbers.
+        let mut numeric_axes = Vec::new();
+        for (axis, stride) in self.strides() {
+            let has_only_numbers = |column: &Column| {
+                matches!(column.parameter(1).values, Values::Steps { .. })
+                    || (0..axis.len()).all(|row| column.value(row).parse::<f64>().is_ok_and(f64::is_finite))
+            };
+            let columns = Vec::from_iter(axis.columns().iter().map(has_only_numbers));
+            if self.points.is_none() && !columns.contains(&false) {
+                numeric_axes.push((stride, axis.len()));
+            }
+            is_numeric.extend(columns);
+        }
+        let is_first = move |&index: &usize| {
+            numeric_axes.iter().all(|&(stride, length)| (self.point(index) / stride).is_multiple_of(length))
+        };
+        self.indexes().filter(is_first).map(move |index| {
+            let mut values = self.values(index);
+            for (value, _) in values.iter_mut().zip(&is_numeric).filter(|&(_, &is_numeric)| is_numeric) {
+                *value = number.into();
+            }
+            self.form.fill(index, &values, &mut Problems::default())
+        })
     }
 
     /// Whether two of the tasks may have the same values for all their parameters.

@@ -1,10 +1,9 @@
 //! One pass over every task: checks it, and notes what a scheduler needs to know.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Certainty, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Timeout, Workload, normalize};
+use gleaner_model::{Certainty, FileRef, Grid, Host, HostId, Needs, ProgramId, Task, TaskId, Timeout, Workload};
 
 use super::array::TaskArray;
 use super::input_sizes::InputSizes;
@@ -35,6 +34,11 @@ pub(crate) fn expand(
     names.add_outputs(|path| dependencies.has_output_at(path));
     lookups.set_existing_names(names.to_vec());
     sweep.tasks.set_existing_names(names);
+
+    if let Some(named) = lookups.named_files_mut() {
+        let is_placed = |file: &FileRef| sweep.placements.at(&file.path).is_some();
+        named.survey(&sweep.tasks, |file| dependencies.has_writer(file) || is_placed(file));
+    }
 
     let flow = dependencies.connect(sweep, &mut workload, problems);
     (workload, flow)
@@ -120,7 +124,6 @@ impl<'a> Expander<'a> {
             acceptance.narrow(facts, &mut needs, form.position(), self.problems);
         }
         if index == array.indexes().start {
-            warn_of_unsent_file(&task, form.position(), self.problems);
             warn_of_shell_word(&task, form.position(), self.problems);
         }
 
@@ -168,22 +171,6 @@ impl<'a> Expander<'a> {
             }
             needs.hosts = Some(near);
         }
-    }
-}
-
-/// The commonest first mistake is `python sim.py` without `sim.py` among the inputs.
-fn warn_of_unsent_file(task: &Task, position: &Position, problems: &mut Problems) {
-    let is_unsent = |word: &&String| {
-        let path = normalize(Path::new(word));
-        let is_declared = task.inputs.iter().chain(&task.outputs).any(|file| file.covers(&path.to_string_lossy()));
-        path.is_relative() && !is_declared && task.base.join(path).is_file()
-    };
-    if task.wd.is_none()
-        && let Some(word) = task.argv[1..].iter().find(is_unsent)
-    {
-        let problem =
-            position.problem(format!("`{word}` is a file here, but tasks will not find it, as it is not an input"));
-        problems.warn(problem.suggest("if they read it, add it to `input` or --input"));
     }
 }
 

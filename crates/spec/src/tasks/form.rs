@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, Timeout, Work};
+use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, TaskFolder, Timeout, Work};
 
 use super::checkpoint::CheckpointForm;
 use super::fields::{CommandForm, Fields, Setting};
+use super::folder;
 use super::program::command_of;
 use super::shell::Script;
 use crate::hosts::HostIds;
@@ -46,6 +47,8 @@ const ATTRIBUTES: &[(&str, Effect)] = &[
     ("stdout", Effect::Result),
     ("stderr", Effect::Result),
     ("wd", Effect::Result),
+    ("project", Effect::Result),
+    ("in-place", Effect::Result),
     ("environment", Effect::Result),
     ("cost", Effect::Scheduling),
     ("host", Effect::Scheduling),
@@ -96,6 +99,7 @@ pub(crate) struct TaskForm {
     stdout: Option<Template>,
     stderr: Option<Template>,
     wd: Option<Template>,
+    folder: TaskFolder,
     environment: Option<Template>,
     timeout: Setting<Timeout>,
     groups: Vec<Template>,
@@ -129,10 +133,11 @@ impl TaskForm {
         let id = id_in(&others);
         let sweep_ids = Vec::from_iter(named_sweeps.into_iter().filter_map(|sweep| id_in(&[sweep])));
 
+        let (folder, base) = folder::read(scope, base, reader);
         let mut fields = Fields::new(scope, &params, reader);
         Self {
             position: scope[0].position.clone(),
-            base: base.clone(),
+            base,
             params: params.clone(),
             is_checked: params.iter().map(|param| is_checked(param, scope, envs)).collect(),
             program: command_of(scope, &params),
@@ -145,6 +150,7 @@ impl TaskForm {
             stdout: fields.text("stdout"),
             stderr: fields.text("stderr"),
             wd: fields.text("wd"),
+            folder,
             environment: fields.text("environment"),
             timeout: fields.setting("timeout", quantity::timeout),
             groups: [fields.list("groups"), sweep_ids].concat(),
@@ -189,7 +195,12 @@ impl TaskForm {
             env: self.env.iter().map(|(name, value)| (name.clone(), value.fill(values))).collect(),
             inputs: files(&self.inputs, [&stdin, &program], values, problems),
             outputs: files(&self.outputs, [&stdout, &stderr], values, problems),
-            wd: self.wd.as_ref().map(|wd| wd.fill(values)),
+            wd: match self.folder {
+                TaskFolder::Own => self.wd.as_ref().map(|wd| wd.fill(values)),
+                TaskFolder::Project => None,
+                TaskFolder::InPlace => Some(".".into()),
+            },
+            folder: self.folder,
             environment: self.environment.as_ref().map(|file| file.fill(values)).filter(|file| !file.is_empty()),
             timeout: self.timeout.get(values, problems),
             groups: self.groups.iter().map(|group| group.fill(values)).collect(),
@@ -301,6 +312,10 @@ impl TaskForm {
 
     pub(crate) fn base(&self) -> &Arc<Path> {
         &self.base
+    }
+
+    pub(crate) fn folder(&self) -> TaskFolder {
+        self.folder
     }
 
     pub(crate) fn program(&self) -> &str {

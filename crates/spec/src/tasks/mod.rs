@@ -5,10 +5,11 @@
 //! every task once to check it. After that, a task is made again whenever it is asked for. Costs are learned from a
 //! task's parameters or, if it is `listed` on its own, its arguments, and from its `input_sizes`.
 
-mod array;
+pub(crate) mod array;
 mod checkpoint;
 pub(crate) mod expansion;
 pub(crate) mod fields;
+mod folder;
 pub(crate) mod form;
 mod input_sizes;
 mod listed;
@@ -79,7 +80,11 @@ impl TaskSet {
 
     /// The array that holds the task.
     pub(crate) fn array(&self, id: TaskId) -> &TaskArray {
-        &self.arrays[self.arrays.partition_point(|array| array.indexes().end <= id.index())]
+        &self.arrays[self.array_index(id)]
+    }
+
+    pub(crate) fn array_index(&self, id: TaskId) -> usize {
+        self.arrays.partition_point(|array| array.indexes().end <= id.index())
     }
 
     pub(crate) fn form(&self, id: TaskId) -> &TaskForm {

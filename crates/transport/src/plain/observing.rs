@@ -126,6 +126,7 @@ fn step(subject: &Subject) -> String {
         Subject::Folder(path) => format!("folder {}", word(path)),
         Subject::Matches(pattern) => format!("matches {}", word(pattern)),
         Subject::Resident(path) => format!("resident {}", word(path)),
+        Subject::Project | Subject::ProjectIncidentals | Subject::ProjectReads => "say".into(),
         Subject::Input(_) | Subject::Location(_) | Subject::Setup | Subject::Environment | Subject::Column(_) => {
             "say".into()
         }

@@ -13,6 +13,8 @@ use gleaner_model::{FileRef, Subject, Task, normalize};
 
 use super::shell_words::{self, SUBSHELL_END, SUBSHELL_START, Word, WordPart, WordRole};
 
+/// A working folder that no real path begins with. It is deep, so that `..` does not lead to a real folder.
+const STAND_IN_FOLDER: &str = "/\0/\0/\0/\0/\0/\0";
 const LONGEST_PATH: usize = 4096;
 /// Shell text that is given to a shell inside shell text is followed this deep.
 const MOST_NESTED_SHELLS: usize = 3;
@@ -67,21 +69,66 @@ const TRANSIENT_PREFIXES: [&str; 7] = ["GLEANER_", "SSH_", "XDG_SESSION", "SLURM
 
 /// What a task's command names.
 #[derive(Default)]
-pub(crate) struct Dependencies {
+pub struct Dependencies {
     /// What the task's host has to observe for its provenance.
-    pub(crate) on_host: BTreeSet<Subject>,
+    pub on_host: BTreeSet<Subject>,
     /// Programs and sourced files by a relative path, as written.
-    pub(crate) relative_programs: BTreeSet<String>,
+    pub relative_programs: BTreeSet<String>,
     /// The command may print or copy its whole environment, parameters included.
-    pub(super) lists_environment: bool,
+    pub lists_environment: bool,
+    /// The paths that the command is seen to write, and those of them that it edits where they are.
+    written: BTreeSet<String>,
+    edited: BTreeSet<String>,
+}
+
+/// What the words of a command may name, by paths from the task's folder. None of it need exist.
+#[derive(Default)]
+pub struct RelativePaths {
+    /// Files and globs that the command may read.
+    pub files: BTreeSet<FileRef>,
+    /// Folders that it may read.
+    pub folders: BTreeSet<String>,
+    /// What it is seen to write, as after `>` or `--output`.
+    pub written: BTreeSet<String>,
+}
+
+/// What the task's command names by relative paths, apart from its outputs.
+pub fn relative_paths(task: &Task) -> RelativePaths {
+    let relative = |path: &str| {
+        let inside = normalize(Path::new(path.strip_prefix(STAND_IN_FOLDER)?.strip_prefix('/')?));
+        let inside = inside.to_str().filter(|inside| !inside.is_empty() && !inside.replace("$$", "").contains('$'))?;
+        Some(inside.replace("$$", "$"))
+    };
+    let named = named_from(task, Some(STAND_IN_FOLDER.into()), None);
+    let mut paths = RelativePaths::default();
+    for subject in &named.on_host {
+        match subject {
+            Subject::File(path) | Subject::Program { name: path, .. } => {
+                paths.files.extend(relative(path).map(FileRef::literal));
+            }
+            Subject::Matches(pattern) => {
+                paths.files.extend(relative(pattern).map(|path| FileRef { path, is_glob: true }))
+            }
+            Subject::Folder(path) => paths.folders.extend(relative(path)),
+            _ => {}
+        }
+    }
+    paths.files.extend(named.edited.iter().filter_map(|path| relative(path)).map(FileRef::literal));
+    paths.written.extend(named.written.difference(&named.edited).filter_map(|path| relative(path)));
+    paths
 }
 
 /// What the task's command names, and the `setup` of the host where it runs.
-pub(crate) fn named_by(task: &Task, setup: Option<&str>) -> Dependencies {
-    let own = task.params.iter().map(|(name, value)| (Task::variable_for(name), value));
-    let own = own.chain(task.env.iter().map(|(name, value)| (name.clone(), value)));
+pub fn named_by(task: &Task, setup: Option<&str>) -> Dependencies {
     let wd = task.wd.as_ref();
     let wd = wd.map(|wd| from_home(wd).unwrap_or_else(|| Subject::host_text(&task.base.join(wd).to_string_lossy())));
+    named_from(task, wd, setup)
+}
+
+/// The same for a task that begins in the folder `wd`, or else in a fresh one.
+fn named_from(task: &Task, wd: Option<String>, setup: Option<&str>) -> Dependencies {
+    let own = task.params.iter().map(|(name, value)| (Task::variable_for(name), value));
+    let own = own.chain(task.env.iter().map(|(name, value)| (name.clone(), value)));
     let mut walker = CommandWalker {
         variables: own.map(|(name, value)| (name, Some(Subject::host_text(value)))).collect(),
         folder: wd.clone(),
@@ -160,7 +207,7 @@ impl CommandWalker {
             }
             _ => true,
         });
-        self.named
+        Dependencies { written: self.written, ..self.named }
     }
 
     /// Follows shell text.
@@ -267,7 +314,12 @@ impl CommandWalker {
         for (position, word) in arguments.iter().enumerate() {
             if edits_in_place || OUTPUT_FLAGS.contains(&words[position].start()) {
                 self.note_written(word);
+                if edits_in_place {
+                    self.named.edited.extend(self.host_text(word).and_then(|path| self.absolute(&path)));
+                }
             } else if word.start().split_once('=').is_some_and(|(flag, _)| OUTPUT_FLAGS.contains(&flag)) {
+                let text = self.host_text(word);
+                self.written.extend(text.and_then(|text| self.absolute(text.split_once('=')?.1)));
                 continue;
             } else if LAUNCHERS.contains(&name) {
                 if SHELLS.contains(&word.start().rsplit('/').next().unwrap_or_default()) {
@@ -391,10 +443,10 @@ impl CommandWalker {
 #[cfg(test)]
 mod tests {
     use gleaner_model::TaskId;
-    use gleaner_spec::testing::sweep;
     use proptest::prelude::*;
 
     use super::*;
+    use crate::testing::sweep;
 
     fn task(attributes: &str) -> Task {
         let xml = format!("<tasks><sweep><param name='f' values='/data/a.csv'/><task {attributes}/></sweep></tasks>");
