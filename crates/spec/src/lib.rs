@@ -35,7 +35,7 @@ pub use history::{FORMULA_MARKS, load_recordings, load_trace, swf};
 pub use hosts::{sources, ssh_word};
 pub use problem::{Position, Problem, Problems};
 pub use source::{CommandLine, ImportedHosts, SourcePart, SweepSource};
-pub use sweep::Sweep;
+pub use sweep::{Sweep, TaskOverride, TaskSetting};
 pub use tasks::Program;
 pub use text::{decode_lossy as decode_text, decode_xml, read_lossy as read_text};
 pub use values::{deadline, quantity, zone_named};

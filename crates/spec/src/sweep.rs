@@ -1,5 +1,7 @@
 //! A checked sweep, which is what the rest of gleaner asks about tasks and their files.
 
+mod overrides;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use std::sync::Arc;
 use gleaner_model::{
     FilePlacement, FileRef, Graph, Host, HostId, Neighbours, Numbering, Task, TaskFolder, TaskId, Workload, normalize,
 };
+pub use overrides::{TaskOverride, TaskSetting};
 
 use crate::command::named_files::NamedFiles;
 use crate::dependencies::{FileFlow, Writers};
@@ -29,7 +32,7 @@ pub(crate) struct Description {
 }
 
 /// Tasks are made on demand, so a sweep's size in memory hardly depends on what they hold.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sweep {
     pub hosts: Vec<Host>,
     /// The tasks as a scheduler sees them.
@@ -41,6 +44,9 @@ pub struct Sweep {
     flow: FileFlow,
     named_files: Arc<NamedFiles>,
     paths_read: Arc<BTreeSet<PathBuf>>,
+    /// The workload without the `overrides`.
+    declared: Arc<Workload>,
+    overrides: Arc<[TaskOverride]>,
 }
 
 impl Sweep {
@@ -55,9 +61,12 @@ impl Sweep {
             return Err(problems);
         }
         let Description { hosts, placements, tasks, .. } = description;
+        let workload = Arc::new(workload);
         Ok(Self {
             hosts,
-            workload: Arc::new(workload),
+            declared: workload.clone(),
+            overrides: Arc::default(),
+            workload,
             notes: problems,
             tasks: tasks.into(),
             placements: placements.into(),
@@ -68,15 +77,18 @@ impl Sweep {
     }
 
     /// The same sweep with the ids of that numbering, which [`fits`](Numbering::fits) it. A sweep that has just been
-    /// read has a plain one.
+    /// read has a plain one. Overrides name tasks by their ids, so they have to be given again.
     pub fn numbered(self: Arc<Self>, numbering: Numbering) -> Arc<Self> {
         if numbering == *self.workload.numbering() {
             return self;
         }
+        let workload = Arc::new(self.declared.numbered(numbering.clone()));
         Arc::new(Self {
             hosts: self.hosts.clone(),
             flow: self.flow.with_ids(|task| numbering.id(self.workload.ordinal(task))),
-            workload: self.workload.numbered(numbering).into(),
+            declared: workload.clone(),
+            overrides: Arc::default(),
+            workload,
             notes: self.notes.clone(),
             tasks: self.tasks.clone(),
             placements: self.placements.clone(),
@@ -95,6 +107,7 @@ impl Sweep {
     /// The task, whose inputs include the files that its command names. A project holds those that are inside it.
     pub fn task(&self, id: TaskId) -> Task {
         let mut task = self.tasks.task(self.as_read(id));
+        task.timeout = self.overridden_timeout(id).unwrap_or(task.timeout);
         let mut named = self.files_named_by(id, &task);
         named.retain(|file| task.folder != TaskFolder::Project || Path::new(&file.path).starts_with(".."));
         if !named.is_empty() {
@@ -167,6 +180,11 @@ impl Sweep {
     /// The first task in the sweep's files, which must have one.
     pub fn first_task(&self) -> TaskId {
         self.workload.numbering().id(0)
+    }
+
+    /// The `max-fails` of `<tasks>`, where 0 stands for `none`.
+    pub fn max_fails(&self) -> Option<u32> {
+        self.tasks.max_fails()
     }
 
     /// The ordinals of the tasks that each `<task>` stands for, in order.

@@ -6,7 +6,7 @@ use std::path::Path;
 use gleaner_model::{FileRef, GateId, Graph, TaskId};
 
 /// Which inputs are other tasks' outputs, and whose. All paths here are absolute.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct FileFlow {
     /// Each reader waits here for the tasks whose outputs it reads.
     suppliers: Graph,

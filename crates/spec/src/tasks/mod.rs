@@ -24,6 +24,7 @@ use gleaner_model::{Task, TaskId};
 pub use program::Program;
 
 use crate::files::names::ExistingNames;
+use crate::quantity;
 use crate::source::Document;
 use crate::xml::reader::Reader;
 
@@ -32,11 +33,17 @@ use crate::xml::reader::Reader;
 pub(crate) struct TaskSet {
     arrays: Vec<TaskArray>,
     existing_names: ExistingNames,
+    max_fails: Option<u32>,
 }
 
 impl TaskSet {
     pub(crate) fn read(documents: &[Document], reader: &mut Reader) -> Self {
-        let mut tasks = Self { arrays: array::read(documents, reader), existing_names: ExistingNames::default() };
+        let arrays = array::read(documents, reader);
+        let mut max_fails = None;
+        for section in documents.iter().flat_map(|document| document.root.children_named("tasks")) {
+            max_fails = reader.optional(&[section], "max-fails", quantity::max_fails).or(max_fails);
+        }
+        let mut tasks = Self { arrays, existing_names: ExistingNames::default(), max_fails };
         tasks.leave_out_repeats();
         tasks
     }
@@ -89,6 +96,11 @@ impl TaskSet {
 
     pub(crate) fn form(&self, id: TaskId) -> &TaskForm {
         self.array(id).form()
+    }
+
+    /// The last that a `<tasks>` gives.
+    pub(crate) fn max_fails(&self) -> Option<u32> {
+        self.max_fails
     }
 
     pub(crate) fn arrays(&self) -> &[TaskArray] {

@@ -45,6 +45,15 @@ pub(crate) fn count(text: &str) -> Result<u32, Problem> {
     text.trim().parse().map_err(|_| refuse(text, "a whole number from 0 up", "2"))
 }
 
+/// The number of failed tasks at which a sweep stops, or 0 for `none`. People mean opposite things by a written 0.
+pub fn max_fails(text: &str) -> Result<u32, Problem> {
+    match count(text) {
+        Ok(fails @ 1..) => Ok(fails),
+        _ if text.trim().eq_ignore_ascii_case("none") => Ok(0),
+        _ => Err(refuse(text, "a number of failed tasks from 1 up", "1 to stop at the first, or `none` never to stop")),
+    }
+}
+
 pub(crate) fn cpus(text: &str) -> Result<u32, Problem> {
     let cpus = count(text).ok().filter(|cpus| (1..=MOST_CPUS).contains(cpus));
     cpus.ok_or_else(|| refuse(text, &format!("a number of CPUs from 1 to {MOST_CPUS}"), "4"))

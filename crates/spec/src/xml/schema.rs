@@ -42,7 +42,7 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "files" => (&["transfer download"], &["file"]),
         "file" => (&["id size transfer download"], &["copy"]),
         "copy" => (&["disk file"], &[]),
-        "tasks" => (&[], &["task sweep env"]),
+        "tasks" => (&["max-fails"], &["task sweep env"]),
         "sweep" => (&[], &["param zip table task sweep env"]),
         "zip" => (&[], &["param table"]),
         "param" => (&["name values range step glob lines encoding"], &[]),
