@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gleaner_model::{AttemptId, Seconds};
-use gleaner_protocol::{AttemptProgress, AttemptReport, Order, RemoteError, SweepSetup, TimeLimit};
+use gleaner_protocol::{AttemptProgress, AttemptReport, Order, RemoteError, SweepSetup, Timeouts};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +37,7 @@ pub(super) enum ToPilot {
     Start(Arc<Order>),
     Stop(AttemptId),
     Evict(AttemptId),
-    Limit(AttemptId, TimeLimit),
+    Limit(AttemptId, Timeouts),
     Heartbeat,
     Leave,
 }

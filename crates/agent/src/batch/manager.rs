@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use gleaner_model::{AttemptId, BatchBacklog, BatchQueue, Instruction, PilotSize, Seconds};
-use gleaner_protocol::{Order, PilotDemand, TimeLimit};
+use gleaner_protocol::{Order, PilotDemand, Timeouts};
 
 use super::dialects::BatchClient;
 use super::mailbox::ToPilot;
@@ -84,8 +84,8 @@ impl PilotManager {
         self.wake_mail_thread();
     }
 
-    pub(crate) fn forward_time_limit(&mut self, id: AttemptId, limit: TimeLimit) {
-        self.pool.send_to_job_of(id, ToPilot::Limit(id, limit));
+    pub(crate) fn forward_timeouts(&mut self, id: AttemptId, timeouts: Timeouts) {
+        self.pool.send_to_job_of(id, ToPilot::Limit(id, timeouts));
         self.wake_mail_thread();
     }
 

@@ -173,7 +173,7 @@ impl Pilot {
                 ToPilot::Start(order) if !self.is_dismissed => self.start(order),
                 ToPilot::Stop(id) => self.guests.stop(id, Exit::Stopped),
                 ToPilot::Evict(id) => self.guests.evict_as_told(id),
-                ToPilot::Limit(id, limit) => self.guests.set_time_limit(id, limit),
+                ToPilot::Limit(id, timeouts) => self.guests.set_timeouts(id, timeouts),
                 ToPilot::Start(_) | ToPilot::Heartbeat | ToPilot::Leave => {}
             }
         }

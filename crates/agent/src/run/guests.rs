@@ -12,7 +12,7 @@ use std::{io, thread};
 
 use gleaner_collectors::{ContentionSample, Process, Snapshot, Usage};
 use gleaner_model::{AttemptId, Seconds};
-use gleaner_protocol::{Activity, ActivityMeter, AttemptProgress, Exit, Order, TimeLimit};
+use gleaner_protocol::{Activity, ActivityMeter, AttemptProgress, Exit, Order, Timeouts};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, waitpid};
 
 use super::checkpoint::{self, CheckpointFiles};
@@ -40,8 +40,8 @@ struct Guest {
     /// The task's processes and when the first one started, once it has.
     started: Option<(TaskProcesses, Instant)>,
     has_exited: bool,
-    /// What a timeout such as `5x` comes to, by the service's latest word.
-    time_limit: Option<TimeLimit>,
+    /// The order's timeouts, by the service's latest word.
+    timeouts: Timeouts,
     /// The time that owners have taken from the task, by which its timeout is longer.
     credit: Seconds,
     activity: ActivityMeter,
@@ -114,10 +114,10 @@ impl Guest {
 
     /// For how long the task may run, pauses aside.
     fn time_allowed(&self) -> Option<Seconds> {
-        match &self.time_limit {
+        match &self.timeouts.predicted {
             // A prediction leaves out every wait for a CPU, also one for other guests, so its limit must too.
             Some(limit) => Some(limit.time + self.credit.max(self.activity.starved())),
-            None => Some(self.order.timeout? + self.credit),
+            None => Some(self.timeouts.fixed? + self.credit),
         }
     }
 
@@ -174,7 +174,7 @@ impl Guests {
             order: order.clone(),
             started: None,
             has_exited: false,
-            time_limit: order.time_limit.clone(),
+            timeouts: order.timeouts(),
             credit: Seconds::ZERO,
             activity: ActivityMeter::default(),
             cpu_wait: CpuWait::default(),
@@ -490,9 +490,9 @@ impl Guests {
         }
     }
 
-    pub(crate) fn set_time_limit(&self, attempt: AttemptId, limit: TimeLimit) {
+    pub(crate) fn set_timeouts(&self, attempt: AttemptId, timeouts: Timeouts) {
         if let Some(guest) = self.table().get_mut(&attempt) {
-            guest.time_limit = Some(limit);
+            guest.timeouts = timeouts;
         }
     }
 
@@ -503,8 +503,9 @@ impl Guests {
 
     pub(crate) fn stop_overdue(self: &Arc<Self>) {
         let is_overdue = |guest: &&Guest| guest.deadline().is_some_and(|deadline| deadline <= Instant::now());
-        let ending =
-            |guest: &Guest| (guest.order.attempt, guest.time_limit.clone().map_or(Exit::TimedOut, Exit::Overran));
+        let ending = |guest: &Guest| {
+            (guest.order.attempt, guest.timeouts.predicted.clone().map_or(Exit::TimedOut, Exit::Overran))
+        };
         let overdue = Vec::from_iter(self.table().values().filter(is_overdue).map(ending));
         for (attempt, exit) in overdue {
             self.stop(attempt, exit);
@@ -541,6 +542,8 @@ impl Guests {
 
 #[cfg(test)]
 mod tests {
+    use gleaner_protocol::TimeLimit;
+
     use super::*;
 
     /// The whole seconds allowed to a task that has had no CPU for four, in which owners used `busy` of two cores' eight.

@@ -65,8 +65,8 @@ fn read_messages(agent: &Arc<Agent>, number: u64, input: File) {
             ToAgent::Configure(config) => agent.configure(&mut state, config),
             ToAgent::Queue(order, urgency) => state.enqueue(*order, urgency),
             ToAgent::Instruct(instruction) => state.apply_instruction(instruction),
-            ToAgent::Limit(id, limit) => {
-                state.set_time_limit(id, limit);
+            ToAgent::Limit(id, timeouts) => {
+                state.set_timeouts(id, timeouts);
                 agent.wake(Wakeup::Recheck);
             }
             ToAgent::Forget(id, keep) => state.forget(id, keep),

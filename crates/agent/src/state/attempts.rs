@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gleaner_model::{AttemptId, GpuGrant, GpuSet, Phase, Seconds, SweepId, Urgency};
-use gleaner_protocol::{AgentQueue, AttemptReport, Order, TimeLimit};
+use gleaner_protocol::{AgentQueue, AttemptReport, Order, Timeouts};
 
 use crate::session::{AttemptResult, Outgoing};
 
@@ -123,9 +123,9 @@ impl AttemptTable {
         self.queue.renew(id, length);
     }
 
-    pub(super) fn set_time_limit(&mut self, id: AttemptId, limit: TimeLimit) {
+    pub(super) fn set_timeouts(&mut self, id: AttemptId, timeouts: Timeouts) {
         if let Some(entry) = self.entries.get_mut(&id) {
-            Arc::make_mut(&mut entry.order).time_limit = Some(limit);
+            Arc::make_mut(&mut entry.order).set_timeouts(timeouts);
         }
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 pub(crate) use attempts::AttemptTable;
 use gleaner_model::{AttemptId, BatchBacklog, GpuSet, Instruction, Phase, Seconds, SweepId, Urgency};
 use gleaner_protocol::{
-    AttemptReport, Exit, FromAgent, Hello, KeptFolder, Order, TimeLimit, Unavailability, WorkerConfig,
+    AttemptReport, Exit, FromAgent, Hello, KeptFolder, Order, Timeouts, Unavailability, WorkerConfig,
 };
 use link::ServiceLink;
 
@@ -230,12 +230,12 @@ impl AgentState {
         }
     }
 
-    pub(crate) fn set_time_limit(&mut self, id: AttemptId, limit: TimeLimit) {
+    pub(crate) fn set_timeouts(&mut self, id: AttemptId, timeouts: Timeouts) {
         if let Some(pilots) = &mut self.pilots {
-            pilots.forward_time_limit(id, limit.clone());
+            pilots.forward_timeouts(id, timeouts.clone());
         }
-        self.attempts.set_time_limit(id, limit.clone());
-        self.guests.set_time_limit(id, limit);
+        self.attempts.set_timeouts(id, timeouts.clone());
+        self.guests.set_timeouts(id, timeouts);
     }
 
     /// Drops the attempt, and removes its folder or moves what is to be kept. A running attempt is stopped first.

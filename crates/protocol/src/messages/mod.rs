@@ -15,7 +15,7 @@ use gleaner_collectors::{Machine, Usage};
 use gleaner_model::{
     AttemptId, BatchQueue, Bytes, GpuGrant, GpuSet, Instruction, Phase, Platform, Seconds, SweepId, Urgency,
 };
-pub use order::{Input, InputSource, Order, TimeLimit, VISIBLE_GPUS};
+pub use order::{Input, InputSource, Order, TimeLimit, Timeouts, VISIBLE_GPUS};
 pub use pilots::{PilotDemand, PilotStatus};
 pub use report::{AttemptReport, EntryKind, Excerpt, Exit, OutputEntry, ProducedFiles};
 pub use request::{CachedFile, Request, SweepSetup};
@@ -37,8 +37,9 @@ pub enum ToAgent {
     Demand(PilotDemand),
     Queue(Box<Order>, Urgency),
     Instruct(Instruction),
-    /// Replaces the limit in the order of an attempt that is queued or running, as its prediction has changed.
-    Limit(AttemptId, TimeLimit),
+    /// Replaces the timeouts in the order of an attempt that is queued or running, as the user has changed its
+    /// timeout, or its prediction has changed.
+    Limit(AttemptId, Timeouts),
     /// The attempt's end is in the store, so the agent can drop its result and its folder.
     Forget(AttemptId, Option<KeptFolder>),
 }

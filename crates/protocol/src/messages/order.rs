@@ -95,6 +95,14 @@ pub struct Order {
     pub subjects: Vec<Subject>,
 }
 
+/// The fields of an [`Order`] that say when its attempt is out of time. They can be replaced while it runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeouts {
+    pub fixed: Option<Seconds>,
+    pub factor: Option<f64>,
+    pub predicted: Option<TimeLimit>,
+}
+
 /// A timeout that was worked out from a prediction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimeLimit {
@@ -136,6 +144,16 @@ impl Order {
             allowed_gpus: self.allowed_gpus.unwrap_or_default(),
             lease: self.lease,
         }
+    }
+
+    pub fn timeouts(&self) -> Timeouts {
+        Timeouts { fixed: self.timeout, factor: self.timeout_factor, predicted: self.time_limit.clone() }
+    }
+
+    pub fn set_timeouts(&mut self, Timeouts { fixed, factor, predicted }: Timeouts) {
+        self.timeout = fixed;
+        self.timeout_factor = factor;
+        self.time_limit = predicted;
     }
 
     /// The order with the variables that give the task those GPUs.

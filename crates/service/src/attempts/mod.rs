@@ -12,10 +12,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gleaner_api::documents::AttemptState;
-use gleaner_model::{AttemptEnd, AttemptId, EndReason, Moment, Phase, ResourceUsage, Seconds, Speed, Urgency};
+use gleaner_model::{AttemptEnd, AttemptId, EndReason, Moment, Phase, ResourceUsage, Seconds, Speed, Timeout, Urgency};
 use gleaner_protocol::{
     Activity, AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder,
-    Order, OutputEntry, TimeLimit, ToAgent,
+    Order, OutputEntry, TimeLimit, Timeouts, ToAgent,
 };
 use gleaner_scheduler::dispatch::{Assignment, WorkerId};
 use gleaner_store::{AssignmentRow, AttemptRow, FileStamp};
@@ -221,10 +221,34 @@ impl Attempts {
         workers: &Workers,
         cx: &mut Context,
     ) {
-        let Some(attempt) = self.active.get_mut(&id) else { return };
-        if attempt.time_limit.is_none_or(|sent| (limit.time / sent - 1.0).abs() >= LEAST_CHANGE_OF_LIMIT) {
-            attempt.time_limit = Some(limit.time);
-            workers.send(worker, ToAgent::Limit(id, limit), cx);
+        let Some(ActiveAttempt { order: Some(order), time_limit, .. }) = self.active.get_mut(&id) else { return };
+        if time_limit.is_none_or(|sent| (limit.time / sent - 1.0).abs() >= LEAST_CHANGE_OF_LIMIT) {
+            *time_limit = Some(limit.time);
+            workers.send(worker, ToAgent::Limit(id, Timeouts { predicted: Some(limit), ..order.timeouts() }), cx);
+        }
+    }
+
+    /// Gives each of these attempts the timeout that its task has now, if its order has another. What a timeout such as
+    /// `5x` comes to follows at the sweep's next review.
+    pub(crate) fn renew_timeouts(
+        &mut self,
+        ids: &[AttemptId],
+        sweeps: &LiveSweeps,
+        workers: &Workers,
+        cx: &mut Context,
+    ) {
+        for &id in ids {
+            let Some(&Assignment { sweep, task, worker, .. }) = cx.dispatcher.assignment(id) else { continue };
+            let Some(live) = sweeps.get(sweep).filter(|live| live.sweep().workload.has(task)) else { continue };
+            let Some(ActiveAttempt { order: Some(order), time_limit, .. }) = self.active.get_mut(&id) else { continue };
+            let timeout = live.sweep().task(task).timeout;
+            let fixed = timeout.and_then(Timeout::fixed);
+            let factor = timeout.and_then(Timeout::factor);
+            if (order.timeout, order.timeout_factor) != (fixed, factor) {
+                *time_limit = None;
+                Arc::make_mut(order).set_timeouts(Timeouts { fixed, factor, predicted: None });
+                workers.send(worker, ToAgent::Limit(id, order.timeouts()), cx);
+            }
         }
     }
 

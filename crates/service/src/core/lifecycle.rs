@@ -137,6 +137,8 @@ impl Core {
         });
         // The tasks' new states belong in one commit with the new description.
         self.apply_commands();
+        let under_way = Vec::from_iter(self.cx.dispatcher.assignments_of(id).map(|(attempt, _)| attempt));
+        self.attempts.renew_timeouts(&under_way, &self.sweeps, &self.workers, &mut self.cx);
         let live = self.sweeps.get_mut(id)?;
         let states = self.cx.dispatcher.tasks(id)?;
         let open = states.open_count();

@@ -215,6 +215,7 @@ impl Core {
         let inventory = held.into_iter().map(|held| attempts.adopt(held, cx)).collect();
         let works_alone = connection.fallback.is_none();
         cx.dispatcher.handle_connect(id, &inventory, works_alone, cx.clock());
+        attempts.renew_timeouts(&Vec::from_iter(inventory.into_keys()), sweeps, workers, cx);
         cx.dispatcher.handle_closed(id, connection.hello.unavailability.is_some(), cx.clock());
         sweeps.admit_users(id, workers, cx);
     }

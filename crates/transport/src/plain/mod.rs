@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use gleaner_model::{AttemptId, Instruction, Phase, SweepId};
 use gleaner_protocol::shell::call;
 use gleaner_protocol::{
-    AgentQueue, AttemptReport, AttemptUpdate, FromAgent, KeptFolder, MOST_DATA, Order, Request, SweepSetup, TimeLimit,
+    AgentQueue, AttemptReport, AttemptUpdate, FromAgent, KeptFolder, MOST_DATA, Order, Request, SweepSetup, Timeouts,
     ToAgent, VISIBLE_GPUS,
 };
 use runner::ScriptRunner;
@@ -59,7 +59,7 @@ struct PlainState {
 struct WantedAttempt {
     order: Arc<Order>,
     stop: CancellationToken,
-    time_limit: tokio::sync::watch::Sender<Option<TimeLimit>>,
+    timeouts: tokio::sync::watch::Sender<Timeouts>,
 }
 
 impl PlainState {
@@ -132,7 +132,7 @@ impl PlainExecutor {
     /// Starts the attempts that there are slots for.
     fn start_due(&self, state: &mut PlainState) {
         while let Some(id) = state.queue.start(false)
-            && let Some(WantedAttempt { order, stop, time_limit }) = state.attempts.get(&id).cloned()
+            && let Some(WantedAttempt { order, stop, timeouts }) = state.attempts.get(&id).cloned()
             && let Some(plain) = self.itself.upgrade()
         {
             let order = order.granted(state.queue.gpu_grant(id));
@@ -140,7 +140,7 @@ impl PlainExecutor {
             state.notify(id, AttemptUpdate::Began);
             tokio::spawn(async move {
                 let report = |progress| plain.state().send(FromAgent::Progress(vec![progress]));
-                let watch = TaskWatch::new(&plain.runner, &order, time_limit.subscribe(), &report);
+                let watch = TaskWatch::new(&plain.runner, &order, timeouts.subscribe(), &report);
                 match attempt::run(&plain.runner, &order, &setup, &stop, watch).await {
                     Ok(report) => plain.end_attempt(id, report),
                     Err(error) => {
@@ -218,13 +218,13 @@ impl Executor for PlainExecutor {
                 state.send(FromAgent::Gpus(config.gpus));
             }
             ToAgent::Queue(order, urgency) if state.queue.add(order.attempt, order.claim(), Phase::Queued(urgency)) => {
-                let time_limit = tokio::sync::watch::Sender::new(order.time_limit.clone());
+                let timeouts = tokio::sync::watch::Sender::new(order.timeouts());
                 let stop = self.closing.child_token();
-                state.attempts.insert(order.attempt, WantedAttempt { order: order.into(), stop, time_limit });
+                state.attempts.insert(order.attempt, WantedAttempt { order: order.into(), stop, timeouts });
             }
-            ToAgent::Limit(id, limit) => {
+            ToAgent::Limit(id, timeouts) => {
                 if let Some(attempt) = state.attempts.get(&id) {
-                    attempt.time_limit.send_replace(Some(limit));
+                    attempt.timeouts.send_replace(timeouts);
                 }
             }
             ToAgent::Instruct(Instruction::Requeue(id, urgency)) => state.queue.requeue(id, urgency),

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use gleaner_model::{AttemptId, Seconds};
 use gleaner_protocol::shell::call;
-use gleaner_protocol::{ActivityMeter, AttemptProgress, Exit, Order, TimeLimit};
+use gleaner_protocol::{ActivityMeter, AttemptProgress, Exit, Order, Timeouts};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tracing::debug;
 
 use super::runner::ScriptRunner;
@@ -26,8 +26,8 @@ pub(super) fn mark_of(attempt: AttemptId) -> String {
 pub(super) struct TaskWatch<'a> {
     runner: &'a ScriptRunner,
     order: &'a Order,
-    /// What a timeout such as `5x` comes to, by the service's latest word.
-    limit: watch::Receiver<Option<TimeLimit>>,
+    /// The order's timeouts, by the service's latest word.
+    timeouts: watch::Receiver<Timeouts>,
     report: &'a (dyn Fn(AttemptProgress) + Sync),
     meter: ActivityMeter,
 }
@@ -36,25 +36,25 @@ impl<'a> TaskWatch<'a> {
     pub(super) fn new(
         runner: &'a ScriptRunner,
         order: &'a Order,
-        limit: watch::Receiver<Option<TimeLimit>>,
+        timeouts: watch::Receiver<Timeouts>,
         report: &'a (dyn Fn(AttemptProgress) + Sync),
     ) -> Self {
-        Self { runner, order, limit, report, meter: ActivityMeter::default() }
+        Self { runner, order, timeouts, report, meter: ActivityMeter::default() }
     }
 
     /// How the attempt ends if it is out of time after running for `ran`.
     pub(super) fn verdict(&self, ran: Seconds) -> Option<Exit> {
-        match self.limit.borrow().clone() {
+        let Timeouts { fixed, predicted, .. } = self.timeouts.borrow().clone();
+        match predicted {
             Some(limit) => (ran - self.meter.starved() >= limit.time).then_some(Exit::Overran(limit)),
-            None => self.order.timeout.filter(|&timeout| ran >= timeout).map(|_| Exit::TimedOut),
+            None => fixed.filter(|&timeout| ran >= timeout).map(|_| Exit::TimedOut),
         }
     }
 
     /// Returns when a task that `began` then is out of time, which may be never.
     pub(super) async fn until_out_of_time(&mut self, began: Instant) -> Exit {
-        let fixed = self.order.timeout.map_or(Duration::MAX, Seconds::duration);
         tokio::select! {
-            () = sleep(fixed) => Exit::TimedOut,
+            () = until_fixed_timeout(self.timeouts.clone(), began) => Exit::TimedOut,
             exit = self.look_again_and_again(began) => exit,
         }
     }
@@ -64,14 +64,10 @@ impl<'a> TaskWatch<'a> {
         loop {
             let mut due = looked + (looked * 0.25).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
             // A limit is judged on a fresh look, which may show that the task was only starved.
-            if let Some(limit) = &*self.limit.borrow_and_update() {
+            if let Some(limit) = &self.timeouts.borrow_and_update().predicted {
                 due = due.min(limit.time + self.meter.starved()).max(looked + SHORTEST_INTERVAL);
             }
-            let new_limit = async {
-                if self.limit.changed().await.is_err() {
-                    pending::<()>().await;
-                }
-            };
+            let new_limit = until_changed(&mut self.timeouts);
             if timeout(due.duration().saturating_sub(began.elapsed()), new_limit).await.is_ok() {
                 continue;
             }
@@ -96,5 +92,21 @@ impl<'a> TaskWatch<'a> {
         self.meter.note(ran, Duration::from_millis(milliseconds).into(), runnable == "1", || written.parse().ok());
         let activity = self.meter.activity();
         (self.report)(AttemptProgress { attempt, ran, yielded: self.meter.starved(), is_yielding: false, activity });
+    }
+}
+
+/// Returns when a task that `began` then has reached its fixed timeout, as that is by then.
+async fn until_fixed_timeout(mut timeouts: watch::Receiver<Timeouts>, began: Instant) {
+    loop {
+        let fixed = timeouts.borrow_and_update().fixed.map_or(Duration::MAX, Seconds::duration);
+        if timeout(fixed.saturating_sub(began.elapsed()), until_changed(&mut timeouts)).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn until_changed(timeouts: &mut watch::Receiver<Timeouts>) {
+    if timeouts.changed().await.is_err() {
+        pending::<()>().await;
     }
 }
