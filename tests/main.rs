@@ -25,6 +25,7 @@ mod owners;
 mod planning;
 mod predicting;
 mod processes;
+mod projects;
 mod provenance;
 mod publishing;
 mod rerun;

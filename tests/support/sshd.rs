@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{program, wait_until};
+use super::{Lab, program, wait_until};
 
 /// What logging in is like.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,12 +24,23 @@ pub enum Login {
 pub struct Pool {
     root: TempDir,
     servers: Vec<Child>,
+    /// The submitter's working folder, if the hosts are to see nothing of it or of what is beside it.
+    hidden: Option<PathBuf>,
 }
 
 impl Pool {
     /// Panics without sshd or tcsh, so that these tests cannot pass by not running.
     pub fn start(logins: &[Login]) -> Self {
-        let mut pool = Self { root: tempfile::tempdir().unwrap(), servers: Vec::new() };
+        Self::hiding(logins, None)
+    }
+
+    /// Hosts that share no files with the submitter. Each finds the lab's folder empty, and no state folder.
+    pub fn apart_from(lab: &Lab, hosts: usize) -> Self {
+        Self::hiding(&vec![Login::Quiet; hosts], Some(lab.folder.clone()))
+    }
+
+    fn hiding(logins: &[Login], hidden: Option<PathBuf>) -> Self {
+        let mut pool = Self { root: tempfile::tempdir().unwrap(), servers: Vec::new(), hidden };
         let root = pool.root.path().to_owned();
         for key in ["client", "server"] {
             let mut keygen = Command::new(program("ssh-keygen"));
@@ -80,7 +91,7 @@ impl Pool {
                  SetEnv HOME={home}\nSubsystem sftp internal-sftp -d {home}\n{shell}"
             );
             fs::write(&config, settings).unwrap();
-            let mut sshd = Command::new(program("sshd"));
+            let mut sshd = self.sshd();
             let log = format!("{root}/sshd{index}.log");
             self.servers.push(sshd.args(["-D", "-f", &config, "-E", &log]).stdin(Stdio::null()).spawn().unwrap());
             let server = self.servers.last_mut().unwrap();
@@ -92,6 +103,24 @@ impl Pool {
             }
         }
         panic!("the ssh suite cannot run, as sshd does not start: {}", self.log(index));
+    }
+
+    /// The command that becomes sshd, in a mount namespace of its own if something is hidden.
+    fn sshd(&self) -> Command {
+        let Some(folder) = &self.hidden else { return Command::new(program("sshd")) };
+        let mut command = Command::new(program("unshare"));
+        if !rustix::process::geteuid().is_root() {
+            command.args(["--map-current-user", "--keep-caps"]);
+        }
+        let hide = r#"mount -t tmpfs none "${0%/*}" && mkdir "$0" && exec setpriv --inh-caps=-all "$@""#;
+        command.args(["--mount", "sh", "-c", hide]).arg(folder).arg(program("sshd"));
+        command
+    }
+
+    /// The flags that have a one-liner run on all of the hosts, with one slot each.
+    pub fn flags(&self) -> [String; 4] {
+        let hosts = (0..).take_while(|&index| self.home(index).exists()).map(|index| format!("1/h{index}"));
+        ["--hosts".into(), Vec::from_iter(hosts).join(","), "--ssh-config".into(), self.config().display().to_string()]
     }
 
     /// Whether the user's key is let in by gateways.
