@@ -12,6 +12,7 @@ pub mod commands;
 mod context;
 mod core;
 mod data;
+mod environments;
 mod error;
 mod events;
 mod handle;

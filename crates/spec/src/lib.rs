@@ -11,6 +11,7 @@
 
 mod command;
 mod dependencies;
+mod environment;
 mod files;
 mod foreign;
 mod history;
@@ -31,6 +32,7 @@ mod values;
 mod xml;
 
 pub use command::{Dependencies, RelativePaths, named_by, relative_paths};
+pub use environment::{EnvironmentKind, Recipe, RecipeFile};
 pub use history::{FORMULA_MARKS, load_recordings, load_trace, swf};
 pub use hosts::{sources, ssh_word};
 pub use problem::{Position, Problem, Problems};

@@ -197,6 +197,10 @@ impl Sweep {
         self.tasks.form(self.as_read(id)).environment_varies().is_some()
     }
 
+    pub fn has_environments(&self) -> bool {
+        self.tasks.forms().any(|form| form.environment_varies().is_some())
+    }
+
     /// One task for each `environment` that tasks name.
     pub fn tasks_by_environment(&self) -> Vec<TaskId> {
         let mut seen = BTreeSet::new();

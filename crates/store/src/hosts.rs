@@ -58,6 +58,8 @@ fn register(db: &Connection, host: &Host) -> rusqlite::Result<HostKey> {
     db.query_row(insert, params![access, submitter, host.name], |row| row.get(0).map(HostKey))
 }
 
+const KEEP: &str = "INSERT OR IGNORE INTO kept VALUES (?, ?)";
+
 /// Adds folders that are kept on hosts to a batch.
 pub struct HostWrites<'a> {
     pub(crate) batch: &'a mut WriteBatch,
@@ -66,9 +68,7 @@ pub struct HostWrites<'a> {
 impl HostWrites<'_> {
     /// Records a folder on the host that waits for `gleaner clean`.
     pub fn keep(&mut self, host: HostKey, folder: String) {
-        self.batch.add(move |db| {
-            db.prepare_cached("INSERT OR IGNORE INTO kept VALUES (?, ?)")?.execute(params![host.0, folder])
-        });
+        self.batch.add(move |db| db.prepare_cached(KEEP)?.execute(params![host.0, folder]));
     }
 }
 
@@ -175,6 +175,11 @@ impl HostTables<'_> {
         self.store.on_writer(|db| {
             db.prepare("SELECT folder FROM kept WHERE host = ?")?.query_map([host.0], |row| row.get(0))?.collect()
         })
+    }
+
+    /// As [`HostWrites::keep`], for work away from the service's loop.
+    pub fn keep(&self, host: HostKey, folder: &str) -> Result<(), StoreError> {
+        self.store.write(|db| db.execute(KEEP, params![host.0, folder]).map(drop))
     }
 
     pub fn forget_kept(&self, host: HostKey, folders: &[String]) -> Result<(), StoreError> {

@@ -143,10 +143,7 @@ impl Connection {
             session: format!("{root}/work/{run}/sessions/{name}"),
             root,
         };
-        // On this machine, tasks see what the user's own shell had.
-        let environment = (host.access == Access::Local).then(|| environment.clone());
-        let setup =
-            SweepSetup { sweep, folder: workspace.session.clone(), setup: host.setup.clone(), environment, programs };
+        let setup = SweepSetup { folder: workspace.session.clone(), programs, ..bare_setup(sweep, host, environment) };
         Ok((workspace, self.executor.ask(Request::Admit(setup)).await?))
     }
 
@@ -158,15 +155,23 @@ impl Connection {
         environment: &Environment,
         subjects: Vec<Subject>,
     ) -> Result<Vec<Option<Observation>>, RequestError> {
-        let environment = (host.access == Access::Local).then(|| environment.clone());
-        let setup =
-            SweepSetup { sweep, folder: String::new(), setup: host.setup.clone(), environment, programs: Vec::new() };
+        let setup = bare_setup(sweep, host, environment);
         let count = subjects.len();
         let lines = self.executor.ask(Request::Inspect(setup, subjects)).await?;
         let observations = lines.iter().map(|line| serde_json::from_str(line).ok()).collect::<Option<Vec<_>>>();
         observations
             .filter(|all| all.len() == count)
             .ok_or_else(|| RequestError::Failed("its answer is garbled".into()))
+    }
+
+    /// Runs a command after the host's `setup`, with the variables that tasks get there. Gives the lines that it prints.
+    pub async fn run_after_setup(
+        &self,
+        host: &Host,
+        environment: &Environment,
+        command: Vec<String>,
+    ) -> Result<Vec<String>, RequestError> {
+        self.executor.ask(Request::RunAfterSetup(bare_setup(SweepId::default(), host, environment), command)).await
     }
 
     /// Pins the file if the host's disk has it. If not, this gives how many of its bytes have arrived.
@@ -203,6 +208,13 @@ impl Connection {
     pub fn has_agent(&self) -> bool {
         self.fallback.is_none()
     }
+}
+
+/// A sweep's `setup` and variables on the host, with no folder and no programs.
+fn bare_setup(sweep: SweepId, host: &Host, environment: &Environment) -> SweepSetup {
+    // On this machine, tasks see what the user's own shell had.
+    let environment = (host.access == Access::Local).then(|| environment.clone());
+    SweepSetup { sweep, folder: String::new(), setup: host.setup.clone(), environment, programs: Vec::new() }
 }
 
 /// The limit of a cache as `host.sh` takes it, which is empty for the usual one.

@@ -3,6 +3,7 @@
 use clap::Args;
 use gleaner_report as report;
 use gleaner_service::{no_tasks, now};
+use gleaner_spec::Recipe;
 
 use crate::args::SweepArgs;
 use crate::context::Context;
@@ -24,6 +25,11 @@ pub(crate) fn check(args: &CheckArgs, context: Context) -> CommandResult {
     }
     let sweep = args.sweep.load()?;
     terminal::warn(sweep.notes.obstacles.iter());
+    let environments = Recipe::check_all(&sweep);
+    terminal::warn(environments.warnings.iter());
+    if !environments.errors.is_empty() {
+        return Err(environments.into());
+    }
     let dot = args.dot.then(|| report::dot::text(&sweep));
     let text = || dot.clone().unwrap_or_else(|| report::check::text(&sweep));
     context.output.show(text, || report::check::json(&sweep, dot.as_deref(), usize::MAX, now()))

@@ -15,7 +15,7 @@ pub(crate) struct CleanArgs {
     /// Also remove its record. Its results stay, and still count as done
     #[arg(long, requires = "sweep")]
     forget: bool,
-    /// Also empty each disk's cache of inputs
+    /// Also empty each disk's cache of inputs, and remove the environments that no live sweep uses
     #[arg(long)]
     cache: bool,
     /// Also remove what finished tasks printed beyond 64K. Those that declare no output then run again

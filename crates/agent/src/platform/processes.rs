@@ -106,6 +106,11 @@ pub(crate) fn is_task_child(process: &Process, agent: i32) -> bool {
     process.parent == agent && process.group != agent
 }
 
+/// Whether the process is building an environment. A build is to outlast both tasks and the agent that started it.
+pub(crate) fn is_builder(process: &Process) -> bool {
+    variable(process, "GLEANER_BUILD").is_some()
+}
+
 /// The links in `/proc` to each file and pipe that the process can write to.
 pub(crate) fn links_open_for_writing(process: &Process) -> impl Iterator<Item = PathBuf> + use<> {
     let links = fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten();

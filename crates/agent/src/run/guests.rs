@@ -20,7 +20,7 @@ use super::cpu_wait::{CpuSample, CpuWait};
 use super::spawn::ProcessSpec;
 use super::watchdog::Watchdog;
 use crate::diagnostics::warn_of;
-use crate::platform::processes::{self, TaskProcesses, is_task_child, signal_each};
+use crate::platform::processes::{self, TaskProcesses, is_builder, is_task_child, signal_each};
 use crate::platform::{KILL_GRACE, POLL_INTERVAL};
 
 /// A guest that is found asleep keeps this share of its demand, so a moment's rest gives its CPU to no other.
@@ -515,7 +515,8 @@ impl Guests {
     /// Ends every descendant of the agent, and lets no more start.
     pub(crate) fn end_all(&self) {
         *self.is_closed.write().unwrap_or_else(PoisonError::into_inner) = true;
-        let descendants = || processes::trees(|process| process.parent == getpid().as_raw_pid());
+        let descendants =
+            || processes::trees(|process| process.parent == getpid().as_raw_pid() && !is_builder(process));
         for signal in [Signal::TERM, Signal::KILL, Signal::KILL] {
             let began = Instant::now();
             for task in self.table().values().filter_map(Guest::processes) {
@@ -535,7 +536,10 @@ impl Guests {
     pub(crate) fn kill_strays(&self) {
         let agent = getpid().as_raw_pid();
         if self.is_empty() {
-            signal_each(&processes::trees(|process| is_task_child(process, agent)), Signal::KILL);
+            signal_each(
+                &processes::trees(|process| is_task_child(process, agent) && !is_builder(process)),
+                Signal::KILL,
+            );
         }
     }
 }

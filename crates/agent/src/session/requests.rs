@@ -34,9 +34,11 @@ pub(super) fn start(agent: &Arc<Agent>, id: u64, request: Request, data: Vec<u8>
 fn answer(agent: &Agent, request: Request, data: &[u8]) -> Result<Answer, RemoteError> {
     let mut answer = Answer::default();
     match request {
-        Request::Execute(script) => {
-            let printed = shell::execute(&script, None)?;
-            answer.lines = String::from_utf8_lossy(&printed).lines().map(String::from).collect();
+        Request::Execute(script) => answer.lines = lines_of(&shell::execute(&script, None)?),
+        Request::RunAfterSetup(sweep, command) => {
+            let given = sweep.environment.as_ref();
+            let variables = given.map(|given| given.iter().map(|(name, value)| (name.into(), value.into())).collect());
+            answer.lines = lines_of(&shell::execute(&sweep.script_for(&command), variables.as_ref())?);
         }
         Request::Admit(setup) => answer.lines = admit(agent, setup)?,
         Request::Inspect(setup, subjects) => answer.lines = inspect(agent, &setup, &subjects)?,
@@ -64,6 +66,10 @@ fn answer(agent: &Agent, request: Request, data: &[u8]) -> Result<Answer, Remote
         }
     }
     Ok(answer)
+}
+
+fn lines_of(printed: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(printed).lines().map(String::from).collect()
 }
 
 /// Runs the sweep's `setup`, and gives those of its programs that the host lacks.

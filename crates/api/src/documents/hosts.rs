@@ -12,6 +12,8 @@ use super::{Head, count};
 pub enum HostState {
     Connecting,
     Connected,
+    /// It is building a sweep's environment, and runs that sweep's tasks once it has.
+    Building,
     /// It starts nothing for now: outside its hours, at its owner's wish, or for want of memory or disk space.
     Closed,
     Drained,

@@ -3,11 +3,15 @@
 use gleaner_model::{Environment, Subject, SweepId};
 use serde::{Deserialize, Serialize};
 
+use crate::shell::call;
+
 /// An answer is a list of lines. It is empty unless the request says otherwise.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// Runs shell text, which may call the functions in `host.sh`. Answered with the lines that it prints.
     Execute(String),
+    /// Runs a program with its arguments, after the sweep's `setup` and with its variables, and is answered likewise.
+    RunAfterSetup(SweepSetup, Vec<String>),
     /// Prepares the host for a sweep's attempts. Answered with those of its programs that the host lacks.
     Admit(SweepSetup),
     /// Answered with each subject's `Option<Observation>` as JSON. If the sweep has not been admitted, its `setup` is
@@ -54,6 +58,14 @@ pub struct SweepSetup {
     pub environment: Option<Environment>,
     /// The programs that the host is to look for.
     pub programs: Vec<String>,
+}
+
+impl SweepSetup {
+    /// The shell text that runs a command after the `setup`.
+    pub fn script_for(&self, command: &[String]) -> String {
+        let words = command.iter().map(String::as_str);
+        call("after_setup", [self.setup.as_deref().unwrap_or_default()].into_iter().chain(words))
+    }
 }
 
 /// The paths of one input on its way to a host's disk.

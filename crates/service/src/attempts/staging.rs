@@ -21,6 +21,7 @@ use crate::data::host_cache::{FilesToSend, SendError, send_file};
 use crate::data::intermediates::{Intermediate, is_latest};
 use crate::data::parking;
 use crate::data::publish::Publisher;
+use crate::environments::BuiltEnvironments;
 use crate::events::{AttemptEvent, Event};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::LiveSweeps;
@@ -125,6 +126,7 @@ impl Attempts {
             host_slots: host.estimate().map_or(assignment.slots, |estimate| estimate.capacity.slots),
             version: version.clone(),
             workspace: workspace.clone(),
+            environments: host.environments().clone(),
             checkpoint: checkpoints.get(&version.identities.of(assignment.task)).cloned(),
             publisher: if has_suppliers { sweeps.publisher(assignment.sweep, cx) } else { None },
         };
@@ -233,6 +235,7 @@ struct Stager {
     host_slots: u32,
     version: Arc<SweepVersion>,
     workspace: Arc<Workspace>,
+    environments: Arc<BuiltEnvironments>,
     checkpoint: Option<SavedCheckpoint>,
     /// Puts the parked results of the task's suppliers in place. A task without suppliers has none.
     publisher: Option<Publisher>,
@@ -250,7 +253,10 @@ impl Stager {
             store: &self.service.store,
         };
         match site.order(self.id, &self.assignment, task, &self.version, self.checkpoint.as_ref()) {
-            Ok((order, files)) => Ok((Order { limit: self.host_slots, ..order }, files)),
+            Ok((mut order, files)) => {
+                self.environments.enter(&mut order, task, &self.workspace);
+                Ok((Order { limit: self.host_slots, ..order }, files))
+            }
             Err(ref error @ InputError::Removed { maker, .. }) => {
                 Err(StagingError::InputRemoved { maker, reason: error.to_string() })
             }

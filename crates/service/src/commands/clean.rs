@@ -16,6 +16,7 @@ use tracing::warn;
 
 use crate::data::fetch::store_failure;
 use crate::data::scratch::{log_file, logs};
+use crate::environments::request_to_clean;
 use crate::events::Event;
 use crate::queries::find;
 use crate::submit::origin::check_environment;
@@ -57,7 +58,8 @@ async fn clean_host(
     let remove = async |connection: &Connection, _: &mut Inbox| {
         // A cache is emptied and not removed, as it also holds its disk's marker and what is on its way to live sweeps.
         for cache in caches {
-            connection.executor.ask(Request::Execute(call("trim_cache", [cache, "0".into(), "0".into()]))).await?;
+            let trim = || Request::Execute(call("trim_cache", [&cache, "0", "0"]));
+            connection.executor.ask(request_to_clean(&cache).unwrap_or_else(trim)).await?;
         }
         for folder in &folders {
             let withdrawn = service.store.results().withdraw_products_in(folder);
@@ -104,5 +106,5 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn is_cache(folder: &str) -> bool {
-    folder.ends_with("/cache")
+    folder.ends_with("/cache") || request_to_clean(folder).is_some()
 }

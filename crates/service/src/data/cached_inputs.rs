@@ -13,6 +13,7 @@ use gleaner_transport::{Connection, Dialer, Inbox, RequestError, Workspace, entr
 use tracing::debug;
 
 use super::inputs::{InputSnapshot, SweepInputs};
+use crate::environments::is_environment_key;
 use crate::workers::probe::with_session;
 
 /// An input counts as held if no more than one part in so many of its bytes is missing.
@@ -148,10 +149,10 @@ async fn visit(host: &Host, dialer: &Dialer, environment: &Arc<Environment>) -> 
     listing.inspect_err(|error| debug!(host = %host.name, %error, "cannot list a host's cache")).ok()
 }
 
-/// The size of all the files in the snapshot, with those that have the same contents counted once.
+/// The size of all the inputs in the snapshot, with those that have the same contents counted once.
 pub(crate) fn distinct_size(snapshot: &InputSnapshot) -> Bytes {
     let mut seen = BTreeSet::new();
-    let entries = snapshot.iter().flat_map(|(_, entries)| entries.iter());
+    let entries = snapshot.iter().filter(|(key, _)| !is_environment_key(key)).flat_map(|(_, entries)| entries.iter());
     let sizes = entries.filter_map(|entry| match entry.kind {
         EntryKind::File { size, .. } => seen.insert(&entry.hash).then_some(size),
         EntryKind::Folder => None,

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gleaner_model::{FileRef, Task, TaskId};
+use gleaner_model::{Bytes, FileRef, Task, TaskId};
 use gleaner_protocol::{EntryKind, FileVersion, content_of, hash_of};
 use gleaner_spec::{Problem, Sweep};
 use serde::{Deserialize, Serialize};
@@ -143,6 +143,32 @@ impl SweepInputs {
         })
     }
 
+    /// The entries that are kept under the key. `take` gives them when they are first asked for.
+    pub(crate) fn entries_or<E>(
+        &self,
+        key: InputKey,
+        take: impl FnOnce() -> Result<InputEntries, E>,
+    ) -> Result<InputEntries, E> {
+        self.found.get_or_try_insert(key, take)
+    }
+
+    /// The same for the state of those entries.
+    pub(crate) fn state_or<E>(&self, key: InputKey, work_out: impl FnOnce() -> Result<String, E>) -> Result<String, E> {
+        self.states.get_or_try_insert(key, work_out)
+    }
+
+    /// As `take`, for a file that hosts are given with this text in place of its own.
+    pub(crate) fn take_text(&self, path: &str, text: &str) -> io::Result<InputEntry> {
+        let hash = blake3::hash(text.as_bytes()).to_string();
+        if let Some(snapshots) = self.scratch.as_ref().map(Scratch::snapshots) {
+            let mut copy = tempfile::NamedTempFile::new_in(&snapshots)?;
+            io::Write::write_all(&mut copy, text.as_bytes())?;
+            copy.persist(snapshots.join(&hash))?;
+        }
+        let kind = EntryKind::File { size: Bytes(text.len() as u64), executable: false, modified: None };
+        Ok(InputEntry { path: path.into(), kind, hash })
+    }
+
     /// What `input` names from `base` just now, sorted by path.
     pub(crate) fn take_from(
         &self,
@@ -167,7 +193,7 @@ impl SweepInputs {
 
     /// Hashes the `file`, and copies it if copies are kept. A task knows it by `path`. Gives `None` for a socket or the
     /// like.
-    pub(super) fn take(&self, path: &str, file: &Path) -> io::Result<Option<InputEntry>> {
+    pub(crate) fn take(&self, path: &str, file: &Path) -> io::Result<Option<InputEntry>> {
         let metadata = fs::metadata(file)?;
         if !metadata.is_file() {
             return Ok(metadata.is_dir().then(|| InputEntry {

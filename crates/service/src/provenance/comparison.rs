@@ -72,7 +72,10 @@ pub(super) fn describe(
             (DifferenceKind::Input, "the project has changed".into())
         }
         (Subject::Setup, ..) => (DifferenceKind::Other, format!("`setup` has changed{on}")),
-        (Subject::Environment, ..) => (DifferenceKind::Other, "the environment has changed".into()),
+        (Subject::Environment, ..) => {
+            let clause = changed_environment(then, now, store)?;
+            return Ok(vec![Difference { kind: DifferenceKind::Input, clause }]);
+        }
         (Subject::Column(name), ..) => (
             DifferenceKind::Other,
             format!("the column `{name}` has changed, which tasks may read from their environment"),
@@ -118,6 +121,28 @@ fn changed_files(input: &str, states: [&str; 2], store: &Store) -> Result<Vec<St
     let paths = BTreeSet::from_iter(then.keys().chain(now.keys()));
     let clauses = Vec::from_iter(paths.into_iter().filter_map(clause).take(FILES_NAMED));
     Ok(if clauses.is_empty() { vec![format!("the input `{input}` has changed")] } else { clauses })
+}
+
+/// Says how a task's environment has changed, and names the first few files that have.
+fn changed_environment(
+    then: Option<&Observation>,
+    now: Option<&Observation>,
+    store: &Store,
+) -> Result<String, StoreError> {
+    let [old, new] = [then, now].map(|seen| seen.and_then(|seen| seen.path.as_deref()).unwrap_or_default());
+    let (then, now) = match (then, now) {
+        (Some(then), Some(now)) if old == new => (then, now),
+        (Some(_), Some(_)) => return Ok(format!("the environment is now {new}, and was {old}")),
+        (Some(_), None) => return Ok(format!("the environment {old} is no longer used")),
+        (None, _) => return Ok(format!("the environment {new} is new")),
+    };
+    let then = store.results().listing(&then.state)?.unwrap_or_default();
+    let now = store.results().listing(&now.state)?.unwrap_or_default();
+    let paths = BTreeSet::from_iter(then.keys().chain(now.keys()));
+    let changed = paths.into_iter().filter(|&path| path != new && then.get(path) != now.get(path));
+    let changed = Vec::from_iter(changed.take(FILES_NAMED).map(String::as_str)).join("`, `");
+    let detail = if changed.is_empty() { changed } else { format!(" in `{changed}`") };
+    Ok(format!("the environment {new} has changed{detail}"))
 }
 
 /// `newer`, but with the state that `older` had of each subject that a host observes. A result that went on from a

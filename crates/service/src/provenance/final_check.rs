@@ -10,6 +10,7 @@ use super::causes::Causes;
 use super::checker::{CheckContext, ResultChecker};
 use super::comparison::{DifferenceKind, describe};
 use crate::data::inputs::{SweepInputs, sendable};
+use crate::environments::environment_part;
 
 /// Says which results of the sweep's finished tasks are out of date, and why.
 ///
@@ -58,6 +59,9 @@ pub(crate) fn final_check(
         if clauses.is_empty() && sweep.has_inputs(id) {
             clauses = edited_inputs(context, &latest, id)?;
         }
+        if clauses.is_empty() && sweep.has_environment(id) {
+            clauses = edited_environment(context, &latest, id)?;
+        }
         if !clauses.is_empty() {
             causes.add(clauses);
             flaws.outdated.push(sweep.name(id));
@@ -89,4 +93,18 @@ fn edited_inputs(context: CheckContext, latest: &SweepInputs, id: TaskId) -> Res
         }
     }
     Ok(clauses)
+}
+
+/// How the task's environment differs now from the one that was submitted.
+fn edited_environment(context: CheckContext, latest: &SweepInputs, id: TaskId) -> Result<Vec<String>, StoreError> {
+    let task = context.loaded.sweep.task(id);
+    let part_in = |inputs| environment_part(&CheckContext { inputs, ..context }.inputs_of(id, &task));
+    match [context.inputs, latest].map(part_in) {
+        [Ok(Some(then)), Ok(Some(now))] if then != now => {
+            let differences = describe(&then.subject, (Some(&then.seen), Some(&now.seen)), None, context.store)?;
+            Ok(differences.into_iter().map(|it| it.clause).collect())
+        }
+        [Err(error), _] | [_, Err(error)] => Ok(vec![error.to_string()]),
+        _ => Ok(Vec::new()),
+    }
 }

@@ -5,8 +5,9 @@ use gleaner_model::{Host, Observation, Provenance, ProvenanceEntry, Subject};
 use crate::attempts::orders::linked_copy;
 use crate::data::gather::{InputError, TaskInputs};
 use crate::data::inputs::sendable;
+use crate::environments::environment_part;
 
-/// The parts that the task would have on that host now: its inputs, and its settings.
+/// The parts that the task would have on that host now: its inputs, its environment, and its settings.
 pub(crate) fn known_parts(task_inputs: &TaskInputs, host: &Host) -> Result<Provenance, InputError> {
     let mut parts = Vec::new();
     for input in sendable(&task_inputs.loaded.sweep, task_inputs.task) {
@@ -15,6 +16,7 @@ pub(crate) fn known_parts(task_inputs: &TaskInputs, host: &Host) -> Result<Prove
             seen: Observation::of(task_inputs.state(input)?),
         });
     }
+    parts.extend(environment_part(task_inputs)?);
     parts.extend(settings(task_inputs, host));
     Ok(Provenance(parts))
 }

@@ -16,10 +16,10 @@ pub(crate) fn host_list(view: &View) -> HostList {
 
 fn host_status(view: &View, worker: &Worker) -> HostStatus {
     let users = || worker.users().filter_map(|(sweep, host)| Some((view.sweeps.get(sweep)?, host)));
-    // Quarantine is by sweep, and is shown if any has imposed it.
+    // Quarantine and building are by sweep, and are shown if they hold for any.
     let (state, problem) = users()
         .filter_map(|(live, host)| live.hosts().state(host, view.workers, view.cx))
-        .find(|(state, _)| *state == HostState::Quarantined)
+        .find(|(state, _)| matches!(state, HostState::Quarantined | HostState::Building))
         .unwrap_or_else(|| worker.state(view.workers.is_drained(worker), view.cx));
     let host = worker.host();
     let machine = worker.measured().map(|measured| measured.machine);

@@ -238,7 +238,7 @@ fn live_state(view: &View, live: &LiveSweep, states: &TaskStates) -> (SweepState
     let is_stuck = match view.dispatcher.engine(id) {
         Some(engine) => !has_slots || engine.is_at_rest(),
         None if has_slots || live.hosts().awaits_some(Patience::Brief, view.workers, view.cx) => {
-            return (SweepState::Starting, None);
+            return (SweepState::Starting, live.hosts().build_progress());
         }
         None => true,
     };

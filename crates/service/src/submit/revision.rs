@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gleaner_api::documents::SweepStatus;
+use gleaner_api::documents::{Message, SweepStatus};
 use gleaner_model::{Environment, Numbering, TaskId};
 use gleaner_scheduler::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
-use gleaner_spec::{Problem, SweepSource};
+use gleaner_spec::{Problem, Recipe, SweepSource};
 use gleaner_store::{Digest, Store, StoreError, SweepRecord};
 use gleaner_transport::Dialer;
 use serde::Serialize;
@@ -17,6 +17,7 @@ use crate::data::inputs::{InputSnapshot, SweepInputs};
 use crate::data::parking;
 use crate::data::publish::Publisher;
 use crate::data::scratch::Scratch;
+use crate::environments::take_environments;
 use crate::events::{ClientRequest, Event};
 use crate::provenance::{
     CheckContext, HostInspector, RemainingWork, RerunPolicy, UnfinishedWork, allow_replacing, review,
@@ -232,6 +233,11 @@ impl Revision {
         let kept = self.kept_inputs(store, &mut left.renamed)?;
         let has_new_inputs = kept.is_none();
         if has_new_inputs {
+            let problems = Recipe::check_all(&self.loaded.sweep);
+            if !problems.errors.is_empty() {
+                return Err(problems.into());
+            }
+            self.notes.extend(problems.warnings.iter().map(|warning| Message::from(warning).message));
             self.record.commit = git_commit(self.record.folder.as_ref());
         }
         let inputs = SweepInputs::snapshotted(&scratch, kept.unwrap_or_default());
@@ -278,6 +284,9 @@ impl Revision {
         }
         left.notes.splice(..0, std::mem::take(&mut self.notes));
         scratch.make()?;
+        if states.open_count() > 0 {
+            take_environments(&self.loaded.sweep, &inputs, store)?;
+        }
         let snapshot = inputs.take_all(&self.loaded.sweep, states.open())?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         Ok(Prepared {

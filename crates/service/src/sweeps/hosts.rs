@@ -1,5 +1,5 @@
-//! The hosts as one sweep has them. A host is *admitted* once the sweep's folder and `setup` are ready there, and *in
-//! use* while the dispatcher has an estimate of its capacity.
+//! The hosts as one sweep has them. A host is *admitted* once the sweep's folder, `setup` and environments are
+//! ready there, and *in use* while the dispatcher has an estimate of its capacity.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,12 +12,14 @@ use gleaner_predict::{CapacityEstimate, CapacityEstimator, Presence};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
 use gleaner_store::{Store, SweepRecord};
 use gleaner_transport::{Connection, RequestError, Workspace};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{debug, info, warn};
 
 use crate::context::Context;
 use crate::data::cached_inputs::list_cache;
 use crate::data::intermediates::Intermediate;
 use crate::data::links::MeasuredLinks;
+use crate::environments::{BuildWatch, BuiltEnvironments, EnvironmentBuilder};
 use crate::events::{Event, SweepEvent};
 use crate::submit::version::SweepVersion;
 use crate::sweeps::matching::gpu_lists;
@@ -48,6 +50,8 @@ pub(crate) struct HostUse {
     admission: Admission,
     /// The values of `CUDA_VISIBLE_DEVICES` that hold for the sweep there, once it has been admitted.
     gpu_lists: Vec<String>,
+    /// The builds of the sweep's environments there, once it has been admitted.
+    environments: Arc<BuiltEnvironments>,
     estimator: CapacityEstimator,
     /// Present while the host is in use.
     estimate: Option<CapacityEstimate>,
@@ -61,8 +65,16 @@ pub(crate) struct HostUse {
 
 enum Admission {
     Pending,
+    /// To drop the guard stops the watching of a build, but not the build.
+    UnderWay {
+        watch: BuildWatch,
+        _guard: DropGuard,
+    },
     Granted(Arc<Workspace>),
-    Refused { reason: String, retry_at: Moment },
+    Refused {
+        reason: String,
+        retry_at: Moment,
+    },
 }
 
 /// What a host reports once a sweep's folder and `setup` are ready there.
@@ -72,6 +84,8 @@ pub(crate) struct Admitted {
     gpu_lists: Vec<String>,
     /// The inputs that its disk's cache holds.
     cached: Vec<FileId>,
+    /// The builds of the sweep's environments, or why one has failed.
+    environments: Result<BuiltEnvironments, String>,
 }
 
 /// Which hosts that are out of use are worth waiting for.
@@ -90,6 +104,15 @@ impl HostUse {
 
     pub(crate) fn workspace(&self) -> Option<&Arc<Workspace>> {
         if let Admission::Granted(workspace) = &self.admission { Some(workspace) } else { None }
+    }
+
+    pub(crate) fn environments(&self) -> &Arc<BuiltEnvironments> {
+        &self.environments
+    }
+
+    /// What the host is at, while it builds one of the sweep's environments.
+    fn build_progress(&self) -> Option<String> {
+        if let Admission::UnderWay { watch, .. } = &self.admission { watch.progress() } else { None }
     }
 
     pub(crate) fn estimate(&self) -> Option<&CapacityEstimate> {
@@ -134,6 +157,7 @@ impl SweepHosts {
                 worker,
                 admission: Admission::Pending,
                 gpu_lists: Vec::new(),
+                environments: Arc::default(),
                 estimator: CapacityEstimator::new(version.most_cpus, strategy.model),
                 estimate: None,
                 estimate_on_return: None,
@@ -170,17 +194,41 @@ impl SweepHosts {
         }
     }
 
-    /// Begins to make the sweep's folder on a host, run its `setup` and look for its programs, if it is connected.
+    /// Begins to make the sweep's folder on a host, run its `setup`, look for its programs and build its environments,
+    /// if it is connected.
     pub(crate) fn admit(&mut self, id: HostId, workers: &Workers, cx: &Context) {
         let Some(host) = self.hosts.get_mut(id.index()) else { return };
-        let Some(connection) = workers.connection(host.worker).cloned() else { return };
-        host.admission = Admission::Pending;
+        let Some(worker) = workers.get(host.worker) else { return };
+        let Some(connection) = worker.connection().cloned() else { return };
+        let watch = BuildWatch::default();
+        watch.set_closed(worker.state(workers.is_drained(worker), cx).0 != HostState::Connected);
+        let abandoned = CancellationToken::new();
+        host.admission = Admission::UnderWay { watch: watch.clone(), _guard: abandoned.clone().drop_guard() };
+        let key = worker.key();
         let version = self.version.clone();
         let service = cx.service.clone();
         tokio::spawn(async move {
-            let result = tokio::time::timeout(LONGEST_SETUP.duration(), set_up(&version, id, &connection))
+            let mut result = tokio::time::timeout(LONGEST_SETUP.duration(), set_up(&version, id, &connection))
                 .await
                 .unwrap_or_else(|_| Err(RequestError::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
+            if let Ok(Admitted { workspace, environments, .. }) = &mut result
+                && version.sweep.has_environments()
+            {
+                let builder = EnvironmentBuilder {
+                    service: &service,
+                    version: &version,
+                    host: id,
+                    key,
+                    connection: &connection,
+                    workspace,
+                    watch: &watch,
+                };
+                match abandoned.run_until_cancelled(builder.build_all()).await {
+                    None => return,
+                    Some(Err(RequestError::Lost)) => result = Err(RequestError::Lost),
+                    Some(built) => *environments = built.map_err(|error| error.to_string()),
+                }
+            }
             // A plain shell can fail to log in again while its first login lasts.
             if matches!(result, Err(RequestError::Lost)) {
                 connection.close();
@@ -204,6 +252,9 @@ impl SweepHosts {
                 let reason = format!("{} ({HOW_TO_INSTALL})", not_installed(&missing));
                 self.hosts[id.index()].admission = refused(reason, ADMIT_AGAIN_WITHOUT_PROGRAMS);
             }
+            Ok(Admitted { environments: Err(reason), .. }) => {
+                self.hosts[id.index()].admission = refused(reason, ADMIT_AGAIN_WITHOUT_PROGRAMS);
+            }
             Ok(admitted) => self.grant(id, admitted, workers, cx),
         }
         self.report_shared_disks(cx);
@@ -213,7 +264,9 @@ impl SweepHosts {
     }
 
     fn grant(&mut self, id: HostId, admitted: Admitted, workers: &Workers, cx: &mut Context) {
-        let Admitted { workspace, missing_programs, gpu_lists, cached } = admitted;
+        let Admitted { workspace, missing_programs, gpu_lists, cached, environments } = admitted;
+        let environments = environments.unwrap_or_default();
+        self.report_other_packages(id, &environments, cx);
         cx.dispatcher.handle_cached(self.version.id, id, &cached, cx.clock());
         let name = &self.version.sweep.hosts[id.index()].name;
         let host = &mut self.hosts[id.index()];
@@ -232,7 +285,22 @@ impl SweepHosts {
             }
         }
         host.gpu_lists = gpu_lists;
+        host.environments = environments.into();
         host.admission = Admission::Granted(workspace.into());
+    }
+
+    /// Tells the user if a host's builds have other versions of packages than those of the first host that has any.
+    fn report_other_packages(&self, id: HostId, environments: &BuiltEnvironments, cx: &mut Context) {
+        let first = self.iter().find(|(other, host)| *other != id && host.workspace().is_some());
+        let Some((other, host)) = first.filter(|_| !self.hosts[id.index()].was_used) else { return };
+        for (environment, [here, there]) in environments.differences(&host.environments) {
+            let note = format!(
+                "{}: its build of {environment} has {here}, and that on {} has {there}; pin the versions that matter",
+                self.name(id),
+                self.name(other)
+            );
+            cx.journal.note(self.version.id, note);
+        }
     }
 
     pub(super) fn forget_admission(&mut self, id: HostId) {
@@ -263,6 +331,9 @@ impl SweepHosts {
         let description = &self.version.sweep.hosts[id.index()];
         let host = &mut self.hosts[id.index()];
         let Some(worker) = workers.get(host.worker) else { return };
+        if let Admission::UnderWay { watch, .. } = &host.admission {
+            watch.set_closed(matches!(state, HostState::Closed | HostState::Drained));
+        }
         let is_usable = host.workspace().is_some()
             && worker.can_be_planned_for()
             && !matches!(state, HostState::Unusable | HostState::Drained)
@@ -284,6 +355,8 @@ impl SweepHosts {
         let was_used = host.was_used;
         host.was_used |= host.estimate.is_some();
         match (problem, &host.estimate) {
+            // The builder tells its own news.
+            _ if state == HostState::Building => {}
             (Some(problem), _) => {
                 let is_reconnecting =
                     host.reported_state == Some(HostState::Disconnected) && state == HostState::Connecting;
@@ -295,7 +368,8 @@ impl SweepHosts {
                 let news = if is_out_of_reach && was_used { "host lost" } else { "host out of use" };
                 // A refusal quotes `setup` and what it printed, either of which may hold a secret.
                 let is_refused = matches!(host.admission, Admission::Refused { .. });
-                let cause = if is_refused { "the sweep's folder or `setup` failed there" } else { &problem };
+                let cause =
+                    if is_refused { "the sweep's folder, `setup` or environment failed there" } else { &problem };
                 info!(%sweep, host = %name, %state, cause, "{news}");
                 let is_left_out = !was_used && (is_out_of_reach || state == HostState::Unusable);
                 let headline = if is_left_out { "left out".into() } else { state.to_string() };
@@ -324,6 +398,9 @@ impl SweepHosts {
             (HostState::Connected | HostState::Closed, Admission::Refused { reason, .. }, _) => {
                 (HostState::Unusable, Some(reason.clone()))
             }
+            (HostState::Connected, ..) if host.build_progress().is_some() => {
+                (HostState::Building, host.build_progress())
+            }
             (HostState::Connected, _, Trust::Suspect(_)) => {
                 quarantined("several tasks in a row failed there, and one is being tried elsewhere".into())
             }
@@ -343,10 +420,15 @@ impl SweepHosts {
         self.state(id, workers, cx)?.1
     }
 
+    /// What the first host is at that is building an environment.
+    pub(crate) fn build_progress(&self) -> Option<String> {
+        self.iter().find_map(|(id, host)| Some(format!("{} is {}", self.name(id), host.build_progress()?)))
+    }
+
     /// Whether the sweep has reason to wait for a host that it cannot use now.
     pub(crate) fn awaits_some(&self, patience: Patience, workers: &Workers, cx: &Context) -> bool {
         self.iter().any(|(id, host)| match self.state(id, workers, cx) {
-            Some((HostState::Connecting, _)) => true,
+            Some((HostState::Connecting | HostState::Building, _)) => true,
             Some((HostState::Connected, _)) => host.estimate.is_none(),
             Some((HostState::Closed | HostState::Quarantined, _)) => patience == Patience::Long,
             Some((HostState::Disconnected | HostState::Lost, _)) => {
@@ -430,7 +512,8 @@ async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -
         connection.admit((*id, run), description, environment, programs.clone()).await?;
     let gpu_lists = gpu_lists(connection, *id, description, environment).await?;
     let listing = if version.plans_inputs() { list_cache(connection, &workspace).await? } else { Vec::new() };
-    Ok(Admitted { cached: version.inputs_among(&listing), workspace, missing_programs, gpu_lists })
+    let environments = Ok(BuiltEnvironments::default());
+    Ok(Admitted { cached: version.inputs_among(&listing), workspace, missing_programs, gpu_lists, environments })
 }
 
 fn not_installed(programs: &[String]) -> String {

@@ -143,7 +143,7 @@ pub(crate) fn programs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> (V
     for task in examples.by_ref().take(MOST_PROGRAMS_CHECKED) {
         let program = &task.argv[0];
         let is_sent = program.contains('/') && !program.starts_with(['/', '~']);
-        if is_sent || task.env.iter().any(|(name, _)| name == "PATH") {
+        if is_sent || task.environment.is_some() || task.env.iter().any(|(name, _)| name == "PATH") {
             are_all = false;
         } else {
             programs.insert(program.clone());

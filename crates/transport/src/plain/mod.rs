@@ -258,6 +258,7 @@ impl Executor for PlainExecutor {
     async fn ask(&self, request: Request) -> Result<Vec<String>, RequestError> {
         let script = match request {
             Request::Execute(script) => script,
+            Request::RunAfterSetup(sweep, command) => sweep.script_for(&command),
             Request::Admit(admitted) => {
                 // This fails only once the first shell has gone, which ends the session.
                 self.opened.send(admitted.folder.clone()).ok();
