@@ -17,6 +17,9 @@ const TRIES: usize = 2;
 const ENOUGH_DAYS: usize = 7;
 /// What another day of the week counts for against a full weekly cycle, in the host's deviations.
 const WEEKLY_WEIGHT: f64 = 20.0;
+/// What a deviation's difference in the last day's mean load counts for. It is little, as a busy day says little about
+/// the days after next.
+const LOAD_WEIGHT: f64 = 0.3;
 
 /// A moment that is a whole number of days before the last sample.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +53,7 @@ impl EarlierDays {
                 let for_weekday = if is_same_weekday { 0.0 } else { WEEKLY_WEIGHT * library.cycles.weekly.powi(2) };
                 let for_load = (means[means.len() - 1] - present.day_mean()).abs() / scale(library.deviation);
                 let shifts = std::array::from_fn(|band| carried[band] - carried_then[band]);
-                EarlierDay { position, shifts, likeness: (-for_weekday - for_load).exp() }
+                EarlierDay { position, shifts, likeness: (-for_weekday - LOAD_WEIGHT * for_load).exp() }
             })
         };
         Self((1..).map_while(earlier_day).collect())

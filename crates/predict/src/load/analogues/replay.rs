@@ -35,6 +35,8 @@ const PACE_LASTS: f64 = 288.0;
 /// The coming days may be busier or quieter than any so far. So busy spells are stretched and quiet ones shrunk, or
 /// the reverse, by a factor whose logarithm has this deviation.
 const DUTY_SPREAD: f64 = 0.8;
+/// The mean of that logarithm. Without it, more than half of all pools' work of days ends after the median.
+const DUTY_MEAN: f64 = 0.2;
 /// That takes time to show: half of it is there after so many cells.
 const DUTY_TAKES: f64 = 24.0;
 /// A load counts as a spell in full if it is further from the mean than the host's deviation and this much.
@@ -96,7 +98,7 @@ impl<'a> Replay<'a> {
             analogues,
             scores,
             pace: (freedom * (AGE_POWER * younger - PACE_SPREAD * scores.pace)).exp(),
-            busy_stretching: (freedom * DUTY_SPREAD * scores.load).exp(),
+            busy_stretching: (freedom * (DUTY_MEAN + DUTY_SPREAD * scores.load)).exp(),
             state_end: life(analogues.present.age, chance_below(scores.pace)),
             time: 0.0,
             position: first.position,
