@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use gleaner_model::Seconds;
+use gleaner_scheduler::forecast::backtest::pinball_loss;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
@@ -137,10 +139,8 @@ fn quantiles(forecast: &Value) -> [f64; 3] {
     LEVELS.map(|(name, _)| number(&forecast["seconds"][name]))
 }
 
-/// The mean pinball loss on the logarithm of time.
 fn loss(said: [f64; 3], truth: f64) -> f64 {
-    let errors = said.map(|quantile| (truth / quantile).ln());
-    mean(LEVELS.iter().zip(errors).map(|((_, level), error)| (level * error).max((level - 1.0) * error)))
+    pinball_loss(said.map(Seconds), Seconds(truth))
 }
 
 fn summarize(percent: usize, outcomes: &[&Outcome]) -> bool {

@@ -82,3 +82,41 @@ fn every_policy_runs_real_tasks_once_each() {
         assert!(lab.read("log").lines().count() == 6 && lab.read("log").ends_with("last\n"), "{policy}");
     }
 }
+
+#[test]
+fn a_forecast_says_that_a_command_has_only_failed_until_its_script_is_edited() {
+    let lab = Lab::new();
+    lab.write("solve.sh", "exit 1");
+    lab.sweep(
+        "<compute><host id='h' cpus='2'/></compute><gridinfo><mg1 host='h' utilization='0'/></gridinfo>
+        <tasks><sweep><param name='x' range='1..4'/><task executable='sh' arguments='solve.sh {x}' cost='1s'/></sweep></tasks>",
+    );
+    lab.run(&["run", "s.xml"]).exits(1);
+    lab.run(&["retry"]);
+    lab.run(&["wait"]).exits(1);
+    assert!(lab.run(&["backtest"]).json["runs"].as_array().is_none_or(|runs| runs.len() <= 1));
+
+    let forecast = || lab.run(&["forecast", "s.xml", "--deadline", "1h"]).exits(0);
+    let before = forecast();
+    assert!(
+        text(&before["failing"]).contains("has never succeeded") && before["deadline_probability"].is_null(),
+        "{before}"
+    );
+    lab.write("solve.sh", "echo mended");
+    let after = forecast();
+    assert!(after["failing"].is_null() && after["deadline_probability"] == 1.0, "{after}");
+}
+
+#[test]
+fn tasks_that_are_known_to_outlast_their_timeout_leave_a_deadline_no_chance() {
+    let lab = Lab::new();
+    let sweep = |timeout: &str| {
+        let task = format!("<task executable='sleep' arguments='0.3{{x}}' {timeout}/>");
+        lab.sweep(&format!("<compute><host id='h' cpus='4'/></compute><tasks><sweep><param name='x' range='1..8'/>{task}</sweep></tasks>"));
+    };
+    sweep("");
+    lab.run(&["run", "s.xml"]).exits(0);
+    sweep("timeout='0.1s'");
+    let forecast = lab.run(&["forecast", "s.xml", "--rerun", "--deadline", "1h"]).exits(0);
+    assert!(number(&forecast["deadline_probability"]) < 0.05, "{forecast}");
+}

@@ -15,7 +15,7 @@ use crate::exit::CommandError;
 
 #[derive(Args)]
 pub(crate) struct PredictionArgs {
-    /// Take this as now: Unix seconds or ISO 8601
+    /// Take this as now, such as 17:00, 'fri 17:00', 2027-01-15T17:00 or Unix seconds
     #[arg(long, value_name = "TIME")]
     pub(crate) at: Option<String>,
     #[command(flatten)]

@@ -28,8 +28,8 @@ pub use availability::{
 pub use capacity::{
     BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,
 };
-pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare};
-pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask, Purpose};
+pub use completion::{Distribution, Lognormal, OwnerQueue, WorkShare, median};
+pub use costs::{CostBelief, CostSource, Costs, PastRun, PlacedTask, Purpose, RunOutcome};
 pub use load::{
     CoreSharing, ForecastBasis, LoadForecast, LoadModel, LoadPath, LocalLoadModel, MAX_UTILIZATION, PoolForecast,
     Predictor, latest,

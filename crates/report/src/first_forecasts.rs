@@ -1,6 +1,7 @@
 //! Real runs' first forecasts, beside what happened.
 
 use gleaner_model::Seconds;
+use gleaner_predict::median;
 use gleaner_store::FirstForecast;
 use serde_json::{Value, json};
 
@@ -27,12 +28,11 @@ pub fn text(forecasts: &[FirstForecast], clock: &Clock) -> String {
         let quantiles = forecast.quantiles.map(|time| time.to_string());
         [began, command, forecast.tasks.to_string()].into_iter().chain(quantiles).chain([took]).chain(error).collect()
     });
-    let mut errors = Vec::from_iter(forecasts.iter().filter_map(error).map(f64::abs));
-    errors.sort_by(f64::total_cmp);
+    let errors = Vec::from_iter(forecasts.iter().filter_map(error).map(f64::abs));
     let is_held = |forecast: &&FirstForecast| {
         forecast.elapsed.is_some_and(|elapsed| (forecast.quantiles[0]..=forecast.quantiles[2]).contains(&elapsed))
     };
-    let summary = errors.get(errors.len() / 2).map(|median| {
+    let summary = median(errors.iter().copied()).map(|median| {
         let held = forecasts.iter().filter(is_held).count();
         let runs = count(errors.len(), "finished run");
         format!("Of {runs}, {held} ended within p10..p90. The median error of p50 is {:.0}%.\n", median * 100.0)

@@ -59,7 +59,8 @@ impl HostRow<'_> {
     /// The owners' utilization, arrivals a second, mean job and its deviation, and what those rest on.
     fn load(capacity: &Capacity) -> [String; 5] {
         let queue = capacity.queue;
-        let of_jobs = |figure: String| if queue.utilization() > 0.0 { figure } else { "-".into() };
+        let of_jobs =
+            |figure: String| if queue.utilization() > 0.0 && queue.has_measured_jobs() { figure } else { "-".into() };
         let history = match capacity.evidence {
             Evidence::Declared => "declared".into(),
             Evidence::Watched { span, age, .. } if age < Seconds::MINUTE => span.to_string(),

@@ -9,12 +9,13 @@ use crate::StoreError;
 /// "GLNR", so that another program's database is never taken for ours.
 const APPLICATION_ID: i32 = 0x474c_4e52;
 /// Format `n` is made by running the first `n` migrations. One that has been released never changes.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     concat!(include_str!("hosts.sql"), include_str!("results.sql"), include_str!("costs.sql")),
     include_str!("sweeps.sql"),
     include_str!("provenance.sql"),
     concat!(include_str!("end_reasons.sql"), include_str!("numberings.sql")),
     include_str!("outages.sql"),
+    include_str!("run_outcomes.sql"),
 ];
 
 /// The migrations that the database at `path` lacks. Another program's database, or a newer gleaner's, is refused.

@@ -10,7 +10,7 @@ use gleaner_api::documents::{Message, Submission};
 use gleaner_model::Probability;
 use gleaner_report::prediction::{self, Form};
 use gleaner_report::{Clock, printable};
-use gleaner_service::{SweepPreview, no_tasks};
+use gleaner_service::{SweepPreview, no_tasks, now};
 use gleaner_spec::Problem;
 use gleaner_store::{Store, SweepRecord};
 use serde_json::{Value, json};
@@ -219,8 +219,13 @@ fn only_live_sweep(store: Option<&Store>) -> Result<SweepRecord, CommandError> {
     if live.len() > 1 {
         return Err(Problem::new("several sweeps are live").suggest(format!("name one of {}", names(&live))).into());
     }
-    live.pop()
-        .ok_or_else(|| Problem { message: "no sweep is live, and no tasks are given".into(), ..no_tasks() }.into())
+    if let Some(record) = live.pop() {
+        return Ok(record);
+    }
+    let latest = store.map(|store| store.sweeps().find(None)).transpose()?.flatten();
+    let ended = latest.and_then(|record| Some(format!("; {} ended {} ago", record.name, now() - record.end?.at)));
+    let message = format!("no sweep is live, and no tasks are given{}", ended.unwrap_or_default());
+    Err(Problem { message, ..no_tasks() }.into())
 }
 
 /// `None` if the word is to be taken for a file.

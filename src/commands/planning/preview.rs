@@ -8,7 +8,7 @@ use gleaner_api::documents::{Origin, Submission};
 use gleaner_model::{Moment, TaskId};
 use gleaner_report::{Clock, count};
 use gleaner_service::{self as service, RerunPolicy, SweepPreview, needs_visit, own_environment};
-use gleaner_spec::{Problem, Sweep, quantity};
+use gleaner_spec::{Problem, Sweep, deadline};
 use jiff::tz::TimeZone;
 
 use crate::args::values::about_flag;
@@ -25,7 +25,7 @@ pub(super) async fn of_arguments(
     reuse: ReuseArgs,
     context: Context,
 ) -> Result<(SweepPreview, Clock), CommandError> {
-    let at = args.at.as_deref().map(|text| quantity::moment(text, &TimeZone::system()));
+    let at = args.at.as_deref().map(|text| deadline::taken_as_now(text, service::now(), &TimeZone::system()));
     let at = at.transpose().map_err(about_flag("--at"))?;
     // A slip in the deadline is reported before any host is measured.
     args.planning.strategy(at.unwrap_or_else(service::now))?;

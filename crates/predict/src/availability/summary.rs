@@ -5,6 +5,7 @@ use gleaner_model::Seconds;
 use super::record::LastSeen;
 use super::sorting::apart_in_the_day;
 use super::{Availability, DAY, HOUR, Observed, SeenOutage};
+use crate::median;
 
 /// Outages whose starts are this close in the day, and their ends too, are told as one routine.
 const ALIKE: f64 = 4.0 * HOUR;
@@ -87,10 +88,4 @@ impl Routine {
         }
         Some(Self { start: Seconds(start), length: Seconds(usual_end - usual_start), days, count: outages.len() })
     }
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len().checked_sub(1)? / 2)? + values[values.len() / 2]) / 2.0)
 }

@@ -2,7 +2,7 @@
 
 use gleaner_model::{Seconds, usable_walltime};
 
-use crate::LoadPath;
+use crate::{LoadPath, median};
 
 /// The wait that is assumed of a queue that has never been waited in.
 const FIRST_GUESS: Seconds = Seconds::MINUTE;
@@ -24,18 +24,18 @@ pub struct BatchWaits {
 impl BatchWaits {
     /// The typical wait of a job that is submitted now.
     pub fn usual(&self) -> Seconds {
-        median(self.waits.clone()).unwrap_or(FIRST_GUESS).max(SHORTEST)
+        median_time(self.waits.iter().copied()).unwrap_or(FIRST_GUESS).max(SHORTEST)
     }
 
     /// The typical time until more CPUs come.
     pub fn left(&self) -> Seconds {
-        median(self.outcomes()).unwrap_or_default()
+        median_time(self.outcomes()).unwrap_or_default()
     }
 
     /// Times until more CPUs come, all equally likely. A job that has outwaited all others may wait as long again.
     fn outcomes(&self) -> Vec<Seconds> {
         let longer = self.waits.iter().filter(|&&wait| wait > self.waited).map(|&wait| wait - self.waited);
-        let scale = median(longer.clone().collect()).unwrap_or_else(|| self.usual().max(self.waited));
+        let scale = median_time(longer.clone()).unwrap_or_else(|| self.usual().max(self.waited));
         longer.chain(SURPRISES.map(|factor| scale * factor)).collect()
     }
 
@@ -51,9 +51,8 @@ impl BatchWaits {
     }
 }
 
-fn median(mut times: Vec<Seconds>) -> Option<Seconds> {
-    times.sort();
-    times.get(times.len() / 2).copied()
+fn median_time(times: impl IntoIterator<Item = Seconds>) -> Option<Seconds> {
+    median(times.into_iter().map(|time| time.0)).map(Seconds)
 }
 
 #[cfg(test)]

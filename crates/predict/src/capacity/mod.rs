@@ -72,6 +72,11 @@ impl Capacity {
         Self { queue: self.queue.at_utilization(trend.load(horizon)), doubt: trend.doubt(horizon), ..self }
     }
 
+    /// The same if the host were never closed or off. A capacity with no such times is left as it is.
+    pub fn while_open(self, horizon: Seconds) -> Self {
+        if self.has_hours() { Self { trend: self.trend.map(Trend::while_open), ..self }.over(horizon) } else { self }
+    }
+
     pub fn is_batch(&self) -> bool {
         matches!(self.evidence, Evidence::Queued { .. })
     }

@@ -40,6 +40,11 @@ impl Trend {
         Self { hours: hours.or(self.hours), outlook, ..self }
     }
 
+    /// The trend of the owners' load alone.
+    pub(super) fn while_open(self) -> Self {
+        Self { hours: None, outlook: None, ..self }
+    }
+
     pub(crate) fn with_outlook(self, outlook: Option<Outlook>) -> Self {
         Self { outlook, ..self }
     }
@@ -66,6 +71,11 @@ impl Trend {
         self.hours.is_some()
     }
 
+    /// The expected share of the time until `horizon` in which the host is neither closed nor off.
+    pub fn open_share(&self, horizon: Seconds) -> f64 {
+        self.hours.map_or(1.0, |hours| hours.share(horizon))
+    }
+
     /// The expected mean load from now until `horizon`.
     pub fn load(&self, horizon: Seconds) -> f64 {
         let owners = mean_until(&self.loads, horizon.0);
@@ -74,7 +84,7 @@ impl Trend {
 
     /// The standard deviation of the mean load until `horizon`.
     pub fn doubt(&self, horizon: Seconds) -> f64 {
-        mean_until(&self.doubts, horizon.0) * self.hours.map_or(1.0, |hours| hours.share(horizon).max(1.0 - CLOSED))
+        mean_until(&self.doubts, horizon.0) * self.open_share(horizon).max(1.0 - CLOSED)
     }
 
     /// The expected time to get `idle` seconds of a CPU.

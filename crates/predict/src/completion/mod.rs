@@ -15,3 +15,11 @@ pub use distribution::Distribution;
 pub use lognormal::Lognormal;
 pub use makespan::WorkShare;
 pub use owner_queue::OwnerQueue;
+pub(crate) use owner_queue::UNSEEN_JOBS;
+use statrs::statistics::{Data, Median};
+
+/// The middle one of some values, or the mean of the two in the middle. `None` if there are no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let values = Vec::from_iter(values);
+    (!values.is_empty()).then(|| Data::new(values).median())
+}

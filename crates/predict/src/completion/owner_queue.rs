@@ -11,6 +11,9 @@ use super::pareto::Pareto;
 use super::service_time::JobLength;
 use crate::{MAX_UTILIZATION, Random};
 
+/// Where no jobs were measured, all variation is in the doubt, and the queue's jobs are too short to add any.
+pub(crate) const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
+
 /// The owners of one CPU: jobs that arrive as a Poisson process, and preempt any guest.
 #[derive(Clone, Copy, Debug)]
 pub struct OwnerQueue {
@@ -41,6 +44,11 @@ impl OwnerQueue {
 
     pub fn utilization(&self) -> f64 {
         self.utilization
+    }
+
+    /// False if the jobs only stand in for a load of which nothing else is known.
+    pub fn has_measured_jobs(&self) -> bool {
+        self.moments != Self::new(OwnerLoad { utilization: 0.0, service: UNSEEN_JOBS }).moments
     }
 
     /// Jobs a second.

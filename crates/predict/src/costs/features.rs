@@ -17,6 +17,7 @@ const FEW_VALUES: usize = 6;
 const BANDS: usize = 8;
 /// A value must be shared by this many tasks on average, or it says nothing about any other task.
 const LEAST_SHARING: f64 = 1.5;
+/// A term with this prior chance or more is tried first when a fit begins.
 const LIKELY: f64 = 0.3;
 /// How far a host's speed for one program is expected to be from its speed in the benchmark.
 const HOST_DEVIATION: f64 = 0.1;

@@ -24,7 +24,7 @@ use gleaner_model::{
 };
 use law::CostLaw;
 use model::CostModel;
-pub use past_runs::PastRun;
+pub use past_runs::{PastRun, RunOutcome};
 use profile::{Observation, Profile};
 use rand::{RngExt, SeedableRng};
 
@@ -36,6 +36,8 @@ const DOUBT_IF_UNSEEN: f64 = 1.2;
 const BELIEF_IF_TIMED_ELSEWHERE: CostBelief = CostBelief { spread: 0.1, doubt: 0.15, bias: 0.0 };
 /// This many tasks stand for all of a program's.
 const TASKS_SAMPLED: usize = 100;
+/// A task may wait only while it starts. So its waiting is believed by half once it has run for this share of its time.
+const START_UP: f64 = 0.05;
 
 /// Only so many programs at a time are fitted with a forecast's care. Among more, no one program decides the tails.
 const MOST_FITTED_WITH_CARE: usize = 4;
@@ -51,6 +53,10 @@ pub struct Costs {
     /// The submitter's speed, if some host's is measured. A stated time is then the time on the submitter, and is held in
     /// doubt. On a host whose speed is declared, it is still the time at speed 1.
     submitter: Option<Speed>,
+    /// The share of their time for which running tasks have waited, for programs of which none has finished.
+    waiting_so_far: BTreeMap<ProgramId, f64>,
+    /// The past runs of the programs whose past runs have all failed.
+    past_failures: usize,
 }
 
 /// What a fit is for, which decides how much work goes into it.
@@ -122,19 +128,25 @@ impl Costs {
                 demands.push(demand);
             }
         }
+        let past_failures = programs.values().map(|(past, _)| past_runs::only_failures(past)).sum();
         let purpose = Purpose::forecast_of(programs.values().filter(|(past, _)| !past.is_empty()).count());
         let profiles = programs.into_iter().filter_map(|(program, (past, demands))| {
             let mut profile = past_runs::profile(&demands, past)?;
             profile.fit(&[], work_a_second(&demands[0].needs, submitter), purpose);
             Some((program, Arc::new(profile)))
         });
-        let mut costs = Self { profiles: profiles.collect(), submitter, ..Self::default() };
+        let mut costs = Self { profiles: profiles.collect(), submitter, past_failures, ..Self::default() };
         let known = workload.demands().iter().filter(|demand| costs.model(&demand.needs).is_some()).take(TASKS_SAMPLED);
         let known = Vec::from_iter(known.map(|demand| (demand, costs.work(demand))));
         for (demand, work) in known {
             costs.measure(demand, work);
         }
         costs
+    }
+
+    /// The number of past runs of the programs that have only ever failed, as they are now.
+    pub fn past_failures(&self) -> usize {
+        self.past_failures
     }
 
     fn model(&self, needs: &Needs) -> Option<&CostModel> {
@@ -212,7 +224,15 @@ impl Costs {
 
     /// The share of a task's idle time in which it needs no CPU, so that owners do not hold it up.
     pub fn waiting(&self, needs: &Needs, capacity: &Capacity) -> f64 {
-        self.model(needs).map_or(0.0, |model| model.pace().waiting / model.pace().seconds_at(capacity.speed))
+        let learned = self.model(needs).map(|model| model.pace().waiting / model.pace().seconds_at(capacity.speed));
+        let so_far = || self.waiting_so_far.get(&needs.program).copied();
+        learned.filter(|&share| share > 0.0).or_else(so_far).unwrap_or(0.0)
+    }
+
+    /// Notes what the running tasks of a program have had on average, while none of its tasks has finished.
+    pub fn note_running(&mut self, example: &TaskDemand, so_far: ResourceUsage) {
+        let share = so_far.waiting.0 / (so_far.idle.0 + START_UP * self.work(example).0).max(1e-9);
+        self.waiting_so_far.insert(example.needs.program, share);
     }
 
     /// The law of the task's idle time, whose limit allows for its having had `done` of that.

@@ -164,9 +164,10 @@ impl CostModel {
         let mut variance = 0.0;
         for demand in demands {
             let law = self.law(demand, demand.cost);
-            planned += law.mean();
-            squares += law.mean().powi(2);
-            variance += law.relative_variance() * law.mean().powi(2);
+            let mean = law.mean();
+            planned += mean;
+            squares += mean * mean;
+            variance += law.relative_variance() * mean * mean;
         }
         CostBelief {
             spread: ((variance / squares).ln_1p() - shared).max(0.0).sqrt(),

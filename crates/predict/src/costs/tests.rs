@@ -273,6 +273,7 @@ fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
         speed: Speed(2.0),
         usage: busy(f64::from(n * n) / 2.0),
         is_same: true,
+        outcome: RunOutcome::Finished,
     };
     let last_cost = |cost| {
         let workload = workload("<param name='n' range='20..40'/>", cost);
@@ -282,4 +283,66 @@ fn an_earlier_sweep_gives_the_law_for_new_values_but_yields_to_a_new_claim() {
         assert_near(last_cost(cost), 1600.0, 0.2);
     }
     assert_eq!(last_cost("cost='7s'"), 7.0);
+}
+
+/// A past run of the task with that seed. Every ninth task takes 30 s, and the others 3 s.
+fn past_run(seed: u32, is_same: bool, outcome: RunOutcome) -> PastRun {
+    let time = match outcome {
+        RunOutcome::Finished if seed.is_multiple_of(9) => 30.0,
+        RunOutcome::Finished => 3.0,
+        RunOutcome::TimedOut => 10.0,
+        RunOutcome::Failed => 0.01,
+    };
+    let params = vec![("seed".into(), seed.to_string())];
+    let usage = busy(time * (1.0 + f64::from(seed % 5) / 100.0));
+    PastRun { params, host: None, stated: Work(1.0), had_unit: false, speed: Speed(1.0), usage, is_same, outcome }
+}
+
+fn recalling(past_runs: Vec<PastRun>) -> (Costs, f64) {
+    let workload = workload("<param name='seed' range='1..63'/>", "");
+    let costs = Costs::from_past_runs(&workload, None, |_| past_runs.clone());
+    let total = workload.demands().iter().map(|demand| costs.work(demand).0).sum();
+    (costs, total)
+}
+
+#[test]
+fn the_tasks_that_were_retried_after_an_edit_do_not_stand_for_all() {
+    for outcome in [RunOutcome::TimedOut, RunOutcome::Failed] {
+        let first =
+            |seed: u32| past_run(seed, false, if seed.is_multiple_of(9) { outcome } else { RunOutcome::Finished });
+        let retried = (1..=7).map(|turn| past_run(9 * turn, true, RunOutcome::Finished));
+        assert_near(recalling(retried.chain((1..=63).map(first)).collect()).1, 56.0 * 3.0 + 7.0 * 30.0, 0.35);
+    }
+}
+
+#[test]
+fn a_fresh_sample_after_an_edit_replaces_the_runs_from_before() {
+    let slower = |seed| PastRun { usage: busy(300.0), ..past_run(seed, false, RunOutcome::Finished) };
+    let fresh = (1..=8).map(|seed| past_run(seed, true, RunOutcome::Finished));
+    assert_near(recalling(fresh.chain((1..=63).map(slower)).collect()).1, 63.0 * 3.0, 0.2);
+}
+
+#[test]
+fn a_run_that_timed_out_needs_more_than_it_had_and_one_that_failed_tells_no_time() {
+    let with = |outcome| {
+        let run = |seed: u32| past_run(seed, true, if seed.is_multiple_of(2) { outcome } else { RunOutcome::Finished });
+        recalling((1..=63).filter(|seed: &u32| !seed.is_multiple_of(9)).map(run).collect())
+    };
+    assert!(with(RunOutcome::TimedOut).1 > 63.0 * 7.5);
+    let (costs, total) = with(RunOutcome::Failed);
+    assert_near(total, 63.0 * 3.0, 0.1);
+    assert_eq!(costs.past_failures(), 0);
+    assert_eq!(recalling((1..=5).map(|seed| past_run(seed, true, RunOutcome::Failed)).collect()).0.past_failures(), 5);
+}
+
+#[test]
+fn running_tasks_that_wait_are_believed_as_they_get_on() {
+    let workload = workload("<param name='seed' range='1..9'/>", "cost='100s'");
+    let demand = &workload.demands()[0];
+    let shares = [0.5, 50.0].map(|time| {
+        let mut costs = Costs::default();
+        costs.note_running(demand, ResourceUsage { idle: Seconds(time), waiting: Seconds(time) });
+        costs.waiting(&demand.needs, &host(1, 1.0, 0.5))
+    });
+    assert!(shares[0] < 0.1 && shares[1] > 0.9, "{shares:?}");
 }

@@ -11,10 +11,9 @@ use super::analogues::{Analogues, NormalScores, Ranking};
 use super::pool::LoadChanges;
 use super::prior::LevelPrior;
 use crate::availability::OutageForecast;
+use crate::completion::UNSEEN_JOBS;
 use crate::{Availability, LoadPath, MAX_UTILIZATION, Observed, OwnerQueue, Random};
 
-/// Where no jobs were measured, all variation is in the doubt, and the queue's jobs are too short to add any.
-const UNSEEN_JOBS: ServiceTime = ServiceTime::Gamma { mean: Seconds(0.01), deviation: Seconds(0.01) };
 /// No prediction from history is ever certain.
 pub(super) const LEAST_DOUBT: f64 = 1e-4;
 

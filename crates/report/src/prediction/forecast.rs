@@ -76,7 +76,8 @@ impl<'a> ForecastReport<'a> {
         }
         let mut paragraphs = vec![self.planned.headline() + "\n"];
         let failing = troubles.failing().map(|failing| format!("So far {failing}."));
-        let warnings = failing.into_iter().chain(troubles.hangs().sentences());
+        let failed_before = troubles.failed_before().map(|failed| format!("So far {failed}. `gleaner why` says why."));
+        let warnings = failing.or(failed_before).into_iter().chain(troubles.hangs().sentences());
         paragraphs.push(printable(&String::from_iter(warnings.map(|sentence| sentence + "\n"))));
         let deadline = self.deadline_line(clock).map(|line| line + "\n");
         match &self.forecast {
@@ -135,7 +136,7 @@ impl<'a> ForecastReport<'a> {
                 fields["pilot"] = json!(self.pilot);
             }
         }
-        fields["failing"] = json!(troubles.failing());
+        fields["failing"] = json!(troubles.failing().or_else(|| troubles.failed_before()));
         fields["hanging"] = json!(troubles.hangs().hanging);
         fields["hanging_count"] = json!(troubles.hangs().hanging_count);
         if let Some(deadline) = self.preview.deadline() {

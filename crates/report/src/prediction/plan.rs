@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use gleaner_model::{
     Bar, Bytes, FileGraph, HostId, HostSelection, Plan, PlannedTransfer, Probability, Seconds, TaskId,
 };
-use gleaner_predict::Pool;
+use gleaner_predict::{Capacity, Pool};
 use gleaner_service::{PlannedSweep, Strategy, SweepPreview};
 use gleaner_spec::Sweep;
 use serde_json::{Value, json};
@@ -19,6 +19,10 @@ use crate::{Clock, count, document, printable};
 
 /// The most tasks of the critical path that are named. Of a longer one, only both ends are.
 const MOST_NAMED: usize = 12;
+/// A host that is left out, and is off or closed for this share of a plan's time, is said to be left out for that.
+const MUCH_AWAY: f64 = 0.25;
+/// A smaller share is not shown.
+const LEAST_AWAY: f64 = 0.005;
 
 /// A plan and what it was made from.
 pub(super) struct Planned<'a> {
@@ -92,12 +96,28 @@ impl<'a> Planned<'a> {
         Gantt::new(self.sweep, self.pool, bars, marks, self.costs_are_known)
     }
 
+    /// Whether some host is closed or off at times, or has a queue to wait in.
+    pub(super) fn has_hours(&self) -> bool {
+        self.pool.usable().any(|(_, capacity)| capacity.has_hours())
+    }
+
+    /// The share of the plan's time in which the host is expected to be closed or off.
+    fn share_away(&self, host: HostId) -> f64 {
+        let trend = self.pool.get(host).filter(|capacity| !capacity.is_batch()).and_then(|capacity| capacity.trend);
+        trend.map_or(0.0, |trend| 1.0 - trend.open_share(self.plan.makespan()))
+    }
+
+    /// The host's capacity over the plan's time, with the load of its owners alone.
+    fn while_open(&self, host: HostId) -> Option<Capacity> {
+        let capacity = *self.pool.get(host)?;
+        Some(if capacity.is_batch() { capacity } else { capacity.while_open(self.plan.makespan()) })
+    }
+
     fn bound(&self) -> String {
-        // The bound spreads outages evenly, so a plan that uses the times between them can beat it.
-        if self.pool.usable().any(|(_, capacity)| capacity.outlook().is_some()) {
-            return "Some hosts go off, and a run may end sooner by using them when they are back.".into();
-        }
         let bound = self.plan.lower_bound;
+        if self.has_hours() {
+            return format!("If every host were always there, the lower bound would be {}.", self.gantt().time(bound));
+        }
         match self.plan.makespan() / bound - 1.0 {
             excess if excess.is_finite() && excess >= 5e-5 => {
                 format!("The plan is {:.2}% over the lower bound of {}.", excess * 100.0, self.gantt().time(bound))
@@ -112,7 +132,11 @@ impl<'a> Planned<'a> {
             (with, without) if with == without => format!("the expected end is about {with} with it or without"),
             (with, without) => format!("the expected end is {with} with it and {without} without"),
         };
+        let away = self.share_away(host);
         match self.plan.selections[host.index()] {
+            HostSelection::Hinders { .. } | HostSelection::Outrun | HostSelection::Unused if away >= MUCH_AWAY => {
+                format!("left out: it is expected to be off or closed for {} of this time", percent(away))
+            }
             HostSelection::Needed => "used: some tasks can run nowhere else".into(),
             HostSelection::Used => "used: the policy gave it tasks".into(),
             HostSelection::Unused => "left out: the policy gave it no task".into(),
@@ -138,7 +162,8 @@ impl<'a> Planned<'a> {
     pub(super) fn fields(&self) -> Value {
         let hosts = self.sweep.hosts.iter().zip(self.task_counts()).enumerate().map(|(index, (host, tasks))| {
             let id = HostId::new(index);
-            let mut fields = self.pool.get(id).map_or_else(|| json!({}), capacity_fields);
+            let mut fields = self.while_open(id).as_ref().map_or_else(|| json!({}), capacity_fields);
+            fields["away"] = json!(self.share_away(id));
             fields["id"] = json!(host.name);
             fields["used"] = json!(tasks > 0);
             fields["tasks"] = json!(tasks);
@@ -205,11 +230,13 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
         "Some costs have no unit, so lengths are only in proportion.".into()
     };
     let rows = planned.sweep.hosts.iter().zip(planned.task_counts()).enumerate().map(|(index, (host, tasks))| {
-        let figures = planned.pool.get(HostId::new(index)).map_or_else(
+        let away = Some(planned.share_away(HostId::new(index))).filter(|&away| away >= LEAST_AWAY);
+        let figures = planned.while_open(HostId::new(index)).map_or_else(
             || ["-"; 3].map(String::from),
             |capacity| {
                 let owners = if capacity.is_batch() { "-".into() } else { percent(capacity.queue.utilization()) };
-                [capacity.slots.to_string(), format!("{:.2}", capacity.speed.0), owners]
+                let away = away.map(|away| format!(" (away {})", percent(away))).unwrap_or_default();
+                [capacity.slots.to_string(), format!("{:.2}", capacity.speed.0), owners + &away]
             },
         );
         [host.name.clone()]

@@ -58,7 +58,7 @@ pub(super) fn text(sweep: &Sweep, what_if: &WhatIf, deadline: Option<Seconds>, c
     }
     text += &if *delay > Seconds::ZERO {
         format!(
-            "It is shortest if it starts {}, when owners are quieter. Starting now still ends sooner.\n",
+            "It is shortest if it starts {}, when the hosts have more to spare. Starting now still ends sooner.\n",
             clock.at(*delay, scale)
         )
     } else {

@@ -34,10 +34,10 @@ impl Clock {
         )
     }
 
-    /// The same for a time that is only rough. It is rounded up by as much as a tenth of `after`, or to a minute.
+    /// The same for a time that is only rough. It is rounded to a step of up to a tenth of `after`, or to a minute.
     pub(crate) fn roughly_at(&self, after: Seconds) -> String {
         let step = [3600.0, 900.0, 300.0].into_iter().find(|&step| step * 10.0 <= after.0).unwrap_or(60.0);
-        let rounded = Moment(((self.now + after).0 / step).ceil() * step);
+        let rounded = Moment(((self.now + after).0 / step).round() * step);
         self.at(rounded - self.now, after.max(Seconds::HOUR))
     }
 }

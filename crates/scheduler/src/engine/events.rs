@@ -631,12 +631,16 @@ impl Engine {
     }
 
     /// Fits the cost of each running program again, as its tasks have run for longer since the last fit.
-    pub(crate) fn refit_running(&mut self, now: Seconds) {
+    pub(crate) fn refit_running(&mut self, usage_so_far: &BTreeMap<ProgramId, ResourceUsage>, now: Seconds) {
         let examples = self.contending().map(|attempt| (self.schedule.needs(attempt.task).program, attempt.task));
         let examples = BTreeMap::from_iter(examples);
         let purpose = Purpose::forecast_of(examples.len());
-        for example in examples.into_values() {
+        for (program, example) in examples {
             self.refit(example, purpose, now);
+            if let Some(&usage) = usage_so_far.get(&program) {
+                let Schedule { workload, costs, .. } = &mut self.schedule;
+                costs.note_running(workload.demand(example), usage);
+            }
         }
     }
 

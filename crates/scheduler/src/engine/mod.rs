@@ -133,7 +133,11 @@ impl Engine {
     ) -> Result<(Self, Plan), TooManyHosts> {
         let states = TaskStates::all_open(&workload);
         let mut engine = Self::unplanned(EngineSetup { workload, hosts: pool.0.len(), costs, config }, states, now);
-        let plan = engine.request_plan(pool, now).solve().plan?;
+        let mut plan = engine.request_plan(pool, now).solve().plan?;
+        if engine.planning_input().pool.usable().any(|(_, capacity)| capacity.has_hours()) {
+            plan.lower_bound =
+                PlanningProblem::first(&engine.schedule, now).lower_bound(&plan, &engine.schedule.costs, &config);
+        }
         engine.adopt_first(&plan, now);
         Ok((engine, plan))
     }
@@ -453,7 +457,9 @@ impl Engine {
     /// How the sweep would go on from now, running tasks first.
     pub(crate) fn plan_ahead(&self, now: Seconds) -> Result<Plan, TooManyHosts> {
         let Schedule { costs, config, transfers, .. } = &self.schedule;
-        let mut plan = PlanningProblem::of_the_rest(&self.schedule, now).solve(costs, config, config.budget)?;
+        let problem = PlanningProblem::of_the_rest(&self.schedule, now);
+        let mut plan = problem.solve(costs, config, config.budget)?;
+        plan.lower_bound = problem.lower_bound(&plan, costs, config);
         plan.bars.splice(..0, planning::running_bars(&self.schedule, &transfers.storage_ahead(now), now));
         Ok(plan)
     }

@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use failures::FailureModel;
 pub use failures::{AttemptTally, FailureOutlook, ObservedFailures};
 use fluid::Fluid;
-use gleaner_model::{Bytes, Probability, Seconds};
+use gleaner_model::{Bytes, Probability, ProgramId, ResourceUsage, Seconds};
 use gleaner_predict::{CostSource, Distribution, Evidence, LoadPath, PoolForecast, Random};
 use rand::SeedableRng;
 pub use sharing::RunningForecast;
@@ -45,6 +45,8 @@ const FINE_SHARE: f64 = 0.1;
 const COARSE_SHARE: f64 = 0.25;
 /// The engine's planning steps that take as long as simulating one attempt.
 const STEPS_PER_ATTEMPT: usize = 60;
+/// The attempts that take as long to simulate as a host's coming back, when its outlook is made anew.
+const ATTEMPTS_PER_OUTAGE: usize = 20;
 /// On a large pool, replays plan their last tasks less often than a real run would.
 const STEPS_PER_REPLAY: u64 = 1_500_000;
 
@@ -73,6 +75,8 @@ pub struct Forecast {
 pub struct Overheads {
     pub failures: ObservedFailures,
     pub traffic: Traffic,
+    /// What a running task has had on average, for each program of which none has finished.
+    pub usage_so_far: BTreeMap<ProgramId, ResourceUsage>,
 }
 
 /// How a forecast was worked out.
@@ -133,7 +137,7 @@ pub fn forecast_from(
     options: ForecastOptions,
 ) -> Result<Forecast, NoForecast> {
     if engine.contending().next().is_some() {
-        engine.to_mut().refit_running(now);
+        engine.to_mut().refit_running(&overheads.usage_so_far, now);
     }
     let input = engine.planning_input();
     let needs = || engine.unfinished().map(|task| &input.workload.demand(task).needs);
@@ -153,8 +157,8 @@ pub fn forecast_from(
     let beliefs = Beliefs::of(input.workload, input.costs, engine.unfinished());
     let failures = FailureModel::of(&engine, &overheads.failures, now);
     let exact = formula::exact(&engine).filter(|_| beliefs.are_exact() && !failures.takes_time());
-    let (Estimate { mut distribution, method, mut moved }, load_alone) = match exact {
-        Some(distribution) => (Estimate { distribution, method: Method::Formula, moved: Bytes(0) }, None),
+    let (MethodResult { mut distribution, method, mut moved }, load_alone) = match exact {
+        Some(distribution) => (MethodResult { distribution, method: Method::Formula, moved: Bytes(0) }, None),
         None => {
             let estimate = sampled(&engine, load_forecasts, beliefs.clone(), &failures, now, options);
             // A smaller forecast with exact costs shows how much of the variance is the owners'.
@@ -178,7 +182,7 @@ pub fn forecast_from(
 }
 
 /// What one method gives.
-struct Estimate {
+struct MethodResult {
     distribution: Distribution,
     method: Method,
     moved: Bytes,
@@ -198,7 +202,7 @@ fn sampled(
     failures: &FailureModel,
     now: Seconds,
     options: ForecastOptions,
-) -> Estimate {
+) -> MethodResult {
     let input = engine.planning_input();
     let tasks = engine.tally().left;
     let horizon = engine.horizon();
@@ -222,7 +226,7 @@ fn sampled(
         let runs = (options.effort / (6 * slots)).clamp(ENOUGH_RUNS, MOST_RUNS);
         let times = (0..runs).map(|_| fluid.draw(&paths(seeds), seeds) * failures.draw_load(seeds).work);
         let distribution = Distribution::of_samples(times.collect());
-        return Estimate { distribution, method: Method::Fluid { runs }, moved: Bytes(0) };
+        return MethodResult { distribution, method: Method::Fluid { runs }, moved: Bytes(0) };
     }
 
     let mut world = World::new(beliefs.clone(), load_forecasts, input.pool, None);
@@ -241,6 +245,8 @@ fn sampled(
     while times.len() < FEWEST_RUNS || times.len() < MOST_RUNS && spent < options.effort {
         world.task_failures = failures.draw(seeds);
         let paths = paths(seeds);
+        let outages = paths.iter().flatten().filter_map(LoadPath::outages);
+        spent += ATTEMPTS_PER_OUTAGE * outages.map(|outages| 1 + outages.onsets_by(horizon)).sum::<usize>();
         let copy = sketch.as_ref().map(|sketch| (sketch, paths.clone()));
         let mut simulation = world.with_load_paths(engine.clone(), now, paths, seeds);
         let sketched = copy.map(|(sketch, paths)| sketch.end(&paths, simulation.truth()));
@@ -256,7 +262,7 @@ fn sampled(
         let ends = (0..sketches).map(|_| sketch.end(&paths(seeds), Truth::draw(&beliefs, seeds)));
         times = sketch::as_replayed(&pairs, &Vec::from_iter(ends));
     }
-    Estimate { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved }
+    MethodResult { distribution: Distribution::of_samples(times), method: Method::Replay { runs }, moved }
 }
 
 #[cfg(test)]

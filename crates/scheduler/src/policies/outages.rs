@@ -2,59 +2,55 @@
 //!
 //! A policy spreads a host's outages evenly over its plan, as if they were load. That divides the work well, but a task
 //! that is running when its host goes off is lost. So the plan is laid out again on the clock, and each task that would
-//! be at risk goes where it ends first: to another host, or to the same one once that is back.
+//! be at risk goes where it ends first: to another host, or to the same one once that is back. A host that
+//! looked too slow for the policy to use is tried in the same way.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use gleaner_model::{Bar, HostId, HostSelection, Plan, Seconds, TaskId};
-use gleaner_predict::{Capacity, Outlook};
+use gleaner_model::{Bar, HostId, HostSelection, Plan, Seconds, TaskId, Workload};
+use gleaner_predict::{Capacity, Outlook, Pool};
 
 use super::bound::Bound;
 use super::placement::{PlanBuilder, PlanningContext, Timeline};
-use super::{PlanningInput, RunEstimate};
+use super::{PlanningInput, RunEstimate, SearchBudget, makespan};
 
 /// With more tasks, the engine alone keeps long ones from hosts that are about to go off.
 const MOST_TASKS: usize = 100_000;
 const MOST_PAIRS: usize = 2_000_000;
+/// A host that the policy has left out is taken up if the plan then takes no more than this share of the time.
+const WORTH_TAKING_UP: f64 = 0.97;
 
 /// The plan with no task that its host is likely to cut short, where that can be helped.
 pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
     let workload = input.workload;
-    let is_exposed = |bar: &Bar| {
-        let goes_off = input.pool.get(bar.host).is_some_and(|capacity| capacity.outlook().is_some());
-        goes_off && !workload.demand(bar.task).needs.may_move && bar.end - bar.start > Outlook::SHORT_TASK
-    };
-    let any_goes_off = input.pool.usable().any(|(_, capacity)| capacity.outlook().is_some());
-    if !any_goes_off
-        || workload.len() > MOST_TASKS
-        || !plan.bars.iter().any(is_exposed)
-        || !input.costs.are_timed_for(workload)
-    {
+    let goes_off = |host: HostId| input.pool.get(host).is_some_and(|capacity| capacity.outlook().is_some());
+    if !input.pool.usable().any(|(host, _)| goes_off(host)) || workload.len() > MOST_TASKS {
+        return plan;
+    }
+    let used = BTreeSet::from_iter(plan.bars.iter().map(|bar| bar.host));
+    let is_left_out = |host: HostId| goes_off(host) && !used.contains(&host);
+    let is_long = |bar: &&Bar| bar.end - bar.start > Outlook::SHORT_TASK;
+    let is_exposed = |bar: &Bar| goes_off(bar.host) && !workload.demand(bar.task).needs.may_move;
+    let has_exposed = plan.bars.iter().filter(is_long).any(is_exposed);
+    let may_take_up =
+        input.pool.usable().any(|(host, _)| is_left_out(host)) && plan.bars.iter().any(|bar| is_long(&bar));
+    if !(has_exposed || may_take_up) || !input.costs.are_timed_for(workload) {
         return plan;
     }
     let context = PlanningContext::of(input);
-    let mut layout =
-        Layout { input, builder: PlanBuilder::new(input, context.suitable(), MOST_PAIRS), has_moved: false };
-    // Tasks that are free to go in any order make way for those that can stay where they are.
-    let priority = |bar: &Bar| workload.demand(bar.task).needs.priority;
-    let keeps_order = workload.has_waits() || plan.bars.windows(2).any(|pair| priority(&pair[0]) != priority(&pair[1]));
-    let end = if keeps_order { Seconds(f64::INFINITY) } else { plan.makespan() };
-    let mut displaced = Vec::new();
-    for bar in in_order_of_placing(&plan, workload.id_count()) {
-        if layout.keep(&bar, end) {
-            continue;
+    let mut best = if has_exposed { with_exposed_moved(&context, &plan) } else { None };
+    if may_take_up {
+        let hosts = Vec::from_iter(context.suitable().iter().copied().filter(|it| used.contains(it) || goes_off(*it)));
+        let anew = all_placed_anew(&context, &plan, &hosts);
+        let is_sooner = makespan(&anew) <= makespan(best.as_ref().unwrap_or(&plan.bars)) * WORTH_TAKING_UP;
+        if is_sooner && anew.iter().any(|bar| is_left_out(bar.host)) {
+            best = Some(anew);
         }
-        if keeps_order { layout.place_anew(&bar) } else { displaced.push(bar) }
     }
-    displaced.sort_by_key(|bar| Reverse(context.work(bar.task)));
-    for bar in &displaced {
-        layout.place_anew(bar);
-    }
-    if !layout.has_moved {
-        return plan;
-    }
+    let Some(bars) = best else { return plan };
     let bound = Bound { time: plan.lower_bound, relaxed: plan.lower_bound, prices: Vec::new(), steps: 0 };
-    let mut laid_out = context.plan(layout.builder.finish().0, &bound);
+    let mut laid_out = context.plan(bars, &bound);
     // The policy's reasons for a host still hold, unless the host has gained its first task or lost its last.
     for (now, before) in laid_out.selections.iter_mut().zip(plan.selections) {
         match (*now, before) {
@@ -64,6 +60,57 @@ pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
         }
     }
     Plan { is_on_the_clock: true, ..laid_out }
+}
+
+/// A lower bound that holds where hosts close or go off: that for hosts which never do. A policy's own bound spreads
+/// such times evenly, so a plan that uses the stretches between them can beat it.
+pub(crate) fn bound_if_always_open(input: &PlanningInput, plan: &Plan, budget: SearchBudget) -> Seconds {
+    if !input.pool.usable().any(|(_, capacity)| capacity.has_hours()) {
+        return plan.lower_bound;
+    }
+    let pool = Pool(input.pool.0.iter().map(|host| host.map(|it| it.while_open(plan.makespan()))).collect());
+    Bound::quick(&PlanningContext::of(&PlanningInput { pool: &pool, ..*input }), budget).time.min(plan.lower_bound)
+}
+
+/// Whether tasks have to be placed in the plan's order, for their dependencies or their priorities.
+fn keeps_order(workload: &Workload, plan: &Plan) -> bool {
+    let priority = |bar: &Bar| workload.demand(bar.task).needs.priority;
+    workload.has_waits() || plan.bars.windows(2).any(|pair| priority(&pair[0]) != priority(&pair[1]))
+}
+
+/// The plan's bars on the clock, with those that are at risk placed anew. `None` if none has had to move.
+fn with_exposed_moved(context: &PlanningContext, plan: &Plan) -> Option<Vec<Bar>> {
+    let workload = context.input().workload;
+    let mut on_the_clock = ClockedPlan::new(context.input(), context.suitable());
+    // Tasks that are free to go in any order make way for those that can stay where they are.
+    let keeps_order = keeps_order(workload, plan);
+    let end = if keeps_order { Seconds(f64::INFINITY) } else { plan.makespan() };
+    let mut displaced = Vec::new();
+    for bar in in_order_of_placing(plan, workload.id_count()) {
+        if on_the_clock.keep(&bar, end) {
+            continue;
+        }
+        if keeps_order { on_the_clock.place_anew(&bar) } else { displaced.push(bar) }
+    }
+    displaced.sort_by_key(|bar| Reverse(context.work(bar.task)));
+    for bar in &displaced {
+        on_the_clock.place_anew(bar);
+    }
+    on_the_clock.has_moved.then(|| on_the_clock.builder.finish().0)
+}
+
+/// The plan's tasks, each where it ends first among those hosts.
+fn all_placed_anew(context: &PlanningContext, plan: &Plan, hosts: &[HostId]) -> Vec<Bar> {
+    let workload = context.input().workload;
+    let mut bars = in_order_of_placing(plan, workload.id_count());
+    if !keeps_order(workload, plan) {
+        bars.sort_by_key(|bar| Reverse(context.work(bar.task)));
+    }
+    let mut on_the_clock = ClockedPlan::new(context.input(), hosts);
+    for bar in &bars {
+        on_the_clock.place_anew(bar);
+    }
+    on_the_clock.builder.finish().0
 }
 
 /// The plan's bars, each after all that it waits for.
@@ -78,14 +125,18 @@ fn in_order_of_placing(plan: &Plan, id_count: usize) -> Vec<Bar> {
 }
 
 /// A plan that is being laid out on the clock.
-struct Layout<'a> {
+struct ClockedPlan<'a> {
     input: &'a PlanningInput<'a>,
     builder: PlanBuilder<'a>,
     /// Whether some task has had to wait for its host, or to go to another.
     has_moved: bool,
 }
 
-impl Layout<'_> {
+impl<'a> ClockedPlan<'a> {
+    fn new(input: &'a PlanningInput<'a>, hosts: &'a [HostId]) -> Self {
+        Self { input, builder: PlanBuilder::new(input, hosts, MOST_PAIRS), has_moved: false }
+    }
+
     /// Books the task on its planned host if it is safe there at once, and a host that goes off is through by `end`.
     fn keep(&mut self, planned: &Bar, end: Seconds) -> bool {
         let Bar { task, host, .. } = *planned;

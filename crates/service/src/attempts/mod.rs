@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use gleaner_api::documents::AttemptState;
 use gleaner_model::{AttemptEnd, AttemptId, EndReason, Moment, Phase, ResourceUsage, Seconds, Speed, Timeout, Urgency};
+use gleaner_predict::RunOutcome;
 use gleaner_protocol::{
     Activity, AttemptProgress, AttemptReport, AttemptUpdate, EntryKind, Exit, HeldAttempt, InputSource, KeptFolder,
     Order, OutputEntry, TimeLimit, Timeouts, ToAgent,
@@ -370,10 +371,13 @@ fn learn_from_end(
         let is_retry = live.observations_mut().note_timeout(ended, timeout);
         if !is_retry {
             cx.dispatcher.handle_timeout(assignment, cx.clock());
-            live.record_in_profile(assignment.task, assignment.host, took);
+            live.record_in_profile(assignment.task, assignment.host, took, RunOutcome::TimedOut);
         }
     } else if end.reason.uses_retry() {
         live.observations_mut().note_failure(ended, took, capacity.map_or(Speed(1.0), |capacity| capacity.speed));
+        if end.was_last_try {
+            live.record_in_profile(assignment.task, assignment.host, took, RunOutcome::Failed);
+        }
     } else if end.reason == EndReason::Succeeded {
         live.observations_mut().note_success(ended);
         if let Some(hosts) = live.active_hosts() {

@@ -56,8 +56,8 @@ pub(crate) fn thin_evidence(forecast: &Forecast, p10: Seconds, p90: Seconds) -> 
     let whose = if forecast.costs.len() > 1 { " of one program" } else { "" };
     match tasks_seen.min() {
         Some(0) => Some("no task of some program has finished".into()),
-        Some(1) => Some(format!("only 1 task{whose} has finished")),
-        Some(few @ ..FEW_TASKS) => Some(format!("only {few} tasks{whose} have finished")),
+        Some(1) => Some(format!("only 1 task{whose} has ever finished")),
+        Some(few @ ..FEW_TASKS) => Some(format!("only {few} tasks{whose} have ever finished")),
         _ if p90 < (p10 * WIDE).max(p10 + MOMENTS) => None,
         _ => Some(match dominant(forecast.cost_share) {
             Some(("load", _)) => "the owners' load is hard to foresee".into(),

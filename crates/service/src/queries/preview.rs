@@ -162,12 +162,12 @@ impl SweepPreview {
         }
         Ok(Self {
             sweep,
+            troubles: Troubles::before_running(&case.costs),
             model: case,
             strategy,
             at,
             done: done.len(),
             live_name: None,
-            troubles: Troubles::default(),
             warnings: Vec::new(),
             left,
             absences,

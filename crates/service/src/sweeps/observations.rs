@@ -110,6 +110,7 @@ impl Observations {
         Overheads {
             failures: ObservedFailures { by_program, earlier: self.earlier },
             traffic: Traffic { storage: links, to_send, output_sizes },
+            ..Overheads::default()
         }
     }
 }

@@ -7,7 +7,7 @@ use gleaner_collectors::Machine;
 use gleaner_model::{
     Access, Certainty, Host, HostId, Moment, ProgramId, ResourceUsage, Speed, TaskDemand, TaskId, Workload, scatter,
 };
-use gleaner_predict::{Costs, PastRun, PlacedTask};
+use gleaner_predict::{Costs, PastRun, PlacedTask, RunOutcome};
 use gleaner_spec::Sweep;
 use gleaner_store::Store;
 use tracing::warn;
@@ -88,7 +88,14 @@ impl CostRecorder {
     }
 
     /// Notes what the task took, if it is in the sample.
-    pub(crate) fn note(&mut self, sweep: &Sweep, task: TaskId, placed: PlacedTask, took: ResourceUsage) {
+    pub(crate) fn note(
+        &mut self,
+        sweep: &Sweep,
+        task: TaskId,
+        placed: PlacedTask,
+        took: ResourceUsage,
+        outcome: RunOutcome,
+    ) {
         let needs = &placed.demand.needs;
         let number = if needs.grid.is_some() { placed.demand.point } else { task.index() as u32 };
         let draw = f64::from(scatter(number)) / f64::from(u32::MAX);
@@ -105,6 +112,7 @@ impl CostRecorder {
             speed,
             usage: took,
             is_same: true,
+            outcome,
         };
         let unsaved = self.unsaved.entry(needs.program).or_insert(UnsavedRuns { example: task, runs: Vec::new() });
         unsaved.runs.push((run, sweep.hosts[placed.host.index()].name.clone()));

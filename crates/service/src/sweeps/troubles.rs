@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use gleaner_api::documents::basis::{rough_chance, rough_time};
 use gleaner_api::documents::{DeadlineChance, HangingTask, Hangs, count};
 use gleaner_model::{Probability, Seconds};
+use gleaner_predict::Costs;
 use gleaner_scheduler::dispatch::Stage;
 use gleaner_scheduler::forecast::Forecast;
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
@@ -31,6 +32,8 @@ pub struct Troubles {
     failed: usize,
     /// The number of attempts so far, if they have all failed.
     all_failed: Option<usize>,
+    /// The failures of an earlier run, if the commands that are to run have never done anything else.
+    failed_before: Option<usize>,
     hangs: Hangs,
     /// The own time of the oldest attempt that may hang, and of the oldest that is longer than was likely.
     longest_hang: Seconds,
@@ -64,10 +67,16 @@ impl Troubles {
         Self {
             failed: states.count(TaskState::Failed),
             all_failed: all_failed(live, states, view),
+            failed_before: None,
             hangs: Hangs { hanging_count: hangs.len(), hanging },
             longest_hang: hangs.first().map_or(Seconds::ZERO, |hang| hang.own_time),
             longest_overdue: live.watch().longest_overdue(),
         }
+    }
+
+    /// The troubles of a sweep that has not begun.
+    pub(crate) fn before_running(costs: &Costs) -> Self {
+        Self { failed_before: Some(costs.past_failures()).filter(|&runs| runs >= LEAST_FAILURES), ..Self::default() }
     }
 
     /// What is left of them once a run has joined the sweep, which gives failed tasks new tries. With other tasks
@@ -83,6 +92,12 @@ impl Troubles {
     /// Words that say so, if every attempt so far has failed.
     pub fn failing(&self) -> Option<String> {
         self.all_failed.map(|attempts| format!("its tasks are all failing ({attempts} attempts, and no success)"))
+    }
+
+    /// Words that say so, if an earlier run had nothing but failures. Their cause may have been mended on the hosts.
+    pub fn failed_before(&self) -> Option<String> {
+        self.failed_before
+            .map(|runs| format!("this command has failed {runs} times, and has never succeeded as it is now"))
     }
 
     /// Why no time can be given for the end, if a task hangs. One that has run for less than the sweep has left may
@@ -129,7 +144,7 @@ impl Troubles {
             let verb = if self.failed == 1 { "has" } else { "have" };
             return none(with_ending(format!("{} {verb} failed", count(self.failed, "task"))), of_ending);
         }
-        if let Some(summary) = self.hangs.summary() {
+        if let Some(summary) = self.hangs.summary().or_else(|| self.failed_before()) {
             return Some(DeadlineChance {
                 probability: None,
                 of_ending,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use gleaner_api::documents::count;
-use gleaner_model::{AttemptId, Certainty, HostId, ProgramId, Seconds, SweepId, TaskId};
+use gleaner_model::{AttemptId, Certainty, HostId, ProgramId, ResourceUsage, Seconds, SweepId, TaskId};
 use gleaner_predict::CostSource;
 use gleaner_protocol::{Activity, TimeLimit};
 use gleaner_scheduler::dispatch::{Assignment, Stage};
@@ -42,6 +42,8 @@ pub(crate) struct AttemptWatch {
     predictions: BTreeMap<AttemptId, Prediction>,
     finished: BTreeMap<ProgramId, FinishedTasks>,
     hangs: BTreeMap<AttemptId, Hang>,
+    /// For each program of which no task has finished: what its running attempts have had, and how many they are.
+    unfinished: BTreeMap<ProgramId, (ResourceUsage, u32)>,
     /// The own time of the oldest attempt that has passed its longest likely time.
     longest_overdue: Seconds,
     /// Whether a hang has hidden the end since the deadline last had a chance.
@@ -237,6 +239,7 @@ impl AttemptWatch {
         let earlier = std::mem::take(&mut self.predictions);
         let mut running = Vec::new();
         let mut limits = Vec::new();
+        self.unfinished.clear();
         for (id, assignment) in cx.dispatcher.assignments_of(sweep) {
             let is_running = assignment.stage == Stage::Running;
             let Some(attempt) = attempts.get(id).filter(|_| engine.states().is_open(assignment.task)) else { continue };
@@ -244,8 +247,12 @@ impl AttemptWatch {
             if !(is_running || assignment.stage == Stage::Queued && factor.is_some()) {
                 continue;
             }
-            let program = engine.planning_input().workload.demand(assignment.task).needs.program;
+            let needs = &engine.planning_input().workload.demand(assignment.task).needs;
+            let program = needs.program;
             let connection = workers.connection(assignment.worker);
+            if let Some(activity) = attempt.activity().filter(|_| connection.is_some_and(|it| it.hello.measures_load)) {
+                self.note_activity(program, activity, needs.cpus);
+            }
             let activity = activity_of(attempt, connection.is_some_and(|it| !it.hello.measures_load));
             let finished = self.finished.get(&program).copied().unwrap_or_default();
             let earlier = earlier.get(&id).copied();
@@ -266,6 +273,26 @@ impl AttemptWatch {
         let newly_hanging = self.find_hangs(&running);
         self.rest_until = Some(Instant::now() + (began.elapsed() * REST_FOR_WORK).max(LEAST_REST));
         newly_hanging
+    }
+
+    fn note_activity(&mut self, program: ProgramId, activity: Activity, cpus: u32) {
+        if self.finished.contains_key(&program) {
+            return;
+        }
+        let nothing = ResourceUsage { idle: Seconds::ZERO, waiting: Seconds::ZERO };
+        let (usage, attempts) = self.unfinished.entry(program).or_insert((nothing, 0));
+        usage.idle += activity.own_time;
+        usage.waiting += (activity.own_time - activity.cpu * f64::from(cpus).recip()).max(Seconds::ZERO);
+        *attempts += 1;
+    }
+
+    /// What a running attempt has had on average, for each program of which no task has finished.
+    pub(crate) fn usage_so_far(&self) -> BTreeMap<ProgramId, ResourceUsage> {
+        let mean = |(&program, &(usage, attempts)): (&ProgramId, &(ResourceUsage, u32))| {
+            let each = f64::from(attempts).recip();
+            (program, ResourceUsage { idle: usage.idle * each, waiting: usage.waiting * each })
+        };
+        self.unfinished.iter().map(mean).collect()
     }
 
     fn find_hangs(&mut self, running: &[(AttemptId, Assignment, ProgramId, Watched)]) -> Vec<TaskId> {

@@ -16,6 +16,11 @@ pub fn parse(text: &str, now: Moment, zone: &TimeZone) -> Result<Seconds, Proble
     time_until("--deadline", text, Time::MAX, now, zone)
 }
 
+/// The moment that `--at` names: any date and time, or the next `17:00` or `fri 17:00`. A day alone means its start.
+pub fn taken_as_now(text: &str, now: Moment, zone: &TimeZone) -> Result<Moment, Problem> {
+    next_occurrence(&text.to_lowercase(), Time::MIN, now, zone).map_or_else(|| quantity::moment(text, zone), Ok)
+}
+
 /// What is left of a period. Days without a time count whole, and its end is read as of its beginning.
 pub fn period(from: Option<&str>, until: &str, now: Moment, zone: &TimeZone) -> Result<(Moment, Moment), Problem> {
     let from = now + from.map(|from| time_until("--from", from, Time::MIN, now, zone)).transpose()?.unwrap_or_default();

@@ -168,7 +168,11 @@ fn infer_hosts(sources: Vec<LoadSource>, known: &[KnownHost]) -> Result<Vec<Host
                 [] if *is_named => {
                     hosts.push(Host { name: name.clone(), access: Access::ssh(name), monitors, ..Host::default() })
                 }
-                [] => return Err(which_host(format!("{source} does not say which host it is about"))),
+                [] => {
+                    return Err(which_host(format!(
+                        "{source} does not say which host it is about, and no host is known as `{name}`"
+                    )));
+                }
                 _ => return Err(which_host(format!("`{name}` in {source} could be any of several hosts"))),
             }
         }

@@ -8,7 +8,9 @@ use gleaner_predict::{Capacity, CostSource, Costs, Pool};
 use super::preference::plan_by_rank;
 use crate::engine::SchedulerConfig;
 use crate::engine::schedule::{Attempt, PlannedTimes, Schedule, Slot, Timetable};
-use crate::policies::{ExecutionMode, PlanningInput, SearchBudget, Steps, TooManyHosts, round_outages};
+use crate::policies::{
+    ExecutionMode, PlanningInput, SearchBudget, Steps, TooManyHosts, bound_if_always_open, round_outages,
+};
 use crate::tasks::TaskState;
 
 /// With more tasks than this, no one task matters enough to plan again, or to follow a plan by the clock.
@@ -88,6 +90,12 @@ impl PlanningProblem {
     /// The policy's plan, with the sweep's own ids for tasks.
     pub fn solve(&self, costs: &Costs, config: &SchedulerConfig, steps: Steps) -> Result<Plan, TooManyHosts> {
         self.solve_with(costs, |input| (config.policy.plan)(input, SearchBudget { steps, seed: config.seed }))
+    }
+
+    /// A lower bound for a plan of this problem, to be shown to users. The engine itself has no use for it.
+    pub(crate) fn lower_bound(&self, plan: &Plan, costs: &Costs, config: &SchedulerConfig) -> Seconds {
+        let input = PlanningInput { workload: &self.workload, pool: &self.pool, costs, running: &self.taken };
+        bound_if_always_open(&input, plan, SearchBudget { steps: config.budget, seed: config.seed })
     }
 
     pub(crate) fn solve_with(

@@ -15,7 +15,7 @@ use gleaner_predict::{
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use recorded::RecordedLoad;
-pub use score::{LEVELS, Score};
+pub use score::{LEVELS, Score, pinball_loss};
 
 /// Guests use every CPU, so they feel all of the owners' load.
 const WHOLE_HOST: CoreSharing = CoreSharing { cores: 1, guests: 1 };

@@ -24,20 +24,25 @@ pub struct Score {
     chances: Vec<f64>,
 }
 
+/// The mean pinball loss of p10, p50 and p90 on the logarithm of time.
+pub fn pinball_loss(quantiles: [Seconds; 3], outcome: Seconds) -> f64 {
+    let loss = |(level, quantile): (Probability, Seconds)| {
+        let error = (outcome / quantile).ln();
+        (level.value() * error).max((level.value() - 1.0) * error)
+    };
+    LOSS_LEVELS.into_iter().zip(quantiles).map(loss).sum::<f64>() / LOSS_LEVELS.len() as f64
+}
+
 impl Score {
     /// Scores one forecast. `tie_break` is uniform from 0 to 1. It places an outcome that was given a chance of its
     /// own, as on an idle host.
     pub fn add(&mut self, forecast: &Distribution, outcome: Seconds, tie_break: f64) {
-        let pinball = |level: Probability| {
-            let error = (outcome / forecast.quantile(level)).ln();
-            (level.value() * error).max((level.value() - 1.0) * error)
-        };
         let soon = outcome * (1.0 - TOLERANCE);
         let late = outcome * (1.0 + TOLERANCE);
         let before = forecast.chance_by(soon).value();
         let by = forecast.chance_by(late).value();
         self.cases += 1;
-        self.loss += LOSS_LEVELS.map(pinball).iter().sum::<f64>() / LOSS_LEVELS.len() as f64;
+        self.loss += pinball_loss(LOSS_LEVELS.map(|level| forecast.quantile(level)), outcome);
         self.held +=
             usize::from(forecast.quantile(Probability::P10) <= late && soon <= forecast.quantile(Probability::P90));
         self.errors.push((forecast.quantile(Probability::P50) / outcome - 1.0).abs());

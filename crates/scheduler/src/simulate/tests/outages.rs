@@ -197,3 +197,14 @@ fn a_fluid_allows_for_the_work_that_is_lost() {
     let (saved, _) = lab(Needs { may_move: true, ..Needs::default() }).forecast(2000);
     assert!((lost / replayed - 1.0).abs() < 0.03 && lost > saved * 1.05, "{lost} {replayed} {saved}");
 }
+
+#[test]
+fn a_first_plan_uses_a_host_that_is_back_in_time_and_has_a_bound_that_no_run_beats() {
+    // The steady host alone takes 24 hours. The other can begin a task after 15.5.
+    let lab = Lab::new(&[office(1), vec![]], TUESDAY + 17.0).with(4, 6.0, &Needs::default());
+    let plan = lab.model("auto").engine().unwrap().1;
+    assert_eq!(plan.bars.iter().filter(|bar| bar.host.index() == 0).count(), 1);
+    let makespan = lab.run("auto").makespan;
+    assert!((plan.makespan() / makespan - 1.0).abs() < 0.05 && makespan.0 < 23.0 * HOUR, "{makespan}");
+    assert_eq!((plan.lower_bound.0 / HOUR).round(), 12.0);
+}

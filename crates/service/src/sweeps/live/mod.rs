@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gleaner_model::{AttemptId, Bytes, HostId, ResourceUsage, SweepId, TaskId};
-use gleaner_predict::PlacedTask;
+use gleaner_predict::{PlacedTask, RunOutcome};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
 use gleaner_scheduler::forecast::Overheads;
 use gleaner_scheduler::tasks::TaskStates;
@@ -201,7 +201,8 @@ impl LiveSweep {
 
     /// What the sweep's forecast has to allow for, while its tasks are in these states.
     pub(crate) fn overheads(&self, states: &TaskStates) -> Overheads {
-        self.observations.overheads(self.hosts.storage(), self.version.unplanned_inputs(states))
+        let observed = self.observations.overheads(self.hosts.storage(), self.version.unplanned_inputs(states));
+        Overheads { usage_so_far: self.watch.usage_so_far(), ..observed }
     }
 
     /// The states of the tasks, which the dispatcher has until the sweep is ending.
@@ -360,15 +361,15 @@ impl LiveSweep {
     /// Records what a task took on a host that is in use, for the forecasts of later sweeps.
     pub(crate) fn record_cost(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
         self.watch.note_finished(self.version.sweep.workload.demand(task).needs.program, usage.idle);
-        self.record_in_profile(task, host, usage);
+        self.record_in_profile(task, host, usage, RunOutcome::Finished);
     }
 
-    /// The same for a task that its timeout has ended. A profile without those would lack all the longest tasks.
-    pub(crate) fn record_in_profile(&mut self, task: TaskId, host: HostId, usage: ResourceUsage) {
+    /// The same for any outcome. A profile without the tasks that timed out would lack all the longest.
+    pub(crate) fn record_in_profile(&mut self, task: TaskId, host: HostId, usage: ResourceUsage, outcome: RunOutcome) {
         if let Some(estimate) = self.hosts.get(host).and_then(|host| host.estimate()) {
             let sweep = &self.version.sweep;
             let placed = PlacedTask { demand: sweep.workload.demand(task), host, capacity: &estimate.capacity };
-            self.costs.note(sweep, task, placed, usage);
+            self.costs.note(sweep, task, placed, usage, outcome);
         }
     }
 
