@@ -134,7 +134,7 @@ fn a_sweep_whose_tasks_all_fail_has_no_chance_wherever_one_is_shown() {
         let sweep =
             [flags, &["s.xml", "--deadline", "30d", "--param", "x=1..900", "--shell", "sleep 0.3; false"]].concat();
         let notify = r#"echo "$GLEANER_EVENT: $GLEANER_MESSAGE" >>told"#;
-        lab.run(&[&["submit", "--name", "s", "--notify", notify], &sweep[..]].concat()).exits(0);
+        lab.run(&[&["submit", "--name", "s", "--max-fails", "none", "--notify", notify], &sweep[..]].concat()).exits(0);
         let status = await_status(&lab, "s", |status| status["failing"].is_string());
         assert!(status["chance"]["probability"] == 0.0 && status["chance"]["words"] == "none", "{status}");
         assert!(status["forecast"]["deadline_probability"].as_f64().is_none_or(|chance| chance == 0.0), "{status}");

@@ -31,7 +31,7 @@ fn a_submitted_sweep_is_watched_explained_retried_and_forgotten() {
     assert_eq!(lab.printed(&["submit", "s.xml"]), "s\n");
     assert_eq!(counts(&lab.run(&["wait"]).exits(1)), [1, 0, 1, 1]);
     assert!(lab.printed(&["status"]).contains("failed  1/3"), "{}", lab.printed(&["status"]));
-    assert!(lab.printed(&["why", "s", "last"]).starts_with("last is blocked: it needs sim/0.2, which is failed"));
+    assert!(lab.printed(&["why", "s", "last"]).starts_with("last is blocked: it needs sim/0.2, which has failed"));
     assert_eq!(lab.printed(&["logs", "--where", "rate=0.20"]), "out 0.2\n");
     assert_eq!(lab.printed(&["logs", "sim/0.1", "--stderr"]), "err 0.1\n");
     assert_eq!(

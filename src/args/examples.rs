@@ -54,7 +54,15 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("gleaner cancel", &["gleaner cancel fit", "gleaner cancel fit --where rate=0.5"]),
     ("gleaner retry", &["gleaner retry", "gleaner retry fit --group large"]),
     ("gleaner queue", &["gleaner queue"]),
-    ("gleaner set", &["gleaner set fit --priority 5", "gleaner set fit --share 3 --limit none --urgent=no"]),
+    (
+        "gleaner set",
+        &[
+            "gleaner set fit --timeout 4h --deadline 'mon 9:00'",
+            "gleaner set fit --where size=large --memory 16G --priority 1",
+            "gleaner set fit --priority 5",
+            "gleaner set fit --share 3 --limit none --urgent=no",
+        ],
+    ),
     ("gleaner account", &["gleaner account", "gleaner account students --share 2 --limit 40"]),
     ("gleaner host", &["gleaner host list", "gleaner host add ws1 ws2", "gleaner host doctor --hosts ws1"]),
     ("gleaner host list", &["gleaner host list", "gleaner host list --hosts ws1,ws2"]),

@@ -4,6 +4,7 @@
 //! share are in this folder.
 
 mod examples;
+mod failures;
 mod planning;
 mod selection;
 mod sweep;
@@ -11,6 +12,7 @@ pub(crate) mod values;
 
 use clap::{ArgAction, Parser, Subcommand};
 pub(crate) use examples::grammar;
+pub(crate) use failures::FailureArgs;
 pub(crate) use planning::{ChangeArgs, PlanningArgs, PredictionArgs, ReuseArgs};
 pub(crate) use selection::{DefaultSweep, SelectionArgs, resolve_sweep};
 pub(crate) use sweep::{HostArgs, SweepArgs, load_sweep, origin};
@@ -18,7 +20,7 @@ pub(crate) use sweep::{HostArgs, SweepArgs, load_sweep, origin};
 use crate::commands::hosts::{history, pool, reservations};
 use crate::commands::planning::{backtest, check, forecast, simulate};
 use crate::commands::setup::init;
-use crate::commands::sweeps::{clean, control, logs, results, run, sharing, status};
+use crate::commands::sweeps::{clean, control, logs, results, run, set, sharing, status};
 use crate::commands::{agent, dashboard, service};
 
 /// Runs parameter sweeps on the spare cycles of shared machines, and says when they will finish.
@@ -76,8 +78,8 @@ pub(crate) enum Command {
     Retry(control::RetryArgs),
     /// Show the live sweeps' priorities, shares and usage, with accounts and reservations
     Queue,
-    /// Change a live sweep's priority, share, limit, account or urgency
-    Set(sharing::SetArgs),
+    /// Change a live sweep's deadline or share of the hosts, or its tasks' timeout, retries, memory or priority
+    Set(set::SetArgs),
     /// List, open, change or close accounts, whose sweeps have a share and a limit together
     Account(sharing::AccountArgs),
     /// Look at hosts, and change which are used

@@ -37,6 +37,11 @@ pub(crate) fn positive_duration(text: &str) -> Result<Seconds, String> {
     if time > Seconds::ZERO { Ok(time) } else { Err("give a time above zero, such as 10m".into()) }
 }
 
+/// A number of tasks as the API takes it, where 0 stands for `none`.
+pub(crate) fn max_fails(text: &str) -> Result<u32, String> {
+    quantity::max_fails(text).map_err(|problem| problem.suggestion.unwrap_or(problem.message))
+}
+
 pub(crate) fn chance(text: &str) -> Result<Probability, String> {
     let share = match text.strip_suffix('%') {
         Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),

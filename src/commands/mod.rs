@@ -40,7 +40,7 @@ pub(crate) fn run(command: Command, context: Context) -> CommandResult {
         Command::Retry(args) => block_on(sweeps::control::retry(args, context)),
         Command::Clean(args) => block_on(sweeps::clean::clean(args, context)),
         Command::Queue => block_on(sweeps::sharing::queue(context)),
-        Command::Set(args) => block_on(sweeps::sharing::set(args, context)),
+        Command::Set(args) => block_on(sweeps::set::set(args, context)),
         Command::Account(args) => block_on(sweeps::sharing::account(args, context)),
 
         Command::Check(args) => planning::check::check(&args, context),

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use super::{Output, say, to_stderr};
 
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(5);
-/// After this many, failures wait for the summary, and tasks that may hang are only counted.
+/// After this many causes, failures wait for the summary, and tasks that may hang are only counted.
 const FAILURES_ANNOUNCED: usize = 10;
 
 /// Everything that is printed while the bar is up goes through this, so that the two do not overwrite each other.
@@ -23,7 +23,9 @@ pub(super) struct Progress {
     began: Instant,
     /// Without a bar, how long after `began` the next line of progress is due.
     next_line: Duration,
-    failures: usize,
+    /// The causes of the failures that were shown, each with whether that was its task's last try.
+    shown_causes: BTreeSet<(Option<String>, bool)>,
+    has_successes: bool,
     has_shown_forecast: bool,
     /// The tasks that were said to hang.
     shown_hangs: BTreeSet<String>,
@@ -46,7 +48,8 @@ impl Progress {
             bar: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),
             began: Instant::now(),
             next_line: FIRST_LINE_AFTER,
-            failures: 0,
+            shown_causes: BTreeSet::new(),
+            has_successes: false,
             has_shown_forecast: false,
             shown_hangs: BTreeSet::new(),
             has_shown_failing: false,
@@ -66,12 +69,18 @@ impl Progress {
         move |line| bar.suspend(|| say(line))
     }
 
-    pub(super) fn show_failure(&mut self, AttemptEvent { label, attempt, .. }: &AttemptEvent) {
-        self.failures += 1;
-        if self.failures <= FAILURES_ANNOUNCED {
-            let again = if attempt.outcome == AttemptState::Retried { "; trying again" } else { "" };
-            self.say(&format!("{label} on {}: {}{again}", attempt.host, attempt.reason.as_deref().unwrap_or_default()));
+    /// Shows the first failure of each cause.
+    pub(super) fn show_failure(&mut self, AttemptEvent { label, attempt, cause, error, .. }: &AttemptEvent) {
+        let is_last_try = attempt.outcome == AttemptState::Failed;
+        if self.shown_causes.len() >= FAILURES_ANNOUNCED || !self.shown_causes.insert((cause.clone(), is_last_try)) {
+            return;
         }
+        let reason = attempt.reason.as_deref().unwrap_or_default();
+        // A sweep in which nothing succeeds is soon stopped, and its summary shows the error.
+        let error =
+            error.as_ref().filter(|_| self.has_successes).map(|error| format!(" ({error})")).unwrap_or_default();
+        let again = if is_last_try { "" } else { "; trying again" };
+        self.say(&format!("{label} on {}: {reason}{error}{again}", attempt.host));
     }
 
     /// Prints a piece of a task's standard output, of which more is to come.
@@ -118,11 +127,13 @@ impl Progress {
         let is_lasting = status.state == SweepState::Paused || self.began.elapsed() >= FIRST_LINE_AFTER;
         if is_lasting && self.shown_reason != status.reason {
             self.shown_reason = status.reason.clone();
-            if let Some(reason) = &status.reason {
+            // The summary says why a sweep has stopped.
+            if let Some(reason) = status.reason.as_ref().filter(|_| status.state != SweepState::Stopping) {
                 self.say(&format!("The sweep is {}: {reason}", status.state));
             }
         }
         let counts = status.counts;
+        self.has_successes = counts.done > 0;
         let total = counts.total - counts.reused - counts.postponed;
         let over = total - counts.waiting - counts.running;
         let failed = if counts.failed > 0 { format!(", {} failed", counts.failed) } else { String::new() };

@@ -1,13 +1,16 @@
 //! How a sweep went.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use gleaner_api::documents::{Summary, SweepState, Trouble};
 use gleaner_model::Seconds;
 
 use crate::render::text::indented;
 use crate::{count, printable};
 
-/// Failures that differ in cause or in last words are shown separately, up to this many.
-const KINDS_SHOWN: usize = 10;
+const CAUSES_SHOWN: usize = 10;
+const TASKS_NAMED: usize = 5;
 
 pub fn text(summary: &Summary) -> String {
     let mut text = failures(&summary.failures);
@@ -32,8 +35,11 @@ pub fn text(summary: &Summary) -> String {
              Run again with --rerun-changed to bring them up to date, or with --keep to keep their results.\n"
         );
     }
-    let (opening, given_up) =
-        if summary.state == SweepState::Cancelled { ("Interrupted: ", "left") } else { ("", "cancelled") };
+    let (opening, given_up) = match summary.state {
+        SweepState::Cancelled => ("Interrupted: ", "left"),
+        _ if summary.stopped => ("Stopped: ", "left"),
+        _ => ("", "cancelled"),
+    };
     let others = [
         (summary.reused, "reused"),
         (summary.failed, "failed"),
@@ -65,38 +71,42 @@ pub fn text(summary: &Summary) -> String {
     printable(&text)
 }
 
+/// One example of each cause, with the commonest first.
 fn failures(failures: &[Trouble]) -> String {
-    let mut kinds: Vec<Vec<&Trouble>> = Vec::new();
+    let mut by_cause = BTreeMap::<_, Vec<(usize, &Trouble)>>::new();
+    for (position, failure) in failures.iter().enumerate() {
+        by_cause.entry(&failure.cause).or_default().push((position, failure));
+    }
+    let mut groups = Vec::from_iter(by_cause.into_values());
+    groups.sort_by_key(|alike| (Reverse(alike.len()), alike[0].0));
     let mut text = String::new();
-    for failure in failures {
-        match kinds.iter().position(|alike| (&alike[0].reason, &alike[0].stderr) == (&failure.reason, &failure.stderr))
-        {
-            Some(kind) => kinds[kind].push(failure),
-            None if kinds.len() < KINDS_SHOWN => kinds.push(vec![failure]),
-            None => {}
+    for alike in groups.iter().take(CAUSES_SHOWN) {
+        text += &example(alike[0].1);
+        let others = alike.len() - 1;
+        if others > 0 {
+            let names = Vec::from_iter(alike[1..].iter().take(TASKS_NAMED).map(|(_, failure)| failure.task.as_str()));
+            let ellipsis = if others > TASKS_NAMED { ", ..." } else { "" };
+            text += &format!("  {others} more failed in the same way: {}{ellipsis}\n", names.join(", "));
         }
     }
-    for alike in &kinds {
-        let Trouble { label, host, reason, stderr, kept, .. } = alike[0];
-        text += &format!(
-            "\n{label} failed on {host}: {}\n{}",
-            reason.as_deref().unwrap_or_default(),
-            indented(stderr, "  | ")
-        );
-        if let Some(kept) = kept {
-            text += &format!("  kept in {host}:{kept}\n");
-        }
-        if alike.len() > 1 {
-            let names = Vec::from_iter(alike[1..].iter().take(5).map(|failure| failure.task.as_str())).join(", ");
-            text += &format!(
-                "  {} more failed in the same way: {names}{}\n",
-                alike.len() - 1,
-                if alike.len() > 6 { ", ..." } else { "" }
-            );
-        }
+    if let Some(rest) = groups.get(CAUSES_SHOWN..).filter(|rest| !rest.is_empty()) {
+        let tasks: usize = rest.iter().map(Vec::len).sum();
+        text += &format!("\n{tasks} more failed, for {}; --json lists them all.\n", count(rest.len(), "other cause"));
     }
-    match failures.len() - kinds.iter().map(Vec::len).sum::<usize>() {
-        0 => text,
-        more => text + &format!("\n{more} more failed; --json lists them all.\n"),
+    text
+}
+
+fn example(Trouble { label, host, reason, error, stderr, kept, .. }: &Trouble) -> String {
+    let mut text = format!("\n{label} failed on {host}: {}\n", reason.as_deref().unwrap_or_default());
+    // A long stack pushes the error out of the last lines, and some programs print theirs on standard output.
+    let is_shown =
+        |error: &&String| error.split_whitespace().all(|word| stderr.contains(word.trim_matches('`')) || word == "at");
+    if let Some(error) = error.as_ref().filter(|error| !is_shown(error)) {
+        text += &format!("  | {error}\n{}", if stderr.is_empty() { "" } else { "  | ...\n" });
     }
+    text += &indented(stderr, "  | ");
+    if let Some(kept) = kept {
+        text += &format!("  kept in {host}:{kept}\n");
+    }
+    text
 }

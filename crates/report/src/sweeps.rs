@@ -91,7 +91,7 @@ pub fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
     let reason = reason.iter().map(|reason| format!(": {reason}"));
     let name = printable(name);
     let reason = printable(&reason.collect::<String>());
-    format!("{name} (number {}, {when}) is {state}{reason}\n{counts}\n", status.number)
+    format!("{name} (number {}, {when}) {} {state}{reason}\n{counts}\n", status.number, status.state.verb())
 }
 
 pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {

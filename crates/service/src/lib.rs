@@ -15,6 +15,7 @@ mod data;
 mod environments;
 mod error;
 mod events;
+mod failures;
 mod handle;
 mod journal;
 mod provenance;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gleaner_model::{Environment, Moment, Numbering, Seconds, SweepId};
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::tasks::{TaskSnapshot, TaskStates};
-use gleaner_spec::SweepSource;
+use gleaner_spec::{SweepSource, TaskOverride};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,15 @@ pub struct SweepRecord {
     /// The git commit that the sweep's folder was at when its inputs were last taken.
     #[serde(default)]
     pub commit: Option<String>,
+    /// Why the sweep's failures have stopped it, if they have.
+    #[serde(default)]
+    pub stopped: Option<String>,
+    /// The failed tasks that the latest retry left as they were. They do not count towards `max_fails` again.
+    #[serde(default)]
+    pub excused_failures: usize,
+    /// What `gleaner set` has changed of its tasks, oldest first.
+    #[serde(default)]
+    pub overrides: Vec<TaskOverride>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +72,9 @@ pub struct SweepSettings {
     pub webhook: Option<String>,
     #[serde(default)]
     pub terms: SharePolicy,
+    /// The number of failed tasks at which the sweep stops, or 0 for never. It holds in place of that in its files.
+    #[serde(default)]
+    pub max_fails: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

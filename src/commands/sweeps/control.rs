@@ -5,7 +5,7 @@ use gleaner_api::documents::{Pause, Retry, Selection, SweepStatus};
 use gleaner_report::sweeps;
 use jiff::tz::TimeZone;
 
-use crate::args::{ChangeArgs, DefaultSweep, SelectionArgs, resolve_sweep};
+use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, SelectionArgs, resolve_sweep};
 use crate::context::Context;
 use crate::exit::CommandResult;
 use crate::terminal::{Follower, Output, say};
@@ -28,6 +28,8 @@ pub(crate) struct RetryArgs {
     /// Let outputs replace the files that are in their way now, even if gleaner did not write them
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    failures: FailureArgs,
 }
 
 pub(crate) async fn pause(PauseArgs { sweep, now }: PauseArgs, context: Context) -> CommandResult {
@@ -53,10 +55,11 @@ pub(crate) async fn cancel(args: SelectionArgs, context: Context) -> CommandResu
     show_headline(&client.sweep(&sweep).await?, context.output)
 }
 
-pub(crate) async fn retry(RetryArgs { selection, changes, force }: RetryArgs, context: Context) -> CommandResult {
+pub(crate) async fn retry(args: RetryArgs, context: Context) -> CommandResult {
+    let RetryArgs { selection, changes, force, failures: FailureArgs { max_fails } } = args;
     let client = context.client()?;
     let (sweep, select) = selection.resolve(&client, DefaultSweep::Latest).await?;
-    let request = Retry { select, environment: None, rerun_changed: changes.rerun_changed(), force };
+    let request = Retry { select, environment: None, rerun_changed: changes.rerun_changed(), force, max_fails };
     let accepted = client.retry(&sweep, &request).await?;
     for note in &accepted.notes {
         say(note);

@@ -5,6 +5,7 @@ pub(crate) mod control;
 pub(crate) mod logs;
 pub(crate) mod results;
 pub(crate) mod run;
+pub(crate) mod set;
 pub(crate) mod sharing;
 pub(crate) mod status;
 mod watch;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::sharing::SharingArgs;
 use crate::args::values::{self, pilot_size};
-use crate::args::{ChangeArgs, DefaultSweep, PlanningArgs, SweepArgs, resolve_sweep};
+use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, PlanningArgs, SweepArgs, resolve_sweep};
 use crate::commands::planning::forecast;
 use crate::context::Context;
 use crate::exit::{CommandError, CommandResult, ExitStatus};
@@ -53,6 +53,8 @@ pub(crate) struct SubmitArgs {
     #[arg(long, value_name = "N", value_parser = pilot_size())]
     pilot: Option<u32>,
     #[command(flatten)]
+    failures: FailureArgs,
+    #[command(flatten)]
     sharing: SharingArgs,
     #[command(flatten)]
     planning: PlanningArgs,
@@ -77,6 +79,7 @@ impl SubmitArgs {
             rerun_changed: self.changes.rerun_changed(),
             force: self.force,
             pilot: self.pilot,
+            max_fails: self.failures.max_fails,
             notify: self.notify.clone(),
             webhook: self.webhook.clone(),
             sharing: self.sharing.change(),

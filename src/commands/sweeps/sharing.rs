@@ -1,13 +1,11 @@
-//! `gleaner queue`, `set` and `account`: how sweeps share hosts.
+//! `gleaner queue` and `account`, and the flags that say how a sweep shares hosts.
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gleaner_api::documents::{AccountChange, SharingChange, Urgent};
 use gleaner_report::sharing;
-use gleaner_spec::Problem;
 use jiff::tz::TimeZone;
 
-use crate::args::{DefaultSweep, resolve_sweep};
 use crate::context::Context;
 use crate::exit::CommandResult;
 
@@ -31,14 +29,6 @@ pub(crate) struct SharingArgs {
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "suspend")]
     #[arg(value_parser = urgencies(), help_heading = HEADING)]
     urgent: Option<Urgent>,
-}
-
-#[derive(Args)]
-pub(crate) struct SetArgs {
-    /// Its name or number; by default the one that is live
-    sweep: Option<String>,
-    #[command(flatten)]
-    sharing: SharingArgs,
 }
 
 #[derive(Args)]
@@ -87,18 +77,6 @@ impl SharingArgs {
 pub(crate) async fn queue(context: Context) -> CommandResult {
     let queue = context.client()?.queue().await?;
     context.output.show(|| sharing::queue(&queue, &TimeZone::system()), || &queue)
-}
-
-pub(crate) async fn set(args: SetArgs, context: Context) -> CommandResult {
-    let change = args.sharing.change();
-    if change == SharingChange::default() {
-        let advice = "give --priority, --share, --limit, --account or --urgent; `gleaner queue` shows them";
-        return Err(Problem::new("there is nothing to change").suggest(advice).into());
-    }
-    let client = context.client()?;
-    let sweep = resolve_sweep(&client, args.sweep, DefaultSweep::OnlyLive).await?;
-    let status = client.change_sharing(&sweep, &change).await?;
-    context.output.show(|| format!("{} has {}.\n", status.name, sharing::share_policy(&status.sharing)), || &status)
 }
 
 pub(crate) async fn account(

@@ -21,7 +21,8 @@ use crate::LARGEST_PAGE;
 use crate::documents::charts::{Dashboard, DashboardWanted};
 use crate::documents::{
     Accepted, AccountChange, Clean, Cleaned, Drain, HostList, HostsToAdd, Pause, Queue, Reserve, ResultPage, Retry,
-    Selection, SharingChange, Submission, Summary, SweepList, SweepStatus, TaskDocument, TaskPage, TaskState, Why,
+    Selection, SettingsChange, SharingChange, Submission, Summary, SweepList, SweepStatus, TaskDocument, TaskPage,
+    TaskState, Why,
 };
 
 const NO_QUERY: &[(&str, &str); 0] = &[];
@@ -150,6 +151,10 @@ impl Client {
 
     pub async fn retry(&self, sweep: &str, request: &Retry) -> Result<Accepted, ClientError> {
         self.post(&["sweeps", sweep, "retry"], request).await
+    }
+
+    pub async fn change_settings(&self, sweep: &str, change: &SettingsChange) -> Result<Accepted, ClientError> {
+        self.post(&["sweeps", sweep, "settings"], change).await
     }
 
     pub async fn forget(&self, sweep: &str) -> Result<(), ClientError> {

@@ -16,7 +16,7 @@ mod tasks;
 pub use errors::{ErrorCode, Errors, Message};
 use gleaner_model::Moment;
 pub use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
-pub use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, Shutdown, Submission};
+pub use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, SettingsChange, Shutdown, Submission};
 pub use results::{ProvenancePart, ResultPage, TaskResult, Values};
 use serde::{Deserialize, Serialize};
 pub use sharing::{

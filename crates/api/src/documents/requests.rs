@@ -48,6 +48,8 @@ pub struct Submission {
     pub force: bool,
     /// Run only so many tasks, spread over the parameters.
     pub pilot: Option<u32>,
+    /// Stop once so many tasks have failed, or with 0 never. By default, it stops if its first tasks all fail alike.
+    pub max_fails: Option<u32>,
     /// End the sweep when no host can run what is left, and do not wait for one.
     pub attended: bool,
     /// Shell text to run when the sweep ends or its deadline comes into doubt.
@@ -74,9 +76,31 @@ pub struct Retry {
     pub select: Selection,
     /// In place of the one that the sweep was submitted with.
     pub environment: Option<BTreeMap<String, String>>,
-    /// These two are as in a submission.
+    /// These three are as in a submission.
     pub rerun_changed: Option<bool>,
     pub force: bool,
+    pub max_fails: Option<u32>,
+}
+
+/// What is not given stays as it is.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SettingsChange {
+    /// As in a submission, or `none`.
+    pub deadline: Option<String>,
+    /// For a time of day, as the variable `TZ` would name it. By default, the service's own.
+    pub zone: Option<String>,
+    /// As in a submission.
+    pub max_fails: Option<u32>,
+    /// The tasks that the fields below are for. By default, all that the sweep has now.
+    pub select: Selection,
+    /// Such as `2h`, `5x` or `none`. It holds for attempts that are running too.
+    pub timeout: Option<String>,
+    pub retries: Option<u32>,
+    /// Such as `8G`.
+    pub memory: Option<String>,
+    /// Among the sweep's own tasks, the highest goes first.
+    pub priority: Option<i32>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

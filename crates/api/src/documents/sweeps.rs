@@ -24,6 +24,13 @@ pub enum SweepState {
     Stranded,
 }
 
+impl SweepState {
+    /// The verb that goes between a sweep's name and this state.
+    pub fn verb(self) -> &'static str {
+        if self == Self::Failed { "has" } else { "is" }
+    }
+}
+
 /// Every task is in exactly one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Counts {
@@ -230,6 +237,8 @@ pub struct Summary {
     pub reason: Option<String>,
     /// The reason lies with the input.
     pub bad_input: bool,
+    /// Its failures stopped it, as the reason says. The tasks that did not run count as `interrupted`.
+    pub stopped: bool,
     pub done: usize,
     pub reused: usize,
     pub failed: usize,
@@ -263,6 +272,10 @@ pub struct Trouble {
     pub label: String,
     pub host: String,
     pub reason: Option<String>,
+    /// A short name that failures share if they have one cause.
+    pub cause: Option<String>,
+    /// The line that states the error, among all that it printed.
+    pub error: Option<String>,
     /// The last lines.
     pub stderr: String,
     /// The first few undeclared ones.

@@ -92,6 +92,9 @@ pub struct AttemptEvent {
     pub stdout_cut: bool,
     /// The task declares no output, so what it prints is its result.
     pub only_prints: bool,
+    /// If it failed, these two are as in a summary's `failures`.
+    pub cause: Option<String>,
+    pub error: Option<String>,
 }
 
 /// What a reused task printed when it ran.
@@ -118,6 +121,13 @@ pub struct TaskStatus {
     pub groups: Vec<String>,
     pub argv: Vec<String>,
     pub outputs: Vec<String>,
+    /// Its settings as they are now. A timeout is in seconds, or else a factor of its predicted time.
+    pub timeout: Option<f64>,
+    pub timeout_factor: Option<f64>,
+    pub retries: u32,
+    /// Bytes, or 0 if it declares none.
+    pub memory: u64,
+    pub priority: i32,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
 }

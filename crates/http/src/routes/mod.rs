@@ -45,6 +45,7 @@ pub(crate) fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/pause", post(sweeps::pause))
         .route("/sweeps/{sweep}/resume", post(sweeps::resume))
         .route("/sweeps/{sweep}/sharing", post(sharing::change_sharing))
+        .route("/sweeps/{sweep}/settings", post(sweeps::change_settings))
         .route("/sweeps/{sweep}/cancel", post(sweeps::cancel))
         .route("/sweeps/{sweep}/retry", post(sweeps::retry))
         .route("/sweeps/{sweep}/logs", delete(sweeps::remove_logs))

@@ -3,7 +3,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use gleaner_api::documents::{Accepted, Pause, Retry, Selection, Submission, Summary, SweepList, SweepStatus};
+use gleaner_api::documents::{
+    Accepted, Pause, Retry, Selection, SettingsChange, Submission, Summary, SweepList, SweepStatus,
+};
 use gleaner_service::{Service, commands, queries};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -96,6 +98,16 @@ pub(crate) async fn retry(
     JsonBody(retry): JsonBody<Retry>,
 ) -> Reply<Accepted> {
     Ok(Json(commands::retry(&service, sweep, retry).await?))
+}
+
+/// Change a live sweep's deadline or `max_fails`, or its tasks' timeout, retries, memory or priority.
+#[utoipa::path(post, path = "/sweeps/{sweep}/settings", params(SweepInPath), request_body = SettingsChange, responses((status = 200, description = "The sweep", body = Accepted)))]
+pub(crate) async fn change_settings(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+    JsonBody(change): JsonBody<SettingsChange>,
+) -> Reply<Accepted> {
+    Ok(Json(commands::change_settings(&service, sweep, change).await?))
 }
 
 /// Remove standard output that was too long for the store. Its end stays. Tasks that declare no output then have to run again.

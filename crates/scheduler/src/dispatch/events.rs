@@ -198,6 +198,13 @@ impl Dispatcher {
         }
     }
 
+    /// Has those of the tasks that are ready start before the sweep's others. A new plan undoes that.
+    pub fn handle_hurry(&mut self, sweep: SweepId, tasks: &[TaskId], now: Seconds) {
+        if let Some(engine) = self.planned_engine_mut(sweep) {
+            engine.handle_hurry(tasks, now);
+        }
+    }
+
     /// Sets how the sweep shares hosts, at any time until it is removed. `usage` is what a sweep that is new here has
     /// had before.
     pub fn handle_share_policy(&mut self, sweep: SweepId, policy: SharePolicy, usage: Seconds, now: Seconds) {

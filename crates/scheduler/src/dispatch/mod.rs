@@ -413,6 +413,12 @@ impl Dispatcher {
         self.cluster.host(sweep, host).map_or(Trust::Trusted, |host| host.trust())
     }
 
+    /// The tasks whose failures may yet be laid on their hosts, and that would then run again.
+    pub fn failures_in_doubt(&self, sweep: SweepId) -> impl Iterator<Item = TaskId> {
+        let hosts = self.cluster.sweeps.get(&sweep).into_iter().flat_map(ActiveSweep::hosts);
+        hosts.flat_map(|(_, host)| host.streak().iter().copied())
+    }
+
     pub fn fair_share(&self) -> &FairShare {
         &self.cluster.fair_share
     }

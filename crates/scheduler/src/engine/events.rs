@@ -252,6 +252,20 @@ impl Engine {
         }
     }
 
+    /// Puts those of the tasks that are ready at the front of their queues, until the next plan.
+    pub(crate) fn handle_hurry(&mut self, tasks: &[TaskId], now: Seconds) {
+        let is_behind =
+            |&task: &TaskId| self.tasks().state(task) == TaskState::Ready && self.schedule.queues.rank(task) > 0;
+        let behind = Vec::from_iter(tasks.iter().copied().filter(is_behind));
+        for &task in &behind {
+            self.unbook(task);
+            let slot = self.dequeue(task);
+            self.schedule.queues.plan(task, 0, slot);
+            self.schedule.timetable.depart();
+        }
+        self.queue_as_planned(behind, now);
+    }
+
     /// Keeps a ready task from all hosts, until it is released or its start is reported.
     pub(crate) fn handle_hold(&mut self, task: TaskId) {
         if self.tasks().state(task) == TaskState::Ready {

@@ -422,7 +422,11 @@ fn record(
     } else {
         debug!(%sweep, %host, attempt = id.0, outcome = %how, "attempt closed");
     }
-    cx.journal.writes().attempts().record(attempt.row(assigned, end, kept));
+    let row = attempt.row(assigned, end, kept);
+    if end.reason.is_failure() {
+        live.note_failure(&row, assignment.host);
+    }
+    cx.journal.writes().attempts().record(row);
 }
 
 fn assignment_row(attempt: AttemptId, assignment: &Assignment, live: &LiveSweep) -> Option<AssignmentRow> {

@@ -3,11 +3,13 @@
 
 mod clean;
 mod hosts;
+mod settings;
 mod sharing;
 mod sweeps;
 
 pub use clean::{clean, remove_logs};
 pub use hosts::{add_hosts, drain, enable, remove_host};
+pub use settings::change_settings;
 pub use sharing::{change_account, change_sharing, release, remove_account, reserve};
 pub use sweeps::{cancel, forget, pause, retry};
 

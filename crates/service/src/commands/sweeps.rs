@@ -39,7 +39,7 @@ pub async fn cancel(service: &Service, record: SweepRecord, selection: Selection
 
 /// Gives another try to those of the selected tasks that failed, were cancelled, or were left open at the end.
 pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Result<Accepted, ServiceError> {
-    let Retry { select, environment, rerun_changed, force } = request;
+    let Retry { select, environment, rerun_changed, force, max_fails } = request;
     let environment = check_environment(environment)?;
     let retry = async move |service: Service| {
         follow_folders(&service, Vec::new()).await?;
@@ -61,7 +61,8 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
             let problem = Problem::new("none of those tasks has failed or was cancelled");
             return Err(ServiceError::Conflict(problem.suggest("`gleaner run --rerun` runs finished tasks again")));
         }
-        let intent = Intent::Retry(chosen, RerunPolicy { changed: rerun_changed, force, ..RerunPolicy::default() });
+        let policy = RerunPolicy { changed: rerun_changed, force, ..RerunPolicy::default() };
+        let intent = Intent::Retry { chosen, policy, max_fails };
         let Installed { status, notes } = reopen(&service, record.id, intent, environment, Vec::new()).await?;
         Ok(Accepted { sweep: status, joined: !is_over, notes, warnings: Vec::new() })
     };

@@ -112,7 +112,8 @@ impl Core {
         // A live sweep has gone on while this version was being prepared.
         if let Some(live) = sweeps.get(id) {
             let &SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, .. } = live.record();
-            record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, ..record };
+            let stopped = live.record().stopped.clone();
+            record = SweepRecord { is_paused, is_cancelled, is_in_doubt, promise, stopped, ..record };
         }
         record.end = None;
 
@@ -145,8 +146,11 @@ impl Core {
         let reused = states.count(TaskState::Reused);
         let hosts = live.sweep().hosts.len();
         info!(sweep = %live.name(), tasks = states.task_count(), open, reused, hosts, "{}", prepared.headline);
-        if open > 0 && live.record().is_cancelled {
-            live.update_record(&mut self.cx, |record| record.is_cancelled = false);
+        if open > 0 {
+            live.update_record(&mut self.cx, |record| {
+                record.is_cancelled = false;
+                record.stopped = None;
+            });
         }
         if prepared.has_new_inputs {
             live.note_new_inputs(&self.cx);

@@ -293,6 +293,9 @@ impl Core {
 
     /// Carries out and stores all that follows from what has happened.
     fn settle(&mut self) {
+        for live in self.sweeps.iter_mut() {
+            live.stop_if_failing(&self.attempts, &self.workers, &mut self.cx);
+        }
         self.apply_commands();
         for id in self.sweeps.ids() {
             if let Some(live) = self.sweeps.get_mut(id) {

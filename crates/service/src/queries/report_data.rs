@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::charts::ReportData;
 use gleaner_api::documents::{Summary, SweepStatus, Trouble};
-use gleaner_model::{AttemptEnd, EndReason};
+use gleaner_model::EndReason;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_store::{AttemptFilter, AttemptRow, SweepRecord};
 
 use super::{status, task_list, timeline};
+use crate::failures::FailureCause;
 use crate::{Service, ServiceError, TaskList, blocking};
 
 const STDERR_LINES_KEPT: usize = 10;
@@ -50,13 +51,6 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
     let record = &list.record;
     let counts = status.counts;
     let rows = list.store.attempts().list(record.id, AttemptFilter::Troubled)?;
-    let latest = |is_decisive: fn(AttemptEnd) -> bool, state| {
-        let rows = rows.iter().filter(|row| is_decisive(row.end) && list.states.of(row.assignment.task) == state);
-        BTreeMap::from_iter(rows.map(|row| (list.sweep.workload.ordinal(row.assignment.task), row)))
-            .into_values()
-            .map(|row| trouble(list, row))
-            .collect()
-    };
     let promised = |level: usize| record.promise.map(|(_, quantiles)| (quantiles[level] - record.submitted).0);
     let flaws = record.end.as_ref().map(|end| end.flaws.clone()).unwrap_or_default();
     Ok(Summary {
@@ -70,6 +64,7 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
             .as_ref()
             .and_then(|end| end.fault.as_ref())
             .is_some_and(|&(_, is_bad_input)| is_bad_input),
+        stopped: record.stopped.is_some(),
         done: counts.done,
         reused: counts.reused,
         failed: counts.failed,
@@ -85,10 +80,21 @@ fn summarise(list: &TaskList, status: SweepStatus) -> Result<Summary, ServiceErr
         changes: flaws.changes,
         mixed: flaws.is_mixed,
         parked: flaws.parked.len(),
-        failures: latest(|end| end.was_last_try, TaskState::Failed),
-        undeclared: latest(|end| end.reason == EndReason::Succeeded, TaskState::Done),
+        failures: troubles(list, &rows, TaskState::Failed),
+        undeclared: troubles(list, &rows, TaskState::Done),
         hosts: status.hosts,
     })
+}
+
+/// For each task in that state, which is `Failed` or `Done`, the last of the `rows` that put it there. They are in the
+/// order of the sweep's files.
+pub(super) fn troubles(list: &TaskList, rows: &[AttemptRow], state: TaskState) -> Vec<Trouble> {
+    let is_decisive = |row: &&AttemptRow| match list.states.of(row.assignment.task) {
+        TaskState::Failed => state == TaskState::Failed && row.end.was_last_try,
+        other => state == other && row.end.reason == EndReason::Succeeded,
+    };
+    let by_ordinal = rows.iter().filter(is_decisive).map(|row| (list.sweep.workload.ordinal(row.assignment.task), row));
+    BTreeMap::from_iter(by_ordinal).into_values().map(|row| trouble(list, row)).collect()
 }
 
 /// An attempt that failed or left undeclared files, with the end of its error output.
@@ -96,7 +102,10 @@ fn trouble(list: &TaskList, row: &AttemptRow) -> Trouble {
     let task = list.sweep.task(row.assignment.task);
     let lines: Vec<&str> = row.stderr.text.trim_end().lines().collect();
     let tail = lines[lines.len().saturating_sub(STDERR_LINES_KEPT)..].join("\n");
+    let cause = row.end.reason.is_failure().then(|| FailureCause::of(row, &task));
     Trouble {
+        cause: cause.as_ref().map(FailureCause::id),
+        error: cause.and_then(FailureCause::into_error),
         label: task.label(),
         task: task.name,
         host: row.assignment.host.clone(),

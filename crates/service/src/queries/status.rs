@@ -111,7 +111,7 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         number: record.id.0,
         name: record.name.clone(),
         state,
-        reason: record.end.as_ref().and_then(|end| end.reason()),
+        reason: record.stopped.clone().or_else(|| record.end.as_ref()?.reason()),
         folder: record.folder.clone(),
         policy: record.settings.policy.clone(),
         submitted: (record.submitted - at).0,
@@ -219,7 +219,7 @@ fn live_state(view: &View, live: &LiveSweep, states: &TaskStates) -> (SweepState
         return paused(unstored.to_string());
     }
     if live.is_ending() || states.open_count() == 0 {
-        return (SweepState::Stopping, None);
+        return (SweepState::Stopping, live.record().stopped.clone());
     }
     if let Some(blockage) = live.output_blockage() {
         return paused(format!("{blockage}; it goes on by itself once that is mended"));

@@ -1,19 +1,22 @@
 //! `gleaner why`: why a sweep or a task is where it is, in sentences. Those about a task lack their subject until
 //! `why` puts the task's label before them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gleaner_api::documents::{
-    AttemptState, Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, TaskState, Why, count,
+    AttemptState, Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, TaskState, Trouble, Why, count,
 };
 use gleaner_model::{AttemptId, HostId, Seconds, SweepId, TaskId, Urgency};
-use gleaner_scheduler::dispatch::{Assignment, Stage};
+use gleaner_scheduler::dispatch::{Assignment, Stage, Trust};
 use gleaner_scheduler::engine::Engine;
-use gleaner_store::SweepRecord;
+use gleaner_scheduler::tasks;
+use gleaner_store::{AttemptFilter, SweepRecord};
 use tokio::time::timeout;
 
 use super::host_status::{cause_of_stop, pilots};
 use super::queue_position::explain_turn;
+use super::report_data::troubles;
 use super::shortages::{explain_fence, explain_first_fence, explain_sweep_shortages, explain_task_shortages};
 use super::status::live_status;
 use super::{View, status, task_list};
@@ -36,16 +39,15 @@ pub async fn why(service: &Service, record: SweepRecord, selection: Selection) -
     let is_whole = selection == Selection::default();
     let list = task_list(service, record.id).await?;
     let (list, tasks) = blocking(move || list.select(&selection).map(|tasks| (list, tasks))).await?;
+    let sweep = list.record.name.clone();
     let reasons = if is_whole {
-        let failed = tasks.into_iter().filter(|&task| list.state(task) == TaskState::Failed);
-        let failed = Vec::from_iter(failed.take(MOST_FAILURES));
-        [explain_sweep(service, record).await?, explain_tasks(service, &list, &failed).await?].concat()
+        [explain_sweep(service, record).await?, blocking(move || explain_failures(&list)).await?].concat()
     } else if tasks.is_empty() {
-        vec!["No task matches.".into()]
+        vec![format!("No task matches; `gleaner status {sweep} --tasks` lists them all.")]
     } else {
         explain_tasks(service, &list, &tasks).await?
     };
-    Ok(Why { head: Head::at(now()), sweep: list.record.name, reasons })
+    Ok(Why { head: Head::at(now()), sweep, reasons })
 }
 
 async fn explain_sweep(service: &Service, record: SweepRecord) -> Result<Vec<String>, ServiceError> {
@@ -60,6 +62,30 @@ async fn explain_sweep(service: &Service, record: SweepRecord) -> Result<Vec<Str
     let mut reasons = explain_status(&status(service, record).await?);
     reasons.extend(answer.is_err().then(|| BUSY.into()));
     Ok(reasons)
+}
+
+/// A few of the failed tasks, with as many causes as can be, and how many more there are.
+fn explain_failures(list: &TaskList) -> Result<Vec<String>, ServiceError> {
+    let rows = list.store.attempts().list(list.record.id, AttemptFilter::Troubled)?;
+    let failures = troubles(list, &rows, tasks::TaskState::Failed);
+    let mut causes = BTreeSet::new();
+    let (firsts, others): (Vec<_>, Vec<_>) = failures.iter().partition(|failure| causes.insert(&failure.cause));
+    let shown = firsts.into_iter().chain(others).take(MOST_FAILURES);
+    let mut sentences = Vec::from_iter(shown.map(|it| format!("{} {}.", it.label, explain_failure(it))));
+    if failures.len() > MOST_FAILURES {
+        sentences.push(format!(
+            "Those and {} more failed, for {} in all; `gleaner status {} --state failed` lists them.",
+            failures.len() - MOST_FAILURES,
+            count(causes.len(), "cause"),
+            list.record.name
+        ));
+    }
+    Ok(sentences)
+}
+
+fn explain_failure(Trouble { host, reason, error, .. }: &Trouble) -> String {
+    let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+    format!("failed on {host}: {}{error}; `gleaner logs` shows what it printed", reason.as_deref().unwrap_or_default())
 }
 
 async fn explain_tasks(service: &Service, list: &TaskList, tasks: &[TaskId]) -> Result<Vec<String>, ServiceError> {
@@ -89,24 +115,30 @@ async fn explain_tasks(service: &Service, list: &TaskList, tasks: &[TaskId]) -> 
 /// What a task's state and those of the tasks before it say. `None` if it takes a look at the hosts.
 fn explain_by_state(list: &TaskList, id: TaskId) -> Result<Option<String>, ServiceError> {
     let attempts = list.task(id)?.attempts;
-    let last_with = |outcome| attempts.iter().rfind(|attempt| attempt.outcome == outcome);
-    let decisive = last_with(AttemptState::Done).or(last_with(AttemptState::Failed));
+    let decisive = attempts.iter().rfind(|attempt| attempt.outcome == AttemptState::Done);
     let earlier = || list.sweep.workload.before(id).iter().copied();
     let culprits = Vec::from_iter(earlier().filter(|&task| list.states.of(task).is_given_up()));
     let awaited = Vec::from_iter(earlier().filter(|&task| list.states.is_open(task)));
-    let described = |task| format!("{}, which is {}", list.sweep.task(task).label(), list.state(task));
+    let described = |task| {
+        let verb = if list.state(task) == TaskState::Failed { "has" } else { "is" };
+        format!("{}, which {verb} {}", list.sweep.task(task).label(), list.state(task))
+    };
     Ok(match (list.state(id), decisive, culprits.first()) {
         (TaskState::Done, Some(attempt), _) => Some(format!("is done; it ran on {}", attempt.host)),
         (TaskState::Done | TaskState::Reused, ..) => {
             Some("was done by an earlier sweep, and nothing has changed since".into())
         }
-        (TaskState::Failed, Some(attempt), _) => {
-            let reason = attempt.reason.as_deref().unwrap_or_default();
-            Some(format!("failed on {}: {reason}; `gleaner logs` shows what it printed", attempt.host))
+        (TaskState::Failed, ..) => {
+            let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(id))?;
+            Some(troubles(list, &rows, tasks::TaskState::Failed).first().map_or("failed".into(), explain_failure))
         }
-        (TaskState::Failed, None, _) => Some("failed".into()),
+        (TaskState::Cancelled, ..) if list.record.stopped.is_some() => {
+            Some("was cancelled when failures stopped its sweep; `gleaner retry` runs it".into())
+        }
         (TaskState::Cancelled, ..) => Some("was cancelled; `gleaner retry` runs it".into()),
-        (TaskState::Postponed, ..) => Some("was left for later by a pilot".into()),
+        (TaskState::Postponed, ..) => {
+            Some("was left for later by a pilot; the same command without --pilot runs it".into())
+        }
         (TaskState::Blocked, _, Some(&first)) => Some(format!("is blocked: it needs {}", described(first))),
         _ => awaited
             .first()
@@ -122,8 +154,10 @@ fn state_and_reason(status: &SweepStatus) -> String {
 }
 
 fn explain_status(status: &SweepStatus) -> Vec<String> {
-    let mut reasons =
-        vec![format!("{} is {}.", status.name, state_and_reason(status)), format!("Tasks: {}.", status.counts)];
+    let mut reasons = vec![
+        format!("{} {} {}.", status.name, status.state.verb(), state_and_reason(status)),
+        format!("Tasks: {}.", status.counts),
+    ];
     reasons.extend(status.hangs.sentences());
     reasons.extend(status.failing.iter().map(|failing| format!("So far {failing}.")));
     let problems = status.hosts.iter().filter_map(|host| {
@@ -144,8 +178,10 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
             reasons.push(format!("It is held back, as {clause}."));
         }
     }
-    let of_hosts =
-        live.hosts().iter().flat_map(|(host_id, host)| explain_host(view, id, host, live.hosts().name(host_id)));
+    let of_hosts = live
+        .hosts()
+        .iter()
+        .flat_map(|(host_id, host)| explain_host(view, id, host_id, host, live.hosts().name(host_id)));
     reasons.extend(of_hosts.take(MOST_HOSTS));
     let has_unplaceable = view.dispatcher.engine(id).is_some_and(|engine| engine.unplaceable().next().is_some());
     if has_unplaceable && status.state == SweepState::Running {
@@ -158,12 +194,15 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
 }
 
 /// What slows a sweep on one of its hosts.
-fn explain_host(view: &View, sweep: SweepId, host: &HostUse, name: &str) -> Vec<String> {
+fn explain_host(view: &View, sweep: SweepId, id: HostId, host: &HostUse, name: &str) -> Vec<String> {
     let worker = host.worker();
     let mut sentences = Vec::new();
     let next_break = host.estimate().and_then(|estimate| estimate.capacity.outlook()?.breaks().next());
     if let Some(time) = next_break.map(|next| next.start).filter(|&time| time < gleaner_model::Seconds::DAY) {
         sentences.push(format!("{name} is expected to go off in {time}, so longer tasks may not start there."));
+    }
+    if matches!(view.dispatcher.trust(sweep, id), Trust::Suspect(_)) {
+        sentences.push(format!("Several tasks in a row failed on {name}, so it waits while one is tried elsewhere."));
     }
     let own = view.dispatcher.active_at(worker).filter(|(_, assignment)| assignment.sweep == sweep);
     let yielding = own.filter(|&(id, _)| view.attempts.is_yielding(id)).count();

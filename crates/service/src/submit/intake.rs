@@ -207,6 +207,9 @@ fn new_record(
         end: None,
         results_as_of: 0,
         commit: None,
+        stopped: None,
+        excused_failures: 0,
+        overrides: Vec::new(),
     }
 }
 

@@ -179,6 +179,7 @@ pub(crate) fn settings(
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),
+        max_fails: submission.max_fails.or_else(|| former?.max_fails),
         terms: changed_policy(former.map_or(&SharePolicy::default(), |former| &former.terms), &submission.sharing)?,
     })
 }

@@ -38,7 +38,7 @@ fn spread(workload: &Workload, ready: impl Iterator<Item = TaskId>, count: usize
 
 /// One task from each of `count` equal stretches, in a scattered order. Each is the middle one of its stretch, moved a
 /// little so as to meet the inner parameters too.
-fn sample(tasks: &[TaskId], count: usize) -> Vec<TaskId> {
+pub(crate) fn sample(tasks: &[TaskId], count: usize) -> Vec<TaskId> {
     let pick = |stretch: usize| {
         let from = stretch * tasks.len() / count;
         let to = (stretch + 1) * tasks.len() / count;

@@ -1,4 +1,5 @@
-//! A new version of a sweep from its stored description: for a retry, new hosts, a moved folder, or the end of a wait.
+//! A new version of a sweep from its stored description: for a retry, new hosts or settings, a moved folder, or the end
+//! of a wait.
 
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use crate::events::Event;
 use crate::provenance::{RerunPolicy, refuse_shared_outputs};
 use crate::queries::View;
 use crate::submit::intake::{free_name, runnable};
-use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex, revise};
+use crate::submit::revision::{Installed, Intent, NewSettings, Revision, SweepCopy, TaskIndex, revise};
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::advice_for;
 use crate::sweeps::live::Fault;
@@ -85,7 +86,7 @@ fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store
     let former = match live {
         Some(live) => live,
         // Only a retry can reopen a sweep that is over.
-        None if matches!(intent, Intent::Retry(..)) => {
+        None if matches!(intent, Intent::Retry { .. }) => {
             SweepCopy { record, loaded: loaded.clone(), states, inputs: None, running: Vec::new() }
         }
         None => return Err(ServiceError::sweep_is_over(&record)),
@@ -96,7 +97,14 @@ fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store
 
 fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<(), ServiceError> {
     match &revision.intent {
-        &Intent::Retry(_, policy) => read_files_again(revision, policy),
+        &Intent::Retry { policy, max_fails, .. } => {
+            revision.record.settings.max_fails = max_fails.or(revision.record.settings.max_fails);
+            read_files_again(revision, policy)
+        }
+        Intent::Set(new) => {
+            change_settings(new.clone(), revision);
+            Ok(())
+        }
         Intent::Follow(Some((from, to))) => relocate(&from.clone(), &to.clone(), revision),
         _ if hosts.is_empty() => Ok(()),
         _ => {
@@ -105,6 +113,15 @@ fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<()
             Ok(())
         }
     }
+}
+
+fn change_settings(new: NewSettings, Revision { record, notes, .. }: &mut Revision) {
+    let settings = &mut record.settings;
+    settings.deadline = new.deadline.unwrap_or(settings.deadline);
+    settings.is_frugal &= settings.deadline.is_some();
+    settings.max_fails = new.max_fails.or(settings.max_fails);
+    record.overrides.extend(new.overrides);
+    notes.extend(new.notes);
 }
 
 fn read_files_again(revision: &mut Revision, policy: RerunPolicy) -> Result<(), ServiceError> {
@@ -142,11 +159,11 @@ fn check_against_others(revision: &mut Revision, others: &[SweepCopy]) -> Result
     let Revision { record, loaded, intent, .. } = revision;
     let tasks = TaskIndex::of(loaded, others);
     match (intent, tasks.rival(others.iter())) {
-        (Intent::Retry(..), Some(rival)) => {
+        (Intent::Retry { .. }, Some(rival)) => {
             let problem = Problem::new(format!("the sweep {} is running some of its tasks", rival.record.name));
             return Err(ServiceError::Conflict(problem.suggest("wait for that, or cancel it")));
         }
-        (Intent::Retry(..), None) => {
+        (Intent::Retry { .. }, None) => {
             for other in others {
                 refuse_shared_outputs(&loaded.sweep, &tasks, other)?;
             }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gleaner_api::documents::{Message, SweepStatus};
-use gleaner_model::{Environment, Numbering, TaskId};
+use gleaner_model::{Environment, Moment, Numbering, TaskId};
 use gleaner_scheduler::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
-use gleaner_spec::{Problem, Recipe, SweepSource};
+use gleaner_spec::{Problem, Recipe, SweepSource, TaskOverride};
 use gleaner_store::{Digest, Store, StoreError, SweepRecord};
 use gleaner_transport::Dialer;
 use serde::Serialize;
@@ -74,21 +74,33 @@ pub(crate) enum Intent {
     Add(RerunPolicy),
     /// These tasks, sorted by id, get another try. So do those that the sweep's files have gained, all with the
     /// present inputs.
-    Retry(Vec<TaskId>, RerunPolicy),
+    Retry { chosen: Vec<TaskId>, policy: RerunPolicy, max_fails: Option<u32> },
     /// The sweep that this one waited for is over, or its own final check has found tasks to run again.
     Release,
     /// The sweep's folder is back, or has been moved from the first path to the second.
     Follow(Option<(PathBuf, PathBuf)>),
     /// Only the hosts change.
     Hosts,
+    /// Only settings change that no result depends on.
+    Set(NewSettings),
+}
+
+/// What is `None` here stays as it is.
+#[derive(Clone, Default)]
+pub(crate) struct NewSettings {
+    pub(crate) deadline: Option<Option<Moment>>,
+    pub(crate) max_fails: Option<u32>,
+    pub(crate) overrides: Vec<TaskOverride>,
+    /// Sentences that say what has changed.
+    pub(crate) notes: Vec<String>,
 }
 
 impl Intent {
     /// What the user has just said of earlier results. `None` if no submission or retry is behind this.
     fn policy(&self) -> Option<RerunPolicy> {
         match *self {
-            Self::Run(policy) | Self::Add(policy) | Self::Retry(_, policy) => Some(policy),
-            Self::Release | Self::Follow(_) | Self::Hosts => None,
+            Self::Run(policy) | Self::Add(policy) | Self::Retry { policy, .. } => Some(policy),
+            Self::Release | Self::Follow(_) | Self::Hosts | Self::Set(_) => None,
         }
     }
 
@@ -96,8 +108,8 @@ impl Intent {
         match self {
             Self::Run(_) | Self::Add(RerunPolicy { everything: true, .. }) => Reopening::All,
             Self::Add(_) => Reopening::Postponed,
-            Self::Retry(chosen, _) => Reopening::Chosen(chosen),
-            Self::Release | Self::Follow(_) | Self::Hosts => Reopening::None,
+            Self::Retry { chosen, .. } => Reopening::Chosen(chosen),
+            Self::Release | Self::Follow(_) | Self::Hosts | Self::Set(_) => Reopening::None,
         }
     }
 }
@@ -224,8 +236,7 @@ impl Revision {
     fn prepare(mut self, store: &Arc<Store>, dialer: Arc<Dialer>) -> Result<Prepared, ServiceError> {
         let id = self.record.id;
         let headline = self.headline();
-        let numbering = self.numbering();
-        self.loaded = self.loaded.numbered(numbering);
+        self.number_tasks();
         let have_tasks_moved = self.have_tasks_moved();
         let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let scratch = Scratch::of(store.home(), id);
@@ -279,8 +290,11 @@ impl Revision {
             tasks.withdraw(self.tasks_with(&left.given_up));
         }
         let states = tasks.states();
-        if !matches!(self.intent, Intent::Hosts) {
+        if !matches!(self.intent, Intent::Hosts | Intent::Set(_)) {
             self.record.results_as_of = store.results().latest_id()?;
+        }
+        if matches!(self.intent, Intent::Run(_) | Intent::Retry { .. }) {
+            self.record.excused_failures = states.count(TaskState::Failed);
         }
         left.notes.splice(..0, std::mem::take(&mut self.notes));
         scratch.make()?;
@@ -307,11 +321,22 @@ impl Revision {
             Intent::Run(_) if self.former.is_some() => "sweep submitted again",
             Intent::Run(_) => "sweep submitted",
             Intent::Add(_) => "tasks added",
-            Intent::Retry(..) => "sweep retried",
+            Intent::Retry { .. } => "sweep retried",
             Intent::Release => "results reviewed again",
             Intent::Follow(_) => "sweep has found its folder",
             Intent::Hosts => "hosts added",
+            Intent::Set(_) => "settings changed",
         }
+    }
+
+    /// Gives the tasks their ids, and then the overrides that still hold for them.
+    pub(super) fn number_tasks(&mut self) {
+        self.loaded = self.loaded.numbered(self.numbering());
+        if let Some(former) = self.former.as_ref().filter(|_| self.intent.policy().is_some()) {
+            let after_edit = |it: &TaskOverride| it.after_edit(&former.loaded.sweep, &self.loaded.sweep);
+            self.record.overrides = self.record.overrides.iter().filter_map(after_edit).collect();
+        }
+        self.loaded = self.loaded.overridden(&self.record.overrides);
     }
 
     /// A task keeps the id that the former version has for its identity.
@@ -343,7 +368,7 @@ impl Revision {
             (Some(former), Intent::Follow(Some((from, to)))) => {
                 Some(move_results(former, &self.loaded, (from, to), store, renamed)?)
             }
-            (Some(former), Intent::Release | Intent::Hosts | Intent::Follow(None)) => {
+            (Some(former), Intent::Release | Intent::Hosts | Intent::Set(_) | Intent::Follow(None)) => {
                 former.inputs.as_ref().map(|inputs| inputs.snapshot())
             }
             _ => None,
@@ -410,7 +435,7 @@ impl Revision {
         // A task whose command was corrected is a new one, but a retry of other tasks knows it by its name.
         let mut by_name = BTreeMap::new();
         let drops_tasks = |former: &SweepCopy| former.loaded.sweep.workload.tasks().any(|task| !workload.has(task));
-        if matches!(self.intent, Intent::Retry(..)) && self.former.as_ref().is_some_and(drops_tasks) {
+        if matches!(self.intent, Intent::Retry { .. }) && self.former.as_ref().is_some_and(drops_tasks) {
             by_name.extend(left.iter().map(|&task| (sweep.name(task), task)));
         }
         let namesake = |old| {

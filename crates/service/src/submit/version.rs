@@ -7,7 +7,7 @@ use gleaner_predict::Costs;
 use gleaner_scheduler::dispatch::{SweepDefinition, WorkerId};
 use gleaner_scheduler::engine::SchedulerConfig;
 use gleaner_scheduler::tasks::{TaskState, TaskStates};
-use gleaner_spec::Sweep;
+use gleaner_spec::{Sweep, TaskOverride};
 use gleaner_store::{Store, StoreError, SweepRecord};
 
 use crate::data::cached_inputs::{InputIndex, distinct_size};
@@ -76,6 +76,10 @@ impl LoadedSweep {
     /// The same tasks with the ids of that numbering.
     pub(crate) fn numbered(&self, numbering: Numbering) -> Self {
         self.with_sweep(self.sweep.clone().numbered(numbering))
+    }
+
+    pub(crate) fn overridden(&self, overrides: &[TaskOverride]) -> Self {
+        self.with_sweep(self.sweep.clone().overridden(overrides))
     }
 
     fn with_sweep(&self, sweep: Arc<Sweep>) -> Self {

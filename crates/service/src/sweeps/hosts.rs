@@ -401,9 +401,6 @@ impl SweepHosts {
             (HostState::Connected, ..) if host.build_progress().is_some() => {
                 (HostState::Building, host.build_progress())
             }
-            (HostState::Connected, _, Trust::Suspect(_)) => {
-                quarantined("several tasks in a row failed there, and one is being tried elsewhere".into())
-            }
             (HostState::Connected, _, Trust::Quarantined { until }) => quarantined(format!(
                 "tasks failed there that succeed elsewhere, so it rests for {}; `gleaner host enable` ends that",
                 until - cx.clock()
@@ -429,7 +426,11 @@ impl SweepHosts {
     pub(crate) fn awaits_some(&self, patience: Patience, workers: &Workers, cx: &Context) -> bool {
         self.iter().any(|(id, host)| match self.state(id, workers, cx) {
             Some((HostState::Connecting | HostState::Building, _)) => true,
-            Some((HostState::Connected, _)) => host.estimate.is_none(),
+            Some((HostState::Connected, _)) => {
+                // A suspect is not shown as out of use, since most often the tasks are to blame.
+                let is_suspect = matches!(cx.dispatcher.trust(self.version.id, id), Trust::Suspect(_));
+                host.estimate.is_none() || is_suspect && patience == Patience::Long
+            }
             Some((HostState::Closed | HostState::Quarantined, _)) => patience == Patience::Long,
             Some((HostState::Disconnected | HostState::Lost, _)) => {
                 workers.get(host.worker).is_some_and(|worker| worker.is_awaited())

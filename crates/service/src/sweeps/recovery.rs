@@ -27,5 +27,6 @@ pub(crate) fn reload(id: SweepId, store: &Store) -> Result<Reloaded, ServiceErro
             .damaged(format!("the sweep {} no longer has its {} tasks", record.name, record.tasks))
             .into());
     }
-    Ok(Reloaded { record, sweep: Arc::new(sweep).numbered(numbering), states, description })
+    let sweep = Arc::new(sweep).numbered(numbering).overridden(&record.overrides);
+    Ok(Reloaded { record, sweep, states, description })
 }

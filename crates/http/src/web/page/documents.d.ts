@@ -31,7 +31,15 @@ interface SweepStatus extends Record<Count, number> {
   hosts: { id: string; state: string | null; problem: string | null; running: number; done: number }[];
 }
 
-type Trouble = { task: string; label: string; host: string; reason: string | null; stderr: string };
+type Trouble = {
+  task: string;
+  label: string;
+  host: string;
+  reason: string | null;
+  cause: string;
+  error: string | null;
+  stderr: string;
+};
 type Summary = { failures: Trouble[] };
 
 interface Stay {

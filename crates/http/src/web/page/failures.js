@@ -6,20 +6,12 @@ import { action, prose } from 'page/parts.js';
 
 const TASKS_NAMED = 24;
 
-/** @param {Trouble} trouble */
-const lastWords = ({ stderr }) => stderr.trimEnd().split('\n').at(-1) ?? '';
-
-/** The exit code counts as it is. In last words, numbers, paths and quoted names differ from task to task.
- * @param {Trouble} trouble */
-const causeOf = (trouble) =>
-  `${trouble.reason?.replace(/`.*`/, '')}\n${lastWords(trouble).replace(/'[^']*'|"[^"]*"|\S*\/\S+|-?\d[\w.+-]*/g, '#')}`;
-
 /** The largest group comes first. @param {Trouble[]} failures @param {Source} source @param {(id: string) => unknown} open */
 export function failureGroups(failures, source, open) {
   /** @type {Map<string, Trouble[]>} */
   const groups = new Map();
   for (const trouble of failures) {
-    const cause = causeOf(trouble);
+    const { cause } = trouble;
     if (!groups.get(cause)?.push(trouble)) groups.set(cause, [trouble]);
   }
   return [...groups.values()]
@@ -41,7 +33,7 @@ export function failureGroups(failures, source, open) {
             {},
             h('strong', {}, prose(sample.reason ?? 'failed')),
             ` on ${where}`,
-            h('code', { class: 'words' }, lastWords(sample)),
+            h('code', { class: 'words' }, sample.error ?? ''),
           ),
         ),
         sample.stderr.includes('\n') && h('pre', { class: 'log' }, sample.stderr),

@@ -39,6 +39,10 @@ impl TrackRecord {
         self.trust
     }
 
+    pub fn streak(&self) -> &[TaskId] {
+        &self.streak
+    }
+
     /// Returns the failed tasks that are to run again. `has_other_host` says whether this one could do so elsewhere.
     pub fn note_failure(&mut self, task: TaskId, has_other_host: impl FnOnce() -> bool) -> Vec<TaskId> {
         if !self.streak.contains(&task) {

@@ -81,6 +81,11 @@ impl SweepHost {
         self.record.trust()
     }
 
+    /// The tasks that have failed on the host since its last success.
+    pub fn streak(&self) -> &[TaskId] {
+        self.record.streak()
+    }
+
     pub fn record_mut(&mut self) -> &mut TrackRecord {
         &mut self.record
     }

@@ -10,19 +10,21 @@ use std::sync::Arc;
 
 use gleaner_api::documents::charts::{Curve, Layout};
 use gleaner_api::documents::{Attempt, AttemptEvent, AttemptState, Head, Selection, TaskPage, TaskState, TaskStatus};
-use gleaner_model::{EndReason, Moment, SweepId, TaskId};
+use gleaner_model::{EndReason, Moment, SweepId, TaskId, Timeout};
 use gleaner_scheduler::forecast::Forecast;
 use gleaner_scheduler::tasks::{self, TaskStates};
 use gleaner_spec::Sweep;
 use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
 pub(crate) use last_ended::LastEnded;
 pub(crate) use listing::{LatestListing, Listing};
+pub(crate) use selection::select_some;
 
 use super::View;
 use super::host_status::cause_of_stop;
 use super::snapshot::{Part, Snapshot};
 use super::status::find_by_id;
 use crate::attempts::state_of;
+use crate::failures::FailureCause;
 use crate::sweeps::charts::parameters;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::recovery::{Reloaded, reload};
@@ -186,7 +188,13 @@ impl TaskList {
         let ended = self.store.attempts().list(self.record.id, AttemptFilter::Of(id))?;
         let is_still_running = |attempt: &&Attempt| ended.iter().all(|row| row.assignment.attempt.0 != attempt.number);
         let running = self.running.get(&id).into_iter().flatten().filter(is_still_running).cloned();
+        let needs = &self.sweep.workload.demand(id).needs;
         Ok(TaskStatus {
+            timeout: task.timeout.and_then(Timeout::fixed).map(|time| time.0),
+            timeout_factor: task.timeout.and_then(Timeout::factor),
+            retries: needs.retries,
+            memory: needs.memory.0,
+            priority: needs.priority,
             label: task.label(),
             state: self.state(id),
             attempts: ended.iter().map(|row| self.attempt(row)).chain(running).collect(),
@@ -226,6 +234,7 @@ impl TaskList {
     pub fn event(&self, row: AttemptRow) -> Option<AttemptEvent> {
         let task = self.states.has(row.assignment.task).then(|| self.sweep.task(row.assignment.task))?;
         let attempt = self.attempt(&row);
+        let cause = row.end.reason.is_failure().then(|| FailureCause::of(&row, &task));
         let is_published = row.end.reason == EndReason::Succeeded && task.stderr.is_some();
         // What the attempt printed is no result any more while the task runs again.
         let is_withdrawn = row.end.reason == EndReason::Succeeded && self.states.is_open(row.assignment.task);
@@ -239,6 +248,8 @@ impl TaskList {
             stdout: if is_withdrawn { String::new() } else { row.stdout.text },
             stderr,
             stdout_cut: row.has_log && !is_withdrawn,
+            cause: cause.as_ref().map(FailureCause::id),
+            error: cause.and_then(FailureCause::into_error),
         })
     }
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_api::documents::Selection;
 use gleaner_model::TaskId;
-use gleaner_spec::Problem;
+use gleaner_spec::{Problem, Sweep};
 
+use super::LatestListing;
 use crate::{ServiceError, TaskList};
 
 /// How many of a sweep's ids are searched for one that is like a mistyped id.
@@ -23,8 +24,42 @@ fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String> +
 }
 
 impl TaskList {
+    fn picker(&self) -> TaskPicker<'_> {
+        TaskPicker { sweep: &self.sweep, listing: &self.listing }
+    }
+
     /// The task with this id.
     pub fn find(&self, name: &str) -> Result<TaskId, ServiceError> {
+        self.picker().find(name)
+    }
+
+    /// The tasks that meet all parts of the selection, in the order of the sweep's files.
+    pub fn select(&self, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
+        self.picker().select(selection)
+    }
+}
+
+/// The same as [`TaskList::select`], for tasks that something is to be done to. It is an error if there is none.
+pub(crate) fn select_some(sweep: &Sweep, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
+    let tasks = TaskPicker { sweep, listing: &LatestListing::default() }.select(selection)?;
+    if !tasks.is_empty() {
+        return Ok(tasks);
+    }
+    let Selection { tasks: ids, r#where: conditions, groups } = selection;
+    let parts = ids.iter().map(|id| format!("the id {id}")).chain(conditions.iter().cloned());
+    let parts = Vec::from_iter(parts.chain(groups.iter().map(|group| format!("the group {group}"))));
+    let problem = Problem::new(format!("no task has {}", parts.join(" and ")));
+    Err(ServiceError::Unknown(problem.suggest(format!("the first is {}", sweep.task(sweep.first_task()).label()))))
+}
+
+struct TaskPicker<'a> {
+    sweep: &'a Sweep,
+    /// It remembers where the last task was found.
+    listing: &'a LatestListing,
+}
+
+impl TaskPicker<'_> {
+    fn find(&self, name: &str) -> Result<TaskId, ServiceError> {
         let workload = &self.sweep.workload;
         // A made-up id ends with the task's ordinal, counted from 1.
         let hinted = name.rsplit_once('#').and_then(|(_, number)| number.parse::<usize>().ok()?.checked_sub(1));
@@ -59,8 +94,7 @@ impl TaskList {
         Ok(found)
     }
 
-    /// The tasks that meet all parts of the selection, in the order of the sweep's files.
-    pub fn select(&self, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
+    fn select(&self, selection: &Selection) -> Result<Vec<TaskId>, ServiceError> {
         let mut wanted: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for condition in &selection.r#where {
             let malformed = || Problem::new(format!("`{condition}` has no `=`")).suggest("write it like rate=0.1");

@@ -1,9 +1,11 @@
 //! One live sweep: its record, its present version, its phase, and what holds it back.
 //!
 //! `planning` takes it to its first plan and keeps its forecast fresh; `ending` takes it from its last task to its end.
+//! `stopping` cuts it short if its tasks fail.
 
 mod ending;
 mod planning;
+mod stopping;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use tracing::{debug, info, warn};
 pub(crate) use self::ending::EndingStep;
 use crate::attempts::Attempts;
 use crate::context::Context;
+use crate::failures::early_stop::EarlyStop;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::{FolderState, advice_for, await_folder};
 use crate::sweeps::forecasts::Forecaster;
@@ -98,6 +101,7 @@ pub(crate) struct LiveSweep {
     costs: CostRecorder,
     observations: Observations,
     watch: AttemptWatch,
+    early_stop: EarlyStop,
     /// When a first plan could first have been made.
     first_host_ready: Option<Instant>,
     /// The attempts whose outputs have nowhere to go, each with why. The sweep is held while there are any.
@@ -126,6 +130,7 @@ impl LiveSweep {
             costs: CostRecorder::new(&version.sweep.workload),
             observations: version.recalled.clone(),
             watch: AttemptWatch::default(),
+            early_stop: EarlyStop::default(),
             record,
             version,
             phase: SweepPhase::Starting,

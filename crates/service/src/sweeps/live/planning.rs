@@ -122,8 +122,9 @@ impl LiveSweep {
 
     /// Gives a sweep that would be late more of the hosts that it shares, and one that would be early less again.
     fn adjust_share_for_deadline(&self, cx: &mut Context) {
-        let Some(deadline) = self.record.settings.deadline else { return };
         let Some((forecast, made)) = self.forecaster.forecast() else { return };
+        // A sweep whose deadline has been taken away gives back what it got for that.
+        let deadline = self.record.settings.deadline.unwrap_or(made);
         // More slots would only make a sweep whose tasks all fail fail sooner.
         let only_fails = forecast.failures.is_some_and(|failures| failures.failed == failures.attempts);
         let can_help = deadline > now() && !only_fails && !self.hosts.rivals(&cx.dispatcher).is_empty();
