@@ -79,6 +79,7 @@ fn it_is_for_the_live_sweep_joins_that_as_a_run_would_and_counts_it_beside_other
     let beside = forecast(&lab, &other);
     assert!(beside["sweep"].is_null() && text(&beside["basis"]).contains("1 other sweep"), "{beside}");
     assert_takes(&beside, 9500.0, 11_500.0);
+    assert_takes(&forecast(&lab, &[&["--what-if"], &other[..]].concat())["what_if"]["all_hosts"], 9500.0, 11_500.0);
     // One with some of its tasks waits for its end, and then does the rest.
     let behind = forecast(&lab, &sweep("x=19..24"));
     assert_eq!((&behind["task_count"], &behind["done"]), (&json!(4), &json!(0)));

@@ -23,7 +23,7 @@ mod load;
 pub mod testing;
 
 pub use availability::{
-    Availability, AvailabilitySummary, Break, CrashSummary, DrawnOutages, Observed, Outlook, Presence, Routine,
+    Availability, AvailabilitySummary, Break, CrashSummary, DrawnOutages, Observed, OutageOutlook, Presence, Routine,
 };
 pub use capacity::{
     BatchWaits, Capacity, CapacityEstimate, CapacityEstimator, Evidence, Measured, Pool, Trend, horizon, open_time,

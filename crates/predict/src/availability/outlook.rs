@@ -26,14 +26,14 @@ pub struct Break {
 
 /// When a host is next expected to be off. Times count from when that was estimated.
 #[derive(Clone, Copy, Debug)]
-pub struct Outlook {
+pub struct OutageOutlook {
     /// The start, end and chance of each break, in order. Those that are not expected start at infinity.
     breaks: [[f32; 3]; BREAKS],
     /// Crashes alone put a longer task at risk, whenever it begins.
     longest: f32,
 }
 
-impl Outlook {
+impl OutageOutlook {
     /// A shorter task is never at risk. Little is lost with it, and no habit is known to the minute.
     pub const SHORT_TASK: Seconds = Seconds(600.0);
     /// With less chance than this that its host lasts, a task is begun only for want of anything better.
@@ -91,18 +91,18 @@ impl Outlook {
 
 impl OutageForecast {
     /// When the host is expected to be open from now on, with its declared hours counted too, and its outlook.
-    pub(crate) fn expected_now(&self) -> (OpenHours, Outlook) {
+    pub(crate) fn expected_now(&self) -> (OpenHours, OutageOutlook) {
         self.expected(Seconds::ZERO, self.state)
     }
 
     /// The same from a later time on, at which the host is in that state.
-    pub(super) fn expected(&self, from: Seconds, state: State) -> (OpenHours, Outlook) {
+    pub(super) fn expected(&self, from: Seconds, state: State) -> (OpenHours, OutageOutlook) {
         let outlook = self.outlook(from, state);
         let back = outlook.breaks().next().filter(|first| first.start == Seconds::ZERO).map(|first| first.end);
         (self.open_hours(from, state, back.unwrap_or_default()), outlook)
     }
 
-    pub(super) fn outlook(&self, from: Seconds, state: State) -> Outlook {
+    pub(super) fn outlook(&self, from: Seconds, state: State) -> OutageOutlook {
         let habit = self.learned.habit();
         let crashes = &self.learned.crashes;
         let now = self.clock.reading(from);
@@ -127,7 +127,7 @@ impl OutageForecast {
                 .get(index)
                 .map_or([f32::INFINITY; 3], |&(start, end, chance)| [until(start), until(end), chance as f32])
         });
-        Outlook { breaks, longest: (-(1.0 - RISKY).ln() / crashes.rate()) as f32 }
+        OutageOutlook { breaks, longest: (-(1.0 - RISKY).ln() / crashes.rate()) as f32 }
     }
 
     /// Follows the chance that the host is up for `FOLLOWED`. It counts for nothing until it is expected `back`.

@@ -15,7 +15,7 @@ pub(crate) use open_hours::OpenHours;
 pub use open_hours::open_time;
 pub use trend::Trend;
 
-use crate::{ForecastBasis, MAX_UTILIZATION, Outlook, OwnerQueue, Predictor, WorkShare};
+use crate::{ForecastBasis, MAX_UTILIZATION, OutageOutlook, OwnerQueue, Predictor, WorkShare};
 
 /// All that the scheduler knows of a host's ability to do work.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl Capacity {
     }
 
     /// When the host is expected to be off. `None` if it has never been.
-    pub fn outlook(&self) -> Option<&Outlook> {
+    pub fn outlook(&self) -> Option<&OutageOutlook> {
         self.trend.as_ref()?.outlook()
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gleaner_model::Seconds;
 
 use super::open_hours::OpenHours;
-use crate::{LoadForecast, LoadPath, MAX_UTILIZATION, Outlook};
+use crate::{LoadForecast, LoadPath, MAX_UTILIZATION, OutageOutlook};
 
 const HORIZONS: [f64; 11] = [20.0, 60.0, 180.0, 600.0, 1800.0, 4500.0, 1e4, 2e4, 4e4, 86400.0, 604_800.0];
 /// A departure from the usual load is taken to have faded by half, on average, over three times this.
@@ -21,7 +21,7 @@ pub struct Trend {
     /// When the host is open. `loads` and `doubts` are of owners alone, but the methods count closed hours as load too.
     hours: Option<OpenHours>,
     /// When the host is expected to be off, if it ever has been. `hours` count that too.
-    outlook: Option<Outlook>,
+    outlook: Option<OutageOutlook>,
 }
 
 impl Trend {
@@ -35,7 +35,7 @@ impl Trend {
     }
 
     /// The trend with other expected outages. With none, the hours stay as they are.
-    pub(crate) fn with_outages(self, expected: Option<(OpenHours, Outlook)>) -> Self {
+    pub(crate) fn with_outages(self, expected: Option<(OpenHours, OutageOutlook)>) -> Self {
         let (hours, outlook) = expected.unzip();
         Self { hours: hours.or(self.hours), outlook, ..self }
     }
@@ -45,11 +45,11 @@ impl Trend {
         Self { hours: None, outlook: None, ..self }
     }
 
-    pub(crate) fn with_outlook(self, outlook: Option<Outlook>) -> Self {
+    pub(crate) fn with_outlook(self, outlook: Option<OutageOutlook>) -> Self {
         Self { outlook, ..self }
     }
 
-    pub fn outlook(&self) -> Option<&Outlook> {
+    pub fn outlook(&self) -> Option<&OutageOutlook> {
         self.outlook.as_ref()
     }
 

@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 
 use super::features::{Subject, Term};
 use super::law::CostLaw;
-use super::sampler::{self, Ceiling, CeilingScale, Cell, Layout, Mode, Rounds, Row, Sample, Weights};
+use super::sampler::{self, Ceiling, CeilingScale, Cell, Mode, PosteriorSample, Rounds, Row, TermLevels, Weights};
 use crate::Random;
 use crate::completion::lognormal::score_above;
 
@@ -32,7 +32,7 @@ pub(super) struct Query<'a> {
 
 /// The logarithm of a task's work, as the terms give it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Prediction {
+pub(super) struct LogCost {
     pub(super) mean: f64,
     pub(super) variance: f64,
     /// The part of `mean` that follows from laws, and so may lie beyond all that was seen.
@@ -41,8 +41,8 @@ pub(super) struct Prediction {
 
 #[derive(Debug)]
 pub(super) struct Posterior {
-    layouts: Vec<Layout>,
-    samples: Vec<Sample>,
+    term_levels: Vec<TermLevels>,
+    samples: Vec<PosteriorSample>,
     /// For each sample, what is added to the logarithm of every task's work for [`MISFIT`].
     misfits: Vec<f64>,
     /// The logarithm of the most work that any task was seen to do.
@@ -52,17 +52,18 @@ pub(super) struct Posterior {
 impl Posterior {
     /// The rows must not be empty.
     pub(super) fn fit(rows: &[Row], terms: &[Term], spread: f64, rounds: Rounds) -> Self {
-        let (layouts, samples) = sampler::sample(rows, terms, spread, rounds);
+        let (term_levels, samples) = sampler::sample(rows, terms, spread, rounds);
         let random = &mut Random::seed_from_u64(0);
-        let misfits = samples.iter().map(|it| misfit(it, &layouts) * random.sample::<f64, _>(StandardNormal)).collect();
-        Self { layouts, samples, misfits, longest: rows.iter().map(|row| row.work).fold(f64::MIN, f64::max) }
+        let misfits =
+            samples.iter().map(|it| misfit(it, &term_levels) * random.sample::<f64, _>(StandardNormal)).collect();
+        Self { term_levels, samples, misfits, longest: rows.iter().map(|row| row.work).fold(f64::MIN, f64::max) }
     }
 
-    pub(super) fn layouts(&self) -> &[Layout] {
-        &self.layouts
+    pub(super) fn term_levels(&self) -> &[TermLevels] {
+        &self.term_levels
     }
 
-    pub(super) fn samples(&self) -> &[Sample] {
+    pub(super) fn samples(&self) -> &[PosteriorSample] {
         &self.samples
     }
 
@@ -84,9 +85,9 @@ impl Posterior {
 
     /// What one sample's terms give. `unseen` gives the standard score of a level that no row has, or else its whole
     /// variance is counted.
-    fn predict(&self, sample: usize, query: &Query, unseen: impl Fn(usize, u64) -> Option<f64>) -> Prediction {
-        let mut prediction = Prediction { mean: query.expected, variance: 0.0, trend: query.expected };
-        let terms = self.layouts.iter().zip(&self.samples[sample].weights).enumerate();
+    fn predict(&self, sample: usize, query: &Query, unseen: impl Fn(usize, u64) -> Option<f64>) -> LogCost {
+        let mut prediction = LogCost { mean: query.expected, variance: 0.0, trend: query.expected };
+        let terms = self.term_levels.iter().zip(&self.samples[sample].weights).enumerate();
         for (term, (layout, weights)) in terms.filter(|(_, (_, weights))| weights.size > 0.0) {
             let Some(Cell { index, factor }) = layout.cell(query.subject) else { continue };
             let weight = match index.map_err(|level| unseen(term, level)) {
@@ -106,10 +107,10 @@ impl Posterior {
     pub(super) fn law(&self, sample: usize, query: &Query) -> CostLaw {
         // A curve or a drift that no row has is still the same for all tasks, so it is drawn.
         let shared =
-            |term: usize, level| self.layouts[term].term.extrapolates().then(|| score(sample as u64, term, level));
+            |term: usize, level| self.term_levels[term].term.extrapolates().then(|| score(sample as u64, term, level));
         let mut prediction = self.predict(sample, query, shared);
         prediction.mean += self.misfits[sample];
-        let Sample { modes, ceiling, reach, .. } = self.samples[sample];
+        let PosteriorSample { modes, ceiling, reach, .. } = self.samples[sample];
         prediction.law(modes, self.limit(query, prediction.trend + reach, ceiling, Self::headroom(sample)))
     }
 
@@ -123,7 +124,7 @@ impl Posterior {
         let sample = (future % self.samples.len() as u64) as usize;
         let mut prediction = self.predict(sample, query, |term, level| Some(score(future, term, level)));
         prediction.mean += self.misfits[sample];
-        let Sample { modes, ceiling, reach, .. } = &self.samples[sample];
+        let PosteriorSample { modes, ceiling, reach, .. } = &self.samples[sample];
         let least = query.done - prediction.mean;
         let chances = modes.map(|mode| if least.is_finite() { mode.chance_above(least) } else { mode.share });
         let Mode { centre, deviation, .. } = modes[sampler::choose(&chances, random)];
@@ -133,7 +134,7 @@ impl Posterior {
     }
 }
 
-impl Prediction {
+impl LogCost {
     pub(super) fn add(&mut self, effect: f64, extrapolates: bool) {
         self.mean += effect;
         if extrapolates {
@@ -153,9 +154,11 @@ impl Prediction {
 }
 
 /// The deviation of the error that all tasks may share under that sample.
-fn misfit(sample: &Sample, layouts: &[Layout]) -> f64 {
-    let is_of_labels = |(layout, _): &(&Layout, &Weights)| !layout.term.extrapolates() && !layout.term.is_of_hosts();
-    let by_labels: f64 = layouts.iter().zip(&sample.weights).filter(is_of_labels).map(|(_, it)| it.size.powi(2)).sum();
+fn misfit(sample: &PosteriorSample, term_levels: &[TermLevels]) -> f64 {
+    let is_of_labels =
+        |(layout, _): &(&TermLevels, &Weights)| !layout.term.extrapolates() && !layout.term.is_of_hosts();
+    let by_labels: f64 =
+        term_levels.iter().zip(&sample.weights).filter(is_of_labels).map(|(_, it)| it.size.powi(2)).sum();
     let by_chance: f64 = sample.modes.iter().map(|mode| mode.share * mode.deviation.powi(2)).sum();
     MISFIT * by_labels.min(by_chance).sqrt()
 }

@@ -4,8 +4,8 @@ use gleaner_model::HostId;
 
 use super::features::{ParameterValues, Subject};
 use super::law::CostLaw;
-use super::posterior::{MOST_HEADROOM, Posterior, Prediction, Query};
-use super::sampler::{Ceiling, Cell, MODES, Mode, Sample};
+use super::posterior::{LogCost, MOST_HEADROOM, Posterior, Query};
+use super::sampler::{Ceiling, Cell, MODES, Mode, PosteriorSample};
 
 /// A term that fewer of the samples have, or a mode with a smaller share, is left out.
 const RARE_TERM: f64 = 0.1;
@@ -37,7 +37,7 @@ impl Summary {
     /// `seen` are some of the tasks that the posterior was fitted to.
     pub(super) fn of(posterior: &Posterior, seen: &[Query]) -> Self {
         let samples = posterior.samples();
-        let terms = (0..posterior.layouts().len()).filter_map(|index| TermSummary::of(posterior, index));
+        let terms = (0..posterior.term_levels().len()).filter_map(|index| TermSummary::of(posterior, index));
         let mut summary = Self {
             terms: terms.collect(),
             modes: std::array::from_fn(|index| pooled(samples.iter().map(|sample| sample.modes[index]))),
@@ -58,7 +58,7 @@ impl Summary {
     /// The variance that the terms would have for a task if they were independent, less that of unseen levels.
     fn predict_seen(&self, posterior: &Posterior, query: &Query) -> f64 {
         let variance = |term: &TermSummary| {
-            let Cell { index, factor } = posterior.layouts()[term.index].cell(query.subject)?;
+            let Cell { index, factor } = posterior.term_levels()[term.index].cell(query.subject)?;
             Some(term.levels[index.ok()?].1 * factor * factor)
         };
         self.terms.iter().filter_map(variance).sum()
@@ -66,9 +66,9 @@ impl Summary {
 
     /// The law of the task's work. `posterior` is the one that this summarizes.
     pub(super) fn law(&self, posterior: &Posterior, query: &Query) -> CostLaw {
-        let mut prediction = Prediction { mean: query.expected, variance: 0.0, trend: query.expected };
+        let mut prediction = LogCost { mean: query.expected, variance: 0.0, trend: query.expected };
         for term in &self.terms {
-            let layout = &posterior.layouts()[term.index];
+            let layout = &posterior.term_levels()[term.index];
             let Some(Cell { index, factor }) = layout.cell(query.subject) else { continue };
             let (mean, variance) = index.map_or((0.0, term.unseen), |index| term.levels[index]);
             prediction.add(mean * factor, layout.term.extrapolates());
@@ -87,7 +87,7 @@ impl Summary {
     pub(super) fn slowness(&self, posterior: &Posterior, host: HostId) -> f64 {
         let subject = Subject { values: ParameterValues::Listed(&[]), host: Some(host), is_of_this_sweep: true };
         let effect = |term: &TermSummary| {
-            let layout = Some(&posterior.layouts()[term.index]).filter(|layout| layout.term.is_of_hosts())?;
+            let layout = Some(&posterior.term_levels()[term.index]).filter(|layout| layout.term.is_of_hosts())?;
             Some(term.levels[layout.cell(subject)?.index.ok()?].0)
         };
         self.terms.iter().find_map(effect).map_or(1.0, f64::exp)
@@ -98,7 +98,7 @@ impl TermSummary {
     fn of(posterior: &Posterior, index: usize) -> Option<Self> {
         let weights = || posterior.samples().iter().map(|sample| &sample.weights[index]);
         let (share_in, _) = mean_and_variance(weights().map(|weights| f64::from(weights.size > 0.0)));
-        let levels = 0..posterior.layouts()[index].levels();
+        let levels = 0..posterior.term_levels()[index].levels();
         (share_in >= RARE_TERM).then(|| Self {
             index,
             levels: levels.map(|level| mean_and_variance(weights().map(|weights| weights.at(level)))).collect(),
@@ -129,7 +129,7 @@ fn pooled(modes: impl ExactSizeIterator<Item = Mode>) -> Mode {
     }
 }
 
-fn commonest_ceiling(samples: &[Sample]) -> Option<Ceiling> {
+fn commonest_ceiling(samples: &[PosteriorSample]) -> Option<Ceiling> {
     let mut counts: Vec<(Ceiling, usize)> = Vec::new();
     for ceiling in samples.iter().filter_map(|sample| sample.ceiling) {
         match counts.iter_mut().find(|(known, _)| *known == ceiling) {

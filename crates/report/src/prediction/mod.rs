@@ -35,9 +35,8 @@ pub fn forecast(
 ) -> String {
     let report = ForecastReport::of(preview, planned_sweep);
     let deadline = preview.deadline();
-    let answers = confidence
-        .filter(|_| report.has_times())
-        .and_then(|confidence| preview.model.what_if(confidence, preview.forecast_options()));
+    let answers =
+        confidence.filter(|_| report.has_times()).and_then(|confidence| preview.what_if(planned_sweep, confidence));
     let text = || {
         let answers = answers.as_ref().map(|answers| {
             let has_obstacle = report.chance().is_some_and(|chance| chance.reason.is_some());

@@ -72,6 +72,12 @@ impl Pace {
         }
         alone
     }
+
+    /// The pace of a sweep that begins that much later.
+    pub fn after(&self, delay: Seconds) -> Self {
+        let first = self.0.partition_point(|&(from, _)| from <= delay).saturating_sub(1);
+        Self(self.0[first..].iter().map(|&(from, pace)| ((from - delay).max(Seconds::ZERO), pace)).collect())
+    }
 }
 
 impl Contender {
@@ -108,6 +114,12 @@ impl Projection {
             self.shares.advance(self.now + time);
         }
         paces.last().is_some_and(|&(_, pace)| pace > 0.0).then_some(Pace(paces))
+    }
+
+    /// The same for a sweep whose own demand has just been forecast.
+    pub fn pace_with(mut self, sweep: SweepId, demand: Option<SlotDemand>) -> Option<Pace> {
+        self.contenders.get_mut(&sweep)?.demand = demand;
+        self.pace(sweep)
     }
 
     /// The times at which a reservation begins or ends, or running tasks give up their slots.

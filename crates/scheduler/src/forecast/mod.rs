@@ -30,6 +30,7 @@ pub use traffic::Traffic;
 use traffic::TrafficModel;
 
 use crate::engine::Engine;
+use crate::fairshare::Pace;
 use crate::simulate::{Beliefs, Truth, World};
 
 const MOST_RUNS: usize = 2000;
@@ -77,6 +78,8 @@ pub struct Overheads {
     pub traffic: Traffic,
     /// What a running task has had on average, for each program of which none has finished.
     pub usage_so_far: BTreeMap<ProgramId, ResourceUsage>,
+    /// What other sweeps leave of the hosts, if that has been worked out already.
+    pub pace: Option<Pace>,
 }
 
 /// How a forecast was worked out.
@@ -176,6 +179,9 @@ pub fn forecast_from(
     if let Some(traffic) = TrafficModel::of(&engine, &overheads.traffic) {
         distribution = distribution.stretched(|time| traffic.delay(time));
         moved = [moved, traffic.moved()].into_iter().sum();
+    }
+    if let Some(pace) = overheads.pace.as_ref().map(|pace| pace.after(options.delay)) {
+        distribution = distribution.stretched(|time| pace.delay(time));
     }
     let failures = failures.outlook(options.seed);
     Ok(Forecast { distribution, method, loads, costs, running, cost_share, failures, moved })

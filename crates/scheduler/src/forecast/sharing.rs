@@ -59,11 +59,9 @@ impl RunningForecast {
         };
         let time = alone.distribution.quantile(Probability::P50).max(Seconds(1e-3));
         let demand = Some(SlotDemand { time, slots: (slot_time / time).max(1.0) });
-        let Some(mut projection) = projection else { return (Ok(alone), demand) };
-        if let Some(own) = projection.contenders.get_mut(&sweep) {
-            own.demand = demand;
-        }
-        let stretched = projection.pace(sweep).map(|pace| alone.distribution.stretched(|time| pace.delay(time)));
+        let Some(projection) = projection else { return (Ok(alone), demand) };
+        let stretched =
+            projection.pace_with(sweep, demand).map(|pace| alone.distribution.stretched(|time| pace.delay(time)));
         (stretched.map(|distribution| Forecast { distribution, ..alone }).ok_or(NoForecast::Turn), demand)
     }
 }

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use gleaner_model::{Bar, HostId, HostSelection, Plan, Seconds, TaskId, Workload};
-use gleaner_predict::{Capacity, Outlook, Pool};
+use gleaner_predict::{Capacity, OutageOutlook, Pool};
 
 use super::bound::Bound;
 use super::placement::{PlanBuilder, PlanningContext, Timeline};
@@ -30,7 +30,7 @@ pub(crate) fn round_outages(input: &PlanningInput, plan: Plan) -> Plan {
     }
     let used = BTreeSet::from_iter(plan.bars.iter().map(|bar| bar.host));
     let is_left_out = |host: HostId| goes_off(host) && !used.contains(&host);
-    let is_long = |bar: &&Bar| bar.end - bar.start > Outlook::SHORT_TASK;
+    let is_long = |bar: &&Bar| bar.end - bar.start > OutageOutlook::SHORT_TASK;
     let is_exposed = |bar: &Bar| goes_off(bar.host) && !workload.demand(bar.task).needs.may_move;
     let has_exposed = plan.bars.iter().filter(is_long).any(is_exposed);
     let may_take_up =
@@ -183,7 +183,8 @@ impl<'a> ClockedPlan<'a> {
             (start, start + length)
         } else {
             // The tries that fail last half as long on average.
-            let chance = Some(outlook.chance_to_last(back, length)).filter(|&chance| chance >= Outlook::SLIM_CHANCE)?;
+            let chance =
+                Some(outlook.chance_to_last(back, length)).filter(|&chance| chance >= OutageOutlook::SLIM_CHANCE)?;
             (back, back + length * ((1.0 + chance) / (2.0 * chance)))
         };
         // Beyond the breaks that are known, outages are spread evenly again.

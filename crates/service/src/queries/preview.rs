@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use gleaner_api::documents::{Origin, SweepState, SweepStatus};
-use gleaner_model::{Bytes, Environment, Host, HostId, HostSelection, Moment, Plan, Seconds, SweepId, TaskId};
+use gleaner_model::{
+    Bytes, Environment, Host, HostId, HostSelection, Moment, Plan, Probability, Seconds, SweepId, TaskId,
+};
 use gleaner_predict::{CapacityEstimator, Costs, Measured, Pool, Presence};
 use gleaner_scheduler::engine::Engine;
 use gleaner_scheduler::fairshare::Projection;
-use gleaner_scheduler::forecast::what_if::SweepModel;
+use gleaner_scheduler::forecast::what_if::{SweepModel, WhatIf};
 use gleaner_scheduler::forecast::{Forecast, ForecastOptions, NoForecast, RunningForecast, forecast_from};
 use gleaner_scheduler::policies::PlanningInput;
 use gleaner_scheduler::tasks::TaskState;
@@ -234,33 +236,53 @@ impl SweepPreview {
         Ok(PlannedSweep { pool: engine.planning_input().pool.clone(), engine, plan, absences })
     }
 
-    pub fn forecast_options(&self) -> ForecastOptions {
+    fn forecast_options(&self) -> ForecastOptions {
         ForecastOptions { effort: EFFORT, seed: self.model.config.seed, delay: Seconds::ZERO }
     }
 
     pub fn forecast(&self, planned: &PlannedSweep) -> Result<Forecast, NoForecast> {
-        let Company { id, projection, running, obstacle, .. } = &self.company;
-        let SweepModel { overheads, .. } = &self.model;
+        if let Some(obstacle) = self.company.obstacle {
+            return Err(obstacle);
+        }
         let loads = self.model.load_forecasts();
         let options = self.forecast_options();
-        if let Some(under_way) = self.under_way.clone() {
-            return under_way.forecast(&loads, options).0;
+        match self.among_others(planned) {
+            Some(running) => running.forecast(&loads, options).0,
+            None => {
+                forecast_from(Cow::Borrowed(&planned.engine), &loads, &self.model.overheads, Seconds::ZERO, options)
+            }
         }
-        if let Some(obstacle) = obstacle {
-            return Err(*obstacle);
+    }
+
+    /// The forecasts under other choices. In each, other sweeps leave this one the same share of its hosts.
+    pub fn what_if(&self, planned: &PlannedSweep, confidence: Probability) -> Option<WhatIf> {
+        let options = self.forecast_options();
+        let mut model = self.model.clone();
+        if let Some(running) = self.among_others(planned)
+            && let Some(projection) = running.projection.clone()
+        {
+            let sweep = running.sweep;
+            let (_, demand) = running.forecast(&model.load_forecasts(), options);
+            model.overheads.pace = Some(projection.pace_with(sweep, demand)?);
         }
-        if projection.is_none() && running.is_empty() {
-            return forecast_from(Cow::Borrowed(&planned.engine), &loads, overheads, Seconds::ZERO, options);
+        model.what_if(confidence, options)
+    }
+
+    /// The sweep with its running attempts and its rivals. `None` if it has neither.
+    fn among_others(&self, planned: &PlannedSweep) -> Option<RunningForecast> {
+        let Company { id, projection, running, .. } = &self.company;
+        if self.under_way.is_some() || projection.is_none() && running.is_empty() {
+            return self.under_way.clone();
         }
         let mut among_others = RunningForecast {
             sweep: *id,
             engine: planned.engine.clone(),
             projection: projection.clone(),
-            overheads: overheads.clone(),
+            overheads: self.model.overheads.clone(),
             now: Seconds::ZERO,
         };
         among_others.take_over(running);
-        among_others.forecast(&loads, options).0
+        Some(among_others)
     }
 
     /// What the forecast rests on, as one sentence.

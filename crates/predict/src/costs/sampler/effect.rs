@@ -12,7 +12,7 @@ const SIZE_SPREAD: f64 = 0.8;
 
 /// The levels of a term that some row has.
 #[derive(Clone, Debug)]
-pub(in crate::costs) struct Layout {
+pub(in crate::costs) struct TermLevels {
     pub(in crate::costs) term: Term,
     /// The levels, in rising order.
     levels: Vec<u64>,
@@ -20,7 +20,7 @@ pub(in crate::costs) struct Layout {
     centre: f64,
 }
 
-/// A task's place in a [`Layout`].
+/// A task's place in a [`TermLevels`].
 #[derive(Clone, Copy)]
 pub(in crate::costs) struct Cell {
     /// The index of the task's level, or else that level itself if no row has it.
@@ -39,7 +39,7 @@ pub(in crate::costs) struct Weights {
 }
 
 pub(super) struct Effect {
-    layout: Layout,
+    layout: TermLevels,
     /// The index of each row's level and its factor, which is zero where the term does not apply.
     cells: Vec<(u32, f64)>,
     /// Whether every row's factor is 1, so that adding to all weights is the same as adding to the constant.
@@ -50,7 +50,7 @@ pub(super) struct Effect {
     evidence: Vec<(f64, f64)>,
 }
 
-impl Layout {
+impl TermLevels {
     pub(in crate::costs) fn levels(&self) -> usize {
         self.levels.len()
     }
@@ -95,7 +95,7 @@ impl Effect {
             size: if term.prior.chance == 1.0 { term.prior.median } else { 0.0 },
             weights: vec![0.0; levels.len()],
             evidence: vec![(0.0, 0.0); levels.len()],
-            layout: Layout { term: *term, levels, centre },
+            layout: TermLevels { term: *term, levels, centre },
         }
     }
 
@@ -116,7 +116,7 @@ impl Effect {
         self.size > 0.0
     }
 
-    pub(super) fn into_layout(self) -> Layout {
+    pub(super) fn into_layout(self) -> TermLevels {
         self.layout
     }
 

@@ -11,7 +11,7 @@ mod noise;
 use ceiling::CeilingSearch;
 pub(super) use ceiling::{Ceiling, CeilingScale};
 use effect::Effect;
-pub(super) use effect::{Cell, Layout, Weights};
+pub(super) use effect::{Cell, TermLevels, Weights};
 use noise::Noise;
 pub(super) use noise::{MODES, Mode};
 use rand::{RngExt, SeedableRng};
@@ -47,7 +47,7 @@ pub(super) struct Rounds {
 
 /// One model that could have given the rows.
 #[derive(Clone, Debug)]
-pub(super) struct Sample {
+pub(super) struct PosteriorSample {
     /// The weights of each term.
     pub(super) weights: Vec<Weights>,
     pub(super) modes: [Mode; MODES],
@@ -58,7 +58,12 @@ pub(super) struct Sample {
 
 /// Draws models with those terms, of which the first is the constant. `spread` is the noise that is expected.
 /// Returns each term's layout too. The rows must not be empty.
-pub(super) fn sample(rows: &[Row], terms: &[Term], spread: f64, rounds: Rounds) -> (Vec<Layout>, Vec<Sample>) {
+pub(super) fn sample(
+    rows: &[Row],
+    terms: &[Term],
+    spread: f64,
+    rounds: Rounds,
+) -> (Vec<TermLevels>, Vec<PosteriorSample>) {
     let mut chain = Chain::new(rows, terms, spread);
     let mut samples = Vec::with_capacity(rounds.samples);
     for round in 0..rounds.warm_up + rounds.samples * rounds.a_sample {
@@ -149,7 +154,7 @@ impl<'a> Chain<'a> {
         constant.shift(noise.recentre());
     }
 
-    fn sample(&self) -> Sample {
+    fn sample(&self) -> PosteriorSample {
         let mut weights = Vec::from_iter(self.effects.iter().map(Effect::weights));
         let mut above_trend = Vec::from_iter(self.rows.iter().map(|row| row.work - row.expected));
         for effect in self.effects.iter().filter(|effect| effect.is_in() && effect.term().extrapolates()) {
@@ -165,7 +170,7 @@ impl<'a> Chain<'a> {
             weights[0].add(shared);
             reach -= shared;
         }
-        Sample { weights, modes: self.noise.modes(), ceiling: self.ceilings.ceiling(), reach }
+        PosteriorSample { weights, modes: self.noise.modes(), ceiling: self.ceilings.ceiling(), reach }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which tasks are kept from a host that is expected to go off before they would end.
 
 use gleaner_model::{HostId, Seconds, TaskId};
-use gleaner_predict::Outlook;
+use gleaner_predict::OutageOutlook;
 
 use super::Schedule;
 
@@ -41,7 +41,7 @@ impl Schedule {
     /// Whether other hosts are safe for the task now. Unless its chance here is poor, they must also be so many that it
     /// would wait for them no longer than it would take here, with the tries that fail.
     fn has_better_hosts(&self, task: TaskId, host: HostId, Exposure { chance, fits_later }: Exposure) -> bool {
-        let is_poor = chance < if fits_later { EVEN_CHANCE } else { Outlook::SLIM_CHANCE };
+        let is_poor = chance < if fits_later { EVEN_CHANCE } else { OutageOutlook::SLIM_CHANCE };
         let slots_needed = if is_poor {
             1.0
         } else {
@@ -67,7 +67,7 @@ impl Schedule {
     pub(crate) fn is_put_off(&self, task: TaskId, host: HostId, wait: Seconds) -> bool {
         match self.exposure(task, host, wait) {
             Some(exposure @ Exposure { fits_later: true, chance }) => {
-                chance < Outlook::SLIM_CHANCE || self.has_better_hosts(task, host, exposure)
+                chance < OutageOutlook::SLIM_CHANCE || self.has_better_hosts(task, host, exposure)
             }
             Some(exposure) => self.is_adaptive() && self.has_better_hosts(task, host, exposure),
             None => false,
