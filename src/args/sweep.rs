@@ -39,14 +39,23 @@ pub(crate) struct SweepArgs {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Without XML")]
 struct TaskArgs {
-    /// A parameter: x=1..9, x=0.1..0.5:0.1, x=a,b,c, x='data/*.csv' or x=@lines.txt. Commas inside
-    /// brackets or quotes do not split a value
+    /// A parameter: x=1..9, x=0.1..0.5:0.1, x=1e-5..1e-1:x10, x=a,b,c, x='data/*.csv' or x=@lines.txt. With --sample,
+    /// also x=uniform:0..1, x=loguniform:1e-5..1e-1, x=int:1..9 or x=choice:a,b
     #[arg(long, value_name = "NAME=VALUES")]
     param: Vec<String>,
     /// A CSV file with a column for each parameter
     #[arg(long, value_name = "FILE")]
     table: Vec<String>,
-    /// The encoding of --table and @ files that are not Unicode, such as latin1
+    /// A parameter for each name in a pattern, from the files that match it: 'reads/{sample}_R1.fq.gz'
+    #[arg(long = "match", value_name = "PATTERN")]
+    matches: Vec<String>,
+    /// Draw this many evenly spread points from the parameters' distributions. A larger sample begins with a smaller one
+    #[arg(long, value_name = "N")]
+    sample: Option<String>,
+    /// Draw other points; 0 by default
+    #[arg(long, value_name = "N")]
+    sample_seed: Option<String>,
+    /// The encoding of --table, --commands and @ files that are not Unicode, such as latin1
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
     /// Run tasks in a snapshot of this folder, less what .gitignore and .gleanerignore name, and bring back what they
@@ -65,6 +74,18 @@ struct TaskArgs {
     /// Where each task's standard output goes, instead of the terminal
     #[arg(long, value_name = "PATH")]
     stdout: Option<String>,
+    /// Where each task's standard error goes, instead of the terminal
+    #[arg(long, value_name = "PATH")]
+    stderr: Option<String>,
+    /// An environment variable for each task. A name alone passes on your own value
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// How many CPUs each task takes
+    #[arg(long, value_name = "N")]
+    cpus: Option<String>,
+    /// How much memory each task takes: 500M or 4G
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<String>,
     /// The packages that tasks need: requirements.txt, pyproject.toml, a conda environment.yml or an Apptainer image
     #[arg(long, value_name = "FILE")]
     environment: Option<String>,
@@ -89,10 +110,13 @@ struct TaskArgs {
     /// Let copies of a slow task run side by side; safe only if tasks write nothing but their outputs
     #[arg(long)]
     replicate: bool,
+    /// Run each line of this file as a task; - is standard input. It implies --project, unless --in-place is given
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "shell"])]
+    commands: Option<String>,
     /// Run this with sh, in place of a command
     #[arg(long, value_name = "TEXT", conflicts_with = "command")]
     shell: Option<String>,
-    /// The program and its arguments; {NAME} is a parameter
+    /// The program and its arguments; {NAME} is a parameter, and {NAME:stem}, :name, :dir, :opt and :all modify it
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
@@ -122,12 +146,19 @@ impl SweepArgs {
         CommandLine {
             params: task.param,
             tables: task.table,
+            matches: task.matches,
+            sample: task.sample,
+            sample_seed: task.sample_seed,
             encoding: task.encoding,
             project: task.project,
             in_place: task.in_place,
             inputs: task.input,
             outputs: task.output,
             stdout: task.stdout,
+            stderr: task.stderr,
+            env: task.env,
+            cpus: task.cpus,
+            memory: task.memory,
             environment: task.environment,
             cost: task.cost,
             timeout: task.timeout,
@@ -136,6 +167,7 @@ impl SweepArgs {
             requires: task.requires,
             checkpoint: task.checkpoint,
             replicate: task.replicate,
+            commands: task.commands,
             shell: task.shell,
             command: task.command,
             ..self.hosts.command_line()

@@ -10,6 +10,7 @@ mod writers;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::slice;
 
 pub(crate) use flow::FileFlow;
 use gates::{GateBuilder, WaitKey};
@@ -19,6 +20,7 @@ pub(crate) use writers::Writers;
 use crate::params::value_source::ValueSourceCheck;
 use crate::sweep::Description;
 use crate::tasks::TaskSet;
+use crate::xml::template::fill_words;
 use crate::{Problem, Problems};
 
 /// With gathers counted once, this many is a mistake, not a workflow.
@@ -49,16 +51,16 @@ impl DependencyBuilder {
     /// Notes the task's id, groups and outputs. An id or an output that another task has is an error.
     pub(crate) fn declare(&mut self, sweep: &Description, id: TaskId, task: &Task, problems: &mut Problems) {
         let form = sweep.tasks.form(id);
-        if let Some(written) = form.id() {
+        if let Some(written) = form.id().filter(|_| task.is_named) {
             match self.ids.entry(task.name.clone()) {
                 Entry::Vacant(entry) => {
                     entry.insert(id);
                 }
                 Entry::Occupied(first) => {
+                    let advice = advice_on_clash(&sweep.tasks, &task.name, id, *first.get());
                     let first = sweep.tasks.form(*first.get()).position();
                     let message = format!("task `{}` is defined twice; the first is at {first}", task.name);
-                    problems
-                        .error(written.position.problem(message).suggest("in a sweep, put every parameter in the id"));
+                    problems.error(written.position.problem(message).suggest(advice.unwrap_or("rename one".into())));
                 }
             }
         }
@@ -70,14 +72,8 @@ impl DependencyBuilder {
         for output in &task.outputs {
             let file = output.under(&task.base);
             self.value_source_check.add_output(&sweep.value_sources, task, output, &file);
-            if let Some(other) = self.writers.of(&file).into_iter().find(|&writer| writer != id)
-                && !problems.errors.has_enough_on(form.position())
-            {
-                let (other, this) = (sweep.tasks.task(other).label(), task.label());
-                let problem =
-                    form.position().problem(format!("two tasks write `{}`: `{other}` and `{this}`", output.path));
-                problems
-                    .error(problem.suggest("give each task an output of its own, with every parameter in its name"));
+            if let Some(other) = self.writers.of(&file).into_iter().find(|&writer| writer != id) {
+                refuse_shared_output(&sweep.tasks, output, id, other, problems);
             }
             self.writers.insert(file, id);
         }
@@ -111,6 +107,7 @@ impl DependencyBuilder {
             let task = sweep.tasks.task(id);
             let array = sweep.tasks.array(id);
             let position = array.form().position();
+            let position_of = |file| array.form().position_of(file, &array.values(id.index()));
             self.add_named_in_after(&sweep.tasks, id, &mut all, problems);
             if task.folder == TaskFolder::Project {
                 // In a project, a task finds all that was written by the tasks that it waits for.
@@ -125,8 +122,8 @@ impl DependencyBuilder {
                     suppliers.add(id, WaitKey::File(file.clone()), writers);
                 }
                 if task.outputs.iter().any(|output| output.covers(&input.path) || output == input) {
-                    let problem =
-                        position.problem(format!("`{}` is both an input and an output of one task", input.path));
+                    let problem = position_of(input)
+                        .problem(format!("`{}` is both an input and an output of one task", input.path));
                     problems.error(problem.suggest("write the result under another name, or narrow the output"));
                 }
                 let may_be_elsewhere = task.wd.is_some()
@@ -135,9 +132,11 @@ impl DependencyBuilder {
                 if is_product {
                     products.insert(file);
                 } else if !may_be_elsewhere && looked_for.insert(file.clone()) && !exists(&file) {
-                    let problem =
-                        position.problem(format!("the input `{}` does not exist, and no task writes it", input.path));
-                    problems.obstacle(problem.suggest(format!("it is looked for in {}", task.base.display())));
+                    let problem = position_of(input)
+                        .problem(format!("the input `{}` does not exist, and no task writes it", input.path));
+                    let origin = array.form().origin_of(input, &array.values(id.index()));
+                    let origin = origin.map(|origin| format!("{origin}; ")).unwrap_or_default();
+                    problems.obstacle(problem.suggest(format!("{origin}it is looked for in {}", task.base.display())));
                 }
             }
             all.finish_task(id);
@@ -159,8 +158,8 @@ impl DependencyBuilder {
         let Some(groups) = &self.groups else { return };
         let array = tasks.array(id);
         let values = array.values(id.index());
-        for word in array.form().after() {
-            let name = word.fill(&values);
+        let names = |word| fill_words(slice::from_ref(word), &values).into_iter().map(move |name| (word, name));
+        for (word, name) in array.form().after().iter().flat_map(names) {
             let named =
                 || self.ids.get(&name).into_iter().chain(groups.get(&name).into_iter().flatten()).copied().collect();
             let is_known = gates.add(id, WaitKey::Name(name.clone()), named);
@@ -174,6 +173,28 @@ impl DependencyBuilder {
             }
         }
     }
+}
+
+/// What to do about a text that two tasks share, if they are of one `<task>`.
+fn advice_on_clash(tasks: &TaskSet, text: &str, id: TaskId, other: TaskId) -> Option<String> {
+    let array = Some(tasks.array(id)).filter(|array| array.indexes().contains(&other.index()))?;
+    array.form().advice_on_clash(text, &array.values(id.index()), &array.values(other.index()))
+}
+
+fn refuse_shared_output(tasks: &TaskSet, output: &FileRef, id: TaskId, other: TaskId, problems: &mut Problems) {
+    let form = tasks.form(id);
+    let position = form.position_of(output, &tasks.array(id).values(id.index()));
+    // One flag has one cause, and more examples of it would add nothing.
+    if problems.errors.has_enough_on(position) || position.is_flag() && problems.errors.has_any_on(position) {
+        return;
+    }
+    let advice = advice_on_clash(tasks, &output.path, id, other).unwrap_or_else(|| {
+        if form.is_a_line() { "let each line name its own file, as with `>`" } else { "give each an output of its own" }
+            .into()
+    });
+    let (other, this) = (tasks.task(other).label(), tasks.task(id).label());
+    problems
+        .error(position.problem(format!("two tasks write `{}`: `{other}` and `{this}`", output.path)).suggest(advice));
 }
 
 fn exists(file: &FileRef) -> bool {

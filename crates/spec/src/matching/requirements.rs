@@ -132,11 +132,13 @@ impl<'a> RequirementsBuilder<'a> {
     fn uses(&self, form: &RequirementsForm, values: &[String], problems: &mut Problems) -> Vec<(usize, u32)> {
         let mut uses = BTreeMap::new();
         for word in &form.uses {
-            if !problems.errors.has_enough_on(&word.position)
-                && let Err(problem) = self.add_use(&word.fill(values), &mut uses)
-            {
-                problems.error(problem.at(&word.position));
-            }
+            word.for_each_word(values, |values| {
+                if !problems.errors.has_enough_on(&word.position)
+                    && let Err(problem) = self.add_use(&word.fill(values), &mut uses)
+                {
+                    problems.error(word.with_cell(values, problem).at(&word.position));
+                }
+            });
         }
         uses.into_iter().filter(|&(_, count)| count > 0).collect()
     }

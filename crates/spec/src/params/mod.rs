@@ -1,133 +1,151 @@
-//! The dimensions of a sweep: `<param>`, `<zip>` and `<table>`. Start at [`Axis::read`].
+//! The dimensions of a sweep: `<param>`, `<zip>`, `<table>`, `<match>` and `<sample>`. Start at [`read_axes`].
 //!
-//! `param` and `table` read those elements. `range` and `value_list` parse values as they are typed, and `value_source`
-//! refuses values that come from a file which a task writes.
+//! `param`, `table`, `pattern` and `sample` read those elements into the `column`s of an [`Axis`]. `range` and
+//! `value_list` parse values as they are typed, and `row_range` makes a range for each row. `gather` joins the rows
+//! that one task stands for. `value_source` refuses values that come from a file which a task writes.
 
+mod column;
+pub(crate) mod gather;
 mod param;
+mod pattern;
 mod range;
+mod row_range;
+pub(crate) mod sample;
 mod table;
 pub(crate) mod value_list;
 pub(crate) mod value_source;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use gleaner_model::{Parameter, Task, Values};
-use range::DecimalRange;
+pub(crate) use column::{Cell, Column, LIST_SEPARATOR};
+use gleaner_model::Task;
 
 use crate::xml::Element;
+use crate::xml::placeholder::is_name_letter;
 use crate::xml::reader::Reader;
-use crate::xml::template::is_name_letter;
-use crate::{Position, Problem, Problems};
+use crate::{Problem, Problems};
 
 /// Parameters that take their values in step. Its columns are equally long.
 #[derive(Clone, Debug)]
 pub(crate) struct Axis {
-    columns: Vec<Column>,
+    columns: Vec<Arc<Column>>,
 }
 
-/// One parameter with all its values.
+/// A parameter as one `<task>` has it.
 #[derive(Clone, Debug)]
-pub(crate) struct Column {
-    name: String,
-    position: Position,
-    is_of_a_table: bool,
-    values: ColumnValues,
+pub(crate) struct Param {
+    column: Arc<Column>,
+    /// The index of its axis among the task's.
+    axis: usize,
 }
 
-#[derive(Clone, Debug)]
-enum ColumnValues {
-    List(Vec<String>),
-    Range(DecimalRange),
-}
+impl Param {
+    #[cfg(test)]
+    pub(crate) fn example(name: &str) -> Self {
+        let values = column::ColumnValues::List(Vec::new());
+        Self { column: Column::new(name.into(), &crate::Position::whole("test"), values).into(), axis: 0 }
+    }
 
-impl Column {
     pub(crate) fn name(&self) -> &str {
-        &self.name
+        self.column.name()
     }
 
-    pub(crate) fn is_of_a_table(&self) -> bool {
-        self.is_of_a_table
+    pub(crate) fn axis(&self) -> usize {
+        self.axis
     }
 
-    fn len(&self) -> u64 {
-        match &self.values {
-            ColumnValues::List(values) => values.len() as u64,
-            ColumnValues::Range(range) => range.len(),
-        }
+    /// Whether each task has a list of its values, with [`LIST_SEPARATOR`] between them.
+    pub(crate) fn is_gathered(&self) -> bool {
+        self.column.is_gathered()
     }
 
-    pub(crate) fn has_repeats(&self) -> bool {
-        matches!(&self.values, ColumnValues::List(values) if BTreeSet::from_iter(values).len() < values.len())
+    /// The first cell that holds the value, if the parameter is a table's column.
+    pub(crate) fn cell(&self, value: &str) -> Option<Cell<'_>> {
+        self.column.cell(value)
     }
+}
 
-    /// The column as cost prediction takes it. `stride` is how many neighbouring tasks share each value.
-    pub(crate) fn parameter(&self, stride: u32) -> Parameter {
-        let values = match &self.values {
-            ColumnValues::List(values) => Values::of(values),
-            ColumnValues::Range(range) => range.values(),
-        };
-        Parameter { name: self.name.clone(), stride, values }
+/// The axes of the tasks in `sweep`: the `outer` ones, and its own.
+pub(crate) fn read_axes(sweep: &Element, outer: Vec<Arc<Axis>>, base: &Path, reader: &mut Reader) -> Vec<Arc<Axis>> {
+    let mut axes = outer;
+    // A range may take its ends from a table that stands after it.
+    let (row_ranges, others): (Vec<_>, Vec<_>) = sweep.children.iter().partition(|child| row_range::is_one(child));
+    axes.extend(others.into_iter().filter_map(|child| Axis::read(child, sweep, base, reader)).map(Arc::new));
+    for element in row_ranges {
+        row_range::join(element, &mut axes, reader);
     }
-
-    pub(crate) fn value(&self, index: u64) -> String {
-        match &self.values {
-            ColumnValues::List(values) => values[index as usize].clone(),
-            ColumnValues::Range(range) => range.value(index),
-        }
-    }
+    axes
 }
 
 impl Axis {
-    /// Reads a child of `sweep`. `None` if that is no axis. A faulty axis keeps its names and has no values, so that
-    /// its tasks can still be checked.
-    pub(crate) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Self> {
-        let columns = match element.name.as_str() {
-            "param" => Vec::from_iter(param::read(element, base, reader)),
-            "table" => table::read(element, sweep, base, reader).unwrap_or_default(),
-            "zip" => zip(element, sweep, base, reader),
-            _ => return None,
-        };
-        Some(Self { columns })
+    fn of(columns: impl IntoIterator<Item = Column>) -> Self {
+        Self { columns: columns.into_iter().map(Arc::new).collect() }
     }
 
-    pub(crate) fn columns(&self) -> &[Column] {
+    /// Reads a child of `sweep`. `None` if that is no axis. A faulty axis keeps its names and has no values, so that
+    /// its tasks can still be checked.
+    fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Self> {
+        Some(match element.name.as_str() {
+            "param" => Self::of(param::read(element, base, reader)),
+            "table" => Self::of(table::read(element, sweep, base, reader).unwrap_or_default()),
+            "match" => Self::of(pattern::read(element, base, reader).unwrap_or_default()),
+            "sample" => Self::of(sample::read(element, reader)),
+            "zip" => zip(element, sweep, base, reader),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn columns(&self) -> &[Arc<Column>] {
         &self.columns
     }
 
     pub(crate) fn len(&self) -> u64 {
-        self.columns.iter().map(Column::len).min().unwrap_or(0)
+        self.columns.iter().map(|column| column.len()).min().unwrap_or(0)
     }
 }
 
-fn zip(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Vec<Column> {
+fn zip(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Axis {
     let members = element.children.iter().filter_map(|child| Axis::read(child, sweep, base, reader));
-    let columns: Vec<Column> = members.flat_map(|axis| axis.columns).collect();
-    let lengths: Vec<u64> = columns.iter().map(Column::len).filter(|&length| length > 0).collect();
+    let columns = Vec::from_iter(members.flat_map(|axis| axis.columns));
+    let lengths: Vec<u64> = columns.iter().map(|column| column.len()).filter(|&length| length > 0).collect();
     if element.children.is_empty() {
         reader.problems.error(element.position.problem("<zip> is empty").suggest("put <param> elements inside it"));
     } else if lengths.windows(2).any(|pair| pair[0] != pair[1]) {
         let lengths: Vec<String> =
-            columns.iter().map(|column| format!("`{}` has {}", column.name, column.len())).collect();
+            columns.iter().map(|column| format!("`{}` has {}", column.name(), column.len())).collect();
         let problem = element.position.problem(format!("zipped parameters differ in length: {}", lengths.join(", ")));
         reader.problems.error(problem.suggest("give each the same number of values"));
     }
-    columns
+    Axis { columns }
 }
 
-/// The names of the axes' parameters. Two that would share an environment variable are an error.
-pub(crate) fn names(axes: &[Arc<Axis>], problems: &mut Problems) -> Arc<[String]> {
-    let columns: Vec<&Column> = axes.iter().flat_map(|axis| &axis.columns).collect();
-    let variables: Vec<String> = columns.iter().map(|column| Task::variable_for(&column.name)).collect();
-    for (index, column) in columns.iter().enumerate() {
+/// The axes' parameters, in the order of a task's values.
+pub(crate) fn of_axes(axes: &[Arc<Axis>]) -> Arc<[Param]> {
+    let mut params = Vec::new();
+    for (index, axis) in axes.iter().enumerate() {
+        params.extend(axis.columns.iter().map(|column| Param { column: column.clone(), axis: index }));
+    }
+    params.into()
+}
+
+/// Refuses two parameters that would share an environment variable.
+pub(crate) fn check_names(params: &[Param], problems: &mut Problems) {
+    let variables: Vec<String> = params.iter().map(|param| Task::variable_for(param.name())).collect();
+    for (index, Param { column, .. }) in params.iter().enumerate() {
         if let Some(earlier) = variables[..index].iter().position(|variable| *variable == variables[index]) {
-            let Column { name, position, .. } = columns[earlier];
-            let message = format!("the parameter `{}` repeats `{name}` from {position}", column.name);
-            problems.error(column.position.problem(message).suggest("rename one"));
+            let earlier = &params[earlier].column;
+            let message =
+                format!("the parameter `{}` repeats `{}` from {}", column.name(), earlier.name(), earlier.position());
+            problems.error(column.position().problem(message).suggest(if column.is_of_a_pattern() {
+                "give each name to one pattern; a task's other files can then be named with it, as inputs"
+            } else if earlier.name() == column.name() && earlier.position().is_flag() && !column.is_of_a_table() {
+                "give all its values at once, with commas between them, or rename one"
+            } else {
+                "rename one"
+            }));
         }
     }
-    columns.iter().map(|column| column.name.clone()).collect()
 }
 
 fn param_name(name: &str) -> Result<String, Problem> {

@@ -5,42 +5,43 @@ use std::path::Path;
 
 use gleaner_model::FileRef;
 
-use super::range::DecimalRange;
+use super::column::{Column, ColumnValues};
+use super::range::Range;
 use super::value_source::ValueSource;
-use super::{Column, ColumnValues, param_name, value_list};
+use super::{param_name, sample, value_list};
 use crate::files::names;
 use crate::source::Rules;
 use crate::tables::CommentMark;
 use crate::xml::reader::{Reader, about};
-use crate::xml::{Attribute, Element, template};
+use crate::xml::{Attribute, Element, schema, template};
 use crate::{Position, Problem, Problems, quantity};
 
 pub(super) fn read(element: &Element, base: &Path, reader: &mut Reader) -> Option<Column> {
     let name = reader.required(element, "name", param_name)?;
     let values = values(element, base, reader).unwrap_or(ColumnValues::List(Vec::new()));
-    Some(Column { name, position: element.position.clone(), is_of_a_table: false, values })
+    Some(Column::new(name, &element.position, values))
 }
 
 fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<ColumnValues> {
-    let sources: Vec<_> =
-        ["values", "range", "glob", "lines"].iter().filter_map(|name| element.attribute(name)).collect();
-    let [source] = sources[..] else {
-        let problem = element.position.problem("<param> needs exactly one of `values`, `range`, `glob` and `lines`");
-        reader.problems.error(problem.suggest("for example range=\"1..10\""));
+    if let Some(distribution) = sample::DISTRIBUTIONS.iter().find_map(|name| element.attribute(name)) {
+        let problem = distribution.position.problem("this is a distribution, but nothing says how many points to draw");
+        reader.problems.error(problem.suggest(if distribution.position.is_flag() {
+            "add --sample N; if it is one value, put double quotes round it"
+        } else {
+            "put the <param> inside <sample count=\"50\">"
+        }));
         return None;
-    };
-    if let Some(step) = element.attribute("step").filter(|_| source.name != "range") {
-        reader.problems.error(step.position.problem("`step` goes only with `range`").suggest("remove it"));
     }
-    if let Some(encoding) = element.attribute("encoding").filter(|_| source.name != "lines") {
-        reader.problems.error(encoding.position.problem("`encoding` goes only with `lines`").suggest("remove it"));
-    }
+    let source = source(element, &["values", "range", "glob", "lines"], &mut reader.problems)?;
     let rules = reader.lookups.rules();
     let list: Vec<String> = match source.name.as_str() {
         "range" => {
             let step = reader.optional(&[element], "step", quantity::text);
             let range = range(&reader.required(element, "range", quantity::text)?, step.as_deref(), rules);
-            return reader.problems.record(range.map_err(|problem| about(source, problem))).map(ColumnValues::Range);
+            return Some(match reader.problems.record(range.map_err(|problem| about(source, problem)))? {
+                Range::Arithmetic(range) => ColumnValues::Range(range),
+                Range::Geometric(values) => ColumnValues::List(values),
+            });
         }
         "glob" => {
             let pattern = reader.required(element, "glob", quantity::name)?;
@@ -66,14 +67,47 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<ColumnV
         }
     };
     if list.is_empty() && !reader.problems.errors.has_any_on(&source.position) {
-        let problem = Problem::new(format!("`{}` gives no values", source.value));
-        reader.problems.error(about(source, problem.suggest("a parameter needs at least one")));
+        let problem = match source.name.as_str() {
+            "glob" => no_match(&source.value, base),
+            "lines" => Problem::new(format!("`{}` has only blank lines and comments", source.value))
+                .suggest("write one value on each line"),
+            _ => Problem::new("the list has no values").suggest("a parameter needs at least one"),
+        };
+        reader.problems.error(about(source, problem));
     }
     Some(ColumnValues::List(list))
 }
 
-fn range(ends: &str, step: Option<&str>, rules: Rules) -> Result<DecimalRange, Problem> {
-    let range = DecimalRange::parse(ends, step)?;
+/// The one attribute among those `kinds` that gives a `<param>` its values.
+pub(super) fn source<'a>(element: &'a Element, kinds: &[&str], problems: &mut Problems) -> Option<&'a Attribute> {
+    let is_source = |attribute: &&Attribute| !["name", "step", "encoding"].contains(&attribute.name.as_str());
+    let is_known = |attribute: &&Attribute| schema::has_attribute("param", &attribute.name);
+    let sources = Vec::from_iter(element.attributes.iter().filter(is_source).filter(is_known));
+    let source = match sources[..] {
+        [source] if kinds.contains(&source.name.as_str()) => source,
+        _ => {
+            let problem =
+                element.position.problem(format!("this <param> needs exactly one of `{}`", kinds.join("`, `")));
+            problems.error(problem.suggest(format!("for example {}=\"1..10\"", kinds[1])));
+            return None;
+        }
+    };
+    if let Some(step) = element.attribute("step").filter(|_| source.name != "range") {
+        problems.error(step.position.problem("`step` goes only with `range`").suggest("remove it"));
+    }
+    if let Some(encoding) = element.attribute("encoding").filter(|_| source.name != "lines") {
+        problems.error(encoding.position.problem("`encoding` goes only with `lines`").suggest("remove it"));
+    }
+    Some(source)
+}
+
+pub(super) fn no_match(pattern: &str, base: &Path) -> Problem {
+    Problem::new(format!("no file matches `{pattern}`"))
+        .suggest(format!("it is matched from {}, and capitals count", base.display()))
+}
+
+fn range(ends: &str, step: Option<&str>, rules: Rules) -> Result<Range, Problem> {
+    let range = Range::parse(ends, step)?;
     if rules.are_strict() {
         range.check_step()?;
     }
@@ -81,7 +115,7 @@ fn range(ends: &str, step: Option<&str>, rules: Rules) -> Result<DecimalRange, P
 }
 
 /// Refuses a word of `values` that was more likely meant as several, unless it is quoted.
-fn check_words(values: &Attribute, is_alone: bool) -> Result<(), Problem> {
+pub(super) fn check_words(values: &Attribute, is_alone: bool) -> Result<(), Problem> {
     // Text that cannot be split was reported when its words were read.
     let words = template::split(&values.value).unwrap_or_default();
     let written: BTreeSet<&str> = values.value.split_whitespace().collect();
@@ -130,7 +164,7 @@ fn lines(text: &str, name: &str, rules: Rules, problems: &mut Problems) -> Vec<S
 }
 
 /// The paths that a glob matches. They are sorted, and spelled from `base` as the pattern is.
-fn search(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Problem> {
+pub(super) fn search(pattern: &FileRef, base: &Path) -> Result<Vec<String>, Problem> {
     let pattern = &if pattern.is_glob { pattern.path.clone() } else { glob::Pattern::escape(&pattern.path) };
     let prefix = if pattern.starts_with('/') { Path::new("") } else { base };
     let full = Path::new(&glob::Pattern::escape(&prefix.to_string_lossy())).join(pattern);

@@ -1,9 +1,101 @@
-//! Inclusive ranges in decimal arithmetic, so that `0.1..0.3` by `0.1` ends on `0.3`.
+//! Inclusive ranges in decimal arithmetic, so that `0.1..0.3` by `0.1` ends on `0.3`, and `0.001..1` by `x10` on `1`.
 
 use gleaner_model::Values;
 use rust_decimal::Decimal;
 
 use crate::Problem;
+
+/// A geometric range is written out, and may have this many values.
+const LONGEST_GEOMETRIC: usize = 100_000;
+/// Powers of a factor such as 1.1 are shown with this many digits.
+const GEOMETRIC_DIGITS: u32 = 10;
+
+pub(super) enum Range {
+    Arithmetic(DecimalRange),
+    Geometric(Vec<String>),
+}
+
+impl Range {
+    /// `step` is a number to add, or `x` and a factor.
+    pub(super) fn parse(range: &str, step: Option<&str>) -> Result<Self, Problem> {
+        match step.and_then(as_factor) {
+            Some(factor) => geometric(range, factor).map(Self::Geometric),
+            None => DecimalRange::parse(range, step).map(Self::Arithmetic),
+        }
+    }
+
+    /// Refuses a step longer than the whole range, which was most likely meant as a factor or a count.
+    pub(super) fn check_step(&self) -> Result<(), Problem> {
+        match self {
+            Self::Arithmetic(range) if range.overshoots => Err(Problem::new(format!(
+                "the step is longer than the range, which would give only {}",
+                range.value(0)
+            ))
+            .suggest("a step is added, and is no count; give a shorter one, or a factor such as x10")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        match self {
+            Self::Arithmetic(range) => range.len(),
+            Self::Geometric(values) => values.len() as u64,
+        }
+    }
+
+    pub(super) fn into_values(self) -> Vec<String> {
+        match self {
+            Self::Arithmetic(range) => (0..range.len()).map(|index| range.value(index)).collect(),
+            Self::Geometric(values) => values,
+        }
+    }
+}
+
+/// The number in a step such as `x10`.
+pub(super) fn as_factor(step: &str) -> Option<&str> {
+    step.trim().strip_prefix(['x', 'X', '×', '*'])
+}
+
+/// The two ends of a range, as they were written.
+pub(super) fn ends(range: &str) -> Result<(&str, &str), Problem> {
+    let ends = range.split_once("..").filter(|(_, to)| !to.starts_with('.'));
+    ends.ok_or_else(|| Problem::new(format!("`{range}` is not a range")).suggest("write it like 1..100"))
+}
+
+fn geometric(range: &str, factor: &str) -> Result<Vec<String>, Problem> {
+    let (from, to) = ends(range)?;
+    let first = decimal(from)?;
+    let last = decimal(to)?;
+    let factor = decimal(factor)?;
+    if first.is_zero() || last.is_zero() || first.is_sign_negative() != last.is_sign_negative() {
+        let problem = Problem::new(format!("no factor leads from {first} to {last}"));
+        return Err(
+            problem.suggest("keep both ends on one side of zero, and list 0 beside the range, as in 0,1..64:x2")
+        );
+    }
+    let grows = factor > Decimal::ONE;
+    let is_past = |value: Decimal| if grows { value.abs() > last.abs() } else { value.abs() < last.abs() };
+    if factor <= Decimal::ZERO || factor == Decimal::ONE || is_past(first) {
+        let problem = Problem::new(format!("a factor of {factor} never leads from {first} to {last}"));
+        return Err(problem.suggest("go up with a factor such as x10, or down with one such as x0.1"));
+    }
+    let mut values = Vec::new();
+    // A product that overflows is past any end.
+    for value in std::iter::successors(Some(first), |value| value.checked_mul(factor)).take_while(|&it| !is_past(it)) {
+        if values.len() == LONGEST_GEOMETRIC {
+            let problem = Problem::new(format!("a factor of {factor} gives `{range}` over {LONGEST_GEOMETRIC} values"));
+            return Err(problem.suggest("use a factor that is further from 1"));
+        }
+        let shown = if value.is_integer() { value } else { value.round_sf(GEOMETRIC_DIGITS).unwrap_or(value) };
+        values.push(shown.normalize().to_string());
+    }
+    if values.len() == 1 && first != last {
+        let problem =
+            Problem::new(format!("a factor of {factor} passes {last} at once, which would give only {first}"));
+        return Err(problem.suggest("use a factor that is closer to 1"));
+    }
+    Ok(values)
+}
 
 /// Values are `first + index × step`, in units of the last decimal place.
 #[derive(Clone, Debug)]
@@ -20,10 +112,8 @@ pub(super) struct DecimalRange {
 }
 
 impl DecimalRange {
-    pub(super) fn parse(range: &str, step: Option<&str>) -> Result<Self, Problem> {
-        let Some((from, to)) = range.split_once("..").filter(|(_, to)| !to.starts_with('.')) else {
-            return Err(Problem::new(format!("`{range}` is not a range")).suggest("write it like 1..100"));
-        };
+    fn parse(range: &str, step: Option<&str>) -> Result<Self, Problem> {
+        let (from, to) = ends(range)?;
         let first = decimal(from)?;
         let last = decimal(to)?;
         let given = step.map(decimal).transpose()?;
@@ -58,15 +148,6 @@ impl DecimalRange {
         })
     }
 
-    /// Refuses a step longer than the whole range, which was most likely meant as a factor or a count.
-    pub(super) fn check_step(&self) -> Result<(), Problem> {
-        if !self.overshoots {
-            return Ok(());
-        }
-        Err(Problem::new(format!("the step is longer than the range, which would give only {}", self.value(0)))
-            .suggest("a step is added, and is neither a factor nor a count; give a shorter one, or list the values"))
-    }
-
     pub(super) fn len(&self) -> u64 {
         self.count
     }
@@ -86,7 +167,7 @@ impl DecimalRange {
     }
 }
 
-fn decimal(text: &str) -> Result<Decimal, Problem> {
+pub(super) fn decimal(text: &str) -> Result<Decimal, Problem> {
     let text = text.trim();
     let number = if text.contains(['e', 'E']) { Decimal::from_scientific(text) } else { Decimal::from_str_exact(text) };
     number.map_err(|_| Problem::new(format!("`{text}` is not a number")).suggest("write it like 10, -2 or 0.25"))
@@ -102,8 +183,30 @@ mod tests {
     use super::*;
 
     fn values(range: &str, step: Option<&str>) -> String {
-        let range = DecimalRange::parse(range, step).unwrap();
-        (0..range.len()).map(|index| range.value(index)).collect::<Vec<_>>().join(" ")
+        Range::parse(range, step).unwrap().into_values().join(" ")
+    }
+
+    #[test]
+    fn geometric_ranges_end_on_their_ends_and_print_cleanly() {
+        assert_eq!(values("1e-5..1e-1", Some("x10")), "0.00001 0.0001 0.001 0.01 0.1");
+        assert_eq!(values("3e-3..1e2", Some("x10")), "0.003 0.03 0.3 3 30");
+        assert_eq!(values("1..0.1", Some("x0.5")), "1 0.5 0.25 0.125");
+        assert_eq!(values("-1..-9", Some("x3")), "-1 -3 -9");
+        assert!(values("1..1e15", Some("x2")).ends_with(" 281474976710656 562949953421312"));
+        assert!(values("1..10", Some("x1.1")).ends_with(" 8.954302433 9.849732676"));
+        assert_eq!(values("1..7e28", Some("x1e14")), "1 100000000000000 10000000000000000000000000000");
+        for (range, factor) in [
+            ("0..8", "x2"),
+            ("-1..8", "x2"),
+            ("1..8", "x1"),
+            ("1..8", "x-2"),
+            ("8..1", "x2"),
+            ("1..8", "x9"),
+            ("1..8", "x"),
+        ] {
+            assert!(Range::parse(range, Some(factor)).is_err(), "{range}:{factor}");
+        }
+        assert!(Range::parse("1..2", Some("x1.0000000001")).is_err());
     }
 
     #[test]

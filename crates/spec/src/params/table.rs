@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::{Column, ColumnValues, param_name};
+use super::column::{Cells, Column, ColumnValues};
+use super::param_name;
 use crate::Problems;
+use crate::source::Rules;
 use crate::tables::{Table, checks};
 use crate::xml::Element;
+use crate::xml::placeholder::{is_name_letter, names_in};
 use crate::xml::reader::Reader;
-use crate::xml::template::is_name_letter;
 
 pub(super) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut Reader) -> Option<Vec<Column>> {
     let (text, file) = reader.named_file(element, "file", base)?;
@@ -25,6 +28,7 @@ pub(super) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut
     }
     warn_of_doubtful_rows(&table, problems);
 
+    let lines: Arc<[u32]> = table.rows.iter().map(|row| table.position(row).line).collect();
     let mut columns = Vec::new();
     // A first column with no name holds the row numbers that R and pandas write.
     let first = usize::from(table.header.cell(0).is_empty());
@@ -33,12 +37,8 @@ pub(super) fn read(element: &Element, sweep: &Element, base: &Path, reader: &mut
         let name = param_name(&Vec::from_iter(words).join("_")).map_err(|problem| problem.at(&position));
         let Some(name) = problems.record(name) else { continue };
         let values = table.rows.iter().map(|row| table.with_point(row.cell(column)).into_owned()).collect();
-        columns.push(Column {
-            name: as_used(name, &table, sweep),
-            position: position.clone(),
-            is_of_a_table: true,
-            values: ColumnValues::List(values),
-        });
+        let cells = Cells::new(values, column as u32 + 1, lines.clone());
+        columns.push(Column::new(as_used(name, &table, sweep, rules), &position, ColumnValues::Cells(cells)));
     }
     Some(columns)
 }
@@ -58,7 +58,7 @@ fn warn_of_doubtful_rows(table: &Table, problems: &mut Problems) {
 
 /// A column's name as the sweep spells it in `{name}`, as a header may have its capitals elsewhere. The header's
 /// spelling stays if the sweep has several, or if another parameter's name differs from it only in capitals.
-fn as_used(name: String, table: &Table, sweep: &Element) -> String {
+fn as_used(name: String, table: &Table, sweep: &Element, rules: Rules) -> String {
     let is_like = |other: &str| other.to_lowercase() == name.to_lowercase();
     let elements = sweep.descendants();
     let mut spellings = BTreeSet::new();
@@ -70,6 +70,10 @@ fn as_used(name: String, table: &Table, sweep: &Element) -> String {
             {
                 spellings.insert(used);
             }
+        }
+        if rules.are_extended() {
+            let is_modified = |used: &&str| is_like(used) && text.contains(&format!("{{{used}:"));
+            spellings.extend(names_in(text).map(|(used, _)| used).filter(is_modified));
         }
     }
     let params = elements.iter().filter(|element| element.name == "param").filter_map(|param| param.attribute("name"));

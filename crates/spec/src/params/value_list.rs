@@ -1,10 +1,12 @@
 //! A parameter's values as typed in a list: where commas divide it, and what is too like a range to be one value.
 
-use super::range::DecimalRange;
+use super::range::{Range, as_factor};
 use crate::Problem;
+use crate::source::Rules;
+use crate::xml::placeholder::names_in;
 
 /// A range among other values is written out, unlike one that stands alone.
-const LONGEST_RANGE_IN_LIST: u64 = 1_000_000;
+pub(super) const LONGEST_RANGE_IN_LIST: u64 = 1_000_000;
 
 /// One value of a list.
 #[derive(Debug, PartialEq)]
@@ -63,13 +65,54 @@ fn item(written: &str) -> ListItem<'_> {
     ListItem { text: written, is_quoted: false }
 }
 
-/// The ends and the step of `1..9` or `0.1..0.5:0.1`, if the text has no other letters than those can have.
-pub(crate) fn as_range(text: &str) -> Option<(&str, Option<&str>)> {
-    let is_numeric = text.chars().all(|letter| letter.is_ascii_digit() || ".:+-eE".contains(letter));
-    if !is_numeric || !text.contains("..") {
-        return None;
+/// The ends and the step of `1..9`, `0.1..0.5:0.1` or `1..64:x2`, if the text has no other letters than those can have.
+pub(crate) fn as_range(text: &str, rules: Rules) -> Option<(&str, Option<&str>)> {
+    let is_numeric = |text: &str| text.chars().all(|letter| letter.is_ascii_digit() || ".:+-eE".contains(letter));
+    let (range, step) = text.split_once(':').map_or((text, None), |(range, step)| (range, Some(step)));
+    let number = step.map(|step| as_factor(step).filter(|_| rules.are_extended()).unwrap_or(step));
+    (text.contains("..") && is_numeric(range) && number.is_none_or(is_numeric)).then_some((range, step))
+}
+
+/// The ends and the step of a range in which placeholders stand for numbers, such as `1..{n}`.
+pub(crate) fn as_row_range(text: &str) -> Option<(&str, Option<&str>)> {
+    names_in(text).find(|(name, _)| name.starts_with(|first: char| first.is_alphabetic() || first == '_'))?;
+    // A digit for each byte of a placeholder leaves every offset as it is.
+    let mut is_inside = false;
+    let mut numeric = String::new();
+    for letter in text.chars() {
+        is_inside |= letter == '{';
+        numeric += &if is_inside { "1".repeat(letter.len_utf8()) } else { letter.into() };
+        is_inside &= letter != '}';
     }
-    Some(text.split_once(':').map_or((text, None), |(range, step)| (range, Some(step))))
+    let (range, step) = as_range(&numeric, Rules::CURRENT)?;
+    Some((&text[..range.len()], step.map(|_| &text[range.len() + 1..])))
+}
+
+/// Refuses a list that is numbers with something other than commas between them. Of other values, it gives a warning
+/// if they may have been meant otherwise.
+pub(crate) fn check_separators(items: &[ListItem]) -> Result<Option<Problem>, Problem> {
+    if let [ListItem { text, is_quoted: false }] = *items {
+        let words = Vec::from_iter(text.split([' ', '\t', '\n', ';']).filter(|word| !word.is_empty()));
+        let advice = format!(
+            "separate values with commas, as in {}; if it is one value, quote it: '\"{text}\"'",
+            words[..words.len().min(5)].join(",")
+        );
+        let problem = Problem::new(format!("`{text}` is one value, as only commas separate values")).suggest(advice);
+        let is_number = |word: &&str| word.contains(|it: char| it.is_ascii_digit()) && word.parse::<f64>().is_ok();
+        let is_plain = |word: &&str| word.starts_with(char::is_alphanumeric) && !word.contains(['*', '?']);
+        return match words.len() {
+            0 | 1 => Ok(None),
+            _ if words.iter().all(is_number) => Err(problem),
+            _ => Ok(Some(problem).filter(|_| words.iter().all(is_plain))),
+        };
+    }
+    let is_padded = |item: &&ListItem| {
+        !item.is_quoted && item.text != item.text.trim() && as_range(item.text.trim(), Rules::CURRENT).is_none()
+    };
+    Ok(items.iter().find(is_padded).map(|ListItem { text, .. }| {
+        Problem::new(format!("the space beside the comma is part of the value `{text}`"))
+            .suggest("leave it out if it is not meant")
+    }))
 }
 
 /// The values that the items of a `--param` stand for, with ranges written out.
@@ -78,18 +121,20 @@ pub(crate) fn expand(items: &[ListItem]) -> Result<Vec<String>, Problem> {
     for &ListItem { text, is_quoted } in items {
         if is_quoted {
             values.push(text.to_owned());
-        } else if let Some((ends, step)) = as_range(text.trim()).filter(|_| text.trim() != ".." && text.trim() != "...")
+        } else if let Some((ends, step)) =
+            as_range(text.trim(), Rules::CURRENT).filter(|_| !["..", "..."].contains(&text.trim()))
         {
-            let range = DecimalRange::parse(ends, step)?;
+            let range = Range::parse(ends, step)?;
             range.check_step()?;
             if range.len() > LONGEST_RANGE_IN_LIST {
                 let problem = Problem::new(format!("`{text}` has over {LONGEST_RANGE_IN_LIST} values"));
                 return Err(problem.suggest("a range that long must be the parameter's only item"));
             }
-            values.extend((0..range.len()).map(|index| range.value(index)));
+            values.extend(range.into_values());
         } else if looks_like_range(text, items.len() == 1) {
             return Err(Problem::new(format!("`{text}` looks like a range, but is not one")).suggest(format!(
-                "write a range like 1..9 or 0.1..0.5:0.1, or list the values; if it is one value, quote it: '\"{text}\"'"
+                "write a range like 1..9, 0.1..0.5:0.1 or 1e-5..1e-1:x10, or with --sample like uniform:0..1, \
+                 loguniform:1e-5..1e-1 or int:1..9; if it is one value, quote it: '\"{text}\"'"
             )));
         } else {
             values.push(text.to_owned());
@@ -165,11 +210,12 @@ mod tests {
     #[test]
     fn ranges_among_values_are_expanded() {
         assert_eq!(values("1..3,7, 10..30:10,'1..2'").unwrap(), "1|2|3|7|10|20|30|1..2");
+        assert_eq!(values("0,1..8:x2").unwrap(), "0|1|2|4|8");
     }
 
     #[test]
     fn what_only_looks_like_a_range_is_refused_unless_it_is_quoted() {
-        let near_misses = "1e-5..1e-1:x10 1e-5..1e-1:10 1...5 1…5 1..n 1..=5 a..z {1..5} {a..c} 1k..10k s01..s10 1..9/2 \
+        let near_misses = "1e-5..1e-1:log 1e-5..1e-1:10 1...5 1…5 1..n 1..=5 a..z {1..5} {a..c} 1k..10k s01..s10 1..9/2 \
                            loguniform:1e-5..1e-1 1-10 0.1-0.5 1:10 0:0.1:1";
         for list in near_misses.split(' ').chain(["1 .. 5", "1..9 step 2"]) {
             assert!(values(list).is_err(), "{list}");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gleaner_model::normalize;
 
-use super::SourcePart;
+use super::{SourcePart, stray_words};
 use crate::foreign;
 use crate::text::Charset;
 use crate::xml::reader::Reader;
@@ -29,8 +29,13 @@ pub(super) fn read(parts: &[SourcePart], first_addition: Option<usize>, reader: 
     let mut is_complete = true;
     for (number, SourcePart { folder, files, flags }) in parts.iter().enumerate() {
         let addition = first_addition.is_some_and(|first| number >= first).then_some(number);
-        for file in files {
-            match read_file(folder, file, addition, reader) {
+        for (index, file) in files.iter().enumerate() {
+            let text = reader.lookups.text(&folder.join(file), &file.display().to_string(), Charset::Declared);
+            if !stray_words::is_meant_as_sweep(file, text.as_deref().ok(), flags) {
+                reader.problems.error(stray_words::explain(&files[index..], folder, flags));
+                return None;
+            }
+            match reader.problems.record(text).and_then(|text| read_file(folder, file, &text, addition, reader)) {
                 Some(document) => documents.push(document),
                 None => is_complete = false,
             }
@@ -44,11 +49,10 @@ pub(super) fn read(parts: &[SourcePart], first_addition: Option<usize>, reader: 
     is_complete.then_some(documents)
 }
 
-fn read_file(folder: &Path, file: &Path, addition: Option<usize>, reader: &mut Reader) -> Option<Document> {
+fn read_file(folder: &Path, file: &Path, text: &str, addition: Option<usize>, reader: &mut Reader) -> Option<Document> {
     let path = folder.join(file);
     let name = file.display().to_string();
-    let text = reader.problems.record(reader.lookups.text(&path, &name, Charset::Declared))?;
-    let parsed = foreign::parse(&text, &name, &mut reader.problems);
+    let parsed = foreign::parse(text, &name, &mut reader.problems);
     let (root, is_foreign) = reader.problems.record(parsed)?;
     let base = if is_foreign { normalize(&path).into() } else { reader.lookups.folder_of(&path).into() };
     Some(Document { root, base, is_foreign, addition })

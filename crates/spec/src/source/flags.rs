@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Rules;
+use crate::params::sample::DISTRIBUTIONS;
 use crate::params::value_list::{self, ListItem};
 use crate::xml::template::{escape_variables, join};
 use crate::xml::{Attribute, Element};
-use crate::{Position, Problems};
+use crate::{Position, Problem, Problems, quantity};
 
 /// The flags of `gleaner run` that stand for XML, each as it would be typed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,12 +22,29 @@ pub struct CommandLine {
     /// Each is `NAME=VALUES`.
     pub params: Vec<String>,
     pub tables: Vec<String>,
-    /// The encoding of the tables, and of files that `params` name with `@`.
+    /// Patterns such as `reads/{sample}_R1.fq.gz`, which give a parameter for each name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<String>,
+    /// How many points to draw from those `params` that are distributions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_seed: Option<String>,
+    /// The encoding of the tables, of `commands`, and of files that `params` name with `@`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub stdout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+    /// Each is `NAME=VALUE`, or a name alone for the submitter's value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
     /// As `project="."`: tasks run in a snapshot of the folder, and what they write comes back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub project: bool,
@@ -45,6 +63,9 @@ pub struct CommandLine {
     /// As `replicate="yes"`: copies of a task may run side by side.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replicate: bool,
+    /// A file with a task on each line. `-` stands for `/dev/stdin`, whose text then has to be among the `texts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commands: Option<String>,
     pub shell: Option<String>,
     pub command: Vec<String>,
 }
@@ -57,6 +78,10 @@ fn settings<const N: usize>(flags: [(&str, &str, &Option<String>); N]) -> Vec<At
 impl CommandLine {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub(super) fn has_command(&self) -> bool {
+        !self.command.is_empty() || self.shell.is_some() || self.commands.is_some()
     }
 
     pub(crate) fn document(&self, rules: Rules, problems: &mut Problems) -> Element {
@@ -90,9 +115,13 @@ impl CommandLine {
 
     /// The `<tasks>` element, or `None` if there is no command.
     fn tasks(&self, rules: Rules, problems: &mut Problems) -> Option<Element> {
-        let task = self.task();
         let mut sweep = self.axes(rules, problems);
-        if self.command.is_empty() && self.shell.is_none() {
+        sweep.children.extend(self.env.iter().map(|text| env(text)));
+        sweep.children.push(self.task());
+        self.add_encoding(&mut sweep, problems);
+        self.check_units(problems);
+        if !self.has_command() {
+            let task = sweep.children.pop()?;
             let first_attribute = task.attributes.first().map(|attribute| &attribute.position);
             if let Some(first) = first_attribute.or(sweep.children.first().map(|child| &child.position)) {
                 let problem = first.problem("this describes tasks, but there is no command");
@@ -100,15 +129,17 @@ impl CommandLine {
             }
             return None;
         }
-        sweep.children.push(task);
         Some(Element { children: vec![sweep], ..element("tasks", "--", []) })
     }
 
     fn task(&self) -> Element {
         let list = |words: &[String]| (!words.is_empty()).then(|| join(words));
-        let mut task = element("task", "-- COMMAND", []);
+        let mut task = element("task", if self.shell.is_some() { "--shell" } else { "-- COMMAND" }, []);
         task.attributes = settings([
             ("--stdout", "stdout", &self.stdout),
+            ("--stderr", "stderr", &self.stderr),
+            ("--cpus", "cpus", &self.cpus),
+            ("--memory", "memory", &self.memory),
             ("--environment", "environment", &self.environment),
             ("--project", "project", &self.project.then(|| ".".into())),
             ("--in-place", "in-place", &self.in_place.then(|| "yes".into())),
@@ -119,6 +150,7 @@ impl CommandLine {
             ("--requires", "requires", &self.requires),
             ("--checkpoint", "checkpoint", &self.checkpoint),
             ("--replicate", "replicate", &self.replicate.then(|| "yes".into())),
+            ("--commands", "commands", &self.commands),
             ("--shell", "shell", &self.shell),
             ("--input", "input", &list(&self.inputs)),
             ("--output", "output", &list(&self.outputs)),
@@ -132,43 +164,89 @@ impl CommandLine {
     fn axes(&self, rules: Rules, problems: &mut Problems) -> Element {
         let mut sweep = element("sweep", "--param", []);
         sweep.children.extend(self.params.iter().filter_map(|text| param(text, rules, problems)));
-        sweep.children.extend(self.tables.iter().map(|file| element("table", "--table", [("file", file.as_str())])));
-        if let Some(encoding) = &self.encoding {
-            let mut is_used = false;
-            for child in sweep.children.iter_mut().filter(|it| it.name == "table" || it.attribute("lines").is_some()) {
-                child.attributes.push(attribute("--encoding", "encoding", encoding));
-                is_used = true;
-            }
-            if !is_used {
-                let problem = Position::whole("--encoding").problem("there is no --table and no --param NAME=@FILE");
-                problems.error(problem.suggest("in XML, give `encoding` to the <table>, <param> or <trace>"));
-            }
+        if let Some(count) = &self.sample {
+            let is_sampled = |param: &Element| DISTRIBUTIONS.iter().any(|name| param.attribute(name).is_some());
+            let place = sweep.children.iter().position(is_sampled).unwrap_or(0);
+            let mut sample = element("sample", "--sample", [("count", count)]);
+            sample.attributes.extend(settings([("--sample-seed", "seed", &self.sample_seed)]));
+            sample.children.extend(sweep.children.extract_if(.., |param| is_sampled(param)));
+            sweep.children.insert(place, sample);
+        } else if self.sample_seed.is_some() {
+            problems.error(Position::whole("--sample-seed").problem("nothing is sampled").suggest("add --sample N"));
         }
+        sweep.children.extend(self.tables.iter().map(|file| element("table", "--table", [("file", file.as_str())])));
+        sweep
+            .children
+            .extend(self.matches.iter().map(|text| element("match", "--match", [("pattern", text.as_str())])));
         sweep
     }
+
+    /// Gives `--encoding` to each of the sweep's children that reads a file.
+    fn add_encoding(&self, sweep: &mut Element, problems: &mut Problems) {
+        let Some(encoding) = &self.encoding else { return };
+        let reads_file =
+            |child: &&mut Element| ["file", "lines", "commands"].iter().any(|it| child.attribute(it).is_some());
+        let mut is_used = false;
+        for child in sweep.children.iter_mut().filter(reads_file) {
+            child.attributes.push(attribute("--encoding", "encoding", encoding));
+            is_used = true;
+        }
+        if !is_used {
+            let problem =
+                Position::whole("--encoding").problem("there is no --table, --commands or --param NAME=@FILE");
+            problems.error(problem.suggest("in XML, give `encoding` to the <table>, <param>, <task> or <trace>"));
+        }
+    }
+
+    /// A bare number is a valid cost and a valid size, but hardly the one that was meant.
+    fn check_units(&self, problems: &mut Problems) {
+        let bare = |text: &Option<String>| quantity::number(text.as_ref()?).ok().filter(|&number| number > 0.0);
+        if let Some(cost) = bare(&self.cost) {
+            let message =
+                format!("`{cost}` has no unit, so it is only a proportion between tasks, and gives no forecast");
+            problems.warn(Position::whole("--cost").problem(message).suggest(format!("give a unit, as in {cost}s")));
+        }
+        if let Some(bytes) = bare(&self.memory).filter(|&bytes| bytes < 1e6) {
+            let problem =
+                Position::whole("--memory").problem(format!("`{bytes}` has no unit, and would be {bytes} bytes"));
+            problems.error(problem.suggest(format!("give a unit, as in {bytes}M or {bytes}G")));
+        }
+    }
+}
+
+fn env(text: &str) -> Element {
+    let flag = format!("--env {}", text.split('=').next().unwrap_or_default());
+    if let Some((name, value)) = text.split_once('=') {
+        return element("env", &flag, [("name", name), ("value", value)]);
+    }
+    let mut env = element("env", &flag, [("name", text)]);
+    env.attributes.push(Attribute::new("value", format!("${{{text}}}"), Position::whole(&flag)));
+    env
 }
 
 fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
     let flag = &format!("--param {text}");
-    let malformed = || Position::whole(flag).problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
+    let position = Position::whole(flag);
+    let malformed = || position.problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
     let (name, values) = problems.record(text.split_once('=').ok_or_else(malformed))?;
     let mut param = element("param", flag, [("name", name)]);
     let mut set = |name, value: &str| param.attributes.push(attribute(flag, name, value));
+    let row_range = value_list::as_row_range(values).filter(|_| rules.are_extended());
     if let Some(file) = values.strip_prefix('@') {
         set("lines", file);
-    } else if let Some((range, step)) = value_list::as_range(values) {
+    } else if let Some((range, step)) = value_list::as_range(values, rules).or(row_range) {
         set("range", range);
         if let Some(step) = step {
             set("step", step);
         }
     } else if rules.are_strict() {
-        let list = value_list::split(values).and_then(|items| match items[..] {
-            [ListItem { text, is_quoted: false }] if text.contains(['*', '?']) => Ok(("glob", text.to_owned())),
-            _ => Ok(("values", join(value_list::expand(&items)?))),
-        });
-        let list = problems.record(list.map_err(|problem| problem.at(&Position::whole(flag))));
-        // The parameter stays, with no values, so that its tasks can still be checked.
-        let (source, value) = list.unwrap_or(("values", String::new()));
+        // A faulty parameter stays, with no values, so that its tasks can still be checked.
+        let (source, value) = match distribution(values).filter(|_| rules.are_extended()) {
+            Some(("choice", choices)) => ("choice", words(choices, &position, rules, problems)),
+            Some((kind, range)) => (kind, range.to_owned()),
+            None if is_glob(values) => ("glob", values.to_owned()),
+            None => ("values", words(values, &position, rules, problems)),
+        };
         set(source, &value);
     } else if values.contains(['*', '?']) && !values.contains(',') {
         set("glob", values);
@@ -176,6 +254,34 @@ fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
         set("values", &join(values.split(',').filter(|_| !values.is_empty())));
     }
     Some(param)
+}
+
+/// The name of the distribution that the values are, and what follows it. `int:32,float:64` is a list of labels.
+fn distribution(values: &str) -> Option<(&'static str, &str)> {
+    let (prefix, rest) = values.split_once(':')?;
+    let kind = DISTRIBUTIONS.into_iter().find(|kind| kind.eq_ignore_ascii_case(&prefix.replace(['-', '_'], "")))?;
+    (kind == "choice" || rest.contains("..")).then_some((kind, rest))
+}
+
+fn is_glob(values: &str) -> bool {
+    let items = value_list::split(values).unwrap_or_default();
+    matches!(items[..], [ListItem { text, is_quoted: false }] if text.contains(['*', '?']))
+}
+
+/// A list with commas as the words of an attribute. A faulty one has none.
+fn words(list: &str, position: &Position, rules: Rules, problems: &mut Problems) -> String {
+    let mut read = || -> Result<Vec<String>, Problem> {
+        let items = value_list::split(list)?;
+        let values = value_list::expand(&items)?;
+        if rules.are_extended()
+            && let Some(doubt) = value_list::check_separators(&items)?
+        {
+            problems.warn(doubt.at(position));
+        }
+        Ok(values)
+    };
+    let values = read().map_err(|problem| problem.at(position));
+    join(problems.record(values).unwrap_or_default())
 }
 
 fn element<const N: usize>(name: &str, flag: &str, attributes: [(&str, &str); N]) -> Element {

@@ -55,12 +55,14 @@ pub(crate) enum Rules {
     /// Every comma splits a `--param`, `#` begins no comment among rows or lines, any `[` makes a glob, and what
     /// only looks like a range is a value.
     Lenient,
-    #[default]
+    /// A placeholder has no modifiers, `-` names a file, and a `--param` is never a distribution.
     Strict,
+    #[default]
+    Extended,
 }
 
 impl Rules {
-    pub(crate) const CURRENT: Self = Self::Strict;
+    pub(crate) const CURRENT: Self = Self::Extended;
 
     /// The rules of a source that was stored without any.
     fn unrecorded() -> Self {
@@ -68,7 +70,11 @@ impl Rules {
     }
 
     pub(crate) fn are_strict(self) -> bool {
-        self == Self::Strict
+        self != Self::Lenient
+    }
+
+    pub(crate) fn are_extended(self) -> bool {
+        self == Self::Extended
     }
 }
 

@@ -6,6 +6,7 @@
 mod documents;
 mod flags;
 mod lookups;
+mod stray_words;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -3,6 +3,7 @@
 use super::{CommentMark, Table, TableRow};
 use crate::Problem;
 use crate::xml::Element;
+use crate::xml::placeholder::mentions;
 
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const UNITS: &str = "% s ms us µs ns sec min h d m km cm mm um µm nm g kg mg ug µg l ml mol k °c hz khz mhz ghz pa kpa \
@@ -55,8 +56,8 @@ pub(crate) fn check_header(table: &Table, text: &str, sweep: &Element) -> Result
     }
     let elements = sweep.descendants();
     let is_used = |name: &str| {
-        let hole = format!("{{{}}}", name.trim().to_lowercase());
-        elements.iter().flat_map(|element| &element.attributes).any(|it| it.value.to_lowercase().contains(&hole))
+        let mut attributes = elements.iter().flat_map(|element| &element.attributes);
+        attributes.any(|it| mentions(&it.value.to_lowercase(), &name.trim().to_lowercase()))
     };
     let names = Vec::from_iter(above.trim_start_matches(['#', ' ']).split([',', ';', '\t']));
     if names.len() == table.header.width()

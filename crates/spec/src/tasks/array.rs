@@ -1,16 +1,19 @@
 //! The tasks that one `<task>` stands for. They are kept as a form and its axes, never as a list.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use gleaner_model::{Grid, Parameter, Task, Values};
 
-use super::form::TaskForm;
+use super::commands::CommandFile;
+use super::form::{self, TaskForm};
 use super::input_sizes::{InputSizes, SizeColumn};
 use crate::Problems;
-use crate::params::{self, Axis, Column};
+use crate::params::{self, Axis, Column, Param, gather};
 use crate::source::Document;
 use crate::xml::Element;
+use crate::xml::placeholder::mentions;
 use crate::xml::reader::{Reader, Scope, find};
 
 const MOST_TASKS: u64 = 20_000_000;
@@ -136,7 +139,7 @@ impl TaskArray {
         // The stride and the length of each axis that has nothing but numbers.
         let mut numeric_axes = Vec::new();
         for (axis, stride) in self.strides() {
-            let has_only_numbers = |column: &Column| {
+            let has_only_numbers = |column: &Arc<Column>| {
                 matches!(column.parameter(1).values, Values::Steps { .. })
                     || (0..axis.len()).all(|row| column.value(row).parse::<f64>().is_ok_and(f64::is_finite))
             };
@@ -160,7 +163,7 @@ impl TaskArray {
 
     /// Whether two of the tasks may have the same values for all their parameters.
     pub(crate) fn may_repeat_values(&self) -> bool {
-        self.axes.iter().any(|axis| axis.columns().iter().all(Column::has_repeats))
+        self.axes.iter().any(|axis| axis.columns().iter().all(|column| column.has_repeats()))
     }
 
     /// The parameters as cost prediction takes them. `None` if the array has no parameters, or its cross product no
@@ -202,69 +205,115 @@ impl TaskArray {
 }
 
 pub(super) fn read(documents: &[Document], reader: &mut Reader) -> Vec<TaskArray> {
-    let mut arrays = Vec::new();
+    let mut arrays = ArrayReader { arrays: Vec::new(), command_files: BTreeMap::new() };
     for document in documents {
         for tasks in document.root.children_named("tasks") {
-            read_group(&[tasks], Vec::new(), Vec::new(), document, &mut arrays, reader);
+            arrays.read_group(
+                &[tasks],
+                Group { document, envs: Vec::new(), axes: Vec::new(), params: Arc::default() },
+                reader,
+            );
         }
     }
-    arrays
+    arrays.arrays
 }
 
-/// Reads the `<tasks>` or `<sweep>` that `scope` begins with. `envs` and `axes` are those of the groups round it.
-fn read_group<'a>(
-    scope: &Scope<'a>,
-    mut envs: Vec<&'a Element>,
-    mut axes: Vec<Arc<Axis>>,
-    document: &Document,
-    arrays: &mut Vec<TaskArray>,
-    reader: &mut Reader,
-) {
-    let group = scope[0];
-    let base = &document.base;
-    if group.name == "sweep" {
-        axes.extend(group.children.iter().filter_map(|child| Axis::read(child, group, base, reader)).map(Arc::new));
-        if !group.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
-            reader.problems.error(group.position.problem("<sweep> has no <task>").suggest("put the <task> inside it"));
+/// What a `<tasks>` or `<sweep>` and those round it give to the tasks inside.
+#[derive(Clone)]
+struct Group<'a> {
+    document: &'a Document,
+    /// The `<env>` elements, outermost first.
+    envs: Vec<&'a Element>,
+    axes: Vec<Arc<Axis>>,
+    params: Arc<[Param]>,
+}
+
+struct ArrayReader {
+    arrays: Vec<TaskArray>,
+    /// How many files of commands have had each name.
+    command_files: BTreeMap<String, usize>,
+}
+
+impl ArrayReader {
+    /// Reads the `<tasks>` or `<sweep>` that `scope` begins with. `group` is that of the one round it.
+    fn read_group<'a>(&mut self, scope: &Scope<'a>, mut group: Group<'a>, reader: &mut Reader) {
+        let element = scope[0];
+        if element.name == "sweep" {
+            group.axes = params::read_axes(element, group.axes, &group.document.base, reader);
+            group.params = params::of_axes(&group.axes);
+            params::check_names(&group.params, &mut reader.problems);
+            if !element.children.iter().any(|child| child.name == "task" || child.name == "sweep") {
+                let problem = element.position.problem("<sweep> has no <task>");
+                reader.problems.error(problem.suggest("put the <task> inside it"));
+            }
+        }
+        // A group may list very many tasks, so its children are searched once, and not once for each task.
+        group.envs.extend(element.children_named("env"));
+        for child in &element.children {
+            let inner = [&[child], scope].concat();
+            match child.name.as_str() {
+                "sweep" => self.read_group(&inner, group.clone(), reader),
+                "task" if child.attribute("commands").is_some() => self.read_commands(&inner, &group, reader),
+                "task" => self.read_task(&inner, &group, None, reader),
+                _ => {}
+            }
         }
     }
-    // A group may list very many tasks, so its children are searched once, and not once for each task.
-    envs.extend(group.children_named("env"));
-    let names = params::names(&axes, &mut reader.problems);
-    for child in &group.children {
-        let inner = [&[child], scope].concat();
-        if child.name == "sweep" {
-            read_group(&inner, envs.clone(), axes.clone(), document, arrays, reader);
-        } else if child.name == "task" {
-            let envs = Vec::from_iter(envs.iter().copied().chain(child.children_named("env")));
-            let form = TaskForm::read(&inner, &envs, names.clone(), base, reader);
-            let first = arrays.last().map_or(0, |last| last.indexes().end);
-            let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
-            if len > MOST_TASKS - first as u64 {
-                let problem = child.position.problem(format!("this makes more than {MOST_TASKS} tasks"));
-                reader.problems.error(problem.suggest("check the ranges, or let each task do several values"));
-                len = 0;
-            }
-            let unused_columns = unused_columns(&axes, &inner, &envs);
-            let cost = find(&inner, "cost").map_or("", |attribute| attribute.value.as_str());
-            let cost_columns = unused_columns.iter().filter(|name| cost.contains(&format!("{{{name}}}"))).cloned();
-            arrays.push(TaskArray {
-                first,
-                len: len as usize,
-                axes: axes.clone(),
-                form,
-                is_foreign: document.is_foreign,
-                addition: document.addition,
-                points: None,
-                cost_columns: cost_columns.collect(),
-                unused_columns,
-            });
+
+    fn read_commands(&mut self, scope: &Scope, group: &Group, reader: &mut Reader) {
+        let Some(file) = CommandFile::read(scope, &group.document.base, reader) else { return };
+        let count = *self.command_files.entry(file.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let name = if count == 1 { file.name.clone() } else { format!("{}~{count}", file.name) };
+        for line in file.lines() {
+            let line_name = format!("{name}:{}", line.position.line);
+            self.read_task(&[&[&line], &scope[1..]].concat(), group, Some(line_name), reader);
         }
+    }
+
+    fn read_task(&mut self, scope: &Scope, group: &Group, line_name: Option<String>, reader: &mut Reader) {
+        let task = scope[0];
+        let envs = Vec::from_iter(group.envs.iter().copied().chain(task.children_named("env")));
+        let may_gather = !group.axes.is_empty() && reader.lookups.rules().are_extended();
+        let gathered =
+            may_gather.then(|| gather::axes_for(&form::texts(scope, &envs), &group.axes, &mut reader.problems));
+        let (params, axes) = match gathered.flatten() {
+            Some(axes) => (params::of_axes(&axes), axes),
+            None => (group.params.clone(), group.axes.clone()),
+        };
+        let form = TaskForm::read(scope, &envs, params, &group.document.base, line_name, reader);
+        let first = self.arrays.last().map_or(0, |last| last.indexes().end);
+        let mut len = axes.iter().fold(1, |len: u64, axis| len.saturating_mul(axis.len()));
+        if len > MOST_TASKS - first as u64 {
+            let sizes = Vec::from_iter(
+                axes.iter().filter_map(|axis| Some(format!("`{}` has {}", axis.columns().first()?.name(), axis.len()))),
+            );
+            let problem =
+                task.position.problem(format!("this makes more than {MOST_TASKS} tasks: {}", sizes.join(", ")));
+            reader.problems.error(problem.suggest("use fewer values, or let each task do several"));
+            len = 0;
+        }
+        let unused_columns = unused_columns(&axes, scope, &envs);
+        let cost = find(scope, "cost").map_or("", |attribute| attribute.value.as_str());
+        self.arrays.push(TaskArray {
+            first,
+            len: len as usize,
+            axes,
+            form,
+            is_foreign: group.document.is_foreign,
+            addition: group.document.addition,
+            points: None,
+            cost_columns: unused_columns.iter().filter(|name| mentions(cost, name)).cloned().collect(),
+            unused_columns,
+        });
     }
 }
 
 /// The columns of tables that cannot change what the task gives, such as a sheet's notes.
 fn unused_columns(axes: &[Arc<Axis>], scope: &Scope, envs: &[&Element]) -> Vec<String> {
-    let columns = axes.iter().flat_map(|axis| axis.columns()).filter(|column| column.is_of_a_table());
-    columns.map(Column::name).filter(|name| !super::form::affects_result(name, scope, envs)).map(String::from).collect()
+    let columns = axes.iter().flat_map(|axis| axis.columns()).filter(|it| it.is_of_a_table() && !it.is_gathered());
+    columns
+        .map(|column| column.name())
+        .filter(|name| !form::affects_result(name, scope, envs))
+        .map(String::from)
+        .collect()
 }

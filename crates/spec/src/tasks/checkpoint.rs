@@ -3,7 +3,7 @@
 use gleaner_model::{Checkpoint, Seconds};
 
 use super::fields::{Fields, Setting};
-use crate::xml::template::Template;
+use crate::xml::template::{Template, fill_files};
 use crate::{Problem, Problems, quantity};
 
 const USUAL_GRACE: Seconds = Seconds(30.0);
@@ -61,7 +61,7 @@ impl CheckpointForm {
 
     pub(super) fn fill(&self, values: &[String], problems: &mut Problems) -> Checkpoint {
         Checkpoint {
-            files: self.files.iter().filter_map(|word| problems.record(word.files(values))).collect(),
+            files: fill_files(&self.files, values, problems),
             signal: self.signal.get(values, problems).unwrap_or("TERM").into(),
             grace: self.grace.get(values, problems).unwrap_or(USUAL_GRACE),
         }

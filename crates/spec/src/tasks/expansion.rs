@@ -175,6 +175,11 @@ impl<'a> Expander<'a> {
 }
 
 fn warn_of_shell_word(task: &Task, position: &Position, problems: &mut Problems) {
+    if let Some(word) = task.argv[1..].iter().find(|word| word.starts_with(":::")) {
+        let problem =
+            position.problem(format!("GNU parallel's `{word}` is passed to the program, with the words after it"));
+        problems.warn(problem.suggest("name a parameter instead, as in: --param x=a,b,c -- echo {x}"));
+    }
     if let Some(word) = task.argv[1..].iter().find(|word| [">", ">>", "2>", "<", "|", "&&"].contains(&word.as_str())) {
         let problem = position.problem(format!("`{word}` is passed to the program, as no shell reads the arguments"));
         problems.warn(problem.suggest("use `stdout` or --stdout, or give the whole line as `shell` or --shell"));

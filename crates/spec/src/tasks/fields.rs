@@ -2,8 +2,10 @@
 
 use gleaner_model::Seconds;
 
+use super::commands::LINE;
 use super::shell::{self, Script};
 use crate::matching::expression::{ExpressionForm, ExpressionRole};
+use crate::params::Param;
 use crate::xml::reader::{Parse, Reader, Scope, about, find};
 use crate::xml::template::Template;
 use crate::xml::{Attribute, Element};
@@ -31,7 +33,8 @@ impl<T: Copy> Setting<T> {
             Self::Fixed(value) => *value,
             Self::Varies(source, parse) => {
                 let (attribute, template) = &**source;
-                problems.record(parse(&template.fill(values)).map_err(|problem| about(attribute, problem)))
+                let parsed = parse(&template.given(values)?.fill(values));
+                problems.record(parsed.map_err(|problem| about(attribute, template.with_cell(values, problem))))
             }
         }
     }
@@ -40,12 +43,12 @@ impl<T: Copy> Setting<T> {
 /// Reads one task's attributes, each from the innermost element that gives it.
 pub(crate) struct Fields<'a, 'r> {
     scope: &'a Scope<'a>,
-    params: &'a [String],
+    params: &'a [Param],
     reader: &'a mut Reader<'r>,
 }
 
 impl<'a, 'r> Fields<'a, 'r> {
-    pub(super) fn new(scope: &'a Scope<'a>, params: &'a [String], reader: &'a mut Reader<'r>) -> Self {
+    pub(super) fn new(scope: &'a Scope<'a>, params: &'a [Param], reader: &'a mut Reader<'r>) -> Self {
         Self { scope, params, reader }
     }
 
@@ -99,7 +102,7 @@ impl<'a, 'r> Fields<'a, 'r> {
             |element: &&&Element| element.attribute("executable").or(element.attribute("shell")).is_some();
         let Some(giver) = self.scope.iter().find(gives_command) else {
             let problem = self.scope[0].position.problem("<task> has no command");
-            self.reader.problems.error(problem.suggest("add executable=\"...\" or shell=\"...\""));
+            self.reader.problems.error(problem.suggest("add executable=\"...\", shell=\"...\" or commands=\"FILE\""));
             return CommandForm::Shell(Script::default());
         };
         let Some(shell) = giver.attribute("shell") else {
@@ -110,11 +113,15 @@ impl<'a, 'r> Fields<'a, 'r> {
                 None => CommandForm::Shell(Script::default()),
             };
         };
+        if giver.name == LINE {
+            return CommandForm::Shell(Script::verbatim(&shell.value));
+        }
         if let Some(extra) = giver.attribute("executable").or(find(&[self.scope[0], giver], "arguments")) {
             let problem = extra.position.problem(format!("`{}` cannot go with `shell`", extra.name));
             self.reader.problems.error(problem.suggest("put the whole command in `shell`"));
         }
-        CommandForm::Shell(shell::translate(&shell.value, self.params, &shell.position, &mut self.reader.problems))
+        let rules = self.reader.lookups.rules();
+        CommandForm::Shell(shell::translate(&shell.value, self.params, &shell.position, rules, self.problems()))
     }
 
     /// The names and values of the `<env>` elements. The outermost come first, so that inner ones win.

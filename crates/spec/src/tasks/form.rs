@@ -5,20 +5,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::slice;
 use std::sync::Arc;
 
 use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, TaskFolder, Timeout, Work};
 
 use super::checkpoint::CheckpointForm;
+use super::commands::LINE;
 use super::fields::{CommandForm, Fields, Setting};
 use super::folder;
 use super::program::command_of;
-use super::shell::Script;
+use super::shell::{FilledScript, Script};
 use crate::hosts::HostIds;
 use crate::matching::requirements::RequirementsForm;
+use crate::params::gather::TaskTexts;
+use crate::params::{LIST_SEPARATOR, Param};
 use crate::xml::Element;
-use crate::xml::reader::{Reader, Scope};
-use crate::xml::template::Template;
+use crate::xml::placeholder::{advice_on_braces, advice_on_nameless, mentions};
+use crate::xml::reader::{Reader, Scope, find};
+use crate::xml::template::{Template, fill_files, fill_words};
 use crate::{Position, Problems, quantity};
 
 /// What an attribute's value can change.
@@ -83,12 +88,14 @@ pub(crate) struct TaskForm {
     position: Position,
     /// The folder that the task's paths are relative to.
     base: Arc<Path>,
-    /// The names of the parameters. Wherever `values` are passed, they are in this order.
-    params: Arc<[String]>,
+    /// Wherever `values` are passed, they are in this order.
+    params: Arc<[Param]>,
     /// For each parameter, whether it stands in an attribute that is checked for each task.
     is_checked: Vec<bool>,
     /// The command as it was written. Tasks that agree in this are taken to run one program.
     program: String,
+    /// For a line of a file of commands, what its task is called, as in `cmds.txt:17`.
+    line_name: Option<String>,
 
     id: Option<Template>,
     command: CommandForm,
@@ -121,8 +128,9 @@ impl TaskForm {
     pub(super) fn read(
         scope: &Scope,
         envs: &[&Element],
-        params: Arc<[String]>,
+        params: Arc<[Param]>,
         base: &Arc<Path>,
+        line_name: Option<String>,
         reader: &mut Reader,
     ) -> Self {
         // An `id` with no parameter in it cannot be all of a sweep's tasks', so it is the sweep's own, and a group.
@@ -133,14 +141,16 @@ impl TaskForm {
         let id = id_in(&others);
         let sweep_ids = Vec::from_iter(named_sweeps.into_iter().filter_map(|sweep| id_in(&[sweep])));
 
+        warn_of_nameless_placeholder(scope, &params, &mut reader.problems);
         let (folder, base) = folder::read(scope, base, reader);
         let mut fields = Fields::new(scope, &params, reader);
         Self {
             position: scope[0].position.clone(),
             base,
             params: params.clone(),
-            is_checked: params.iter().map(|param| is_checked(param, scope, envs)).collect(),
-            program: command_of(scope, &params),
+            is_checked: params.iter().map(|param| is_checked(param.name(), scope, envs)).collect(),
+            program: command_of(scope, !params.is_empty()),
+            line_name,
             id,
             command: fields.command(),
             env: fields.env(envs),
@@ -170,40 +180,47 @@ impl TaskForm {
 
     /// The task at `index` in the sweep, with these values for its parameters.
     pub(super) fn fill(&self, index: usize, values: &[String], problems: &mut Problems) -> Task {
-        let argv = self.argv(values, problems);
-        let mut one_file = |template: &Option<Template>| problems.record(template.as_ref()?.file(values));
+        let (argv, mut env) = self.command(values, problems);
+        env.extend(self.env.iter().filter_map(|(name, value)| Some((name.clone(), value.given(values)?.fill(values)))));
+        let text = |template: &Option<Template>| Some(template.as_ref()?.given(values)?.fill(values));
+        let mut one_file =
+            |template: &Option<Template>| problems.record(template.as_ref()?.given(values)?.file(values));
         let stdin = one_file(&self.stdin);
         let stdout = one_file(&self.stdout);
         let stderr = one_file(&self.stderr);
         let program = match &self.command {
-            CommandForm::Program(words) if is_relative_path(&argv[0]) => problems.record(words[0].file(values)),
+            CommandForm::Program(words) if is_relative_path(&argv[0]) => problems.record(words[0].relative(&argv[0])),
             _ => None,
         };
         let is_shell = match &self.command {
             // A stored sweep may have a value that bash could run, which `sh` is then left to take as data.
-            CommandForm::Shell(script) => {
-                !values.iter().enumerate().any(|(param, value)| script.could_run(param, value))
-            }
+            CommandForm::Shell(script) => script.runnable(values).next().is_none(),
             CommandForm::Program(_) => false,
         };
-        let made_up_name = || format!("{}#{}", argv[0].rsplit('/').next().unwrap_or_default(), index + 1);
+        let made_up_name = || match &self.line_name {
+            Some(line) if self.params.is_empty() => line.clone(),
+            Some(line) => format!("{line}#{}", index + 1),
+            None => format!("{}#{}", argv[0].rsplit('/').next().unwrap_or_default(), index + 1),
+        };
+        let id = text(&self.id);
+        let own_values = self.params.iter().zip(values).filter(|(param, _)| !param.is_gathered());
         Task {
-            name: self.id.as_ref().map_or_else(made_up_name, |id| id.fill(values)),
-            is_named: self.id.is_some(),
+            is_named: id.is_some(),
+            name: id.unwrap_or_else(made_up_name),
             base: self.base.clone(),
-            params: self.params.iter().cloned().zip(values.iter().cloned()).collect(),
-            env: self.env.iter().map(|(name, value)| (name.clone(), value.fill(values))).collect(),
+            params: own_values.map(|(param, value)| (param.name().to_owned(), value.clone())).collect(),
+            env,
             inputs: files(&self.inputs, [&stdin, &program], values, problems),
             outputs: files(&self.outputs, [&stdout, &stderr], values, problems),
             wd: match self.folder {
-                TaskFolder::Own => self.wd.as_ref().map(|wd| wd.fill(values)),
+                TaskFolder::Own => text(&self.wd),
                 TaskFolder::Project => None,
                 TaskFolder::InPlace => Some(".".into()),
             },
             folder: self.folder,
-            environment: self.environment.as_ref().map(|file| file.fill(values)).filter(|file| !file.is_empty()),
+            environment: text(&self.environment).filter(|file| !file.is_empty()),
             timeout: self.timeout.get(values, problems),
-            groups: self.groups.iter().map(|group| group.fill(values)).collect(),
+            groups: fill_words(&self.groups, values),
             checkpoint: self.checkpoint.as_ref().map(|form| form.fill(values, problems)),
             argv,
             is_shell,
@@ -222,7 +239,10 @@ impl TaskForm {
         hosts: &HostIds,
         problems: &mut Problems,
     ) -> (Work, Needs) {
-        let allowed = BTreeSet::from_iter(self.hosts.iter().filter_map(|word| hosts.named_by(word, values, problems)));
+        let mut allowed = BTreeSet::new();
+        for word in &self.hosts {
+            word.for_each_word(values, |values| allowed.extend(hosts.named_by(word, values, problems)));
+        }
         let host_costs = self.host_costs(values, hosts, problems);
         let (cost, certainty) = match self.cost.get(values, problems) {
             // A bare number has no scale to set beside times, so the times stand alone.
@@ -237,7 +257,7 @@ impl TaskForm {
         let needs = Needs {
             certainty,
             host_costs,
-            hosts: (!self.hosts.is_empty()).then(|| Vec::from_iter(allowed)),
+            hosts: (!allowed.is_empty()).then(|| Vec::from_iter(allowed)),
             cpus: self.cpus.get(values, problems).unwrap_or(1),
             memory: self.memory.get(values, problems).unwrap_or_default(),
             priority: self.priority.get(values, problems).unwrap_or(0),
@@ -265,49 +285,102 @@ impl TaskForm {
         Vec::from_iter(costs)
     }
 
-    fn argv(&self, values: &[String], problems: &mut Problems) -> Vec<String> {
+    /// The task's `argv`, and the variables that it refers to beside those of the parameters.
+    fn command(&self, values: &[String], problems: &mut Problems) -> (Vec<String>, Vec<(String, String)>) {
         match &self.command {
             CommandForm::Program(words) => {
-                let argv: Vec<String> = words.iter().map(|word| word.fill(values)).collect();
+                let mut argv = fill_words(words, values);
+                argv.resize(argv.len().max(1), String::new());
                 if argv[0].trim().is_empty() {
-                    problems.error(words[0].position.problem("`executable` is empty").suggest("name a program"));
+                    let problem = words[0].position.problem("the program's name is empty").suggest("name a program");
+                    problems.error(words[0].with_cell(values, problem));
                 } else if argv[0].contains(' ') && !argv[0].contains('/') {
-                    let problem = words[0].position.problem("the program's name has a space in it");
+                    let problem =
+                        words[0].position.problem(format!("the program's name has a space in it: `{}`", argv[0]));
                     problems
                         .warn(problem.suggest("give arguments separately, or the whole line as `shell` or --shell"));
                 }
-                argv
+                (argv, Vec::new())
             }
             CommandForm::Shell(script) => {
                 self.check_values_are_data(script, values, problems);
-                vec!["sh".into(), "-c".into(), script.text.clone()]
+                let FilledScript { text, variables } = script.fill(values);
+                (vec!["sh".into(), "-c".into(), text], variables)
             }
         }
     }
 
     /// Refuses values that a shell could take for code where the script uses them.
     fn check_values_are_data(&self, script: &Script, values: &[String], problems: &mut Problems) {
-        for &param in script.in_arithmetic.iter().filter(|&&param| !is_plain_integer(&values[param])) {
-            let (name, value) = (&self.params[param], &values[param]);
+        for placeholder in &script.in_arithmetic {
+            let Some(value) = placeholder.values(values).find(|value| !is_plain_integer(value)) else { continue };
+            let name = placeholder.param().name();
             let problem = self.position.problem(format!(
                 "`{{{name}}}` stands in shell arithmetic, but `{value}` is not a whole number without leading zeros"
             ));
             problems.error(problem.suggest("compute with expr or awk instead"));
         }
-        for (param, value) in values.iter().enumerate() {
-            if script.could_run(param, value) && !script.in_arithmetic.contains(&param) {
+        for (placeholder, value) in script.runnable(values) {
+            if script.in_arithmetic.iter().all(|other| other.index() != placeholder.index()) {
                 let problem = self.position.problem(format!(
                     "bash could run the command in `{value}`, a value of `{}`, as the `shell` text has arithmetic, \
                      subscripts or the like",
-                    self.params[param]
+                    placeholder.param().name()
                 ));
-                problems.obstacle(problem.suggest("give the value to an `executable` as an argument"));
+                problems.obstacle(
+                    problem.suggest("run a program or script without a shell, and give it the value as an argument"),
+                );
             }
         }
     }
 
     pub(crate) fn position(&self) -> &Position {
         &self.position
+    }
+
+    /// Where to report a problem with one of the task's files. For a sweep of flags, that is the flag which names it.
+    pub(crate) fn position_of(&self, file: &FileRef, values: &[String]) -> &Position {
+        let streams = [&self.stdin, &self.stdout, &self.stderr].into_iter().flatten();
+        let mut flags = self.inputs.iter().chain(&self.outputs).chain(streams).filter(|word| word.position.is_flag());
+        let names_it =
+            |word: &&Template| fill_files(slice::from_ref(word), values, &mut Problems::default()).contains(file);
+        flags.find(names_it).map_or(&self.position, |word| &word.position)
+    }
+
+    /// What to do about a text of the task's, such as an output, that another of the form's tasks has too. `other` are
+    /// that one's values.
+    pub(crate) fn advice_on_clash(&self, text: &str, values: &[String], other: &[String]) -> Option<String> {
+        if let Some(advice) = advice_on_braces(text, &self.params) {
+            return Some(advice);
+        }
+        let pairs = self.params.iter().zip(values.iter().zip(other));
+        let differing = Vec::from_iter(pairs.filter(|(_, (own, other))| own != other).map(|(param, _)| param.name()));
+        let Some(name) = differing.first() else {
+            return Some("their parameters have the same values, so remove the value or row that is repeated".into());
+        };
+        let read = self
+            .inputs
+            .iter()
+            .flat_map(Template::placeholders)
+            .map(|it| it.param().name())
+            .find(|it| differing.contains(it));
+        let gather = read.unwrap_or(name);
+        Some(format!(
+            "put `{{{name}}}` in it; or, for one task that gathers them all, write `{{{gather}:all}}` for `{{{gather}}}`"
+        ))
+    }
+
+    /// What may be why one of the task's inputs does not exist: braces that are no placeholder, or a table's cell.
+    pub(crate) fn origin_of(&self, input: &FileRef, values: &[String]) -> Option<String> {
+        let given = self.inputs.iter().chain(&self.stdin).flat_map(Template::placeholders);
+        let cells = given.flat_map(|it| values[it.index()].split(LIST_SEPARATOR).map(move |value| (it.param(), value)));
+        let cells = cells.filter(|(_, value)| !value.is_empty() && input.path.contains(value));
+        let cell = cells.max_by_key(|(_, value)| value.len()).and_then(|(param, value)| param.cell(value));
+        advice_on_braces(&input.path, &self.params).or(cell.map(|cell| format!("its name comes {cell}")))
+    }
+
+    pub(crate) fn is_a_line(&self) -> bool {
+        self.line_name.is_some()
     }
 
     pub(crate) fn base(&self) -> &Arc<Path> {
@@ -366,7 +439,7 @@ impl TaskForm {
 
     /// False only if the parameter's value is just passed on, and so can be neither wrong nor of use to a scheduler.
     pub(super) fn is_relevant(&self, param: usize) -> bool {
-        let is_evaluated = matches!(&self.command, CommandForm::Shell(script) if script.evaluated.contains(&param));
+        let is_evaluated = matches!(&self.command, CommandForm::Shell(script) if script.evaluated.iter().any(|it| it.index() == param));
         is_evaluated || self.is_checked[param]
     }
 
@@ -376,7 +449,8 @@ impl TaskForm {
     }
 
     pub(crate) fn family_without(&self, left_out: &[String]) -> String {
-        let names = BTreeSet::from_iter(self.params.iter().filter(|it| !left_out.contains(it)).map(String::as_str));
+        let names = self.params.iter().filter(|param| !param.is_gathered()).map(Param::name);
+        let names = BTreeSet::from_iter(names.filter(|&name| left_out.iter().all(|other| other != name)));
         format!("{}\n{}", self.base.display(), Vec::from_iter(names).join(" "))
     }
 }
@@ -388,11 +462,39 @@ fn files(
     values: &[String],
     problems: &mut Problems,
 ) -> Vec<FileRef> {
-    let mut files = Vec::from_iter(templates.iter().filter_map(|word| problems.record(word.files(values))));
+    let mut files = fill_files(templates, values, problems);
     files.extend(implied.into_iter().flatten().map(FileRef::literal));
     files.sort();
     files.dedup();
     files
+}
+
+/// GNU parallel's `{}` and `{1}` stay as they are, as other programs have them too.
+fn warn_of_nameless_placeholder(scope: &Scope, params: &[Param], problems: &mut Problems) {
+    if let Some(command) = find(scope, "shell").or(find(scope, "arguments")).filter(|_| scope[0].name != LINE)
+        && let Some(advice) = advice_on_nameless(&command.value, params)
+    {
+        problems.warn(command.position.problem("the command uses none of the parameters").suggest(advice));
+    }
+}
+
+/// The texts that decide what the `<task>` gathers.
+pub(super) fn texts<'a>(scope: &Scope<'a>, envs: &[&'a Element]) -> TaskTexts<'a> {
+    let is_typed = |name: &&str| scope[0].name == LINE && *name == "shell";
+    let of = |names: &mut dyn Iterator<Item = &str>| {
+        Vec::from_iter(names.filter(|name| !is_typed(name)).filter_map(|name| Some(find(scope, name)?.value.as_str())))
+    };
+    let children = scope[0].children.iter().chain(envs.iter().copied()).flat_map(|child| &child.attributes);
+    let mut all = of(&mut attribute_names().map(|name| -> &str { name }));
+    all.extend(children.map(|attribute| attribute.value.as_str()));
+    let outputs = of(&mut ["output", "stdout", "stderr"].into_iter());
+    let has_id = of(&mut ["id"].into_iter()).iter().any(|id| id.contains('{'));
+    TaskTexts {
+        all,
+        reading: of(&mut ["executable", "arguments", "shell", "input", "stdin"].into_iter()),
+        // A line's text may read any column from its environment.
+        must_be_unique: scope[0].name != LINE && (has_id || outputs.iter().any(|output| !output.trim().is_empty())),
+    }
 }
 
 /// A shell reads a leading zero as octal.
@@ -406,20 +508,18 @@ fn is_relative_path(program: &str) -> bool {
 
 /// Whether the parameter stands in an attribute whose value is more than passed on.
 fn is_checked(param: &str, scope: &Scope, envs: &[&Element]) -> bool {
-    let hole = format!("{{{param}}}");
     let children = scope[0].children.iter().filter(|child| child.name != "env");
     // Of all variables, only this one limits where a task can run.
     let gpu_lists = envs.iter().copied().filter(|env| env.attributes.iter().any(|it| it.value == GpuSet::VARIABLE));
     let mut attributes = scope.iter().copied().chain(children).chain(gpu_lists).flat_map(|element| &element.attributes);
-    attributes.any(|it| it.value.contains(&hole) && effect_of(&it.name) != Effect::PassedOn)
+    attributes.any(|it| mentions(&it.value, param) && effect_of(&it.name) != Effect::PassedOn)
 }
 
 /// Whether the parameter, or the variable that carries it, stands in an attribute that can change what the task gives.
 pub(super) fn affects_result(param: &str, scope: &Scope, envs: &[&Element]) -> bool {
-    let hole = format!("{{{param}}}");
     let variable = Task::variable_for(param);
     let mut attributes = scope.iter().chain(envs).flat_map(|element| &element.attributes);
     attributes.any(|it| {
-        (it.value.contains(&hole) || it.value.contains(&variable)) && effect_of(&it.name) != Effect::Scheduling
+        (mentions(&it.value, param) || it.value.contains(&variable)) && effect_of(&it.name) != Effect::Scheduling
     })
 }

@@ -7,6 +7,7 @@
 
 pub(crate) mod array;
 mod checkpoint;
+mod commands;
 pub(crate) mod expansion;
 pub(crate) mod fields;
 mod folder;
@@ -22,6 +23,7 @@ use array::TaskArray;
 use form::TaskForm;
 use gleaner_model::{Task, TaskId};
 pub use program::Program;
+pub(crate) use program::SCRIPT_EXTENSIONS;
 
 use crate::files::names::ExistingNames;
 use crate::quantity;

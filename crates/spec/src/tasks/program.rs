@@ -8,7 +8,7 @@ use gleaner_model::{Task, normalize};
 use crate::xml::reader::{Scope, find};
 
 /// A first argument that ends in one of these says what is run. Any other file is data, as in `gzip notes.txt`.
-const SCRIPT_EXTENSIONS: [&str; 24] = [
+pub(crate) const SCRIPT_EXTENSIONS: [&str; 24] = [
     "awk", "bash", "csh", "do", "exe", "gp", "groovy", "ipynb", "jar", "jl", "js", "lua", "m", "mjs", "php", "pl",
     "py", "r", "rb", "sage", "sh", "tcl", "ts", "wls",
 ];
@@ -26,10 +26,10 @@ pub struct Program {
 
 /// The text that a `<task>`'s program is known by. A sweep's tasks run one program. So do listed tasks with one
 /// executable and one script.
-pub(super) fn command_of(scope: &Scope, params: &[String]) -> String {
+pub(super) fn command_of(scope: &Scope, has_params: bool) -> String {
     let written = |name| find(scope, name).map_or("", |attribute| attribute.value.as_str());
     let command = format!("{} {} {}", written("shell"), written("executable"), written("arguments"));
-    if !params.is_empty() {
+    if has_params {
         return command.trim().into();
     }
     let mut words = command.split_whitespace();

@@ -3,22 +3,161 @@
 //! A value never enters the script. Each `{name}` becomes a reference to the task's environment
 //! variable, quoted to suit where it stands, so no value can be run as code.
 
+use std::mem;
+
 use gleaner_model::Task;
 
-use crate::xml::template::{Braces, braces};
+use crate::params::Param;
+use crate::source::Rules;
+use crate::xml::placeholder::{Braces, Placeholder, braces, for_each_choice};
 use crate::{Position, Problem, Problems};
 
-/// A task's `shell` text with its parameters replaced by variables. A parameter is known by its index.
+/// A task's `shell` text, with references to variables where its placeholders stood.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Script {
-    pub(super) text: String,
-    /// Parameters inside `$(( ))`. Some shells run commands found in such values, so these must be
+    pieces: Vec<Piece>,
+    /// Placeholders inside `$(( ))`. Some shells run commands found in such values, so these must be
     /// whole numbers.
-    pub(super) in_arithmetic: Vec<usize>,
-    /// Parameters between the brackets of `name[ ]`.
+    pub(super) in_arithmetic: Vec<Placeholder>,
+    /// The indexes of parameters between the brackets of `name[ ]`.
     in_subscript: Vec<usize>,
-    /// Parameters whose values bash may take for arithmetic or for a variable's name, even by way of another variable.
-    pub(super) evaluated: Vec<usize>,
+    /// Placeholders whose values bash may take for arithmetic or for a variable's name, even by way of another variable.
+    pub(super) evaluated: Vec<Placeholder>,
+}
+
+#[derive(Clone, Debug)]
+enum Piece {
+    Text(String),
+    Reference(Placeholder, Quoting),
+    /// A word that its own placeholders may take away or repeat.
+    Word(Vec<Piece>),
+}
+
+/// What has to stand round a variable for it to give one value at some spot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Quoting(&'static str, &'static str);
+
+impl Quoting {
+    /// For a spot that the user has not quoted.
+    const DOUBLE: Self = Self("\"", "\"");
+}
+
+/// A script for one task.
+#[derive(Default)]
+pub(super) struct FilledScript {
+    pub(super) text: String,
+    /// The variables that it needs beside those of the parameters.
+    pub(super) variables: Vec<(String, String)>,
+}
+
+impl FilledScript {
+    fn add(&mut self, pieces: &[Piece], values: &[String]) {
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => self.text += text,
+                Piece::Reference(placeholder, quoting) => self.add_reference(placeholder, *quoting, values),
+                Piece::Word(pieces) => self.add_word(pieces, values),
+            }
+        }
+    }
+
+    fn add_reference(&mut self, placeholder: &Placeholder, Quoting(before, after): Quoting, values: &[String]) {
+        let own = placeholder.own_variable(self.variables.len() + 1);
+        if let Some(own) = &own
+            && (placeholder.gathers() || self.variables.iter().all(|(name, _)| name != own))
+        {
+            self.variables.push((own.clone(), placeholder.value(values).into()));
+        }
+        let variable = own.unwrap_or_else(|| Task::variable_for(placeholder.param().name()));
+        self.text += &format!("{before}${{{variable}}}{after}");
+    }
+
+    fn add_word(&mut self, pieces: &[Piece], values: &[String]) {
+        let start = self.text.len();
+        for_each_choice(references(pieces).map(|(placeholder, _)| placeholder), values, &mut |values| {
+            if !references(pieces).any(|(it, quoting)| shapes_word(it, quoting) && it.drops_word(values)) {
+                self.text += if self.text.len() > start { " " } else { "" };
+                self.add(pieces, values);
+            }
+        });
+        if self.text.len() == start {
+            // An empty variable gives no word, and yet keeps the syntax whole where the word was all of a command.
+            self.text += "${GLEANER_NO_WORD}";
+            if self.variables.iter().all(|(name, _)| name != "GLEANER_NO_WORD") {
+                self.variables.push(("GLEANER_NO_WORD".into(), String::new()));
+            }
+        }
+    }
+}
+
+/// The references among the pieces, but not those of words inside them.
+fn references(pieces: &[Piece]) -> impl Iterator<Item = (&Placeholder, Quoting)> {
+    pieces
+        .iter()
+        .filter_map(|piece| if let Piece::Reference(it, quoting) = piece { Some((it, *quoting)) } else { None })
+}
+
+/// Whether the placeholder may take its word away, or repeat it. As with a variable, quotes keep an empty word.
+fn shapes_word(placeholder: &Placeholder, quoting: Quoting) -> bool {
+    placeholder.gathers() || placeholder.is_optional() && quoting == Quoting::DOUBLE
+}
+
+/// Puts a script's pieces together, and finds the words that placeholders stand in.
+#[derive(Default)]
+struct PieceBuilder {
+    /// The pieces before the current word, in the innermost command substitution or subshell.
+    done: Vec<Piece>,
+    word: Vec<Piece>,
+    /// The same of the commands round that one.
+    outer: Vec<(Vec<Piece>, Vec<Piece>)>,
+}
+
+impl PieceBuilder {
+    fn end_word(&mut self) {
+        let word = mem::take(&mut self.word);
+        if references(&word).any(|(placeholder, quoting)| shapes_word(placeholder, quoting)) {
+            self.done.push(Piece::Word(word));
+        } else {
+            append(&mut self.done, word);
+        }
+    }
+
+    fn add_to_word(&mut self, text: &str) {
+        append(&mut self.word, [Piece::Text(text.into())]);
+    }
+
+    fn add_separator(&mut self, text: &str) {
+        self.end_word();
+        append(&mut self.done, [Piece::Text(text.into())]);
+    }
+
+    /// Goes into or out of nested commands, until there are `depth` of them.
+    fn nest(&mut self, depth: usize) {
+        if depth > self.outer.len() {
+            self.outer.push((mem::take(&mut self.done), mem::take(&mut self.word)));
+        }
+        while depth < self.outer.len() {
+            self.end_word();
+            let (done, word) = self.outer.pop().unwrap_or_default();
+            self.word = word;
+            append(&mut self.word, mem::replace(&mut self.done, done));
+        }
+    }
+
+    fn finish(mut self) -> Vec<Piece> {
+        self.nest(0);
+        self.end_word();
+        self.done
+    }
+}
+
+fn append(pieces: &mut Vec<Piece>, more: impl IntoIterator<Item = Piece>) {
+    for piece in more {
+        match (pieces.last_mut(), piece) {
+            (Some(Piece::Text(last)), Piece::Text(text)) => *last += &text,
+            (_, piece) => pieces.push(piece),
+        }
+    }
 }
 
 /// Builtins and operators for which bash takes a word for arithmetic or for a variable's name.
@@ -28,14 +167,31 @@ const EVALUATING_WORDS: [&str; 16] = [
 ];
 
 impl Script {
+    /// Text in which nothing is a placeholder.
+    pub(super) fn verbatim(text: &str) -> Self {
+        Self { pieces: vec![Piece::Text(text.into())], ..Self::default() }
+    }
+
+    pub(super) fn fill(&self, values: &[String]) -> FilledScript {
+        let mut filled = FilledScript::default();
+        filled.add(&self.pieces, values);
+        filled
+    }
+
+    /// Each value in which bash could run a command, with its placeholder.
+    pub(super) fn runnable<'a>(&'a self, values: &'a [String]) -> impl Iterator<Item = (&'a Placeholder, &'a str)> {
+        let all = self.evaluated.iter().flat_map(|it| it.values(values).map(move |value| (it, value)));
+        all.filter(|(placeholder, value)| self.could_run(placeholder.index(), value))
+    }
+
     /// Whether bash could run a command that is written in the parameter's value. It does that, despite quotes,
     /// wherever it evaluates a subscript as in `a[$(command)]` or a list as in `($(command))`.
-    pub(super) fn could_run(&self, param: usize, value: &str) -> bool {
+    fn could_run(&self, param: usize, value: &str) -> bool {
         let has_command = |text: &str| ["$(", "`", "<(", ">(", "${"].iter().any(|start| text.contains(start));
         let is_list = value.starts_with('(') && value.ends_with(')');
         let is_evaluated_whole = is_list || self.in_subscript.contains(&param);
         let evaluated = if is_evaluated_whole { Some(value) } else { subscripts(value).next() };
-        self.evaluated.contains(&param) && evaluated.is_some_and(has_command)
+        evaluated.is_some_and(has_command)
     }
 }
 
@@ -77,44 +233,79 @@ enum Context {
     },
 }
 
-pub(super) fn translate(source: &str, params: &[String], position: &Position, problems: &mut Problems) -> Script {
+impl Context {
+    fn is_code(&self) -> bool {
+        matches!(self, Self::Code | Self::Backticks)
+    }
+}
+
+/// Nesting beyond this is not followed, which bounds the recursion of filling in.
+const DEEPEST: usize = 32;
+
+pub(super) fn translate(
+    source: &str,
+    params: &[Param],
+    position: &Position,
+    rules: Rules,
+    problems: &mut Problems,
+) -> Script {
     let mut scanner = QuoteScanner { contexts: Vec::new(), documents: Vec::new(), previous: '\n' };
     let mut script = Script::default();
+    let mut pieces = PieceBuilder::default();
+    // The script as it is if no word is left out or repeated.
+    let mut plain = FilledScript::default();
     let mut rest = source;
     while !rest.is_empty() {
         if !rest.starts_with('{') {
+            let was_in_code = scanner.context().is_code();
             let (taken, after) = rest.split_at(scanner.step(rest));
-            script.text.push_str(taken);
+            let depth = scanner.contexts.iter().filter(|context| context.is_code()).count().min(DEEPEST);
+            if depth > pieces.outer.len() {
+                pieces.add_to_word(taken);
+                pieces.nest(depth);
+            } else if depth < pieces.outer.len() {
+                pieces.nest(depth);
+                pieces.add_to_word(taken);
+            } else if was_in_code && taken.starts_with([' ', '\t', '\n', ';', '&', '|', '<', '>', ')']) {
+                pieces.add_separator(taken);
+            } else {
+                pieces.add_to_word(taken);
+            }
+            plain.text += taken;
             scanner.previous = taken.chars().next_back().unwrap_or(' ');
             rest = after;
             continue;
         }
-        let (found, after) = braces(rest, params, position, problems);
+        let (found, after) = braces(rest, params, position, rules, problems);
         match found {
-            Braces::Literal(text) => script.text.push_str(text),
-            Braces::Param(index) => {
-                let reference = scanner.reference(&params[index], after).map_err(|problem| problem.at(position));
-                script.evaluated.push(index);
-                let line = script.text.rsplit('\n').next().unwrap_or_default();
+            Braces::Literal(text) => {
+                pieces.add_to_word(text);
+                plain.text += text;
+            }
+            Braces::Placeholder(placeholder) => {
+                let line = plain.text.rsplit('\n').next().unwrap_or_default();
                 let is_open = |rest: &str| rest.matches('[').count() > rest.matches(']').count();
                 if subscripts(line).any(is_open) {
-                    script.in_subscript.push(index);
-                }
-                if let Some(reference) = problems.record(reference) {
-                    script.text.push_str(&reference);
+                    script.in_subscript.push(placeholder.index());
                 }
                 if scanner.contexts.contains(&Context::Arithmetic) {
-                    script.in_arithmetic.push(index);
+                    script.in_arithmetic.push(placeholder.clone());
                 }
+                let quoting = scanner.quoting(&placeholder, after).map_err(|problem| problem.at(position));
+                if let Some(quoting) = problems.record(quoting) {
+                    plain.add_reference(&placeholder, quoting, &vec![String::new(); params.len()]);
+                    pieces.word.push(Piece::Reference(placeholder.clone(), quoting));
+                }
+                script.evaluated.push(placeholder);
             }
         }
         scanner.previous = '}';
         rest = after;
     }
-    if !evaluates(&script.text) {
+    if !evaluates(&plain.text) {
         script.evaluated.clear();
     }
-    script
+    Script { pieces: pieces.finish(), ..script }
 }
 
 /// Follows just enough of the shell's grammar to know how each spot is quoted.
@@ -130,21 +321,25 @@ impl QuoteScanner {
         self.contexts.last().unwrap_or(&Context::Code)
     }
 
-    /// The text that gives the parameter's value as one word at the current spot. `after` is the text that follows it.
-    fn reference(&self, param: &str, after: &str) -> Result<String, Problem> {
-        let variable = format!("${{{}}}", Task::variable_for(param));
+    /// How to give the placeholder's value as one word at the current spot. `after` is the text that follows it.
+    fn quoting(&self, placeholder: &Placeholder, after: &str) -> Result<Quoting, Problem> {
+        let name = placeholder.param().name();
         match self.context() {
-            Context::Code | Context::Backticks | Context::Comment => Ok(format!("\"{variable}\"")),
+            Context::Code | Context::Backticks | Context::Comment => Ok(Quoting::DOUBLE),
             // Plain quotes do for a rest that has no escape, and a task's identity depends on this text.
             Context::Escaping if after.split('\'').next().is_some_and(|rest| rest.contains('\\')) => {
-                Ok(format!("'\"{variable}\"$'"))
+                Ok(Quoting("'\"", "\"$'"))
             }
-            Context::Single | Context::Escaping => Ok(format!("'\"{variable}\"'")),
+            Context::Single | Context::Escaping => Ok(Quoting("'\"", "\"'")),
             Context::Document { is_quoted: true, .. } => {
-                let problem = Problem::new(format!("`{{{param}}}` cannot be filled in a quoted here-document"));
+                let problem = Problem::new(format!("`{{{name}}}` cannot be filled in a quoted here-document"));
                 Err(problem.suggest("leave the quotes off its delimiter"))
             }
-            _ => Ok(variable),
+            Context::Document { .. } | Context::Arithmetic | Context::Term if placeholder.gathers() => {
+                let problem = Problem::new(format!("`{{{name}:all}}` repeats a word, but this text has no words"));
+                Err(problem.suggest(format!("use a loop, as in: for x in {{{name}:all}}; do ...; done")))
+            }
+            _ => Ok(Quoting("", "")),
         }
     }
 
@@ -160,7 +355,7 @@ impl QuoteScanner {
         {
             return self.leave(line.len());
         }
-        let is_code = matches!(context, Context::Code | Context::Backticks);
+        let is_code = context.is_code();
         match (&context, letter) {
             (Context::Single | Context::Escaping, '\'') | (Context::Double, '"') | (Context::Backticks, '`') => {
                 self.leave(1)
@@ -230,7 +425,12 @@ mod tests {
 
     fn script(source: &str) -> (Script, Problems) {
         let mut problems = Problems::default();
-        (translate(source, &["x".into()], &Position::whole("test"), &mut problems), problems)
+        let params = [Param::example("x")];
+        (translate(source, &params, &Position::whole("test"), Rules::CURRENT, &mut problems), problems)
+    }
+
+    fn could_run(source: &str, value: &str) -> bool {
+        script(source).0.runnable(&[value.into()]).next().is_some()
     }
 
     fn output(source: &str, value: &str) -> String {
@@ -240,7 +440,8 @@ mod tests {
     }
 
     fn output_in(shell: &str, source: &str, value: &str) -> String {
-        let done = Command::new(shell).args(["-c", &script(source).0.text]).env("GLEANER_PARAM_x", value).output();
+        let FilledScript { text, variables } = script(source).0.fill(&[value.into()]);
+        let done = Command::new(shell).args(["-c", &text]).env("GLEANER_PARAM_x", value).envs(variables).output();
         String::from_utf8(done.unwrap().stdout).unwrap()
     }
 
@@ -256,7 +457,7 @@ mod tests {
             "cat <(printf %s [{x}])",
         ] {
             assert_eq!(output_in("bash", source, VALUE), format!("[{VALUE}]"), "{source}");
-            assert!(!script(source).0.could_run(0, VALUE), "{source}");
+            assert!(!could_run(source, VALUE), "{source}");
         }
     }
 
@@ -278,10 +479,24 @@ mod tests {
             ("let \"b[{x}] = 1\"", bare),
         ] {
             assert!(output_in("bash", &format!("exec 3>&1; {source}"), value).contains("ran\n"), "{source}");
-            let script = script(source).0;
-            assert!(script.could_run(0, value) && !script.could_run(0, "a[1]"), "{source}");
+            assert!(could_run(source, value) && !could_run(source, "a[1]"), "{source}");
         }
-        assert!(!script("echo {x}").0.could_run(0, subscript));
+        assert!(!could_run("echo {x}", subscript));
+        assert!(could_run("declare -a n={x:name}", &format!("folder/{list}")));
+    }
+
+    #[test]
+    fn parts_of_a_path_are_data_too() {
+        let source = "printf '[%s]' {x:name} \"{x:stem}\" '{x:dir}' {x:stem:stem}.txt";
+        assert_eq!(output(source, "a $b/c;d.fq.gz"), "[c;d.fq.gz][c;d.fq][a $b][c;d.txt]");
+    }
+
+    #[test]
+    fn an_empty_optional_value_takes_its_word_away_unless_it_is_quoted() {
+        let source =
+            "{x:opt} true; y={x:opt}; printf '[%s]' a --in={x:opt}.gz \"{x:opt}\" \"$(printf '<%s>' b {x:opt})\"";
+        assert_eq!(output(source, ""), "[a][][<b>]");
+        assert_eq!(output(source, "env"), "[a][--in=env.gz][env][<b><env>]");
     }
 
     #[test]
@@ -311,7 +526,7 @@ mod tests {
     #[test]
     fn arithmetic_works_and_is_noted() {
         assert_eq!(output("echo $(( ({x} + 1) * 2 )) {x}", "20"), "42 20\n");
-        assert_eq!(script("echo $(( ({x} + 1) * 2 )) {x}").0.in_arithmetic, [0]);
+        assert_eq!(script("echo $(( ({x} + 1) * 2 )) {x}").0.in_arithmetic.len(), 1);
     }
 
     #[test]

@@ -39,7 +39,8 @@ fn a_flag_is_a_list_a_range_or_a_glob() {
     assert_eq!(of_flag("x='a*'", &files), "a*");
     assert_eq!(of_flag("x=1..2,9", &files), "1|2|9");
     assert!(of_flag("x=1e-5..1e-1:10", &files).contains("only 0.00001"));
-    assert!(of_flag("x=1e-5..1e-1:x10", &files).contains("looks like a range"));
+    assert!(of_flag("x=1e-5..1e-1:log", &files).contains("looks like a range"));
+    assert_eq!(of_flag("x=1e-3..1e-1:x10", &files), "0.001|0.01|0.1");
 }
 
 #[test]

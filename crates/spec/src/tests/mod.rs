@@ -2,6 +2,7 @@
 
 mod fuzz;
 mod input;
+mod one_liners;
 
 use std::collections::BTreeSet;
 
@@ -143,7 +144,7 @@ fn faults_of_each_kind_are_named() {
         (in_sweep("<task executable='e' output='/abs/{x}'/>"), "not a relative path"),
         (in_sweep("<task executable='e' cost='{x}y'/>"), "`1y` is not a cost"),
         (in_sweep("<param name='x' values='a'/><task executable='e'/>"), "repeats `x`"),
-        (in_sweep("<param name='y' glob='*.none'/><task executable='e'/>"), "gives no values"),
+        (in_sweep("<param name='y' glob='*.none'/><task executable='e'/>"), "no file matches `*.none`"),
         (in_sweep("<param name='y' range='1..99999999999'/><task executable='e'/>"), "more than 20000000 tasks"),
         (
             in_sweep("<zip><param name='y' values='a'/><param name='z' values='a b'/></zip><task executable='e'/>"),

@@ -1,9 +1,11 @@
 //! The tree that every kind of input becomes, and the means to read typed values from it.
 //!
 //! [`parse`] builds an [`Element`] from XML text; flags and other systems' workflows build theirs directly. `schema`
-//! says which names exist, `reader` parses attributes, and `template` handles the `{name}` and `${NAME}` in them.
+//! says which names exist, `reader` parses attributes, and `template` fills in the `${NAME}` and each
+//! `placeholder` in them.
 
 mod parse;
+pub(crate) mod placeholder;
 pub(crate) mod reader;
 pub(crate) mod schema;
 pub(crate) mod template;

@@ -101,10 +101,11 @@ impl<'a> Reader<'a> {
     /// The text of the file that an attribute names, and what messages should call that file.
     pub(crate) fn named_file(&mut self, element: &Element, name: &str, base: &Path) -> Option<(String, String)> {
         let written = self.required(element, name, crate::quantity::name)?;
-        let path = self.path(base, &written);
+        let is_standard_input = written == "-" && self.lookups.rules().are_extended();
+        let path = if is_standard_input { "/dev/stdin".into() } else { self.path(base, &written) };
         let shown = path.strip_prefix(&self.context.folder).unwrap_or(&path).display().to_string();
         let position = &element.attribute(name)?.position;
-        if matches!(element.name.as_str(), "param" | "table") {
+        if matches!(element.name.as_str(), "param" | "table" | "task") {
             self.value_sources.push(ValueSource::of_file(position, &written, &path));
         }
         let charset = match element.attribute("encoding") {

@@ -43,11 +43,13 @@ fn grammar(element: &str) -> Option<(&'static [&'static str], &'static [&'static
         "file" => (&["id size transfer download"], &["copy"]),
         "copy" => (&["disk file"], &[]),
         "tasks" => (&["max-fails"], &["task sweep env"]),
-        "sweep" => (&[], &["param zip table task sweep env"]),
-        "zip" => (&[], &["param table"]),
-        "param" => (&["name values range step glob lines encoding"], &[]),
+        "sweep" => (&[], &["param zip table match sample task sweep env"]),
+        "zip" => (&[], &["param table match sample"]),
+        "sample" => (&["count seed"], &["param"]),
+        "param" => (&["name values range step glob lines encoding uniform loguniform int choice"], &[]),
+        "match" => (&["pattern"], &[]),
         "table" => (&["file encoding"], &[]),
-        "task" => (&[], &["env cost"]),
+        "task" => (&["commands encoding"], &["env cost"]),
         "env" => (&["name value"], &[]),
         "cost" => (&["host value"], &[]),
         _ => return None,
@@ -87,6 +89,10 @@ fn check_inside(element: &Element, problems: &mut Problems) {
             None => problem.suggest_among(&child.name, names(children)),
         });
     }
+}
+
+pub(crate) fn has_attribute(element: &str, attribute: &str) -> bool {
+    grammar(element).is_some_and(|(attributes, _)| names(attributes).any(|name| name == attribute))
 }
 
 fn names(lists: &'static [&'static str]) -> impl Iterator<Item = &'static str> + Clone {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use gleaner_model::{Expression, Formula, HOST_ATTRIBUTES, TASK_ATTRIBUTES, Value, ValueKind};
 
+use crate::params::Param;
 use crate::problem::nearest;
 use crate::xml::Attribute;
 use crate::xml::reader::{Reader, about};
@@ -98,7 +99,7 @@ impl ExpressionForm {
     pub(crate) fn read(
         source: &Attribute,
         role: ExpressionRole,
-        params: &[String],
+        params: &[Param],
         reader: &mut Reader,
     ) -> Option<Self> {
         let text = Some(&source.value).filter(|text| !text.trim().is_empty())?;
@@ -110,7 +111,7 @@ impl ExpressionForm {
             if !hole.is_quoted && !template.varies() && template.fill(&[]) == hole.text {
                 let problem = Problem::new(format!("`{}` is not a parameter", hole.text));
                 let name = hole.text.split(['{', '}']).nth(1).unwrap_or_default();
-                let problem = problem.suggest_among(name, params.iter().map(String::as_str));
+                let problem = problem.suggest_among(name, params.iter().map(Param::name));
                 reader.problems.error(located(source, (hole.offset, problem)));
                 return None;
             }
