@@ -39,6 +39,7 @@ impl BuiltEnvironments {
         order.subjects.retain(|subject| match subject {
             Subject::Program { name, .. } if built.kind.is_image() => name.contains('/'),
             Subject::Program { name, search: None } => !built.programs.contains(name),
+            Subject::Variable(name) => !["VIRTUAL_ENV", "CONDA_PREFIX"].contains(&name.as_str()),
             _ => true,
         });
         let own_variables = Vec::from_iter(task.env.iter().map(|(name, _)| name.as_str())).join(" ");

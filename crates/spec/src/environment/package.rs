@@ -17,12 +17,13 @@ use crate::Problem;
 const SETTINGS: [&str; 5] = ["setup.py", "setup.cfg", "MANIFEST.in", "CMakeLists.txt", "meson.build"];
 const OTHER_BUILD_FILES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "meson.options", "meson_options.txt"];
 /// The parts of a `pyproject.toml` that may name a package's files.
-const NAMING_KEYS: [&str; 15] = [
+const NAMING_KEYS: [&str; 16] = [
     "project.readme",
     "project.license",
     "project.license-files",
     "project.scripts",
     "project.entry-points",
+    "build-system.build-backend",
     "build-system.backend-path",
     "tool.setuptools",
     "tool.hatch.build",

@@ -145,7 +145,11 @@ beat() {
 # Prints the status of the build $1 or a dash, its beat, and the end of its log.
 follow_build() {
     touch "$1/../used"
-    if read -r where pid <"$1/builder" && [ "$where" = "$(machine)" ] && ! kill -0 "$pid"; then give_up "$1"; fi
+    # The second look is for a shell that has just handed the build to its supervisor, and left.
+    if read -r where pid <"$1/builder" && [ "$where" = "$(machine)" ] && ! kill -0 "$pid" &&
+        [ "$(cat "$1/builder")" = "$where $pid" ]; then
+        give_up "$1"
+    fi
     if [ -s "$1/status" ]; then cat "$1/status"; elif [ -d "$1" ]; then echo -; else echo "$KILLED"; fi
     echo "beat $(cat "$1/beat")"
     tail -c 20000 "$1/log" | tr '\r' '\n'

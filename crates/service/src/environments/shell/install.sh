@@ -37,7 +37,8 @@ from_pip() {
     python=python3
     # Debian's Python may have no pip but for that of a virtual environment.
     python3 -m pip --version >/dev/null || { python3 -m venv "$new/pip" && python=$new/pip/bin/python; } || return
-    PIP_USER=0 PIP_REQUIRE_VIRTUALENV=0 "$python" -m pip install --quiet --only-binary :all: --target "$new" "$1"
+    PIP_USER=0 PIP_REQUIRE_VIRTUALENV=0 PIP_ROOT_USER_ACTION=ignore \
+        "$python" -m pip install --quiet --only-binary :all: --target "$new" "$1"
 }
 
 from_conda_forge() {
@@ -91,8 +92,12 @@ with_uv() {
     } >"$build/packages"
 }
 
+make_venv() {
+    echo "Finding a Python" && "$tool" venv --quiet "$prefix" && echo "Resolving packages"
+}
+
 install_requirements() {
-    cd "$cwd" && "$tool" venv "$prefix" && "$tool" pip install --python "$prefix" --requirement "$file"
+    cd "$cwd" && make_venv && "$tool" pip install --python "$prefix" --requirement "$file"
 }
 
 install_pyproject() {
@@ -101,7 +106,7 @@ install_pyproject() {
         "$tool" sync
     else
         # Its dependencies are where only its build backend finds them, as with Poetry 1.
-        "$tool" venv "$prefix" && "$tool" pip install --python "$prefix" --editable .
+        make_venv && "$tool" pip install --python "$prefix" --editable .
     fi
 }
 
@@ -110,6 +115,7 @@ install_conda() {
         fail "it has no micromamba and no conda. Install micromamba there, or on this machine to have it sent"
     unset CONDA_PREFIX CONDA_SHLVL CONDA_DEFAULT_ENV PIP_USER
     cd "${file%/*}" && "$tool" create --yes --always-copy --prefix "$prefix" --file "$file" || exit
+    echo "Preparing it for tasks"
     "$tool" shell activate --shell bash --prefix "$prefix" >"$build/activate.all" || exit
     grep -Ev '^(export PATH|PS1)=' "$build/activate.all" >"$build/activate"
     # Copies have new times, for which Python would compile them again in every task. Some packages hold bad examples.
@@ -150,7 +156,7 @@ pull_image() {
 
 unset PYTHONHOME
 export PYTHONNOUSERSITE=1 NO_COLOR=1
-# Only the package's own version needs git, and the submitter has put that where such tools look next.
+# A repository round the build, such as one of the home folder, must not give a package its version.
 export GIT_CEILING_DIRECTORIES="$build" GIT_TERMINAL_PROMPT=0
 mkdir -p "$cwd" || exit
 while read -r name path; do
