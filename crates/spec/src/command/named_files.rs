@@ -228,6 +228,7 @@ mod tests {
     fn what_a_task_writes_is_no_input() {
         for tasks in [
             "<task shell='sim > log.txt; cat log.txt; echo data.csv'/>",
+            "<task shell='mkdir tables; cd tables; sim | tee ../log.txt; wc ../log.txt'/>",
             "<task executable='sim' arguments='-o log.txt --out-dir tables'/>",
             "<task executable='sim' arguments='out out/1.txt log.txt' output='out/1.txt' stdout='log.txt'/>",
             "<task shell='true' output='out/1.txt'/><task shell='cat out out/1.txt out/*'/>",

@@ -79,6 +79,9 @@ pub struct Dependencies {
     /// The paths that the command is seen to write, and those of them that it edits where they are.
     written: BTreeSet<String>,
     edited: BTreeSet<String>,
+    /// The folders that it changes to, and what it makes with `mkdir` or `tee`.
+    entered: BTreeSet<String>,
+    made: BTreeSet<String>,
 }
 
 /// What the words of a command may name, by paths from the task's folder. None of it need exist.
@@ -114,7 +117,13 @@ pub fn relative_paths(task: &Task) -> RelativePaths {
         }
     }
     paths.files.extend(named.edited.iter().filter_map(|path| relative(path)).map(FileRef::literal));
+    paths.folders.extend(named.entered.iter().filter_map(|path| relative(path)));
     paths.written.extend(named.written.difference(&named.edited).filter_map(|path| relative(path)));
+    for made in named.made.iter().filter_map(|path| relative(path)) {
+        paths.files.remove(&FileRef::literal(&made));
+        paths.folders.remove(&made);
+        paths.written.insert(made);
+    }
     paths
 }
 
@@ -257,6 +266,7 @@ impl CommandWalker {
             verb @ ("cd" | "pushd") => {
                 let target = arguments.last().map_or(Some("${HOME}".into()), |word| self.host_text(word));
                 let target = target.and_then(|target| self.absolute(&target));
+                self.named.entered.extend(target.clone());
                 self.previous_folder = std::mem::replace(&mut self.folder, target);
                 if verb == "pushd" {
                     self.pushed_folders.push(self.previous_folder.clone());
@@ -307,6 +317,10 @@ impl CommandWalker {
             return self.files(rest);
         }
         self.program(program);
+        if ["mkdir", "tee"].contains(&name) {
+            let made = Vec::from_iter(arguments.iter().filter_map(|word| self.absolute(&self.host_text(word)?)));
+            self.named.made.extend(made);
+        }
         if WRITERS.contains(&name) || BUILTINS.contains(&name) {
             return;
         }
