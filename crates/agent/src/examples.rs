@@ -46,6 +46,7 @@ pub(crate) fn order(number: u64) -> Order {
         allowed_gpus: None,
         memory: gleaner_model::Bytes(0),
         launcher: Vec::new(),
+        project: None,
         checkpoint: None,
         digest: String::new(),
         provenance: None,

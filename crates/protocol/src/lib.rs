@@ -5,6 +5,7 @@
 //! - `queue`: which of a host's attempts starts next.
 //! - `activity`: whether a running task is starved or silent.
 //! - `outputs`: which files are an attempt's outputs, and whether they are whole.
+//! - `project`: the snapshots of projects that hosts keep.
 //! - `provenance`: the state of the programs, files and variables that a task depends on.
 //! - [`shell`]: the functions that a host's `sh` is given.
 
@@ -12,6 +13,7 @@ mod activity;
 mod files;
 mod messages;
 mod outputs;
+mod project;
 mod provenance;
 mod queue;
 pub mod shell;
@@ -20,5 +22,6 @@ pub use activity::{Activity, ActivityMeter};
 pub use files::{hash_of, move_atomically};
 pub use messages::*;
 pub use outputs::{Baseline, FileStatus, LeftoverScan, Leftovers, Listing, nanoseconds};
+pub use project::{Assembly, SnapshotFile, SnapshotListing, SnapshotReads, belongs_to_tools};
 pub use provenance::{FileVersion, MOST_SCRIPT_BYTES, ModuleSearch, SubjectWatch, content_of, find_program, observe};
 pub use queue::{AgentQueue, Claim};

@@ -82,6 +82,12 @@ impl OutputFile {
         self.stamp.is_local() && self.content.is_none() && (self.stamp.size, self.stamp.modified) == (0, 0)
     }
 
+    /// Whether a task wrote the file or folder in its project without declaring it. Several tasks may then have it, if
+    /// they wrote the same.
+    pub fn is_undeclared(&self) -> bool {
+        self.output.is_none() && (self.content.is_some() || self.is_folder())
+    }
+
     /// The same record with the size and times that the file has now.
     pub fn restamped(&self, metadata: &Metadata) -> Self {
         let stamp = FileStamp::new(self.stamp.path.clone(), metadata);
@@ -112,21 +118,18 @@ fn insert(db: &Connection, file: &OutputFile, stage: PublishStage) -> rusqlite::
 }
 
 /// Makes these the task's only files. Whatever was known of their paths goes, and no other result that had one of them
-/// is current any more.
+/// is current any more, unless the two may share the file.
 fn take_over(db: &Connection, task: &Digest, files: &[OutputFile]) -> rusqlite::Result<usize> {
     db.prepare_cached("DELETE FROM written WHERE task = ?")?.execute([task])?;
     for file in files {
-        withdraw_writers(db, &file.stamp.path, task)?;
-        db.prepare_cached("DELETE FROM written WHERE path = ?")?.execute([&file.stamp.path])?;
+        let others = "FROM written WHERE path = ?1 AND NOT (?2 AND content IS ?3)";
+        let values = params![file.stamp.path, file.is_undeclared(), file.content];
+        let withdraw = format!("UPDATE results SET is_current = 0 WHERE task IN (SELECT task {others}) AND is_current");
+        db.prepare_cached(&withdraw)?.execute(values)?;
+        db.prepare_cached(&format!("DELETE {others}"))?.execute(values)?;
         insert(db, file, file.stage)?;
     }
     unpark(db, task)
-}
-
-fn withdraw_writers(db: &Connection, path: &str, except: &Digest) -> rusqlite::Result<usize> {
-    let query = "UPDATE results SET is_current = 0
-        WHERE task IN (SELECT task FROM written WHERE path = ? AND task != ?) AND is_current";
-    db.prepare_cached(query)?.execute(params![path, except])
 }
 
 pub(crate) fn unpark(db: &Connection, task: &Digest) -> rusqlite::Result<usize> {

@@ -92,7 +92,7 @@ pub(super) fn copy(pin: &Path, to: &Path, is_executable: bool) -> Result<(), Inp
 
 /// Linux refuses to run a file that is open for writing, and a child that another thread is starting has each of the agent's
 /// files open for a moment. A lock lasts until the last of those descriptors is closed, and so shows when that is.
-fn close_everywhere(written: File, path: &Path) -> io::Result<()> {
+pub(crate) fn close_everywhere(written: File, path: &Path) -> io::Result<()> {
     if written.try_lock().is_err() {
         return Ok(());
     }

@@ -1,11 +1,12 @@
 //! The agent's work on its host's disks. An input arrives in the `cache`, and `staging` copies it into an attempt's
-//! folder and later finds the outputs there. `disk` notices full disks. `folder_pool` and `input_reuse` only save time.
-//! This file has the operations that they share.
+//! folder and later finds the outputs there. `snapshots` keeps whole projects, and `disk` notices full disks.
+//! `folder_pool` and `input_reuse` only save time. This file has the operations that they share.
 
 pub(crate) mod cache;
 pub(crate) mod disk;
 mod folder_pool;
 mod input_reuse;
+pub(crate) mod snapshots;
 pub(crate) mod staging;
 mod thread;
 

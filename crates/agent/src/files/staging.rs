@@ -99,7 +99,7 @@ fn place(input: &Input, order: &Order) -> Result<(), InputError> {
     }
 }
 
-fn time_of(nanoseconds: i64) -> SystemTime {
+pub(super) fn time_of(nanoseconds: i64) -> SystemTime {
     let distance = Duration::from_nanos(nanoseconds.unsigned_abs());
     if nanoseconds < 0 { SystemTime::UNIX_EPOCH - distance } else { SystemTime::UNIX_EPOCH + distance }
 }

@@ -1,7 +1,8 @@
 //! Runs one attempt on this machine, from an empty folder to its report. Start reading at [`run_attempt`].
 //!
 //! `spawn` starts the task in the `environment` that its sweep's `setup` left, and the `supervisor` copies its `streams`
-//! until its last process has gone. Other threads reach a running task only through [`Guests`].
+//! until its last process has gone. A task in a project runs in a `view` of that. Other threads reach a running task only
+//! through [`Guests`].
 
 mod checkpoint;
 mod cpu_wait;
@@ -10,6 +11,7 @@ mod guests;
 mod spawn;
 mod streams;
 mod supervisor;
+mod view;
 mod watchdog;
 
 use std::collections::BTreeMap;
@@ -36,6 +38,7 @@ use rustix::process::Pid;
 use spawn::ProcessSpec;
 use streams::Streams;
 use supervisor::TaskSupervisor;
+use view::View;
 pub(crate) use watchdog::Watchdog;
 pub use watchdog::run_watchdog;
 
@@ -62,17 +65,22 @@ pub(crate) fn run_attempt(
     on_new_deadline: impl FnOnce(),
 ) -> AttemptReport {
     let variables = |name: &str| environment.variable(name);
-    let laid_out = staging::lay_out(order);
+    let laid_out = View::open(order, environment).and_then(|view| Ok((staging::lay_out(order)?, view)));
     let watch = SubjectWatch::begin(&order.subjects, &variables);
-    let started = laid_out
-        .and_then(|baseline| Ok((start(order, &baseline, environment, guests).map_err(Exit::Refused)?, baseline)));
-    let (Started { processes, began, streams }, baseline) = match started {
+    let started = laid_out.and_then(|(baseline, view)| {
+        let started = start(order, &baseline, view.as_ref(), environment, guests).map_err(Exit::Refused)?;
+        Ok((started, baseline, view))
+    });
+    let (Started { processes, began, streams }, baseline, mut view) = match started {
         Ok(started) => started,
         Err(exit) => {
             let (outcome, ()) = guests.remove(order.attempt, || ());
             return AttemptReport::unstarted(outcome.stopped.unwrap_or(exit));
         }
     };
+    if let Some(view) = &mut view {
+        view.note_start();
+    }
     if order.timeout.is_some() || order.timeout_factor.is_some() {
         on_new_deadline();
     }
@@ -91,9 +99,16 @@ pub(crate) fn run_attempt(
     let memory_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
     let waited = cpu_wait.finish(elapsed - paused, cpu, order.cpus.max(1));
+    let has_whole_checkpoint = whole_checkpoint.is_some_and(|whole| whole == CheckpointFiles::of(order));
+    let closed = view.map(View::close).transpose();
     let (mut produced, left_out) = staging::produced_files(order, &baseline);
-    let are_cut = ending.fault.is_some();
-    if are_cut || whole_checkpoint.is_none_or(|whole| whole != CheckpointFiles::of(order)) {
+    let mut fault = ending.fault;
+    match closed {
+        Ok(in_project) => (produced.in_project, produced.reads) = in_project.unwrap_or_default(),
+        Err(exit) => fault = fault.or(Some(exit)),
+    }
+    let are_cut = fault.is_some();
+    if are_cut || !has_whole_checkpoint {
         produced.saved.clear();
     }
     let mut notes = Vec::from_iter(ending.note);
@@ -109,7 +124,7 @@ pub(crate) fn run_attempt(
         peak_memory: Some(Bytes(usage.ru_maxrss as u64 * memory_unit)),
         produced,
         observed: watch.end(&variables),
-        ..AttemptReport::unstarted(stopped.or(ending.fault).unwrap_or(own_exit))
+        ..AttemptReport::unstarted(stopped.or(fault).unwrap_or(own_exit))
     };
     staging::settle_baseline(order, report.fault().is_none(), are_cut);
     report
@@ -119,6 +134,7 @@ pub(crate) fn run_attempt(
 fn start(
     order: &Order,
     baseline: &Baseline,
+    view: Option<&View>,
     environment: &TaskEnvironment,
     guests: &Guests,
 ) -> Result<Started, String> {
@@ -127,7 +143,14 @@ fn start(
     let name = command.first().ok_or("it has no command")?;
     let own_path = order.env.iter().rfind(|(variable, _)| variable == "PATH").map(|(_, path)| path.into());
     let search = own_path.or_else(|| environment.variable("PATH"));
-    let find = |name: &str| find_program(name, Path::new(&order.cwd), search.clone());
+    let find = |name: &str| {
+        let find_in = |folder: &Path| find_program(name, folder, search.clone());
+        // The task finds a snapshot's program in its working folder, though this thread may not.
+        let in_project = view
+            .map(View::files)
+            .and_then(|files| Some(Path::new(&order.cwd).join(find_in(&files)?.strip_prefix(&files).ok()?)));
+        in_project.or_else(|| find_in(order.cwd.as_ref()))
+    };
     let bash = if order.is_shell && launched.is_none() { find("bash") } else { None };
     let mut argv = Vec::from_iter(command.iter().map(OsStr::new));
     if bash.is_some() {
@@ -155,6 +178,8 @@ fn start(
         cwd,
         streams: &ends,
         limits: environment.limits(),
+        overlay: view.and_then(View::overlay),
+        before_program: &|| view.map_or((), View::watch_reads),
     };
     let mut tries = 0;
     loop {

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::environment::ProcessLimits;
+use super::view::Overlay;
 
 /// All that is needed to start one process.
 pub(super) struct ProcessSpec<'a> {
@@ -19,6 +20,12 @@ pub(super) struct ProcessSpec<'a> {
     /// The process's standard input, output and error.
     pub(super) streams: &'a [File; 3],
     pub(super) limits: Option<ProcessLimits>,
+    /// What the process is to find at `cwd`, if that is not the folder itself.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub(super) overlay: Option<&'a Overlay>,
+    /// The new process calls this inside its overlay, if it shares the agent's memory, as on Linux. So it must not allocate or lock.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub(super) before_program: &'a dyn Fn(),
 }
 
 #[cfg(target_os = "linux")]
@@ -33,7 +40,7 @@ mod linux {
     use rustix::io::retry_on_intr;
     use rustix::process::{Pid, WaitOptions, waitpid};
 
-    use super::ProcessSpec;
+    use super::{Overlay, ProcessSpec};
 
     const STACK: usize = 64 << 10;
 
@@ -58,6 +65,8 @@ mod linux {
         to_reset: &'a [c_int],
         mask: libc::sigset_t,
         error: Option<io::Error>,
+        /// The error is the overlay's, and says nothing of the program.
+        lacks_overlay: bool,
     }
 
     fn pointers(texts: &[CString]) -> Vec<*const c_char> {
@@ -83,7 +92,9 @@ mod linux {
                 // SAFETY: a zeroed set is valid.
                 mask: unsafe { zeroed() },
                 error: None,
+                lacks_overlay: false,
             };
+            let namespaces = self.overlay.map_or(Ok(0), Overlay::prepare)?;
             let mut stack = MaybeUninit::<[u128; STACK / size_of::<u128>()]>::uninit();
             // SAFETY: this thread waits until the child is through with `stack` and `child`. No handler runs in the child,
             // as signals are blocked until it has reset them.
@@ -91,7 +102,7 @@ mod linux {
                 let mut all = zeroed();
                 libc::sigfillset(&raw mut all);
                 libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut child.mask);
-                let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+                let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD | namespaces;
                 let pid = checked(libc::clone(begin, stack.as_mut_ptr().add(1).cast(), flags, (&raw mut child).cast()));
                 libc::pthread_sigmask(libc::SIG_SETMASK, &raw const child.mask, ptr::null_mut());
                 Pid::from_raw_unchecked(pid?)
@@ -99,20 +110,29 @@ mod linux {
             let Some(error) = child.error else { return Ok(pid) };
             // The child has exited already, and its own error is the one to report.
             retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty())).ok();
-            Err(error)
+            Err(if child.lacks_overlay {
+                io::Error::other(format!("cannot mount the project: {error}"))
+            } else {
+                error
+            })
         }
     }
 
     extern "C" fn begin(child: *mut c_void) -> c_int {
         // SAFETY: it is the `Child` of `spawn`, which waits meanwhile.
         let child = unsafe { &mut *child.cast::<Child>() };
-        child.error = child.become_program().err();
+        child.error = child.spec.overlay.and_then(|overlay| overlay.enter().err());
+        child.lacks_overlay = child.error.is_some();
+        if !child.lacks_overlay {
+            child.error = child.become_program().err();
+        }
         127
     }
 
     impl Child<'_> {
         /// Returns only if it fails.
         fn become_program(&self) -> io::Result<c_int> {
+            (self.spec.before_program)();
             if let Some(limits) = &self.spec.limits {
                 limits.impose()?;
             }

@@ -12,7 +12,7 @@ use super::outbox::{Answer, Outbox, Outgoing};
 use super::record::close_workspace;
 use crate::agent::Agent;
 use crate::batch;
-use crate::files::{self, cache};
+use crate::files::{self, cache, snapshots};
 use crate::platform::{KILL_GRACE, POLL_INTERVAL, shell};
 use crate::run::TaskEnvironment;
 
@@ -49,6 +49,13 @@ fn answer(agent: &Agent, request: Request, data: &[u8]) -> Result<Answer, Remote
         Request::Release(sweep) => release(agent, sweep),
         Request::Claim(file) => answer.lines.extend(cache::claim(&file)?.map(|length| length.to_string())),
         Request::Seal(file) => answer.lines.extend(cache::seal(&file)?.map(|length| length.to_string())),
+        Request::Assemble(assembly) => {
+            answer.lines =
+                snapshots::assemble(&assembly).map_err(|error| RemoteError::io(&assembly.snapshot, &error))?;
+        }
+        Request::Unpack { pack, files } => {
+            snapshots::unpack(pack.as_ref(), &files).map_err(|error| RemoteError::io(&pack, &error))?;
+        }
         Request::Sums(paths) => answer.lines = cache::hashes(&paths)?,
         Request::Read { path, offset } => {
             answer.data = files::read_piece(&path, offset).map_err(|error| RemoteError::io(&path, &error))?;

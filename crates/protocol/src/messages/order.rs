@@ -48,6 +48,9 @@ pub struct Order {
     /// The attempt's own folder. It holds `cwd` unless the task runs in place.
     pub folder: String,
     pub cwd: String,
+    /// The snapshot that `cwd` is to show, if the task runs in a project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
     pub argv: Vec<String>,
     /// `argv` is `sh -c` with the task's `shell` text, which runs in bash where the host has one.
     #[serde(default)]
@@ -220,6 +223,16 @@ impl Order {
         self.outputs.iter().any(|output| output.under(Path::new(&self.cwd)).covers(path))
     }
 
+    /// Whether the task runs in a project, and this file, by its full path, is inside that.
+    pub fn is_in_project(&self, path: &str) -> bool {
+        self.project.is_some() && Path::new(path).starts_with(&self.cwd)
+    }
+
+    /// Whether a result of the attempt can have files.
+    pub fn may_have_outputs(&self) -> bool {
+        !self.outputs.is_empty() || self.project.is_some()
+    }
+
     /// Whether this file, by its full path, takes the task's standard output or error.
     pub fn is_stream(&self, path: &str) -> bool {
         path == self.stdout_file() || path == self.stderr_file()
@@ -227,7 +240,9 @@ impl Order {
 
     /// Whether the task has an output or a checkpoint that it writes by itself, and not through a stream.
     pub fn writes_files(&self) -> bool {
-        self.checkpoint.is_some() || self.outputs.iter().any(|output| !self.is_stream(&self.locate(&output.path)))
+        self.checkpoint.is_some()
+            || self.project.is_some()
+            || self.outputs.iter().any(|output| !self.is_stream(&self.locate(&output.path)))
     }
 
     /// What the task calls the file with this full path.
@@ -321,6 +336,7 @@ impl Order {
                 && !is_saved
                 && kind != EntryKind::Folder
                 && !self.is_in_place()
+                && !self.is_in_project(&path)
                 && !is_byproduct(&path)
                 && produced.strays.len() < STRAYS_NAMED
             {

@@ -6,7 +6,7 @@ use std::fs::Metadata;
 use gleaner_model::{Bytes, EndReason, ProvenanceEntry, ResourceUsage, Seconds};
 use serde::{Deserialize, Serialize};
 
-use crate::{FileStatus, TimeLimit};
+use crate::{FileStatus, SnapshotReads, TimeLimit};
 
 /// What a shell exits with when it cannot find a command.
 const COMMAND_NOT_FOUND: i32 = 127;
@@ -78,6 +78,12 @@ pub struct ProducedFiles {
     pub missing: Vec<String>,
     /// The first few files that the task wrote without declaring them.
     pub strays: Vec<String>,
+    /// All that a task in a project wrote there besides its declared outputs. None of that is a stray.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub in_project: Vec<OutputEntry>,
+    /// What it read there, if the host could tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<SnapshotReads>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use gleaner_model::{Environment, Subject, SweepId};
 use serde::{Deserialize, Serialize};
 
+use crate::Assembly;
 use crate::shell::call;
 
 /// An answer is a list of lines. It is empty unless the request says otherwise.
@@ -25,6 +26,13 @@ pub enum Request {
     Claim(CachedFile),
     /// Makes the part the disk's copy. If the part is not sound, it is removed, and the answer is its new length.
     Seal(CachedFile),
+    /// Makes a project's snapshot whole. If it cannot yet be, it is answered with the hashes of the files that are lacking.
+    Assemble(Assembly),
+    /// Splits a pack into files beside it, which have those hashes and sizes and are named by their hashes.
+    Unpack {
+        pack: String,
+        files: Vec<(String, u64)>,
+    },
     /// Answered with each file's hash or, where there is no agent, with what `cksum` says of it.
     Sums(Vec<String>),
     /// Writes the frame's data. Offset 0 begins a new file.

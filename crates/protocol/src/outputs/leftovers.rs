@@ -103,7 +103,7 @@ impl<'a> Leftovers<'a> {
         };
         let path = self.unfinished().or_else(|| self.changed_in(files).into_iter().rfind(is_saved_late));
         let path = path.filter(|_| self.has_succeeded)?;
-        let output = match self.order.is_output(&path) {
+        let output = match self.order.is_output(&path) || self.order.is_in_project(&path) {
             true => format!("its output `{}`", self.order.name_of(&path)),
             false => "its standard output".into(),
         };
@@ -129,9 +129,10 @@ impl<'a> Leftovers<'a> {
         self.runnable.count_ones() >= BUSY_SCANS
     }
 
-    /// What a task prints is its result if it declares none. Beside declared outputs it is a log.
+    /// What a task prints, or writes in its project, is its result if it declares none. Beside declared outputs it is a log.
     fn is_result(&self, path: &str) -> bool {
-        self.order.is_output(path) || (self.order.outputs.is_empty() && path == self.order.stdout_file())
+        let is_all_there_is = self.order.is_in_project(path) || path == self.order.stdout_file();
+        self.order.is_output(path) || self.order.outputs.is_empty() && is_all_there_is
     }
 
     /// The task's paths that differ from the latest scan. In a `wd`, other files may be other tasks'.
@@ -146,7 +147,10 @@ impl<'a> Leftovers<'a> {
     fn unfinished(&self) -> Option<String> {
         let latest = self.latest.as_ref()?;
         for (path, file) in &latest.files {
-            if latest.open_files.contains(&(file.device, file.inode)) && self.is_result(path) {
+            // Through a project's overlay, a file has another device.
+            let is_open = latest.open_files.contains(&(file.device, file.inode))
+                || self.order.is_in_project(path) && latest.open_files.iter().any(|&(_, inode)| inode == file.inode);
+            if is_open && self.is_result(path) {
                 return Some(path.clone());
             }
         }

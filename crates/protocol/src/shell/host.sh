@@ -81,6 +81,7 @@ close_workspace() {
 trim_cache() (
     unset BLOCK_SIZE LS_BLOCK_SIZE QUOTING_STYLE
     cd "$1" || return 0
+    [ "$3" != 0 ] || trim_projects ../projects "$2"
     find . -name '*.part' -mtime +0 -exec rm -f {} +
     # shellcheck disable=SC2012
     ls -lntr | awk -v limit="$2" -v coming="$3" -v free="$(df -Pk . | awk 'NR == 2 { print $4 }')" '
@@ -92,6 +93,47 @@ trim_cache() (
         }' | xargs rm -f
     return 0
 ) 2>/dev/null
+
+# Evicts snapshots from the folder of projects $1: those beyond the limit $2 or beyond a project's latest two, and those
+# that are unused for 30 days. A snapshot whose listing has a second name is in use. The usual limit is the cache's.
+trim_projects() (
+    cd "$1" || return 0
+    # Names here are hashes. `du` counts a file that snapshots share for the first of them, which is the latest.
+    # shellcheck disable=SC2012,SC2046
+    du -sk $(ls -t ./*/*/listing | sed 's|/listing$||') /dev/null | awk -v limit="$2" -v free="$(df -Pk . | awk 'NR == 2 { print $4 }')" '
+        /^[0-9]+[ \t]+\.\// { size[++count] = $1 * 1024; name[count] = $2; total += $1 * 1024 }
+        END {
+            share = (free * 1024 + total) / 4
+            if (limit == "") limit = share < 20 * 2 ^ 30 ? share : 20 * 2 ^ 30
+            for (i = 1; i <= count; i++) {
+                split(name[i], part, "/")
+                kept += size[i]
+                is_spare = kept > limit + 0 || ++seen[part[2]] > 2
+                print name[i], (is_spare ? "" : "-mtime +30")
+            }
+        }' | while read -r snapshot age; do
+        # shellcheck disable=SC2086
+        [ -z "$(find "$snapshot/listing" -links 1 $age)" ] || { mv "$snapshot" "$snapshot.gone" && remove "$snapshot.gone"; }
+    done
+    remove ./*/*.gone
+    rmdir ./*
+    rmdir "$PWD"
+    return 0
+) 2>/dev/null
+
+# Prints the file $2 of the folder $1, which the submitter has just written, or else what is amiss with the folder.
+# A network file system may answer from what it knew before, until the folder is listed.
+read_shared() {
+    if [ ! -d "$1" ]; then
+        echo absent
+    elif [ ! -e "$2" ] && { ls "$1" >/dev/null; [ ! -e "$2" ]; }; then
+        echo another
+    elif [ ! -w "$1" ]; then
+        echo read-only
+    else
+        cat "$2"
+    fi
+}
 
 # Runs the shell text $1, then the other arguments as a command. People write `source`, so prefer bash, for which the
 # service has put `setup.bash` in $setup_runner. What an rc file prints must not reach the command's standard output.

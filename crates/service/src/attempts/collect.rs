@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, Bytes, EndReason};
+use gleaner_model::{AttemptId, Bytes, EndReason, Subject};
 use gleaner_scheduler::dispatch::{Assignment, Collected};
 use gleaner_store::NewResult;
 use gleaner_transport::RequestError;
@@ -35,7 +35,7 @@ impl Attempts {
         };
         let has_succeeded = fetch.report.end_reason() == EndReason::Succeeded;
         // A result with no files is stored within this turn of the loop.
-        if has_succeeded && fetch.order.outputs.is_empty() && !fetch.report.stdout.is_partial {
+        if has_succeeded && !fetch.order.may_have_outputs() && !fetch.report.stdout.is_partial {
             return self.outputs_fetched(&fetch, Ok(FetchedResult::default()), sweeps, checkpoints, cx);
         }
         let service = cx.service.clone();
@@ -69,7 +69,7 @@ impl Attempts {
             version: live.version().clone(),
             store: cx.store().clone(),
             assignment,
-            publisher: sweeps.publisher(assignment.sweep, cx)?,
+            publisher: sweeps.publisher(assignment.sweep, cx)?.with_clashes(live.version().clashes.clone()),
             forced: live.record().settings.forced,
             disk: live.hosts().get(assignment.host).and_then(|host| Some(host.workspace()?.disk.clone())),
         })
@@ -93,6 +93,13 @@ impl Attempts {
             _ => Collected::Later,
         };
         cx.dispatcher.handle_collected(id, collected, cx.clock());
+        // A task that has clashed loses its result, and then fails as soon as it is staged.
+        let has_result = |task| cx.dispatcher.tasks(assignment.sweep).is_some_and(|it| it.of(task).has_result());
+        for (identity, task) in fetch.version.clashes.finished(has_result) {
+            if cx.dispatcher.handle_missing_output(assignment.sweep, task, cx.clock()) {
+                cx.journal.writes().results().withdraw(vec![identity]);
+            }
+        }
     }
 
     pub(crate) fn checkpoint_fetched(
@@ -154,6 +161,18 @@ impl Attempts {
         let task = version.identities.of(assignment.task);
         let has_no_outputs = order.outputs.iter().all(|output| Some(&output.path) == order.stderr.as_ref());
         let only_product = order.kept_folder().filter(|_| has_no_outputs && !report.produced.strays.is_empty());
+        let mut provenance = checkpoints.provenance_of(&task, order, report);
+        if let (Some(provenance), Some(reads)) = (&mut provenance, fetched.reads) {
+            provenance.0.retain(|part| part.subject != Subject::ProjectReads);
+            provenance.0.push(reads);
+        }
+        if let [(path, kept), others @ ..] = &fetched.originals[..] {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            let label = sweep.task(assignment.task).label();
+            let note =
+                format!("{label} has rewritten `{path}`{more}; the file as it was is kept as {}", kept.display());
+            cx.journal.note(assignment.sweep, note);
+        }
         cx.journal.writes().results().finish(NewResult {
             task,
             bare_task: version.identities.bare(assignment.task),
@@ -161,7 +180,7 @@ impl Attempts {
             sweep: assignment.sweep,
             attempt: order.attempt,
             inputs: blake3::Hash::from_hex(&order.digest).map_or([0; 32], Into::into),
-            provenance: checkpoints.provenance_of(&task, order, report),
+            provenance,
             commit: order.commit.clone(),
             host: sweep.hosts[assignment.host.index()].name.clone(),
             at: now() - report.age,
@@ -181,7 +200,7 @@ impl Attempts {
                 cx.journal.writes().outputs().park(task, &delivery);
                 live.note_parked(assignment.task, &reason, cx);
             }
-            None if order.outputs.is_empty() => {}
+            None if !order.may_have_outputs() => {}
             None => cx.journal.writes().outputs().put(task, fetched.files),
         }
         let Some(attempt) = self.active.get_mut(&order.attempt) else { return Collected::Later };

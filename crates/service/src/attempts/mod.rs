@@ -7,6 +7,7 @@ pub(crate) mod checkpoints;
 mod collect;
 pub(crate) mod orders;
 pub(crate) mod staging;
+mod unsent;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -422,8 +423,14 @@ fn record(
     } else {
         debug!(%sweep, %host, attempt = id.0, outcome = %how, "attempt closed");
     }
-    let row = attempt.row(assigned, end, kept);
+    let mut row = attempt.row(assigned, end, kept);
     if end.reason.is_failure() {
+        if let (Some(order), Some(report), Some(message)) = (&attempt.order, &attempt.report, &mut row.message)
+            && matches!(report.exit, Exit::Code(_))
+            && let Some(advice) = unsent::advice(live.version(), assignment.task, order, report, cx.store())
+        {
+            *message = format!("{message}; {advice}");
+        }
         live.note_failure(&row, assignment.host);
     }
     cx.journal.writes().attempts().record(row);

@@ -4,18 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gleaner_model::{AttemptId, FilePlacement, FileRef, Gpus, Host, Subject, Task, Timeout, normalize};
-use gleaner_protocol::{EntryKind, Input, InputSource, Order};
+use gleaner_model::{AttemptId, FilePlacement, FileRef, Gpus, Host, Subject, Task, TaskFolder, Timeout, normalize};
+use gleaner_protocol::{EntryKind, Input, InputSource, Order, belongs_to_tools};
 use gleaner_scheduler::dispatch::Assignment;
-use gleaner_spec::Sweep;
+use gleaner_spec::{Sweep, relative_paths};
 use gleaner_store::Store;
 use gleaner_transport::Workspace;
 
 use crate::attempts::checkpoints::{self, SavedCheckpoint};
 use crate::data::gather::{InputError, TaskInputs};
 use crate::data::host_cache::{FileToSend, FilesToSend};
+use crate::data::in_place;
 use crate::data::inputs::{InputEntry, not_outputs};
 use crate::data::intermediates::{self, Intermediate};
+use crate::data::project::Project;
+use crate::data::project::sending::snapshot_folder;
 use crate::data::virtual_environments;
 use crate::provenance::{has_format_2_digest, inputs_digest, known_parts, named_by};
 use crate::submit::version::SweepVersion;
@@ -67,6 +70,10 @@ impl OrderBuilder<'_> {
             AttemptInputs { sources: BTreeMap::new(), to_send: FilesToSend::new(), subjects: named.on_host };
         // A file that only orders tasks is neither sent nor fetched.
         let is_real = |file: &&FileRef| !sweep.placement(task, file).is_some_and(FilePlacement::only_orders);
+        let project = task_inputs.project()?;
+        if let Some(project) = &project {
+            self.add_to_project(project, &task_inputs, version, &mut given)?;
+        }
         for input in task.inputs.iter().filter(is_real) {
             self.add_input(input, &task_inputs, version, &mut given)?;
         }
@@ -90,6 +97,7 @@ impl OrderBuilder<'_> {
             is_urgent: assignment.is_urgent,
             cwd: self.working_folder(task, &folder, given.sources.keys()),
             folder,
+            project: project.map(|project| snapshot_folder(&project, &task.base, self.workspace)),
             argv: task.argv.clone(),
             is_shell: task.is_shell,
             launcher: Vec::new(),
@@ -129,6 +137,37 @@ impl OrderBuilder<'_> {
         variables
     }
 
+    /// Adds what a task is to find in its project besides the snapshot.
+    fn add_to_project(
+        &self,
+        project: &Project,
+        task_inputs: &TaskInputs,
+        version: &SweepVersion,
+        given: &mut AttemptInputs,
+    ) -> Result<(), InputError> {
+        let task = task_inputs.task;
+        if let Some(supplied) = task_inputs.supplied_in_project()? {
+            for item in not_outputs(&supplied.items, task) {
+                self.add_entry(item, version.scratch.snapshots(), None, None, given);
+            }
+        }
+        // A command such as `sim > results/1` counts on the folder, although what it holds is ignored.
+        let named = relative_paths(task);
+        let paths = named.files.iter().filter(|file| !file.is_glob).map(|file| &file.path).chain(&named.written);
+        let folders = paths.flat_map(|path| Path::new(path).ancestors().take(2)).filter_map(Path::to_str);
+        for folder in folders.filter(|folder| !folder.starts_with("..") && !project.has_folder(folder)) {
+            let here = task.base.join(folder);
+            if !here.is_dir() || belongs_to_tools(&here, true) || task.outputs.iter().any(|it| it.covers(folder)) {
+                continue;
+            }
+            let records = self.store.outputs().at_path(&here.to_string_lossy())?;
+            if !records.iter().any(|record| version.identities.contains(&record.task)) {
+                given.sources.insert(folder.into(), InputSource::Folder);
+            }
+        }
+        Ok(())
+    }
+
     /// Adds one input: a link to a copy on the host, or else the user's files and the suppliers'.
     fn add_input(
         &self,
@@ -139,6 +178,10 @@ impl OrderBuilder<'_> {
     ) -> Result<(), InputError> {
         let SweepVersion { sweep, scratch, identities, .. } = version;
         let task = task_inputs.task;
+        if task.folder == TaskFolder::InPlace {
+            given.subjects.insert(in_place::subject_for(input, task));
+            return Ok(());
+        }
         let datadir = self.workspace.datadir.as_ref().unwrap_or(&self.workspace.home);
         if let Some(copy) = linked_copy(sweep, task, input, self.host, datadir) {
             given.subjects.insert(Subject::Resident(Subject::host_text(&copy)));
@@ -174,9 +217,18 @@ impl OrderBuilder<'_> {
                 .strip_prefix(input.root())
                 .is_ok_and(|inside| inside.iter().any(|name| name == "__pycache__"))
         };
+        // The agent opens the program and the standard input itself, and it does not see the snapshot where the task does.
+        let is_opened_by_agent =
+            Some(&input.path) == task.stdin.as_ref() || normalize(task.argv[0].as_ref()) == Path::new(&input.path);
+        let project = task_inputs.project()?.filter(|_| !is_opened_by_agent);
+        let is_in_snapshot = |item: &InputEntry| {
+            project.as_ref().is_some_and(|project| {
+                project.has_folder(&item.path) || project.file(&item.path).is_some_and(|file| file.hash == item.hash)
+            })
+        };
         for item in not_outputs(&gathered.items, task)
             .chain(not_outputs(&gathered.stashed, task))
-            .filter(|item| !is_compiled(item))
+            .filter(|item| !is_compiled(item) && !is_in_snapshot(item))
         {
             self.add_entry(item, scratch.snapshots(), None, None, given);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use gleaner_model::{AttemptId, EndReason, Task, Urgency};
+use gleaner_model::{AttemptId, EndReason, Task, TaskFolder, Urgency};
 use gleaner_protocol::Order;
 use gleaner_scheduler::dispatch::Assignment;
 use gleaner_store::Digest;
@@ -18,8 +18,11 @@ use crate::context::Context;
 use crate::data::fetch::store_failure;
 use crate::data::gather::InputError;
 use crate::data::host_cache::{FilesToSend, SendError, send_file};
+use crate::data::in_place::check_sharing;
 use crate::data::intermediates::{Intermediate, is_latest};
 use crate::data::parking;
+use crate::data::project::Project;
+use crate::data::project::sending::{NEEDS_AN_AGENT, send_project};
 use crate::data::publish::Publisher;
 use crate::environments::BuiltEnvironments;
 use crate::events::{AttemptEvent, Event};
@@ -65,6 +68,8 @@ pub(crate) type StagingResult = Result<Staged, StagingError>;
 pub(crate) enum StagingError {
     /// The order could not be made, which is the task's own failure.
     NoOrder(String),
+    /// The host cannot give the task the folder that it runs in, for this reason.
+    UnfitHost(String),
     /// A transfer failed.
     Transfer(RequestError),
     /// An input cannot be had from the host where its supplier left it.
@@ -130,8 +135,13 @@ impl Attempts {
             checkpoint: checkpoints.get(&version.identities.of(assignment.task)).cloned(),
             publisher: if has_suppliers { sweeps.publisher(assignment.sweep, cx) } else { None },
         };
+        if task.folder == TaskFolder::Project
+            && let Some(reason) = version.clashes.reason(&version.identities.of(assignment.task))
+        {
+            return self.staged(id, Err(StagingError::NoOrder(reason)), sweeps, workers, cx);
+        }
         // A task with no files to send is staged within this turn of the loop.
-        if task.inputs.is_empty() && stager.checkpoint.is_none() {
+        if task.inputs.is_empty() && task.folder == TaskFolder::Own && stager.checkpoint.is_none() {
             let result = stager.order(&task).map(|(order, _)| Staged { order, budget: None });
             return self.staged(id, result, sweeps, workers, cx);
         }
@@ -187,6 +197,10 @@ impl Attempts {
             Err(StagingError::NoOrder(reason)) => {
                 attempt.failure = Some(reason);
                 Err(EndReason::Failed)
+            }
+            Err(StagingError::UnfitHost(reason)) => {
+                attempt.failure = Some(reason);
+                Err(EndReason::Refused)
             }
             Err(StagingError::InputUnreachable(file)) => {
                 attempt.failure = Some(format!("its input {} cannot be had from {}", file.path, file.host));
@@ -281,6 +295,20 @@ impl Stager {
         })
     }
 
+    /// If all of a sweep's tasks need the same of a host, that has been checked when the host was admitted.
+    async fn check_host(&self, task: &Task, connection: &Connection) -> Result<(), StagingError> {
+        match task.folder {
+            TaskFolder::Project if !connection.has_agent() => Err(StagingError::UnfitHost(NEEDS_AN_AGENT.into())),
+            TaskFolder::InPlace if !self.version.sweep.are_all_folders(TaskFolder::InPlace) => {
+                check_sharing(connection, &task.base).await.map_err(|error| match error {
+                    RequestError::Failed(reason) => StagingError::UnfitHost(reason),
+                    other => StagingError::Transfer(other),
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Keeps within the prefetch budget until `hurry` is cancelled.
     async fn send_inputs(
         &self,
@@ -294,8 +322,18 @@ impl Stager {
         if self.publisher.is_some() {
             self.service.committed().await;
         }
+        self.check_host(&task, connection).await?;
         let this = self.clone();
+        let base = task.base.clone();
         let (order, mut files) = blocking(move || this.order(&task)).await?;
+        if let Some(snapshot) = &order.project {
+            let SweepVersion { inputs, .. } = &*self.version;
+            // The order has taken the project, so this only looks it up.
+            let project = Project::of(&base, &self.version.loaded(), inputs, &self.service.store);
+            let project = project.map_err(|error| StagingError::of_ordering(error.into()))?;
+            let sent = send_project(&self.service, (&project, snapshot), &self.version, connection, &self.workspace);
+            sent.await.map_err(StagingError::Transfer)?;
+        }
         files.retain(|name, _| !self.version.pins.has(&self.workspace.disk, name));
         let megabytes = files.values().map(|file| file.size.0 >> 20).sum::<u64>().min(PREFETCH_MEGABYTES.into());
         let room = prefetch.megabytes.clone().acquire_many_owned(megabytes as u32);

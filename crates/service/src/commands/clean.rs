@@ -15,6 +15,7 @@ use gleaner_transport::{Connection, Inbox};
 use tracing::warn;
 
 use crate::data::fetch::store_failure;
+use crate::data::project::archive::remove_copies;
 use crate::data::scratch::{log_file, logs};
 use crate::environments::request_to_clean;
 use crate::events::Event;
@@ -36,6 +37,15 @@ pub async fn clean(service: &Service, request: Clean) -> Result<Cleaned, Service
     // A query is answered after the loop has tried to commit. To wait for success would keep `clean` from freeing a full disk.
     service.query(|_| ()).await?;
     remove_logs(service, only, request.logs).await?;
+    if request.cache {
+        let home = store.home().to_owned();
+        service
+            .exclusively(async move |_| {
+                blocking(move || remove_copies(&home)).await;
+                Ok(())
+            })
+            .await?;
+    }
     let mut cleanings = Vec::new();
     for known in store.hosts().known()? {
         let mut folders = store.hosts().kept(known.key)?;

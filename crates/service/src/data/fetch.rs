@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gleaner_home::private_folder;
-use gleaner_model::{Bytes, FileRef, Moment, Task, normalize};
-use gleaner_protocol::{AttemptReport, EntryKind, Order, OutputEntry, Request, hash_of};
+use gleaner_model::{Bytes, FileRef, Moment, ProvenanceEntry, Task, TaskFolder, normalize};
+use gleaner_protocol::{AttemptReport, EntryKind, Order, OutputEntry, Request, belongs_to_tools, hash_of};
 use gleaner_scheduler::dispatch::Assignment;
 use gleaner_store::{Digest, OutputFile, Store, StoreError};
 use gleaner_transport::{Connection, RequestError};
@@ -26,11 +26,15 @@ use crate::attempts::checkpoints;
 use crate::attempts::staging::TRANSFERS_AT_ONCE;
 use crate::blocking;
 use crate::data::flush::flush;
+use crate::data::in_place::await_outputs;
 use crate::data::inputs::{InputEntry, stashed_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::parking;
-use crate::data::publish::{PendingOutputs, PublishError, Publisher, place};
+use crate::data::project::originals::{Originals, Overwritten};
+use crate::data::project::{Project, clashes};
+use crate::data::publish::{PendingOutputs, PublishError, Published, Publisher, place};
 use crate::data::scratch::{log_file, logs, remove_folder};
+use crate::provenance::project_use;
 use crate::queries::values::ResultValues;
 use crate::submit::version::SweepVersion;
 use crate::sweeps::folders::FolderState;
@@ -60,6 +64,10 @@ pub(crate) struct FetchedResult {
     pub(crate) parked: Option<(PendingOutputs, String)>,
     /// The values in the result's files and its log, as JSON.
     pub(crate) values: Option<String>,
+    /// For a task in a project, the part of its provenance that says what it read there.
+    pub(crate) reads: Option<ProvenanceEntry>,
+    /// As in `Published`.
+    pub(crate) originals: Vec<(String, PathBuf)>,
 }
 
 /// Why an attempt's files were not collected.
@@ -156,6 +164,15 @@ impl Fetcher {
         let mut pending = PendingOutputs::new(self.identity(), &task, incoming.into());
         let mut stashed = Vec::new();
         for (number, output) in self.route_outputs(&task)?.into_iter().enumerate() {
+            if task.folder == TaskFolder::InPlace && output.route == Route::Publish {
+                let entries = Vec::from_iter(output.entries.iter().copied().cloned());
+                let list = move || {
+                    await_outputs(&entries, &pending.base)?;
+                    pending.list_in_place(&entries, &output.target).map(|()| pending)
+                };
+                pending = blocking(list).await?;
+                continue;
+            }
             let local = incoming.join(number.to_string());
             if matches!(output.route, Route::Publish | Route::Stash) {
                 self.download(&output, &local).await?;
@@ -174,6 +191,7 @@ impl Fetcher {
                 Route::AwaitReaders | Route::Stay => {}
             }
         }
+        self.download_from_project(&mut pending).await?;
         let this = self.clone();
         blocking(move || {
             for (local, target) in &stashed {
@@ -182,6 +200,29 @@ impl Fetcher {
             this.publish_or_park(pending, &task)
         })
         .await
+    }
+
+    /// Adds a piece for each file and folder that the task wrote in its project without declaring it.
+    async fn download_from_project(&self, pending: &mut PendingOutputs) -> Result<(), RequestError> {
+        let mut downloads = Vec::new();
+        for (number, entry) in self.report.produced.in_project.iter().enumerate() {
+            // A host's word is not taken for where a file belongs.
+            let is_plain =
+                |part: Component| matches!(part, Component::Normal(name) if !belongs_to_tools(name.as_ref(), false));
+            if self.order.project.is_none()
+                || entry.path.is_empty()
+                || !Path::new(&entry.path).components().all(is_plain)
+            {
+                return Err(RequestError::Failed(format!("the host offered `{}`, which is no output", entry.path)));
+            }
+            let name = format!("project-{number}");
+            downloads.push((entry.clone(), pending.folder.join(&name)));
+            pending.pieces.push((name, normalize(&pending.base.join(&entry.path))));
+        }
+        let download = |(entry, local): (OutputEntry, PathBuf)| async move {
+            self.download_entry(&entry, &self.order.locate(&entry.path), &local).await
+        };
+        stream::iter(downloads).map(download).buffer_unordered(TRANSFERS_AT_ONCE).try_collect().await
     }
 
     /// The outputs that the host has reported, each with where it is to go.
@@ -341,9 +382,15 @@ impl Fetcher {
         }
         let mut values = ResultValues::default();
         values.read_stdout(&self.report.stdout.text, log);
-        values.read_outputs(task, &pending.files, |path| pending.fetched(path));
-        let fetched = FetchedResult { values: Some(values.into_json()), ..FetchedResult::default() };
-        if task.outputs.is_empty() {
+        values.read_outputs(task, &pending.files, |path| pending.fetched(path).or_else(|| Some(path.into())));
+        let mut fetched = FetchedResult { values: Some(values.into_json()), ..FetchedResult::default() };
+        if let Some(ordered) = self.order.provenance.as_ref().filter(|_| task.folder == TaskFolder::Project) {
+            let project = Project::of(&task.base, &self.version.loaded(), &self.version.inputs, &self.store)?;
+            let used = project_use(&project, ordered, &self.report.produced, &self.store)?;
+            fetched.reads = used.reads;
+            pending.overwritten =
+                Some(Overwritten { originals: Originals::of(self.store.home(), &task.base), given: used.given });
+        } else if task.outputs.is_empty() {
             return Ok(fetched);
         }
         let published = match self.version.folders.state() {
@@ -352,7 +399,11 @@ impl Fetcher {
             moved => return Err(FetchError::FolderMoved(moved)),
         };
         match published {
-            Ok(files) => Ok(FetchedResult { files, ..fetched }),
+            Ok(Published { files, originals }) => Ok(FetchedResult { files, originals, ..fetched }),
+            Err(PublishError::Clash(theirs)) => {
+                Err(RequestError::Failed(clashes::settle(&self.version, self.assignment.task, &pending, &theirs)?)
+                    .into())
+            }
             Err(error @ (PublishError::Overlap(_) | PublishError::Store(_))) => Err(FetchError::Request(error.into())),
             // The sweep pauses for a full disk, as parking would only fill another.
             Err(error) if error.is_disk_full() => Err(FetchError::Request(error.into())),

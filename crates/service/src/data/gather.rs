@@ -8,18 +8,22 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gleaner_model::{Bytes, FileRef, Task, TaskId, is_cache, normalize};
+use gleaner_model::{Bytes, FileRef, Task, TaskFolder, TaskId, is_cache, normalize};
 use gleaner_protocol::EntryKind;
 use gleaner_store::{Digest, Fingerprint, OutputFile, PublishStage, Store, StoreError};
 use gleaner_transport::RequestError;
 
 use crate::data::fetch::store_failure;
 use crate::data::inputs::{InputEntries, InputEntry, SweepInputs, input_key, not_outputs, stashed_path, unreadable};
+use crate::data::project::Project;
 use crate::provenance::is_in_place;
 use crate::submit::version::LoadedSweep;
 
 /// The state of an input that names nothing here.
 pub(crate) const ABSENT: &str = "absent";
+
+/// The name of the input that stands for all that a task in a project gets from the tasks that it waits for.
+pub(crate) const SUPPLIED_IN_PROJECT: &str = ".";
 
 /// Finds the inputs of one task.
 pub(crate) struct TaskInputs<'a> {
@@ -83,6 +87,42 @@ impl TaskInputs<'_> {
         self.inputs
             .gathered
             .get_or_try_insert(input_key(self.task, input), || self.gather_products(input).map(Arc::new))
+    }
+
+    /// The task's project, if it runs in one.
+    pub(crate) fn project(&self) -> Result<Option<Arc<Project>>, InputError> {
+        let project = || Project::of(&self.task.base, self.loaded, self.inputs, self.store);
+        Ok((self.task.folder == TaskFolder::Project).then(project).transpose()?)
+    }
+
+    /// What was written in the task's project by the tasks that it waits for, and by those that they wait for. `None` if it
+    /// has no project or waits for no task.
+    pub(crate) fn supplied_in_project(&self) -> Result<Option<Arc<GatheredInput>>, InputError> {
+        let LoadedSweep { sweep, identities } = self.loaded;
+        let gates = sweep.supplier_graph().awaited_by(self.id);
+        if self.task.folder != TaskFolder::Project || gates.is_empty() {
+            return Ok(None);
+        }
+        let gather = || {
+            let mut suppliers = BTreeSet::new();
+            let mut readers = vec![self.id];
+            while let Some(reader) = readers.pop() {
+                readers.extend(sweep.suppliers(reader).iter().filter(|&&supplier| suppliers.insert(supplier)));
+            }
+            let mut items = BTreeMap::new();
+            for supplier in suppliers {
+                for file in self.store.outputs().of_task(&identities.of(supplier))? {
+                    let inside = Path::new(&file.stamp.path).strip_prefix(&self.task.base).ok();
+                    if let Some(path) = inside.and_then(Path::to_str).filter(|_| file.stage != PublishStage::Arriving) {
+                        items.insert(path.to_owned(), self.supplied(&file, path.into())?);
+                    }
+                }
+            }
+            Ok(GatheredInput { items: items.into_values().collect(), ..GatheredInput::default() }.into())
+        };
+        // Tasks that wait at the same gates get the same files.
+        let key = (self.task.base.clone(), FileRef::literal(format!("\0{gates:?}")), Vec::new());
+        self.inputs.gathered.get_or_try_insert(key, gather).map(Some)
     }
 
     fn gather_products(&self, input: &FileRef) -> Result<GatheredInput, InputError> {

@@ -55,10 +55,11 @@ impl Pins {
         Bytes(self.placed.load(Ordering::Relaxed))
     }
 
-    fn add(&self, disk: &str, name: String, file: &FileToSend) {
+    /// `lasting` is how much of the sweep's lasting files the name stands for.
+    pub(crate) fn add(&self, disk: &str, name: String, lasting: Bytes) {
         let mut disks = self.disks();
-        if file.is_lasting && disks.values().all(|names| !names.contains(&name)) {
-            self.placed.fetch_add(file.size.0, Ordering::Relaxed);
+        if disks.values().all(|names| !names.contains(&name)) {
+            self.placed.fetch_add(lasting.0, Ordering::Relaxed);
         }
         disks.entry(disk.into()).or_default().insert(name);
     }
@@ -127,6 +128,6 @@ pub(crate) async fn send_file(
         fetch_if_remote(service, &file, version).await?;
         connection.put(&file.local, cached, file.size, to).await?;
     }
-    version.pins.add(&to.disk, name, &file);
+    version.pins.add(&to.disk, name, if file.is_lasting { file.size } else { Bytes(0) });
     Ok(())
 }

@@ -6,13 +6,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gleaner_model::{Bytes, FileRef, Task, TaskId};
+use gleaner_model::{Bytes, FileRef, Task, TaskFolder, TaskId};
 use gleaner_protocol::{EntryKind, FileVersion, content_of, hash_of};
 use gleaner_spec::{Problem, Sweep};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::data::gather::GatheredInput;
+use crate::data::project::Project;
 use crate::data::scratch::Scratch;
 use crate::data::virtual_environments;
 
@@ -71,11 +72,13 @@ pub(crate) struct SweepInputs {
     /// The sweep's folders, if a copy of each file is to be kept there.
     scratch: Option<Scratch>,
     /// The user's own files.
-    found: Memo<InputEntries>,
+    pub(super) found: Memo<InputEntries>,
     /// For inputs that tasks write, those files together with the user's.
     pub(super) gathered: Memo<Arc<GatheredInput>>,
     /// The state of each input that has many files.
     pub(super) states: Memo<String>,
+    /// Each project, whose files are also in `found`, or why it cannot be had.
+    pub(super) projects: Memo<Result<Arc<Project>, (io::ErrorKind, String)>>,
 }
 
 pub(super) fn input_key(task: &Task, input: &FileRef) -> InputKey {
@@ -104,11 +107,16 @@ impl SweepInputs {
 
     fn of(scratch: Option<Scratch>, taken: InputSnapshot) -> Self {
         let found = Memo(Mutex::new(taken.into_iter().collect()));
-        Self { scratch, found, gathered: Memo::default(), states: Memo::default() }
+        Self { scratch, found, gathered: Memo::default(), states: Memo::default(), projects: Memo::default() }
     }
 
     pub(crate) fn snapshot(&self) -> InputSnapshot {
         self.found.lock().clone().into_iter().collect()
+    }
+
+    /// Where the copies are, if this makes any.
+    pub(super) fn snapshots(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(Scratch::snapshots)
     }
 
     /// Where outputs that are not downloaded wait for their readers, if this makes copies for tasks.
@@ -160,7 +168,7 @@ impl SweepInputs {
     /// As `take`, for a file that hosts are given with this text in place of its own.
     pub(crate) fn take_text(&self, path: &str, text: &str) -> io::Result<InputEntry> {
         let hash = blake3::hash(text.as_bytes()).to_string();
-        if let Some(snapshots) = self.scratch.as_ref().map(Scratch::snapshots) {
+        if let Some(snapshots) = self.snapshots() {
             let mut copy = tempfile::NamedTempFile::new_in(&snapshots)?;
             io::Write::write_all(&mut copy, text.as_bytes())?;
             copy.persist(snapshots.join(&hash))?;
@@ -203,7 +211,7 @@ impl SweepInputs {
             }));
         }
         let mut hash = content_of(file, &metadata)?.hash.to_string();
-        if let Some(snapshots) = self.scratch.as_ref().map(Scratch::snapshots) {
+        if let Some(snapshots) = self.snapshots() {
             let mut copy = tempfile::NamedTempFile::new_in(&snapshots)?;
             io::copy(&mut File::open(file)?, copy.as_file_mut())?;
             let version = FileVersion::of(&metadata);
@@ -225,7 +233,8 @@ pub(super) fn unreadable(path: &str, error: io::Error) -> io::Error {
 /// The task's inputs that go from here to a host which has no copy of them.
 pub(crate) fn sendable<'a>(sweep: &'a Sweep, task: &'a Task) -> impl Iterator<Item = &'a FileRef> {
     task.inputs.iter().filter(|input| {
-        sweep.placement(task, input).is_none_or(|file| file.transfer)
+        task.folder != TaskFolder::InPlace
+            && sweep.placement(task, input).is_none_or(|file| file.transfer)
             && virtual_environments::holding(sweep, task, &input.path).is_none()
     })
 }

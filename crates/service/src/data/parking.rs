@@ -62,7 +62,7 @@ pub(crate) fn publish_parked(
         let published = if !pending.base.is_dir() {
             Err(PublishError::FolderGone(pending.base.clone()))
         } else if pending.folder.is_dir() {
-            publisher.publish(&pending)
+            publisher.publish(&pending).map(|published| published.files)
         } else {
             // Somebody has removed the parked files, and so the review finds the task's outputs missing.
             Ok(pending.files.clone())

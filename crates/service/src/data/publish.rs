@@ -1,24 +1,30 @@
 //! Putting fetched outputs in place, so that each appears whole or not at all, and replaces all of its earlier result.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
-use gleaner_model::{FileRef, SweepId, Task};
-use gleaner_protocol::{hash_of, move_atomically};
+use gleaner_model::{FileRef, Moment, SweepId, Task, normalize};
+use gleaner_protocol::{OutputEntry, hash_of, move_atomically};
 use gleaner_store::{Digest, FileStamp, OutputFile, PublishStage, Store, StoreError, SweepRecord};
 use gleaner_transport::RequestError;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::data::flush::flush;
-use crate::provenance::may_replace;
+use crate::data::project::clashes::Clashes;
+use crate::data::project::originals::Overwritten;
+use crate::provenance::{is_in_place, may_replace};
 use crate::submit::identity::Identities;
 
 /// Held from looking for a path's other writers until the store lists the new one, so that two results cannot both find
 /// it free.
 static CLAIMING_PATHS: Mutex<()> = Mutex::new(());
+/// Every task of a project may make one folder, or write one file alike. It is on record for only so many of them, as each
+/// result is compared with all of its paths' records.
+const MOST_SHARERS: usize = 16;
 
 /// A result's outputs on their way into place. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,6 +40,9 @@ pub(crate) struct PendingOutputs {
     pub(crate) pieces: Vec<(String, PathBuf)>,
     /// Every file and folder of the result, with those that stay on its host.
     pub(crate) files: Vec<OutputFile>,
+    /// Present if the task ran in a project. What it wrote there without declaring it is then among the pieces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) overwritten: Option<Overwritten>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +57,9 @@ pub(crate) enum PublishError {
     Io(PathBuf, io::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// This is the other task's record of the file.
+    #[error("another task has written {} too, and differently", .0.stamp.path)]
+    Clash(Box<OutputFile>),
 }
 
 impl PublishError {
@@ -55,7 +67,7 @@ impl PublishError {
         match self {
             Self::Io(_, error) => matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded),
             Self::Store(error) => error.is_disk_full(),
-            Self::Foreign(_) | Self::Overlap(_) | Self::FolderGone(_) => false,
+            Self::Foreign(_) | Self::Overlap(_) | Self::Clash(_) | Self::FolderGone(_) => false,
         }
     }
 }
@@ -73,30 +85,57 @@ fn unwritable(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> PublishError 
 impl PendingOutputs {
     pub(crate) fn new(identity: Digest, task: &Task, folder: PathBuf) -> Self {
         let outputs = task.outputs.iter().map(|output| output.under(&task.base)).collect();
-        Self { task: identity, base: task.base.to_path_buf(), outputs, folder, pieces: Vec::new(), files: Vec::new() }
+        Self {
+            task: identity,
+            base: task.base.to_path_buf(),
+            outputs,
+            folder,
+            pieces: Vec::new(),
+            files: Vec::new(),
+            overwritten: None,
+        }
     }
 
     /// Lists and hashes what has been fetched for the pieces.
     pub(crate) fn list_files(&mut self) -> io::Result<()> {
         for (name, target) in &self.pieces {
             let fetched = self.folder.join(name);
-            let output = self.outputs.iter().find(|output| output.covers(&target.to_string_lossy()));
             for entry in WalkDir::new(&fetched) {
                 let entry = entry?;
                 let inside = entry.path().strip_prefix(&fetched).unwrap_or(Path::new(""));
                 let path = PathBuf::from_iter(target.components().chain(inside.components()));
-                let metadata = fs::metadata(entry.path())?;
-                self.files.push(OutputFile {
-                    stamp: FileStamp::new(path.display().to_string(), &metadata),
-                    task: self.task,
-                    content: metadata.is_file().then(|| hash_of(entry.path())).transpose()?,
-                    changed: None,
-                    output: output.map(|output| output.path.clone()),
-                    stage: PublishStage::Published,
-                });
+                self.files.push(self.record(&path, entry.path(), target)?);
             }
         }
         Ok(())
+    }
+
+    /// Lists and hashes what a task that ran in place has written for the output at `target`.
+    pub(crate) fn list_in_place(&mut self, entries: &[OutputEntry], target: &Path) -> io::Result<()> {
+        for path in entries.iter().map(|entry| normalize(&self.base.join(&entry.path))) {
+            self.files.push(self.record(&path, &path, target)?);
+        }
+        Ok(())
+    }
+
+    /// The record for the file that belongs at `path` and is now at `found`. It is part of the piece at `target`.
+    fn record(&self, path: &Path, found: &Path, target: &Path) -> io::Result<OutputFile> {
+        let metadata = fs::metadata(found)?;
+        let output = self.outputs.iter().find(|output| output.covers(&target.to_string_lossy()));
+        Ok(OutputFile {
+            stamp: FileStamp::new(path.display().to_string(), &metadata),
+            task: self.task,
+            content: metadata.is_file().then(|| hash_of(found)).transpose()?,
+            changed: None,
+            output: output.map(|output| output.path.clone()),
+            stage: PublishStage::Published,
+        })
+    }
+
+    /// The file's path in the task's project, if the task wrote it there without declaring it.
+    fn in_project<'a>(&self, file: &'a OutputFile) -> Option<(&Overwritten, &'a str)> {
+        let overwritten = self.overwritten.as_ref().filter(|_| file.is_undeclared())?;
+        Some((overwritten, Path::new(&file.stamp.path).strip_prefix(&self.base).ok()?.to_str()?))
     }
 
     fn local_files(&self) -> impl Iterator<Item = &OutputFile> {
@@ -112,12 +151,22 @@ impl PendingOutputs {
     }
 }
 
+/// A result that is in place.
+pub(crate) struct Published {
+    /// All of its files, as they are now.
+    pub(crate) files: Vec<OutputFile>,
+    /// The files of its project that it has replaced by different ones, each with where it is kept.
+    pub(crate) originals: Vec<(String, PathBuf)>,
+}
+
 /// What has to go before a result is put in place.
 #[derive(Default)]
 struct Removals {
     paths: BTreeSet<PathBuf>,
     /// Those of the paths that are left of replaced results. Their records go too.
     forgotten: Vec<String>,
+    /// As in `Published`.
+    originals: Vec<(String, PathBuf)>,
 }
 
 /// Puts one sweep's outputs in place.
@@ -128,26 +177,37 @@ pub(crate) struct Publisher {
     live: Vec<Arc<Identities>>,
     /// A result with a higher id came while this sweep was at work.
     results_as_of: i64,
-    /// The sweep was given --force.
-    is_forced: bool,
+    /// When the sweep was last given --force.
+    forced: Option<Moment>,
+    /// The sweep's tasks that fail for a file which another task has written too.
+    clashes: Arc<Clashes>,
     pub(crate) store: Arc<Store>,
 }
 
 impl Publisher {
     pub(crate) fn new(record: &SweepRecord, live: Vec<Arc<Identities>>, store: Arc<Store>) -> Self {
-        let is_forced = record.settings.forced.is_some();
-        Self { sweep: record.id, live, results_as_of: record.results_as_of, is_forced, store }
+        let forced = record.settings.forced;
+        Self { sweep: record.id, live, results_as_of: record.results_as_of, forced, clashes: Arc::default(), store }
     }
 
-    /// Puts a result's outputs in place, and returns all of its files as they are now. Nothing is put in place unless
-    /// everything may be. If this fails half way, it can be called again.
-    pub(crate) fn publish(&self, pending: &PendingOutputs) -> Result<Vec<OutputFile>, PublishError> {
-        let Removals { paths, forgotten } = self.claim(pending)?;
+    pub(crate) fn with_clashes(self, clashes: Arc<Clashes>) -> Self {
+        Self { clashes, ..self }
+    }
+
+    /// Puts a result's outputs in place. Nothing is put in place unless everything may be. If this fails half way, it can
+    /// be called again.
+    pub(crate) fn publish(&self, pending: &PendingOutputs) -> Result<Published, PublishError> {
+        let Removals { paths, forgotten, originals } = self.claim(pending)?;
         // What is inside a folder goes before it.
         for path in paths.iter().rev() {
             // A folder stays if the user keeps something in it.
             if fs::remove_dir(path).is_err() && fs::symlink_metadata(path).is_ok_and(|found| !found.is_dir()) {
                 fs::remove_file(path).map_err(unwritable(path))?;
+            }
+        }
+        if let Some(Overwritten { originals, .. }) = &pending.overwritten {
+            for path in forgotten.iter().filter_map(|path| Path::new(path).strip_prefix(&pending.base).ok()?.to_str()) {
+                originals.restore(path, &pending.base).map_err(unwritable(pending.base.join(path)))?;
             }
         }
         if !forgotten.is_empty() {
@@ -162,12 +222,17 @@ impl Publisher {
         flush(pending.local_files().map(|file| Path::new(&file.stamp.path)), &pending.base)
             .map_err(unwritable(&pending.base))?;
         // Some file systems round times, so what counts from now on is what is there.
-        let mut files = pending.files.clone();
+        let mut files = Vec::new();
+        for file in &pending.files {
+            if pending.in_project(file).is_none() || self.sharers_of(file)? < MOST_SHARERS {
+                files.push(file.clone());
+            }
+        }
         for file in files.iter_mut().filter(|file| file.stamp.is_local()) {
             let found = fs::metadata(&file.stamp.path).map_err(unwritable(&file.stamp.path))?;
             *file = file.restamped(&found);
         }
-        Ok(files)
+        Ok(Published { files, originals })
     }
 
     /// Checks that the result may take all of its paths, and tells the store that it will. No file is touched yet.
@@ -175,7 +240,7 @@ impl Publisher {
         let _claiming = CLAIMING_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
         let mut replaced = self.earlier_writers(pending)?;
         let mut removals = Removals::default();
-        for file in pending.local_files() {
+        for file in pending.local_files().filter(|file| !self.may_replace_in_project(file, pending)) {
             self.find_obstacles(file, &mut removals.paths)?;
         }
         for path in &removals.paths {
@@ -193,6 +258,9 @@ impl Publisher {
                 }
             }
         }
+        if pending.overwritten.is_some() {
+            self.make_way_in_project(pending, &mut removals)?;
+        }
         // A parked result is current already, and is published again after a crash.
         if self.store.outputs().is_parked(&pending.task)? {
             replaced.remove(&pending.task);
@@ -203,10 +271,99 @@ impl Publisher {
         Ok(removals)
     }
 
+    /// Whether the task has written the file in its project, and what is in its place is just what the task was given, or
+    /// has been there since --force.
+    fn may_replace_in_project(&self, file: &OutputFile, pending: &PendingOutputs) -> bool {
+        let target = Path::new(&file.stamp.path);
+        let Some((overwritten, path)) = pending.in_project(file).filter(|_| !file.is_folder()) else { return false };
+        let Some(found) = fs::metadata(target).ok().filter(fs::Metadata::is_file) else { return false };
+        let changed = Moment(found.ctime() as f64 + found.ctime_nsec() as f64 * 1e-9);
+        self.forced.is_some_and(|forced| changed <= forced) || overwritten.is_as_given(path, target)
+    }
+
+    /// Keeps the files of the project that the result replaces, and adds to `removals` those that the task wrote last time
+    /// and has not written now.
+    fn make_way_in_project(&self, pending: &PendingOutputs, removals: &mut Removals) -> Result<(), PublishError> {
+        let outputs = self.store.outputs();
+        for file in pending.local_files().filter(|file| !file.is_folder()) {
+            let Some((overwritten, path)) = pending.in_project(file) else { continue };
+            let target = Path::new(&file.stamp.path);
+            let is_an_output =
+                overwritten.given.contains_key(path) && outputs.at_path(&file.stamp.path)?.iter().any(is_in_place);
+            let original = overwritten.originals.path_of(path);
+            let is_kept = overwritten.make_way(path, target, is_an_output).map_err(unwritable(&original))?;
+            if is_kept && hash_of(&original).ok() != file.content {
+                removals.originals.push((path.into(), original));
+            }
+        }
+        let new = BTreeSet::from_iter(pending.local_files().map(|file| &file.stamp.path));
+        for old in outputs.of_task(&pending.task)? {
+            if !old.is_undeclared()
+                || new.contains(&old.stamp.path)
+                || old.stage == PublishStage::Kept
+                || !is_in_place(&old)
+            {
+                continue;
+            }
+            let mut is_shared = false;
+            for other in outputs.at_path(&old.stamp.path)?.iter().filter(|other| other.task != pending.task) {
+                is_shared |=
+                    other.stage == PublishStage::Arriving || self.store.results().current(&other.task)?.is_some();
+            }
+            if !is_shared {
+                removals.paths.insert(PathBuf::from(&old.stamp.path));
+                removals.forgotten.push(old.stamp.path);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many other tasks that are at work have published the same file.
+    fn sharers_of(&self, file: &OutputFile) -> Result<usize, StoreError> {
+        let is_sharer = |other: &&OutputFile| {
+            other.task != file.task
+                && other.content == file.content
+                && other.stage == PublishStage::Published
+                && self.live.iter().any(|sweep| sweep.contains(&other.task))
+        };
+        Ok(self.store.outputs().at_path(&file.stamp.path)?.iter().filter(is_sharer).count())
+    }
+
+    /// Whether the task that has this record is at work beside this sweep, or was.
+    fn is_concurrent(&self, writer: &Digest) -> Result<bool, StoreError> {
+        let result = self.store.results().current(writer)?;
+        let is_newer = result.is_some_and(|it| it.id > self.results_as_of && it.sweep != Some(self.sweep));
+        Ok(is_newer || self.live.iter().any(|sweep| sweep.contains(writer)))
+    }
+
+    /// The other tasks that wrote something else where this one has written in its project. Their results are replaced,
+    /// unless they belong beside this one.
+    fn earlier_writers_in_project(&self, pending: &PendingOutputs) -> Result<BTreeSet<Digest>, PublishError> {
+        let mut writers = BTreeSet::new();
+        for file in pending.local_files().filter(|file| pending.in_project(file).is_some()) {
+            let others = self.store.outputs().at_path(&file.stamp.path)?;
+            for old in others.into_iter().filter(|old| old.task != pending.task && old.content != file.content) {
+                // A task that is to run again no longer stands by what it wrote before.
+                let stands = || {
+                    Ok::<_, StoreError>(
+                        self.clashes.has(&old.task) || self.store.results().current(&old.task)?.is_some(),
+                    )
+                };
+                if self.is_concurrent(&old.task)?
+                    && (old.stage == PublishStage::Arriving || stands()? && is_in_place(&old))
+                {
+                    return Err(PublishError::Clash(old.into()));
+                }
+                writers.insert(old.task);
+            }
+        }
+        Ok(writers)
+    }
+
     /// The other tasks whose results this one replaces: they wrote one of its paths, or the same glob or folder.
     fn earlier_writers(&self, pending: &PendingOutputs) -> Result<BTreeSet<Digest>, PublishError> {
         let mut writers = BTreeMap::new();
-        for file in pending.local_files() {
+        for file in pending.local_files().filter(|file| pending.in_project(file).is_none()) {
             writers.extend(
                 self.store.outputs().at_path(&file.stamp.path)?.into_iter().map(|old| (old.task, old.stamp.path)),
             );
@@ -224,14 +381,12 @@ impl Publisher {
         }
         writers.remove(&pending.task);
         for (writer, path) in &writers {
-            let result = self.store.results().current(writer)?;
-            let is_newer = result.is_some_and(|it| it.id > self.results_as_of && it.sweep != Some(self.sweep));
             // Only globs can meet without a submission seeing it.
-            if is_newer || self.live.iter().any(|sweep| sweep.contains(writer)) {
+            if self.is_concurrent(writer)? {
                 return Err(PublishError::Overlap(path.clone()));
             }
         }
-        Ok(writers.into_keys().collect())
+        Ok(writers.into_keys().chain(self.earlier_writers_in_project(pending)?).collect())
     }
 
     /// Adds what has to go before the file or folder can take its place: a folder where a file is to be, or the
@@ -265,7 +420,7 @@ impl Publisher {
                 may_replace(path, &found, self.sweep, &self.store)?
                     || found.is_file() && hash.is_some_and(|hash| hash_of(path).is_ok_and(|own| own == *hash))
             }
-            Err(_) => self.is_forced || !path.is_symlink(),
+            Err(_) => self.forced.is_some() || !path.is_symlink(),
         };
         if is_replaceable { Ok(()) } else { Err(PublishError::Foreign(path.into())) }
     }

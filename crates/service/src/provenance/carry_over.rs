@@ -280,6 +280,7 @@ impl FolderMove<'_> {
         PendingOutputs {
             pieces: old.pieces.iter().map(|(name, target)| (name.clone(), self.path(target))).collect(),
             files: old.files.iter().map(|file| self.file(file, identity)).collect(),
+            overwritten: old.overwritten.clone(),
             ..PendingOutputs::new(identity, task, old.folder.clone())
         }
     }

@@ -6,7 +6,9 @@ use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
-use gleaner_model::{Access, Host, HostId, Observation, ProgramId, Provenance, ProvenanceEntry, Subject, Task, TaskId};
+use gleaner_model::{
+    Access, Host, HostId, Observation, ProgramId, Provenance, ProvenanceEntry, Subject, Task, TaskFolder, TaskId,
+};
 use gleaner_spec::Sweep;
 use gleaner_store::{CurrentResult, Digest, OutputFile, PublishStage, Store, StoreError};
 use tracing::debug;
@@ -17,8 +19,8 @@ use super::inspection::{Answer, Answers, HostInspector, Question, StandIn};
 use super::output_state::{OutputState, current_record, output_state};
 use super::parts::{known_parts, settings};
 use super::side_files::SideFiles;
-use super::{RerunPolicy, format_2, named_by};
-use crate::data::gather::{InputError, TaskInputs};
+use super::{RerunPolicy, format_2, keep_to_changes, named_by};
+use crate::data::gather::{InputError, SUPPLIED_IN_PROJECT, TaskInputs};
 use crate::data::inputs::SweepInputs;
 use crate::data::scratch::log_exists;
 use crate::submit::version::LoadedSweep;
@@ -239,11 +241,11 @@ impl<'a> ResultChecker<'a> {
         let Some(result) = store.results().current(&identity)? else { return Ok(None) };
         let task = loaded.sweep.task(id);
         let mut check = ResultCheck::default();
-        if task.outputs.is_empty() {
-            if result.log.is_some_and(|log| !log_exists(store.home(), log)) {
-                check.loss = Some("what it printed has been removed".into());
-            }
-        } else if !store.outputs().is_parked(&identity)? {
+        if task.outputs.is_empty() && result.log.is_some_and(|log| !log_exists(store.home(), log)) {
+            check.loss = Some("what it printed has been removed".into());
+        }
+        let may_have_files = !task.outputs.is_empty() || task.folder == TaskFolder::Project;
+        if may_have_files && !store.outputs().is_parked(&identity)? {
             let files = store.outputs().of_task(&identity)?;
             self.check_outputs(id, &task, &files, &result.host, &mut check)?;
             if let Some(file) = files.iter().find(|file| file.stage == PublishStage::Kept) {
@@ -333,7 +335,9 @@ impl<'a> ResultChecker<'a> {
         let Some(description) = self.host(host).or_else(|| most_similar_host(task_inputs, recorded)) else {
             return Ok(());
         };
-        let mut present = match known_parts(task_inputs, description) {
+        let known = known_parts(task_inputs, description)
+            .and_then(|mut parts| keep_to_changes(task_inputs, recorded, &mut parts).map(|()| parts));
+        let mut present = match known {
             Ok(parts) => parts,
             Err(InputError::Store(error)) => return Err(error),
             Err(error) => {
@@ -520,7 +524,12 @@ fn most_similar_host<'a>(task_inputs: &TaskInputs<'a>, recorded: &Provenance) ->
 /// Whether the subject is an input that tasks of the sweep write.
 fn is_product(subject: &Subject, TaskInputs { loaded, task, .. }: &TaskInputs) -> bool {
     let Subject::Input(path) = subject else { return false };
-    task.inputs.iter().find(|input| input.path == *path).is_some_and(|input| loaded.sweep.is_product(task, input))
+    path == SUPPLIED_IN_PROJECT
+        || task
+            .inputs
+            .iter()
+            .find(|input| input.path == *path)
+            .is_some_and(|input| loaded.sweep.is_product(task, input))
 }
 
 /// Whether gleaner itself writes in the folder that the part is about. If the command names it through a variable, that

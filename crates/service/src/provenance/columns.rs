@@ -1,10 +1,11 @@
 //! Whether an edit of a column that a task's command does not use counts as a change. The task has every parameter in
 //! its environment, so it may read the column from there.
 
-use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use gleaner_model::{FileRef, Observation, Provenance};
 use gleaner_protocol::content_of;
@@ -19,6 +20,8 @@ use crate::submit::version::LoadedSweep;
 pub(super) struct UnusedColumns {
     /// The bare identities that several tasks share. Such tasks differ only in unused columns, so those must matter.
     alike: OnceCell<BTreeSet<Digest>>,
+    /// Whether each project that has been looked through has code that may read parameters.
+    in_projects: RefCell<BTreeMap<Arc<Path>, bool>>,
 }
 
 impl UnusedColumns {
@@ -52,5 +55,10 @@ impl UnusedColumns {
             || named_by(task, None).lists_environment
             || recorded.0.iter().any(|part| part.seen.reads_parameters)
             || sendable(sweep, task).any(has_mention)
+            || task_inputs.project().ok().flatten().is_some_and(|project| {
+                let mut known = self.in_projects.borrow_mut();
+                let has_mention = || project.code().any(|path| is_mentioned_in(&task.base.join(path)));
+                *known.entry(task.base.clone()).or_insert_with(has_mention)
+            })
     }
 }

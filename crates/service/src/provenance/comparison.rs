@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject};
 use gleaner_store::{Store, StoreError};
 
+use super::project::changed_in_project;
 use crate::data::gather::ABSENT;
 
 /// An input with many changed files is told by the first few.
-const FILES_NAMED: usize = 5;
+pub(super) const FILES_NAMED: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum DifferenceKind {
@@ -69,7 +70,8 @@ pub(super) fn describe(
             (DifferenceKind::Other, format!("the copy of `{input}`{on} is now another file"))
         }
         (Subject::Project | Subject::ProjectIncidentals | Subject::ProjectReads, ..) => {
-            (DifferenceKind::Input, "the project has changed".into())
+            let clauses = changed_in_project(then, now, store)?;
+            return Ok(clauses.into_iter().map(|clause| Difference { kind: DifferenceKind::Input, clause }).collect());
         }
         (Subject::Setup, ..) => (DifferenceKind::Other, format!("`setup` has changed{on}")),
         (Subject::Environment, ..) => {

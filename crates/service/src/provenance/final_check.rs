@@ -1,6 +1,6 @@
 //! The last look at a sweep's results, as things can change while it runs.
 
-use gleaner_model::{Observation, Subject, TaskId};
+use gleaner_model::{Observation, Provenance, Subject, TaskFolder, TaskId};
 use gleaner_scheduler::tasks::TaskStates;
 use gleaner_store::{Flaws, StoreError};
 use tracing::debug;
@@ -8,7 +8,8 @@ use tracing::debug;
 use super::RerunPolicy;
 use super::causes::Causes;
 use super::checker::{CheckContext, ResultChecker};
-use super::comparison::{DifferenceKind, describe};
+use super::comparison::{DifferenceKind, describe, differing};
+use super::project::keep_to_changes;
 use crate::data::inputs::{SweepInputs, sendable};
 use crate::environments::environment_part;
 
@@ -59,6 +60,9 @@ pub(crate) fn final_check(
         if clauses.is_empty() && sweep.has_inputs(id) {
             clauses = edited_inputs(context, &latest, id)?;
         }
+        if clauses.is_empty() && sweep.folder_kind(id) == TaskFolder::Project {
+            clauses = edited_project(context, &latest, id)?;
+        }
         if clauses.is_empty() && sweep.has_environment(id) {
             clauses = edited_environment(context, &latest, id)?;
         }
@@ -91,6 +95,30 @@ fn edited_inputs(context: CheckContext, latest: &SweepInputs, id: TaskId) -> Res
             let differences = describe(&subject, (then.as_ref(), now.as_ref()), None, context.store)?;
             clauses.extend(differences.into_iter().map(|it| it.clause));
         }
+    }
+    Ok(clauses)
+}
+
+/// How the task's project differs now from the one that was submitted, as far as that counts for its result.
+fn edited_project(context: CheckContext, latest: &SweepInputs, id: TaskId) -> Result<Vec<String>, StoreError> {
+    let results = context.store.results();
+    let Some(hash) = results.current(&context.loaded.identities.of(id))?.and_then(|result| result.provenance) else {
+        return Ok(Vec::new());
+    };
+    let recorded = results.provenance(&hash)?;
+    let task = context.loaded.sweep.task(id);
+    let parts_in = |inputs| {
+        let mut parts = Provenance::default();
+        keep_to_changes(&CheckContext { inputs, ..context }.inputs_of(id, &task), &recorded, &mut parts).map(|()| parts)
+    };
+    let (then, now) = match [context.inputs, latest].map(parts_in) {
+        [Ok(then), Ok(now)] => (then, now),
+        [Err(error), _] | [_, Err(error)] => return Ok(vec![error.to_string()]),
+    };
+    let mut clauses = Vec::new();
+    for subject in differing(&then, None, &now) {
+        let differences = describe(subject, (then.of(subject), now.of(subject)), None, context.store)?;
+        clauses.extend(differences.into_iter().map(|it| it.clause));
     }
     Ok(clauses)
 }

@@ -9,7 +9,7 @@
 //! | Finding the parts of a provenance | `parts` for those that the submitter knows; `gleaner_spec::named_by` for those on hosts |
 //! | Finding a task's result | `carry_over`, if the task has had another identity; `format_2`, if the result is that old |
 //! | Seeing the present | `inspection` asks hosts; `output_state` looks at outputs here |
-//! | Deciding what counts as a change | `comparison`, with the exceptions in `columns` and `side_files` |
+//! | Deciding what counts as a change | `comparison`, with the exceptions in `columns`, `side_files` and `project` |
 //! | Guarding files in the outputs' way | `conflicts` |
 //! | Telling the user | `causes`, `leftovers` |
 
@@ -25,6 +25,7 @@ mod inspection;
 mod leftovers;
 mod output_state;
 mod parts;
+mod project;
 mod review;
 mod side_files;
 
@@ -38,5 +39,6 @@ pub(crate) use gleaner_spec::named_by;
 pub(crate) use inspection::HostInspector;
 pub(crate) use output_state::{is_in_place, may_replace};
 pub(crate) use parts::{inputs_digest, known_parts};
+pub(crate) use project::{ProjectComparisons, keep_to_changes, project_use};
 pub use review::RerunPolicy;
 pub(crate) use review::{RemainingWork, review};

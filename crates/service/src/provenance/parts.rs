@@ -1,13 +1,14 @@
 //! The parts of a task's provenance that the submitter knows without asking a host.
 
-use gleaner_model::{Host, Observation, Provenance, ProvenanceEntry, Subject};
+use gleaner_model::{FileRef, Host, Observation, Provenance, ProvenanceEntry, Subject};
 
+use super::project::project_parts;
 use crate::attempts::orders::linked_copy;
-use crate::data::gather::{InputError, TaskInputs};
+use crate::data::gather::{InputError, SUPPLIED_IN_PROJECT, TaskInputs};
 use crate::data::inputs::sendable;
 use crate::environments::environment_part;
 
-/// The parts that the task would have on that host now: its inputs, its environment, and its settings.
+/// The parts that the task would have on that host now: its inputs, project and environment, and its settings.
 pub(crate) fn known_parts(task_inputs: &TaskInputs, host: &Host) -> Result<Provenance, InputError> {
     let mut parts = Vec::new();
     for input in sendable(&task_inputs.loaded.sweep, task_inputs.task) {
@@ -16,6 +17,14 @@ pub(crate) fn known_parts(task_inputs: &TaskInputs, host: &Host) -> Result<Prove
             seen: Observation::of(task_inputs.state(input)?),
         });
     }
+    if let Some(supplied) = task_inputs.supplied_in_project()? {
+        let state = task_inputs.state_of(&FileRef::literal(SUPPLIED_IN_PROJECT), &supplied.items, &[])?;
+        parts.push(ProvenanceEntry {
+            subject: Subject::Input(SUPPLIED_IN_PROJECT.into()),
+            seen: Observation::of(state),
+        });
+    }
+    parts.extend(project_parts(task_inputs)?);
     parts.extend(environment_part(task_inputs)?);
     parts.extend(settings(task_inputs, host));
     Ok(Provenance(parts))

@@ -11,7 +11,7 @@ use crate::attempts::Attempts;
 use crate::context::Context;
 use crate::data::gather::TaskInputs;
 use crate::events::Event;
-use crate::provenance::{has_format_2_digest, known_parts};
+use crate::provenance::{has_format_2_digest, keep_to_changes, known_parts};
 use crate::submit::version::SweepVersion;
 
 /// Compares on another thread, and reports with `Event::AttemptsOutdated`.
@@ -42,7 +42,8 @@ fn is_outdated(
     }
     let reader = TaskInputs { loaded: &version.loaded(), store, inputs: &version.inputs, id, task: &sweep.task(id) };
     match &order.provenance {
-        Some(then) => known_parts(&reader, &sweep.hosts[assignment.host.index()]).is_ok_and(|now| now != *then),
+        Some(then) => known_parts(&reader, &sweep.hosts[assignment.host.index()])
+            .is_ok_and(|mut now| keep_to_changes(&reader, then, &mut now).is_ok() && now != *then),
         None => !has_format_2_digest(&reader, |own| blake3::Hash::from(own).to_string() == order.digest),
     }
 }

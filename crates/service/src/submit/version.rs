@@ -14,6 +14,7 @@ use crate::data::cached_inputs::{InputIndex, distinct_size};
 use crate::data::host_cache::Pins;
 use crate::data::inputs::SweepInputs;
 use crate::data::links::MeasuredLinks;
+use crate::data::project::clashes::Clashes;
 use crate::data::scratch::Scratch;
 use crate::now;
 use crate::submit::identity::Identities;
@@ -50,6 +51,7 @@ pub(crate) struct SweepVersion {
     /// How many CPUs the open tasks could keep busy at once.
     pub(crate) most_cpus: u32,
     pub(crate) pins: Pins,
+    pub(crate) clashes: Arc<Clashes>,
 }
 
 pub(crate) fn folder_name_on_hosts(identity: &str, sweep: SweepId) -> String {
@@ -119,6 +121,7 @@ impl SweepVersion {
             programs: programs(&sweep, open()),
             most_cpus: open().fold(0, |cpus, task| sweep.workload.demand(task).needs.cpus.saturating_add(cpus)),
             pins: Pins::default(),
+            clashes: Arc::default(),
             links,
             recalled,
             input_index,

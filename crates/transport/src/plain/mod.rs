@@ -288,6 +288,9 @@ impl Executor for PlainExecutor {
             Request::Sums(paths) => call("sums", paths),
             Request::Move { from, to, replace } => call("move", [from, to, replace.to_string()]),
             Request::Remove(paths) => call("remove", paths),
+            Request::Assemble(_) | Request::Unpack { .. } => {
+                return Err(RequestError::Failed("a project needs an agent".into()));
+            }
             Request::Read { .. } | Request::Write { .. } => {
                 return Err(RequestError::Failed("files go whole to such a host".into()));
             }
