@@ -13,6 +13,7 @@ mod intervals;
 mod matrices;
 mod owner;
 mod owners;
+mod project;
 mod promises;
 mod recorded;
 mod scale;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         ("matrices", &matrices::measure),
         ("costs", &costs::measure),
         ("data", &data::measure),
+        ("project", &project::measure),
         ("promises", &promises::measure),
         ("ghs", &ghs::measure),
         ("dashboard", &dashboard::measure),

@@ -2,6 +2,7 @@
 
 mod browser;
 pub mod cgroup;
+pub mod projects;
 pub mod sharing;
 pub mod slurm;
 pub mod soak;
