@@ -20,6 +20,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "gleaner run",
         &[
             "gleaner run sweep.xml hosts.xml",
+            "gleaner run sweep.xml --rerun --where seed=3 --dry-run",
+            "gleaner run --keep-order --tag --max-fails 3 --param f='*.txt' -- wc -l {f}",
             "gleaner run --param x=1..9 -- echo {x}",
             "gleaner run --hosts ws1,ws2 --param x=1..9 --input model/ --output out/{x}.csv -- ./sim {x}",
         ],

@@ -6,6 +6,7 @@
 mod examples;
 mod failures;
 mod planning;
+mod rerun;
 mod selection;
 mod sweep;
 pub(crate) mod values;
@@ -14,6 +15,7 @@ use clap::{ArgAction, Parser, Subcommand};
 pub(crate) use examples::grammar;
 pub(crate) use failures::FailureArgs;
 pub(crate) use planning::{ChangeArgs, PlanningArgs, PredictionArgs, ReuseArgs};
+pub(crate) use rerun::RerunArgs;
 pub(crate) use selection::{DefaultSweep, SelectionArgs, resolve_sweep};
 pub(crate) use sweep::{HostArgs, SweepArgs, load_sweep, origin};
 

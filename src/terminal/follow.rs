@@ -1,35 +1,62 @@
 //! Following a sweep to its end, through restarts of the service, and relaying what its tasks print.
 
-use std::collections::BTreeSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
 use gleaner_api::client::{Client, ClientError, EventsFrom, LogOptions, OutputStream, SweepEvent};
-use gleaner_api::documents::{AttemptEvent, AttemptState, count};
+use gleaner_api::documents::{AttemptEvent, AttemptState, Printed, count};
 use tokio::time::sleep;
 
 use super::Output;
 use super::progress::Progress;
+use super::tag::LineTagger;
 use crate::exit::CommandError;
 
 /// A service that has stopped may be making way for another.
 const TIME_TO_RESTART: Duration = Duration::from_secs(3);
 
+/// How a sweep that is followed is shown.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FollowStyle {
+    /// There is no progress, and no news but of what has gone wrong.
+    pub(crate) is_quiet: bool,
+    /// What tasks print comes in the order of the sweep's files, and not in that of their ends.
+    pub(crate) keeps_order: bool,
+    pub(crate) tags_lines: bool,
+}
+
 pub(crate) struct Follower<'a> {
     client: &'a Client,
     progress: Progress,
-    /// A hash of the id of each task that declares no output, and whose printed result has been relayed.
-    relayed: BTreeSet<u64>,
+    style: FollowStyle,
+    /// The attempt that was relayed of each task, by its number. Unless the order is kept, only the tasks whose result
+    /// is what they print are here.
+    relayed: BTreeMap<usize, Option<u64>>,
     /// The label of the first such task of which a second result was relayed.
     relayed_twice: Option<String>,
+    /// While the order is kept: the last task that has had its turn, and those that have printed and wait for theirs.
+    last_passed: Option<usize>,
+    unrelayed: BTreeSet<usize>,
+    /// The number of reused tasks whose long logs are gone.
+    removed: usize,
 }
 
 impl<'a> Follower<'a> {
-    pub(crate) fn new(client: &'a Client, output: Output) -> Self {
-        Self { client, progress: Progress::new(output), relayed: BTreeSet::new(), relayed_twice: None }
+    pub(crate) fn new(client: &'a Client, output: Output, style: FollowStyle) -> Self {
+        Self {
+            client,
+            progress: Progress::new(output, style.is_quiet),
+            style,
+            relayed: BTreeMap::new(),
+            relayed_twice: None,
+            last_passed: None,
+            unrelayed: BTreeSet::new(),
+            removed: 0,
+        }
     }
 
+    /// Prints a line of news, unless the style is quiet.
     pub(crate) fn say(&self, line: &str) {
         self.progress.say(line);
     }
@@ -50,14 +77,25 @@ impl<'a> Follower<'a> {
     }
 
     async fn follow(&mut self, sweep: &str, from: EventsFrom) -> Result<(), CommandError> {
+        let relays = from == EventsFrom::Beginning;
         let mut events = self.client.events(sweep, from);
         loop {
             match events.next().await? {
-                SweepEvent::Status(status) => self.progress.update(&status),
+                SweepEvent::Status(status) => {
+                    self.progress.update(&status);
+                    if relays && self.style.keeps_order {
+                        // A service that is stopping says so in the next event, and its successor is asked again.
+                        match self.relay_in_order(sweep).await {
+                            Err(Interruption::BetweenTasks(error)) => tracing::debug!(%error, "cannot read a page"),
+                            other => other?,
+                        }
+                    }
+                }
                 SweepEvent::Note(note) => self.say(&note.text),
                 SweepEvent::Attempt(event) => match event.attempt.outcome {
                     AttemptState::Failed | AttemptState::Retried => self.progress.show_failure(&event),
-                    AttemptState::Done if from == EventsFrom::Beginning => self.relay_attempt(sweep, &event).await?,
+                    AttemptState::Done if relays && self.style.keeps_order => self.note_unrelayed(&event),
+                    AttemptState::Done if relays => self.relay_task(sweep, &Printed::from(*event)).await?,
                     _ => {}
                 },
                 SweepEvent::Stopping => wait_for_next_service(self.client).await?,
@@ -67,52 +105,76 @@ impl<'a> Follower<'a> {
         }
     }
 
-    async fn relay_attempt(&mut self, sweep: &str, event: &AttemptEvent) -> Result<(), CommandError> {
-        if event.only_prints && !event.stdout.is_empty() {
-            let is_first = self.relayed.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(&event.task));
-            if !is_first && self.relayed_twice.is_none() {
-                self.relayed_twice = Some(event.label.clone());
+    fn note_unrelayed(&mut self, event: &AttemptEvent) {
+        let has_printed = !(event.stdout.is_empty() && event.stderr.is_empty());
+        if has_printed && self.relayed.get(&event.task_number) != Some(&Some(event.attempt.number)) {
+            self.unrelayed.insert(event.task_number);
+        }
+    }
+
+    /// Prints what the next tasks in the sweep's order have printed, as far as they have ended.
+    async fn relay_in_order(&mut self, sweep: &str) -> Result<(), Interruption> {
+        loop {
+            let page = self.client.printed(sweep, self.last_passed).await.map_err(Interruption::BetweenTasks)?;
+            for printed in &page.tasks {
+                self.unrelayed.remove(&printed.task_number);
+                if self.relayed.get(&printed.task_number) != Some(&printed.attempt) {
+                    self.relay_task(sweep, printed).await.map_err(Interruption::WithinTask)?;
+                }
+            }
+            self.last_passed = page.after;
+            if !page.more {
+                return Ok(());
             }
         }
-        if event.stdout_cut {
-            self.relay_log(sweep, &event.task, Some(event.attempt.number), &event.label).await?;
+    }
+
+    /// Prints what has had to wait for the sweep's end: what its reused tasks printed when they ran, and in order, all
+    /// that follows the first of those.
+    pub(crate) async fn relay_rest(&mut self, sweep: &str) -> Result<(), CommandError> {
+        if self.style.keeps_order {
+            self.relay_in_order(sweep).await?;
+            // Another command may have retried or added tasks in places that were passed by then.
+            if !self.unrelayed.is_empty() {
+                self.last_passed = None;
+                self.relay_in_order(sweep).await?;
+            }
+        } else {
+            let mut reused = self.client.reused(sweep).await?;
+            while let Some(printed) = reused.next().await.map_err(|error| broke_off("the reused tasks", &error))? {
+                self.relay_task(sweep, &printed).await?;
+            }
         }
-        self.progress.relay_rest(if event.stdout_cut { &[] } else { event.stdout.as_bytes() }, &event.stderr);
+        if self.removed > 0 {
+            let tasks = count(self.removed, "reused task");
+            self.progress.warn(&format!("What {tasks} printed has been removed, and is not printed again"));
+        }
         Ok(())
     }
 
-    /// Prints what the sweep's reused tasks printed when they ran.
-    pub(crate) async fn relay_reused(&mut self, sweep: &str) -> Result<(), CommandError> {
-        let mut reused = self.client.reused(sweep).await?;
-        let mut removed = 0;
-        while let Some(printed) = reused.next().await.map_err(|error| broke_off("the reused tasks", &error))? {
-            if printed.stdout_removed {
-                removed += 1;
-            } else if printed.stdout_cut {
-                self.relay_log(sweep, &printed.task, None, &printed.label).await?;
+    async fn relay_task(&mut self, sweep: &str, printed: &Printed) -> Result<(), CommandError> {
+        let is_result = printed.only_prints && !printed.stdout.is_empty();
+        if (is_result || self.style.keeps_order)
+            && self.relayed.insert(printed.task_number, printed.attempt).is_some()
+            && is_result
+        {
+            self.relayed_twice.get_or_insert_with(|| printed.label.clone());
+        }
+        let tag = self.style.tags_lines.then_some(printed.tag.as_str());
+        let mut stdout = LineTagger::new(tag);
+        if printed.stdout_removed {
+            self.removed += 1;
+        } else if printed.stdout_cut {
+            // The whole of it is too long for a document.
+            let options = LogOptions { stream: OutputStream::Stdout, attempt: printed.attempt, follow: false };
+            let mut log = self.client.log(sweep, &printed.task, &options).await?;
+            while let Some(piece) = log.next().await.map_err(|error| broke_off(&printed.label, &error))? {
+                self.progress.relay_piece(&stdout.piece(&piece));
             }
-            self.progress.relay_rest(if printed.stdout_cut { &[] } else { printed.stdout.as_bytes() }, &printed.stderr);
         }
-        if removed > 0 {
-            let tasks = count(removed, "reused task");
-            self.say(&format!("What {tasks} printed has been removed, and is not printed again"));
-        }
-        Ok(())
-    }
-
-    /// Prints a standard output that is too long for an event: that of one attempt, or else of the task's result.
-    async fn relay_log(
-        &mut self,
-        sweep: &str,
-        task: &str,
-        attempt: Option<u64>,
-        label: &str,
-    ) -> Result<(), CommandError> {
-        let options = LogOptions { stream: OutputStream::Stdout, attempt, follow: false };
-        let mut log = self.client.log(sweep, task, &options).await?;
-        while let Some(piece) = log.next().await.map_err(|error| broke_off(label, &error))? {
-            self.progress.relay_piece(&piece);
-        }
+        let stdout = stdout.last_piece(if printed.stdout_cut { &[] } else { printed.stdout.as_bytes() });
+        let stderr = LineTagger::new(tag).last_piece(printed.stderr.as_bytes());
+        self.progress.relay_rest(&stdout, &String::from_utf8_lossy(&stderr));
         Ok(())
     }
 
@@ -120,6 +182,22 @@ impl<'a> Follower<'a> {
     /// and says whether all that tasks printed could be written.
     pub(crate) fn finish(self) -> (Option<String>, io::Result<()>) {
         (self.relayed_twice, self.progress.finish())
+    }
+}
+
+/// Why tasks could not all be relayed in order.
+enum Interruption {
+    /// Nothing is lost, and the next try goes on from there.
+    BetweenTasks(ClientError),
+    WithinTask(CommandError),
+}
+
+impl From<Interruption> for CommandError {
+    fn from(interruption: Interruption) -> Self {
+        match interruption {
+            Interruption::BetweenTasks(error) => error.into(),
+            Interruption::WithinTask(error) => error,
+        }
     }
 }
 

@@ -5,12 +5,13 @@
 mod chart;
 mod follow;
 mod progress;
+mod tag;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 pub(crate) use chart::ChartDestination;
-pub(crate) use follow::{Follower, wait_for_next_service};
+pub(crate) use follow::{FollowStyle, Follower, wait_for_next_service};
 use gleaner_report::{self as report, count, printable, problems};
 use gleaner_service::now;
 use gleaner_spec::Problem;

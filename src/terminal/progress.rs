@@ -18,6 +18,7 @@ const FAILURES_ANNOUNCED: usize = 10;
 /// Everything that is printed while the bar is up goes through this, so that the two do not overwrite each other.
 pub(super) struct Progress {
     output: Output,
+    is_quiet: bool,
     zone: TimeZone,
     bar: ProgressBar,
     began: Instant,
@@ -39,13 +40,15 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(output: Output) -> Self {
+    pub(super) fn new(output: Output, is_quiet: bool) -> Self {
         let style = ProgressStyle::with_template("{bar:14} {pos}/{len} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = if is_quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
         Self {
             output,
+            is_quiet,
             zone: TimeZone::system(),
-            bar: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),
+            bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
             began: Instant::now(),
             next_line: FIRST_LINE_AFTER,
             shown_causes: BTreeSet::new(),
@@ -60,6 +63,13 @@ impl Progress {
     }
 
     pub(super) fn say(&self, line: &str) {
+        if !self.is_quiet {
+            self.warn(line);
+        }
+    }
+
+    /// The same as [`Self::say`], for what has to be said even under `--quiet`.
+    pub(super) fn warn(&self, line: &str) {
         self.bar.suspend(|| say(line));
     }
 
@@ -129,7 +139,9 @@ impl Progress {
             self.shown_reason = status.reason.clone();
             // The summary says why a sweep has stopped.
             if let Some(reason) = status.reason.as_ref().filter(|_| status.state != SweepState::Stopping) {
-                self.say(&format!("The sweep is {}: {reason}", status.state));
+                let line = format!("The sweep is {}: {reason}", status.state);
+                // A paused sweep may wait for the user for ever.
+                if status.state == SweepState::Paused { self.warn(&line) } else { self.say(&line) }
             }
         }
         let counts = status.counts;
@@ -152,7 +164,7 @@ impl Progress {
     fn show_troubles(&mut self, status: &SweepStatus) {
         for hanging in &status.hangs.hanging {
             if self.shown_hangs.len() < FAILURES_ANNOUNCED && self.shown_hangs.insert(hanging.task.clone()) {
-                self.say(&hanging.to_string());
+                self.warn(&hanging.to_string());
             }
         }
         if let Some(failing) = status.failing.as_ref().filter(|_| !self.has_shown_failing) {

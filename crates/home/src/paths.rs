@@ -97,7 +97,9 @@ impl StatePaths {
             writeln!(file, "{token}")?;
         }
         if token.trim().len() < SHORTEST_TOKEN {
-            return Err(io::Error::other(format!("the token in {name} has fewer than {SHORTEST_TOKEN} characters")));
+            return Err(io::Error::other(format!(
+                "the token in {name} has fewer than {SHORTEST_TOKEN} characters; remove it to have a new one made"
+            )));
         }
         Ok(token.trim().into())
     }

@@ -46,7 +46,12 @@ impl DashboardPorts {
             return Ok(found.clone());
         }
         let wanted = wanted.unwrap_or(0);
-        let taken = |error| ApiError::new(ErrorCode::Conflict, format!("cannot listen on port {wanted}: {error}"));
+        let taken = |error| {
+            ApiError::new(
+                ErrorCode::Conflict,
+                format!("cannot listen on port {wanted}: {error}; give another --port, or none for any that is free"),
+            )
+        };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await.map_err(taken)?;
         let port = listener.local_addr().map_err(taken)?.port();
         let key = gleaner_home::secret()?;

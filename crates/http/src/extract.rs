@@ -43,7 +43,7 @@ fn parse<T: DeserializeOwned + Default>(bytes: &[u8]) -> Result<T, ApiError> {
         json @ [b'{', ..] => {
             serde_json::from_slice(json).map_err(|error| ApiError::bad_input(format!("the request's JSON: {error}")))
         }
-        _ => Err(ApiError::bad_input("the request is not a JSON object")),
+        _ => Err(ApiError::bad_input("the request is not a JSON object; send one, such as {}, or no body")),
     }
 }
 

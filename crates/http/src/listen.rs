@@ -150,10 +150,15 @@ async fn take_lock(paths: &StatePaths, mode: ServiceMode) -> io::Result<Option<F
                 }
             }
             Some(other) if answers || began.elapsed() > TIME_TO_GET_LOCK => {
-                return Err(io::Error::other(format!("its service is running already, as process {}", other.pid)));
+                return Err(io::Error::other(format!(
+                    "its service is running already, as process {}; `gleaner shutdown` stops that",
+                    other.pid
+                )));
             }
             _ if began.elapsed() > TIME_TO_GET_LOCK => {
-                return Err(io::Error::other("something else has the service's lock"));
+                return Err(io::Error::other(
+                    "something else has the service's lock, service.lock; end that, or set GLEANER_HOME to another folder",
+                ));
             }
             _ => {}
         }

@@ -25,7 +25,7 @@ pub enum ServiceError {
     Folder(PathBuf, io::Error),
     #[error(transparent)]
     Unstored(#[from] Unstored),
-    #[error("the service is stopping")]
+    #[error("the service is stopping; try again, which starts another")]
     Stopping,
 }
 
@@ -50,11 +50,13 @@ impl ServiceError {
     /// For a request that needs a live sweep.
     pub(crate) fn sweep_is_over(record: &SweepRecord) -> Self {
         let problem = Problem::new(format!("the sweep {} is over", record.name));
-        Self::Conflict(problem.suggest("`gleaner retry` runs what it did not finish"))
+        Self::Conflict(problem.suggest(format!("`gleaner retry {}` runs what it did not finish", record.name)))
     }
 
     pub(crate) fn sweep_is_forgotten() -> Self {
-        Self::Unknown(Problem::new("that sweep has been forgotten"))
+        Self::Unknown(
+            Problem::new("that sweep has been forgotten").suggest("`gleaner status --all` lists those that are known"),
+        )
     }
 }
 

@@ -38,6 +38,6 @@ pub use hosts::{sources, ssh_word};
 pub use problem::{Position, Problem, Problems};
 pub use source::{CommandLine, ImportedHosts, SourcePart, SweepSource};
 pub use sweep::{Sweep, TaskOverride, TaskSetting};
-pub use tasks::Program;
+pub use tasks::{Program, command_line_of};
 pub use text::{decode_lossy as decode_text, decode_xml, read_lossy as read_text};
 pub use values::{deadline, quantity, zone_named};

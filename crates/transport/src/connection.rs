@@ -129,8 +129,11 @@ impl Connection {
         let script =
             call("open_workspace", [datadir, run, name, cache, &format!("{:016x}", entropy()), &limit_as_word(limit)]);
         let lines = self.executor.ask(Request::Execute(script)).await?;
-        let [datadir, root, disk] = <[String; 3]>::try_from(lines)
-            .map_err(|_| RequestError::Failed("its folders have no usable names".into()))?;
+        let [datadir, root, disk] = <[String; 3]>::try_from(lines).map_err(|_| {
+            RequestError::Failed(
+                "its folders have no usable names; give it a `disk` whose `datadir` has no line break".into(),
+            )
+        })?;
         let [datadir, root] = [datadir, root].map(|path| normalize(Path::new(&path)).display().to_string());
         let workspace = Workspace {
             home: home.clone(),
@@ -161,7 +164,7 @@ impl Connection {
         let observations = lines.iter().map(|line| serde_json::from_str(line).ok()).collect::<Option<Vec<_>>>();
         observations
             .filter(|all| all.len() == count)
-            .ok_or_else(|| RequestError::Failed("its answer is garbled".into()))
+            .ok_or_else(|| RequestError::Failed("its answer about the tasks' files is garbled; does its `setup` or a login script print after it has ended?".into()))
     }
 
     /// Runs a command after the host's `setup`, with the variables that tasks get there. Gives the lines that it prints.

@@ -87,7 +87,8 @@ impl Dialer {
             Ok(Ok(handshake)) => handshake,
             Ok(Err(error)) => return Err(shell.fail(&error).await),
             Err(_) => {
-                let reason = format!("starting the agent took over {HANDSHAKE_TIME:?}");
+                let reason =
+                    format!("starting the agent took over {HANDSHAKE_TIME:?}; the host or its disk may be overloaded");
                 return Err(ConnectError::new(reason, Retryability::Passing));
             }
         };

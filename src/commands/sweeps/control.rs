@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, SelectionArgs, resolve_sweep};
 use crate::context::Context;
 use crate::exit::CommandResult;
-use crate::terminal::{Follower, Output, say};
+use crate::terminal::{FollowStyle, Follower, Output, say};
 
 #[derive(Args)]
 pub(crate) struct PauseArgs {
@@ -50,7 +50,7 @@ pub(crate) async fn cancel(args: SelectionArgs, context: Context) -> CommandResu
     let (sweep, selection) = args.resolve(&client, DefaultSweep::OnlyLive).await?;
     client.cancel(&sweep, &selection).await?;
     if selection == Selection::default() {
-        Follower::new(&client, context.output).wait(&sweep).await?;
+        Follower::new(&client, context.output, FollowStyle::default()).wait(&sweep).await?;
     }
     show_headline(&client.sweep(&sweep).await?, context.output)
 }

@@ -13,19 +13,26 @@ use gleaner_spec::Problem;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::dry_run::dry_run;
 use super::sharing::SharingArgs;
 use crate::args::values::{self, pilot_size};
-use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, PlanningArgs, SweepArgs, resolve_sweep};
+use crate::args::{ChangeArgs, DefaultSweep, FailureArgs, PlanningArgs, RerunArgs, SweepArgs, resolve_sweep};
 use crate::commands::planning::forecast;
 use crate::context::Context;
 use crate::exit::{CommandError, CommandResult, ExitStatus};
-use crate::terminal::{self, Follower, Output, say, to_stderr};
+use crate::terminal::{self, FollowStyle, Follower, Output, say, to_stderr};
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
     /// Leave the sweep running in the service, as `submit` does
     #[arg(long)]
     detach: bool,
+    /// Print what tasks print in the order of the sweep, and not as they end
+    #[arg(long, short, conflicts_with = "detach")]
+    keep_order: bool,
+    /// Begin each line that a task prints with its parameters' values and a tab
+    #[arg(long, conflicts_with = "detach")]
+    tag: bool,
     #[command(flatten)]
     submit: SubmitArgs,
 }
@@ -41,9 +48,14 @@ pub(crate) struct SubmitArgs {
     /// A URL to post JSON to on those occasions
     #[arg(long, value_name = "URL")]
     webhook: Option<String>,
-    /// Run every task again, even those that are done
-    #[arg(long, conflicts_with = "keep")]
-    rerun: bool,
+    /// Print the commands that would run, and say why; run nothing
+    #[arg(long, alias = "dryrun")]
+    dry_run: bool,
+    /// Show no progress and no summary, but only what goes wrong
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    rerun: RerunArgs,
     #[command(flatten)]
     changes: ChangeArgs,
     /// Let outputs replace the files that are in their way now, even if gleaner did not write them
@@ -69,13 +81,22 @@ pub(crate) struct WaitArgs {
     /// Give up after this long, with status 3. The sweep goes on
     #[arg(long, value_name = "TIME", value_parser = values::positive_duration)]
     timeout: Option<Seconds>,
+    /// Show no progress and no summary, but only what goes wrong
+    #[arg(long, short)]
+    quiet: bool,
 }
 
 impl SubmitArgs {
-    fn submission(&self) -> Result<Submission, CommandError> {
+    fn submission(&mut self) -> Result<Submission, CommandError> {
+        let rerun = self.rerun.selection(&mut self.sweep.hosts.files);
+        if rerun == Some(Selection::default()) && self.changes.rerun_changed() == Some(false) {
+            let problem = Problem::new("--rerun runs every task again, so there is nothing to --keep");
+            return Err(problem.suggest("leave one out, or select tasks, as in --rerun --where x=1").into());
+        }
         Ok(Submission {
             name: self.name.clone(),
-            rerun: self.rerun,
+            rerun: rerun.is_some(),
+            rerun_only: rerun.unwrap_or_default(),
             rerun_changed: self.changes.rerun_changed(),
             force: self.force,
             pilot: self.pilot,
@@ -88,12 +109,17 @@ impl SubmitArgs {
     }
 }
 
-pub(crate) async fn run(RunArgs { detach, submit: args }: RunArgs, context: Context) -> CommandResult {
+pub(crate) async fn run(args: RunArgs, context: Context) -> CommandResult {
+    let RunArgs { detach, keep_order, tag, submit: mut args } = args;
     if detach {
         return submit(args, context).await;
     }
     let submission = args.submission()?;
-    let EndedRun { summary, postponed } = run_to_end(submission.clone(), context).await?;
+    let style = FollowStyle { is_quiet: args.quiet, keeps_order: keep_order, tags_lines: tag };
+    if args.dry_run {
+        return dry_run(&submission, style, context).await;
+    }
+    let EndedRun { summary, postponed } = run_in_style(submission.clone(), style, context).await?;
     let status = exit_status(&summary);
     let mut document = serde_json::json!(summary);
     if status == ExitStatus::Done && !postponed.is_empty() {
@@ -105,29 +131,35 @@ pub(crate) async fn run(RunArgs { detach, submit: args }: RunArgs, context: Cont
     Ok(status)
 }
 
-pub(crate) async fn submit(args: SubmitArgs, context: Context) -> CommandResult {
+pub(crate) async fn submit(mut args: SubmitArgs, context: Context) -> CommandResult {
     let submission = args.submission()?;
-    let accepted = submit_and_warn(&context.client()?, &submission).await?;
-    for note in &accepted.notes {
-        say(note);
+    if args.dry_run {
+        return dry_run(&submission, FollowStyle { is_quiet: args.quiet, ..FollowStyle::default() }, context).await;
     }
+    let accepted = submit_and_warn(&context.client()?, &submission).await?;
     let SweepStatus { name, counts, .. } = &accepted.sweep;
     let verb = if accepted.joined { "Joined" } else { "Submitted" };
     let to_do = count(counts.waiting + counts.running, "task");
-    say(&format!("{verb} {name}, with {to_do} to do. `gleaner status {name}` shows how it goes."));
+    if !args.quiet {
+        for note in &accepted.notes {
+            say(note);
+        }
+        say(&format!("{verb} {name}, with {to_do} to do. `gleaner status {name}` shows how it goes."));
+    }
     context.output.show(|| format!("{name}\n"), || &accepted)
 }
 
-pub(crate) async fn wait(WaitArgs { sweep, timeout }: WaitArgs, context: Context) -> CommandResult {
+pub(crate) async fn wait(WaitArgs { sweep, timeout, quiet }: WaitArgs, context: Context) -> CommandResult {
     let client = context.client()?;
-    let mut follower = Follower::new(&client, context.output);
+    let mut follower =
+        Follower::new(&client, context.output, FollowStyle { is_quiet: quiet, ..FollowStyle::default() });
     let sweep = resolve_sweep(&client, sweep, DefaultSweep::Latest).await?;
     let timeout = timeout.unwrap_or(Seconds(f64::MAX));
     let followed = tokio::time::timeout(timeout.duration(), follower.wait(&sweep)).await;
     // This clears the bar.
     drop(follower);
     followed.map_err(|_| CommandError::could_not_run(format!("the sweep is not over after {timeout}")))??;
-    let summary = show_summary(&client, &sweep).await?;
+    let summary = show_summary(&client, &sweep, quiet).await?;
     context.output.show(String::new, || &summary)?;
     // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
     Ok(match exit_status(&summary) {
@@ -144,7 +176,15 @@ pub(crate) struct EndedRun {
 }
 
 /// Runs the sweep, shows it as it goes, and sums it up on standard error. A service that has no other work then stops.
-pub(crate) async fn run_to_end(mut submission: Submission, context: Context) -> Result<EndedRun, CommandError> {
+pub(crate) async fn run_to_end(submission: Submission, context: Context) -> Result<EndedRun, CommandError> {
+    run_in_style(submission, FollowStyle::default(), context).await
+}
+
+async fn run_in_style(
+    mut submission: Submission,
+    style: FollowStyle,
+    context: Context,
+) -> Result<EndedRun, CommandError> {
     submission.attended = true;
     // A deadline is for the whole sweep, and not for its pilot.
     if submission.pilot.is_some() {
@@ -152,13 +192,18 @@ pub(crate) async fn run_to_end(mut submission: Submission, context: Context) -> 
         submission.frugal = false;
     }
     let client = context.client()?;
-    let ended = submit_and_follow(&client, &submission, context.output).await;
+    let ended = submit_and_follow(&client, &submission, context.output, style).await;
     client.shut_down_if_idle().await;
     ended
 }
 
-async fn submit_and_follow(client: &Client, submission: &Submission, output: Output) -> Result<EndedRun, CommandError> {
-    let mut follower = Follower::new(client, output);
+async fn submit_and_follow(
+    client: &Client,
+    submission: &Submission,
+    output: Output,
+    style: FollowStyle,
+) -> Result<EndedRun, CommandError> {
+    let mut follower = Follower::new(client, output, style);
     let interrupt = on_interrupt(follower.announcer()).map_err(CommandError::could_not_run)?;
     let accepted = submit_and_warn(client, submission).await?;
     let sweep = accepted.sweep.number.to_string();
@@ -176,11 +221,11 @@ async fn submit_and_follow(client: &Client, submission: &Submission, output: Out
     };
     tokio::select! { followed = follower.relay(&sweep) => followed, failed = cancel_on_interrupt => failed }?;
     // A reused result can turn out to need running again, so it is printed only now.
-    if !interrupt.is_cancelled() {
-        follower.relay_reused(&sweep).await?;
+    if !interrupt.is_cancelled() || style.keeps_order {
+        follower.relay_rest(&sweep).await?;
     }
     let (printed_twice, written) = follower.finish();
-    let mut summary = show_summary(client, &sweep).await?;
+    let mut summary = show_summary(client, &sweep, style.is_quiet).await?;
     if let Some(task) = printed_twice.filter(|_| summary.changes.is_none()) {
         let changes =
             format!("{task} ran again, so what it printed first is out of date; run again to print only what is valid");
@@ -205,8 +250,9 @@ async fn submit_and_warn(client: &Client, submission: &Submission) -> Result<Acc
     Ok(accepted)
 }
 
-/// Prints how the sweep went on standard error. One that never got as far as a task is an error instead.
-async fn show_summary(client: &Client, sweep: &str) -> Result<Summary, CommandError> {
+/// Prints how the sweep went on standard error. One that never got as far as a task is an error instead. If it
+/// `is_quiet`, nothing is printed of a sweep that went well.
+async fn show_summary(client: &Client, sweep: &str, is_quiet: bool) -> Result<Summary, CommandError> {
     let summary = client.summary(sweep).await?;
     if let Some(reason) = &summary.reason {
         if summary.bad_input {
@@ -216,7 +262,9 @@ async fn show_summary(client: &Client, sweep: &str) -> Result<Summary, CommandEr
             return Err(CommandError::could_not_run(reason));
         }
     }
-    to_stderr(&report::run::text(&summary));
+    if !is_quiet || exit_status(&summary) != ExitStatus::Done || !summary.undeclared.is_empty() {
+        to_stderr(&report::run::text(&summary));
+    }
     Ok(summary)
 }
 

@@ -16,7 +16,6 @@ use crate::terminal;
 const HEADING: &str = "For its tasks, or those that are selected";
 
 #[derive(Args)]
-#[command(mut_arg("sweep", |arg| arg.help("Its name or number; by default the one that is live")))]
 #[command(mut_arg("priority", |arg| arg.help(
     "Free slots go to the highest; 0 by default. If tasks are selected, it is theirs within the sweep"
 )))]

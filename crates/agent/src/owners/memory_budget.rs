@@ -55,10 +55,14 @@ impl MemoryBudget {
     pub(crate) fn shortage(&self, has_guests: bool) -> Option<String> {
         let MemorySupply { room, reserve, .. } = self.supply?;
         if room < 0 {
-            return Some(format!("less memory is available than the reserve of {}", shown(reserve)));
+            return Some(format!(
+                "less memory is available than the reserve of {}, by {}",
+                shown(reserve),
+                shown(-room)
+            ));
         }
         let (need, _) = self.awaited.filter(|_| !has_guests)?;
-        Some(format!("a task needs {} of memory, which is more than is available beyond the reserve", shown(need)))
+        Some(format!("a task needs {} of memory, and {} is available beyond the reserve", shown(need), shown(room)))
     }
 
     /// Whether there is memory to start the attempt. `unclaimed` gives what running guests are expected to take yet.
@@ -66,7 +70,7 @@ impl MemoryBudget {
         let Some(MemorySupply { room, ceiling, .. }) = self.supply else { return MemoryFit::Now(0) };
         if signed(order.memory) > ceiling {
             return MemoryFit::Never(format!(
-                "it needs {} of memory, and guests may have {}",
+                "it needs {} of memory, and guests may have {} there; lower its `memory`, or the host's `reserve`",
                 order.memory,
                 shown(ceiling)
             ));
@@ -118,7 +122,7 @@ impl MemoryBudget {
             self.needs.remove(&order.task_key());
             let most = shown(self.most_room);
             return Exit::Refused(format!(
-                "it is too large for the host: it took {size} of memory, of {most} for guests"
+                "it is too large for the host: it took {size} of memory, of {most} for guests; give it a `memory`, so that it goes to a larger host"
             ));
         }
         Exit::Evicted(format!("memory ran short while it had {size}"))

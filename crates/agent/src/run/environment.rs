@@ -63,7 +63,7 @@ impl TaskEnvironment {
             let printed =
                 execute(&format!("{} \"$0\" agent describe", call("after_setup", [setup])), Some(&variables))?;
             serde_json::from_slice::<Description>(&printed)
-                .map_err(|_| RemoteError::other("setup ends the shell that runs it"))
+                .map_err(|_| RemoteError::other("setup ends the shell that runs it; take `exit` and `exec` out of it"))
         };
         let (_, own) = after("")?;
         let (variables, limits) = after(setup)?;

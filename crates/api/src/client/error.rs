@@ -20,12 +20,12 @@ pub enum ClientError {
     #[error("the service does not answer: {reason}; {} may say why", log.display())]
     NoAnswer { reason: String, log: PathBuf },
     /// The answer is a failure, but holds no `Errors`.
-    #[error("the service answered {0}")]
+    #[error("the service answered {0}, with no reason; if gleaner was upgraded, run `gleaner shutdown`")]
     UnexpectedStatus(StatusCode),
     #[error("the service's answer makes no sense ({0}); if gleaner was upgraded, run `gleaner shutdown`")]
     BadDocument(serde_json::Error),
     /// The connection ended in the middle of the answer.
-    #[error(transparent)]
+    #[error("the service's answer broke off ({0}); try again, which starts another service if that one has stopped")]
     BrokeOff(reqwest::Error),
     #[error(transparent)]
     CannotBuild(reqwest::Error),

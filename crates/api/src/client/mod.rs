@@ -20,9 +20,9 @@ pub use streams::{EventStream, EventsFrom, LogStream, ReusedStream, SweepEvent};
 use crate::LARGEST_PAGE;
 use crate::documents::charts::{Dashboard, DashboardWanted};
 use crate::documents::{
-    Accepted, AccountChange, Clean, Cleaned, Drain, HostList, HostsToAdd, Pause, Queue, Reserve, ResultPage, Retry,
-    Selection, SettingsChange, SharingChange, Submission, Summary, SweepList, SweepStatus, TaskDocument, TaskPage,
-    TaskState, Why,
+    Accepted, AccountChange, Clean, Cleaned, Drain, DryRun, HostList, HostsToAdd, Pause, PrintedPage, Queue, Reserve,
+    ResultPage, Retry, Selection, SettingsChange, SharingChange, Submission, Summary, SweepList, SweepStatus,
+    TaskDocument, TaskPage, TaskState, Why,
 };
 
 const NO_QUERY: &[(&str, &str); 0] = &[];
@@ -95,6 +95,10 @@ impl Client {
 
     pub async fn submit(&self, submission: &Submission) -> Result<Accepted, ClientError> {
         self.post(&["sweeps"], submission).await
+    }
+
+    pub async fn dry_run(&self, submission: &Submission) -> Result<DryRun, ClientError> {
+        self.post(&["dry-run"], submission).await
     }
 
     /// The live sweeps, and the latest `over` of those that have ended.
@@ -214,6 +218,10 @@ impl Client {
 
     pub async fn log(&self, sweep: &str, task: &str, options: &LogOptions) -> Result<LogStream, ClientError> {
         self.get_response(&["sweeps", sweep, "tasks", task, "log"], options).await.map(LogStream)
+    }
+
+    pub async fn printed(&self, sweep: &str, after: Option<usize>) -> Result<PrintedPage, ClientError> {
+        self.get(&["sweeps", sweep, "printed"], &[("after", after)]).await
     }
 
     pub async fn reused(&self, sweep: &str) -> Result<ReusedStream, ClientError> {

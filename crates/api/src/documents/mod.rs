@@ -4,6 +4,7 @@
 
 pub mod basis;
 pub mod charts;
+mod dry_run;
 mod errors;
 mod hosts;
 pub mod load;
@@ -13,6 +14,7 @@ mod sharing;
 mod sweeps;
 mod tasks;
 
+pub use dry_run::{DryRun, PlannedTask};
 pub use errors::{ErrorCode, Errors, Message};
 use gleaner_model::Moment;
 pub use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
@@ -26,7 +28,9 @@ pub use sweeps::{
     Accepted, Counts, DeadlineChance, HangingTask, Hangs, Note, Outlook, Quantiles, Summary, SweepHost, SweepList,
     SweepState, SweepStatus, Trouble,
 };
-pub use tasks::{Attempt, AttemptEvent, AttemptState, Printed, TaskDocument, TaskPage, TaskState, TaskStatus, Why};
+pub use tasks::{
+    Attempt, AttemptEvent, AttemptState, Printed, PrintedPage, TaskDocument, TaskPage, TaskState, TaskStatus, Why,
+};
 use utoipa::ToSchema;
 
 /// What every document has.

@@ -42,6 +42,8 @@ pub struct Submission {
     pub sharing: SharingChange,
     /// Run tasks again even if they are done.
     pub rerun: bool,
+    /// Run only these again, with the tasks that read their outputs. It takes the place of `rerun`.
+    pub rerun_only: Selection,
     /// Whether finished tasks run again if what they ran with has changed. Without it, such a change is an error.
     pub rerun_changed: Option<bool>,
     /// Outputs may replace the files that are in their way now, even if gleaner did not write them.
@@ -56,6 +58,13 @@ pub struct Submission {
     pub notify: Option<String>,
     /// A URL to post to on those occasions.
     pub webhook: Option<String>,
+}
+
+impl Submission {
+    /// Whether every task is to run again.
+    pub fn reruns_all(&self) -> bool {
+        self.rerun && self.rerun_only == Selection::default()
+    }
 }
 
 /// A task has to match each part that is given.

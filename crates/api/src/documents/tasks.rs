@@ -83,6 +83,9 @@ pub struct AttemptEvent {
     pub head: Head,
     pub task: String,
     pub label: String,
+    /// These two are as in `Printed`.
+    pub task_number: usize,
+    pub tag: String,
     #[serde(flatten)]
     pub attempt: Attempt,
     /// The ends of the streams that did not go to files.
@@ -97,11 +100,19 @@ pub struct AttemptEvent {
     pub error: Option<String>,
 }
 
-/// What a reused task printed when it ran.
+/// What a task printed when it succeeded.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Printed {
     pub task: String,
     pub label: String,
+    /// It names the task in its sweep for good, which an id such as `sim#3` does not.
+    pub task_number: usize,
+    /// What `--tag` puts before its lines: its parameters' values, or else its id if it was given one, or its command.
+    pub tag: String,
+    /// The number of its attempt, or `null` if it is reused.
+    pub attempt: Option<u64>,
+    /// The task declares no output, so what it prints is its result.
+    pub only_prints: bool,
     /// The ends of the streams that did not go to files.
     pub stdout: String,
     pub stderr: String,
@@ -109,6 +120,19 @@ pub struct Printed {
     pub stdout_cut: bool,
     /// That log has been removed.
     pub stdout_removed: bool,
+}
+
+/// What some tasks printed, in the order of the sweep's files. It ends before the first task that may yet run.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PrintedPage {
+    #[serde(flatten)]
+    pub head: Head,
+    /// Those that printed anything.
+    pub tasks: Vec<Printed>,
+    /// The `after` of the next page.
+    pub after: Option<usize>,
+    /// The next page can be had at once. Otherwise it is empty until more tasks have ended.
+    pub more: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -158,4 +182,13 @@ pub struct Why {
     pub sweep: String,
     /// Sentences, the most important first.
     pub reasons: Vec<String>,
+}
+
+impl From<AttemptEvent> for Printed {
+    fn from(event: AttemptEvent) -> Self {
+        let AttemptEvent { task, label, task_number, tag, attempt, stdout, stderr, stdout_cut, only_prints, .. } =
+            event;
+        let attempt = Some(attempt.number);
+        Self { task, label, task_number, tag, attempt, only_prints, stdout, stderr, stdout_cut, stdout_removed: false }
+    }
 }

@@ -83,10 +83,10 @@ pub(crate) async fn load(
     let span = query.span.map_or(Seconds::DAY, |span| Seconds(span.into()));
     let points = query.points.unwrap_or(48);
     if !(Seconds::MINUTE..=History::KEPT).contains(&span) {
-        return Err(ApiError::bad_input("the span is not between a minute and 400 days"));
+        return Err(ApiError::bad_input(format!("the span of {} s is not between a minute and 400 days", span.0)));
     }
     if !(1..=MOST_POINTS).contains(&points) {
-        return Err(ApiError::bad_input(format!("the points are not between 1 and {MOST_POINTS}")));
+        return Err(ApiError::bad_input(format!("`points` is {points}, and has to be between 1 and {MOST_POINTS}")));
     }
     Ok(Json(queries::load(&service, query.host, span, points).await?))
 }

@@ -73,9 +73,9 @@ pub(crate) async fn follow(
             attempt: service.store.attempts().so_far()?,
             note: service.store.sweeps().notes(record.id, 0)?.last().map_or(0, |note| note.id),
         },
-        Some(id) => {
-            Cursor::parse(id).ok_or_else(|| ApiError::bad_input(format!("`{id}` is not the id of an event")))?
-        }
+        Some(id) => Cursor::parse(id).ok_or_else(|| {
+            ApiError::bad_input(format!("`{id}` is not the id of an event; give one such as 12.3, or `now`"))
+        })?,
     };
     let (events, mut receiver) = mpsc::channel(16);
     let sender = EventSender { service, record, only_notable: query.notable.unwrap_or(false), cursor, events };

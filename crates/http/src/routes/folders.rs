@@ -41,7 +41,9 @@ fn file(service: &Service, params: &PathParams) -> Result<PathBuf, ApiError> {
     let path = params.get("path");
     let is_inside = !path.is_empty() && Path::new(&path).components().all(|part| matches!(part, Component::Normal(_)));
     if !is_inside {
-        return Err(ApiError::bad_input(format!("`{path}` is not a path inside the folder")));
+        return Err(ApiError::bad_input(format!(
+            "`{path}` is not a path inside the folder; give a relative one, with no `..`"
+        )));
     }
     Ok(folder(service, params)?.join(path))
 }
@@ -58,7 +60,10 @@ fn path_error(error: io::Error) -> ApiError {
 
 fn check_length(length: Bytes) -> Result<(), ApiError> {
     if length > LARGEST_FILE {
-        return Err(ApiError::new(ErrorCode::TooLarge, format!("a file may be up to {LARGEST_FILE}")));
+        return Err(ApiError::new(
+            ErrorCode::TooLarge,
+            format!("the file has at least {length}, and may have up to {LARGEST_FILE}; send it in parts"),
+        ));
     }
     Ok(())
 }
@@ -140,7 +145,10 @@ pub(crate) async fn remove(State(service): State<Service>, params: PathParams) -
     let folder = folder(&service, &params)?.canonicalize().map_err(path_error)?;
     if let Some(live) = service.store.sweeps().list(0)?.iter().find(|live| Path::new(&live.folder).starts_with(&folder))
     {
-        return Err(ApiError::new(ErrorCode::Conflict, format!("the sweep {} is using that folder", live.name)));
+        return Err(ApiError::new(
+            ErrorCode::Conflict,
+            format!("the sweep {} is using that folder; wait for it, or cancel it", live.name),
+        ));
     }
     tokio::fs::remove_dir_all(folder).await.map_err(path_error)?;
     Ok(StatusCode::NO_CONTENT)

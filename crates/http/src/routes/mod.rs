@@ -34,6 +34,7 @@ pub(crate) fn router(service: Service) -> Router {
         .route("/shutdown", post(system::shutdown))
         .route("/clean", post(system::clean))
         .route("/check", post(predictions::check))
+        .route("/dry-run", post(sweeps::dry_run))
         .route("/forecast", post(predictions::forecast))
         .route("/plan", post(predictions::plan))
         .route("/sweeps", get(sweeps::list).post(sweeps::submit))
@@ -52,6 +53,7 @@ pub(crate) fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/why", get(tasks::why))
         .route("/sweeps/{sweep}/results", get(results::page))
         .route("/sweeps/{sweep}/reused", get(tasks::reused))
+        .route("/sweeps/{sweep}/printed", get(tasks::printed))
         .route("/sweeps/{sweep}/tasks", get(tasks::page))
         .route("/sweeps/{sweep}/tasks/{task}", get(tasks::task))
         .route("/sweeps/{sweep}/tasks/{task}/log", get(tasks::log))
@@ -81,7 +83,10 @@ pub(crate) fn router(service: Service) -> Router {
             ApiError::new(ErrorCode::NoSuchRoute, format!("there is no such route; {PREFIX}/openapi.json lists them"))
         })
         .method_not_allowed_fallback(async || {
-            ApiError::new(ErrorCode::MethodNotAllowed, "this route does not take that method")
+            ApiError::new(
+                ErrorCode::MethodNotAllowed,
+                format!("this route does not take that method; {PREFIX}/openapi.json says which it takes"),
+            )
         })
         .layer(from_fn(log_request))
         .with_state(service)

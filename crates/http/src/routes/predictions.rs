@@ -72,12 +72,20 @@ impl PredictionQuery {
                 (Form::Text(self.columns.unwrap_or(100).clamp(20, 1000).into()), "text/plain; charset=utf-8")
             }
             Some(Format::Full) if wanted == Prediction::Forecast => (Form::Full, "application/json"),
-            Some(Format::Full) => return Err(ApiError::bad_input("only a forecast can be had in full")),
+            Some(Format::Full) => {
+                return Err(ApiError::bad_input(
+                    "only a forecast can be had in full; ask for a plan as json, text or svg",
+                ));
+            }
             Some(Format::Svg) if wanted == Prediction::Plan => (Form::Svg, "image/svg+xml"),
-            Some(Format::Svg) => return Err(ApiError::bad_input("only a plan can be had as SVG")),
+            Some(Format::Svg) => {
+                return Err(ApiError::bad_input(
+                    "only a plan can be had as SVG; ask for a forecast as json, text or full",
+                ));
+            }
         };
         if self.confidence.is_some_and(|confidence| !(confidence > 0.0 && confidence < 1.0)) {
-            return Err(ApiError::bad_input("the confidence is not above 0 and below 1"));
+            return Err(ApiError::bad_input("the confidence is not above 0 and below 1; write 90% as 0.9"));
         }
         let clock = Clock { now: preview.at, zone: zone_named(self.zone.as_deref()) };
         blocking(move || {

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use gleaner_api::documents::{
-    Accepted, Pause, Retry, Selection, SettingsChange, Submission, Summary, SweepList, SweepStatus,
+    Accepted, DryRun, Pause, Retry, Selection, SettingsChange, Submission, Summary, SweepList, SweepStatus,
 };
 use gleaner_service::{Service, commands, queries};
 use serde::Deserialize;
@@ -40,6 +40,19 @@ pub(crate) async fn submit(
     SubmissionBody(submission): SubmissionBody,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     Ok((StatusCode::CREATED, Json(commands::submit(&service, submission).await?)))
+}
+
+/// What a submission would run, and why. It changes nothing.
+#[utoipa::path(
+    post, path = "/dry-run", params(XmlOptions),
+    request_body(content((Submission = "application/json"), (String = "application/xml"))),
+    responses((status = 200, description = "The tasks", body = DryRun)),
+)]
+pub(crate) async fn dry_run(
+    State(service): State<Service>,
+    SubmissionBody(submission): SubmissionBody,
+) -> Reply<DryRun> {
+    Ok(Json(queries::dry_run(&service, submission).await?))
 }
 
 /// How a sweep stands.

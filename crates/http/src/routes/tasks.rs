@@ -9,13 +9,15 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use gleaner_api::LARGEST_PAGE;
-use gleaner_api::documents::{TaskDocument, TaskPage, TaskState, Why};
+use gleaner_api::documents::{PrintedPage, TaskDocument, TaskPage, TaskState, Why};
 use gleaner_service::{LogQuery, Service, blocking, queries};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::error::{ApiError, Reply};
 use crate::extract::{PathParams, QueryParams, SelectionQuery, SweepInPath, values_of};
+
+const STATES: &str = "choose from waiting, running, done, reused, failed, blocked, cancelled and postponed";
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -31,7 +33,9 @@ impl PageQuery {
     pub(crate) fn bounds(&self) -> Result<(usize, usize), ApiError> {
         let limit = self.limit.unwrap_or(100);
         if !(1..=LARGEST_PAGE).contains(&limit) {
-            return Err(ApiError::bad_input(format!("the limit is not between 1 and {LARGEST_PAGE}")));
+            return Err(ApiError::bad_input(format!(
+                "the limit of {limit} is not between 1 and {LARGEST_PAGE}; `offset` gives further pages"
+            )));
         }
         Ok((self.offset.unwrap_or(0) as usize, limit as usize))
     }
@@ -50,8 +54,9 @@ pub(crate) async fn page(
     QueryParams(paging): QueryParams<PageQuery>,
     QueryParams(pairs): QueryParams<Vec<(String, String)>>,
 ) -> Reply<TaskPage> {
-    let state =
-        |name: String| name.parse().map_err(|_| ApiError::bad_input(format!("`{name}` is not a state of a task")));
+    let state = |name: String| {
+        name.parse().map_err(|_| ApiError::bad_input(format!("`{name}` is not a state of a task; {STATES}")))
+    };
     let states: Vec<TaskState> = values_of(&pairs, "state").into_iter().map(state).collect::<Result<_, _>>()?;
     let (offset, limit) = paging.bounds()?;
     let tasks = queries::task_list(&service, sweep.id).await?;
@@ -101,6 +106,24 @@ pub(crate) async fn reused(
     let line = |printed| serde_json::json!(printed).to_string() + "\n";
     let body = stream::poll_fn(move |context| printed.poll_recv(context).map(|next| next.map(|next| next.map(line))));
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct PrintedQuery {
+    /// The `after` of the page before. If an edit has taken that task out, the page is the first again.
+    after: Option<u32>,
+}
+
+/// What the tasks that have succeeded printed, in the order of the sweep's files, as `run --keep-order` shows it.
+#[utoipa::path(get, path = "/sweeps/{sweep}/printed", params(SweepInPath, PrintedQuery), responses((status = 200, description = "The page", body = PrintedPage)))]
+pub(crate) async fn printed(
+    State(service): State<Service>,
+    SweepInPath(sweep): SweepInPath,
+    QueryParams(query): QueryParams<PrintedQuery>,
+) -> Reply<PrintedPage> {
+    let tasks = queries::present_task_list(&service, sweep.id).await?;
+    Ok(Json(blocking(move || tasks.printed_in_order(query.after.map(|after| after as usize))).await?))
 }
 
 /// Why the sweep, or the tasks that are selected, are where they are.

@@ -83,7 +83,9 @@ pub struct SearchBudget {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`ghs-optimal` tries every set of hosts, so it takes at most {most} hosts, and there are {found}")]
+#[error(
+    "`ghs-optimal` tries every set of hosts, so it takes at most {most} hosts, and there are {found}; use `--policy ghs`, or fewer hosts"
+)]
 pub struct TooManyHosts {
     most: usize,
     found: usize,

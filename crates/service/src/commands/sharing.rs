@@ -42,7 +42,9 @@ pub async fn reserve(service: &Service, host: String, request: Reserve) -> Resul
     let sweep = request.sweep.map(|name| find(service, Some(&name))).transpose()?;
     let account = request.account.filter(|name| name != NO_ACCOUNT);
     if sweep.is_some() && account.is_some() {
-        return Err(Problem::new("a host is reserved for a sweep or for an account, not both").into());
+        return Err(Problem::new("a host is reserved for a sweep or for an account, not both")
+            .suggest("give only one of --sweep and --account")
+            .into());
     }
     service.request(|reply| ClientRequest::Reserve(NewReservation { host, from, until, sweep, account }, reply)).await
 }

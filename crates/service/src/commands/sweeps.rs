@@ -58,8 +58,11 @@ pub async fn retry(service: &Service, record: SweepRecord, request: Retry) -> Re
         };
         let chosen = blocking(choose).await?;
         if chosen.is_empty() && record.end.as_ref().is_none_or(|end| end.flaws.is_empty()) {
-            let problem = Problem::new("none of those tasks has failed or was cancelled");
-            return Err(ServiceError::Conflict(problem.suggest("`gleaner run --rerun` runs finished tasks again")));
+            let problem =
+                Problem::new(format!("none of those tasks of the sweep {} has failed or was cancelled", record.name));
+            return Err(ServiceError::Conflict(
+                problem.suggest("`gleaner run --rerun` runs finished tasks again, and takes the same selection"),
+            ));
         }
         let policy = RerunPolicy { changed: rerun_changed, force, ..RerunPolicy::default() };
         let intent = Intent::Retry { chosen, policy, max_fails };

@@ -77,7 +77,9 @@ impl Core {
     /// Ends a stored sweep whose description can no longer be loaded.
     fn end_unrecoverable(&mut self, record: SweepRecord, error: &ServiceError) -> Result<(), ServiceError> {
         warn!(sweep = %record.name, "sweep ended, as its description could not be loaded after a restart");
-        let fault = Fault::new(format!("it could not be taken up again: {error}"));
+        let fault = Fault::new(format!(
+            "it could not be taken up again after a restart: {error}; run its command again to do what is left"
+        ));
         let end = SweepEnd { at: now(), fault: Some(fault.into_stored()), hosts: Vec::new(), flaws: Flaws::default() };
         let record = SweepRecord { end: Some(end), ..record };
         self.cx.journal.writes().sweeps().put(&record);

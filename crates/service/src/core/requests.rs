@@ -122,7 +122,9 @@ impl Core {
     fn forget(&mut self, record: &SweepRecord) -> Result<(), ServiceError> {
         if self.sweeps.get(record.id).is_some() {
             let problem = Problem::new(format!("the sweep {} is not over", record.name));
-            return Err(ServiceError::Conflict(problem.suggest("cancel it first")));
+            return Err(ServiceError::Conflict(
+                problem.suggest(format!("wait for it, or `gleaner cancel {}` first", record.name)),
+            ));
         }
         info!(sweep = %record.name, "sweep forgotten");
         self.cx.journal.writes().sweeps().forget(record.id);

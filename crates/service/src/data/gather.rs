@@ -37,7 +37,7 @@ pub(crate) struct TaskInputs<'a> {
 /// Why a task cannot have an input.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
-    #[error("the input `{0}` does not exist")]
+    #[error("the input `{0}` does not exist; create it, or correct its path")]
     Missing(String),
     #[error(
         "its input `{0}` has been changed since it was written; run again with --keep to use it as it is, \

@@ -49,9 +49,11 @@ pub(crate) struct PendingOutputs {
 pub(crate) enum PublishError {
     #[error("{0} is in the way, and gleaner did not write it as it is; move it away, or add --force")]
     Foreign(PathBuf),
-    #[error("its output {0} is also the output of another task, in this sweep or in one that ran beside it")]
+    #[error(
+        "its output {0} is also the output of another task, in this sweep or in one that ran beside it; give each task a name of its own, with its parameters in it"
+    )]
     Overlap(String),
-    #[error("the folder {0} is gone")]
+    #[error("the folder {0} is gone; move it back, or run the same command in its new place")]
     FolderGone(PathBuf),
     #[error("cannot write {0}: {1}")]
     Io(PathBuf, io::Error),

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gleaner_api::documents::count;
+use gleaner_model::TaskId;
+use gleaner_spec::{Position, Problem, Sweep};
 
 /// How many causes or names a message gives before it says how many more there are.
 const SHOWN: usize = 3;
@@ -72,4 +74,14 @@ pub(super) fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(SHOWN);
     let shown = Vec::from_iter(names.take(SHOWN).map(|name| format!("`{name}`"))).join(", ");
     if more > 0 { format!("{shown} and {more} more") } else { shown }
+}
+
+/// A problem at the task's place in its file. A task that flags describe has no place, and its command is not at fault,
+/// so the problem is then at the `flag` that is, or else has only its message, which names the file.
+pub(crate) fn problem_of(sweep: &Sweep, task: TaskId, flag: Option<&str>, message: String) -> Problem {
+    let position = match sweep.position(task) {
+        position if position.is_flag() => flag.map(|flag| Position { source: flag.into(), line: 0, column: 0 }),
+        position => Some(position.clone()),
+    };
+    Problem { position, ..Problem::new(message) }
 }

@@ -403,7 +403,9 @@ impl<'a> ResultChecker<'a> {
         Ok(match answer {
             Answer::Found(seen) if seen.is_comparable_with(&part.seen) => PresentState::Seen(seen.clone()),
             Answer::Found(_) if question.stand_in == StandIn::Needless => unchanged,
-            Answer::Found(_) => PresentState::Unknown("only one of then and now had an agent to look at it"),
+            Answer::Found(_) => {
+                PresentState::Unknown("the host had an agent only when the task ran, or has one only now")
+            }
             // An output that has been removed is made again, and is compared when the sweep ends.
             Answer::Absent if !task_inputs.store.outputs().at_path(path)?.is_empty() => unchanged,
             Answer::Absent | Answer::Unimportant => PresentState::Gone,

@@ -10,7 +10,7 @@ use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{FileStamp, OutputFile, Store, StoreError};
 use tracing::debug;
 
-use super::causes::some_of;
+use super::causes::{problem_of, some_of};
 use super::may_replace;
 use crate::ServiceError;
 use crate::data::inputs::files_of;
@@ -55,14 +55,22 @@ pub(crate) fn allow_replacing(sweep: &Sweep, sweep_id: SweepId, store: &Store) -
     store.outputs().allow_replacing(sweep_id, &files)
 }
 
-/// Refuses the tasks if they would replace a file of the user's. Gives those that will replace another task's
-/// result, each with one of its files.
+/// What is in the places of some tasks' outputs.
+pub(super) struct Occupied {
+    /// The tasks that will replace another task's result, each with one of its files.
+    pub(super) replacing: Vec<(TaskId, String)>,
+    /// Why the tasks must not run, if they would replace a file of the user's.
+    pub(super) refusal: Option<Problem>,
+}
+
+/// If the tasks `will_run`, the files that they are to replace are recorded as their outputs'.
 pub(super) fn check_outputs(
     LoadedSweep { sweep, identities }: &LoadedSweep,
     tasks: &[TaskId],
     sweep_id: SweepId,
     store: &Store,
-) -> Result<Vec<(TaskId, String)>, ServiceError> {
+    will_run: bool,
+) -> Result<Occupied, StoreError> {
     let mut foreign = Vec::new();
     let mut replacing = Vec::new();
     for &id in tasks.iter().filter(|&&id| sweep.has_outputs(id)) {
@@ -97,7 +105,7 @@ pub(super) fn check_outputs(
                     task.is_named && store.results().name_of(&file.task)?.is_some_and(|name| name == task.name);
                 if name == output.path || file.output == declared || is_namesake {
                     replaced.get_or_insert_with(|| name.clone());
-                    if file.output != declared && name != output.path {
+                    if will_run && file.output != declared && name != output.path {
                         store.outputs().rewrite(&OutputFile { output: declared.clone(), ..file })?;
                     }
                 }
@@ -107,10 +115,16 @@ pub(super) fn check_outputs(
             replacing.push((id, name));
         }
     }
-    let Some(&(first, _)) = foreign.first() else { return Ok(replacing) };
+    let Some((first, name)) = foreign.first().cloned() else { return Ok(Occupied { replacing, refusal: None }) };
+    let Task { stdout, stderr, .. } = sweep.task(first);
+    let stream =
+        [(stdout, "--stdout"), (stderr, "--stderr")].into_iter().find(|(path, _)| path.as_ref() == Some(&name));
+    let flag = stream.map_or("--output", |(_, flag)| flag);
     let names = some_of(foreign.into_iter().map(|(_, name)| name));
     let problem = format!("outputs would replace files that gleaner did not write, or that were edited since: {names}");
-    Err(sweep.position(first).problem(problem).suggest("move them away, or add --force to replace them").into())
+    let refusal =
+        problem_of(sweep, first, Some(flag), problem).suggest("move them away, or add --force to replace them");
+    Ok(Occupied { replacing, refusal: Some(refusal) })
 }
 
 /// Refuses a sweep that writes an output of the `live` one. Whichever task ended later would replace the other's

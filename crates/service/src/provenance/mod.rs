@@ -30,6 +30,7 @@ mod review;
 mod side_files;
 
 pub(crate) use carry_over::{carry_over_files, carry_over_from};
+pub(crate) use causes::problem_of;
 pub(crate) use checker::{CheckContext, UnfinishedWork};
 pub(crate) use comparison::oldest_of;
 pub(crate) use conflicts::{allow_replacing, refuse_shared_outputs};
@@ -41,4 +42,4 @@ pub(crate) use output_state::{is_in_place, may_replace};
 pub(crate) use parts::{inputs_digest, known_parts};
 pub(crate) use project::{ProjectComparisons, keep_to_changes, project_use};
 pub use review::RerunPolicy;
-pub(crate) use review::{RemainingWork, review};
+pub(crate) use review::{Purpose, RemainingWork, review, tasks_to_rerun};

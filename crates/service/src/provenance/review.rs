@@ -1,6 +1,7 @@
 //! What a sweep has left to do, given what earlier ones did and what has changed since.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gleaner_api::documents::count;
 use gleaner_model::{GateId, Provenance, SweepId, TaskId};
@@ -9,10 +10,10 @@ use gleaner_store::{Digest, StoreError};
 use serde::de::IgnoredAny;
 
 use super::carry_over::carry_over;
-use super::causes::Causes;
+use super::causes::{Causes, problem_of};
 use super::checker::{CheckContext, ResultCheck, ResultChecker, UnfinishedWork};
 use super::comparison::DifferenceKind;
-use super::conflicts::check_outputs;
+use super::conflicts::{Occupied, check_outputs};
 use super::leftovers::leftovers;
 use crate::ServiceError;
 use crate::data::parking;
@@ -32,6 +33,17 @@ pub struct RerunPolicy {
     pub pilot: Option<usize>,
 }
 
+/// What a review is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    /// The sweep is to run: the user's decisions are stored, and the sweep is refused if one is lacking.
+    Run(&'a Publisher),
+    /// The same as for a run of the sweep with this id, but nothing is stored or refused, and each task is explained.
+    DryRun(SweepId),
+    /// Changed tasks count as left, unless they are to be kept.
+    Forecast,
+}
+
 /// What a review has decided.
 #[derive(Default)]
 pub(crate) struct RemainingWork {
@@ -46,8 +58,10 @@ pub(crate) struct RemainingWork {
     pub(crate) kept_checkpoints: Vec<(Digest, Provenance)>,
     /// Sentences that say why tasks run again, and what they are not given.
     pub(crate) notes: Vec<String>,
-    /// For a forecast, what a run would stop and ask about.
+    /// Unless this is for a run, what one would stop and ask about.
     pub(crate) question: Option<Problem>,
+    /// For a dry run, why each task runs that has had a result.
+    pub(crate) explanations: BTreeMap<TaskId, Arc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,51 +106,89 @@ struct Review<'a> {
     has_random_supplier: bool,
     /// For each gate that has been looked through, a supplier there whose outputs will be new.
     renewers: BTreeMap<GateId, Option<TaskId>>,
+    /// `None` unless each task is to be explained.
+    explanations: Option<BTreeMap<TaskId, Arc<str>>>,
 }
 
-/// Says which of the sweep's tasks have to run. `running` and `saved` are its attempts and its checkpoints.
-///
-/// With a `publisher`, the sweep is to run: the user's decisions are stored, and the sweep is refused if one is
-/// lacking. Without, this is for a forecast: changed tasks count as left unless they are to be kept.
+/// Says which of the sweep's tasks have to run. The `chosen` ones do whatever results they have. `running` and `saved`
+/// are the sweep's attempts and its checkpoints.
 pub(crate) fn review(
     context: CheckContext,
-    publisher: Option<&Publisher>,
+    purpose: Purpose,
     policy: RerunPolicy,
+    chosen: &[TaskId],
     (running, saved): (&[UnfinishedWork], &[UnfinishedWork]),
 ) -> Result<RemainingWork, ServiceError> {
     let CheckContext { loaded, store, .. } = context;
     let sweep = &*loaded.sweep;
+    let (publisher, sweep_id) = match purpose {
+        Purpose::Run(publisher) => (Some(publisher), Some(publisher.sweep)),
+        Purpose::DryRun(id) => (None, Some(id)),
+        Purpose::Forecast => (None, None),
+    };
     let mut left = RemainingWork::default();
     let has_past = carry_over(loaded, store, &mut left.renamed)?;
     let mut review = Review::new(context, policy);
+    review.explanations = matches!(purpose, Purpose::DryRun(_)).then(BTreeMap::new);
     let mut parked = Vec::new();
+    let mut rerun = BTreeMap::new();
     if has_past && !policy.everything {
         if let Some(publisher) = publisher {
             parked = parking::publish_parked_with_reasons(loaded, sweep.workload.tasks(), publisher)?;
         }
+        rerun = tasks_to_rerun(sweep, chosen, policy);
         let order = sweep.workload.in_order();
         let checker = ResultChecker::new(context, &order, saved)?;
         for &id in &order {
-            review.judge(id, &checker, publisher.is_some())?;
+            match rerun.get(&id) {
+                Some(reason) => review.run_again(id, reason)?,
+                None => review.judge(id, &checker, publisher.is_some())?,
+            }
         }
         review.judge_running(running, &checker)?;
-        review.judge_checkpoints(saved, &checker, &mut left)?;
-        review.remake_intermediates(&order, publisher.map(|publisher| publisher.sweep))?;
+        review.judge_checkpoints(saved.iter().filter(|work| !rerun.contains_key(&work.task)), &checker, &mut left)?;
+        review.remake_intermediates(&order, sweep_id)?;
     }
     left.question = review.question();
     left.tasks = review.tasks(|verdict| verdict != Verdict::Valid);
-    let Some(publisher) = publisher else { return Ok(left) };
+    let Some(sweep_id) = sweep_id else { return Ok(left) };
 
-    if let Some(question) = left.question {
-        return Err(question.into());
+    if publisher.is_some() {
+        if let Some(question) = left.question {
+            return Err(question.into());
+        }
+        review.refuse_if_parked(parked)?;
     }
-    review.refuse_if_parked(parked)?;
     let given_up = review.tasks(|verdict| verdict == Verdict::Changed || policy.everything && has_past);
-    left.given_up.extend(given_up.into_iter().map(|id| loaded.identities.of(id)));
-    review.note_replacing(check_outputs(loaded, &left.tasks, publisher.sweep, store)?);
+    left.given_up.extend(given_up.into_iter().chain(rerun.into_keys()).map(|id| loaded.identities.of(id)));
+    let Occupied { replacing, refusal } = check_outputs(loaded, &left.tasks, sweep_id, store, publisher.is_some())?;
+    match refusal {
+        Some(refusal) if publisher.is_some() => return Err(refusal.into()),
+        // A run stores what --force allows before its review, and a dry run does not.
+        refusal => left.question = left.question.or(refusal.filter(|_| !policy.force)),
+    }
+    review.note_replacing(replacing);
     left.notes = review.notes();
     left.notes.extend(leftovers(context, &left.tasks));
+    left.explanations = review.explanations.unwrap_or_default();
     Ok(left)
+}
+
+/// The `chosen` tasks and, unless results are to be kept, all that read what those write. Each comes with why it runs.
+pub(crate) fn tasks_to_rerun(sweep: &Sweep, chosen: &[TaskId], policy: RerunPolicy) -> BTreeMap<TaskId, &'static str> {
+    let mut rerun = BTreeMap::from_iter(chosen.iter().map(|&id| (id, "--rerun selects it")));
+    let supply = sweep.supplier_graph();
+    let mut passed = BTreeSet::new();
+    let mut suppliers = if policy.changed == Some(false) { Vec::new() } else { chosen.to_vec() };
+    while let Some(supplier) = suppliers.pop() {
+        for &gate in supply.held_by(supplier).iter().filter(|&&gate| passed.insert(gate)) {
+            for &reader in &supply.gate(gate).later {
+                rerun.entry(reader).or_insert("an input comes from a task that --rerun selects");
+                suppliers.push(reader);
+            }
+        }
+    }
+    rerun
 }
 
 impl<'a> Review<'a> {
@@ -156,6 +208,7 @@ impl<'a> Review<'a> {
             first_renewer: None,
             has_random_supplier: false,
             renewers: BTreeMap::new(),
+            explanations: None,
         }
     }
 
@@ -165,8 +218,34 @@ impl<'a> Review<'a> {
 
     /// Notes changes of one task that the user has to decide on.
     fn ask_about(&mut self, id: TaskId, clauses: impl IntoIterator<Item = String>) {
+        let clauses = Vec::from_iter(clauses);
         self.first_changed.get_or_insert(id);
+        self.explain(id, &clauses);
         self.changes.add(clauses);
+    }
+
+    /// Notes why a task runs again.
+    fn add_reason(&mut self, id: TaskId, clauses: impl IntoIterator<Item = String>) {
+        let clauses = Vec::from_iter(clauses);
+        self.explain(id, &clauses);
+        self.reasons.add(clauses);
+    }
+
+    fn explain(&mut self, id: TaskId, clauses: &[String]) {
+        let Some(explanations) = &mut self.explanations else { return };
+        let text = clauses.join("; ");
+        // Neighbours mostly have one explanation, and share its text.
+        let same = explanations.range(..id).next_back().map(|(_, it)| it.clone()).filter(|it| **it == text);
+        explanations.insert(id, same.unwrap_or_else(|| text.into()));
+    }
+
+    /// Gives the verdict on a task that is to run whatever result it has.
+    fn run_again(&mut self, id: TaskId, reason: &str) -> Result<(), StoreError> {
+        if self.context.store.results().current(&self.context.loaded.identities.of(id))?.is_some() {
+            self.verdicts[id.index()] = Verdict::Changed;
+            self.add_reason(id, [reason.into()]);
+        }
+        Ok(())
     }
 
     fn tasks(&self, wanted: impl Fn(Verdict) -> bool) -> Vec<TaskId> {
@@ -206,7 +285,7 @@ impl<'a> Review<'a> {
         clauses.extend(edits.iter().map(|it| it.clause.clone()));
         self.verdicts[id.index()] = if is_changed { Verdict::Changed } else { Verdict::Remake };
         match (&check.loss, changed) {
-            (Some(loss), _) => self.reasons.add([loss.clone()]),
+            (Some(loss), _) => self.add_reason(id, [loss.clone()]),
             _ if clauses.is_empty() => {
                 self.verdicts[id.index()] = Verdict::Valid;
                 self.kept += usize::from(check.is_kept);
@@ -222,7 +301,9 @@ impl<'a> Review<'a> {
                 }
             }
             // The flags that were given allow all that a new run would replace.
-            (None, _) if (changed.is_some() || !is_changed) && (force || edits.is_empty()) => self.reasons.add(clauses),
+            (None, _) if (changed.is_some() || !is_changed) && (force || edits.is_empty()) => {
+                self.add_reason(id, clauses)
+            }
             (None, _) => {
                 self.has_edits |= !edits.is_empty() && !force;
                 self.ask_about(id, clauses);
@@ -257,9 +338,9 @@ impl<'a> Review<'a> {
     }
 
     /// A checkpoint can hold days of work, so it too goes only if the user says so.
-    fn judge_checkpoints(
+    fn judge_checkpoints<'w>(
         &mut self,
-        saved: &[UnfinishedWork],
+        saved: impl Iterator<Item = &'w UnfinishedWork>,
         checker: &ResultChecker,
         left: &mut RemainingWork,
     ) -> Result<(), StoreError> {
@@ -274,7 +355,7 @@ impl<'a> Review<'a> {
                 Some(false) => left.kept_checkpoints.extend(present.map(|present| (identity, present))),
                 Some(true) => {
                     left.given_up.push(identity);
-                    self.reasons.add(clauses);
+                    self.add_reason(work.task, clauses);
                 }
                 None => self.ask_about(work.task, clauses),
             }
@@ -296,7 +377,7 @@ impl<'a> Review<'a> {
             for &id in order {
                 if self.renewing_supplier(id).is_some() && !self.verdicts[id.index()].renews_outputs() {
                     self.verdicts[id.index()] = Verdict::Changed;
-                    self.reasons.add(["an input comes out different each time that it is made".into()]);
+                    self.add_reason(id, ["an input comes out different each time that it is made".into()]);
                 }
             }
         }
@@ -329,7 +410,7 @@ impl<'a> Review<'a> {
             for &supplier in gates.flat_map(|&gate| &supply.gate(gate).earlier) {
                 if self.is_valid(supplier) && keeps_output_remote(self.sweep, supplier) && !is_at_hand(supplier)? {
                     self.verdicts[supplier.index()] = verdict;
-                    self.reasons.add(["another task needs an output that was not kept".into()]);
+                    self.add_reason(supplier, ["another task needs an output that was not kept".into()]);
                     has_any = true;
                 }
             }
@@ -344,7 +425,7 @@ impl<'a> Review<'a> {
         let problem =
             format!("the outputs of {} still cannot be put in place: {reason}", count(parked.len(), "finished task"));
         let advice = "mend that and run again; they wait in the state folder, and are not computed again";
-        Err(ServiceError::Conflict(self.sweep.position(*first).problem(problem).suggest(advice)))
+        Err(ServiceError::Conflict(problem_of(self.sweep, *first, None, problem).suggest(advice)))
     }
 
     /// `replacing` are the tasks that will replace another task's result, each with one of its files. To the user, a
@@ -355,8 +436,8 @@ impl<'a> Review<'a> {
         let outputs =
             if replacing.len() == 1 { format!("`{example}`") } else { format!("outputs such as `{example}`") };
         let reason = format!("{outputs} came from another command, other parameters or another folder");
-        for _ in &replacing {
-            self.reasons.add([reason.clone()]);
+        for (id, _) in replacing {
+            self.add_reason(id, [reason.clone()]);
         }
     }
 
@@ -387,7 +468,7 @@ impl<'a> Review<'a> {
         let flags = if self.has_edits { "--rerun-changed --force" } else { "--rerun-changed" };
         let advice =
             format!("add {flags} to run them again, or --keep to keep their results; `{example}` is one of them");
-        Some(self.sweep.position(first).problem(problem).suggest(advice))
+        Some(problem_of(self.sweep, first, None, problem).suggest(advice))
     }
 }
 

@@ -85,7 +85,12 @@ pub async fn history(service: &Service, name: String) -> Result<(History, Zone),
     let snapshot = service.recent_snapshot(Part::Pool).await?;
     let store = service.store.clone();
     blocking(move || {
-        let unknown = || ServiceError::Unknown(Problem::new(format!("there is no history of a host `{name}`")));
+        let unknown = || {
+            ServiceError::Unknown(
+                Problem::new(format!("there is no history of a host `{name}`"))
+                    .suggest("`gleaner host list` shows those that have one"),
+            )
+        };
         let host = known(&store, &snapshot.pool().watched, Some(&name))?.pop().ok_or_else(unknown)?;
         let is_watched = snapshot.pool().watched.iter().any(|watched| watched.key == host.key);
         let zone = if is_watched { host.host.zone } else { Zone(TimeZone::system()) };

@@ -40,6 +40,7 @@ pub use why::why;
 use crate::attempts::Attempts;
 use crate::context::Context;
 use crate::sharing::reservations::Reservations;
+pub use crate::submit::dry_run::dry_run;
 use crate::sweeps::LiveSweeps;
 use crate::workers::Workers;
 use crate::workers::pool::HostPool;

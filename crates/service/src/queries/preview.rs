@@ -25,7 +25,7 @@ use super::status::live_status;
 use crate::data::cached_inputs::without_cached;
 use crate::data::inputs::SweepInputs;
 use crate::data::links::MeasuredLinks;
-use crate::provenance::{CheckContext, HostInspector, RemainingWork, RerunPolicy, review};
+use crate::provenance::{CheckContext, HostInspector, Purpose, RemainingWork, RerunPolicy, problem_of, review};
 use crate::submit::intake::no_tasks;
 use crate::submit::origin::SubmittedSource;
 use crate::submit::version::LoadedSweep;
@@ -307,13 +307,15 @@ fn refuse_if_stranded<'a>(
 ) -> Result<(), ServiceError> {
     let input = PlanningInput { workload: &case.workload, pool: &case.pool(), costs: &case.costs, running: &[] };
     if input.pool.slots() == 0 {
-        return Err(ServiceError::Conflict(Problem::new("no host can be used")));
+        return Err(ServiceError::Conflict(
+            Problem::new("no host can be used").suggest("`gleaner host doctor` says what is wrong with each"),
+        ));
     }
     let Some(task) = case.workload.tasks().find(|&task| !input.has_host_for(task)).map(original) else {
         return Ok(());
     };
-    let problem = sweep.position(task).problem(format!("no usable host can run `{}`", sweep.task(task).label()));
-    Err(ServiceError::Conflict(problem.suggest(advice(sweep, task, |host| {
+    let problem = problem_of(sweep, task, None, format!("no usable host can run `{}`", sweep.task(task).label()));
+    Err(ServiceError::Conflict(problem.suggest(advice(sweep, task, input.pool, |host| {
         input.pool.get(host).map(|_| attributes(&sweep.hosts[host.index()], measured(host.index())))
     }))))
 }
@@ -352,7 +354,7 @@ pub(super) fn review_for_preview(
     let dialer = Some(Dialer::new(store.home()).into());
     let inspector = HostInspector { environment: environment.into(), admitted: None, dialer };
     let check_context = CheckContext { loaded, store, inputs: &SweepInputs::hashed(), inspector: &inspector };
-    let RemainingWork { tasks, question, .. } = review(check_context, None, policy, (&[], &[]))?;
+    let RemainingWork { tasks, question, .. } = review(check_context, Purpose::Forecast, policy, &[], (&[], &[]))?;
     let advice = "they count as left to do here; a run stops until --rerun-changed or --keep decides";
     Ok((tasks, question.map(|question| question.suggest(advice))))
 }

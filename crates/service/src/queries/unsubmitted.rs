@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gleaner_api::documents::Submission;
+use gleaner_api::documents::{Selection, Submission};
 use gleaner_model::{Environment, Host, HostId, Needs, Seconds, SweepId, TaskId};
 use gleaner_scheduler::dispatch::{Newcomer, Stage, WorkerId};
 use gleaner_scheduler::forecast::NoForecast;
@@ -14,7 +14,8 @@ use gleaner_store::{Store, SweepSettings};
 use super::View;
 use super::preview::{Company, SweepPreview, live_preview, review_for_preview, visit_undescribed};
 use super::queue_position::rivals_in_words;
-use crate::provenance::RerunPolicy;
+use super::task_list::select_some;
+use crate::provenance::{RerunPolicy, tasks_to_rerun};
 use crate::submit::intake::{Reading, read, with_tasks};
 use crate::submit::origin::settings;
 use crate::submit::revision::{SweepCopy, TaskIndex};
@@ -93,12 +94,16 @@ impl Candidate {
         let sweep = &loaded.sweep;
         let settings = settings(submission, &environment, former.map(|former| &former.record.settings))?;
         let policy = RerunPolicy {
-            everything: submission.rerun,
+            everything: submission.reruns_all(),
             changed: submission.rerun_changed,
             force: submission.force,
             pilot: None,
         };
         let (mut left, question) = review_for_preview(&loaded, store, environment.clone(), policy)?;
+        if submission.rerun_only != Selection::default() {
+            let rerun = tasks_to_rerun(sweep, &select_some(sweep, &submission.rerun_only)?, policy);
+            left = sweep.workload.sorted(BTreeSet::from_iter(left.into_iter().chain(rerun.into_keys())));
+        }
         let own_ids = |other: &SweepCopy, is_wanted: fn(TaskState) -> bool| {
             BTreeSet::from_iter(other.states.tasks_where(is_wanted).filter_map(|it| tasks.own_id(&other.loaded, it)))
         };

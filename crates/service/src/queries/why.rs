@@ -22,7 +22,7 @@ use super::status::live_status;
 use super::{View, status, task_list};
 use crate::sweeps::hosts::HostUse;
 use crate::sweeps::live::LiveSweep;
-use crate::sweeps::matching::mismatch;
+use crate::sweeps::matching::{mismatch, shortfall};
 use crate::sweeps::troubles::hanging_task;
 use crate::{Service, ServiceError, TaskList, blocking, now};
 
@@ -96,7 +96,10 @@ async fn explain_tasks(service: &Service, list: &TaskList, tasks: &[TaskId]) -> 
         let mut clauses = explain_by_state(list, task)?.map(|clause| vec![clause]);
         if clauses.is_none() && !is_loop_busy {
             match timeout(TIME_TO_EXPLAIN, service.query(move |view| explain_open_task(view, id, task))).await {
-                Ok(answer) => clauses = answer?.or_else(|| Some(vec!["did not run before the sweep ended".into()])),
+                Ok(answer) => {
+                    clauses = answer?
+                        .or_else(|| Some(vec!["did not run before the sweep ended; `gleaner retry` runs it".into()]))
+                }
                 Err(_) => is_loop_busy = true,
             }
         }
@@ -106,7 +109,10 @@ async fn explain_tasks(service: &Service, list: &TaskList, tasks: &[TaskId]) -> 
         }
     }
     if tasks.len() > MOST_TASKS {
-        reasons.push(format!("{} more match.", tasks.len() - MOST_TASKS));
+        reasons.push(format!(
+            "{} more match; `gleaner status` with the same selection lists them.",
+            tasks.len() - MOST_TASKS
+        ));
     }
     reasons.extend(is_loop_busy.then(|| BUSY.into()));
     Ok(reasons)
@@ -333,13 +339,8 @@ fn explain_misfit(
             "it is not among the task's hosts, or has no copy of a file that cannot be sent".into()
         }
         None => problem.unwrap_or("it is not connected yet").into(),
-        Some(capacity) if needs.cpus > capacity.slots => {
-            format!("the task needs {} CPUs, and it has {}", needs.cpus, capacity.slots)
-        }
-        Some(capacity) if capacity.width(needs).is_none() => {
-            format!("the task needs {} of memory, and it has {}", needs.memory, capacity.memory.unwrap_or_default())
-        }
-        Some(_) => "the task could not be started there before".into(),
+        Some(capacity) => shortfall(needs, capacity, "it")
+            .unwrap_or("the task could not be started there before; `gleaner status` with its id says why".into()),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gleaner_api::documents::{Accepted, Message, Submission, count};
+use gleaner_api::documents::{Accepted, Message, Selection, Submission, count};
 use gleaner_model::{Environment, SweepId};
 use gleaner_spec::{ImportedHosts, Problem, Sweep, SweepSource};
 use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
@@ -43,6 +43,24 @@ async fn try_to_submit(service: &Service, submission: Submission) -> Result<Opti
     let of_files = submission.sweep.files.iter().filter_map(|file| Some(folder.join(file).parent()?.to_owned()));
     follow_folders(service, of_files.chain([folder.clone()]).collect()).await?;
 
+    let revision = revision_for(service, submission).await?;
+    let sweep = revision.loaded.sweep.clone();
+    let store = service.store.clone();
+    let of_monitoring = apart(async move || import_for_sweep(&sweep, &store).await).await;
+    let of_sweep = revision.loaded.sweep.notes.warnings.iter();
+    let mut warnings = Vec::from_iter(of_sweep.chain(&of_monitoring).map(Message::from));
+    if revision.record.settings.deadline.is_some_and(|deadline| deadline < now()) {
+        warnings.push(Message::from(
+            &Problem::new("the deadline has passed already").suggest("`gleaner set --deadline` gives it another"),
+        ));
+    }
+    let joined = revision.former.is_some();
+    let installed = revise(service, revision).await?;
+    Ok(installed.map(|Installed { status, notes }| Accepted { sweep: status, joined, notes, warnings }))
+}
+
+/// The revision that a submission calls for, as the live sweeps stand now.
+pub(super) async fn revision_for(service: &Service, submission: Submission) -> Result<Revision, ServiceError> {
     let account = submission.sharing.account.clone();
     let look = move |view: &View| -> Result<_, ServiceError> {
         view.cx.journal.check()?;
@@ -51,19 +69,7 @@ async fn try_to_submit(service: &Service, submission: Submission) -> Result<Opti
     };
     let (lives, pool) = service.query(look).await??;
     let store = service.store.clone();
-    let revision = blocking(move || draft(&submission, &lives, pool, &store)).await?;
-
-    let sweep = revision.loaded.sweep.clone();
-    let store = service.store.clone();
-    let of_monitoring = apart(async move || import_for_sweep(&sweep, &store).await).await;
-    let of_sweep = revision.loaded.sweep.notes.warnings.iter();
-    let mut warnings = Vec::from_iter(of_sweep.chain(&of_monitoring).map(Message::from));
-    if revision.record.settings.deadline.is_some_and(|deadline| deadline < now()) {
-        warnings.push(Message::from(&Problem::new("the deadline has passed already")));
-    }
-    let joined = revision.former.is_some();
-    let installed = revise(service, revision).await?;
-    Ok(installed.map(|Installed { status, notes }| Accepted { sweep: status, joined, notes, warnings }))
+    blocking(move || draft(&submission, &lives, pool, &store)).await
 }
 
 /// A submission, and how it stands to the live sweeps.
@@ -131,7 +137,6 @@ fn others<'a>(lives: &'a [SweepCopy], former: Option<&SweepCopy>) -> impl Iterat
     lives.iter().filter(move |live| former.is_none_or(|former| former.record.id != live.record.id))
 }
 
-/// The revision that a submission calls for.
 fn draft(
     submission: &Submission,
     lives: &[SweepCopy],
@@ -140,10 +145,14 @@ fn draft(
 ) -> Result<Revision, ServiceError> {
     let Reading { source, environment, loaded, tasks, former, is_addition, rival } =
         read(submission, lives, pool, store, runnable)?;
-    let cannot_wait = former.is_some() || submission.rerun || submission.pilot.is_some();
+    let rerun_only = Some(submission.rerun_only.clone()).filter(|selection| *selection != Selection::default());
+    let cannot_wait = former.is_some() || submission.rerun || rerun_only.is_some() || submission.pilot.is_some();
     if let Some(live) = rival.filter(|_| cannot_wait).or(former.filter(|_| submission.pilot.is_some())) {
-        let problem = Problem::new(format!("the sweep {} is running some of these tasks already", live.record.name));
-        return Err(ServiceError::Conflict(problem.suggest("wait for it, or cancel it")));
+        let name = &live.record.name;
+        let problem = Problem::new(format!("the sweep {name} is running some of these tasks already"));
+        return Err(ServiceError::Conflict(
+            problem.suggest(format!("`gleaner wait {name}` or `gleaner cancel {name}` first")),
+        ));
     }
     for unrelated in others(lives, former).filter(|live| tasks.shared_open(live) == 0) {
         refuse_shared_outputs(&loaded.sweep, &tasks, unrelated)?;
@@ -158,14 +167,14 @@ fn draft(
         }
     };
     let policy = RerunPolicy {
-        everything: submission.rerun,
+        everything: submission.reruns_all(),
         changed: submission.rerun_changed,
         force: submission.force,
         pilot: submission.pilot.map(|count| count as usize),
     };
     let intent = if is_addition { Intent::Add(policy) } else { Intent::Run(policy) };
     let former = former.cloned();
-    Ok(Revision { record, source, environment, loaded, former, intent, notes: Vec::new() })
+    Ok(Revision { record, source, environment, loaded, former, intent, rerun_only, notes: Vec::new() })
 }
 
 fn stored_source(live: &SweepCopy, store: &Store) -> Result<SweepSource, StoreError> {
@@ -178,8 +187,10 @@ fn refuse_dropping_tasks(tasks: &TaskIndex, live: &SweepCopy) -> Result<(), Serv
         return Ok(());
     }
     let dropped = count(dropped, "task");
-    let problem =
-        Problem::new(format!("that would drop {dropped} that the sweep has yet to finish, as its files have changed"));
+    let name = &live.record.name;
+    let problem = Problem::new(format!(
+        "that would drop {dropped} that the sweep {name} has yet to finish, as its files have changed"
+    ));
     Err(ServiceError::Conflict(problem.suggest("cancel those first, or submit under another name")))
 }
 

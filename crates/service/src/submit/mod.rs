@@ -1,8 +1,9 @@
 //! Turns submissions, additions and retries into versions of a sweep.
 //!
 //! `intake` drafts a `Revision` from a submission, and `reopen` one from a stored sweep. `revision` prepares either on
-//! another thread, and has the loop install the resulting `SweepVersion`.
+//! another thread, and has the loop install the resulting `SweepVersion`. `dry_run` says what one would do.
 
+pub(crate) mod dry_run;
 pub(crate) mod identity;
 pub(crate) mod intake;
 pub(crate) mod origin;

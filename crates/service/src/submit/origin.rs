@@ -56,7 +56,8 @@ pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Opti
         |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
     match environment.iter().flatten().find(is_odd) {
         Some((name, _)) => {
-            Err(Problem::new(format!("`{name}` cannot be an environment variable, or cannot have that value")))
+            Err(Problem::new(format!("`{name}` cannot be an environment variable, or cannot have that value"))
+                .suggest("give a name with no `=`, and leave NUL out of both"))
         }
         None => Ok(environment),
     }
@@ -86,7 +87,9 @@ impl SubmittedSource {
             whole if whole.starts_with('/') => {
                 let folder = normalize(Path::new(whole));
                 if !folder.is_dir() {
-                    return Err(Problem::new(format!("there is no folder {whole}")).into());
+                    return Err(Problem::new(format!("there is no folder {whole} on the service's machine"))
+                        .suggest("give one that is there, or the name of a folder of uploaded files")
+                        .into());
                 }
                 folder
             }
@@ -148,14 +151,15 @@ pub(crate) fn settings(
     let deadline = deadline.map(|deadline| now() + deadline).or(former.and_then(|former| former.deadline));
     let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::DEFAULT_BUDGET.0);
     let is_web = |url: &String| reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+    let budget_is_odd = format!("the budget of {budget} s is not between 0 and 10 minutes");
     let mistakes = [
-        (!(0.0..=LONGEST_BUDGET).contains(&budget), "the budget is not between 0 and 10 minutes"),
-        (submission.frugal && deadline.is_none(), "a frugal sweep needs a deadline"),
-        (submission.pilot == Some(0), "a pilot needs at least one task"),
-        (!submission.webhook.iter().all(is_web), "the webhook is not an http or https URL"),
+        (!(0.0..=LONGEST_BUDGET).contains(&budget), budget_is_odd.as_str(), "give --budget a time such as 2s"),
+        (submission.frugal && deadline.is_none(), "a frugal sweep needs a deadline", "give --deadline too"),
+        (submission.pilot == Some(0), "a pilot needs at least one task", "give --pilot 1 or more"),
+        (!submission.webhook.iter().all(is_web), "the webhook is not an http or https URL", "begin it with https://"),
     ];
-    if let Some((_, message)) = mistakes.into_iter().find(|(applies, _)| *applies) {
-        return Err(Problem::new(message));
+    if let Some((_, message, advice)) = mistakes.into_iter().find(|(applies, ..)| *applies) {
+        return Err(Problem::new(message).suggest(advice));
     }
     Ok(SweepSettings {
         policy: choose(
@@ -175,7 +179,7 @@ pub(crate) fn settings(
         deadline,
         is_frugal: submission.frugal || former.is_some_and(|former| former.is_frugal),
         forced: if submission.force { Some(now()) } else { former.and_then(|former| former.forced) },
-        rerun_changed: if submission.rerun { Some(true) } else { submission.rerun_changed },
+        rerun_changed: if submission.reruns_all() { Some(true) } else { submission.rerun_changed },
         is_attended: submission.attended && former.is_none_or(|former| former.is_attended),
         notify: submission.notify.clone().or_else(|| former?.notify.clone()),
         webhook: submission.webhook.clone().or_else(|| former?.webhook.clone()),

@@ -92,7 +92,16 @@ fn unchanged(id: SweepId, live: Option<SweepCopy>, intent: Intent, store: &Store
         None => return Err(ServiceError::sweep_is_over(&record)),
     };
     let record = former.record.clone();
-    Ok(Revision { record, source, environment, loaded, former: Some(former), intent, notes: Vec::new() })
+    Ok(Revision {
+        record,
+        source,
+        environment,
+        loaded,
+        former: Some(former),
+        intent,
+        rerun_only: None,
+        notes: Vec::new(),
+    })
 }
 
 fn apply_intent(revision: &mut Revision, hosts: Vec<ImportedHosts>) -> Result<(), ServiceError> {
@@ -147,7 +156,9 @@ fn relocate(from: &Path, to: &Path, revision: &mut Revision) -> Result<(), Servi
     source.relocate(from, to);
     *loaded = LoadedSweep::of(source.load(environment)?.into());
     if loaded.sweep.workload.len() != record.tasks {
-        return Err(Problem::new(format!("it would have other tasks in {}", to.display())).into());
+        let (had, has) = (record.tasks, loaded.sweep.workload.len());
+        let problem = Problem::new(format!("it would have other tasks in {}: {has}, where it had {had}", to.display()));
+        return Err(problem.suggest("run its command again there").into());
     }
     record.folder = loaded.sweep.task(loaded.sweep.first_task()).base.display().to_string();
     notes.push(format!("The folder {} is now {}, and the sweep follows it", from.display(), to.display()));
@@ -160,8 +171,11 @@ fn check_against_others(revision: &mut Revision, others: &[SweepCopy]) -> Result
     let tasks = TaskIndex::of(loaded, others);
     match (intent, tasks.rival(others.iter())) {
         (Intent::Retry { .. }, Some(rival)) => {
-            let problem = Problem::new(format!("the sweep {} is running some of its tasks", rival.record.name));
-            return Err(ServiceError::Conflict(problem.suggest("wait for that, or cancel it")));
+            let name = &rival.record.name;
+            let problem = Problem::new(format!("the sweep {name} is running some of its tasks"));
+            return Err(ServiceError::Conflict(
+                problem.suggest(format!("`gleaner wait {name}` or `gleaner cancel {name}` first")),
+            ));
         }
         (Intent::Retry { .. }, None) => {
             for other in others {

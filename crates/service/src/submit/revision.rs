@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gleaner_api::documents::{Message, SweepStatus};
+use gleaner_api::documents::{Message, Selection, SweepStatus};
 use gleaner_model::{Environment, Moment, Numbering, TaskId};
 use gleaner_scheduler::tasks::{Reopening, TaskRevision, TaskState, TaskStates};
 use gleaner_spec::{Problem, Recipe, SweepSource, TaskOverride};
@@ -20,9 +20,10 @@ use crate::data::scratch::Scratch;
 use crate::environments::take_environments;
 use crate::events::{ClientRequest, Event};
 use crate::provenance::{
-    CheckContext, HostInspector, RemainingWork, RerunPolicy, UnfinishedWork, allow_replacing, review,
+    CheckContext, HostInspector, Purpose, RemainingWork, RerunPolicy, UnfinishedWork, allow_replacing, review,
 };
 use crate::queries::View;
+use crate::queries::task_list::select_some;
 use crate::submit::pilot;
 use crate::submit::version::{LoadedSweep, SweepVersion};
 use crate::sweeps::folders::{git_commit, move_results};
@@ -124,6 +125,8 @@ pub(crate) struct Revision {
     /// `None` for a new sweep.
     pub(crate) former: Option<SweepCopy>,
     pub(crate) intent: Intent,
+    /// The tasks that are to run whatever results they have.
+    pub(crate) rerun_only: Option<Selection>,
     /// What the user is to be told of the revision.
     pub(crate) notes: Vec<String>,
 }
@@ -266,19 +269,7 @@ impl Revision {
                 TaskRevision::new(before, TaskStates::all_open(&self.loaded.sweep.workload))
             }
             Some(policy) => {
-                let inspector = HostInspector {
-                    environment: self.environment.clone().into(),
-                    admitted: None,
-                    dialer: Some(dialer),
-                };
-                let check_context =
-                    CheckContext { loaded: &self.loaded, store, inputs: &inputs.as_hashed(), inspector: &inspector };
-                let running = self.former.iter().flat_map(|former| &former.running);
-                let running = running.filter(|work| self.loaded.sweep.workload.has(work.task)).cloned();
-                let mut renamed = Vec::new();
-                let saved = self.checkpoints(store, &mut renamed)?;
-                left = review(check_context, Some(&publisher), policy, (&Vec::from_iter(running), &saved))?;
-                left.renamed.extend(renamed);
+                left = self.review(Purpose::Run(&publisher), policy, &inputs.as_hashed(), store, dialer)?;
                 self.task_revision(before, &left.tasks, policy)
             }
             None => {
@@ -316,6 +307,48 @@ impl Revision {
         })
     }
 
+    /// What this revision would leave to do, with the state that each task would begin in. It changes nothing.
+    pub(super) fn rehearse(
+        &mut self,
+        store: &Store,
+        dialer: Arc<Dialer>,
+    ) -> Result<(RemainingWork, TaskStates), ServiceError> {
+        self.number_tasks();
+        let policy = self.intent.policy().unwrap_or_default();
+        let inputs = SweepInputs::hashed();
+        let left = self.review(Purpose::DryRun(self.record.id), policy, &inputs, store, dialer)?;
+        let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
+        let states = self.task_revision(before, &left.tasks, policy).into_states();
+        // A run is refused if an environment or an input cannot be read.
+        if states.open_count() > 0 {
+            take_environments(&self.loaded.sweep, &inputs, store)?;
+        }
+        inputs.take_all(&self.loaded.sweep, states.open())?;
+        Ok((left, states))
+    }
+
+    fn review(
+        &self,
+        purpose: Purpose,
+        policy: RerunPolicy,
+        inputs: &SweepInputs,
+        store: &Store,
+        dialer: Arc<Dialer>,
+    ) -> Result<RemainingWork, ServiceError> {
+        let sweep = &self.loaded.sweep;
+        let chosen = self.rerun_only.as_ref().map(|selection| select_some(sweep, selection)).transpose()?;
+        let inspector =
+            HostInspector { environment: self.environment.clone().into(), admitted: None, dialer: Some(dialer) };
+        let check_context = CheckContext { loaded: &self.loaded, store, inputs, inspector: &inspector };
+        let running = self.former.iter().flat_map(|former| &former.running);
+        let running = Vec::from_iter(running.filter(|work| sweep.workload.has(work.task)).cloned());
+        let mut renamed = Vec::new();
+        let saved = self.checkpoints(store, &mut renamed)?;
+        let mut left = review(check_context, purpose, policy, &chosen.unwrap_or_default(), (&running, &saved))?;
+        left.renamed.extend(renamed);
+        Ok(left)
+    }
+
     fn headline(&self) -> &'static str {
         match self.intent {
             Intent::Run(_) if self.former.is_some() => "sweep submitted again",
@@ -330,7 +363,7 @@ impl Revision {
     }
 
     /// Gives the tasks their ids, and then the overrides that still hold for them.
-    pub(super) fn number_tasks(&mut self) {
+    fn number_tasks(&mut self) {
         self.loaded = self.loaded.numbered(self.numbering());
         if let Some(former) = self.former.as_ref().filter(|_| self.intent.policy().is_some()) {
             let after_edit = |it: &TaskOverride| it.after_edit(&former.loaded.sweep, &self.loaded.sweep);

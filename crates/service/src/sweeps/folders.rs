@@ -135,7 +135,12 @@ async fn follow_folder(service: &Service, id: SweepId, candidates: Vec<PathBuf>)
     // No result may be stored under the old folder once those that are there have been carried over.
     service.request(|reply| ClientRequest::HoldForFolder(id, folder_state, reply)).await?;
     if let Err(error) = reopen(service, id, Intent::Follow(route), None, Vec::new()).await {
-        service.post(Event::SweepFailed(id, Fault::new(format!("it could not follow its folder: {error}"))));
+        service.post(Event::SweepFailed(
+            id,
+            Fault::new(format!(
+                "it could not follow its folder: {error}; the same command in the new place does what is left"
+            )),
+        ));
     }
     Ok(true)
 }

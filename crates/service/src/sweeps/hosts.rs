@@ -210,7 +210,11 @@ impl SweepHosts {
         tokio::spawn(async move {
             let mut result = tokio::time::timeout(LONGEST_SETUP.duration(), set_up(&version, id, &connection))
                 .await
-                .unwrap_or_else(|_| Err(RequestError::Failed(format!("its `setup` took over {LONGEST_SETUP}"))));
+                .unwrap_or_else(|_| {
+                    Err(RequestError::Failed(format!(
+                        "its `setup` took over {LONGEST_SETUP}; does it wait for input? Do slow installs beforehand"
+                    )))
+                });
             if let Ok(Admitted { workspace, environments, .. }) = &mut result
                 && version.sweep.has_environments()
             {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use gleaner_api::documents::count;
 use gleaner_model::{
-    Access, Attributes, Environment, Gpus, Host, HostId, MatchTable, Mismatch, SweepId, TaskId, Workload,
+    Access, Attributes, Environment, Gpus, Host, HostId, MatchTable, Mismatch, Needs, SweepId, TaskId, Workload,
 };
-use gleaner_predict::Measured;
+use gleaner_predict::{Capacity, Measured, Pool};
 use gleaner_protocol::{Request, VISIBLE_GPUS};
 use gleaner_spec::Sweep;
 use gleaner_transport::{Connection, RequestError};
@@ -67,7 +67,9 @@ pub(crate) fn mismatch(sweep: &Sweep, task: TaskId, host: HostId, attributes: Op
             Mismatch::Gpus { has, .. } => {
                 format!("the task needs {}, and it has {has}", gpus_in_words(requirements.gpus))
             }
-            Mismatch::NotValid(resource) => format!("`{}` is not valid there", resource.name),
+            Mismatch::NotValid(resource) => {
+                format!("the task uses `{}`, and that <resource> is for other hosts", resource.name)
+            }
         })
     })
 }
@@ -76,14 +78,38 @@ pub(crate) fn gpus_in_words(gpus: Gpus) -> String {
     if gpus < Gpus::ONE { format!("{gpus} of a GPU") } else { count(gpus.devices() as usize, "GPU") }
 }
 
-/// What to tell the user of a task that no host can run. `attributes` gives those of each host that is in use.
-pub(crate) fn advice(sweep: &Sweep, task: TaskId, attributes: impl Fn(HostId) -> Option<Attributes>) -> String {
-    let said = sweep.hosts.iter().enumerate().filter_map(|(index, host)| {
-        let id = HostId::new(index);
-        Some(format!("on {}, {}", host.name, mismatch(sweep, task, id, Some(&attributes(id)?))?))
-    });
-    match Vec::from_iter(said.take(MOST_HOSTS_NAMED)) {
-        said if said.is_empty() => "check its `host`, `cpus` and `memory` against the hosts'".into(),
-        said => said.join("; "),
+/// What a task needs that the host is too small for, with the numbers. `host` is what to call that.
+pub(crate) fn shortfall(needs: &Needs, capacity: &Capacity, host: &str) -> Option<String> {
+    if needs.cpus > capacity.slots {
+        return Some(format!("the task needs {} CPUs, and {host} has {}", needs.cpus, capacity.slots));
     }
+    let memory = capacity.memory.filter(|_| capacity.width(needs).is_none())?;
+    Some(format!("the task needs {} of memory, and {host} has {memory}", needs.memory))
+}
+
+/// What to tell the user of a task that no host of the `pool` can run. `attributes` gives those of each host in use.
+pub(crate) fn advice(
+    sweep: &Sweep,
+    task: TaskId,
+    pool: &Pool,
+    attributes: impl Fn(HostId) -> Option<Attributes>,
+) -> String {
+    let needs = &sweep.workload.demand(task).needs;
+    let mut said = Vec::new();
+    let mut is_too_large = false;
+    for (id, host) in (0..).map(HostId::new).zip(&sweep.hosts) {
+        if let Some(mismatch) = attributes(id).and_then(|attributes| mismatch(sweep, task, id, Some(&attributes))) {
+            said.push(format!("on {}, {mismatch}", host.name));
+        } else if needs.allows(id) {
+            let shortfall = pool.get(id).and_then(|capacity| shortfall(needs, capacity, &host.name));
+            is_too_large |= shortfall.is_some();
+            said.extend(shortfall);
+            said.extend(pool.get(id).is_none().then(|| format!("{} is out of use", host.name)));
+        }
+    }
+    let unnamed = said.len().saturating_sub(MOST_HOSTS_NAMED);
+    said.truncate(MOST_HOSTS_NAMED);
+    said.extend((unnamed > 0).then(|| format!("and so on for {}", count(unnamed, "more host"))));
+    said.extend(is_too_large.then(|| "ask for less, or give it a larger host".into()));
+    if said.is_empty() { "`gleaner why` with its id says what keeps it from each host".into() } else { said.join("; ") }
 }

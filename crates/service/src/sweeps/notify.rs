@@ -134,7 +134,7 @@ impl DeliveryReport {
     pub(crate) fn record(self, journal: &mut Journal) {
         journal.writes().pool().remove_notification(self.id);
         if let Err(reason) = self.result {
-            journal.note(self.sweep, format!("The notification failed: {reason}"));
+            journal.note(self.sweep, format!("The notification failed: {reason}; check its --notify or --webhook"));
         }
     }
 }

@@ -24,6 +24,7 @@ use form::TaskForm;
 use gleaner_model::{Task, TaskId};
 pub use program::Program;
 pub(crate) use program::SCRIPT_EXTENSIONS;
+pub use shell::command_line_of;
 
 use crate::files::names::ExistingNames;
 use crate::quantity;

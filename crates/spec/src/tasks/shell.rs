@@ -3,9 +3,12 @@
 //! A value never enters the script. Each `{name}` becomes a reference to the task's environment
 //! variable, quoted to suit where it stands, so no value can be run as code.
 
+mod spelling;
+
 use std::mem;
 
 use gleaner_model::Task;
+pub use spelling::command_line_of;
 
 use crate::params::Param;
 use crate::source::Rules;

@@ -100,7 +100,10 @@ impl Transfers {
             }
             debug!(host = %self.host, path = file.pin, "a file arrived damaged on the host");
         }
-        Err(RequestError::Failed(format!("{} keeps arriving damaged", file.pin)))
+        Err(RequestError::Failed(format!(
+            "{} keeps arriving damaged, in {TRIES} tries; check the host's disk",
+            file.pin
+        )))
     }
 
     pub(crate) async fn get(&self, remote: &str, local: &Path, size: Bytes) -> Result<(), RequestError> {
@@ -127,7 +130,9 @@ impl Transfers {
             debug!(host = %self.host, path = remote, "a file arrived damaged from the host");
             fs::remove_file(local).await.map_err(local_error(local))?;
         }
-        Err(RequestError::Failed(format!("{remote} keeps arriving damaged")))
+        Err(RequestError::Failed(format!(
+            "{remote} keeps arriving damaged, in {TRIES} tries; is something still writing it?"
+        )))
     }
 
     /// The bytes in a second, if a large file has been moved since the last call.

@@ -5,7 +5,7 @@ mod listing;
 mod replay;
 mod selection;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gleaner_api::documents::charts::{Curve, Layout};
@@ -17,6 +17,7 @@ use gleaner_spec::Sweep;
 use gleaner_store::{AttemptFilter, AttemptRow, Store, SweepRecord};
 pub(crate) use last_ended::LastEnded;
 pub(crate) use listing::{LatestListing, Listing};
+pub(crate) use replay::tag_of;
 pub(crate) use selection::select_some;
 
 use super::View;
@@ -37,6 +38,8 @@ pub struct TaskList {
     pub(crate) states: TaskStates,
     /// The attempts that have begun and are not yet in the store.
     pub running: BTreeMap<TaskId, Vec<Attempt>>,
+    /// The failed tasks that will run again if their hosts turn out to be at fault.
+    failures_in_doubt: BTreeSet<TaskId>,
     pub store: Arc<Store>,
     pub(crate) listing: LatestListing,
 }
@@ -47,6 +50,7 @@ pub(crate) struct TasksSnapshot {
     sweep: Arc<Sweep>,
     states: TaskStates,
     pub(super) running: BTreeMap<TaskId, Vec<Attempt>>,
+    failures_in_doubt: BTreeSet<TaskId>,
     /// The latest forecast, and when it was made.
     pub(super) forecast: Option<(Arc<Forecast>, Moment)>,
 }
@@ -60,6 +64,7 @@ impl TasksSnapshot {
             sweep: live.sweep().clone(),
             states: live.states(view.dispatcher)?.clone(),
             running: running_attempts(view, live),
+            failures_in_doubt: view.dispatcher.failures_in_doubt(id).collect(),
             forecast: live.forecaster().forecast().map(|(forecast, made)| (forecast.clone(), made)),
         })
     }
@@ -86,6 +91,7 @@ async fn list_from(snapshot: Snapshot, id: SweepId, service: &Service) -> Result
             sweep: live.sweep.clone(),
             states: live.states.clone(),
             running: live.running.clone(),
+            failures_in_doubt: live.failures_in_doubt.clone(),
             store,
             listing,
         });
@@ -99,7 +105,15 @@ async fn list_from(snapshot: Snapshot, id: SweepId, service: &Service) -> Result
             None => reload(id, &store).map(|Reloaded { record, sweep, states, .. }| (record, sweep, states))?,
         };
         service.last_ended().keep(&record, sweep.clone());
-        Ok(TaskList { record, sweep, states, running: BTreeMap::new(), store, listing })
+        Ok(TaskList {
+            record,
+            sweep,
+            states,
+            running: BTreeMap::new(),
+            failures_in_doubt: BTreeSet::new(),
+            store,
+            listing,
+        })
     })
     .await
 }
@@ -242,6 +256,8 @@ impl TaskList {
         Some(AttemptEvent {
             head: self.head(),
             label: task.label(),
+            task_number: row.assignment.task.index(),
+            tag: tag_of(&task),
             task: task.name,
             attempt,
             only_prints: task.outputs.is_empty(),

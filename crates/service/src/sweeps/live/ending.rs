@@ -108,7 +108,8 @@ impl LiveSweep {
         let unplaceable =
             Vec::from_iter(cx.dispatcher.engine(self.id()).into_iter().flat_map(|engine| engine.unplaceable()));
         if let Some(&first) = unplaceable.first().filter(|_| cx.dispatcher.pool(self.id()).slots() > 0) {
-            let advice = advice(sweep, first, |host| self.hosts.attributes(host, workers));
+            let advice =
+                advice(sweep, first, &cx.dispatcher.pool(self.id()), |host| self.hosts.attributes(host, workers));
             let tasks = count(unplaceable.len(), "task");
             return format!("no connected host could run {tasks}, such as {}; {advice}", sweep.task(first).label());
         }
