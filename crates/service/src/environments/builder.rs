@@ -1,6 +1,7 @@
 //! Gets a sweep's environments built on one host. A build runs there by itself, and this only starts and watches it,
 //! so it outlasts a lost connection and a restart of the service.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,8 +30,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 /// How many builds one admission starts, if each is killed.
 const MOST_STARTS: u32 = 3;
-/// A shell's exit status is above this for a command that a signal has ended.
-const SIGNALLED: i32 = 128;
+/// A shell's exit statuses for a command that a signal has ended.
+const SIGNALLED: RangeInclusive<i32> = 129..=192;
 
 /// What the loop and a host's builder tell each other.
 #[derive(Clone, Default)]
@@ -157,7 +158,7 @@ impl EnvironmentBuilder<'_> {
             info!(host = self.description().name, environment = name, build, "building an environment");
             self.note(format!("building the environment {name}{}", if starts > 1 { " again" } else { "" }));
             let end = self.follow(name, &build).await?;
-            if matches!(end.status, Some(1..=SIGNALLED)) {
+            if end.status.is_some_and(|status| status != 0 && !SIGNALLED.contains(&status)) {
                 return Err(RequestError::Failed(format!("{} (its whole log is {build}/log)", end.error())));
             }
         }

@@ -39,7 +39,7 @@ works_here() {
     if [ -e "$1/prefix/pyvenv.cfg" ]; then
         "$1/prefix/bin/python" -I -c ''
     elif [ -e "$1/image" ]; then
-        (cd "$1" && sh "$1/run" image '' -- true)
+        (cd "$1" && sh "$1/run" image '' -- /bin/sh -c :)
     fi </dev/null >&2
 }
 
