@@ -116,3 +116,100 @@ fn a_live_sweep_of_several_pages_has_each_task_once() {
     assert_eq!(column(&sheet(&lab, &["gate"]), "host"), ["here"]);
     assert_eq!(column(&sheet(&lab, &["--group", "late"]), "x"), Vec::from_iter((1..=10100).map(|x| x.to_string())));
 }
+
+/// A search whose `score` is `lr` and a tenth of `seed`. The task with 3 for both fails, after printing the best.
+fn search(lab: &Lab, rates: &str, flags: &[&str]) -> i32 {
+    let task = ["--param", rates, "--param", "seed=1,3", "--", "bash", "train.sh", "{lr}", "{seed}"];
+    lab.run(&[&["run"], flags, &task].concat()).code
+}
+
+const TRAIN: &str =
+    "echo lr=$1; [ $1 != 2 ] || echo rare=1; [ $1$2 != 33 ] || { echo score: 99; exit 1; }; echo score: $1.$2";
+
+#[test]
+fn with_no_flags_it_shows_what_the_tasks_of_this_folders_latest_sweep_share() {
+    let lab = Lab::new();
+    lab.write("train.sh", TRAIN);
+    search(&lab, "lr=1,2,10", &[]);
+    let elsewhere = Lab::new();
+    assert!(
+        lab.command(&["run", "--", "echo", "other=1"])
+            .current_dir(&elsewhere.folder)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+
+    let shown = sheet(&lab, &[]);
+    assert_eq!(shown[0][shown[0].len() - 2..], ["version", "score"]);
+    assert_eq!(column(&shown, "score"), ["1.1", "1.3", "2.1", "2.3", "10.1", "10.3"]);
+    let done = lab.run(&["results"]);
+    assert_eq!(
+        done.stderr,
+        "These are the results of train, sweep 1. --value or --all-values shows 1 more value, such as `rare`.\n"
+    );
+    assert_eq!(done.exits(0)["sweeps"][0]["name"], "train");
+    assert_eq!(sheet(&lab, &["bash"]), shown, "a sweep still answers to its program's name");
+
+    lab.write("sub/s.xml", "<apst><tasks><task executable='echo' arguments='deep=1'/></tasks></apst>");
+    lab.run(&["run", "sub/s.xml"]).exits(0);
+    assert_eq!(column(&sheet(&lab, &[]), "deep"), ["1"]);
+    let outside = lab.command(&["results"]).current_dir("/").output().unwrap();
+    assert!(String::from_utf8(outside.stderr).unwrap().contains("results of s, sweep 3, in /"));
+}
+
+#[test]
+fn the_best_are_found_by_sorting_and_by_means_and_no_failed_task_is_among_them() {
+    let lab = Lab::new();
+    lab.write("train.sh", TRAIN);
+    assert_eq!(search(&lab, "lr=10,3,2", &[]), 1);
+    let scores = |flags: &[&str]| column(&sheet(&lab, flags), "score").join(" ");
+    assert_eq!(scores(&["--sort", "score"]), "2.1 2.3 3.1 10.1 10.3 99");
+    assert_eq!(scores(&["--sort=-score", "--top", "2"]), "10.3 10.1");
+    assert_eq!(scores(&["--sort", "-seed,lr", "--value", "score"]), "2.3 99 10.3 2.1 3.1 10.1");
+    assert_eq!(scores(&["--sort=-rare", "--top", "3"]), "2.1 2.3 10.1");
+
+    let means = sheet(&lab, &["--mean-over", "seed", "--sort=-score"]);
+    assert_eq!(means[0].join(" "), "lr outcome tasks elapsed cpu peak_memory version score score.sd");
+    assert_eq!(column(&means, "score"), ["10.2", "3.1", "2.2"]);
+    assert_eq!(column(&means, "tasks"), ["2", "1", "2"]);
+    assert!((column(&means, "score.sd")[0].parse::<f64>().unwrap() - 0.02_f64.sqrt()).abs() < 1e-12);
+    assert!(lab.run(&["results", "--mean-over", "seed"]).stderr.contains("the means leave out 1 task"));
+    for (flag, wrong, meant) in [("--sort", "scor", "score"), ("--mean-over", "sed", "seed")] {
+        let refused = lab.run(&["results", flag, wrong]);
+        assert!(refused.stderr.contains(&format!("did you mean `{meant}`?")), "{}", refused.stderr);
+        refused.exits(2);
+    }
+
+    // A live sweep keeps the service running.
+    lab.run(&["submit", "--", "sleep", "600"]).exits(0);
+    let page =
+        |offset| lab.api("GET", &format!("/sweeps/1/results?mean_over=seed&sort=score&limit=2&offset={offset}"), "").1;
+    let (first, second) = (page(0), page(2));
+    assert_eq!((&first["total"], &first["next"], &second["next"]), (&json!(3), &json!(2), &json!(null)));
+    assert_eq!(first["results"][1]["mean"], json!({"tasks": 1, "left_out": 1, "deviations": {}}));
+    assert_eq!(second["results"][0]["values"], json!({"score": 10.2}));
+}
+
+#[test]
+fn all_has_each_task_of_every_sweep_of_a_name_once_with_its_latest_result() {
+    let lab = Lab::new();
+    lab.write("train.sh", TRAIN);
+    search(&lab, "lr=1,2", &[]);
+    search(&lab, "lr=2,4", &[]);
+    lab.run(&["run", "--", "echo", "score=0"]).exits(0);
+    let all = sheet(&lab, &["train", "--all"]);
+    assert_eq!(column(&all, "score"), ["1.1", "1.3", "2.1", "2.3", "4.1", "4.3"]);
+    assert_eq!(column(&all, "sweep"), ["1", "1", "1", "1", "2", "2"]);
+    assert_eq!(column(&all, "started")[0], column(&sheet(&lab, &["1"]), "started")[0]);
+    assert_eq!(lab.run(&["results", "train", "--all"]).exits(0)["warnings"], json!([]));
+
+    lab.write("train.sh", "echo score: -$1.$2");
+    search(&lab, "lr=2", &["--rerun-changed"]);
+    assert_eq!(
+        column(&sheet(&lab, &["--all", "--mean-over", "seed", "--sort", "score"]), "score"),
+        ["-2.2", "1.2", "4.2"]
+    );
+    assert!(lab.run(&["results", "--all"]).stderr.contains("made from different versions of train.sh"));
+}

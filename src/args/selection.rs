@@ -11,6 +11,8 @@ use crate::exit::CommandError;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DefaultSweep {
     Latest,
+    /// The latest of the working folder, or of all if that has none.
+    LatestHere,
     /// The live sweep, or the latest if none is live. Commands that change a sweep do not guess among several.
     OnlyLive,
 }
@@ -72,6 +74,12 @@ pub(crate) async fn resolve_sweep(
 }
 
 async fn default_sweep(client: &Client, default: DefaultSweep) -> Result<String, CommandError> {
+    if default == DefaultSweep::LatestHere
+        && let Ok(folder) = std::env::current_dir()
+        && let Some(latest) = client.latest_sweep_in(&folder.to_string_lossy()).await?.sweeps.last()
+    {
+        return Ok(latest.number.to_string());
+    }
     let sweeps = client.sweeps(1).await?.sweeps;
     let Some(latest) = sweeps.last() else {
         return Err(Problem::new("there is no sweep yet")
@@ -80,7 +88,9 @@ async fn default_sweep(client: &Client, default: DefaultSweep) -> Result<String,
     };
     let live = Vec::from_iter(sweeps.iter().filter(|sweep| sweep.ended.is_none()));
     match (default, &live[..]) {
-        (DefaultSweep::Latest, _) | (DefaultSweep::OnlyLive, []) => Ok(latest.number.to_string()),
+        (DefaultSweep::Latest | DefaultSweep::LatestHere, _) | (DefaultSweep::OnlyLive, []) => {
+            Ok(latest.number.to_string())
+        }
         (DefaultSweep::OnlyLive, [only]) => Ok(only.number.to_string()),
         (DefaultSweep::OnlyLive, several) => {
             let names = Vec::from_iter(several.iter().map(|sweep| sweep.name.as_str())).join(", ");

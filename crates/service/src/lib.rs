@@ -31,7 +31,6 @@ pub use handle::{Service, ServiceMode};
 pub use provenance::RerunPolicy;
 pub use queries::logs::{LogQuery, Stream};
 pub use queries::preview::{PlannedSweep, SweepPreview, load_unsubmitted, needs_visit, tasks_left, visit_undescribed};
-pub use queries::results::ValueQuery;
 pub use queries::snapshot::Metrics;
 pub use queries::task_list::TaskList;
 pub use submit::intake::no_tasks;

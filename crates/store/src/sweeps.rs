@@ -42,6 +42,12 @@ pub struct SweepRecord {
     /// The git commit that the sweep's folder was at when its inputs were last taken.
     #[serde(default)]
     pub commit: Option<String>,
+    /// The folder that the user was in, if that is known.
+    #[serde(default)]
+    pub submitted_from: Option<String>,
+    /// Another name that it answers to: that of its program, if it is called after its script.
+    #[serde(default)]
+    pub alias: Option<String>,
     /// Why the sweep's failures have stopped it, if they have.
     #[serde(default)]
     pub stopped: Option<String>,
@@ -246,9 +252,11 @@ impl SweepTables<'_> {
         })
     }
 
-    /// The sweep of that number, or the latest of that name, or with none given the latest of all.
+    /// The sweep of that number, or the latest of that name or alias, or with none given the latest of all.
     pub fn find(&self, name: Option<&str>) -> Result<Option<SweepRecord>, StoreError> {
-        let query = "SELECT record FROM sweeps WHERE ?1 IS NULL OR name = ?1 OR id = ?2 ORDER BY is_over AND ?1 NOT NULL, id DESC LIMIT 1";
+        let query =
+            "SELECT record FROM sweeps WHERE ?1 IS NULL OR id = ?2 OR ?2 IS NULL AND ?1 IN (name, record ->> 'alias')
+            ORDER BY is_over AND ?1 NOT NULL, id DESC LIMIT 1";
         let number = name.and_then(|name| name.parse::<i64>().ok());
         self.store.read(|db| {
             db.prepare_cached(query)?.query_row(params![name, number], |row| from_json(row.get(0)?)).optional()

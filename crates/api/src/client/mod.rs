@@ -21,8 +21,8 @@ use crate::LARGEST_PAGE;
 use crate::documents::charts::{Dashboard, DashboardWanted};
 use crate::documents::{
     Accepted, AccountChange, Clean, Cleaned, Drain, DryRun, HostList, HostsToAdd, Pause, PrintedPage, Queue, Reserve,
-    ResultPage, Retry, Selection, SettingsChange, SharingChange, Submission, Summary, SweepList, SweepStatus,
-    TaskDocument, TaskPage, TaskState, Why,
+    ResultPage, ResultQuery, Retry, Selection, SettingsChange, SharingChange, Submission, Summary, SweepList,
+    SweepStatus, TaskDocument, TaskPage, TaskState, Why,
 };
 
 const NO_QUERY: &[(&str, &str); 0] = &[];
@@ -104,6 +104,11 @@ impl Client {
     /// The live sweeps, and the latest `over` of those that have ended.
     pub async fn sweeps(&self, over: u32) -> Result<SweepList, ClientError> {
         self.get(&["sweeps"], &[("over", over)]).await
+    }
+
+    /// The latest sweep of that folder or else of the nearest above it that has any, as a list of one or none.
+    pub async fn latest_sweep_in(&self, folder: &str) -> Result<SweepList, ClientError> {
+        self.get(&["sweeps"], &[("latest_in", folder)]).await
     }
 
     pub async fn sweep(&self, sweep: &str) -> Result<SweepStatus, ClientError> {
@@ -198,13 +203,17 @@ impl Client {
         &self,
         sweep: &str,
         selection: &Selection,
-        values: &[String],
-        all_values: bool,
+        wanted: &ResultQuery,
     ) -> Result<ResultPage, ClientError> {
         let path = ["sweeps", sweep, "results"];
         let mut query = selection_query(selection);
-        query.extend(values.iter().map(|name| ("value", name.clone())));
-        query.push(("all_values", all_values.to_string()));
+        for (key, names) in [("value", &wanted.values), ("mean_over", &wanted.mean_over), ("sort", &wanted.sort)] {
+            query.extend(names.iter().map(|name| (key, name.clone())));
+        }
+        let switches =
+            [("all_values", wanted.all_values), ("shared_values", wanted.shared_values), ("all", wanted.all)];
+        query.extend(switches.map(|(key, is_on)| (key, is_on.to_string())));
+        query.extend(wanted.top.map(|top| ("top", top.to_string())));
         let mut whole: ResultPage = self.get_page(&path, &query, 0).await?;
         while let Some(offset) = whole.next {
             whole.append(self.get_page(&path, &query, offset).await?);

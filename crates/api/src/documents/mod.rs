@@ -19,7 +19,7 @@ pub use errors::{ErrorCode, Errors, Message};
 use gleaner_model::Moment;
 pub use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
 pub use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, SettingsChange, Shutdown, Submission};
-pub use results::{ProvenancePart, ResultPage, TaskResult, Values};
+pub use results::{Mean, ProvenancePart, ResultPage, ResultQuery, ShownSweep, TaskResult, Values};
 use serde::{Deserialize, Serialize};
 pub use sharing::{
     Account, AccountChange, HostReservation, NO_ACCOUNT, Queue, QueuedSweep, Reserve, Sharing, SharingChange, Urgent,

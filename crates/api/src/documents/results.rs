@@ -11,11 +11,36 @@ use super::{Head, TaskState};
 /// A task's values by name. They stay JSON text, so that numbers keep every digit.
 pub type Values = BTreeMap<String, Box<RawValue>>;
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+/// Which values a table of results has, and how its rows are joined and ordered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ResultQuery {
+    pub values: Vec<String>,
+    pub all_values: bool,
+    /// Also the values that most tasks have.
+    pub shared_values: bool,
+    /// The rows of every sweep of the name.
+    pub all: bool,
+    /// Parameters. Tasks that differ only in these get one row.
+    pub mean_over: Vec<String>,
+    /// Columns, each with a `-` before it to sort downwards.
+    pub sort: Vec<String>,
+    pub top: Option<usize>,
+}
+
+impl ResultQuery {
+    /// Whether a page depends on the tasks of other pages.
+    pub fn needs_every_row(&self) -> bool {
+        self.all || !self.mean_over.is_empty() || !self.sort.is_empty() || self.top.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ResultPage {
     #[serde(flatten)]
     pub head: Head,
-    /// How many match.
+    /// The sweeps that the rows are from, oldest first. `at` is that of the last.
+    pub sweeps: Vec<ShownSweep>,
+    /// How many rows all pages have.
     pub total: usize,
     /// The `offset` of the next page, if there is one.
     pub next: Option<usize>,
@@ -23,14 +48,25 @@ pub struct ResultPage {
     pub param_names: Vec<String>,
     /// If any value was asked for, up to 1,000 names of those that these tasks have.
     pub value_names: BTreeSet<String>,
+    /// With `all`, `mean_over`, `sort` or `top`: the inputs and environments that differ from one row to another.
+    pub mixed: BTreeSet<String>,
     pub results: Vec<TaskResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ShownSweep {
+    pub number: i64,
+    pub name: String,
+    pub folder: String,
 }
 
 /// A task, and the attempt that settled it. For a reused task, that was in an earlier sweep. Of a running attempt
 /// there are only its host and its start.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TaskResult {
     pub task: String,
+    /// The number of its sweep.
+    pub sweep: i64,
     pub params: BTreeMap<String, String>,
     pub outcome: TaskState,
     pub host: Option<String>,
@@ -55,11 +91,32 @@ pub struct TaskResult {
     pub values: Values,
     /// Why some of its output was not searched for values.
     pub unread: Option<String>,
+    /// Present if the row stands for several tasks. Its figures and values are then their means, `task` is the first
+    /// of them, and `outcome` is that of the first that has not succeeded.
+    pub mean: Option<Mean>,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Mean {
+    /// How many tasks have succeeded, and so count.
+    pub tasks: usize,
+    /// How many have not.
+    pub left_out: usize,
+    /// The sample standard deviation of each value that two or more of them have as a finite number.
+    pub deviations: BTreeMap<String, f64>,
+}
+
+impl TaskResult {
+    /// Whether its values are those of tasks that have succeeded.
+    pub fn has_result(&self) -> bool {
+        let has_succeeded = matches!(self.outcome, TaskState::Done | TaskState::Reused);
+        self.mean.as_ref().map_or(has_succeeded, |mean| mean.tasks > 0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ProvenancePart {
-    /// `input`, `copy`, `setup`, `program`, `file` or `variable`.
+    /// `input`, `copy`, `project`, `environment`, `setup`, `program`, `file` or `variable`.
     pub kind: String,
     /// As the task names it.
     pub name: String,
@@ -83,12 +140,17 @@ impl ResultPage {
         }
     }
 
-    /// Adds the page that follows this one.
-    pub(crate) fn append(&mut self, page: Self) {
+    /// Adds the names of the other page's parameters and values.
+    pub fn add_names_of(&mut self, page: &Self) {
         for name in &page.param_names {
             self.add_param_name(name);
         }
-        self.value_names.extend(page.value_names);
+        self.value_names.extend(page.value_names.iter().cloned());
+    }
+
+    /// Adds the page that follows this one.
+    pub(crate) fn append(&mut self, page: Self) {
+        self.add_names_of(&page);
         self.results.extend(page.results);
         self.total = page.total;
         self.next = page.next;

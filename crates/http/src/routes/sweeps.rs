@@ -18,6 +18,8 @@ use crate::extract::{JsonBody, QueryParams, SubmissionBody, SweepInPath, XmlOpti
 pub(crate) struct ListQuery {
     /// How many of those that are over; 20 by default.
     over: Option<u32>,
+    /// An absolute folder. Gives only its latest sweep, or else that of the nearest folder above it that has one.
+    latest_in: Option<String>,
 }
 
 /// The live sweeps, and the latest that are over.
@@ -26,6 +28,9 @@ pub(crate) async fn list(
     State(service): State<Service>,
     QueryParams(query): QueryParams<ListQuery>,
 ) -> Reply<SweepList> {
+    if let Some(folder) = query.latest_in {
+        return Ok(Json(queries::latest_in(&service, folder).await?));
+    }
     Ok(Json(queries::list(&service, query.over.unwrap_or(20) as usize).await?))
 }
 

@@ -6,6 +6,7 @@
 
 pub mod basis;
 pub(crate) mod host_status;
+mod latest;
 mod load;
 pub(crate) mod logs;
 mod pool;
@@ -24,6 +25,7 @@ pub(crate) mod values;
 mod why;
 
 use gleaner_scheduler::dispatch::Dispatcher;
+pub use latest::latest_in;
 pub use load::{history, load};
 pub use logs::log;
 pub use pool::{hosts, queue};

@@ -11,7 +11,8 @@ use gleaner_store::{Store, StoreError, SweepRecord, SweepSettings};
 use crate::provenance::{RerunPolicy, refuse_shared_outputs};
 use crate::queries::View;
 use crate::sharing::accounts::check_account;
-use crate::submit::origin::{SubmittedSource, check_name, default_name, settings};
+use crate::submit::naming::{default_name, program_name};
+use crate::submit::origin::{SubmittedSource, check_name, settings};
 use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex, revise};
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::follow_folders;
@@ -163,7 +164,18 @@ fn draft(
         Some(former) => SweepRecord { settings, ..former.record.clone() },
         None => {
             let name = submission.name.clone().unwrap_or_else(|| free_name(default_name(&loaded.sweep), lives));
-            new_record(store.sweeps().next_id()?, name, &loaded.sweep, settings, rival.map(|rival| rival.record.id))
+            SweepRecord {
+                submitted_from: source.parts.first().map(|part| part.folder.display().to_string()),
+                alias: Some(program_name(&loaded.sweep))
+                    .filter(|alias| submission.name.is_none() && *alias != default_name(&loaded.sweep)),
+                ..new_record(
+                    store.sweeps().next_id()?,
+                    name,
+                    &loaded.sweep,
+                    settings,
+                    rival.map(|rival| rival.record.id),
+                )
+            }
         }
     };
     let policy = RerunPolicy {
@@ -218,6 +230,8 @@ fn new_record(
         end: None,
         results_as_of: 0,
         commit: None,
+        submitted_from: None,
+        alias: None,
         stopped: None,
         excused_failures: 0,
         overrides: Vec::new(),

@@ -6,6 +6,7 @@
 pub(crate) mod dry_run;
 pub(crate) mod identity;
 pub(crate) mod intake;
+mod naming;
 pub(crate) mod origin;
 pub(crate) mod outdated;
 pub(crate) mod pilot;

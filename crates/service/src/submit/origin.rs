@@ -8,7 +8,7 @@ use gleaner_model::{Environment, Seconds, normalize};
 use gleaner_predict::Predictor;
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::policies::POLICIES;
-use gleaner_spec::{Problem, SourcePart, Sweep, SweepSource, deadline, zone_named};
+use gleaner_spec::{Problem, SourcePart, SweepSource, deadline, zone_named};
 use gleaner_store::SweepSettings;
 
 use crate::sharing::accounts::changed_policy;
@@ -16,7 +16,7 @@ use crate::{ServiceError, Strategy, now};
 
 /// The most seconds that a sweep may ask to be planned for.
 const LONGEST_BUDGET: f64 = 600.0;
-const LONGEST_NAME: usize = 64;
+pub(super) const LONGEST_NAME: usize = 64;
 /// The folder of uploaded files for a request that names neither a folder nor its sweep.
 const DEFAULT_FOLDER: &str = "default";
 
@@ -61,22 +61,6 @@ pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Opti
         }
         None => Ok(environment),
     }
-}
-
-/// A name for the sweep: after the file that has its first task, or else after its program.
-pub(crate) fn default_name(sweep: &Sweep) -> String {
-    let place = sweep.position(sweep.first_task());
-    let task = sweep.task(sweep.first_task());
-    let program = || match &task.argv[..] {
-        [shell, flag, text] if shell == "sh" && flag == "-c" => text.split_whitespace().next().unwrap_or_default(),
-        argv => &argv[0],
-    };
-    let stem = Path::new(if place.is_flag() { program() } else { &place.source })
-        .file_stem()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let name: String = stem.chars().take(LONGEST_NAME / 2).collect();
-    if check_name(&name).is_ok() { name } else { "sweep".into() }
 }
 
 impl SubmittedSource {

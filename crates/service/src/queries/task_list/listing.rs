@@ -8,6 +8,7 @@ use gleaner_model::TaskId;
 use gleaner_spec::Sweep;
 use gleaner_store::Digest;
 
+use crate::queries::results::PagedTable;
 use crate::submit::identity::Identities;
 use crate::{ServiceError, TaskList};
 
@@ -31,9 +32,14 @@ pub(crate) struct LatestListing {
     listing: Arc<Mutex<Option<Arc<Listing>>>>,
     /// The ordinal of the task that was last looked for by name.
     last_found: Arc<AtomicUsize>,
+    table: PagedTable,
 }
 
 impl LatestListing {
+    pub(crate) fn table(&self) -> &PagedTable {
+        &self.table
+    }
+
     pub(crate) fn last_found(&self) -> usize {
         self.last_found.load(Ordering::Relaxed)
     }

@@ -33,6 +33,9 @@ const LONGEST_UNASKED: usize = 1024;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct ResultValues {
     pub(crate) values: Values,
+    /// What was written as `name: 0.92`, until it is `merged`.
+    #[serde(skip)]
+    labelled: Values,
     /// Why some values may have been missed.
     pub(crate) unread: Option<String>,
 }
@@ -80,8 +83,16 @@ impl ResultValues {
         }
     }
 
+    /// The values once all has been read. A colon is common in prose, as in `baseline loss: 0.9`, so what stands after
+    /// one never replaces a value that was written as JSON or with `=`.
+    pub(crate) fn merged(mut self) -> Self {
+        self.labelled.append(&mut self.values);
+        Self { values: self.labelled, labelled: self.values, unread: self.unread }
+    }
+
     /// The values as the store keeps them. Where there is too much, the shortest values are kept.
     pub(crate) fn into_json(mut self) -> String {
+        self = self.merged();
         let size = |name: &str, value: &serde_json::value::RawValue| name.len() + value.get().len();
         if self.values.iter().map(|(name, value)| size(name, value)).sum::<usize>() > LONGEST_READ.0 as usize {
             let mut values = Vec::from_iter(std::mem::take(&mut self.values));
@@ -154,7 +165,7 @@ impl ResultValues {
             rest = match (is_object && !is_fragment).then(|| json::object(from_brace)) {
                 Some(Ok((object, after))) => {
                     // In `name={..}`, the object's values go under that name.
-                    let mut pairs = pairs::read(words);
+                    let mut pairs = pairs::read(words, &mut self.labelled);
                     let name = pairs.pop_if(|_| words.trim_end().ends_with('=')).map(|(name, _)| name);
                     self.values.extend(pairs);
                     json::flatten(name.as_deref(), object, &mut self.values);
@@ -168,7 +179,7 @@ impl ResultValues {
                     let sound_lines = error.map_or(0, |error| error.line().saturating_sub(1));
                     is_broken |= sound_lines > 0;
                     if !is_fragment {
-                        self.values.extend(pairs::read(rest.lines().next().unwrap_or_default()));
+                        self.values.extend(pairs::read(rest.lines().next().unwrap_or_default(), &mut self.labelled));
                     }
                     after_lines(rest, sound_lines.max(1))
                 }

@@ -9,7 +9,21 @@ fn listed(reading: &ResultValues) -> String {
 fn found(text: &str, is_cut: bool) -> String {
     let mut reading = ResultValues::default();
     reading.scan_text(text, is_cut);
-    listed(&reading)
+    listed(&reading.merged())
+}
+
+#[test]
+fn a_number_after_a_colon_is_a_value_and_prose_is_not() {
+    for (text, values) in [
+        ("accuracy: 0.90\nTest accuracy: 0.92.", "accuracy=0.92"),
+        ("3/3 - loss: 1e-3 - val/acc:0.5, top1 : 92.5% (ok: True)", r#"loss=1e-3 ok=true top1="92.5%" val/acc=0.5"#),
+        ("a: 1 epoch=3, loss: nan lr=2", r#"a=1 epoch=3 loss="NaN" lr=2"#),
+        ("Warning: slow\nat: 12:30:01 host:8080 main.py:12 n: 1,234 day: 2026-01-02 v: 1.2.3", ""),
+        ("note=see step: 4 q='a: 1'", r#"note="see step: 4" q="a: 1""#),
+        ("loss=0.25\n{\"n\": 1}\nbaseline loss: 0.9, n: 2", "loss=0.25 n=1"),
+    ] {
+        assert_eq!(found(text, false), values);
+    }
 }
 
 #[test]

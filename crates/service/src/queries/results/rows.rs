@@ -1,55 +1,47 @@
-//! A row for each task: its parameters, how it ran, and the values that it gave.
+//! Reads the rows of one sweep from the store.
 
 use std::collections::BTreeSet;
 
-use gleaner_api::documents::{ProvenancePart, ResultPage, Selection, TaskResult, TaskState};
+use gleaner_api::documents::{ProvenancePart, ResultPage, ShownSweep, TaskResult, TaskState};
 use gleaner_model::{ProvenanceEntry, Subject, Task, TaskId};
 use gleaner_store::{Digest, PastResult, ResultVersion, RunRecord, StdoutLog, Store, StoreError, SweepRecord};
 
+use super::ValueQuery;
 use crate::data::scratch::log_file;
-use crate::queries::task_list;
 use crate::queries::task_list::Listing;
 use crate::queries::values::ResultValues;
-use crate::{Service, ServiceError, TaskList, blocking};
+use crate::{ServiceError, TaskList};
 
 /// How many tasks are read from the store at once. Each may bring 64K of what it printed.
 const BATCH: usize = 250;
 
-/// Which values to read from tasks' output.
-pub struct ValueQuery {
-    pub names: Vec<String>,
-    pub all: bool,
+/// A page of the sweep with no rows.
+pub(super) fn empty_page(list: &TaskList) -> ResultPage {
+    let SweepRecord { id, name, folder, .. } = &list.record;
+    ResultPage {
+        head: list.head(),
+        sweeps: vec![ShownSweep { number: id.0, name: name.clone(), folder: folder.clone() }],
+        total: 0,
+        next: None,
+        param_names: Vec::new(),
+        value_names: BTreeSet::new(),
+        mixed: BTreeSet::new(),
+        results: Vec::new(),
+    }
 }
 
-pub async fn results(
-    service: &Service,
-    sweep: SweepRecord,
-    selection: Selection,
-    wanted: ValueQuery,
-    (offset, limit): (usize, usize),
-) -> Result<ResultPage, ServiceError> {
-    let list = task_list(service, sweep.id).await?;
-    blocking(move || {
-        let listing = list.listing.of(&list, selection)?;
-        let total = listing.tasks.len();
-        let end = offset.saturating_add(limit).min(total);
-        let mut page = ResultPage {
-            head: list.head(),
-            total,
-            next: (end < total).then_some(end),
-            param_names: Vec::new(),
-            value_names: BTreeSet::new(),
-            results: Vec::new(),
-        };
-        for tasks in listing.tasks.get(offset..end).unwrap_or_default().chunks(BATCH) {
-            add_results(&list, &listing, tasks, &wanted, &mut page)?;
-        }
-        Ok(page)
-    })
-    .await
+/// Adds a row for each of the tasks, in their order.
+pub(super) fn add(
+    list: &TaskList,
+    listing: &Listing,
+    ids: &[TaskId],
+    wanted: &ValueQuery,
+    page: &mut ResultPage,
+) -> Result<(), ServiceError> {
+    ids.chunks(BATCH).try_for_each(|batch| add_batch(list, listing, batch, wanted, page))
 }
 
-fn add_results(
+fn add_batch(
     list: &TaskList,
     listing: &Listing,
     ids: &[TaskId],
@@ -85,7 +77,8 @@ fn add_results(
                 (None, None) => read_printed(run, &list.store),
             };
         }
-        let room = ResultPage::MOST_VALUES - page.value_names.len();
+        let reading = reading.merged();
+        let room = ResultPage::MOST_VALUES.saturating_sub(page.value_names.len());
         page.value_names.extend(reading.values.keys().take(room).cloned());
         for (name, _) in &task.params {
             page.add_param_name(name);
@@ -119,12 +112,13 @@ fn result_row(
     id: TaskId,
     task: Task,
     run: Option<&RunRecord>,
-    ResultValues { values, unread }: ResultValues,
+    ResultValues { values, unread, .. }: ResultValues,
 ) -> TaskResult {
     let outcome = list.state(id);
     let running = list.running.get(&id).and_then(|attempts| attempts.first());
     TaskResult {
         task: task.name,
+        sweep: list.record.id.0,
         params: task.params.into_iter().collect(),
         outcome,
         host: run.map(|run| &run.host).or(running.map(|attempt| &attempt.host)).cloned(),
@@ -139,6 +133,7 @@ fn result_row(
         provenance: Vec::new(),
         values,
         unread,
+        mean: None,
     }
 }
 
