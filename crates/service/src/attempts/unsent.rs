@@ -152,7 +152,7 @@ impl Search<'_> {
         Some(match self.task.folder {
             TaskFolder::Project => {
                 format!(
-                    "the folder `{folder}` is here but is ignored, so the task has to make it, or --output name the file"
+                    "the folder `{folder}` is here but not in the snapshot, as it is ignored or tasks made it; have the task make it"
                 )
             }
             _ => format!(

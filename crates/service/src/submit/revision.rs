@@ -15,6 +15,7 @@ use serde::Serialize;
 use crate::attempts::checkpoints::SavedCheckpoint;
 use crate::data::inputs::{InputSnapshot, SweepInputs};
 use crate::data::parking;
+use crate::data::project::take_projects;
 use crate::data::publish::Publisher;
 use crate::data::scratch::Scratch;
 use crate::environments::take_environments;
@@ -292,6 +293,8 @@ impl Revision {
         if states.open_count() > 0 {
             take_environments(&self.loaded.sweep, &inputs, store)?;
         }
+        let about_projects = take_projects(&self.loaded, states.open(), &inputs, store)?;
+        left.notes.extend(about_projects.into_iter().filter(|_| has_new_inputs));
         let snapshot = inputs.take_all(&self.loaded.sweep, states.open())?;
         let description = [to_json(&self.source)?, to_json(&self.environment)?, to_json(&snapshot)?];
         Ok(Prepared {
@@ -316,13 +319,14 @@ impl Revision {
         self.number_tasks();
         let policy = self.intent.policy().unwrap_or_default();
         let inputs = SweepInputs::hashed();
-        let left = self.review(Purpose::DryRun(self.record.id), policy, &inputs, store, dialer)?;
+        let mut left = self.review(Purpose::DryRun(self.record.id), policy, &inputs, store, dialer)?;
         let before = self.former.as_ref().map(|former| former.states.clone()).unwrap_or_default();
         let states = self.task_revision(before, &left.tasks, policy).into_states();
-        // A run is refused if an environment or an input cannot be read.
+        // A run is refused if an environment, a project or an input cannot be read.
         if states.open_count() > 0 {
             take_environments(&self.loaded.sweep, &inputs, store)?;
         }
+        left.notes.extend(take_projects(&self.loaded, states.open(), &inputs, store)?);
         inputs.take_all(&self.loaded.sweep, states.open())?;
         Ok((left, states))
     }

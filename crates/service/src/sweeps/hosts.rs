@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use gleaner_api::documents::HostState;
 use gleaner_model::{
-    Access, AttemptId, Attributes, Bytes, FileId, HostId, Link, Moment, Platform, Seconds, Storage, SweepId, Work,
+    Access, AttemptId, Attributes, Bytes, FileId, HostId, Link, Moment, Platform, Seconds, Storage, SweepId,
+    TaskFolder, Work,
 };
 use gleaner_predict::{CapacityEstimate, CapacityEstimator, Presence};
 use gleaner_scheduler::dispatch::{Dispatcher, Trust, WorkerId};
@@ -17,8 +18,10 @@ use tracing::{debug, info, warn};
 
 use crate::context::Context;
 use crate::data::cached_inputs::list_cache;
+use crate::data::in_place::check_sharing;
 use crate::data::intermediates::Intermediate;
 use crate::data::links::MeasuredLinks;
+use crate::data::project::sending::NEEDS_AN_AGENT;
 use crate::environments::{BuildWatch, BuiltEnvironments, EnvironmentBuilder};
 use crate::events::{Event, SweepEvent};
 use crate::submit::version::SweepVersion;
@@ -513,6 +516,14 @@ impl SweepHosts {
 async fn set_up(version: &SweepVersion, host: HostId, connection: &Connection) -> Result<Admitted, RequestError> {
     let SweepVersion { id, folder_name: run, environment, programs: (programs, _), .. } = version;
     let description = &version.sweep.hosts[host.index()];
+    if version.sweep.are_all_folders(TaskFolder::Project) && !connection.has_agent() {
+        return Err(RequestError::Failed(NEEDS_AN_AGENT.into()));
+    }
+    if version.sweep.are_all_folders(TaskFolder::InPlace) {
+        for folder in version.sweep.folders_of_kind(TaskFolder::InPlace) {
+            check_sharing(connection, &folder).await?;
+        }
+    }
     let (workspace, missing_programs) =
         connection.admit((*id, run), description, environment, programs.clone()).await?;
     let gpu_lists = gpu_lists(connection, *id, description, environment).await?;
