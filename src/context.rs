@@ -26,8 +26,12 @@ impl Context {
 /// Makes the state folder if there is none.
 pub(crate) fn state_paths() -> Result<StatePaths, CommandError> {
     let home = state_folder()?;
-    StatePaths::of(&home)
-        .map_err(|error| CommandError::could_not_run(format!("cannot use {}: {error}", home.display())))
+    StatePaths::of(&home).map_err(|error| {
+        let home = home.display();
+        CommandError::could_not_run(format!(
+            "cannot use {home} as the state folder: {error}; GLEANER_HOME can name another"
+        ))
+    })
 }
 
 pub(crate) fn open_store() -> Result<Store, CommandError> {

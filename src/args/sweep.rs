@@ -225,11 +225,14 @@ pub(crate) fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, Co
 }
 
 fn source_part(files: &[PathBuf], flags: CommandLine) -> Result<SourcePart, CommandError> {
-    let folder = env::current_dir()
-        .map_err(|error| CommandError::could_not_run(format!("cannot use the working folder: {error}")))?;
+    let folder = env::current_dir().map_err(|error| {
+        CommandError::could_not_run(format!("cannot use the working folder: {error}; `cd` to one that exists"))
+    })?;
     Ok(SourcePart { folder, files: files.to_vec(), flags })
 }
 
 fn utf8(path: &Path) -> Result<String, Problem> {
-    path.to_str().map(String::from).ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())))
+    path.to_str()
+        .map(String::from)
+        .ok_or_else(|| Problem::new(format!("the name of {} is not UTF-8", path.display())).suggest("rename it"))
 }

@@ -14,7 +14,7 @@ use crate::{document, outages, printable, problems};
 
 pub fn imported(report: &ImportReport, zone: &TimeZone) -> String {
     if report.imports.is_empty() {
-        return "Nothing was imported.\n".into();
+        return "Nothing was imported, as no source had load for these hosts.\n".into();
     }
     let date = |moment: Moment| {
         let time = Timestamp::from_second(moment.0 as i64).map(|stamp| stamp.to_zoned_datetime(zone.clone()));

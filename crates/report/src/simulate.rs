@@ -56,7 +56,10 @@ impl Simulated<'_> {
     pub fn warnings(&self) -> Vec<Problem> {
         let mut warnings = Vec::new();
         if !self.costs_are_known {
-            warnings.push(Problem::new("some costs have no unit, and are simulated as that many seconds"));
+            warnings.push(
+                Problem::new("some costs have no unit, and are simulated as that many seconds")
+                    .suggest("give `cost` or --cost a time, such as 90s"),
+            );
         }
         warnings.extend(self.outrun_warning());
         warnings

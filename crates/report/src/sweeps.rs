@@ -139,7 +139,7 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
         ]
     });
     if list.sweeps.is_empty() {
-        "There is no sweep yet.\n".into()
+        "There is no sweep yet. `gleaner run` or `gleaner submit` begins one.\n".into()
     } else {
         table_of_states(&["", "sweep", "state", "done", "running", "failed", "end"], 2, rows)
     }

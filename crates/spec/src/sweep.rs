@@ -20,7 +20,7 @@ use crate::params::value_source::ValueSource;
 use crate::source::RecordedLookups;
 use crate::tasks::form::TaskForm;
 use crate::tasks::{TaskSet, expansion};
-use crate::{Position, Problems, Program};
+use crate::{Position, Problem, Problems, Program};
 
 /// A sweep as its documents describe it, before its tasks are filled in and checked.
 pub(crate) struct Description {
@@ -140,6 +140,12 @@ impl Sweep {
     /// The position of the task's `<task>` element.
     pub fn position(&self, id: TaskId) -> &Position {
         self.tasks.form(self.as_read(id)).position()
+    }
+
+    /// A problem with the task, at its `<task>` or its line. A sweep of flags has no such place, so the message has to
+    /// name what is at fault.
+    pub fn problem(&self, id: TaskId, message: impl Into<String>) -> Problem {
+        Problem { position: Some(self.position(id).clone()).filter(|it| !it.is_flag()), ..Problem::new(message) }
     }
 
     /// False only if the task has no input and no output. This is cheaper than making the task.

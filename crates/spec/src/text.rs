@@ -1,7 +1,7 @@
 //! Bytes to text, by byte-order mark, XML declaration or `encoding`, and otherwise as UTF-8.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -41,9 +41,13 @@ fn encoding_named(label: &str) -> Result<&'static Encoding, Problem> {
 
 fn read_bytes(path: &Path, name: &str) -> Result<Vec<u8>, Problem> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE.0 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Problem::new(format!("cannot read {name}: {error}")).suggest("check the path"))?;
+    File::open(path).and_then(|file| file.take(LARGEST_FILE.0 + 1).read_to_end(&mut bytes)).map_err(|error| {
+        Problem::new(format!("cannot read {name}: {error}")).suggest(match error.kind() {
+            ErrorKind::NotFound => format!("check the path; it is looked for at {}", path.display()),
+            ErrorKind::IsADirectory => "name one of the files in it".into(),
+            _ => format!("check that you may read {}", path.display()),
+        })
+    })?;
     if bytes.len() as u64 > LARGEST_FILE.0 {
         return Err(Problem::new(format!("{name} is larger than {LARGEST_FILE}")).suggest("split it"));
     }

@@ -140,7 +140,13 @@ fn traces_in(path: &Path) -> Result<Vec<PathBuf>, Problem> {
         fs::read_dir(path).map_err(|error| Problem::new(format!("cannot read {}: {error}", path.display())))?;
     let files = entries.flatten().map(|entry| entry.path()).filter(|file| has_extension(file, "csv") && !file.is_dir());
     let files: Vec<PathBuf> = files.collect();
-    if files.is_empty() { Err(Problem::new(format!("{} has no .csv files", path.display()))) } else { Ok(files) }
+    if files.is_empty() {
+        let problem = Problem::new(format!("{} has no .csv files", path.display()));
+        return Err(
+            problem.suggest("name the folder that holds the traces, or write one with `gleaner history export`")
+        );
+    }
+    Ok(files)
 }
 
 /// The histories of the hosts that are named, or of all if none is. Unknown names are added to `problems`.

@@ -60,7 +60,11 @@ pub(super) async fn run_pilot(submission: Submission, context: Context) -> Resul
     let run = run_to_end(submission, Context { output: Output { is_json: true }, ..context }).await?;
     match exit_status(&run.summary) {
         ExitStatus::Done => Ok(run.postponed),
-        status => Err(CommandError::new(status, Problem::new("the pilot did not succeed, so there is no forecast"))),
+        status => Err(CommandError::new(
+            status,
+            Problem::new("the pilot did not succeed, so there is no forecast")
+                .suggest("mend what is shown above, and give the same command again"),
+        )),
     }
 }
 

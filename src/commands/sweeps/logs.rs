@@ -39,7 +39,7 @@ pub(crate) async fn logs(args: LogsArgs, context: Context) -> CommandResult {
     let needs_headings = tasks.len() != 1;
     tasks.retain(|task| follow || !task.attempts.is_empty() || task.state == TaskState::Reused);
     if tasks.is_empty() {
-        say("None of those tasks has begun.");
+        say("None of those tasks has begun. `gleaner why` says what they wait for, and --follow waits for them.");
     }
     let reader = LogReader { client: &client, sweep: &sweep, follow, only_stdout, only_stderr };
 
@@ -99,7 +99,9 @@ impl LogReader<'_> {
         }
         let broke_off = |error| {
             tracing::debug!(%error, "a log broke off");
-            CommandError::could_not_run("the service stopped in the middle of the log")
+            CommandError::could_not_run(
+                "the service stopped in the middle of the log; the same command starts it again",
+            )
         };
         let cannot_write = |error| CommandError::could_not_run(format!("cannot write the log: {error}"));
         let options = LogOptions { stream, attempt: None, follow: self.follow };

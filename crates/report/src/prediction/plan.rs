@@ -227,7 +227,8 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
     let end = if planned.costs_are_known {
         format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan))
     } else {
-        "Some costs have no unit, so lengths are only in proportion.".into()
+        "Some costs have no unit, so lengths are only in proportion. Give a time, as in --cost 90s, or add --pilot."
+            .into()
     };
     let rows = planned.sweep.hosts.iter().zip(planned.task_counts()).enumerate().map(|(index, (host, tasks))| {
         let away = Some(planned.share_away(HostId::new(index))).filter(|&away| away >= LEAST_AWAY);

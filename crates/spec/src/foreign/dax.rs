@@ -92,7 +92,10 @@ fn text<'a>(element: &'a Element, name: &str) -> Option<&'a str> {
 /// The value of an attribute that must be there, under any of the `names` that versions of DAX give it.
 fn required(element: &Element, names: &[&str], problems: &mut Problems) -> Option<String> {
     let found = names.iter().find_map(|name| text(element, name)).filter(|text| !text.is_empty());
-    let missing = || element.position.problem(format!("<{}> needs `{}`", element.name, names.join("` or `")));
+    let missing = || {
+        let problem = element.position.problem(format!("<{}> needs `{}`", element.name, names.join("` or `")));
+        problem.suggest(format!("add {}=\"...\"", names[0]))
+    };
     problems.record(found.map(String::from).ok_or_else(missing))
 }
 

@@ -146,7 +146,8 @@ fn plain(name: &str) -> String {
 /// The amount, or zero with a warning. Generators of workflows are known to draw times and sizes below zero.
 fn at_least_zero(amount: f64, what: &str, position: &Position, problems: &mut Problems) -> f64 {
     if amount < 0.0 {
-        problems.warn(Position::whole(&position.source).problem(format!("a `{what}` below zero counts as zero")));
+        let problem = Position::whole(&position.source).problem(format!("a `{what}` below zero counts as zero"));
+        problems.warn(problem.suggest("correct such values if they matter to the study"));
     }
     amount.max(0.0)
 }

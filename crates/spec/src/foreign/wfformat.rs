@@ -79,7 +79,7 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
         Some(_) => start
             .problem("this WfFormat is older than version 1.5")
             .suggest("convert it with WfFormat's wfcommons-migrate-instance.py"),
-        None => start.problem("`workflow` has no `specification`"),
+        None => start.problem("`workflow` has no `specification`").suggest("add one that lists the `tasks`"),
     })?;
     let tasks: Vec<(WfTask, Position)> = entries(&specification.tasks, text, &mut lines, problems);
     let files: Vec<(WfFile, Position)> = entries(&specification.files.unwrap_or_default(), text, &mut lines, problems);
@@ -96,7 +96,8 @@ pub(super) fn read(text: &str, name: &str, problems: &mut Problems) -> Result<Ve
         let mut sized = |files: &Option<Vec<String>>| {
             let unlisted = files.iter().flatten().find(|file| !sizes.contains_key(file)).filter(|_| !sizes.is_empty());
             if let Some(file) = unlisted {
-                problems.warn(start.problem(format!("`{file}` is not among the `files`, and counts as empty")));
+                let problem = start.problem(format!("`{file}` is not among the `files`, and counts as empty"));
+                problems.warn(problem.suggest("list it there with its `sizeInBytes`, if its transfer should count"));
             }
             files.iter().flatten().map(|file| (file.clone(), sizes.get(file).copied().unwrap_or(0.0))).collect()
         };
@@ -164,8 +165,10 @@ fn misread(error: &serde_json::Error, start: &Position) -> Problem {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
     if error.is_data() {
-        position.problem(format!("this is not WfFormat: {}", cause.replace("f64", "a number")))
+        let problem = position.problem(format!("this is not WfFormat: {}", cause.replace("f64", "a number")));
+        problem
+            .suggest("JSON is read as a workflow in WfFormat 1.5; if tasks are to read the file, name it with --input")
     } else {
-        position.problem(format!("malformed JSON: {cause}"))
+        position.problem(format!("malformed JSON: {cause}")).suggest("look for a missing quote, comma or bracket here")
     }
 }

@@ -83,7 +83,9 @@ fn parse(text: &str, name: &str, problems: &mut Problems) -> Option<BatchLog> {
         for warning in warnings {
             problems.error(warning);
         }
-        problems.error(whole.problem("it has no job that can be replayed"));
+        problems.error(whole.problem("it has no job that can be replayed").suggest(
+            "give a log in the Standard Workload Format, whose jobs have a submit time, a run time and processors",
+        ));
         return None;
     }
     for warning in warnings {

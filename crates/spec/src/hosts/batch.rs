@@ -27,12 +27,13 @@ pub(super) fn read(host: &Element, total: Option<u32>, reader: &mut Reader) -> O
     let mut elements = host.children.iter().filter_map(|child| Some((child, system(child)?)));
     let (element, system) = elements.next()?;
     if let Some((second, _)) = elements.next() {
-        let problem = second.position.problem("a host has one batch queue");
+        let problem =
+            second.position.problem(format!("<{}> is this host's second batch queue, and a host has one", second.name));
         reader.problems.error(problem.suggest("make this a host of its own"));
     }
     for attribute in ["available", "reserve"].into_iter().filter_map(|name| host.attribute(name)) {
         let problem = format!("`{}` has no effect, as a batch job has no owner to make way for", attribute.name);
-        reader.problems.warn(attribute.position.problem(problem));
+        reader.problems.warn(attribute.position.problem(problem).suggest("remove it from this host"));
     }
     if let Some(attribute) = host.attribute("gpus") {
         let problem = attribute.position.problem("gleaner does not grant the GPUs of batch jobs");

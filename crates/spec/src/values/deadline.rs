@@ -28,10 +28,12 @@ pub fn period(from: Option<&str>, until: &str, now: Moment, zone: &TimeZone) -> 
     let origin = if is_from_now { now } else { from };
     let until = origin + time_until("--until", until, Time::MAX, origin, zone)?;
     if until <= from {
-        return Err(Problem::new("the period ends before it begins"));
+        return Err(
+            Problem::new("the period ends before it begins").suggest("give --until a time after that of --from")
+        );
     }
     if until <= now {
-        return Err(Problem::new("the period is over already"));
+        return Err(Problem::new("the period is over already").suggest("give --until a time that is still to come"));
     }
     Ok((if from > now { from } else { now }, until))
 }

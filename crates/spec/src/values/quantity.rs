@@ -12,7 +12,8 @@ const MOST_CPUS: u32 = 4096;
 const P10_TO_P90: f64 = 2.563_103_131_089_2;
 
 pub(crate) fn refuse(text: &str, wanted: &str, example: &str) -> Problem {
-    Problem::new(format!("`{text}` is not {wanted}")).suggest(format!("write it like {example}"))
+    let shown = if text.is_empty() { "an empty value".into() } else { format!("`{text}`") };
+    Problem::new(format!("{shown} is not {wanted}")).suggest(format!("write it like {example}"))
 }
 
 pub(crate) fn text(text: &str) -> Result<String, Problem> {
@@ -80,8 +81,13 @@ pub fn duration(text: &str) -> Result<Seconds, Problem> {
     const UNITS: [(&str, f64); 6] =
         [("ms", 1e-3), ("min", 60.0), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0)];
     let wrong = || refuse(text, "a duration", "90s, 5m or 1h30m; the units are ms, s, m, h and d");
-    if number(text) == Ok(0.0) {
-        return Ok(Seconds::ZERO);
+    match number(text) {
+        Ok(0.0) => return Ok(Seconds::ZERO),
+        Ok(bare) => {
+            let problem = Problem::new(format!("`{text}` is not a duration, as it has no unit"));
+            return Err(problem.suggest(format!("give a unit, as in {bare}s, {bare}m or {bare}h")));
+        }
+        Err(_) => {}
     }
     let mut rest = text.trim();
     let mut total = 0.0;

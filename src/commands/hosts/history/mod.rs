@@ -70,7 +70,8 @@ fn export(args: &HostArgs, span: Seconds, output: Output) -> CommandResult {
     for (name, known) in wanted {
         let history = known.map(|known| store.history().of(known.key, span)).transpose()?;
         let Some(history) = history.filter(|history| history.extent().is_some()) else {
-            terminal::warn([&Problem::new(format!("there is no history of {name}"))]);
+            let problem = Problem::new(format!("there is no history of {name} in that time, so it is left out"));
+            terminal::warn([&problem.suggest("run a sweep on it, or use `gleaner history import`")]);
             continue;
         };
         // Two sweeps may give one name to different machines, whose rows must not mix.
