@@ -62,6 +62,7 @@ fn what_stands_in_place_of_a_sweep_file_gets_its_own_flag() {
             ("run cmds.txt", &["--commands cmds.txt"]),
             ("check rows.csv", &["--table rows.csv"]),
             ("check python3 train.py", &["gleaner run -- python3 train.py"]),
+            ("check python3 train.py --lr 1", &["put `--` before the program's name"]),
             ("check train.py", &["after `--`"]),
             ("check echo {} ::: a b", &["--param x=a,b,c"]),
             ("check absent.xml", &["cannot read absent.xml", "my sweep/absent.xml"]),
@@ -81,6 +82,7 @@ fn a_blank_or_wrong_cell_is_named_with_its_line_and_column() {
             ("check --table sheet.csv --memory {size} -- true", &["--memory", "line 4 of sheet.csv, column `size`"]),
         ],
     );
+    warned(&lab, "check --table sheet.csv -- wc {fastq_2}", "sheet.csv:4:2");
 }
 
 #[test]

@@ -114,6 +114,15 @@ impl Column {
         Some(Cell { position: Position { line, column: cells.number, ..self.position.clone() }, name: &self.name })
     }
 
+    /// The first blank cell, if the column's other cells look like the names of files.
+    pub(super) fn blank_among_files(&self) -> Option<Cell<'_>> {
+        let ColumnValues::Cells(Cells { values, .. }) = self.original() else { return None };
+        let is_name =
+            |value: &String| value.rsplit_once('.').is_some_and(|(_, end)| end.starts_with(char::is_alphabetic));
+        let has_both = values.iter().any(String::is_empty) && values.iter().any(is_name);
+        if has_both && values.iter().all(|value| value.is_empty() || is_name(value)) { self.cell("") } else { None }
+    }
+
     pub(super) fn len(&self) -> u64 {
         match &self.values {
             ColumnValues::List(values) | ColumnValues::Matched(values) | ColumnValues::Cells(Cells { values, .. }) => {

@@ -64,6 +64,10 @@ impl Param {
     pub(crate) fn cell(&self, value: &str) -> Option<Cell<'_>> {
         self.column.cell(value)
     }
+
+    pub(crate) fn blank_among_files(&self) -> Option<Cell<'_>> {
+        self.column.blank_among_files()
+    }
 }
 
 /// The axes of the tasks in `sweep`: the `outer` ones, and its own.

@@ -4,6 +4,7 @@ use gleaner_model::Values;
 use rust_decimal::Decimal;
 
 use crate::Problem;
+use crate::quantity::refuse;
 
 /// A geometric range is written out, and may have this many values.
 const LONGEST_GEOMETRIC: usize = 100_000;
@@ -170,7 +171,7 @@ impl DecimalRange {
 pub(super) fn decimal(text: &str) -> Result<Decimal, Problem> {
     let text = text.trim();
     let number = if text.contains(['e', 'E']) { Decimal::from_scientific(text) } else { Decimal::from_str_exact(text) };
-    number.map_err(|_| Problem::new(format!("`{text}` is not a number")).suggest("write it like 10, -2 or 0.25"))
+    number.map_err(|_| refuse(text, "a number", "10, -2 or 0.25"))
 }
 
 fn padded_width(number: &str) -> usize {

@@ -42,7 +42,8 @@ pub(super) fn read(element: &Element, reader: &mut Reader) -> Vec<Column> {
         let distribution = source.and_then(|source| Distribution::read(child, source, reader));
         params.extend(name.map(|name| (name, distribution, &child.position)));
     }
-    if element.children.is_empty() {
+    // A parameter that was meant as a distribution has an error of its own.
+    if element.children.is_empty() && reader.problems.errors.is_empty() {
         let problem = element.position.problem("no parameter has a distribution to draw points from");
         reader.problems.error(problem.suggest(if element.position.is_flag() {
             "write one like --param lr=loguniform:1e-5..1e-1, or with uniform:, int: or choice:"
@@ -107,6 +108,9 @@ fn draw(dimensions: &[(u32, &Distribution)], count: u32, seed: u32) -> Vec<Vec<S
 
 impl Distribution {
     fn read(param: &Element, source: &Attribute, reader: &mut Reader) -> Option<Self> {
+        if reader.problems.errors.has_any_on(&source.position) {
+            return None;
+        }
         let distribution = if source.name == "choice" {
             let words = reader.words(source);
             let checked = if source.position.is_flag() { Ok(()) } else { param::check_words(source, words.len() == 1) };

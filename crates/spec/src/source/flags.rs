@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::Rules;
 use crate::params::sample::DISTRIBUTIONS;
 use crate::params::value_list::{self, ListItem};
+use crate::problem::nearest;
 use crate::xml::template::{escape_variables, join};
 use crate::xml::{Attribute, Element};
 use crate::{Position, Problem, Problems, quantity};
@@ -163,7 +164,9 @@ impl CommandLine {
     /// A `<sweep>` with the parameters and tables, and no task yet.
     fn axes(&self, rules: Rules, problems: &mut Problems) -> Element {
         let mut sweep = element("sweep", "--param", []);
-        sweep.children.extend(self.params.iter().filter_map(|text| param(text, rules, problems)));
+        sweep
+            .children
+            .extend(self.params.iter().filter_map(|text| param(text, self.sample.is_some(), rules, problems)));
         if let Some(count) = &self.sample {
             let is_sampled = |param: &Element| DISTRIBUTIONS.iter().any(|name| param.attribute(name).is_some());
             let place = sweep.children.iter().position(is_sampled).unwrap_or(0);
@@ -224,13 +227,16 @@ fn env(text: &str) -> Element {
     env
 }
 
-fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
+fn param(text: &str, may_be_sampled: bool, rules: Rules, problems: &mut Problems) -> Option<Element> {
     let flag = &format!("--param {text}");
     let position = Position::whole(flag);
     let malformed = || position.problem("there is no `=`").suggest("write it like x=1..9 or x=a,b,c");
     let (name, values) = problems.record(text.split_once('=').ok_or_else(malformed))?;
     let mut param = element("param", flag, [("name", name)]);
     let mut set = |name, value: &str| param.attributes.push(attribute(flag, name, value));
+    if may_be_sampled && let Some(problem) = misspelled_distribution(values) {
+        problems.error(problem.at(&position));
+    }
     let row_range = value_list::as_row_range(values).filter(|_| rules.are_extended());
     if let Some(file) = values.strip_prefix('@') {
         set("lines", file);
@@ -241,7 +247,7 @@ fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
         }
     } else if rules.are_strict() {
         // A faulty parameter stays, with no values, so that its tasks can still be checked.
-        let (source, value) = match distribution(values).filter(|_| rules.are_extended()) {
+        let (source, value) = match distribution(values, may_be_sampled).filter(|_| rules.are_extended()) {
             Some(("choice", choices)) => ("choice", words(choices, &position, rules, problems)),
             Some((kind, range)) => (kind, range.to_owned()),
             None if is_glob(values) => ("glob", values.to_owned()),
@@ -256,11 +262,21 @@ fn param(text: &str, rules: Rules, problems: &mut Problems) -> Option<Element> {
     Some(param)
 }
 
-/// The name of the distribution that the values are, and what follows it. `int:32,float:64` is a list of labels.
-fn distribution(values: &str) -> Option<(&'static str, &str)> {
+/// The name of the distribution that the values are, and what follows it. In a sweep with no sample, `int:32,float:64`
+/// is a list of labels.
+fn distribution(values: &str, may_be_sampled: bool) -> Option<(&'static str, &str)> {
     let (prefix, rest) = values.split_once(':')?;
     let kind = DISTRIBUTIONS.into_iter().find(|kind| kind.eq_ignore_ascii_case(&prefix.replace(['-', '_'], "")))?;
-    (kind == "choice" || rest.contains("..")).then_some((kind, rest))
+    (may_be_sampled || kind == "choice" || rest.contains("..")).then_some((kind, rest))
+}
+
+/// Refuses the likes of `uniform(0,1)` and `choices:a,b`, which would otherwise run as plain values.
+fn misspelled_distribution(values: &str) -> Option<Problem> {
+    let (prefix, _) = values.split_once([':', '(', '[']).filter(|_| distribution(values, true).is_none())?;
+    let meant = nearest(prefix, DISTRIBUTIONS.into_iter()).or((prefix == "randint").then_some("int"))?;
+    let example = if meant == "choice" { "a,b" } else { "1..9" };
+    let problem = Problem::new(format!("`{values}` looks like a distribution, but is not one"));
+    Some(problem.suggest(format!("write it like {meant}:{example}; if it is one value, put double quotes round it")))
 }
 
 fn is_glob(values: &str) -> bool {

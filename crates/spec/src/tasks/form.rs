@@ -141,7 +141,7 @@ impl TaskForm {
         let id = id_in(&others);
         let sweep_ids = Vec::from_iter(named_sweeps.into_iter().filter_map(|sweep| id_in(&[sweep])));
 
-        warn_of_nameless_placeholder(scope, &params, &mut reader.problems);
+        warn_of_command(scope, &params, &mut reader.problems);
         let (folder, base) = folder::read(scope, base, reader);
         let mut fields = Fields::new(scope, &params, reader);
         Self {
@@ -469,12 +469,26 @@ fn files(
     files
 }
 
-/// GNU parallel's `{}` and `{1}` stay as they are, as other programs have them too.
-fn warn_of_nameless_placeholder(scope: &Scope, params: &[Param], problems: &mut Problems) {
-    if let Some(command) = find(scope, "shell").or(find(scope, "arguments")).filter(|_| scope[0].name != LINE)
-        && let Some(advice) = advice_on_nameless(&command.value, params)
-    {
+/// Warns of what is valid in a command, but was hardly meant. Such are GNU parallel's `{}` and `{1}`, which stay as they
+/// are because other programs have them too, and an empty argument where other rows name a file.
+fn warn_of_command(scope: &Scope, params: &[Param], problems: &mut Problems) {
+    let Some(command) = find(scope, "shell").or(find(scope, "arguments")).filter(|_| scope[0].name != LINE) else {
+        return;
+    };
+    if let Some(advice) = advice_on_nameless(&command.value, params) {
         problems.warn(command.position.problem("the command uses none of the parameters").suggest(advice));
+    }
+    for param in params {
+        let name = param.name();
+        // Double quotes show that an empty word is expected, as in `[ -n "{r2}" ]`.
+        if command.value.contains(&format!("{{{name}}}"))
+            && !command.value.contains(&format!("\"{{{name}}}\""))
+            && let Some(cell) = param.blank_among_files()
+        {
+            let problem =
+                cell.position.problem(format!("`{name}` is blank here, so the command gets an empty file name"));
+            problems.warn(problem.suggest(format!("to leave the word out, write `{{{name}:opt}}`")));
+        }
     }
 }
 

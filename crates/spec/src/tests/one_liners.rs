@@ -211,6 +211,9 @@ fn a_distribution_that_cannot_be_drawn_from_is_refused() {
         ("a=int:0.5..3", "whole numbers"),
         ("a=int:0..64:8", "choice:0..64:8"),
         ("a=choice:", "nothing to choose"),
+        ("a=uniform:0,1", "`0,1` is not a range"),
+        ("a=loguniform(1e-5,1)", "loguniform:1..9"),
+        ("a=choices:x,y", "choice:a,b"),
         ("a=1..3", "no parameter has a distribution"),
     ] {
         assert!(error(sample(&[param], 5)).contains(cause), "{param}");

@@ -93,7 +93,7 @@ impl Template {
                 template.write("${");
                 rest = after;
             } else if let Some(after) = rest.strip_prefix("${") {
-                let found = variable(after, params, reader).map_err(|problem| problem.at(position));
+                let found = variable(after, params, position, reader).map_err(|problem| problem.at(position));
                 let (value, after) = reader.problems.record(found)?;
                 template.pieces.push(Piece::Variable(value));
                 rest = after;
@@ -270,7 +270,12 @@ fn is_extension(text: &str) -> bool {
 }
 
 /// Looks up the variable whose name begins `text`, and returns the rest.
-fn variable<'a>(text: &'a str, params: &[Param], reader: &mut Reader) -> Result<(String, &'a str), Problem> {
+fn variable<'a>(
+    text: &'a str,
+    params: &[Param],
+    position: &Position,
+    reader: &mut Reader,
+) -> Result<(String, &'a str), Problem> {
     let literal = "write `$${` to keep it as it is";
     let (name, rest) = text.split_once('}').ok_or_else(|| Problem::new("`${` is never closed").suggest(literal))?;
     let unset = || Problem::new(format!("the environment variable `{name}` is not set"));
@@ -279,6 +284,7 @@ fn variable<'a>(text: &'a str, params: &[Param], reader: &mut Reader) -> Result<
         None if params.iter().any(|param| param.name() == name) => {
             Err(unset().suggest(format!("the parameter is `{{{name}}}`")))
         }
+        None if position.is_flag() => Err(unset().suggest(format!("export it, or give it a value, as in {name}=1"))),
         None => Err(unset().suggest(format!("set it, or {literal}"))),
     }
 }
