@@ -158,7 +158,11 @@ pub(crate) async fn wait(WaitArgs { sweep, timeout, quiet }: WaitArgs, context: 
     let followed = tokio::time::timeout(timeout.duration(), follower.wait(&sweep)).await;
     // This clears the bar.
     drop(follower);
-    followed.map_err(|_| CommandError::could_not_run(format!("the sweep is not over after {timeout}")))??;
+    followed.map_err(|_| {
+        CommandError::could_not_run(format!(
+            "the sweep is not over after {timeout}; it goes on, and `gleaner wait {sweep}` waits again"
+        ))
+    })??;
     let summary = show_summary(&client, &sweep, quiet).await?;
     context.output.show(String::new, || &summary)?;
     // A submitted sweep is of its inputs as they were then, and its outputs are the user's once they are there.
