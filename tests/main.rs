@@ -9,6 +9,7 @@ mod data;
 mod docs;
 mod durability;
 mod environment;
+mod environments;
 mod examples;
 mod failures;
 mod forecasting;
