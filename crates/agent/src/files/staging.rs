@@ -17,7 +17,10 @@ use super::input_reuse;
 /// instead.
 pub(crate) fn lay_out(order: &Order) -> Result<Baseline, Exit> {
     if order.is_in_place() && !Path::new(&order.cwd).is_dir() {
-        return Err(Exit::Refused(format!("there is no folder {} on the host; make it there, or correct the task's `wd`", order.cwd)));
+        return Err(Exit::Refused(format!(
+            "there is no folder {} on the host; make it there, or correct the task's `wd`",
+            order.cwd
+        )));
     }
     let baseline = take_baseline(order).map_err(Exit::Refused)?;
     // The deepest come first, and make those above them.
@@ -76,7 +79,10 @@ fn place(input: &Input, order: &Order) -> Result<(), InputError> {
         InputSource::Folder => Ok(()),
         InputSource::Link(_) if target.exists() => Ok(()),
         InputSource::Link(original) if Path::new(original).exists() => Ok(symlink(original, target)?),
-        InputSource::Link(original) => Err(io::Error::other(format!("its copy {original} does not exist on the host; put it there, or correct the <copy>")).into()),
+        InputSource::Link(original) => Err(io::Error::other(format!(
+            "its copy {original} does not exist on the host; put it there, or correct the <copy>"
+        ))
+        .into()),
         InputSource::Copy { from, .. } if target.exists() => match Path::new(from).ends_with(hash_of(&target)?) {
             true => Ok(()),
             false => Err(io::Error::other(format!(

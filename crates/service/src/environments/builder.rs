@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gleaner_model::{Host, HostId, Seconds, Task, normalize};
+use gleaner_model::{Host, HostId, Seconds, Task};
 use gleaner_spec::EnvironmentKind;
 use gleaner_store::HostKey;
 use gleaner_transport::{Connection, RequestError, Workspace};
@@ -136,7 +136,7 @@ impl EnvironmentBuilder<'_> {
                 }
                 waiting_since.get_or_insert_with(Instant::now);
                 // Another host's failure may be its own, so this one then has a try.
-                self.follow(name, &build).await?;
+                self.follow(&wanted.files, &build).await?;
                 continue;
             }
             if *self.watch.is_closed.borrow() {
@@ -157,7 +157,7 @@ impl EnvironmentBuilder<'_> {
             let build = search.next();
             info!(host = self.description().name, environment = name, build, "building an environment");
             self.note(format!("building the environment {name}{}", if starts > 1 { " again" } else { "" }));
-            let end = self.follow(name, &build).await?;
+            let end = self.follow(&wanted.files, &build).await?;
             if end.status.is_some_and(|status| status != 0 && !SIGNALLED.contains(&status)) {
                 return Err(RequestError::Failed(format!("{} (its whole log is {build}/log)", end.error())));
             }
@@ -189,7 +189,7 @@ impl EnvironmentBuilder<'_> {
             .and_then(|name| Some((name.clone(), parcel::own_tool(name, &search.system, &self.version.environment)?)));
         let snapshots = self.version.scratch.snapshots();
         let own = wanted.clone();
-        let parcel = blocking(move || Parcel::pack(own.kind, &own.files, &own.task.base, &snapshots, tool)).await?;
+        let parcel = blocking(move || Parcel::pack(own.kind, &own.files, &snapshots, tool)).await?;
         for file in parcel.files {
             // Only a file that a task has left on another host can be out of reach.
             if let Err(SendError::Request(error)) =
@@ -199,8 +199,8 @@ impl EnvironmentBuilder<'_> {
             }
         }
 
-        let base = task.base.to_string_lossy();
-        let file = normalize(&task.base.join(&files.name)).to_string_lossy().into_owned();
+        let cwd = files.place_of("", files.root());
+        let file = files.place_of(&files.name, files.root());
         let (kind, file) = match kind {
             EnvironmentKind::Requirements => ("requirements", &file),
             EnvironmentKind::Pyproject => ("pyproject", &file),
@@ -209,21 +209,22 @@ impl EnvironmentBuilder<'_> {
             EnvironmentKind::RemoteImage => ("remote-image", &files.name),
         };
         let archive = format!("{}/{}", self.workspace.inputs, parcel.archive);
-        let lineage = short_hash([&*base, &files.name]);
+        let lineage = short_hash([&*task.base.to_string_lossy(), &files.name]);
         let build = search.next();
-        let printed =
-            self.after_setup(command("start_build", [&*build, &archive, &lineage, kind, file, &base])).await?;
+        let printed = self.after_setup(command("start_build", [&*build, &archive, &lineage, kind, file, &cwd])).await?;
         Ok(printed.iter().any(|line| line == "started"))
     }
 
     /// Watches a build until it has ended, or its builder has died.
-    async fn follow(&self, name: &str, build: &str) -> Result<BuildState, RequestError> {
+    async fn follow(&self, files: &EnvironmentFiles, build: &str) -> Result<BuildState, RequestError> {
+        let name = &files.name;
         let mut pause = FIRST_LOOK_AFTER;
         let mut beat = String::new();
         // The pauses are added up, as a clock would count a stall of this machine or the network against the builder.
         let mut silence = Duration::ZERO;
         loop {
-            let state = BuildState::parse(&self.connection.executor.ask(request("follow_build", build)).await?, build);
+            let printed = self.connection.executor.ask(request("follow_build", build)).await?;
+            let state = BuildState::parse(&printed, build, files.root());
             if state.status.is_some() {
                 return Ok(state);
             }

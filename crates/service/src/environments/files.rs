@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
+use std::sync::Arc;
 
 use gleaner_model::{FileRef, Observation, ProvenanceEntry, Subject, Task, normalize};
 use gleaner_spec::{Problem, Recipe, RecipeFile, Sweep};
@@ -20,6 +22,7 @@ pub(super) struct EnvironmentFiles {
     pub(super) entries: InputEntries,
     /// A hash of the name and the files.
     pub(super) state: String,
+    base: Arc<Path>,
 }
 
 impl EnvironmentFiles {
@@ -30,7 +33,20 @@ impl EnvironmentFiles {
         let key = (task.base.clone(), FileRef { path: format!("{KEY_MARK}{name}"), is_glob: false }, Vec::new());
         let entries = inputs.entries_or(key.clone(), || take(task, &name, inputs, store))?;
         let state = inputs.state_or(key, || state_of(&name, &entries, store))?;
-        Ok(Some(Self { name, entries, state }))
+        Ok(Some(Self { name, entries, state, base: task.base.clone() }))
+    }
+
+    /// The innermost folder that holds the task's folder and all the files. A build has its copy as `source`.
+    pub(super) fn root(&self) -> &Path {
+        let climbs = |entry: &InputEntry| entry.path.split('/').take_while(|&part| part == "..").count();
+        let most = self.entries.iter().map(climbs).max().unwrap_or(0);
+        self.base.ancestors().nth(most).unwrap_or(Path::new("/"))
+    }
+
+    /// Where a path from the task's folder is in a build. `root` is what `Self::root` gives.
+    pub(super) fn place_of(&self, path: &str, root: &Path) -> String {
+        let whole = normalize(&self.base.join(path));
+        format!("source/{}", whole.strip_prefix(root).unwrap_or(&whole).display())
     }
 }
 

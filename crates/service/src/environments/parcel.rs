@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use gleaner_model::{Bytes, Environment, normalize};
+use gleaner_model::{Bytes, Environment};
 use gleaner_protocol::{EntryKind, content_of, find_program, hash_of};
 use gleaner_spec::EnvironmentKind;
 use tempfile::NamedTempFile;
@@ -26,20 +26,20 @@ pub(super) struct Parcel {
 }
 
 impl Parcel {
-    /// `base` is the task's folder, `snapshots` holds each of the `files` under its hash, and `tool` is a program of
-    /// this machine's that the host lacks.
+    /// `snapshots` holds each of the `files` under its hash, and `tool` is a program of this machine's that the host
+    /// lacks.
     pub(super) fn pack(
         kind: EnvironmentKind,
         files: &EnvironmentFiles,
-        base: &Path,
         snapshots: &Path,
         tool: Option<(String, PathBuf)>,
     ) -> io::Result<Self> {
         let mut archive = tar::Builder::new(NamedTempFile::new_in(snapshots)?);
+        let root = files.root();
         let mut large = Vec::new();
         for entry in files.entries.iter() {
             let EntryKind::File { size, executable, .. } = entry.kind else { continue };
-            let path = format!("source{}", normalize(&base.join(&entry.path)).display());
+            let path = files.place_of(&entry.path, root);
             let local = snapshots.join(&entry.hash);
             if size > LARGEST_IN_ARCHIVE && !executable && !path.contains('\n') || kind.is_image() {
                 let hash = entry.hash.clone();

@@ -1,6 +1,7 @@
 //! What the functions of `builds.sh` print.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use gleaner_transport::RequestError;
 
@@ -76,10 +77,12 @@ pub(super) struct BuildState {
 }
 
 impl BuildState {
-    pub(super) fn parse(lines: &[String], build: &str) -> Self {
+    /// `originals` is the folder here of which the build has a copy.
+    pub(super) fn parse(lines: &[String], build: &str, originals: &Path) -> Self {
+        let originals = originals.to_string_lossy();
         let copies = format!("{build}/source");
         let log = lines.iter().skip(2).map(|line| {
-            let line = console::strip_ansi_codes(line).replace(&copies, "");
+            let line = console::strip_ansi_codes(line).replace(&copies, originals.trim_end_matches('/'));
             Vec::from_iter(line.split_whitespace()).join(" ")
         });
         Self {
@@ -117,12 +120,16 @@ mod tests {
     use super::*;
 
     fn state(log: &str) -> BuildState {
-        BuildState::parse(&Vec::from_iter(format!("1\nbeat 3\n{log}").lines().map(String::from)), "/h/e/1")
+        BuildState::parse(
+            &Vec::from_iter(format!("1\nbeat 3\n{log}").lines().map(String::from)),
+            "/h/e/1",
+            Path::new("/p"),
+        )
     }
 
     #[test]
     fn an_error_begins_at_its_first_line_and_has_the_users_own_paths() {
-        let log = "Using CPython\n\u{1b}[31merror\u{1b}[0m: Failed to parse\n\n  cause: /h/e/1/source/p/r.txt:2\n───\n";
+        let log = "Using CPython\n\u{1b}[31merror\u{1b}[0m: Failed to parse\n\n  cause: /h/e/1/source/r.txt:2\n───\n";
         assert_eq!(state(log).error(), "Failed to parse cause: /p/r.txt:2");
         assert_eq!(state("").error(), "it printed nothing, and its exit code was 1");
     }

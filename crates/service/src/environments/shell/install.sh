@@ -1,11 +1,11 @@
 #!/bin/sh
 # Fills the build $1 with an environment of the kind $2. $3 is its file or its image's address, and $4 the task's
-# folder, by their paths on the submitter. The files from there are in `source`, under those same paths.
+# folder. Both are in `source`, which holds the files from the submitter.
 #
 # It leaves `prefix` or `image`, and lists of the `programs` and the `packages` in that.
 
 build=$1 kind=$2 address=$3
-file=$build/source$3 cwd=$build/source$4 prefix=$build/prefix
+file=$build/$3 cwd=$build/$4 prefix=$build/prefix
 folder=${build%/*}
 tools=${folder%/*}/tools/${folder##*-}
 tool=

@@ -147,13 +147,17 @@ impl JoinedRows {
         };
         let is_news = match row.outcome {
             TaskState::Done | TaskState::Failed => true,
-            TaskState::Reused => row.version != earlier.version || row.elapsed != earlier.elapsed,
+            TaskState::Reused => row.version != earlier.version || texts_of(&row) != texts_of(earlier),
             _ => !earlier.has_result(),
         };
         if is_news {
             *earlier = row;
         }
     }
+}
+
+fn texts_of(row: &TaskResult) -> Vec<&str> {
+    row.values.values().map(|value| value.get()).collect()
 }
 
 /// The inputs and environments of which the rows were made from more than one version.
