@@ -36,7 +36,8 @@ fn shared_modules() -> impl Iterator<Item = Module> {
         "attempts" "bars" "chance" "dom" "failures" "format" "gantt" "heading" "lanes" "paint" "parts" "plot" "progress"
         "scatter" "sweep" "task"
     );
-    modules.into_iter()
+    let tabs = modules!("address" "overview");
+    modules.into_iter().chain(tabs)
 }
 
 pub(crate) fn dashboard() -> Result<String, ApiError> {
@@ -66,7 +67,7 @@ fn page(modules: impl Iterator<Item = Module>, may_reach: &str, data: &str) -> R
     let plot_licence = asset!("vendor/uPlot.LICENSE");
     let plot_code = asset!("vendor/uPlot.iife.min.js");
     let plot_style = asset!("vendor/uPlot.min.css");
-    let style = asset!("page/style.css");
+    let style = [asset!("page/style.css"), asset!("page/sweep.css")].concat();
     // A module inherits the nonce of the script that imports it, so the policy need not allow `data:` scripts.
     let nonce = secret()?;
     let policy = format!(

@@ -40,6 +40,7 @@ async function keepFresh(view, signal) {
     const hurried = new Promise((resume) => (hurry = () => resume(null)));
     const outcome = await view.refresh().catch((error) => /** @type {Error} */ (error));
     if (signal.aborted) return;
+    stage.ariaBusy = null;
     const isFresh = typeof outcome === 'number';
     if (outcome instanceof Refusal && outcome.status === 404) {
       return stage.replaceChildren(
@@ -48,7 +49,6 @@ async function keepFresh(view, signal) {
     }
     patch(alarm, !isFresh && explain(outcome));
     stage.classList.toggle('stale', !isFresh);
-    stage.ariaBusy = null;
     const rest = new Promise((resume) => setTimeout(resume, 1000 * (isFresh ? outcome : SECONDS_BETWEEN_TRIES)));
     await (document.hidden ? hurried : Promise.race([hurried, rest]));
   }

@@ -175,5 +175,10 @@ interface Source {
   saveReport?(name: string): Promise<void>;
 }
 
+/** What a tab of a sweep shows. `refresh` is called with each new status. */
+type Panel = { node: HTMLElement; refresh(status: SweepStatus): Promise<void>; curve?(): Curve | null };
+/** The rest of the address `#/sweeps/SWEEP/TAB/PATH?QUERY`, with each part of the path decoded. */
+type Place = { path: string[]; query: URLSearchParams };
+
 /** `refresh` gives the seconds until it is due again. */
 type View = { node: HTMLElement; refresh(): Promise<number> };

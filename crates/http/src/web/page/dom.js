@@ -55,8 +55,8 @@ function imitate(old, fresh) {
   const [target, model] = /** @type {HTMLElement[]} */ ([old, fresh]);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    // These two follow from what the user has done.
-    if (name === 'open' || name === 'aria-busy' || value === old.getAttribute(name)) continue;
+    // These follow from what the user has done.
+    if (['open', 'aria-busy', 'aria-disabled'].includes(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else if (name === 'style') target.style.cssText = value;
     else old.setAttribute(name, value);

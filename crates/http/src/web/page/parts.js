@@ -84,11 +84,33 @@ export function switcher(name, choices, first, choose) {
 /** @param {unknown} error */
 export const complaint = (error) => prose(error instanceof Error ? error.message : `${error}`);
 
-/** A button that waits for its work, and says so if that fails. @param {string} text @param {() => unknown} work */
+const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_PIXELS = 8;
+/** @type {MouseEvent | null} The latest click that began an action. */
+let lastClick = null;
+
+/** Whether it is the second half of a double click, which lands on whatever the first has put there. @param {MouseEvent} click */
+const isEcho = (click) =>
+  click.detail > 0 &&
+  lastClick !== null &&
+  Math.hypot(click.clientX - lastClick.clientX, click.clientY - lastClick.clientY) < DOUBLE_CLICK_PIXELS &&
+  (click.detail > 1 || click.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS);
+
+/**
+ * A button that waits for its work, and says so if that fails. A double click acts once, even if another button has
+ * taken this one's place in between.
+ * @param {string} text @param {() => unknown} work
+ */
 export function action(text, work, kind = '') {
-  const onclick = async (/** @type {{ currentTarget: HTMLElement }} */ { currentTarget: button }) => {
-    if (button.ariaBusy) return;
+  const onclick = async (/** @type {MouseEvent} */ click) => {
+    const button = /** @type {HTMLElement} */ (click.currentTarget);
+    if (button.ariaBusy || button.ariaDisabled || isEcho(click)) return;
     button.ariaBusy = 'true';
+    if (click.isTrusted) {
+      lastClick = click;
+      button.ariaDisabled = 'true';
+      setTimeout(() => (button.ariaDisabled = null), DOUBLE_CLICK_MS);
+    }
     try {
       await work();
     } catch (error) {

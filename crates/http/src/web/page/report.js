@@ -1,7 +1,7 @@
 // A report: the view of one sweep, from data in its own file.
 
 import { barsOf } from 'page/bars.js';
-import { h } from 'page/dom.js';
+import { h, leaveView } from 'page/dom.js';
 import { dayOf, timeOfDay } from 'page/format.js';
 import { sweepView } from 'page/sweep.js';
 
@@ -21,7 +21,8 @@ function reportedTask(which) {
   return data.failed[position]?.[0] ?? sketch;
 }
 
-const reported = sweepView({
+/** @type {Source} */
+const source = {
   status: async () => data.status,
   timeline: async () => ({ ...data.timeline, more: false }),
   layout: async () => data.layout,
@@ -31,7 +32,8 @@ const reported = sweepView({
     const tail = stream === 'stderr' ? data.summary.failures.find((trouble) => trouble.task === id)?.stderr : null;
     return failedInFull.get(id)?.[stream === 'stdout' ? 1 : 2] ?? tail ?? null;
   },
-});
+};
+const stage = h('main');
 const written = data.status.at;
 document.body.append(
   h(
@@ -40,6 +42,15 @@ document.body.append(
     h('span', { class: 'brand' }, 'gleaner'),
     h('small', {}, `Report of ${dayOf(written)} ${new Date(written * 1000).getFullYear()}, ${timeOfDay(written)}`),
   ),
-  h('main', {}, reported.node),
+  stage,
 );
-reported.refresh();
+
+function route() {
+  leaveView();
+  const view = sweepView(source);
+  stage.replaceChildren(view.node);
+  view.refresh();
+}
+
+addEventListener('hashchange', route);
+route();
