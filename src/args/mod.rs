@@ -75,6 +75,7 @@ pub(crate) enum Command {
         sweep: Option<String>,
     },
     /// Give up a sweep, or some of its tasks. What is done stays
+    #[command(mut_args(SelectionArgs::of_the_live_sweep))]
     Cancel(SelectionArgs),
     /// Run failed and cancelled tasks again, with the sweep's files and inputs as they are now
     Retry(control::RetryArgs),

@@ -1,6 +1,6 @@
 //! How a command names a sweep that the service knows, and some of its tasks.
 
-use clap::Args;
+use clap::{Arg, Args};
 use gleaner_api::client::Client;
 use gleaner_api::documents::{ErrorCode, Selection};
 use gleaner_spec::Problem;
@@ -34,6 +34,11 @@ pub(crate) struct SelectionArgs {
 }
 
 impl SelectionArgs {
+    /// For `mut_args` of a command whose default is [`DefaultSweep::OnlyLive`]. `mut_arg` would put the sweep last.
+    pub(crate) fn of_the_live_sweep(arg: Arg) -> Arg {
+        if arg.get_id() == "sweep" { arg.help("Its name or number; by default the one that is live") } else { arg }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.sweep.is_none() && self.tasks.is_empty() && self.conditions.is_empty() && self.group.is_empty()
     }

@@ -16,6 +16,7 @@ use crate::terminal;
 const HEADING: &str = "For its tasks, or those that are selected";
 
 #[derive(Args)]
+#[command(mut_args(SelectionArgs::of_the_live_sweep))]
 #[command(mut_arg("priority", |arg| arg.help(
     "Free slots go to the highest; 0 by default. If tasks are selected, it is theirs within the sweep"
 )))]
