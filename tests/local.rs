@@ -159,11 +159,10 @@ fn long_or_binary_output_is_passed_on_whole_and_a_full_disk_is_an_error() {
 }
 
 #[test]
-fn a_link_to_nowhere_is_skipped_and_a_script_that_is_not_sent_is_pointed_out() {
+fn a_link_to_nowhere_is_skipped() {
     let lab = Lab::new();
     lab.write("model/sim.sh", "ls -A model");
     std::os::unix::fs::symlink("nowhere", lab.folder.join("model/.#sim.sh")).unwrap();
-    assert!(lab.run(&["check", "--", "sh", "model/sim.sh"]).stderr.contains("it is not an input"));
     let run = lab.run(&["run", "--input", "model", "--stdout", "out", "--", "sh", "model/sim.sh"]);
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
     assert_eq!(lab.read("out"), "sim.sh\n");

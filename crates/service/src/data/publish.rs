@@ -146,7 +146,8 @@ impl PendingOutputs {
 
     /// Where the file that belongs at `path` has been fetched to.
     pub(crate) fn fetched(&self, path: &str) -> Option<PathBuf> {
-        self.pieces.iter().find_map(|(name, target)| {
+        // In a project, a folder's piece comes before those of its files.
+        self.pieces.iter().rev().find_map(|(name, target)| {
             let inside = Path::new(path).strip_prefix(target).ok()?;
             Some(PathBuf::from_iter(self.folder.join(name).components().chain(inside.components())))
         })

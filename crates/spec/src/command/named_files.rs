@@ -229,6 +229,7 @@ mod tests {
         for tasks in [
             "<task shell='sim > log.txt; cat log.txt; echo data.csv'/>",
             "<task shell='mkdir tables; cd tables; sim | tee ../log.txt; wc ../log.txt'/>",
+            "<task shell='sim tables l*' output='t*/*.csv *g.txt'/>",
             "<task executable='sim' arguments='-o log.txt --out-dir tables'/>",
             "<task executable='sim' arguments='out out/1.txt log.txt' output='out/1.txt' stdout='log.txt'/>",
             "<task shell='true' output='out/1.txt'/><task shell='cat out out/1.txt out/*'/>",

@@ -87,9 +87,9 @@ impl DependencyBuilder {
         self.writers.has_output_at(path)
     }
 
-    /// Whether some task declares as its output that absolute path or glob, a part of it, or a folder that holds it.
+    /// Whether some task's declared output may be that absolute path or glob, a part of it, or a folder that holds it.
     pub(crate) fn has_writer(&self, file: &FileRef) -> bool {
-        !self.writers.of(file).is_empty()
+        !self.writers.of(file).is_empty() || self.writers.has_glob_that_may_meet(file)
     }
 
     /// Adds the dependencies to `workload`, and returns how files pass between its tasks. Call this once every task is

@@ -32,6 +32,25 @@ impl Writers {
         self.literals.contains_key(path) || with_prefix(&self.literals, &format!("{path}/")).next().is_some()
     }
 
+    /// Whether a glob output could match something inside that folder, or something that this other glob matches.
+    pub(super) fn has_glob_that_may_meet(&self, file: &FileRef) -> bool {
+        if self.globs.is_empty() {
+            return false;
+        }
+        let start = file.fixed_start();
+        let shorter = (0..=start.len()).filter_map(|length| self.globs.get(start.get(..length)?));
+        let longer = with_prefix(&self.globs, start).map(|(_, globs)| globs);
+        let fixed_end = |glob: &FileRef| glob.path.rsplit(['*', '?', ']']).next().unwrap_or_default().to_owned();
+        shorter.chain(longer).flatten().any(|(glob, _)| {
+            if !file.is_glob {
+                return glob.reaches_into(&file.path) && Path::new(&file.path).is_dir();
+            }
+            let [own, other] = [glob, file].map(fixed_end);
+            let depth = |glob: &FileRef| glob.path.matches('/').count();
+            depth(glob) == depth(file) && (own.ends_with(&other) || other.ends_with(&own))
+        })
+    }
+
     /// The tasks that write `file`, something inside it, or a folder that holds it.
     pub(crate) fn of(&self, file: &FileRef) -> Vec<TaskId> {
         let root = file.root();
