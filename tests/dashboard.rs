@@ -1,5 +1,6 @@
-//! The dashboard and the report, in real Chromium against a real service.
+//! The dashboard and the report, in real browsers against a real service.
 
+mod browsers;
 mod routes;
 
 use std::fs;
@@ -83,9 +84,8 @@ fn a_live_sweep_is_steered_and_the_page_says_when_its_service_has_gone() {
     browser.with(".chance input", "", "(slider) => (slider.value = 0, slider.dispatchEvent(new Event('input')))");
     browser.sees(".verdict", "under 1%");
     // By now the key has left the address.
-    assert_eq!(browser.value("window.isOld = true; location.search"), "");
-    browser.call("Page.reload", json!({}));
-    wait_until("it is loaded again", || browser.value("!window.isOld") == true);
+    assert_eq!(browser.value("location.search"), "");
+    browser.reload();
 
     for (button, state) in [("Pause", "paused"), ("Resume", "running")] {
         browser.click(".heading button", button);

@@ -1,6 +1,6 @@
 //! A folder to work in, the built `gleaner`, and real sshd hosts. The benchmarks use these too.
 
-mod browser;
+pub mod browser;
 pub mod cgroup;
 pub mod projects;
 pub mod sharing;
