@@ -24,7 +24,7 @@ pub(crate) struct Guard {
     page_cookie: Option<String>,
 }
 
-const NO_KEY_PAGE: &str = "<!doctype html><meta name=color-planned content='light dark'><title>gleaner</title>\
+const NO_KEY_PAGE: &str = "<!doctype html><meta name=color-scheme content='light dark'><title>gleaner</title>\
     <h1>This address needs a key</h1><p>Run <code>gleaner ui</code> to open the dashboard.";
 
 impl Guard {
@@ -60,7 +60,7 @@ impl Guard {
         let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let given = text(header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
-            .filter(|(planned, _)| planned.eq_ignore_ascii_case("bearer"));
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let is_open = request.uri().path().strip_prefix(PREFIX) == Some("/health") || self.may_see_page(request);
         if !is_open && given.is_none_or(|(_, token)| blake3::hash(token.trim().as_bytes()) != self.token) {
             return Err(ApiError::new(

@@ -18,17 +18,39 @@ export class Refusal extends Error {
 export function keepKey() {
   const given = new URLSearchParams(location.search);
   for (const name of ['key', 'folder']) if (given.has(name)) localStorage.setItem(name, given.get(name) ?? '');
+  // A tab keeps its folder when `gleaner ui` is run in another.
+  if (given.has('folder') || !startFolder()) sessionStorage.setItem('folder', localStorage.getItem('folder') ?? '');
   history.replaceState(null, '', `/${location.hash}`);
 }
 
-/** With a body, it posts. @param {string} path @param {object} [body] */
+/** Where the `gleaner ui` that opened this tab ran. It is empty if that is not known. */
+export const startFolder = () => sessionStorage.getItem('folder') ?? '';
+
+/** The service cannot be asked anything. Tabs on one port share their key, so a new one there revives the others. */
+export class Disconnection extends Refusal {
+  /** @param {number} status */
+  constructor(status) {
+    const command = `\`gleaner ui --port ${location.port}\``;
+    const message =
+      status === 401
+        ? `The service has been restarted, so this page’s key is no longer good. Open the address that ${command} prints, and this tab carries on.`
+        : `The service is not running, or has been restarted. Run ${command}, and this tab carries on.`;
+    super(status, [{ message }]);
+  }
+}
+
+/** With a body, it posts: a file as its bytes, and anything else as JSON. @param {string} path @param {object} [body] */
 async function request(path, body) {
-  const headers = { authorization: `Bearer ${localStorage.getItem('key')}`, 'content-type': 'application/json' };
+  const isFile = body instanceof Blob;
   const response = await fetch(`/api/v1${path}`, {
-    headers,
-    ...(body && { method: 'POST', body: JSON.stringify(body) }),
-  }).catch(() => Promise.reject(new Refusal(0, [{ message: 'The service does not answer.' }])));
+    headers: {
+      authorization: `Bearer ${localStorage.getItem('key')}`,
+      'content-type': isFile ? 'application/octet-stream' : 'application/json',
+    },
+    ...(body && { method: 'POST', body: isFile ? body : JSON.stringify(body) }),
+  }).catch(() => Promise.reject(new Disconnection(0)));
   if (response.ok) return response;
+  if (response.status === 401 || response.status === 503) throw new Disconnection(response.status);
   const refusal = await response.json().catch(() => null);
   throw new Refusal(response.status, refusal?.errors ?? [{ message: `The service answered ${response.status}.` }]);
 }
@@ -61,6 +83,7 @@ export function liveSource(sweep, changed) {
   /** @param {string} id */
   const taskPath = (id) => `${base}/tasks/${encodeURIComponent(id)}`;
   return {
+    get: (path) => ask(base + path),
     status: () => ask(base),
     timeline: (after) => ask(`${base}/timeline?after=${after}`),
     layout: () => ask(`${base}/layout`),

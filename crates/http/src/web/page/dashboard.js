@@ -24,14 +24,12 @@ function viewOf(section, name) {
   return name ? sweepView(liveSource(name, () => hurry())) : sweepsView();
 }
 
-/** @param {unknown} error */
-function explain(error) {
-  const status = error instanceof Refusal ? error.status : -1;
-  if (status === 0 || status === 503)
-    return prose('The service is not running, so this page is out of date. `gleaner ui` starts it again.');
-  if (status === 401)
-    return prose('This page’s key is no longer good. `gleaner ui` opens the dashboard with a new one.');
-  return complaint(error);
+/** @param {Refusal} refusal */
+function notFound({ message }) {
+  const [href, text] = location.hash.startsWith('#/hosts') ? ['#/hosts', 'See the hosts'] : ['#/', 'See the sweeps'];
+  document.title = 'Not found · gleaner';
+  // The link takes the place of the service's advice to list them with a command.
+  return empty('Not found', prose(sentence(message.replace(/; `gleaner .*/, ''))), ' ', h('a', { href }, text));
 }
 
 /** @param {View} view @param {AbortSignal} signal */
@@ -42,13 +40,10 @@ async function keepFresh(view, signal) {
     if (signal.aborted) return;
     stage.ariaBusy = null;
     const isFresh = typeof outcome === 'number';
-    if (outcome instanceof Refusal && outcome.status === 404) {
-      return stage.replaceChildren(
-        empty('Not found', prose(sentence(outcome.message)), ' ', h('a', { href: '#/' }, 'See the sweeps')),
-      );
-    }
-    patch(alarm, !isFresh && explain(outcome));
-    stage.classList.toggle('stale', !isFresh);
+    const isMissing = outcome instanceof Refusal && outcome.status === 404;
+    patch(alarm, !isFresh && !isMissing && complaint(outcome));
+    stage.classList.toggle('stale', !isFresh && !isMissing);
+    if (isMissing) return stage.replaceChildren(notFound(outcome));
     const rest = new Promise((resume) => setTimeout(resume, 1000 * (isFresh ? outcome : SECONDS_BETWEEN_TRIES)));
     await (document.hidden ? hurried : Promise.race([hurried, rest]));
   }
@@ -87,6 +82,8 @@ document.body.append(
   stage,
 );
 document.addEventListener('visibilitychange', () => hurry());
+// Another tab has brought a new key.
+addEventListener('storage', () => hurry());
 addEventListener('hashchange', () => {
   route();
   scrollTo(0, 0);

@@ -7,7 +7,7 @@ type PlotAxis = import('uplot').Axis;
 
 type Count = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 'blocked' | 'cancelled' | 'postponed';
 type Quantiles = { p10: number; p50: number; p90: number };
-type Message = { message: string; line?: number; column?: number; file?: string };
+type Message = { message: string; code?: string; suggestion?: string; line?: number; column?: number; file?: string };
 
 interface SweepStatus extends Record<Count, number> {
   at: number;
@@ -170,7 +170,8 @@ interface Source {
   task(which: number | string): Promise<Task>;
   /** `null` if it is not to be had. */
   log(task: Task, stream: 'stdout' | 'stderr', attempt?: number): Promise<string | null>;
-  /** A report has neither of these. */
+  /** A report has none of these. `get` reads any route under the sweep's own. */
+  get?<T>(path: string): Promise<T>;
   steer?(verb: string, body?: object): Promise<void>;
   saveReport?(name: string): Promise<void>;
 }

@@ -61,6 +61,12 @@ export function clock(moment, scale = HOUR) {
   return `${day === dayOf(Date.now() / 1000) ? '' : `${day} `}${timeOfDay(moment, scale < 20 * MINUTE)}`;
 }
 
+/** The reader's time zone at that moment, as in `UTC+5:30`. @param {number} moment */
+export function zoneName(moment) {
+  const parts = new Intl.DateTimeFormat('en', { timeZoneName: 'shortOffset' }).formatToParts(moment * 1000);
+  return (parts.find((part) => part.type === 'timeZoneName')?.value ?? '').replace(/^GMT(\+0$)?/, 'UTC');
+}
+
 /** Lengths of time that suit the marks on an axis. */
 export const TIME_STEPS = [
   ...[0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
