@@ -36,6 +36,19 @@ fn a_larger_sample_runs_only_its_new_points() {
 }
 
 #[test]
+fn raising_a_rows_count_runs_only_its_new_tasks_unless_they_read_it() {
+    let lab = Lab::new();
+    let run = |count: u32, command: &str| {
+        lab.write("t.csv", &format!("s,n\na,{count}\nb,1\n"));
+        lab.run(&["run", "--table", "t.csv", "--param", "i=1..{n}", "--", command, "{s}", "{i}"])
+    };
+    assert_eq!([counts(&run(2, "true").exits(0)), counts(&run(3, "true").exits(0))], [[3, 0, 0, 0], [1, 3, 0, 0]]);
+    lab.write("reader", "#!/bin/sh\necho $GLEANER_PARAM_n\n");
+    run(2, "./reader").exits(0);
+    assert!(text(&run(3, "./reader").exits(2)["errors"][0]["message"]).contains("the column `n` has changed"));
+}
+
+#[test]
 fn a_gather_runs_again_when_its_rows_or_their_files_change() {
     let lab = Lab::new();
     lab.sweep(

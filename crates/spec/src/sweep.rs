@@ -20,7 +20,7 @@ use crate::params::value_source::ValueSource;
 use crate::source::RecordedLookups;
 use crate::tasks::form::TaskForm;
 use crate::tasks::{TaskSet, expansion};
-use crate::{Position, Problem, Problems, Program};
+use crate::{Position, Problems, Program};
 
 /// A sweep as its documents describe it, before its tasks are filled in and checked.
 pub(crate) struct Description {
@@ -142,12 +142,6 @@ impl Sweep {
         self.tasks.form(self.as_read(id)).position()
     }
 
-    /// A problem with the task, at its `<task>` or its line. A sweep of flags has no such place, so the message has to
-    /// name what is at fault.
-    pub fn problem(&self, id: TaskId, message: impl Into<String>) -> Problem {
-        Problem { position: Some(self.position(id).clone()).filter(|it| !it.is_flag()), ..Problem::new(message) }
-    }
-
     /// False only if the task has no input and no output. This is cheaper than making the task.
     pub fn names_files(&self, id: TaskId) -> bool {
         self.tasks.form(self.as_read(id)).names_files() || self.has_named_files(id)
@@ -167,6 +161,11 @@ impl Sweep {
     /// The columns of its tables that the task does not use. It still has them in its environment.
     pub fn unused_columns(&self, id: TaskId) -> &[String] {
         self.tasks.array(self.as_read(id)).unused_columns()
+    }
+
+    /// Whether one of the task's ranges takes an end or its step from that column.
+    pub fn bounds_a_range(&self, id: TaskId, column: &str) -> bool {
+        self.tasks.array(self.as_read(id)).bounds_a_range(column)
     }
 
     /// The program that the task is a run of. This looks at the program's file.

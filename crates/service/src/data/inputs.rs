@@ -16,6 +16,7 @@ use crate::data::gather::GatheredInput;
 use crate::data::project::Project;
 use crate::data::scratch::Scratch;
 use crate::data::virtual_environments;
+use crate::provenance::problem_of;
 
 /// A file or folder among a task's inputs. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,7 +134,7 @@ impl SweepInputs {
         for id in tasks.filter(|&id| sweep.has_inputs(id)) {
             let task = sweep.task(id);
             for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
-                self.find(&task, input, |_| true).map_err(|error| sweep.position(id).problem(error.to_string()))?;
+                self.find(&task, input, |_| true).map_err(|error| problem_of(sweep, id, None, error.to_string()))?;
             }
         }
         Ok(self.snapshot())

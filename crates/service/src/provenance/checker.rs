@@ -363,7 +363,8 @@ impl<'a> ResultChecker<'a> {
         let mut has_changed = false;
         for subject in differing(recorded, kept, &present) {
             let states = (recorded.of(subject), present.of(subject));
-            if matches!(subject, Subject::Column(_)) && !self.columns.may_be_read(task_inputs, recorded, states) {
+            if matches!(subject, Subject::Column(name) if !self.columns.may_be_read(name, task_inputs, recorded, states))
+            {
                 continue;
             }
             let is_product = is_product(subject, task_inputs);

@@ -28,6 +28,7 @@ impl UnusedColumns {
     /// Whether there is any sign that the task reads the column. `states` are the column's value then and now.
     pub(super) fn may_be_read(
         &self,
+        column: &str,
         task_inputs: &TaskInputs,
         recorded: &Provenance,
         states: (Option<&Observation>, Option<&Observation>),
@@ -37,7 +38,8 @@ impl UnusedColumns {
             let mut seen = BTreeSet::new();
             sweep.workload.tasks().filter_map(|id| identities.bare(id)).filter(|&bare| !seen.insert(bare)).collect()
         });
-        let is_number = |seen: &Observation| seen.state.parse::<f64>().is_ok();
+        // A number is in a sheet for some purpose. That is known if a range takes it as an end.
+        let is_number = |seen: &Observation| seen.state.parse::<f64>().is_ok() && !sweep.bounds_a_range(id, column);
         let is_mentioned =
             |text: &String| text.matches("GLEANER_PARAM").count() > text.matches("${GLEANER_PARAM_").count();
         // A file that cannot be read is found by the comparison of inputs.

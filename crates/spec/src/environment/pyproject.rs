@@ -36,7 +36,10 @@ impl Pyproject {
         let root = text.parse::<Table>().map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-            Position::of_line(&reader.name(path), line as u32).problem(format!("this is not TOML: {}", error.message()))
+            let position = Position::of_line(&reader.name(path), line as u32);
+            position
+                .problem(format!("this is not TOML: {}", error.message()))
+                .suggest("check the quotes and the brackets")
         })?;
         Ok(Self { path: path.into(), text, root: Value::Table(root) })
     }

@@ -17,6 +17,8 @@ pub(crate) struct Column {
     name: String,
     position: Position,
     values: ColumnValues,
+    /// Whether a range takes an end or its step from it.
+    bounds_a_range: bool,
 }
 
 #[derive(Debug)]
@@ -65,12 +67,22 @@ impl fmt::Display for Cell<'_> {
 
 impl Column {
     pub(super) fn new(name: String, position: &Position, values: ColumnValues) -> Self {
-        Self { name, position: position.clone(), values }
+        Self { name, position: position.clone(), values, bounds_a_range: false }
     }
 
     /// The same parameter with only the values in these rows, which may repeat.
     pub(super) fn picked(self: &Arc<Self>, rows: &Arc<[u32]>) -> Self {
-        Self::new(self.name.clone(), &self.position, ColumnValues::Picked(self.clone(), rows.clone()))
+        let picked = Self::new(self.name.clone(), &self.position, ColumnValues::Picked(self.clone(), rows.clone()));
+        Self { bounds_a_range: self.bounds_a_range, ..picked }
+    }
+
+    /// The same column, marked as one that a range takes an end or its step from.
+    pub(super) fn into_bound(self) -> Self {
+        Self { bounds_a_range: true, ..self }
+    }
+
+    pub(crate) fn bounds_a_range(&self) -> bool {
+        self.bounds_a_range
     }
 
     /// The same parameter with a list of values for each group of rows.

@@ -27,13 +27,15 @@ pub(super) fn is_one(element: &Element) -> bool {
 pub(super) fn join(element: &Element, axes: &mut Vec<Arc<Axis>>, reader: &mut Reader) {
     let Some(name) = reader.required(element, "name", param_name) else { return };
     let column = |values| Column::new(name, &element.position, ColumnValues::List(values));
-    let Some(JoinedRows { rows_by_axis, values }) = joined_rows(element, axes, reader) else {
+    let Some(JoinedRows { rows_by_axis, values, bounds }) = joined_rows(element, axes, reader) else {
         return axes.push(Axis::of([column(Vec::new())]).into());
     };
     let mut columns = Vec::new();
     for (axis, rows) in &rows_by_axis {
         let rows = rows.as_slice().into();
-        columns.extend(axes[*axis].columns.iter().map(|column| column.picked(&rows)));
+        for picked in axes[*axis].columns.iter().map(|column| column.picked(&rows)) {
+            columns.push(if bounds.contains(picked.name()) { picked.into_bound() } else { picked });
+        }
     }
     columns.push(column(values));
     for (axis, _) in rows_by_axis.iter().rev() {
@@ -47,11 +49,17 @@ struct JoinedRows {
     /// Each axis that the range depends on, by its index, with its row for each of the `values`.
     rows_by_axis: Vec<(usize, Vec<u32>)>,
     values: Vec<String>,
+    /// The names of the parameters that the range depends on.
+    bounds: BTreeSet<String>,
 }
 
 /// `None` if the range is wrong, which is then recorded.
 fn joined_rows(element: &Element, axes: &[Arc<Axis>], reader: &mut Reader) -> Option<JoinedRows> {
     let source = param::source(element, &["values", "range", "glob", "lines"], &mut reader.problems)?;
+    if axes.iter().any(|axis| axis.columns.is_empty()) {
+        // A table that could not be read has an error of its own, and may well have the column.
+        return None;
+    }
     let params = of_axes(axes);
     let range = Template::parse(&source.value, &source.position, &params, reader)?;
     let step = match element.attribute("step") {
@@ -67,8 +75,11 @@ fn joined_rows(element: &Element, axes: &[Arc<Axis>], reader: &mut Reader) -> Op
     };
     reader.problems.record(if combinations > LONGEST_RANGE_IN_LIST { Err(too_long()) } else { Ok(()) })?;
 
-    let mut joined =
-        JoinedRows { rows_by_axis: used.iter().map(|&axis| (axis, Vec::new())).collect(), values: Vec::new() };
+    let mut joined = JoinedRows {
+        rows_by_axis: used.iter().map(|&axis| (axis, Vec::new())).collect(),
+        values: Vec::new(),
+        bounds: placeholders.iter().map(|it| it.param().name().into()).collect(),
+    };
     let mut rows = vec![0; axes.len()];
     for combination in 0..combinations {
         let mut rest = combination;

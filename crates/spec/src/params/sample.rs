@@ -12,7 +12,7 @@ use super::range::{decimal, ends};
 use super::{param, param_name};
 use crate::xml::reader::{Reader, about};
 use crate::xml::{Attribute, Element};
-use crate::{Problem, quantity};
+use crate::{Position, Problem, quantity};
 
 /// The attributes of a sampled `<param>`, which are also the prefixes of a sampled `--param`.
 pub(crate) const DISTRIBUTIONS: [&str; 4] = ["loguniform", "uniform", "int", "choice"];
@@ -74,9 +74,9 @@ pub(super) fn read(element: &Element, reader: &mut Reader) -> Vec<Column> {
             ));
         }
     }
-    let column = |(index, (name, _, position)): (usize, &(String, _, _))| {
+    let column = |(index, (name, _, position)): (usize, &(String, _, &Position))| {
         let values = points.iter().map(|point| point[index].clone()).collect();
-        Column::new(name.clone(), *position, ColumnValues::List(values))
+        Column::new(name.clone(), position, ColumnValues::List(values))
     };
     params.iter().enumerate().map(column).collect()
 }

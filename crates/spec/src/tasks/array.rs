@@ -9,6 +9,7 @@ use gleaner_model::{Grid, Parameter, Task, Values};
 use super::commands::CommandFile;
 use super::form::{self, TaskForm};
 use super::input_sizes::{InputSizes, SizeColumn};
+use super::usage;
 use crate::Problems;
 use crate::params::{self, Axis, Column, Param, gather};
 use crate::source::Document;
@@ -59,6 +60,10 @@ impl TaskArray {
 
     pub(crate) fn unused_columns(&self) -> &[String] {
         &self.unused_columns
+    }
+
+    pub(crate) fn bounds_a_range(&self, name: &str) -> bool {
+        self.axes.iter().flat_map(|axis| axis.columns()).any(|column| column.name() == name && column.bounds_a_range())
     }
 
     pub(super) fn start_at(&mut self, first: usize) {
@@ -275,7 +280,7 @@ impl ArrayReader {
         let envs = Vec::from_iter(group.envs.iter().copied().chain(task.children_named("env")));
         let may_gather = !group.axes.is_empty() && reader.lookups.rules().are_extended();
         let gathered =
-            may_gather.then(|| gather::axes_for(&form::texts(scope, &envs), &group.axes, &mut reader.problems));
+            may_gather.then(|| gather::axes_for(&usage::texts(scope, &envs), &group.axes, &mut reader.problems));
         let (params, axes) = match gathered.flatten() {
             Some(axes) => (params::of_axes(&axes), axes),
             None => (group.params.clone(), group.axes.clone()),

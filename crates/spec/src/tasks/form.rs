@@ -11,18 +11,17 @@ use std::sync::Arc;
 use gleaner_model::{Bytes, Certainty, FileRef, GpuSet, HostId, Needs, Seconds, Task, TaskFolder, Timeout, Work};
 
 use super::checkpoint::CheckpointForm;
-use super::commands::LINE;
 use super::fields::{CommandForm, Fields, Setting};
 use super::folder;
 use super::program::command_of;
 use super::shell::{FilledScript, Script};
+use super::usage::warn_of_command;
 use crate::hosts::HostIds;
 use crate::matching::requirements::RequirementsForm;
-use crate::params::gather::TaskTexts;
 use crate::params::{LIST_SEPARATOR, Param};
 use crate::xml::Element;
-use crate::xml::placeholder::{advice_on_braces, advice_on_nameless, mentions};
-use crate::xml::reader::{Reader, Scope, find};
+use crate::xml::placeholder::{advice_on_braces, mentions};
+use crate::xml::reader::{Reader, Scope};
 use crate::xml::template::{Template, fill_files, fill_words};
 use crate::{Position, Problems, quantity};
 
@@ -467,48 +466,6 @@ fn files(
     files.sort();
     files.dedup();
     files
-}
-
-/// Warns of what is valid in a command, but was hardly meant. Such are GNU parallel's `{}` and `{1}`, which stay as they
-/// are because other programs have them too, and an empty argument where other rows name a file.
-fn warn_of_command(scope: &Scope, params: &[Param], problems: &mut Problems) {
-    let Some(command) = find(scope, "shell").or(find(scope, "arguments")).filter(|_| scope[0].name != LINE) else {
-        return;
-    };
-    if let Some(advice) = advice_on_nameless(&command.value, params) {
-        problems.warn(command.position.problem("the command uses none of the parameters").suggest(advice));
-    }
-    for param in params {
-        let name = param.name();
-        // Double quotes show that an empty word is expected, as in `[ -n "{r2}" ]`.
-        if command.value.contains(&format!("{{{name}}}"))
-            && !command.value.contains(&format!("\"{{{name}}}\""))
-            && let Some(cell) = param.blank_among_files()
-        {
-            let problem =
-                cell.position.problem(format!("`{name}` is blank here, so the command gets an empty file name"));
-            problems.warn(problem.suggest(format!("to leave the word out, write `{{{name}:opt}}`")));
-        }
-    }
-}
-
-/// The texts that decide what the `<task>` gathers.
-pub(super) fn texts<'a>(scope: &Scope<'a>, envs: &[&'a Element]) -> TaskTexts<'a> {
-    let is_typed = |name: &&str| scope[0].name == LINE && *name == "shell";
-    let of = |names: &mut dyn Iterator<Item = &str>| {
-        Vec::from_iter(names.filter(|name| !is_typed(name)).filter_map(|name| Some(find(scope, name)?.value.as_str())))
-    };
-    let children = scope[0].children.iter().chain(envs.iter().copied()).flat_map(|child| &child.attributes);
-    let mut all = of(&mut attribute_names().map(|name| -> &str { name }));
-    all.extend(children.map(|attribute| attribute.value.as_str()));
-    let outputs = of(&mut ["output", "stdout", "stderr"].into_iter());
-    let has_id = of(&mut ["id"].into_iter()).iter().any(|id| id.contains('{'));
-    TaskTexts {
-        all,
-        reading: of(&mut ["executable", "arguments", "shell", "input", "stdin"].into_iter()),
-        // A line's text may read any column from its environment.
-        must_be_unique: scope[0].name != LINE && (has_id || outputs.iter().any(|output| !output.trim().is_empty())),
-    }
 }
 
 /// A shell reads a leading zero as octal.

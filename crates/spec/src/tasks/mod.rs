@@ -3,7 +3,8 @@
 //! Each `<task>` is read into a [`TaskForm`] (start there), whose attributes have holes for parameters. An `array` is
 //! a form with the values of those parameters, and the [`TaskSet`] is all of a sweep's arrays. `expansion` fills in
 //! every task once to check it. After that, a task is made again whenever it is asked for. Costs are learned from a
-//! task's parameters or, if it is `listed` on its own, its arguments, and from its `input_sizes`.
+//! task's parameters or, if it is `listed` on its own, its arguments, and from its `input_sizes`. A file of `commands`
+//! gives a form for each line.
 
 pub(crate) mod array;
 mod checkpoint;
@@ -16,6 +17,7 @@ mod input_sizes;
 mod listed;
 mod program;
 mod shell;
+mod usage;
 
 use std::collections::BTreeSet;
 

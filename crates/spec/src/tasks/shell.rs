@@ -3,16 +3,16 @@
 //! A value never enters the script. Each `{name}` becomes a reference to the task's environment
 //! variable, quoted to suit where it stands, so no value can be run as code.
 
+mod pieces;
 mod spelling;
 
-use std::mem;
-
-use gleaner_model::Task;
+pub(super) use pieces::FilledScript;
+use pieces::{Piece, PieceBuilder, Quoting};
 pub use spelling::command_line_of;
 
 use crate::params::Param;
 use crate::source::Rules;
-use crate::xml::placeholder::{Braces, Placeholder, braces, for_each_choice};
+use crate::xml::placeholder::{Braces, Placeholder, braces};
 use crate::{Position, Problem, Problems};
 
 /// A task's `shell` text, with references to variables where its placeholders stood.
@@ -26,141 +26,6 @@ pub(super) struct Script {
     in_subscript: Vec<usize>,
     /// Placeholders whose values bash may take for arithmetic or for a variable's name, even by way of another variable.
     pub(super) evaluated: Vec<Placeholder>,
-}
-
-#[derive(Clone, Debug)]
-enum Piece {
-    Text(String),
-    Reference(Placeholder, Quoting),
-    /// A word that its own placeholders may take away or repeat.
-    Word(Vec<Piece>),
-}
-
-/// What has to stand round a variable for it to give one value at some spot.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Quoting(&'static str, &'static str);
-
-impl Quoting {
-    /// For a spot that the user has not quoted.
-    const DOUBLE: Self = Self("\"", "\"");
-}
-
-/// A script for one task.
-#[derive(Default)]
-pub(super) struct FilledScript {
-    pub(super) text: String,
-    /// The variables that it needs beside those of the parameters.
-    pub(super) variables: Vec<(String, String)>,
-}
-
-impl FilledScript {
-    fn add(&mut self, pieces: &[Piece], values: &[String]) {
-        for piece in pieces {
-            match piece {
-                Piece::Text(text) => self.text += text,
-                Piece::Reference(placeholder, quoting) => self.add_reference(placeholder, *quoting, values),
-                Piece::Word(pieces) => self.add_word(pieces, values),
-            }
-        }
-    }
-
-    fn add_reference(&mut self, placeholder: &Placeholder, Quoting(before, after): Quoting, values: &[String]) {
-        let own = placeholder.own_variable(self.variables.len() + 1);
-        if let Some(own) = &own
-            && (placeholder.gathers() || self.variables.iter().all(|(name, _)| name != own))
-        {
-            self.variables.push((own.clone(), placeholder.value(values).into()));
-        }
-        let variable = own.unwrap_or_else(|| Task::variable_for(placeholder.param().name()));
-        self.text += &format!("{before}${{{variable}}}{after}");
-    }
-
-    fn add_word(&mut self, pieces: &[Piece], values: &[String]) {
-        let start = self.text.len();
-        for_each_choice(references(pieces).map(|(placeholder, _)| placeholder), values, &mut |values| {
-            if !references(pieces).any(|(it, quoting)| shapes_word(it, quoting) && it.drops_word(values)) {
-                self.text += if self.text.len() > start { " " } else { "" };
-                self.add(pieces, values);
-            }
-        });
-        if self.text.len() == start {
-            // An empty variable gives no word, and yet keeps the syntax whole where the word was all of a command.
-            self.text += "${GLEANER_NO_WORD}";
-            if self.variables.iter().all(|(name, _)| name != "GLEANER_NO_WORD") {
-                self.variables.push(("GLEANER_NO_WORD".into(), String::new()));
-            }
-        }
-    }
-}
-
-/// The references among the pieces, but not those of words inside them.
-fn references(pieces: &[Piece]) -> impl Iterator<Item = (&Placeholder, Quoting)> {
-    pieces
-        .iter()
-        .filter_map(|piece| if let Piece::Reference(it, quoting) = piece { Some((it, *quoting)) } else { None })
-}
-
-/// Whether the placeholder may take its word away, or repeat it. As with a variable, quotes keep an empty word.
-fn shapes_word(placeholder: &Placeholder, quoting: Quoting) -> bool {
-    placeholder.gathers() || placeholder.is_optional() && quoting == Quoting::DOUBLE
-}
-
-/// Puts a script's pieces together, and finds the words that placeholders stand in.
-#[derive(Default)]
-struct PieceBuilder {
-    /// The pieces before the current word, in the innermost command substitution or subshell.
-    done: Vec<Piece>,
-    word: Vec<Piece>,
-    /// The same of the commands round that one.
-    outer: Vec<(Vec<Piece>, Vec<Piece>)>,
-}
-
-impl PieceBuilder {
-    fn end_word(&mut self) {
-        let word = mem::take(&mut self.word);
-        if references(&word).any(|(placeholder, quoting)| shapes_word(placeholder, quoting)) {
-            self.done.push(Piece::Word(word));
-        } else {
-            append(&mut self.done, word);
-        }
-    }
-
-    fn add_to_word(&mut self, text: &str) {
-        append(&mut self.word, [Piece::Text(text.into())]);
-    }
-
-    fn add_separator(&mut self, text: &str) {
-        self.end_word();
-        append(&mut self.done, [Piece::Text(text.into())]);
-    }
-
-    /// Goes into or out of nested commands, until there are `depth` of them.
-    fn nest(&mut self, depth: usize) {
-        if depth > self.outer.len() {
-            self.outer.push((mem::take(&mut self.done), mem::take(&mut self.word)));
-        }
-        while depth < self.outer.len() {
-            self.end_word();
-            let (done, word) = self.outer.pop().unwrap_or_default();
-            self.word = word;
-            append(&mut self.word, mem::replace(&mut self.done, done));
-        }
-    }
-
-    fn finish(mut self) -> Vec<Piece> {
-        self.nest(0);
-        self.end_word();
-        self.done
-    }
-}
-
-fn append(pieces: &mut Vec<Piece>, more: impl IntoIterator<Item = Piece>) {
-    for piece in more {
-        match (pieces.last_mut(), piece) {
-            (Some(Piece::Text(last)), Piece::Text(text)) => *last += &text,
-            (_, piece) => pieces.push(piece),
-        }
-    }
 }
 
 /// Builtins and operators for which bash takes a word for arithmetic or for a variable's name.
@@ -242,9 +107,6 @@ impl Context {
     }
 }
 
-/// Nesting beyond this is not followed, which bounds the recursion of filling in.
-const DEEPEST: usize = 32;
-
 pub(super) fn translate(
     source: &str,
     params: &[Param],
@@ -262,18 +124,7 @@ pub(super) fn translate(
         if !rest.starts_with('{') {
             let was_in_code = scanner.context().is_code();
             let (taken, after) = rest.split_at(scanner.step(rest));
-            let depth = scanner.contexts.iter().filter(|context| context.is_code()).count().min(DEEPEST);
-            if depth > pieces.outer.len() {
-                pieces.add_to_word(taken);
-                pieces.nest(depth);
-            } else if depth < pieces.outer.len() {
-                pieces.nest(depth);
-                pieces.add_to_word(taken);
-            } else if was_in_code && taken.starts_with([' ', '\t', '\n', ';', '&', '|', '<', '>', ')']) {
-                pieces.add_separator(taken);
-            } else {
-                pieces.add_to_word(taken);
-            }
+            pieces.add_token(taken, was_in_code, scanner.contexts.iter().filter(|it| it.is_code()).count());
             plain.text += taken;
             scanner.previous = taken.chars().next_back().unwrap_or(' ');
             rest = after;
@@ -297,7 +148,7 @@ pub(super) fn translate(
                 let quoting = scanner.quoting(&placeholder, after).map_err(|problem| problem.at(position));
                 if let Some(quoting) = problems.record(quoting) {
                     plain.add_reference(&placeholder, quoting, &vec![String::new(); params.len()]);
-                    pieces.word.push(Piece::Reference(placeholder.clone(), quoting));
+                    pieces.add_reference(&placeholder, quoting);
                 }
                 script.evaluated.push(placeholder);
             }
