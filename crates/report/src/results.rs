@@ -122,7 +122,7 @@ impl<'a> Sheet<'a> {
     /// The results for people.
     pub fn table(&self) -> String {
         if self.page.results.is_empty() {
-            return "No task matches.\n".into();
+            return "No task matches; `gleaner status --tasks` lists them all.\n".into();
         }
         let own = Vec::from_iter(self.own.iter().filter_map(|column| match column.in_table {
             InTable::Exact => Some((column.name, column.exact)),

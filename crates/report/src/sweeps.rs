@@ -148,7 +148,7 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
 /// If some of the tasks are running, their predicted and CPU times get columns too.
 pub fn tasks(tasks: &[TaskStatus]) -> String {
     if tasks.is_empty() {
-        return "No task matches.\n".into();
+        return "No task matches; `gleaner status --tasks` lists them all.\n".into();
     }
     let has_running = tasks.iter().filter_map(telling_attempt).any(|attempt| attempt.end.is_none());
     let rows = tasks.iter().map(|task| {

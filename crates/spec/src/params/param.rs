@@ -40,7 +40,7 @@ fn values(element: &Element, base: &Path, reader: &mut Reader) -> Option<ColumnV
             let range = range(&reader.required(element, "range", quantity::text)?, step.as_deref(), rules);
             return Some(match reader.problems.record(range.map_err(|problem| about(source, problem)))? {
                 Range::Arithmetic(range) => ColumnValues::Range(range),
-                Range::Geometric(values) => ColumnValues::List(values),
+                Range::Geometric { values, .. } => ColumnValues::List(values),
             });
         }
         "glob" => {

@@ -13,14 +13,18 @@ const GEOMETRIC_DIGITS: u32 = 10;
 
 pub(super) enum Range {
     Arithmetic(DecimalRange),
-    Geometric(Vec<String>),
+    /// `overshoots` is whether the ends differ, but the first step already passes the last.
+    Geometric {
+        values: Vec<String>,
+        overshoots: bool,
+    },
 }
 
 impl Range {
     /// `step` is a number to add, or `x` and a factor.
     pub(super) fn parse(range: &str, step: Option<&str>) -> Result<Self, Problem> {
         match step.and_then(as_factor) {
-            Some(factor) => geometric(range, factor).map(Self::Geometric),
+            Some(factor) => geometric(range, factor),
             None => DecimalRange::parse(range, step).map(Self::Arithmetic),
         }
     }
@@ -33,6 +37,11 @@ impl Range {
                 range.value(0)
             ))
             .suggest("a step is added, and is no count; give a shorter one, or a factor such as x10")),
+            Self::Geometric { values, overshoots: true } => {
+                let problem =
+                    Problem::new(format!("the factor passes the end at once, which would give only {}", values[0]));
+                Err(problem.suggest("use one that is closer to 1"))
+            }
             _ => Ok(()),
         }
     }
@@ -40,14 +49,14 @@ impl Range {
     pub(super) fn len(&self) -> u64 {
         match self {
             Self::Arithmetic(range) => range.len(),
-            Self::Geometric(values) => values.len() as u64,
+            Self::Geometric { values, .. } => values.len() as u64,
         }
     }
 
     pub(super) fn into_values(self) -> Vec<String> {
         match self {
             Self::Arithmetic(range) => (0..range.len()).map(|index| range.value(index)).collect(),
-            Self::Geometric(values) => values,
+            Self::Geometric { values, .. } => values,
         }
     }
 }
@@ -63,7 +72,7 @@ pub(super) fn ends(range: &str) -> Result<(&str, &str), Problem> {
     ends.ok_or_else(|| Problem::new(format!("`{range}` is not a range")).suggest("write it like 1..100"))
 }
 
-fn geometric(range: &str, factor: &str) -> Result<Vec<String>, Problem> {
+fn geometric(range: &str, factor: &str) -> Result<Range, Problem> {
     let (from, to) = ends(range)?;
     let first = decimal(from)?;
     let last = decimal(to)?;
@@ -90,12 +99,7 @@ fn geometric(range: &str, factor: &str) -> Result<Vec<String>, Problem> {
         let shown = if value.is_integer() { value } else { value.round_sf(GEOMETRIC_DIGITS).unwrap_or(value) };
         values.push(shown.normalize().to_string());
     }
-    if values.len() == 1 && first != last {
-        let problem =
-            Problem::new(format!("a factor of {factor} passes {last} at once, which would give only {first}"));
-        return Err(problem.suggest("use a factor that is closer to 1"));
-    }
-    Ok(values)
+    Ok(Range::Geometric { overshoots: values.len() == 1 && first != last, values })
 }
 
 /// Values are `first + index × step`, in units of the last decimal place.
@@ -205,7 +209,7 @@ mod tests {
             ("1..8", "x9"),
             ("1..8", "x"),
         ] {
-            assert!(Range::parse(range, Some(factor)).is_err(), "{range}:{factor}");
+            assert!(Range::parse(range, Some(factor)).and_then(|it| it.check_step()).is_err(), "{range}:{factor}");
         }
         assert!(Range::parse("1..2", Some("x1.0000000001")).is_err());
     }

@@ -24,7 +24,7 @@ const SWEEP: &str = r#"<?xml version="1.0"?><!DOCTYPE apst SYSTEM "apst.dtd"><ap
  timeout="1h" after="g" host="a" priority="-1" checkpoint="state SIGUSR1"><cost host="a" value="4s"/></task></sweep>
 <sweep><sample count="3" seed="1"><param name="u" uniform="-1..1"/><param name="l" loguniform="1e-3..1"/><param name="i" int="1..3"/>
 <param name="c" choice="a b"/></sample><param name="f" values="t load"/><param name="k" range="1..{i}" step="x2"/>
-<task shell="a $(b '{f:all}'.x {u:opt}) {l:stem} {k:all}" input="{f:all}.csv" stdout="p/{u}{i}{c:name:opt}"/></sweep><task commands="t.csv"/>
+<task shell="a $(b '{f:all}'.x {u:opt}) {l:stem} {k:all}" input="{f:all}.csv" stdout="p/{u}{i}{c:name:opt}"/></sweep><task commands="t.csv" in-place="yes"/>
 <!-- last --><task shell="cat o/* $(( 1 ))" input="o/*" stdout="all"/></tasks></apst>"#;
 const DAX: &str = r#"<adag><job id="a" name="p" runtime="2.5"><argument>-i <file name="f"/></argument><uses file="f" link="output" size="10"/></job>
 <job id="b" name="q" runtime="1"><uses file="f" link="input" size="10"/></job><child ref="b"><parent ref="a"/></child></adag>"#;

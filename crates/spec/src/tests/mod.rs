@@ -120,7 +120,7 @@ fn every_error_is_reported_at_once_with_its_position_and_a_suggestion() {
         "s.xml:2:54: `server`: ssh would read `-oProxyCommand=x` as an option (put options in an ssh config file)",
         "s.xml:3:8: <tasks> cannot hold <taks> (did you mean `task`?)",
         "s.xml:4:14: the environment variable `NOPE` is not set (set it, or write `$${` to keep it as it is)",
-        "s.xml:4:35: `timeout`: `5` is not a duration (write it like 90s, 5m or 1h30m; the units are ms, s, m, h and d)",
+        "s.xml:4:35: `timeout`: `5` is not a duration, as it has no unit (give a unit, as in 5s, 5m or 5h)",
         "s.xml:4:47: there is no host `ws2` (did you mean `ws1`?)",
         "s.xml:4:58: there is no task or group `nobody` (choose from: é)",
         "s.xml:5:7: `shell` has an `&` that starts no entity of XML's own (write `&amp;` for `&`, so `&amp;&amp;` for `&&`)",
@@ -333,7 +333,7 @@ fn a_batch_host_divides_its_cpus_among_jobs() {
     assert_eq!(shape("cpus='40'", "jobs='2' cpus='4'"), (8, 2, 4, None));
 
     let wrong = errors("<compute><host id='a'><pbs queue='a;b' walltime='30:00'/><condor queue='q'/></host></compute>");
-    for said in ["not a plain name", "04:00:00", "one batch queue", "<condor> has no attribute `queue`"] {
+    for said in ["not a plain name", "04:00:00", "second batch queue", "<condor> has no attribute `queue`"] {
         assert!(wrong.iter().any(|error| error.contains(said)), "{said}: {wrong:?}");
     }
 }

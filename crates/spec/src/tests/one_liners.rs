@@ -122,8 +122,8 @@ fn a_range_takes_its_ends_from_each_row() {
     };
     assert_eq!(arguments(of("i=1..{n}", SHEET.1)), ["a1", "a2", "b1"]);
     assert_eq!(
-        arguments(of("i={lo}..{hi}:x{f}", "sample,lo,hi,f\na,1,4,2\nb,3,30,10")),
-        ["a1", "a2", "a4", "b3", "b30"]
+        arguments(of("i={lo}..{hi}:x{f}", "sample,lo,hi,f\na,1,4,2\nb,3,30,10\nc,1,5,10")),
+        ["a1", "a2", "a4", "b3", "b30", "c1"]
     );
     assert_eq!(arguments(of("i=0..{n:opt}:5", "sample,n\na,\nb,3\nc,5")), ["b0", "c0", "c5"]);
     assert!(error(of("i=1..{n}", "sample,n\na,1\nb,")).starts_with("s.csv:3:2: `n` is blank"));
