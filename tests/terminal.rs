@@ -114,7 +114,7 @@ fn bash_completes_commands_and_flags() {
         String::from_utf8(done.stdout).unwrap()
     };
     assert_eq!(complete("gleaner res"), "results resume\n");
-    assert_eq!(complete("gleaner results --al"), "--all-values\n");
+    assert_eq!(complete("gleaner results --al"), "--all-values --all\n");
     assert_eq!(complete("gleaner age"), "\n");
 }
 

@@ -68,12 +68,15 @@ pub(crate) async fn results(args: ResultsArgs, context: Context) -> CommandResul
     let page = client.results(&sweep, &selection, &query).await?;
     let sheet = Sheet::new(&page, &query);
     let warnings = sheet.warnings();
-    context.output.show(
+    let shown = context.output.render(
         || if csv { sheet.csv() } else { sheet.table() },
         || ResultsDocument { page: &page, warnings: warnings.iter().map(Message::from).collect() },
     )?;
-    // These come after the table, which would scroll them away, and on standard error, where they spoil no CSV.
-    terminal::say(&sheet.caption(&std::env::current_dir().unwrap_or_default()));
+    // The caption and the warnings come after the table, which would scroll them away, and on standard error, where
+    // they spoil no CSV. A table that nobody reads needs no caption.
+    if terminal::to_stdout(&shown)? {
+        terminal::say(&sheet.caption(&std::env::current_dir().unwrap_or_default()));
+    }
     terminal::warn(&warnings);
     Ok(ExitStatus::Done)
 }

@@ -106,7 +106,7 @@ impl BuildState {
         let letters = Vec::from_iter(text.strip_prefix("error: ").unwrap_or(&text).chars());
         match letters.len() {
             0 => format!("it printed nothing, and its exit code was {}", self.status.unwrap_or_default()),
-            ..=LONGEST_ERROR => String::from_iter(letters),
+            1..=LONGEST_ERROR => String::from_iter(letters),
             length => {
                 let start = String::from_iter(&letters[..LONGEST_ERROR / 4]);
                 format!("{start} ... {}", String::from_iter(&letters[length - 3 * LONGEST_ERROR / 4..]))

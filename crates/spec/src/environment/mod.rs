@@ -191,14 +191,15 @@ impl RecipeReader<'_> {
     }
 }
 
-/// The files in a folder, less caches, environments, and what `.gitignore` and `.gleanerignore` name.
+/// The files in a folder, less caches, environments, and what `.gitignore` and `.gleanerignore` name. Hidden files are
+/// left out too, as those are where secrets such as `.env` are kept.
 fn sources_in(folder: &Path, most_depth: Option<usize>) -> impl Iterator<Item = PathBuf> + use<> {
     let mut walk = WalkBuilder::new(folder);
-    walk.hidden(false).git_global(false).ignore(false).require_git(false).follow_links(true).max_depth(most_depth);
+    walk.git_global(false).ignore(false).require_git(false).follow_links(true).max_depth(most_depth);
     walk.add_custom_ignore_filename(".gleanerignore").filter_entry(|entry| {
         let name = entry.file_name().to_string_lossy();
         let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|mark| entry.path().join(mark).exists());
-        name != ".git" && !name.ends_with(".egg-info") && !is_cache(Path::new(&*name)) && !is_environment
+        !name.ends_with(".egg-info") && !is_cache(Path::new(&*name)) && !is_environment
     });
     // What cannot be read is left out, and the build then says what it lacks.
     walk.build().flatten().filter(|entry| entry.depth() > 0).map(ignore::DirEntry::into_path)

@@ -81,6 +81,7 @@ fn a_package_is_taken_without_the_data_results_and_scripts_beside_it() {
         ("my_lib/__init__.py", ""),
         ("my_lib/table.csv", ""),
         ("my_lib/fast.so", ""),
+        ("my_lib/.env", ""),
         ("my_lib/__pycache__/a.pyc", ""),
         ("tests/__init__.py", ""),
         ("data/big.csv", ""),
