@@ -154,11 +154,11 @@ impl<'a> Follower<'a> {
 
     async fn relay_task(&mut self, sweep: &str, printed: &Printed) -> Result<(), CommandError> {
         let is_result = printed.only_prints && !printed.stdout.is_empty();
-        if (is_result || self.style.keeps_order)
-            && self.relayed.insert(printed.task_number, printed.attempt).is_some()
-            && is_result
-        {
-            self.relayed_twice.get_or_insert_with(|| printed.label.clone());
+        if is_result || self.style.keeps_order {
+            let earlier = self.relayed.insert(printed.task_number, printed.attempt);
+            if is_result && earlier.is_some() {
+                self.relayed_twice.get_or_insert_with(|| printed.label.clone());
+            }
         }
         let tag = self.style.tags_lines.then_some(printed.tag.as_str());
         let mut stdout = LineTagger::new(tag);
