@@ -22,9 +22,9 @@ const WATCHED: &str = "watched";
 const SECOND: i64 = 1_000_000_000;
 
 /// A whole snapshot on this host's disk.
-pub(crate) struct Snapshot<'a>(pub(crate) &'a Path);
+pub(crate) struct StoredSnapshot<'a>(pub(crate) &'a Path);
 
-impl Snapshot<'_> {
+impl StoredSnapshot<'_> {
     /// The folder that holds the project's files.
     pub(crate) fn files(&self) -> PathBuf {
         self.0.join(FILES)
@@ -83,7 +83,7 @@ pub(crate) fn unpack(pack: &Path, files: &[(String, u64)]) -> io::Result<()> {
 /// Makes the snapshot whole and pins it, or else gives the hashes of the files that have yet to arrive for that.
 pub(crate) fn assemble(assembly: &Assembly) -> io::Result<Vec<String>> {
     let folder = Path::new(&assembly.snapshot);
-    let snapshot = Snapshot(folder);
+    let snapshot = StoredSnapshot(folder);
     let arrivals = Path::new(&assembly.arrivals);
     let name = folder.file_name().unwrap_or_default();
     fs::create_dir_all(arrivals)?;
@@ -103,7 +103,7 @@ pub(crate) fn assemble(assembly: &Assembly) -> io::Result<Vec<String>> {
     }
     let workshop = tempfile::tempdir_in(arrivals)?;
     let new = workshop.path().join("new");
-    let files = Snapshot(&new).files();
+    let files = StoredSnapshot(&new).files();
     fs::create_dir_all(&files)?;
     for path in &listing.folders {
         fs::create_dir_all(files.join(path))?;
@@ -156,7 +156,7 @@ impl<'a> Stock<'a> {
         let arrived = names.filter(|name| hashes.contains(name)).collect();
         let mut stock = Self { same: BTreeMap::new(), by_hash: BTreeMap::new(), arrivals, arrived };
         for folder in entries(project) {
-            let earlier = Snapshot(&folder);
+            let earlier = StoredSnapshot(&folder);
             for (path, file) in earlier.listing().unwrap_or_default().files {
                 let whole = earlier.files().join(&path);
                 if stock.same.contains_key(&path) || !hashes.contains(&file.hash) || !is_sound(&whole, &file) {
@@ -219,7 +219,7 @@ mod tests {
             sent.extend((text != listing).then(|| text.to_owned()));
         }
         sent.sort();
-        (Snapshot(assembly.snapshot.as_ref()).files(), sent)
+        (StoredSnapshot(assembly.snapshot.as_ref()).files(), sent)
     }
 
     #[test]

@@ -13,11 +13,11 @@ use std::path::{Path, PathBuf};
 use gleaner_protocol::{FileStatus, Order};
 
 use crate::files::cache::close_everywhere;
-use crate::files::snapshots::Snapshot;
+use crate::files::snapshots::StoredSnapshot;
 use crate::files::{entries, remove, remove_or_warn};
 
 /// Makes the attempt's working folder, which is empty, a copy of the snapshot.
-pub(super) fn take(order: &Order, snapshot: &Snapshot) -> io::Result<()> {
+pub(super) fn take(order: &Order, snapshot: &StoredSnapshot) -> io::Result<()> {
     // Of several attempts that try for one spare, the rename gives it to one.
     let is_taken =
         |spare: PathBuf| spare.file_stem() == snapshot.0.file_name() && fs::rename(spare, &order.cwd).is_ok();
@@ -35,7 +35,7 @@ pub(super) fn take(order: &Order, snapshot: &Snapshot) -> io::Result<()> {
 }
 
 /// Leaves in the working folder only what the task has written, and keeps the rest as a spare.
-pub(super) fn give_back(order: &Order, snapshot: &Snapshot) -> io::Result<()> {
+pub(super) fn give_back(order: &Order, snapshot: &StoredSnapshot) -> io::Result<()> {
     let laid_out = FileStatus::of(&fs::metadata(marker(order))?).changed;
     fs::remove_file(marker(order))?;
     let view = Path::new(&order.folder).join("view");

@@ -28,7 +28,7 @@ use unsupported::ReadWatch;
 
 use super::TaskEnvironment;
 use crate::files::remove;
-use crate::files::snapshots::Snapshot;
+use crate::files::snapshots::StoredSnapshot;
 
 /// A task that has this variable with the value `no` gets a copy. Inside an overlay, setuid programs have no privileges.
 const OVERLAY_VARIABLE: &str = "GLEANER_OVERLAY";
@@ -36,7 +36,7 @@ const SNAPSHOT_IS_GONE: &str = "the host's snapshot of the project is gone";
 
 pub(super) struct View<'a> {
     order: &'a Order,
-    snapshot: Snapshot<'a>,
+    snapshot: StoredSnapshot<'a>,
     /// `None` if the view is a copy.
     overlay: Option<Overlay>,
     /// `None` if reads cannot be seen here, or none are of interest.
@@ -47,7 +47,7 @@ impl<'a> View<'a> {
     /// Prepares the view, if the task runs in a project. This comes before its inputs are put in place.
     pub(super) fn open(order: &'a Order, environment: &TaskEnvironment) -> Result<Option<Self>, Exit> {
         let Some(folder) = &order.project else { return Ok(None) };
-        let snapshot = Snapshot(folder.as_ref());
+        let snapshot = StoredSnapshot(folder.as_ref());
         let watched = snapshot.watched().map_err(|_| Exit::DamagedInput(SNAPSHOT_IS_GONE.into()))?;
         let refused = |error| Exit::Refused(format!("cannot put the project in place: {error}"));
         fs::create_dir_all(&order.cwd).map_err(refused)?;

@@ -127,6 +127,8 @@ impl Selection {
             let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
             walker.git_ignore(true).git_exclude(true).require_git(is_in_repository).parents(is_in_repository);
             walker.add_custom_ignore_filename(IGNORE_FILE);
+            let top = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+            root.ancestors().skip(1).take(top).try_for_each(check_ignore_files)?;
         }
         let secrets = Arc::new(Mutex::new(Vec::new()));
         walker.filter_entry(self.filter(secrets.clone()));
@@ -139,7 +141,12 @@ impl Selection {
             };
             let name = self.name_of(&path)?;
             match fs::metadata(&path) {
-                Ok(found) if found.is_dir() && !name.is_empty() => drop(self.folders.insert(name)),
+                Ok(found) if found.is_dir() => {
+                    if heeds_ignore_files {
+                        check_ignore_files(&path)?;
+                    }
+                    self.folders.extend((!name.is_empty()).then_some(name));
+                }
                 Ok(found) if found.is_file() => {
                     self.named_only.extend((!heeds_ignore_files).then(|| name.clone()));
                     self.files.insert(name, found);
@@ -190,6 +197,26 @@ impl Selection {
     }
 }
 
+/// The `ignore` crate passes in silence over an ignore file that it cannot read, or over the rest of one. What that names
+/// would then be sent.
+fn check_ignore_files(folder: &Path) -> io::Result<()> {
+    for path in [".gitignore", IGNORE_FILE].map(|name| folder.join(name)).iter().filter(|path| path.is_file()) {
+        let bytes = fs::read(path).map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))?;
+        let is_faulty = |line: &[u8]| {
+            str::from_utf8(line).map_or(true, |line| line.trim_end_matches('\r').contains(['\r', '\0']))
+        };
+        if let Some(index) = bytes.split(|&byte| byte == b'\n').position(is_faulty) {
+            return Err(io::Error::other(format!(
+                "{}:{}: this line cannot be read, so it is not known what to leave out; save the file as UTF-8, with \
+                 the line ends of Unix or Windows",
+                path.display(),
+                index + 1
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// `cause` names the file.
 pub(super) fn unreadable(cause: &dyn std::fmt::Display) -> io::Error {
     io::Error::other(format!("cannot read the project: {cause}; mend that, or name the file in {IGNORE_FILE}"))
@@ -233,6 +260,17 @@ mod tests {
             (".config", ""),
         ];
         assert_eq!(selected(&files, &[]), ".config keep.bin lib/y");
+    }
+
+    #[test]
+    fn an_ignore_file_that_cannot_be_read_to_its_end_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("lib")).unwrap();
+        for (bytes, line) in [(&b"a\n# caf\xe9\nkey"[..], 2), (b"\xff\xfek\0e\0y\0", 1), (b"a\rkey\r", 1)] {
+            fs::write(folder.path().join("lib/.gitignore"), bytes).unwrap();
+            let error = Selection::of(folder.path(), &BTreeSet::new(), "/state".as_ref()).err().unwrap();
+            assert!(error.to_string().contains(&format!("lib/.gitignore:{line}: ")), "{error}");
+        }
     }
 
     #[test]
