@@ -7,6 +7,7 @@ use rustix::process::Signal;
 
 use super::{run_here, run_on, says};
 use crate::support::projects::run_project;
+use crate::support::slurm::Partition;
 use crate::support::{Finished, Lab, Pool, contents, wait_until};
 use crate::{counts, signal};
 
@@ -142,4 +143,19 @@ fn the_home_folder_is_no_project_and_a_host_with_no_agent_says_why_it_is_left_ou
 fn a_project_goes_once_to_each_disk_and_afterwards_only_what_has_changed() {
     let runs = run_project(300, 34 << 20, 1);
     assert!((2.0..2.1).contains(&runs.copies[0]) && runs.copies[1] < 0.02 && runs.copies[2] < 0.02, "{runs:?}");
+}
+
+#[test]
+fn a_project_runs_in_pilot_jobs() {
+    let partition = Partition::new(&[]);
+    let lab = Lab::new();
+    lab.write("work.sh", "echo $(cat data/a) ${SLURM_JOB_ID:+in a job} > out$1");
+    lab.write("data/a", "ran");
+    lab.sweep(&format!(
+        "<compute><host id='hpc'><slurm {}/></host></compute>
+        <tasks project='.'><sweep><param name='x' range='1..2'/><task shell='sh work.sh {{x}}'/></sweep></tasks>",
+        partition.attributes()
+    ));
+    lab.run(&["run", "s.xml"]).exits(0);
+    assert_eq!(["out1", "out2"].map(|name| lab.read(name)), ["ran in a job\n"; 2]);
 }

@@ -87,3 +87,32 @@ fn declared_outputs_streams_and_a_changed_command_work_in_a_project() {
     assert_eq!([run("one"), run("two"), run("two")], [[2, 0, 0, 0], [2, 0, 0, 0], [0, 2, 0, 0]]);
     assert_eq!(["logs/2", "a2", "b2"].map(|name| lab.read(name)), ["read\n", "two\n", "two\n"]);
 }
+
+#[test]
+fn a_task_goes_on_from_its_checkpoint_which_does_not_come_back() {
+    for overlay in ["GLEANER_OVERLAY=yes", "GLEANER_OVERLAY=no"] {
+        let lab = Lab::new();
+        lab.write(
+            "work",
+            "#!/bin/sh\nif [ -e state ]; then cat state work > out; exit; fi\ntrap 'echo saved > state; exit' USR1\n\
+             echo $PPID $$ > \"$LAB/../begun\"; while :; do sleep 0.05; done",
+        );
+        lab.run(&["submit", "--project", "--env", overlay, "--checkpoint", "state USR1", "--", "./work"]).exits(0);
+        // An agent asks for no checkpoint until it has noted that the task has begun, and so has a descriptor for it.
+        wait_until("the agent watches the task", || {
+            let begun = fs::read_to_string(lab.folder.join("../begun")).unwrap_or_default();
+            let Some((agent, task)) = begun.trim().split_once(' ') else { return false };
+            let mut descriptors = fs::read_dir(format!("/proc/{agent}/fdinfo")).unwrap().flatten();
+            descriptors
+                .any(|it| fs::read_to_string(it.path()).is_ok_and(|text| text.contains(&format!("Pid:\t{task}\n"))))
+        });
+        lab.run(&["pause", "--now"]).exits(0);
+        wait_until("its checkpoint is here", || {
+            contents(&lab.state().join("checkpoints")).iter().any(|path| path.len() > 64)
+        });
+        lab.run(&["resume"]).exits(0);
+        lab.run(&["wait", "--timeout", "100s"]).exits(0);
+        assert!(lab.read("out").starts_with("saved\n#!/bin/sh"));
+        assert_eq!(contents(&lab.folder), ["out", "work"]);
+    }
+}

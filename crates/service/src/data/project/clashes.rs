@@ -2,6 +2,7 @@
 //! wrote is kept for the user to see.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
@@ -76,7 +77,7 @@ pub(crate) fn settle(
     let own_reason = reason(&sweep.task(other).label(), &own_folder);
     let mut known = clashes.lock();
     known.insert(pending.task, (id, own_reason.clone()));
-    if !known.contains_key(&theirs.task) {
+    if let Entry::Vacant(unknown) = known.entry(theirs.task) {
         // The other's file stays where it is, but a later run may replace it there.
         let mut kept = "its place".to_owned();
         if is_in_place(theirs) && !theirs.is_folder() {
@@ -85,7 +86,7 @@ pub(crate) fn settle(
             fs::create_dir_all(copy.parent().unwrap_or(&pending.base))?;
             fs::copy(&theirs.stamp.path, copy)?;
         }
-        known.insert(theirs.task, (other, reason(&sweep.task(id).label(), &kept)));
+        unknown.insert((other, reason(&sweep.task(id).label(), &kept)));
     }
     Ok(own_reason)
 }

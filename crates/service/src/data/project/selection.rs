@@ -201,10 +201,10 @@ impl Selection {
 /// would then be sent.
 fn check_ignore_files(folder: &Path) -> io::Result<()> {
     for path in [".gitignore", IGNORE_FILE].map(|name| folder.join(name)).iter().filter(|path| path.is_file()) {
-        let bytes = fs::read(path).map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))?;
-        let is_faulty = |line: &[u8]| {
-            str::from_utf8(line).map_or(true, |line| line.trim_end_matches('\r').contains(['\r', '\0']))
-        };
+        let bytes =
+            fs::read(path).map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))?;
+        let is_faulty =
+            |line: &[u8]| str::from_utf8(line).map_or(true, |line| line.trim_end_matches('\r').contains(['\r', '\0']));
         if let Some(index) = bytes.split(|&byte| byte == b'\n').position(is_faulty) {
             return Err(io::Error::other(format!(
                 "{}:{}: this line cannot be read, so it is not known what to leave out; save the file as UTF-8, with \
