@@ -8,7 +8,7 @@ export default [
   js.configs.recommended,
   {
     files: ['crates/http/src/web/**/*.js', 'tests/**/*.js', 'benches/**/*.js'],
-    languageOptions: { globals: { ...globals.browser, uPlot: 'readonly' } },
+    languageOptions: { globals: { ...globals.browser, uPlot: 'readonly', d3: 'readonly' } },
     rules: {
       eqeqeq: ['error', 'smart'],
       'prefer-const': 'error',

@@ -19,6 +19,7 @@ use crate::routes::{charts, events, folders, hosts, metrics, predictions, result
         sweeps::list, sweeps::submit, sweeps::dry_run, sweeps::status, sweeps::forget, sweeps::summary, sweeps::pause, sweeps::resume,
         sweeps::cancel, sweeps::retry, sweeps::change_settings, sweeps::remove_logs, events::follow,
         tasks::page, tasks::task, tasks::log, tasks::reused, tasks::printed, tasks::why, results::page,
+        results::changes, results::columns, results::detail, results::output,
         predictions::check, predictions::forecast, predictions::plan, predictions::live_forecast, predictions::live_plan,
         hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
         charts::timeline, charts::layout, charts::report, charts::load, charts::backtest,

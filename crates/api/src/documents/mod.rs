@@ -9,6 +9,7 @@ mod errors;
 mod hosts;
 pub mod load;
 mod requests;
+pub mod result_views;
 mod results;
 mod sharing;
 mod sweeps;

@@ -57,8 +57,9 @@ pub(crate) async fn report(
     State(service): State<Service>,
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Html<String>, ApiError> {
+    let results = queries::saved_results(&service, sweep.id).await?;
     let data = queries::report_data(&service, sweep).await?;
-    Ok(Html(blocking(move || web::report(&data)).await?))
+    Ok(Html(blocking(move || web::report(&data, &results)).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

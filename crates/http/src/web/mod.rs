@@ -7,7 +7,9 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gleaner_api::documents::charts::ReportData;
+use gleaner_api::documents::result_views::SavedResults;
 use gleaner_home::secret;
+use serde::Serialize;
 use serde_json::{Map, json};
 
 use crate::error::ApiError;
@@ -37,7 +39,31 @@ fn shared_modules() -> impl Iterator<Item = Module> {
         "scatter" "sweep" "task"
     );
     let tabs = modules!("address" "overview");
-    modules.into_iter().chain(tabs)
+    modules.into_iter().chain(tabs).chain(result_modules())
+}
+
+/// The modules that show a sweep's results, and one task.
+fn result_modules() -> impl Iterator<Item = Module> {
+    let modules = modules!(
+        "results/choices" "results/controls" "results/csv" "results/filters" "results/heat" "results/means" "results/panel"
+        "results/parallel" "results/plot" "results/scales" "results/sheet" "results/source" "results/store" "results/table"
+        "task/logs" "task/outputs" "task/result"
+    );
+    modules.into_iter()
+}
+
+/// The parts of D3 that the page uses, as one script with their licences. Each comes after those that it needs.
+fn d3() -> String {
+    macro_rules! parts {
+        ($($name:literal)+) => {
+            [$([asset!("vendor/d3/d3-", $name, ".LICENSE"), asset!("vendor/d3/d3-", $name, ".min.js")]),+]
+        };
+    }
+    let parts = parts!(
+        "array" "color" "format" "interpolate" "scale" "dsv" "dispatch" "selection" "drag" "ease" "timer" "transition" "brush"
+    );
+    let script = String::from_iter(parts.map(|[licence, code]| format!("/* {licence} */\n{code}\n")));
+    format!("/* InternMap, in d3-array: {} */{script}", asset!("vendor/d3/internmap.LICENSE"))
 }
 
 pub(crate) fn dashboard() -> Result<String, ApiError> {
@@ -45,11 +71,15 @@ pub(crate) fn dashboard() -> Result<String, ApiError> {
     page(shared_modules().chain(own), "'self'", "")
 }
 
-pub(crate) fn report(data: &ReportData) -> Result<String, ApiError> {
+pub(crate) fn report(data: &ReportData, results: &SavedResults) -> Result<String, ApiError> {
+    let data = data_element("report-data", data)? + &data_element("report-results", results)?;
+    page(shared_modules().chain(modules!("report")), "'none'", &data)
+}
+
+fn data_element(id: &str, data: &impl Serialize) -> Result<String, ApiError> {
     // With no `<`, no text in the data can end its element or begin a comment.
     let data = serde_json::to_string(data).map_err(ApiError::internal)?.replace('<', "\\u003c");
-    let data = format!(r#"<script type="application/json" id="report-data">{data}</script>"#);
-    page(shared_modules().chain(modules!("report")), "'none'", &data)
+    Ok(format!(r#"<script type="application/json" id="{id}">{data}</script>"#))
 }
 
 /// `may_reach` is the policy's `connect-src`, and `data` is markup for the body.
@@ -66,8 +96,9 @@ fn page(modules: impl Iterator<Item = Module>, may_reach: &str, data: &str) -> R
     let import_map = json!({ "imports": urls });
     let plot_licence = asset!("vendor/uPlot.LICENSE");
     let plot_code = asset!("vendor/uPlot.iife.min.js");
+    let d3 = d3();
     let plot_style = asset!("vendor/uPlot.min.css");
-    let style = [asset!("page/style.css"), asset!("page/sweep.css")].concat();
+    let style = [asset!("page/style.css"), asset!("page/sweep.css"), asset!("page/results.css")].concat();
     // A module inherits the nonce of the script that imports it, so the policy need not allow `data:` scripts.
     let nonce = secret()?;
     let policy = format!(
@@ -88,6 +119,7 @@ fn page(modules: impl Iterator<Item = Module>, may_reach: &str, data: &str) -> R
 <noscript>This page draws its charts with JavaScript, which is switched off.</noscript>
 {data}
 <script nonce="{nonce}">/* uPlot: {plot_licence} */{plot_code}</script>
+<script nonce="{nonce}">{d3}</script>
 <script nonce="{nonce}" type="importmap">{import_map}</script>
 <script nonce="{nonce}" type="module">{imports}</script>
 "#

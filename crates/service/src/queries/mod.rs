@@ -31,7 +31,7 @@ pub use logs::log;
 pub use pool::{hosts, queue};
 pub use preview::preview_live;
 pub use report_data::{report_data, summary};
-pub use results::results;
+pub use results::{ColumnQuery, open_output, result_changes, result_columns, result_detail, results, saved_results};
 pub use snapshot::metrics;
 pub use status::{find, list, status};
 pub use task_list::{present_task_list, task_list};

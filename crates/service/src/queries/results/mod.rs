@@ -2,16 +2,26 @@
 //!
 //! `rows` reads the rows of one sweep, and `shared` chooses values for them where none is named. A plain page reads only
 //! its own rows. To join sweeps, take `means` or put rows in `order` takes them all, and `table` does that.
+//!
+//! The dashboard keeps a table of its own, which it reads in `columns`, and a report holds one that is `saved`. `detail`
+//! gives one result with its files, which `recorded_file` opens.
 
+mod columns;
+mod detail;
 mod means;
 mod order;
+mod recorded_file;
 mod rows;
+mod saved;
 mod shared;
 mod table;
 
+pub use columns::{ColumnQuery, result_changes, result_columns};
+pub use detail::{open_output, result_detail};
 use gleaner_api::documents::{ResultPage, ResultQuery, Selection};
 use gleaner_store::SweepRecord;
 pub(crate) use rows::read_in_place;
+pub use saved::saved_results;
 pub(crate) use table::PagedTable;
 
 use crate::queries::task_list;

@@ -1,6 +1,7 @@
 //! Reads the rows of one sweep from the store.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_api::documents::{ProvenancePart, ResultPage, ShownSweep, TaskResult, TaskState};
 use gleaner_model::{ProvenanceEntry, Subject, Task, TaskId};
@@ -50,16 +51,13 @@ fn add_batch(
 ) -> Result<(), ServiceError> {
     let wants_values = wanted.all || !wanted.names.is_empty();
     let mut runs = list.store.runs().list(list.record.id, ids)?;
+    let mut provenances = BTreeMap::new();
     for &id in ids {
         let task = list.sweep.task(id);
         let state = list.state(id);
         let run =
             runs.remove(&id).filter(|_| matches!(state, TaskState::Done | TaskState::Failed | TaskState::Cancelled));
-        let version = match state {
-            TaskState::Reused => Some(ResultVersion::AsOf(list.record.results_as_of)),
-            TaskState::Done => run.as_ref().and_then(|run| run.attempt).map(ResultVersion::From),
-            _ => None,
-        };
+        let version = result_version(list, id, run.as_ref());
         let identity = version.map(|version| (listing.identity(list, id), version));
         let result = identity
             .map(|(identity, version)| list.store.runs().past_result(&identity, version))
@@ -86,23 +84,46 @@ fn add_batch(
         let mut row =
             result_row(list, id, task, run.as_ref().or(result.as_ref().map(|it| &it.run)), reading.keep(wanted));
         if let Some(result) = result {
-            add_provenance(list, &mut row, result)?;
+            add_provenance(list, &mut row, result, &mut provenances)?;
         }
         page.results.push(row);
     }
     Ok(())
 }
 
-fn add_provenance(list: &TaskList, row: &mut TaskResult, result: PastResult) -> Result<(), StoreError> {
+/// Which of the task's results the sweep shows, if any. `run` is what settled the task in this sweep.
+pub(super) fn result_version(list: &TaskList, task: TaskId, run: Option<&RunRecord>) -> Option<ResultVersion> {
+    match list.state(task) {
+        TaskState::Reused => Some(ResultVersion::AsOf(list.record.results_as_of)),
+        TaskState::Done => run?.attempt.map(ResultVersion::From),
+        _ => None,
+    }
+}
+
+/// `known` has the provenances that have been read, as most tasks of a sweep share one.
+fn add_provenance(
+    list: &TaskList,
+    row: &mut TaskResult,
+    result: PastResult,
+    known: &mut BTreeMap<Digest, (String, Vec<ProvenancePart>)>,
+) -> Result<(), StoreError> {
     // The provenance of a result of format 2 is only assumed, and may be given to it later.
     let Some(hash) = result.provenance.filter(|_| result.id > 0) else {
         row.version = Some(format!("v{}", &blake3::Hash::from(result.inputs).to_hex()[..7]));
         return Ok(());
     };
-    let provenance = list.store.results().provenance(&hash)?;
-    row.version = Some(provenance.version());
+    let (version, parts) = match known.entry(hash) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => {
+            let provenance = list.store.results().provenance(&hash)?;
+            let version = provenance.version();
+            let parts = provenance.0.into_iter().filter(ProvenanceEntry::is_of_the_version).map(shown);
+            entry.insert((version, parts.collect()))
+        }
+    };
+    row.version = Some(version.clone());
     row.commit = result.commit;
-    row.provenance = provenance.0.into_iter().filter(ProvenanceEntry::is_of_the_version).map(shown).collect();
+    row.provenance = parts.clone();
     Ok(())
 }
 
