@@ -72,6 +72,8 @@ fn the_readmes_commands_and_the_translations_from_gnu_parallel_run() {
         ("names.txt", "b\na\nb\n"),
         ("rows.csv", "rate\n0.5\n"),
         ("model/a", ""),
+        ("requirements.txt", ""),
+        ("train.py", "import sys\nprint('loss:', sys.argv[2])\n"),
         ("sim", "#!/bin/sh\necho $1 >out/$1.csv\n"),
     ] {
         lab.write(name, text);
@@ -79,9 +81,10 @@ fn the_readmes_commands_and_the_translations_from_gnu_parallel_run() {
     let (moving, readme) = (fs::read_to_string(page("docs/moving.md")).unwrap(), blocks(&page("README.md")));
     let translations =
         moving.split('`').filter(|code| code.contains("gleaner run --")).map(|code| code.replace("\\|", "|"));
-    let lines = readme.iter().filter(|(language, _)| language == "sh").flat_map(|(_, code)| code.lines());
+    let scripts = readme.iter().filter(|(language, _)| language == "sh").map(|(_, code)| code.replace("\\\n", ""));
+    let text = String::from_iter(scripts);
     let commands =
-        lines.filter(|line| line.starts_with("gleaner") && !line.starts_with("gleaner ui")).map(String::from);
+        text.lines().filter(|line| line.starts_with("gleaner") && !line.starts_with("gleaner ui")).map(String::from);
     let all = Vec::from_iter(translations.chain(commands));
     all.iter().for_each(|command| drop(shell(&lab, command)));
     assert!(all.len() >= 10);
