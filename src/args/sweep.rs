@@ -216,6 +216,7 @@ pub(crate) fn origin(files: &[PathBuf], flags: CommandLine) -> Result<Origin, Co
     let part = source_part(files, flags)?;
     Ok(Origin {
         xml: None,
+        documents: Vec::new(),
         texts: SweepSource::private_texts(&part, &environment),
         files: part.files.iter().map(|file| utf8(file)).collect::<Result<_, _>>()?,
         folder: Some(utf8(&part.folder)?),

@@ -58,6 +58,17 @@ impl<T: DeserializeOwned + Default> FromRequest<Service> for JsonBody<T> {
     }
 }
 
+/// A body as it came.
+pub(crate) struct RawBody(pub(crate) axum::body::Bytes);
+
+impl FromRequest<Service> for RawBody {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Service) -> Result<Self, ApiError> {
+        body(request).await.map(Self)
+    }
+}
+
 /// The options that go in the query beside a body that is XML. A JSON body holds them itself.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

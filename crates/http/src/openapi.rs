@@ -7,7 +7,9 @@ use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
 use crate::dashboard;
-use crate::routes::{charts, events, folders, hosts, metrics, predictions, results, sharing, sweeps, system, tasks};
+use crate::routes::{
+    charts, drafts, events, folders, hosts, metrics, predictions, results, saved_drafts, sharing, sweeps, system, tasks,
+};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -21,8 +23,10 @@ use crate::routes::{charts, events, folders, hosts, metrics, predictions, result
         tasks::page, tasks::task, tasks::log, tasks::reused, tasks::printed, tasks::why, results::page,
         results::changes, results::columns, results::detail, results::output,
         predictions::check, predictions::forecast, predictions::plan, predictions::live_forecast, predictions::live_plan,
-        hosts::list, hosts::add, hosts::remove, hosts::drain, hosts::enable,
+        hosts::list, hosts::one, hosts::add, hosts::remove, hosts::drain, hosts::enable,
         charts::timeline, charts::layout, charts::report, charts::load, charts::backtest,
+        drafts::check, drafts::preview, drafts::text,
+        saved_drafts::list, saved_drafts::fetch, saved_drafts::save, saved_drafts::discard,
         dashboard::open, dashboard::presence,
         sharing::queue, sharing::change_sharing, sharing::change_account, sharing::remove_account,
         sharing::reserve, sharing::release,

@@ -206,21 +206,25 @@ pub(super) fn capacity_fields(capacity: &Capacity) -> Value {
 
 /// Adds what the service says of each host, and the hosts that only it knows.
 pub fn with_states(mut document: Value, watched: &[HostStatus], drained: &BTreeSet<String>) -> Value {
+    let is_called = |live: &HostStatus, host: &Value| host["id"].as_str().is_some_and(|name| live.goes_by(name));
     let Some(hosts) = document["hosts"].as_array_mut() else { return document };
     let unlisted = Vec::from_iter(
         watched
             .iter()
-            .filter(|live| hosts.iter().all(|host| host["id"] != live.id))
+            .filter(|live| hosts.iter().all(|host| !is_called(live, host)))
             .map(|live| json!({ "id": live.id })),
     );
     hosts.extend(unlisted);
     for host in hosts {
-        let live = watched.iter().find(|live| host["id"] == live.id);
+        let live =
+            watched.iter().find(|live| host["id"] == live.id).or(watched.iter().find(|live| is_called(live, host)));
         let is_drained = drained.iter().any(|name| host["id"] == *name);
         host["state"] = json!(live.map(|live| live.state).or(is_drained.then_some(HostState::Drained)));
-        if let Some(HostStatus { problem, pooled, running, pilots, .. }) = live {
+        if let Some(HostStatus { problem, reason, aliases, pooled, running, pilots, .. }) = live {
             host["pilots"] = json!(pilots);
             host["problem"] = json!(problem);
+            host["reason"] = json!(reason);
+            host["aliases"] = json!(aliases);
             host["pooled"] = json!(pooled);
             host["running"] = json!(running);
         }

@@ -1,7 +1,7 @@
 //! The service's sweeps, tasks and hosts, for people.
 
 use gleaner_api::documents::basis::{self, rough_range};
-use gleaner_api::documents::{Attempt, HostStatus, Outlook, SweepList, SweepState, SweepStatus, TaskStatus};
+use gleaner_api::documents::{Attempt, HostState, HostStatus, Outlook, SweepList, SweepState, SweepStatus, TaskStatus};
 use gleaner_model::{Moment, Seconds};
 use jiff::tz::TimeZone;
 
@@ -172,6 +172,16 @@ fn telling_attempt(task: &TaskStatus) -> Option<&Attempt> {
     task.attempts.iter().rfind(|attempt| attempt.outcome.to_string() == state).or(task.attempts.last())
 }
 
+/// The command that ends a host's state, as a clause.
+fn remedy(host: &HostStatus) -> Option<String> {
+    let verb = match host.state {
+        HostState::Drained | HostState::Quarantined => "enable",
+        HostState::Reserved => "release",
+        _ => return None,
+    };
+    Some(format!("; `gleaner host {verb} {}` ends that", host.id))
+}
+
 pub fn hosts(hosts: &[HostStatus]) -> String {
     let rows = hosts.iter().map(|host| {
         let users =
@@ -186,7 +196,7 @@ pub fn hosts(hosts: &[HostStatus]) -> String {
             host.queued.to_string(),
             owners,
             users,
-            host.problem.clone().or(host.pilots.as_ref().map(ToString::to_string)).unwrap_or_default(),
+            host.reason.clone() + &remedy(host).unwrap_or_default(),
         ]
     });
     table_of_states(&["host", "state", "running", "queued", "owners", "used by", ""], 1, rows)

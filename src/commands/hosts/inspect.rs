@@ -46,7 +46,7 @@ async fn list_known(mut known: Vec<KnownHost>, store: &Store, context: Context) 
         if !watched.is_empty() {
             text += &format!("\nThe service is watching:\n{}", report::sweeps::hosts(&watched));
         }
-        for name in drained.iter().filter(|&name| watched.iter().all(|host| host.id != *name)) {
+        for name in drained.iter().filter(|&name| watched.iter().all(|host| !host.goes_by(name))) {
             text += &report::printable(&format!("{name} is drained.\n"));
         }
         text

@@ -59,7 +59,7 @@ pub(crate) async fn remove(names: &[String], context: Context) -> CommandResult 
     let mut text = String::new();
     for name in names {
         let hosts = client.remove_host(name).await?.hosts;
-        let is_in_use = hosts.iter().any(|host| host.id == *name && !host.sweeps.is_empty());
+        let is_in_use = hosts.iter().any(|host| host.goes_by(name) && !host.sweeps.is_empty());
         let caveat = if is_in_use { " Live sweeps keep it, unless it is drained." } else { "" };
         text += &format!("{name} has left the pool.{caveat}\n");
     }
@@ -71,7 +71,7 @@ pub(crate) async fn drain(names: &[String], now: bool, context: Context) -> Comm
     let mut text = String::new();
     for name in names {
         let hosts = client.drain(name, &Drain { now }).await?.hosts;
-        let is_busy = hosts.iter().any(|host| host.id == *name && host.running > 0);
+        let is_busy = hosts.iter().any(|host| host.goes_by(name) && host.running > 0);
         let caveat = if is_busy && !now { " What runs there will finish; --now moves it." } else { "" };
         text += &format!("{name} gets no new work.{caveat}\n");
     }

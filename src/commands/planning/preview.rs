@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gleaner_api::documents::{Origin, Submission};
 use gleaner_model::{Moment, TaskId};
 use gleaner_report::{Clock, count};
-use gleaner_service::{self as service, RerunPolicy, SweepPreview, needs_visit, own_environment};
+use gleaner_service::{self as service, Drains, RerunPolicy, ServiceError, SweepPreview, needs_visit, own_environment};
 use gleaner_spec::{Problem, Sweep, deadline};
 use jiff::tz::TimeZone;
 
@@ -89,16 +89,23 @@ pub(super) async fn after_pilot(
     measure_hosts(sweep.into(), Some(tasks_left), planning, at).await
 }
 
-/// Probes the hosts whose load is not described, and makes the preview. Without `tasks_left`, every task counts.
+/// Leaves out drained hosts, probes those whose load is not described, and makes the preview. Without
+/// `tasks_left`, every task counts.
 async fn measure_hosts(
-    sweep: Arc<Sweep>,
+    mut sweep: Arc<Sweep>,
     tasks_left: Option<Vec<TaskId>>,
     planning: &PlanningArgs,
     at: Option<Moment>,
 ) -> Result<(SweepPreview, Clock), CommandError> {
+    let has_work = tasks_left.as_ref().is_none_or(|tasks| !tasks.is_empty());
+    if let Some(store) = existing_store()?.filter(|_| has_work) {
+        let (marked, warnings) = Drains::stored(&store)?.leave_out(&sweep).map_err(ServiceError::Conflict)?;
+        terminal::warn(warnings.iter());
+        sweep = marked;
+    }
     let mut probes = Vec::new();
     let undescribed = sweep.hosts.iter().filter(|host| needs_visit(host)).count();
-    if undescribed > 0 && tasks_left.as_ref().is_none_or(|tasks| !tasks.is_empty()) {
+    if undescribed > 0 && has_work {
         terminal::say(&format!("Measuring {}...", count(undescribed, "host")));
         let (results, warnings) = service::visit_undescribed(&sweep, &open_store()?, own_environment()).await;
         terminal::warn(warnings.iter());

@@ -17,6 +17,8 @@ pub enum HostState {
     /// It starts nothing for now: outside its hours, at its owner's wish, or for want of memory or disk space.
     Closed,
     Drained,
+    /// It is kept for a period, for one sweep or account or for none. Only the list of hosts has this state.
+    Reserved,
     /// Tasks fail there that succeed elsewhere, or that is being checked.
     Quarantined,
     /// It is out of reach, and may be working on, as its lease still runs.
@@ -25,6 +27,8 @@ pub enum HostState {
     Lost,
     /// It cannot run this sweep.
     Unusable,
+    /// Only the store knows it. Only a list of all hosts has this state.
+    Unwatched,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -33,8 +37,17 @@ pub struct HostStatus {
     pub state: HostState,
     /// Why it is out of use.
     pub problem: Option<String>,
+    /// What it is doing, or why it is not. It names no command, so that each client can add its own.
+    #[serde(default)]
+    pub reason: String,
+    /// The other names that it goes by.
+    #[serde(default)]
+    pub aliases: Vec<String>,
     /// It came from `host add`.
     pub pooled: bool,
+    /// It has a reservation, now or later.
+    #[serde(default)]
+    pub reserved: bool,
     /// The live sweeps that may use it.
     pub sweeps: Vec<String>,
     pub slots: u32,
@@ -52,6 +65,12 @@ pub struct HostStatus {
     pub warnings: Vec<String>,
     /// Only for a batch host that is connected.
     pub pilots: Option<Pilots>,
+}
+
+impl HostStatus {
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.id == name || self.aliases.iter().any(|alias| alias == name)
+    }
 }
 
 /// A batch host's pilot jobs.

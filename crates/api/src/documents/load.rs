@@ -25,9 +25,15 @@ pub struct HostLoad {
     pub drained: bool,
     /// The end of its latest sample.
     pub sampled: Option<f64>,
+    /// The end of its latest sample or outage.
+    pub recorded: Option<f64>,
     pub fit: Option<Fit>,
     /// The owners' share of the whole machine, or `null` where it was not watched.
     pub owners: Vec<Option<f32>>,
+    /// The share of each step that samples cover.
+    pub watched: Vec<f32>,
+    /// The share of each step in which it was seen to be of no use. What neither this nor `watched` covers is unknown.
+    pub outages: Vec<f32>,
     /// The share of its cores that guests held, less the time that they yielded.
     pub guests: Vec<f32>,
 }

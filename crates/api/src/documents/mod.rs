@@ -4,6 +4,7 @@
 
 pub mod basis;
 pub mod charts;
+pub mod drafts;
 mod dry_run;
 mod errors;
 mod hosts;
@@ -19,7 +20,9 @@ pub use dry_run::{DryRun, PlannedTask};
 pub use errors::{ErrorCode, Errors, Message};
 use gleaner_model::Moment;
 pub use hosts::{Cleaned, CleanedHost, HostList, HostState, HostStatus, Pilots};
-pub use requests::{Clean, Drain, HostsToAdd, Origin, Pause, Retry, Selection, SettingsChange, Shutdown, Submission};
+pub use requests::{
+    Clean, Drain, HostsToAdd, NamedText, Origin, Pause, Retry, Selection, SettingsChange, Shutdown, Submission,
+};
 pub use results::{Mean, ProvenancePart, ResultPage, ResultQuery, ShownSweep, TaskResult, Values};
 use serde::{Deserialize, Serialize};
 pub use sharing::{

@@ -13,6 +13,9 @@ use super::SharingChange;
 #[serde(default, deny_unknown_fields)]
 pub struct Origin {
     pub xml: Option<String>,
+    /// XML files that come with the request. Files of those names in `folder` are never read in their place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<NamedText>,
     /// XML files, relative to `folder`.
     pub files: Vec<String>,
     pub flags: CommandLine,
@@ -22,6 +25,14 @@ pub struct Origin {
     pub texts: BTreeMap<String, String>,
     /// For `${NAME}`, ssh, and tasks on the service's machine. By default, the service's own.
     pub environment: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NamedText {
+    /// A file's name, without a folder. Messages give it with a hash of the text, as in `sweep.xml (3fa9c1)`.
+    pub name: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -38,6 +49,9 @@ pub struct Submission {
     pub seed: Option<u64>,
     /// Such as `8h`, `fri 17:00` or ISO 8601.
     pub deadline: Option<String>,
+    /// For a deadline that is a time of day, as in `Europe/Paris`. By default, that of the environment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     pub frugal: bool,
     pub sharing: SharingChange,
     /// Run tasks again even if they are done.

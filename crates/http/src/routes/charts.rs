@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::response::{Html, IntoResponse, Response};
 use gleaner_api::documents::charts::{Layout, Timeline};
 use gleaner_api::documents::load::LoadList;
-use gleaner_model::{History, Seconds};
+use gleaner_model::{History, Moment, Seconds};
 use gleaner_report as report;
 use gleaner_scheduler::forecast::backtest::{self, BacktestOptions};
 use gleaner_service::{Service, blocking, now, queries};
@@ -17,7 +17,7 @@ use crate::error::{ApiError, Reply};
 use crate::extract::{PathParams, QueryParams, SweepInPath};
 use crate::web;
 
-const MOST_POINTS: u32 = 2000;
+const MOST_POINTS: u32 = 4000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -67,11 +67,13 @@ pub(crate) async fn report(
 pub(crate) struct LoadQuery {
     /// Only this one.
     host: Option<String>,
-    /// Seconds up to now; a day by default.
+    /// The Unix time at which the span ends; now by default.
+    until: Option<i64>,
+    /// Seconds; a day by default.
     #[param(minimum = 60, maximum = 34_560_000)]
     span: Option<u32>,
     /// 48 by default.
-    #[param(minimum = 1, maximum = 2000)]
+    #[param(minimum = 1, maximum = 4000)]
     points: Option<u32>,
 }
 
@@ -89,7 +91,8 @@ pub(crate) async fn load(
     if !(1..=MOST_POINTS).contains(&points) {
         return Err(ApiError::bad_input(format!("`points` is {points}, and has to be between 1 and {MOST_POINTS}")));
     }
-    Ok(Json(queries::load(&service, query.host, span, points).await?))
+    let until = query.until.map(|until| Moment(until.max(0) as f64));
+    Ok(Json(queries::load(&service, query.host, until, span, points).await?))
 }
 
 /// Replay a host's history, and say how good each model's forecasts would have been. It takes seconds.

@@ -63,7 +63,7 @@ pub(crate) async fn metrics(State(service): State<Service>) -> Result<impl IntoR
         (
             "host_in_use",
             "Whether a host is connected and takes work.",
-            of_hosts(|host| Some(f64::from(host.state == HostState::Connected))),
+            of_hosts(|host| Some(f64::from(matches!(host.state, HostState::Connected | HostState::Reserved)))),
         ),
         ("host_slots", "The CPUs that guests may use.", of_hosts(|host| Some(host.slots.into()))),
         ("host_running_attempts", "Attempts that run on a host.", of_hosts(|host| Some(host.running as f64))),

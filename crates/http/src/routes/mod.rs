@@ -3,12 +3,14 @@
 //! The doc comments of handlers and of their parameters are the descriptions in the OpenAPI document.
 
 pub(crate) mod charts;
+pub(crate) mod drafts;
 pub(crate) mod events;
 pub(crate) mod folders;
 pub(crate) mod hosts;
 pub(crate) mod metrics;
 pub(crate) mod predictions;
 pub(crate) mod results;
+pub(crate) mod saved_drafts;
 pub(crate) mod sharing;
 pub(crate) mod sweeps;
 pub(crate) mod system;
@@ -62,7 +64,7 @@ pub(crate) fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/tasks/{task}", get(tasks::task))
         .route("/sweeps/{sweep}/tasks/{task}/log", get(tasks::log))
         .route("/hosts", get(hosts::list).post(hosts::add))
-        .route("/hosts/{host}", delete(hosts::remove))
+        .route("/hosts/{host}", get(hosts::one).delete(hosts::remove))
         .route("/hosts/{host}/drain", post(hosts::drain))
         .route("/hosts/{host}/enable", post(hosts::enable))
         .route("/hosts/{host}/backtest", get(charts::backtest))
@@ -70,6 +72,11 @@ pub(crate) fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/timeline", get(charts::timeline))
         .route("/sweeps/{sweep}/layout", get(charts::layout))
         .route("/sweeps/{sweep}/report", get(charts::report))
+        .route("/draft/check", post(drafts::check))
+        .route("/draft/preview", post(drafts::preview))
+        .route("/draft/text", post(drafts::text))
+        .route("/drafts", get(saved_drafts::list))
+        .route("/drafts/{draft}", get(saved_drafts::fetch).put(saved_drafts::save).delete(saved_drafts::discard))
         .route("/dashboard", post(dashboard::open))
         .route("/presence", get(dashboard::presence))
         .route("/hosts/{host}/reserve", post(sharing::reserve))

@@ -7,7 +7,9 @@ pub(crate) fn state(word: &str) -> String {
     let style = match word {
         "done" | "reused" => Style::new().green(),
         "failed" | "stranded" | "lost" | "unusable" => Style::new().red(),
-        "paused" | "blocked" | "cancelled" | "disconnected" | "quarantined" | "drained" => Style::new().yellow(),
+        "paused" | "blocked" | "cancelled" | "disconnected" | "quarantined" | "drained" | "reserved" => {
+            Style::new().yellow()
+        }
         _ => Style::new(),
     };
     style.apply_to(word).to_string()

@@ -1,79 +1,100 @@
 //! What owners and guests have been doing on each host that is watched or has a history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_api::documents::Head;
 use gleaner_api::documents::load::{Fit, HostLoad, LoadList, PastForecast};
 use gleaner_model::{History, Host, Moment, Seconds, Span, Zone};
-use gleaner_predict::{Capacity, Measured, Predictor};
+use gleaner_predict::{Capacity, Predictor};
 use gleaner_spec::Problem;
 use gleaner_store::{FirstForecast, KnownHost, Store, StoreError};
 use jiff::tz::TimeZone;
 
 use super::View;
+use super::roster::{RecordedHost, position_of};
 use super::snapshot::Part;
 use super::task_list::running_attempts;
 use crate::queries::series::Series;
 use crate::{Service, ServiceError, blocking, now};
 
 const FORECASTS_LISTED: usize = 50;
-/// A load recorder has stored every sample that is older.
-const UNSTORED: Seconds = Seconds(120.0);
 
-/// The last `span` of each host's load, or of one's, in so many `points`.
+/// Each host's load, or one's, over the `span` that ends at `until` or now, in so many `points`.
 pub async fn load(
     service: &Service,
     only: Option<String>,
+    until: Option<Moment>,
     span: Seconds,
     points: u32,
 ) -> Result<LoadList, ServiceError> {
     let snapshot = service.recent_snapshot(Part::Pool).await?;
     let store = service.store.clone();
     let at = now();
+    let until = until.filter(|&until| until < at).unwrap_or(at);
     blocking(move || {
-        let blank = Series::until(at, span, points);
+        let blank = Series::until(until, span, points);
         let drained = store.pool().drained()?;
-        let hosts = known(&store, &snapshot.pool().watched, only.as_deref())?;
-        let mut guests = BTreeMap::from_iter(hosts.iter().map(|known| (known.host.name.clone(), blank.clone())));
+        let hosts = snapshot.pool().roster.recorded(&store)?;
+        let wanted = only.as_deref().map(|name| position_of(name, &hosts));
+        let is_wanted = |position| wanted.is_none_or(|wanted| wanted == Some(position));
+
+        // An attempt has the name that its sweep gave the host.
+        let mut guests = BTreeMap::new();
         let mut add = |host: &str, span: Span, slots: u32, yielded: Seconds| {
             let active = 1.0 - (yielded / span.length().max(Seconds(1e-3))).min(1.0);
-            if let Some(series) = guests.get_mut(host) {
-                series.add(span, f64::from(slots) * active);
+            if let Some(position) = position_of(host, &hosts).filter(|&position| is_wanted(position)) {
+                guests.entry(position).or_insert_with(|| blank.clone()).add(span, f64::from(slots) * active);
             }
         };
-        store.charts().stays_since(blank.start, only.as_deref(), |stay| {
-            add(stay.host, Span { start: stay.times[1], end: stay.times[2] }, stay.slots, stay.yielded)
-        })?;
+        let names = match wanted {
+            None => vec![None],
+            Some(position) => {
+                position.iter().flat_map(|&it| &hosts[it].names).map(|name| Some(name.as_str())).collect()
+            }
+        };
+        for name in BTreeSet::from_iter(names) {
+            store.charts().stays_since(blank.start, name, |stay| {
+                add(stay.host, Span { start: stay.times[1], end: stay.times[2] }, stay.slots, stay.yielded)
+            })?;
+        }
         for guest in &snapshot.pool().guests {
             add(&guest.host, Span { start: guest.start, end: at }, guest.slots, guest.yielded);
         }
 
-        let describe = |mut known: KnownHost| -> Result<_, StoreError> {
-            recall(&mut known, span.max(Seconds::DAY), &store)?;
-            let name = &known.host.name;
-            let samples = &known.measured.history.samples;
+        let describe = |(position, RecordedHost { mut known, names, .. })| -> Result<_, StoreError> {
+            recall(&mut known, (at - blank.start).max(Seconds::DAY), &store)?;
+            let History { samples, outages } = &known.measured.history;
             let mut owners = blank.clone();
             for sample in samples {
                 owners.add(sample.span(), sample.usage.utilization());
             }
+            let mut absence = blank.clone();
+            for outage in outages {
+                absence.add(outage.span, 1.0);
+            }
+            let sampled = samples.last().map(|last| (last.end - at).0);
             let cores = known.host.cores.unwrap_or(known.measured.machine.cores);
             Ok(HostLoad {
-                id: name.clone(),
+                id: known.host.name.clone(),
                 cores: known.was_contacted.then_some(cores),
-                drained: drained.contains(name),
-                sampled: samples.last().map(|last| (last.end - at).0),
+                drained: names.iter().any(|name| drained.contains(name)),
+                sampled,
+                recorded: outages.iter().map(|outage| (outage.span.end - at).0).chain(sampled).reduce(f64::max),
                 fit: fit(&known, cores, at),
                 owners: owners.means(),
-                guests: guests.get(name).unwrap_or(&blank).totals(at, cores.max(1).into()),
+                watched: owners.coverage(at),
+                outages: absence.coverage(at),
+                guests: guests.get(&position).unwrap_or(&blank).totals(at, cores.max(1).into()),
             })
         };
+        let shown = hosts.into_iter().enumerate().filter(|&(position, _)| is_wanted(position));
         let forecasts = store.costs().first_forecasts()?;
         let latest = &forecasts[forecasts.len().saturating_sub(FORECASTS_LISTED)..];
         Ok(LoadList {
             head: Head::at(at),
             start: (blank.start - at).0,
             step: blank.step.0,
-            hosts: hosts.into_iter().map(describe).collect::<Result<_, _>>()?,
+            hosts: shown.map(describe).collect::<Result<_, _>>()?,
             forecasts: latest.iter().map(|forecast| past(forecast, at)).collect(),
         })
     })
@@ -91,28 +112,12 @@ pub async fn history(service: &Service, name: String) -> Result<(History, Zone),
                     .suggest("`gleaner host list` shows those that have one"),
             )
         };
-        let host = known(&store, &snapshot.pool().watched, Some(&name))?.pop().ok_or_else(unknown)?;
-        let is_watched = snapshot.pool().watched.iter().any(|watched| watched.key == host.key);
-        let zone = if is_watched { host.host.zone } else { Zone(TimeZone::system()) };
-        Ok((store.history().of(host.key, History::RECALLED)?, zone))
+        let hosts = snapshot.pool().roster.recorded(&store)?;
+        let RecordedHost { known, is_watched, .. } = &hosts[position_of(&name, &hosts).ok_or_else(unknown)?];
+        let zone = if *is_watched { known.host.zone.clone() } else { Zone(TimeZone::system()) };
+        Ok((store.history().of(known.key, History::RECALLED)?, zone))
     })
     .await
-}
-
-/// The connected hosts, each with the samples that may not be in the store yet.
-pub(super) fn watched(view: &View) -> Vec<KnownHost> {
-    let known = view.workers.iter().filter_map(|worker| {
-        let Measured { machine, platform, history, launch, batch_waits } = worker.measured()?;
-        let measured = Measured {
-            machine: *machine,
-            platform: platform.clone(),
-            history: history.samples[history.until(now() - UNSTORED).len()..].to_vec().into(),
-            launch: *launch,
-            batch_waits: batch_waits.clone(),
-        };
-        Some(KnownHost { key: worker.key()?, host: worker.host(), measured, was_contacted: true })
-    });
-    known.collect()
 }
 
 /// A running attempt, as its host's owners feel it.
@@ -134,13 +139,6 @@ pub(super) fn running_guests(view: &View) -> Vec<Guest> {
         }));
     }
     guests
-}
-
-/// The stored and the watched hosts, sorted by name. A host that is being watched stands for any other of its name.
-fn known(store: &Store, watched: &[KnownHost], only: Option<&str>) -> Result<Vec<KnownHost>, StoreError> {
-    let all = store.hosts().known()?.into_iter().chain(watched.iter().cloned());
-    let wanted = all.filter(|known| only.is_none_or(|name| known.host.name == name));
-    Ok(BTreeMap::from_iter(wanted.map(|known| (known.host.name.clone(), known))).into_values().collect())
 }
 
 /// Puts a host's stored history before the samples that it has.

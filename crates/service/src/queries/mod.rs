@@ -5,6 +5,8 @@
 //! state. Start at `snapshot.rs`, and then `status.rs`.
 
 pub mod basis;
+mod draft;
+pub(crate) mod drains;
 pub(crate) mod host_status;
 mod latest;
 mod load;
@@ -14,6 +16,7 @@ pub(crate) mod preview;
 pub(crate) mod queue_position;
 mod report_data;
 pub(crate) mod results;
+mod roster;
 pub(crate) mod series;
 pub(crate) mod shortages;
 pub(crate) mod snapshot;
@@ -24,6 +27,7 @@ mod unsubmitted;
 pub(crate) mod values;
 mod why;
 
+pub use draft::check_draft;
 use gleaner_scheduler::dispatch::Dispatcher;
 pub use latest::latest_in;
 pub use load::{history, load};
@@ -32,6 +36,7 @@ pub use pool::{hosts, queue};
 pub use preview::preview_live;
 pub use report_data::{report_data, summary};
 pub use results::{ColumnQuery, open_output, result_changes, result_columns, result_detail, results, saved_results};
+pub use roster::{all_hosts, one_host};
 pub use snapshot::metrics;
 pub use status::{find, list, status};
 pub use task_list::{present_task_list, task_list};

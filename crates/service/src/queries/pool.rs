@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 
 use gleaner_api::documents::{Head, HostList, Queue};
-use gleaner_store::KnownHost;
 
 use super::View;
 use super::host_status::host_list;
-use super::load::{Guest, running_guests, watched};
+use super::load::{Guest, running_guests};
 use super::queue_position::queue_document;
+use super::roster::Roster;
 use super::snapshot::Part;
 use crate::{Service, ServiceError, now};
 
 pub(crate) struct PoolSnapshot {
     pub(super) hosts: HostList,
     pub(super) queue: Queue,
-    /// The connected hosts, each with the samples of its load that may not be in the store yet.
-    pub(super) watched: Vec<KnownHost>,
+    pub(super) roster: Roster,
     pub(super) guests: Vec<Guest>,
     /// Attempts since the service began, by outcome.
     pub(super) ended_attempts: BTreeMap<String, u64>,
@@ -28,7 +27,7 @@ impl PoolSnapshot {
         Self {
             hosts: HostList { head, hosts: Vec::new() },
             queue: Queue { head, sweeps: Vec::new(), accounts: Vec::new(), reservations: Vec::new() },
-            watched: Vec::new(),
+            roster: Roster::default(),
             guests: Vec::new(),
             ended_attempts: BTreeMap::new(),
         }
@@ -38,7 +37,7 @@ impl PoolSnapshot {
         Self {
             hosts: host_list(view),
             queue: queue_document(view),
-            watched: watched(view),
+            roster: Roster::of(view),
             guests: running_guests(view),
             ended_attempts: view.attempts.ended_counts().clone(),
         }

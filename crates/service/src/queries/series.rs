@@ -42,8 +42,21 @@ impl Series {
 
     /// Each step's total, for loads that add up, as a share of `whole`. Time that none covers is idle.
     pub(crate) fn totals(&self, now: Moment, whole: f64) -> Vec<f32> {
-        let passed = |index: usize| ((now - self.start).0 - index as f64 * self.step.0).min(self.step.0).max(1e-3);
-        self.sums.iter().enumerate().map(|(index, sum)| share(sum.load_seconds / passed(index) / whole)).collect()
+        self.sums
+            .iter()
+            .enumerate()
+            .map(|(index, sum)| share(sum.load_seconds / self.passed(index, now) / whole))
+            .collect()
+    }
+
+    /// The share of each step that is covered, for spans that do not overlap.
+    pub(crate) fn coverage(&self, now: Moment) -> Vec<f32> {
+        self.sums.iter().enumerate().map(|(index, sum)| share(sum.seconds / self.passed(index, now))).collect()
+    }
+
+    /// The seconds of a step that lie before `now`.
+    fn passed(&self, index: usize, now: Moment) -> f64 {
+        ((now - self.start).0 - index as f64 * self.step.0).min(self.step.0).max(1e-3)
     }
 }
 
@@ -64,5 +77,6 @@ mod tests {
         }
         assert_eq!(series.means(), [Some(0.75), None, Some(0.5), Some(0.5)]);
         assert_eq!(series.totals(Moment(135.0), 2.0), [0.375, 0.0, 0.125, 0.25]);
+        assert_eq!(series.coverage(Moment(135.0)), [1.0, 0.0, 0.5, 1.0]);
     }
 }

@@ -12,6 +12,7 @@ use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Store, SweepSettings};
 
 use super::View;
+use super::drains::Drains;
 use super::preview::{Company, SweepPreview, live_preview, review_for_preview, visit_undescribed};
 use super::queue_position::rivals_in_words;
 use super::task_list::select_some;
@@ -53,7 +54,8 @@ struct Joined {
 
 /// Previews a sweep that is not submitted. One that would join a live sweep is that sweep, with what it would add.
 pub async fn preview(service: &Service, submission: Submission) -> Result<SweepPreview, ServiceError> {
-    let (lives, pool) = service.query(|view| (SweepCopy::of_all(view), view.pool.imports().to_vec())).await?;
+    let look = |view: &View| (SweepCopy::of_all(view), view.pool.imports().to_vec(), Drains::of(view));
+    let (lives, pool, drains) = service.query(look).await?;
     let store = service.store.clone();
     let mut candidate = blocking(move || {
         let reading = read(&submission, &lives, pool, &store, with_tasks)?;
@@ -61,6 +63,12 @@ pub async fn preview(service: &Service, submission: Submission) -> Result<SweepP
     })
     .await?;
     let mut warnings = std::mem::take(&mut candidate.warnings);
+    let mut sweep = candidate.loaded.sweep.clone();
+    if !candidate.left.is_empty() {
+        let (marked, of_drains) = drains.leave_out(&sweep).map_err(ServiceError::Conflict)?;
+        sweep = marked;
+        warnings.extend(of_drains);
+    }
 
     let deadline = candidate.settings.deadline;
     if let Some(Joined { id, is_unchanged: true, .. }) = candidate.joined
@@ -70,16 +78,16 @@ pub async fn preview(service: &Service, submission: Submission) -> Result<SweepP
     }
     let store = service.store.clone();
     let (preview, candidate) = apart(async move || {
-        let Candidate { loaded, environment, left, done, .. } = &candidate;
+        let Candidate { environment, left, done, .. } = &candidate;
         let mut findings = Vec::new();
         if !left.is_empty() {
-            let (found, of_visit) = visit_undescribed(&loaded.sweep, &store, environment.clone()).await;
+            let (found, of_visit) = visit_undescribed(&sweep, &store, environment.clone()).await;
             findings = found;
             warnings.extend(of_visit);
         }
-        let some = (left.len() < loaded.sweep.workload.len()).then(|| left.clone());
+        let some = (left.len() < sweep.workload.len()).then(|| left.clone());
         let strategy = Strategy::of(&candidate.settings);
-        let mut preview = SweepPreview::of(loaded.sweep.clone(), some, strategy, &findings, Some(&store), now())?;
+        let mut preview = SweepPreview::of(sweep, some, strategy, &findings, Some(&store), now())?;
         preview.done = *done;
         preview.count_caches(&store, environment.clone()).await?;
         Ok::<_, ServiceError>((preview.with_warnings(warnings), candidate))

@@ -12,7 +12,7 @@ use crate::provenance::{RerunPolicy, refuse_shared_outputs};
 use crate::queries::View;
 use crate::sharing::accounts::check_account;
 use crate::submit::naming::{default_name, program_name};
-use crate::submit::origin::{SubmittedSource, check_name, settings};
+use crate::submit::origin::{SubmittedSource, check_name, make_folder, settings};
 use crate::submit::revision::{Installed, Intent, Revision, SweepCopy, TaskIndex, revise};
 use crate::submit::version::LoadedSweep;
 use crate::sweeps::folders::follow_folders;
@@ -39,6 +39,7 @@ pub async fn submit(service: &Service, submission: Submission) -> Result<Accepte
 
 /// `None` if the sweep that the submission was to join has ended meanwhile.
 async fn try_to_submit(service: &Service, submission: Submission) -> Result<Option<Accepted>, ServiceError> {
+    make_folder(&submission, service.store.home())?;
     // The submission may come from the new place of a live sweep's folder.
     let folder = PathBuf::from(submission.sweep.folder.as_deref().unwrap_or("/"));
     let of_files = submission.sweep.files.iter().filter_map(|file| Some(folder.join(file).parent()?.to_owned()));

@@ -8,8 +8,9 @@ use gleaner_model::{Environment, Seconds, normalize};
 use gleaner_predict::Predictor;
 use gleaner_scheduler::fairshare::SharePolicy;
 use gleaner_scheduler::policies::POLICIES;
-use gleaner_spec::{Problem, SourcePart, SweepSource, deadline, zone_named};
+use gleaner_spec::{Problem, SourcePart, SweepSource, deadline, quantity, zone_named};
 use gleaner_store::SweepSettings;
+use jiff::tz::TimeZone;
 
 use crate::sharing::accounts::changed_policy;
 use crate::{ServiceError, Strategy, now};
@@ -63,29 +64,68 @@ pub(crate) fn check_environment(environment: Option<Environment>) -> Result<Opti
     }
 }
 
+/// The folder that a request's paths are relative to. `name` is the sweep's, and names its folder of uploaded files if
+/// the request gives none. A folder of uploaded files need not be there yet.
+pub(crate) fn folder_of(origin: &Origin, name: Option<&str>, home: &Path) -> Result<PathBuf, Problem> {
+    let given = origin.folder.as_deref().or(name).unwrap_or(DEFAULT_FOLDER);
+    let path = match Path::new(given).strip_prefix("~") {
+        Ok(rest) => std::env::home_dir().unwrap_or_default().join(rest),
+        Err(_) => given.into(),
+    };
+    if !path.is_absolute() {
+        return uploaded_folder(home, given);
+    }
+    let folder = normalize(&path);
+    if !folder.is_dir() {
+        let problem = Problem::new(format!("there is no folder {} on the service's machine", folder.display()));
+        return Err(problem.suggest("give one that is there"));
+    }
+    Ok(folder)
+}
+
+/// Makes a submission's folder of uploaded files, if it has no other. Checks and previews make none.
+pub(crate) fn make_folder(Submission { sweep, name, .. }: &Submission, home: &Path) -> Result<(), ServiceError> {
+    let folder = folder_of(sweep, name.as_deref(), home)?;
+    if folder.is_dir() {
+        return Ok(());
+    }
+    private_folder(&folder).map_err(|error| ServiceError::Folder(folder, error))
+}
+
+/// The zone in which a submission's deadline is read.
+pub(crate) fn zone_for_deadline(submission: &Submission, environment: &Environment) -> Result<TimeZone, Problem> {
+    let needs_zone = submission.deadline.as_deref().is_some_and(|text| quantity::duration(text).is_err());
+    let Some(name) = submission.zone.as_deref().filter(|_| needs_zone) else {
+        return Ok(zone_named(environment.get("TZ").map(String::as_str)));
+    };
+    TimeZone::get(name).or_else(|_| TimeZone::posix(name)).map_err(|_| {
+        Problem::new(format!("the service's machine does not know the time zone `{name}`"))
+            .suggest("give the deadline as a length of time, such as 8h, or install that zone's data there")
+    })
+}
+
+/// What a text that came with a request is called. The same text given again is then the same file, and no file that is
+/// on disk.
+fn label(name: Option<&str>, text: &str) -> Result<String, Problem> {
+    let hash = &blake3::hash(text.as_bytes()).to_hex()[..6];
+    match name {
+        None => Ok(format!("(xml {hash})")),
+        Some(name) if name.is_empty() || name.contains(['/', '\0']) => {
+            Err(Problem::new(format!("`{name}` cannot name a document")).suggest("give a file's name, with no folder"))
+        }
+        Some(name) => Ok(format!("{name} ({hash})")),
+    }
+}
+
 impl SubmittedSource {
-    /// `name` is the sweep's, and names its folder of uploaded files if the request gives no folder.
+    /// `name` is as for [`folder_of`].
     pub(crate) fn of(origin: Origin, name: Option<&str>, home: &Path) -> Result<Self, ServiceError> {
-        let Origin { xml, files, flags, folder, texts, environment } = origin;
-        let folder = match folder.as_deref().or(name).unwrap_or(DEFAULT_FOLDER) {
-            whole if whole.starts_with('/') => {
-                let folder = normalize(Path::new(whole));
-                if !folder.is_dir() {
-                    return Err(Problem::new(format!("there is no folder {whole} on the service's machine"))
-                        .suggest("give one that is there, or the name of a folder of uploaded files")
-                        .into());
-                }
-                folder
-            }
-            name => {
-                let folder = uploaded_folder(home, name)?;
-                private_folder(&folder).map_err(|error| ServiceError::Folder(folder.clone(), error))?;
-                folder
-            }
-        };
-        // The same text given again is then the same file.
-        let inline = xml.map(|xml| (format!("(xml {})", &blake3::hash(xml.as_bytes()).to_hex()[..6]), xml));
-        let files = files.into_iter().chain(inline.as_ref().map(|(name, _)| name.clone())).map(PathBuf::from).collect();
+        let folder = folder_of(&origin, name, home)?;
+        let Origin { xml, documents, files, flags, texts, environment, .. } = origin;
+        let given = documents.into_iter().map(|it| (Some(it.name), it.text)).chain(xml.map(|xml| (None, xml)));
+        let labelled = given.map(|(name, text)| Ok((label(name.as_deref(), &text)?, text)));
+        let inline = labelled.collect::<Result<Vec<_>, Problem>>()?;
+        let files = files.into_iter().chain(inline.iter().map(|(name, _)| name.clone())).map(PathBuf::from).collect();
         let texts = texts
             .into_iter()
             .chain(inline)
@@ -130,7 +170,7 @@ pub(crate) fn settings(
         }
         given => Ok(given.as_ref().or(former).map_or("auto", String::as_str).to_owned()),
     };
-    let zone = zone_named(environment.get("TZ").map(String::as_str));
+    let zone = zone_for_deadline(submission, environment)?;
     let deadline = submission.deadline.as_deref().map(|text| deadline::parse(text, now(), &zone)).transpose()?;
     let deadline = deadline.map(|deadline| now() + deadline).or(former.and_then(|former| former.deadline));
     let budget = submission.budget.or(former.map(|former| former.budget.0)).unwrap_or(Strategy::DEFAULT_BUDGET.0);

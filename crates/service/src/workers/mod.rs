@@ -226,6 +226,11 @@ impl Workers {
         Ok(workers.flat_map(|worker| worker.names().iter().cloned()).chain([name.into()]).collect())
     }
 
+    /// The names by which hosts have been drained.
+    pub(crate) fn drained(&self) -> &BTreeSet<String> {
+        &self.drained
+    }
+
     pub(crate) fn is_drained(&self, worker: &Worker) -> bool {
         !worker.names().is_disjoint(&self.drained)
     }
@@ -237,7 +242,10 @@ impl Workers {
 
     /// Ends the drain of a name and of its workers under all their names, and tries those again at once.
     pub(crate) fn enable(&mut self, name: String, ids: &[WorkerId], cx: &mut Context) {
-        let mut names = vec![name];
+        // A host that has no worker may have been drained by its other name.
+        let stored = cx.store().hosts().known().unwrap_or_default().into_iter().map(|known| known.host.names());
+        let mut names = Vec::from_iter(stored.filter(|names| ids.is_empty() && names.contains(&name)).flatten());
+        names.push(name);
         for worker in self.iter_mut().filter(|worker| ids.contains(&worker.id())) {
             names.extend(worker.names().iter().cloned());
             worker.end_full_disk_rest();
@@ -274,7 +282,7 @@ impl Workers {
 }
 
 /// How a host is reached. A restarted service finds its agents by a hash of this, so it is a stored format.
-fn route_to(host: &Host) -> String {
+pub(crate) fn route_to(host: &Host) -> String {
     let agent = host.agent.as_ref().map(|path| path.display().to_string());
     let mut route = serde_json::json!([host.access, agent, host.unusable]).to_string();
     if let Some(queue) = &host.batch {
