@@ -1,6 +1,8 @@
 //! The dashboard and the report, in real browsers against a real service.
 
 mod browsers;
+mod drafts;
+mod hosts;
 mod routes;
 
 use std::fs;

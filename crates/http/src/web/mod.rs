@@ -67,7 +67,7 @@ fn d3() -> String {
 }
 
 pub(crate) fn dashboard() -> Result<String, ApiError> {
-    let own = modules!("accuracy" "api" "dashboard" "heat" "host" "hosts" "load" "preview" "submit" "sweeps");
+    let own = modules!("accuracy" "api" "dashboard" "draft" "editor" "heat" "host" "hosts" "load" "preview" "submit" "sweeps");
     page(shared_modules().chain(own), "'self'", "")
 }
 
@@ -98,7 +98,14 @@ fn page(modules: impl Iterator<Item = Module>, may_reach: &str, data: &str) -> R
     let plot_code = asset!("vendor/uPlot.iife.min.js");
     let d3 = d3();
     let plot_style = asset!("vendor/uPlot.min.css");
-    let style = [asset!("page/style.css"), asset!("page/sweep.css"), asset!("page/results.css")].concat();
+    let style = [
+        asset!("page/style.css"),
+        asset!("page/drafts.css"),
+        asset!("page/hosts.css"),
+        asset!("page/sweep.css"),
+        asset!("page/results.css"),
+    ]
+    .concat();
     // A module inherits the nonce of the script that imports it, so the policy need not allow `data:` scripts.
     let nonce = secret()?;
     let policy = format!(

@@ -36,7 +36,7 @@ export function pastForecasts({ at, forecasts }) {
         .reverse()
         .map((one) => [
           clock(at + one.began),
-          h('code', { class: 'words' }, one.command),
+          h('code', { class: 'whole' }, one.command),
           figure(one.tasks),
           duration(one.p50),
           duration(one.elapsed),

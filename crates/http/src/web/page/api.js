@@ -1,5 +1,7 @@
 // Talking to the service.
 
+import { liveResults } from 'page/results/source.js';
+
 /** Of a longer log, only the end is shown. */
 const LONGEST_LOG = 200_000;
 /** So many always make a longer text than that. */
@@ -39,15 +41,16 @@ export class Disconnection extends Refusal {
   }
 }
 
-/** With a body, it posts: a file as its bytes, and anything else as JSON. @param {string} path @param {object} [body] */
-async function request(path, body) {
+/** A file is sent as its bytes, and anything else as JSON. @param {string} path @param {object} [body] */
+export async function request(path, body, method = body ? 'POST' : 'GET') {
   const isFile = body instanceof Blob;
   const response = await fetch(`/api/v1${path}`, {
     headers: {
       authorization: `Bearer ${localStorage.getItem('key')}`,
       'content-type': isFile ? 'application/octet-stream' : 'application/json',
     },
-    ...(body && { method: 'POST', body: isFile ? body : JSON.stringify(body) }),
+    method,
+    body: isFile ? body : JSON.stringify(body),
   }).catch(() => Promise.reject(new Disconnection(0)));
   if (response.ok) return response;
   if (response.status === 401 || response.status === 503) throw new Disconnection(response.status);
@@ -84,6 +87,7 @@ export function liveSource(sweep, changed) {
   const taskPath = (id) => `${base}/tasks/${encodeURIComponent(id)}`;
   return {
     get: (path) => ask(base + path),
+    results: liveResults(base, request),
     status: () => ask(base),
     timeline: (after) => ask(`${base}/timeline?after=${after}`),
     layout: () => ask(`${base}/layout`),

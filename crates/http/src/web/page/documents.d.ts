@@ -112,11 +112,12 @@ interface ReportData {
 interface HostStatus {
   id: string;
   state: string;
-  problem: string | null;
-  sweeps: string[];
-  slots: number;
+  reason: string;
+  aliases: string[];
+  pooled: boolean;
+  reserved: boolean;
   running: number;
-  yielding: number;
+  cores: number | null;
   speed: number | null;
   memory: number | null;
   warnings: string[];
@@ -131,10 +132,12 @@ interface Fit {
 interface HostLoad {
   id: string;
   cores: number | null;
-  drained: boolean;
   sampled: number | null;
+  recorded: number | null;
   fit: Fit | null;
   owners: (number | null)[];
+  watched: number[];
+  outages: number[];
   guests: number[];
 }
 type PastForecast = Quantiles & { began: number; command: string; tasks: number; elapsed: number | null };
@@ -142,7 +145,6 @@ type LoadList = { at: number; start: number; step: number; hosts: HostLoad[]; fo
 type Score = { cases: number; coverage: number; median_error: number };
 type Backtest = { single: { auto: { by_work: (Score & { work: number })[] } } | null };
 
-type Check = { task_count: number; hosts: { id: string }[]; warnings: Message[] };
 interface Forecast {
   at: number;
   seconds: Quantiles | null;
