@@ -364,9 +364,8 @@ impl TaskForm {
             .map(|it| it.param().name())
             .find(|it| differing.contains(it));
         let gather = read.unwrap_or(name);
-        Some(format!(
-            "put `{{{name}}}` in it; or, for one task that gathers them all, write `{{{gather}:all}}` for `{{{gather}}}`"
-        ))
+        let or_gather = format!("for one task that gathers them all, write `{{{gather}:all}}` for `{{{gather}}}`");
+        Some(format!("put `{{{name}}}` in it; or, {or_gather}"))
     }
 
     /// What may be why one of the task's inputs does not exist: braces that are no placeholder, or a table's cell.

@@ -24,7 +24,8 @@ pub(super) struct Script {
     pub(super) in_arithmetic: Vec<Placeholder>,
     /// The indexes of parameters between the brackets of `name[ ]`.
     in_subscript: Vec<usize>,
-    /// Placeholders whose values bash may take for arithmetic or for a variable's name, even by way of another variable.
+    /// Placeholders whose values bash may take for arithmetic or for a variable's name, even by way of another
+    /// variable.
     pub(super) evaluated: Vec<Placeholder>,
 }
 

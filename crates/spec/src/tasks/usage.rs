@@ -9,8 +9,8 @@ use crate::xml::Element;
 use crate::xml::placeholder::advice_on_nameless;
 use crate::xml::reader::{Scope, find};
 
-/// Warns of what is valid in a command, but was hardly meant. Such are GNU parallel's `{}` and `{1}`, which stay as they
-/// are because other programs have them too, and an empty argument where other rows name a file.
+/// Warns of what is valid in a command, but was hardly meant. Such are GNU parallel's `{}` and `{1}`, which stay as
+/// they are because other programs have them too, and an empty argument where other rows name a file.
 pub(super) fn warn_of_command(scope: &Scope, params: &[Param], problems: &mut Problems) {
     let Some(command) = find(scope, "shell").or(find(scope, "arguments")).filter(|_| scope[0].name != LINE) else {
         return;
