@@ -8,7 +8,8 @@ use utoipa::{Modify, OpenApi};
 
 use crate::dashboard;
 use crate::routes::{
-    charts, drafts, events, folders, hosts, metrics, predictions, results, saved_drafts, sharing, sweeps, system, tasks,
+    charts, drafts, events, folders, hosts, metrics, predictions, reasons, results, saved_drafts, sharing, sweeps,
+    system, tasks,
 };
 
 #[derive(OpenApi)]
@@ -27,6 +28,7 @@ use crate::routes::{
         charts::timeline, charts::layout, charts::report, charts::load, charts::backtest,
         drafts::check, drafts::preview, drafts::text,
         saved_drafts::list, saved_drafts::fetch, saved_drafts::save, saved_drafts::discard,
+        reasons::rows, reasons::stages, reasons::rest,
         dashboard::open, dashboard::presence,
         sharing::queue, sharing::change_sharing, sharing::change_account, sharing::remove_account,
         sharing::reserve, sharing::release,

@@ -1,7 +1,9 @@
 //! The service's sweeps, tasks and hosts, for people.
 
 use gleaner_api::documents::basis::{self, rough_range};
-use gleaner_api::documents::{Attempt, HostState, HostStatus, Outlook, SweepList, SweepState, SweepStatus, TaskStatus};
+use gleaner_api::documents::{
+    Attempt, DeadlineOutcome, HostState, HostStatus, Outlook, SweepList, SweepState, SweepStatus, TaskStatus,
+};
 use gleaner_model::{Moment, Seconds};
 use jiff::tz::TimeZone;
 
@@ -22,14 +24,18 @@ pub fn expected_end(status: &SweepStatus, zone: &TimeZone) -> String {
         let which = if status.hangs.hanging_count == 1 { "it" } else { "one" };
         clauses.push(format!("{summary} (`{}` ends {which})", first.command));
     }
-    let is_lost = status.chance.as_ref().is_some_and(|it| it.probability == Some(0.0) && it.reason.is_some());
-    clauses.extend(match (&status.failing, is_lost) {
-        (Some(_), true) => Some("all tasks are failing, so it has no chance of meeting its deadline".into()),
-        (Some(_), false) => Some("all tasks are failing".into()),
-        (None, true) => Some("no chance of meeting its deadline".into()),
-        (None, false) => None,
+    let verdict = status.standing.verdict.as_ref();
+    let lost = verdict.filter(|verdict| matches!(verdict.outcome, DeadlineOutcome::Lost | DeadlineOutcome::Overdue));
+    clauses.extend(match (&status.failing, lost) {
+        (Some(_), Some(lost)) if lost.outcome == DeadlineOutcome::Lost => {
+            vec![format!("all tasks are failing, so it has {}", lost.clause)]
+        }
+        (failing, lost) => {
+            let failing = failing.iter().map(|_| "all tasks are failing".into());
+            failing.chain(lost.map(|lost| lost.clause.clone())).collect()
+        }
     });
-    let chance = status.chance.as_ref().filter(|_| !is_lost).map(|chance| format!(", deadline {}", chance.words));
+    let chance = status.chance.as_ref().filter(|_| lost.is_none()).map(|chance| format!(", deadline {}", chance.words));
     let chance = chance.unwrap_or_default();
     match &status.forecast {
         Some(forecast) => clauses.push(time_left(forecast, &chance, &clock(status, zone))),
@@ -58,8 +64,14 @@ fn time_left(forecast: &Outlook, chance: &str, clock: &Clock) -> String {
 
 pub fn forecast_lines(status: &SweepStatus, zone: &TimeZone) -> String {
     let clock = clock(status, zone);
-    let deadline = status.chance.as_ref().zip(status.deadline);
-    let deadline = deadline.map(|(chance, deadline)| deadline_line(chance, Seconds(deadline), &clock) + "\n");
+    let verdict = status.standing.verdict.as_ref().zip(status.deadline);
+    let deadline = verdict.map(|(verdict, deadline)| match &status.chance {
+        Some(chance) if deadline >= 0.0 => deadline_line(chance, Seconds(deadline), &clock) + "\n",
+        _ => {
+            let time = clock.at(Seconds(deadline), Seconds(deadline.abs()));
+            printable(&format!("Deadline: {time}. {}\n", verdict.sentence))
+        }
+    });
     let deadline = deadline.unwrap_or_default();
     let Some(forecast) = &status.forecast else {
         let opening = if status.hangs.hanging.is_empty() { "No forecast yet" } else { "No forecast" };
@@ -74,10 +86,8 @@ pub fn forecast_lines(status: &SweepStatus, zone: &TimeZone) -> String {
     printable(&times) + &deadline + &basis::lines(&forecast.basis, forecast.cost_share)
 }
 
-/// A line for each task that may hang, and one if all are failing.
-fn trouble_lines(status: &SweepStatus) -> String {
-    let failing = status.failing.iter().map(|failing| format!("So far {failing}."));
-    printable(&String::from_iter(failing.chain(status.hangs.sentences()).map(|sentence| sentence + "\n")))
+fn notice_lines(status: &SweepStatus) -> String {
+    printable(&String::from_iter(status.standing.notices.iter().map(|notice| format!("{notice}\n"))))
 }
 
 pub fn headline(status: &SweepStatus, zone: &TimeZone) -> String {
@@ -114,7 +124,7 @@ pub fn detail(status: &SweepStatus, zone: &TimeZone) -> String {
     } else {
         table(&["host", "done", ""], rows)
     };
-    let parts = [headline(status, zone) + &unusual_policy(&status.sharing), trouble_lines(status), forecast, hosts];
+    let parts = [headline(status, zone) + &unusual_policy(&status.sharing), notice_lines(status), forecast, hosts];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }
 
@@ -122,10 +132,13 @@ pub fn list(list: &SweepList, zone: &TimeZone) -> String {
     let rows = list.sweeps.iter().map(|status| {
         let clock = clock(status, zone);
         let counts = status.counts;
+        let remarks = status.standing.remarks.iter().map(|remark| printable(remark));
         let end = match (status.ended, status.state) {
-            (Some(ended), _) => clock.at(Seconds(ended), Seconds(-ended).max(Seconds::HOUR)),
             (None, SweepState::Running | SweepState::Waiting) => expected_end(status, zone),
-            (None, _) => String::new(),
+            (ended, _) => {
+                let time = ended.map(|ended| clock.at(Seconds(ended), Seconds(-ended).max(Seconds::HOUR)));
+                Vec::from_iter(time.into_iter().chain(remarks)).join("; ")
+            }
         };
         let done = format!("{}/{}", counts.done + counts.reused, counts.total);
         vec![
@@ -150,9 +163,9 @@ pub fn tasks(tasks: &[TaskStatus]) -> String {
     if tasks.is_empty() {
         return "No task matches; `gleaner status --tasks` lists them all.\n".into();
     }
-    let has_running = tasks.iter().filter_map(telling_attempt).any(|attempt| attempt.end.is_none());
+    let has_running = tasks.iter().filter_map(TaskStatus::telling_attempt).any(|attempt| attempt.end.is_none());
     let rows = tasks.iter().map(|task| {
-        let attempt = telling_attempt(task);
+        let attempt = task.telling_attempt();
         let time = |of: fn(&Attempt) -> Option<f64>| attempt.and_then(of).map(|time| Seconds(time).to_string());
         let mut cells = vec![attempt.map(|attempt| attempt.host.clone()), time(|attempt| Some(attempt.elapsed))];
         if has_running {
@@ -164,12 +177,6 @@ pub fn tasks(tasks: &[TaskStatus]) -> String {
     });
     let times: &[&str] = if has_running { &["time", "predicted", "CPU"] } else { &["time"] };
     table_of_states(&[&["task", "state", "attempts", "host"], times, &[""]].concat(), 1, rows)
-}
-
-/// The attempt that gave the task its state, or else its last.
-fn telling_attempt(task: &TaskStatus) -> Option<&Attempt> {
-    let state = task.state.to_string();
-    task.attempts.iter().rfind(|attempt| attempt.outcome.to_string() == state).or(task.attempts.last())
 }
 
 /// The command that ends a host's state, as a clause.

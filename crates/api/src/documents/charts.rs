@@ -7,6 +7,7 @@ use gleaner_predict::Distribution;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::rows::{Stages, TaskColumns};
 use super::{AttemptState, Head, SweepStatus, TaskStatus};
 
 /// What has run where, and when the rest should end.
@@ -69,6 +70,8 @@ pub struct Layout {
     pub revision: i64,
     pub plan: Option<FirstPlan>,
     pub parameters: Vec<ParameterRun>,
+    /// Some tasks wait for others, so it has stages.
+    pub workflow: bool,
 }
 
 /// The first plan that was made for the tasks, with a list for each field of its bars.
@@ -108,7 +111,10 @@ pub struct ReportData {
     pub summary: super::Summary,
     pub timeline: Timeline,
     pub layout: Layout,
-    pub labels: Vec<String>,
+    pub tasks: TaskColumns,
+    pub stages: Stages,
+    /// For a pilot that is over, the forecast of the tasks that it has left, if one can be made.
+    pub rest: Option<serde_json::Value>,
     /// The first failed tasks by position, with the ends of their standard output and error.
     pub failed: BTreeMap<usize, (TaskStatus, String, String)>,
 }

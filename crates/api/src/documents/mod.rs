@@ -12,7 +12,9 @@ pub mod load;
 mod requests;
 pub mod result_views;
 mod results;
+pub mod rows;
 mod sharing;
+mod standing;
 mod sweeps;
 mod tasks;
 
@@ -28,6 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use sharing::{
     Account, AccountChange, HostReservation, NO_ACCOUNT, Queue, QueuedSweep, Reserve, Sharing, SharingChange, Urgent,
 };
+pub use standing::{DeadlineOutcome, DeadlineVerdict, FirstForecast, Offers, Standing};
 pub use sweeps::{
     Accepted, Counts, DeadlineChance, HangingTask, Hangs, Note, Outlook, Quantiles, Summary, SweepHost, SweepList,
     SweepState, SweepStatus, Trouble,

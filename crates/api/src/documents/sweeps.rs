@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Head, HostState, Message, Sharing};
+use super::{Head, HostState, Message, Sharing, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
@@ -92,6 +92,8 @@ pub struct SweepStatus {
     pub failing: Option<String>,
     #[serde(flatten)]
     pub hangs: Hangs,
+    #[serde(flatten)]
+    pub standing: Standing,
     pub hosts: Vec<SweepHost>,
 }
 
@@ -105,6 +107,9 @@ pub struct Outlook {
     pub basis: String,
     /// Why the times are only rough, if little is known.
     pub caveat: Option<String>,
+    /// Tasks fail, are blocked or may hang, so the times are of its end and not of its success.
+    #[serde(default)]
+    pub troubled: bool,
     /// The share of its variance that is from tasks' costs, and not from owners.
     pub cost_share: Option<f64>,
 }

@@ -184,6 +184,14 @@ pub struct Why {
     pub reasons: Vec<String>,
 }
 
+impl TaskStatus {
+    /// The attempt that gave the task its state, or else its last.
+    pub fn telling_attempt(&self) -> Option<&Attempt> {
+        let state = self.state.to_string();
+        self.attempts.iter().rfind(|attempt| attempt.outcome.to_string() == state).or(self.attempts.last())
+    }
+}
+
 impl From<AttemptEvent> for Printed {
     fn from(event: AttemptEvent) -> Self {
         let AttemptEvent { task, label, task_number, tag, attempt, stdout, stderr, stdout_cut, only_prints, .. } =

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::IntoParams;
 
+use super::reasons::forecast_rest;
 use crate::error::{ApiError, Reply};
 use crate::extract::{PathParams, QueryParams, SweepInPath};
 use crate::web;
@@ -58,7 +59,11 @@ pub(crate) async fn report(
     SweepInPath(sweep): SweepInPath,
 ) -> Result<Html<String>, ApiError> {
     let results = queries::saved_results(&service, sweep.id).await?;
-    let data = queries::report_data(&service, sweep).await?;
+    let mut data = queries::report_data(&service, sweep.clone()).await?;
+    if data.status.standing.pilot {
+        // A report is worth having even if no host can be measured now.
+        data.rest = forecast_rest(&service, sweep).await.ok();
+    }
     Ok(Html(blocking(move || web::report(&data, &results)).await?))
 }
 

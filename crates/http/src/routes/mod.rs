@@ -9,6 +9,7 @@ pub(crate) mod folders;
 pub(crate) mod hosts;
 pub(crate) mod metrics;
 pub(crate) mod predictions;
+pub(crate) mod reasons;
 pub(crate) mod results;
 pub(crate) mod saved_drafts;
 pub(crate) mod sharing;
@@ -52,6 +53,9 @@ pub(crate) fn router(service: Service) -> Router {
         .route("/sweeps/{sweep}/cancel", post(sweeps::cancel))
         .route("/sweeps/{sweep}/retry", post(sweeps::retry))
         .route("/sweeps/{sweep}/logs", delete(sweeps::remove_logs))
+        .route("/sweeps/{sweep}/rows", get(reasons::rows))
+        .route("/sweeps/{sweep}/stages", get(reasons::stages))
+        .route("/sweeps/{sweep}/rest", get(reasons::rest))
         .route("/sweeps/{sweep}/why", get(tasks::why))
         .route("/sweeps/{sweep}/results", get(results::page))
         .route("/sweeps/{sweep}/results/changes", get(results::changes))

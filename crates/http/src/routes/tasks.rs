@@ -14,10 +14,9 @@ use gleaner_service::{LogQuery, Service, blocking, queries};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::reasons::states_in;
 use crate::error::{ApiError, Reply};
-use crate::extract::{PathParams, QueryParams, SelectionQuery, SweepInPath, values_of};
-
-const STATES: &str = "choose from waiting, running, done, reused, failed, blocked, cancelled and postponed";
+use crate::extract::{PathParams, QueryParams, SelectionQuery, SweepInPath};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -54,10 +53,7 @@ pub(crate) async fn page(
     QueryParams(paging): QueryParams<PageQuery>,
     QueryParams(pairs): QueryParams<Vec<(String, String)>>,
 ) -> Reply<TaskPage> {
-    let state = |name: String| {
-        name.parse().map_err(|_| ApiError::bad_input(format!("`{name}` is not a state of a task; {STATES}")))
-    };
-    let states: Vec<TaskState> = values_of(&pairs, "state").into_iter().map(state).collect::<Result<_, _>>()?;
+    let states = states_in(&pairs)?;
     let (offset, limit) = paging.bounds()?;
     let tasks = queries::task_list(&service, sweep.id).await?;
     Ok(Json(blocking(move || tasks.page(selected.selection(), &states, offset, limit)).await?))

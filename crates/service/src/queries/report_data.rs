@@ -8,7 +8,9 @@ use gleaner_model::EndReason;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_store::{AttemptFilter, AttemptRow, SweepRecord};
 
-use super::{status, task_list, timeline};
+use super::task_rows::task_columns;
+use super::why::explain_tasks;
+use super::{stages, status, task_list, timeline};
 use crate::failures::FailureCause;
 use crate::{Service, ServiceError, TaskList, blocking};
 
@@ -16,6 +18,8 @@ const STDERR_LINES_KEPT: usize = 10;
 const MOST_STDERR_BYTES: usize = 4096;
 /// A report has to be small enough to send.
 const MOST_LOGS: usize = 200;
+/// The loop is asked about so many of a live sweep's tasks.
+const MOST_OPEN_EXPLAINED: usize = 1000;
 
 pub async fn summary(service: &Service, record: SweepRecord) -> Result<Summary, ServiceError> {
     let status = status(service, record.clone()).await?;
@@ -27,6 +31,10 @@ pub async fn report_data(service: &Service, record: SweepRecord) -> Result<Repor
     let status = status(service, record.clone()).await?;
     let timeline = timeline(service, record.clone(), 0).await?;
     let list = task_list(service, record.id).await?;
+    let can_run = |state| matches!(state, TaskState::Ready | TaskState::Held | TaskState::Running);
+    let open = Vec::from_iter(list.states.tasks_where(can_run).take(MOST_OPEN_EXPLAINED));
+    let (list, reasons) = explain_tasks(service, list, open.clone()).await?;
+    let of_loop = open.into_iter().zip(reasons).filter_map(|(task, reason)| Some((task, reason?))).collect();
     blocking(move || {
         let with_logs = |task| -> Result<_, ServiceError> {
             let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(task))?;
@@ -38,9 +46,11 @@ pub async fn report_data(service: &Service, record: SweepRecord) -> Result<Repor
         Ok(ReportData {
             summary: summarise(&list, status.clone())?,
             status,
+            tasks: task_columns(&list, &timeline, of_loop)?,
+            stages: stages(&list),
+            rest: None,
             timeline,
             layout: list.layout()?,
-            labels: list.sweep.workload.tasks().map(|task| list.sweep.task(task).label()).collect(),
             failed: failed.into_iter().take(MOST_LOGS).map(with_logs).collect::<Result<_, _>>()?,
         })
     })

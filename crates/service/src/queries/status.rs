@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gleaner_api::documents::{Counts, Hangs, Head, Outlook, Quantiles, SweepHost, SweepList, SweepState, SweepStatus};
+use gleaner_api::documents::{
+    Counts, Hangs, Head, Outlook, Quantiles, Standing, SweepHost, SweepList, SweepState, SweepStatus,
+};
 use gleaner_model::{Moment, Probability, Seconds, SweepId};
 use gleaner_scheduler::dispatch::Assignment;
 use gleaner_scheduler::forecast::NoForecast;
@@ -12,6 +14,7 @@ use gleaner_store::SweepRecord;
 
 use super::View;
 use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
+use super::standing::with_standing;
 use crate::sweeps::folders::{FolderState, advice_for};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::live::LiveSweep;
@@ -106,7 +109,7 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         }
         Some(_) => SweepState::Done,
     };
-    SweepStatus {
+    let status = SweepStatus {
         head: Head::at(at),
         number: record.id.0,
         name: record.name.clone(),
@@ -124,8 +127,10 @@ pub(crate) fn bare_status(record: &SweepRecord, states: &TaskStates, running: us
         chance: None,
         failing: None,
         hangs: Hangs::default(),
+        standing: Standing::default(),
         hosts: Vec::new(),
-    }
+    };
+    with_standing(status, record)
 }
 
 fn forecast_document(aged: AgedForecast, troubles: &Troubles) -> Outlook {
@@ -140,6 +145,7 @@ fn forecast_document(aged: AgedForecast, troubles: &Troubles) -> Outlook {
         deadline_probability: None,
         basis: super::basis::basis(forecast),
         caveat: troubles.caveat(aged),
+        troubled: troubles.stand_in_the_way(aged),
         cost_share: forecast.cost_share,
     }
 }
@@ -172,7 +178,7 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
         (status.state, status.reason) = live_state(view, live, states);
         add_outlook(&mut status, view, live);
     }
-    Some(status)
+    Some(with_standing(status, live.record()))
 }
 
 /// Adds what is to be expected of a sweep that is not over: its forecast, its deadline's chance and its troubles.

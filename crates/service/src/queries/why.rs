@@ -1,12 +1,11 @@
 //! `gleaner why`: why a sweep or a task is where it is, in sentences. Those about a task lack their subject until
 //! `why` puts the task's label before them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gleaner_api::documents::{
-    AttemptState, Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, TaskState, Trouble, Why, count,
-};
+use gleaner_api::documents::rows::TaskReason;
+use gleaner_api::documents::{Head, Pilots, Selection, SweepHost, SweepState, SweepStatus, Why, count};
 use gleaner_model::{AttemptId, HostId, Seconds, SweepId, TaskId, Urgency};
 use gleaner_scheduler::dispatch::{Assignment, Stage, Trust};
 use gleaner_scheduler::engine::Engine;
@@ -19,6 +18,7 @@ use super::queue_position::explain_turn;
 use super::report_data::troubles;
 use super::shortages::{explain_fence, explain_first_fence, explain_sweep_shortages, explain_task_shortages};
 use super::status::live_status;
+use super::task_reasons::{TaskExplainer, explain_failure};
 use super::{View, status, task_list};
 use crate::sweeps::hosts::HostUse;
 use crate::sweeps::live::LiveSweep;
@@ -32,6 +32,8 @@ const MOST_FAILURES: usize = 3;
 const MOST_HOSTS: usize = 20;
 /// Only the loop knows what an open task waits for. If that is busy for longer than this, the answer says less.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(1);
+/// The loop looks at so many places in line, over all hosts, for the tasks of one question.
+const MOST_PLACES: usize = 200_000;
 const BUSY: &str = "The service is busy with its store or with a plan, and can say more once that is done.";
 
 /// With nothing selected, the answer is about the sweep as a whole.
@@ -45,7 +47,7 @@ pub async fn why(service: &Service, record: SweepRecord, selection: Selection) -
     } else if tasks.is_empty() {
         vec![format!("No task matches; `gleaner status {sweep} --tasks` lists them all.")]
     } else {
-        explain_tasks(service, &list, &tasks).await?
+        explain_selection(service, list, tasks).await?
     };
     Ok(Why { head: Head::at(now()), sweep, reasons })
 }
@@ -83,73 +85,48 @@ fn explain_failures(list: &TaskList) -> Result<Vec<String>, ServiceError> {
     Ok(sentences)
 }
 
-fn explain_failure(Trouble { host, reason, error, .. }: &Trouble) -> String {
-    let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
-    format!("failed on {host}: {}{error}; `gleaner logs` shows what it printed", reason.as_deref().unwrap_or_default())
-}
-
-async fn explain_tasks(service: &Service, list: &TaskList, tasks: &[TaskId]) -> Result<Vec<String>, ServiceError> {
-    let id = list.record.id;
-    let mut reasons = Vec::new();
-    let mut is_loop_busy = false;
-    for &task in tasks.iter().take(MOST_TASKS) {
-        let mut clauses = explain_by_state(list, task)?.map(|clause| vec![clause]);
-        if clauses.is_none() && !is_loop_busy {
-            match timeout(TIME_TO_EXPLAIN, service.query(move |view| explain_open_task(view, id, task))).await {
-                Ok(answer) => {
-                    clauses = answer?
-                        .or_else(|| Some(vec!["did not run before the sweep ended; `gleaner retry` runs it".into()]))
-                }
-                Err(_) => is_loop_busy = true,
-            }
-        }
+async fn explain_selection(service: &Service, list: TaskList, tasks: Vec<TaskId>) -> Result<Vec<String>, ServiceError> {
+    let shown = Vec::from_iter(tasks.iter().copied().take(MOST_TASKS));
+    let (list, reasons) = explain_tasks(service, list, shown.clone()).await?;
+    let was_loop_busy = reasons.contains(&None);
+    let mut sentences = Vec::new();
+    for (task, reason) in shown.into_iter().zip(reasons) {
         let label = list.sweep.task(task).label();
-        for clause in clauses.unwrap_or_else(|| vec![format!("is {}", list.state(task))]) {
-            reasons.push(format!("{label} {clause}."));
-        }
+        let clauses = reason.map_or_else(|| vec![format!("is {}", list.state(task))], |reason| reason.clauses);
+        sentences.extend(clauses.iter().map(|clause| format!("{label} {clause}.")));
     }
     if tasks.len() > MOST_TASKS {
-        reasons.push(format!(
+        sentences.push(format!(
             "{} more match; `gleaner status` with the same selection lists them.",
             tasks.len() - MOST_TASKS
         ));
     }
-    reasons.extend(is_loop_busy.then(|| BUSY.into()));
-    Ok(reasons)
+    sentences.extend(was_loop_busy.then(|| BUSY.into()));
+    Ok(sentences)
 }
 
-/// What a task's state and those of the tasks before it say. `None` if it takes a look at the hosts.
-fn explain_by_state(list: &TaskList, id: TaskId) -> Result<Option<String>, ServiceError> {
-    let attempts = list.task(id)?.attempts;
-    let decisive = attempts.iter().rfind(|attempt| attempt.outcome == AttemptState::Done);
-    let earlier = || list.sweep.workload.before(id).iter().copied();
-    let culprits = Vec::from_iter(earlier().filter(|&task| list.states.of(task).is_given_up()));
-    let awaited = Vec::from_iter(earlier().filter(|&task| list.states.is_open(task)));
-    let described = |task| {
-        let verb = if list.state(task) == TaskState::Failed { "has" } else { "is" };
-        format!("{}, which {verb} {}", list.sweep.task(task).label(), list.state(task))
-    };
-    Ok(match (list.state(id), decisive, culprits.first()) {
-        (TaskState::Done, Some(attempt), _) => Some(format!("is done; it ran on {}", attempt.host)),
-        (TaskState::Done | TaskState::Reused, ..) => {
-            Some("was done by an earlier sweep, and nothing has changed since".into())
-        }
-        (TaskState::Failed, ..) => {
-            let rows = list.store.attempts().list(list.record.id, AttemptFilter::Of(id))?;
-            Some(troubles(list, &rows, tasks::TaskState::Failed).first().map_or("failed".into(), explain_failure))
-        }
-        (TaskState::Cancelled, ..) if list.record.stopped.is_some() => {
-            Some("was cancelled when failures stopped its sweep; `gleaner retry` runs it".into())
-        }
-        (TaskState::Cancelled, ..) => Some("was cancelled; `gleaner retry` runs it".into()),
-        (TaskState::Postponed, ..) => {
-            Some("was left for later by a pilot; the same command without --pilot runs it".into())
-        }
-        (TaskState::Blocked, _, Some(&first)) => Some(format!("is blocked: it needs {}", described(first))),
-        _ => awaited
-            .first()
-            .map(|&first| format!("waits for {}, such as {}", count(awaited.len(), "task"), described(first))),
+/// The reason for each of the tasks, or `None` where the loop was too busy to give it. It hands the list back.
+pub(super) async fn explain_tasks(
+    service: &Service,
+    list: TaskList,
+    tasks: Vec<TaskId>,
+) -> Result<(TaskList, Vec<Option<TaskReason>>), ServiceError> {
+    let id = list.record.id;
+    let (list, tasks, known) = blocking(move || {
+        let mut explainer = TaskExplainer::new(&list);
+        let known: Result<Vec<_>, _> = tasks.iter().map(|&task| explainer.explain(task)).collect();
+        known.map(|known| (list, tasks, known))
     })
+    .await?;
+    let open = BTreeSet::from_iter(tasks.iter().zip(&known).filter(|(_, it)| it.is_none()).map(|(&task, _)| task));
+    let mut of_loop = BTreeMap::new();
+    if !open.is_empty() {
+        let question = service.query(move |view| explain_open_tasks(view, id, &open));
+        of_loop = timeout(TIME_TO_EXPLAIN, question).await.unwrap_or(Ok(of_loop))?;
+    }
+    let mut answer = |task| Some(TaskReason { clauses: of_loop.remove(&task)?, ..TaskReason::default() });
+    let reasons = tasks.into_iter().zip(known).map(|(task, known)| known.or_else(|| answer(task))).collect();
+    Ok((list, reasons))
 }
 
 fn state_and_reason(status: &SweepStatus) -> String {
@@ -164,8 +141,8 @@ fn explain_status(status: &SweepStatus) -> Vec<String> {
         format!("{} {} {}.", status.name, status.state.verb(), state_and_reason(status)),
         format!("Tasks: {}.", status.counts),
     ];
-    reasons.extend(status.hangs.sentences());
-    reasons.extend(status.failing.iter().map(|failing| format!("So far {failing}.")));
+    reasons.extend(status.standing.notices.iter().cloned());
+    reasons.extend(status.standing.verdict.iter().map(|verdict| verdict.sentence.clone()));
     let problems = status.hosts.iter().filter_map(|host| {
         let state = host.state.map_or("out of use".into(), |state| state.to_string());
         Some(format!("{} is {state}: {}.", host.id, host.problem.as_ref()?))
@@ -195,7 +172,6 @@ fn explain_live_sweep(view: &View, id: SweepId) -> Option<Vec<String>> {
     }
     reasons.extend(explain_first_fence(view, id).map(|sentence| sentence + "."));
     reasons.extend(explain_sweep_shortages(view, live));
-    reasons.extend(status.chance.iter().map(|chance| format!("The chance of meeting its deadline is {chance}.")));
     Some(reasons)
 }
 
@@ -262,12 +238,52 @@ fn explain_absence(view: &View, assignment: &Assignment, name: &str) -> String {
     )
 }
 
-/// For a task that waits for no other. `None` unless its sweep is live.
-fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<String>> {
-    let live = view.sweeps.get(id)?;
-    if !live.states(view.dispatcher)?.is_open(task) {
-        return Some(vec!["stopped waiting or running a moment ago; ask again to see why".into()]);
+/// Where some tasks stand in their sweep's queues. It takes one pass, however many tasks are asked about.
+#[derive(Default)]
+struct Places {
+    /// For each task that is in line, its host and the number of tasks ahead of it there.
+    in_line: BTreeMap<TaskId, (HostId, usize)>,
+    unplaceable: BTreeSet<TaskId>,
+}
+
+impl Places {
+    fn of(tasks: &BTreeSet<TaskId>, engine: &Engine, live: &LiveSweep) -> Self {
+        let hosts = Vec::from_iter(live.hosts().iter().map(|(host, _)| host));
+        let mut in_line = BTreeMap::new();
+        for &host in &hosts {
+            let line = engine.next_up(host).take(MOST_PLACES / hosts.len()).enumerate();
+            let missing = tasks.len() - in_line.len();
+            let is_missing = |(_, task): &(usize, TaskId)| tasks.contains(task) && !in_line.contains_key(task);
+            for (ahead, task) in Vec::from_iter(line.filter(is_missing).take(missing)) {
+                in_line.insert(task, (host, ahead));
+            }
+        }
+        Self { in_line, unplaceable: engine.unplaceable().filter(|task| tasks.contains(task)).collect() }
     }
+}
+
+/// The clauses for each of some tasks that wait for no other.
+fn explain_open_tasks(view: &View, id: SweepId, tasks: &BTreeSet<TaskId>) -> BTreeMap<TaskId, Vec<String>> {
+    let live = view.sweeps.get(id).zip(live_status(view, id));
+    let engine = view.dispatcher.engine(id).zip(view.sweeps.get(id));
+    let places = engine.map(|(engine, live)| Places::of(tasks, engine, live)).unwrap_or_default();
+    let explain = |task| match &live {
+        Some((live, status)) if live.states(view.dispatcher).is_some_and(|states| states.is_open(task)) => {
+            explain_open_task(view, live, status, &places, task)
+        }
+        _ => vec!["stopped waiting or running a moment ago".into()],
+    };
+    tasks.iter().map(|&task| (task, explain(task))).collect()
+}
+
+fn explain_open_task(
+    view: &View,
+    live: &LiveSweep,
+    status: &SweepStatus,
+    places: &Places,
+    task: TaskId,
+) -> Vec<String> {
+    let id = live.id();
     let assignments = view.dispatcher.assignments_for(id, task).filter(|(_, assignment)| !assignment.is_written_off());
     let mut of_attempts = Vec::new();
     for (attempt, assignment) in assignments {
@@ -277,38 +293,35 @@ fn explain_open_task(view: &View, id: SweepId, task: TaskId) -> Option<Vec<Strin
         }
     }
     if !of_attempts.is_empty() {
-        return Some(of_attempts);
+        return of_attempts;
     }
-    let status = live_status(view, id)?;
     let is_planned = status.state != SweepState::Paused;
     let Some(engine) = view.dispatcher.engine(id).filter(|_| is_planned) else {
-        return Some(vec![format!("waits, as its sweep is {}", state_and_reason(&status))]);
+        return vec![format!("waits, as its sweep is {}", state_and_reason(status))];
     };
     if let Some(fence) = explain_fence(view, id, task) {
-        return Some(vec![fence]);
+        return vec![fence];
     }
-    let is_unplaceable = engine.unplaceable().any(|other| other == task);
+    let is_unplaceable = places.unplaceable.contains(&task);
     let shortages = if is_unplaceable { Vec::new() } else { explain_task_shortages(view, live, task) };
     if !shortages.is_empty() {
-        return Some(shortages);
+        return shortages;
     }
-    for ((host_id, host), host_status) in live.hosts().iter().zip(&status.hosts) {
-        if let Some(ahead) = engine.next_up(host_id).position(|next| next == task) {
-            let obstacles = explain_turn(view, live).into_iter();
-            let obstacles = obstacles.map(|clause| format!("is held back with its sweep, as {clause}"));
-            return Some(
-                [explain_place_in_line(view, ahead, host, host_status)].into_iter().chain(obstacles).collect(),
-            );
-        }
+    if let Some(&(host_id, ahead)) = places.in_line.get(&task)
+        && let Some(((_, host), host_status)) = live.hosts().iter().zip(&status.hosts).nth(host_id.index())
+    {
+        let obstacles = explain_turn(view, live).into_iter();
+        let obstacles = obstacles.map(|clause| format!("is held back with its sweep, as {clause}"));
+        return [explain_place_in_line(view, ahead, host, host_status)].into_iter().chain(obstacles).collect();
     }
     if !is_unplaceable {
-        return Some(vec!["waits for a slot".into()]);
+        return vec!["waits for a slot".into()];
     }
     let obstacles = status.hosts.iter().enumerate().take(MOST_HOSTS).map(|(index, host)| {
         let problem = host.problem.as_deref();
         format!("cannot run on {}: {}", host.id, explain_misfit(view, live, engine, task, HostId::new(index), problem))
     });
-    Some(obstacles.collect())
+    obstacles.collect()
 }
 
 fn explain_place_in_line(view: &View, ahead: usize, host: &HostUse, status: &SweepHost) -> String {

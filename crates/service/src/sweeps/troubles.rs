@@ -30,6 +30,8 @@ const LEAST_OVERDUE: Seconds = Seconds(5.0);
 pub struct Troubles {
     /// The tasks that have run out of retries.
     failed: usize,
+    /// The tasks that need one that failed or was cancelled.
+    blocked: usize,
     /// The number of attempts so far, if they have all failed.
     all_failed: Option<usize>,
     /// The failures of an earlier run, if the commands that are to run have never done anything else.
@@ -66,6 +68,7 @@ impl Troubles {
         let hanging = hangs.iter().take(MOST_LISTED).map(|hang| hanging_task(live, hang)).collect();
         Self {
             failed: states.count(TaskState::Failed),
+            blocked: states.count(TaskState::Blocked),
             all_failed: all_failed(live, states, view),
             failed_before: None,
             hangs: Hangs { hanging_count: hangs.len(), hanging },
@@ -82,7 +85,7 @@ impl Troubles {
     /// What is left of them once a run has joined the sweep, which gives failed tasks new tries. With other tasks
     /// than the sweep has, their failures say nothing either.
     pub(crate) fn after_joining(self, has_same_tasks: bool) -> Self {
-        Self { failed: 0, all_failed: self.all_failed.filter(|_| has_same_tasks), ..self }
+        Self { failed: 0, blocked: 0, all_failed: self.all_failed.filter(|_| has_same_tasks), ..self }
     }
 
     pub fn hangs(&self) -> &Hangs {
@@ -98,6 +101,12 @@ impl Troubles {
     pub fn failed_before(&self) -> Option<String> {
         self.failed_before
             .map(|runs| format!("this command has failed {runs} times, and has never succeeded as it is now"))
+    }
+
+    /// Whether the sweep may end when it is forecast to, and yet not succeed.
+    pub(crate) fn stand_in_the_way(&self, forecast: AgedForecast) -> bool {
+        let may_fail = forecast.forecast.failures.is_some_and(|failures| failures.success.value() < HARMLESS);
+        may_fail || self.all_failed.is_some() || self.failed + self.blocked + self.hangs.hanging_count > 0
     }
 
     /// Why no time can be given for the end, if a task hangs. One that has run for less than the sweep has left may
@@ -143,6 +152,10 @@ impl Troubles {
         if self.failed > 0 {
             let verb = if self.failed == 1 { "has" } else { "have" };
             return none(with_ending(format!("{} {verb} failed", count(self.failed, "task"))), of_ending);
+        }
+        if self.blocked > 0 {
+            let verb = if self.blocked == 1 { "is" } else { "are" };
+            return none(with_ending(format!("{} {verb} blocked", count(self.blocked, "task"))), of_ending);
         }
         if let Some(summary) = self.hangs.summary().or_else(|| self.failed_before()) {
             return Some(DeadlineChance {

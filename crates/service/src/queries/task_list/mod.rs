@@ -2,7 +2,9 @@
 
 mod last_ended;
 mod listing;
+pub(super) mod outline;
 mod replay;
+pub(super) mod search;
 mod selection;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -178,7 +180,9 @@ impl TaskList {
     pub fn layout(&self) -> Result<Layout, ServiceError> {
         let (revision, _) = self.store.charts().get::<Curve>(self.record.id)?;
         let plan = self.store.charts().first_plan(self.record.id)?;
-        Ok(Layout { head: self.head(), revision, plan, parameters: parameters(&self.sweep.workload) })
+        let workload = &self.sweep.workload;
+        let workflow = workload.has_dependencies();
+        Ok(Layout { head: self.head(), revision, plan, parameters: parameters(workload), workflow })
     }
 
     /// A page of the selected tasks that are in one of `states`, or in any state if none is given.
