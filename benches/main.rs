@@ -24,6 +24,7 @@ mod start;
 #[path = "../tests/support/mod.rs"]
 mod support;
 mod takeover;
+mod task_list;
 mod traces;
 mod workflows;
 
@@ -47,6 +48,7 @@ fn main() -> ExitCode {
         ("promises", &promises::measure),
         ("ghs", &ghs::measure),
         ("dashboard", &dashboard::measure),
+        ("task-list", &task_list::measure),
         ("takeover", &takeover::measure),
     ];
     let chosen = benchmarks.iter().filter(|(name, _)| words.is_empty() || words.contains(name));

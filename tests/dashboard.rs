@@ -4,6 +4,7 @@ mod browsers;
 mod drafts;
 mod hosts;
 mod routes;
+mod states;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -113,10 +114,10 @@ fn a_task_that_hangs_and_a_deadline_that_is_lost_are_shown() {
     lab.sweep("<tasks cost='1s'><task id='bad' executable='false'/><task id='stuck' shell='sleep 600'/></tasks>");
     lab.run(&["submit", "s.xml", "--deadline", "1d"]).exits(0);
     let mut browser = dashboard(&lab);
-    browser.sees("a.sweep", "1 task may hang · no chance by its deadline");
+    browser.sees("a.sweep", "stuck may hang · no chance of meeting its deadline");
     browser.click("a.sweep", "the end is unknown");
     browser.sees(".notice code", "gleaner cancel s stuck");
-    browser.sees(".notice", "The chance of meeting the deadline is none, as 1 task has failed");
+    browser.sees(".notice", "The chance of meeting its deadline is none, as 1 task has failed");
 }
 
 #[test]

@@ -38,7 +38,9 @@ fn shared_modules() -> impl Iterator<Item = Module> {
         "attempts" "bars" "chance" "dom" "failures" "format" "gantt" "heading" "lanes" "paint" "parts" "plot" "progress"
         "scatter" "sweep" "task"
     );
-    let tabs = modules!("address" "overview");
+    let tabs = modules!(
+        "address" "hints" "labels" "overview" "pilot" "retry" "stages" "tasks" "why"
+    );
     modules.into_iter().chain(tabs).chain(result_modules())
 }
 
@@ -73,7 +75,7 @@ pub(crate) fn dashboard() -> Result<String, ApiError> {
 
 pub(crate) fn report(data: &ReportData, results: &SavedResults) -> Result<String, ApiError> {
     let data = data_element("report-data", data)? + &data_element("report-results", results)?;
-    page(shared_modules().chain(modules!("report")), "'none'", &data)
+    page(shared_modules().chain(modules!("report" "saved_tasks")), "'none'", &data)
 }
 
 fn data_element(id: &str, data: &impl Serialize) -> Result<String, ApiError> {

@@ -91,6 +91,9 @@ export function liveSource(sweep, changed) {
     status: () => ask(base),
     timeline: (after) => ask(`${base}/timeline?after=${after}`),
     layout: () => ask(`${base}/layout`),
+    rows: (query) => ask(`${base}/rows?${query}`),
+    stages: () => ask(`${base}/stages`),
+    rest: () => ask(`${base}/rest`),
     summary: () => ask(`${base}/summary`),
     async task(which) {
       if (typeof which === 'string') return ask(taskPath(which));

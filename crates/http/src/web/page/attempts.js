@@ -11,6 +11,8 @@ export class AttemptLog {
   revision = -1;
   next = 0;
   attempts = 0;
+  /** The attempts that used their task's last try. */
+  failures = 0;
   /** @type {Curve | null} */
   curve = null;
   /** @type {Bar[]} */
@@ -41,14 +43,25 @@ export class AttemptLog {
       host.lanes = null;
       this.attempts++;
       if (bar.outcome === 'done') this.done.push(bar);
-      if (bar.outcome === 'failed') this.#failed.set(bar.task, bar.collected);
-      else if (bar.outcome === 'done' || bar.outcome === 'running') this.#failed.delete(bar.task);
+      if (bar.outcome === 'failed') {
+        this.failures++;
+        this.#failed.set(bar.task, bar.collected);
+      } else if (bar.outcome === 'done' || bar.outcome === 'running') this.#failed.delete(bar.task);
     }
   }
 
-  /** When tasks succeeded or failed, in order. */
+  /** One for each task, as a task that is run again succeeds again. */
+  lastSuccesses() {
+    /** @type {Bar[]} */
+    const byTask = [];
+    for (const bar of this.done) byTask[bar.task] = bar;
+    return byTask.filter(Boolean);
+  }
+
+  /** When tasks succeeded, and when others failed, in order. */
   settlings() {
-    return new Float64Array(this.done.map((bar) => bar.collected).concat([...this.#failed.values()])).sort();
+    const done = new Float64Array(this.lastSuccesses().map((bar) => bar.collected));
+    return { done: done.sort(), failed: new Float64Array(this.#failed.values()).sort() };
   }
 
   /** @param {FirstPlan | null} plan @returns {import('page/lanes.js').Band[]} */

@@ -23,7 +23,7 @@ interface SweepStatus extends Record<Count, number> {
   total: number;
   sharing: { priority: number; share: number; limit: number | null; account: string | null; urgent: string };
   no_forecast: string | null;
-  forecast: { seconds: Quantiles; basis: string; caveat: string | null } | null;
+  forecast: { seconds: Quantiles; basis: string; caveat: string | null; troubled: boolean } | null;
   chance: { words: string; reason: string | null } | null;
   failing: string | null;
   hanging_count: number;
@@ -36,7 +36,7 @@ type Trouble = {
   label: string;
   host: string;
   reason: string | null;
-  cause: string;
+  cause: string | null;
   error: string | null;
   stderr: string;
 };
@@ -84,7 +84,7 @@ interface ParameterRun {
   values: number[];
   labels: string[] | null;
 }
-type Layout = { revision: number; plan: FirstPlan | null; parameters: ParameterRun[] };
+type Layout = { revision: number; plan: FirstPlan | null; parameters: ParameterRun[]; workflow: boolean };
 
 interface Attempt {
   number?: number;
@@ -105,7 +105,6 @@ interface ReportData {
   summary: Summary;
   timeline: Timeline;
   layout: Layout;
-  labels: string[];
   failed: Record<number, [Task, string, string]>;
 }
 
@@ -179,7 +178,7 @@ interface Source {
 }
 
 /** What a tab of a sweep shows. `refresh` is called with each new status. */
-type Panel = { node: HTMLElement; refresh(status: SweepStatus): Promise<void>; curve?(): Curve | null };
+type Panel = { node: HTMLElement; refresh(status: SweepStatus): Promise<void> };
 /** The rest of the address `#/sweeps/SWEEP/TAB/PATH?QUERY`, with each part of the path decoded. */
 type Place = { path: string[]; query: URLSearchParams };
 

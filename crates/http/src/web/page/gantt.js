@@ -2,6 +2,7 @@
 
 import { h, keepDrawn } from 'page/dom.js';
 import { clamp, counted, duration, firstWhere } from 'page/format.js';
+import { shortened } from 'page/labels.js';
 import { stack } from 'page/lanes.js';
 import { RULER, paint } from 'page/paint.js';
 import { legend, showTip, switcher } from 'page/parts.js';
@@ -45,6 +46,7 @@ export function ganttChart(labelOf, open) {
     origin: 0,
     now: null,
     gutter: 60,
+    names: new Map(),
     scroll: 0,
     critical: new Set(),
     chosen: -1,
@@ -82,6 +84,8 @@ export function ganttChart(labelOf, open) {
         scroller.scrollTop,
         0,
       ];
+      const names = bands.map((band) => band.name);
+      scene.names = new Map(shortened(names, scene.gutter / 6.6 - 1).map((short, at) => [names[at], short]));
       if (context) paint(context, scene);
     });
   }

@@ -1,11 +1,16 @@
-// The top of a sweep's view: its name, what can be done to it, and its main figures.
+// The top of a sweep's view: its name, what can be done to it, and its main figures. The service says what
+// state it is in and what that means, and none of that is worked out here.
 
 import { h } from 'page/dom.js';
 import { clock, counted, dayOf, duration, figure, percent, roughly, sentence, timeOfDay } from 'page/format.js';
-import { action, badge, countsInWords, meter, modal, prose, tile } from 'page/parts.js';
+import { withHints } from 'page/hints.js';
+import { action, badge, countsInWords, meter, modal, tile } from 'page/parts.js';
+import { retry } from 'page/retry.js';
+import { taskLink } from 'page/why.js';
 
 /** @param {SweepStatus} status @param {Source} source */
-function sweepActions(status, { steer, saveReport }) {
+function sweepActions(status, source) {
+  const { steer, saveReport } = source;
   if (!steer) return [];
   const confirmCancel = () => {
     const cancel = action('Cancel the sweep', () => steer('cancel').then(() => dialog.close()), 'danger');
@@ -15,15 +20,17 @@ function sweepActions(status, { steer, saveReport }) {
       cancel,
     );
   };
-  const isLive = status.ended === null && status.state !== 'stopping';
-  const left = status.failed + status.cancelled + (status.ended === null ? 0 : status.waiting);
+  const { offers } = status;
+  const retryText =
+    (offers.retry > 0 && `Retry ${counted(offers.retry, 'task')}`) ||
+    (offers.parked > 0 && 'Retry putting outputs in place') ||
+    (offers.outdated > 0 && `Retry ${counted(offers.outdated, 'outdated task')}`);
   return [
-    isLive &&
-      (status.state === 'paused'
-        ? action('Resume', () => steer('resume'), 'primary')
-        : action('Pause', () => steer('pause'))),
-    isLive && action('Cancel', confirmCancel),
-    left > 0 && action(`Retry ${counted(left, 'task')}`, () => steer('retry'), isLive ? '' : 'primary'),
+    offers.pause && action('Pause', () => steer('pause')),
+    offers.resume && action('Resume', () => steer('resume'), 'primary'),
+    offers.cancel && action('Cancel', confirmCancel),
+    retryText && action(retryText, () => retry(source), offers.cancel ? '' : 'primary'),
+    offers.stopped && action('Retry without stopping', () => retry(source, undefined, { max_fails: 0 })),
     action('Save report', () => saveReport?.(status.name)),
   ];
 }
@@ -40,57 +47,60 @@ export const forecastTiles = (at, { p50, p90 }, caveat) =>
         tile('Safely done by (p90)', clock(at + p90, p50), `in ${duration(p90)}`),
       ];
 
-/** @param {{ words: string }} chance */
-const chanceInBrief = ({ words }) => (words === 'none' ? 'no chance' : words);
+/** @param {SweepStatus} status */
+export const stateBadges = ({ state, pilot }) => [badge(state), pilot && badge('pilot')];
 
-/** What the forecast's times do not show. @param {SweepStatus} status */
-function troubleNotices({ chance, failing, hanging, hanging_count: count }) {
-  const unlisted = count - hanging.length;
-  const notices = [
-    ...hanging.map(({ label, host, reason, command }) => [
-      `${label} may hang on ${host}: ${reason}. `,
-      h('code', {}, command),
-      ' ends it.',
-    ]),
-    unlisted > 0 && `${figure(unlisted)} more may hang.`,
-    chance?.reason
-      ? `The chance of meeting the deadline is ${chance.words}, as ${chance.reason}.`
-      : failing && `So far ${failing}.`,
+/** Whether its deadline has been missed, or will be. @param {SweepStatus} status */
+export const isLate = ({ verdict }) => ['lost', 'overdue', 'missed'].includes(verdict?.outcome ?? '');
+
+/** @param {SweepStatus} status @param {Source} source */
+function notices(status, source) {
+  const { reason, verdict, chance, hanging, failing } = status;
+  /** @param {string} text @param {string} tone */
+  function notice(text, tone) {
+    const task = hanging.find(({ label }) => text.startsWith(`${label} may hang`));
+    const link = task && taskLink({ id: task.task, label: task.label });
+    const words = withHints(text.slice(task?.label.length), Boolean(source.steer));
+    return h('p', { class: `notice ${tone}` }, link, words);
+  }
+  // The deadline's tile says all that there is to say of one that is met, or whose chance has no special reason.
+  const explainsVerdict = verdict && verdict.outcome !== 'met' && (verdict.outcome !== 'open' || chance?.reason);
+  return [
+    reason && notice(sentence(reason), ''),
+    ...status.notices.map((text) => notice(text, failing || hanging.length ? 'error' : 'calm')),
+    explainsVerdict && notice(verdict.sentence, isLate(status) ? 'error' : 'calm'),
   ];
-  return notices.filter(Boolean).map((notice) => h('p', { class: 'notice error' }, notice));
 }
 
-/** @param {SweepStatus} status @param {Curve | null} curve */
-function timeTiles(status, curve) {
-  const { at, submitted, ended, deadline, forecast, chance, no_forecast: lack, state, hosts, running } = status;
+/** @param {SweepStatus} status */
+function timeTiles({ at, submitted, ended, forecast, first_forecast: first, no_forecast: lack, state }) {
   const took = (ended ?? 0) - submitted;
-  const used = hosts.filter((host) => (ended === null ? host.running : host.done)).length;
-  const hostTile = tile(
-    'Hosts',
-    `${figure(used)} of ${figure(hosts.length)}`,
-    ended === null ? `running ${counted(running, 'task')}` : 'finished tasks',
-  );
+  if (forecast) return forecastTiles(at, forecast.seconds, forecast.caveat);
   if (ended === null) {
-    const times = forecast
-      ? forecastTiles(at, forecast.seconds, forecast.caveat)
-      : [tile('Submitted', duration(took), 'ago'), tile('Forecast', 'None', lack ?? `it is ${state}`)];
-    return [
-      ...times,
-      deadline !== null && chance
-        ? tile('Meets its deadline', chanceInBrief(chance), clock(at + deadline, deadline))
-        : hostTile,
-    ];
+    return [tile('Submitted', duration(took), 'ago'), tile('Forecast', 'None', lack ?? `it is ${state}`)];
   }
-  const [p10, p50, p90] = [10, 50, 90].map((level) => duration(curve?.percentiles[level] ?? 0));
   return [
     tile('Took', duration(took), `until ${clock(at + ended, took)}`),
-    curve
-      ? tile('First forecast', p50, `80% within ${p10} to ${p90}`)
-      : tile('First forecast', 'None', 'it ended before one was made'),
-    deadline === null || (state !== 'done' && ended <= deadline)
-      ? hostTile
-      : tile('Deadline', ended <= deadline ? 'Met' : 'Missed', clock(at + deadline, took)),
+    first && tile('First forecast', duration(first.p50), `80% within ${duration(first.p10)} to ${duration(first.p90)}`),
   ];
+}
+
+/** @param {SweepStatus} status */
+function hostTile({ hosts, ended, running }) {
+  const used = hosts.filter((host) => (ended === null ? host.running : host.done)).length;
+  const doing = ended === null ? `running ${counted(running, 'task')}` : 'finished tasks';
+  return tile('Hosts', `${figure(used)} of ${figure(hosts.length)}`, doing);
+}
+
+/** @param {SweepStatus} status */
+function deadlineTile(status) {
+  const { at, deadline, verdict } = status;
+  if (deadline === null || !verdict) return null;
+  const name = verdict.outcome === 'open' ? 'Chance for the deadline' : 'Deadline';
+  const node = tile(name, sentence(verdict.word).slice(0, -1), clock(at + deadline, Math.abs(deadline)));
+  node.classList.add('deadline');
+  node.classList.toggle('late', isLate(status));
+  return node;
 }
 
 /** Its policy, and what is not usual about its claim on hosts. @param {SweepStatus} status */
@@ -104,8 +114,8 @@ const terms = ({ policy, sharing: { priority, share, limit, account, urgent } })
     account && `account ${account}`,
   ].filter(Boolean);
 
-/** @param {SweepStatus} status @param {Curve | null} curve @param {Source} source */
-export function sweepHeading(status, curve, source) {
+/** @param {SweepStatus} status @param {Source} source */
+export function sweepHeading(status, source) {
   const [began, finished] = [status.at + status.submitted, status.done + status.reused];
   return [
     h(
@@ -114,13 +124,12 @@ export function sweepHeading(status, curve, source) {
       h(
         'div',
         {},
-        h('h1', {}, status.name, badge(status.state)),
+        h('h1', {}, status.name, stateBadges(status)),
         h('p', {}, [`Submitted ${dayOf(began)} ${timeOfDay(began)}`, ...terms(status), status.folder].join(' · ')),
       ),
       h('div', { class: 'controls' }, sweepActions(status, source)),
     ),
-    h('p', { class: 'notice', hidden: !status.reason }, prose(sentence(status.reason ?? ''))),
-    ...troubleNotices(status),
+    ...notices(status, source),
     h(
       'div',
       { class: 'tiles' },
@@ -129,7 +138,8 @@ export function sweepHeading(status, curve, source) {
         percent(Math.floor((100 * finished) / status.total) / 100),
         [meter(status), countsInWords(status)],
       ),
-      timeTiles(status, curve),
+      timeTiles(status),
+      deadlineTile(status) ?? hostTile(status),
     ),
   ];
 }

@@ -1,15 +1,20 @@
 // The first tab of a sweep: its progress, forecast, attempts, failures and hosts.
 
+import { addressOf, presentPlace } from 'page/address.js';
 import { chanceChart } from 'page/chance.js';
 import { h, patch } from 'page/dom.js';
-import { failureGroups } from 'page/failures.js';
+import { failureList } from 'page/failures.js';
 import { figure, sentence } from 'page/format.js';
 import { ganttChart } from 'page/gantt.js';
-import { badge, card, complaint, empty, legend, modal, prose, table } from 'page/parts.js';
+import { withHints } from 'page/hints.js';
+import { badge, card, complaint, empty, legend, modal, table } from 'page/parts.js';
+import { pilotCard } from 'page/pilot.js';
 import { progressChart } from 'page/progress.js';
 import { AttemptLog } from 'page/attempts.js';
 import { scatterCharts } from 'page/scatter.js';
+import { stageGraph } from 'page/stages.js';
 import { showTask } from 'page/task.js';
+import { hostLink } from 'page/why.js';
 
 /** The pointer has to rest this long on a bar before its task is looked up. */
 const HOVER_MS = 80;
@@ -20,7 +25,7 @@ function sweepHosts({ hosts }, hasLinks) {
   return table(
     ['Host', '>Done', '?', ''],
     hosts.map((host) => [
-      hasLinks ? h('a', { href: `#/hosts/${encodeURIComponent(host.id)}` }, host.id) : host.id,
+      hasLinks ? hostLink(host.id) : host.id,
       figure(host.done),
       h(
         'div',
@@ -30,10 +35,16 @@ function sweepHosts({ hosts }, hasLinks) {
       [
         host.state && badge(host.state),
         host.running > 0 && ` ${host.running} running`,
-        host.problem && h('small', {}, prose(host.problem)),
+        host.problem && h('small', {}, withHints(host.problem, hasLinks)),
       ],
     ]),
   );
+}
+
+/** Why no curve of its end is drawn. @param {SweepStatus} status */
+function lackOfCurve({ no_forecast: lack, failing, ended, state }) {
+  if (ended === null) return lack ?? failing ?? `the sweep is ${state}`;
+  return 'the sweep is over';
 }
 
 /** @param {Source} source @returns {Panel} */
@@ -60,19 +71,24 @@ export function overviewPanel(source) {
   }
 
   const [progress, chance, gantt] = [progressChart(), chanceChart(), ganttChart(labelOf, open)];
-  const [noCurve, causes, hosts] = [h('div'), h('div'), h('div', { class: 'long' })];
+  const [noCurve, hosts] = [h('div'), h('div', { class: 'long' })];
+  const causes = failureList(source, open);
+  const pilot = pilotCard(source);
+  const graph = stageGraph((stage) => ({ href: addressOf(presentPlace().sweep, ['tasks'], { stage: `${stage}` }) }));
   const [basis, planNote, grid] = [h('small'), h('small'), h('div', { class: 'scatters' })];
   const nothingRun = empty('Nothing has run', 'Each attempt appears here once it begins.');
-  const failureCard = card('Failures', h('small', {}, 'grouped by cause'), causes);
+  const failureCard = card('Failures', h('small', {}, 'grouped by cause'), causes.node);
   const scatterCard = card('Run time by parameter', legend({ task: 'done', median: 'ink' }), grid);
   failureCard.hidden = scatterCard.hidden = true;
   const node = h(
     'div',
     { class: 'stack' },
+    pilot.node,
+    graph.node,
     h(
       'div',
       { class: 'pair' },
-      card('Progress', legend({ 'tasks ended': 'done', forecast: 'running' }), progress.node, basis),
+      card('Progress', legend({ done: 'done', failed: 'failed', forecast: 'running' }), progress.node, basis),
       card('When it ends', h('small', {}, 'drag to try a deadline'), chance.node, noCurve),
     ),
     card('Plan and actual', gantt.controls, gantt.node, nothingRun, planNote),
@@ -92,27 +108,20 @@ export function overviewPanel(source) {
 
   /** @param {SweepStatus} status */
   function drawFigures(status) {
-    const [isOver, { at, deadline, ended, forecast }] = [status.ended !== null, status];
-    const curve = isOver || forecast ? attemptLog.curve : null;
+    const { at, deadline, ended, forecast, failing, first_forecast: first, pilot: isPilot, verdict } = status;
+    // A forecast of when tasks stop failing is of no use, and would read as a promise.
+    const curve = first || (forecast && !failing) ? attemptLog.curve : null;
     progress.update(status, attemptLog, curve);
     chance.node.hidden = !curve;
-    if (curve)
-      chance.update(
-        curve,
-        attemptLog.origin,
-        deadline === null ? null : at + deadline,
-        ended === null ? null : at + ended,
-        !isOver && Boolean(status.chance?.reason || status.failing || status.failed || status.hanging_count),
-      );
-    patch(
-      noCurve,
-      !curve &&
-        empty(
-          'No forecast',
-          sentence(status.no_forecast ?? (isOver ? 'it ended before one was made' : `the sweep is ${status.state}`)),
-        ),
-    );
+    if (curve) {
+      const due = deadline === null || isPilot ? null : at + deadline;
+      const stated = forecast && { at, seconds: forecast.seconds, verdict: verdict?.clause };
+      const end = ended === null ? null : at + ended;
+      chance.update(curve, attemptLog.origin, due, end, Boolean(forecast?.troubled), stated);
+    }
+    patch(noCurve, !curve && empty('No forecast', withHints(sentence(lackOfCurve(status)), Boolean(source.steer))));
     patch(basis, curve && (forecast ? `Forecast from ${forecast.basis}.` : 'The forecast is the first that was made.'));
+    pilot.update(status);
     patch(hosts, status.hosts.length ? sweepHosts(status, !!source.steer) : empty('No host was needed'));
   }
 
@@ -142,15 +151,17 @@ export function overviewPanel(source) {
       drawGantt(status);
     }
     scatterCard.hidden = !scatters.length || !attemptLog.done.length;
-    if (scattered !== attemptLog.done.length) scatters.forEach((scatter) => scatter.update(attemptLog.done));
+    if (scattered !== attemptLog.done.length && scatters.length) {
+      const successes = attemptLog.lastSuccesses();
+      scatters.forEach((scatter) => scatter.update(successes));
+    }
     scattered = attemptLog.done.length;
   }
 
   /** @param {SweepStatus} status */
   async function drawFailures({ failed }) {
-    const version = `${attemptLog.revision} ${failed}`;
-    if (failuresOf !== version)
-      patch(causes, failed > 0 && failureGroups((await source.summary()).failures, source, open));
+    const version = `${attemptLog.revision} ${attemptLog.failures} ${failed}`;
+    if (failuresOf !== version) causes.update(failed ? (await source.summary()).failures : []);
     [failuresOf, failureCard.hidden] = [version, !failed];
   }
 
@@ -163,10 +174,11 @@ export function overviewPanel(source) {
       drawFigures(status);
       drawGantt(status);
       drawLayout(status, layout?.revision !== attemptLog.revision && ((await early) ?? (await source.layout())));
+      graph.update(layout?.workflow ? (await source.stages()).stages : []);
     };
     // The service gathers the failures while the rest is drawn.
     await Promise.all([drawFailures(status), drawCharts()]);
   }
 
-  return { node, refresh, curve: () => attemptLog.curve };
+  return { node, refresh };
 }

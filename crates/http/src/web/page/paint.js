@@ -13,6 +13,7 @@ export const RULER = 22;
  * @property {number | null} origin Unix seconds, or null if times are only in proportion.
  * @property {number | null} now
  * @property {number} gutter @property {number} scroll
+ * @property {Map<string, string>} names The hosts' names as they fit the gutter.
  * @property {Set<number>} critical
  * @property {number} chosen A task whose bars are marked.
  */
@@ -80,19 +81,17 @@ export function paint(context, scene) {
 
 /** Hosts' names, the ruler and the grid. @param {CanvasRenderingContext2D} context @param {Scene} scene
  * @param {number} width @param {number} height */
-function annotate(context, { stacked, from, to, origin, now, gutter, scroll }, width, height) {
+function annotate(context, { stacked, from, to, origin, now, gutter, scroll, names }, width, height) {
   const scale = (width - gutter) / (to - from);
   /** @param {string} name */
   const pen = (name) => Object.assign(context, { fillStyle: colour(name) });
   if (now !== null && now > from) pen('running').fillRect(gutter + (now - from) * scale, RULER, 1, height);
   Object.assign(context, { font: AXIS_FONT, textBaseline: 'middle', globalCompositeOperation: 'destination-over' });
-  const letters = Math.floor(gutter / 6.6) - 1;
   for (const { name, top, height: depth } of stacked.labels) {
     const y = top - scroll + RULER;
     if (y + depth < RULER || y > height) continue;
     const middle = (Math.max(y, RULER) + Math.min(y + depth, height)) / 2;
-    if (middle > RULER + 5)
-      pen('ink').fillText(name.length > letters ? `${name.slice(0, letters - 1)}…` : name, 0, middle);
+    if (middle > RULER + 5) pen('ink').fillText(names.get(name) ?? name, 0, middle, gutter - 6);
     pen('line').fillRect(0, y + depth, width, 1);
   }
   pen('line').fillRect(0, RULER - 1, width, 1);
@@ -101,7 +100,8 @@ function annotate(context, { stacked, from, to, origin, now, gutter, scroll }, w
   const local = origin - new Date(origin * 1000).getTimezoneOffset() * 60;
   for (let time = Math.ceil((local + from) / step) * step - local; time < to; time += step) {
     const x = Math.round(gutter + (time - from) * scale);
-    if (x < width - 50) pen('muted').fillText(clockMark(origin + time, step), x + 4, RULER / 2);
+    const mark = clockMark(origin + time, step);
+    if (x + 4 + context.measureText(mark).width <= width) pen('muted').fillText(mark, x + 4, RULER / 2);
     pen('line').fillRect(x, 4, 1, height);
   }
 }

@@ -52,13 +52,13 @@ export function table(headings, rows) {
 /** @type {Count[]} */
 const COUNTS = ['done', 'reused', 'failed', 'blocked', 'cancelled', 'running', 'waiting', 'postponed'];
 
-/** @param {SweepStatus} status */
+/** @param {Counts} status */
 export const countsInWords = (status) =>
   COUNTS.filter((name) => status[name])
     .map((name) => `${figure(status[name])} ${name}`)
     .join(' · ');
 
-/** @param {SweepStatus} status */
+/** @param {Counts} status */
 export const meter = (status) =>
   h(
     'div',

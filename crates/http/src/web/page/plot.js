@@ -5,6 +5,8 @@ import { TIME_STEPS, clockMark } from 'page/format.js';
 import { showTip } from 'page/parts.js';
 
 export const AXIS_FONT = '11px system-ui, sans-serif';
+/** The width of a letter or digit in that font, or a little more. */
+export const LETTER = 7;
 
 /** @param {(value: number, step: number) => string} mark @param {PlotAxis} more @returns {PlotAxis} */
 export const axis = (mark, more = {}) => ({
@@ -16,6 +18,9 @@ export const axis = (mark, more = {}) => ({
   values: (_plot, marks, _axis, _space, step) => marks.map((value) => (value == null ? '' : mark(value, step))),
   ...more,
 });
+
+/** The width of an upright axis whose longest mark is not cut off. @param {Plot} _plot @param {string[] | null} marks */
+export const fitted = (_plot, marks) => Math.max(40, ...(marks ?? []).map((mark) => LETTER * mark.length + 14));
 
 export const clockAxis = () => axis(clockMark, { size: 26, space: 72, incrs: TIME_STEPS });
 
@@ -51,8 +56,9 @@ export function chart(options, { overlay, describe }) {
     ctx.restore();
   };
   const cursor = { y: false, drag: { x: false, y: false }, points: { show: false } };
+  // The padding on the right has room for half of a mark at the very end.
   const usual = { width: 300, legend: { show: false }, cursor, hooks: { drawAxes: [draw], setCursor: [point] } };
-  const plot = new uPlot({ ...usual, padding: [18, 14, 0, 0], ...options }, [], node);
+  const plot = new uPlot({ ...usual, padding: [18, 32, 0, 0], ...options }, [], node);
   plot.over.append(tip);
   const fit = (width = node.clientWidth) =>
     width && width !== plot.width && plot.setSize({ width, height: options.height });

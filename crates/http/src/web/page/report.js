@@ -1,23 +1,20 @@
 // A report: the view of one sweep, from data in its own file.
 
-import { barsOf } from 'page/bars.js';
 import { h, leaveView } from 'page/dom.js';
-import { dayOf, timeOfDay } from 'page/format.js';
+import { dayOf, timeOfDay, zoneName } from 'page/format.js';
+import { savedResults } from 'page/results/source.js';
+import { savedTasks } from 'page/saved_tasks.js';
 import { sweepView } from 'page/sweep.js';
 
 /** @type {ReportData} */
 const data = JSON.parse(document.getElementById('report-data')?.textContent ?? '');
 const failedInFull = new Map(Object.values(data.failed).map((entry) => [entry[0].id, entry]));
 
-/** A task that did not fail is known only by its bars. @param {number | string} which @returns {Task} */
+const tasks = savedTasks(data);
+
+/** A task that did not fail is known only by its row and its bars. @param {number | string} which @returns {Task} */
 function reportedTask(which) {
-  const { timeline, labels, summary } = data;
-  const trouble = summary.failures.find((trouble) => trouble.task === which || trouble.label === labels[+which]);
-  const position = typeof which === 'number' ? which : labels.indexOf(trouble?.label ?? '');
-  const bars = [timeline.ended, timeline.running].flatMap((columns) => barsOf(columns, timeline.hosts));
-  const attempts = bars.filter((bar) => bar.task === position);
-  const state = ['done', 'running', 'failed'].find((outcome) => attempts.some((bar) => bar.outcome === outcome));
-  const sketch = { id: trouble?.task ?? '', label: labels[position], state: state ?? 'unfinished', argv: [], attempts };
+  const { position, sketch } = tasks.task(which);
   return data.failed[position]?.[0] ?? sketch;
 }
 
@@ -27,6 +24,10 @@ const source = {
   timeline: async () => ({ ...data.timeline, more: false }),
   layout: async () => data.layout,
   summary: async () => data.summary,
+  results: savedResults(),
+  rows: async (query) => tasks.rows(query),
+  stages: async () => data.stages,
+  rest: async () => data.rest,
   task: async (which) => reportedTask(which),
   log: async ({ id }, stream) => {
     const tail = stream === 'stderr' ? data.summary.failures.find((trouble) => trouble.task === id)?.stderr : null;
@@ -35,12 +36,13 @@ const source = {
 };
 const stage = h('main');
 const written = data.status.at;
+const day = `${dayOf(written)} ${new Date(written * 1000).getFullYear()}`;
 document.body.append(
   h(
     'header',
     { class: 'top' },
     h('span', { class: 'brand' }, 'gleaner'),
-    h('small', {}, `Report of ${dayOf(written)} ${new Date(written * 1000).getFullYear()}, ${timeOfDay(written)}`),
+    h('small', {}, `Report of ${day}, ${timeOfDay(written)}. Times are in ${zoneName(written)}.`),
   ),
   stage,
 );

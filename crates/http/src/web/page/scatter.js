@@ -2,11 +2,14 @@
 
 import { colour, h } from 'page/dom.js';
 import { TIME_STEPS, counted, duration, figure, firstWhere } from 'page/format.js';
-import { axis, chart } from 'page/plot.js';
+import { shortened } from 'page/labels.js';
+import { LETTER, axis, chart, fitted } from 'page/plot.js';
 
 const MOST_MEDIANS = 24;
 /** Of the points in a square of this side, only one is drawn. */
 const CELL = 3;
+/** A mark at either end of the axis has room for so many letters. */
+const LETTERS_AT_AN_END = 10;
 
 /** @param {Float64Array} sorted */
 const median = (sorted) => (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
@@ -30,7 +33,7 @@ function spreadOf(runs) {
   const isLog = least > 0 && most > 50 * least && +distinct[distinct.length >> 1] < most / 6;
   const place = (/** @type {number | string} */ value) => (isLog ? Math.log10(+value) : +value);
   const margin = (place(most) - place(least)) / 30;
-  const name = (/** @type {number} */ at) => figure(Number((isLog ? 10 ** at : at).toPrecision(isLog ? 2 : 6)));
+  const name = (/** @type {number} */ at) => figure(Number((isLog ? 10 ** at : at).toPrecision(isLog ? 3 : 12)));
   const range = [place(least) - margin, place(most) + margin];
   return { places: values.map((run) => run.map(place)), name, count: distinct.length, range, isRanked: false };
 }
@@ -60,16 +63,27 @@ function scatterChart(runs) {
     }
   }
 
-  const ranks = isRanked ? { incrs: [1, 2, 5, 10, 50, 100, 1e3, 1e4, 1e5], space: 36, grid: { show: false } } : {};
-  const short = (/** @type {number} */ at) => name(at).replace(/^.+(.{11})$/, '…$1');
+  const longestName = () => Math.max(...Array.from({ length: Math.min(count, 100) }, (_, at) => name(at).length));
+  const space = isRanked ? LETTER * (Math.min(longestName(), LETTERS_AT_AN_END) + 2) : 80;
+  const ranks = isRanked ? { incrs: [1, 2, 5, 10, 50, 100, 1e3, 1e4, 1e5], grid: { show: false } } : {};
+  /** @type {PlotAxis['values']} */
+  const marks = (_plot, places, _axis, room, step) => {
+    const names = places.map(name);
+    if (!isRanked) return names;
+    const letters = room / LETTER - 1;
+    return shortened(names, step === 1 ? letters : Math.min(letters, LETTERS_AT_AN_END));
+  };
   const ink = () => colour('ink');
   const { node, show } = chart(
     {
       height: 180,
       scales: { x: { time: false, range: () => [first, last] }, y: { range: () => [0, longest] } },
-      axes: [axis(short, { size: 26, space: 60, ...ranks }), axis(duration, { incrs: TIME_STEPS, size: 54 })],
+      axes: [
+        axis(name, { size: 26, space, values: marks, ...ranks }),
+        axis(duration, { incrs: TIME_STEPS, size: fitted }),
+      ],
       series: [{}, { stroke: ink, width: runs[0].labels ? 0 : 1.5, points: { show: isRanked, size: 7, fill: ink } }],
-      padding: [8, 14, 0, 0],
+      padding: [8, (LETTER * LETTERS_AT_AN_END) / 2, 0, 0],
     },
     { overlay, describe: ({ data }, at) => `${name(data[0][at])}: median ${duration(data[1][at] ?? 0)}` },
   );
@@ -82,22 +96,23 @@ function scatterChart(runs) {
     const groups = isRanked ? count : Math.min(count, MOST_MEDIANS, Math.ceil(done.length / 8));
     const bins = Array.from({ length: groups }, () => ({ sum: 0, times: /** @type {number[]} */ ([]) }));
     [xs, ys, longest] = [[], [], 0.001];
-    for (const { task, start, end } of done) {
+    for (const { task, start, end, yielded } of done) {
+      const time = Math.max(0, end - start - yielded);
       const index = runs.length > 1 ? runOf(task) : 0;
       const run = runs[index];
       if (!run || task < run.first || task >= run.first + run.count) continue;
       const x = places[index][Math.floor((task - run.first) / run.stride) % run.values.length];
       const bin = bins[Math.floor((groups * (x - first)) / (last - first))];
       bin.sum += x;
-      bin.times.push(end - start);
+      bin.times.push(time);
       // Multiples of an irrational number spread a value's tasks evenly, and each stays where it is.
       xs.push(isRanked && run.count > count ? x + (((task * Math.SQRT2) % 1) - 0.5) * 0.5 : x);
-      ys.push(end - start);
-      longest = Math.max(longest, (end - start) * 1.05);
+      ys.push(time);
+      longest = Math.max(longest, time * 1.05);
     }
     const filled = bins.filter((bin) => bin.times.length);
     const medians = filled.map((bin) => median(new Float64Array(bin.times).sort()));
-    const summary = `Run time of ${counted(xs.length, 'task')} against ${runs[0].name}`;
+    const summary = `Run time of ${counted(xs.length, 'task')} against ${runs[0].name}, up to ${duration(longest / 1.05)}`;
     show([filled.map((bin) => bin.sum / bin.times.length), medians], summary);
   }
 

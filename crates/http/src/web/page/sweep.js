@@ -5,12 +5,18 @@ import { h, patch } from 'page/dom.js';
 import { figure } from 'page/format.js';
 import { sweepHeading } from 'page/heading.js';
 import { overviewPanel } from 'page/overview.js';
+import { resultsPanel } from 'page/results/panel.js';
+import { tasksPanel } from 'page/tasks.js';
 
 /**
  * A tab without a title is reached only by links.
  * @type {{ id: string, title?: string, panel: (source: Source, place: Place) => Panel }[]}
  */
-const TABS = [{ id: '', title: 'Overview', panel: overviewPanel }];
+const TABS = [
+  { id: '', title: 'Overview', panel: overviewPanel },
+  { id: 'tasks', title: 'Tasks', panel: tasksPanel },
+  { id: 'results', title: 'Results', panel: resultsPanel },
+];
 
 /** @type {SweepStatus | null} The latest that was drawn, so that the heading stays while the user changes tabs. */
 let lastStatus = null;
@@ -28,7 +34,7 @@ export function sweepView(source) {
     lastStatus = status;
     const progress = `${figure(status.done + status.reused)}/${figure(status.total)}`;
     document.title = `${status.name} · ${status.ended === null ? progress : status.state} · gleaner`;
-    patch(heading, sweepHeading(status, panel.curve?.() ?? null, source));
+    patch(heading, sweepHeading(status, source));
     patch(
       tabs,
       TABS.filter(({ title }) => title).map(({ id, title }) =>
@@ -41,7 +47,6 @@ export function sweepView(source) {
     const status = await source.status();
     drawFrame(status);
     await panel.refresh(status);
-    drawFrame(status);
     return status.ended === null ? 1 : 5;
   }
 

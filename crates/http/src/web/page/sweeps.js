@@ -3,7 +3,9 @@
 import { ask } from 'page/api.js';
 import { h, patch } from 'page/dom.js';
 import { clock, counted, duration, roughly } from 'page/format.js';
-import { action, badge, card, countsInWords, empty, meter, prose } from 'page/parts.js';
+import { isLate, stateBadges } from 'page/heading.js';
+import { withHints } from 'page/hints.js';
+import { action, card, countsInWords, empty, meter } from 'page/parts.js';
 
 /** @param {string} name @param {string} value @param {string} detail */
 const sweepFact = (name, value, detail) =>
@@ -14,7 +16,7 @@ function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack 
   if (ended !== null) {
     return [sweepFact('Took', duration(ended - submitted), ''), sweepFact('Ended', clock(at + ended), '')];
   }
-  if (!forecast) return h('small', { class: 'lack' }, prose(reason ?? lack ?? ''));
+  if (!forecast) return h('small', { class: 'lack' }, withHints(reason ?? lack ?? '', true));
   const { p50, p90 } = forecast.seconds;
   if (forecast.caveat) {
     return [
@@ -29,14 +31,11 @@ function sweepTimes({ at, submitted, ended, forecast, reason, no_forecast: lack 
 }
 
 /** @param {SweepStatus} status */
-function prospects({ chance, failing, hanging_count: hangs }) {
-  const clauses = [
-    hangs > 0 && `${counted(hangs, 'task')} may hang`,
-    failing && 'all tasks are failing',
-    chance && `${chance.words === 'none' ? 'no' : chance.words} chance by its deadline`,
-  ];
-  return clauses.filter(Boolean).map((clause) => ` · ${clause}`);
-}
+const remarks = (status) =>
+  status.remarks.flatMap((remark) => [
+    ' · ',
+    h('span', { class: `remark ${remark === status.verdict?.clause && isLate(status) ? 'late' : ''}` }, remark),
+  ]);
 
 /** @param {SweepStatus} status */
 function sweepRow(status) {
@@ -46,8 +45,8 @@ function sweepRow(status) {
     h(
       'div',
       {},
-      h('strong', {}, status.name, badge(status.state)),
-      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, prospects(status)),
+      h('strong', {}, status.name, stateBadges(status)),
+      h('small', {}, `#${status.number} · ${counted(status.total, 'task')}`, remarks(status)),
     ),
     h('div', {}, meter(status), h('small', {}, countsInWords(status))),
     sweepTimes(status),
@@ -68,10 +67,10 @@ export function sweepsView() {
       return refresh();
     });
     const advice = [
-      'Run ',
+      'Begin one with ',
+      h('a', { href: '#/new' }, 'New sweep'),
+      ', or run ',
       h('code', {}, 'gleaner submit sweep.xml'),
-      ', or ',
-      h('a', { href: '#/new' }, 'paste its XML here'),
       '.',
     ];
     patch(
