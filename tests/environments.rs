@@ -152,12 +152,35 @@ fn a_host_that_cannot_build_is_left_out_with_the_builds_own_error() {
 }
 
 #[test]
+fn hosts_use_the_index_that_their_pip_has_and_versions_that_differ_are_named() {
+    let lab = Lab::new();
+    let pool = Pool::start(&[Login::Quiet, Login::Quiet]);
+    for (host, version) in [(0, 1), (1, 2)] {
+        let index = pool.home(host).join("index");
+        add_wheel(&index.join("answer"), version);
+        let wheel = format!("answer-{version}-py3-none-any.whl");
+        fs::write(index.join("answer/index.html"), format!("<a href='{wheel}'>{wheel}</a>")).unwrap();
+    }
+    lab.write("requirements.txt", "answer\n");
+    let setup = format!("setup='{}; export PIP_INDEX_URL=file://$HOME/index'", with_uv());
+    lab.sweep(&format!(
+        "{}<tasks environment='requirements.txt'><sweep><param name='h' values='h0 h1'/>
+         <task host='{{h}}' executable='answer' stdout='{{h}}'/></sweep></tasks>",
+        pool.compute(&[&setup, &setup])
+    ));
+    let done = run(&lab, &["s.xml"]);
+    assert!(done.stderr.contains("has answer 1") && done.stderr.contains("has answer 2"), "{}", done.stderr);
+    done.exits(0);
+    assert_eq!(lab.read("h0") + &lab.read("h1"), "1\n2\n");
+}
+
+#[test]
 fn a_fault_in_the_file_stops_the_sweep_before_any_host_is_used() {
     let lab = Lab::new();
     lab.write("requirements.txt", "six\n-r gone.txt\n");
     for (file, said) in [
         ("requirements.txt", "requirements.txt:2:1"),
-        ("reqs.txt", "the environment `reqs.txt` is not a file here"),
+        ("reqs.txt", "there is no file `reqs.txt` to build"),
         ("uv.lock", "give the pyproject.toml beside it"),
     ] {
         for verb in ["check", "run"] {

@@ -84,7 +84,7 @@ impl Recipe {
         match EnvironmentKind::of(name)? {
             EnvironmentKind::RemoteImage => {}
             _ if !path.is_file() => {
-                let problem = Problem::new(format!("the environment `{name}` is not a file here"));
+                let problem = Problem::new(format!("there is no file `{name}` to build the environment from"));
                 return Err(problem.suggest(format!("check the path, which is taken from {}", base.display())));
             }
             EnvironmentKind::Requirements => requirements::read(&mut reader, &path, base)?,
