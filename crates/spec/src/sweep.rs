@@ -152,10 +152,23 @@ impl Sweep {
         self.tasks.form(self.as_read(id)).has_inputs() || self.has_named_files(id)
     }
 
+    /// Whether the task has the same inputs as the one `before` it, as all of them are named by words that do not vary.
+    /// This is cheaper than making the tasks, and may be false although they have.
+    pub fn has_inputs_of(&self, id: TaskId, before: TaskId) -> bool {
+        let array = self.tasks.array_index(self.as_read(id));
+        array == self.tasks.array_index(self.as_read(before))
+            && !self.tasks.arrays()[array].form().has_inputs()
+            && !self.named_files.varies(array)
+    }
+
+    /// False only if the task declares no output.
+    pub fn declares_outputs(&self, id: TaskId) -> bool {
+        self.tasks.form(self.as_read(id)).has_outputs()
+    }
+
     /// False only if the task has no output. In a project, whatever a task writes is one.
     pub fn has_outputs(&self, id: TaskId) -> bool {
-        let form = self.tasks.form(self.as_read(id));
-        form.has_outputs() || form.folder() == TaskFolder::Project
+        self.declares_outputs(id) || self.folder_kind(id) == TaskFolder::Project
     }
 
     /// The columns of its tables that the task does not use. It still has them in its environment.
@@ -286,7 +299,7 @@ impl Sweep {
         if writers.is_empty() {
             return None;
         }
-        for id in self.workload.tasks().filter(|&id| self.has_outputs(id)) {
+        for id in self.workload.tasks().filter(|&id| self.declares_outputs(id)) {
             let task = self.task(id);
             for file in task.outputs.iter().map(|output| output.under(&task.base)) {
                 if let Some(&writer) = writers.of(&file).first() {

@@ -131,7 +131,11 @@ impl SweepInputs {
         sweep: &Sweep,
         tasks: impl Iterator<Item = TaskId>,
     ) -> Result<InputSnapshot, Problem> {
+        let mut previous = None;
         for id in tasks.filter(|&id| sweep.has_inputs(id)) {
+            if previous.replace(id).is_some_and(|before| sweep.has_inputs_of(id, before)) {
+                continue;
+            }
             let task = sweep.task(id);
             for input in sendable(sweep, &task).filter(|input| !sweep.is_product(&task, input)) {
                 self.find(&task, input, |_| true).map_err(|error| problem_of(sweep, id, None, error.to_string()))?;

@@ -48,7 +48,7 @@ fn occupants(task: &Task) -> Vec<Occupant<'_>> {
 /// Lets the sweep replace the files that are in its outputs' places now, but no later version of them.
 pub(crate) fn allow_replacing(sweep: &Sweep, sweep_id: SweepId, store: &Store) -> Result<(), StoreError> {
     let mut files = Vec::new();
-    for id in sweep.workload.tasks().filter(|&id| sweep.has_outputs(id)) {
+    for id in sweep.workload.tasks().filter(|&id| sweep.declares_outputs(id)) {
         let task = sweep.task(id);
         files.extend(occupants(&task).iter().map(|it| FileStamp::new(it.path.display().to_string(), &it.metadata)));
     }
@@ -73,7 +73,7 @@ pub(super) fn check_outputs(
 ) -> Result<Occupied, StoreError> {
     let mut foreign = Vec::new();
     let mut replacing = Vec::new();
-    for &id in tasks.iter().filter(|&&id| sweep.has_outputs(id)) {
+    for &id in tasks.iter().filter(|&&id| sweep.declares_outputs(id)) {
         let task = sweep.task(id);
         let mut replaced = None;
         for Occupant { output, name, path, metadata } in occupants(&task) {
@@ -134,7 +134,7 @@ pub(crate) fn refuse_shared_outputs(sweep: &Sweep, index: &TaskIndex, live: &Swe
         return Ok(());
     }
     let theirs = live.states.open().chain(live.states.tasks_where(TaskState::has_result));
-    let theirs = theirs.filter(|&task| live.loaded.sweep.has_outputs(task) && !index.has(&live.loaded, task));
+    let theirs = theirs.filter(|&task| live.loaded.sweep.declares_outputs(task) && !index.has(&live.loaded, task));
     let Some((shared, task)) = sweep.output_shared_with(&live.loaded.sweep, theirs) else { return Ok(()) };
     let name = &live.record.name;
     let problem = Problem::new(match live.states.of(task) {

@@ -53,6 +53,11 @@ impl NamedFiles {
         self.by_array.contains_key(&array)
     }
 
+    /// Whether the array's tasks name different files.
+    pub(crate) fn varies(&self, array: usize) -> bool {
+        self.by_array.get(&array).is_some_and(|found| found.varies)
+    }
+
     /// The files that any task of the array names.
     pub(crate) fn of_array(&self, array: usize) -> impl Iterator<Item = &FileRef> {
         self.by_array.get(&array).into_iter().flat_map(|found| &found.files)

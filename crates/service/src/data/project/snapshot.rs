@@ -150,7 +150,7 @@ impl<'a> TaskOutputs<'a> {
         }
         let has_others = records.values().flatten().any(|file| !identities.contains(&file.task));
         let mut outputs = Self { loaded, records, declared: PathSet::default(), named_as_written: PathSet::default() };
-        for id in sweep.workload.tasks().filter(|&id| has_others || sweep.names_files(id)) {
+        for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
             let task = sweep.task(id);
             for output in task.outputs.iter().map(|output| output.under(&task.base)) {
                 let start = FileRef { path: String::new(), ..output }.under(base).path + "/";
