@@ -83,7 +83,7 @@ fn files_merge_are_read_as_check_reads_them_and_are_read_anew() {
         assert_eq!(submit(&lab, &mut browser, "Submit")["name"], "sweep");
         lab.run(&["wait"]).exits(0);
         let result = lab.run(&["results"]).exits(0)["results"][0].take();
-        assert_eq!((text(&result["id"]), text(&result["host"])), ("café", "bühne"), "{result}");
+        assert_eq!((text(&result["task"]), text(&result["host"])), ("café", "bühne"), "{result}");
         assert_eq!(lab.read("é.txt"), "naïve\n");
     }
 }
@@ -94,6 +94,8 @@ fn the_folder_the_name_and_the_deadline_mean_what_the_page_says() {
         let lab = Lab::new();
         fs::create_dir(lab.folder.join("sub")).unwrap();
         let mut browser = new_sweep(&lab, Setup { zone: "Asia/Tokyo", ..setup });
+        let folders = || Vec::from_iter(contents(&lab.state()).into_iter().filter(|it| lab.state().join(it).is_dir()));
+        let before = folders();
         browser.type_in("[name=name]", "two words");
         browser.sees("#about-name", "two words cannot be a name");
         browser.type_in("[name=deadline]", "soon");
@@ -103,6 +105,7 @@ fn the_folder_the_name_and_the_deadline_mean_what_the_page_says() {
         browser.sees("#about-folder", &format!("There is no folder {}/su ", lab.folder.display()));
         browser.click("button", "Submit");
         browser.sees(".error", "Mend what is marked");
+        assert_eq!(folders(), before);
         browser.picture("draft-fields");
 
         browser.type_in("[name=folder]", "sub");
@@ -139,7 +142,7 @@ fn the_folder_the_name_and_the_deadline_mean_what_the_page_says() {
 
         // Nor does a client that names a folder of uploads make one by asking.
         for route in ["/check", "/plan"] {
-            let xml = "<apst><compute><host id='a' cores='1' utilization='0'/></compute><tasks><task shell='true'/></tasks></apst>";
+            let xml = &sweep_of("<task shell='true'/>");
             assert_eq!(lab.api("POST", &format!("{route}?folder=s"), xml).0, 200);
         }
         assert_eq!(contents(&lab.state().join("folders")), [""; 0]);
@@ -214,14 +217,15 @@ fn a_draft_outlasts_the_example_a_reload_another_tab_and_the_service() {
 #[test]
 fn a_drained_host_is_left_out_of_every_preview_under_any_name() {
     let lab = Lab::new();
-    let host = |id: &str| format!("<host id='{id}' cores='1' utilization='0'/>");
-    let sweep = |hosts: &str| {
+    let sweep = |hosts: &[&str]| {
+        let compute = String::from_iter(hosts.iter().map(|id| format!("<host id='{id}' cores='1' speed='1'/>")));
+        let load = String::from_iter(hosts.iter().map(|id| format!("<mg1 host='{id}' utilization='0'/>")));
         let tasks = "<sweep><param name='x' range='1..4'/><task shell='true {x}'/></sweep>";
-        format!("<apst><compute>{hosts}</compute><tasks cost='1m'>{tasks}</tasks></apst>")
+        format!("<apst><compute>{compute}</compute><gridinfo>{load}</gridinfo><tasks cost='1m'>{tasks}</tasks></apst>")
     };
-    lab.write("pool.xml", &format!("<apst><compute>{}</compute></apst>", host("ws1")));
-    lab.write("one.xml", &sweep(&host("big")));
-    lab.write("two.xml", &sweep(&(host("big") + &host("small"))));
+    lab.write("pool.xml", "<apst><compute><host id='ws1'/></compute></apst>");
+    lab.write("one.xml", &sweep(&["big"]));
+    lab.write("two.xml", &sweep(&["big", "small"]));
     lab.run(&["host", "add", "pool.xml"]).exits(0);
     lab.run(&["host", "drain", "ws1"]).exits(0);
     for command in ["plan", "forecast"] {
@@ -241,7 +245,7 @@ fn a_drained_host_is_left_out_of_every_preview_under_any_name() {
     browser.sees(".warning", "big is drained");
     browser.click("button", "Forecast and plan");
     browser.sees(".tile", "1 of 2");
-    browser.sees("tr", "big0it is drained");
+    browser.sees("tr", "big0left out: it is drained");
     browser.picture("draft-preview");
     browser.type_in("textarea", &lab.read("one.xml"));
     browser.type_in("[name=deadline]", "1d");

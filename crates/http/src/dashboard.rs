@@ -22,6 +22,7 @@ use crate::error::{ApiError, Reply};
 use crate::extract::{JsonBody, QueryParams};
 use crate::guard::{Guard, check_access};
 use crate::listeners::LimitedListener;
+use crate::routes::saved_drafts;
 use crate::web;
 
 /// An on-demand service waits this long for the page, as an ssh tunnel may have to be made first.
@@ -76,6 +77,10 @@ pub(crate) async fn open(
     let ports =
         ports.ok_or_else(|| ApiError::new(ErrorCode::Forbidden, "ask on the Unix socket, as `gleaner ui` does"))?;
     let (port, key) = ports.open(wanted.port, &service).await?;
+    // With a full disk the dashboard is of use all the same, and it says that drafts are not saved.
+    if saved_drafts::make_folder(&service).is_err() {
+        tracing::warn!("cannot make the folder for drafts");
+    }
     let presence = service.presence();
     tokio::spawn(async move {
         sleep(TIME_TO_OPEN).await;

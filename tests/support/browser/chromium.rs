@@ -10,7 +10,7 @@ use super::{Driver, HEIGHT, Heard, Setup, Theme};
 use crate::support::program;
 
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-proxy-server --no-first-run \
-                     --disable-background-networking --disable-component-update --disable-sync";
+                     --disable-background-networking --disable-component-update --disable-sync --hide-scrollbars";
 /// With no name resolved, nothing leaves this machine.
 const LOOPBACK_ONLY: &str = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
 

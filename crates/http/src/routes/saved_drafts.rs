@@ -25,6 +25,11 @@ fn folder(service: &Service) -> PathBuf {
     service.store.home().join("drafts")
 }
 
+/// Makes the drafts' folder as the dashboard opens, so that typing makes none.
+pub(crate) fn make_folder(service: &Service) -> Result<(), ApiError> {
+    private_folder(&folder(service)).map_err(file_error)
+}
+
 fn file(folder: &Path, id: &str) -> Result<PathBuf, ApiError> {
     if id.len() > LONGEST_ID || !id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-') {
         let advice = format!("use up to {LONGEST_ID} letters, digits and dashes");

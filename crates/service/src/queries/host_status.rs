@@ -145,10 +145,10 @@ fn idleness_in_words(uses: &[Use]) -> String {
     let are_paused = uses.iter().all(|it| it.live.record().is_paused);
     match (uses.len(), are_paused) {
         (0, _) => "no live sweep uses it".into(),
-        (1, true) => format!("{names} is paused"),
-        (_, true) => format!("{names} are paused"),
-        (1, false) => format!("{names} has no task for it now"),
-        (_, false) => format!("{names} have no task for it now"),
+        (1, true) => format!("the sweep {names} is paused"),
+        (_, true) => format!("the sweeps {names} are paused"),
+        (1, false) => format!("the sweep {names} has no task for it now"),
+        (_, false) => format!("the sweeps {names} have no task for it now"),
     }
 }
 

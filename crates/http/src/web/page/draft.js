@@ -38,21 +38,25 @@ export const ownDraft = () => draft;
 /** Why the draft is not saved, if the last try has failed. */
 export const whyUnsaved = () => saveError;
 
-/** Takes a draft for this tab. Gives false if another has it. @param {string} wanted @returns {Promise<boolean>} */
-const claim = (wanted) =>
+/** Gives false if the draft's lock is not granted. @param {string} wanted @param {LockOptions} options */
+const lock = (wanted, options) =>
   new Promise((answer) => {
-    const hold = () => {
+    /** @param {Lock | null} granted */
+    const hold = (granted) => {
+      if (!granted) return answer(false);
       letGo();
       id = wanted;
       answer(true);
       return new Promise((release) => (letGo = () => release(null)));
     };
-    navigator.locks
-      .request(`draft ${wanted}`, { signal: AbortSignal.timeout(HANDOVER_MS) }, hold)
-      .catch(() => answer(false));
+    navigator.locks.request(`draft ${wanted}`, options, hold).catch(() => answer(false));
   });
 
-const claimNew = () => claim(crypto.randomUUID());
+/** Takes a draft for this tab. Gives false if another has it. @param {string} wanted */
+const claim = async (wanted) =>
+  (await lock(wanted, { ifAvailable: true })) || lock(wanted, { signal: AbortSignal.timeout(HANDOVER_MS) });
+
+const claimNew = () => lock(crypto.randomUUID(), {});
 
 function copyToTab() {
   isCopied = draft.documents.reduce((letters, { text }) => letters + text.length, 0) < LONGEST_COPY;

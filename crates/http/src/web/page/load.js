@@ -90,6 +90,8 @@ export function loadChart() {
   const { node, show } = chart(
     {
       height: 230,
+      // There is room for a date that falls on the right edge.
+      padding: [18, 36, 0, 0],
       scales: { x: { range: () => [first, last] }, y: { range: [0, 1] } },
       axes: [clockAxis(), axis(percent, { incrs: [0.25] })],
       series: [{}, { paths: () => null, points: { show: false } }],

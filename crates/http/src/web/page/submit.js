@@ -5,7 +5,7 @@ import { h, patch, viewSignal } from 'page/dom.js';
 import * as drafts from 'page/draft.js';
 import { draftEditor } from 'page/editor.js';
 import { bytes, clock, counted, dayOf, duration, sentence, timeOfDay, zoneName } from 'page/format.js';
-import { action, card, complaint, modal, prose, table } from 'page/parts.js';
+import { action, card, modal, prose, table } from 'page/parts.js';
 import { previewPanel } from 'page/preview.js';
 
 const TYPING_MS = 400;
@@ -327,7 +327,7 @@ export function submitView() {
     patch(
       unsaved,
       'This draft is not saved, so keep this tab open. ',
-      !(error instanceof Disconnection) && complaint(error ?? ''),
+      !(error instanceof Disconnection) && error && prose(sentence(error.message)),
     );
     await ask('/sweeps?over=0').catch((failure) => {
       isStale = true;
