@@ -66,6 +66,7 @@ impl ResultValues {
         let files = written.iter().filter(|file| !file.is_folder());
         let mut paths =
             Vec::from_iter(files.map(|file| &file.stamp.path).filter(|&path| Some(path) != stderr.as_ref()));
+        paths.retain(|&path| Some(path) == stdout.as_ref() || !is_drawing_or_page(path));
         paths.sort_by_key(|&path| (Some(path) != stdout.as_ref(), path));
         paths.dedup();
         if paths.len() > MOST_FILES {
@@ -186,6 +187,12 @@ impl ResultValues {
             };
         }
     }
+}
+
+/// The attributes in such a file, as in `width="640"`, would pass for values and replace real ones.
+fn is_drawing_or_page(path: &str) -> bool {
+    let ending = Path::new(path).extension().unwrap_or_default();
+    ["svg", "html", "htm"].iter().any(|known| ending.eq_ignore_ascii_case(known))
 }
 
 fn after_lines(text: &str, count: usize) -> &str {
