@@ -16,6 +16,7 @@ mod owners;
 mod project;
 mod promises;
 mod recorded;
+mod results;
 mod scale;
 mod soak;
 mod speed;
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         ("ghs", &ghs::measure),
         ("dashboard", &dashboard::measure),
         ("task-list", &task_list::measure),
+        ("results", &results::measure),
         ("takeover", &takeover::measure),
     ];
     let chosen = benchmarks.iter().filter(|(name, _)| words.is_empty() || words.contains(name));

@@ -3,6 +3,8 @@
 mod browsers;
 mod drafts;
 mod hosts;
+mod result_routes;
+mod results;
 mod routes;
 mod states;
 

@@ -14,10 +14,8 @@ use super::{Head, TaskResult, TaskState};
 pub struct ResultChanges {
     #[serde(flatten)]
     pub head: Head,
-    pub number: i64,
     /// When it changes, tasks may have moved, and every row has to be read again.
     pub revision: i64,
-    pub is_over: bool,
     /// The `after` of the next request.
     pub next: i64,
     /// Every task's state, in order.

@@ -47,9 +47,10 @@ fn shared_modules() -> impl Iterator<Item = Module> {
 /// The modules that show a sweep's results, and one task.
 fn result_modules() -> impl Iterator<Item = Module> {
     let modules = modules!(
-        "results/choices" "results/controls" "results/csv" "results/filters" "results/heat" "results/means" "results/panel"
-        "results/parallel" "results/plot" "results/scales" "results/sheet" "results/source" "results/store" "results/table"
-        "task/logs" "task/outputs" "task/result"
+        "results/best" "results/choices" "results/controls" "results/csv" "results/filters" "results/finder" "results/heat"
+        "results/influence" "results/listing" "results/means" "results/panel" "results/parallel" "results/plot"
+        "results/scales" "results/sheet" "results/source" "results/store" "results/table" "task/logs" "task/outputs"
+        "task/result"
     );
     modules.into_iter()
 }

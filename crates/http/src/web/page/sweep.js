@@ -6,6 +6,7 @@ import { figure } from 'page/format.js';
 import { sweepHeading } from 'page/heading.js';
 import { overviewPanel } from 'page/overview.js';
 import { resultsPanel } from 'page/results/panel.js';
+import { taskPanel } from 'page/task.js';
 import { tasksPanel } from 'page/tasks.js';
 
 /**
@@ -16,6 +17,7 @@ const TABS = [
   { id: '', title: 'Overview', panel: overviewPanel },
   { id: 'tasks', title: 'Tasks', panel: tasksPanel },
   { id: 'results', title: 'Results', panel: resultsPanel },
+  { id: 'task', panel: taskPanel },
 ];
 
 /** @type {SweepStatus | null} The latest that was drawn, so that the heading stays while the user changes tabs. */

@@ -1,33 +1,39 @@
-// One task: its attempts, and what they printed.
+// One task, as a page of its own or in a dialog: its attempts, what they printed, and its result.
 
+import { addressOf, presentPlace } from 'page/address.js';
 import { h, patch } from 'page/dom.js';
 import { bytes, clock, duration } from 'page/format.js';
-import { action, badge, complaint, modal, prose, switcher, table } from 'page/parts.js';
+import { action, badge, card, complaint, modal, prose, table } from 'page/parts.js';
+import { retry } from 'page/retry.js';
+import { taskLogs } from 'page/task/logs.js';
+import { outputsOf } from 'page/task/outputs.js';
+import { provenanceOf, valuesOf } from 'page/task/result.js';
+import { reasonsOf } from 'page/why.js';
+
+/** A task in another state does not change unless its sweep is retried. */
+const OPEN_STATES = ['waiting', 'running'];
+const FOLLOW_MS = 2000;
 
 /** As a shell would need it. @param {string} word */
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 
-// eslint-disable-next-line no-control-regex -- A terminal's colours would show as litter.
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
-
-/** @param {Source} source @param {number | string} which @param {number} origin When its sweep was submitted. */
-export async function showTask(source, which, origin) {
-  let task = await source.task(which);
-  /** @type {'stdout' | 'stderr'} */
-  let stream = task.state === 'failed' ? 'stderr' : 'stdout';
-  /** @type {number | undefined} By default, the attempt that runs or that settled it. */
+/**
+ * @param {Source} source @param {Task} first @param {number} origin When its sweep was submitted.
+ * @param {() => void} steered Called once the task has been retried or cancelled.
+ */
+function taskView(source, first, origin, steered) {
+  let task = first;
+  /** @type {number | undefined} The attempt whose log the user has asked for. */
   let wanted;
-  const [facts, deeds, log] = [h('div'), h('div', { class: 'controls' }), h('pre', { class: 'log', tabindex: 0 })];
-
-  async function readLog() {
-    const asked = [stream, wanted];
-    const text = await source.log(task, stream, wanted).catch((error) => `${error}`);
-    if (asked[0] !== stream || asked[1] !== wanted) return;
-    const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 20;
-    log.dataset.empty = text === null ? 'This report does not hold its output.' : 'It has printed nothing here.';
-    patch(log, text?.replace(TERMINAL_CODES, ''));
-    if (isAtEnd) log.scrollTop = log.scrollHeight;
-  }
+  /** What the task was when its result was drawn. */
+  let resultOf = '';
+  const facts = h('div');
+  const reasons = h('div');
+  const deeds = h('div', { class: 'controls' });
+  const values = h('div');
+  const files = h('div');
+  const provenance = h('div');
+  const logs = taskLogs(source, task);
 
   /** @param {Attempt} attempt */
   const row = ({ number, host, outcome, copy, start, end, yielded, peak_memory: memory, reason, kept }) => [
@@ -59,9 +65,8 @@ export async function showTask(source, which, origin) {
       ),
   ];
 
-  /** @param {string} text @param {string} verb @param {object} body */
-  const deed = (text, verb, body) =>
-    action(text, () => source.steer?.(verb, body).then(() => dialog.close()), 'primary');
+  /** @param {string} text @param {() => Promise<void> | undefined} work */
+  const deed = (text, work) => action(text, () => work()?.then(steered), 'primary');
 
   function draw() {
     const headings = ['Attempt', 'Host', 'Began?', '>Took', '>Yielded?', '>Memory?', ''];
@@ -74,29 +79,91 @@ export async function showTask(source, which, origin) {
       deeds,
       source.steer && [
         ['failed', 'cancelled'].includes(task.state) &&
-          deed('Retry this task', 'retry', { select: { tasks: [task.id] } }),
-        ['waiting', 'running'].includes(task.state) && deed('Cancel this task', 'cancel', { tasks: [task.id] }),
+          deed('Retry this task', () => retry(source, { tasks: [task.id] })),
+        OPEN_STATES.includes(task.state) &&
+          deed('Cancel this task', () => source.steer?.('cancel', { tasks: [task.id] })),
       ],
     );
-    return readLog();
+    return logs.update(task, wanted);
   }
 
-  /** @type {Record<string, typeof stream>} */
-  const streams = { stdout: 'stdout', stderr: 'stderr' };
-  const tabs = switcher('Stream', streams, stream, (value) => {
-    stream = value;
-    readLog();
-  });
-  const dialog = modal(task.label, facts, h('header', {}, tabs, deeds), log);
-  dialog.classList.add('task');
-  await draw();
+  /** A task that has run to its end has its reason in its attempts. */
+  async function drawReasons() {
+    patch(reasons, !['done', 'failed'].includes(task.state) && (await reasonsOf(source, task.id)));
+  }
 
-  const follow = async () => {
-    while (dialog.open && source.steer && ['waiting', 'running'].includes(task.state)) {
-      await new Promise((resume) => setTimeout(resume, 2000));
-      task = await source.task(task.id);
-      await draw();
-    }
+  /** Files that the user has opened stay open for as long as the result is the same. */
+  async function drawResult() {
+    const present = JSON.stringify([task.label, task.state, task.attempts.map(({ number }) => number)]);
+    if (resultOf === present) return;
+    const detail = await source.results.detail(task);
+    resultOf = present;
+    patch(values, detail && valuesOf(detail));
+    files.replaceChildren((detail && outputsOf(source.results, task, detail)) ?? '');
+    const isLeftOut = !detail && ['done', 'reused'].includes(task.state);
+    patch(
+      provenance,
+      detail && provenanceOf(detail),
+      isLeftOut && h('small', {}, 'This report does not hold its provenance or its files.'),
+    );
+  }
+
+  /** @param {Task} fresh */
+  async function update(fresh) {
+    task = fresh;
+    await Promise.all([draw(), drawReasons(), drawResult()]);
+  }
+
+  return {
+    node: h('div', { class: 'task-view' }, facts, reasons, deeds, values, files, logs.node, provenance),
+    update,
   };
-  follow().catch((error) => patch(deeds, complaint(error)));
+}
+
+/** @param {Source} source @param {number | string} which @param {number} origin When its sweep was submitted. */
+export async function showTask(source, which, origin) {
+  let task = await source.task(which);
+  const view = taskView(source, task, origin, () => dialog.close());
+  const { sweep } = presentPlace();
+  const title = sweep ? h('a', { href: addressOf(sweep, ['task', task.id]) }, task.label) : task.label;
+  const trouble = h('p', { role: 'alert' });
+  const dialog = modal(title, view.node, trouble);
+  dialog.classList.add('task');
+
+  async function follow() {
+    await view.update(task);
+    while (source.steer && OPEN_STATES.includes(task.state)) {
+      await new Promise((resume) => setTimeout(resume, FOLLOW_MS));
+      if (!dialog.open) return;
+      task = await source.task(task.id);
+      await view.update(task);
+    }
+  }
+  follow().catch((error) => patch(trouble, complaint(error)));
+}
+
+/** The page at `#/sweeps/SWEEP/task/ID`. @param {Source} source @param {Place} place @returns {Panel} */
+export function taskPanel(source, place) {
+  const title = h('span');
+  const body = h('div');
+  const node = card('', '', body);
+  node.querySelector('h2')?.append(title);
+  /** @type {ReturnType<typeof taskView> | undefined} */
+  let view;
+  /** The task as it was last drawn. */
+  let drawn = '';
+
+  /** @param {SweepStatus} status */
+  async function refresh(status) {
+    const task = await source.task(place.path.join('/'));
+    if (!view) {
+      view = taskView(source, task, status.at + status.submitted, () => {});
+      body.append(view.node);
+    }
+    patch(title, task.label);
+    if (OPEN_STATES.includes(task.state) || drawn !== JSON.stringify(task)) await view.update(task);
+    drawn = JSON.stringify(task);
+  }
+
+  return { node, refresh };
 }

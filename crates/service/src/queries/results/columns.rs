@@ -44,9 +44,7 @@ pub async fn result_changes(service: &Service, id: SweepId, after: Option<i64>) 
         let runs = states.chunk_by(PartialEq::eq).map(|run| OutcomeRun { outcome: run[0], count: run.len() });
         ResultChanges {
             head: list.head(),
-            number: id.0,
             revision,
-            is_over: list.record.end.is_some(),
             next,
             outcomes: runs.collect(),
             ended: ended.into_iter().filter_map(|task| workload.numbering().ordinal(task)).collect(),

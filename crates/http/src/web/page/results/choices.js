@@ -13,7 +13,7 @@ export class Choices {
   #signal = viewSignal();
   #timer = 0;
 
-  /** @param {URLSearchParams} query @param {() => void} changed */
+  /** @param {URLSearchParams} query @param {(key: string) => void} changed */
   constructor(query, changed) {
     this.#query = query;
     this.#changed = changed;
@@ -35,12 +35,18 @@ export class Choices {
     values.forEach((value) => this.#query.append(key, value));
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#signal.aborted || rememberQuery(this.#query), REMEMBER_MS);
-    this.#changed();
+    this.#changed(key);
   }
 
   /** @param {string} key @param {string} value @param {boolean} isIn */
   include(key, value, isIn) {
     this.set(key, ...this.list(key).filter((other) => other !== value), ...(isIn ? [value] : []));
+  }
+
+  /** Gives a value a column, or takes that away. @param {string} name @param {boolean} isShown */
+  showValue(name, isShown) {
+    this.include('hide', name, !isShown);
+    this.include('show', name, isShown);
   }
 
   /** @param {string} heading */

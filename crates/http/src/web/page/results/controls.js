@@ -38,11 +38,3 @@ export const chosenAmong = (choices, key, columns) =>
 
 /** @param {Column[]} columns */
 export const headingsOf = (columns) => columns.map(({ heading }) => heading);
-
-/** @param {string[]} labels @param {number} letters */
-export const shortened = (labels, letters) =>
-  labels.map((label) => (label.length > letters ? `…${label.slice(1 - letters)}` : label));
-
-/** @param {string} text */
-// eslint-disable-next-line no-control-regex -- A terminal's colours would show as litter.
-export const plain = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, '');

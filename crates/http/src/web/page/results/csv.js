@@ -14,7 +14,8 @@ function cell(text) {
 }
 
 /** @param {Sheet} sheet @param {number[]} rows */
-export function csvOf({ columns }, rows) {
+export function csvOf(sheet, rows) {
+  const columns = sheet.columns.filter(({ kind }) => kind !== 'note');
   const header = columns.map(({ heading }) => cell(heading)).join(',');
   const lines = rows.map((row) => columns.map((column) => cell(column.exact(row) ?? '')).join(','));
   return `${[header, ...lines].join('\n')}\n`;

@@ -9,9 +9,7 @@ declare const d3: typeof import('d3-array') &
 
 interface ResultChanges {
   at: number;
-  number: number;
   revision: number;
-  is_over: boolean;
   next: number;
   outcomes: { outcome: string; count: number }[];
   ended: number[];
@@ -32,7 +30,6 @@ interface ResultDetail {
     params: Record<string, string>;
     unread: string | null;
     host: string | null;
-    elapsed: number | null;
     version: string | null;
     commit: string | null;
     provenance: { kind: string; name: string; path: string | null; state: string }[];
@@ -65,7 +62,8 @@ interface Column {
   /** As in `gleaner results`. It differs from the name only where two columns have that. */
   heading: string;
   name: string;
-  kind: 'param' | 'own' | 'value' | 'deviation';
+  /** A note is a column that `gleaner results` lacks. */
+  kind: 'param' | 'own' | 'value' | 'deviation' | 'note';
   /** NaN where a row has no number. */
   numbers: Float64Array;
   /** As in CSV, or `null` if the row has nothing here. */
@@ -90,20 +88,34 @@ interface Sheet {
   tasksOf(row: number): number[];
   /** The parameters that the means are over. */
   over: string[];
+  /** The id of a row's first task. */
+  idOf(row: number): string;
+}
+
+interface TaskSheet extends Sheet {
+  /** How many tasks have succeeded, how many versions and commands there are, and why some values may be missing. */
+  summary: { succeeded: number; versions: number; commands: number; unread: string | null };
 }
 
 /** What the table and the charts all show. */
 interface Findings {
   sheet: Sheet;
+  /** The same without means. */
+  plain: TaskSheet;
   /** The rows that pass the filters, sorted. */
   rows: number[];
-  /** Those of them that have a result. */
+  /** Those of them that have a result, in the sweep's order. */
   plotted: number[];
   /** The parameters that differ from row to row. */
   params: Column[];
+  /** The columns by which rows can be judged. */
+  candidates: Column[];
   /** The column by which rows are judged, and whether low or high is best. */
   value: Column | undefined;
   direction: 'low' | 'high' | null;
   /** The place of each of the best rows, from 1. */
   best: Map<number, number>;
+  /** The names of the values that have been asked for, and of the rest. */
+  shownValues: string[];
+  otherValues: string[];
 }

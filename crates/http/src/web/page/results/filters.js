@@ -57,8 +57,9 @@ export function parseFilter(text) {
 /** The filter that passes just these texts. @param {string[]} texts */
 export const anyOf = (texts) => texts.map((text) => `=${text.replaceAll('|', '\\|')}`).join('|');
 
-/** @param {Sheet} sheet @param {number[]} rows @param {(heading: string) => string} textOf */
-export function filteredRows(sheet, rows, textOf) {
+/** In the sweep's order. @param {Sheet} sheet @param {(heading: string) => string} textOf */
+export function filteredRows(sheet, textOf) {
+  let { rows } = sheet;
   for (const column of sheet.columns) {
     const text = textOf(column.heading);
     const filter = text && parseFilter(text);

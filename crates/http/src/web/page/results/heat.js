@@ -2,7 +2,7 @@
 
 import { h, patch } from 'page/dom.js';
 import { counted } from 'page/format.js';
-import { shortened } from 'page/results/controls.js';
+import { shortened } from 'page/labels.js';
 import { card, empty } from 'page/parts.js';
 import { chosenAmong, headingsOf, menu, toggle, toggles } from 'page/results/controls.js';
 import { anyOf } from 'page/results/filters.js';
@@ -48,9 +48,9 @@ export function resultHeat(choices, open) {
   /** @param {Findings} findings @param {Column} value @param {Column} across @param {Column} down */
   function draw(findings, value, across, down) {
     const { direction, best } = findings;
-    const rows = findings.plotted
-      .filter((row) => Number.isFinite(value.numbers[row]) && across.exact(row) !== null && down.exact(row) !== null)
-      .sort((one, other) => one - other);
+    const rows = findings.plotted.filter(
+      (row) => Number.isFinite(value.numbers[row]) && across.exact(row) !== null && down.exact(row) !== null,
+    );
     if (!rows.length)
       return patch(body, empty('Nothing to plot', `No row here has a result with a number for ${value.heading}.`));
     const x = bandsOf(across, rows);
@@ -98,7 +98,8 @@ export function resultHeat(choices, open) {
       );
     }
 
-    const isUpright = x.bands.length * Math.max(...x.labels.map((label) => label.length + 1)) > 44;
+    const isUpright =
+      x.bands.length * Math.max(...x.labels.map((label) => label.length + 1)) > (body.clientWidth - 60) / 6.5;
     const header = x.labels.map((label, column) => h('th', { title: x.bands[column].text }, h('span', {}, label)));
     const lines = y.labels.map((label, line) =>
       h(
@@ -123,6 +124,7 @@ export function resultHeat(choices, open) {
         {},
         `${across.heading} across, ${down.heading} down. `,
         (x.isJoined || y.isJoined) && 'Neighbouring values share a cell, which is labelled with the first. ',
+        best.size > 0 && '★ is where the best row lies. ',
         isLog && 'The colours are logarithmic. ',
         isJoined && `A cell has the ${takesBest ? 'best' : 'mean'} of its rows, and a click filters by it.`,
       ),

@@ -132,7 +132,9 @@ export function meanSheet(tasks, plain, over) {
     figureColumn('tasks', new Float64Array(counted.map((group) => group.length)), String),
     ...usageColumns(usage),
     textColumn('version', 'own', { texts: counted.map(versionOf), numbers: noNumbers }),
-    ...plain.columns.flatMap(({ name, kind }) => {
+    ...plain.columns.flatMap(({ name, kind, exact }) => {
+      if (kind === 'note')
+        return textColumn(name, kind, { texts: groups.map(([first]) => exact(first)), numbers: noNumbers });
       const cells = kind === 'value' && tasks.values.get(name);
       return cells ? valueColumns(name, cells, counted) : [];
     }),
@@ -145,6 +147,7 @@ export function meanSheet(tasks, plain, over) {
     ),
     hasResult: new Uint8Array(counted.map((group) => Number(group.length > 0))),
     tasksOf: (row) => groups[row],
+    idOf: (row) => plain.idOf(groups[row][0]),
     over,
   };
 }

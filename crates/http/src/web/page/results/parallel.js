@@ -2,7 +2,7 @@
 
 import { colour, h, patch, svg, viewSignal } from 'page/dom.js';
 import { figure } from 'page/format.js';
-import { shortened } from 'page/results/controls.js';
+import { shortened } from 'page/labels.js';
 import { card, showTip } from 'page/parts.js';
 import { logToggle } from 'page/results/controls.js';
 import { anyOf, parseFilter } from 'page/results/filters.js';
@@ -207,9 +207,7 @@ export function resultParallel(choices, open) {
   /** @param {Findings} findings @param {Column[]} columns */
   function layOut({ sheet }, columns) {
     axes = columns.map((column) => {
-      // A value such as `converged` has names on its axis, as a parameter may.
-      const hasNumbers = all.some((row) => Number.isFinite(column.numbers[row]));
-      const axis = axisOf(hasNumbers ? column : { ...column, kind: 'param' }, all, choices);
+      const axis = axisOf(column, all, choices);
       const places = new Float32Array(sheet.hasResult.length).fill(NaN);
       for (const row of all) places[row] = axis.at(row);
       return { ...axis, places };

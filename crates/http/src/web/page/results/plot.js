@@ -39,15 +39,15 @@ function meansOf(rows, across, value, seriesOf) {
 /** All that is drawn. @param {Findings} findings @param {Column} across @param {Column} value @param {Column | undefined} by
  * @param {import('page/results/choices.js').Choices} choices */
 function sceneOf(findings, across, value, by, choices) {
-  const rows = findings.plotted.filter((row) => Number.isFinite(value.numbers[row]) && across.exact(row) !== null);
+  const valued = findings.plotted.filter((row) => Number.isFinite(value.numbers[row]));
+
+  const x = axisOf(across, valued, choices);
+  const rows = valued.filter((row) => (x.names ? x.names.of(row) >= 0 : Number.isFinite(across.numbers[row])));
   // Colours follow the whole table, so that a filter does not change them.
   const series = by && levelsOf(by, findings.sheet.rows);
-  /** @param {number} row */
+  /** A row that lacks the parameter is in a series of its own. @param {number} row */
   const seriesOf = (row) => (!series ? 0 : series.of(row) < 0 ? MOST_SERIES : series.of(row));
-  // Texts on an axis keep the order of the sweep, however the table is sorted.
-  rows.sort((one, other) => one - other);
   const means = meansOf(rows, across, value, seriesOf);
-  const x = axisOf(across, rows, choices);
   const reach = means.flatMap(({ mean, spread }) => [mean - spread, mean + spread]);
   const y = axisOf(value, rows, choices, reach);
   const dots = { x: rows.map(x.at), y: rows.map(y.at), series: rows.map(seriesOf) };
@@ -102,8 +102,8 @@ function paint({ ctx, bbox }, { findings, rows, means, x, y, dots }) {
       ctx.fillRect(across - ratio / 2, ends[1], ratio, ends[0] - ends[1]);
       ends.forEach((end) => ctx.fillRect(across - cap, end - ratio / 2, 2 * cap, ratio));
     }
-    // Nothing lies between two names, so no line joins them.
-    if (before?.series === series && !x.names) {
+    // Nothing lies between two names, and one value is no function of another, so no line joins those.
+    if (before?.series === series && !x.names && x.column.kind === 'param') {
       ctx.beginPath();
       ctx.moveTo(left(x.at(before.rows[0])), top(y.place(before.mean)));
       ctx.lineTo(across, top(y.place(mean)));
@@ -196,7 +196,7 @@ export function resultPlot(choices, open) {
   function drawKey({ series, means, x, y, findings }, by) {
     const isJoined = means.some((mean) => mean.rows.length > 1);
     const hasWhiskers = means.length <= MOST_MEANS && means.some((mean) => mean.spread > 0);
-    const spreadOf = isJoined ? 'those rows' : `the repeats`;
+    const spreadOf = isJoined ? 'those rows' : 'the repeats';
     const swatches = d3
       .range(series?.count ?? 0)
       .map((level) =>
@@ -220,7 +220,7 @@ export function resultPlot(choices, open) {
   function update(findings) {
     const { sheet, params, value } = findings;
     const others = sheet.columns.filter(
-      (column) => column !== value && (column.kind === 'value' || column.name === 'elapsed'),
+      (column) => column !== value && (column.kind === 'value' || ['elapsed', 'started'].includes(column.name)),
     );
     const choosable = [...new Set([...params, ...others])];
     const across = chosenAmong(choices, 'x', choosable);

@@ -1,7 +1,7 @@
 // Where a column's cells lie on an axis, and which colour they have.
 
 import { colour, h } from 'page/dom.js';
-import { shortened } from 'page/results/controls.js';
+import { shortened } from 'page/labels.js';
 
 /** The part of an axis that is left free at each end. */
 const MARGIN = 0.04;
@@ -18,28 +18,48 @@ const LONGEST_MARK = 12;
  * @property {(level: number) => string} text
  */
 
-/** @param {Column} column @param {number[]} rows @returns {Levels} */
-export function levelsOf(column, rows) {
-  /** @type {Map<number | string, number>} A row that has each. */
-  const examples = new Map();
-  /** @param {number} row */
-  const keyOf = (row) => (Number.isFinite(column.numbers[row]) ? column.numbers[row] : column.exact(row));
-  for (const row of rows) {
-    const key = keyOf(row);
-    if (key !== null && !examples.has(key)) examples.set(key, row);
-  }
-  const keys = [...examples.keys()];
-  const numbers = new Float64Array(keys.filter((key) => typeof key === 'number')).sort();
+/** @type {WeakMap<Column, { codes: Int32Array, examples: number[] }>} */
+const codings = new WeakMap();
+
+/** Each row's level among all of the column's, or -1, and a row that has each. @param {Column} column */
+function codingOf(column) {
+  const known = codings.get(column);
+  if (known) return known;
+  const { numbers } = column;
+  /** @type {Map<number | string, number>} */
+  const firstRows = new Map();
+  const firsts = new Int32Array(numbers.length).map((_, row) => {
+    const key = Number.isFinite(numbers[row]) ? numbers[row] : column.exact(row);
+    if (key !== null && !firstRows.has(key)) firstRows.set(key, row);
+    return key === null ? -1 : (firstRows.get(key) ?? -1);
+  });
+  const rows = [...firstRows.values()];
   // Texts keep the order of the sweep, in which `small medium large` makes sense.
-  const texts = keys.filter((key) => typeof key === 'string');
-  const ordered = [...numbers, ...texts];
-  const places = new Map(ordered.map((key, level) => [key, level]));
+  const examples = [
+    ...rows.filter((row) => Number.isFinite(numbers[row])).sort((one, other) => numbers[one] - numbers[other]),
+    ...rows.filter((row) => !Number.isFinite(numbers[row])),
+  ];
+  const levelOfFirst = new Int32Array(numbers.length);
+  examples.forEach((row, level) => (levelOfFirst[row] = level));
+  const coding = { codes: firsts.map((first) => (first < 0 ? -1 : levelOfFirst[first])), examples };
+  codings.set(column, coding);
+  return coding;
+}
+
+/** The levels that these rows have. @param {Column} column @param {number[]} rows @returns {Levels} */
+export function levelsOf(column, rows) {
+  const { codes, examples } = codingOf(column);
+  const levelOfCode = new Int32Array(examples.length).fill(-1);
+  for (const row of rows) if (codes[row] >= 0) levelOfCode[codes[row]] = 0;
+  const present = examples.filter((_, code) => levelOfCode[code] === 0);
+  present.forEach((row, level) => (levelOfCode[codes[row]] = level));
+  const numbers = new Float64Array(present.map((row) => column.numbers[row]).filter(Number.isFinite));
   return {
-    count: ordered.length,
-    hasTexts: texts.length > 0,
+    count: present.length,
+    hasTexts: numbers.length < present.length,
     numbers,
-    of: (row) => places.get(keyOf(row) ?? NaN) ?? -1,
-    text: (level) => column.shown(examples.get(ordered[level]) ?? 0),
+    of: (row) => (codes[row] < 0 ? -1 : levelOfCode[codes[row]]),
+    text: (level) => column.shown(present[level]),
   };
 }
 
@@ -55,7 +75,7 @@ export function short(number, digits = 4) {
   const near = Number(
     number.toPrecision(size >= 1 ? Math.max(digits, Math.min(7, Math.ceil(Math.log10(size)))) : digits),
   );
-  return near !== 0 && (size < 1e-3 || size >= 1e7) ? near.toExponential().replace('+', '') : `${near}`;
+  return near !== 0 && (size < 1e-4 || size >= 1e7) ? near.toExponential().replace('+', '') : `${near}`;
 }
 
 /** @param {Column} column @param {number} number */
@@ -99,10 +119,12 @@ function axisOfNames(column, names) {
  * @returns {Axis}
  */
 export function axisOf(column, rows, choices, room = []) {
-  const levels = column.kind === 'param' ? levelsOf(column, rows) : null;
+  // A value such as `converged` has names on its axis, as a parameter may.
+  const hasLevels = column.kind === 'param' || !rows.some((row) => Number.isFinite(column.numbers[row]));
+  const levels = hasLevels ? levelsOf(column, rows) : null;
   if (levels?.hasTexts) return axisOfNames(column, levels);
   const numbers =
-    levels?.numbers ?? new Float64Array(rows.map((row) => column.numbers[row])).filter(Number.isFinite).sort();
+    levels?.numbers ?? new Float64Array(rows.map((row) => column.numbers[row]).filter(Number.isFinite)).sort();
   const least = numbers[0] ?? 0;
   const most = numbers.at(-1) ?? 0;
   const middle = (numbers[(numbers.length - 1) >> 1] + numbers[numbers.length >> 1]) / 2;
@@ -123,13 +145,12 @@ export function axisOf(column, rows, choices, room = []) {
     const isApart = (/** @type {number} */ number, /** @type {number} */ index) =>
       !index || scale(number) - scale(numbers[index - 1]) > 0.7 / count;
     if (levels && numbers.length <= count && numbers.every(isApart)) return [...numbers];
-    if (!isLog) return scale.ticks(count * 0.7);
-    const ticks = scale.ticks(count);
-    for (const leads of ['123456789', '125', '13', '1']) {
-      const kept = ticks.filter((tick) => leads.includes(tick.toExponential()[0]));
-      if (kept.length <= count * (leads.length > 3 ? 0.6 : 1) || leads === '1') return kept.length > 1 ? kept : domain;
-    }
-    return ticks;
+    if (!isLog || domain[1] < 10 * domain[0]) return d3.ticks(domain[0], domain[1], count * 0.7);
+    // Of D3's marks at every digit of each decade, those are kept that there is room for.
+    const [finer, coarser] = ['125', '1'].map((leads) =>
+      scale.ticks(count).filter((tick) => leads.includes(tick.toExponential()[0])),
+    );
+    return finer.length <= count || coarser.length < 2 ? finer : coarser;
   }
   return {
     column,

@@ -53,12 +53,13 @@ export function withHeadings(columns) {
     const { name, kind, deviation } = column;
     if (kind === 'own' && isOf(name, ['param'])) column.heading = unique(name, 'gleaner.');
     if (kind === 'value' && isOf(name, ['param', 'own'])) column.heading = unique(name, 'value.');
+    if (kind === 'note' && isOf(name, ['param', 'value'])) column.heading = unique(name, 'gleaner.');
     if (deviation) deviation.heading = unique(`${column.heading}.sd`, 'gleaner.');
   }
   return columns;
 }
 
-/** A row for each task. @param {TaskRows} tasks @param {string[]} values @returns {Sheet} */
+/** A row for each task. @param {TaskRows} tasks @param {string[]} values @returns {TaskSheet} */
 export function taskSheet(tasks, values) {
   /** @param {string} name */
   const own = (name) => textColumn(name, 'own', tasks.cells(name));
@@ -83,23 +84,36 @@ export function taskSheet(tasks, values) {
     }),
   ];
   const outcomes = tasks.cells('outcome').texts;
+  const hasResult = new Uint8Array(outcomes.map((outcome) => Number(outcome === 'done' || outcome === 'reused')));
+  /** @param {string} name */
+  const countOf = (name) => new Set(tasks.cells(name).texts.filter(Boolean)).size;
+  const summary = {
+    succeeded: d3.sum(hasResult),
+    versions: countOf('version'),
+    commands: countOf('command'),
+    unread: tasks.cells('unread').texts.find(Boolean) ?? null,
+  };
+  // The steps of a pipeline may have the same parameters, and only their commands then tell them apart.
+  if (summary.commands > 1) columns.push(textColumn('command', 'note', tasks.cells('command')));
   return {
     rows: d3.range(tasks.length).filter((row) => tasks.isRead[row]),
     columns: withHeadings(columns),
-    hasResult: new Uint8Array(outcomes.map((outcome) => Number(outcome === 'done' || outcome === 'reused'))),
+    hasResult,
     tasksOf: (row) => [row],
+    idOf: own('task').shown,
     over: [],
+    summary,
   };
 }
 
 /** @param {Sheet} sheet @param {string | null} heading */
-export const columnOf = (sheet, heading) => sheet.columns.find((column) => column.heading === heading);
+const columnOf = (sheet, heading) => sheet.columns.find((column) => column.heading === heading);
 
 /** What tells a row from the others, such as `rate=0.1 depth=3`. @param {Sheet} sheet @param {number} row */
-export function nameOf({ columns }, row) {
+export function nameOf({ columns, idOf }, row) {
   const params = columns.filter((column) => column.kind === 'param' && column.exact(row) !== null);
   const named = params.map((column) => `${column.name}=${column.shown(row)}`).join(' ');
-  return named || (columns.find(({ kind, name }) => kind === 'own' && name === 'task')?.shown(row) ?? 'all tasks');
+  return named || idOf(row);
 }
 
 /** With its spread, if it is a mean. @param {Column} column @param {number} row */
@@ -142,18 +156,26 @@ export function sortedRows(sheet, keys) {
 }
 
 /**
- * The place of each of the best rows, the best first. Rows that tie have one place. Where all do, none is best.
+ * The place of each of the best rows, the best first. Rows that tie have one place. The worst is never among them, unless it is alone.
  * @param {number[]} rows @param {Column} value @param {'low' | 'high'} direction
  */
 export function bestRows(rows, { numbers }, direction) {
   const sign = direction === 'low' ? 1 : -1;
-  const scores = new Float64Array(rows.map((row) => sign * numbers[row])).filter(Number.isFinite).sort();
-  const worst = scores[scores.length - 1];
-  const bar = scores[Math.min(MARKED, scores.length) - 1];
-  const chosen = rows.filter((row) => {
+  const scored = rows.filter((row) => Number.isFinite(numbers[row]));
+  /** @type {number[]} The lowest scores, in order. */
+  const leaders = [];
+  let worst = -Infinity;
+  for (const row of scored) {
     const score = sign * numbers[row];
-    return Number.isFinite(score) && score <= bar && (score < worst || scores.length === 1);
-  });
-  chosen.sort((one, other) => sign * (numbers[one] - numbers[other]) || one - other);
-  return new Map(chosen.map((row) => [row, 1 + d3.bisectLeft(scores, sign * numbers[row])]));
+    worst = Math.max(worst, score);
+    if (leaders.length === MARKED && score >= leaders[MARKED - 1]) continue;
+    leaders.splice(d3.bisectRight(leaders, score), 0, score);
+    leaders.splice(MARKED);
+  }
+  const bar = leaders[leaders.length - 1];
+  const chosen = scored.filter(
+    (row) => sign * numbers[row] <= bar && (sign * numbers[row] < worst || scored.length === 1),
+  );
+  chosen.sort((one, other) => sign * (numbers[one] - numbers[other]));
+  return new Map(chosen.map((row) => [row, 1 + leaders.indexOf(sign * numbers[row])]));
 }

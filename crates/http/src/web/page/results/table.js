@@ -17,7 +17,7 @@ const LONGEST_CELL = 200;
 /** @param {import('page/results/choices.js').Choices} choices @param {(row: number) => void} open */
 export function resultTable(choices, open) {
   const headings = h('tr');
-  const filters = h('tr', { class: 'filters' });
+  const filters = h('tr');
   const body = h('tbody');
   const table = h('table', {}, h('thead', {}, headings, filters), body);
   const track = h('div', {}, table);

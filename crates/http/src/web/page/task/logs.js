@@ -1,8 +1,15 @@
 // What a task has printed.
 
 import { h, patch } from 'page/dom.js';
-import { plain } from 'page/results/controls.js';
+import { plain } from 'page/labels.js';
 import { complaint, switcher } from 'page/parts.js';
+
+/** As a terminal would leave it: a progress bar that returns to the start of its line is there once. @param {string} text */
+const asOnScreen = (text) =>
+  plain(text)
+    .split('\n')
+    .map((line) => line.split('\r').findLast(Boolean) ?? '')
+    .join('\n');
 
 /** @param {Source} source @param {Task} first The task as it was when it was opened. */
 export function taskLogs(source, first) {
@@ -20,7 +27,7 @@ export function taskLogs(source, first) {
     if (reading !== readings) return;
     const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 20;
     log.dataset.empty = text === null ? 'This report does not hold its output.' : 'It has printed nothing here.';
-    patch(log, text instanceof Error ? complaint(text) : plain(text ?? ''));
+    patch(log, text instanceof Error ? complaint(text) : asOnScreen(text ?? ''));
     if (isAtEnd) log.scrollTop = log.scrollHeight;
   }
 

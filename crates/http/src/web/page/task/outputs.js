@@ -2,7 +2,7 @@
 
 import { h, patch } from 'page/dom.js';
 import { bytes, counted, figure, sentence } from 'page/format.js';
-import { plain } from 'page/results/controls.js';
+import { plain } from 'page/labels.js';
 import { action, complaint, prose } from 'page/parts.js';
 import { download } from 'page/results/source.js';
 
