@@ -49,11 +49,13 @@ fn a_host_has_one_row_and_one_reason_in_the_terminal_and_on_the_page() {
 
         browser.double_click("button", "Drain", |browser| browser.sees("button", "Enable"));
         both_say(&lab, &mut browser, "drained", "1 task still running");
+        let plan = lab.run(&["plan", "--", "true"]).json.to_string();
+        assert!(plan.contains("its only host, ws1, is drained"), "{plan}");
         browser.picture("host-drained");
         browser.click("button", "Move its tasks now");
         wait_until("nothing runs", || browser.texts(".standing span") == ["It takes no new work."]);
 
-        lab.run(&["host", "reserve", "big", "--until", "2h"]).exits(0);
+        lab.run(&["host", "reserve", "big", "--until", "90m"]).exits(0);
         browser.click("button", "Enable");
         both_say(&lab, &mut browser, "reserved", "it is reserved for 1h");
         browser.click("button", "Release");

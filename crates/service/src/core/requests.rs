@@ -9,7 +9,7 @@ use tracing::{debug, info};
 
 use super::Core;
 use crate::events::{ClientRequest, NewReservation, Reply};
-use crate::queries::host_status::host_list;
+use crate::queries::host_status::{host_list, id_of};
 use crate::queries::queue_position::queue_document;
 use crate::queries::status::live_status;
 use crate::sharing::accounts::{changed_policy, check_account};
@@ -135,10 +135,15 @@ impl Core {
     }
 
     fn drain(&mut self, name: String, evict: bool) -> Result<HostList, ServiceError> {
+        let ids = self.workers.called(&name, self.cx.store())?;
+        // A name that only a sweep has given would not find the pool's host in a plan, or after a restart.
+        let pooled = ids.iter().filter_map(|&id| self.workers.get(id)).filter(|worker| worker.is_pooled());
+        let in_pool = Vec::from_iter(pooled.map(|worker| id_of(&self.view(), worker)));
         let Self { workers, sweeps, cx, .. } = self;
-        let ids = workers.called(&name, cx.store())?;
         info!(host = %name, evict, "host drained");
-        workers.drain(name, cx);
+        for name in in_pool.into_iter().chain([name]) {
+            workers.drain(name, cx);
+        }
         for &id in &ids {
             sweeps.refresh_users(id, workers, cx);
         }

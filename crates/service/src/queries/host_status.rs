@@ -20,7 +20,7 @@ pub(crate) fn host_list(view: &View) -> HostList {
 }
 
 /// The pool's name for a worker's host, whatever sweeps call it, or else the latest that it was given.
-pub(super) fn id_of(view: &View, worker: &Worker) -> String {
+pub(crate) fn id_of(view: &View, worker: &Worker) -> String {
     let is_pooled = |name: &&String| view.pool.imports().iter().any(|import| import.names.contains(name));
     let latest = worker.name();
     if !worker.is_pooled() || is_pooled(&&latest) {

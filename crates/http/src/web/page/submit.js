@@ -210,7 +210,11 @@ export function submitView() {
   async function attempt(work) {
     const attempted = edition;
     await work().catch((error) => {
-      isStale ||= error instanceof Disconnection;
+      if (error instanceof Disconnection) {
+        isStale = true;
+        // The verdict may be about an older text.
+        patch(verdict);
+      }
       const errors = error instanceof Refusal ? error.errors : [{ message: `${error}` }];
       if (attempted === edition)
         patch(
