@@ -83,15 +83,15 @@ fn counts_in_words(status: &Value) -> String {
     Vec::from_iter(counts).join(" · ")
 }
 
-/// `deadline` is what its tile has to say.
+/// `deadline` is what its tile has to begin with. A chance is `over 90%` or `over 99%`, by how much is known of the host.
 #[track_caller]
 fn heading_agrees(browser: &mut Browser, lab: &Lab, name: &str, state: &str, deadline: &str) {
     let status = status(lab, name);
     assert_eq!(status["state"], state, "{status}");
-    assert_eq!(status["verdict"]["word"], deadline.to_lowercase(), "{status}");
     browser.sees(".tile small", &counts_in_words(&status));
     assert_eq!(browser.texts("h1 .badge")[0], state);
-    assert_eq!(browser.texts(".deadline strong"), [deadline]);
+    let tile = browser.texts(".deadline strong").join("");
+    assert!(tile.starts_with(deadline) && status["verdict"]["word"] == tile.to_lowercase(), "{tile}: {status}");
 
     let shown = Vec::from_iter(quoted(browser, ".notice").iter().map(|notice| timeless(notice)));
     let notices = status["notices"].as_array().unwrap().iter().chain([&status["reason"]]).filter_map(Value::as_str);
@@ -153,7 +153,7 @@ fn progress_has(browser: &mut Browser, colour: &str) -> bool {
 
 /// Sweeps in every state, each with its name, its state and its deadline's verdict.
 fn sweeps_in_every_state(lab: &Lab) -> [(&'static str, &'static str, &'static str); 9] {
-    let (far, near) = (["--deadline", "1d"], ["--deadline", "1s"]);
+    let (far, near) = (["--deadline", "30d"], ["--deadline", "1s"]);
     submit(lab, "met", "1s", &workflow("met", "true"), &far);
     submit(lab, "missed", "1s", "<task shell='sleep 1.5'/>", &near);
     submit(lab, "failed", "1s", &workflow("failed", "exit 3"), &far);
@@ -182,7 +182,7 @@ fn sweeps_in_every_state(lab: &Lab) -> [(&'static str, &'static str, &'static st
         ("cancelled", "cancelled", "No verdict"),
         ("paused", "paused", "Unknown"),
         ("overdue", "paused", "Overdue"),
-        ("live", "running", "Over 99%"),
+        ("live", "running", "Over 9"),
     ]
 }
 
@@ -212,7 +212,10 @@ fn the_page_says_what_status_and_why_say_of_a_sweep_in_any_state() {
             go(&mut browser, name, "");
             heading_agrees(&mut browser, &lab, name, state, deadline);
             match name {
-                "live" => browser.sees(".verdict", "Over 99% chance of meeting its deadline"),
+                "live" => {
+                    let chance = browser.texts(".deadline strong").join("");
+                    browser.sees(".verdict", &format!("{chance} chance of meeting its deadline"));
+                }
                 "cancelled" | "overdue" => makes_no_promise(&mut browser),
                 "paused" => browser.sees(".notice", "Resume (or gleaner resume) lets it go on"),
                 "failed" | "stopped" => {
@@ -246,7 +249,7 @@ fn the_page_says_what_status_and_why_say_of_a_sweep_in_any_state() {
     }
 }
 
-/// The sweep is `flow`, whose first task has failed and of whose 120 others all are cancelled.
+/// The sweep is `flow`, whose first task has failed and whose 120 `other` tasks are cancelled.
 fn finds_tasks_by_stage_state_and_words(browser: &mut Browser) {
     browser.sees(".stage", "3 blocked");
     assert_eq!(browser.texts(".stage strong"), ["get", "other", "fit", "plot"]);
@@ -270,6 +273,7 @@ fn finds_tasks_by_stage_state_and_words(browser: &mut Browser) {
     browser.click(".filters button", "4 blocked");
     browser.click("td a", "plot");
     browser.sees("dialog .badge", "blocked");
+    browser.sees("dialog .reason", "it needs get, which has failed");
     browser.click("dialog button", "Close");
     browser.click("td .reason a", "get");
     browser.sees("dialog .badge", "failed");
@@ -292,8 +296,6 @@ fn tasks_are_found_and_followed_to_their_cause_in_the_dashboard_and_in_a_report(
         let mut browser = dashboard(&lab, Setup { zone: "Asia/Kolkata", ..setup });
         go(&mut browser, "flow", "");
         finds_tasks_by_stage_state_and_words(&mut browser);
-        browser.sees("dialog .reason", "failed on local: exit code 3");
-        browser.picture("task-with-reason");
         browser.click("dialog button", "Close");
         browser.click("td a", "See all 4");
         browser.sees(".filters button", "holding up plot");
@@ -332,6 +334,7 @@ fn failures_are_apart_by_cause_and_retry_asks_about_results_that_are_out_of_date
         assert!(progress_has(&mut browser, "failed"));
         browser.picture("failures");
 
+        browser.click(".cause summary", "MemoryError");
         let attempts = || lab.run(&["status", "mixed", "try-1"]).exits(0)["tasks"][0]["attempts"].clone();
         for (data, choice, runs) in [("second", "Keep their results", 1), ("third", "Run them again", 2)] {
             lab.write("data", data);

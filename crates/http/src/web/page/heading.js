@@ -117,6 +117,7 @@ const terms = ({ policy, sharing: { priority, share, limit, account, urgent } })
 /** @param {SweepStatus} status @param {Source} source */
 export function sweepHeading(status, source) {
   const [began, finished] = [status.at + status.submitted, status.done + status.reused];
+  const figures = [...timeTiles(status), deadlineTile(status), hostTile(status)].filter(Boolean);
   return [
     h(
       'div',
@@ -138,8 +139,7 @@ export function sweepHeading(status, source) {
         percent(Math.floor((100 * finished) / status.total) / 100),
         [meter(status), countsInWords(status)],
       ),
-      timeTiles(status),
-      deadlineTile(status) ?? hostTile(status),
+      figures.slice(0, 3),
     ),
   ];
 }

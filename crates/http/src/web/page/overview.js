@@ -44,7 +44,7 @@ function sweepHosts({ hosts }, hasLinks) {
 /** Why no curve of its end is drawn. @param {SweepStatus} status */
 function lackOfCurve({ no_forecast: lack, failing, ended, state }) {
   if (ended === null) return lack ?? failing ?? `the sweep is ${state}`;
-  return 'the sweep is over';
+  return state === 'done' ? 'the sweep is over' : 'the sweep ended without finishing its tasks';
 }
 
 /** @param {Source} source @returns {Panel} */
