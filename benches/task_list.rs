@@ -23,13 +23,14 @@ pub fn measure() -> bool {
         began.elapsed().as_secs_f64() * 1e3
     };
     println!("the first search of 1,000,000 tasks: {:.0} ms", milliseconds("search=sleep", 1_000_000));
+    // The latest search is remembered, so each run has another.
     let cases = [
         ("the first page", "offset=0", 1_000_000),
         ("the last page", "offset=999950", 1_000_000),
-        ("a later search", "search=seed%3D77+size%3D5", 1),
+        ("a later search", "search=size%3D5+seed%3DRUN", 1),
     ];
     let times = cases.map(|(name, query, total)| {
-        let time = median((0..RUNS).map(|_| milliseconds(query, total)));
+        let time = median((1..=RUNS).map(|run| milliseconds(&query.replace("RUN", &run.to_string()), total)));
         println!("{name}: {time:.0} ms");
         time
     });

@@ -52,6 +52,8 @@ export function tasksPanel(source, place) {
     placeholder: 'Search by name, group or rate=0.1',
     'aria-label': 'Search the tasks',
     value: query.get('search'),
+    // The first search of a large sweep takes longest, so one is begun while the user types.
+    onfocus: () => source.rows(new URLSearchParams({ search: '#', limit: '1' })).catch(() => {}),
     oninput() {
       clearTimeout(typing);
       typing = setTimeout(() => filter('search', search.value), TYPING_MS);

@@ -1,6 +1,7 @@
 //! Finding tasks by words. Filling in a million tasks takes a second or two, so their words are kept as one text.
 
 use std::num::NonZero;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use gleaner_model::Task;
@@ -10,8 +11,12 @@ use gleaner_spec::Sweep;
 const LEAST_SHARE: usize = 20_000;
 const MOST_THREADS: usize = 8;
 
-/// A line for each task, by ordinal, in lower case and with a space on both sides of each word.
-pub(crate) struct SearchIndex(String);
+pub(crate) struct SearchIndex {
+    /// A line for each task, by ordinal, in lower case and with a space on both sides of each word.
+    lines: String,
+    /// The latest search and its answer, since a page that is open repeats it each second.
+    latest: Mutex<Option<(String, Arc<[bool]>)>>,
+}
 
 /// The task's groups, and the parameters that its label does not show.
 pub(crate) fn keywords(task: &Task) -> String {
@@ -32,28 +37,30 @@ impl SearchIndex {
             let task = sweep.task(id);
             folded(&format!(" {} {} ", task.label(), keywords(&task))) + "\n"
         };
-        thread::scope(|scope| {
+        let lines = thread::scope(|scope| {
             let shares = tasks.chunks(tasks.len().div_ceil(threads).max(LEAST_SHARE));
             let parts =
                 Vec::from_iter(shares.map(|share| scope.spawn(move || String::from_iter(share.iter().map(line)))));
-            Self(
-                parts
-                    .into_iter()
-                    .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                    .collect(),
-            )
-        })
+            parts.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        });
+        Self { lines, latest: Mutex::default() }
     }
 
     /// For each task, whether it has all the words. `x=1` is a whole word, so that it does not find `x=10`.
-    pub(crate) fn matches(&self, search: &str) -> Vec<bool> {
+    pub(crate) fn matches(&self, search: &str) -> Arc<[bool]> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.take_if(|(words, _)| words != search);
+        latest.get_or_insert_with(|| (search.into(), self.scan(search))).1.clone()
+    }
+
+    fn scan(&self, search: &str) -> Arc<[bool]> {
         let pattern = |word: &str| match word.split_once('=') {
             None | Some(("", _)) => word.to_owned(),
             Some((_, "")) => format!(" {word}"),
             Some(_) => format!(" {word} "),
         };
         let patterns = Vec::from_iter(folded(search).split_whitespace().map(pattern));
-        self.0.split_terminator('\n').map(|line| patterns.iter().all(|pattern| line.contains(pattern))).collect()
+        self.lines.split_terminator('\n').map(|line| patterns.iter().all(|pattern| line.contains(pattern))).collect()
     }
 }
 
@@ -69,7 +76,8 @@ mod tests {
             "<tasks><sweep><param name='x' values='1 10'/><task executable='sim' arguments='{x}'/>
              <task id='Fit-{x}' groups='late' executable='fit'/></sweep></tasks>",
         ));
-        let found = |search| Vec::from_iter((0..).zip(index.matches(search)).filter(|it| it.1).map(|it| it.0));
+        let found =
+            |search| Vec::from_iter((0..).zip(index.matches(search).iter().copied()).filter(|it| it.1).map(|it| it.0));
         assert_eq!(found("x=1"), [0, 2]);
         assert_eq!(found("x="), [0, 1, 2, 3]);
         assert_eq!(found("FIT x=10"), [3]);
