@@ -87,9 +87,9 @@ function taskView(source, first, origin, steered) {
     return logs.update(task, wanted);
   }
 
-  /** A task that has run to its end has its reason in its attempts. */
+  /** A task that has succeeded needs no reason beside its attempts. */
   async function drawReasons() {
-    patch(reasons, !['done', 'failed'].includes(task.state) && (await reasonsOf(source, task.id)));
+    patch(reasons, task.state !== 'done' && (await reasonsOf(source, task.id)));
   }
 
   /** Files that the user has opened stay open for as long as the result is the same. */
