@@ -77,6 +77,11 @@ fn priority_retries_and_memory_change_how_tasks_run() {
     wait_until("two run", || begun(&lab) == 2);
     let too_much = lab.run(&["set", "--memory", "1000T"]).exits(2);
     assert!(text(&too_much["errors"][0]["message"]).contains("and the largest host, h, has "), "{too_much}");
+    lab.run(&["host", "drain", "h"]).exits(0);
+    lab.run(&["set", "--memory", "1000T"]).exits(2);
+    let forecast = lab.printed(&["forecast"]);
+    assert!(forecast.contains("6 tasks") && forecast.contains("no connected host can run"), "{forecast}");
+    lab.run(&["host", "enable", "h"]).exits(0);
     lab.run(&["set", "--memory", "600M"]).exits(0);
     lab.run(&["set", "--where", "x=5", "--priority", "1"]).exits(0);
     let (status, changed) = lab.api("POST", "/sweeps/s/settings", r#"{"select": {"where": ["x=6"]}, "retries": 2}"#);

@@ -149,7 +149,12 @@ impl Progress {
         let total = counts.total - counts.reused - counts.postponed;
         let over = total - counts.waiting - counts.running;
         let failed = if counts.failed > 0 { format!(", {} failed", counts.failed) } else { String::new() };
-        let message = format!("{}; {} running{failed}", sweeps::expected_end(status, &self.zone), counts.running);
+        let yielding = match status.hosts.iter().map(|host| host.yielding).sum::<usize>() {
+            0 => String::new(),
+            tasks => format!(" ({tasks} stopped for owners)"),
+        };
+        let expected_end = sweeps::expected_end(status, &self.zone);
+        let message = format!("{expected_end}; {} running{yielding}{failed}", counts.running);
         // Lines in a log come less often as a sweep goes on.
         if self.bar.is_hidden() && self.began.elapsed() >= self.next_line {
             self.next_line = self.began.elapsed().mul_f64(1.1) + 2 * FIRST_LINE_AFTER;

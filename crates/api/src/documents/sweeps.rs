@@ -200,6 +200,9 @@ pub struct SweepHost {
     pub problem: Option<String>,
     pub slots: u32,
     pub running: usize,
+    /// Those of the running tasks that are stopped just now, to make way for owners.
+    #[serde(default)]
+    pub yielding: usize,
     pub done: usize,
 }
 

@@ -36,6 +36,8 @@ pub(super) struct Planned<'a> {
     absences: &'a [Option<String>],
     /// Whether every cost has a unit. If not, the plan's times are only in proportion.
     costs_are_known: bool,
+    /// The number of tasks that are left. Those that no usable host can run have no bar.
+    left: usize,
     /// The number of tasks that are done already, and the name of the live sweep that this is about, if it is.
     done: usize,
     live_name: Option<&'a str>,
@@ -51,6 +53,7 @@ impl<'a> Planned<'a> {
             strategy: preview.strategy,
             absences: &planned.absences,
             costs_are_known: planned.knows_costs(),
+            left: preview.model.workload.len(),
             done: preview.done,
             live_name: preview.live_name.as_deref(),
         }
@@ -58,7 +61,7 @@ impl<'a> Planned<'a> {
 
     /// Whether no task is left to plan.
     pub(super) fn is_empty(&self) -> bool {
-        self.plan.bars.is_empty()
+        self.left == 0
     }
 
     fn task_counts(&self) -> Vec<usize> {
@@ -73,7 +76,7 @@ impl<'a> Planned<'a> {
         let all = self.sweep.hosts.len();
         let used = self.task_counts().iter().filter(|&&tasks| tasks > 0).count();
         let hosts = if used == all { count(all, "host") } else { format!("{used} of {}", count(all, "host")) };
-        let tasks = count(self.plan.bars.len(), "task");
+        let tasks = count(self.left, "task");
         let whose = self.live_name.map(|name| format!(" of the live sweep {name}")).unwrap_or_default();
         let done = match self.done {
             0 => String::new(),
@@ -149,7 +152,7 @@ impl<'a> Planned<'a> {
                 "left out: its owners are too unpredictable for the work that it adds".into()
             }
             HostSelection::Outrun => "left out: every task ends as soon on another host".into(),
-            HostSelection::Unsuitable if self.plan.bars.is_empty() => "left out: no task is left".into(),
+            HostSelection::Unsuitable if self.is_empty() => "left out: no task is left".into(),
             HostSelection::Unsuitable => "left out: no task is allowed on it, or fits what it has".into(),
             HostSelection::Outranked => "left out: hosts of a higher rank have room for every task".into(),
             HostSelection::Absent => {
@@ -174,7 +177,7 @@ impl<'a> Planned<'a> {
         json!({
             "policy": policy.name,
             "model": model.name(),
-            "task_count": self.plan.bars.len(),
+            "task_count": self.left,
             "done": self.done,
             "sweep": self.live_name,
             "hosts": Vec::from_iter(hosts),
@@ -222,6 +225,12 @@ impl<'a> Planned<'a> {
 pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
     if planned.is_empty() {
         return "No task is left to run, so there is nothing to plan. --rerun counts those that are done.\n".into();
+    }
+    if planned.plan.bars.is_empty() {
+        return format!(
+            "No host that is in use now can run the {} left; `gleaner why` says why.\n",
+            count(planned.left, "task")
+        );
     }
     let makespan = planned.plan.makespan();
     let end = if planned.costs_are_known {

@@ -1,7 +1,7 @@
 //! `gleaner set`, as far as it changes a live sweep's deadline, its `max-fails` and its tasks' settings.
 
 use gleaner_api::documents::{Accepted, Message, Selection, SettingsChange, count};
-use gleaner_model::{Bytes, Seconds, SweepId, TaskId};
+use gleaner_model::{Bytes, HostId, Seconds, SweepId, TaskId};
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_spec::{Problem, TaskOverride, TaskSetting, deadline, zone_named};
 use gleaner_store::SweepRecord;
@@ -10,6 +10,7 @@ use crate::queries::task_list::select_some;
 use crate::queries::{View, present_task_list};
 use crate::submit::reopen::reopen;
 use crate::submit::revision::{Installed, Intent, NewSettings};
+use crate::sweeps::hosts::HostUse;
 use crate::{Service, ServiceError, TaskList, blocking, now};
 
 pub async fn change_settings(
@@ -93,7 +94,13 @@ fn sweep_settings(change: &SettingsChange) -> Result<NewSettings, Problem> {
 /// Refuses more memory than any of the sweep's hosts has, as `run` would end at once with the tasks left undone.
 fn check_memory(memory: Bytes, sweep: SweepId, view: &View) -> Result<(), Problem> {
     let Some(live) = view.sweeps.get(sweep) else { return Ok(()) };
-    let sizes = live.hosts().iter().map(|(id, host)| Some((host.estimate()?.capacity.memory?, id)));
+    // A host that is out of use just now has no estimate, but its size is still known.
+    let size_of = |(id, host): (HostId, &HostUse)| {
+        let measured = || Some(Bytes(view.workers.get(host.worker())?.measured()?.machine.memory?));
+        let estimated = host.estimate().and_then(|estimate| estimate.capacity.memory);
+        Some((estimated.or(live.sweep().hosts[id.index()].memory).or_else(measured)?, id))
+    };
+    let sizes = live.hosts().iter().map(size_of);
     // A host whose size is not known yet may do.
     match sizes.collect::<Option<Vec<_>>>().and_then(|sizes| sizes.into_iter().max()) {
         Some((most, host)) if most < memory => {

@@ -59,6 +59,7 @@ pub async fn status(service: &Service, record: SweepRecord) -> Result<SweepStatu
             problem: problem.clone(),
             slots: 0,
             running: 0,
+            yielding: 0,
             done: tallies.get(name).copied().unwrap_or_default(),
         });
         Ok(SweepStatus { hosts: hosts.collect(), ..bare_status(&record, &states, 0) })
@@ -159,8 +160,8 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
     let mut running = BTreeSet::new();
     let mut hosts = Vec::new();
     for (host_id, host) in live.hosts().iter() {
-        let assignments = view.dispatcher.active_at(host.worker()).map(|(_, assignment)| assignment);
-        let tasks = Vec::from_iter(assignments.filter(is_running).map(|assignment| assignment.task));
+        let attempts = Vec::from_iter(view.dispatcher.active_at(host.worker()).filter(|(_, it)| is_running(it)));
+        let tasks = Vec::from_iter(attempts.iter().map(|(_, assignment)| assignment.task));
         let (state, problem) = live.hosts().state(host_id, view.workers, view.cx)?;
         hosts.push(SweepHost {
             id: live.hosts().name(host_id).into(),
@@ -168,6 +169,7 @@ pub(crate) fn live_status(view: &View, id: SweepId) -> Option<SweepStatus> {
             problem,
             slots: host.estimate().map_or(0, |estimate| estimate.capacity.slots),
             running: tasks.len(),
+            yielding: attempts.iter().filter(|&&(attempt, _)| view.attempts.is_yielding(attempt)).count(),
             done: host.tasks_done(),
         });
         running.extend(tasks);
