@@ -149,7 +149,8 @@ pub(crate) fn programs(sweep: &Sweep, tasks: impl Iterator<Item = TaskId>) -> (V
             programs.insert(program.clone());
         }
     }
-    (Vec::from_iter(programs), are_all && examples.next().is_none())
+    let are_all = are_all && !programs.is_empty() && examples.next().is_none();
+    (Vec::from_iter(programs), are_all)
 }
 
 /// How many CPUs the tasks could keep busy at once.
