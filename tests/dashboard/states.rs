@@ -334,10 +334,11 @@ fn failures_are_apart_by_cause_and_retry_asks_about_results_that_are_out_of_date
         assert!(progress_has(&mut browser, "failed"));
         browser.picture("failures");
 
-        browser.click(".cause summary", "MemoryError");
         let attempts = || lab.run(&["status", "mixed", "try-1"]).exits(0)["tasks"][0]["attempts"].clone();
         for (data, choice, runs) in [("second", "Keep their results", 1), ("third", "Run them again", 2)] {
             lab.write("data", data);
+            browser.reload();
+            browser.click(".cause summary", "MemoryError");
             browser.click(".cause button", "Retry these 2");
             browser.sees("dialog", "2 tasks ran with has changed");
             browser.picture("retry");
