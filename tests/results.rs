@@ -212,4 +212,11 @@ fn all_has_each_task_of_every_sweep_of_a_name_once_with_its_latest_result() {
         ["-2.2", "1.2", "4.2"]
     );
     assert!(lab.run(&["results", "--all"]).stderr.contains("made from different versions of train.sh"));
+
+    lab.run(&["run", "--param", "lr=2", "--param", "seed=1", "--", "sh", "train.sh", "{lr}", "7"]).exits(0);
+    assert!(lab.run(&["results", "--all"]).stderr.contains("ran different commands"));
+    assert_eq!(
+        column(&sheet(&lab, &["--all", "--mean-over", "seed", "--top", "1", "--sort", "score"]), "sweep"),
+        ["5"]
+    );
 }

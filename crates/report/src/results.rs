@@ -94,6 +94,9 @@ impl<'a> Sheet<'a> {
         if !query.mean_over.is_empty() {
             own.retain(|column| !OF_ONE_TASK.contains(&column.name));
             own.insert(1, &TASKS);
+            if query.all {
+                own.insert(0, &SWEEP);
+            }
             leading = 0;
         } else if query.all {
             own.insert(1, &SWEEP);
@@ -242,7 +245,11 @@ impl<'a> Sheet<'a> {
             let problem = Problem::new(format!("the means leave out {} with no result", count(left_out, "task")));
             warnings.push(problem.suggest("the column `tasks` says how many each is of"));
         }
-        if let Some(file) = self.page.mixed.first() {
+        if self.page.mixed.contains(ResultPage::MIXED_COMMAND) {
+            let problem = Problem::new("these sweeps ran different commands, or ran in different folders");
+            warnings.push(problem.suggest("the column `sweep` tells them apart, and a sweep's number shows it alone"));
+        }
+        if let Some(file) = self.page.mixed.iter().find(|&name| name != ResultPage::MIXED_COMMAND) {
             let problem = Problem::new(format!("these results were made from different versions of {file}"));
             warnings.push(problem.suggest("the column `version` tells them apart"));
         }

@@ -48,7 +48,8 @@ pub struct ResultPage {
     pub param_names: Vec<String>,
     /// If any value was asked for, up to 1,000 names of those that these tasks have.
     pub value_names: BTreeSet<String>,
-    /// With `all`, `mean_over`, `sort` or `top`: the inputs and environments that differ from one row to another.
+    /// With `all`, `mean_over`, `sort` or `top`: the inputs and environments that differ from one row to another, and
+    /// `the command` if joined sweeps differ in that.
     pub mixed: BTreeSet<String>,
     pub results: Vec<TaskResult>,
 }
@@ -127,6 +128,7 @@ pub struct ProvenancePart {
 }
 
 impl ResultPage {
+    pub const MIXED_COMMAND: &str = "the command";
     pub const MOST_VALUES: usize = 1000;
 
     /// Whether asking for `asked` gives the value `name`: it is that, or lies within it.

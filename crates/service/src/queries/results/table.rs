@@ -84,6 +84,7 @@ fn whole_table(lists: &[TaskList], selection: &Selection, query: &ResultQuery) -
     let wanted = ValueQuery { names: Vec::from_iter(names), all: query.all_values };
 
     let mut joined = JoinedRows::default();
+    let mut sets_of_commands = BTreeSet::new();
     for (list, listing) in &listings {
         let mut own = rows::empty_page(list);
         rows::add(list, listing, &listing.tasks, &wanted, &mut own)?;
@@ -97,11 +98,13 @@ fn whole_table(lists: &[TaskList], selection: &Selection, query: &ResultQuery) -
             });
             joined.add(row, command.clone(), (listings.len() > 1).then(|| listing.identity(list, task)));
         }
+        sets_of_commands.extend((!commands.is_empty()).then(|| BTreeSet::from_iter(commands.into_values())));
         page.sweeps.append(&mut own.sweeps);
         page.add_names_of(&own);
     }
     page.results = joined.rows;
     page.mixed = mixed_files(&page.results);
+    page.mixed.extend((sets_of_commands.len() > 1).then(|| ResultPage::MIXED_COMMAND.into()));
     if !query.mean_over.is_empty() {
         means::take(&mut page, &joined.commands, &query.mean_over)?;
     }
