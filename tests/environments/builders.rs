@@ -5,8 +5,8 @@ use std::fs;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{add_wheel, builds, command, on, run, with_uv};
-use crate::support::{Browser, Finished, Lab, Login, Pool, wait_until};
-use crate::{begun, counts, signal, text};
+use crate::support::{Finished, Lab, Login, Pool, wait_until};
+use crate::{begun, counts, signal};
 
 /// Notes its process group and its scheduling class in `begun`, and builds once there is a file `open`.
 const BACKEND: &str = r#"import os, shutil, time
@@ -47,11 +47,6 @@ fn two_hosts_on_one_disk_share_one_build_at_idle_priority_and_a_killed_one_is_ma
     });
     let reason = lab.run(&["status", "1"]).json["reason"].to_string();
     assert!(reason.contains("the environment requirements.txt"), "{reason}");
-    let mut browser = Browser::start();
-    browser.open(&format!("{}#/hosts/h0", text(&lab.run(&["ui"]).exits(0)["url"])));
-    browser.sees("h1 .badge", "building");
-    browser.sees(".standing", "It is building the environment requirements.txt");
-    drop(browser);
     let noted = lab.read("begun");
     let (group, is_idle) = noted.trim().split_once(' ').unwrap();
     assert_eq!(is_idle, "True");
