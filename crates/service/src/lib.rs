@@ -29,7 +29,7 @@ pub use error::{ServiceError, Unstored};
 use gleaner_model::Moment;
 pub use handle::{Service, ServiceMode};
 pub use provenance::RerunPolicy;
-pub use queries::drains::Drains;
+pub use queries::hosts::drains::Drains;
 pub use queries::logs::{LogQuery, Stream};
 pub use queries::preview::{PlannedSweep, SweepPreview, load_unsubmitted, needs_visit, tasks_left, visit_undescribed};
 pub use queries::snapshot::Metrics;

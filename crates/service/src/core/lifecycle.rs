@@ -15,7 +15,7 @@ use crate::data::parking;
 use crate::data::scratch::Scratch;
 use crate::events::SweepEvent;
 use crate::provenance::RemainingWork;
-use crate::queries::shortages::explain_first_fence;
+use crate::queries::reasons::shortages::explain_first_fence;
 use crate::queries::status::{bare_status, live_status};
 use crate::submit::outdated::find_outdated_attempts;
 use crate::submit::revision::{Installed, Prepared};

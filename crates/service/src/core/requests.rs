@@ -9,7 +9,7 @@ use tracing::{debug, info};
 
 use super::Core;
 use crate::events::{ClientRequest, NewReservation, Reply};
-use crate::queries::host_status::{host_list, id_of};
+use crate::queries::hosts::host_status::{host_list, id_of};
 use crate::queries::queue_position::queue_document;
 use crate::queries::status::live_status;
 use crate::sharing::accounts::{changed_policy, check_account};

@@ -6,7 +6,7 @@ use gleaner_spec::{Problem, deadline};
 use gleaner_store::Store;
 
 use super::View;
-use super::drains::Drains;
+use super::hosts::drains::Drains;
 use super::preview::load_unsubmitted;
 use crate::submit::origin::{check_name, folder_of, own_environment, zone_for_deadline};
 use crate::{Service, ServiceError, blocking, now};

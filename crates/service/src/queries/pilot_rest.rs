@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gleaner_spec::Problem;
 use gleaner_store::{Description, SweepRecord};
 
-use super::drains::Drains;
+use super::hosts::drains::Drains;
 use super::preview::{SweepPreview, tasks_left, visit_undescribed};
 use super::status;
 use crate::data::inputs::InputSnapshot;

@@ -8,8 +8,8 @@ use gleaner_model::EndReason;
 use gleaner_scheduler::tasks::TaskState;
 use gleaner_store::{AttemptFilter, AttemptRow, SweepRecord};
 
-use super::task_rows::task_columns;
-use super::why::explain_tasks;
+use super::reasons::task_rows::task_columns;
+use super::reasons::why::explain_tasks;
 use super::{stages, status, task_list, timeline};
 use crate::failures::FailureCause;
 use crate::{Service, ServiceError, TaskList, blocking};

@@ -14,7 +14,7 @@ use gleaner_model::SweepId;
 use tokio::sync::watch;
 
 use super::View;
-use super::pool::PoolSnapshot;
+use super::hosts::pool::PoolSnapshot;
 use super::status::live_status;
 use super::task_list::TasksSnapshot;
 use crate::events::Waiter;

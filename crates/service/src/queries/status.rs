@@ -14,7 +14,7 @@ use gleaner_store::SweepRecord;
 
 use super::View;
 use super::queue_position::{explain_lack_of_turn, hindrances, sharing};
-use super::standing::with_standing;
+use super::reasons::standing::with_standing;
 use crate::sweeps::folders::{FolderState, advice_for};
 use crate::sweeps::hosts::Patience;
 use crate::sweeps::live::LiveSweep;

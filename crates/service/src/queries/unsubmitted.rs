@@ -12,7 +12,7 @@ use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Store, SweepSettings};
 
 use super::View;
-use super::drains::Drains;
+use super::hosts::drains::Drains;
 use super::preview::{Company, SweepPreview, live_preview, review_for_preview, visit_undescribed};
 use super::queue_position::rivals_in_words;
 use super::task_list::select_some;

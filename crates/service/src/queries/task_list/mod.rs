@@ -23,7 +23,7 @@ pub(crate) use replay::tag_of;
 pub(crate) use selection::select_some;
 
 use super::View;
-use super::host_status::cause_of_stop;
+use super::hosts::host_status::cause_of_stop;
 use super::snapshot::{Part, Snapshot};
 use super::status::find_by_id;
 use crate::attempts::state_of;

@@ -8,10 +8,10 @@ use gleaner_model::{GateId, TaskId};
 use gleaner_scheduler::tasks;
 use gleaner_store::AttemptFilter;
 
-use super::report_data::troubles;
+use crate::queries::report_data::troubles;
 use crate::{ServiceError, TaskList};
 
-pub(super) struct TaskExplainer<'a> {
+pub(in crate::queries) struct TaskExplainer<'a> {
     list: &'a TaskList,
     /// Many tasks can wait at the same gates for very many, so each such wait is looked into once.
     waits: BTreeMap<&'a [GateId], Option<TaskReason>>,
@@ -19,21 +19,21 @@ pub(super) struct TaskExplainer<'a> {
     origins: BTreeMap<TaskId, TaskId>,
 }
 
-pub(super) fn plain_reason(clause: impl Into<String>) -> TaskReason {
+pub(in crate::queries) fn plain_reason(clause: impl Into<String>) -> TaskReason {
     TaskReason { clauses: vec![clause.into()], ..TaskReason::default() }
 }
 
-pub(super) fn explain_failure(Trouble { host, reason, error, .. }: &Trouble) -> String {
+pub(in crate::queries) fn explain_failure(Trouble { host, reason, error, .. }: &Trouble) -> String {
     let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
     format!("failed on {host}: {}{error}; `gleaner logs` shows what it printed", reason.as_deref().unwrap_or_default())
 }
 
-pub(super) fn explain_success(host: &str) -> String {
+pub(in crate::queries) fn explain_success(host: &str) -> String {
     format!("is done; it ran on {host}")
 }
 
 /// The tasks that this one needs and that have no result, each once, in the order of the sweep's files.
-pub(super) fn holding_up(list: &TaskList, task: TaskId) -> Vec<TaskId> {
+pub(in crate::queries) fn holding_up(list: &TaskList, task: TaskId) -> Vec<TaskId> {
     let workload = &list.sweep.workload;
     let is_blocked = list.state(task) == TaskState::Blocked;
     let holds_up = |&earlier: &TaskId| match list.states.of(earlier) {
@@ -46,12 +46,12 @@ pub(super) fn holding_up(list: &TaskList, task: TaskId) -> Vec<TaskId> {
 }
 
 impl<'a> TaskExplainer<'a> {
-    pub(super) fn new(list: &'a TaskList) -> Self {
+    pub(in crate::queries) fn new(list: &'a TaskList) -> Self {
         Self { list, waits: BTreeMap::new(), origins: BTreeMap::new() }
     }
 
     /// `None` if it takes a look at the hosts.
-    pub(super) fn explain(&mut self, task: TaskId) -> Result<Option<TaskReason>, ServiceError> {
+    pub(in crate::queries) fn explain(&mut self, task: TaskId) -> Result<Option<TaskReason>, ServiceError> {
         let list = self.list;
         let rows = || list.store.attempts().list(list.record.id, AttemptFilter::Of(task));
         let reused = || "was done by an earlier sweep, and nothing has changed since".to_owned();

@@ -8,9 +8,9 @@ use gleaner_predict::Measured;
 use gleaner_spec::Problem;
 use gleaner_store::{KnownHost, Store, StoreError};
 
-use super::View;
 use super::host_status::{DRAINED, id_of, reservation_in_words};
-use super::snapshot::Part;
+use crate::queries::View;
+use crate::queries::snapshot::Part;
 use crate::workers::worker::Worker;
 use crate::{Service, ServiceError, blocking, now};
 
@@ -19,7 +19,7 @@ const UNSTORED: Seconds = Seconds(120.0);
 
 /// What the loop knows of hosts. The store knows the rest.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(in crate::queries) struct Roster {
     watched: Vec<WatchedHost>,
     /// The next reservation of each name in words, and whether it has begun.
     reservations: BTreeMap<String, (String, bool)>,
@@ -34,11 +34,11 @@ struct WatchedHost {
 }
 
 /// A host of which something is recorded.
-pub(super) struct RecordedHost {
-    pub(super) known: KnownHost,
+pub(in crate::queries) struct RecordedHost {
+    pub(in crate::queries) known: KnownHost,
     /// All that it goes by.
-    pub(super) names: Vec<String>,
-    pub(super) is_watched: bool,
+    pub(in crate::queries) names: Vec<String>,
+    pub(in crate::queries) is_watched: bool,
 }
 
 impl WatchedHost {
@@ -65,7 +65,7 @@ impl WatchedHost {
 }
 
 impl Roster {
-    pub(super) fn of(view: &View) -> Self {
+    pub(in crate::queries) fn of(view: &View) -> Self {
         let mut reservations = BTreeMap::new();
         for (name, reservation) in view.reservations.iter() {
             let describe = || (reservation_in_words(reservation, view), reservation.from <= now());
@@ -75,7 +75,7 @@ impl Roster {
     }
 
     /// Sorted by name. A host that is watched stands for any other of its name.
-    pub(super) fn recorded(&self, store: &Store) -> Result<Vec<RecordedHost>, StoreError> {
+    pub(in crate::queries) fn recorded(&self, store: &Store) -> Result<Vec<RecordedHost>, StoreError> {
         let stored = store.hosts().known()?;
         let mut hosts = BTreeMap::new();
         for known in stored.iter().filter(|known| !self.watched.iter().any(|it| it.is_recorded_as(known))) {
@@ -159,7 +159,7 @@ pub async fn one_host(service: &Service, name: &str) -> Result<HostList, Service
 }
 
 /// The position of the host that has this name as its own, or else as another.
-pub(super) fn position_of(name: &str, hosts: &[RecordedHost]) -> Option<usize> {
+pub(in crate::queries) fn position_of(name: &str, hosts: &[RecordedHost]) -> Option<usize> {
     let own = hosts.binary_search_by(|host| host.known.host.name.as_str().cmp(name)).ok();
     own.or_else(|| hosts.iter().position(|host| host.names.iter().any(|other| other == name)))
 }

@@ -8,10 +8,10 @@ use gleaner_api::documents::{AttemptState, TaskState};
 use gleaner_model::{SweepId, TaskId};
 use gleaner_spec::Problem;
 
-use super::task_list;
-use super::task_list::search::keywords;
 use super::task_reasons::{TaskExplainer, explain_success, holding_up, plain_reason};
 use super::why::explain_tasks;
+use crate::queries::task_list;
+use crate::queries::task_list::search::keywords;
 use crate::{Service, ServiceError, TaskList, blocking};
 
 /// A task has to match each part that is given.
@@ -90,7 +90,7 @@ fn row(list: &TaskList, id: TaskId, reason: TaskReason) -> Result<TaskRow, Servi
 }
 
 /// Every task, for a report. `of_loop` has the reasons of those open tasks that the loop was asked about.
-pub(super) fn task_columns(
+pub(in crate::queries) fn task_columns(
     list: &TaskList,
     timeline: &Timeline,
     mut of_loop: BTreeMap<TaskId, TaskReason>,

@@ -4,25 +4,25 @@ use std::collections::BTreeMap;
 
 use gleaner_api::documents::{Head, HostList, Queue};
 
-use super::View;
 use super::host_status::host_list;
 use super::load::{Guest, running_guests};
-use super::queue_position::queue_document;
 use super::roster::Roster;
-use super::snapshot::Part;
+use crate::queries::View;
+use crate::queries::queue_position::queue_document;
+use crate::queries::snapshot::Part;
 use crate::{Service, ServiceError, now};
 
 pub(crate) struct PoolSnapshot {
-    pub(super) hosts: HostList,
-    pub(super) queue: Queue,
-    pub(super) roster: Roster,
-    pub(super) guests: Vec<Guest>,
+    pub(in crate::queries) hosts: HostList,
+    pub(in crate::queries) queue: Queue,
+    pub(in crate::queries) roster: Roster,
+    pub(in crate::queries) guests: Vec<Guest>,
     /// Attempts since the service began, by outcome.
-    pub(super) ended_attempts: BTreeMap<String, u64>,
+    pub(in crate::queries) ended_attempts: BTreeMap<String, u64>,
 }
 
 impl PoolSnapshot {
-    pub(super) fn empty() -> Self {
+    pub(in crate::queries) fn empty() -> Self {
         let head = Head::at(now());
         Self {
             hosts: HostList { head, hosts: Vec::new() },
@@ -33,7 +33,7 @@ impl PoolSnapshot {
         }
     }
 
-    pub(super) fn of(view: &View) -> Self {
+    pub(in crate::queries) fn of(view: &View) -> Self {
         Self {
             hosts: host_list(view),
             queue: queue_document(view),

@@ -13,13 +13,13 @@ use gleaner_scheduler::tasks;
 use gleaner_store::{AttemptFilter, SweepRecord};
 use tokio::time::timeout;
 
-use super::host_status::{cause_of_stop, pilots};
-use super::queue_position::explain_turn;
-use super::report_data::troubles;
 use super::shortages::{explain_fence, explain_first_fence, explain_sweep_shortages, explain_task_shortages};
-use super::status::live_status;
 use super::task_reasons::{TaskExplainer, explain_failure};
-use super::{View, status, task_list};
+use crate::queries::hosts::host_status::{cause_of_stop, pilots};
+use crate::queries::queue_position::explain_turn;
+use crate::queries::report_data::troubles;
+use crate::queries::status::live_status;
+use crate::queries::{View, status, task_list};
 use crate::sweeps::hosts::HostUse;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::matching::{mismatch, shortfall};
@@ -106,7 +106,7 @@ async fn explain_selection(service: &Service, list: TaskList, tasks: Vec<TaskId>
 }
 
 /// The reason for each of the tasks, or `None` where the loop was too busy to give it. It hands the list back.
-pub(super) async fn explain_tasks(
+pub(in crate::queries) async fn explain_tasks(
     service: &Service,
     list: TaskList,
     tasks: Vec<TaskId>,

@@ -8,7 +8,7 @@ use gleaner_model::Host;
 use gleaner_spec::{Problem, Sweep};
 use gleaner_store::{Store, StoreError};
 
-use super::View;
+use crate::queries::View;
 use crate::workers::route_to;
 
 pub struct Drains {
@@ -27,12 +27,12 @@ impl Drains {
         Ok(Self { names, in_use: pooled.map(|host| (host.clone(), host.names())).collect() })
     }
 
-    pub(super) fn of(view: &View) -> Self {
+    pub(in crate::queries) fn of(view: &View) -> Self {
         let in_use = view.workers.iter().map(|worker| (worker.host(), worker.names().iter().cloned().collect()));
         Self { names: view.workers.drained().clone(), in_use: in_use.collect() }
     }
 
-    pub(super) fn among(&self, sweep: &Sweep) -> Vec<DrainedHost> {
+    pub(in crate::queries) fn among(&self, sweep: &Sweep) -> Vec<DrainedHost> {
         if self.names.is_empty() {
             return Vec::new();
         }

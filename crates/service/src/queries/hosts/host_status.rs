@@ -6,12 +6,12 @@ use gleaner_protocol::{PilotStatus, Unavailability};
 use gleaner_scheduler::dispatch::{Stage, Trust, WorkerId};
 use gleaner_scheduler::fairshare::Reservation;
 
-use super::View;
 use crate::now;
+use crate::queries::View;
 use crate::sweeps::live::LiveSweep;
 use crate::workers::worker::Worker;
 
-pub(super) const DRAINED: &str = "it takes no new work";
+pub(in crate::queries) const DRAINED: &str = "it takes no new work";
 
 pub(crate) fn host_list(view: &View) -> HostList {
     let mut hosts = Vec::from_iter(view.workers.iter().map(|worker| host_status(view, worker)));
@@ -152,7 +152,7 @@ fn idleness_in_words(uses: &[Use]) -> String {
     }
 }
 
-pub(super) fn reservation_in_words(reservation: &Reservation<Moment>, view: &View) -> String {
+pub(in crate::queries) fn reservation_in_words(reservation: &Reservation<Moment>, view: &View) -> String {
     let whose = match (reservation.sweep, &reservation.account) {
         (Some(sweep), _) => format!(" for the sweep {}", view.sweeps.name_of(sweep)),
         (None, Some(account)) => format!(" for the account {account}"),
@@ -166,7 +166,7 @@ pub(super) fn reservation_in_words(reservation: &Reservation<Moment>, view: &Vie
 }
 
 /// `None` unless the worker is a batch host, and connected.
-pub(super) fn pilots(view: &View, id: WorkerId) -> Option<Pilots> {
+pub(in crate::queries) fn pilots(view: &View, id: WorkerId) -> Option<Pilots> {
     let worker = view.workers.get(id)?;
     let PilotStatus { running, cpus, queued, waited, reason, last_error: trouble, .. } =
         worker.allocation()?.status().clone();
@@ -185,7 +185,7 @@ pub(super) fn pilots(view: &View, id: WorkerId) -> Option<Pilots> {
 }
 
 /// Why a worker's tasks yield, in words that complete "tasks are stopped there while".
-pub(super) fn cause_of_stop(view: &View, id: WorkerId) -> &'static str {
+pub(in crate::queries) fn cause_of_stop(view: &View, id: WorkerId) -> &'static str {
     let unavailability = view.workers.get(id).and_then(Worker::unavailability);
     if unavailability.is_some_and(|it| it.reason == Unavailability::OUT_OF_HOURS) {
         "the host is outside its hours"

@@ -10,11 +10,11 @@ use gleaner_spec::Problem;
 use gleaner_store::{FirstForecast, KnownHost, Store, StoreError};
 use jiff::tz::TimeZone;
 
-use super::View;
 use super::roster::{RecordedHost, position_of};
-use super::snapshot::Part;
-use super::task_list::running_attempts;
-use crate::queries::series::Series;
+use crate::queries::View;
+use crate::queries::hosts::series::Series;
+use crate::queries::snapshot::Part;
+use crate::queries::task_list::running_attempts;
 use crate::{Service, ServiceError, blocking, now};
 
 const FORECASTS_LISTED: usize = 50;
@@ -121,14 +121,14 @@ pub async fn history(service: &Service, name: String) -> Result<(History, Zone),
 }
 
 /// A running attempt, as its host's owners feel it.
-pub(super) struct Guest {
+pub(in crate::queries) struct Guest {
     host: String,
     start: Moment,
     slots: u32,
     yielded: Seconds,
 }
 
-pub(super) fn running_guests(view: &View) -> Vec<Guest> {
+pub(in crate::queries) fn running_guests(view: &View) -> Vec<Guest> {
     let mut guests = Vec::new();
     for live in view.sweeps.iter() {
         guests.extend(running_attempts(view, live).into_values().flatten().map(|attempt| Guest {

@@ -7,12 +7,12 @@ use gleaner_api::documents::count;
 use gleaner_model::{GpuSet, HostId, Resource, SweepId, TaskId};
 use gleaner_protocol::VISIBLE_GPUS;
 
-use super::View;
+use crate::queries::View;
 use crate::sweeps::live::LiveSweep;
 use crate::sweeps::matching::{MOST_HOSTS_NAMED, gpus_in_words};
 
 /// Completes a sentence about a task. `None` unless the task is fenced.
-pub(super) fn explain_fence(view: &View, sweep: SweepId, task: TaskId) -> Option<String> {
+pub(in crate::queries) fn explain_fence(view: &View, sweep: SweepId, task: TaskId) -> Option<String> {
     let (worker, lapse) = view.dispatcher.fenced_by(sweep, task)?;
     let name = view.workers.name_of(worker)?;
     Some(match lapse {
@@ -33,7 +33,7 @@ pub(crate) fn explain_first_fence(view: &View, sweep: SweepId) -> Option<String>
 }
 
 /// The resources and GPUs that a task waits for. Each completes a sentence about the task.
-pub(super) fn explain_task_shortages(view: &View, live: &LiveSweep, task: TaskId) -> Vec<String> {
+pub(in crate::queries) fn explain_task_shortages(view: &View, live: &LiveSweep, task: TaskId) -> Vec<String> {
     let Some(engine) = view.dispatcher.engine(live.id()) else { return Vec::new() };
     let input = engine.planning_input();
     let Some(requirements) = input.workload.requirements(task) else { return Vec::new() };
@@ -64,7 +64,7 @@ pub(super) fn explain_task_shortages(view: &View, live: &LiveSweep, task: TaskId
 }
 
 /// Who has the resources and GPUs that a sweep uses, in whole sentences.
-pub(super) fn explain_sweep_shortages(view: &View, live: &LiveSweep) -> Vec<String> {
+pub(in crate::queries) fn explain_sweep_shortages(view: &View, live: &LiveSweep) -> Vec<String> {
     let Some(matches) = view.dispatcher.matches(live.id()) else { return Vec::new() };
     let mut sentences = Vec::new();
     let used = BTreeSet::from_iter(matches.requirements.iter().flat_map(|it| &it.uses).map(|&(resource, _)| resource));

@@ -7,7 +7,7 @@ use gleaner_model::Seconds;
 use gleaner_store::SweepRecord;
 
 /// Completes a status whose other fields are filled in.
-pub(super) fn with_standing(mut status: SweepStatus, record: &SweepRecord) -> SweepStatus {
+pub(in crate::queries) fn with_standing(mut status: SweepStatus, record: &SweepRecord) -> SweepStatus {
     let is_pilot = status.counts.postponed > 0;
     if is_pilot {
         // A deadline is for the whole sweep, and the forecast is of the pilot alone.
