@@ -275,7 +275,7 @@ fn a_broken_host_is_quarantined_and_costs_no_task() {
     let lab = Lab::new();
     lab.sweep(
         r#"<compute cpus="1"><host id="good"/><host id="broken"/></compute><tasks><sweep><param name="x" range="1..30"/>
-        <task shell="[ $GLEANER_HOST = good ] &amp;&amp; sleep 0.1"/></sweep></tasks>"#,
+        <task shell='[ $GLEANER_HOST = good ] || { touch "$LAB/met"; exit 1; }; until [ -e "$LAB/met" ]; do sleep 0.1; done; sleep 0.1'/></sweep></tasks>"#,
     );
     let run = lab.run(&["run", "s.xml"]).exits(0);
     assert_eq!(counts(&run), [30, 0, 0, 0]);

@@ -176,5 +176,8 @@ fn neither_a_failing_setup_nor_a_parameter_reaches_the_log() {
     lab.run(&["-vv", "run", "--param", "token=SECRET-value", "--output", "out", "--shell", shell]).exits(3);
     lab.run(&["shutdown"]).exits(0);
     let log = log(&lab);
-    assert!(log.contains("`setup` failed there") && log.contains("outputs wait") && !log.contains("SECRET"), "{log}");
+    assert!(
+        log.contains("`setup` or environment failed there") && log.contains("outputs wait") && !log.contains("SECRET"),
+        "{log}"
+    );
 }

@@ -80,7 +80,7 @@ fn priority_retries_and_memory_change_how_tasks_run() {
     lab.run(&["host", "drain", "h"]).exits(0);
     lab.run(&["set", "--memory", "1000T"]).exits(2);
     let forecast = lab.printed(&["forecast"]);
-    assert!(forecast.contains("6 tasks") && forecast.contains("no connected host can run"), "{forecast}");
+    assert!(forecast.contains("6 tasks of the live sweep s on 0 of 1 host"), "{forecast}");
     lab.run(&["host", "enable", "h"]).exits(0);
     lab.run(&["set", "--memory", "600M"]).exits(0);
     lab.run(&["set", "--where", "x=5", "--priority", "1"]).exits(0);

@@ -112,6 +112,10 @@ impl Sweep {
         named.retain(|file| task.folder != TaskFolder::Project || Path::new(&file.path).starts_with(".."));
         if !named.is_empty() {
             named.retain(|file| task.inputs.iter().all(|input| file.is_glob || !input.covers(&file.path)));
+            // In `cat data/*` with the input `data/{x}`, the user has said which of those files this task is to have.
+            let program = normalize(Path::new(&task.argv[0]));
+            let declared = Vec::from_iter(task.inputs.iter().filter(|input| Path::new(&input.path) != program));
+            named.retain(|file| declared.iter().all(|input| !file.covers(&input.path)));
             task.inputs.extend(named);
             task.inputs.sort();
             task.inputs.dedup();

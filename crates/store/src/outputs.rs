@@ -156,6 +156,12 @@ impl OutputTables<'_> {
         self.written_where("task = ?", [task])
     }
 
+    /// The same for a question from a user, which must not wait for a write that is under way.
+    pub fn committed_of_task(&self, task: &Digest) -> Result<Vec<OutputFile>, StoreError> {
+        let query = format!("SELECT {COLUMNS} FROM written WHERE task = ? ORDER BY path");
+        self.store.read(|db| db.prepare_cached(&query)?.query_map([task], read_file)?.collect())
+    }
+
     /// The records of the file at `path`. There are several while one file replaces another.
     pub fn at_path(&self, path: &str) -> Result<Vec<OutputFile>, StoreError> {
         self.written_where("path = ?", [path])

@@ -223,6 +223,8 @@ mod tests {
             ("shell='cd tables; wc a.csv \"$PWD/b.csv\" data.csv'", "tables tables/a.csv tables/b.csv"),
             ("shell='sed -i s/a/b/ data.csv; sim data.csv'", "data.csv"),
             ("executable='wc' arguments='tables/a.csv' input='tables'", "tables"),
+            ("executable='wc' arguments='tables' input='tables/a.csv'", "tables/a.csv"),
+            ("shell='cat tables/*.csv data.csv' input='tables/a*'", "data.csv tables/a*"),
             ("executable='wc' arguments='data.csv' wd='/elsewhere'", ""),
         ] {
             assert_eq!(inputs(&format!("<task {attributes}/>")), expected, "{attributes}");

@@ -39,18 +39,18 @@ pub async fn result_changes(service: &Service, id: SweepId, after: Option<i64>) 
     .await?;
     let list = present_task_list(service, id).await?;
     Ok(blocking(move || {
-        let workload = &list.sweep.workload;
-        let states = Vec::from_iter(workload.tasks().map(|task| list.state(task)));
-        let runs = states.chunk_by(PartialEq::eq).map(|run| OutcomeRun { outcome: run[0], count: run.len() });
-        ResultChanges {
-            head: list.head(),
-            revision,
-            next,
-            outcomes: runs.collect(),
-            ended: ended.into_iter().filter_map(|task| workload.numbering().ordinal(task)).collect(),
-        }
+        let numbering = list.sweep.workload.numbering();
+        let ended = ended.into_iter().filter_map(|task| numbering.ordinal(task)).collect();
+        ResultChanges { revision, next, ended, ..outcomes(&list) }
     })
     .await)
+}
+
+/// Every task's state, for a client that does not follow the sweep.
+pub(super) fn outcomes(list: &TaskList) -> ResultChanges {
+    let states = Vec::from_iter(list.sweep.workload.tasks().map(|task| list.state(task)));
+    let runs = states.chunk_by(PartialEq::eq).map(|run| OutcomeRun { outcome: run[0], count: run.len() });
+    ResultChanges { head: list.head(), revision: 0, next: 0, outcomes: runs.collect(), ended: BTreeSet::new() }
 }
 
 pub async fn result_columns(service: &Service, id: SweepId, query: ColumnQuery) -> Result<ResultColumns, ServiceError> {

@@ -35,7 +35,7 @@ impl ResultFiles {
         let Some(version) = rows::result_version(list, task, run.as_ref()) else { return Ok(found) };
         let identity = listing.identity(list, task);
         // Only the files of a task's latest result are on record.
-        let files = list.store.outputs().of_task(&identity)?;
+        let files = list.store.outputs().committed_of_task(&identity)?;
         let first_id = |version| runs.past_result(&identity, version).map(|result| result.map(|it| it.first_id));
         if first_id(version)? != first_id(ResultVersion::AsOf(i64::MAX))? {
             found.is_superseded = !files.is_empty();

@@ -8,7 +8,7 @@ use gleaner_api::documents::{Selection, TaskState};
 use gleaner_model::SweepId;
 
 use super::{columns, detail, shared};
-use crate::queries::task_list::present_task_list;
+use crate::queries::task_list::task_list;
 use crate::{Service, ServiceError, blocking};
 
 /// A report has to be small enough to send. It has the values that tasks share, and others up to so many cells in all.
@@ -17,8 +17,7 @@ const MOST_DETAILS: usize = 500;
 const MOST_FILES_OF_A_TASK: usize = 20;
 
 pub async fn saved_results(service: &Service, id: SweepId) -> Result<SavedResults, ServiceError> {
-    let changes = columns::result_changes(service, id, None).await?;
-    let list = present_task_list(service, id).await?;
+    let list = task_list(service, id).await?;
     blocking(move || {
         let listing = list.listing.of(&list, Selection::default())?;
         let mut found = BTreeSet::new();
@@ -42,7 +41,7 @@ pub async fn saved_results(service: &Service, id: SweepId) -> Result<SavedResult
             detail.outputs.truncate(MOST_FILES_OF_A_TASK);
             details.insert(list.sweep.task(task).label(), detail);
         }
-        Ok(SavedResults { changes, pages, details })
+        Ok(SavedResults { changes: columns::outcomes(&list), pages, details })
     })
     .await
 }
