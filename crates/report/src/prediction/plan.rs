@@ -29,6 +29,8 @@ pub(super) struct Planned<'a> {
     sweep: &'a Sweep,
     pool: &'a Pool,
     plan: &'a Plan,
+    /// The plan's own, which takes a pass over every bar.
+    makespan: Seconds,
     /// The files that the plan's transfers refer to.
     file_graph: &'a FileGraph,
     strategy: Strategy,
@@ -49,6 +51,7 @@ impl<'a> Planned<'a> {
             sweep: &preview.sweep,
             pool: &planned.pool,
             plan: &planned.plan,
+            makespan: planned.plan.makespan(),
             file_graph: &preview.model.workload.file_graph,
             strategy: preview.strategy,
             absences: &planned.absences,
@@ -107,13 +110,13 @@ impl<'a> Planned<'a> {
     /// The share of the plan's time in which the host is expected to be closed or off.
     fn share_away(&self, host: HostId) -> f64 {
         let trend = self.pool.get(host).filter(|capacity| !capacity.is_batch()).and_then(|capacity| capacity.trend);
-        trend.map_or(0.0, |trend| 1.0 - trend.open_share(self.plan.makespan()))
+        trend.map_or(0.0, |trend| 1.0 - trend.open_share(self.makespan))
     }
 
     /// The host's capacity over the plan's time, with the load of its owners alone.
     fn while_open(&self, host: HostId) -> Option<Capacity> {
         let capacity = *self.pool.get(host)?;
-        Some(if capacity.is_batch() { capacity } else { capacity.while_open(self.plan.makespan()) })
+        Some(if capacity.is_batch() { capacity } else { capacity.while_open(self.makespan) })
     }
 
     fn bound(&self) -> String {
@@ -121,7 +124,7 @@ impl<'a> Planned<'a> {
         if self.has_hours() {
             return format!("If every host were always there, the lower bound would be {}.", self.gantt().time(bound));
         }
-        match self.plan.makespan() / bound - 1.0 {
+        match self.makespan / bound - 1.0 {
             excess if excess.is_finite() && excess >= 5e-5 => {
                 format!("The plan is {:.2}% over the lower bound of {}.", excess * 100.0, self.gantt().time(bound))
             }
@@ -232,7 +235,7 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
             count(planned.left, "task")
         );
     }
-    let makespan = planned.plan.makespan();
+    let makespan = planned.makespan;
     let end = if planned.costs_are_known {
         format!("At mean load it ends in {makespan} ({}).", clock.at(makespan, makespan))
     } else {
@@ -277,7 +280,7 @@ pub(super) fn text(planned: &Planned, clock: &Clock, columns: usize) -> String {
 
 pub(super) fn svg(planned: &Planned) -> String {
     let end = if planned.costs_are_known {
-        format!("At mean load it ends in {}", planned.plan.makespan())
+        format!("At mean load it ends in {}", planned.makespan)
     } else {
         "Lengths are only in proportion".into()
     };
@@ -309,7 +312,7 @@ pub(super) fn json(planned: &Planned, deadline_chance: Option<Probability>, cloc
         fields
     });
     let mut fields = planned.fields();
-    fields["makespan"] = json!(planned.plan.makespan());
+    fields["makespan"] = json!(planned.makespan);
     fields["lower_bound"] = json!(planned.plan.lower_bound);
     fields["relative"] = json!(!planned.costs_are_known);
     fields["assignments"] = assignments.collect();
