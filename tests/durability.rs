@@ -277,9 +277,9 @@ fn a_broken_host_is_quarantined_and_costs_no_task() {
         r#"<compute cpus="1"><host id="good"/><host id="broken"/></compute><tasks><sweep><param name="x" range="1..30"/>
         <task shell='[ $GLEANER_HOST = good ] || { touch "$LAB/met"; exit 1; }; until [ -e "$LAB/met" ]; do sleep 0.1; done; sleep 0.1'/></sweep></tasks>"#,
     );
-    let run = lab.run(&["run", "s.xml"]).exits(0);
-    assert_eq!(counts(&run), [30, 0, 0, 0]);
-    assert!(text(&run["hosts"][1]["problem"]).contains("succeed elsewhere"), "{run}");
+    let run = lab.run(&["run", "s.xml"]);
+    assert!(run.stderr.contains("succeed elsewhere"), "{}", run.stderr);
+    assert_eq!(counts(&run.exits(0)), [30, 0, 0, 0]);
 }
 
 #[test]

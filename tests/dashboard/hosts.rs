@@ -52,8 +52,12 @@ fn a_host_has_one_row_and_one_reason_in_the_terminal_and_on_the_page() {
         let plan = lab.run(&["plan", "--", "true"]).json.to_string();
         assert!(plan.contains("its only host, ws1, is drained"), "{plan}");
         browser.picture("host-drained");
-        browser.click("button", "Move its tasks now");
-        wait_until("nothing runs", || browser.texts(".standing span") == ["It takes no new work."]);
+        browser.sees("button", "Move its tasks now");
+        // A press that comes soon after a double click may be taken for part of it, so this presses until it acts.
+        wait_until("nothing runs", || {
+            browser.value("[...document.querySelectorAll('button')].find((it) => it.textContent === 'Move its tasks now')?.click()");
+            browser.texts(".standing span") == ["It takes no new work."]
+        });
 
         lab.run(&["host", "reserve", "big", "--until", "90m"]).exits(0);
         browser.click("button", "Enable");

@@ -115,7 +115,10 @@ impl Sweep {
             // In `cat data/*` with the input `data/{x}`, the user has said which of those files this task is to have.
             let program = normalize(Path::new(&task.argv[0]));
             let declared = Vec::from_iter(task.inputs.iter().filter(|input| Path::new(&input.path) != program));
-            named.retain(|file| declared.iter().all(|input| !file.covers(&input.path)));
+            let narrows = |input: &FileRef, file: &FileRef| {
+                file.covers(&input.path) || file.is_glob && input.is_glob && file.root() == input.root()
+            };
+            named.retain(|file| !declared.iter().any(|input| narrows(input, file)));
             task.inputs.extend(named);
             task.inputs.sort();
             task.inputs.dedup();
