@@ -162,11 +162,13 @@ impl<'a> TaskSupervisor<'a> {
         let leader = members.iter().find(|process| process.pid == self.task.leader().as_raw_pid());
         let started = leader.map_or(0, |leader| leader.started);
         let agent = getpid().as_raw_pid();
+        let own_mark = self.order.attempt.0.to_string();
+        // A process shows no variables in the midst of an `exec`, so one that is no member may have the mark by now.
         let is_unmarked_orphan = |process: &Process| {
             is_task_child(process, agent)
                 && process.started >= started
                 && !members.contains(process)
-                && variable(process, ATTEMPT_VARIABLE).is_none()
+                && variable(process, ATTEMPT_VARIABLE).is_none_or(|mark| mark == own_mark.as_bytes())
         };
         let unmarked = snapshot.trees(is_unmarked_orphan);
         let mut known = BTreeSet::new();

@@ -46,6 +46,8 @@ pub struct Leftovers<'a> {
     /// A bit for each of the last eight scans, set if a process wanted a CPU.
     runnable: u8,
     active_at: Duration,
+    /// Since when no process has been seen, while something holds the standard error open.
+    only_stderr_since: Option<Duration>,
     /// When a result last changed, and its path.
     last_write: Option<(Duration, String)>,
 }
@@ -62,6 +64,7 @@ impl<'a> Leftovers<'a> {
             waited: Duration::ZERO,
             runnable: 0,
             active_at: Duration::ZERO,
+            only_stderr_since: None,
             last_write: None,
         }
     }
@@ -78,15 +81,19 @@ impl<'a> Leftovers<'a> {
             self.last_write = Some((waited, path));
         }
         let holds_only_stderr = scan.programs.is_empty() && !scan.holds_stdout;
+        self.only_stderr_since = self.only_stderr_since.or(Some(waited)).filter(|_| holds_only_stderr);
         let lacks_output = !self.baseline.produced_files(self.order, &scan.files).0.missing.is_empty();
         self.latest = Some(scan);
 
         let quiet = waited.saturating_sub(self.active_at);
-        if !self.has_succeeded || holds_only_stderr {
+        if !self.has_succeeded {
             waited >= TIME_FOR_AN_ERROR_MESSAGE
         } else if lacks_output || self.unfinished().is_some() {
             // To end them is to fail the task, so they get more time.
             waited >= self.bound || quiet >= BOUND
+        } else if let Some(since) = self.only_stderr_since {
+            // One such scan proves nothing, as a pipe closes a moment after its last writer has gone.
+            waited.saturating_sub(since) >= TIME_FOR_AN_ERROR_MESSAGE
         } else {
             waited >= BOUND || quiet >= QUIET
         }
@@ -162,5 +169,47 @@ impl<'a> Leftovers<'a> {
         // Every process inherits the streams, so only one that computes is taken to have more to print.
         let stdout = self.order.stdout_file();
         (latest.holds_stdout && self.is_busy() && self.is_result(&stdout)).then_some(stdout)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_model::FileRef;
+
+    use super::*;
+
+    fn order() -> Order {
+        let order = serde_json::json!({
+            "attempt": 1, "sweep": 1, "slots": 1, "limit": 1, "folder": "/a", "cwd": "/a/cwd", "argv": [], "env": [],
+            "inputs": [], "outputs": [FileRef::literal("out")], "cpus": 1, "memory": 0, "digest": "",
+        });
+        serde_json::from_value(order).unwrap()
+    }
+
+    fn scan(programs: &[&str], size: u64) -> LeftoverScan {
+        let out = FileStatus { mode: 0o100644, links: 1, size, ..FileStatus::default() };
+        LeftoverScan {
+            programs: programs.iter().map(|&name| name.into()).collect(),
+            files: [("/a/cwd/out".to_owned(), out)].into(),
+            ..LeftoverScan::default()
+        }
+    }
+
+    #[test]
+    fn a_writer_that_has_just_gone_is_not_taken_for_a_daemon_that_holds_stderr() {
+        let (order, baseline) = (order(), Baseline::default());
+        let mut leftovers = Leftovers::new(&order, &baseline, true, Duration::ZERO);
+        assert!(!leftovers.should_end(scan(&["sh"], 1), Duration::from_secs(1)));
+        assert!(!leftovers.should_end(scan(&[], 2), Duration::from_secs(2)));
+        assert!(!leftovers.should_end(scan(&[], 2), Duration::from_secs(4)), "an unseen process may write again");
+    }
+
+    #[test]
+    fn a_daemon_that_holds_only_stderr_is_given_up_after_a_second() {
+        let (order, baseline) = (order(), Baseline::default());
+        let mut leftovers = Leftovers::new(&order, &baseline, true, Duration::ZERO);
+        assert!(!leftovers.should_end(scan(&[], 1), Duration::from_secs(3)));
+        assert!(leftovers.should_end(scan(&[], 1), Duration::from_secs(4)));
+        assert_eq!(leftovers.fault(&scan(&[], 1).files), None);
     }
 }
