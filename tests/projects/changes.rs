@@ -99,9 +99,55 @@ fn a_task_finds_what_those_that_it_waits_for_have_written_and_the_project_may_be
     assert_eq!(counts(&lab.run(&["run", "sweeps/s.xml", "--rerun-changed"]).exits(0)), [3, 2, 0, 0]);
     assert_eq!(lab.read("last"), "1\n2\n3\n1\n");
 
+    lab.write("sweeps/s.xml", &sweep(2));
+    lab.run(&["run", "sweeps/s.xml", "--rerun-changed"]).exits(0);
+    assert_eq!(lab.read("last"), "1\n2\n1\n", "the file of a task that was taken out is not gathered");
+    lab.write("sweeps/s.xml", &sweep(3));
+    lab.run(&["run", "sweeps/s.xml", "--rerun-changed"]).exits(0);
+
     let moved = lab.folder.with_file_name("moved");
     fs::rename(&lab.folder, &moved).unwrap();
     lab.folder = moved;
     assert_eq!(counts(&lab.run(&["run", "sweeps/s.xml"]).exits(0)), [0, 5, 0, 0]);
     assert_eq!(counts(&lab.run(&["run", "sweeps/s.xml", "--rerun"]).exits(0)), [5, 0, 0, 0]);
+}
+
+#[test]
+fn a_file_that_a_task_only_tests_for_or_measures_counts() {
+    let lab = Lab::new();
+    lab.write("tools/check.sh", "mark=stop.log\nif [ -e $mark ]; then echo stopped; else echo going; fi > state");
+    lab.write("report.sh", "test -e notes.md");
+    let check = |flags| run_here(&lab, flags, "sh tools/check.sh");
+    check(&[]).exits(0);
+    lab.write("notes.md", "Only a script that did not run asks for this");
+    assert_eq!(counts(&check(&[]).exits(0)), [0, 1, 0, 0]);
+    lab.write("stop.log", "1");
+    says(check(&[]), 2, "`stop.log` is new in the project");
+    check(&["--rerun-changed"]).exits(0);
+    assert_eq!(lab.read("state"), "stopped\n");
+    fs::remove_file(lab.folder.join("stop.log")).unwrap();
+    says(check(&[]), 2, "`stop.log` is gone from the project");
+
+    lab.write("size.sh", "ls -l logs > sizes");
+    lab.write("logs/a.log", "1");
+    run_here(&lab, &[], "sh size.sh").exits(0);
+    lab.write("logs/a.log", "22");
+    says(run_here(&lab, &[], "sh size.sh"), 2, "`logs/a.log` has changed in the project");
+}
+
+#[test]
+fn a_corrected_command_does_not_find_what_the_earlier_one_wrote() {
+    let lab = Lab::new();
+    let script = "[ ! -d runs/$1 ] || exit 0\nmkdir -p runs/$1; echo $2 > runs/$1/model; echo $2 >> settings";
+    lab.write("train.sh", script);
+    lab.write("gather.sh", "cat runs/*/model settings > all");
+    lab.write("settings", "mine\n");
+    let train = |epochs| run_here(&lab, &["--param", "x=1..2"], &format!("sh train.sh {{x}} {epochs}"));
+    train(10).exits(0);
+    says(train(20), 0, "Tasks begin without `runs/1/model` and 1 more, which `train.sh` wrote with other arguments");
+    run_here(&lab, &[], "sh gather.sh").exits(0);
+    assert_eq!(lab.read("all"), "20\n20\nmine\n20\n");
+    assert_eq!(counts(&train(20).exits(0)), [0, 2, 0, 0]);
+    train(10).exits(0);
+    assert_eq!([lab.read("runs/2/model"), lab.read("settings")], ["10\n", "mine\n10\n"]);
 }

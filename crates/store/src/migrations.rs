@@ -15,7 +15,7 @@ const MIGRATIONS: [&str; 6] = [
     include_str!("provenance.sql"),
     concat!(include_str!("end_reasons.sql"), include_str!("numberings.sql")),
     include_str!("outages.sql"),
-    include_str!("run_outcomes.sql"),
+    concat!(include_str!("run_outcomes.sql"), include_str!("steps.sql")),
 ];
 
 /// The migrations that the database at `path` lacks. Another program's database, or a newer gleaner's, is refused.

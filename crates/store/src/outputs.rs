@@ -103,6 +103,11 @@ fn read_file(row: &Row) -> rusqlite::Result<OutputFile> {
     Ok(OutputFile { stamp, task, content, changed, output, stage: stage.unwrap_or(PublishStage::Published) })
 }
 
+fn written_where(db: &Connection, condition: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<OutputFile>> {
+    let query = format!("SELECT {COLUMNS} FROM written WHERE {condition} ORDER BY path");
+    db.prepare_cached(&query)?.query_map(values, read_file)?.collect()
+}
+
 fn insert(db: &Connection, file: &OutputFile, stage: PublishStage) -> rusqlite::Result<usize> {
     let OutputFile { stamp: FileStamp { path, size, modified }, task, content, changed, output, .. } = file;
     db.prepare_cached("INSERT OR REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
@@ -147,8 +152,7 @@ pub struct OutputTables<'a> {
 
 impl OutputTables<'_> {
     fn written_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<OutputFile>, StoreError> {
-        let query = format!("SELECT {COLUMNS} FROM written WHERE {condition} ORDER BY path");
-        self.store.on_writer(|db| db.prepare_cached(&query)?.query_map(values, read_file)?.collect())
+        self.store.on_writer(|db| written_where(db, condition, values))
     }
 
     /// The files of the task's latest result.
@@ -158,8 +162,7 @@ impl OutputTables<'_> {
 
     /// The same for a question from a user, which must not wait for a write that is under way.
     pub fn committed_of_task(&self, task: &Digest) -> Result<Vec<OutputFile>, StoreError> {
-        let query = format!("SELECT {COLUMNS} FROM written WHERE task = ? ORDER BY path");
-        self.store.read(|db| db.prepare_cached(&query)?.query_map([task], read_file)?.collect())
+        self.store.read(|db| written_where(db, "task = ?", [task]))
     }
 
     /// The records of the file at `path`. There are several while one file replaces another.

@@ -8,6 +8,7 @@ use gleaner_model::{AttemptId, ChangeDuringRun, Moment, Provenance, Subject, Swe
 use gleaner_protocol::AttemptReport;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::batch::{from_json, to_json};
 use crate::{Store, StoreError, WriteBatch};
@@ -19,7 +20,7 @@ pub type Digest = [u8; 32];
 const NEXT_ID: &str = "(SELECT 1 + max(0, coalesce(max(id), 0)) FROM results)";
 /// The columns that a result keeps when it is carried over to another task.
 const CARRIED_COLUMNS: &str = "sweep, attempt, inputs, provenance, kept_for, git_commit, host, finished, elapsed, cpu, \
-    peak_memory, stdout, stderr, has_log, reading, only_product";
+    peak_memory, stdout, stderr, has_log, reading, only_product, step";
 
 /// A result that is about to be stored.
 pub struct NewResult {
@@ -40,6 +41,8 @@ pub struct NewResult {
     pub values: Option<String>,
     /// The attempt's folder on its host, if that holds the only files that it made.
     pub only_product: Option<String>,
+    /// The command of a task that ran in a project, as JSON.
+    pub step: Option<String>,
 }
 
 /// What decides whether a task's current result is still valid.
@@ -139,6 +142,12 @@ impl ResultTables<'_> {
     pub fn name_of(&self, task: &Digest) -> Result<Option<String>, StoreError> {
         let query = "SELECT name FROM results WHERE task = ? ORDER BY id DESC LIMIT 1";
         self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional())
+    }
+
+    /// The task's command when it last succeeded, if that was in a project.
+    pub fn step_of<T: DeserializeOwned>(&self, task: &Digest) -> Result<Option<T>, StoreError> {
+        let query = "SELECT step FROM results WHERE task = ? AND step NOT NULL ORDER BY id DESC LIMIT 1";
+        self.store.on_writer(|db| db.prepare_cached(query)?.query_row([task], |row| from_json(row.get(0)?)).optional())
     }
 
     /// Gives `to` the latest result of `from`, for its name alone: it is not current.
@@ -309,7 +318,7 @@ impl ResultWrites<'_> {
     pub fn finish(&mut self, result: NewResult) {
         let query = format!(
             "INSERT INTO results (id, task, is_current, name, bare_task, {CARRIED_COLUMNS})
-            VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            VALUES ({NEXT_ID}, ?, 1, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         );
         self.batch.add(move |db| {
             withdraw(db, &result.task)?;
@@ -336,6 +345,7 @@ impl ResultWrites<'_> {
                 report.stdout.is_partial,
                 result.values,
                 result.only_product,
+                result.step,
             ])
         });
     }

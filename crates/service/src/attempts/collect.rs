@@ -186,6 +186,7 @@ impl Attempts {
             at: now() - report.age,
             report: report.clone(),
             values: fetched.values,
+            step: fetched.step,
             only_product: only_product.map(|folder| format!("{folder}/{}", order.attempt.0)),
         });
         let is_present_version = Arc::ptr_eq(live.version(), version);

@@ -134,7 +134,7 @@ impl Search<'_> {
         Some(match self.task.folder {
             _ if path.starts_with("..") => format!("`{name}` is here but was not sent; add --input {word}"),
             TaskFolder::Project => format!(
-                "`{name}` is here but not in the project's snapshot, as it is ignored or the sweep's tasks write it; add \
+                "`{name}` is here but not in the project's snapshot, as it is ignored or this program wrote it; add \
                  --input {word}"
             ),
             _ => {

@@ -31,6 +31,7 @@ use crate::data::inputs::{InputEntry, stashed_path};
 use crate::data::intermediates::Intermediate;
 use crate::data::parking;
 use crate::data::project::originals::{Originals, Overwritten};
+use crate::data::project::steps::Step;
 use crate::data::project::{Project, clashes};
 use crate::data::publish::{PendingOutputs, PublishError, Published, Publisher, place};
 use crate::data::scratch::{log_file, logs, remove_folder};
@@ -66,6 +67,8 @@ pub(crate) struct FetchedResult {
     pub(crate) values: Option<String>,
     /// For a task in a project, the part of its provenance that says what it read there.
     pub(crate) reads: Option<ProvenanceEntry>,
+    /// For such a task, its `Step` as JSON.
+    pub(crate) step: Option<String>,
     /// As in `Published`.
     pub(crate) originals: Vec<(String, PathBuf)>,
 }
@@ -386,8 +389,9 @@ impl Fetcher {
         let mut fetched = FetchedResult { values: Some(values.into_json()), ..FetchedResult::default() };
         if let Some(ordered) = self.order.provenance.as_ref().filter(|_| task.folder == TaskFolder::Project) {
             let project = Project::of(&task.base, &self.version.loaded(), &self.version.inputs, &self.store)?;
-            let used = project_use(&project, ordered, &self.report.produced, &self.store)?;
+            let used = project_use(&project, task, ordered, &self.report.produced, &self.store)?;
             fetched.reads = used.reads;
+            fetched.step = serde_json::to_string(&Step::of(task)).ok();
             pending.overwritten =
                 Some(Overwritten { originals: Originals::of(self.store.home(), &task.base), given: used.given });
         } else if task.outputs.is_empty() {

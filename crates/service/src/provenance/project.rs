@@ -1,7 +1,7 @@
 //! A project's parts of a provenance, and whether the project has changed for a result.
 //!
-//! Every task depends on the project's essential files. It depends on an incidental one only if it has read or named
-//! that, and on a new incidental one only if it names that or has listed its folder. So logs, tables of results, a longer
+//! Every task depends on the project's essential files. It depends on an incidental one only if it has read, named or
+//! tested for that, or has listed its folder. So logs, tables of results, a longer
 //! sample sheet and other sweeps' outputs leave results valid, unless the results could differ because of them.
 //!
 //! Each part's state stands for a listing. These are stored formats.
@@ -10,17 +10,20 @@
 //! |---|---|
 //! | `Project` | The short hash of each essential file |
 //! | `ProjectIncidentals` | That of each incidental file, after `PAPERWORK` if that is its role |
-//! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. |
+//! | `ProjectReads` | After `ASSUMED`, that of each one that the command names or that may have been read, and that of each other that was read. For each folder that was listed, by its path with a `/` at the end, the endings of the new files there that count, or `ANY_ENDING`. For each pattern of files that its scripts test for, after a `/`, the state `TESTED`. |
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject, TaskFolder};
-use gleaner_protocol::{ProducedFiles, SnapshotReads};
+use gleaner_model::{Observation, Provenance, ProvenanceEntry, Subject, Task, TaskFolder, code_ending};
+use gleaner_protocol::{MOST_SCRIPT_BYTES, ProducedFiles, SnapshotReads};
+use gleaner_spec::Sweep;
 use gleaner_store::{Store, StoreError};
 
 use super::comparison::FILES_NAMED;
+use super::mentions;
 use crate::data::gather::{InputError, TaskInputs};
 use crate::data::project::originals::GivenFile;
 use crate::data::project::{Project, Role, short_hash};
@@ -31,6 +34,9 @@ const PAPERWORK: char = '#';
 const ASSUMED: char = '?';
 /// The state of a file that has gone from a folder which the task listed.
 const GONE: &str = "gone";
+/// The state of a file that has changed, and that the task did not open.
+const EDITED: char = '~';
+const TESTED: &str = "tested";
 const ANY_ENDING: &str = "*";
 /// A listing up to this long is kept in the provenance itself, as each task may have one of its own.
 const LONGEST_INLINE: usize = 16;
@@ -45,6 +51,10 @@ pub(crate) struct ProjectComparisons {
     listings: Cache<String, Arc<Listing>>,
     /// By the recorded states of those two subjects.
     drifts: Cache<[String; 2], Arc<Drift>>,
+    /// The patterns of the files that each script tests for, by its path.
+    tested: Mutex<BTreeMap<String, Arc<BTreeSet<String>>>>,
+    /// The paperwork that any of the project's scripts names.
+    mentioned: OnceLock<BTreeSet<String>>,
 }
 
 struct Cache<K, V>(Mutex<BTreeMap<K, V>>);
@@ -74,8 +84,12 @@ struct Drift {
     essential: Observation,
     /// The incidental files that are new.
     arrivals: Vec<String>,
+    /// Those whose contents have changed.
+    edits: Vec<String>,
     /// Those that have been removed. One that is only left out now, as the sweep's own tasks have written it, has not.
     departures: BTreeSet<String>,
+    /// The files that the sweep's commands name one by one.
+    named: BTreeSet<String>,
 }
 
 /// Stores the listing, and gives the observation that stands for it.
@@ -152,6 +166,7 @@ pub(crate) struct ProjectUse {
 /// `ordered` is the attempt's provenance, whose state of the project need not be that of `project`.
 pub(crate) fn project_use(
     project: &Project,
+    task: &Task,
     ordered: &Provenance,
     produced: &ProducedFiles,
     store: &Store,
@@ -170,10 +185,15 @@ pub(crate) fn project_use(
             }
         }
         None => {
-            let data = incidental.iter().filter(|(_, state)| !state.starts_with(PAPERWORK));
-            reads.extend(data.map(|(path, hash)| (path.clone(), format!("{ASSUMED}{hash}"))));
+            let mentioned = project.comparisons().mentioned.get_or_init(|| mentioned_paperwork(project, &task.base));
+            let usable =
+                incidental.iter().filter(|&(path, state)| !state.starts_with(PAPERWORK) || mentioned.contains(path));
+            let assumed = |state: &String| format!("{ASSUMED}{}", state.trim_start_matches(PAPERWORK));
+            reads.extend(usable.map(|(path, state)| (path.clone(), assumed(state))));
         }
     }
+    let tested = tested_by(project, task, produced.reads.as_ref());
+    reads.extend(tested.into_iter().map(|pattern| (format!("/{pattern}"), TESTED.into())));
     let mut given = BTreeMap::new();
     for path in produced.in_project.iter().map(|entry| &entry.path) {
         if let Some(short_hash) = hash_in(&essential, path).or_else(|| hash_in(&incidental, path)) {
@@ -182,6 +202,39 @@ pub(crate) fn project_use(
         }
     }
     Ok(ProjectUse { reads: reads_part(reads, store)?, given })
+}
+
+/// The text of the project's file, if that is a script. A file that has been edited since the snapshot makes its tasks'
+/// results out of date in any case.
+fn script_at(path: &str, project: &Project, base: &Path) -> Option<String> {
+    let is_code = code_ending(path.as_ref()).is_some();
+    project.file(path).filter(|file| (is_code || file.executable) && file.size <= MOST_SCRIPT_BYTES)?;
+    let text = String::from_utf8_lossy(&fs::read(base.join(path)).ok()?).into_owned();
+    (is_code || text.starts_with("#!")).then_some(text)
+}
+
+/// The patterns of the files that the task's shell text and scripts test for. If it is not known what the task has
+/// `seen`, any script may be one of those.
+fn tested_by(project: &Project, task: &Task, seen: Option<&SnapshotReads>) -> BTreeSet<String> {
+    let mut patterns = BTreeSet::from_iter(task.argv.iter().skip(1).flat_map(|text| mentions::tested_in(text)));
+    let opened = match seen {
+        Some(seen) => Vec::from_iter(&seen.files),
+        None => project.files().map(|(path, ..)| path).collect(),
+    };
+    let mut known = project.comparisons().tested.lock().unwrap_or_else(PoisonError::into_inner);
+    for path in opened {
+        let read =
+            || script_at(path, project, &task.base).map(|text| mentions::tested_in(&text)).unwrap_or_default().into();
+        patterns.extend(known.entry(path.clone()).or_insert_with(read).iter().cloned());
+    }
+    patterns
+}
+
+fn mentioned_paperwork(project: &Project, base: &Path) -> BTreeSet<String> {
+    let scripts = project.files().filter_map(|(path, ..)| script_at(path, project, base));
+    let patterns = BTreeSet::from_iter(scripts.flat_map(|text| mentions::named_in(&text)));
+    let paperwork = project.files().filter(|&(_, role, _)| role == Role::Paperwork).map(|(path, ..)| path);
+    paperwork.filter(|path| patterns.iter().any(|pattern| mentions::is_meant(pattern, path))).cloned().collect()
 }
 
 /// The entries of `ProjectReads` for the folders that a task has listed.
@@ -231,15 +284,15 @@ pub(crate) fn keep_to_changes(
         return Ok(());
     };
     let states = [essential.state.clone(), incidental.state.clone()];
-    let drift =
-        project.comparisons().drifts.get_or(states, || drift(&project, &task.base, essential, incidental, store))?;
+    let work_out = || drift(&project, &loaded.sweep, &task.base, [essential, incidental], store);
+    let drift = project.comparisons().drifts.get_or(states, work_out)?;
 
     let then = cached_listing(&project, recorded.of(&Subject::ProjectReads), store)?;
     let hash_now = |path: &str| project.file(path).map(|file| short_hash(&file.hash).to_owned());
     let mut reads = Listing::new();
     for (path, state) in then.iter() {
         let now = match hash_now(path) {
-            _ if path.ends_with('/') => Some(state.clone()),
+            _ if path.ends_with('/') || state == TESTED => Some(state.clone()),
             Some(hash) if state.starts_with(ASSUMED) => Some(format!("{ASSUMED}{hash}")),
             // A file that a command names may well be one for the sweep's tasks to write.
             None if state.starts_with(ASSUMED) && !drift.departures.contains(path) => Some(state.clone()),
@@ -247,13 +300,25 @@ pub(crate) fn keep_to_changes(
         };
         reads.extend(now.map(|now| (path.clone(), now)));
     }
+    let tested = Vec::from_iter(then.iter().filter(|&(_, state)| state == TESTED).map(|(pattern, _)| &pattern[1..]));
+    let is_tested = |path: &str| {
+        // A wildcard hardly stands for the log of the run itself, or for the data that another task is given by name.
+        let needs_its_name =
+            drift.named.contains(path) || !path.contains('/') && project.role_of(path) == Some(Role::Paperwork);
+        tested.iter().any(|pattern| !(needs_its_name && pattern.contains('*')) && mentions::is_meant(pattern, path))
+    };
+    let would_be_met = |path: &str| would_be_listed(path, &then) || is_tested(path);
     if !drift.arrivals.is_empty() {
         let named = loaded.sweep.files_named_by(id, task);
-        let counts = |path: &&String| named.iter().any(|file| file.covers(path)) || would_be_listed(path, &then);
+        let counts = |path: &&String| named.iter().any(|file| file.covers(path)) || would_be_met(path);
         reads.extend(drift.arrivals.iter().filter(counts).filter_map(|path| Some((path.clone(), hash_now(path)?))));
     }
-    let missed = drift.departures.iter().filter(|&path| !then.contains_key(path) && would_be_listed(path, &then));
+    let missed = drift.departures.iter().filter(|&path| !then.contains_key(path) && would_be_met(path));
     reads.extend(missed.map(|path| (path.clone(), GONE.into())));
+    // A task that lists a folder, as `du` does, can take its files' sizes without opening them.
+    let is_measured = |path: &str| is_tested(path) || listings_above(path, &then).any(|endings| endings == ANY_ENDING);
+    let measured = drift.edits.iter().filter(|&path| !then.contains_key(path) && is_measured(path));
+    reads.extend(measured.filter_map(|path| Some((path.clone(), format!("{EDITED}{}", hash_now(path)?)))));
 
     let mut own = vec![
         ProvenanceEntry { subject: Subject::Project, seen: drift.essential.clone() },
@@ -270,9 +335,9 @@ pub(crate) fn keep_to_changes(
 /// A file that has only changed its role is no change.
 fn drift(
     project: &Project,
+    sweep: &Sweep,
     base: &Path,
-    essential: &Observation,
-    incidental: &Observation,
+    [essential, incidental]: [&Observation; 2],
     store: &Store,
 ) -> Result<Arc<Drift>, StoreError> {
     let essential = cached_listing(project, Some(essential), store)?;
@@ -287,14 +352,24 @@ fn drift(
         }
     }
     let departures = incidental.keys().filter(|path| project.file(path).is_none() && !base.join(path).exists());
-    Ok(Drift { essential: observe(now, store)?, arrivals, departures: departures.cloned().collect() }.into())
+    let is_edited = |&(path, state): &(&String, &String)| {
+        project.file(path).is_some_and(|file| short_hash(&file.hash) != state.trim_start_matches(PAPERWORK))
+    };
+    let edits = incidental.iter().filter(is_edited).map(|(path, _)| path.clone()).collect();
+    let named = sweep.files_named_in(base).into_iter().map(|file| file.path.clone()).collect();
+    Ok(Drift { essential: observe(now, store)?, arrivals, edits, departures: departures.cloned().collect(), named }
+        .into())
 }
 
 /// Whether a task that had these `reads` would have come upon the file.
 fn would_be_listed(path: &str, reads: &Listing) -> bool {
-    let mut endings =
-        Path::new(path).ancestors().skip(1).filter_map(|folder| reads.get(&format!("{}/", folder.display())));
+    let mut endings = listings_above(path, reads);
     endings.any(|endings| endings == ANY_ENDING || endings.split('/').any(|ending| ending == ending_of(path)))
+}
+
+/// The endings that count in each folder above the file that the task has listed.
+fn listings_above<'a>(path: &'a str, reads: &'a Listing) -> impl Iterator<Item = &'a String> {
+    Path::new(path).ancestors().skip(1).filter_map(|folder| reads.get(&format!("{}/", folder.display())))
 }
 
 /// Names the first few files by which two states of one of a project's parts differ.
@@ -308,7 +383,7 @@ pub(super) fn changed_in_project(
     let clause = |path: &String| match (then.get(path), now.get(path)) {
         (old, new) if old == new => None,
         (_, new) if new.is_none_or(|state| state == GONE) => Some(format!("`{path}` is gone from the project")),
-        (None, _) => Some(format!("`{path}` is new in the project")),
+        (None, Some(new)) if !new.starts_with(EDITED) => Some(format!("`{path}` is new in the project")),
         _ => Some(format!("`{path}` has changed in the project")),
     };
     let paths = BTreeSet::from_iter(then.keys().chain(now.keys()));

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Which of the folder's files belong to the project | `selection` |
 //! | Which of those a sweep's tasks are given, and in what role | `snapshot` |
+//! | Which earlier commands those tasks take the place of | `steps` |
 //! | The hashes and copies that are kept from run to run | `archive` |
 //! | Getting a snapshot to a host's disk | `sending` |
 //! | Putting in place what tasks wrote, without losing a file of the user's | `originals` |
@@ -17,6 +18,7 @@ pub(crate) mod originals;
 mod selection;
 pub(crate) mod sending;
 mod snapshot;
+pub(crate) mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -37,6 +39,8 @@ use crate::submit::version::LoadedSweep;
 const WORTH_A_NOTE: Bytes = Bytes(100 << 20);
 /// Listings of thousands of files are stored for each state of a project, so they have only the start of each hash.
 const SHORT_HASH: usize = 20;
+/// A project with up to this many folders has all of them watched.
+const MOST_WATCHED: usize = 100;
 
 /// What a change of one of a project's files means for results.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +73,7 @@ pub(crate) struct Project {
     files: BTreeMap<String, (Role, SnapshotFile)>,
     folders: BTreeSet<String>,
     /// What the user is to be told of the files that were left out just now.
-    omissions: Option<String>,
+    omissions: Vec<String>,
     /// The listing for hosts as JSON, and its hash, which is the snapshot's name.
     listing: OnceLock<(Vec<u8>, String)>,
     comparisons: ProjectComparisons,
@@ -86,7 +90,7 @@ impl Project {
         let take = || {
             let stored = Role::ALL.map(|role| inputs.found.get(&role.key(base)));
             if let [Some(essential), Some(data), Some(paperwork)] = stored {
-                return Ok(Self::new([essential, data, paperwork], None).into());
+                return Ok(Self::new([essential, data, paperwork], Vec::new()).into());
             }
             let taken = snapshot::take(base, loaded, inputs.snapshots().as_deref(), store)?;
             let entries = Role::ALL.map(|role| {
@@ -105,7 +109,7 @@ impl Project {
     }
 
     /// `entries` has those of each role.
-    fn new(entries: [InputEntries; 3], omissions: Option<String>) -> Self {
+    fn new(entries: [InputEntries; 3], omissions: Vec<String>) -> Self {
         let mut files = BTreeMap::new();
         let mut folders = BTreeSet::new();
         for (role, entries) in Role::ALL.into_iter().zip(entries) {
@@ -136,6 +140,10 @@ impl Project {
         self.files.get(path).map(|(_, file)| file)
     }
 
+    pub(crate) fn role_of(&self, path: &str) -> Option<Role> {
+        self.files.get(path).map(|&(role, _)| role)
+    }
+
     pub(crate) fn has_folder(&self, path: &str) -> bool {
         path.is_empty() || self.folders.contains(path)
     }
@@ -156,18 +164,26 @@ impl Project {
     /// The listing for hosts as JSON, and its hash.
     fn listing(&self) -> &(Vec<u8>, String) {
         self.listing.get_or_init(|| {
-            let incidental = self.files().filter(|&(_, role, _)| role != Role::Essential);
-            let holders = incidental.flat_map(|(path, ..)| Path::new(path).ancestors().skip(1));
             let listing = SnapshotListing {
                 files: self.files.iter().map(|(path, (_, file))| (path.clone(), file.clone())).collect(),
                 folders: self.folders.clone(),
-                watched: BTreeSet::from_iter(holders).iter().map(|folder| folder.display().to_string()).collect(),
+                watched: self.watched_folders(),
             };
             // Strings and numbers always serialize.
             let text = serde_json::to_vec(&listing).unwrap_or_default();
             let name = blake3::hash(&text).to_string();
             (text, name)
         })
+    }
+
+    /// The folders in which hosts note what tasks read. A watch costs each task some microseconds, so a large project
+    /// has them only where there are incidental files or code.
+    fn watched_folders(&self) -> BTreeSet<String> {
+        let is_of_interest = |&(path, role, _): &(&String, Role, &str)| {
+            self.folders.len() <= MOST_WATCHED || role != Role::Essential || code_ending(path.as_ref()).is_some()
+        };
+        let holders = self.files().filter(is_of_interest).flat_map(|(path, ..)| Path::new(path).ancestors().skip(1));
+        holders.map(|folder| folder.display().to_string()).collect()
     }
 
     /// A sentence on the size of a large project, which may hold more than the user thinks.

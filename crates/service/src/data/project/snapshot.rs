@@ -1,7 +1,8 @@
 //! Which of a project's files a sweep's tasks are given, and the role of each.
 //!
 //! A snapshot is the folder as a run from nothing would find it. So what the sweep's own tasks wrote in an earlier run
-//! is left out, and a file of the user's that they replaced is there as it was.
+//! is left out, and a file of the user's that they replaced is there as it was. The same holds for the tasks of an
+//! earlier form of their command.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,12 +12,13 @@ use std::path::Path;
 use gleaner_model::{FileRef, TaskFolder, code_ending};
 use gleaner_protocol::EntryKind;
 use gleaner_spec::relative_paths;
-use gleaner_store::{OutputFile, PublishStage, Store};
+use gleaner_store::{OutputFile, PublishStage, Store, StoreError};
 
 use super::Role;
 use super::archive::{Archive, Contents};
 use super::originals::Originals;
 use super::selection::{IGNORE_FILE, Selection, unreadable};
+use super::steps::{Step, Steps};
 use crate::data::inputs::InputEntry;
 use crate::provenance::is_in_place;
 use crate::submit::version::LoadedSweep;
@@ -33,7 +35,7 @@ const SECRETS_NAMED: usize = 3;
 pub(super) struct Taken {
     /// Folders are among the essential entries.
     pub(super) entries: Vec<(Role, InputEntry)>,
-    pub(super) omissions: Option<String>,
+    pub(super) omissions: Vec<String>,
 }
 
 /// Hashes the project's files. If there is a folder for `copies`, each is also put there under its hash.
@@ -47,9 +49,14 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     let mut archive = Archive::open(store.home(), base, copies)?;
     let mut secrets = selection.secrets.clone();
     let mut entries = Vec::new();
+    let mut superseded = Vec::new();
     for (path, found) in &selection.files {
         let (file, found, is_product) = match outputs.origin(path, &originals) {
             Origin::Own => continue,
+            Origin::Superseded => {
+                superseded.push(path);
+                continue;
+            }
             Origin::Replaced => (originals.path_of(path), fs::metadata(originals.path_of(path))?, false),
             origin => (base.join(path), found.clone(), origin == Origin::OtherSweep),
         };
@@ -83,7 +90,8 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     }
     archive.close(selection.files.keys().map(|path| base.join(path)))?;
 
-    let mut folders = BTreeSet::from_iter(selection.folders.iter().filter(|path| !outputs.is_own(path)).map(Path::new));
+    let is_given = |path: &&String| !outputs.is_own(path) && !outputs.superseded.contains_key(*path);
+    let mut folders = BTreeSet::from_iter(selection.folders.iter().filter(is_given).map(Path::new));
     let paths = Vec::from_iter(folders.iter().copied().chain(entries.iter().map(|(_, entry)| Path::new(&entry.path))));
     folders.extend(paths.into_iter().flat_map(|path| path.ancestors().skip(1)));
     folders.remove(Path::new(""));
@@ -92,7 +100,7 @@ pub(super) fn take(base: &Path, loaded: &LoadedSweep, copies: Option<&Path>, sto
     let folders = Vec::from_iter(folders.into_iter().map(|path| (Role::Essential, folder(path))));
     entries.extend(folders);
     secrets.retain(|path| !selection.named_only.contains(path) || !named.has(path));
-    Ok(Taken { entries, omissions: note_on(&secrets) })
+    Ok(Taken { entries, omissions: note_on(&secrets).into_iter().chain(outputs.note_on(&superseded)).collect() })
 }
 
 /// An empty file is most often one that a shell has just made for what `gleaner run` is about to print.
@@ -127,7 +135,9 @@ enum Origin {
     OtherSweep,
     /// One of the sweep's tasks wrote it, or is going to.
     Own,
-    /// One of them wrote it in place of a file that it was given, which has been kept.
+    /// An earlier form of their command wrote it.
+    Superseded,
+    /// One of those wrote it in place of a file that it was given, which has been kept.
     Replaced,
 }
 
@@ -138,6 +148,8 @@ struct TaskOutputs<'a> {
     declared: PathSet,
     /// What commands name as written, as after `>>`. It is gathered only if other sweeps have left files.
     named_as_written: PathSet,
+    /// What earlier forms of the sweep's commands wrote, each with its program.
+    superseded: BTreeMap<String, String>,
 }
 
 impl<'a> TaskOutputs<'a> {
@@ -149,7 +161,14 @@ impl<'a> TaskOutputs<'a> {
             records.entry(file.stamp.path[prefix.len()..].to_owned()).or_default().push(file);
         }
         let has_others = records.values().flatten().any(|file| !identities.contains(&file.task));
-        let mut outputs = Self { loaded, records, declared: PathSet::default(), named_as_written: PathSet::default() };
+        let mut outputs = Self {
+            loaded,
+            records,
+            declared: PathSet::default(),
+            named_as_written: PathSet::default(),
+            superseded: BTreeMap::new(),
+        };
+        let mut steps = Steps::default();
         for id in sweep.workload.tasks().filter(|&id| has_others || sweep.declares_outputs(id)) {
             let task = sweep.task(id);
             for output in task.outputs.iter().map(|output| output.under(&task.base)) {
@@ -159,9 +178,35 @@ impl<'a> TaskOutputs<'a> {
             }
             if has_others && task.folder == TaskFolder::Project && *task.base == *base {
                 outputs.named_as_written.extend(relative_paths(&task).written.into_iter().map(FileRef::literal));
+                steps.add(&task, sweep.files_named_by(id, &task));
             }
         }
+        outputs.superseded = outputs.superseded_by(&steps, store).map_err(io::Error::other)?;
         Ok(outputs)
+    }
+
+    /// A file is superseded only if that holds for every task that wrote it.
+    fn superseded_by(&self, steps: &Steps, store: &Store) -> Result<BTreeMap<String, String>, StoreError> {
+        let writers = BTreeSet::from_iter(self.records.values().flatten().map(|file| file.task));
+        let mut earlier = BTreeMap::<_, Step>::new();
+        for task in writers.into_iter().filter(|task| !self.loaded.identities.contains(task)) {
+            earlier.extend(store.results().step_of(&task)?.map(|step| (task, step)));
+        }
+        let superseded = self.records.iter().filter_map(|(path, records)| {
+            let step = |file: &OutputFile| earlier.get(&file.task).filter(|step| steps.supersede(step, path));
+            let of_each: Vec<_> = records.iter().map(step).collect::<Option<_>>()?;
+            Some((path.clone(), of_each.first()?.program.clone()))
+        });
+        Ok(superseded.collect())
+    }
+
+    fn note_on(&self, superseded: &[&String]) -> Option<String> {
+        let (first, others) = superseded.split_first()?;
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        Some(format!(
+            "Tasks begin without `{first}`{more}, which `{}` wrote with other arguments; --input gives tasks such a file",
+            self.superseded.get(*first)?
+        ))
     }
 
     fn of_own_tasks(&self, path: &str) -> impl Iterator<Item = &OutputFile> {
@@ -183,6 +228,8 @@ impl<'a> TaskOutputs<'a> {
         }
         match self.records.get(path).is_some_and(|records| records.iter().any(is_as_written)) {
             true if self.named_as_written.has(path) => Origin::Own,
+            true if self.superseded.contains_key(path) && originals.path_of(path).is_file() => Origin::Replaced,
+            true if self.superseded.contains_key(path) => Origin::Superseded,
             true => Origin::OtherSweep,
             false => Origin::User,
         }

@@ -1,0 +1,142 @@
+//! The files that a script's text speaks of.
+//!
+//! A host sees which files a task opens, but not those that it only tests for or takes the size of. So those are
+//! read from the task's scripts.
+
+use std::collections::BTreeSet;
+
+use gleaner_model::FileRef;
+
+/// What scripting languages call a test for a file, or for its size or time, in lower case.
+const TESTS: [&str; 17] = [
+    "exists",
+    "exist",
+    "lexists",
+    "existssync",
+    "isfile",
+    "is_file",
+    "ispath",
+    "access",
+    "stat",
+    "lstat",
+    "statsync",
+    "getsize",
+    "filesize",
+    "getmtime",
+    "mtime",
+    "file_test",
+    "du",
+];
+/// The same for a shell's `test`, and for Perl.
+const TEST_FLAGS: [&str; 6] = ["-e", "-f", "-s", "-r", "-nt", "-ot"];
+/// A path is followed back through this many assignments, as in `path = folder / name`.
+const MOST_ASSIGNMENTS: usize = 3;
+const LONGEST_LINE: usize = 1000;
+
+/// Patterns for the files that the script tests for.
+pub(super) fn tested_in(script: &str) -> BTreeSet<String> {
+    let lines = Vec::from_iter(code_lines(script));
+    let mut chosen = BTreeSet::from_iter(lines.iter().copied().filter(|line| has_test(line)));
+    for _ in 0..MOST_ASSIGNMENTS {
+        let variables = BTreeSet::from_iter(chosen.iter().flat_map(|line| identifiers(line)));
+        chosen.extend(lines.iter().filter(|line| assigned_in(line).is_some_and(|name| variables.contains(name))));
+    }
+    chosen.into_iter().flat_map(patterns).collect()
+}
+
+/// Patterns for every file that the script may name.
+pub(super) fn named_in(script: &str) -> BTreeSet<String> {
+    code_lines(script).flat_map(patterns).collect()
+}
+
+/// Whether the path ends as the pattern says. What comes before that may be in a variable.
+pub(super) fn is_meant(pattern: &str, path: &str) -> bool {
+    let start = path.rmatch_indices('/').nth(pattern.matches('/').count()).map_or(0, |(slash, _)| slash + 1);
+    FileRef { path: pattern.into(), is_glob: pattern.contains('*') }.covers(&path[start..])
+}
+
+fn code_lines(script: &str) -> impl Iterator<Item = &str> {
+    let lines = script.lines().map(str::trim).filter(|line| !line.starts_with(['#', '%']) && !line.starts_with("//"));
+    lines.filter(|line| line.len() <= LONGEST_LINE)
+}
+
+fn identifiers(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
+}
+
+fn has_test(line: &str) -> bool {
+    let words = Vec::from_iter(line.split([' ', '\t', '(']));
+    let has_condition = words.iter().any(|word| ["[", "[[", "test", "if", "unless"].contains(word));
+    has_condition && words.iter().any(|word| TEST_FLAGS.contains(word))
+        || identifiers(&line.to_lowercase()).any(|word| TESTS.contains(&word))
+        || line.contains("file.size")
+        || line.contains("file.info")
+}
+
+/// The variable that the line sets, or that its loop runs over.
+fn assigned_in(line: &str) -> Option<&str> {
+    let (target, _) = line.split_once("<-").or_else(|| line.split_once('=')).or_else(|| line.split_once(" in "))?;
+    let mut names = identifiers(target).filter(|word| !["for", "my", "local", "const", "let", "self"].contains(word));
+    names.next().filter(|_| names.next().is_none())
+}
+
+/// The line's words that could be paths, with `*` for each part that the script works out.
+fn patterns(line: &str) -> Vec<String> {
+    let mut text = String::new();
+    let mut letters = line.chars().peekable();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '{' => while letters.next().is_some_and(|inside| inside != '}') {},
+            '$' => while letters.next_if(|&next| next.is_alphanumeric() || next == '_').is_some() {},
+            '%' => while letters.next().is_some_and(|format| format.is_ascii_digit() || format == '.') {},
+            '*' => {}
+            _ => {
+                text.push(letter);
+                continue;
+            }
+        }
+        if !text.ends_with('*') {
+            text.push('*');
+        }
+    }
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && !"_./-*".contains(letter));
+    let paths = words.map(|word| word.trim_start_matches("*/").trim_start_matches("./").trim_matches('/'));
+    // An ending alone is added to a name, as in `name + ".done"`.
+    let whole =
+        |word: &str| if word.starts_with('.') { vec![word.into(), format!("*{word}")] } else { vec![word.into()] };
+    paths.filter(|word| word.contains(char::is_alphanumeric) && !word.starts_with('-')).flat_map(whole).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tests_for(script: &str, path: &str) -> bool {
+        tested_in(script).iter().any(|pattern| is_meant(pattern, path))
+    }
+
+    #[test]
+    fn a_file_that_a_script_tests_for_is_found_however_its_name_is_made() {
+        for script in [
+            "if os.path.exists('out/3.done'):",
+            "size = os.path.getsize(os.path.join(folder, f'{x}.done'))",
+            "folder = Path('out')\nmark = folder / ('%03d.done' % x)\n\nif mark.is_file():",
+            "for name in ['3.done']:\n    os.stat(name)",
+            "mark <- paste0(x, \".done\")\nif (file.exists(mark))",
+            "[ -s \"$HERE/out/${1}.done\" ] && exit",
+            "test -e ./out/$x.done",
+        ] {
+            assert!(tests_for(script, "out/3.done"), "{script}");
+            assert!(!tests_for(script, "out/3.log"), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_it_only_speaks_of_is_not() {
+        let script = "# see if notes.md exists\nlog = 'run.log'\nif os.path.exists(model):\n    rm -f old.log";
+        for path in ["notes.md", "run.log", "old.log"] {
+            assert!(!tests_for(script, path), "{path}");
+        }
+        assert!(named_in(script).iter().any(|pattern| is_meant(pattern, "logs/run.log")));
+    }
+}
